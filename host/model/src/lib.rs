@@ -1,0 +1,34 @@
+//! The plain types that the parts of `ralph` share, and the traits through which the engine
+//! reaches the world. Nothing here does I/O.
+
+mod agent;
+mod counters;
+mod halt;
+mod manifest;
+mod phase;
+pub mod ports;
+mod receipt;
+mod record;
+pub mod text;
+mod tree;
+mod workflow;
+
+pub use agent::*;
+pub use counters::*;
+pub use halt::*;
+pub use manifest::*;
+pub use phase::*;
+pub use receipt::*;
+pub use record::*;
+pub use tree::*;
+pub use workflow::*;
+
+use sha2::{Digest, Sha256};
+
+/// The most bytes that a task, a configuration file or an artifact may have.
+pub const DOCUMENT_LIMIT: u64 = 16 << 20;
+
+/// The SHA-256 of `bytes`, in hexadecimal.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}

@@ -1,0 +1,93 @@
+//! What a plugin says about itself.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// Stored as JSON in a custom section of the component, where it can be read without compiling.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    pub name: String,
+    pub version: String,
+    pub description: String,
+    /// For an agent: how to get its program.
+    pub install: Option<String>,
+    #[serde(default)]
+    pub grants: Grants,
+    #[serde(default)]
+    pub templates: BTreeMap<String, String>,
+}
+
+impl Manifest {
+    pub const SECTION: &str = "ralph-manifest";
+    pub const FORMAT: u32 = 1;
+}
+
+/// All that a plugin may do beyond reading its inputs.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grants {
+    /// Programs that an adapter may start, by name.
+    pub programs: Vec<String>,
+    /// Variables that it may set or withhold. A trailing `*` matches any ending.
+    pub env: Vec<String>,
+    /// Paths that its programs may write, each starting with `~/` or `$VARIABLE`.
+    /// A trailing `/` marks a folder, which is made if it is missing.
+    pub state: Vec<String>,
+    pub actions: Vec<Action>,
+}
+
+impl Grants {
+    pub fn allows_variable(&self, name: &str) -> bool {
+        self.env.iter().any(|granted| match granted.strip_suffix('*') {
+            Some(prefix) => name.starts_with(prefix),
+            None => name == granted,
+        })
+    }
+}
+
+/// What a policy can be granted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    AskAgent,
+    RunChecks,
+    Commit,
+    Shelve,
+    Ignore,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Interface {
+    Adapter,
+    Parser,
+    Policy,
+    Router,
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl fmt::Display for Interface {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// A plugin that is loaded.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PluginInfo {
+    pub name: String,
+    pub version: String,
+    /// Read from the component's exports, so not a mere claim.
+    pub interfaces: Vec<Interface>,
+    pub digest: String,
+    /// `bundled`, or the path of its file.
+    pub source: String,
+}

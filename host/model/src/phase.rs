@@ -1,0 +1,76 @@
+//! What passes between the engine and its policies and routers. `wit/` documents each item.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Failure;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub succeeded: bool,
+    pub decision: Option<String>,
+    pub summary: String,
+    pub feedback: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Choice {
+    pub label: String,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Setback {
+    pub agent: String,
+    pub failure: Failure,
+    pub retries: u32,
+    pub max_retries: u32,
+    pub retry_delay_ms: u64,
+    pub agents_left: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub enum Recovery {
+    Retry { after_ms: u64 },
+    FreshSession,
+    NextAgent { rest_ms: u64 },
+    GiveUp,
+    Halt { remedy: String },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AgentReport {
+    pub final_text: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Submission {
+    Accepted(Value),
+    NotWanted,
+    Missing(String),
+    Invalid(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CheckReport {
+    pub name: String,
+    pub passed: bool,
+    pub output_tail: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CommitResult {
+    Committed(String),
+    NothingToCommit,
+    Refused(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReceiptSection {
+    Outcome,
+    Review,
+}

@@ -1,0 +1,175 @@
+//! The traits through which the engine reaches the world, and through which plugins reach the engine.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::{
+    Agent, Answer, ChangedFile, Check, CheckReport, Choice, Commit, CommitResult, Counter, Edge,
+    Event, Halt, Outcome, PluginInfo, ReceiptSection, Record, Recovery, Setback, Shelf, Since,
+    Submission, TreeReport,
+};
+
+/// Runs policies and routers.
+pub trait Plugins: Send + Sync {
+    fn info(&self, plugin: &str) -> Option<PluginInfo>;
+    /// One of the plugin's own templates.
+    fn template(&self, plugin: &str, name: &str) -> Option<String>;
+    fn execute(&self, policy: &str, phase: Box<dyn PhaseHost>) -> Result<Outcome, Halt>;
+    fn route(
+        &self,
+        router: &str,
+        run: Box<dyn RunHost>,
+        outcome: &Outcome,
+        edges: &[Edge],
+    ) -> Result<Option<Choice>, Halt>;
+    fn recover(
+        &self,
+        router: &str,
+        run: Box<dyn RunHost>,
+        setback: &Setback,
+    ) -> Result<Option<Recovery>, Halt>;
+}
+
+/// What policies and routers may read: `run-host` in `wit/host.wit`.
+pub trait RunHost: Send {
+    fn task(&self) -> String;
+    fn phase_name(&self) -> String;
+    fn settings(&self) -> Value;
+    fn counters(&self) -> Vec<Counter>;
+    fn feedback(&self) -> Option<String>;
+    fn artifact(&mut self, kind: &str) -> Result<Option<Value>, Halt>;
+    fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt>;
+    fn checks_pass(&mut self) -> Result<bool, Halt>;
+}
+
+/// What a policy may do: `phase-host` in `wit/host.wit`.
+pub trait PhaseHost: RunHost {
+    fn may_edit(&self) -> bool;
+    fn render(&mut self, name: &str, values: Value) -> Result<Result<String, String>, Halt>;
+    fn ask_agent(&mut self, prompt: String) -> Result<Answer, Halt>;
+    fn refuse(&mut self, feedback: String) -> Result<Answer, Halt>;
+    fn collect_artifact(&mut self) -> Result<Submission, Halt>;
+    fn run_checks(&mut self) -> Result<Vec<CheckReport>, Halt>;
+    fn commit(&mut self, message: &str) -> Result<CommitResult, Halt>;
+    fn shelve(&mut self, paths: &[String], reason: &str) -> Result<Option<String>, Halt>;
+    fn unshelve(&mut self, shelf: &str) -> Result<(), Halt>;
+    fn ignore(
+        &mut self,
+        pattern: &str,
+        shared: bool,
+        keep: &[String],
+    ) -> Result<Result<(), String>, Halt>;
+    fn report(&mut self, section: ReceiptSection, text: &str) -> Result<(), Halt>;
+}
+
+#[derive(Debug, Clone)]
+pub struct AttemptRequest {
+    pub number: u32,
+    pub agent: Agent,
+    pub prompt: String,
+    pub session: Option<String>,
+    /// Variables that tell the agent's process where in the run it is.
+    pub env: Vec<(String, String)>,
+}
+
+pub type EventSink = Arc<dyn Fn(&Event) + Send + Sync>;
+
+/// Runs agents.
+pub trait Agents: Send + Sync {
+    /// Makes one attempt. Whatever becomes of it, its failure included, is told through `events`.
+    fn attempt(&self, request: AttemptRequest, events: EventSink) -> Result<(), Halt>;
+}
+
+/// Runs the user's checks.
+pub trait Checks: Send + Sync {
+    /// `log` names this run of the check among the run's logs.
+    fn run(&self, check: &Check, log: &str) -> Result<CheckReport, Halt>;
+}
+
+/// What became of a request to commit.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Proposal {
+    Made,
+    NothingToCommit,
+    Refused(String),
+}
+
+/// The project's files and repository. It knows whose change each one is.
+///
+/// Every change that it makes can be asked for again after a crash, and then happens once.
+pub trait WorkTree: Send {
+    /// Takes a snapshot, which includes all that this tree knows of ownership.
+    fn snapshot(&mut self) -> Result<String, Halt>;
+    /// Equal for equal content, whether that is committed or not.
+    fn fingerprint(&mut self) -> Result<String, Halt>;
+    /// Whether a file that git ignores, and so no fingerprint covers, is newer than `time`.
+    fn ignored_files_changed(&mut self, time: Timestamp) -> Result<bool, Halt>;
+    /// The commit on which the run began.
+    fn base_commit(&self) -> Option<String>;
+    fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt>;
+    fn begin_cycle(&mut self) -> Result<(), Halt>;
+
+    /// Deals with what an attempt did to the branch, the index and the user's files since the
+    /// snapshot `before`. Gives what a reviewer should be told.
+    fn settle(&mut self, label: &str, before: &str) -> Result<Vec<String>, Halt>;
+    /// Shelves every change since a snapshot, commits included.
+    fn revert(&mut self, label: &str, snapshot: &str) -> Result<Option<Shelf>, Halt>;
+    /// Takes new files since the snapshot `before` for by-products of the checks.
+    fn disown_by_products(&mut self, before: &str) -> Result<(), Halt>;
+    /// Takes every change since the snapshot `before` for the user's. No agent has run since.
+    fn disown_changes(&mut self, before: &str) -> Result<(), Halt>;
+
+    /// Commits the run's changes through the user's hooks, unless a commit marked `label` exists.
+    fn propose_commit(&mut self, label: &str, message: &str) -> Result<Proposal, Halt>;
+    /// Signs, where the user signs, all commits since the last accepted one, and gives them.
+    fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt>;
+    /// Moves the branch back to the last accepted commit, keeping the files.
+    /// Gives the reference that now holds the commits, if there were any.
+    fn withdraw_commits(&mut self, label: &str) -> Result<Option<String>, Halt>;
+
+    fn shelve(&mut self, label: &str, paths: &[String]) -> Result<Option<Shelf>, Halt>;
+    /// False if there is no such shelf.
+    fn unshelve(&mut self, shelf: &str) -> Result<bool, Halt>;
+    fn ignore(
+        &mut self,
+        pattern: &str,
+        shared: bool,
+        keep: &[String],
+    ) -> Result<Result<(), String>, Halt>;
+    fn report(&mut self) -> Result<TreeReport, Halt>;
+}
+
+/// Files in the project, by relative path. No link leads out of it.
+pub trait ProjectFiles: Send + Sync {
+    fn absolute(&self, path: &str) -> PathBuf;
+    /// `None` if there is no such file. An error if it is no plain file, or is over `limit` bytes.
+    fn read(&self, path: &str, limit: u64) -> std::io::Result<Option<Vec<u8>>>;
+    fn write(&self, path: &str, content: &[u8]) -> std::io::Result<()>;
+    /// Leaves the path free, with its folder in place.
+    fn vacate(&self, path: &str) -> std::io::Result<()>;
+}
+
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Timestamp;
+    /// Ends early, with [`Halt::Interrupted`], once a person has asked the run to stop.
+    /// A sleep of zero just asks whether they have.
+    fn sleep(&self, duration: Duration) -> Result<(), Halt>;
+}
+
+/// Where a run's records go.
+pub trait Journal: Send + Sync {
+    fn append(&self, record: &Record) -> std::io::Result<()>;
+    /// Keeps bytes under their digest, which it gives.
+    fn put_blob(&self, bytes: &[u8]) -> std::io::Result<String>;
+    fn blob(&self, digest: &str) -> std::io::Result<Vec<u8>>;
+}
+
+/// Follows a run as it happens.
+pub trait Observer: Send + Sync {
+    fn record(&self, record: &Record);
+    fn event(&self, event: &Event);
+}

@@ -1,0 +1,256 @@
+//! The receipt: what a run came to, read from its journal.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::text::list;
+use crate::{
+    ChangedFile, Commit, PluginInfo, ReceiptSection, Record, RunResult, Step, TreeReport, Usage,
+};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Receipt {
+    pub run: String,
+    pub repository: PathBuf,
+    pub project: PathBuf,
+    pub result: RunResult,
+    pub reason: String,
+    pub remedy: Option<String>,
+    /// Whether checks were declared, and all passed on the tree as the run left it.
+    pub verified: bool,
+    /// What was done, in the policies' words.
+    pub outcome: Vec<String>,
+    pub commits: Vec<Commit>,
+    pub changed_files: Vec<ChangedFile>,
+    pub checks: Vec<CheckTally>,
+    /// What a reviewer should look at.
+    pub review: Vec<String>,
+    pub started_at: Timestamp,
+    /// Working time. It leaves out the time between a stop and a resumption.
+    pub duration_ms: u64,
+    pub phases: Vec<PhaseTally>,
+    pub usage: Vec<AgentTally>,
+    pub plugins: Vec<PluginInfo>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct CheckTally {
+    pub name: String,
+    /// The latest result.
+    pub passed: bool,
+    pub passed_at_start: bool,
+    pub runs: u32,
+    pub failures: u32,
+    /// From the latest run, if that failed.
+    pub output_tail: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct PhaseTally {
+    pub name: String,
+    pub entries: u32,
+    pub duration_ms: u64,
+    #[serde(flatten)]
+    pub spend: Spend,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct AgentTally {
+    pub agent: String,
+    pub model: Option<String>,
+    #[serde(flatten)]
+    pub spend: Spend,
+}
+
+/// Usage over some attempts. What no attempt reported is unknown, never zero.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Spend {
+    pub attempts: u32,
+    pub attempts_with_tokens: u32,
+    pub attempts_with_cost: u32,
+    #[serde(flatten, serialize_with = "usage_or_nulls")]
+    pub usage: Option<Usage>,
+}
+
+/// Writes a usage's keys in any case, so that scripts can rely on them.
+pub fn usage_or_nulls<S: serde::Serializer>(
+    usage: &Option<Usage>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    const KEYS: [&str; 5] =
+        ["input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "cost_usd"];
+    match usage {
+        Some(usage) => usage.serialize(serializer),
+        None => serializer.collect_map(KEYS.map(|key| (key, ()))),
+    }
+}
+
+impl Spend {
+    fn add(&mut self, usage: Usage) {
+        self.attempts_with_tokens += 1;
+        self.attempts_with_cost += u32::from(usage.cost_usd.is_some());
+        *self.usage.get_or_insert_default() += usage;
+    }
+}
+
+impl Receipt {
+    pub fn total(&self) -> Spend {
+        let mut total = Spend::default();
+        for AgentTally { spend, .. } in &self.usage {
+            total.attempts += spend.attempts;
+            total.attempts_with_tokens += spend.attempts_with_tokens;
+            total.attempts_with_cost += spend.attempts_with_cost;
+            if let Some(usage) = spend.usage {
+                *total.usage.get_or_insert_default() += usage;
+            }
+        }
+        total
+    }
+}
+
+const UNFINISHED: &str = "the run is still going, or it was killed";
+
+/// Builds a receipt, a record at a time.
+pub struct ReceiptReader {
+    receipt: Receipt,
+    last_at: Timestamp,
+    phase: Option<usize>,
+    agent: Option<usize>,
+    tree: Option<TreeReport>,
+}
+
+impl ReceiptReader {
+    /// `None` if `first` is not the start of a run.
+    pub fn new(first: Record) -> Option<Self> {
+        let Step::RunStarted { run, project, repository, setup, .. } = first.step else {
+            return None;
+        };
+        let receipt = Receipt {
+            run,
+            repository,
+            project,
+            result: RunResult::Unfinished,
+            reason: UNFINISHED.to_owned(),
+            remedy: None,
+            verified: false,
+            outcome: Vec::new(),
+            commits: Vec::new(),
+            changed_files: Vec::new(),
+            checks: Vec::new(),
+            review: Vec::new(),
+            started_at: first.at,
+            duration_ms: 0,
+            phases: Vec::new(),
+            usage: Vec::new(),
+            plugins: setup.plugins,
+        };
+        Some(Self { receipt, last_at: first.at, phase: None, agent: None, tree: None })
+    }
+
+    pub fn read(&mut self, record: Record) {
+        self.count_time(&record);
+        let receipt = &mut self.receipt;
+        match record.step {
+            Step::RunResumed { setup, reloaded } => {
+                (receipt.result, receipt.reason) = (RunResult::Unfinished, UNFINISHED.to_owned());
+                (receipt.remedy, receipt.verified, self.tree) = (None, false, None);
+                receipt.plugins = setup.plugins;
+                if reloaded {
+                    add_once(&mut receipt.review, "The configuration was reloaded mid-run.".into());
+                }
+            }
+            Step::PhaseEntered { policy_digest: None, .. } => self.phase = None,
+            Step::PhaseEntered { phase: name, .. } => {
+                let new = PhaseTally { name: name.clone(), ..PhaseTally::default() };
+                let index = find_or_add(&mut receipt.phases, |tally| tally.name == name, new);
+                receipt.phases[index].entries += 1;
+                self.phase = Some(index);
+            }
+            Step::AttemptStarted { agent, model, .. } => {
+                let new =
+                    AgentTally { agent: agent.clone(), model: model.clone(), ..<_>::default() };
+                let is_it = |tally: &AgentTally| tally.agent == agent && tally.model == model;
+                self.agent = Some(find_or_add(&mut receipt.usage, is_it, new));
+                self.update_spend(|spend| spend.attempts += 1);
+            }
+            Step::AttemptEnded { usage: Some(usage), .. } => {
+                self.update_spend(|spend| spend.add(usage));
+            }
+            Step::CheckEnded { report, .. } => {
+                let name = report.name.clone();
+                let new = CheckTally { name, passed_at_start: report.passed, ..<_>::default() };
+                let index = find_or_add(&mut receipt.checks, |it| it.name == report.name, new);
+                let tally = &mut receipt.checks[index];
+                tally.passed = report.passed;
+                tally.runs += 1;
+                tally.failures += u32::from(!report.passed);
+                tally.output_tail = (!report.passed).then_some(report.output_tail);
+            }
+            Step::Committed { commits } => receipt.commits.extend(commits),
+            Step::Reported { section: ReceiptSection::Outcome, text } => {
+                add_once(&mut receipt.outcome, text);
+            }
+            Step::Reported { section: ReceiptSection::Review, text } => {
+                add_once(&mut receipt.review, text);
+            }
+            Step::RunStopped { ending, verified, tree } => {
+                (receipt.result, receipt.reason) = (ending.result, ending.reason);
+                (receipt.remedy, receipt.verified) = (ending.remedy, verified);
+                self.tree = Some(tree);
+            }
+            _ => {}
+        }
+    }
+
+    fn count_time(&mut self, record: &Record) {
+        let gap = record.at.duration_since(std::mem::replace(&mut self.last_at, record.at));
+        if !matches!(record.step, Step::RunResumed { .. }) {
+            let gap = u64::try_from(gap.as_millis()).unwrap_or(0);
+            self.receipt.duration_ms += gap;
+            if let Some(index) = self.phase {
+                self.receipt.phases[index].duration_ms += gap;
+            }
+        }
+    }
+
+    fn update_spend(&mut self, update: impl Fn(&mut Spend)) {
+        if let (Some(phase), Some(agent)) = (self.phase, self.agent) {
+            update(&mut self.receipt.phases[phase].spend);
+            update(&mut self.receipt.usage[agent].spend);
+        }
+    }
+
+    pub fn finish(self) -> Receipt {
+        let (mut receipt, tree) = (self.receipt, self.tree.unwrap_or_default());
+        let unchecked = tree.unchecked_commits.iter().map(|it| it.short_id().to_owned()).collect();
+        let user_files = if receipt.checks.is_empty() { Vec::new() } else { tree.user_files };
+        for (names, remark) in [
+            (tree.stranded, "Not committed, being mixed with your edits or inside a submodule"),
+            (tree.uncommitted, "Changed by the run and not committed"),
+            (unchecked, "Committed by the agent and not checked"),
+            (user_files, "Your own uncommitted files, present during the checks"),
+            (tree.by_products, "Written by the checks, and not ignored by git"),
+        ] {
+            if !names.is_empty() {
+                receipt.review.push(format!("{remark}: {}.", list(&names)));
+            }
+        }
+        receipt.changed_files = tree.changed;
+        receipt
+    }
+}
+
+fn find_or_add<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: T) -> usize {
+    items.iter().position(is_it).unwrap_or_else(|| {
+        items.push(new);
+        items.len() - 1
+    })
+}
+
+fn add_once(lines: &mut Vec<String>, line: String) {
+    if !lines.contains(&line) {
+        lines.push(line);
+    }
+}

@@ -1,0 +1,187 @@
+//! The journal's records. `docs/journal.md` describes the stored form.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    AgentReport, CheckReport, Commit, CounterValues, Failure, Outcome, PluginInfo, ReceiptSection,
+    Recovery, Session, Shelf, TreeReport, Usage,
+};
+
+/// The version of a run's folder: its journal and everything that the journal refers to.
+pub const RUN_FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub seq: u64,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub step: Step,
+    /// The work tree as this step left it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Step {
+    RunStarted {
+        format: u32,
+        run: String,
+        project: PathBuf,
+        repository: PathBuf,
+        setup: Setup,
+    },
+    RunResumed {
+        setup: Setup,
+        reloaded: bool,
+    },
+    PhaseEntered {
+        phase: String,
+        entry: u32,
+        policy_digest: Option<String>,
+    },
+    /// Ralph is about to change the work tree or the repository.
+    EffectIntended {
+        name: String,
+    },
+    CallAnswered {
+        call: u32,
+        name: String,
+        request: String,
+        answer: Stored,
+    },
+    AttemptStarted {
+        attempt: u32,
+        agent: String,
+        model: Option<String>,
+        may_edit: bool,
+    },
+    AttemptEnded {
+        attempt: u32,
+        verdict: Verdict,
+        usage: Option<Usage>,
+        session: Option<Session>,
+    },
+    /// What the last attempt did to the repository has been dealt with.
+    AttemptSettled,
+    AnswerRefused {
+        feedback: String,
+    },
+    RecoveryChosen {
+        agent: String,
+        recovery: Recovery,
+        by: String,
+    },
+    CheckStarted {
+        name: String,
+    },
+    CheckEnded {
+        report: CheckReport,
+        duration_ms: u64,
+    },
+    /// The checks just run stand for the tree with this fingerprint.
+    TreeChecked {
+        tree: String,
+        passed: bool,
+    },
+    ArtifactsCleared {
+        kinds: Vec<String>,
+    },
+    ArtifactAccepted {
+        kind: String,
+        content: Stored,
+    },
+    Committed {
+        commits: Vec<Commit>,
+    },
+    Shelved {
+        shelf: Shelf,
+        reason: String,
+    },
+    Reported {
+        section: ReceiptSection,
+        text: String,
+    },
+    Notice {
+        text: String,
+    },
+    PhaseEnded {
+        outcome: Outcome,
+    },
+    Routed(Route),
+    RunStopped {
+        ending: Ending,
+        verified: bool,
+        tree: TreeReport,
+    },
+}
+
+/// What a run works with, from its start or from a resumption.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Setup {
+    pub ralph_version: String,
+    pub workflow: Stored,
+    /// The flags that shaped the workflow, for building it anew.
+    pub flags: Stored,
+    pub plugins: Vec<PluginInfo>,
+}
+
+/// A JSON value in the journal. A large one is kept beside it, under its digest.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stored {
+    Value(Value),
+    Blob(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    /// Holds an [`AgentReport`].
+    Answered(Stored),
+    Failed(Failure),
+    /// The run halted during the attempt, which counts against no one.
+    Cut,
+}
+
+/// An attempt's end, before it is stored.
+pub type Answer = Result<AgentReport, Failure>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    pub from: String,
+    pub to: String,
+    pub label: String,
+    pub reason: String,
+    /// The router that chose, if one did.
+    pub by: Option<String>,
+    pub declaration: String,
+    /// Phases passed over at their loop cap.
+    pub skipped: Vec<String>,
+    pub counters: CounterValues,
+    pub begins_cycle: bool,
+    pub loops_back: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub result: RunResult,
+    pub reason: String,
+    pub remedy: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RunResult {
+    Success,
+    Failure,
+    /// Work is left, and a cap or the need for a person ended the run.
+    Stopped,
+    Interrupted,
+    /// The journal has no end: the run is going on, or was killed.
+    Unfinished,
+}

@@ -1,0 +1,67 @@
+//! What the work tree reports. Paths are relative to the project.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Since {
+    LastCommit,
+    Cycle,
+    Run,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ChangeKind {
+    Added,
+    Modified,
+    Deleted,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ChangedFile {
+    pub path: String,
+    pub kind: ChangeKind,
+    pub lines_added: u32,
+    pub lines_removed: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub id: String,
+    pub subject: String,
+}
+
+impl Commit {
+    pub fn short_id(&self) -> &str {
+        self.id.get(..7).unwrap_or(&self.id)
+    }
+}
+
+/// Changes that were taken out of the work tree.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shelf {
+    pub name: String,
+    /// Holds the files as they were.
+    pub folder: PathBuf,
+    pub paths: Vec<String>,
+}
+
+/// The work tree when a run stops.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TreeReport {
+    /// All that the run changed, committed or not.
+    pub changed: Vec<ChangedFile>,
+    /// The run's changes that are not committed.
+    pub uncommitted: Vec<String>,
+    /// The run's changes that cannot be committed: they overlap the user's, or lie in a submodule.
+    pub stranded: Vec<String>,
+    /// The user's uncommitted files, which the checks saw too.
+    pub user_files: Vec<String>,
+    /// Files that the checks wrote and that git does not ignore.
+    pub by_products: Vec<String>,
+    /// The agent's own commits that have not been accepted.
+    pub unchecked_commits: Vec<Commit>,
+}

@@ -1,0 +1,184 @@
+//! Everything that a run needs from the user's files and flags, resolved and validated.
+//! A run stores its workflow, so a new field needs a serde default.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{BudgetState, CounterSpec, CounterStep};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Workflow {
+    pub task: String,
+    pub entry: String,
+    pub phases: BTreeMap<String, Phase>,
+    pub counters: BTreeMap<String, CounterSpec>,
+    /// Where a failed phase leads. If that is a terminal, the failed phase is entered again.
+    pub failed_route: String,
+    /// How often a run may take `failed_route`.
+    pub cycle_cap: u32,
+    pub checks: Vec<Check>,
+    /// Templates by name. They take the place of a plugin's own.
+    pub templates: BTreeMap<String, String>,
+    pub sandbox: SandboxSettings,
+}
+
+impl Workflow {
+    pub fn work_phases(&self) -> impl Iterator<Item = &WorkPhase> {
+        self.phases.values().filter_map(Phase::work)
+    }
+
+    pub fn plugin_names(&self) -> BTreeSet<&str> {
+        let mut names = BTreeSet::new();
+        for phase in self.work_phases() {
+            names.extend(phase.routers.iter().chain([&phase.policy]).map(|it| it.name.as_str()));
+            names.extend(phase.chain.agents.iter().map(|agent| agent.adapter.as_str()));
+        }
+        names
+    }
+
+    /// The project-relative files that Ralph and its agents exchange artifacts through.
+    pub fn artifact_files(&self) -> impl Iterator<Item = &str> {
+        self.contracts().flat_map(Contract::files)
+    }
+
+    pub fn contracts(&self) -> impl Iterator<Item = &Contract> {
+        self.work_phases().filter_map(|phase| phase.artifact.as_ref())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    Work(Box<WorkPhase>),
+    Success,
+    Failure,
+}
+
+impl Phase {
+    pub fn work(&self) -> Option<&WorkPhase> {
+        match self {
+            Self::Work(work) => Some(work),
+            Self::Success | Self::Failure => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WorkPhase {
+    pub policy: PluginUse,
+    /// Asked in order, until one chooses.
+    pub routers: Vec<PluginUse>,
+    pub chain: Chain,
+    /// Where several share a label, the first whose condition holds is the one on offer.
+    pub edges: Vec<Edge>,
+    pub loop_limit: Option<LoopLimit>,
+    pub artifact: Option<Contract>,
+    /// Artifact types that are dropped on entry, unless the phase is being looped back to.
+    pub clears: Vec<String>,
+    pub may_edit: bool,
+}
+
+/// A plugin, with its settings for one phase.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PluginUse {
+    pub name: String,
+    pub settings: Value,
+}
+
+/// Once `counter` is at its cap, a move to the phase resets it and goes on to `skip_to`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct LoopLimit {
+    pub counter: String,
+    pub skip_to: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Edge {
+    pub label: String,
+    pub target: String,
+    /// The key in the user's file that declares it.
+    pub declaration: String,
+    pub steps: Vec<CounterStep>,
+    /// A budget counter, and the state that `steps` must leave it in.
+    pub condition: Option<(String, BudgetState)>,
+    /// Whether it sends work back, so that the target keeps its artifacts.
+    pub loops_back: bool,
+}
+
+impl Edge {
+    pub const FAILURE: &str = "failure";
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Chain {
+    pub agents: Vec<Agent>,
+    pub max_retries: u32,
+    pub max_refusals: u32,
+    pub retry_delay_ms: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    /// As the user calls it, without the model.
+    pub name: String,
+    pub adapter: String,
+    pub model: Option<String>,
+    /// The program and fixed arguments, where the user gave them.
+    pub command: Vec<String>,
+    pub settings: Value,
+}
+
+impl Agent {
+    /// The name with the model, as written in a chain.
+    pub fn id(&self) -> String {
+        agent_id(&self.name, self.model.as_deref())
+    }
+}
+
+pub fn agent_id(name: &str, model: Option<&str>) -> String {
+    model.map_or_else(|| name.to_owned(), |model| format!("{name}/{model}"))
+}
+
+/// What a phase's agent has to hand in.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Contract {
+    pub kind: String,
+    pub path: String,
+    pub schema: Value,
+    pub handoff_path: Option<String>,
+    pub handoff_template: String,
+}
+
+impl Contract {
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(self.path.as_str()).chain(self.handoff_path.as_deref())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    /// A line for `sh -c`.
+    pub command: String,
+    pub timeout_ms: u64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct SandboxSettings {
+    pub mode: SandboxMode,
+    /// Further paths that may be written.
+    pub write: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SandboxMode {
+    /// The strongest that works on this machine.
+    #[default]
+    Auto,
+    Landlock,
+    Off,
+}
