@@ -1,0 +1,232 @@
+//! Turns Claude Code's output into events.
+
+use ralph_plugin_sdk::{
+    Event, Exit, Failure, FailureKind, LastLines, Parser, Reset, ToolCall, ToolResult, Usage,
+};
+use serde_json::Value;
+
+use crate::stream::{Block, Line, Message, NO_USAGE};
+
+#[derive(Default)]
+pub(crate) struct ClaudeParser {
+    is_stream: bool,
+    has_result: bool,
+    has_session: bool,
+    has_text: bool,
+    has_working_tool: bool,
+    /// The lines of one reply repeat its usage, so it is counted when the id changes.
+    reply: Option<String>,
+    usage: Option<Usage>,
+    reset: Option<Reset>,
+    /// The latest retry that had a known cause, until the model answers.
+    retrying: Option<Failure>,
+    blocked: Option<String>,
+    /// Output that is not part of the stream.
+    stray: LastLines,
+}
+
+impl Parser for ClaudeParser {
+    fn stdout(&mut self, text: &str, events: &mut Vec<Event>) {
+        let Ok(line) = serde_json::from_str::<Line>(text) else {
+            if !self.is_stream {
+                // Without `--output-format`, all there is is the answer.
+                events.push(Event::Text(format!("{text}\n")));
+                self.stray.push(text);
+            }
+            return;
+        };
+        if !std::mem::replace(&mut self.is_stream, true) {
+            events.push(Event::MessageEnd);
+        }
+        if let (false, Some(id)) = (self.has_session, &line.session_id) {
+            self.has_session = true;
+            events.push(Event::Session(id.clone()));
+        }
+        match line.kind.as_str() {
+            // An API error is also told as if the assistant had said it.
+            "assistant" if line.is_api_error_message == Some(true) => {}
+            "assistant" | "user" => self.message(&line, events),
+            "system" => self.system(line, events),
+            "rate_limit_event" => {
+                let rejected = line.rate_limit_info.filter(|limit| limit.status == "rejected");
+                let seconds = rejected.and_then(|limit| limit.resets_at);
+                self.reset = seconds.map(|seconds| Reset::At(seconds.saturating_mul(1000)));
+            }
+            "result" => self.result(line, events),
+            _ => {}
+        }
+    }
+
+    fn stderr(&mut self, line: &str, _: &mut Vec<Event>) {
+        self.stray.push(line);
+    }
+
+    fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
+        let said = self.stray.text();
+        let failure = match exit {
+            _ if self.has_result => return,
+            Exit::Code(0) | Exit::EndedByHost if !self.is_stream && said.is_some() => {
+                return events.extend([Event::MessageEnd, Event::Finished]);
+            }
+            Exit::EndedByHost => self.retrying.take().unwrap_or_else(|| {
+                Failure::new(FailureKind::Stalled, "it was ended before it had answered")
+            }),
+            Exit::Code(_) if !self.is_stream && said.is_some() => {
+                let message = said.unwrap_or_default();
+                let kind = kind_of_text(&message).unwrap_or(FailureKind::Misconfigured);
+                Failure::new(kind, message)
+            }
+            Exit::Code(_) | Exit::Signal(_) => {
+                let message = said.unwrap_or_else(|| "it ended without a result".to_owned());
+                Failure::new(FailureKind::Agent, message)
+            }
+        };
+        events.push(Event::Failure(failure));
+    }
+}
+
+impl ClaudeParser {
+    fn message(&mut self, line: &Line, events: &mut Vec<Event>) {
+        let message = line.message.and_then(|raw| serde_json::from_str::<Message>(raw.get()).ok());
+        let Some(message) = message else { return };
+        self.retrying = None;
+        if let Some(tokens) = message.usage.filter(|_| message.id != self.reply) {
+            let usage = tokens.added_to(self.usage.unwrap_or(NO_USAGE));
+            (self.reply, self.usage) = (message.id, Some(usage));
+            events.push(Event::Usage(usage));
+        }
+        if let Some(parent) = &line.parent_tool_use_id {
+            return events.push(Event::Subagent(parent.clone()));
+        }
+        for block in message.content {
+            match (line.kind.as_str(), block.kind.as_str()) {
+                ("assistant", "text") => {
+                    self.has_text = true;
+                    events.extend([Event::Text(block.text), Event::MessageEnd]);
+                }
+                ("assistant", "thinking") => events.push(Event::Thinking(block.text)),
+                ("assistant", "tool_use") => {
+                    let input = block.input.map_or("{}", |raw| raw.get()).to_owned();
+                    events.push(Event::ToolCall(ToolCall {
+                        id: block.id,
+                        name: block.name,
+                        input,
+                    }));
+                }
+                ("user", "tool_result") => events.push(self.tool_result(block)),
+                _ => {}
+            }
+        }
+    }
+
+    fn tool_result(&mut self, block: Block) -> Event {
+        let ok = block.is_error != Some(true);
+        self.has_working_tool |= ok;
+        let output = match block.content {
+            Some(Value::String(text)) => text,
+            Some(Value::Array(parts)) => {
+                parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n")
+            }
+            _ => String::new(),
+        };
+        Event::ToolResult(ToolResult { id: block.id, ok, output })
+    }
+
+    fn system(&mut self, line: Line, events: &mut Vec<Event>) {
+        match (line.subtype.as_deref(), line.content) {
+            (Some("api_retry"), _) => {
+                let failure = match line.error_status {
+                    Some(status) => {
+                        let error = line.error.as_ref().and_then(Value::as_str).unwrap_or("error");
+                        Failure::new(kind_of_status(status), format!("HTTP {status}, {error}"))
+                    }
+                    None => Failure::new(FailureKind::Transient, "no answer from the API"),
+                };
+                self.retrying = line.error_status.map(|_| failure.clone());
+                events.push(Event::Retrying(failure));
+            }
+            (Some("informational"), Some(Value::String(text))) => {
+                if line.tag.as_deref() == Some("sandbox_commands_refused") {
+                    self.blocked = Some(text.clone());
+                }
+                events.push(Event::Notice(text));
+            }
+            (Some("compact_boundary"), _) => {
+                events.push(Event::Notice("compacted its context".to_owned()));
+            }
+            _ => {}
+        }
+    }
+
+    fn result(&mut self, line: Line, events: &mut Vec<Event>) {
+        self.has_result = true;
+        if let Some(tokens) = line.usage {
+            events.push(Event::Usage(tokens.added_to(NO_USAGE)));
+        }
+        // After a resume the cost is the whole session's, while `usage` is this run's.
+        let start = Usage { cost_usd: line.total_cost_usd, ..NO_USAGE };
+        let models = line.session_usage.iter().flat_map(|models| models.values());
+        events.push(Event::SessionUsage(models.fold(start, |sum, tokens| tokens.added_to(sum))));
+
+        if line.is_error == Some(true) {
+            return events.push(Event::Failure(self.api_failure(line)));
+        }
+        if let Some(denial) = line.permission_denials.iter().flatten().next() {
+            let text = format!("it was not allowed to use its `{}` tool", denial.tool_name);
+            // One denial in a run that otherwise works is no failure.
+            if self.has_working_tool {
+                events.push(Event::Notice(text));
+            } else {
+                self.blocked = Some(text);
+            }
+        }
+        if let (false, Some(text)) = (self.has_text, line.result) {
+            events.extend([Event::Text(text), Event::MessageEnd]);
+        }
+        events.push(match self.blocked.take() {
+            Some(reason) => Event::Failure(Failure::new(FailureKind::Misconfigured, reason)),
+            None => Event::Finished,
+        });
+    }
+
+    fn api_failure(&mut self, line: Line) -> Failure {
+        let errors = line.errors.map(|errors| errors.join("\n")).filter(|text| !text.is_empty());
+        let message = line.result.or(errors).or(line.subtype).unwrap_or_default();
+        let kind = match (line.api_error.as_deref(), line.terminal_reason.as_deref()) {
+            (Some("usage_limit_reached"), _) => FailureKind::UsageLimit,
+            (Some("no_credential"), _) => FailureKind::Auth,
+            (Some("connection_failed"), _) => FailureKind::Offline,
+            (_, Some("prompt_too_long")) => FailureKind::ContextOverflow,
+            _ if self.reset.is_some() => FailureKind::UsageLimit,
+            _ => kind_of_text(&message)
+                .or(line.api_error_status.map(kind_of_status))
+                .unwrap_or(FailureKind::Agent),
+        };
+        Failure { kind, message, reset: self.reset.take() }
+    }
+}
+
+fn kind_of_status(status: u16) -> FailureKind {
+    match status {
+        401 | 403 => FailureKind::Auth,
+        402 => FailureKind::UsageLimit,
+        404 => FailureKind::Misconfigured,
+        413 => FailureKind::ContextOverflow,
+        408 | 409 | 429 | 500.. => FailureKind::Transient,
+        _ => FailureKind::Agent,
+    }
+}
+
+fn kind_of_text(message: &str) -> Option<FailureKind> {
+    const PHRASES: [(&str, FailureKind); 7] = [
+        ("no conversation found", FailureKind::BadSession),
+        ("please run /login", FailureKind::Auth),
+        ("invalid api key", FailureKind::Auth),
+        ("prompt is too long", FailureKind::ContextOverflow),
+        ("usage limit reached", FailureKind::UsageLimit),
+        ("hit your", FailureKind::UsageLimit),
+        ("credit balance is too low", FailureKind::UsageLimit),
+    ];
+    let message = message.to_ascii_lowercase();
+    PHRASES.into_iter().find(|(phrase, _)| message.contains(phrase)).map(|(_, kind)| kind)
+}

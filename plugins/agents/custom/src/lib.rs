@@ -1,0 +1,57 @@
+//! A script of the user's. It gets the prompt file as its last argument, and its output is its answer.
+
+use ralph_plugin_sdk::{
+    Adapter, Attempt, Event, Exit, Failure, FailureKind, LastLines, Parser, export_adapter,
+    export_parser,
+};
+
+#[derive(Default)]
+struct Custom {
+    stderr: LastLines,
+}
+
+impl Adapter for Custom {
+    fn run(attempt: &Attempt) -> Result<(), Failure> {
+        if attempt.configured_command().is_empty() {
+            let message = "no script is named: use `--agent-cmd PATH`";
+            return Err(Failure::new(FailureKind::Misconfigured, message));
+        }
+        let mut command = attempt.command("", "custom");
+        command.add_args([attempt.scratch_file("prompt.md", &attempt.prompt())]);
+        attempt.run_program(&command).map(drop)
+    }
+}
+
+impl Parser for Custom {
+    fn stdout(&mut self, line: &str, events: &mut Vec<Event>) {
+        if !matches!(events.last(), Some(Event::Text(_))) {
+            events.push(Event::Text(String::new()));
+        }
+        // One event for a whole chunk is much cheaper to hand over than one for each line.
+        if let Some(Event::Text(text)) = events.last_mut() {
+            text.extend([line, "\n"]);
+        }
+    }
+
+    fn stderr(&mut self, line: &str, events: &mut Vec<Event>) {
+        self.stderr.push(line);
+        events.push(Event::Notice(line.to_owned()));
+    }
+
+    fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
+        events.push(Event::MessageEnd);
+        let failed = |kind: FailureKind, how: String| {
+            let said = self.stderr.text().map(|text| format!(": {text}")).unwrap_or_default();
+            Event::Failure(Failure::new(kind, format!("the script {how}{said}")))
+        };
+        events.push(match exit {
+            Exit::Code(0) => Event::Finished,
+            Exit::Code(code) => failed(FailureKind::Agent, format!("exited with status {code}")),
+            Exit::Signal(signal) => failed(FailureKind::Agent, format!("got signal {signal}")),
+            Exit::EndedByHost => return,
+        });
+    }
+}
+
+export_adapter!(Custom);
+export_parser!(Custom);

@@ -1,0 +1,56 @@
+//! Has an agent judge a plan or a piece of work, and passes its feedback on.
+
+use ralph_plugin_sdk::{Outcome, Phase, Policy, ReceiptSection, Since, Stop, export_policy};
+use serde::Deserialize;
+use serde_json::json;
+
+#[derive(Deserialize)]
+struct Settings {
+    prompt_template: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Decision {
+    status: String,
+    summary: String,
+    #[serde(default)]
+    what_came_up_short: Vec<String>,
+    #[serde(default)]
+    how_to_fix: Vec<String>,
+    #[serde(default)]
+    reviewer_focus: Vec<String>,
+}
+
+struct Analysis;
+
+impl Policy for Analysis {
+    fn execute(phase: &Phase) -> Result<Outcome, Stop> {
+        let run = phase.run();
+        let settings: Settings = run.settings_as()?;
+        let template = settings.prompt_template.as_deref().unwrap_or("development_analysis.jinja");
+        let changed: Vec<_> = run.changes(Since::Run).into_iter().map(|file| file.path).collect();
+        phase.ask(template, &json!({ "changed_files": changed }))?;
+
+        let decision: Decision = phase.require_artifact()?;
+        for point in &decision.reviewer_focus {
+            phase.report(ReceiptSection::Review, point);
+        }
+        let feedback = (decision.status != "completed").then(|| feedback(&decision));
+        Ok(Outcome { feedback, ..Outcome::decided(decision.status, decision.summary) })
+    }
+}
+
+fn feedback(decision: &Decision) -> String {
+    let mut text = decision.summary.clone();
+    for (heading, points) in [
+        ("What came up short", &decision.what_came_up_short),
+        ("How to fix it", &decision.how_to_fix),
+    ] {
+        if !points.is_empty() {
+            text += &format!("\n\n{heading}:\n- {}", points.join("\n- "));
+        }
+    }
+    text
+}
+
+export_policy!(Analysis);

@@ -1,0 +1,61 @@
+//! Generated from `wit/`. Each kind of plugin has a module, so that one exports only what it names.
+#![allow(unsafe_code, missing_docs, reason = "generated code")]
+
+pub mod host {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "host",
+        additional_derives: [PartialEq],
+        generate_unused_types: true,
+    });
+}
+
+pub mod adapter {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "adapter-plugin",
+        pub_export_macro: true,
+        default_bindings_module: "ralph_plugin_sdk::bindings::adapter",
+        with: {
+            "ralph:plugin/types@0.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/attempt-host@0.1.0": super::host::ralph::plugin::attempt_host,
+        },
+    });
+}
+
+pub mod parser {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "parser-plugin",
+        pub_export_macro: true,
+        default_bindings_module: "ralph_plugin_sdk::bindings::parser",
+        with: { "ralph:plugin/types@0.1.0": super::host::ralph::plugin::types },
+    });
+}
+
+pub mod policy {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "policy-plugin",
+        pub_export_macro: true,
+        default_bindings_module: "ralph_plugin_sdk::bindings::policy",
+        with: {
+            "ralph:plugin/types@0.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/run-host@0.1.0": super::host::ralph::plugin::run_host,
+            "ralph:plugin/phase-host@0.1.0": super::host::ralph::plugin::phase_host,
+        },
+    });
+}
+
+pub mod router {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "router-plugin",
+        pub_export_macro: true,
+        default_bindings_module: "ralph_plugin_sdk::bindings::router",
+        with: {
+            "ralph:plugin/types@0.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/run-host@0.1.0": super::host::ralph::plugin::run_host,
+        },
+    });
+}

@@ -1,0 +1,45 @@
+//! Write plugins for `ralph` in Rust.
+//!
+//! Implement [`Adapter`], [`Parser`], [`Policy`] or [`Router`], name the type in the matching
+//! `export_*!` macro, and build a `cdylib` for `wasm32-wasip2`.
+//!
+//! ```
+//! use ralph_plugin_sdk::{Choice, Edge, Outcome, Router, Run, export_router};
+//!
+//! struct StopAtFirstSuccess;
+//!
+//! impl Router for StopAtFirstSuccess {
+//!     fn route(_: &Run, outcome: &Outcome, edges: &[Edge]) -> Option<Choice> {
+//!         let finish = edges.iter().find(|edge| edge.label == "finish")?;
+//!         outcome.succeeded.then(|| finish.choose("one success is enough"))
+//!     }
+//! }
+//!
+//! export_router!(StopAtFirstSuccess);
+//! # fn main() {}
+//! ```
+#![warn(missing_docs)]
+
+mod adapter;
+#[doc(hidden)]
+pub mod bindings;
+mod parser;
+mod policy;
+mod router;
+
+pub use adapter::Adapter;
+pub use bindings::host::ralph::plugin::attempt_host::{Attempt, Command};
+pub use bindings::host::ralph::plugin::phase_host::{
+    AgentReport, CheckReport, CommitResult, Phase, ReceiptSection, Submission,
+};
+pub use bindings::host::ralph::plugin::run_host::{Counter, Run, Since};
+pub use bindings::host::ralph::plugin::types::{
+    ChangeKind, ChangedFile, Event, Exit, Failure, FailureKind, Outcome, Reset, ToolCall,
+    ToolResult, Usage,
+};
+pub use bindings::router::exports::ralph::plugin::router::{Choice, Edge, Recovery, Setback};
+#[doc(hidden)]
+pub use parser::LineReader;
+pub use parser::{LastLines, Parser};
+pub use policy::{Policy, Stop};
+pub use router::Router;

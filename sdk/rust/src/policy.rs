@@ -1,0 +1,116 @@
+//! Carrying out a phase.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::bindings::policy::exports::ralph::plugin::policy::Guest;
+use crate::{CheckReport, Failure, FailureKind, Outcome, Phase, Run, Submission};
+
+/// Carries out one phase, as straight-line code.
+///
+/// After a crash the host runs it again and answers its calls from the journal, so it must make
+/// the same calls when given the same answers.
+pub trait Policy {
+    /// Does the phase's work.
+    fn execute(phase: &Phase) -> Result<Outcome, Stop>;
+}
+
+/// Why a policy ends without an outcome of its own. Made for `?`.
+#[derive(Debug)]
+pub enum Stop {
+    /// No agent of the chain gave an acceptable answer. The phase fails, and is routed.
+    Unanswered(Failure),
+    /// The phase cannot work as it is configured. The run stops.
+    Misconfigured(String),
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Unanswered(failure)
+    }
+}
+
+impl<T: Policy> Guest for T {
+    fn execute(phase: &Phase) -> Result<Outcome, String> {
+        match <T as Policy>::execute(phase) {
+            Ok(outcome) => Ok(outcome),
+            Err(Stop::Misconfigured(message)) => Err(message),
+            Err(Stop::Unanswered(Failure { kind, message, .. })) => {
+                let what = match kind {
+                    FailureKind::Refused => "the last answer was refused",
+                    _ => "the last agent failed",
+                };
+                let why = message.lines().next().unwrap_or_default();
+                Ok(Outcome { succeeded: false, ..Outcome::success(format!("{what}: {why}")) })
+            }
+        }
+    }
+}
+
+/// Exports a type that implements [`Policy`].
+#[macro_export]
+macro_rules! export_policy {
+    ($policy:ident) => {
+        $crate::bindings::policy::export!($policy);
+    };
+}
+
+impl Outcome {
+    /// A success with no decision and no feedback.
+    pub fn success(summary: impl Into<String>) -> Self {
+        Self { succeeded: true, decision: None, summary: summary.into(), feedback: None }
+    }
+
+    /// A success that went the way of `decision`.
+    pub fn decided(decision: impl Into<String>, summary: impl Into<String>) -> Self {
+        Self { decision: Some(decision.into()), ..Self::success(summary) }
+    }
+}
+
+impl Run {
+    /// This plugin's table for this phase, as a type.
+    pub fn settings_as<T: DeserializeOwned>(&self) -> Result<T, Stop> {
+        serde_json::from_str(&self.settings())
+            .map_err(|error| Stop::Misconfigured(format!("bad settings: {error}")))
+    }
+}
+
+impl Phase {
+    /// Fills a template, and asks the phase's agents with it.
+    pub fn ask(&self, template: &str, values: &Value) -> Result<(), Stop> {
+        let prompt = self.render(template, &values.to_string()).map_err(Stop::Misconfigured)?;
+        self.ask_agent(&prompt)?;
+        Ok(())
+    }
+
+    /// The phase's artifact. The agent's answer is refused until there is a valid one.
+    pub fn require_artifact<T: DeserializeOwned>(&self) -> Result<T, Stop> {
+        loop {
+            let fault = match self.collect_artifact() {
+                Submission::Accepted(json) => match serde_json::from_str(&json) {
+                    Ok(artifact) => return Ok(artifact),
+                    Err(error) => format!("The artifact cannot be used: {error}."),
+                },
+                Submission::Missing(fault) | Submission::Invalid(fault) => fault,
+                Submission::NotWanted => {
+                    let message = "the phase's drain needs an entry in `artifacts.toml`";
+                    return Err(Stop::Misconfigured(message.to_owned()));
+                }
+            };
+            self.refuse(&fault)?;
+        }
+    }
+
+    /// Runs the checks. If any fails, gives what to tell the agent.
+    pub fn check_failures(&self) -> Option<String> {
+        let describe = |check: &CheckReport| {
+            let output = check.output_tail.trim_end().replace('\n', "\n    ");
+            format!("The check `{}` fails.\n\n    {output}\n\n", check.name)
+        };
+        let failures: String =
+            self.run_checks().iter().filter(|check| !check.passed).map(describe).collect();
+        (!failures.is_empty()).then(|| {
+            failures + "Fix the cause. Do not weaken, skip or delete a test to get past it."
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! The plugins' sources, and a digest of all that goes into each component.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use fs_err as fs;
+use ralph_model::{Manifest, digest};
+use serde::Deserialize;
+
+pub(crate) struct Source {
+    pub manifest: Manifest,
+    /// Where the component is committed, from the repository's root.
+    pub component: String,
+    pub digest: String,
+}
+
+impl Source {
+    pub(crate) fn package(&self) -> String {
+        package_name(&self.manifest.name)
+    }
+}
+
+fn package_name(plugin: &str) -> String {
+    format!("ralph-plugin-{plugin}")
+}
+
+pub(crate) fn find(root: &Path) -> Result<Vec<Source>> {
+    let workspace: toml::Table = fs::read_to_string(root.join("Cargo.toml"))?.parse()?;
+    let version = workspace["workspace"]["package"]["version"].as_str().context("no version")?;
+    let lock: CargoLock = toml::from_str(&fs::read_to_string(root.join("Cargo.lock"))?)?;
+    let shared = [
+        folder_digest(&root.join("wit"))?,
+        folder_digest(&root.join("sdk/rust"))?,
+        workspace["profile"]["plugin"].to_string(),
+    ];
+    let mut sources = Vec::new();
+    for (from, to) in [("plugins", "host/runtime/bundled"), ("tests/plugins", "tests/plugins")] {
+        for file in files(&root.join(from))?.iter().filter(|file| file.ends_with("plugin.toml")) {
+            let folder = file.parent().context("a manifest has a folder")?;
+            let manifest = read_manifest(folder, version)?;
+            let dependencies = lock.dependencies_of(&package_name(&manifest.name));
+            sources.push(Source {
+                component: format!("{to}/{}.wasm", manifest.name),
+                digest: digest(format!("{shared:?}{}{dependencies:?}", folder_digest(folder)?)),
+                manifest,
+            });
+        }
+    }
+    Ok(sources)
+}
+
+fn read_manifest(folder: &Path, version: &str) -> Result<Manifest> {
+    let path = folder.join("plugin.toml");
+    let mut table: toml::Table = fs::read_to_string(&path)?.parse()?;
+    table.insert("format".into(), Manifest::FORMAT.into());
+    table.insert("version".into(), version.into());
+    let mut manifest: Manifest = table.try_into().with_context(|| path.display().to_string())?;
+    for file in files(folder)? {
+        if let Ok(name) = file.strip_prefix(folder.join("templates")) {
+            manifest.templates.insert(name.display().to_string(), fs::read_to_string(&file)?);
+        }
+    }
+    Ok(manifest)
+}
+
+fn folder_digest(folder: &Path) -> Result<String> {
+    let mut digests = BTreeMap::new();
+    for file in files(folder)? {
+        digests.insert(file.strip_prefix(folder)?.to_owned(), digest(fs::read(&file)?));
+    }
+    Ok(digest(format!("{digests:?}")))
+}
+
+/// The files under `folder` that a build reads, in order.
+fn files(folder: &Path) -> Result<BTreeSet<PathBuf>> {
+    let mut found = BTreeSet::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.is_dir() {
+            found.extend(files(&path)?);
+        } else if path
+            .extension()
+            .is_some_and(|it| ["rs", "toml", "wit", "jinja"].iter().any(|known| it == *known))
+        {
+            found.insert(path);
+        }
+    }
+    Ok(found)
+}
+
+#[derive(Deserialize)]
+struct CargoLock {
+    package: Vec<Package>,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    name: String,
+    version: String,
+    #[serde(default)]
+    dependencies: Vec<String>,
+}
+
+impl CargoLock {
+    /// Names and versions, however indirect.
+    fn dependencies_of(&self, package: &str) -> BTreeSet<(&str, &str)> {
+        let (mut found, mut pending) = (BTreeSet::new(), vec![package]);
+        while let Some(wanted) = pending.pop() {
+            let mut words = wanted.split(' ');
+            let (name, version) = (words.next(), words.next());
+            let is_it = |it: &&Package| {
+                name == Some(&it.name) && version.is_none_or(|version| version == it.version)
+            };
+            for package in self.package.iter().filter(is_it) {
+                if found.insert((package.name.as_str(), package.version.as_str())) {
+                    pending.extend(package.dependencies.iter().map(String::as_str));
+                }
+            }
+        }
+        found
+    }
+}
