@@ -1,0 +1,54 @@
+//! Runs the user's checks through a shell.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fs_err as fs;
+use ralph_model::ports::Checks;
+use ralph_model::{Check, CheckReport, Exit, Halt, text};
+
+use crate::command::keep_tail;
+use crate::{Command, ProcessError, Sandbox};
+
+/// As much of a check's output as goes into a prompt. The log has all of it.
+const TAIL: usize = 6000;
+
+pub struct ShellChecks {
+    pub sandbox: Sandbox,
+    pub project: PathBuf,
+    pub logs: PathBuf,
+}
+
+impl Checks for ShellChecks {
+    fn run(&self, check: &Check, log: &str) -> Result<CheckReport, Halt> {
+        fs::create_dir_all(&self.logs)?;
+        let mut log = fs::File::create(self.logs.join(format!("{log}.log")))?;
+        // One pipe for both streams keeps the lines in the order in which they were written.
+        let command = Command::new("/bin/sh", &self.project)
+            .args(["-c", &format!("exec 2>&1; {}", check.command)])
+            .time_limit(Duration::from_millis(check.timeout_ms));
+        let mut output = Vec::new();
+        let ended = self.sandbox.run(&command, |_, bytes| {
+            keep_tail(&mut output, bytes, TAIL);
+            Ok(log.write_all(bytes)?)
+        });
+        let fault = match ended {
+            Ok(Exit::Code(0)) => None,
+            Ok(exit) => Some(format!("[it {exit}]")),
+            Err(ProcessError::TimedOut { seconds, .. }) => {
+                Some(format!("[it was ended at its time limit of {seconds} s]"))
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let output_tail = fault.as_ref().map(|fault| {
+            let output = String::from_utf8_lossy(&output);
+            format!("{}\n{fault}", text::tail(&output, TAIL).trim_end()).trim_start().to_owned()
+        });
+        Ok(CheckReport {
+            name: check.name.clone(),
+            passed: fault.is_none(),
+            output_tail: output_tail.unwrap_or_default(),
+        })
+    }
+}

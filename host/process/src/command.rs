@@ -1,0 +1,95 @@
+//! What to run, and what came of it.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ralph_model::Exit;
+
+/// Where `program` is, by `PATH` or, if it has a slash, from `folder`.
+pub fn find_program(program: &str, folder: &Path) -> Option<PathBuf> {
+    which::which_in(program, std::env::var_os("PATH"), folder).ok()
+}
+
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Command {
+    pub(crate) program: OsString,
+    pub(crate) args: Vec<OsString>,
+    pub(crate) folder: PathBuf,
+    /// `None` withholds the variable.
+    pub(crate) env: Vec<(OsString, Option<OsString>)>,
+    pub(crate) stdin: Vec<u8>,
+    pub(crate) time_limit: Option<Duration>,
+    pub(crate) is_interruptible: bool,
+}
+
+impl Command {
+    pub fn new(program: impl Into<OsString>, folder: impl Into<PathBuf>) -> Self {
+        Self {
+            program: program.into(),
+            args: Vec::new(),
+            folder: folder.into(),
+            env: Vec::new(),
+            stdin: Vec::new(),
+            time_limit: None,
+            is_interruptible: true,
+        }
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), Some(value.into())));
+        self
+    }
+
+    pub fn unset(mut self, name: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), None));
+        self
+    }
+
+    /// Standard input is closed after these bytes. A process never gets the terminal.
+    pub fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { stdin: bytes.into(), ..self }
+    }
+
+    pub fn time_limit(self, limit: Duration) -> Self {
+        Self { time_limit: Some(limit), ..self }
+    }
+
+    /// Whether an interruption ends it, as it does by default. Work that puts things in order
+    /// for a stop has to go on.
+    pub fn interruptible(self, is_interruptible: bool) -> Self {
+        Self { is_interruptible, ..self }
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.program.to_string_lossy().into_owned()
+    }
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub exit: Exit,
+    pub stdout: Vec<u8>,
+    /// Only its end, if it was long.
+    pub stderr: Vec<u8>,
+}
+
+impl Output {
+    pub fn succeeded(&self) -> bool {
+        self.exit == Exit::Code(0)
+    }
+}
+
+/// Appends to `kept`, of which at least the last `limit` bytes stay, and at most twice that.
+pub(crate) fn keep_tail(kept: &mut Vec<u8>, bytes: &[u8], limit: usize) {
+    kept.extend_from_slice(bytes);
+    if kept.len() > 2 * limit {
+        kept.drain(..kept.len() - limit);
+    }
+}

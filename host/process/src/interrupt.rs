@@ -1,0 +1,77 @@
+//! Ctrl-C, TERM and HUP.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use ralph_model::Halt;
+use ralph_model::ports::Clock;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+/// A person's request to stop. The first Ctrl-C lets the running process finish; a second,
+/// or TERM or HUP, ends it.
+#[derive(Debug, Clone)]
+pub struct Interrupt(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    is_requested: Mutex<bool>,
+    changed: Condvar,
+    urgent: PipeReader,
+    /// Dropped to make `urgent` readable, which wakes whoever is polling a process.
+    until_urgent: Mutex<Option<PipeWriter>>,
+}
+
+impl Interrupt {
+    /// One that nothing triggers until [`Self::listen`].
+    pub fn new() -> io::Result<Self> {
+        let (urgent, writer) = io::pipe()?;
+        Ok(Self(Arc::new(Shared {
+            is_requested: Mutex::new(false),
+            changed: Condvar::new(),
+            urgent,
+            until_urgent: Mutex::new(Some(writer)),
+        })))
+    }
+
+    /// Takes over this process's signals.
+    pub fn listen(&self, on_first_ctrl_c: impl Fn() + Send + 'static) -> io::Result<()> {
+        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+        let shared = Arc::clone(&self.0);
+        std::thread::Builder::new().name("signals".into()).spawn(move || {
+            for signal in &mut signals {
+                let was_requested = std::mem::replace(
+                    &mut *shared.is_requested.lock().unwrap_or_else(PoisonError::into_inner),
+                    true,
+                );
+                shared.changed.notify_all();
+                if signal == SIGINT && !was_requested {
+                    on_first_ctrl_c();
+                } else {
+                    shared.until_urgent.lock().unwrap_or_else(PoisonError::into_inner).take();
+                }
+            }
+        })?;
+        Ok(())
+    }
+
+    pub(crate) fn urgent(&self) -> BorrowedFd<'_> {
+        self.0.urgent.as_fd()
+    }
+}
+
+/// The real clock, whose sleeps an interruption cuts short.
+impl Clock for Interrupt {
+    fn now(&self) -> jiff::Timestamp {
+        jiff::Timestamp::now()
+    }
+
+    fn sleep(&self, duration: Duration) -> Result<(), Halt> {
+        let is_requested = self.0.is_requested.lock().unwrap_or_else(PoisonError::into_inner);
+        let waited = self.0.changed.wait_timeout_while(is_requested, duration, |it| !*it);
+        let (is_requested, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        if *is_requested { Err(Halt::Interrupted) } else { Ok(()) }
+    }
+}

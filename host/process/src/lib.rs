@@ -1,0 +1,45 @@
+//! Starts and confines every process that `ralph` runs. No other crate starts one.
+
+mod caches;
+mod checks;
+mod command;
+mod interrupt;
+#[cfg_attr(target_os = "linux", path = "landlock.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "no_landlock.rs")]
+mod landlock;
+mod sandbox;
+mod supervise;
+
+pub use checks::ShellChecks;
+pub use command::{Command, Output, find_program};
+pub use interrupt::Interrupt;
+pub use sandbox::{Confinement, Sandbox};
+
+use std::io;
+
+use ralph_model::{Halt, Problem};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ProcessError {
+    #[error("failed to start `{program}`")]
+    Start { program: String, source: io::Error },
+    #[error("`{program}` ran past its limit of {seconds} s")]
+    TimedOut { program: String, seconds: u64 },
+    #[error("interrupted")]
+    Interrupted,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// From the reader of the output.
+    #[error(transparent)]
+    Halt(#[from] Halt),
+}
+
+impl From<ProcessError> for Halt {
+    fn from(error: ProcessError) -> Self {
+        match error {
+            ProcessError::Interrupted => Self::Interrupted,
+            ProcessError::Halt(halt) => halt,
+            other => Problem::from_error(&other).into(),
+        }
+    }
+}
