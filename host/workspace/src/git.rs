@@ -1,0 +1,192 @@
+//! Runs the `git` program, and reads its answers.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use ralph_model::Commit;
+use ralph_process::{Command, Output, Sandbox};
+use serde::{Deserialize, Serialize};
+
+use crate::path::RepoPath;
+use crate::{Error, Result};
+
+/// Hooks and filters are the user's programs, and may take long, but not all night.
+const TIME_LIMIT: Duration = Duration::from_mins(30);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Git {
+    pub sandbox: Sandbox,
+    pub folder: PathBuf,
+    env: Vec<(OsString, OsString)>,
+}
+
+/// A path's entry in an index or a tree. The mode `000000` means that it has none.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct GitEntry {
+    pub mode: String,
+    pub id: String,
+}
+
+impl GitEntry {
+    pub(crate) fn new(mode: &[u8], id: &[u8]) -> Self {
+        Self { mode: text(mode), id: text(id) }
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.mode != "000000"
+    }
+
+    pub(crate) fn absent_like(id: &str) -> Self {
+        Self { mode: "000000".to_owned(), id: "0".repeat(id.len()) }
+    }
+}
+
+/// How one path differs between two trees.
+pub(crate) struct Difference {
+    pub path: RepoPath,
+    pub old: GitEntry,
+    pub new: GitEntry,
+}
+
+impl Git {
+    pub(crate) fn new(sandbox: Sandbox, folder: &Path) -> Self {
+        Self { sandbox, folder: folder.to_owned(), env: Vec::new() }
+    }
+
+    pub(crate) fn with_env(&self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
+        let mut git = self.clone();
+        git.env.push((name.into(), value.into()));
+        git
+    }
+
+    pub(crate) fn command(&self, args: &[impl AsRef<OsStr>]) -> Command {
+        let command = Command::new("git", &self.folder)
+            // Neither may leave a process behind, nor `status` write the index.
+            .args(["-c", "core.fsmonitor=false", "-c", "maintenance.auto=false"])
+            .args(args)
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .time_limit(TIME_LIMIT)
+            .interruptible(false);
+        self.env.iter().fold(command, |command, (name, value)| command.env(name, value))
+    }
+
+    pub(crate) fn output(&self, command: &Command) -> Result<Output> {
+        Ok(self.sandbox.output(command)?)
+    }
+
+    pub(crate) fn feed(&self, args: &[impl AsRef<OsStr>], stdin: &[u8]) -> Result<Vec<u8>> {
+        let output = self.output(&self.command(args).stdin(stdin))?;
+        if output.succeeded() {
+            return Ok(output.stdout);
+        }
+        let command = args.first().map(|name| name.as_ref().to_string_lossy().into_owned());
+        Err(Error::Git { command: command.unwrap_or_default(), output: text(&output.stderr) })
+    }
+
+    pub(crate) fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
+        self.feed(args, &[])
+    }
+
+    pub(crate) fn line(&self, args: &[&str]) -> Result<String> {
+        Ok(text(&self.run(args)?))
+    }
+
+    /// For questions that git answers with a failure when the answer is "none".
+    pub(crate) fn ask(&self, args: &[&str]) -> Result<Option<String>> {
+        let output = self.output(&self.command(args))?;
+        Ok(output.succeeded().then(|| text(&output.stdout)))
+    }
+
+    pub(crate) fn head(&self) -> Result<Option<String>> {
+        self.ask(&["rev-parse", "--quiet", "--verify", "HEAD^{commit}"])
+    }
+
+    /// The commit itself, or the empty tree for a branch that has none yet.
+    pub(crate) fn tree_ish(&self, commit: Option<&str>) -> Result<String> {
+        match commit {
+            Some(commit) => Ok(commit.to_owned()),
+            None => self.line(&["hash-object", "-t", "tree", "--stdin"]),
+        }
+    }
+
+    pub(crate) fn differences(
+        &self,
+        old: Option<&str>,
+        new: Option<&str>,
+    ) -> Result<Vec<Difference>> {
+        if old == new {
+            return Ok(Vec::new());
+        }
+        let (old, new) = (self.tree_ish(old)?, self.tree_ish(new)?);
+        let output =
+            self.run(&["diff-tree", "-r", "-z", "--ignore-submodules=none", &old, &new])?;
+        let fields: Vec<_> = fields(&output).collect();
+        Ok(fields.chunks_exact(2).filter_map(|pair| difference(pair[0], pair[1])).collect())
+    }
+
+    /// The commits that `new` has and `old` lacks, oldest first.
+    pub(crate) fn commits(&self, old: Option<&str>, new: Option<&str>) -> Result<Vec<Commit>> {
+        let Some(range) = range(old, new) else { return Ok(Vec::new()) };
+        let format = ["--no-commit-header", "--format=%H %s"];
+        let log =
+            self.line(&["rev-list", "--reverse", "--topo-order", format[0], format[1], &range])?;
+        let commit = |line: &str| {
+            let (id, subject) = line.split_once(' ').unwrap_or((line, ""));
+            Commit { id: id.to_owned(), subject: subject.to_owned() }
+        };
+        Ok(log.lines().map(commit).collect())
+    }
+
+    /// Every path that any of those commits changes, even if a later one changes it back.
+    pub(crate) fn touched(&self, old: Option<&str>, new: Option<&str>) -> Result<Vec<RepoPath>> {
+        let Some(range) = range(old, new) else { return Ok(Vec::new()) };
+        let ids = self.run(&["rev-list", &range])?;
+        let args =
+            ["diff-tree", "--stdin", "--root", "-r", "-c", "-z", "--name-only", "--no-commit-id"];
+        Ok(fields(&self.feed(&args, &ids)?).map(RepoPath::new).collect())
+    }
+
+    pub(crate) fn set_index_entries<'a>(
+        &self,
+        entries: impl IntoIterator<Item = (&'a RepoPath, &'a GitEntry)>,
+    ) -> Result<()> {
+        let line = |(path, entry): (&RepoPath, &GitEntry)| {
+            [format!("{} {}\t", entry.mode, entry.id).as_bytes(), path.bytes(), b"\0"].concat()
+        };
+        let lines: Vec<u8> = entries.into_iter().flat_map(line).collect();
+        if !lines.is_empty() {
+            self.feed(&["update-index", "--add", "--replace", "-z", "--index-info"], &lines)?;
+        }
+        Ok(())
+    }
+}
+
+/// `None` if it is plainly empty.
+pub(crate) fn range(old: Option<&str>, new: Option<&str>) -> Option<String> {
+    let new = new.filter(|new| Some(*new) != old)?;
+    Some(old.map_or_else(|| new.to_owned(), |old| format!("{old}..{new}")))
+}
+
+/// Reads `:old-mode new-mode old-id new-id status`.
+fn difference(header: &[u8], path: &[u8]) -> Option<Difference> {
+    let words: Vec<_> = header.strip_prefix(b":")?.split(|byte| *byte == b' ').collect();
+    let [old_mode, new_mode, old_id, new_id, _] = words[..] else { return None };
+    let (old, new) = (GitEntry::new(old_mode, old_id), GitEntry::new(new_mode, new_id));
+    Some(Difference { path: RepoPath::new(path), old, new })
+}
+
+/// The fields of `-z` output.
+pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+/// Paths as `-z --stdin` reads them.
+pub(crate) fn path_list<'a>(paths: impl IntoIterator<Item = &'a RepoPath>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| [path.bytes(), b"\0"].concat()).collect()
+}
+
+pub(crate) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end().to_owned()
+}

@@ -1,0 +1,157 @@
+//! Ignore rules, and the files that they hide.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use jiff::Timestamp;
+use ralph_model::ports::ProjectFiles;
+use ralph_model::text::list;
+
+use crate::git::fields;
+use crate::ledger::UserEdit;
+use crate::path::RepoPath;
+use crate::scan::Files;
+use crate::{ConfinedFiles, Result, Workspace};
+
+const SIZE_LIMIT: u64 = 16 << 20;
+
+impl Workspace {
+    /// Keeps Ralph's own files out of `git add -A`, without touching a file that is committed.
+    pub(crate) fn exclude_own_files(&self) -> Result<()> {
+        let patterns = self.own_files.iter().map(anchored);
+        self.add_to_clone_list(&patterns.collect::<Vec<_>>())
+    }
+
+    pub(crate) fn add_ignore_pattern(
+        &mut self,
+        pattern: &str,
+        shared: bool,
+        keep: &[String],
+    ) -> Result<Result<(), String>> {
+        let is_plain = pattern.bytes().all(|byte| byte.is_ascii_graphic());
+        if pattern.is_empty() || !is_plain || pattern.starts_with(['#', '!']) {
+            return Ok(Err(format!("`{pattern}` is not a plain ignore pattern")));
+        }
+        // The pattern is meant from the project's folder, and git reads it from the top.
+        let from_top = match pattern.trim_end_matches('/').contains('/') {
+            true => format!(
+                "{}/{}",
+                anchored(&self.prefix).trim_end_matches('/'),
+                pattern.trim_start_matches('/')
+            ),
+            false => pattern.to_owned(),
+        };
+        let stage = self.stage(&self.run_changes()?)?;
+        let matched =
+            stage.git.run(&["ls-files", "-z", "--cached", "--ignored", "--exclude", &from_top])?;
+        let is_new =
+            |path: &RepoPath| self.scan.dirty.get(path).is_some_and(|it| it.in_head.is_none());
+        let hidden =
+            fields(&matched).map(RepoPath::new).map(|path| (is_new(&path), self.shown(&path)));
+        let hidden: Vec<_> =
+            hidden.filter(|(is_new, name)| !is_new || keep.contains(name)).map(|it| it.1).collect();
+        if !hidden.is_empty() {
+            return Ok(Err(format!("`{pattern}` would also hide {}", list(hidden))));
+        }
+        // In a `.gitignore` that the user is editing, the line could not be committed.
+        if shared && !self.ledger.user_edits.contains_key(&self.prefix.join(".gitignore")) {
+            add_lines(
+                &ConfinedFiles::open(&self.repository.project)?,
+                ".gitignore",
+                &[pattern.to_owned()],
+            )?;
+        } else {
+            self.add_to_clone_list(&[from_top])?;
+        }
+        self.rescan()?;
+        Ok(Ok(()))
+    }
+
+    fn add_to_clone_list(&self, patterns: &[String]) -> Result<()> {
+        Ok(add_lines(&ConfinedFiles::open(&self.repository.common_dir)?, "info/exclude", patterns)?)
+    }
+
+    /// An ignored folder is listed, not walked.
+    fn ignored(&self) -> Result<BTreeSet<RepoPath>> {
+        let args = [
+            "status",
+            "--porcelain",
+            "-z",
+            "--ignored=matching",
+            "--untracked-files=all",
+            "--no-renames",
+        ];
+        let output = self.repository.git.run(&args)?;
+        let ignored =
+            fields(&output).filter_map(|line| line.strip_prefix(b"!! ")).map(RepoPath::new);
+        Ok(ignored.filter(|path| !self.is_own_file(path)).collect())
+    }
+
+    pub(crate) fn note_ignored(&mut self) -> Result<()> {
+        (self.ledger.ignored, self.ledger.ignored_at) = (self.ignored()?, Timestamp::now());
+        Ok(())
+    }
+
+    /// The user's ignored files, such as `.env`, stay the user's when an agent drops the rule
+    /// that hid them or adds them by force.
+    pub(crate) fn claim_unignored(&mut self, before: &Files) {
+        let ledger = &mut self.ledger;
+        for (path, content) in self.scan.files.iter().filter(|(path, _)| !before.contains_key(path))
+        {
+            let is_ignored = |it: &Path| ledger.ignored.contains(&RepoPath::default().join(it));
+            let is_old =
+                || !has_newer(&self.repository.root.join(path.as_path()), ledger.ignored_at);
+            if ledger.ignored.contains(path)
+                || (path.as_path().ancestors().any(is_ignored) && is_old())
+            {
+                let edit = UserEdit { without: None, with: content.clone(), staged: None };
+                ledger.user_edits.entry(path.clone()).or_insert(edit);
+            }
+        }
+    }
+
+    /// This walks ignored folders, so it is only for the rare claim that changed nothing else.
+    pub(crate) fn has_newer_ignored_file(&self, time: Timestamp) -> Result<bool> {
+        let holds_own_files = |path: &RepoPath| {
+            self.own_files.iter().any(|it| it.as_path().starts_with(path.as_path()))
+        };
+        let mut ignored = self.ignored()?.into_iter().filter(|path| !holds_own_files(path));
+        Ok(ignored.any(|path| has_newer(&self.repository.root.join(path.as_path()), time)))
+    }
+}
+
+fn has_newer(path: &Path, time: Timestamp) -> bool {
+    let Ok(metadata) = path.symlink_metadata() else { return false };
+    let changed = i128::from(metadata.ctime()) * 1_000_000_000 + i128::from(metadata.ctime_nsec());
+    let entries = || path.read_dir().into_iter().flatten().flatten();
+    changed > time.as_nanosecond()
+        || (metadata.is_dir() && entries().any(|it| has_newer(&it.path(), time)))
+}
+
+/// A pattern that matches `path` and nothing else.
+fn anchored(path: &RepoPath) -> String {
+    let mut pattern = String::from("/");
+    for character in path.as_path().to_string_lossy().chars() {
+        if r"*?[\ ".contains(character) {
+            pattern.push('\\');
+        }
+        pattern.push(character);
+    }
+    pattern
+}
+
+/// Appends those of `lines` that the file lacks, with the line ending that it uses.
+fn add_lines(files: &ConfinedFiles, path: &str, lines: &[String]) -> io::Result<()> {
+    let old = files.read(path, SIZE_LIMIT)?.unwrap_or_default();
+    let old = String::from_utf8_lossy(&old);
+    let ending = if old.contains("\r\n") { "\r\n" } else { "\n" };
+    let missing = lines.iter().filter(|line| !old.lines().any(|found| found == *line));
+    let addition: String = missing.flat_map(|line| [line, ending]).collect();
+    if addition.is_empty() {
+        return Ok(());
+    }
+    let separator = if old.is_empty() || old.ends_with('\n') { "" } else { ending };
+    files.append(path.as_ref())?.write_all([separator, &addition].concat().as_bytes())
+}

@@ -1,0 +1,130 @@
+//! Finds the repository that a project lies in, and says whether a run can work there.
+
+use std::ffi::OsStr;
+use std::fs::{File, TryLockError};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use ralph_model::Problem;
+use ralph_process::{Sandbox, find_program};
+
+use crate::git::{Git, text};
+use crate::path::RepoPath;
+
+/// What git keeps in its folder while an operation waits for the user.
+const OPERATIONS: [(&str, &str); 5] = [
+    ("MERGE_HEAD", "merge"),
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase"),
+    ("CHERRY_PICK_HEAD", "cherry-pick"),
+    ("REVERT_HEAD", "revert"),
+];
+
+#[derive(Debug, Clone)]
+pub struct Repository {
+    /// The top of the work tree.
+    pub root: PathBuf,
+    pub project: PathBuf,
+    pub(crate) git_dir: PathBuf,
+    /// Differs from `git_dir` in a linked worktree.
+    pub(crate) common_dir: PathBuf,
+    pub(crate) git: Git,
+}
+
+/// Held while a run may write a work tree. The system lets go of it when its holder dies.
+#[derive(Debug)]
+pub struct WorkTreeLock {
+    _folder: File,
+}
+
+impl Repository {
+    pub fn discover(project: &Path, sandbox: &Sandbox) -> Result<Self, Problem> {
+        if find_program("git", project).is_none() {
+            return Err(Problem::new("`git` is not on PATH", "Install git 2.34 or later."));
+        }
+        let git = Git::new(sandbox.clone(), project);
+        let question =
+            ["--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"];
+        let output = git.output(&git.command(&["rev-parse"]).args(question).env("LC_ALL", "C"))?;
+        let lines = output.stdout.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
+        let folders: Vec<_> = lines.map(|line| PathBuf::from(OsStr::from_bytes(line))).collect();
+        let (true, Ok([root, git_dir, common_dir])) =
+            (output.succeeded(), <[_; 3]>::try_from(folders))
+        else {
+            return Err(not_a_work_tree(project, &text(&output.stderr)));
+        };
+        let git = Git::new(sandbox.allowing([&root, &git_dir, &common_dir]), &root);
+        Ok(Self { project: fs_err::canonicalize(project)?, root, git_dir, common_dir, git })
+    }
+
+    /// The sandbox that it was found with, now allowing the work tree and git's folders.
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.git.sandbox
+    }
+
+    /// Refuses a repository in which a commit would fail, or would finish something of the user's.
+    pub fn check_ready(&self) -> Result<(), Problem> {
+        if let Some(operation) = self.operation_in_progress() {
+            return Err(Problem::new(
+                format!("a {operation} is in progress in `{}`", self.root.display()),
+                format!("Finish it, or run `git {operation} --abort`."),
+            ));
+        }
+        for identity in ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"] {
+            if self.git.ask(&["var", identity])?.is_none() {
+                return Err(Problem::new(
+                    "git does not know who you are, so nothing could be committed",
+                    "Run `git config --global user.name NAME` and `git config --global user.email ADDRESS`.",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn operation_in_progress(&self) -> Option<&'static str> {
+        let found = OPERATIONS.into_iter().find(|(name, _)| self.git_dir.join(name).exists());
+        found.map(|(_, operation)| operation)
+    }
+
+    /// `None` if another run holds it. The lock is on the folder itself, so there is no file
+    /// for an agent to remove, and none to go stale.
+    pub fn lock(&self) -> Result<Option<WorkTreeLock>, Problem> {
+        let folder = File::open(&self.root)?;
+        match folder.try_lock() {
+            Ok(()) => Ok(Some(WorkTreeLock { _folder: folder })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error.into()),
+        }
+    }
+
+    /// Makes a repository of `folder`, and commits what is there under an identity of its own.
+    pub fn create(folder: &Path, author: (&str, &str), sandbox: &Sandbox) -> Result<(), Problem> {
+        let git = Git::new(sandbox.allowing([folder]), folder);
+        git.run(&["init", "--quiet", "--initial-branch=main", "--template="])?;
+        let (name, email) = author;
+        let settings = [("user.name", name), ("user.email", email)];
+        let plain = [("commit.gpgsign", "false"), ("core.hooksPath", ".git/hooks")];
+        for (key, value) in settings.into_iter().chain(plain) {
+            git.run(&["config", key, value])?;
+        }
+        git.run(&["add", "--all", "--force"])?;
+        git.run(&["commit", "--quiet", "--message=Start the project"])?;
+        Ok(())
+    }
+
+    /// Where the project lies in the work tree.
+    pub(crate) fn prefix(&self) -> RepoPath {
+        RepoPath::default().join(self.project.strip_prefix(&self.root).unwrap_or(Path::new("")))
+    }
+}
+
+fn not_a_work_tree(project: &Path, git_says: &str) -> Problem {
+    if git_says.contains("not a git repository") {
+        return Problem::new(
+            format!("`{}` is not in a git repository", project.display()),
+            "Run `git init` here, or change to your project's folder.",
+        );
+    }
+    let message = format!("git cannot work in `{}`: {git_says}", project.display());
+    Problem::new(message, "Run `ralph` in a checkout where `git status` works.")
+}

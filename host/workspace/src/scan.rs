@@ -1,0 +1,141 @@
+//! Finds out what the work tree holds, at the cost of one `git status`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::git::{Git, GitEntry, fields, text};
+use crate::path::RepoPath;
+use crate::store::Content;
+use crate::{Result, Workspace};
+
+const GITLINK: &[u8] = b"160000";
+
+pub(crate) type Files = BTreeMap<RepoPath, Content>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Scan {
+    pub head: Option<String>,
+    pub branch: Option<String>,
+    /// Paths whose index entry or content differs from HEAD.
+    pub dirty: BTreeMap<RepoPath, Dirty>,
+    /// The content of every path that is dirty or was committed since the run began.
+    /// All others are as in the commit that it began on.
+    pub files: Files,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Dirty {
+    pub in_head: Option<GitEntry>,
+    /// Its index entry, where that differs from HEAD.
+    pub staged: Option<GitEntry>,
+    /// It belongs to a repository inside this one, so this one cannot commit it.
+    pub is_nested: bool,
+    is_repository: bool,
+}
+
+impl Workspace {
+    /// Looks at the work tree anew.
+    pub(crate) fn rescan(&mut self) -> Result<()> {
+        let mut scan = status(&self.repository.git, &RepoPath::default())?;
+        let mut pending: Vec<_> = scan.repositories().collect();
+        while let Some(path) = pending.pop() {
+            // With its `.git` gone, git would answer for the repository around it.
+            if self.files.dir.symlink_metadata(path.as_path().join(".git")).is_ok() {
+                let folder = self.repository.root.join(path.as_path());
+                let inner = status(&Git::new(self.repository.sandbox().clone(), &folder), &path)?;
+                pending.extend(inner.repositories());
+                scan.files.insert(path, Content::Repository { head: inner.head });
+                let nest = |(path, dirty)| (path, Dirty { is_nested: true, ..dirty });
+                scan.dirty.extend(inner.dirty.into_iter().map(nest));
+            }
+        }
+        scan.dirty.retain(|path, _| !self.is_own_file(path));
+
+        if self.committed.0 != scan.head {
+            let base = self.ledger.base.as_deref();
+            let differences = self.repository.git.differences(base, scan.head.as_deref())?;
+            let content = |entry: GitEntry| {
+                (entry.mode.as_bytes() == GITLINK)
+                    .then_some(Content::Repository { head: Some(entry.id) })
+            };
+            let paths = differences.into_iter().map(|it| (it.path, content(it.new)));
+            self.committed = (scan.head.clone(), paths.collect());
+        }
+        let committed = self.committed.1.keys().filter(|path| !self.is_own_file(path));
+        let paths: BTreeSet<_> = scan.dirty.keys().chain(committed).cloned().collect();
+        for path in paths {
+            if !scan.files.contains_key(&path) {
+                let content = match self.committed.1.get(&path) {
+                    Some(Some(submodule)) if !scan.dirty.contains_key(&path) => submodule.clone(),
+                    _ => self.store.capture(&self.files, &path)?,
+                };
+                scan.files.insert(path, content);
+            }
+        }
+        self.scan = scan;
+        Ok(())
+    }
+
+    /// The paths whose content differs between `before` and the latest scan.
+    pub(crate) fn changed_since(&self, before: &Files) -> BTreeSet<RepoPath> {
+        let now = &self.scan.files;
+        let paths = before.keys().chain(now.keys());
+        paths.filter(|path| before.get(path) != now.get(path)).cloned().collect()
+    }
+}
+
+impl Scan {
+    fn repositories(&self) -> impl Iterator<Item = RepoPath> {
+        self.dirty.iter().filter(|(_, dirty)| dirty.is_repository).map(|(path, _)| path.clone())
+    }
+}
+
+/// The status of the repository at `prefix`, without contents.
+fn status(git: &Git, prefix: &RepoPath) -> Result<Scan> {
+    let output = git.run(&[
+        "status",
+        "--porcelain=v2",
+        "-z",
+        "--branch",
+        "--no-ahead-behind",
+        "--untracked-files=all",
+        "--ignore-submodules=none",
+        "--no-renames",
+    ])?;
+    let mut scan = Scan::default();
+    for line in fields(&output) {
+        let words = |count: usize| line.splitn(count, |byte| *byte == b' ').collect::<Vec<_>>();
+        let count = match line[0] {
+            b'#' => 3,
+            b'1' => 9,
+            b'u' => 11,
+            _ => 2,
+        };
+        let full = |path: &[u8]| prefix.join(RepoPath::new(path).as_path());
+        match words(count)[..] {
+            [b"#", b"branch.oid", id] => scan.head = (id != b"(initial)").then(|| text(id)),
+            [b"#", b"branch.head", name] => {
+                scan.branch = (name != b"(detached)").then(|| text(name))
+            }
+            [b"1", _, kind, head_mode, index_mode, _, head_id, index_id, path] => {
+                let head = GitEntry::new(head_mode, head_id);
+                let index = GitEntry::new(index_mode, index_id);
+                let dirty = scan.dirty.entry(full(path)).or_default();
+                dirty.staged = (index != head).then_some(index);
+                dirty.in_head = head.exists().then_some(head);
+                dirty.is_repository = kind[0] == b'S';
+            }
+            [b"u", _, _, _, our_mode, _, _, _, our_id, _, path] => {
+                let in_head = Some(GitEntry::new(our_mode, our_id)).filter(GitEntry::exists);
+                scan.dirty.insert(full(path), Dirty { in_head, ..Dirty::default() });
+            }
+            [b"?", path] => {
+                // Git lists a folder only where it is a repository.
+                let dirty = scan.dirty.entry(full(path)).or_default();
+                dirty.is_repository |= path.ends_with(b"/");
+                dirty.is_nested |= path.ends_with(b"/");
+            }
+            _ => {}
+        }
+    }
+    Ok(scan)
+}

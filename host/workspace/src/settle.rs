@@ -1,0 +1,113 @@
+//! Puts right what an attempt did to the branch, the index and the user's files.
+
+use std::collections::BTreeSet;
+
+use ralph_model::text::list;
+
+use crate::git::GitEntry;
+use crate::scan::Files;
+use crate::workspace::Snapshot;
+use crate::{Result, Workspace};
+
+impl Workspace {
+    pub(crate) fn settle_attempt(&mut self, label: &str, before: &Snapshot) -> Result<Vec<String>> {
+        self.rescan()?;
+        self.claim_unignored(&before.files);
+        let mut remarks = Vec::new();
+        if self.scan.branch != before.branch {
+            let name = |branch: &Option<String>| branch.clone().unwrap_or_else(|| "HEAD".into());
+            let (old, new) = (name(&before.branch), name(&self.scan.branch));
+            remarks.push(format!(
+                "The agent switched from `{old}` to `{new}`, and the run went on there."
+            ));
+        }
+        if self.scan.head != before.head {
+            remarks.extend(self.settle_history(label, before)?);
+        }
+        remarks.extend(self.rescue_user_edits(label)?);
+        self.restore_staging()?;
+        Ok(remarks)
+    }
+
+    fn settle_history(&mut self, label: &str, before: &Snapshot) -> Result<Option<String>> {
+        let git = self.repository.git.clone();
+        let (old, new) = (before.head.as_deref(), self.scan.head.clone());
+        let shared = match (old, &new) {
+            (Some(old), Some(new)) => git.ask(&["merge-base", old, new])?,
+            _ => None,
+        };
+        let (is_ahead, is_same_branch) =
+            (shared.as_deref() == old, self.scan.branch == before.branch);
+
+        // Moving any other branch back would take away commits that are not the agent's.
+        if is_ahead || is_same_branch {
+            let mut held = BTreeSet::from_iter(git.touched(old, new.as_deref())?);
+            held.retain(|path| self.ledger.user_edits.contains_key(path));
+            if !held.is_empty() {
+                let reference = self.move_back(label, old)?.unwrap_or_default();
+                return Ok(Some(format!(
+                    "The agent committed your uncommitted work ({}), so the branch was moved back and \
+                     the files kept. Its commits are at `{reference}`.",
+                    list(held.iter().map(|path| self.shown(path))),
+                )));
+            }
+        }
+        if is_ahead {
+            return Ok(None);
+        }
+        let kept = old.map(|old| self.keep_commit(label, old)).transpose()?.unwrap_or_default();
+        self.ledger.accepted = match (&self.ledger.accepted, &new) {
+            _ if !is_same_branch => new,
+            (Some(accepted), Some(new)) => git.ask(&["merge-base", accepted, new])?,
+            _ => None,
+        };
+        Ok(is_same_branch.then(|| {
+            format!("The agent rewrote the branch's history. The old tip is at `{kept}`.")
+        }))
+    }
+
+    /// Saves the user's uncommitted files that the attempt has removed or reset.
+    fn rescue_user_edits(&mut self, label: &str) -> Result<Option<String>> {
+        let mut lost = Files::new();
+        for (path, edit) in self.ledger.user_edits.clone() {
+            // A file that git has merely come to ignore is still there, and still the user's.
+            if !self.scan.dirty.contains_key(&path)
+                && self.store.capture(&self.files, &path)? != edit.with
+            {
+                self.ledger.user_edits.remove(&path);
+                lost.insert(path, edit.with);
+            }
+        }
+        let Some(shelf) = self.save_shelf(&format!("{label}-yours"), &lost)? else {
+            return Ok(None);
+        };
+        Ok(Some(format!(
+            "The agent discarded your uncommitted changes to {}. Your versions are in `{}`.",
+            list(&shelf.paths),
+            shelf.folder.display(),
+        )))
+    }
+
+    /// Stages of the user's files what the user had staged, no more and no less.
+    pub(crate) fn restore_staging(&mut self) -> Result<()> {
+        let mut entries = Vec::new();
+        for (path, edit) in &self.ledger.user_edits {
+            let dirty = self.scan.dirty.get(path).cloned().unwrap_or_default();
+            let entry = match (&edit.staged, &dirty.staged) {
+                (wanted, found) if wanted == found || dirty.is_nested => continue,
+                (Some(wanted), _) => Some(wanted.clone()),
+                (None, found) => {
+                    dirty.in_head.or(found.as_ref().map(|it| GitEntry::absent_like(&it.id)))
+                }
+            };
+            entries.extend(entry.map(|entry| (path, entry)));
+        }
+        if entries.is_empty() {
+            return Ok(());
+        }
+        self.repository
+            .git
+            .set_index_entries(entries.iter().map(|(path, entry)| (*path, entry)))?;
+        self.rescan()
+    }
+}

@@ -1,0 +1,165 @@
+//! Takes changes out of the work tree without losing them.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+
+use fs_err as fs;
+use ralph_model::Shelf;
+
+use crate::git::{GitEntry, path_list};
+use crate::path::RepoPath;
+use crate::scan::Files;
+use crate::store::Content;
+use crate::workspace::Snapshot;
+use crate::{ConfinedFiles, Result, Workspace};
+
+impl Workspace {
+    /// Shelves the run's changes to the files that are shown by these names.
+    pub(crate) fn shelve_named(&mut self, label: &str, names: &[String]) -> Result<Option<Shelf>> {
+        self.rescan()?;
+        let (names, changes): (BTreeSet<_>, _) = (names.iter().collect(), self.run_changes()?);
+        let paths = changes.whole.into_iter().chain(changes.merged.into_keys());
+        let paths = paths.filter(|path| names.contains(&self.shown(path))).collect();
+        let users = self.ledger.user_edits.iter();
+        let targets = users.map(|(path, edit)| (path.clone(), edit.with.clone())).collect();
+        self.shelve_paths(label, paths, &targets)
+    }
+
+    /// Shelves all that has happened since a snapshot.
+    pub(crate) fn revert_to(&mut self, label: &str, before: &Snapshot) -> Result<Option<Shelf>> {
+        self.rescan()?;
+        if self.scan.branch == before.branch {
+            self.move_back(label, before.head.as_deref())?;
+        }
+        let mut paths = self.changed_since(&before.files);
+        paths.retain(|path| {
+            before.files.contains_key(path) || !self.ledger.user_edits.contains_key(path)
+        });
+        // An agent that only ran the tests has edited nothing.
+        let (rewritten, now) = (&mut self.ledger.by_products, &self.scan.files);
+        rewritten.retain(|path, content| {
+            paths.remove(path);
+            now.get(path).inspect(|now| content.clone_from(now)).is_some()
+        });
+        self.shelve_paths(label, paths, &before.files)
+    }
+
+    /// Gives each path the content in `targets`, or else that in HEAD.
+    fn shelve_paths(
+        &mut self,
+        label: &str,
+        mut paths: BTreeSet<RepoPath>,
+        targets: &Files,
+    ) -> Result<Option<Shelf>> {
+        let cannot_restore =
+            |it: &Content| matches!(it, Content::Unsaved { .. } | Content::Repository { .. });
+        paths.retain(|path| match (targets.get(path), self.scan.dirty.get(path)) {
+            (Some(target), _) => !cannot_restore(target),
+            (None, Some(dirty)) => {
+                !dirty.is_nested && !matches!(self.scan.files[path], Content::Repository { .. })
+            }
+            (None, None) => false,
+        });
+        let mut contents = Files::new();
+        for path in &paths {
+            contents.insert(path.clone(), self.store.capture(&self.files, path)?);
+        }
+        let shelf = self.save_shelf(label, &contents)?;
+
+        let (mut from_head, mut to_write, mut unstage) = (Vec::new(), Vec::new(), Vec::new());
+        for path in &paths {
+            let dirty = self.scan.dirty.get(path).cloned().unwrap_or_default();
+            match (targets.get(path), &dirty.in_head) {
+                (Some(Content::Absent), _) | (None, None) => {
+                    self.store.restore(&self.files, path, &Content::Absent)?;
+                }
+                (Some(content), _) => to_write.push((path, content)),
+                (None, Some(_)) => from_head.push(path),
+            }
+            if let Some(staged) = dirty.staged {
+                unstage.push((
+                    path,
+                    dirty.in_head.unwrap_or_else(|| GitEntry::absent_like(&staged.id)),
+                ));
+            }
+        }
+        // Removals came first, since a file may have to take the place of a folder.
+        for (path, content) in to_write {
+            self.store.restore(&self.files, path, content)?;
+        }
+        if !from_head.is_empty() {
+            let git = self.private_index(self.scan.head.as_deref())?;
+            git.feed(&["checkout-index", "--force", "-z", "--stdin"], &path_list(from_head))?;
+        }
+        self.repository
+            .git
+            .set_index_entries(unstage.iter().map(|(path, entry)| (*path, entry)))?;
+        if !paths.is_empty() {
+            self.rescan()?;
+            self.restore_staging()?;
+        }
+        Ok(shelf)
+    }
+
+    /// Writes the files out plainly, so that getting one back takes only `cp`. What a shelf of
+    /// this name already holds stays: it is from before a crash cut the shelving short.
+    pub(crate) fn save_shelf(&self, name: &str, contents: &Files) -> Result<Option<Shelf>> {
+        let mut saved = self.read_shelf(name)?.unwrap_or_default();
+        if saved.is_empty() && contents.is_empty() {
+            return Ok(None);
+        }
+        let folder = self.shelves.join(name);
+        fs::create_dir_all(&folder)?;
+        let shelf_files = ConfinedFiles::open(&folder)?;
+        for (path, content) in contents {
+            if !saved.contains_key(path) && *content != Content::Absent {
+                self.copy(content, path, &self.files, &shelf_files)?;
+            }
+            saved.entry(path.clone()).or_insert_with(|| content.clone());
+        }
+        let mut list = tempfile::NamedTempFile::new_in(&self.shelves)?;
+        list.write_all(&serde_json::to_vec(&saved)?)?;
+        list.as_file().sync_data()?;
+        list.persist(self.shelves.join(format!("{name}.json"))).map_err(|it| it.error)?;
+        let paths = saved.keys().map(|path| self.shown(path)).collect();
+        Ok(Some(Shelf { name: name.to_owned(), folder, paths }))
+    }
+
+    pub(crate) fn put_back(&mut self, name: &str) -> Result<bool> {
+        let Some(saved) = self.read_shelf(name)? else { return Ok(false) };
+        let shelf_files = ConfinedFiles::open(&self.shelves.join(name))?;
+        let (removals, others): (Vec<_>, Vec<_>) =
+            saved.iter().partition(|(_, it)| **it == Content::Absent);
+        for (path, content) in removals.into_iter().chain(others) {
+            self.copy(content, path, &shelf_files, &self.files)?;
+        }
+        self.rescan()?;
+        Ok(true)
+    }
+
+    /// Writes `content` from the store, or from `source` if it was too large for that.
+    fn copy(
+        &self,
+        content: &Content,
+        path: &RepoPath,
+        source: &ConfinedFiles,
+        target: &ConfinedFiles,
+    ) -> Result<()> {
+        if !self.store.restore(target, path, content)?
+            && let Ok(mut file) = source.open_file(path.as_path())
+        {
+            let mut copy = target.create(path.as_path(), 0o666)?;
+            std::io::copy(&mut file, &mut copy)?;
+            copy.set_permissions(file.metadata()?.permissions())?;
+        }
+        Ok(())
+    }
+
+    fn read_shelf(&self, name: &str) -> Result<Option<Files>> {
+        let path = self.shelves.join(format!("{name}.json"));
+        if name.contains('/') || !path.is_file() {
+            return Ok(None);
+        }
+        Ok(Some(serde_json::from_slice(&fs::read(path)?)?))
+    }
+}
