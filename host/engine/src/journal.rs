@@ -1,0 +1,186 @@
+//! Runs on disk: a folder each, with an append-only journal.
+
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use fs_err as fs;
+use jiff::Timestamp;
+use ralph_model::ports::Journal;
+use ralph_model::{Problem, RUN_FORMAT, Record, Step, Stored, digest};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// A value longer than this is kept beside the journal, so that its lines stay short.
+const INLINE_LIMIT: usize = 1024;
+
+/// The folder that holds all runs.
+pub struct Runs(PathBuf);
+
+impl Runs {
+    pub fn new(home: &Path) -> Self {
+        Self(home.join("runs"))
+    }
+
+    /// Makes the folder of a new run. Ids sort by time.
+    pub fn create(&self) -> io::Result<RunDir> {
+        fs::create_dir_all(&self.0)?;
+        loop {
+            let now = Timestamp::now();
+            let id =
+                format!("{}-{:04x}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_microsecond() / 16);
+            // It will hold the user's files and all that the agents print.
+            match std::fs::DirBuilder::new().mode(0o700).create(self.0.join(&id)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                made => return made.map(|()| RunDir { path: self.0.join(&id), id }),
+            }
+        }
+    }
+
+    pub fn find(&self, id: &str) -> Option<RunDir> {
+        self.newest_first().find(|run| run.id == id)
+    }
+
+    /// The latest run whose project and work tree satisfy `is_wanted`.
+    pub fn latest(&self, is_wanted: impl Fn(&Path, &Path) -> bool) -> Option<RunDir> {
+        self.newest_first().find(|run| {
+            let first = run.first_line().unwrap_or_default();
+            let path = |key: &str| Path::new(first[key].as_str().unwrap_or_default()).to_owned();
+            first["project"].is_string() && is_wanted(&path("project"), &path("repository"))
+        })
+    }
+
+    fn newest_first(&self) -> impl Iterator<Item = RunDir> {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let mut ids: Vec<_> =
+            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        ids.sort();
+        ids.into_iter().rev().map(|id| RunDir { path: self.0.join(&id), id })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct RunDir {
+    pub id: String,
+    pub path: PathBuf,
+}
+
+impl RunDir {
+    fn journal_path(&self) -> PathBuf {
+        self.path.join("journal.jsonl")
+    }
+
+    /// Untyped, since it may be in a format that this version does not know.
+    fn first_line(&self) -> Option<serde_json::Value> {
+        let line = BufReader::new(fs::File::open(self.journal_path()).ok()?).lines().next()?;
+        serde_json::from_str(&line.ok()?).ok()
+    }
+
+    /// Hands over each record, and gives the length of the journal's whole lines. A last line
+    /// without its end was cut off by a crash, and counts as never written.
+    pub fn read(&self, mut each: impl FnMut(Record)) -> Result<u64, Problem> {
+        let format = self.first_line().and_then(|first| first["format"].as_u64());
+        if let Some(format) = format.filter(|format| *format > RUN_FORMAT.into()) {
+            let message = format!(
+                "run {} is stored in format {format}, which is newer than this ralph",
+                self.id
+            );
+            return Err(Problem::new(message, "Upgrade ralph."));
+        }
+        let mut reader = BufReader::new(fs::File::open(self.journal_path())?);
+        let (mut line, mut length) = (Vec::new(), 0);
+        for number in 1.. {
+            line.clear();
+            if reader.read_until(b'\n', &mut line)? == 0 || !line.ends_with(b"\n") {
+                break;
+            }
+            each(serde_json::from_slice(&line).map_err(|error| {
+                let message = format!(
+                    "`{}` is damaged at line {number}: {error}",
+                    self.journal_path().display()
+                );
+                Problem::new(
+                    message,
+                    "Start a new run. The work tree and its commits are not affected.",
+                )
+            })?);
+            length += line.len() as u64;
+        }
+        Ok(length)
+    }
+
+    pub fn load<T: DeserializeOwned>(&self, stored: &Stored) -> io::Result<T> {
+        load(stored, |digest| fs::read(self.path.join("blobs").join(digest)))
+    }
+
+    /// Opens the journal for appending after its first `length` bytes.
+    pub fn open_journal(&self, length: u64) -> io::Result<FileJournal> {
+        let file = fs::OpenOptions::new().create(true).append(true).open(self.journal_path())?;
+        file.set_len(length)?;
+        Ok(FileJournal { file: Mutex::new((file, length)), blobs: self.path.join("blobs") })
+    }
+}
+
+pub struct FileJournal {
+    /// With the length of its whole lines.
+    file: Mutex<(fs::File, u64)>,
+    blobs: PathBuf,
+}
+
+impl Journal for FileJournal {
+    fn append(&self, record: &Record) -> io::Result<()> {
+        let mut line = serde_json::to_vec(record)?;
+        line.push(b'\n');
+        let (file, length) = &mut *self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Err(error) = file.write_all(&line) {
+            // A full disk may have taken part of it, and no line may follow a partial one.
+            file.set_len(*length)?;
+            return Err(error);
+        }
+        *length += line.len() as u64;
+        // Losing any other record to a power cut costs nothing that cannot be worked out again.
+        let guards_an_effect = matches!(
+            record.step,
+            Step::AttemptStarted { .. }
+                | Step::AttemptEnded { .. }
+                | Step::EffectIntended { .. }
+                | Step::RunStopped { .. }
+        );
+        if guards_an_effect { file.sync_data() } else { Ok(()) }
+    }
+
+    fn put_blob(&self, bytes: &[u8]) -> io::Result<String> {
+        let name = digest(bytes);
+        if !self.blobs.join(&name).exists() {
+            fs::create_dir_all(&self.blobs)?;
+            let mut file = tempfile::NamedTempFile::new_in(&self.blobs)?;
+            file.write_all(bytes)?;
+            file.as_file().sync_data()?;
+            file.persist(self.blobs.join(&name))?;
+        }
+        Ok(name)
+    }
+
+    fn blob(&self, digest: &str) -> io::Result<Vec<u8>> {
+        fs::read(self.blobs.join(digest))
+    }
+}
+
+pub(crate) fn store(journal: &dyn Journal, value: &impl Serialize) -> io::Result<Stored> {
+    let bytes = serde_json::to_vec(value)?;
+    if bytes.len() > INLINE_LIMIT {
+        return journal.put_blob(&bytes).map(Stored::Blob);
+    }
+    Ok(Stored::Value(serde_json::to_value(value)?))
+}
+
+pub(crate) fn load<T: DeserializeOwned>(
+    stored: &Stored,
+    blob: impl Fn(&str) -> io::Result<Vec<u8>>,
+) -> io::Result<T> {
+    Ok(match stored {
+        Stored::Value(value) => T::deserialize(value)?,
+        Stored::Blob(digest) => serde_json::from_slice(&blob(digest)?)?,
+    })
+}

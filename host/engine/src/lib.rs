@@ -1,0 +1,23 @@
+//! The phase engine and its journal.
+//!
+//! The engine's whole state is a fold over the journal's records, and it changes only by
+//! appending one. So resuming is reading the journal and carrying on.
+//!
+//! **Invariant:** no Wasmtime, process or git. The world is reached through [`Ports`].
+
+mod artifacts;
+mod attempts;
+mod checks;
+mod commits;
+mod journal;
+mod phase;
+mod routing;
+mod run;
+mod state;
+mod templates;
+#[cfg(test)]
+mod tests;
+
+pub use journal::{FileJournal, RunDir, Runs};
+pub use run::{Ports, Run, Start};
+pub use state::State;

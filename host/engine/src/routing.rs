@@ -1,0 +1,176 @@
+//! Moves between phases. Routers choose among the edges; the caps are the engine's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ralph_model::text::list;
+use ralph_model::{
+    Choice, CounterStep, CounterValues, Edge, Ending, Halt, Outcome, Phase, Problem, Route,
+    RunResult, Step, WorkPhase,
+};
+
+use crate::Run;
+use crate::phase::RouterView;
+
+/// A phase that fails this often, with no phase succeeding in between, is given up.
+const FAILURES_IN_A_ROW: u32 = 3;
+/// Entries into one phase in one cycle, beyond what the loop counters allow. It ends a loop
+/// that no counter bounds.
+pub(crate) const SPARE_VISITS: u32 = 100;
+
+impl Run {
+    pub(crate) fn route(self: &Arc<Self>, work: &WorkPhase, outcome: &Outcome) -> Result<(), Halt> {
+        let edges = self.edges_on_offer(work);
+        for router in &work.routers {
+            let view = Box::new(RouterView::new(Arc::clone(self), router));
+            let Some(choice) = self.ports.plugins.route(&router.name, view, outcome, &edges)?
+            else {
+                continue;
+            };
+            let Some(edge) = edges.iter().find(|edge| edge.label == choice.label) else {
+                let (label, phase) =
+                    (ralph_model::text::headline(&choice.label, 60), self.phase_name());
+                let declared = list(edges.iter().map(|edge| &edge.label));
+                let fault =
+                    format!("chose the edge `{label}`, but `{phase}` declares only {declared}");
+                return Err(Halt::plugin(&router.name, fault));
+            };
+            return self.take_edge(edge, choice, &router.name);
+        }
+        let message = format!("no router chose a way out of `{}`", self.phase_name());
+        Err(Problem::new(message, "Declare a transition for this outcome in `pipeline.toml`.")
+            .into())
+    }
+
+    fn edges_on_offer(&self, work: &WorkPhase) -> Vec<Edge> {
+        let mut offered: Vec<Edge> = Vec::new();
+        for edge in &work.edges {
+            let holds = edge.condition.as_ref().is_none_or(|(counter, state)| {
+                self.counters_after(edge).budget_state(&self.workflow.counters, counter) == *state
+            });
+            if holds && offered.iter().all(|other| other.label != edge.label) {
+                offered.push(edge.clone());
+            }
+        }
+        offered
+    }
+
+    fn counters_after(&self, edge: &Edge) -> CounterValues {
+        let mut counters = self.state().counters.clone();
+        edge.steps.iter().for_each(|step| counters.apply(&self.workflow.counters, step));
+        counters
+    }
+
+    fn take_edge(&self, edge: &Edge, choice: Choice, router: &str) -> Result<(), Halt> {
+        let (specs, before) = (&self.workflow.counters, self.state().counters.clone());
+        let mut counters = self.counters_after(edge);
+        let begins_cycle = specs
+            .iter()
+            .any(|(name, spec)| spec.is_budget && counters.get(name) > before.get(name));
+
+        let (mut to, mut skipped) = (edge.target.clone(), Vec::new());
+        while let Some(limit) = self
+            .workflow
+            .phases
+            .get(&to)
+            .and_then(Phase::work)
+            .and_then(|it| it.loop_limit.as_ref())
+            && counters.is_spent(specs, &limit.counter)
+            && !skipped.contains(&to)
+        {
+            if specs.get(&limit.counter).is_some_and(|spec| spec.cap > 0) {
+                self.tell_reviewer(format!(
+                    "`{to}` reached its cap, so the last pass went without it."
+                ))?;
+            }
+            counters.apply(specs, &CounterStep::Reset(limit.counter.clone()));
+            skipped.push(std::mem::replace(&mut to, limit.skip_to.clone()));
+        }
+
+        let route = Step::Routed(Route {
+            from: self.phase_name(),
+            to,
+            label: choice.label,
+            reason: choice.reason,
+            by: Some(router.to_owned()),
+            declaration: edge.declaration.clone(),
+            skipped,
+            counters,
+            begins_cycle,
+            loops_back: edge.loops_back,
+        });
+        if !begins_cycle {
+            return self.record(route);
+        }
+        self.tree().begin_cycle()?;
+        self.record_with_tree(route)
+    }
+
+    /// The end of the run, if entering this phase would pass a cap.
+    pub(crate) fn refuse_entry(&self, phase: &str) -> Option<Ending> {
+        let loops = self.workflow.counters.values().filter(|spec| !spec.is_budget);
+        let cap = loops.fold(SPARE_VISITS, |sum, spec| sum.saturating_add(spec.cap));
+        let visits = self.state().visits.get(phase).copied().unwrap_or(0);
+        self.give_up(phase).or_else(|| {
+            (visits >= cap).then(|| Ending {
+                result: RunResult::Stopped,
+                reason: format!("`{phase}` was entered {visits} times in one cycle"),
+                remedy: Some("Bound that loop with a counter in `pipeline.toml`.".to_owned()),
+            })
+        })
+    }
+
+    fn give_up(&self, phase: &str) -> Option<Ending> {
+        let state = self.state();
+        let last = state.previous.as_ref().map_or("", |(_, summary)| summary);
+        let (result, reason) =
+            if state.failures.get(phase).is_some_and(|it| *it >= FAILURES_IN_A_ROW) {
+                (
+                    RunResult::Failure,
+                    format!("`{phase}` failed {FAILURES_IN_A_ROW} times in a row; {last}"),
+                )
+            } else if state.recoveries > self.workflow.cycle_cap {
+                (
+                    RunResult::Failure,
+                    format!("phases failed more often than `recovery.cycle_cap` allows; {last}"),
+                )
+            } else {
+                return None;
+            };
+        Some(Ending { result, reason, remedy: None })
+    }
+
+    /// At a failure terminal: goes back to the phase that failed, or ends the run.
+    pub(crate) fn retry_failed_phase(&self) -> Result<Option<Ending>, Halt> {
+        let (terminal, state) = (self.phase_name(), self.state().clone());
+        let (phase, summary) = state.previous.unwrap_or_default();
+        let leads_back =
+            state.may_retry && (terminal == self.workflow.failed_route || state.recoveries == 0);
+        if !leads_back || phase.is_empty() {
+            let reason = format!("`{phase}` led to `{terminal}`: {summary}");
+            return Ok(Some(Ending { result: RunResult::Failure, reason, remedy: None }));
+        }
+        if let Some(ending) = self.give_up(&phase) {
+            return Ok(Some(ending));
+        }
+        let failures = state.failures.get(&phase).copied().unwrap_or(0);
+        let work = self.workflow.phases.get(&phase).and_then(Phase::work);
+        let delay_ms = work.map_or(0, |work| work.chain.retry_delay_ms);
+        self.ports
+            .clock
+            .sleep(Duration::from_millis(delay_ms.saturating_mul((1 << failures) / 2)))?;
+        self.record(Step::Routed(Route {
+            from: terminal,
+            to: phase,
+            label: "retry".to_owned(),
+            reason: format!("try {} of {FAILURES_IN_A_ROW}", failures + 1),
+            by: None,
+            declaration: "recovery.failed_route".to_owned(),
+            skipped: Vec::new(),
+            counters: state.counters,
+            begins_cycle: false,
+            loops_back: true,
+        }))?;
+        Ok(None)
+    }
+}

@@ -1,0 +1,221 @@
+//! The one loop: enter a phase, execute its policy, follow an edge.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use ralph_model::ports::{
+    Agents, Checks, Clock, Journal, Observer, Plugins, ProjectFiles, WorkTree,
+};
+use ralph_model::{
+    Ending, Halt, Phase, Problem, RUN_FORMAT, ReceiptSection, Record, RunResult, Setup, Step,
+    Stored, WorkPhase, Workflow,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::journal;
+use crate::phase::PhaseCall;
+use crate::state::{Position, State};
+
+/// The world, as the engine sees it.
+pub struct Ports {
+    pub plugins: Arc<dyn Plugins>,
+    pub agents: Arc<dyn Agents>,
+    pub checks: Arc<dyn Checks>,
+    pub tree: Mutex<Box<dyn WorkTree>>,
+    pub files: Arc<dyn ProjectFiles>,
+    pub clock: Arc<dyn Clock>,
+    pub journal: Arc<dyn Journal>,
+    pub observer: Arc<dyn Observer>,
+}
+
+/// How a run comes to be running.
+pub enum Start {
+    New {
+        project: PathBuf,
+        repository: PathBuf,
+    },
+    /// `reloaded` says that the workflow is not the one that the journal has.
+    Resume {
+        state: Box<State>,
+        reloaded: bool,
+    },
+}
+
+pub struct Run {
+    pub(crate) id: String,
+    pub(crate) workflow: Workflow,
+    pub(crate) ports: Ports,
+    state: Mutex<State>,
+}
+
+impl Run {
+    /// Records the start or the resumption. `flags` are kept for whoever reloads the workflow.
+    pub fn begin(
+        id: String,
+        workflow: Workflow,
+        flags: &Value,
+        ports: Ports,
+        start: Start,
+    ) -> Result<Arc<Self>, Halt> {
+        let run = Arc::new(Self { id, workflow, ports, state: Mutex::default() });
+        let plugins = run.workflow.plugin_names().into_iter();
+        let setup = Setup {
+            ralph_version: env!("CARGO_PKG_VERSION").to_owned(),
+            workflow: run.store(&run.workflow)?,
+            flags: run.store(flags)?,
+            plugins: plugins.filter_map(|name| run.ports.plugins.info(name)).collect(),
+        };
+        match start {
+            Start::New { project, repository } => {
+                let (format, id) = (RUN_FORMAT, run.id.clone());
+                run.record_with_tree(Step::RunStarted {
+                    format,
+                    run: id,
+                    project,
+                    repository,
+                    setup,
+                })?;
+            }
+            Start::Resume { state, reloaded } => {
+                let was_at_rest = state.unsettled.is_none() && !state.is_mid_effect;
+                if let Some(snapshot) = state.snapshot.as_ref().filter(|_| was_at_rest) {
+                    run.tree().disown_changes(snapshot)?;
+                }
+                *run.state() = *state;
+                run.record_with_tree(Step::RunResumed { setup, reloaded })?;
+            }
+        }
+        Ok(run)
+    }
+
+    /// Runs until there is an end. An error means that even the end could not be recorded.
+    pub fn run(self: &Arc<Self>) -> Result<Ending, Halt> {
+        let ending = self.drive().unwrap_or_else(|halt| {
+            let result =
+                if halt == Halt::Interrupted { RunResult::Interrupted } else { RunResult::Failure };
+            let Problem { message: reason, remedy } = halt.into();
+            Ending { result, reason, remedy }
+        });
+        // The repository may be what has broken, and the end is recorded all the same.
+        let verified = !self.workflow.checks.is_empty() && self.checks_pass().unwrap_or(false);
+        let tree = self.tree().report().unwrap_or_default();
+        let snapshot = self.tree().snapshot().ok();
+        self.append(Step::RunStopped { ending: ending.clone(), verified, tree }, snapshot)?;
+        Ok(ending)
+    }
+
+    fn drive(self: &Arc<Self>) -> Result<Ending, Halt> {
+        self.settle()?;
+        if self.state().entry == 0 {
+            self.remove_artifacts(self.workflow.artifact_files())?;
+            self.run_checks()?;
+        }
+        loop {
+            let (name, position) = (self.phase_name(), self.state().position.clone());
+            let phase = self.workflow.phases.get(&name).ok_or_else(|| missing_phase(&name))?;
+            let ending = match (position, phase) {
+                (Position::Inside, Phase::Work(work)) => self.execute(work).map(|()| None),
+                (Position::Inside, Phase::Success) => self.finish().map(Some),
+                (Position::Inside, Phase::Failure) => self.retry_failed_phase(),
+                (Position::After(outcome), Phase::Work(work)) => {
+                    self.route(work, &outcome).map(|()| None)
+                }
+                (Position::Before | Position::After(_), _) => self.enter(&name, phase),
+            };
+            if let Some(ending) = ending? {
+                if ending.result != RunResult::Success {
+                    self.withdraw_unchecked_commits()?;
+                }
+                return Ok(ending);
+            }
+        }
+    }
+
+    fn enter(&self, name: &str, phase: &Phase) -> Result<Option<Ending>, Halt> {
+        if let Some(work) = phase.work() {
+            self.ports.clock.sleep(Duration::ZERO)?;
+            if let Some(ending) = self.refuse_entry(name) {
+                return Ok(Some(ending));
+            }
+            self.clear_stale_artifacts(work)?;
+        }
+        let (entry, policy_digest) =
+            (self.state().entry + 1, phase.work().and_then(|it| self.policy_digest(it)));
+        self.record(Step::PhaseEntered { phase: name.to_owned(), entry, policy_digest })?;
+        Ok(None)
+    }
+
+    fn execute(self: &Arc<Self>, work: &WorkPhase) -> Result<(), Halt> {
+        let (name, policy) = (self.phase_name(), &work.policy);
+        if self.state().progress.policy_digest != self.policy_digest(work) {
+            let text = format!(
+                "plugin `{}` has changed, so `{name}` starts again from the tree as it is",
+                policy.name
+            );
+            self.record(Step::Notice { text })?;
+            self.clear_stale_artifacts(work)?;
+            let (entry, policy_digest) = (self.state().entry + 1, self.policy_digest(work));
+            self.record(Step::PhaseEntered { phase: name, entry, policy_digest })?;
+        }
+        let call = PhaseCall::new(Arc::clone(self), work.clone());
+        let outcome = self.ports.plugins.execute(&policy.name, Box::new(call))?;
+        self.record(Step::PhaseEnded { outcome })
+    }
+
+    fn policy_digest(&self, work: &WorkPhase) -> Option<String> {
+        self.ports.plugins.info(&work.policy.name).map(|info| info.digest)
+    }
+
+    pub(crate) fn phase_name(&self) -> String {
+        self.state().phase.clone().unwrap_or_else(|| self.workflow.entry.clone())
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn tree(&self) -> MutexGuard<'_, Box<dyn WorkTree>> {
+        self.ports.tree.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn record(&self, step: Step) -> Result<(), Halt> {
+        self.append(step, None)
+    }
+
+    pub(crate) fn record_with_tree(&self, step: Step) -> Result<(), Halt> {
+        let snapshot = self.tree().snapshot()?;
+        self.append(step, Some(snapshot))
+    }
+
+    pub(crate) fn tell_reviewer(&self, text: String) -> Result<(), Halt> {
+        self.record(Step::Reported { section: ReceiptSection::Review, text })
+    }
+
+    fn append(&self, step: Step, snapshot: Option<String>) -> Result<(), Halt> {
+        let mut state = self.state();
+        let record = Record { seq: state.seq + 1, at: self.ports.clock.now(), step, snapshot };
+        self.ports.journal.append(&record)?;
+        state.apply(&record);
+        drop(state);
+        self.ports.observer.record(&record);
+        Ok(())
+    }
+
+    pub(crate) fn store(&self, value: &impl Serialize) -> Result<Stored, Halt> {
+        Ok(journal::store(&*self.ports.journal, value)?)
+    }
+
+    pub(crate) fn load<T: DeserializeOwned>(&self, stored: &Stored) -> Result<T, Halt> {
+        Ok(journal::load(stored, |digest| self.ports.journal.blob(digest))?)
+    }
+}
+
+fn missing_phase(name: &str) -> Problem {
+    Problem::new(
+        format!("the run is at phase `{name}`, which the pipeline does not have"),
+        "Put the phase back and use `ralph resume --reload`, or start a new run.",
+    )
+}
