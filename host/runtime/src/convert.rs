@@ -1,0 +1,162 @@
+//! Between the generated types and the model's. No other crate sees a generated one.
+
+use ralph_model::{self as model, text};
+
+use crate::bindings::parser::exports::ralph::plugin::parser;
+use crate::bindings::router::exports::ralph::plugin::router;
+use crate::bindings::{phase_host, run_host, types};
+
+/// A plugin's remarks go into the journal, whose lines stay short.
+const REMARK_LIMIT: usize = 500;
+const FEEDBACK_LIMIT: usize = 64 << 10;
+
+/// For types whose cases have the same names and contents.
+macro_rules! same_cases {
+    ($from:ty => $to:ty: $($case:ident $(($content:ident))?),+) => {
+        impl From<$from> for $to {
+            fn from(value: $from) -> Self {
+                type Source = $from;
+                match value {
+                    $(Source::$case $(($content))? => Self::$case $(($content))?),+
+                }
+            }
+        }
+    };
+}
+
+/// For records whose fields have the same names.
+macro_rules! same_fields {
+    ($from:ty => $to:ty: $($field:ident),+) => {
+        impl From<$from> for $to {
+            fn from(value: $from) -> Self {
+                Self { $($field: value.$field.into()),+ }
+            }
+        }
+    };
+}
+
+same_cases!(types::FailureKind => model::FailureKind:
+    Transient, UsageLimit, Offline, Auth, Misconfigured, ContextOverflow, BadSession, Refused, Stalled, Agent);
+same_cases!(model::FailureKind => types::FailureKind:
+    Transient, UsageLimit, Offline, Auth, Misconfigured, ContextOverflow, BadSession, Refused, Stalled, Agent);
+same_cases!(types::Reset => model::Reset: AfterMs(ms), At(instant), WallClock(time));
+same_cases!(model::Reset => types::Reset: AfterMs(ms), At(instant), WallClock(time));
+same_cases!(model::Exit => types::Exit: Code(code), Signal(signal), EndedByHost);
+same_cases!(model::Channel => parser::Channel: Stdout, Stderr);
+same_cases!(model::ChangeKind => types::ChangeKind: Added, Modified, Deleted);
+same_cases!(run_host::Since => model::Since: LastCommit, Cycle, Run);
+same_cases!(phase_host::ReceiptSection => model::ReceiptSection: Outcome, Review);
+same_cases!(model::CommitResult => phase_host::CommitResult: Committed(id), NothingToCommit, Refused(reason));
+
+same_fields!(model::Counter => run_host::Counter: name, value, cap);
+same_fields!(model::ChangedFile => types::ChangedFile: path, kind, lines_added, lines_removed);
+same_fields!(model::CheckReport => phase_host::CheckReport: name, passed, output_tail);
+same_fields!(model::Outcome => types::Outcome: succeeded, decision, summary, feedback);
+same_fields!(model::Setback => router::Setback: agent, failure, retries, max_retries, retry_delay_ms, agents_left);
+
+impl From<types::Usage> for model::Usage {
+    fn from(usage: types::Usage) -> Self {
+        Self {
+            input_tokens: usage.input_tokens,
+            cache_read_tokens: usage.cache_read_tokens,
+            cache_write_tokens: usage.cache_write_tokens,
+            output_tokens: usage.output_tokens,
+            cost_usd: usage.cost_usd.filter(|cost| cost.is_finite() && *cost >= 0.0),
+        }
+    }
+}
+
+impl From<types::Failure> for model::Failure {
+    fn from(failure: types::Failure) -> Self {
+        Self {
+            kind: failure.kind.into(),
+            message: failure.message,
+            reset: failure.reset.map(Into::into),
+        }
+    }
+}
+
+impl From<model::Failure> for types::Failure {
+    fn from(failure: model::Failure) -> Self {
+        Self {
+            kind: failure.kind.into(),
+            message: failure.message,
+            reset: failure.reset.map(Into::into),
+        }
+    }
+}
+
+impl From<types::Event> for model::Event {
+    fn from(event: types::Event) -> Self {
+        use types::Event;
+        match event {
+            Event::Session(id) => Self::Session(id),
+            Event::Text(text) => Self::Text(text),
+            Event::Thinking(text) => Self::Thinking(text),
+            Event::MessageEnd => Self::MessageEnd,
+            Event::ToolCall(types::ToolCall { id, name, input }) => {
+                Self::ToolCall { id, name, input }
+            }
+            Event::ToolResult(types::ToolResult { id, ok, output }) => {
+                Self::ToolResult { id, ok, output }
+            }
+            Event::Subagent(id) => Self::Subagent(id),
+            Event::Usage(usage) => Self::Usage(usage.into()),
+            Event::SessionUsage(usage) => Self::SessionUsage(usage.into()),
+            Event::Retrying(failure) => Self::Retrying(failure.into()),
+            Event::Failure(failure) => Self::Failure(failure.into()),
+            Event::Finished => Self::Finished,
+            Event::Notice(text) => Self::Notice(text),
+        }
+    }
+}
+
+impl From<types::Outcome> for model::Outcome {
+    fn from(outcome: types::Outcome) -> Self {
+        Self {
+            succeeded: outcome.succeeded,
+            decision: outcome.decision.map(|word| text::headline(&word, REMARK_LIMIT)),
+            summary: text::headline(&outcome.summary, REMARK_LIMIT),
+            feedback: outcome
+                .feedback
+                .map(|feedback| text::head(&feedback, FEEDBACK_LIMIT).to_owned()),
+        }
+    }
+}
+
+impl From<model::Submission> for phase_host::Submission {
+    fn from(submission: model::Submission) -> Self {
+        match submission {
+            model::Submission::Accepted(content) => Self::Accepted(content.to_string()),
+            model::Submission::NotWanted => Self::NotWanted,
+            model::Submission::Missing(fault) => Self::Missing(fault),
+            model::Submission::Invalid(fault) => Self::Invalid(fault),
+        }
+    }
+}
+
+impl From<&model::Edge> for router::Edge {
+    fn from(edge: &model::Edge) -> Self {
+        Self { label: edge.label.clone(), target: edge.target.clone() }
+    }
+}
+
+impl From<router::Choice> for model::Choice {
+    fn from(choice: router::Choice) -> Self {
+        Self { label: choice.label, reason: text::headline(&choice.reason, REMARK_LIMIT) }
+    }
+}
+
+impl From<router::Recovery> for model::Recovery {
+    fn from(recovery: router::Recovery) -> Self {
+        match recovery {
+            router::Recovery::RetryAfterMs(after_ms) => Self::Retry { after_ms },
+            router::Recovery::FreshSession => Self::FreshSession,
+            router::Recovery::NextAgent(rest_ms) => Self::NextAgent { rest_ms },
+            router::Recovery::GiveUp => Self::GiveUp,
+            router::Recovery::Halt(remedy) => {
+                Self::Halt { remedy: text::headline(&remedy, REMARK_LIMIT) }
+            }
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! Runs plugins: WebAssembly components with no authority beyond their grants.
+//!
+//! **Invariant:** the only crate that knows WIT or Wasmtime.
+
+mod agents;
+mod bindings;
+mod cache;
+mod catalog;
+mod convert;
+mod guest;
+mod limits;
+mod parser;
+mod phase_host;
+mod runtime;
+mod wasi;
+
+pub use agents::PluginAgents;
+pub use catalog::{Catalog, Plugin};
+pub use parser::Parser;
+pub use runtime::Runtime;

@@ -1,0 +1,109 @@
+//! What one call into a plugin may use.
+
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use wasmtime::ResourceLimiter;
+
+/// Processor time for one call, less what the host spends on agents, checks and git.
+pub(crate) const CPU: Duration = Duration::from_secs(5);
+/// How often that is looked at. It is also the only thing that wakes an idle host.
+pub(crate) const TICK: Duration = Duration::from_secs(1);
+/// All of an instance's memories and tables together.
+pub(crate) const MEMORY: usize = 256 << 20;
+/// What a plugin may hand over in one call or result.
+pub(crate) const OUTPUT: usize = 64 << 20;
+/// Calls to the host within one call.
+pub(crate) const HOST_CALLS: u32 = 1000;
+/// Programs that an adapter may start in one attempt.
+pub(crate) const PROGRAMS: u32 = 8;
+/// Handles to WASI's resources.
+pub(crate) const HANDLES: usize = 10_000;
+
+/// A plugin has gone beyond a limit or a grant. The text completes "plugin `name` ...".
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Violation(pub String);
+
+#[derive(Default)]
+pub(crate) struct Meter {
+    /// The thread's processor time at which the present call has used its share.
+    deadline: Duration,
+    host_calls: u32,
+    memory: usize,
+}
+
+impl Meter {
+    pub(crate) fn begin_call(&mut self) {
+        (self.deadline, self.host_calls) = (thread_cpu_time() + CPU, 0);
+    }
+
+    pub(crate) fn check_cpu(&self) -> Result<(), Violation> {
+        if thread_cpu_time() > self.deadline {
+            return Err(Violation(format!(
+                "ran past its limit of {} s of processor time",
+                CPU.as_secs()
+            )));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn count_host_call(&mut self) -> Result<(), Violation> {
+        self.host_calls += 1;
+        if self.host_calls > HOST_CALLS {
+            return Err(Violation(format!(
+                "called the host more than {HOST_CALLS} times in one step"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Does work of the host's, which the plugin is not charged for.
+    pub(crate) fn excluding<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        let start = thread_cpu_time();
+        let result = work();
+        self.deadline += thread_cpu_time().saturating_sub(start);
+        result
+    }
+
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.memory = self.memory.saturating_add(bytes);
+        if self.memory > MEMORY {
+            return Err(Violation(format!(
+                "asked for more than its {} MiB of memory",
+                MEMORY >> 20
+            ))
+            .into());
+        }
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for Meter {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current))
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+    }
+
+    /// Each one reserves gigabytes of address space.
+    fn memories(&self) -> usize {
+        8
+    }
+}
+
+fn thread_cpu_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
+}

@@ -1,0 +1,44 @@
+//! A parser plugin, reading one process's output.
+
+use ralph_model::{Channel, Event, Exit, Halt, Interface};
+use wasmtime::Store;
+use wasmtime::component::ResourceAny;
+
+use crate::Runtime;
+use crate::bindings::parser::ParserPlugin;
+use crate::guest::{self, Guest, Subject};
+
+pub struct Parser {
+    store: Store<Guest>,
+    plugin: ParserPlugin,
+    reader: ResourceAny,
+}
+
+impl Parser {
+    pub fn new(runtime: &Runtime, name: &str) -> Result<Self, Halt> {
+        let (store, (plugin, reader)) =
+            runtime.instantiate(name, Interface::Parser, Subject::Bytes, |store, instance| {
+                let plugin = ParserPlugin::new(&mut *store, instance)?;
+                let reader = plugin.ralph_plugin_parser().reader().call_constructor(store)?;
+                Ok((plugin, reader))
+            })?;
+        Ok(Self { store, plugin, reader })
+    }
+
+    pub fn feed(&mut self, channel: Channel, bytes: &[u8]) -> Result<Vec<Event>, Halt> {
+        let reader = self.plugin.ralph_plugin_parser().reader();
+        let events = guest::call(&mut self.store, |store| {
+            reader.call_feed(store, self.reader, channel.into(), bytes)
+        })?;
+        Ok(events.into_iter().map(Event::from).collect())
+    }
+
+    /// The last events, and the exit itself.
+    pub fn finish(mut self, exit: Exit) -> Result<Vec<Event>, Halt> {
+        let reader = self.plugin.ralph_plugin_parser().reader();
+        let events = guest::call(&mut self.store, |store| {
+            reader.call_finish(store, self.reader, exit.into())
+        })?;
+        Ok(events.into_iter().map(Event::from).chain([Event::Exited(exit)]).collect())
+    }
+}

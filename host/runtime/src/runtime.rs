@@ -1,0 +1,169 @@
+//! Compiles plugins when they are first needed, and takes a fresh instance for every use.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ralph_model::ports::{PhaseHost, Plugins, RunHost};
+use ralph_model::{
+    Choice, Edge, Halt, Interface, Outcome, PluginInfo, Problem, Recovery, Setback, text,
+};
+use wasmtime::component::{HasSelf, Instance, InstancePre, Linker, Resource};
+use wasmtime::{Config, Engine, Store};
+
+use crate::bindings::host::Host_;
+use crate::bindings::policy::PolicyPlugin;
+use crate::bindings::router::RouterPlugin;
+use crate::guest::{self, Guest, Subject};
+use crate::{Catalog, Plugin, cache, limits, wasi};
+
+pub struct Runtime {
+    catalog: Catalog,
+    cache: PathBuf,
+    linker: Linker<Guest>,
+    compiled: Mutex<BTreeMap<String, InstancePre<Guest>>>,
+}
+
+impl Runtime {
+    /// `cache` is the folder for compiled code. No agent may be able to write it.
+    pub fn new(catalog: Catalog, cache: PathBuf) -> Result<Self, Problem> {
+        let linker = linker().map_err(|error| Problem {
+            message: format!("failed to set up the plugin runtime: {error:#}"),
+            remedy: None,
+        })?;
+        let engine = linker.engine().weak();
+        std::thread::Builder::new().name("plugin clock".into()).spawn(move || {
+            while engine.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                std::thread::sleep(limits::TICK);
+            }
+        })?;
+        Ok(Self { catalog, cache, linker, compiled: Mutex::default() })
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// Compiles and links a plugin, which shows whether it can run here.
+    pub fn prepare(&self, plugin: &Plugin) -> Result<(), Halt> {
+        self.link(plugin).map(drop)
+    }
+
+    fn link(&self, plugin: &Plugin) -> Result<InstancePre<Guest>, Halt> {
+        let name = &plugin.manifest.name;
+        let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(linked) = compiled.get(name) {
+            return Ok(linked.clone());
+        }
+        let linked = cache::load_or_compile(self.linker.engine(), &self.cache, plugin)
+            .and_then(|component| self.linker.instantiate_pre(&component))
+            .map_err(|error| Halt::plugin(name, format!("cannot be loaded: {error:#}")))?;
+        Ok(compiled.entry(name.clone()).or_insert(linked).clone())
+    }
+
+    /// A fresh instance, seen through the bindings that `bind` makes.
+    pub(crate) fn instantiate<B>(
+        &self,
+        name: &str,
+        interface: Interface,
+        subject: Subject,
+        bind: impl FnOnce(&mut Store<Guest>, &Instance) -> wasmtime::Result<B>,
+    ) -> Result<(Store<Guest>, B), Halt> {
+        let plugin = self.catalog.get(name).filter(|plugin| plugin.interfaces.contains(&interface));
+        let plugin = plugin.ok_or_else(|| {
+            let message =
+                format!("there is no {interface} plugin named `{}`", text::headline(name, 60));
+            Problem::new(message, "`ralph plugin list` shows those that there are.")
+        })?;
+        let linked = self.link(plugin)?;
+        let mut store = Guest::store(self.linker.engine(), Arc::clone(plugin), subject);
+        let bindings = guest::call(&mut store, |store| {
+            let instance = linked.instantiate(&mut *store)?;
+            bind(store, &instance)
+        })?;
+        Ok((store, bindings))
+    }
+
+    fn router(
+        &self,
+        name: &str,
+        run: Box<dyn RunHost>,
+    ) -> Result<(Store<Guest>, RouterPlugin), Halt> {
+        self.instantiate(name, Interface::Router, Subject::Run(run), |store, it| {
+            RouterPlugin::new(store, it)
+        })
+    }
+}
+
+fn linker() -> wasmtime::Result<Linker<Guest>> {
+    let mut config = Config::new();
+    // Epochs cost less than fuel, and nothing here depends on where exactly a plugin is stopped.
+    config.epoch_interruption(true);
+    config.wasm_backtrace_max_frames(None);
+    let mut linker = Linker::new(&Engine::new(&config)?);
+    wasi::add_to_linker(&mut linker)?;
+    Host_::add_to_linker::<Guest, HasSelf<Guest>>(&mut linker, |guest| guest)?;
+    Ok(linker)
+}
+
+/// An instance has one subject, so the handle to it needs no number of its own.
+pub(crate) fn subject_handle<T: 'static>() -> Resource<T> {
+    Resource::new_own(0)
+}
+
+impl Plugins for Runtime {
+    fn info(&self, plugin: &str) -> Option<PluginInfo> {
+        self.catalog.get(plugin).map(|plugin| plugin.info())
+    }
+
+    fn template(&self, plugin: &str, name: &str) -> Option<String> {
+        self.catalog.get(plugin)?.manifest.templates.get(name).cloned()
+    }
+
+    fn execute(&self, policy: &str, phase: Box<dyn PhaseHost>) -> Result<Outcome, Halt> {
+        let bind =
+            |store: &mut Store<Guest>, instance: &Instance| PolicyPlugin::new(store, instance);
+        let (mut store, plugin) =
+            self.instantiate(policy, Interface::Policy, Subject::Phase(phase), bind)?;
+        let ended = guest::call(&mut store, |store| {
+            plugin.ralph_plugin_policy().call_execute(store, subject_handle())
+        })?;
+        ended.map(Outcome::from).map_err(|message| {
+            let message = format!(
+                "plugin `{policy}` cannot carry out the phase: {}",
+                text::headline(&message, 1000)
+            );
+            Problem::new(message, "Mend the configuration, and use `ralph resume --reload`.").into()
+        })
+    }
+
+    fn route(
+        &self,
+        router: &str,
+        run: Box<dyn RunHost>,
+        outcome: &Outcome,
+        edges: &[Edge],
+    ) -> Result<Option<Choice>, Halt> {
+        let (mut store, plugin) = self.router(router, run)?;
+        let (outcome, edges) =
+            (outcome.clone().into(), edges.iter().map(Into::into).collect::<Vec<_>>());
+        let route = |store: &mut _| {
+            plugin.ralph_plugin_router().call_route(store, subject_handle(), &outcome, &edges)
+        };
+        Ok(guest::call(&mut store, route)?.map(Into::into))
+    }
+
+    fn recover(
+        &self,
+        router: &str,
+        run: Box<dyn RunHost>,
+        setback: &Setback,
+    ) -> Result<Option<Recovery>, Halt> {
+        let (mut store, plugin) = self.router(router, run)?;
+        let setback = setback.clone().into();
+        let recover = |store: &mut _| {
+            plugin.ralph_plugin_router().call_recover(store, subject_handle(), &setback)
+        };
+        Ok(guest::call(&mut store, recover)?.map(Into::into))
+    }
+}
