@@ -1,0 +1,64 @@
+//! Where a project's files are.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use ralph_model::Problem;
+
+use crate::{TASK_FILE, files};
+
+pub const SETTINGS_FILE: &str = ".agent/ralph-workflow.toml";
+
+/// Parts that the bundled prompts share.
+const SHARED_TEMPLATES: [(&str, &str); 4] = [
+    ("changes.jinja", include_str!("../defaults/prompts/changes.jinja")),
+    ("checks.jinja", include_str!("../defaults/prompts/checks.jinja")),
+    ("submit.jinja", include_str!("../defaults/prompts/submit.jinja")),
+    ("task.jinja", include_str!("../defaults/prompts/task.jinja")),
+];
+
+#[derive(Debug, Clone)]
+pub struct Project {
+    pub root: PathBuf,
+    /// The folder of the user's own configuration, such as `~/.config`.
+    pub user_config: Option<PathBuf>,
+}
+
+impl Project {
+    /// The nearest folder, from `start` up to the top of the work tree, that has a task or a
+    /// configuration; else that top; outside a repository, `start`.
+    pub fn find_root(start: &Path) -> &Path {
+        let is_top = |folder: &&Path| folder.join(".git").exists();
+        let is_marked = |folder: &&Path| {
+            [TASK_FILE, SETTINGS_FILE, ".agent/pipeline.toml"]
+                .iter()
+                .any(|file| folder.join(file).exists())
+        };
+        let in_repository = start.ancestors().any(|folder| is_top(&folder));
+        start.ancestors().find(|it| in_repository && (is_marked(it) || is_top(it))).unwrap_or(start)
+    }
+
+    /// The user's file and then the project's, for one of `pipeline` and `artifacts`.
+    pub(crate) fn layers(&self, subject: &str) -> Vec<PathBuf> {
+        let users =
+            self.user_config.iter().map(|it| it.join(format!("ralph-workflow-{subject}.toml")));
+        users.chain([self.root.join(format!(".agent/{subject}.toml"))]).collect()
+    }
+
+    /// They are read now, since an agent could change them later.
+    pub(crate) fn templates(&self) -> Result<BTreeMap<String, String>, Problem> {
+        let mut templates =
+            BTreeMap::from(SHARED_TEMPLATES.map(|(name, text)| (name.to_owned(), text.to_owned())));
+        let users = self.user_config.iter().map(|it| it.join("ralph-workflow-prompts"));
+        let projects =
+            ["partials", "", "shared"].map(|it| self.root.join(".agent/prompts").join(it));
+        for entry in users.chain(projects).filter_map(|folder| folder.read_dir().ok()).flatten() {
+            let (path, name) =
+                entry.map(|it| (it.path(), it.file_name().to_string_lossy().into_owned()))?;
+            if name.ends_with(".jinja") {
+                templates.extend(files::read_text(&path)?.map(|text| (name, text)));
+            }
+        }
+        Ok(templates)
+    }
+}

@@ -1,0 +1,58 @@
+//! The task that a run is to do.
+
+use ralph_model::Problem;
+
+use crate::{Flags, Project, files};
+
+pub const TASK_FILE: &str = "PROMPT.md";
+
+const STARTER_MARK: &str = "<!-- ralph:starter-prompt";
+
+/// What `ralph init` puts in the task file.
+pub const STARTER: &str = "\
+<!-- ralph:starter-prompt: describe your task below, then delete this line. -->
+
+# Goal
+
+What should be different afterwards, and why?
+
+# Done when
+
+- Something that a test or a reviewer can confirm.
+
+# Leave alone
+
+- Files, interfaces or behaviour that must not change.
+";
+
+pub fn read_task(project: &Project, flags: &Flags) -> Result<String, Problem> {
+    let inline = "or give the task directly: `ralph -Q \"fix the login bug\"`";
+    if let Some(task) = &flags.task {
+        return match task.trim() {
+            "" => Err(Problem::new(
+                "the task is empty",
+                "Say what to do: `ralph -Q \"fix the login bug\"`.",
+            )),
+            _ => Ok(task.clone()),
+        };
+    }
+    match files::read_text(&project.root.join(TASK_FILE))? {
+        None => Err(Problem::new(
+            format!("there is no task: `{}` has no `{TASK_FILE}`", project.root.display()),
+            format!("Run `ralph init` and describe the task in `{TASK_FILE}`, {inline}."),
+        )),
+        Some(task) if task.trim().is_empty() => Err(Problem::new(
+            format!("there is no task: `{TASK_FILE}` is empty"),
+            format!("Describe the task there, {inline}."),
+        )),
+        Some(task) if task.lines().any(|line| line.trim_start().starts_with(STARTER_MARK)) => {
+            Err(Problem::new(
+                format!("`{TASK_FILE}` is still the starter"),
+                format!(
+                    "Edit it to describe your task, and delete the line that begins `{STARTER_MARK}`."
+                ),
+            ))
+        }
+        Some(task) => Ok(task),
+    }
+}
