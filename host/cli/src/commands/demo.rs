@@ -1,0 +1,75 @@
+//! `ralph demo`: the real pipeline, plugins, checks and git, with a script in the agent's place.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use ralph_config::{Flags, Project, SETTINGS_FILE, TASK_FILE};
+use ralph_model::{Problem, SandboxSettings};
+use ralph_process::Sandbox;
+use ralph_workspace::Repository;
+
+use crate::args::DemoArgs;
+use crate::commands::pipeline;
+use crate::display;
+use crate::exit::Status;
+use crate::machine::Machine;
+use crate::session::Session;
+
+const SAMPLE: [(&str, &str); 5] = [
+    (TASK_FILE, include_str!("../../demo/PROMPT.md")),
+    (SETTINGS_FILE, include_str!("../../demo/ralph-workflow.toml")),
+    (".agent/scripted-agent.sh", include_str!("../../demo/scripted-agent.sh")),
+    ("leap.sh", include_str!("../../demo/leap.sh")),
+    ("test.sh", include_str!("../../demo/test.sh")),
+];
+
+pub(crate) fn run(args: DemoArgs) -> Result<Status, Problem> {
+    let mut machine = Machine::here()?;
+    let root = empty_folder(args.folder)?;
+    write_sample(&root)?;
+    let sandbox = Sandbox::new(&SandboxSettings::default(), machine.interrupt.clone())?;
+    Repository::create(&root, ("ralph demo", "demo@ralph.invalid"), &sandbox)?;
+
+    // The user's own agents and checks have no place here.
+    machine.project = Project { root: root.clone(), user_config: None };
+    let workflow = pipeline::load_workflow(&machine, &Flags::default())?;
+    if !args.format.json {
+        display::line(
+            "This is a demo. The agent is scripted: a shell script with fixed answers, not a model.\n\
+             The pipeline, the plugins, the check and git are real.\n",
+        );
+    }
+    let status = Session::prepare(machine, workflow, Flags::default())?.start(args.format)?;
+    if !args.format.json {
+        display::line(&format!(
+            "\nThe sample project is in `{}`. In a project of your own, start with `ralph init`.",
+            root.display()
+        ));
+    }
+    Ok(status)
+}
+
+fn empty_folder(wanted: Option<PathBuf>) -> Result<PathBuf, Problem> {
+    let folder = match wanted {
+        Some(folder) => folder,
+        None => tempfile::Builder::new().prefix("ralph-demo-").tempdir()?.keep(),
+    };
+    fs::create_dir_all(&folder)?;
+    if fs::read_dir(&folder)?.next().is_some() {
+        let message = format!("`{}` is not empty", folder.display());
+        return Err(Problem::new(message, "Name a new folder, or none to get a temporary one."));
+    }
+    Ok(fs::canonicalize(folder)?)
+}
+
+fn write_sample(root: &Path) -> std::io::Result<()> {
+    fs::create_dir(root.join(".agent"))?;
+    for (name, text) in SAMPLE {
+        fs::write(root.join(name), text)?;
+        if name.ends_with(".sh") {
+            fs::set_permissions(root.join(name), std::fs::Permissions::from_mode(0o755))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,158 @@
+//! `ralph doctor`: what would stop a run, and how to mend it. It starts no agent and no check.
+
+use ralph_config::{Configuration, Flags, SETTINGS_FILE, TASK_FILE, read_task, test_command};
+use ralph_model::text::count;
+use ralph_model::{Problem, SandboxSettings, Workflow};
+use ralph_process::{Confinement, Sandbox, find_program};
+
+use crate::args::Format;
+use crate::display::{self, Finding, Health};
+use crate::exit::Status;
+use crate::machine::Machine;
+
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+pub(crate) fn run(format: Format) -> Result<Status, Problem> {
+    let mut findings = Findings::default();
+    match Machine::here() {
+        Ok(machine) => findings.examine(&machine),
+        Err(problem) => findings.add("ralph", Err(problem)),
+    }
+    if format.json {
+        display::json(&findings.0);
+    } else {
+        display::findings(&findings.0);
+    }
+    Ok(if findings.0.iter().any(|it| it.health == Health::Error) {
+        Status::Failed
+    } else {
+        Status::Done
+    })
+}
+
+impl Findings {
+    fn add(&mut self, subject: &'static str, result: Result<String, Problem>) {
+        self.0.push(match result {
+            Ok(message) => Finding { subject, health: Health::Ok, message, remedy: None },
+            Err(Problem { message, remedy }) => {
+                Finding { subject, health: Health::Error, message, remedy }
+            }
+        });
+    }
+
+    fn warn(&mut self, subject: &'static str, Problem { message, remedy }: Problem) {
+        self.0.push(Finding { subject, health: Health::Warning, message, remedy });
+    }
+
+    fn examine(&mut self, machine: &Machine) {
+        let workflow = self.configuration(machine);
+        let sandbox = workflow.as_ref().map(|it| it.sandbox.clone()).unwrap_or_default();
+        match &workflow {
+            Some(workflow) => self.checks(machine, workflow),
+            None => {
+                self.warn("checks", Problem::new("not looked at", "Mend the error above first."))
+            }
+        }
+        self.add(
+            "git",
+            machine.repository(&sandbox).and_then(|repository| {
+                repository.check_ready()?;
+                machine.check_home(&repository, &sandbox)?;
+                Ok(repository.root.display().to_string())
+            }),
+        );
+        self.sandbox(machine, &sandbox);
+        self.add("home", home(machine));
+        let plugins: Vec<_> = machine.runtime.catalog().plugins().collect();
+        let loaded = plugins.iter().try_for_each(|plugin| machine.runtime.prepare(plugin));
+        self.add(
+            "plugins",
+            loaded
+                .map(|()| format!("{} load", count(plugins.len(), "plugin")))
+                .map_err(Problem::from),
+        );
+        // A task can also be given on the command line.
+        match read_task(&machine.project, &Flags::default()) {
+            Ok(task) => self
+                .add("task", Ok(format!("`{TASK_FILE}`, {}", count(task.lines().count(), "line")))),
+            Err(problem) => self.warn("task", problem),
+        }
+    }
+
+    fn configuration(&mut self, machine: &Machine) -> Option<Workflow> {
+        let read = Configuration::read(&machine.project, &Flags::default());
+        let mut configuration = read.map_err(|problem| self.add("settings", Err(problem))).ok()?;
+        let workflow = configuration.workflow(String::new(), machine);
+        if configuration.warnings.is_empty() {
+            self.add("settings", Ok("every file reads".to_owned()));
+        }
+        for message in configuration.warnings {
+            self.warn("settings", Problem { message, remedy: None });
+        }
+        self.add(
+            "pipeline",
+            workflow
+                .as_ref()
+                .map(|it| format!("agents: {}", display::agents(it)))
+                .map_err(Clone::clone),
+        );
+        workflow.ok()
+    }
+
+    fn checks(&mut self, machine: &Machine, workflow: &Workflow) {
+        let root = &machine.project.root;
+        if workflow.checks.is_empty() {
+            let command = test_command(root).unwrap_or("YOUR TEST COMMAND");
+            let remedy = format!("Add `checks = [{command:?}]` at the top of `{SETTINGS_FILE}`.");
+            self.warn(
+                "checks",
+                Problem::new("none is declared, so the work would go unverified", remedy),
+            );
+        }
+        for check in &workflow.checks {
+            let program = check.command.split_whitespace().next().unwrap_or_default();
+            // Anything less plain is the shell's own business.
+            let is_plain = program.chars().all(|it| it.is_alphanumeric() || "./-_".contains(it))
+                && !SHELL_WORDS.split(' ').any(|word| word == program);
+            self.add(
+                "checks",
+                match find_program(program, root) {
+                    None if is_plain => Err(Problem::new(
+                        format!(
+                            "`{}` needs `{program}`, which is missing or not executable",
+                            check.name
+                        ),
+                        "Install it, or correct the check.",
+                    )),
+                    _ => Ok(format!("`{}`", check.name)),
+                },
+            );
+        }
+    }
+
+    fn sandbox(&mut self, machine: &Machine, settings: &SandboxSettings) {
+        match Sandbox::new(settings, machine.interrupt.clone()).map(|it| it.confinement()) {
+            Ok(confinement @ (Confinement::Off | Confinement::Unavailable)) => {
+                let remedy =
+                    "Use Linux 5.19 or later with the mode `auto`, or run ralph in a container.";
+                self.warn("sandbox", Problem::new(display::confinement(confinement), remedy));
+            }
+            other => self.add("sandbox", other.map(|it| display::confinement(it).to_owned())),
+        }
+    }
+}
+
+const SHELL_WORDS: &str =
+    ". case cd command eval exec exit export for if set source trap ulimit umask unset until while";
+
+fn home(machine: &Machine) -> Result<String, Problem> {
+    let existing = machine.home.ancestors().find(|folder| folder.exists()).unwrap_or(&machine.home);
+    let shown = machine.home.display().to_string();
+    tempfile::tempfile_in(existing).map(|_| shown.clone()).map_err(|error| {
+        Problem::new(
+            format!("`{shown}` cannot be written: {error}"),
+            "Set `RALPH_HOME` to a folder that you can write.",
+        )
+    })
+}

@@ -1,0 +1,173 @@
+//! All that `ralph` prints. Data goes to standard output, remarks to standard error.
+//!
+//! Every line passes through [`plain`], so text from an agent or a file cannot drive the terminal.
+//! A closed pipe is no error: the run goes on, and the journal has everything.
+
+mod receipt;
+mod start;
+mod transcript;
+
+use std::io::Write;
+
+use anstyle::{AnsiColor, Style};
+use ralph_model::ports::Observer;
+use ralph_model::{Ending, Event, Problem, Record, RunResult};
+use serde::Serialize;
+
+pub(crate) use receipt::receipt;
+pub(crate) use start::{agents, confinement, in_force, warn_if_unconfined};
+pub(crate) use transcript::Transcript;
+
+const NORMAL: Style = Style::new();
+const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+const GOOD: Style = AnsiColor::Green.on_default();
+const BAD: Style = AnsiColor::Red.on_default();
+const CAUTION: Style = AnsiColor::Yellow.on_default();
+
+/// `text` without escape sequences and control characters, other than line ends and tabs.
+fn plain(text: &str) -> String {
+    let reorders_text = |it: char| matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    // Line by line, so that an unfinished sequence cannot swallow what follows.
+    let lines: Vec<_> =
+        text.split('\n').map(|line| anstream::adapter::strip_str(line).to_string()).collect();
+    let mut text = lines.join("\n");
+    text.retain(|it| matches!(it, '\n' | '\t') || !(it.is_control() || reorders_text(it)));
+    text
+}
+
+fn join(parts: &[(Style, &str)]) -> String {
+    parts.iter().map(|(style, text)| format!("{style}{}{style:#}", plain(text))).collect::<String>()
+        + "\n"
+}
+
+fn styled(parts: &[(Style, &str)]) {
+    let _ = anstream::stdout().write_all(join(parts).as_bytes());
+}
+
+fn remark(parts: &[(Style, &str)]) {
+    let _ = anstream::stderr().write_all(join(parts).as_bytes());
+}
+
+pub(crate) fn line(text: &str) {
+    styled(&[(NORMAL, text)]);
+}
+
+pub(crate) fn blank_line() {
+    line("");
+}
+
+pub(crate) fn note(text: &str) {
+    remark(&[(NORMAL, text)]);
+}
+
+pub(crate) fn warning(text: &str) {
+    remark(&[(CAUTION.bold(), "warning: "), (NORMAL, text)]);
+}
+
+pub(crate) fn problem(problem: &Problem) {
+    remark(&[(BAD.bold(), "error: "), (NORMAL, &problem.message)]);
+    if let Some(remedy) = &problem.remedy {
+        remark(&[(BOLD, "hint: "), (NORMAL, remedy)]);
+    }
+}
+
+/// Says on standard error why a run did not succeed, for whoever reads only that.
+pub(crate) fn ending(ending: &Ending) {
+    let resume = "`ralph resume` carries on from here.";
+    let remedy = Some(
+        ending.remedy.as_ref().map_or_else(|| resume.to_owned(), |it| format!("{it} {resume}")),
+    );
+    match ending.result {
+        RunResult::Success => {}
+        RunResult::Interrupted => note(&format!("Interrupted. {resume}")),
+        _ => problem(&Problem { message: ending.reason.clone(), remedy }),
+    }
+}
+
+pub(crate) fn json(value: &impl Serialize) {
+    let _ =
+        writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(value).unwrap_or_default());
+}
+
+pub(crate) fn json_line(value: &impl Serialize) {
+    let _ = writeln!(std::io::stdout(), "{}", serde_json::to_string(value).unwrap_or_default());
+}
+
+pub(crate) fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) {
+    let rows: Vec<_> = std::iter::once(headings.map(String::from)).chain(rows).collect();
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: [usize; N] = std::array::from_fn(width);
+    for (index, row) in rows.iter().enumerate() {
+        let cells: String =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        styled(&[(if index == 0 { BOLD } else { NORMAL }, cells.trim_end())]);
+    }
+}
+
+/// The `--json` view of a run.
+pub(crate) struct JsonLines;
+
+impl Observer for JsonLines {
+    fn record(&self, record: &Record) {
+        json_line(record);
+    }
+
+    fn event(&self, _: &Event) {}
+}
+
+/// One thing that `ralph doctor` looked at.
+#[derive(Serialize)]
+pub(crate) struct Finding {
+    pub subject: &'static str,
+    pub health: Health,
+    pub message: String,
+    pub remedy: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Health {
+    Ok,
+    Warning,
+    Error,
+}
+
+pub(crate) fn findings(findings: &[Finding]) {
+    for Finding { subject, health, message, remedy } in findings {
+        let (style, word) = match health {
+            Health::Ok => (GOOD, "ok"),
+            Health::Warning => (CAUTION, "warning"),
+            Health::Error => (BAD, "error"),
+        };
+        let text =
+            std::iter::once(message).chain(remedy).flat_map(|it| it.lines()).collect::<Vec<_>>();
+        let text = text.join(&format!("\n{:19}", ""));
+        styled(&[(style, &format!("{word:9}")), (BOLD, &format!("{subject:10}")), (NORMAL, &text)]);
+    }
+}
+
+/// "850 ms", "12.3 s", "4 min 05 s", "2 h 07 min".
+fn duration(milliseconds: u64) -> String {
+    match milliseconds / 1000 {
+        0 => format!("{milliseconds} ms"),
+        seconds @ ..60 => format!("{seconds}.{} s", milliseconds % 1000 / 100),
+        seconds @ ..3600 => format!("{} min {:02} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {:02} min", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_that_drives_a_terminal_gets_through() {
+        let hostile = "\x1b[2Jé\x1b]0;title\x07b\rc\u{9b}d\u{202e}e\x1b]unfinished\n\tnext";
+        assert_eq!(plain(hostile), "ébcde\n\tnext");
+    }
+}

@@ -1,0 +1,115 @@
+//! The receipt, for people.
+
+use anstyle::Style;
+use ralph_model::text::count;
+use ralph_model::{ChangeKind, ChangedFile, CheckTally, Receipt, RunResult, Spend};
+
+use super::{BAD, BOLD, CAUTION, GOOD, NORMAL, blank_line, duration, line, styled, table};
+
+/// `--json` has them all.
+const FILES_SHOWN: usize = 40;
+
+pub(crate) fn receipt(receipt: &Receipt) {
+    let (style, verdict) = verdict(receipt);
+    styled(&[(BOLD, &format!("Receipt of run {}", receipt.run))]);
+    styled(&[(style.bold(), verdict), (NORMAL, &format!(": {}", receipt.reason))]);
+    receipt.remedy.iter().for_each(|remedy| line(remedy));
+
+    section("Outcome", &receipt.outcome, None);
+    let commits = receipt.commits.iter().map(|it| format!("{} {}", it.short_id(), it.subject));
+    section("Commits", &commits.collect::<Vec<_>>(), Some("none"));
+    let mut files: Vec<_> = receipt.changed_files.iter().take(FILES_SHOWN).map(file).collect();
+    if receipt.changed_files.len() > FILES_SHOWN {
+        files.push(format!("and {} more", receipt.changed_files.len() - FILES_SHOWN));
+    }
+    section("Changed files", &files, None);
+    section("Checks", &receipt.checks.iter().map(check).collect::<Vec<_>>(), Some("none was run"));
+    let review: Vec<_> =
+        receipt.review.iter().map(|point| format!("- {}", point.replace('\n', "\n  "))).collect();
+    section("For the reviewer", &review, None);
+
+    blank_line();
+    let row = |name: &str, milliseconds: u64, spend: &Spend| {
+        [
+            name.to_owned(),
+            spend.attempts.to_string(),
+            duration(milliseconds),
+            tokens(spend),
+            cost(spend),
+        ]
+    };
+    let phases =
+        receipt.phases.iter().map(|phase| row(&phase.name, phase.duration_ms, &phase.spend));
+    let total = row("total", receipt.duration_ms, &receipt.total());
+    table(["Phase", "Attempts", "Time", "Tokens", "Cost"], phases.chain([total]));
+}
+
+fn verdict(receipt: &Receipt) -> (Style, &'static str) {
+    match receipt.result {
+        RunResult::Success if receipt.verified => (GOOD, "Done, verified"),
+        RunResult::Success => (CAUTION, "Done, unverified"),
+        RunResult::Failure => (BAD, "Failed"),
+        RunResult::Stopped => (CAUTION, "Stopped with work left"),
+        RunResult::Interrupted => (CAUTION, "Stopped"),
+        RunResult::Unfinished => (CAUTION, "Unfinished"),
+    }
+}
+
+fn section(heading: &str, items: &[String], if_empty: Option<&str>) {
+    let text =
+        Some(items.join("\n")).filter(|text| !text.is_empty()).or(if_empty.map(String::from));
+    if let Some(text) = text {
+        blank_line();
+        styled(&[(BOLD, heading)]);
+        line(&format!("  {}", text.replace('\n', "\n  ")));
+    }
+}
+
+fn file(file: &ChangedFile) -> String {
+    let kind = match file.kind {
+        ChangeKind::Added => "added",
+        ChangeKind::Modified => "modified",
+        ChangeKind::Deleted => "deleted",
+    };
+    format!(
+        "{kind:9} {} (+{} -{})",
+        file.path.replace('\n', "\\n"),
+        file.lines_added,
+        file.lines_removed
+    )
+}
+
+fn check(check: &CheckTally) -> String {
+    let result = if check.passed { "passed" } else { "FAILED" };
+    let start = if check.passed_at_start { "" } else { ", failing at the start" };
+    let history =
+        format!("{}, {} failed{start}", count(check.runs as usize, "run"), check.failures);
+    let lines: Vec<_> = check.output_tail.iter().flat_map(|tail| tail.lines()).collect();
+    let last_lines =
+        lines[lines.len().saturating_sub(8)..].iter().map(|line| format!("\n          {line}"));
+    format!("{result:9} {} ({history}){}", check.name, last_lines.collect::<String>())
+}
+
+fn tokens(spend: &Spend) -> String {
+    amount(spend, spend.attempts_with_tokens, spend.usage.map(|usage| usage.tokens().to_string()))
+}
+
+fn cost(spend: &Spend) -> String {
+    let dollars =
+        |cost: f64| if cost < 1.0 { format!("${cost:.4}") } else { format!("${cost:.2}") };
+    amount(
+        spend,
+        spend.attempts_with_cost,
+        spend.usage.and_then(|usage| usage.cost_usd).map(dollars),
+    )
+}
+
+/// What is not known is never shown as zero, nor a part as the whole.
+fn amount(spend: &Spend, reporting: u32, known: Option<String>) -> String {
+    match known {
+        _ if spend.attempts == 0 => "-".to_owned(),
+        None => "unknown".to_owned(),
+        Some(known) if reporting < spend.attempts => format!("{known} + unknown"),
+        Some(known) => known,
+    }
+}

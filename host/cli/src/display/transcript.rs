@@ -1,0 +1,201 @@
+//! A run as it happens: the journal's steps, with the agent's words and tools between them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+
+use anstyle::Style;
+use ralph_model::ports::Observer;
+use ralph_model::text::{headline, list};
+use ralph_model::{
+    CheckReport, CounterSpec, CounterValues, Event, ReceiptSection, Record, Recovery, Route, Step,
+    Verdict, Workflow, agent_id,
+};
+use serde_json::Value;
+
+use super::{BAD, BOLD, CAUTION, DIM, GOOD, NORMAL, blank_line, duration, styled};
+
+const LINE_WIDTH: usize = 200;
+/// Lines shown of one message, and of a failed check. The logs have the rest.
+const MESSAGE_LINES: usize = 40;
+const CHECK_LINES: usize = 10;
+/// The fields of a tool's input that say most about the call, best first.
+const TELLING_FIELDS: [&str; 7] =
+    ["command", "file_path", "pattern", "path", "query", "url", "description"];
+
+pub(crate) struct Transcript {
+    /// Cut from paths, with its slash.
+    project: String,
+    budgets: BTreeMap<String, CounterSpec>,
+    view: Mutex<View>,
+}
+
+#[derive(Default)]
+struct View {
+    counters: Option<CounterValues>,
+    /// The start of a line that the agent has not ended yet.
+    unended: String,
+    lines_of_message: usize,
+    subagent: Option<String>,
+}
+
+impl Transcript {
+    pub(crate) fn new(project: &Path, workflow: &Workflow) -> Self {
+        let mut budgets = workflow.counters.clone();
+        budgets.retain(|_, spec| spec.is_budget);
+        Self { project: format!("{}/", project.display()), budgets, view: Mutex::default() }
+    }
+
+    fn enter(&self, view: &View, phase: &str) {
+        let progress = view.counters.iter().flat_map(|counters| counters.with_caps(&self.budgets));
+        let progress: String = progress
+            .map(|it| format!("  {} {}/{}", it.name, (it.value + 1).min(it.cap), it.cap))
+            .collect();
+        blank_line();
+        styled(&[(BOLD, &format!("== {phase}")), (DIM, &progress)]);
+    }
+
+    fn tool_call(&self, name: &str, input: &str) {
+        let input: Value = serde_json::from_str(input).unwrap_or_default();
+        let detail =
+            TELLING_FIELDS.iter().find_map(|field| input[field].as_str()).unwrap_or_default();
+        let detail =
+            headline(&headline(detail, 2 * LINE_WIDTH).replace(&self.project, ""), LINE_WIDTH);
+        styled(&[(DIM, "   > "), (BOLD, &headline(name, 60)), (NORMAL, &format!(" {detail}"))]);
+    }
+}
+
+impl Observer for Transcript {
+    fn record(&self, record: &Record) {
+        let mut view = self.view.lock().unwrap_or_else(PoisonError::into_inner);
+        view.end_message();
+        match &record.step {
+            Step::RunStarted { .. } => view.counters = Some(CounterValues::default()),
+            Step::RunResumed { reloaded, .. } => {
+                blank_line();
+                styled(&[(
+                    BOLD,
+                    if *reloaded { "== resumed, with the files read anew" } else { "== resumed" },
+                )]);
+            }
+            Step::PhaseEntered { phase, policy_digest: Some(_), .. } => self.enter(&view, phase),
+            Step::AttemptStarted { attempt, agent, model, .. } => {
+                step(NORMAL, &agent_id(agent, model.as_deref()), &format!("attempt {attempt}"));
+            }
+            Step::AttemptEnded { verdict: Verdict::Failed(failure), .. } => {
+                step(BAD, "failed", &format!("{}: {}", failure.kind, failure.message));
+            }
+            Step::AnswerRefused { feedback } => step(CAUTION, "refused", feedback),
+            Step::RecoveryChosen { agent, recovery, .. } => recovery_chosen(agent, recovery),
+            Step::CheckStarted { name } => step(NORMAL, "check", name),
+            Step::CheckEnded { report, duration_ms } => check_ended(report, *duration_ms),
+            Step::Committed { commits } => {
+                commits.iter().for_each(|it| {
+                    step(GOOD, "committed", &format!("{} {}", it.short_id(), it.subject))
+                });
+            }
+            Step::Shelved { shelf, reason } => {
+                step(CAUTION, "shelved", &format!("{} ({reason})", list(&shelf.paths)))
+            }
+            Step::Notice { text } | Step::Reported { section: ReceiptSection::Review, text } => {
+                step(CAUTION, "note", text)
+            }
+            Step::PhaseEnded { outcome } if outcome.succeeded => {
+                step(GOOD, "done", &outcome.summary)
+            }
+            Step::PhaseEnded { outcome } => step(BAD, "gave up", &outcome.summary),
+            Step::Routed(route) => {
+                view.counters = Some(route.counters.clone());
+                routed(route);
+            }
+            _ => {}
+        }
+    }
+
+    fn event(&self, event: &Event) {
+        let mut view = self.view.lock().unwrap_or_else(PoisonError::into_inner);
+        let aside = |style: Style, text: &str| {
+            styled(&[(style, &format!("   {}", headline(text, LINE_WIDTH)))])
+        };
+        match event {
+            Event::Text(text) => view.add_text(text),
+            Event::MessageEnd => view.end_message(),
+            Event::Thinking(text) | Event::Notice(text) if !text.trim().is_empty() => {
+                aside(DIM, text)
+            }
+            Event::ToolCall { name, input, .. } => self.tool_call(name, input),
+            Event::ToolResult { ok: false, output, .. } => {
+                aside(CAUTION, &format!("  failed: {}", headline(output, LINE_WIDTH)))
+            }
+            Event::Retrying(failure) => aside(CAUTION, &format!("retrying: {}", failure.message)),
+            Event::Subagent(id) if view.subagent.replace(id.clone()).as_ref() != Some(id) => {
+                aside(DIM, "a sub-agent is working");
+            }
+            _ => {}
+        }
+    }
+}
+
+impl View {
+    fn add_text(&mut self, text: &str) {
+        for piece in text.split_inclusive('\n') {
+            if self.lines_of_message < MESSAGE_LINES {
+                let room = (10 * LINE_WIDTH).saturating_sub(self.unended.len());
+                self.unended.push_str(ralph_model::text::head(piece, room));
+            }
+            if piece.ends_with('\n') {
+                self.end_line();
+            }
+        }
+    }
+
+    fn end_line(&mut self) {
+        if self.lines_of_message < MESSAGE_LINES {
+            styled(&[(DIM, "   | "), (NORMAL, std::mem::take(&mut self.unended).trim_end())]);
+        }
+        self.lines_of_message += 1;
+    }
+
+    fn end_message(&mut self) {
+        if !self.unended.is_empty() {
+            self.end_line();
+        }
+        if let hidden @ 1.. =
+            std::mem::take(&mut self.lines_of_message).saturating_sub(MESSAGE_LINES)
+        {
+            styled(&[(DIM, &format!("   | ({hidden} more lines are in the attempt's log)"))]);
+        }
+    }
+}
+
+fn step(style: Style, label: &str, text: &str) {
+    styled(&[(style.bold(), &format!(" {label}: ")), (NORMAL, &headline(text, 2 * LINE_WIDTH))]);
+}
+
+fn check_ended(report: &CheckReport, milliseconds: u64) {
+    let (style, word) = if report.passed { (GOOD, "passed") } else { (BAD, "failed") };
+    let lines: Vec<_> = report.output_tail.lines().collect();
+    for line in &lines[lines.len().saturating_sub(CHECK_LINES)..] {
+        styled(&[(DIM, "   | "), (NORMAL, ralph_model::text::head(line, LINE_WIDTH))]);
+    }
+    styled(&[(style, &format!("   {word}")), (DIM, &format!(" in {}", duration(milliseconds)))]);
+}
+
+fn recovery_chosen(agent: &str, recovery: &Recovery) {
+    let text = match recovery {
+        Recovery::Retry { after_ms: 0 } => format!("back to {agent}"),
+        Recovery::Retry { after_ms } => format!("{agent} again in {}", duration(*after_ms)),
+        Recovery::FreshSession => format!("{agent} again, in a new session"),
+        Recovery::NextAgent { .. } => format!("falling back from {agent} to the next agent"),
+        Recovery::GiveUp | Recovery::Halt { .. } => return,
+    };
+    styled(&[(DIM, &format!(" -> {text}"))]);
+}
+
+fn routed(route: &Route) {
+    let skipped = match &route.skipped[..] {
+        [] => String::new(),
+        phases => format!("; skipping {}, at its cap", phases.join(", ")),
+    };
+    styled(&[(DIM, &format!(" -> {} ({}{skipped})", route.to, route.reason))]);
+}

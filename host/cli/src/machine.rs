@@ -1,0 +1,135 @@
+//! What this machine has: Ralph's home, the project, plugins and programs.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ralph_config::{Inventory, Project};
+use ralph_engine::{RunDir, Runs};
+use ralph_model::{Interface, Problem, SandboxSettings};
+use ralph_process::{Interrupt, Sandbox, find_program};
+use ralph_runtime::{Catalog, Runtime};
+use ralph_workspace::Repository;
+
+/// Making one changes nothing on disk.
+pub(crate) struct Machine {
+    /// Ralph's own state. No agent can write it.
+    pub home: PathBuf,
+    pub project: Project,
+    pub runtime: Arc<Runtime>,
+    pub interrupt: Interrupt,
+}
+
+impl Machine {
+    /// For the project that the current folder lies in.
+    pub(crate) fn here() -> Result<Self, Problem> {
+        let folder = std::env::current_dir().map_err(|error| {
+            Problem::new(
+                format!("the current folder cannot be used: {error}"),
+                "Change to your project's folder.",
+            )
+        })?;
+        let user_config =
+            variable("XDG_CONFIG_HOME").or_else(|| Some(std::env::home_dir()?.join(".config")));
+        let home = variable("RALPH_HOME").or_else(|| Some(std::env::home_dir()?.join(".ralph")));
+        let home = home.ok_or_else(|| {
+            Problem::new("there is no home folder", "Set `HOME` or `RALPH_HOME`.")
+        })?;
+        let home = resolve(&folder.join(home));
+        Ok(Self {
+            project: Project { root: Project::find_root(&folder).to_owned(), user_config },
+            runtime: Arc::new(Runtime::new(
+                Catalog::load(&home.join("plugins"))?,
+                home.join("cache"),
+            )?),
+            interrupt: Interrupt::new()?,
+            home,
+        })
+    }
+
+    pub(crate) fn runs(&self) -> Runs {
+        Runs::new(&self.home)
+    }
+
+    /// The run with this id, or else the project's latest.
+    pub(crate) fn find_run(&self, id: Option<&str>) -> Result<RunDir, Problem> {
+        let (runs, root) = (self.runs(), &self.project.root);
+        match id {
+            Some(id) => runs.find(id).ok_or_else(|| {
+                let remedy =
+                    format!("The runs are the folders in `{}`.", self.home.join("runs").display());
+                Problem::new(format!("there is no run `{id}`"), remedy)
+            }),
+            None => runs
+                .latest(|project, repository| project == root || repository == root)
+                .ok_or_else(|| {
+                    Problem::new(
+                        format!("`{}` has had no run yet", root.display()),
+                        "Start one with `ralph`.",
+                    )
+                }),
+        }
+    }
+
+    pub(crate) fn repository(&self, sandbox: &SandboxSettings) -> Result<Repository, Problem> {
+        Repository::discover(&self.project.root, &Sandbox::new(sandbox, self.interrupt.clone())?)
+    }
+
+    /// An agent that could write Ralph's home could forge the journal, or plant code in the cache.
+    pub(crate) fn check_home(
+        &self,
+        repository: &Repository,
+        sandbox: &SandboxSettings,
+    ) -> Result<(), Problem> {
+        let mut writable = sandbox.write.iter().chain([&repository.root]);
+        match writable.find(|folder| self.home.starts_with(resolve(folder))) {
+            Some(folder) => Err(Problem::new(
+                format!(
+                    "ralph's own folder `{}` is inside `{}`, which agents can write",
+                    self.home.display(),
+                    folder.display()
+                ),
+                "Set `RALPH_HOME` to a folder outside it.",
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Inventory for Machine {
+    fn plugins(&self, interface: Interface) -> Vec<String> {
+        let plugins =
+            self.runtime.catalog().plugins().filter(|it| it.interfaces.contains(&interface));
+        plugins.map(|plugin| plugin.manifest.name.clone()).collect()
+    }
+
+    fn programs(&self, adapter: &str) -> Vec<String> {
+        self.runtime
+            .catalog()
+            .get(adapter)
+            .map(|it| it.manifest.grants.programs.clone())
+            .unwrap_or_default()
+    }
+
+    fn install_hint(&self, adapter: &str) -> Option<String> {
+        self.runtime.catalog().get(adapter)?.manifest.install.clone()
+    }
+
+    fn has_program(&self, program: &str) -> bool {
+        find_program(program, &self.project.root).is_some()
+    }
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// `path` with its links followed, as far as it exists.
+fn resolve(path: &Path) -> PathBuf {
+    let resolved = path
+        .ancestors()
+        .find_map(|it| Some((it.canonicalize().ok()?, path.strip_prefix(it).ok()?)));
+    resolved.map_or_else(
+        || path.to_owned(),
+        |(real, rest)| real.components().chain(rest.components()).collect(),
+    )
+}
