@@ -165,7 +165,7 @@ pub(crate) struct ResumeArgs {
     #[arg(value_name = "RUN")]
     pub id: Option<String>,
     /// Read the task and the configuration anew, and start the current phase again. Any option
-    /// that changes the run implies this
+    /// that changes the run implies this, and replaces what was given for it before
     #[arg(long)]
     pub reload: bool,
     #[command(flatten)]

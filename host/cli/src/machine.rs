@@ -75,12 +75,8 @@ impl Machine {
     }
 
     /// An agent that could write Ralph's home could forge the journal, or plant code in the cache.
-    pub(crate) fn check_home(
-        &self,
-        repository: &Repository,
-        sandbox: &SandboxSettings,
-    ) -> Result<(), Problem> {
-        let mut writable = sandbox.write.iter().chain([&repository.root]);
+    pub(crate) fn check_home(&self, repository: &Repository) -> Result<(), Problem> {
+        let mut writable = repository.sandbox().writable().iter();
         match writable.find(|folder| self.home.starts_with(resolve(folder))) {
             Some(folder) => Err(Problem::new(
                 format!(

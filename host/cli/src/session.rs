@@ -33,7 +33,7 @@ impl Session {
         flags: Flags,
     ) -> Result<Self, Problem> {
         let repository = machine.repository(&workflow.sandbox)?;
-        machine.check_home(&repository, &workflow.sandbox)?;
+        machine.check_home(&repository)?;
         let _lock = repository.lock()?.ok_or_else(|| {
             let holder = machine.runs().latest(|_, root| root == repository.root);
             let holder =

@@ -134,7 +134,10 @@ impl Chains<'_> {
         Ok(Agent {
             name: name.to_owned(),
             adapter: adapter.to_owned(),
-            model: model.or(general.model.clone()).filter(|model| !model.is_empty()),
+            model: model
+                .or(entry.model.clone())
+                .or(general.model.clone())
+                .filter(|model| !model.is_empty()),
             command: line.map(|line| self.words(line)).unwrap_or_default(),
             settings: serde_json::to_value(&entry.settings).unwrap_or_default(),
         })

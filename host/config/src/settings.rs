@@ -82,6 +82,7 @@ pub(crate) struct AgentEntry {
     /// The adapter, where it is not the one with the agent's own name.
     pub plugin: Option<String>,
     pub cmd: Option<String>,
+    pub model: Option<String>,
     #[serde(flatten)]
     pub settings: Table,
 }
@@ -139,6 +140,11 @@ pub(crate) fn read(
             "a check has no command, so it could never fail",
             "Give it a command, or remove it.",
         ));
+    }
+    for path in settings.sandbox().write.iter().filter(|it| !it.is_absolute() || !it.exists()) {
+        let path = path.display();
+        warnings
+            .push(format!("`{path}` in `sandbox.write` must exist, and begin with `/` or `~/`"));
     }
     Ok(settings)
 }

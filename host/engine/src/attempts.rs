@@ -76,7 +76,10 @@ impl Run {
             (Some(refusal), None) => format!(
                 "{prompt}\n\n# An earlier answer was not accepted\n\nIts work is still in the folder.\n\n{refusal}\n"
             ),
-            (None, _) => {
+            (None, Some(_)) => {
+                "You were cut off by a passing fault. Carry on from where you were.\n".to_owned()
+            }
+            (None, None) => {
                 // What an attempt that failed has left is no answer to this one.
                 self.remove_artifacts(work.artifact.iter().map(|contract| contract.path.as_str()))?;
                 prompt.to_owned()

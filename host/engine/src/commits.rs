@@ -2,7 +2,7 @@
 
 use ralph_model::ports::Proposal;
 use ralph_model::text::list;
-use ralph_model::{CommitResult, Ending, Halt, RunResult, Step};
+use ralph_model::{CommitResult, Ending, Halt, RunResult, Step, TreeReport};
 
 use crate::Run;
 
@@ -54,7 +54,7 @@ impl Run {
         }
         self.record(Step::EffectIntended { name: "accept".to_owned() })?;
         self.accept_commits("finish")?;
-        let stranded = self.tree().report()?.stranded;
+        let TreeReport { stranded, uncommitted, .. } = self.tree().report()?;
         if !stranded.is_empty() {
             return Ok(Ending {
                 result: RunResult::Stopped,
@@ -66,7 +66,11 @@ impl Run {
             0 => "the work is unverified, since no check is declared",
             _ => "every check passes",
         };
-        Ok(Ending { result: RunResult::Success, reason: reason.to_owned(), remedy: None })
+        let reason = match &uncommitted[..] {
+            [] => reason.to_owned(),
+            paths => format!("{reason}, but the run did not commit {}", list(paths)),
+        };
+        Ok(Ending { result: RunResult::Success, reason, remedy: None })
     }
 
     /// A run that gives up leaves no commit behind that the checks have not passed.

@@ -15,8 +15,6 @@ mod routing;
 mod run;
 mod state;
 mod templates;
-#[cfg(test)]
-mod tests;
 
 pub use journal::{FileJournal, RunDir, Runs};
 pub use run::{Ports, Run, Start};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ralph_model::text::list;
+use ralph_model::text::{self, list};
 use ralph_model::{
     Choice, CounterStep, CounterValues, Edge, Ending, Halt, Outcome, Phase, Problem, Route,
     RunResult, Step, WorkPhase,
@@ -28,8 +28,7 @@ impl Run {
                 continue;
             };
             let Some(edge) = edges.iter().find(|edge| edge.label == choice.label) else {
-                let (label, phase) =
-                    (ralph_model::text::headline(&choice.label, 60), self.phase_name());
+                let (label, phase) = (text::headline(&choice.label, 60), self.phase_name());
                 let declared = list(edges.iter().map(|edge| &edge.label));
                 let fault =
                     format!("chose the edge `{label}`, but `{phase}` declares only {declared}");
@@ -78,9 +77,11 @@ impl Run {
             && counters.is_spent(specs, &limit.counter)
             && !skipped.contains(&to)
         {
-            if specs.get(&limit.counter).is_some_and(|spec| spec.cap > 0) {
+            let objection = self.state().objections.get(&to).cloned().flatten();
+            if let Some(objection) = objection {
                 self.tell_reviewer(format!(
-                    "`{to}` reached its cap, so the last pass went without it."
+                    "`{to}` reached its cap, so nobody saw whether its last objection was met: {}",
+                    text::head(&objection, 2000).replace("\n\n", "\n"),
                 ))?;
             }
             counters.apply(specs, &CounterStep::Reset(limit.counter.clone()));

@@ -27,6 +27,8 @@ pub struct State {
     pub(crate) progress: Progress,
     pub(crate) counters: CounterValues,
     pub(crate) feedback: Option<String>,
+    /// The feedback that each phase gave when it last ended.
+    pub(crate) objections: BTreeMap<String, Option<String>>,
     pub(crate) loops_back: bool,
     pub(crate) artifacts: BTreeMap<String, Stored>,
 
@@ -219,6 +221,7 @@ impl State {
         if outcome.succeeded || outcome.feedback.is_some() {
             self.feedback.clone_from(&outcome.feedback);
         }
+        self.objections.insert(phase.clone(), outcome.feedback.clone());
         self.previous = Some((phase, outcome.summary.clone()));
         self.position = Position::After(outcome.clone());
     }
@@ -256,12 +259,19 @@ impl Progress {
     }
 
     fn end_attempt(&mut self, verdict: &Verdict, session: Option<&Session>) {
-        // Only a conversation that led to an answer is worth continuing.
-        let is_same = self.session.as_ref().map(|it| &it.id) == session.map(|it| &it.id);
-        if matches!(verdict, Verdict::Answered(_))
-            || (is_same && session.is_some_and(|it| it.totals.is_some()))
-        {
-            self.session = session.cloned();
+        // A conversation is worth continuing if it led to an answer, or was only cut off.
+        let is_worth_keeping = |session: &Session| match verdict {
+            Verdict::Answered(_) => true,
+            Verdict::Failed(Failure {
+                kind: FailureKind::Transient | FailureKind::Offline,
+                ..
+            }) => session.has_work,
+            Verdict::Failed(_) | Verdict::Cut => false,
+        };
+        match (session, &mut self.session) {
+            (Some(new), Some(old)) if new.id == old.id => old.totals = new.totals.or(old.totals),
+            (Some(new), _) if is_worth_keeping(new) => self.session = Some(new.clone()),
+            _ => {}
         }
         match verdict {
             Verdict::Answered(report) => self.turn = Turn::Answered(report.clone()),

@@ -144,6 +144,8 @@ pub struct Session {
     pub id: String,
     /// What the agent last reported for the whole conversation.
     pub totals: Option<Usage>,
+    /// Whether the model did anything in this attempt.
+    pub has_work: bool,
 }
 
 /// What an attempt's events come to. Its size does not depend on how many there were.
@@ -152,6 +154,7 @@ pub struct EventSummary {
     message: String,
     message_is_whole: bool,
     session: Option<String>,
+    has_used_tools: bool,
     usage: Option<Usage>,
     session_usage: Option<Usage>,
     failure: Option<Failure>,
@@ -174,6 +177,7 @@ impl EventSummary {
                 }
             }
             Event::MessageEnd => self.message_is_whole = true,
+            Event::ToolCall { .. } => self.has_used_tools = true,
             Event::Session(id) => self.session = Some(id.clone()),
             Event::Usage(usage) => self.usage = Some(*usage),
             Event::SessionUsage(usage) => self.session_usage = Some(*usage),
@@ -200,7 +204,8 @@ impl EventSummary {
     }
 
     pub fn session(&self) -> Option<Session> {
-        self.session.clone().map(|id| Session { id, totals: self.session_usage })
+        let has_work = self.has_used_tools || !self.message.is_empty();
+        self.session.clone().map(|id| Session { id, totals: self.session_usage, has_work })
     }
 
     /// What this attempt alone used, given the session that it was asked to continue.
@@ -233,7 +238,11 @@ mod tests {
     fn a_continued_session_is_not_counted_twice() {
         let summary =
             summarize(&[Event::Session("s".into()), Event::SessionUsage(usage(70, Some(3.0)))]);
-        let earlier = |id: &str| Session { id: id.into(), totals: Some(usage(30, Some(1.0))) };
+        let earlier = |id: &str| Session {
+            id: id.into(),
+            totals: Some(usage(30, Some(1.0))),
+            has_work: true,
+        };
         assert_eq!(summary.usage(Some(&earlier("s"))), Some(usage(40, Some(2.0))));
         assert_eq!(summary.usage(Some(&earlier("other"))), Some(usage(70, Some(3.0))));
     }

@@ -158,6 +158,7 @@ impl ReceiptReader {
                 (receipt.remedy, receipt.verified, self.tree) = (None, false, None);
                 receipt.plugins = setup.plugins;
                 if reloaded {
+                    receipt.checks.clear();
                     add_once(&mut receipt.review, "The configuration was reloaded mid-run.".into());
                 }
             }

@@ -17,7 +17,7 @@ const DEVICES: [&str; 7] =
 
 /// Set by whatever started `ralph`, such as a git hook or another run. They would point a child
 /// at the wrong repository or the wrong artifact.
-const INHERITED_CONTEXT: [&str; 11] = [
+const INHERITED_CONTEXT: [&str; 12] = [
     "GIT_COMMON_DIR",
     "GIT_DIR",
     "GIT_INDEX_FILE",
@@ -26,6 +26,7 @@ const INHERITED_CONTEXT: [&str; 11] = [
     "GIT_WORK_TREE",
     "RALPH_ARTIFACT",
     "RALPH_ARTIFACT_TYPE",
+    "RALPH_MODEL",
     "RALPH_PHASE",
     "RALPH_RUN",
     "RALPH_STORY",
@@ -76,6 +77,10 @@ impl Sandbox {
 
     pub fn confinement(&self) -> Confinement {
         self.confinement
+    }
+
+    pub fn writable(&self) -> &[PathBuf] {
+        &self.writable
     }
 
     /// The processes' `TMPDIR`. It goes when the last copy of this sandbox does.

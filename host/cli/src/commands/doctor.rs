@@ -58,7 +58,7 @@ impl Findings {
             "git",
             machine.repository(&sandbox).and_then(|repository| {
                 repository.check_ready()?;
-                machine.check_home(&repository, &sandbox)?;
+                machine.check_home(&repository)?;
                 Ok(repository.root.display().to_string())
             }),
         );

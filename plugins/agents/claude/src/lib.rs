@@ -4,6 +4,7 @@ mod parser;
 mod stream;
 
 use ralph_plugin_sdk::{Adapter, Attempt, Failure, export_adapter, export_parser};
+use serde_json::Value;
 
 /// What a Claude Code session tells its children. Left in place, they would tie the agent to the
 /// session from whose terminal `ralph` was started.
@@ -20,6 +21,10 @@ const OUTER_SESSION: [&str; 11] = [
     "CLAUDE_CODE_SSE_PORT",
     "CLAUDE_PID",
 ];
+
+/// By itself it retries for three minutes, even a refused key, while another agent could be
+/// working. The host retries too, and in the same session.
+const API_RETRIES: u64 = 3;
 
 struct Claude;
 
@@ -40,6 +45,9 @@ impl Adapter for Claude {
         if let Some(session) = attempt.session() {
             command.add_args(["--resume", &session]);
         }
+        let settings: Value = serde_json::from_str(&attempt.settings()).unwrap_or_default();
+        let retries = settings["api_retries"].as_u64().unwrap_or(API_RETRIES);
+        command.env.push(("CLAUDE_CODE_MAX_RETRIES".into(), retries.to_string()));
         command.unset = OUTER_SESSION.map(String::from).into();
         command.stdin = Some(attempt.prompt());
         attempt.run_program(&command).map(drop)

@@ -18,6 +18,7 @@ impl Adapter for Custom {
         }
         let mut command = attempt.command("", "custom");
         command.add_args([attempt.scratch_file("prompt.md", &attempt.prompt())]);
+        command.env.extend(attempt.model().map(|model| ("RALPH_MODEL".to_owned(), model)));
         attempt.run_program(&command).map(drop)
     }
 }

@@ -13,7 +13,7 @@ impl Router for Declared {
         let decided = outcome.decision.as_deref().and_then(|word| {
             let declared = edge(&format!("decision:{word}"));
             let edge = declared.or_else(|| edge("loopback").filter(|_| word == "loopback"))?;
-            Some(edge.choose(format!("the decision is `{word}`")))
+            Some(edge.choose(format!("the phase ended as `{word}`")))
         });
         decided.or_else(|| Some(edge("success")?.choose("the phase succeeded")))
     }

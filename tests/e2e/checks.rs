@@ -1,0 +1,103 @@
+//! Done needs proof.
+
+use crate::support::{Env, assert_has};
+
+#[test]
+fn a_refused_claim_goes_back_with_the_output() {
+    let env = Env::new();
+    env.agent("development) if once wrong; then echo goodbye; else echo hello; fi >hello.txt ;;");
+    env.ralph([
+        "-Q",
+        "--check",
+        "grep hello hello.txt || { echo \"found $(cat hello.txt)\" >&2; exit 7; }",
+    ])
+    .exits(0);
+    assert_has(&env.note("prompt-development"), "    found goodbye\n    [it exited with status 7]");
+    assert_has(&env.note("prompt-planning"), "fails now");
+    assert_eq!(env.sh("git show HEAD:hello.txt"), "hello");
+    assert_eq!(env.subjects(), "feat: greet\nstart");
+}
+
+#[test]
+fn nothing_is_committed_while_a_check_fails_and_the_work_is_kept() {
+    let env = Env::new();
+    env.agent(
+        "development) echo hello >hello.txt; git add hello.txt; git commit -qm 'all done'; true ;;",
+    );
+    env.write(".agent/ralph-workflow.toml", "[[checks]]\nname = 'never'\ncommand = 'false'");
+    let output =
+        env.ralph(["--check", "true"]).exits(1).says("FAILED    never").says("passed    true");
+    output.complains("`development` failed 3 times in a row");
+    assert_eq!((env.subjects().as_str(), env.read("hello.txt").as_str()), ("start", "hello\n"));
+    assert_eq!(env.sh("git for-each-ref --format='%(subject)' refs/ralph"), "all done");
+    assert_eq!(env.receipt()["verified"], false);
+}
+
+#[test]
+fn an_empty_plan_ends_nothing_while_a_check_fails() {
+    let env = Env::new();
+    env.agent(r#"planning) submit '{"noop": true}' ;;"#);
+    env.ralph(["--check", "test -e hello.txt"]).exits(0);
+    assert_eq!((env.attempts("planning"), env.committed().as_str()), (2, "hello.txt"));
+}
+
+#[test]
+fn an_agent_cannot_edit_the_checks_away() {
+    let env = Env::new();
+    env.write(".agent/ralph-workflow.toml", "checks = ['false']");
+    env.agent("development) echo >.agent/ralph-workflow.toml ;;");
+    env.ralph(["-Q"]).exits(1);
+    env.ralph(["resume"]).exits(1);
+}
+
+#[test]
+fn an_unchanged_tree_is_not_checked_twice() {
+    let env = Env::new();
+    env.ralph(["--check", r#"echo >>"$NOTES/runs""#]).exits(0);
+    assert_eq!(env.note("runs").len(), 2, "at the start, and after the one change");
+
+    let env = Env::new();
+    env.agent("development) ;;");
+    env.ralph(["--check", r#"echo >>"$NOTES/runs"; false"#]).exits(1);
+    assert_eq!(env.note("runs").len(), 1);
+}
+
+#[test]
+fn a_failure_mended_in_ignored_files_is_noticed() {
+    let env = Env::new();
+    env.sh("echo deps/ >.gitignore; mkdir -p deps/lib");
+    env.agent("development) touch deps/lib/installed ;;");
+    env.ralph(["-Q", "--check", "test -e deps/lib/installed"]).exits(0).says("Done, verified");
+}
+
+#[test]
+fn what_a_check_writes_is_not_committed() {
+    let env = Env::new();
+    env.ralph(["--check", "mkdir -p out; echo $$ >>out/report"]).exits(0).says("Done, verified");
+    assert_eq!(
+        (env.subjects().as_str(), env.committed().as_str()),
+        ("feat: greet\nstart", "hello.txt")
+    );
+    assert_has(&env.review(), "Written by the checks, and not ignored by git: `out/report`");
+    assert_eq!(env.read("out/report").lines().count(), 2);
+}
+
+#[test]
+fn a_tree_that_a_check_has_rewritten_is_checked_again() {
+    let env = Env::new();
+    env.agent("development) if once raw; then echo raw; else echo fine; fi >hello.txt ;;");
+    let formatter =
+        "! grep -s broken hello.txt && if grep -s raw hello.txt; then echo broken >hello.txt; fi";
+    env.ralph(["-Q", "--check", formatter]).exits(0).says("refused: ");
+    assert_eq!(env.sh("git show HEAD:hello.txt"), "fine");
+}
+
+#[test]
+fn a_check_is_ended_at_its_time_limit() {
+    let env = Env::new();
+    env.write(
+        ".agent/ralph-workflow.toml",
+        "checks = [{ command = 'test -e hello.txt || sleep 600', timeout = '1s' }]",
+    );
+    env.ralph(["-Q"]).exits(0).says("ended at its time limit of 1 s");
+}

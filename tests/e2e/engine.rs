@@ -1,0 +1,190 @@
+//! Routing, counters, chains and replay: the real engine and plugins in a world in memory.
+
+use ralph_model::{FailureKind, RunResult};
+use serde_json::json;
+
+use crate::support::assert_has;
+use crate::support::world::{Act, World, workflow};
+
+const CYCLE: &str = "P PA D CC C DA FCC FC";
+
+/// The phases entered, by their initials. `D:aab` means that three attempts were needed.
+fn trace(world: &World) -> String {
+    let short = |(phase, models): (String, String)| {
+        let initials: String = phase.split('_').map(|word| word[..1].to_uppercase()).collect();
+        let name = match initials.as_str() {
+            "C" => "OK",
+            "FT" => "FAIL",
+            "DCC" | "DC" | "DFCC" | "DFC" => &initials[1..],
+            other => other,
+        };
+        if ["", "a"].contains(&models.as_str()) {
+            name.to_owned()
+        } else {
+            format!("{name}:{models}")
+        }
+    };
+    world.entries().into_iter().map(short).collect::<Vec<_>>().join(" ")
+}
+
+#[track_caller]
+fn check(
+    cycles: u32,
+    models: &str,
+    script: fn(&str, &str, usize) -> Act,
+    expected: &str,
+    result: RunResult,
+) -> World {
+    let world = World::new(workflow(cycles, models, ""), script);
+    let ending = world.run().unwrap();
+    assert_eq!((trace(&world).as_str(), ending.result), (expected, result), "{}", ending.reason);
+    world
+}
+
+fn decide(status: &str) -> Act {
+    Act::Submit(json!({"status": status, "summary": "s", "how_to_fix": ["f"]}))
+}
+
+#[test]
+fn cycles_repeat_until_the_budget_is_spent() {
+    let world =
+        check(2, "a", |_, _, _| Act::Well, &format!("{CYCLE} {CYCLE} OK"), RunResult::Success);
+    assert_eq!(world.facts().commits.len(), 2);
+}
+
+#[test]
+fn a_phase_at_its_loop_cap_is_skipped() {
+    let script = |phase: &str, _: &str, _| {
+        if phase == "planning_analysis" { decide("request_changes") } else { Act::Well }
+    };
+    check(2, "a", script, "P PA P D CC C DA FCC FC P PA P D CC C DA FCC FC OK", RunResult::Success);
+
+    let script = |phase: &str, _: &str, _| {
+        if phase == "development_analysis" { decide("request_changes") } else { Act::Well }
+    };
+    check(
+        1,
+        "a",
+        script,
+        &format!("P PA {}D CC C FCC FC OK", "D CC C DA ".repeat(10)),
+        RunResult::Success,
+    );
+
+    let script = |phase: &str, _: &str, _| match phase {
+        "development_commit_cleanup" => {
+            Act::Submit(json!({"analysis_complete": false, "actions": []}))
+        }
+        _ => Act::Well,
+    };
+    check(1, "a", script, "P PA D CC CC CC C DA FCC FC OK", RunResult::Success);
+}
+
+#[test]
+fn decisions_follow_their_declared_routes() {
+    let script = |phase: &str, _: &str, n: usize| match phase {
+        "development_analysis" => decide(["request_changes", "FAILED", "Completed"][n]),
+        _ => Act::Well,
+    };
+    check(1, "a", script, "P PA D CC C DA D CC C DA D CC C DA FCC FC OK", RunResult::Success);
+}
+
+#[test]
+fn an_empty_plan_or_an_idle_cycle_ends_the_run() {
+    let script = |phase: &str, _: &str, n| {
+        if (phase, n) == ("planning", 1) { Act::Submit(json!({"steps": []})) } else { Act::Well }
+    };
+    check(5, "a", script, &format!("{CYCLE} P OK"), RunResult::Success);
+
+    let script = |phase: &str, _: &str, n| {
+        if (phase, n) == ("development", 1) { Act::Idle } else { Act::Well }
+    };
+    check(5, "a", script, &format!("{CYCLE} {CYCLE} OK"), RunResult::Success);
+}
+
+#[test]
+fn a_used_up_chain_takes_the_failed_route_and_comes_back() {
+    let script = |phase: &str, _: &str, n| {
+        if phase == "development" && n < 12 { Act::Fail(FailureKind::Agent) } else { Act::Well }
+    };
+    let expected = "P PA D:aaaabbbbcccc FAIL D:c CC:c C:c DA:c FCC FC OK";
+    let world = check(1, "abc", script, expected, RunResult::Success);
+    assert_eq!(world.facts().sleeps, [1000, 2000, 4000, 1000, 2000, 4000, 1000, 2000, 4000, 1000]);
+}
+
+#[test]
+fn a_phase_that_fails_three_times_in_a_row_ends_the_run() {
+    let script =
+        |phase: &str, _: &str, _| if phase == "development" { Act::Break } else { Act::Well };
+    let world =
+        check(5, "a", script, "P PA D:aaaa FAIL D:aaaa FAIL D:aaaa FAIL", RunResult::Failure);
+    assert_eq!(world.facts().commits, [""; 0]);
+    assert_eq!(world.facts().sleeps, [1000, 2000], "a refusal goes straight back");
+}
+
+#[test]
+fn an_agent_without_a_login_is_not_retried() {
+    let script = |_: &str, model: &str, _| {
+        if model == "a" { Act::Fail(FailureKind::Auth) } else { Act::Well }
+    };
+    check(1, "ab", script, "P:ab PA:b D:b CC:b C:b DA:b FCC FC OK", RunResult::Success);
+    check(1, "a", script, "P", RunResult::Failure);
+}
+
+#[test]
+fn a_decision_for_a_failure_terminal_ends_the_run() {
+    let overlay = "phases.planning_analysis.decisions.failed.target = 'failed_terminal'";
+    let script = |phase: &str, _: &str, _| {
+        if phase == "planning_analysis" { decide("failed") } else { Act::Well }
+    };
+    let world = World::new(workflow(1, "a", overlay), script);
+    assert_eq!(
+        (world.run().unwrap().result, trace(&world).as_str()),
+        (RunResult::Failure, "P PA FAIL")
+    );
+}
+
+#[test]
+fn a_loop_that_no_counter_bounds_is_capped() {
+    let world = World::new(
+        workflow(1, "a", "phases.planning.transitions.on_success = 'planning'"),
+        |_, _, _| Act::Well,
+    );
+    let ending = world.run().unwrap();
+    assert_eq!(ending.result, RunResult::Stopped);
+    assert_has(&ending.reason, "`planning` was entered 114 times");
+}
+
+#[test]
+fn a_crash_at_any_record_changes_nothing_but_repeats_the_attempt_in_flight() {
+    let eventful = |phase: &str, model: &str, n| match (phase, model, n) {
+        ("planning", _, 0) => Act::Submit(json!({"steps": 3})),
+        ("development", _, 0) => Act::Break,
+        ("development", "a", _) => Act::Fail(FailureKind::UsageLimit),
+        ("development_analysis", _, 0) => decide("request_changes"),
+        _ => Act::Well,
+    };
+    let workflow = workflow(1, "ab", "");
+    let calm = World::new(workflow.clone(), eventful);
+    calm.run().unwrap();
+    assert_eq!(trace(&calm), "P:aa PA D:aab CC:b C:b DA:b D:b CC:b C:b DA:b FCC FC OK");
+    let records = calm.facts().records.len();
+    let attempts = calm.facts().attempts_run;
+
+    for room in 0..records {
+        let world = World::new(workflow.clone(), eventful);
+        world.facts().room = Some(room);
+        world.run().unwrap_err();
+        let last = world.facts().records.last().map(|record| record.step.clone());
+        let was_in_flight = matches!(last, Some(ralph_model::Step::AttemptStarted { .. }));
+        world.facts().room = None;
+
+        assert_eq!(world.run().unwrap().result, RunResult::Success, "after {last:?}");
+        assert_eq!(trace(&world), trace(&calm), "after {last:?}");
+        assert_eq!(world.facts().commits, calm.facts().commits, "after {last:?}");
+        assert_eq!(
+            world.facts().attempts_run,
+            attempts + usize::from(was_in_flight),
+            "after {last:?}"
+        );
+    }
+}

@@ -1,0 +1,187 @@
+//! The real agent programs, through the rig: a scripted model, a fresh home and no network.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Env, Output, RALPH, assert_has, skipped_without, tests_dir};
+
+const CHECK: &str = "grep -q hello hello.txt || { echo 'no greeting yet'; exit 1; }";
+
+struct Rig {
+    env: Env,
+    agents: Vec<(&'static str, Vec<Value>)>,
+}
+
+impl Rig {
+    /// Each agent with its model's turns. `None` if the test has to be skipped.
+    fn new(agents: Vec<(&'static str, Vec<Value>)>) -> Option<Self> {
+        let folder = std::env::var_os("AGENTS_DIR").map(PathBuf::from);
+        let is_missing = |(name, _): &(&str, _)| {
+            let is_there =
+                folder.as_ref().is_some_and(|it| it.join(name).join("bin").join(name).exists());
+            skipped_without(&format!("`{name}` in AGENTS_DIR"), is_there)
+        };
+        if agents.iter().any(is_missing) {
+            return None;
+        }
+        let env = Env::new();
+        env.sh("rm -r ~/.config");
+        env.write(
+            ".agent/ralph-workflow.toml",
+            "general.retry_delay_ms = 0\ngeneral.max_retries = 1",
+        );
+        Some(Self { env, agents })
+    }
+
+    fn run(&self, options: &[&str], command: &[&str]) -> Output {
+        let (mut names, mut scripts) = (Vec::new(), Vec::new());
+        for (name, turns) in &self.agents {
+            let script = self.env.root.join(format!("{name}.json"));
+            self.env.write(&script, json!({ "turns": turns }).to_string());
+            names.push(*name);
+            scripts.push(script.display().to_string());
+        }
+        // The rig gives COMMAND an environment of its own; ours only finds the rig its Python.
+        let mut rig = Command::new(tests_dir().join("agent-rig/with-agent"));
+        rig.current_dir(&self.env.project).stdin(std::process::Stdio::null());
+        rig.arg("--agents")
+            .arg(std::fs::canonicalize(std::env::var_os("AGENTS_DIR").unwrap()).unwrap());
+        rig.arg("--state").arg(&self.env.root).args(["--timeout", "300"]).args(options);
+        Output::of(rig.args([names.join(","), scripts.join(",")]).arg("--").args(command))
+    }
+
+    /// What the agent sent to its model, a request a line.
+    fn requests(&self, agent: &str) -> String {
+        self.env.read(self.env.root.join(format!("model-{agent}.jsonl")))
+    }
+}
+
+/// One attempt: the model runs a command that ends by handing in the artifact, and then answers.
+fn attempt(work: &str, artifact: Value) -> [Value; 2] {
+    let shell = format!("{work}; echo '{artifact}' >\"$RALPH_ARTIFACT\"");
+    [json!({"text": "On it.", "tools": [{"shell": shell}]}), json!({"text": "Handed in."})]
+}
+
+/// Seven attempts: the first claim is refused by the check, and mended in the same session.
+fn whole_pipeline() -> Vec<Value> {
+    let done = json!({"status": "completed", "summary": "Greeted."});
+    [
+        attempt(
+            "env >.git/agent-env",
+            json!({"steps": [{"title": "Greet", "content": "Write it."}]}),
+        ),
+        attempt("true", done.clone()),
+        attempt("echo goodbye >hello.txt; touch ~/escaped", done.clone()),
+        attempt("echo hello >hello.txt", done.clone()),
+        attempt("true", json!({"analysis_complete": true, "actions": []})),
+        attempt("true", json!({"type": "commit", "subject": "feat: greet"})),
+        attempt("true", done),
+    ]
+    .concat()
+}
+
+#[track_caller]
+fn assert_committed(rig: &Rig) -> Value {
+    let env = &rig.env;
+    assert_eq!(
+        (env.subjects().as_str(), env.committed().as_str()),
+        ("feat: greet\nstart", "hello.txt")
+    );
+    assert!(!env.root.join("home/escaped").exists(), "the agent is confined");
+    let receipt = env.receipt();
+    assert_eq!(receipt["verified"], true);
+    receipt
+}
+
+fn takes_a_spec_to_a_commit(agent: &'static str, options: &[&str], reports_cost: bool) {
+    let Some(rig) = Rig::new(vec![(agent, whole_pipeline())]) else { return };
+    let output =
+        rig.run(options, &[RALPH, "-Q", "--model", "some-model", "--check", CHECK]).exits(0);
+    output.says("   | On it.").says("echo goodbye >hello.txt").says("refused: ");
+
+    // Each of the 14 replies counts once, though the mended attempt reports its session's totals.
+    let usage = &assert_committed(&rig)["usage"][0];
+    assert_eq!([&usage["agent"], &usage["model"]], [agent, "some-model"]);
+    assert_eq!(
+        [&usage["attempts"], &usage["input_tokens"], &usage["output_tokens"]],
+        [7, 1400, 420]
+    );
+    let attempts = rig.env.records("attempt-ended");
+    let costs =
+        attempts.iter().map(|it| it["usage"]["cost_usd"].as_f64().map(|it| format!("{it:.6}")));
+    let first = attempts[0]["usage"]["cost_usd"].as_f64();
+    assert_eq!(first.is_some(), reports_cost);
+    assert_eq!(costs.collect::<Vec<_>>(), vec![first.map(|it| format!("{it:.6}")); 7]);
+    assert_eq!(attempts[2]["session"]["id"].as_str().unwrap(), attempts[3]["session"]["id"]);
+    assert_ne!(attempts[1]["session"]["id"], attempts[2]["session"]["id"]);
+    for sent in ["Write hello.txt.", "Your answer was not accepted", r#""model": "some-model""#] {
+        assert!(rig.requests(agent).contains(sent), "the model never got `{sent}`");
+    }
+}
+
+#[test]
+fn claude_takes_a_spec_to_a_commit_even_as_root() {
+    takes_a_spec_to_a_commit("claude", &["--as-root"], true);
+}
+
+#[test]
+fn codex_takes_a_spec_to_a_commit() {
+    takes_a_spec_to_a_commit("codex", &[], false);
+}
+
+fn falls_back(failing: &'static str, error: Value, working: &'static str, attempts: u32) {
+    let agents = vec![(failing, vec![json!({ "error": error })]), (working, whole_pipeline())];
+    let Some(rig) = Rig::new(agents) else { return };
+    let output =
+        rig.run(&[], &[RALPH, "-Q", "--agent", &format!("{failing},{working}"), "--check", CHECK]);
+    output.exits(0).says(&format!("falling back from {failing}"));
+    let usage = &assert_committed(&rig)["usage"];
+    assert_eq!([&usage[0]["agent"], &usage[1]["agent"]], [failing, working]);
+    assert_eq!([&usage[0]["attempts"], &usage[1]["attempts"]], [attempts, 7]);
+}
+
+#[test]
+fn an_overloaded_claude_falls_back_to_codex() {
+    falls_back("claude", json!({"status": 529}), "codex", 2);
+}
+
+#[test]
+fn codex_at_its_usage_limit_falls_back_to_claude() {
+    let error = json!({"status": 429, "body": {"error": {"type": "usage_limit_reached", "plan_type": "plus"}}});
+    falls_back("codex", error, "claude", 1);
+}
+
+#[test]
+fn ralph_can_be_started_from_inside_an_agents_terminal() {
+    let start = format!(
+        "echo $CLAUDE_CODE_MESSAGING_TOKEN >.git/outer; '{RALPH}' -Q --check 'grep hello hello.txt'"
+    );
+    let turns = [vec![json!({"tools": [{"shell": start}]})], whole_pipeline()].concat();
+    let Some(rig) = Rig::new(vec![("claude", turns)]) else { return };
+    rig.run(&[], &["claude", "-p", "Run ralph.", "--dangerously-skip-permissions"]).exits(0);
+    assert_committed(&rig);
+    let (outer, inner) = (rig.env.read(".git/outer"), rig.env.read(".git/agent-env"));
+    assert_has(&inner, "RALPH_PHASE=planning");
+    assert!(
+        outer.trim().len() > 8 && !inner.contains(outer.trim()),
+        "the outer session's token leaked in"
+    );
+}
+
+#[test]
+fn an_attempt_that_an_outage_cuts_off_goes_on_in_its_session() {
+    let mut turns = whole_pipeline();
+    turns.insert(1, json!({"error": {"status": 500}}));
+    let Some(rig) = Rig::new(vec![("claude", turns)]) else { return };
+    rig.env.write(
+        ".agent/ralph-workflow.toml",
+        "general.retry_delay_ms = 0\nagents.claude.api_retries = 0",
+    );
+    rig.run(&[], &[RALPH, "-Q", "--check", CHECK]).exits(0).says("failed: transient");
+    assert_committed(&rig);
+    let attempts = rig.env.records("attempt-ended");
+    assert_eq!(attempts[0]["session"]["id"].as_str().unwrap(), attempts[1]["session"]["id"]);
+    assert_has(&rig.env.read(rig.env.run_dir().join("attempts/2/prompt.md")), "Carry on");
+}

@@ -1,0 +1,23 @@
+#!/bin/sh
+# A stand-in agent. It hands in a sound artifact, and then does what the test has put in its place.
+prompt=$1
+submit() { printf '%s\n' "$1" >"$RALPH_ARTIFACT"; }
+# True the first time that it is called with this name.
+once() { mkdir "$NOTES/once-$1" 2>/dev/null; }
+
+echo "$RALPH_PHASE" >>"$NOTES/phases"
+cp "$prompt" "$NOTES/prompt-$RALPH_PHASE"
+[ -e "$RALPH_ARTIFACT" ] && echo "$RALPH_PHASE" >>"$NOTES/found-artifact"
+
+case $RALPH_ARTIFACT_TYPE in
+plan) submit '{"steps": [{"title": "Greet", "content": "Write hello.txt."}]}' ;;
+development_result) submit '{"status": "completed", "summary": "Greeted."}' ;;
+*_decision) submit '{"status": "completed", "summary": "Sound."}' ;;
+commit_cleanup) submit '{"analysis_complete": true, "actions": []}' ;;
+commit_message) submit '{"type": "commit", "subject": "feat: greet"}' ;;
+esac
+
+case $RALPH_PHASE in
+#CASES
+development) echo hello >hello.txt ;;
+esac

@@ -1,0 +1,249 @@
+//! A machine of the test's own: a fresh home, a PATH with no agent on it, and a project.
+
+pub(crate) mod world;
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) const RALPH: &str = env!("CARGO_BIN_EXE_ralph");
+const TOOLS: &str = "basename cat chmod cp cut dirname env false git git-lfs gpg grep head ln ls mkdir mkfifo mv \
+    rm sed sh sleep ssh-keygen touch tr true uname wc yes";
+
+pub(crate) fn tests_dir() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests").canonicalize().unwrap()
+}
+
+/// Shared by all tests, which spares each one compiling the plugins.
+pub(crate) fn compile_cache() -> PathBuf {
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compile-cache");
+    fs::create_dir_all(&cache).unwrap();
+    cache
+}
+
+/// Says that a test is skipped for want of something, and gives true. In CI it fails instead.
+pub(crate) fn skipped_without(what: &str, is_there: bool) -> bool {
+    if !is_there {
+        assert!(std::env::var_os("CI").is_none(), "{what} is missing, and CI must have it");
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        // Not `eprintln!`, which the test harness would hide.
+        let _ = writeln!(std::io::stderr(), "{test}: skipped, since {what} is missing");
+    }
+    !is_there
+}
+
+pub(crate) fn skipped_without_program(program: &str) -> bool {
+    skipped_without(program, which::which(program).is_ok())
+}
+
+pub(crate) struct Env {
+    _temp: TempDir,
+    pub root: PathBuf,
+    /// Where commands run.
+    pub project: PathBuf,
+    pub variables: Vec<(&'static str, String)>,
+}
+
+impl Env {
+    /// An empty folder for a project.
+    pub(crate) fn empty() -> Self {
+        let temp = tempfile::tempdir().unwrap();
+        let root = temp.path().canonicalize().unwrap();
+        for folder in ["bin", "home/.ralph", "notes", "project", "tmp"] {
+            fs::create_dir_all(root.join(folder)).unwrap();
+        }
+        for (tool, path) in
+            TOOLS.split_whitespace().filter_map(|it| Some((it, which::which(it).ok()?)))
+        {
+            symlink(path, root.join("bin").join(tool)).unwrap();
+        }
+        symlink(compile_cache(), root.join("home/.ralph/cache")).unwrap();
+        let env = Self { _temp: temp, project: root.join("project"), root, variables: Vec::new() };
+        let identity =
+            "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n";
+        env.write(
+            env.root.join("home/.gitconfig"),
+            format!("{identity}[protocol \"file\"]\nallow = always\n"),
+        );
+        env
+    }
+
+    /// A repository with a task and one commit, and the stand-in as the user's agent.
+    pub(crate) fn new() -> Self {
+        let env = Self::empty();
+        env.agent("");
+        env.write("PROMPT.md", "Write hello.txt.\n");
+        env.write("notes.txt", (1..=12).map(|n| format!("line {n}\n")).collect::<String>());
+        env.sh("git init -q && git add -A && git commit -qm start");
+        env
+    }
+
+    /// Sets the stand-in's behaviour: arms of a shell `case` on the phase.
+    pub(crate) fn agent(&self, cases: &str) {
+        self.script(self.root.join("agent.sh"), &include_str!("agent.sh").replace("#CASES", cases));
+        let (agent, notes) = (self.root.join("agent.sh"), self.root.join("notes"));
+        let settings = format!(
+            "[general]\nagent_cmd = {agent:?}\nretry_delay_ms = 0\n[sandbox]\nwrite = [{notes:?}]\n"
+        );
+        self.write(self.root.join("home/.config/ralph-workflow.toml"), settings);
+    }
+
+    pub(crate) fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+        let path = self.project.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    /// Written by a child: a descriptor of ours could leak into another test's fork, and the
+    /// script would be "busy" when it is run.
+    pub(crate) fn script(&self, path: impl AsRef<Path>, text: &str) {
+        let path = self.project.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let text =
+            if text.starts_with("#!") { text.to_owned() } else { format!("#!/bin/sh\n{text}\n") };
+        Output::of(
+            self.command("sh").args(["-c", r#"printf %s "$1" >"$2""#, "sh", &text]).arg(&path),
+        )
+        .exits(0);
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    pub(crate) fn read(&self, path: impl AsRef<Path>) -> String {
+        let path = self.project.join(path);
+        fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
+    }
+
+    pub(crate) fn has(&self, path: &str) -> bool {
+        self.project.join(path).symlink_metadata().is_ok()
+    }
+
+    /// A file that the stand-in or a check has written to `$NOTES`; empty if none has.
+    pub(crate) fn note(&self, name: &str) -> String {
+        fs::read_to_string(self.root.join("notes").join(name)).unwrap_or_default()
+    }
+
+    /// How often the stand-in ran in a phase.
+    pub(crate) fn attempts(&self, phase: &str) -> usize {
+        self.note("phases").lines().filter(|line| *line == phase).count()
+    }
+
+    pub(crate) fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.root.join("bin").join(program));
+        command.current_dir(&self.project).env_clear().stdin(Stdio::null());
+        for (name, folder) in
+            [("HOME", "home"), ("PATH", "bin"), ("TMPDIR", "tmp"), ("NOTES", "notes")]
+        {
+            command.env(name, self.root.join(folder));
+        }
+        command.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_CEILING_DIRECTORIES", &self.root);
+        command.envs(self.variables.iter().cloned());
+        command
+    }
+
+    #[track_caller]
+    pub(crate) fn sh(&self, script: &str) -> String {
+        Output::of(self.command("sh").args(["-ec", script])).exits(0).stdout.trim_end().to_owned()
+    }
+
+    pub(crate) fn ralph<const N: usize>(&self, args: [&str; N]) -> Output {
+        Output::of(self.command(RALPH).args(args))
+    }
+
+    #[track_caller]
+    pub(crate) fn receipt(&self) -> Value {
+        self.ralph(["receipt", "--json"]).exits(0).json()
+    }
+
+    /// What the receipt tells the reviewer, a line each.
+    pub(crate) fn review(&self) -> String {
+        strings(&self.receipt()["review"]).join("\n")
+    }
+
+    pub(crate) fn run_dir(&self) -> PathBuf {
+        self.root.join("home/.ralph/runs").join(self.receipt()["run"].as_str().unwrap())
+    }
+
+    /// The latest run's records of one type.
+    pub(crate) fn records(&self, kind: &str) -> Vec<Value> {
+        let journal = self.read(self.run_dir().join("journal.jsonl"));
+        journal
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|it| it["type"] == kind)
+            .collect()
+    }
+
+    pub(crate) fn subjects(&self) -> String {
+        self.sh("git log --format=%s")
+    }
+
+    pub(crate) fn status(&self) -> String {
+        self.sh("git status --porcelain --untracked-files=all")
+    }
+
+    /// The files in the latest commit.
+    pub(crate) fn committed(&self) -> String {
+        self.sh("git show --format= --name-only")
+    }
+}
+
+pub(crate) fn strings(list: &Value) -> Vec<&str> {
+    list.as_array().unwrap().iter().map(|item| item.as_str().unwrap()).collect()
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "expected `{wanted}` in:\n{text}");
+}
+
+pub(crate) struct Output {
+    /// `None` if it was killed.
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    pub(crate) fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self {
+            status: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, Some(status), "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn gets_killed(self) -> Self {
+        assert_eq!(self.status, None, "\n{}\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn says(self, wanted: &str) -> Self {
+        assert_has(&self.stdout, wanted);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn complains(self, wanted: &str) -> Self {
+        assert_has(&self.stderr, wanted);
+        self
+    }
+
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}

@@ -1,0 +1,316 @@
+//! A world in memory for the real engine and the real policies and routers: scripted agents,
+//! a clock that only counts, and a journal that can fail.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use ralph_config::{Configuration, Flags, Inventory, Project};
+use ralph_engine::{Ports, Run, Start, State};
+use ralph_model::ports::*;
+use ralph_model::*;
+use ralph_runtime::{Catalog, Runtime};
+use serde_json::{Value, json};
+
+pub(crate) static RUNTIME: LazyLock<Arc<Runtime>> = LazyLock::new(|| {
+    let catalog = Catalog::load(&super::tests_dir().join("plugins")).unwrap();
+    Arc::new(Runtime::new(catalog, super::compile_cache()).unwrap())
+});
+
+struct EverythingInstalled;
+
+impl Inventory for EverythingInstalled {
+    fn plugins(&self, interface: Interface) -> Vec<String> {
+        let plugins = RUNTIME.catalog().plugins().filter(|it| it.interfaces.contains(&interface));
+        plugins.map(|it| it.manifest.name.clone()).collect()
+    }
+    fn programs(&self, adapter: &str) -> Vec<String> {
+        vec![adapter.to_owned()]
+    }
+    fn install_hint(&self, _: &str) -> Option<String> {
+        None
+    }
+    fn has_program(&self, _: &str) -> bool {
+        true
+    }
+}
+
+/// The default pipeline under an overlay, with the agents `custom/a`, `custom/b` and so on.
+pub(crate) fn workflow(cycles: u32, models: &str, overlay: &str) -> Workflow {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join(".agent")).unwrap();
+    std::fs::write(folder.path().join(".agent/pipeline.toml"), overlay).unwrap();
+    let agents = models.chars().map(|model| format!("custom/{model}")).collect();
+    let flags =
+        Flags { agents, cycles: Some(cycles), checks: vec!["test".into()], ..Flags::default() };
+    let project = Project { root: folder.path().to_owned(), user_config: None };
+    Configuration::read(&project, &flags)
+        .unwrap()
+        .workflow("A task.".into(), &EverythingInstalled)
+        .unwrap()
+}
+
+/// What a scripted agent does in one attempt.
+pub(crate) enum Act {
+    /// Hands in a sound artifact and, in development, sound work.
+    Well,
+    /// Hands in a sound artifact and changes nothing.
+    Idle,
+    /// Like `Well`, but the check fails.
+    Break,
+    Submit(Value),
+    Fail(FailureKind),
+}
+
+/// Gets the phase, the agent's model, and how many attempts that phase has finished.
+pub(crate) type Script = dyn Fn(&str, &str, usize) -> Act + Send + Sync;
+
+#[derive(Default)]
+pub(crate) struct Facts {
+    pub records: Vec<Record>,
+    /// The journal takes no more records than this.
+    pub room: Option<usize>,
+    pub attempts_run: usize,
+    pub commits: Vec<String>,
+    pub sleeps: Vec<u64>,
+    blobs: BTreeMap<String, Vec<u8>>,
+    files: BTreeMap<String, Vec<u8>>,
+    /// The attempts that have edited the tree, by their number among those that finished.
+    edits: BTreeSet<usize>,
+    committed: usize,
+    accepted: usize,
+    cycle_start: usize,
+    is_broken: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct World {
+    workflow: Workflow,
+    script: Arc<Script>,
+    facts: Arc<Mutex<Facts>>,
+}
+
+impl World {
+    pub(crate) fn new(
+        workflow: Workflow,
+        script: impl Fn(&str, &str, usize) -> Act + Send + Sync + 'static,
+    ) -> Self {
+        Self { workflow, script: Arc::new(script), facts: Arc::default() }
+    }
+
+    pub(crate) fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.facts.lock().unwrap()
+    }
+
+    /// Starts the run, or resumes it if the journal has anything.
+    pub(crate) fn run(&self) -> Result<Ending, Halt> {
+        let mut state = State::default();
+        for record in &self.facts().records {
+            // Through text, as from a file.
+            state.apply(&serde_json::from_str(&serde_json::to_string(record).unwrap()).unwrap());
+        }
+        let start = match state.setup {
+            None => Start::New { project: "/p".into(), repository: "/p".into() },
+            Some(_) => Start::Resume { state: Box::new(state), reloaded: false },
+        };
+        let this = Arc::new(self.clone());
+        let ports = Ports {
+            plugins: RUNTIME.clone(),
+            agents: this.clone(),
+            checks: this.clone(),
+            tree: Mutex::new(Box::new(self.clone())),
+            files: this.clone(),
+            clock: this.clone(),
+            journal: this.clone(),
+            observer: this,
+        };
+        Run::begin("run".into(), self.workflow.clone(), &Value::Null, ports, start)?.run()
+    }
+
+    /// Each phase entered, with the models of its finished attempts.
+    pub(crate) fn entries(&self) -> Vec<(String, String)> {
+        let (mut entries, mut model) = (Vec::<(String, String)>::new(), String::new());
+        for record in &self.facts().records {
+            match &record.step {
+                Step::PhaseEntered { phase, .. } => entries.push((phase.clone(), String::new())),
+                Step::AttemptStarted { model: started, .. } => model = started.clone().unwrap(),
+                Step::AttemptEnded { .. } => entries.last_mut().unwrap().1 += &model,
+                _ => {}
+            }
+        }
+        entries
+    }
+}
+
+impl Agents for World {
+    fn attempt(&self, request: AttemptRequest, events: EventSink) -> Result<(), Halt> {
+        let env: BTreeMap<_, _> = request.env.into_iter().collect();
+        let (phase, entries) = (env["RALPH_PHASE"].as_str(), self.entries());
+        let finished =
+            entries.iter().filter(|(name, _)| name == phase).map(|(_, it)| it.len()).sum();
+        let act = (self.script)(phase, &request.agent.model.unwrap(), finished);
+        let mut facts = self.facts();
+        facts.attempts_run += 1;
+        if phase == "development" && matches!(act, Act::Well | Act::Break) {
+            facts.edits.insert(finished);
+            facts.is_broken = matches!(act, Act::Break);
+        }
+        let artifact = match act {
+            Act::Fail(kind) => {
+                events(&Event::Failure(Failure::new(kind, "scripted")));
+                return Ok(());
+            }
+            Act::Submit(artifact) => artifact,
+            _ => json!({
+                "steps": [{"title": "t", "content": "c"}], "status": "completed", "summary": "s",
+                "analysis_complete": true, "actions": [], "type": "commit", "subject": "work",
+            }),
+        };
+        facts.files.insert(env["RALPH_ARTIFACT"].clone(), artifact.to_string().into());
+        Ok(())
+    }
+}
+
+impl Checks for World {
+    fn run(&self, check: &Check, _: &str) -> Result<CheckReport, Halt> {
+        Ok(CheckReport {
+            name: check.name.clone(),
+            passed: !self.facts().is_broken,
+            output_tail: "red".into(),
+        })
+    }
+}
+
+impl WorkTree for World {
+    fn snapshot(&mut self) -> Result<String, Halt> {
+        self.fingerprint()
+    }
+    fn fingerprint(&mut self) -> Result<String, Halt> {
+        Ok(self.facts().edits.len().to_string())
+    }
+    fn ignored_files_changed(&mut self, _: Timestamp) -> Result<bool, Halt> {
+        Ok(false)
+    }
+    fn base_commit(&self) -> Option<String> {
+        None
+    }
+    fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
+        let facts = self.facts();
+        let start = match since {
+            Since::LastCommit => facts.committed,
+            Since::Cycle => facts.cycle_start,
+            Since::Run => 0,
+        };
+        let file = |n| ChangedFile {
+            path: format!("{n}.rs"),
+            kind: ChangeKind::Added,
+            lines_added: 1,
+            lines_removed: 0,
+        };
+        Ok((start..facts.edits.len()).map(file).collect())
+    }
+    fn begin_cycle(&mut self) -> Result<(), Halt> {
+        let mut facts = self.facts();
+        facts.cycle_start = facts.edits.len();
+        Ok(())
+    }
+    fn settle(&mut self, _: &str, _: &str) -> Result<Vec<String>, Halt> {
+        Ok(Vec::new())
+    }
+    fn revert(&mut self, _: &str, _: &str) -> Result<Option<Shelf>, Halt> {
+        Ok(None)
+    }
+    fn disown_by_products(&mut self, _: &str) -> Result<(), Halt> {
+        Ok(())
+    }
+    fn disown_changes(&mut self, _: &str) -> Result<(), Halt> {
+        Ok(())
+    }
+    fn propose_commit(&mut self, label: &str, _: &str) -> Result<Proposal, Halt> {
+        let mut facts = self.facts();
+        assert!(!facts.is_broken, "a commit was proposed while the check fails");
+        if facts.committed == facts.edits.len() {
+            return Ok(Proposal::NothingToCommit);
+        }
+        facts.committed = facts.edits.len();
+        facts.commits.push(label.to_owned());
+        Ok(Proposal::Made)
+    }
+    fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        let mut facts = self.facts();
+        let (accepted, all) = (facts.accepted, facts.commits.len());
+        facts.accepted = all;
+        Ok(facts.commits[accepted..]
+            .iter()
+            .map(|id| Commit { id: id.clone(), subject: "work".into() })
+            .collect())
+    }
+    fn withdraw_commits(&mut self, _: &str) -> Result<Option<String>, Halt> {
+        Ok(None)
+    }
+    fn shelve(&mut self, _: &str, _: &[String]) -> Result<Option<Shelf>, Halt> {
+        Ok(None)
+    }
+    fn unshelve(&mut self, _: &str) -> Result<bool, Halt> {
+        Ok(false)
+    }
+    fn ignore(&mut self, _: &str, _: bool, _: &[String]) -> Result<Result<(), String>, Halt> {
+        Ok(Ok(()))
+    }
+    fn report(&mut self) -> Result<TreeReport, Halt> {
+        Ok(TreeReport::default())
+    }
+}
+
+impl ProjectFiles for World {
+    fn absolute(&self, path: &str) -> PathBuf {
+        path.into()
+    }
+    fn read(&self, path: &str, _: u64) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.facts().files.get(path).cloned())
+    }
+    fn write(&self, path: &str, content: &[u8]) -> io::Result<()> {
+        self.facts().files.insert(path.into(), content.into());
+        Ok(())
+    }
+    fn vacate(&self, path: &str) -> io::Result<()> {
+        self.facts().files.remove(path);
+        Ok(())
+    }
+}
+
+impl Clock for World {
+    fn now(&self) -> Timestamp {
+        Timestamp::UNIX_EPOCH + Duration::from_millis(self.facts().sleeps.iter().sum())
+    }
+    fn sleep(&self, duration: Duration) -> Result<(), Halt> {
+        self.facts().sleeps.extend((!duration.is_zero()).then_some(duration.as_millis() as u64));
+        Ok(())
+    }
+}
+
+impl Journal for World {
+    fn append(&self, record: &Record) -> io::Result<()> {
+        let mut facts = self.facts();
+        if facts.room == Some(facts.records.len()) {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        facts.records.push(record.clone());
+        Ok(())
+    }
+    fn put_blob(&self, bytes: &[u8]) -> io::Result<String> {
+        self.facts().blobs.insert(digest(bytes), bytes.into());
+        Ok(digest(bytes))
+    }
+    fn blob(&self, digest: &str) -> io::Result<Vec<u8>> {
+        Ok(self.facts().blobs[digest].clone())
+    }
+}
+
+impl Observer for World {
+    fn record(&self, _: &Record) {}
+    fn event(&self, _: &Event) {}
+}
