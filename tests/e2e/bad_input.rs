@@ -49,7 +49,7 @@ fn with_file(name: &str, text: &str) -> Env {
 fn no_task() {
     assert_snapshot!(refusal(&after("rm PROMPT.md"), []), @r#"
     error: there is no task: `/project` has no `PROMPT.md`
-    hint: Run `ralph init` and describe the task in `PROMPT.md`, or give the task directly: `ralph -Q "fix the login bug"`.
+    hint: Run `ralph init` and describe the task in `PROMPT.md`, or give the task directly: `ralph -Q "fix the login bug"`. `ralph run "TASK"` starts a loop, and `ralph prd "IDEA"` a backlog.
     "#);
     assert_has(&refusal(&after("echo ' ' >PROMPT.md"), []), "`PROMPT.md` is empty");
     assert_has(&refusal(&Env::new(), ["-Q", " "]), "the task is empty");
@@ -173,4 +173,19 @@ fn files_as_windows_saves_them_read_like_clean_ones() {
     );
     env.ralph([]).exits(0).says("Done, verified").says("iteration 1,");
     assert_has(&env.note("prompt-planning"), "<task>\nGrüße\nzwei\n</task>");
+}
+
+#[test]
+fn a_lock_that_git_left_behind() {
+    let env = after("touch -t 202001010000 .git/index.lock");
+    assert_has(&refusal(&env, []), "If no git command is running, remove that file.");
+}
+
+#[test]
+fn checks_in_a_place_where_they_do_nothing_get_a_warning() {
+    let env = Env::new();
+    env.write("ralph-workflow.toml", "checks = ['false']");
+    env.ralph(["doctor"]).says("move it to `.agent/ralph-workflow.toml`");
+    env.write(".agent/ralph-workflow.toml", "[agents.custom]\nchecks = ['false']");
+    env.ralph(["doctor"]).says("`checks` under `[agents.custom]` declares no check");
 }

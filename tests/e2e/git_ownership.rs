@@ -1,6 +1,6 @@
 //! Only the run's own changes are committed, and nothing of the user's is lost.
 
-use crate::support::{Env, assert_has};
+use crate::support::{Env, Output, assert_has};
 
 const USER_AT_WORK: &str = "echo a >staged.txt; echo b >gone.txt; git add -A; git commit -qm more
     echo mine >>notes.txt; echo draft >draft.txt; echo one >>staged.txt; git add staged.txt; echo two >>staged.txt; rm gone.txt";
@@ -154,4 +154,65 @@ fn odd_names_modes_links_and_deletions_are_committed_exactly() {
     assert_eq!(env.status(), "?? \"-a user b\"");
     assert_eq!(env.sh("git ls-files -s link run.sh | cut -c1-6"), "120000\n100755");
     assert_eq!(env.receipt()["changed_files"].as_array().unwrap().len(), 8);
+}
+
+#[test]
+fn an_edit_of_the_users_that_the_agent_writes_over_is_saved() {
+    let env = Env::new();
+    env.sh("echo mine >>notes.txt");
+    env.agent("development) git checkout -q notes.txt; edit notes.txt '1s/$/!/' ;;");
+    env.ralph(["-Q"]).exits(0);
+    assert_has(&env.review(), "altered or discarded your uncommitted changes to `notes.txt`");
+    assert_has(&env.read(env.run_dir().join("shelves/attempt-3-yours/notes.txt")), "mine");
+}
+
+#[test]
+fn a_commit_that_the_user_makes_during_planning_stays() {
+    let env = Env::new();
+    let (ready, go) = (env.pipe("ready"), env.pipe("go"));
+    env.write("draft.txt", "mine");
+    env.agent(r#"planning) : >"$NOTES/ready"; cat "$NOTES/go" ;;"#);
+    let run = env.spawn(["-Q"]);
+    env.read(ready);
+    env.sh("echo more >>draft.txt; git add draft.txt; git commit -qm own");
+    env.write(go, "");
+    Output::wait(run).exits(0);
+    assert_eq!((env.subjects().as_str(), env.status().as_str()), ("feat: greet\nown\nstart", ""));
+    assert_eq!(env.receipt()["commits"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn commits_that_the_agent_only_merged_are_not_taken_for_its_own() {
+    let env = Env::new();
+    env.sh(
+        "git switch -qc side; touch side.txt; git add -A; git commit -qm side; git switch -q main",
+    );
+    env.agent("development) git merge -q side; touch broken ;;");
+    env.ralph(["-Q", "--check", "test ! -e broken"]).exits(1);
+    assert_eq!(env.subjects(), "side\nstart");
+}
+
+#[test]
+fn a_lock_file_that_the_work_brings_about_is_committed_and_a_binary_by_product_is_not() {
+    let env = Env::new();
+    env.agent(r"development) echo hello >hello.txt; printf '\0agent' >cache.bin ;;");
+    env.ralph([
+        "-Q",
+        "--check",
+        r"printf '\0check' >cache.bin; if test -e hello.txt; then touch Cargo.lock; fi",
+    ])
+    .exits(0);
+    assert_eq!(
+        (env.committed().as_str(), env.status().as_str()),
+        ("Cargo.lock\nhello.txt", "?? cache.bin")
+    );
+}
+
+#[test]
+fn a_new_file_that_git_ignores_is_pointed_out() {
+    let env = Env::new();
+    env.sh("echo '*.dat' >.gitignore; git add -A; git commit -qm ignore; touch old.dat");
+    env.agent("development) touch hello.txt needed.dat ;;");
+    env.ralph(["-Q"]).exits(0);
+    assert_has(&env.review(), "a fresh checkout will lack them: `needed.dat`.");
 }

@@ -34,7 +34,7 @@ fn a_spec_becomes_a_checked_commit_and_a_receipt() {
         (&receipt["usage"][0]["agent"], &receipt["usage"][0]["cost_usd"]),
         (&json!("custom"), &json!(null))
     );
-    assert_eq!(receipt["plugins"].as_array().unwrap().len(), 8);
+    assert_eq!(receipt["plugins"].as_array().unwrap().len(), 10);
     assert_eq!(env.attempts("planning"), 2, "the second cycle changes nothing, and is the last");
 }
 

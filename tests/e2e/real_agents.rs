@@ -185,3 +185,84 @@ fn an_attempt_that_an_outage_cuts_off_goes_on_in_its_session() {
     assert_eq!(attempts[0]["session"]["id"].as_str().unwrap(), attempts[1]["session"]["id"]);
     assert_has(&rig.env.read(rig.env.run_dir().join("attempts/2/prompt.md")), "Carry on");
 }
+
+/// The model runs a command, and then ends its turn with these words.
+fn turn(shell: &str, words: &str) -> [Value; 2] {
+    [json!({"tools": [{"shell": shell}]}), json!({"text": words})]
+}
+
+fn finishes_a_prd(agent: &'static str) {
+    const SIGNAL: &str = "<promise>COMPLETE</promise>";
+    let claim = format!("Done.\n{SIGNAL}");
+    let turns = [
+        // Neither a tool's output nor an earlier message is a claim.
+        [
+            json!({"text": SIGNAL, "tools": [{"shell": format!("touch half; echo '{SIGNAL}'")}]}),
+            json!({"text": "Stuck."}),
+        ],
+        turn(&format!("touch A.txt; '{RALPH}' log 'from inside'"), &claim),
+        turn("touch B.txt broken", &claim),
+        turn("rm broken", &claim),
+        turn("touch C.txt; git add C.txt; git commit -qm own", &claim),
+    ];
+    let Some(mut rig) = Rig::new(vec![(agent, turns.concat())]) else { return };
+    rig.env = Env::with_prd();
+    rig.env.sh("rm -r ~/.config");
+    rig.run(&[], &[RALPH, "build", "--agent", agent])
+        .exits(0)
+        .says("refused: The check")
+        .says("Done, verified");
+    let env = &rig.env;
+    assert_eq!((env.buckets().as_str(), env.status().as_str()), ("B:done A:done C:done", ""));
+    assert_eq!(
+        env.sh("git log --reverse --format= --name-only -- '*.txt' half broken"),
+        "notes.txt\nA.txt\nB.txt\nC.txt"
+    );
+    let stories = env
+        .records("iteration-started")
+        .into_iter()
+        .map(|it| it["story"]["id"].as_str().unwrap().to_owned());
+    assert_eq!(stories.collect::<String>(), "AABC");
+    assert_has(&env.read(".ralph/activity.log"), "] from inside");
+}
+
+#[test]
+fn claude_finishes_a_prd() {
+    finishes_a_prd("claude");
+}
+
+#[test]
+fn codex_finishes_a_prd() {
+    finishes_a_prd("codex");
+}
+
+#[test]
+fn each_agent_writes_a_loops_memory_with_its_own_file_tool() {
+    for agent in ["claude", "codex"] {
+        let Some(mut rig) = Rig::new(vec![(agent, Vec::new())]) else { return };
+        let (folder, workdir) = (rig.env.root.join("home/.ralph/loops/old-a1b2"), &rig.env.project);
+        let state = json!({
+            "id": "old-a1b2", "name": "old", "status": "running", "provider": agent, "model": "some-model", "workdir": workdir, "iteration": 0,
+            "max_iterations": 5, "delay_seconds": 0, "cron_expression": null, "created_at": "2026-03-01T09:30:00.123456+00:00", "last_run_at": null,
+        });
+        for (name, text) in
+            [("state.json", &*state.to_string()), ("prompt.md", "Remember."), ("memory.md", "")]
+        {
+            rig.env.write(folder.join(name), text);
+        }
+        let memory = folder.join("memory.md");
+        let read = json!({"tools": [{"name": "Read", "input": {"file_path": memory}}]});
+        rig.agents[0].1.extend((agent == "claude").then_some(read));
+        rig.agents[0].1.extend([
+            json!({"tools": [{"write": memory, "content": "noted\n"}]}),
+            json!({"text": "RALPH_COMPLETE"}),
+        ]);
+        rig.run(&[], &[RALPH, "once", "old-a1b2"]).exits(0);
+        assert_eq!(
+            (rig.env.read(memory).as_str(), rig.env.loop_state().as_str()),
+            ("noted\n", "completed 1"),
+            "{agent}"
+        );
+        assert_has(&rig.requests(agent), r#""model": "some-model""#);
+    }
+}

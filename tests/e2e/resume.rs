@@ -127,3 +127,36 @@ fn a_damaged_or_newer_journal_is_named() {
     env.write(&path, journal.replacen(r#""format":1"#, r#""format":2"#, 1));
     env.ralph(["receipt"]).exits(2).complains("Upgrade ralph");
 }
+
+#[test]
+fn a_commit_that_the_user_makes_after_a_crash_stays() {
+    let env = Env::new();
+    env.write("draft.txt", "mine");
+    env.agent("development) if once die; then kill -9 $PPID; fi; touch hello.txt ;;");
+    env.ralph(["-Q"]).gets_killed();
+    env.sh("git add draft.txt; git commit -qm own");
+    env.ralph(["resume"]).exits(0);
+    assert_eq!(env.subjects(), "feat: greet\nown\nstart");
+}
+
+#[test]
+fn a_file_that_was_left_out_of_a_commit_comes_back_when_the_phase_starts_again() {
+    let env = Env::new();
+    env.agent(r#"development) touch hello.txt extra.txt ;;
+        development_commit) once split && submit '{"type": "commit", "subject": "part", "excluded_files": [{"path": "extra.txt"}]}' ;;"#);
+    let check = r#"if test -e hello.txt -a ! -e extra.txt && mkdir "$NOTES/stopped"; then kill $PPID; sleep 600; fi"#;
+    env.ralph(["-Q", "--check", check]).exits(130);
+    assert!(!env.has("extra.txt"));
+    env.ralph(["resume", "--reload"]).exits(0);
+    assert_eq!(env.committed(), "extra.txt\nhello.txt");
+}
+
+#[test]
+fn resuming_on_another_branch_is_reported() {
+    let env = Env::new();
+    env.agent("development) if once stop; then kill $PPID; sleep 600; fi; touch hello.txt ;;");
+    env.ralph(["-Q"]).exits(130);
+    env.sh("git switch -qc side");
+    env.ralph(["resume"]).exits(0);
+    assert_has(&env.review(), "The checkout was switched from `main` to `side`");
+}

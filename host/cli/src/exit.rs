@@ -15,7 +15,7 @@ pub(crate) enum Status {
 impl From<RunResult> for Status {
     fn from(result: RunResult) -> Self {
         match result {
-            RunResult::Success => Self::Done,
+            RunResult::Success | RunResult::Paused => Self::Done,
             RunResult::Failure | RunResult::Unfinished => Self::Failed,
             RunResult::Stopped => Self::WorkLeft,
             RunResult::Interrupted => Self::Interrupted,

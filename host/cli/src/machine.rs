@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ralph_config::{Inventory, Project};
+use ralph_config::{Inventory, Project, StorySettings};
 use ralph_engine::{RunDir, Runs};
+use ralph_model::ports::ProjectFiles;
 use ralph_model::{Interface, Problem, SandboxSettings};
 use ralph_process::{Interrupt, Sandbox, find_program};
 use ralph_runtime::{Catalog, Runtime};
-use ralph_workspace::Repository;
+use ralph_workspace::{ConfinedFiles, Repository};
 
 /// Making one changes nothing on disk.
 pub(crate) struct Machine {
@@ -22,19 +23,10 @@ pub(crate) struct Machine {
 impl Machine {
     /// For the project that the current folder lies in.
     pub(crate) fn here() -> Result<Self, Problem> {
-        let folder = std::env::current_dir().map_err(|error| {
-            Problem::new(
-                format!("the current folder cannot be used: {error}"),
-                "Change to your project's folder.",
-            )
-        })?;
+        let folder = current_folder()?;
         let user_config =
             variable("XDG_CONFIG_HOME").or_else(|| Some(std::env::home_dir()?.join(".config")));
-        let home = variable("RALPH_HOME").or_else(|| Some(std::env::home_dir()?.join(".ralph")));
-        let home = home.ok_or_else(|| {
-            Problem::new("there is no home folder", "Set `HOME` or `RALPH_HOME`.")
-        })?;
-        let home = resolve(&folder.join(home));
+        let home = home()?;
         Ok(Self {
             project: Project { root: Project::find_root(&folder).to_owned(), user_config },
             runtime: Arc::new(Runtime::new(
@@ -44,6 +36,25 @@ impl Machine {
             interrupt: Interrupt::new()?,
             home,
         })
+    }
+
+    /// For the story commands, whose project `RALPH_ROOT` can name.
+    pub(crate) fn for_stories() -> Result<Self, Problem> {
+        let mut machine = Self::here()?;
+        machine.project.root = story_root()?;
+        Ok(machine)
+    }
+
+    pub(crate) fn story_settings(&self) -> Result<StorySettings, Problem> {
+        StorySettings::read(&self.project.root, &self.home)
+    }
+
+    /// This program: by its place on PATH if it has one, since that outlasts an upgrade.
+    pub(crate) fn own_program(&self) -> Result<PathBuf, Problem> {
+        let running = resolve(&std::env::current_exe()?);
+        let on_path = find_program("ralph", &self.project.root)
+            .filter(|it| it.is_absolute() && resolve(it) == running);
+        Ok(on_path.unwrap_or(running))
     }
 
     pub(crate) fn runs(&self) -> Runs {
@@ -71,12 +82,16 @@ impl Machine {
     }
 
     pub(crate) fn repository(&self, sandbox: &SandboxSettings) -> Result<Repository, Problem> {
-        Repository::discover(&self.project.root, &Sandbox::new(sandbox, self.interrupt.clone())?)
+        Repository::require(&self.project.root, &self.sandbox(sandbox)?)
+    }
+
+    pub(crate) fn sandbox(&self, settings: &SandboxSettings) -> Result<Sandbox, Problem> {
+        Sandbox::new(settings, self.interrupt.clone())
     }
 
     /// An agent that could write Ralph's home could forge the journal, or plant code in the cache.
-    pub(crate) fn check_home(&self, repository: &Repository) -> Result<(), Problem> {
-        let mut writable = repository.sandbox().writable().iter();
+    pub(crate) fn check_home(&self, sandbox: &Sandbox) -> Result<(), Problem> {
+        let mut writable = sandbox.writable().iter();
         match writable.find(|folder| self.home.starts_with(resolve(folder))) {
             Some(folder) => Err(Problem::new(
                 format!(
@@ -115,12 +130,50 @@ impl Inventory for Machine {
     }
 }
 
+fn current_folder() -> Result<PathBuf, Problem> {
+    std::env::current_dir().map_err(|error| {
+        Problem::new(
+            format!("the current folder cannot be used: {error}"),
+            "Change to your project's folder.",
+        )
+    })
+}
+
+pub(crate) fn home() -> Result<PathBuf, Problem> {
+    let home = variable("RALPH_HOME").or_else(|| Some(std::env::home_dir()?.join(".ralph")));
+    let home =
+        home.ok_or_else(|| Problem::new("there is no home folder", "Set `HOME` or `RALPH_HOME`."))?;
+    Ok(resolve(&std::path::absolute(home)?))
+}
+
+pub(crate) fn story_root() -> Result<PathBuf, Problem> {
+    let folder = current_folder()?;
+    Ok(variable("RALPH_ROOT")
+        .map_or_else(|| Project::find_root(&folder).to_owned(), |it| resolve(&folder.join(it))))
+}
+
+/// A shell word that stands for `text`, with no backslash for cron to misread.
+pub(crate) fn shell_word(text: &str) -> String {
+    match text.chars().all(|it| it.is_alphanumeric() || "/._-+".contains(it)) {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r#"'"'"'"#)),
+    }
+}
+
+/// Replaces a file at once, so that a reader sees the old content or the new.
+pub(crate) fn save_json(path: &Path, value: &impl serde::Serialize) -> Result<(), Problem> {
+    let folder = path.parent().unwrap_or(path);
+    fs_err::create_dir_all(folder)?;
+    let json = serde_json::to_string_pretty(value).unwrap_or_default() + "\n";
+    Ok(ConfinedFiles::open(folder)?.write(path, json.as_bytes())?)
+}
+
 fn variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// `path` with its links followed, as far as it exists.
-fn resolve(path: &Path) -> PathBuf {
+pub(crate) fn resolve(path: &Path) -> PathBuf {
     let resolved = path
         .ancestors()
         .find_map(|it| Some((it.canonicalize().ok()?, path.strip_prefix(it).ok()?)));

@@ -10,9 +10,9 @@ use crate::files::nearest;
 use crate::settings::{AgentEntry, ChainEntry, DrainEntry, Settings};
 
 /// The adapter that `--agent-cmd` is for.
-const SCRIPT_ADAPTER: &str = "custom";
+pub(crate) const SCRIPT_ADAPTER: &str = "custom";
 /// Other tools' names for an adapter.
-const SPELLINGS: [(&str, &str); 1] = [("claude-headless", "claude")];
+pub(crate) const SPELLINGS: [(&str, &str); 1] = [("claude-headless", "claude")];
 
 pub(crate) struct Chains<'a> {
     pub settings: &'a Settings,
@@ -48,7 +48,11 @@ impl Chains<'_> {
             flags if flags.agent_command.is_some() => script(),
             _ if !ids.is_empty() => ids,
             _ if general.agent_cmd.is_some() => script(),
-            _ => self.inventory.installed_agents(),
+            _ => {
+                let mut installed = self.inventory.installed_agents();
+                installed.sort_by_key(|name| Some(name.as_str()) != settings.preferred_agent);
+                installed
+            }
         };
         Ok(Chain {
             agents: self.installed(&ids)?,
@@ -107,7 +111,13 @@ impl Chains<'_> {
         let entry = agents.get(name).unwrap_or(&default);
         let respelled =
             SPELLINGS.into_iter().find(|(other, _)| *other == name).map(|(_, ours)| ours);
-        let adapter = entry.plugin.as_deref().or(respelled).unwrap_or(name);
+        let adapter = entry
+            .shell_line
+            .as_ref()
+            .map(|_| SCRIPT_ADAPTER)
+            .or(entry.plugin.as_deref())
+            .or(respelled)
+            .unwrap_or(name);
 
         let adapters = self.inventory.plugins(Interface::Adapter);
         if !adapters.iter().any(|known| known == adapter) {
@@ -138,9 +148,34 @@ impl Chains<'_> {
                 .or(entry.model.clone())
                 .or(general.model.clone())
                 .filter(|model| !model.is_empty()),
-            command: line.map(|line| self.words(line)).unwrap_or_default(),
+            command: match &entry.shell_line {
+                Some(line) => self.through_shell(line),
+                None => line.map(|line| self.words(line)).unwrap_or_default(),
+            },
+            state_of: entry.shell_line.as_ref().and_then(|line| self.adapter_started_by(line)),
             settings: serde_json::to_value(&entry.settings).unwrap_or_default(),
         })
+    }
+
+    /// The script adapter adds the prompt's file, which the line sees as `$1`. So no path or
+    /// prompt ever becomes shell text.
+    fn through_shell(&self, line: &str) -> Vec<String> {
+        let script = match line.contains("{prompt}") {
+            true => ["\"{prompt}\"", "'{prompt}'", "{prompt}"]
+                .iter()
+                .fold(line.to_owned(), |it, mark| it.replace(mark, "\"$1\"")),
+            false => format!("exec <\"$1\"; {line}"),
+        };
+        let shell = if self.inventory.has_program("bash") { "bash" } else { "/bin/sh" };
+        [shell, "-c", &script, shell].map(String::from).into()
+    }
+
+    fn adapter_started_by(&self, line: &str) -> Option<String> {
+        let words = || line.split(|it: char| it.is_whitespace() || "/\"'|;(".contains(it));
+        let is_started = |adapter: &String| {
+            self.inventory.programs(adapter).iter().any(|it| words().any(|word| word == it))
+        };
+        self.inventory.plugins(Interface::Adapter).into_iter().find(is_started)
     }
 
     /// The path of a program is taken whole, spaces and all.

@@ -93,6 +93,7 @@ impl Contracts {
             schema,
             handoff_path: entry.markdown_summary_path.clone(),
             handoff_template: handoff.to_owned(),
+            is_deliverable: false,
         })
     }
 }

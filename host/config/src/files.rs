@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 /// `None` if there is no such file.
-pub(crate) fn read_text(path: &Path) -> Result<Option<String>, Problem> {
+pub fn read_text(path: &Path) -> Result<Option<String>, Problem> {
     let problem =
         |fault: String, remedy: &str| Problem::new(format!("`{}` {fault}", path.display()), remedy);
     let unreadable = |error| problem(format!("cannot be read: {error}"), "Check its permissions.");
@@ -50,10 +50,7 @@ pub(crate) fn read_layer<T: DeserializeOwned>(
 }
 
 /// The candidate that `word` looks like a misspelling of.
-pub(crate) fn nearest<'a>(
-    word: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let others = candidates.into_iter().filter(|it| *it != word && word.len() < 100);
     let scored = others.map(|it| (strsim::normalized_damerau_levenshtein(word, it), it));
     scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)

@@ -16,7 +16,7 @@ use crate::pipeline::{self, CommitPolicy, Pipeline, TerminalOutcome};
 use crate::settings::Settings;
 
 /// The budget that `-D`, `-Q`, `-T` and `developer_iters` set.
-const CYCLE_BUDGET: &str = "iteration";
+pub(crate) const CYCLE_BUDGET: &str = "iteration";
 /// Asked after a phase's own routers.
 const DEFAULT_ROUTERS: [&str; 2] = ["declared", "recovery"];
 const READ_ONLY: [&str; 3] = ["planning", "analysis", "review"];

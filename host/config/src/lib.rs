@@ -1,40 +1,36 @@
 //! The user's files and flags, turned into one validated [`Workflow`].
 //!
-//! Parse, then resolve: `settings` and `pipeline` have the files as they are written, and the
-//! other modules make sense of them.
+//! Parse, then resolve: `settings`, `pipeline` and `shell_file` have the files as they are
+//! written, and the other modules make sense of them.
 
+mod agent_choice;
 mod agents;
 mod contracts;
 mod detect;
 mod files;
+mod flags;
+mod gates;
 mod graph;
 mod pipeline;
 mod project;
 mod settings;
+mod shell_file;
+mod single_phase;
+mod story_settings;
 mod task;
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 
-use ralph_model::{Interface, Problem, SandboxMode, Workflow};
-use serde::{Deserialize, Serialize};
+use ralph_model::{Committer, Interface, Problem, Workflow};
 
+pub use agent_choice::{AgentChoice, PROJECT_CHOICE_FILE, USER_CHOICE_FILE};
 pub use detect::test_command;
+pub use files::{nearest, read_text};
+pub use flags::{Flags, LoopFlags, Mode, StoryFlags};
 pub use project::{Project, SETTINGS_FILE};
+pub use single_phase::PRD_GUIDE;
+pub use story_settings::{StoryPaths, StorySettings, TEMPLATE_DIR, TEMPLATES};
 pub use task::{STARTER, TASK_FILE, read_task};
-
-/// What the command line can set. It beats every file. A run stores its flags.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Flags {
-    pub task: Option<String>,
-    pub config: Option<PathBuf>,
-    pub agents: Vec<String>,
-    pub model: Option<String>,
-    pub agent_command: Option<String>,
-    pub checks: Vec<String>,
-    pub cycles: Option<u32>,
-    pub sandbox: Option<SandboxMode>,
-}
 
 /// What this machine has.
 pub trait Inventory {
@@ -61,8 +57,6 @@ pub trait Inventory {
 pub struct Configuration {
     project: Project,
     settings: settings::Settings,
-    pipeline: pipeline::Pipeline,
-    contracts: contracts::Contracts,
     /// Keys without effect, and agents that are passed over.
     pub warnings: Vec<String>,
 }
@@ -70,38 +64,83 @@ pub struct Configuration {
 impl Configuration {
     pub fn read(project: &Project, flags: &Flags) -> Result<Self, Problem> {
         let mut warnings = Vec::new();
-        Ok(Self {
-            settings: settings::read(project, flags, &mut warnings)?,
-            pipeline: pipeline::read(project, &mut warnings)?,
-            contracts: contracts::read(project, &mut warnings)?,
-            project: project.clone(),
-            warnings,
-        })
+        let settings = settings::read(project, flags, &mut warnings)?;
+        Ok(Self { settings, project: project.clone(), warnings })
     }
 
-    pub fn workflow(
+    pub fn pipeline_workflow(
         &mut self,
         task: String,
         inventory: &dyn Inventory,
     ) -> Result<Workflow, Problem> {
-        let mut chains =
-            agents::Chains { settings: &self.settings, inventory, warnings: &mut self.warnings };
-        let counters = graph::counters(&self.pipeline, &self.settings, chains.warnings);
-        let graph = graph::Graph {
-            pipeline: &self.pipeline,
-            counters: &counters,
-            contracts: &self.contracts,
-        };
+        let pipeline = pipeline::read(&self.project, &mut self.warnings)?;
+        let contracts = contracts::read(&self.project, &mut self.warnings)?;
+        let counters = graph::counters(&pipeline, &self.settings, &mut self.warnings);
+        let graph =
+            graph::Graph { pipeline: &pipeline, counters: &counters, contracts: &contracts };
+        let commits = pipeline
+            .phases
+            .values()
+            .any(|it| it.policy.is_some() || it.role.as_deref() == Some("commit"));
+        Ok(Workflow {
+            phases: graph.phases(&mut self.chains(inventory))?,
+            entry: pipeline.entry_phase,
+            failed_route: pipeline.recovery.failed_route,
+            cycle_cap: pipeline.recovery.cycle_cap,
+            committer: if commits { Committer::Ralph } else { Committer::Agents },
+            counters,
+            ..self.common(task, inventory)?
+        })
+    }
+
+    pub fn sandbox(&self) -> ralph_model::SandboxSettings {
+        self.settings.sandbox()
+    }
+
+    /// The adapters, and the agents that are defined in a file.
+    pub fn agent_names(&self, inventory: &dyn Inventory) -> Vec<String> {
+        let spellings = agents::SPELLINGS.map(|(name, _)| name.to_owned());
+        [
+            inventory.plugins(Interface::Adapter),
+            self.settings.agents.keys().cloned().collect(),
+            spellings.into(),
+        ]
+        .concat()
+    }
+
+    /// Whether a flag or a file says which agents to use.
+    pub fn names_agents(&self) -> bool {
+        let settings::Settings { flags, general, agent_chains, .. } = &self.settings;
+        let has_script = flags.agent_command.is_some() || general.agent_cmd.is_some();
+        !flags.agents.is_empty()
+            || has_script
+            || general.agent.is_some()
+            || !agent_chains.is_empty()
+    }
+
+    fn chains<'a>(&'a mut self, inventory: &'a dyn Inventory) -> agents::Chains<'a> {
+        agents::Chains { settings: &self.settings, inventory, warnings: &mut self.warnings }
+    }
+
+    /// What every kind of run has, without any phase.
+    fn common(&self, task: String, inventory: &dyn Inventory) -> Result<Workflow, Problem> {
         Ok(Workflow {
             task,
-            phases: graph.phases(&mut chains)?,
-            entry: self.pipeline.entry_phase.clone(),
-            failed_route: self.pipeline.recovery.failed_route.clone(),
-            cycle_cap: self.pipeline.recovery.cycle_cap,
-            checks: self.settings.checks(),
+            entry: String::new(),
+            phases: BTreeMap::new(),
+            counters: BTreeMap::new(),
+            failed_route: String::new(),
+            cycle_cap: 0,
+            checks: self.settings.checks(&[]),
             templates: self.project.templates()?,
             sandbox: self.settings.sandbox(),
-            counters,
+            unchecked_gates: Vec::new(),
+            guards: self.settings.guards(inventory)?,
+            committer: Committer::Nobody,
+            repeat: None,
+            notes: BTreeMap::new(),
+            own_files: Vec::new(),
+            env: BTreeMap::new(),
         })
     }
 }

@@ -5,9 +5,14 @@ use std::path::{Path, PathBuf};
 
 use ralph_model::Problem;
 
-use crate::{TASK_FILE, files};
+use crate::{TASK_FILE, TEMPLATE_DIR, files};
 
 pub const SETTINGS_FILE: &str = ".agent/ralph-workflow.toml";
+
+pub(crate) const PRD_DIR: &str = ".agents/tasks";
+/// Where other tools keep a PRD.
+pub(crate) const OTHER_PRDS: [&str; 3] = ["prd.json", "tasks/prd.json", "scripts/ralph/prd.json"];
+pub(crate) const SCRATCH_DIR: &str = ".scratch";
 
 /// Parts that the bundled prompts share.
 const SHARED_TEMPLATES: [(&str, &str); 4] = [
@@ -25,14 +30,17 @@ pub struct Project {
 }
 
 impl Project {
-    /// The nearest folder, from `start` up to the top of the work tree, that has a task or a
-    /// configuration; else that top; outside a repository, `start`.
+    /// The nearest folder, from `start` up to the top of the work tree, that has a task, a PRD
+    /// or a configuration; else that top; outside a repository, `start`.
     pub fn find_root(start: &Path) -> &Path {
         let is_top = |folder: &&Path| folder.join(".git").exists();
         let is_marked = |folder: &&Path| {
-            [TASK_FILE, SETTINGS_FILE, ".agent/pipeline.toml"]
-                .iter()
-                .any(|file| folder.join(file).exists())
+            let marks = [TASK_FILE, SETTINGS_FILE, ".agent/pipeline.toml", PRD_DIR, TEMPLATE_DIR];
+            // A `prd.json` in one of these belongs to a project further up.
+            let keeps_prds = ["tasks", "scripts/ralph"].iter().any(|it| folder.ends_with(it))
+                || folder.parent().is_some_and(|it| it.ends_with(SCRATCH_DIR));
+            let prds = OTHER_PRDS.into_iter().filter(|_| !keeps_prds);
+            marks.into_iter().chain(prds).any(|file| folder.join(file).exists())
         };
         let in_repository = start.ancestors().any(|folder| is_top(&folder));
         start.ancestors().find(|it| in_repository && (is_marked(it) || is_top(it))).unwrap_or(start)

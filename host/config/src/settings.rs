@@ -5,14 +5,15 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use ralph_model::{Check, Problem, SandboxMode, SandboxSettings, text};
+use ralph_model::{Check, Interface, PluginUse, Problem, SandboxMode, SandboxSettings, text};
 use serde::Deserialize;
 use toml::Table;
 
-use crate::{Flags, Project, SETTINGS_FILE, files};
+use crate::{Flags, Inventory, Project, SETTINGS_FILE, files};
 
 const KEYS: &str = "general agent model agent_cmd developer_iters max_retries retry_delay_ms \
-    max_same_agent_retries checks sandbox mode write agents agent_chains agent_drains";
+    max_same_agent_retries checks sandbox mode write agents agent_chains agent_drains guards";
+const DEFAULT_GUARDS: [&str; 2] = ["secrets", "test-tampering"];
 const CHECK_TIME_LIMIT: Duration = Duration::from_mins(30);
 
 #[derive(Debug, Default, Deserialize)]
@@ -21,11 +22,15 @@ pub(crate) struct Settings {
     pub general: General,
     checks: Vec<CheckEntry>,
     sandbox: Sandbox,
+    guards: BTreeMap<String, GuardEntry>,
     pub agents: BTreeMap<String, AgentEntry>,
     pub agent_chains: BTreeMap<String, ChainEntry>,
     pub agent_drains: BTreeMap<String, DrainEntry>,
     #[serde(skip)]
     pub flags: Flags,
+    /// Of the installed agents, the one to try first.
+    #[serde(skip)]
+    pub preferred_agent: Option<&'static str>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -77,6 +82,13 @@ struct Sandbox {
     write: Vec<PathBuf>,
 }
 
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "a guard is `true`, `false` or a table of its settings")]
+enum GuardEntry {
+    Switch(bool),
+    Settings(Table),
+}
+
 #[derive(Debug, Default, Deserialize)]
 pub(crate) struct AgentEntry {
     /// The adapter, where it is not the one with the agent's own name.
@@ -85,6 +97,9 @@ pub(crate) struct AgentEntry {
     pub model: Option<String>,
     #[serde(flatten)]
     pub settings: Table,
+    /// A line for the shell, from `config.sh` or `agents.sh`.
+    #[serde(skip)]
+    pub shell_line: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -135,10 +150,21 @@ pub(crate) fn read(
         None => {}
     }
     let settings = Settings { flags: flags.clone(), ..files::finish(merged)? };
-    if settings.checks().iter().any(|check| check.command.is_empty()) {
+    if settings.checks(&[]).iter().any(|check| check.command.is_empty()) {
         return Err(Problem::new(
             "a check has no command, so it could never fail",
             "Give it a command, or remove it.",
+        ));
+    }
+    for (name, _) in settings.agents.iter().filter(|(_, it)| it.settings.contains_key("checks")) {
+        warnings.push(format!(
+            "`checks` under `[agents.{name}]` declares no check; move it to the top of the file"
+        ));
+    }
+    if flags.config.is_none() && !path.exists() && project.root.join("ralph-workflow.toml").exists()
+    {
+        warnings.push(format!(
+            "`ralph-workflow.toml` has no effect there; move it to `{SETTINGS_FILE}`"
         ));
     }
     for path in settings.sandbox().write.iter().filter(|it| !it.is_absolute() || !it.exists()) {
@@ -150,9 +176,34 @@ pub(crate) fn read(
 }
 
 impl Settings {
-    pub(crate) fn checks(&self) -> Vec<Check> {
+    pub(crate) fn guards(&self, inventory: &dyn Inventory) -> Result<Vec<PluginUse>, Problem> {
+        let known = inventory.plugins(Interface::Guard);
+        let mut guards = BTreeMap::from(DEFAULT_GUARDS.map(|name| (name, Table::new())));
+        for (name, entry) in &self.guards {
+            if !known.contains(name) {
+                let message = format!("there is no guard named `{name}`");
+                return Err(Problem::new(
+                    message,
+                    format!("The guards are {}.", text::list(&known)),
+                ));
+            }
+            match entry {
+                GuardEntry::Switch(false) => guards.remove(name.as_str()),
+                GuardEntry::Switch(true) => guards.insert(name, Table::new()),
+                GuardEntry::Settings(settings) => guards.insert(name, settings.clone()),
+            };
+        }
+        let plugin = |(name, settings): (&str, Table)| PluginUse {
+            name: name.to_owned(),
+            settings: serde_json::json!(settings),
+        };
+        Ok(guards.into_iter().map(plugin).collect())
+    }
+
+    /// The declared checks, and then the commands in `more`.
+    pub(crate) fn checks(&self, more: &[String]) -> Vec<Check> {
         let from_flags: Vec<_> =
-            self.flags.checks.iter().cloned().map(CheckEntry::Command).collect();
+            self.flags.checks.iter().chain(more).cloned().map(CheckEntry::Command).collect();
         let mut checks: Vec<Check> = Vec::new();
         for entry in self.checks.iter().chain(&self.general.checks).chain(&from_flags) {
             let (command, name, timeout) = match entry {

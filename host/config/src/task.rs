@@ -39,7 +39,9 @@ pub fn read_task(project: &Project, flags: &Flags) -> Result<String, Problem> {
     match files::read_text(&project.root.join(TASK_FILE))? {
         None => Err(Problem::new(
             format!("there is no task: `{}` has no `{TASK_FILE}`", project.root.display()),
-            format!("Run `ralph init` and describe the task in `{TASK_FILE}`, {inline}."),
+            format!(
+                "Run `ralph init` and describe the task in `{TASK_FILE}`, {inline}. `ralph run \"TASK\"` starts a loop, and `ralph prd \"IDEA\"` a backlog."
+            ),
         )),
         Some(task) if task.trim().is_empty() => Err(Problem::new(
             format!("there is no task: `{TASK_FILE}` is empty"),

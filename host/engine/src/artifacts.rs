@@ -32,7 +32,7 @@ impl Run {
         &self,
         mut paths: impl Iterator<Item = &'a str>,
     ) -> Result<(), Halt> {
-        paths.try_for_each(|path| self.ports.files.vacate(path)).map_err(|error| {
+        paths.try_for_each(|path| self.ports.files.vacate(path.as_ref())).map_err(|error| {
             let message = format!("failed to clear the way for an artifact: {error}");
             Problem::new(message, "Remove what is in the way. No link may lead out of the project.")
                 .into()
@@ -40,14 +40,14 @@ impl Run {
     }
 
     pub(crate) fn collect_artifact(&self, contract: &Contract) -> Result<Submission, Halt> {
-        let (kind, path) = (&contract.kind, self.ports.files.absolute(&contract.path));
+        let (kind, path) = (&contract.kind, self.ports.files.absolute(contract.path.as_ref()));
         let invalid = |faults: &[String]| {
             let (path, faults) = (path.display(), faults.join(";\n"));
             Ok(Submission::Invalid(format!(
                 "The `{kind}` artifact is not valid: {faults}.\n\nCorrect `{path}`, keeping what was right.",
             )))
         };
-        let bytes = match self.ports.files.read(&contract.path, DOCUMENT_LIMIT) {
+        let bytes = match self.ports.files.read(contract.path.as_ref(), DOCUMENT_LIMIT) {
             Ok(Some(bytes)) => bytes,
             Ok(None) => {
                 return Ok(Submission::Missing(format!(
@@ -76,9 +76,12 @@ impl Run {
         let envelope = json!({
             "name": kind, "type": kind, "content": content, "created_at": now, "updated_at": now, "metadata": {},
         });
-        self.ports.files.write(&contract.path, &serde_json::to_vec_pretty(&envelope)?)?;
+        let document = if contract.is_deliverable { content } else { &envelope };
+        self.ports.files.write(contract.path.as_ref(), format!("{document:#}\n").as_bytes())?;
         if let Some(path) = &contract.handoff_path {
-            self.ports.files.write(path, format!("{}\n", handoff(contract, content)).as_bytes())?;
+            self.ports
+                .files
+                .write(path.as_ref(), format!("{}\n", handoff(contract, content)).as_bytes())?;
         }
         Ok(())
     }

@@ -11,8 +11,8 @@ use ralph_model::{
 };
 
 use crate::Run;
-use crate::phase::RouterView;
-use crate::state::Turn;
+use crate::progress::Turn;
+use crate::view::RunView;
 
 /// No router can make a retry wait longer.
 const LONGEST_WAIT: Duration = Duration::from_hours(24);
@@ -54,7 +54,12 @@ impl Run {
         agents
     }
 
-    fn attempt(&self, work: &WorkPhase, prompt: &str, delay: Duration) -> Result<(), Halt> {
+    fn attempt(
+        self: &Arc<Self>,
+        work: &WorkPhase,
+        prompt: &str,
+        delay: Duration,
+    ) -> Result<(), Halt> {
         self.ports.clock.sleep(delay.min(LONGEST_WAIT))?;
         let no_agent = || Problem::new("the phase has no agent", "Name one with `--agent`.");
         let agent = (*self.line_up(work).first().ok_or_else(no_agent)?).clone();
@@ -124,22 +129,22 @@ impl Run {
             env.push(("RALPH_ARTIFACT_TYPE", contract.kind.clone()));
             env.push((
                 "RALPH_ARTIFACT",
-                self.ports.files.absolute(&contract.path).display().to_string(),
+                self.ports.files.absolute(contract.path.as_ref()).display().to_string(),
             ));
         }
-        env.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+        env.extend(self.current_story().map(|story| ("RALPH_STORY", story.id.replace('\0', ""))));
+        let env = env.into_iter().map(|(name, value)| (name.to_owned(), value));
+        env.chain(self.workflow.env.clone()).collect()
     }
 
     /// Deals with what the last attempt did to the repository, if that has not been done.
-    pub(crate) fn settle(&self) -> Result<(), Halt> {
+    pub(crate) fn settle(self: &Arc<Self>) -> Result<(), Halt> {
         let Some(unsettled) = self.state().unsettled.clone() else { return Ok(()) };
-        let (label, before) =
-            (format!("attempt-{}", self.state().attempts), &unsettled.snapshot_before);
-        let remarks = self.tree().settle(&label, before)?;
-        remarks.into_iter().try_for_each(|remark| self.tell_reviewer(remark))?;
-        let reverted =
-            if unsettled.may_edit { None } else { self.tree().revert(&label, before)? };
-        if let Some(shelf) = reverted {
+        let label = format!("attempt-{}", self.state().attempts);
+        self.vet_backlog()?;
+        let settled = self.tree().settle(&label, &unsettled)?;
+        settled.remarks.into_iter().try_for_each(|remark| self.tell_reviewer(remark))?;
+        if let Some(shelf) = settled.shelf {
             let reason = format!("edited during `{}`, which may not edit", self.phase_name());
             let remark = format!(
                 "Taken out, being {reason}: {}. They are in `{}`.",
@@ -149,6 +154,7 @@ impl Run {
             self.record(Step::Shelved { shelf, reason })?;
             self.tell_reviewer(remark)?;
         }
+        self.vet_pending_commits(&label)?;
         self.record_with_tree(Step::AttemptSettled)
     }
 
@@ -199,7 +205,7 @@ impl Run {
         setback: &Setback,
     ) -> Result<(Recovery, String), Halt> {
         for router in &work.routers {
-            let view = Box::new(RouterView::new(Arc::clone(self), router));
+            let view = Box::new(RunView::new(Arc::clone(self), router));
             if let Some(recovery) = self.ports.plugins.recover(&router.name, view, setback)? {
                 return Ok((recovery, router.name.clone()));
             }

@@ -37,7 +37,7 @@ impl Run {
         let before = self.tree().snapshot()?;
         let ran = self.workflow.checks.iter().try_for_each(|check| {
             self.ports.clock.sleep(Duration::ZERO)?;
-            self.record(Step::CheckStarted { name: check.name.clone() })?;
+            self.append(Step::CheckStarted { name: check.name.clone() }, Some(before.clone()))?;
             let (number, started) = (self.state().check_runs, self.ports.clock.now());
             let report = self.ports.checks.run(check, &number.to_string())?;
             let duration = self.ports.clock.now().duration_since(started);

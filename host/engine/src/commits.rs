@@ -1,33 +1,49 @@
-//! Done needs proof: a commit, and the end of a run, each need the checks to pass.
+//! Done needs proof: a commit, a finished story and the end of a run each need the checks to pass.
+
+use std::sync::Arc;
 
 use ralph_model::ports::Proposal;
 use ralph_model::text::list;
-use ralph_model::{CommitResult, Ending, Halt, RunResult, Step, TreeReport};
+use ralph_model::{CommitResult, Committer, Ending, Halt, RunResult, Step, TreeReport};
 
 use crate::Run;
 
 impl Run {
-    /// The names of the checks that fail on the tree as it is, if any do.
-    pub(crate) fn failing_checks(&self) -> Result<Option<String>, Halt> {
-        let reports = self.run_checks()?;
+    /// The names of the checks and guards that fail on the tree as it is, if any do.
+    pub(crate) fn failing_checks(self: &Arc<Self>) -> Result<Option<String>, Halt> {
+        let reports = self.run_checks_and_guards()?;
         let names = list(reports.iter().filter(|report| !report.passed).map(|report| &report.name));
         Ok(Some(names).filter(|names| !names.is_empty()))
     }
 
     /// For a tree that has passed the checks.
-    pub(crate) fn commit(&self, label: &str, message: &str) -> Result<CommitResult, Halt> {
+    pub(crate) fn commit(
+        self: &Arc<Self>,
+        label: &str,
+        message: &str,
+    ) -> Result<CommitResult, Halt> {
         if let Some(commit) = self.state().progress.committed.clone() {
             return Ok(CommitResult::Committed(commit));
         }
-        let proposal = self.tree().propose_commit(label, message)?;
-        if let Proposal::Refused(reason) = proposal {
-            return Ok(CommitResult::Refused(reason));
-        }
-        if let Some(failing) = self.failing_checks()? {
-            self.tree().withdraw_commits(label)?;
-            return Ok(CommitResult::Refused(format!(
-                "A git hook changed files, and now {failing} fails. The commit was undone. Fix the cause."
-            )));
+        if self.workflow.committer == Committer::Ralph {
+            if let Some(objection) = self.objection_to_commit()? {
+                return Ok(CommitResult::Refused(objection));
+            }
+            let backlog = self.backlog_with_story_done()?;
+            let proposal = self.tree().propose_commit(label, message, backlog.as_deref())?;
+            if let Proposal::Refused(reason) = proposal {
+                return Ok(CommitResult::Refused(reason));
+            }
+            let failing =
+                self.failing_checks()?.map(|names| format!("now {names} fails. Fix the cause."));
+            if let Some(fault) =
+                failing.map_or_else(|| self.objection_to_commit(), |it| Ok(Some(it)))?
+            {
+                self.tree().withdraw_commits(label)?;
+                return Ok(CommitResult::Refused(format!(
+                    "A git hook changed files, so the commit was undone: {fault}"
+                )));
+            }
         }
         Ok(self
             .accept_commits(label)?
@@ -35,7 +51,8 @@ impl Run {
     }
 
     /// Gives the last one, if there were any.
-    fn accept_commits(&self, label: &str) -> Result<Option<String>, Halt> {
+    pub(crate) fn accept_commits(self: &Arc<Self>, label: &str) -> Result<Option<String>, Halt> {
+        self.report_guards_notes()?;
         let accepted = self.tree().accept_commits();
         // What could not be signed does not stay on the branch.
         let commits = accepted.inspect_err(|_| drop(self.tree().withdraw_commits(label)))?;
@@ -46,43 +63,76 @@ impl Run {
         Ok(tip)
     }
 
-    /// At a success terminal.
-    pub(crate) fn finish(&self) -> Result<Ending, Halt> {
+    /// At a success terminal, or with every story done.
+    pub(crate) fn finish(self: &Arc<Self>) -> Result<Ending, Halt> {
         if let Some(failing) = self.failing_checks()? {
-            let reason = format!("the pipeline came to its end, but {failing} fails");
+            let reason = format!("the run came to its end, but {failing} fails");
             return Ok(Ending { result: RunResult::Failure, reason, remedy: None });
         }
-        self.record(Step::EffectIntended { name: "accept".to_owned() })?;
-        self.accept_commits("finish")?;
-        let TreeReport { stranded, uncommitted, .. } = self.tree().report()?;
-        if !stranded.is_empty() {
-            return Ok(Ending {
-                result: RunResult::Stopped,
-                reason: format!("the run's changes to {} could not be committed", list(stranded)),
-                remedy: Some("They overlap your uncommitted edits or lie in a submodule. Review them, and commit them yourself.".to_owned()),
-            });
+        let tree = self.tree().report()?;
+        // The checks passed with the uncommitted files, so they vouch for no commit without them.
+        if tree.uncommitted.is_empty() || self.workflow.committer != Committer::Ralph {
+            self.record(Step::EffectIntended { name: "accept".to_owned() })?;
+            self.accept_commits("finish")?;
         }
-        let reason = match self.workflow.checks.len() {
-            0 => "the work is unverified, since no check is declared",
-            _ => "every check passes",
+        if let Some(ending) = self.work_left(&tree) {
+            return Ok(ending);
+        }
+        let reason = if self.workflow.checks.is_empty() {
+            "no check is declared"
+        } else {
+            "every check passes"
         };
-        let reason = match &uncommitted[..] {
-            [] => reason.to_owned(),
-            paths => format!("{reason}, but the run did not commit {}", list(paths)),
+        let reason = match (&tree.uncommitted[..], self.workflow.committer) {
+            ([_, ..], Committer::Ralph) => {
+                format!("{reason}, but the run did not commit {}", list(&tree.uncommitted))
+            }
+            _ => reason.to_owned(),
         };
         Ok(Ending { result: RunResult::Success, reason, remedy: None })
     }
 
-    /// A run that gives up leaves no commit behind that the checks have not passed.
+    /// Why a run whose checks pass is not done all the same.
+    pub(crate) fn work_left(&self, tree: &TreeReport) -> Option<Ending> {
+        let (state, commits) = (self.state(), self.workflow.committer == Committer::Ralph);
+        let objector =
+            state.objections.iter().find(|(_, it)| it.is_some() && self.workflow.repeat.is_none());
+        let (reason, remedy) = if commits && !tree.stranded.is_empty() {
+            (
+                format!("the run's changes to {} could not be committed", list(&tree.stranded)),
+                "They overlap your uncommitted edits or lie in a submodule. Review them, and commit them yourself.",
+            )
+        } else if commits
+            && !tree.uncommitted.is_empty()
+            && (!state.has_commits || !tree.unchecked_commits.is_empty())
+        {
+            (
+                format!("the run did not commit {}", list(&tree.uncommitted)),
+                "Review those changes, and commit them yourself.",
+            )
+        } else if let Some((phase, _)) = objector.filter(|_| tree.changed.is_empty()) {
+            (
+                format!("nothing was changed, and `{phase}` still objects"),
+                "Read its objection in the receipt, and sharpen the task.",
+            )
+        } else {
+            return None;
+        };
+        Some(Ending { result: RunResult::Stopped, reason, remedy: Some(remedy.to_owned()) })
+    }
+
+    /// A pipeline that gives up leaves no commit behind that the checks have not passed.
     pub(crate) fn withdraw_unchecked_commits(&self) -> Result<(), Halt> {
         self.record(Step::EffectIntended { name: "withdraw".to_owned() })?;
         let label = format!("unchecked-{}", self.state().entry);
-        let withdrawn = self.tree().withdraw_commits(&label)?;
+        self.withdraw_commits(&label, "were never accepted")
+    }
+
+    /// `why` completes "The agent's own commits ...".
+    pub(crate) fn withdraw_commits(&self, label: &str, why: &str) -> Result<(), Halt> {
+        let withdrawn = self.tree().withdraw_commits(label)?;
         withdrawn.map_or(Ok(()), |reference| {
-            self.tell_reviewer(format!(
-                "The agent's own commits were never accepted, so the branch was moved back and the \
-                 files kept. The commits are at `{reference}`."
-            ))
+            self.tell_reviewer(format!("The agent's own commits {why}, so the branch was moved back. They are at `{reference}`."))
         })
     }
 }

@@ -29,7 +29,7 @@ impl Runs {
         loop {
             let now = Timestamp::now();
             let id =
-                format!("{}-{:04x}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_microsecond() / 16);
+                format!("{}-{:04}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_microsecond() / 100);
             // It will hold the user's files and all that the agents print.
             match std::fs::DirBuilder::new().mode(0o700).create(self.0.join(&id)) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -111,7 +111,11 @@ impl RunDir {
     }
 
     pub fn load<T: DeserializeOwned>(&self, stored: &Stored) -> io::Result<T> {
-        load(stored, |digest| fs::read(self.path.join("blobs").join(digest)))
+        load(stored, |digest| self.blob(digest))
+    }
+
+    pub fn blob(&self, digest: &str) -> io::Result<Vec<u8>> {
+        fs::read(self.path.join("blobs").join(digest))
     }
 
     /// Opens the journal for appending after its first `length` bytes.

@@ -7,15 +7,21 @@
 
 mod artifacts;
 mod attempts;
+mod backlog;
 mod checks;
 mod commits;
+mod guards;
+mod iterations;
 mod journal;
 mod phase;
+mod progress;
 mod routing;
 mod run;
 mod state;
 mod templates;
+mod view;
 
+pub use backlog::{locate_fault, unfinished_reason};
 pub use journal::{FileJournal, RunDir, Runs};
 pub use run::{Ports, Run, Start};
 pub use state::State;

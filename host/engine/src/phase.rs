@@ -1,19 +1,20 @@
-//! What policies and routers call. A policy's calls are journalled with their answers, and
+//! What policies call. A policy's calls are journalled with their answers, and
 //! answered from the journal when it runs again after a crash.
 
 use std::sync::Arc;
 
 use ralph_model::ports::{PhaseHost, RunHost};
 use ralph_model::{
-    Answer, ChangedFile, CheckReport, CommitResult, Counter, Halt, PluginUse, Problem,
-    ReceiptSection, Since, Step, Submission, WorkPhase, digest, text,
+    Answer, ChangedFile, CheckReport, CommitResult, Counter, Halt, Patch, Problem, ReceiptSection,
+    Since, Step, Submission, WorkItem, WorkPhase, digest, text,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::Run;
-use crate::state::Turn;
+use crate::progress::Turn;
+use crate::view::RunView;
 
 /// Each question can cost a whole chain of attempts, so a policy that asks without end is stopped.
 pub(crate) const QUESTION_LIMIT: u32 = 20;
@@ -21,55 +22,9 @@ pub(crate) const QUESTION_LIMIT: u32 = 20;
 const FEEDBACK_LIMIT: usize = 64 << 10;
 const REPORT_LIMIT: usize = 2 << 10;
 
-/// Routers are not replayed; only their verdicts are kept.
-pub(crate) struct RouterView {
-    run: Arc<Run>,
-    settings: Value,
-}
-
-impl RouterView {
-    pub(crate) fn new(run: Arc<Run>, plugin: &PluginUse) -> Self {
-        Self { run, settings: plugin.settings.clone() }
-    }
-}
-
-impl RunHost for RouterView {
-    fn task(&self) -> String {
-        self.run.workflow.task.clone()
-    }
-
-    fn phase_name(&self) -> String {
-        self.run.phase_name()
-    }
-
-    fn settings(&self) -> Value {
-        self.settings.clone()
-    }
-
-    fn counters(&self) -> Vec<Counter> {
-        self.run.state().counters.with_caps(&self.run.workflow.counters)
-    }
-
-    fn feedback(&self) -> Option<String> {
-        self.run.state().feedback.clone()
-    }
-
-    fn artifact(&mut self, kind: &str) -> Result<Option<Value>, Halt> {
-        self.run.artifact(kind)
-    }
-
-    fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
-        self.run.tree().changes(since)
-    }
-
-    fn checks_pass(&mut self) -> Result<bool, Halt> {
-        self.run.checks_pass()
-    }
-}
-
 /// One execution of a policy.
 pub(crate) struct PhaseCall {
-    view: RouterView,
+    view: RunView,
     work: WorkPhase,
     calls: u32,
     questions: u32,
@@ -80,7 +35,7 @@ pub(crate) struct PhaseCall {
 
 impl PhaseCall {
     pub(crate) fn new(run: Arc<Run>, work: WorkPhase) -> Self {
-        let view = RouterView::new(run, &work.policy);
+        let view = RunView::new(run, &work.policy);
         Self { view, work, calls: 0, questions: 0, prompt: None, saw_checks_pass: false }
     }
 
@@ -130,7 +85,7 @@ impl PhaseCall {
         &mut self,
         name: &str,
         request: &impl Serialize,
-        act: impl FnOnce(&Self, &Run, &str) -> Result<T, Halt>,
+        act: impl FnOnce(&Self, &Arc<Run>, &str) -> Result<T, Halt>,
     ) -> Result<T, Halt> {
         self.call(name, request, |this, run| {
             run.record(Step::EffectIntended { name: name.to_owned() })?;
@@ -140,8 +95,16 @@ impl PhaseCall {
     }
 }
 
-/// The first five cannot change during a phase, so they need no record.
+/// What cannot change during a phase needs no record.
 impl RunHost for PhaseCall {
+    fn id(&self) -> String {
+        self.view.id()
+    }
+
+    fn item(&self) -> Result<Option<WorkItem>, Halt> {
+        self.view.item()
+    }
+
     fn task(&self) -> String {
         self.view.task()
     }
@@ -168,6 +131,18 @@ impl RunHost for PhaseCall {
 
     fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
         self.call("changes", &since, |_, run| run.tree().changes(since))
+    }
+
+    fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt> {
+        self.call("patches", &since, |this, _| this.view.clone().patches(since))
+    }
+
+    fn pending_commits(&mut self) -> Result<u32, Halt> {
+        self.call("pending-commits", &(), |this, _| this.view.clone().pending_commits())
+    }
+
+    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt> {
+        self.call("pending-patches", &(), |this, _| this.view.clone().pending_patches())
     }
 
     fn checks_pass(&mut self) -> Result<bool, Halt> {
@@ -222,7 +197,8 @@ impl PhaseHost for PhaseCall {
     }
 
     fn run_checks(&mut self) -> Result<Vec<CheckReport>, Halt> {
-        let reports: Vec<CheckReport> = self.call("run-checks", &(), |_, run| run.run_checks())?;
+        let reports: Vec<CheckReport> =
+            self.call("run-checks", &(), |_, run| run.run_checks_and_guards())?;
         self.saw_checks_pass = reports.iter().all(|report| report.passed);
         Ok(reports)
     }
@@ -257,7 +233,7 @@ impl PhaseHost for PhaseCall {
 
     fn unshelve(&mut self, shelf: &str) -> Result<(), Halt> {
         self.effect("unshelve", &shelf, |this, run, _| match run.tree().unshelve(shelf)? {
-            true => Ok(()),
+            true => run.record(Step::Unshelved { shelf: shelf.to_owned() }),
             false => Err(this.fault(format!(
                 "asked for a shelf `{}`, which does not exist",
                 text::headline(shelf, 60)
@@ -273,6 +249,21 @@ impl PhaseHost for PhaseCall {
     ) -> Result<Result<(), String>, Halt> {
         self.effect("ignore", &(pattern, shared, keep), |_, run, _| {
             run.tree().ignore(pattern, shared, keep)
+        })
+    }
+
+    fn item_claimed(&mut self) -> Result<bool, Halt> {
+        self.call("item-claimed", &(), |_, run| {
+            Ok(run.state().iteration.as_ref().is_some_and(|it| it.is_claimed))
+        })
+    }
+
+    fn read_note(&mut self, name: &str) -> Result<String, Halt> {
+        self.call("read-note", &name, |_, run| {
+            let Some(note) = run.workflow.notes.get(name) else { return Ok(String::new()) };
+            // An agent can have put anything in its place.
+            let excerpt = run.ports.files.excerpt(&note.path, note.prompt_limit);
+            Ok(excerpt.unwrap_or_else(|error| format!("[It cannot be read: {error}]")))
         })
     }
 

@@ -10,7 +10,7 @@ use ralph_model::{
 };
 
 use crate::Run;
-use crate::phase::RouterView;
+use crate::view::RunView;
 
 /// A phase that fails this often, with no phase succeeding in between, is given up.
 const FAILURES_IN_A_ROW: u32 = 3;
@@ -22,7 +22,7 @@ impl Run {
     pub(crate) fn route(self: &Arc<Self>, work: &WorkPhase, outcome: &Outcome) -> Result<(), Halt> {
         let edges = self.edges_on_offer(work);
         for router in &work.routers {
-            let view = Box::new(RouterView::new(Arc::clone(self), router));
+            let view = Box::new(RunView::new(Arc::clone(self), router));
             let Some(choice) = self.ports.plugins.route(&router.name, view, outcome, &edges)?
             else {
                 continue;

@@ -1,11 +1,11 @@
 //! The one loop: enter a phase, execute its policy, follow an edge.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use ralph_model::ports::{
-    Agents, Checks, Clock, Journal, Observer, Plugins, ProjectFiles, WorkTree,
+    Agents, Checks, Clock, Journal, Observer, Plugins, ProjectFiles, Turns, WorkTree,
 };
 use ralph_model::{
     Ending, Halt, Phase, Problem, RUN_FORMAT, ReceiptSection, Record, RunResult, Setup, Step,
@@ -15,6 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::iterations::Stretch;
 use crate::journal;
 use crate::phase::PhaseCall;
 use crate::state::{Position, State};
@@ -29,6 +30,8 @@ pub struct Ports {
     pub clock: Arc<dyn Clock>,
     pub journal: Arc<dyn Journal>,
     pub observer: Arc<dyn Observer>,
+    /// For a run that shares its work tree.
+    pub turns: Option<Arc<dyn Turns>>,
 }
 
 /// How a run comes to be running.
@@ -81,19 +84,29 @@ impl Run {
             }
             Start::Resume { state, reloaded } => {
                 let was_at_rest = state.unsettled.is_none() && !state.is_mid_effect;
-                if let Some(snapshot) = state.snapshot.as_ref().filter(|_| was_at_rest) {
-                    run.tree().disown_changes(snapshot)?;
-                }
+                let remark = match state.snapshot.as_ref().filter(|_| was_at_rest) {
+                    Some(before) if state.is_checking => {
+                        run.tree().disown_by_products(before).map(|()| None)?
+                    }
+                    Some(before) => run.tree().disown_changes(before)?,
+                    None => None,
+                };
                 *run.state() = *state;
                 run.record_with_tree(Step::RunResumed { setup, reloaded })?;
+                remark.map_or(Ok(()), |remark| run.tell_reviewer(remark))?;
             }
         }
         Ok(run)
     }
 
-    /// Runs until there is an end. An error means that even the end could not be recorded.
-    pub fn run(self: &Arc<Self>) -> Result<Ending, Halt> {
-        let ending = self.drive().unwrap_or_else(|halt| {
+    /// Runs until there is an end, or for so many iterations. An error means that even the end
+    /// could not be recorded.
+    pub fn run(self: &Arc<Self>, iterations: Option<u32>) -> Result<Ending, Halt> {
+        let done = self.state().iterations;
+        let stretch = Stretch { first: done + 1, last: iterations.map(|it| done + it) };
+        let ending = self.drive(&stretch).unwrap_or_else(|halt| {
+            // The backlog may be what has broken, and the first fault is the one to report.
+            let _ = self.release_story();
             let result =
                 if halt == Halt::Interrupted { RunResult::Interrupted } else { RunResult::Failure };
             let Problem { message: reason, remedy } = halt.into();
@@ -107,11 +120,18 @@ impl Run {
         Ok(ending)
     }
 
-    fn drive(self: &Arc<Self>) -> Result<Ending, Halt> {
+    fn drive(self: &Arc<Self>, stretch: &Stretch) -> Result<Ending, Halt> {
+        if self.state().unvetted_backlog().is_none() {
+            self.take_backlog_on_trust()?;
+        }
         self.settle()?;
+        self.hold_story()?;
         if self.state().entry == 0 {
             self.remove_artifacts(self.workflow.artifact_files())?;
-            self.run_checks()?;
+            for gate in &self.workflow.unchecked_gates {
+                self.tell_reviewer(format!("Not checked, being prose and no command: {gate}"))?;
+            }
+            self.run_checks_and_guards()?;
         }
         loop {
             let (name, position) = (self.phase_name(), self.state().position.clone());
@@ -121,12 +141,14 @@ impl Run {
                 (Position::Inside, Phase::Success) => self.finish().map(Some),
                 (Position::Inside, Phase::Failure) => self.retry_failed_phase(),
                 (Position::After(outcome), Phase::Work(work)) => {
+                    self.end_iteration(work, &outcome)?;
                     self.route(work, &outcome).map(|()| None)
                 }
-                (Position::Before | Position::After(_), _) => self.enter(&name, phase),
+                (Position::Before | Position::After(_), _) => self.enter(&name, phase, stretch),
             };
             if let Some(ending) = ending? {
-                if ending.result != RunResult::Success {
+                // A later iteration may yet mend what an agent has committed.
+                if ending.result != RunResult::Success && self.workflow.repeat.is_none() {
                     self.withdraw_unchecked_commits()?;
                 }
                 return Ok(ending);
@@ -134,11 +156,20 @@ impl Run {
         }
     }
 
-    fn enter(&self, name: &str, phase: &Phase) -> Result<Option<Ending>, Halt> {
+    fn enter(
+        self: &Arc<Self>,
+        name: &str,
+        phase: &Phase,
+        stretch: &Stretch,
+    ) -> Result<Option<Ending>, Halt> {
+        self.put_back_shelves()?;
         if let Some(work) = phase.work() {
-            self.ports.clock.sleep(Duration::ZERO)?;
-            if let Some(ending) = self.refuse_entry(name) {
-                return Ok(Some(ending));
+            let ending = match &self.workflow.repeat {
+                Some(repeat) => self.begin_iteration(repeat, stretch)?,
+                None => self.ports.clock.sleep(Duration::ZERO).map(|()| self.refuse_entry(name))?,
+            };
+            if ending.is_some() {
+                return Ok(ending);
             }
             self.clear_stale_artifacts(work)?;
         }
@@ -156,6 +187,7 @@ impl Run {
                 policy.name
             );
             self.record(Step::Notice { text })?;
+            self.put_back_shelves()?;
             self.clear_stale_artifacts(work)?;
             let (entry, policy_digest) = (self.state().entry + 1, self.policy_digest(work));
             self.record(Step::PhaseEntered { phase: name, entry, policy_digest })?;
@@ -163,6 +195,16 @@ impl Run {
         let call = PhaseCall::new(Arc::clone(self), work.clone());
         let outcome = self.ports.plugins.execute(&policy.name, Box::new(call))?;
         self.record(Step::PhaseEnded { outcome })
+    }
+
+    /// For a phase that starts again, and so will not put back what it had set aside.
+    fn put_back_shelves(&self) -> Result<(), Halt> {
+        let shelves = self.state().progress.shelves.clone();
+        shelves.into_iter().try_for_each(|shelf| {
+            self.record(Step::EffectIntended { name: "unshelve".to_owned() })?;
+            self.tree().unshelve(&shelf)?;
+            self.record_with_tree(Step::Unshelved { shelf })
+        })
     }
 
     fn policy_digest(&self, work: &WorkPhase) -> Option<String> {
@@ -174,11 +216,11 @@ impl Run {
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        borrow(&self.state)
     }
 
     pub(crate) fn tree(&self) -> MutexGuard<'_, Box<dyn WorkTree>> {
-        self.ports.tree.lock().unwrap_or_else(PoisonError::into_inner)
+        borrow(&self.ports.tree)
     }
 
     pub(crate) fn record(&self, step: Step) -> Result<(), Halt> {
@@ -194,7 +236,7 @@ impl Run {
         self.record(Step::Reported { section: ReceiptSection::Review, text })
     }
 
-    fn append(&self, step: Step, snapshot: Option<String>) -> Result<(), Halt> {
+    pub(crate) fn append(&self, step: Step, snapshot: Option<String>) -> Result<(), Halt> {
         let mut state = self.state();
         let record = Record { seq: state.seq + 1, at: self.ports.clock.now(), step, snapshot };
         self.ports.journal.append(&record)?;
@@ -210,6 +252,17 @@ impl Run {
 
     pub(crate) fn load<T: DeserializeOwned>(&self, stored: &Stored) -> Result<T, Halt> {
         Ok(journal::load(stored, |digest| self.ports.journal.blob(digest))?)
+    }
+}
+
+/// One thread drives a run, so a lock that is held is held by the caller. A panic leaves a run
+/// that resumes, where waiting would hang all night.
+#[track_caller]
+fn borrow<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
+    match lock.try_lock() {
+        Ok(guard) => guard,
+        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+        Err(TryLockError::WouldBlock) => panic!("the engine has borrowed its state twice"),
     }
 }
 

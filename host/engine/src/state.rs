@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use ralph_model::ports::Unsettled;
+use ralph_model::text::list;
 use ralph_model::{
-    CheckReport, CounterValues, Edge, Failure, FailureKind, Outcome, Record, Recovery, Route,
-    RunResult, Session, Setup, Step, Stored, Verdict,
+    CheckReport, CounterValues, Edge, Failure, FailureKind, Finding, IterationResult, Outcome,
+    Record, Recovery, Route, RunResult, Setup, Shelf, Step, Stored, Story,
 };
+
+use crate::progress::{Progress, Turn};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct State {
@@ -19,6 +23,8 @@ pub struct State {
     pub result: Option<RunResult>,
     /// The phase that it is in or is about to enter. `None` before the first.
     pub phase: Option<String>,
+    /// How many iterations have ended.
+    pub iterations: u32,
 
     pub(crate) seq: u64,
     pub(crate) position: Position,
@@ -42,6 +48,18 @@ pub struct State {
     pub(crate) check_runs: u32,
     pub(crate) check_reports: BTreeMap<String, CheckReport>,
     pub(crate) checked: Option<Checked>,
+    pub(crate) is_checking: bool,
+    /// A tree's fingerprint, and what the guards found in it.
+    pub(crate) guarded: Option<(String, Vec<Finding>)>,
+    pub(crate) has_commits: bool,
+
+    pub(crate) iteration: Option<Iteration>,
+    pub(crate) last_iteration: Option<(IterationResult, String)>,
+    pub(crate) last_attempt_ended: Option<Timestamp>,
+    /// The digest of the backlog's last good content.
+    pub(crate) backlog: Option<String>,
+    /// By id and title.
+    histories: BTreeMap<(String, String), History>,
 
     /// Entries into each phase in this cycle.
     pub(crate) visits: BTreeMap<String, u32>,
@@ -63,49 +81,23 @@ pub(crate) enum Position {
     After(Outcome),
 }
 
-/// How far the present entry into a phase has come.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Progress {
-    pub policy_digest: Option<String>,
-    pub calls: Vec<AnsweredCall>,
-    pub turn: Turn,
-    /// The agent whose turn it is, once it has begun.
-    pub agent: Option<String>,
-    /// Agents that have had their turn.
-    pub passed: Vec<String>,
-    pub retries: u32,
-    pub refusals: u32,
-    pub session: Option<Session>,
-    /// Why the last answer to the present prompt was turned down.
-    pub refusal: Option<String>,
-    /// The commit that the call in progress has made.
-    pub committed: Option<String>,
-}
-
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct AnsweredCall {
-    pub name: String,
-    pub request: String,
-    pub answer: Stored,
-}
-
-/// Where the policy's present question to the agents stands.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) enum Turn {
-    #[default]
-    Idle,
-    Due {
-        after_ms: u64,
-    },
-    Answered(Stored),
-    Failed(Failure),
-    GaveUp(Failure),
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Unsettled {
+pub(crate) struct Iteration {
+    pub number: u32,
     pub snapshot_before: String,
-    pub may_edit: bool,
+    pub story: Option<Story>,
+    pub details: Option<Stored>,
+    /// The agent has marked the story done since its last answer was refused.
+    pub is_claimed: bool,
+}
+
+/// What has come of one story in this run.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct History {
+    pub first_snapshot: String,
+    pub failures: u32,
+    pub result: IterationResult,
+    pub feedback: String,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -116,6 +108,19 @@ pub(crate) struct Checked {
 }
 
 impl State {
+    pub fn is_mid_iteration(&self) -> bool {
+        self.iteration.is_some()
+    }
+
+    /// The backlog's last good content, if an agent may have changed the file unseen.
+    pub fn unvetted_backlog(&self) -> Option<&str> {
+        self.unsettled.as_ref().and(self.backlog.as_deref())
+    }
+
+    pub(crate) fn history(&self, story: &Story) -> Option<&History> {
+        self.histories.get(&(story.id.clone(), story.title.clone()))
+    }
+
     pub fn apply(&mut self, record: &Record) {
         self.seq = record.seq;
         if record.snapshot.is_some() {
@@ -145,14 +150,43 @@ impl State {
             Step::AttemptStarted { attempt, agent, model, may_edit } => {
                 self.attempts = *attempt;
                 let snapshot_before = self.snapshot.clone().unwrap_or_default();
-                self.unsettled = Some(Unsettled { snapshot_before, may_edit: *may_edit });
+                self.unsettled =
+                    Some(Unsettled { snapshot_before, may_edit: *may_edit, is_after_crash: false });
                 self.progress.start_attempt(ralph_model::agent_id(agent, model.as_deref()));
             }
             Step::AttemptEnded { verdict, session, .. } => {
+                self.last_attempt_ended = Some(record.at);
                 self.progress.end_attempt(verdict, session.as_ref())
             }
             Step::AttemptSettled => self.unsettled = None,
+            Step::BacklogRead { blob } => self.backlog = Some(blob.clone()),
+            Step::IterationStarted { number, story, details, .. } => {
+                if let Some(story) = story {
+                    self.feedback = self.history(story).map(|it| it.feedback.clone());
+                }
+                let (snapshot_before, story, details) =
+                    (self.snapshot.clone().unwrap_or_default(), story.clone(), details.clone());
+                self.iteration = Some(Iteration {
+                    number: *number,
+                    snapshot_before,
+                    story,
+                    details,
+                    is_claimed: false,
+                });
+            }
+            Step::StoryClaimed => self.iteration.iter_mut().for_each(|it| it.is_claimed = true),
+            Step::IterationEnded { result, reason, shelf, .. } => {
+                self.end_iteration(*result, reason, shelf.as_ref())
+            }
+            Step::GuardsRan { tree, findings } => {
+                self.guarded = Some((tree.clone(), findings.clone()))
+            }
+            Step::Shelved { shelf, .. } if self.is_mid_effect => {
+                self.progress.shelves.push(shelf.name.clone())
+            }
+            Step::Unshelved { shelf } => self.progress.shelves.retain(|name| name != shelf),
             Step::AnswerRefused { feedback } => {
+                self.iteration.iter_mut().for_each(|it| it.is_claimed = false);
                 self.progress.refusal = Some(feedback.clone());
                 self.progress.turn = Turn::Failed(Failure::new(FailureKind::Refused, feedback));
             }
@@ -164,24 +198,27 @@ impl State {
                 self.progress.recover(recovery);
             }
             Step::CheckStarted { .. } => {
-                (self.check_runs, self.checked) = (self.check_runs + 1, None)
+                (self.check_runs, self.checked, self.is_checking) =
+                    (self.check_runs + 1, None, true)
             }
             Step::CheckEnded { report, .. } => {
                 self.check_reports.insert(report.name.clone(), report.clone());
             }
             Step::TreeChecked { tree, passed } => {
+                self.is_checking = false;
                 self.checked = Some(Checked { tree: tree.clone(), passed: *passed, at: record.at });
             }
             Step::ArtifactAccepted { kind, content } => {
                 self.artifacts.insert(kind.clone(), content.clone());
             }
             Step::Committed { commits } => {
+                (self.has_commits, self.guarded) = (true, None);
                 self.progress.committed = commits.last().map(|it| it.id.clone())
             }
             Step::PhaseEnded { outcome } => self.end_phase(outcome),
             Step::Routed(route) => self.follow(route),
             Step::RunStopped { ending, .. } => {
-                self.result = Some(ending.result);
+                (self.result, self.is_checking) = (Some(ending.result), false);
                 self.is_mid_effect &= record.snapshot.is_none();
             }
             Step::Shelved { .. } | Step::Reported { .. } | Step::Notice { .. } => {}
@@ -189,10 +226,12 @@ impl State {
     }
 
     fn resume(&mut self, setup: &Setup, reloaded: bool, stopped: Option<RunResult>) {
-        self.setup = Some(setup.clone());
+        (self.setup, self.is_checking, self.guarded) = (Some(setup.clone()), false, None);
+        self.unsettled.iter_mut().for_each(|it| it.is_after_crash = true);
         // A person has seen the run stop, and may have mended the cause, so it gets a fresh start.
         if stopped.is_some() {
             (self.recoveries, self.may_retry) = (0, true);
+            self.histories.retain(|_, it| it.result != IterationResult::Blocked);
             self.failures.clear();
             self.visits.clear();
             self.resting.clear();
@@ -223,7 +262,33 @@ impl State {
         }
         self.objections.insert(phase.clone(), outcome.feedback.clone());
         self.previous = Some((phase, outcome.summary.clone()));
+        self.progress.shelves.clear();
         self.position = Position::After(outcome.clone());
+    }
+
+    fn end_iteration(&mut self, result: IterationResult, reason: &str, shelf: Option<&Shelf>) {
+        let Some(iteration) = self.iteration.take() else { return };
+        (self.iterations, self.is_mid_effect) = (iteration.number, false);
+        self.last_iteration = Some((result, reason.to_owned()));
+        let Some(story) = iteration.story else { return };
+        let mut feedback = format!("The reason: {reason}");
+        if let Position::After(Outcome { feedback: Some(obstacle), .. }) = &self.position {
+            feedback += &format!("\n\n{obstacle}");
+        }
+        if let Some(Shelf { folder, paths, .. }) = shelf {
+            let (paths, folder) = (list(paths), folder.display());
+            feedback += &format!(
+                "\n\nIts uncommitted changes to {paths} were taken out. Copy back what is of use from {folder}"
+            );
+        }
+        let earlier = self.histories.remove(&(story.id.clone(), story.title.clone()));
+        let (first_snapshot, failures) =
+            earlier.map_or((iteration.snapshot_before, 0), |it| (it.first_snapshot, it.failures));
+        let failures = failures + u32::from(result != IterationResult::Succeeded);
+        self.histories.insert(
+            (story.id, story.title),
+            History { first_snapshot, failures, result, feedback },
+        );
     }
 
     fn follow(&mut self, route: &Route) {
@@ -233,72 +298,6 @@ impl State {
         self.recoveries += u32::from(self.may_retry);
         if route.begins_cycle {
             self.visits.clear();
-        }
-    }
-}
-
-impl Progress {
-    fn answer(&mut self, name: &str, request: &str, answer: &Stored) {
-        self.calls.push(AnsweredCall {
-            name: name.into(),
-            request: request.into(),
-            answer: answer.clone(),
-        });
-        self.committed = None;
-        // Once the chain has given up, it stays so for the rest of this entry.
-        if !matches!(self.turn, Turn::GaveUp(_)) {
-            self.turn = Turn::Idle;
-        }
-    }
-
-    fn start_attempt(&mut self, agent: String) {
-        if self.turn == Turn::Idle {
-            (self.session, self.refusal) = (None, None);
-        }
-        (self.agent, self.turn) = (Some(agent), Turn::Due { after_ms: 0 });
-    }
-
-    fn end_attempt(&mut self, verdict: &Verdict, session: Option<&Session>) {
-        // A conversation is worth continuing if it led to an answer, or was only cut off.
-        let is_worth_keeping = |session: &Session| match verdict {
-            Verdict::Answered(_) => true,
-            Verdict::Failed(Failure {
-                kind: FailureKind::Transient | FailureKind::Offline,
-                ..
-            }) => session.has_work,
-            Verdict::Failed(_) | Verdict::Cut => false,
-        };
-        match (session, &mut self.session) {
-            (Some(new), Some(old)) if new.id == old.id => old.totals = new.totals.or(old.totals),
-            (Some(new), _) if is_worth_keeping(new) => self.session = Some(new.clone()),
-            _ => {}
-        }
-        match verdict {
-            Verdict::Answered(report) => self.turn = Turn::Answered(report.clone()),
-            Verdict::Failed(failure) => self.turn = Turn::Failed(failure.clone()),
-            Verdict::Cut => {}
-        }
-    }
-
-    fn recover(&mut self, recovery: &Recovery) {
-        let Turn::Failed(failure) = std::mem::replace(&mut self.turn, Turn::Due { after_ms: 0 })
-        else {
-            return;
-        };
-        *if failure.kind == FailureKind::Refused {
-            &mut self.refusals
-        } else {
-            &mut self.retries
-        } += 1;
-        match recovery {
-            Recovery::Retry { after_ms } => self.turn = Turn::Due { after_ms: *after_ms },
-            Recovery::FreshSession => self.session = None,
-            Recovery::NextAgent { .. } => {
-                self.passed.extend(self.agent.take());
-                (self.session, self.retries, self.refusals) = (None, 0, 0);
-            }
-            Recovery::GiveUp => self.turn = Turn::GaveUp(failure),
-            Recovery::Halt { .. } => (self.agent, self.session) = (None, None),
         }
     }
 }

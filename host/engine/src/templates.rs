@@ -44,7 +44,7 @@ impl Run {
             }
         }
         let artifact = work.artifact.as_ref().map(|contract| {
-            let path = self.ports.files.absolute(&contract.path).display().to_string();
+            let path = self.ports.files.absolute(contract.path.as_ref()).display().to_string();
             json!({ "type": contract.kind, "path": path, "schema": contract.schema.to_string() })
         });
         let state = self.state().clone();

@@ -2,6 +2,7 @@
 //! reaches the world. Nothing here does I/O.
 
 mod agent;
+mod backlog;
 mod counters;
 mod halt;
 mod manifest;
@@ -14,6 +15,7 @@ mod tree;
 mod workflow;
 
 pub use agent::*;
+pub use backlog::*;
 pub use counters::*;
 pub use halt::*;
 pub use manifest::*;

@@ -66,6 +66,8 @@ pub enum Interface {
     Parser,
     Policy,
     Router,
+    Guard,
+    Tracker,
 }
 
 impl fmt::Display for Action {

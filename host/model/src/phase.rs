@@ -74,3 +74,33 @@ pub enum ReceiptSection {
     Outcome,
     Review,
 }
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct WorkItem {
+    pub id: String,
+    pub title: String,
+    pub details: Value,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    Note,
+    BlocksCommit,
+    BlocksWork,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Finding {
+    pub guard: String,
+    pub path: Option<String>,
+    pub message: String,
+    pub severity: Severity,
+}
+
+impl std::fmt::Display for Finding {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.path.iter().try_for_each(|path| write!(formatter, "`{path}`: "))?;
+        write!(formatter, "{} (guard `{}`)", self.message, self.guard)
+    }
+}

@@ -1,6 +1,6 @@
 //! The traits through which the engine reaches the world, and through which plugins reach the engine.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,12 +8,12 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    Agent, Answer, ChangedFile, Check, CheckReport, Choice, Commit, CommitResult, Counter, Edge,
-    Event, Halt, Outcome, PluginInfo, ReceiptSection, Record, Recovery, Setback, Shelf, Since,
-    Submission, TreeReport,
+    Agent, Answer, Backlog, ChangedFile, Check, CheckReport, Choice, Commit, CommitResult, Counter,
+    Edge, Event, Finding, Halt, Outcome, Patch, PluginInfo, ReceiptSection, Record, Recovery,
+    Setback, Shelf, Since, StoryUpdate, Submission, TreeReport, WorkItem,
 };
 
-/// Runs policies and routers.
+/// Runs policies, routers, guards and trackers.
 pub trait Plugins: Send + Sync {
     fn info(&self, plugin: &str) -> Option<PluginInfo>;
     /// One of the plugin's own templates.
@@ -32,17 +32,38 @@ pub trait Plugins: Send + Sync {
         run: Box<dyn RunHost>,
         setback: &Setback,
     ) -> Result<Option<Recovery>, Halt>;
+    fn inspect(&self, guard: &str, run: Box<dyn RunHost>) -> Result<Vec<Finding>, Halt>;
+    /// The inner error is the file's fault. `None` means that it is not the tracker's format.
+    fn read_backlog(
+        &self,
+        tracker: &str,
+        file_name: &str,
+        content: &str,
+    ) -> Result<Result<Option<Backlog>, String>, Halt>;
+    fn describe_story(&self, tracker: &str, content: &str, id: &str) -> Result<Value, Halt>;
+    fn update_story(
+        &self,
+        tracker: &str,
+        content: &str,
+        id: &str,
+        update: StoryUpdate,
+    ) -> Result<String, Halt>;
 }
 
-/// What policies and routers may read: `run-host` in `wit/host.wit`.
+/// What policies, routers and guards may read: `run-host` in `wit/host.wit`.
 pub trait RunHost: Send {
+    fn id(&self) -> String;
     fn task(&self) -> String;
+    fn item(&self) -> Result<Option<WorkItem>, Halt>;
     fn phase_name(&self) -> String;
     fn settings(&self) -> Value;
     fn counters(&self) -> Vec<Counter>;
     fn feedback(&self) -> Option<String>;
     fn artifact(&mut self, kind: &str) -> Result<Option<Value>, Halt>;
     fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt>;
+    fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt>;
+    fn pending_commits(&mut self) -> Result<u32, Halt>;
+    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt>;
     fn checks_pass(&mut self) -> Result<bool, Halt>;
 }
 
@@ -63,6 +84,8 @@ pub trait PhaseHost: RunHost {
         shared: bool,
         keep: &[String],
     ) -> Result<Result<(), String>, Halt>;
+    fn item_claimed(&mut self) -> Result<bool, Halt>;
+    fn read_note(&mut self, name: &str) -> Result<String, Halt>;
     fn report(&mut self, section: ReceiptSection, text: &str) -> Result<(), Halt>;
 }
 
@@ -98,6 +121,23 @@ pub enum Proposal {
     Refused(String),
 }
 
+/// An attempt whose effects on the repository have not been dealt with.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Unsettled {
+    pub snapshot_before: String,
+    /// If not, all that it did is shelved.
+    pub may_edit: bool,
+    /// Ralph was killed meanwhile, so the user may have been at work too.
+    pub is_after_crash: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Settled {
+    /// What a reviewer should be told.
+    pub remarks: Vec<String>,
+    pub shelf: Option<Shelf>,
+}
+
 /// The project's files and repository. It knows whose change each one is.
 ///
 /// Every change that it makes can be asked for again after a crash, and then happens once.
@@ -108,23 +148,35 @@ pub trait WorkTree: Send {
     fn fingerprint(&mut self) -> Result<String, Halt>;
     /// Whether a file that git ignores, and so no fingerprint covers, is newer than `time`.
     fn ignored_files_changed(&mut self, time: Timestamp) -> Result<bool, Halt>;
+    /// As last seen.
+    fn head(&self) -> Option<String>;
     /// The commit on which the run began.
     fn base_commit(&self) -> Option<String>;
     fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt>;
+    fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt>;
+    /// The commits since the last accepted one.
+    fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt>;
+    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt>;
     fn begin_cycle(&mut self) -> Result<(), Halt>;
 
-    /// Deals with what an attempt did to the branch, the index and the user's files since the
-    /// snapshot `before`. Gives what a reviewer should be told.
-    fn settle(&mut self, label: &str, before: &str) -> Result<Vec<String>, Halt>;
-    /// Shelves every change since a snapshot, commits included.
-    fn revert(&mut self, label: &str, snapshot: &str) -> Result<Option<Shelf>, Halt>;
+    /// Deals with what an attempt did to the branch, the index and the user's files.
+    fn settle(&mut self, label: &str, attempt: &Unsettled) -> Result<Settled, Halt>;
+    /// Shelves every uncommitted change since a snapshot.
+    fn shelve_since(&mut self, label: &str, snapshot: &str) -> Result<Option<Shelf>, Halt>;
     /// Takes new files since the snapshot `before` for by-products of the checks.
     fn disown_by_products(&mut self, before: &str) -> Result<(), Halt>;
     /// Takes every change since the snapshot `before` for the user's. No agent has run since.
-    fn disown_changes(&mut self, before: &str) -> Result<(), Halt>;
+    /// Gives what a reviewer should be told.
+    fn disown_changes(&mut self, before: &str) -> Result<Option<String>, Halt>;
 
     /// Commits the run's changes through the user's hooks, unless a commit marked `label` exists.
-    fn propose_commit(&mut self, label: &str, message: &str) -> Result<Proposal, Halt>;
+    /// The backlog file, if it is one that may be committed, gets the content `backlog`.
+    fn propose_commit(
+        &mut self,
+        label: &str,
+        message: &str,
+        backlog: Option<&[u8]>,
+    ) -> Result<Proposal, Halt>;
     /// Signs, where the user signs, all commits since the last accepted one, and gives them.
     fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt>;
     /// Moves the branch back to the last accepted commit, keeping the files.
@@ -143,14 +195,26 @@ pub trait WorkTree: Send {
     fn report(&mut self) -> Result<TreeReport, Halt>;
 }
 
-/// Files in the project, by relative path. No link leads out of it.
+/// The files that a workflow names: by a path from the project, or an absolute one.
+/// No link in the project leads out of it.
 pub trait ProjectFiles: Send + Sync {
-    fn absolute(&self, path: &str) -> PathBuf;
+    fn absolute(&self, path: &Path) -> PathBuf;
     /// `None` if there is no such file. An error if it is no plain file, or is over `limit` bytes.
-    fn read(&self, path: &str, limit: u64) -> std::io::Result<Option<Vec<u8>>>;
-    fn write(&self, path: &str, content: &[u8]) -> std::io::Result<()>;
+    fn read(&self, path: &Path, limit: u64) -> std::io::Result<Option<Vec<u8>>>;
+    /// The file's text or, if that is over `limit` bytes, both its ends and where to find the rest.
+    fn excerpt(&self, path: &Path, limit: u64) -> std::io::Result<String>;
+    /// The names in a folder, in order; none if there is no such folder.
+    fn list(&self, folder: &Path) -> Vec<String>;
+    /// Replaces the file at once, so that a reader sees the old content or the new.
+    fn write(&self, path: &Path, content: &[u8]) -> std::io::Result<()>;
     /// Leaves the path free, with its folder in place.
-    fn vacate(&self, path: &str) -> std::io::Result<()>;
+    fn vacate(&self, path: &Path) -> std::io::Result<()>;
+}
+
+/// Lets runs that share a work tree take turns.
+pub trait Turns: Send + Sync {
+    /// Gives up the work tree, waits at least `pause`, and then waits to get it back.
+    fn pass(&self, pause: Duration) -> Result<(), Halt>;
 }
 
 pub trait Clock: Send + Sync {

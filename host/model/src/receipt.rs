@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use crate::text::list;
 use crate::{
-    ChangedFile, Commit, PluginInfo, ReceiptSection, Record, RunResult, Step, TreeReport, Usage,
+    ChangedFile, Commit, IterationResult, PluginInfo, ReceiptSection, Record, RunResult, Step,
+    TreeReport, Usage,
 };
 
 #[derive(Debug, Clone, Serialize)]
@@ -22,6 +23,8 @@ pub struct Receipt {
     pub verified: bool,
     /// What was done, in the policies' words.
     pub outcome: Vec<String>,
+    /// The stories worked on, each with how its last iteration ended.
+    pub stories: Vec<StoryTally>,
     pub commits: Vec<Commit>,
     pub changed_files: Vec<ChangedFile>,
     pub checks: Vec<CheckTally>,
@@ -33,6 +36,16 @@ pub struct Receipt {
     pub phases: Vec<PhaseTally>,
     pub usage: Vec<AgentTally>,
     pub plugins: Vec<PluginInfo>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct StoryTally {
+    pub id: String,
+    pub title: String,
+    pub iterations: u32,
+    /// Null while an iteration is going on.
+    pub result: Option<IterationResult>,
+    pub reason: String,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -118,6 +131,7 @@ pub struct ReceiptReader {
     last_at: Timestamp,
     phase: Option<usize>,
     agent: Option<usize>,
+    story: Option<usize>,
     tree: Option<TreeReport>,
 }
 
@@ -136,6 +150,7 @@ impl ReceiptReader {
             remedy: None,
             verified: false,
             outcome: Vec::new(),
+            stories: Vec::new(),
             commits: Vec::new(),
             changed_files: Vec::new(),
             checks: Vec::new(),
@@ -146,7 +161,7 @@ impl ReceiptReader {
             usage: Vec::new(),
             plugins: setup.plugins,
         };
-        Some(Self { receipt, last_at: first.at, phase: None, agent: None, tree: None })
+        Some(Self { receipt, last_at: first.at, phase: None, agent: None, story: None, tree: None })
     }
 
     pub fn read(&mut self, record: Record) {
@@ -188,6 +203,18 @@ impl ReceiptReader {
                 tally.runs += 1;
                 tally.failures += u32::from(!report.passed);
                 tally.output_tail = (!report.passed).then_some(report.output_tail);
+            }
+            Step::IterationStarted { story: Some(story), .. } => {
+                let new = StoryTally { id: story.id.clone(), title: story.title, ..<_>::default() };
+                let index = find_or_add(&mut receipt.stories, |it| it.id == story.id, new);
+                let tally = &mut receipt.stories[index];
+                (tally.iterations, tally.result, self.story) =
+                    (tally.iterations + 1, None, Some(index));
+            }
+            Step::IterationEnded { result, reason, .. } => {
+                if let Some(tally) = self.story.take().map(|index| &mut receipt.stories[index]) {
+                    (tally.result, tally.reason) = (Some(result), reason);
+                }
             }
             Step::Committed { commits } => receipt.commits.extend(commits),
             Step::Reported { section: ReceiptSection::Outcome, text } => {
@@ -233,6 +260,7 @@ impl ReceiptReader {
             (unchecked, "Committed by the agent and not checked"),
             (user_files, "Your own uncommitted files, present during the checks"),
             (tree.by_products, "Written by the checks, and not ignored by git"),
+            (tree.new_ignored, "New, and ignored by git, so a fresh checkout will lack them"),
         ] {
             if !names.is_empty() {
                 receipt.review.push(format!("{remark}: {}.", list(&names)));

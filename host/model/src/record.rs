@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentReport, CheckReport, Commit, CounterValues, Failure, Outcome, PluginInfo, ReceiptSection,
-    Recovery, Session, Shelf, TreeReport, Usage,
+    AgentReport, CheckReport, Commit, CounterValues, Failure, Finding, Outcome, PluginInfo,
+    ReceiptSection, Recovery, Session, Shelf, Story, TreeReport, Usage,
 };
 
 /// The version of a run's folder: its journal and everything that the journal refers to.
@@ -68,6 +68,34 @@ pub enum Step {
     },
     /// What the last attempt did to the repository has been dealt with.
     AttemptSettled,
+    /// The backlog file's last good content is now the blob with this digest.
+    BacklogRead {
+        blob: String,
+    },
+    IterationStarted {
+        number: u32,
+        story: Option<Story>,
+        details: Option<Stored>,
+        head: Option<String>,
+    },
+    /// The agent marked its own story done.
+    StoryClaimed,
+    IterationEnded {
+        number: u32,
+        result: IterationResult,
+        reason: String,
+        shelf: Option<Shelf>,
+        head: Option<String>,
+        changed: Vec<String>,
+        uncommitted: Vec<String>,
+    },
+    GuardsRan {
+        tree: String,
+        findings: Vec<Finding>,
+    },
+    Unshelved {
+        shelf: String,
+    },
     AnswerRefused {
         feedback: String,
     },
@@ -181,7 +209,19 @@ pub enum RunResult {
     Failure,
     /// Work is left, and a cap or the need for a person ended the run.
     Stopped,
+    /// It did the iterations that were asked for, and work is left.
+    Paused,
     Interrupted,
     /// The journal has no end: the run is going on, or was killed.
     Unfinished,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum IterationResult {
+    /// For a story, this means that it is done.
+    Succeeded,
+    Failed,
+    /// It failed, and its story is given up.
+    Blocked,
 }

@@ -1,16 +1,43 @@
 //! Decoding, shortening and counting text.
 
-/// Text as editors save it: UTF-8 or UTF-16, with or without a byte-order mark, with any line
-/// ending. Bytes that are neither are read as Windows-1252.
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+/// Text as editors save it, with any line ending.
 pub fn decode(bytes: &[u8]) -> String {
-    let guess = match bytes {
-        [1..=255, 0, ..] => encoding_rs::UTF_16LE,
-        [0, 1..=255, ..] => encoding_rs::UTF_16BE,
-        _ if std::str::from_utf8(bytes).is_ok() => encoding_rs::UTF_8,
-        _ => encoding_rs::WINDOWS_1252,
-    };
-    // A byte-order mark overrules the guess.
-    guess.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+    Saved::of(bytes).decode(bytes).replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// How a file was saved: as UTF-8 or UTF-16, with or without a byte-order mark, or else as
+/// Windows-1252. What it decodes, it encodes to the same bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Saved {
+    encoding: &'static Encoding,
+    mark_length: usize,
+}
+
+impl Saved {
+    pub fn of(bytes: &[u8]) -> Self {
+        let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or_else(|| match bytes {
+            [1..=255, 0, ..] => (UTF_16LE, 0),
+            [0, 1..=255, ..] => (UTF_16BE, 0),
+            _ if std::str::from_utf8(bytes).is_ok() => (UTF_8, 0),
+            _ => (WINDOWS_1252, 0),
+        });
+        Self { encoding, mark_length }
+    }
+
+    pub fn decode(self, bytes: &[u8]) -> String {
+        self.encoding.decode_without_bom_handling(&bytes[self.mark_length..]).0.into_owned()
+    }
+
+    pub fn encode(self, text: &str) -> Vec<u8> {
+        let text = [if self.mark_length > 0 { "\u{feff}" } else { "" }, text].concat();
+        match self.encoding {
+            it if it == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            it if it == UTF_16BE => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            other => other.encode(&text).0.into_owned(),
+        }
+    }
 }
 
 /// At most the first `limit` bytes of `text`, cut between characters.
@@ -32,9 +59,13 @@ pub fn headline(text: &str, limit: usize) -> String {
     }
 }
 
-/// "1 file", "2 files".
+/// "1 file", "2 files", "2 stories".
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    match noun.strip_suffix("ry") {
+        _ if number == 1 => format!("1 {noun}"),
+        Some(stem) => format!("{number} {stem}ries"),
+        None => format!("{number} {noun}s"),
+    }
 }
 
 /// The first few names in backticks, and how many more there are.
@@ -60,6 +91,8 @@ mod tests {
             ["\u{feff}aé\r\n".into(), utf16("\u{feff}aé\r\n"), utf16("aé\n"), b"a\xe9\r".to_vec()];
         for bytes in saved {
             assert_eq!(decode(&bytes), "aé\n", "{bytes:?}");
+            let saved = Saved::of(&bytes);
+            assert_eq!(saved.encode(&saved.decode(&bytes)), bytes);
         }
     }
 

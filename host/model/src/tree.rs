@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 pub enum Since {
     LastCommit,
+    Accepted,
     Cycle,
     Run,
 }
@@ -26,6 +27,13 @@ pub struct ChangedFile {
     pub kind: ChangeKind,
     pub lines_added: u32,
     pub lines_removed: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Patch {
+    pub path: String,
+    pub kind: ChangeKind,
+    pub hunks: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -62,6 +70,8 @@ pub struct TreeReport {
     pub user_files: Vec<String>,
     /// Files that the checks wrote and that git does not ignore.
     pub by_products: Vec<String>,
+    /// Files and folders that git ignores and that are new in this run.
+    pub new_ignored: Vec<String>,
     /// The agent's own commits that have not been accepted.
     pub unchecked_commits: Vec<Commit>,
 }

@@ -2,12 +2,12 @@
 //! A run stores its workflow, so a new field needs a serde default.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{BudgetState, CounterSpec, CounterStep};
+use crate::{BudgetState, CounterSpec, CounterStep, Eligibility};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Workflow {
@@ -23,6 +23,58 @@ pub struct Workflow {
     /// Templates by name. They take the place of a plugin's own.
     pub templates: BTreeMap<String, String>,
     pub sandbox: SandboxSettings,
+    /// Gates in prose, which no command can check.
+    pub unchecked_gates: Vec<String>,
+    pub guards: Vec<PluginUse>,
+    pub committer: Committer,
+    /// For a workflow whose one phase is entered again and again.
+    pub repeat: Option<Repeat>,
+    /// Files that agents write and prompts quote, by name.
+    pub notes: BTreeMap<String, Note>,
+    /// Further files and folders that are Ralph's, and so nobody's change.
+    pub own_files: Vec<PathBuf>,
+    /// Further variables for agents.
+    pub env: BTreeMap<String, String>,
+}
+
+/// Who may commit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Committer {
+    /// Agents may, and Ralph commits what they leave.
+    Ralph,
+    Agents,
+    /// An agent's commits are undone, and their files kept.
+    Nobody,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Repeat {
+    /// The budget counter that each iteration advances.
+    pub counter: String,
+    /// Whether its cap is what the user asked to have done, and not a limit.
+    pub cap_is_goal: bool,
+    pub pause_ms: u64,
+    /// With one, each iteration is for a story.
+    pub backlog: Option<BacklogSpec>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BacklogSpec {
+    pub path: PathBuf,
+    pub tracker: String,
+    pub eligibility: Eligibility,
+    /// Failed iterations after which a story is blocked.
+    pub max_failures: u32,
+    /// Keeps what is taken out when the last good copy is put back.
+    pub rejected_dir: PathBuf,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub path: PathBuf,
+    /// The most bytes of it that go into a prompt.
+    pub prompt_limit: u64,
 }
 
 impl Workflow {
@@ -30,8 +82,13 @@ impl Workflow {
         self.phases.values().filter_map(Phase::work)
     }
 
+    pub fn backlog(&self) -> Option<&BacklogSpec> {
+        self.repeat.as_ref()?.backlog.as_ref()
+    }
+
     pub fn plugin_names(&self) -> BTreeSet<&str> {
-        let mut names = BTreeSet::new();
+        let mut names: BTreeSet<_> = self.guards.iter().map(|guard| guard.name.as_str()).collect();
+        names.extend(self.backlog().map(|backlog| backlog.tracker.as_str()));
         for phase in self.work_phases() {
             names.extend(phase.routers.iter().chain([&phase.policy]).map(|it| it.name.as_str()));
             names.extend(phase.chain.agents.iter().map(|agent| agent.adapter.as_str()));
@@ -42,6 +99,13 @@ impl Workflow {
     /// The project-relative files that Ralph and its agents exchange artifacts through.
     pub fn artifact_files(&self) -> impl Iterator<Item = &str> {
         self.contracts().flat_map(Contract::files)
+    }
+
+    /// Ralph's own files and folders, which git is told to ignore.
+    pub fn hidden_files(&self) -> impl Iterator<Item = &Path> {
+        let artifacts = self.contracts().filter(|it| !it.is_deliverable).flat_map(Contract::files);
+        let others = self.notes.values().map(|note| &note.path).chain(&self.own_files);
+        artifacts.map(Path::new).chain(others.map(PathBuf::as_path))
     }
 
     pub fn contracts(&self) -> impl Iterator<Item = &Contract> {
@@ -128,6 +192,8 @@ pub struct Agent {
     pub model: Option<String>,
     /// The program and fixed arguments, where the user gave them.
     pub command: Vec<String>,
+    /// For a shell line that starts another adapter's program: the adapter whose state it needs.
+    pub state_of: Option<String>,
     pub settings: Value,
 }
 
@@ -150,6 +216,8 @@ pub struct Contract {
     pub schema: Value,
     pub handoff_path: Option<String>,
     pub handoff_template: String,
+    /// The file is what the user asked for, so it gets no envelope and git may see it.
+    pub is_deliverable: bool,
 }
 
 impl Contract {

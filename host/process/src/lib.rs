@@ -4,6 +4,7 @@ mod caches;
 mod checks;
 mod command;
 mod interrupt;
+pub mod itself;
 #[cfg_attr(target_os = "linux", path = "landlock.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "no_landlock.rs")]
 mod landlock;
@@ -13,7 +14,7 @@ mod supervise;
 pub use checks::ShellChecks;
 pub use command::{Command, Output, find_program};
 pub use interrupt::Interrupt;
-pub use sandbox::{Confinement, Sandbox};
+pub use sandbox::{Confinement, REFLOG_MARK, Sandbox};
 
 use std::io;
 

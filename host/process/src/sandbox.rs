@@ -12,6 +12,9 @@ use tempfile::TempDir;
 use crate::command::keep_tail;
 use crate::{Command, Interrupt, Output, ProcessError, caches, landlock, supervise};
 
+/// Begins each reflog entry that is made from inside the sandbox.
+pub const REFLOG_MARK: &str = "ralph";
+
 const DEVICES: [&str; 7] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"];
 
@@ -128,13 +131,13 @@ impl Sandbox {
         Ok(Output { exit, stdout, stderr })
     }
 
-    #[expect(clippy::disallowed_methods, reason = "this is the one place")]
+    #[expect(clippy::disallowed_methods, reason = "this is the one place for other programs")]
     #[expect(unsafe_code, reason = "a new session must begin between fork and exec")]
     fn spawn(&self, command: &Command) -> io::Result<Child> {
         let mut process = std::process::Command::new(&command.program);
         process.args(&command.args).current_dir(&command.folder).env("PWD", &command.folder);
         process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        process.env("TMPDIR", self.temp_dir());
+        process.env("TMPDIR", self.temp_dir()).env("GIT_REFLOG_ACTION", REFLOG_MARK);
         for name in INHERITED_CONTEXT {
             process.env_remove(name);
         }

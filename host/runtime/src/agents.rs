@@ -113,8 +113,11 @@ impl Attempt {
             fs::OpenOptions::new().create(true).append(true).open(self.logs.join(name))
         };
         let (mut stdout, mut stderr) = (log("stdout")?, log("stderr")?);
-        let sandbox =
-            self.host.sandbox.allowing(grants.state.iter().filter_map(|path| state_path(path)));
+        let lender =
+            self.request.agent.state_of.as_ref().and_then(|it| self.host.runtime.catalog().get(it));
+        let state =
+            grants.state.iter().chain(lender.iter().flat_map(|it| &it.manifest.grants.state));
+        let sandbox = self.host.sandbox.allowing(state.filter_map(|path| state_path(path)));
         let ended = sandbox.run(&command, |channel, bytes| {
             if channel == Channel::Stdout { &mut stdout } else { &mut stderr }.write_all(bytes)?;
             parser.feed(channel, bytes)?.iter().for_each(&*self.events);
@@ -202,10 +205,10 @@ impl wit::HostAttempt for Guest {
             .into());
         }
         attempt.scratch_bytes += content.len();
-        if attempt.scratch_bytes > limits::OUTPUT {
+        if attempt.scratch_bytes > limits::USUAL.output {
             return Err(Violation(format!(
                 "wrote more than {} MiB of scratch files",
-                limits::OUTPUT >> 20
+                limits::USUAL.output >> 20
             ))
             .into());
         }

@@ -49,3 +49,21 @@ pub(crate) mod router {
         with: { "ralph:plugin/types": super::host::ralph::plugin::types, "ralph:plugin/run-host": super::host::ralph::plugin::run_host },
     });
 }
+
+pub(crate) mod guard {
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        world: "guard-plugin",
+        imports: { default: trappable },
+        with: { "ralph:plugin/types": super::host::ralph::plugin::types, "ralph:plugin/run-host": super::host::ralph::plugin::run_host },
+    });
+}
+
+pub(crate) mod tracker {
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        world: "tracker-plugin",
+        imports: { default: trappable },
+        with: { "ralph:plugin/types": super::host::ralph::plugin::types },
+    });
+}

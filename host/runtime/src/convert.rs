@@ -2,8 +2,10 @@
 
 use ralph_model::{self as model, text};
 
+use crate::bindings::guard::exports::ralph::plugin::guard;
 use crate::bindings::parser::exports::ralph::plugin::parser;
 use crate::bindings::router::exports::ralph::plugin::router;
+use crate::bindings::tracker::exports::ralph::plugin::tracker;
 use crate::bindings::{phase_host, run_host, types};
 
 /// A plugin's remarks go into the journal, whose lines stay short.
@@ -44,10 +46,16 @@ same_cases!(model::Reset => types::Reset: AfterMs(ms), At(instant), WallClock(ti
 same_cases!(model::Exit => types::Exit: Code(code), Signal(signal), EndedByHost);
 same_cases!(model::Channel => parser::Channel: Stdout, Stderr);
 same_cases!(model::ChangeKind => types::ChangeKind: Added, Modified, Deleted);
-same_cases!(run_host::Since => model::Since: LastCommit, Cycle, Run);
+same_cases!(run_host::Since => model::Since: LastCommit, Accepted, Cycle, Run);
+same_cases!(guard::Severity => model::Severity: Note, BlocksCommit, BlocksWork);
+same_cases!(tracker::Status => model::Status: Open, InProgress, Done, Blocked, ToRevise, NeedsReview, InDesign, Unknown);
+same_cases!(model::Status => tracker::Status: Open, InProgress, Done, Blocked, ToRevise, NeedsReview, InDesign, Unknown);
 same_cases!(phase_host::ReceiptSection => model::ReceiptSection: Outcome, Review);
 same_cases!(model::CommitResult => phase_host::CommitResult: Committed(id), NothingToCommit, Refused(reason));
 
+same_fields!(model::Patch => run_host::Patch: path, kind, hunks);
+same_fields!(model::StoryUpdate => tracker::StoryUpdate: status, word, reason, at);
+same_fields!(tracker::Story => model::Story: id, title, status, word, reason, priority, depends_on, started_at);
 same_fields!(model::Counter => run_host::Counter: name, value, cap);
 same_fields!(model::ChangedFile => types::ChangedFile: path, kind, lines_added, lines_removed);
 same_fields!(model::CheckReport => phase_host::CheckReport: name, passed, output_tail);
@@ -158,5 +166,28 @@ impl From<router::Recovery> for model::Recovery {
                 Self::Halt { remedy: text::headline(&remedy, REMARK_LIMIT) }
             }
         }
+    }
+}
+
+impl From<model::WorkItem> for run_host::WorkItem {
+    fn from(item: model::WorkItem) -> Self {
+        Self { id: item.id, title: item.title, details: item.details.to_string() }
+    }
+}
+
+impl From<tracker::Backlog> for model::Backlog {
+    fn from(backlog: tracker::Backlog) -> Self {
+        let stories = backlog.stories.into_iter().map(Into::into).collect();
+        Self { title: backlog.title, quality_gates: backlog.quality_gates, stories }
+    }
+}
+
+pub(crate) fn finding(guard: &str, found: guard::Finding) -> model::Finding {
+    let message = text::headline(&found.message, REMARK_LIMIT);
+    model::Finding {
+        guard: guard.to_owned(),
+        path: found.path,
+        message,
+        severity: found.severity.into(),
     }
 }

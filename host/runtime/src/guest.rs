@@ -16,6 +16,7 @@ use crate::{Plugin, wasi};
 /// What an instance was made for. It can reach nothing else.
 pub(crate) enum Subject {
     Bytes,
+    Backlog,
     Attempt(Box<Attempt>),
     Run(Box<dyn RunHost>),
     Phase(Box<dyn PhaseHost>),
@@ -36,10 +37,12 @@ impl Guest {
     pub(crate) fn store(engine: &Engine, plugin: Arc<Plugin>, subject: Subject) -> Store<Self> {
         let ((wasi, log), mut table) = (wasi::context(), ResourceTable::new());
         table.set_max_capacity(limits::HANDLES);
+        let allowance =
+            if matches!(subject, Subject::Backlog) { limits::FOR_BACKLOG } else { limits::USUAL };
         let guest = Self {
             plugin,
             subject,
-            meter: Meter::default(),
+            meter: Meter::new(allowance),
             reports: Vec::new(),
             wasi,
             table,
@@ -47,7 +50,7 @@ impl Guest {
         };
         let mut store = Store::new(engine, guest);
         store.limiter(|guest| &mut guest.meter);
-        store.set_hostcall_fuel(limits::OUTPUT);
+        store.set_hostcall_fuel(allowance.output);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|store| {
             store.data().meter.check_cpu()?;
@@ -92,7 +95,10 @@ pub(crate) fn call<T>(
             let said = lines.collect::<Vec<_>>().join(" ");
             format!("trapped: {}", if said.is_empty() { trap.to_string() } else { said })
         } else if format!("{error:#}").contains("fuel allocated for hostcalls") {
-            format!("handed over more than its limit of {} MiB at once", limits::OUTPUT >> 20)
+            format!(
+                "handed over more than its limit of {} MiB at once",
+                guest.meter.allowance.output >> 20
+            )
         } else {
             format!("failed: {error:#}")
         };

@@ -11,6 +11,7 @@ mod guest;
 mod limits;
 mod parser;
 mod phase_host;
+mod plugins;
 mod runtime;
 mod wasi;
 

@@ -5,14 +5,24 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::ResourceLimiter;
 
-/// Processor time for one call, less what the host spends on agents, checks and git.
-pub(crate) const CPU: Duration = Duration::from_secs(5);
-/// How often that is looked at. It is also the only thing that wakes an idle host.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Allowance {
+    /// Processor time for one call, less what the host spends on agents, checks and git.
+    pub cpu: Duration,
+    /// All of an instance's memories and tables together.
+    pub memory: usize,
+    /// What a plugin may hand over in one call or result.
+    pub output: usize,
+}
+
+pub(crate) const USUAL: Allowance =
+    Allowance { cpu: Duration::from_secs(5), memory: 256 << 20, output: 64 << 20 };
+/// A tracker holds the largest backlog, its syntax tree and an edited copy at once.
+pub(crate) const FOR_BACKLOG: Allowance =
+    Allowance { cpu: Duration::from_secs(30), memory: 2 << 30, output: 256 << 20 };
+
+/// How often processor time is looked at. It is also the only thing that wakes an idle host.
 pub(crate) const TICK: Duration = Duration::from_secs(1);
-/// All of an instance's memories and tables together.
-pub(crate) const MEMORY: usize = 256 << 20;
-/// What a plugin may hand over in one call or result.
-pub(crate) const OUTPUT: usize = 64 << 20;
 /// Calls to the host within one call.
 pub(crate) const HOST_CALLS: u32 = 1000;
 /// Programs that an adapter may start in one attempt.
@@ -25,8 +35,8 @@ pub(crate) const HANDLES: usize = 10_000;
 #[error("{0}")]
 pub(crate) struct Violation(pub String);
 
-#[derive(Default)]
 pub(crate) struct Meter {
+    pub allowance: Allowance,
     /// The thread's processor time at which the present call has used its share.
     deadline: Duration,
     host_calls: u32,
@@ -34,15 +44,19 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
+    pub(crate) fn new(allowance: Allowance) -> Self {
+        Self { allowance, deadline: Duration::ZERO, host_calls: 0, memory: 0 }
+    }
+
     pub(crate) fn begin_call(&mut self) {
-        (self.deadline, self.host_calls) = (thread_cpu_time() + CPU, 0);
+        (self.deadline, self.host_calls) = (thread_cpu_time() + self.allowance.cpu, 0);
     }
 
     pub(crate) fn check_cpu(&self) -> Result<(), Violation> {
         if thread_cpu_time() > self.deadline {
             return Err(Violation(format!(
                 "ran past its limit of {} s of processor time",
-                CPU.as_secs()
+                self.allowance.cpu.as_secs()
             )));
         }
         Ok(())
@@ -68,10 +82,10 @@ impl Meter {
 
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.memory = self.memory.saturating_add(bytes);
-        if self.memory > MEMORY {
+        if self.memory > self.allowance.memory {
             return Err(Violation(format!(
                 "asked for more than its {} MiB of memory",
-                MEMORY >> 20
+                self.allowance.memory >> 20
             ))
             .into());
         }

@@ -1,4 +1,4 @@
-//! Passes the calls of policies and routers to the engine, checking each against the grants.
+//! Passes the calls of policies, routers and guards to the engine, checking each against the grants.
 
 use ralph_model::ports::{PhaseHost, RunHost};
 use ralph_model::{Action, Answer, Halt};
@@ -8,7 +8,7 @@ use wasmtime::component::Resource;
 use crate::bindings::phase_host::{
     self, AgentReport, CheckReport, CommitResult, Phase, ReceiptSection, Submission,
 };
-use crate::bindings::run_host::{self, Counter, Run, Since};
+use crate::bindings::run_host::{self, Counter, Patch, Run, Since, WorkItem};
 use crate::bindings::types::{self, ChangedFile, Failure};
 use crate::guest::{Guest, Subject};
 use crate::limits::Violation;
@@ -54,6 +54,14 @@ impl run_host::Host for Guest {}
 impl phase_host::Host for Guest {}
 
 impl run_host::HostRun for Guest {
+    fn id(&mut self, _: Resource<Run>) -> Result<String> {
+        self.with_run(|run| Ok(run.id()))
+    }
+
+    fn item(&mut self, _: Resource<Run>) -> Result<Option<WorkItem>> {
+        self.with_run(|run| Ok(run.item()?.map(Into::into)))
+    }
+
     fn task(&mut self, _: Resource<Run>) -> Result<String> {
         self.with_run(|run| Ok(run.task()))
     }
@@ -80,6 +88,18 @@ impl run_host::HostRun for Guest {
 
     fn changes(&mut self, _: Resource<Run>, since: Since) -> Result<Vec<ChangedFile>> {
         self.with_run(|run| run.changes(since.into()).map(convert_all))
+    }
+
+    fn patches(&mut self, _: Resource<Run>, since: Since) -> Result<Vec<Patch>> {
+        self.with_run(|run| run.patches(since.into()).map(convert_all))
+    }
+
+    fn pending_commits(&mut self, _: Resource<Run>) -> Result<u32> {
+        self.with_run(|run| run.pending_commits())
+    }
+
+    fn pending_patches(&mut self, _: Resource<Run>) -> Result<Vec<Patch>> {
+        self.with_run(|run| run.pending_patches().map(convert_all))
     }
 
     fn checks_pass(&mut self, _: Resource<Run>) -> Result<bool> {
@@ -182,6 +202,14 @@ impl phase_host::HostPhase for Guest {
     ) -> Result<Result<(), String>> {
         self.require(Action::Ignore)?;
         self.with_phase(|phase| phase.ignore(&pattern, shared, &keep))
+    }
+
+    fn item_claimed(&mut self, _: Resource<Phase>) -> Result<bool> {
+        self.with_phase(|phase| phase.item_claimed())
+    }
+
+    fn read_note(&mut self, _: Resource<Phase>, name: String) -> Result<String> {
+        self.with_phase(|phase| phase.read_note(&name))
     }
 
     fn report(&mut self, _: Resource<Phase>, section: ReceiptSection, text: String) -> Result<()> {

@@ -4,16 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ralph_model::ports::{PhaseHost, Plugins, RunHost};
-use ralph_model::{
-    Choice, Edge, Halt, Interface, Outcome, PluginInfo, Problem, Recovery, Setback, text,
-};
+use ralph_model::{Halt, Interface, Problem, text};
 use wasmtime::component::{HasSelf, Instance, InstancePre, Linker, Resource};
 use wasmtime::{Config, Engine, Store};
 
 use crate::bindings::host::Host_;
-use crate::bindings::policy::PolicyPlugin;
-use crate::bindings::router::RouterPlugin;
+
 use crate::guest::{self, Guest, Subject};
 use crate::{Catalog, Plugin, cache, limits, wasi};
 
@@ -83,16 +79,6 @@ impl Runtime {
         })?;
         Ok((store, bindings))
     }
-
-    fn router(
-        &self,
-        name: &str,
-        run: Box<dyn RunHost>,
-    ) -> Result<(Store<Guest>, RouterPlugin), Halt> {
-        self.instantiate(name, Interface::Router, Subject::Run(run), |store, it| {
-            RouterPlugin::new(store, it)
-        })
-    }
 }
 
 fn linker() -> wasmtime::Result<Linker<Guest>> {
@@ -109,61 +95,4 @@ fn linker() -> wasmtime::Result<Linker<Guest>> {
 /// An instance has one subject, so the handle to it needs no number of its own.
 pub(crate) fn subject_handle<T: 'static>() -> Resource<T> {
     Resource::new_own(0)
-}
-
-impl Plugins for Runtime {
-    fn info(&self, plugin: &str) -> Option<PluginInfo> {
-        self.catalog.get(plugin).map(|plugin| plugin.info())
-    }
-
-    fn template(&self, plugin: &str, name: &str) -> Option<String> {
-        self.catalog.get(plugin)?.manifest.templates.get(name).cloned()
-    }
-
-    fn execute(&self, policy: &str, phase: Box<dyn PhaseHost>) -> Result<Outcome, Halt> {
-        let bind =
-            |store: &mut Store<Guest>, instance: &Instance| PolicyPlugin::new(store, instance);
-        let (mut store, plugin) =
-            self.instantiate(policy, Interface::Policy, Subject::Phase(phase), bind)?;
-        let ended = guest::call(&mut store, |store| {
-            plugin.ralph_plugin_policy().call_execute(store, subject_handle())
-        })?;
-        ended.map(Outcome::from).map_err(|message| {
-            let message = format!(
-                "plugin `{policy}` cannot carry out the phase: {}",
-                text::headline(&message, 1000)
-            );
-            Problem::new(message, "Mend the configuration, and use `ralph resume --reload`.").into()
-        })
-    }
-
-    fn route(
-        &self,
-        router: &str,
-        run: Box<dyn RunHost>,
-        outcome: &Outcome,
-        edges: &[Edge],
-    ) -> Result<Option<Choice>, Halt> {
-        let (mut store, plugin) = self.router(router, run)?;
-        let (outcome, edges) =
-            (outcome.clone().into(), edges.iter().map(Into::into).collect::<Vec<_>>());
-        let route = |store: &mut _| {
-            plugin.ralph_plugin_router().call_route(store, subject_handle(), &outcome, &edges)
-        };
-        Ok(guest::call(&mut store, route)?.map(Into::into))
-    }
-
-    fn recover(
-        &self,
-        router: &str,
-        run: Box<dyn RunHost>,
-        setback: &Setback,
-    ) -> Result<Option<Recovery>, Halt> {
-        let (mut store, plugin) = self.router(router, run)?;
-        let setback = setback.clone().into();
-        let recover = |store: &mut _| {
-            plugin.ralph_plugin_router().call_recover(store, subject_handle(), &setback)
-        };
-        Ok(guest::call(&mut store, recover)?.map(Into::into))
-    }
 }

@@ -4,14 +4,19 @@ use ralph_model::ports::Proposal;
 use ralph_model::{Commit, Problem, text::list};
 
 use crate::git::{Difference, GitEntry, range, text};
-use crate::store::merge_text;
+use crate::store::{Content, merge_text};
 use crate::{Result, Workspace};
 
 /// Marks a commit as one step's, so that a resumed run can tell that the step was done.
 const TRAILER: &str = "Ralph-Step";
 
 impl Workspace {
-    pub(crate) fn propose(&mut self, label: &str, message: &str) -> Result<Proposal> {
+    pub(crate) fn propose(
+        &mut self,
+        label: &str,
+        message: &str,
+        backlog: Option<&[u8]>,
+    ) -> Result<Proposal> {
         self.rescan()?;
         let trailer = format!("{TRAILER}: {}/{label}", self.run);
         let before = self.scan.head.clone();
@@ -21,7 +26,17 @@ impl Workspace {
                 return Ok(Proposal::Made);
             }
         }
-        let stage = self.stage(&self.run_changes()?)?;
+        let mut changes = self.run_changes()?;
+        if let (Some(path), Some(bytes), true) =
+            (&self.backlog, backlog, self.ledger.commits_backlog)
+        {
+            let executable =
+                matches!(self.scan.files.get(path), Some(Content::File { executable: true, .. }));
+            changes
+                .merged
+                .insert(path.clone(), Content::File { blob: self.store.put(bytes)?, executable });
+        }
+        let stage = self.stage(&changes)?;
         if stage.git.differences(before.as_deref(), Some(&stage.tree))?.is_empty() {
             return Ok(Proposal::NothingToCommit);
         }
@@ -72,8 +87,10 @@ impl Workspace {
         }
         let differences = git.differences(accepted.as_deref(), self.scan.head.as_deref())?;
         self.update_index(&differences)?;
-        if let (Some(signer), Some(tip)) = (&self.signer, &self.scan.head) {
-            let commits = git.commits(accepted.as_deref(), Some(tip))?;
+        if let (Some(signer), Some(tip)) = (&self.signer, &self.scan.head)
+            && let commits = self.unaccepted_commits()?
+            && !commits.is_empty()
+        {
             let signed = signer.sign(&git, &commits)?;
             git.run(&["update-ref", "-m", "ralph: sign", "HEAD", &signed, tip])?;
         }
@@ -88,7 +105,7 @@ impl Workspace {
             self.ledger.committed.insert(path);
         }
         self.ledger.accepted.clone_from(&self.scan.head);
-        git.commits(accepted.as_deref(), self.scan.head.as_deref())
+        self.own_commits(accepted.as_deref())
     }
 
     /// Brings the user's index up to the new HEAD, keeping what they had staged.

@@ -126,26 +126,37 @@ impl Git {
         Ok(fields.chunks_exact(2).filter_map(|pair| difference(pair[0], pair[1])).collect())
     }
 
-    /// The commits that `new` has and `old` lacks, oldest first.
-    pub(crate) fn commits(&self, old: Option<&str>, new: Option<&str>) -> Result<Vec<Commit>> {
+    /// The commits that `new` has and `old` lacks, oldest first. `excluded` has lines of `^ID`.
+    pub(crate) fn commits(
+        &self,
+        old: Option<&str>,
+        new: Option<&str>,
+        excluded: &[u8],
+    ) -> Result<Vec<Commit>> {
         let Some(range) = range(old, new) else { return Ok(Vec::new()) };
-        let format = ["--no-commit-header", "--format=%H %s"];
-        let log =
-            self.line(&["rev-list", "--reverse", "--topo-order", format[0], format[1], &range])?;
+        let args = [
+            "rev-list",
+            "--reverse",
+            "--topo-order",
+            "--no-commit-header",
+            "--format=%H %s",
+            &range,
+            "--ignore-missing",
+            "--stdin",
+        ];
         let commit = |line: &str| {
             let (id, subject) = line.split_once(' ').unwrap_or((line, ""));
             Commit { id: id.to_owned(), subject: subject.to_owned() }
         };
-        Ok(log.lines().map(commit).collect())
+        Ok(text(&self.feed(&args, excluded)?).lines().map(commit).collect())
     }
 
-    /// Every path that any of those commits changes, even if a later one changes it back.
-    pub(crate) fn touched(&self, old: Option<&str>, new: Option<&str>) -> Result<Vec<RepoPath>> {
-        let Some(range) = range(old, new) else { return Ok(Vec::new()) };
-        let ids = self.run(&["rev-list", &range])?;
+    /// Every path that any of the commits changes, even if a later one changes it back.
+    pub(crate) fn touched(&self, commits: &[Commit]) -> Result<Vec<RepoPath>> {
+        let ids: String = commits.iter().flat_map(|commit| [&commit.id, "\n"]).collect();
         let args =
             ["diff-tree", "--stdin", "--root", "-r", "-c", "-z", "--name-only", "--no-commit-id"];
-        Ok(fields(&self.feed(&args, &ids)?).map(RepoPath::new).collect())
+        Ok(fields(&self.feed(&args, ids.as_bytes())?).map(RepoPath::new).collect())
     }
 
     pub(crate) fn set_index_entries<'a>(

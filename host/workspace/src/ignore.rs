@@ -19,9 +19,11 @@ const SIZE_LIMIT: u64 = 16 << 20;
 
 impl Workspace {
     /// Keeps Ralph's own files out of `git add -A`, without touching a file that is committed.
-    pub(crate) fn exclude_own_files(&self) -> Result<()> {
-        let patterns = self.own_files.iter().map(anchored);
-        self.add_to_clone_list(&patterns.collect::<Vec<_>>())
+    pub(crate) fn exclude<'a>(&self, own_files: impl Iterator<Item = &'a RepoPath>) -> Result<()> {
+        if self.repository.is_stand_in {
+            return Ok(());
+        }
+        self.add_to_clone_list(&own_files.map(anchored).collect::<Vec<_>>())
     }
 
     pub(crate) fn add_ignore_pattern(
@@ -89,6 +91,14 @@ impl Workspace {
         Ok(ignored.filter(|path| !self.is_own_file(path)).collect())
     }
 
+    /// Leaves out a folder that git lists only because all in it is Ralph's.
+    pub(crate) fn ignored_by_others(&self) -> Result<impl Iterator<Item = RepoPath>> {
+        let holds_own_files = |path: &RepoPath| {
+            self.own_files.iter().any(|it| it.as_path().starts_with(path.as_path()))
+        };
+        Ok(self.ignored()?.into_iter().filter(move |path| !holds_own_files(path)))
+    }
+
     pub(crate) fn note_ignored(&mut self) -> Result<()> {
         (self.ledger.ignored, self.ledger.ignored_at) = (self.ignored()?, Timestamp::now());
         Ok(())
@@ -106,7 +116,7 @@ impl Workspace {
             if ledger.ignored.contains(path)
                 || (path.as_path().ancestors().any(is_ignored) && is_old())
             {
-                let edit = UserEdit { without: None, with: content.clone(), staged: None };
+                let edit = UserEdit::over_head(content.clone());
                 ledger.user_edits.entry(path.clone()).or_insert(edit);
             }
         }
@@ -114,10 +124,7 @@ impl Workspace {
 
     /// This walks ignored folders, so it is only for the rare claim that changed nothing else.
     pub(crate) fn has_newer_ignored_file(&self, time: Timestamp) -> Result<bool> {
-        let holds_own_files = |path: &RepoPath| {
-            self.own_files.iter().any(|it| it.as_path().starts_with(path.as_path()))
-        };
-        let mut ignored = self.ignored()?.into_iter().filter(|path| !holds_own_files(path));
+        let mut ignored = self.ignored_by_others()?;
         Ok(ignored.any(|path| has_newer(&self.repository.root.join(path.as_path()), time)))
     }
 }
@@ -144,7 +151,7 @@ fn anchored(path: &RepoPath) -> String {
 
 /// Appends those of `lines` that the file lacks, with the line ending that it uses.
 fn add_lines(files: &ConfinedFiles, path: &str, lines: &[String]) -> io::Result<()> {
-    let old = files.read(path, SIZE_LIMIT)?.unwrap_or_default();
+    let old = files.read(path.as_ref(), SIZE_LIMIT)?.unwrap_or_default();
     let old = String::from_utf8_lossy(&old);
     let ending = if old.contains("\r\n") { "\r\n" } else { "\n" };
     let missing = lines.iter().filter(|line| !old.lines().any(|found| found == *line));

@@ -11,7 +11,19 @@ use crate::git::GitEntry;
 use crate::path::RepoPath;
 use crate::scan::Files;
 use crate::store::Content;
+use crate::workspace::Snapshot;
 use crate::{Result, Workspace};
+
+const LOCK_FILES: [&str; 8] = [
+    "Cargo.lock",
+    "Gemfile.lock",
+    "go.sum",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "poetry.lock",
+    "uv.lock",
+    "yarn.lock",
+];
 
 /// What a run knows about the repository and cannot read from it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -30,6 +42,10 @@ pub(crate) struct Ledger {
     /// The files and folders that git ignored at `ignored_at`, when they were last the user's alone.
     pub ignored: BTreeSet<RepoPath>,
     pub ignored_at: Timestamp,
+    /// A blob with the other branches' tips at that time.
+    pub known_tips: Option<String>,
+    /// Whether the backlog was tracked and unchanged at the start, and so goes into commits.
+    pub commits_backlog: bool,
 }
 
 /// An uncommitted change of the user's.
@@ -40,6 +56,14 @@ pub(crate) struct UserEdit {
     pub with: Content,
     /// The user's index entry, where that differs from HEAD.
     pub staged: Option<GitEntry>,
+    /// An agent has written over it, and a copy is on a shelf.
+    pub is_rescued: bool,
+}
+
+impl UserEdit {
+    pub(crate) fn over_head(with: Content) -> Self {
+        Self { without: None, with, staged: None, is_rescued: false }
+    }
 }
 
 /// The run's uncommitted changes.
@@ -72,7 +96,13 @@ impl Workspace {
     }
 
     pub(crate) fn is_by_product(&self, path: &RepoPath) -> bool {
-        self.ledger.by_products.get(path).is_some_and(|it| Some(it) == self.scan.files.get(path))
+        let (Some(left), Some(now)) =
+            (self.ledger.by_products.get(path), self.scan.files.get(path))
+        else {
+            return false;
+        };
+        // An agent that runs the tests rewrites their binary files too.
+        left == now || (self.store.is_binary(left) && self.store.is_binary(now))
     }
 
     /// What `content` would be without the user's edit. `None` if the two cannot be told apart.
@@ -82,11 +112,19 @@ impl Workspace {
         edit: &UserEdit,
         content: &Content,
     ) -> Result<Option<Content>> {
-        let without = match &edit.without {
-            Some(without) => without.clone(),
-            None => self.head_content(path)?,
-        };
-        self.store.merge(&edit.with, &without, content)
+        self.store.merge(&edit.with, &self.start_of(path, edit)?, content)
+    }
+
+    /// Whether the user's edit is still part of what a dirty path holds.
+    pub(crate) fn holds_edit(&self, path: &RepoPath, edit: &UserEdit) -> Result<bool> {
+        let now = &self.scan.files[path];
+        Ok(*now == edit.with
+            || self.store.merge(&self.start_of(path, edit)?, now, &edit.with)?.as_ref()
+                == Some(now))
+    }
+
+    fn start_of(&self, path: &RepoPath, edit: &UserEdit) -> Result<Content> {
+        edit.without.clone().map_or_else(|| self.head_content(path), Ok)
     }
 
     /// A dirty path as a checkout of HEAD would write it.
@@ -121,25 +159,57 @@ impl Workspace {
                 (Some(content), Some(edit)) => self.without_edit(&path, edit, content)?,
             };
             let (with, staged) = (self.scan.files[&path].clone(), dirty.staged.clone());
-            self.ledger.user_edits.insert(path, UserEdit { without, with, staged });
+            self.ledger
+                .user_edits
+                .insert(path, UserEdit { without, staged, ..UserEdit::over_head(with) });
         }
         Ok(())
     }
 
+    /// Takes every change since a snapshot for the user's. Gives what a reviewer should be told.
+    pub(crate) fn give_changes_to_user(&mut self, mut before: Snapshot) -> Result<Option<String>> {
+        self.note_surroundings()?;
+        let mut paths = self.changed_since(&before.files);
+        paths.extend(self.ledger.user_edits.keys().cloned());
+        before.files.retain(|path, _| before.run_paths.contains(path));
+        if before.head != self.scan.head {
+            self.ledger.accepted.clone_from(&self.scan.head);
+            for path in self.committed_since(&before)? {
+                before.files.remove(&path);
+                paths.insert(path);
+            }
+        }
+        self.give_to_user(paths, &before.files)?;
+        Ok(self.branch_change(&before).map(|change| format!("The checkout was {change}.")))
+    }
+
+    /// For when all that is there is the user's.
+    pub(crate) fn note_surroundings(&mut self) -> Result<()> {
+        self.note_ignored()?;
+        self.note_known_tips()
+    }
+
     /// Accounts for what the checks have done to the tree since `before`. A new file is a
-    /// by-product. A change to a tracked one, such as a lock file, belongs with the run's work.
-    pub(crate) fn note_by_products(&mut self, before: &Files) {
-        for path in self.changed_since(before) {
+    /// by-product. A change to a tracked one belongs with the run's work, as does a lock file
+    /// which that work has brought about.
+    pub(crate) fn note_by_products(&mut self, before: &Snapshot) -> Result<()> {
+        let has_work = !before.run_paths.is_empty() || before.head != self.ledger.base;
+        for path in self.changed_since(&before.files) {
             let Some(dirty) = self.scan.dirty.get(&path) else { continue };
             let now = self.scan.files[&path].clone();
-            let is_new = !before.contains_key(&path) && dirty.in_head.is_none();
-            if is_new || self.ledger.by_products.contains_key(&path) {
+            let is_new = !before.files.contains_key(&path) && dirty.in_head.is_none();
+            let is_lock_file =
+                LOCK_FILES.iter().any(|ending| path.bytes().ends_with(ending.as_bytes()));
+            if (is_new && !(has_work && is_lock_file))
+                || self.ledger.by_products.contains_key(&path)
+            {
                 self.ledger.by_products.insert(path, now);
             } else if let Some(edit) = self.ledger.user_edits.get_mut(&path)
-                && before.get(&path) == Some(&edit.with)
+                && before.files.get(&path) == Some(&edit.with)
             {
                 edit.with = now;
             }
         }
+        if has_work { Ok(()) } else { self.note_ignored() }
     }
 }

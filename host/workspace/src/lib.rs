@@ -3,11 +3,14 @@
 //! The user's repository is handled by the `git` program, confined, since only it honours every
 //! filter, hook and format. `git2` serves Ralph's own store and three-way merges.
 
+mod changes;
 mod commit;
 mod files;
 mod git;
+mod history;
 mod ignore;
 mod ledger;
+mod lock;
 mod path;
 mod repository;
 mod scan;
@@ -15,11 +18,13 @@ mod settle;
 mod shelf;
 mod sign;
 mod stage;
+mod stand_in;
 mod store;
 mod workspace;
 
 pub use files::ConfinedFiles;
-pub use repository::{Repository, WorkTreeLock};
+pub use lock::{Turn, WorkTreeLock};
+pub use repository::Repository;
 pub use workspace::Workspace;
 
 use ralph_model::{Halt, Problem};

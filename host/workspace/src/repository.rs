@@ -1,7 +1,7 @@
 //! Finds the repository that a project lies in, and says whether a run can work there.
 
 use std::ffi::OsStr;
-use std::fs::{File, TryLockError};
+
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -29,16 +29,22 @@ pub struct Repository {
     /// Differs from `git_dir` in a linked worktree.
     pub(crate) common_dir: PathBuf,
     pub(crate) git: Git,
-}
-
-/// Held while a run may write a work tree. The system lets go of it when its holder dies.
-#[derive(Debug)]
-pub struct WorkTreeLock {
-    _folder: File,
+    /// The sandbox that it was found with, now allowing the work tree and git's folders.
+    pub sandbox: Sandbox,
+    pub(crate) is_stand_in: bool,
 }
 
 impl Repository {
-    pub fn discover(project: &Path, sandbox: &Sandbox) -> Result<Self, Problem> {
+    pub fn require(project: &Path, sandbox: &Sandbox) -> Result<Self, Problem> {
+        Self::discover(project, sandbox)?.ok_or_else(|| {
+            Problem::new(
+                format!("`{}` is not in a git repository", project.display()),
+                "Run `git init` here, or change to your project's folder.",
+            )
+        })
+    }
+
+    pub fn discover(project: &Path, sandbox: &Sandbox) -> Result<Option<Self>, Problem> {
         if find_program("git", project).is_none() {
             return Err(Problem::new("`git` is not on PATH", "Install git 2.34 or later."));
         }
@@ -51,15 +57,20 @@ impl Repository {
         let (true, Ok([root, git_dir, common_dir])) =
             (output.succeeded(), <[_; 3]>::try_from(folders))
         else {
-            return Err(not_a_work_tree(project, &text(&output.stderr)));
+            let git_says = text(&output.stderr);
+            if git_says.contains("not a git repository") {
+                return Ok(None);
+            }
+            let message = format!("git cannot work in `{}`: {git_says}", project.display());
+            return Err(Problem::new(
+                message,
+                "Run `ralph` in a checkout where `git status` works.",
+            ));
         };
-        let git = Git::new(sandbox.allowing([&root, &git_dir, &common_dir]), &root);
-        Ok(Self { project: fs_err::canonicalize(project)?, root, git_dir, common_dir, git })
-    }
-
-    /// The sandbox that it was found with, now allowing the work tree and git's folders.
-    pub fn sandbox(&self) -> &Sandbox {
-        &self.git.sandbox
+        let (project, sandbox) =
+            (fs_err::canonicalize(project)?, sandbox.allowing([&root, &git_dir, &common_dir]));
+        let git = Git::new(sandbox.clone(), &root);
+        Ok(Some(Self { project, root, git_dir, common_dir, git, sandbox, is_stand_in: false }))
     }
 
     /// Refuses a repository in which a commit would fail, or would finish something of the user's.
@@ -70,6 +81,20 @@ impl Repository {
                 format!("Finish it, or run `git {operation} --abort`."),
             ));
         }
+        // An editor's `git status` holds this lock too, but only for a moment.
+        let lock = self.git_dir.join("index.lock");
+        let age =
+            lock.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+        if age.is_some_and(|age| age.as_secs() >= 10) {
+            return Err(Problem::new(
+                format!("git's index is locked by `{}`", lock.display()),
+                "If no git command is running, remove that file.",
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn check_identity(&self) -> Result<(), Problem> {
         for identity in ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"] {
             if self.git.ask(&["var", identity])?.is_none() {
                 return Err(Problem::new(
@@ -84,17 +109,6 @@ impl Repository {
     pub(crate) fn operation_in_progress(&self) -> Option<&'static str> {
         let found = OPERATIONS.into_iter().find(|(name, _)| self.git_dir.join(name).exists());
         found.map(|(_, operation)| operation)
-    }
-
-    /// `None` if another run holds it. The lock is on the folder itself, so there is no file
-    /// for an agent to remove, and none to go stale.
-    pub fn lock(&self) -> Result<Option<WorkTreeLock>, Problem> {
-        let folder = File::open(&self.root)?;
-        match folder.try_lock() {
-            Ok(()) => Ok(Some(WorkTreeLock { _folder: folder })),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error.into()),
-        }
     }
 
     /// Makes a repository of `folder`, and commits what is there under an identity of its own.
@@ -116,15 +130,4 @@ impl Repository {
     pub(crate) fn prefix(&self) -> RepoPath {
         RepoPath::default().join(self.project.strip_prefix(&self.root).unwrap_or(Path::new("")))
     }
-}
-
-fn not_a_work_tree(project: &Path, git_says: &str) -> Problem {
-    if git_says.contains("not a git repository") {
-        return Problem::new(
-            format!("`{}` is not in a git repository", project.display()),
-            "Run `git init` here, or change to your project's folder.",
-        );
-    }
-    let message = format!("git cannot work in `{}`: {git_says}", project.display());
-    Problem::new(message, "Run `ralph` in a checkout where `git status` works.")
 }

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::git::{Git, GitEntry, fields, text};
+use crate::ledger::UserEdit;
 use crate::path::RepoPath;
 use crate::store::Content;
+use crate::workspace::Snapshot;
 use crate::{Result, Workspace};
 
 const GITLINK: &[u8] = b"160000";
@@ -41,7 +43,7 @@ impl Workspace {
             // With its `.git` gone, git would answer for the repository around it.
             if self.files.dir.symlink_metadata(path.as_path().join(".git")).is_ok() {
                 let folder = self.repository.root.join(path.as_path());
-                let inner = status(&Git::new(self.repository.sandbox().clone(), &folder), &path)?;
+                let inner = status(&Git::new(self.repository.sandbox.clone(), &folder), &path)?;
                 pending.extend(inner.repositories());
                 scan.files.insert(path, Content::Repository { head: inner.head });
                 let nest = |(path, dirty)| (path, Dirty { is_nested: true, ..dirty });
@@ -71,6 +73,17 @@ impl Workspace {
                 scan.files.insert(path, content);
             }
         }
+        // The backlog changes all the time, and is never the run's work. As a standing edit of the
+        // user's it is neither committed, staged nor shelved.
+        if let Some(path) = &self.backlog {
+            let now = scan.files.get(path).cloned().unwrap_or(Content::Absent);
+            let edit = self
+                .ledger
+                .user_edits
+                .entry(path.clone())
+                .or_insert(UserEdit::over_head(Content::Absent));
+            (edit.without, edit.with) = (None, now);
+        }
         self.scan = scan;
         Ok(())
     }
@@ -79,7 +92,24 @@ impl Workspace {
     pub(crate) fn changed_since(&self, before: &Files) -> BTreeSet<RepoPath> {
         let now = &self.scan.files;
         let paths = before.keys().chain(now.keys());
-        paths.filter(|path| before.get(path) != now.get(path)).cloned().collect()
+        paths
+            .filter(|path| before.get(path) != now.get(path) && !self.is_backlog(path))
+            .cloned()
+            .collect()
+    }
+
+    /// The paths in which HEAD differs from a snapshot's.
+    pub(crate) fn committed_since(&self, before: &Snapshot) -> Result<BTreeSet<RepoPath>> {
+        let differences =
+            self.repository.git.differences(before.head.as_deref(), self.scan.head.as_deref())?;
+        Ok(differences.into_iter().map(|it| it.path).collect())
+    }
+
+    /// Completes "It was ..." or "The agent ...".
+    pub(crate) fn branch_change(&self, before: &Snapshot) -> Option<String> {
+        let [old, new] =
+            [&before.branch, &self.scan.branch].map(|it| it.as_deref().unwrap_or("HEAD"));
+        (old != new).then(|| format!("switched from `{old}` to `{new}`, and the run went on there"))
     }
 }
 

@@ -2,36 +2,72 @@
 
 use std::collections::BTreeSet;
 
+use ralph_model::ports::{Settled, Unsettled};
 use ralph_model::text::list;
 
 use crate::git::GitEntry;
+use crate::ledger::UserEdit;
 use crate::scan::Files;
 use crate::workspace::Snapshot;
 use crate::{Result, Workspace};
 
 impl Workspace {
-    pub(crate) fn settle_attempt(&mut self, label: &str, before: &Snapshot) -> Result<Vec<String>> {
+    pub(crate) fn settle_attempt(
+        &mut self,
+        label: &str,
+        before: &Snapshot,
+        attempt: &Unsettled,
+    ) -> Result<Settled> {
         self.rescan()?;
         self.claim_unignored(&before.files);
-        let mut remarks = Vec::new();
-        if self.scan.branch != before.branch {
-            let name = |branch: &Option<String>| branch.clone().unwrap_or_else(|| "HEAD".into());
-            let (old, new) = (name(&before.branch), name(&self.scan.branch));
-            remarks.push(format!(
-                "The agent switched from `{old}` to `{new}`, and the run went on there."
-            ));
+        let mut remarks =
+            Vec::from_iter(self.branch_change(before).map(|it| format!("The agent {it}.")));
+        let floor =
+            self.accept_foreign_commits(before, attempt.is_after_crash || !attempt.may_edit)?;
+        if self.scan.head != floor {
+            remarks.extend(self.settle_history(label, before, floor.as_deref())?);
         }
-        if self.scan.head != before.head {
-            remarks.extend(self.settle_history(label, before)?);
+        let mut shelf = None;
+        if !attempt.may_edit {
+            if self.scan.branch == before.branch
+                && let Some(reference) = self.move_back(label, floor.as_deref())?
+            {
+                remarks.push(format!("The agent committed in a phase that may not edit, so the branch was moved back. Its commits are at `{reference}`."));
+            }
+            shelf = self.shelve_changes_since(label, before)?;
         }
         remarks.extend(self.rescue_user_edits(label)?);
         self.restore_staging()?;
-        Ok(remarks)
+        Ok(Settled { remarks, shelf })
     }
 
-    fn settle_history(&mut self, label: &str, before: &Snapshot) -> Result<Option<String>> {
-        let git = self.repository.git.clone();
-        let (old, new) = (before.head.as_deref(), self.scan.head.clone());
+    /// Gives the commit after which the attempt's own begin.
+    fn accept_foreign_commits(
+        &mut self,
+        before: &Snapshot,
+        user_may_have_committed: bool,
+    ) -> Result<Option<String>> {
+        let old = before.head.as_deref();
+        let Some(foreign) = self.newest_foreign_commit(old, user_may_have_committed)? else {
+            return Ok(before.head.clone());
+        };
+        let committed = self.repository.git.differences(old, Some(&foreign))?;
+        let users = committed
+            .into_iter()
+            .map(|it| it.path)
+            .filter(|it| user_may_have_committed && self.ledger.user_edits.contains_key(it));
+        self.give_to_user(users.collect(), &Files::new())?;
+        self.ledger.accepted = Some(foreign.clone());
+        Ok(Some(foreign))
+    }
+
+    fn settle_history(
+        &mut self,
+        label: &str,
+        before: &Snapshot,
+        old: Option<&str>,
+    ) -> Result<Option<String>> {
+        let (git, new) = (self.repository.git.clone(), self.scan.head.clone());
         let shared = match (old, &new) {
             (Some(old), Some(new)) => git.ask(&["merge-base", old, new])?,
             _ => None,
@@ -41,8 +77,12 @@ impl Workspace {
 
         // Moving any other branch back would take away commits that are not the agent's.
         if is_ahead || is_same_branch {
-            let mut held = BTreeSet::from_iter(git.touched(old, new.as_deref())?);
-            held.retain(|path| self.ledger.user_edits.contains_key(path));
+            let mut held = BTreeSet::from_iter(git.touched(&self.own_commits(old)?)?);
+            held.retain(|path| match self.is_backlog(path) {
+                true => !self.ledger.commits_backlog,
+                false => self.ledger.user_edits.contains_key(path),
+            });
+
             if !held.is_empty() {
                 let reference = self.move_back(label, old)?.unwrap_or_default();
                 return Ok(Some(format!(
@@ -66,23 +106,30 @@ impl Workspace {
         }))
     }
 
-    /// Saves the user's uncommitted files that the attempt has removed or reset.
+    /// Saves the user's uncommitted files that the attempt has removed, reset or written over.
     fn rescue_user_edits(&mut self, label: &str) -> Result<Option<String>> {
         let mut lost = Files::new();
         for (path, edit) in self.ledger.user_edits.clone() {
+            if self.is_backlog(&path) {
+                continue;
+            }
+            if self.scan.dirty.contains_key(&path) {
+                if !edit.is_rescued && !self.holds_edit(&path, &edit)? {
+                    lost.insert(path.clone(), edit.with.clone());
+                    self.ledger.user_edits.insert(path, UserEdit { is_rescued: true, ..edit });
+                }
             // A file that git has merely come to ignore is still there, and still the user's.
-            if !self.scan.dirty.contains_key(&path)
-                && self.store.capture(&self.files, &path)? != edit.with
-            {
+            } else if self.store.capture(&self.files, &path)? != edit.with {
                 self.ledger.user_edits.remove(&path);
                 lost.insert(path, edit.with);
             }
         }
+
         let Some(shelf) = self.save_shelf(&format!("{label}-yours"), &lost)? else {
             return Ok(None);
         };
         Ok(Some(format!(
-            "The agent discarded your uncommitted changes to {}. Your versions are in `{}`.",
+            "The agent altered or discarded your uncommitted changes to {}. Your versions are in `{}`.",
             list(&shelf.paths),
             shelf.folder.display(),
         )))

@@ -25,23 +25,31 @@ impl Workspace {
         self.shelve_paths(label, paths, &targets)
     }
 
-    /// Shelves all that has happened since a snapshot.
-    pub(crate) fn revert_to(&mut self, label: &str, before: &Snapshot) -> Result<Option<Shelf>> {
+    /// Shelves every uncommitted change since a snapshot. What has been committed since stays.
+    pub(crate) fn shelve_changes_since(
+        &mut self,
+        label: &str,
+        before: &Snapshot,
+    ) -> Result<Option<Shelf>> {
         self.rescan()?;
-        if self.scan.branch == before.branch {
-            self.move_back(label, before.head.as_deref())?;
-        }
-        let mut paths = self.changed_since(&before.files);
+        let committed = self.committed_since(before)?;
+        let mut targets = before.files.clone();
+        targets.retain(|path, _| !committed.contains(path));
+        // They are the user's again, even if the agent had discarded them.
+        let users = before.ledger.user_edits.iter().filter(|(path, _)| targets.contains_key(path));
+        self.ledger.user_edits.extend(users.map(|(path, edit)| (path.clone(), edit.clone())));
+        let mut paths = self.changed_since(&targets);
         paths.retain(|path| {
-            before.files.contains_key(path) || !self.ledger.user_edits.contains_key(path)
+            targets.contains_key(path) || !self.ledger.user_edits.contains_key(path)
         });
+
         // An agent that only ran the tests has edited nothing.
         let (rewritten, now) = (&mut self.ledger.by_products, &self.scan.files);
         rewritten.retain(|path, content| {
             paths.remove(path);
             now.get(path).inspect(|now| content.clone_from(now)).is_some()
         });
-        self.shelve_paths(label, paths, &before.files)
+        self.shelve_paths(label, paths, &targets)
     }
 
     /// Gives each path the content in `targets`, or else that in HEAD.

@@ -38,7 +38,7 @@ impl Signer {
             .collect();
 
         let format = user.line(&["rev-parse", "--show-object-format"])?;
-        let git = Git::new(repository.sandbox().lifted(), &repository.root)
+        let git = Git::new(repository.sandbox.lifted(), &repository.root)
             .with_env("GIT_CONFIG_GLOBAL", "/dev/null")
             .with_env("GIT_CONFIG_SYSTEM", "/dev/null")
             .with_env("GIT_DIR", folder);

@@ -1,14 +1,12 @@
 //! Builds the tree that a commit of the run's changes would have, in an index of Ralph's own,
 //! so that the user's index is never disturbed.
 
-use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use fs_err as fs;
-use ralph_model::{ChangeKind, ChangedFile, Since};
 
-use crate::git::{Git, GitEntry, fields, path_list, text};
+use crate::git::{Git, GitEntry, path_list, text};
 use crate::ledger::RunChanges;
 use crate::path::RepoPath;
 use crate::store::Content;
@@ -83,58 +81,5 @@ impl Workspace {
             return self.repository.git.tree_ish(self.scan.head.as_deref());
         }
         Ok(self.stage(&changes)?.tree)
-    }
-
-    pub(crate) fn list_changes(&self, since: Since) -> Result<Vec<ChangedFile>> {
-        let (git, ledger) = (&self.repository.git, &self.ledger);
-        let start = match since {
-            Since::LastCommit => self.scan.head.as_deref(),
-            Since::Cycle => ledger.cycle_start.as_deref().or(ledger.base.as_deref()),
-            Since::Run => ledger.base.as_deref(),
-        };
-        let (start, end) = (git.tree_ish(start)?, self.run_tree()?);
-        if start == end {
-            return Ok(Vec::new());
-        }
-        // The user may have committed between a stop and a resumption.
-        let unaccepted = git.differences(ledger.accepted.as_deref(), self.scan.head.as_deref())?;
-        let unaccepted: BTreeSet<_> = unaccepted.into_iter().map(|it| it.path).collect();
-        let is_runs = |path: &RepoPath| {
-            self.scan.dirty.contains_key(path)
-                || ledger.committed.contains(path)
-                || unaccepted.contains(path)
-        };
-
-        let counts = git.run(&[
-            "diff-tree",
-            "-r",
-            "-z",
-            "--numstat",
-            "--ignore-submodules=none",
-            &start,
-            &end,
-        ])?;
-        let differences = git.differences(Some(&start), Some(&end))?;
-        let mut changed = Vec::new();
-        for (difference, counts) in differences.iter().zip(fields(&counts)) {
-            // A binary file has dashes for numbers.
-            let mut numbers = counts.split(|byte| *byte == b'\t').map(|it| text(it).parse().ok());
-            let mut next = || numbers.next().flatten().unwrap_or(0);
-            let kind = match (difference.old.exists(), difference.new.exists()) {
-                (false, _) => ChangeKind::Added,
-                (_, false) => ChangeKind::Deleted,
-                _ => ChangeKind::Modified,
-            };
-            if is_runs(&difference.path) {
-                let path = self.shown(&difference.path);
-                changed.push(ChangedFile {
-                    path,
-                    kind,
-                    lines_added: next(),
-                    lines_removed: next(),
-                });
-            }
-        }
-        Ok(changed)
     }
 }

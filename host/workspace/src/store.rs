@@ -16,7 +16,7 @@ use crate::files::{ConfinedFiles, is_absent};
 use crate::path::RepoPath;
 
 /// Larger files are not saved.
-const SIZE_LIMIT: u64 = 32 << 20;
+pub(crate) const SIZE_LIMIT: u64 = 32 << 20;
 /// A file changed less long ago than this could change again without a new timestamp.
 const SETTLED_SECONDS: i64 = 2;
 
@@ -62,6 +62,13 @@ impl Store {
 
     pub(crate) fn get(&self, blob: &str) -> Result<Vec<u8>> {
         Ok(self.objects.odb()?.read(blob.parse::<Oid>()?)?.data().to_vec())
+    }
+
+    pub(crate) fn is_binary(&self, content: &Content) -> bool {
+        let Content::File { blob, .. } = content else {
+            return matches!(content, Content::Unsaved { .. });
+        };
+        blob.parse().and_then(|id| self.objects.find_blob(id)).is_ok_and(|it| it.is_binary())
     }
 
     pub(crate) fn put_json(&self, value: &impl Serialize) -> Result<String> {

@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use ralph_model::ports::{Proposal, WorkTree};
+use ralph_model::ports::{Proposal, Settled, Unsettled, WorkTree};
 use ralph_model::text::list;
-use ralph_model::{ChangedFile, Commit, Halt, Problem, Shelf, Since, TreeReport, digest};
+use ralph_model::{
+    ChangedFile, Commit, Halt, Patch, Problem, Shelf, Since, TreeReport, Workflow, digest,
+};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+use crate::files::DRAFT_ENDING;
 use crate::ledger::Ledger;
 use crate::path::RepoPath;
 use crate::scan::{Files, Scan};
@@ -21,8 +24,9 @@ pub struct Workspace {
     pub(crate) repository: Repository,
     pub(crate) run: String,
     pub(crate) prefix: RepoPath,
-    /// Artifacts and handoffs, which are nobody's change.
+    /// Artifacts, notes and logs, which are nobody's change.
     pub(crate) own_files: BTreeSet<RepoPath>,
+    pub(crate) backlog: Option<RepoPath>,
     /// From the top of the work tree.
     pub(crate) files: ConfinedFiles,
     pub(crate) git_files: ConfinedFiles,
@@ -53,10 +57,10 @@ pub(crate) struct Snapshot {
 impl Workspace {
     /// Opens the work tree for the run whose folder is `run_dir`: at its last snapshot or, for
     /// a new run, with all that is uncommitted taken for the user's.
-    pub fn open<'a>(
+    pub fn open(
         repository: Repository,
         run_dir: &Path,
-        own_files: impl IntoIterator<Item = &'a str>,
+        workflow: &Workflow,
         snapshot: Option<&str>,
     ) -> Result<Self, Problem> {
         let store = Store::open(&run_dir.join("snapshots"))?;
@@ -67,12 +71,18 @@ impl Workspace {
                 Ledger { base: head.clone(), accepted: head, ..Ledger::default() }
             }
         };
-        let prefix = repository.prefix();
+        let locate = |path: &Path| {
+            let path = repository.project.join(path);
+            path.strip_prefix(&repository.root).ok().map(|it| RepoPath::default().join(it))
+        };
+        let hidden: BTreeSet<_> = workflow.hidden_files().filter_map(locate).collect();
+        let artifacts = workflow.artifact_files().map(Path::new).filter_map(locate);
         let scratch = tempfile::Builder::new().prefix("ralph-git-").tempdir()?;
         let mut workspace = Self {
             run: run_dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            own_files: own_files.into_iter().map(|path| prefix.join(path)).collect(),
-            prefix,
+            own_files: artifacts.chain(hidden.clone()).collect(),
+            backlog: workflow.backlog().and_then(|it| locate(&it.path)),
+            prefix: repository.prefix(),
             files: ConfinedFiles::open(&repository.root)?,
             git_files: ConfinedFiles::open(&repository.git_dir)?,
             scratch_files: ConfinedFiles::open(scratch.path())?,
@@ -85,14 +95,24 @@ impl Workspace {
             scan: Scan::default(),
             repository,
         };
-        workspace.exclude_own_files()?;
+        workspace.exclude(hidden.iter())?;
         workspace.rescan()?;
         if snapshot.is_none() {
-            workspace.note_ignored()?;
+            workspace.note_surroundings()?;
+            workspace.ledger.commits_backlog = workspace.is_backlog_committed()?;
             workspace
                 .give_to_user(workspace.scan.dirty.keys().cloned().collect(), &Files::new())?;
         }
         Ok(workspace)
+    }
+
+    fn is_backlog_committed(&self) -> Result<bool> {
+        let Some(path) = self.backlog.as_ref().filter(|it| !self.scan.dirty.contains_key(it))
+        else {
+            return Ok(false);
+        };
+        let in_head = format!("HEAD:{}", path.as_path().display());
+        Ok(self.repository.git.ask(&["cat-file", "-e", &in_head])?.is_some())
     }
 
     /// Says which of the user's uncommitted files are too large for a snapshot, if any.
@@ -107,7 +127,12 @@ impl Workspace {
     }
 
     pub(crate) fn is_own_file(&self, path: &RepoPath) -> bool {
-        self.own_files.contains(path)
+        path.as_path().extension().is_some_and(|it| it == DRAFT_ENDING)
+            || self.own_files.iter().any(|own| path.as_path().starts_with(own.as_path()))
+    }
+
+    pub(crate) fn is_backlog(&self, path: &RepoPath) -> bool {
+        self.backlog.as_ref() == Some(path)
     }
 
     pub(crate) fn shown(&self, path: &RepoPath) -> String {
@@ -144,13 +169,21 @@ impl WorkTree for Workspace {
 
     fn fingerprint(&mut self) -> Result<String, Halt> {
         self.rescan()?;
-        let files: Vec<_> =
-            self.scan.files.iter().filter(|(path, _)| !self.is_by_product(path)).collect();
+        let files: Vec<_> = self
+            .scan
+            .files
+            .iter()
+            .filter(|(path, _)| !self.is_by_product(path) && !self.is_backlog(path))
+            .collect();
         Ok(digest(serde_json::to_vec(&files)?))
     }
 
     fn ignored_files_changed(&mut self, time: Timestamp) -> Result<bool, Halt> {
         Ok(self.has_newer_ignored_file(time)?)
+    }
+
+    fn head(&self) -> Option<String> {
+        self.scan.head.clone()
     }
 
     fn base_commit(&self) -> Option<String> {
@@ -162,49 +195,55 @@ impl WorkTree for Workspace {
         Ok(self.list_changes(since)?)
     }
 
+    fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt> {
+        self.rescan()?;
+        Ok(self.list_patches(since)?)
+    }
+
+    fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        Ok(self.unaccepted_commits()?)
+    }
+
+    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt> {
+        Ok(self.list_pending_patches()?)
+    }
+
     fn begin_cycle(&mut self) -> Result<(), Halt> {
         self.rescan()?;
         self.ledger.cycle_start = Some(self.run_tree()?);
         Ok(())
     }
 
-    fn settle(&mut self, label: &str, before: &str) -> Result<Vec<String>, Halt> {
-        Ok(self.settle_attempt(label, &self.load(before)?)?)
+    fn settle(&mut self, label: &str, attempt: &Unsettled) -> Result<Settled, Halt> {
+        Ok(self.settle_attempt(label, &self.load(&attempt.snapshot_before)?, attempt)?)
     }
 
-    fn revert(&mut self, label: &str, snapshot: &str) -> Result<Option<Shelf>, Halt> {
-        Ok(self.revert_to(label, &self.load(snapshot)?)?)
+    fn shelve_since(&mut self, label: &str, snapshot: &str) -> Result<Option<Shelf>, Halt> {
+        Ok(self.shelve_changes_since(label, &self.load(snapshot)?)?)
     }
 
     fn disown_by_products(&mut self, before: &str) -> Result<(), Halt> {
         self.rescan()?;
-        self.note_by_products(&self.load(before)?.files);
-        Ok(())
-    }
-
-    fn disown_changes(&mut self, before: &str) -> Result<(), Halt> {
-        self.rescan()?;
-        self.note_ignored()?;
-        let mut before = self.load(before)?;
-        let mut paths = self.changed_since(&before.files);
-        paths.extend(self.ledger.user_edits.keys().cloned());
-        before.files.retain(|path, _| before.run_paths.contains(path));
+        let before = self.load(before)?;
+        // Checks make no commits, so a person has been at work.
         if before.head != self.scan.head {
-            self.ledger.accepted.clone_from(&self.scan.head);
-            for difference in self
-                .repository
-                .git
-                .differences(before.head.as_deref(), self.scan.head.as_deref())?
-            {
-                before.files.remove(&difference.path);
-                paths.insert(difference.path);
-            }
+            return Ok(self.give_changes_to_user(before).map(drop)?);
         }
-        Ok(self.give_to_user(paths, &before.files)?)
+        Ok(self.note_by_products(&before)?)
     }
 
-    fn propose_commit(&mut self, label: &str, message: &str) -> Result<Proposal, Halt> {
-        Ok(self.propose(label, message)?)
+    fn disown_changes(&mut self, before: &str) -> Result<Option<String>, Halt> {
+        self.rescan()?;
+        Ok(self.give_changes_to_user(self.load(before)?)?)
+    }
+
+    fn propose_commit(
+        &mut self,
+        label: &str,
+        message: &str,
+        backlog: Option<&[u8]>,
+    ) -> Result<Proposal, Halt> {
+        Ok(self.propose(label, message, backlog)?)
     }
 
     fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt> {
@@ -236,16 +275,25 @@ impl WorkTree for Workspace {
     fn report(&mut self) -> Result<TreeReport, Halt> {
         let uncommitted =
             self.changes(Since::LastCommit)?.into_iter().map(|file| file.path).collect();
-        let (ledger, head) = (&self.ledger, self.scan.head.as_deref());
+        let ledger = &self.ledger;
+        let is_present =
+            |path: &&RepoPath| self.scan.dirty.contains_key(path) && !self.is_backlog(path);
+        let is_cache = |path: &RepoPath| {
+            path.as_path().file_name().is_some_and(|it| it.to_string_lossy().contains("cache"))
+        };
+        let is_new = |path: &RepoPath| {
+            !ledger.ignored.contains(path) && !is_cache(path) && !self.is_backlog(path)
+        };
+        let new_ignored: Vec<_> = self.ignored_by_others()?.filter(is_new).collect();
         Ok(TreeReport {
             changed: self.list_changes(Since::Run)?,
             uncommitted,
             stranded: self.shown_all(&self.run_changes()?.stranded),
-            user_files: self
-                .shown_all(ledger.user_edits.keys().filter(|it| self.scan.dirty.contains_key(it))),
+            user_files: self.shown_all(ledger.user_edits.keys().filter(is_present)),
             by_products: self
                 .shown_all(ledger.by_products.keys().filter(|it| self.is_by_product(it))),
-            unchecked_commits: self.repository.git.commits(ledger.accepted.as_deref(), head)?,
+            new_ignored: self.shown_all(&new_ignored),
+            unchecked_commits: self.unaccepted_commits()?,
         })
     }
 }

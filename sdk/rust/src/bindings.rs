@@ -59,3 +59,26 @@ pub mod router {
         },
     });
 }
+
+pub mod guard {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "guard-plugin",
+        pub_export_macro: true,
+        default_bindings_module: "ralph_plugin_sdk::bindings::guard",
+        with: {
+            "ralph:plugin/types@0.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/run-host@0.1.0": super::host::ralph::plugin::run_host,
+        },
+    });
+}
+
+pub mod tracker {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "tracker-plugin",
+        pub_export_macro: true,
+        default_bindings_module: "ralph_plugin_sdk::bindings::tracker",
+        with: { "ralph:plugin/types@0.1.0": super::host::ralph::plugin::types },
+    });
+}

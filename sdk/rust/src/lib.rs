@@ -1,7 +1,7 @@
 //! Write plugins for `ralph` in Rust.
 //!
-//! Implement [`Adapter`], [`Parser`], [`Policy`] or [`Router`], name the type in the matching
-//! `export_*!` macro, and build a `cdylib` for `wasm32-wasip2`.
+//! Implement [`Adapter`], [`Parser`], [`Policy`], [`Router`], [`Guard`] or [`Tracker`], name the
+//! type in the matching `export_*!` macro, and build a `cdylib` for `wasm32-wasip2`.
 //!
 //! ```
 //! use ralph_plugin_sdk::{Choice, Edge, Outcome, Router, Run, export_router};
@@ -23,23 +23,31 @@
 mod adapter;
 #[doc(hidden)]
 pub mod bindings;
+mod guard;
 mod parser;
 mod policy;
 mod router;
+mod signal;
+mod tracker;
 
 pub use adapter::Adapter;
+pub use bindings::guard::exports::ralph::plugin::guard::{Finding, Severity};
 pub use bindings::host::ralph::plugin::attempt_host::{Attempt, Command};
 pub use bindings::host::ralph::plugin::phase_host::{
     AgentReport, CheckReport, CommitResult, Phase, ReceiptSection, Submission,
 };
-pub use bindings::host::ralph::plugin::run_host::{Counter, Run, Since};
+pub use bindings::host::ralph::plugin::run_host::{Counter, Patch, Run, Since, WorkItem};
 pub use bindings::host::ralph::plugin::types::{
     ChangeKind, ChangedFile, Event, Exit, Failure, FailureKind, Outcome, Reset, ToolCall,
     ToolResult, Usage,
 };
 pub use bindings::router::exports::ralph::plugin::router::{Choice, Edge, Recovery, Setback};
+pub use bindings::tracker::exports::ralph::plugin::tracker::{Backlog, Status, Story, StoryUpdate};
+pub use guard::{Globs, Guard};
 #[doc(hidden)]
 pub use parser::LineReader;
 pub use parser::{LastLines, Parser};
 pub use policy::{Policy, Stop};
 pub use router::Router;
+pub use signal::Signal;
+pub use tracker::Tracker;

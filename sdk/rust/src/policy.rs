@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::bindings::policy::exports::ralph::plugin::policy::Guest;
-use crate::{CheckReport, Failure, FailureKind, Outcome, Phase, Run, Submission};
+use crate::{CheckReport, CommitResult, Failure, FailureKind, Outcome, Phase, Run, Submission};
 
 /// Carries out one phase, as straight-line code.
 ///
@@ -30,6 +30,12 @@ impl From<Failure> for Stop {
     }
 }
 
+impl From<String> for Stop {
+    fn from(message: String) -> Self {
+        Self::Misconfigured(message)
+    }
+}
+
 impl<T: Policy> Guest for T {
     fn execute(phase: &Phase) -> Result<Outcome, String> {
         match <T as Policy>::execute(phase) {
@@ -41,7 +47,7 @@ impl<T: Policy> Guest for T {
                     _ => "the last agent failed",
                 };
                 let why = message.lines().next().unwrap_or_default();
-                Ok(Outcome { succeeded: false, ..Outcome::success(format!("{what}: {why}")) })
+                Ok(Outcome::failure(format!("{what}: {why}")))
             }
         }
     }
@@ -61,6 +67,11 @@ impl Outcome {
         Self { succeeded: true, decision: None, summary: summary.into(), feedback: None }
     }
 
+    /// A failure with no decision and no feedback.
+    pub fn failure(summary: impl Into<String>) -> Self {
+        Self { succeeded: false, ..Self::success(summary) }
+    }
+
     /// A success that went the way of `decision`.
     pub fn decided(decision: impl Into<String>, summary: impl Into<String>) -> Self {
         Self { decision: Some(decision.into()), ..Self::success(summary) }
@@ -68,17 +79,21 @@ impl Outcome {
 }
 
 impl Run {
-    /// This plugin's table for this phase, as a type.
-    pub fn settings_as<T: DeserializeOwned>(&self) -> Result<T, Stop> {
-        serde_json::from_str(&self.settings())
-            .map_err(|error| Stop::Misconfigured(format!("bad settings: {error}")))
+    /// The present value of a counter; zero if there is none of that name.
+    pub fn counter(&self, name: &str) -> u32 {
+        self.counters().iter().find(|counter| counter.name == name).map_or(0, |it| it.value)
+    }
+
+    /// This plugin's table for this phase, as a type. `?` works on it in a policy or a guard.
+    pub fn settings_as<T: DeserializeOwned>(&self) -> Result<T, String> {
+        serde_json::from_str(&self.settings()).map_err(|error| format!("bad settings: {error}"))
     }
 }
 
 impl Phase {
     /// Fills a template, and asks the phase's agents with it.
     pub fn ask(&self, template: &str, values: &Value) -> Result<(), Stop> {
-        let prompt = self.render(template, &values.to_string()).map_err(Stop::Misconfigured)?;
+        let prompt = self.render(template, &values.to_string())?;
         self.ask_agent(&prompt)?;
         Ok(())
     }
@@ -99,6 +114,14 @@ impl Phase {
             };
             self.refuse(&fault)?;
         }
+    }
+
+    /// Runs the checks and, if they pass, commits. Gives what stands in the way, if anything does.
+    pub fn check_and_commit(&self, message: &str) -> Option<String> {
+        self.check_failures().or_else(|| match self.commit(message) {
+            CommitResult::Refused(reason) => Some(reason),
+            CommitResult::Committed(_) | CommitResult::NothingToCommit => None,
+        })
     }
 
     /// Runs the checks. If any fails, gives what to tell the agent.

@@ -6,13 +6,14 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub(crate) const RALPH: &str = env!("CARGO_BIN_EXE_ralph");
-const TOOLS: &str = "basename cat chmod cp cut dirname env false git git-lfs gpg grep head ln ls mkdir mkfifo mv \
+pub(crate) const PRD: &str = ".agents/tasks/prd.json";
+const TOOLS: &str = "basename bash cat chmod cp cut dirname env false git git-lfs gpg grep head ln ls mkdir mkfifo mv \
     rm sed sh sleep ssh-keygen touch tr true uname wc yes";
 
 pub(crate) fn tests_dir() -> PathBuf {
@@ -154,6 +155,64 @@ impl Env {
         Output::of(self.command(RALPH).args(args))
     }
 
+    pub(crate) fn spawn<const N: usize>(&self, args: [&str; N]) -> Child {
+        self.command(RALPH)
+            .args(args)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    }
+
+    /// Runs `ralph` at a terminal, at which `typed` is typed.
+    pub(crate) fn ralph_at_terminal(&self, args: &str, typed: &str) -> Output {
+        self.write("../typed", typed);
+        let mut script = self.command(which::which("script").unwrap().to_str().unwrap());
+        script.env("SHELL", "/bin/sh").stdin(fs::File::open(self.root.join("typed")).unwrap());
+        Output::of(script.args(["-qec", &format!("'{RALPH}' {args}"), "/dev/null"]))
+    }
+
+    /// Makes a named pipe in `$NOTES`. Reading or writing it waits for the other side.
+    pub(crate) fn pipe(&self, name: &str) -> PathBuf {
+        self.sh(&format!("mkfifo \"$NOTES/{name}\""));
+        self.root.join("notes").join(name)
+    }
+
+    pub(crate) fn json(&self, path: impl AsRef<Path>) -> Value {
+        serde_json::from_str(&self.read(path)).unwrap()
+    }
+
+    /// A repository whose task is a committed PRD: `B` waits for `A`, and `C` for nothing.
+    pub(crate) fn with_prd() -> Self {
+        let env = Self::new();
+        let story = |id: &str, depends_on: &[&str]| json!({"id": id, "title": format!("Write {id}"), "status": "open", "dependsOn": depends_on});
+        let stories = [story("B", &["A"]), story("A", &[]), story("C", &[])];
+        env.write(PRD, format!("{:#}\n", json!({"version": 1, "project": "Letters", "qualityGates": ["test ! -e broken"], "stories": stories})));
+        env.sh("git rm -q PROMPT.md; git add -A; git commit -q --amend -m start");
+        env
+    }
+
+    /// Such as "B:blocked A:ready".
+    pub(crate) fn buckets(&self) -> String {
+        let status = self.ralph(["status", "--json"]).exits(0).json();
+        let word = |it: &Value| {
+            format!("{}:{}", it["id"].as_str().unwrap(), it["bucket"].as_str().unwrap())
+        };
+        status["stories"].as_array().unwrap().iter().map(word).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The newest loop's id and folder.
+    pub(crate) fn newest_loop(&self) -> (String, PathBuf) {
+        let newest = &self.ralph(["list", "--json"]).exits(0).json()[0];
+        (newest["id"].as_str().unwrap().to_owned(), newest["folder"].as_str().unwrap().into())
+    }
+
+    /// Such as "running 2".
+    pub(crate) fn loop_state(&self) -> String {
+        let state = self.json(self.newest_loop().1.join("state.json"));
+        format!("{} {}", state["status"].as_str().unwrap(), state["iteration"])
+    }
+
     #[track_caller]
     pub(crate) fn receipt(&self) -> Value {
         self.ralph(["receipt", "--json"]).exits(0).json()
@@ -210,7 +269,14 @@ pub(crate) struct Output {
 
 impl Output {
     pub(crate) fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap();
+        Self::from(command.output().unwrap())
+    }
+
+    pub(crate) fn wait(child: Child) -> Self {
+        Self::from(child.wait_with_output().unwrap())
+    }
+
+    fn from(output: std::process::Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Self {
             status: output.status.code(),

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -49,7 +49,7 @@ pub(crate) fn workflow(cycles: u32, models: &str, overlay: &str) -> Workflow {
     let project = Project { root: folder.path().to_owned(), user_config: None };
     Configuration::read(&project, &flags)
         .unwrap()
-        .workflow("A task.".into(), &EverythingInstalled)
+        .pipeline_workflow("A task.".into(), &EverythingInstalled)
         .unwrap()
 }
 
@@ -77,7 +77,7 @@ pub(crate) struct Facts {
     pub commits: Vec<String>,
     pub sleeps: Vec<u64>,
     blobs: BTreeMap<String, Vec<u8>>,
-    files: BTreeMap<String, Vec<u8>>,
+    files: BTreeMap<PathBuf, Vec<u8>>,
     /// The attempts that have edited the tree, by their number among those that finished.
     edits: BTreeSet<usize>,
     committed: usize,
@@ -126,8 +126,9 @@ impl World {
             clock: this.clone(),
             journal: this.clone(),
             observer: this,
+            turns: None,
         };
-        Run::begin("run".into(), self.workflow.clone(), &Value::Null, ports, start)?.run()
+        Run::begin("run".into(), self.workflow.clone(), &Value::Null, ports, start)?.run(None)
     }
 
     /// Each phase entered, with the models of its finished attempts.
@@ -169,7 +170,7 @@ impl Agents for World {
                 "analysis_complete": true, "actions": [], "type": "commit", "subject": "work",
             }),
         };
-        facts.files.insert(env["RALPH_ARTIFACT"].clone(), artifact.to_string().into());
+        facts.files.insert(env["RALPH_ARTIFACT"].clone().into(), artifact.to_string().into());
         Ok(())
     }
 }
@@ -200,7 +201,7 @@ impl WorkTree for World {
     fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
         let facts = self.facts();
         let start = match since {
-            Since::LastCommit => facts.committed,
+            Since::LastCommit | Since::Accepted => facts.committed,
             Since::Cycle => facts.cycle_start,
             Since::Run => 0,
         };
@@ -217,19 +218,31 @@ impl WorkTree for World {
         facts.cycle_start = facts.edits.len();
         Ok(())
     }
-    fn settle(&mut self, _: &str, _: &str) -> Result<Vec<String>, Halt> {
+    fn head(&self) -> Option<String> {
+        None
+    }
+    fn patches(&mut self, _: Since) -> Result<Vec<Patch>, Halt> {
         Ok(Vec::new())
     }
-    fn revert(&mut self, _: &str, _: &str) -> Result<Option<Shelf>, Halt> {
+    fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        Ok(Vec::new())
+    }
+    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt> {
+        Ok(Vec::new())
+    }
+    fn settle(&mut self, _: &str, _: &Unsettled) -> Result<Settled, Halt> {
+        Ok(Settled::default())
+    }
+    fn shelve_since(&mut self, _: &str, _: &str) -> Result<Option<Shelf>, Halt> {
         Ok(None)
     }
     fn disown_by_products(&mut self, _: &str) -> Result<(), Halt> {
         Ok(())
     }
-    fn disown_changes(&mut self, _: &str) -> Result<(), Halt> {
-        Ok(())
+    fn disown_changes(&mut self, _: &str) -> Result<Option<String>, Halt> {
+        Ok(None)
     }
-    fn propose_commit(&mut self, label: &str, _: &str) -> Result<Proposal, Halt> {
+    fn propose_commit(&mut self, label: &str, _: &str, _: Option<&[u8]>) -> Result<Proposal, Halt> {
         let mut facts = self.facts();
         assert!(!facts.is_broken, "a commit was proposed while the check fails");
         if facts.committed == facts.edits.len() {
@@ -261,22 +274,28 @@ impl WorkTree for World {
         Ok(Ok(()))
     }
     fn report(&mut self) -> Result<TreeReport, Halt> {
-        Ok(TreeReport::default())
+        Ok(TreeReport { changed: self.changes(Since::Run)?, ..TreeReport::default() })
     }
 }
 
 impl ProjectFiles for World {
-    fn absolute(&self, path: &str) -> PathBuf {
+    fn absolute(&self, path: &Path) -> PathBuf {
         path.into()
     }
-    fn read(&self, path: &str, _: u64) -> io::Result<Option<Vec<u8>>> {
+    fn read(&self, path: &Path, _: u64) -> io::Result<Option<Vec<u8>>> {
         Ok(self.facts().files.get(path).cloned())
     }
-    fn write(&self, path: &str, content: &[u8]) -> io::Result<()> {
+    fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
         self.facts().files.insert(path.into(), content.into());
         Ok(())
     }
-    fn vacate(&self, path: &str) -> io::Result<()> {
+    fn excerpt(&self, _: &Path, _: u64) -> io::Result<String> {
+        Ok(String::new())
+    }
+    fn list(&self, _: &Path) -> Vec<String> {
+        Vec::new()
+    }
+    fn vacate(&self, path: &Path) -> io::Result<()> {
         self.facts().files.remove(path);
         Ok(())
     }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use ralph_config::{Flags, Project, SETTINGS_FILE, TASK_FILE};
 use ralph_model::{Problem, SandboxSettings};
-use ralph_process::Sandbox;
+
 use ralph_workspace::Repository;
 
 use crate::args::DemoArgs;
-use crate::commands::pipeline;
+
 use crate::display;
 use crate::exit::Status;
 use crate::machine::Machine;
@@ -28,19 +28,19 @@ pub(crate) fn run(args: DemoArgs) -> Result<Status, Problem> {
     let mut machine = Machine::here()?;
     let root = empty_folder(args.folder)?;
     write_sample(&root)?;
-    let sandbox = Sandbox::new(&SandboxSettings::default(), machine.interrupt.clone())?;
+    let sandbox = machine.sandbox(&SandboxSettings::default())?;
     Repository::create(&root, ("ralph demo", "demo@ralph.invalid"), &sandbox)?;
 
     // The user's own agents and checks have no place here.
     machine.project = Project { root: root.clone(), user_config: None };
-    let workflow = pipeline::load_workflow(&machine, &Flags::default())?;
+    let workflow = crate::workflow::load(&machine, &Flags::default(), None)?;
     if !args.format.json {
         display::line(
             "This is a demo. The agent is scripted: a shell script with fixed answers, not a model.\n\
              The pipeline, the plugins, the check and git are real.\n",
         );
     }
-    let status = Session::prepare(machine, workflow, Flags::default())?.start(args.format)?;
+    let status = Session::prepare(&machine, workflow, Flags::default())?.start(args.format)?.into();
     if !args.format.json {
         display::line(&format!(
             "\nThe sample project is in `{}`. In a project of your own, start with `ralph init`.",

@@ -3,7 +3,7 @@
 use ralph_config::{Configuration, Flags, SETTINGS_FILE, TASK_FILE, read_task, test_command};
 use ralph_model::text::count;
 use ralph_model::{Problem, SandboxSettings, Workflow};
-use ralph_process::{Confinement, Sandbox, find_program};
+use ralph_process::{Confinement, find_program};
 
 use crate::args::Format;
 use crate::display::{self, Finding, Health};
@@ -58,7 +58,8 @@ impl Findings {
             "git",
             machine.repository(&sandbox).and_then(|repository| {
                 repository.check_ready()?;
-                machine.check_home(&repository)?;
+                repository.check_identity()?;
+                machine.check_home(&repository.sandbox)?;
                 Ok(repository.root.display().to_string())
             }),
         );
@@ -83,7 +84,7 @@ impl Findings {
     fn configuration(&mut self, machine: &Machine) -> Option<Workflow> {
         let read = Configuration::read(&machine.project, &Flags::default());
         let mut configuration = read.map_err(|problem| self.add("settings", Err(problem))).ok()?;
-        let workflow = configuration.workflow(String::new(), machine);
+        let workflow = configuration.pipeline_workflow(String::new(), machine);
         if configuration.warnings.is_empty() {
             self.add("settings", Ok("every file reads".to_owned()));
         }
@@ -132,7 +133,7 @@ impl Findings {
     }
 
     fn sandbox(&mut self, machine: &Machine, settings: &SandboxSettings) {
-        match Sandbox::new(settings, machine.interrupt.clone()).map(|it| it.confinement()) {
+        match machine.sandbox(settings).map(|it| it.confinement()) {
             Ok(confinement @ (Confinement::Off | Confinement::Unavailable)) => {
                 let remedy =
                     "Use Linux 5.19 or later with the mode `auto`, or run ralph in a container.";
@@ -143,8 +144,7 @@ impl Findings {
     }
 }
 
-const SHELL_WORDS: &str =
-    ". case cd command eval exec exit export for if set source trap ulimit umask unset until while";
+const SHELL_WORDS: &str = ". case cd command echo eval exec exit export false for if set source test trap true ulimit umask unset until while";
 
 fn home(machine: &Machine) -> Result<String, Problem> {
     let existing = machine.home.ancestors().find(|folder| folder.exists()).unwrap_or(&machine.home);

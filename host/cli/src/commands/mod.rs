@@ -1,9 +1,75 @@
-//! One module for each command.
+//! One module for each command, or for a few that belong together.
 
-pub(crate) mod demo;
-pub(crate) mod doctor;
-pub(crate) mod init;
-pub(crate) mod pipeline;
-pub(crate) mod plugin;
+mod build;
+mod choose_agent;
+mod demo;
+mod doctor;
+mod init;
+mod install;
+mod log;
+mod loop_new;
+mod loop_report;
+mod loop_stop;
+mod ping;
+mod pipeline;
+mod plugin;
+mod prd;
 pub(crate) mod receipt;
-pub(crate) mod resume;
+mod resume;
+mod status;
+
+use ralph_model::Problem;
+
+use crate::args::{Cli, Command, LoopCommand, PluginCommand, StoryCommand};
+use crate::exit::Status;
+use crate::loops::runner;
+
+pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
+    match cli.command {
+        None => pipeline::run(cli.pipeline),
+        Some(Command::Loop(command)) => for_loops(command),
+        Some(Command::Story(command)) => for_stories(command),
+        Some(Command::Resume(args)) => resume::run(args),
+        Some(Command::Receipt(args)) => receipt::run(&args),
+        Some(Command::Plugin(PluginCommand::List(format))) => plugin::list(format),
+        Some(Command::Plugin(PluginCommand::Parse(args))) => plugin::parse(&args),
+        Some(Command::Demo(args)) => demo::run(args),
+        Some(Command::Init) => init::run(),
+        Some(Command::Doctor(format)) => doctor::run(format),
+    }
+}
+
+fn for_loops(command: LoopCommand) -> Result<Status, Problem> {
+    match command {
+        LoopCommand::Run(args) => loop_new::run(args),
+        LoopCommand::Schedule(args) => loop_new::schedule(args),
+        LoopCommand::Once(args) => runner::tick(&args.id, args.format),
+        LoopCommand::Daemon { id, delay } => runner::daemon(&id, delay),
+        LoopCommand::List(format) => loop_report::list(format),
+        LoopCommand::Show(args) => loop_report::show(&args),
+        LoopCommand::Logs(args) => loop_report::logs(&args),
+        LoopCommand::Stop { id } | LoopCommand::Remove { id, keep_files: true } => {
+            loop_stop::stop(&id)
+        }
+        LoopCommand::Remove { id, keep_files: false } => loop_stop::remove(&id),
+    }
+}
+
+fn for_stories(command: StoryCommand) -> Result<Status, Problem> {
+    match command {
+        StoryCommand::Prd(args) => prd::run(args),
+        StoryCommand::Build(args) => build::run(args.build, args.iterations.or(args.max_iter)),
+        StoryCommand::Auto(args) => {
+            build::run_and_save_agent(args.build, args.iterations.or(args.max_iter))
+        }
+        StoryCommand::RunNext(args) => build::run_and_save_agent(args, Some(1)),
+        StoryCommand::Status(args) => status::status(&args),
+        StoryCommand::Review(args) => status::review(&args),
+        StoryCommand::Overview(args) => status::overview(&args),
+        StoryCommand::Log { message } => log::run(&message.join(" ")),
+        StoryCommand::Install(args) => install::run(&args),
+        StoryCommand::SetAgent(args) => choose_agent::set_agent(args),
+        StoryCommand::Config(args) => choose_agent::config(args),
+        StoryCommand::Ping(args) => ping::run(args),
+    }
+}

@@ -1,58 +1,75 @@
 //! `ralph resume`: carries on from the journal.
 
-use ralph_config::Flags;
-use ralph_engine::{RunDir, Start, State};
-use ralph_model::{Problem, RunResult, Workflow};
+use ralph_config::{Flags, Mode};
+use ralph_model::{Problem, RunResult};
 
 use crate::args::ResumeArgs;
-use crate::commands::{pipeline, receipt};
 use crate::display;
+use crate::earlier::Earlier;
 use crate::exit::Status;
+use crate::loops::{Extras, Loop, LoopStatus, crontab, runner};
 use crate::machine::Machine;
 use crate::session::Session;
 
 pub(crate) fn run(args: ResumeArgs) -> Result<Status, Problem> {
     let mut machine = Machine::here()?;
-    let dir = machine.find_run(args.id.as_deref())?;
-    let (state, _) = replay(&dir)?;
-    if state.result == Some(RunResult::Success) {
-        display::note(&format!("Run {} has finished, so there is nothing to resume.", dir.id));
+    let earlier = match (machine.find_run(args.id.as_deref()), args.id.as_deref().map(Loop::find)) {
+        (Err(_), Some(Ok(subject))) => return resume_loop(machine, &subject, args),
+        (dir, _) => Earlier::read(dir?)?,
+    };
+    if let Mode::Loop(flags) = &earlier.flags.mode {
+        return resume_loop(machine, &Loop::find(&flags.id)?, args);
+    }
+    if earlier.state.result == Some(RunResult::Success) {
+        display::note(&format!(
+            "Run {} has finished, so there is nothing to resume.",
+            earlier.dir.id
+        ));
         return Ok(Status::Done);
     }
-    let setup = state.setup.as_ref().ok_or_else(|| receipt::never_began(&dir))?;
-    machine.project.root.clone_from(&state.project);
-    if !state.project.is_dir() {
-        let message = format!("the run's project `{}` is gone", state.project.display());
+    machine.project.root.clone_from(&earlier.state.project);
+    if !machine.project.root.is_dir() {
+        let message = format!("the run's project `{}` is gone", machine.project.root.display());
         return Err(Problem::new(message, "Move it back, or start a new run where it is now."));
     }
-
-    let (format, earlier): (_, Flags) = (args.run.format, dir.load(&setup.flags)?);
-    let flags = args.run.over(earlier.clone());
-    let reloaded = args.reload || flags != earlier;
-    let workflow: Workflow = if reloaded {
-        pipeline::load_workflow(&machine, &flags)?
-    } else {
-        dir.load(&setup.workflow)?
-    };
-    if let Some(phase) = state.phase.as_ref().filter(|phase| !workflow.phases.contains_key(*phase))
-    {
-        let message = format!("the run is at phase `{phase}`, which the pipeline no longer has");
-        return Err(Problem::new(message, "Resume without `--reload`, or start a new run."));
+    let (format, cycles) = (args.run.format, args.cycles.count().or(earlier.flags.cycles));
+    let mut flags = args.run.over(Flags { cycles, ..earlier.flags.clone() });
+    if let (Mode::Stories(flags), Some(_)) = (&mut flags.mode, args.max_iter) {
+        (flags.iterations, flags.done_before) = (args.max_iter, earlier.state.iterations);
     }
-
-    let session = Session::prepare(machine, workflow, flags)?;
-    // Only now, under the lock, is it certain that nobody is adding to the journal.
-    let (state, length) = replay(&dir)?;
-    session.run(
-        &dir,
-        dir.open_journal(length)?,
-        Start::Resume { state: Box::new(state), reloaded },
-        format,
-    )
+    let reloaded = args.reload || flags != earlier.flags;
+    let workflow = earlier.workflow(&machine, &flags, reloaded)?;
+    Session::prepare(&machine, workflow, flags)?
+        .resume(earlier.dir, reloaded, format)
+        .map(Status::from)
 }
 
-fn replay(dir: &RunDir) -> Result<(State, u64), Problem> {
-    let mut state = State::default();
-    let length = dir.read(|record| state.apply(&record))?;
-    Ok((state, length))
+/// A scheduled loop goes back on its schedule; any other goes on here.
+fn resume_loop(machine: Machine, subject: &Loop, args: ResumeArgs) -> Result<Status, Problem> {
+    let (state, extras, format) = (subject.current_state()?, subject.extras()?, args.run.format);
+    if state.status == LoopStatus::Completed {
+        display::note(&format!(
+            "Loop `{}` has completed, so there is nothing to resume.",
+            subject.id
+        ));
+        return Ok(Status::Done);
+    }
+    drop(subject.lock_as_runner()?);
+    let mut flags = args.run.over(Flags { mode: Mode::default(), task: None, ..subject.flags(0)? });
+    subject.update(|state| {
+        state.max_iterations = args.max_iter.unwrap_or(state.max_iterations);
+        state.provider =
+            flags.agents.first().and_then(|it| it.split('/').next()).unwrap_or("custom").to_owned();
+        state.model = flags.model.take().unwrap_or_default();
+    })?;
+    // Without a run to take up, the next tick reads the configuration anew.
+    let run = extras.run.clone().filter(|_| !args.reload || state.cron_expression.is_none());
+    subject.save_extras(&Extras { flags, run, ..extras })?;
+    let Some(expression) = state.cron_expression else {
+        return runner::to_end(machine, subject, args.reload, format);
+    };
+    crontab::add(&machine, subject, &expression)?;
+    subject.update(|state| state.status = LoopStatus::Running)?;
+    display::line(&format!("Loop `{}` is on its schedule, `{expression}`.", subject.id));
+    Ok(Status::Done)
 }

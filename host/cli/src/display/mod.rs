@@ -16,7 +16,7 @@ use serde::Serialize;
 
 pub(crate) use receipt::receipt;
 pub(crate) use start::{agents, confinement, in_force, warn_if_unconfined};
-pub(crate) use transcript::Transcript;
+pub(crate) use transcript::{Transcript, tool_call};
 
 const NORMAL: Style = Style::new();
 const BOLD: Style = Style::new().bold();
@@ -26,7 +26,7 @@ const BAD: Style = AnsiColor::Red.on_default();
 const CAUTION: Style = AnsiColor::Yellow.on_default();
 
 /// `text` without escape sequences and control characters, other than line ends and tabs.
-fn plain(text: &str) -> String {
+pub(crate) fn plain(text: &str) -> String {
     let reorders_text = |it: char| matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     // Line by line, so that an unfinished sequence cannot swallow what follows.
     let lines: Vec<_> =
@@ -53,6 +53,21 @@ pub(crate) fn line(text: &str) {
     styled(&[(NORMAL, text)]);
 }
 
+/// Text that may end in the middle of a line.
+pub(crate) fn text(text: &str) -> std::io::Result<()> {
+    let mut stdout = std::io::stdout();
+    stdout.write_all(plain(text).as_bytes()).and_then(|()| stdout.flush())
+}
+
+pub(crate) fn field(label: &str, value: &str) {
+    styled(&[(BOLD, &format!("{label:9}")), (NORMAL, value)]);
+}
+
+pub(crate) fn heading(text: &str) {
+    blank_line();
+    styled(&[(BOLD, text)]);
+}
+
 pub(crate) fn blank_line() {
     line("");
 }
@@ -73,13 +88,12 @@ pub(crate) fn problem(problem: &Problem) {
 }
 
 /// Says on standard error why a run did not succeed, for whoever reads only that.
-pub(crate) fn ending(ending: &Ending) {
-    let resume = "`ralph resume` carries on from here.";
+pub(crate) fn ending(ending: &Ending, resume: &str) {
     let remedy = Some(
         ending.remedy.as_ref().map_or_else(|| resume.to_owned(), |it| format!("{it} {resume}")),
     );
     match ending.result {
-        RunResult::Success => {}
+        RunResult::Success | RunResult::Paused => {}
         RunResult::Interrupted => note(&format!("Interrupted. {resume}")),
         _ => problem(&Problem { message: ending.reason.clone(), remedy }),
     }

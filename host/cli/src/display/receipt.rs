@@ -1,8 +1,10 @@
 //! The receipt, for people.
 
 use anstyle::Style;
-use ralph_model::text::count;
-use ralph_model::{ChangeKind, ChangedFile, CheckTally, Receipt, RunResult, Spend};
+use ralph_model::text::{count, headline};
+use ralph_model::{
+    ChangeKind, ChangedFile, CheckTally, IterationResult, Receipt, RunResult, Spend, StoryTally,
+};
 
 use super::{BAD, BOLD, CAUTION, GOOD, NORMAL, blank_line, duration, line, styled, table};
 
@@ -16,6 +18,7 @@ pub(crate) fn receipt(receipt: &Receipt) {
     receipt.remedy.iter().for_each(|remedy| line(remedy));
 
     section("Outcome", &receipt.outcome, None);
+    section("Stories", &receipt.stories.iter().map(story).collect::<Vec<_>>(), None);
     let commits = receipt.commits.iter().map(|it| format!("{} {}", it.short_id(), it.subject));
     section("Commits", &commits.collect::<Vec<_>>(), Some("none"));
     let mut files: Vec<_> = receipt.changed_files.iter().take(FILES_SHOWN).map(file).collect();
@@ -49,6 +52,7 @@ fn verdict(receipt: &Receipt) -> (Style, &'static str) {
         RunResult::Success if receipt.verified => (GOOD, "Done, verified"),
         RunResult::Success => (CAUTION, "Done, unverified"),
         RunResult::Failure => (BAD, "Failed"),
+        RunResult::Paused => (GOOD, "Paused"),
         RunResult::Stopped => (CAUTION, "Stopped with work left"),
         RunResult::Interrupted => (CAUTION, "Stopped"),
         RunResult::Unfinished => (CAUTION, "Unfinished"),
@@ -63,6 +67,18 @@ fn section(heading: &str, items: &[String], if_empty: Option<&str>) {
         styled(&[(BOLD, heading)]);
         line(&format!("  {}", text.replace('\n', "\n  ")));
     }
+}
+
+fn story(story: &StoryTally) -> String {
+    let (word, why) = match story.result {
+        Some(IterationResult::Succeeded) => ("done", None),
+        Some(IterationResult::Failed) => ("FAILED", Some(&story.reason)),
+        Some(IterationResult::Blocked) => ("BLOCKED", Some(&story.reason)),
+        None => ("begun", None),
+    };
+    let why = why.map(|why| format!("\n          {why}")).unwrap_or_default();
+    let iterations = count(story.iterations as usize, "iteration");
+    format!("{word:9} {}: {} ({iterations}){why}", story.id, headline(&story.title, 80))
 }
 
 fn file(file: &ChangedFile) -> String {

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use ralph_model::text::{headline, list};
+use ralph_model::text::{count, headline, list};
 use ralph_model::{Agent, Workflow};
 use ralph_process::Confinement;
 
-use super::{BOLD, NORMAL, styled, warning};
+use super::{field, warning};
 
 pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: Confinement) {
     let checks = match (&workflow.checks[..], ralph_config::test_command(project)) {
@@ -19,16 +19,24 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
     };
     let mut counters: Vec<_> = workflow.counters.iter().collect();
     counters.sort_by_key(|(_, spec)| !spec.is_budget);
-    let caps: Vec<_> = counters.iter().map(|(name, spec)| format!("{name} {}", spec.cap)).collect();
+    let capped = counters.iter().filter(|(_, spec)| spec.cap < u32::MAX);
+    let mut caps: Vec<_> = capped.map(|(name, spec)| format!("{name} {}", spec.cap)).collect();
+    caps.extend(
+        workflow
+            .backlog()
+            .map(|it| format!("{} a story", count(it.max_failures as usize, "failed iteration"))),
+    );
+    let guards = list(workflow.guards.iter().map(|guard| &guard.name));
     for (label, value) in [
         ("Run", format!("{run} in {}", project.display())),
         ("Task", headline(workflow.task.trim_start_matches(['#', ' ', '\n']), 100)),
         ("Agents", agents(workflow)),
         ("Checks", checks),
+        ("Guards", if guards.is_empty() { "none".to_owned() } else { guards }),
         ("Caps", if caps.is_empty() { "none".to_owned() } else { caps.join(", ") }),
         ("Sandbox", confinement(sandbox).to_owned()),
     ] {
-        styled(&[(BOLD, &format!("{label:9}")), (NORMAL, &value)]);
+        field(label, &value);
     }
 }
 

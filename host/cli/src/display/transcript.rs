@@ -8,8 +8,8 @@ use anstyle::Style;
 use ralph_model::ports::Observer;
 use ralph_model::text::{headline, list};
 use ralph_model::{
-    CheckReport, CounterSpec, CounterValues, Event, ReceiptSection, Record, Recovery, Route, Step,
-    Verdict, Workflow, agent_id,
+    CheckReport, CounterSpec, CounterValues, Event, IterationResult, ReceiptSection, Record,
+    Recovery, Route, Step, Story, Verdict, Workflow, agent_id,
 };
 use serde_json::Value;
 
@@ -27,6 +27,8 @@ pub(crate) struct Transcript {
     /// Cut from paths, with its slash.
     project: String,
     budgets: BTreeMap<String, CounterSpec>,
+    /// For a workflow that repeats: the iterations that came before this run's first.
+    done_before: Option<u32>,
     view: Mutex<View>,
 }
 
@@ -40,10 +42,15 @@ struct View {
 }
 
 impl Transcript {
-    pub(crate) fn new(project: &Path, workflow: &Workflow) -> Self {
+    pub(crate) fn new(project: &Path, workflow: &Workflow, done_before: u32) -> Self {
         let mut budgets = workflow.counters.clone();
         budgets.retain(|_, spec| spec.is_budget);
-        Self { project: format!("{}/", project.display()), budgets, view: Mutex::default() }
+        Self {
+            project: format!("{}/", project.display()),
+            budgets,
+            done_before: workflow.repeat.as_ref().map(|_| done_before),
+            view: Mutex::default(),
+        }
     }
 
     fn enter(&self, view: &View, phase: &str) {
@@ -55,14 +62,27 @@ impl Transcript {
         styled(&[(BOLD, &format!("== {phase}")), (DIM, &progress)]);
     }
 
-    fn tool_call(&self, name: &str, input: &str) {
-        let input: Value = serde_json::from_str(input).unwrap_or_default();
-        let detail =
-            TELLING_FIELDS.iter().find_map(|field| input[field].as_str()).unwrap_or_default();
-        let detail =
-            headline(&headline(detail, 2 * LINE_WIDTH).replace(&self.project, ""), LINE_WIDTH);
-        styled(&[(DIM, "   > "), (BOLD, &headline(name, 60)), (NORMAL, &format!(" {detail}"))]);
+    fn begin_iteration(&self, number: u32, story: Option<&Story>) {
+        let earlier = self.done_before.unwrap_or(0);
+        let cap = self
+            .budgets
+            .values()
+            .find(|it| it.cap < u32::MAX)
+            .map(|it| format!("/{}", it.cap + earlier));
+        let story = story.map(|it| format!("  {}: {}", it.id, headline(&it.title, LINE_WIDTH)));
+        blank_line();
+        styled(&[
+            (BOLD, &format!("== iteration {}{}", number + earlier, cap.unwrap_or_default())),
+            (NORMAL, &story.unwrap_or_default()),
+        ]);
     }
+}
+
+/// A tool's name, and the most telling part of its input.
+pub(crate) fn tool_call(name: &str, input: &str) -> (String, String) {
+    let input: Value = serde_json::from_str(input).unwrap_or_default();
+    let detail = TELLING_FIELDS.iter().find_map(|field| input[field].as_str()).unwrap_or_default();
+    (headline(name, 60), headline(detail, 2 * LINE_WIDTH))
 }
 
 impl Observer for Transcript {
@@ -78,6 +98,22 @@ impl Observer for Transcript {
                     if *reloaded { "== resumed, with the files read anew" } else { "== resumed" },
                 )]);
             }
+            Step::IterationStarted { number, story, .. } => {
+                self.begin_iteration(*number, story.as_ref())
+            }
+            Step::IterationEnded { result, reason, shelf, .. } => {
+                if let Some(shelf) = shelf {
+                    step(
+                        CAUTION,
+                        "shelved",
+                        &format!("{} in `{}`", list(&shelf.paths), shelf.folder.display()),
+                    );
+                }
+                if *result == IterationResult::Blocked {
+                    step(BAD, "blocked", reason);
+                }
+            }
+            Step::PhaseEntered { .. } | Step::Routed(_) if self.done_before.is_some() => {}
             Step::PhaseEntered { phase, policy_digest: Some(_), .. } => self.enter(&view, phase),
             Step::AttemptStarted { attempt, agent, model, .. } => {
                 step(NORMAL, &agent_id(agent, model.as_deref()), &format!("attempt {attempt}"));
@@ -123,7 +159,11 @@ impl Observer for Transcript {
             Event::Thinking(text) | Event::Notice(text) if !text.trim().is_empty() => {
                 aside(DIM, text)
             }
-            Event::ToolCall { name, input, .. } => self.tool_call(name, input),
+            Event::ToolCall { name, input, .. } => {
+                let (name, detail) = tool_call(name, input);
+                let detail = headline(&detail.replace(&self.project, ""), LINE_WIDTH);
+                styled(&[(DIM, "   > "), (BOLD, &name), (NORMAL, &format!(" {detail}"))]);
+            }
             Event::ToolResult { ok: false, output, .. } => {
                 aside(CAUTION, &format!("  failed: {}", headline(output, LINE_WIDTH)))
             }
@@ -179,6 +219,12 @@ fn check_ended(report: &CheckReport, milliseconds: u64) {
         styled(&[(DIM, "   | "), (NORMAL, ralph_model::text::head(line, LINE_WIDTH))]);
     }
     styled(&[(style, &format!("   {word}")), (DIM, &format!(" in {}", duration(milliseconds)))]);
+    if report.output_tail.contains("Permission denied") {
+        styled(&[(
+            CAUTION,
+            "   If the sandbox is the cause, add the path to `sandbox.write` in ~/.config/ralph-workflow.toml.",
+        )]);
+    }
 }
 
 fn recovery_chosen(agent: &str, recovery: &Recovery) {

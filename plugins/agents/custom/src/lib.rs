@@ -5,9 +5,33 @@ use ralph_plugin_sdk::{
     export_parser,
 };
 
+/// What agents print when their provider fails them. In a long output they could be anything.
+const OUTAGES: [&str; 7] = [
+    "No messages returned",
+    "rate_limit_error",
+    "overloaded_error",
+    "ECONNRESET",
+    "ETIMEDOUT",
+    "socket hang up",
+    "API error",
+];
+const SHORT_OUTPUT_LINES: usize = 20;
+
 #[derive(Default)]
 struct Custom {
     stderr: LastLines,
+    lines: usize,
+    outage: Option<&'static str>,
+}
+
+impl Custom {
+    fn watch(&mut self, line: &str) {
+        self.lines += 1;
+        self.outage = match self.lines <= SHORT_OUTPUT_LINES {
+            true => self.outage.or_else(|| OUTAGES.into_iter().find(|it| line.contains(it))),
+            false => None,
+        };
+    }
 }
 
 impl Adapter for Custom {
@@ -25,6 +49,7 @@ impl Adapter for Custom {
 
 impl Parser for Custom {
     fn stdout(&mut self, line: &str, events: &mut Vec<Event>) {
+        self.watch(line);
         if !matches!(events.last(), Some(Event::Text(_))) {
             events.push(Event::Text(String::new()));
         }
@@ -35,6 +60,7 @@ impl Parser for Custom {
     }
 
     fn stderr(&mut self, line: &str, events: &mut Vec<Event>) {
+        self.watch(line);
         self.stderr.push(line);
         events.push(Event::Notice(line.to_owned()));
     }
@@ -47,7 +73,13 @@ impl Parser for Custom {
         };
         events.push(match exit {
             Exit::Code(0) => Event::Finished,
-            Exit::Code(code) => failed(FailureKind::Agent, format!("exited with status {code}")),
+            Exit::Code(code) => match self.outage {
+                Some(outage) => failed(
+                    FailureKind::Transient,
+                    format!("exited with status {code} after `{outage}`"),
+                ),
+                None => failed(FailureKind::Agent, format!("exited with status {code}")),
+            },
             Exit::Signal(signal) => failed(FailureKind::Agent, format!("got signal {signal}")),
             Exit::EndedByHost => return,
         });

@@ -1,0 +1,114 @@
+//! The commands for loops.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, value_parser};
+
+use super::{Format, RunArgs};
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum LoopCommand {
+    /// Repeat a task, with a memory file, until it is done
+    Run(RunLoopArgs),
+    /// Have cron do an iteration of a task at set times
+    Schedule(ScheduleArgs),
+    /// Do one iteration of a loop, unless it is stopped or busy; cron calls this
+    Once(LoopArgs),
+    /// List the loops, newest first
+    List(Format),
+    /// Show a loop's settings, memory and latest output
+    Show(LoopArgs),
+    /// Show an iteration's output
+    Logs(LogsArgs),
+    /// Stop a loop and its schedule, and keep its files
+    Stop {
+        /// The loop's id, or its beginning
+        id: String,
+    },
+    /// Stop a loop and its schedule, and delete its files
+    Remove {
+        /// The loop's id, or its beginning
+        id: String,
+        /// Keep its memory and logs
+        #[arg(long)]
+        keep_files: bool,
+    },
+    /// The body of `run --daemon`
+    #[command(name = "_run-loop", hide = true)]
+    Daemon {
+        id: String,
+        #[arg(long)]
+        delay: Option<u64>,
+    },
+}
+
+#[derive(Debug, Args)]
+#[command(mut_arg("agent", |it| it.short('p')), mut_arg("model", |it| it.short('m')))]
+pub(crate) struct NewLoopArgs {
+    /// The task
+    pub prompt: Option<String>,
+    /// Read the task from FILE
+    #[arg(short = 'f', long, value_name = "FILE")]
+    pub prompt_file: Option<PathBuf>,
+    /// Stop after N iterations [default: 50]
+    #[arg(short = 'n', long, alias = "max-iterations", value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub max_iter: Option<u32>,
+    /// The loop's name [default: the task's first six words]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Where the agent works
+    #[arg(short, long, value_name = "DIR", default_value = ".")]
+    pub workdir: PathBuf,
+    /// Commit each iteration's work once it passes the checks
+    #[arg(long)]
+    pub commit: bool,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct RunLoopArgs {
+    #[command(flatten)]
+    pub new: NewLoopArgs,
+    /// Seconds between iterations
+    #[arg(short, long, value_name = "SECONDS", default_value_t = 5)]
+    pub delay: u64,
+    /// Go on in the background
+    #[arg(long)]
+    pub daemon: bool,
+    /// Build this PRD's stories, as `ralph build` does
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["prompt", "prompt_file", "daemon", "name", "workdir"])]
+    pub prd: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ScheduleArgs {
+    /// When, such as "0 */2 * * *"
+    #[arg(short, long, value_name = "EXPR")]
+    pub cron: String,
+    #[command(flatten)]
+    pub new: NewLoopArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct LoopArgs {
+    /// The loop's id, or its beginning
+    pub id: String,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct LogsArgs {
+    #[command(flatten)]
+    pub subject: LoopArgs,
+    /// Which iteration [default: the latest]
+    #[arg(short, long, value_name = "N")]
+    pub iter: Option<u32>,
+    /// Only the last N lines; 0 for all
+    #[arg(short, long, value_name = "N", default_value_t = 0)]
+    pub tail: usize,
+    /// Keep showing output, iteration after iteration, until the loop ends
+    #[arg(short, long)]
+    pub follow: bool,
+}

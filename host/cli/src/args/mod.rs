@@ -1,0 +1,141 @@
+//! The command line, as it is typed.
+
+mod loops;
+mod order;
+mod run;
+mod stories;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+pub(crate) use loops::*;
+pub(crate) use order::command_first;
+pub(crate) use run::*;
+pub(crate) use stories::*;
+
+const HELP: &str = "\
+{about}
+
+{usage-heading} ralph [OPTIONS]            Carry out PROMPT.md, or else build the PRD
+       ralph -Q \"TASK\" [OPTIONS]  Carry out a small task, in one cycle
+       ralph COMMAND
+
+Loops:
+  run        Repeat a task, with a memory file, until it is done
+  schedule   Have cron do an iteration at set times
+  once       Do one iteration of a loop
+  list       List the loops
+  show       Show a loop's settings, memory and latest output
+  logs       Show an iteration's output
+  stop       Stop a loop, and keep its files
+  remove     Stop a loop, and delete its files
+
+Stories:
+  prd        Have an agent write a PRD
+  build      Build the PRD's stories; so do `auto` and, for one, `run-next`
+  status     Show progress, and what needs you; `review` gives a fuller brief
+  overview   Write a summary beside the PRD
+  log        Add a line to the activity log
+  install    Copy the templates, or skills, into the project
+  set-agent  Save this project's agent; `config` saves your default
+  ping       Check that the agent answers
+
+Any run:
+  resume     Carry on with a run that stopped or was killed
+  receipt    Show what a run came to
+
+Plugins:
+  plugin     List plugins, or try a parser on recorded output
+
+Other:
+  demo       Watch a whole run on a sample project; needs no agent
+  init       Write a configuration and a starter PROMPT.md
+  doctor     Say what is wrong, and how to mend it
+
+Options:
+{options}
+
+Exit status: 0 done, 1 failed, 2 bad input, 3 stopped with work left, 130 interrupted.
+";
+
+/// Runs coding agents unattended: a spec goes in, checked commits come out.
+#[derive(Debug, Parser)]
+#[command(name = "ralph", version, help_template = HELP, args_conflicts_with_subcommands = true)]
+#[command(mut_arg("config", |it| it.short('c')))]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub pipeline: PipelineArgs,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    #[command(flatten)]
+    Loop(LoopCommand),
+    #[command(flatten)]
+    Story(StoryCommand),
+    /// Carry on with a run that stopped or was killed
+    Resume(ResumeArgs),
+    /// Show what a run came to
+    Receipt(ReceiptArgs),
+    /// List plugins, or try a parser on recorded output
+    #[command(subcommand)]
+    Plugin(PluginCommand),
+    /// Watch a whole run on a sample project; needs no agent, key or network
+    Demo(DemoArgs),
+    /// Write a configuration and a starter PROMPT.md; overwrites nothing
+    Init,
+    /// Say what is wrong, and how to mend it
+    Doctor(Format),
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum PluginCommand {
+    /// Show the plugins that are loaded
+    List(Format),
+    /// Read an agent's recorded output with its parser
+    Parse(ParseArgs),
+}
+
+#[derive(Debug, Clone, Copy, Args)]
+pub(crate) struct Format {
+    /// Print JSON; for a run, its journal's records, one a line
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ReceiptArgs {
+    /// The run's id [default: this project's latest]
+    #[arg(value_name = "RUN")]
+    pub id: Option<String>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ParseArgs {
+    /// The plugin whose parser to use
+    pub agent: String,
+    /// What the agent wrote to standard output
+    #[arg(long, value_name = "FILE")]
+    pub stdout: PathBuf,
+    /// What it wrote to standard error
+    #[arg(long, value_name = "FILE")]
+    pub stderr: Option<PathBuf>,
+    /// Its exit status, or minus the signal that killed it [default: it was ended by ralph]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub exit: Option<i32>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct DemoArgs {
+    /// A new or empty folder for the sample project [default: a temporary one]
+    pub folder: Option<PathBuf>,
+    #[command(flatten)]
+    pub format: Format,
+}

@@ -1,0 +1,146 @@
+//! The options of commands that run an agent.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum, value_parser};
+use ralph_config::Flags;
+use ralph_model::SandboxMode;
+
+use super::Format;
+
+#[derive(Debug, Args)]
+pub(crate) struct PipelineArgs {
+    /// The task, in place of PROMPT.md; needs -Q
+    pub task: Option<String>,
+    /// The task, in place of PROMPT.md
+    #[arg(
+        short = 'P',
+        long,
+        value_name = "TEXT",
+        conflicts_with = "task",
+        allow_hyphen_values = true
+    )]
+    pub prompt: Option<String>,
+    #[command(flatten)]
+    pub cycles: CycleArgs,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct CycleArgs {
+    /// One cycle
+    #[arg(short = 'Q', long, conflicts_with = "thorough")]
+    pub quick: bool,
+    /// Up to ten cycles
+    #[arg(short = 'T', long)]
+    thorough: bool,
+    /// Up to N cycles [default: 5]
+    #[arg(short = 'D', long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    developer_iters: Option<u32>,
+}
+
+impl CycleArgs {
+    pub(crate) fn count(&self) -> Option<u32> {
+        self.quick.then_some(1).or(self.thorough.then_some(10)).or(self.developer_iters)
+    }
+}
+
+#[derive(Debug, Clone, Args)]
+pub(crate) struct AgentArgs {
+    /// The agents, in fallback order, each NAME or NAME/MODEL
+    #[arg(long, aliases = ["provider", "tool"], value_name = "ID[,ID...]", value_delimiter = ',')]
+    pub agent: Vec<String>,
+    /// The model, for agents that name none
+    #[arg(long, value_name = "M")]
+    model: Option<String>,
+    /// The script of `--agent custom`; it gets the prompt file as $1
+    #[arg(long, value_name = "PATH")]
+    agent_cmd: Option<String>,
+}
+
+impl AgentArgs {
+    /// These arguments laid over `earlier`.
+    pub(crate) fn over(self, earlier: Flags) -> Flags {
+        let agent_command = self.agent_cmd.map(|command| match Path::new(&command) {
+            // Its links are kept, since a program may go by the name that it is started under.
+            path if path.is_file() => {
+                std::path::absolute(path).map_or(command.clone(), |it| it.display().to_string())
+            }
+            _ => command,
+        });
+        let names_agents = !self.agent.is_empty() || agent_command.is_some();
+        Flags {
+            agents: if names_agents { self.agent } else { earlier.agents },
+            model: self.model.or(earlier.model),
+            agent_command: agent_command.or(earlier.agent_command),
+            ..earlier
+        }
+    }
+}
+
+/// What every command that starts a run takes.
+#[derive(Debug, Args)]
+pub(crate) struct RunArgs {
+    /// A command that must pass; repeatable; adds to the configured ones
+    #[arg(long, value_name = "CMD")]
+    check: Vec<String>,
+    #[command(flatten)]
+    pub agents: AgentArgs,
+    /// How to confine agents, checks and hooks [default: auto]
+    #[arg(long, value_name = "MODE")]
+    sandbox: Option<Sandbox>,
+    /// Read FILE in place of .agent/ralph-workflow.toml
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum Sandbox {
+    Auto,
+    Landlock,
+    Off,
+}
+
+impl RunArgs {
+    /// These arguments laid over `earlier`.
+    pub(crate) fn over(self, earlier: Flags) -> Flags {
+        let sandbox = self.sandbox.map(|sandbox| match sandbox {
+            Sandbox::Auto => SandboxMode::Auto,
+            Sandbox::Landlock => SandboxMode::Landlock,
+            Sandbox::Off => SandboxMode::Off,
+        });
+        self.agents.over(Flags {
+            config: self.config.as_deref().map(absolute).or(earlier.config),
+            checks: if self.check.is_empty() { earlier.checks } else { self.check },
+            sandbox: sandbox.or(earlier.sandbox),
+            ..earlier
+        })
+    }
+}
+
+#[derive(Debug, Args)]
+#[command(mut_arg("config", |it| it.short('c')))]
+pub(crate) struct ResumeArgs {
+    /// A run's id, or a loop's [default: this project's latest run]
+    #[arg(value_name = "RUN")]
+    pub id: Option<String>,
+    /// Read the task and the configuration anew, and start the current phase again. Any option
+    /// that changes the run implies this, and replaces what was given for it before
+    #[arg(long)]
+    pub reload: bool,
+    /// For a loop: a new cap on its iterations
+    #[arg(short = 'n', long, alias = "max-iterations", value_name = "N")]
+    pub max_iter: Option<u32>,
+    #[command(flatten)]
+    pub cycles: CycleArgs,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+/// So that a path means the same from any folder.
+pub(crate) fn absolute(path: &Path) -> PathBuf {
+    crate::machine::resolve(&std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))
+}

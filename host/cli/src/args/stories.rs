@@ -1,0 +1,124 @@
+//! The commands for stories.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, value_parser};
+
+use super::{AgentArgs, Format, RunArgs};
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum StoryCommand {
+    /// Have an agent write a PRD
+    Prd(PrdArgs),
+    /// Build the PRD's stories, an iteration at a time
+    Build(CountedBuildArgs),
+    /// Like `build`, and saves the agent that you name for next time
+    Auto(CountedBuildArgs),
+    /// Like `auto`, for one iteration
+    RunNext(BuildArgs),
+    /// Show progress, what needs you, and the next story
+    Status(ReportArgs),
+    /// Print a brief for whoever reviews the backlog, in Markdown
+    Review(ReportArgs),
+    /// Write a summary of the PRD beside it
+    Overview(ReportArgs),
+    /// Add a line to the activity log
+    Log {
+        #[arg(required = true, allow_hyphen_values = true)]
+        message: Vec<String>,
+    },
+    /// Copy the templates to .agents/ralph, where you can change them
+    Install(InstallArgs),
+    /// Save the agent for this project's stories
+    SetAgent(AgentArgs),
+    /// Show or choose your default agent for stories
+    Config(ConfigArgs),
+    /// Check that the agent answers
+    Ping(RunArgs),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct PrdArgs {
+    /// What to build [default: ask, at a terminal]
+    pub request: Vec<String>,
+    /// A new .json file, or a folder for one [default: .agents/tasks]
+    #[arg(long, alias = "prd", value_name = "PATH")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct CountedBuildArgs {
+    /// How many iterations [default: until no story is ready]
+    #[arg(value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    pub iterations: Option<u32>,
+    #[arg(short = 'n', long, alias = "max-iterations", hide = true, conflicts_with = "iterations", value_parser = value_parser!(u32).range(1..))]
+    pub max_iter: Option<u32>,
+    #[command(flatten)]
+    pub build: BuildArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct BuildArgs {
+    #[command(flatten)]
+    pub options: BuildOptions,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+#[derive(Debug, Default, Args)]
+pub(crate) struct BuildOptions {
+    /// The PRD, or a Markdown checklist [default: the project's]
+    #[arg(long, value_name = "PATH")]
+    pub prd: Option<PathBuf>,
+    /// The progress log [default: .ralph/progress.md]
+    #[arg(long, value_name = "PATH")]
+    pub progress: Option<PathBuf>,
+    /// Do the work, and commit nothing
+    #[arg(long)]
+    pub no_commit: bool,
+    /// Also take stories marked to-revise or needs-review
+    #[arg(long)]
+    pub include_revise: bool,
+    /// Say what would be done, and run no agent
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ReportArgs {
+    /// The PRD, or a Markdown checklist [default: the project's]
+    #[arg(long, value_name = "PATH")]
+    pub prd: Option<PathBuf>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct InstallArgs {
+    /// Also install the skills commit, dev-browser and prd
+    #[arg(long)]
+    pub skills: bool,
+    /// Whose skills folder: claude, codex, droid or opencode [default: the project's agents]
+    #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',')]
+    pub agent: Vec<String>,
+    /// Put the skills in your home folder, not in the project
+    #[arg(long, requires = "skills")]
+    pub global: bool,
+    /// Replace files that differ; each old one is kept as NAME.bak
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ConfigArgs {
+    /// Only show it, even at a terminal
+    #[arg(value_parser = ["show"], hide_possible_values = true, value_name = "show", conflicts_with = "agent")]
+    pub show: Option<String>,
+    /// The agent to save
+    #[arg(long, value_name = "ID")]
+    pub agent: Option<String>,
+    #[command(flatten)]
+    pub format: Format,
+}

@@ -1,0 +1,127 @@
+//! `ralph build`, `auto` and `run-next`: work through a PRD's stories.
+
+use jiff::Timestamp;
+use ralph_config::{Flags, Mode, StoryFlags};
+use ralph_engine::unfinished_reason;
+use ralph_model::text::{count, headline};
+use ralph_model::{Problem, Story, Workflow};
+use serde_json::json;
+
+use crate::args::{BuildArgs, Format, absolute};
+use crate::commands::choose_agent;
+use crate::earlier::Earlier;
+use crate::exit::Status;
+use crate::machine::Machine;
+use crate::prd::Prd;
+use crate::session::Session;
+use crate::{display, workflow};
+
+pub(crate) fn run(args: BuildArgs, iterations: Option<u32>) -> Result<Status, Problem> {
+    build(args, iterations, |_, _| Ok(()))
+}
+
+pub(crate) fn run_and_save_agent(
+    args: BuildArgs,
+    iterations: Option<u32>,
+) -> Result<Status, Problem> {
+    let names_agent = |flags: &Flags| !flags.agents.is_empty() || flags.agent_command.is_some();
+    build(args, iterations, |machine, flags| {
+        if names_agent(flags) { choose_agent::save_for_project(machine, flags) } else { Ok(()) }
+    })
+}
+
+fn build(
+    BuildArgs { options, run }: BuildArgs,
+    iterations: Option<u32>,
+    before_start: impl FnOnce(&Machine, &Flags) -> Result<(), Problem>,
+) -> Result<Status, Problem> {
+    let (machine, format) = (Machine::for_stories()?, run.format);
+    let (settings, named) = (machine.story_settings()?, options.prd.as_deref().map(absolute));
+    // A story that was cut off goes on in its own run, which knows whose change is whose.
+    let earlier = machine
+        .find_run(None)
+        .and_then(Earlier::read)
+        .ok()
+        .filter(|it| it.state.is_mid_iteration());
+    let earlier_prd = earlier.as_ref().and_then(|it| match &it.flags.mode {
+        Mode::Stories(flags) => flags.prd.clone(),
+        _ => None,
+    });
+    let path = match (&named, &earlier_prd) {
+        (None, Some(path)) if settings.find_prds().is_empty() => path.clone(),
+        _ => Prd::locate(&machine, named.as_deref())?,
+    };
+    let earlier = earlier.filter(|_| earlier_prd.as_ref() == Some(&path));
+    let story_flags = StoryFlags {
+        prd: Some(path.clone()),
+        progress: options.progress.as_deref().map(absolute),
+        iterations,
+        done_before: earlier.as_ref().map_or(0, |it| it.state.iterations),
+        no_commit: options.no_commit,
+        include_revise: options.include_revise,
+    };
+    let prd = match earlier.as_ref().map(Earlier::trusted_prd).transpose()?.flatten() {
+        Some(bytes) => Prd::parse(&machine, path, &bytes)?,
+        None => Prd::read(&machine, path)?,
+    };
+    prd.backlog.warnings().iter().take(20).for_each(|warning| display::warning(warning));
+    let next = prd.backlog.next(&settings.eligibility(&story_flags)?, Timestamp::now(), |_| false);
+    if next.is_none() && earlier.is_none() {
+        return Ok(nothing_to_take(&prd));
+    }
+
+    let flags = run.over(Flags { mode: Mode::Stories(story_flags), ..Flags::default() });
+    if options.dry_run || settings.switch("RALPH_DRY_RUN")? {
+        return Ok(dry_run(next, workflow::load(&machine, &flags, None), format));
+    }
+    choose_agent::on_first_use(&machine, &flags)?;
+    let reloaded =
+        earlier.as_ref().is_some_and(|it| it.flags != flags || it.state.result.is_some());
+    let workflow = match &earlier {
+        Some(earlier) => earlier.workflow(&machine, &flags, reloaded)?,
+        None => workflow::load(&machine, &flags, None)?,
+    };
+    let session = Session::prepare(&machine, workflow, flags.clone())?;
+    before_start(&machine, &flags)?;
+    match earlier {
+        Some(earlier) => session.resume(earlier.dir, reloaded, format),
+        None => session.start(format),
+    }
+    .map(Status::from)
+}
+
+fn nothing_to_take(prd: &Prd) -> Status {
+    match unfinished_reason(&prd.backlog) {
+        Some(problem) => {
+            display::problem(&problem);
+            Status::WorkLeft
+        }
+        None => {
+            display::note(&format!(
+                "Nothing to build: the PRD's {} marked done.",
+                match prd.backlog.stories.len() {
+                    1 => "one story is".to_owned(),
+                    all => format!("{} are all", count(all, "story")),
+                }
+            ));
+            Status::Done
+        }
+    }
+}
+
+/// It needs no agent, so one that is missing is only a warning.
+fn dry_run(next: Option<&Story>, workflow: Result<Workflow, Problem>, format: Format) -> Status {
+    let workflow = workflow.inspect_err(|problem| display::warning(&problem.message)).ok();
+    let checks: Vec<_> =
+        workflow.iter().flat_map(|it| &it.checks).map(|check| &check.command).collect();
+    if format.json {
+        display::json(&json!({ "next": next.map(|story| &story.id), "checks": checks }));
+        return Status::Done;
+    }
+    display::line("This is a dry run: no agent starts, and nothing changes.");
+    next.iter()
+        .for_each(|it| display::field("Next", &format!("{}: {}", it.id, headline(&it.title, 100))));
+    workflow.iter().for_each(|it| display::field("Agents", &display::agents(it)));
+    checks.iter().for_each(|command| display::field("Check", command));
+    Status::Done
+}

@@ -1,0 +1,129 @@
+//! `ralph set-agent` and `ralph config`: save which agent builds stories.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use ralph_config::{
+    AgentChoice, Configuration, Flags, Inventory, PROJECT_CHOICE_FILE, USER_CHOICE_FILE, read_text,
+};
+use ralph_model::text::list;
+use ralph_model::{Interface, Problem};
+use serde_json::{Map, Value, json};
+
+use crate::args::{AgentArgs, ConfigArgs};
+use crate::exit::Status;
+use crate::machine::{Machine, resolve, save_json};
+use crate::{ask, display};
+
+pub(crate) fn set_agent(args: AgentArgs) -> Result<Status, Problem> {
+    let (machine, flags) = (Machine::for_stories()?, args.over(Flags::default()));
+    if flags.agents.is_empty() && flags.agent_command.is_none() {
+        return Err(Problem::new(
+            "no agent is named",
+            "Use `ralph set-agent --agent NAME`, perhaps with `--model M`.",
+        ));
+    }
+    flags.agents.iter().try_for_each(|id| check_known(&machine, id))?;
+    save_for_project(&machine, &flags)?;
+    display::line(&format!("Saved in `{PROJECT_CHOICE_FILE}`."));
+    Ok(Status::Done)
+}
+
+pub(crate) fn save_for_project(machine: &Machine, flags: &Flags) -> Result<(), Problem> {
+    let (root, path) = (&machine.project.root, machine.project.root.join(PROJECT_CHOICE_FILE));
+    if !resolve(&path).starts_with(root) {
+        return Err(Problem::new(
+            format!("`{PROJECT_CHOICE_FILE}` leads out of the project"),
+            "Remove the link.",
+        ));
+    }
+    let agent = if flags.agents.is_empty() { "custom".to_owned() } else { flags.agents.join(",") };
+    update(
+        &path,
+        json!({ "agent": agent, "model": flags.model, "agentCmd": flags.agent_command, "updatedAt": now() }),
+    )
+}
+
+pub(crate) fn config(args: ConfigArgs) -> Result<Status, Problem> {
+    let machine = Machine::for_stories()?;
+    let may_ask = args.show.is_none() && !args.format.json && ask::is_possible();
+    if let Some(agent) = args.agent.or_else(|| may_ask.then(|| pick(&machine)).flatten()) {
+        check_known(&machine, &agent)?;
+        save_default(&machine, &agent)?;
+    }
+    let default = AgentChoice::read(&machine.home.join(USER_CHOICE_FILE))?.agent;
+    let project = AgentChoice::read(&machine.project.root.join(PROJECT_CHOICE_FILE))?.agent;
+    if args.format.json {
+        display::json(&json!({ "defaultAgent": default, "projectAgent": project }));
+    } else {
+        display::field(
+            "Default",
+            default.as_deref().unwrap_or("none; `ralph config --agent NAME` saves one"),
+        );
+        project
+            .iter()
+            .for_each(|agent| display::field("Project", &format!("{agent}, which comes first")));
+    }
+    Ok(Status::Done)
+}
+
+/// Asks a person who has several agents and has never chosen.
+pub(crate) fn on_first_use(machine: &Machine, flags: &Flags) -> Result<(), Problem> {
+    if !ask::is_possible() || machine.installed_agents().len() < 2 {
+        return Ok(());
+    }
+    let mut configuration = Configuration::read(&machine.project, flags)?;
+    configuration.story_chain(&machine.story_settings()?, &["AGENT_CMD"], machine)?;
+    let picked = (!configuration.names_agents()).then(|| pick(machine)).flatten();
+    picked.map_or(Ok(()), |agent| save_default(machine, &agent))
+}
+
+fn pick(machine: &Machine) -> Option<String> {
+    let mut agents = machine.installed_agents();
+    if agents.is_empty() {
+        agents = machine.plugins(Interface::Adapter);
+        agents.retain(|it| !machine.programs(it).is_empty());
+    }
+    ask::choice("Which agent is your default for stories?", &agents)
+        .map(|at| agents.swap_remove(at))
+}
+
+fn check_known(machine: &Machine, id: &str) -> Result<(), Problem> {
+    let (name, known) = (
+        id.split('/').next().unwrap_or_default(),
+        Configuration::read(&machine.project, &Flags::default())?.agent_names(machine),
+    );
+    match known.iter().any(|it| it == name) {
+        true => Ok(()),
+        false => Err(Problem::new(
+            format!("there is no agent named `{name}`"),
+            format!("The agents are {}.", list(known)),
+        )),
+    }
+}
+
+fn save_default(machine: &Machine, agent: &str) -> Result<(), Problem> {
+    update(
+        &resolve(&machine.home.join(USER_CHOICE_FILE)),
+        json!({ "defaultAgent": agent, "configuredAt": now() }),
+    )
+}
+
+fn now() -> String {
+    format!("{:.3}", Timestamp::now())
+}
+
+/// Other tools' keys stay. A null takes its key out.
+fn update(path: &Path, changes: Value) -> Result<(), Problem> {
+    AgentChoice::read(path)?;
+    let mut saved: Map<_, _> =
+        serde_json::from_str(&read_text(path)?.unwrap_or_default()).unwrap_or_default();
+    for (key, value) in changes.as_object().into_iter().flatten() {
+        if value.is_null() {
+            saved.shift_remove(key)
+        } else {
+            saved.insert(key.clone(), value.clone())
+        };
+    }
+    save_json(path, &saved)
+}

@@ -1,0 +1,103 @@
+//! Which agent serves the story commands, and the two files in which a choice is saved.
+
+use std::path::Path;
+
+use ralph_model::Problem;
+use serde::Deserialize;
+
+use crate::agents::SCRIPT_ADAPTER;
+use crate::settings::{ChainEntry, Settings};
+use crate::shell_file::Variables;
+use crate::{StorySettings, files};
+
+/// From the project.
+pub const PROJECT_CHOICE_FILE: &str = ".ralph-tui/agent-config.json";
+/// From Ralph's home.
+pub const USER_CHOICE_FILE: &str = "config.json";
+
+/// What other tools put in `agents.sh`. For these the adapter is used, which also reads usage
+/// and tells one failure from another.
+const STOCK_LINES: [(&str, &str); 5] = [
+    ("codex exec --yolo --skip-git-repo-check -", "codex"),
+    ("claude -p --dangerously-skip-permissions \"$(cat {prompt})\"", "claude"),
+    ("claude --dangerously-skip-permissions -p -", "claude"),
+    ("droid exec --skip-permissions-unsafe -f {prompt}", "droid"),
+    ("opencode run \"$(cat {prompt})\"", "opencode"),
+];
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AgentChoice {
+    #[serde(alias = "defaultAgent")]
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    pub agent_cmd: Option<String>,
+}
+
+impl AgentChoice {
+    /// An empty one if there is no such file.
+    pub fn read(path: &Path) -> Result<Self, Problem> {
+        let Some(text) = files::read_text(path)?.filter(|it| !it.trim().is_empty()) else {
+            return Ok(Self::default());
+        };
+        serde_json::from_str(&text).map_err(|error| {
+            Problem::new(
+                format!("`{}` cannot be read: {error}", path.display()),
+                "Correct the file, or remove it.",
+            )
+        })
+    }
+}
+
+/// Lays the story tools' ways to name an agent under the flags. The first of `command_variables`
+/// that is set holds a shell line to use.
+pub(crate) fn apply(
+    settings: &mut Settings,
+    story: &StorySettings,
+    command_variables: &[&str],
+    adapters: &[String],
+) -> Result<(), Problem> {
+    let (variables, saved) =
+        (&story.variables, AgentChoice::read(&story.root.join(PROJECT_CHOICE_FILE))?);
+    let line = command_variables.iter().find_map(|name| variables.get(name));
+    let flags = &mut settings.flags;
+    if !flags.agents.is_empty() || flags.agent_command.is_some() {
+        let is_saved_one = saved.agent.as_ref().is_some_and(|it| flags.agents == [it.clone()]);
+        flags.agent_command =
+            flags.agent_command.take().or(saved.agent_cmd.filter(|_| is_saved_one));
+    } else if let Some(line) = line {
+        let name = stock_adapter(&line, adapters).unwrap_or(SCRIPT_ADAPTER);
+        flags.agents = vec![name.to_owned()];
+        if name == SCRIPT_ADAPTER {
+            settings.agents.entry(name.to_owned()).or_default().shell_line = Some(line);
+        }
+        return Ok(());
+    } else if let Some(agent) = saved.agent {
+        flags.agents = agent.split(',').map(String::from).collect();
+        (flags.model, flags.agent_command) = (flags.model.take().or(saved.model), saved.agent_cmd);
+    } else if let Some(agent) = variables.get("DEFAULT_AGENT") {
+        flags.agents = vec![agent];
+    } else if settings.general.agent.is_none() && settings.general.agent_cmd.is_none() {
+        settings.general.agent =
+            AgentChoice::read(&story.home.join(USER_CHOICE_FILE))?.agent.map(ChainEntry::One);
+    }
+    settings.preferred_agent = Some("codex");
+    add_own_lines(settings, variables, adapters);
+    Ok(())
+}
+
+/// Takes over each `AGENT_<NAME>_CMD` that the user has changed.
+fn add_own_lines(settings: &mut Settings, variables: &Variables, adapters: &[String]) {
+    let stock = STOCK_LINES.map(|(_, name)| name.to_owned());
+    for name in adapters.iter().chain(&stock).chain(&settings.flags.agents) {
+        let line = variables.get(&format!("AGENT_{}_CMD", name.to_uppercase().replace('-', "_")));
+        if let Some(line) = line.filter(|line| stock_adapter(line, adapters) != Some(name)) {
+            settings.agents.entry(name.clone()).or_default().shell_line = Some(line);
+        }
+    }
+}
+
+fn stock_adapter(line: &str, adapters: &[String]) -> Option<&'static str> {
+    let stock = STOCK_LINES.into_iter().find(|(it, _)| it.split(' ').eq(line.split_whitespace()));
+    stock.map(|(_, name)| name).filter(|name| adapters.iter().any(|it| it == name))
+}

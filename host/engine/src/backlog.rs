@@ -1,0 +1,300 @@
+//! The backlog file, which the engine, the user and the agent all write.
+//!
+//! The journal has its last good content. What has changed since is taken over, unless it breaks
+//! the file or would let work count as done without proof.
+
+use std::path::Path;
+
+use ralph_model::text::{Saved, list};
+use ralph_model::{
+    BACKLOG_LIMIT, Backlog, BacklogSpec, Bucket, Halt, IterationResult, Problem, Status, Step,
+    Story, StoryUpdate, digest,
+};
+use serde_json::{Value, json};
+
+use crate::Run;
+
+/// Each correction costs a pass over the file, so with more than this the last good copy comes back.
+const CORRECTION_LIMIT: usize = 20;
+const STORY_FILE_LIMIT: u64 = 32 << 10;
+
+#[derive(Clone)]
+pub(crate) struct BacklogFile {
+    bytes: Vec<u8>,
+    pub backlog: Backlog,
+}
+
+impl BacklogFile {
+    fn text(&self) -> String {
+        Saved::of(&self.bytes).decode(&self.bytes)
+    }
+}
+
+/// Puts a file's name before a tracker's error, which may begin with a line and a column.
+pub fn locate_fault(path: &Path, fault: &str) -> String {
+    match fault.starts_with(|it: char| it.is_ascii_digit()) {
+        true => format!("{}:{fault}", path.display()),
+        false => format!("`{}` cannot be used: {fault}", path.display()),
+    }
+}
+
+/// For a backlog with no story to take: why it is not finished, if it is not.
+pub fn unfinished_reason(backlog: &Backlog) -> Option<Problem> {
+    let mut parts = Vec::new();
+    for (buckets, state) in [
+        (&[Bucket::Attention, Bucket::InDesign, Bucket::Ready][..], "in need of a person"),
+        (&[Bucket::Active], "marked as in progress"),
+        (&[Bucket::Blocked], "waiting for a dependency"),
+    ] {
+        let ids = list(
+            backlog.buckets().filter(|(_, it)| buckets.contains(it)).map(|(story, _)| &story.id),
+        );
+        parts.extend((!ids.is_empty()).then(|| format!("{state}: {ids}")));
+    }
+    let remedy = "`ralph status` says why. To have a story tried again, set its status to open.";
+    (!parts.is_empty())
+        .then(|| Problem::new(format!("no story is ready; {}", parts.join("; ")), remedy))
+}
+
+impl Run {
+    /// No agent has run since the last good copy, so the file is as the user wants it.
+    pub(crate) fn take_backlog_on_trust(&self) -> Result<(), Halt> {
+        let Some(spec) = self.workflow.backlog() else { return Ok(()) };
+        let file = self
+            .read_backlog(spec)?
+            .map_err(|fault| Problem::new(locate_fault(&spec.path, &fault), "Correct the file."))?;
+        self.keep(&file.bytes)
+    }
+
+    /// Takes over the file as it is now, after putting right what may not stand.
+    pub(crate) fn vet_backlog(&self) -> Result<Option<BacklogFile>, Halt> {
+        let Some(spec) = self.workflow.backlog() else { return Ok(None) };
+        let known = self.state().backlog.clone().unwrap_or_default();
+        let found = match self.read_backlog(spec)? {
+            Ok(found) if digest(&found.bytes) == known => return Ok(Some(found)),
+            other => other,
+        };
+        let unreadable = |fault: String| {
+            Halt::plugin(&spec.tracker, format!("no longer reads the last good backlog: {fault}"))
+        };
+        let good = self.parse(spec, self.ports.journal.blob(&known)?)?.map_err(unreadable)?;
+        let corrections =
+            found.and_then(|found| Ok((self.corrections(&good.backlog, &found.backlog)?, found)));
+        let (corrections, mut file) = match corrections {
+            Ok(vetted) => vetted,
+            Err(fault) => return self.restore(spec, &good, &fault).map(|()| Some(good)),
+        };
+
+        let locate = file.backlog.locator();
+        let current = self.current_story().and_then(|story| locate(&story)).map(|it| it.id.clone());
+        drop(locate);
+        for (id, earlier) in &corrections {
+            match Some(id) == current.as_ref() {
+                true => self.record(Step::StoryClaimed)?,
+                false => self.tell_reviewer(format!(
+                    "The status of `{id}` was changed during an attempt, and was put back."
+                ))?,
+            }
+            file = self.updated(
+                spec,
+                &file,
+                id,
+                self.update(earlier.status, earlier.word.clone(), None),
+            )?;
+        }
+        if !corrections.is_empty() {
+            self.ports.files.write(&spec.path, &file.bytes)?;
+        }
+        self.keep(&file.bytes).map(|()| Some(file))
+    }
+
+    /// The stories to put back as they were, by their present ids; or why the whole file must be.
+    fn corrections(&self, good: &Backlog, found: &Backlog) -> Result<Vec<(String, Story)>, String> {
+        if good.quality_gates.iter().any(|gate| !found.quality_gates.contains(gate)) {
+            return Err("a quality gate was changed or removed".to_owned());
+        }
+        let (locate, state) = (found.locator(), self.state());
+        let has_shrunk = found.stories.len() < good.stories.len();
+        let mut corrections = Vec::new();
+        for earlier in &good.stories {
+            let was_done = earlier.status == Status::Done;
+            let now = locate(earlier).filter(|now| !has_shrunk || now.title == earlier.title);
+            let is_proven =
+                state.history(earlier).is_some_and(|it| it.result == IterationResult::Succeeded);
+            match now {
+                None if !was_done => {
+                    return Err(format!("the unfinished story `{}` was removed", earlier.id));
+                }
+                // A person may reopen an old story, but one that this run finished is reset by accident.
+                Some(now)
+                    if (now.status == Status::Done) != was_done && (!was_done || is_proven) =>
+                {
+                    corrections.push((now.id.clone(), earlier.clone()));
+                }
+                _ => {}
+            }
+        }
+        if corrections.len() > CORRECTION_LIMIT {
+            return Err(format!("{} statuses were changed without proof", corrections.len()));
+        }
+        Ok(corrections)
+    }
+
+    fn restore(&self, spec: &BacklogSpec, good: &BacklogFile, fault: &str) -> Result<(), Halt> {
+        let mut remark = format!(
+            "The last good copy of the backlog was put back. {}.",
+            locate_fault(&spec.path, fault)
+        );
+        if let Ok(Some(bytes)) = self.ports.files.read(&spec.path, BACKLOG_LIMIT) {
+            let copy = spec.rejected_dir.join(format!(
+                "rejected-{}-{}",
+                &digest(&bytes)[..8],
+                file_name(spec)
+            ));
+            self.ports.files.write(&copy, &bytes)?;
+            remark += &format!(" What it held is in `{}`.", copy.display());
+        }
+        self.ports.files.write(&spec.path, &good.bytes)?;
+        self.tell_reviewer(remark)
+    }
+
+    pub(crate) fn mark(
+        &self,
+        story: &Story,
+        status: Status,
+        reason: Option<String>,
+    ) -> Result<(), Halt> {
+        self.write_story(story, self.update(status, None, reason))
+    }
+
+    /// Gives a story back the status that it had. One that was abandoned in progress is open again.
+    pub(crate) fn reopen(&self, story: &Story) -> Result<(), Halt> {
+        match story.status {
+            Status::InProgress => self.mark(story, Status::Open, None),
+            status => self.write_story(story, self.update(status, story.word.clone(), None)),
+        }
+    }
+
+    pub(crate) fn mark_done(&self, story: &Story) -> Result<(), Halt> {
+        self.write_story(story, self.done_update())
+    }
+
+    /// What the file will hold once the present story is marked done, for that story's commit.
+    pub(crate) fn backlog_with_story_done(&self) -> Result<Option<Vec<u8>>, Halt> {
+        let Some(story) = self.current_story() else { return Ok(None) };
+        Ok(self.with_update(&story, self.done_update())?.map(|file| file.bytes))
+    }
+
+    /// Timed by when the last attempt ended, so that the commit and the file get the same bytes.
+    fn done_update(&self) -> StoryUpdate {
+        let at = self.state().last_attempt_ended.unwrap_or_default();
+        StoryUpdate { at: format!("{at:.3}"), ..self.update(Status::Done, None, None) }
+    }
+
+    fn update(&self, status: Status, word: Option<String>, reason: Option<String>) -> StoryUpdate {
+        StoryUpdate { status, word, reason, at: format!("{:.3}", self.ports.clock.now()) }
+    }
+
+    fn write_story(&self, story: &Story, update: StoryUpdate) -> Result<(), Halt> {
+        let (Some(spec), Some(file)) = (self.workflow.backlog(), self.with_update(story, update)?)
+        else {
+            return Ok(());
+        };
+        if self.state().backlog != Some(digest(&file.bytes)) {
+            self.ports.files.write(&spec.path, &file.bytes)?;
+        }
+        self.keep(&file.bytes)
+    }
+
+    /// `None` if the user has taken the story out of the file.
+    fn with_update(&self, story: &Story, update: StoryUpdate) -> Result<Option<BacklogFile>, Halt> {
+        let (Some(spec), Some(file)) = (self.workflow.backlog(), self.vet_backlog()?) else {
+            return Ok(None);
+        };
+        let id = file.backlog.locator()(story).map(|it| it.id.clone());
+        id.map(|id| self.updated(spec, &file, &id, update)).transpose()
+    }
+
+    fn updated(
+        &self,
+        spec: &BacklogSpec,
+        file: &BacklogFile,
+        id: &str,
+        update: StoryUpdate,
+    ) -> Result<BacklogFile, Halt> {
+        let text = self.ports.plugins.update_story(&spec.tracker, &file.text(), id, update)?;
+        let updated = self.parse(spec, Saved::of(&file.bytes).encode(&text))?;
+        updated.map_err(|fault| {
+            Halt::plugin(&spec.tracker, format!("would have broken the backlog: {fault}"))
+        })
+    }
+
+    pub(crate) fn describe(&self, file: &BacklogFile, story: &Story) -> Result<Value, Halt> {
+        let Some(spec) = self.workflow.backlog() else { return Ok(Value::Null) };
+        let mut details =
+            self.ports.plugins.describe_story(&spec.tracker, &file.text(), &story.id)?;
+        let more = [
+            ("status", json!("in_progress")),
+            ("depends_on", json!(story.depends_on)),
+            ("file", json!(self.story_file(spec, story))),
+        ];
+        details
+            .as_object_mut()
+            .into_iter()
+            .for_each(|it| it.extend(more.clone().map(|(key, value)| (key.to_owned(), value))));
+        Ok(details)
+    }
+
+    /// The story's file in `issues/` beside the backlog: named for its id, or else for its number.
+    fn story_file(&self, spec: &BacklogSpec, story: &Story) -> Option<String> {
+        let folder = spec.path.with_file_name("issues");
+        let (id, names) = (story.id.to_lowercase(), self.ports.files.list(&folder));
+        let has_id = |name: &&String| {
+            name.to_lowercase()
+                .strip_prefix(&id)
+                .is_some_and(|rest| rest.starts_with(['-', '_', '.', ' ']))
+        };
+        let is_digit = |it: char| it.is_ascii_digit();
+        let number = id.rsplit(|it| !is_digit(it)).next().and_then(|it| it.parse::<u64>().ok());
+        let has_number = |name: &&String| {
+            number.is_some()
+                && name.split(|it| !is_digit(it)).next().and_then(|it| it.parse().ok()) == number
+        };
+        let name = names.iter().find(has_id).or_else(|| names.iter().find(has_number))?;
+        self.ports.files.excerpt(&folder.join(name), STORY_FILE_LIMIT).ok()
+    }
+
+    /// The inner error is the file's fault.
+    fn read_backlog(&self, spec: &BacklogSpec) -> Result<Result<BacklogFile, String>, Halt> {
+        match self.ports.files.read(&spec.path, BACKLOG_LIMIT) {
+            Ok(Some(bytes)) => self.parse(spec, bytes),
+            Ok(None) => Ok(Err("it is gone".to_owned())),
+            Err(error) => Ok(Err(error.to_string())),
+        }
+    }
+
+    fn parse(
+        &self,
+        spec: &BacklogSpec,
+        bytes: Vec<u8>,
+    ) -> Result<Result<BacklogFile, String>, Halt> {
+        let read = self.ports.plugins.read_backlog(
+            &spec.tracker,
+            &file_name(spec),
+            &Saved::of(&bytes).decode(&bytes),
+        )?;
+        let backlog = read.and_then(|it| it.ok_or_else(|| "it is no longer a backlog".to_owned()));
+        Ok(backlog
+            .and_then(|backlog| backlog.defect().map_or(Ok(BacklogFile { bytes, backlog }), Err)))
+    }
+
+    fn keep(&self, bytes: &[u8]) -> Result<(), Halt> {
+        let blob = self.ports.journal.put_blob(bytes)?;
+        let is_new = self.state().backlog.as_ref() != Some(&blob);
+        if is_new { self.record(Step::BacklogRead { blob }) } else { Ok(()) }
+    }
+}
+
+fn file_name(spec: &BacklogSpec) -> String {
+    spec.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}

@@ -1,0 +1,146 @@
+//! The engine's calls into policies, routers, guards and trackers.
+
+use ralph_model::ports::{PhaseHost, Plugins, RunHost};
+use ralph_model::{
+    Backlog, Choice, Edge, Finding, Halt, Interface, Outcome, PluginInfo, Problem, Recovery,
+    Setback, StoryUpdate, text,
+};
+use serde_json::Value;
+use wasmtime::Store;
+use wasmtime::component::Instance;
+
+use crate::bindings::guard::GuardPlugin;
+use crate::bindings::policy::PolicyPlugin;
+use crate::bindings::router::RouterPlugin;
+use crate::bindings::tracker::TrackerPlugin;
+use crate::bindings::tracker::exports::ralph::plugin::tracker::Guest as Tracker;
+use crate::guest::{self, Guest, Subject};
+use crate::runtime::subject_handle;
+use crate::{Runtime, convert};
+
+impl Runtime {
+    fn router(
+        &self,
+        name: &str,
+        run: Box<dyn RunHost>,
+    ) -> Result<(Store<Guest>, RouterPlugin), Halt> {
+        self.instantiate(name, Interface::Router, Subject::Run(run), |store, it| {
+            RouterPlugin::new(store, it)
+        })
+    }
+
+    fn ask_tracker<T>(
+        &self,
+        name: &str,
+        ask: impl FnOnce(&Tracker, &mut Store<Guest>) -> wasmtime::Result<T>,
+    ) -> Result<T, Halt> {
+        let (mut store, plugin) =
+            self.instantiate(name, Interface::Tracker, Subject::Backlog, |store, it| {
+                TrackerPlugin::new(store, it)
+            })?;
+        guest::call(&mut store, |store| ask(plugin.ralph_plugin_tracker(), store))
+    }
+}
+
+fn misconfigured(plugin: &str, message: &str) -> Halt {
+    let message = format!(
+        "plugin `{plugin}` cannot work as it is configured: {}",
+        text::headline(message, 1000)
+    );
+    Problem::new(message, "Mend the configuration, and use `ralph resume --reload`.").into()
+}
+
+impl Plugins for Runtime {
+    fn info(&self, plugin: &str) -> Option<PluginInfo> {
+        self.catalog().get(plugin).map(|plugin| plugin.info())
+    }
+
+    fn template(&self, plugin: &str, name: &str) -> Option<String> {
+        self.catalog().get(plugin)?.manifest.templates.get(name).cloned()
+    }
+
+    fn execute(&self, policy: &str, phase: Box<dyn PhaseHost>) -> Result<Outcome, Halt> {
+        let bind =
+            |store: &mut Store<Guest>, instance: &Instance| PolicyPlugin::new(store, instance);
+        let (mut store, plugin) =
+            self.instantiate(policy, Interface::Policy, Subject::Phase(phase), bind)?;
+        let ended = guest::call(&mut store, |store| {
+            plugin.ralph_plugin_policy().call_execute(store, subject_handle())
+        })?;
+        ended.map(Outcome::from).map_err(|message| misconfigured(policy, &message))
+    }
+
+    fn route(
+        &self,
+        router: &str,
+        run: Box<dyn RunHost>,
+        outcome: &Outcome,
+        edges: &[Edge],
+    ) -> Result<Option<Choice>, Halt> {
+        let (mut store, plugin) = self.router(router, run)?;
+        let (outcome, edges) =
+            (outcome.clone().into(), edges.iter().map(Into::into).collect::<Vec<_>>());
+        let route = |store: &mut _| {
+            plugin.ralph_plugin_router().call_route(store, subject_handle(), &outcome, &edges)
+        };
+        Ok(guest::call(&mut store, route)?.map(Into::into))
+    }
+
+    fn recover(
+        &self,
+        router: &str,
+        run: Box<dyn RunHost>,
+        setback: &Setback,
+    ) -> Result<Option<Recovery>, Halt> {
+        let (mut store, plugin) = self.router(router, run)?;
+        let setback = setback.clone().into();
+        let recover = |store: &mut _| {
+            plugin.ralph_plugin_router().call_recover(store, subject_handle(), &setback)
+        };
+        Ok(guest::call(&mut store, recover)?.map(Into::into))
+    }
+
+    fn inspect(&self, guard: &str, run: Box<dyn RunHost>) -> Result<Vec<Finding>, Halt> {
+        let (mut store, plugin) =
+            self.instantiate(guard, Interface::Guard, Subject::Run(run), |store, it| {
+                GuardPlugin::new(store, it)
+            })?;
+        let found = guest::call(&mut store, |store| {
+            plugin.ralph_plugin_guard().call_inspect(store, subject_handle())
+        })?;
+        let found = found.map_err(|message| misconfigured(guard, &message))?;
+        Ok(found.into_iter().map(|it| convert::finding(guard, it)).collect())
+    }
+
+    fn read_backlog(
+        &self,
+        tracker: &str,
+        file_name: &str,
+        content: &str,
+    ) -> Result<Result<Option<Backlog>, String>, Halt> {
+        let read =
+            self.ask_tracker(tracker, |it, store| it.call_read(store, file_name, content))?;
+        Ok(read.map(|it| it.map(Into::into)).map_err(|fault| text::headline(&fault, 1000)))
+    }
+
+    fn describe_story(&self, tracker: &str, content: &str, id: &str) -> Result<Value, Halt> {
+        let details =
+            self.ask_tracker(tracker, |it, store| it.call_describe(store, content, id))?;
+        let details =
+            details.and_then(|json| serde_json::from_str(&json).map_err(|error| error.to_string()));
+        details
+            .map_err(|fault| Halt::plugin(tracker, format!("failed to describe `{id}`: {fault}")))
+    }
+
+    fn update_story(
+        &self,
+        tracker: &str,
+        content: &str,
+        id: &str,
+        update: StoryUpdate,
+    ) -> Result<String, Halt> {
+        let updated = self
+            .ask_tracker(tracker, |it, store| it.call_update(store, content, id, &update.into()))?;
+        updated.map_err(|fault| Halt::plugin(tracker, format!("failed to update `{id}`: {fault}")))
+    }
+}

@@ -1,0 +1,142 @@
+//! Lists what the run has changed, by file or by line.
+
+use std::collections::BTreeSet;
+
+use ralph_model::{ChangeKind, ChangedFile, Patch, Since};
+
+use crate::git::{Difference, fields, text};
+use crate::path::RepoPath;
+use crate::{Result, Workspace};
+
+/// Whatever the user's configuration says, a patch has just the changed lines. Git takes a file
+/// over the threshold for binary.
+const PATCH: [&str; 9] = [
+    "-c",
+    "core.bigFileThreshold=8m",
+    "diff-tree",
+    "-r",
+    "-p",
+    "-U0",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--ignore-submodules=none",
+];
+
+impl Workspace {
+    pub(crate) fn list_changes(&self, since: Since) -> Result<Vec<ChangedFile>> {
+        let Some((start, end)) = self.span(since)? else { return Ok(Vec::new()) };
+        let (git, is_runs) = (&self.repository.git, self.is_runs_path()?);
+        let counts = git.run(&[
+            "diff-tree",
+            "-r",
+            "-z",
+            "--numstat",
+            "--ignore-submodules=none",
+            &start,
+            &end,
+        ])?;
+        let differences = git.differences(Some(&start), Some(&end))?;
+        let file = |(difference, counts): (&Difference, &[u8])| {
+            // A binary file has dashes for numbers.
+            let mut numbers = counts.split(|byte| *byte == b'\t').map(|it| text(it).parse().ok());
+            let mut next = || numbers.next().flatten().unwrap_or(0);
+            ChangedFile {
+                path: self.shown(&difference.path),
+                kind: kind(difference),
+                lines_added: next(),
+                lines_removed: next(),
+            }
+        };
+        Ok(differences
+            .iter()
+            .zip(fields(&counts))
+            .filter(|(it, _)| is_runs(&it.path))
+            .map(file)
+            .collect())
+    }
+
+    pub(crate) fn list_patches(&self, since: Since) -> Result<Vec<Patch>> {
+        let Some((start, end)) = self.span(since)? else { return Ok(Vec::new()) };
+        self.patches_between(&start, &end, self.is_runs_path()?)
+    }
+
+    pub(crate) fn list_pending_patches(&self) -> Result<Vec<Patch>> {
+        let (git, mut patches) = (&self.repository.git, Vec::new());
+        for commit in self.unaccepted_commits()? {
+            let parents = git.line(&["rev-parse", &format!("{}^@", commit.id)])?;
+            // What a merge brings in is in other commits, or is not the agent's.
+            if parents.lines().count() < 2 {
+                let parent = git.tree_ish(parents.lines().next())?;
+                patches
+                    .extend(self.patches_between(&parent, &commit.id, |it| !self.is_backlog(it))?);
+            }
+        }
+        Ok(patches)
+    }
+
+    /// The trees to compare, unless they are plainly the same.
+    fn span(&self, since: Since) -> Result<Option<(String, String)>> {
+        let ledger = &self.ledger;
+        let start = match since {
+            Since::LastCommit => &self.scan.head,
+            Since::Accepted => &ledger.accepted,
+            Since::Cycle if ledger.cycle_start.is_some() => &ledger.cycle_start,
+            Since::Cycle | Since::Run => &ledger.base,
+        };
+        let (start, end) = (self.repository.git.tree_ish(start.as_deref())?, self.run_tree()?);
+        Ok((start != end).then_some((start, end)))
+    }
+
+    /// The user may have committed between a stop and a resumption.
+    fn is_runs_path(&self) -> Result<impl Fn(&RepoPath) -> bool> {
+        let (ledger, scan) = (&self.ledger, &self.scan);
+        let unaccepted =
+            self.repository.git.differences(ledger.accepted.as_deref(), scan.head.as_deref())?;
+        let unaccepted: BTreeSet<_> = unaccepted.into_iter().map(|it| it.path).collect();
+        Ok(move |path: &RepoPath| {
+            !self.is_backlog(path)
+                && (scan.dirty.contains_key(path)
+                    || ledger.committed.contains(path)
+                    || unaccepted.contains(path))
+        })
+    }
+
+    fn patches_between(
+        &self,
+        start: &str,
+        end: &str,
+        is_wanted: impl Fn(&RepoPath) -> bool,
+    ) -> Result<Vec<Patch>> {
+        let git = &self.repository.git;
+        let output = git.run(&[&PATCH[..], &[start, end]].concat())?;
+        // The sections come in the order of the differences, which spares unquoting their paths.
+        // No line of a hunk begins with a letter. A file that changes its type has two sections.
+        let (mut sections, mut header) = (Vec::<String>::new(), "");
+        let output = String::from_utf8_lossy(&output);
+        for line in output.split_inclusive('\n') {
+            match sections.last_mut() {
+                _ if line.starts_with("diff --git ") && line != header => {
+                    header = line;
+                    sections.push(String::new());
+                }
+                Some(hunks) if line.starts_with("@@") || !hunks.is_empty() => hunks.push_str(line),
+                _ => {}
+            }
+        }
+        let patch = |(difference, hunks): (Difference, String)| Patch {
+            path: self.shown(&difference.path),
+            kind: kind(&difference),
+            hunks,
+        };
+        let pairs = git.differences(Some(start), Some(end))?.into_iter().zip(sections);
+        Ok(pairs.filter(|(it, _)| is_wanted(&it.path)).map(patch).collect())
+    }
+}
+
+fn kind(difference: &Difference) -> ChangeKind {
+    match (difference.old.exists(), difference.new.exists()) {
+        (false, _) => ChangeKind::Added,
+        (_, false) => ChangeKind::Deleted,
+        _ => ChangeKind::Modified,
+    }
+}

@@ -1,0 +1,64 @@
+//! Whose commit is it? Only the run's own are ever signed, moved off the branch or reported.
+
+use ralph_model::ports::ProjectFiles;
+use ralph_model::{Commit, DOCUMENT_LIMIT};
+use ralph_process::REFLOG_MARK;
+
+use crate::git::range;
+use crate::{Result, Workspace};
+
+impl Workspace {
+    /// Notes the tips of all other branches, which an agent may merge but has not made.
+    pub(crate) fn note_known_tips(&mut self) -> Result<()> {
+        let format = "--format=%(if)%(HEAD)%(then)%(else)%(objectname)%(end)";
+        let args = ["for-each-ref", format, "refs/heads", "refs/remotes", "refs/tags"];
+        self.ledger.known_tips = Some(self.store.put(&self.repository.git.run(&args)?)?);
+        Ok(())
+    }
+
+    /// The commits after `old` on the branch, less those that were there before or were fetched.
+    pub(crate) fn own_commits(&self, old: Option<&str>) -> Result<Vec<Commit>> {
+        if old == self.scan.head.as_deref() {
+            return Ok(Vec::new());
+        }
+        let known = self.ledger.known_tips.as_ref().map(|blob| self.store.get(blob)).transpose()?;
+        let fetched = self.git_files.read("FETCH_HEAD".as_ref(), DOCUMENT_LIMIT).ok().flatten();
+        let lines = known.iter().chain(&fetched).flat_map(|it| it.split(|byte| *byte == b'\n'));
+        let ids = lines.filter_map(|line| line.split(|byte| !byte.is_ascii_hexdigit()).next());
+        let excluded = ids.filter(|id| id.len() >= 40).flat_map(|id| [b"^", id, b"\n"].concat());
+        self.repository.git.commits(old, self.scan.head.as_deref(), &excluded.collect::<Vec<_>>())
+    }
+
+    pub(crate) fn unaccepted_commits(&self) -> Result<Vec<Commit>> {
+        self.own_commits(self.ledger.accepted.as_deref())
+    }
+
+    /// The newest commit after `old`, along first parents, that the agent has not made.
+    ///
+    /// An agent can write the reflog too, so that is believed only where the agent is the less
+    /// likely author, as `user_may_have_committed` says.
+    pub(crate) fn newest_foreign_commit(
+        &self,
+        old: Option<&str>,
+        user_may_have_committed: bool,
+    ) -> Result<Option<String>> {
+        let Some(range) = range(old, self.scan.head.as_deref()) else { return Ok(None) };
+        let (git, own) = (&self.repository.git, self.own_commits(old)?);
+        let reflog = match user_may_have_committed {
+            true => {
+                git.ask(&["log", "-g", "-n1000", "--no-show-signature", "--format=%H %gs", "HEAD"])?
+            }
+            false => None,
+        };
+        let is_users = |id: &str| {
+            let first_entry =
+                reflog.iter().flat_map(|it| it.lines()).rfind(|line| line.starts_with(id));
+            first_entry.is_some_and(|line| !line[id.len()..].trim_start().starts_with(REFLOG_MARK))
+        };
+        let line = git.line(&["rev-list", "--first-parent", &range])?;
+        Ok(line
+            .lines()
+            .find(|id| own.iter().all(|it| it.id != *id) || is_users(id))
+            .map(String::from))
+    }
+}

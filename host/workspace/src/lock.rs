@@ -1,0 +1,84 @@
+//! Who may write a work tree. The system lets go of each lock when its holder dies.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ralph_model::ports::{Clock, Turns};
+use ralph_model::{Halt, digest};
+
+/// How often a waiting run looks for its turn. A blocking wait could not be interrupted.
+const POLL: Duration = Duration::from_millis(200);
+
+/// It is on the folder itself, so there is no file for an agent to remove, and none to go stale.
+#[derive(Debug)]
+pub struct WorkTreeLock {
+    _folder: File,
+}
+
+impl WorkTreeLock {
+    /// `None` if any other run is there.
+    pub fn exclusive(root: &Path) -> io::Result<Option<Self>> {
+        let folder = File::open(root)?;
+        Ok(is_taken(folder.try_lock())?.then_some(Self { _folder: folder }))
+    }
+
+    /// For a run that takes [`Turn`]s. `None` if one that does not is there.
+    pub fn shared(root: &Path) -> io::Result<Option<Self>> {
+        let folder = File::open(root)?;
+        Ok(is_taken(folder.try_lock_shared())?.then_some(Self { _folder: folder }))
+    }
+}
+
+/// One run's place among those that share a work tree.
+pub struct Turn {
+    /// Held by whoever is next, so that a run cannot give up its turn and take it straight back.
+    queue: File,
+    turn: File,
+    clock: Arc<dyn Clock>,
+}
+
+impl Turn {
+    /// Waits for the first turn. `folder` holds the lock files.
+    pub fn take(
+        folder: &Path,
+        root: &Path,
+        clock: Arc<dyn Clock>,
+        on_wait: impl FnOnce(),
+    ) -> Result<Self, Halt> {
+        fs_err::create_dir_all(folder)?;
+        let name = digest(root.as_os_str().as_encoded_bytes());
+        let open = |kind: &str| File::create(folder.join(format!("{}.{kind}", &name[..16])));
+        let turn = Self { queue: open("queue")?, turn: open("turn")?, clock };
+        turn.wait(on_wait).map(|()| turn)
+    }
+
+    fn wait(&self, on_wait: impl FnOnce()) -> Result<(), Halt> {
+        let mut on_wait = Some(on_wait);
+        for file in [&self.queue, &self.turn] {
+            while !is_taken(file.try_lock())? {
+                on_wait.take().into_iter().for_each(|tell| tell());
+                self.clock.sleep(POLL)?;
+            }
+        }
+        Ok(self.queue.unlock()?)
+    }
+}
+
+impl Turns for Turn {
+    fn pass(&self, pause: Duration) -> Result<(), Halt> {
+        self.turn.unlock()?;
+        self.clock.sleep(pause)?;
+        self.wait(|| ())
+    }
+}
+
+fn is_taken(tried: Result<(), TryLockError>) -> io::Result<bool> {
+    match tried {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}

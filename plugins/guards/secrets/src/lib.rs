@@ -1,0 +1,95 @@
+//! Keeps keys and `.env` files out of commits. It knows keys by their published shapes, so it
+//! seldom cries wolf, and misses a password that looks like any other word.
+
+use ralph_plugin_sdk::{
+    ChangeKind, Finding, Globs, Guard, Patch, Run, Severity, Since, export_guard,
+};
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    /// Files that may hold such things, as test fixtures do.
+    allow: Globs,
+}
+
+const SECRET_FILES: [&str; 8] = [
+    ".netrc",
+    ".pgpass",
+    ".pypirc",
+    ".git-credentials",
+    "id_dsa",
+    "id_ecdsa",
+    "id_ed25519",
+    "id_rsa",
+];
+const SECRET_ENDINGS: [&str; 4] = [".p12", ".pfx", ".jks", ".keystore"];
+const HARMLESS_ENDINGS: [&str; 5] = [".example", ".sample", ".template", ".dist", ".defaults"];
+
+/// A token's beginnings, its least length, and what it is.
+const TOKENS: [(&[&str], usize, &str); 11] = [
+    (&["AKIA", "ASIA"], 20, "an AWS access key"),
+    (&["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"], 36, "a GitHub token"),
+    (&["glpat-"], 26, "a GitLab token"),
+    (&["sk-ant-"], 32, "an Anthropic key"),
+    (&["sk-or-"], 32, "an OpenRouter key"),
+    (&["sk-"], 40, "an OpenAI key"),
+    (&["sk_live_", "rk_live_"], 28, "a Stripe key"),
+    (&["xoxb-", "xoxp-", "xoxa-", "xapp-"], 24, "a Slack token"),
+    (&["AIza"], 39, "a Google API key"),
+    (&["npm_", "hf_"], 37, "an npm or Hugging Face token"),
+    (&["pypi-AgE"], 60, "a PyPI token"),
+];
+
+struct Secrets;
+
+impl Guard for Secrets {
+    fn inspect(run: &Run) -> Result<Vec<Finding>, String> {
+        let settings: Settings = run.settings_as()?;
+        // A key that one commit adds and the next removes would still be in the history.
+        let patches = run.patches(Since::Accepted).into_iter().chain(run.pending_patches());
+        let suspects = patches
+            .filter(|it| it.kind != ChangeKind::Deleted && settings.allow.find(&it.path).is_none());
+        let finding = |patch: Patch| {
+            // The finding goes into prompts and receipts, so it never quotes the secret.
+            let what = secret_file(&patch).or_else(|| patch.added().find_map(secret_in))?;
+            Some(Finding::at(&patch.path, Severity::BlocksCommit, format!("it holds {what}")))
+        };
+        Ok(suspects.filter_map(finding).collect())
+    }
+}
+
+/// A file that is already in the repository is there by the user's choice.
+fn secret_file(patch: &Patch) -> Option<&'static str> {
+    let name = patch.path.rsplit('/').next().filter(|_| patch.kind == ChangeKind::Added)?;
+    let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
+    if (name.ends_with(".env") || name.starts_with(".env.")) && !ends_with(&HARMLESS_ENDINGS) {
+        return Some("environment settings, which are often secret");
+    }
+    (SECRET_FILES.contains(&name) || ends_with(&SECRET_ENDINGS)).then_some("credentials")
+}
+
+fn secret_in(line: &str) -> Option<&'static str> {
+    if line.contains("-----BEGIN") && line.contains("PRIVATE KEY") {
+        return Some("a private key");
+    }
+    let words = line.split(|it: char| !it.is_ascii_alphanumeric() && it != '-' && it != '_');
+    words.filter(|word| word.len() >= 20).find_map(|word| {
+        let fits = |(starts, length, _): &(&[&str], usize, &str)| {
+            word.len() >= *length && starts.iter().any(|it| word.starts_with(it))
+        };
+        let (starts, _, what) = TOKENS.into_iter().find(fits)?;
+        let is_aws = starts[0] == "AKIA";
+        // Names such as `npm_config_...` and stand-ins such as `sk-xxxx` lack digits or capitals.
+        let is_plausible = match is_aws {
+            true => {
+                word.len() == 20
+                    && word.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
+            }
+            false => word.contains(|it: char| it.is_ascii_digit() || it.is_ascii_uppercase()),
+        };
+        is_plausible.then_some(what)
+    })
+}
+
+export_guard!(Secrets);

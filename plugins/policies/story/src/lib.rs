@@ -1,0 +1,61 @@
+//! One iteration at one story. The engine marks the story done if this phase succeeds.
+
+mod prompt;
+
+use std::collections::BTreeMap;
+
+use ralph_plugin_sdk::{AgentReport, Outcome, Phase, Policy, Signal, Since, Stop, export_policy};
+use serde::Deserialize;
+
+const SIGNAL: Signal = Signal("<promise>COMPLETE</promise>");
+
+#[derive(Deserialize)]
+struct Settings {
+    /// With `{{NAME}}` placeholders.
+    template: String,
+    placeholders: BTreeMap<String, String>,
+    /// For a script that knows no signal: ending well with a change is its claim.
+    change_is_claim: bool,
+}
+
+struct StoryPolicy;
+
+impl Policy for StoryPolicy {
+    fn execute(phase: &Phase) -> Result<Outcome, Stop> {
+        let run = phase.run();
+        let settings: Settings = run.settings_as()?;
+        let story =
+            run.item().ok_or_else(|| "it needs a backlog, and this run has none".to_owned())?;
+        let claims = |report: &AgentReport| {
+            SIGNAL.is_in(report)
+                || phase.item_claimed()
+                || (settings.change_is_claim && !run.changes(Since::Cycle).is_empty())
+        };
+        let title: String =
+            story.title.lines().next().unwrap_or_default().chars().take(72).collect();
+        let message = format!("feat: {} - {title}", story.id);
+
+        let (mut answer, mut obstacle) =
+            (SIGNAL.ask(phase, &prompt::build(phase, &run, &story, &settings)), None);
+        loop {
+            let failure = match answer {
+                Ok(report) if claims(&report) => None,
+                Ok(_) => Some(Outcome {
+                    decision: Some("unclaimed".into()),
+                    ..Outcome::failure("no completion signal")
+                }),
+                Err(failure) => Some(Outcome::failure(failure.message)),
+            };
+            if let Some(failure) = failure {
+                return Ok(Outcome { feedback: obstacle, ..failure });
+            }
+            obstacle = phase.check_and_commit(&message);
+            match &obstacle {
+                Some(reason) => answer = SIGNAL.refuse(phase, reason),
+                None => return Ok(Outcome::success(format!("{}: {title}", story.id))),
+            }
+        }
+    }
+}
+
+export_policy!(StoryPolicy);

@@ -1,0 +1,38 @@
+//! Reading and editing a backlog.
+
+use serde_json::Value;
+
+use crate::bindings::tracker::exports::ralph::plugin::tracker::Guest;
+use crate::{Backlog, StoryUpdate};
+
+/// Reads and edits one backlog format.
+pub trait Tracker {
+    /// `None` if this is not its format. An error starts with `line:column: ` where it has a place.
+    fn read(file_name: &str, content: &str) -> Result<Option<Backlog>, String>;
+    /// What a prompt needs: `description`, a list of `criteria`, and `extra` for all else.
+    fn describe(content: &str, id: &str) -> Result<Value, String>;
+    /// The same file with that story changed, and every other byte as it was.
+    fn update(content: &str, id: &str, update: &StoryUpdate) -> Result<String, String>;
+}
+
+impl<T: Tracker> Guest for T {
+    fn read(file_name: String, content: String) -> Result<Option<Backlog>, String> {
+        <T as Tracker>::read(&file_name, &content)
+    }
+
+    fn describe(content: String, id: String) -> Result<String, String> {
+        <T as Tracker>::describe(&content, &id).map(|details| details.to_string())
+    }
+
+    fn update(content: String, id: String, update: StoryUpdate) -> Result<String, String> {
+        <T as Tracker>::update(&content, &id, &update)
+    }
+}
+
+/// Exports a type that implements [`Tracker`].
+#[macro_export]
+macro_rules! export_tracker {
+    ($tracker:ident) => {
+        $crate::bindings::tracker::export!($tracker);
+    };
+}

@@ -1,0 +1,184 @@
+//! `ralph schedule` and `ralph once`. No test touches this machine's own crontab.
+
+use serde_json::json;
+
+use crate::support::{Env, Output, RALPH, assert_has, skipped_without};
+
+const OTHERS: &str = "# mine\nMAILTO=\"\"\n0 0 1 1 * echo 100\\% # ralph:other\n";
+
+/// With a stand-in for `crontab`, which keeps the table in a note.
+fn with_crontab() -> Env {
+    let env = Env::new();
+    env.script(
+        "../bin/crontab",
+        r#"if [ "$1" = - ]; then cat >"$NOTES/crontab"; else cat "$NOTES/crontab"; fi"#,
+    );
+    env.write("../notes/crontab", OTHERS);
+    env
+}
+
+#[test]
+fn debians_cron_runs_a_tick_from_paths_with_spaces_quotes_and_percent_signs() {
+    let mut env = Env::new();
+    let tools = ["/usr/bin/unshare", "/usr/bin/crontab", "/usr/sbin/cron", "/usr/bin/mount"];
+    // Cron has to set its groups, which a user namespace does not allow.
+    let is_possible =
+        tools.iter().all(|it| std::fs::exists(it).unwrap()) && rustix::process::geteuid().is_root();
+    if skipped_without("Debian's cron, or root", is_possible) {
+        return;
+    }
+    let home = env.root.join("it's 100% home");
+    env.variables.push(("RALPH_HOME", home.display().to_string()));
+    env.sh(&format!(
+        "ln -s /usr/bin/crontab ../bin; mkdir '../a %b'; ln -s '{RALPH}' '../a %b/ralph'"
+    ));
+    env.script("../bin/only-on-my-path", "echo RALPH_COMPLETE");
+    env.agent("loop) only-on-my-path ;;");
+    env.pipe("ended");
+    let (root, notes) = (env.root.display(), env.root.join("notes"));
+    // The table's own lines keep the tick in this test's home, and say when it is over.
+    env.script("../shell", &format!("/bin/sh \"$@\"; : >'{}/ended'", notes.display()));
+    let table = format!("{OTHERS}HOME={root}/home\nNOTES={root}/notes\nSHELL={root}/shell\n");
+    env.write("../table", &table);
+    let script = r#"mount=/usr/bin/mount; $mount -t tmpfs none /run; $mount -t tmpfs none /var/spool/cron/crontabs; $mount -t tmpfs none /etc/cron.d
+        $mount --bind /dev/null /etc/crontab; chmod 1730 /var/spool/cron/crontabs; PATH="$PATH:$(dirname "$PWD")/a %b"
+        crontab ../table; ralph schedule task --cron @reboot; crontab -l >../scheduled
+        /usr/sbin/cron; /usr/bin/timeout 120 cat "$NOTES/ended"; crontab -l >../afterwards"#;
+    Output::of(env.command(tools[0]).args([
+        "--mount",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "sh",
+        "-ec",
+        script,
+    ]))
+    .exits(0);
+    assert_has(&env.read("../scheduled"), r"/a \%b/ralph' once task-");
+    assert_eq!((env.loop_state().as_str(), env.read("../afterwards")), ("completed 1", table));
+    assert_has(&env.read(env.newest_loop().1.join("cron.log")), "== iteration 1/50");
+}
+
+#[test]
+fn each_tick_is_one_iteration_and_the_cap_ends_the_schedule() {
+    let env = with_crontab();
+    env.agent("loop) ;;");
+    env.write("nightly-task.md", "Fix things.");
+    let args = [
+        "schedule",
+        "--prompt-file",
+        "./nightly-task.md",
+        "--cron",
+        "0 3 * * *",
+        "--name",
+        "nightly fixes",
+        "-n",
+        "6",
+    ];
+    assert_eq!(env.ralph(args).exits(0).stdout.matches("03:00").count(), 3);
+    let (id, folder) = env.newest_loop();
+    let line =
+        format!("0 3 * * * {RALPH} once {id} >> {}/cron.log 2>&1 # ralph:{id}\n", folder.display());
+    env.ralph(["list"]).says("running  0/6   0 3 * * *  never");
+    for tick in 1..=5 {
+        env.ralph(["once", &id]).exits(0);
+        assert_eq!(
+            (env.loop_state(), env.note("crontab")),
+            (format!("running {tick}"), format!("{OTHERS}{line}"))
+        );
+    }
+    env.ralph(["once", &id]).exits(0);
+    assert_eq!((env.loop_state().as_str(), env.note("crontab").as_str()), ("stopped 6", OTHERS));
+    env.ralph(["once", &id]).exits(0).complains("nothing was done");
+    assert_eq!((env.attempts("loop"), env.sh("ls ~/.ralph/runs | wc -l").as_str()), (6, "1"));
+}
+
+#[test]
+fn a_tick_that_finds_the_last_one_running_does_nothing_and_stop_ends_both() {
+    let env = with_crontab();
+    let ready = env.pipe("ready");
+    env.agent(r#"loop) : >"$NOTES/ready"; sleep 600 ;;"#);
+    env.ralph(["schedule", "run tests and fix failures", "--cron", "0 */2 * * *"]).exits(0);
+    let first = env.spawn(["once", "run-tests-and"]);
+    env.read(ready);
+    env.ralph(["once", "run-tests-and"]).exits(0).complains("still in an iteration");
+    env.ralph(["stop", "run-tests-and"]).exits(0);
+    Output::wait(first).exits(130);
+    assert_eq!(
+        (env.attempts("loop"), env.loop_state().as_str(), env.note("crontab").as_str()),
+        (1, "stopped 0", OTHERS)
+    );
+    env.ralph(["resume", "run-tests-and"]).exits(0);
+    assert_has(&env.note("crontab"), "0 */2 * * * ");
+    env.ralph(["remove", "run-tests-and"]).exits(0);
+    assert_eq!(env.note("crontab"), OTHERS);
+}
+
+#[test]
+fn a_loop_that_ralph_py_made_carries_on() {
+    let env = with_crontab();
+    let folder = env.root.join("home/.ralph/loops/old-a1b2");
+    let state = json!({
+        "id": "old-a1b2", "name": "old", "status": "running", "provider": "custom", "model": "", "workdir": env.project, "iteration": 7,
+        "max_iterations": 50, "delay_seconds": 0, "cron_expression": "0 3 * * *", "created_at": "2026-03-01T09:30:00.123456+00:00", "last_run_at": null,
+    });
+    for (name, text) in [
+        ("state.json", &*state.to_string()),
+        ("prompt.md", "Old task"),
+        ("memory.md", "## Iteration 7"),
+        ("logs/007.log", "old"),
+    ] {
+        env.write(folder.join(name), text);
+    }
+    env.write(
+        "../notes/crontab",
+        format!(
+            "0 3 * * * /old/python -m ralph once old-a1b2 >> x 2>&1 # ralph:old-a1b2\n{OTHERS}"
+        ),
+    );
+    env.ralph(["once", "old-a1b2"]).exits(0);
+    ["Old task", "iteration 8 of 50", "## Iteration 7"]
+        .iter()
+        .for_each(|it| assert_has(&env.note("prompt-loop"), it));
+    assert_has(&env.read(folder.join("logs/008.log")), "RALPH_COMPLETE");
+    assert_eq!((env.loop_state().as_str(), env.note("crontab").as_str()), ("completed 8", OTHERS));
+    let keys =
+        |state: &serde_json::Value| state.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    assert_eq!(keys(&env.json(folder.join("state.json"))), keys(&state));
+}
+
+#[test]
+fn a_schedule_that_could_not_work_changes_nothing() {
+    let mut env = with_crontab();
+    for (expression, fault) in [
+        ("* * * *", "five fields"),
+        ("* * * * *\n* * * * * touch x", "five fields"),
+        ("61 * * * *", "not a usable"),
+        ("0 0 L * *", "does not know `L`"),
+        ("0 0 30 2 *", "never comes"),
+        ("@often", "not a usable"),
+    ] {
+        env.ralph(["schedule", "task", "-c", expression]).exits(2).complains(fault);
+    }
+    env.script(
+        "../bin/crontab",
+        r#"[ "$1" = - ] && cat >"$NOTES/crontab"; echo 'cannot read' >&2; exit 1"#,
+    );
+    env.ralph(["schedule", "task", "-c", "@daily"])
+        .exits(2)
+        .complains("failed to read your crontab: cannot read");
+    assert_eq!(
+        (env.note("crontab").as_str(), env.ralph(["list", "--json"]).json()),
+        (OTHERS, json!([]))
+    );
+
+    env.script(
+        "../bin/crontab",
+        r#"[ "$1" = - ] && exec cat >"$NOTES/crontab"; echo 'no crontab for ada' >&2; exit 1"#,
+    );
+    env.variables.push(("SOME_API_KEY", "not-to-be-saved".into()));
+    env.ralph(["schedule", "task", "-c", "0 9 * * mon-FRI"])
+        .exits(0)
+        .complains("cron will not have `SOME_API_KEY`");
+    assert_eq!(env.sh("grep -rl not-to-be-saved ~/.ralph/loops $NOTES || true"), "");
+}
