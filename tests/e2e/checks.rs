@@ -101,3 +101,42 @@ fn a_check_is_ended_at_its_time_limit() {
     );
     env.ralph(["-Q"]).exits(0).says("ended at its time limit of 1 s");
 }
+
+#[test]
+fn an_advisory_check_refuses_nothing_and_a_flaky_one_is_retried_and_reported() {
+    let env = Env::new();
+    let flaky = r#"test ! -e hello.txt || ! mkdir "$NOTES/flaked""#;
+    env.write(".agent/ralph-workflow.toml", format!("checks = [{{ command = 'false', advisory = true }}, {{ name = 'net', command = '{flaky}', retries = 2 }}]"));
+    env.ralph(["-Q"]).exits(0).says("Done, verified").says("flaky     net (3 runs, 1 failed)");
+    assert_eq!(env.attempts("development"), 1);
+    assert_has(&env.review(), "Advisory, and failing: `false`.");
+}
+
+#[test]
+fn a_slow_check_runs_only_at_the_finish_and_its_failure_reaches_the_agent() {
+    let settings = r#"checks = [{ command = 'echo >>"$NOTES/slow"; ls fixed', at_finish = true }]"#;
+    let mend = r#"touch "$RALPH_STORY.txt"; grep -q 'ls.*fixed.*No such' "$prompt" && touch fixed; echo RALPH_COMPLETE"#;
+    for args in
+        [["run", "task", "-d", "0"], ["build", "3", "--agent", "custom"], ["-P", "task", "-D", "3"]]
+    {
+        let env = Env::with_prd();
+        env.write(".agent/ralph-workflow.toml", settings);
+        env.agent(&format!("loop | story | development) {mend} ;;"));
+        env.ralph(args).exits(0).says("Done, verified");
+        assert!(env.note("slow").len() <= 3, "{args:?}");
+    }
+}
+
+#[test]
+fn a_phase_can_ask_for_failing_checks_or_for_none() {
+    let env = Env::new();
+    let phases = "entry_phase = 'red'
+        phases.red = { role = 'execution', checks = 'fail', transitions.on_success = 'free' }
+        phases.free = { role = 'execution', checks = 'skip', transitions.on_success = 'development' }";
+    env.write(".agent/pipeline.toml", phases);
+    env.agent("red) once first || touch wanted ;;\nfree) touch free ;;");
+    env.ralph(["-Q", "--check", "test ! -e wanted || test -e hello.txt"])
+        .exits(0)
+        .says("Done, verified");
+    assert_eq!([env.attempts("red"), env.attempts("free")], [2, 1]);
+}

@@ -108,7 +108,15 @@ fn a_used_up_chain_takes_the_failed_route_and_comes_back() {
     };
     let expected = "P PA D:aaaabbbbcccc FAIL D:c CC:c C:c DA:c FCC FC OK";
     let world = check(1, "abc", script, expected, RunResult::Success);
-    assert_eq!(world.facts().sleeps, [1000, 2000, 4000, 1000, 2000, 4000, 1000, 2000, 4000, 1000]);
+    let (sleeps, plain) = (
+        world.facts().sleeps.clone(),
+        [1000, 2000, 4000, 1000, 2000, 4000, 1000, 2000, 4000, 1000],
+    );
+    assert!(
+        sleeps != plain
+            && sleeps.iter().zip(plain).all(|(it, plain)| (plain..=plain * 5 / 4).contains(it)),
+        "backoff with jitter: {sleeps:?}"
+    );
 }
 
 #[test]
@@ -187,4 +195,59 @@ fn a_crash_at_any_record_changes_nothing_but_repeats_the_attempt_in_flight() {
             "after {last:?}"
         );
     }
+}
+
+#[test]
+fn a_usage_limit_is_slept_out_and_uses_up_no_retry() {
+    let script = |phase: &str, _: &str, n| match (phase, n) {
+        ("development", 0) => Act::Limit("You've hit your limit · resets 3am (UTC)"),
+        ("development", 1..9) => Act::Limit("Monthly usage limit reached"),
+        _ => Act::Well,
+    };
+    let world = check(1, "a", script, "P PA D:aaaaaaaaaa CC C DA FCC FC OK", RunResult::Success);
+    let minutes: Vec<_> = world.facts().sleeps.iter().map(|ms| ms / 60_000).collect();
+    assert!(minutes[0] == 182 && minutes[1] == 2 && (30..38).contains(&minutes[8]), "{minutes:?}");
+}
+
+#[test]
+fn the_next_agent_covers_a_limit_and_the_preferred_one_comes_back() {
+    let script = |phase: &str, model: &str, n| match (phase, model, n) {
+        ("planning", "a", 0) => Act::Limit("Usage limit reached. Resets in 1 hour."),
+        ("development", "b", _) => Act::Limit("Usage limit reached. Resets in 5 hours."),
+        _ => Act::Well,
+    };
+    let world = check(1, "ab", script, "P:ab PA:b D:ba CC C DA FCC FC OK", RunResult::Success);
+    assert_eq!(world.facts().sleeps, [62 * 60_000], "it waits for the first to reset");
+}
+
+#[test]
+fn an_outage_or_being_offline_pauses_the_run_but_not_for_ever() {
+    let passing = |phase: &str, _: &str, n| match (phase, n) {
+        ("development", 0..20) => Act::Fail(FailureKind::Offline),
+        ("development", 20..40) => Act::Fail(FailureKind::Transient),
+        _ => Act::Well,
+    };
+    check(
+        1,
+        "a",
+        passing,
+        &format!("P PA D:{} CC C DA FCC FC OK", "a".repeat(41)),
+        RunResult::Success,
+    );
+    check(
+        1,
+        "a",
+        |_, _, _| Act::Fail(FailureKind::Offline),
+        &format!("P:{}", "a".repeat(201)),
+        RunResult::Failure,
+    );
+}
+
+#[test]
+fn a_wait_that_would_outlast_the_time_budget_is_not_begun() {
+    let mut workflow = workflow(1, "a", "");
+    workflow.budget.time_ms = Some(3_600_000);
+    let world =
+        World::new(workflow, |_, _, _| Act::Limit("Usage limit reached. Resets in 2 hours."));
+    assert_eq!((world.run().unwrap().result, world.facts().sleeps.len()), (RunResult::Stopped, 0));
 }

@@ -1,6 +1,6 @@
 //! Guards, on each kind of run.
 
-use crate::support::{Env, assert_has};
+use crate::support::{Env, PRD, assert_has};
 
 /// In two parts, so that this file holds no key.
 const KEY: &str = concat!("ghp_", "0123456789abcdefghijABCDEFGHIJ012345");
@@ -69,7 +69,7 @@ fn tampering_with_tests_is_pointed_out_or_refused() {
         }
         env.sh("git add -A; git commit -qm tests");
         env.agent(
-            "story) cd tests; once all || exit 0; rm test_gone.py; mv test_moved.py test_here.py
+            "story) cd tests; once all || exit 0; mv test_gone.py test_gone.py.bak; mv test_moved.py test_here.py
             edit test_weak.py 's/assert.*/pass/'; edit test_skipped.py '1i @pytest.mark.skip' ;;",
         );
         (env.ralph(["build", "1"]).status, env.review(), env.buckets())
@@ -90,6 +90,27 @@ fn a_misconfigured_guard_stops_the_run_before_any_agent() {
     env.write(".agent/ralph-workflow.toml", "guards.secret = true");
     env.ralph(["-Q"]).exits(2).complains("no guard named `secret`");
     env.write(".agent/ralph-workflow.toml", "guards.protect-paths.path = ['a']");
-    env.ralph(["-Q"]).exits(1).complains("`protect-paths` cannot work as it is configured");
+    env.ralph(["-Q"]).exits(2).complains("`protect-paths` cannot work as it is configured");
     assert_eq!(env.note("phases"), "");
+}
+
+#[test]
+fn a_key_in_the_prd_is_not_committed_and_text_that_only_looks_like_one_is() {
+    let env = Env::with_prd();
+    env.write("../harmless", "pem.startsWith(\"-----BEGIN PRIVATE KEY-----\")\nAKIAIOSFODNN7EXAMPLE\n.sk-fading-circle-spinner-container-large-2\n");
+    env.agent(&format!(r#"story) cp ../harmless A.txt; if once first; then edit $prd 's/"Write A"/&, "notes": "{KEY}"/'; else edit $prd 's/{KEY}//'; fi ;;"#).replace("$prd", PRD));
+    env.ralph(["build", "1"]).exits(0);
+    assert_eq!(
+        env.review(),
+        format!("Refused along the way: `{PRD}`: it holds a GitHub token (guard `secrets`).")
+    );
+}
+
+#[test]
+fn a_loop_that_makes_no_claim_is_guarded_too() {
+    let env = Env::new();
+    env.write(".agent/ralph-workflow.toml", "guards.protect-paths.paths = ['notes.txt']");
+    env.agent("loop) echo >notes.txt ;;");
+    env.ralph(["run", "task", "-n", "2", "-d", "0"]).exits(3);
+    assert_has(&env.note("prompt-loop"), "`notes.txt`: it is protected");
 }

@@ -148,7 +148,7 @@ fn the_agent_can_write_its_memory_and_nothing_else_of_the_loops() {
 #[test]
 fn ctrl_c_lets_the_iteration_finish_and_resume_carries_on() {
     let env = Env::new();
-    env.agent("loop) if once stop; then kill -INT $PPID; else echo RALPH_COMPLETE; fi ;;");
+    env.agent("loop) if once stop; then signal INT; else echo RALPH_COMPLETE; fi ;;");
     env.ralph(["run", "task"]).exits(130);
     assert_eq!(env.loop_state(), "stopped 1");
     env.ralph(["resume"]).exits(0).says("== iteration 2/50");
@@ -158,7 +158,7 @@ fn ctrl_c_lets_the_iteration_finish_and_resume_carries_on() {
 #[test]
 fn a_killed_loop_is_listed_as_stopped_and_loses_no_iteration() {
     let env = Env::new();
-    env.agent("loop) echo try; once die && kill -9 $PPID; echo RALPH_COMPLETE ;;");
+    env.agent("loop) echo try; once die && signal KILL; echo RALPH_COMPLETE ;;");
     env.ralph(["run", "task"]).gets_killed();
     assert_eq!(env.loop_state(), "stopped 0");
     env.ralph(["resume", "task"]).exits(0);

@@ -115,7 +115,7 @@ fn a_plugin_has_no_ambient_authority_and_cannot_declare_success() {
 #[test]
 fn a_phase_starts_again_when_its_plugin_has_changed() {
     let env = Env::new();
-    env.agent("development) if once die; then kill -9 $PPID; fi; touch hello.txt ;;");
+    env.agent("development) if once die; then signal KILL; fi; touch hello.txt ;;");
     env.ralph(["-Q"]).gets_killed();
     let bundled = fs::read(tests_dir().join("../host/runtime/bundled/execution.wasm")).unwrap();
     let custom_section = b"\0\x02\x01x";

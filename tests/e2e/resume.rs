@@ -1,4 +1,4 @@
-//! Stops, kills and `ralph resume`. The stand-in's parent is `ralph`, so it can signal it.
+//! Stops, kills and `ralph resume`.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -9,7 +9,7 @@ use crate::support::{Env, RALPH, assert_has};
 fn a_kill_during_an_attempt_repeats_only_that_attempt() {
     let env = Env::new();
     env.write("draft.txt", "mine");
-    env.agent("development) if once die; then touch half.txt; git add -A; git commit -qm wip; kill -9 $PPID; fi; touch hello.txt ;;");
+    env.agent("development) if once die; then touch half.txt; git add -A; git commit -qm wip; signal KILL; fi; touch hello.txt ;;");
     env.ralph(["-Q"]).gets_killed();
     assert_eq!(env.receipt()["result"], "unfinished");
 
@@ -28,7 +28,7 @@ fn a_kill_during_an_attempt_repeats_only_that_attempt() {
 #[test]
 fn a_kill_during_a_check_does_not_ask_the_agent_again() {
     let env = Env::new();
-    let check = r#"if test -e hello.txt && mkdir "$NOTES/died"; then kill -9 $PPID; fi"#;
+    let check = r#"if test -e hello.txt && mkdir "$NOTES/died"; then signal KILL; fi"#;
     env.ralph(["-Q", "--check", check]).gets_killed();
     env.ralph(["resume"]).exits(0).says("Done, verified");
     assert_eq!((env.attempts("development"), env.committed().as_str()), (1, "hello.txt"));
@@ -37,11 +37,8 @@ fn a_kill_during_a_check_does_not_ask_the_agent_again() {
 #[test]
 fn a_kill_just_after_a_commit_does_not_commit_again() {
     let env = Env::new();
-    env.agent(r#"development_commit) echo $PPID >"$NOTES/ralph" ;;"#);
-    env.script(
-        ".git/hooks/post-commit",
-        r#"echo >>"$NOTES/commits"; kill -9 "$(cat "$NOTES/ralph")""#,
-    );
+
+    env.script(".git/hooks/post-commit", r#"echo >>"$NOTES/commits"; signal KILL"#);
     env.ralph(["-Q"]).gets_killed();
     env.ralph(["resume"]).exits(0);
     assert_eq!((env.subjects().as_str(), env.note("commits").len()), ("feat: greet\nstart", 1));
@@ -53,13 +50,16 @@ fn a_kill_just_after_a_commit_does_not_commit_again() {
 fn the_first_ctrl_c_lets_the_attempt_finish_and_meanwhile_a_second_run_is_refused() {
     let env = Env::new();
     env.sh(r#"mkfifo "$NOTES/go""#);
-    env.agent(r#"development) kill -INT $PPID; cat "$NOTES/go"; touch hello.txt ;;"#);
-    let mut first =
-        env.command(RALPH).arg("-Q").stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    env.agent(r#"development) signal INT; cat "$NOTES/go"; touch hello.txt ;;"#);
+    let mut first = env.spawn(["-Q"]);
     let mut remarks = BufReader::new(first.stderr.take().unwrap()).lines();
     assert_has(&remarks.next().unwrap().unwrap(), "Press Ctrl-C again");
 
-    let holder = format!("run {} is working in", env.receipt()["run"].as_str().unwrap());
+    let holder = format!(
+        "run {} (process {}) is working in",
+        env.receipt()["run"].as_str().unwrap(),
+        first.id()
+    );
     env.ralph(["-Q"]).exits(2).complains(&holder);
     env.ralph(["resume"]).exits(2).complains(&holder);
 
@@ -72,7 +72,7 @@ fn the_first_ctrl_c_lets_the_attempt_finish_and_meanwhile_a_second_run_is_refuse
 #[test]
 fn what_the_user_does_after_a_clean_stop_is_the_users() {
     let env = Env::new();
-    env.agent("development) if once stop; then sed 's/line 2/two/' notes.txt >new; mv new notes.txt; kill $PPID; sleep 600; fi ;;");
+    env.agent("development) if once stop; then sed 's/line 2/two/' notes.txt >new; mv new notes.txt; signal TERM; sleep 600; fi ;;");
     env.ralph(["-Q"]).exits(130).complains("`ralph resume` carries on");
     env.sh("echo mine >>notes.txt; touch draft.txt own.txt; git add own.txt; git commit -qm own");
     env.ralph(["resume"]).exits(0);
@@ -132,7 +132,7 @@ fn a_damaged_or_newer_journal_is_named() {
 fn a_commit_that_the_user_makes_after_a_crash_stays() {
     let env = Env::new();
     env.write("draft.txt", "mine");
-    env.agent("development) if once die; then kill -9 $PPID; fi; touch hello.txt ;;");
+    env.agent("development) if once die; then signal KILL; fi; touch hello.txt ;;");
     env.ralph(["-Q"]).gets_killed();
     env.sh("git add draft.txt; git commit -qm own");
     env.ralph(["resume"]).exits(0);
@@ -144,7 +144,7 @@ fn a_file_that_was_left_out_of_a_commit_comes_back_when_the_phase_starts_again()
     let env = Env::new();
     env.agent(r#"development) touch hello.txt extra.txt ;;
         development_commit) once split && submit '{"type": "commit", "subject": "part", "excluded_files": [{"path": "extra.txt"}]}' ;;"#);
-    let check = r#"if test -e hello.txt -a ! -e extra.txt && mkdir "$NOTES/stopped"; then kill $PPID; sleep 600; fi"#;
+    let check = r#"if test -e hello.txt -a ! -e extra.txt && mkdir "$NOTES/stopped"; then signal TERM; sleep 600; fi"#;
     env.ralph(["-Q", "--check", check]).exits(130);
     assert!(!env.has("extra.txt"));
     env.ralph(["resume", "--reload"]).exits(0);
@@ -154,7 +154,7 @@ fn a_file_that_was_left_out_of_a_commit_comes_back_when_the_phase_starts_again()
 #[test]
 fn resuming_on_another_branch_is_reported() {
     let env = Env::new();
-    env.agent("development) if once stop; then kill $PPID; sleep 600; fi; touch hello.txt ;;");
+    env.agent("development) if once stop; then signal TERM; sleep 600; fi; touch hello.txt ;;");
     env.ralph(["-Q"]).exits(130);
     env.sh("git switch -qc side");
     env.ralph(["resume"]).exits(0);

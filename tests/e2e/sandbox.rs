@@ -36,7 +36,7 @@ fn a_project_cannot_widen_its_own_sandbox() {
     let env = Env::new();
     env.write(".agent/ralph-workflow.toml", "[sandbox]\nmode = 'off'");
     env.agent("development) touch ~/escaped hello.txt; true ;;");
-    env.ralph(["-Q"]).exits(0).complains("`[sandbox]` in");
+    env.ralph(["-Q"]).exits(0).complains("`sandbox` in");
     assert!(!env.root.join("home/escaped").exists());
 }
 
@@ -67,4 +67,16 @@ fn the_context_of_an_outer_run_or_hook_does_not_leak_in() {
     env.ralph(["-Q"]).exits(0);
     env.variables.clear();
     assert_eq!((env.note("told").as_str(), env.committed().as_str()), ("planning \n", "hello.txt"));
+}
+
+#[test]
+fn a_check_that_the_sandbox_breaks_stops_the_run_before_it_spends_anything() {
+    if skipped_without_landlock() {
+        return;
+    }
+    let env = Env::new();
+    env.sh("mkdir ~/.tool");
+    let line = format!("sandbox.write = [{:?}]", env.root.join("home/.tool"));
+    env.ralph(["-Q", "--check", "mkdir -p ~/.tool/cache"]).exits(2).complains(&line);
+    assert_eq!(env.note("phases"), "");
 }

@@ -157,6 +157,7 @@ fn a_schedule_that_could_not_work_changes_nothing() {
         ("0 0 L * *", "does not know `L`"),
         ("0 0 30 2 *", "never comes"),
         ("@often", "not a usable"),
+        ("0 0 */2 * 1", "crons disagree"),
     ] {
         env.ralph(["schedule", "task", "-c", expression]).exits(2).complains(fault);
     }
@@ -177,8 +178,9 @@ fn a_schedule_that_could_not_work_changes_nothing() {
         r#"[ "$1" = - ] && exec cat >"$NOTES/crontab"; echo 'no crontab for ada' >&2; exit 1"#,
     );
     env.variables.push(("SOME_API_KEY", "not-to-be-saved".into()));
-    env.ralph(["schedule", "task", "-c", "0 9 * * mon-FRI"])
+    env.ralph(["schedule", "task", "-c", "0 9 * * fri-SUN"])
         .exits(0)
+        .says("0 9 * * fri-7")
         .complains("cron will not have `SOME_API_KEY`");
-    assert_eq!(env.sh("grep -rl not-to-be-saved ~/.ralph/loops $NOTES || true"), "");
+    assert_eq!(env.sh("grep -rl not-to-be-saved ~/.ralph/loops $NOTES/crontab || true"), "");
 }

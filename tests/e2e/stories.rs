@@ -96,7 +96,7 @@ fn an_agent_that_edits_the_backlog_gains_nothing() {
 #[test]
 fn gates_that_were_edited_away_just_before_a_crash_still_count() {
     let env = Env::with_prd();
-    env.agent(&format!("story) touch broken; once die && {{ edit {PRD} 's/test ! -e broken/true/'; kill -9 $PPID; }}; true ;;"));
+    env.agent(&format!("story) touch broken; once die && {{ edit {PRD} 's/test ! -e broken/true/'; signal KILL; }}; true ;;"));
     env.ralph(["build"]).gets_killed();
     env.ralph(["build", "1"]).exits(1).says("== resumed");
     assert_eq!(env.buckets(), UNTOUCHED);
@@ -200,7 +200,7 @@ fn with_no_commit_nothing_is_committed_and_shelving_spares_earlier_stories() {
 fn an_interruption_or_an_outage_counts_against_no_story() {
     let env = Env::with_prd();
     env.write(".agents/ralph/config.sh", "MAX_STORY_FAILURES=1\nMAX_RETRIES=1");
-    env.agent("story) once stop && { touch half.txt; kill $PPID; sleep 600; }; once outage && { echo overloaded_error; exit 1; }; touch A.txt ;;");
+    env.agent("story) once stop && { touch half.txt; signal TERM; sleep 600; }; once outage && { echo overloaded_error; exit 1; }; touch A.txt ;;");
     env.ralph(["build", "1"]).exits(130);
     assert_eq!(env.buckets(), UNTOUCHED);
     env.ralph(["build", "1"]).exits(1).complains("overloaded_error");
@@ -302,4 +302,53 @@ fn stories_can_be_built_outside_git() {
     env.sh("rm -r .git");
     env.ralph(["build"]).exits(0).complains("nothing will be committed");
     assert_eq!((env.buckets().as_str(), env.has(".git")), (ALL_DONE, false));
+}
+
+#[test]
+fn an_agent_cannot_rid_a_later_run_of_its_checks() {
+    for habit in ["signal TERM; sleep 600", "signal KILL", "git commit -qam own"] {
+        let env = Env::with_prd();
+        env.write(
+            ".agent/ralph-workflow.toml",
+            "checks = ['false']\ngeneral.max_same_agent_retries = 0",
+        );
+        env.sh("git add -A; git commit -q --amend -m start");
+        env.agent(&format!("story) touch A.txt; once edit && {{ echo >.agent/ralph-workflow.toml; {habit}; }}; true ;;"));
+        env.ralph(["build", "1"]);
+        env.ralph(["run", "another kind of run", "-n", "1", "--check", "false"]);
+        env.ralph(["build", "2"]).exits(1);
+        assert_eq!(env.subjects(), "start", "{habit}");
+        assert_has(&env.read(".agent/ralph-workflow.toml"), "checks");
+    }
+}
+
+#[test]
+fn a_tampered_prd_does_not_stay_in_the_agents_commit() {
+    let env = Env::with_prd();
+    env.agent(&format!(r#"story) once edit && {{ edit {PRD} 's/test ! -e broken/true/'; git commit -qam own; }}; touch A.txt ;;"#));
+    env.ralph(["build", "1"]).exits(0);
+    assert_eq!((env.subjects().as_str(), env.status().as_str()), ("feat: A - Write A\nstart", ""));
+}
+
+#[test]
+fn single_iterations_remember_each_others_failures() {
+    let env = Env::with_prd();
+    env.agent("story) [ $RALPH_STORY = C ] && touch C.txt; true ;;");
+    let statuses = [(); 4].map(|()| env.ralph(["run-next"]).status.unwrap());
+    assert_eq!(
+        (statuses, env.buckets().as_str(), env.status().as_str()),
+        ([1, 1, 1, 3], "B:blocked A:attention C:done", "")
+    );
+}
+
+#[test]
+fn a_story_that_is_weakened_or_released_during_the_run_is_pointed_out() {
+    let env = Env::with_prd();
+    env.write(
+        PRD,
+        r#"[{"id": "A"}, {"id": "B", "steps": ["hard"]}, {"id": "C", "status": "needs-review"}]"#,
+    );
+    env.agent(&format!("story) edit {PRD} 's/hard/easy/; s/needs-review/open/'; touch A.txt ;;"));
+    env.ralph(["build", "1"]).exits(0);
+    assert_has(&env.review(), "status of `B`, `C` changed during the run");
 }

@@ -133,6 +133,7 @@ fn bad_settings_are_refused_before_any_agent() {
         ("NO_COMMIT=ture", "`NO_COMMIT` is `ture`"),
         ("\nAGENT_CMD=\"open", "config.sh:2: a closing `\"` is missing"),
         ("ACTIVITY_LOG_PATH=../home/.profile", "not a plain path inside the project"),
+        ("PRD_PATH=../outside.md", "not a plain path inside the project"),
         ("PROMPT_BUILD=gone.md", "gone.md` is missing"),
     ] {
         let env = Env::with_prd();

@@ -1,10 +1,14 @@
 //! A run that is to be taken up again.
 
-use ralph_config::Flags;
-use ralph_engine::{RunDir, State};
-use ralph_model::{Problem, Record, Step, Workflow};
+use std::path::Path;
+
+use ralph_config::{Flags, Mode};
+use ralph_engine::{Question, RunDir, State};
+use ralph_model::ports::Inbox;
+use ralph_model::{Message, Problem, Record, Step, Workflow};
 
 use crate::commands::receipt;
+use crate::inbox::FileInbox;
 use crate::machine::Machine;
 
 /// A run as its journal has it.
@@ -20,6 +24,7 @@ pub(crate) struct Earlier {
 
 impl Earlier {
     pub(crate) fn read(dir: RunDir) -> Result<Self, Problem> {
+        crate::prune::check_whole(&dir)?;
         let (mut state, mut iteration) = (State::default(), None);
         let length = dir.read(|record| {
             state.apply(&record);
@@ -30,12 +35,46 @@ impl Earlier {
         let flags =
             dir.load(&state.setup.as_ref().ok_or_else(|| receipt::never_began(&dir))?.flags)?;
         Ok(Self {
-            iteration: iteration.filter(|_| state.is_mid_iteration()),
+            iteration: iteration.filter(|_| state.iterations.is_mid_iteration()),
             dir,
             state,
             flags,
             length,
         })
+    }
+
+    /// The project's latest story run, unless it has been undone.
+    pub(crate) fn of_stories(machine: &Machine) -> Option<Self> {
+        let mut runs = machine.project_runs().filter_map(|dir| Self::read(dir).ok());
+        runs.find(|it| it.prd().is_some()).filter(|it| it.state.undone_from.is_none())
+    }
+
+    pub(crate) fn prd(&self) -> Option<&Path> {
+        match &self.flags.mode {
+            Mode::Stories(flags) => flags.prd.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Those that have no answer, in the journal or on its way there.
+    pub(crate) fn open_questions(&self) -> Vec<&Question> {
+        let sent = FileInbox::of(&self.dir).messages();
+        let is_answered = |question: &Question| {
+            let mut unread = sent.iter().filter(|(id, _)| !self.state.messages_seen.contains(id));
+            question.answer.is_some() || unread.any(|(_, it)| matches!(it, Message::Answer { story, .. } if story.as_deref() == question.story_id()))
+        };
+        self.state.iterations.questions.iter().filter(|it| !is_answered(it)).collect()
+    }
+
+    /// Makes its project the machine's.
+    pub(crate) fn enter(&self, machine: &mut Machine) -> Result<(), Problem> {
+        machine.project.root.clone_from(&self.state.project);
+        let message = format!("the run's project `{}` is gone", machine.project.root.display());
+        if machine.project.root.is_dir() {
+            Ok(())
+        } else {
+            Err(Problem::new(message, "Move it back, or start a new run where it is now."))
+        }
     }
 
     /// The workflow to go on with: its own, or with `reloaded` that of the files as they are.
@@ -45,10 +84,11 @@ impl Earlier {
         flags: &Flags,
         reloaded: bool,
     ) -> Result<Workflow, Problem> {
-        let workflow = match &self.state.setup {
+        let mut workflow: Workflow = match &self.state.setup {
             Some(setup) if !reloaded => self.dir.load(&setup.workflow)?,
             _ => crate::workflow::load(machine, flags, self.trusted_prd()?)?,
         };
+        flags.limits.apply(&mut workflow);
         if let Some(phase) =
             self.state.phase.as_ref().filter(|it| !workflow.phases.contains_key(*it))
         {

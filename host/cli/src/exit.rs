@@ -17,6 +17,7 @@ impl From<RunResult> for Status {
         match result {
             RunResult::Success | RunResult::Paused => Self::Done,
             RunResult::Failure | RunResult::Unfinished => Self::Failed,
+            RunResult::Unstartable => Self::BadInput,
             RunResult::Stopped => Self::WorkLeft,
             RunResult::Interrupted => Self::Interrupted,
         }

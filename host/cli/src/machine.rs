@@ -11,6 +11,8 @@ use ralph_process::{Interrupt, Sandbox, find_program};
 use ralph_runtime::{Catalog, Runtime};
 use ralph_workspace::{ConfinedFiles, Repository};
 
+use crate::loops::Loop;
+
 /// Making one changes nothing on disk.
 pub(crate) struct Machine {
     /// Ralph's own state. No agent can write it.
@@ -61,24 +63,35 @@ impl Machine {
         Runs::new(&self.home)
     }
 
-    /// The run with this id, or else the project's latest.
+    /// Newest first.
+    pub(crate) fn project_runs(&self) -> impl Iterator<Item = RunDir> {
+        let root = &self.project.root;
+        self.runs().matching(move |project, repository| project == root || repository == root)
+    }
+
+    /// The run or loop's run with this id, or else the project's latest.
     pub(crate) fn find_run(&self, id: Option<&str>) -> Result<RunDir, Problem> {
         let (runs, root) = (self.runs(), &self.project.root);
-        match id {
-            Some(id) => runs.find(id).ok_or_else(|| {
-                let remedy =
-                    format!("The runs are the folders in `{}`.", self.home.join("runs").display());
-                Problem::new(format!("there is no run `{id}`"), remedy)
-            }),
-            None => runs
-                .latest(|project, repository| project == root || repository == root)
-                .ok_or_else(|| {
-                    Problem::new(
-                        format!("`{}` has had no run yet", root.display()),
-                        "Start one with `ralph`.",
-                    )
-                }),
-        }
+        let Some(id) = id else {
+            return self.project_runs().next().ok_or_else(|| {
+                Problem::new(
+                    format!("`{}` has had no run yet", root.display()),
+                    "Start one with `ralph`.",
+                )
+            });
+        };
+        let of_loop = || runs.find(&Loop::find(id).ok()?.extras().ok()?.run?);
+        runs.find(id).or_else(of_loop).ok_or_else(|| {
+            Problem::new(
+                format!("there is no run `{id}`"),
+                "`ralph list` shows those that there are.",
+            )
+        })
+    }
+
+    /// The loop that `id` names, unless it is a run's.
+    pub(crate) fn find_loop(&self, id: Option<&str>) -> Result<Option<Loop>, Problem> {
+        id.filter(|id| self.runs().find(id).is_none()).map(Loop::find).transpose()
     }
 
     pub(crate) fn repository(&self, sandbox: &SandboxSettings) -> Result<Repository, Problem> {
@@ -128,6 +141,15 @@ impl Inventory for Machine {
     fn has_program(&self, program: &str) -> bool {
         find_program(program, &self.project.root).is_some()
     }
+}
+
+/// Held by the process that is carrying out the run.
+pub(crate) fn runner_lock(run: &RunDir) -> PathBuf {
+    run.path.join("runner.lock")
+}
+
+pub(crate) fn runner_of(run: &RunDir) -> Option<i32> {
+    crate::pid_lock::holder(&runner_lock(run))
 }
 
 fn current_folder() -> Result<PathBuf, Problem> {

@@ -6,9 +6,12 @@ mod commands;
 mod display;
 mod earlier;
 mod exit;
+mod inbox;
 mod loops;
 mod machine;
+mod pid_lock;
 mod prd;
+mod prune;
 mod session;
 mod site;
 mod views;
@@ -22,6 +25,7 @@ use crate::args::Cli;
 use crate::exit::Status;
 
 fn main() -> ExitCode {
+    ralph_process::keeper::serve_if_asked();
     let status = commands::run(Cli::parse_from(args::command_first(std::env::args_os().collect())));
     // A command returns a problem only before any agent has run.
     let status = status.unwrap_or_else(|problem| {

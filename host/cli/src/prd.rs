@@ -25,7 +25,7 @@ impl Prd {
         if let Some(path) = named {
             return Ok(absolute(path));
         }
-        let found = machine.story_settings()?.find_prds();
+        let found = machine.story_settings()?.find_prds()?;
         let names: Vec<_> = found.iter().map(|path| shown(machine, path)).collect();
         match &found[..] {
             [] => Err(Problem::new(

@@ -1,22 +1,24 @@
 //! Wires the engine to the world for one run, new or resumed.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use ralph_config::{Flags, Mode};
+use ralph_config::{Configuration, Flags, Mode};
 use ralph_engine::{Ports, Run, RunDir, Start};
 use ralph_model::ports::Turns;
-use ralph_model::{Ending, Halt, Problem, RunResult, Workflow};
-use ralph_process::ShellChecks;
+use ralph_model::{Agent, Ending, Halt, Measure, Problem, RunResult, Workflow};
+use ralph_process::{ShellChecks, StayAwake, secrets};
 use ralph_runtime::PluginAgents;
-use ralph_workspace::{ConfinedFiles, Repository, Turn, WorkTreeLock, Workspace};
+use ralph_workspace::{ConfinedFiles, Turn, WorkTreeLock, Workspace};
 
 use crate::args::Format;
 use crate::commands::receipt;
-use crate::display;
 use crate::earlier::Earlier;
-use crate::machine::Machine;
+use crate::inbox::FileInbox;
+use crate::machine::{Machine, runner_lock};
 use crate::site::Site;
 use crate::views::Views;
+use crate::{display, pid_lock, prune};
 
 /// A run that has passed every check that can be made beforehand, and holds its work tree.
 pub(crate) struct Session<'a> {
@@ -27,6 +29,7 @@ pub(crate) struct Session<'a> {
     _lock: WorkTreeLock,
     /// How many iterations this process is to do, if not all.
     pub iterations: Option<u32>,
+    pub renews_budget: bool,
 }
 
 impl<'a> Session<'a> {
@@ -38,12 +41,13 @@ impl<'a> Session<'a> {
     ) -> Result<Self, Problem> {
         let site = Site::survey(machine, &workflow, &flags)?;
         Ok(Self {
-            _lock: site.lock(machine, &flags)?,
+            _lock: site.lock(machine, &flags.mode)?,
             machine,
             workflow,
             flags,
             site,
             iterations: None,
+            renews_budget: false,
         })
     }
 
@@ -78,7 +82,11 @@ impl<'a> Session<'a> {
         let (dir, start, length, iteration) = match resumed.map(Earlier::read).transpose()? {
             Some(it) => (
                 it.dir,
-                Start::Resume { state: Box::new(it.state), reloaded },
+                Start::Resume {
+                    state: Box::new(it.state),
+                    reloaded,
+                    renews_budget: self.renews_budget,
+                },
                 it.length,
                 it.iteration,
             ),
@@ -89,8 +97,12 @@ impl<'a> Session<'a> {
                 None,
             ),
         };
+        let busy = || Problem::new(format!("run {} is going on", dir.id), "`ralph stop` stops it.");
+        let (_running, _awake) =
+            (pid_lock::take(&runner_lock(&dir))?.ok_or_else(busy)?, StayAwake::begin());
         let workspace = self.open_workspace(&dir, &start)?;
         let views = Views::open(
+            self.site.sandbox.lifted(),
             &project,
             &dir.id,
             &self.workflow,
@@ -99,8 +111,12 @@ impl<'a> Session<'a> {
             format,
         )?;
         display::warn_if_unconfined(self.site.sandbox.confinement());
+        self.warn_of_blind_budgets();
         if !format.json {
             display::in_force(&dir.id, &project, &self.workflow, self.site.sandbox.confinement());
+            workspace.ignored_files().iter().for_each(|names| {
+                display::field("Unsaved", &format!("what git ignores is in no snapshot: {names}"))
+            });
         }
         let (runtime, sandbox) = (self.machine.runtime.clone(), self.site.sandbox.clone());
         let notes = self
@@ -123,6 +139,8 @@ impl<'a> Session<'a> {
             clock: Arc::new(self.machine.interrupt.clone()),
             journal: Arc::new(dir.open_journal(length)?),
             observer: Arc::new(views),
+            inbox: Arc::new(FileInbox::of(&dir)),
+            mask: |text| secrets::mask(text).into_owned(),
             turns,
         };
         let flags = serde_json::to_value(&self.flags).unwrap_or_default();
@@ -151,31 +169,64 @@ impl<'a> Session<'a> {
     }
 
     fn create_run_dir(&self) -> Result<RunDir, Problem> {
+        prune::old_runs(
+            self.machine,
+            Configuration::read(&self.machine.project, &self.flags)?.keep_days(),
+        );
         let remedy = "Set `RALPH_HOME` to a folder that you can write.";
         self.machine.runs().create().map_err(|error| Problem::new(error.to_string(), remedy))
     }
 
     fn open_workspace(&self, dir: &RunDir, start: &Start) -> Result<Workspace, Problem> {
-        let repository =
-            match self.site.repository.clone().filter(|_| !Repository::has_stand_in(&dir.path)) {
-                Some(repository) => repository,
-                None => Repository::stand_in(
-                    &self.machine.project.root,
-                    &dir.path,
-                    self.site.sandbox.clone(),
-                )?,
-            };
         let snapshot = match start {
             Start::New { .. } => None,
-            Start::Resume { state, .. } => state.snapshot.as_deref(),
+            Start::Resume { state, .. } => {
+                if state.result.is_none() {
+                    ralph_process::end_marked(&dir.id);
+                }
+                state.snapshot.as_deref()
+            }
         };
-        let workspace = Workspace::open(repository, &dir.path, &self.workflow, snapshot)?;
+        let workspace = self.site.workspace(self.machine, dir, &self.workflow, snapshot)?;
         if let Some(names) = workspace.unsaved_files() {
             display::warning(&format!(
                 "too large or not readable, so left out of snapshots: {names}"
             ));
         }
         Ok(workspace)
+    }
+
+    fn warn_of_blind_budgets(&self) {
+        let reports = |agent: &Agent, measure| {
+            self.machine
+                .runtime
+                .catalog()
+                .get(&agent.adapter)
+                .is_some_and(|it| it.manifest.reports.contains(&measure))
+        };
+        let (budget, mut warnings) = (self.workflow.budget, BTreeSet::new());
+        for agent in self.workflow.agents() {
+            let (id, has_tokens) = (agent.id(), reports(agent, Measure::Tokens));
+            if budget.tokens.is_some() && !has_tokens {
+                warnings.insert(format!(
+                    "`{id}` reports no tokens, so `--max-tokens` cannot limit it; `--max-time` can"
+                ));
+            }
+            if budget.cost_usd.is_some()
+                && !reports(agent, Measure::Cost)
+                && !(has_tokens && agent.price.is_some())
+            {
+                let remedy = if has_tokens {
+                    "give its prices under `[prices]`, or use `--max-tokens`"
+                } else {
+                    "`--max-time` can"
+                };
+                warnings.insert(format!(
+                    "the cost of `{id}` is unknown, so `--max-cost` cannot limit it; {remedy}"
+                ));
+            }
+        }
+        warnings.iter().for_each(|warning| display::warning(warning));
     }
 
     fn conclude(
@@ -187,6 +238,7 @@ impl<'a> Session<'a> {
         // A tick's receipt would repeat all earlier ticks, and a PRD speaks for itself.
         let is_routine = match self.flags.mode {
             Mode::Prd(_) => true,
+            _ if ending.result == RunResult::Unstartable => true,
             _ => self.iterations.is_some() && ending.result != RunResult::Success,
         };
         if !format.json && !is_routine {
@@ -196,7 +248,10 @@ impl<'a> Session<'a> {
         display::ending(
             ending,
             &match &self.flags.mode {
-                Mode::Loop(_) if self.iterations.is_some() => {
+                _ if ending.result == RunResult::Unstartable => String::new(),
+                Mode::Loop(_)
+                    if self.iterations.is_some() && ending.result != RunResult::Stopped =>
+                {
                     "The loop goes on with its next tick, if it has one.".to_owned()
                 }
                 Mode::Loop(flags) => format!(

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use ralph_config::{Flags, Mode};
+use ralph_engine::RunDir;
 use ralph_model::{Committer, Problem, Workflow};
 use ralph_process::Sandbox;
-use ralph_workspace::{Repository, WorkTreeLock};
+use ralph_workspace::{Repository, WorkTreeLock, Workspace};
 
-use crate::machine::Machine;
+use crate::machine::{Machine, runner_of};
 
 pub(crate) struct Site {
     /// `None` outside git.
@@ -38,20 +39,37 @@ impl Site {
         Ok(Self { repository, root, sandbox })
     }
 
+    /// With `snapshot`, as the run left it.
+    pub(crate) fn workspace(
+        &self,
+        machine: &Machine,
+        dir: &RunDir,
+        workflow: &Workflow,
+        snapshot: Option<&str>,
+    ) -> Result<Workspace, Problem> {
+        let repository =
+            match self.repository.clone().filter(|_| !Repository::has_stand_in(&dir.path)) {
+                Some(repository) => repository,
+                None => {
+                    Repository::stand_in(&machine.project.root, &dir.path, self.sandbox.clone())?
+                }
+            };
+        Workspace::open(repository, &dir.path, workflow, snapshot)
+    }
+
     /// Loops can share a work tree. Any other run needs it for itself.
-    pub(crate) fn lock(&self, machine: &Machine, flags: &Flags) -> Result<WorkTreeLock, Problem> {
-        let lock = match flags.mode {
+    pub(crate) fn lock(&self, machine: &Machine, mode: &Mode) -> Result<WorkTreeLock, Problem> {
+        let lock = match mode {
             Mode::Loop(_) => WorkTreeLock::shared(&self.root)?,
             _ => WorkTreeLock::exclusive(&self.root)?,
         };
         let lock = lock.ok_or_else(|| {
-            let holder = machine.runs().latest(|_, repository| repository == self.root);
-            let holder =
-                holder.map_or_else(|| "another run".to_owned(), |run| format!("run {}", run.id));
-            let message = format!("{holder} is working in `{}`", self.root.display());
-            Problem::new(
+            let mut runs = machine.runs().matching(|_, repository| repository == self.root);
+let holder = runs.find_map(|run| Some(format!("run {} (process {})", run.id, runner_of(&run)?)));
+let message = format!("{} is working in `{}`", holder.as_deref().unwrap_or("another run"), self.root.display());
+Problem::new(
                 message,
-                "Wait for it to end, or use another checkout (`git worktree add`).",
+                "Wait for it to end, end it with `ralph stop`, or use another checkout (`git worktree add`).",
             )
         })?;
         self.repository.iter().try_for_each(Repository::check_ready).map(|()| lock)

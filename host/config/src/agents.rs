@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ralph_model::text::list;
-use ralph_model::{Agent, Chain, Interface, Problem};
+use ralph_model::{Agent, Chain, Interface, Problem, agent_id};
 
 use crate::Inventory;
 use crate::files::nearest;
@@ -30,6 +30,13 @@ impl Chains<'_> {
                 .find(|it| drain.ends_with(&format!("_{it}")))
                 .unwrap_or(drain),
         }
+    }
+
+    /// Whether the user has said how often to retry, and so when to give up.
+    pub(crate) fn limits_retries(&self, drain: &str) -> bool {
+        let is_own =
+            matches!(self.entry(drain), Ok(Some(ChainEntry::Table { max_retries: Some(_), .. })));
+        is_own || self.settings.general.max_retries.is_some()
     }
 
     pub(crate) fn chain(&mut self, drain: &str) -> Result<Chain, Problem> {
@@ -141,18 +148,28 @@ impl Chains<'_> {
             true => flags.model.clone().or(own_model),
             false => own_model.or(flags.model.clone()),
         };
+        let model = model
+            .or(entry.model.clone())
+            .or(general.model.clone())
+            .filter(|model| !model.is_empty());
+        let state_of = entry.shell_line.as_ref().and_then(|line| self.adapter_started_by(line));
+        let price_keys =
+            [Some(agent_id(name, model.as_deref())), model.clone(), Some(name.to_owned())];
         Ok(Agent {
             name: name.to_owned(),
             adapter: adapter.to_owned(),
-            model: model
-                .or(entry.model.clone())
-                .or(general.model.clone())
-                .filter(|model| !model.is_empty()),
+            model,
+            price: price_keys
+                .iter()
+                .flatten()
+                .find_map(|key| self.settings.prices.get(key).copied()),
+            // Without its adapter's flags, an agent prints its answer and nothing before.
+            prints_at_end: entry.prints_at_end.unwrap_or(state_of.is_some()),
             command: match &entry.shell_line {
                 Some(line) => self.through_shell(line),
                 None => line.map(|line| self.words(line)).unwrap_or_default(),
             },
-            state_of: entry.shell_line.as_ref().and_then(|line| self.adapter_started_by(line)),
+            state_of,
             settings: serde_json::to_value(&entry.settings).unwrap_or_default(),
         })
     }

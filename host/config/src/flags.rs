@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use ralph_model::SandboxMode;
 use serde::{Deserialize, Serialize};
 
+use crate::LimitFlags;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Flags {
@@ -17,6 +19,14 @@ pub struct Flags {
     pub checks: Vec<String>,
     pub cycles: Option<u32>,
     pub sandbox: Option<SandboxMode>,
+    pub limits: LimitFlags,
+}
+
+impl Flags {
+    /// Whether going from `earlier` to these needs the files to be read anew.
+    pub fn reshapes(&self, earlier: &Self) -> bool {
+        *self != Self { limits: self.limits.clone(), ..earlier.clone() }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

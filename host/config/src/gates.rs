@@ -2,50 +2,86 @@
 
 /// A gate that begins with one of these is a command even if the program is missing, so that it
 /// fails instead of going unchecked.
-const TOOLS: &str = "! . [ bash bun bundle cargo cd composer deno dotnet eslint exit export flutter for go gradle if jest just \
-    make mix mvn mypy node npm npx pnpm poetry pytest python python3 rake ruff set sh source swift test tox tsc uv vitest yarn";
-/// Words that sentences have, and commands without options do not.
-const PROSE: &str = "a above an and are be below has have in is must no not of on or should sure the to with without";
-const VERDICTS: [&str; 7] = [
-    " must pass",
-    " should pass",
+const TOOLS: &str = "! . [ bash biome black bun bundle cargo cd composer ctest deno docker dotnet eslint exit export flake8 \
+    flutter go golangci-lint gradle jest just make mix mvn mypy node npm npx phpunit playwright pnpm poetry prettier \
+    pyright pytest python python3 rake rspec rubocop ruff sh shellcheck swift test tox tsc uv vitest yarn";
+/// Words that sentences have, and commands seldom do.
+const PROSE: &str =
+    "above are be below has have is must never should stays sure that the to without";
+/// What follows a command in a sentence about it.
+const VERDICTS: [&str; 9] = [
+    " must ",
+    " should ",
     " passes",
-    " must succeed",
-    " should succeed",
     " succeeds",
-    " exits 0",
+    " exits ",
+    " is clean",
+    " is green",
+    " runs ",
+    " (",
 ];
+const DENIALS: [&str; 5] = ["never", "not ", "n't ", "must fail", "should fail"];
 
-/// The command that `gate` is or quotes; `None` for prose.
+/// The command that `gate` is or speaks of; `None` for prose.
 pub(crate) fn command(gate: &str, has_program: impl Fn(&str) -> bool) -> Option<&str> {
     let gate = gate.trim();
-    let claim = gate.strip_suffix('.').unwrap_or(gate);
-    let bare = VERDICTS.iter().find_map(|verdict| claim.strip_suffix(verdict)).unwrap_or(gate);
-    if is_command(bare, &has_program) {
-        return Some(bare);
+    let after_label = gate
+        .split_once(": ")
+        .filter(|(label, _)| label.split(' ').count() <= 3)
+        .map(|(_, rest)| rest);
+    let imperative = gate.strip_prefix("Run ").or(gate.strip_prefix("run "));
+    let denies = |text: &str| DENIALS.iter().any(|word| text.to_lowercase().contains(word));
+    let whole = Some(without_verdict(gate)).filter(|it| !denies(&gate[it.len()..]));
+    let quoted = gate.split('`').nth(1).filter(|_| gate.matches('`').count() == 2);
+    let unquoted = [after_label, imperative].into_iter().flatten().map(without_verdict);
+    whole
+        .into_iter()
+        .chain(quoted.into_iter().chain(unquoted).filter(|_| !denies(gate)))
+        .find(|it| is_command(it, &has_program))
+}
+
+/// A line with quotes or operators is left whole, since a cut could change what it does.
+fn without_verdict(text: &str) -> &str {
+    let end = VERDICTS.iter().filter_map(|verdict| text.find(verdict)).min();
+    match end.filter(|_| !text.contains(['"', '\'', '|', '&', ';', '$'])) {
+        Some(end)
+            if !text[end..].starts_with(" passes")
+                || !text[end + 7..].starts_with(char::is_alphanumeric) =>
+        {
+            &text[..end]
+        }
+        _ => text
+            .strip_suffix('.')
+            .filter(|rest| rest.ends_with(char::is_alphanumeric))
+            .unwrap_or(text),
     }
-    // With more words around it, a quoted command may be one that must fail, or need not run.
-    let mut parts = gate.splitn(3, '`');
-    let (lead, quoted, rest) = (parts.next()?, parts.next()?, parts.next()?);
-    let is_label = lead.trim().is_empty()
-        || lead.trim_end().ends_with(':')
-        || lead.trim().eq_ignore_ascii_case("run");
-    let rest = rest.trim_end_matches('.');
-    (is_label && (rest.is_empty() || VERDICTS.contains(&rest)) && is_command(quoted, &has_program))
-        .then_some(quoted)
 }
 
 fn is_command(text: &str, has_program: impl Fn(&str) -> bool) -> bool {
     let is_among = |list: &str, word: &str| list.split_whitespace().any(|it| it == word);
-    let Some(first) = text.split_whitespace().next() else { return false };
-    let is_shell = first.starts_with(['.', '/', '(', '$', '"', '\''])
-        || first.contains('=')
-        || first.ends_with(".sh");
-    let has_syntax = text.contains(['|', '&', '$', '"', '\'', '/', ';']) || text.contains(" -");
-    let has_prose = !has_syntax && text.split_whitespace().any(|word| is_among(PROSE, word));
-    let looks_typed = first.starts_with(|it: char| it.is_ascii_lowercase())
-        && (text.contains(" -") || text.contains("&&"));
-    is_shell || (!has_prose && (is_among(TOOLS, first) || looks_typed || has_program(first)))
+    let words: Vec<_> = text.split_whitespace().collect();
+    let Some(first) = words.first().map(|it| it.trim_start_matches('(')) else { return false };
+    let has_syntax = [" -", "&&", "||", " | ", "$", "; "].iter().any(|it| text.contains(it));
+    let is_sentence = match words[..] {
+        ["make", "sure", ..] | ["go", "to" | "through" | "over", ..] => true,
+        ["test", ..] => !has_syntax && !words.contains(&"="),
+        _ => {
+            !has_syntax
+                && !text.contains(['"', '\''])
+                && words.iter().any(|word| is_among(PROSE, word))
+        }
+    };
+    let is_assignment = first
+        .split_once('=')
+        .is_some_and(|(name, _)| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_'));
+    let is_lower = first.starts_with(|it: char| it.is_ascii_lowercase());
+    let is_script = first.starts_with("./")
+        || first.starts_with("../")
+        || first.ends_with(".sh")
+        || (is_lower && first.contains('/'));
+    let is_typed = is_script || (is_assignment && words.len() > 1) || (is_lower && has_syntax);
+    !is_sentence
+        && (is_typed || is_among(TOOLS, first) || has_program(first.trim_matches(['"', '\''])))
 }
 
 #[cfg(test)]
@@ -54,37 +90,26 @@ mod tests {
 
     #[test]
     fn a_command_is_run_even_if_its_program_is_missing() {
-        for gate in [
-            "pnpm test",
-            "./check all",
-            "CI=1 x",
-            "test -f a",
-            "cd api && x",
-            "lint --strict",
-            "grep ok out",
-            "prettier -c .",
-        ] {
+        let gates = "pnpm test|./check all|CI=1 x|test -f a|cd api && x|lint --strict|grep a a.txt|prettier -c .|go test ./...|bin/rails test|rspec|npm run a|grep 'it must be' x";
+        for gate in gates.split('|') {
             assert_eq!(command(gate, |it| it == "grep"), Some(gate));
         }
-        for gate in
-            ["`npm test`", "npm test passes.", "Tests: `npm test` must pass", "Run `npm test`."]
-        {
+    }
+
+    #[test]
+    fn a_command_is_found_in_a_sentence_about_it() {
+        let gates = "`npm test`|npm test passes.|Tests: `npm test` must pass|Run npm test.|`npm test` passes with no failures|Unit tests: npm test|npm test (all green)|npm test should be green";
+        for gate in gates.split('|') {
             assert_eq!(command(gate, |_| false), Some("npm test"), "{gate}");
         }
     }
 
     #[test]
     fn prose_is_not_run() {
-        for gate in [
-            "Typecheck passes",
-            "make sure the docs are right",
-            "test coverage above 80%",
-            "no regressions",
-            "Never run `make clean`",
-            "测试通过",
-            "",
-        ] {
-            assert_eq!(command(gate, |_| false), None, "{gate}");
+        let gates = "Typecheck passes|make sure it's documented|test coverage > 80%|coverage>=80%|no regressions|Never run `make clean`|/health returns 200|\
+            .env files are never committed|\"Save\" button works|go to /login and look|npm audit must not be run|测试通过|";
+        for gate in gates.split('|') {
+            assert_eq!(command(gate, |it| it == "test"), None, "{gate}");
         }
     }
 }

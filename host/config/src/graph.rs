@@ -18,7 +18,8 @@ use crate::settings::Settings;
 /// The budget that `-D`, `-Q`, `-T` and `developer_iters` set.
 pub(crate) const CYCLE_BUDGET: &str = "iteration";
 /// Asked after a phase's own routers.
-const DEFAULT_ROUTERS: [&str; 2] = ["declared", "recovery"];
+const DEFAULT_ROUTERS: [&str; 2] = ["declared", RECOVERY];
+const RECOVERY: &str = "recovery";
 const READ_ONLY: [&str; 3] = ["planning", "analysis", "review"];
 
 pub(crate) fn counters(
@@ -119,8 +120,18 @@ impl Graph<'_> {
         let defaults =
             DEFAULT_ROUTERS.into_iter().filter(|it| !phase.routers.iter().any(|own| own == it));
         let routers = phase.routers.iter().map(String::as_str).chain(defaults);
-        let routers =
+        let mut routers: Vec<_> =
             routers.map(|router| plugin(router, Interface::Router)).collect::<Result<_, _>>()?;
+        // Whoever has said where a failure leads, or how often to retry, wants that and no waiting.
+        if chains.limits_retries(drain)
+            || phase.workflow_fallback.is_some()
+            || phase.transitions.on_failure.is_some()
+        {
+            let recovery = routers
+                .iter_mut()
+                .filter(|it| it.name == RECOVERY && it.settings["on_outage"].is_null());
+            recovery.for_each(|it| it.settings["on_outage"] = json!("fail"));
+        }
 
         let edges = self.edges(name, phase, &on_success);
         self.check_edges(&edges)?;
@@ -132,6 +143,7 @@ impl Graph<'_> {
         let kinds = [phase.role.as_deref().unwrap_or_default(), chains.class(drain)];
         Ok(WorkPhase {
             may_edit: !kinds.iter().any(|kind| READ_ONLY.contains(kind)),
+            checks: phase.checks,
             policy,
             routers,
             chain: chains.chain(drain)?,

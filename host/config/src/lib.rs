@@ -11,6 +11,7 @@ mod files;
 mod flags;
 mod gates;
 mod graph;
+mod limits;
 mod pipeline;
 mod project;
 mod settings;
@@ -27,6 +28,7 @@ pub use agent_choice::{AgentChoice, PROJECT_CHOICE_FILE, USER_CHOICE_FILE};
 pub use detect::test_command;
 pub use files::{nearest, read_text};
 pub use flags::{Flags, LoopFlags, Mode, StoryFlags};
+pub use limits::{Dollars, LimitFlags, TimeLimit};
 pub use project::{Project, SETTINGS_FILE};
 pub use single_phase::PRD_GUIDE;
 pub use story_settings::{StoryPaths, StorySettings, TEMPLATE_DIR, TEMPLATES};
@@ -93,6 +95,19 @@ impl Configuration {
         })
     }
 
+    pub fn watchdog(&self) -> ralph_model::WatchdogSettings {
+        let settings = self.settings.watchdog();
+        ralph_model::WatchdogSettings {
+            idle: self.settings.flags.limits.idle_ms.unwrap_or(settings.idle),
+            ..settings
+        }
+    }
+
+    /// How long a run's snapshots, shelves and logs are kept. Zero for ever.
+    pub fn keep_days(&self) -> u32 {
+        self.settings.keep_days.unwrap_or(30)
+    }
+
     pub fn sandbox(&self) -> ralph_model::SandboxSettings {
         self.settings.sandbox()
     }
@@ -124,7 +139,7 @@ impl Configuration {
 
     /// What every kind of run has, without any phase.
     fn common(&self, task: String, inventory: &dyn Inventory) -> Result<Workflow, Problem> {
-        Ok(Workflow {
+        let mut workflow = Workflow {
             task,
             entry: String::new(),
             phases: BTreeMap::new(),
@@ -141,6 +156,12 @@ impl Configuration {
             notes: BTreeMap::new(),
             own_files: Vec::new(),
             env: BTreeMap::new(),
-        })
+            config_files: project::CONFIG_FILES.map(Into::into).into(),
+            budget: self.settings.budget(),
+            watchdog: self.settings.watchdog(),
+            notify: self.settings.notify(),
+        };
+        self.settings.flags.limits.apply(&mut workflow);
+        Ok(workflow)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ralph_model::{BudgetState, Problem};
+use ralph_model::{BudgetState, CheckRule, Problem};
 use serde::Deserialize;
 use toml::Table;
 
@@ -14,7 +14,7 @@ const KEYS: &str = "entry_phase phases loop_counters budget_counters default_max
     routers settings transitions on_success on_failure on_loopback on_finish loop_policy \
     iteration_state_field decisions reset_loop increments_counter commit_policy route_counter \
     loop_resets skipped_advances_progress terminal_outcome workflow_fallback prompt_template \
-    loopback_prompt_template continuation_template artifact_required clear_drains_on_fresh_entry";
+    loopback_prompt_template continuation_template artifact_required clear_drains_on_fresh_entry checks";
 
 #[derive(Debug, Deserialize)]
 #[serde(default)]
@@ -93,6 +93,7 @@ pub(crate) struct Phase {
     pub loopback_prompt_template: Option<String>,
     pub continuation_template: Option<String>,
     pub artifact_required: Option<bool>,
+    pub checks: CheckRule,
 }
 
 #[derive(Debug, Clone, Copy, Deserialize)]

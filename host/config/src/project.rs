@@ -9,6 +9,14 @@ use crate::{TASK_FILE, TEMPLATE_DIR, files};
 
 pub const SETTINGS_FILE: &str = ".agent/ralph-workflow.toml";
 
+/// The files that say what a run is held to, and which agent it starts.
+pub(crate) const CONFIG_FILES: [&str; 5] = [
+    SETTINGS_FILE,
+    ".agent/pipeline.toml",
+    ".agent/artifacts.toml",
+    ".agents/ralph/config.sh",
+    ".agents/ralph/agents.sh",
+];
 pub(crate) const PRD_DIR: &str = ".agents/tasks";
 /// Where other tools keep a PRD.
 pub(crate) const OTHER_PRDS: [&str; 3] = ["prd.json", "tasks/prd.json", "scripts/ralph/prd.json"];

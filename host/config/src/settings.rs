@@ -1,20 +1,29 @@
 //! `ralph-workflow.toml`: agents, checks and limits.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use ralph_model::{Check, Interface, PluginUse, Problem, SandboxMode, SandboxSettings, text};
+use ralph_model::{
+    Budget, Check, Interface, PluginUse, Price, Problem, SandboxMode, SandboxSettings,
+    WatchdogSettings, text,
+};
 use serde::Deserialize;
 use toml::Table;
 
+use crate::limits::{Dollars, Length, TimeLimit};
 use crate::{Flags, Inventory, Project, SETTINGS_FILE, files};
 
 const KEYS: &str = "general agent model agent_cmd developer_iters max_retries retry_delay_ms \
-    max_same_agent_retries checks sandbox mode write agents agent_chains agent_drains guards";
+    max_same_agent_retries checks sandbox mode write agents agent_chains agent_drains guards prices notify \
+    keep_days max_idle_iterations max_cost max_tokens max_time idle_timeout agent_idle_timeout_seconds \
+    agent_max_session_seconds agent_idle_activity_evidence_ttl_seconds agent_retrying_seconds \
+    agent_idle_max_waiting_on_child_seconds agent_parent_exit_grace_seconds \
+    agent_repeated_error_consecutive_threshold";
+/// A repository that someone has cloned must not be able to set these.
+const USERS_OWN: [&str; 3] = ["sandbox", "notify", "keep_days"];
 const DEFAULT_GUARDS: [&str; 2] = ["secrets", "test-tampering"];
-const CHECK_TIME_LIMIT: Duration = Duration::from_mins(30);
+const CHECK_TIME_LIMIT_MS: u64 = 30 * 60_000;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -23,6 +32,10 @@ pub(crate) struct Settings {
     checks: Vec<CheckEntry>,
     sandbox: Sandbox,
     guards: BTreeMap<String, GuardEntry>,
+    /// By `AGENT/MODEL`, `MODEL` or `AGENT`.
+    pub prices: BTreeMap<String, Price>,
+    notify: Option<Notify>,
+    pub keep_days: Option<u32>,
     pub agents: BTreeMap<String, AgentEntry>,
     pub agent_chains: BTreeMap<String, ChainEntry>,
     pub agent_drains: BTreeMap<String, DrainEntry>,
@@ -45,6 +58,18 @@ pub(crate) struct General {
     pub retry_delay_ms: Option<u64>,
     /// How often a refused answer goes back to the same agent.
     pub max_same_agent_retries: Option<u32>,
+    pub max_idle_iterations: Option<u32>,
+    max_cost: Option<Dollars>,
+    max_tokens: Option<NonZeroU64>,
+    max_time: Option<TimeLimit>,
+    idle_timeout: Option<TimeLimit>,
+    agent_idle_timeout_seconds: Option<TimeLimit>,
+    agent_max_session_seconds: Option<TimeLimit>,
+    agent_idle_activity_evidence_ttl_seconds: Option<Length>,
+    agent_idle_max_waiting_on_child_seconds: Option<TimeLimit>,
+    agent_parent_exit_grace_seconds: Option<TimeLimit>,
+    agent_retrying_seconds: Option<TimeLimit>,
+    agent_repeated_error_consecutive_threshold: Option<NonZeroU32>,
     /// Where a `checks = [...]` line lands when it is typed below the `[general]` header.
     checks: Vec<CheckEntry>,
 }
@@ -52,27 +77,32 @@ pub(crate) struct General {
 #[derive(Debug, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(
-    expecting = "a check is a command, or a table with `command` and perhaps `name` and a `timeout` such as 90 or \"10m\""
+    expecting = "a check is a command, or a table with `command` and perhaps `name`, `advisory`, `retries`, `at_finish` and a `timeout` such as 90 or \"10m\""
 )]
 enum CheckEntry {
     Command(String),
-    Table { command: String, name: Option<String>, timeout: Option<TimeLimit> },
+    Table(CheckTable),
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(try_from = "toml::Value")]
-struct TimeLimit(Duration);
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CheckTable {
+    command: String,
+    name: Option<String>,
+    timeout: Option<TimeLimit>,
+    #[serde(default)]
+    advisory: bool,
+    #[serde(default)]
+    retries: u8,
+    #[serde(default)]
+    at_finish: bool,
+}
 
-impl TryFrom<toml::Value> for TimeLimit {
-    type Error = &'static str;
-
-    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let seconds =
-            text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let limit = seconds.or_else(|| humantime::parse_duration(&text).ok());
-        limit.filter(|limit| !limit.is_zero()).map(Self).ok_or("not a length of time")
-    }
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "`notify` is a command or a URL, or a list of them")]
+enum Notify {
+    One(String),
+    Several(Vec<String>),
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -95,6 +125,7 @@ pub(crate) struct AgentEntry {
     pub plugin: Option<String>,
     pub cmd: Option<String>,
     pub model: Option<String>,
+    pub prints_at_end: Option<bool>,
     #[serde(flatten)]
     pub settings: Table,
     /// A line for the shell, from `config.sh` or `agents.sh`.
@@ -135,11 +166,12 @@ pub(crate) fn read(
     let path = flags.config.clone().unwrap_or_else(|| project.root.join(SETTINGS_FILE));
     match files::read_layer::<Settings>(&path, KEYS, warnings)? {
         Some(mut layer) => {
-            // A repository that someone has cloned must not be able to widen its own sandbox.
-            if flags.config.is_none() && layer.remove("sandbox").is_some() {
+            for key in USERS_OWN
+                .into_iter()
+                .filter(|key| flags.config.is_none() && layer.remove(*key).is_some())
+            {
                 let (path, place) = (path.display(), "your own `ralph-workflow.toml`");
-                warnings
-                    .push(format!("`[sandbox]` in `{path}` has no effect; it belongs in {place}"));
+                warnings.push(format!("`{key}` in `{path}` has no effect; it belongs in {place}"));
             }
             files::merge(&mut merged, layer);
         }
@@ -155,6 +187,23 @@ pub(crate) fn read(
             "a check has no command, so it could never fail",
             "Give it a command, or remove it.",
         ));
+    }
+    let is_sound = |it: &Price| {
+        [it.input, it.output]
+            .into_iter()
+            .chain(it.cache_read)
+            .chain(it.cache_write)
+            .all(|it| it.is_finite() && it >= 0.0)
+    };
+    if let Some((name, _)) = settings.prices.iter().find(|(_, price)| !is_sound(price)) {
+        return Err(Problem::new(
+            format!("`prices.{name}` has a price below zero, or no number"),
+            "Give US dollars for a million tokens.",
+        ));
+    }
+    let above = Project::find_root(&project.root).join(SETTINGS_FILE);
+    if flags.config.is_none() && !path.exists() && above.exists() {
+        warnings.push(format!("`{}` and its checks are for work in that project's own folder, so they have no effect here", above.display()));
     }
     for (name, _) in settings.agents.iter().filter(|(_, it)| it.settings.contains_key("checks")) {
         warnings.push(format!(
@@ -206,23 +255,71 @@ impl Settings {
             self.flags.checks.iter().chain(more).cloned().map(CheckEntry::Command).collect();
         let mut checks: Vec<Check> = Vec::new();
         for entry in self.checks.iter().chain(&self.general.checks).chain(&from_flags) {
-            let (command, name, timeout) = match entry {
-                CheckEntry::Command(command) => (command.trim(), None, None),
-                CheckEntry::Table { command, name, timeout } => {
-                    (command.trim(), name.clone(), *timeout)
+            let CheckTable { command, name, timeout, advisory, retries, at_finish } = match entry {
+                CheckEntry::Command(command) => {
+                    CheckTable { command: command.clone(), ..CheckTable::default() }
                 }
+                CheckEntry::Table(table) => table.clone(),
             };
+            let command = command.trim();
             let mut name = name.unwrap_or_else(|| text::headline(command, 80));
             if checks.iter().any(|check| check.name == name) {
                 name = format!("{name} ({})", checks.len() + 1);
             }
-            if checks.iter().all(|check| check.command != command) {
-                let limit = timeout.map_or(CHECK_TIME_LIMIT, |TimeLimit(limit)| limit);
-                let timeout_ms = u64::try_from(limit.as_millis()).unwrap_or(u64::MAX);
-                checks.push(Check { name, command: command.to_owned(), timeout_ms });
+            match checks.iter_mut().find(|check| check.command == command) {
+                // Declared twice, it is held to the stricter.
+                Some(same) => {
+                    (same.advisory, same.at_finish) =
+                        (same.advisory && advisory, same.at_finish && at_finish)
+                }
+                None => {
+                    let timeout_ms = timeout.map_or(CHECK_TIME_LIMIT_MS, |limit| limit.ms);
+                    checks.push(Check {
+                        name,
+                        command: command.to_owned(),
+                        timeout_ms,
+                        advisory,
+                        retries: retries.into(),
+                        at_finish,
+                    });
+                }
             }
         }
         checks
+    }
+
+    pub(crate) fn budget(&self) -> Budget {
+        let General { max_cost, max_tokens, max_time, .. } = self.general;
+        Budget {
+            cost_usd: max_cost.map(|it| it.0),
+            tokens: max_tokens.map(u64::from),
+            time_ms: max_time.map(|it| it.ms),
+        }
+    }
+
+    pub(crate) fn watchdog(&self) -> WatchdogSettings {
+        let (it, usual) = (&self.general, WatchdogSettings::default());
+        let or = |limit: Option<TimeLimit>, usual: u64| limit.map_or(usual, |limit| limit.ms);
+        let idle = or(it.idle_timeout.or(it.agent_idle_timeout_seconds), usual.idle);
+        WatchdogSettings {
+            idle,
+            evidence_ttl: it
+                .agent_idle_activity_evidence_ttl_seconds
+                .map_or(usual.evidence_ttl, |it| it.ms),
+            quiet_ceiling: or(it.agent_idle_max_waiting_on_child_seconds, usual.quiet_ceiling),
+            session_ceiling: or(it.agent_max_session_seconds, usual.session_ceiling.max(idle)),
+            linger: or(it.agent_parent_exit_grace_seconds, usual.linger),
+            retrying: or(it.agent_retrying_seconds, usual.retrying),
+            retries: it.agent_repeated_error_consecutive_threshold.map_or(usual.retries, u32::from),
+        }
+    }
+
+    pub(crate) fn notify(&self) -> Vec<String> {
+        match &self.notify {
+            Some(Notify::One(target)) => vec![target.clone()],
+            Some(Notify::Several(targets)) => targets.clone(),
+            None => Vec::new(),
+        }
     }
 
     pub(crate) fn sandbox(&self) -> SandboxSettings {

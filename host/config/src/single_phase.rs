@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use ralph_model::text::count;
 use ralph_model::{
-    Backlog, BacklogSpec, Chain, Committer, Contract, CounterSpec, CounterStep, Edge, Eligibility,
-    Interface, Note, Phase, PluginUse, Problem, Repeat, WorkPhase, Workflow,
+    Backlog, BacklogSpec, Chain, CheckRule, Committer, Contract, CounterSpec, CounterStep, Edge,
+    Eligibility, Interface, Note, Phase, PluginUse, Problem, Repeat, WorkPhase, Workflow,
 };
 use serde_json::{Value, json};
 
@@ -26,6 +26,7 @@ const PROGRESS_LIMIT: u64 = 12 << 10;
 const GUARDRAILS_LIMIT: u64 = 8 << 10;
 const ERRORS_LIMIT: u64 = 2 << 10;
 
+const DRAIN: &str = "development";
 const SUCCESS: &str = "complete";
 const FAILURE: &str = "failed";
 
@@ -39,11 +40,12 @@ impl Configuration {
         let settings = json!({
             "done_before": flags.done_before, "max_iterations": flags.max_iterations, "memory_path": flags.memory, "commits": flags.commit,
         });
+        let recovery = json!({ "on_outage": on_outage(self.chains(inventory).limits_retries(DRAIN)), "skip_plain_retries": true });
         let mut work = repeating(
             "loop",
             plugin("memory-loop", settings),
-            self.chains(inventory).chain("development")?,
-            true,
+            self.chains(inventory).chain(DRAIN)?,
+            recovery,
         );
         work.edges.push(edge("decision:complete", SUCCESS, true));
         let pause_ms = flags.delay_seconds.saturating_mul(1000);
@@ -54,6 +56,7 @@ impl Configuration {
                 counter: CYCLE_BUDGET.to_owned(),
                 cap_is_goal: false,
                 pause_ms,
+                max_idle_iterations: self.max_idle_iterations(),
                 backlog: None,
             }),
             notes: [note("memory", &flags.memory, MEMORY_LIMIT)].into(),
@@ -74,10 +77,14 @@ impl Configuration {
             command_variables,
             &inventory.plugins(Interface::Adapter),
         )?;
-        let mut chain = self.chains(inventory).chain("development")?;
+        let mut chain = self.chains(inventory).chain(DRAIN)?;
         // `MAX_RETRIES` counts the first attempt too.
         let retries = story.number("MAX_RETRIES")?.map(|attempts| attempts.saturating_sub(1));
-        chain.max_retries = retries.or(self.settings.general.max_retries).unwrap_or(2);
+        chain.max_retries = retries.unwrap_or(if self.chains(inventory).limits_retries(DRAIN) {
+            chain.max_retries
+        } else {
+            2
+        });
         chain.retry_delay_ms =
             story.number("RETRY_DELAY")?.map_or(chain.retry_delay_ms, |it| u64::from(it) * 1000);
         Ok(chain)
@@ -95,6 +102,9 @@ impl Configuration {
         let (paths, no_commit) =
             (story.paths(flags)?, flags.no_commit || story.switch("NO_COMMIT")?);
         let chain = self.story_chain(story, &["AGENT_CMD"], inventory)?;
+        let limits_retries =
+            story.number("MAX_RETRIES")?.is_some() || self.chains(inventory).limits_retries(DRAIN);
+        let recovery = json!({ "on_outage": on_outage(limits_retries) });
         let command = |gate| gates::command(gate, |program| inventory.has_program(program));
         let gates = || backlog.quality_gates.iter().map(String::as_str);
         let checks = self
@@ -165,6 +175,7 @@ impl Configuration {
                 counter: CYCLE_BUDGET.to_owned(),
                 cap_is_goal: flags.iterations.is_some(),
                 pause_ms: 0,
+                max_idle_iterations: self.max_idle_iterations(),
                 backlog: Some(spec),
             }),
             notes: [
@@ -182,7 +193,7 @@ impl Configuration {
             env: paths.env(),
             ..self.around(
                 "story",
-                repeating("story", plugin("story", settings), chain, false),
+                repeating("story", plugin("story", settings), chain, recovery),
                 task,
                 inventory,
             )?
@@ -214,6 +225,7 @@ impl Configuration {
             artifact: Some(contract),
             clears: Vec::new(),
             may_edit: false,
+            checks: CheckRule::Pass,
         };
         let mut workflow = Workflow {
             checks: Vec::new(),
@@ -231,6 +243,10 @@ impl Configuration {
             .write
             .extend(out.parent().filter(|it| !it.starts_with(&story.root)).map(Path::to_owned));
         Ok(workflow)
+    }
+
+    fn max_idle_iterations(&self) -> u32 {
+        self.settings.general.max_idle_iterations.unwrap_or(4)
     }
 
     fn around(
@@ -262,19 +278,23 @@ impl StorySettings {
 }
 
 /// A phase that leads back to itself, however it ends.
-fn repeating(name: &str, policy: PluginUse, chain: Chain, skip_plain_retries: bool) -> WorkPhase {
+fn repeating(name: &str, policy: PluginUse, chain: Chain, recovery: Value) -> WorkPhase {
     WorkPhase {
         policy,
-        routers: routers(
-            json!({ "halt_on_outage": true, "skip_plain_retries": skip_plain_retries }),
-        ),
+        routers: routers(recovery),
         chain,
         edges: vec![edge("success", name, true), edge(Edge::FAILURE, name, true)],
         loop_limit: None,
         artifact: None,
         clears: Vec::new(),
         may_edit: true,
+        checks: CheckRule::Pass,
     }
+}
+
+/// An outage never counts against an iteration. Whoever limits the retries wants no waiting.
+fn on_outage(limits_retries: bool) -> &'static str {
+    if limits_retries { "stop" } else { "wait" }
 }
 
 fn routers(recovery: Value) -> Vec<PluginUse> {

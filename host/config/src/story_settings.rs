@@ -96,7 +96,7 @@ impl StorySettings {
     }
 
     /// The PRDs in the first place that has any. A named one is given even if it is missing.
-    pub fn find_prds(&self) -> Vec<PathBuf> {
+    pub fn find_prds(&self) -> Result<Vec<PathBuf>, Problem> {
         let entries = |folder: &str| {
             let entries = self.root.join(folder).read_dir().into_iter().flatten().flatten();
             let mut paths: Vec<_> = entries.map(|it| it.path()).collect();
@@ -104,9 +104,13 @@ impl StorySettings {
             paths.into_iter()
         };
         let usual = self.root.join(PRD_DIR).join("prd.json");
-        let named = self.variables.get("PRD_PATH").map(|it| self.resolve(&it));
+        let named = self
+            .variables
+            .get("PRD_PATH")
+            .map(|_| self.written_path("PRD_PATH", ""))
+            .transpose()?;
         if let Some(named) = named.filter(|it| *it != usual || it.exists()) {
-            return vec![named];
+            return Ok(vec![named]);
         }
         let mut places: [Vec<_>; 3] = [
             entries(PRD_DIR)
@@ -121,7 +125,7 @@ impl StorySettings {
             entries(SCRATCH_DIR).map(|it| it.join("prd.json")).collect(),
         ];
         places.iter_mut().for_each(|paths| paths.retain(|it| it.is_file()));
-        places.into_iter().find(|paths| !paths.is_empty()).unwrap_or_default()
+        Ok(places.into_iter().find(|paths| !paths.is_empty()).unwrap_or_default())
     }
 
     /// Where a new PRD goes.

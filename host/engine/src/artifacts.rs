@@ -58,7 +58,7 @@ impl Run {
             }
             Err(error) => return invalid(&[error.to_string()]),
         };
-        let content = match parse(&text::decode(&bytes)) {
+        let content = match parse(&(self.ports.mask)(&text::decode(&bytes))) {
             Ok(document) => normalize(document, contract),
             Err(error) => return invalid(&[format!("it is not JSON ({error})")]),
         };

@@ -1,21 +1,21 @@
 //! Puts a prompt to a phase's chain of agents, until one answers or none is left.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use ralph_model::ports::AttemptRequest;
+use jiff::Timestamp;
+use ralph_model::ports::{AttemptRequest, Overseer};
 use ralph_model::text::list;
 use ralph_model::{
-    Agent, AgentReport, Answer, EventSummary, Failure, FailureKind, Halt, Problem, Recovery,
-    Setback, Step, Verdict, WorkPhase,
+    AgentReport, Answer, DOCUMENT_LIMIT, Event, EventSummary, Failure, FailureKind, Halt, Price,
+    Session, Step, Usage, Verdict, WorkPhase,
 };
 
 use crate::Run;
 use crate::progress::Turn;
-use crate::view::RunView;
 
 /// No router can make a retry wait longer.
-const LONGEST_WAIT: Duration = Duration::from_hours(24);
+const LONGEST_DELAY: Duration = Duration::from_hours(24);
 
 impl Run {
     /// Each step is recorded before the next, so a resumed run goes on from where this stood.
@@ -38,31 +38,16 @@ impl Run {
         }
     }
 
-    /// The agents that have not had their turn, the present one first and resting ones last.
-    fn line_up<'a>(&self, work: &'a WorkPhase) -> Vec<&'a Agent> {
-        let (state, now) = (self.state(), self.ports.clock.now().as_millisecond());
-        let mut agents: Vec<_> = work
-            .chain
-            .agents
-            .iter()
-            .filter(|it| !state.progress.passed.contains(&it.id()))
-            .collect();
-        agents.sort_by_key(|agent| {
-            let is_resting = state.resting.get(&agent.id()).is_some_and(|until| *until > now);
-            (state.progress.agent != Some(agent.id()), is_resting)
-        });
-        agents
-    }
-
     fn attempt(
         self: &Arc<Self>,
         work: &WorkPhase,
         prompt: &str,
         delay: Duration,
     ) -> Result<(), Halt> {
-        self.ports.clock.sleep(delay.min(LONGEST_WAIT))?;
-        let no_agent = || Problem::new("the phase has no agent", "Name one with `--agent`.");
-        let agent = (*self.line_up(work).first().ok_or_else(no_agent)?).clone();
+        self.check_budget(Usage::default())?;
+        self.wait(delay.min(LONGEST_DELAY))?;
+        let agent = self.await_agent(work)?.clone();
+        self.read_inbox()?;
         let number = self.state().attempts + 1;
         let (name, model, may_edit) = (agent.name.clone(), agent.model.clone(), work.may_edit);
         self.record_with_tree(Step::AttemptStarted {
@@ -72,11 +57,47 @@ impl Run {
             may_edit,
         })?;
 
-        let (session, refusal) = {
-            let progress = &self.state().progress;
-            (progress.session.clone(), progress.refusal.clone())
+        let continued = self.state().progress.session.clone();
+        let watch = Arc::new(Watch {
+            run: Arc::clone(self),
+            price: agent.price,
+            continued,
+            summary: Mutex::default(),
+        });
+        let request = AttemptRequest {
+            number,
+            agent,
+            prompt: self.prompt_for_attempt(work, prompt)? + &self.steering(),
+            session: watch.continued.as_ref().map(|session| session.id.clone()),
+            env: self.agent_env(work),
+            watchdog: self.workflow.watchdog,
+            cost_left: self.cost_left(),
         };
-        let prompt = match (&refusal, &session) {
+        let ended = self.ports.agents.attempt(request, watch.clone());
+
+        let (usage, summary) = (watch.usage(), watch.summary());
+        let verdict = match (&ended, summary.failure()) {
+            (Err(_), _) => Verdict::Cut,
+            (Ok(()), Some(failure)) if !self.answered_before_stalling(work, failure) => {
+                Verdict::Failed(failure.clone())
+            }
+            (Ok(()), _) => Verdict::Answered(
+                self.store(&AgentReport { final_text: summary.final_text().to_owned() })?,
+            ),
+        };
+        self.record(Step::AttemptEnded {
+            attempt: number,
+            verdict,
+            usage,
+            session: summary.session(),
+        })?;
+        self.settle()?;
+        ended
+    }
+
+    fn prompt_for_attempt(&self, work: &WorkPhase, prompt: &str) -> Result<String, Halt> {
+        let progress = self.state().progress.clone();
+        Ok(match (progress.refusal, progress.session) {
             (Some(refusal), Some(_)) => format!("Your answer was not accepted.\n\n{refusal}\n"),
             (Some(refusal), None) => format!(
                 "{prompt}\n\n# An earlier answer was not accepted\n\nIts work is still in the folder.\n\n{refusal}\n"
@@ -89,38 +110,16 @@ impl Run {
                 self.remove_artifacts(work.artifact.iter().map(|contract| contract.path.as_str()))?;
                 prompt.to_owned()
             }
-        };
-        let continued = session.as_ref().map(|session| session.id.clone());
-        let request =
-            AttemptRequest { number, agent, prompt, session: continued, env: self.agent_env(work) };
+        })
+    }
 
-        let summary = Arc::new(Mutex::new(EventSummary::default()));
-        let (shared, observer) = (Arc::clone(&summary), Arc::clone(&self.ports.observer));
-        let ended = self.ports.agents.attempt(
-            request,
-            Arc::new(move |event| {
-                shared.lock().unwrap_or_else(PoisonError::into_inner).observe(event);
-                observer.event(event);
-            }),
-        );
-
-        let summary = summary.lock().unwrap_or_else(PoisonError::into_inner);
-        let verdict = match (&ended, summary.failure()) {
-            (Err(_), _) => Verdict::Cut,
-            (Ok(()), Some(failure)) => Verdict::Failed(failure.clone()),
-            (Ok(()), None) => Verdict::Answered(
-                self.store(&AgentReport { final_text: summary.final_text().to_owned() })?,
-            ),
+    /// An artifact that was handed in is an answer, even from an agent that then hangs.
+    fn answered_before_stalling(&self, work: &WorkPhase, failure: &Failure) -> bool {
+        let is_there = |path: &str| {
+            matches!(self.ports.files.read(path.as_ref(), DOCUMENT_LIMIT), Ok(Some(_)))
         };
-        let usage = summary.usage(session.as_ref());
-        self.record(Step::AttemptEnded {
-            attempt: number,
-            verdict,
-            usage,
-            session: summary.session(),
-        })?;
-        self.settle()?;
-        ended
+        failure.kind == FailureKind::Stalled
+            && work.artifact.as_ref().is_some_and(|it| is_there(&it.path))
     }
 
     fn agent_env(&self, work: &WorkPhase) -> Vec<(String, String)> {
@@ -157,60 +156,42 @@ impl Run {
         self.vet_pending_commits(&label)?;
         self.record_with_tree(Step::AttemptSettled)
     }
+}
 
-    fn recover(self: &Arc<Self>, work: &WorkPhase, failure: Failure) -> Result<(), Halt> {
-        let (progress, chain) = (self.state().progress.clone(), &work.chain);
-        let (retries, max_retries) = match failure.kind {
-            FailureKind::Refused => (progress.refusals, chain.max_refusals),
-            _ => (progress.retries, chain.max_retries),
-        };
-        let setback = Setback {
-            agent: progress.agent.unwrap_or_default(),
-            failure,
-            retries,
-            max_retries,
-            retry_delay_ms: chain.retry_delay_ms,
-            agents_left: u32::try_from(self.line_up(work).len().saturating_sub(1))
-                .unwrap_or(u32::MAX),
-        };
-        let (wanted, by) = self.ask_routers(work, &setback)?;
-        let within_retries = match wanted {
-            Recovery::Retry { .. } | Recovery::FreshSession if retries >= max_retries => {
-                Recovery::NextAgent { rest_ms: 0 }
-            }
-            other => other,
-        };
-        let recovery = match within_retries {
-            Recovery::NextAgent { .. } if setback.agents_left == 0 => Recovery::GiveUp,
-            other => other,
-        };
-        self.record(Step::RecoveryChosen {
-            agent: setback.agent.clone(),
-            recovery: recovery.clone(),
-            by,
-        })?;
-        match recovery {
-            Recovery::Halt { remedy } => {
-                let message =
-                    format!("agent `{}` cannot go on: {}", setback.agent, setback.failure.message);
-                Err(Problem::new(message, remedy).into())
-            }
-            _ => Ok(()),
+/// Follows one attempt for the engine.
+struct Watch {
+    run: Arc<Run>,
+    price: Option<Price>,
+    continued: Option<Session>,
+    summary: Mutex<EventSummary>,
+}
+
+impl Watch {
+    fn summary(&self) -> MutexGuard<'_, EventSummary> {
+        self.summary.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        let usage = self.summary().usage(self.continued.as_ref())?;
+        Some(self.price.map_or(usage, |price| price.estimate(usage)))
+    }
+}
+
+impl Overseer for Watch {
+    fn event(&self, event: &Event) {
+        self.summary().observe(event);
+        self.run.ports.observer.event(event);
+        if let Event::Watchdog(verdict) = event {
+            // A journal that cannot be written stops the run at the attempt's end.
+            let _ = self.run.record(Step::Watchdog(verdict.clone()));
         }
     }
 
-    fn ask_routers(
-        self: &Arc<Self>,
-        work: &WorkPhase,
-        setback: &Setback,
-    ) -> Result<(Recovery, String), Halt> {
-        for router in &work.routers {
-            let view = Box::new(RunView::new(Arc::clone(self), router));
-            if let Some(recovery) = self.ports.plugins.recover(&router.name, view, setback)? {
-                return Ok((recovery, router.name.clone()));
-            }
-        }
-        let message = format!("no router of `{}` deals with a failed attempt", self.phase_name());
-        Err(Problem::new(message, "Add one that does to the phase's `routers`.").into())
+    fn may_go_on(&self) -> Result<(), Halt> {
+        self.run.check_budget(self.usage().unwrap_or_default())
+    }
+
+    fn last_file_change(&self) -> Option<Timestamp> {
+        self.run.tree().last_change().ok()?
     }
 }

@@ -42,7 +42,8 @@ pub fn locate_fault(path: &Path, fault: &str) -> String {
 pub fn unfinished_reason(backlog: &Backlog) -> Option<Problem> {
     let mut parts = Vec::new();
     for (buckets, state) in [
-        (&[Bucket::Attention, Bucket::InDesign, Bucket::Ready][..], "in need of a person"),
+        (&[Bucket::Attention, Bucket::InDesign][..], "in need of a person"),
+        (&[Bucket::Ready], "set aside in this run, which the file cannot show"),
         (&[Bucket::Active], "marked as in progress"),
         (&[Bucket::Blocked], "waiting for a dependency"),
     ] {
@@ -51,7 +52,10 @@ pub fn unfinished_reason(backlog: &Backlog) -> Option<Problem> {
         );
         parts.extend((!ids.is_empty()).then(|| format!("{state}: {ids}")));
     }
-    let remedy = "`ralph status` says why. To have a story tried again, set its status to open.";
+    let remedy = match backlog.buckets().any(|(_, bucket)| bucket == Bucket::Ready) {
+        true => "The receipt says why. The next `ralph build` tries them again.",
+        false => "`ralph status` says why. To have a story tried again, set its status to open.",
+    };
     (!parts.is_empty())
         .then(|| Problem::new(format!("no story is ready; {}", parts.join("; ")), remedy))
 }
@@ -87,7 +91,21 @@ impl Run {
 
         let locate = file.backlog.locator();
         let current = self.current_story().and_then(|story| locate(&story)).map(|it| it.id.clone());
+        let is_altered = |earlier: &&Story| {
+            locate(earlier).is_some_and(|now| {
+                let is_corrected = [now.status, earlier.status].contains(&Status::Done)
+                    || Some(&now.id) == current.as_ref();
+                earlier.status != Status::Done
+                    && (now.terms != earlier.terms
+                        || now.depends_on != earlier.depends_on
+                        || (now.status != earlier.status && !is_corrected))
+            })
+        };
+        let altered = list(good.backlog.stories.iter().filter(is_altered).map(|it| &it.id));
         drop(locate);
+        if !altered.is_empty() {
+            self.tell_reviewer(format!("The description, criteria, dependencies or status of {altered} changed during the run. See that this was you."))?;
+        }
         for (id, earlier) in &corrections {
             match Some(id) == current.as_ref() {
                 true => self.record(Step::StoryClaimed)?,
@@ -119,8 +137,10 @@ impl Run {
         for earlier in &good.stories {
             let was_done = earlier.status == Status::Done;
             let now = locate(earlier).filter(|now| !has_shrunk || now.title == earlier.title);
-            let is_proven =
-                state.history(earlier).is_some_and(|it| it.result == IterationResult::Succeeded);
+            let is_proven = state
+                .iterations
+                .history(earlier)
+                .is_some_and(|it| it.result == IterationResult::Succeeded);
             match now {
                 None if !was_done => {
                     return Err(format!("the unfinished story `{}` was removed", earlier.id));
@@ -173,6 +193,13 @@ impl Run {
             Status::InProgress => self.mark(story, Status::Open, None),
             status => self.write_story(story, self.update(status, story.word.clone(), None)),
         }
+    }
+
+    pub(crate) fn can_block(&self, story: &Story) -> Result<bool, Halt> {
+        let file = self.with_update(story, self.update(Status::Blocked, None, None))?;
+        Ok(file.is_some_and(|file| {
+            file.backlog.locator()(story).is_some_and(|it| it.status == Status::Blocked)
+        }))
     }
 
     pub(crate) fn mark_done(&self, story: &Story) -> Result<(), Halt> {
@@ -236,7 +263,7 @@ impl Run {
         let more = [
             ("status", json!("in_progress")),
             ("depends_on", json!(story.depends_on)),
-            ("file", json!(self.story_file(spec, story))),
+            ("file", json!(self.story_file(spec, &file.backlog, story))),
         ];
         details
             .as_object_mut()
@@ -246,7 +273,7 @@ impl Run {
     }
 
     /// The story's file in `issues/` beside the backlog: named for its id, or else for its number.
-    fn story_file(&self, spec: &BacklogSpec, story: &Story) -> Option<String> {
+    fn story_file(&self, spec: &BacklogSpec, backlog: &Backlog, story: &Story) -> Option<String> {
         let folder = spec.path.with_file_name("issues");
         let (id, names) = (story.id.to_lowercase(), self.ports.files.list(&folder));
         let has_id = |name: &&String| {
@@ -254,13 +281,18 @@ impl Run {
                 .strip_prefix(&id)
                 .is_some_and(|rest| rest.starts_with(['-', '_', '.', ' ']))
         };
-        let is_digit = |it: char| it.is_ascii_digit();
-        let number = id.rsplit(|it| !is_digit(it)).next().and_then(|it| it.parse::<u64>().ok());
-        let has_number = |name: &&String| {
-            number.is_some()
-                && name.split(|it| !is_digit(it)).next().and_then(|it| it.parse().ok()) == number
+        let is_other = |it: char| !it.is_ascii_digit();
+        let number_of = |id: &str| id.rsplit(is_other).next()?.parse::<u64>().ok();
+        let is_unique = |number: &u64| {
+            backlog.stories.iter().filter(|it| number_of(&it.id) == Some(*number)).count() == 1
         };
-        let name = names.iter().find(has_id).or_else(|| names.iter().find(has_number))?;
+        let by_number = || {
+            let number = number_of(&id).filter(is_unique)?;
+            names.iter().find(|name| {
+                name.split(is_other).next().and_then(|it| it.parse().ok()) == Some(number)
+            })
+        };
+        let name = names.iter().find(has_id).or_else(by_number)?;
         self.ports.files.excerpt(&folder.join(name), STORY_FILE_LIMIT).ok()
     }
 

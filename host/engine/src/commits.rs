@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use ralph_model::ports::Proposal;
-use ralph_model::text::list;
-use ralph_model::{CommitResult, Committer, Ending, Halt, RunResult, Step, TreeReport};
+use ralph_model::text::{count, list};
+use ralph_model::{CommitResult, Committer, Ending, Halt, Route, RunResult, Step, TreeReport};
 
 use crate::Run;
 
@@ -55,7 +55,8 @@ impl Run {
         self.report_guards_notes()?;
         let accepted = self.tree().accept_commits();
         // What could not be signed does not stay on the branch.
-        let commits = accepted.inspect_err(|_| drop(self.tree().withdraw_commits(label)))?;
+        let mut commits = accepted.inspect_err(|_| drop(self.tree().withdraw_commits(label)))?;
+        commits.iter_mut().for_each(|it| it.subject = (self.ports.mask)(&it.subject));
         let tip = commits.last().map(|commit| commit.id.clone());
         if tip.is_some() {
             self.record_with_tree(Step::Committed { commits })?;
@@ -63,8 +64,36 @@ impl Run {
         Ok(tip)
     }
 
-    /// At a success terminal, or with every story done.
+    /// At a success terminal. No agent has yet been shown the checks that run only here, so if one
+    /// of them fails, and the budget allows, the run goes back to its start, once.
+    pub(crate) fn finish_or_go_back(self: &Arc<Self>) -> Result<Option<Ending>, Halt> {
+        self.begin_finishing()?;
+        let (state, specs) = (self.state().clone(), &self.workflow.counters);
+        let has_budget = specs
+            .iter()
+            .any(|(name, spec)| spec.is_budget && !state.counters.is_spent(specs, name));
+        let may_go_back = state.is_finishing && !state.has_gone_back && has_budget;
+        let Some(failing) = self.failing_checks()?.filter(|_| may_go_back) else {
+            return self.finish().map(Some);
+        };
+        self.tree().begin_cycle()?;
+        let route = Route {
+            from: self.phase_name(),
+            to: self.workflow.entry.clone(),
+            label: Route::FINISH_CHECKS.to_owned(),
+            reason: format!("{failing} fails"),
+            by: None,
+            declaration: "checks.at_finish".to_owned(),
+            skipped: Vec::new(),
+            counters: state.counters,
+            begins_cycle: true,
+            loops_back: false,
+        };
+        self.record_with_tree(Step::Routed(route)).map(|()| None)
+    }
+
     pub(crate) fn finish(self: &Arc<Self>) -> Result<Ending, Halt> {
+        self.begin_finishing()?;
         if let Some(failing) = self.failing_checks()? {
             let reason = format!("the run came to its end, but {failing} fails");
             return Ok(Ending { result: RunResult::Failure, reason, remedy: None });
@@ -78,16 +107,20 @@ impl Run {
         if let Some(ending) = self.work_left(&tree) {
             return Ok(ending);
         }
-        let reason = if self.workflow.checks.is_empty() {
+        let reason = if self.workflow.checks.iter().all(|it| it.advisory) {
             "no check is declared"
         } else {
             "every check passes"
+        };
+        let reason = match self.workflow.unchecked_gates.len() {
+            0 => reason.to_owned(),
+            gates => format!("{reason}, and {} in prose went unchecked", count(gates, "gate")),
         };
         let reason = match (&tree.uncommitted[..], self.workflow.committer) {
             ([_, ..], Committer::Ralph) => {
                 format!("{reason}, but the run did not commit {}", list(&tree.uncommitted))
             }
-            _ => reason.to_owned(),
+            _ => reason,
         };
         Ok(Ending { result: RunResult::Success, reason, remedy: None })
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ralph_model::{CheckReport, Committer, Finding, Halt, Severity, Step};
+use ralph_model::{CheckReport, CheckRule, Committer, Finding, Halt, Phase, Severity, Step};
 
 use crate::Run;
 use crate::view::RunView;
@@ -16,7 +16,7 @@ impl Run {
         if self.workflow.guards.is_empty() {
             return Ok(Vec::new());
         }
-        let tree = self.tree().fingerprint()?;
+        let tree = self.tree().fingerprint()? + self.state().backlog.as_deref().unwrap_or_default();
         let known = self.state().guarded.clone().filter(|(guarded, _)| *guarded == tree);
         known.map_or_else(|| self.ask_guards(tree, |_| true), |(_, findings)| Ok(findings))
     }
@@ -50,9 +50,32 @@ impl Run {
         Ok(findings)
     }
 
+    /// What the present phase asks of the checks, as reports that must all pass.
+    fn run_checks_by_rule(&self) -> Result<Vec<CheckReport>, Halt> {
+        let work = self
+            .workflow
+            .phases
+            .get(&self.phase_name())
+            .and_then(Phase::work)
+            .filter(|_| self.state().entry > 0);
+        match work.map_or(CheckRule::Pass, |it| it.checks) {
+            CheckRule::Pass => self.run_checks(),
+            CheckRule::Skip => Ok(Vec::new()),
+            CheckRule::Fail => {
+                let passed = self.run_checks()?.iter().any(|report| !report.passed);
+                let output_tail = "Every check passes. This phase must leave one failing, as a new test does before its code is written.";
+                Ok(vec![CheckReport {
+                    name: "a check must fail".to_owned(),
+                    passed,
+                    output_tail: output_tail.to_owned(),
+                }])
+            }
+        }
+    }
+
     /// The checks' reports, and a failed one for each guard that blocks the work.
     pub(crate) fn run_checks_and_guards(self: &Arc<Self>) -> Result<Vec<CheckReport>, Halt> {
-        let (mut reports, findings) = (self.run_checks()?, self.findings()?);
+        let (mut reports, findings) = (self.run_checks_by_rule()?, self.findings()?);
         for guard in &self.workflow.guards {
             let blocking = findings
                 .iter()

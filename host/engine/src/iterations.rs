@@ -1,19 +1,21 @@
-//! A phase that repeats: the caps between iterations, and which story each one is for.
+//! A phase that repeats: what happens between iterations, and what ends them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use ralph_model::text::count;
+use ralph_model::text::{count, headline, list};
 use ralph_model::{
-    Backlog, Ending, Halt, IterationResult, Outcome, Repeat, RunResult, Shelf, Since, Status, Step,
-    Story, WorkPhase,
+    Ending, Halt, IterationResult, Marks, Outcome, Repeat, RunResult, Since, Step, Usage,
+    WorkPhase, digest,
 };
 
-use crate::state::{Iteration, Position};
-use crate::{Run, unfinished_reason};
+use crate::Run;
 
 /// Paths that the record of an iteration names.
 const PATHS_KEPT: usize = 200;
+/// A loop that writes only its memory may be doing research, and gets this many times as long.
+const PATIENCE_WITH_NOTES: u32 = 3;
+const HOPELESS_STORIES: usize = 3;
 
 /// The iterations that this process is to do, by their numbers.
 pub(crate) struct Stretch {
@@ -22,56 +24,94 @@ pub(crate) struct Stretch {
 }
 
 impl Run {
-    pub(crate) fn current_story(&self) -> Option<Story> {
-        self.state().iteration.as_ref()?.story.clone()
-    }
-
     /// Gives the run's end instead, if there is to be no other iteration.
     pub(crate) fn begin_iteration(
         self: &Arc<Self>,
         repeat: &Repeat,
         stretch: &Stretch,
     ) -> Result<Option<Ending>, Halt> {
-        if self.state().is_mid_iteration() {
+        if self.state().iterations.is_mid_iteration() {
             return Ok(None);
         }
-        let number = self.state().iterations + 1;
-        let story = match self.vet_backlog()? {
-            Some(file) => match self.next_story(&file.backlog) {
-                Some(story) => Some((story.clone(), self.describe(&file, story)?)),
-                None => return self.end_of_backlog(&file.backlog).map(Some),
-            },
-            None => None,
+        let number = self.state().iterations.ended + 1;
+        self.read_inbox()?;
+        let story = match self.choose_story()? {
+            Ok(story) => story,
+            Err(ending) => return Ok(Some(ending)),
         };
-        if let Some(ending) =
-            self.end_of_iterations(repeat, stretch.last.is_some_and(|last| number > last))?
+        let question = self.open_question().filter(|_| number > stretch.first);
+        if let Some(ending) = question
+            .or(self.end_of_iterations(repeat, stretch.last.is_some_and(|last| number > last))?)
         {
             return Ok(Some(ending));
         }
+        // A tick that finds nothing to do is healthy.
+        if let Some(ending) = self.lack_of_progress(repeat).filter(|_| stretch.last.is_none()) {
+            return Ok(Some(ending));
+        }
+        self.check_budget(Usage::default())?;
         self.ports.clock.sleep(Duration::ZERO)?;
         if number > stretch.first {
-            self.pause(Duration::from_millis(repeat.pause_ms))?;
+            self.pause(Duration::from_millis(repeat.pause_ms.min(self.time_left_ms()?)))?;
         }
         // The prompt says which checks fail.
         self.run_checks()?;
         let (story, details) = story.unzip();
-        let details = details.map(|details| self.store(&details)).transpose()?;
+        let (details, marks) =
+            (details.map(|details| self.store(&details)).transpose()?, self.marks()?);
         let head = self.tree().head();
-        self.record_with_tree(Step::IterationStarted { number, story, details, head })?;
+        self.record_with_tree(Step::IterationStarted { number, story, details, head, marks })?;
         self.hold_story().map(|()| None)
     }
 
-    pub(crate) fn hold_story(&self) -> Result<(), Halt> {
-        self.unconcluded_story().map_or(Ok(()), |story| self.mark(&story, Status::InProgress, None))
+    fn marks(&self) -> Result<Marks, Halt> {
+        let notes = self
+            .workflow
+            .notes
+            .values()
+            .map(|it| self.ports.files.excerpt(&it.path, it.prompt_limit).unwrap_or_default());
+        Ok(Marks { tree: self.tree().fingerprint()?, notes: digest(notes.collect::<String>()) })
     }
 
-    /// While the run is stopped, nobody is working on its story.
-    pub(crate) fn release_story(&self) -> Result<(), Halt> {
-        self.unconcluded_story().map_or(Ok(()), |story| self.reopen(&story))
+    fn open_question(&self) -> Option<Ending> {
+        let question =
+            self.state().iterations.question(None).filter(|it| it.answer.is_none())?.text.clone();
+        let remedy = Some("Reply with `ralph answer \"TEXT\"`.".to_owned());
+        Some(Ending {
+            result: RunResult::Stopped,
+            reason: format!("the agent asks: {question}"),
+            remedy,
+        })
     }
 
-    fn unconcluded_story(&self) -> Option<Story> {
-        self.current_story().filter(|_| !matches!(self.state().position, Position::After(_)))
+    fn lack_of_progress(&self, repeat: &Repeat) -> Option<Ending> {
+        let (it, limit) = (self.state().iterations.clone(), repeat.max_idle_iterations);
+        let last = it.last.map(|(_, reason)| headline(&reason, 300)).unwrap_or_default();
+        let evidence = match repeat.backlog {
+            _ if limit == 0 => return None,
+            Some(_) if it.hopeless_stories.len() >= HOPELESS_STORIES => {
+                format!(
+                    "{} were blocked in a row, each with nothing changed or with a check failing before it began",
+                    list(&it.hopeless_stories)
+                )
+            }
+            None if it.idle >= limit => format!(
+                "the last {} changed no file, and not the memory either",
+                count(it.idle as usize, "iteration")
+            ),
+            None if it.unproductive >= limit.saturating_mul(PATIENCE_WITH_NOTES) => {
+                format!(
+                    "the last {} changed nothing but the memory",
+                    count(it.unproductive as usize, "iteration")
+                )
+            }
+            _ => return None,
+        };
+        Some(Ending {
+            result: RunResult::Stopped,
+            reason: format!("no progress: {evidence}. The last ended with: {last}"),
+            remedy: Some("Read the agent's output for the cause. `general.max_idle_iterations = 0` turns this off.".to_owned()),
+        })
     }
 
     /// Whatever happens to the tree meanwhile is somebody else's doing.
@@ -93,8 +133,8 @@ impl Run {
         if !is_spent && !has_done_its_stretch {
             return Ok(None);
         }
-        let last = self.state().last_iteration.clone();
-        let done = self.state().iterations;
+        let last = self.state().iterations.last.clone();
+        let done = self.state().iterations.ended;
         let (result, reason) = match last {
             _ if !has_done_its_stretch && !repeat.cap_is_goal => (
                 RunResult::Stopped,
@@ -117,29 +157,20 @@ impl Run {
         Ok(Some(stranded.unwrap_or(Ending { result, reason, remedy: None })))
     }
 
-    fn next_story<'a>(&self, backlog: &'a Backlog) -> Option<&'a Story> {
-        let (state, spec) = (self.state(), self.workflow.backlog()?);
-        // A format that cannot say "blocked" still says "open" of a story that was given up.
-        let is_given_up =
-            |it: &Story| state.history(it).is_some_and(|it| it.result == IterationResult::Blocked);
-        backlog.next(&spec.eligibility, self.ports.clock.now(), is_given_up)
-    }
-
-    fn end_of_backlog(self: &Arc<Self>, backlog: &Backlog) -> Result<Ending, Halt> {
-        let Some(problem) = unfinished_reason(backlog) else { return self.finish() };
-        Ok(Ending { result: RunResult::Stopped, reason: problem.message, remedy: problem.remedy })
-    }
-
     /// Does nothing outside an iteration. A story is done if its phase succeeded.
     pub(crate) fn end_iteration(
         self: &Arc<Self>,
         work: &WorkPhase,
         outcome: &Outcome,
     ) -> Result<(), Halt> {
-        let Some(iteration) = self.state().iteration.clone() else { return Ok(()) };
+        let Some(iteration) = self.state().iterations.current.clone() else { return Ok(()) };
+        let marks = self.marks()?;
         let (result, reason, shelf) = match &iteration.story {
             Some(story) if outcome.succeeded => self.finish_story(work, story, outcome)?,
             Some(story) => self.fail_story(&iteration, story, outcome)?,
+            None if iteration.question.is_some() => {
+                (IterationResult::Parked, "the agent has a question".to_owned(), None)
+            }
             None if outcome.succeeded => {
                 (IterationResult::Succeeded, outcome.summary.clone(), None)
             }
@@ -159,69 +190,7 @@ impl Run {
             head,
             changed,
             uncommitted,
+            marks,
         })
     }
-
-    fn finish_story(
-        self: &Arc<Self>,
-        work: &WorkPhase,
-        story: &Story,
-        outcome: &Outcome,
-    ) -> Result<Conclusion, Halt> {
-        if let Some(failing) = self.failing_checks()? {
-            let fault =
-                format!("called `{}` done without passing the checks: {failing} fails", story.id);
-            return Err(Halt::plugin(&work.policy.name, fault));
-        }
-        self.record(Step::EffectIntended { name: "finish-story".to_owned() })?;
-        self.accept_commits("story")?;
-        self.mark_done(story)?;
-        Ok((IterationResult::Succeeded, outcome.summary.clone(), None))
-    }
-
-    fn fail_story(
-        self: &Arc<Self>,
-        iteration: &Iteration,
-        story: &Story,
-        outcome: &Outcome,
-    ) -> Result<Conclusion, Halt> {
-        let label = format!("iteration-{}", iteration.number);
-        let failures = self.state().history(story).map_or(0, |it| it.failures) + 1;
-        self.record(Step::EffectIntended { name: "fail-story".to_owned() })?;
-        let mut shelf = self.tree().shelve_since(&label, &iteration.snapshot_before)?;
-        if self.workflow.backlog().is_some_and(|spec| failures < spec.max_failures) {
-            self.reopen(story)?;
-            return Ok((IterationResult::Failed, outcome.summary.clone(), shelf));
-        }
-
-        // The stories that follow must not build on commits that break the checks.
-        if !self.tree().pending_commits()?.is_empty() {
-            if self.failing_checks()?.is_some() {
-                self.withdraw_commits(
-                    &label,
-                    "left the checks failing when their story was blocked",
-                )?;
-                let first = self.state().history(story).map(|it| it.first_snapshot.clone());
-                shelf = self
-                    .tree()
-                    .shelve_since(
-                        &format!("{label}-commits"),
-                        first.as_ref().unwrap_or(&iteration.snapshot_before),
-                    )?
-                    .or(shelf);
-            } else {
-                self.accept_commits(&label)?;
-            }
-        }
-        let reason = match outcome.decision {
-            Some(_) => {
-                format!("No completion signal after {}", count(failures as usize, "attempt"))
-            }
-            None => format!("Failed {}", count(failures as usize, "time")),
-        };
-        self.mark(story, Status::Blocked, Some(reason.clone()))?;
-        Ok((IterationResult::Blocked, format!("{reason}; {}", outcome.summary), shelf))
-    }
 }
-
-type Conclusion = (IterationResult, String, Option<Shelf>);

@@ -42,21 +42,25 @@ impl Runs {
         self.newest_first().find(|run| run.id == id)
     }
 
-    /// The latest run whose project and work tree satisfy `is_wanted`.
-    pub fn latest(&self, is_wanted: impl Fn(&Path, &Path) -> bool) -> Option<RunDir> {
-        self.newest_first().find(|run| {
+    /// The runs whose project and work tree satisfy `is_wanted`, newest first.
+    pub fn matching<F: Fn(&Path, &Path) -> bool>(
+        &self,
+        is_wanted: F,
+    ) -> impl Iterator<Item = RunDir> + use<F> {
+        self.newest_first().filter(move |run| {
             let first = run.first_line().unwrap_or_default();
             let path = |key: &str| Path::new(first[key].as_str().unwrap_or_default()).to_owned();
             first["project"].is_string() && is_wanted(&path("project"), &path("repository"))
         })
     }
 
-    fn newest_first(&self) -> impl Iterator<Item = RunDir> {
+    pub fn newest_first(&self) -> impl Iterator<Item = RunDir> + use<> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let mut ids: Vec<_> =
             entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         ids.sort();
-        ids.into_iter().rev().map(|id| RunDir { path: self.0.join(&id), id })
+        let folder = self.0.clone();
+        ids.into_iter().rev().map(move |id| RunDir { path: folder.join(&id), id })
     }
 }
 
@@ -67,7 +71,7 @@ pub struct RunDir {
 }
 
 impl RunDir {
-    fn journal_path(&self) -> PathBuf {
+    pub fn journal_path(&self) -> PathBuf {
         self.path.join("journal.jsonl")
     }
 
@@ -143,12 +147,15 @@ impl Journal for FileJournal {
             return Err(error);
         }
         *length += line.len() as u64;
+        #[cfg(debug_assertions)]
+        crash_if_asked(record.seq);
         // Losing any other record to a power cut costs nothing that cannot be worked out again.
         let guards_an_effect = matches!(
             record.step,
             Step::AttemptStarted { .. }
                 | Step::AttemptEnded { .. }
                 | Step::EffectIntended { .. }
+                | Step::UndoStarted
                 | Step::RunStopped { .. }
         );
         if guards_an_effect { file.sync_data() } else { Ok(()) }
@@ -168,6 +175,14 @@ impl Journal for FileJournal {
 
     fn blob(&self, digest: &str) -> io::Result<Vec<u8>> {
         fs::read(self.blobs.join(digest))
+    }
+}
+
+/// Lets tests end a debug build, as abruptly as a kill, after any one record.
+#[cfg(debug_assertions)]
+fn crash_if_asked(seq: u64) {
+    if std::env::var("RALPH_TEST_CRASH_AT").is_ok_and(|at| at.parse() == Ok(seq)) {
+        std::process::exit(137);
     }
 }
 

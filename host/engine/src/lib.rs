@@ -8,20 +8,27 @@
 mod artifacts;
 mod attempts;
 mod backlog;
+mod budget;
 mod checks;
 mod commits;
 mod guards;
+mod history;
 mod iterations;
 mod journal;
+mod people;
 mod phase;
 mod progress;
+mod recovery;
 mod routing;
 mod run;
 mod state;
+mod stories;
 mod templates;
 mod view;
 
 pub use backlog::{locate_fault, unfinished_reason};
+pub use history::Iterations;
 pub use journal::{FileJournal, RunDir, Runs};
+pub use people::Question;
 pub use run::{Ports, Run, Start};
 pub use state::State;

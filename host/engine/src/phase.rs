@@ -254,7 +254,14 @@ impl PhaseHost for PhaseCall {
 
     fn item_claimed(&mut self) -> Result<bool, Halt> {
         self.call("item-claimed", &(), |_, run| {
-            Ok(run.state().iteration.as_ref().is_some_and(|it| it.is_claimed))
+            Ok(run.state().iterations.current.as_ref().is_some_and(|it| it.is_claimed))
+        })
+    }
+
+    fn ask_person(&mut self, question: &str) -> Result<(), Halt> {
+        let question = text::head(question, REPORT_LIMIT).to_owned();
+        self.call("ask-person", &question, |_, run| {
+            run.record(Step::QuestionAsked { question: question.clone() })
         })
     }
 

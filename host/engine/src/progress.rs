@@ -10,6 +10,8 @@ pub(crate) struct Progress {
     pub turn: Turn,
     /// The agent whose turn it is, once it has begun.
     pub agent: Option<String>,
+    /// It has been sent to rest since, so the chain's order counts again.
+    pub has_rested: bool,
     /// Agents that have had their turn.
     pub passed: Vec<String>,
     pub retries: u32,
@@ -61,7 +63,10 @@ impl Progress {
         if self.turn == Turn::Idle {
             (self.session, self.refusal) = (None, None);
         }
-        (self.agent, self.turn) = (Some(agent), Turn::Due { after_ms: 0 });
+        if self.agent.as_ref().is_some_and(|earlier| *earlier != agent) {
+            (self.session, self.retries, self.refusals) = (None, 0, 0);
+        }
+        (self.agent, self.has_rested, self.turn) = (Some(agent), false, Turn::Due { after_ms: 0 });
     }
 
     pub(crate) fn end_attempt(&mut self, verdict: &Verdict, session: Option<&Session>) {
@@ -69,7 +74,7 @@ impl Progress {
         let is_worth_keeping = |session: &Session| match verdict {
             Verdict::Answered(_) => true,
             Verdict::Failed(Failure {
-                kind: FailureKind::Transient | FailureKind::Offline,
+                kind: FailureKind::Transient | FailureKind::Offline | FailureKind::UsageLimit,
                 ..
             }) => session.has_work,
             Verdict::Failed(_) | Verdict::Cut => false,
@@ -95,8 +100,9 @@ impl Progress {
             &mut self.refusals
         } else {
             &mut self.retries
-        } += 1;
+        } += u32::from(!matches!(recovery, Recovery::Rest { .. }));
         match recovery {
+            Recovery::Rest { .. } => self.has_rested = true,
             Recovery::Retry { after_ms } => self.turn = Turn::Due { after_ms: *after_ms },
             Recovery::FreshSession => self.session = None,
             Recovery::NextAgent { .. } => {

@@ -157,9 +157,7 @@ impl Run {
         let failures = state.failures.get(&phase).copied().unwrap_or(0);
         let work = self.workflow.phases.get(&phase).and_then(Phase::work);
         let delay_ms = work.map_or(0, |work| work.chain.retry_delay_ms);
-        self.ports
-            .clock
-            .sleep(Duration::from_millis(delay_ms.saturating_mul((1 << failures) / 2)))?;
+        self.wait(Duration::from_millis(delay_ms.saturating_mul((1 << failures) / 2)))?;
         self.record(Step::Routed(Route {
             from: terminal,
             to: phase,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use ralph_model::ports::{
-    Agents, Checks, Clock, Journal, Observer, Plugins, ProjectFiles, Turns, WorkTree,
+    Agents, Checks, Clock, Inbox, Journal, Observer, Plugins, ProjectFiles, Turns, WorkTree,
 };
 use ralph_model::{
     Ending, Halt, Phase, Problem, RUN_FORMAT, ReceiptSection, Record, RunResult, Setup, Step,
@@ -30,6 +30,9 @@ pub struct Ports {
     pub clock: Arc<dyn Clock>,
     pub journal: Arc<dyn Journal>,
     pub observer: Arc<dyn Observer>,
+    pub inbox: Arc<dyn Inbox>,
+    /// Takes secrets out of text that does not come from a process.
+    pub mask: fn(&str) -> String,
     /// For a run that shares its work tree.
     pub turns: Option<Arc<dyn Turns>>,
 }
@@ -44,6 +47,7 @@ pub enum Start {
     Resume {
         state: Box<State>,
         reloaded: bool,
+        renews_budget: bool,
     },
 }
 
@@ -82,7 +86,7 @@ impl Run {
                     setup,
                 })?;
             }
-            Start::Resume { state, reloaded } => {
+            Start::Resume { state, reloaded, renews_budget } => {
                 let was_at_rest = state.unsettled.is_none() && !state.is_mid_effect;
                 let remark = match state.snapshot.as_ref().filter(|_| was_at_rest) {
                     Some(before) if state.is_checking => {
@@ -92,7 +96,7 @@ impl Run {
                     None => None,
                 };
                 *run.state() = *state;
-                run.record_with_tree(Step::RunResumed { setup, reloaded })?;
+                run.record_with_tree(Step::RunResumed { setup, reloaded, renews_budget })?;
                 remark.map_or(Ok(()), |remark| run.tell_reviewer(remark))?;
             }
         }
@@ -102,18 +106,22 @@ impl Run {
     /// Runs until there is an end, or for so many iterations. An error means that even the end
     /// could not be recorded.
     pub fn run(self: &Arc<Self>, iterations: Option<u32>) -> Result<Ending, Halt> {
-        let done = self.state().iterations;
+        let done = self.state().iterations.ended;
         let stretch = Stretch { first: done + 1, last: iterations.map(|it| done + it) };
         let ending = self.drive(&stretch).unwrap_or_else(|halt| {
             // The backlog may be what has broken, and the first fault is the one to report.
             let _ = self.release_story();
-            let result =
-                if halt == Halt::Interrupted { RunResult::Interrupted } else { RunResult::Failure };
+            let result = match halt {
+                Halt::Interrupted => RunResult::Interrupted,
+                Halt::Spent(_) => RunResult::Stopped,
+                Halt::Problem(_) if self.state().entry == 0 => RunResult::Unstartable,
+                Halt::Problem(_) | Halt::Plugin { .. } => RunResult::Failure,
+            };
             let Problem { message: reason, remedy } = halt.into();
             Ending { result, reason, remedy }
         });
         // The repository may be what has broken, and the end is recorded all the same.
-        let verified = !self.workflow.checks.is_empty() && self.checks_pass().unwrap_or(false);
+        let verified = self.is_verified().unwrap_or(false);
         let tree = self.tree().report().unwrap_or_default();
         let snapshot = self.tree().snapshot().ok();
         self.append(Step::RunStopped { ending: ending.clone(), verified, tree }, snapshot)?;
@@ -131,14 +139,14 @@ impl Run {
             for gate in &self.workflow.unchecked_gates {
                 self.tell_reviewer(format!("Not checked, being prose and no command: {gate}"))?;
             }
-            self.run_checks_and_guards()?;
+            self.take_baseline()?;
         }
         loop {
             let (name, position) = (self.phase_name(), self.state().position.clone());
             let phase = self.workflow.phases.get(&name).ok_or_else(|| missing_phase(&name))?;
             let ending = match (position, phase) {
                 (Position::Inside, Phase::Work(work)) => self.execute(work).map(|()| None),
-                (Position::Inside, Phase::Success) => self.finish().map(Some),
+                (Position::Inside, Phase::Success) => self.finish_or_go_back(),
                 (Position::Inside, Phase::Failure) => self.retry_failed_phase(),
                 (Position::After(outcome), Phase::Work(work)) => {
                     self.end_iteration(work, &outcome)?;
@@ -209,6 +217,11 @@ impl Run {
 
     fn policy_digest(&self, work: &WorkPhase) -> Option<String> {
         self.ports.plugins.info(&work.policy.name).map(|info| info.digest)
+    }
+
+    /// What the records so far come to.
+    pub fn current_state(&self) -> State {
+        self.state().clone()
     }
 
     pub(crate) fn phase_name(&self) -> String {

@@ -1,16 +1,17 @@
 //! Where a run stands: a fold over its records. No I/O and no clock.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use ralph_model::ports::Unsettled;
-use ralph_model::text::list;
 use ralph_model::{
-    CheckReport, CounterValues, Edge, Failure, FailureKind, Finding, IterationResult, Outcome,
-    Record, Recovery, Route, RunResult, Setup, Shelf, Step, Stored, Story,
+    CheckReport, CounterValues, Edge, Failure, FailureKind, Finding, Message, Outcome, Record,
+    Recovery, Route, RunResult, Setup, Step, Stored, Usage, Verdict,
 };
 
+use crate::history::Iterations;
 use crate::progress::{Progress, Turn};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -23,10 +24,14 @@ pub struct State {
     pub result: Option<RunResult>,
     /// The phase that it is in or is about to enter. `None` before the first.
     pub phase: Option<String>,
-    /// How many iterations have ended.
-    pub iterations: u32,
+    pub iterations: Iterations,
+    /// If the work tree has been put back: the step that has it as it was before that.
+    pub undone_from: Option<u64>,
 
-    pub(crate) seq: u64,
+    pub seq: u64,
+    last_at: Timestamp,
+    worked_ms: u64,
+    pub(crate) used: Usage,
     pub(crate) position: Position,
     /// How many times a phase has been entered.
     pub(crate) entry: u32,
@@ -42,24 +47,28 @@ pub struct State {
     pub(crate) unsettled: Option<Unsettled>,
     /// The tree may hold changes of Ralph's that no snapshot has yet.
     pub(crate) is_mid_effect: bool,
-    /// Agents to try last, and until when, in milliseconds since the epoch.
-    pub(crate) resting: BTreeMap<String, i64>,
+    pub(crate) resting: BTreeMap<String, Rest>,
+    /// Each agent's rests since any agent answered.
+    pub(crate) rests: BTreeMap<String, u32>,
+    is_waiting: bool,
+    pub messages_seen: BTreeSet<String>,
+    /// What no prompt that got an answer has carried yet.
+    pub(crate) steering: Vec<String>,
 
     pub(crate) check_runs: u32,
     pub(crate) check_reports: BTreeMap<String, CheckReport>,
     pub(crate) checked: Option<Checked>,
     pub(crate) is_checking: bool,
+    pub(crate) is_finishing: bool,
+    /// From a success terminal, for a check that runs only there.
+    pub(crate) has_gone_back: bool,
     /// A tree's fingerprint, and what the guards found in it.
     pub(crate) guarded: Option<(String, Vec<Finding>)>,
     pub(crate) has_commits: bool,
 
-    pub(crate) iteration: Option<Iteration>,
-    pub(crate) last_iteration: Option<(IterationResult, String)>,
     pub(crate) last_attempt_ended: Option<Timestamp>,
     /// The digest of the backlog's last good content.
     pub(crate) backlog: Option<String>,
-    /// By id and title.
-    histories: BTreeMap<(String, String), History>,
 
     /// Entries into each phase in this cycle.
     pub(crate) visits: BTreeMap<String, u32>,
@@ -82,56 +91,66 @@ pub(crate) enum Position {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Iteration {
-    pub number: u32,
-    pub snapshot_before: String,
-    pub story: Option<Story>,
-    pub details: Option<Stored>,
-    /// The agent has marked the story done since its last answer was refused.
-    pub is_claimed: bool,
-}
-
-/// What has come of one story in this run.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct History {
-    pub first_snapshot: String,
-    pub failures: u32,
-    pub result: IterationResult,
-    pub feedback: String,
+pub(crate) struct Rest {
+    pub until: Timestamp,
+    /// With one, it cannot work before then. Without, it is only tried last.
+    pub cause: Option<Failure>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Checked {
     pub tree: String,
     pub passed: bool,
+    pub checks: Vec<String>,
     pub at: Timestamp,
 }
 
 impl State {
-    pub fn is_mid_iteration(&self) -> bool {
-        self.iteration.is_some()
-    }
-
     /// The backlog's last good content, if an agent may have changed the file unseen.
     pub fn unvetted_backlog(&self) -> Option<&str> {
         self.unsettled.as_ref().and(self.backlog.as_deref())
     }
 
-    pub(crate) fn history(&self, story: &Story) -> Option<&History> {
-        self.histories.get(&(story.id.clone(), story.title.clone()))
-    }
-
     pub fn apply(&mut self, record: &Record) {
-        self.seq = record.seq;
+        if !record.step.follows_a_stop() {
+            self.worked_ms = self.worked_ms_at(record.at);
+        }
+        (self.seq, self.last_at) = (record.seq, record.at);
+        self.iterations.apply(
+            record,
+            &self.position,
+            self.checked.as_ref().is_some_and(|it| !it.passed),
+        );
         if record.snapshot.is_some() {
             self.snapshot.clone_from(&record.snapshot);
         }
         let stopped = self.result.take();
         match &record.step {
+            Step::UndoStarted => self.result = stopped,
+            Step::Undone { to, from } => {
+                self.result = stopped;
+                self.undone_from = match self.undone_from {
+                    Some(first) if first == *to => None,
+                    earlier => earlier.or(Some(*from)),
+                };
+            }
+            Step::Waiting { .. } => self.is_waiting = true,
+            Step::Finishing => self.is_finishing = true,
+            Step::MessageReceived { id, message } => {
+                self.messages_seen.insert(id.clone());
+                if let Message::Steer { text } = message {
+                    self.steering.push(text.clone());
+                }
+            }
             Step::RunStarted { project, setup, .. } => {
                 (self.project, self.setup) = (project.clone(), Some(setup.clone()));
             }
-            Step::RunResumed { setup, reloaded } => self.resume(setup, *reloaded, stopped),
+            Step::RunResumed { setup, reloaded, renews_budget } => {
+                if *renews_budget {
+                    (self.used, self.worked_ms) = (Usage::default(), 0);
+                }
+                self.resume(setup, *reloaded, stopped);
+            }
             Step::PhaseEntered { phase, entry, policy_digest } => {
                 (self.phase, self.entry) = (Some(phase.clone()), *entry);
                 (self.position, self.is_mid_effect) = (Position::Inside, false);
@@ -148,36 +167,28 @@ impl State {
                 self.progress.answer(name, request, answer);
             }
             Step::AttemptStarted { attempt, agent, model, may_edit } => {
-                self.attempts = *attempt;
+                (self.attempts, self.is_waiting) = (*attempt, false);
                 let snapshot_before = self.snapshot.clone().unwrap_or_default();
                 self.unsettled =
                     Some(Unsettled { snapshot_before, may_edit: *may_edit, is_after_crash: false });
                 self.progress.start_attempt(ralph_model::agent_id(agent, model.as_deref()));
             }
-            Step::AttemptEnded { verdict, session, .. } => {
+            Step::AttemptEnded { verdict, session, usage, .. } => {
+                self.used += usage.unwrap_or_default();
+                if matches!(verdict, Verdict::Answered(_)) {
+                    self.rests.clear();
+                    self.steering.clear();
+                }
                 self.last_attempt_ended = Some(record.at);
                 self.progress.end_attempt(verdict, session.as_ref())
             }
             Step::AttemptSettled => self.unsettled = None,
             Step::BacklogRead { blob } => self.backlog = Some(blob.clone()),
-            Step::IterationStarted { number, story, details, .. } => {
-                if let Some(story) = story {
-                    self.feedback = self.history(story).map(|it| it.feedback.clone());
-                }
-                let (snapshot_before, story, details) =
-                    (self.snapshot.clone().unwrap_or_default(), story.clone(), details.clone());
-                self.iteration = Some(Iteration {
-                    number: *number,
-                    snapshot_before,
-                    story,
-                    details,
-                    is_claimed: false,
-                });
+            Step::IterationStarted { story, .. } => {
+                let earlier = self.feedback.take().filter(|_| story.is_none());
+                self.feedback = self.iterations.feedback(earlier);
             }
-            Step::StoryClaimed => self.iteration.iter_mut().for_each(|it| it.is_claimed = true),
-            Step::IterationEnded { result, reason, shelf, .. } => {
-                self.end_iteration(*result, reason, shelf.as_ref())
-            }
+            Step::IterationEnded { .. } => self.is_mid_effect = false,
             Step::GuardsRan { tree, findings } => {
                 self.guarded = Some((tree.clone(), findings.clone()))
             }
@@ -186,16 +197,11 @@ impl State {
             }
             Step::Unshelved { shelf } => self.progress.shelves.retain(|name| name != shelf),
             Step::AnswerRefused { feedback } => {
-                self.iteration.iter_mut().for_each(|it| it.is_claimed = false);
                 self.progress.refusal = Some(feedback.clone());
                 self.progress.turn = Turn::Failed(Failure::new(FailureKind::Refused, feedback));
             }
             Step::RecoveryChosen { agent, recovery, .. } => {
-                if let Recovery::NextAgent { rest_ms } = recovery {
-                    let until = record.at.as_millisecond().saturating_add_unsigned(*rest_ms);
-                    self.resting.insert(agent.clone(), until);
-                }
-                self.progress.recover(recovery);
+                self.choose_recovery(record.at, agent, recovery)
             }
             Step::CheckStarted { .. } => {
                 (self.check_runs, self.checked, self.is_checking) =
@@ -204,9 +210,14 @@ impl State {
             Step::CheckEnded { report, .. } => {
                 self.check_reports.insert(report.name.clone(), report.clone());
             }
-            Step::TreeChecked { tree, passed } => {
+            Step::TreeChecked { tree, passed, checks } => {
                 self.is_checking = false;
-                self.checked = Some(Checked { tree: tree.clone(), passed: *passed, at: record.at });
+                self.checked = Some(Checked {
+                    tree: tree.clone(),
+                    passed: *passed,
+                    checks: checks.clone(),
+                    at: record.at,
+                });
             }
             Step::ArtifactAccepted { kind, content } => {
                 self.artifacts.insert(kind.clone(), content.clone());
@@ -221,20 +232,33 @@ impl State {
                 (self.result, self.is_checking) = (Some(ending.result), false);
                 self.is_mid_effect &= record.snapshot.is_none();
             }
-            Step::Shelved { .. } | Step::Reported { .. } | Step::Notice { .. } => {}
+            Step::Shelved { .. }
+            | Step::Reported { .. }
+            | Step::Notice { .. }
+            | Step::Watchdog(_)
+            | Step::StoryClaimed
+            | Step::QuestionAsked { .. } => {}
         }
     }
 
     fn resume(&mut self, setup: &Setup, reloaded: bool, stopped: Option<RunResult>) {
         (self.setup, self.is_checking, self.guarded) = (Some(setup.clone()), false, None);
         self.unsettled.iter_mut().for_each(|it| it.is_after_crash = true);
+        // Whatever it was waiting for may be over, so it tries at once.
+        if stopped.is_some() || self.is_waiting {
+            self.resting.clear();
+            self.rests.clear();
+        }
+        if let Turn::Due { after_ms } = &mut self.progress.turn {
+            *after_ms = 0;
+        }
         // A person has seen the run stop, and may have mended the cause, so it gets a fresh start.
         if stopped.is_some() {
             (self.recoveries, self.may_retry) = (0, true);
-            self.histories.retain(|_, it| it.result != IterationResult::Blocked);
+            self.iterations.start_afresh();
             self.failures.clear();
             self.visits.clear();
-            self.resting.clear();
+
             self.checked.take_if(|checked| !checked.passed);
             let progress = &mut self.progress;
             (progress.passed, progress.retries, progress.refusals) = (Vec::new(), 0, 0);
@@ -266,35 +290,36 @@ impl State {
         self.position = Position::After(outcome.clone());
     }
 
-    fn end_iteration(&mut self, result: IterationResult, reason: &str, shelf: Option<&Shelf>) {
-        let Some(iteration) = self.iteration.take() else { return };
-        (self.iterations, self.is_mid_effect) = (iteration.number, false);
-        self.last_iteration = Some((result, reason.to_owned()));
-        let Some(story) = iteration.story else { return };
-        let mut feedback = format!("The reason: {reason}");
-        if let Position::After(Outcome { feedback: Some(obstacle), .. }) = &self.position {
-            feedback += &format!("\n\n{obstacle}");
+    fn choose_recovery(&mut self, at: Timestamp, agent: &str, recovery: &Recovery) {
+        let after = |ms: u64| at.checked_add(Duration::from_millis(ms)).unwrap_or(Timestamp::MAX);
+        match (recovery, &self.progress.turn) {
+            (Recovery::NextAgent { rest_ms }, _) => {
+                _ = self
+                    .resting
+                    .insert(agent.to_owned(), Rest { until: after(*rest_ms), cause: None })
+            }
+            (Recovery::Rest { ms }, Turn::Failed(failure)) => {
+                self.resting.insert(
+                    agent.to_owned(),
+                    Rest { until: after(*ms), cause: Some(failure.clone()) },
+                );
+                *self.rests.entry(agent.to_owned()).or_default() += 1;
+            }
+            _ => {}
         }
-        if let Some(Shelf { folder, paths, .. }) = shelf {
-            let (paths, folder) = (list(paths), folder.display());
-            feedback += &format!(
-                "\n\nIts uncommitted changes to {paths} were taken out. Copy back what is of use from {folder}"
-            );
-        }
-        let earlier = self.histories.remove(&(story.id.clone(), story.title.clone()));
-        let (first_snapshot, failures) =
-            earlier.map_or((iteration.snapshot_before, 0), |it| (it.first_snapshot, it.failures));
-        let failures = failures + u32::from(result != IterationResult::Succeeded);
-        self.histories.insert(
-            (story.id, story.title),
-            History { first_snapshot, failures, result, feedback },
-        );
+        self.progress.recover(recovery);
+    }
+
+    /// Working time by `now`, for the budget.
+    pub(crate) fn worked_ms_at(&self, now: Timestamp) -> u64 {
+        self.worked_ms + u64::try_from(now.duration_since(self.last_at).as_millis()).unwrap_or(0)
     }
 
     fn follow(&mut self, route: &Route) {
         (self.phase, self.position) = (Some(route.to.clone()), Position::Before);
         (self.counters, self.loops_back) = (route.counters.clone(), route.loops_back);
         self.may_retry = route.label == Edge::FAILURE;
+        self.has_gone_back |= route.label == Route::FINISH_CHECKS;
         self.recoveries += u32::from(self.may_retry);
         if route.begins_cycle {
             self.visits.clear();

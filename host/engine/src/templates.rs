@@ -50,14 +50,15 @@ impl Run {
         let state = self.state().clone();
         let check = |check: &ralph_model::Check| {
             let failed = state.check_reports.get(&check.name).filter(|report| !report.passed);
-            json!({ "name": check.name, "command": check.command, "failure": failed.map(|it| &it.output_tail) })
+            json!({ "name": check.name, "command": check.command, "advisory": check.advisory, "failure": failed.map(|it| &it.output_tail) })
         };
         let base_commit = self.tree().base_commit();
         Ok(json!({
             "task": self.workflow.task.trim(),
             "phase": self.phase_name(),
             "feedback": state.feedback,
-            "checks": self.workflow.checks.iter().map(check).collect::<Vec<_>>(),
+        "check_rule": work.checks,
+            "checks": self.active_checks().into_iter().map(check).collect::<Vec<_>>(),
             "counters": state.counters.with_caps(&self.workflow.counters),
             "base_commit": base_commit,
             "artifact": artifact,

@@ -26,7 +26,7 @@ impl RunHost for RunView {
     }
 
     fn item(&self) -> Result<Option<WorkItem>, Halt> {
-        let iteration = self.run.state().iteration.clone();
+        let iteration = self.run.state().iterations.current.clone();
         let Some((story, details)) = iteration.and_then(|it| it.story.zip(it.details)) else {
             return Ok(None);
         };

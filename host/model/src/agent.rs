@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text;
+use crate::{WatchdogVerdict, text};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
@@ -14,6 +14,9 @@ pub struct Usage {
     pub cache_write_tokens: u64,
     pub output_tokens: u64,
     pub cost_usd: Option<f64>,
+    /// From the user's prices, for what has no `cost_usd`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated_cost_usd: Option<f64>,
 }
 
 impl Usage {
@@ -23,6 +26,11 @@ impl Usage {
             .fold(0, u64::saturating_add)
     }
 
+    /// What counts against a budget of cost.
+    pub fn dollars(&self) -> f64 {
+        self.cost_usd.unwrap_or(0.0) + self.estimated_cost_usd.unwrap_or(0.0)
+    }
+
     fn since(self, earlier: Self) -> Self {
         Self {
             input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
@@ -30,6 +38,7 @@ impl Usage {
             cache_write_tokens: self.cache_write_tokens.saturating_sub(earlier.cache_write_tokens),
             output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
             cost_usd: self.cost_usd.map(|cost| (cost - earlier.cost_usd.unwrap_or(0.0)).max(0.0)),
+            estimated_cost_usd: None,
         }
     }
 }
@@ -40,7 +49,9 @@ impl AddAssign for Usage {
         self.cache_read_tokens = self.cache_read_tokens.saturating_add(more.cache_read_tokens);
         self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
-        self.cost_usd = [self.cost_usd, more.cost_usd].into_iter().flatten().reduce(|a, b| a + b);
+        let sum = |costs: [Option<f64>; 2]| costs.into_iter().flatten().reduce(|a, b| a + b);
+        self.cost_usd = sum([self.cost_usd, more.cost_usd]);
+        self.estimated_cost_usd = sum([self.estimated_cost_usd, more.estimated_cost_usd]);
     }
 }
 
@@ -112,6 +123,20 @@ pub enum Event {
     Notice(String),
     /// From the host, after the parser's last event.
     Exited(Exit),
+    /// From the host: there has been no output for so many milliseconds.
+    Silence(u64),
+    Watchdog(WatchdogVerdict),
+}
+
+impl Event {
+    /// Whether it shows the agent getting somewhere.
+    pub fn is_progress(&self) -> bool {
+        use Event::{Notice, Subagent, Text, Thinking, ToolCall, ToolResult};
+        matches!(
+            self,
+            Text(_) | Thinking(_) | ToolCall { .. } | ToolResult { .. } | Subagent(_) | Notice(_)
+        )
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -34,6 +34,8 @@ pub struct Story {
     pub priority: Option<f64>,
     pub depends_on: Vec<String>,
     pub started_at: Option<String>,
+    #[serde(skip)]
+    pub terms: u64,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -228,6 +230,7 @@ mod tests {
             priority: None,
             depends_on: depends_on.iter().map(usize::to_string).collect(),
             started_at: None,
+            terms: 0,
         };
         let stories = dependencies.into_iter().enumerate().map(story).collect();
         Backlog { title: String::new(), quality_gates: Vec::new(), stories }

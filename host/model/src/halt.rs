@@ -17,7 +17,11 @@ impl Problem {
     pub fn from_error(error: &(dyn std::error::Error + 'static)) -> Self {
         let causes = std::iter::successors(Some(error), |error| error.source());
         let message = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
-        Self { message, remedy: None }
+        // Libraries wrap this error in their own, and keep only its words.
+        let is_full = ["No space left on device", "Disk quota exceeded"]
+            .iter()
+            .any(|it| message.contains(it));
+        Self { message, remedy: is_full.then(|| "Make room on the disk.".to_owned()) }
     }
 }
 
@@ -36,6 +40,9 @@ pub enum Halt {
     Plugin { plugin: String, fault: String },
     #[error(transparent)]
     Problem(#[from] Problem),
+    /// A budget or a cap is used up.
+    #[error(transparent)]
+    Spent(Problem),
 }
 
 impl Halt {
@@ -48,7 +55,7 @@ impl Halt {
 impl From<Halt> for Problem {
     fn from(halt: Halt) -> Self {
         match halt {
-            Halt::Problem(problem) => problem,
+            Halt::Problem(problem) | Halt::Spent(problem) => problem,
             Halt::Interrupted => Self::from_error(&halt),
             Halt::Plugin { .. } => Self::new(
                 halt.to_string(),

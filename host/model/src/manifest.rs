@@ -14,6 +14,9 @@ pub struct Manifest {
     pub description: String,
     /// For an agent: how to get its program.
     pub install: Option<String>,
+    /// For an agent: what it tells of its usage.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reports: Vec<Measure>,
     #[serde(default)]
     pub grants: Grants,
     #[serde(default)]
@@ -23,6 +26,13 @@ pub struct Manifest {
 impl Manifest {
     pub const SECTION: &str = "ralph-manifest";
     pub const FORMAT: u32 = 1;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Measure {
+    Tokens,
+    Cost,
 }
 
 /// All that a plugin may do beyond reading its inputs.

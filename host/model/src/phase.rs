@@ -27,6 +27,8 @@ pub struct Setback {
     pub max_retries: u32,
     pub retry_delay_ms: u64,
     pub agents_left: u32,
+    pub rests: u32,
+    pub jitter: f64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -35,6 +37,7 @@ pub enum Recovery {
     Retry { after_ms: u64 },
     FreshSession,
     NextAgent { rest_ms: u64 },
+    Rest { ms: u64 },
     GiveUp,
     Halt { remedy: String },
 }
@@ -103,4 +106,18 @@ impl std::fmt::Display for Finding {
         self.path.iter().try_for_each(|path| write!(formatter, "`{path}`: "))?;
         write!(formatter, "{} (guard `{}`)", self.message, self.guard)
     }
+}
+
+/// What a person sends to a run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Message {
+    Steer {
+        text: String,
+    },
+    /// `story` is `None` in a loop.
+    Answer {
+        story: Option<String>,
+        text: String,
+    },
 }

@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use crate::{
     Agent, Answer, Backlog, ChangedFile, Check, CheckReport, Choice, Commit, CommitResult, Counter,
-    Edge, Event, Finding, Halt, Outcome, Patch, PluginInfo, ReceiptSection, Record, Recovery,
-    Setback, Shelf, Since, StoryUpdate, Submission, TreeReport, WorkItem,
+    Edge, Event, Finding, Halt, Message, Outcome, Patch, PluginInfo, Problem, ReceiptSection,
+    Record, Recovery, Setback, Shelf, Since, StoryUpdate, Submission, TreeReport, WatchdogSettings,
+    WorkItem,
 };
 
 /// Runs policies, routers, guards and trackers.
@@ -85,6 +86,7 @@ pub trait PhaseHost: RunHost {
         keep: &[String],
     ) -> Result<Result<(), String>, Halt>;
     fn item_claimed(&mut self) -> Result<bool, Halt>;
+    fn ask_person(&mut self, question: &str) -> Result<(), Halt>;
     fn read_note(&mut self, name: &str) -> Result<String, Halt>;
     fn report(&mut self, section: ReceiptSection, text: &str) -> Result<(), Halt>;
 }
@@ -97,20 +99,41 @@ pub struct AttemptRequest {
     pub session: Option<String>,
     /// Variables that tell the agent's process where in the run it is.
     pub env: Vec<(String, String)>,
+    pub watchdog: WatchdogSettings,
+    pub cost_left: Option<f64>,
 }
 
-pub type EventSink = Arc<dyn Fn(&Event) + Send + Sync>;
+/// Follows one attempt.
+pub trait Overseer: Send + Sync {
+    fn event(&self, event: &Event);
+    /// An error ends the attempt. It is asked after each piece of output, and about once a second.
+    fn may_go_on(&self) -> Result<(), Halt> {
+        Ok(())
+    }
+    /// This may take a while, so it is asked only before a verdict.
+    fn last_file_change(&self) -> Option<Timestamp> {
+        None
+    }
+}
 
 /// Runs agents.
 pub trait Agents: Send + Sync {
-    /// Makes one attempt. Whatever becomes of it, its failure included, is told through `events`.
-    fn attempt(&self, request: AttemptRequest, events: EventSink) -> Result<(), Halt>;
+    /// Makes one attempt. Whatever becomes of it, its failure included, is told as events.
+    fn attempt(&self, request: AttemptRequest, overseer: Arc<dyn Overseer>) -> Result<(), Halt>;
 }
 
 /// Runs the user's checks.
 pub trait Checks: Send + Sync {
     /// `log` names this run of the check among the run's logs.
     fn run(&self, check: &Check, log: &str) -> Result<CheckReport, Halt>;
+    /// If the sandbox is plainly why a check failed: what it refused, and how to allow that.
+    fn blame_sandbox(&self, report: &CheckReport) -> Option<Problem>;
+}
+
+/// Holds what people have sent to a run.
+pub trait Inbox: Send + Sync {
+    /// Every message with its id, oldest first.
+    fn messages(&self) -> Vec<(String, Message)>;
 }
 
 /// What became of a request to commit.
@@ -148,6 +171,8 @@ pub trait WorkTree: Send {
     fn fingerprint(&mut self) -> Result<String, Halt>;
     /// Whether a file that git ignores, and so no fingerprint covers, is newer than `time`.
     fn ignored_files_changed(&mut self, time: Timestamp) -> Result<bool, Halt>;
+    /// When a file that git sees last changed, or a commit was made.
+    fn last_change(&mut self) -> Result<Option<Timestamp>, Halt>;
     /// As last seen.
     fn head(&self) -> Option<String>;
     /// The commit on which the run began.
@@ -219,6 +244,7 @@ pub trait Turns: Send + Sync {
 
 pub trait Clock: Send + Sync {
     fn now(&self) -> Timestamp;
+    fn zone(&self) -> jiff::tz::TimeZone;
     /// Ends early, with [`Halt::Interrupted`], once a person has asked the run to stop.
     /// A sleep of zero just asks whether they have.
     fn sleep(&self, duration: Duration) -> Result<(), Halt>;

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::text::list;
+use crate::text::{headline, list};
 use crate::{
-    ChangedFile, Commit, IterationResult, PluginInfo, ReceiptSection, Record, RunResult, Step,
-    TreeReport, Usage,
+    ChangedFile, Commit, IterationResult, Message, PluginInfo, ReceiptSection, Record, RunResult,
+    Step, TreeReport, Usage,
 };
 
 #[derive(Debug, Clone, Serialize)]
@@ -54,6 +54,9 @@ pub struct CheckTally {
     /// The latest result.
     pub passed: bool,
     pub passed_at_start: bool,
+    pub advisory: bool,
+    /// It has passed on a retry.
+    pub flaky: bool,
     pub runs: u32,
     pub failures: u32,
     /// From the latest run, if that failed.
@@ -101,9 +104,9 @@ pub fn usage_or_nulls<S: serde::Serializer>(
 }
 
 impl Spend {
-    fn add(&mut self, usage: Usage) {
+    pub fn add(&mut self, usage: Usage) {
         self.attempts_with_tokens += 1;
-        self.attempts_with_cost += u32::from(usage.cost_usd.is_some());
+        self.attempts_with_cost += u32::from(usage.cost_usd.or(usage.estimated_cost_usd).is_some());
         *self.usage.get_or_insert_default() += usage;
     }
 }
@@ -168,7 +171,7 @@ impl ReceiptReader {
         self.count_time(&record);
         let receipt = &mut self.receipt;
         match record.step {
-            Step::RunResumed { setup, reloaded } => {
+            Step::RunResumed { setup, reloaded, .. } => {
                 (receipt.result, receipt.reason) = (RunResult::Unfinished, UNFINISHED.to_owned());
                 (receipt.remedy, receipt.verified, self.tree) = (None, false, None);
                 receipt.plugins = setup.plugins;
@@ -194,19 +197,28 @@ impl ReceiptReader {
             Step::AttemptEnded { usage: Some(usage), .. } => {
                 self.update_spend(|spend| spend.add(usage));
             }
-            Step::CheckEnded { report, .. } => {
+            Step::CheckEnded { report, advisory, is_retry, .. } => {
                 let name = report.name.clone();
                 let new = CheckTally { name, passed_at_start: report.passed, ..<_>::default() };
                 let index = find_or_add(&mut receipt.checks, |it| it.name == report.name, new);
                 let tally = &mut receipt.checks[index];
-                tally.passed = report.passed;
+                (tally.passed, tally.advisory) = (report.passed, advisory);
+                tally.flaky |= is_retry && report.passed;
                 tally.runs += 1;
                 tally.failures += u32::from(!report.passed);
                 tally.output_tail = (!report.passed).then_some(report.output_tail);
             }
             Step::IterationStarted { story: Some(story), .. } => {
-                let new = StoryTally { id: story.id.clone(), title: story.title, ..<_>::default() };
-                let index = find_or_add(&mut receipt.stories, |it| it.id == story.id, new);
+                let new = StoryTally {
+                    id: story.id.clone(),
+                    title: story.title.clone(),
+                    ..<_>::default()
+                };
+                let index = find_or_add(
+                    &mut receipt.stories,
+                    |it| it.id == story.id && it.title == story.title,
+                    new,
+                );
                 let tally = &mut receipt.stories[index];
                 (tally.iterations, tally.result, self.story) =
                     (tally.iterations + 1, None, Some(index));
@@ -217,6 +229,18 @@ impl ReceiptReader {
                 }
             }
             Step::Committed { commits } => receipt.commits.extend(commits),
+            Step::QuestionAsked { question } => {
+                add_once(&mut receipt.review, format!("The agent asked: {question}"))
+            }
+            Step::MessageReceived { message: Message::Steer { text }, .. } => {
+                add_once(&mut receipt.review, format!("You steered it: {}", headline(&text, 500)))
+            }
+            Step::MessageReceived { message: Message::Answer { text, .. }, .. } => {
+                add_once(&mut receipt.review, format!("You answered: {}", headline(&text, 500)))
+            }
+            Step::Undone { to, .. } => {
+                receipt.review.push(format!("`ralph undo` put the work tree back to step {to}."))
+            }
             Step::Reported { section: ReceiptSection::Outcome, text } => {
                 add_once(&mut receipt.outcome, text);
             }
@@ -234,7 +258,7 @@ impl ReceiptReader {
 
     fn count_time(&mut self, record: &Record) {
         let gap = record.at.duration_since(std::mem::replace(&mut self.last_at, record.at));
-        if !matches!(record.step, Step::RunResumed { .. }) {
+        if !record.step.follows_a_stop() {
             let gap = u64::try_from(gap.as_millis()).unwrap_or(0);
             self.receipt.duration_ms += gap;
             if let Some(index) = self.phase {
@@ -254,7 +278,12 @@ impl ReceiptReader {
         let (mut receipt, tree) = (self.receipt, self.tree.unwrap_or_default());
         let unchecked = tree.unchecked_commits.iter().map(|it| it.short_id().to_owned()).collect();
         let user_files = if receipt.checks.is_empty() { Vec::new() } else { tree.user_files };
+        let checks = |is_it: fn(&CheckTally) -> bool| {
+            receipt.checks.iter().filter(|it| is_it(it)).map(|it| it.name.clone()).collect()
+        };
         for (names, remark) in [
+            (checks(|it| it.flaky), "Flaky, having failed and then passed on the same tree"),
+            (checks(|it| it.advisory && !it.passed), "Advisory, and failing"),
             (tree.stranded, "Not committed, being mixed with your edits or inside a submodule"),
             (tree.uncommitted, "Changed by the run and not committed"),
             (unchecked, "Committed by the agent and not checked"),

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentReport, CheckReport, Commit, CounterValues, Failure, Finding, Outcome, PluginInfo,
-    ReceiptSection, Recovery, Session, Shelf, Story, TreeReport, Usage,
+    AgentReport, CheckReport, Commit, CounterValues, Failure, Finding, Message, Outcome,
+    PluginInfo, ReceiptSection, Recovery, Session, Shelf, Story, TreeReport, Usage,
+    WatchdogVerdict,
 };
 
 /// The version of a run's folder: its journal and everything that the journal refers to.
@@ -38,6 +39,8 @@ pub enum Step {
     RunResumed {
         setup: Setup,
         reloaded: bool,
+        /// What it has used so far no longer counts against its budget.
+        renews_budget: bool,
     },
     PhaseEntered {
         phase: String,
@@ -77,6 +80,7 @@ pub enum Step {
         story: Option<Story>,
         details: Option<Stored>,
         head: Option<String>,
+        marks: Marks,
     },
     /// The agent marked its own story done.
     StoryClaimed,
@@ -88,6 +92,31 @@ pub enum Step {
         head: Option<String>,
         changed: Vec<String>,
         uncommitted: Vec<String>,
+        /// As the agent left them.
+        marks: Marks,
+    },
+    Watchdog(WatchdogVerdict),
+    /// No agent of the chain can work before `until`.
+    Waiting {
+        agent: String,
+        until: Timestamp,
+        cause: Failure,
+    },
+    QuestionAsked {
+        question: String,
+    },
+    MessageReceived {
+        id: String,
+        message: Message,
+    },
+    /// The checks that run only at the finish count from here on.
+    Finishing,
+    /// Its snapshot is what undoing the undo brings back.
+    UndoStarted,
+    /// The work tree is as it was at step `to`. `from` is the step of the `UndoStarted`.
+    Undone {
+        to: u64,
+        from: u64,
     },
     GuardsRan {
         tree: String,
@@ -110,11 +139,15 @@ pub enum Step {
     CheckEnded {
         report: CheckReport,
         duration_ms: u64,
+        advisory: bool,
+        /// It failed just before, on the same tree.
+        is_retry: bool,
     },
     /// The checks just run stand for the tree with this fingerprint.
     TreeChecked {
         tree: String,
         passed: bool,
+        checks: Vec<String>,
     },
     ArtifactsCleared {
         kinds: Vec<String>,
@@ -146,6 +179,26 @@ pub enum Step {
         verified: bool,
         tree: TreeReport,
     },
+}
+
+impl Step {
+    /// Whether the time before it was no working time.
+    pub fn follows_a_stop(&self) -> bool {
+        matches!(
+            self,
+            Self::RunStarted { .. }
+                | Self::RunResumed { .. }
+                | Self::UndoStarted
+                | Self::Undone { .. }
+        )
+    }
+}
+
+/// Digests by which to tell whether an iteration has changed anything.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Marks {
+    pub tree: String,
+    pub notes: String,
 }
 
 /// What a run works with, from its start or from a resumption.
@@ -195,6 +248,11 @@ pub struct Route {
     pub loops_back: bool,
 }
 
+impl Route {
+    /// The label of the way back from a success terminal.
+    pub const FINISH_CHECKS: &str = "finish-checks";
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     pub result: RunResult,
@@ -207,6 +265,8 @@ pub struct Ending {
 pub enum RunResult {
     Success,
     Failure,
+    /// Its configuration or its surroundings stopped it before any agent ran.
+    Unstartable,
     /// Work is left, and a cap or the need for a person ended the run.
     Stopped,
     /// It did the iterations that were asked for, and work is left.
@@ -224,4 +284,6 @@ pub enum IterationResult {
     Failed,
     /// It failed, and its story is given up.
     Blocked,
+    /// It ended with a question for a person.
+    Parked,
 }

@@ -68,6 +68,20 @@ pub fn count(number: usize, noun: &str) -> String {
     }
 }
 
+/// "850 ms", "12.3 s", "4 min 05 s", "2 h 07 min".
+pub fn duration(milliseconds: u64) -> String {
+    match milliseconds / 1000 {
+        0 => format!("{milliseconds} ms"),
+        seconds @ ..60 => format!("{seconds}.{} s", milliseconds % 1000 / 100),
+        seconds @ ..3600 => format!("{} min {:02} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {:02} min", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+pub fn dollars(amount: f64) -> String {
+    if amount < 1.0 { format!("${amount:.4}") } else { format!("${amount:.2}") }
+}
+
 /// The first few names in backticks, and how many more there are.
 pub fn list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     const SHOWN: usize = 12;

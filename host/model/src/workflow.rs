@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{BudgetState, CounterSpec, CounterStep, Eligibility};
+use crate::{Budget, BudgetState, CounterSpec, CounterStep, Eligibility, Price, WatchdogSettings};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Workflow {
@@ -33,8 +33,14 @@ pub struct Workflow {
     pub notes: BTreeMap<String, Note>,
     /// Further files and folders that are Ralph's, and so nobody's change.
     pub own_files: Vec<PathBuf>,
+    /// What an agent does to these is undone.
+    pub config_files: Vec<PathBuf>,
     /// Further variables for agents.
     pub env: BTreeMap<String, String>,
+    pub budget: Budget,
+    pub watchdog: WatchdogSettings,
+    /// Shell lines and URLs to tell when the run ends, waits or needs a person.
+    pub notify: Vec<String>,
 }
 
 /// Who may commit.
@@ -55,6 +61,8 @@ pub struct Repeat {
     /// Whether its cap is what the user asked to have done, and not a limit.
     pub cap_is_goal: bool,
     pub pause_ms: u64,
+    /// So many in a row that change nothing stop the run. Zero for no limit.
+    pub max_idle_iterations: u32,
     /// With one, each iteration is for a story.
     pub backlog: Option<BacklogSpec>,
 }
@@ -80,6 +88,10 @@ pub struct Note {
 impl Workflow {
     pub fn work_phases(&self) -> impl Iterator<Item = &WorkPhase> {
         self.phases.values().filter_map(Phase::work)
+    }
+
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        self.work_phases().flat_map(|phase| &phase.chain.agents)
     }
 
     pub fn backlog(&self) -> Option<&BacklogSpec> {
@@ -143,6 +155,18 @@ pub struct WorkPhase {
     /// Artifact types that are dropped on entry, unless the phase is being looped back to.
     pub clears: Vec<String>,
     pub may_edit: bool,
+    pub checks: CheckRule,
+}
+
+/// What a phase needs of the checks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CheckRule {
+    #[default]
+    Pass,
+    /// As when tests are written first.
+    Fail,
+    Skip,
 }
 
 /// A plugin, with its settings for one phase.
@@ -194,6 +218,8 @@ pub struct Agent {
     pub command: Vec<String>,
     /// For a shell line that starts another adapter's program: the adapter whose state it needs.
     pub state_of: Option<String>,
+    pub prints_at_end: bool,
+    pub price: Option<Price>,
     pub settings: Value,
 }
 
@@ -232,6 +258,10 @@ pub struct Check {
     /// A line for `sh -c`.
     pub command: String,
     pub timeout_ms: u64,
+    /// Its failure is reported, and refuses nothing.
+    pub advisory: bool,
+    pub retries: u32,
+    pub at_finish: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

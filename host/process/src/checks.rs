@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fs_err as fs;
 use ralph_model::ports::Checks;
-use ralph_model::{Check, CheckReport, Exit, Halt, text};
+use ralph_model::{Check, CheckReport, Exit, Halt, Problem, text};
 
 use crate::command::keep_tail;
 use crate::{Command, ProcessError, Sandbox};
@@ -29,7 +29,7 @@ impl Checks for ShellChecks {
             .args(["-c", &format!("exec 2>&1; {}", check.command)])
             .time_limit(Duration::from_millis(check.timeout_ms));
         let mut output = Vec::new();
-        let ended = self.sandbox.run(&command, |_, bytes| {
+        let ended = self.sandbox.run(&command, &mut |_, bytes: &[u8]| {
             keep_tail(&mut output, bytes, TAIL);
             Ok(log.write_all(bytes)?)
         });
@@ -50,5 +50,19 @@ impl Checks for ShellChecks {
             passed: fault.is_none(),
             output_tail: output_tail.unwrap_or_default(),
         })
+    }
+
+    fn blame_sandbox(&self, report: &CheckReport) -> Option<Problem> {
+        let path = self.sandbox.refused_path(&report.output_tail)?;
+        Some(Problem::new(
+            format!(
+                "the sandbox keeps the check `{}` from writing `{}`",
+                report.name,
+                path.display()
+            ),
+            format!(
+                "To allow it, put `sandbox.write = [{path:?}]` at the top of `~/.config/ralph-workflow.toml`, and start again."
+            ),
+        ))
     }
 }

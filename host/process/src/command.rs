@@ -22,6 +22,7 @@ pub struct Command {
     pub(crate) stdin: Vec<u8>,
     pub(crate) time_limit: Option<Duration>,
     pub(crate) is_interruptible: bool,
+    pub(crate) is_plumbing: bool,
 }
 
 impl Command {
@@ -34,6 +35,7 @@ impl Command {
             stdin: Vec::new(),
             time_limit: None,
             is_interruptible: true,
+            is_plumbing: false,
         }
     }
 
@@ -65,6 +67,11 @@ impl Command {
     /// for a stop has to go on.
     pub fn interruptible(self, is_interruptible: bool) -> Self {
         Self { is_interruptible, ..self }
+    }
+
+    /// For a quick command of Ralph's own, whose output is data: it gets no keeper and no masking.
+    pub fn plumbing(self, is_plumbing: bool) -> Self {
+        Self { is_plumbing, ..self }
     }
 
     pub(crate) fn name(&self) -> String {

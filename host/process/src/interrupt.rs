@@ -3,7 +3,7 @@
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use ralph_model::Halt;
 use ralph_model::ports::Clock;
@@ -38,7 +38,9 @@ impl Interrupt {
 
     /// Takes over this process's signals.
     pub fn listen(&self, on_first_ctrl_c: impl Fn() + Send + 'static) -> io::Result<()> {
-        let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+        let mut signals = Signals::new(
+            [SIGINT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP)),
+        )?;
         let shared = Arc::clone(&self.0);
         std::thread::Builder::new().name("signals".into()).spawn(move || {
             for signal in &mut signals {
@@ -62,16 +64,43 @@ impl Interrupt {
     }
 }
 
+/// As HUP is under `nohup`.
+#[expect(unsafe_code, reason = "no safe interface reads a signal's disposition")]
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
 /// The real clock, whose sleeps an interruption cuts short.
 impl Clock for Interrupt {
     fn now(&self) -> jiff::Timestamp {
         jiff::Timestamp::now()
     }
 
+    fn zone(&self) -> jiff::tz::TimeZone {
+        jiff::tz::TimeZone::system()
+    }
+
     fn sleep(&self, duration: Duration) -> Result<(), Halt> {
-        let is_requested = self.0.is_requested.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = self.0.changed.wait_timeout_while(is_requested, duration, |it| !*it);
-        let (is_requested, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        if *is_requested { Err(Halt::Interrupted) } else { Ok(()) }
+        // A timer stands still while the machine sleeps, so the wall clock is read again and again.
+        const LONGEST_NAP: Duration = Duration::from_secs(5);
+        let start = SystemTime::now();
+        let mut is_requested = self.0.is_requested.lock().unwrap_or_else(PoisonError::into_inner);
+        while !*is_requested {
+            let left = duration.saturating_sub(start.elapsed().unwrap_or(duration));
+            if left.is_zero() {
+                return Ok(());
+            }
+            (is_requested, _) = self
+                .0
+                .changed
+                .wait_timeout(is_requested, left.min(LONGEST_NAP))
+                .unwrap_or_else(PoisonError::into_inner);
+        }
+        Err(Halt::Interrupted)
     }
 }

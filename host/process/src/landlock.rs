@@ -45,7 +45,12 @@ pub(crate) fn confine(command: &mut std::process::Command, writable: &[PathBuf])
     Ok(())
 }
 
-/// Safe to call between fork and exec.
+/// Safe to call between fork and exec. TERM lets git remove its lock files.
 pub(crate) fn die_with_parent() -> io::Result<()> {
-    Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+    Ok(set_parent_process_death_signal(Some(Signal::TERM))?)
+}
+
+/// Makes this process the parent of every orphan below it.
+pub(crate) fn adopt_orphans() -> io::Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }

@@ -1,20 +1,30 @@
 //! Starts and confines every process that `ralph` runs. No other crate starts one.
 
+mod awake;
 mod caches;
 mod checks;
 mod command;
 mod interrupt;
 pub mod itself;
+pub mod keeper;
 #[cfg_attr(target_os = "linux", path = "landlock.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "no_landlock.rs")]
 mod landlock;
+mod launch;
 mod sandbox;
+pub mod secrets;
 mod supervise;
+mod table;
+mod watchdog;
 
+pub use awake::StayAwake;
 pub use checks::ShellChecks;
 pub use command::{Command, Output, find_program};
 pub use interrupt::Interrupt;
 pub use sandbox::{Confinement, REFLOG_MARK, Sandbox};
+pub use supervise::{Next, Watcher};
+pub use table::end_marked;
+pub use watchdog::Watchdog;
 
 use std::io;
 

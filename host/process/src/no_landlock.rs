@@ -14,3 +14,7 @@ pub(crate) fn confine(_: &mut std::process::Command, _: &[PathBuf]) -> io::Resul
 pub(crate) fn die_with_parent() -> io::Result<()> {
     Ok(())
 }
+
+pub(crate) fn adopt_orphans() -> io::Result<()> {
+    Ok(())
+}

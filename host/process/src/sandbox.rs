@@ -1,16 +1,18 @@
 //! The one way to start a process.
 
-use std::io;
-use std::os::unix::process::CommandExt;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::sync::Arc;
 
-use ralph_model::{Channel, Exit, Halt, Problem, SandboxMode, SandboxSettings};
+use ralph_model::{Channel, Exit, Problem, SandboxMode, SandboxSettings};
+use rustix::fs::Access;
 use tempfile::TempDir;
 
 use crate::command::keep_tail;
-use crate::{Command, Interrupt, Output, ProcessError, caches, landlock, supervise};
+use crate::keeper::Line;
+use crate::launch::Launch;
+use crate::{Command, Interrupt, Output, ProcessError, Watcher, caches, landlock, supervise};
 
 /// Begins each reflog entry that is made from inside the sandbox.
 pub const REFLOG_MARK: &str = "ralph";
@@ -105,23 +107,27 @@ impl Sandbox {
         Self { confinement: Confinement::Off, ..self.clone() }
     }
 
-    /// Runs a command to its end, handing over its output as it comes. An error from `read`
-    /// ends it. When it ends, so does its process group.
-    pub fn run(
-        &self,
-        command: &Command,
-        mut read: impl FnMut(Channel, &[u8]) -> Result<(), Halt>,
-    ) -> Result<Exit, ProcessError> {
-        let child = self
-            .spawn(command)
-            .map_err(|source| ProcessError::Start { program: command.name(), source })?;
-        supervise::supervise(child, command, &self.interrupt, &mut read)
+    /// Runs a command to its end. When it ends, so does everything that it has started.
+    pub fn run(&self, command: &Command, watcher: &mut dyn Watcher) -> Result<Exit, ProcessError> {
+        let launch = self.launch(command);
+        let started = match command.is_plumbing {
+            true => launch
+                .command()
+                .and_then(|mut it| {
+                    it.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+                })
+                .map(|it| (it, None)),
+            false => Line::open(&launch).map(|(child, line)| (child, Some(line))),
+        };
+        let (child, keeper) =
+            started.map_err(|source| ProcessError::Start { program: command.name(), source })?;
+        supervise::supervise(child, keeper, command, &self.interrupt, watcher)
     }
 
     /// Runs a command whose standard output fits in memory.
     pub fn output(&self, command: &Command) -> Result<Output, ProcessError> {
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let exit = self.run(command, |channel, bytes| {
+        let exit = self.run(command, &mut |channel, bytes: &[u8]| {
             match channel {
                 Channel::Stdout => stdout.extend_from_slice(bytes),
                 Channel::Stderr => keep_tail(&mut stderr, bytes, 8 << 10),
@@ -131,45 +137,59 @@ impl Sandbox {
         Ok(Output { exit, stdout, stderr })
     }
 
-    #[expect(clippy::disallowed_methods, reason = "this is the one place for other programs")]
-    #[expect(unsafe_code, reason = "a new session must begin between fork and exec")]
-    fn spawn(&self, command: &Command) -> io::Result<Child> {
-        let mut process = std::process::Command::new(&command.program);
-        process.args(&command.args).current_dir(&command.folder).env("PWD", &command.folder);
-        process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        process.env("TMPDIR", self.temp_dir()).env("GIT_REFLOG_ACTION", REFLOG_MARK);
-        for name in INHERITED_CONTEXT {
-            process.env_remove(name);
+    fn launch(&self, command: &Command) -> Launch {
+        let is_confined = self.confinement == Confinement::Landlock;
+        let mut set: Vec<(String, OsString)> = vec![
+            ("PWD".into(), command.folder.clone().into()),
+            ("TMPDIR".into(), self.temp_dir().into()),
+            ("GIT_REFLOG_ACTION".into(), REFLOG_MARK.into()),
+        ];
+        set.extend(without_git_signing());
+        if is_confined && caches::lacks_go_cache() {
+            set.push(("GOCACHE".into(), self.temp_dir().join("go-build").into()));
         }
-        turn_off_git_signing(&mut process);
-        for (name, value) in &command.env {
-            match value {
-                Some(value) => process.env(name, value),
-                None => process.env_remove(name),
-            };
+        let withheld = INHERITED_CONTEXT.into_iter().map(|name| (name.into(), None));
+        let set = set.into_iter().map(|(name, value)| (name.into(), Some(value)));
+        Launch {
+            program: command.program.clone(),
+            args: command.args.clone(),
+            folder: command.folder.clone().into(),
+            env: withheld.chain(set).chain(command.env.clone()).collect(),
+            writable: is_confined.then(|| self.writable.iter().map(Into::into).collect()),
         }
-        // Its own session keeps it from the terminal, and Ctrl-C from it.
-        let detach = || {
-            rustix::process::setsid()?;
-            landlock::die_with_parent()
+    }
+
+    /// A path in `output` that was refused, and that the user could write outside the sandbox.
+    pub(crate) fn refused_path(&self, output: &str) -> Option<PathBuf> {
+        const REFUSALS: [&str; 3] = ["permission denied", "eacces", "read-only file system"];
+        let refusals = output
+            .lines()
+            .filter(|line| REFUSALS.iter().any(|it| line.to_lowercase().contains(it)));
+        let is_edge = |it: char| it.is_whitespace() || "'\"`‘’:,()".contains(it);
+        // The last path on a line is what was refused; an earlier one is most often the program.
+        let paths =
+            refusals.filter_map(|line| line.split(is_edge).rfind(|word| word.starts_with('/')));
+        let existing = paths.filter_map(|path| Path::new(path).ancestors().find(|it| it.exists()));
+        let is_fenced_off = |path: &&Path| {
+            let is_program = path.is_file() && rustix::fs::access(*path, Access::EXEC_OK).is_ok();
+            !is_program
+                && !self.writable.iter().any(|it| path.starts_with(it))
+                && rustix::fs::access(*path, Access::WRITE_OK).is_ok()
         };
-        // SAFETY: the closure makes system calls only; it neither allocates nor locks.
-        unsafe { process.pre_exec(detach) };
-        if self.confinement == Confinement::Landlock {
-            if caches::lacks_go_cache() {
-                process.env("GOCACHE", self.temp_dir().join("go-build"));
-            }
-            landlock::confine(&mut process, &self.writable)?;
-        }
-        process.spawn()
+        existing
+            .filter(|_| self.confinement == Confinement::Landlock)
+            .find(is_fenced_off)
+            .map(Path::to_owned)
     }
 }
 
 /// Signing keys stay out of an agent's reach. The host signs the commits that it accepts.
-fn turn_off_git_signing(process: &mut std::process::Command) {
+fn without_git_signing() -> [(String, OsString); 3] {
     let count = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
     let index: u32 = count.unwrap_or(0);
-    process.env(format!("GIT_CONFIG_KEY_{index}"), "commit.gpgsign");
-    process.env(format!("GIT_CONFIG_VALUE_{index}"), "false");
-    process.env("GIT_CONFIG_COUNT", index.saturating_add(1).to_string());
+    [
+        (format!("GIT_CONFIG_KEY_{index}"), "commit.gpgsign".into()),
+        (format!("GIT_CONFIG_VALUE_{index}"), "false".into()),
+        ("GIT_CONFIG_COUNT".into(), index.saturating_add(1).to_string().into()),
+    ]
 }

@@ -11,37 +11,64 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionbio, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
-use crate::{Command, Interrupt, ProcessError};
+use crate::keeper::{GRACE, Line};
+use crate::secrets::Masker;
+use crate::{Command, Interrupt, ProcessError, table};
 
-/// How long a process has between TERM and KILL.
-const GRACE: Duration = Duration::from_secs(3);
 const CHUNK: usize = 64 << 10;
 /// Enough reads to empty the largest pipe that Linux allows by default.
 const LAST_READS: usize = 16;
 
-type Reader<'a> = dyn FnMut(Channel, &[u8]) -> Result<(), Halt> + 'a;
+/// Follows a running process. An error from either call ends it.
+pub trait Watcher {
+    fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Halt>;
+    /// Called after each round of output, and at the latest when it last asked to be. `cpu` gives
+    /// the processor time of the process and all below it.
+    fn tick(&mut self, _cpu: &dyn Fn() -> Duration) -> Result<Next, Halt> {
+        Ok(Next::After(Duration::MAX))
+    }
+}
 
+pub enum Next {
+    After(Duration),
+    End,
+}
+
+impl<F: FnMut(Channel, &[u8]) -> Result<(), Halt>> Watcher for F {
+    fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Halt> {
+        self(channel, bytes)
+    }
+}
+
+/// With a `keeper`, that is what `child` is.
 pub(crate) fn supervise(
     mut child: Child,
+    mut keeper: Option<Line>,
     command: &Command,
     interrupt: &Interrupt,
-    read: &mut Reader,
+    watcher: &mut dyn Watcher,
 ) -> Result<Exit, ProcessError> {
     let group = Pid::from_child(&child);
     let relayed = exit_notice(group).map_err(ProcessError::from).and_then(|exited| {
-        let relayed = relay(&mut child, &exited, command, interrupt, read);
-        if relayed.is_err() {
-            // TERM first: agents pass it on to commands that they run in other sessions.
+        let relayed = relay(&mut child, &exited, command, interrupt, watcher);
+        if keeper.is_none() && !matches!(relayed, Ok(true)) {
             let _ = kill_process_group(group, Signal::TERM);
             let _ = wait_for(&mut [PollFd::new(&exited, PollFlags::IN)], Some(GRACE));
         }
         relayed
     });
-    // The leader has not been reaped yet, so the group's id cannot have gone to another.
-    let _ = kill_process_group(group, Signal::KILL);
-    let status = child.wait()?;
-    relayed?;
-    Ok(status.code().map_or_else(|| Exit::Signal(status.signal().unwrap_or(0)), Exit::Code))
+    match &mut keeper {
+        Some(keeper) => keeper.ask_to_end(),
+        // The leader has not been reaped yet, so the group's id cannot have gone to another.
+        None => _ = kill_process_group(group, Signal::KILL),
+    }
+    let own_status = child.wait()?;
+    let status = keeper.and_then(|mut it| it.status()).unwrap_or(own_status);
+    Ok(match (relayed?, status.code()) {
+        (false, _) => Exit::EndedByHost,
+        (true, Some(code)) => Exit::Code(code),
+        (true, None) => Exit::Signal(status.signal().unwrap_or(0)),
+    })
 }
 
 /// A pipe that becomes readable when the process exits. Waiting for the end of its output
@@ -56,35 +83,37 @@ fn exit_notice(process: Pid) -> io::Result<PipeReader> {
     Ok(reader)
 }
 
+/// True if the process exited by itself.
 fn relay(
     child: &mut Child,
     exited: &PipeReader,
     command: &Command,
     interrupt: &Interrupt,
-    read: &mut Reader,
-) -> Result<(), ProcessError> {
+    watcher: &mut dyn Watcher,
+) -> Result<bool, ProcessError> {
     let deadline = command.time_limit.and_then(|limit| Instant::now().checked_add(limit));
-    let mut pipes = Pipes::of(child, &command.stdin)?;
+    let (mut pipes, root) = (Pipes::of(child, command)?, Pid::from_child(child));
     loop {
+        let Next::After(period) =
+            watcher.tick(&|| table::family(root).iter().map(|it| it.cpu).sum())?
+        else {
+            return pipes.drain(watcher).map(|()| false);
+        };
         let mut watched = vec![PollFd::new(exited, PollFlags::IN)];
         if command.is_interruptible {
             watched.push(PollFd::from_borrowed_fd(interrupt.urgent(), PollFlags::IN));
         }
         watched.extend(pipes.open().map(|(fd, flags)| PollFd::from_borrowed_fd(fd, flags)));
-        wait_for(&mut watched, deadline.map(|at| at.saturating_duration_since(Instant::now())))?;
+        let left = deadline.map_or(period, |at| at.saturating_duration_since(Instant::now()));
+        wait_for(&mut watched, Some(left.min(period)))?;
         let has_exited = !watched[0].revents().is_empty();
         let is_interrupted = command.is_interruptible && !watched[1].revents().is_empty();
 
         if has_exited {
-            for _ in 0..LAST_READS {
-                if !pipes.read(read)? {
-                    break;
-                }
-            }
-            return Ok(());
+            return pipes.drain(watcher).map(|()| true);
         }
         pipes.write();
-        pipes.read(read)?;
+        pipes.read(watcher)?;
         if is_interrupted {
             return Err(ProcessError::Interrupted);
         }
@@ -107,10 +136,13 @@ struct Pipes<'a> {
     unwritten: &'a [u8],
     outputs: [(Channel, Option<OwnedFd>); 2],
     buffer: Vec<u8>,
+    /// One for each output, unless it is data.
+    maskers: Option<[Masker; 2]>,
 }
 
 impl<'a> Pipes<'a> {
-    fn of(child: &mut Child, unwritten: &'a [u8]) -> io::Result<Self> {
+    fn of(child: &mut Child, command: &'a Command) -> io::Result<Self> {
+        let unwritten = &command.stdin[..];
         let pipes = Self {
             stdin: child.stdin.take().map(OwnedFd::from).filter(|_| !unwritten.is_empty()),
             unwritten,
@@ -119,6 +151,7 @@ impl<'a> Pipes<'a> {
                 (Channel::Stderr, child.stderr.take().map(OwnedFd::from)),
             ],
             buffer: vec![0; CHUNK],
+            maskers: (!command.is_plumbing).then(Default::default),
         };
         pipes.open().try_for_each(|(fd, _)| ioctl_fionbio(fd, true))?;
         Ok(pipes)
@@ -143,16 +176,33 @@ impl<'a> Pipes<'a> {
         }
     }
 
+    /// Hands over what is there, without waiting for more.
+    fn drain(&mut self, watcher: &mut dyn Watcher) -> Result<(), ProcessError> {
+        for _ in 0..LAST_READS {
+            if !self.read(watcher)? {
+                break;
+            }
+        }
+        for ((channel, _), masker) in self.outputs.iter().zip(self.maskers.iter_mut().flatten()) {
+            watcher.output(*channel, &masker.finish())?;
+        }
+        Ok(())
+    }
+
     /// Reads a chunk from each output that has one, and says whether any had.
-    fn read(&mut self, read: &mut Reader) -> Result<bool, ProcessError> {
+    fn read(&mut self, watcher: &mut dyn Watcher) -> Result<bool, ProcessError> {
         let mut has_read = false;
-        for (channel, pipe) in &mut self.outputs {
+        for (index, (channel, pipe)) in self.outputs.iter_mut().enumerate() {
             let Some(fd) = pipe else { continue };
             match retry_on_intr(|| rustix::io::read(&*fd, &mut self.buffer[..])) {
                 Ok(0) => *pipe = None,
                 Ok(length) => {
                     has_read = true;
-                    read(*channel, &self.buffer[..length])?;
+                    let bytes = &self.buffer[..length];
+                    watcher.output(
+                        *channel,
+                        &self.maskers.as_mut().map_or(bytes.into(), |it| it[index].feed(bytes)),
+                    )?;
                 }
                 Err(Errno::AGAIN) => {}
                 Err(error) => return Err(io::Error::from(error).into()),

@@ -1,15 +1,12 @@
 //! Attempts: an adapter asks for a program, the host runs it, and a parser reads its output.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fs_err as fs;
-use ralph_model::ports::{Agents, AttemptRequest, EventSink};
-use ralph_model::{
-    Channel, Event, Exit, Failure, FailureKind, Grants, Halt, Interface, Problem, text,
-};
-use ralph_process::{Command, Confinement, ProcessError, Sandbox};
+use ralph_model::ports::{Agents, AttemptRequest, Overseer};
+use ralph_model::{Event, Exit, Failure, FailureKind, Grants, Halt, Interface, Problem, text};
+use ralph_process::{Command, Confinement, ProcessError, Sandbox, Watchdog};
 use tempfile::TempDir;
 use wasmtime::component::Resource;
 
@@ -17,6 +14,7 @@ use crate::bindings::adapter::AdapterPlugin;
 use crate::bindings::{attempt_host as wit, types};
 use crate::guest::{self, Guest, Subject};
 use crate::limits::{self, Violation};
+use crate::relay::Relay;
 use crate::runtime::subject_handle;
 use crate::{Parser, Runtime};
 
@@ -32,7 +30,7 @@ pub struct PluginAgents {
 pub(crate) struct Attempt {
     host: PluginAgents,
     request: AttemptRequest,
-    events: EventSink,
+    overseer: Arc<dyn Overseer>,
     logs: PathBuf,
     scratch: TempDir,
     programs_run: u32,
@@ -40,17 +38,17 @@ pub(crate) struct Attempt {
 }
 
 impl Agents for PluginAgents {
-    fn attempt(&self, request: AttemptRequest, events: EventSink) -> Result<(), Halt> {
+    fn attempt(&self, request: AttemptRequest, overseer: Arc<dyn Overseer>) -> Result<(), Halt> {
         let logs = self.logs.join(request.number.to_string());
         fs::create_dir_all(&logs)?;
-        fs::write(logs.join("prompt.md"), &request.prompt)?;
+        fs::write(logs.join("prompt.md"), &*ralph_process::secrets::mask(&request.prompt))?;
         // Not in the sandbox's own folder, where a process could put a link in the host's way.
         let scratch = tempfile::Builder::new().prefix("scratch-").tempdir_in(&logs)?;
         let adapter = request.agent.adapter.clone();
         let attempt = Attempt {
             host: self.clone(),
             request,
-            events: Arc::clone(&events),
+            overseer: Arc::clone(&overseer),
             logs,
             scratch,
             programs_run: 0,
@@ -65,7 +63,7 @@ impl Agents for PluginAgents {
             plugin.ralph_plugin_adapter().call_run(store, subject_handle())
         })?;
         if let Err(failure) = ended {
-            events(&Event::Failure(failure.into()));
+            overseer.event(&Event::Failure(failure.into()));
         }
         Ok(())
     }
@@ -108,30 +106,23 @@ impl Attempt {
         }
         let command = command.stdin(wanted.stdin.unwrap_or_default());
 
-        let mut parser = Parser::new(&self.host.runtime, &wanted.parser)?;
-        let log = |name: &str| {
-            fs::OpenOptions::new().create(true).append(true).open(self.logs.join(name))
-        };
-        let (mut stdout, mut stderr) = (log("stdout")?, log("stderr")?);
+        let parser = Parser::new(&self.host.runtime, &wanted.parser)?;
+        let watchdog = Watchdog::new(
+            self.request.watchdog,
+            wanted.prints_at_end || self.request.agent.prints_at_end,
+        );
+        let mut relay = Relay::open(&self.logs, parser, watchdog, &*self.overseer)?;
         let lender =
             self.request.agent.state_of.as_ref().and_then(|it| self.host.runtime.catalog().get(it));
         let state =
             grants.state.iter().chain(lender.iter().flat_map(|it| &it.manifest.grants.state));
         let sandbox = self.host.sandbox.allowing(state.filter_map(|path| state_path(path)));
-        let ended = sandbox.run(&command, |channel, bytes| {
-            if channel == Channel::Stdout { &mut stdout } else { &mut stderr }.write_all(bytes)?;
-            parser.feed(channel, bytes)?.iter().for_each(&*self.events);
-            Ok(())
-        });
-        match ended {
-            Ok(exit) => {
-                parser.finish(exit)?.iter().for_each(&*self.events);
-                Ok(Ok(exit))
-            }
+        match sandbox.run(&command, &mut relay) {
+            Ok(exit) => relay.finish(exit).map(|()| Ok(exit)),
             Err(error @ ProcessError::Start { .. }) => {
                 let failure =
                     Failure::new(FailureKind::Misconfigured, Problem::from_error(&error).message);
-                (self.events)(&Event::Failure(failure.clone()));
+                self.overseer.event(&Event::Failure(failure.clone()));
                 Ok(Err(failure))
             }
             Err(error) => Err(error.into()),
@@ -188,6 +179,10 @@ impl wit::HostAttempt for Guest {
 
     fn confined(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<bool> {
         Ok(self.attempt()?.host.sandbox.confinement() == Confinement::Landlock)
+    }
+
+    fn cost_left(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Option<f64>> {
+        Ok(self.attempt()?.request.cost_left)
     }
 
     fn scratch_file(

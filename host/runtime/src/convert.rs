@@ -55,12 +55,12 @@ same_cases!(model::CommitResult => phase_host::CommitResult: Committed(id), Noth
 
 same_fields!(model::Patch => run_host::Patch: path, kind, hunks);
 same_fields!(model::StoryUpdate => tracker::StoryUpdate: status, word, reason, at);
-same_fields!(tracker::Story => model::Story: id, title, status, word, reason, priority, depends_on, started_at);
+same_fields!(tracker::Story => model::Story: id, title, status, word, reason, priority, depends_on, started_at, terms);
 same_fields!(model::Counter => run_host::Counter: name, value, cap);
 same_fields!(model::ChangedFile => types::ChangedFile: path, kind, lines_added, lines_removed);
 same_fields!(model::CheckReport => phase_host::CheckReport: name, passed, output_tail);
 same_fields!(model::Outcome => types::Outcome: succeeded, decision, summary, feedback);
-same_fields!(model::Setback => router::Setback: agent, failure, retries, max_retries, retry_delay_ms, agents_left);
+same_fields!(model::Setback => router::Setback: agent, failure, retries, max_retries, retry_delay_ms, agents_left, rests, jitter);
 
 impl From<types::Usage> for model::Usage {
     fn from(usage: types::Usage) -> Self {
@@ -70,6 +70,7 @@ impl From<types::Usage> for model::Usage {
             cache_write_tokens: usage.cache_write_tokens,
             output_tokens: usage.output_tokens,
             cost_usd: usage.cost_usd.filter(|cost| cost.is_finite() && *cost >= 0.0),
+            estimated_cost_usd: None,
         }
     }
 }
@@ -161,6 +162,7 @@ impl From<router::Recovery> for model::Recovery {
             router::Recovery::RetryAfterMs(after_ms) => Self::Retry { after_ms },
             router::Recovery::FreshSession => Self::FreshSession,
             router::Recovery::NextAgent(rest_ms) => Self::NextAgent { rest_ms },
+            router::Recovery::Rest(ms) => Self::Rest { ms },
             router::Recovery::GiveUp => Self::GiveUp,
             router::Recovery::Halt(remedy) => {
                 Self::Halt { remedy: text::headline(&remedy, REMARK_LIMIT) }

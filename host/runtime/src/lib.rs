@@ -12,6 +12,7 @@ mod limits;
 mod parser;
 mod phase_host;
 mod plugins;
+mod relay;
 mod runtime;
 mod wasi;
 

@@ -208,6 +208,10 @@ impl phase_host::HostPhase for Guest {
         self.with_phase(|phase| phase.item_claimed())
     }
 
+    fn ask_person(&mut self, _: Resource<Phase>, question: String) -> Result<()> {
+        self.with_phase(|phase| phase.ask_person(&question))
+    }
+
     fn read_note(&mut self, _: Resource<Phase>, name: String) -> Result<String> {
         self.with_phase(|phase| phase.read_note(&name))
     }

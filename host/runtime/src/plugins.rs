@@ -47,7 +47,8 @@ fn misconfigured(plugin: &str, message: &str) -> Halt {
         "plugin `{plugin}` cannot work as it is configured: {}",
         text::headline(message, 1000)
     );
-    Problem::new(message, "Mend the configuration, and use `ralph resume --reload`.").into()
+    Problem::new(message, "Mend the configuration. A run reads it anew only with `--reload`.")
+        .into()
 }
 
 impl Plugins for Runtime {

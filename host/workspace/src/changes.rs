@@ -6,6 +6,7 @@ use ralph_model::{ChangeKind, ChangedFile, Patch, Since};
 
 use crate::git::{Difference, fields, text};
 use crate::path::RepoPath;
+use crate::store::Content;
 use crate::{Result, Workspace};
 
 /// Whatever the user's configuration says, a patch has just the changed lines. Git takes a file
@@ -24,6 +25,24 @@ const PATCH: [&str; 9] = [
 
 impl Workspace {
     pub(crate) fn list_changes(&self, since: Since) -> Result<Vec<ChangedFile>> {
+        let mut changed = self.list_separable_changes(since)?;
+        // Work that cannot be told from the user's is no part of any tree, but it is work.
+        if since == Since::Cycle {
+            let stranded = self
+                .stranded_files()?
+                .into_iter()
+                .filter(|(path, now)| self.ledger.stranded_at_cycle_start.get(path) != Some(now));
+            changed.extend(stranded.map(|(path, _)| ChangedFile {
+                path: self.shown(&path),
+                kind: ChangeKind::Modified,
+                lines_added: 0,
+                lines_removed: 0,
+            }));
+        }
+        Ok(changed)
+    }
+
+    fn list_separable_changes(&self, since: Since) -> Result<Vec<ChangedFile>> {
         let Some((start, end)) = self.span(since)? else { return Ok(Vec::new()) };
         let (git, is_runs) = (&self.repository.git, self.is_runs_path()?);
         let counts = git.run(&[
@@ -56,8 +75,40 @@ impl Workspace {
     }
 
     pub(crate) fn list_patches(&self, since: Since) -> Result<Vec<Patch>> {
-        let Some((start, end)) = self.span(since)? else { return Ok(Vec::new()) };
-        self.patches_between(&start, &end, self.is_runs_path()?)
+        let mut patches = match self.span(since)? {
+            Some((start, end)) => self.patches_between(&start, &end, self.is_runs_path()?)?,
+            None => Vec::new(),
+        };
+        patches.extend(self.backlog_additions()?);
+        Ok(patches)
+    }
+
+    /// A backlog that goes into commits can hold what a guard would refuse.
+    fn backlog_additions(&self) -> Result<Option<Patch>> {
+        let Some(path) = self.backlog.as_ref().filter(|_| self.ledger.commits_backlog) else {
+            return Ok(None);
+        };
+        let Some(Content::File { blob, .. }) = self.scan.files.get(path) else { return Ok(None) };
+        let accepted = format!(
+            "{}:{}",
+            self.ledger.accepted.as_deref().unwrap_or("HEAD"),
+            path.as_path().display()
+        );
+        let (old, new) = (
+            self.repository.git.ask(&["cat-file", "blob", &accepted])?.unwrap_or_default(),
+            text(&self.store.get(blob)?),
+        );
+        let old: BTreeSet<_> = old.lines().collect();
+        let added: String = new
+            .lines()
+            .filter(|line| !old.contains(line))
+            .flat_map(|line| ["+", line, "\n"])
+            .collect();
+        Ok(Some(Patch {
+            path: self.shown(path),
+            kind: ChangeKind::Modified,
+            hunks: format!("@@ @@\n{added}"),
+        }))
     }
 
     pub(crate) fn list_pending_patches(&self) -> Result<Vec<Patch>> {

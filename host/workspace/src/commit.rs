@@ -54,7 +54,8 @@ impl Workspace {
             format!("{}\n", message.replace('\0', "").trim()).as_bytes(),
         )?;
         let command = stage.git.command(&["commit", "--quiet", "--cleanup=whitespace", "--file=-"]);
-        let output = stage.git.output(&command.stdin(message).interruptible(true))?;
+        let output =
+            stage.git.output(&command.stdin(message).interruptible(true).plumbing(false))?;
         self.rescan()?;
         if self.scan.head == before {
             let said = text(&[output.stdout, output.stderr].concat());
@@ -128,7 +129,7 @@ impl Workspace {
     }
 
     /// Without this, git would read each file that was given a new entry at every `status`.
-    fn refresh_index(&self) -> Result<()> {
+    pub(crate) fn refresh_index(&self) -> Result<()> {
         self.repository.git.ask(&["update-index", "-q", "--unmerged", "--refresh"]).map(drop)
     }
 

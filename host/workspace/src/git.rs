@@ -68,7 +68,8 @@ impl Git {
             .env("GIT_OPTIONAL_LOCKS", "0")
             .env("GIT_TERMINAL_PROMPT", "0")
             .time_limit(TIME_LIMIT)
-            .interruptible(false);
+            .interruptible(false)
+            .plumbing(true);
         self.env.iter().fold(command, |command, (name, value)| command.env(name, value))
     }
 

@@ -93,10 +93,21 @@ impl Workspace {
 
     /// Leaves out a folder that git lists only because all in it is Ralph's.
     pub(crate) fn ignored_by_others(&self) -> Result<impl Iterator<Item = RepoPath>> {
-        let holds_own_files = |path: &RepoPath| {
-            self.own_files.iter().any(|it| it.as_path().starts_with(path.as_path()))
+        Ok(self.ignored()?.into_iter().filter(|path| !self.holds_own_files(path)))
+    }
+
+    /// Names the user's ignored files and folders that have gone, each of them once.
+    pub(crate) fn note_lost_ignored(&mut self) -> Option<String> {
+        let is_gone = |path: &&RepoPath| {
+            !self.scan.files.contains_key(path)
+                && self.files.dir.symlink_metadata(path.as_path()).is_err()
         };
-        Ok(self.ignored()?.into_iter().filter(move |path| !holds_own_files(path)))
+        let gone: BTreeSet<_> = self.ledger.ignored.iter().filter(is_gone).cloned().collect();
+        self.ledger.ignored.retain(|path| !gone.contains(path));
+        let names = list(gone.iter().filter(|it| !is_cache(it)).map(|it| self.shown(it)));
+        (!names.is_empty()).then(|| {
+            format!("The agent deleted {names}, which git ignores, so no snapshot has a copy.")
+        })
     }
 
     pub(crate) fn note_ignored(&mut self) -> Result<()> {
@@ -127,6 +138,10 @@ impl Workspace {
         let mut ignored = self.ignored_by_others()?;
         Ok(ignored.any(|path| has_newer(&self.repository.root.join(path.as_path()), time)))
     }
+}
+
+pub(crate) fn is_cache(path: &RepoPath) -> bool {
+    path.as_path().file_name().is_some_and(|it| it.to_string_lossy().contains("cache"))
 }
 
 fn has_newer(path: &Path, time: Timestamp) -> bool {

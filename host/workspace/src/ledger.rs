@@ -34,6 +34,7 @@ pub(crate) struct Ledger {
     pub accepted: Option<String>,
     /// The run's tree when the present cycle began. `None` in the first.
     pub cycle_start: Option<String>,
+    pub stranded_at_cycle_start: Files,
     /// Paths in the run's accepted commits.
     pub committed: BTreeSet<RepoPath>,
     pub user_edits: BTreeMap<RepoPath, UserEdit>,
@@ -93,6 +94,15 @@ impl Workspace {
             }
         }
         Ok(changes)
+    }
+
+    pub(crate) fn stranded_files(&self) -> Result<Files> {
+        Ok(self
+            .run_changes()?
+            .stranded
+            .into_iter()
+            .map(|path| (path.clone(), self.scan.files[&path].clone()))
+            .collect())
     }
 
     pub(crate) fn is_by_product(&self, path: &RepoPath) -> bool {

@@ -20,11 +20,13 @@ mod sign;
 mod stage;
 mod stand_in;
 mod store;
+mod undo;
 mod workspace;
 
 pub use files::ConfinedFiles;
 pub use lock::{Turn, WorkTreeLock};
 pub use repository::Repository;
+pub use undo::{Restored, UndoPlan};
 pub use workspace::Workspace;
 
 use ralph_model::{Halt, Problem};

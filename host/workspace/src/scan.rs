@@ -1,6 +1,10 @@
 //! Finds out what the work tree holds, at the cost of one `git status`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
 
 use crate::git::{Git, GitEntry, fields, text};
 use crate::ledger::UserEdit;
@@ -63,7 +67,8 @@ impl Workspace {
             self.committed = (scan.head.clone(), paths.collect());
         }
         let committed = self.committed.1.keys().filter(|path| !self.is_own_file(path));
-        let paths: BTreeSet<_> = scan.dirty.keys().chain(committed).cloned().collect();
+        let paths: BTreeSet<_> =
+            scan.dirty.keys().chain(committed).chain(&self.config_files).cloned().collect();
         for path in paths {
             if !scan.files.contains_key(&path) {
                 let content = match self.committed.1.get(&path) {
@@ -76,7 +81,9 @@ impl Workspace {
         // The backlog changes all the time, and is never the run's work. As a standing edit of the
         // user's it is neither committed, staged nor shelved.
         if let Some(path) = &self.backlog {
-            let now = scan.files.get(path).cloned().unwrap_or(Content::Absent);
+            // Even one that git ignores is saved.
+            let now = self.store.capture(&self.files, path)?;
+            scan.files.insert(path.clone(), now.clone());
             let edit = self
                 .ledger
                 .user_edits
@@ -86,6 +93,19 @@ impl Workspace {
         }
         self.scan = scan;
         Ok(())
+    }
+
+    /// It saves nothing, since an agent is at work. A log that grows is no sign of progress.
+    pub(crate) fn newest_change(&self) -> Result<Option<Timestamp>> {
+        let dirty = status(&self.repository.git, &RepoPath::default())?.dirty.into_keys();
+        let paths = dirty.filter(|it| !self.is_own_file(it) && !it.bytes().ends_with(b".log"));
+        let paths = paths.map(|it| self.repository.root.join(it.as_path()));
+        // A file that is gone has left its mark on its folder.
+        let changed = |path: PathBuf| {
+            let metadata = path.ancestors().find_map(|it| it.symlink_metadata().ok())?;
+            Timestamp::new(metadata.ctime(), metadata.ctime_nsec().try_into().ok()?).ok()
+        };
+        Ok(paths.chain([self.repository.git_dir.join("logs/HEAD")]).filter_map(changed).max())
     }
 
     /// The paths whose content differs between `before` and the latest scan.

@@ -7,6 +7,7 @@ use ralph_model::text::list;
 
 use crate::git::GitEntry;
 use crate::ledger::UserEdit;
+use crate::path::RepoPath;
 use crate::scan::Files;
 use crate::workspace::Snapshot;
 use crate::{Result, Workspace};
@@ -34,8 +35,10 @@ impl Workspace {
             {
                 remarks.push(format!("The agent committed in a phase that may not edit, so the branch was moved back. Its commits are at `{reference}`."));
             }
-            shelf = self.shelve_changes_since(label, before)?;
+            shelf = self.shelve_changes_since(label, before, |_| true)?;
         }
+        remarks.extend(self.restore_config_files(label, before)?);
+        remarks.extend(self.note_lost_ignored());
         remarks.extend(self.rescue_user_edits(label)?);
         self.restore_staging()?;
         Ok(Settled { remarks, shelf })
@@ -78,16 +81,21 @@ impl Workspace {
         // Moving any other branch back would take away commits that are not the agent's.
         if is_ahead || is_same_branch {
             let mut held = BTreeSet::from_iter(git.touched(&self.own_commits(old)?)?);
+            // A backlog that differs from HEAD's has had to be put right.
+            let is_bad_backlog = |path: &RepoPath| {
+                !self.ledger.commits_backlog || self.scan.dirty.contains_key(path)
+            };
             held.retain(|path| match self.is_backlog(path) {
-                true => !self.ledger.commits_backlog,
-                false => self.ledger.user_edits.contains_key(path),
+                true => is_bad_backlog(path),
+                false => {
+                    self.ledger.user_edits.contains_key(path) || self.config_files.contains(path)
+                }
             });
-
             if !held.is_empty() {
                 let reference = self.move_back(label, old)?.unwrap_or_default();
                 return Ok(Some(format!(
-                    "The agent committed your uncommitted work ({}), so the branch was moved back and \
-                     the files kept. Its commits are at `{reference}`.",
+                    "The agent committed what is not its to commit ({}), so the branch was moved back and \
+ the files kept. Its commits are at `{reference}`.",
                     list(held.iter().map(|path| self.shown(path))),
                 )));
             }
@@ -104,6 +112,18 @@ impl Workspace {
         Ok(is_same_branch.then(|| {
             format!("The agent rewrote the branch's history. The old tip is at `{kept}`.")
         }))
+    }
+
+    /// Or an agent could rid the next run of its checks.
+    fn restore_config_files(&mut self, label: &str, before: &Snapshot) -> Result<Option<String>> {
+        let paths = self.config_files.clone();
+        if paths.iter().all(|it| before.files.get(it) == self.scan.files.get(it)) {
+            return Ok(None);
+        }
+        let shelf = self.shelve_changes_since(&format!("{label}-configuration"), before, |it| {
+            paths.contains(it)
+        })?;
+        Ok(shelf.map(|it| format!("Ralph's configuration was changed during an attempt, and was put back: {}. The changed files are in `{}`.", list(&it.paths), it.folder.display())))
     }
 
     /// Saves the user's uncommitted files that the attempt has removed, reset or written over.
@@ -129,7 +149,7 @@ impl Workspace {
             return Ok(None);
         };
         Ok(Some(format!(
-            "The agent altered or discarded your uncommitted changes to {}. Your versions are in `{}`.",
+            "The agent altered or discarded your uncommitted changes to {}. Copy your versions back from `{}`, or use `ralph undo`.",
             list(&shelf.paths),
             shelf.folder.display(),
         )))

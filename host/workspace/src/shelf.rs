@@ -30,17 +30,19 @@ impl Workspace {
         &mut self,
         label: &str,
         before: &Snapshot,
+        is_wanted: impl Fn(&RepoPath) -> bool,
     ) -> Result<Option<Shelf>> {
         self.rescan()?;
         let committed = self.committed_since(before)?;
         let mut targets = before.files.clone();
-        targets.retain(|path, _| !committed.contains(path));
+        targets.retain(|path, _| !committed.contains(path) && is_wanted(path));
         // They are the user's again, even if the agent had discarded them.
         let users = before.ledger.user_edits.iter().filter(|(path, _)| targets.contains_key(path));
         self.ledger.user_edits.extend(users.map(|(path, edit)| (path.clone(), edit.clone())));
         let mut paths = self.changed_since(&targets);
         paths.retain(|path| {
-            targets.contains_key(path) || !self.ledger.user_edits.contains_key(path)
+            is_wanted(path)
+                && (targets.contains_key(path) || !self.ledger.user_edits.contains_key(path))
         });
 
         // An agent that only ran the tests has edited nothing.
@@ -53,7 +55,7 @@ impl Workspace {
     }
 
     /// Gives each path the content in `targets`, or else that in HEAD.
-    fn shelve_paths(
+    pub(crate) fn shelve_paths(
         &mut self,
         label: &str,
         mut paths: BTreeSet<RepoPath>,

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::files::DRAFT_ENDING;
+use crate::ignore::is_cache;
 use crate::ledger::Ledger;
 use crate::path::RepoPath;
 use crate::scan::{Files, Scan};
@@ -27,6 +28,7 @@ pub struct Workspace {
     /// Artifacts, notes and logs, which are nobody's change.
     pub(crate) own_files: BTreeSet<RepoPath>,
     pub(crate) backlog: Option<RepoPath>,
+    pub(crate) config_files: BTreeSet<RepoPath>,
     /// From the top of the work tree.
     pub(crate) files: ConfinedFiles,
     pub(crate) git_files: ConfinedFiles,
@@ -82,6 +84,7 @@ impl Workspace {
             run: run_dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             own_files: artifacts.chain(hidden.clone()).collect(),
             backlog: workflow.backlog().and_then(|it| locate(&it.path)),
+            config_files: workflow.config_files.iter().filter_map(|it| locate(it)).collect(),
             prefix: repository.prefix(),
             files: ConfinedFiles::open(&repository.root)?,
             git_files: ConfinedFiles::open(&repository.git_dir)?,
@@ -126,6 +129,22 @@ impl Workspace {
         (!names.is_empty()).then_some(names)
     }
 
+    /// Names what git ignores, and so no snapshot has, if there is any such thing.
+    pub fn ignored_files(&self) -> Option<String> {
+        let names = list(
+            self.ledger
+                .ignored
+                .iter()
+                .filter(|it| !self.holds_own_files(it) && !self.scan.files.contains_key(it))
+                .map(|it| self.shown(it)),
+        );
+        (!names.is_empty()).then_some(names)
+    }
+
+    pub(crate) fn holds_own_files(&self, folder: &RepoPath) -> bool {
+        self.own_files.iter().any(|it| it.as_path().starts_with(folder.as_path()))
+    }
+
     pub(crate) fn is_own_file(&self, path: &RepoPath) -> bool {
         path.as_path().extension().is_some_and(|it| it == DRAFT_ENDING)
             || self.own_files.iter().any(|own| path.as_path().starts_with(own.as_path()))
@@ -139,11 +158,14 @@ impl Workspace {
         path.seen_from(&self.prefix)
     }
 
-    fn shown_all<'a>(&self, paths: impl IntoIterator<Item = &'a RepoPath>) -> Vec<String> {
+    pub(crate) fn shown_all<'a>(
+        &self,
+        paths: impl IntoIterator<Item = &'a RepoPath>,
+    ) -> Vec<String> {
         paths.into_iter().map(|path| self.shown(path)).collect()
     }
 
-    fn load(&self, snapshot: &str) -> Result<Snapshot> {
+    pub(crate) fn load(&self, snapshot: &str) -> Result<Snapshot> {
         self.store.get_json(snapshot)
     }
 }
@@ -182,6 +204,10 @@ impl WorkTree for Workspace {
         Ok(self.has_newer_ignored_file(time)?)
     }
 
+    fn last_change(&mut self) -> Result<Option<Timestamp>, Halt> {
+        Ok(self.newest_change()?)
+    }
+
     fn head(&self) -> Option<String> {
         self.scan.head.clone()
     }
@@ -211,6 +237,7 @@ impl WorkTree for Workspace {
     fn begin_cycle(&mut self) -> Result<(), Halt> {
         self.rescan()?;
         self.ledger.cycle_start = Some(self.run_tree()?);
+        self.ledger.stranded_at_cycle_start = self.stranded_files()?;
         Ok(())
     }
 
@@ -219,7 +246,7 @@ impl WorkTree for Workspace {
     }
 
     fn shelve_since(&mut self, label: &str, snapshot: &str) -> Result<Option<Shelf>, Halt> {
-        Ok(self.shelve_changes_since(label, &self.load(snapshot)?)?)
+        Ok(self.shelve_changes_since(label, &self.load(snapshot)?, |_| true)?)
     }
 
     fn disown_by_products(&mut self, before: &str) -> Result<(), Halt> {
@@ -278,9 +305,7 @@ impl WorkTree for Workspace {
         let ledger = &self.ledger;
         let is_present =
             |path: &&RepoPath| self.scan.dirty.contains_key(path) && !self.is_backlog(path);
-        let is_cache = |path: &RepoPath| {
-            path.as_path().file_name().is_some_and(|it| it.to_string_lossy().contains("cache"))
-        };
+
         let is_new = |path: &RepoPath| {
             !ledger.ignored.contains(path) && !is_cache(path) && !self.is_backlog(path)
         };

@@ -35,6 +35,7 @@ impl Attempt {
             unset: Vec::new(),
             stdin: None,
             parser: parser.to_owned(),
+            prints_at_end: false,
         }
     }
 }

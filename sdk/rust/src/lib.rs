@@ -24,6 +24,7 @@ mod adapter;
 #[doc(hidden)]
 pub mod bindings;
 mod guard;
+mod limit;
 mod parser;
 mod policy;
 mod router;
@@ -45,9 +46,10 @@ pub use bindings::router::exports::ralph::plugin::router::{Choice, Edge, Recover
 pub use bindings::tracker::exports::ralph::plugin::tracker::{Backlog, Status, Story, StoryUpdate};
 pub use guard::{Globs, Guard};
 #[doc(hidden)]
+pub use limit::is_usage_limit;
 pub use parser::LineReader;
 pub use parser::{LastLines, Parser};
 pub use policy::{Policy, Stop};
 pub use router::Router;
 pub use signal::Signal;
-pub use tracker::Tracker;
+pub use tracker::{Tracker, terms_hash};

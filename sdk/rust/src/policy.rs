@@ -86,7 +86,14 @@ impl Run {
 
     /// This plugin's table for this phase, as a type. `?` works on it in a policy or a guard.
     pub fn settings_as<T: DeserializeOwned>(&self) -> Result<T, String> {
-        serde_json::from_str(&self.settings()).map_err(|error| format!("bad settings: {error}"))
+        serde_json::from_str(&self.settings()).map_err(|error| {
+            // The place is one in the host's JSON, which no user has seen.
+            let fault = error.to_string();
+            format!(
+                "bad settings: {}",
+                fault.rsplit_once(" at line ").map_or(&*fault, |(fault, _)| fault)
+            )
+        })
     }
 }
 

@@ -39,3 +39,13 @@ impl Signal {
         text.split_inclusive('\n').map(quote).collect()
     }
 }
+
+impl AgentReport {
+    /// What the agent asks a person, if its last message ends with `<question>...</question>`.
+    pub fn question(&self) -> Option<String> {
+        let text = format!("\n{}", self.final_text());
+        let (_, question) =
+            text.trim_end().strip_suffix("</question>")?.rsplit_once("\n<question>")?;
+        Some(question.trim().to_owned()).filter(|question| !question.is_empty())
+    }
+}

@@ -1,5 +1,7 @@
 //! Reading and editing a backlog.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
 use serde_json::Value;
 
 use crate::bindings::tracker::exports::ralph::plugin::tracker::Guest;
@@ -35,4 +37,9 @@ macro_rules! export_tracker {
     ($tracker:ident) => {
         $crate::bindings::tracker::export!($tracker);
     };
+}
+
+/// For a story's `terms`.
+pub fn terms_hash(terms: &impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(terms)
 }

@@ -1,5 +1,7 @@
 //! A machine of the test's own: a fresh home, a PATH with no agent on it, and a project.
 
+pub(crate) mod rig;
+mod signals;
 pub(crate) mod world;
 
 use std::fs;
@@ -14,7 +16,7 @@ use tempfile::TempDir;
 pub(crate) const RALPH: &str = env!("CARGO_BIN_EXE_ralph");
 pub(crate) const PRD: &str = ".agents/tasks/prd.json";
 const TOOLS: &str = "basename bash cat chmod cp cut dirname env false git git-lfs gpg grep head ln ls mkdir mkfifo mv \
-    rm sed sh sleep ssh-keygen touch tr true uname wc yes";
+    rm sed setsid sh sleep sort ssh-keygen touch tr true uname wc yes";
 
 pub(crate) fn tests_dir() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests").canonicalize().unwrap()
@@ -44,6 +46,7 @@ pub(crate) fn skipped_without_program(program: &str) -> bool {
 
 pub(crate) struct Env {
     _temp: TempDir,
+    signals: signals::Relay,
     pub root: PathBuf,
     /// Where commands run.
     pub project: PathBuf,
@@ -64,7 +67,13 @@ impl Env {
             symlink(path, root.join("bin").join(tool)).unwrap();
         }
         symlink(compile_cache(), root.join("home/.ralph/cache")).unwrap();
-        let env = Self { _temp: temp, project: root.join("project"), root, variables: Vec::new() };
+        let env = Self {
+            _temp: temp,
+            signals: signals::Relay::default(),
+            project: root.join("project"),
+            root,
+            variables: Vec::new(),
+        };
         let identity =
             "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n";
         env.write(
@@ -77,6 +86,7 @@ impl Env {
     /// A repository with a task and one commit, and the stand-in as the user's agent.
     pub(crate) fn new() -> Self {
         let env = Self::empty();
+        env.signals.open(&env);
         env.agent("");
         env.write("PROMPT.md", "Write hello.txt.\n");
         env.write("notes.txt", (1..=12).map(|n| format!("line {n}\n")).collect::<String>());
@@ -152,16 +162,18 @@ impl Env {
     }
 
     pub(crate) fn ralph<const N: usize>(&self, args: [&str; N]) -> Output {
-        Output::of(self.command(RALPH).args(args))
+        Output::wait(self.spawn(args))
     }
 
     pub(crate) fn spawn<const N: usize>(&self, args: [&str; N]) -> Child {
-        self.command(RALPH)
-            .args(args)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap()
+        self.start(self.command(RALPH).args(args))
+    }
+
+    /// Starts a process that the stand-in can have signalled.
+    pub(crate) fn start(&self, command: &mut Command) -> Child {
+        let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        self.signals.aim_at(&child);
+        child
     }
 
     /// Runs `ralph` at a terminal, at which `typed` is typed.
@@ -190,6 +202,21 @@ impl Env {
         env.write(PRD, format!("{:#}\n", json!({"version": 1, "project": "Letters", "qualityGates": ["test ! -e broken"], "stories": stories})));
         env.sh("git rm -q PROMPT.md; git add -A; git commit -q --amend -m start");
         env
+    }
+
+    /// Puts lines under `[general]` in the project's settings.
+    pub(crate) fn general(&self, lines: &str) {
+        self.write(".agent/ralph-workflow.toml", format!("[general]\n{lines}\n"));
+    }
+
+    /// Puts a script in the place of Claude Code. It can use `used TOKENS`, `result TEXT COST`
+    /// and `fail MESSAGE`.
+    pub(crate) fn fake_claude(&self, script: &str) {
+        let functions = r#"cat >"$NOTES/prompt"; echo "$*" >>"$NOTES/args"; once() { mkdir "$NOTES/once-$1" 2>/dev/null; }
+used() { n=$((n + 1)); echo '{"type":"assistant","session_id":"s","message":{"id":"'$n'","content":[{"type":"text","text":"on"}],"usage":{"input_tokens":0,"output_tokens":'$1'}}}'; }
+result() { echo '{"type":"assistant","message":{"id":"'$n'","content":[{"type":"text","text":"'"$1"'"}]}}'; echo '{"type":"result","session_id":"s","total_cost_usd":'$2'}'; }
+fail() { echo '{"type":"result","is_error":true,"result":"'"$1"'"}'; exit 1; }"#;
+        self.script("../bin/claude", &format!("{functions}\n{script}"));
     }
 
     /// Such as "B:blocked A:ready".

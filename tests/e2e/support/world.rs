@@ -63,6 +63,7 @@ pub(crate) enum Act {
     Break,
     Submit(Value),
     Fail(FailureKind),
+    Limit(&'static str),
 }
 
 /// Gets the phase, the agent's model, and how many attempts that phase has finished.
@@ -105,16 +106,23 @@ impl World {
         self.facts.lock().unwrap()
     }
 
-    /// Starts the run, or resumes it if the journal has anything.
-    pub(crate) fn run(&self) -> Result<Ending, Halt> {
+    fn replayed(&self) -> State {
         let mut state = State::default();
         for record in &self.facts().records {
             // Through text, as from a file.
             state.apply(&serde_json::from_str(&serde_json::to_string(record).unwrap()).unwrap());
         }
+        state
+    }
+
+    /// Starts the run, or resumes it if the journal has anything.
+    pub(crate) fn run(&self) -> Result<Ending, Halt> {
+        let state = self.replayed();
         let start = match state.setup {
             None => Start::New { project: "/p".into(), repository: "/p".into() },
-            Some(_) => Start::Resume { state: Box::new(state), reloaded: false },
+            Some(_) => {
+                Start::Resume { state: Box::new(state), reloaded: false, renews_budget: false }
+            }
         };
         let this = Arc::new(self.clone());
         let ports = Ports {
@@ -125,10 +133,15 @@ impl World {
             files: this.clone(),
             clock: this.clone(),
             journal: this.clone(),
+            inbox: this.clone(),
+            mask: str::to_owned,
             observer: this,
             turns: None,
         };
-        Run::begin("run".into(), self.workflow.clone(), &Value::Null, ports, start)?.run(None)
+        let run = Run::begin("run".into(), self.workflow.clone(), &Value::Null, ports, start)?;
+        let ending = run.run(None)?;
+        assert_eq!(run.current_state(), self.replayed(), "the journal is the whole state");
+        Ok(ending)
     }
 
     /// Each phase entered, with the models of its finished attempts.
@@ -147,12 +160,13 @@ impl World {
 }
 
 impl Agents for World {
-    fn attempt(&self, request: AttemptRequest, events: EventSink) -> Result<(), Halt> {
+    fn attempt(&self, request: AttemptRequest, overseer: Arc<dyn Overseer>) -> Result<(), Halt> {
         let env: BTreeMap<_, _> = request.env.into_iter().collect();
         let (phase, entries) = (env["RALPH_PHASE"].as_str(), self.entries());
         let finished =
             entries.iter().filter(|(name, _)| name == phase).map(|(_, it)| it.len()).sum();
         let act = (self.script)(phase, &request.agent.model.unwrap(), finished);
+        overseer.event(&Event::Usage(Usage { output_tokens: 100, ..Usage::default() }));
         let mut facts = self.facts();
         facts.attempts_run += 1;
         if phase == "development" && matches!(act, Act::Well | Act::Break) {
@@ -160,22 +174,34 @@ impl Agents for World {
             facts.is_broken = matches!(act, Act::Break);
         }
         let artifact = match act {
-            Act::Fail(kind) => {
-                events(&Event::Failure(Failure::new(kind, "scripted")));
-                return Ok(());
-            }
-            Act::Submit(artifact) => artifact,
-            _ => json!({
+            Act::Fail(kind) => Err(Failure::new(kind, "scripted")),
+            Act::Limit(message) => Err(Failure::new(FailureKind::UsageLimit, message)),
+            Act::Submit(artifact) => Ok(artifact),
+            _ => Ok(json!({
                 "steps": [{"title": "t", "content": "c"}], "status": "completed", "summary": "s",
                 "analysis_complete": true, "actions": [], "type": "commit", "subject": "work",
-            }),
+            })),
         };
-        facts.files.insert(env["RALPH_ARTIFACT"].clone().into(), artifact.to_string().into());
+        match artifact {
+            Ok(artifact) => facts.files.extend(
+                env.get("RALPH_ARTIFACT").map(|it| (it.into(), artifact.to_string().into())),
+            ),
+            Err(failure) => overseer.event(&Event::Failure(failure)),
+        }
         Ok(())
     }
 }
 
+impl Inbox for World {
+    fn messages(&self) -> Vec<(String, Message)> {
+        Vec::new()
+    }
+}
+
 impl Checks for World {
+    fn blame_sandbox(&self, _: &CheckReport) -> Option<Problem> {
+        None
+    }
     fn run(&self, check: &Check, _: &str) -> Result<CheckReport, Halt> {
         Ok(CheckReport {
             name: check.name.clone(),
@@ -217,6 +243,9 @@ impl WorkTree for World {
         let mut facts = self.facts();
         facts.cycle_start = facts.edits.len();
         Ok(())
+    }
+    fn last_change(&mut self) -> Result<Option<Timestamp>, Halt> {
+        Ok(None)
     }
     fn head(&self) -> Option<String> {
         None
@@ -304,6 +333,9 @@ impl ProjectFiles for World {
 impl Clock for World {
     fn now(&self) -> Timestamp {
         Timestamp::UNIX_EPOCH + Duration::from_millis(self.facts().sleeps.iter().sum())
+    }
+    fn zone(&self) -> jiff::tz::TimeZone {
+        jiff::tz::TimeZone::UTC
     }
     fn sleep(&self, duration: Duration) -> Result<(), Halt> {
         self.facts().sleeps.extend((!duration.is_zero()).then_some(duration.as_millis() as u64));

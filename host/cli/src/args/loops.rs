@@ -14,17 +14,7 @@ pub(crate) enum LoopCommand {
     Schedule(ScheduleArgs),
     /// Do one iteration of a loop, unless it is stopped or busy; cron calls this
     Once(LoopArgs),
-    /// List the loops, newest first
-    List(Format),
-    /// Show a loop's settings, memory and latest output
-    Show(LoopArgs),
-    /// Show an iteration's output
-    Logs(LogsArgs),
-    /// Stop a loop and its schedule, and keep its files
-    Stop {
-        /// The loop's id, or its beginning
-        id: String,
-    },
+
     /// Stop a loop and its schedule, and delete its files
     Remove {
         /// The loop's id, or its beginning
@@ -96,19 +86,4 @@ pub(crate) struct LoopArgs {
     pub id: String,
     #[command(flatten)]
     pub format: Format,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct LogsArgs {
-    #[command(flatten)]
-    pub subject: LoopArgs,
-    /// Which iteration [default: the latest]
-    #[arg(short, long, value_name = "N")]
-    pub iter: Option<u32>,
-    /// Only the last N lines; 0 for all
-    #[arg(short, long, value_name = "N", default_value_t = 0)]
-    pub tail: usize,
-    /// Keep showing output, iteration after iteration, until the loop ends
-    #[arg(short, long)]
-    pub follow: bool,
 }

@@ -1,5 +1,6 @@
 //! The command line, as it is typed.
 
+mod any_run;
 mod loops;
 mod order;
 mod run;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+pub(crate) use any_run::*;
 pub(crate) use loops::*;
 pub(crate) use order::command_first;
 pub(crate) use run::*;
@@ -25,10 +27,6 @@ Loops:
   run        Repeat a task, with a memory file, until it is done
   schedule   Have cron do an iteration at set times
   once       Do one iteration of a loop
-  list       List the loops
-  show       Show a loop's settings, memory and latest output
-  logs       Show an iteration's output
-  stop       Stop a loop, and keep its files
   remove     Stop a loop, and delete its files
 
 Stories:
@@ -44,6 +42,13 @@ Stories:
 Any run:
   resume     Carry on with a run that stopped or was killed
   receipt    Show what a run came to
+  undo       Put the work tree back as it was before a run
+  steer      Tell a run something, without stopping it
+  answer     Answer an agent's question
+  list       List the loops and runs
+  show       Show a loop's settings and memory, or a run's receipt
+  logs       Show an agent's output
+  stop       Stop a loop or a run; it can be resumed
 
 Plugins:
   plugin     List plugins, or try a parser on recorded output
@@ -52,6 +57,7 @@ Other:
   demo       Watch a whole run on a sample project; needs no agent
   init       Write a configuration and a starter PROMPT.md
   doctor     Say what is wrong, and how to mend it
+  usage      Add up tokens and cost by project, agent and day
 
 Options:
 {options}
@@ -76,10 +82,8 @@ pub(crate) enum Command {
     Loop(LoopCommand),
     #[command(flatten)]
     Story(StoryCommand),
-    /// Carry on with a run that stopped or was killed
-    Resume(ResumeArgs),
-    /// Show what a run came to
-    Receipt(ReceiptArgs),
+    #[command(flatten)]
+    AnyRun(AnyRunCommand),
     /// List plugins, or try a parser on recorded output
     #[command(subcommand)]
     Plugin(PluginCommand),
@@ -89,6 +93,8 @@ pub(crate) enum Command {
     Init,
     /// Say what is wrong, and how to mend it
     Doctor(Format),
+    /// Add up tokens and cost by project, agent and day
+    Usage(UsageArgs),
 }
 
 #[derive(Debug, Subcommand)]
@@ -107,10 +113,10 @@ pub(crate) struct Format {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct ReceiptArgs {
-    /// The run's id [default: this project's latest]
-    #[arg(value_name = "RUN")]
-    pub id: Option<String>,
+pub(crate) struct UsageArgs {
+    /// Only what was used in the last so long, such as 24h or 7d
+    #[arg(long, value_name = "T")]
+    pub since: Option<ralph_config::TimeLimit>,
     #[command(flatten)]
     pub format: Format,
 }

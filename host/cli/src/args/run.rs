@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum, value_parser};
-use ralph_config::Flags;
-use ralph_model::SandboxMode;
+use ralph_config::{Dollars, Flags, LimitFlags, TimeLimit};
+use ralph_model::{Budget, SandboxMode};
 
 use super::Format;
 
@@ -87,6 +87,21 @@ pub(crate) struct RunArgs {
     check: Vec<String>,
     #[command(flatten)]
     pub agents: AgentArgs,
+    /// Stop once the run has cost so many US dollars
+    #[arg(long, value_name = "USD")]
+    max_cost: Option<Dollars>,
+    /// Stop once it has used so many tokens, cached ones included
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    max_tokens: Option<u64>,
+    /// Stop after so long: seconds, or such as 30m or 8h
+    #[arg(long, value_name = "T")]
+    max_time: Option<TimeLimit>,
+    /// End an agent that shows no sign of work for so long [default: 5m]
+    #[arg(long, value_name = "T")]
+    idle_timeout: Option<TimeLimit>,
+    /// A command or URL to tell when the run ends, waits or needs you
+    #[arg(long, value_name = "CMD|URL")]
+    notify: Vec<String>,
     /// How to confine agents, checks and hooks [default: auto]
     #[arg(long, value_name = "MODE")]
     sandbox: Option<Sandbox>,
@@ -112,7 +127,18 @@ impl RunArgs {
             Sandbox::Landlock => SandboxMode::Landlock,
             Sandbox::Off => SandboxMode::Off,
         });
+        let budget = Budget {
+            cost_usd: self.max_cost.map(|it| it.0),
+            tokens: self.max_tokens,
+            time_ms: self.max_time.map(|it| it.ms),
+        };
+        let limits = LimitFlags {
+            budget: budget.or(earlier.limits.budget),
+            idle_ms: self.idle_timeout.map(|it| it.ms).or(earlier.limits.idle_ms),
+            notify: if self.notify.is_empty() { earlier.limits.notify } else { self.notify },
+        };
         self.agents.over(Flags {
+            limits,
             config: self.config.as_deref().map(absolute).or(earlier.config),
             checks: if self.check.is_empty() { earlier.checks } else { self.check },
             sandbox: sandbox.or(earlier.sandbox),
@@ -128,7 +154,7 @@ pub(crate) struct ResumeArgs {
     #[arg(value_name = "RUN")]
     pub id: Option<String>,
     /// Read the task and the configuration anew, and start the current phase again. Any option
-    /// that changes the run implies this, and replaces what was given for it before
+    /// but a limit implies this, and replaces what was given for it before
     #[arg(long)]
     pub reload: bool,
     /// For a loop: a new cap on its iterations

@@ -37,26 +37,18 @@ fn build(
 ) -> Result<Status, Problem> {
     let (machine, format) = (Machine::for_stories()?, run.format);
     let (settings, named) = (machine.story_settings()?, options.prd.as_deref().map(absolute));
-    // A story that was cut off goes on in its own run, which knows whose change is whose.
-    let earlier = machine
-        .find_run(None)
-        .and_then(Earlier::read)
-        .ok()
-        .filter(|it| it.state.is_mid_iteration());
-    let earlier_prd = earlier.as_ref().and_then(|it| match &it.flags.mode {
-        Mode::Stories(flags) => flags.prd.clone(),
-        _ => None,
-    });
-    let path = match (&named, &earlier_prd) {
-        (None, Some(path)) if settings.find_prds().is_empty() => path.clone(),
+    // It knows whose change is whose, how often each story has failed, and what was asked.
+    let earlier = Earlier::of_stories(&machine).filter(|it| it.state.iterations.has_loose_ends());
+    let path = match (&named, earlier.as_ref().and_then(Earlier::prd)) {
+        (None, Some(path)) if settings.find_prds()?.is_empty() => path.to_owned(),
         _ => Prd::locate(&machine, named.as_deref())?,
     };
-    let earlier = earlier.filter(|_| earlier_prd.as_ref() == Some(&path));
+    let earlier = earlier.filter(|it| it.prd() == Some(&path));
     let story_flags = StoryFlags {
         prd: Some(path.clone()),
         progress: options.progress.as_deref().map(absolute),
         iterations,
-        done_before: earlier.as_ref().map_or(0, |it| it.state.iterations),
+        done_before: earlier.as_ref().map_or(0, |it| it.state.iterations.ended),
         no_commit: options.no_commit,
         include_revise: options.include_revise,
     };
@@ -66,7 +58,11 @@ fn build(
     };
     prd.backlog.warnings().iter().take(20).for_each(|warning| display::warning(warning));
     let next = prd.backlog.next(&settings.eligibility(&story_flags)?, Timestamp::now(), |_| false);
-    if next.is_none() && earlier.is_none() {
+    let has_more = |it: &Earlier| {
+        it.state.iterations.is_mid_iteration()
+            || it.open_questions().len() < it.state.iterations.questions.len()
+    };
+    if next.is_none() && !earlier.as_ref().is_some_and(has_more) {
         return Ok(nothing_to_take(&prd));
     }
 
@@ -76,18 +72,38 @@ fn build(
     }
     choose_agent::on_first_use(&machine, &flags)?;
     let reloaded =
-        earlier.as_ref().is_some_and(|it| it.flags != flags || it.state.result.is_some());
+        earlier.as_ref().is_some_and(|it| flags.reshapes(&it.flags) || it.state.result.is_some());
     let workflow = match &earlier {
-        Some(earlier) => earlier.workflow(&machine, &flags, reloaded)?,
+        Some(earlier) => continued_workflow(&machine, earlier, &flags, reloaded)?,
         None => workflow::load(&machine, &flags, None)?,
     };
-    let session = Session::prepare(&machine, workflow, flags.clone())?;
+    let mut session = Session::prepare(&machine, workflow, flags.clone())?;
+    session.renews_budget = true;
     before_start(&machine, &flags)?;
     match earlier {
         Some(earlier) => session.resume(earlier.dir, reloaded, format),
         None => session.start(format),
     }
     .map(Status::from)
+}
+
+fn continued_workflow(
+    machine: &Machine,
+    earlier: &Earlier,
+    flags: &Flags,
+    reloaded: bool,
+) -> Result<Workflow, Problem> {
+    let mut workflow = earlier.workflow(machine, flags, reloaded)?;
+    // After a crash, what the agent has done to the configuration is yet to be undone.
+    if earlier.state.unvetted_backlog().is_some() {
+        let Workflow { mut checks, guards, .. } = earlier.workflow(machine, flags, false)?;
+        checks.retain(|old| {
+            workflow.checks.iter().all(|new| new.command != old.command && new.name != old.name)
+        });
+        workflow.checks.extend(checks);
+        workflow.guards = guards;
+    }
+    Ok(workflow)
 }
 
 fn nothing_to_take(prd: &Prd) -> Status {

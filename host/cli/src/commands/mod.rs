@@ -6,10 +6,11 @@ mod demo;
 mod doctor;
 mod init;
 mod install;
+mod list;
 mod log;
+mod logs;
 mod loop_new;
-mod loop_report;
-mod loop_stop;
+mod message;
 mod ping;
 mod pipeline;
 mod plugin;
@@ -17,10 +18,13 @@ mod prd;
 pub(crate) mod receipt;
 mod resume;
 mod status;
+mod stop;
+mod undo;
+mod usage;
 
 use ralph_model::Problem;
 
-use crate::args::{Cli, Command, LoopCommand, PluginCommand, StoryCommand};
+use crate::args::{AnyRunCommand, Cli, Command, LoopCommand, PluginCommand, StoryCommand};
 use crate::exit::Status;
 use crate::loops::runner;
 
@@ -29,8 +33,8 @@ pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
         None => pipeline::run(cli.pipeline),
         Some(Command::Loop(command)) => for_loops(command),
         Some(Command::Story(command)) => for_stories(command),
-        Some(Command::Resume(args)) => resume::run(args),
-        Some(Command::Receipt(args)) => receipt::run(&args),
+        Some(Command::AnyRun(command)) => for_any_run(command),
+        Some(Command::Usage(args)) => usage::run(&args),
         Some(Command::Plugin(PluginCommand::List(format))) => plugin::list(format),
         Some(Command::Plugin(PluginCommand::Parse(args))) => plugin::parse(&args),
         Some(Command::Demo(args)) => demo::run(args),
@@ -45,13 +49,21 @@ fn for_loops(command: LoopCommand) -> Result<Status, Problem> {
         LoopCommand::Schedule(args) => loop_new::schedule(args),
         LoopCommand::Once(args) => runner::tick(&args.id, args.format),
         LoopCommand::Daemon { id, delay } => runner::daemon(&id, delay),
-        LoopCommand::List(format) => loop_report::list(format),
-        LoopCommand::Show(args) => loop_report::show(&args),
-        LoopCommand::Logs(args) => loop_report::logs(&args),
-        LoopCommand::Stop { id } | LoopCommand::Remove { id, keep_files: true } => {
-            loop_stop::stop(&id)
-        }
-        LoopCommand::Remove { id, keep_files: false } => loop_stop::remove(&id),
+        LoopCommand::Remove { id, keep_files } => stop::remove(&id, keep_files),
+    }
+}
+
+fn for_any_run(command: AnyRunCommand) -> Result<Status, Problem> {
+    match command {
+        AnyRunCommand::Resume(args) => resume::run(*args),
+        AnyRunCommand::Receipt(args) => receipt::run(&args),
+        AnyRunCommand::Undo(args) => undo::run(&args),
+        AnyRunCommand::Steer(args) => message::steer(&args),
+        AnyRunCommand::Answer(args) => message::answer(&args),
+        AnyRunCommand::List(format) => list::list(format),
+        AnyRunCommand::Show(args) => list::show(&args),
+        AnyRunCommand::Logs(args) => logs::run(&args),
+        AnyRunCommand::Stop { id } => stop::stop(id.as_deref()),
     }
 }
 

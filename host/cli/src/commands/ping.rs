@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ralph_config::{Configuration, Flags};
-use ralph_model::ports::{Agents, AttemptRequest};
+use ralph_model::ports::{Agents, AttemptRequest, Overseer};
 use ralph_model::text::headline;
-use ralph_model::{Agent, EventSummary, Problem};
+use ralph_model::{Agent, Event, EventSummary, Problem, WatchdogSettings};
 use ralph_runtime::PluginAgents;
 use serde_json::json;
 
@@ -30,7 +30,7 @@ pub(crate) fn run(args: RunArgs) -> Result<Status, Problem> {
     };
     let mut faults = Vec::new();
     for agent in chain.agents {
-        let (id, fault) = (agent.id(), ask(&agents, agent)?);
+        let (id, fault) = (agent.id(), ask(&agents, agent, configuration.watchdog())?);
         match &fault {
             _ if format.json => {}
             None => display::line(&format!("{id} answered: pong")),
@@ -53,18 +53,25 @@ pub(crate) fn run(args: RunArgs) -> Result<Status, Problem> {
 }
 
 /// What went wrong, if anything did.
-fn ask(agents: &PluginAgents, agent: Agent) -> Result<Option<String>, Problem> {
+fn ask(
+    agents: &PluginAgents,
+    agent: Agent,
+    watchdog: WatchdogSettings,
+) -> Result<Option<String>, Problem> {
     let prompt = format!("This is a health check. Use no tool, and reply with only this: {PONG}\n");
-    let summary = Arc::new(Mutex::new(EventSummary::default()));
-    let (shared, request) = (
-        Arc::clone(&summary),
-        AttemptRequest { number: 1, agent, prompt: prompt.clone(), session: None, env: Vec::new() },
-    );
-    agents.attempt(
-        request,
-        Arc::new(move |event| shared.lock().unwrap_or_else(PoisonError::into_inner).observe(event)),
-    )?;
-    let summary = summary.lock().unwrap_or_else(PoisonError::into_inner);
+    let watchdog = WatchdogSettings { session_ceiling: watchdog.idle, ..watchdog };
+    let request = AttemptRequest {
+        number: 1,
+        agent,
+        prompt: prompt.clone(),
+        session: None,
+        env: Vec::new(),
+        watchdog,
+        cost_left: None,
+    };
+    let listener = Arc::new(Listener::default());
+    agents.attempt(request, listener.clone())?;
+    let summary = listener.0.lock().unwrap_or_else(PoisonError::into_inner);
     Ok(match (summary.failure(), summary.final_text()) {
         (Some(failure), _) => Some(format!("failed: {}", failure.message)),
         (None, reply) if reply.replace(prompt.trim(), "").contains(PONG) => None,
@@ -72,4 +79,13 @@ fn ask(agents: &PluginAgents, agent: Agent) -> Result<Option<String>, Problem> {
             Some(format!("did not answer with `{PONG}`, but with `{}`", headline(reply, 100)))
         }
     })
+}
+
+#[derive(Default)]
+struct Listener(Mutex<EventSummary>);
+
+impl Overseer for Listener {
+    fn event(&self, event: &Event) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).observe(event);
+    }
 }

@@ -30,7 +30,7 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
     let (task, cycles) = (args.task.or(args.prompt), args.cycles.count());
     let has_task =
         task.is_some() || cycles.is_some() || machine.project.root.join(TASK_FILE).exists();
-    if !has_task && !machine.story_settings()?.find_prds().is_empty() {
+    if !has_task && !machine.story_settings()?.find_prds()?.is_empty() {
         display::note(&format!("There is no `{TASK_FILE}`, so this builds the project's PRD."));
         return build::run(BuildArgs { options: BuildOptions::default(), run: args.run }, None);
     }
@@ -39,9 +39,11 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
     let workflow = workflow::load(&machine, &flags, None)?;
     let earlier = machine.find_run(None).and_then(Earlier::read).ok();
     let session = Session::prepare(&machine, workflow, flags)?;
-    if let Some(earlier) = earlier
-        .filter(|it| it.flags.mode == Mode::Pipeline && it.state.result != Some(RunResult::Success))
-    {
+    if let Some(earlier) = earlier.filter(|it| {
+        it.flags.mode == Mode::Pipeline
+            && it.state.undone_from.is_none()
+            && !matches!(it.state.result, Some(RunResult::Success | RunResult::Unstartable))
+    }) {
         display::warning(&format!(
             "run {0} did not finish; whatever it left uncommitted now counts as yours. To carry on with it instead, stop this one and use `ralph resume {0}`",
             earlier.dir.id

@@ -55,7 +55,7 @@ pub(crate) fn run(args: PrdArgs) -> Result<Status, Problem> {
     prd.backlog.warnings().iter().for_each(|warning| display::warning(warning));
     if !format.json {
         let name = shown(&machine, &prd.path);
-        let option = if settings.find_prds() == [prd.path] {
+        let option = if settings.find_prds()? == [prd.path] {
             String::new()
         } else {
             format!(" --prd {}", shell_word(&name))

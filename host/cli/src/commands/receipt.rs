@@ -3,12 +3,12 @@
 use ralph_engine::RunDir;
 use ralph_model::{Problem, Receipt, ReceiptReader};
 
-use crate::args::ReceiptArgs;
+use crate::args::Subject;
 use crate::display;
 use crate::exit::Status;
 use crate::machine::Machine;
 
-pub(crate) fn run(args: &ReceiptArgs) -> Result<Status, Problem> {
+pub(crate) fn run(args: &Subject) -> Result<Status, Problem> {
     let receipt = read(&Machine::here()?.find_run(args.id.as_deref())?)?;
     if args.format.json {
         display::json(&receipt);

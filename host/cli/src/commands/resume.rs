@@ -13,10 +13,10 @@ use crate::session::Session;
 
 pub(crate) fn run(args: ResumeArgs) -> Result<Status, Problem> {
     let mut machine = Machine::here()?;
-    let earlier = match (machine.find_run(args.id.as_deref()), args.id.as_deref().map(Loop::find)) {
-        (Err(_), Some(Ok(subject))) => return resume_loop(machine, &subject, args),
-        (dir, _) => Earlier::read(dir?)?,
-    };
+    if let Some(subject) = machine.find_loop(args.id.as_deref())? {
+        return resume_loop(machine, &subject, args);
+    }
+    let earlier = Earlier::read(machine.find_run(args.id.as_deref())?)?;
     if let Mode::Loop(flags) = &earlier.flags.mode {
         return resume_loop(machine, &Loop::find(&flags.id)?, args);
     }
@@ -27,17 +27,21 @@ pub(crate) fn run(args: ResumeArgs) -> Result<Status, Problem> {
         ));
         return Ok(Status::Done);
     }
-    machine.project.root.clone_from(&earlier.state.project);
-    if !machine.project.root.is_dir() {
-        let message = format!("the run's project `{}` is gone", machine.project.root.display());
-        return Err(Problem::new(message, "Move it back, or start a new run where it is now."));
+    if earlier.state.undone_from.is_some() {
+        return Err(Problem::new(
+            format!("run {} has been undone", earlier.dir.id),
+            "Start a new run, or take the undo back with another `ralph undo`.",
+        ));
     }
+    earlier.enter(&mut machine)?;
     let (format, cycles) = (args.run.format, args.cycles.count().or(earlier.flags.cycles));
     let mut flags = args.run.over(Flags { cycles, ..earlier.flags.clone() });
     if let (Mode::Stories(flags), Some(_)) = (&mut flags.mode, args.max_iter) {
-        (flags.iterations, flags.done_before) = (args.max_iter, earlier.state.iterations);
+        (flags.iterations, flags.done_before) = (args.max_iter, earlier.state.iterations.ended);
     }
-    let reloaded = args.reload || flags != earlier.flags;
+    let reloaded = args.reload
+        || flags.reshapes(&earlier.flags)
+        || earlier.state.result == Some(RunResult::Unstartable);
     let workflow = earlier.workflow(&machine, &flags, reloaded)?;
     Session::prepare(&machine, workflow, flags)?
         .resume(earlier.dir, reloaded, format)

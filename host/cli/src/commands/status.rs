@@ -10,9 +10,11 @@ use serde_json::json;
 
 use crate::args::ReportArgs;
 use crate::display;
+use crate::earlier::Earlier;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::{Machine, runner_of};
 use crate::prd::{Prd, shown};
+use ralph_engine::Question;
 
 const BAR_WIDTH: usize = 28;
 /// `review` lists them all.
@@ -23,12 +25,21 @@ struct Report {
     prd: Prd,
     buckets: Vec<Bucket>,
     next: Option<Story>,
+    questions: Vec<Question>,
 }
 
 impl Report {
     fn read(args: &ReportArgs) -> Result<Self, Problem> {
         let machine = Machine::for_stories()?;
-        let prd = Prd::read(&machine, Prd::locate(&machine, args.prd.as_deref())?)?;
+        let path = Prd::locate(&machine, args.prd.as_deref())?;
+        let run = Earlier::of_stories(&machine).filter(|it| it.prd() == Some(&path));
+        let killed = run.as_ref().filter(|it| runner_of(&it.dir).is_none());
+        // What an agent wrote just before a crash has not been vetted.
+        let prd = match killed.map(Earlier::trusted_prd).transpose()?.flatten() {
+            Some(bytes) => Prd::parse(&machine, path, &bytes)?,
+            None => Prd::read(&machine, path)?,
+        };
+        let questions = run.iter().flat_map(Earlier::open_questions).cloned().collect();
         prd.backlog
             .warnings()
             .iter()
@@ -41,6 +52,7 @@ impl Report {
             machine,
             prd,
             next,
+            questions,
         })
     }
 
@@ -102,6 +114,7 @@ impl Report {
             "prd": path.to_string_lossy(),
             "stories": backlog.stories.iter().zip(&self.buckets).map(story).collect::<Vec<_>>(),
             "next": self.next.as_ref().map(|story| &story.id),
+            "questions": self.questions.iter().map(|it| json!({ "story": it.story_id(), "question": it.text })).collect::<Vec<_>>(),
             "quality_gates": backlog.quality_gates,
             "warnings": backlog.warnings(),
         }));
@@ -182,6 +195,14 @@ pub(crate) fn status(args: &ReportArgs) -> Result<Status, Problem> {
                 count - STORIES_SHOWN
             ));
         }
+    }
+    for question in &report.questions {
+        let id = question.story_id().unwrap_or_default();
+        display::heading(&format!("{id} asks:"));
+        display::line(&format!(
+            "  {}\n  Reply with `ralph answer {id} \"TEXT\"`.",
+            question.text.replace('\n', "\n  ")
+        ));
     }
     display::line(&match &report.next {
         Some(story) => format!("\n→ {}  {}", story.id, headline(&story.title, 200)),

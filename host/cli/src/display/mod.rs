@@ -10,11 +10,15 @@ mod transcript;
 use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use ralph_model::ports::Observer;
-use ralph_model::{Ending, Event, Problem, Record, RunResult};
+use ralph_model::text::duration;
+use ralph_model::{Ending, Event, Failure, Problem, Record, RunResult};
+use ralph_process::secrets;
 use serde::Serialize;
 
-pub(crate) use receipt::receipt;
+pub(crate) use receipt::{cost, receipt, tokens};
 pub(crate) use start::{agents, confinement, in_force, warn_if_unconfined};
 pub(crate) use transcript::{Transcript, tool_call};
 
@@ -25,12 +29,14 @@ const GOOD: Style = AnsiColor::Green.on_default();
 const BAD: Style = AnsiColor::Red.on_default();
 const CAUTION: Style = AnsiColor::Yellow.on_default();
 
-/// `text` without escape sequences and control characters, other than line ends and tabs.
+/// `text` without secrets, escape sequences and control characters, other than line ends and tabs.
 pub(crate) fn plain(text: &str) -> String {
     let reorders_text = |it: char| matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     // Line by line, so that an unfinished sequence cannot swallow what follows.
-    let lines: Vec<_> =
-        text.split('\n').map(|line| anstream::adapter::strip_str(line).to_string()).collect();
+    let lines: Vec<_> = secrets::mask(text)
+        .split('\n')
+        .map(|line| anstream::adapter::strip_str(line).to_string())
+        .collect();
     let mut text = lines.join("\n");
     text.retain(|it| matches!(it, '\n' | '\t') || !(it.is_control() || reorders_text(it)));
     text
@@ -89,9 +95,8 @@ pub(crate) fn problem(problem: &Problem) {
 
 /// Says on standard error why a run did not succeed, for whoever reads only that.
 pub(crate) fn ending(ending: &Ending, resume: &str) {
-    let remedy = Some(
-        ending.remedy.as_ref().map_or_else(|| resume.to_owned(), |it| format!("{it} {resume}")),
-    );
+    let remedy = format!("{} {resume}", ending.remedy.as_deref().unwrap_or_default());
+    let remedy = Some(remedy.trim().to_owned()).filter(|it| !it.is_empty());
     match ending.result {
         RunResult::Success | RunResult::Paused => {}
         RunResult::Interrupted => note(&format!("Interrupted. {resume}")),
@@ -100,12 +105,19 @@ pub(crate) fn ending(ending: &Ending, resume: &str) {
 }
 
 pub(crate) fn json(value: &impl Serialize) {
-    let _ =
-        writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(value).unwrap_or_default());
+    let _ = writeln!(
+        std::io::stdout(),
+        "{}",
+        secrets::mask(&serde_json::to_string_pretty(value).unwrap_or_default())
+    );
 }
 
 pub(crate) fn json_line(value: &impl Serialize) {
-    let _ = writeln!(std::io::stdout(), "{}", serde_json::to_string(value).unwrap_or_default());
+    let _ = writeln!(
+        std::io::stdout(),
+        "{}",
+        secrets::mask(&serde_json::to_string(value).unwrap_or_default())
+    );
 }
 
 pub(crate) fn table<const N: usize>(
@@ -165,14 +177,15 @@ pub(crate) fn findings(findings: &[Finding]) {
     }
 }
 
-/// "850 ms", "12.3 s", "4 min 05 s", "2 h 07 min".
-fn duration(milliseconds: u64) -> String {
-    match milliseconds / 1000 {
-        0 => format!("{milliseconds} ms"),
-        seconds @ ..60 => format!("{seconds}.{} s", milliseconds % 1000 / 100),
-        seconds @ ..3600 => format!("{} min {:02} s", seconds / 60, seconds % 60),
-        seconds => format!("{} h {:02} min", seconds / 3600, seconds % 3600 / 60),
-    }
+pub(crate) fn waiting(agent: &str, until: Timestamp, cause: &Failure) -> String {
+    let length = u64::try_from(until.duration_since(Timestamp::now()).as_millis()).unwrap_or(0);
+    let wake = until.to_zoned_datetime(TimeZone::system()).strftime("%a %d %b %H:%M:%S %Z");
+    format!(
+        "waiting until {wake} ({}) for {agent}: {}: {}",
+        duration(length),
+        cause.kind,
+        cause.message
+    )
 }
 
 #[cfg(test)]

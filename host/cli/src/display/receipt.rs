@@ -1,7 +1,7 @@
 //! The receipt, for people.
 
 use anstyle::Style;
-use ralph_model::text::{count, headline};
+use ralph_model::text::{count, dollars, headline};
 use ralph_model::{
     ChangeKind, ChangedFile, CheckTally, IterationResult, Receipt, RunResult, Spend, StoryTally,
 };
@@ -52,6 +52,7 @@ fn verdict(receipt: &Receipt) -> (Style, &'static str) {
         RunResult::Success if receipt.verified => (GOOD, "Done, verified"),
         RunResult::Success => (CAUTION, "Done, unverified"),
         RunResult::Failure => (BAD, "Failed"),
+        RunResult::Unstartable => (BAD, "Could not start"),
         RunResult::Paused => (GOOD, "Paused"),
         RunResult::Stopped => (CAUTION, "Stopped with work left"),
         RunResult::Interrupted => (CAUTION, "Stopped"),
@@ -74,6 +75,7 @@ fn story(story: &StoryTally) -> String {
         Some(IterationResult::Succeeded) => ("done", None),
         Some(IterationResult::Failed) => ("FAILED", Some(&story.reason)),
         Some(IterationResult::Blocked) => ("BLOCKED", Some(&story.reason)),
+        Some(IterationResult::Parked) => ("WAITING", Some(&story.reason)),
         None => ("begun", None),
     };
     let why = why.map(|why| format!("\n          {why}")).unwrap_or_default();
@@ -96,7 +98,12 @@ fn file(file: &ChangedFile) -> String {
 }
 
 fn check(check: &CheckTally) -> String {
-    let result = if check.passed { "passed" } else { "FAILED" };
+    let result = match (check.passed, check.flaky, check.advisory) {
+        (true, true, _) => "flaky",
+        (true, false, _) => "passed",
+        (false, _, true) => "advisory",
+        (false, _, false) => "FAILED",
+    };
     let start = if check.passed_at_start { "" } else { ", failing at the start" };
     let history =
         format!("{}, {} failed{start}", count(check.runs as usize, "run"), check.failures);
@@ -106,18 +113,20 @@ fn check(check: &CheckTally) -> String {
     format!("{result:9} {} ({history}){}", check.name, last_lines.collect::<String>())
 }
 
-fn tokens(spend: &Spend) -> String {
+pub(crate) fn tokens(spend: &Spend) -> String {
     amount(spend, spend.attempts_with_tokens, spend.usage.map(|usage| usage.tokens().to_string()))
 }
 
-fn cost(spend: &Spend) -> String {
-    let dollars =
-        |cost: f64| if cost < 1.0 { format!("${cost:.4}") } else { format!("${cost:.2}") };
-    amount(
-        spend,
-        spend.attempts_with_cost,
-        spend.usage.and_then(|usage| usage.cost_usd).map(dollars),
-    )
+pub(crate) fn cost(spend: &Spend) -> String {
+    let known = spend.usage.and_then(|usage| match (usage.cost_usd, usage.estimated_cost_usd) {
+        (None, None) => None,
+        (Some(cost), None) => Some(dollars(cost)),
+        (None, Some(estimate)) => Some(format!("{} estimated", dollars(estimate))),
+        (Some(cost), Some(estimate)) => {
+            Some(format!("{} + {} estimated", dollars(cost), dollars(estimate)))
+        }
+    });
+    amount(spend, spend.attempts_with_cost, known)
 }
 
 /// What is not known is never shown as zero, nor a part as the whole.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use ralph_model::text::{count, headline, list};
-use ralph_model::{Agent, Workflow};
+use ralph_model::text::{count, dollars, duration, headline, list};
+use ralph_model::{Agent, Budget, Workflow};
 use ralph_process::Confinement;
 
 use super::{field, warning};
@@ -26,6 +26,17 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
             .backlog()
             .map(|it| format!("{} a story", count(it.max_failures as usize, "failed iteration"))),
     );
+    let Budget { cost_usd, tokens, time_ms } = workflow.budget;
+    caps.extend(
+        [cost_usd.map(dollars), tokens.map(|it| format!("{it} tokens")), time_ms.map(duration)]
+            .into_iter()
+            .flatten(),
+    );
+    let watchdog = format!(
+        "ends an agent after {} idle, or {} in all",
+        duration(workflow.watchdog.idle),
+        duration(workflow.watchdog.session_ceiling)
+    );
     let guards = list(workflow.guards.iter().map(|guard| &guard.name));
     for (label, value) in [
         ("Run", format!("{run} in {}", project.display())),
@@ -34,6 +45,7 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
         ("Checks", checks),
         ("Guards", if guards.is_empty() { "none".to_owned() } else { guards }),
         ("Caps", if caps.is_empty() { "none".to_owned() } else { caps.join(", ") }),
+        ("Watchdog", watchdog),
         ("Sandbox", confinement(sandbox).to_owned()),
     ] {
         field(label, &value);

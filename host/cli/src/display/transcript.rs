@@ -8,8 +8,8 @@ use anstyle::Style;
 use ralph_model::ports::Observer;
 use ralph_model::text::{headline, list};
 use ralph_model::{
-    CheckReport, CounterSpec, CounterValues, Event, IterationResult, ReceiptSection, Record,
-    Recovery, Route, Step, Story, Verdict, Workflow, agent_id,
+    CheckReport, CounterSpec, CounterValues, Event, IterationResult, Message, ReceiptSection,
+    Record, Recovery, Route, Step, Story, Verdict, Workflow, agent_id,
 };
 use serde_json::Value;
 
@@ -88,7 +88,10 @@ pub(crate) fn tool_call(name: &str, input: &str) -> (String, String) {
 impl Observer for Transcript {
     fn record(&self, record: &Record) {
         let mut view = self.view.lock().unwrap_or_else(PoisonError::into_inner);
-        view.end_message();
+        // A verdict can come in the middle of a message.
+        if !matches!(record.step, Step::Watchdog(_)) {
+            view.end_message();
+        }
         match &record.step {
             Step::RunStarted { .. } => view.counters = Some(CounterValues::default()),
             Step::RunResumed { reloaded, .. } => {
@@ -124,7 +127,20 @@ impl Observer for Transcript {
             Step::AnswerRefused { feedback } => step(CAUTION, "refused", feedback),
             Step::RecoveryChosen { agent, recovery, .. } => recovery_chosen(agent, recovery),
             Step::CheckStarted { name } => step(NORMAL, "check", name),
-            Step::CheckEnded { report, duration_ms } => check_ended(report, *duration_ms),
+            Step::Watchdog(verdict) => step(
+                if verdict.ends_attempt { BAD } else { CAUTION },
+                "watchdog",
+                &verdict.to_string(),
+            ),
+            Step::Waiting { agent, until, cause } => {
+                step(CAUTION, "paused", &super::waiting(agent, *until, cause))
+            }
+            Step::QuestionAsked { question } => step(CAUTION, "question", question),
+            Step::MessageReceived {
+                message: Message::Steer { text } | Message::Answer { text, .. },
+                ..
+            } => step(NORMAL, "from you", text),
+            Step::CheckEnded { report, duration_ms, .. } => check_ended(report, *duration_ms),
             Step::Committed { commits } => {
                 commits.iter().for_each(|it| {
                     step(GOOD, "committed", &format!("{} {}", it.short_id(), it.subject))
@@ -167,6 +183,7 @@ impl Observer for Transcript {
             Event::ToolResult { ok: false, output, .. } => {
                 aside(CAUTION, &format!("  failed: {}", headline(output, LINE_WIDTH)))
             }
+            Event::Silence(ms) => aside(DIM, &format!("(no output for {})", duration(*ms))),
             Event::Retrying(failure) => aside(CAUTION, &format!("retrying: {}", failure.message)),
             Event::Subagent(id) if view.subagent.replace(id.clone()).as_ref() != Some(id) => {
                 aside(DIM, "a sub-agent is working");
@@ -233,6 +250,7 @@ fn recovery_chosen(agent: &str, recovery: &Recovery) {
         Recovery::Retry { after_ms } => format!("{agent} again in {}", duration(*after_ms)),
         Recovery::FreshSession => format!("{agent} again, in a new session"),
         Recovery::NextAgent { .. } => format!("falling back from {agent} to the next agent"),
+        Recovery::Rest { ms } => format!("{agent} rests for {}", duration(*ms)),
         Recovery::GiveUp | Recovery::Halt { .. } => return,
     };
     styled(&[(DIM, &format!(" -> {text}"))]);

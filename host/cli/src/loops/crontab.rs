@@ -23,7 +23,11 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     pub(crate) fn parse(text: &str) -> Result<Self, Problem> {
-        let expression = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let mut expression = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        // To Debian's cron, Sunday is day 0 even at the end of a range, which is then empty.
+        while let Some(at) = expression.to_ascii_lowercase().find("-sun") {
+            expression.replace_range(at..at + 4, "-7");
+        }
         let refuse = |fault: &str| {
             Problem::new(
                 format!("`{}` is not a usable cron expression: {fault}", headline(&expression, 80)),
@@ -46,6 +50,16 @@ impl Schedule {
             expression.split([' ', ',', '-', '/']).find(|it| !is_nickname && !is_plain(it))
         {
             return Err(refuse(&format!("cron does not know `{}`", headline(part, 20))));
+        }
+        if let [_, _, day, _, weekday] = expression.split(' ').collect::<Vec<_>>()[..] {
+            if day != "*" && weekday != "*" && (day.starts_with('*') || weekday.starts_with('*')) {
+                return Err(refuse(
+                    "crons disagree on a step in the day or weekday when both are given",
+                ));
+            }
+            if weekday.split([',', '/']).any(|part| part.ends_with("-0")) {
+                return Err(refuse("a range must end in 7 for Sunday"));
+            }
         }
         let cron = Cron::from_str(&expression.replace("@midnight", "@daily"))
             .map_err(|error| refuse(&error.to_string()))?;

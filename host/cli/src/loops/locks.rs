@@ -1,14 +1,14 @@
 //! Who is working on a loop. A runner holds `daemon.lock` for its life, and whoever does
 //! iterations holds `iteration.lock`.
 
-use std::fs::{File, TryLockError};
-use std::io::{self, Write};
-use std::time::Duration;
+use std::fs::File;
+use std::io;
 
 use fs_err as fs;
 use ralph_model::Problem;
 
 use super::{Loop, LoopState, LoopStatus};
+use crate::pid_lock;
 
 const RUNNER: &str = "daemon.lock";
 const ITERATION: &str = "iteration.lock";
@@ -17,10 +17,7 @@ const RUNNER_PID: &str = "daemon.pid";
 impl Loop {
     /// `None` if an iteration is going on.
     pub(crate) fn lock_iteration(&self) -> io::Result<Option<File>> {
-        let Some(mut file) = self.lock(ITERATION)? else { return Ok(None) };
-        file.set_len(0)?;
-        write!(file, "{}", std::process::id())?;
-        Ok(Some(file))
+        pid_lock::take(&self.folder.join(ITERATION))
     }
 
     /// Both locks, for a process that runs the loop to its end.
@@ -31,37 +28,12 @@ impl Loop {
                 format!("`ralph stop {}` stops it.", self.id),
             )
         };
-        let locks =
-            [self.lock(RUNNER)?.ok_or_else(busy)?, self.lock_iteration()?.ok_or_else(busy)?];
+        let locks = [
+            pid_lock::take(&self.folder.join(RUNNER))?.ok_or_else(busy)?,
+            self.lock_iteration()?.ok_or_else(busy)?,
+        ];
         fs::write(self.folder.join(RUNNER_PID), std::process::id().to_string())?;
         Ok(locks)
-    }
-
-    fn lock(&self, name: &str) -> io::Result<Option<File>> {
-        let file = fs::OpenOptions::new()
-            .create(true)
-            .append(true)
-            .open(self.folder.join(name))?
-            .into_parts()
-            .0;
-        // Whoever only looks at a lock holds it too, for a moment.
-        for _ in 0..5 {
-            match file.try_lock() {
-                Ok(()) => return Ok(Some(file)),
-                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
-                Err(TryLockError::Error(error)) => return Err(error),
-            }
-        }
-        Ok(None)
-    }
-
-    /// `None` if there is no such lock file.
-    fn is_held(&self, name: &str) -> Option<bool> {
-        Some(File::open(self.folder.join(name)).ok()?.try_lock_shared().is_err())
-    }
-
-    fn pid_in(&self, name: &str) -> Option<i32> {
-        fs::read_to_string(self.folder.join(name)).ok()?.trim().parse().ok()
     }
 
     pub(crate) fn has_had_runner(&self) -> bool {
@@ -75,13 +47,14 @@ impl Loop {
             fs::read(format!("/proc/{pid}/cmdline"))
                 .is_ok_and(|it| String::from_utf8_lossy(&it).contains("ralph"))
         };
-        self.pid_in(RUNNER_PID).filter(|pid| self.is_held(RUNNER).unwrap_or_else(|| is_ralph(pid)))
+        pid_lock::pid_in(&self.folder.join(RUNNER_PID)).filter(|pid| {
+            pid_lock::is_held(&self.folder.join(RUNNER)).unwrap_or_else(|| is_ralph(pid))
+        })
     }
 
     /// The runner, or else the tick that is going on.
     pub(crate) fn worker(&self) -> Option<i32> {
-        self.runner()
-            .or_else(|| self.pid_in(ITERATION).filter(|_| self.is_held(ITERATION) == Some(true)))
+        self.runner().or_else(|| pid_lock::holder(&self.folder.join(ITERATION)))
     }
 
     /// The state, after noting that a runner has died.

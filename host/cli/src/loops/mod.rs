@@ -111,7 +111,7 @@ impl Loop {
         match &found[..] {
             [only] => Ok(only.clone()),
             [] => Err(Problem::new(
-                format!("there is no loop `{id}`"),
+                format!("there is no loop or run `{id}`"),
                 "`ralph list` shows those that there are.",
             )),
             _ => Err(Problem::new(

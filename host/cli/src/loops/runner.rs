@@ -29,7 +29,7 @@ pub(crate) fn to_end(
     let result = work(&mut machine, subject, None, reload, format);
     let status = match result {
         Ok(RunResult::Success) => LoopStatus::Completed,
-        Ok(RunResult::Failure) | Err(_) => LoopStatus::Failed,
+        Ok(RunResult::Failure | RunResult::Unstartable) | Err(_) => LoopStatus::Failed,
         Ok(_) => LoopStatus::Stopped,
     };
     warn_unless_ended(&machine, subject, status);
@@ -60,7 +60,10 @@ pub(crate) fn tick(id: &str, format: Format) -> Result<Status, Problem> {
     // Anything else may have passed by the next tick.
     match result {
         Ok(RunResult::Success) => warn_unless_ended(&machine, &subject, LoopStatus::Completed),
-        Ok(_) if subject.state()?.iteration >= state.max_iterations => {
+        Ok(result)
+            if result == RunResult::Stopped
+                || subject.state()?.iteration >= state.max_iterations =>
+        {
             warn_unless_ended(&machine, &subject, LoopStatus::Stopped)
         }
         Err(_) if lacks_agent || !state.workdir.is_dir() => {
@@ -106,15 +109,16 @@ fn work(
     };
     // Another tool may have done iterations since, or the folder may have been changed.
     let is_current = |it: &Earlier| {
-        state.iteration <= done_before(it) + it.state.iterations
+        state.iteration <= done_before(it) + it.state.iterations.ended
+            && it.state.undone_from.is_none()
             && it.state.project == machine.project.root
-            && it.state.result != Some(RunResult::Success)
+            && !matches!(it.state.result, Some(RunResult::Success | RunResult::Unstartable))
     };
     let dir = subject.extras()?.run.and_then(|id| machine.runs().find(&id));
     let earlier = dir.and_then(|dir| Earlier::read(dir).ok()).filter(is_current);
 
     let flags = subject.flags(earlier.as_ref().map_or(state.iteration, done_before))?;
-    let reloaded = reload || earlier.as_ref().is_some_and(|it| it.flags != flags);
+    let reloaded = reload || earlier.as_ref().is_some_and(|it| flags.reshapes(&it.flags));
     let workflow = match &earlier {
         Some(earlier) => earlier.workflow(machine, &flags, reloaded)?,
         None => workflow::load(machine, &flags, None)?,

@@ -1,8 +1,9 @@
-//! All that follows a run as it happens: the display, and the files that other tools' formats
-//! ask for. None of it is read back, so a file that cannot be written stops nothing.
+//! All that follows a run as it happens: the display, notifications, and the files that other
+//! tools' formats ask for. None of it is read back, so a file that cannot be written stops nothing.
 
 mod iteration_log;
 mod loop_files;
+mod notify;
 pub(crate) mod story_files;
 
 use std::path::Path;
@@ -10,6 +11,8 @@ use std::path::Path;
 use ralph_config::{Flags, Mode, StoryPaths};
 use ralph_model::ports::Observer;
 use ralph_model::{Event, Problem, Record, Workflow};
+
+use ralph_process::Sandbox;
 
 use crate::args::Format;
 use crate::display::{JsonLines, Transcript};
@@ -19,6 +22,7 @@ pub(crate) struct Views(Vec<Box<dyn Observer>>);
 impl Views {
     /// `iteration` is the start of the one that a resumed run is in.
     pub(crate) fn open(
+        unconfined: Sandbox,
         project: &Path,
         run: &str,
         workflow: &Workflow,
@@ -39,6 +43,15 @@ impl Views {
         } else {
             Box::new(Transcript::new(project, workflow, done_before))
         });
+        if !workflow.notify.is_empty() {
+            views.push(Box::new(notify::Notifier::new(
+                unconfined,
+                project,
+                run,
+                &workflow.notify,
+                matches!(flags.mode, Mode::Loop(_)),
+            )));
+        }
         Ok(Self(views))
     }
 }

@@ -146,8 +146,11 @@ impl StoryFiles {
                     if *retries > 0 { format!(" | retries={retries}") } else { String::new() };
                 self.add_summary(&format!("- {time} | run={run} | iter={number} | mode=build | story={id} | duration={seconds}s | status={status}{retries}"))?;
                 if *result != IterationResult::Succeeded {
-                    let verb =
-                        if *result == IterationResult::Blocked { "is blocked" } else { "failed" };
+                    let verb = match result {
+                        IterationResult::Blocked => "is blocked",
+                        IterationResult::Parked => "is parked",
+                        _ => "failed",
+                    };
                     begin(&self.files, &self.paths.errors, ERRORS)?;
                     add_line(
                         &self.files,

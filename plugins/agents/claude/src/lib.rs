@@ -45,6 +45,10 @@ impl Adapter for Claude {
         if let Some(session) = attempt.session() {
             command.add_args(["--resume", &session]);
         }
+        // It tells its cost only at the end, so only it can stop in time.
+        if let Some(dollars) = attempt.cost_left() {
+            command.add_args(["--max-budget-usd", &format!("{:.6}", dollars.max(1e-6))]);
+        }
         let settings: Value = serde_json::from_str(&attempt.settings()).unwrap_or_default();
         let retries = settings["api_retries"].as_u64().unwrap_or(API_RETRIES);
         command.env.push(("CLAUDE_CODE_MAX_RETRIES".into(), retries.to_string()));

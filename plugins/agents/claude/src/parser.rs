@@ -2,6 +2,7 @@
 
 use ralph_plugin_sdk::{
     Event, Exit, Failure, FailureKind, LastLines, Parser, Reset, ToolCall, ToolResult, Usage,
+    is_usage_limit,
 };
 use serde_json::Value;
 
@@ -65,7 +66,9 @@ impl Parser for ClaudeParser {
         let said = self.stray.text();
         let failure = match exit {
             _ if self.has_result => return,
-            Exit::Code(0) | Exit::EndedByHost if !self.is_stream && said.is_some() => {
+            Exit::Code(0) | Exit::EndedByHost
+                if !self.is_stream && said.as_ref().is_some_and(|it| !is_usage_limit(it)) =>
+            {
                 return events.extend([Event::MessageEnd, Event::Finished]);
             }
             Exit::EndedByHost => self.retrying.take().unwrap_or_else(|| {
@@ -218,15 +221,17 @@ fn kind_of_status(status: u16) -> FailureKind {
 }
 
 fn kind_of_text(message: &str) -> Option<FailureKind> {
-    const PHRASES: [(&str, FailureKind); 7] = [
+    const PHRASES: [(&str, FailureKind); 6] = [
         ("no conversation found", FailureKind::BadSession),
         ("please run /login", FailureKind::Auth),
         ("invalid api key", FailureKind::Auth),
         ("prompt is too long", FailureKind::ContextOverflow),
-        ("usage limit reached", FailureKind::UsageLimit),
-        ("hit your", FailureKind::UsageLimit),
-        ("credit balance is too low", FailureKind::UsageLimit),
+        ("rate limit reached", FailureKind::Transient),
+        ("rate_limit_error", FailureKind::Transient),
     ];
+    if is_usage_limit(message) {
+        return Some(FailureKind::UsageLimit);
+    }
     let message = message.to_ascii_lowercase();
     PHRASES.into_iter().find(|(phrase, _)| message.contains(phrase)).map(|(_, kind)| kind)
 }

@@ -1,6 +1,6 @@
 //! Codex tells its failures in words only.
 
-use ralph_plugin_sdk::{Failure, FailureKind, Reset};
+use ralph_plugin_sdk::{Failure, FailureKind};
 
 /// The first phrase found decides.
 const PHRASES: [(&str, FailureKind); 17] = [
@@ -26,8 +26,5 @@ const PHRASES: [(&str, FailureKind); 17] = [
 pub(crate) fn classify(message: String, otherwise: FailureKind) -> Failure {
     let lower = message.to_ascii_lowercase();
     let found = PHRASES.into_iter().find(|(phrase, _)| lower.contains(phrase));
-    let reset = message
-        .split_once("try again at ")
-        .map(|(_, time)| Reset::WallClock(time.trim().trim_end_matches('.').to_owned()));
-    Failure { kind: found.map_or(otherwise, |(_, kind)| kind), message, reset }
+    Failure::new(found.map_or(otherwise, |(_, kind)| kind), message)
 }

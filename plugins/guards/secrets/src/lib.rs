@@ -70,23 +70,35 @@ fn secret_file(patch: &Patch) -> Option<&'static str> {
 }
 
 fn secret_in(line: &str) -> Option<&'static str> {
-    if line.contains("-----BEGIN") && line.contains("PRIVATE KEY") {
+    // Code that only looks for a key's first line has no key after it.
+    let after_header = line
+        .split_once("-----BEGIN")
+        .and_then(|(_, rest)| rest.split_once("PRIVATE KEY")?.1.split_once("-----"));
+    let is_body = |rest: &str| {
+        rest.chars().filter(char::is_ascii_alphanumeric).count() >= 40 && !rest.contains('(')
+    };
+    if after_header
+        .is_some_and(|(_, rest)| matches!(rest.trim(), "" | "\\n\" +" | "\\n\"") || is_body(rest))
+    {
         return Some("a private key");
     }
     let words = line.split(|it: char| !it.is_ascii_alphanumeric() && it != '-' && it != '_');
-    words.filter(|word| word.len() >= 20).find_map(|word| {
+    words.filter(|word| word.len() >= 20 && !word.contains("EXAMPLE")).find_map(|word| {
         let fits = |(starts, length, _): &(&[&str], usize, &str)| {
             word.len() >= *length && starts.iter().any(|it| word.starts_with(it))
         };
         let (starts, _, what) = TOKENS.into_iter().find(fits)?;
         let is_aws = starts[0] == "AKIA";
-        // Names such as `npm_config_...` and stand-ins such as `sk-xxxx` lack digits or capitals.
+        // Names such as `sk-spinner-2` and stand-ins such as `sk-xxxx` have no long, mixed part.
         let is_plausible = match is_aws {
             true => {
                 word.len() == 20
                     && word.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
             }
-            false => word.contains(|it: char| it.is_ascii_digit() || it.is_ascii_uppercase()),
+            false => word.split(['-', '_']).any(|part| {
+                part.len() >= 12
+                    && part.contains(|it: char| it.is_ascii_digit() || it.is_ascii_uppercase())
+            }),
         };
         is_plausible.then_some(what)
     })

@@ -15,6 +15,8 @@ struct Settings {
     allow: Globs,
 }
 
+const CODE_ENDINGS: &str =
+    "c cc cjs cpp cs ex exs go java js jsx kt mjs php py rb rs scala sh swift ts tsx";
 const TESTS: &[&str] = &[
     "#[test]",
     "#[tokio::test",
@@ -94,7 +96,13 @@ impl<'a> Moves<'a> {
     fn of(patches: &'a [Patch]) -> Self {
         let mut moves = Self::default();
         for patch in patches {
-            moves.added_in.extend(patch.added().map(|line| (line.trim(), patch.path.as_str())));
+            // A test that moves where no runner looks is lost all the same.
+            let is_code =
+                CODE_ENDINGS.split(' ').any(|it| patch.path.rsplit('.').next() == Some(it));
+            let is_run = is_code && (is_test_path(&patch.path) || patch.path.ends_with(".rs"));
+            moves.added_in.extend(
+                patch.added().filter(|_| is_run).map(|line| (line.trim(), patch.path.as_str())),
+            );
             moves
                 .removed_from
                 .extend(patch.removed().map(|line| (line.trim(), patch.path.as_str())));

@@ -46,9 +46,8 @@ impl Policy for MemoryLoop {
             };
             report = SIGNAL.refuse(phase, &obstacle)?;
         }
-        // Unfinished work is checked only if there is something to commit or to accept.
-        let has_work = run.pending_commits() > 0
-            || (settings.commits && !run.changes(Since::LastCommit).is_empty());
+        report.question().iter().for_each(|question| phase.ask_person(question));
+        let has_work = run.pending_commits() > 0 || !run.changes(Since::LastCommit).is_empty();
         let feedback = has_work.then(|| phase.check_and_commit(&message)).flatten();
         Ok(Outcome { feedback, ..Outcome::success("the task is not finished yet") })
     }

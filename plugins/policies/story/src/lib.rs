@@ -38,6 +38,10 @@ impl Policy for StoryPolicy {
         let (mut answer, mut obstacle) =
             (SIGNAL.ask(phase, &prompt::build(phase, &run, &story, &settings)), None);
         loop {
+            if let Some(question) = answer.as_ref().ok().and_then(AgentReport::question) {
+                phase.ask_person(&question);
+                return Ok(Outcome::failure("the agent has a question"));
+            }
             let failure = match answer {
                 Ok(report) if claims(&report) => None,
                 Ok(_) => Some(Outcome {

@@ -43,7 +43,7 @@ pub(crate) fn build(phase: &Phase, run: &Run, story: &WorkItem, settings: &Setti
     for (heading, tag, text) in [
         ("The story's own file", "story-file", details.file.unwrap_or_default()),
         ("Checks that fail now", "checks", failing_checks(phase)),
-        ("This story's last iteration failed", "feedback", run.feedback().unwrap_or_default()),
+        ("This story's last iteration", "feedback", run.feedback().unwrap_or_default()),
         ("Guardrails", "guardrails", phase.read_note("guardrails")),
         ("Progress so far", "progress", phase.read_note("progress")),
         ("Recent errors", "errors", phase.read_note("errors")),

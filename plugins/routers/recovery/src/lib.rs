@@ -1,18 +1,29 @@
-//! Retries, falls back to the next agent or stops, by the kind of failure.
+//! Retries, waits, falls back to the next agent or stops, by the kind of failure.
 
-use ralph_plugin_sdk::{FailureKind, Recovery, Router, Run, Setback, export_router};
+use ralph_plugin_sdk::{FailureKind, Recovery, Reset, Router, Run, Setback, export_router};
 use serde::Deserialize;
 
-const MINUTE_MS: u64 = 60_000;
-const LONGEST_DELAY_MS: u64 = MINUTE_MS;
+const SECOND_MS: u64 = 1000;
+const MINUTE_MS: u64 = 60 * SECOND_MS;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Settings {
-    /// Stop the run when an outage outlasts the retries, so that it counts against nothing.
-    halt_on_outage: bool,
+    on_outage: OnOutage,
     /// Leave a failure of no known kind to the next iteration.
     skip_plain_retries: bool,
+}
+
+/// For passing faults that outlast the retries.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum OnOutage {
+    #[default]
+    Wait,
+    /// Stop the run, so that the outage counts against nothing.
+    Stop,
+    /// Fail the phase.
+    Fail,
 }
 
 struct ByKind;
@@ -24,32 +35,51 @@ impl Router for ByKind {
             0 => Recovery::Halt(remedy.to_owned()),
             _ => Recovery::NextAgent(rest_ms),
         };
+        let backoff = |first_ms: u64, round: u32, longest_ms: u64| {
+            let delay =
+                first_ms.saturating_mul(2_u64.saturating_pow(round)).min(longest_ms.max(first_ms));
+            delay.saturating_add((delay as f64 * setback.jitter / 4.0) as u64)
+        };
+        let rest = |first_ms: u64, longest_ms: u64| {
+            Recovery::Rest(backoff(first_ms, setback.rests, longest_ms))
+        };
         let is_spent = setback.retries >= setback.max_retries;
-        Some(match setback.failure.kind {
-            // Trying again cures none of these three.
-            FailureKind::Auth => next_agent_or_halt(u64::MAX, "Log in to it, or set its API key."),
-            FailureKind::Misconfigured => next_agent_or_halt(
+        Some(match (setback.failure.kind, &setback.failure.reset) {
+            // Neither trying again nor waiting cures these two.
+            (FailureKind::Auth, _) => {
+                next_agent_or_halt(u64::MAX, "Log in to it, or set its API key.")
+            }
+            (FailureKind::Misconfigured, _) => next_agent_or_halt(
                 u64::MAX,
                 "Check its installation, its model and its settings; `ralph doctor` helps.",
             ),
-            FailureKind::UsageLimit => next_agent_or_halt(
-                30 * MINUTE_MS,
-                "Wait until the limit resets, or add another agent to the chain.",
-            ),
-            FailureKind::Refused if is_spent => Recovery::NextAgent(0),
-            FailureKind::Refused => Recovery::RetryAfterMs(0),
-            FailureKind::Transient | FailureKind::Offline
-                if is_spent && settings.halt_on_outage =>
-            {
-                next_agent_or_halt(5 * MINUTE_MS, "Try again once its provider is back.")
+            // A limit often outlasts its stated time a little.
+            (FailureKind::UsageLimit, Some(Reset::AfterMs(0))) => {
+                rest(5 * SECOND_MS, 30 * MINUTE_MS)
             }
-            FailureKind::Agent if settings.skip_plain_retries => Recovery::NextAgent(0),
+            (FailureKind::UsageLimit | FailureKind::Transient, Some(Reset::AfterMs(ms @ 1..))) => {
+                Recovery::Rest(ms.saturating_add((ms / 20).clamp(SECOND_MS, 2 * MINUTE_MS)))
+            }
+            (FailureKind::UsageLimit, _) => rest(MINUTE_MS, 30 * MINUTE_MS),
+            (FailureKind::Offline, _) if setback.agents_left > 0 => rest(MINUTE_MS, 5 * MINUTE_MS),
+            (FailureKind::Offline, _) => rest(2 * SECOND_MS, 5 * MINUTE_MS),
+            (FailureKind::Refused, _) if is_spent => Recovery::NextAgent(0),
+            (FailureKind::Refused, _) => Recovery::RetryAfterMs(0),
+            (FailureKind::Transient, _) if is_spent => match settings.on_outage {
+                OnOutage::Wait if setback.agents_left > 0 => rest(5 * MINUTE_MS, 10 * MINUTE_MS),
+                OnOutage::Wait => rest(15 * SECOND_MS, 10 * MINUTE_MS),
+                OnOutage::Stop => {
+                    next_agent_or_halt(5 * MINUTE_MS, "Try again once its provider is back.")
+                }
+                OnOutage::Fail => Recovery::NextAgent(5 * MINUTE_MS),
+            },
+            (FailureKind::Agent | FailureKind::Stalled, _) if settings.skip_plain_retries => {
+                Recovery::NextAgent(0)
+            }
             _ if is_spent => Recovery::NextAgent(5 * MINUTE_MS),
-            FailureKind::ContextOverflow | FailureKind::BadSession => Recovery::FreshSession,
+            (FailureKind::ContextOverflow | FailureKind::BadSession, _) => Recovery::FreshSession,
             _ => {
-                let factor = 2_u64.saturating_pow(setback.retries);
-                let longest = LONGEST_DELAY_MS.max(setback.retry_delay_ms);
-                Recovery::RetryAfterMs(setback.retry_delay_ms.saturating_mul(factor).min(longest))
+                Recovery::RetryAfterMs(backoff(setback.retry_delay_ms, setback.retries, MINUTE_MS))
             }
         })
     }

@@ -3,7 +3,7 @@
 //! Each outermost `- [ ]` is a story, and what is indented under it describes it. The items under
 //! a heading "Quality gates" are the gates.
 
-use ralph_plugin_sdk::{Backlog, Status, Story, StoryUpdate, Tracker, export_tracker};
+use ralph_plugin_sdk::{Backlog, Status, Story, StoryUpdate, Tracker, export_tracker, terms_hash};
 use serde_json::{Value, json};
 
 struct Checklist;
@@ -45,6 +45,14 @@ impl Tracker for Checklist {
             priority: None,
             depends_on: dependencies(item.title),
             started_at: None,
+            terms: terms_hash(
+                &item
+                    .details
+                    .iter()
+                    .filter(|it| !it.is_empty())
+                    .map(|it| bullet(it).and_then(checkbox).map_or(*it, |(_, text)| text))
+                    .collect::<Vec<_>>(),
+            ),
         };
         Ok(Some(Backlog {
             title: page.title.to_owned(),

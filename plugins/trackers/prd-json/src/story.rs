@@ -2,7 +2,7 @@
 
 use jsonc_parser::ast::{Object, Value};
 use jsonc_parser::common::Ranged;
-use ralph_plugin_sdk::{Status, Story};
+use ralph_plugin_sdk::{Status, Story, terms_hash};
 use serde_json::json;
 
 pub(crate) const DONE_FLAGS: [&str; 3] = ["passes", "complete", "completed"];
@@ -29,6 +29,12 @@ pub(crate) fn read(index: usize, story: &Object) -> Story {
         priority: text_at(story, &["priority"]).and_then(|it| priority(&it)),
         depends_on: items(value_at(story, &DEPENDENCIES)).filter_map(dependency).collect(),
         started_at: text_at(story, &["startedAt"]),
+        terms: terms_hash(&(
+            text_at(story, &["description"]),
+            items(value_at(story, &CRITERIA))
+                .map(|it| text(it).or_else(|| text_at(it.as_object()?, &["text"])))
+                .collect::<Vec<_>>(),
+        )),
     }
 }
 

@@ -1,22 +1,24 @@
-//! `ralph list`, `show` and `logs`.
+//! `ralph list` and `ralph show`.
 
-use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
-use std::time::Duration;
 
-use fs_err as fs;
 use jiff::Timestamp;
-use ralph_model::Problem;
 use ralph_model::text::headline;
+use ralph_model::{Problem, Receipt, RunResult};
 use serde_json::{Value, json};
 
-use crate::args::{Format, LogsArgs, LoopArgs};
+use crate::args::{Format, Subject};
+use crate::commands::logs::Tail;
+use crate::commands::receipt;
 use crate::display;
+use crate::earlier::Earlier;
 use crate::exit::Status;
-use crate::loops::{Loop, LoopState, LoopStatus};
+use crate::loops::{Loop, LoopState};
+use crate::machine::{Machine, runner_of};
+use ralph_config::Mode;
 
-const CHUNK: u64 = 64 << 10;
-const FOLLOW_POLL: Duration = Duration::from_millis(100);
+/// Besides any older ones that are still going on.
+const RUNS_SHOWN: usize = 10;
 
 pub(crate) fn list(format: Format) -> Result<Status, Problem> {
     let mut loops = Vec::new();
@@ -27,11 +29,19 @@ pub(crate) fn list(format: Format) -> Result<Status, Problem> {
         }
     }
     loops.sort_by(|(_, a), (_, b)| b.created_at.cmp(&a.created_at));
+    let runs = other_runs()?;
     if format.json {
+        let run = |(it, status): &(Receipt, String)| json!({ "kind": "run", "id": it.run, "status": status, "project": it.project, "started_at": it.started_at });
         display::json(
-            &loops.iter().map(|(subject, state)| facts(subject, state)).collect::<Vec<_>>(),
+            &loops
+                .iter()
+                .map(|(subject, state)| facts(subject, state))
+                .chain(runs.iter().map(run))
+                .collect::<Vec<_>>(),
         );
-    } else if loops.is_empty() {
+        return Ok(Status::Done);
+    }
+    if loops.is_empty() {
         display::line("There are no loops. `ralph run \"a task\"` starts one.");
     } else {
         let row = |(subject, state): &(Loop, LoopState)| {
@@ -49,11 +59,47 @@ pub(crate) fn list(format: Format) -> Result<Status, Problem> {
             loops.iter().map(row),
         );
     }
+    if !runs.is_empty() {
+        let row = |(it, status): &(Receipt, String)| {
+            [
+                it.run.clone(),
+                status.clone(),
+                it.commits.len().to_string(),
+                display::cost(&it.total()),
+                it.project.display().to_string(),
+            ]
+        };
+        display::blank_line();
+        display::table(["RUN", "STATUS", "COMMITS", "COST", "PROJECT"], runs.iter().map(row));
+    }
     Ok(Status::Done)
+}
+
+/// The latest runs that are no loop's, each with its status.
+fn other_runs() -> Result<Vec<(Receipt, String)>, Problem> {
+    let mut runs = Vec::new();
+    for dir in Machine::here()?.runs().newest_first() {
+        let is_running = runner_of(&dir).is_some();
+        let Some(receipt) =
+            (is_running || runs.len() < RUNS_SHOWN).then(|| receipt::read(&dir).ok()).flatten()
+        else {
+            continue;
+        };
+        let status = match receipt.result {
+            _ if is_running => "running".to_owned(),
+            RunResult::Unfinished => "killed".to_owned(),
+            result => json!(result).as_str().unwrap_or_default().to_owned(),
+        };
+        if Earlier::read(dir).ok().is_none_or(|it| !matches!(it.flags.mode, Mode::Loop(_))) {
+            runs.push((receipt, status));
+        }
+    }
+    Ok(runs)
 }
 
 fn facts(subject: &Loop, state: &LoopState) -> Value {
     let mut facts = json!(state);
+    facts["kind"] = json!("loop");
     facts["run"] = json!(subject.extras().ok().and_then(|extras| extras.run));
     facts["folder"] = json!(subject.folder.to_string_lossy());
     facts
@@ -84,8 +130,10 @@ fn ago(state: &LoopState) -> String {
     }
 }
 
-pub(crate) fn show(args: &LoopArgs) -> Result<Status, Problem> {
-    let subject = Loop::find(&args.id)?;
+pub(crate) fn show(args: &Subject) -> Result<Status, Problem> {
+    let Some(subject) = Machine::here()?.find_loop(args.id.as_deref())? else {
+        return receipt::run(args);
+    };
     let state = subject.current_state()?;
     let tail = |path: &Path, lines: usize| {
         Tail::open(path, lines).and_then(|mut it| it.next()).unwrap_or_default()
@@ -142,88 +190,4 @@ pub(crate) fn show(args: &LoopArgs) -> Result<Status, Problem> {
         display::line(text.trim_end());
     }
     Ok(Status::Done)
-}
-
-pub(crate) fn logs(args: &LogsArgs) -> Result<Status, Problem> {
-    let subject = Loop::find(&args.subject.id)?;
-    let latest = subject.latest_log();
-    let mut number = args.iter.or(latest).unwrap_or(1);
-    if !args.follow && !subject.log(number).exists() {
-        let Some(latest) = latest.filter(|_| args.iter.is_some()) else {
-            display::note(&format!("Loop `{}` has had no iteration yet.", subject.id));
-            return Ok(Status::Done);
-        };
-        return Err(Problem::new(
-            format!("loop `{}` has no log of iteration {number}", subject.id),
-            format!("The latest is {latest}."),
-        ));
-    }
-    let show = |number: u32, text: &str| match args.subject.format.json {
-        true => display::text(&format!("{}\n", json!({ "iteration": number, "text": text }))),
-        false => display::text(text),
-    };
-    let (mut open, mut lines) = (None, args.tail);
-    loop {
-        // Asked before reading, so that the last of a log is never missed.
-        let is_over = !args.follow
-            || (subject.current_state()?.status != LoopStatus::Running
-                && subject.worker().is_none());
-        let has_next = args.follow && args.iter.is_none() && subject.log(number + 1).exists();
-        let is_whole = args.iter.is_some() && subject.state()?.iteration >= number;
-        open = open.or_else(|| Tail::open(&subject.log(number), lines).ok());
-        while let Some(text) =
-            open.as_mut().map(Tail::next).transpose()?.filter(|it| !it.is_empty())
-        {
-            if show(number, &text).is_err() {
-                return Ok(Status::Done);
-            }
-        }
-        if has_next {
-            (number, open, lines) = (number + 1, None, 0);
-            display::note(&format!("== iteration {number}"));
-        } else if is_over || is_whole {
-            return Ok(Status::Done);
-        } else {
-            std::thread::sleep(FOLLOW_POLL);
-        }
-    }
-}
-
-/// Reads a file of any size from its last few lines on.
-struct Tail {
-    file: fs::File,
-    /// The start of a character that the last chunk cut through.
-    carried: Vec<u8>,
-}
-
-impl Tail {
-    /// With `lines` zero, from its start.
-    fn open(path: &Path, mut lines: usize) -> io::Result<Self> {
-        let (mut file, mut start) = (fs::File::open(path)?, 0);
-        // The last byte is passed over, as it may be the last line's own end.
-        let mut end = file.metadata()?.len().saturating_sub(1);
-        while lines > 0 && end > 0 {
-            let (from, mut chunk) = (end.saturating_sub(CHUNK), Vec::new());
-            file.seek(SeekFrom::Start(from))?;
-            (&mut file).take(end - from).read_to_end(&mut chunk)?;
-            for (at, _) in
-                chunk.iter().enumerate().rev().filter(|(_, byte)| **byte == b'\n').take(lines)
-            {
-                lines -= 1;
-                start = if lines == 0 { from + at as u64 + 1 } else { 0 };
-            }
-            end = from;
-        }
-        file.seek(SeekFrom::Start(start))?;
-        Ok(Self { file, carried: Vec::new() })
-    }
-
-    /// Empty at the present end of the file.
-    fn next(&mut self) -> io::Result<String> {
-        let mut bytes = std::mem::take(&mut self.carried);
-        (&mut self.file).take(CHUNK).read_to_end(&mut bytes)?;
-        let cut = bytes.utf8_chunks().last().map_or(0, |it| it.invalid().len());
-        self.carried = bytes.split_off(bytes.len() - cut);
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
 }

@@ -1,0 +1,94 @@
+//! `ralph steer` and `ralph answer`: a word to a run, whether it is going on or stopped.
+
+use ralph_config::Mode;
+use ralph_model::text::list;
+use ralph_model::{Message, Problem, RunResult};
+
+use crate::args::MessageArgs;
+use crate::display;
+use crate::earlier::Earlier;
+use crate::exit::Status;
+use crate::inbox::FileInbox;
+use crate::machine::{Machine, runner_of};
+
+pub(crate) fn steer(args: &MessageArgs) -> Result<Status, Problem> {
+    let (machine, text) = (Machine::here()?, text(&args.text)?);
+    let mut running: Vec<_> =
+        machine.project_runs().filter(|it| args.run.is_none() && runner_of(it).is_some()).collect();
+    if running.len() > 1 {
+        return Err(Problem::new(
+            format!("several runs are going on here: {}", list(running.iter().map(|it| &it.id))),
+            "Name one with `--run ID`.",
+        ));
+    }
+    let run =
+        Earlier::read(running.pop().map_or_else(|| machine.find_run(args.run.as_deref()), Ok)?)?;
+    if run.state.result == Some(RunResult::Success) || run.state.undone_from.is_some() {
+        return Err(Problem::new(
+            format!("run {} is over, so no prompt is left to reach", run.dir.id),
+            "Start a new run with this as its task.",
+        ));
+    }
+    send(&run, &Message::Steer { text }, "The next prompt will have it.")
+}
+
+pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
+    let machine = Machine::here()?;
+    let run = match &args.run {
+        Some(id) => Some(Earlier::read(machine.find_run(Some(id))?)?),
+        None => {
+            let latest = machine.find_run(None).and_then(Earlier::read).ok();
+            latest
+                .into_iter()
+                .chain(Earlier::of_stories(&machine))
+                .find(|it| !it.open_questions().is_empty())
+        }
+    };
+    let questions = run.as_ref().map(Earlier::open_questions).unwrap_or_default();
+    let named = args.text.split_first().and_then(|(id, rest)| {
+        Some((questions.iter().find(|it| it.story_id() == Some(id))?, rest))
+    });
+    let (run, question, words) = match (&run, named, &questions[..]) {
+        (Some(run), Some((question, words)), _) => (run, question, words),
+        (Some(run), None, [only]) if args.text.len() == 1 => (run, only, &args.text[..]),
+        (Some(_), None, [_, ..]) => {
+            let ids = list(questions.iter().map(|it| it.story_id().unwrap_or("the loop")));
+            return Err(Problem::new(
+                format!("it is not clear which question this answers; those who ask are {ids}"),
+                "Use `ralph answer STORY \"TEXT\"`, with the text in quotes.",
+            ));
+        }
+        _ => {
+            return Err(Problem::new(
+                "no question is waiting for an answer",
+                "To tell a run something unasked, use `ralph steer`.",
+            ));
+        }
+    };
+    let message =
+        Message::Answer { story: question.story_id().map(String::from), text: text(words)? };
+    send(run, &message, "The agent gets it when its story next has a turn.")
+}
+
+fn text(words: &[String]) -> Result<String, Problem> {
+    Some(words.join(" "))
+        .filter(|it| !it.trim().is_empty())
+        .ok_or_else(|| Problem::new("there is no text", "Give it in quotes."))
+}
+
+fn send(run: &Earlier, message: &Message, if_running: &str) -> Result<Status, Problem> {
+    FileInbox::of(&run.dir).send(message)?;
+    let command = match &run.flags.mode {
+        Mode::Loop(flags) => format!("ralph resume {}", flags.id),
+        Mode::Stories(_) if run.state.iterations.has_loose_ends() => "ralph build".to_owned(),
+        _ => format!("ralph resume {}", run.dir.id),
+    };
+    display::line(&match runner_of(&run.dir) {
+        Some(_) => format!("Sent to run {}. {if_running}", run.dir.id),
+        None => format!(
+            "Saved for run {}, which is not going on just now. `{command}` carries on with it.",
+            run.dir.id
+        ),
+    });
+    Ok(Status::Done)
+}

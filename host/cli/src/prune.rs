@@ -1,0 +1,60 @@
+//! Clears out old runs. `docs/overnight.md` states the rule.
+
+use std::path::Path;
+use std::time::Duration;
+
+use fs_err as fs;
+use ralph_engine::RunDir;
+use ralph_model::Problem;
+
+use crate::loops::Loop;
+use crate::machine::{Machine, runner_of};
+
+const DAY: Duration = Duration::from_hours(24);
+/// The journal is small, and `ralph usage` and `ralph receipt` need no more.
+const JOURNAL_DAYS: u32 = 365;
+const MARK: &str = "pruned";
+
+/// Does its work once a day at most. What cannot be removed now is tried again then.
+pub(crate) fn old_runs(machine: &Machine, keep_days: u32) {
+    let age = |path: &Path| path.metadata().and_then(|it| it.modified()).ok()?.elapsed().ok();
+    let stamp = machine.home.join(MARK);
+    if keep_days == 0
+        || age(&stamp).is_some_and(|age| age < DAY)
+        || fs::write(&stamp, "\n").is_err()
+    {
+        return;
+    }
+    let of_loops: Vec<_> =
+        Loop::all().into_iter().flatten().filter_map(|it| it.extras().ok()?.run).collect();
+    for run in machine.runs().newest_first().filter(|it| !of_loops.contains(&it.id)) {
+        let age = age(&run.journal_path()).or_else(|| age(&run.path)).unwrap_or_default();
+        if age < DAY * keep_days || runner_of(&run).is_some() || holds_users_work(&run) {
+            continue;
+        }
+        let _ = if age >= DAY * keep_days.max(JOURNAL_DAYS) {
+            fs::remove_dir_all(&run.path)
+        } else {
+            keep_journal_only(&run)
+        };
+    }
+}
+
+/// Such a shelf may be the only copy of what an agent destroyed.
+fn holds_users_work(run: &RunDir) -> bool {
+    let mut shelves = fs::read_dir(run.path.join("shelves")).into_iter().flatten().flatten();
+    shelves.any(|shelf| shelf.file_name().to_string_lossy().ends_with("-yours"))
+}
+
+fn keep_journal_only(run: &RunDir) -> std::io::Result<()> {
+    fs::write(run.path.join(MARK), "")?;
+    let mut folders =
+        fs::read_dir(&run.path)?.flatten().map(|it| it.path()).filter(|it| it.is_dir());
+    folders.try_for_each(fs::remove_dir_all)
+}
+
+pub(crate) fn check_whole(run: &RunDir) -> Result<(), Problem> {
+    let message = format!("run {} is old, and only its journal is left", run.id);
+    let remedy = "`ralph receipt` still works. `keep_days` in your `ralph-workflow.toml` keeps runs for longer.";
+    if run.path.join(MARK).exists() { Err(Problem::new(message, remedy)) } else { Ok(()) }
+}

@@ -1,0 +1,59 @@
+//! Budgets of cost, tokens and time, over the whole run.
+
+use std::time::Duration;
+
+use ralph_model::text::{dollars, duration};
+use ralph_model::{Halt, Problem, Usage};
+
+use crate::Run;
+
+impl Run {
+    /// `in_flight` is what the attempt that is going on has used so far.
+    pub(crate) fn check_budget(&self, in_flight: Usage) -> Result<(), Halt> {
+        let (budget, mut used) = (self.workflow.budget, self.state().used);
+        used += in_flight;
+        if let Some(cap) = budget.cost_usd.filter(|cap| used.dollars() >= *cap) {
+            let about = if used.estimated_cost_usd.is_some() { "an estimated " } else { "" };
+            return Err(spent(
+                format!(
+                    "it has spent {about}{} of its budget of {}",
+                    dollars(used.dollars()),
+                    dollars(cap)
+                ),
+                "cost",
+            ));
+        }
+        if let Some(cap) = budget.tokens.filter(|cap| used.tokens() >= *cap) {
+            return Err(spent(
+                format!("it has used {} tokens of its budget of {cap}", used.tokens()),
+                "tokens",
+            ));
+        }
+        self.time_left_ms().map(drop)
+    }
+
+    pub(crate) fn cost_left(&self) -> Option<f64> {
+        self.workflow.budget.cost_usd.map(|cap| cap - self.state().used.dollars())
+    }
+
+    /// An error if there is none left.
+    pub(crate) fn time_left_ms(&self) -> Result<u64, Halt> {
+        let Some(cap) = self.workflow.budget.time_ms else { return Ok(u64::MAX) };
+        let left = cap.saturating_sub(self.state().worked_ms_at(self.ports.clock.now()));
+        if left == 0 {
+            Err(spent(format!("it has used its time budget of {}", duration(cap)), "time"))
+        } else {
+            Ok(left)
+        }
+    }
+
+    /// Sleeps, but not past the end of the run's time.
+    pub(crate) fn wait(&self, length: Duration) -> Result<(), Halt> {
+        self.ports.clock.sleep(length.min(Duration::from_millis(self.time_left_ms()?)))?;
+        self.time_left_ms().map(drop)
+    }
+}
+
+pub(crate) fn spent(message: String, measure: &str) -> Halt {
+    Halt::Spent(Problem::new(message, format!("Raise `--max-{measure}` to let it go on.")))
+}

@@ -1,0 +1,173 @@
+//! Which story an iteration is for, and what becomes of it.
+
+use std::sync::Arc;
+
+use ralph_model::text::{count, headline};
+use ralph_model::{
+    Ending, Halt, IterationResult, Outcome, RunResult, Shelf, Status, Step, Story, WorkPhase,
+};
+use serde_json::Value;
+
+use crate::backlog::BacklogFile;
+use crate::history::Iteration;
+use crate::state::Position;
+use crate::{Run, unfinished_reason};
+
+impl Run {
+    pub(crate) fn current_story(&self) -> Option<Story> {
+        self.state().iterations.current.as_ref()?.story.clone()
+    }
+
+    /// The next story with its details, none without a backlog, or else the run's end.
+    pub(crate) fn choose_story(
+        self: &Arc<Self>,
+    ) -> Result<Result<Option<(Story, Value)>, Ending>, Halt> {
+        self.reopen_answered_stories()?;
+        let (Some(spec), Some(file)) = (self.workflow.backlog(), self.vet_backlog()?) else {
+            return Ok(Ok(None));
+        };
+        let (iterations, waiting) =
+            (self.state().iterations.clone(), self.unmarked_questions(&file)?);
+        // A format that cannot say "blocked" still says "open" of a story that was given up.
+        let is_set_aside = |it: &Story| {
+            waiting.contains(&it.id)
+                || iterations.history(it).is_some_and(|it| it.result == IterationResult::Blocked)
+        };
+        if let Some(story) =
+            file.backlog.next(&spec.eligibility, self.ports.clock.now(), is_set_aside)
+        {
+            if file.backlog.unfinished().count() == 1 {
+                self.begin_finishing()?;
+            }
+            return Ok(Ok(Some((story.clone(), self.describe(&file, story)?))));
+        }
+        let Some(mut problem) = unfinished_reason(&file.backlog) else {
+            return self.finish().map(Err);
+        };
+        if let Some(question) = iterations.questions.first() {
+            let id = question.story_id().unwrap_or_default();
+            problem.remedy = Some(format!(
+                "`{id}` asks: {} Reply with `ralph answer {id} \"TEXT\"`.",
+                headline(&question.text, 500)
+            ));
+        }
+        Ok(Err(Ending {
+            result: RunResult::Stopped,
+            reason: problem.message,
+            remedy: problem.remedy,
+        }))
+    }
+
+    fn reopen_answered_stories(&self) -> Result<(), Halt> {
+        let questions = self.state().iterations.questions.clone();
+        for story in
+            questions.iter().filter(|it| it.answer.is_some()).filter_map(|it| it.story.as_ref())
+        {
+            let status = self
+                .vet_backlog()?
+                .and_then(|file| file.backlog.locator()(story).map(|it| it.status));
+            if status == Some(Status::Blocked) {
+                self.reopen(story)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The stories that wait for an answer, in a format that cannot show it. In any other, a
+    /// person may reopen one without answering.
+    fn unmarked_questions(&self, file: &BacklogFile) -> Result<Vec<String>, Halt> {
+        let (questions, mut ids) = (self.state().iterations.questions.clone(), Vec::new());
+        for asker in
+            questions.iter().filter(|it| it.answer.is_none()).filter_map(|it| it.story.as_ref())
+        {
+            let story = file.backlog.locator()(asker).filter(|it| it.status == Status::Open);
+            if let Some(story) = story
+                && !self.can_block(story)?
+            {
+                ids.push(story.id.clone());
+            }
+        }
+        Ok(ids)
+    }
+
+    pub(crate) fn hold_story(&self) -> Result<(), Halt> {
+        self.unconcluded_story().map_or(Ok(()), |story| self.mark(&story, Status::InProgress, None))
+    }
+
+    /// While the run is stopped, nobody is working on its story.
+    pub(crate) fn release_story(&self) -> Result<(), Halt> {
+        self.unconcluded_story().map_or(Ok(()), |story| self.reopen(&story))
+    }
+
+    fn unconcluded_story(&self) -> Option<Story> {
+        self.current_story().filter(|_| !matches!(self.state().position, Position::After(_)))
+    }
+
+    pub(crate) fn finish_story(
+        self: &Arc<Self>,
+        work: &WorkPhase,
+        story: &Story,
+        outcome: &Outcome,
+    ) -> Result<Conclusion, Halt> {
+        if let Some(failing) = self.failing_checks()? {
+            let fault =
+                format!("called `{}` done without passing the checks: {failing} fails", story.id);
+            return Err(Halt::plugin(&work.policy.name, fault));
+        }
+        self.record(Step::EffectIntended { name: "finish-story".to_owned() })?;
+        self.accept_commits("story")?;
+        self.mark_done(story)?;
+        Ok((IterationResult::Succeeded, outcome.summary.clone(), None))
+    }
+
+    pub(crate) fn fail_story(
+        self: &Arc<Self>,
+        iteration: &Iteration,
+        story: &Story,
+        outcome: &Outcome,
+    ) -> Result<Conclusion, Halt> {
+        let label = format!("iteration-{}", iteration.number);
+        let failures = self.state().iterations.history(story).map_or(0, |it| it.failures) + 1;
+        self.record(Step::EffectIntended { name: "fail-story".to_owned() })?;
+        let mut shelf = self.tree().shelve_since(&label, &iteration.snapshot_before)?;
+        if let Some(question) = &iteration.question {
+            self.mark(story, Status::Blocked, Some(format!("Question: {question}")))?;
+            return Ok((IterationResult::Parked, format!("the agent asks: {question}"), shelf));
+        }
+        if self.workflow.backlog().is_some_and(|spec| failures < spec.max_failures) {
+            self.reopen(story)?;
+            return Ok((IterationResult::Failed, outcome.summary.clone(), shelf));
+        }
+
+        // The stories that follow must not build on commits that break the checks.
+        if !self.tree().pending_commits()?.is_empty() {
+            if self.failing_checks()?.is_some() {
+                self.withdraw_commits(
+                    &label,
+                    "left the checks failing when their story was blocked",
+                )?;
+                let first =
+                    self.state().iterations.history(story).map(|it| it.first_snapshot.clone());
+                shelf = self
+                    .tree()
+                    .shelve_since(
+                        &format!("{label}-commits"),
+                        first.as_ref().unwrap_or(&iteration.snapshot_before),
+                    )?
+                    .or(shelf);
+            } else {
+                self.accept_commits(&label)?;
+            }
+        }
+        let reason = match outcome.decision {
+            Some(_) => {
+                format!("No completion signal after {}", count(failures as usize, "attempt"))
+            }
+            None => format!("Failed {}", count(failures as usize, "time")),
+        };
+        self.mark(story, Status::Blocked, Some(reason.clone()))?;
+        Ok((IterationResult::Blocked, format!("{reason}; {}", outcome.summary), shelf))
+    }
+}
+
+type Conclusion = (IterationResult, String, Option<Shelf>);

@@ -1,0 +1,187 @@
+//! A small process between `ralph` and a program, which sees to it that nothing survives.
+//!
+//! It adopts every orphan below it, so neither `setsid` nor a double fork gets away. It ends them
+//! all when the program exits, when `ralph` asks, or when the line to `ralph` closes, as it does
+//! however `ralph` dies. It is outside the program's sandbox.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, ExitStatus, Stdio};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use rustix::io::{Errno, FdFlags, fcntl_setfd};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use crate::launch::Launch;
+use crate::{landlock, table};
+
+/// Its name and first argument. With no `ralph` in them, `pkill -9 ralph` leaves it to its work.
+const NAME: &str = "keeper";
+const FLAG: &str = "--keep";
+/// The time between TERM and KILL: for a program that is asked to end, and for what is left over.
+pub(crate) const GRACE: Duration = Duration::from_secs(3);
+const SHORT_GRACE: Duration = Duration::from_millis(300);
+
+/// `ralph`'s end of the line.
+pub(crate) struct Line(BufReader<UnixStream>);
+
+impl Line {
+    /// Starts a keeper, which starts the program with the keeper's own three pipes.
+    #[expect(clippy::disallowed_methods, reason = "the program is ralph itself")]
+    #[expect(unsafe_code, reason = "the line must be opened up between fork and exec")]
+    pub(crate) fn open(launch: &Launch) -> io::Result<(Child, Self)> {
+        let (ours, theirs) = UnixStream::pair()?;
+        // This name still works once an upgrade has replaced the file.
+        let itself = if cfg!(target_os = "linux") {
+            "/proc/self/exe".into()
+        } else {
+            std::env::current_exe()?
+        };
+        let mut command = std::process::Command::new(itself);
+        command.arg0(NAME).args([FLAG, &theirs.as_raw_fd().to_string()]).current_dir("/");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let prepare = move || {
+            rustix::process::setsid()?;
+            Ok(fcntl_setfd(&theirs, FdFlags::empty())?)
+        };
+        // SAFETY: the closure makes system calls only; it neither allocates nor locks.
+        let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;
+        drop(command);
+
+        let mut line = Self(BufReader::new(ours));
+        let sent =
+            line.0.get_mut().write_all(&[serde_json::to_vec(launch)?, b"\n".into()].concat());
+        match sent.map(|()| line.number()) {
+            Ok(Some(0)) => Ok((child, line)),
+            failed => {
+                child.wait()?;
+                Err(failed?.map_or_else(
+                    || io::Error::other("its keeper ended"),
+                    io::Error::from_raw_os_error,
+                ))
+            }
+        }
+    }
+
+    pub(crate) fn ask_to_end(&mut self) {
+        // A keeper that has ended needs no asking.
+        let _ = self.0.get_mut().write_all(b"e");
+    }
+
+    /// The program's status, once the keeper has exited. `None` if that was killed.
+    pub(crate) fn status(&mut self) -> Option<ExitStatus> {
+        self.number().map(ExitStatus::from_raw)
+    }
+
+    fn number(&mut self) -> Option<i32> {
+        let mut text = String::new();
+        self.0.read_line(&mut text).ok().and_then(|_| text.trim().parse().ok())
+    }
+}
+
+/// To be called first thing in `main`. If this process is a keeper, it never returns.
+pub fn serve_if_asked() {
+    let mut args = std::env::args_os();
+    if args.next().is_some_and(|it| it == NAME) && args.next().is_some_and(|it| it == FLAG) {
+        let descriptor = args.next().and_then(|it| it.to_str()?.parse().ok());
+        std::process::exit(descriptor.map_or(2, |it| serve(it).map_or(1, |()| 0)));
+    }
+}
+
+enum News {
+    Exited(i32),
+    EndWithin(Duration),
+    NoneLeft,
+}
+
+#[expect(unsafe_code, reason = "the descriptor is inherited")]
+fn serve(descriptor: RawFd) -> io::Result<()> {
+    // SAFETY: `Line::open` left it open for this process, in which nothing else knows of it.
+    let mut line = unsafe { UnixStream::from_raw_fd(descriptor) };
+    fcntl_setfd(&line, FdFlags::CLOEXEC)?;
+    landlock::adopt_orphans()?;
+    // What these mean is for `ralph` to decide.
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(
+            signal,
+            std::sync::Arc::<std::sync::atomic::AtomicBool>::default(),
+        )?;
+    }
+    let (mut from_ralph, mut launch) = (BufReader::new(line.try_clone()?), String::new());
+    from_ralph.read_line(&mut launch)?;
+    let program = match serde_json::from_str::<Launch>(&launch)?
+        .command()
+        .and_then(|mut it| it.spawn())
+    {
+        Ok(child) => Pid::from_child(&child),
+        Err(error) => return writeln!(line, "{}", error.raw_os_error().unwrap_or(libc::EINVAL)),
+    };
+    // From here on, nothing may return before the program has been ended.
+    let _ = line.write_all(b"0\n");
+
+    let (tell, news) = mpsc::channel();
+    let tell_too = tell.clone();
+    std::thread::spawn(move || {
+        let is_asked = from_ralph.read(&mut [0]).is_ok_and(|length| length > 0);
+        tell_too.send(News::EndWithin(if is_asked { GRACE } else { SHORT_GRACE }))
+    });
+    std::thread::spawn(move || reap(program, &tell));
+    line.write_all(format!("{}\n", see_out(program, &news)).as_bytes())
+}
+
+fn reap(program: Pid, tell: &mpsc::Sender<News>) -> Option<()> {
+    loop {
+        match wait(WaitOptions::empty()) {
+            Ok(Some((pid, status))) if pid == program => {
+                tell.send(News::Exited(status.as_raw())).ok()?
+            }
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(_) => return tell.send(News::NoneLeft).ok(),
+        }
+    }
+}
+
+/// Waits until nothing is left, and gives the program's status.
+fn see_out(program: Pid, news: &mpsc::Receiver<News>) -> i32 {
+    const AGAIN: Duration = Duration::from_millis(20);
+    /// A process that is stuck in the kernel cannot be killed, and must not hold up the run.
+    const HOPELESS: Duration = Duration::from_secs(10);
+    let (mut status, mut kill_at, mut is_warned) = (None, None::<Instant>, false);
+    loop {
+        let item = if kill_at.is_some() { news.recv_timeout(AGAIN).ok() } else { news.recv().ok() };
+        let mut end_within =
+            |grace| kill_at = kill_at.into_iter().chain([Instant::now() + grace]).min();
+        match item {
+            Some(News::NoneLeft) => break,
+            Some(News::EndWithin(grace)) => end_within(grace),
+            Some(News::Exited(raw)) => {
+                status = Some(raw);
+                end_within(SHORT_GRACE);
+                // Where orphans cannot be adopted, this is all that reaches them.
+                if cfg!(not(target_os = "linux")) {
+                    let _ = kill_process_group(program, Signal::KILL);
+                }
+                // Most often nothing is left, and the news of that is on its way.
+                continue;
+            }
+            None => {}
+        }
+        let overdue = kill_at.and_then(|at| Instant::now().checked_duration_since(at));
+        if overdue.is_some_and(|it| it > HOPELESS) {
+            break;
+        }
+        if overdue.is_some() || !std::mem::replace(&mut is_warned, true) {
+            let signal = if overdue.is_some() { Signal::KILL } else { Signal::TERM };
+            let below = table::family(rustix::process::getpid());
+            below.iter().skip(1).for_each(|it| _ = kill_process(it.pid, signal));
+            if below.is_empty() && status.is_none() {
+                let _ = kill_process_group(program, signal);
+            }
+        }
+    }
+    status.unwrap_or(libc::SIGKILL)
+}

@@ -1,0 +1,142 @@
+//! Keeps the values of secret variables out of logs and receipts.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+
+const LAST_WORDS: [&str; 10] = [
+    "APIKEY",
+    "AUTH",
+    "CREDENTIAL",
+    "CREDENTIALS",
+    "KEY",
+    "PASS",
+    "PASSWD",
+    "PASSWORD",
+    "SECRET",
+    "TOKEN",
+];
+/// A shorter value would turn up by chance.
+const SHORTEST: usize = 8;
+
+static KNOWN: LazyLock<Secrets> = LazyLock::new(|| {
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    Secrets::among(variables)
+});
+
+pub fn looks_secret(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    name.contains("SECRET")
+        || name.rsplit('_').next().is_some_and(|word| LAST_WORDS.contains(&word))
+}
+
+pub fn mask(text: &str) -> Cow<'_, str> {
+    match &KNOWN.finder {
+        Some(finder) if finder.is_match(text) => finder.replace_all(text, &KNOWN.labels).into(),
+        _ => text.into(),
+    }
+}
+
+struct Secrets {
+    values: Vec<String>,
+    labels: Vec<String>,
+    finder: Option<AhoCorasick>,
+}
+
+impl Secrets {
+    fn among(variables: impl Iterator<Item = (String, String)>) -> Self {
+        let (mut values, mut labels) = (Vec::new(), Vec::new());
+        for (name, value) in variables.filter(|(name, _)| looks_secret(name)) {
+            let name: String =
+                name.chars().filter(|it| it.is_ascii_alphanumeric() || *it == '_').collect();
+            // A path is no secret, and a word or a number could be part of an agent's own format.
+            let is_word = value.bytes().all(|it| it.is_ascii_lowercase() || it == b'_')
+                && value.len() < 2 * SHORTEST;
+            if value.trim().len() >= SHORTEST
+                && !value.starts_with('/')
+                && !is_word
+                && value.parse::<f64>().is_err()
+            {
+                let in_json = serde_json::Value::from(value.trim()).to_string();
+                values.extend([value.trim().to_owned(), in_json[1..in_json.len() - 1].to_owned()]);
+                labels.extend([format!("[masked {name}]"), format!("[masked {name}]")]);
+            }
+        }
+        let finder =
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&values).ok();
+        Self { finder: finder.filter(|_| !values.is_empty()), values, labels }
+    }
+
+    /// How much of the end of `bytes` could be the beginning of a secret.
+    fn unfinished(&self, bytes: &[u8]) -> usize {
+        let longest = |value: &String| {
+            (1..value.len()).rev().find(|length| bytes.ends_with(&value.as_bytes()[..*length]))
+        };
+        self.values.iter().filter_map(longest).max().unwrap_or(0)
+    }
+}
+
+/// Masks a stream, however it is cut into chunks.
+#[derive(Default)]
+pub(crate) struct Masker {
+    held: Vec<u8>,
+}
+
+impl Masker {
+    pub(crate) fn feed<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        self.feed_with(&KNOWN, bytes)
+    }
+
+    pub(crate) fn finish(&mut self) -> Vec<u8> {
+        let held = std::mem::take(&mut self.held);
+        KNOWN.finder.as_ref().map(|it| it.replace_all_bytes(&held, &KNOWN.labels)).unwrap_or(held)
+    }
+
+    fn feed_with<'a>(&mut self, secrets: &Secrets, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let Some(finder) = &secrets.finder else { return bytes.into() };
+        self.held.extend_from_slice(bytes);
+        let (mut masked, mut done) = (Vec::new(), 0);
+        let safe = self.held.len() - secrets.unfinished(&self.held);
+        for found in finder.find_iter(&self.held).take_while(|it| it.start() < safe) {
+            masked.extend(
+                [&self.held[done..found.start()], secrets.labels[found.pattern()].as_bytes()]
+                    .concat(),
+            );
+            done = found.end();
+        }
+        masked.extend_from_slice(&self.held[done..safe.max(done)]);
+        self.held.drain(..safe.max(done));
+        masked.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_masked_wherever_the_stream_is_cut() {
+        let variables = [
+            ("A_KEY", "sk-ab\"12-sk"),
+            ("MAX_TOKEN", "12345678"),
+            ("B_KEY", "assistant"),
+            ("PLAIN", "not-a-secret"),
+        ];
+        let secrets =
+            Secrets::among(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        let text = br#"sk-sk-ab"12-sk "sk-ab\"12-sk" 12345678 assistant not-a-secret."#;
+        for size in 1..text.len() {
+            let mut masker = Masker::default();
+            let masked: Vec<_> = text
+                .chunks(size)
+                .flat_map(|it| masker.feed_with(&secrets, it).into_owned())
+                .collect();
+            assert_eq!(
+                String::from_utf8(masked).unwrap(),
+                r#"sk-[masked A_KEY] "[masked A_KEY]" 12345678 assistant not-a-secret."#
+            );
+        }
+    }
+}

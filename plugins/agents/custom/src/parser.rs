@@ -1,0 +1,115 @@
+//! Reads plain text, which may come from any agent that the script starts.
+
+use std::collections::VecDeque;
+
+use ralph_plugin_sdk::{Event, Exit, Failure, FailureKind, LastLines, Parser, is_usage_limit};
+
+/// What agents print when their provider fails them. In a long output they could be anything.
+const FAULTS: [(&str, FailureKind); 11] = [
+    ("Please run /login", FailureKind::Auth),
+    ("Invalid API key", FailureKind::Auth),
+    ("cannot be used with root/sudo privileges", FailureKind::Misconfigured),
+    ("No messages returned", FailureKind::Transient),
+    ("rate_limit_error", FailureKind::Transient),
+    ("overloaded_error", FailureKind::Transient),
+    ("ECONNRESET", FailureKind::Transient),
+    ("ETIMEDOUT", FailureKind::Transient),
+    ("socket hang up", FailureKind::Transient),
+    ("API error", FailureKind::Transient),
+    ("API Error", FailureKind::Transient),
+];
+const SHORT_OUTPUT_LINES: usize = 20;
+/// With exit status 0, a limit's message counts only if it is about all that was said.
+const BARE_MESSAGE_LINES: usize = 3;
+const SIGNALS: [&str; 2] = ["RALPH_COMPLETE", "<promise>COMPLETE</promise>"];
+/// The lines that one round of retrying may print.
+const ROUND_LINES: usize = 4;
+
+#[derive(Default)]
+pub(crate) struct PlainText {
+    stderr: LastLines,
+    lines: usize,
+    fault: Option<(FailureKind, String)>,
+    has_signalled: bool,
+    /// The latest lines without their digits, each with whether it told of a retry.
+    recent: VecDeque<(String, bool)>,
+}
+
+impl PlainText {
+    /// Gives an event if the line only says, once more, that something is being tried again.
+    fn watch(&mut self, line: &str) -> Option<Event> {
+        let line = line[..line.floor_char_boundary(400)].trim();
+        self.lines += usize::from(!line.is_empty());
+        match &mut self.fault {
+            _ if self.lines > SHORT_OUTPUT_LINES => self.fault = None,
+            // Its reset time may have been wrapped onto the next line.
+            Some((FailureKind::UsageLimit, message)) => *message += &format!(" {line}"),
+            _ if is_usage_limit(line) => {
+                self.fault = Some((FailureKind::UsageLimit, line.to_owned()))
+            }
+            Some(_) => {}
+            None => {
+                self.fault = FAULTS
+                    .iter()
+                    .find(|(mark, _)| line.contains(mark))
+                    .map(|(_, kind)| (*kind, line.to_owned()))
+            }
+        }
+        let is_notice = ["etrying", "econnecting"].iter().any(|word| line.contains(word));
+        if !is_notice && self.recent.iter().all(|(_, is_notice)| !is_notice) {
+            return None;
+        }
+        let shape = line.replace(|it: char| it.is_ascii_digit(), "");
+        let is_repeat = self.recent.iter().any(|(earlier, _)| *earlier == shape);
+        self.recent.push_back((shape, is_notice));
+        self.recent.drain(..self.recent.len().saturating_sub(ROUND_LINES));
+        // It need not be the provider that fails, so this is a stall and no outage.
+        is_repeat.then(|| Event::Retrying(Failure::new(FailureKind::Stalled, line)))
+    }
+}
+
+impl Parser for PlainText {
+    fn stdout(&mut self, line: &str, events: &mut Vec<Event>) {
+        if let Some(retrying) = self.watch(line) {
+            return events.push(retrying);
+        }
+        match events.last_mut() {
+            // One event for a whole chunk is much cheaper to hand over than one for each line.
+            Some(Event::Text(text)) => text.extend([line, "\n"]),
+            _ => events.push(Event::Text(format!("{line}\n"))),
+        }
+        self.has_signalled |= SIGNALS.contains(&line.trim());
+        if SIGNALS.contains(&line.trim()) {
+            events.push(Event::Finished);
+        }
+    }
+
+    fn stderr(&mut self, line: &str, events: &mut Vec<Event>) {
+        self.stderr.push(line);
+        events.push(self.watch(line).unwrap_or_else(|| Event::Notice(line.to_owned())));
+    }
+
+    fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
+        events.push(Event::MessageEnd);
+        let failed = |how: String| {
+            let said = self.stderr.text().map(|text| format!(": {text}")).unwrap_or_default();
+            Event::Failure(Failure::new(FailureKind::Agent, format!("the script {how}{said}")))
+        };
+        events.push(match (exit, self.fault.take()) {
+            (Exit::Code(0) | Exit::EndedByHost, _) if self.has_signalled => Event::Finished,
+            (Exit::Code(0), Some((FailureKind::UsageLimit, message)))
+                if self.lines <= BARE_MESSAGE_LINES =>
+            {
+                Event::Failure(Failure::new(FailureKind::UsageLimit, message))
+            }
+            (Exit::Code(0), _) => Event::Finished,
+            (Exit::Code(_), Some((kind, message)))
+            | (Exit::EndedByHost, Some((kind @ FailureKind::UsageLimit, message))) => {
+                Event::Failure(Failure::new(kind, message))
+            }
+            (Exit::Code(code), None) => failed(format!("exited with status {code}")),
+            (Exit::Signal(signal), _) => failed(format!("got signal {signal}")),
+            (Exit::EndedByHost, _) => return,
+        });
+    }
+}
