@@ -5,6 +5,9 @@ use std::time::Instant;
 
 use crate::support::{Env, Output, PRD, RALPH, skipped_without};
 
+/// CI tries every case, which takes minutes. Elsewhere, one in so many is tried.
+const QUICK_STRIDE: usize = 11;
+
 /// Each attempt does the same however often it is cut short. One claim is refused, and one story fails once.
 const AGENT: &str = r#"development) if grep -q 'not accepted' "$prompt"; then rm -f broken; else touch broken; fi; echo hello >hello.txt ;;
     story) echo $RALPH_STORY >$RALPH_STORY.txt; [ $RALPH_STORY = A ] || grep -q 'How it ended' "$prompt" ;;"#;
@@ -61,8 +64,9 @@ impl Kind {
         calm.ralph(self.args()).exits(0);
         let length = start.elapsed();
         let (expected, count, next) = (self.outcome(&calm), cases(&calm), AtomicUsize::new(1));
+        let stride = if std::env::var_os("CI").is_some() { 1 } else { QUICK_STRIDE };
         let work = || {
-            for case in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+            for case in std::iter::repeat_with(|| next.fetch_add(stride, Ordering::Relaxed))
                 .take_while(|it| *it <= count)
             {
                 let mut env = self.env();

@@ -143,7 +143,7 @@ fn a_commit_that_the_user_makes_after_a_crash_stays() {
 fn a_file_that_was_left_out_of_a_commit_comes_back_when_the_phase_starts_again() {
     let env = Env::new();
     env.agent(r#"development) touch hello.txt extra.txt ;;
-        development_commit) once split && submit '{"type": "commit", "subject": "part", "excluded_files": [{"path": "extra.txt"}]}' ;;"#);
+        development_commit) once split && submit '{"type": "commit", "subject": "part", "excluded_files": [{"path": "extra.txt"}]}'; true ;;"#);
     let check = r#"if test -e hello.txt -a ! -e extra.txt && mkdir "$NOTES/stopped"; then signal TERM; sleep 600; fi"#;
     env.ralph(["-Q", "--check", check]).exits(130);
     assert!(!env.has("extra.txt"));

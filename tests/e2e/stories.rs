@@ -148,7 +148,7 @@ fn a_failed_iteration_leaves_the_users_files_as_they_were_and_its_own_work_on_a_
     env.ralph(["build", "2"]).exits(0);
     assert_has(
         &env.note("prompt-story"),
-        &env.run_dir().join("shelves/iteration-1").display().to_string(),
+        &env.run_dir().join("shelves/iteration-2").display().to_string(),
     );
     assert_eq!((env.committed().as_str(), env.status()), ("A.txt", before.0));
 }

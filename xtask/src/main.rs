@@ -1,6 +1,7 @@
 //! Chores of this repository: `cargo xtask <chore>`.
 #![expect(clippy::print_stdout, clippy::disallowed_methods, reason = "a build tool, run by hand")]
 
+mod bench;
 mod plugins;
 mod sources;
 
@@ -9,15 +10,19 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 const USAGE: &str = "usage: cargo xtask plugins [--check]
+       cargo xtask bench endurance|backlog
 
-Rebuilds the committed WebAssembly components from their sources.
-With --check, changes nothing, and fails if a committed one differs.";
+plugins  Rebuilds the committed WebAssembly components from their sources.
+         With --check, changes nothing, and fails if a committed one differs.
+bench    Measures a release build: over a long run, or reading large PRDs.";
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["plugins"] => plugins::rebuild(root()),
         ["plugins", "--check"] => plugins::check(root()),
+        ["bench", "endurance"] => bench::endurance(root()),
+        ["bench", "backlog"] => bench::backlog(root()),
         _ => bail!(USAGE),
     }
 }

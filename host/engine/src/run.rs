@@ -228,10 +228,12 @@ impl Run {
         self.state().phase.clone().unwrap_or_else(|| self.workflow.entry.clone())
     }
 
+    #[track_caller]
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         borrow(&self.state)
     }
 
+    #[track_caller]
     pub(crate) fn tree(&self) -> MutexGuard<'_, Box<dyn WorkTree>> {
         borrow(&self.ports.tree)
     }

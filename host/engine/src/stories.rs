@@ -26,8 +26,8 @@ impl Run {
         let (Some(spec), Some(file)) = (self.workflow.backlog(), self.vet_backlog()?) else {
             return Ok(Ok(None));
         };
-        let (iterations, waiting) =
-            (self.state().iterations.clone(), self.unmarked_questions(&file)?);
+        let waiting = self.unmarked_questions(&file)?;
+        let iterations = self.state().iterations.clone();
         // A format that cannot say "blocked" still says "open" of a story that was given up.
         let is_set_aside = |it: &Story| {
             waiting.contains(&it.id)

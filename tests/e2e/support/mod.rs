@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 pub(crate) const RALPH: &str = env!("CARGO_BIN_EXE_ralph");
 pub(crate) const PRD: &str = ".agents/tasks/prd.json";
-const TOOLS: &str = "basename bash cat chmod cp cut dirname env false git git-lfs gpg grep head ln ls mkdir mkfifo mv \
+const TOOLS: &str = "basename bash cat chmod cp cut dirname echo env false git git-lfs gpg grep head ln ls mkdir mkfifo mv \
     rm sed setsid sh sleep sort ssh-keygen touch tr true uname wc yes";
 
 pub(crate) fn tests_dir() -> PathBuf {

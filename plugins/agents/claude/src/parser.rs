@@ -143,7 +143,7 @@ impl ClaudeParser {
                         let error = line.error.as_ref().and_then(Value::as_str).unwrap_or("error");
                         Failure::new(kind_of_status(status), format!("HTTP {status}, {error}"))
                     }
-                    None => Failure::new(FailureKind::Transient, "no answer from the API"),
+                    None => Failure::new(FailureKind::Offline, "no answer from the API"),
                 };
                 self.retrying = line.error_status.map(|_| failure.clone());
                 events.push(Event::Retrying(failure));
