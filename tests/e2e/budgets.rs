@@ -111,3 +111,16 @@ fn a_backlog_does_not_fail_the_same_way_all_night() {
         .exits(3)
         .complains("`1`, `2`, `3` were blocked in a row");
 }
+
+#[test]
+fn what_a_killed_attempt_had_used_still_counts() {
+    let env = Env::new();
+    env.fake_claude("used 900; sleep 600");
+    let mut run = env.spawn(["run", "task", "--agent", "claude", "--max-tokens", "1000", "--json"]);
+    let mut records = std::io::BufRead::lines(std::io::BufReader::new(run.stdout.take().unwrap()));
+    assert!(records.any(|line| line.unwrap().contains("attempt-progress")));
+    run.kill().unwrap();
+    run.wait().unwrap();
+    env.ralph(["receipt"]).says("it was killed").says("`ralph undo`");
+    env.ralph(["resume"]).exits(3).complains("used 1800 tokens");
+}

@@ -29,7 +29,7 @@ fn nothing_is_committed_while_a_check_fails_and_the_work_is_kept() {
         env.ralph(["--check", "true"]).exits(1).says("FAILED    never").says("passed    true");
     output.complains("`development` failed 3 times in a row");
     assert_eq!((env.subjects().as_str(), env.read("hello.txt").as_str()), ("start", "hello\n"));
-    assert_eq!(env.sh("git for-each-ref --format='%(subject)' refs/ralph"), "all done");
+    assert_eq!(env.sh("git for-each-ref --format='%(subject)' 'refs/ralph/*/*'"), "all done");
     assert_eq!(env.receipt()["verified"], false);
 }
 

@@ -40,6 +40,7 @@ fn a_question_parks_its_story_and_the_answer_brings_it_back() {
         env.ralph(["status"]).says("A asks:\n  Which colour?");
         env.ralph(["build"]).exits(3);
         env.ralph(["answer", "Z", "Blue"]).exits(2).complains("those who ask are `A`");
+        env.ralph(["answer", "A", "Red"]).exits(0);
         env.ralph(["answer", "A", "Blue"]).exits(0).says("`ralph build` carries on");
         env.ralph(["build"]).exits(0);
         assert_eq!(env.note("stories"), "ACAB");
@@ -126,4 +127,19 @@ fn list_show_and_logs_work_for_any_run() {
         [env.ralph(["logs"]).stdout, env.ralph(["logs", &id, "-i", "2"]).stdout],
         ["at C\n", "at B\n"]
     );
+}
+
+#[test]
+fn steering_between_builds_is_delivered_and_steering_that_comes_too_late_is_reported() {
+    let env = Env::with_prd();
+    let (ready, go) = (env.pipe("ready"), env.pipe("go"));
+    env.agent(r#"story) cp "$prompt" "$NOTES/$RALPH_STORY"; touch $RALPH_STORY.txt; [ $RALPH_STORY != C ] || { : >"$NOTES/ready"; cat "$NOTES/go"; } ;;"#);
+    env.ralph(["build", "1"]).exits(0);
+    env.ralph(["steer", "Use tabs"]).exits(0);
+    let run = env.spawn(["build"]);
+    env.read(ready);
+    env.ralph(["steer", "Use spaces"]).exits(0);
+    env.write(go, "");
+    Output::wait(run).exits(0).says("too late for any prompt: Use spaces");
+    assert_has(&env.note("B"), "> Use tabs");
 }

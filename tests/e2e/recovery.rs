@@ -16,7 +16,7 @@ fn a_usage_limit_is_waited_for_with_its_wake_time_and_a_resumed_run_tries_at_onc
         &lines.find(|line| line.contains("waiting until")).unwrap(),
         " KST (48 h 01 min) for custom: usage-limit",
     );
-    env.ralph(["list"]).says("running");
+    env.ralph(["list"]).says("waiting until");
     env.ralph(["stop"]).exits(0).says("is stopped");
     Output::wait(run).exits(130);
     env.ralph(["resume"]).exits(0).says("done      A: Write A (1 iteration)");
@@ -85,5 +85,29 @@ fn a_full_context_or_a_stale_session_gets_a_fresh_session() {
             [false, true, false]
         );
         assert_has(&env.note("prompt"), "The task");
+    }
+}
+
+#[test]
+fn a_scripts_last_words_say_why_it_failed() {
+    let (env, work) = (Env::new(), "working\n".repeat(30));
+    for (output, status, kind) in [
+        (format!("{work}Claude AI usage limit reached|1900000000"), "0", "usage-limit"),
+        (
+            format!("{work}You've hit your limit · resets 10pm\n(America/New_York)"),
+            "1",
+            "usage-limit",
+        ),
+        ("Not logged in · Please run /login".to_owned(), "0", "auth"),
+        ("Error: getaddrinfo ENOTFOUND api.example.com".to_owned(), "1", "offline"),
+        (format!("5-hour limit reached\nECONNRESET\n{work}"), "1", "agent"),
+    ] {
+        env.write("out", &output);
+        assert_eq!(
+            env.ralph(["plugin", "parse", "custom", "--stdout", "out", "--exit", status]).json()["failure"]
+                ["kind"],
+            kind,
+            "{output}"
+        );
     }
 }

@@ -7,7 +7,7 @@ const AT_WORK: &str = "echo '*.env' >.gitignore; git add -A; git commit -qm igno
 
 /// The branch, the index and every file that is not Ralph's.
 fn state(env: &Env) -> String {
-    env.sh("git symbolic-ref -q HEAD || true; git rev-parse -q --verify HEAD || true; git ls-files -s; git status --porcelain -uall
+    env.sh("git symbolic-ref -q HEAD || true; git rev-parse -q --verify HEAD || true; git diff --cached; git status --porcelain -uall
         grep -r '' . --exclude-dir=.git --exclude-dir=.agent --exclude-dir=.ralph | sort; ls -l drafts | cut -c1-10")
 }
 
@@ -16,6 +16,7 @@ fn undo_brings_everything_back_whatever_the_agent_did_and_can_be_undone() {
     for habit in [
         "git reset -q --hard; git clean -qfd -e my.env",
         "git add -A; git commit -q --amend -m rewritten",
+        "git reset -q --hard; git commit -q --amend -m new; git reflog expire --expire=now --all; git gc -q --prune=now",
         "git stash -qu; git switch -qc side",
         "echo >.gitignore; rm -r drafts; echo file >drafts; git checkout -q --detach",
     ] {
@@ -114,4 +115,34 @@ fn old_runs_are_pruned_unless_they_hold_the_users_work() {
     let id = runs[1].file_name().unwrap().to_str().unwrap();
     env.ralph(["receipt", id]).exits(0);
     env.ralph(["undo", id, "-y"]).exits(2).complains("only its journal is left");
+}
+
+#[test]
+fn a_merge_that_an_agent_leaves_half_done_is_no_success_and_is_cleared_away() {
+    for args in [["run", "task", "-n", "1"], ["build", "1", "--agent", "custom"]] {
+        let env = Env::with_prd();
+        env.sh("git switch -qc side; echo side >notes.txt; git commit -qam side; git switch -q main; echo main >notes.txt; git commit -qam main");
+        env.agent("loop | story) once merge && git merge side; echo RALPH_COMPLETE ;;");
+        let output = env.ralph(args).says("refused: The check `git` fails");
+        if args[0] == "run" {
+            output.exits(3);
+            env.ralph(["undo", "-y"]).exits(0);
+        }
+        assert_eq!(
+            (env.sh("git status --porcelain notes.txt").as_str(), env.has(".git/MERGE_HEAD")),
+            ("", false)
+        );
+    }
+}
+
+#[test]
+fn the_users_work_is_saved_even_if_the_agent_destroys_the_repository() {
+    let env = Env::new();
+    env.write("draft.txt", "mine");
+    env.agent("loop) rm -rf .git draft.txt; git init -q; git add -A; git commit -qm new ;;");
+    env.ralph(["run", "task"])
+        .exits(1)
+        .complains("has lost the commit")
+        .complains("shelves/all-yours");
+    assert_eq!(env.read(env.run_dir().join("shelves/all-yours/draft.txt")), "mine");
 }

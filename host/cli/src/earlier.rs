@@ -5,7 +5,7 @@ use std::path::Path;
 use ralph_config::{Flags, Mode};
 use ralph_engine::{Question, RunDir, State};
 use ralph_model::ports::Inbox;
-use ralph_model::{Message, Problem, Record, Step, Workflow};
+use ralph_model::{Message, Problem, Record, RunResult, Step, Workflow};
 
 use crate::commands::receipt;
 use crate::inbox::FileInbox;
@@ -54,6 +54,19 @@ impl Earlier {
             Mode::Stories(flags) => flags.prd.as_deref(),
             _ => None,
         }
+    }
+
+    /// Whether a new run would miss something that this one knows or has been told.
+    pub(crate) fn has_loose_ends(&self) -> bool {
+        let has_mail = FileInbox::of(&self.dir)
+            .messages()
+            .iter()
+            .any(|(id, _)| !self.state.messages_seen.contains(id));
+        let is_over = self.state.result == Some(RunResult::Success);
+        !is_over
+            && (self.state.iterations.has_loose_ends()
+                || has_mail
+                || !self.state.steering.is_empty())
     }
 
     /// Those that have no answer, in the journal or on its way there.

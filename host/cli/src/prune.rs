@@ -40,10 +40,15 @@ pub(crate) fn old_runs(machine: &Machine, keep_days: u32) {
     }
 }
 
-/// Such a shelf may be the only copy of what an agent destroyed.
+/// Such a shelf may be the only copy of what an agent destroyed, or an undo took away.
 fn holds_users_work(run: &RunDir) -> bool {
     let mut shelves = fs::read_dir(run.path.join("shelves")).into_iter().flatten().flatten();
-    shelves.any(|shelf| shelf.file_name().to_string_lossy().ends_with("-yours"))
+    shelves.any(|shelf| {
+        shelf
+            .file_name()
+            .to_str()
+            .is_some_and(|it| it.ends_with("-yours") || it.starts_with("undo-"))
+    })
 }
 
 fn keep_journal_only(run: &RunDir) -> std::io::Result<()> {

@@ -41,7 +41,7 @@ impl<'a> Session<'a> {
     ) -> Result<Self, Problem> {
         let site = Site::survey(machine, &workflow, &flags)?;
         Ok(Self {
-            _lock: site.lock(machine, &flags.mode)?,
+            _lock: site.claim(machine, &flags.mode)?,
             machine,
             workflow,
             flags,
@@ -254,10 +254,7 @@ impl<'a> Session<'a> {
                 {
                     "The loop goes on with its next tick, if it has one.".to_owned()
                 }
-                Mode::Loop(flags) => format!(
-                    "`ralph resume {}` carries on; `--max-iter N` raises its cap.",
-                    flags.id
-                ),
+                Mode::Loop(flags) => format!("`ralph resume {}` carries on.", flags.id),
                 Mode::Stories(_) => "`ralph build` carries on from here.".to_owned(),
                 _ => "`ralph resume` carries on from here.".to_owned(),
             },

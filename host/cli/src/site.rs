@@ -72,6 +72,12 @@ Problem::new(
                 "Wait for it to end, end it with `ralph stop`, or use another checkout (`git worktree add`).",
             )
         })?;
+        Ok(lock)
+    }
+
+    /// For a run, which needs more than a lock.
+    pub(crate) fn claim(&self, machine: &Machine, mode: &Mode) -> Result<WorkTreeLock, Problem> {
+        let lock = self.lock(machine, mode)?;
         self.repository.iter().try_for_each(Repository::check_ready).map(|()| lock)
     }
 }

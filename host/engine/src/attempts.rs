@@ -91,6 +91,13 @@ impl Run {
             usage,
             session: summary.session(),
         })?;
+        if self.workflow.budget.cost_usd.is_some()
+            && usage.is_some_and(|it| {
+                it.tokens() > 0 && it.cost_usd.or(it.estimated_cost_usd).is_none()
+            })
+        {
+            self.tell_reviewer("An attempt used tokens and told no cost, so the budget of cost does not count it. `[prices]` would give an estimate.".to_owned())?;
+        }
         self.settle()?;
         ended
     }
@@ -188,7 +195,9 @@ impl Overseer for Watch {
     }
 
     fn may_go_on(&self) -> Result<(), Halt> {
-        self.run.check_budget(self.usage().unwrap_or_default())
+        let usage = self.usage();
+        self.run.note_progress(usage)?;
+        self.run.check_budget(usage.unwrap_or_default())
     }
 
     fn last_file_change(&self) -> Option<Timestamp> {

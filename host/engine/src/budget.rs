@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ralph_model::text::{dollars, duration};
-use ralph_model::{Halt, Problem, Usage};
+use ralph_model::{Halt, Problem, Step, Usage};
 
 use crate::Run;
 
@@ -30,6 +30,18 @@ impl Run {
             ));
         }
         self.time_left_ms().map(drop)
+    }
+
+    /// Journals what an attempt has used: soon if a budget depends on it, and else seldom.
+    pub(crate) fn note_progress(&self, usage: Option<Usage>) -> Result<(), Halt> {
+        let (budget, state) = (self.workflow.budget, self.state());
+        let quiet_ms = self.ports.clock.now().duration_since(state.last_at).as_millis();
+        let for_usage = (usage != state.in_flight)
+            .then(|| if budget.tokens.is_some() || budget.cost_usd.is_some() { 0 } else { 30_000 });
+        let for_time = budget.time_ms.map(|cap| (cap / 100).clamp(1000, 60_000));
+        drop(state);
+        let is_due = for_usage.into_iter().chain(for_time).any(|period| quiet_ms >= period.into());
+        if is_due { self.record(Step::AttemptProgress { usage }) } else { Ok(()) }
     }
 
     pub(crate) fn cost_left(&self) -> Option<f64> {

@@ -76,6 +76,11 @@ impl Run {
     /// The checks' reports, and a failed one for each guard that blocks the work.
     pub(crate) fn run_checks_and_guards(self: &Arc<Self>) -> Result<Vec<CheckReport>, Halt> {
         let (mut reports, findings) = (self.run_checks_by_rule()?, self.findings()?);
+        reports.extend(self.tree().operation_in_progress().map(|operation| CheckReport {
+            name: "git".to_owned(),
+            passed: false,
+            output_tail: format!("A {operation} is in progress. Finish or abort it."),
+        }));
         for guard in &self.workflow.guards {
             let blocking = findings
                 .iter()

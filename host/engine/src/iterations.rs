@@ -154,7 +154,9 @@ impl Run {
         let stranded = self
             .work_left(&tree)
             .filter(|_| result == RunResult::Paused && !tree.stranded.is_empty());
-        Ok(Some(stranded.unwrap_or(Ending { result, reason, remedy: None })))
+        let remedy =
+            (result == RunResult::Stopped).then(|| "`--max-iter N` raises the cap.".to_owned());
+        Ok(Some(stranded.unwrap_or(Ending { result, reason, remedy })))
     }
 
     /// Does nothing outside an iteration. A story is done if its phase succeeded.

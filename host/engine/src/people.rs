@@ -1,5 +1,6 @@
 //! What people send to a run, and what its agents ask of them.
 
+use ralph_model::text::headline;
 use ralph_model::{Halt, Step, Story};
 
 use crate::Run;
@@ -35,6 +36,17 @@ impl Run {
         messages
             .into_iter()
             .try_for_each(|(id, message)| self.record(Step::MessageReceived { id, message }))
+    }
+
+    pub(crate) fn report_unheard_steering(&self) -> Result<(), Halt> {
+        self.read_inbox()?;
+        let texts = self.state().steering.clone();
+        texts.iter().try_for_each(|text| {
+            self.tell_reviewer(format!(
+                "This came too late for any prompt: {}",
+                headline(text, 500)
+            ))
+        })
     }
 
     /// The end of a prompt. It is repeated until an agent has answered one.

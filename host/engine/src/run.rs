@@ -9,7 +9,7 @@ use ralph_model::ports::{
 };
 use ralph_model::{
     Ending, Halt, Phase, Problem, RUN_FORMAT, ReceiptSection, Record, RunResult, Setup, Step,
-    Stored, WorkPhase, Workflow,
+    Stored, Verdict, WorkPhase, Workflow,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -98,6 +98,15 @@ impl Run {
                 *run.state() = *state;
                 run.record_with_tree(Step::RunResumed { setup, reloaded, renews_budget })?;
                 remark.map_or(Ok(()), |remark| run.tell_reviewer(remark))?;
+                let State { attempts: attempt, in_flight: usage, .. } = run.current_state();
+                if usage.is_some() {
+                    run.record(Step::AttemptEnded {
+                        attempt,
+                        verdict: Verdict::Cut,
+                        usage,
+                        session: None,
+                    })?;
+                }
             }
         }
         Ok(run)
@@ -120,6 +129,9 @@ impl Run {
             let Problem { message: reason, remedy } = halt.into();
             Ending { result, reason, remedy }
         });
+        if ending.result == RunResult::Success {
+            self.report_unheard_steering()?;
+        }
         // The repository may be what has broken, and the end is recorded all the same.
         let verified = self.is_verified().unwrap_or(false);
         let tree = self.tree().report().unwrap_or_default();

@@ -27,11 +27,15 @@ pub struct State {
     pub iterations: Iterations,
     /// If the work tree has been put back: the step that has it as it was before that.
     pub undone_from: Option<u64>,
+    /// The first step of an undo that was cut short.
+    pub undo_begun: Option<u64>,
 
     pub seq: u64,
-    last_at: Timestamp,
+    pub(crate) last_at: Timestamp,
     worked_ms: u64,
     pub(crate) used: Usage,
+    /// Of an attempt that has not ended.
+    pub(crate) in_flight: Option<Usage>,
     pub(crate) position: Position,
     /// How many times a phase has been entered.
     pub(crate) entry: u32,
@@ -53,7 +57,7 @@ pub struct State {
     is_waiting: bool,
     pub messages_seen: BTreeSet<String>,
     /// What no prompt that got an answer has carried yet.
-    pub(crate) steering: Vec<String>,
+    pub steering: Vec<String>,
 
     pub(crate) check_runs: u32,
     pub(crate) check_reports: BTreeMap<String, CheckReport>,
@@ -126,9 +130,11 @@ impl State {
         }
         let stopped = self.result.take();
         match &record.step {
-            Step::UndoStarted => self.result = stopped,
+            Step::UndoStarted => {
+                (self.result, self.undo_begun) = (stopped, self.undo_begun.or(Some(record.seq)))
+            }
             Step::Undone { to, from } => {
-                self.result = stopped;
+                (self.result, self.undo_begun) = (stopped, None);
                 self.undone_from = match self.undone_from {
                     Some(first) if first == *to => None,
                     earlier => earlier.or(Some(*from)),
@@ -175,6 +181,7 @@ impl State {
             }
             Step::AttemptEnded { verdict, session, usage, .. } => {
                 self.used += usage.unwrap_or_default();
+                self.in_flight = None;
                 if matches!(verdict, Verdict::Answered(_)) {
                     self.rests.clear();
                     self.steering.clear();
@@ -182,6 +189,7 @@ impl State {
                 self.last_attempt_ended = Some(record.at);
                 self.progress.end_attempt(verdict, session.as_ref())
             }
+            Step::AttemptProgress { usage } => self.in_flight = *usage,
             Step::AttemptSettled => self.unsettled = None,
             Step::BacklogRead { blob } => self.backlog = Some(blob.clone()),
             Step::IterationStarted { story, .. } => {

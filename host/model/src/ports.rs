@@ -173,6 +173,8 @@ pub trait WorkTree: Send {
     fn ignored_files_changed(&mut self, time: Timestamp) -> Result<bool, Halt>;
     /// When a file that git sees last changed, or a commit was made.
     fn last_change(&mut self) -> Result<Option<Timestamp>, Halt>;
+    /// Such as "merge", if git is in the middle of one.
+    fn operation_in_progress(&self) -> Option<&'static str>;
     /// As last seen.
     fn head(&self) -> Option<String>;
     /// The commit on which the run began.

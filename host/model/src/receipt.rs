@@ -19,6 +19,8 @@ pub struct Receipt {
     pub result: RunResult,
     pub reason: String,
     pub remedy: Option<String>,
+    /// While it waits for an agent that cannot work.
+    pub waiting_until: Option<Timestamp>,
     /// Whether checks were declared, and all passed on the tree as the run left it.
     pub verified: bool,
     /// What was done, in the policies' words.
@@ -126,7 +128,7 @@ impl Receipt {
     }
 }
 
-const UNFINISHED: &str = "the run is still going, or it was killed";
+const UNFINISHED: &str = "it is still going";
 
 /// Builds a receipt, a record at a time.
 pub struct ReceiptReader {
@@ -151,6 +153,7 @@ impl ReceiptReader {
             result: RunResult::Unfinished,
             reason: UNFINISHED.to_owned(),
             remedy: None,
+            waiting_until: None,
             verified: false,
             outcome: Vec::new(),
             stories: Vec::new(),
@@ -170,6 +173,8 @@ impl ReceiptReader {
     pub fn read(&mut self, record: Record) {
         self.count_time(&record);
         let receipt = &mut self.receipt;
+        receipt.waiting_until =
+            if let Step::Waiting { until, .. } = record.step { Some(until) } else { None };
         match record.step {
             Step::RunResumed { setup, reloaded, .. } => {
                 (receipt.result, receipt.reason) = (RunResult::Unfinished, UNFINISHED.to_owned());

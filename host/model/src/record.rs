@@ -63,6 +63,10 @@ pub enum Step {
         model: Option<String>,
         may_edit: bool,
     },
+    /// What the attempt has used so far, lest a kill leave that uncounted.
+    AttemptProgress {
+        usage: Option<Usage>,
+    },
     AttemptEnded {
         attempt: u32,
         verdict: Verdict,

@@ -32,6 +32,11 @@ pub fn looks_secret(name: &str) -> bool {
         || name.rsplit('_').next().is_some_and(|word| LAST_WORDS.contains(&word))
 }
 
+fn url_password(value: &str) -> Option<&str> {
+    let authority = value.split_once("://")?.1.split('/').next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
 pub fn mask(text: &str) -> Cow<'_, str> {
     match &KNOWN.finder {
         Some(finder) if finder.is_match(text) => finder.replace_all(text, &KNOWN.labels).into(),
@@ -48,7 +53,11 @@ struct Secrets {
 impl Secrets {
     fn among(variables: impl Iterator<Item = (String, String)>) -> Self {
         let (mut values, mut labels) = (Vec::new(), Vec::new());
-        for (name, value) in variables.filter(|(name, _)| looks_secret(name)) {
+        let secret = |(name, value): (String, String)| match url_password(&value) {
+            Some(password) => Some((name, password.to_owned())),
+            None => looks_secret(&name).then_some((name, value)),
+        };
+        for (name, value) in variables.filter_map(secret) {
             let name: String =
                 name.chars().filter(|it| it.is_ascii_alphanumeric() || *it == '_').collect();
             // A path is no secret, and a word or a number could be part of an agent's own format.

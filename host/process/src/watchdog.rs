@@ -111,11 +111,20 @@ impl Watchdog {
         cpu: impl FnOnce() -> u64,
         file_age: impl FnOnce() -> Option<u64>,
     ) -> Option<WatchdogVerdict> {
-        let WatchdogSettings { idle, evidence_ttl, quiet_ceiling, .. } = self.settings;
+        let WatchdogSettings { idle, evidence_ttl, quiet_ceiling, linger, .. } = self.settings;
+        let silence = self.silence(now);
+        if self.has_concluded && silence >= linger.min(idle) && now < self.settings.session_ceiling
+        {
+            // What still changes files has not quite finished.
+            let is_editing =
+                silence < idle && file_age().is_some_and(|age| age < linger.min(silence));
+            return (!is_editing).then(|| {
+                self.verdict(now, true, "it has finished, and did not exit".to_owned(), None)
+            });
+        }
         if let Some(reason) = self.past_a_limit(now) {
             return Some(self.verdict(now, true, reason, None));
         }
-        let silence = self.silence(now);
         if silence + evidence_ttl >= idle {
             self.sample_cpu(now, cpu);
         }
@@ -131,7 +140,12 @@ impl Watchdog {
         }
         let (channel, reason) =
             (self.fresh_channel(now), format!("no output for {}", duration(silence)));
-        if self.retrying.is_some() || (channel.is_none() && !self.prints_at_end) {
+        if channel.is_none() && (self.retrying.is_some() || !self.prints_at_end) {
+            let reason = if self.retrying.is_some() {
+                format!("nothing but retries for {}", duration(silence))
+            } else {
+                reason
+            };
             return Some(self.verdict(
                 now,
                 true,
@@ -156,8 +170,7 @@ impl Watchdog {
     }
 
     fn past_a_limit(&self, now: u64) -> Option<String> {
-        let WatchdogSettings { session_ceiling, linger, retrying, retries, idle, .. } =
-            self.settings;
+        let WatchdogSettings { session_ceiling, retrying, retries, .. } = self.settings;
         let is_hopeless = |(since, count, failure): &(u64, u32, Failure)| match failure.kind {
             FailureKind::UsageLimit | FailureKind::Misconfigured => true,
             // One refusal may only be a token that is being refreshed.
@@ -167,8 +180,6 @@ impl Watchdog {
         };
         if now >= session_ceiling {
             Some(format!("it reached its ceiling of {}", duration(session_ceiling)))
-        } else if self.has_concluded && self.silence(now) >= linger.min(idle) {
-            Some("it has finished, and did not exit".to_owned())
         } else {
             self.retrying
                 .as_ref()
@@ -194,7 +205,8 @@ impl Watchdog {
     }
 
     fn fresh_channel(&self, now: u64) -> Option<usize> {
-        (TOOL..=CPU)
+        // Retrying uses the processor too.
+        (TOOL..=if self.retrying.is_some() { WORKSPACE } else { CPU })
             .find(|it| self.seen[*it].0.is_some_and(|at| now - at < self.settings.evidence_ttl))
     }
 

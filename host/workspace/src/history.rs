@@ -1,7 +1,7 @@
 //! Whose commit is it? Only the run's own are ever signed, moved off the branch or reported.
 
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{Commit, DOCUMENT_LIMIT};
+use ralph_model::{Commit, DOCUMENT_LIMIT, Problem};
 use ralph_process::REFLOG_MARK;
 
 use crate::git::range;
@@ -14,6 +14,54 @@ impl Workspace {
         let args = ["for-each-ref", format, "refs/heads", "refs/remotes", "refs/tags"];
         self.ledger.known_tips = Some(self.store.put(&self.repository.git.run(&args)?)?);
         Ok(())
+    }
+
+    /// Keeps the starting commit, and what the user had staged, from an agent's `git gc`. The next
+    /// run takes these references over.
+    pub(crate) fn pin_start(&self) -> Result<()> {
+        let git = &self.repository.git;
+        if let Some(base) = &self.ledger.base {
+            git.run(&["update-ref", "refs/ralph/start", base])?;
+        }
+        let staged = self
+            .ledger
+            .user_edits
+            .iter()
+            .filter(|(path, _)| self.scan.dirty.get(path).is_some_and(|it| !it.is_nested));
+        let staged: Vec<_> =
+            staged.filter_map(|(path, edit)| Some((path, edit.staged.as_ref()?))).collect();
+        if !staged.is_empty() {
+            let index = self.private_index(None)?;
+            index.set_index_entries(staged)?;
+            git.run(&["update-ref", "refs/ralph/staged", &index.line(&["write-tree"])?])?;
+        }
+        Ok(())
+    }
+
+    /// Without the starting commit nothing can be compared. What was uncommitted can still be saved.
+    pub(crate) fn require_base(&self) -> Result<()> {
+        let Some(base) = &self.ledger.base else { return Ok(()) };
+        if self.repository.git.ask(&["cat-file", "-e", base])?.is_some() {
+            return Ok(());
+        }
+        let yours =
+            self.ledger.user_edits.iter().map(|(path, edit)| (path.clone(), edit.with.clone()));
+        let saved = self
+            .save_shelf("all-yours", &yours.collect())?
+            .map(|it| format!(" What you had not committed is in `{}`.", it.folder.display()));
+        let remedy = format!("Fetch it from a remote or a backup.{}", saved.unwrap_or_default());
+        Err(Problem::new(
+            format!("the repository has lost the commit {base}, on which the run began"),
+            remedy,
+        )
+        .into())
+    }
+
+    /// Forgets a merge or the like that an agent has left half done. The files stay as they are.
+    pub(crate) fn quit_operation(&self) -> Result<()> {
+        self.repository
+            .operation_in_progress()
+            .map_or(Ok(()), |it| self.repository.git.run(&[it, "--quit"]).map(drop))
     }
 
     /// The commits after `old` on the branch, less those that were there before or were fetched.

@@ -81,6 +81,10 @@ impl Repository {
                 format!("Finish it, or run `git {operation} --abort`."),
             ));
         }
+        self.check_index()
+    }
+
+    pub fn check_index(&self) -> Result<(), Problem> {
         // An editor's `git status` holds this lock too, but only for a moment.
         let lock = self.git_dir.join("index.lock");
         let age =

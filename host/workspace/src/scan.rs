@@ -57,8 +57,9 @@ impl Workspace {
         scan.dirty.retain(|path, _| !self.is_own_file(path));
 
         if self.committed.0 != scan.head {
-            let base = self.ledger.base.as_deref();
-            let differences = self.repository.git.differences(base, scan.head.as_deref())?;
+            let differences =
+                self.repository.git.differences(self.ledger.base.as_deref(), scan.head.as_deref());
+            let differences = differences.or_else(|error| self.require_base().and(Err(error)))?;
             let content = |entry: GitEntry| {
                 (entry.mode.as_bytes() == GITLINK)
                     .then_some(Content::Repository { head: Some(entry.id) })
@@ -176,7 +177,9 @@ fn status(git: &Git, prefix: &RepoPath) -> Result<Scan> {
             }
             [b"u", _, _, _, our_mode, _, _, _, our_id, _, path] => {
                 let in_head = Some(GitEntry::new(our_mode, our_id)).filter(GitEntry::exists);
-                scan.dirty.insert(full(path), Dirty { in_head, ..Dirty::default() });
+                // No entry stands for a conflict. This one only says that the index is not HEAD's.
+                let staged = Some(GitEntry::absent_like(&text(our_id)));
+                scan.dirty.insert(full(path), Dirty { in_head, staged, ..Dirty::default() });
             }
             [b"?", path] => {
                 // Git lists a folder only where it is a repository.

@@ -54,6 +54,7 @@ impl Workspace {
     /// Files that git ignores are left as they are.
     pub fn restore(&mut self, label: &str, snapshot: &str) -> Result<Restored, Problem> {
         let target = self.load(snapshot)?;
+        self.quit_operation()?;
         let reference = self.restore_head(label, &target)?;
         self.restore_index(&target)?;
         self.ledger = target.ledger.clone();

@@ -105,6 +105,7 @@ impl Workspace {
             workspace.ledger.commits_backlog = workspace.is_backlog_committed()?;
             workspace
                 .give_to_user(workspace.scan.dirty.keys().cloned().collect(), &Files::new())?;
+            workspace.pin_start()?;
         }
         Ok(workspace)
     }
@@ -208,6 +209,10 @@ impl WorkTree for Workspace {
         Ok(self.newest_change()?)
     }
 
+    fn operation_in_progress(&self) -> Option<&'static str> {
+        self.repository.operation_in_progress()
+    }
+
     fn head(&self) -> Option<String> {
         self.scan.head.clone()
     }
@@ -246,6 +251,11 @@ impl WorkTree for Workspace {
     }
 
     fn shelve_since(&mut self, label: &str, snapshot: &str) -> Result<Option<Shelf>, Halt> {
+        // A rebase has left the branch, and only going back brings the run onto it again.
+        if self.repository.operation_in_progress() == Some("rebase") {
+            self.repository.git.ask(&["rebase", "--abort"])?;
+        }
+        self.quit_operation()?;
         Ok(self.shelve_changes_since(label, &self.load(snapshot)?, |_| true)?)
     }
 

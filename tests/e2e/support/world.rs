@@ -247,6 +247,9 @@ impl WorkTree for World {
     fn last_change(&mut self) -> Result<Option<Timestamp>, Halt> {
         Ok(None)
     }
+    fn operation_in_progress(&self) -> Option<&'static str> {
+        None
+    }
     fn head(&self) -> Option<String> {
         None
     }

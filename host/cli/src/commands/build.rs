@@ -38,7 +38,7 @@ fn build(
     let (machine, format) = (Machine::for_stories()?, run.format);
     let (settings, named) = (machine.story_settings()?, options.prd.as_deref().map(absolute));
     // It knows whose change is whose, how often each story has failed, and what was asked.
-    let earlier = Earlier::of_stories(&machine).filter(|it| it.state.iterations.has_loose_ends());
+    let earlier = Earlier::of_stories(&machine).filter(Earlier::has_loose_ends);
     let path = match (&named, earlier.as_ref().and_then(Earlier::prd)) {
         (None, Some(path)) if settings.find_prds()?.is_empty() => path.to_owned(),
         _ => Prd::locate(&machine, named.as_deref())?,

@@ -14,8 +14,9 @@ use crate::display;
 use crate::earlier::Earlier;
 use crate::exit::Status;
 use crate::loops::{Loop, LoopState};
-use crate::machine::{Machine, runner_of};
+use crate::machine::{Machine, home, runner_of};
 use ralph_config::Mode;
+use ralph_engine::Runs;
 
 /// Besides any older ones that are still going on.
 const RUNS_SHOWN: usize = 10;
@@ -51,7 +52,7 @@ pub(crate) fn list(format: Format) -> Result<Status, Problem> {
                 state.status.to_string(),
                 progress(state),
                 schedule(subject, state),
-                ago(state),
+                waiting(subject).map_or_else(|| ago(state), |it| format!("waiting {it}")),
             ]
         };
         display::table(
@@ -86,7 +87,9 @@ fn other_runs() -> Result<Vec<(Receipt, String)>, Problem> {
             continue;
         };
         let status = match receipt.result {
-            _ if is_running => "running".to_owned(),
+            _ if is_running => receipt.waiting_until.map_or("running".to_owned(), |it| {
+                format!("waiting until {}", display::wake_time(it))
+            }),
             RunResult::Unfinished => "killed".to_owned(),
             result => json!(result).as_str().unwrap_or_default().to_owned(),
         };
@@ -103,6 +106,11 @@ fn facts(subject: &Loop, state: &LoopState) -> Value {
     facts["run"] = json!(subject.extras().ok().and_then(|extras| extras.run));
     facts["folder"] = json!(subject.folder.to_string_lossy());
     facts
+}
+
+fn waiting(subject: &Loop) -> Option<String> {
+    let run = Runs::new(&home().ok()?).find(&subject.worker().and(subject.extras().ok()?.run)?)?;
+    Some(format!("until {}", display::wake_time(receipt::read(&run).ok()?.waiting_until?)))
 }
 
 fn progress(state: &LoopState) -> String {
@@ -163,6 +171,7 @@ pub(crate) fn show(args: &Subject) -> Result<Status, Problem> {
         ("Loop", subject.id.clone()),
         ("Name", state.name.clone()),
         ("Status", state.status.to_string()),
+        ("Waiting", waiting(&subject).unwrap_or_default()),
         ("Iter", progress(&state)),
         ("Agent", state.provider.clone()),
         ("Model", state.model.clone()),

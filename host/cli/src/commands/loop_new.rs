@@ -105,7 +105,7 @@ fn create(
     let site = Site::survey(machine, &workflow, &trial)?;
     // By the first tick, whoever is working there now may have finished.
     if schedule.is_none() {
-        site.lock(machine, &trial.mode)?;
+        site.claim(machine, &trial.mode)?;
     }
 
     let name = args.name.unwrap_or_else(|| {

@@ -41,16 +41,20 @@ pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
             latest
                 .into_iter()
                 .chain(Earlier::of_stories(&machine))
-                .find(|it| !it.open_questions().is_empty())
+                .find(|it| !it.state.iterations.questions.is_empty())
         }
     };
-    let questions = run.as_ref().map(Earlier::open_questions).unwrap_or_default();
-    let named = args.text.split_first().and_then(|(id, rest)| {
-        Some((questions.iter().find(|it| it.story_id() == Some(id))?, rest))
-    });
+    // Until the agent has had an answer, a newer one takes its place.
+    let asked = run.as_ref().map_or(&[][..], |it| &it.state.iterations.questions);
+    let open = run.as_ref().map(Earlier::open_questions).filter(|open| !open.is_empty());
+    let questions = open.unwrap_or_else(|| asked.iter().collect());
+    let named = args
+        .text
+        .split_first()
+        .and_then(|(id, rest)| Some((asked.iter().find(|it| it.story_id() == Some(id))?, rest)));
     let (run, question, words) = match (&run, named, &questions[..]) {
         (Some(run), Some((question, words)), _) => (run, question, words),
-        (Some(run), None, [only]) if args.text.len() == 1 => (run, only, &args.text[..]),
+        (Some(run), None, [only]) if args.text.len() == 1 => (run, *only, &args.text[..]),
         (Some(_), None, [_, ..]) => {
             let ids = list(questions.iter().map(|it| it.story_id().unwrap_or("the loop")));
             return Err(Problem::new(
@@ -71,7 +75,7 @@ pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
 }
 
 fn text(words: &[String]) -> Result<String, Problem> {
-    Some(words.join(" "))
+    Some(ralph_process::secrets::mask(&words.join(" ")).into_owned())
         .filter(|it| !it.trim().is_empty())
         .ok_or_else(|| Problem::new("there is no text", "Give it in quotes."))
 }
@@ -80,7 +84,7 @@ fn send(run: &Earlier, message: &Message, if_running: &str) -> Result<Status, Pr
     FileInbox::of(&run.dir).send(message)?;
     let command = match &run.flags.mode {
         Mode::Loop(flags) => format!("ralph resume {}", flags.id),
-        Mode::Stories(_) if run.state.iterations.has_loose_ends() => "ralph build".to_owned(),
+        Mode::Stories(_) => "ralph build".to_owned(),
         _ => format!("ralph resume {}", run.dir.id),
     };
     display::line(&match runner_of(&run.dir) {

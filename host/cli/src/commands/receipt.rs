@@ -1,12 +1,12 @@
 //! `ralph receipt`: what a run came to.
 
 use ralph_engine::RunDir;
-use ralph_model::{Problem, Receipt, ReceiptReader};
+use ralph_model::{Problem, Receipt, ReceiptReader, RunResult};
 
 use crate::args::Subject;
 use crate::display;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::{Machine, runner_of};
 
 pub(crate) fn run(args: &Subject) -> Result<Status, Problem> {
     let receipt = read(&Machine::here()?.find_run(args.id.as_deref())?)?;
@@ -24,7 +24,15 @@ pub(crate) fn read(dir: &RunDir) -> Result<Receipt, Problem> {
         Some(reader) => reader.read(record),
         None => reader = ReceiptReader::new(record),
     })?;
-    reader.map(ReceiptReader::finish).ok_or_else(|| never_began(dir))
+    let mut receipt = reader.map(ReceiptReader::finish).ok_or_else(|| never_began(dir))?;
+    if receipt.result == RunResult::Unfinished && runner_of(dir).is_none() {
+        (receipt.reason, receipt.waiting_until) =
+            ("it was killed, so what its last attempt did is not known".to_owned(), None);
+        receipt.remedy = Some("`ralph resume` finds out and carries on. `ralph undo` brings your files back as they were.".to_owned());
+    } else if let Some(until) = receipt.waiting_until {
+        receipt.reason = format!("it is waiting until {}", display::wake_time(until));
+    }
+    Ok(receipt)
 }
 
 pub(crate) fn never_began(dir: &RunDir) -> Problem {

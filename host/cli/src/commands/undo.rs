@@ -7,7 +7,7 @@ use ralph_engine::RunDir;
 use ralph_model::ports::{Journal, WorkTree};
 use ralph_model::text::{count, headline, list};
 use ralph_model::{Problem, Record, Step};
-use ralph_workspace::{Restored, UndoPlan};
+use ralph_workspace::{Repository, Restored, UndoPlan};
 use serde::Serialize;
 use serde_json::json;
 
@@ -39,6 +39,7 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
     let workflow = run.workflow(&machine, &run.flags, false)?;
     let site = Site::survey(&machine, &workflow, &run.flags)?;
     let _lock = site.lock(&machine, &Mode::Pipeline)?;
+    site.repository.iter().try_for_each(Repository::check_index)?;
     // Only now, under the lock, is it certain that nobody is adding to the journal.
     let Earlier { dir, state, length, .. } = Earlier::read(run.dir)?;
     ralph_process::end_marked(&dir.id);
@@ -64,7 +65,11 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
     };
     record(from, Step::UndoStarted, workspace.snapshot()?)?;
     let restored = workspace.restore(&format!("undo-{from}"), &target.snapshot)?;
-    record(from + 1, Step::Undone { to: target.step, from }, workspace.snapshot()?)?;
+    record(
+        from + 1,
+        Step::Undone { to: target.step, from: state.undo_begun.unwrap_or(from) },
+        workspace.snapshot()?,
+    )?;
     report(&dir, target, &restored, args);
     Ok(if restored.not_restored.is_empty() { Status::Done } else { Status::WorkLeft })
 }
@@ -147,8 +152,9 @@ fn report(
 ) {
     if !not_restored.is_empty() {
         display::warning(&format!(
-            "too large for a snapshot, or in a repository of its own, so not put back: {}",
-            list(not_restored)
+            "too large for a snapshot, or in a repository of its own, so not put back: {}. What an undo has taken away is under `{}`",
+            list(not_restored),
+            dir.path.join("shelves").display()
         ));
     }
     if args.subject.format.json {

@@ -177,9 +177,13 @@ pub(crate) fn findings(findings: &[Finding]) {
     }
 }
 
+pub(crate) fn wake_time(until: Timestamp) -> String {
+    until.to_zoned_datetime(TimeZone::system()).strftime("%a %d %b %H:%M:%S %Z").to_string()
+}
+
 pub(crate) fn waiting(agent: &str, until: Timestamp, cause: &Failure) -> String {
     let length = u64::try_from(until.duration_since(Timestamp::now()).as_millis()).unwrap_or(0);
-    let wake = until.to_zoned_datetime(TimeZone::system()).strftime("%a %d %b %H:%M:%S %Z");
+    let wake = wake_time(until);
     format!(
         "waiting until {wake} ({}) for {agent}: {}: {}",
         duration(length),

@@ -88,8 +88,8 @@ pub(crate) fn tool_call(name: &str, input: &str) -> (String, String) {
 impl Observer for Transcript {
     fn record(&self, record: &Record) {
         let mut view = self.view.lock().unwrap_or_else(PoisonError::into_inner);
-        // A verdict can come in the middle of a message.
-        if !matches!(record.step, Step::Watchdog(_)) {
+        // These can come in the middle of a message.
+        if !matches!(record.step, Step::Watchdog(_) | Step::AttemptProgress { .. }) {
             view.end_message();
         }
         match &record.step {

@@ -4,11 +4,15 @@ use std::collections::VecDeque;
 
 use ralph_plugin_sdk::{Event, Exit, Failure, FailureKind, LastLines, Parser, is_usage_limit};
 
-/// What agents print when their provider fails them. In a long output they could be anything.
-const FAULTS: [(&str, FailureKind); 11] = [
+/// What agents print when their provider fails them.
+const FAULTS: [(&str, FailureKind); 15] = [
     ("Please run /login", FailureKind::Auth),
-    ("Invalid API key", FailureKind::Auth),
+    ("Invalid API key ·", FailureKind::Auth),
     ("cannot be used with root/sudo privileges", FailureKind::Misconfigured),
+    ("ENOTFOUND", FailureKind::Offline),
+    ("EAI_AGAIN", FailureKind::Offline),
+    ("ENETUNREACH", FailureKind::Offline),
+    ("Could not resolve host", FailureKind::Offline),
     ("No messages returned", FailureKind::Transient),
     ("rate_limit_error", FailureKind::Transient),
     ("overloaded_error", FailureKind::Transient),
@@ -18,9 +22,9 @@ const FAULTS: [(&str, FailureKind); 11] = [
     ("API error", FailureKind::Transient),
     ("API Error", FailureKind::Transient),
 ];
+/// Such words count in a short output, or at the end of a long one. Elsewhere they could be anything.
 const SHORT_OUTPUT_LINES: usize = 20;
-/// With exit status 0, a limit's message counts only if it is about all that was said.
-const BARE_MESSAGE_LINES: usize = 3;
+const LAST_LINES: usize = 2;
 const SIGNALS: [&str; 2] = ["RALPH_COMPLETE", "<promise>COMPLETE</promise>"];
 /// The lines that one round of retrying may print.
 const ROUND_LINES: usize = 4;
@@ -29,7 +33,8 @@ const ROUND_LINES: usize = 4;
 pub(crate) struct PlainText {
     stderr: LastLines,
     lines: usize,
-    fault: Option<(FailureKind, String)>,
+    /// With the number of its line.
+    fault: Option<(usize, FailureKind, String)>,
     has_signalled: bool,
     /// The latest lines without their digits, each with whether it told of a retry.
     recent: VecDeque<(String, bool)>,
@@ -40,22 +45,22 @@ impl PlainText {
     fn watch(&mut self, line: &str) -> Option<Event> {
         let line = line[..line.floor_char_boundary(400)].trim();
         self.lines += usize::from(!line.is_empty());
-        match &mut self.fault {
-            _ if self.lines > SHORT_OUTPUT_LINES => self.fault = None,
+        let marked = || FAULTS.iter().find(|(mark, _)| line.contains(mark)).map(|(_, kind)| *kind);
+        match (
+            is_usage_limit(line).then_some(FailureKind::UsageLimit).or_else(marked),
+            &mut self.fault,
+        ) {
             // Its reset time may have been wrapped onto the next line.
-            Some((FailureKind::UsageLimit, message)) => *message += &format!(" {line}"),
-            _ if is_usage_limit(line) => {
-                self.fault = Some((FailureKind::UsageLimit, line.to_owned()))
+            (None, Some((at, FailureKind::UsageLimit, message))) if self.lines == *at + 1 => {
+                *message += &format!(" {line}")
             }
-            Some(_) => {}
-            None => {
-                self.fault = FAULTS
-                    .iter()
-                    .find(|(mark, _)| line.contains(mark))
-                    .map(|(_, kind)| (*kind, line.to_owned()))
-            }
+            (Some(kind), fault) => *fault = Some((self.lines, kind, line.to_owned())),
+            (None, _) => {}
         }
-        let is_notice = ["etrying", "econnecting"].iter().any(|word| line.contains(word));
+        let is_word = |word: &str| {
+            ["retrying", "reconnecting"].iter().any(|it| word.eq_ignore_ascii_case(it))
+        };
+        let is_notice = line.split(|it: char| !it.is_alphanumeric() && it != '_').any(is_word);
         if !is_notice && self.recent.iter().all(|(_, is_notice)| !is_notice) {
             return None;
         }
@@ -95,18 +100,20 @@ impl Parser for PlainText {
             let said = self.stderr.text().map(|text| format!(": {text}")).unwrap_or_default();
             Event::Failure(Failure::new(FailureKind::Agent, format!("the script {how}{said}")))
         };
-        events.push(match (exit, self.fault.take()) {
+        let is_last = |at: usize| self.lines - at < LAST_LINES;
+        let fault = self.fault.take().filter(|(at, kind, message)| match (exit, kind) {
+            (Exit::Code(0) | Exit::EndedByHost, FailureKind::UsageLimit) => is_last(*at),
+            (Exit::Code(0), FailureKind::Auth) => {
+                is_last(*at)
+                    && ["Not logged in", "Invalid API key"].iter().any(|it| message.starts_with(it))
+            }
+            (Exit::Code(1..), _) => is_last(*at) || self.lines <= SHORT_OUTPUT_LINES,
+            _ => false,
+        });
+        events.push(match (exit, fault) {
             (Exit::Code(0) | Exit::EndedByHost, _) if self.has_signalled => Event::Finished,
-            (Exit::Code(0), Some((FailureKind::UsageLimit, message)))
-                if self.lines <= BARE_MESSAGE_LINES =>
-            {
-                Event::Failure(Failure::new(FailureKind::UsageLimit, message))
-            }
-            (Exit::Code(0), _) => Event::Finished,
-            (Exit::Code(_), Some((kind, message)))
-            | (Exit::EndedByHost, Some((kind @ FailureKind::UsageLimit, message))) => {
-                Event::Failure(Failure::new(kind, message))
-            }
+            (_, Some((_, kind, message))) => Event::Failure(Failure::new(kind, message)),
+            (Exit::Code(0), None) => Event::Finished,
             (Exit::Code(code), None) => failed(format!("exited with status {code}")),
             (Exit::Signal(signal), _) => failed(format!("got signal {signal}")),
             (Exit::EndedByHost, _) => return,
