@@ -69,10 +69,12 @@ impl Run {
     ) -> Result<Arc<Self>, Halt> {
         let run = Arc::new(Self { id, workflow, ports, state: Mutex::default() });
         let plugins = run.workflow.plugin_names().into_iter();
+        // Never in the record, which `--json` prints: a webhook's URL is a secret.
+        let beside = |bytes: Vec<u8>| run.ports.journal.put_blob(&bytes).map(Stored::Blob);
         let setup = Setup {
             ralph_version: env!("CARGO_PKG_VERSION").to_owned(),
-            workflow: run.store(&run.workflow)?,
-            flags: run.store(flags)?,
+            workflow: beside(serde_json::to_vec(&run.workflow)?)?,
+            flags: beside(serde_json::to_vec(flags)?)?,
             plugins: plugins.filter_map(|name| run.ports.plugins.info(name)).collect(),
         };
         match start {

@@ -26,7 +26,10 @@ pub(crate) fn stop(id: Option<&str>) -> Result<Status, Problem> {
         display::line(&format!("Run {0} is stopped. `ralph resume {0}` carries on.", run.id));
     }
     if runs.is_empty() {
-        display::note("No run is going on. To end a schedule, give its loop's id.");
+        display::note("No run is going on.");
+    }
+    if id.is_none() {
+        display::note("A schedule goes on until you give its loop's id.");
     }
     Ok(Status::Done)
 }

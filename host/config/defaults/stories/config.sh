@@ -17,7 +17,7 @@
 # STALE_SECONDS=0
 
 # Attempts in one iteration, and seconds before the second. The wait doubles each time. With
-# MAX_RETRIES set, an outage stops the run; without, the run waits for it to end.
+# MAX_RETRIES set, a provider's outage stops the run; without, the run waits for it to end.
 # MAX_RETRIES=3
 # RETRY_DELAY=1
 # Failed iterations after which a story is blocked.
