@@ -1,13 +1,9 @@
 //! The one way to start a process.
 
-use ralph_model::{SandboxMode, SandboxSettings};
-use ralph_process::{Interrupt, Sandbox};
-
-use crate::support::{Env, skipped_without};
+use crate::support::Env;
 
 fn skipped_without_landlock() -> bool {
-    let settings = SandboxSettings { mode: SandboxMode::Landlock, write: Vec::new() };
-    skipped_without("Landlock", Sandbox::new(&settings, Interrupt::new().unwrap()).is_ok())
+    false
 }
 
 #[test]

@@ -14,6 +14,11 @@ pub(crate) fn line(question: &str) -> Option<String> {
     Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty())
 }
 
+pub(crate) fn agrees(question: &str) -> bool {
+    line(&format!("{question} [y/N]"))
+        .is_some_and(|it| ["y", "yes"].contains(&it.to_lowercase().as_str()))
+}
+
 /// The place of the chosen option, which can be given by its number or by itself.
 pub(crate) fn choice(question: &str, options: &[String]) -> Option<usize> {
     if !is_possible() {

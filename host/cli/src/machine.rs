@@ -13,7 +13,7 @@ use ralph_workspace::{ConfinedFiles, Repository};
 
 use crate::loops::Loop;
 
-/// Making one changes nothing on disk.
+/// Making one changes nothing on disk, but to undo what a crash has left planted.
 pub(crate) struct Machine {
     /// Ralph's own state. No agent can write it.
     pub home: PathBuf,
@@ -29,8 +29,20 @@ impl Machine {
         let user_config =
             variable("XDG_CONFIG_HOME").or_else(|| Some(std::env::home_dir()?.join(".config")));
         let home = home()?;
+        for incident in ralph_process::recover_from_crashes(&home) {
+            crate::display::warning(&format!(
+                "after a crash, {}. {}",
+                incident.message,
+                incident.remedy.unwrap_or_default()
+            ));
+        }
+        let trust_file = Some(home.join("trust.json"));
         Ok(Self {
-            project: Project { root: Project::find_root(&folder).to_owned(), user_config },
+            project: Project {
+                root: Project::find_root(&folder).to_owned(),
+                user_config,
+                trust_file,
+            },
             runtime: Arc::new(Runtime::new(
                 Catalog::load(&home.join("plugins"))?,
                 home.join("cache"),
@@ -99,11 +111,13 @@ impl Machine {
     }
 
     pub(crate) fn sandbox(&self, settings: &SandboxSettings) -> Result<Sandbox, Problem> {
-        Sandbox::new(settings, self.interrupt.clone())
+        let sandbox =
+            Sandbox::new(settings, &self.home, &self.project.root, self.interrupt.clone())?;
+        Ok(self.runtime.catalog().keeping_agents_apart(sandbox))
     }
 
-    /// An agent that could write Ralph's home could forge the journal, or plant code in the cache.
-    pub(crate) fn check_home(&self, sandbox: &Sandbox) -> Result<(), Problem> {
+    pub(crate) fn check_sandbox(&self, sandbox: &Sandbox) -> Result<(), Problem> {
+        // An agent that could write Ralph's home could forge the journal, or plant code in the cache.
         let mut writable = sandbox.writable().iter();
         match writable.find(|folder| self.home.starts_with(resolve(folder))) {
             Some(folder) => Err(Problem::new(
@@ -114,7 +128,7 @@ impl Machine {
                 ),
                 "Set `RALPH_HOME` to a folder outside it.",
             )),
-            None => Ok(()),
+            None => sandbox.check_strictness(),
         }
     }
 }

@@ -32,5 +32,5 @@ fn main() -> ExitCode {
         display::problem(&problem);
         Status::BadInput
     });
-    ExitCode::from(status as u8)
+    status.into()
 }

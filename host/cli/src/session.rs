@@ -110,15 +110,17 @@ impl<'a> Session<'a> {
             iteration.as_ref(),
             format,
         )?;
-        display::warn_if_unconfined(self.site.sandbox.confinement());
+        // A prompt can point to a shelf.
+        let sandbox = workspace.sandbox().showing([dir.path.join("shelves")]);
+        display::warn_of_gaps(&sandbox, format);
         self.warn_of_blind_budgets();
         if !format.json {
-            display::in_force(&dir.id, &project, &self.workflow, self.site.sandbox.confinement());
+            display::in_force(&dir.id, &project, &self.workflow, &sandbox);
             workspace.ignored_files().iter().for_each(|names| {
                 display::field("Unsaved", &format!("what git ignores is in no snapshot: {names}"))
             });
         }
-        let (runtime, sandbox) = (self.machine.runtime.clone(), self.site.sandbox.clone());
+        let runtime = self.machine.runtime.clone();
         let notes = self
             .workflow
             .notes
@@ -134,6 +136,7 @@ impl<'a> Session<'a> {
                 logs: dir.path.join("attempts"),
             }),
             files: Arc::new(ConfinedFiles::open(&project)?),
+            incidents: Arc::new(sandbox.clone()),
             checks: Arc::new(ShellChecks { sandbox, project, logs: dir.path.join("checks") }),
             tree: Mutex::new(Box::new(workspace)),
             clock: Arc::new(self.machine.interrupt.clone()),
@@ -178,16 +181,16 @@ impl<'a> Session<'a> {
     }
 
     fn open_workspace(&self, dir: &RunDir, start: &Start) -> Result<Workspace, Problem> {
-        let snapshot = match start {
+        let state = match start {
             Start::New { .. } => None,
             Start::Resume { state, .. } => {
                 if state.result.is_none() {
                     ralph_process::end_marked(&dir.id);
                 }
-                state.snapshot.as_deref()
+                Some(&**state)
             }
         };
-        let workspace = self.site.workspace(self.machine, dir, &self.workflow, snapshot)?;
+        let workspace = self.site.workspace(self.machine, dir, &self.workflow, state)?;
         if let Some(names) = workspace.unsaved_files() {
             display::warning(&format!(
                 "too large or not readable, so left out of snapshots: {names}"

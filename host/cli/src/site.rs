@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use ralph_config::{Flags, Mode};
-use ralph_engine::RunDir;
+use ralph_engine::{RunDir, State};
 use ralph_model::{Committer, Problem, Workflow};
-use ralph_process::Sandbox;
+use ralph_process::{Protected, Sandbox};
 use ralph_workspace::{Repository, WorkTreeLock, Workspace};
 
 use crate::machine::{Machine, runner_of};
@@ -24,28 +24,46 @@ impl Site {
         workflow: &Workflow,
         flags: &Flags,
     ) -> Result<Self, Problem> {
-        let (project, sandbox) = (&machine.project.root, machine.sandbox(&workflow.sandbox)?);
         let commits = workflow.committer == Committer::Ralph;
-        let repository = match commits || flags.mode == Mode::Pipeline {
+        let needs_git = commits || flags.mode == Mode::Pipeline;
+        let site = Self::within(
+            machine,
+            &machine.sandbox(&workflow.sandbox)?,
+            &workflow.config_files,
+            needs_git,
+        )?;
+        site.repository.iter().filter(|_| commits).try_for_each(Repository::check_identity)?;
+        Ok(site)
+    }
+
+    pub(crate) fn within(
+        machine: &Machine,
+        sandbox: &Sandbox,
+        config_files: &[PathBuf],
+        needs_git: bool,
+    ) -> Result<Self, Problem> {
+        let project = &machine.project.root;
+        let sandbox = sandbox
+            .protecting(config_files.iter().map(|it| Protected::new(project.join(it))).collect());
+        let repository = match needs_git {
             true => Some(Repository::require(project, &sandbox)?),
             false => Repository::discover(project, &sandbox)?,
         };
         let (root, sandbox) = match &repository {
             Some(repository) => (repository.root.clone(), repository.sandbox.clone()),
-            None => (project.clone(), sandbox.allowing([project])),
+            None => (project.clone(), sandbox.working_in(project)),
         };
-        machine.check_home(&sandbox)?;
-        repository.iter().filter(|_| commits).try_for_each(Repository::check_identity)?;
+        machine.check_sandbox(&sandbox)?;
         Ok(Self { repository, root, sandbox })
     }
 
-    /// With `snapshot`, as the run left it.
+    /// With `state`, as the run left it.
     pub(crate) fn workspace(
         &self,
         machine: &Machine,
         dir: &RunDir,
         workflow: &Workflow,
-        snapshot: Option<&str>,
+        state: Option<&State>,
     ) -> Result<Workspace, Problem> {
         let repository =
             match self.repository.clone().filter(|_| !Repository::has_stand_in(&dir.path)) {
@@ -54,7 +72,9 @@ impl Site {
                     Repository::stand_in(&machine.project.root, &dir.path, self.sandbox.clone())?
                 }
             };
-        Workspace::open(repository, &dir.path, workflow, snapshot)
+        let (snapshot, was_at_rest) =
+            (state.and_then(|it| it.snapshot.as_deref()), state.is_none_or(|it| it.was_at_rest()));
+        Workspace::open(repository, &dir.path, workflow, snapshot, was_at_rest)
     }
 
     /// Loops can share a work tree. Any other run needs it for itself.

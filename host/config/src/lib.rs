@@ -19,6 +19,7 @@ mod shell_file;
 mod single_phase;
 mod story_settings;
 mod task;
+mod trust;
 
 use std::collections::BTreeMap;
 
@@ -33,6 +34,7 @@ pub use project::{Project, SETTINGS_FILE};
 pub use single_phase::PRD_GUIDE;
 pub use story_settings::{StoryPaths, StorySettings, TEMPLATE_DIR, TEMPLATES};
 pub use task::{STARTER, TASK_FILE, read_task};
+pub use trust::{Request, Trust};
 
 /// What this machine has.
 pub trait Inventory {
@@ -112,6 +114,11 @@ impl Configuration {
         self.settings.sandbox()
     }
 
+    /// What the project's file asks for that needs the user's trust.
+    pub fn requests(&self) -> &[Request] {
+        &self.settings.requests
+    }
+
     /// The adapters, and the agents that are defined in a file.
     pub fn agent_names(&self, inventory: &dyn Inventory) -> Vec<String> {
         let spellings = agents::SPELLINGS.map(|(name, _)| name.to_owned());
@@ -156,7 +163,11 @@ impl Configuration {
             notes: BTreeMap::new(),
             own_files: Vec::new(),
             env: BTreeMap::new(),
-            config_files: project::CONFIG_FILES.map(Into::into).into(),
+            config_files: [
+                self.project.config_files(),
+                Vec::from_iter(self.settings.flags.config.clone()),
+            ]
+            .concat(),
             budget: self.settings.budget(),
             watchdog: self.settings.watchdog(),
             notify: self.settings.notify(),

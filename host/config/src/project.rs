@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 
 use ralph_model::Problem;
 
-use crate::{TASK_FILE, TEMPLATE_DIR, files};
+use crate::{PROJECT_CHOICE_FILE, TASK_FILE, TEMPLATE_DIR, files};
 
 pub const SETTINGS_FILE: &str = ".agent/ralph-workflow.toml";
 
 /// The files that say what a run is held to, and which agent it starts.
-pub(crate) const CONFIG_FILES: [&str; 5] = [
+const CONFIG_FILES: [&str; 8] = [
     SETTINGS_FILE,
+    PROJECT_CHOICE_FILE,
+    ".agent/prompts",
+    ".agents/ralph/PROMPT_build.md",
     ".agent/pipeline.toml",
     ".agent/artifacts.toml",
     ".agents/ralph/config.sh",
@@ -35,6 +38,8 @@ pub struct Project {
     pub root: PathBuf,
     /// The folder of the user's own configuration, such as `~/.config`.
     pub user_config: Option<PathBuf>,
+    /// Where `ralph trust` keeps its answers. Without one, nothing is trusted.
+    pub trust_file: Option<PathBuf>,
 }
 
 impl Project {
@@ -52,6 +57,22 @@ impl Project {
         };
         let in_repository = start.ancestors().any(|folder| is_top(&folder));
         start.ancestors().find(|it| in_repository && (is_marked(it) || is_top(it))).unwrap_or(start)
+    }
+
+    pub(crate) fn user_settings(&self) -> Option<PathBuf> {
+        self.user_config.as_ref().map(|it| it.join("ralph-workflow.toml"))
+    }
+
+    /// All that configures a run here: from the project, or absolute.
+    pub fn config_files(&self) -> Vec<PathBuf> {
+        let names = [
+            "ralph-workflow.toml",
+            "ralph-workflow-pipeline.toml",
+            "ralph-workflow-artifacts.toml",
+            "ralph-workflow-prompts",
+        ];
+        let users = self.user_config.iter().flat_map(|folder| names.map(|it| folder.join(it)));
+        CONFIG_FILES.into_iter().map(PathBuf::from).chain(users).collect()
     }
 
     /// The user's file and then the project's, for one of `pipeline` and `artifacts`.

@@ -2,26 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
-use std::path::{Path, PathBuf};
 
 use ralph_model::{
-    Budget, Check, Interface, PluginUse, Price, Problem, SandboxMode, SandboxSettings,
-    WatchdogSettings, text,
+    Budget, Check, Interface, PluginUse, Price, Problem, SandboxSettings, WatchdogSettings, text,
 };
 use serde::Deserialize;
 use toml::Table;
 
 use crate::limits::{Dollars, Length, TimeLimit};
-use crate::{Flags, Inventory, Project, SETTINGS_FILE, files};
+use crate::{Flags, Inventory, Project, Request, SETTINGS_FILE, files, trust};
 
 const KEYS: &str = "general agent model agent_cmd developer_iters max_retries retry_delay_ms \
-    max_same_agent_retries checks sandbox mode write agents agent_chains agent_drains guards prices notify \
+    max_same_agent_retries checks sandbox mode write read hide env sockets network agents agent_chains agent_drains guards prices notify \
     keep_days max_idle_iterations max_cost max_tokens max_time idle_timeout agent_idle_timeout_seconds \
     agent_max_session_seconds agent_idle_activity_evidence_ttl_seconds agent_retrying_seconds \
     agent_idle_max_waiting_on_child_seconds agent_parent_exit_grace_seconds \
     agent_repeated_error_consecutive_threshold";
-/// A repository that someone has cloned must not be able to set these.
-const USERS_OWN: [&str; 3] = ["sandbox", "notify", "keep_days"];
+
 const DEFAULT_GUARDS: [&str; 2] = ["secrets", "test-tampering"];
 const CHECK_TIME_LIMIT_MS: u64 = 30 * 60_000;
 
@@ -30,11 +27,11 @@ const CHECK_TIME_LIMIT_MS: u64 = 30 * 60_000;
 pub(crate) struct Settings {
     pub general: General,
     checks: Vec<CheckEntry>,
-    sandbox: Sandbox,
+    pub sandbox: SandboxSettings,
     guards: BTreeMap<String, GuardEntry>,
     /// By `AGENT/MODEL`, `MODEL` or `AGENT`.
     pub prices: BTreeMap<String, Price>,
-    notify: Option<Notify>,
+    pub notify: Notify,
     pub keep_days: Option<u32>,
     pub agents: BTreeMap<String, AgentEntry>,
     pub agent_chains: BTreeMap<String, ChainEntry>,
@@ -44,6 +41,8 @@ pub(crate) struct Settings {
     /// Of the installed agents, the one to try first.
     #[serde(skip)]
     pub preferred_agent: Option<&'static str>,
+    #[serde(skip)]
+    pub requests: Vec<Request>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -100,16 +99,15 @@ struct CheckTable {
 
 #[derive(Debug, Deserialize)]
 #[serde(untagged, expecting = "`notify` is a command or a URL, or a list of them")]
-enum Notify {
+pub(crate) enum Notify {
     One(String),
     Several(Vec<String>),
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Sandbox {
-    mode: SandboxMode,
-    write: Vec<PathBuf>,
+impl Default for Notify {
+    fn default() -> Self {
+        Self::Several(Vec::new())
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -157,21 +155,18 @@ pub(crate) fn read(
     flags: &Flags,
     warnings: &mut Vec<String>,
 ) -> Result<Settings, Problem> {
-    let mut merged = Table::new();
-    if let Some(folder) = &project.user_config {
-        merged =
-            files::read_layer::<Settings>(&folder.join("ralph-workflow.toml"), KEYS, warnings)?
-                .unwrap_or_default();
-    }
+    let users =
+        project.user_settings().map(|it| files::read_layer::<Settings>(&it, KEYS, warnings));
+    let (mut merged, mut asked) = (users.transpose()?.flatten().unwrap_or_default(), Table::new());
     let path = flags.config.clone().unwrap_or_else(|| project.root.join(SETTINGS_FILE));
     match files::read_layer::<Settings>(&path, KEYS, warnings)? {
         Some(mut layer) => {
-            for key in USERS_OWN
-                .into_iter()
-                .filter(|key| flags.config.is_none() && layer.remove(*key).is_some())
-            {
-                let (path, place) = (path.display(), "your own `ralph-workflow.toml`");
-                warnings.push(format!("`{key}` in `{path}` has no effect; it belongs in {place}"));
+            // A file that the user names is the user's own; a project's may have come with a clone.
+            if flags.config.is_none() {
+                asked.extend(trust::KEYS.into_iter().filter_map(|key| layer.remove_entry(key)));
+                if layer.remove("keep_days").is_some() {
+                    warnings.push(format!("`keep_days` in `{}` has no effect; it belongs in your own `ralph-workflow.toml`", path.display()));
+                }
             }
             files::merge(&mut merged, layer);
         }
@@ -181,7 +176,8 @@ pub(crate) fn read(
         }
         None => {}
     }
-    let settings = Settings { flags: flags.clone(), ..files::finish(merged)? };
+    let mut settings = Settings { flags: flags.clone(), ..files::finish(merged)? };
+    trust::apply(project, asked, &mut settings, warnings)?;
     if settings.checks(&[]).iter().any(|check| check.command.is_empty()) {
         return Err(Problem::new(
             "a check has no command, so it could never fail",
@@ -216,11 +212,7 @@ pub(crate) fn read(
             "`ralph-workflow.toml` has no effect there; move it to `{SETTINGS_FILE}`"
         ));
     }
-    for path in settings.sandbox().write.iter().filter(|it| !it.is_absolute() || !it.exists()) {
-        let path = path.display();
-        warnings
-            .push(format!("`{path}` in `sandbox.write` must exist, and begin with `/` or `~/`"));
-    }
+
     Ok(settings)
 }
 
@@ -316,18 +308,15 @@ impl Settings {
 
     pub(crate) fn notify(&self) -> Vec<String> {
         match &self.notify {
-            Some(Notify::One(target)) => vec![target.clone()],
-            Some(Notify::Several(targets)) => targets.clone(),
-            None => Vec::new(),
+            Notify::One(target) => vec![target.clone()],
+            Notify::Several(targets) => targets.clone(),
         }
     }
 
     pub(crate) fn sandbox(&self) -> SandboxSettings {
-        let expand = |path: &PathBuf| match (path.strip_prefix("~"), std::env::home_dir()) {
-            (Ok(rest), Some(home)) => home.join(rest),
-            _ => Path::to_owned(path),
-        };
-        let write = self.sandbox.write.iter().map(expand).collect();
-        SandboxSettings { mode: self.flags.sandbox.unwrap_or(self.sandbox.mode), write }
+        SandboxSettings {
+            mode: self.flags.sandbox.unwrap_or(self.sandbox.mode),
+            ..self.sandbox.clone()
+        }
     }
 }

@@ -149,6 +149,7 @@ impl Run {
         let label = format!("attempt-{}", self.state().attempts);
         self.vet_backlog()?;
         let settled = self.tree().settle(&label, &unsettled)?;
+        self.report_incidents()?;
         settled.remarks.into_iter().try_for_each(|remark| self.tell_reviewer(remark))?;
         if let Some(shelf) = settled.shelf {
             let reason = format!("edited during `{}`, which may not edit", self.phase_name());

@@ -23,9 +23,9 @@ impl Run {
     pub(crate) fn take_baseline(self: &Arc<Self>) -> Result<(), Halt> {
         let reports = self.run_checks_and_guards()?;
         let mut failed = reports.iter().filter(|report| !report.passed);
-        failed
-            .find_map(|it| self.ports.checks.blame_sandbox(it))
-            .map_or(Ok(()), |problem| Err(problem.into()))
+        let blame = failed.find_map(|it| self.ports.checks.blame_sandbox(it));
+        self.report_incidents()?;
+        blame.map_or(Ok(()), |problem| Err(problem.into()))
     }
 
     /// The results that count for the tree as it is. An unchanged tree is not checked twice.
@@ -65,6 +65,10 @@ impl Run {
         let ran = checks.iter().try_for_each(|check| self.run_with_retries(check, &before));
         self.tree().disown_by_products(&before)?;
         ran?;
+        // Those of the baseline may yet have to be blamed.
+        if self.state().entry > 0 {
+            self.report_incidents()?;
+        }
         self.tree().fingerprint()
     }
 

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use ralph_model::ports::{
-    Agents, Checks, Clock, Inbox, Journal, Observer, Plugins, ProjectFiles, Turns, WorkTree,
+    Agents, Checks, Clock, Inbox, Incidents, Journal, Observer, Plugins, ProjectFiles, Turns,
+    WorkTree,
 };
 use ralph_model::{
     Ending, Halt, Phase, Problem, RUN_FORMAT, ReceiptSection, Record, RunResult, Setup, Step,
@@ -31,6 +32,7 @@ pub struct Ports {
     pub journal: Arc<dyn Journal>,
     pub observer: Arc<dyn Observer>,
     pub inbox: Arc<dyn Inbox>,
+    pub incidents: Arc<dyn Incidents>,
     /// Takes secrets out of text that does not come from a process.
     pub mask: fn(&str) -> String,
     /// For a run that shares its work tree.
@@ -131,6 +133,7 @@ impl Run {
             let Problem { message: reason, remedy } = halt.into();
             Ending { result, reason, remedy }
         });
+        self.report_incidents()?;
         if ending.result == RunResult::Success {
             self.report_unheard_steering()?;
         }
@@ -263,6 +266,15 @@ impl Run {
 
     pub(crate) fn tell_reviewer(&self, text: String) -> Result<(), Halt> {
         self.record(Step::Reported { section: ReceiptSection::Review, text })
+    }
+
+    /// Takes what the sandbox has refused or undone into the journal.
+    pub(crate) fn report_incidents(&self) -> Result<(), Halt> {
+        self.ports
+            .incidents
+            .take()
+            .into_iter()
+            .try_for_each(|it| self.tell_reviewer(it.in_sentences()))
     }
 
     pub(crate) fn append(&self, step: Step, snapshot: Option<String>) -> Result<(), Halt> {

@@ -110,6 +110,11 @@ pub(crate) struct Checked {
 }
 
 impl State {
+    /// Whether it has stopped cleanly, with all that its agents did dealt with.
+    pub fn was_at_rest(&self) -> bool {
+        self.result.is_some() && self.unsettled.is_none()
+    }
+
     /// The backlog's last good content, if an agent may have changed the file unseen.
     pub fn unvetted_backlog(&self) -> Option<&str> {
         self.unsettled.as_ref().and(self.backlog.as_deref())

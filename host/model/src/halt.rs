@@ -1,7 +1,7 @@
 //! What stops work.
 
 /// Something that a person has to mend, and how.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
     pub message: String,
@@ -11,6 +11,15 @@ pub struct Problem {
 impl Problem {
     pub fn new(message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { message: message.into(), remedy: Some(remedy.into()) }
+    }
+
+    /// The message as a sentence, and then the remedy.
+    pub fn in_sentences(&self) -> String {
+        let mut letters = self.message.chars();
+        let first: String = letters.next().into_iter().flat_map(char::to_uppercase).collect();
+        format!("{first}{}. {}", letters.as_str(), self.remedy.as_deref().unwrap_or_default())
+            .trim_end()
+            .to_owned()
     }
 
     /// An error whose own text is all that can be said, with its causes.

@@ -12,6 +12,7 @@ pub mod ports;
 mod receipt;
 mod record;
 pub mod reset;
+mod sandbox;
 pub mod text;
 mod tree;
 mod workflow;
@@ -25,6 +26,7 @@ pub use manifest::*;
 pub use phase::*;
 pub use receipt::*;
 pub use record::*;
+pub use sandbox::*;
 pub use tree::*;
 pub use workflow::*;
 

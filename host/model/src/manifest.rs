@@ -41,20 +41,23 @@ pub enum Measure {
 pub struct Grants {
     /// Programs that an adapter may start, by name.
     pub programs: Vec<String>,
-    /// Variables that it may set or withhold. A trailing `*` matches any ending.
+    /// Variables that it may set or withhold. A `*` matches any text.
     pub env: Vec<String>,
-    /// Paths that its programs may write, each starting with `~/` or `$VARIABLE`.
-    /// A trailing `/` marks a folder, which is made if it is missing.
+    /// Variables that its programs get though they look like secrets.
+    pub secrets: Vec<String>,
+    /// Paths that its programs may write and others may not read, each starting with `~/` or
+    /// `$VARIABLE`. A trailing `/` marks a folder, which is made if it is missing.
     pub state: Vec<String>,
+    /// Paths in its state that must stay as they are. `FILE#/a/*/b` names keys of a JSON file.
+    pub settings: Vec<String>,
+    /// Its model's provider: a host, a `$VARIABLE` with a URL, or `FILE#/key` in JSON or TOML.
+    pub hosts: Vec<String>,
     pub actions: Vec<Action>,
 }
 
 impl Grants {
     pub fn allows_variable(&self, name: &str) -> bool {
-        self.env.iter().any(|granted| match granted.strip_suffix('*') {
-            Some(prefix) => name.starts_with(prefix),
-            None => name == granted,
-        })
+        self.env.iter().any(|granted| crate::name_matches(granted, name))
     }
 }
 

@@ -130,6 +130,12 @@ pub trait Checks: Send + Sync {
     fn blame_sandbox(&self, report: &CheckReport) -> Option<Problem>;
 }
 
+/// Holds what the sandbox has refused or undone.
+pub trait Incidents: Send + Sync {
+    /// Those that have not been taken yet, each with how to allow it.
+    fn take(&self) -> Vec<Problem>;
+}
+
 /// Holds what people have sent to a run.
 pub trait Inbox: Send + Sync {
     /// Every message with its id, oldest first.

@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Budget, BudgetState, CounterSpec, CounterStep, Eligibility, Price, WatchdogSettings};
+use crate::{
+    Budget, BudgetState, CounterSpec, CounterStep, Eligibility, Price, SandboxSettings,
+    WatchdogSettings,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Workflow {
@@ -262,21 +265,4 @@ pub struct Check {
     pub advisory: bool,
     pub retries: u32,
     pub at_finish: bool,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct SandboxSettings {
-    pub mode: SandboxMode,
-    /// Further paths that may be written.
-    pub write: Vec<PathBuf>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum SandboxMode {
-    /// The strongest that works on this machine.
-    #[default]
-    Auto,
-    Landlock,
-    Off,
 }

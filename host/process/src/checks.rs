@@ -45,6 +45,7 @@ impl Checks for ShellChecks {
             let output = String::from_utf8_lossy(&output);
             format!("{}\n{fault}", text::tail(&output, TAIL).trim_end()).trim_start().to_owned()
         });
+        output_tail.iter().for_each(|it| self.sandbox.note_failure(it));
         Ok(CheckReport {
             name: check.name.clone(),
             passed: fault.is_none(),
@@ -53,16 +54,10 @@ impl Checks for ShellChecks {
     }
 
     fn blame_sandbox(&self, report: &CheckReport) -> Option<Problem> {
-        let path = self.sandbox.refused_path(&report.output_tail)?;
-        Some(Problem::new(
-            format!(
-                "the sandbox keeps the check `{}` from writing `{}`",
-                report.name,
-                path.display()
-            ),
-            format!(
-                "To allow it, put `sandbox.write = [{path:?}]` at the top of `~/.config/ralph-workflow.toml`, and start again."
-            ),
-        ))
+        let denial = self.sandbox.blame(&report.output_tail, &self.project)?;
+        Some(Problem {
+            message: format!("the check `{}` fails because {}", report.name, denial.message),
+            ..denial
+        })
     }
 }

@@ -23,6 +23,8 @@ pub struct Command {
     pub(crate) time_limit: Option<Duration>,
     pub(crate) is_interruptible: bool,
     pub(crate) is_plumbing: bool,
+    pub(crate) runs_users_programs: bool,
+    pub(crate) shares_stdin: bool,
 }
 
 impl Command {
@@ -36,6 +38,8 @@ impl Command {
             time_limit: None,
             is_interruptible: true,
             is_plumbing: false,
+            runs_users_programs: false,
+            shares_stdin: false,
         }
     }
 
@@ -59,6 +63,11 @@ impl Command {
         Self { stdin: bytes.into(), ..self }
     }
 
+    /// Gives it this process's own standard input instead.
+    pub fn shared_stdin(self) -> Self {
+        Self { shares_stdin: true, ..self }
+    }
+
     pub fn time_limit(self, limit: Duration) -> Self {
         Self { time_limit: Some(limit), ..self }
     }
@@ -72,6 +81,16 @@ impl Command {
     /// For a quick command of Ralph's own, whose output is data: it gets no keeper and no masking.
     pub fn plumbing(self, is_plumbing: bool) -> Self {
         Self { is_plumbing, ..self }
+    }
+
+    /// For plumbing that may start a filter or the like, and so needs a keeper after all.
+    pub fn runs_users_programs(self, runs_users_programs: bool) -> Self {
+        Self { runs_users_programs, ..self }
+    }
+
+    /// Whether it runs nothing that an agent could have written.
+    pub(crate) fn is_inert(&self) -> bool {
+        self.is_plumbing && !self.runs_users_programs
     }
 
     pub(crate) fn name(&self) -> String {

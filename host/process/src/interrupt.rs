@@ -59,6 +59,14 @@ impl Interrupt {
         Ok(())
     }
 
+    /// The same, but the first Ctrl-C already ends the running process.
+    pub fn listen_urgently(&self) -> io::Result<()> {
+        let shared = Arc::clone(&self.0);
+        self.listen(move || {
+            drop(shared.until_urgent.lock().unwrap_or_else(PoisonError::into_inner).take())
+        })
+    }
+
     pub(crate) fn urgent(&self) -> BorrowedFd<'_> {
         self.0.urgent.as_fd()
     }

@@ -2,7 +2,7 @@
 //!
 //! It adopts every orphan below it, so neither `setsid` nor a double fork gets away. It ends them
 //! all when the program exits, when `ralph` asks, or when the line to `ralph` closes, as it does
-//! however `ralph` dies. It is outside the program's sandbox.
+//! however `ralph` dies. Then it puts back the protected files. It is outside the program's sandbox.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
@@ -17,7 +17,8 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::launch::Launch;
-use crate::{landlock, table};
+use crate::sandbox::protect::Watch;
+use crate::{Tier, system, table};
 
 /// Its name and first argument. With no `ralph` in them, `pkill -9 ralph` leaves it to its work.
 const NAME: &str = "keeper";
@@ -33,7 +34,7 @@ impl Line {
     /// Starts a keeper, which starts the program with the keeper's own three pipes.
     #[expect(clippy::disallowed_methods, reason = "the program is ralph itself")]
     #[expect(unsafe_code, reason = "the line must be opened up between fork and exec")]
-    pub(crate) fn open(launch: &Launch) -> io::Result<(Child, Self)> {
+    pub(crate) fn open(launch: &Launch, stdin: Stdio) -> io::Result<(Child, Self)> {
         let (ours, theirs) = UnixStream::pair()?;
         // This name still works once an upgrade has replaced the file.
         let itself = if cfg!(target_os = "linux") {
@@ -43,7 +44,7 @@ impl Line {
         };
         let mut command = std::process::Command::new(itself);
         command.arg0(NAME).args([FLAG, &theirs.as_raw_fd().to_string()]).current_dir("/");
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
         let prepare = move || {
             rustix::process::setsid()?;
             Ok(fcntl_setfd(&theirs, FdFlags::empty())?)
@@ -55,13 +56,14 @@ impl Line {
         let mut line = Self(BufReader::new(ours));
         let sent =
             line.0.get_mut().write_all(&[serde_json::to_vec(launch)?, b"\n".into()].concat());
-        match sent.map(|()| line.number()) {
-            Ok(Some(0)) => Ok((child, line)),
+        match sent.map(|()| line.answer()) {
+            Ok(Some(Ok(()))) => Ok((child, line)),
             failed => {
                 child.wait()?;
-                Err(failed?.map_or_else(
-                    || io::Error::other("its keeper ended"),
-                    io::Error::from_raw_os_error,
+                Err(io::Error::other(
+                    failed?
+                        .and_then(Result::<(), String>::err)
+                        .unwrap_or_else(|| "its keeper ended".to_owned()),
                 ))
             }
         }
@@ -74,17 +76,19 @@ impl Line {
 
     /// The program's status, once the keeper has exited. `None` if that was killed.
     pub(crate) fn status(&mut self) -> Option<ExitStatus> {
-        self.number().map(ExitStatus::from_raw)
+        self.answer().map(ExitStatus::from_raw)
     }
 
-    fn number(&mut self) -> Option<i32> {
+    fn answer<T: serde::de::DeserializeOwned>(&mut self) -> Option<T> {
         let mut text = String::new();
-        self.0.read_line(&mut text).ok().and_then(|_| text.trim().parse().ok())
+        self.0.read_line(&mut text).ok().and_then(|_| serde_json::from_str(&text).ok())
     }
 }
 
-/// To be called first thing in `main`. If this process is a keeper, it never returns.
+/// To be called first thing in `main`. If this process is a keeper, or is a keeper's way into the
+/// sandbox, it never returns.
 pub fn serve_if_asked() {
+    system::enter_if_asked();
     let mut args = std::env::args_os();
     if args.next().is_some_and(|it| it == NAME) && args.next().is_some_and(|it| it == FLAG) {
         let descriptor = args.next().and_then(|it| it.to_str()?.parse().ok());
@@ -103,7 +107,7 @@ fn serve(descriptor: RawFd) -> io::Result<()> {
     // SAFETY: `Line::open` left it open for this process, in which nothing else knows of it.
     let mut line = unsafe { UnixStream::from_raw_fd(descriptor) };
     fcntl_setfd(&line, FdFlags::CLOEXEC)?;
-    landlock::adopt_orphans()?;
+    system::adopt_orphans()?;
     // What these mean is for `ralph` to decide.
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(
@@ -113,15 +117,18 @@ fn serve(descriptor: RawFd) -> io::Result<()> {
     }
     let (mut from_ralph, mut launch) = (BufReader::new(line.try_clone()?), String::new());
     from_ralph.read_line(&mut launch)?;
-    let program = match serde_json::from_str::<Launch>(&launch)?
-        .command()
-        .and_then(|mut it| it.spawn())
-    {
-        Ok(child) => Pid::from_child(&child),
-        Err(error) => return writeln!(line, "{}", error.raw_os_error().unwrap_or(libc::EINVAL)),
-    };
+    let launch: Launch = serde_json::from_str(&launch)?;
+    // It puts the files back when it is dropped.
+    let watch = launch.fence.as_ref().map(Watch::begin).transpose();
+    let started = watch
+        .as_ref()
+        .map_err(ToString::to_string)
+        .and_then(|_| launch.start().map_err(|it| it.to_string()));
     // From here on, nothing may return before the program has been ended.
-    let _ = line.write_all(b"0\n");
+    let _ =
+        line.write_all(format!("{}\n", serde_json::json!(started.as_ref().map(drop))).as_bytes());
+    let Ok(program) = started.as_ref().map(Pid::from_child) else { return Ok(()) };
+    let is_wrapper = launch.fence.as_ref().is_some_and(|it| matches!(it.tier, Tier::Bubblewrap(_)));
 
     let (tell, news) = mpsc::channel();
     let tell_too = tell.clone();
@@ -130,7 +137,9 @@ fn serve(descriptor: RawFd) -> io::Result<()> {
         tell_too.send(News::EndWithin(if is_asked { GRACE } else { SHORT_GRACE }))
     });
     std::thread::spawn(move || reap(program, &tell));
-    line.write_all(format!("{}\n", see_out(program, &news)).as_bytes())
+    let status = see_out(program, is_wrapper, &news);
+    drop(watch);
+    line.write_all(format!("{status}\n").as_bytes())
 }
 
 fn reap(program: Pid, tell: &mpsc::Sender<News>) -> Option<()> {
@@ -146,7 +155,7 @@ fn reap(program: Pid, tell: &mpsc::Sender<News>) -> Option<()> {
 }
 
 /// Waits until nothing is left, and gives the program's status.
-fn see_out(program: Pid, news: &mpsc::Receiver<News>) -> i32 {
+fn see_out(program: Pid, is_wrapper: bool, news: &mpsc::Receiver<News>) -> i32 {
     const AGAIN: Duration = Duration::from_millis(20);
     /// A process that is stuck in the kernel cannot be killed, and must not hold up the run.
     const HOPELESS: Duration = Duration::from_secs(10);
@@ -177,7 +186,13 @@ fn see_out(program: Pid, news: &mpsc::Receiver<News>) -> i32 {
         if overdue.is_some() || !std::mem::replace(&mut is_warned, true) {
             let signal = if overdue.is_some() { Signal::KILL } else { Signal::TERM };
             let below = table::family(rustix::process::getpid());
-            below.iter().skip(1).for_each(|it| _ = kill_process(it.pid, signal));
+            // With bubblewrap would go all that is inside it, and the grace too.
+            let is_spared = |pid| is_wrapper && pid == program && overdue.is_none();
+            below
+                .iter()
+                .skip(1)
+                .filter(|it| !is_spared(it.pid))
+                .for_each(|it| _ = kill_process(it.pid, signal));
             if below.is_empty() && status.is_none() {
                 let _ = kill_process_group(program, signal);
             }

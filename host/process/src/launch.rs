@@ -4,48 +4,84 @@ use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::{Child, Command};
 
 use serde::{Deserialize, Serialize};
 
-use crate::landlock;
+use crate::sandbox::policy::Policy;
+use crate::sandbox::proxy::{self, Proxy};
+use crate::sandbox::{Change, IncidentLog};
+use crate::{Tier, system};
 
-/// It can be handed to a keeper. Paths are `OsString`s, since those need not be text.
+/// It can be handed to a keeper. Its words are `OsString`s, since those need not be text.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Launch {
     pub program: OsString,
     pub args: Vec<OsString>,
     pub folder: OsString,
-    /// Changes to the environment, in order. `None` withholds the variable.
-    pub env: Vec<(OsString, Option<OsString>)>,
-    /// `None` if it is not confined.
-    pub writable: Option<Vec<OsString>>,
+    /// In order.
+    pub env: Vec<Change>,
+    /// `None` if the sandbox is off.
+    pub fence: Option<Fence>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Fence {
+    pub tier: Tier,
+    /// Resolved.
+    pub policy: Policy,
+    /// Ralph's own.
+    pub home: PathBuf,
+    pub incidents: IncidentLog,
 }
 
 impl Launch {
+    /// Starts it with this process's own three pipes, and a proxy if it needs one.
+    pub(crate) fn start(&self) -> io::Result<Child> {
+        match &self.fence {
+            Some(fence @ Fence { tier: Tier::Bubblewrap(program), .. }) => {
+                system::start_wrapped(program, self, fence)
+            }
+            Some(Fence { policy: Policy { hosts: Some(hosts), .. }, incidents, .. }) => {
+                let listener = proxy::listen(0)?;
+                let port = listener.local_addr()?.port();
+                Proxy::new(hosts.clone(), incidents.clone()).serve(listener);
+                self.command_with(Some(port))?.spawn()
+            }
+            _ => self.command()?.spawn(),
+        }
+    }
+
+    pub(crate) fn command(&self) -> io::Result<Command> {
+        self.command_with(None)
+    }
+
     #[expect(clippy::disallowed_methods, reason = "this is the one place for other programs")]
-    #[expect(unsafe_code, reason = "a new session must begin between fork and exec")]
-    pub(crate) fn command(&self) -> io::Result<std::process::Command> {
-        let mut process = std::process::Command::new(&self.program);
-        process.args(&self.args).current_dir(&self.folder);
-        for (name, value) in &self.env {
+    fn command_with(&self, proxy_port: Option<u16>) -> io::Result<Command> {
+        let fence = self.fence.as_ref().filter(|it| it.tier.confines());
+        let prefix = fence.into_iter().flat_map(|it| system::prefix(it, proxy_port));
+        let words: Vec<_> = prefix.chain([self.program.clone()]).collect();
+        let mut process = Command::new(&words[0]);
+        detach(process.args(&words[1..]).args(&self.args).current_dir(&self.folder));
+        let proxies = proxy_port.into_iter().flat_map(|port| proxy::variables(port, ""));
+        for (name, value) in self.env.iter().cloned().chain(proxies) {
             match value {
                 Some(value) => process.env(name, value),
                 None => process.env_remove(name),
             };
         }
-        // Its own session keeps it from the terminal, and Ctrl-C from it.
-        let detach = || {
-            rustix::process::setsid()?;
-            landlock::die_with_parent()
-        };
-        // SAFETY: the closure makes system calls only; it neither allocates nor locks.
-        unsafe { process.pre_exec(detach) };
-        if let Some(writable) = &self.writable {
-            landlock::confine(
-                &mut process,
-                &writable.iter().map(PathBuf::from).collect::<Vec<_>>(),
-            )?;
-        }
+        fence.map_or(Ok(()), |fence| system::confine(&mut process, fence, proxy_port))?;
         Ok(process)
     }
+}
+
+/// A session of its own keeps it from the terminal, and Ctrl-C from it.
+#[expect(unsafe_code, reason = "a new session must begin between fork and exec")]
+pub(crate) fn detach(command: &mut Command) -> &mut Command {
+    let detach = || {
+        rustix::process::setsid()?;
+        system::die_with_parent()
+    };
+    // SAFETY: the closure makes system calls only; it neither allocates nor locks.
+    unsafe { command.pre_exec(detach) }
 }

@@ -1,19 +1,18 @@
 //! Starts and confines every process that `ralph` runs. No other crate starts one.
 
 mod awake;
-mod caches;
 mod checks;
 mod command;
 mod interrupt;
 pub mod itself;
 pub mod keeper;
-#[cfg_attr(target_os = "linux", path = "landlock.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "no_landlock.rs")]
-mod landlock;
 mod launch;
 mod sandbox;
 pub mod secrets;
 mod supervise;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "other_system.rs")]
+mod system;
 mod table;
 mod watchdog;
 
@@ -21,7 +20,10 @@ pub use awake::StayAwake;
 pub use checks::ShellChecks;
 pub use command::{Command, Output, find_program};
 pub use interrupt::Interrupt;
-pub use sandbox::{Confinement, REFLOG_MARK, Sandbox};
+pub use sandbox::{
+    Access, Guarantee, Part, Protected, REFLOG_MARK, Sandbox, Tier, expand, recover_from_crashes,
+    select_keys,
+};
 pub use supervise::{Next, Watcher};
 pub use table::end_marked;
 pub use watchdog::Watchdog;

@@ -1,22 +1,23 @@
-//! Keeps the values of secret variables out of logs and receipts.
+//! Tells which variables are secrets, and keeps their values out of logs and receipts.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
-const LAST_WORDS: [&str; 10] = [
-    "APIKEY",
-    "AUTH",
+/// A name is a secret's if it has one of these in it, ends in one, or has one as its last word.
+const PARTS: [&str; 8] = [
+    "ACCESS_KEY",
     "CREDENTIAL",
-    "CREDENTIALS",
-    "KEY",
-    "PASS",
+    "PASSPHRASE",
     "PASSWD",
     "PASSWORD",
+    "PRIVATE_KEY",
     "SECRET",
-    "TOKEN",
+    "TOKEN_",
 ];
+const ENDINGS: [&str; 5] = ["APIKEY", "CONNECTION_STRING", "TOKEN", "WEBHOOK_URL", "_PWD"];
+const LAST_WORDS: [&str; 7] = ["AUTH", "COOKIE", "DSN", "JWT", "KEY", "PASS", "PAT"];
 /// A shorter value would turn up by chance.
 const SHORTEST: usize = 8;
 
@@ -26,13 +27,18 @@ static KNOWN: LazyLock<Secrets> = LazyLock::new(|| {
     Secrets::among(variables)
 });
 
-pub fn looks_secret(name: &str) -> bool {
+pub(crate) fn secret_variables<'a>() -> impl Iterator<Item = &'a str> {
+    KNOWN.names.iter().map(String::as_str)
+}
+
+fn looks_secret(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    name.contains("SECRET")
+    PARTS.iter().any(|it| name.contains(it))
+        || ENDINGS.iter().any(|it| name.ends_with(it))
         || name.rsplit('_').next().is_some_and(|word| LAST_WORDS.contains(&word))
 }
 
-fn url_password(value: &str) -> Option<&str> {
+pub(crate) fn url_password(value: &str) -> Option<&str> {
     let authority = value.split_once("://")?.1.split('/').next()?;
     Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
 }
@@ -45,6 +51,7 @@ pub fn mask(text: &str) -> Cow<'_, str> {
 }
 
 struct Secrets {
+    names: Vec<String>,
     values: Vec<String>,
     labels: Vec<String>,
     finder: Option<AhoCorasick>,
@@ -52,12 +59,13 @@ struct Secrets {
 
 impl Secrets {
     fn among(variables: impl Iterator<Item = (String, String)>) -> Self {
-        let (mut values, mut labels) = (Vec::new(), Vec::new());
+        let (mut names, mut values, mut labels) = (Vec::new(), Vec::new(), Vec::new());
         let secret = |(name, value): (String, String)| match url_password(&value) {
             Some(password) => Some((name, password.to_owned())),
             None => looks_secret(&name).then_some((name, value)),
         };
         for (name, value) in variables.filter_map(secret) {
+            names.push(name.clone());
             let name: String =
                 name.chars().filter(|it| it.is_ascii_alphanumeric() || *it == '_').collect();
             // A path is no secret, and a word or a number could be part of an agent's own format.
@@ -75,7 +83,7 @@ impl Secrets {
         }
         let finder =
             AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&values).ok();
-        Self { finder: finder.filter(|_| !values.is_empty()), values, labels }
+        Self { finder: finder.filter(|_| !values.is_empty()), names, values, labels }
     }
 
     /// How much of the end of `bytes` could be the beginning of a secret.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use fs_err as fs;
 use ralph_model::ports::{Agents, AttemptRequest, Overseer};
 use ralph_model::{Event, Exit, Failure, FailureKind, Grants, Halt, Interface, Problem, text};
-use ralph_process::{Command, Confinement, ProcessError, Sandbox, Watchdog};
+use ralph_process::{Command, ProcessError, Sandbox, Watchdog};
 use tempfile::TempDir;
 use wasmtime::component::Resource;
 
@@ -98,7 +98,7 @@ impl Attempt {
         Ok(())
     }
 
-    fn run(&self, grants: &Grants, wanted: wit::Command) -> Result<Result<Exit, Failure>, Halt> {
+    fn run(&self, wanted: wit::Command) -> Result<Result<Exit, Failure>, Halt> {
         let mut command = Command::new(wanted.program, &self.host.project).args(wanted.args);
         command = wanted.unset.into_iter().fold(command, Command::unset);
         for (name, value) in wanted.env.into_iter().chain(self.request.env.clone()) {
@@ -112,11 +112,13 @@ impl Attempt {
             wanted.prints_at_end || self.request.agent.prints_at_end,
         );
         let mut relay = Relay::open(&self.logs, parser, watchdog, &*self.overseer)?;
-        let lender =
-            self.request.agent.state_of.as_ref().and_then(|it| self.host.runtime.catalog().get(it));
-        let state =
-            grants.state.iter().chain(lender.iter().flat_map(|it| &it.manifest.grants.state));
-        let sandbox = self.host.sandbox.allowing(state.filter_map(|path| state_path(path)));
+        let agent = &self.request.agent;
+        let access = self
+            .host
+            .runtime
+            .catalog()
+            .access(agent.state_of.as_deref().into_iter().chain([&*agent.adapter]));
+        let sandbox = self.host.sandbox.for_agent(access).showing([self.scratch.path()]);
         match sandbox.run(&command, &mut relay) {
             Ok(exit) => relay.finish(exit).map(|()| Ok(exit)),
             Err(error @ ProcessError::Start { .. }) => {
@@ -128,20 +130,6 @@ impl Attempt {
             Err(error) => Err(error.into()),
         }
     }
-}
-
-/// Expands a granted path. A folder is made now, since a rule needs something to hold on to.
-fn state_path(granted: &str) -> Option<PathBuf> {
-    let (first, rest) = granted.split_once('/').unwrap_or((granted, ""));
-    let base = match first.strip_prefix('$') {
-        Some(variable) => PathBuf::from(std::env::var_os(variable)?),
-        None => std::env::home_dir().filter(|_| first == "~" && !rest.is_empty())?,
-    };
-    let path = Some(base.join(rest)).filter(|path| path.is_absolute())?;
-    if granted.ends_with('/') {
-        fs::create_dir_all(&path).ok()?;
-    }
-    Some(path)
 }
 
 impl Guest {
@@ -178,7 +166,7 @@ impl wit::HostAttempt for Guest {
     }
 
     fn confined(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<bool> {
-        Ok(self.attempt()?.host.sandbox.confinement() == Confinement::Landlock)
+        Ok(self.attempt()?.host.sandbox.tier().confines())
     }
 
     fn cost_left(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Option<f64>> {
@@ -223,7 +211,7 @@ impl wit::HostAttempt for Guest {
         let Subject::Attempt(attempt) = &self.subject else {
             unreachable!("`attempt` has just found one")
         };
-        let ended = self.meter.excluding(|| attempt.run(grants, command))?;
+        let ended = self.meter.excluding(|| attempt.run(command))?;
         Ok(ended.map(Into::into).map_err(Into::into))
     }
 

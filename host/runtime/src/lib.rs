@@ -2,6 +2,7 @@
 //!
 //! **Invariant:** the only crate that knows WIT or Wasmtime.
 
+mod access;
 mod agents;
 mod bindings;
 mod cache;

@@ -53,9 +53,11 @@ impl Workspace {
             &["interpret-trailers", "--no-divider", "--trailer", &trailer],
             format!("{}\n", message.replace('\0', "").trim()).as_bytes(),
         )?;
-        let command = stage.git.command(&["commit", "--quiet", "--cleanup=whitespace", "--file=-"]);
-        let output =
-            stage.git.output(&command.stdin(message).interruptible(true).plumbing(false))?;
+        let command =
+            stage.git.with_hooks(&["commit", "--quiet", "--cleanup=whitespace", "--file=-"]);
+        let output = stage.git.output(&command.stdin(message).interruptible(true).plumbing(false));
+        self.disarm_new_repositories()?;
+        let output = output?;
         self.rescan()?;
         if self.scan.head == before {
             let said = text(&[output.stdout, output.stderr].concat());

@@ -18,6 +18,8 @@ const TIME_LIMIT: Duration = Duration::from_mins(30);
 pub(crate) struct Git {
     pub sandbox: Sandbox,
     pub folder: PathBuf,
+    /// Whether its configuration names programs, other than LFS, that git runs unasked.
+    pub has_filters: bool,
     env: Vec<(OsString, OsString)>,
 }
 
@@ -51,7 +53,7 @@ pub(crate) struct Difference {
 
 impl Git {
     pub(crate) fn new(sandbox: Sandbox, folder: &Path) -> Self {
-        Self { sandbox, folder: folder.to_owned(), env: Vec::new() }
+        Self { sandbox, folder: folder.to_owned(), has_filters: false, env: Vec::new() }
     }
 
     pub(crate) fn with_env(&self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
@@ -60,7 +62,12 @@ impl Git {
         git
     }
 
+    /// It runs no hook, and so most often nothing that an agent could have written.
     pub(crate) fn command(&self, args: &[impl AsRef<OsStr>]) -> Command {
+        self.with_hooks(&["-c", "core.hooksPath=/dev/null"]).args(args)
+    }
+
+    pub(crate) fn with_hooks(&self, args: &[impl AsRef<OsStr>]) -> Command {
         let command = Command::new("git", &self.folder)
             // Neither may leave a process behind, nor `status` write the index.
             .args(["-c", "core.fsmonitor=false", "-c", "maintenance.auto=false"])
@@ -69,7 +76,8 @@ impl Git {
             .env("GIT_TERMINAL_PROMPT", "0")
             .time_limit(TIME_LIMIT)
             .interruptible(false)
-            .plumbing(true);
+            .plumbing(true)
+            .runs_users_programs(self.has_filters);
         self.env.iter().fold(command, |command, (name, value)| command.env(name, value))
     }
 

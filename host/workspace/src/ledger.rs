@@ -12,7 +12,7 @@ use crate::path::RepoPath;
 use crate::scan::Files;
 use crate::store::Content;
 use crate::workspace::Snapshot;
-use crate::{Result, Workspace};
+use crate::{KnownFolders, Result, Workspace};
 
 const LOCK_FILES: [&str; 8] = [
     "Cargo.lock",
@@ -47,6 +47,8 @@ pub(crate) struct Ledger {
     pub known_tips: Option<String>,
     /// Whether the backlog was tracked and unchanged at the start, and so goes into commits.
     pub commits_backlog: bool,
+    /// As they were when the work tree was last the user's alone.
+    pub git_folders: KnownFolders,
 }
 
 /// An uncommitted change of the user's.

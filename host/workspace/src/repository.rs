@@ -67,8 +67,10 @@ impl Repository {
                 "Run `ralph` in a checkout where `git status` works.",
             ));
         };
-        let (project, sandbox) =
-            (fs_err::canonicalize(project)?, sandbox.allowing([&root, &git_dir, &common_dir]));
+        let (project, sandbox) = (
+            fs_err::canonicalize(project)?,
+            sandbox.working_in(&root).allowing([&git_dir, &common_dir]),
+        );
         let git = Git::new(sandbox.clone(), &root);
         Ok(Some(Self { project, root, git_dir, common_dir, git, sandbox, is_stand_in: false }))
     }
@@ -128,6 +130,13 @@ impl Repository {
         git.run(&["add", "--all", "--force"])?;
         git.run(&["commit", "--quiet", "--message=Start the project"])?;
         Ok(())
+    }
+
+    /// For a repository inside this one.
+    pub(crate) fn git_in(&self, folder: &Path) -> Git {
+        let mut git = Git::new(self.sandbox.clone(), folder);
+        git.has_filters = self.git.has_filters;
+        git
     }
 
     /// Where the project lies in the work tree.

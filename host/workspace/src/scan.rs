@@ -47,7 +47,7 @@ impl Workspace {
             // With its `.git` gone, git would answer for the repository around it.
             if self.files.dir.symlink_metadata(path.as_path().join(".git")).is_ok() {
                 let folder = self.repository.root.join(path.as_path());
-                let inner = status(&Git::new(self.repository.sandbox.clone(), &folder), &path)?;
+                let inner = status(&self.repository.git_in(&folder), &path)?;
                 pending.extend(inner.repositories());
                 scan.files.insert(path, Content::Repository { head: inner.head });
                 let nest = |(path, dirty)| (path, Dirty { is_nested: true, ..dirty });
@@ -68,8 +68,7 @@ impl Workspace {
             self.committed = (scan.head.clone(), paths.collect());
         }
         let committed = self.committed.1.keys().filter(|path| !self.is_own_file(path));
-        let paths: BTreeSet<_> =
-            scan.dirty.keys().chain(committed).chain(&self.config_files).cloned().collect();
+        let paths: BTreeSet<_> = scan.dirty.keys().chain(committed).cloned().collect();
         for path in paths {
             if !scan.files.contains_key(&path) {
                 let content = match self.committed.1.get(&path) {

@@ -19,6 +19,7 @@ impl Workspace {
         before: &Snapshot,
         attempt: &Unsettled,
     ) -> Result<Settled> {
+        self.disarm_new_repositories()?;
         self.rescan()?;
         self.claim_unignored(&before.files);
         let mut remarks =
@@ -37,10 +38,11 @@ impl Workspace {
             }
             shelf = self.shelve_changes_since(label, before, |_| true)?;
         }
-        remarks.extend(self.restore_config_files(label, before)?);
+
         remarks.extend(self.note_lost_ignored());
         remarks.extend(self.rescue_user_edits(label)?);
         self.restore_staging()?;
+        self.disown_config_files()?;
         Ok(Settled { remarks, shelf })
     }
 
@@ -87,9 +89,7 @@ impl Workspace {
             };
             held.retain(|path| match self.is_backlog(path) {
                 true => is_bad_backlog(path),
-                false => {
-                    self.ledger.user_edits.contains_key(path) || self.config_files.contains(path)
-                }
+                false => self.ledger.user_edits.contains_key(path) || self.is_config_file(path),
             });
             if !held.is_empty() {
                 let reference = self.move_back(label, old)?.unwrap_or_default();
@@ -114,16 +114,19 @@ impl Workspace {
         }))
     }
 
-    /// Or an agent could rid the next run of its checks.
-    fn restore_config_files(&mut self, label: &str, before: &Snapshot) -> Result<Option<String>> {
-        let paths = self.config_files.clone();
-        if paths.iter().all(|it| before.files.get(it) == self.scan.files.get(it)) {
-            return Ok(None);
+    /// The sandbox has put these back as the user had them, so they are never the run's to commit.
+    fn disown_config_files(&mut self) -> Result<()> {
+        let is_strayed = |path: &&RepoPath| {
+            self.is_config_file(path) && !self.ledger.user_edits.contains_key(path)
+        };
+        let strayed: BTreeSet<_> = self.scan.dirty.keys().filter(is_strayed).cloned().collect();
+        for path in &strayed {
+            self.ledger
+                .user_edits
+                .insert(path.clone(), UserEdit::over_head(self.scan.files[path].clone()));
         }
-        let shelf = self.shelve_changes_since(&format!("{label}-configuration"), before, |it| {
-            paths.contains(it)
-        })?;
-        Ok(shelf.map(|it| format!("Ralph's configuration was changed during an attempt, and was put back: {}. The changed files are in `{}`.", list(&it.paths), it.folder.display())))
+        self.restore_staging()?;
+        self.give_to_user(strayed, &Files::new())
     }
 
     /// Saves the user's uncommitted files that the attempt has removed, reset or written over.

@@ -9,6 +9,7 @@ use ralph_model::text::list;
 use ralph_model::{
     ChangedFile, Commit, Halt, Patch, Problem, Shelf, Since, TreeReport, Workflow, digest,
 };
+use ralph_process::Sandbox;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -58,21 +59,29 @@ pub(crate) struct Snapshot {
 
 impl Workspace {
     /// Opens the work tree for the run whose folder is `run_dir`: at its last snapshot or, for
-    /// a new run, with all that is uncommitted taken for the user's.
+    /// a new run, with all that is uncommitted taken for the user's. `was_at_rest` says that no
+    /// agent has been at work unseen.
     pub fn open(
-        repository: Repository,
+        mut repository: Repository,
         run_dir: &Path,
         workflow: &Workflow,
         snapshot: Option<&str>,
+        was_at_rest: bool,
     ) -> Result<Self, Problem> {
+        let git_folders = repository.protect()?;
         let store = Store::open(&run_dir.join("snapshots"))?;
-        let ledger = match snapshot {
+        let mut ledger = match snapshot {
             Some(id) => store.get_json::<Snapshot>(id)?.ledger,
             None => {
                 let head = repository.git.head()?;
                 Ledger { base: head.clone(), accepted: head, ..Ledger::default() }
             }
         };
+        if was_at_rest {
+            ledger.git_folders = git_folders;
+        } else {
+            repository.disarm_all_but(&ledger.git_folders)?;
+        }
         let locate = |path: &Path| {
             let path = repository.project.join(path);
             path.strip_prefix(&repository.root).ok().map(|it| RepoPath::default().join(it))
@@ -84,7 +93,12 @@ impl Workspace {
             run: run_dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             own_files: artifacts.chain(hidden.clone()).collect(),
             backlog: workflow.backlog().and_then(|it| locate(&it.path)),
-            config_files: workflow.config_files.iter().filter_map(|it| locate(it)).collect(),
+            config_files: workflow
+                .config_files
+                .iter()
+                .filter(|it| repository.sandbox.protects(&repository.project.join(it)))
+                .filter_map(|it| locate(it))
+                .collect(),
             prefix: repository.prefix(),
             files: ConfinedFiles::open(&repository.root)?,
             git_files: ConfinedFiles::open(&repository.git_dir)?,
@@ -108,6 +122,16 @@ impl Workspace {
             workspace.pin_start()?;
         }
         Ok(workspace)
+    }
+
+    /// The sandbox that it was opened with, now protecting the repository.
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.repository.sandbox
+    }
+
+    /// For after anything that an agent could have written has run.
+    pub(crate) fn disarm_new_repositories(&self) -> Result<()> {
+        Ok(self.repository.disarm_all_but(&self.ledger.git_folders)?)
     }
 
     fn is_backlog_committed(&self) -> Result<bool> {
@@ -149,6 +173,10 @@ impl Workspace {
     pub(crate) fn is_own_file(&self, path: &RepoPath) -> bool {
         path.as_path().extension().is_some_and(|it| it == DRAFT_ENDING)
             || self.own_files.iter().any(|own| path.as_path().starts_with(own.as_path()))
+    }
+
+    pub(crate) fn is_config_file(&self, path: &RepoPath) -> bool {
+        self.config_files.iter().any(|it| path.as_path().starts_with(it.as_path()))
     }
 
     pub(crate) fn is_backlog(&self, path: &RepoPath) -> bool {
@@ -260,6 +288,7 @@ impl WorkTree for Workspace {
     }
 
     fn disown_by_products(&mut self, before: &str) -> Result<(), Halt> {
+        self.disarm_new_repositories()?;
         self.rescan()?;
         let before = self.load(before)?;
         // Checks make no commits, so a person has been at work.

@@ -46,7 +46,7 @@ pub(crate) fn workflow(cycles: u32, models: &str, overlay: &str) -> Workflow {
     let agents = models.chars().map(|model| format!("custom/{model}")).collect();
     let flags =
         Flags { agents, cycles: Some(cycles), checks: vec!["test".into()], ..Flags::default() };
-    let project = Project { root: folder.path().to_owned(), user_config: None };
+    let project = Project { root: folder.path().to_owned(), user_config: None, trust_file: None };
     Configuration::read(&project, &flags)
         .unwrap()
         .pipeline_workflow("A task.".into(), &EverythingInstalled)
@@ -134,6 +134,7 @@ impl World {
             clock: this.clone(),
             journal: this.clone(),
             inbox: this.clone(),
+            incidents: this.clone(),
             mask: str::to_owned,
             observer: this,
             turns: None,
@@ -194,6 +195,12 @@ impl Agents for World {
 
 impl Inbox for World {
     fn messages(&self) -> Vec<(String, Message)> {
+        Vec::new()
+    }
+}
+
+impl ralph_model::ports::Incidents for World {
+    fn take(&self) -> Vec<Problem> {
         Vec::new()
     }
 }

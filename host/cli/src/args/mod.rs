@@ -57,6 +57,8 @@ Other:
   demo       Watch a whole run on a sample project; needs no agent
   init       Write a configuration and a starter PROMPT.md
   doctor     Say what is wrong, and how to mend it
+  sandbox    Run a command as an agent would run
+  trust      Allow what this project's configuration asks for
   usage      Add up tokens and cost by project, agent and day
 
 Options:
@@ -93,6 +95,10 @@ pub(crate) enum Command {
     Init,
     /// Say what is wrong, and how to mend it
     Doctor(Format),
+    /// Run a command as an agent would run; with none, say which guarantees hold
+    Sandbox(SandboxArgs),
+    /// Show what this project's configuration asks for beyond the sandbox, and allow it
+    Trust(TrustArgs),
     /// Add up tokens and cost by project, agent and day
     Usage(UsageArgs),
 }
@@ -142,6 +148,31 @@ pub(crate) struct ParseArgs {
 pub(crate) struct DemoArgs {
     /// A new or empty folder for the sample project [default: a temporary one]
     pub folder: Option<PathBuf>,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct SandboxArgs {
+    /// Add this adapter's state, keys and provider
+    #[arg(long, value_name = "NAME")]
+    pub agent: Option<String>,
+    #[command(flatten)]
+    pub settings: SettingsArgs,
+    #[command(flatten)]
+    pub format: Format,
+    #[arg(trailing_var_arg = true, value_name = "CMD")]
+    pub command: Vec<std::ffi::OsString>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct TrustArgs {
+    /// Do not ask
+    #[arg(short, long)]
+    pub yes: bool,
+    /// Take back what was allowed
+    #[arg(long, conflicts_with = "yes")]
+    pub revoke: bool,
     #[command(flatten)]
     pub format: Format,
 }

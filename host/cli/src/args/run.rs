@@ -102,31 +102,51 @@ pub(crate) struct RunArgs {
     /// A command or URL to tell when the run ends, waits or needs you
     #[arg(long, value_name = "CMD|URL")]
     notify: Vec<String>,
+    #[command(flatten)]
+    pub settings: SettingsArgs,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct SettingsArgs {
     /// How to confine agents, checks and hooks [default: auto]
     #[arg(long, value_name = "MODE")]
     sandbox: Option<Sandbox>,
     /// Read FILE in place of .agent/ralph-workflow.toml
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    #[command(flatten)]
-    pub format: Format,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 enum Sandbox {
     Auto,
+    Strict,
     Landlock,
     Off,
+}
+
+impl SettingsArgs {
+    /// These arguments laid over `earlier`.
+    pub(crate) fn over(self, earlier: Flags) -> Flags {
+        let sandbox = self.sandbox.map(|sandbox| match sandbox {
+            Sandbox::Auto => SandboxMode::Auto,
+            Sandbox::Strict => SandboxMode::Strict,
+            Sandbox::Landlock => SandboxMode::Landlock,
+            Sandbox::Off => SandboxMode::Off,
+        });
+        Flags {
+            config: self.config.as_deref().map(absolute).or(earlier.config),
+            sandbox: sandbox.or(earlier.sandbox),
+            ..earlier
+        }
+    }
 }
 
 impl RunArgs {
     /// These arguments laid over `earlier`.
     pub(crate) fn over(self, earlier: Flags) -> Flags {
-        let sandbox = self.sandbox.map(|sandbox| match sandbox {
-            Sandbox::Auto => SandboxMode::Auto,
-            Sandbox::Landlock => SandboxMode::Landlock,
-            Sandbox::Off => SandboxMode::Off,
-        });
+        let earlier = self.settings.over(earlier);
         let budget = Budget {
             cost_usd: self.max_cost.map(|it| it.0),
             tokens: self.max_tokens,
@@ -139,9 +159,7 @@ impl RunArgs {
         };
         self.agents.over(Flags {
             limits,
-            config: self.config.as_deref().map(absolute).or(earlier.config),
             checks: if self.check.is_empty() { earlier.checks } else { self.check },
-            sandbox: sandbox.or(earlier.sandbox),
             ..earlier
         })
     }

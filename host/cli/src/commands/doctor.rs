@@ -3,12 +3,13 @@
 use ralph_config::{Configuration, Flags, SETTINGS_FILE, TASK_FILE, read_task, test_command};
 use ralph_model::text::count;
 use ralph_model::{Problem, SandboxSettings, Workflow};
-use ralph_process::{Confinement, find_program};
+use ralph_process::find_program;
 
 use crate::args::Format;
 use crate::display::{self, Finding, Health};
 use crate::exit::Status;
 use crate::machine::Machine;
+use crate::site::Site;
 
 #[derive(Default)]
 struct Findings(Vec<Finding>);
@@ -47,7 +48,9 @@ impl Findings {
 
     fn examine(&mut self, machine: &Machine) {
         let workflow = self.configuration(machine);
-        let sandbox = workflow.as_ref().map(|it| it.sandbox.clone()).unwrap_or_default();
+        let sandbox = Configuration::read(&machine.project, &Flags::default())
+            .map(|it| it.sandbox())
+            .unwrap_or_default();
         match &workflow {
             Some(workflow) => self.checks(machine, workflow),
             None => {
@@ -59,7 +62,7 @@ impl Findings {
             machine.repository(&sandbox).and_then(|repository| {
                 repository.check_ready()?;
                 repository.check_identity()?;
-                machine.check_home(&repository.sandbox)?;
+
                 Ok(repository.root.display().to_string())
             }),
         );
@@ -133,13 +136,9 @@ impl Findings {
     }
 
     fn sandbox(&mut self, machine: &Machine, settings: &SandboxSettings) {
-        match machine.sandbox(settings).map(|it| it.confinement()) {
-            Ok(confinement @ (Confinement::Off | Confinement::Unavailable)) => {
-                let remedy =
-                    "Use Linux 5.19 or later with the mode `auto`, or run ralph in a container.";
-                self.warn("sandbox", Problem::new(display::confinement(confinement), remedy));
-            }
-            other => self.add("sandbox", other.map(|it| display::confinement(it).to_owned())),
+        match machine.sandbox(settings).and_then(|it| Site::within(machine, &it, &[], false)) {
+            Ok(site) => self.0.extend(Finding::about(&site.sandbox)),
+            Err(problem) => self.add("sandbox", Err(problem)),
         }
     }
 }

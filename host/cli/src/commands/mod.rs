@@ -17,8 +17,10 @@ mod plugin;
 mod prd;
 pub(crate) mod receipt;
 mod resume;
+mod sandbox;
 mod status;
 mod stop;
+mod trust;
 mod undo;
 mod usage;
 
@@ -40,6 +42,8 @@ pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
         Some(Command::Demo(args)) => demo::run(args),
         Some(Command::Init) => init::run(),
         Some(Command::Doctor(format)) => doctor::run(format),
+        Some(Command::Sandbox(args)) => sandbox::run(args),
+        Some(Command::Trust(args)) => trust::run(&args),
     }
 }
 

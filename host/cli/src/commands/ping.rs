@@ -22,9 +22,11 @@ pub(crate) fn run(args: RunArgs) -> Result<Status, Problem> {
     let chain = configuration.story_chain(&machine.story_settings()?, &["AGENT_CMD"], &machine)?;
     configuration.warnings.iter().for_each(|warning| display::warning(warning));
     let logs = tempfile::Builder::new().prefix("ralph-ping-").tempdir()?;
+    let sandbox = machine.sandbox(&configuration.sandbox())?.apart_from_runs();
+    machine.check_sandbox(&sandbox)?;
     let agents = PluginAgents {
         runtime: machine.runtime.clone(),
-        sandbox: machine.sandbox(&configuration.sandbox())?,
+        sandbox,
         project: machine.project.root.clone(),
         logs: logs.path().to_owned(),
     };
@@ -39,6 +41,7 @@ pub(crate) fn run(args: RunArgs) -> Result<Status, Problem> {
                 "`ralph doctor` checks its installation.",
             )),
         }
+        display::incidents(&agents.sandbox);
         faults.push((id, fault));
     }
     if format.json {

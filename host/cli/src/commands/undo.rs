@@ -54,7 +54,7 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
             },
         )?;
 
-    let mut workspace = site.workspace(&machine, &dir, &workflow, state.snapshot.as_deref())?;
+    let mut workspace = site.workspace(&machine, &dir, &workflow, Some(&state))?;
     let plan = workspace.plan_undo(&target.snapshot)?;
     if !args.yes {
         confirm(&dir, target, &plan)?;
@@ -138,9 +138,11 @@ fn confirm(dir: &RunDir, target: &Point, plan: &UndoPlan) -> Result<(), Problem>
         count(plan.paths.len(), "file"),
         list(&plan.paths)
     ));
-    match ask::line("Go on? Another `ralph undo` takes it back. [y/N]") {
-        Some(answer) if ["y", "yes"].contains(&answer.to_lowercase().as_str()) => Ok(()),
-        _ => Err(Problem::new("nothing was undone", "To undo without being asked, add `--yes`.")),
+    match ask::agrees("Go on? Another `ralph undo` takes it back.") {
+        true => Ok(()),
+        false => {
+            Err(Problem::new("nothing was undone", "To undo without being asked, add `--yes`."))
+        }
     }
 }
 

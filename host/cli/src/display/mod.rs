@@ -12,14 +12,14 @@ use std::io::Write;
 use anstyle::{AnsiColor, Style};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use ralph_model::ports::Observer;
+use ralph_model::ports::{Incidents, Observer};
 use ralph_model::text::duration;
 use ralph_model::{Ending, Event, Failure, Problem, Record, RunResult};
-use ralph_process::secrets;
+use ralph_process::{Sandbox, secrets};
 use serde::Serialize;
 
 pub(crate) use receipt::{cost, receipt, tokens};
-pub(crate) use start::{agents, confinement, in_force, warn_if_unconfined};
+pub(crate) use start::{agents, in_force, warn_of_gaps};
 pub(crate) use transcript::{Transcript, tool_call};
 
 const NORMAL: Style = Style::new();
@@ -93,6 +93,14 @@ pub(crate) fn problem(problem: &Problem) {
     }
 }
 
+/// For a command that has no journal to put them in.
+pub(crate) fn incidents(sandbox: &impl Incidents) {
+    for Problem { message, remedy } in sandbox.take() {
+        warning(&message);
+        remedy.iter().for_each(|it| remark(&[(BOLD, "hint: "), (NORMAL, it)]));
+    }
+}
+
 /// Says on standard error why a run did not succeed, for whoever reads only that.
 pub(crate) fn ending(ending: &Ending, resume: &str) {
     let remedy = format!("{} {resume}", ending.remedy.as_deref().unwrap_or_default());
@@ -153,6 +161,25 @@ pub(crate) struct Finding {
     pub health: Health,
     pub message: String,
     pub remedy: Option<String>,
+}
+
+impl Finding {
+    /// The tier, and then each guarantee.
+    pub(crate) fn about(sandbox: &Sandbox) -> Vec<Self> {
+        let finding = |holds: bool, message: String, remedy: Option<String>| Self {
+            subject: "sandbox",
+            health: if holds { Health::Ok } else { Health::Warning },
+            message,
+            remedy: remedy.filter(|_| !holds),
+        };
+        let (tier, guarantees) = (sandbox.tier(), sandbox.guarantees());
+        let first =
+            finding(guarantees.iter().all(|it| it.holds), format!("tier: {tier}"), tier.remedy());
+        let each = guarantees
+            .iter()
+            .map(|it| finding(it.holds, format!("{}: {}", it.name, it.detail), None));
+        [first].into_iter().chain(each).collect()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]

@@ -5,11 +5,12 @@ use std::path::Path;
 
 use ralph_model::text::{count, dollars, duration, headline, list};
 use ralph_model::{Agent, Budget, Workflow};
-use ralph_process::Confinement;
+use ralph_process::{Guarantee, Sandbox, Tier};
 
 use super::{field, warning};
+use crate::args::Format;
 
-pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: Confinement) {
+pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: &Sandbox) {
     let checks = match (&workflow.checks[..], ralph_config::test_command(project)) {
         ([], Some(command)) => {
             format!("none, so the work goes unverified; try `--check '{command}'`")
@@ -46,9 +47,16 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
         ("Guards", if guards.is_empty() { "none".to_owned() } else { guards }),
         ("Caps", if caps.is_empty() { "none".to_owned() } else { caps.join(", ") }),
         ("Watchdog", watchdog),
-        ("Sandbox", confinement(sandbox).to_owned()),
+        ("Sandbox", guarantees(sandbox)),
     ] {
         field(label, &value);
+    }
+    for gap in sandbox.guarantees().iter().filter(|it| !it.holds && sandbox.tier().confines()) {
+        field("Gap", &format!("{}: {}", gap.name, gap.detail));
+    }
+    let withheld = list(sandbox.withheld_variables());
+    if !withheld.is_empty() {
+        field("Withheld", &format!("from checks, and from agents without a grant: {withheld}"));
     }
 }
 
@@ -66,19 +74,35 @@ pub(crate) fn agents(workflow: &Workflow) -> String {
     chains.into_iter().map(describe).collect::<Vec<_>>().join("; ")
 }
 
-pub(crate) fn confinement(confinement: Confinement) -> &'static str {
-    match confinement {
-        Confinement::Landlock => {
-            "Landlock: writes only to the project, a temporary folder, package caches and the agent's state"
-        }
-        Confinement::Off => "off: agents can write whatever you can",
-        Confinement::Unavailable => "none on this machine: agents can write whatever you can",
+fn guarantees(sandbox: &Sandbox) -> String {
+    let (tier, all) = (sandbox.tier(), sandbox.guarantees());
+    if !tier.confines() {
+        return format!("{tier}: agents can do whatever you can");
     }
+    let (open, held): (Vec<_>, Vec<_>) =
+        all.iter().filter(|it| it.holds).partition(|it| it.detail == Guarantee::OPEN);
+    let held: Vec<_> = held.iter().map(|it| it.name).collect();
+    format!(
+        "{tier}; guarded: {}{}",
+        held.join(", "),
+        if open.is_empty() { "" } else { "; the network is open" }
+    )
 }
 
-/// The user did not ask for this, so it is said even under `--json`.
-pub(crate) fn warn_if_unconfined(confinement: Confinement) {
-    if confinement == Confinement::Unavailable {
-        warning("this machine has no Landlock, so agents run without a sandbox");
+/// The user did not ask for these, so they are told even under `--json`.
+pub(crate) fn warn_of_gaps(sandbox: &Sandbox, format: Format) {
+    if *sandbox.tier() == Tier::Unavailable {
+        warning(&format!(
+            "this machine has no sandbox, so agents can do whatever you can. {}",
+            sandbox.tier().remedy().unwrap_or_default()
+        ));
     }
+    for gap in sandbox
+        .guarantees()
+        .iter()
+        .filter(|it| !it.holds && format.json && sandbox.tier().confines())
+    {
+        warning(&format!("a gap in the sandbox, for {}: {}", gap.name, gap.detail));
+    }
+    sandbox.missing_paths().for_each(|it| warning(&format!("`{}`, in the sandbox's settings, does not exist; with a `/` at its end, a folder to write is made", it.display())));
 }

@@ -1,0 +1,48 @@
+//! `ralph trust`: shows what a project's configuration asks for, and remembers the answer.
+
+use ralph_config::{Configuration, Flags, SETTINGS_FILE, Trust};
+use ralph_model::Problem;
+use serde_json::json;
+
+use crate::args::TrustArgs;
+use crate::exit::Status;
+use crate::machine::{Machine, save_json};
+use crate::{ask, display};
+
+pub(crate) fn run(args: &TrustArgs) -> Result<Status, Problem> {
+    let machine = Machine::here()?;
+    let (root, file) =
+        (&machine.project.root, machine.project.trust_file.clone().unwrap_or_default());
+    let requests = match args.revoke {
+        true => Vec::new(),
+        false => Configuration::read(&machine.project, &Flags::default())?.requests().to_vec(),
+    };
+    let is_new = !requests.is_empty() && !Trust::read(&file)?.covers(root, &requests);
+    if !args.format.json && !requests.is_empty() {
+        display::line(&format!("`{}` asks to:", root.join(SETTINGS_FILE).display()));
+        requests.iter().for_each(|it| display::line(&format!("  - {}", it.in_words())));
+    }
+    let is_trusted = !is_new || args.yes || (!args.format.json && ask::agrees("Allow all of it?"));
+    if (is_new && is_trusted) || (args.revoke && file.exists()) {
+        let mut trust = Trust::read(&file)?;
+        trust.set(root, &requests);
+        save_json(&file, &trust)?;
+    }
+    match (is_trusted, requests.is_empty()) {
+        _ if args.format.json => display::json(
+            &json!({ "project": root, "requests": requests, "trusted": is_trusted && !args.revoke }),
+        ),
+        _ if args.revoke => display::line("Nothing that this project asks for is allowed now."),
+        (true, true) => display::line("This project asks for nothing that needs trust."),
+        (true, false) => display::line(
+            "That is allowed, until it asks for anything else or you use `ralph trust --revoke`.",
+        ),
+        (false, _) => {
+            return Err(Problem::new(
+                "nothing was allowed",
+                "To allow it without being asked, add `--yes`.",
+            ));
+        }
+    }
+    Ok(Status::Done)
+}

@@ -1,0 +1,149 @@
+//! A project's own file can tighten the sandbox. To loosen anything it needs `ralph trust`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use ralph_model::{Problem, SandboxMode};
+use serde::{Deserialize, Serialize};
+use toml::Table;
+
+use crate::settings::{Notify, Settings};
+use crate::{Project, SETTINGS_FILE, files};
+
+/// The keys of a project's file that can ask for something.
+pub(crate) const KEYS: [&str; 2] = ["sandbox", "notify"];
+const FORMAT: u32 = 1;
+
+/// One thing that a project asks for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub key: String,
+    pub value: String,
+}
+
+impl Request {
+    /// Completes "It asks to ...". The value is quoted, so that it cannot pass for other lines.
+    pub fn in_words(&self) -> String {
+        let action = match self.key.as_str() {
+            "sandbox.mode" => "weaken the sandbox to the mode",
+            "sandbox.write" => "let agents write",
+            "sandbox.read" => "let agents read the secrets in",
+            "sandbox.env" => "give agents the secret variables named",
+            "sandbox.sockets" => {
+                "let agents use, and so perhaps leave the sandbox through, the socket"
+            }
+            "sandbox.network" => "let agents reach",
+            _ if self.value.starts_with("http://") || self.value.starts_with("https://") => {
+                "send news of each run to"
+            }
+            _ => "run, outside the sandbox, the command",
+        };
+        format!("{action} {:?}", self.value)
+    }
+}
+
+/// What the user has agreed to, by project.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Trust {
+    format: u32,
+    projects: BTreeMap<PathBuf, Vec<Request>>,
+}
+
+impl Trust {
+    pub fn read(path: &Path) -> Result<Self, Problem> {
+        let Some(text) = files::read_text(path)? else {
+            return Ok(Self { format: FORMAT, projects: BTreeMap::new() });
+        };
+        let problem = |fault: &str, remedy: &str| {
+            Problem::new(format!("`{}` {fault}", path.display()), remedy)
+        };
+        match serde_json::from_str::<Self>(&text) {
+            Ok(trust) if trust.format <= FORMAT => Ok(trust),
+            Ok(_) => Err(problem("was written by a newer ralph", "Upgrade ralph.")),
+            Err(error) => Err(problem(
+                &format!("cannot be read: {error}"),
+                "Remove it, and use `ralph trust` again.",
+            )),
+        }
+    }
+
+    pub fn covers(&self, project: &Path, requests: &[Request]) -> bool {
+        self.projects.get(project).is_some_and(|it| it == requests)
+    }
+
+    /// With no requests, it forgets the project.
+    pub fn set(&mut self, project: &Path, requests: &[Request]) {
+        self.projects.insert(project.to_owned(), requests.into());
+        self.projects.retain(|_, requests| !requests.is_empty());
+    }
+}
+
+/// Lays `asked`, from the project's file, over the user's settings. Its lists add to theirs.
+pub(crate) fn apply(
+    project: &Project,
+    asked: Table,
+    settings: &mut Settings,
+    warnings: &mut Vec<String>,
+) -> Result<(), Problem> {
+    let mode_word = asked.get("sandbox").and_then(|it| it.get("mode")?.as_str()).map(String::from);
+    let theirs: Settings = files::finish(asked)?;
+    let (targets, theirs, ours) = (theirs.notify(), theirs.sandbox, &mut settings.sandbox);
+    let mut requests = Vec::new();
+    let mut ask = |key: &str, values: Vec<String>| {
+        requests.extend(values.into_iter().map(|value| Request { key: key.to_owned(), value }))
+    };
+
+    let weakens = mode_word.is_some() && strength(theirs.mode) < strength(ours.mode);
+    if mode_word.is_some() && !weakens {
+        ours.mode = theirs.mode;
+    }
+    ask("sandbox.mode", Vec::from_iter(mode_word.filter(|_| weakens)));
+    ours.hide.extend(theirs.hide);
+    for (key, paths) in [
+        ("sandbox.write", &theirs.write),
+        ("sandbox.read", &theirs.read),
+        ("sandbox.sockets", &theirs.sockets),
+    ] {
+        ask(key, paths.iter().map(|it| it.display().to_string()).collect());
+    }
+    ask("sandbox.env", theirs.env.clone());
+    // Any list is tighter than an open network.
+    ours.network = ours.network.take().or(theirs.network.clone());
+    let is_new =
+        |host: &ralph_model::Host| !ours.network.iter().flatten().any(|it| it.covers(host));
+    let hosts: Vec<_> = theirs.network.into_iter().flatten().filter(is_new).collect();
+    ask("sandbox.network", hosts.iter().map(ToString::to_string).collect());
+    ask("notify", targets.clone());
+
+    let trust = project
+        .trust_file
+        .as_deref()
+        .filter(|_| !requests.is_empty())
+        .map(Trust::read)
+        .transpose()?;
+    if trust.is_some_and(|it| it.covers(&project.root, &requests)) {
+        ours.mode = if weakens { theirs.mode } else { ours.mode };
+        ours.write.extend(theirs.write);
+        ours.read.extend(theirs.read);
+        ours.sockets.extend(theirs.sockets);
+        ours.env.extend(theirs.env);
+        ours.network.iter_mut().for_each(|it| it.extend(hosts.clone()));
+        settings.notify = Notify::Several([settings.notify(), targets].concat());
+    } else if !requests.is_empty() {
+        let keys = ralph_model::text::list(std::collections::BTreeSet::from_iter(
+            requests.iter().map(|it| &it.key),
+        ));
+        warnings.push(format!("`{SETTINGS_FILE}` asks for more than you have allowed ({keys}), which has no effect until you have used `ralph trust`"));
+    }
+    settings.requests = requests;
+    Ok(())
+}
+
+fn strength(mode: SandboxMode) -> u8 {
+    match mode {
+        SandboxMode::Off => 0,
+        SandboxMode::Landlock => 1,
+        SandboxMode::Auto => 2,
+        SandboxMode::Strict => 3,
+    }
+}

@@ -1,0 +1,166 @@
+//! What the user allows inside the sandbox.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// A path may begin with `~` or `$VARIABLE`, or be relative to the project.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SandboxSettings {
+    pub mode: SandboxMode,
+    pub write: Vec<PathBuf>,
+    /// Secrets that may be read after all.
+    pub read: Vec<PathBuf>,
+    /// Further secrets.
+    pub hide: Vec<PathBuf>,
+    /// Patterns for the variables that are passed on though they look like secrets.
+    pub env: Vec<String>,
+    pub sockets: Vec<PathBuf>,
+    /// `None` leaves the network open.
+    pub network: Option<Vec<Host>>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SandboxMode {
+    /// The strongest that works on this machine.
+    #[default]
+    Auto,
+    /// The same, but only if every guarantee holds, and with caches of Ralph's own.
+    Strict,
+    Landlock,
+    Off,
+}
+
+/// Whether a variable's name fits a pattern, which may have one `*`.
+pub fn name_matches(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => name == pattern,
+    }
+}
+
+/// A name, `*.name` or an address, perhaps with a port. It can be read from a URL too.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Host {
+    /// In lower case, and without brackets.
+    pub name: String,
+    pub port: Option<u16>,
+}
+
+impl Host {
+    pub fn covers(&self, other: &Self) -> bool {
+        name_matches(&self.name, &other.name) && self.port.is_none_or(|it| other.port == Some(it))
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        self.name.parse().ok()
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.name == "localhost" || self.address().is_some_and(|it| it.is_loopback())
+    }
+}
+
+impl FromStr for Host {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let fault = || {
+            let text = crate::text::headline(text, 80);
+            format!("`{text}` is not a host, such as `pypi.org`, `*.npmjs.org` or `localhost:5432`")
+        };
+        let uri: http::Uri = text.trim().parse().map_err(|_| fault())?;
+        let authority = uri.authority().ok_or_else(fault)?;
+        let name =
+            authority.host().trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase();
+        let plain = name.strip_prefix("*.").unwrap_or(&name);
+        let is_name = !plain.is_empty()
+            && plain.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._".contains(&it));
+        let has_bad_port =
+            authority.port().is_none() && !authority.as_str().ends_with(authority.host());
+        if has_bad_port || !(is_name || name.parse::<IpAddr>().is_ok()) {
+            return Err(fault());
+        }
+        let usual_port = uri.scheme_str().map(|scheme| if scheme == "http" { 80 } else { 443 });
+        Ok(Self { name, port: authority.port_u16().or(usual_port) })
+    }
+}
+
+impl TryFrom<String> for Host {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Host> for String {
+    fn from(host: Host) -> Self {
+        host.to_string()
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name.contains(':') {
+            true => write!(formatter, "[{}]", self.name)?,
+            false => formatter.write_str(&self.name)?,
+        }
+        self.port.map_or(Ok(()), |port| write!(formatter, ":{port}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn covers(entry: &str, target: &str) -> bool {
+        entry.parse::<Host>().unwrap().covers(&target.parse().unwrap())
+    }
+
+    #[test]
+    fn an_entry_covers_its_own_name_and_no_look_alike() {
+        for entry in [
+            "a.example.org",
+            "*.example.org",
+            " A.Example.org.",
+            "a.example.org:443",
+            "https://me@a.example.org/v1",
+        ] {
+            assert!(covers(entry, "a.example.org:443"), "{entry}");
+            for other in [
+                "example.org:443",
+                "aexample.org:443",
+                "a.example.org.evil.net:443",
+                "a.example.org@evil.net:443",
+            ] {
+                assert!(!covers(entry, other), "{entry} {other}");
+            }
+        }
+        assert!(covers("[::1]", "[::1]:80") && !covers("localhost:80", "localhost:81"));
+    }
+
+    #[test]
+    fn what_is_no_host_is_refused() {
+        for text in [
+            "",
+            "*",
+            "*org",
+            "a.*.org",
+            "a b",
+            "a.org:http",
+            "a.org:99999",
+            "a.org/path",
+            "/a",
+            "::1",
+        ] {
+            assert!(text.parse::<Host>().is_err(), "{text}");
+        }
+    }
+}

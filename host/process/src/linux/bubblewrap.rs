@@ -1,0 +1,247 @@
+//! Starts a program in namespaces of its own.
+//!
+//! Bubblewrap cannot mount anything under Landlock, so it starts a copy of `ralph`, which applies
+//! that and then becomes the program. Where the sandbox has its own network, that copy first opens
+//! the proxy's ports in it, and hands them out to the keeper.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
+use std::net::TcpListener;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
+
+use ralph_model::text::headline;
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
+};
+
+use super::landlock::DEVICES;
+use crate::Tier;
+use crate::launch::{Fence, Launch, detach};
+use crate::sandbox::policy::{Policy, is_under};
+use crate::sandbox::proxy::{self, Proxy};
+use crate::sandbox::trusted_path;
+
+const FLAG: &str = "--enter-sandbox";
+const BASE: [&str; 10] = [
+    "--die-with-parent",
+    "--unshare-pid",
+    "--unshare-ipc",
+    "--ro-bind",
+    "/",
+    "/",
+    "--dev",
+    "/dev",
+    "--proc",
+    "/proc",
+];
+const MOST_PORTS: usize = 200;
+
+static PROBED: OnceLock<Result<PathBuf, String>> = OnceLock::new();
+static PROBED_NETWORK: OnceLock<Result<(), String>> = OnceLock::new();
+
+/// The error says how to get it.
+pub(crate) fn strongest(project: &Path, needs_own_network: bool) -> Result<Tier, String> {
+    let program = PROBED.get_or_init(|| {
+        let top = project.ancestors().find(|it| it.join(".git").exists()).unwrap_or(project);
+        let program = which::which_in("bwrap", trusted_path(Some(top)), "/")
+            .map_err(|_| "Install bubblewrap.".to_owned())?;
+        probe(&program, &[]).map(|()| program)
+    });
+    let program = program.clone()?;
+    if needs_own_network {
+        PROBED_NETWORK.get_or_init(|| probe(&program, &["--unshare-net"])).clone()?;
+    }
+    Ok(Tier::Bubblewrap(program))
+}
+
+/// Why the probe has failed, if it has.
+pub(crate) fn obstacle() -> Option<String> {
+    PROBED.get()?.clone().err().or_else(|| PROBED_NETWORK.get()?.clone().err())
+}
+
+#[expect(clippy::disallowed_methods, reason = "this is the sandbox's own probe")]
+fn probe(program: &Path, more: &[&str]) -> Result<(), String> {
+    let mut command = Command::new(program);
+    let fault = match command
+        .args(BASE)
+        .args(more)
+        .args(["/bin/sh", "-c", ":"])
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .output()
+    {
+        Ok(output) if output.status.success() => return Ok(()),
+        Ok(output) => headline(&String::from_utf8_lossy(&output.stderr), 200),
+        Err(error) => error.to_string(),
+    };
+    Err(format!(
+        "Bubblewrap fails here ({fault}). It needs user namespaces: on Ubuntu, an AppArmor profile for `bwrap` allows them."
+    ))
+}
+
+#[expect(clippy::disallowed_methods, reason = "this is the sandbox itself")]
+#[expect(unsafe_code, reason = "descriptors must be opened up between fork and exec")]
+pub(crate) fn start_wrapped(bwrap: &Path, launch: &Launch, fence: &Fence) -> io::Result<Child> {
+    // By descriptor, since its file may be hidden in there, or have been replaced.
+    let ((mut ours, theirs), itself) = (UnixStream::pair()?, File::open("/proc/self/exe")?);
+    let mut command = Command::new(bwrap);
+    command.args(BASE).args(fence.policy.hosts.as_ref().map(|_| "--unshare-net")).current_dir("/");
+    add_mounts(&mut command, &fence.policy);
+    command.args([
+        format!("/proc/self/fd/{}", itself.as_raw_fd()),
+        FLAG.to_owned(),
+        theirs.as_raw_fd().to_string(),
+    ]);
+    // Bubblewrap stays in the sandbox as its first process, where its variables can be read.
+    for (name, _) in launch.env.iter().filter(|(_, value)| value.is_none()) {
+        command.env_remove(name);
+    }
+    let open_up = move || {
+        Ok([theirs.as_fd(), itself.as_fd()]
+            .iter()
+            .try_for_each(|it| fcntl_setfd(it, FdFlags::empty()))?)
+    };
+    // SAFETY: the closure makes system calls only; it neither allocates nor locks.
+    let mut child = unsafe { detach(&mut command).pre_exec(open_up) }.spawn()?;
+    drop(command);
+
+    let greeted = ours
+        .write_all(&[serde_json::to_vec(launch)?, b"\n".into()].concat())
+        .and_then(|()| receive_ports(&ours));
+    // Without a greeting bubblewrap has failed, and has said why on the program's standard error.
+    let Ok(Some(listeners)) = greeted else { return Ok(child) };
+    let (mut listeners, proxy) = (
+        listeners.into_iter(),
+        Proxy::new(fence.policy.hosts.clone().unwrap_or_default(), fence.incidents.clone()),
+    );
+    listeners.next().into_iter().for_each(|it| proxy.serve(it));
+    listeners.for_each(|it| proxy.forward(it));
+    let mut fault = String::new();
+    let _ = ours.read_to_string(&mut fault);
+    if fault.is_empty() { Ok(child) } else { child.wait().and(Err(io::Error::other(fault))) }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mount {
+    Writable,
+    ReadOnly,
+    Hidden,
+}
+
+fn add_mounts(command: &mut Command, policy: &Policy) {
+    let hidden: Vec<_> = policy.concealable().cloned().collect();
+    // In order of path, so that an inner one is laid over an outer.
+    let mut mounts = BTreeMap::<&Path, Mount>::new();
+    let shown = policy.readable.iter().chain(&policy.sockets).filter(|it| is_under(it, &hidden));
+    mounts.extend(shown.map(|it| (it.as_ref(), Mount::ReadOnly)));
+    // A file that is a mount of its own cannot be replaced, so there are no more than are needed.
+    let is_needed = |path: &&PathBuf| {
+        path.parent().is_none_or(|it| !policy.may_write(it) || policy.hiding(it).is_some())
+    };
+    let is_own_device = |path: &PathBuf| DEVICES.iter().any(|it| path == Path::new(it));
+    mounts.extend(
+        policy
+            .writable
+            .iter()
+            .filter(is_needed)
+            .filter(|it| !is_own_device(it))
+            .map(|it| (it.as_ref(), Mount::Writable)),
+    );
+    mounts.extend(hidden.iter().map(|it| (it.as_ref(), Mount::Hidden)));
+    // A mount over a missing path would leave a file behind. A mount point cannot be renamed.
+    for path in policy.frozen().filter(|it| it.exists() && !it.is_symlink()) {
+        for folder in policy.movable_above(path) {
+            mounts.entry(folder).or_insert(Mount::Writable);
+        }
+        mounts.entry(path).or_insert(Mount::ReadOnly);
+    }
+    for (path, mount) in &mounts {
+        match mount {
+            Mount::Writable if path.starts_with("/dev") => command.arg("--dev-bind").arg(path),
+            Mount::Writable => command.arg("--bind").arg(path),
+            Mount::ReadOnly => command.arg("--ro-bind").arg(path),
+            Mount::Hidden if path.is_dir() => command.arg("--tmpfs"),
+            Mount::Hidden => command.args(["--ro-bind", "/dev/null"]),
+        }
+        .arg(path);
+    }
+    for folder in hidden.iter().filter(|it| it.is_dir()) {
+        command.arg("--remount-ro").arg(folder);
+    }
+}
+
+/// To be called first thing in `main`. If bubblewrap has started this process, it never returns.
+#[expect(unsafe_code, reason = "the descriptor is inherited")]
+pub(crate) fn enter_if_asked() {
+    let mut args = std::env::args_os().skip(1);
+    let descriptor = args
+        .next()
+        .filter(|it| it == FLAG)
+        .and(args.next())
+        .and_then(|it| it.to_str()?.parse::<RawFd>().ok());
+    let Some(descriptor) = descriptor.filter(|it| *it > 2) else { return };
+    // SAFETY: `start_wrapped` left it open for this process, in which nothing else knows of it.
+    let mut line = unsafe { UnixStream::from_raw_fd(descriptor) };
+    let Err(error) = become_program(&line);
+    let _ = line.write_all(error.to_string().as_bytes());
+    std::process::exit(127);
+}
+
+fn become_program(line: &UnixStream) -> io::Result<std::convert::Infallible> {
+    fcntl_setfd(line, FdFlags::CLOEXEC)?;
+    let mut text = String::new();
+    BufReader::new(line).read_line(&mut text)?;
+    let mut launch: Launch = serde_json::from_str(&text)?;
+    let mut listeners = Vec::new();
+    if let Some(policy) = launch.fence.as_ref().map(|it| &it.policy).filter(|it| it.hosts.is_some())
+    {
+        // One that cannot be opened, being below 1024, is still reached through the proxy.
+        listeners.extend(
+            policy.loopback_ports().into_iter().take(MOST_PORTS - 1).flat_map(proxy::listen),
+        );
+        listeners.insert(0, proxy::listen(0)?);
+        let wants_hosts_loopback =
+            policy.hosts.iter().flatten().any(|it| it.is_loopback() && it.port.is_none());
+        let direct = if wants_hosts_loopback { "" } else { "localhost,127.0.0.1,::1" };
+        launch.env.extend(proxy::variables(listeners[0].local_addr()?.port(), direct));
+    }
+    send_ports(line, &listeners)?;
+    Err(launch.command()?.exec())
+}
+
+fn send_ports(line: &UnixStream, listeners: &[TcpListener]) -> io::Result<()> {
+    let descriptors: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_PORTS))];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    rustix::net::sendmsg(line, &[IoSlice::new(b"+")], &mut control, SendFlags::empty())?;
+    Ok(())
+}
+
+fn receive_ports(line: &UnixStream) -> io::Result<Option<Vec<TcpListener>>> {
+    let (mut space, mut byte) =
+        ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_PORTS))], [0]);
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let received = rustix::io::retry_on_intr(|| {
+        rustix::net::recvmsg(
+            line,
+            &mut [IoSliceMut::new(&mut byte)],
+            &mut control,
+            RecvFlags::CMSG_CLOEXEC,
+        )
+    })?;
+    let descriptors = control.drain().filter_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(descriptors) => Some(descriptors),
+        _ => None,
+    });
+    Ok((received.bytes > 0).then(|| descriptors.flatten().map(TcpListener::from).collect()))
+}

@@ -1,0 +1,137 @@
+//! A policy as Landlock's rules.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, BitFlags, NetPort, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, RulesetError, Scope,
+};
+use rustix::fs::{FileType, Mode, OFlags};
+
+use crate::Tier;
+use crate::launch::Fence;
+use crate::sandbox::tier::{SCOPES_ABI, SOCKETS_ABI, TCP_ABI};
+
+/// The rest of `/dev` is hidden, since root could read a whole disk there.
+pub(super) const DEVICES: [&str; 9] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+    "/dev/ptmx",
+    "/dev/pts",
+    "/dev/shm",
+];
+
+/// The kernel's version of Landlock, or zero. `RALPH_LANDLOCK_ABI` lowers it, to try what an
+/// older kernel would get.
+#[expect(unsafe_code, reason = "the library keeps the version to itself")]
+pub(crate) fn abi() -> u8 {
+    const ASK_VERSION: u32 = 1;
+    static ABI: LazyLock<u8> = LazyLock::new(|| {
+        // SAFETY: with this flag the call takes a null pointer, and makes nothing.
+        let version = unsafe {
+            libc::syscall(
+                libc::SYS_landlock_create_ruleset,
+                std::ptr::null::<u8>(),
+                0_usize,
+                ASK_VERSION,
+            )
+        };
+        let cap = std::env::var("RALPH_LANDLOCK_ABI").ok().and_then(|it| it.parse().ok());
+        // Under the first, no file can move between folders, which breaks most build tools.
+        Some(u8::try_from(version).unwrap_or(0).min(cap.unwrap_or(u8::MAX)))
+            .filter(|it| *it > 1)
+            .unwrap_or(0)
+    });
+    *ABI
+}
+
+/// `None` where there is no Landlock.
+pub(super) fn ruleset(
+    fence: &Fence,
+    proxy_port: Option<u16>,
+) -> Result<Option<OwnedFd>, RulesetError> {
+    let (policy, version) = (&fence.policy, abi());
+    if version == 0 {
+        return Ok(None);
+    }
+    let write =
+        AccessFs::from_write(if version > 2 { ABI::V3 } else { ABI::V2 }) | AccessFs::ReadFile;
+    let connect =
+        if version >= SOCKETS_ABI { AccessFs::ResolveUnix.into() } else { BitFlags::empty() };
+    let limits_ports = policy.hosts.is_some() && fence.tier == Tier::Landlock && version >= TCP_ABI;
+
+    let mut ruleset = Ruleset::default().handle_access(write | connect)?;
+    if version >= SCOPES_ABI {
+        ruleset = ruleset.scope(Scope::from_all(ABI::V6))?;
+    }
+    if limits_ports {
+        ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
+    }
+    let mut ruleset = ruleset.create()?;
+    let hidden: Vec<&Path> =
+        policy.hidden.iter().map(AsRef::as_ref).chain(["/dev".as_ref()]).collect();
+    let roots = policy.readable.iter().map(AsRef::as_ref).chain(["/".as_ref()]);
+    let readable =
+        roots.flat_map(|root| all_but(root, &hidden)).map(|it| (it, AccessFs::ReadFile.into()));
+    let writable =
+        policy.writable.iter().cloned().chain(DEVICES.map(PathBuf::from)).map(|it| (it, write));
+    let sockets = policy.sockets.iter().map(|it| (it.clone(), connect));
+    for rule in
+        readable.chain(writable).chain(sockets).filter_map(|(path, rights)| rule(&path, rights))
+    {
+        ruleset = ruleset.add_rule(rule)?;
+    }
+    for port in proxy_port.into_iter().chain(policy.loopback_ports()).filter(|_| limits_ports) {
+        ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
+    }
+    Ok(ruleset.into())
+}
+
+/// Landlock only adds rights, so a path is hidden by granting all that lies beside the way to it.
+fn all_but(root: &Path, hidden: &[&Path]) -> Vec<PathBuf> {
+    let below: Vec<_> = hidden.iter().copied().filter(|it| it.starts_with(root)).collect();
+    if below.is_empty() {
+        return vec![root.to_owned()];
+    }
+    if below.contains(&root) {
+        return Vec::new();
+    }
+    let listed = root.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+    // A folder that cannot be listed may still be passed through.
+    let on_the_way = below
+        .iter()
+        .filter_map(|it| it.ancestors().find(|it| it.parent() == Some(root)))
+        .map(Path::to_owned);
+    let children: std::collections::BTreeSet<_> = listed.chain(on_the_way).collect();
+    children.iter().flat_map(|child| all_but(child, &below)).collect()
+}
+
+/// A link gets none: what it leads to goes by its own path.
+fn rule(path: &Path, rights: BitFlags<AccessFs>) -> Option<PathBeneath<OwnedFd>> {
+    let file =
+        rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
+            .ok()?;
+    let rights = match FileType::from_raw_mode(rustix::fs::fstat(&file).ok()?.st_mode) {
+        FileType::Symlink => return None,
+        FileType::Directory => rights,
+        _ => rights & AccessFs::from_file(ABI::V9),
+    };
+    (!rights.is_empty()).then(|| PathBeneath::new(file, rights))
+}
+
+/// Safe to call between fork and exec.
+#[expect(unsafe_code, reason = "the library's own call may allocate")]
+pub(super) fn restrict_self(ruleset: &OwnedFd) -> io::Result<()> {
+    // SAFETY: the call takes an open descriptor, and no pointer.
+    match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

@@ -1,0 +1,57 @@
+//! Stands in for `linux/` on other systems. Of those only macOS has a sandbox.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::Path;
+use std::process::{Child, Command};
+
+use crate::Tier;
+use crate::launch::{Fence, Launch};
+use crate::sandbox::seatbelt;
+
+const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
+
+pub(crate) fn landlock_abi() -> u8 {
+    0
+}
+
+pub(crate) fn has_landlock() -> bool {
+    false
+}
+
+/// It fails inside another Seatbelt sandbox.
+#[expect(clippy::disallowed_methods, reason = "this is the sandbox's own probe")]
+pub(crate) fn strongest(_: &Path, _: bool) -> Result<Tier, String> {
+    let arguments = seatbelt::arguments(&Default::default(), None);
+    match Command::new(SANDBOX_EXEC).args(arguments).arg("/usr/bin/true").output() {
+        Ok(output) if output.status.success() => Ok(Tier::Seatbelt),
+        _ => Err("`sandbox-exec` does not work here. Start `ralph` outside any other sandbox, or in a container.".to_owned()),
+    }
+}
+
+pub(crate) fn obstacle() -> Option<String> {
+    strongest("/".as_ref(), false).err()
+}
+
+/// The words to put before a program's.
+pub(crate) fn prefix(fence: &Fence, proxy_port: Option<u16>) -> Vec<OsString> {
+    [vec![SANDBOX_EXEC.into()], seatbelt::arguments(&fence.policy, proxy_port)].concat()
+}
+
+pub(crate) fn confine(_: &mut Command, _: &Fence, _: Option<u16>) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn start_wrapped(_: &Path, _: &Launch, _: &Fence) -> io::Result<Child> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn enter_if_asked() {}
+
+pub(crate) fn die_with_parent() -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn adopt_orphans() -> io::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! The variables that a process gets.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use ralph_model::name_matches;
+
+use super::paths::real;
+use crate::secrets;
+
+/// `None` withholds the variable.
+pub(crate) type Change = (OsString, Option<OsString>);
+
+/// Begins each reflog entry that is made from inside the sandbox.
+pub const REFLOG_MARK: &str = "ralph";
+
+/// Set by whatever started `ralph`, such as a git hook or another run. They would point a child
+/// at the wrong repository or the wrong artifact.
+const INHERITED_CONTEXT: [&str; 12] = [
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+    "RALPH_ARTIFACT",
+    "RALPH_ARTIFACT_TYPE",
+    "RALPH_MODEL",
+    "RALPH_PHASE",
+    "RALPH_RUN",
+    "RALPH_STORY",
+];
+
+pub(super) fn set(name: impl Into<OsString>, value: impl Into<OsString>) -> Change {
+    (name.into(), Some(value.into()))
+}
+
+/// For every process, confined or not.
+pub(super) fn common(folder: &Path, temp: &Path) -> Vec<Change> {
+    let own = [set("PWD", folder), set("TMPDIR", temp), set("GIT_REFLOG_ACTION", REFLOG_MARK)];
+    INHERITED_CONTEXT
+        .into_iter()
+        .map(|name| (name.into(), None))
+        .chain(own)
+        .chain(without_git_signing())
+        .collect()
+}
+
+/// Signing keys stay out of an agent's reach. The host signs the commits that it accepts.
+fn without_git_signing() -> [Change; 3] {
+    let count = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
+    let index: u32 = count.unwrap_or(0);
+    [
+        set(format!("GIT_CONFIG_KEY_{index}"), "commit.gpgsign"),
+        set(format!("GIT_CONFIG_VALUE_{index}"), "false"),
+        set("GIT_CONFIG_COUNT", index.saturating_add(1).to_string()),
+    ]
+}
+
+pub(super) fn withheld(allowed: &[String]) -> Vec<String> {
+    // Without its proxy's password a process has no network, and git fails if it lacks one of these.
+    let is_needed = |name: &str| {
+        name.to_ascii_uppercase().ends_with("_PROXY") || name.starts_with("GIT_CONFIG_")
+    };
+    let names = secrets::secret_variables().filter(|name| !is_needed(name));
+    names
+        .filter(|name| !allowed.iter().any(|it| name_matches(it, name)))
+        .map(String::from)
+        .collect()
+}
+
+/// A `PATH` for Ralph's own commands, on which no agent can have put a program.
+pub(crate) fn trusted_path(work_tree: Option<&Path>) -> Option<OsString> {
+    let path = std::env::var_os("PATH")?;
+    let is_inside = |folder: &Path| {
+        work_tree.is_some_and(|root| folder.starts_with(root) || real(folder).starts_with(root))
+    };
+    let folders: Vec<_> =
+        std::env::split_paths(&path).filter(|it| it.is_absolute() && !is_inside(it)).collect();
+    // An empty one would stand for the current folder.
+    if folders.is_empty() {
+        Some("/usr/bin:/bin".into())
+    } else {
+        std::env::join_paths(folders).ok()
+    }
+}

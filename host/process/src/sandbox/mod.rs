@@ -1,0 +1,343 @@
+//! The one way to start a process.
+
+mod caches;
+mod denials;
+mod environment;
+mod guarantees;
+mod incidents;
+mod paths;
+pub(crate) mod policy;
+pub(crate) mod protect;
+pub(crate) mod proxy;
+#[cfg(any(test, not(target_os = "linux")))]
+pub(crate) mod seatbelt;
+mod secret_paths;
+pub(crate) mod tier;
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use ralph_model::ports::Incidents;
+use ralph_model::{Channel, Exit, Host, Problem, SandboxMode, SandboxSettings, digest};
+use tempfile::TempDir;
+
+pub use self::environment::REFLOG_MARK;
+pub(crate) use self::environment::{Change, trusted_path};
+pub use self::guarantees::Guarantee;
+pub(crate) use self::incidents::IncidentLog;
+pub use self::paths::expand;
+pub use self::protect::{Part, Protected, recover_from_crashes, select_keys};
+pub use self::tier::Tier;
+
+use self::caches::Caches;
+use self::denials::DenialScanner;
+use self::policy::Policy;
+use crate::command::keep_tail;
+use crate::keeper::Line;
+use crate::launch::{Fence, Launch};
+use crate::{Command, Interrupt, Output, ProcessError, Watcher, supervise, system};
+
+/// Runs processes that can do only what they are allowed to.
+#[derive(Debug, Clone)]
+pub struct Sandbox {
+    tier: Tier,
+    is_strict: bool,
+    is_lifted: bool,
+    policy: Policy,
+    /// Patterns for the secret variables that are passed on.
+    variables: Vec<String>,
+    caches: Arc<Caches>,
+    /// Writable folders to make if they are missing.
+    wanted_folders: Vec<PathBuf>,
+    /// Ralph's own.
+    home: PathBuf,
+    incidents: IncidentLog,
+    temp: Arc<TempDir>,
+    interrupt: Interrupt,
+}
+
+/// What one agent gets beyond any other process.
+#[derive(Debug, Default)]
+pub struct Access {
+    pub state: Vec<PathBuf>,
+    pub variables: Vec<String>,
+    pub hosts: Vec<Host>,
+}
+
+impl Sandbox {
+    /// At first it allows a private temporary folder, package caches and what the user has added.
+    /// `home` is Ralph's own folder.
+    pub fn new(
+        settings: &SandboxSettings,
+        home: &Path,
+        project: &Path,
+        interrupt: Interrupt,
+    ) -> Result<Self, Problem> {
+        let tier = Tier::choose(settings, project)?;
+        let temp = tempfile::Builder::new().prefix("ralph-").tempdir().map_err(|error| {
+            let message = format!("failed to make a temporary folder: {error}");
+            Problem::new(message, "Set `TMPDIR` to a folder that you can write.")
+        })?;
+        let expanded = |paths: &[PathBuf]| -> Vec<_> {
+            paths.iter().filter_map(|it| expand(it)).map(|it| paths::join(project, &it)).collect()
+        };
+        let (is_strict, name) = (
+            settings.mode == SandboxMode::Strict,
+            &digest(project.as_os_str().as_encoded_bytes())[..16],
+        );
+        let own_caches = home.join("sandbox/caches").join(name);
+        let caches = if is_strict { Caches::apart(own_caches) } else { Caches::shared(own_caches) };
+        let policy = Policy {
+            writable: [expanded(&settings.write), caches.paths(), vec![temp.path().to_owned()]]
+                .concat(),
+            readable: expanded(&settings.read),
+            hidden: [secret_paths::usual(), expanded(&settings.hide), vec![home.to_owned()]]
+                .concat(),
+            sockets: expanded(&settings.sockets),
+            unprotected: expanded(&settings.write),
+            hosts: settings.network.clone(),
+            ..Policy::default()
+        };
+        Ok(Self {
+            tier,
+            is_strict,
+            is_lifted: false,
+            policy,
+            variables: settings.env.clone(),
+            caches: Arc::new(caches),
+            wanted_folders: expanded(&Vec::from_iter(
+                settings.write.iter().filter(|it| it.to_string_lossy().ends_with('/')).cloned(),
+            )),
+            home: home.to_owned(),
+            incidents: IncidentLog::at(home.join("sandbox/incidents").join(name)),
+            temp: Arc::new(temp),
+            interrupt,
+        })
+    }
+
+    pub fn tier(&self) -> &Tier {
+        &self.tier
+    }
+
+    pub fn writable(&self) -> &[PathBuf] {
+        &self.policy.writable
+    }
+
+    /// The processes' `TMPDIR`. It goes when the last copy of this sandbox does.
+    pub fn temp_dir(&self) -> &Path {
+        self.temp.path()
+    }
+
+    /// A copy whose processes can also write these paths.
+    #[must_use]
+    pub fn allowing(&self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.with(|it| it.policy.writable.extend(paths.into_iter().map(Into::into)))
+    }
+
+    /// A copy whose processes can write a work tree. Nothing in it is hidden, since git would
+    /// take a hidden file for a deleted one.
+    #[must_use]
+    pub fn working_in(&self, root: &Path) -> Self {
+        self.allowing([root]).with(|it| it.policy.work_tree = Some(root.to_owned()))
+    }
+
+    /// A copy whose processes can read these paths, though they lie in a hidden folder.
+    #[must_use]
+    pub fn showing(&self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.with(|it| it.policy.readable.extend(paths.into_iter().map(Into::into)))
+    }
+
+    #[must_use]
+    pub fn hiding(&self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.with(|it| it.policy.hidden.extend(paths))
+    }
+
+    /// A copy whose processes cannot leave these changed. Runs that protect the same group share
+    /// their record of it, so that neither takes what the other's agent has planted for the user's.
+    #[must_use]
+    pub fn protecting(&self, group: Vec<Protected>) -> Self {
+        self.with(|it| it.policy.protected.push(group))
+    }
+
+    #[must_use]
+    pub fn for_agent(&self, access: Access) -> Self {
+        self.with(|it| {
+            it.policy
+                .hidden
+                .retain(|hidden| !access.state.iter().any(|own| hidden.starts_with(own)));
+            it.policy.writable.extend(access.state);
+            it.policy.hosts.iter_mut().for_each(|hosts| hosts.extend(access.hosts.clone()));
+            it.variables.extend(access.variables);
+        })
+    }
+
+    /// A copy for a command beside a run, whose incidents are no business of the run's.
+    #[must_use]
+    pub fn apart_from_runs(&self) -> Self {
+        self.with(|it| it.incidents = self.incidents.sibling(&std::process::id().to_string()))
+    }
+
+    /// A copy that confines nothing. Only for a command that no agent can have influenced.
+    #[must_use]
+    pub fn lifted(&self) -> Self {
+        self.with(|it| (it.tier, it.is_lifted) = (Tier::Off, true))
+    }
+
+    fn with(&self, change: impl FnOnce(&mut Self)) -> Self {
+        let mut copy = self.clone();
+        change(&mut copy);
+        copy
+    }
+
+    /// Whether a change to `path` is undone, if that is among the protected.
+    pub fn protects(&self, path: &Path) -> bool {
+        self.tier != Tier::Off && !self.policy.unprotected.iter().any(|it| it == path)
+    }
+
+    pub fn report(&self, incident: &Problem) {
+        self.incidents.add(incident);
+    }
+
+    pub fn guarantees(&self) -> Vec<Guarantee> {
+        guarantees::assess(&self.tier, &self.policy.resolved())
+    }
+
+    /// Those that the user has allowed to no avail.
+    pub fn missing_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        let Policy { unprotected, sockets, work_tree, .. } = &self.policy;
+        let is_missing = |path: &&PathBuf| {
+            !path.exists()
+                && !self.wanted_folders.contains(path)
+                && !policy::is_under(path, work_tree.as_slice())
+        };
+        unprotected.iter().chain(sockets).filter(is_missing)
+    }
+
+    /// Refuses a strict sandbox in which a guarantee does not hold.
+    pub fn check_strictness(&self) -> Result<(), Problem> {
+        if self.is_strict {
+            guarantees::require_all(&self.tier, &self.guarantees())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The secret variables that its processes do not get.
+    pub fn withheld_variables(&self) -> Vec<String> {
+        if self.tier == Tier::Off { Vec::new() } else { environment::withheld(&self.variables) }
+    }
+
+    /// Undoes now what a process that has not been seen out yet has done to protected files.
+    pub fn restore_protected(&self) -> std::io::Result<()> {
+        protect::restore_now(&self.fence(self.tier.clone()))
+    }
+
+    /// Runs a command to its end. When it ends, so does everything that it has started.
+    pub fn run(&self, command: &Command, watcher: &mut dyn Watcher) -> Result<Exit, ProcessError> {
+        let launch = self.launch(command);
+        let stdin = if command.shares_stdin { Stdio::inherit() } else { Stdio::piped() };
+        let is_wrapped =
+            launch.fence.as_ref().is_some_and(|it| matches!(it.tier, Tier::Bubblewrap(_)));
+        let started = match command.is_inert() && !is_wrapped {
+            true => launch
+                .command()
+                .and_then(|mut it| {
+                    it.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+                })
+                .map(|it| (it, None)),
+            false => Line::open(&launch, stdin).map(|(child, line)| (child, Some(line))),
+        };
+        let (child, keeper) =
+            started.map_err(|source| ProcessError::Start { program: command.name(), source })?;
+        let Some(fence) = launch.fence.filter(|it| it.tier.confines() && !command.is_plumbing)
+        else {
+            return supervise::supervise(child, keeper, command, &self.interrupt, watcher);
+        };
+        let mut scanner = DenialScanner::new(&fence, &command.folder, watcher);
+        let exit = supervise::supervise(child, keeper, command, &self.interrupt, &mut scanner);
+        scanner.finish();
+        exit
+    }
+
+    /// Runs a command whose standard output fits in memory.
+    pub fn output(&self, command: &Command) -> Result<Output, ProcessError> {
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let exit = self.run(command, &mut |channel, bytes: &[u8]| {
+            match channel {
+                Channel::Stdout => stdout.extend_from_slice(bytes),
+                Channel::Stderr => keep_tail(&mut stderr, bytes, 8 << 10),
+            }
+            Ok(())
+        })?;
+        Ok(Output { exit, stdout, stderr })
+    }
+
+    /// For the end of the output of a command that has failed: reports each withheld variable
+    /// that it names.
+    pub fn note_failure(&self, output: &str) {
+        let words: Vec<_> = output.split(|it: char| !it.is_alphanumeric() && it != '_').collect();
+        for name in self.withheld_variables().iter().filter(|it| words.contains(&it.as_str())) {
+            self.incidents.add(&denials::withheld_variable(name));
+        }
+    }
+
+    /// What the sandbox has refused, if that is plainly why a command failed with this output.
+    pub(crate) fn blame(&self, output: &str, folder: &Path) -> Option<Problem> {
+        let policy = self.tier.confines().then(|| self.policy.resolved())?;
+        let refused_host = || {
+            self.incidents.peek().into_iter().rfind(|it| denials::is_host_refused_in(it, output))
+        };
+        output
+            .lines()
+            .find_map(|line| denials::explain(&policy, folder, line))
+            .or_else(refused_host)
+    }
+
+    fn launch(&self, command: &Command) -> Launch {
+        let is_inert = command.is_inert();
+        let mut env = environment::common(&command.folder, self.temp_dir());
+        if is_inert || self.is_lifted {
+            env.extend(
+                trusted_path(self.policy.work_tree.as_deref())
+                    .map(|it| environment::set("PATH", it)),
+            );
+        }
+        env.extend(self.withheld_variables().into_iter().map(|name| (name.into(), None)));
+        if self.tier.confines() && !is_inert {
+            env.extend(self.caches.prepare());
+            self.wanted_folders.iter().for_each(|it| _ = std::fs::create_dir_all(it));
+            env.extend(secret_paths::npm_settings(&self.policy, self.temp_dir()));
+        }
+        env.extend(command.env.clone());
+        // Bubblewrap takes longer to start than most of git's commands take in all.
+        let tier =
+            if is_inert && system::has_landlock() { Tier::Landlock } else { self.tier.clone() };
+        let fence = (self.tier != Tier::Off).then(|| match is_inert {
+            true => self.with(|it| it.policy.protected.clear()).fence(tier),
+            false => self.fence(tier),
+        });
+        Launch {
+            program: command.program.clone(),
+            args: command.args.clone(),
+            folder: command.folder.clone().into(),
+            env,
+            fence,
+        }
+    }
+
+    fn fence(&self, tier: Tier) -> Fence {
+        Fence {
+            tier,
+            policy: self.policy.resolved(),
+            home: self.home.clone(),
+            incidents: self.incidents.clone(),
+        }
+    }
+}
+
+impl Incidents for Sandbox {
+    fn take(&self) -> Vec<Problem> {
+        self.incidents.take()
+    }
+}

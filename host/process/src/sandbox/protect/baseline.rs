@@ -1,0 +1,287 @@
+//! A group of protected files as they were, and how to bring them back to that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use ralph_model::Problem;
+use ralph_model::text::list;
+use serde::{Deserialize, Serialize};
+
+use super::Protected;
+use super::parts::Verdict;
+use super::tree::{self, Entry, Identity};
+use crate::launch::Fence;
+use crate::sandbox::IncidentLog;
+
+const FORMAT: u32 = 1;
+const FILE: &str = "baseline.json";
+/// Has each file's content under its stamp, so that an unchanged one is never read again.
+const COPIES: &str = "copies";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Baseline {
+    format: u32,
+    /// Where to report, if the keeper that recorded this cannot.
+    pub incidents: IncidentLog,
+    /// Where a folder could have been moved to.
+    writable: Vec<PathBuf>,
+    items: Vec<Item>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Item {
+    protected: Protected,
+    /// Those above it that could be replaced, outermost first. `None` if there was none.
+    folders: Vec<(PathBuf, Option<Identity>)>,
+    entries: Vec<(OsString, Entry)>,
+}
+
+impl Baseline {
+    pub(super) fn record(folder: &Path, fence: &Fence, members: &[Protected]) -> io::Result<()> {
+        let item = |protected: &Protected| Item {
+            protected: protected.clone(),
+            folders: fence
+                .policy
+                .movable_above(&protected.path)
+                .into_iter()
+                .map(|it| (it.to_owned(), Identity::of(it)))
+                .collect(),
+            entries: tree::entries(&protected.path)
+                .into_iter()
+                .map(|(path, entry)| (path.into(), entry))
+                .collect(),
+        };
+        let (items, copies) = (members.iter().map(item).collect::<Vec<_>>(), folder.join(COPIES));
+        fs::create_dir_all(&copies)?;
+        let mut stale: BTreeSet<_> = fs::read_dir(&copies)?.flatten().map(|it| it.path()).collect();
+        for (path, entry) in items.iter().flat_map(|it| &it.entries) {
+            if let Entry::File { stamp, .. } = entry {
+                let copy = copies.join(stamp);
+                stale.remove(&copy);
+                // What cannot be read has no copy. If that changes, it can only be taken away.
+                if let (false, Ok(bytes)) = (copy.exists(), fs::read(path)) {
+                    write_whole(&copy, &bytes, 0o600)?;
+                }
+            }
+        }
+        stale.iter().try_for_each(fs::remove_file)?;
+        let baseline = Self {
+            format: FORMAT,
+            incidents: fence.incidents.clone(),
+            writable: fence.policy.writable.clone(),
+            items,
+        };
+        write_whole(&folder.join(FILE), &serde_json::to_vec(&baseline)?, 0o600)
+    }
+
+    pub(super) fn exists(folder: &Path) -> bool {
+        folder.join(FILE).exists()
+    }
+
+    pub(super) fn read(folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(folder.join(FILE)).ok()?)
+            .ok()
+            .filter(|it: &Self| it.format == FORMAT)
+    }
+
+    pub(super) fn forget(folder: &Path) {
+        let _ = fs::remove_file(folder.join(FILE));
+    }
+
+    /// Gives what to report, and whether all is now as it was.
+    pub(super) fn restore(&self, folder: &Path, home: &Path) -> (Vec<Problem>, bool) {
+        let name = format!(
+            "{}-{}",
+            jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6f"),
+            std::process::id()
+        );
+        let mut work = Restoration {
+            baseline: self,
+            copies: folder.join(COPIES),
+            kept: home.join("sandbox/undone").join(name),
+            undone: BTreeSet::new(),
+        };
+        let failure = |item: &Item, error| {
+            let path = item.protected.path.display();
+            Problem::new(
+                format!("`{path}` was changed, and could not be put back: {error}"),
+                "Look at it before you use git or an agent here.",
+            )
+        };
+        let mut incidents: Vec<_> = self
+            .items
+            .iter()
+            .filter_map(|item| work.restore(item).err().map(|it| failure(item, it)))
+            .collect();
+        let is_whole = incidents.is_empty();
+        if !work.undone.is_empty() {
+            let kept = if work.kept.exists() {
+                format!("What was taken out is in `{}`. ", work.kept.display())
+            } else {
+                String::new()
+            };
+            incidents.push(Problem::new(
+                format!("the sandbox undid a change to {}", list(work.undone.iter().map(|it| it.to_string_lossy()))),
+                format!("{kept}If the change was yours, make it again between runs; to let agents make it, name that path in `sandbox.write`."),
+            ));
+        }
+        (incidents, is_whole)
+    }
+}
+
+struct Restoration<'a> {
+    baseline: &'a Baseline,
+    copies: PathBuf,
+    /// Gets all that is taken out, since the change could have been the user's.
+    kept: PathBuf,
+    undone: BTreeSet<PathBuf>,
+}
+
+impl Restoration<'_> {
+    fn restore(&mut self, item: &Item) -> io::Result<()> {
+        for (folder, identity) in &item.folders {
+            self.restore_folder(folder, identity.as_ref(), item.protected.goes_with_folder)?;
+        }
+        let root = &item.protected.path;
+        if item.protected.goes_with_folder && root.parent().is_some_and(|it| !it.exists()) {
+            return Ok(());
+        }
+        tree::open_up(root);
+        let before: BTreeMap<_, _> =
+            item.entries.iter().map(|(path, entry)| (PathBuf::from(path), entry.clone())).collect();
+        let (now, mut to_write) = (tree::entries(root), Vec::new());
+        for path in BTreeSet::from_iter(before.keys().chain(now.keys())) {
+            let (old, new) = (before.get(path), now.get(path));
+            let patched = match self.compare(&item.protected, path, old, new) {
+                Verdict::Same => continue,
+                Verdict::Changed => None,
+                Verdict::Patched(bytes) => Some(bytes),
+            };
+            self.undone.insert(root.clone());
+            if let Some(bytes) = patched {
+                // In place, since a rule of another run's sandbox may be holding on to the file.
+                tree::copy(path, &self.place_for(path)?)?;
+                fs::write(path, bytes)?;
+            } else {
+                new.map_or(Ok(()), |_| self.take_out(path))?;
+                to_write.extend(old.map(|old| (path, old)));
+            }
+        }
+        // Only now is it certain that no link lies on the way to any of them.
+        to_write.into_iter().try_for_each(|(path, entry)| self.write_back(path, entry))
+    }
+
+    fn restore_folder(
+        &mut self,
+        folder: &Path,
+        old: Option<&Identity>,
+        is_wanted_back: bool,
+    ) -> io::Result<()> {
+        let new = Identity::of(folder);
+        let moved = old
+            .filter(|old| is_wanted_back && new.as_ref() != Some(old))
+            .and_then(|old| old.find_in(&self.baseline.writable));
+        if let Some(moved) = moved {
+            // It may lie inside what has taken its place.
+            let aside = folder.with_added_extension(format!("{}.back", std::process::id()));
+            fs::rename(moved, &aside)?;
+            folder.symlink_metadata().map_or(Ok(()), |_| self.take_out(folder))?;
+            fs::rename(aside, folder)?;
+            self.undone.insert(folder.to_owned());
+        } else if folder.is_symlink() || (old.is_some() && new.is_none() && folder.exists()) {
+            self.take_out(folder)?;
+            self.undone.insert(folder.to_owned());
+        }
+        tree::open_folder(folder);
+        Ok(())
+    }
+
+    fn compare(
+        &self,
+        protected: &Protected,
+        path: &Path,
+        old: Option<&Entry>,
+        new: Option<&Entry>,
+    ) -> Verdict {
+        /// Of a larger file, a change is not read but only taken out.
+        const SIZE_LIMIT: u64 = 256 << 20;
+        let read = |path: &Path| {
+            path.metadata()
+                .ok()
+                .filter(|it| it.len() <= SIZE_LIMIT)
+                .and_then(|_| fs::read(path).ok())
+        };
+        match (old, new) {
+            _ if old == new => Verdict::Same,
+            (Some(Entry::File { stamp, mode }), Some(Entry::File { mode: new_mode, .. }))
+                if mode & 0o111 == new_mode & 0o111 =>
+            {
+                read(&self.copies.join(stamp))
+                    .zip(read(path))
+                    .map_or(Verdict::Changed, |(old, new)| protected.part.compare(Some(&old), &new))
+            }
+            (None, Some(Entry::File { .. })) => {
+                read(path).map_or(Verdict::Changed, |new| protected.part.compare(None, &new))
+            }
+            _ => Verdict::Changed,
+        }
+    }
+
+    fn place_for(&self, path: &Path) -> io::Result<PathBuf> {
+        let mut place = self.kept.join(path.strip_prefix("/").unwrap_or(path));
+        // What was taken out earlier may be a link, or have the same name.
+        if place
+            .ancestors()
+            .take_while(|it| *it != self.kept)
+            .any(|it| it.symlink_metadata().is_ok_and(|found| it == place || !found.is_dir()))
+        {
+            fs::create_dir_all(&self.kept)?;
+            place =
+                tempfile::tempdir_in(&self.kept)?.keep().join(path.file_name().unwrap_or_default());
+        }
+        place.parent().map_or(Ok(()), fs::create_dir_all).map(|()| place)
+    }
+
+    fn take_out(&self, path: &Path) -> io::Result<()> {
+        let place = self.place_for(path)?;
+        fs::rename(path, &place).or_else(|_| {
+            tree::open_up(path);
+            tree::copy(path, &place)?;
+            if path.symlink_metadata()?.is_dir() {
+                fs::remove_dir_all(path)
+            } else {
+                fs::remove_file(path)
+            }
+        })
+    }
+
+    fn write_back(&self, path: &Path, entry: &Entry) -> io::Result<()> {
+        // Only empty folders can be left there.
+        if path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+            fs::remove_dir_all(path)?;
+        }
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        match entry {
+            Entry::File { stamp, mode } => fs::read(self.copies.join(stamp))
+                .map_or(Ok(()), |bytes| write_whole(path, &bytes, *mode)),
+            Entry::Link(target) => std::os::unix::fs::symlink(target, path),
+            Entry::Other => Ok(()),
+        }
+    }
+}
+
+/// So that even a power cut leaves all of it or nothing.
+fn write_whole(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let draft = path.with_added_extension("ralph-draft");
+    let _ = fs::remove_file(&draft);
+    let mut file =
+        std::fs::File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    file.write_all(bytes)?;
+    file.set_permissions(std::fs::Permissions::from_mode(mode))?;
+    file.sync_data()?;
+    fs::rename(draft, path)
+}

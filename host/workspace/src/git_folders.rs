@@ -1,0 +1,238 @@
+//! Finds every git folder of a work tree, and disarms those that an agent has made.
+//!
+//! Git runs what a submodule's configuration names even for a `git status` above it, and any
+//! other's for whoever changes into its folder.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use ralph_model::ports::ProjectFiles;
+use ralph_model::text::list;
+use ralph_model::{Problem, name_matches};
+use ralph_process::Tier;
+use serde::{Deserialize, Serialize};
+
+use crate::git::{Git, fields};
+use crate::{ConfinedFiles, Repository, Result};
+
+pub(crate) const CONFIG_FILES: [&str; 2] = ["config", "config.worktree"];
+/// What `git init`, `clone`, `worktree` and `submodule` write. None of it names a program.
+const HARMLESS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.worktree core.ignorecase \
+    core.symlinks core.precomposeunicode core.sparsecheckout* index.sparse extensions.* remote.*.url remote.*.fetch remote.*.promisor \
+    remote.*.partialclonefilter remote.*.tagopt branch.*.remote branch.*.merge submodule.*.url submodule.*active user.name user.email lfs.repositoryformatversion";
+
+/// The git folders that are the user's.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct KnownFolders(BTreeSet<String>);
+
+pub(crate) struct GitFolder {
+    /// With its links followed.
+    pub path: PathBuf,
+    /// The `.git` or `commondir` that leads to it, unless that is the folder itself.
+    pub pointer: Option<PathBuf>,
+}
+
+impl KnownFolders {
+    pub(crate) fn of(folders: &[GitFolder]) -> Self {
+        Self(folders.iter().map(|it| it.path.to_string_lossy().into_owned()).collect())
+    }
+}
+
+impl Repository {
+    /// Each is visited before git is asked anything in it.
+    pub(crate) fn visit_git_folders(
+        &self,
+        mut visit: impl FnMut(GitFolder) -> Result<()>,
+    ) -> Result<()> {
+        let mut seen = BTreeSet::new();
+        let mut explore = |start: GitFolder| {
+            let mut pending = vec![start];
+            while let Some(folder) = pending.pop() {
+                if seen.insert(folder.path.clone()) {
+                    pending.extend(led_to_by(&folder.path.join("commondir"), b""));
+                    pending.extend(
+                        ["worktrees", "modules"]
+                            .iter()
+                            .flat_map(|it| kept_under(&folder.path.join(it))),
+                    );
+                }
+                visit(folder)?;
+            }
+            Ok::<_, crate::Error>(())
+        };
+        explore(GitFolder { path: self.git_dir.clone(), pointer: None })?;
+        let mut pending = vec![self.git.clone()];
+        while let Some(git) = pending.pop() {
+            for work_dir in work_dirs(&git)? {
+                let Some(folder) = led_to_by(&work_dir.join(".git"), b"gitdir: ") else { continue };
+                explore(folder)?;
+                if work_dir != git.folder {
+                    pending.push(self.git_in(&work_dir));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes out of every other git folder what would run a program, and reports that.
+    pub fn disarm_all_but(&self, known: &KnownFolders) -> Result<(), Problem> {
+        let mut done = known.0.clone();
+        let disarm = |folder: GitFolder| {
+            let is_inside =
+                folder.path.starts_with(&self.root) || folder.path.starts_with(&self.common_dir);
+            if known.0.contains(&*folder.path.to_string_lossy())
+                || (is_inside && !done.insert(folder.path.to_string_lossy().into_owned()))
+            {
+                return Ok(());
+            }
+            let (place, taken) = match &folder.pointer {
+                Some(pointer) if !is_inside => (pointer, self.cut_off(pointer, &folder.path)?),
+                _ if !is_inside => return Ok(()),
+                _ => (&folder.path, self.disarm(&folder.path)?),
+            };
+            if !taken.is_empty() {
+                let message = format!(
+                    "the sandbox took {} out of the new repository at `{}`",
+                    list(taken),
+                    place.display()
+                );
+                self.sandbox.report(&Problem::new(message, "Git would have run that outside the sandbox. A hook is kept as `NAME.disabled`."));
+            }
+            Ok(())
+        };
+        if *self.sandbox.tier() == Tier::Off { Ok(()) } else { Ok(self.visit_git_folders(disarm)?) }
+    }
+
+    /// For one that lies elsewhere, perhaps where it could be changed unseen.
+    fn cut_off(&self, pointer: &Path, target: &Path) -> Result<Vec<String>> {
+        if !pointer.starts_with(&self.root) && !pointer.starts_with(&self.common_dir) {
+            return Ok(Vec::new());
+        }
+        fs_err::remove_file(pointer)?;
+        Ok(vec![format!("gitdir: {}", target.display())])
+    }
+
+    fn disarm(&self, folder: &Path) -> Result<Vec<String>> {
+        let (files, git, mut taken) = (
+            ConfinedFiles::open(folder)?,
+            Git::new(self.sandbox.clone(), "/".as_ref()),
+            Vec::new(),
+        );
+        let kind = |name: &str| files.dir.symlink_metadata(name).ok().map(|it| it.file_type());
+        for name in CONFIG_FILES
+            .into_iter()
+            .chain(["hooks"])
+            .filter(|it| kind(it).is_some_and(|kind| !kind.is_file() && !kind.is_dir()))
+        {
+            files.remove(name.as_ref())?;
+            taken.push(name.to_owned());
+        }
+        for file in CONFIG_FILES.into_iter().filter(|it| kind(it).is_some_and(|it| it.is_file())) {
+            let config = |args: &[&OsStr]| {
+                git.run(
+                    &[&["config".as_ref(), "--file".as_ref(), folder.join(file).as_os_str()], args]
+                        .concat(),
+                )
+            };
+            let stripped = config(&["--list".as_ref(), "--name-only".as_ref(), "-z".as_ref()])
+                .and_then(|keys| {
+                    let is_harmless = |key: &&[u8]| {
+                        HARMLESS
+                            .split_whitespace()
+                            .any(|it| name_matches(it, &String::from_utf8_lossy(key)))
+                    };
+                    let unset = |key: &[u8]| {
+                        config(&["--unset-all".as_ref(), "--".as_ref(), OsStr::from_bytes(key)])
+                            .map(|_| String::from_utf8_lossy(key).into_owned())
+                    };
+                    BTreeSet::from_iter(fields(&keys).filter(|it| !is_harmless(it)))
+                        .into_iter()
+                        .map(unset)
+                        .collect::<Result<Vec<_>>>()
+                });
+            // A lock file is enough to keep git from changing it.
+            taken.extend(stripped.or_else(|_| {
+                files
+                    .dir
+                    .rename(file, &files.dir, format!("{file}.disabled"))
+                    .map(|()| vec![file.to_owned()])
+            })?);
+        }
+        if kind("hooks").is_some_and(|it| it.is_dir()) {
+            fs_err::set_permissions(
+                folder.join("hooks"),
+                std::os::unix::fs::PermissionsExt::from_mode(0o755),
+            )?;
+        }
+        // No hook has a dot in its name.
+        for hook in files
+            .list("hooks".as_ref())
+            .iter()
+            .filter(|it| !it.contains('.'))
+            .map(|it| format!("hooks/{it}"))
+        {
+            files
+                .dir
+                .rename(&hook, &files.dir, format!("{hook}.disabled"))
+                .or_else(|_| files.remove(hook.as_ref()))?;
+            taken.push(hook);
+        }
+        Ok(taken)
+    }
+}
+
+/// Every folder in which git sees a file, and every repository that it sees.
+fn work_dirs(git: &Git) -> Result<BTreeSet<PathBuf>> {
+    let arguments = ["ls-files", "-z", "--stage", "--others", "--exclude-standard", "-t"];
+    let listed = git.output(&git.command(&arguments).runs_users_programs(false))?.stdout;
+    let mut folders = BTreeSet::from([Path::new("")]);
+    for line in fields(&listed) {
+        let (details, name) = match line.strip_prefix(b"? ") {
+            Some(name) => (&line[..0], name),
+            None => line.split_at(line.iter().position(|it| *it == b'\t').map_or(0, |it| it + 1)),
+        };
+        let is_repository = name.ends_with(b"/") || details.get(2..8) == Some(b"160000");
+        let above =
+            Path::new(OsStr::from_bytes(name)).ancestors().skip(usize::from(!is_repository));
+        above.take_while(|it| folders.insert(it)).for_each(drop);
+    }
+    let full = folders
+        .into_iter()
+        .map(|it| git.folder.components().chain(it.components()).collect::<PathBuf>());
+    // The index can name anything, and a link can lead anywhere.
+    Ok(full
+        .filter(|it| {
+            it.join(".git").symlink_metadata().is_ok()
+                && it.canonicalize().is_ok_and(|real| real == *it)
+        })
+        .collect())
+}
+
+/// From a folder, a link to one, or a file with `prefix` and a path.
+fn led_to_by(pointer: &Path, prefix: &[u8]) -> Option<GitFolder> {
+    let metadata = pointer.metadata().ok()?;
+    let target = match metadata.is_file() && metadata.len() < 1 << 20 {
+        true => {
+            let text = std::fs::read(pointer).ok()?;
+            let named = text.strip_prefix(prefix)?.split(|it| *it == 0).next()?;
+            let end = named.iter().rposition(|it| !b"\r\n".contains(it))?;
+            pointer.parent()?.join(OsStr::from_bytes(&named[..=end]))
+        }
+        false => pointer.to_owned(),
+    };
+    let path = target.canonicalize().ok().filter(|it| it.is_dir())?;
+    Some(GitFolder { pointer: (path != pointer).then(|| pointer.to_owned()), path })
+}
+
+/// Those of linked worktrees, or of submodules, whose names can have slashes.
+fn kept_under(folder: &Path) -> Vec<GitFolder> {
+    let entries = folder.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+    let found = |path: PathBuf| match path.join("HEAD").exists() {
+        true => Vec::from_iter(led_to_by(&path, b"")),
+        false if path.is_symlink() => Vec::new(),
+        false => kept_under(&path),
+    };
+    entries.flat_map(found).collect()
+}

@@ -1,0 +1,83 @@
+//! Tells the sandbox which of a repository's files would have git run a program.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use ralph_model::Problem;
+use ralph_process::{Part, Protected, Tier, expand};
+
+use crate::git::fields;
+use crate::git_folders::{CONFIG_FILES, GitFolder, KnownFolders};
+use crate::{Repository, Result};
+
+impl Repository {
+    /// Protects its hooks and configuration from here on, and gives the git folders that it has now.
+    pub fn protect(&mut self) -> Result<KnownFolders, Problem> {
+        // First, lest what another run's agent has planted be read as the user's.
+        self.protect_group(own_files(&self.common_dir).map(Protected::frozen).collect());
+        self.sandbox.restore_protected()?;
+
+        let (mut folders, mut others) = (Vec::new(), Vec::new());
+        self.visit_git_folders(|folder| {
+            folders.push(folder);
+            Ok(())
+        })?;
+        for GitFolder { path, pointer } in &folders {
+            // Git has to be able to remove another worktree, or a submodule.
+            let finish = |it: Protected| if *path == self.git_dir { it.frozen() } else { it };
+            others.extend(pointer.iter().map(|it| finish(Protected::new(it).with_its_folder())));
+            others.extend(own_files(path).filter(|_| *path != self.common_dir).map(finish));
+        }
+        let named = self.read_configuration()?;
+        others.extend(named.into_iter().map(Protected::new));
+        self.protect_group(others);
+        Ok(KnownFolders::of(&folders))
+    }
+
+    fn protect_group(&mut self, group: Vec<Protected>) {
+        self.sandbox = self.sandbox.protecting(group.clone());
+        self.git.sandbox = self.git.sandbox.protecting(group);
+    }
+
+    /// Gives the further files that the configuration is read from, and the folder of hooks.
+    fn read_configuration(&mut self) -> Result<Vec<PathBuf>> {
+        let listed = self
+            .git
+            .output(&self.git.with_hooks(&["config", "--list", "--show-origin", "-z"]))?
+            .stdout;
+        let (listed, mut paths) = (fields(&listed).collect::<Vec<_>>(), Vec::new());
+        let path = |bytes| Path::new(OsStr::from_bytes(bytes));
+        for pair in listed.chunks_exact(2) {
+            let origin = self.root.join(path(pair[0].strip_prefix(b"file:").unwrap_or_default()));
+            let mut setting = pair[1].splitn(2, |it| *it == b'\n');
+            let (key, value) = (
+                String::from_utf8_lossy(setting.next().unwrap_or_default()),
+                setting.next().and_then(|it| expand(path(it))),
+            );
+            if key.starts_with("include") && key.ends_with(".path") {
+                paths.extend(origin.parent().zip(value).map(|(folder, it)| folder.join(it)));
+            } else if key == "core.hookspath" {
+                // Husky's `_` only passes each hook on to the folder above.
+                paths.extend(
+                    value
+                        .map(|it| self.root.join(it))
+                        .map(|it| if it.ends_with("_") { it.with_file_name("") } else { it }),
+                );
+            }
+            let names_program = key.starts_with("hook.")
+                || (key.starts_with("filter.") && !key.starts_with("filter.lfs."));
+            self.git.has_filters |= names_program && *self.sandbox.tier() != Tier::Off;
+        }
+        // Hooks at the top of the work tree would make all of it protected.
+        paths.retain(|it| it.canonicalize().ok().is_none_or(|it| !self.root.starts_with(it)));
+        Ok(paths)
+    }
+}
+
+fn own_files(git_folder: &Path) -> impl Iterator<Item = Protected> {
+    let whole = ["hooks", "commondir"].map(|name| Protected::new(git_folder.join(name)));
+    let configs =
+        CONFIG_FILES.map(|name| Protected::new(git_folder.join(name)).only(Part::GitConfig));
+    whole.into_iter().chain(configs).map(Protected::with_its_folder)
+}
