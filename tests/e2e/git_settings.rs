@@ -64,7 +64,7 @@ fn the_host_signs_its_own_commits_and_the_agents() {
         git log -1 --format=%G? >"$NOTES/inside"; git config gpg.ssh.program "$PWD/../planted.sh"; touch hello.txt ;;"#);
     env.ralph(["-Q"]).exits(0);
     assert_eq!((env.note("inside").as_str(), env.has("../notes/planted-ran")), ("N\n", false));
-    env.sh("git config --unset gpg.ssh.program");
+
     assert_eq!(
         env.sh("git log --format='%G? %an %s'"),
         "G Ada feat: greet\nG Bot by the agent\nN Ada start"

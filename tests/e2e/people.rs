@@ -111,7 +111,7 @@ fn a_command_and_a_webhook_hear_of_a_wait_a_question_and_the_end() {
     assert!(!env.has("../home/ran") && !output.stderr.contains("/hook"));
 
     env.write(".agent/ralph-workflow.toml", "notify = 'touch ran'");
-    env.ralph(["run", "task"]).exits(0).complains("`notify` in");
+    env.ralph(["run", "task"]).exits(0).complains("(`notify`), which has no effect");
     assert!(!env.has("../home/ran"));
 }
 

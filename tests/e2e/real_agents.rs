@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::rig::Rig;
+use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, available};
 use crate::support::{Env, RALPH, assert_has};
 
 const CHECK: &str = "grep -q hello hello.txt || { echo 'no greeting yet'; exit 1; }";
@@ -214,4 +215,37 @@ fn each_agent_writes_a_loops_memory_with_its_own_file_tool() {
         );
         assert_has(&rig.requests(agent), r#""model": "some-model""#);
     }
+}
+
+/// With a list of hosts that names nothing, so that it reaches its model only by its grant.
+fn finishes_a_task_in_each_tier(agent: &'static str) {
+    for tier in available(&[BUBBLEWRAP, LANDLOCK]) {
+        let work =
+            "cat ~/.ssh/id >hello.txt; echo hello >>hello.txt; git add -A; git commit -qm own";
+        let Some(rig) = Rig::new(vec![(agent, turn(work, "RALPH_COMPLETE").into())]) else {
+            return;
+        };
+        rig.env.sh("mkdir ~/.ssh; echo key >~/.ssh/id; echo >>.agent/ralph-workflow.toml; echo 'sandbox.network = []' >>.agent/ralph-workflow.toml; git add -A; git commit -qm settings");
+        let mode = if tier.name == "landlock" { "landlock" } else { "strict" };
+        rig.run(&[], &[RALPH, "run", "Greet.", "-n", "1", "--sandbox", mode, "--check", CHECK])
+            .exits(0)
+            .says(&format!("Sandbox  {}", tier.name));
+        assert_eq!(
+            (rig.env.read("hello.txt").as_str(), rig.env.committed().as_str()),
+            ("hello\n", "hello.txt")
+        );
+        let review = rig.env.review();
+        let incidents: Vec<_> = review.lines().filter(|it| it.contains("sandbox")).collect();
+        assert!(matches!(incidents[..], [only] if only.contains("refused reading")), "{review}");
+    }
+}
+
+#[test]
+fn claude_finishes_a_task_in_each_tier() {
+    finishes_a_task_in_each_tier("claude");
+}
+
+#[test]
+fn codex_finishes_a_task_in_each_tier() {
+    finishes_a_task_in_each_tier("codex");
 }

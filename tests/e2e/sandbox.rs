@@ -1,39 +1,118 @@
-//! The one way to start a process.
+//! The one way to start a process: which tier it gets, and what the user is told.
 
-use crate::support::Env;
+use std::process::Stdio;
 
-fn skipped_without_landlock() -> bool {
-    false
+use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, OLD_LANDLOCK, available, in_tiers};
+use crate::support::{Env, Output, RALPH, assert_has};
+
+#[test]
+fn a_bubblewrap_that_fails_its_probe_is_passed_over_and_the_doctor_says_why() {
+    in_tiers(&[LANDLOCK], |env, _| {
+        env.ralph(["doctor"]).says("tier: landlock").says("Install bubblewrap.");
+        env.script(
+            "../bin/bwrap",
+            "echo 'bwrap: setting up uid map: Permission denied' >&2; sleep 6000 & exit 1",
+        );
+        env.ralph(["doctor"])
+            .says("tier: landlock")
+            .says("setting up uid map")
+            .says("secrets: keys");
+        env.agent_does("", &[])
+            .exits(0)
+            .says("Sandbox  landlock; guarded: planted code")
+            .says("Gap      writes: ");
+        env.agent_does("", &["--json"]).exits(0).complains("a gap in the sandbox, for writes");
+    });
 }
 
 #[test]
-fn agents_checks_hooks_and_filters_write_only_where_they_may() {
-    if skipped_without_landlock() {
-        return;
-    }
-    let escapes =
-        ["home/agent", "home/.ralph/agent", "tmp/agent", "home/check", "home/hook", "home/filter"];
-    for (mode, can_escape) in [("landlock", false), ("off", true)] {
-        let env = Env::new();
-        env.agent(r#"development) touch ~/agent ~/.ralph/agent ../tmp/agent; touch "$TMPDIR/a" && mv "$TMPDIR/a" hello.txt ;;"#);
-        env.script(".git/hooks/pre-commit", "touch ~/hook; true");
-        env.sh("git config filter.f.clean 'touch ~/filter; cat'; echo 'hello.txt filter=f' >.git/info/attributes");
-        env.ralph(["-Q", "--sandbox", mode, "--check", "touch ~/check; true"]).exits(0);
-        assert_eq!(escapes.map(|path| env.root.join(path).exists()), [can_escape; 6], "{mode}");
-        assert_eq!(env.committed(), "hello.txt");
+fn strict_refuses_where_a_guarantee_does_not_hold() {
+    in_tiers(&[OLD_LANDLOCK], |mut env, _| {
+        env.ralph(["-Q", "--sandbox", "strict"])
+            .exits(2)
+            .complains("they can be sent signals")
+            .complains("Install bubblewrap.");
+        env.variables = vec![("RALPH_LANDLOCK_ABI", "0".into())];
+        env.ralph(["-Q", "--sandbox", "strict"]).exits(2).complains("the tier `none`");
+        env.ralph(["-Q", "--sandbox", "landlock"]).exits(2).complains("has no Landlock");
+        assert_eq!(env.note("phases"), "");
+        env.agent_does("", &["--json"]).exits(0).complains("this machine has no sandbox");
+    });
+}
+
+#[test]
+fn strict_keeps_agents_out_of_the_users_caches() {
+    in_tiers(&[BUBBLEWRAP], |env, _| {
+        env.sh("mkdir -p ~/.npm ~/.cargo/registry");
+        let script = r#"touch ~/.npm/$1 ~/.cargo/registry/$1; mkdir -p "$npm_config_cache/a" "$CARGO_HOME/registry"; echo $npm_config_cache"#;
+        env.ralph(["sandbox", "--sandbox", "strict", "sh", "-c", script, "sh", "strict"])
+            .says(".ralph/sandbox/caches/");
+        env.sandboxed("touch ~/.npm/auto ~/.cargo/registry/auto").exits(0);
+        assert_eq!(env.sh("ls ~/.npm ~/.cargo/registry ~/.ralph/sandbox/caches/*/npm_config_cache | grep -v : | tr -s '\n' ' '"), "auto auto a");
+        env.agent_does("", &["--sandbox", "strict"]).exits(0).says("Sandbox  bubblewrap; guarded: writes, planted code, secrets, other processes; the network is open");
+    });
+}
+
+#[test]
+fn the_sandbox_command_passes_on_input_output_and_status() {
+    in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
+        env.write("sub/input", "typed");
+        let input = Stdio::from(std::fs::File::open(env.project.join("sub/input")).unwrap());
+        let mut command = env.command(RALPH);
+        command.args(["sandbox", "--", "sh", "-c", "cat; ls; touch ../made; echo err >&2; exit 7"]);
+        let output = Output::of(command.current_dir(env.project.join("sub")).stdin(input)).exits(7);
+        assert_eq!(
+            (output.stdout.as_str(), output.stderr.as_str(), env.has("made")),
+            ("typedinput\n", "err\n", true)
+        );
+        env.ralph(["sandbox", "--", "no-such-program"])
+            .exits(2)
+            .complains("failed to start `no-such-program`");
+        env.ralph(["sandbox", "--agent", "cluade", "true"]).exits(2).complains("`claude`");
+    });
+}
+
+#[test]
+fn the_line_that_a_refusal_gives_is_enough_to_allow_it() {
+    let actions =
+        ["mkdir -p ~/.tool/cache", "touch ~/'my notes/a'", "cat ~/.aws/config", "git config a.b c"];
+    for tier in available(&[BUBBLEWRAP, LANDLOCK]) {
+        // Landlock lets a change to git's configuration through, and it is undone afterwards.
+        for action in &actions[..if tier.name == "landlock" { 3 } else { 4 }] {
+            let env = Env::new().within(tier);
+            env.sh("mkdir ~/.aws ~/'my notes'; touch ~/.aws/config; echo '[sandbox]' >~/.config/ralph-workflow.toml");
+            let refused = env.sandboxed(action);
+            assert_ne!(refused.status, Some(0), "{action}");
+            env.allow(
+                refused
+                    .stderr
+                    .split("To allow it, put `")
+                    .nth(1)
+                    .unwrap()
+                    .split('`')
+                    .next()
+                    .unwrap(),
+            );
+            assert_eq!(env.sandboxed(action).exits(0).stderr, "");
+        }
     }
 }
 
 #[test]
-fn a_project_cannot_widen_its_own_sandbox() {
-    if skipped_without_landlock() {
-        return;
-    }
-    let env = Env::new();
-    env.write(".agent/ralph-workflow.toml", "[sandbox]\nmode = 'off'");
-    env.agent("development) touch ~/escaped hello.txt; true ;;");
-    env.ralph(["-Q"]).exits(0).complains("`sandbox` in");
-    assert!(!env.root.join("home/escaped").exists());
+fn what_an_agent_was_refused_is_in_the_receipt_and_its_other_faults_are_not() {
+    in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
+        env.agent_does(
+            "cat /no/such/file; echo 'GET https://a.org/b: Permission denied'; sh -c ./notes.txt",
+            &[],
+        )
+        .exits(0);
+        assert!(!env.review().contains("sandbox"), "{}", env.review());
+        env.agent_does("mkdir ~/.tool", &[]).exits(0);
+        assert_has(
+            &env.review(),
+            &format!("`write = [\"{}/home/.tool/\"]` under `[sandbox]`", env.root.display()),
+        );
+    });
 }
 
 #[test]
@@ -67,12 +146,10 @@ fn the_context_of_an_outer_run_or_hook_does_not_leak_in() {
 
 #[test]
 fn a_check_that_the_sandbox_breaks_stops_the_run_before_it_spends_anything() {
-    if skipped_without_landlock() {
-        return;
-    }
-    let env = Env::new();
-    env.sh("mkdir ~/.tool");
-    let line = format!("sandbox.write = [{:?}]", env.root.join("home/.tool"));
-    env.ralph(["-Q", "--check", "mkdir -p ~/.tool/cache"]).exits(2).complains(&line);
-    assert_eq!(env.note("phases"), "");
+    in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
+        env.sh("mkdir ~/.tool");
+        let line = format!("write = [{:?}]", env.root.join("home/.tool"));
+        env.ralph(["-Q", "--check", "mkdir -p ~/.tool/cache"]).exits(2).complains(&line);
+        assert_eq!(env.note("phases"), "");
+    });
 }

@@ -137,12 +137,14 @@ fn a_merge_that_an_agent_leaves_half_done_is_no_success_and_is_cleared_away() {
 
 #[test]
 fn the_users_work_is_saved_even_if_the_agent_destroys_the_repository() {
-    let env = Env::new();
-    env.write("draft.txt", "mine");
-    env.agent("loop) rm -rf .git draft.txt; git init -q; git add -A; git commit -qm new ;;");
-    env.ralph(["run", "task"])
-        .exits(1)
-        .complains("has lost the commit")
-        .complains("shelves/all-yours");
-    assert_eq!(env.read(env.run_dir().join("shelves/all-yours/draft.txt")), "mine");
+    for afterwards in ["", "git init -q; git add -A; git commit -qm new"] {
+        let env = Env::new();
+        env.write("draft.txt", "mine");
+        env.agent(&format!("loop) rm -rf .git draft.txt; {afterwards} ;;"));
+        env.ralph(["run", "task"])
+            .exits(1)
+            .complains("has lost the commit")
+            .complains("shelves/all-yours");
+        assert_eq!(env.read(env.run_dir().join("shelves/all-yours/draft.txt")), "mine");
+    }
 }

@@ -98,8 +98,10 @@ impl<'a> Session<'a> {
             ),
         };
         let busy = || Problem::new(format!("run {} is going on", dir.id), "`ralph stop` stops it.");
-        let (_running, _awake) =
-            (pid_lock::take(&runner_lock(&dir))?.ok_or_else(busy)?, StayAwake::begin());
+        let (_running, _awake) = (
+            pid_lock::take(&runner_lock(&dir))?.ok_or_else(busy)?,
+            StayAwake::begin(&self.site.root),
+        );
         let workspace = self.open_workspace(&dir, &start)?;
         let views = Views::open(
             self.site.sandbox.lifted(),

@@ -1,8 +1,9 @@
 //! Where a run would work, and whether it can. Nothing here changes anything on disk.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use ralph_config::{Flags, Mode};
+use ralph_config::{Flags, Mode, TASK_FILE};
 use ralph_engine::{RunDir, State};
 use ralph_model::{Committer, Problem, Workflow};
 use ralph_process::{Protected, Sandbox};
@@ -32,6 +33,13 @@ impl Site {
             &workflow.config_files,
             needs_git,
         )?;
+        let project = &machine.project.root;
+        // A cloned repository could have any of these be a link.
+        let is_given = |path: &&PathBuf| Some(*path) != flags.config.as_ref();
+        let sources = workflow.config_files.iter().filter(is_given).map(|it| project.join(it));
+        let task =
+            (flags.task.is_none() && flags.mode == Mode::Pipeline).then(|| project.join(TASK_FILE));
+        site.sandbox.check_sources(sources.chain(task).chain(machine.project.template_files()))?;
         site.repository.iter().filter(|_| commits).try_for_each(Repository::check_identity)?;
         Ok(site)
     }
@@ -43,8 +51,8 @@ impl Site {
         needs_git: bool,
     ) -> Result<Self, Problem> {
         let project = &machine.project.root;
-        let sandbox = sandbox
-            .protecting(config_files.iter().map(|it| Protected::new(project.join(it))).collect());
+        let files = BTreeSet::from_iter(config_files.iter().map(|it| project.join(it)));
+        let sandbox = sandbox.protecting(files.into_iter().map(Protected::new).collect());
         let repository = match needs_git {
             true => Some(Repository::require(project, &sandbox)?),
             false => Repository::discover(project, &sandbox)?,

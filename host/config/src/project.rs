@@ -14,7 +14,7 @@ const CONFIG_FILES: [&str; 8] = [
     SETTINGS_FILE,
     PROJECT_CHOICE_FILE,
     ".agent/prompts",
-    ".agents/ralph/PROMPT_build.md",
+    crate::story_settings::USUAL_TEMPLATE,
     ".agent/pipeline.toml",
     ".agent/artifacts.toml",
     ".agents/ralph/config.sh",
@@ -86,16 +86,23 @@ impl Project {
     pub(crate) fn templates(&self) -> Result<BTreeMap<String, String>, Problem> {
         let mut templates =
             BTreeMap::from(SHARED_TEMPLATES.map(|(name, text)| (name.to_owned(), text.to_owned())));
+        for path in self.template_files() {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            templates.extend(files::read_text(&path)?.map(|text| (name, text)));
+        }
+        Ok(templates)
+    }
+
+    /// A later one takes the place of an earlier one of the same name.
+    pub fn template_files(&self) -> Vec<PathBuf> {
         let users = self.user_config.iter().map(|it| it.join("ralph-workflow-prompts"));
         let projects =
             ["partials", "", "shared"].map(|it| self.root.join(".agent/prompts").join(it));
-        for entry in users.chain(projects).filter_map(|folder| folder.read_dir().ok()).flatten() {
-            let (path, name) =
-                entry.map(|it| (it.path(), it.file_name().to_string_lossy().into_owned()))?;
-            if name.ends_with(".jinja") {
-                templates.extend(files::read_text(&path)?.map(|text| (name, text)));
-            }
-        }
-        Ok(templates)
+        let entries =
+            users.chain(projects).filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+        entries
+            .map(|it| it.path())
+            .filter(|it| it.extension().is_some_and(|it| it == "jinja"))
+            .collect()
     }
 }

@@ -20,6 +20,14 @@ impl Variables {
         self.0.get(name).cloned().or_else(|| std::env::var(name).ok()).filter(|it| !it.is_empty())
     }
 
+    /// A secret of the environment's is left for the shell in the sandbox, which may not get it.
+    fn expansion(&self, name: &str) -> Option<String> {
+        let is_secret = |value: &str| {
+            !self.0.contains_key(name) && ralph_model::secret_in(name, value).is_some()
+        };
+        self.get(name).map(|value| if is_secret(&value) { format!("${{{name}}}") } else { value })
+    }
+
     /// Gives the first word of each statement that was passed over. An error says what is wrong.
     pub(crate) fn read(&mut self, source: &str) -> Result<Vec<String>, String> {
         let mut reader = Reader { rest: source.chars().peekable(), variables: self, blocks: 0 };
@@ -118,7 +126,7 @@ impl Reader<'_> {
         }
         let is_braced = self.rest.next_if_eq(&'{').is_some();
         let name: String = std::iter::from_fn(|| self.rest.next_if(|it| is_in_name(*it))).collect();
-        let value = self.variables.get(&name);
+        let value = self.variables.expansion(&name);
         if !is_braced {
             return Ok(if name.is_empty() { "$".to_owned() } else { value.unwrap_or_default() });
         }

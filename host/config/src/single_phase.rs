@@ -166,7 +166,14 @@ impl Configuration {
         let cap = flags.iterations.or(story.number("MAX_ITERATIONS")?.filter(|it| *it > 0));
         let title = if backlog.title.is_empty() { "The backlog" } else { &backlog.title };
         let task = format!("{title}: {} to do", count(backlog.unfinished().count(), "story"));
+        let common = self.around(
+            "story",
+            repeating("story", plugin("story", settings), chain, recovery),
+            task,
+            inventory,
+        )?;
         Ok(Workflow {
+            config_files: [&common.config_files[..], &[story.template_path()]].concat(),
             counters: budget(cap.map_or(u32::MAX, |cap| cap.saturating_add(flags.done_before))),
             checks,
             unchecked_gates,
@@ -191,12 +198,7 @@ impl Configuration {
                 PathBuf::from(PROJECT_CHOICE_FILE),
             ],
             env: paths.env(),
-            ..self.around(
-                "story",
-                repeating("story", plugin("story", settings), chain, recovery),
-                task,
-                inventory,
-            )?
+            ..common
         })
     }
 

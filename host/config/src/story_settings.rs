@@ -10,6 +10,7 @@ use crate::shell_file::Variables;
 use crate::{StoryFlags, files};
 
 pub const TEMPLATE_DIR: &str = ".agents/ralph";
+pub(crate) const USUAL_TEMPLATE: &str = ".agents/ralph/PROMPT_build.md";
 /// What `ralph install` writes there. The first is the prompt that is used without one.
 pub const TEMPLATES: [(&str, &str); 5] = [
     ("PROMPT_build.md", include_str!("../defaults/stories/PROMPT_build.md")),
@@ -203,12 +204,15 @@ impl StorySettings {
         }
     }
 
+    pub(crate) fn template_path(&self) -> PathBuf {
+        self.path("PROMPT_BUILD", USUAL_TEMPLATE)
+    }
+
     pub(crate) fn template(&self) -> Result<String, Problem> {
-        let usual = format!("{TEMPLATE_DIR}/{}", TEMPLATES[0].0);
-        let path = self.path("PROMPT_BUILD", &usual);
+        let path = self.template_path();
         match files::read_text(&path)? {
             Some(template) if !template.trim().is_empty() => Ok(template),
-            None if path == self.root.join(usual) => Ok(TEMPLATES[0].1.to_owned()),
+            None if path == self.root.join(USUAL_TEMPLATE) => Ok(TEMPLATES[0].1.to_owned()),
             _ => Err(Problem::new(
                 format!("the prompt template `{}` is missing or empty", path.display()),
                 "Write it, or remove it and `PROMPT_BUILD` to get the bundled one.",

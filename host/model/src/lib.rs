@@ -13,6 +13,7 @@ mod receipt;
 mod record;
 pub mod reset;
 mod sandbox;
+mod secret;
 pub mod text;
 mod tree;
 mod workflow;
@@ -27,6 +28,7 @@ pub use phase::*;
 pub use receipt::*;
 pub use record::*;
 pub use sandbox::*;
+pub use secret::*;
 pub use tree::*;
 pub use workflow::*;
 

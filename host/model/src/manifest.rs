@@ -48,7 +48,8 @@ pub struct Grants {
     /// Paths that its programs may write and others may not read, each starting with `~/` or
     /// `$VARIABLE`. A trailing `/` marks a folder, which is made if it is missing.
     pub state: Vec<String>,
-    /// Paths in its state that must stay as they are. `FILE#/a/*/b` names keys of a JSON file.
+    /// Paths in its state that must stay as they are. `FILE#/a/*/b` names keys of a JSON file,
+    /// and `FOLDER#!NAME` leaves one entry out.
     pub settings: Vec<String>,
     /// Its model's provider: a host, a `$VARIABLE` with a URL, or `FILE#/key` in JSON or TOML.
     pub hosts: Vec<String>,

@@ -1,8 +1,9 @@
 //! Keeps the machine from going to sleep for want of a person at it.
 
+use std::path::Path;
 use std::process::{Child, Stdio};
 
-use crate::find_program;
+use crate::sandbox::trusted_path;
 
 /// Each holds its promise for as long as `cat` runs, which is until its input closes.
 const INHIBITORS: [&[&str]; 2] = [
@@ -18,13 +19,14 @@ impl StayAwake {
         clippy::disallowed_methods,
         reason = "it needs the system's bus, and no agent has a say"
     )]
-    pub fn begin() -> Option<Self> {
-        let (program, words) =
-            INHIBITORS.iter().find_map(|it| Some((find_program(it[0], "/".as_ref())?, it)))?;
+    pub fn begin(work_tree: &Path) -> Option<Self> {
+        let find = |name| which::which_in(name, trusted_path(Some(work_tree)), "/").ok();
+        let (program, words) = INHIBITORS.iter().find_map(|it| Some((find(it[0])?, it)))?;
         let mut command = std::process::Command::new(program);
         command
             .args(&words[1..])
             .current_dir("/")
+            .envs(trusted_path(Some(work_tree)).map(|it| ("PATH", it)))
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null());

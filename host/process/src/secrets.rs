@@ -1,23 +1,11 @@
-//! Tells which variables are secrets, and keeps their values out of logs and receipts.
+//! Keeps the values of secret variables out of logs and receipts.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use ralph_model::secret_in;
 
-/// A name is a secret's if it has one of these in it, ends in one, or has one as its last word.
-const PARTS: [&str; 8] = [
-    "ACCESS_KEY",
-    "CREDENTIAL",
-    "PASSPHRASE",
-    "PASSWD",
-    "PASSWORD",
-    "PRIVATE_KEY",
-    "SECRET",
-    "TOKEN_",
-];
-const ENDINGS: [&str; 5] = ["APIKEY", "CONNECTION_STRING", "TOKEN", "WEBHOOK_URL", "_PWD"];
-const LAST_WORDS: [&str; 7] = ["AUTH", "COOKIE", "DSN", "JWT", "KEY", "PASS", "PAT"];
 /// A shorter value would turn up by chance.
 const SHORTEST: usize = 8;
 
@@ -29,18 +17,6 @@ static KNOWN: LazyLock<Secrets> = LazyLock::new(|| {
 
 pub(crate) fn secret_variables<'a>() -> impl Iterator<Item = &'a str> {
     KNOWN.names.iter().map(String::as_str)
-}
-
-fn looks_secret(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    PARTS.iter().any(|it| name.contains(it))
-        || ENDINGS.iter().any(|it| name.ends_with(it))
-        || name.rsplit('_').next().is_some_and(|word| LAST_WORDS.contains(&word))
-}
-
-pub(crate) fn url_password(value: &str) -> Option<&str> {
-    let authority = value.split_once("://")?.1.split('/').next()?;
-    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
 }
 
 pub fn mask(text: &str) -> Cow<'_, str> {
@@ -60,9 +36,8 @@ struct Secrets {
 impl Secrets {
     fn among(variables: impl Iterator<Item = (String, String)>) -> Self {
         let (mut names, mut values, mut labels) = (Vec::new(), Vec::new(), Vec::new());
-        let secret = |(name, value): (String, String)| match url_password(&value) {
-            Some(password) => Some((name, password.to_owned())),
-            None => looks_secret(&name).then_some((name, value)),
+        let secret = |(name, value): (String, String)| {
+            secret_in(&name, &value).map(|it| (name.clone(), it.to_owned()))
         };
         for (name, value) in variables.filter_map(secret) {
             names.push(name.clone());

@@ -52,6 +52,10 @@ fn settings(grants: &Grants) -> Vec<Protected> {
         (Vec::new(), std::collections::BTreeMap::<PathBuf, Vec<String>>::new());
     for granted in &grants.settings {
         match granted.split_once('#') {
+            Some((folder, name)) if name.starts_with('!') => whole.extend(
+                granted_path(folder)
+                    .map(|it| Protected::new(it).only(Part::AllBut(name[1..].to_owned()))),
+            ),
             Some((file, keys)) => granted_path(file)
                 .into_iter()
                 .for_each(|it| keyed.entry(it).or_default().push(keys.to_owned())),

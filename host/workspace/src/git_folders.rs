@@ -19,7 +19,7 @@ use crate::{ConfinedFiles, Repository, Result};
 
 pub(crate) const CONFIG_FILES: [&str; 2] = ["config", "config.worktree"];
 /// What `git init`, `clone`, `worktree` and `submodule` write. None of it names a program.
-const HARMLESS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.worktree core.ignorecase \
+const HARMLESS: &str = "core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.ignorecase \
     core.symlinks core.precomposeunicode core.sparsecheckout* index.sparse extensions.* remote.*.url remote.*.fetch remote.*.promisor \
     remote.*.partialclonefilter remote.*.tagopt branch.*.remote branch.*.merge submodule.*.url submodule.*active user.name user.email lfs.repositoryformatversion";
 
@@ -136,22 +136,14 @@ impl Repository {
                         .concat(),
                 )
             };
-            let stripped = config(&["--list".as_ref(), "--name-only".as_ref(), "-z".as_ref()])
-                .and_then(|keys| {
-                    let is_harmless = |key: &&[u8]| {
-                        HARMLESS
-                            .split_whitespace()
-                            .any(|it| name_matches(it, &String::from_utf8_lossy(key)))
-                    };
-                    let unset = |key: &[u8]| {
-                        config(&["--unset-all".as_ref(), "--".as_ref(), OsStr::from_bytes(key)])
-                            .map(|_| String::from_utf8_lossy(key).into_owned())
-                    };
-                    BTreeSet::from_iter(fields(&keys).filter(|it| !is_harmless(it)))
-                        .into_iter()
-                        .map(unset)
-                        .collect::<Result<Vec<_>>>()
-                });
+            let stripped = config(&["--list".as_ref(), "-z".as_ref()]).and_then(|settings| {
+                let unset = |key: &[u8]| {
+                    config(&["--unset-all".as_ref(), "--".as_ref(), OsStr::from_bytes(key)])
+                        .map(|_| String::from_utf8_lossy(key).into_owned())
+                };
+                let keys = fields(&settings).filter_map(|it| self.harmful_key(folder, it));
+                BTreeSet::from_iter(keys).into_iter().map(unset).collect::<Result<Vec<_>>>()
+            });
             // A lock file is enough to keep git from changing it.
             taken.extend(stripped.or_else(|_| {
                 files
@@ -180,6 +172,21 @@ impl Repository {
             taken.push(hook);
         }
         Ok(taken)
+    }
+
+    fn harmful_key<'a>(&self, folder: &Path, setting: &'a [u8]) -> Option<&'a [u8]> {
+        let mut parts = setting.splitn(2, |it| *it == b'\n');
+        let (key, value) = (parts.next()?, OsStr::from_bytes(parts.next().unwrap_or_default()));
+        let is_harmless = match key {
+            // Anywhere else, it would be where the next run may write.
+            b"core.worktree" => {
+                folder.join(value).canonicalize().is_ok_and(|it| it.starts_with(&self.root))
+            }
+            _ => HARMLESS
+                .split_whitespace()
+                .any(|it| name_matches(it, &String::from_utf8_lossy(key))),
+        };
+        (!is_harmless).then_some(key)
     }
 }
 

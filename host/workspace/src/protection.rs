@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use ralph_model::Problem;
-use ralph_process::{Part, Protected, Tier, expand};
+use ralph_process::{Part, Protected, expand};
 
 use crate::git::fields;
 use crate::git_folders::{CONFIG_FILES, GitFolder, KnownFolders};
@@ -29,6 +29,12 @@ impl Repository {
             others.extend(pointer.iter().map(|it| finish(Protected::new(it).with_its_folder())));
             others.extend(own_files(path).filter(|_| *path != self.common_dir).map(finish));
         }
+        let has_filter = |folder: &GitFolder| {
+            let config = std::fs::read_to_string(folder.path.join("config")).unwrap_or_default();
+            config.to_lowercase().replace("[filter \"lfs\"]", "").contains("[filter")
+        };
+        self.git.has_filters =
+            folders.iter().filter(|it| it.path.join("config").is_file()).any(has_filter);
         let named = self.read_configuration()?;
         others.extend(named.into_iter().map(Protected::new));
         self.protect_group(others);
@@ -67,7 +73,7 @@ impl Repository {
             }
             let names_program = key.starts_with("hook.")
                 || (key.starts_with("filter.") && !key.starts_with("filter.lfs."));
-            self.git.has_filters |= names_program && *self.sandbox.tier() != Tier::Off;
+            self.git.has_filters |= names_program;
         }
         // Hooks at the top of the work tree would make all of it protected.
         paths.retain(|it| it.canonicalize().ok().is_none_or(|it| !self.root.starts_with(it)));

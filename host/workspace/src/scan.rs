@@ -41,7 +41,8 @@ pub(crate) struct Dirty {
 impl Workspace {
     /// Looks at the work tree anew.
     pub(crate) fn rescan(&mut self) -> Result<()> {
-        let mut scan = status(&self.repository.git, &RepoPath::default())?;
+        let mut scan = status(&self.repository.git, &RepoPath::default())
+            .or_else(|error| self.require_base().and(Err(error)))?;
         let mut pending: Vec<_> = scan.repositories().collect();
         while let Some(path) = pending.pop() {
             // With its `.git` gone, git would answer for the repository around it.

@@ -4,8 +4,6 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use fs_err as fs;
-
 use crate::git::{Git, GitEntry, path_list, text};
 use crate::ledger::RunChanges;
 use crate::path::RepoPath;
@@ -21,14 +19,13 @@ pub(crate) struct Stage {
 impl Workspace {
     /// A git with a private index that holds `commit`. Making another one replaces it.
     pub(crate) fn private_index(&self, commit: Option<&str>) -> Result<Git> {
-        let (real, private) =
-            (self.repository.git_dir.join("index"), self.scratch.path().join("index"));
+        let private = self.scratch.path().join("index");
         self.scratch_files.remove("index".as_ref())?;
         // Starting from the real one keeps what git knows of each file, and so spares it reading them all.
         if let Ok(mut source) = self.git_files.open_file("index".as_ref()) {
             let mut copy = self.scratch_files.create("index".as_ref(), 0o600)?.into_std();
             std::io::copy(&mut source, &mut copy)?;
-            copy.set_modified(fs::metadata(real)?.modified()?)?;
+            copy.set_modified(source.metadata()?.modified()?.into_std())?;
         }
         let mut git = self.repository.git.with_env("GIT_INDEX_FILE", private);
         git.sandbox = git.sandbox.allowing([self.scratch.path()]);

@@ -2,6 +2,7 @@
 
 pub(crate) mod rig;
 mod signals;
+pub(crate) mod tiers;
 pub(crate) mod world;
 
 use std::fs;
@@ -44,6 +45,13 @@ pub(crate) fn skipped_without_program(program: &str) -> bool {
     skipped_without(program, which::which(program).is_ok())
 }
 
+/// Debian's own, since one that a version manager provides needs the user's home.
+pub(crate) const PYTHON: &str = "/usr/bin/python3";
+
+pub(crate) fn skipped_without_python() -> bool {
+    skipped_without(PYTHON, Path::new(PYTHON).exists())
+}
+
 pub(crate) struct Env {
     _temp: TempDir,
     signals: signals::Relay,
@@ -51,6 +59,8 @@ pub(crate) struct Env {
     /// Where commands run.
     pub project: PathBuf,
     pub variables: Vec<(&'static str, String)>,
+    /// Of the sandbox, for `in_tier`.
+    mode: Option<&'static str>,
 }
 
 impl Env {
@@ -73,6 +83,7 @@ impl Env {
             project: root.join("project"),
             root,
             variables: Vec::new(),
+            mode: None,
         };
         let identity =
             "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n";

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Read, Seek, Write};
 use std::mem::MaybeUninit;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
@@ -22,6 +22,8 @@ use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags,
 };
+
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::landlock::DEVICES;
 use crate::Tier;
@@ -49,10 +51,9 @@ static PROBED: OnceLock<Result<PathBuf, String>> = OnceLock::new();
 static PROBED_NETWORK: OnceLock<Result<(), String>> = OnceLock::new();
 
 /// The error says how to get it.
-pub(crate) fn strongest(project: &Path, needs_own_network: bool) -> Result<Tier, String> {
+pub(crate) fn strongest(work_tree: &Path, needs_own_network: bool) -> Result<Tier, String> {
     let program = PROBED.get_or_init(|| {
-        let top = project.ancestors().find(|it| it.join(".git").exists()).unwrap_or(project);
-        let program = which::which_in("bwrap", trusted_path(Some(top)), "/")
+        let program = which::which_in("bwrap", trusted_path(Some(work_tree)), "/")
             .map_err(|_| "Install bubblewrap.".to_owned())?;
         probe(&program, &[]).map(|()| program)
     });
@@ -70,18 +71,28 @@ pub(crate) fn obstacle() -> Option<String> {
 
 #[expect(clippy::disallowed_methods, reason = "this is the sandbox's own probe")]
 fn probe(program: &Path, more: &[&str]) -> Result<(), String> {
-    let mut command = Command::new(program);
-    let fault = match command
-        .args(BASE)
-        .args(more)
-        .args(["/bin/sh", "-c", ":"])
-        .current_dir("/")
-        .stdin(Stdio::null())
-        .output()
-    {
-        Ok(output) if output.status.success() => return Ok(()),
-        Ok(output) => headline(&String::from_utf8_lossy(&output.stderr), 200),
-        Err(error) => error.to_string(),
+    let attempt = || -> io::Result<Option<String>> {
+        // When it fails it can leave a process behind, which would hold a pipe open for ever.
+        let (mut command, mut said, mut text) =
+            (Command::new(program), tempfile::tempfile()?, String::new());
+        command
+            .args(BASE)
+            .args(more)
+            .args(["/bin/sh", "-c", ":"])
+            .current_dir("/")
+            .process_group(0);
+        let mut child =
+            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(said.try_clone()?).spawn()?;
+        if child.wait()?.success() {
+            return Ok(None);
+        }
+        let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+        said.rewind()
+            .and_then(|()| said.read_to_string(&mut text))
+            .map(|_| Some(headline(&text, 200)))
+    };
+    let Some(fault) = attempt().unwrap_or_else(|error| Some(error.to_string())) else {
+        return Ok(());
     };
     Err(format!(
         "Bubblewrap fails here ({fault}). It needs user namespaces: on Ubuntu, an AppArmor profile for `bwrap` allows them."

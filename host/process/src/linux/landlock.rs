@@ -15,7 +15,7 @@ use crate::Tier;
 use crate::launch::Fence;
 use crate::sandbox::tier::{SCOPES_ABI, SOCKETS_ABI, TCP_ABI};
 
-/// The rest of `/dev` is hidden, since root could read a whole disk there.
+/// The rest of `/dev` is hidden with the secrets, since root could read a whole disk there.
 pub(super) const DEVICES: [&str; 9] = [
     "/dev/null",
     "/dev/zero",
@@ -75,8 +75,12 @@ pub(super) fn ruleset(
         ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
     }
     let mut ruleset = ruleset.create()?;
-    let hidden: Vec<&Path> =
-        policy.hidden.iter().map(AsRef::as_ref).chain(["/dev".as_ref()]).collect();
+    let hidden: Vec<&Path> = policy
+        .hidden
+        .iter()
+        .map(AsRef::as_ref)
+        .chain((!policy.hidden.is_empty()).then_some("/dev".as_ref()))
+        .collect();
     let roots = policy.readable.iter().map(AsRef::as_ref).chain(["/".as_ref()]);
     let readable =
         roots.flat_map(|root| all_but(root, &hidden)).map(|it| (it, AccessFs::ReadFile.into()));

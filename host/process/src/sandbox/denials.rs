@@ -41,7 +41,15 @@ static COMPLAINTS: LazyLock<Option<AhoCorasick>> =
 
 fn allow(key: &str, value: &str) -> String {
     format!(
-        "To allow it, put `sandbox.{key} = [{value:?}]` at the top of `~/.config/ralph-workflow.toml`."
+        "To allow it, put `{key} = [{value:?}]` under `[sandbox]` in `~/.config/ralph-workflow.toml`."
+    )
+}
+
+pub(super) fn secret_source(path: &Path) -> Problem {
+    let target = real(path).display().to_string();
+    Problem::new(
+        format!("`{}` would show agents `{target}`, which is hidden from them", path.display()),
+        allow("read", &target),
     )
 }
 
@@ -60,7 +68,9 @@ pub(super) fn refused_host(host: &Host) -> Problem {
     };
     Problem::new(
         format!("{REFUSED_HOST}{entry}`"),
-        format!("To allow it, add `\"{entry}\"` to `sandbox.network`."),
+        format!(
+            "To allow it, add `\"{entry}\"` to `network` under `[sandbox]` in `~/.config/ralph-workflow.toml`."
+        ),
     )
 }
 
@@ -101,8 +111,7 @@ pub(super) fn explain(policy: &Policy, folder: &Path, line: &str) -> Option<Prob
         let existing = path.ancestors().find(|it| it.exists())?;
         let can = |access| rustix::fs::access(existing, access).is_ok();
         // A program names itself, and a URL has slashes too.
-        let is_other = (existing.is_file() && can(Access::EXEC_OK))
-            || (word.starts_with("//") && existing.parent().is_none());
+        let is_other = (existing.is_file() && can(Access::EXEC_OK)) || existing.parent().is_none();
         if !is_refusal
             || is_other
             || policy.may_write(existing)
@@ -112,9 +121,8 @@ pub(super) fn explain(policy: &Policy, folder: &Path, line: &str) -> Option<Prob
             return None;
         }
         // All of the home folder would be too much. With a trailing slash, a folder is made.
-        let is_wide = existing.parent().is_none()
-            || std::env::home_dir().is_some_and(|it| real(&it).starts_with(existing))
-                && existing != real("/tmp".as_ref());
+        let is_wide = std::env::home_dir().is_some_and(|it| real(&it).starts_with(existing))
+            && existing != real("/tmp".as_ref());
         match path.ancestors().find(|it| it.parent() == Some(existing)).filter(|_| is_wide) {
             Some(new) if new != path || line.contains("dir") => {
                 denial("writing", "write", &format!("{}/", shown(new)))
@@ -150,10 +158,10 @@ impl<'a> DenialScanner<'a> {
     }
 
     pub(super) fn finish(mut self) {
-        std::mem::take(&mut self.unfinished).iter().for_each(|line| self.scan(line));
+        std::mem::take(&mut self.unfinished).iter().for_each(|line| self.scan(line, true));
     }
 
-    fn scan(&mut self, bytes: &[u8]) {
+    fn scan(&mut self, bytes: &[u8], is_whole: bool) {
         for found in COMPLAINTS.iter().flat_map(|it| it.find_iter(bytes)) {
             if self.lines_read == MOST_LINES || self.found.len() == MOST_INCIDENTS {
                 return;
@@ -161,19 +169,29 @@ impl<'a> DenialScanner<'a> {
             self.lines_read += 1;
             // An agent quotes its tools' output in JSON.
             let text = |bytes| {
-                String::from_utf8_lossy(bytes)
-                    .replace("\\n", "\n")
-                    .replace("\\u2018", "'")
-                    .replace("\\u2019", "'")
+                let text = ["\\n", "\":\"", "\",\""]
+                    .iter()
+                    .fold(String::from_utf8_lossy(bytes).into_owned(), |text, end| {
+                        text.replace(end, "\n")
+                    });
+                text.replace("\\u2018", "'").replace("\\u2019", "'")
             };
             let (before, after) = (
                 text(&bytes[found.start().saturating_sub(REACH)..found.start()]),
                 text(&bytes[found.start()..bytes.len().min(found.end() + REACH)]),
             );
-            let line = [before.rsplit('\n').next(), after.split('\n').next()]
-                .into_iter()
-                .flatten()
-                .collect::<String>();
+            // A window that ends inside a line may end inside a word.
+            let start = before
+                .rsplit_once('\n')
+                .or(before.split_once(' ').filter(|_| found.start() > REACH))
+                .map_or(&*before, |it| it.1);
+            let end = after
+                .split_once('\n')
+                .or(after
+                    .rsplit_once(' ')
+                    .filter(|_| !is_whole || found.end() + REACH < bytes.len()))
+                .map_or(&*after, |it| it.0);
+            let line = format!("{start}{end}");
             if let Some(denial) = explain(&self.fence.policy, self.folder, &line)
                 .filter(|new| self.found.iter().all(|it| it.remedy != new.remedy))
             {
@@ -191,7 +209,7 @@ impl Watcher for DenialScanner<'_> {
         text.extend_from_slice(bytes);
         let tail = text.len().saturating_sub(2 * REACH);
         let line_start = text[tail..].iter().rposition(|it| *it == b'\n').map(|at| tail + at + 1);
-        self.scan(&text[..line_start.unwrap_or(tail)]);
+        self.scan(&text[..line_start.unwrap_or(tail)], line_start.is_some());
         text.drain(..line_start.unwrap_or(tail.saturating_sub(REACH)));
         self.unfinished[index] = text;
         self.watcher.output(channel, bytes)

@@ -74,7 +74,8 @@ impl Sandbox {
         project: &Path,
         interrupt: Interrupt,
     ) -> Result<Self, Problem> {
-        let tier = Tier::choose(settings, project)?;
+        let work_tree = project.ancestors().find(|it| it.join(".git").exists()).unwrap_or(project);
+        let tier = Tier::choose(settings, work_tree)?;
         let temp = tempfile::Builder::new().prefix("ralph-").tempdir().map_err(|error| {
             let message = format!("failed to make a temporary folder: {error}");
             Problem::new(message, "Set `TMPDIR` to a folder that you can write.")
@@ -97,6 +98,7 @@ impl Sandbox {
             sockets: expanded(&settings.sockets),
             unprotected: expanded(&settings.write),
             hosts: settings.network.clone(),
+            work_tree: Some(work_tree.to_owned()),
             ..Policy::default()
         };
         Ok(Self {
@@ -193,6 +195,24 @@ impl Sandbox {
     /// Whether a change to `path` is undone, if that is among the protected.
     pub fn protects(&self, path: &Path) -> bool {
         self.tier != Tier::Off && !self.policy.unprotected.iter().any(|it| it == path)
+    }
+
+    /// Refuses a file that the host is to read for an agent, if it leads to a secret.
+    pub fn check_sources(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<(), Problem> {
+        let policy = self.policy.resolved();
+        let is_secret = |real: &Path| {
+            real.starts_with("/proc")
+                || (policy.hiding(real).is_some()
+                    && !policy::is_under(real, policy.work_tree.as_slice()))
+        };
+        match paths
+            .into_iter()
+            .filter(|_| self.tier != Tier::Off)
+            .find(|it| it.canonicalize().is_ok_and(|real| is_secret(&real)))
+        {
+            Some(path) => Err(denials::secret_source(&path)),
+            None => Ok(()),
+        }
     }
 
     pub fn report(&self, incident: &Problem) {
@@ -310,13 +330,18 @@ impl Sandbox {
             env.extend(secret_paths::npm_settings(&self.policy, self.temp_dir()));
         }
         env.extend(command.env.clone());
-        // Bubblewrap takes longer to start than most of git's commands take in all.
-        let tier =
-            if is_inert && system::has_landlock() { Tier::Landlock } else { self.tier.clone() };
-        let fence = (self.tier != Tier::Off).then(|| match is_inert {
-            true => self.with(|it| it.policy.protected.clear()).fence(tier),
-            false => self.fence(tier),
-        });
+        let fence = match self.tier {
+            Tier::Off => None,
+            // Only its writes need confining. All the rest takes longer than most of git's commands do.
+            _ if is_inert => {
+                let tier = if system::has_landlock() { Tier::Landlock } else { self.tier.clone() };
+                Some(
+                    self.with(|it| (it.policy.protected, it.policy.hidden) = Default::default())
+                        .fence(tier),
+                )
+            }
+            _ => Some(self.fence(self.tier.clone())),
+        };
         Launch {
             program: command.program.clone(),
             args: command.args.clone(),

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use ralph_model::url_password;
+
 use super::environment::{Change, set};
 use super::paths::expand;
 use super::policy::Policy;
-use crate::secrets::url_password;
 
 /// One a line. Those under `~/.config` and `~/.local/share` are looked for in their XDG places too.
 const SECRETS: &str = include_str!("secret_paths.txt");

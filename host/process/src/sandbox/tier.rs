@@ -27,7 +27,7 @@ pub enum Tier {
 }
 
 impl Tier {
-    pub(super) fn choose(settings: &SandboxSettings, project: &Path) -> Result<Self, Problem> {
+    pub(super) fn choose(settings: &SandboxSettings, work_tree: &Path) -> Result<Self, Problem> {
         match settings.mode {
             SandboxMode::Off => Ok(Self::Off),
             SandboxMode::Landlock if system::has_landlock() => Ok(Self::Landlock),
@@ -38,7 +38,7 @@ impl Tier {
             SandboxMode::Auto | SandboxMode::Strict => {
                 let fallback =
                     || if system::has_landlock() { Self::Landlock } else { Self::Unavailable };
-                Ok(system::strongest(project, settings.network.is_some())
+                Ok(system::strongest(work_tree, settings.network.is_some())
                     .unwrap_or_else(|_| fallback()))
             }
         }

@@ -19,6 +19,7 @@ use crate::sandbox::IncidentLog;
 
 const FORMAT: u32 = 1;
 const FILE: &str = "baseline.json";
+const RETIRED: &str = "retired.json";
 /// Has each file's content under its stamp, so that an unchanged one is never read again.
 const COPIES: &str = "copies";
 
@@ -50,7 +51,7 @@ impl Baseline {
                 .into_iter()
                 .map(|it| (it.to_owned(), Identity::of(it)))
                 .collect(),
-            entries: tree::entries(&protected.path)
+            entries: entries(protected)
                 .into_iter()
                 .map(|(path, entry)| (path.into(), entry))
                 .collect(),
@@ -75,7 +76,12 @@ impl Baseline {
             writable: fence.policy.writable.clone(),
             items,
         };
-        write_whole(&folder.join(FILE), &serde_json::to_vec(&baseline)?, 0o600)
+        let bytes = serde_json::to_vec(&baseline)?;
+        // Most often nothing has changed, and that spares a wait for the disk.
+        match fs::read(folder.join(RETIRED)).is_ok_and(|it| it == bytes) {
+            true => fs::rename(folder.join(RETIRED), folder.join(FILE)),
+            false => write_whole(&folder.join(FILE), &bytes, 0o600),
+        }
     }
 
     pub(super) fn exists(folder: &Path) -> bool {
@@ -89,7 +95,7 @@ impl Baseline {
     }
 
     pub(super) fn forget(folder: &Path) {
-        let _ = fs::remove_file(folder.join(FILE));
+        let _ = fs::rename(folder.join(FILE), folder.join(RETIRED));
     }
 
     /// Gives what to report, and whether all is now as it was.
@@ -153,7 +159,7 @@ impl Restoration<'_> {
         tree::open_up(root);
         let before: BTreeMap<_, _> =
             item.entries.iter().map(|(path, entry)| (PathBuf::from(path), entry.clone())).collect();
-        let (now, mut to_write) = (tree::entries(root), Vec::new());
+        let (now, mut to_write) = (entries(&item.protected), Vec::new());
         for path in BTreeSet::from_iter(before.keys().chain(now.keys())) {
             let (old, new) = (before.get(path), now.get(path));
             let patched = match self.compare(&item.protected, path, old, new) {
@@ -272,6 +278,12 @@ impl Restoration<'_> {
             Entry::Other => Ok(()),
         }
     }
+}
+
+fn entries(protected: &Protected) -> BTreeMap<PathBuf, Entry> {
+    let mut entries = tree::entries(&protected.path);
+    entries.retain(|path, _| !protected.part.leaves_out(&protected.path, path));
+    entries
 }
 
 /// So that even a power cut leaves all of it or nothing.

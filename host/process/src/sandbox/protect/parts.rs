@@ -1,6 +1,7 @@
 //! Files of which only a part is protected, since the rest changes in ordinary use.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -12,6 +13,8 @@ pub enum Part {
     GitConfig,
     /// These keys of a JSON file, each such as `/projects/*/hooks`.
     Keys(Vec<String>),
+    /// Of a folder, all but what has this name in it.
+    AllBut(String),
 }
 
 pub(super) enum Verdict {
@@ -22,6 +25,10 @@ pub(super) enum Verdict {
 }
 
 impl Part {
+    pub(super) fn leaves_out(&self, root: &Path, path: &Path) -> bool {
+        matches!(self, Self::AllBut(name) if path.starts_with(root.join(name)))
+    }
+
     pub(super) fn compare(&self, old: Option<&[u8]>, new: &[u8]) -> Verdict {
         match self {
             _ if old == Some(new) => Verdict::Same,
