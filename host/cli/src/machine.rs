@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ralph_config::{Inventory, Project, StorySettings};
 use ralph_engine::{RunDir, Runs};
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{Interface, Problem, SandboxSettings};
+use ralph_model::{Interface, Manifest, Problem, SandboxSettings};
 use ralph_process::{Interrupt, Sandbox, find_program};
 use ralph_runtime::{Catalog, Runtime};
 use ralph_workspace::{ConfinedFiles, Repository};
@@ -140,16 +140,8 @@ impl Inventory for Machine {
         plugins.map(|plugin| plugin.manifest.name.clone()).collect()
     }
 
-    fn programs(&self, adapter: &str) -> Vec<String> {
-        self.runtime
-            .catalog()
-            .get(adapter)
-            .map(|it| it.manifest.grants.programs.clone())
-            .unwrap_or_default()
-    }
-
-    fn install_hint(&self, adapter: &str) -> Option<String> {
-        self.runtime.catalog().get(adapter)?.manifest.install.clone()
+    fn manifest(&self, plugin: &str) -> Option<&Manifest> {
+        self.runtime.catalog().get(plugin).map(|it| &it.manifest)
     }
 
     fn has_program(&self, program: &str) -> bool {

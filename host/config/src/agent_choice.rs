@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ralph_model::Problem;
+use ralph_model::{Manifest, Problem};
 use serde::Deserialize;
 
 use crate::agents::SCRIPT_ADAPTER;
@@ -14,16 +14,6 @@ use crate::{StorySettings, files};
 pub const PROJECT_CHOICE_FILE: &str = ".ralph-tui/agent-config.json";
 /// From Ralph's home.
 pub const USER_CHOICE_FILE: &str = "config.json";
-
-/// What other tools put in `agents.sh`. For these the adapter is used, which also reads usage
-/// and tells one failure from another.
-const STOCK_LINES: [(&str, &str); 5] = [
-    ("codex exec --yolo --skip-git-repo-check -", "codex"),
-    ("claude -p --dangerously-skip-permissions \"$(cat {prompt})\"", "claude"),
-    ("claude --dangerously-skip-permissions -p -", "claude"),
-    ("droid exec --skip-permissions-unsafe -f {prompt}", "droid"),
-    ("opencode run \"$(cat {prompt})\"", "opencode"),
-];
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -55,7 +45,7 @@ pub(crate) fn apply(
     settings: &mut Settings,
     story: &StorySettings,
     command_variables: &[&str],
-    adapters: &[String],
+    adapters: &[&Manifest],
 ) -> Result<(), Problem> {
     let (variables, saved) =
         (&story.variables, AgentChoice::read(&story.root.join(PROJECT_CHOICE_FILE))?);
@@ -87,9 +77,8 @@ pub(crate) fn apply(
 }
 
 /// Takes over each `AGENT_<NAME>_CMD` that the user has changed.
-fn add_own_lines(settings: &mut Settings, variables: &Variables, adapters: &[String]) {
-    let stock = STOCK_LINES.map(|(_, name)| name.to_owned());
-    for name in adapters.iter().chain(&stock).chain(&settings.flags.agents) {
+fn add_own_lines(settings: &mut Settings, variables: &Variables, adapters: &[&Manifest]) {
+    for name in adapters.iter().map(|it| &it.name).chain(&settings.flags.agents) {
         let line = variables.get(&format!("AGENT_{}_CMD", name.to_uppercase().replace('-', "_")));
         if let Some(line) = line.filter(|line| stock_adapter(line, adapters) != Some(name)) {
             settings.agents.entry(name.clone()).or_default().shell_line = Some(line);
@@ -97,7 +86,8 @@ fn add_own_lines(settings: &mut Settings, variables: &Variables, adapters: &[Str
     }
 }
 
-fn stock_adapter(line: &str, adapters: &[String]) -> Option<&'static str> {
-    let stock = STOCK_LINES.into_iter().find(|(it, _)| it.split(' ').eq(line.split_whitespace()));
-    stock.map(|(_, name)| name).filter(|name| adapters.iter().any(|it| it == name))
+/// An adapter does more than such a line would: it reads usage, and tells one failure from another.
+fn stock_adapter<'a>(line: &str, adapters: &[&'a Manifest]) -> Option<&'a str> {
+    let is_it = |stock: &String| stock.split(' ').eq(line.split_whitespace());
+    adapters.iter().find(|it| it.stock_lines.iter().any(is_it)).map(|it| it.name.as_str())
 }

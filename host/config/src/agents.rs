@@ -3,16 +3,15 @@
 use std::path::Path;
 
 use ralph_model::text::list;
-use ralph_model::{Agent, Chain, Interface, Problem, agent_id};
+use ralph_model::{Agent, Chain, Host, Interface, Problem, agent_id};
 
 use crate::Inventory;
+use crate::agent_entry::{ALIAS_ADAPTER, AgentEntry};
 use crate::files::nearest;
-use crate::settings::{AgentEntry, ChainEntry, DrainEntry, Settings};
+use crate::settings::{ChainEntry, DrainEntry, Settings};
 
 /// The adapter that `--agent-cmd` is for.
 pub(crate) const SCRIPT_ADAPTER: &str = "custom";
-/// Other tools' names for an adapter.
-pub(crate) const SPELLINGS: [(&str, &str); 1] = [("claude-headless", "claude")];
 
 pub(crate) struct Chains<'a> {
     pub settings: &'a Settings,
@@ -109,22 +108,31 @@ impl Chains<'_> {
         Ok(agents)
     }
 
-    /// From `name` or `name/model`.
-    fn agent(&self, id: &str) -> Result<Agent, Problem> {
+    /// From `name` or `name/model`. An alias's name has a slash of its own.
+    pub(crate) fn agent(&self, id: &str) -> Result<Agent, Problem> {
         let Settings { flags, general, agents, .. } = self.settings;
-        let (name, own_model) =
-            id.split_once('/').map_or((id, None), |(name, it)| (name, Some(it.to_owned())));
-        let default = AgentEntry::default();
-        let entry = agents.get(name).unwrap_or(&default);
-        let respelled =
-            SPELLINGS.into_iter().find(|(other, _)| *other == name).map(|(_, ours)| ours);
-        let adapter = entry
-            .shell_line
-            .as_ref()
-            .map(|_| SCRIPT_ADAPTER)
-            .or(entry.plugin.as_deref())
-            .or(respelled)
-            .unwrap_or(name);
+        let alias = id
+            .strip_prefix(ALIAS_ADAPTER)
+            .and_then(|it| it.strip_prefix('/')?.split('/').next())
+            .filter(|it| !it.is_empty());
+        let name_length = match alias {
+            _ if agents.contains_key(id) => id.len(),
+            Some(alias) => ALIAS_ADAPTER.len() + 1 + alias.len(),
+            None => id.find('/').unwrap_or(id.len()),
+        };
+        let (name, own_model) = (&id[..name_length], id.get(name_length + 1..).map(String::from));
+        let entry = match (agents.get(name), alias) {
+            (None, Some(alias)) => AgentEntry::of_alias(self.settings, alias)?,
+            (entry, _) => entry.cloned().unwrap_or_default(),
+        };
+        let adapter = entry.adapter(name, self.inventory);
+        let parsers = self.inventory.plugins(Interface::Parser);
+        if let Some(parser) = entry.parser().filter(|it| !parsers.iter().any(|known| known == it)) {
+            return Err(Problem::new(
+                format!("agent `{name}` names the parser `{parser}`, and there is none such"),
+                format!("The parsers are {}.", list(&parsers)),
+            ));
+        }
 
         let adapters = self.inventory.plugins(Interface::Adapter);
         if !adapters.iter().any(|known| known == adapter) {
@@ -170,7 +178,13 @@ impl Chains<'_> {
                 None => line.map(|line| self.words(line)).unwrap_or_default(),
             },
             state_of,
-            settings: serde_json::to_value(&entry.settings).unwrap_or_default(),
+            parser: entry.parser().map(String::from),
+            timeout_ms: entry.timeout.map(|it| it.ms).or_else(|| {
+                Some(u64::from(self.inventory.manifest(adapter)?.timeout_seconds?) * 1000)
+            }),
+            base_url: entry.base_url.clone(),
+            key_variable: entry.api_key_env.clone(),
+            settings: entry.settings(name, adapter)?,
         })
     }
 
@@ -201,10 +215,39 @@ impl Chains<'_> {
         shlex::split(&line).filter(|_| !is_path).unwrap_or_else(|| vec![line])
     }
 
-    fn obstacle(&self, agent: &Agent) -> Option<Problem> {
-        let (name, programs) = (&agent.name, self.inventory.programs(&agent.adapter));
-        let install =
-            self.inventory.install_hint(&agent.adapter).unwrap_or_else(|| "install it".into());
+    pub(crate) fn obstacle(&self, agent: &Agent) -> Option<Problem> {
+        let (name, manifest) = (&agent.name, self.inventory.manifest(&agent.adapter)?);
+        let (programs, install) =
+            (&manifest.grants.programs, manifest.install.as_deref().unwrap_or("install it"));
+        if self.settings.agents.get(name).is_some_and(|it| it.awaits_trust) {
+            return Some(Problem::new(
+                format!(
+                    "this project gives agent `{name}` an endpoint, which you have not allowed"
+                ),
+                "Look at it with `ralph trust`.",
+            ));
+        }
+        if let Some(url) = agent.base_url.as_ref().filter(|it| {
+            !it.starts_with("http://") && !it.starts_with("https://") || it.parse::<Host>().is_err()
+        }) {
+            return Some(Problem::new(
+                format!("the `base_url` of agent `{name}` is `{url}`, which is no URL"),
+                "Give one such as `http://localhost:11434/v1`.",
+            ));
+        }
+        if let Some(usual) = manifest.grants.keys.values().next() {
+            let needed = agent.key_variable.as_ref().or(agent.base_url.is_none().then_some(usual));
+            let missing = needed.filter(|it| std::env::var_os(it).is_none_or(|it| it.is_empty()));
+            return missing.map(|it| {
+                Problem::new(
+                    format!("agent `{name}` has no key: `{it}` is not set"),
+                    format!(
+                        "To use it, {}.",
+                        if agent.key_variable.is_some() { "set that variable" } else { install }
+                    ),
+                )
+            });
+        }
         if let Some(program) = agent.command.first() {
             return (!self.inventory.has_program(program)).then(|| {
                 Problem::new(
@@ -227,11 +270,15 @@ impl Chains<'_> {
     }
 
     fn no_agent(&self) -> Problem {
-        let adapters = self.inventory.plugins(Interface::Adapter).into_iter();
-        let hints = adapters
-            .filter_map(|it| Some(format!("\n  {it}: {}", self.inventory.install_hint(&it)?)));
+        let adapters = self
+            .inventory
+            .adapters()
+            .into_iter()
+            .filter(|it| it.rank.is_some_and(|rank| rank <= 3));
+        let hints =
+            adapters.filter_map(|it| Some(format!("\n  {}: {}", it.name, it.install.as_ref()?)));
         let remedy = format!(
-            "Install one, or see `ralph demo`, which needs none.{}",
+            "Install one, or see `ralph demo`, which needs none. `ralph agents` lists them all.{}",
             hints.collect::<String>()
         );
         Problem::new("no agent is installed", remedy)

@@ -4,6 +4,7 @@
 //! written, and the other modules make sense of them.
 
 mod agent_choice;
+mod agent_entry;
 mod agents;
 mod contracts;
 mod detect;
@@ -23,7 +24,7 @@ mod trust;
 
 use std::collections::BTreeMap;
 
-use ralph_model::{Committer, Interface, Problem, Workflow};
+use ralph_model::{Agent, Committer, Interface, Manifest, Problem, Workflow};
 
 pub use agent_choice::{AgentChoice, PROJECT_CHOICE_FILE, USER_CHOICE_FILE};
 pub use detect::test_command;
@@ -40,20 +41,35 @@ pub use trust::{Request, Trust};
 pub trait Inventory {
     /// The plugins that export an interface, by name.
     fn plugins(&self, interface: Interface) -> Vec<String>;
-    /// The programs that an adapter is granted.
-    fn programs(&self, adapter: &str) -> Vec<String>;
-    /// How to get an adapter's program.
-    fn install_hint(&self, adapter: &str) -> Option<String>;
+    fn manifest(&self, plugin: &str) -> Option<&Manifest>;
     fn has_program(&self, program: &str) -> bool;
 
-    /// The adapters whose programs are all there.
-    fn installed_agents(&self) -> Vec<String> {
-        let mut adapters = self.plugins(Interface::Adapter);
-        adapters.retain(|adapter| {
-            let programs = self.programs(adapter);
-            !programs.is_empty() && programs.iter().all(|program| self.has_program(program))
-        });
+    fn adapters(&self) -> Vec<&Manifest> {
+        self.plugins(Interface::Adapter).iter().filter_map(|it| self.manifest(it)).collect()
+    }
+
+    /// By its name, or an alias.
+    fn adapter(&self, name: &str) -> Option<&Manifest> {
+        let adapters = self.adapters().into_iter();
         adapters
+            .clone()
+            .find(|it| it.name == name)
+            .or_else(|| adapters.clone().find(|it| it.aliases.iter().any(|it| it == name)))
+    }
+
+    /// The programs that an adapter is granted.
+    fn programs(&self, adapter: &str) -> Vec<String> {
+        self.adapter(adapter).map(|it| it.grants.programs.clone()).unwrap_or_default()
+    }
+
+    /// The adapters that run without being named, if their programs are there, in order.
+    fn installed_agents(&self) -> Vec<String> {
+        let mut adapters = self.adapters();
+        adapters.retain(|it| {
+            it.rank.is_some() && it.grants.programs.iter().all(|it| self.has_program(it))
+        });
+        adapters.sort_by_key(|it| it.rank);
+        adapters.into_iter().map(|it| it.name.clone()).collect()
     }
 }
 
@@ -121,13 +137,27 @@ impl Configuration {
 
     /// The adapters, and the agents that are defined in a file.
     pub fn agent_names(&self, inventory: &dyn Inventory) -> Vec<String> {
-        let spellings = agents::SPELLINGS.map(|(name, _)| name.to_owned());
-        [
-            inventory.plugins(Interface::Adapter),
-            self.settings.agents.keys().cloned().collect(),
-            spellings.into(),
-        ]
-        .concat()
+        let mut names = inventory.plugins(Interface::Adapter);
+        names.extend(
+            self.settings
+                .agents
+                .keys()
+                .filter(|it| !names.contains(it))
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
+        names
+    }
+
+    /// The agent with this identifier, and what keeps it from running, if anything does.
+    pub fn agent(
+        &mut self,
+        id: &str,
+        inventory: &dyn Inventory,
+    ) -> Result<(Agent, Option<Problem>), Problem> {
+        let chains = self.chains(inventory);
+        let agent = chains.agent(id)?;
+        Ok((agent.clone(), chains.obstacle(&agent)))
     }
 
     /// Whether a flag or a file says which agents to use.
@@ -161,7 +191,13 @@ impl Configuration {
             committer: Committer::Nobody,
             repeat: None,
             notes: BTreeMap::new(),
-            own_files: Vec::new(),
+            own_files: inventory
+                .adapters()
+                .iter()
+                .filter(|it| it.grants.programs.iter().any(|it| inventory.has_program(it)))
+                .flat_map(|it| &it.project_files)
+                .map(Into::into)
+                .collect(),
             env: BTreeMap::new(),
             config_files: [
                 self.project.config_files(),

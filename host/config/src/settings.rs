@@ -9,11 +9,12 @@ use ralph_model::{
 use serde::Deserialize;
 use toml::Table;
 
+use crate::agent_entry::{AgentEntry, Alias, add_aliases};
 use crate::limits::{Dollars, Length, TimeLimit};
 use crate::{Flags, Inventory, Project, Request, SETTINGS_FILE, files, trust};
 
 const KEYS: &str = "general agent model agent_cmd developer_iters max_retries retry_delay_ms \
-    max_same_agent_retries checks sandbox mode write read hide env sockets network agents agent_chains agent_drains guards prices notify \
+    max_same_agent_retries checks sandbox mode write read hide env sockets network agents ccs ccs_aliases agent_chains agent_drains guards prices notify \
     keep_days max_idle_iterations max_cost max_tokens max_time idle_timeout agent_idle_timeout_seconds \
     agent_max_session_seconds agent_idle_activity_evidence_ttl_seconds agent_retrying_seconds \
     agent_idle_max_waiting_on_child_seconds agent_parent_exit_grace_seconds \
@@ -34,6 +35,9 @@ pub(crate) struct Settings {
     pub notify: Notify,
     pub keep_days: Option<u32>,
     pub agents: BTreeMap<String, AgentEntry>,
+    /// What the aliases below have in common.
+    pub ccs: Table,
+    pub ccs_aliases: BTreeMap<String, Alias>,
     pub agent_chains: BTreeMap<String, ChainEntry>,
     pub agent_drains: BTreeMap<String, DrainEntry>,
     #[serde(skip)]
@@ -117,20 +121,6 @@ enum GuardEntry {
     Settings(Table),
 }
 
-#[derive(Debug, Default, Deserialize)]
-pub(crate) struct AgentEntry {
-    /// The adapter, where it is not the one with the agent's own name.
-    pub plugin: Option<String>,
-    pub cmd: Option<String>,
-    pub model: Option<String>,
-    pub prints_at_end: Option<bool>,
-    #[serde(flatten)]
-    pub settings: Table,
-    /// A line for the shell, from `config.sh` or `agents.sh`.
-    #[serde(skip)]
-    pub shell_line: Option<String>,
-}
-
 #[derive(Debug, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(
@@ -164,6 +154,7 @@ pub(crate) fn read(
             // A file that the user names is the user's own; a project's may have come with a clone.
             if flags.config.is_none() {
                 asked.extend(trust::KEYS.into_iter().filter_map(|key| layer.remove_entry(key)));
+                asked.insert("agents".to_owned(), trust::take_endpoints(&mut layer).into());
                 if layer.remove("keep_days").is_some() {
                     warnings.push(format!("`keep_days` in `{}` has no effect; it belongs in your own `ralph-workflow.toml`", path.display()));
                 }
@@ -177,6 +168,7 @@ pub(crate) fn read(
         None => {}
     }
     let mut settings = Settings { flags: flags.clone(), ..files::finish(merged)? };
+    add_aliases(&mut settings)?;
     trust::apply(project, asked, &mut settings, warnings)?;
     if settings.checks(&[]).iter().any(|check| check.command.is_empty()) {
         return Err(Problem::new(

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ralph_model::text::count;
 use ralph_model::{
     Backlog, BacklogSpec, Chain, CheckRule, Committer, Contract, CounterSpec, CounterStep, Edge,
-    Eligibility, Interface, Note, Phase, PluginUse, Problem, Repeat, WorkPhase, Workflow,
+    Eligibility, Note, Phase, PluginUse, Problem, Repeat, WorkPhase, Workflow,
 };
 use serde_json::{Value, json};
 
@@ -71,12 +71,7 @@ impl Configuration {
         command_variables: &[&str],
         inventory: &dyn Inventory,
     ) -> Result<Chain, Problem> {
-        agent_choice::apply(
-            &mut self.settings,
-            story,
-            command_variables,
-            &inventory.plugins(Interface::Adapter),
-        )?;
+        agent_choice::apply(&mut self.settings, story, command_variables, &inventory.adapters())?;
         let mut chain = self.chains(inventory).chain(DRAIN)?;
         // `MAX_RETRIES` counts the first attempt too.
         let retries = story.number("MAX_RETRIES")?.map(|attempts| attempts.saturating_sub(1));
@@ -192,11 +187,11 @@ impl Configuration {
                 note("activity", &paths.activity, 0),
             ]
             .into(),
-            own_files: vec![
-                paths.runs.clone(),
-                paths.scratch.clone(),
-                PathBuf::from(PROJECT_CHOICE_FILE),
-            ],
+            own_files: [
+                &common.own_files[..],
+                &[paths.runs.clone(), paths.scratch.clone(), PathBuf::from(PROJECT_CHOICE_FILE)],
+            ]
+            .concat(),
             env: paths.env(),
             ..common
         })

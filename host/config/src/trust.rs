@@ -12,6 +12,8 @@ use crate::{Project, SETTINGS_FILE, files};
 
 /// The keys of a project's file that can ask for something.
 pub(crate) const KEYS: [&str; 2] = ["sandbox", "notify"];
+/// These give an adapter a host to talk to, and a key to send there.
+const ENDPOINT_KEYS: [&str; 2] = ["base_url", "api_key_env"];
 const FORMAT: u32 = 1;
 
 /// One thing that a project asks for.
@@ -33,6 +35,12 @@ impl Request {
                 "let agents use, and so perhaps leave the sandbox through, the socket"
             }
             "sandbox.network" => "let agents reach",
+            key if key.starts_with("agents.") => {
+                return format!(
+                    "set where an agent's requests go, or with which key: {key:?} = {:?}",
+                    self.value
+                );
+            }
             _ if self.value.starts_with("http://") || self.value.starts_with("https://") => {
                 "send news of each run to"
             }
@@ -78,6 +86,19 @@ impl Trust {
     }
 }
 
+/// Takes them out of each of a layer's agents, and gives them by agent.
+pub(crate) fn take_endpoints(layer: &mut Table) -> Table {
+    let agents = layer.get_mut("agents").and_then(|it| it.as_table_mut()).into_iter().flatten();
+    let taken = agents.filter_map(|(name, agent)| {
+        let endpoint: Table = ENDPOINT_KEYS
+            .into_iter()
+            .filter_map(|key| agent.as_table_mut()?.remove_entry(key))
+            .collect();
+        (!endpoint.is_empty()).then(|| (name.clone(), endpoint.into()))
+    });
+    taken.collect()
+}
+
 /// Lays `asked`, from the project's file, over the user's settings. Its lists add to theirs.
 pub(crate) fn apply(
     project: &Project,
@@ -87,7 +108,8 @@ pub(crate) fn apply(
 ) -> Result<(), Problem> {
     let mode_word = asked.get("sandbox").and_then(|it| it.get("mode")?.as_str()).map(String::from);
     let theirs: Settings = files::finish(asked)?;
-    let (targets, theirs, ours) = (theirs.notify(), theirs.sandbox, &mut settings.sandbox);
+    let (targets, endpoints, theirs, ours) =
+        (theirs.notify(), theirs.agents, theirs.sandbox, &mut settings.sandbox);
     let mut requests = Vec::new();
     let mut ask = |key: &str, values: Vec<String>| {
         requests.extend(values.into_iter().map(|value| Request { key: key.to_owned(), value }))
@@ -114,6 +136,10 @@ pub(crate) fn apply(
     let hosts: Vec<_> = theirs.network.into_iter().flatten().filter(is_new).collect();
     ask("sandbox.network", hosts.iter().map(ToString::to_string).collect());
     ask("notify", targets.clone());
+    for (name, endpoint) in &endpoints {
+        ask(&format!("agents.{name}.base_url"), Vec::from_iter(endpoint.base_url.clone()));
+        ask(&format!("agents.{name}.api_key_env"), Vec::from_iter(endpoint.api_key_env.clone()));
+    }
 
     let trust = project
         .trust_file
@@ -121,7 +147,15 @@ pub(crate) fn apply(
         .filter(|_| !requests.is_empty())
         .map(Trust::read)
         .transpose()?;
-    if trust.is_some_and(|it| it.covers(&project.root, &requests)) {
+    let is_trusted = trust.is_some_and(|it| it.covers(&project.root, &requests));
+    for (name, endpoint) in endpoints {
+        let entry = settings.agents.entry(name).or_default();
+        // It names its adapter either way, but an agent that awaits trust never runs.
+        entry.base_url = endpoint.base_url.or(entry.base_url.take());
+        entry.api_key_env = endpoint.api_key_env.or(entry.api_key_env.take());
+        entry.awaits_trust = !is_trusted;
+    }
+    if is_trusted {
         ours.mode = if weakens { theirs.mode } else { ours.mode };
         ours.write.extend(theirs.write);
         ours.read.extend(theirs.read);

@@ -8,7 +8,7 @@ use ralph_model::ports::{AttemptRequest, Overseer};
 use ralph_model::text::list;
 use ralph_model::{
     AgentReport, Answer, DOCUMENT_LIMIT, Event, EventSummary, Failure, FailureKind, Halt, Price,
-    Session, Step, Usage, Verdict, WorkPhase,
+    Session, Step, Usage, Verdict, WatchdogSettings, WorkPhase,
 };
 
 use crate::Run;
@@ -64,13 +64,18 @@ impl Run {
             continued,
             summary: Mutex::default(),
         });
+        let usual = self.workflow.watchdog;
+        let watchdog = WatchdogSettings {
+            session_ceiling: agent.timeout_ms.unwrap_or(usual.session_ceiling),
+            ..usual
+        };
         let request = AttemptRequest {
             number,
             agent,
             prompt: self.prompt_for_attempt(work, prompt)? + &self.steering(),
             session: watch.continued.as_ref().map(|session| session.id.clone()),
             env: self.agent_env(work),
-            watchdog: self.workflow.watchdog,
+            watchdog,
             cost_left: self.cost_left(),
         };
         let ended = self.ports.agents.attempt(request, watch.clone());

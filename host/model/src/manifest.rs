@@ -17,6 +17,22 @@ pub struct Manifest {
     /// For an agent: what it tells of its usage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reports: Vec<Measure>,
+    /// For an agent: its other names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<String>,
+    /// For an agent: its place among the installed ones, where the user names none. Without one, it
+    /// runs only when named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
+    /// For an agent: shell lines that other tools write to start it. For these, this adapter is used.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stock_lines: Vec<String>,
+    /// For an agent: the files and folders that it keeps in the project, which are nobody's change.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub project_files: Vec<String>,
+    /// For an agent: how long an attempt may take, unless the user gives it a `timeout`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_seconds: Option<u32>,
     #[serde(default)]
     pub grants: Grants,
     #[serde(default)]
@@ -53,6 +69,12 @@ pub struct Grants {
     pub settings: Vec<String>,
     /// Its model's provider: a host, a `$VARIABLE` with a URL, or `FILE#/key` in JSON or TOML.
     pub hosts: Vec<String>,
+    /// Adapters whose programs its own start, and whose state, secrets and hosts those need.
+    pub borrows: Vec<String>,
+    /// Files in its state. What a program adds to one is given to the parser, as standard error.
+    pub logs: Vec<String>,
+    /// For its own requests: each host, with the variable whose value the host sends there as a key.
+    pub keys: BTreeMap<String, String>,
     pub actions: Vec<Action>,
 }
 
@@ -62,7 +84,7 @@ impl Grants {
     }
 }
 
-/// What a policy can be granted.
+/// What a policy can be granted or, with `UseTools`, an adapter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
@@ -71,6 +93,7 @@ pub enum Action {
     Commit,
     Shelve,
     Ignore,
+    UseTools,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

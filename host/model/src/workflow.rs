@@ -222,6 +222,12 @@ pub struct Agent {
     /// For a shell line that starts another adapter's program: the adapter whose state it needs.
     pub state_of: Option<String>,
     pub prints_at_end: bool,
+    /// The plugin that reads its output, where that is not the one that its adapter chooses.
+    pub parser: Option<String>,
+    pub timeout_ms: Option<u64>,
+    /// Where its adapter's own requests go, and the variable with their key, if the user has said.
+    pub base_url: Option<String>,
+    pub key_variable: Option<String>,
     pub price: Option<Price>,
     pub settings: Value,
 }

@@ -22,8 +22,11 @@ impl Catalog {
     /// something to hold on to.
     pub fn access<'a>(&self, adapters: impl IntoIterator<Item = &'a str>) -> Access {
         let mut access = Access::default();
-        for grants in
-            adapters.into_iter().filter_map(|it| self.get(it)).map(|it| &it.manifest.grants)
+        let of = |name: &str| self.get(name).map(|it| &it.manifest.grants);
+        for grants in adapters
+            .into_iter()
+            .filter_map(of)
+            .flat_map(|own| own.borrows.iter().filter_map(|it| of(it)).chain([own]))
         {
             let is_there = |granted: &str, path: &PathBuf| {
                 !granted.ends_with('/') || std::fs::create_dir_all(path).is_ok()

@@ -106,7 +106,10 @@ impl Attempt {
         }
         let command = command.stdin(wanted.stdin.unwrap_or_default());
 
-        let parser = Parser::new(&self.host.runtime, &wanted.parser)?;
+        let parser = Parser::new(
+            &self.host.runtime,
+            self.request.agent.parser.as_ref().unwrap_or(&wanted.parser),
+        )?;
         let watchdog = Watchdog::new(
             self.request.watchdog,
             wanted.prints_at_end || self.request.agent.prints_at_end,

@@ -1,7 +1,30 @@
 //! Starting an agent.
 
 use crate::bindings::adapter::exports::ralph::plugin::adapter::Guest;
-use crate::{Attempt, Command, Failure, FailureKind};
+use crate::{Attempt, Command, Failure};
+
+/// The most bytes that one argument can safely have. Linux allows 128 KiB.
+pub const ARGUMENT_LIMIT: usize = 100_000;
+
+/// An agent's usual flags, each as words with spaces between. The user's `print_flag`,
+/// `output_flag` and so on take their places.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Flags<'a> {
+    /// Has it answer and exit.
+    pub print: &'a str,
+    /// Chooses the format of its output.
+    pub output: &'a str,
+    /// Has it stream parts of messages.
+    pub streaming: &'a str,
+    /// Has it tell more.
+    pub verbose: &'a str,
+    /// Turns off its permission prompts.
+    pub yolo: &'a str,
+    /// Used if there is a model, for which `{}` stands.
+    pub model: &'a str,
+    /// Used if there is a session to continue, for which `{}` stands.
+    pub session: &'a str,
+}
 
 /// Starts one agent.
 pub trait Adapter {
@@ -24,6 +47,62 @@ macro_rules! export_adapter {
 }
 
 impl Attempt {
+    /// One of this agent's settings. `None` if it is not set, or is not a `T`.
+    pub fn setting<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
+        let mut settings: serde_json::Value = serde_json::from_str(&self.settings()).ok()?;
+        serde_json::from_value(settings.get_mut(key)?.take()).ok()
+    }
+
+    /// The arguments that come of `usual` and the user's own flags.
+    pub fn flags(&self, usual: Flags) -> Vec<String> {
+        let own = |key: &str| self.setting::<Vec<String>>(key);
+        let split = |usual: &str| usual.split_whitespace().map(String::from).collect::<Vec<_>>();
+        let fill = |words: Vec<String>, value: String| {
+            words.iter().map(|it| it.replace("{}", &value)).collect::<Vec<_>>()
+        };
+        let plain = [
+            ("print_flag", usual.print),
+            ("output_flag", usual.output),
+            ("streaming_flag", usual.streaming),
+            ("verbose_flag", usual.verbose),
+            ("yolo_flag", usual.yolo),
+        ];
+        let mut words: Vec<_> = plain
+            .into_iter()
+            .flat_map(|(key, usual)| own(key).unwrap_or_else(|| split(usual)))
+            .collect();
+        // The user's flag most often has its value in it, and then yields to a model that is named.
+        let (template, whole) = match own("model_flag") {
+            Some(flag) if flag.iter().any(|it| it.contains("{}")) => (flag, Vec::new()),
+            flag => (split(usual.model), flag.unwrap_or_default()),
+        };
+        words.extend(
+            self.model()
+                .filter(|_| !template.is_empty())
+                .map_or(whole, |model| fill(template, model)),
+        );
+        words.extend(
+            self.session().into_iter().flat_map(|id| {
+                fill(own("session_flag").unwrap_or_else(|| split(usual.session)), id)
+            }),
+        );
+        words
+    }
+
+    /// For an agent that takes its prompt only as an argument: the prompt or, if that is too long
+    /// for one, a request to read it from a file.
+    pub fn prompt_argument(&self) -> String {
+        let prompt = self.prompt();
+        if prompt.len() <= ARGUMENT_LIMIT && !prompt.contains('\0') {
+            // Or it could be taken for a flag.
+            return if prompt.starts_with('-') { format!(" {prompt}") } else { prompt };
+        }
+        format!(
+            "Your task is in the file {}. Read all of it first, in parts if need be, and then do as it says.",
+            self.scratch_file("prompt.md", &prompt)
+        )
+    }
+
     /// The command that the user configured for this agent, or else `program`.
     /// The plugin named `parser` reads its output.
     pub fn command(&self, program: &str, parser: &str) -> Command {
@@ -44,12 +123,5 @@ impl Command {
     /// Appends arguments.
     pub fn add_args(&mut self, args: impl IntoIterator<Item = impl Into<String>>) {
         self.args.extend(args.into_iter().map(Into::into));
-    }
-}
-
-impl Failure {
-    /// A failure with no reset time.
-    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), reset: None }
     }
 }

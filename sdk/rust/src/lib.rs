@@ -23,6 +23,7 @@
 mod adapter;
 #[doc(hidden)]
 pub mod bindings;
+mod failure;
 mod guard;
 mod limit;
 mod parser;
@@ -30,8 +31,9 @@ mod policy;
 mod router;
 mod signal;
 mod tracker;
+mod usage;
 
-pub use adapter::Adapter;
+pub use adapter::{ARGUMENT_LIMIT, Adapter, Flags};
 pub use bindings::guard::exports::ralph::plugin::guard::{Finding, Severity};
 pub use bindings::host::ralph::plugin::attempt_host::{Attempt, Command};
 pub use bindings::host::ralph::plugin::phase_host::{
@@ -45,8 +47,8 @@ pub use bindings::host::ralph::plugin::types::{
 pub use bindings::router::exports::ralph::plugin::router::{Choice, Edge, Recovery, Setback};
 pub use bindings::tracker::exports::ralph::plugin::tracker::{Backlog, Status, Story, StoryUpdate};
 pub use guard::{Globs, Guard};
-#[doc(hidden)]
 pub use limit::is_usage_limit;
+#[doc(hidden)]
 pub use parser::LineReader;
 pub use parser::{LastLines, Parser};
 pub use policy::{Policy, Stop};

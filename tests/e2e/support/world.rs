@@ -27,11 +27,8 @@ impl Inventory for EverythingInstalled {
         let plugins = RUNTIME.catalog().plugins().filter(|it| it.interfaces.contains(&interface));
         plugins.map(|it| it.manifest.name.clone()).collect()
     }
-    fn programs(&self, adapter: &str) -> Vec<String> {
-        vec![adapter.to_owned()]
-    }
-    fn install_hint(&self, _: &str) -> Option<String> {
-        None
+    fn manifest(&self, plugin: &str) -> Option<&ralph_model::Manifest> {
+        RUNTIME.catalog().get(plugin).map(|it| &it.manifest)
     }
     fn has_program(&self, _: &str) -> bool {
         true
@@ -44,8 +41,13 @@ pub(crate) fn workflow(cycles: u32, models: &str, overlay: &str) -> Workflow {
     std::fs::create_dir(folder.path().join(".agent")).unwrap();
     std::fs::write(folder.path().join(".agent/pipeline.toml"), overlay).unwrap();
     let agents = models.chars().map(|model| format!("custom/{model}")).collect();
-    let flags =
-        Flags { agents, cycles: Some(cycles), checks: vec!["test".into()], ..Flags::default() };
+    let flags = Flags {
+        agents,
+        agent_command: Some("agent".into()),
+        cycles: Some(cycles),
+        checks: vec!["test".into()],
+        ..Flags::default()
+    };
     let project = Project { root: folder.path().to_owned(), user_config: None, trust_file: None };
     Configuration::read(&project, &flags)
         .unwrap()

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use ralph_config::{
     AgentChoice, Configuration, Flags, Inventory, PROJECT_CHOICE_FILE, USER_CHOICE_FILE, read_text,
 };
+use ralph_model::Problem;
 use ralph_model::text::list;
-use ralph_model::{Interface, Problem};
 use serde_json::{Map, Value, json};
 
 use crate::args::{AgentArgs, ConfigArgs};
@@ -81,8 +81,10 @@ pub(crate) fn on_first_use(machine: &Machine, flags: &Flags) -> Result<(), Probl
 fn pick(machine: &Machine) -> Option<String> {
     let mut agents = machine.installed_agents();
     if agents.is_empty() {
-        agents = machine.plugins(Interface::Adapter);
-        agents.retain(|it| !machine.programs(it).is_empty());
+        let mut ranked = machine.adapters();
+        ranked.retain(|it| it.rank.is_some());
+        ranked.sort_by_key(|it| it.rank);
+        agents.extend(ranked.iter().map(|it| it.name.clone()));
     }
     ask::choice("Which agent is your default for stories?", &agents)
         .map(|at| agents.swap_remove(at))
@@ -93,7 +95,7 @@ fn check_known(machine: &Machine, id: &str) -> Result<(), Problem> {
         id.split('/').next().unwrap_or_default(),
         Configuration::read(&machine.project, &Flags::default())?.agent_names(machine),
     );
-    match known.iter().any(|it| it == name) {
+    match known.iter().any(|it| it == name) || machine.adapter(name).is_some() {
         true => Ok(()),
         false => Err(Problem::new(
             format!("there is no agent named `{name}`"),

@@ -3,7 +3,7 @@
 mod failure;
 mod parser;
 
-use ralph_plugin_sdk::{Adapter, Attempt, Failure, export_adapter, export_parser};
+use ralph_plugin_sdk::{Adapter, Attempt, Failure, Flags, export_adapter, export_parser};
 
 /// What a Codex session tells its children. They describe the session from whose terminal
 /// `ralph` was started, not this one.
@@ -19,22 +19,28 @@ struct Codex;
 
 impl Adapter for Codex {
     fn run(attempt: &Attempt) -> Result<(), Failure> {
-        let session = attempt.session();
+        // With a `session_flag`, the user has said how to go on.
+        let session =
+            attempt.session().filter(|_| attempt.setting::<Vec<String>>("session_flag").is_none());
         let mut command = attempt.command("codex", "codex");
         if !command.args.iter().any(|arg| arg == "exec") {
             command.add_args(["exec"]);
         }
         command.add_args(session.as_ref().map(|_| "resume"));
         // The bypass also turns off its own sandbox, which cannot start inside ours.
-        command.add_args(["--json", "--dangerously-bypass-approvals-and-sandbox"]);
+        let yolo = "--dangerously-bypass-approvals-and-sandbox";
+        command.add_args(attempt.flags(Flags {
+            output: "--json",
+            yolo,
+            model: "--model {}",
+            ..Flags::default()
+        }));
         command.add_args(["--skip-git-repo-check"]);
         // A login shell would replace PATH, so that the agent's tools differ from the checks'.
         command.add_args(["-c", "allow_login_shell=false"]);
         // Or it waits for the network without end, and no other agent gets a turn.
         command.add_args(["-c", "features.unbounded_connection_retries=false"]);
-        if let Some(model) = attempt.model() {
-            command.add_args(["--model", &model]);
-        }
+
         command.add_args(session);
         command.add_args(["-"]);
         command.unset = OUTER_SESSION.map(String::from).into();

@@ -2,7 +2,9 @@
 
 mod parser;
 
-use ralph_plugin_sdk::{Adapter, Attempt, Failure, FailureKind, export_adapter, export_parser};
+use ralph_plugin_sdk::{
+    Adapter, Attempt, Failure, FailureKind, Flags, export_adapter, export_parser,
+};
 
 struct Custom;
 
@@ -13,7 +15,20 @@ impl Adapter for Custom {
             return Err(Failure::new(FailureKind::Misconfigured, message));
         }
         let mut command = attempt.command("", "custom");
-        command.add_args([attempt.scratch_file("prompt.md", &attempt.prompt())]);
+        command.add_args(attempt.flags(Flags::default()));
+        match attempt.setting::<String>("prompt").as_deref() {
+            None | Some("file") => {
+                command.add_args([attempt.scratch_file("prompt.md", &attempt.prompt())])
+            }
+            Some("argument") => command.add_args([attempt.prompt_argument()]),
+            Some("stdin") => command.stdin = Some(attempt.prompt()),
+            Some(_) => {
+                return Err(Failure::new(
+                    FailureKind::Misconfigured,
+                    "`prompt` must be `file`, `argument` or `stdin`",
+                ));
+            }
+        }
         command.env.extend(attempt.model().map(|model| ("RALPH_MODEL".to_owned(), model)));
         attempt.run_program(&command).map(drop)
     }

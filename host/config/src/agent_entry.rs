@@ -1,0 +1,137 @@
+//! An agent as a file defines it: `[agents.NAME]`, or an entry of `[ccs_aliases]`.
+
+use std::path::Path;
+
+use ralph_model::{Manifest, Problem};
+use serde::Deserialize;
+use serde_json::Value;
+use toml::Table;
+
+use crate::agents::SCRIPT_ADAPTER;
+use crate::limits::TimeLimit;
+use crate::settings::Settings;
+use crate::{Inventory, files};
+
+/// The plugin that serves `[ccs_aliases]`, and the first part of their identifiers.
+pub(crate) const ALIAS_ADAPTER: &str = "ccs";
+/// As a transport or a parser, it stands for none in particular.
+const GENERIC: &str = "generic";
+
+#[derive(Debug, Clone, Default, Deserialize)]
+pub(crate) struct AgentEntry {
+    /// The adapter, where it is not the one with the agent's own name.
+    pub plugin: Option<String>,
+    /// The same, as another tool spells it.
+    transport: Option<String>,
+    json_parser: Option<String>,
+    pub cmd: Option<String>,
+    pub model: Option<String>,
+    pub prints_at_end: Option<bool>,
+    pub timeout: Option<TimeLimit>,
+    pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
+    #[serde(flatten)]
+    pub settings: Table,
+    /// A line for the shell, from `config.sh` or `agents.sh`.
+    #[serde(skip)]
+    pub shell_line: Option<String>,
+    /// The project has asked for an endpoint for it, and is not trusted.
+    #[serde(skip)]
+    pub awaits_trust: bool,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged, expecting = "an alias is a command, or a table with `cmd` and perhaps flags")]
+pub(crate) enum Alias {
+    Command(String),
+    Table(Table),
+}
+
+impl AgentEntry {
+    /// For `ccs/NAME`, whether that is declared or not.
+    pub(crate) fn of_alias(settings: &Settings, name: &str) -> Result<Self, Problem> {
+        let mut table = settings.ccs.clone();
+        table.extend([
+            ("plugin".to_owned(), ALIAS_ADAPTER.into()),
+            ("alias".to_owned(), name.into()),
+        ]);
+        match settings.ccs_aliases.get(name).cloned() {
+            Some(Alias::Command(command)) => table.extend([("cmd".to_owned(), command.into())]),
+            Some(Alias::Table(own)) => table.extend(own),
+            None => {}
+        }
+        files::finish(table).map_err(|fault| {
+            Problem::new(
+                format!("`ccs_aliases.{name}`: {}", fault.message.trim()),
+                "Correct it, or `[ccs]`.",
+            )
+        })
+    }
+
+    /// The name of its adapter: as given, or else going by its own name, its parser or its program.
+    pub(crate) fn adapter<'a>(&'a self, name: &'a str, inventory: &'a dyn Inventory) -> &'a str {
+        let known = |name: &str| inventory.adapter(name).map(|it| it.name.as_str());
+        let given = self.plugin.as_deref().or(self
+            .transport
+            .as_deref()
+            .map(|it| if it == GENERIC { SCRIPT_ADAPTER } else { it }));
+        if let Some(given) = self.shell_line.as_ref().map(|_| SCRIPT_ADAPTER).or(given) {
+            return known(given).unwrap_or(given);
+        }
+        let words = self.cmd.as_deref().and_then(shlex::split).unwrap_or_default();
+        let program = words.first().and_then(|it| Path::new(it).file_name()?.to_str());
+        let starts_it = |adapter: &&Manifest| {
+            adapter.grants.programs.first().is_some_and(|it| Some(it.as_str()) == program)
+        };
+        let by_program =
+            || inventory.adapters().into_iter().find(starts_it).map(|it| it.name.as_str());
+        let fallback = || match (&self.base_url, &self.cmd) {
+            (Some(_), _) => inventory
+                .adapters()
+                .into_iter()
+                .find(|it| !it.grants.keys.is_empty())
+                .map(|it| it.name.as_str()),
+            (None, command) => command.as_ref().map(|_| SCRIPT_ADAPTER),
+        };
+        known(name)
+            .or_else(by_program)
+            .or_else(|| self.json_parser.as_deref().and_then(known))
+            .or_else(fallback)
+            .unwrap_or(name)
+    }
+
+    pub(crate) fn parser(&self) -> Option<&str> {
+        self.json_parser.as_deref().filter(|it| *it != GENERIC)
+    }
+
+    /// For its adapter. Each `*_flag` is split into words.
+    pub(crate) fn settings(&self, name: &str, adapter: &str) -> Result<Value, Problem> {
+        let mut settings = self.settings.clone();
+        for (key, value) in settings.iter_mut().filter(|(key, _)| key.ends_with("_flag")) {
+            let words = value.as_str().and_then(shlex::split).ok_or_else(|| {
+                Problem::new(
+                    format!("`{key}` of agent `{name}` cannot be split into words"),
+                    "Give it as one string, with its quotes closed.",
+                )
+            })?;
+            *value = words.into();
+        }
+        // Only Ralph's own way to name a script gives that a file.
+        if adapter == SCRIPT_ADAPTER
+            && name != SCRIPT_ADAPTER
+            && self.plugin.is_none()
+            && self.shell_line.is_none()
+        {
+            settings.entry("prompt").or_insert("argument".into());
+        }
+        Ok(serde_json::to_value(settings).unwrap_or_default())
+    }
+}
+
+pub(crate) fn add_aliases(settings: &mut Settings) -> Result<(), Problem> {
+    for name in settings.ccs_aliases.keys().cloned().collect::<Vec<_>>() {
+        let entry = AgentEntry::of_alias(settings, &name)?;
+        settings.agents.entry(format!("{ALIAS_ADAPTER}/{name}")).or_insert(entry);
+    }
+    Ok(())
+}
