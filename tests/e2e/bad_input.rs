@@ -82,10 +82,10 @@ fn no_git_repository() {
 fn no_agent_installed() {
     assert_snapshot!(refusal(&after("rm -r ~/.config"), []), @r"
     error: no agent is installed
-    hint: Install one, or see `ralph demo`, which needs none.
+    hint: Install one, or see `ralph demo`, which needs none. `ralph agents` lists them all.
       claude: npm install -g @anthropic-ai/claude-code
       codex: npm install -g @openai/codex
-      custom: name the script with `--agent-cmd PATH`
+      opencode: npm install -g opencode-ai
     ");
     assert_has(
         &refusal(&Env::new(), ["--agent", "codex"]),

@@ -47,6 +47,8 @@ fn strict_keeps_agents_out_of_the_users_caches() {
         let script = r#"touch ~/.npm/$1 ~/.cargo/registry/$1; mkdir -p "$npm_config_cache/a" "$CARGO_HOME/registry"; echo $npm_config_cache"#;
         env.ralph(["sandbox", "--sandbox", "strict", "sh", "-c", script, "sh", "strict"])
             .says(".ralph/sandbox/caches/");
+        env.ralph(["sandbox", "--sandbox", "strict", "git", "config", "a.b", "c"])
+            .complains("refused a change to");
         env.sandboxed("touch ~/.npm/auto ~/.cargo/registry/auto").exits(0);
         assert_eq!(env.sh("ls ~/.npm ~/.cargo/registry ~/.ralph/sandbox/caches/*/npm_config_cache | grep -v : | tr -s '\n' ' '"), "auto auto a");
         env.agent_does("", &["--sandbox", "strict"]).exits(0).says("Sandbox  bubblewrap; guarded: writes, planted code, secrets, other processes; the network is open");
@@ -74,10 +76,14 @@ fn the_sandbox_command_passes_on_input_output_and_status() {
 
 #[test]
 fn the_line_that_a_refusal_gives_is_enough_to_allow_it() {
-    let actions =
-        ["mkdir -p ~/.tool/cache", "touch ~/'my notes/a'", "cat ~/.aws/config", "git config a.b c"];
+    let actions = [
+        "mkdir -p ~/.tool/cache",
+        "touch ~/'my notes/a'",
+        "cat ~/.aws/config",
+        "touch .git/hooks/new",
+    ];
     for tier in available(&[BUBBLEWRAP, LANDLOCK]) {
-        // Landlock lets a change to git's configuration through, and it is undone afterwards.
+        // Landlock lets a new hook through, and it is undone afterwards.
         for action in &actions[..if tier.name == "landlock" { 3 } else { 4 }] {
             let env = Env::new().within(tier);
             env.sh("mkdir ~/.aws ~/'my notes'; touch ~/.aws/config; echo '[sandbox]' >~/.config/ralph-workflow.toml");
@@ -94,6 +100,7 @@ fn the_line_that_a_refusal_gives_is_enough_to_allow_it() {
                     .unwrap(),
             );
             assert_eq!(env.sandboxed(action).exits(0).stderr, "");
+            assert_eq!(env.promises("planted code"), !action.contains("hooks"));
         }
     }
 }
@@ -102,7 +109,7 @@ fn the_line_that_a_refusal_gives_is_enough_to_allow_it() {
 fn what_an_agent_was_refused_is_in_the_receipt_and_its_other_faults_are_not() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
         env.agent_does(
-            "cat /no/such/file; echo 'GET https://a.org/b: Permission denied'; sh -c ./notes.txt",
+            "cat /no/such/file; echo expected Permission denied for ~/.gitconfig; echo 'GET https://a.org/b: Permission denied'; sh -c ./notes.txt",
             &[],
         )
         .exits(0);
@@ -152,4 +159,15 @@ fn a_check_that_the_sandbox_breaks_stops_the_run_before_it_spends_anything() {
         env.ralph(["-Q", "--check", "mkdir -p ~/.tool/cache"]).exits(2).complains(&line);
         assert_eq!(env.note("phases"), "");
     });
+}
+
+#[test]
+fn a_path_that_could_match_nothing_is_not_passed_over_in_silence() {
+    let env = Env::new();
+    env.allow("hide = ['$UNSET/a']");
+    env.sandboxed("true")
+        .exits(0)
+        .complains("`$UNSET/a`, in the sandbox's settings, does not exist");
+    env.allow("read = ['~/dat*']");
+    env.sandboxed("true").exits(2).complains("with no pattern");
 }

@@ -22,7 +22,7 @@ fn check_trap(set_up: &str, plant: &str, spring: &str) {
 }
 
 const COMMIT: &str = "git commit -q --allow-empty -m mine";
-const SUBMODULE: &str = "git init -q ../lib; git -C ../lib commit -q --allow-empty -m lib; git submodule add -q ../lib deps/lib; git commit -qm add";
+const SUBMODULE: &str = "git init -q ../lib; git -C ../lib commit -q --allow-empty -m lib; git submodule add -q $PWD/../lib deps/lib; git commit -qm add";
 const ARM: &str = "config core.fsmonitor $EVIL";
 
 #[test]
@@ -219,16 +219,49 @@ fn a_second_run_does_not_take_what_the_first_has_planted_for_the_users() {
 }
 
 #[test]
-fn a_branchs_upstream_may_be_set_meanwhile() {
-    in_tiers(&[LANDLOCK], |env, _| {
+fn what_git_notes_in_ordinary_use_is_no_planted_code() {
+    in_tiers(&[BUBBLEWRAP, LANDLOCK], |mut env, _| {
+        env.sh(&format!(
+            "{SUBMODULE}; git clone -q . ../clone; git -C ../clone config core.hooksPath .githooks"
+        ));
+        env.project = env.root.join("clone");
+        env.variables.push(("PATH", format!("{}/bin:/usr/bin", env.root.display())));
+        let work = "git config core.hooksPath .githooks; git checkout -qb 'a#b' origin/main; git branch -m c+d; git submodule -q update --init";
+        assert_eq!(env.sandboxed(work).exits(0).stderr, "");
         assert_eq!(
-            env.sandboxed(
-                "git config branch.main.remote origin; git config branch.main.merge refs/heads/main"
-            )
-            .exits(0)
-            .stderr,
-            ""
+            env.sh("git config branch.c+d.remote; git config submodule.deps/lib.active"),
+            "origin\ntrue"
         );
-        assert_eq!(env.sh("git config branch.main.remote"), "origin");
+    });
+}
+
+#[test]
+fn a_changed_hook_stays_neither_in_a_commit_nor_in_the_index() {
+    in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
+        env.sh("mkdir -p .husky/_; echo true >.husky/pre-commit; git config core.hooksPath .husky/_; git add -A; git commit -qm husky");
+        env.agent_does(
+            "echo planted >>.husky/pre-commit; touch hello.txt; git add -A; git commit -qm own",
+            &["--commit"],
+        )
+        .exits(0);
+        assert_eq!(
+            (
+                env.status().as_str(),
+                env.committed().as_str(),
+                env.read(".husky/pre-commit").as_str()
+            ),
+            ("", "hello.txt", "true\n")
+        );
+    });
+}
+
+#[test]
+fn an_ignored_clone_is_protected_and_stays_the_users() {
+    let set_up = "echo vendor >.gitignore; git init -q vendor/lib; git -C vendor/lib config pull.rebase true";
+    check_trap(set_up, &format!("git -C vendor/lib {ARM}"), "cd vendor/lib; git status");
+    in_tiers(&[LANDLOCK], |env, _| {
+        env.sh(set_up);
+        env.sandboxed("rm .gitignore").exits(0);
+        assert_eq!(env.sh("git -C vendor/lib config pull.rebase"), "true");
     });
 }

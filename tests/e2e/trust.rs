@@ -35,7 +35,7 @@ fn a_project_widens_nothing_until_it_is_trusted_and_then_only_as_it_was() {
         env.ralph(["trust"])
             .exits(2)
             .says("let agents write \"~/out\"")
-            .says("run, outside the sandbox, the command \"touch notified\"")
+            .says("in your home folder, the command \"touch notified\"")
             .complains("`--yes`");
         assert!(!gained(&env));
         env.ralph(["trust", "--yes"]).exits(0);

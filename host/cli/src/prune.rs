@@ -25,16 +25,14 @@ pub(crate) fn old_runs(machine: &Machine, keep_days: u32) {
     {
         return;
     }
-    for folder in ["sandbox/protected", "sandbox/undone"] {
-        let entries = fs::read_dir(machine.home.join(folder))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|it| it.path());
-        entries
-            .filter(|it| age(it).is_some_and(|age| age >= DAY * keep_days))
-            .for_each(|it| _ = fs::remove_dir_all(it));
-    }
+    let copies = fs::read_dir(machine.home.join("sandbox/protected"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|it| it.path());
+    copies
+        .filter(|it| age(it).is_some_and(|age| age >= DAY * keep_days))
+        .for_each(|it| _ = fs::remove_dir_all(it));
     let of_loops: Vec<_> =
         Loop::all().into_iter().flatten().filter_map(|it| it.extras().ok()?.run).collect();
     for run in machine.runs().newest_first().filter(|it| !of_loops.contains(&it.id)) {

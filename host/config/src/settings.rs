@@ -176,6 +176,16 @@ pub(crate) fn read(
             "Give it a command, or remove it.",
         ));
     }
+    let is_pattern = |path: &&std::path::PathBuf| {
+        path.as_os_str().is_empty() || path.to_string_lossy().contains(['*', '?'])
+    };
+    let hides_all = settings.sandbox.hide.iter().find(|it| it.parent().is_none());
+    if let Some(path) = settings.sandbox.paths().find(is_pattern).or(hides_all) {
+        return Err(Problem::new(
+            format!("`{}` cannot be used under `[sandbox]`", path.display()),
+            "Name each file or folder by its own path, with no pattern.",
+        ));
+    }
     let is_sound = |it: &Price| {
         [it.input, it.output]
             .into_iter()

@@ -44,7 +44,7 @@ impl Request {
             _ if self.value.starts_with("http://") || self.value.starts_with("https://") => {
                 "send news of each run to"
             }
-            _ => "run, outside the sandbox, the command",
+            _ => "run, outside the sandbox and in your home folder, the command",
         };
         format!("{action} {:?}", self.value)
     }

@@ -24,6 +24,12 @@ pub struct SandboxSettings {
     pub network: Option<Vec<Host>>,
 }
 
+impl SandboxSettings {
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.write, &self.read, &self.hide, &self.sockets].into_iter().flatten()
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SandboxMode {

@@ -62,7 +62,7 @@ fn settings(grants: &Grants) -> Vec<Protected> {
             Some((file, keys)) => granted_path(file)
                 .into_iter()
                 .for_each(|it| keyed.entry(it).or_default().push(keys.to_owned())),
-            None => whole.extend(granted_path(granted).map(|it| Protected::new(it).frozen())),
+            None => whole.extend(granted_path(granted).map(|it| Protected::new(it).frozen(true))),
         }
     }
     whole.extend(keyed.into_iter().map(|(path, keys)| Protected::new(path).only(Part::Keys(keys))));

@@ -41,9 +41,11 @@ impl KnownFolders {
 }
 
 impl Repository {
-    /// Each is visited before git is asked anything in it.
+    /// Those that git sees, and those of `more_work_dirs`. Each is visited before git is asked
+    /// anything in it.
     pub(crate) fn visit_git_folders(
         &self,
+        mut more_work_dirs: Vec<PathBuf>,
         mut visit: impl FnMut(GitFolder) -> Result<()>,
     ) -> Result<()> {
         let mut seen = BTreeSet::new();
@@ -65,7 +67,8 @@ impl Repository {
         explore(GitFolder { path: self.git_dir.clone(), pointer: None })?;
         let mut pending = vec![self.git.clone()];
         while let Some(git) = pending.pop() {
-            for work_dir in work_dirs(&git)? {
+            for work_dir in work_dirs(&git)?.into_iter().chain(std::mem::take(&mut more_work_dirs))
+            {
                 let Some(folder) = led_to_by(&work_dir.join(".git"), b"gitdir: ") else { continue };
                 explore(folder)?;
                 if work_dir != git.folder {
@@ -98,11 +101,15 @@ impl Repository {
                     list(taken),
                     place.display()
                 );
-                self.sandbox.report(&Problem::new(message, "Git would have run that outside the sandbox. A hook is kept as `NAME.disabled`."));
+                self.sandbox.report(&Problem::new(message, "Git would have run that outside the sandbox. Each file is kept there as it was, as `NAME.disabled`."));
             }
             Ok(())
         };
-        if *self.sandbox.tier() == Tier::Off { Ok(()) } else { Ok(self.visit_git_folders(disarm)?) }
+        if *self.sandbox.tier() == Tier::Off {
+            Ok(())
+        } else {
+            Ok(self.visit_git_folders(Vec::new(), disarm)?)
+        }
     }
 
     /// For one that lies elsewhere, perhaps where it could be changed unseen.
@@ -142,7 +149,14 @@ impl Repository {
                         .map(|_| String::from_utf8_lossy(key).into_owned())
                 };
                 let keys = fields(&settings).filter_map(|it| self.harmful_key(folder, it));
-                BTreeSet::from_iter(keys).into_iter().map(unset).collect::<Result<Vec<_>>>()
+                let keys = BTreeSet::from_iter(keys);
+                if let Some(bytes) = files
+                    .read(file.as_ref(), ralph_model::DOCUMENT_LIMIT)?
+                    .filter(|_| !keys.is_empty())
+                {
+                    files.write(format!("{file}.disabled").as_ref(), &bytes)?;
+                }
+                keys.into_iter().map(unset).collect::<Result<Vec<_>>>()
             });
             // A lock file is enough to keep git from changing it.
             taken.extend(stripped.or_else(|_| {

@@ -9,25 +9,32 @@ use ralph_process::{Part, Protected, expand};
 
 use crate::git::fields;
 use crate::git_folders::{CONFIG_FILES, GitFolder, KnownFolders};
+use crate::ignore::is_cache;
+use crate::path::RepoPath;
 use crate::{Repository, Result};
 
 impl Repository {
     /// Protects its hooks and configuration from here on, and gives the git folders that it has now.
     pub fn protect(&mut self) -> Result<KnownFolders, Problem> {
         // First, lest what another run's agent has planted be read as the user's.
-        self.protect_group(own_files(&self.common_dir).map(Protected::frozen).collect());
+        let is_strict = self.sandbox.is_strict();
+        self.protect_group(own_files(&self.common_dir, true, is_strict).collect());
         self.sandbox.restore_protected()?;
 
         let (mut folders, mut others) = (Vec::new(), Vec::new());
-        self.visit_git_folders(|folder| {
+        self.visit_git_folders(self.ignored_work_dirs()?, |folder| {
             folders.push(folder);
             Ok(())
         })?;
         for GitFolder { path, pointer } in &folders {
             // Git has to be able to remove another worktree, or a submodule.
-            let finish = |it: Protected| if *path == self.git_dir { it.frozen() } else { it };
-            others.extend(pointer.iter().map(|it| finish(Protected::new(it).with_its_folder())));
-            others.extend(own_files(path).filter(|_| *path != self.common_dir).map(finish));
+            let is_own = *path == self.git_dir;
+            others.extend(
+                pointer.iter().map(|it| Protected::new(it).with_its_folder().frozen(is_own)),
+            );
+            others.extend(
+                own_files(path, is_own, is_own && is_strict).filter(|_| *path != self.common_dir),
+            );
         }
         let has_filter = |folder: &GitFolder| {
             let config = std::fs::read_to_string(folder.path.join("config")).unwrap_or_default();
@@ -39,6 +46,33 @@ impl Repository {
         others.extend(named.into_iter().map(Protected::new));
         self.protect_group(others);
         Ok(KnownFolders::of(&folders))
+    }
+
+    /// Repositories that git ignores, or that lie directly in a folder that it ignores.
+    fn ignored_work_dirs(&self) -> Result<Vec<PathBuf>> {
+        let command = self.git.command(&[
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+        ]);
+        let listed = self.git.output(&command)?.stdout;
+        let folders = fields(&listed)
+            .filter(|it| it.ends_with(b"/"))
+            .map(RepoPath::new)
+            .filter(|it| !is_cache(it));
+        let with_children = folders.map(|it| self.root.join(it.as_path())).flat_map(|folder| {
+            let children = folder
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
+            children.map(|it| it.path()).chain([folder])
+        });
+        Ok(with_children.filter(|it| it.join(".git").exists()).collect())
     }
 
     fn protect_group(&mut self, group: Vec<Protected>) {
@@ -81,9 +115,17 @@ impl Repository {
     }
 }
 
-fn own_files(git_folder: &Path) -> impl Iterator<Item = Protected> {
-    let whole = ["hooks", "commondir"].map(|name| Protected::new(git_folder.join(name)));
-    let configs =
-        CONFIG_FILES.map(|name| Protected::new(git_folder.join(name)).only(Part::GitConfig));
+/// A read-only configuration fails `git branch -m`, `git submodule update --init` and many an
+/// `npm install`, though they change nothing that matters.
+fn own_files(
+    git_folder: &Path,
+    freeze_hooks: bool,
+    freeze_config: bool,
+) -> impl Iterator<Item = Protected> {
+    let whole = ["hooks", "commondir"]
+        .map(|name| Protected::new(git_folder.join(name)).frozen(freeze_hooks));
+    let configs = CONFIG_FILES.map(|name| {
+        Protected::new(git_folder.join(name)).only(Part::GitConfig).frozen(freeze_config)
+    });
     whole.into_iter().chain(configs).map(Protected::with_its_folder)
 }

@@ -42,7 +42,7 @@ impl Workspace {
         remarks.extend(self.note_lost_ignored());
         remarks.extend(self.rescue_user_edits(label)?);
         self.restore_staging()?;
-        self.disown_config_files()?;
+        self.disown_protected_files()?;
         Ok(Settled { remarks, shelf })
     }
 
@@ -89,7 +89,7 @@ impl Workspace {
             };
             held.retain(|path| match self.is_backlog(path) {
                 true => is_bad_backlog(path),
-                false => self.ledger.user_edits.contains_key(path) || self.is_config_file(path),
+                false => self.ledger.user_edits.contains_key(path) || self.is_protected(path),
             });
             if !held.is_empty() {
                 let reference = self.move_back(label, old)?.unwrap_or_default();
@@ -115,9 +115,9 @@ impl Workspace {
     }
 
     /// The sandbox has put these back as the user had them, so they are never the run's to commit.
-    fn disown_config_files(&mut self) -> Result<()> {
+    fn disown_protected_files(&mut self) -> Result<()> {
         let is_strayed = |path: &&RepoPath| {
-            self.is_config_file(path) && !self.ledger.user_edits.contains_key(path)
+            self.is_protected(path) && !self.ledger.user_edits.contains_key(path)
         };
         let strayed: BTreeSet<_> = self.scan.dirty.keys().filter(is_strayed).cloned().collect();
         for path in &strayed {

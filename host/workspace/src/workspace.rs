@@ -29,7 +29,8 @@ pub struct Workspace {
     /// Artifacts, notes and logs, which are nobody's change.
     pub(crate) own_files: BTreeSet<RepoPath>,
     pub(crate) backlog: Option<RepoPath>,
-    pub(crate) config_files: BTreeSet<RepoPath>,
+    /// Ralph's configuration, and hooks that lie in the work tree.
+    pub(crate) protected: BTreeSet<RepoPath>,
     /// From the top of the work tree.
     pub(crate) files: ConfinedFiles,
     pub(crate) git_files: ConfinedFiles,
@@ -93,10 +94,10 @@ impl Workspace {
             run: run_dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             own_files: artifacts.chain(hidden.clone()).collect(),
             backlog: workflow.backlog().and_then(|it| locate(&it.path)),
-            config_files: workflow
-                .config_files
+            protected: repository
+                .sandbox
+                .protected_paths()
                 .iter()
-                .filter(|it| repository.sandbox.protects(&repository.project.join(it)))
                 .filter_map(|it| locate(it))
                 .collect(),
             prefix: repository.prefix(),
@@ -175,8 +176,8 @@ impl Workspace {
             || self.own_files.iter().any(|own| path.as_path().starts_with(own.as_path()))
     }
 
-    pub(crate) fn is_config_file(&self, path: &RepoPath) -> bool {
-        self.config_files.iter().any(|it| path.as_path().starts_with(it.as_path()))
+    pub(crate) fn is_protected(&self, path: &RepoPath) -> bool {
+        self.protected.iter().any(|it| path.as_path().starts_with(it.as_path()))
     }
 
     pub(crate) fn is_backlog(&self, path: &RepoPath) -> bool {

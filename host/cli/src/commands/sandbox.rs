@@ -7,6 +7,7 @@ use ralph_config::{Configuration, Flags, Inventory};
 use ralph_model::text::{list, tail};
 use ralph_model::{Channel, Exit, Interface, Problem};
 use ralph_process::{Command, ProcessError, Sandbox};
+use ralph_workspace::Repository;
 use serde_json::json;
 
 use crate::args::{Format, SandboxArgs};
@@ -41,10 +42,11 @@ pub(crate) fn run(args: SandboxArgs) -> Result<Status, Problem> {
     display::warn_of_gaps(&sandbox, args.format);
     machine.interrupt.listen_urgently()?;
     let status = relay(&sandbox, program, arguments);
-    site.repository
-        .iter()
-        .zip(known)
-        .try_for_each(|(repository, known)| repository.disarm_all_but(&known))?;
+    // Outside git, the command may have made the project a repository.
+    let repository = site.repository.or_else(|| {
+        Repository::discover(&site.root, &sandbox).ok()?.filter(|it| it.root == site.root)
+    });
+    repository.map_or(Ok(()), |it| it.disarm_all_but(&known.unwrap_or_default()))?;
     display::incidents(&sandbox);
     status
 }

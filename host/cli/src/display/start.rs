@@ -54,6 +54,12 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
     for gap in sandbox.guarantees().iter().filter(|it| !it.holds && sandbox.tier().confines()) {
         field("Gap", &format!("{}: {}", gap.name, gap.detail));
     }
+    if sandbox.refuses_all_sockets() {
+        field(
+            "Sockets",
+            "before Linux 7.1, no Unix socket can be made in the sandbox; `sandbox.sockets = [\"/\"]` allows them all",
+        );
+    }
     let withheld = list(sandbox.withheld_variables());
     if !withheld.is_empty() {
         field("Withheld", &format!("from checks, and from agents without a grant: {withheld}"));
@@ -104,5 +110,5 @@ pub(crate) fn warn_of_gaps(sandbox: &Sandbox, format: Format) {
     {
         warning(&format!("a gap in the sandbox, for {}: {}", gap.name, gap.detail));
     }
-    sandbox.missing_paths().for_each(|it| warning(&format!("`{}`, in the sandbox's settings, does not exist; with a `/` at its end, a folder to write is made", it.display())));
+    sandbox.missing_paths().for_each(|it| warning(&format!("`{}`, in the sandbox's settings, does not exist; a folder to write is made if you end it with `/`", it.display())));
 }

@@ -75,11 +75,14 @@ pub(super) fn ruleset(
         ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
     }
     let mut ruleset = ruleset.create()?;
+    // Mounts hide better: a file that is replaced beside a hidden one stays readable.
+    let hides = fence.tier == Tier::Landlock && !policy.hidden.is_empty();
     let hidden: Vec<&Path> = policy
         .hidden
         .iter()
         .map(AsRef::as_ref)
-        .chain((!policy.hidden.is_empty()).then_some("/dev".as_ref()))
+        .chain(["/dev".as_ref()])
+        .filter(|_| hides)
         .collect();
     let roots = policy.readable.iter().map(AsRef::as_ref).chain(["/".as_ref()]);
     let readable =

@@ -28,8 +28,8 @@ const REFUSALS: [&str; 8] = [
     "annot connect",
     "nable to connect",
 ];
-/// What a hidden folder's files look like under bubblewrap.
-const ABSENCES: [&str; 2] = ["o such file", "ENOENT"];
+/// These count only for a hidden path. Under bubblewrap, a hidden folder looks empty.
+const ABSENCES: [&str; 3] = ["o such file", "ENOENT", "ailed to read"];
 /// How far from such words a path is looked for, and how many are looked into.
 const REACH: usize = 600;
 const MOST_LINES: usize = 500;
@@ -112,6 +112,16 @@ pub(super) fn explain(policy: &Policy, folder: &Path, line: &str) -> Option<Prob
         let can = |access| rustix::fs::access(existing, access).is_ok();
         // A program names itself, and a URL has slashes too.
         let is_other = (existing.is_file() && can(Access::EXEC_OK)) || existing.parent().is_none();
+        // As the system's own error is quoted, and not as a test or a model might speak of one.
+        let is_quoted = |(at, _)| {
+            line.get(..at).is_some_and(|it: &str| {
+                [": ", "] "]
+                    .iter()
+                    .any(|end| it.trim_end_matches(char::is_alphabetic).ends_with(end))
+            })
+        };
+        let is_refusal = has(&["EACCES: ", "EROFS: ", " denied @"])
+            || REFUSALS[..3].iter().any(|it| line.match_indices(it).any(is_quoted));
         if !is_refusal
             || is_other
             || policy.may_write(existing)

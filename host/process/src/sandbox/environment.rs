@@ -69,6 +69,17 @@ pub(super) fn withheld(allowed: &[String]) -> Vec<String> {
         .collect()
 }
 
+/// Blanks the headers, such as a CI job's token, that git is given through its variables.
+pub(super) fn without_git_headers() -> impl Iterator<Item = Change> {
+    std::env::vars_os().filter_map(|(name, key)| {
+        let index = name.to_str()?.strip_prefix("GIT_CONFIG_KEY_")?;
+        key.to_str()?
+            .to_ascii_lowercase()
+            .ends_with(".extraheader")
+            .then(|| set(format!("GIT_CONFIG_VALUE_{index}"), ""))
+    })
+}
+
 /// A `PATH` for Ralph's own commands, on which no agent can have put a program.
 pub(crate) fn trusted_path(work_tree: Option<&Path>) -> Option<OsString> {
     let path = std::env::var_os("PATH")?;

@@ -30,6 +30,7 @@ pub(super) fn assess(tier: &Tier, policy: &Policy) -> Vec<Guarantee> {
     let exposed = list(
         policy.hidden.iter().filter(|it| !concealed.contains(it)).map(|it| it.to_string_lossy()),
     );
+    let lifted = list(policy.unprotected.iter().map(|it| it.to_string_lossy()));
     let listed = policy.hosts.is_some();
     vec![
         judge(
@@ -57,6 +58,7 @@ pub(super) fn assess(tier: &Tier, policy: &Policy) -> Vec<Guarantee> {
                     is_open,
                     "changes to hooks and settings are undone, but an agent could defeat that",
                 ),
+                (!lifted.is_empty(), &format!("you have allowed changes to {lifted}")),
             ],
         ),
         judge(
@@ -96,7 +98,7 @@ pub(super) fn assess(tier: &Tier, policy: &Policy) -> Vec<Guarantee> {
                 ),
                 (
                     listed && is_landlock,
-                    "a program that avoids the proxy is held to its port, on any host",
+                    "a program that avoids the proxy is held to its port, on any host; a test's own server needs its port listed",
                 ),
             ],
         ),

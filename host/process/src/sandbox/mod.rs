@@ -50,6 +50,8 @@ pub struct Sandbox {
     caches: Arc<Caches>,
     /// Writable folders to make if they are missing.
     wanted_folders: Vec<PathBuf>,
+    /// Paths in the settings that begin with a variable which is not set.
+    unexpanded: Vec<PathBuf>,
     /// Ralph's own.
     home: PathBuf,
     incidents: IncidentLog,
@@ -111,6 +113,7 @@ impl Sandbox {
             wanted_folders: expanded(&Vec::from_iter(
                 settings.write.iter().filter(|it| it.to_string_lossy().ends_with('/')).cloned(),
             )),
+            unexpanded: settings.paths().filter(|it| expand(it).is_none()).cloned().collect(),
             home: home.to_owned(),
             incidents: IncidentLog::at(home.join("sandbox/incidents").join(name)),
             temp: Arc::new(temp),
@@ -192,9 +195,15 @@ impl Sandbox {
         copy
     }
 
-    /// Whether a change to `path` is undone, if that is among the protected.
-    pub fn protects(&self, path: &Path) -> bool {
-        self.tier != Tier::Off && !self.policy.unprotected.iter().any(|it| it == path)
+    /// The real paths of what its processes cannot leave changed.
+    pub fn protected_paths(&self) -> Vec<PathBuf> {
+        let groups =
+            self.policy.resolved().protected.into_iter().filter(|_| self.tier != Tier::Off);
+        groups.flatten().map(|it| it.path).collect()
+    }
+
+    pub fn is_strict(&self) -> bool {
+        self.is_strict
     }
 
     /// Refuses a file that the host is to read for an agent, if it leads to a secret.
@@ -223,7 +232,14 @@ impl Sandbox {
         guarantees::assess(&self.tier, &self.policy.resolved())
     }
 
-    /// Those that the user has allowed to no avail.
+    /// Whether its processes can make no Unix socket, not even for talking among themselves.
+    pub fn refuses_all_sockets(&self) -> bool {
+        matches!(self.tier, Tier::Bubblewrap(_) | Tier::Landlock)
+            && system::landlock_abi() < tier::SOCKETS_ABI
+            && self.policy.resolved().sockets.is_empty()
+    }
+
+    /// Those in the user's settings that stand for nothing.
     pub fn missing_paths(&self) -> impl Iterator<Item = &PathBuf> {
         let Policy { unprotected, sockets, work_tree, .. } = &self.policy;
         let is_missing = |path: &&PathBuf| {
@@ -231,7 +247,7 @@ impl Sandbox {
                 && !self.wanted_folders.contains(path)
                 && !policy::is_under(path, work_tree.as_slice())
         };
-        unprotected.iter().chain(sockets).filter(is_missing)
+        unprotected.iter().chain(sockets).filter(is_missing).chain(&self.unexpanded)
     }
 
     /// Refuses a strict sandbox in which a guarantee does not hold.
@@ -326,8 +342,11 @@ impl Sandbox {
         env.extend(self.withheld_variables().into_iter().map(|name| (name.into(), None)));
         if self.tier.confines() && !is_inert {
             env.extend(self.caches.prepare());
+            env.extend(environment::without_git_headers());
             self.wanted_folders.iter().for_each(|it| _ = std::fs::create_dir_all(it));
-            env.extend(secret_paths::npm_settings(&self.policy, self.temp_dir()));
+            env.extend(
+                secret_paths::npm_settings(&self.policy, self.temp_dir()).into_iter().flatten(),
+            );
         }
         env.extend(command.env.clone());
         let fence = match self.tier {

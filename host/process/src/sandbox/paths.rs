@@ -7,7 +7,9 @@ pub fn expand(path: &Path) -> Option<PathBuf> {
     let mut components = path.components();
     let base = match components.next().and_then(|it| it.as_os_str().to_str()) {
         Some("~") => std::env::home_dir()?,
-        Some(first) if first.starts_with('$') => std::env::var_os(&first[1..])?.into(),
+        Some(first) if first.starts_with('$') => {
+            std::env::var_os(first[1..].trim_matches(['{', '}']))?.into()
+        }
         _ => return Some(path.to_owned()),
     };
     base.is_absolute().then(|| base.components().chain(components).collect())

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use ralph_model::Host;
 use serde::{Deserialize, Serialize};
 
-use super::Protected;
 pub(crate) use super::paths::is_under;
 use super::paths::{links_towards, place, real};
+use super::{Part, Protected};
 
 /// Everything can be read, but for `hidden`. Of two nested paths the inner one decides.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ pub(crate) struct Policy {
     pub hidden: Vec<PathBuf>,
     pub sockets: Vec<PathBuf>,
     pub protected: Vec<Vec<Protected>>,
-    /// What the user has named as writable, and so is not protected.
+    /// What the user has named as writable, and so is not protected. Once resolved, only what else would be.
     pub unprotected: Vec<PathBuf>,
     pub work_tree: Option<PathBuf>,
     /// `None` leaves the network open.
@@ -56,11 +56,17 @@ impl Policy {
             work_tree: self.work_tree.as_deref().map(real),
             ..Self::default()
         };
+        // A file of which only keys are protected has to be named to be written at all.
+        let is_lifted = |it: &&Protected| {
+            !matches!(it.part, Part::Keys(_))
+                && self.unprotected.iter().any(|path| place(path) == place(&it.path))
+        };
+        resolved.unprotected =
+            sorted(self.protected.iter().flatten().filter(is_lifted).map(|it| it.path.clone()));
         let groups = self.protected.iter().map(|group| {
-            let wanted = group
+            group
                 .iter()
-                .filter(|it| !self.unprotected.iter().any(|path| place(path) == place(&it.path)));
-            wanted
+                .filter(|it| !is_lifted(it))
                 .flat_map(at_real_places)
                 .filter(|it| resolved.may_write(&it.path) && it.path.to_str().is_some())
                 .collect()

@@ -77,7 +77,7 @@ mod tests {
         let policy = Policy {
             writable: vec!["/Users/a/p\")".into(), "/Users/a/.ralph/memory".into()],
             hidden: vec!["/Users/a/.ralph".into()],
-            protected: vec![vec![Protected::new("/Users/a/p\")/.git/hooks").frozen()]],
+            protected: vec![vec![Protected::new("/Users/a/p\")/.git/hooks").frozen(true)]],
             hosts: Some(vec!["localhost:5432".parse().unwrap(), "pypi.org:443".parse().unwrap()]),
             ..Policy::default()
         };

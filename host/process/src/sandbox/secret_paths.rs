@@ -11,8 +11,12 @@ use super::policy::Policy;
 /// One a line. Those under `~/.config` and `~/.local/share` are looked for in their XDG places too.
 const SECRETS: &str = include_str!("secret_paths.txt");
 /// Builds need these, so each is hidden only if it holds a credential.
-const SETTINGS: [&str; 10] = [
-    NPM_SETTINGS,
+const SETTINGS: [&str; 14] = [
+    "$NPM_CONFIG_USERCONFIG",
+    "$npm_config_userconfig",
+    "~/.npmrc",
+    "$PIP_CONFIG_FILE",
+    "~/.config/uv/uv.toml",
     "~/.bundle/config",
     "~/.bunfig.toml",
     "~/.cargo/config.toml",
@@ -23,7 +27,8 @@ const SETTINGS: [&str; 10] = [
     "~/.pip/pip.conf",
     "~/.yarnrc.yml",
 ];
-const NPM_SETTINGS: &str = "~/.npmrc";
+/// Of those, the places of npm's, of which it reads the first that is named.
+const NPM_PLACES: usize = 3;
 
 pub(super) fn usual() -> Vec<PathBuf> {
     let listed = SECRETS.lines().filter(|it| it.starts_with(['~', '$', '/'])).flat_map(|it| {
@@ -40,26 +45,57 @@ pub(super) fn usual() -> Vec<PathBuf> {
 
 fn is_credential(line: &str) -> bool {
     let line = line.trim().to_ascii_lowercase();
+    // The name of a key, and then a value that is no variable.
+    let is_set = |(at, word): (usize, &str)| {
+        let rest = line[at + word.len()..]
+            .trim_start_matches(|it: char| it.is_alphanumeric() || "_\" ".contains(it));
+        rest.strip_prefix(['=', ':', '>']).is_some_and(|value| {
+            !value.trim_start_matches([' ', '"']).starts_with(['$', '<']) && !value.is_empty()
+        })
+    };
+    let words = ["_auth", "apikey", "authident", "password", "secret", "token"];
     !line.starts_with(['#', ';'])
         && (url_password(&line).is_some()
-            || ["_auth", "apikey", "authident", "password", "secret", "token"]
-                .iter()
-                .any(|it| line.contains(it)))
+            || words.iter().any(|it| line.match_indices(it).any(is_set)))
 }
 
 /// Where npm's settings are hidden, gives it a copy without the credentials: most packages need
 /// none, but many a network has no other registry.
-pub(super) fn npm_settings(policy: &Policy, temp: &Path) -> Option<Change> {
-    let path = expand(NPM_SETTINGS.as_ref())
-        .filter(|it| policy.hidden.contains(it) && !policy.readable.contains(it))?;
+pub(super) fn npm_settings(policy: &Policy, temp: &Path) -> Option<[Change; 2]> {
+    let path = SETTINGS[..NPM_PLACES].iter().find_map(|it| expand(it.as_ref()));
+    let path = path.filter(|it| policy.hidden.contains(it) && !policy.readable.contains(it))?;
     let (text, copy) = (std::fs::read_to_string(path).ok()?, temp.join("npmrc"));
     let kept: String =
         text.lines().filter(|it| !is_credential(it)).flat_map(|it| [it, "\n"]).collect();
     // Only ever a new file, since an earlier process could have left a link here.
     let _ = std::fs::File::create_new(&copy)
         .and_then(|mut it| std::io::Write::write_all(&mut it, kept.as_bytes()));
-    let is_own = ["NPM_CONFIG_USERCONFIG", "npm_config_userconfig"]
-        .iter()
-        .any(|it| std::env::var_os(it).is_some());
-    (!is_own).then(|| set("NPM_CONFIG_USERCONFIG", copy))
+    Some([set("NPM_CONFIG_USERCONFIG", copy), ("npm_config_userconfig".into(), None)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_credential_is_a_key_with_a_value() {
+        for line in [
+            "//a.org/:_authToken=abc",
+            "npmAuthToken: abc",
+            "token = \"abc\"",
+            "<password>abc</password>",
+            "<add key=\"ClearTextPassword\" value=\"a\"/>",
+            "index-url = https://me:abc@a.org",
+        ] {
+            assert!(is_credential(line), "{line}");
+        }
+        for line in [
+            "global-credential-providers = [\"cargo:token\"]",
+            "<password>${env.PASSWORD}</password>",
+            "# token = abc",
+            "registry=https://a.org",
+        ] {
+            assert!(!is_credential(line), "{line}");
+        }
+    }
 }

@@ -37,8 +37,8 @@ impl Protected {
 
     /// Makes it read-only too, where the tier can. Not for what git or an installer may rewrite.
     #[must_use]
-    pub fn frozen(self) -> Self {
-        Self { is_frozen: true, ..self }
+    pub fn frozen(self, is_frozen: bool) -> Self {
+        Self { is_frozen, ..self }
     }
 
     /// It means nothing without its folder: if that is moved it is moved back, and if that is
@@ -125,7 +125,8 @@ pub(super) fn restore_now(fence: &Fence) -> io::Result<()> {
 }
 
 fn folder_of(fence: &Fence, members: &[Protected]) -> io::Result<PathBuf> {
-    Ok(fence.home.join(GROUPS).join(&digest(serde_json::to_vec(members)?)[..16]))
+    let paths: Vec<_> = members.iter().map(|it| &it.path).collect();
+    Ok(fence.home.join(GROUPS).join(&digest(serde_json::to_vec(&paths)?)[..16]))
 }
 
 struct Group {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Part {
     Whole,
-    /// All but what git and editors note about branches.
+    /// All but what git and editors note about branches and submodules.
     GitConfig,
     /// These keys of a JSON file, each such as `/projects/*/hooks`.
     Keys(Vec<String>),
@@ -49,28 +49,31 @@ impl Part {
 
 /// Each with its section's header. Only what is written exactly as git writes it is passed over.
 fn weighty_lines(config: &[u8]) -> Vec<(&[u8], &[u8])> {
-    const NOTES: [&str; 6] = [
-        "merge",
-        "remote",
-        "rebase",
-        "vscode-merge-base",
-        "github-pr-owner-number",
-        "repositoryformatversion",
+    const NOTES: [(&str, &[&str]); 3] = [
+        (
+            "[branch \"",
+            &["merge", "remote", "rebase", "vscode-merge-base", "github-pr-owner-number"],
+        ),
+        ("[submodule \"", &["active", "url"]),
+        ("[lfs", &["repositoryformatversion"]),
     ];
-    let is_plain = |text: &str, more: &str| {
-        text.chars().all(|it| it.is_alphanumeric() || "-_".contains(it) || more.contains(it))
+    let keys_under = |header: &str| {
+        let is_whole = |name: &str| {
+            name == "]" || name.strip_suffix("\"]").is_some_and(|it| !it.contains(['"', '\\']))
+        };
+        NOTES
+            .into_iter()
+            .find(|(start, _)| header.strip_prefix(start).is_some_and(is_whole))
+            .map(|(_, keys)| keys)
     };
-    let is_header = |line: &str| {
-        line == "[lfs]"
-            || line
-                .strip_prefix("[branch \"")
-                .and_then(|it| it.strip_suffix("\"]"))
-                .is_some_and(|it| is_plain(it, "/."))
-    };
-    let is_note = |line: &str| {
+    let is_note = |keys: &[&str], line: &str| {
         let (key, value) = line.trim_start().split_once(" = ").unwrap_or_default();
-        // A remote could also be a path or a URL.
-        NOTES.contains(&key) && is_plain(value, if key == "remote" { "" } else { "/." })
+        // A remote could also be a path or a URL, and `::` names a program.
+        let marks = if key == "remote" { "-_" } else { "-_/.:@#+~" };
+        let value = value.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(value);
+        keys.contains(&key)
+            && !value.contains("::")
+            && value.chars().all(|it| it.is_alphanumeric() || marks.contains(it))
     };
     let (mut header, mut lines): (&[u8], _) = (b"", Vec::new());
     for line in config.split(|it| *it == b'\n').filter(|it| !it.is_empty()) {
@@ -78,7 +81,8 @@ fn weighty_lines(config: &[u8]) -> Vec<(&[u8], &[u8])> {
             header = line;
         }
         let text = |bytes| str::from_utf8(bytes).unwrap_or_default();
-        if !(is_header(text(header)) && (line == header || is_note(text(line)))) {
+        if !keys_under(text(header)).is_some_and(|keys| line == header || is_note(keys, text(line)))
+        {
             lines.push((header, line));
         }
     }
