@@ -85,6 +85,7 @@ fn no_agent_installed() {
     hint: Install one, or see `ralph demo`, which needs none. `ralph agents` lists them all.
       claude: npm install -g @anthropic-ai/claude-code
       codex: npm install -g @openai/codex
+      opencode: npm install -g opencode-ai
     ");
     assert_has(
         &refusal(&Env::new(), ["--agent", "codex"]),

@@ -1,11 +1,13 @@
 //! End-to-end tests: the built `ralph`, real components and real git. One binary, so one link.
 #![expect(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests")]
 
+mod agy;
 mod artifacts;
 mod bad_input;
 mod budgets;
 mod checks;
 mod commands;
+mod configured_agents;
 mod crashes;
 mod engine;
 mod engine_properties;
@@ -14,6 +16,7 @@ mod git_ownership;
 mod git_settings;
 mod guards;
 mod loops;
+mod openrouter;
 mod output;
 mod parsers;
 mod people;
@@ -22,6 +25,7 @@ mod plugins;
 mod prd_formats;
 mod real_agents;
 mod real_faults;
+mod real_programs;
 mod recovery;
 mod resume;
 mod sandbox;
@@ -35,6 +39,7 @@ mod story_commands;
 mod story_settings;
 mod support;
 mod survivors;
+mod tools;
 mod trust;
 mod undo;
 mod watchdog;

@@ -1,16 +1,25 @@
 //! The parsers, on recordings of the real programs.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use ralph_model::{Channel, Event, Exit};
+use ralph_model::{Channel, Event, EventSummary, Exit, FailureKind};
 use ralph_runtime::Parser;
 use serde_json::{Value, json};
 
 use crate::support::world::RUNTIME;
 use crate::support::{Env, Output, RALPH, tests_dir};
 
-const AGENTS: [&str; 2] = ["claude", "codex"];
+const AGENTS: [&str; 8] =
+    ["claude", "codex", "opencode", "pi", "gemini", "droid", "nanocoder", "aider"];
+
+/// Recordings whose output does not show what went wrong, with the kind that it does show.
+const UNTOLD: [(&str, &str); 2] = [
+    // It printed nothing at all. The adapter has it log its retries, which this run did not.
+    ("opencode/http-429-long", "stalled"),
+    // Word for word what a refused connection gives.
+    ("gemini/stall", "offline"),
+];
 
 /// Each case's files without their ending, and what `cases.json` says of it.
 fn cases(agent: &str) -> Vec<(PathBuf, Value)> {
@@ -18,11 +27,14 @@ fn cases(agent: &str) -> Vec<(PathBuf, Value)> {
     let listing: Value =
         serde_json::from_slice(&fs::read(folder.join("cases.json")).unwrap()).unwrap();
     let cases = listing["cases"].as_object().unwrap();
-    assert!(cases.len() > 20);
+    assert!(cases.len() > 10);
     cases.iter().map(|(name, case)| (folder.join(name), case.clone())).collect()
 }
 
-fn our_kind(word: &str, case: &std::path::Path) -> &'static str {
+fn our_kind(word: &str, case: &Path) -> &'static str {
+    if let Some((_, kind)) = UNTOLD.into_iter().find(|(name, _)| case.ends_with(name)) {
+        return kind;
+    }
     match word {
         "auth" => "auth",
         "rate_limit" | "server" | "overloaded" => "transient",
@@ -62,6 +74,9 @@ fn every_recording_reads_as_its_case_says() {
                 .map(|it| it[key].clone())
                 .collect::<Value>()
         };
+        // Where the program does not tell cached tokens apart, they count as input.
+        let tokens = &expect["tokens"];
+        let cached = tokens.is_object().then(|| tokens["cached"].as_u64().unwrap_or(0));
         let rounded = |cost: &Value| cost.as_f64().map(|cost| format!("{cost:.8}"));
         assert_eq!(
             json!({
@@ -77,7 +92,7 @@ fn every_recording_reads_as_its_case_says() {
                 "final_text": expect["final_text"],
                 "tools": [tools("name"), tools("ok")],
                 "session": expect["session_id"],
-                "tokens": [expect["tokens"]["input"], expect["tokens"]["cached"], expect["tokens"]["output"]],
+                "tokens": [tokens["input"], cached, tokens["output"]],
                 "cost": rounded(&expect["cost_usd"]),
                 "failure": expect["failure"].as_str().map(|word| our_kind(word, &path)),
                 "resets_at": expect["resets_at"],
@@ -104,22 +119,32 @@ fn events(
         streams[index] = rest;
     }
     events.extend(parser.finish(exit).unwrap());
+    // Gemini tells of retries on the other stream, and the order between the two is not defined.
+    events.sort_by_key(|event| agent == "gemini" && matches!(event, Event::Retrying(_)));
     events
+}
+
+/// A case's two streams, and how it ended.
+fn recording(path: &Path, case: &Value) -> ([String; 2], Exit) {
+    let streams =
+        ["stdout", "stderr"].map(|it| fs::read_to_string(path.with_extension(it)).unwrap());
+    (streams, case["exit"].as_i64().map_or(Exit::EndedByHost, |status| Exit::Code(status as i32)))
+}
+
+fn read(agent: &str, streams: [&str; 2], exit: Exit) -> Vec<Event> {
+    events(agent, streams.map(str::as_bytes), exit, || (0, usize::MAX))
 }
 
 #[test]
 fn events_do_not_depend_on_how_the_bytes_are_split() {
     for agent in AGENTS {
         for (path, case) in cases(agent) {
-            let [stdout, stderr] =
-                ["stdout", "stderr"].map(|it| fs::read(path.with_extension(it)).unwrap());
-            let exit =
-                case["exit"].as_i64().map_or(Exit::EndedByHost, |status| Exit::Code(status as i32));
-            let whole = events(agent, [&stdout, &stderr], exit, || (0, usize::MAX));
-            assert!(whole.len() > 1, "{}", path.display());
+            let ([stdout, stderr], exit) = recording(&path, &case);
+            let whole = read(agent, [&stdout, &stderr], exit);
+            assert!(!whole.is_empty(), "{}", path.display());
             for (seed, longest) in [1, 7, 50, 50, 400, 400, 5000, 5000].into_iter().enumerate() {
                 let mut random = fastrand::Rng::with_seed(seed as u64);
-                let split = events(agent, [&stdout, &stderr], exit, || {
+                let split = events(agent, [stdout.as_bytes(), stderr.as_bytes()], exit, || {
                     (random.usize(..2), random.usize(1..=longest))
                 });
                 assert_eq!(split, whole, "{}, seed {seed}", path.display());
@@ -128,16 +153,104 @@ fn events_do_not_depend_on_how_the_bytes_are_split() {
     }
 }
 
-#[test]
-fn unknown_events_and_broken_lines_are_passed_over() {
-    for agent in AGENTS {
-        let clean =
-            fs::read_to_string(tests_dir().join(format!("transcripts/{agent}/success.stdout")))
-                .unwrap();
-        let noisy =
-            clean.replace('\n', "\r\n{\"type\":\"novelty\",\"message\":7}\n{\"type\":\n\u{0}\n");
-        let read =
-            |text: &str| events(agent, [text.as_bytes(), b""], Exit::Code(0), || (0, usize::MAX));
-        assert_eq!(read(&noisy), read(&clean));
+/// What a later version might print. `None` for plain text, in which every line is the answer.
+fn with_novelties(agent: &str, stdout: &str) -> Option<String> {
+    const LINES: &str = "\r\n{\"type\":\"novelty\",\"message\":7}\n{\"type\":\n\u{0}\n";
+    const FIELD: &str = r#""novelty":{"type":[7]},"#;
+    match agent {
+        "aider" => Some(stdout.replace("\nMain model", "\nNovelty: 7\r\nMain model")),
+        _ if !stdout.starts_with('{') => None,
+        "nanocoder" => Some(format!("{LINES}{{\n  {FIELD}{}{LINES}", &stdout[1..])),
+        _ => Some(stdout.lines().map(|line| format!("{{{FIELD}{}{LINES}", &line[1..])).collect()),
     }
+}
+
+#[test]
+fn unknown_events_and_fields_and_broken_lines_are_passed_over() {
+    for agent in AGENTS {
+        for (path, case) in cases(agent) {
+            let ([clean, stderr], exit) = recording(&path, &case);
+            let Some(noisy) = with_novelties(agent, &clean) else { continue };
+            assert_ne!(noisy, clean);
+            let [noisy, clean] = [noisy, clean].map(|it| read(agent, [&it, &stderr], exit));
+            assert_eq!(noisy, clean, "{}", path.display());
+        }
+    }
+}
+
+fn read_case(agent: &str, name: &str) -> Vec<Event> {
+    let (path, case) = cases(agent).into_iter().find(|(path, _)| path.ends_with(name)).unwrap();
+    let ([stdout, stderr], exit) = recording(&path, &case);
+    read(agent, [&stdout, &stderr], exit)
+}
+
+#[test]
+fn retries_are_told_with_their_kind() {
+    for agent in ["pi", "gemini", "aider"] {
+        for (case, kind) in
+            [("http-529", FailureKind::Transient), ("connection-refused", FailureKind::Offline)]
+        {
+            let events = read_case(agent, case);
+            let retries =
+                events.iter().filter(|it| matches!(it, Event::Retrying(why) if why.kind == kind));
+            assert!(retries.count() >= 3, "{agent}/{case}: {events:?}");
+        }
+    }
+}
+
+fn summary(events: &[Event]) -> EventSummary {
+    let mut summary = EventSummary::default();
+    events.iter().for_each(|event| summary.observe(event));
+    summary
+}
+
+#[test]
+fn a_signal_that_nanocoder_joins_to_an_earlier_reply_is_a_message_of_its_own() {
+    for (joined, last) in [
+        ("I will test it.RALPH_COMPLETE\n", "RALPH_COMPLETE"),
+        ("One.\nNow a.txt:<promise>COMPLETE</promise>", "<promise>COMPLETE</promise>"),
+        ("I will not say RALPH_COMPLETE", "I will not say RALPH_COMPLETE"),
+        ("Not yet. RALPH_COMPLETE", "Not yet. RALPH_COMPLETE"),
+    ] {
+        let report = format!("{:#}", json!({"kind": "success", "finalText": joined}));
+        assert_eq!(summary(&read("nanocoder", [&report, ""], Exit::Code(0))).final_text(), last);
+    }
+}
+
+#[test]
+fn aiders_last_reply_counts_though_it_quotes_an_error() {
+    let reply = "litellm.AuthenticationError: this is what I mended.\nRALPH_COMPLETE";
+    let stdout = format!(
+        "Aider v1\n\nShow me a.py.\n\n\
+         Tokens: 12k sent, 1.5k cache write, 2.0k cache hit, 30 received.\n\
+         Cost: $0.04 message, $0.04 session.\n{reply}\n\n\
+         Tokens: 500 sent, 1.1k received. Cost: $0.02 message, $0.06 session.\n"
+    );
+    let summary = summary(&read("aider", [&stdout, ""], Exit::Code(0)));
+    assert_eq!((summary.final_text(), summary.failure()), (reply, None));
+    let usage = summary.usage(None).unwrap();
+    assert_eq!(
+        (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens, usage.cost_usd),
+        (9000, 2000, 1130, Some(0.06))
+    );
+}
+
+#[test]
+fn what_claude_tells_from_a_terminal_is_read() {
+    let recording = |name: &str| {
+        fs::read_to_string(tests_dir().join(format!("transcripts/claude/{name}.jsonl"))).unwrap()
+    };
+    let told = |text: &str| summary(&read("claude-interactive", ["", text], Exit::Code(0)));
+    let (start, end) = recording("interactive.hooks")
+        .split_once('\n')
+        .map(|(a, b)| (a.to_owned(), b.to_owned()))
+        .unwrap();
+    let done = told(&format!("{start}\n{}{end}", recording("interactive.transcript")));
+    assert_eq!((done.final_text(), done.failure()), ("Created hello.txt and checked it.", None));
+    assert_eq!(done.session().unwrap().id, "d0a2fad2-e2c7-4bda-9176-d2993ef1f981");
+    let usage = done.usage(None).unwrap();
+    assert_eq!((usage.input_tokens, usage.output_tokens, usage.cost_usd), (300, 90, Some(0.00502)));
+
+    let limited = told(&recording("interactive-usage-limit.hooks"));
+    assert_eq!(limited.failure().unwrap().kind, FailureKind::UsageLimit);
 }

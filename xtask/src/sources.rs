@@ -32,6 +32,7 @@ pub(crate) fn find(root: &Path) -> Result<Vec<Source>> {
     let shared = [
         folder_digest(&root.join("wit"))?,
         folder_digest(&root.join("sdk/rust"))?,
+        folder_digest(&root.join("plugins/shared"))?,
         workspace["profile"]["plugin"].to_string(),
     ];
     let mut sources = Vec::new();
@@ -81,7 +82,7 @@ fn files(folder: &Path) -> Result<BTreeSet<PathBuf>> {
             found.extend(files(&path)?);
         } else if path
             .extension()
-            .is_some_and(|it| ["rs", "toml", "wit", "jinja"].iter().any(|known| it == *known))
+            .is_some_and(|it| ["rs", "toml", "wit", "jinja", "sh"].iter().any(|known| it == *known))
         {
             found.insert(path);
         }

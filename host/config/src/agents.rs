@@ -150,7 +150,12 @@ impl Chains<'_> {
         let for_script = |line: &Option<String>| line.clone().filter(|_| name == SCRIPT_ADAPTER);
         let line = for_script(&flags.agent_command)
             .or(entry.cmd.clone())
-            .or(for_script(&general.agent_cmd));
+            .or(for_script(&general.agent_cmd))
+            .or_else(|| {
+                std::env::var(format!("RALPH_{}_BINARY", name.to_uppercase().replace('-', "_")))
+                    .ok()
+                    .filter(|it| !it.is_empty())
+            });
         // A flag beats a file, and a model given with its agent beats one given for all.
         let model = match flags.agents.is_empty() {
             true => flags.model.clone().or(own_model),

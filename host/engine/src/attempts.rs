@@ -77,6 +77,14 @@ impl Run {
             env: self.agent_env(work),
             watchdog,
             cost_left: self.cost_left(),
+            may_edit,
+            artifact: work.artifact.as_ref().map(|it| self.ports.files.absolute(it.path.as_ref())),
+            notes: self
+                .workflow
+                .notes
+                .values()
+                .map(|it| self.ports.files.absolute(&it.path))
+                .collect(),
         };
         let ended = self.ports.agents.attempt(request, watch.clone());
 

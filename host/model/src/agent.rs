@@ -121,6 +121,7 @@ pub enum Event {
     Failure(Failure),
     Finished,
     Notice(String),
+    Keys(String),
     /// From the host, after the parser's last event.
     Exited(Exit),
     /// From the host: there has been no output for so many milliseconds.

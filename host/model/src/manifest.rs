@@ -67,6 +67,8 @@ pub struct Grants {
     /// Paths in its state that must stay as they are. `FILE#/a/*/b` names keys of a JSON file,
     /// and `FOLDER#!NAME` leaves one entry out.
     pub settings: Vec<String>,
+    /// Like `settings`, for what its own program changes as it runs. That is put back afterwards.
+    pub transient: Vec<String>,
     /// Its model's provider: a host, a `$VARIABLE` with a URL, or `FILE#/key` in JSON or TOML.
     pub hosts: Vec<String>,
     /// Adapters whose programs its own start, and whose state, secrets and hosts those need.

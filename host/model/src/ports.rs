@@ -101,6 +101,11 @@ pub struct AttemptRequest {
     pub env: Vec<(String, String)>,
     pub watchdog: WatchdogSettings,
     pub cost_left: Option<f64>,
+    pub may_edit: bool,
+    /// Where its artifact goes, if it is to hand one in.
+    pub artifact: Option<PathBuf>,
+    /// Files that it is asked to keep, some of which may lie outside the project.
+    pub notes: Vec<PathBuf>,
 }
 
 /// Follows one attempt.

@@ -211,7 +211,7 @@ pub struct Chain {
     pub retry_delay_ms: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     /// As the user calls it, without the model.
     pub name: String,

@@ -25,6 +25,7 @@ pub struct Command {
     pub(crate) is_plumbing: bool,
     pub(crate) runs_users_programs: bool,
     pub(crate) shares_stdin: bool,
+    pub(crate) has_terminal: bool,
 }
 
 impl Command {
@@ -40,6 +41,7 @@ impl Command {
             is_plumbing: false,
             runs_users_programs: false,
             shares_stdin: false,
+            has_terminal: false,
         }
     }
 
@@ -58,7 +60,7 @@ impl Command {
         self
     }
 
-    /// Standard input is closed after these bytes. A process never gets the terminal.
+    /// Standard input is closed after these bytes. A process never gets the user's terminal.
     pub fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
         Self { stdin: bytes.into(), ..self }
     }
@@ -66,6 +68,11 @@ impl Command {
     /// Gives it this process's own standard input instead.
     pub fn shared_stdin(self) -> Self {
         Self { shares_stdin: true, ..self }
+    }
+
+    /// Gives it a terminal of its own for all three streams, which is read as standard output.
+    pub fn in_terminal(self, has_terminal: bool) -> Self {
+        Self { has_terminal, ..self }
     }
 
     pub fn time_limit(self, limit: Duration) -> Self {

@@ -67,6 +67,11 @@ impl Interrupt {
         })
     }
 
+    /// Whether what is running has to end now.
+    pub fn is_urgent(&self) -> bool {
+        self.0.until_urgent.lock().unwrap_or_else(PoisonError::into_inner).is_none()
+    }
+
     pub(crate) fn urgent(&self) -> BorrowedFd<'_> {
         self.0.urgent.as_fd()
     }

@@ -34,7 +34,10 @@ impl Line {
     /// Starts a keeper, which starts the program with the keeper's own three pipes.
     #[expect(clippy::disallowed_methods, reason = "the program is ralph itself")]
     #[expect(unsafe_code, reason = "the line must be opened up between fork and exec")]
-    pub(crate) fn open(launch: &Launch, stdin: Stdio) -> io::Result<(Child, Self)> {
+    pub(crate) fn open(
+        launch: &Launch,
+        [stdin, stdout, stderr]: [Stdio; 3],
+    ) -> io::Result<(Child, Self)> {
         let (ours, theirs) = UnixStream::pair()?;
         // This name still works once an upgrade has replaced the file.
         let itself = if cfg!(target_os = "linux") {
@@ -44,7 +47,7 @@ impl Line {
         };
         let mut command = std::process::Command::new(itself);
         command.arg0(NAME).args([FLAG, &theirs.as_raw_fd().to_string()]).current_dir("/");
-        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(stdin).stdout(stdout).stderr(stderr);
         let prepare = move || {
             rustix::process::setsid()?;
             Ok(fcntl_setfd(&theirs, FdFlags::empty())?)

@@ -21,6 +21,8 @@ pub(crate) struct Launch {
     pub folder: OsString,
     /// In order.
     pub env: Vec<Change>,
+    /// Its standard input is a terminal, which is to be its own.
+    pub has_terminal: bool,
     /// `None` if the sandbox is off.
     pub fence: Option<Fence>,
 }
@@ -63,6 +65,9 @@ impl Launch {
         let words: Vec<_> = prefix.chain([self.program.clone()]).collect();
         let mut process = Command::new(&words[0]);
         detach(process.args(&words[1..]).args(&self.args).current_dir(&self.folder));
+        if self.has_terminal {
+            take_terminal(&mut process);
+        }
         let proxies = proxy_port.into_iter().flat_map(|port| proxy::variables(port, ""));
         for (name, value) in self.env.iter().cloned().chain(proxies) {
             match value {
@@ -84,4 +89,10 @@ pub(crate) fn detach(command: &mut Command) -> &mut Command {
     };
     // SAFETY: the closure makes system calls only; it neither allocates nor locks.
     unsafe { command.pre_exec(detach) }
+}
+
+#[expect(unsafe_code, reason = "only the leader of a new session can take a terminal")]
+fn take_terminal(command: &mut Command) {
+    // SAFETY: the closure makes one system call; it neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)) };
 }

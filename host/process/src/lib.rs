@@ -9,6 +9,7 @@ pub mod keeper;
 mod launch;
 mod sandbox;
 pub mod secrets;
+mod streams;
 mod supervise;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "other_system.rs")]

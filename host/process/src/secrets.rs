@@ -1,7 +1,7 @@
 //! Keeps the values of secret variables out of logs and receipts.
 
 use std::borrow::Cow;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use ralph_model::secret_in;
@@ -9,10 +9,10 @@ use ralph_model::secret_in;
 /// A shorter value would turn up by chance.
 const SHORTEST: usize = 8;
 
-static KNOWN: LazyLock<Secrets> = LazyLock::new(|| {
+static KNOWN: LazyLock<Arc<Secrets>> = LazyLock::new(|| {
     let variables = std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    Secrets::among(variables)
+    Arc::new(Secrets::among(variables))
 });
 
 pub(crate) fn secret_variables<'a>() -> impl Iterator<Item = &'a str> {
@@ -71,22 +71,46 @@ impl Secrets {
 }
 
 /// Masks a stream, however it is cut into chunks.
-#[derive(Default)]
-pub(crate) struct Masker {
+#[derive(Clone)]
+pub struct Masker {
+    secrets: Arc<Secrets>,
     held: Vec<u8>,
 }
 
+impl Default for Masker {
+    /// For the secrets in this process's variables.
+    fn default() -> Self {
+        Self { secrets: Arc::clone(&KNOWN), held: Vec::new() }
+    }
+}
+
 impl Masker {
-    pub(crate) fn feed<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        self.feed_with(&KNOWN, bytes)
+    /// For these keys, whatever their variables are called.
+    pub fn of(keys: impl IntoIterator<Item = String>) -> Self {
+        Self {
+            secrets: Arc::new(Secrets::among(keys.into_iter().map(|it| ("KEY".to_owned(), it)))),
+            held: Vec::new(),
+        }
     }
 
-    pub(crate) fn finish(&mut self) -> Vec<u8> {
+    pub fn whole(&self, text: &str) -> String {
+        self.secrets
+            .finder
+            .as_ref()
+            .map_or_else(|| text.to_owned(), |it| it.replace_all(text, &self.secrets.labels))
+    }
+
+    pub fn finish(&mut self) -> Vec<u8> {
         let held = std::mem::take(&mut self.held);
-        KNOWN.finder.as_ref().map(|it| it.replace_all_bytes(&held, &KNOWN.labels)).unwrap_or(held)
+        self.secrets
+            .finder
+            .as_ref()
+            .map(|it| it.replace_all_bytes(&held, &self.secrets.labels))
+            .unwrap_or(held)
     }
 
-    fn feed_with<'a>(&mut self, secrets: &Secrets, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    pub fn feed<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let secrets = &self.secrets;
         let Some(finder) = &secrets.finder else { return bytes.into() };
         self.held.extend_from_slice(bytes);
         let (mut masked, mut done) = (Vec::new(), 0);
@@ -116,15 +140,14 @@ mod tests {
             ("B_KEY", "assistant"),
             ("PLAIN", "not-a-secret"),
         ];
-        let secrets =
-            Secrets::among(variables.into_iter().map(|(name, value)| (name.into(), value.into())));
+        let secrets = Arc::new(Secrets::among(
+            variables.into_iter().map(|(name, value)| (name.into(), value.into())),
+        ));
         let text = br#"sk-sk-ab"12-sk "sk-ab\"12-sk" 12345678 assistant not-a-secret."#;
         for size in 1..text.len() {
-            let mut masker = Masker::default();
-            let masked: Vec<_> = text
-                .chunks(size)
-                .flat_map(|it| masker.feed_with(&secrets, it).into_owned())
-                .collect();
+            let mut masker = Masker { secrets: Arc::clone(&secrets), held: Vec::new() };
+            let masked: Vec<_> =
+                text.chunks(size).flat_map(|it| masker.feed(it).into_owned()).collect();
             assert_eq!(
                 String::from_utf8(masked).unwrap(),
                 r#"sk-[masked A_KEY] "[masked A_KEY]" 12345678 assistant not-a-secret."#

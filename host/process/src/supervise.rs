@@ -27,6 +27,10 @@ pub trait Watcher {
     fn tick(&mut self, _cpu: &dyn Fn() -> Duration) -> Result<Next, Halt> {
         Ok(Next::After(Duration::MAX))
     }
+    /// What to type into its terminal now.
+    fn keys(&mut self) -> Option<String> {
+        None
+    }
 }
 
 pub enum Next {
@@ -99,6 +103,10 @@ fn relay(
         else {
             return pipes.drain(watcher).map(|()| false);
         };
+        if let (Some(keys), Some(terminal)) = (watcher.keys(), &pipes.stdin) {
+            // A terminal that takes no more has a program that is not reading.
+            let _ = rustix::io::write(terminal, keys.as_bytes());
+        }
         let mut watched = vec![PollFd::new(exited, PollFlags::IN)];
         if command.is_interruptible {
             watched.push(PollFd::from_borrowed_fd(interrupt.urgent(), PollFlags::IN));
@@ -144,7 +152,11 @@ impl<'a> Pipes<'a> {
     fn of(child: &mut Child, command: &'a Command) -> io::Result<Self> {
         let unwritten = &command.stdin[..];
         let pipes = Self {
-            stdin: child.stdin.take().map(OwnedFd::from).filter(|_| !unwritten.is_empty()),
+            stdin: child
+                .stdin
+                .take()
+                .map(OwnedFd::from)
+                .filter(|_| !unwritten.is_empty() || command.has_terminal),
             unwritten,
             outputs: [
                 (Channel::Stdout, child.stdout.take().map(OwnedFd::from)),
@@ -159,12 +171,18 @@ impl<'a> Pipes<'a> {
 
     fn open(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
         let outputs = self.outputs.iter().flat_map(|(_, pipe)| pipe);
-        let stdin = self.stdin.iter().map(|pipe| (pipe.as_fd(), PollFlags::OUT));
+        let stdin = self
+            .stdin
+            .iter()
+            .filter(|_| !self.unwritten.is_empty())
+            .map(|pipe| (pipe.as_fd(), PollFlags::OUT));
         stdin.chain(outputs.map(|pipe| (pipe.as_fd(), PollFlags::IN)))
     }
 
     fn write(&mut self) {
-        let Some(stdin) = &self.stdin else { return };
+        let Some(stdin) = self.stdin.as_ref().filter(|_| !self.unwritten.is_empty()) else {
+            return;
+        };
         match rustix::io::write(stdin, self.unwritten) {
             Ok(written) => self.unwritten = &self.unwritten[written..],
             Err(Errno::AGAIN | Errno::INTR) => {}
@@ -195,7 +213,8 @@ impl<'a> Pipes<'a> {
         for (index, (channel, pipe)) in self.outputs.iter_mut().enumerate() {
             let Some(fd) = pipe else { continue };
             match retry_on_intr(|| rustix::io::read(&*fd, &mut self.buffer[..])) {
-                Ok(0) => *pipe = None,
+                // A terminal ends with an error.
+                Ok(0) | Err(Errno::IO) => *pipe = None,
                 Ok(length) => {
                     has_read = true;
                     let bytes = &self.buffer[..length];

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ralph_model::{Grants, Host, text};
+use ralph_model::{Host, text};
 use ralph_process::{Access, Part, Protected, Sandbox, expand, select_keys};
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ impl Catalog {
         self.plugins().map(|it| &it.manifest.grants).fold(sandbox, |sandbox, grants| {
             sandbox
                 .hiding(grants.state.iter().filter_map(|it| granted_path(it)))
-                .protecting(settings(grants))
+                .protecting(protected(&grants.settings))
         })
     }
 
@@ -38,6 +38,9 @@ impl Catalog {
                     .filter_map(|it| granted_path(it).filter(|path| is_there(it, path))),
             );
             access.variables.extend(grants.secrets.iter().cloned());
+            access
+                .transient
+                .extend(protected(&grants.transient).into_iter().map(Protected::transient));
             access.hosts.extend(grants.hosts.iter().flat_map(|it| hosts(it)));
         }
         access
@@ -50,10 +53,10 @@ fn granted_path(granted: &str) -> Option<PathBuf> {
     expand(granted.as_ref()).filter(|_| is_sound)
 }
 
-fn settings(grants: &Grants) -> Vec<Protected> {
+fn protected(settings: &[String]) -> Vec<Protected> {
     let (mut whole, mut keyed) =
         (Vec::new(), std::collections::BTreeMap::<PathBuf, Vec<String>>::new());
-    for granted in &grants.settings {
+    for granted in settings {
         match granted.split_once('#') {
             Some((folder, name)) if name.starts_with('!') => whole.extend(
                 granted_path(folder)

@@ -1,6 +1,6 @@
 //! Attempts: an adapter asks for a program, the host runs it, and a parser reads its output.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use fs_err as fs;
@@ -8,12 +8,14 @@ use ralph_model::ports::{Agents, AttemptRequest, Overseer};
 use ralph_model::{Event, Exit, Failure, FailureKind, Grants, Halt, Interface, Problem, text};
 use ralph_process::{Command, ProcessError, Sandbox, Watchdog};
 use tempfile::TempDir;
-use wasmtime::component::Resource;
 
 use crate::bindings::adapter::AdapterPlugin;
-use crate::bindings::{attempt_host as wit, types};
-use crate::guest::{self, Guest, Subject};
+use crate::bindings::attempt_host as wit;
+use crate::follow::FollowedFile;
+use crate::guest::{self, Subject};
 use crate::limits::{self, Violation};
+use crate::monitor::Monitor;
+use crate::own_agent::OwnAgent;
 use crate::relay::Relay;
 use crate::runtime::subject_handle;
 use crate::{Parser, Runtime};
@@ -28,13 +30,14 @@ pub struct PluginAgents {
 }
 
 pub(crate) struct Attempt {
-    host: PluginAgents,
-    request: AttemptRequest,
-    overseer: Arc<dyn Overseer>,
-    logs: PathBuf,
-    scratch: TempDir,
+    pub host: PluginAgents,
+    pub request: AttemptRequest,
+    pub overseer: Arc<dyn Overseer>,
+    pub logs: PathBuf,
+    pub scratch: TempDir,
     programs_run: u32,
-    scratch_bytes: usize,
+    pub scratch_bytes: usize,
+    pub own: Option<OwnAgent>,
 }
 
 impl Agents for PluginAgents {
@@ -53,6 +56,7 @@ impl Agents for PluginAgents {
             scratch,
             programs_run: 0,
             scratch_bytes: 0,
+            own: None,
         };
         let subject = Subject::Attempt(Box::new(attempt));
         let (mut store, plugin) =
@@ -62,15 +66,20 @@ impl Agents for PluginAgents {
         let ended = guest::call(&mut store, |store| {
             plugin.ralph_plugin_adapter().call_run(store, subject_handle())
         })?;
-        if let Err(failure) = ended {
-            overseer.event(&Event::Failure(failure.into()));
+        let fate = store.data_mut().attempt().ok().and_then(|it| it.own.as_ref()?.fate().cloned());
+        if let Some(failure) = fate.or(ended.err().map(Into::into)) {
+            overseer.event(&Event::Failure(failure));
         }
         Ok(())
     }
 }
 
 impl Attempt {
-    fn check_grants(&mut self, grants: &Grants, command: &wit::Command) -> Result<(), Violation> {
+    pub(crate) fn check_grants(
+        &mut self,
+        grants: &Grants,
+        command: &wit::Command,
+    ) -> Result<(), Violation> {
         let program = &command.program;
         if !grants.programs.contains(program) && self.request.agent.command.first() != Some(program)
         {
@@ -98,13 +107,19 @@ impl Attempt {
         Ok(())
     }
 
-    fn run(&self, wanted: wit::Command) -> Result<Result<Exit, Failure>, Halt> {
+    pub(crate) fn run(
+        &self,
+        grants: &Grants,
+        wanted: wit::Command,
+    ) -> Result<Result<Exit, Failure>, Halt> {
         let mut command = Command::new(wanted.program, &self.host.project).args(wanted.args);
         command = wanted.unset.into_iter().fold(command, Command::unset);
         for (name, value) in wanted.env.into_iter().chain(self.request.env.clone()) {
             command = command.env(name, value);
         }
-        let command = command.stdin(wanted.stdin.unwrap_or_default());
+        command = command
+            .stdin(wanted.stdin.filter(|_| !wanted.terminal).unwrap_or_default())
+            .in_terminal(wanted.terminal);
 
         let parser = Parser::new(
             &self.host.runtime,
@@ -114,14 +129,26 @@ impl Attempt {
             self.request.watchdog,
             wanted.prints_at_end || self.request.agent.prints_at_end,
         );
-        let mut relay = Relay::open(&self.logs, parser, watchdog, &*self.overseer)?;
+        let mut relay =
+            Relay::open(&self.logs, parser, Monitor::new(watchdog, Arc::clone(&self.overseer)))?;
         let agent = &self.request.agent;
         let access = self
             .host
             .runtime
             .catalog()
             .access(agent.state_of.as_deref().into_iter().chain([&*agent.adapter]));
-        let sandbox = self.host.sandbox.for_agent(access).showing([self.scratch.path()]);
+        let logs = grants.logs.iter().filter_map(|it| ralph_process::expand(it.as_ref()));
+        relay.followed.extend(logs.map(|it| FollowedFile::from_its_end(it, &access.state)));
+        let mut sandbox = self.host.sandbox.for_agent(access).showing([self.scratch.path()]);
+        if wanted.terminal {
+            let events = self.logs.join("events");
+            fs::write(&events, "")?;
+            relay
+                .followed
+                .push(FollowedFile::from_its_end(events.clone(), std::slice::from_ref(&self.logs)));
+            (relay.has_screen, sandbox, command) =
+                (true, sandbox.allowing([&events]), command.env("RALPH_EVENTS", events));
+        }
         match sandbox.run(&command, &mut relay) {
             Ok(exit) => relay.finish(exit).map(|()| Ok(exit)),
             Err(error @ ProcessError::Start { .. }) => {
@@ -132,93 +159,5 @@ impl Attempt {
             }
             Err(error) => Err(error.into()),
         }
-    }
-}
-
-impl Guest {
-    fn attempt(&mut self) -> Result<&mut Attempt, Violation> {
-        self.meter.count_host_call()?;
-        match &mut self.subject {
-            Subject::Attempt(attempt) => Ok(attempt),
-            _ => Err(Violation("used an attempt that it does not have".to_owned())),
-        }
-    }
-}
-
-impl wit::Host for Guest {}
-
-impl wit::HostAttempt for Guest {
-    fn prompt(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<String> {
-        Ok(self.attempt()?.request.prompt.clone())
-    }
-
-    fn model(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Option<String>> {
-        Ok(self.attempt()?.request.agent.model.clone())
-    }
-
-    fn session(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Option<String>> {
-        Ok(self.attempt()?.request.session.clone())
-    }
-
-    fn settings(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<String> {
-        Ok(self.attempt()?.request.agent.settings.to_string())
-    }
-
-    fn configured_command(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Vec<String>> {
-        Ok(self.attempt()?.request.agent.command.clone())
-    }
-
-    fn confined(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<bool> {
-        Ok(self.attempt()?.host.sandbox.tier().confines())
-    }
-
-    fn cost_left(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Option<f64>> {
-        Ok(self.attempt()?.request.cost_left)
-    }
-
-    fn scratch_file(
-        &mut self,
-        _: Resource<wit::Attempt>,
-        name: String,
-        content: String,
-    ) -> wasmtime::Result<String> {
-        let attempt = self.attempt()?;
-        if Path::new(&name).file_name() != Some(name.as_ref()) {
-            let name = text::headline(&name, 200);
-            return Err(Violation(format!(
-                "asked for a scratch file `{name}`, which is not a plain name"
-            ))
-            .into());
-        }
-        attempt.scratch_bytes += content.len();
-        if attempt.scratch_bytes > limits::USUAL.output {
-            return Err(Violation(format!(
-                "wrote more than {} MiB of scratch files",
-                limits::USUAL.output >> 20
-            ))
-            .into());
-        }
-        let path = attempt.scratch.path().join(name);
-        fs::write(&path, content).map_err(Halt::from)?;
-        Ok(path.display().to_string())
-    }
-
-    fn run_program(
-        &mut self,
-        _: Resource<wit::Attempt>,
-        command: wit::Command,
-    ) -> wasmtime::Result<Result<types::Exit, types::Failure>> {
-        let plugin = Arc::clone(&self.plugin);
-        let grants = &plugin.manifest.grants;
-        self.attempt()?.check_grants(grants, &command)?;
-        let Subject::Attempt(attempt) = &self.subject else {
-            unreachable!("`attempt` has just found one")
-        };
-        let ended = self.meter.excluding(|| attempt.run(command))?;
-        Ok(ended.map(Into::into).map_err(Into::into))
-    }
-
-    fn drop(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<()> {
-        Ok(())
     }
 }

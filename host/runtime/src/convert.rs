@@ -116,6 +116,7 @@ impl From<types::Event> for model::Event {
             Event::Failure(failure) => Self::Failure(failure.into()),
             Event::Finished => Self::Finished,
             Event::Notice(text) => Self::Notice(text),
+            Event::Keys(keys) => Self::Keys(keys),
         }
     }
 }

@@ -4,12 +4,17 @@
 
 mod access;
 mod agents;
+mod attempt_host;
 mod bindings;
 mod cache;
 mod catalog;
 mod convert;
+mod follow;
 mod guest;
+mod http;
 mod limits;
+mod monitor;
+mod own_agent;
 mod parser;
 mod phase_host;
 mod plugins;

@@ -33,12 +33,16 @@ impl Parser {
         Ok(events.into_iter().map(Event::from).collect())
     }
 
-    /// The last events, and the exit itself.
+    /// The last events, and the exit itself, unless the parser has seen that and is content.
     pub fn finish(mut self, exit: Exit) -> Result<Vec<Event>, Halt> {
         let reader = self.plugin.ralph_plugin_parser().reader();
         let events = guest::call(&mut self.store, |store| {
             reader.call_finish(store, self.reader, exit.into())
         })?;
-        Ok(events.into_iter().map(Event::from).chain([Event::Exited(exit)]).collect())
+        let mut events: Vec<_> = events.into_iter().map(Event::from).collect();
+        if !events.contains(&Event::Finished) {
+            events.push(Event::Exited(exit));
+        }
+        Ok(events)
     }
 }

@@ -1,111 +1,106 @@
-//! Takes one process's output to its logs, its parser and the watchdog.
+//! Takes one process's output to its logs, its parser and the monitor.
 
+use std::collections::VecDeque;
 use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use fs_err as fs;
-use ralph_model::ports::Overseer;
-use ralph_model::{Channel, Event, Exit, Failure, FailureKind, Halt};
-use ralph_process::{Next, Watchdog, Watcher};
+use ralph_model::{Channel, Event, Exit, FailureKind, Halt};
+use ralph_process::{Next, Watcher};
 
 use crate::Parser;
+use crate::follow::FollowedFile;
+use crate::monitor::Monitor;
 
-/// How often a silence is mentioned.
-const REMINDER_MS: u64 = 60_000;
+/// A program that is still drawing a dialog drops what is typed, and takes keys that come at once
+/// for a paste.
+const KEY_PAUSE: Duration = Duration::from_millis(500);
+const MOST_KEYS: usize = 100;
+const FOLLOW_PERIOD: Duration = Duration::from_millis(250);
 
-pub(crate) struct Relay<'a> {
+pub(crate) struct Relay {
     stdout: fs::File,
     stderr: fs::File,
     parser: Parser,
-    watchdog: Watchdog,
-    overseer: &'a dyn Overseer,
-    started: Instant,
-    reminders: u64,
-    /// Why the watchdog has ended it.
-    failure: Option<Failure>,
+    monitor: Monitor,
+    /// They count as standard error.
+    pub followed: Vec<FollowedFile>,
+    /// Where what is written is no sign of work, since it is drawn again and again.
+    pub has_screen: bool,
+    keys: VecDeque<(Instant, String)>,
 }
 
-impl<'a> Relay<'a> {
-    pub(crate) fn open(
-        logs: &Path,
-        parser: Parser,
-        watchdog: Watchdog,
-        overseer: &'a dyn Overseer,
-    ) -> Result<Self, Halt> {
+impl Relay {
+    pub(crate) fn open(logs: &Path, parser: Parser, monitor: Monitor) -> Result<Self, Halt> {
         let log =
             |name: &str| fs::OpenOptions::new().create(true).append(true).open(logs.join(name));
         Ok(Self {
             stdout: log("stdout")?,
             stderr: log("stderr")?,
             parser,
-            watchdog,
-            overseer,
-            started: Instant::now(),
-            reminders: 0,
-            failure: None,
+            monitor,
+            followed: Vec::new(),
+            has_screen: false,
+            keys: VecDeque::new(),
         })
     }
 
-    pub(crate) fn finish(self, exit: Exit) -> Result<(), Halt> {
-        let events = self.parser.finish(exit)?;
-        events.iter().for_each(|event| self.overseer.event(event));
+    pub(crate) fn finish(mut self, exit: Exit) -> Result<(), Halt> {
+        while self.read_followed()? {}
+        let (events, Monitor { overseer, failure, .. }) = (self.parser.finish(exit)?, self.monitor);
+        events.iter().for_each(|event| overseer.event(event));
         // The parser may know better, from an answer without a line end or an error of the agent's.
         let is_explained = events.iter().any(|event| match event {
             Event::Failure(failure) => failure.kind != FailureKind::Stalled,
             other => *other == Event::Finished,
         });
-        self.failure
+        failure
             .filter(|_| !is_explained)
             .into_iter()
-            .for_each(|it| self.overseer.event(&Event::Failure(it)));
+            .for_each(|it| overseer.event(&Event::Failure(it)));
         Ok(())
     }
 
-    fn now(&self) -> u64 {
-        milliseconds(self.started.elapsed())
+    /// Says whether there was anything new.
+    fn read_followed(&mut self) -> Result<bool, Halt> {
+        let news: Vec<_> = self.followed.iter_mut().filter_map(FollowedFile::read).collect();
+        news.iter().try_for_each(|it| self.output(Channel::Stderr, it)).map(|()| !news.is_empty())
     }
 }
 
-impl Watcher for Relay<'_> {
+impl Watcher for Relay {
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Halt> {
         if channel == Channel::Stdout { &mut self.stdout } else { &mut self.stderr }
             .write_all(bytes)?;
         let events = self.parser.feed(channel, bytes)?;
-        events.iter().for_each(|event| self.overseer.event(event));
-        // After the display, which a full pipe can hold up for any length of time.
-        self.watchdog.observe(self.now(), &events);
+        for event in &events {
+            if let (Event::Keys(keys), true) =
+                (event, self.has_screen && self.keys.len() < MOST_KEYS)
+            {
+                self.keys.push_back((
+                    self.keys.back().map_or_else(Instant::now, |it| it.0) + KEY_PAUSE,
+                    keys.clone(),
+                ));
+            }
+        }
+        if !(self.has_screen && events.is_empty()) {
+            self.monitor.observe(&events);
+        }
         Ok(())
     }
 
     fn tick(&mut self, cpu: &dyn Fn() -> Duration) -> Result<Next, Halt> {
-        // An answer that has been paid for is not thrown away.
-        if !self.watchdog.has_concluded() {
-            self.overseer.may_go_on()?;
-        }
-        let (now, overseer) = (self.now(), self.overseer);
-        let silence = self.watchdog.silence(now);
-        if std::mem::replace(&mut self.reminders, silence / REMINDER_MS) < self.reminders {
-            overseer.event(&Event::Silence(silence));
-        }
-        let file_age = || {
-            let changed = overseer.last_file_change()?;
-            Some(
-                u64::try_from(jiff::Timestamp::now().duration_since(changed).as_millis())
-                    .unwrap_or(0),
-            )
-        };
-        let Some(verdict) = self.watchdog.judge(now, || milliseconds(cpu()), file_age) else {
-            return Ok(Next::After(self.watchdog.period()));
-        };
-        let next =
-            if verdict.ends_attempt { Next::End } else { Next::After(self.watchdog.period()) };
-        self.failure = self.watchdog.failure(&verdict).filter(|_| verdict.ends_attempt);
-        overseer.event(&Event::Watchdog(verdict));
-        Ok(next)
+        self.read_followed()?;
+        Ok(match self.monitor.tick(cpu)? {
+            Next::After(period) if !self.followed.is_empty() => {
+                Next::After(period.min(FOLLOW_PERIOD))
+            }
+            other => other,
+        })
     }
-}
 
-fn milliseconds(duration: Duration) -> u64 {
-    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+    fn keys(&mut self) -> Option<String> {
+        self.keys.pop_front_if(|(due, _)| *due <= Instant::now()).map(|(_, keys)| keys)
+    }
 }

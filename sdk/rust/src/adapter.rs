@@ -115,6 +115,7 @@ impl Attempt {
             stdin: None,
             parser: parser.to_owned(),
             prints_at_end: false,
+            terminal: false,
         }
     }
 }

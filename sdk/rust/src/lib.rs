@@ -29,13 +29,14 @@ mod limit;
 mod parser;
 mod policy;
 mod router;
+mod screen;
 mod signal;
 mod tracker;
 mod usage;
 
 pub use adapter::{ARGUMENT_LIMIT, Adapter, Flags};
 pub use bindings::guard::exports::ralph::plugin::guard::{Finding, Severity};
-pub use bindings::host::ralph::plugin::attempt_host::{Attempt, Command};
+pub use bindings::host::ralph::plugin::attempt_host::{Attempt, Command, Request, Response};
 pub use bindings::host::ralph::plugin::phase_host::{
     AgentReport, CheckReport, CommitResult, Phase, ReceiptSection, Submission,
 };
@@ -53,5 +54,6 @@ pub use parser::LineReader;
 pub use parser::{LastLines, Parser};
 pub use policy::{Policy, Stop};
 pub use router::Router;
+pub use screen::without_escapes;
 pub use signal::Signal;
 pub use tracker::{Tracker, terms_hash};

@@ -14,11 +14,14 @@ const LINE_LIMIT: usize = 32 << 20;
 /// Lines arrive whole and without their ending, however the bytes were split. Invalid UTF-8 is
 /// replaced. The order between the two streams is not defined.
 pub trait Parser: Default + 'static {
+    /// Sees standard output as it comes, before it is cut into lines. A terminal's need have none.
+    fn screen(&mut self, _bytes: &[u8], _events: &mut Vec<Event>) {}
     /// Reads a line of standard output.
     fn stdout(&mut self, line: &str, events: &mut Vec<Event>);
     /// Reads a line of standard error.
     fn stderr(&mut self, line: &str, events: &mut Vec<Event>);
-    /// Draws conclusions, once the process has ended.
+    /// Draws conclusions, once the process has ended. A status other than 0 fails the attempt,
+    /// unless this adds [`Event::Finished`].
     fn finish(&mut self, exit: Exit, events: &mut Vec<Event>);
 }
 
@@ -73,7 +76,10 @@ impl<P: Parser> GuestReader for LineReader<P> {
         let (parser, stdout, stderr) = &mut *self.0.borrow_mut();
         let mut events = Vec::new();
         match channel {
-            Channel::Stdout => stdout.feed(&bytes, &mut events, |it, to| parser.stdout(it, to)),
+            Channel::Stdout => {
+                parser.screen(&bytes, &mut events);
+                stdout.feed(&bytes, &mut events, |it, to| parser.stdout(it, to))
+            }
             Channel::Stderr => stderr.feed(&bytes, &mut events, |it, to| parser.stderr(it, to)),
         }
         events

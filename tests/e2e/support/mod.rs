@@ -1,5 +1,6 @@
 //! A machine of the test's own: a fresh home, a PATH with no agent on it, and a project.
 
+pub(crate) mod model;
 pub(crate) mod rig;
 mod signals;
 pub(crate) mod tiers;
@@ -273,6 +274,12 @@ fail() { echo '{"type":"result","is_error":true,"result":"'"$1"'"}'; exit 1; }"#
             .map(|line| serde_json::from_str::<Value>(line).unwrap())
             .filter(|it| it["type"] == kind)
             .collect()
+    }
+
+    /// The kind of each failed attempt.
+    pub(crate) fn failures(&self) -> Vec<String> {
+        let kind = |it: &Value| Some(it["verdict"]["failed"]["kind"].as_str()?.to_owned());
+        self.records("attempt-ended").iter().filter_map(kind).collect()
     }
 
     pub(crate) fn subjects(&self) -> String {

@@ -57,6 +57,8 @@ Other:
   demo       Watch a whole run on a sample project; needs no agent
   init       Write a configuration and a starter PROMPT.md
   doctor     Say what is wrong, and how to mend it
+  agents     List the agents, each with its version or how to install it
+  smoke      Give agents a small real task, and show what works
   sandbox    Run a command as an agent would run
   trust      Allow what this project's configuration asks for
   usage      Add up tokens and cost by project, agent and day
@@ -95,6 +97,14 @@ pub(crate) enum Command {
     Init,
     /// Say what is wrong, and how to mend it
     Doctor(Format),
+    /// List the agents, each with its version or how to install it
+    Agents(Format),
+    /// Give agents a small real task in a scratch project, and show what works; it uses your account
+    Smoke(SmokeArgs),
+    #[command(hide = true)]
+    SmokeInteractiveClaude(SmokeArgs),
+    #[command(hide = true)]
+    SmokeInteractiveAgy(SmokeArgs),
     /// Run a command as an agent would run; with none, say which guarantees hold
     Sandbox(SandboxArgs),
     /// Show what this project's configuration asks for beyond the sandbox, and allow it
@@ -173,6 +183,19 @@ pub(crate) struct TrustArgs {
     /// Take back what was allowed
     #[arg(long, conflicts_with = "yes")]
     pub revoke: bool,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct SmokeArgs {
+    /// Each NAME or NAME/MODEL [default: those that are installed]
+    #[arg(value_name = "AGENT")]
+    pub agents: Vec<String>,
+    #[command(flatten)]
+    pub choice: AgentArgs,
+    #[command(flatten)]
+    pub settings: SettingsArgs,
     #[command(flatten)]
     pub format: Format,
 }

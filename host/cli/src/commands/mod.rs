@@ -1,5 +1,6 @@
 //! One module for each command, or for a few that belong together.
 
+mod agents;
 mod build;
 mod choose_agent;
 mod demo;
@@ -18,6 +19,7 @@ mod prd;
 pub(crate) mod receipt;
 mod resume;
 mod sandbox;
+mod smoke;
 mod status;
 mod stop;
 mod trust;
@@ -42,6 +44,12 @@ pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
         Some(Command::Demo(args)) => demo::run(args),
         Some(Command::Init) => init::run(),
         Some(Command::Doctor(format)) => doctor::run(format),
+        Some(Command::Agents(format)) => agents::run(format),
+        Some(Command::Smoke(args)) => smoke::run(args, None),
+        Some(Command::SmokeInteractiveClaude(args)) => smoke::run(args, Some("claude-interactive")),
+        Some(Command::SmokeInteractiveAgy(args)) => {
+            smoke::run(args, Some("agy/Gemini 3.5 Flash (Medium)"))
+        }
         Some(Command::Sandbox(args)) => sandbox::run(args),
         Some(Command::Trust(args)) => trust::run(&args),
     }

@@ -71,6 +71,9 @@ fn ask(
         env: Vec::new(),
         watchdog,
         cost_left: None,
+        may_edit: false,
+        artifact: None,
+        notes: Vec::new(),
     };
     let listener = Arc::new(Listener::default());
     agents.attempt(request, listener.clone())?;

@@ -228,4 +228,8 @@ impl Watcher for DenialScanner<'_> {
     fn tick(&mut self, cpu: &dyn Fn() -> Duration) -> Result<Next, Halt> {
         self.watcher.tick(cpu)
     }
+
+    fn keys(&mut self) -> Option<String> {
+        self.watcher.keys()
+    }
 }

@@ -15,7 +15,7 @@ mod secret_paths;
 pub(crate) mod tier;
 
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+
 use std::sync::Arc;
 
 use ralph_model::ports::Incidents;
@@ -36,6 +36,7 @@ use self::policy::Policy;
 use crate::command::keep_tail;
 use crate::keeper::Line;
 use crate::launch::{Fence, Launch};
+use crate::streams::Streams;
 use crate::{Command, Interrupt, Output, ProcessError, Watcher, supervise, system};
 
 /// Runs processes that can do only what they are allowed to.
@@ -65,6 +66,7 @@ pub struct Access {
     pub state: Vec<PathBuf>,
     pub variables: Vec<String>,
     pub hosts: Vec<Host>,
+    pub transient: Vec<Protected>,
 }
 
 impl Sandbox {
@@ -125,6 +127,10 @@ impl Sandbox {
         &self.tier
     }
 
+    pub fn interrupt(&self) -> &Interrupt {
+        &self.interrupt
+    }
+
     pub fn writable(&self) -> &[PathBuf] {
         &self.policy.writable
     }
@@ -174,6 +180,7 @@ impl Sandbox {
             it.policy.writable.extend(access.state);
             it.policy.hosts.iter_mut().for_each(|hosts| hosts.extend(access.hosts.clone()));
             it.variables.extend(access.variables);
+            it.policy.protected.push(access.transient);
         })
     }
 
@@ -272,20 +279,20 @@ impl Sandbox {
     /// Runs a command to its end. When it ends, so does everything that it has started.
     pub fn run(&self, command: &Command, watcher: &mut dyn Watcher) -> Result<Exit, ProcessError> {
         let launch = self.launch(command);
-        let stdin = if command.shares_stdin { Stdio::inherit() } else { Stdio::piped() };
+        let (streams, [stdin, stdout, stderr]) = Streams::open(command)?;
         let is_wrapped =
             launch.fence.as_ref().is_some_and(|it| matches!(it.tier, Tier::Bubblewrap(_)));
         let started = match command.is_inert() && !is_wrapped {
             true => launch
                 .command()
-                .and_then(|mut it| {
-                    it.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
-                })
+                .and_then(|mut it| it.stdin(stdin).stdout(stdout).stderr(stderr).spawn())
                 .map(|it| (it, None)),
-            false => Line::open(&launch, stdin).map(|(child, line)| (child, Some(line))),
+            false => Line::open(&launch, [stdin, stdout, stderr])
+                .map(|(child, line)| (child, Some(line))),
         };
-        let (child, keeper) =
+        let (mut child, keeper) =
             started.map_err(|source| ProcessError::Start { program: command.name(), source })?;
+        streams.attach(&mut child)?;
         let Some(fence) = launch.fence.filter(|it| it.tier.confines() && !command.is_plumbing)
         else {
             return supervise::supervise(child, keeper, command, &self.interrupt, watcher);
@@ -348,9 +355,15 @@ impl Sandbox {
                 secret_paths::npm_settings(&self.policy, self.temp_dir()).into_iter().flatten(),
             );
         }
+        env.extend(command.has_terminal.then(|| environment::set("TERM", "xterm-256color")));
         env.extend(command.env.clone());
         let fence = match self.tier {
-            Tier::Off => None,
+            Tier::Off => {
+                let mut fence = self.fence(Tier::Off);
+                fence.policy.protected.retain(|group| group.iter().all(|it| it.is_transient));
+                fence.policy.hosts = None;
+                Some(fence).filter(|it| !it.policy.protected.is_empty())
+            }
             // Only its writes need confining. All the rest takes longer than most of git's commands do.
             _ if is_inert => {
                 let tier = if system::has_landlock() { Tier::Landlock } else { self.tier.clone() };
@@ -366,6 +379,7 @@ impl Sandbox {
             args: command.args.clone(),
             folder: command.folder.clone().into(),
             env,
+            has_terminal: command.has_terminal,
             fence,
         }
     }

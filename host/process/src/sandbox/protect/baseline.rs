@@ -167,7 +167,7 @@ impl Restoration<'_> {
                 Verdict::Changed => None,
                 Verdict::Patched(bytes) => Some(bytes),
             };
-            self.undone.insert(root.clone());
+            self.undone.extend((!item.protected.is_transient).then(|| root.clone()));
             if let Some(bytes) = patched {
                 // In place, since a rule of another run's sandbox may be holding on to the file.
                 tree::copy(path, &self.place_for(path)?)?;

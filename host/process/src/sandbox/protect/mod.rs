@@ -27,12 +27,19 @@ pub struct Protected {
     pub(crate) path: PathBuf,
     pub(crate) is_frozen: bool,
     pub(crate) goes_with_folder: bool,
+    pub(crate) is_transient: bool,
     pub(crate) part: Part,
 }
 
 impl Protected {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), is_frozen: false, goes_with_folder: false, part: Part::Whole }
+        Self {
+            path: path.into(),
+            is_frozen: false,
+            goes_with_folder: false,
+            is_transient: false,
+            part: Part::Whole,
+        }
     }
 
     /// Makes it read-only too, where the tier can. Not for what git or an installer may rewrite.
@@ -46,6 +53,12 @@ impl Protected {
     #[must_use]
     pub fn with_its_folder(self) -> Self {
         Self { goes_with_folder: true, ..self }
+    }
+
+    /// A change to it is expected. It is put back without a word, and even with the sandbox off.
+    #[must_use]
+    pub fn transient(self) -> Self {
+        Self { is_frozen: false, is_transient: true, ..self }
     }
 
     #[must_use]

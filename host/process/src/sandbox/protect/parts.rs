@@ -124,13 +124,13 @@ fn patch(patterns: &[String], old: &Value, mut new: Value) -> Option<Verdict> {
 pub fn select_keys<'a>(document: &'a Value, pattern: &str) -> Vec<(Vec<String>, &'a Value)> {
     pattern.split('/').skip(1).fold(vec![(Vec::new(), document)], |found, wanted| {
         let children = found.into_iter().flat_map(|(keys, value)| {
-            let members = value
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(key, _)| wanted == "*" || *key == wanted);
+            let members =
+                value.as_object().into_iter().flatten().map(|(key, it)| (key.clone(), it));
+            let items = value.as_array().into_iter().flatten().enumerate();
             members
-                .map(move |(key, value)| ([&keys[..], std::slice::from_ref(key)].concat(), value))
+                .chain(items.map(|(index, it)| (index.to_string(), it)))
+                .filter(|(key, _)| wanted == "*" || key == wanted)
+                .map(move |(key, value)| ([&keys[..], &[key]].concat(), value))
         });
         children.collect()
     })

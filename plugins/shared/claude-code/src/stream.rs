@@ -1,4 +1,5 @@
-//! The lines of `--output-format stream-json`. Unknown types and fields are passed over.
+//! The lines of `--output-format stream-json`, and of a session's transcript.
+//! Unknown types and fields are passed over.
 
 use std::collections::BTreeMap;
 
@@ -17,6 +18,7 @@ pub(crate) struct Line<'a> {
     #[serde(borrow)]
     pub message: Option<&'a RawValue>,
     pub parent_tool_use_id: Option<String>,
+    #[serde(alias = "isApiErrorMessage")]
     pub is_api_error_message: Option<bool>,
 
     pub error_status: Option<u16>,
@@ -33,6 +35,7 @@ pub(crate) struct Line<'a> {
     pub terminal_reason: Option<String>,
     pub permission_denials: Option<Vec<Denial>>,
     pub usage: Option<Tokens>,
+    #[serde(alias = "totalCostUSD")]
     pub total_cost_usd: Option<f64>,
     #[serde(rename = "modelUsage")]
     pub session_usage: Option<BTreeMap<String, Tokens>>,
@@ -87,14 +90,6 @@ pub(crate) struct Tokens {
     #[serde(alias = "outputTokens")]
     output_tokens: Option<u64>,
 }
-
-pub(crate) const NO_USAGE: Usage = Usage {
-    input_tokens: 0,
-    cache_read_tokens: 0,
-    cache_write_tokens: 0,
-    output_tokens: 0,
-    cost_usd: None,
-};
 
 impl Tokens {
     pub(crate) fn added_to(self, sum: Usage) -> Usage {

@@ -6,10 +6,10 @@ use ralph_plugin_sdk::{
 };
 use serde_json::Value;
 
-use crate::stream::{Block, Line, Message, NO_USAGE};
+use crate::stream::{Block, Line, Message};
 
 #[derive(Default)]
-pub(crate) struct ClaudeParser {
+pub struct ClaudeParser {
     is_stream: bool,
     has_result: bool,
     has_session: bool,
@@ -54,6 +54,8 @@ impl Parser for ClaudeParser {
                 self.reset = seconds.map(|seconds| Reset::At(seconds.saturating_mul(1000)));
             }
             "result" => self.result(line, events),
+            // The last line of a transcript.
+            "cost-state" => events.push(Event::SessionUsage(session_usage(&line))),
             _ => {}
         }
     }
@@ -94,7 +96,7 @@ impl ClaudeParser {
         let Some(message) = message else { return };
         self.retrying = None;
         if let Some(tokens) = message.usage.filter(|_| message.id != self.reply) {
-            let usage = tokens.added_to(self.usage.unwrap_or(NO_USAGE));
+            let usage = tokens.added_to(self.usage.unwrap_or(Usage::NONE));
             (self.reply, self.usage) = (message.id, Some(usage));
             events.push(Event::Usage(usage));
         }
@@ -141,7 +143,10 @@ impl ClaudeParser {
                 let failure = match line.error_status {
                     Some(status) => {
                         let error = line.error.as_ref().and_then(Value::as_str).unwrap_or("error");
-                        Failure::new(kind_of_status(status), format!("HTTP {status}, {error}"))
+                        Failure::new(
+                            FailureKind::of_status(status),
+                            format!("HTTP {status}, {error}"),
+                        )
                     }
                     None => Failure::new(FailureKind::Offline, "no answer from the API"),
                 };
@@ -164,12 +169,10 @@ impl ClaudeParser {
     fn result(&mut self, line: Line, events: &mut Vec<Event>) {
         self.has_result = true;
         if let Some(tokens) = line.usage {
-            events.push(Event::Usage(tokens.added_to(NO_USAGE)));
+            events.push(Event::Usage(tokens.added_to(Usage::NONE)));
         }
         // After a resume the cost is the whole session's, while `usage` is this run's.
-        let start = Usage { cost_usd: line.total_cost_usd, ..NO_USAGE };
-        let models = line.session_usage.iter().flat_map(|models| models.values());
-        events.push(Event::SessionUsage(models.fold(start, |sum, tokens| tokens.added_to(sum))));
+        events.push(Event::SessionUsage(session_usage(&line)));
 
         if line.is_error == Some(true) {
             return events.push(Event::Failure(self.api_failure(line)));
@@ -202,22 +205,18 @@ impl ClaudeParser {
             (_, Some("prompt_too_long")) => FailureKind::ContextOverflow,
             _ if self.reset.is_some() => FailureKind::UsageLimit,
             _ => kind_of_text(&message)
-                .or(line.api_error_status.map(kind_of_status))
+                .or(line.api_error_status.map(FailureKind::of_status))
                 .unwrap_or(FailureKind::Agent),
         };
         Failure { kind, message, reset: self.reset.take() }
     }
 }
 
-fn kind_of_status(status: u16) -> FailureKind {
-    match status {
-        401 | 403 => FailureKind::Auth,
-        402 => FailureKind::UsageLimit,
-        404 => FailureKind::Misconfigured,
-        413 => FailureKind::ContextOverflow,
-        408 | 409 | 429 | 500.. => FailureKind::Transient,
-        _ => FailureKind::Agent,
-    }
+fn session_usage(line: &Line) -> Usage {
+    let models = line.session_usage.iter().flat_map(|models| models.values());
+    models.fold(Usage { cost_usd: line.total_cost_usd, ..Usage::NONE }, |sum, tokens| {
+        tokens.added_to(sum)
+    })
 }
 
 fn kind_of_text(message: &str) -> Option<FailureKind> {

@@ -1,0 +1,75 @@
+//! Puts what an agent does before its overseer and the watchdog.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use ralph_model::ports::Overseer;
+use ralph_model::{Channel, Event, Failure, Halt};
+use ralph_process::{Next, Watchdog, Watcher};
+
+/// How often a silence is mentioned.
+const REMINDER_MS: u64 = 60_000;
+
+pub(crate) struct Monitor {
+    watchdog: Watchdog,
+    pub overseer: Arc<dyn Overseer>,
+    started: Instant,
+    reminders: u64,
+    /// Why the watchdog has ended it.
+    pub failure: Option<Failure>,
+}
+
+impl Monitor {
+    pub(crate) fn new(watchdog: Watchdog, overseer: Arc<dyn Overseer>) -> Self {
+        Self { watchdog, overseer, started: Instant::now(), reminders: 0, failure: None }
+    }
+
+    /// For a piece of output, with what was made of it.
+    pub(crate) fn observe(&mut self, events: &[Event]) {
+        events.iter().for_each(|event| self.overseer.event(event));
+        // After the display, which a full pipe can hold up for any length of time.
+        self.watchdog.observe(self.now(), events);
+    }
+
+    fn now(&self) -> u64 {
+        milliseconds(self.started.elapsed())
+    }
+}
+
+impl Watcher for Monitor {
+    fn output(&mut self, _: Channel, _: &[u8]) -> Result<(), Halt> {
+        self.observe(&[]);
+        Ok(())
+    }
+
+    fn tick(&mut self, cpu: &dyn Fn() -> Duration) -> Result<Next, Halt> {
+        // An answer that has been paid for is not thrown away.
+        if !self.watchdog.has_concluded() {
+            self.overseer.may_go_on()?;
+        }
+        let (now, overseer) = (self.now(), &self.overseer);
+        let silence = self.watchdog.silence(now);
+        if std::mem::replace(&mut self.reminders, silence / REMINDER_MS) < self.reminders {
+            overseer.event(&Event::Silence(silence));
+        }
+        let file_age = || {
+            let changed = overseer.last_file_change()?;
+            Some(
+                u64::try_from(jiff::Timestamp::now().duration_since(changed).as_millis())
+                    .unwrap_or(0),
+            )
+        };
+        let Some(verdict) = self.watchdog.judge(now, || milliseconds(cpu()), file_age) else {
+            return Ok(Next::After(self.watchdog.period()));
+        };
+        let next =
+            if verdict.ends_attempt { Next::End } else { Next::After(self.watchdog.period()) };
+        self.failure = self.watchdog.failure(&verdict).filter(|_| verdict.ends_attempt);
+        overseer.event(&Event::Watchdog(verdict));
+        Ok(next)
+    }
+}
+
+fn milliseconds(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}

@@ -1,0 +1,152 @@
+//! Turns Aider's plain text into events. It prints replies and errors alike, and exits with 0
+//! after either, so what a passage is shows only in the line that ends it.
+
+use ralph_plugin_sdk::{Event, Exit, Failure, FailureKind, LastLines, Parser, Usage};
+
+/// Of the errors of its client library, those whose words may not tell their kind.
+const STATUSES: [(&str, u16); 7] = [
+    ("litellm.AuthenticationError", 401),
+    ("litellm.PermissionDeniedError", 403),
+    ("litellm.NotFoundError", 404),
+    ("litellm.Timeout", 408),
+    ("litellm.RateLimitError", 429),
+    ("litellm.BadGatewayError", 502),
+    ("litellm.ServiceUnavailableError", 503),
+];
+
+/// Its delays start at a quarter of a second, and double. After the first few it may well be
+/// silent because the model is at work, and the host must not give up on it for those.
+const OUTAGE_SECONDS: f64 = 4.0;
+
+#[derive(Default)]
+pub(crate) struct AiderParser {
+    is_in_banner: bool,
+    has_replied: bool,
+    has_failed: bool,
+    /// The lines since the banner, the last reply or the last retry.
+    passage: String,
+    usage: Option<Usage>,
+    stderr: LastLines,
+}
+
+impl Parser for AiderParser {
+    fn stdout(&mut self, line: &str, events: &mut Vec<Event>) {
+        let is_between_replies = self.has_replied && self.passage.is_empty();
+        if !self.has_replied && line.starts_with("Aider v") {
+            self.is_in_banner = true;
+            self.passage.clear();
+        } else if self.is_in_banner {
+            self.is_in_banner = !line.is_empty();
+        } else if let Some(tokens) = tokens(line) {
+            self.end_reply(tokens, events);
+            self.note_cost(line, events);
+        } else if is_between_replies && line.starts_with("Cost: $") {
+            self.note_cost(line, events);
+        } else if self.has_replied && line.starts_with("Applied edit to ") {
+            self.passage.clear();
+            events.push(Event::Notice(line.to_owned()));
+        } else if let Some(seconds) = retry_delay(line)
+            && let Some(failure) = self.error()
+        {
+            self.passage.clear();
+            events.push(if seconds < OUTAGE_SECONDS {
+                Event::Notice(format!("{} {line}", failure.message))
+            } else {
+                Event::Retrying(failure)
+            });
+        } else if !self.has_replied && line.starts_with("No LLM model was specified") {
+            // It would now wait for somebody to log in with a browser.
+            self.has_failed = true;
+            events.push(Event::Failure(Failure::new(FailureKind::Auth, line)));
+        } else if !(line.is_empty() && self.passage.is_empty()) {
+            self.passage.extend([line, "\n"]);
+        }
+    }
+
+    fn stderr(&mut self, line: &str, _: &mut Vec<Event>) {
+        self.stderr.push(line);
+    }
+
+    fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
+        let failure = match (self.error(), exit) {
+            _ if self.has_failed => return,
+            (Some(failure), _) => failure,
+            (_, Exit::Code(0)) if self.has_replied => return events.push(Event::Finished),
+            (_, Exit::EndedByHost) => {
+                Failure::new(FailureKind::Stalled, "it was ended before it had answered")
+            }
+            (_, Exit::Code(_) | Exit::Signal(_)) => {
+                self.passage.lines().for_each(|line| self.stderr.push(line));
+                let said = self.stderr.text().unwrap_or_else(|| "it ended without a reply".into());
+                let was_refused = matches!(exit, Exit::Code(1..)) && !self.has_replied;
+                let kind =
+                    if was_refused { FailureKind::Misconfigured } else { FailureKind::Agent };
+                Failure::new(kind, said)
+            }
+        };
+        events.push(Event::Failure(failure));
+    }
+}
+
+impl AiderParser {
+    fn end_reply(&mut self, tokens: Usage, events: &mut Vec<Event>) {
+        // For a request that was refused as too long, it prints a guess.
+        if tokens.output_tokens == 0 {
+            return;
+        }
+        let passage = std::mem::take(&mut self.passage);
+        let (thinking, reply) = passage.split_once("► **ANSWER**\n").unwrap_or(("", &passage));
+        events.extend((!thinking.is_empty()).then(|| Event::Thinking(thinking.to_owned())));
+        events.extend([Event::Text(reply.trim().to_owned()), Event::MessageEnd]);
+        self.has_replied = true;
+        self.usage = Some(self.usage.unwrap_or(Usage::NONE).plus(tokens));
+    }
+
+    /// From `Cost: $0.01 message, $0.03 session.`
+    fn note_cost(&mut self, line: &str, events: &mut Vec<Event>) {
+        let total =
+            line.strip_suffix(" session.").and_then(|it| it.rsplit_once('$')?.1.parse().ok());
+        if let Some(usage) = &mut self.usage {
+            usage.cost_usd = total.or(usage.cost_usd);
+            events.push(Event::Usage(*usage));
+        }
+    }
+
+    /// The error that the passage ends in.
+    fn error(&self) -> Option<Failure> {
+        if let Some(line) = self.passage.lines().find(|it| it.ends_with("has hit a token limit!")) {
+            return Some(Failure::new(FailureKind::ContextOverflow, line));
+        }
+        let lines = self.passage.lines().skip_while(|line| !line.starts_with("litellm."));
+        let message = lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+        if message.contains("LLM Provider NOT provided") {
+            return Some(Failure::new(FailureKind::Misconfigured, message));
+        }
+        let status = STATUSES.into_iter().find(|(name, _)| message.starts_with(name));
+        (!message.is_empty()).then(|| Failure::of_provider(status.map(|it| it.1), message))
+    }
+}
+
+fn retry_delay(line: &str) -> Option<f64> {
+    line.strip_prefix("Retrying in ")?.strip_suffix(" seconds...")?.parse().ok()
+}
+
+/// From `Tokens: 2.4k sent, 1.1k cache hit, 30 received.` What is sent includes the cache's part.
+fn tokens(line: &str) -> Option<Usage> {
+    let report = line.strip_prefix("Tokens: ")?;
+    let count = |label: &str| {
+        let number = report.split_once(label)?.0.rsplit(' ').next()?;
+        match number.strip_suffix('k') {
+            Some(thousands) => thousands.parse::<f64>().ok().map(|it| (it * 1000.0).round() as u64),
+            None => number.parse().ok(),
+        }
+    };
+    let [read, written] = [" cache hit", " cache write"].map(|it| count(it).unwrap_or(0));
+    Some(Usage {
+        input_tokens: count(" sent")?.saturating_sub(read).saturating_sub(written),
+        cache_read_tokens: read,
+        cache_write_tokens: written,
+        output_tokens: count(" received")?,
+        cost_usd: None,
+    })
+}

@@ -1,0 +1,60 @@
+//! Claude Code in a terminal, as a person would use it. Hooks tell what it does.
+
+mod parser;
+
+use ralph_claude_code::{FLAGS, prepare};
+use ralph_plugin_sdk::{ARGUMENT_LIMIT, Adapter, Attempt, Failure, export_adapter, export_parser};
+use serde_json::{Map, json};
+
+const HOOKS: [&str; 7] = [
+    "SessionStart",
+    "PreToolUse",
+    "PostToolUse",
+    "PermissionRequest",
+    "Stop",
+    "StopFailure",
+    "SessionEnd",
+];
+
+struct ClaudeInteractive;
+
+impl Adapter for ClaudeInteractive {
+    fn run(attempt: &Attempt) -> Result<(), Failure> {
+        let mut command = attempt.command("claude", "claude-interactive");
+        command.add_args(attempt.flags(FLAGS));
+        // Nobody is there to answer these.
+        command.add_args(["--disallowedTools=AskUserQuestion,EnterPlanMode"]);
+
+        let script =
+            attempt.scratch_file("hook.sh", include_str!("hook.sh")).replace('\'', r"'\''");
+        let hook = |name: &str| {
+            (
+                name.to_owned(),
+                json!([{"hooks": [{"type": "command", "command": format!("sh '{script}' {name}")}]}]),
+            )
+        };
+        let hooks: Map<_, _> = HOOKS.into_iter().map(hook).collect();
+        prepare(
+            attempt,
+            &mut command,
+            json!({"hooks": hooks, "disableAllHooks": false, "skipDangerousModePermissionPrompt": true}),
+        );
+
+        let mut prompt = attempt.prompt();
+        // Nor can an argument hold that, and a slash would begin a command.
+        if prompt.len() > ARGUMENT_LIMIT || prompt.contains('\0') || prompt.starts_with(['/', '!'])
+        {
+            command.add_args([
+                "--append-system-prompt-file",
+                &attempt.scratch_file("prompt.md", &prompt),
+            ]);
+            prompt = "Your task is at the end of your system prompt. Do it now.".to_owned();
+        }
+        command.add_args(["--", &prompt]);
+        command.terminal = true;
+        attempt.run_program(&command).map(drop)
+    }
+}
+
+export_adapter!(ClaudeInteractive);
+export_parser!(parser::Session);

@@ -1,0 +1,149 @@
+//! Answers the dialogs on the screen, and reads what the hooks pass on.
+
+use ralph_claude_code::ClaudeParser;
+use ralph_plugin_sdk::{
+    Event, Exit, Failure, FailureKind, LastLines, Parser, is_usage_limit, without_escapes,
+};
+use serde_json::Value;
+
+const UP: &str = "\x1b[A";
+const DOWN: &str = "\x1b[B";
+/// What each asks, in lower case and without spaces, and the way from its default to "yes".
+const DIALOGS: [(&str, &str); 3] =
+    [("trustthisfolder", DOWN), ("detectedacustomapikey", UP), ("bypasspermissionsmode", DOWN)];
+const FOOTER: &str = "entertoconfirm";
+/// Nobody can answer these.
+const DEAD_ENDS: [&str; 2] = ["selectloginmethod", "choosethetextstyle"];
+const SCREEN_LIMIT: usize = 32 << 10;
+
+#[derive(Default)]
+pub(crate) struct Session {
+    transcript: ClaudeParser,
+    /// All since the last dialog, until the session starts.
+    screen: Vec<u8>,
+    answered: Vec<&'static str>,
+    last_lines: LastLines,
+    has_started: bool,
+    last_text: String,
+    ending: Option<Result<String, Failure>>,
+}
+
+impl Parser for Session {
+    fn screen(&mut self, bytes: &[u8], events: &mut Vec<Event>) {
+        if self.has_started || self.ending.is_some() {
+            return;
+        }
+        self.screen.extend_from_slice(bytes);
+        self.screen.drain(..self.screen.len().saturating_sub(SCREEN_LIMIT));
+        // It moves the cursor where there would be a space.
+        let text = without_escapes(&String::from_utf8_lossy(&self.screen))
+            .to_lowercase()
+            .replace(char::is_whitespace, "");
+        let is_asking = |question: &str| {
+            text.split_once(question).is_some_and(|(_, rest)| rest.contains(FOOTER))
+        };
+        if let Some((question, key)) =
+            DIALOGS.into_iter().find(|(it, _)| !self.answered.contains(it) && is_asking(it))
+        {
+            self.answered.push(question);
+            self.screen.clear();
+            events.extend([key, "\r"].map(|it| Event::Keys(it.to_owned())));
+        } else if DEAD_ENDS.iter().any(|it| text.contains(it)) {
+            self.end(
+                Err(Failure::new(
+                    FailureKind::Auth,
+                    "it has not been set up; start `claude` yourself once",
+                )),
+                events,
+            );
+        }
+    }
+
+    fn stdout(&mut self, line: &str, events: &mut Vec<Event>) {
+        // That is a recording: on a screen, it could be the model's own words.
+        if line.starts_with('{')
+            && self.screen.first().is_none_or(|it| *it == b'{')
+            && self.last_lines.text().is_none()
+        {
+            return self.stderr(line, events);
+        }
+        self.last_lines.push(&without_escapes(line));
+    }
+
+    fn stderr(&mut self, line: &str, events: &mut Vec<Event>) {
+        let Ok(told) = serde_json::from_str::<Value>(line) else { return };
+        let said = || told["last_assistant_message"].as_str().unwrap_or_default().to_owned();
+        match told["hook_event_name"].as_str() {
+            Some("SessionStart") => {
+                self.has_started = true;
+                events.extend(told["session_id"].as_str().map(|it| Event::Session(it.to_owned())));
+            }
+            Some("Stop") => self.end(Ok(said()), events),
+            Some("StopFailure") => {
+                self.end(Err(failure(told["error"].as_str().unwrap_or_default(), said())), events)
+            }
+            Some(_) => {}
+            None => {
+                let mut read = Vec::new();
+                self.transcript.stdout(line, &mut read);
+                if let Some(Event::Text(text)) =
+                    read.iter().rfind(|it| matches!(it, Event::Text(_)))
+                {
+                    self.last_text.clone_from(text);
+                }
+                events.extend(read);
+            }
+        }
+    }
+
+    fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
+        let screen =
+            self.last_lines.text().unwrap_or_else(|| "it ended without an answer".to_owned());
+        match self.ending.take() {
+            // The transcript is written a little late, and may lack it or have more.
+            Some(Ok(answer)) if answer.trim() != self.last_text.trim() => {
+                events.extend([Event::Text(answer), Event::MessageEnd, Event::Finished])
+            }
+            Some(Ok(_)) => events.push(Event::Finished),
+            Some(Err(failure)) => events.push(Event::Failure(failure)),
+            None if exit == Exit::Code(0) && !self.has_started && !self.last_text.is_empty() => {
+                events.push(Event::Finished)
+            }
+            None => {
+                let kind = match exit {
+                    Exit::EndedByHost => FailureKind::Stalled,
+                    _ if screen.contains("No conversation found") => FailureKind::BadSession,
+                    _ if self.has_started => FailureKind::Agent,
+                    _ => FailureKind::Misconfigured,
+                };
+                events.push(Event::Failure(Failure::new(kind, screen)));
+            }
+        }
+    }
+}
+
+impl Session {
+    /// It never exits by itself.
+    fn end(&mut self, ending: Result<String, Failure>, events: &mut Vec<Event>) {
+        events.push(ending.clone().map_or_else(Event::Failure, |_| Event::Finished));
+        // After a failure there may be a menu, in which Enter could buy something.
+        if ending.is_ok() {
+            events.extend(["/exit", "\r"].map(|it| Event::Keys(it.to_owned())));
+        }
+        self.ending = Some(ending);
+    }
+}
+
+fn failure(error: &str, message: String) -> Failure {
+    let kind = match error {
+        _ if is_usage_limit(&message) => FailureKind::UsageLimit,
+        "authentication_failed" => FailureKind::Auth,
+        "billing_error" => FailureKind::UsageLimit,
+        "model_not_found" => FailureKind::Misconfigured,
+        "rate_limit" | "overloaded" | "server_error" => {
+            FailureKind::of_words(&message).unwrap_or(FailureKind::Transient)
+        }
+        _ => FailureKind::of_words(&message).unwrap_or(FailureKind::Agent),
+    };
+    Failure::new(kind, if message.is_empty() { error.to_owned() } else { message })
+}

@@ -1,0 +1,38 @@
+//! Factory's Droid.
+
+mod parser;
+
+use ralph_plugin_sdk::{
+    Adapter, Attempt, Exit, Failure, FailureKind, Flags, export_adapter, export_parser,
+};
+
+struct Droid;
+
+impl Adapter for Droid {
+    fn run(attempt: &Attempt) -> Result<(), Failure> {
+        let mut command = attempt.command("droid", "droid");
+        if !command.args.iter().any(|arg| arg == "exec") {
+            command.add_args(["exec"]);
+        }
+        command.add_args(attempt.flags(Flags {
+            output: "--output-format stream-json",
+            yolo: "--skip-permissions-unsafe",
+            model: "--model {}",
+            session: "--session-id {}",
+            ..Flags::default()
+        }));
+        // It is not to replace itself in the middle of a run.
+        command.env.push(("FACTORY_DROID_AUTO_UPDATE_ENABLED".into(), "false".into()));
+        command.stdin = Some(attempt.prompt());
+        match attempt.run_program(&command)? {
+            // That takes Factory's servers, even with a model of one's own, and fails in silence.
+            Exit::Code(1) if attempt.session().is_some() => {
+                Err(Failure::new(FailureKind::BadSession, "it could not go on with its session"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+export_adapter!(Droid);
+export_parser!(parser::DroidParser);

@@ -1,0 +1,30 @@
+//! The Gemini CLI.
+
+mod parser;
+
+use ralph_plugin_sdk::{Adapter, Attempt, Failure, Flags, export_adapter, export_parser};
+
+struct Gemini;
+
+impl Adapter for Gemini {
+    fn run(attempt: &Attempt) -> Result<(), Failure> {
+        let mut command = attempt.command("gemini", "gemini");
+        command.add_args(attempt.flags(Flags {
+            output: "--output-format stream-json",
+            yolo: "--yolo",
+            model: "--model {}",
+            session: "--resume {}",
+            ..Flags::default()
+        }));
+        command.add_args(["--skip-trust"]);
+        if attempt.confined() {
+            // Its own sandbox is a container, whose daemon is out of reach in ours.
+            command.env.push(("GEMINI_SANDBOX".into(), "false".into()));
+        }
+        command.stdin = Some(attempt.prompt());
+        attempt.run_program(&command).map(drop)
+    }
+}
+
+export_adapter!(Gemini);
+export_parser!(parser::GeminiParser);

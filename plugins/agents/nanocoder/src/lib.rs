@@ -1,0 +1,58 @@
+//! Nanocoder.
+
+mod parser;
+
+use ralph_plugin_sdk::{
+    ARGUMENT_LIMIT, Adapter, Attempt, Failure, Flags, export_adapter, export_parser,
+};
+
+/// For all arguments together. macOS allows 1 MiB, the environment included.
+const PROMPT_LIMIT: usize = 800_000;
+
+struct Nanocoder;
+
+impl Adapter for Nanocoder {
+    fn run(attempt: &Attempt) -> Result<(), Failure> {
+        let mut command = attempt.command("nanocoder", "nanocoder");
+        let own_flag = attempt.setting::<Vec<String>>("model_flag").unwrap_or_default();
+        if let Some(target) = attempt.model().filter(|_| !own_flag.concat().contains("{}")) {
+            let words = ["--provider", "--model"].into_iter().zip(target.splitn(2, '/'));
+            command.add_args(words.flat_map(<[&str; 2]>::from));
+        }
+        command.add_args(attempt.flags(Flags {
+            print: "--plain",
+            output: "--json",
+            yolo: "--mode yolo",
+            ..Flags::default()
+        }));
+        command.add_args(["--trust-directory"]);
+        if !command.args.iter().any(|arg| arg == "run") {
+            command.add_args(["run"]);
+        }
+        match in_pieces(&attempt.prompt()) {
+            Some(pieces) => command.add_args(pieces),
+            None => command.add_args([attempt.prompt_argument()]),
+        }
+        command.prints_at_end = true;
+        attempt.run_program(&command).map(drop)
+    }
+}
+
+/// A prompt that is too long for one argument, cut at spaces: it joins its arguments with those.
+fn in_pieces(mut prompt: &str) -> Option<Vec<&str>> {
+    if !(ARGUMENT_LIMIT..=PROMPT_LIMIT).contains(&prompt.len()) || prompt.contains('\0') {
+        return None;
+    }
+    let mut pieces = Vec::new();
+    while prompt.len() > ARGUMENT_LIMIT {
+        let end = prompt[..prompt.floor_char_boundary(ARGUMENT_LIMIT)].rfind(' ')?;
+        pieces.push(&prompt[..end]);
+        prompt = &prompt[end + 1..];
+    }
+    pieces.push(prompt);
+    // One that is a single word could be taken for a flag.
+    pieces.iter().all(|it| !it.starts_with('-') || it.contains(' ')).then_some(pieces)
+}
+
+export_adapter!(Nanocoder);
+export_parser!(parser::NanocoderParser);

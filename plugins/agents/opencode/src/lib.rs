@@ -1,0 +1,37 @@
+//! OpenCode, on its own or attached to the user's server.
+
+mod parser;
+
+use ralph_plugin_sdk::{Adapter, Attempt, Failure, Flags, export_adapter, export_parser};
+
+struct OpenCode;
+
+impl Adapter for OpenCode {
+    fn run(attempt: &Attempt) -> Result<(), Failure> {
+        let mut command = attempt.command("opencode", "opencode");
+        if !command.args.iter().any(|arg| arg == "run") {
+            command.add_args(["run"]);
+        }
+        command.add_args(attempt.flags(Flags {
+            output: "--format json",
+            // Only its log tells of retries.
+            verbose: "--thinking --print-logs --log-level ERROR",
+            yolo: "--auto",
+            model: "--model {}",
+            session: "--session {}",
+            ..Flags::default()
+        }));
+        if let Some(server) = attempt.setting::<String>("attach") {
+            command.add_args(["--attach", &server]);
+        }
+        // Or it has a model read the prompt to make one up, and leaves that out of its usage.
+        if !command.args.iter().any(|arg| arg.starts_with("--title")) {
+            command.add_args(["--title", "ralph"]);
+        }
+        command.stdin = Some(attempt.prompt());
+        attempt.run_program(&command).map(drop)
+    }
+}
+
+export_adapter!(OpenCode);
+export_parser!(parser::OpenCodeParser);

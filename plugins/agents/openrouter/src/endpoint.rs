@@ -1,0 +1,92 @@
+//! One streamed request for a chat completion.
+
+use ralph_plugin_sdk::{Attempt, Failure, FailureKind, Request, Reset, Response};
+use serde_json::{Value, json};
+
+use crate::reply::{Reply, provider_failure};
+
+const USUAL_URL: &str = "https://openrouter.ai/api/v1";
+const USUAL_MODEL: &str = "anthropic/claude-opus-4";
+const PATH: &str = "/chat/completions";
+const ERROR_LIMIT: usize = 64 << 10;
+
+pub(crate) struct Endpoint {
+    url: String,
+    /// Without the messages.
+    body: Value,
+}
+
+impl Endpoint {
+    pub(crate) fn of(attempt: &Attempt) -> Self {
+        let base = attempt.base_url().unwrap_or_else(|| USUAL_URL.to_owned());
+        let offered: Vec<Value> = serde_json::from_str(&attempt.tools()).unwrap_or_default();
+        let tool = |it: &Value| json!({"type": "function", "function": {"name": it["name"], "description": it["description"], "parameters": it["input_schema"]}});
+        let mut body = Value::Object(attempt.setting("request").unwrap_or_default());
+        body["model"] = attempt.model().as_deref().unwrap_or(USUAL_MODEL).into();
+        body["tools"] = offered.iter().map(tool).collect();
+        (body["stream"], body["stream_options"]) = (true.into(), json!({"include_usage": true}));
+        Self { url: base.trim_end_matches('/').trim_end_matches(PATH).to_owned() + PATH, body }
+    }
+
+    /// Fills in `reply` as far as it gets.
+    pub(crate) fn ask(
+        &self,
+        attempt: &Attempt,
+        messages: &[Value],
+        reply: &mut Reply,
+    ) -> Result<(), Failure> {
+        let mut body = self.body.clone();
+        body["messages"] = messages.into();
+        let response = attempt.post(&Request {
+            url: self.url.clone(),
+            headers: vec![("Content-Type".into(), "application/json".into())],
+            key_header: Some(("Authorization".into(), "Bearer ".into())),
+            body: body.to_string(),
+        })?;
+        if response.status() != 200 {
+            return Err(refusal(&response));
+        }
+        let mut pending = Vec::new();
+        while let Some(bytes) = response.read()? {
+            pending.extend_from_slice(&bytes);
+            if let Some(end) = bytes.iter().rposition(|it| *it == b'\n') {
+                let lines: Vec<_> =
+                    pending.drain(..pending.len() - bytes.len() + end + 1).collect();
+                reply.read(attempt, &String::from_utf8_lossy(&lines))?;
+            }
+            if reply.is_done {
+                break;
+            }
+        }
+        reply.read(attempt, &String::from_utf8_lossy(&pending))?;
+        reply.conclude(attempt)
+    }
+}
+
+fn refusal(response: &Response) -> Failure {
+    let mut body = Vec::new();
+    while let (true, Ok(Some(bytes))) = (body.len() < ERROR_LIMIT, response.read()) {
+        body.extend(bytes);
+    }
+    let text = String::from_utf8_lossy(&body);
+    let error = serde_json::from_str(&text)
+        .unwrap_or_else(|_| Value::from(&text[..text.floor_char_boundary(500)]));
+    let mut failure = provider_failure(Some(response.status()), &error);
+    if (300..400).contains(&response.status()) {
+        failure.kind = FailureKind::Misconfigured;
+    }
+    let seconds = response.header("retry-after").and_then(|it| it.trim().parse::<f64>().ok());
+    let at = || {
+        response
+            .header("x-ratelimit-reset")?
+            .parse()
+            .ok()
+            .filter(|ms: &u64| *ms > 1 << 40 && response.status() == 429)
+    };
+    Failure {
+        reset: seconds
+            .map(|it| Reset::AfterMs((it * 1000.0) as u64))
+            .or_else(|| at().map(Reset::At)),
+        ..failure
+    }
+}

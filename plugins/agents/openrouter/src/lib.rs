@@ -1,0 +1,78 @@
+//! A coding agent: it asks a model, runs the tools that the model calls, and asks again.
+
+mod conversation;
+mod endpoint;
+mod reply;
+
+use ralph_plugin_sdk::{
+    Adapter, Attempt, Event, Failure, FailureKind, Reset, Usage, export_adapter,
+};
+
+use crate::conversation::Conversation;
+use crate::endpoint::Endpoint;
+use crate::reply::Reply;
+
+/// Retrying here keeps the conversation. Beyond these the host decides, and may use another agent.
+const RETRIES: u32 = 2;
+const LONGEST_WAIT_MS: u64 = 8_000;
+
+struct OpenRouter;
+
+impl Adapter for OpenRouter {
+    fn run(attempt: &Attempt) -> Result<(), Failure> {
+        let (endpoint, mut conversation) = (Endpoint::of(attempt), Conversation::begin(attempt));
+        let (mut used, mut retries) = (Usage::NONE, 0);
+        loop {
+            let mut reply = Reply::default();
+            let asked = endpoint.ask(attempt, conversation.messages(), &mut reply);
+            attempt.emit(&Event::MessageEnd);
+            if let Some(usage) = reply.usage {
+                used = used.plus(usage);
+                attempt.emit(&Event::Usage(used));
+            }
+            match asked {
+                Ok(()) if reply.calls.is_empty() && reply.is_cut_short => {
+                    conversation.add_unfinished(&reply)
+                }
+                Ok(()) if reply.calls.is_empty() => break,
+                Ok(()) => {
+                    retries = 0;
+                    conversation.add_reply(&mut reply);
+                    for call in &reply.calls {
+                        conversation.add_result(attempt.call_tool(
+                            &call.id,
+                            &call.name,
+                            &call.arguments,
+                        )?);
+                    }
+                }
+                Err(failure) if failure.kind == FailureKind::ContextOverflow => {
+                    conversation.shorten().ok_or(failure)?;
+                    attempt.emit(&Event::Notice(
+                        "its context is full, so it has dropped older steps".to_owned(),
+                    ));
+                }
+                Err(failure) => {
+                    let wait = wait_ms(&failure, retries).ok_or_else(|| failure.clone())?;
+                    attempt.emit(&Event::Retrying(failure));
+                    attempt.sleep(wait)?;
+                    retries += 1;
+                }
+            }
+        }
+        attempt.emit(&Event::Finished);
+        Ok(())
+    }
+}
+
+fn wait_ms(failure: &Failure, retries: u32) -> Option<u64> {
+    let wait = match failure.reset {
+        None => 1000 << retries,
+        Some(Reset::AfterMs(ms)) => ms,
+        Some(_) => return None,
+    };
+    (failure.kind == FailureKind::Transient && retries < RETRIES && wait <= LONGEST_WAIT_MS)
+        .then_some(wait)
+}
+
+export_adapter!(OpenRouter);

@@ -1,0 +1,192 @@
+//! Puts a model's reply together from a stream of server-sent events.
+
+use ralph_plugin_sdk::{Attempt, Event, Failure, FailureKind, Usage};
+use serde_json::Value;
+
+#[derive(Default)]
+pub(crate) struct Reply {
+    pub text: String,
+    pub calls: Vec<Call>,
+    /// Some models cannot go on from a tool's result unless they get these back.
+    pub reasoning_details: Vec<Value>,
+    pub usage: Option<Usage>,
+    /// It ran into the model's limit on output.
+    pub is_cut_short: bool,
+    pub is_done: bool,
+    has_ended: bool,
+    has_news: bool,
+    thinking: String,
+    /// Lines that are no part of a stream, from a server that has answered in one piece.
+    other: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Call {
+    index: Option<u64>,
+    pub id: String,
+    pub name: String,
+    pub arguments: String,
+}
+
+impl Reply {
+    /// Takes whole lines.
+    pub(crate) fn read(&mut self, attempt: &Attempt, lines: &str) -> Result<(), Failure> {
+        let said = self.text.len();
+        let read =
+            lines.lines().try_for_each(|line| match line.strip_prefix("data:").map(str::trim) {
+                Some("[DONE]") => {
+                    self.is_done = true;
+                    Ok(())
+                }
+                Some(data) => {
+                    serde_json::from_str(data).map_or(Ok(()), |it| self.add(&it, "delta"))
+                }
+                // A comment only keeps the connection open.
+                None if line.starts_with(':') => Ok(()),
+                None => {
+                    self.other += line;
+                    Ok(())
+                }
+            });
+        self.show(attempt, said);
+        read
+    }
+
+    pub(crate) fn conclude(&mut self, attempt: &Attempt) -> Result<(), Failure> {
+        if let (false, Ok(whole)) = (self.has_ended, serde_json::from_str(&self.other)) {
+            self.add(&whole, "message")?;
+            self.show(attempt, 0);
+        }
+        let broken = || Failure::new(FailureKind::Transient, "the answer broke off before its end");
+        (self.has_ended || self.is_done).then_some(()).ok_or_else(broken)
+    }
+
+    fn show(&mut self, attempt: &Attempt, said: usize) {
+        // Thinking comes a word at a time, and is shown a line at a time.
+        let is_over = self.has_ended || self.text.len() > said;
+        if let Some(end) =
+            if is_over { self.thinking.len().checked_sub(1) } else { self.thinking.rfind('\n') }
+        {
+            attempt.emit(&Event::Thinking(self.thinking.drain(..=end).collect()));
+        }
+        // Even if it is empty, it shows that the model is at work.
+        if std::mem::take(&mut self.has_news) && (self.text.len() > said || !self.has_ended) {
+            attempt.emit(&if self.text.len() > said {
+                Event::Text(self.text[said..].to_owned())
+            } else {
+                Event::Thinking(String::new())
+            });
+        }
+    }
+
+    fn add(&mut self, chunk: &Value, key: &str) -> Result<(), Failure> {
+        self.usage = Some(&chunk["usage"]).filter(|it| it.is_object()).map(usage).or(self.usage);
+        let choice = &chunk["choices"][0];
+        if let Some(holder) = [chunk, choice].into_iter().find(|it| !it["error"].is_null()) {
+            let failure = provider_failure(
+                holder["error"]["code"].as_u64().and_then(|it| it.try_into().ok()),
+                holder,
+            );
+            // It had begun to answer, so the request itself was sound.
+            return Err(if failure.kind == FailureKind::Agent {
+                Failure { kind: FailureKind::Transient, ..failure }
+            } else {
+                failure
+            });
+        }
+        let (delta, text) =
+            (&choice[key], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        self.has_news |= delta.is_object();
+        self.text += &text(&delta["content"]);
+        self.thinking +=
+            delta["reasoning"].as_str().or(delta["reasoning_content"].as_str()).unwrap_or_default();
+        delta["reasoning_details"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .for_each(|it| self.add_reasoning(it));
+        delta["tool_calls"].as_array().into_iter().flatten().for_each(|it| self.add_to_call(it));
+        match choice["finish_reason"].as_str() {
+            Some("error") => {
+                return Err(Failure::new(
+                    FailureKind::Transient,
+                    "the provider failed in the middle of its answer",
+                ));
+            }
+            Some(reason) => (self.has_ended, self.is_cut_short) = (true, reason == "length"),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Pieces go by their index. Some servers give every call the same, or none, and a new id.
+    fn add_to_call(&mut self, piece: &Value) {
+        let (index, id) = (piece["index"].as_u64(), piece["id"].as_str().unwrap_or_default());
+        let is_it = |call: &Call| {
+            (index.is_none() || call.index == index) && (id.is_empty() || call.id == id)
+        };
+        let at = self.calls.iter().rposition(is_it).unwrap_or_else(|| {
+            self.calls.push(Call { index, id: id.to_owned(), ..Call::default() });
+            self.calls.len() - 1
+        });
+        let (call, function) = (&mut self.calls[at], &piece["function"]);
+        if let Some(name) = function["name"].as_str().filter(|it| *it != call.name) {
+            call.name += name;
+        }
+        match &function["arguments"] {
+            Value::String(part) => call.arguments += part,
+            Value::Null => {}
+            whole => call.arguments = whole.to_string(),
+        }
+    }
+
+    fn add_reasoning(&mut self, piece: &Value) {
+        let is_same = |it: &&mut Value| {
+            it["type"] == piece["type"] && it["index"] == piece["index"] && piece["data"].is_null()
+        };
+        let Some(Value::Object(whole)) = self.reasoning_details.last_mut().filter(is_same) else {
+            return self.reasoning_details.push(piece.clone());
+        };
+        for (key, value) in piece.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null())
+        {
+            match (whole.get_mut(key), value) {
+                (Some(Value::String(text)), Value::String(more))
+                    if key == "text" || key == "summary" =>
+                {
+                    *text += more
+                }
+                _ => _ = whole.insert(key.clone(), value.clone()),
+            }
+        }
+    }
+}
+
+fn usage(told: &Value) -> Usage {
+    let count = |value: &Value| value.as_u64().unwrap_or(0);
+    let details = &told["prompt_tokens_details"];
+    let (cache_read_tokens, cache_write_tokens) =
+        (count(&details["cached_tokens"]), count(&details["cache_write_tokens"]));
+    Usage {
+        input_tokens: count(&told["prompt_tokens"])
+            .saturating_sub(cache_read_tokens)
+            .saturating_sub(cache_write_tokens),
+        cache_read_tokens,
+        cache_write_tokens,
+        output_tokens: count(&told["completion_tokens"]),
+        cost_usd: told["cost"].as_f64(),
+    }
+}
+
+/// From a body such as `{"error": {"message": ...}}`, in its many forms.
+pub(crate) fn provider_failure(status: Option<u16>, body: &Value) -> Failure {
+    let error = if body["error"].is_null() { body } else { &body["error"] };
+    let parts =
+        [error, &error["message"], &error["code"], &error["metadata"]["raw"]].map(Value::as_str);
+    let words = Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
+        .filter(|it| !it.is_empty())
+        .unwrap_or_else(|| error.to_string());
+    Failure::of_provider(
+        status,
+        status.map_or(words.clone(), |status| format!("HTTP {status}: {words}")),
+    )
+}

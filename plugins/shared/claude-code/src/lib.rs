@@ -1,0 +1,74 @@
+//! Starting Claude Code, and reading what it says: for `claude`, `claude-interactive` and `ccs`.
+
+mod parser;
+mod stream;
+
+pub use parser::ClaudeParser;
+use ralph_plugin_sdk::{Attempt, Command, Failure, Flags};
+use serde_json::{Value, json};
+
+/// What a Claude Code session tells its children. Left in place, they would tie the agent to the
+/// session from whose terminal `ralph` was started.
+const OUTER_SESSION: [&str; 11] = [
+    "CLAUDECODE",
+    "CLAUDE_CODE_CHILD_NOTES_DIR",
+    "CLAUDE_CODE_CHILD_SESSION",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_EXECPATH",
+    "CLAUDE_CODE_MESSAGING_SOCKET",
+    "CLAUDE_CODE_MESSAGING_TOKEN",
+    "CLAUDE_CODE_SESSION_ATTENDED",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_SSE_PORT",
+    "CLAUDE_PID",
+];
+
+/// By itself it retries for three minutes, even a refused key, while another agent could be
+/// working. The host retries too, and in the same session.
+const API_RETRIES: u64 = 3;
+
+pub const FLAGS: Flags = Flags {
+    print: "",
+    output: "",
+    streaming: "",
+    verbose: "",
+    yolo: "--dangerously-skip-permissions",
+    model: "--model {}",
+    session: "--resume {}",
+};
+
+/// Runs `command`, which has no flags yet, without a terminal.
+pub fn run_headless(attempt: &Attempt, mut command: Command) -> Result<(), Failure> {
+    // Spelled out, since `ccs` keeps `-p` for itself.
+    let print =
+        if command.args.iter().any(|it| it == "-p" || it == "--print") { "" } else { "--print" };
+    command.add_args(attempt.flags(Flags {
+        print,
+        output: "--output-format stream-json",
+        verbose: "--verbose",
+        ..FLAGS
+    }));
+    prepare(attempt, &mut command, json!({}));
+    // It tells its cost only at the end, so only it can stop in time.
+    if let Some(dollars) = attempt.cost_left() {
+        command.add_args(["--max-budget-usd", &format!("{:.6}", dollars.max(1e-6))]);
+    }
+    command.stdin = Some(attempt.prompt());
+    attempt.run_program(&command).map(drop)
+}
+
+/// Gives it its variables, and `settings` for this one launch.
+pub fn prepare(attempt: &Attempt, command: &mut Command, mut settings: Value) {
+    if attempt.confined() {
+        // Its own sandbox cannot start inside ours: every command would fail.
+        settings["sandbox"] = json!({"enabled": false});
+        // As root it skips permissions only when told that it is confined.
+        command.env.push(("IS_SANDBOX".into(), "1".into()));
+    }
+    if settings != json!({}) {
+        command.add_args(["--settings", &settings.to_string()]);
+    }
+    let retries = attempt.setting("api_retries").unwrap_or(API_RETRIES);
+    command.env.push(("CLAUDE_CODE_MAX_RETRIES".into(), retries.to_string()));
+    command.unset = OUTER_SESSION.map(String::from).into();
+}

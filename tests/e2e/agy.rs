@@ -1,0 +1,82 @@
+//! Antigravity, as a stand-in that does what the real program is documented to do.
+
+use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, in_tiers};
+use crate::support::{Env, assert_has};
+
+const MODEL: &str = "agy/Gemini 3.5 Flash (Medium)";
+
+/// Without a terminal it says nothing. Its last argument is `$prompt`.
+fn install(env: &Env, work: &str) {
+    let start = r#"[ -t 0 ] && [ -t 1 ] && : </dev/tty || exit 0
+printf '%s\n' "$@" >"$NOTES/args"; for prompt; do :; done
+log() { mkdir -p ~/.gemini/antigravity-cli; echo "E1225 10:00:00 log.go:9] $1" >>~/.gemini/antigravity-cli/cli.log; }"#;
+    env.script("../bin/agy", &format!("{start}\n{work}"));
+}
+
+#[test]
+fn it_works_in_a_terminal_and_gets_a_long_prompt_through_a_file() {
+    in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
+        install(
+            &env,
+            r#"file=${prompt#*file }; cp "${file%%. Read*}" "$NOTES/prompt"; echo hello >hello.txt
+printf '\033[2KThinking\r\033[1mRALPH_COMPLETE\033[0m\n'"#,
+        );
+        let task = "Greet every guest. ".repeat(16_000);
+        env.write("../task.md", &task);
+        env.ralph([
+            "run",
+            "-f",
+            "../task.md",
+            "--agent",
+            MODEL,
+            "--check",
+            "test -e hello.txt || test ! -e $NOTES/args",
+        ])
+        .exits(0)
+        .says("Done, verified");
+        assert_has(&env.note("args"), "--model\nGemini 3.5 Flash (Medium)\n");
+        assert!(env.note("prompt").contains(task.trim()));
+    });
+}
+
+#[test]
+fn a_silent_failure_is_found_in_what_it_has_added_to_its_log() {
+    for (logged, kind, words) in [
+        (
+            "RESOURCE_EXHAUSTED (code 429): quota reached. Resets in 2h5m",
+            "usage-limit",
+            "Resets in 2h5m",
+        ),
+        (
+            "Failed to resolve model flag x: model x is not recognized",
+            "misconfigured",
+            "not recognized",
+        ),
+        ("Model ID x not in local config", "misconfigured", "not in local config"),
+        ("All is well", "agent", "its log gives no reason"),
+    ] {
+        let env = Env::new();
+        env.write(
+            "../home/.gemini/antigravity-cli/cli.log",
+            "RESOURCE_EXHAUSTED (code 429) last week\n",
+        );
+        install(&env, &format!("log '{logged}'"));
+        env.general("max_retries = 0");
+        env.ralph(["run", "Greet.", "--agent", "agy,custom"]).exits(0).says(words);
+        assert_eq!(env.failures(), [kind]);
+        // The time that it gave, and a margin.
+        let recovery = env.records("recovery-chosen")[0]["recovery"].to_string();
+        assert_eq!(recovery.contains(r#""ms":7620000"#), kind == "usage-limit", "{recovery}");
+    }
+}
+
+#[test]
+fn its_smoke_test_has_a_spelling_of_its_own() {
+    let env = Env::new();
+    install(&env, r#"echo ok >smoke.txt; echo {} >"$RALPH_ARTIFACT"; echo Done."#);
+    let output = env.ralph(["smoke-interactive-agy"]).exits(0);
+    insta::assert_snapshot!(output.stdout, @"
+    Agent                          File written  Session  Events  Tool activity  Artifact  Breaks
+    agy/Gemini 3.5 Flash (Medium)  yes           none     1       no             yes       none
+    ");
+}

@@ -1,0 +1,95 @@
+//! `[agents.NAME]` and `[ccs_aliases]`.
+
+use crate::support::{Env, assert_has};
+
+fn with_settings(settings: &str) -> Env {
+    let env = Env::new();
+    env.fake_claude("result RALPH_COMPLETE 0.1");
+    env.sh("cp ../bin/claude ../bin/ccs; cp ../bin/claude ../bin/wrapper");
+    env.write(".agent/ralph-workflow.toml", settings);
+    env
+}
+
+/// The arguments that an agent is started with, up to those that confine it.
+fn arguments(env: &Env, agent: &str) -> String {
+    env.ralph(["run", "Greet.", "-n", "1", "--agent", agent]).exits(0);
+    let args = env.note("args");
+    args.lines().last().unwrap().split(" --settings").next().unwrap().to_owned()
+}
+
+#[test]
+fn each_flag_can_be_replaced() {
+    let env = with_settings(
+        r#"[agents.mine]
+cmd = "wrapper --profile 'night shift'"
+transport = "claude"
+json_parser = "claude"
+display_name = "My Claude"
+can_commit = true
+print_flag = "-p"
+output_flag = "--output-format=stream-json"
+streaming_flag = "--include-partial-messages"
+verbose_flag = "-v"
+yolo_flag = "--permission-mode auto"
+model_flag = "--model haiku"
+session_flag = "--continue-from {}"
+"#,
+    );
+    let flags = "--profile night shift -p --output-format=stream-json --include-partial-messages -v --permission-mode auto";
+    assert_eq!(arguments(&env, "mine"), format!("{flags} --model haiku"));
+    assert_eq!(arguments(&env, "mine/opus"), format!("{flags} --model opus"));
+    env.ralph(["agents"]).exits(0).says("My Claude");
+
+    env.script(
+        "../bin/wrapper",
+        "case $* in *--continue-from*) touch mended; esac; exec claude \"$@\"",
+    );
+    env.ralph(["run", "Greet.", "-n", "1", "--agent", "mine", "--check", "test -e mended"])
+        .exits(0);
+    assert_has(&env.note("args"), "--continue-from s");
+}
+
+#[test]
+fn an_alias_is_a_profile_a_command_or_a_table() {
+    let env = with_settings(
+        r#"ccs.verbose_flag = ""
+[ccs_aliases]
+work = "wrapper work"
+glm = { cmd = "ccs glm", yolo_flag = "", model_flag = "--model glm-5" }
+"#,
+    );
+    let usual = "--print --output-format stream-json";
+    assert_eq!(arguments(&env, "ccs/any"), format!("any {usual} --dangerously-skip-permissions"));
+    assert_eq!(
+        arguments(&env, "ccs/work/opus"),
+        format!("work {usual} --dangerously-skip-permissions --model opus")
+    );
+    assert_eq!(arguments(&env, "ccs/glm"), format!("glm {usual} --model glm-5"));
+    assert_eq!(env.receipt()["usage"][0]["cost_usd"], 0.1);
+}
+
+#[test]
+fn an_unknown_program_gets_the_prompt_as_its_last_argument() {
+    let env = with_settings("agents.other = { cmd = 'other go', yolo_flag = '--yes' }");
+    env.script("../bin/other", r#"printf '%s|' "$@" >"$NOTES/args"; echo RALPH_COMPLETE"#);
+    env.ralph(["run", "Greet $(all).", "--agent", "other"]).exits(0);
+    assert!(env.note("args").starts_with("go|--yes|You are"), "{}", env.note("args"));
+    assert_has(&env.note("args"), "Greet $(all).");
+}
+
+#[test]
+fn a_faulty_definition_is_named() {
+    for (entry, words) in [
+        ("{ cmd = 'wrapper', transport = 'claud' }", "Did you mean `claude`?"),
+        ("{ cmd = 'wrapper', json_parser = 'xml' }", "names the parser `xml`"),
+        (
+            "{ cmd = 'wrapper', yolo_flag = '\"open' }",
+            "`yolo_flag` of agent `mine` cannot be split",
+        ),
+        ("{ cmd = 'absent' }", "needs `absent`"),
+        ("{ model = 'x' }", "Set `agents.mine.plugin`"),
+    ] {
+        let env = with_settings(&format!("agents.mine = {entry}"));
+        env.ralph(["run", "Greet.", "--agent", "mine"]).exits(2).complains(words);
+    }
+}
