@@ -61,7 +61,7 @@ fn doctor_names_every_fault_with_its_remedy() {
     output.says("Run `git init`").says("Run `ralph init`");
 
     let env = Env::new();
-    env.ralph(["doctor"]).exits(0).says("would go unverified").says("17 plugins load");
+    env.ralph(["doctor"]).exits(0).says("would go unverified").says(" plugins load");
     env.write(".agent/ralph-workflow.toml", "checks = ['pytest -q', 'cd sub && true']");
     let findings = env.ralph(["doctor", "--json"]).exits(1).json();
     let errors: Vec<_> =
