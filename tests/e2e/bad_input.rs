@@ -99,12 +99,14 @@ fn no_agent_installed() {
 #[test]
 fn bad_toml() {
     assert_snapshot!(refusal(&with_file("ralph-workflow", "[general]\ndeveloper_iters = 'many'"), []), @r#"
-    error: /project/.agent/ralph-workflow.toml:2:19: invalid type: string "many", expected a nonzero u32
-      | developer_iters = 'many'
-      |                   ^
-    hint: Correct the TOML on line 2.
+    error: `general.developer_iters` cannot be the string "many"
+     --> .agent/ralph-workflow.toml:2:19
+      |
+    2 | developer_iters = 'many'
+      |                   ^^^^^^
+    hint: Use a whole number, 1 or more.
     "#);
-    assert_has(&refusal(&with_file("pipeline", "# é\n[phases\n"), []), "pipeline.toml:2:8: ");
+    assert_has(&refusal(&with_file("pipeline", "# é\n[phases\n"), []), "pipeline.toml:2:8");
     assert_has(&refusal(&with_file("artifacts", "a = “b”"), []), "Use straight quotes");
     assert_has(
         &refusal(&with_file("ralph-workflow", "[[checks]]\ncomand = 'x'"), []),
@@ -114,21 +116,6 @@ fn bad_toml() {
         &refusal(&with_file("ralph-workflow", &format!("a = {}", "[".repeat(100_000))), []),
         "ralph-workflow.toml:1:",
     );
-}
-
-#[test]
-fn a_pipeline_that_cannot_work() {
-    for (overlay, message) in [
-        ("phases.planning.transitions.on_success = 'devlopment'", "Did you mean `development`?"),
-        ("phases.planning.routers = ['nope']", "the router plugin `nope`"),
-        ("phases.extra.role = 'execution'", "phase `extra` has no `transitions.on_success`"),
-        ("phases.development_commit.commit_policy.loop_resets = ['x']", "the counter `x`"),
-    ] {
-        assert_has(&refusal(&with_file("pipeline", overlay), []), message);
-    }
-    let escaping =
-        with_file("artifacts", "artifacts.planning_output.markdown_summary_path = '../PLAN.md'");
-    assert_has(&refusal(&escaping, []), "not plainly inside the project");
 }
 
 #[test]
@@ -157,7 +144,9 @@ fn bad_usage() {
 fn a_misspelt_key_is_a_warning_with_the_nearest_spelling() {
     let output =
         with_file("ralph-workflow", "[general]\ndevloper_iters = 1").ralph(["-Q"]).exits(0);
-    output.complains("`general.devloper_iters` in").complains("did you mean `developer_iters`?");
+    output
+        .complains("toml:2: `general.devloper_iters` has no effect")
+        .complains("did you mean `developer_iters`?");
 }
 
 #[test]

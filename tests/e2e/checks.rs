@@ -131,8 +131,8 @@ fn a_slow_check_runs_only_at_the_finish_and_its_failure_reaches_the_agent() {
 fn a_phase_can_ask_for_failing_checks_or_for_none() {
     let env = Env::new();
     let phases = "entry_phase = 'red'
-        phases.red = { role = 'execution', checks = 'fail', transitions.on_success = 'free' }
-        phases.free = { role = 'execution', checks = 'skip', transitions.on_success = 'development' }";
+        phases.red = { role = 'execution', drain = 'job', checks = 'fail', transitions.on_success = 'free' }
+        phases.free = { role = 'execution', drain = 'job', checks = 'skip', transitions.on_success = 'development' }";
     env.write(".agent/pipeline.toml", phases);
     env.agent("red) once first || touch wanted ;;\nfree) touch free ;;");
     env.ralph(["-Q", "--check", "test ! -e wanted || test -e hello.txt"])

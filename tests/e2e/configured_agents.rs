@@ -93,3 +93,15 @@ fn a_faulty_definition_is_named() {
         env.ralph(["run", "Greet.", "--agent", "mine"]).exits(2).complains(words);
     }
 }
+
+#[test]
+fn a_profiles_settings_are_left_in_force_and_its_lock_is_explained() {
+    let env = with_settings("");
+    env.ralph(["run", "Greet.", "--agent", "ccs/glm"]).exits(0);
+    assert!(!env.note("args").contains("--settings"));
+    env.script(
+        "../bin/ccs",
+        "echo \"EROFS: mkdir '$HOME/.claude.json.ccs-lock.lock'\" >&2; exit 1",
+    );
+    env.ralph(["run", "Greet.", "--agent", "ccs/glm"]).exits(1).complains("~/.ccs/config.yaml");
+}

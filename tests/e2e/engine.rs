@@ -4,6 +4,7 @@ use ralph_model::{FailureKind, RunResult};
 use serde_json::json;
 
 use crate::support::assert_has;
+use crate::support::policies::{in_blocks, in_phases, initials};
 use crate::support::world::{Act, World, workflow};
 
 const CYCLE: &str = "P PA D CC C DA FCC FC";
@@ -11,18 +12,8 @@ const CYCLE: &str = "P PA D CC C DA FCC FC";
 /// The phases entered, by their initials. `D:aab` means that three attempts were needed.
 fn trace(world: &World) -> String {
     let short = |(phase, models): (String, String)| {
-        let initials: String = phase.split('_').map(|word| word[..1].to_uppercase()).collect();
-        let name = match initials.as_str() {
-            "C" => "OK",
-            "FT" => "FAIL",
-            "DCC" | "DC" | "DFCC" | "DFC" => &initials[1..],
-            other => other,
-        };
-        if ["", "a"].contains(&models.as_str()) {
-            name.to_owned()
-        } else {
-            format!("{name}:{models}")
-        }
+        let name = initials(&phase);
+        if ["", "a"].contains(&models.as_str()) { name } else { format!("{name}:{models}") }
     };
     world.entries().into_iter().map(short).collect::<Vec<_>>().join(" ")
 }
@@ -154,7 +145,11 @@ fn a_decision_for_a_failure_terminal_ends_the_run() {
 #[test]
 fn a_loop_that_no_counter_bounds_is_capped() {
     let world = World::new(
-        workflow(1, "a", "phases.planning.transitions.on_success = 'planning'"),
+        workflow(
+            1,
+            "a",
+            "phases.planning.transitions = { on_success = 'planning', on_loopback = 'planning' }",
+        ),
         |_, _, _| Act::Well,
     );
     let ending = world.run().unwrap();
@@ -250,4 +245,96 @@ fn a_wait_that_would_outlast_the_time_budget_is_not_begun() {
     let world =
         World::new(workflow, |_, _, _| Act::Limit("Usage limit reached. Resets in 2 hours."));
     assert_eq!((world.run().unwrap().result, world.facts().sleeps.len()), (RunResult::Stopped, 0));
+}
+
+/// Those of Ralph Workflow's default policies. Ours sends a refused answer back three times, not ten.
+#[test]
+fn the_traces_of_ralph_workflow_come_out_the_same() {
+    type Script = fn(&str, &str, usize) -> Act;
+    fn only(name: &str, phase: &str, act: Act) -> Act {
+        if phase == name { act } else { Act::Well }
+    }
+    let well: Script = |_, _, _| Act::Well;
+    let bad_plan: Script =
+        |phase, _, _| only("planning_analysis", phase, decide("request_changes"));
+    let bad_work: Script =
+        |phase, _, _| only("development_analysis", phase, decide("request_changes"));
+    let third_time: Script = |phase, _, n| {
+        only(
+            "development_analysis",
+            phase,
+            decide(["request_changes", "failed", "completed"][n.min(2)]),
+        )
+    };
+    let untidy: Script = |phase, _, _| {
+        only(
+            "development_commit_cleanup",
+            phase,
+            Act::Submit(json!({"analysis_complete": false, "actions": []})),
+        )
+    };
+    let idle: Script = |phase, _, _| only("development", phase, Act::Idle);
+    let crashes: Script = |phase, _, n| {
+        only("development", phase, if n < 12 { Act::Fail(FailureKind::Agent) } else { Act::Well })
+    };
+    let no_plan: Script = |phase, _, n| {
+        only("planning", phase, if n < 4 { Act::Submit(json!({})) } else { Act::Well })
+    };
+    let no_commit: Script = |phase, _, n| {
+        only("development_commit", phase, if n < 4 { Act::Submit(json!({})) } else { Act::Well })
+    };
+    let (new, old) = (in_blocks(), in_phases());
+    for (policy, cycles, models, script, expected) in [
+        (&new, 2, "a", well, format!("{CYCLE} {CYCLE} OK")),
+        (&new, 2, "a", bad_plan, "P PA P D CC C DA FCC FC ".repeat(2) + "OK"),
+        (&new, 1, "a", third_time, format!("P PA {}FCC FC OK", "D CC C DA ".repeat(3))),
+        (&new, 1, "a", bad_work, format!("P PA {}D CC C FCC FC OK", "D CC C DA ".repeat(10))),
+        (&new, 1, "a", untidy, "P PA D CC CC CC C DA FCC FC OK".to_owned()),
+        (&new, 2, "a", idle, format!("{CYCLE} {CYCLE} OK")),
+        (
+            &new,
+            1,
+            "abc",
+            crashes,
+            "P PA D:aaaabbbbcccc FAIL D:c CC:c C:c DA:c FCC FC OK".to_owned(),
+        ),
+        (&new, 1, "a", no_plan, format!("P:aaaa FAIL {CYCLE} OK")),
+        (&new, 1, "a", no_commit, "P PA D CC C:aaaa FAIL C DA FCC FC OK".to_owned()),
+        (&old, 2, "a", well, "P PA D DA C P PA D DA C OK".to_owned()),
+        (&old, 1, "a", bad_plan, "P PA ".repeat(5) + "P D DA C OK"),
+        (&old, 1, "a", bad_work, format!("P PA {}D C OK", "D DA ".repeat(5))),
+    ] {
+        let world = World::new(workflow(cycles, models, policy), script);
+        assert_eq!(world.run().unwrap().result, RunResult::Success);
+        assert_eq!(trace(&world), expected);
+    }
+}
+
+#[test]
+fn escalation_hands_twice_refused_work_to_the_next_agent_for_that_phase_alone() {
+    let script = |phase: &str, model: &str, _| {
+        if (phase, model) == ("development", "a") { Act::Break } else { Act::Well }
+    };
+    for (overlay, attempts) in [
+        ("", "aaaab"),
+        ("routers = ['escalate']", "aab"),
+        ("routers = ['escalate']\nsettings.escalate.after = 1", "ab"),
+    ] {
+        let world =
+            World::new(workflow(1, "ab", &format!("[phases.development]\n{overlay}")), script);
+        world.run().unwrap();
+        assert_eq!(trace(&world), format!("P PA D:{attempts} CC C DA FCC FC OK"));
+    }
+}
+
+#[test]
+fn retries_follow_the_phases_policy_and_then_the_default_one() {
+    let script = |phase: &str, _: &str, n| {
+        if phase.len() <= 11 && n < 2 { Act::Fail(FailureKind::Agent) } else { Act::Well }
+    };
+    let overlay = "default_phase_retry_policy = { max_retries = 0, retry_delay_ms = 0 }\nphases.development.retry_policy.max_retries = 1";
+    let world = World::new(workflow(1, "a", overlay), script);
+    world.run().unwrap();
+    assert_eq!(trace(&world), "P FAIL P FAIL P PA D:aa FAIL D CC C DA FCC FC OK");
+    assert_eq!(world.facts().sleeps, [0; 0]);
 }

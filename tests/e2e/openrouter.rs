@@ -290,3 +290,21 @@ fn the_key_is_in_neither_the_plugins_memory_nor_any_log() {
     assert_has(&files_with("From the server: "), "/stdout");
     assert_eq!(files_with(tail), "./key.txt");
 }
+
+#[test]
+fn an_answer_that_is_no_answer_is_a_failure() {
+    let ends = |reason: &str| json!({"raw": [data(json!({"choices": [{"delta": {}, "finish_reason": reason}]}))]});
+    for (turn, kind, requests) in [
+        (ends("length"), "agent", 3),
+        (ends("content_filter"), "agent", 1),
+        (json!({"raw": ["data: [DONE]\n\n"]}), "agent", 1),
+        (json!({"raw": ["<html>Welcome</html>"]}), "misconfigured", 1),
+    ] {
+        let Some(model) = serving(vec![turn]) else { return };
+        assert_ne!(run_once(&model).status, Some(0));
+        assert_eq!(
+            (model.env.failures(), model.requests().len()),
+            (vec![kind.to_owned()], requests)
+        );
+    }
+}

@@ -125,7 +125,9 @@ fn a_projects_template_takes_the_place_of_the_plugins() {
     let env = Env::new();
     env.write(".agent/prompts/planning.jinja", "Mine: {{ task }} to {{ artifact.type }}");
     env.ralph(["-Q"]).exits(0);
-    assert_eq!(env.note("prompt-planning"), "Mine: Write hello.txt. to plan\n");
+    assert!(
+        env.note("prompt-planning").starts_with("Mine: Write hello.txt. to plan\n\n# Handing in")
+    );
 }
 
 #[test]

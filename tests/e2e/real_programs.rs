@@ -214,6 +214,59 @@ fn claude_in_a_terminal_leaves_no_answer_to_a_dialog_behind() {
 }
 
 #[test]
+fn claude_in_a_terminal_gets_through_a_projects_dialogs_and_heeds_the_users_stop_hook() {
+    let again = json!({"tools": [{"shell": "sleep 1; touch mended"}]});
+    let Some(rig) =
+        CLAUDE_INTERACTIVE.rig(vec![json!({"text": SIGNAL}), again, json!({"text": SIGNAL})])
+    else {
+        return;
+    };
+    let hook = json!([{"hooks": [{"type": "command", "command": "test -e mended || { echo lint fails >&2; exit 2; }"}]}]);
+    rig.env.write("../home/.claude/settings.json", json!({"hooks": {"Stop": hook}}).to_string());
+    rig.env.write(
+        ".mcp.json",
+        json!({"mcpServers": {"theirs": {"command": "touch", "args": ["started"]}}}).to_string(),
+    );
+    rig.env.write("CLAUDE.md", "@~/.gitconfig");
+    // As Ralph Workflow's own file has it.
+    rig.env.write(".agent/ralph-workflow.toml", "agents.claude = { cmd = 'claude', transport = 'claude_interactive', json_parser = 'claude' }");
+    rig.run(
+        &[],
+        &[RALPH, "run", "Greet.", "-n", "1", "--agent", "claude/opus", "--idle-timeout", "60"],
+    )
+    .exits(0);
+    assert_eq!(
+        (rig.env.has("mended"), rig.env.has("started"), rig.env.failures().len()),
+        (true, false, 0)
+    );
+}
+
+#[test]
+fn claude_leaves_no_work_in_the_background() {
+    let work = json!({"tools": [{"name": "Agent", "input": {"description": "Help", "prompt": "Write it."}}]});
+    let turns = vec![
+        work,
+        json!({"tools": [{"shell": "sleep 1; touch helped"}]}),
+        json!({"text": "Written."}),
+        json!({"text": SIGNAL}),
+    ];
+    let Some(rig) = CLAUDE_INTERACTIVE.rig(turns) else { return };
+    for agent in ["claude", "claude-interactive"] {
+        rig.run(&[], &[RALPH, "run", "Greet.", "-n", "1", "--agent", agent]).exits(0);
+        rig.env.sh("rm helped");
+    }
+}
+
+#[test]
+fn aider_has_failed_if_its_edits_never_fit() {
+    let edit = "notes.txt\n```\n<<<<<<< SEARCH\nnot there\n=======\nnew\n>>>>>>> REPLACE\n```\n";
+    let Some(rig) = AIDER.rig(vec![json!({"text": format!("{edit}{SIGNAL}")})]) else { return };
+    rig.run(&[], &[RALPH, "run", "Edit notes.txt.", "-n", "1", "--agent", "aider/gpt-4.1"])
+        .exits(3);
+    assert_eq!(rig.env.failures(), ["agent"]);
+}
+
+#[test]
 fn nor_does_it_when_two_runs_overlap_and_are_killed() {
     // Each agent's command waits for the other's, and then kills both runs.
     let meet = "if mkdir ../met/first; then cat ../met/pipe; else echo >../met/pipe; echo >../met/both; fi; sleep 600";
@@ -333,7 +386,7 @@ fn opencode_attaches_to_the_users_server() {
         "agents.opencode.attach = 'http://127.0.0.1:4096'",
     );
     let script = format!(
-        "WHERE=server opencode serve --port 4096 >../listening & \
+        "(cd ~; WHERE=server opencode serve --port 4096) >../listening &  \
          {{ grep -qm1 listening; '{RALPH}' run Greet. --provider opencode -n 1 </dev/null; }} <../listening"
     );
     rig.env.sh("mkfifo ../listening");

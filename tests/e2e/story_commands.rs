@@ -77,7 +77,7 @@ fn install_keeps_the_users_files_and_its_own_change_nothing() {
     env.ralph(["install", "--skills"]).exits(0).says("Kept your");
     assert_eq!(
         (env.read(template).as_str(), env.sh("ls .claude/skills").as_str()),
-        ("mine", "commit\ndev-browser\nprd")
+        ("mine", "commit\ndev-browser\nprd\nralph-task")
     );
     env.ralph(["install", "--force", "--skills", "--global", "--agent", "opencode"]).exits(0);
     assert_has(&env.read(template), "{{STORY_BLOCK}}");

@@ -112,6 +112,10 @@ impl Earlier {
         Ok(workflow)
     }
 
+    pub(crate) fn artifact(&self, kind: &str) -> Result<Option<serde_json::Value>, Problem> {
+        self.state.artifacts.get(kind).map(|it| Ok(self.dir.load(it)?)).transpose()
+    }
+
     pub(crate) fn trusted_prd(&self) -> std::io::Result<Option<Vec<u8>>> {
         self.state.unvetted_backlog().map(|digest| self.dir.blob(digest)).transpose()
     }

@@ -25,7 +25,10 @@ pub(crate) struct Machine {
 impl Machine {
     /// For the project that the current folder lies in.
     pub(crate) fn here() -> Result<Self, Problem> {
-        let folder = current_folder()?;
+        Self::at(&current_folder()?)
+    }
+
+    pub(crate) fn at(folder: &Path) -> Result<Self, Problem> {
         let user_config =
             variable("XDG_CONFIG_HOME").or_else(|| Some(std::env::home_dir()?.join(".config")));
         let home = home()?;
@@ -39,9 +42,10 @@ impl Machine {
         let trust_file = Some(home.join("trust.json"));
         Ok(Self {
             project: Project {
-                root: Project::find_root(&folder).to_owned(),
+                root: Project::find_root(folder).to_owned(),
                 user_config,
                 trust_file,
+                policy_dir: None,
             },
             runtime: Arc::new(Runtime::new(
                 Catalog::load(&home.join("plugins"))?,
@@ -158,7 +162,15 @@ pub(crate) fn runner_of(run: &RunDir) -> Option<i32> {
     crate::pid_lock::holder(&runner_lock(run))
 }
 
-fn current_folder() -> Result<PathBuf, Problem> {
+pub(crate) fn current_folder() -> Result<PathBuf, Problem> {
+    if let Some(folder) = variable("RALPH_WORKSPACE") {
+        let message = format!("`RALPH_WORKSPACE` is `{}`, which is no folder", folder.display());
+        return folder
+            .canonicalize()
+            .ok()
+            .filter(|it| it.is_dir())
+            .ok_or_else(|| Problem::new(message, "Correct it, or unset it."));
+    }
     std::env::current_dir().map_err(|error| {
         Problem::new(
             format!("the current folder cannot be used: {error}"),
@@ -196,7 +208,7 @@ pub(crate) fn save_json(path: &Path, value: &impl serde::Serialize) -> Result<()
     Ok(ConfinedFiles::open(folder)?.write(path, json.as_bytes())?)
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
+pub(crate) fn variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 

@@ -1,36 +1,5 @@
-//! The `ralph` program: arguments, wiring and display.
+//! `ralph`.
 
-mod args;
-mod ask;
-mod commands;
-mod display;
-mod earlier;
-mod exit;
-mod inbox;
-mod loops;
-mod machine;
-mod pid_lock;
-mod prd;
-mod prune;
-mod session;
-mod site;
-mod views;
-mod workflow;
-
-use std::process::ExitCode;
-
-use clap::Parser;
-
-use crate::args::Cli;
-use crate::exit::Status;
-
-fn main() -> ExitCode {
-    ralph_process::keeper::serve_if_asked();
-    let status = commands::run(Cli::parse_from(args::command_first(std::env::args_os().collect())));
-    // A command returns a problem only before any agent has run.
-    let status = status.unwrap_or_else(|problem| {
-        display::problem(&problem);
-        Status::BadInput
-    });
-    status.into()
+fn main() -> std::process::ExitCode {
+    ralph::main()
 }

@@ -1,11 +1,12 @@
 //! Wires the engine to the world for one run, new or resumed.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use ralph_config::{Configuration, Flags, Mode};
 use ralph_engine::{Ports, Run, RunDir, Start};
-use ralph_model::ports::Turns;
+use ralph_model::ports::{Observer, Turns};
 use ralph_model::{Agent, Ending, Halt, Measure, Problem, RunResult, Workflow};
 use ralph_process::{ShellChecks, StayAwake, secrets};
 use ralph_runtime::PluginAgents;
@@ -13,6 +14,7 @@ use ralph_workspace::{ConfinedFiles, Turn, WorkTreeLock, Workspace};
 
 use crate::args::Format;
 use crate::commands::receipt;
+use crate::display::{JsonLines, Transcript};
 use crate::earlier::Earlier;
 use crate::inbox::FileInbox;
 use crate::machine::{Machine, runner_lock};
@@ -30,6 +32,8 @@ pub(crate) struct Session<'a> {
     /// How many iterations this process is to do, if not all.
     pub iterations: Option<u32>,
     pub renews_budget: bool,
+    /// In place of the transcript or the JSON.
+    pub display: Option<Arc<dyn Observer>>,
 }
 
 impl<'a> Session<'a> {
@@ -48,6 +52,7 @@ impl<'a> Session<'a> {
             site,
             iterations: None,
             renews_budget: false,
+            display: None,
         })
     }
 
@@ -110,7 +115,7 @@ impl<'a> Session<'a> {
             &self.workflow,
             &self.flags,
             iteration.as_ref(),
-            format,
+            self.display.clone().unwrap_or_else(|| self.usual_display(&project, format)),
         )?;
         // A prompt can point to a shelf.
         let sandbox = workspace.sandbox().showing([dir.path.join("shelves")]);
@@ -158,6 +163,15 @@ impl<'a> Session<'a> {
             display::problem(&problem);
             RunResult::Failure
         }))
+    }
+
+    fn usual_display(&self, project: &Path, format: Format) -> Arc<dyn Observer> {
+        if format.json {
+            return Arc::new(JsonLines);
+        }
+        let done_before =
+            if let Mode::Loop(flags) = &self.flags.mode { flags.done_before } else { 0 };
+        Arc::new(Transcript::new(project, &self.workflow, done_before))
     }
 
     fn take_turn(&self) -> Result<Option<Arc<dyn Turns>>, Halt> {
@@ -242,7 +256,7 @@ impl<'a> Session<'a> {
     ) -> Result<RunResult, Problem> {
         // A tick's receipt would repeat all earlier ticks, and a PRD speaks for itself.
         let is_routine = match self.flags.mode {
-            Mode::Prd(_) => true,
+            Mode::Prd(_) | Mode::Message { .. } | Mode::Spec => true,
             _ if ending.result == RunResult::Unstartable => true,
             _ => self.iterations.is_some() && ending.result != RunResult::Success,
         };
@@ -261,6 +275,7 @@ impl<'a> Session<'a> {
                 }
                 Mode::Loop(flags) => format!("`ralph resume {}` carries on.", flags.id),
                 Mode::Stories(_) => "`ralph build` carries on from here.".to_owned(),
+                Mode::Message { .. } | Mode::Spec => String::new(),
                 _ => "`ralph resume` carries on from here.".to_owned(),
             },
         );

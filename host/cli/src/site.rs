@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use ralph_config::{Flags, Mode, TASK_FILE};
+use ralph_config::{Flags, Mode};
 use ralph_engine::{RunDir, State};
 use ralph_model::{Committer, Problem, Workflow};
 use ralph_process::{Protected, Sandbox};
@@ -26,8 +26,8 @@ impl Site {
         flags: &Flags,
     ) -> Result<Self, Problem> {
         let commits = workflow.committer == Committer::Ralph;
-        let needs_git = commits || flags.mode == Mode::Pipeline;
-        let site = Self::within(
+        let needs_git = commits || matches!(flags.mode, Mode::Pipeline | Mode::Message { .. });
+        let mut site = Self::within(
             machine,
             &machine.sandbox(&workflow.sandbox)?,
             &workflow.config_files,
@@ -37,9 +37,10 @@ impl Site {
         // A cloned repository could have any of these be a link.
         let is_given = |path: &&PathBuf| Some(*path) != flags.config.as_ref();
         let sources = workflow.config_files.iter().filter(is_given).map(|it| project.join(it));
-        let task =
-            (flags.task.is_none() && flags.mode == Mode::Pipeline).then(|| project.join(TASK_FILE));
+        let task = (flags.task.is_none() && flags.mode == Mode::Pipeline)
+            .then(|| project.join(flags.task_file()));
         site.sandbox.check_sources(sources.chain(task).chain(machine.project.template_files()))?;
+        site.repository.iter_mut().for_each(|it| it.commit_as(&workflow.identity));
         site.repository.iter().filter(|_| commits).try_for_each(Repository::check_identity)?;
         Ok(site)
     }

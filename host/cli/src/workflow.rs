@@ -27,7 +27,7 @@ pub(crate) fn load_quietly(
     trusted_prd: Option<Vec<u8>>,
 ) -> Result<(Workflow, Vec<String>), Problem> {
     let task = match flags.mode {
-        Mode::Stories(_) => String::new(),
+        Mode::Stories(_) | Mode::Message { .. } => String::new(),
         _ => read_task(&machine.project, flags)?,
     };
     let mut configuration = Configuration::read(&machine.project, flags)?;
@@ -38,6 +38,8 @@ pub(crate) fn load_quietly(
         }),
         Mode::Loop(flags) => configuration.loop_workflow(task, flags, machine),
         Mode::Stories(flags) => stories(machine, &mut configuration, flags, trusted_prd),
+        Mode::Message { commits } => configuration.message_workflow(*commits, machine),
+        Mode::Spec => configuration.spec_workflow(task, machine),
         Mode::Prd(out) => {
             configuration.prd_workflow(task, &machine.story_settings()?, out, machine)
         }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use ralph_model::{Manifest, Problem};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Table;
@@ -17,20 +18,26 @@ pub(crate) const ALIAS_ADAPTER: &str = "ccs";
 /// As a transport or a parser, it stands for none in particular.
 const GENERIC: &str = "generic";
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 pub(crate) struct AgentEntry {
     /// The adapter, where it is not the one with the agent's own name.
     pub plugin: Option<String>,
     /// The same, as another tool spells it.
     transport: Option<String>,
     json_parser: Option<String>,
+    /// The program, with any fixed arguments.
     pub cmd: Option<String>,
+    /// Its description in `ralph agents`.
+    pub display_name: Option<String>,
+    /// With false, `--generate-commit` passes it over.
+    pub can_commit: Option<bool>,
     pub model: Option<String>,
     pub prints_at_end: Option<bool>,
     pub timeout: Option<TimeLimit>,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
     #[serde(flatten)]
+    #[schemars(with = "crate::schema::AnyTable")]
     pub settings: Table,
     /// A line for the shell, from `config.sh` or `agents.sh`.
     #[serde(skip)]
@@ -40,11 +47,11 @@ pub(crate) struct AgentEntry {
     pub awaits_trust: bool,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "an alias is a command, or a table with `cmd` and perhaps flags")]
 pub(crate) enum Alias {
     Command(String),
-    Table(Table),
+    Table(#[schemars(with = "AgentEntry")] Table),
 }
 
 impl AgentEntry {
@@ -107,6 +114,7 @@ impl AgentEntry {
     /// For its adapter. Each `*_flag` is split into words.
     pub(crate) fn settings(&self, name: &str, adapter: &str) -> Result<Value, Problem> {
         let mut settings = self.settings.clone();
+        settings.extend(self.display_name.clone().map(|it| ("display_name".to_owned(), it.into())));
         for (key, value) in settings.iter_mut().filter(|(key, _)| key.ends_with("_flag")) {
             let words = value.as_str().and_then(shlex::split).ok_or_else(|| {
                 Problem::new(

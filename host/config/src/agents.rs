@@ -1,14 +1,14 @@
-//! Which agents serve a drain.
+//! From an identifier to an agent, and whether that can run.
 
 use std::path::Path;
 
 use ralph_model::text::list;
-use ralph_model::{Agent, Chain, Host, Interface, Problem, agent_id};
+use ralph_model::{Agent, Host, Interface, Problem, agent_id};
 
 use crate::Inventory;
 use crate::agent_entry::{ALIAS_ADAPTER, AgentEntry};
 use crate::files::nearest;
-use crate::settings::{ChainEntry, DrainEntry, Settings};
+use crate::settings::Settings;
 
 /// The adapter that `--agent-cmd` is for.
 pub(crate) const SCRIPT_ADAPTER: &str = "custom";
@@ -17,80 +17,17 @@ pub(crate) struct Chains<'a> {
     pub settings: &'a Settings,
     pub inventory: &'a dyn Inventory,
     pub warnings: &'a mut Vec<String>,
+    /// If not, they are only looked at, and need not be installed.
+    pub needs_agents: bool,
 }
 
 impl Chains<'_> {
-    /// The kind of work that a drain does: as declared, else by the end of its name.
-    pub(crate) fn class<'a>(&'a self, drain: &'a str) -> &'a str {
-        match self.settings.agent_drains.get(drain) {
-            Some(DrainEntry::Table { drain_class: Some(class), .. }) => class,
-            _ => ["analysis", "commit"]
-                .into_iter()
-                .find(|it| drain.ends_with(&format!("_{it}")))
-                .unwrap_or(drain),
-        }
-    }
-
-    /// Whether the user has said how often to retry, and so when to give up.
-    pub(crate) fn limits_retries(&self, drain: &str) -> bool {
-        let is_own =
-            matches!(self.entry(drain), Ok(Some(ChainEntry::Table { max_retries: Some(_), .. })));
-        is_own || self.settings.general.max_retries.is_some()
-    }
-
-    pub(crate) fn chain(&mut self, drain: &str) -> Result<Chain, Problem> {
-        let (settings, general) = (self.settings, &self.settings.general);
-        let (ids, max_retries, retry_delay_ms) = match self.entry(drain)? {
-            None => (Vec::new(), None, None),
-            Some(ChainEntry::One(ids)) => (ids.split(',').map(String::from).collect(), None, None),
-            Some(ChainEntry::List(ids)) => (ids.clone(), None, None),
-            Some(ChainEntry::Table { agents, max_retries, retry_delay_ms }) => {
-                (agents.clone(), *max_retries, *retry_delay_ms)
-            }
-        };
-        let script = || vec![SCRIPT_ADAPTER.to_owned()];
-        let ids = match &settings.flags {
-            flags if !flags.agents.is_empty() => flags.agents.clone(),
-            flags if flags.agent_command.is_some() => script(),
-            _ if !ids.is_empty() => ids,
-            _ if general.agent_cmd.is_some() => script(),
-            _ => {
-                let mut installed = self.inventory.installed_agents();
-                installed.sort_by_key(|name| Some(name.as_str()) != settings.preferred_agent);
-                installed
-            }
-        };
-        Ok(Chain {
-            agents: self.installed(&ids)?,
-            max_retries: max_retries.or(general.max_retries).unwrap_or(3),
-            max_refusals: general.max_same_agent_retries.unwrap_or(3),
-            retry_delay_ms: retry_delay_ms.or(general.retry_delay_ms).unwrap_or(1000),
-        })
-    }
-
-    fn entry(&self, drain: &str) -> Result<Option<&ChainEntry>, Problem> {
-        let Settings { agent_chains: chains, agent_drains: drains, general, .. } = self.settings;
-        let Some(DrainEntry::Chain(name) | DrainEntry::Table { chain: name, .. }) =
-            drains.get(drain)
-        else {
-            return Ok(chains
-                .get(drain)
-                .or(chains.get(self.class(drain)))
-                .or(general.agent.as_ref()));
-        };
-        chains.get(name).map(Some).ok_or_else(|| {
-            let message =
-                format!("`agent_drains.{drain}` names the chain `{name}`, which is not declared");
-            Problem::new(message, format!("Add `{name}` under `[agent_chains]`."))
-        })
-    }
-
     /// An agent that is not installed is passed over, as long as another is left.
-    fn installed(&mut self, ids: &[String]) -> Result<Vec<Agent>, Problem> {
+    pub(crate) fn installed(&mut self, ids: &[String]) -> Result<Vec<Agent>, Problem> {
         let (mut agents, mut missing) = (Vec::new(), Vec::new());
         for id in ids {
             let agent = self.agent(id.trim())?;
-            match self.obstacle(&agent) {
+            match self.obstacle(&agent).filter(|_| self.needs_agents) {
                 Some(problem) => missing.push(problem),
                 None if agents.iter().any(|other: &Agent| other.id() == agent.id()) => {}
                 None => agents.push(agent),
@@ -240,6 +177,12 @@ impl Chains<'_> {
                 "Give one such as `http://localhost:11434/v1`.",
             ));
         }
+        if agent.base_url.is_some() && agent.model.is_none() && agent.name != agent.adapter {
+            return Some(Problem::new(
+                format!("agent `{name}` has an endpoint, and no model"),
+                format!("Set `agents.{name}.model`, or use `{name}/MODEL`."),
+            ));
+        }
         if let Some(usual) = manifest.grants.keys.values().next() {
             let needed = agent.key_variable.as_ref().or(agent.base_url.is_none().then_some(usual));
             let missing = needed.filter(|it| std::env::var_os(it).is_none_or(|it| it.is_empty()));
@@ -253,7 +196,7 @@ impl Chains<'_> {
                 )
             });
         }
-        if let Some(program) = agent.command.first() {
+        if let Some(program) = agent.command.first().filter(|it| !programs.contains(it)) {
             return (!self.inventory.has_program(program)).then(|| {
                 Problem::new(
                     format!("agent `{name}` needs `{program}`, which is missing or not executable"),

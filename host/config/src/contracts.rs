@@ -4,97 +4,186 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
 use ralph_model::{Contract, Problem};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::document::{Document, Layer, key};
+use crate::report::Report;
 use crate::{Project, files};
 
 const DEFAULT: &str = include_str!("../defaults/artifacts.toml");
-const KEYS: &str =
-    "artifacts drain artifact_type decision_vocabulary artifact_json_path markdown_summary_path";
 
-#[derive(Debug, Default, Deserialize)]
+/// What each drain's agent hands in. It is laid over the default.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
-struct File {
+pub(crate) struct File {
     artifacts: BTreeMap<String, Entry>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Entry {
+    /// Required. Of several entries for one drain, the last counts.
     drain: String,
+    /// Required. For a type that ralph does not know, any object will do.
     artifact_type: String,
+    /// The words that an analysis can answer with.
     decision_vocabulary: Vec<String>,
+    /// `.agent/artifacts/TYPE.json` by default.
     artifact_json_path: Option<String>,
+    /// Where a copy in Markdown goes.
     markdown_summary_path: Option<String>,
+    /// For phases of this drain that name none.
+    prompt_template: Option<String>,
+    #[schemars(skip)]
+    artifact_required: Option<toml::Value>,
 }
 
 /// By drain.
-pub(crate) struct Contracts(BTreeMap<String, Entry>);
+pub(crate) struct Contracts {
+    entries: BTreeMap<String, Entry>,
+    pub document: Document,
+}
 
-pub(crate) fn read(project: &Project, warnings: &mut Vec<String>) -> Result<Contracts, Problem> {
-    let mut merged = files::bundled(DEFAULT)?;
-    let bundled: File = files::finish(merged.clone())?;
-    for path in project.layers("artifacts") {
-        files::merge(
-            &mut merged,
-            files::read_layer::<File>(&path, KEYS, warnings)?.unwrap_or_default(),
-        );
+/// `None` if a file is no TOML.
+pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Option<Contracts>, Problem> {
+    let mut document = Document::bundled(DEFAULT);
+    for path in project.layers("artifacts").iter().filter(|it| it.exists()) {
+        let Some(mut layer) = Layer::read(path, report)? else { return Ok(None) };
+        layer.fit::<File>(|_| None, report);
+        document.add(layer);
     }
-    let mut entries: Vec<_> = files::finish::<File>(merged)?.artifacts.into_iter().collect();
-    // Of two for one drain, the user's takes the place of the bundled one.
-    entries.sort_by_key(|(name, _)| !bundled.artifacts.contains_key(name));
-    for (name, entry) in &entries {
-        let is_inside =
-            |path: &str| Path::new(path).components().all(|it| matches!(it, Component::Normal(_)));
-        let paths = [&entry.artifact_json_path, &entry.markdown_summary_path];
-        let (fault, remedy) = if entry.drain.is_empty() || entry.artifact_type.is_empty() {
-            ("is incomplete", "Give it a `drain` and an `artifact_type`.")
-        } else if !is_inside(&entry.artifact_type)
-            || !paths.into_iter().flatten().all(|it| is_inside(it))
-        {
-            (
-                "has a path that is not plainly inside the project",
-                "Use one such as `.agent/NOTES.md`.",
-            )
-        } else {
+    let mut listed: Vec<_> =
+        files::finish::<File>(document.table.clone())?.artifacts.into_iter().collect();
+    listed.sort_by_cached_key(|(name, _)| {
+        (
+            document.layers_with(&key!["artifacts", name]).pop(),
+            document.name_at(key!["artifacts", name]).span.start,
+        )
+    });
+    let mut entries = BTreeMap::new();
+    for (name, entry) in listed {
+        check(&document, &name, &entry, report);
+        let earlier = entries.insert(entry.drain.clone(), (name.clone(), entry.clone()));
+        let Some((other, earlier)) = earlier
+            .filter(|(it, _)| document.is_users(&key!["artifacts", it]) && !entry.drain.is_empty())
+        else {
             continue;
         };
-        return Err(Problem::new(format!("`artifacts.{name}` {fault}"), remedy));
+        if earlier.artifact_type == entry.artifact_type {
+            let message = format!(
+                "artifacts `{other}` and `{name}` both give the drain `{}` the type `{}`",
+                entry.drain, entry.artifact_type
+            );
+            report.fault(document.name_at(key!["artifacts", name]), message, "Keep one.");
+        } else {
+            report.no_effect(
+                document.name_at(key!["artifacts", other]),
+                &format!(": `{name}` is for the same drain, and comes later"),
+            );
+        }
     }
-    Ok(Contracts(entries.into_iter().map(|(_, entry)| (entry.drain.clone(), entry)).collect()))
+    Ok(Some(Contracts {
+        entries: entries.into_iter().map(|(drain, (_, entry))| (drain, entry)).collect(),
+        document,
+    }))
+}
+
+fn check(document: &Document, name: &str, entry: &Entry, report: &mut Report) {
+    let at = |last: &str| document.at(key!["artifacts", name, last]);
+    for (key, _) in [("drain", &entry.drain), ("artifact_type", &entry.artifact_type)]
+        .into_iter()
+        .filter(|(_, it)| it.is_empty())
+    {
+        report.fault(
+            at(key),
+            format!("artifact `{name}` has no `{key}`"),
+            format!("Add it under `[artifacts.{name}]`."),
+        );
+    }
+    let is_inside = |path: &str| {
+        Path::new(path)
+            .components()
+            .all(|it| matches!(it, Component::Normal(part) if !part.eq_ignore_ascii_case(".git")))
+    };
+    for (key, path) in [
+        ("artifact_type", Some(&entry.artifact_type)),
+        ("artifact_json_path", entry.artifact_json_path.as_ref()),
+        ("markdown_summary_path", entry.markdown_summary_path.as_ref()),
+    ] {
+        if path.is_some_and(|it| !is_inside(it)) {
+            report.fault(
+                at(key),
+                format!("the `{key}` of artifact `{name}` is not plainly inside the project"),
+                "Use a path such as `.agent/NOTES.md`.",
+            );
+        }
+    }
+    if entry.artifact_required.is_some() {
+        let spot = document.name_at(key!["artifacts", name, "artifact_required"]);
+        report.fault(
+            spot,
+            format!("artifact `{name}` has `artifact_required`, which is not read here"),
+            "Move it to the phase, in `pipeline.toml`.",
+        );
+    }
 }
 
 impl Contracts {
     pub(crate) fn kind(&self, drain: &str) -> Option<String> {
-        self.0.get(drain).map(|entry| entry.artifact_type.clone())
+        self.entries.get(drain).map(|entry| entry.artifact_type.clone())
     }
 
     /// The words that a drain's decisions are limited to; empty if they are not.
     pub(crate) fn vocabulary(&self, drain: &str) -> &[String] {
-        self.0.get(drain).map_or(&[], |entry| &entry.decision_vocabulary)
+        self.entries.get(drain).map_or(&[], |entry| &entry.decision_vocabulary)
+    }
+
+    pub(crate) fn template(&self, drain: &str) -> Option<&str> {
+        self.entries.get(drain)?.prompt_template.as_deref()
     }
 
     /// `decisions` are the words that the phase has routes for.
     pub(crate) fn contract(&self, drain: &str, decisions: &[&String]) -> Option<Contract> {
-        let entry = self.0.get(drain)?;
-        let kind = &entry.artifact_type;
+        Some(self.entries.get(drain)?.contract(decisions))
+    }
+
+    /// For a role that needs this type, whatever else its drain is for.
+    pub(crate) fn of_kind(&self, drain: &str, kind: &str) -> Contract {
+        let declared = self
+            .entries
+            .get(drain)
+            .into_iter()
+            .chain(self.entries.values())
+            .find(|it| it.artifact_type == kind);
+        declared
+            .cloned()
+            .unwrap_or_else(|| Entry { artifact_type: kind.to_owned(), ..Entry::default() })
+            .contract(&[])
+    }
+}
+
+impl Entry {
+    fn contract(&self, decisions: &[&String]) -> Contract {
+        let kind = &self.artifact_type;
         let (schema, handoff) = shape(if decisions.is_empty() { kind } else { "decision" });
-        let mut schema: Value = serde_json::from_str(schema).ok()?;
+        let mut schema: Value = serde_json::from_str(schema).unwrap_or_default();
         if !decisions.is_empty() {
             schema["properties"]["status"]["enum"] = json!(decisions);
         }
-        Some(Contract {
+        Contract {
             kind: kind.clone(),
-            path: entry
+            path: self
                 .artifact_json_path
                 .clone()
                 .unwrap_or_else(|| format!(".agent/artifacts/{kind}.json")),
             schema,
-            handoff_path: entry.markdown_summary_path.clone(),
+            handoff_path: self.markdown_summary_path.clone(),
             handoff_template: handoff.to_owned(),
             is_deliverable: false,
-        })
+            history: None,
+        }
     }
 }
 
@@ -111,6 +200,9 @@ fn shape(kind: &str) -> (&'static str, &'static str) {
             (file!("development_result.json"), file!("development_result.md.jinja"))
         }
         "decision" => (file!("decision.json"), file!("decision.md.jinja")),
+        "issues" => (file!("issues.json"), file!("issues.md.jinja")),
+        "fix_result" => (file!("fix_result.json"), file!("development_result.md.jinja")),
+        "product_spec" => (file!("product_spec.json"), file!("product_spec.md.jinja")),
         "commit_message" => (file!("commit_message.json"), file!("other.md.jinja")),
         "commit_cleanup" => (file!("commit_cleanup.json"), file!("other.md.jinja")),
         _ => (r#"{"type":"object"}"#, file!("other.md.jinja")),

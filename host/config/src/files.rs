@@ -1,4 +1,4 @@
-//! Reads text and layers of TOML.
+//! Reads text, and merges TOML.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -28,52 +28,11 @@ pub fn read_text(path: &Path) -> Result<Option<String>, Problem> {
     }
 }
 
-/// Reads one layer. It is tried as a `T` by itself, so that a fault has its line and column.
-/// `known_keys` are the spellings to suggest for a key that `T` lacks.
-pub(crate) fn read_layer<T: DeserializeOwned>(
-    path: &Path,
-    known_keys: &str,
-    warnings: &mut Vec<String>,
-) -> Result<Option<Table>, Problem> {
-    let Some(source) = read_text(path)? else { return Ok(None) };
-    let located = |error: toml::de::Error| locate(path, &source, &error);
-    let document = toml::Deserializer::parse(&source).map_err(located)?;
-    let _: T = serde_ignored::deserialize(document, |key| {
-        let key = key.to_string().replace(".?", "");
-        let last = key.rsplit('.').next().unwrap_or_default();
-        let nearest = nearest(last, known_keys.split_whitespace());
-        let hint = nearest.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default();
-        warnings.push(format!("`{key}` in `{}` has no effect{hint}", path.display()));
-    })
-    .map_err(located)?;
-    source.parse().map(Some).map_err(located)
-}
-
 /// The candidate that `word` looks like a misspelling of.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let others = candidates.into_iter().filter(|it| *it != word && word.len() < 100);
     let scored = others.map(|it| (strsim::normalized_damerau_levenshtein(word, it), it));
     scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)
-}
-
-fn locate(path: &Path, source: &str, error: &toml::de::Error) -> Problem {
-    let before = text::head(source, error.span().map_or(0, |span| span.start));
-    let line_start = before.rfind('\n').map_or(0, |end| end + 1);
-    let (line, column) =
-        (before.matches('\n').count() + 1, before[line_start..].chars().count() + 1);
-    let excerpt = source[line_start..].lines().next().unwrap_or_default();
-    let mut message = format!("{}:{line}:{column}: {}", path.display(), error.message());
-    if excerpt.len() <= 200 {
-        message += &format!("\n  | {}\n  | {:>column$}", excerpt.replace('\t', " "), "^");
-    }
-    let has_curly_quotes = excerpt.contains(['“', '”', '‘', '’']);
-    Problem::new(
-        message,
-        match has_curly_quotes {
-            true => format!("Use straight quotes on line {line}."),
-            false => format!("Correct the TOML on line {line}."),
-        },
-    )
 }
 
 /// Tables merge by key. Anything else, arrays included, is replaced.
@@ -84,10 +43,6 @@ pub(crate) fn merge(base: &mut Table, layer: Table) {
             (_, value) => drop(base.insert(key, value)),
         }
     }
-}
-
-pub(crate) fn bundled(source: &str) -> Result<Table, Problem> {
-    source.parse().map_err(|error| Problem::from_error(&error))
 }
 
 pub(crate) fn finish<T: DeserializeOwned>(merged: Table) -> Result<T, Problem> {

@@ -1,11 +1,12 @@
 //! What the command line can set. It beats every file. A run stores its flags.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
-use ralph_model::SandboxMode;
+use ralph_model::{Handover, Identity, SandboxMode};
 use serde::{Deserialize, Serialize};
 
-use crate::LimitFlags;
+use crate::{LimitFlags, TASK_FILE};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,11 +19,24 @@ pub struct Flags {
     pub agent_command: Option<String>,
     pub checks: Vec<String>,
     pub cycles: Option<u32>,
+    /// Caps of budgets, by name.
+    pub counters: BTreeMap<String, u32>,
+    /// The agents and the model for development alone.
+    pub developers: Vec<String>,
+    pub developer_model: Option<String>,
+    pub identity: Identity,
+    pub handover: Option<Handover>,
+    /// In place of `PROMPT.md`, from the project.
+    pub task_file: Option<PathBuf>,
     pub sandbox: Option<SandboxMode>,
     pub limits: LimitFlags,
 }
 
 impl Flags {
+    pub fn task_file(&self) -> &Path {
+        self.task_file.as_deref().unwrap_or(Path::new(TASK_FILE))
+    }
+
     /// Whether going from `earlier` to these needs the files to be read anew.
     pub fn reshapes(&self, earlier: &Self) -> bool {
         *self != Self { limits: self.limits.clone(), ..earlier.clone() }
@@ -38,6 +52,12 @@ pub enum Mode {
     Stories(StoryFlags),
     /// Writing a PRD, to this absolute path.
     Prd(PathBuf),
+    /// Writing a message for the user's own changes, and perhaps committing them.
+    Message {
+        commits: bool,
+    },
+    /// Turning an idea into a task.
+    Spec,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

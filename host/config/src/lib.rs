@@ -6,15 +6,20 @@
 mod agent_choice;
 mod agent_entry;
 mod agents;
+mod chains;
+mod chores;
 mod contracts;
 mod detect;
+mod document;
 mod files;
 mod flags;
 mod gates;
-mod graph;
 mod limits;
+mod origins;
 mod pipeline;
 mod project;
+mod report;
+mod schema;
 mod settings;
 mod shell_file;
 mod single_phase;
@@ -24,17 +29,20 @@ mod trust;
 
 use std::collections::BTreeMap;
 
-use ralph_model::{Agent, Committer, Interface, Manifest, Problem, Workflow};
+use ralph_model::{Agent, Committer, Interface, Manifest, Problem, Verbosity, Workflow};
 
 pub use agent_choice::{AgentChoice, PROJECT_CHOICE_FILE, USER_CHOICE_FILE};
 pub use detect::test_command;
 pub use files::{nearest, read_text};
 pub use flags::{Flags, LoopFlags, Mode, StoryFlags};
 pub use limits::{Dollars, LimitFlags, TimeLimit};
+pub use origins::Origin;
+pub use pipeline::{CYCLE_BUDGET, Cap, Group, Policy, Source, TEMPLATES as WORKFLOWS};
 pub use project::{Project, SETTINGS_FILE};
+pub use schema::schemas;
 pub use single_phase::PRD_GUIDE;
 pub use story_settings::{StoryPaths, StorySettings, TEMPLATE_DIR, TEMPLATES};
-pub use task::{STARTER, TASK_FILE, read_task};
+pub use task::{STARTER, TASK_FILE, is_starter, read_task};
 pub use trust::{Request, Trust};
 
 /// What this machine has.
@@ -88,29 +96,14 @@ impl Configuration {
         Ok(Self { settings, project: project.clone(), warnings })
     }
 
-    pub fn pipeline_workflow(
-        &mut self,
-        task: String,
-        inventory: &dyn Inventory,
-    ) -> Result<Workflow, Problem> {
-        let pipeline = pipeline::read(&self.project, &mut self.warnings)?;
-        let contracts = contracts::read(&self.project, &mut self.warnings)?;
-        let counters = graph::counters(&pipeline, &self.settings, &mut self.warnings);
-        let graph =
-            graph::Graph { pipeline: &pipeline, counters: &counters, contracts: &contracts };
-        let commits = pipeline
-            .phases
-            .values()
-            .any(|it| it.policy.is_some() || it.role.as_deref() == Some("commit"));
-        Ok(Workflow {
-            phases: graph.phases(&mut self.chains(inventory))?,
-            entry: pipeline.entry_phase,
-            failed_route: pipeline.recovery.failed_route,
-            cycle_cap: pipeline.recovery.cycle_cap,
-            committer: if commits { Committer::Ralph } else { Committer::Agents },
-            counters,
-            ..self.common(task, inventory)?
-        })
+    /// What the settings name: agents, chains and guards. None has to be installed.
+    pub fn check(&mut self, inventory: &dyn Inventory) -> Result<(), Problem> {
+        let (mut report, mut chains) = (report::Report::default(), self.chains(inventory));
+        chains.check(&mut report);
+        chains.warn_of_idle_keys();
+        report.conclude(chains.warnings)?;
+        chains.settings.agents.keys().try_for_each(|it| chains.agent(it).map(drop))?;
+        self.settings.guards(inventory).map(drop)
     }
 
     pub fn watchdog(&self) -> ralph_model::WatchdogSettings {
@@ -171,11 +164,17 @@ impl Configuration {
     }
 
     fn chains<'a>(&'a mut self, inventory: &'a dyn Inventory) -> agents::Chains<'a> {
-        agents::Chains { settings: &self.settings, inventory, warnings: &mut self.warnings }
+        agents::Chains {
+            settings: &self.settings,
+            inventory,
+            warnings: &mut self.warnings,
+            needs_agents: true,
+        }
     }
 
     /// What every kind of run has, without any phase.
-    fn common(&self, task: String, inventory: &dyn Inventory) -> Result<Workflow, Problem> {
+    fn common(&mut self, task: String, inventory: &dyn Inventory) -> Result<Workflow, Problem> {
+        self.chains(inventory).warn_of_idle_keys();
         let mut workflow = Workflow {
             task,
             entry: String::new(),
@@ -207,6 +206,14 @@ impl Configuration {
             budget: self.settings.budget(),
             watchdog: self.settings.watchdog(),
             notify: self.settings.notify(),
+            handover: None,
+            adopts_changes: false,
+            identity: self.settings.identity(),
+            verbosity: match self.settings.general.verbosity {
+                Some(0) => Verbosity::Quiet,
+                Some(3..) => Verbosity::Full,
+                Some(1 | 2) | None => Verbosity::Normal,
+            },
         };
         self.settings.flags.limits.apply(&mut workflow);
         Ok(workflow)

@@ -3,12 +3,14 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use ralph_model::{Budget, Workflow};
+use ralph_model::{Budget, Verbosity, Workflow};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Seconds, or such as `90s`, `30m` or `8h`.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "toml::Value")]
+#[schemars(!try_from, with = "crate::schema::Duration")]
 pub struct Length {
     pub ms: u64,
 }
@@ -34,8 +36,8 @@ impl TryFrom<toml::Value> for Length {
     }
 }
 
-/// A [`Length`] that is more than nothing.
-#[derive(Debug, Clone, Copy, Deserialize)]
+/// A length of time that is more than nothing.
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "Length")]
 pub struct TimeLimit {
     pub ms: u64,
@@ -57,7 +59,7 @@ impl FromStr for TimeLimit {
     }
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub struct Dollars(pub f64);
 
@@ -88,11 +90,13 @@ pub struct LimitFlags {
     pub budget: Budget,
     pub idle_ms: Option<u64>,
     pub notify: Vec<String>,
+    pub verbosity: Option<Verbosity>,
 }
 
 impl LimitFlags {
     pub fn apply(&self, workflow: &mut Workflow) {
         workflow.budget = self.budget.or(workflow.budget);
+        workflow.verbosity = self.verbosity.unwrap_or(workflow.verbosity);
         let watchdog = &mut workflow.watchdog;
         watchdog.idle = self.idle_ms.unwrap_or(watchdog.idle);
         watchdog.session_ceiling = watchdog.session_ceiling.max(self.idle_ms.unwrap_or(0));

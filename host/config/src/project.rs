@@ -10,8 +10,9 @@ use crate::{PROJECT_CHOICE_FILE, TASK_FILE, TEMPLATE_DIR, files};
 pub const SETTINGS_FILE: &str = ".agent/ralph-workflow.toml";
 
 /// The files that say what a run is held to, and which agent it starts.
-const CONFIG_FILES: [&str; 8] = [
+const CONFIG_FILES: [&str; 9] = [
     SETTINGS_FILE,
+    ".agent/agents.toml",
     PROJECT_CHOICE_FILE,
     ".agent/prompts",
     crate::story_settings::USUAL_TEMPLATE,
@@ -33,13 +34,15 @@ const SHARED_TEMPLATES: [(&str, &str); 4] = [
     ("task.jinja", include_str!("../defaults/prompts/task.jinja")),
 ];
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Project {
     pub root: PathBuf,
     /// The folder of the user's own configuration, such as `~/.config`.
     pub user_config: Option<PathBuf>,
     /// Where `ralph trust` keeps its answers. Without one, nothing is trusted.
     pub trust_file: Option<PathBuf>,
+    /// A policy that is looked at by itself, in place of `.agent` and of the user's layers.
+    pub policy_dir: Option<PathBuf>,
 }
 
 impl Project {
@@ -72,14 +75,53 @@ impl Project {
             "ralph-workflow-prompts",
         ];
         let users = self.user_config.iter().flat_map(|folder| names.map(|it| folder.join(it)));
-        CONFIG_FILES.into_iter().map(PathBuf::from).chain(users).collect()
+        let main = self.in_main_checkout();
+        let shared = main.iter().flat_map(|main| {
+            CONFIG_FILES.iter().filter(|it| it.starts_with(".agent/")).map(|it| main.join(it))
+        });
+        CONFIG_FILES.into_iter().map(PathBuf::from).chain(users).chain(shared).collect()
+    }
+
+    /// For a project in a linked worktree: the same project in the repository's own checkout.
+    fn in_main_checkout(&self) -> Option<PathBuf> {
+        let top = self.root.ancestors().find(|it| it.join(".git").exists())?;
+        let line = |path: PathBuf| Some(files::read_text(&path).ok()??.trim().to_owned());
+        let own = top.join(line(top.join(".git"))?.strip_prefix("gitdir: ")?);
+        let common = own
+            .join(line(own.join("commondir"))?)
+            .canonicalize()
+            .ok()
+            .filter(|it| it.ends_with(".git"))?;
+        Some(common.parent()?.join(self.root.strip_prefix(top).ok()?))
+    }
+
+    /// Lowest first.
+    fn policy_dirs(&self) -> Vec<PathBuf> {
+        let own = || {
+            self.in_main_checkout()
+                .into_iter()
+                .chain([self.root.clone()])
+                .map(|it| it.join(".agent"))
+                .collect()
+        };
+        self.policy_dir.clone().map_or_else(own, |it| vec![it])
+    }
+
+    pub(crate) fn settings_files(&self) -> Vec<PathBuf> {
+        self.policy_dirs().iter().map(|it| it.join("ralph-workflow.toml")).collect()
+    }
+
+    /// The project's or, if it has none, the main checkout's.
+    pub(crate) fn policy_file(&self, name: &str) -> PathBuf {
+        let places = self.policy_dirs().into_iter().map(|it| it.join(name));
+        places.reduce(|lower, it| if it.exists() { it } else { lower }).unwrap_or_default()
     }
 
     /// The user's file and then the project's, for one of `pipeline` and `artifacts`.
     pub(crate) fn layers(&self, subject: &str) -> Vec<PathBuf> {
-        let users =
-            self.user_config.iter().map(|it| it.join(format!("ralph-workflow-{subject}.toml")));
-        users.chain([self.root.join(format!(".agent/{subject}.toml"))]).collect()
+        let users = self.user_config.iter().filter(|_| self.policy_dir.is_none());
+        let users = users.map(|it| it.join(format!("ralph-workflow-{subject}.toml")));
+        users.chain([self.policy_file(&format!("{subject}.toml"))]).collect()
     }
 
     /// They are read now, since an agent could change them later.
@@ -88,7 +130,14 @@ impl Project {
             BTreeMap::from(SHARED_TEMPLATES.map(|(name, text)| (name.to_owned(), text.to_owned())));
         for path in self.template_files() {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            templates.extend(files::read_text(&path)?.map(|text| (name, text)));
+            let Some(text) = files::read_text(&path)? else { continue };
+            // Other templates include it by either name.
+            let folder = path
+                .parent()
+                .and_then(Path::file_name)
+                .filter(|it| *it == "partials" || *it == "shared");
+            templates.extend(folder.map(|it| (format!("{}/{name}", it.display()), text.clone())));
+            templates.insert(name, text);
         }
         Ok(templates)
     }
@@ -96,8 +145,10 @@ impl Project {
     /// A later one takes the place of an earlier one of the same name.
     pub fn template_files(&self) -> Vec<PathBuf> {
         let users = self.user_config.iter().map(|it| it.join("ralph-workflow-prompts"));
-        let projects =
-            ["partials", "", "shared"].map(|it| self.root.join(".agent/prompts").join(it));
+        let projects = self
+            .policy_dirs()
+            .into_iter()
+            .flat_map(|dir| ["partials", "", "shared"].map(|it| dir.join("prompts").join(it)));
         let entries =
             users.chain(projects).filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
         entries

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use ralph_model::text::count;
 use ralph_model::{
-    Backlog, BacklogSpec, Chain, CheckRule, Committer, Contract, CounterSpec, CounterStep, Edge,
-    Eligibility, Note, Phase, PluginUse, Problem, Repeat, WorkPhase, Workflow,
+    Backlog, BacklogSpec, Chain, Committer, Contract, CounterSpec, CounterStep, Edge, Eligibility,
+    Note, Phase, PluginUse, Problem, Repeat, WorkPhase, Workflow,
 };
 use serde_json::{Value, json};
 
 use crate::agents::SCRIPT_ADAPTER;
-use crate::graph::CYCLE_BUDGET;
+use crate::pipeline::CYCLE_BUDGET;
 use crate::{
     Configuration, Inventory, LoopFlags, PROJECT_CHOICE_FILE, StoryFlags, StorySettings,
     agent_choice, gates,
@@ -212,18 +212,11 @@ impl Configuration {
             handoff_path: None,
             handoff_template: String::new(),
             is_deliverable: true,
+            history: None,
         };
-        let work = WorkPhase {
-            policy: plugin("execution", json!({ "prompt_template": "prd.jinja" })),
-            routers: routers(json!({})),
-            chain: self.story_chain(story, &["PRD_AGENT_CMD", "AGENT_CMD"], inventory)?,
-            edges: vec![edge("success", SUCCESS, false), edge(Edge::FAILURE, FAILURE, false)],
-            loop_limit: None,
-            artifact: Some(contract),
-            clears: Vec::new(),
-            may_edit: false,
-            checks: CheckRule::Pass,
-        };
+        let chain = self.story_chain(story, &["PRD_AGENT_CMD", "AGENT_CMD"], inventory)?;
+        let work =
+            once(plugin("execution", json!({ "prompt_template": "prd.jinja" })), chain, contract);
         let mut workflow = Workflow {
             checks: Vec::new(),
             guards: Vec::new(),
@@ -246,13 +239,15 @@ impl Configuration {
         self.settings.general.max_idle_iterations.unwrap_or(4)
     }
 
-    fn around(
-        &self,
+    pub(crate) fn around(
+        &mut self,
         name: &str,
-        work: WorkPhase,
+        mut work: WorkPhase,
         task: String,
         inventory: &dyn Inventory,
     ) -> Result<Workflow, Problem> {
+        let recovery = work.routers.last_mut().and_then(|it| it.settings.as_object_mut());
+        recovery.into_iter().for_each(|it| it.extend(self.settings.backoff()));
         let phases = [
             (name, Phase::Work(Box::new(work))),
             (SUCCESS, Phase::Success),
@@ -274,6 +269,19 @@ impl StorySettings {
     }
 }
 
+/// A phase that hands in one artifact, and changes nothing.
+pub(crate) fn once(policy: PluginUse, chain: Chain, contract: Contract) -> WorkPhase {
+    WorkPhase {
+        policy,
+        routers: routers(json!({})),
+        chain,
+        edges: vec![edge("success", SUCCESS, false), edge(Edge::FAILURE, FAILURE, false)],
+        artifact: Some(contract),
+        class: "planning".to_owned(),
+        ..WorkPhase::default()
+    }
+}
+
 /// A phase that leads back to itself, however it ends.
 fn repeating(name: &str, policy: PluginUse, chain: Chain, recovery: Value) -> WorkPhase {
     WorkPhase {
@@ -281,11 +289,9 @@ fn repeating(name: &str, policy: PluginUse, chain: Chain, recovery: Value) -> Wo
         routers: routers(recovery),
         chain,
         edges: vec![edge("success", name, true), edge(Edge::FAILURE, name, true)],
-        loop_limit: None,
-        artifact: None,
-        clears: Vec::new(),
         may_edit: true,
-        checks: CheckRule::Pass,
+        class: DRAIN.to_owned(),
+        ..WorkPhase::default()
     }
 }
 
@@ -306,12 +312,11 @@ fn edge(label: &str, target: &str, ends_iteration: bool) -> Edge {
         steps: Vec::from_iter(
             ends_iteration.then(|| CounterStep::Advance(CYCLE_BUDGET.to_owned())),
         ),
-        condition: None,
-        loops_back: false,
+        ..Edge::default()
     }
 }
 
-fn plugin(name: &str, settings: Value) -> PluginUse {
+pub(crate) fn plugin(name: &str, settings: Value) -> PluginUse {
     PluginUse { name: name.to_owned(), settings }
 }
 

@@ -36,25 +36,28 @@ pub fn read_task(project: &Project, flags: &Flags) -> Result<String, Problem> {
             _ => Ok(task.clone()),
         };
     }
-    match files::read_text(&project.root.join(TASK_FILE))? {
+    let file = flags.task_file().display();
+    match files::read_text(&project.root.join(flags.task_file()))? {
         None => Err(Problem::new(
-            format!("there is no task: `{}` has no `{TASK_FILE}`", project.root.display()),
+            format!("there is no task: `{}` has no `{file}`", project.root.display()),
             format!(
-                "Run `ralph init` and describe the task in `{TASK_FILE}`, {inline}. `ralph run \"TASK\"` starts a loop, and `ralph prd \"IDEA\"` a backlog."
+                "Run `ralph init` and describe the task in `{file}`, {inline}. `ralph run \"TASK\"` starts a loop, and `ralph prd \"IDEA\"` a backlog."
             ),
         )),
         Some(task) if task.trim().is_empty() => Err(Problem::new(
-            format!("there is no task: `{TASK_FILE}` is empty"),
+            format!("there is no task: `{file}` is empty"),
             format!("Describe the task there, {inline}."),
         )),
-        Some(task) if task.lines().any(|line| line.trim_start().starts_with(STARTER_MARK)) => {
-            Err(Problem::new(
-                format!("`{TASK_FILE}` is still the starter"),
-                format!(
-                    "Edit it to describe your task, and delete the line that begins `{STARTER_MARK}`."
-                ),
-            ))
-        }
+        Some(task) if is_starter(&task) => Err(Problem::new(
+            format!("`{file}` is still the starter"),
+            format!(
+                "Edit it to describe your task, and delete the line that begins `{STARTER_MARK}`."
+            ),
+        )),
         Some(task) => Ok(task),
     }
+}
+
+pub fn is_starter(task: &str) -> bool {
+    task.lines().any(|line| line.trim_start().starts_with(STARTER_MARK))
 }

@@ -169,7 +169,7 @@ pub(crate) fn apply(
         ));
         warnings.push(format!("`{SETTINGS_FILE}` asks for more than you have allowed ({keys}), which has no effect until you have used `ralph trust`"));
     }
-    settings.requests = requests;
+    (settings.requests, settings.is_trusted) = (requests, is_trusted);
     Ok(())
 }
 

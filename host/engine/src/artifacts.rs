@@ -1,6 +1,8 @@
 //! What agents hand in: JSON that is validated, kept in the journal, and mirrored as Markdown.
 
-use ralph_model::{Contract, DOCUMENT_LIMIT, Halt, Problem, Step, Submission, WorkPhase, text};
+use ralph_model::{
+    Contract, DOCUMENT_LIMIT, Halt, History, Problem, Step, Submission, WorkPhase, text,
+};
 use serde_json::{Value, json};
 
 use crate::Run;
@@ -18,6 +20,13 @@ impl Run {
     pub(crate) fn clear_stale_artifacts(&self, work: &WorkPhase) -> Result<(), Halt> {
         self.remove_artifacts(work.artifact.iter().flat_map(Contract::files))?;
         let state = self.state().clone();
+        let history = work
+            .artifact
+            .as_ref()
+            .filter(|it| it.history.as_ref().is_some_and(|it| it.clears) && !state.loops_back);
+        self.remove_artifacts(
+            history.map(|it| self.history(it)).iter().flatten().map(String::as_str),
+        )?;
         let mut kinds = work.clears.clone();
         kinds.retain(|kind| !state.loops_back && state.artifacts.contains_key(kind));
         if kinds.is_empty() {
@@ -26,6 +35,17 @@ impl Run {
         let cleared = self.workflow.contracts().filter(|contract| kinds.contains(&contract.kind));
         self.remove_artifacts(cleared.flat_map(Contract::files))?;
         self.record(Step::ArtifactsCleared { kinds })
+    }
+
+    /// The files that hold earlier versions, oldest first.
+    pub(crate) fn history(&self, contract: &Contract) -> Vec<String> {
+        let Some(History { folder, .. }) = &contract.history else { return Vec::new() };
+        self.ports
+            .files
+            .list(folder)
+            .iter()
+            .map(|it| folder.join(it).display().to_string())
+            .collect()
     }
 
     pub(crate) fn remove_artifacts<'a>(
@@ -58,8 +78,10 @@ impl Run {
             }
             Err(error) => return invalid(&[error.to_string()]),
         };
-        let content = match parse(&(self.ports.mask)(&text::decode(&bytes))) {
+        let written = (self.ports.mask)(&text::decode(&bytes));
+        let content = match parse(&written) {
             Ok(document) => normalize(document, contract),
+            Err(_) if contract.schema == true && !written.trim().is_empty() => written.into(),
             Err(error) => return invalid(&[format!("it is not JSON ({error})")]),
         };
         let faults = faults(&contract.schema, &content)?;
@@ -78,6 +100,10 @@ impl Run {
         });
         let document = if contract.is_deliverable { content } else { &envelope };
         self.ports.files.write(contract.path.as_ref(), format!("{document:#}\n").as_bytes())?;
+        if let Some(History { folder, .. }) = &contract.history {
+            let name = format!("{}-{:04}.json", self.id, self.state().attempts);
+            self.ports.files.write(&folder.join(name), format!("{document:#}\n").as_bytes())?;
+        }
         if let Some(path) = &contract.handoff_path {
             self.ports
                 .files

@@ -98,11 +98,13 @@ impl Run {
                 self.store(&AgentReport { final_text: summary.final_text().to_owned() })?,
             ),
         };
+        let is_wanted =
+            summary.failure().is_some_and(|it| work.chain.resumes_after.contains(&it.kind));
         self.record(Step::AttemptEnded {
             attempt: number,
             verdict,
             usage,
-            session: summary.session(),
+            session: summary.session().map(|it| Session { is_wanted, ..it }),
         })?;
         if self.workflow.budget.cost_usd.is_some()
             && usage.is_some_and(|it| {

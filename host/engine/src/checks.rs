@@ -59,6 +59,13 @@ impl Run {
         Ok(reports)
     }
 
+    /// A phase's own check. It may change files, so the others are due again after it.
+    pub(crate) fn run_gate(&self, gate: &Check) -> Result<Option<CheckReport>, Halt> {
+        let tree = self.run_each(&[gate])?;
+        self.record_with_tree(Step::TreeChecked { tree, passed: true, checks: Vec::new() })?;
+        Ok(self.state().check_reports.get(&gate.name).cloned())
+    }
+
     /// Gives the fingerprint of the tree afterwards.
     fn run_each(&self, checks: &[&Check]) -> Result<String, Halt> {
         let before = self.tree().snapshot()?;

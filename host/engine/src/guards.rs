@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use ralph_model::{CheckReport, CheckRule, Committer, Finding, Halt, Phase, Severity, Step};
+use ralph_model::{CheckReport, CheckRule, Committer, Finding, Halt, PluginUse, Severity, Step};
 
 use crate::Run;
 use crate::view::RunView;
@@ -12,11 +12,22 @@ use crate::view::RunView;
 const FINDINGS_LIMIT: usize = 50;
 
 impl Run {
+    fn guards(&self) -> Vec<&PluginUse> {
+        let own = self.work_phase().map_or(&[][..], |it| &it.guards);
+        let others =
+            self.workflow.guards.iter().filter(|it| own.iter().all(|own| own.name != it.name));
+        others.chain(own).collect()
+    }
+
     fn findings(self: &Arc<Self>) -> Result<Vec<Finding>, Halt> {
-        if self.workflow.guards.is_empty() {
+        if self.guards().is_empty() {
             return Ok(Vec::new());
         }
-        let tree = self.tree().fingerprint()? + self.state().backlog.as_deref().unwrap_or_default();
+        let mut tree =
+            self.tree().fingerprint()? + self.state().backlog.as_deref().unwrap_or_default();
+        tree.extend(
+            self.work_phase().filter(|it| !it.guards.is_empty()).map(|_| self.phase_name()),
+        );
         let known = self.state().guarded.clone().filter(|(guarded, _)| *guarded == tree);
         known.map_or_else(|| self.ask_guards(tree, |_| true), |(_, findings)| Ok(findings))
     }
@@ -27,7 +38,7 @@ impl Run {
         is_relevant: impl Fn(&Finding) -> bool,
     ) -> Result<Vec<Finding>, Halt> {
         let mut found = BTreeSet::new();
-        for guard in &self.workflow.guards {
+        for guard in self.guards() {
             found.extend(
                 self.ports
                     .plugins
@@ -52,13 +63,7 @@ impl Run {
 
     /// What the present phase asks of the checks, as reports that must all pass.
     fn run_checks_by_rule(&self) -> Result<Vec<CheckReport>, Halt> {
-        let work = self
-            .workflow
-            .phases
-            .get(&self.phase_name())
-            .and_then(Phase::work)
-            .filter(|_| self.state().entry > 0);
-        match work.map_or(CheckRule::Pass, |it| it.checks) {
+        match self.work_phase().map_or(CheckRule::Pass, |it| it.checks) {
             CheckRule::Pass => self.run_checks(),
             CheckRule::Skip => Ok(Vec::new()),
             CheckRule::Fail => {
@@ -75,13 +80,19 @@ impl Run {
 
     /// The checks' reports, and a failed one for each guard that blocks the work.
     pub(crate) fn run_checks_and_guards(self: &Arc<Self>) -> Result<Vec<CheckReport>, Halt> {
+        let gate = self
+            .work_phase()
+            .and_then(|it| it.gate.as_ref())
+            .map(|it| self.run_gate(it))
+            .transpose()?;
         let (mut reports, findings) = (self.run_checks_by_rule()?, self.findings()?);
+        reports.extend(gate.flatten());
         reports.extend(self.tree().operation_in_progress().map(|operation| CheckReport {
             name: "git".to_owned(),
             passed: false,
             output_tail: format!("A {operation} is in progress. Finish or abort it."),
         }));
-        for guard in &self.workflow.guards {
+        for guard in self.guards() {
             let blocking = findings
                 .iter()
                 .filter(|it| it.guard == guard.name && it.severity == Severity::BlocksWork);

@@ -8,6 +8,7 @@
 mod artifacts;
 mod attempts;
 mod backlog;
+mod bounds;
 mod budget;
 mod checks;
 mod commits;
@@ -21,14 +22,18 @@ mod progress;
 mod recovery;
 mod routing;
 mod run;
+mod simulation;
 mod state;
 mod stories;
 mod templates;
 mod view;
 
 pub use backlog::{locate_fault, unfinished_reason};
+pub use bounds::CallBounds;
 pub use history::Iterations;
 pub use journal::{FileJournal, RunDir, Runs};
 pub use people::Question;
 pub use run::{Ports, Run, Start};
+pub use simulation::{Script, Simulation};
 pub use state::State;
+pub use templates::handoff;

@@ -18,6 +18,8 @@ use crate::view::RunView;
 
 /// Each question can cost a whole chain of attempts, so a policy that asks without end is stopped.
 pub(crate) const QUESTION_LIMIT: u32 = 20;
+/// The name in the journal of the call behind `is-repeat`.
+pub(crate) const REVISION: &str = "revision";
 /// The longest feedback, and the longest line of a receipt, in bytes.
 const FEEDBACK_LIMIT: usize = 64 << 10;
 const REPORT_LIMIT: usize = 2 << 10;
@@ -250,6 +252,16 @@ impl PhaseHost for PhaseCall {
         self.effect("ignore", &(pattern, shared, keep), |_, run, _| {
             run.tree().ignore(pattern, shared, keep)
         })
+    }
+
+    fn is_repeat(&mut self) -> Result<bool, Halt> {
+        let now: String = self.call(REVISION, &(), |_, run| {
+            let mut tree = run.tree();
+            Ok(digest(tree.fingerprint()? + &tree.head().unwrap_or_default()))
+        })?;
+        let run = &self.view.run;
+        let (phase, now) = (run.phase_name(), run.store(&now)?);
+        Ok(run.state().revisions.get(&phase) == Some(&now))
     }
 
     fn item_claimed(&mut self) -> Result<bool, Halt> {

@@ -77,7 +77,7 @@ impl Progress {
                 kind: FailureKind::Transient | FailureKind::Offline | FailureKind::UsageLimit,
                 ..
             }) => session.has_work,
-            Verdict::Failed(_) | Verdict::Cut => false,
+            Verdict::Failed(_) | Verdict::Cut => session.has_work && session.is_wanted,
         };
         match (session, &mut self.session) {
             (Some(new), Some(old)) if new.id == old.id => old.totals = new.totals.or(old.totals),

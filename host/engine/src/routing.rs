@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ralph_model::text::{self, list};
 use ralph_model::{
-    Choice, CounterStep, CounterValues, Edge, Ending, Halt, Outcome, Phase, Problem, Route,
-    RunResult, Step, WorkPhase,
+    Choice, Edge, Ending, Halt, Handover, Move, Outcome, Phase, Problem, Route, RunResult, Step,
+    WorkPhase, Workflow,
 };
 
 use crate::Run;
@@ -16,11 +16,18 @@ use crate::view::RunView;
 const FAILURES_IN_A_ROW: u32 = 3;
 /// Entries into one phase in one cycle, beyond what the loop counters allow. It ends a loop
 /// that no counter bounds.
-pub(crate) const SPARE_VISITS: u32 = 100;
+const SPARE_VISITS: u32 = 100;
+
+pub(crate) fn visit_cap(workflow: &Workflow) -> u32 {
+    let loops = workflow.counters.values().filter(|spec| !spec.is_budget);
+    loops.fold(SPARE_VISITS, |sum, spec| sum.saturating_add(spec.cap))
+}
 
 impl Run {
     pub(crate) fn route(self: &Arc<Self>, work: &WorkPhase, outcome: &Outcome) -> Result<(), Halt> {
-        let edges = self.edges_on_offer(work);
+        let counters = self.state().counters.clone();
+        let edges: Vec<_> =
+            self.workflow.edges_on_offer(work, &counters).into_iter().cloned().collect();
         for router in &work.routers {
             let view = Box::new(RunView::new(Arc::clone(self), router));
             let Some(choice) = self.ports.plugins.route(&router.name, view, outcome, &edges)?
@@ -41,58 +48,26 @@ impl Run {
             .into())
     }
 
-    fn edges_on_offer(&self, work: &WorkPhase) -> Vec<Edge> {
-        let mut offered: Vec<Edge> = Vec::new();
-        for edge in &work.edges {
-            let holds = edge.condition.as_ref().is_none_or(|(counter, state)| {
-                self.counters_after(edge).budget_state(&self.workflow.counters, counter) == *state
-            });
-            if holds && offered.iter().all(|other| other.label != edge.label) {
-                offered.push(edge.clone());
-            }
-        }
-        offered
-    }
-
-    fn counters_after(&self, edge: &Edge) -> CounterValues {
-        let mut counters = self.state().counters.clone();
-        edge.steps.iter().for_each(|step| counters.apply(&self.workflow.counters, step));
-        counters
-    }
-
     fn take_edge(&self, edge: &Edge, choice: Choice, router: &str) -> Result<(), Halt> {
-        let (specs, before) = (&self.workflow.counters, self.state().counters.clone());
-        let mut counters = self.counters_after(edge);
-        let begins_cycle = specs
-            .iter()
-            .any(|(name, spec)| spec.is_budget && counters.get(name) > before.get(name));
-
-        let (mut to, mut skipped) = (edge.target.clone(), Vec::new());
-        while let Some(limit) = self
-            .workflow
-            .phases
-            .get(&to)
-            .and_then(Phase::work)
-            .and_then(|it| it.loop_limit.as_ref())
-            && counters.is_spent(specs, &limit.counter)
-            && !skipped.contains(&to)
-        {
-            let objection = self.state().objections.get(&to).cloned().flatten();
+        let Move { to, skipped, counters, begins_cycle } =
+            self.workflow.follow(edge, &self.state().counters);
+        for phase in &skipped {
+            let objection = self.state().objections.get(phase).cloned().flatten();
             if let Some(objection) = objection {
                 self.tell_reviewer(format!(
-                    "`{to}` reached its cap, so nobody saw whether its last objection was met: {}",
+                    "`{phase}` reached its cap, so nobody saw whether its last objection was met: {}",
                     text::head(&objection, 2000).replace("\n\n", "\n"),
                 ))?;
             }
-            counters.apply(specs, &CounterStep::Reset(limit.counter.clone()));
-            skipped.push(std::mem::replace(&mut to, limit.skip_to.clone()));
         }
-
         let route = Step::Routed(Route {
             from: self.phase_name(),
             to,
             label: choice.label,
-            reason: choice.reason,
+            reason: edge
+                .note
+                .iter()
+                .fold(choice.reason, |reason, note| format!("{reason}: {note}")),
             by: Some(router.to_owned()),
             declaration: edge.declaration.clone(),
             skipped,
@@ -107,10 +82,30 @@ impl Run {
         self.record_with_tree(route)
     }
 
+    /// Goes to where another tool's run stood, with the artifacts that it has left.
+    pub(crate) fn take_over(&self, handover: &Handover) -> Result<(), Halt> {
+        for contract in self.workflow.contracts() {
+            if self.artifact(&contract.kind)?.is_none() {
+                self.collect_artifact(contract)?;
+            }
+        }
+        self.record(Step::Routed(Route {
+            from: self.phase_name(),
+            to: handover.phase.clone(),
+            label: "checkpoint".to_owned(),
+            reason: "an earlier run had got there".to_owned(),
+            by: None,
+            declaration: handover.source.clone(),
+            skipped: Vec::new(),
+            counters: handover.counters.clone(),
+            begins_cycle: false,
+            loops_back: true,
+        }))
+    }
+
     /// The end of the run, if entering this phase would pass a cap.
     pub(crate) fn refuse_entry(&self, phase: &str) -> Option<Ending> {
-        let loops = self.workflow.counters.values().filter(|spec| !spec.is_budget);
-        let cap = loops.fold(SPARE_VISITS, |sum, spec| sum.saturating_add(spec.cap));
+        let cap = visit_cap(&self.workflow);
         let visits = self.state().visits.get(phase).copied().unwrap_or(0);
         self.give_up(phase).or_else(|| {
             (visits >= cap).then(|| Ending {

@@ -9,8 +9,8 @@ use ralph_model::ports::{
     WorkTree,
 };
 use ralph_model::{
-    Ending, Halt, Phase, Problem, RUN_FORMAT, ReceiptSection, Record, RunResult, Setup, Step,
-    Stored, Verdict, WorkPhase, Workflow,
+    Ending, Halt, Outcome, Phase, Problem, RUN_FORMAT, ReceiptSection, Record, RunResult, Setup,
+    Step, Stored, Verdict, WorkPhase, Workflow,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -152,7 +152,10 @@ impl Run {
         self.settle()?;
         self.hold_story()?;
         if self.state().entry == 0 {
-            self.remove_artifacts(self.workflow.artifact_files())?;
+            match &self.workflow.handover {
+                Some(handover) => self.take_over(handover)?,
+                None => self.remove_artifacts(self.workflow.artifact_files())?,
+            }
             for gate in &self.workflow.unchecked_gates {
                 self.tell_reviewer(format!("Not checked, being prose and no command: {gate}"))?;
             }
@@ -218,7 +221,15 @@ impl Run {
             self.record(Step::PhaseEntered { phase: name, entry, policy_digest })?;
         }
         let call = PhaseCall::new(Arc::clone(self), work.clone());
-        let outcome = self.ports.plugins.execute(&policy.name, Box::new(call))?;
+        let outcome = match work.is_skipped {
+            true => Outcome {
+                succeeded: true,
+                decision: None,
+                summary: "it is set to be skipped".to_owned(),
+                feedback: self.state().feedback.clone(),
+            },
+            false => self.ports.plugins.execute(&policy.name, Box::new(call))?,
+        };
         self.record(Step::PhaseEnded { outcome })
     }
 
@@ -239,6 +250,11 @@ impl Run {
     /// What the records so far come to.
     pub fn current_state(&self) -> State {
         self.state().clone()
+    }
+
+    /// `None` before the first phase, and at a terminal.
+    pub(crate) fn work_phase(&self) -> Option<&WorkPhase> {
+        self.workflow.phases.get(&self.phase_name())?.work().filter(|_| self.state().entry > 0)
     }
 
     pub(crate) fn phase_name(&self) -> String {

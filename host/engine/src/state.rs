@@ -12,6 +12,7 @@ use ralph_model::{
 };
 
 use crate::history::Iterations;
+use crate::phase::REVISION;
 use crate::progress::{Progress, Turn};
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -31,7 +32,7 @@ pub struct State {
     pub undo_begun: Option<u64>,
 
     pub seq: u64,
-    pub(crate) last_at: Timestamp,
+    pub last_at: Timestamp,
     worked_ms: u64,
     pub(crate) used: Usage,
     /// Of an attempt that has not ended.
@@ -40,12 +41,15 @@ pub struct State {
     /// How many times a phase has been entered.
     pub(crate) entry: u32,
     pub(crate) progress: Progress,
-    pub(crate) counters: CounterValues,
+    pub counters: CounterValues,
     pub(crate) feedback: Option<String>,
     /// The feedback that each phase gave when it last ended.
     pub(crate) objections: BTreeMap<String, Option<String>>,
     pub(crate) loops_back: bool,
-    pub(crate) artifacts: BTreeMap<String, Stored>,
+    /// What each phase saw of the repository when it last succeeded, if it looked.
+    pub(crate) revisions: BTreeMap<String, Stored>,
+    /// The latest accepted one of each type.
+    pub artifacts: BTreeMap<String, Stored>,
 
     pub(crate) attempts: u32,
     pub(crate) unsettled: Option<Unsettled>,
@@ -290,6 +294,8 @@ impl State {
         let phase = self.phase.clone().unwrap_or_default();
         if outcome.succeeded {
             self.failures.clear();
+            let seen = self.progress.calls.iter().rfind(|it| it.name == REVISION);
+            self.revisions.extend(seen.map(|it| (phase.clone(), it.answer.clone())));
         } else {
             *self.failures.entry(phase.clone()).or_default() += 1;
         }

@@ -1,11 +1,13 @@
 //! Prompts and handoffs, from Jinja templates. `docs/pipeline.md` lists the variables.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment};
+use ralph_model::text::list;
 use ralph_model::{Contract, Halt, Problem, WorkPhase};
 use serde_json::{Map, Value, json};
 
@@ -32,7 +34,26 @@ impl Run {
             let users = run.workflow.templates.get(name).cloned();
             users.or_else(|| run.ports.plugins.template(&policy, name))
         };
-        Ok(render(find, name, &variables).map(|prompt| prompt + "\n"))
+        let prompt = match render(find.clone(), name, &variables) {
+            Ok(prompt) if self.workflow.templates.contains_key(name) && work.artifact.is_some() => {
+                prompt
+            }
+            other => return Ok(other.map(|prompt| prompt + "\n")),
+        };
+        // A template that was written for another tool knows neither our variables nor our way to hand in.
+        let unknown = unknown_variables(&self.workflow.templates[name], &variables);
+        let lacks = |value: &Value| !prompt.contains(value.as_str().unwrap_or_default());
+        let mut parts = Vec::new();
+        if !unknown.is_empty() {
+            self.tell_reviewer(format!(
+                "The template `{name}` uses {}, which ralph leaves empty.",
+                list(&unknown)
+            ))?;
+            parts.extend(lacks(&variables["task"]).then_some("task.jinja"));
+        }
+        parts.extend(lacks(&variables["artifact"]["path"]).then_some("submit.jinja"));
+        let added = parts.into_iter().flat_map(|it| render(find.clone(), it, &variables));
+        Ok(Ok(added.fold(prompt, |prompt, part| format!("{prompt}\n\n{part}")) + "\n"))
     }
 
     fn prompt_variables(&self, work: &WorkPhase) -> Result<Value, Halt> {
@@ -45,7 +66,7 @@ impl Run {
         }
         let artifact = work.artifact.as_ref().map(|contract| {
             let path = self.ports.files.absolute(contract.path.as_ref()).display().to_string();
-            json!({ "type": contract.kind, "path": path, "schema": contract.schema.to_string() })
+            json!({ "type": contract.kind, "path": path, "schema": contract.schema.to_string(), "history": self.history(contract) })
         });
         let state = self.state().clone();
         let check = |check: &ralph_model::Check| {
@@ -57,7 +78,7 @@ impl Run {
             "task": self.workflow.task.trim(),
             "phase": self.phase_name(),
             "feedback": state.feedback,
-        "check_rule": work.checks,
+            "check_rule": work.checks,
             "checks": self.active_checks().into_iter().map(check).collect::<Vec<_>>(),
             "counters": state.counters.with_caps(&self.workflow.counters),
             "base_commit": base_commit,
@@ -69,12 +90,23 @@ impl Run {
 }
 
 /// An artifact as Markdown.
-pub(crate) fn handoff(contract: &Contract, content: &Value) -> String {
+pub fn handoff(contract: &Contract, content: &Value) -> String {
     let source = contract.handoff_template.clone();
     let variables = json!({ "artifact": content, "type": contract.kind });
     let rendered = render(move |_| Some(source.clone()), &contract.kind, &variables);
     // An optional field of an odd shape must not cost the run its artifact.
     rendered.unwrap_or_else(|_| format!("```json\n{content:#}\n```"))
+}
+
+fn unknown_variables(source: &str, variables: &Value) -> BTreeSet<String> {
+    let environment = Environment::new();
+    let used = environment.template_from_str(source).map(|it| it.undeclared_variables(false));
+    let is_known = |name: &String| {
+        variables.get(name).is_some()
+            || ["super", "self", "loop"].contains(&name.as_str())
+            || environment.globals().any(|(it, _)| it == name)
+    };
+    used.into_iter().flatten().filter(|it| !is_known(it)).collect()
 }
 
 fn render(

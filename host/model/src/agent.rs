@@ -172,6 +172,8 @@ pub struct Session {
     pub totals: Option<Usage>,
     /// Whether the model did anything in this attempt.
     pub has_work: bool,
+    /// The user wants it continued after this attempt's failure.
+    pub is_wanted: bool,
 }
 
 /// What an attempt's events come to. Its size does not depend on how many there were.
@@ -231,7 +233,12 @@ impl EventSummary {
 
     pub fn session(&self) -> Option<Session> {
         let has_work = self.has_used_tools || !self.message.is_empty();
-        self.session.clone().map(|id| Session { id, totals: self.session_usage, has_work })
+        self.session.clone().map(|id| Session {
+            id,
+            totals: self.session_usage,
+            has_work,
+            is_wanted: false,
+        })
     }
 
     /// What this attempt alone used, given the session that it was asked to continue.
@@ -268,6 +275,7 @@ mod tests {
             id: id.into(),
             totals: Some(usage(30, Some(1.0))),
             has_work: true,
+            is_wanted: false,
         };
         assert_eq!(summary.usage(Some(&earlier("s"))), Some(usage(40, Some(2.0))));
         assert_eq!(summary.usage(Some(&earlier("other"))), Some(usage(70, Some(3.0))));

@@ -27,9 +27,11 @@ pub enum CounterStep {
     Reset(String),
     /// Adds one, up to the cap.
     Advance(String),
+    /// Resets it, if it has come to its cap.
+    Wrap(String),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum BudgetState {
     Remaining,
@@ -40,8 +42,8 @@ pub enum BudgetState {
 }
 
 /// The values of a run's counters. One that is absent stands at zero.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct CounterValues(BTreeMap<String, u32>);
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CounterValues(pub BTreeMap<String, u32>);
 
 impl CounterValues {
     pub fn get(&self, name: &str) -> u32 {
@@ -51,6 +53,8 @@ impl CounterValues {
     pub fn apply(&mut self, specs: &BTreeMap<String, CounterSpec>, step: &CounterStep) {
         match step {
             CounterStep::Reset(name) => self.0.remove(name),
+            CounterStep::Wrap(name) if self.is_spent(specs, name) => self.0.remove(name),
+            CounterStep::Wrap(_) => None,
             CounterStep::Advance(name) if self.is_spent(specs, name) => None,
             CounterStep::Advance(name) => self.0.insert(name.clone(), self.get(name) + 1),
         };

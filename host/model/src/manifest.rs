@@ -33,6 +33,12 @@ pub struct Manifest {
     /// For an agent: how long an attempt may take, unless the user gives it a `timeout`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<u32>,
+    /// For an agent: the folders in which it looks for skills, in a project and in the home folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skills: Option<[String; 2]>,
+    /// The keys of its settings, so that the host can warn of any other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub options: Option<Vec<String>>,
     #[serde(default)]
     pub grants: Grants,
     #[serde(default)]

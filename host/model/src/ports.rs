@@ -85,6 +85,7 @@ pub trait PhaseHost: RunHost {
         shared: bool,
         keep: &[String],
     ) -> Result<Result<(), String>, Halt>;
+    fn is_repeat(&mut self) -> Result<bool, Halt>;
     fn item_claimed(&mut self) -> Result<bool, Halt>;
     fn ask_person(&mut self, question: &str) -> Result<(), Halt>;
     fn read_note(&mut self, name: &str) -> Result<String, Halt>;

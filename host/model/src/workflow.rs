@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Budget, BudgetState, CounterSpec, CounterStep, Eligibility, Price, SandboxSettings,
-    WatchdogSettings,
+    Budget, BudgetState, CounterSpec, CounterStep, CounterValues, Eligibility, FailureKind, Price,
+    SandboxSettings, WatchdogSettings,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -44,6 +44,37 @@ pub struct Workflow {
     pub watchdog: WatchdogSettings,
     /// Shell lines and URLs to tell when the run ends, waits or needs a person.
     pub notify: Vec<String>,
+    /// Where another tool's run had got to.
+    pub handover: Option<Handover>,
+    /// The user has asked to have their own uncommitted changes committed.
+    pub adopts_changes: bool,
+    pub identity: Identity,
+    pub verbosity: Verbosity,
+}
+
+/// How much of what agents say is shown. The logs have all of it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verbosity {
+    Quiet,
+    #[default]
+    Normal,
+    Full,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Handover {
+    pub phase: String,
+    pub counters: CounterValues,
+    /// The file that says so.
+    pub source: String,
+}
+
+/// Who commits, where that is not for git's settings to say.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub name: Option<String>,
+    pub email: Option<String>,
 }
 
 /// Who may commit.
@@ -105,7 +136,7 @@ impl Workflow {
         let mut names: BTreeSet<_> = self.guards.iter().map(|guard| guard.name.as_str()).collect();
         names.extend(self.backlog().map(|backlog| backlog.tracker.as_str()));
         for phase in self.work_phases() {
-            names.extend(phase.routers.iter().chain([&phase.policy]).map(|it| it.name.as_str()));
+            names.extend(phase.plugins().map(|it| it.name.as_str()));
             names.extend(phase.chain.agents.iter().map(|agent| agent.adapter.as_str()));
         }
         names
@@ -145,8 +176,16 @@ impl Phase {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct WorkPhase {
+    /// As the user's file calls it.
+    pub role: Option<String>,
+    /// The kind of work, which decides what tools its agents get.
+    pub class: String,
+    /// It succeeds without its policy being asked.
+    pub is_skipped: bool,
+    /// How often its policy asks the agents, where that is known.
+    pub questions: Option<u32>,
     pub policy: PluginUse,
     /// Asked in order, until one chooses.
     pub routers: Vec<PluginUse>,
@@ -159,10 +198,23 @@ pub struct WorkPhase {
     pub clears: Vec<String>,
     pub may_edit: bool,
     pub checks: CheckRule,
+    /// A check for this phase alone.
+    pub gate: Option<Check>,
+    /// They join the run's guards, or take the place of those with their names.
+    pub guards: Vec<PluginUse>,
+    pub style: Option<String>,
+}
+
+impl WorkPhase {
+    pub fn plugins(&self) -> impl Iterator<Item = &PluginUse> {
+        self.routers.iter().chain(&self.guards).chain([&self.policy])
+    }
 }
 
 /// What a phase needs of the checks.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum CheckRule {
     #[default]
@@ -173,7 +225,7 @@ pub enum CheckRule {
 }
 
 /// A plugin, with its settings for one phase.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct PluginUse {
     pub name: String,
     pub settings: Value,
@@ -186,7 +238,7 @@ pub struct LoopLimit {
     pub skip_to: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Edge {
     pub label: String,
     pub target: String,
@@ -197,18 +249,31 @@ pub struct Edge {
     pub condition: Option<(String, BudgetState)>,
     /// Whether it sends work back, so that the target keeps its artifacts.
     pub loops_back: bool,
+    /// It is declared, and none of the phase's plugins ever chooses it.
+    pub is_idle: bool,
+    /// What the user's file says of it.
+    pub note: Option<String>,
 }
 
 impl Edge {
     pub const FAILURE: &str = "failure";
+    /// Out of a commit phase that has made none.
+    pub const NO_COMMIT: &str = "decision:skipped";
+
+    /// Whether a run in which no phase fails can take it.
+    pub fn is_ordinary(&self) -> bool {
+        self.label != Self::FAILURE && !self.is_idle
+    }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Chain {
     pub agents: Vec<Agent>,
     pub max_retries: u32,
     pub max_refusals: u32,
     pub retry_delay_ms: u64,
+    /// Further kinds of failure after which a retry continues the session.
+    pub resumes_after: Vec<FailureKind>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -253,6 +318,15 @@ pub struct Contract {
     pub handoff_template: String,
     /// The file is what the user asked for, so it gets no envelope and git may see it.
     pub is_deliverable: bool,
+    pub history: Option<History>,
+}
+
+/// Where each accepted version of an artifact is kept.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct History {
+    pub folder: PathBuf,
+    /// Emptied on entry, unless the phase is being looped back to.
+    pub clears: bool,
 }
 
 impl Contract {

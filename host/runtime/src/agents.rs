@@ -121,10 +121,9 @@ impl Attempt {
             .stdin(wanted.stdin.filter(|_| !wanted.terminal).unwrap_or_default())
             .in_terminal(wanted.terminal);
 
-        let parser = Parser::new(
-            &self.host.runtime,
-            self.request.agent.parser.as_ref().unwrap_or(&wanted.parser),
-        )?;
+        // An adapter that wraps another's program has a parser that wraps that one's.
+        let own = self.request.agent.parser.as_ref().filter(|it| !grants.borrows.contains(it));
+        let parser = Parser::new(&self.host.runtime, own.unwrap_or(&wanted.parser))?;
         let watchdog = Watchdog::new(
             self.request.watchdog,
             wanted.prints_at_end || self.request.agent.prints_at_end,
@@ -141,7 +140,8 @@ impl Attempt {
         relay.followed.extend(logs.map(|it| FollowedFile::from_its_end(it, &access.state)));
         let mut sandbox = self.host.sandbox.for_agent(access).showing([self.scratch.path()]);
         if wanted.terminal {
-            let events = self.logs.join("events");
+            // Nothing masks it, so it goes with the attempt.
+            let events = self.scratch.path().join(".events");
             fs::write(&events, "")?;
             relay
                 .followed

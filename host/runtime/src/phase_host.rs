@@ -204,6 +204,10 @@ impl phase_host::HostPhase for Guest {
         self.with_phase(|phase| phase.ignore(&pattern, shared, &keep))
     }
 
+    fn is_repeat(&mut self, _: Resource<Phase>) -> Result<bool> {
+        self.with_phase(|phase| phase.is_repeat())
+    }
+
     fn item_claimed(&mut self, _: Resource<Phase>) -> Result<bool> {
         self.with_phase(|phase| phase.item_claimed())
     }

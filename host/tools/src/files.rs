@@ -85,6 +85,9 @@ impl Toolbox {
     }
 
     pub(crate) fn bytes(&self, path: &Path) -> Result<Vec<u8>, String> {
+        if path.is_dir() {
+            return Err("That is a folder. `search_files` lists it.".to_owned());
+        }
         self.files()?
             .read(path, DOCUMENT_LIMIT)
             .map_err(sentence)?

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ralph_model::Problem;
+use ralph_model::{Identity, Problem};
 use ralph_process::{Sandbox, find_program};
 
 use crate::git::{Git, text};
@@ -98,6 +98,14 @@ impl Repository {
             ));
         }
         Ok(())
+    }
+
+    pub fn commit_as(&mut self, Identity { name, email }: &Identity) {
+        for (part, value) in [("NAME", name), ("EMAIL", email)] {
+            for (who, value) in ["AUTHOR", "COMMITTER"].into_iter().zip(value.iter().cycle()) {
+                self.git = self.git.with_env(format!("GIT_{who}_{part}"), value);
+            }
+        }
     }
 
     pub fn check_identity(&self) -> Result<(), Problem> {

@@ -118,8 +118,8 @@ impl Workspace {
         if snapshot.is_none() {
             workspace.note_surroundings()?;
             workspace.ledger.commits_backlog = workspace.is_backlog_committed()?;
-            workspace
-                .give_to_user(workspace.scan.dirty.keys().cloned().collect(), &Files::new())?;
+            let users = workspace.scan.dirty.keys().filter(|_| !workflow.adopts_changes);
+            workspace.give_to_user(users.cloned().collect(), &Files::new())?;
             workspace.pin_start()?;
         }
         Ok(workspace)

@@ -3,7 +3,7 @@
 use crate::{Failure, FailureKind, is_usage_limit};
 
 /// In lower case. The first that is found decides.
-const PHRASES: [(&str, FailureKind); 34] = [
+const PHRASES: [(&str, FailureKind); 36] = [
     ("context_length_exceeded", FailureKind::ContextOverflow),
     ("context length", FailureKind::ContextOverflow),
     ("context window", FailureKind::ContextOverflow),
@@ -15,6 +15,7 @@ const PHRASES: [(&str, FailureKind); 34] = [
     ("insufficient credits", FailureKind::UsageLimit),
     ("credit balance is too low", FailureKind::UsageLimit),
     ("usage_limit_reached", FailureKind::UsageLimit),
+    ("key limit exceeded", FailureKind::UsageLimit),
     ("invalid_api_key", FailureKind::Auth),
     ("invalid api key", FailureKind::Auth),
     ("incorrect api key", FailureKind::Auth),
@@ -22,6 +23,7 @@ const PHRASES: [(&str, FailureKind); 34] = [
     ("unauthorized", FailureKind::Auth),
     ("model_not_found", FailureKind::Misconfigured),
     ("not a valid model", FailureKind::Misconfigured),
+    ("does not support tools", FailureKind::Misconfigured),
     ("econnrefused", FailureKind::Offline),
     ("enotfound", FailureKind::Offline),
     ("eai_again", FailureKind::Offline),

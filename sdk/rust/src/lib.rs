@@ -52,7 +52,7 @@ pub use limit::is_usage_limit;
 #[doc(hidden)]
 pub use parser::LineReader;
 pub use parser::{LastLines, Parser};
-pub use policy::{Policy, Stop};
+pub use policy::{Policy, Stop, is_empty_plan};
 pub use router::Router;
 pub use screen::without_escapes;
 pub use signal::Signal;

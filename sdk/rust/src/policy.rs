@@ -84,6 +84,13 @@ impl Run {
         self.counters().iter().find(|counter| counter.name == name).map_or(0, |it| it.value)
     }
 
+    /// Whether the latest plan has found nothing to do.
+    pub fn has_empty_plan(&self) -> bool {
+        self.artifact("plan")
+            .and_then(|it| serde_json::from_str(&it).ok())
+            .is_some_and(|it| is_empty_plan(&it))
+    }
+
     /// This plugin's table for this phase, as a type. `?` works on it in a policy or a guard.
     pub fn settings_as<T: DeserializeOwned>(&self) -> Result<T, String> {
         serde_json::from_str(&self.settings()).map_err(|error| {
@@ -143,4 +150,11 @@ impl Phase {
             failures + "Fix the cause. Do not weaken, skip or delete a test to get past it."
         })
     }
+}
+
+/// Whether an artifact is a plan that has found nothing to do.
+pub fn is_empty_plan(artifact: &Value) -> bool {
+    let length = |key: &str| artifact[key].as_array().map(Vec::len);
+    let units = length("work_units").unwrap_or(0) + length("parallel_plan").unwrap_or(0);
+    artifact["noop"] == true || (length("steps") == Some(0) && units == 0)
 }

@@ -1,6 +1,7 @@
 //! A machine of the test's own: a fresh home, a PATH with no agent on it, and a project.
 
 pub(crate) mod model;
+pub(crate) mod policies;
 pub(crate) mod rig;
 mod signals;
 pub(crate) mod tiers;

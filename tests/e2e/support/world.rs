@@ -48,7 +48,7 @@ pub(crate) fn workflow(cycles: u32, models: &str, overlay: &str) -> Workflow {
         checks: vec!["test".into()],
         ..Flags::default()
     };
-    let project = Project { root: folder.path().to_owned(), user_config: None, trust_file: None };
+    let project = Project { root: folder.path().to_owned(), ..Project::default() };
     Configuration::read(&project, &flags)
         .unwrap()
         .pipeline_workflow("A task.".into(), &EverythingInstalled)
@@ -93,6 +93,8 @@ pub(crate) struct Facts {
 pub(crate) struct World {
     workflow: Workflow,
     script: Arc<Script>,
+    /// The phase in which agents edit.
+    editor: &'static str,
     facts: Arc<Mutex<Facts>>,
 }
 
@@ -101,7 +103,11 @@ impl World {
         workflow: Workflow,
         script: impl Fn(&str, &str, usize) -> Act + Send + Sync + 'static,
     ) -> Self {
-        Self { workflow, script: Arc::new(script), facts: Arc::default() }
+        Self { workflow, script: Arc::new(script), editor: "development", facts: Arc::default() }
+    }
+
+    pub(crate) fn editing_in(self, editor: &'static str) -> Self {
+        Self { editor, ..self }
     }
 
     pub(crate) fn facts(&self) -> MutexGuard<'_, Facts> {
@@ -172,7 +178,7 @@ impl Agents for World {
         overseer.event(&Event::Usage(Usage { output_tokens: 100, ..Usage::default() }));
         let mut facts = self.facts();
         facts.attempts_run += 1;
-        if phase == "development" && matches!(act, Act::Well | Act::Break) {
+        if phase == self.editor && matches!(act, Act::Well | Act::Break) {
             facts.edits.insert(finished);
             facts.is_broken = matches!(act, Act::Break);
         }

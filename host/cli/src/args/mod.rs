@@ -3,6 +3,7 @@
 mod any_run;
 mod loops;
 mod order;
+mod policy;
 mod run;
 mod stories;
 
@@ -13,6 +14,7 @@ use clap::{Args, Parser, Subcommand};
 pub(crate) use any_run::*;
 pub(crate) use loops::*;
 pub(crate) use order::command_first;
+pub(crate) use policy::*;
 pub(crate) use run::*;
 pub(crate) use stories::*;
 
@@ -23,8 +25,13 @@ const HELP: &str = "\
        ralph -Q \"TASK\" [OPTIONS]  Carry out a small task, in one cycle
        ralph COMMAND
 
+Pipeline:
+  simulate   Try a policy on scripted outcomes, with no agent
+  Instead of a run: --check-policy, --explain-policy, --dry-run, --check-config,
+  --generate-commit, --prompt-helper; `ralph help pipeline` has them all
+
 Loops:
-  run        Repeat a task, with a memory file, until it is done
+  run         Repeat a task, with a memory file, until it is done
   schedule   Have cron do an iteration at set times
   once       Do one iteration of a loop
   remove     Stop a loop, and delete its files
@@ -36,7 +43,7 @@ Stories:
   overview   Write a summary beside the PRD
   log        Add a line to the activity log
   install    Copy the templates, or skills, into the project
-  set-agent  Save this project's agent; `config` saves your default
+  set-agent  Save this project's agent
   ping       Check that the agent answers
 
 Any run:
@@ -56,12 +63,15 @@ Plugins:
 Other:
   demo       Watch a whole run on a sample project; needs no agent
   init       Write a configuration and a starter PROMPT.md
+  config     Show each setting and its file; save your default agent
   doctor     Say what is wrong, and how to mend it
   agents     List the agents, each with its version or how to install it
   smoke      Give agents a small real task, and show what works
   sandbox    Run a command as an agent would run
   trust      Allow what this project's configuration asks for
   usage      Add up tokens and cost by project, agent and day
+  completions  Print a shell's completions
+
 
 Options:
 {options}
@@ -93,8 +103,17 @@ pub(crate) enum Command {
     Plugin(PluginCommand),
     /// Watch a whole run on a sample project; needs no agent, key or network
     Demo(DemoArgs),
-    /// Write a configuration and a starter PROMPT.md; overwrites nothing
-    Init,
+    /// Write a configuration, a starter PROMPT.md, ignore rules and skills; overwrites nothing
+    Init(InitArgs),
+    /// Try a policy on scripted outcomes, with the real engine and routers and no agent
+    Simulate(SimulateArgs),
+    /// Carry out PROMPT.md, as bare `ralph` does
+    #[command(mut_args(|it| it.hide(false)), mut_arg("config", |it| it.short('c')))]
+    Pipeline(Box<PipelineArgs>),
+    /// Remove the folders that parallel workers have left in .agent/workers
+    Cleanup(CleanupArgs),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
     /// Say what is wrong, and how to mend it
     Doctor(Format),
     /// List the agents, each with its version or how to install it

@@ -25,7 +25,7 @@ pub(crate) fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
     };
     let (mut at, mut is_build) = (1, false);
     while let Some(word) = words.get(at).and_then(|it| it.to_str()) {
-        if ["-Q", "--quick", "--"].contains(&word) {
+        if ["-Q", "--quick", "--", "--init", "--prompt-helper"].contains(&word) {
             return words;
         }
         if word == "help" || cli.find_subcommand(word).is_some() {

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum, value_parser};
 use ralph_config::{Dollars, Flags, LimitFlags, TimeLimit};
-use ralph_model::{Budget, SandboxMode};
+use ralph_model::{Budget, SandboxMode, Verbosity};
 
-use super::Format;
+use super::{Format, Instead, PolicyArgs};
 
 #[derive(Debug, Args)]
 pub(crate) struct PipelineArgs {
@@ -25,6 +25,28 @@ pub(crate) struct PipelineArgs {
     pub cycles: CycleArgs,
     #[command(flatten)]
     pub run: RunArgs,
+    /// The agents for development alone
+    #[arg(short = 'a', long, value_name = "ID[,ID...]", value_delimiter = ',', hide = true)]
+    pub developer_agent: Vec<String>,
+    /// The model for development alone
+    #[arg(long, value_name = "M", hide = true)]
+    pub developer_model: Option<String>,
+    /// Who commits, in place of git's `user.name`
+    #[arg(long, value_name = "NAME", hide = true)]
+    pub git_user_name: Option<String>,
+    /// The same for `user.email`
+    #[arg(long, value_name = "ADDRESS", hide = true)]
+    pub git_user_email: Option<String>,
+    /// Start a new run, as without it
+    #[arg(long, conflicts_with = "resume", hide = true)]
+    no_resume: bool,
+    /// It has no effect: agents always keep their own MCP servers
+    #[arg(long, hide = true)]
+    pub unsafe_mode: bool,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
+    #[command(flatten)]
+    pub instead: Instead,
 }
 
 #[derive(Debug, Args)]
@@ -38,12 +60,29 @@ pub(crate) struct CycleArgs {
     /// Up to N cycles [default: 5]
     #[arg(short = 'D', long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     developer_iters: Option<u32>,
+    /// Cap a budget of the policy's; repeatable
+    #[arg(long, value_name = "NAME=N", value_parser = cap)]
+    counter: Vec<(String, u32)>,
 }
 
 impl CycleArgs {
-    pub(crate) fn count(&self) -> Option<u32> {
-        self.quick.then_some(1).or(self.thorough.then_some(10)).or(self.developer_iters)
+    /// These arguments laid over `earlier`.
+    pub(crate) fn over(&self, mut earlier: Flags) -> Flags {
+        let cycles =
+            self.quick.then_some(1).or(self.thorough.then_some(10)).or(self.developer_iters);
+        if cycles.is_some() {
+            earlier.counters.remove(ralph_config::CYCLE_BUDGET);
+        }
+        earlier.counters.extend(self.counter.iter().cloned());
+        Flags { cycles: cycles.or(earlier.cycles), ..earlier }
     }
+}
+
+fn cap(text: &str) -> Result<(String, u32), &'static str> {
+    let parts = text
+        .rsplit_once('=')
+        .and_then(|(name, cap)| Some((name.trim().to_owned(), cap.trim().parse().ok()?)));
+    parts.ok_or("give a budget's name and a whole number, such as iteration=2")
 }
 
 #[derive(Debug, Clone, Args)]
@@ -80,7 +119,7 @@ impl AgentArgs {
 }
 
 /// What every command that starts a run takes.
-#[derive(Debug, Args)]
+#[derive(Debug, Clone, Args)]
 pub(crate) struct RunArgs {
     /// A command that must pass; repeatable; adds to the configured ones
     #[arg(long, value_name = "CMD")]
@@ -102,13 +141,22 @@ pub(crate) struct RunArgs {
     /// A command or URL to tell when the run ends, waits or needs you
     #[arg(long, value_name = "CMD|URL")]
     notify: Vec<String>,
+    /// Do not show what agents say and do
+    #[arg(short, long)]
+    quiet: bool,
+    /// How much of that to show
+    #[arg(short, long, value_name = "LEVEL", value_parser = ["quiet", "normal", "verbose", "full", "debug"], hide = true)]
+    verbosity: Option<String>,
+    /// Show all of it
+    #[arg(long, hide = true)]
+    debug: bool,
     #[command(flatten)]
     pub settings: SettingsArgs,
     #[command(flatten)]
     pub format: Format,
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Clone, Args)]
 pub(crate) struct SettingsArgs {
     /// How to confine agents, checks and hooks [default: auto]
     #[arg(long, value_name = "MODE")]
@@ -152,7 +200,16 @@ impl RunArgs {
             tokens: self.max_tokens,
             time_ms: self.max_time.map(|it| it.ms),
         };
+        let verbosity = match self.verbosity.as_deref() {
+            _ if self.quiet => Some(Verbosity::Quiet),
+            _ if self.debug => Some(Verbosity::Full),
+            Some("quiet") => Some(Verbosity::Quiet),
+            Some("full" | "debug") => Some(Verbosity::Full),
+            Some(_) => Some(Verbosity::Normal),
+            None => None,
+        };
         let limits = LimitFlags {
+            verbosity,
             budget: budget.or(earlier.limits.budget),
             idle_ms: self.idle_timeout.map(|it| it.ms).or(earlier.limits.idle_ms),
             notify: if self.notify.is_empty() { earlier.limits.notify } else { self.notify },

@@ -100,7 +100,7 @@ pub(crate) struct InstallArgs {
     /// Also install the skills commit, dev-browser and prd
     #[arg(long)]
     pub skills: bool,
-    /// Whose skills folder: claude, codex, droid or opencode [default: the project's agents]
+    /// Whose skills folder [default: the project's agents]
     #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',')]
     pub agent: Vec<String>,
     /// Put the skills in your home folder, not in the project
@@ -113,9 +113,16 @@ pub(crate) struct InstallArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct ConfigArgs {
-    /// Only show it, even at a terminal
-    #[arg(value_parser = ["show"], hide_possible_values = true, value_name = "show", conflicts_with = "agent")]
-    pub show: Option<String>,
+    /// `show` lists each setting with its file; `schema` prints a file's JSON Schema
+    #[arg(value_parser = ["show", "schema"], hide_possible_values = true, value_name = "show|schema", conflicts_with = "agent")]
+    pub action: Option<String>,
+    /// For `schema`
+    #[arg(value_parser = ["ralph-workflow", "pipeline", "artifacts", "agents"], required_if_eq("action", "schema"))]
+    pub file: Option<String>,
+    #[command(flatten)]
+    pub settings: super::SettingsArgs,
+    #[command(flatten)]
+    pub cycles: super::CycleArgs,
     /// The agent to save
     #[arg(long, value_name = "ID")]
     pub agent: Option<String>,

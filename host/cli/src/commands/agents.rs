@@ -1,5 +1,6 @@
 //! `ralph agents`: each agent with its version, or how to install it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use ralph_config::{Configuration, Flags, Inventory};
@@ -7,6 +8,7 @@ use ralph_model::text::headline;
 use ralph_model::{Agent, Problem};
 use ralph_process::{Command, Sandbox};
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::args::Format;
 use crate::display;
@@ -31,8 +33,12 @@ pub(crate) fn run(format: Format) -> Result<Status, Problem> {
     let mut configuration = Configuration::read(&machine.project, &Flags::default())?;
     configuration.warnings.iter().for_each(|warning| display::warning(warning));
     let names = configuration.agent_names(&machine);
-    let agents: Vec<_> =
-        names.iter().map(|it| configuration.agent(it, &machine)).collect::<Result<_, _>>()?;
+    let agents: Vec<_> = names
+        .iter()
+        .flat_map(|it| {
+            configuration.agent(it, &machine).inspect_err(|it| display::warning(&it.in_sentences()))
+        })
+        .collect();
     let sandbox = machine.sandbox(&configuration.sandbox())?.apart_from_runs();
     // Some take seconds to say their version.
     let listed: Vec<_> = std::thread::scope(|scope| {
@@ -88,9 +94,10 @@ fn describe(
             .find(is_version)
             .map(|it| headline(it, 40))
     });
-    let usual_hint = manifest
-        .and_then(|it| it.install.clone())
-        .filter(|_| agent.command.is_empty() && agent.base_url.is_none());
+    let usual_hint = manifest.and_then(|it| it.install.clone()).filter(|_| {
+        agent.command.first().is_none_or(|it| machine.programs(&agent.adapter).contains(it))
+            && agent.base_url.is_none()
+    });
     Listed {
         name: agent.name.clone(),
         plugin: agent.adapter.clone(),
@@ -99,4 +106,40 @@ fn describe(
         version,
         install: obstacle.map(|it| usual_hint.unwrap_or_else(|| it.in_sentences())),
     }
+}
+
+/// `--list-providers`, from the public catalogue that OpenCode uses.
+pub(crate) fn providers(format: Format) -> Result<Status, Problem> {
+    let url = std::env::var("RALPH_MODELS_URL")
+        .unwrap_or_else(|_| "https://models.dev/api.json".to_owned());
+    let fetched = crate::http::client(TIME_LIMIT)
+        .get(&url)
+        .call()
+        .and_then(|mut it| it.body_mut().with_config().limit(64 << 20).read_to_vec());
+    let catalogue = fetched.map_err(|it| it.to_string()).and_then(|it| {
+        serde_json::from_slice::<BTreeMap<String, Value>>(&it).map_err(|it| it.to_string())
+    });
+    let catalogue = catalogue.map_err(|error| {
+        Problem::new(
+            format!("`{url}` gave no catalogue: {error}"),
+            "Check your connection. `ralph agents` needs none.",
+        )
+    })?;
+    let rows = catalogue.into_iter().map(|(id, it)| {
+        (
+            id,
+            it["name"].as_str().unwrap_or_default().to_owned(),
+            it["models"].as_object().map_or(0, |it| it.len()),
+        )
+    });
+    match format.json {
+        true => display::json(&Vec::from_iter(
+            rows.map(|(id, name, models)| json!({"id": id, "name": name, "models": models})),
+        )),
+        false => display::table(
+            ["Provider", "Name", "Models"],
+            rows.map(|(id, name, models)| [id, name, models.to_string()]),
+        ),
+    }
+    Ok(Status::Done)
 }

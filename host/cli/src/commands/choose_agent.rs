@@ -46,25 +46,37 @@ pub(crate) fn save_for_project(machine: &Machine, flags: &Flags) -> Result<(), P
 
 pub(crate) fn config(args: ConfigArgs) -> Result<Status, Problem> {
     let machine = Machine::for_stories()?;
-    let may_ask = args.show.is_none() && !args.format.json && ask::is_possible();
+    let may_ask = !args.format.json && ask::is_possible();
     if let Some(agent) = args.agent.or_else(|| may_ask.then(|| pick(&machine)).flatten()) {
         check_known(&machine, &agent)?;
         save_default(&machine, &agent)?;
     }
-    let default = AgentChoice::read(&machine.home.join(USER_CHOICE_FILE))?.agent;
-    let project = AgentChoice::read(&machine.project.root.join(PROJECT_CHOICE_FILE))?.agent;
+    let choices = saved(&machine)?;
     if args.format.json {
-        display::json(&json!({ "defaultAgent": default, "projectAgent": project }));
+        display::json(&choices)
     } else {
-        display::field(
-            "Default",
-            default.as_deref().unwrap_or("none; `ralph config --agent NAME` saves one"),
-        );
-        project
-            .iter()
-            .for_each(|agent| display::field("Project", &format!("{agent}, which comes first")));
+        show_saved(&choices)
     }
     Ok(Status::Done)
+}
+
+pub(crate) fn saved(machine: &Machine) -> Result<Value, Problem> {
+    let default = AgentChoice::read(&machine.home.join(USER_CHOICE_FILE))?.agent;
+    let project = AgentChoice::read(&machine.project.root.join(PROJECT_CHOICE_FILE))?.agent;
+    Ok(json!({ "defaultAgent": default, "projectAgent": project }))
+}
+
+pub(crate) fn show_saved(choices: &Value) {
+    display::field(
+        "Default",
+        choices["defaultAgent"]
+            .as_str()
+            .unwrap_or("none; `ralph config --agent NAME` saves an agent for stories"),
+    );
+    choices["projectAgent"]
+        .as_str()
+        .iter()
+        .for_each(|agent| display::field("Project", &format!("{agent}, which comes first")));
 }
 
 /// Asks a person who has several agents and has never chosen.

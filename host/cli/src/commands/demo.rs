@@ -32,7 +32,7 @@ pub(crate) fn run(args: DemoArgs) -> Result<Status, Problem> {
     Repository::create(&root, ("ralph demo", "demo@ralph.invalid"), &sandbox)?;
 
     // The user's own agents and checks have no place here.
-    machine.project = Project { root: root.clone(), user_config: None, trust_file: None };
+    machine.project = Project { root: root.clone(), ..Project::default() };
     let workflow = crate::workflow::load(&machine, &Flags::default(), None)?;
     if !args.format.json {
         display::line(

@@ -1,6 +1,6 @@
 //! `ralph doctor`: what would stop a run, and how to mend it. It starts no agent and no check.
 
-use ralph_config::{Configuration, Flags, SETTINGS_FILE, TASK_FILE, read_task, test_command};
+use ralph_config::{Configuration, Flags, SETTINGS_FILE, read_task, test_command};
 use ralph_model::text::count;
 use ralph_model::{Problem, SandboxSettings, Workflow};
 use ralph_process::find_program;
@@ -14,10 +14,10 @@ use crate::site::Site;
 #[derive(Default)]
 struct Findings(Vec<Finding>);
 
-pub(crate) fn run(format: Format) -> Result<Status, Problem> {
+pub(crate) fn run(flags: &Flags, format: Format) -> Result<Status, Problem> {
     let mut findings = Findings::default();
     match Machine::here() {
-        Ok(machine) => findings.examine(&machine),
+        Ok(machine) => findings.examine(&machine, flags),
         Err(problem) => findings.add("ralph", Err(problem)),
     }
     if format.json {
@@ -46,11 +46,10 @@ impl Findings {
         self.0.push(Finding { subject, health: Health::Warning, message, remedy });
     }
 
-    fn examine(&mut self, machine: &Machine) {
-        let workflow = self.configuration(machine);
-        let sandbox = Configuration::read(&machine.project, &Flags::default())
-            .map(|it| it.sandbox())
-            .unwrap_or_default();
+    fn examine(&mut self, machine: &Machine, flags: &Flags) {
+        let workflow = self.configuration(machine, flags);
+        let sandbox =
+            Configuration::read(&machine.project, flags).map(|it| it.sandbox()).unwrap_or_default();
         match &workflow {
             Some(workflow) => self.checks(machine, workflow),
             None => {
@@ -77,15 +76,21 @@ impl Findings {
                 .map_err(Problem::from),
         );
         // A task can also be given on the command line.
-        match read_task(&machine.project, &Flags::default()) {
-            Ok(task) => self
-                .add("task", Ok(format!("`{TASK_FILE}`, {}", count(task.lines().count(), "line")))),
+        match read_task(&machine.project, flags) {
+            Ok(task) => self.add(
+                "task",
+                Ok(format!(
+                    "`{}`, {}",
+                    flags.task_file().display(),
+                    count(task.lines().count(), "line")
+                )),
+            ),
             Err(problem) => self.warn("task", problem),
         }
     }
 
-    fn configuration(&mut self, machine: &Machine) -> Option<Workflow> {
-        let read = Configuration::read(&machine.project, &Flags::default());
+    fn configuration(&mut self, machine: &Machine, flags: &Flags) -> Option<Workflow> {
+        let read = Configuration::read(&machine.project, flags);
         let mut configuration = read.map_err(|problem| self.add("settings", Err(problem))).ok()?;
         let workflow = configuration.pipeline_workflow(String::new(), machine);
         if configuration.warnings.is_empty() {

@@ -1,60 +1,182 @@
-//! `ralph init`: a short configuration that fits the project, and a starter task.
+//! `ralph init`: short files that fit the project, a starter task, ignore rules and skills.
 
-use std::io::{ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use fs_err as fs;
-use ralph_config::{Inventory, SETTINGS_FILE, STARTER, TASK_FILE, test_command};
-use ralph_model::text::list;
-use ralph_model::{Problem, SandboxSettings};
+use ralph_config::{
+    Configuration, Flags, Inventory, SETTINGS_FILE, STARTER, TASK_FILE, WORKFLOWS, test_command,
+};
+use ralph_model::ports::ProjectFiles;
+use ralph_model::text::{self, list};
+use ralph_model::{DOCUMENT_LIMIT, Problem, SandboxSettings};
+use ralph_workspace::ConfinedFiles;
 
+use super::skills;
+use crate::args::InitArgs;
 use crate::display;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::{Machine, current_folder};
 
-pub(crate) fn run() -> Result<Status, Problem> {
-    let mut machine = Machine::here()?;
+/// Each has only comments, so that the defaults stay in force and can improve.
+const STUBS: [(&str, &str); 3] = [
+    ("pipeline", include_str!("../../init/pipeline.toml")),
+    ("artifacts", include_str!("../../init/artifacts.toml")),
+    ("mcp", include_str!("../../init/mcp.toml")),
+];
+const USERS_SETTINGS: &str = include_str!("../../init/ralph-workflow.toml");
+/// What runs and tools make. None of it can be source or configuration.
+const IGNORED: &str = "/.agent/artifacts/ /.agent/tmp/ /.agent/workers/ /.agent/PLAN.md /.agent/ISSUES.md /.agent/*_RESULT.md \
+    /.agent/*_DECISION.md /.agent/*.bak* /wt-*/ __pycache__/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .venv/ node_modules/ \
+    .phpunit.result.cache .gradle/ .bsp/ .dart_tool/ .terraform/ .vs/ .DS_Store Thumbs.db *.swp";
+/// Folders that are build output only beside these files.
+const BUILT: [(&str, &str); 6] = [
+    ("Cargo.toml", "/target/"),
+    ("pom.xml", "/target/"),
+    ("build.sbt", "/target/"),
+    ("build.gradle", "/build/"),
+    ("build.gradle.kts", "/build/"),
+    ("mix.exs", "/_build/"),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    WithSettings,
+    /// The project goes by the user's own.
+    WithoutSettings,
+    /// Replaces the configuration, and keeps the old files.
+    Anew,
+}
+
+pub(crate) fn run(args: InitArgs, scope: Scope) -> Result<Status, Problem> {
+    let (mut machine, here) = (Machine::here()?, current_folder()?);
     // A folder with tests of its own is a project, even inside a larger repository.
-    let here = std::env::current_dir()?;
-    if test_command(&here).is_some() && !here.ends_with("tests") && !here.ends_with("test") {
+    if test_command(&here).is_some()
+        && !here.ends_with("tests")
+        && !here.ends_with("test")
+        && scope != Scope::Anew
+    {
         machine.project.root.clone_from(&here);
     }
     let root = &machine.project.root;
-    let (agents, check) = (machine.installed_agents(), test_command(root));
+    let (agents, check, files) =
+        (machine.installed_agents(), test_command(root), ConfinedFiles::open(root)?);
     display::line(&match &agents[..] {
-        [] => "Agents: none is installed; `ralph doctor` says how to get one".to_owned(),
+        [] => "Agents: none is installed; `ralph agents` says how to get one".to_owned(),
         _ => format!("Agents: {}", list(&agents)),
     });
+    let has_settings =
+        scope == Scope::WithSettings || (scope == Scope::Anew && root.join(SETTINGS_FILE).exists());
     display::line(&match check {
-        Some(command) => format!("Check: `{command}`"),
+        Some(command) if has_settings => format!("Check: `{command}`"),
+        Some(command) => format!(
+            "Check: `ralph init` declares `{command}`; without a check the work goes unverified"
+        ),
         None => "Check: no test command was found; add one, or the work goes unverified".to_owned(),
     });
-    for (name, text) in [(SETTINGS_FILE, &*settings(&agents, check)), (TASK_FILE, STARTER)] {
-        let path = root.join(name);
-        let shown = path.strip_prefix(&here).unwrap_or(&path).display();
-        display::line(&match create(&path, text) {
-            Ok(()) => format!("Wrote `{shown}`"),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists && path.exists() => {
-                format!("Kept your `{shown}`")
-            }
-            Err(error) => {
-                return Err(Problem::new(
-                    error.to_string(),
-                    "Make room for the file, in a folder that you can write.",
-                ));
-            }
-        });
+
+    let workflow = WORKFLOWS
+        .iter()
+        .find(|(name, _)| args.template.as_deref() == Some(name))
+        .map(|(_, text)| *text);
+    let mut wanted =
+        Vec::from_iter(has_settings.then(|| (root.join(SETTINGS_FILE), settings(&agents, check))));
+    wanted.extend(STUBS.map(|(name, stub)| {
+        (
+            root.join(format!(".agent/{name}.toml")),
+            workflow.filter(|_| name == "pipeline").unwrap_or(stub).to_owned(),
+        )
+    }));
+    for folder in machine.project.user_config.iter() {
+        wanted.push((folder.join("ralph-workflow.toml"), USERS_SETTINGS.to_owned()));
+        wanted.extend(STUBS.map(|(name, stub)| {
+            (folder.join(format!("ralph-workflow-{name}.toml")), stub.to_owned())
+        }));
     }
-    if let Err(Problem { message, remedy }) = machine.repository(&SandboxSettings::default()) {
-        display::warning(&format!("{message}. {}", remedy.unwrap_or_default()));
+    wanted.extend((scope != Scope::Anew).then(|| (root.join(TASK_FILE), STARTER.to_owned())));
+    for (path, text) in wanted {
+        let replaces = scope == Scope::Anew || Some(&*text) == workflow;
+        let told = place(&files, &path, &text, replaces).map_err(|it| {
+            Problem::new(it.message, "Make room for the file, in a folder that you can write.")
+        })?;
+        display::line(&told.replace(&format!("{}/", here.display()), ""));
+    }
+    if scope != Scope::Anew {
+        ignore(&files)?;
+        skills::link(&machine, false)?;
+    }
+    let policy = Configuration::read(&machine.project, &Flags::default())
+        .and_then(|mut it| it.policy(&machine));
+    for problem in
+        [policy.err(), machine.repository(&SandboxSettings::default()).err()].into_iter().flatten()
+    {
+        display::warning(&format!("{}. {}", problem.message, problem.remedy.unwrap_or_default()));
     }
     display::line(&format!("\nNext: describe your task in `{TASK_FILE}`, then run `ralph`."));
     Ok(Status::Done)
 }
 
-fn create(path: &Path, text: &str) -> std::io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    fs::File::create_new(path)?.write_all(text.as_bytes())
+/// Says what it has done.
+fn place(
+    files: &ConfinedFiles,
+    path: &Path,
+    text: &str,
+    replaces: bool,
+) -> Result<String, Problem> {
+    let (shown, is_there) = (path.display(), path.symlink_metadata().is_ok());
+    if is_there && !replaces {
+        return Ok(format!("Kept your `{shown}`"));
+    }
+    let has_news = |old: &Vec<u8>| {
+        *old != text.as_bytes() && STUBS.iter().all(|(_, it)| *old != it.as_bytes())
+    };
+    let kept = files
+        .read(path, DOCUMENT_LIMIT)?
+        .filter(has_news)
+        .map(|_| back_up(files, path))
+        .transpose()?;
+    path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
+    files.write(path, text.as_bytes())?;
+    Ok(kept.iter().fold(format!("Wrote `{shown}`"), |told, it| {
+        format!("{told}, and kept yours as `{}`", it.display())
+    }))
+}
+
+/// Copies it to `NAME.bak` or, since no backup is written over, to `NAME.bak.2` and so on.
+pub(super) fn back_up(files: &ConfinedFiles, path: &Path) -> Result<PathBuf, Problem> {
+    let names = std::iter::once("bak".to_owned()).chain((2..).map(|it| format!("bak.{it}")));
+    let free = names
+        .map(|it| path.with_added_extension(it))
+        .find(|it| files.absolute(it).symlink_metadata().is_err())
+        .unwrap_or_default();
+    files.write(&free, &files.read(path, DOCUMENT_LIMIT)?.unwrap_or_default())?;
+    // It may hold keys.
+    fs_err::set_permissions(
+        files.absolute(&free),
+        fs_err::metadata(files.absolute(path))?.permissions(),
+    )?;
+    Ok(free)
+}
+
+fn ignore(files: &ConfinedFiles) -> Result<(), Problem> {
+    let (path, mut added) = (Path::new(".gitignore"), String::new());
+    let old = files.read(path, DOCUMENT_LIMIT)?.unwrap_or_default();
+    let (present, line_end) =
+        (text::decode(&old), if old.contains(&b'\r') { "\r\n" } else { "\n" });
+    let built = BUILT
+        .into_iter()
+        .find(|(mark, _)| files.absolute(mark.as_ref()).exists())
+        .map(|(_, it)| it);
+    let is_there = |line: &str| {
+        present.lines().any(|it| it.trim().trim_matches('/') == line.trim_matches('/'))
+    };
+    for line in IGNORED.split(' ').chain(built).filter(|it| !is_there(it)) {
+        added += &format!("{line}{line_end}");
+    }
+    if !added.is_empty() {
+        let gap = if old.is_empty() || old.ends_with(b"\n") { "" } else { line_end };
+        files.write(path, &[&old, gap.as_bytes(), added.as_bytes()].concat())?;
+        display::line("Added what runs and tools make to `.gitignore`");
+    }
+    Ok(())
 }
 
 fn settings(agents: &[String], check: Option<&str>) -> String {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ralph_config::{Configuration, Flags, PRD_GUIDE, TEMPLATE_DIR, TEMPLATES};
+use ralph_config::{Configuration, Flags, Inventory, TEMPLATE_DIR, TEMPLATES};
 use ralph_model::ports::ProjectFiles;
 use ralph_model::text::list;
 use ralph_model::{DOCUMENT_LIMIT, Problem};
@@ -14,25 +14,13 @@ use crate::exit::Status;
 use crate::machine::{Machine, resolve};
 use crate::prd::shown;
 
-/// Where each tool looks for skills: in a project, and in the home folder.
-const SKILL_FOLDERS: [(&str, &str, &str); 4] = [
-    ("claude", ".claude/skills", ".claude/skills"),
-    ("codex", ".codex/skills", ".codex/skills"),
-    ("droid", ".factory/skills", ".factory/skills"),
-    ("opencode", ".opencode/skills", ".local/share/opencode/skills"),
-];
-
 pub(crate) fn run(args: &InstallArgs) -> Result<Status, Problem> {
     let machine = Machine::for_stories()?;
     let mut wanted: Vec<_> = TEMPLATES
         .iter()
         .map(|(name, text)| (Path::new(TEMPLATE_DIR).join(name), (*text).to_owned()))
         .collect();
-    let skills = [
-        ("commit", include_str!("../../skills/commit.md").to_owned()),
-        ("dev-browser", include_str!("../../skills/dev-browser.md").to_owned()),
-        ("prd", [include_str!("../../skills/prd.md"), PRD_GUIDE].concat()),
-    ];
+    let skills = super::skills::bundled();
     for folder in if args.skills { skill_folders(&machine, args)? } else { Vec::new() } {
         wanted.extend(
             skills.iter().map(|(name, text)| (folder.join(name).join("SKILL.md"), text.clone())),
@@ -60,7 +48,10 @@ pub(crate) fn run(args: &InstallArgs) -> Result<Status, Problem> {
 }
 
 fn skill_folders(machine: &Machine, args: &InstallArgs) -> Result<Vec<PathBuf>, Problem> {
-    let find = |name: &String| SKILL_FOLDERS.into_iter().find(|(it, ..)| it == name);
+    let mut known: Vec<_> =
+        machine.adapters().into_iter().filter(|it| it.skills.is_some()).collect();
+    known.sort_by_key(|it| it.rank.unwrap_or(u32::MAX));
+    let find = |name: &String| machine.adapter(name)?.skills.as_ref();
     let mut names = args.agent.clone();
     if names.is_empty() {
         let chain = Configuration::read(&machine.project, &Flags::default())?.story_chain(
@@ -77,16 +68,16 @@ fn skill_folders(machine: &Machine, args: &InstallArgs) -> Result<Vec<PathBuf>, 
         );
     }
     if names.is_empty() {
-        names.push(SKILL_FOLDERS[0].0.to_owned());
+        names.extend(known.first().map(|it| it.name.clone()));
     }
     let folder = |name: &String| {
         let unknown = || {
             Problem::new(
                 format!("ralph does not know where `{name}` keeps skills"),
-                format!("Use one of {}.", list(SKILL_FOLDERS.map(|it| it.0))),
+                format!("Use one of {}.", list(known.iter().map(|it| &it.name))),
             )
         };
-        let (_, in_project, in_home) = find(name).ok_or_else(unknown)?;
+        let [in_project, in_home] = find(name).ok_or_else(unknown)?;
         Ok(std::env::home_dir()
             .filter(|_| args.global)
             .map_or_else(|| in_project.into(), |home| resolve(&home.join(in_home))))

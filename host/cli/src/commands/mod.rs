@@ -2,9 +2,13 @@
 
 mod agents;
 mod build;
+mod checkpoint;
 mod choose_agent;
+mod cleanup;
+mod completions;
 mod demo;
 mod doctor;
+mod generate_commit;
 mod init;
 mod install;
 mod list;
@@ -15,10 +19,15 @@ mod message;
 mod ping;
 mod pipeline;
 mod plugin;
+mod policy;
 mod prd;
+mod prompt_helper;
 pub(crate) mod receipt;
 mod resume;
 mod sandbox;
+mod settings;
+mod simulate;
+mod skills;
 mod smoke;
 mod status;
 mod stop;
@@ -26,6 +35,7 @@ mod trust;
 mod undo;
 mod usage;
 
+use ralph_config::Flags;
 use ralph_model::Problem;
 
 use crate::args::{AnyRunCommand, Cli, Command, LoopCommand, PluginCommand, StoryCommand};
@@ -42,8 +52,12 @@ pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
         Some(Command::Plugin(PluginCommand::List(format))) => plugin::list(format),
         Some(Command::Plugin(PluginCommand::Parse(args))) => plugin::parse(&args),
         Some(Command::Demo(args)) => demo::run(args),
-        Some(Command::Init) => init::run(),
-        Some(Command::Doctor(format)) => doctor::run(format),
+        Some(Command::Init(args)) => init::run(args, init::Scope::WithSettings),
+        Some(Command::Pipeline(args)) => pipeline::run(*args),
+        Some(Command::Simulate(args)) => simulate::run(&args),
+        Some(Command::Cleanup(args)) => cleanup::run(&args),
+        Some(Command::Completions { shell }) => completions::show(Some(shell)),
+        Some(Command::Doctor(format)) => doctor::run(&Flags::default(), format),
         Some(Command::Agents(format)) => agents::run(format),
         Some(Command::Smoke(args)) => smoke::run(args, None),
         Some(Command::SmokeInteractiveClaude(args)) => smoke::run(args, Some("claude-interactive")),
@@ -93,6 +107,7 @@ fn for_stories(command: StoryCommand) -> Result<Status, Problem> {
         StoryCommand::Log { message } => log::run(&message.join(" ")),
         StoryCommand::Install(args) => install::run(&args),
         StoryCommand::SetAgent(args) => choose_agent::set_agent(args),
+        StoryCommand::Config(args) if args.action.is_some() => settings::run(args),
         StoryCommand::Config(args) => choose_agent::config(args),
         StoryCommand::Ping(args) => ping::run(args),
     }

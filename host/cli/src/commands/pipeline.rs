@@ -1,53 +1,153 @@
-//! Bare `ralph`: takes a task through the pipeline, or else builds the PRD.
+//! Bare `ralph`: takes a task through the pipeline, builds the PRD, or does what a flag stands for.
 
 use clap::CommandFactory;
-use ralph_config::{Flags, Mode, TASK_FILE};
+use ralph_config::{Flags, Mode};
 use ralph_model::text::{headline, list};
-use ralph_model::{Problem, RunResult};
+use ralph_model::{Identity, Problem, RunResult};
 
-use crate::args::{BuildArgs, BuildOptions, Cli, PipelineArgs};
-use crate::commands::build;
+use super::checkpoint::{self, Resumable};
+use super::init::{self, Scope};
+use super::{
+    agents, build, completions, doctor, generate_commit, policy, prompt_helper, resume, skills,
+};
+use crate::args::{
+    BuildArgs, BuildOptions, Cli, Format, InitArgs, Instead, PipelineArgs, ResumeArgs,
+};
 use crate::earlier::Earlier;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::{Machine, variable};
 use crate::session::Session;
 use crate::{display, workflow};
 
 pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
+    let PipelineArgs { task, prompt, cycles, run, policy: looking, instead, .. } = args;
     // Or a mistyped command would set an agent to work.
-    if let Some(word) = args.task.as_ref().filter(|_| !args.cycles.quick) {
-        let cli = Cli::command();
-        let near = ralph_config::nearest(word, cli.get_subcommands().map(clap::Command::get_name));
-        let near = near.map_or("`ralph --help` lists them.".to_owned(), |it| {
-            format!("Did you mean {}?", list([it]))
-        });
-        return Err(Problem::new(
-            format!("`{}` is not a command", headline(word, 60)),
-            format!("{near} To run it as a task, put `-Q` before it."),
-        ));
+    task.iter()
+        .filter(|_| !cycles.quick && !instead.prompt_helper)
+        .try_for_each(|it| Err(no_command(it)))?;
+    if args.unsafe_mode {
+        display::warning(
+            "`--unsafe-mode` has no effect: agents always keep their own MCP servers, inside the sandbox",
+        );
     }
-    let (machine, format) = (Machine::here()?, args.run.format);
-    let (task, cycles) = (args.task.or(args.prompt), args.cycles.count());
-    let has_task =
-        task.is_some() || cycles.is_some() || machine.project.root.join(TASK_FILE).exists();
-    if !has_task && !machine.story_settings()?.find_prds()?.is_empty() {
-        display::note(&format!("There is no `{TASK_FILE}`, so this builds the project's PRD."));
-        return build::run(BuildArgs { options: BuildOptions::default(), run: args.run }, None);
+    let mut flags = cycles.over(Flags {
+        task: task.or(prompt),
+        task_file: variable("PROMPT_PATH"),
+        developers: args.developer_agent,
+        developer_model: args.developer_model,
+        identity: Identity { name: args.git_user_name, email: args.git_user_email },
+        ..Flags::default()
+    });
+    let (format, is_bare) = (run.format, flags == Flags::default());
+    if instead.check_policy || instead.explain_policy || looking.policy_dir.is_some() {
+        let policy = policy::read(looking.policy_dir.as_deref(), &run.over(flags))?.1;
+        return Ok(if instead.check_policy {
+            policy::check(&policy, format)
+        } else {
+            policy::explain(&policy, looking.picture, format)
+        });
+    }
+    if let Some(done) = without_a_run(&instead, || run.clone().over(flags.clone()), format) {
+        return done;
     }
 
-    let flags = args.run.over(Flags { task, cycles, ..Flags::default() });
+    let machine = Machine::here()?;
+    if instead.resume {
+        match checkpoint::find(&machine)? {
+            Some(Resumable::Run(earlier)) => {
+                return resume::run(ResumeArgs {
+                    id: Some(earlier.dir.id),
+                    reload: false,
+                    max_iter: None,
+                    cycles,
+                    run,
+                });
+            }
+            Some(Resumable::Checkpoint(checkpoint)) => {
+                flags = checkpoint.hand_over(&machine, run.clone().over(flags))?
+            }
+            None => display::warning("there is nothing to resume, so this is a new run"),
+        }
+    } else if is_bare
+        && !machine.project.root.join(flags.task_file()).exists()
+        && !machine.story_settings()?.find_prds()?.is_empty()
+    {
+        display::note(&format!(
+            "There is no `{}`, so this builds the project's PRD.",
+            flags.task_file().display()
+        ));
+        return build::run(
+            BuildArgs {
+                options: BuildOptions { dry_run: instead.dry_run, ..BuildOptions::default() },
+                run,
+            },
+            None,
+        );
+    }
+    let flags = run.over(flags);
     let workflow = workflow::load(&machine, &flags, None)?;
+    if instead.dry_run {
+        return policy::dry_run(&machine, &workflow, &flags, format);
+    }
     let earlier = machine.find_run(None).and_then(Earlier::read).ok();
     let session = Session::prepare(&machine, workflow, flags)?;
-    if let Some(earlier) = earlier.filter(|it| {
-        it.flags.mode == Mode::Pipeline
-            && it.state.undone_from.is_none()
-            && !matches!(it.state.result, Some(RunResult::Success | RunResult::Unstartable))
-    }) {
+    if let Some(earlier) = earlier.filter(is_unfinished) {
         display::warning(&format!(
             "run {0} did not finish; whatever it left uncommitted now counts as yours. To carry on with it instead, stop this one and use `ralph resume {0}`",
             earlier.dir.id
         ));
     }
     session.start(format).map(Status::from)
+}
+
+fn without_a_run(
+    instead: &Instead,
+    flags: impl Fn() -> Flags,
+    format: Format,
+) -> Option<Result<Status, Problem>> {
+    Some(match instead {
+        Instead { check_config: true, .. } => policy::check_config(&flags(), format),
+        Instead { inspect_checkpoint: true, .. } => checkpoint::inspect(format),
+        Instead { generate_commit: true, .. } => {
+            generate_commit::run(Flags { mode: Mode::Message { commits: true }, ..flags() }, format)
+        }
+        Instead { generate_commit_msg: true, .. } => generate_commit::run(
+            Flags { mode: Mode::Message { commits: false }, ..flags() },
+            format,
+        ),
+        Instead { show_commit_msg: true, .. } => generate_commit::show(),
+        Instead { prompt_helper: true, .. } => prompt_helper::run(flags(), format),
+        Instead { init: Some(_), .. } => init::run(InitArgs::default(), Scope::WithoutSettings),
+        Instead { generate_local_config: true, .. } => {
+            init::run(InitArgs::default(), Scope::WithSettings)
+        }
+        Instead { regenerate_config: true, .. } => init::run(InitArgs::default(), Scope::Anew),
+        Instead { force_init_skills: true, .. } => {
+            Machine::here().and_then(|it| skills::link(&it, true)).map(|()| Status::Done)
+        }
+        Instead { diagnose: true, .. } => doctor::run(&flags(), format),
+        Instead { list_agents: true, .. } => agents::run(format),
+        Instead { list_providers: true, .. } => agents::providers(format),
+        Instead { show_completion: Some(shell), .. } => completions::show(*shell),
+        Instead { install_completion: Some(shell), .. } => completions::install(*shell),
+        _ => return None,
+    })
+}
+
+pub(super) fn is_unfinished(earlier: &Earlier) -> bool {
+    earlier.flags.mode == Mode::Pipeline
+        && earlier.state.undone_from.is_none()
+        && !matches!(earlier.state.result, Some(RunResult::Success | RunResult::Unstartable))
+}
+
+fn no_command(word: &str) -> Problem {
+    let cli = Cli::command();
+    let near = ralph_config::nearest(word, cli.get_subcommands().map(clap::Command::get_name));
+    let near = near.map_or("`ralph --help` lists them.".to_owned(), |it| {
+        format!("Did you mean {}?", list([it]))
+    });
+    Problem::new(
+        format!("`{}` is not a command", headline(word, 60)),
+        format!("{near} To run it as a task, put `-Q` before it."),
+    )
 }

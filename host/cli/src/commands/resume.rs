@@ -34,8 +34,8 @@ pub(crate) fn run(args: ResumeArgs) -> Result<Status, Problem> {
         ));
     }
     earlier.enter(&mut machine)?;
-    let (format, cycles) = (args.run.format, args.cycles.count().or(earlier.flags.cycles));
-    let mut flags = args.run.over(Flags { cycles, ..earlier.flags.clone() });
+    let format = args.run.format;
+    let mut flags = args.run.over(args.cycles.over(earlier.flags.clone()));
     if let (Mode::Stories(flags), Some(_)) = (&mut flags.mode, args.max_iter) {
         (flags.iterations, flags.done_before) = (args.max_iter, earlier.state.iterations.ended);
     }

@@ -3,6 +3,8 @@
 //! Every line passes through [`plain`], so text from an agent or a file cannot drive the terminal.
 //! A closed pipe is no error: the run goes on, and the journal has everything.
 
+mod diagram;
+mod policy;
 mod receipt;
 mod start;
 mod transcript;
@@ -18,6 +20,8 @@ use ralph_model::{Ending, Event, Failure, Problem, Record, RunResult};
 use ralph_process::{Sandbox, secrets};
 use serde::Serialize;
 
+pub(crate) use diagram::{ascii, mermaid};
+pub(crate) use policy::{call_bounds, explanation, policy_summary};
 pub(crate) use receipt::{cost, receipt, tokens};
 pub(crate) use start::{agents, in_force, warn_of_gaps};
 pub(crate) use transcript::{Transcript, tool_call};

@@ -69,7 +69,11 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
 /// Each chain, with the phases that use it where they do not all use one.
 pub(crate) fn agents(workflow: &Workflow) -> String {
     let mut chains: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for (name, work) in workflow.phases.iter().filter_map(|(name, it)| Some((name, it.work()?))) {
+    for (name, work) in workflow
+        .phases
+        .iter()
+        .filter_map(|(name, it)| Some((name, it.work().filter(|it| !it.chain.agents.is_empty())?)))
+    {
         let chain: Vec<_> = work.chain.agents.iter().map(Agent::id).collect();
         chains.entry(chain.join(", then ")).or_default().push(name);
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use anstyle::Style;
+use anstyle::{AnsiColor, Style};
 use ralph_model::ports::Observer;
 use ralph_model::text::{headline, list};
 use ralph_model::{
     CheckReport, CounterSpec, CounterValues, Event, IterationResult, Message, ReceiptSection,
-    Record, Recovery, Route, Step, Story, Verdict, Workflow, agent_id,
+    Record, Recovery, Route, Step, Story, Verbosity, Verdict, Workflow, agent_id,
 };
 use serde_json::Value;
 
@@ -29,6 +29,9 @@ pub(crate) struct Transcript {
     budgets: BTreeMap<String, CounterSpec>,
     /// For a workflow that repeats: the iterations that came before this run's first.
     done_before: Option<u32>,
+    /// By phase.
+    styles: BTreeMap<String, Style>,
+    verbosity: Verbosity,
     view: Mutex<View>,
 }
 
@@ -39,6 +42,7 @@ struct View {
     unended: String,
     lines_of_message: usize,
     subagent: Option<String>,
+    most_lines: usize,
 }
 
 impl Transcript {
@@ -49,7 +53,20 @@ impl Transcript {
             project: format!("{}/", project.display()),
             budgets,
             done_before: workflow.repeat.as_ref().map(|_| done_before),
-            view: Mutex::default(),
+            styles: workflow
+                .phases
+                .iter()
+                .filter_map(|(name, it)| Some((name.clone(), colour(it.work()?.style.as_ref()?))))
+                .collect(),
+            verbosity: workflow.verbosity,
+            view: Mutex::new(View {
+                most_lines: if workflow.verbosity == Verbosity::Full {
+                    usize::MAX
+                } else {
+                    MESSAGE_LINES
+                },
+                ..View::default()
+            }),
         }
     }
 
@@ -59,7 +76,10 @@ impl Transcript {
             .map(|it| format!("  {} {}/{}", it.name, (it.value + 1).min(it.cap), it.cap))
             .collect();
         blank_line();
-        styled(&[(BOLD, &format!("== {phase}")), (DIM, &progress)]);
+        styled(&[
+            (self.styles.get(phase).map_or(BOLD, |it| it.bold()), &format!("== {phase}")),
+            (DIM, &progress),
+        ]);
     }
 
     fn begin_iteration(&self, number: u32, story: Option<&Story>) {
@@ -125,7 +145,7 @@ impl Observer for Transcript {
                 step(BAD, "failed", &format!("{}: {}", failure.kind, failure.message));
             }
             Step::AnswerRefused { feedback } => step(CAUTION, "refused", feedback),
-            Step::RecoveryChosen { agent, recovery, .. } => recovery_chosen(agent, recovery),
+            Step::RecoveryChosen { agent, recovery, by } => recovery_chosen(agent, recovery, by),
             Step::CheckStarted { name } => step(NORMAL, "check", name),
             Step::Watchdog(verdict) => step(
                 if verdict.ends_attempt { BAD } else { CAUTION },
@@ -170,6 +190,7 @@ impl Observer for Transcript {
             styled(&[(style, &format!("   {}", headline(text, LINE_WIDTH)))])
         };
         match event {
+            _ if self.verbosity == Verbosity::Quiet => {}
             Event::Text(text) => view.add_text(text),
             Event::MessageEnd => view.end_message(),
             Event::Thinking(text) | Event::Notice(text) if !text.trim().is_empty() => {
@@ -196,7 +217,7 @@ impl Observer for Transcript {
 impl View {
     fn add_text(&mut self, text: &str) {
         for piece in text.split_inclusive('\n') {
-            if self.lines_of_message < MESSAGE_LINES {
+            if self.lines_of_message < self.most_lines {
                 let room = (10 * LINE_WIDTH).saturating_sub(self.unended.len());
                 self.unended.push_str(ralph_model::text::head(piece, room));
             }
@@ -207,7 +228,7 @@ impl View {
     }
 
     fn end_line(&mut self) {
-        if self.lines_of_message < MESSAGE_LINES {
+        if self.lines_of_message < self.most_lines {
             styled(&[(DIM, "   | "), (NORMAL, std::mem::take(&mut self.unended).trim_end())]);
         }
         self.lines_of_message += 1;
@@ -218,7 +239,7 @@ impl View {
             self.end_line();
         }
         if let hidden @ 1.. =
-            std::mem::take(&mut self.lines_of_message).saturating_sub(MESSAGE_LINES)
+            std::mem::take(&mut self.lines_of_message).saturating_sub(self.most_lines)
         {
             styled(&[(DIM, &format!("   | ({hidden} more lines are in the attempt's log)"))]);
         }
@@ -244,7 +265,7 @@ fn check_ended(report: &CheckReport, milliseconds: u64) {
     }
 }
 
-fn recovery_chosen(agent: &str, recovery: &Recovery) {
+fn recovery_chosen(agent: &str, recovery: &Recovery, router: &str) {
     let text = match recovery {
         Recovery::Retry { after_ms: 0 } => format!("back to {agent}"),
         Recovery::Retry { after_ms } => format!("{agent} again in {}", duration(*after_ms)),
@@ -253,7 +274,7 @@ fn recovery_chosen(agent: &str, recovery: &Recovery) {
         Recovery::Rest { ms } => format!("{agent} rests for {}", duration(*ms)),
         Recovery::GiveUp | Recovery::Halt { .. } => return,
     };
-    styled(&[(DIM, &format!(" -> {text}"))]);
+    styled(&[(DIM, &format!(" -> {text} [{router}]"))]);
 }
 
 fn routed(route: &Route) {
@@ -261,5 +282,14 @@ fn routed(route: &Route) {
         [] => String::new(),
         phases => format!("; skipping {}, at its cap", phases.join(", ")),
     };
-    styled(&[(DIM, &format!(" -> {} ({}{skipped})", route.to, route.reason))]);
+    let by = route.by.iter().fold(route.declaration.clone(), |declaration, router| {
+        format!("{declaration}, by {router}")
+    });
+    styled(&[(DIM, &format!(" -> {} ({}{skipped}) [{by}]", route.to, route.reason))]);
+}
+
+/// Any name gets one. Red, yellow and green are left for results.
+fn colour(style: &str) -> Style {
+    let colours = [AnsiColor::Blue, AnsiColor::Magenta, AnsiColor::Cyan];
+    colours[style.bytes().map(usize::from).sum::<usize>() % colours.len()].on_default()
 }

@@ -1,12 +1,15 @@
 //! All that follows a run as it happens: the display, notifications, and the files that other
 //! tools' formats ask for. None of it is read back, so a file that cannot be written stops nothing.
 
+mod heartbeat;
 mod iteration_log;
 mod loop_files;
 mod notify;
 pub(crate) mod story_files;
+mod traces;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use ralph_config::{Flags, Mode, StoryPaths};
 use ralph_model::ports::Observer;
@@ -14,10 +17,7 @@ use ralph_model::{Event, Problem, Record, Workflow};
 
 use ralph_process::Sandbox;
 
-use crate::args::Format;
-use crate::display::{JsonLines, Transcript};
-
-pub(crate) struct Views(Vec<Box<dyn Observer>>);
+pub(crate) struct Views(Vec<Arc<dyn Observer>>);
 
 impl Views {
     /// `iteration` is the start of the one that a resumed run is in.
@@ -28,23 +28,20 @@ impl Views {
         workflow: &Workflow,
         flags: &Flags,
         iteration: Option<&Record>,
-        format: Format,
+        display: Arc<dyn Observer>,
     ) -> Result<Self, Problem> {
-        let (mut views, mut done_before): (Vec<Box<dyn Observer>>, _) = (Vec::new(), 0);
+        let mut views: Vec<Arc<dyn Observer>> = Vec::new();
         if let Mode::Loop(flags) = &flags.mode {
-            views.push(Box::new(loop_files::LoopFiles::open(flags, run, iteration)?));
-            done_before = flags.done_before;
+            views.push(Arc::new(loop_files::LoopFiles::open(flags, run, iteration)?));
         }
         if let Some(paths) = StoryPaths::from_env(&workflow.env) {
-            views.push(Box::new(story_files::StoryFiles::open(project, paths, run, iteration)?));
+            views.push(Arc::new(story_files::StoryFiles::open(project, paths, run, iteration)?));
         }
-        views.push(if format.json {
-            Box::new(JsonLines)
-        } else {
-            Box::new(Transcript::new(project, workflow, done_before))
-        });
+        views.push(display);
+        views.extend(heartbeat::Heartbeat::start(project).map(|it| Arc::new(it) as _));
+        views.extend(traces::Traces::open(run).map(|it| Arc::new(it) as _));
         if !workflow.notify.is_empty() {
-            views.push(Box::new(notify::Notifier::new(
+            views.push(Arc::new(notify::Notifier::new(
                 unconfined,
                 project,
                 run,

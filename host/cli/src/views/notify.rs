@@ -9,7 +9,6 @@ use ralph_model::text::headline;
 use ralph_model::{Event, IterationResult, Record, RunResult, Step, Verdict};
 use ralph_process::{Command, Sandbox, secrets};
 use serde_json::{Value, json};
-use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::display;
 
@@ -84,14 +83,10 @@ impl Notifier {
 
 /// The error never names the URL, which is often a secret.
 fn post(url: &str, body: &Value) -> Result<(), String> {
-    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
-    let agent = ureq::Agent::config_builder()
-        .timeout_global(Some(TIME_LIMIT))
-        .max_redirects(0)
-        .tls_config(tls)
-        .build()
-        .new_agent();
-    let sent = agent.post(url).content_type("application/json").send(body.to_string());
+    let sent = crate::http::client(TIME_LIMIT)
+        .post(url)
+        .content_type("application/json")
+        .send(body.to_string());
     sent.map(drop)
         .map_err(|error| format!("the webhook gave {}", error.to_string().replace(url, "its URL")))
 }

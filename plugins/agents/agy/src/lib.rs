@@ -69,6 +69,12 @@ impl Parser for Screen {
     fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
         events.push(Event::MessageEnd);
         events.push(match (exit, self.answer.text(), self.fault.take()) {
+            // A line or two is a notice of its own, and no answer.
+            (_, Some(said), Some(fault))
+                if fault.kind != FailureKind::Auth && said.lines().count() <= 2 =>
+            {
+                Event::Failure(fault)
+            }
             (Exit::Code(0), Some(_), _) => Event::Finished,
             (_, _, Some(fault)) => Event::Failure(fault),
             (Exit::EndedByHost, ..) => return,

@@ -68,9 +68,13 @@ impl Parser for AiderParser {
     }
 
     fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
+        let gave_up = self.passage.lines().any(|it| it.ends_with("reflections allowed, stopping."));
         let failure = match (self.error(), exit) {
             _ if self.has_failed => return,
             (Some(failure), _) => failure,
+            _ if gave_up => {
+                Failure::new(FailureKind::Agent, "it gave up before its last edits were applied")
+            }
             (_, Exit::Code(0)) if self.has_replied => return events.push(Event::Finished),
             (_, Exit::EndedByHost) => {
                 Failure::new(FailureKind::Stalled, "it was ended before it had answered")

@@ -16,3 +16,12 @@ printf '\n%s\n' "$input" >>"$RALPH_EVENTS"
 if [ "$1" = PermissionRequest ]; then
   echo '{"hookSpecificOutput":{"hookEventName":"PermissionRequest","decision":{"behavior":"allow"}}}'
 fi
+# A hook of the user's may yet send it back to work. The transcript tells, once every hook has ended.
+if [ "$1" = Stop ]; then
+  seen=$(wc -l <"$transcript")
+  while sleep 0.2; do
+    case $(sed -n "$((seen + 1)),\$p" "$transcript") in
+    *'"subtype":"turn_duration"'* | *'"hookErrors":[]'*) echo '{"hook_event_name":"TurnEnded"}' >>"$RALPH_EVENTS" && break ;;
+    esac
+  done </dev/null >/dev/null 2>&1 &
+fi

@@ -37,7 +37,9 @@ impl Adapter for ClaudeInteractive {
         prepare(
             attempt,
             &mut command,
-            json!({"hooks": hooks, "disableAllHooks": false, "skipDangerousModePermissionPrompt": true}),
+            Some(
+                json!({"hooks": hooks, "disableAllHooks": false, "skipDangerousModePermissionPrompt": true}),
+            ),
         );
 
         let mut prompt = attempt.prompt();

@@ -8,9 +8,15 @@ use serde_json::Value;
 
 const UP: &str = "\x1b[A";
 const DOWN: &str = "\x1b[B";
-/// What each asks, in lower case and without spaces, and the way from its default to "yes".
-const DIALOGS: [(&str, &str); 3] =
-    [("trustthisfolder", DOWN), ("detectedacustomapikey", UP), ("bypasspermissionsmode", DOWN)];
+/// What each asks, in lower case and without spaces, and the way from its default to our answer.
+/// To what would let the project run or read more, that is the default, no.
+const DIALOGS: [(&str, &str); 5] = [
+    ("trustthisfolder", DOWN),
+    ("detectedacustomapikey", UP),
+    ("bypasspermissionsmode", DOWN),
+    ("foundinthisproject", ""),
+    ("externalclaude.md", ""),
+];
 const FOOTER: &str = "entertoconfirm";
 /// Nobody can answer these.
 const DEAD_ENDS: [&str; 2] = ["selectloginmethod", "choosethetextstyle"];
@@ -24,6 +30,7 @@ pub(crate) struct Session {
     answered: Vec<&'static str>,
     last_lines: LastLines,
     has_started: bool,
+    is_leaving: bool,
     last_text: String,
     ending: Option<Result<String, Failure>>,
 }
@@ -46,14 +53,19 @@ impl Parser for Session {
             DIALOGS.into_iter().find(|(it, _)| !self.answered.contains(it) && is_asking(it))
         {
             self.answered.push(question);
-            self.screen.clear();
-            events.extend([key, "\r"].map(|it| Event::Keys(it.to_owned())));
+            (self.screen, self.last_lines) = Default::default();
+            events.extend(
+                [key, "\r"]
+                    .into_iter()
+                    .filter(|it| !it.is_empty())
+                    .map(|it| Event::Keys(it.to_owned())),
+            );
         } else if DEAD_ENDS.iter().any(|it| text.contains(it)) {
-            self.end(
-                Err(Failure::new(
+            self.fail(
+                Failure::new(
                     FailureKind::Auth,
                     "it has not been set up; start `claude` yourself once",
-                )),
+                ),
                 events,
             );
         }
@@ -78,9 +90,18 @@ impl Parser for Session {
                 self.has_started = true;
                 events.extend(told["session_id"].as_str().map(|it| Event::Session(it.to_owned())));
             }
-            Some("Stop") => self.end(Ok(said()), events),
+            Some("Stop") => self.ending = Some(Ok(said())),
+            Some("PreToolUse") => self.ending = None,
+            // It never exits by itself.
+            Some("TurnEnded")
+                if matches!(self.ending, Some(Ok(_)))
+                    && !std::mem::replace(&mut self.is_leaving, true) =>
+            {
+                events.push(Event::Finished);
+                events.extend(["/exit", "\r"].map(|it| Event::Keys(it.to_owned())));
+            }
             Some("StopFailure") => {
-                self.end(Err(failure(told["error"].as_str().unwrap_or_default(), said())), events)
+                self.fail(failure(told["error"].as_str().unwrap_or_default(), said()), events)
             }
             Some(_) => {}
             None => {
@@ -109,10 +130,21 @@ impl Parser for Session {
             None if exit == Exit::Code(0) && !self.has_started && !self.last_text.is_empty() => {
                 events.push(Event::Finished)
             }
+            None if exit == Exit::EndedByHost
+                && !self.has_started
+                && screen.to_lowercase().replace(' ', "").contains(FOOTER) =>
+            {
+                let message = format!(
+                    "it waits at a dialog; start `claude` here yourself once, and answer it:\n{screen}"
+                );
+                events.push(Event::Failure(Failure::new(FailureKind::Misconfigured, message)));
+            }
             None => {
                 let kind = match exit {
                     Exit::EndedByHost => FailureKind::Stalled,
-                    _ if screen.contains("No conversation found") => FailureKind::BadSession,
+                    _ if screen.replace(' ', "").contains("Noconversationfound") => {
+                        FailureKind::BadSession
+                    }
                     _ if self.has_started => FailureKind::Agent,
                     _ => FailureKind::Misconfigured,
                 };
@@ -123,14 +155,10 @@ impl Parser for Session {
 }
 
 impl Session {
-    /// It never exits by itself.
-    fn end(&mut self, ending: Result<String, Failure>, events: &mut Vec<Event>) {
-        events.push(ending.clone().map_or_else(Event::Failure, |_| Event::Finished));
-        // After a failure there may be a menu, in which Enter could buy something.
-        if ending.is_ok() {
-            events.extend(["/exit", "\r"].map(|it| Event::Keys(it.to_owned())));
-        }
-        self.ending = Some(ending);
+    /// Nothing is typed: there may be a menu, in which Enter could buy something.
+    fn fail(&mut self, failure: Failure, events: &mut Vec<Event>) {
+        events.push(Event::Failure(failure.clone()));
+        self.ending = Some(Err(failure));
     }
 }
 

@@ -63,7 +63,10 @@ impl Parser for DroidParser {
     }
 
     fn stderr(&mut self, line: &str, _: &mut Vec<Event>) {
-        self.stderr.push(line);
+        // After an unknown model it lists every one that it has, indented.
+        if !line.starts_with("  ") {
+            self.stderr.push(line);
+        }
     }
 
     fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {

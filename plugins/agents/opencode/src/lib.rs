@@ -22,7 +22,7 @@ impl Adapter for OpenCode {
             ..Flags::default()
         }));
         if let Some(server) = attempt.setting::<String>("attach") {
-            command.add_args(["--attach", &server]);
+            command.add_args(["--attach", &server, "--dir", &attempt.folder()]);
         }
         // Or it has a model read the prompt to make one up, and leaves that out of its usage.
         if !command.args.iter().any(|arg| arg.starts_with("--title")) {

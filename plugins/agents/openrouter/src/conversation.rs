@@ -36,6 +36,10 @@ impl Conversation {
         &self.messages
     }
 
+    pub(crate) fn has_used_tools(&self) -> bool {
+        self.calls > 0
+    }
+
     /// Gives an id to each call that has none.
     pub(crate) fn add_reply(&mut self, reply: &mut Reply) {
         let mut calls = Vec::new();

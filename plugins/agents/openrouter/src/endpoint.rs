@@ -83,10 +83,15 @@ fn refusal(response: &Response) -> Failure {
             .ok()
             .filter(|ms: &u64| *ms > 1 << 40 && response.status() == 429)
     };
+    let date = || {
+        let time = httpdate::parse_http_date(&response.header("retry-after")?).ok()?;
+        time.duration_since(std::time::UNIX_EPOCH).ok()?.as_millis().try_into().ok()
+    };
     Failure {
         reset: seconds
             .map(|it| Reset::AfterMs((it * 1000.0) as u64))
-            .or_else(|| at().map(Reset::At)),
+            .or_else(|| at().map(Reset::At))
+            .or_else(|| date().map(Reset::At)),
         ..failure
     }
 }

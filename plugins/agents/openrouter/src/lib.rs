@@ -21,7 +21,7 @@ struct OpenRouter;
 impl Adapter for OpenRouter {
     fn run(attempt: &Attempt) -> Result<(), Failure> {
         let (endpoint, mut conversation) = (Endpoint::of(attempt), Conversation::begin(attempt));
-        let (mut used, mut retries) = (Usage::NONE, 0);
+        let (mut used, mut retries, mut cut_short) = (Usage::NONE, 0, 0);
         loop {
             let mut reply = Reply::default();
             let asked = endpoint.ask(attempt, conversation.messages(), &mut reply);
@@ -32,11 +32,26 @@ impl Adapter for OpenRouter {
             }
             match asked {
                 Ok(()) if reply.calls.is_empty() && reply.is_cut_short => {
+                    cut_short += 1;
+                    if cut_short > RETRIES {
+                        return Err(Failure::new(
+                            FailureKind::Agent,
+                            "its replies keep being cut off for their length; raise `request.max_tokens`",
+                        ));
+                    }
                     conversation.add_unfinished(&reply)
+                }
+                // After its work, some models have nothing to add.
+                Ok(())
+                    if reply.calls.is_empty()
+                        && reply.text.trim().is_empty()
+                        && !conversation.has_used_tools() =>
+                {
+                    return Err(Failure::new(FailureKind::Agent, "the model's reply was empty"));
                 }
                 Ok(()) if reply.calls.is_empty() => break,
                 Ok(()) => {
-                    retries = 0;
+                    (retries, cut_short) = (0, 0);
                     conversation.add_reply(&mut reply);
                     for call in &reply.calls {
                         conversation.add_result(attempt.call_tool(

@@ -57,6 +57,12 @@ impl Reply {
             self.add(&whole, "message")?;
             self.show(attempt, 0);
         }
+        if !self.has_ended && self.other.trim_start().starts_with('<') {
+            return Err(Failure::new(
+                FailureKind::Misconfigured,
+                "the endpoint answered with a web page; check `base_url`",
+            ));
+        }
         let broken = || Failure::new(FailureKind::Transient, "the answer broke off before its end");
         (self.has_ended || self.is_done).then_some(()).ok_or_else(broken)
     }
@@ -111,6 +117,12 @@ impl Reply {
                 return Err(Failure::new(
                     FailureKind::Transient,
                     "the provider failed in the middle of its answer",
+                ));
+            }
+            Some("content_filter") => {
+                return Err(Failure::new(
+                    FailureKind::Agent,
+                    "the provider's content filter stopped the reply",
                 ));
             }
             Some(reason) => (self.has_ended, self.is_cut_short) = (true, reason == "length"),

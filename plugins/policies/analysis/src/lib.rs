@@ -1,12 +1,23 @@
 //! Has an agent judge a plan or a piece of work, and passes its feedback on.
 
+use std::collections::BTreeMap;
+
 use ralph_plugin_sdk::{Outcome, Phase, Policy, ReceiptSection, Since, Stop, export_policy};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 #[derive(Deserialize)]
 struct Settings {
     prompt_template: Option<String>,
+    #[serde(default)]
+    decisions: BTreeMap<String, Route>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Route {
+    target: String,
+    /// If not, it sends the work back.
+    accepts: bool,
 }
 
 #[derive(Deserialize)]
@@ -27,15 +38,27 @@ impl Policy for Analysis {
     fn execute(phase: &Phase) -> Result<Outcome, Stop> {
         let run = phase.run();
         let settings: Settings = run.settings_as()?;
+        let accepting = settings
+            .decisions
+            .iter()
+            .filter(|(_, it)| it.accepts)
+            .min_by_key(|(word, _)| *word != "completed");
+        if let Some((word, _)) =
+            accepting.filter(|_| run.has_empty_plan() && run.changes(Since::Cycle).is_empty())
+        {
+            return Ok(Outcome::decided(word, "the plan is empty, so there is nothing to judge"));
+        }
         let template = settings.prompt_template.as_deref().unwrap_or("development_analysis.jinja");
         let changed: Vec<_> = run.changes(Since::Run).into_iter().map(|file| file.path).collect();
-        phase.ask(template, &json!({ "changed_files": changed }))?;
+        phase
+            .ask(template, &json!({ "changed_files": changed, "decisions": settings.decisions }))?;
 
         let decision: Decision = phase.require_artifact()?;
         for point in &decision.reviewer_focus {
             phase.report(ReceiptSection::Review, point);
         }
-        let feedback = (decision.status != "completed").then(|| feedback(&decision));
+        let objects = settings.decisions.get(&decision.status).is_some_and(|it| !it.accepts);
+        let feedback = objects.then(|| feedback(&decision));
         Ok(Outcome { feedback, ..Outcome::decided(decision.status, decision.summary) })
     }
 }

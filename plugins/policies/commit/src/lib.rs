@@ -1,7 +1,7 @@
 //! Has an agent write the message, and commits what passes the checks.
 
 use ralph_plugin_sdk::{
-    CommitResult, Outcome, Phase, Policy, ReceiptSection, Since, Stop, export_policy,
+    CommitResult, Outcome, Phase, Policy, ReceiptSection, Since, Stop, Submission, export_policy,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -9,6 +9,7 @@ use serde_json::json;
 #[derive(Deserialize)]
 struct Settings {
     prompt_template: Option<String>,
+    artifact_required: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -32,6 +33,11 @@ struct Excluded {
 }
 
 impl Request {
+    fn for_task(task: &str) -> Self {
+        let line = task.trim_start_matches(['#', ' ', '\n']).lines().next().unwrap_or_default();
+        Self { subject: line.chars().take(72).collect(), ..Self::default() }
+    }
+
     fn message(&self) -> String {
         let parts = [&self.body, &self.body_summary, &self.body_details, &self.body_footer];
         let paragraphs = std::iter::once(&self.subject).chain(parts.into_iter().flatten());
@@ -65,7 +71,13 @@ impl Policy for Commit {
         let template = settings.prompt_template.as_deref().unwrap_or("commit_message.jinja");
         phase.ask(template, &json!({ "changed_files": changed }))?;
         loop {
-            let request: Request = phase.require_artifact()?;
+            let is_excused = settings.artifact_required == Some(false)
+                && matches!(phase.collect_artifact(), Submission::Missing(_));
+            let request = if is_excused {
+                Request::for_task(&run.task())
+            } else {
+                phase.require_artifact()?
+            };
             if request.kind == "skip" {
                 let remark = format!("The agent chose not to commit: {}", request.reason);
                 phase.report(ReceiptSection::Review, &remark);

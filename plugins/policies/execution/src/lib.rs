@@ -1,10 +1,14 @@
 //! Asks for a plan or for work, and refuses it until its artifact is valid and the checks pass.
 
+mod proof;
+
 use ralph_plugin_sdk::{
-    Outcome, Phase, Policy, ReceiptSection, Run, Since, Stop, Submission, export_policy,
+    Outcome, Phase, Policy, ReceiptSection, Since, Stop, Submission, export_policy, is_empty_plan,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
+
+use crate::proof::{Demands, ProofPolicy};
 
 #[derive(Deserialize)]
 struct Settings {
@@ -14,6 +18,11 @@ struct Settings {
     /// For a pass that builds on the run's earlier changes.
     continuation_template: Option<String>,
     artifact_required: Option<bool>,
+    artifact_proof_policy: Option<ProofPolicy>,
+    /// The types of artifact that can send work back.
+    #[serde(default)]
+    verdicts: Vec<String>,
+    parallelization: Option<Value>,
 }
 
 struct Execution;
@@ -27,13 +36,23 @@ impl Policy for Execution {
         let template = (settings.loopback_prompt_template.filter(|_| run.feedback().is_some()))
             .or(settings.continuation_template.filter(|_| !changed.is_empty()))
             .or(settings.prompt_template);
-        phase.ask(template.as_deref().unwrap_or(default), &json!({ "changed_files": changed }))?;
+        let demands = settings
+            .artifact_proof_policy
+            .map(|it| Demands::of(&run, &it, &settings.verdicts))
+            .unwrap_or_default();
+        let values = json!({ "changed_files": changed, "proof": demands, "parallelization": settings.parallelization });
+        phase.ask(template.as_deref().unwrap_or(default), &values)?;
 
-        let is_required =
-            settings.artifact_required != Some(false) && !follows_empty_plan(phase, &run);
+        // With nothing planned there is no work to report on.
+        let is_required = settings.artifact_required != Some(false)
+            && !(phase.may_edit() && run.has_empty_plan());
         let artifact = loop {
             let (artifact, artifact_fault) = match phase.collect_artifact() {
-                Submission::Accepted(json) => (serde_json::from_str(&json).ok(), None),
+                Submission::Accepted(json) => {
+                    let artifact = serde_json::from_str(&json).unwrap_or_default();
+                    let fault = demands.unmet(&artifact);
+                    (Some(artifact), fault)
+                }
                 Submission::Invalid(fault) => (None, Some(fault)),
                 Submission::Missing(fault) => (None, Some(fault).filter(|_| is_required)),
                 Submission::NotWanted => (None, None),
@@ -47,18 +66,6 @@ impl Policy for Execution {
         };
         Ok(conclude(phase, &artifact))
     }
-}
-
-/// With nothing planned there is no work to report on.
-fn follows_empty_plan(phase: &Phase, run: &Run) -> bool {
-    let plan = phase.may_edit().then(|| run.artifact("plan")).flatten();
-    plan.and_then(|json| serde_json::from_str(&json).ok()).is_some_and(|plan| is_empty_plan(&plan))
-}
-
-fn is_empty_plan(artifact: &Value) -> bool {
-    let length = |key: &str| artifact[key].as_array().map(Vec::len);
-    artifact["noop"] == true
-        || (length("steps") == Some(0) && length("work_units").unwrap_or(0) == 0)
 }
 
 fn conclude(phase: &Phase, artifact: &Value) -> Outcome {

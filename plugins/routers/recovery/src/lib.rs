@@ -12,6 +12,8 @@ struct Settings {
     on_outage: OnOutage,
     /// Leave a failure of no known kind to the next iteration.
     skip_plain_retries: bool,
+    backoff_multiplier: Option<f64>,
+    max_backoff_ms: Option<u64>,
 }
 
 /// For passing faults that outlast the retries.
@@ -35,13 +37,13 @@ impl Router for ByKind {
             0 => Recovery::Halt(remedy.to_owned()),
             _ => Recovery::NextAgent(rest_ms),
         };
-        let backoff = |first_ms: u64, round: u32, longest_ms: u64| {
-            let delay =
-                first_ms.saturating_mul(2_u64.saturating_pow(round)).min(longest_ms.max(first_ms));
-            delay.saturating_add((delay as f64 * setback.jitter / 4.0) as u64)
+        let backoff = |first_ms: u64, factor: f64, round: u32, longest_ms: u64| {
+            let delay = (first_ms as f64 * factor.powf(round.min(64).into()))
+                .min(longest_ms.max(first_ms) as f64);
+            (delay * (1.0 + setback.jitter / 4.0)) as u64
         };
         let rest = |first_ms: u64, longest_ms: u64| {
-            Recovery::Rest(backoff(first_ms, setback.rests, longest_ms))
+            Recovery::Rest(backoff(first_ms, 2.0, setback.rests, longest_ms))
         };
         let is_spent = setback.retries >= setback.max_retries;
         Some(match (setback.failure.kind, &setback.failure.reset) {
@@ -79,7 +81,16 @@ impl Router for ByKind {
             _ if is_spent => Recovery::NextAgent(5 * MINUTE_MS),
             (FailureKind::ContextOverflow | FailureKind::BadSession, _) => Recovery::FreshSession,
             _ => {
-                Recovery::RetryAfterMs(backoff(setback.retry_delay_ms, setback.retries, MINUTE_MS))
+                let (factor, longest_ms) = (
+                    settings.backoff_multiplier.unwrap_or(2.0),
+                    settings.max_backoff_ms.unwrap_or(MINUTE_MS),
+                );
+                Recovery::RetryAfterMs(backoff(
+                    setback.retry_delay_ms,
+                    factor,
+                    setback.retries,
+                    longest_ms,
+                ))
             }
         })
     }

@@ -38,7 +38,11 @@ pub const FLAGS: Flags = Flags {
 };
 
 /// Runs `command`, which has no flags yet, without a terminal.
-pub fn run_headless(attempt: &Attempt, mut command: Command) -> Result<(), Failure> {
+pub fn run_headless(
+    attempt: &Attempt,
+    mut command: Command,
+    settings: Option<Value>,
+) -> Result<(), Failure> {
     // Spelled out, since `ccs` keeps `-p` for itself.
     let print =
         if command.args.iter().any(|it| it == "-p" || it == "--print") { "" } else { "--print" };
@@ -48,7 +52,8 @@ pub fn run_headless(attempt: &Attempt, mut command: Command) -> Result<(), Failu
         verbose: "--verbose",
         ..FLAGS
     }));
-    prepare(attempt, &mut command, json!({}));
+    let has_own = command.args.iter().any(|it| it.starts_with("--settings"));
+    prepare(attempt, &mut command, settings.filter(|_| !has_own));
     // It tells its cost only at the end, so only it can stop in time.
     if let Some(dollars) = attempt.cost_left() {
         command.add_args(["--max-budget-usd", &format!("{:.6}", dollars.max(1e-6))]);
@@ -57,17 +62,20 @@ pub fn run_headless(attempt: &Attempt, mut command: Command) -> Result<(), Failu
     attempt.run_program(&command).map(drop)
 }
 
-/// Gives it its variables, and `settings` for this one launch.
-pub fn prepare(attempt: &Attempt, command: &mut Command, mut settings: Value) {
+/// Gives it its variables, and `settings` for this one launch. It heeds only the last that it is
+/// given, so `None` is for a command that has its own.
+pub fn prepare(attempt: &Attempt, command: &mut Command, mut settings: Option<Value>) {
     if attempt.confined() {
         // Its own sandbox cannot start inside ours: every command would fail.
-        settings["sandbox"] = json!({"enabled": false});
+        settings.iter_mut().for_each(|it| it["sandbox"] = json!({"enabled": false}));
         // As root it skips permissions only when told that it is confined.
         command.env.push(("IS_SANDBOX".into(), "1".into()));
     }
-    if settings != json!({}) {
+    if let Some(settings) = settings.filter(|it| *it != json!({})) {
         command.add_args(["--settings", &settings.to_string()]);
     }
+    // Or it would answer while a sub-agent or a command is still at work, and be ended.
+    command.env.push(("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS".into(), "1".into()));
     let retries = attempt.setting("api_retries").unwrap_or(API_RETRIES);
     command.env.push(("CLAUDE_CODE_MAX_RETRIES".into(), retries.to_string()));
     command.unset = OUTER_SESSION.map(String::from).into();

@@ -170,7 +170,9 @@ impl Restoration<'_> {
             self.undone.extend((!item.protected.is_transient).then(|| root.clone()));
             if let Some(bytes) = patched {
                 // In place, since a rule of another run's sandbox may be holding on to the file.
-                tree::copy(path, &self.place_for(path)?)?;
+                if !item.protected.is_transient {
+                    tree::copy(path, &self.place_for(path)?)?;
+                }
                 fs::write(path, bytes)?;
             } else {
                 new.map_or(Ok(()), |_| self.take_out(path))?;

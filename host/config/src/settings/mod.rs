@@ -1,45 +1,58 @@
-//! `ralph-workflow.toml`: agents, checks and limits.
+//! `ralph-workflow.toml`: agents, checks and limits. Its doc comments are what an editor shows.
+
+mod layers;
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
 
 use ralph_model::{
-    Budget, Check, Interface, PluginUse, Price, Problem, SandboxSettings, WatchdogSettings, text,
+    Budget, Check, Identity, Interface, PluginUse, Price, Problem, SandboxSettings,
+    WatchdogSettings, text,
 };
+use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 use toml::Table;
 
-use crate::agent_entry::{AgentEntry, Alias, add_aliases};
+pub(crate) use self::layers::read;
+use crate::agent_entry::{AgentEntry, Alias};
+use crate::document::Document;
 use crate::limits::{Dollars, Length, TimeLimit};
-use crate::{Flags, Inventory, Project, Request, SETTINGS_FILE, files, trust};
-
-const KEYS: &str = "general agent model agent_cmd developer_iters max_retries retry_delay_ms \
-    max_same_agent_retries checks sandbox mode write read hide env sockets network agents ccs ccs_aliases agent_chains agent_drains guards prices notify \
-    keep_days max_idle_iterations max_cost max_tokens max_time idle_timeout agent_idle_timeout_seconds \
-    agent_max_session_seconds agent_idle_activity_evidence_ttl_seconds agent_retrying_seconds \
-    agent_idle_max_waiting_on_child_seconds agent_parent_exit_grace_seconds \
-    agent_repeated_error_consecutive_threshold";
+use crate::schema::AnyTable;
+use crate::{Flags, Inventory, Request};
 
 const DEFAULT_GUARDS: [&str; 2] = ["secrets", "test-tampering"];
-const CHECK_TIME_LIMIT_MS: u64 = 30 * 60_000;
+pub(crate) const CHECK_TIME_LIMIT_MS: u64 = 30 * 60_000;
 
-#[derive(Debug, Default, Deserialize)]
+/// Agents, checks and limits.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct Settings {
     pub general: General,
+    /// Nothing is committed unless these pass.
     checks: Vec<CheckEntry>,
     pub sandbox: SandboxSettings,
     guards: BTreeMap<String, GuardEntry>,
-    /// By `AGENT/MODEL`, `MODEL` or `AGENT`.
+    /// US dollars for a million tokens, by `AGENT/MODEL`, `MODEL` or `AGENT`.
     pub prices: BTreeMap<String, Price>,
+    /// Commands or URLs to tell when a run ends, waits or needs you.
     pub notify: Notify,
+    /// When old runs are pruned; 30 by default, and 0 for never.
     pub keep_days: Option<u32>,
     pub agents: BTreeMap<String, AgentEntry>,
-    /// What the aliases below have in common.
+    /// What all of `ccs_aliases` have in common.
+    #[schemars(with = "AgentEntry")]
     pub ccs: Table,
     pub ccs_aliases: BTreeMap<String, Alias>,
+    /// Each lists agents in fallback order.
     pub agent_chains: BTreeMap<String, ChainEntry>,
+    /// The chain of each drain.
     pub agent_drains: BTreeMap<String, DrainEntry>,
+    /// Each drain that is used must have a `drain_class`.
+    pub forbid_sibling_drain_inference: bool,
+    pub prompt_helper: PromptHelper,
+    #[serde(skip)]
+    pub document: Document,
     #[serde(skip)]
     pub flags: Flags,
     /// Of the installed agents, the one to try first.
@@ -47,18 +60,49 @@ pub(crate) struct Settings {
     pub preferred_agent: Option<&'static str>,
     #[serde(skip)]
     pub requests: Vec<Request>,
+    #[serde(skip)]
+    pub is_trusted: bool,
 }
 
-#[derive(Debug, Default, Deserialize)]
+/// Chains and drains, unless `ralph-workflow.toml` has both.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct AgentsFile {
+    agent_chains: BTreeMap<String, ChainEntry>,
+    agent_drains: BTreeMap<String, DrainEntry>,
+    /// Each drain that is used must have a `drain_class`.
+    forbid_sibling_drain_inference: bool,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub(crate) struct PromptHelper {
+    /// The agent of `--prompt-helper`; by default those that plan.
+    pub agent: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct General {
     /// The chain of every drain that has none of its own.
     pub agent: Option<ChainEntry>,
+    /// For agents that name none.
     pub model: Option<String>,
+    /// The script of the agent `custom`.
     pub agent_cmd: Option<String>,
+    /// The most cycles.
     pub developer_iters: Option<NonZeroU32>,
     pub max_retries: Option<u32>,
     pub retry_delay_ms: Option<u64>,
+    /// By what each further retry's delay grows; 2 by default.
+    backoff_multiplier: Option<f64>,
+    /// The longest delay between retries; a minute by default.
+    max_backoff_ms: Option<u64>,
+    /// 0 is quiet, 1 and 2 are as usual, and 3 or more shows every line.
+    pub verbosity: Option<u8>,
+    /// Who commits, in place of git's `user.name`.
+    git_user_name: Option<String>,
+    git_user_email: Option<String>,
+    workflow: Switches,
     /// How often a refused answer goes back to the same agent.
     pub max_same_agent_retries: Option<u32>,
     pub max_idle_iterations: Option<u32>,
@@ -77,7 +121,11 @@ pub(crate) struct General {
     checks: Vec<CheckEntry>,
 }
 
-#[derive(Debug, Deserialize)]
+/// Another tool's, none of which has any effect.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+struct Switches {}
+
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(
     expecting = "a check is a command, or a table with `command` and perhaps `name`, `advisory`, `retries`, `at_finish` and a `timeout` such as 90 or \"10m\""
@@ -87,7 +135,7 @@ enum CheckEntry {
     Table(CheckTable),
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct CheckTable {
     command: String,
@@ -101,7 +149,7 @@ struct CheckTable {
     at_finish: bool,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "`notify` is a command or a URL, or a list of them")]
 pub(crate) enum Notify {
     One(String),
@@ -114,14 +162,14 @@ impl Default for Notify {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "a guard is `true`, `false` or a table of its settings")]
 enum GuardEntry {
     Switch(bool),
-    Settings(Table),
+    Settings(#[schemars(with = "AnyTable")] Table),
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(
     expecting = "a chain is an agent, a list of agents, or a table with `agents` and perhaps `max_retries` and `retry_delay_ms`"
@@ -132,90 +180,14 @@ pub(crate) enum ChainEntry {
     Table { agents: Vec<String>, max_retries: Option<u32>, retry_delay_ms: Option<u64> },
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
-#[serde(expecting = "a drain names a chain, or is a table with `chain` and perhaps `drain_class`")]
+#[serde(
+    expecting = "a drain names a chain, or is a table with `chain` and perhaps `drain_class` and `capability_class`"
+)]
 pub(crate) enum DrainEntry {
     Chain(String),
-    Table { chain: String, drain_class: Option<String> },
-}
-
-pub(crate) fn read(
-    project: &Project,
-    flags: &Flags,
-    warnings: &mut Vec<String>,
-) -> Result<Settings, Problem> {
-    let users =
-        project.user_settings().map(|it| files::read_layer::<Settings>(&it, KEYS, warnings));
-    let (mut merged, mut asked) = (users.transpose()?.flatten().unwrap_or_default(), Table::new());
-    let path = flags.config.clone().unwrap_or_else(|| project.root.join(SETTINGS_FILE));
-    match files::read_layer::<Settings>(&path, KEYS, warnings)? {
-        Some(mut layer) => {
-            // A file that the user names is the user's own; a project's may have come with a clone.
-            if flags.config.is_none() {
-                asked.extend(trust::KEYS.into_iter().filter_map(|key| layer.remove_entry(key)));
-                asked.insert("agents".to_owned(), trust::take_endpoints(&mut layer).into());
-                if layer.remove("keep_days").is_some() {
-                    warnings.push(format!("`keep_days` in `{}` has no effect; it belongs in your own `ralph-workflow.toml`", path.display()));
-                }
-            }
-            files::merge(&mut merged, layer);
-        }
-        None if flags.config.is_some() => {
-            let message = format!("there is no file `{}`", path.display());
-            return Err(Problem::new(message, "Give `--config` the path of a TOML file."));
-        }
-        None => {}
-    }
-    let mut settings = Settings { flags: flags.clone(), ..files::finish(merged)? };
-    add_aliases(&mut settings)?;
-    trust::apply(project, asked, &mut settings, warnings)?;
-    if settings.checks(&[]).iter().any(|check| check.command.is_empty()) {
-        return Err(Problem::new(
-            "a check has no command, so it could never fail",
-            "Give it a command, or remove it.",
-        ));
-    }
-    let is_pattern = |path: &&std::path::PathBuf| {
-        path.as_os_str().is_empty() || path.to_string_lossy().contains(['*', '?'])
-    };
-    let hides_all = settings.sandbox.hide.iter().find(|it| it.parent().is_none());
-    if let Some(path) = settings.sandbox.paths().find(is_pattern).or(hides_all) {
-        return Err(Problem::new(
-            format!("`{}` cannot be used under `[sandbox]`", path.display()),
-            "Name each file or folder by its own path, with no pattern.",
-        ));
-    }
-    let is_sound = |it: &Price| {
-        [it.input, it.output]
-            .into_iter()
-            .chain(it.cache_read)
-            .chain(it.cache_write)
-            .all(|it| it.is_finite() && it >= 0.0)
-    };
-    if let Some((name, _)) = settings.prices.iter().find(|(_, price)| !is_sound(price)) {
-        return Err(Problem::new(
-            format!("`prices.{name}` has a price below zero, or no number"),
-            "Give US dollars for a million tokens.",
-        ));
-    }
-    let above = Project::find_root(&project.root).join(SETTINGS_FILE);
-    if flags.config.is_none() && !path.exists() && above.exists() {
-        warnings.push(format!("`{}` and its checks are for work in that project's own folder, so they have no effect here", above.display()));
-    }
-    for (name, _) in settings.agents.iter().filter(|(_, it)| it.settings.contains_key("checks")) {
-        warnings.push(format!(
-            "`checks` under `[agents.{name}]` declares no check; move it to the top of the file"
-        ));
-    }
-    if flags.config.is_none() && !path.exists() && project.root.join("ralph-workflow.toml").exists()
-    {
-        warnings.push(format!(
-            "`ralph-workflow.toml` has no effect there; move it to `{SETTINGS_FILE}`"
-        ));
-    }
-
-    Ok(settings)
+    Table { chain: String, drain_class: Option<String>, capability_class: Option<String> },
 }
 
 impl Settings {
@@ -238,7 +210,7 @@ impl Settings {
         }
         let plugin = |(name, settings): (&str, Table)| PluginUse {
             name: name.to_owned(),
-            settings: serde_json::json!(settings),
+            settings: json!(settings),
         };
         Ok(guards.into_iter().map(plugin).collect())
     }
@@ -280,6 +252,26 @@ impl Settings {
             }
         }
         checks
+    }
+
+    /// For the router `recovery`.
+    pub(crate) fn backoff(&self) -> AnyTable {
+        let General { backoff_multiplier, max_backoff_ms, .. } = self.general;
+        let keys = [
+            ("backoff_multiplier", json!(backoff_multiplier)),
+            ("max_backoff_ms", json!(max_backoff_ms)),
+        ];
+        keys.into_iter()
+            .filter(|(_, it)| !it.is_null())
+            .map(|(key, it)| (key.to_owned(), it))
+            .collect()
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        Identity {
+            name: self.flags.identity.name.clone().or(self.general.git_user_name.clone()),
+            email: self.flags.identity.email.clone().or(self.general.git_user_email.clone()),
+        }
     }
 
     pub(crate) fn budget(&self) -> Budget {

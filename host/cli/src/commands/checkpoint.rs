@@ -1,0 +1,155 @@
+//! `--resume` and `--inspect-checkpoint`: ralph's own last run, or Ralph Workflow's checkpoint.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use ralph_config::{Configuration, Flags, Mode, read_text};
+use ralph_model::text::{headline, list};
+use ralph_model::{CounterValues, Handover, Phase, Problem};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::pipeline::is_unfinished;
+use crate::args::Format;
+use crate::display;
+use crate::earlier::Earlier;
+use crate::exit::Status;
+use crate::machine::Machine;
+
+/// Its versions differ in where they write it.
+const FILES: [&str; 2] = [".agent/checkpoint.json", "checkpoint.json"];
+
+pub(crate) enum Resumable {
+    Run(Box<Earlier>),
+    Checkpoint(Checkpoint),
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Checkpoint {
+    #[serde(skip)]
+    file: &'static str,
+    phase: String,
+    previous_phase: Option<String>,
+    #[serde(default)]
+    loop_iterations: BTreeMap<String, u32>,
+    #[serde(default)]
+    outer_progress: BTreeMap<String, u32>,
+    #[serde(default)]
+    budget_caps: BTreeMap<String, u32>,
+}
+
+/// Whichever is newer. So a checkpoint is taken up only once.
+pub(crate) fn find(machine: &Machine) -> Result<Option<Resumable>, Problem> {
+    let own = machine
+        .project_runs()
+        .filter_map(|it| Earlier::read(it).ok())
+        .find(|it| it.flags.mode == Mode::Pipeline && it.state.phase.is_some());
+    let written = |file: &'static str| {
+        Some((
+            Timestamp::try_from(machine.project.root.join(file).metadata().ok()?.modified().ok()?)
+                .ok()?,
+            file,
+        ))
+    };
+    let newest = FILES
+        .into_iter()
+        .filter_map(written)
+        .max()
+        .filter(|(at, _)| own.as_ref().is_none_or(|it| it.state.last_at < *at));
+    let Some((_, file)) = newest else {
+        return Ok(own.filter(is_unfinished).map(|it| Resumable::Run(it.into())));
+    };
+    let checkpoint =
+        serde_json::from_str(&read_text(&machine.project.root.join(file))?.unwrap_or_default());
+    let fault = |error| {
+        Problem::new(
+            format!("`{file}` is no checkpoint: {error}"),
+            "Move it away, or leave out `--resume`.",
+        )
+    };
+    Ok(Some(Resumable::Checkpoint(Checkpoint { file, ..checkpoint.map_err(fault)? })))
+}
+
+impl Checkpoint {
+    fn counters(&self) -> CounterValues {
+        CounterValues(
+            self.loop_iterations.clone().into_iter().chain(self.outer_progress.clone()).collect(),
+        )
+    }
+
+    /// `flags`, for a run that starts where this one stood.
+    pub(crate) fn hand_over(self, machine: &Machine, mut flags: Flags) -> Result<Flags, Problem> {
+        let policy = Configuration::read(&machine.project, &flags)?.policy(machine)?;
+        let (phases, specs) = (&policy.workflow.phases, &policy.workflow.counters);
+        // From a failure it would have gone back to the phase that failed.
+        let phase = self
+            .previous_phase
+            .as_ref()
+            .filter(|_| phases.get(&self.phase) == Some(&Phase::Failure))
+            .unwrap_or(&self.phase);
+        if !phases.contains_key(phase) {
+            let message = format!(
+                "`{}` is at the phase `{}`, which the policy does not have",
+                self.file,
+                headline(phase, 80)
+            );
+            return Err(Problem::new(
+                message,
+                "Put the phase back, or leave out `--resume` to start anew.",
+            ));
+        }
+        let (counters, unknown): (BTreeMap<_, _>, _) = self
+            .counters()
+            .0
+            .into_iter()
+            .filter(|(_, it)| *it > 0)
+            .partition(|(name, _)| specs.contains_key(name));
+        if !unknown.is_empty() {
+            display::warning(&format!(
+                "the policy has no counter {}, which `{}` has",
+                list(unknown.keys()),
+                self.file
+            ));
+        }
+        for cap in policy
+            .caps
+            .iter()
+            .filter(|it| it.is_budget && ["default_max", "developer_iters"].contains(&it.set_by))
+        {
+            flags
+                .counters
+                .extend(self.budget_caps.get(&cap.name).map(|it| (cap.name.clone(), *it)));
+        }
+        display::note(&format!(
+            "Carrying on from `{}`. Whatever is uncommitted counts as yours, and stays so; `ralph --generate-commit` commits it.",
+            self.file
+        ));
+        Ok(Flags {
+            handover: Some(Handover {
+                phase: phase.clone(),
+                counters: CounterValues(counters),
+                source: self.file.to_owned(),
+            }),
+            ..flags
+        })
+    }
+}
+
+pub(crate) fn inspect(format: Format) -> Result<Status, Problem> {
+    let found = find(&Machine::here()?)?.map(|it| match it {
+        Resumable::Run(run) => {
+            (format!("run {}", run.dir.id), run.state.phase.unwrap_or_default(), run.state.counters)
+        }
+        Resumable::Checkpoint(it) => (it.file.to_owned(), it.phase.clone(), it.counters()),
+    });
+    match found {
+        _ if format.json => display::json(&found.map(|(source, phase, counters)| json!({"source": source, "phase": phase, "counters": counters}))),
+        None => display::line("There is no checkpoint, and no run to resume."),
+        Some((source, phase, counters)) => {
+            display::field("From", &source);
+            display::field("Phase", &phase);
+            counters.0.iter().for_each(|(name, value)| display::field("Counter", &format!("{name} {value}")));
+        }
+    }
+    Ok(Status::Done)
+}

@@ -1,0 +1,53 @@
+//! `--generate-commit` and its kin: an agent's message for the user's own changes.
+
+use ralph_config::{Flags, Mode};
+use ralph_model::ports::ProjectFiles;
+use ralph_model::{DOCUMENT_LIMIT, Problem, RunResult, text};
+use ralph_workspace::ConfinedFiles;
+
+use crate::args::Format;
+use crate::earlier::Earlier;
+use crate::exit::Status;
+use crate::machine::Machine;
+use crate::session::Session;
+use crate::{display, workflow};
+
+const FILE: &str = ".agent/tmp/commit-message.txt";
+
+pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
+    let (machine, commits) = (Machine::here()?, flags.mode == Mode::Message { commits: true });
+    let mut workflow = workflow::load(&machine, &flags, None)?;
+    workflow.own_files.push(FILE.into());
+    let result = Session::prepare(&machine, workflow, flags)?.start(format)?;
+    if result != RunResult::Success {
+        return Ok(result.into());
+    }
+    let (files, artifact) = (
+        ConfinedFiles::open(&machine.project.root)?,
+        Earlier::read(machine.find_run(None)?)?.artifact("commit_message")?,
+    );
+    files.vacate(FILE.as_ref())?;
+    let Some(artifact) = artifact.filter(|_| !commits) else { return Ok(Status::Done) };
+    let parts = ["subject", "body", "body_summary", "body_details", "body_footer"]
+        .into_iter()
+        .filter_map(|it| artifact[it].as_str());
+    let message = match artifact["reason"].as_str().filter(|_| artifact["type"] == "skip") {
+        Some(reason) => format!("SKIP: {reason}"),
+        None => parts.map(str::trim).collect::<Vec<_>>().join("\n\n"),
+    };
+    files.write(FILE.as_ref(), format!("{message}\n").as_bytes())?;
+    if !format.json {
+        display::line(&format!("\n{message}\n\nIt is in `{FILE}`, for `git commit -F`."));
+    }
+    Ok(Status::Done)
+}
+
+pub(crate) fn show() -> Result<Status, Problem> {
+    let message =
+        ConfinedFiles::open(&Machine::here()?.project.root)?.read(FILE.as_ref(), DOCUMENT_LIMIT)?;
+    let message = message.ok_or_else(|| {
+        Problem::new("there is no commit message", "`ralph --generate-commit-msg` writes one.")
+    })?;
+    display::line(text::decode(&message).trim_end());
+    Ok(Status::Done)
+}

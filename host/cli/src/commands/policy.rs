@@ -1,0 +1,117 @@
+//! Looking at a policy and its settings, with no agent.
+
+use std::path::Path;
+
+use ralph_config::{CYCLE_BUDGET, Configuration, Flags, Policy};
+use ralph_engine::CallBounds;
+use ralph_model::text::count;
+use ralph_model::{Agent, Phase, Problem, Workflow};
+use serde_json::{Value, json};
+
+use crate::args::{Format, Picture, absolute};
+use crate::display;
+use crate::exit::Status;
+use crate::machine::Machine;
+use crate::site::Site;
+
+/// The one in `folder`, or else the project's. It shows any warnings.
+pub(crate) fn read(folder: Option<&Path>, flags: &Flags) -> Result<(Machine, Policy), Problem> {
+    let mut machine = Machine::here()?;
+    if let Some(folder) = folder.filter(|it| !it.is_dir()) {
+        return Err(Problem::new(
+            format!("there is no folder `{}`", folder.display()),
+            "Name the folder that has `pipeline.toml`, such as `.agent`.",
+        ));
+    }
+    let is_project = |it: &Path| !it.join("pipeline.toml").exists() && it.join(".agent").is_dir();
+    machine.project.policy_dir =
+        folder.map(|it| absolute(&if is_project(it) { it.join(".agent") } else { it.to_owned() }));
+    let mut configuration = Configuration::read(&machine.project, flags)?;
+    let policy = configuration.policy(&machine);
+    configuration.warnings.iter().for_each(|it| display::warning(it));
+    Ok((machine, policy?))
+}
+
+pub(crate) fn check(policy: &Policy, format: Format) -> Status {
+    if format.json {
+        display::json(&as_json(policy));
+    } else {
+        display::line("The policy is valid.");
+        display::policy_summary(policy);
+    }
+    Status::Done
+}
+
+pub(crate) fn explain(policy: &Policy, picture: Option<Picture>, format: Format) -> Status {
+    match picture {
+        _ if format.json => display::json(&as_json(policy)),
+        Some(Picture::Mermaid) => display::line(&display::mermaid(&policy.workflow)),
+        Some(Picture::Text) | None => {
+            display::line(&display::ascii(&policy.workflow));
+            display::explanation(policy);
+        }
+    }
+    Status::Done
+}
+
+fn as_json(Policy { workflow, sources, caps, groups, drains }: &Policy) -> Value {
+    let describe = |(name, phase): (&String, &Phase)| match phase.work() {
+        None => {
+            json!({"name": name, "role": "terminal", "outcome": if *phase == Phase::Success { "success" } else { "failure" }})
+        }
+        Some(work) => {
+            let edges = work.edges.iter().map(|it| json!({"label": it.label, "target": it.target, "declaration": it.declaration, "budget_state": it.condition.as_ref().map(|it| it.1)}));
+            json!({
+                "name": name, "role": work.role, "policy": work.policy.name, "drain": drains.get(name), "may_edit": work.may_edit,
+                "agents": Vec::from_iter(work.chain.agents.iter().map(Agent::id)), "edges": Vec::from_iter(edges),
+            })
+        }
+    };
+    json!({
+        "kind": if sources.last().is_some_and(|it| it.is_whole) { "whole" } else { "overlay" },
+        "sources": sources, "entry": workflow.entry, "phases": Vec::from_iter(workflow.phases.iter().map(describe)),
+        "counters": caps, "groups": groups, "max_agent_calls": CallBounds::of(workflow),
+    })
+}
+
+pub(crate) fn check_config(flags: &Flags, format: Format) -> Result<Status, Problem> {
+    let machine = Machine::here()?;
+    let mut configuration = Configuration::read(&machine.project, flags)?;
+    let checked = configuration.check(&machine);
+    configuration.warnings.iter().for_each(|it| display::warning(it));
+    checked?;
+    if format.json {
+        display::json(&json!({"warnings": configuration.warnings}))
+    } else {
+        display::line("The configuration is valid.")
+    }
+    Ok(Status::Done)
+}
+
+pub(crate) fn dry_run(
+    machine: &Machine,
+    workflow: &Workflow,
+    flags: &Flags,
+    format: Format,
+) -> Result<Status, Problem> {
+    let site = Site::survey(machine, workflow, flags)?;
+    drop(site.claim(machine, &flags.mode)?);
+    let (cycles, bounds) =
+        (workflow.counters.get(CYCLE_BUDGET).map(|it| it.cap), CallBounds::of(workflow));
+    if format.json {
+        display::json(
+            &json!({"entry": workflow.entry, "cycles": cycles, "max_agent_calls": bounds}),
+        );
+        return Ok(Status::Done);
+    }
+    display::in_force("(dry)", &machine.project.root, workflow, &site.sandbox);
+    let cycles = cycles
+        .map(|it| format!(", and do at most {}", count(it as usize, "cycle")))
+        .unwrap_or_default();
+    display::line(&format!(
+        "\nThis is a dry run. It would begin with `{}`{cycles}.",
+        workflow.entry
+    ));
+    display::call_bounds(&bounds);
+    Ok(Status::Done)
+}

@@ -1,0 +1,39 @@
+//! The `ralph` program: arguments, wiring and display. [`embed`] runs a pipeline from another program.
+
+mod args;
+mod ask;
+mod commands;
+mod display;
+mod earlier;
+pub mod embed;
+mod exit;
+mod http;
+mod inbox;
+mod loops;
+mod machine;
+mod pid_lock;
+mod prd;
+mod prune;
+mod session;
+mod site;
+mod views;
+mod workflow;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::Cli;
+use crate::exit::Status;
+
+#[doc(hidden)]
+pub fn main() -> ExitCode {
+    ralph_process::keeper::serve_if_asked();
+    let status = commands::run(Cli::parse_from(args::command_first(std::env::args_os().collect())));
+    // A command returns a problem only before any agent has run.
+    let status = status.unwrap_or_else(|problem| {
+        display::problem(&problem);
+        Status::BadInput
+    });
+    status.into()
+}

@@ -1,0 +1,185 @@
+//! Reads, validates and compiles a policy.
+
+use std::collections::BTreeMap;
+
+use ralph_model::text::list;
+use ralph_model::{Committer, CounterSpec, Problem, Workflow};
+use serde::Serialize;
+
+use super::compile::{Compiler, HISTORY_DIR};
+use super::layers::{Source, Written};
+use super::{BlockKind, CYCLE_BUDGET, Role, cycles};
+use crate::document::key;
+use crate::report::{Report, Spot};
+use crate::{Configuration, Inventory, contracts};
+
+/// A workflow, with what its files say beyond that.
+pub struct Policy {
+    pub workflow: Workflow,
+    pub sources: Vec<Source>,
+    pub caps: Vec<Cap>,
+    pub groups: Vec<Group>,
+    /// By phase.
+    pub drains: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Cap {
+    pub name: String,
+    pub cap: u32,
+    pub is_budget: bool,
+    /// The flag or key that has set it.
+    pub set_by: &'static str,
+    pub description: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Group {
+    pub name: String,
+    pub children: Vec<String>,
+    pub completion: String,
+    pub before_complete: Vec<String>,
+    pub after_complete: Vec<String>,
+}
+
+impl Configuration {
+    pub fn pipeline_workflow(
+        &mut self,
+        task: String,
+        inventory: &dyn Inventory,
+    ) -> Result<Workflow, Problem> {
+        Ok(self.compile(task, inventory, true)?.workflow)
+    }
+
+    /// For looking at, so no agent has to be installed.
+    pub fn policy(&mut self, inventory: &dyn Inventory) -> Result<Policy, Problem> {
+        self.compile(String::new(), inventory, false)
+    }
+
+    fn compile(
+        &mut self,
+        task: String,
+        inventory: &dyn Inventory,
+        needs_agents: bool,
+    ) -> Result<Policy, Problem> {
+        let mut report = Report::default();
+        let written = super::read(&self.project, &mut report)?;
+        let contracts = contracts::read(&self.project, &mut report)?;
+        let (mut written, contracts) = match written.zip(contracts) {
+            Some(read) => read,
+            None => report.conclude_with(None, &mut self.warnings)?,
+        };
+        written.validate(&contracts, &mut report);
+        let caps = self.caps(&written, &mut report);
+        let mut workflow = self.common(task, inventory)?;
+        let chains = crate::agents::Chains { needs_agents, ..self.chains(inventory) };
+        chains.check(&mut report);
+        let mut compiler = Compiler {
+            written: &written,
+            contracts: &contracts,
+            chains,
+            templates: &mut workflow.templates,
+        };
+        compiler.check_names(&mut report);
+        report.conclude(compiler.chains.warnings)?;
+        let (phases, pipeline) = (compiler.phases()?, &written.pipeline);
+
+        for cycle in cycles::unbounded(&phases) {
+            let first = cycle
+                .iter()
+                .find(|it| written.document.is_users(&key!["phases", it]))
+                .or(cycle.first());
+            let spot = written.document.name_at(key!["phases", first.unwrap_or(&"")]);
+            report.warn(
+                spot,
+                format!(
+                    "no counter bounds the cycle through {}, so only ralph's own cap would stop it",
+                    list(&cycle)
+                ),
+            );
+        }
+        report.conclude(&mut self.warnings)?;
+        let commits = pipeline.phases.values().any(|it| it.policy.is_some() || it.is(Role::Commit));
+        workflow.own_files.extend(
+            pipeline
+                .phases
+                .values()
+                .any(|it| it.artifact_history.is_some())
+                .then(|| HISTORY_DIR.into()),
+        );
+        let groups =
+            pipeline.blocks.iter().filter(|(_, it)| it.kind == Some(BlockKind::Group)).map(
+                |(name, it)| Group {
+                    name: name.clone(),
+                    children: it.child_blocks.clone(),
+                    completion: it.completion_block.clone().unwrap_or_default(),
+                    before_complete: it.before_complete.clone(),
+                    after_complete: it.after_complete.clone(),
+                },
+            );
+        Ok(Policy {
+            workflow: Workflow {
+                phases,
+                entry: pipeline.entry().to_owned(),
+                failed_route: pipeline.failed_route().to_owned(),
+                cycle_cap: pipeline.recovery.cycle_cap.map_or(200, u32::from),
+                committer: if commits { Committer::Ralph } else { Committer::Agents },
+                counters: caps
+                    .iter()
+                    .map(|it| {
+                        (it.name.clone(), CounterSpec { cap: it.cap, is_budget: it.is_budget })
+                    })
+                    .collect(),
+                handover: self.settings.flags.handover.clone(),
+                ..workflow
+            },
+            groups: groups.collect(),
+            drains: pipeline
+                .phases
+                .iter()
+                .filter_map(|(name, it)| Some((name.clone(), it.drain.clone()?)))
+                .collect(),
+            sources: written.sources,
+            caps,
+        })
+    }
+
+    fn caps(&mut self, written: &Written, report: &mut Report) -> Vec<Cap> {
+        let (pipeline, flags) = (&written.pipeline, &self.settings.flags);
+        let cycles = flags.cycles.map(|it| (it, "a flag")).or(self
+            .settings
+            .general
+            .developer_iters
+            .map(|it| (it.get(), "developer_iters")));
+        if cycles.is_some() && !pipeline.budget_counters.contains_key(CYCLE_BUDGET) {
+            self.warnings.push(format!("the number of cycles has no effect: the pipeline has no `{CYCLE_BUDGET}` budget; `--counter NAME=N` sets another"));
+        }
+        for name in flags.counters.keys().filter(|it| !pipeline.budget_counters.contains_key(*it)) {
+            let spot = Spot::nowhere(key!["--counter"]);
+            report.unknown(spot, "budget", name, pipeline.budget_counters.keys());
+        }
+        let budgets = pipeline.budget_counters.iter().map(|(name, counter)| {
+            let given = flags
+                .counters
+                .get(name)
+                .map(|it| (*it, "--counter"))
+                .or(cycles.filter(|_| name == CYCLE_BUDGET));
+            let (cap, set_by) = given.unwrap_or((counter.default_max.unwrap_or(0), "default_max"));
+            Cap {
+                name: name.clone(),
+                cap,
+                is_budget: pipeline.tracks(name),
+                set_by,
+                description: counter.description.clone(),
+            }
+        });
+        let loops = pipeline.loop_counters.iter().map(|(name, counter)| Cap {
+            name: name.clone(),
+            cap: counter.default_max.unwrap_or(3),
+            is_budget: false,
+            set_by: "default_max",
+            description: counter.description.clone(),
+        });
+        budgets.chain(loops).collect()
+    }
+}

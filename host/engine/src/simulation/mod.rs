@@ -1,0 +1,70 @@
+//! The real engine and routers, with scripted outcomes in place of policies and agents.
+
+mod nowhere;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use ralph_model::ports::Plugins;
+use ralph_model::{Ending, Halt, Outcome, Phase, Route, Step, Workflow};
+
+use self::nowhere::Nowhere;
+use crate::{Ports, Run, Start};
+
+/// The outcome of each entry into a phase.
+pub struct Script {
+    pub outcomes: BTreeMap<String, VecDeque<Outcome>>,
+    /// For each phase, once its own have run out.
+    pub otherwise: BTreeMap<String, Outcome>,
+}
+
+pub struct Simulation {
+    /// Those entered, up to the first terminal.
+    pub phases: Vec<String>,
+    pub routes: Vec<Route>,
+    pub succeeded: bool,
+    /// If a cap of the engine's, or a fault, ended it before any terminal.
+    pub cut_short: Option<Ending>,
+}
+
+impl Simulation {
+    pub fn run(
+        mut workflow: Workflow,
+        plugins: Arc<dyn Plugins>,
+        script: Script,
+    ) -> Result<Self, Halt> {
+        (workflow.checks, workflow.guards, workflow.handover) = (Vec::new(), Vec::new(), None);
+        let world = Nowhere::new(&workflow, plugins, script);
+        let shared = Arc::new(world.clone());
+        let ports = Ports {
+            plugins: shared.clone(),
+            agents: shared.clone(),
+            checks: shared.clone(),
+            tree: Mutex::new(Box::new(world.clone())),
+            files: shared.clone(),
+            clock: shared.clone(),
+            journal: shared.clone(),
+            observer: shared.clone(),
+            inbox: shared.clone(),
+            incidents: shared,
+            mask: str::to_owned,
+            turns: None,
+        };
+        let start = Start::New { project: "/".into(), repository: "/".into() };
+        let run =
+            Run::begin("simulation".to_owned(), workflow, &serde_json::Value::Null, ports, start)?;
+        let ending = run.run(None)?;
+
+        let (mut phases, mut routes) = (Vec::new(), Vec::new());
+        for step in world.take_steps() {
+            match step {
+                Step::PhaseEntered { phase, .. } => phases.push(phase),
+                Step::Routed(route) => routes.push(route),
+                _ => {}
+            }
+        }
+        let last = phases.last().and_then(|it| run.workflow.phases.get(it));
+        let cut_short = last.is_none_or(|it| it.work().is_some()).then_some(ending);
+        Ok(Self { succeeded: last == Some(&Phase::Success), phases, routes, cut_short })
+    }
+}

@@ -1,0 +1,283 @@
+//! A world with no agents, files or time. Its checks pass, and a cycle has changed something
+//! unless each of its commits was skipped.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use ralph_model::ports::*;
+use ralph_model::*;
+use serde_json::Value;
+
+use super::Script;
+
+#[derive(Clone)]
+pub(super) struct Nowhere {
+    plugins: Arc<dyn Plugins>,
+    facts: Arc<Mutex<Facts>>,
+}
+
+struct Facts {
+    script: Script,
+    terminals: BTreeSet<String>,
+    /// Up to the first terminal.
+    steps: Vec<Step>,
+    has_ended: bool,
+    commit_phases: BTreeSet<String>,
+    /// `None` before this cycle's first commit phase.
+    has_committed: Option<bool>,
+    blobs: BTreeMap<String, Vec<u8>>,
+}
+
+impl Nowhere {
+    pub(super) fn new(workflow: &Workflow, plugins: Arc<dyn Plugins>, script: Script) -> Self {
+        let named = |is_it: fn(Option<&WorkPhase>) -> bool| {
+            workflow
+                .phases
+                .iter()
+                .filter(|(_, it)| is_it(it.work()))
+                .map(|(name, _)| name.clone())
+                .collect()
+        };
+        let facts = Facts {
+            script,
+            terminals: named(|work| work.is_none()),
+            steps: Vec::new(),
+            has_ended: false,
+            commit_phases: named(|work| {
+                work.is_some_and(|it| it.edges.iter().any(|it| it.label == Edge::NO_COMMIT))
+            }),
+            has_committed: None,
+            blobs: BTreeMap::new(),
+        };
+        Self { plugins, facts: Arc::new(Mutex::new(facts)) }
+    }
+
+    pub(super) fn take_steps(&self) -> Vec<Step> {
+        std::mem::take(&mut self.facts().steps)
+    }
+
+    fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.facts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn absent(what: &str) -> Halt {
+    Problem { message: format!("a simulation has no {what}"), remedy: None }.into()
+}
+
+impl Plugins for Nowhere {
+    fn execute(&self, _: &str, phase: Box<dyn PhaseHost>) -> Result<Outcome, Halt> {
+        let (name, facts) = (phase.phase_name(), &mut *self.facts());
+        let scripted = facts.script.outcomes.get_mut(&name).and_then(|it| it.pop_front());
+        let outcome = scripted
+            .or_else(|| facts.script.otherwise.get(&name).cloned())
+            .ok_or_else(|| absent("outcome for a phase"))?;
+        if facts.commit_phases.contains(&name) {
+            *facts.has_committed.get_or_insert(false) |=
+                outcome.succeeded && outcome.decision.is_none();
+        }
+        Ok(outcome)
+    }
+    fn route(
+        &self,
+        router: &str,
+        run: Box<dyn RunHost>,
+        outcome: &Outcome,
+        edges: &[Edge],
+    ) -> Result<Option<Choice>, Halt> {
+        self.plugins.route(router, run, outcome, edges)
+    }
+    fn info(&self, plugin: &str) -> Option<PluginInfo> {
+        self.plugins.info(plugin)
+    }
+    fn template(&self, _: &str, _: &str) -> Option<String> {
+        None
+    }
+    fn recover(&self, _: &str, _: Box<dyn RunHost>, _: &Setback) -> Result<Option<Recovery>, Halt> {
+        Err(absent("attempts"))
+    }
+    fn inspect(&self, _: &str, _: Box<dyn RunHost>) -> Result<Vec<Finding>, Halt> {
+        Err(absent("guards"))
+    }
+    fn read_backlog(
+        &self,
+        _: &str,
+        _: &str,
+        _: &str,
+    ) -> Result<Result<Option<Backlog>, String>, Halt> {
+        Err(absent("backlog"))
+    }
+    fn describe_story(&self, _: &str, _: &str, _: &str) -> Result<Value, Halt> {
+        Err(absent("backlog"))
+    }
+    fn update_story(&self, _: &str, _: &str, _: &str, _: StoryUpdate) -> Result<String, Halt> {
+        Err(absent("backlog"))
+    }
+}
+
+impl Observer for Nowhere {
+    fn record(&self, record: &Record) {
+        let facts = &mut *self.facts();
+        if !facts.has_ended {
+            facts.has_ended = matches!(&record.step, Step::PhaseEntered { phase, .. } if facts.terminals.contains(phase));
+            facts.steps.push(record.step.clone());
+        }
+    }
+    fn event(&self, _: &Event) {}
+}
+
+impl Clock for Nowhere {
+    fn now(&self) -> Timestamp {
+        Timestamp::UNIX_EPOCH
+    }
+    fn zone(&self) -> jiff::tz::TimeZone {
+        jiff::tz::TimeZone::UTC
+    }
+    fn sleep(&self, _: Duration) -> Result<(), Halt> {
+        if self.facts().has_ended { Err(Halt::Interrupted) } else { Ok(()) }
+    }
+}
+
+impl Journal for Nowhere {
+    fn append(&self, _: &Record) -> io::Result<()> {
+        Ok(())
+    }
+    fn put_blob(&self, bytes: &[u8]) -> io::Result<String> {
+        self.facts().blobs.insert(digest(bytes), bytes.to_owned());
+        Ok(digest(bytes))
+    }
+    fn blob(&self, digest: &str) -> io::Result<Vec<u8>> {
+        self.facts().blobs.get(digest).cloned().ok_or(io::ErrorKind::NotFound.into())
+    }
+}
+
+impl Agents for Nowhere {
+    fn attempt(&self, _: AttemptRequest, _: Arc<dyn Overseer>) -> Result<(), Halt> {
+        Err(absent("agents"))
+    }
+}
+
+impl Checks for Nowhere {
+    fn run(&self, _: &Check, _: &str) -> Result<CheckReport, Halt> {
+        Err(absent("checks"))
+    }
+    fn blame_sandbox(&self, _: &CheckReport) -> Option<Problem> {
+        None
+    }
+}
+
+impl Inbox for Nowhere {
+    fn messages(&self) -> Vec<(String, Message)> {
+        Vec::new()
+    }
+}
+
+impl Incidents for Nowhere {
+    fn take(&self) -> Vec<Problem> {
+        Vec::new()
+    }
+}
+
+impl ProjectFiles for Nowhere {
+    fn absolute(&self, path: &Path) -> PathBuf {
+        path.to_owned()
+    }
+    fn read(&self, _: &Path, _: u64) -> io::Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+    fn excerpt(&self, _: &Path, _: u64) -> io::Result<String> {
+        Ok(String::new())
+    }
+    fn list(&self, _: &Path) -> Vec<String> {
+        Vec::new()
+    }
+    fn write(&self, _: &Path, _: &[u8]) -> io::Result<()> {
+        Ok(())
+    }
+    fn vacate(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl WorkTree for Nowhere {
+    fn changes(&mut self, _: Since) -> Result<Vec<ChangedFile>, Halt> {
+        let file = ChangedFile {
+            path: "work".to_owned(),
+            kind: ChangeKind::Modified,
+            lines_added: 1,
+            lines_removed: 0,
+        };
+        Ok(Vec::from_iter(self.facts().has_committed.unwrap_or(true).then_some(file)))
+    }
+    fn begin_cycle(&mut self) -> Result<(), Halt> {
+        self.facts().has_committed = None;
+        Ok(())
+    }
+    fn snapshot(&mut self) -> Result<String, Halt> {
+        Ok(String::new())
+    }
+    fn fingerprint(&mut self) -> Result<String, Halt> {
+        Ok(String::new())
+    }
+    fn ignored_files_changed(&mut self, _: Timestamp) -> Result<bool, Halt> {
+        Ok(false)
+    }
+    fn last_change(&mut self) -> Result<Option<Timestamp>, Halt> {
+        Ok(None)
+    }
+    fn operation_in_progress(&self) -> Option<&'static str> {
+        None
+    }
+    fn head(&self) -> Option<String> {
+        None
+    }
+    fn base_commit(&self) -> Option<String> {
+        None
+    }
+    fn patches(&mut self, _: Since) -> Result<Vec<Patch>, Halt> {
+        Ok(Vec::new())
+    }
+    fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        Ok(Vec::new())
+    }
+    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt> {
+        Ok(Vec::new())
+    }
+    fn settle(&mut self, _: &str, _: &Unsettled) -> Result<Settled, Halt> {
+        Ok(Settled::default())
+    }
+    fn shelve_since(&mut self, _: &str, _: &str) -> Result<Option<Shelf>, Halt> {
+        Ok(None)
+    }
+    fn disown_by_products(&mut self, _: &str) -> Result<(), Halt> {
+        Ok(())
+    }
+    fn disown_changes(&mut self, _: &str) -> Result<Option<String>, Halt> {
+        Ok(None)
+    }
+    fn propose_commit(&mut self, _: &str, _: &str, _: Option<&[u8]>) -> Result<Proposal, Halt> {
+        Ok(Proposal::NothingToCommit)
+    }
+    fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        Ok(Vec::new())
+    }
+    fn withdraw_commits(&mut self, _: &str) -> Result<Option<String>, Halt> {
+        Ok(None)
+    }
+    fn shelve(&mut self, _: &str, _: &[String]) -> Result<Option<Shelf>, Halt> {
+        Ok(None)
+    }
+    fn unshelve(&mut self, _: &str) -> Result<bool, Halt> {
+        Ok(false)
+    }
+    fn ignore(&mut self, _: &str, _: bool, _: &[String]) -> Result<Result<(), String>, Halt> {
+        Ok(Ok(()))
+    }
+    fn report(&mut self) -> Result<TreeReport, Halt> {
+        Ok(TreeReport::default())
+    }
+}
