@@ -248,3 +248,35 @@ fn the_schemas_are_up_to_date_and_tell_sound_files_from_faulty_ones() {
         assert!(schema.is_valid(&read(&sound)) && !schema.is_valid(&read(faulty)), "{name}");
     }
 }
+
+#[test]
+fn an_artifact_never_takes_the_place_of_a_users_file() {
+    let env = Env::new();
+    env.write("MINE.md", "mine");
+    env.write(".agent/artifacts.toml", "[artifacts.own]\ndrain = 'planning'\nartifact_type = 'plan'\nmarkdown_summary_path = 'MINE.md'");
+    env.agent("development) echo x >>hello.txt ;;");
+    env.ralph(["-Q"]).exits(2).complains("take the place of your `MINE.md`");
+    assert_eq!(env.read("MINE.md"), "mine");
+    env.sh("rm MINE.md");
+    env.ralph(["-Q"]).exits(0);
+    env.ralph(["-Q"]).exits(0);
+}
+
+#[test]
+fn slips_that_would_pass_unseen_are_pointed_out() {
+    let env = Env::new();
+    env.write(".agent/prompts/commit_message.jinja", "{% if x %} broken");
+    env.write(".agent/artifacts.toml", "artifacts.planning_output.drain = 'planing'");
+    env.write(
+        ".agent/pipeline.toml",
+        "[phases.planning_analysis]\nrouters = ['early-finish']\nclear_drains_on_fresh_entry = ['zz']",
+    );
+    env.ralph(["--check-policy"])
+        .exits(0)
+        .complains("`commit_message.jinja` will fail")
+        .complains("did you mean `planning`")
+        .complains("no `transitions.on_finish`")
+        .complains("the drain `zz`");
+    env.write(".agent/pipeline.toml", "recovery.failed_route = 'complete'");
+    env.ralph(["--check-policy"]).exits(2).complains("would count as done");
+}

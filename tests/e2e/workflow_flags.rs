@@ -235,3 +235,17 @@ fn completions_work_in_bash() {
     assert_eq!(Output::of(env.command("bash").args(["-c", complete])).stdout, "--check-policy\n");
     Output::of(env.command(RALPH).args(["help", "pipeline"])).exits(0).says("--regenerate-config");
 }
+
+#[test]
+fn the_work_that_a_checkpoint_left_uncommitted_is_committed() {
+    let env = Env::new();
+    env.write("hello.txt", "half done");
+    env.write(
+        "checkpoint.json",
+        json!({"phase": "development_commit_cleanup", "outer_progress": {"iteration": u32::MAX}})
+            .to_string(),
+    );
+    env.agent("");
+    env.ralph(["--resume"]).exits(0);
+    assert_eq!(env.committed(), "hello.txt");
+}

@@ -46,6 +46,7 @@ pub(crate) fn load_quietly(
     };
     let warnings = configuration.warnings;
     let workflow = workflow.inspect_err(|_| warnings.iter().for_each(|it| display::warning(it)))?;
+    let warnings = [warnings, ralph_engine::template_faults(&workflow)].concat();
     Ok((workflow, warnings))
 }
 

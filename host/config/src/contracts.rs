@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::document::{Document, Layer, key};
-use crate::report::Report;
+use crate::report::{Report, Spot};
 use crate::{Project, files};
 
 const DEFAULT: &str = include_str!("../defaults/artifacts.toml");
@@ -131,6 +131,14 @@ fn check(document: &Document, name: &str, entry: &Entry, report: &mut Report) {
 }
 
 impl Contracts {
+    /// Each that is named, and where.
+    pub(crate) fn drains(&self) -> impl Iterator<Item = (&str, Spot<'_>)> {
+        let entries = self.document.get(&key!["artifacts"]).and_then(toml::Value::as_table);
+        entries.into_iter().flatten().filter_map(|(name, it)| {
+            Some((it.get("drain")?.as_str()?, self.document.at(key!["artifacts", name, "drain"])))
+        })
+    }
+
     pub(crate) fn kind(&self, drain: &str) -> Option<String> {
         self.entries.get(drain).map(|entry| entry.artifact_type.clone())
     }

@@ -36,4 +36,4 @@ pub use people::Question;
 pub use run::{Ports, Run, Start};
 pub use simulation::{Script, Simulation};
 pub use state::State;
-pub use templates::handoff;
+pub use templates::{handoff, template_faults};

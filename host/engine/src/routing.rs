@@ -128,7 +128,12 @@ impl Run {
             } else if state.recoveries > self.workflow.cycle_cap {
                 (
                     RunResult::Failure,
-                    format!("phases failed more often than `recovery.cycle_cap` allows; {last}"),
+                    match self.workflow.cycle_cap {
+                        0 => last.to_string(),
+                        _ => format!(
+                            "phases failed more often than `recovery.cycle_cap` allows; {last}"
+                        ),
+                    },
                 )
             } else {
                 return None;

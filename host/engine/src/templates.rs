@@ -98,6 +98,16 @@ pub fn handoff(contract: &Contract, content: &Value) -> String {
     rendered.unwrap_or_else(|_| format!("```json\n{content:#}\n```"))
 }
 
+/// A line for each of the workflow's templates that cannot be read.
+pub fn template_faults(workflow: &ralph_model::Workflow) -> Vec<String> {
+    let environment = Environment::new();
+    let fault = |(name, text): (&String, &String)| {
+        let error = environment.template_from_named_str(name, text).err()?;
+        Some(format!("a phase that uses the template `{name}` will fail: {error}"))
+    };
+    workflow.templates.iter().filter_map(fault).collect()
+}
+
 fn unknown_variables(source: &str, variables: &Value) -> BTreeSet<String> {
     let environment = Environment::new();
     let used = environment.template_from_str(source).map(|it| it.undeclared_variables(false));

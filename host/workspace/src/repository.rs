@@ -120,6 +120,29 @@ impl Repository {
         Ok(())
     }
 
+    /// Those of the project's `paths` that are new or changed.
+    pub fn uncommitted(&self, paths: &[PathBuf]) -> Result<Vec<String>, Problem> {
+        self.listed("--modified", paths)
+    }
+
+    /// Those of `paths` that are of this `kind`, or are untracked and not ignored.
+    pub(crate) fn listed(&self, kind: &str, paths: &[PathBuf]) -> Result<Vec<String>, Problem> {
+        let inside = paths
+            .iter()
+            .map(|it| self.project.join(it))
+            .filter(|it| it.starts_with(&self.root) && it.exists());
+        let (inside, start) = (
+            Vec::from_iter(inside),
+            ["ls-files", "-z", kind, "--others", "--exclude-standard", "--"],
+        );
+        if inside.is_empty() {
+            return Ok(Vec::new());
+        }
+        let listed =
+            self.git.run(&Vec::from_iter(start.into_iter().map(PathBuf::from).chain(inside)))?;
+        Ok(crate::git::fields(&listed).map(crate::git::text).collect())
+    }
+
     pub(crate) fn operation_in_progress(&self) -> Option<&'static str> {
         let found = OPERATIONS.into_iter().find(|(name, _)| self.git_dir.join(name).exists());
         found.map(|(_, operation)| operation)

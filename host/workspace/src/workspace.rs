@@ -69,6 +69,9 @@ impl Workspace {
         snapshot: Option<&str>,
         was_at_rest: bool,
     ) -> Result<Self, Problem> {
+        if snapshot.is_none() {
+            refuse_to_overwrite(&repository, workflow)?;
+        }
         let git_folders = repository.protect()?;
         let store = Store::open(&run_dir.join("snapshots"))?;
         let mut ledger = match snapshot {
@@ -360,5 +363,18 @@ impl WorkTree for Workspace {
             new_ignored: self.shown_all(&new_ignored),
             unchecked_commits: self.unaccepted_commits()?,
         })
+    }
+}
+
+/// Git is told to ignore what Ralph writes, so a file that it still sees is the user's.
+fn refuse_to_overwrite(repository: &Repository, workflow: &Workflow) -> Result<(), Problem> {
+    let files = workflow.contracts().filter(|it| !it.is_deliverable).flat_map(|it| it.files());
+    let outside = Vec::from_iter(files.map(PathBuf::from).filter(|it| !it.starts_with(".agent")));
+    match &repository.listed("--cached", &outside)?[..] {
+        [] => Ok(()),
+        files => Err(Problem::new(
+            format!("an artifact would take the place of your {}", ralph_model::text::list(files)),
+            "Give it a path under `.agent/` in `artifacts.toml`, or move the file away.",
+        )),
     }
 }

@@ -103,7 +103,7 @@ pub(crate) enum Command {
     Plugin(PluginCommand),
     /// Watch a whole run on a sample project; needs no agent, key or network
     Demo(DemoArgs),
-    /// Write a configuration, a starter PROMPT.md, ignore rules and skills; overwrites nothing
+    /// Write a configuration, a starter PROMPT.md, ignore rules and skills; loses nothing
     Init(InitArgs),
     /// Try a policy on scripted outcomes, with the real engine and routers and no agent
     Simulate(SimulateArgs),

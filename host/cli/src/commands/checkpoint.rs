@@ -73,7 +73,11 @@ pub(crate) fn find(machine: &Machine) -> Result<Option<Resumable>, Problem> {
 impl Checkpoint {
     fn counters(&self) -> CounterValues {
         CounterValues(
-            self.loop_iterations.clone().into_iter().chain(self.outer_progress.clone()).collect(),
+            self.loop_iterations
+                .iter()
+                .chain(&self.outer_progress)
+                .map(|(name, it)| (name.clone(), (*it).min(u32::MAX / 2)))
+                .collect(),
         )
     }
 
@@ -120,10 +124,12 @@ impl Checkpoint {
                 .counters
                 .extend(self.budget_caps.get(&cap.name).map(|it| (cap.name.clone(), *it)));
         }
-        display::note(&format!(
-            "Carrying on from `{}`. Whatever is uncommitted counts as yours, and stays so; `ralph --generate-commit` commits it.",
-            self.file
-        ));
+        let work = if *phase == policy.workflow.entry {
+            ""
+        } else {
+            " Whatever is uncommitted counts as that run's work, and will be committed."
+        };
+        display::note(&format!("Carrying on from `{}`.{work}", self.file));
         Ok(Flags {
             handover: Some(Handover {
                 phase: phase.clone(),

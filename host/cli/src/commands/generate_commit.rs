@@ -17,7 +17,14 @@ const FILE: &str = ".agent/tmp/commit-message.txt";
 pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
     let (machine, commits) = (Machine::here()?, flags.mode == Mode::Message { commits: true });
     let mut workflow = workflow::load(&machine, &flags, None)?;
-    workflow.own_files.push(FILE.into());
+    workflow.own_files.extend([".agent/tmp", ".agent/checkpoint.json"].map(Into::into));
+    let left_out = machine.repository(&workflow.sandbox)?.uncommitted(&workflow.config_files)?;
+    if commits && !left_out.is_empty() {
+        display::warning(&format!(
+            "ralph's own configuration is left for you to commit: {}",
+            text::list(left_out)
+        ));
+    }
     let result = Session::prepare(&machine, workflow, flags)?.start(format)?;
     if result != RunResult::Success {
         return Ok(result.into());

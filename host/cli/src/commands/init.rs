@@ -48,8 +48,12 @@ pub(crate) enum Scope {
 
 pub(crate) fn run(args: InitArgs, scope: Scope) -> Result<Status, Problem> {
     let (mut machine, here) = (Machine::here()?, current_folder()?);
-    // A folder with tests of its own is a project, even inside a larger repository.
+    // A folder with tests of its own is a project, unless it lies in one that has been set up.
+    let is_set_up = [SETTINGS_FILE, ".agent/pipeline.toml"]
+        .iter()
+        .any(|it| machine.project.root.join(it).exists());
     if test_command(&here).is_some()
+        && !is_set_up
         && !here.ends_with("tests")
         && !here.ends_with("test")
         && scope != Scope::Anew

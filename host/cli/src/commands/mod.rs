@@ -57,7 +57,10 @@ pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
         Some(Command::Simulate(args)) => simulate::run(&args),
         Some(Command::Cleanup(args)) => cleanup::run(&args),
         Some(Command::Completions { shell }) => completions::show(Some(shell)),
-        Some(Command::Doctor(format)) => doctor::run(&Flags::default(), format),
+        Some(Command::Doctor(format)) => doctor::run(
+            &Flags { task_file: crate::machine::variable("PROMPT_PATH"), ..Flags::default() },
+            format,
+        ),
         Some(Command::Agents(format)) => agents::run(format),
         Some(Command::Smoke(args)) => smoke::run(args, None),
         Some(Command::SmokeInteractiveClaude(args)) => smoke::run(args, Some("claude-interactive")),

@@ -54,6 +54,16 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
     let machine = Machine::here()?;
     if instead.resume {
         match checkpoint::find(&machine)? {
+            Some(Resumable::Run(earlier))
+                if flags
+                    .task
+                    .as_ref()
+                    .is_some_and(|it| Some(it) != earlier.flags.task.as_ref()) =>
+            {
+                let message =
+                    format!("run {} has a task of its own, which `--resume` keeps", earlier.dir.id);
+                return Err(Problem::new(message, "Leave out the task, or `--resume`."));
+            }
             Some(Resumable::Run(earlier)) => {
                 return resume::run(ResumeArgs {
                     id: Some(earlier.dir.id),

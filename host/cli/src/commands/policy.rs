@@ -29,7 +29,17 @@ pub(crate) fn read(folder: Option<&Path>, flags: &Flags) -> Result<(Machine, Pol
     let mut configuration = Configuration::read(&machine.project, flags)?;
     let policy = configuration.policy(&machine);
     configuration.warnings.iter().for_each(|it| display::warning(it));
-    Ok((machine, policy?))
+    let policy = policy?;
+    ralph_engine::template_faults(&policy.workflow).iter().for_each(|it| display::warning(it));
+    if let Some(folder) =
+        machine.project.policy_dir.as_ref().filter(|it| !it.join("pipeline.toml").exists())
+    {
+        display::warning(&format!(
+            "`{}` has no `pipeline.toml`, so this is the bundled policy",
+            folder.display()
+        ));
+    }
+    Ok((machine, policy))
 }
 
 pub(crate) fn check(policy: &Policy, format: Format) -> Status {

@@ -1,6 +1,6 @@
 //! Gives each phase of a valid policy its plugins, agents and artifact.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ralph_model::{
     Chain, Check, Contract, Edge, FailureKind, History, Interface, LoopLimit, Phase, PluginUse,
@@ -85,11 +85,58 @@ impl Compiler<'_, '_> {
                     report.no_effect(document.at(key!["phases", name, key]), ": there is no such template in `.agent/prompts/`, so the usual one is used");
                 }
             }
-            self.contracts
-                .template(phase.drain.as_deref().unwrap_or_default())
-                .map(|it| self.provide_template(&policy, it));
+            let usual = self.contracts.template(phase.drain.as_deref().unwrap_or_default());
+            if let Some(template) = usual.filter(|it| !self.provide_template(&policy, it)) {
+                report.warn(document.at(key!["phases", name, "drain"]), format!("this drain's `prompt_template`, `{template}`, is not in `.agent/prompts/`, so the usual one is used"));
+            }
+            if let Some(index) = phase
+                .routers
+                .iter()
+                .position(|it| it == "early-finish")
+                .filter(|_| phase.transitions.on_finish.is_none())
+            {
+                report.no_effect(
+                    document.at(key!["phases", name, "routers", index]),
+                    ": the phase has no `transitions.on_finish`",
+                );
+            }
+            for (index, drain) in phase.clear_drains_on_fresh_entry.iter().enumerate() {
+                let key = key!["phases", name, "clear_drains_on_fresh_entry", index];
+                if self.contracts.kind(drain).is_none() && document.is_users(&key) {
+                    report.no_effect(
+                        document.at(key),
+                        &format!(": no artifact has the drain `{drain}`"),
+                    );
+                }
+            }
             if let Some(drain) = phase.drain.as_deref().filter(|_| questions(phase) != Some(0)) {
                 self.chains.check_drain(drain, document.at(key!["phases", name, "drain"]), report);
+            }
+        }
+    }
+
+    /// A drain that no phase uses is common. One that is nearly a drain which lacks its entry is a slip.
+    pub(super) fn check_spellings(&self, report: &mut Report) {
+        let used = BTreeSet::from_iter(
+            self.written.pipeline.phases.values().filter_map(|it| it.drain.as_deref()),
+        );
+        let settings = self.chains.settings;
+        let bindings = settings
+            .agent_drains
+            .keys()
+            .map(|it| (it.as_str(), settings.document.name_at(key!["agent_drains", it])));
+        for declared in [Vec::from_iter(bindings), Vec::from_iter(self.contracts.drains())] {
+            let names = BTreeSet::from_iter(declared.iter().map(|it| it.0));
+            let lacking = Vec::from_iter(used.difference(&names).copied());
+            for (drain, spot) in declared.into_iter().filter(|it| !used.contains(it.0)) {
+                if let Some(meant) =
+                    lacking.iter().find(|it| strsim::damerau_levenshtein(it, drain) <= 2)
+                {
+                    report.warn(
+                        spot,
+                        format!("no phase has the drain `{drain}`; did you mean `{meant}`?"),
+                    );
+                }
             }
         }
     }
@@ -121,19 +168,32 @@ impl Compiler<'_, '_> {
     }
 
     pub(super) fn phases(&mut self) -> Result<BTreeMap<String, Phase>, Problem> {
+        let judges = self
+            .written
+            .pipeline
+            .phases
+            .values()
+            .filter(|it| it.is(Role::Analysis) || it.is(Role::Review));
+        let verdicts =
+            judges.filter_map(|it| Some(self.contract(it, it.drain.as_deref()?)?.kind)).collect();
         let mut phases = BTreeMap::new();
         for (name, phase) in &self.written.pipeline.phases {
             let compiled = match phase.terminal_outcome.filter(|_| phase.is(Role::Terminal)) {
                 Some(TerminalOutcome::Success) => Phase::Success,
                 Some(TerminalOutcome::Failure) => Phase::Failure,
-                None => Phase::Work(Box::new(self.work_phase(name, phase)?)),
+                None => Phase::Work(Box::new(self.work_phase(name, phase, &verdicts)?)),
             };
             phases.insert(name.clone(), compiled);
         }
         Ok(phases)
     }
 
-    fn work_phase(&mut self, name: &str, phase: &super::Phase) -> Result<WorkPhase, Problem> {
+    fn work_phase(
+        &mut self,
+        name: &str,
+        phase: &super::Phase,
+        verdicts: &BTreeSet<String>,
+    ) -> Result<WorkPhase, Problem> {
         let (drain, edges) =
             (phase.drain.as_deref().unwrap_or_default(), self.written.edges(name, phase));
         let (role, class) =
@@ -163,7 +223,7 @@ impl Compiler<'_, '_> {
                     at_finish: false,
                 })
             }),
-            policy: self.policy(phase, drain),
+            policy: self.policy(phase, drain, verdicts),
             routers: self.routers(phase, drain, &edges),
             guards: phase.guards.iter().map(|it| plugin(phase, it)).collect(),
             chain: if questions(phase) == Some(0) {
@@ -187,7 +247,7 @@ impl Compiler<'_, '_> {
         })
     }
 
-    fn policy(&self, phase: &super::Phase, drain: &str) -> PluginUse {
+    fn policy(&self, phase: &super::Phase, drain: &str, verdicts: &BTreeSet<String>) -> PluginUse {
         let (mut policy, pipeline) = (plugin(phase, &policy_name(phase)), &self.written.pipeline);
         let accepts = |target: &Option<String>| {
             *target == phase.transitions.on_success
@@ -203,14 +263,7 @@ impl Compiler<'_, '_> {
             })
             .collect();
         let proof = phase.artifact_proof_policy.as_ref();
-        let judges = pipeline
-            .phases
-            .values()
-            .filter(|it| proof.is_some() && (it.is(Role::Analysis) || it.is(Role::Review)));
-        let verdicts: Vec<_> = judges
-            .filter_map(|it| self.contract(it, it.drain.as_deref()?))
-            .map(|it| it.kind)
-            .collect();
+
         let gate = phase.verification.as_ref().filter(|_| !phase.is(Role::FanoutJoin));
         let own = templates_of(phase).map(|(key, name)| (key, name.as_deref()));
         let templates =

@@ -60,6 +60,15 @@ pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Option<Writ
             report,
         );
         if is_whole {
+            for dropped in
+                document.layers.iter().filter(|it| it.name != BUNDLED && !declares_terminal(it))
+            {
+                let first = key![dropped.table.keys().next().map_or("", String::as_str)];
+                report.warn(
+                    dropped.name_at(&first),
+                    format!("this overlay has no effect, since `{}` is a whole policy", layer.name),
+                );
+            }
             (document, sources) = (Document::default(), Vec::new());
             if has_blocks && !layer.table.contains_key("entry_block") {
                 let spot = layer.name_at(&key!["blocks"]);

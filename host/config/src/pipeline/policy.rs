@@ -81,6 +81,7 @@ impl Configuration {
             templates: &mut workflow.templates,
         };
         compiler.check_names(&mut report);
+        compiler.check_spellings(&mut report);
         report.conclude(compiler.chains.warnings)?;
         let (phases, pipeline) = (compiler.phases()?, &written.pipeline);
 
@@ -107,6 +108,10 @@ impl Configuration {
                 .any(|it| it.artifact_history.is_some())
                 .then(|| HISTORY_DIR.into()),
         );
+        let handover = self.settings.flags.handover.clone();
+        workflow.own_files.extend(
+            handover.iter().flat_map(|it| [it.source.as_str(), ".agent/tmp"]).map(Into::into),
+        );
         let groups =
             pipeline.blocks.iter().filter(|(_, it)| it.kind == Some(BlockKind::Group)).map(
                 |(name, it)| Group {
@@ -130,7 +135,8 @@ impl Configuration {
                         (it.name.clone(), CounterSpec { cap: it.cap, is_budget: it.is_budget })
                     })
                     .collect(),
-                handover: self.settings.flags.handover.clone(),
+                adopts_changes: handover.as_ref().is_some_and(|it| it.phase != pipeline.entry()),
+                handover,
                 ..workflow
             },
             groups: groups.collect(),
@@ -156,7 +162,15 @@ impl Configuration {
         }
         for name in flags.counters.keys().filter(|it| !pipeline.budget_counters.contains_key(*it)) {
             let spot = Spot::nowhere(key!["--counter"]);
-            report.unknown(spot, "budget", name, pipeline.budget_counters.keys());
+            if pipeline.loop_counters.contains_key(name) {
+                report.fault(
+                    spot,
+                    format!("`{name}` is a loop counter, and `--counter` sets only budgets"),
+                    format!("Set `default_max` under `[loop_counters.{name}]`."),
+                );
+            } else {
+                report.unknown(spot, "budget", name, pipeline.budget_counters.keys());
+            }
         }
         let budgets = pipeline.budget_counters.iter().map(|(name, counter)| {
             let given = flags

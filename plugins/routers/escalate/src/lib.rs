@@ -13,7 +13,10 @@ struct Escalate;
 
 impl Router for Escalate {
     fn recover(run: &Run, setback: &Setback) -> Option<Recovery> {
-        let after = run.settings_as::<Settings>().unwrap_or_default().after.unwrap_or(2);
+        let after = match run.settings_as::<Settings>() {
+            Ok(settings) => settings.after.unwrap_or(2),
+            Err(fault) => return Some(Recovery::Halt(format!("Correct `escalate`: {fault}."))),
+        };
         let is_due = setback.failure.kind == FailureKind::Refused && setback.retries + 1 >= after;
         // It gets no rest, so the next phase tries it first again.
         (is_due && setback.agents_left > 0).then_some(Recovery::NextAgent(0))

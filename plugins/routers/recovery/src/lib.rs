@@ -32,7 +32,10 @@ struct ByKind;
 
 impl Router for ByKind {
     fn recover(run: &Run, setback: &Setback) -> Option<Recovery> {
-        let settings: Settings = run.settings_as().unwrap_or_default();
+        let settings: Settings = match run.settings_as() {
+            Ok(settings) => settings,
+            Err(fault) => return Some(Recovery::Halt(format!("Correct `recovery`: {fault}."))),
+        };
         let next_agent_or_halt = |rest_ms: u64, remedy: &str| match setback.agents_left {
             0 => Recovery::Halt(remedy.to_owned()),
             _ => Recovery::NextAgent(rest_ms),

@@ -220,6 +220,15 @@ impl Written {
                 format!("`recovery.failed_route` cannot be `{failed_route}`, which is reserved"),
                 "Declare a failure terminal such as `failed_terminal`, and name that.",
             );
+        } else if pipeline.is_terminal(failed_route, TerminalOutcome::Success) {
+            let message = format!(
+                "`recovery.failed_route` is `{failed_route}`, so a run that fails would count as done"
+            );
+            report.fault(
+                spot,
+                message,
+                "Name a failure terminal. A phase that may fail gets an `on_failure` of its own.",
+            );
         } else if !phases.contains_key(failed_route) {
             let message =
                 format!("`recovery.failed_route` is `{failed_route}`, and there is no such phase");
