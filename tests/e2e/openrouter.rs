@@ -117,7 +117,7 @@ fn a_stream_is_put_together_however_it_is_cut() {
     };
     run_once(&model).exits(0);
     assert_eq!([model.env.read("a.txt"), model.env.read("b.txt")], ["é€", "b"]);
-    assert_has(&model.tool_results()[2], "do not fit the tool's schema");
+    assert_has(&model.tool_results()[2], "no JSON object");
     let usage = &model.env.receipt()["usage"][0];
     assert_eq!((&usage["output_tokens"], &usage["cost_usd"]), (&json!(5), &json!(0.75)));
 }

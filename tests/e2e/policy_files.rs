@@ -241,7 +241,8 @@ fn the_schemas_are_up_to_date_and_tell_sound_files_from_faulty_ones() {
     for (name, sound, faulty) in [
         ("pipeline", in_blocks(), "phases.a.role = 'planner'"),
         ("artifacts", "artifacts.a.decision_vocabulary = ['x']".to_owned(), "artifacts.a.drain = 1"),
-        ("agents", "agent_chains.a.agents = ['x']".to_owned(), "agent_chains.a = 1"),
+        ("mcp", "mcp_servers.a.transport = 'http'".to_owned(), "mcp_servers.a.transport = 'sse'"),
+("agents", "agent_chains.a.agents = ['x']".to_owned(), "agent_chains.a = 1"),
         ("ralph-workflow", "checks = ['a', { command = 'b', timeout = '1m' }]\ngeneral.max_time = 9\nagents.a.attach = 'x'".to_owned(), "sandbox.mode = 'loose'"),
     ] {
         let (schema, read) = (schema(name), |text: &str| toml::from_str::<Value>(text).unwrap());

@@ -14,6 +14,7 @@ mod machine;
 mod pid_lock;
 mod prd;
 mod prune;
+mod services;
 mod session;
 mod site;
 mod views;

@@ -117,7 +117,11 @@ impl Machine {
     pub(crate) fn sandbox(&self, settings: &SandboxSettings) -> Result<Sandbox, Problem> {
         let sandbox =
             Sandbox::new(settings, &self.home, &self.project.root, self.interrupt.clone())?;
-        Ok(self.runtime.catalog().keeping_agents_apart(sandbox))
+        Ok(self
+            .runtime
+            .catalog()
+            .keeping_agents_apart(sandbox)
+            .hiding(self.project.user_tool_settings()))
     }
 
     pub(crate) fn check_sandbox(&self, sandbox: &Sandbox) -> Result<(), Problem> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use ralph_config::{Configuration, Flags, Mode};
 use ralph_engine::{Ports, Run, RunDir, Start};
 use ralph_model::ports::{Observer, Turns};
-use ralph_model::{Agent, Ending, Halt, Measure, Problem, RunResult, Workflow};
+use ralph_model::{Agent, Ending, Halt, Measure, Problem, RunResult, ToolSettings, Workflow};
 use ralph_process::{ShellChecks, StayAwake, secrets};
 use ralph_runtime::PluginAgents;
 use ralph_workspace::{ConfinedFiles, Turn, WorkTreeLock, Workspace};
@@ -20,7 +20,7 @@ use crate::inbox::FileInbox;
 use crate::machine::{Machine, runner_lock};
 use crate::site::Site;
 use crate::views::Views;
-use crate::{display, pid_lock, prune};
+use crate::{display, pid_lock, prune, services};
 
 /// A run that has passed every check that can be made beforehand, and holds its work tree.
 pub(crate) struct Session<'a> {
@@ -28,6 +28,7 @@ pub(crate) struct Session<'a> {
     workflow: Workflow,
     flags: Flags,
     site: Site,
+    tools: ToolSettings,
     _lock: WorkTreeLock,
     /// How many iterations this process is to do, if not all.
     pub iterations: Option<u32>,
@@ -45,6 +46,7 @@ impl<'a> Session<'a> {
     ) -> Result<Self, Problem> {
         let site = Site::survey(machine, &workflow, &flags)?;
         Ok(Self {
+            tools: services::settings(machine, &flags)?,
             _lock: site.claim(machine, &flags.mode)?,
             machine,
             workflow,
@@ -84,6 +86,7 @@ impl<'a> Session<'a> {
         };
         let project = fs_err::canonicalize(&self.machine.project.root)?;
         // Only now, under the lock, is it certain that nobody is adding to the journal.
+        let is_new = resumed.is_none();
         let (dir, start, length, iteration) = match resumed.map(Earlier::read).transpose()? {
             Some(it) => (
                 it.dir,
@@ -108,6 +111,12 @@ impl<'a> Session<'a> {
             StayAwake::begin(&self.site.root),
         );
         let workspace = self.open_workspace(&dir, &start)?;
+        let services = services::start(self.tools.clone(), workspace.sandbox(), &project)
+            .inspect_err(|_| {
+                if is_new {
+                    let _ = fs_err::remove_dir_all(&dir.path);
+                }
+            })?;
         let views = Views::open(
             self.site.sandbox.lifted(),
             &project,
@@ -138,6 +147,7 @@ impl<'a> Session<'a> {
             plugins: runtime.clone(),
             agents: Arc::new(PluginAgents {
                 runtime,
+                services: Arc::clone(&services),
                 sandbox: sandbox.allowing(notes),
                 project: project.clone(),
                 logs: dir.path.join("attempts"),
@@ -155,10 +165,9 @@ impl<'a> Session<'a> {
         };
         let flags = serde_json::to_value(&self.flags).unwrap_or_default();
         let run = Run::begin(dir.id.clone(), self.workflow.clone(), &flags, ports, start)?;
-        let shown = run
-            .run(self.iterations)
-            .map_err(Problem::from)
-            .and_then(|it| self.conclude(&dir, &it, format));
+        let ended = run.run(self.iterations);
+        services.upstreams.end();
+        let shown = ended.map_err(Problem::from).and_then(|it| self.conclude(&dir, &it, format));
         Ok(shown.unwrap_or_else(|problem| {
             display::problem(&problem);
             RunResult::Failure

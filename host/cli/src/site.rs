@@ -7,7 +7,7 @@ use ralph_config::{Flags, Mode};
 use ralph_engine::{RunDir, State};
 use ralph_model::{Committer, Problem, Workflow};
 use ralph_process::{Protected, Sandbox};
-use ralph_workspace::{Repository, WorkTreeLock, Workspace};
+use ralph_workspace::{KnownFolders, Repository, WorkTreeLock, Workspace};
 
 use crate::machine::{Machine, runner_of};
 
@@ -17,6 +17,8 @@ pub(crate) struct Site {
     /// The top of the work tree.
     pub root: PathBuf,
     pub sandbox: Sandbox,
+    /// Those that are the user's, once that has been looked at.
+    git_folders: KnownFolders,
 }
 
 impl Site {
@@ -63,7 +65,27 @@ impl Site {
             None => (project.clone(), sandbox.working_in(project)),
         };
         machine.check_sandbox(&sandbox)?;
-        Ok(Self { repository, root, sandbox })
+        Ok(Self { repository, root, sandbox, git_folders: KnownFolders::default() })
+    }
+
+    /// For commands that run as an agent's would, outside any run.
+    pub(crate) fn for_commands(machine: &Machine, sandbox: &Sandbox) -> Result<Self, Problem> {
+        let mut site = Self::within(machine, sandbox, &machine.project.config_files(), false)?;
+        if let Some(repository) = &mut site.repository {
+            (site.git_folders, site.sandbox) = (repository.protect()?, repository.sandbox.clone());
+        }
+        Ok(site)
+    }
+
+    /// For after such a command, which may have made a repository, even of the project itself.
+    pub(crate) fn disarm(&self) -> Result<(), Problem> {
+        let made = || {
+            Repository::discover(&self.root, &self.sandbox).ok()?.filter(|it| it.root == self.root)
+        };
+        self.repository
+            .clone()
+            .or_else(made)
+            .map_or(Ok(()), |it| it.disarm_all_but(&self.git_folders))
     }
 
     /// With `state`, as the run left it.

@@ -239,8 +239,13 @@ impl Chains<'_> {
                 .manifest(entry.adapter(name, self.inventory))
                 .cloned()
                 .map(|mut it| {
-                    let known =
-                        FLAG_KEYS.into_iter().chain(["model", "cmd", "timeout", "transport"]);
+                    let known = FLAG_KEYS.into_iter().chain([
+                        "model",
+                        "mcp",
+                        "cmd",
+                        "timeout",
+                        "transport",
+                    ]);
                     it.options.iter_mut().for_each(|it| it.extend(known.clone().map(String::from)));
                     it
                 });

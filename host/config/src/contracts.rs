@@ -157,8 +157,38 @@ impl Contracts {
         Some(self.entries.get(drain)?.contract(decisions))
     }
 
+    /// One for each type that is declared or built in.
+    pub(crate) fn all(&self) -> Vec<Contract> {
+        let words = ["completed", "request_changes", "failed"].map(String::from);
+        let declared = self.entries.values().map(|it| it.artifact_type.as_str());
+        let built_in = [
+            "review",
+            "verification",
+            "review_analysis_decision",
+            "smoke_test_result",
+            "product_spec",
+        ];
+        let of = |kind: &str| {
+            let entry = self.entry_of("", kind);
+            let words = if entry.decision_vocabulary.is_empty() {
+                &words[..]
+            } else {
+                &entry.decision_vocabulary
+            };
+            entry.contract(&Vec::from_iter(words.iter().filter(|_| kind.ends_with("_decision"))))
+        };
+        std::collections::BTreeSet::from_iter(declared.chain(built_in))
+            .into_iter()
+            .map(of)
+            .collect()
+    }
+
     /// For a role that needs this type, whatever else its drain is for.
     pub(crate) fn of_kind(&self, drain: &str, kind: &str) -> Contract {
+        self.entry_of(drain, kind).contract(&[])
+    }
+
+    fn entry_of(&self, drain: &str, kind: &str) -> Entry {
         let declared = self
             .entries
             .get(drain)
@@ -168,7 +198,6 @@ impl Contracts {
         declared
             .cloned()
             .unwrap_or_else(|| Entry { artifact_type: kind.to_owned(), ..Entry::default() })
-            .contract(&[])
     }
 }
 

@@ -213,6 +213,10 @@ impl Document {
         self.layers.push(layer);
     }
 
+    pub(crate) fn remove(&mut self, key: &Key) {
+        remove(&mut self.table, key);
+    }
+
     pub(crate) fn get(&self, key: &Key) -> Option<&Value> {
         get(&self.table, key)
     }

@@ -25,6 +25,7 @@ mod shell_file;
 mod single_phase;
 mod story_settings;
 mod task;
+mod tools;
 mod trust;
 
 use std::collections::BTreeMap;

@@ -10,7 +10,7 @@ use crate::{PROJECT_CHOICE_FILE, TASK_FILE, TEMPLATE_DIR, files};
 pub const SETTINGS_FILE: &str = ".agent/ralph-workflow.toml";
 
 /// The files that say what a run is held to, and which agent it starts.
-const CONFIG_FILES: [&str; 9] = [
+const CONFIG_FILES: [&str; 10] = [
     SETTINGS_FILE,
     ".agent/agents.toml",
     PROJECT_CHOICE_FILE,
@@ -18,6 +18,7 @@ const CONFIG_FILES: [&str; 9] = [
     crate::story_settings::USUAL_TEMPLATE,
     ".agent/pipeline.toml",
     ".agent/artifacts.toml",
+    ".agent/mcp.toml",
     ".agents/ralph/config.sh",
     ".agents/ralph/agents.sh",
 ];
@@ -64,6 +65,11 @@ impl Project {
 
     pub(crate) fn user_settings(&self) -> Option<PathBuf> {
         self.user_config.as_ref().map(|it| it.join("ralph-workflow.toml"))
+    }
+
+    /// It can hold keys, so agents may not even read it.
+    pub fn user_tool_settings(&self) -> Option<PathBuf> {
+        self.user_config.as_ref().map(|it| it.join("ralph-workflow-mcp.toml"))
     }
 
     /// All that configures a run here: from the project, or absolute.
@@ -117,7 +123,7 @@ impl Project {
         places.reduce(|lower, it| if it.exists() { it } else { lower }).unwrap_or_default()
     }
 
-    /// The user's file and then the project's, for one of `pipeline` and `artifacts`.
+    /// The user's file and then the project's, for `pipeline`, `artifacts` or `mcp`.
     pub(crate) fn layers(&self, subject: &str) -> Vec<PathBuf> {
         let users = self.user_config.iter().filter(|_| self.policy_dir.is_none());
         let users = users.map(|it| it.join(format!("ralph-workflow-{subject}.toml")));

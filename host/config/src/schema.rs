@@ -9,12 +9,13 @@ use serde_json::Value;
 use crate::{contracts, pipeline, settings};
 
 /// Each with its file's name, less the ending.
-pub fn schemas() -> [(&'static str, Value); 4] {
+pub fn schemas() -> [(&'static str, Value); 5] {
     [
         ("ralph-workflow", of::<settings::Settings>()),
         ("pipeline", of::<pipeline::Pipeline>()),
         ("artifacts", of::<contracts::File>()),
         ("agents", of::<settings::AgentsFile>()),
+        ("mcp", of::<ralph_model::ToolSettings>()),
     ]
 }
 

@@ -78,7 +78,9 @@ impl Run {
             watchdog,
             cost_left: self.cost_left(),
             may_edit,
-            artifact: work.artifact.as_ref().map(|it| self.ports.files.absolute(it.path.as_ref())),
+            class: work.class.clone(),
+            artifact: work.artifact.clone(),
+            plan: self.artifact("plan")?,
             notes: self
                 .workflow
                 .notes

@@ -5,6 +5,7 @@
 //!
 //! **Invariant:** no Wasmtime, process or git. The world is reached through [`Ports`].
 
+pub mod artifact;
 mod artifacts;
 mod attempts;
 mod backlog;

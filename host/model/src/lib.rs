@@ -16,6 +16,7 @@ pub mod reset;
 mod sandbox;
 mod secret;
 pub mod text;
+mod tools;
 mod tree;
 mod workflow;
 
@@ -31,6 +32,7 @@ pub use receipt::*;
 pub use record::*;
 pub use sandbox::*;
 pub use secret::*;
+pub use tools::*;
 pub use tree::*;
 pub use workflow::*;
 

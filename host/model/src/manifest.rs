@@ -81,6 +81,8 @@ pub struct Grants {
     pub borrows: Vec<String>,
     /// Files in its state. What a program adds to one is given to the parser, as standard error.
     pub logs: Vec<String>,
+    /// Files, each `FOLDER/NAME`, that it may put in the project for the length of an attempt.
+    pub lends: Vec<String>,
     /// For its own requests: each host, with the variable whose value the host sends there as a key.
     pub keys: BTreeMap<String, String>,
     pub actions: Vec<Action>,

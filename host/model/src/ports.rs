@@ -103,8 +103,12 @@ pub struct AttemptRequest {
     pub watchdog: WatchdogSettings,
     pub cost_left: Option<f64>,
     pub may_edit: bool,
-    /// Where its artifact goes, if it is to hand one in.
-    pub artifact: Option<PathBuf>,
+    /// The kind of work, which decides what tools it gets.
+    pub class: String,
+    /// What it is to hand in, if anything.
+    pub artifact: Option<crate::Contract>,
+    /// The run's last accepted plan.
+    pub plan: Option<Value>,
     /// Files that it is asked to keep, some of which may lie outside the project.
     pub notes: Vec<PathBuf>,
 }

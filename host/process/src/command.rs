@@ -1,7 +1,9 @@
 //! What to run, and what came of it.
 
 use std::ffi::{OsStr, OsString};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use ralph_model::Exit;
@@ -25,6 +27,7 @@ pub struct Command {
     pub(crate) is_plumbing: bool,
     pub(crate) runs_users_programs: bool,
     pub(crate) shares_stdin: bool,
+    pub(crate) stdin_source: Option<Arc<OwnedFd>>,
     pub(crate) has_terminal: bool,
 }
 
@@ -41,6 +44,7 @@ impl Command {
             is_plumbing: false,
             runs_users_programs: false,
             shares_stdin: false,
+            stdin_source: None,
             has_terminal: false,
         }
     }
@@ -68,6 +72,11 @@ impl Command {
     /// Gives it this process's own standard input instead.
     pub fn shared_stdin(self) -> Self {
         Self { shares_stdin: true, ..self }
+    }
+
+    /// Gives it this pipe instead, for a conversation.
+    pub fn stdin_from(self, pipe: OwnedFd) -> Self {
+        Self { stdin_source: Some(Arc::new(pipe)), ..self }
     }
 
     /// Gives it a terminal of its own for all three streams, which is read as standard output.

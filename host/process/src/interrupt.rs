@@ -67,6 +67,12 @@ impl Interrupt {
         })
     }
 
+    /// Returns once a stop has been asked for.
+    pub fn wait(&self) {
+        let is_requested = self.0.is_requested.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(self.0.changed.wait_while(is_requested, |it| !*it));
+    }
+
     /// Whether what is running has to end now.
     pub fn is_urgent(&self) -> bool {
         self.0.until_urgent.lock().unwrap_or_else(PoisonError::into_inner).is_none()

@@ -21,7 +21,11 @@ impl Streams {
     /// Gives the process's side too.
     pub(crate) fn open(command: &Command) -> io::Result<(Self, [Stdio; 3])> {
         if !command.has_terminal {
-            let stdin = if command.shares_stdin { Stdio::inherit() } else { Stdio::piped() };
+            let stdin = match &command.stdin_source {
+                Some(pipe) => pipe.try_clone()?.into(),
+                None if command.shares_stdin => Stdio::inherit(),
+                None => Stdio::piped(),
+            };
             return Ok((Self(None), [stdin, Stdio::piped(), Stdio::piped()]));
         }
         let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;

@@ -90,6 +90,11 @@ impl Watchdog {
         }
     }
 
+    /// For a call that the host is serving, which the agent's output may not show.
+    pub fn observe_tool(&mut self, now: u64) {
+        self.note(TOOL, now);
+    }
+
     fn note(&mut self, channel: usize, at: u64) {
         self.seen[channel] = (Some(at), self.seen[channel].1 + 1);
     }

@@ -9,6 +9,7 @@ use ralph_model::{Event, Exit, Failure, FailureKind, Grants, Halt, Interface, Pr
 use ralph_process::{Command, ProcessError, Sandbox, Watchdog};
 use tempfile::TempDir;
 
+use crate::attached::{LentFile, Served, merged_variable};
 use crate::bindings::adapter::AdapterPlugin;
 use crate::bindings::attempt_host as wit;
 use crate::follow::FollowedFile;
@@ -25,6 +26,7 @@ pub struct PluginAgents {
     pub runtime: Arc<Runtime>,
     pub sandbox: Sandbox,
     pub project: PathBuf,
+    pub services: Arc<ralph_tools::Services>,
     /// Gets a folder for each attempt, with its prompt and raw output.
     pub logs: PathBuf,
 }
@@ -34,6 +36,9 @@ pub(crate) struct Attempt {
     pub request: AttemptRequest,
     pub overseer: Arc<dyn Overseer>,
     pub logs: PathBuf,
+    /// It goes before the folder that its tools write in.
+    pub served: Option<Served>,
+    pub lent: Vec<LentFile>,
     pub scratch: TempDir,
     programs_run: u32,
     pub scratch_bytes: usize,
@@ -54,6 +59,8 @@ impl Agents for PluginAgents {
             overseer: Arc::clone(&overseer),
             logs,
             scratch,
+            served: None,
+            lent: Vec::new(),
             programs_run: 0,
             scratch_bytes: 0,
             own: None,
@@ -88,7 +95,12 @@ impl Attempt {
                 "tried to start `{program}`, a program that it was not granted"
             )));
         }
-        let mut variables = command.env.iter().map(|(name, _)| name).chain(&command.unset);
+        let mut variables = command
+            .env
+            .iter()
+            .chain(&command.merged_env)
+            .map(|(name, _)| name)
+            .chain(&command.unset);
         if let Some(name) =
             variables.find(|name| name.contains('=') || !grants.allows_variable(name))
         {
@@ -114,7 +126,11 @@ impl Attempt {
     ) -> Result<Result<Exit, Failure>, Halt> {
         let mut command = Command::new(wanted.program, &self.host.project).args(wanted.args);
         command = wanted.unset.into_iter().fold(command, Command::unset);
-        for (name, value) in wanted.env.into_iter().chain(self.request.env.clone()) {
+        let merged = wanted
+            .merged_env
+            .into_iter()
+            .filter_map(|(name, ours)| merged_variable(&name, &ours).map(|it| (name, it)));
+        for (name, value) in wanted.env.into_iter().chain(merged).chain(self.request.env.clone()) {
             command = command.env(name, value);
         }
         command = command
@@ -128,14 +144,21 @@ impl Attempt {
             self.request.watchdog,
             wanted.prints_at_end || self.request.agent.prints_at_end,
         );
-        let mut relay =
-            Relay::open(&self.logs, parser, Monitor::new(watchdog, Arc::clone(&self.overseer)))?;
+        let mut monitor = Monitor::new(watchdog, Arc::clone(&self.overseer));
+        monitor.tools =
+            self.served.as_ref().map(|it| Arc::clone(&it.endpoint.toolbox.state.activity));
+        let mut relay = Relay::open(&self.logs, parser, monitor)?;
         let agent = &self.request.agent;
-        let access = self
+        let mut access = self
             .host
             .runtime
             .catalog()
             .access(agent.state_of.as_deref().into_iter().chain([&*agent.adapter]));
+        if let Some(Served { endpoint, token }) = &self.served {
+            access.hosts.extend(endpoint.url().parse::<ralph_model::Host>());
+            command =
+                command.env("RALPH_MCP_ENDPOINT", endpoint.url()).env("RALPH_MCP_TOKEN", token);
+        }
         let logs = grants.logs.iter().filter_map(|it| ralph_process::expand(it.as_ref()));
         relay.followed.extend(logs.map(|it| FollowedFile::from_its_end(it, &access.state)));
         let mut sandbox = self.host.sandbox.for_agent(access).showing([self.scratch.path()]);

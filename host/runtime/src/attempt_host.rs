@@ -9,6 +9,7 @@ use ralph_model::{Action, Failure, Halt, text};
 use wasmtime::component::Resource;
 
 use crate::agents::Attempt;
+use crate::attached::LentFile;
 use crate::bindings::{attempt_host as wit, types};
 use crate::guest::{Guest, Subject};
 use crate::http;
@@ -39,12 +40,12 @@ impl Guest {
 
     fn own_agent(&mut self) -> wasmtime::Result<&mut OwnAgent> {
         let plugin = Arc::clone(&self.plugin);
-        let Attempt { own, host, request, overseer, logs, .. } = self.attempt()?;
-        let begun = own.take().map_or_else(
-            || OwnAgent::begin(host, request, &plugin.manifest.grants, Arc::clone(overseer), logs),
-            Ok,
-        )?;
-        Ok(own.insert(begun))
+        let attempt = self.attempt()?;
+        let begun = attempt
+            .own
+            .take()
+            .map_or_else(|| OwnAgent::begin(attempt, &plugin.manifest.grants), Ok)?;
+        Ok(attempt.own.insert(begun))
     }
 }
 
@@ -66,13 +67,9 @@ impl wit::HostAttempt for Guest {
     }
 
     fn wanted_files(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Vec<String>> {
-        let request = &self.attempt()?.request;
-        Ok(request
-            .artifact
-            .iter()
-            .chain(&request.notes)
-            .map(|it| it.display().to_string())
-            .collect())
+        let Attempt { request, host, .. } = self.attempt()?;
+        let artifact = request.artifact.as_ref().map(|it| host.project.join(&it.path));
+        Ok(artifact.iter().chain(&request.notes).map(|it| it.display().to_string()).collect())
     }
 
     fn model(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Option<String>> {
@@ -126,6 +123,32 @@ impl wit::HostAttempt for Guest {
         Ok(path.display().to_string())
     }
 
+    fn serve_tools(
+        &mut self,
+        _: Resource<wit::Attempt>,
+        provider: Option<String>,
+    ) -> wasmtime::Result<Option<String>> {
+        Ok(self.attempt()?.serve_tools(provider).map_err(Halt::from)?)
+    }
+
+    fn lend_file(
+        &mut self,
+        _: Resource<wit::Attempt>,
+        path: String,
+        content: String,
+    ) -> wasmtime::Result<bool> {
+        if !self.plugin.manifest.grants.lends.contains(&path) {
+            let path = text::headline(&path, 200);
+            return Err(Violation(format!(
+                "tried to write `{path}`, a file that it was not granted"
+            ))
+            .into());
+        }
+        let attempt = self.attempt()?;
+        let lent = LentFile::place(&attempt.host.project, path.as_ref(), &content);
+        Ok(lent.map(|it| attempt.lent.push(it)).is_some())
+    }
+
     fn run_program(
         &mut self,
         _: Resource<wit::Attempt>,
@@ -173,7 +196,7 @@ impl wit::HostAttempt for Guest {
     }
 
     fn tools(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<String> {
-        Ok(serde_json::to_string(&self.own_agent()?.toolbox.definitions())?)
+        Ok(self.own_agent()?.tools().to_string())
     }
 
     fn call_tool(

@@ -4,6 +4,7 @@
 
 mod access;
 mod agents;
+mod attached;
 mod attempt_host;
 mod bindings;
 mod cache;

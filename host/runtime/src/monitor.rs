@@ -13,6 +13,8 @@ const REMINDER_MS: u64 = 60_000;
 pub(crate) struct Monitor {
     watchdog: Watchdog,
     pub overseer: Arc<dyn Overseer>,
+    /// The calls that the host is serving for it.
+    pub tools: Option<Arc<ralph_tools::Activity>>,
     started: Instant,
     reminders: u64,
     /// Why the watchdog has ended it.
@@ -21,7 +23,14 @@ pub(crate) struct Monitor {
 
 impl Monitor {
     pub(crate) fn new(watchdog: Watchdog, overseer: Arc<dyn Overseer>) -> Self {
-        Self { watchdog, overseer, started: Instant::now(), reminders: 0, failure: None }
+        Self {
+            watchdog,
+            overseer,
+            tools: None,
+            started: Instant::now(),
+            reminders: 0,
+            failure: None,
+        }
     }
 
     /// For a piece of output, with what was made of it.
@@ -48,6 +57,9 @@ impl Watcher for Monitor {
             self.overseer.may_go_on()?;
         }
         let (now, overseer) = (self.now(), &self.overseer);
+        if self.tools.as_ref().is_some_and(|it| it.take_news()) {
+            self.watchdog.observe_tool(now);
+        }
         let silence = self.watchdog.silence(now);
         if std::mem::replace(&mut self.reminders, silence / REMINDER_MS) < self.reminders {
             overseer.event(&Event::Silence(silence));

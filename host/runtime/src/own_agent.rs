@@ -1,19 +1,20 @@
 //! The host's side of an adapter that is an agent itself: its requests, its tools and its events.
 
 use std::io::Write;
-use std::path::Path;
+
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use fs_err as fs;
-use ralph_model::ports::{AttemptRequest, Overseer};
-use ralph_model::{Event, Failure, FailureKind, Grants, Halt};
+
+use ralph_model::{Event, Failure, FailureKind, Grants, Halt, text};
 use ralph_process::secrets::{self, Masker};
 use ralph_process::{Next, Watchdog, Watcher};
 use ralph_tools::Toolbox;
 
-use crate::PluginAgents;
+use crate::agents::Attempt;
+use crate::attached::RESULT_LIMIT;
 use crate::bindings::attempt_host::Request;
 use crate::http::{self, Head, Piece, Pieces};
 use crate::monitor::Monitor;
@@ -36,28 +37,16 @@ pub(crate) struct OwnAgent {
 }
 
 impl OwnAgent {
-    pub(crate) fn begin(
-        host: &PluginAgents,
-        request: &AttemptRequest,
-        grants: &Grants,
-        overseer: Arc<dyn Overseer>,
-        logs: &Path,
-    ) -> Result<Self, Halt> {
-        let variables = || http::key_variables(&request.agent, grants);
-        let env = request.env.iter().map(|(name, value)| (name.clone(), Some(value.clone())));
-        let toolbox = Toolbox {
-            project: fs::canonicalize(&host.project)?,
-            sandbox: host.sandbox.clone(),
-            env: env.chain(variables().map(|it| (it.clone(), None))).collect(),
-            may_edit: request.may_edit,
-            artifact: request.artifact.clone(),
-            notes: request.notes.clone(),
-        };
+    pub(crate) fn begin(attempt: &Attempt, grants: &Grants) -> Result<Self, Halt> {
+        let Attempt { request, overseer, logs, .. } = attempt;
+        let (variables, mut toolbox) =
+            (|| http::key_variables(&request.agent, grants), attempt.toolbox()?);
+        toolbox.env.extend(variables().map(|it| (it.clone(), None)));
         Ok(Self {
             toolbox,
             masker: Masker::of(variables().flat_map(std::env::var)),
             head: Head::default(),
-            monitor: Monitor::new(Watchdog::new(request.watchdog, false), overseer),
+            monitor: Monitor::new(Watchdog::new(request.watchdog, false), Arc::clone(overseer)),
             time_limit: Duration::from_millis(request.watchdog.session_ceiling),
             log: fs::OpenOptions::new().create(true).append(true).open(logs.join("stdout"))?,
             body: None,
@@ -114,6 +103,12 @@ impl OwnAgent {
         Ok(self.wait(&nothing, Instant::now().checked_add(length))?.map(drop))
     }
 
+    /// As `tools` in `wit/host.wit` has them.
+    pub(crate) fn tools(&self) -> serde_json::Value {
+        let definitions = self.toolbox.definitions(false).into_iter();
+        definitions.map(|it| serde_json::json!({"name": it["name"], "description": it["description"], "input_schema": it["inputSchema"]})).collect()
+    }
+
     /// Gives whether it went well, and what to tell the model.
     pub(crate) fn call_tool(&mut self, id: &str, name: &str, input: &str) -> Reply<(bool, String)> {
         if let Err(failure) = self.sleep(Duration::ZERO)? {
@@ -124,9 +119,15 @@ impl OwnAgent {
             name: name.to_owned(),
             input: input.to_owned(),
         })?;
-        let answer = self.toolbox.call(name, input, &mut self.monitor)?;
         let (ok, output) =
-            (answer.is_ok(), self.masker.whole(&answer.unwrap_or_else(|fault| fault)));
+            match serde_json::from_str(if input.trim().is_empty() { "{}" } else { input }) {
+                Ok(arguments) => match self.toolbox.call(name, arguments, &mut self.monitor)? {
+                    Some(reply) => (!reply.is_error, reply.text()),
+                    None => (false, self.toolbox.no_such_tool(name)),
+                },
+                Err(error) => (false, format!("The arguments are no JSON object: {error}.")),
+            };
+        let output = shortened(self.masker.whole(&output));
         self.emit(Event::ToolResult { id: id.to_owned(), ok, output: output.clone() })?;
         Ok(Ok((ok, output)))
     }
@@ -152,4 +153,16 @@ impl OwnAgent {
             }
         }
     }
+}
+
+/// Our own tools keep near the limit by themselves. Another server's may not.
+fn shortened(result: String) -> String {
+    if result.len() <= 2 * RESULT_LIMIT {
+        return result;
+    }
+    format!(
+        "{}\n[The middle is left out]\n{}",
+        text::head(&result, RESULT_LIMIT),
+        text::tail(&result, RESULT_LIMIT / 2)
+    )
 }

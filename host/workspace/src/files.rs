@@ -24,8 +24,12 @@ impl ConfinedFiles {
         Ok(Self { dir, folder: folder.to_owned() })
     }
 
+    pub fn dir(&self) -> &Dir {
+        &self.dir
+    }
+
     /// Refuses anything but a plain file: reading a named pipe would never end.
-    pub(crate) fn open_file(&self, path: &Path) -> io::Result<File> {
+    pub fn open_file(&self, path: &Path) -> io::Result<File> {
         let file =
             self.dir.open_with(path, OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK));
         let file = file.map_err(naming(path))?;
@@ -85,6 +89,28 @@ impl ConfinedFiles {
         }
     }
 
+    /// Replaces a file at once with what `fill` writes, or else leaves it. A new one gets `mode`.
+    pub fn write_with(
+        &self,
+        path: &Path,
+        mode: u32,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.reach(path, |files, path| {
+            let draft = path.with_added_extension(DRAFT_ENDING);
+            let mut file = files.create(&draft, mode)?;
+            let written = fill(&mut file).and_then(|()| {
+                match files.dir.symlink_metadata(path) {
+                    Ok(old) if old.is_file() => file.set_permissions(old.permissions())?,
+                    _ => files.remove(path)?,
+                }
+                file.sync_data()?;
+                files.dir.rename(&draft, &files.dir, path)
+            });
+            written.inspect_err(|_| drop(files.remove(&draft))).map_err(naming(path))
+        })
+    }
+
     /// Opens a file to add to its end, making it if need be.
     pub fn append(&self, path: &Path) -> io::Result<impl Write + Send + use<>> {
         self.reach(path, |files, path| {
@@ -142,19 +168,7 @@ impl ProjectFiles for ConfinedFiles {
     }
 
     fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        self.reach(path, |files, path| {
-            let draft = path.with_added_extension(DRAFT_ENDING);
-            let mut file = files.create(&draft, 0o666)?;
-            let written = file.write_all(content).and_then(|()| {
-                match files.dir.symlink_metadata(path) {
-                    Ok(old) if old.is_file() => file.set_permissions(old.permissions())?,
-                    _ => files.remove(path)?,
-                }
-                file.sync_data()?;
-                files.dir.rename(&draft, &files.dir, path)
-            });
-            written.inspect_err(|_| drop(files.remove(&draft))).map_err(naming(path))
-        })
+        self.write_with(path, 0o666, |file| file.write_all(content))
     }
 
     fn vacate(&self, path: &Path) -> io::Result<()> {

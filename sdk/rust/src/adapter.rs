@@ -6,6 +6,9 @@ use crate::{Attempt, Command, Failure};
 /// The most bytes that one argument can safely have. Linux allows 128 KiB.
 pub const ARGUMENT_LIMIT: usize = 100_000;
 
+/// The variable in which a program gets the token of [`Attempt::serve_tools`].
+pub const TOKEN_VARIABLE: &str = "RALPH_MCP_TOKEN";
+
 /// An agent's usual flags, each as words with spaces between. The user's `print_flag`,
 /// `output_flag` and so on take their places.
 #[derive(Debug, Clone, Copy, Default)]
@@ -103,6 +106,11 @@ impl Attempt {
         )
     }
 
+    /// What comes before the first `/` of the model, for an agent that has many providers.
+    pub fn provider(&self) -> Option<String> {
+        Some(self.model()?.split_once('/')?.0.to_owned())
+    }
+
     /// The command that the user configured for this agent, or else `program`.
     /// The plugin named `parser` reads its output.
     pub fn command(&self, program: &str, parser: &str) -> Command {
@@ -111,6 +119,7 @@ impl Attempt {
             program: words.next().unwrap_or_else(|| program.to_owned()),
             args: words.collect(),
             env: Vec::new(),
+            merged_env: Vec::new(),
             unset: Vec::new(),
             stdin: None,
             parser: parser.to_owned(),

@@ -1,5 +1,6 @@
 //! A machine of the test's own: a fresh home, a PATH with no agent on it, and a project.
 
+pub(crate) mod mcp;
 pub(crate) mod model;
 pub(crate) mod policies;
 pub(crate) mod rig;

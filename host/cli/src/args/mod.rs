@@ -2,6 +2,7 @@
 
 mod any_run;
 mod loops;
+mod mcp;
 mod order;
 mod policy;
 mod run;
@@ -13,6 +14,7 @@ use clap::{Args, Parser, Subcommand};
 
 pub(crate) use any_run::*;
 pub(crate) use loops::*;
+pub(crate) use mcp::*;
 pub(crate) use order::command_first;
 pub(crate) use policy::*;
 pub(crate) use run::*;
@@ -68,6 +70,7 @@ Other:
   agents     List the agents, each with its version or how to install it
   smoke      Give agents a small real task, and show what works
   sandbox    Run a command as an agent would run
+  mcp        Serve ralph's tools to any MCP client
   trust      Allow what this project's configuration asks for
   usage      Add up tokens and cost by project, agent and day
   completions  Print a shell's completions
@@ -126,6 +129,9 @@ pub(crate) enum Command {
     SmokeInteractiveAgy(SmokeArgs),
     /// Run a command as an agent would run; with none, say which guarantees hold
     Sandbox(SandboxArgs),
+    /// Serve ralph's tools to any MCP client, in the sandbox; `ralph-mcp` does the same
+    #[command(version)]
+    Mcp(McpArgs),
     /// Show what this project's configuration asks for beyond the sandbox, and allow it
     Trust(TrustArgs),
     /// Add up tokens and cost by project, agent and day

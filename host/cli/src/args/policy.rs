@@ -22,6 +22,9 @@ pub(crate) struct Instead {
     /// Validate the settings
     #[arg(short = 'C', long, hide = true)]
     pub check_config: bool,
+    /// Validate mcp.toml, and try each of its servers
+    #[arg(long, hide = true)]
+    pub check_mcp: bool,
     /// Do all that comes before the first check, and say how the run would begin
     #[arg(long, hide = true)]
     pub dry_run: bool,

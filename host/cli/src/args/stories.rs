@@ -116,8 +116,8 @@ pub(crate) struct ConfigArgs {
     /// `show` lists each setting with its file; `schema` prints a file's JSON Schema
     #[arg(value_parser = ["show", "schema"], hide_possible_values = true, value_name = "show|schema", conflicts_with = "agent")]
     pub action: Option<String>,
-    /// For `schema`
-    #[arg(value_parser = ["ralph-workflow", "pipeline", "artifacts", "agents"], required_if_eq("action", "schema"))]
+    /// The file that is meant
+    #[arg(value_parser = ["ralph-workflow", "pipeline", "artifacts", "agents", "mcp"], required_if_eq("action", "schema"))]
     pub file: Option<String>,
     #[command(flatten)]
     pub settings: super::SettingsArgs,

@@ -1,4 +1,4 @@
-//! `ralph doctor`: what would stop a run, and how to mend it. It starts no agent and no check.
+//! `ralph doctor`: what would stop a run, and how to mend it. It starts no agent and no check, only MCP servers.
 
 use ralph_config::{Configuration, Flags, SETTINGS_FILE, read_task, test_command};
 use ralph_model::text::count;
@@ -66,6 +66,12 @@ impl Findings {
             }),
         );
         self.sandbox(machine, &sandbox);
+        match workflow.map_or(Ok(Vec::new()), |_| super::mcp::try_servers(machine, flags)) {
+            Ok(servers) => servers.into_iter().for_each(|(name, it)| {
+                self.add("mcp", it.map(|it| format!("`{name}` has {}", count(it.len(), "tool"))))
+            }),
+            Err(problem) => self.add("mcp", Err(problem)),
+        }
         self.add("home", home(machine));
         let plugins: Vec<_> = machine.runtime.catalog().plugins().collect();
         let loaded = plugins.iter().try_for_each(|plugin| machine.runtime.prepare(plugin));

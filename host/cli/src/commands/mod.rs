@@ -15,6 +15,7 @@ mod list;
 mod log;
 mod logs;
 mod loop_new;
+mod mcp;
 mod message;
 mod ping;
 mod pipeline;
@@ -68,6 +69,7 @@ pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
             smoke::run(args, Some("agy/Gemini 3.5 Flash (Medium)"))
         }
         Some(Command::Sandbox(args)) => sandbox::run(args),
+        Some(Command::Mcp(args)) => mcp::serve(&args),
         Some(Command::Trust(args)) => trust::run(&args),
     }
 }

@@ -28,6 +28,7 @@ pub(crate) fn run(args: RunArgs) -> Result<Status, Problem> {
         runtime: machine.runtime.clone(),
         sandbox,
         project: machine.project.root.clone(),
+        services: Arc::default(),
         logs: logs.path().to_owned(),
     };
     let mut faults = Vec::new();
@@ -72,7 +73,9 @@ fn ask(
         watchdog,
         cost_left: None,
         may_edit: false,
+        class: String::new(),
         artifact: None,
+        plan: None,
         notes: Vec::new(),
     };
     let listener = Arc::new(Listener::default());

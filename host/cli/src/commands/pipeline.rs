@@ -117,6 +117,7 @@ fn without_a_run(
 ) -> Option<Result<Status, Problem>> {
     Some(match instead {
         Instead { check_config: true, .. } => policy::check_config(&flags(), format),
+        Instead { check_mcp: true, .. } => super::mcp::check(&flags(), format),
         Instead { inspect_checkpoint: true, .. } => checkpoint::inspect(format),
         Instead { generate_commit: true, .. } => {
             generate_commit::run(Flags { mode: Mode::Message { commits: true }, ..flags() }, format)

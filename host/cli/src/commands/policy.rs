@@ -87,7 +87,7 @@ fn as_json(Policy { workflow, sources, caps, groups, drains }: &Policy) -> Value
 pub(crate) fn check_config(flags: &Flags, format: Format) -> Result<Status, Problem> {
     let machine = Machine::here()?;
     let mut configuration = Configuration::read(&machine.project, flags)?;
-    let checked = configuration.check(&machine);
+    let checked = configuration.check(&machine).and_then(|()| configuration.tools().map(drop));
     configuration.warnings.iter().for_each(|it| display::warning(it));
     checked?;
     if format.json {
@@ -106,6 +106,7 @@ pub(crate) fn dry_run(
 ) -> Result<Status, Problem> {
     let site = Site::survey(machine, workflow, flags)?;
     drop(site.claim(machine, &flags.mode)?);
+    crate::services::settings(machine, flags)?;
     let (cycles, bounds) =
         (workflow.counters.get(CYCLE_BUDGET).map(|it| it.cap), CallBounds::of(workflow));
     if format.json {

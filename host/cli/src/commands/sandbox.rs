@@ -7,7 +7,7 @@ use ralph_config::{Configuration, Flags, Inventory};
 use ralph_model::text::{list, tail};
 use ralph_model::{Channel, Exit, Interface, Problem};
 use ralph_process::{Command, ProcessError, Sandbox};
-use ralph_workspace::Repository;
+
 use serde_json::json;
 
 use crate::args::{Format, SandboxArgs};
@@ -32,21 +32,15 @@ pub(crate) fn run(args: SandboxArgs) -> Result<Status, Problem> {
         ));
     }
     let sandbox = machine.sandbox(&configuration.sandbox())?.apart_from_runs();
-    let mut site = Site::within(&machine, &sandbox, &machine.project.config_files(), false)?;
-    let known = site.repository.as_mut().map(|it| it.protect()).transpose()?;
-    let sandbox = site.repository.as_ref().map_or(&site.sandbox, |it| &it.sandbox);
-    let sandbox = sandbox.for_agent(machine.runtime.catalog().access(args.agent.as_deref()));
+    let site = Site::for_commands(&machine, &sandbox)?;
+    let sandbox = site.sandbox.for_agent(machine.runtime.catalog().access(args.agent.as_deref()));
     let Some((program, arguments)) = args.command.split_first() else {
         return Ok(describe(&sandbox, args.format));
     };
     display::warn_of_gaps(&sandbox, args.format);
     machine.interrupt.listen_urgently()?;
     let status = relay(&sandbox, program, arguments);
-    // Outside git, the command may have made the project a repository.
-    let repository = site.repository.or_else(|| {
-        Repository::discover(&site.root, &sandbox).ok()?.filter(|it| it.root == site.root)
-    });
-    repository.map_or(Ok(()), |it| it.disarm_all_but(&known.unwrap_or_default()))?;
+    site.disarm()?;
     display::incidents(&sandbox);
     status
 }

@@ -18,6 +18,14 @@ pub(crate) fn run(args: ConfigArgs) -> Result<Status, Problem> {
             .for_each(|(_, it)| display::json(it));
         return Ok(Status::Done);
     }
+    if let Some(file @ ("mcp" | "agents")) = args.file.as_deref() {
+        let remedy = if file == "mcp" {
+            "It can hold keys. `ralph --check-mcp` checks it."
+        } else {
+            "Its keys are among those of `ralph-workflow`."
+        };
+        return Err(Problem::new(format!("`{file}.toml` is not shown"), remedy));
+    }
     let machine = Machine::for_stories()?;
     let mut configuration = Configuration::read(
         &machine.project,

@@ -115,7 +115,13 @@ fn try_out(
         agent,
         cost_left: None,
         may_edit: true,
-        artifact: Some(artifact),
+        class: "development".to_owned(),
+        artifact: Configuration::read(&machine.project, &Flags::default())?
+            .contracts()?
+            .into_iter()
+            .find(|it| it.kind == ARTIFACT_TYPE)
+            .map(|it| ralph_model::Contract { path: ARTIFACT.to_owned(), ..it }),
+        plan: None,
         notes: Vec::new(),
     };
     let (agents, tally) = (
@@ -123,6 +129,7 @@ fn try_out(
             runtime: machine.runtime.clone(),
             sandbox,
             project: project.clone(),
+            services: Arc::default(),
             logs: scratch.path().join("logs"),
         },
         Arc::new(Tally::default()),

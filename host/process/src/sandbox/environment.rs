@@ -16,7 +16,7 @@ pub const REFLOG_MARK: &str = "ralph";
 
 /// Set by whatever started `ralph`, such as a git hook or another run. They would point a child
 /// at the wrong repository or the wrong artifact.
-const INHERITED_CONTEXT: [&str; 13] = [
+const INHERITED_CONTEXT: [&str; 15] = [
     "GIT_COMMON_DIR",
     "GIT_DIR",
     "GIT_INDEX_FILE",
@@ -26,6 +26,8 @@ const INHERITED_CONTEXT: [&str; 13] = [
     "RALPH_ARTIFACT",
     "RALPH_ARTIFACT_TYPE",
     "RALPH_EVENTS",
+    "RALPH_MCP_ENDPOINT",
+    "RALPH_MCP_TOKEN",
     "RALPH_MODEL",
     "RALPH_PHASE",
     "RALPH_RUN",

@@ -209,6 +209,11 @@ impl Sandbox {
         groups.flatten().map(|it| it.path).collect()
     }
 
+    /// Whether its processes may talk to this host.
+    pub fn may_reach(&self, host: &Host) -> bool {
+        self.policy.hosts.as_ref().is_none_or(|hosts| hosts.iter().any(|it| it.covers(host)))
+    }
+
     pub fn is_strict(&self) -> bool {
         self.is_strict
     }

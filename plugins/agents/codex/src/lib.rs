@@ -3,7 +3,9 @@
 mod failure;
 mod parser;
 
-use ralph_plugin_sdk::{Adapter, Attempt, Failure, Flags, export_adapter, export_parser};
+use ralph_plugin_sdk::{
+    Adapter, Attempt, Failure, Flags, TOKEN_VARIABLE, export_adapter, export_parser,
+};
 
 /// What a Codex session tells its children. They describe the session from whose terminal
 /// `ralph` was started, not this one.
@@ -40,6 +42,10 @@ impl Adapter for Codex {
         command.add_args(["-c", "allow_login_shell=false"]);
         // Or it waits for the network without end, and no other agent gets a turn.
         command.add_args(["-c", "features.unbounded_connection_retries=false"]);
+
+        if let Some(url) = attempt.serve_tools(Some("openai")) {
+            command.add_args(["-c", &format!("mcp_servers.ralph={{url={url:?},bearer_token_env_var={TOKEN_VARIABLE:?},tool_timeout_sec=600}}")]);
+        }
 
         command.add_args(session);
         command.add_args(["-"]);

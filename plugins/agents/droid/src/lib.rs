@@ -3,8 +3,10 @@
 mod parser;
 
 use ralph_plugin_sdk::{
-    Adapter, Attempt, Exit, Failure, FailureKind, Flags, export_adapter, export_parser,
+    Adapter, Attempt, Exit, Failure, FailureKind, Flags, TOKEN_VARIABLE, export_adapter,
+    export_parser,
 };
+use serde_json::json;
 
 struct Droid;
 
@@ -23,6 +25,12 @@ impl Adapter for Droid {
         }));
         // It is not to replace itself in the middle of a run.
         command.env.push(("FACTORY_DROID_AUTO_UPDATE_ENABLED".into(), "false".into()));
+        if let Some(url) = attempt.serve_tools(None) {
+            let headers = json!({"Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}")});
+            let servers =
+                json!({"mcpServers": {"ralph": {"type": "http", "url": url, "headers": headers}}});
+            attempt.lend_file(".factory/mcp.json", &servers.to_string());
+        }
         command.stdin = Some(attempt.prompt());
         match attempt.run_program(&command)? {
             // That takes Factory's servers, even with a model of one's own, and fails in silence.

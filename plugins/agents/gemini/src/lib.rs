@@ -2,7 +2,10 @@
 
 mod parser;
 
-use ralph_plugin_sdk::{Adapter, Attempt, Failure, Flags, export_adapter, export_parser};
+use ralph_plugin_sdk::{
+    Adapter, Attempt, Failure, Flags, TOKEN_VARIABLE, export_adapter, export_parser,
+};
+use serde_json::json;
 
 struct Gemini;
 
@@ -20,6 +23,14 @@ impl Adapter for Gemini {
         if attempt.confined() {
             // Its own sandbox is a container, whose daemon is out of reach in ours.
             command.env.push(("GEMINI_SANDBOX".into(), "false".into()));
+        }
+        if let Some(url) = attempt.serve_tools(Some("gemini")) {
+            let headers = json!({"Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}")});
+            let settings = json!({"mcpServers": {"ralph": {"httpUrl": url, "headers": headers}}});
+            // Without this it takes no notice of the file.
+            if attempt.lend_file(".gemini/settings.json", &settings.to_string()) {
+                command.env.push(("GEMINI_CLI_TRUST_WORKSPACE".into(), "true".into()));
+            }
         }
         command.stdin = Some(attempt.prompt());
         attempt.run_program(&command).map(drop)

@@ -3,8 +3,9 @@
 mod parser;
 
 use ralph_plugin_sdk::{
-    ARGUMENT_LIMIT, Adapter, Attempt, Failure, Flags, export_adapter, export_parser,
+    ARGUMENT_LIMIT, Adapter, Attempt, Failure, Flags, TOKEN_VARIABLE, export_adapter, export_parser,
 };
+use serde_json::json;
 
 /// For all arguments together. macOS allows 1 MiB, the environment included.
 const PROMPT_LIMIT: usize = 800_000;
@@ -32,6 +33,12 @@ impl Adapter for Nanocoder {
         match in_pieces(&attempt.prompt()) {
             Some(pieces) => command.add_args(pieces),
             None => command.add_args([attempt.prompt_argument()]),
+        }
+        if let Some(url) = attempt.serve_tools(None) {
+            let headers = json!({"Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}")});
+            let servers =
+                json!([{"name": "ralph", "transport": "http", "url": url, "headers": headers}]);
+            command.merged_env.push(("NANOCODER_MCPSERVERS".into(), servers.to_string()));
         }
         command.prints_at_end = true;
         attempt.run_program(&command).map(drop)

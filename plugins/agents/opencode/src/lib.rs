@@ -2,7 +2,10 @@
 
 mod parser;
 
-use ralph_plugin_sdk::{Adapter, Attempt, Failure, Flags, export_adapter, export_parser};
+use ralph_plugin_sdk::{
+    Adapter, Attempt, Failure, Flags, TOKEN_VARIABLE, export_adapter, export_parser,
+};
+use serde_json::json;
 
 struct OpenCode;
 
@@ -23,6 +26,13 @@ impl Adapter for OpenCode {
         }));
         if let Some(server) = attempt.setting::<String>("attach") {
             command.add_args(["--attach", &server, "--dir", &attempt.folder()]);
+        } else if let Some(url) = attempt.serve_tools(attempt.provider().as_deref()) {
+            let headers = json!({"Authorization": format!("Bearer {{env:{TOKEN_VARIABLE}}}")});
+            let server = json!({"type": "remote", "url": url, "oauth": false, "headers": headers});
+            command.merged_env.push((
+                "OPENCODE_CONFIG_CONTENT".into(),
+                json!({"mcp": {"ralph": server}}).to_string(),
+            ));
         }
         // Or it has a model read the prompt to make one up, and leaves that out of its usage.
         if !command.args.iter().any(|arg| arg.starts_with("--title")) {

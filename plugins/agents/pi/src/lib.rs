@@ -2,7 +2,10 @@
 
 mod parser;
 
-use ralph_plugin_sdk::{Adapter, Attempt, Failure, Flags, export_adapter, export_parser};
+use ralph_plugin_sdk::{
+    Adapter, Attempt, Failure, Flags, TOKEN_VARIABLE, export_adapter, export_parser,
+};
+use serde_json::json;
 
 struct Pi;
 
@@ -19,6 +22,14 @@ impl Adapter for Pi {
             session: "--session {}",
             ..Flags::default()
         }));
+        if let Some(url) = attempt.serve_tools(attempt.provider().as_deref()) {
+            let headers = json!({"Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}")});
+            let server = json!({"url": url, "exposure": "direct", "headers": headers});
+            let extension = format!(
+                "export default (pi) => {{ pi.registerMcpServer?.(\"ralph\", {server}); }};\n"
+            );
+            command.add_args(["-e", &attempt.scratch_file("ralph.js", &extension)]);
+        }
         command.stdin = Some(attempt.prompt());
         attempt.run_program(&command).map(drop)
     }
