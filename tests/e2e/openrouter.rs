@@ -140,7 +140,8 @@ fn a_passing_fault_is_retried_in_the_same_conversation_and_half_a_reply_counts_f
     run_once(&model).exits(0).says("Provider disconnected");
     assert_eq!(
         model.tool_results(),
-        ["first", "second"].map(|it| format!("{it}\n[it exited with status 0]"))
+        ["first", "second"]
+            .map(|it| format!("Command: echo {it}\nExit code: 0\n\nStdout:\n{it}\n\nStderr:\n"))
     );
     assert!(!model.env.has("half.txt"));
     assert_eq!(model.env.records("attempt-ended").len(), 1);
