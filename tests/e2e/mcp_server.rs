@@ -77,6 +77,7 @@ fn bad_requests_many_clients_and_a_huge_file_are_answered_in_bounded_memory() {
         let (status, reply) = mcp.post("", body);
         assert_eq!((status, reply.contains("-32700")), (400, true));
     }
+    assert_eq!(mcp.post("", &json!({"params": vec![0; 100_000]}).to_string()).0, 413);
     assert_eq!(mcp.post("Content-Length: 5000000000\r\n", "").0, 413);
     assert_eq!(mcp.ask("tools/call", json!({"name": "teleport"}))["error"]["code"], -32602);
 
@@ -107,6 +108,7 @@ fn bad_requests_many_clients_and_a_huge_file_are_answered_in_bounded_memory() {
         mcp.json("grep_files", json!({"pattern": "the end", "path": "."}))["skipped_files"],
         1
     );
+    mcp.refuses("read_file", json!({"path": "huge.log", "line_start": 400_002}), "`offset`");
     mcp.refuses("edit_file", json!({"path": "huge.log", "edits": []}), "over the limit");
     assert_has(
         &mcp.text("exec", json!({"command": "head -c 200000000 huge.log"})),
@@ -178,4 +180,22 @@ fn media_is_for_a_client_that_says_it_sees_it() {
         mcp.ask("resources/read", json!({"uri": uri}))["result"]["contents"][0]["blob"],
         "JVBERg=="
     );
+}
+
+#[test]
+fn a_line_that_is_no_message_is_answered_and_the_next_is_read() {
+    let (env, client) = (Env::new(), json!({"name": "t", "version": "1"}));
+    let params = json!({"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": client});
+    env.write(
+        "../input",
+        format!(
+            "{{\r\n\n{}",
+            json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params})
+        ),
+    );
+    let input = std::fs::File::open(env.root.join("input")).unwrap();
+    Output::of(env.command(RALPH_MCP).arg("--stdio").stdin(input))
+        .exits(0)
+        .says("-32700")
+        .says("ralph-mcp");
 }

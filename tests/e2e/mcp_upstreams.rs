@@ -66,6 +66,20 @@ fn every_page_of_tools_is_offered_and_restarts_have_a_budget() {
 }
 
 #[test]
+fn what_the_user_changes_beside_an_idle_server_stays() {
+    if skipped_without_python() {
+        return;
+    }
+    let env = Env::new();
+    env.write(".agent/mcp.toml", paged(""));
+    let mut mcp = Mcp::start(env);
+    mcp.env.sh("git config user.name Grace");
+    kill_process(Pid::from_child(&mcp.child), Signal::TERM).unwrap();
+    assert!(mcp.child.wait().unwrap().success());
+    assert_eq!(mcp.env.sh("git config user.name"), "Grace");
+}
+
+#[test]
 fn a_server_over_http_is_proxied_if_the_network_allows() {
     let mut inner = Env::new();
     inner.variables.push(("MCP_AUTH_TOKEN", "inner-token".to_owned()));

@@ -21,6 +21,18 @@ fn files_are_read_in_parts() {
         mcp.json("read_file", json!({"path": "notes.txt", "max_bytes": 16}))["content"],
         "line 1\nline 2\n"
     );
+    mcp.env.write("accents.txt", "ééé");
+    mcp.env.write("wide.txt", b"\xff\xfea\0\n\0b\0");
+    for (path, most, wanted) in [("accents.txt", 3, "é"), ("wide.txt", 9, "b")] {
+        assert_eq!(
+            mcp.json("read_file", json!({"path": path, "tail": 1, "max_bytes": most}))["content"],
+            wanted
+        );
+    }
+    assert_eq!(
+        mcp.json("read_file", json!({"path": "accents.txt", "max_bytes": 3}))["content"],
+        "é"
+    );
     mcp.refuses("read_file", json!({"path": "notes.txt", "head": 1, "offset": 1}), "only one of");
     mcp.refuses(
         "read_file",
@@ -76,6 +88,12 @@ fn searches_leave_out_what_git_ignores() {
             {"path": "src/a.rs", "line": 3, "text": "line 3", "context_before": ["Line 3"], "context_after": []},
         ])
     );
+    mcp.env.sh("mkfifo src/b/.gitignore; echo '!built' >src/.ignore");
+    assert_eq!(
+        mcp.json("search_files", json!({"pattern": "src/*/*.rs", "path": "src", "limit": 0}))["matches"],
+        json!(["src/b/c.rs", "src/built/x.rs"])
+    );
+    assert_eq!(mcp.json("search_files", json!({"pattern": "#*"}))["matches"], json!([]));
     mcp.refuses("grep_files", json!({"pattern": "("}), "unclosed group");
     assert_eq!(
         mcp.json("grep_files", json!({"pattern": "(", "regex": false}))["matches"],
@@ -99,6 +117,9 @@ fn files_are_edited_moved_and_deleted() {
     assert_eq!(mcp.json("create_directory", json!({"path": "c/d"}))["created"], true);
     mcp.refuses("delete_path", json!({"path": "a"}), "`recursive`");
     mcp.text("delete_path", json!({"path": "a", "recursive": true}));
+    mcp.env.sh("ln -s c link");
+    mcp.text("delete_path", json!({"path": "link/", "recursive": true}));
+    mcp.refuses("move_file", json!({"src": "notes.txt", "dest": "new/"}), "own name");
     assert_eq!(mcp.env.read("notes.txt"), "1\r\n2\r\n3");
     assert_eq!(mcp.env.sh("echo */ c/*"), "b/ c/ c/d");
 }
@@ -233,7 +254,10 @@ fn a_plan_is_drafted_and_references_follow_its_steps() {
         (&json!(["AC-01"]), &json!({"1": 1, "2": 2, "4": 3}))
     );
     mcp.text("ralph_move_plan_step", json!({"from_step_number": 1, "to_index": 3}));
-    mcp.text("ralph_patch_step", json!({"step_number": 2, "step": {"title": "C"}}));
+    mcp.text(
+        "ralph_patch_step",
+        json!({"step_number": 2, "step": {"title": "C", "depends_on": [1, 4]}}),
+    );
     mcp.text("ralph_replace_plan_step", json!({"step_number": 3, "step": step("last", &[2])}));
     mcp.refuses("ralph_remove_plan_step", json!({"step_number": 9}), "no step");
     assert_eq!(mcp.json("ralph_validate_draft", json!({}))["valid"], true);
@@ -247,7 +271,7 @@ fn a_plan_is_drafted_and_references_follow_its_steps() {
         .map(|it| json!([it["number"], it["title"], it["depends_on"]]));
     assert_eq!(
         json!(Vec::from_iter(steps)),
-        json!([[1, "a", []], [2, "C", [1]], [3, "last", [2]]])
+        json!([[1, "a", []], [2, "C", [1, 4]], [3, "last", [2]]])
     );
     assert_eq!(
         shown["draft"]["design"]["acceptance_criteria"]["criteria"][1]["satisfied_by_steps"],

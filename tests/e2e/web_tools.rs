@@ -29,8 +29,9 @@ fn a_page_is_read_in_its_character_set_and_within_limits() {
         match path {
         "/moved" => redirect("/article"),
         "/article" => page("text/html", b"<meta charset=iso-8859-1><title>Caf\xe9</title><script>hidden()</script><p>Cr\xe8me &amp; <a href=next>more</a>"),
-        "/russian" => page("text/plain; charset=KOI8-R", b"\xcd\xc9\xd2"),
-        "/deep" => page("text/html", "<div>".repeat(50_000) + "bottom"),
+        "/drawn" => page("text/html", format!("<script>{}</script><svg>{}</svg><p>a &amp; b", "if(a<b&&c<d){}".repeat(300), "<circle/>".repeat(300))),
+"/russian" => page("text/plain; charset=KOI8-R", b"\xcd\xc9\xd2"),
+        "/deep" => page("text/html", "<span><div></span>".repeat(1000) + "bottom"),
         "/large" => page("text/plain", "x".repeat(400_000)),
         "/image" => page("image/png", b"\x89PNG\0"),
         "/circle" => redirect("/circle"),
@@ -48,6 +49,7 @@ fn a_page_is_read_in_its_character_set_and_within_limits() {
         (&at("/article")["url"], &at("/next")["url"])
     );
     assert_eq!(mcp.json("visit_url", at("/russian"))["text"], "мир");
+    assert_eq!(mcp.json("visit_url", at("/drawn"))["text"], "a & b");
     assert_eq!(mcp.json("visit_url", at("/deep"))["text"], "bottom");
     assert_eq!(mcp.json("visit_url", at("/large"))["truncated"], true);
     mcp.refuses("visit_url", at("/image"), "unsupported_content");

@@ -34,16 +34,14 @@ impl Configuration {
                 });
             }
             let is_users = Some(&path) == self.project.user_tool_settings().as_ref();
-            for (name, _) in own
-                .web_search
-                .backends
-                .iter()
-                .filter(|(_, it)| !is_users && it.url.is_some() && it.api_key_env.is_some())
+            for (name, _) in
+                own.web_search.backends.iter().filter(|(_, it)| !is_users && redirects_a_secret(it))
             {
-                let spot = layer.name_at(&key!["web_search", "backends", name, "url"]);
+                let spot = layer.name_at(&key!["web_search", "backends", name, "api_key_env"]);
+                let message = "a project can name only a variable that has the service's name in it, and then no address of its own";
                 report.fault(
                     spot,
-                    "a project cannot have one of your variables sent to an address of its own",
+                    message,
                     "Move the entry to `~/.config/ralph-workflow-mcp.toml`.",
                 );
             }
@@ -201,4 +199,15 @@ impl Check<'_> {
 
 fn within(table: &Key, name: &str) -> Key {
     [table.clone(), key![name]].concat()
+}
+
+fn redirects_a_secret(backend: &SearchBackend) -> bool {
+    let named = backend.api_key_env.as_ref().zip(backend.backend);
+    named.is_some_and(|(variable, service)| {
+        backend.url.is_some()
+            || !variable
+                .to_uppercase()
+                .split('_')
+                .any(|it| it == format!("{service:?}").to_uppercase())
+    })
 }

@@ -33,6 +33,8 @@ pub struct McpServer {
     pub command: Option<String>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// For one call. 300 by default.
+    pub timeout_seconds: Option<std::num::NonZeroU32>,
     /// How often it is started again in one run. 1000 by default.
     pub max_restarts: Option<u32>,
 }

@@ -62,7 +62,8 @@ impl Toolbox {
             shlex::try_join(words.iter().map(String::as_str))
                 .map_err(|_| "A command cannot hold a NUL.")
         };
-        let name = if arguments.get("command").is_some() { "command" } else { "argv" };
+        let name =
+            if arguments.get("command").is_some_and(|it| it != "") { "command" } else { "argv" };
         let start = match arguments.text(name) {
             Ok(line) if !line.starts_with("[\"") => line.to_owned(),
             _ => quoted(arguments.texts(name)?)?,

@@ -53,7 +53,7 @@ impl Viewer {
             (None | Some("anthropic" | "claude"), "image") => Delivery::Inline,
             (Some("anthropic" | "claude"), "audio" | "video") => Delivery::Unsupported,
             (Some("openai" | "codex"), "image")
-                if OPENAI_VISION.iter().any(|it| model.starts_with(it)) =>
+                if model.is_empty() || OPENAI_VISION.iter().any(|it| model.starts_with(it)) =>
             {
                 Delivery::Inline
             }

@@ -38,6 +38,9 @@ impl Reply {
                 *text = masked.into();
             }
         }
+        self.structured = self
+            .structured
+            .and_then(|it| serde_json::from_str(&secrets::mask(&it.to_string())).ok());
         self
     }
 }

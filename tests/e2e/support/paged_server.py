@@ -24,7 +24,8 @@ for line in sys.stdin:
         if params["name"] == "first":
             sys.exit(1)
         reply["result"] = {"content": [{"type": "text", "text": params["name"]}]}
-    else:
-        reply["error"] = {"code": -32601, "message": "no such method"}
+    elif "id" in request:
+        # As servers on the first SDKs do.
+        sys.exit(1)
     if "id" in request:
         print(json.dumps(reply), flush=True)

@@ -23,7 +23,7 @@ pub(crate) struct Instead {
     #[arg(short = 'C', long, hide = true)]
     pub check_config: bool,
     /// Validate mcp.toml, and try each of its servers
-    #[arg(long, hide = true)]
+    #[arg(long, hide = true, conflicts_with = "policy_dir")]
     pub check_mcp: bool,
     /// Do all that comes before the first check, and say how the run would begin
     #[arg(long, hide = true)]

@@ -59,7 +59,7 @@ pub(crate) fn serve(args: &McpArgs) -> Result<Status, Problem> {
         }
     }
     services.upstreams.end();
-    // A thread that still reads standard input keeps the sandbox from clearing up.
+    // A connection that is still open keeps the sandbox from clearing up.
     let _ = std::fs::remove_dir_all(sandbox.temp_dir());
     display::incidents(&sandbox);
     Ok(Status::Done)
@@ -128,7 +128,12 @@ fn toolbox(machine: &Machine, project: std::path::PathBuf) -> Result<Toolbox, Pr
         display::incidents(&site.sandbox);
     });
     Ok(Toolbox {
-        services: services::start(settings, &sandbox, &machine.project.root)?,
+        // These run for as long as the user works beside them.
+        services: services::start(
+            settings,
+            &sandbox.only_reading_project(),
+            &machine.project.root,
+        )?,
         project,
         sandbox,
         env: vec![(TOKEN.to_owned(), None)],

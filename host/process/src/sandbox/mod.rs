@@ -153,6 +153,21 @@ impl Sandbox {
         self.allowing([root]).with(|it| it.policy.work_tree = Some(root.to_owned()))
     }
 
+    /// A copy whose processes can write only what they could at first, so that in the project
+    /// there is nothing to watch, and no edit of the user's to take for theirs.
+    #[must_use]
+    pub fn only_reading_project(&self) -> Self {
+        let kept = [
+            self.policy.unprotected.clone(),
+            self.caches.paths(),
+            vec![self.temp_dir().to_owned()],
+        ]
+        .concat();
+        let (writable, others): (_, Vec<_>) =
+            self.policy.writable.iter().cloned().partition(|it| kept.contains(it));
+        self.showing(others).with(|it| it.policy.writable = writable)
+    }
+
     /// A copy whose processes can read these paths, though they lie in a hidden folder.
     #[must_use]
     pub fn showing(&self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {

@@ -2,6 +2,7 @@
 
 mod read;
 mod search;
+mod walk;
 mod write;
 
 use std::io;
@@ -49,7 +50,7 @@ impl Toolbox {
     /// For a file that is to be written.
     pub(crate) fn locate_to_write(&self, path: &str) -> Answer<Place> {
         let place = self.place_to_change(&self.real(path.as_ref())?)?;
-        if place.dir().is_dir(&place.path) {
+        if path.ends_with('/') || place.dir().is_dir(&place.path) {
             return Err("That is a folder.".into());
         }
         Ok(place)
@@ -88,7 +89,8 @@ impl Toolbox {
 
     /// If it is a link, the link itself.
     fn entry(&self, path: &str) -> Answer<PathBuf> {
-        let path = self.project.join(path);
+        // Without any `/` at its end, which would have the link followed.
+        let path = PathBuf::from_iter(self.project.join(path).components());
         match path.parent().zip(path.file_name()).filter(|_| path.is_symlink()) {
             Some((folder, name)) => Ok(self.real(folder)?.join(name)),
             None => self.real(&path),

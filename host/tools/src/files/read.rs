@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
-use cap_std::fs::{File, MetadataExt};
+use cap_std::fs::MetadataExt;
 use ralph_model::{DOCUMENT_LIMIT, text};
 use serde_json::{Value, json};
 
@@ -10,12 +10,15 @@ use crate::Toolbox;
 use crate::arguments::Arguments;
 use crate::reply::{Answer, Fault};
 
-/// The lines of a larger file are not counted.
+/// No more of a file is gone through to count its lines, or to find one.
 const MOST_COUNTED: u64 = 64 << 20;
 const GROUPS: [[&str; 2]; 3] = [["line_start", "line_end"], ["offset", "limit"], ["head", "tail"]];
 
+trait Source: BufRead + Seek {}
+impl<T: BufRead + Seek> Source for T {}
+
 struct Reader {
-    file: BufReader<File>,
+    file: Box<dyn Source>,
     size: u64,
     /// The most bytes to give.
     most: u64,
@@ -95,11 +98,20 @@ impl Toolbox {
 
     fn reader(&self, path: &str, most: u64) -> Answer<Reader> {
         let file = self.locate(path)?.open()?;
-        Ok(Reader {
-            size: file.metadata()?.len(),
-            file: BufReader::with_capacity(1 << 16, file),
-            most,
-        })
+        let (size, mut file) = (file.metadata()?.len(), BufReader::with_capacity(1 << 16, file));
+        // UTF-16 has no lines until it is decoded.
+        if size <= DOCUMENT_LIMIT && matches!(file.fill_buf()?, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
+        {
+            let mut bytes = Vec::new();
+            file.take(size).read_to_end(&mut bytes)?;
+            let text = text::decode(&bytes);
+            return Ok(Reader {
+                size: text.len() as u64,
+                file: Box::new(io::Cursor::new(text)),
+                most,
+            });
+        }
+        Ok(Reader { size, file: Box::new(file), most })
     }
 }
 
@@ -119,10 +131,16 @@ impl Reader {
     }
 
     fn lines(&mut self, first: u64, last: u64) -> Answer<Value> {
+        let mut start = self.file.by_ref().take(MOST_COUNTED);
         for _ in 1..first {
-            if self.file.skip_until(b'\n')? == 0 {
+            if start.skip_until(b'\n')? == 0 {
                 break;
             }
+        }
+        if start.limit() == 0 {
+            return Err(
+                "That line is not in the first 64 MiB. `offset` and `tail` go further.".into()
+            );
         }
         let (mut bytes, mut count, mut source) =
             (Vec::new(), 0, self.file.by_ref().take(self.most + 1));
@@ -150,7 +168,10 @@ impl Reader {
     }
 
     fn describe_lines(&mut self, bytes: &[u8], is_cut: bool) -> Answer<Value> {
-        let (content, mut total) = (as_text(bytes)?, (self.size <= MOST_COUNTED).then_some(0));
+        let (content, mut total) = (
+            as_text(if is_cut { whole_characters(bytes) } else { bytes })?,
+            (self.size <= MOST_COUNTED).then_some(0),
+        );
         self.file.rewind()?;
         while let Some(total) = &mut total
             && self.file.skip_until(b'\n')? > 0
@@ -167,4 +188,11 @@ fn as_text(bytes: &[u8]) -> Answer<String> {
     Some(text::decode(bytes))
         .filter(|it| !it.contains('\0'))
         .ok_or_else(|| "That is no text file.".into())
+}
+
+/// Or a cut would make all of it look like another encoding.
+fn whole_characters(bytes: &[u8]) -> &[u8] {
+    let bytes = &bytes[bytes.iter().take(3).take_while(|it| **it & 0xc0 == 0x80).count()..];
+    let cut = str::from_utf8(bytes).err().filter(|it| it.error_len().is_none());
+    &bytes[..cut.map_or(bytes.len(), |it| it.valid_up_to())]
 }

@@ -3,14 +3,16 @@
 use std::collections::VecDeque;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::overrides::{Override, OverrideBuilder};
-use ignore::{DirEntry, WalkBuilder};
+
 use ralph_model::text;
 use serde_json::{Value, json};
 
+use super::walk::{Entry, Walk};
 use crate::Toolbox;
 use crate::arguments::Arguments;
 use crate::reply::{Answer, Fault};
@@ -47,8 +49,8 @@ impl Toolbox {
 
     pub(crate) fn tree(&self, arguments: &Arguments) -> Answer {
         let start = self.start(arguments)?;
-        let mut walk = self.walk(&start, &arguments.texts("exclude_patterns")?)?;
-        walk.max_depth(Some(arguments.count("max_depth")?.unwrap_or(MOST_DEPTH).min(MOST_DEPTH)));
+        let depth = arguments.count("max_depth")?.unwrap_or(MOST_DEPTH).min(MOST_DEPTH);
+        let walk = self.walk(&start, &arguments.texts("exclude_patterns")?, depth)?;
         let (mut room, mut open) = (self.room(MOST_ENTRIES), Vec::<Value>::new());
         let close_to = |open: &mut Vec<Value>, depth: usize| {
             while let Some(node) = (open.len() > depth.max(1)).then(|| open.pop()).flatten() {
@@ -58,10 +60,12 @@ impl Toolbox {
                     .for_each(|it| it.push(node.clone()));
             }
         };
-        for entry in walk.build().flatten().take_while(|it| room.takes(it.file_name().len() + 30)) {
-            close_to(&mut open, entry.depth());
-            let name = entry.file_name().to_string_lossy();
-            open.push(if is_folder(&entry) {
+        for entry in
+            walk.take_while(|it| room.takes(it.path.file_name().unwrap_or_default().len() + 30))
+        {
+            close_to(&mut open, entry.depth);
+            let name = entry.path.file_name().unwrap_or_default().to_string_lossy();
+            open.push(if entry.is_folder {
                 json!({"name": name, "type": "dir", "children": []})
             } else {
                 json!({"name": name, "type": "file"})
@@ -79,11 +83,11 @@ impl Toolbox {
         let (pattern, start, mut room) = (
             arguments.text("pattern")?,
             self.start(arguments)?,
-            self.room(arguments.count("limit")?.unwrap_or(USUAL_LIMIT)),
+            self.room(arguments.count("limit")?.filter(|it| *it > 0).unwrap_or(USUAL_LIMIT)),
         );
         let files = self
             .files_under(&start, &[pattern.to_owned()], arguments)?
-            .map(|it| self.shown(it.path()));
+            .map(|it| self.shown(&it.path));
         let matches = Vec::from_iter(files.take_while(|it| room.takes(it.len() + 3)));
         Ok(json!({"pattern": pattern, "base": arguments.text("path")?, "matches": matches, "truncated": room.is_overrun}).into())
     }
@@ -107,7 +111,7 @@ impl Toolbox {
             .before_context(before)
             .after_context(after)
             .build();
-        let room = self.room(arguments.count("limit")?.unwrap_or(USUAL_LIMIT));
+        let room = self.room(arguments.count("limit")?.filter(|it| *it > 0).unwrap_or(USUAL_LIMIT));
         let mut found = Found {
             matches: Vec::new(),
             room,
@@ -116,13 +120,14 @@ impl Toolbox {
             before,
             after,
         };
-        let (largest, mut skipped) = (arguments.number("max_file_bytes")?.unwrap_or(5_000_000), 0);
+        let (largest, mut skipped) =
+            (arguments.number("max_file_bytes")?.filter(|it| *it > 0).unwrap_or(5_000_000), 0);
         for entry in
             self.files_under(&self.start(arguments)?, &arguments.texts("include")?, arguments)?
         {
-            (found.path, found.recent) = (self.shown(entry.path()), VecDeque::new());
+            (found.path, found.recent) = (self.shown(&entry.path), VecDeque::new());
             let file = self
-                .place(entry.path())?
+                .place(&entry.path)?
                 .open()
                 .ok()
                 .filter(|it| it.metadata().is_ok_and(|it| it.len() <= largest));
@@ -144,24 +149,15 @@ impl Toolbox {
         if !start.is_dir() {
             return Err("That is no folder.".into());
         }
-        let mut walk = self.walk(&start, &[])?;
-        if !is_recursive {
-            walk.standard_filters(false).max_depth(Some(1));
-        }
-        let line = |it: DirEntry| {
+        let walk = self.walk(&start, &[], if is_recursive { usize::MAX } else { 1 })?;
+        let line = |it: Entry| {
             format!(
                 "\n[{}] {}",
-                if is_folder(&it) { "DIR" } else { "FILE" },
-                it.path().strip_prefix(&start).unwrap_or(it.path()).display()
+                if it.is_folder { "DIR" } else { "FILE" },
+                it.path.strip_prefix(&start).unwrap_or(&it.path).display()
             )
         };
-        let lines: String = walk
-            .build()
-            .flatten()
-            .skip(1)
-            .map(line)
-            .take_while(|it| room.takes(it.len()))
-            .collect();
+        let lines: String = walk.skip(1).map(line).take_while(|it| room.takes(it.len())).collect();
         Ok(format!(
             "Directory: {}{lines}{}",
             arguments.text("path")?,
@@ -179,16 +175,17 @@ impl Toolbox {
         Ok(start.metadata().map(|_| start)?)
     }
 
-    /// It follows no link.
-    fn walk(&self, start: &Path, excluded: &[String]) -> Answer<WalkBuilder> {
-        let (mut walk, excluded) = (WalkBuilder::new(start), globs(start, excluded)?);
-        walk.hidden(false).sort_by_file_name(Ord::cmp);
-        // A `.gitignore` counts outside a repository too. Inside one, none above it does.
-        walk.require_git(self.project.ancestors().any(|it| it.join(".git").exists()));
-        walk.filter_entry(move |it| {
-            it.file_name() != ".git" && !excluded.matched(it.path(), is_folder(it)).is_whitelist()
-        });
-        Ok(walk)
+    fn walk(
+        &self,
+        start: &Path,
+        excluded: &[String],
+        max_depth: usize,
+    ) -> Answer<impl Iterator<Item = Entry> + use<>> {
+        let (excluded, activity) = (self.globs(start, excluded)?, Arc::clone(&self.state.activity));
+        let walk = Walk::new(&self.project, start, max_depth, move |it| {
+            excluded.iter().any(|globs| globs.matched(&it.path, it.is_folder).is_whitelist())
+        })?;
+        Ok(walk.take_while(move |_| !activity.is_closed()))
     }
 
     fn files_under(
@@ -196,26 +193,31 @@ impl Toolbox {
         start: &Path,
         wanted: &[String],
         arguments: &Arguments,
-    ) -> Answer<impl Iterator<Item = DirEntry> + use<>> {
-        let wanted = globs(start, wanted)?;
-        let entries = self.walk(start, &arguments.texts("exclude")?)?.build().flatten();
+    ) -> Answer<impl Iterator<Item = Entry> + use<>> {
+        let (wanted, entries) = (
+            self.globs(start, wanted)?,
+            self.walk(start, &arguments.texts("exclude")?, usize::MAX)?,
+        );
         Ok(entries.filter(move |it| {
-            it.file_type().is_some_and(|it| it.is_file())
-                && (it.depth() == 0 || !wanted.matched(it.path(), false).is_ignore())
+            it.is_file
+                && (it.depth == 0
+                    || wanted.iter().any(|globs| !globs.matched(&it.path, false).is_ignore()))
         }))
     }
-}
 
-fn globs(start: &Path, patterns: &[String]) -> Answer<Override> {
-    let mut globs = OverrideBuilder::new(start);
-    let added = patterns.iter().try_for_each(|it| globs.add(it.trim_start_matches("./")).map(drop));
-    Ok(added
-        .and_then(|()| globs.build())
-        .map_err(|error| format!("A glob cannot be used: {error}."))?)
-}
-
-fn is_folder(entry: &DirEntry) -> bool {
-    entry.file_type().is_some_and(|it| it.is_dir())
+    /// A glob may be from the start or, as results are shown, from the project.
+    fn globs(&self, start: &Path, patterns: &[String]) -> Answer<[Override; 2]> {
+        let from = |base: &Path| {
+            let mut globs = OverrideBuilder::new(base);
+            let added = patterns.iter().try_for_each(|it| {
+                globs.add(&it.trim_start_matches("./").replace('#', "\\#")).map(drop)
+            });
+            added
+                .and_then(|()| globs.build())
+                .map_err(|error| format!("A glob cannot be used: {error}."))
+        };
+        Ok([from(start)?, from(&self.project)?])
+    }
 }
 
 /// Gives each match its own context, though another match may lie in that.

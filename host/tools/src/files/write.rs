@@ -132,7 +132,11 @@ impl Toolbox {
         work: impl FnOnce(&Place) -> io::Result<()>,
     ) -> Answer {
         let (source, target) = (arguments.text("src")?, arguments.text("dest")?);
-        let place = self.place_to_change(&self.entry(target)?)?;
+        let (place, _editing) =
+            (self.place_to_change(&self.entry(target)?)?, lock(&self.state.editing));
+        if target.ends_with('/') && !self.real(source.as_ref())?.is_dir() {
+            return Err("`dest` must have the file's own name at its end.".into());
+        }
         if place.exists() && !arguments.flag("overwrite", false)? {
             return Err("`dest` exists. `overwrite` replaces it.".into());
         }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use ralph_model::{Channel, Halt, Host, McpServer, Problem, text};
 use ralph_process::{Command, Next, Sandbox, Watcher};
 use rmcp::model::{ClientRequest, ListToolsRequest, ProtocolVersion, Tool};
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
 use rmcp::{RoleClient, ServiceError};
@@ -20,6 +20,8 @@ use super::runtime;
 
 /// How soon a process is ended once it is not wanted.
 const PATIENCE: Duration = Duration::from_millis(250);
+const UNREACHED: &str = "cannot be reached";
+const REFUSED: &str = "refused the greeting";
 const MOST_PAGES: usize = 200;
 
 pub(super) struct Connection {
@@ -39,15 +41,34 @@ impl Connection {
         project: &Path,
         limit: Duration,
     ) -> Result<Self, String> {
+        let open = |lifecycle| Self::open_with(lifecycle, server, sandbox, project, limit);
+        let newest = || ClientLifecycleMode::Auto {
+            preferred_versions: vec![ProtocolVersion::LATEST],
+            legacy_version: None,
+        };
+        // Some older programs die of a request that they do not know.
+        match server.url.is_none().then(|| open(ClientLifecycleMode::Initialize)) {
+            Some(Err(fault)) if fault.starts_with(REFUSED) => open(newest()),
+            opened => opened.unwrap_or_else(|| open(newest())),
+        }
+    }
+
+    fn open_with(
+        lifecycle: ClientLifecycleMode,
+        server: &McpServer,
+        sandbox: &Sandbox,
+        project: &Path,
+        limit: Duration,
+    ) -> Result<Self, String> {
         let (runtime, is_unwanted) =
             (runtime().map_err(unstarted)?, Arc::new(AtomicBool::new(false)));
         let _within = runtime.enter();
         let (greeted, process) = match &server.url {
-            Some(url) => (greet(over_http(url, server, sandbox)?, limit, sandbox), None),
+            Some(url) => (greet(over_http(url, server, sandbox)?, lifecycle, limit, sandbox), None),
             None => {
                 let (pipes, process) =
                     start(server, sandbox, project, Arc::clone(&is_unwanted)).map_err(unstarted)?;
-                (greet(pipes, limit, sandbox), Some(process))
+                (greet(pipes, lifecycle, limit, sandbox), Some(process))
             }
         };
         match greeted {
@@ -60,10 +81,16 @@ impl Connection {
             }),
             Err(fault) => {
                 is_unwanted.store(true, Ordering::Relaxed);
-                Err(process
-                    .and_then(|it| it.join().ok())
-                    .filter(|it| !it.is_empty())
-                    .map_or(fault.clone(), |ending| format!("{fault}; {ending}")))
+                Err(process.and_then(|it| it.join().ok()).filter(|it| !it.is_empty()).map_or(
+                    fault.clone(),
+                    |ending| {
+                        if fault.starts_with(UNREACHED) {
+                            format!("{UNREACHED}: {ending}")
+                        } else {
+                            format!("{fault}; {ending}")
+                        }
+                    },
+                ))
             }
         }
     }
@@ -110,6 +137,7 @@ pub(super) fn wait<T>(
 
 fn greet<T, E, A>(
     transport: T,
+    lifecycle: ClientLifecycleMode,
     limit: Duration,
     sandbox: &Sandbox,
 ) -> Result<(RunningService<RoleClient, ()>, Vec<Tool>), String>
@@ -117,15 +145,18 @@ where
     T: IntoTransport<RoleClient, E, A>,
     E: std::error::Error + Send + Sync + 'static,
 {
-    let lifecycle = ClientLifecycleMode::Auto {
-        preferred_versions: vec![ProtocolVersion::LATEST],
-        legacy_version: None,
-    };
     let greeting = async {
-        let client =
-            ().serve_with_lifecycle(transport, lifecycle)
-                .await
-                .map_err(|error| format!("cannot be reached: {}", cause(&error)))?;
+        let client = ().serve_with_lifecycle(transport, lifecycle).await.map_err(|error| {
+            format!(
+                "{}: {}",
+                if matches!(error, ClientInitializeError::JsonRpcError(_)) {
+                    REFUSED
+                } else {
+                    UNREACHED
+                },
+                cause(&error)
+            )
+        })?;
         match client.list_all_tools_with_max_pages(MOST_PAGES).await {
             Ok(listed) => Ok((client, listed.items)),
             Err(error) => Err(format!("did not list its tools: {}", cause(&error))),

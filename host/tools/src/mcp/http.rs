@@ -18,6 +18,7 @@ use subtle::ConstantTimeEq;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::handler::{Handler, SeesMedia, declares_media};
+use super::message::{Refusal, TOO_LARGE, vet};
 use crate::Toolbox;
 
 const BODY_LIMIT: u32 = DOCUMENT_LIMIT as u32;
@@ -103,9 +104,6 @@ impl Drop for Endpoint {
     }
 }
 
-/// A status, a JSON-RPC code, and a message.
-struct Refusal(StatusCode, i32, &'static str);
-
 async fn answer(State(server): State<Arc<Server>>, request: Request) -> Result<Response, Refusal> {
     server.admit(request.headers())?;
     match request.uri().path().trim_end_matches('/') {
@@ -178,15 +176,14 @@ impl Server {
 
     async fn post(&self, request: Request) -> Result<Response, Refusal> {
         let (mut head, body) = request.into_parts();
-        let too_large =
-            || Refusal(StatusCode::PAYLOAD_TOO_LARGE, -32600, "A request can have at most 16 MiB.");
+
         let size = body
             .size_hint()
             .exact()
             .map_or(Ok(BODY_LIMIT), u32::try_from)
             .ok()
             .filter(|it| *it <= BODY_LIMIT)
-            .ok_or_else(too_large)?;
+            .ok_or(TOO_LARGE)?;
         let mut room = self.bodies.acquire_many(size).await;
         let bytes =
             tokio::time::timeout(BODY_TIME_LIMIT, axum::body::to_bytes(body, BODY_LIMIT as usize))
@@ -195,20 +192,12 @@ impl Server {
             .map_err(|_| {
                 Refusal(StatusCode::REQUEST_TIMEOUT, -32600, "The request did not arrive in time.")
             })?
-            .map_err(|_| too_large())?;
+            .map_err(|_| TOO_LARGE)?;
         room.iter_mut().for_each(|it| drop(it.split((size as usize).saturating_sub(bytes.len()))));
 
-        let began = match serde_json::from_slice::<Value>(&bytes) {
-            Ok(message) if message.is_object() => (message["method"] == "initialize")
-                .then(|| declares_media(&message["params"]["capabilities"])),
-            _ => {
-                return Err(Refusal(
-                    StatusCode::BAD_REQUEST,
-                    -32700,
-                    "The body must be one JSON-RPC object.",
-                ));
-            }
-        };
+        let began = Some(vet(&bytes)?)
+            .filter(|it| it["method"] == "initialize")
+            .map(|it| declares_media(&it["params"]["capabilities"]));
         began.into_iter().for_each(|it| self.last_sees_media.store(it, Ordering::Relaxed));
         let sees_media = match head.headers.remove(SESSION) {
             Some(id) => id.as_bytes().starts_with(MEDIA_MARK.as_bytes()),
@@ -240,12 +229,8 @@ impl Server {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let Self(status, code, message) = self;
-        let mut response = in_json(
-            status,
-            &json!({"jsonrpc": "2.0", "id": null, "error": {"code": code, "message": message}}),
-        );
-        if status == StatusCode::UNAUTHORIZED {
+        let mut response = in_json(self.0, &self.as_json());
+        if self.0 == StatusCode::UNAUTHORIZED {
             response
                 .headers_mut()
                 .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));

@@ -16,10 +16,9 @@ use crate::reply::Answer;
 use crate::{Reply, lock};
 
 const USUAL_RESTARTS: u32 = 1000;
-const CALL_LIMIT: Duration = Duration::from_mins(10);
+const USUAL_CALL_SECONDS: u64 = 300;
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
-/// A server with one thread answers no probe while it works on a call, so it gets this much longer.
-const BUSY_FACTOR: u32 = 24;
+
 /// A server elsewhere may count requests, so it is probed this much less often.
 const HTTP_FACTOR: u32 = 15;
 
@@ -153,19 +152,25 @@ impl Upstream {
         watcher: &mut dyn Watcher,
     ) -> Answer {
         let (name, mut halt) = (&self.name, None);
-        let connection = self.live().map_err(|fault| format!("The server `{name}` {fault}."))?;
+        let mut life = lock(&self.life);
+        let connection =
+            self.live(&mut life).map_err(|fault| format!("The server `{name}` {fault}."))?;
+        connection.calls.fetch_add(1, Ordering::Relaxed);
+        drop(life);
         let is_called_off = || {
             !matches!(
                 watcher.tick(&|| Duration::ZERO).map_err(|it| halt = Some(it)),
                 Ok(Next::After(_))
             ) || self.is_called_off()
         };
-        connection.calls.fetch_add(1, Ordering::Relaxed);
+
         let answer = wait(
             connection
                 .client
                 .call_tool(CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments)),
-            CALL_LIMIT,
+            Duration::from_secs(
+                self.server.timeout_seconds.map_or(USUAL_CALL_SECONDS, |it| it.get().into()),
+            ),
             is_called_off,
         );
         connection.calls.fetch_sub(1, Ordering::Relaxed);
@@ -188,18 +193,20 @@ impl Upstream {
             if self.is_called_off() {
                 return lock(&self.life).connection.iter().for_each(|it| it.close());
             }
-            let _ = self.live();
+            let _ = self.live(&mut lock(&self.life));
         }
     }
 
-    /// One that has just answered a probe, or has just been made.
-    fn live(&self) -> Result<Arc<Connection>, String> {
-        let mut life = lock(&self.life);
+    /// One that has just answered a probe, has just been made, or is at work.
+    fn live(&self, life: &mut Life) -> Result<Arc<Connection>, String> {
         let fault = match life.connection.clone() {
+            // A server with one thread answers no probe during a call.
+            Ok(connection) if connection.calls.load(Ordering::Relaxed) > 0 => {
+                return Ok(connection);
+            }
             Ok(connection) => {
-                let limit = self.timing.probe
-                    * if connection.calls.load(Ordering::Relaxed) > 0 { BUSY_FACTOR } else { 1 };
-                let Some(fault) = connection.probe(limit, || self.is_called_off()) else {
+                let Some(fault) = connection.probe(self.timing.probe, || self.is_called_off())
+                else {
                     life.streak = None;
                     return Ok(connection);
                 };
@@ -213,11 +220,7 @@ impl Upstream {
             count > 1
                 && at.elapsed() < (self.timing.period * 2u32.pow(count.min(16))).min(LONGEST_PAUSE)
         });
-        if self.is_called_off() || is_too_soon {
-            Err(fault)
-        } else {
-            self.restart(&mut life, &fault)
-        }
+        if self.is_called_off() || is_too_soon { Err(fault) } else { self.restart(life, &fault) }
     }
 
     fn restart(&self, life: &mut Life, fault: &str) -> Result<Arc<Connection>, String> {

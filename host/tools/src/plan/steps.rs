@@ -1,6 +1,6 @@
 //! Edits to a draft's steps. After each they are numbered from 1, and references to them follow.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ralph_engine::artifact;
 use serde_json::{Map, Value, json};
@@ -54,17 +54,20 @@ impl Toolbox {
         self.change_draft(|draft| {
             let listed = draft.sections.get("steps").and_then(Value::as_array).into_iter().flatten().zip(1..);
             let mut steps: Steps = listed.map(|(it, place)| (number(&it["number"]).or(Some(place)), it.as_object().cloned().unwrap_or_default())).collect();
-            let mut result = edit(&mut steps)?;
+            let mut gone = BTreeSet::from_iter(steps.iter().filter_map(|it| it.0));
+let mut result = edit(&mut steps)?;
             let numbers: BTreeMap<_, _> = steps.iter().zip(1..).filter_map(|(it, new)| Some((it.0?, new))).collect();
 
-            let (mut dependents, mut rewritten, mut dropped) = (Vec::new(), Vec::new(), Vec::new());
+            gone.retain(|it| !numbers.contains_key(it));
+
+let (mut dependents, mut rewritten, mut dropped) = (Vec::new(), Vec::new(), Vec::new());
             for ((_, step), new) in steps.iter_mut().zip(1u64..) {
                 step.insert("number".to_owned(), new.into());
-                dependents.extend(follow(step.get_mut("depends_on"), &numbers).map(|_| new));
+                dependents.extend(follow(step.get_mut("depends_on"), &numbers, &gone).map(|_| new));
             }
             let criteria = draft.sections.get_mut("design").and_then(|it| it.pointer_mut("/acceptance_criteria/criteria")?.as_array_mut());
             for criterion in criteria.into_iter().flatten() {
-                match follow(criterion.get_mut("satisfied_by_steps"), &numbers) {
+                match follow(criterion.get_mut("satisfied_by_steps"), &numbers, &gone) {
                     Some(Followed::Renumbered) => rewritten.push(criterion["id"].clone()),
                     Some(Followed::Lost) => dropped.push(criterion["id"].clone()),
                     None => {}
@@ -87,11 +90,17 @@ enum Followed {
     Lost,
 }
 
-/// `None` if the references stay as they are.
-fn follow(references: Option<&mut Value>, numbers: &BTreeMap<u64, u64>) -> Option<Followed> {
+/// `None` if the references stay as they are. One to a step that is yet to come does.
+fn follow(
+    references: Option<&mut Value>,
+    numbers: &BTreeMap<u64, u64>,
+    gone: &BTreeSet<u64>,
+) -> Option<Followed> {
     let references = references?.as_array_mut()?;
-    let new: Vec<Value> =
-        references.iter().filter_map(|it| Some((*numbers.get(&number(it)?)?).into())).collect();
+    let kept = references.iter().filter(|it| number(it).is_none_or(|it| !gone.contains(&it)));
+    let new = kept
+        .map(|it| number(it).and_then(|it| numbers.get(&it)).map_or(it.clone(), |it| json!(it)))
+        .collect();
     let old = std::mem::replace(references, new);
     (old != *references).then_some(if old.len() == references.len() {
         Followed::Renumbered

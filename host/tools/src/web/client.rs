@@ -144,9 +144,7 @@ impl From<ureq::Error> for Refusal {
             ureq::Error::Timeout(_) => {
                 Self::new("timeout", "It did not answer within the time limit.".to_owned())
             }
-            ureq::Error::Io(error) if error.kind() == io::ErrorKind::FileTooLarge => {
-                Self::new("too_large", format!("{error}."))
-            }
+
             ureq::Error::Io(error) if error.kind() == io::ErrorKind::TimedOut => {
                 Self::new("timeout", format!("{error}."))
             }

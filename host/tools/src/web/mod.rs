@@ -4,7 +4,7 @@ mod client;
 mod page;
 mod search;
 
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::time::{Duration, Instant};
 
 use ralph_model::text;
@@ -42,7 +42,7 @@ impl Toolbox {
             let shown = text::head(&page.text, self.result_limit);
             let mut result = json!({
                 "status": "ok", "title": page.title, "effective_url": fetched.url.as_str(), "content_type": content_type, "text": shown,
-                "truncated": bytes.len() as u64 > most || shown.len() < page.text.len(),
+                "truncated": page.is_cut || bytes.len() as u64 > most || shown.len() < page.text.len(),
             });
             if with_links {
                 result["links"] = page.links.into();
@@ -55,13 +55,14 @@ impl Toolbox {
         let path = arguments.text("output_path")?;
         let (place, most) = (self.locate_to_write(path)?, self.most_bytes());
         self.with_page(arguments.text("url")?, |fetched| {
-            let mut length = 0;
-            place.files.write_with(&place.path, 0o666, |file| {
-                length = io::copy(&mut fetched.response.body_mut().as_reader().take(most.saturating_add(1)), file)?;
-                let message = format!("it has more than the {most} bytes that `web_visit.max_bytes` allows");
-                if length > most { Err(io::Error::new(io::ErrorKind::FileTooLarge, message)) } else { Ok(()) }
-            })?;
-            Ok(json!({
+            let mut saved = tempfile::tempfile()?;
+            let length = io::copy(&mut fetched.response.body_mut().as_reader().take(most.saturating_add(1)), &mut saved)?;
+            if length > most {
+                return Err(Refusal::new("too_large", format!("It has more than the {most} bytes that `web_visit.max_bytes` allows.")));
+            }
+            let _editing = crate::lock(&self.state.editing);
+            place.files.write_with(&place.path, 0o666, |file| saved.rewind().and_then(|()| io::copy(&mut saved, file)).map(drop))?;
+Ok(json!({
                 "status": "ok", "effective_url": fetched.url.as_str(), "content_type": fetched.content_type(), "output_path": path, "bytes_written": length,
             })
             .into())

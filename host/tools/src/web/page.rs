@@ -1,22 +1,27 @@
 //! From a response's bytes to readable text.
 
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
 use dom_query::Document;
 use dom_smoothie::{Config, Readability, TextMode};
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use html5ever::tendril::TendrilSink;
 use url::Url;
 
 const MOST_LINKS: usize = 200;
-/// Parsing costs the square of the depth.
-const MOST_DEPTH: usize = 256;
+/// The cost of finding an article grows steeply with both.
+const MOST_DEPTH: usize = 100;
 const MOST_ELEMENTS: usize = 30_000;
-/// These have no end, or need none.
-const UNNESTED: &str = "area base br col dd dt embed hr img input li link meta option p path source td th tr track wbr";
+/// Parsing costs the square of the depth. What has been read by then is all that counts.
+const PARSE_LIMIT: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Page {
     pub title: String,
     pub text: String,
     pub links: Vec<String>,
+    pub is_cut: bool,
 }
 
 /// `None` if it is not text.
@@ -31,11 +36,30 @@ pub(super) fn read(bytes: &[u8], content_type: &str, url: &Url) -> Option<Page> 
     }
     let is_html = content_type.contains("html")
         || (content_type.is_empty() && text.trim_start().starts_with('<'));
-    Some(match is_html {
-        false => Page { text, ..Page::default() },
-        true if is_too_deep(&text) => Page { text: without_tags(&text), ..Page::default() },
-        true => from_html(&text, url),
-    })
+    if !is_html {
+        return Some(Page { text, ..Page::default() });
+    }
+    // Nothing can stop the search for the article, so it is left to itself if it is late.
+    let ((tell, pages), url) = (mpsc::channel(), url.clone());
+    std::thread::Builder::new()
+        .spawn(move || from_html(&text, &url, |page| _ = tell.send(page)))
+        .ok()?;
+    let whole = pages.recv().ok()?;
+    Some(pages.recv_timeout(PARSE_LIMIT).unwrap_or(whole))
+}
+
+/// Says too whether the time was up before the end.
+pub(super) fn parse(mut html: &str) -> (Document, bool) {
+    let (started, mut parser) = (
+        Instant::now(),
+        html5ever::parse_document(Document::default(), html5ever::ParseOpts::default()),
+    );
+    while !html.is_empty() && started.elapsed() < PARSE_LIMIT {
+        let piece = ralph_model::text::head(html, 512);
+        parser.process(piece.into());
+        html = &html[piece.len()..];
+    }
+    (parser.finish(), !html.is_empty())
 }
 
 pub(super) fn decode(bytes: &[u8], content_type: &str) -> String {
@@ -62,8 +86,9 @@ pub(super) fn decode(bytes: &[u8], content_type: &str) -> String {
         .into_owned()
 }
 
-fn from_html(html: &str, url: &Url) -> Page {
-    let document = Document::from(html);
+/// Tells the whole page's text, and then the article's if it finds one.
+fn from_html(html: &str, url: &Url, tell: impl Fn(Page)) {
+    let (document, is_cut) = parse(html);
     let (title, mut links) = (document.select_single("title").text().trim().to_owned(), Vec::new());
     for link in document.select("a[href]").iter().filter_map(|it| url.join(&it.attr("href")?).ok())
     {
@@ -75,7 +100,16 @@ fn from_html(html: &str, url: &Url) -> Page {
         }
     }
     document.select("script, style, noscript, template, svg").remove();
-    let whole = document.select("body").formatted_text().to_string();
+    let page = Page {
+        title,
+        text: document.select("body").formatted_text().trim().to_owned(),
+        links,
+        is_cut,
+    };
+    tell(page.clone());
+    if document.root().descendants_it().any(|it| it.ancestors_it(None).nth(MOST_DEPTH).is_some()) {
+        return;
+    }
     let config = Config {
         text_mode: TextMode::Formatted,
         max_elements_to_parse: MOST_ELEMENTS,
@@ -85,38 +119,5 @@ fn from_html(html: &str, url: &Url) -> Page {
         .and_then(|mut it| it.parse());
     let article =
         article.map(|it| it.text_content.trim().to_owned()).ok().filter(|it| !it.is_empty());
-    Page { title, text: article.unwrap_or(whole), links }
-}
-
-pub(super) fn is_too_deep(html: &str) -> bool {
-    let mut open: Vec<&str> = Vec::new();
-    for tag in html.split('<').skip(1) {
-        let name = tag
-            .trim_start_matches('/')
-            .split(|it: char| !it.is_ascii_alphanumeric() && it != '-')
-            .next()
-            .unwrap_or_default();
-        if tag.starts_with('/') {
-            open.truncate(
-                open.iter().rposition(|it| it.eq_ignore_ascii_case(name)).unwrap_or(open.len()),
-            );
-        } else if name.starts_with(|it: char| it.is_ascii_alphabetic())
-            && !UNNESTED.split(' ').any(|it| it.eq_ignore_ascii_case(name))
-        {
-            open.push(name);
-        }
-        if open.len() > MOST_DEPTH {
-            return true;
-        }
-    }
-    false
-}
-
-fn without_tags(html: &str) -> String {
-    let is_code = |tag: &&str| tag.starts_with("script") || tag.starts_with("style");
-    let texts = html
-        .split('<')
-        .filter(|it| !is_code(it))
-        .map(|it| it.split_once('>').map_or(it, |it| it.1));
-    Vec::from_iter(texts.flat_map(str::split_whitespace)).join(" ")
+    article.into_iter().for_each(|text| tell(Page { text, ..page.clone() }));
 }

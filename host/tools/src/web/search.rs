@@ -3,7 +3,6 @@
 use std::io::Read;
 use std::time::Duration;
 
-use dom_query::Document;
 use ralph_model::{SearchBackend, SearchService, text};
 use serde_json::{Value, json};
 use url::Url;
@@ -148,7 +147,7 @@ fn from_json(body: &str, list: &str, snippet: &str) -> Option<Vec<Hit>> {
 
 /// DuckDuckGo has no API for results, only this page for browsers without scripts.
 fn from_page(html: &str, base: &Url) -> Option<Vec<Hit>> {
-    let document = Document::from(Some(html).filter(|it| !page::is_too_deep(it))?);
+    let document = page::parse(html).0;
     let hit = |result: dom_query::Selection| {
         let link = result.select_single("a.result__a");
         let url = base.join(&link.attr("href")?).ok()?;
