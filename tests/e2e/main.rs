@@ -4,6 +4,7 @@
 mod agy;
 mod artifacts;
 mod bad_input;
+mod branches;
 mod budgets;
 mod checks;
 mod commands;

@@ -267,6 +267,7 @@ fn an_artifact_never_takes_the_place_of_a_users_file() {
 fn slips_that_would_pass_unseen_are_pointed_out() {
     let env = Env::new();
     env.write(".agent/prompts/commit_message.jinja", "{% if x %} broken");
+    env.write(".agent/agents.toml", "agent_chains.a = { agents = ['custom'], max_retrys = 1 }");
     env.write(".agent/artifacts.toml", "artifacts.planning_output.drain = 'planing'");
     env.write(
         ".agent/pipeline.toml",
@@ -277,7 +278,8 @@ fn slips_that_would_pass_unseen_are_pointed_out() {
         .complains("`commit_message.jinja` will fail")
         .complains("did you mean `planning`")
         .complains("no `transitions.on_finish`")
-        .complains("the drain `zz`");
+        .complains("the drain `zz`")
+        .complains("did you mean `max_retries`");
     env.write(".agent/pipeline.toml", "recovery.failed_route = 'complete'");
     env.ralph(["--check-policy"]).exits(2).complains("would count as done");
 }

@@ -237,3 +237,32 @@ fn a_retry_continues_the_session_if_the_policy_says_so() {
         assert_eq!(env.note("args").contains("--resume s"), in_session);
     }
 }
+
+#[test]
+fn a_plan_is_refused_until_its_work_units_can_go_side_by_side() {
+    let unit = |id: &str, folder: &str, needs: &[&str]| serde_json::json!({"unit_id": id, "allowed_directories": [folder], "dependencies": needs});
+    let plan = |units: Vec<_>| serde_json::json!({"steps": [{"title": "t", "content": "c"}], "work_units": units});
+    let faulty = plan(vec![
+        unit("a", "./src/", &["b"]),
+        unit("b", "src/api", &["a"]),
+        unit("c", ".git", &["z"]),
+        unit("c", "src2", &[]),
+    ]);
+    let sound = plan(vec![unit("a", "src", &[]), unit("b", "src2", &["a"])]);
+    let env =
+        Env::with_policy("phases.development.parallelization.dispatch_mode = 'agent_subagents'");
+    env.agent(&format!("planning) once first && submit '{faulty}' || submit '{sound}' ;;"));
+    env.ralph(["-Q"]).exits(0);
+    let refusal = env.note("prompt-planning");
+    for words in [
+        "two have the `unit_id` `c`",
+        "depends on `z`",
+        "`a`, `b` can never start",
+        "cannot have `.git`",
+        "`a` and `b` both have `src/api`",
+    ] {
+        assert_has(&refusal, words);
+    }
+    assert!(!refusal.contains("src2") && env.attempts("planning") == 2);
+    assert_has(&env.note("prompt-development"), "give each work unit to one");
+}

@@ -2,6 +2,7 @@
 
 mod args;
 mod ask;
+mod branch;
 mod commands;
 mod display;
 mod earlier;
@@ -14,6 +15,7 @@ mod machine;
 mod pid_lock;
 mod prd;
 mod prune;
+mod pull_request;
 mod services;
 mod session;
 mod site;

@@ -18,9 +18,10 @@ use crate::display::{JsonLines, Transcript};
 use crate::earlier::Earlier;
 use crate::inbox::FileInbox;
 use crate::machine::{Machine, runner_lock};
+use crate::pull_request::Forge;
 use crate::site::Site;
 use crate::views::Views;
-use crate::{display, pid_lock, prune, services};
+use crate::{branch, display, pid_lock, prune, services};
 
 /// A run that has passed every check that can be made beforehand, and holds its work tree.
 pub(crate) struct Session<'a> {
@@ -45,6 +46,10 @@ impl<'a> Session<'a> {
         flags: Flags,
     ) -> Result<Self, Problem> {
         let site = Site::survey(machine, &workflow, &flags)?;
+        site.repository
+            .iter()
+            .zip(&flags.delivery)
+            .try_for_each(|(it, delivery)| branch::check(it, delivery))?;
         Ok(Self {
             tools: services::settings(machine, &flags)?,
             _lock: site.claim(machine, &flags.mode)?,
@@ -167,11 +172,38 @@ impl<'a> Session<'a> {
         let run = Run::begin(dir.id.clone(), self.workflow.clone(), &flags, ports, start)?;
         let ended = run.run(self.iterations);
         services.upstreams.end();
-        let shown = ended.map_err(Problem::from).and_then(|it| self.conclude(&dir, &it, format));
+        let shown = ended
+            .map_err(Problem::from)
+            .and_then(|it| self.conclude(&dir, &it, format))
+            .and_then(|result| self.deliver(&dir, result).map(|()| result));
         Ok(shown.unwrap_or_else(|problem| {
             display::problem(&problem);
             RunResult::Failure
         }))
+    }
+
+    /// Whoever stops a run does not expect it to reach out.
+    fn deliver(&self, dir: &RunDir, result: RunResult) -> Result<(), Problem> {
+        let wanted = self
+            .flags
+            .delivery
+            .as_ref()
+            .filter(|it| it.opens_request && result != RunResult::Interrupted);
+        let Some((delivery, repository)) = wanted.zip(self.site.repository.as_ref()) else {
+            return Ok(());
+        };
+        let receipt = receipt::read(dir)?;
+        if receipt.commits.is_empty() {
+            display::warning("the run has made no commit, so nothing is pushed");
+            return Ok(());
+        }
+        let url = Forge::find(repository, &delivery.branch)?.publish(
+            delivery,
+            &self.workflow.task,
+            &receipt,
+        )?;
+        display::note(&format!("The pull request: {url}"));
+        Ok(())
     }
 
     fn usual_display(&self, project: &Path, format: Format) -> Arc<dyn Observer> {

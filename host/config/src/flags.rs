@@ -30,6 +30,16 @@ pub struct Flags {
     pub task_file: Option<PathBuf>,
     pub sandbox: Option<SandboxMode>,
     pub limits: LimitFlags,
+    pub delivery: Option<Delivery>,
+}
+
+/// Where a run's commits go.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub branch: String,
+    /// The branch that the checkout was on before.
+    pub base: Option<String>,
+    pub opens_request: bool,
 }
 
 impl Flags {
@@ -39,7 +49,12 @@ impl Flags {
 
     /// Whether going from `earlier` to these needs the files to be read anew.
     pub fn reshapes(&self, earlier: &Self) -> bool {
-        *self != Self { limits: self.limits.clone(), ..earlier.clone() }
+        *self
+            != Self {
+                limits: self.limits.clone(),
+                delivery: self.delivery.clone(),
+                ..earlier.clone()
+            }
     }
 }
 

@@ -35,7 +35,7 @@ use ralph_model::{Agent, Committer, Interface, Manifest, Problem, Verbosity, Wor
 pub use agent_choice::{AgentChoice, PROJECT_CHOICE_FILE, USER_CHOICE_FILE};
 pub use detect::test_command;
 pub use files::{nearest, read_text};
-pub use flags::{Flags, LoopFlags, Mode, StoryFlags};
+pub use flags::{Delivery, Flags, LoopFlags, Mode, StoryFlags};
 pub use limits::{Dollars, LimitFlags, TimeLimit};
 pub use origins::Origin;
 pub use pipeline::{CYCLE_BUDGET, Cap, Group, Policy, Source, TEMPLATES as WORKFLOWS};

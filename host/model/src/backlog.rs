@@ -49,6 +49,7 @@ pub struct StoryUpdate {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Backlog {
     pub title: String,
+    pub branch: Option<String>,
     pub quality_gates: Vec<String>,
     pub stories: Vec<Story>,
 }
@@ -233,7 +234,7 @@ mod tests {
             terms: 0,
         };
         let stories = dependencies.into_iter().enumerate().map(story).collect();
-        Backlog { title: String::new(), quality_gates: Vec::new(), stories }
+        Backlog { title: String::new(), branch: None, quality_gates: Vec::new(), stories }
     }
 
     #[test]

@@ -181,7 +181,12 @@ impl From<model::WorkItem> for run_host::WorkItem {
 impl From<tracker::Backlog> for model::Backlog {
     fn from(backlog: tracker::Backlog) -> Self {
         let stories = backlog.stories.into_iter().map(Into::into).collect();
-        Self { title: backlog.title, quality_gates: backlog.quality_gates, stories }
+        Self {
+            title: backlog.title,
+            branch: backlog.branch,
+            quality_gates: backlog.quality_gates,
+            stories,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! The user's repository is handled by the `git` program, confined, since only it honours every
 //! filter, hook and format. `git2` serves Ralph's own store and three-way merges.
 
+mod branch;
 mod changes;
 mod commit;
 mod files;
@@ -25,6 +26,7 @@ mod store;
 mod undo;
 mod workspace;
 
+pub use branch::Remote;
 pub use files::ConfinedFiles;
 pub use git_folders::KnownFolders;
 pub use lock::{Turn, WorkTreeLock};

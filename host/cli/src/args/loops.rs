@@ -66,6 +66,8 @@ pub(crate) struct RunLoopArgs {
     /// Go on in the background
     #[arg(long)]
     pub daemon: bool,
+    #[command(flatten)]
+    pub branch: super::BranchArgs,
     /// Build this PRD's stories, as `ralph build` does
     #[arg(long, value_name = "PATH", conflicts_with_all = ["prompt", "prompt_file", "daemon", "name", "workdir"])]
     pub prd: Option<PathBuf>,

@@ -1,6 +1,7 @@
 //! The command line, as it is typed.
 
 mod any_run;
+mod branch;
 mod loops;
 mod mcp;
 mod order;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 pub(crate) use any_run::*;
+pub(crate) use branch::*;
 pub(crate) use loops::*;
 pub(crate) use mcp::*;
 pub(crate) use order::command_first;

@@ -25,6 +25,8 @@ pub(crate) struct PipelineArgs {
     pub cycles: CycleArgs,
     #[command(flatten)]
     pub run: RunArgs,
+    #[command(flatten)]
+    pub branch: super::BranchArgs,
     /// The agents for development alone
     #[arg(short = 'a', long, value_name = "ID[,ID...]", value_delimiter = ',', hide = true)]
     pub developer_agent: Vec<String>,

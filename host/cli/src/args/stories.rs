@@ -72,6 +72,8 @@ pub(crate) struct BuildOptions {
     /// The PRD, or a Markdown checklist [default: the project's]
     #[arg(long, value_name = "PATH")]
     pub prd: Option<PathBuf>,
+    #[command(flatten)]
+    pub branch: super::BranchArgs,
     /// The progress log [default: .ralph/progress.md]
     #[arg(long, value_name = "PATH")]
     pub progress: Option<PathBuf>,

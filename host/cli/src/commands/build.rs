@@ -14,7 +14,7 @@ use crate::exit::Status;
 use crate::machine::Machine;
 use crate::prd::Prd;
 use crate::session::Session;
-use crate::{display, workflow};
+use crate::{branch, display, workflow};
 
 pub(crate) fn run(args: BuildArgs, iterations: Option<u32>) -> Result<Status, Problem> {
     build(args, iterations, |_, _| Ok(()))
@@ -36,7 +36,21 @@ fn build(
     before_start: impl FnOnce(&Machine, &Flags) -> Result<(), Problem>,
 ) -> Result<Status, Problem> {
     let (machine, format) = (Machine::for_stories()?, run.format);
-    let (settings, named) = (machine.story_settings()?, options.prd.as_deref().map(absolute));
+    let (settings, mut named) = (machine.story_settings()?, options.prd.as_deref().map(absolute));
+    let is_dry_run = options.dry_run || settings.switch("RALPH_DRY_RUN")?;
+    let of_backlog = || {
+        let path = Prd::locate(&machine, named.as_deref())?;
+        Ok(Prd::read(&machine, named.insert(path).clone())?.backlog.branch)
+    };
+    let delivery = match is_dry_run {
+        true => None,
+        false => branch::enter(
+            &machine,
+            &options.branch,
+            &run.clone().over(Flags::default()),
+            of_backlog,
+        )?,
+    };
     // It knows whose change is whose, how often each story has failed, and what was asked.
     let earlier = Earlier::of_stories(&machine).filter(Earlier::has_loose_ends);
     let path = match (&named, earlier.as_ref().and_then(Earlier::prd)) {
@@ -66,8 +80,8 @@ fn build(
         return Ok(nothing_to_take(&prd));
     }
 
-    let flags = run.over(Flags { mode: Mode::Stories(story_flags), ..Flags::default() });
-    if options.dry_run || settings.switch("RALPH_DRY_RUN")? {
+    let flags = run.over(Flags { mode: Mode::Stories(story_flags), delivery, ..Flags::default() });
+    if is_dry_run {
         return Ok(dry_run(next, workflow::load(&machine, &flags, None), format));
     }
     choose_agent::on_first_use(&machine, &flags)?;

@@ -18,6 +18,11 @@ pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
     let (machine, commits) = (Machine::here()?, flags.mode == Mode::Message { commits: true });
     let mut workflow = workflow::load(&machine, &flags, None)?;
     workflow.own_files.extend([".agent/tmp", ".agent/checkpoint.json"].map(Into::into));
+    if !flags.checks.is_empty() {
+        display::warning(
+            "`--check` has no effect here: your own changes are committed as they are",
+        );
+    }
     let left_out = machine.repository(&workflow.sandbox)?.uncommitted(&workflow.config_files)?;
     if commits && !left_out.is_empty() {
         display::warning(&format!(

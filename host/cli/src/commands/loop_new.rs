@@ -12,7 +12,9 @@ use ralph_model::{Agent, Problem, Workflow};
 use ralph_process::{find_program, itself};
 use serde_json::json;
 
-use crate::args::{BuildArgs, BuildOptions, Format, NewLoopArgs, RunLoopArgs, ScheduleArgs};
+use crate::args::{
+    BranchArgs, BuildArgs, BuildOptions, Format, NewLoopArgs, RunLoopArgs, ScheduleArgs,
+};
 use crate::commands::build;
 use crate::exit::Status;
 use crate::loops::crontab::{self, Schedule};
@@ -28,11 +30,12 @@ const SAVED_VARIABLES: [&str; 6] =
 
 pub(crate) fn run(args: RunLoopArgs) -> Result<Status, Problem> {
     if args.prd.is_some() {
-        let options = BuildOptions { prd: args.prd, ..BuildOptions::default() };
+        let options =
+            BuildOptions { prd: args.prd, branch: args.branch, ..BuildOptions::default() };
         return build::run(BuildArgs { options, run: args.new.run }, args.new.max_iter);
     }
     let (mut machine, format) = (Machine::here()?, args.new.run.format);
-    let subject = create(&mut machine, args.new, args.delay, None, args.daemon)?;
+    let subject = create(&mut machine, args.new, &args.branch, args.delay, None, args.daemon)?;
     if args.daemon {
         return start_daemon(&subject, args.delay, format);
     }
@@ -46,7 +49,7 @@ pub(crate) fn schedule(args: ScheduleArgs) -> Result<Status, Problem> {
     let (mut machine, format) = (Machine::here()?, args.new.run.format);
     let schedule = Schedule::parse(&args.cron)?;
     crontab::require(&machine)?;
-    let subject = create(&mut machine, args.new, 0, Some(&schedule), true)?;
+    let subject = create(&mut machine, args.new, &BranchArgs::default(), 0, Some(&schedule), true)?;
     crontab::add(&machine, &subject, &schedule.expression)
         .inspect_err(|_| drop(fs::remove_dir_all(&subject.folder)))?;
 
@@ -81,6 +84,7 @@ pub(crate) fn schedule(args: ScheduleArgs) -> Result<Status, Problem> {
 fn create(
     machine: &mut Machine,
     args: NewLoopArgs,
+    branch: &BranchArgs,
     delay_seconds: u64,
     schedule: Option<&Schedule>,
     is_detached: bool,
@@ -94,7 +98,9 @@ fn create(
             )
         })?;
     let mut flags = args.run.over(Flags::default());
-    let mode = Mode::Loop(LoopFlags { commit: args.commit, ..LoopFlags::default() });
+    flags.delivery = crate::branch::enter(machine, branch, &flags, || Ok(None))?;
+    let commit = args.commit || branch.pr;
+    let mode = Mode::Loop(LoopFlags { commit, ..LoopFlags::default() });
     let trial = Flags { mode, task: Some(task.clone()), ..flags.clone() };
     // In the foreground, the runner is about to give the same warnings.
     let (workflow, warnings) = workflow::load_quietly(machine, &trial, None)?;
@@ -118,7 +124,7 @@ fn create(
     }
     let provider =
         flags.agents.first().and_then(|it| it.split('/').next()).unwrap_or_default().to_owned();
-    subject.save_extras(&Extras { flags, commit: args.commit, env, ..Extras::default() })?;
+    subject.save_extras(&Extras { flags, commit, env, ..Extras::default() })?;
     subject.save_state(&LoopState {
         id: subject.id.clone(),
         name,

@@ -20,7 +20,7 @@ use crate::session::Session;
 use crate::{display, workflow};
 
 pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
-    let PipelineArgs { task, prompt, cycles, run, policy: looking, instead, .. } = args;
+    let PipelineArgs { task, prompt, cycles, run, policy: looking, instead, branch, .. } = args;
     // Or a mistyped command would set an agent to work.
     task.iter()
         .filter(|_| !cycles.quick && !instead.prompt_helper)
@@ -46,6 +46,12 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
         } else {
             policy::explain(&policy, looking.picture, format)
         });
+    }
+    if (branch.branch.is_some() || branch.pr) && (instead.resume || instead.generate_commit) {
+        return Err(Problem::new(
+            "`--branch` and `--pr` are for a new run",
+            "Leave them out. A run that is resumed keeps its own.",
+        ));
     }
     if let Some(done) = without_a_run(&instead, || run.clone().over(flags.clone()), format) {
         return done;
@@ -88,13 +94,20 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
         ));
         return build::run(
             BuildArgs {
-                options: BuildOptions { dry_run: instead.dry_run, ..BuildOptions::default() },
+                options: BuildOptions {
+                    dry_run: instead.dry_run,
+                    branch,
+                    ..BuildOptions::default()
+                },
                 run,
             },
             None,
         );
     }
-    let flags = run.over(flags);
+    let mut flags = run.over(flags);
+    if !instead.dry_run {
+        flags.delivery = crate::branch::enter(&machine, &branch, &flags, || Ok(None))?;
+    }
     let workflow = workflow::load(&machine, &flags, None)?;
     if instead.dry_run {
         return policy::dry_run(&machine, &workflow, &flags, format);

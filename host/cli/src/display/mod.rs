@@ -22,7 +22,7 @@ use serde::Serialize;
 
 pub(crate) use diagram::{ascii, mermaid};
 pub(crate) use policy::{call_bounds, explanation, policy_summary};
-pub(crate) use receipt::{cost, receipt, tokens};
+pub(crate) use receipt::{cost, receipt, receipt_text, tokens};
 pub(crate) use start::{agents, in_force, warn_of_gaps};
 pub(crate) use transcript::{Transcript, tool_call};
 

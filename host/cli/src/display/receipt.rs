@@ -17,19 +17,11 @@ pub(crate) fn receipt(receipt: &Receipt) {
     styled(&[(style.bold(), verdict), (NORMAL, &format!(": {}", receipt.reason))]);
     receipt.remedy.iter().for_each(|remedy| line(remedy));
 
-    section("Outcome", &receipt.outcome, None);
-    section("Stories", &receipt.stories.iter().map(story).collect::<Vec<_>>(), None);
-    let commits = receipt.commits.iter().map(|it| format!("{} {}", it.short_id(), it.subject));
-    section("Commits", &commits.collect::<Vec<_>>(), Some("none"));
-    let mut files: Vec<_> = receipt.changed_files.iter().take(FILES_SHOWN).map(file).collect();
-    if receipt.changed_files.len() > FILES_SHOWN {
-        files.push(format!("and {} more", receipt.changed_files.len() - FILES_SHOWN));
+    for (heading, text) in sections(receipt) {
+        blank_line();
+        styled(&[(BOLD, heading)]);
+        line(&text);
     }
-    section("Changed files", &files, None);
-    section("Checks", &receipt.checks.iter().map(check).collect::<Vec<_>>(), Some("none was run"));
-    let review: Vec<_> =
-        receipt.review.iter().map(|point| format!("- {}", point.replace('\n', "\n  "))).collect();
-    section("For the reviewer", &review, None);
 
     blank_line();
     let row = |name: &str, milliseconds: u64, spend: &Spend| {
@@ -47,6 +39,21 @@ pub(crate) fn receipt(receipt: &Receipt) {
     table(["Phase", "Attempts", "Time", "Tokens", "Cost"], phases.chain([total]));
 }
 
+/// For somewhere else than a terminal.
+pub(crate) fn receipt_text(receipt: &Receipt) -> String {
+    let (sections, total) = (sections(receipt).into_iter(), receipt.total());
+    format!(
+        "{}: {}{}\n\nRun {}. Time: {}. Tokens: {}. Cost: {}.",
+        verdict(receipt).1,
+        receipt.reason,
+        String::from_iter(sections.map(|(heading, text)| format!("\n\n{heading}\n{text}"))),
+        receipt.run,
+        duration(receipt.duration_ms),
+        tokens(&total),
+        cost(&total),
+    )
+}
+
 fn verdict(receipt: &Receipt) -> (Style, &'static str) {
     match receipt.result {
         RunResult::Success if receipt.verified => (GOOD, "Done, verified"),
@@ -60,14 +67,28 @@ fn verdict(receipt: &Receipt) -> (Style, &'static str) {
     }
 }
 
-fn section(heading: &str, items: &[String], if_empty: Option<&str>) {
-    let text =
-        Some(items.join("\n")).filter(|text| !text.is_empty()).or(if_empty.map(String::from));
-    if let Some(text) = text {
-        blank_line();
-        styled(&[(BOLD, heading)]);
-        line(&format!("  {}", text.replace('\n', "\n  ")));
+/// Those that have something to say, each under its heading.
+fn sections(receipt: &Receipt) -> Vec<(&'static str, String)> {
+    let mut sections = Vec::new();
+    let mut section = |heading, items: &[String], if_empty: Option<&str>| {
+        let text =
+            Some(items.join("\n")).filter(|text| !text.is_empty()).or(if_empty.map(String::from));
+        sections.extend(text.map(|it| (heading, format!("  {}", it.replace('\n', "\n  ")))));
+    };
+    section("Outcome", &receipt.outcome, None);
+    section("Stories", &receipt.stories.iter().map(story).collect::<Vec<_>>(), None);
+    let commits = receipt.commits.iter().map(|it| format!("{} {}", it.short_id(), it.subject));
+    section("Commits", &commits.collect::<Vec<_>>(), Some("none"));
+    let mut files: Vec<_> = receipt.changed_files.iter().take(FILES_SHOWN).map(file).collect();
+    if receipt.changed_files.len() > FILES_SHOWN {
+        files.push(format!("and {} more", receipt.changed_files.len() - FILES_SHOWN));
     }
+    section("Changed files", &files, None);
+    section("Checks", &receipt.checks.iter().map(check).collect::<Vec<_>>(), Some("none was run"));
+    let review: Vec<_> =
+        receipt.review.iter().map(|point| format!("- {}", point.replace('\n', "\n  "))).collect();
+    section("For the reviewer", &review, None);
+    sections
 }
 
 fn story(story: &StoryTally) -> String {

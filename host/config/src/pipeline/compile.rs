@@ -9,7 +9,7 @@ use ralph_model::{
 use serde_json::{Value, json};
 
 use super::layers::Written;
-use super::{FailureCategory, Role, TerminalOutcome, VerificationKind};
+use super::{DispatchMode, FailureCategory, Role, TerminalOutcome, VerificationKind};
 use crate::agents::Chains;
 use crate::contracts::Contracts;
 use crate::document::key;
@@ -30,6 +30,13 @@ pub(super) struct Compiler<'a, 'b> {
     pub chains: Chains<'b>,
     /// The user's. It gains those of one policy that a phase of another asks for.
     pub templates: &'a mut BTreeMap<String, String>,
+}
+
+/// What a phase's policy is told of other phases.
+struct Wider {
+    /// The types of artifact that can send work back.
+    verdicts: BTreeSet<String>,
+    unit_limits: Option<Value>,
 }
 
 impl Compiler<'_, '_> {
@@ -99,6 +106,14 @@ impl Compiler<'_, '_> {
                     document.at(key!["phases", name, "routers", index]),
                     ": the phase has no `transitions.on_finish`",
                 );
+            }
+            if phase
+                .parallelization
+                .as_ref()
+                .is_some_and(|it| it.dispatch_mode == DispatchMode::RalphFanOut)
+            {
+                let message = "`ralph_fan_out` starts no workers: one agent gets all the work units, as with `dispatch_mode = \"agent_subagents\"`";
+                report.warn(document.name_at(key!["phases", name, "parallelization"]), message);
             }
             for (index, drain) in phase.clear_drains_on_fresh_entry.iter().enumerate() {
                 let key = key!["phases", name, "clear_drains_on_fresh_entry", index];
@@ -176,12 +191,22 @@ impl Compiler<'_, '_> {
             .filter(|it| it.is(Role::Analysis) || it.is(Role::Review));
         let verdicts =
             judges.filter_map(|it| Some(self.contract(it, it.drain.as_deref()?)?.kind)).collect();
+        let wider = Wider {
+            verdicts,
+            unit_limits: self
+                .written
+                .pipeline
+                .phases
+                .values()
+                .find_map(|it| it.parallelization.as_ref())
+                .map(|it| json!(it)),
+        };
         let mut phases = BTreeMap::new();
         for (name, phase) in &self.written.pipeline.phases {
             let compiled = match phase.terminal_outcome.filter(|_| phase.is(Role::Terminal)) {
                 Some(TerminalOutcome::Success) => Phase::Success,
                 Some(TerminalOutcome::Failure) => Phase::Failure,
-                None => Phase::Work(Box::new(self.work_phase(name, phase, &verdicts)?)),
+                None => Phase::Work(Box::new(self.work_phase(name, phase, &wider)?)),
             };
             phases.insert(name.clone(), compiled);
         }
@@ -192,7 +217,7 @@ impl Compiler<'_, '_> {
         &mut self,
         name: &str,
         phase: &super::Phase,
-        verdicts: &BTreeSet<String>,
+        wider: &Wider,
     ) -> Result<WorkPhase, Problem> {
         let (drain, edges) =
             (phase.drain.as_deref().unwrap_or_default(), self.written.edges(name, phase));
@@ -223,7 +248,7 @@ impl Compiler<'_, '_> {
                     at_finish: false,
                 })
             }),
-            policy: self.policy(phase, drain, verdicts),
+            policy: self.policy(phase, drain, wider),
             routers: self.routers(phase, drain, &edges),
             guards: phase.guards.iter().map(|it| plugin(phase, it)).collect(),
             chain: if questions(phase) == Some(0) {
@@ -247,7 +272,7 @@ impl Compiler<'_, '_> {
         })
     }
 
-    fn policy(&self, phase: &super::Phase, drain: &str, verdicts: &BTreeSet<String>) -> PluginUse {
+    fn policy(&self, phase: &super::Phase, drain: &str, wider: &Wider) -> PluginUse {
         let (mut policy, pipeline) = (plugin(phase, &policy_name(phase)), &self.written.pipeline);
         let accepts = |target: &Option<String>| {
             *target == phase.transitions.on_success
@@ -281,8 +306,17 @@ impl Compiler<'_, '_> {
             ),
             ("decisions", json!(Some(decisions).filter(|it| !it.is_empty()))),
             ("artifact_proof_policy", json!(proof)),
-            ("verdicts", json!(proof.map(|_| verdicts))),
+            ("verdicts", json!(proof.map(|_| &wider.verdicts))),
             ("parallelization", json!(phase.parallelization)),
+            (
+                "unit_limits",
+                json!(
+                    wider
+                        .unit_limits
+                        .as_ref()
+                        .filter(|_| self.contracts.kind(drain).as_deref() == Some("plan"))
+                ),
+            ),
             ("clean_outcome", json!(phase.clean_outcome)),
             ("kind", json!(gate.and_then(|it| it.kind))),
             ("gate_for", json!(gate.and_then(|it| it.gate_for))),

@@ -39,6 +39,7 @@ pub(crate) fn read(
     {
         let Some(mut layer) = Layer::read(&path, &mut report)? else { continue };
         gather_general(&mut layer);
+        drop_unknown_routing_keys(&mut layer, &mut report);
         layer.fit::<Settings>(retired, &mut report);
         if !is_users {
             let mut own: Table =
@@ -84,6 +85,33 @@ fn gather_general(layer: &mut Layer) {
     loose.iter().for_each(|name| layer.move_key(&key![name], &key!["general", name]));
 }
 
+/// An entry has several forms, and serde cannot say which key has kept it from fitting one.
+fn drop_unknown_routing_keys(layer: &mut Layer, report: &mut Report) {
+    let known =
+        [["agents", "max_retries", "retry_delay_ms"], ["chain", "drain_class", "capability_class"]];
+    let mut dropped = Vec::new();
+    for (table, known) in ROUTING.into_iter().zip(known) {
+        for (name, entry) in
+            layer.table.get_mut(table).and_then(Value::as_table_mut).into_iter().flatten()
+        {
+            let Some(entry) = entry.as_table_mut() else { continue };
+            dropped.extend(
+                entry
+                    .keys()
+                    .filter(|it| !known.contains(&it.as_str()))
+                    .map(|it| (key![table, name, it], files::nearest(it, known))),
+            );
+            entry.retain(|key, _| known.contains(&key));
+        }
+    }
+    for (key, meant) in dropped {
+        report.no_effect(
+            layer.name_at(&key),
+            &meant.map(|it| format!("; did you mean `{it}`?")).unwrap_or_default(),
+        );
+    }
+}
+
 /// It stands in for the chains and drains of the settings, unless those have both.
 fn add_agents_file(
     project: &Project,
@@ -93,6 +121,7 @@ fn add_agents_file(
     let Some(mut layer) = Layer::read(&project.policy_file("agents.toml"), report)? else {
         return Ok(());
     };
+    drop_unknown_routing_keys(&mut layer, report);
     layer.fit::<AgentsFile>(|_| None, report);
     layer.table.retain(|key, _| ROUTING.contains(&key) || key == "forbid_sibling_drain_inference");
     let has = |table: &Table, key: &str| {

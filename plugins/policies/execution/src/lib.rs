@@ -1,6 +1,7 @@
 //! Asks for a plan or for work, and refuses it until its artifact is valid and the checks pass.
 
 mod proof;
+mod units;
 
 use ralph_plugin_sdk::{
     Outcome, Phase, Policy, ReceiptSection, Since, Stop, Submission, export_policy, is_empty_plan,
@@ -23,6 +24,8 @@ struct Settings {
     #[serde(default)]
     verdicts: Vec<String>,
     parallelization: Option<Value>,
+    /// For a plan, in a pipeline that has parallel work.
+    unit_limits: Option<units::Limits>,
 }
 
 struct Execution;
@@ -50,7 +53,9 @@ impl Policy for Execution {
             let (artifact, artifact_fault) = match phase.collect_artifact() {
                 Submission::Accepted(json) => {
                     let artifact = serde_json::from_str(&json).unwrap_or_default();
-                    let fault = demands.unmet(&artifact);
+                    let fault = demands
+                        .unmet(&artifact)
+                        .or_else(|| settings.unit_limits.as_ref()?.unmet(&artifact));
                     (Some(artifact), fault)
                 }
                 Submission::Invalid(fault) => (None, Some(fault)),

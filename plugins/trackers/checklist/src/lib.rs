@@ -56,6 +56,7 @@ impl Tracker for Checklist {
         };
         Ok(Some(Backlog {
             title: page.title.to_owned(),
+            branch: None,
             quality_gates: page.gates.iter().map(|gate| (*gate).to_owned()).collect(),
             stories: page.items.iter().map(story).collect(),
         }))

@@ -33,6 +33,7 @@ impl Tracker for PrdJson {
             |value| document.fault_at(value, "a quality gate must be text, or have a `command`");
         Ok(Some(Backlog {
             title: title.unwrap_or_default(),
+            branch: document.top_level(&["branchName", "branch_name"]).and_then(story::text),
             quality_gates: gates
                 .map(|it| gate(it).ok_or_else(|| unreadable(it)))
                 .collect::<Result<_, _>>()?,

@@ -1,0 +1,13 @@
+//! Where a run's commits go.
+
+use clap::Args;
+
+#[derive(Debug, Default, Args)]
+pub(crate) struct BranchArgs {
+    /// Work on this branch, making it if need be [default: the PRD's, or a new one]
+    #[arg(long, value_name = "NAME")]
+    pub branch: Option<Option<String>>,
+    /// Then push the branch, and open a pull request through gh or glab
+    #[arg(long)]
+    pub pr: bool,
+}
