@@ -53,6 +53,7 @@ session_flag = "--continue-from {}"
 fn an_alias_is_a_profile_a_command_or_a_table() {
     let env = with_settings(
         r#"ccs.verbose_flag = ""
+ccs.mcp = false
 [ccs_aliases]
 work = "wrapper work"
 glm = { cmd = "ccs glm", yolo_flag = "", model_flag = "--model glm-5" }
