@@ -24,10 +24,8 @@ pub(crate) fn enter(
         return Ok(None);
     }
     let sandbox = machine.sandbox(&Configuration::read(&machine.project, flags)?.sandbox())?;
-    let (site, repository) = (
-        Site::within(machine, &sandbox, &[], true)?,
-        Repository::require(&machine.project.root, &sandbox)?,
-    );
+    let site = Site::within(machine, &sandbox, &[], true)?;
+    let Some(repository) = &site.repository else { unreachable!("`within` has required one") };
     let (_lock, current) = (site.claim(machine, &Mode::Pipeline)?, repository.branch()?);
     let named = args.branch.clone().flatten().map_or_else(of_backlog, |it| Ok(Some(it)))?;
     let branch = match (named, &current) {
@@ -40,7 +38,7 @@ pub(crate) fn enter(
         (None, _) => format!("{PREFIX}{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")),
     };
     if args.pr {
-        Forge::find(&repository, &branch)?;
+        Forge::find(repository, &branch)?;
     }
     let is_elsewhere = current.as_ref() != Some(&branch);
     if is_elsewhere {
