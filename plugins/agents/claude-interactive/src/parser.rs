@@ -15,7 +15,8 @@ const DIALOGS: [(&str, &str); 5] = [
     ("detectedacustomapikey", UP),
     ("bypasspermissionsmode", DOWN),
     ("foundinthisproject", ""),
-    ("externalclaude.md", ""),
+    // Drawn over another dialog, its heading lacks the letters that were there already.
+    ("externalclaude.md|disableexternalimports", ""),
 ];
 const FOOTER: &str = "entertoconfirm";
 /// Nobody can answer these.
@@ -47,7 +48,7 @@ impl Parser for Session {
             .to_lowercase()
             .replace(char::is_whitespace, "");
         let is_asking = |question: &str| {
-            text.split_once(question).is_some_and(|(_, rest)| rest.contains(FOOTER))
+            question.split('|').filter_map(|it| text.split_once(it)).any(|it| it.1.contains(FOOTER))
         };
         if let Some((question, key)) =
             DIALOGS.into_iter().find(|(it, _)| !self.answered.contains(it) && is_asking(it))
