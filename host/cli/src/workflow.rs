@@ -30,7 +30,10 @@ pub(crate) fn load_quietly(
         Mode::Stories(_) | Mode::Message { .. } => String::new(),
         _ => read_task(&machine.project, flags)?,
     };
-    let mut configuration = Configuration::read(&machine.project, flags)?;
+    let mut configuration = match flags.mode {
+        Mode::Pipeline => Configuration::read_for_policy(&machine.project, flags)?,
+        _ => Configuration::read(&machine.project, flags)?,
+    };
     let workflow = match &flags.mode {
         Mode::Pipeline => configuration.pipeline_workflow(task, machine).or_else(|problem| {
             machine.repository(&SandboxSettings::default())?;

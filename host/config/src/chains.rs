@@ -2,8 +2,10 @@
 
 use ralph_model::{Chain, Problem};
 
+use crate::agent_entry::{ALIAS_ADAPTER, AgentEntry};
 use crate::agents::{Chains, SCRIPT_ADAPTER};
 use crate::document::key;
+
 use crate::report::{Report, Spot};
 use crate::settings::{ChainEntry, DrainEntry, Settings};
 
@@ -117,19 +119,20 @@ impl Chains<'_> {
         })
     }
 
+    /// As the drain is bound, or else going by its name or its class.
+    pub(crate) fn chain_name<'a>(&'a self, drain: &'a str) -> Option<&'a str> {
+        let class = self.class(drain);
+        let sibling = SIBLINGS.iter().filter(|it| it.0 == class).map(|it| it.1);
+        let bound = self.settings.agent_drains.get(drain).map(|it| it.chain().as_str());
+        bound.or([drain, class]
+            .into_iter()
+            .chain(sibling)
+            .find(|it| self.settings.agent_chains.contains_key(*it)))
+    }
+
     fn entry(&self, drain: &str) -> Result<Option<&ChainEntry>, Problem> {
-        let Settings { agent_chains: chains, agent_drains: drains, general, .. } = self.settings;
-        let Some(name) = drains.get(drain).map(DrainEntry::chain) else {
-            let sibling = SIBLINGS
-                .iter()
-                .find(|(class, _)| *class == self.class(drain))
-                .and_then(|(_, it)| chains.get(*it));
-            return Ok(chains
-                .get(drain)
-                .or(chains.get(self.class(drain)))
-                .or(sibling)
-                .or(general.agent.as_ref()));
-        };
+        let Settings { agent_chains: chains, general, .. } = self.settings;
+        let Some(name) = self.chain_name(drain) else { return Ok(general.agent.as_ref()) };
         chains.get(name).map(Some).ok_or_else(|| {
             let message =
                 format!("`agent_drains.{drain}` names the chain `{name}`, which is not declared");
@@ -225,10 +228,14 @@ impl Chains<'_> {
 
     pub(crate) fn warn_of_idle_keys(&mut self) {
         let (settings, mut report) = (self.settings, Report::default());
-        for (name, entry) in &settings.agents {
+        let common = AgentEntry::of_alias(settings, "").unwrap_or_default();
+        let agents = settings.agents.iter().map(|(name, entry)| {
             let key = name
                 .strip_prefix("ccs/")
                 .map_or_else(|| key!["agents", name], |alias| key!["ccs_aliases", alias]);
+            (name.as_str(), key, entry)
+        });
+        for (name, key, entry) in agents.chain([(ALIAS_ADAPTER, key!["ccs"], &common)]) {
             let is_own = |it: &&String| {
                 !FLAG_KEYS.contains(&it.as_str())
                     && *it != "checks"
@@ -256,6 +263,6 @@ impl Chains<'_> {
                 &mut report,
             );
         }
-        let _ = report.conclude(self.warnings);
+        report.hand_over_warnings(self.warnings);
     }
 }

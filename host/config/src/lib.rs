@@ -86,25 +86,33 @@ pub trait Inventory {
 pub struct Configuration {
     project: Project,
     settings: settings::Settings,
+    /// Those of the settings, while they wait to be reported with the policy's.
+    faults: report::Report,
     /// Keys without effect, and agents that are passed over.
     pub warnings: Vec<String>,
 }
 
 impl Configuration {
     pub fn read(project: &Project, flags: &Flags) -> Result<Self, Problem> {
-        let mut warnings = Vec::new();
-        let settings = settings::read(project, flags, &mut warnings)?;
-        Ok(Self { settings, project: project.clone(), warnings })
+        let mut read = Self::read_for_policy(project, flags)?;
+        read.faults.conclude(&mut read.warnings).map(|()| read)
     }
 
-    /// What the settings name: agents, chains and guards. None has to be installed.
+    /// It holds back the faults of the settings, to be reported with those of the policy.
+    pub fn read_for_policy(project: &Project, flags: &Flags) -> Result<Self, Problem> {
+        let (mut faults, mut warnings, mut later) =
+            (report::Report::default(), Vec::new(), Vec::new());
+        let settings = settings::read(project, flags, &mut faults, &mut later)?;
+        faults.hand_over_warnings(&mut warnings);
+        warnings.extend(later);
+        Ok(Self { settings, faults, project: project.clone(), warnings })
+    }
+
+    /// The settings and the policy. No agent has to be installed.
     pub fn check(&mut self, inventory: &dyn Inventory) -> Result<(), Problem> {
-        let (mut report, mut chains) = (report::Report::default(), self.chains(inventory));
-        chains.check(&mut report);
-        chains.warn_of_idle_keys();
-        report.conclude(chains.warnings)?;
-        chains.settings.agents.keys().try_for_each(|it| chains.agent(it).map(drop))?;
-        self.settings.guards(inventory).map(drop)
+        self.policy(inventory)?;
+        let chains = self.chains(inventory);
+        chains.settings.agents.keys().try_for_each(|it| chains.agent(it).map(drop))
     }
 
     pub fn watchdog(&self) -> ralph_model::WatchdogSettings {
@@ -175,6 +183,15 @@ impl Configuration {
 
     /// What every kind of run has, without any phase.
     fn common(&mut self, task: String, inventory: &dyn Inventory) -> Result<Workflow, Problem> {
+        let workflow = self.common_despite_faults(task, inventory)?;
+        self.faults.conclude(&mut self.warnings).map(|()| workflow)
+    }
+
+    fn common_despite_faults(
+        &mut self,
+        task: String,
+        inventory: &dyn Inventory,
+    ) -> Result<Workflow, Problem> {
         self.chains(inventory).warn_of_idle_keys();
         let mut workflow = Workflow {
             task,
@@ -187,7 +204,7 @@ impl Configuration {
             templates: self.project.templates()?,
             sandbox: self.settings.sandbox(),
             unchecked_gates: Vec::new(),
-            guards: self.settings.guards(inventory)?,
+            guards: self.settings.guards(inventory, &mut self.faults),
             committer: Committer::Nobody,
             repeat: None,
             notes: BTreeMap::new(),

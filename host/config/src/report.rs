@@ -125,6 +125,12 @@ impl Report {
         self.warn(spot, message);
     }
 
+    /// Takes over the faults of other files.
+    pub(crate) fn add_faults(&mut self, other: Self) {
+        self.faults.extend(other.faults);
+        self.fault_count += other.fault_count;
+    }
+
     pub(crate) fn has_faults(&self) -> bool {
         self.fault_count > 0
     }
@@ -143,14 +149,18 @@ impl Report {
         read.ok_or_else(|| Problem::new("a file is no TOML", "Correct it."))
     }
 
-    /// Hands over the warnings, and fails if there is any fault.
-    pub(crate) fn conclude(&mut self, warnings: &mut Vec<String>) -> Result<(), Problem> {
-        let Self { mut faults, fault_count, warnings: own, warning_count, .. } =
-            std::mem::take(self);
+    pub(crate) fn hand_over_warnings(&mut self, warnings: &mut Vec<String>) {
+        let own = std::mem::take(&mut self.warnings);
         warnings.extend(own.into_iter().filter(|it| !warnings.contains(it)).collect::<Vec<_>>());
-        if let more @ 1.. = warning_count.saturating_sub(MOST_SHOWN) {
+        if let more @ 1.. = std::mem::take(&mut self.warning_count).saturating_sub(MOST_SHOWN) {
             warnings.push(format!("{} not shown", count(more, "further warning")));
         }
+    }
+
+    /// Hands over the warnings, and fails if there is any fault.
+    pub(crate) fn conclude(&mut self, warnings: &mut Vec<String>) -> Result<(), Problem> {
+        self.hand_over_warnings(warnings);
+        let Self { mut faults, fault_count, .. } = std::mem::take(self);
         faults.sort();
         faults.dedup();
         let Some((_, last, mut remedy)) = faults.pop() else { return Ok(()) };

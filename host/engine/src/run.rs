@@ -100,7 +100,12 @@ impl Run {
                     None => None,
                 };
                 *run.state() = *state;
-                run.record_with_tree(Step::RunResumed { setup, reloaded, renews_budget })?;
+                run.record_with_tree(Step::RunResumed {
+                    format: RUN_FORMAT,
+                    setup,
+                    reloaded,
+                    renews_budget,
+                })?;
                 remark.map_or(Ok(()), |remark| run.tell_reviewer(remark))?;
                 let State { attempts: attempt, in_flight: usage, .. } = run.current_state();
                 if usage.is_some() {

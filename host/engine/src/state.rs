@@ -160,7 +160,7 @@ impl State {
             Step::RunStarted { project, setup, .. } => {
                 (self.project, self.setup) = (project.clone(), Some(setup.clone()));
             }
-            Step::RunResumed { setup, reloaded, renews_budget } => {
+            Step::RunResumed { setup, reloaded, renews_budget, .. } => {
                 if *renews_budget {
                     (self.used, self.worked_ms) = (Usage::default(), 0);
                 }

@@ -37,6 +37,7 @@ pub enum Step {
         setup: Setup,
     },
     RunResumed {
+        format: u32,
         setup: Setup,
         reloaded: bool,
         /// What it has used so far no longer counts against its budget.

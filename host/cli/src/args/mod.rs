@@ -31,6 +31,7 @@ const HELP: &str = "\
 
 Pipeline:
   simulate   Try a policy on scripted outcomes, with no agent
+  cleanup    Remove what parallel workers have left
   Instead of a run: --check-policy, --explain-policy, --dry-run, --check-config,
   --generate-commit, --prompt-helper; `ralph help pipeline` has them all
 

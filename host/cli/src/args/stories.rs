@@ -99,7 +99,7 @@ pub(crate) struct ReportArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct InstallArgs {
-    /// Also install the skills commit, dev-browser and prd
+    /// Also install the skills commit, dev-browser, prd and ralph-task
     #[arg(long)]
     pub skills: bool,
     /// Whose skills folder [default: the project's agents]

@@ -26,7 +26,7 @@ pub(crate) fn read(folder: Option<&Path>, flags: &Flags) -> Result<(Machine, Pol
     let is_project = |it: &Path| !it.join("pipeline.toml").exists() && it.join(".agent").is_dir();
     machine.project.policy_dir =
         folder.map(|it| absolute(&if is_project(it) { it.join(".agent") } else { it.to_owned() }));
-    let mut configuration = Configuration::read(&machine.project, flags)?;
+    let mut configuration = Configuration::read_for_policy(&machine.project, flags)?;
     let policy = configuration.policy(&machine);
     configuration.warnings.iter().for_each(|it| display::warning(it));
     let policy = policy?;
@@ -86,7 +86,7 @@ fn as_json(Policy { workflow, sources, caps, groups, drains }: &Policy) -> Value
 
 pub(crate) fn check_config(flags: &Flags, format: Format) -> Result<Status, Problem> {
     let machine = Machine::here()?;
-    let mut configuration = Configuration::read(&machine.project, flags)?;
+    let mut configuration = Configuration::read_for_policy(&machine.project, flags)?;
     let checked = configuration.check(&machine).and_then(|()| configuration.tools().map(drop));
     configuration.warnings.iter().for_each(|it| display::warning(it));
     checked?;

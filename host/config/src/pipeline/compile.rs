@@ -130,32 +130,6 @@ impl Compiler<'_, '_> {
         }
     }
 
-    /// A drain that no phase uses is common. One that is nearly a drain which lacks its entry is a slip.
-    pub(super) fn check_spellings(&self, report: &mut Report) {
-        let used = BTreeSet::from_iter(
-            self.written.pipeline.phases.values().filter_map(|it| it.drain.as_deref()),
-        );
-        let settings = self.chains.settings;
-        let bindings = settings
-            .agent_drains
-            .keys()
-            .map(|it| (it.as_str(), settings.document.name_at(key!["agent_drains", it])));
-        for declared in [Vec::from_iter(bindings), Vec::from_iter(self.contracts.drains())] {
-            let names = BTreeSet::from_iter(declared.iter().map(|it| it.0));
-            let lacking = Vec::from_iter(used.difference(&names).copied());
-            for (drain, spot) in declared.into_iter().filter(|it| !used.contains(it.0)) {
-                if let Some(meant) =
-                    lacking.iter().find(|it| strsim::damerau_levenshtein(it, drain) <= 2)
-                {
-                    report.warn(
-                        spot,
-                        format!("no phase has the drain `{drain}`; did you mean `{meant}`?"),
-                    );
-                }
-            }
-        }
-    }
-
     /// False if nobody has it.
     fn provide_template(&mut self, policy: &str, name: &str) -> bool {
         if !self.has_template(policy, name) {

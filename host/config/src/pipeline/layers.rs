@@ -53,7 +53,7 @@ pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Option<Writ
         if layer.table.get("pipeline").is_some_and(Value::is_table) {
             layer.move_key(&key!["pipeline"], &key![]);
         }
-        let has_blocks = flatten_blocks(&mut layer, &document);
+        let has_blocks = flatten_blocks(&mut layer, &document, report);
         let is_whole = declares_terminal(&layer);
         layer.fit::<Pipeline>(
             |key| (key == "lifecycle_phases").then_some("a group of blocks says that"),
@@ -97,13 +97,25 @@ pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Option<Writ
 }
 
 /// Moves each block's phase to `phases`, so that layers of either form merge.
-fn flatten_blocks(layer: &mut Layer, below: &Document) -> bool {
+fn flatten_blocks(layer: &mut Layer, below: &Document, report: &mut Report) -> bool {
     let Some(Value::Table(blocks)) = layer.table.get("blocks") else { return false };
     let phase_of = |(block, table): (&String, &Value)| {
         let named =
             table.get("phase_name").or_else(|| below.get(&key!["blocks", block, "phase_name"]));
         (block.clone(), named.and_then(Value::as_str).unwrap_or(block).to_owned())
     };
+    let is_plain = |name: &str| layer.table.get("phases").is_some_and(|it| it.get(name).is_some());
+    for (_, phase) in blocks
+        .iter()
+        .filter(|(_, it)| it.get("phase").is_some())
+        .map(phase_of)
+        .filter(|it| is_plain(&it.1))
+    {
+        report.warn(
+            layer.name_at(&key!["phases", phase]),
+            format!("a block declares the phase `{phase}` too, and its keys beat these"),
+        );
+    }
     for (block, phase) in blocks.iter().map(phase_of).collect::<Vec<_>>() {
         layer.move_key(&key!["blocks", block, "phase"], &key!["phases", phase]);
     }
@@ -195,6 +207,16 @@ impl Written {
                 "block",
                 child,
                 blocks.keys(),
+            );
+        }
+        // The first child and the last step are followed, and so found out, later.
+        let is_itself =
+            |(_, it): &(usize, &String)| *it == name && group.completion_block.as_ref() != Some(it);
+        for (index, _) in group.child_blocks.iter().enumerate().skip(1).filter(is_itself) {
+            report.fault(
+                document.at(key!["blocks", name, "child_blocks", index]),
+                format!("the group `{name}` contains itself"),
+                "Take it out of its own `child_blocks`.",
             );
         }
         match &group.completion_block {

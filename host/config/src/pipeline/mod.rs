@@ -7,6 +7,7 @@ mod cycles;
 mod edges;
 mod layers;
 mod policy;
+mod unused;
 mod validate;
 
 use std::collections::BTreeMap;

@@ -65,13 +65,14 @@ impl Configuration {
         let mut report = Report::default();
         let written = super::read(&self.project, &mut report)?;
         let contracts = contracts::read(&self.project, &mut report)?;
-        let (mut written, contracts) = match written.zip(contracts) {
-            Some(read) => read,
-            None => report.conclude_with(None, &mut self.warnings)?,
+        let mut workflow = self.common_despite_faults(task, inventory)?;
+        let in_settings = std::mem::take(&mut self.faults);
+        let Some((mut written, contracts)) = written.zip(contracts) else {
+            report.add_faults(in_settings);
+            return report.conclude_with(None, &mut self.warnings);
         };
         written.validate(&contracts, &mut report);
         let caps = self.caps(&written, &mut report);
-        let mut workflow = self.common(task, inventory)?;
         let chains = crate::agents::Chains { needs_agents, ..self.chains(inventory) };
         chains.check(&mut report);
         let mut compiler = Compiler {
@@ -82,8 +83,10 @@ impl Configuration {
         };
         compiler.check_names(&mut report);
         compiler.check_spellings(&mut report);
+        report.add_faults(in_settings);
         report.conclude(compiler.chains.warnings)?;
         let (phases, pipeline) = (compiler.phases()?, &written.pipeline);
+        compiler.warn_of_unused(&mut report);
 
         for cycle in cycles::unbounded(&phases) {
             let first = cycle

@@ -6,14 +6,16 @@ use toml::{Table, Value};
 use super::{AgentsFile, General, Settings};
 use crate::agent_entry::add_aliases;
 use crate::document::{Document, Layer, key};
-use crate::report::Report;
+use crate::report::{Report, Spot};
 use crate::{Flags, Project, SETTINGS_FILE, files, schema, trust};
 
 const ROUTING: [&str; 2] = ["agent_chains", "agent_drains"];
 
+/// What is at fault goes to `report`, and is left out.
 pub(crate) fn read(
     project: &Project,
     flags: &Flags,
+    report: &mut Report,
     warnings: &mut Vec<String>,
 ) -> Result<Settings, Problem> {
     if let Some(path) = flags.config.as_ref().filter(|it| !it.exists()) {
@@ -22,8 +24,7 @@ pub(crate) fn read(
             "Give `--config` the path of a TOML file.",
         ));
     }
-    let (mut document, mut asked, mut report) =
-        (Document::default(), Table::new(), Report::default());
+    let (mut document, mut asked, mut is_torn) = (Document::default(), Table::new(), false);
     // A file that the user names is the user's own; a project's may have come with a clone.
     let projects = project
         .settings_files()
@@ -37,10 +38,13 @@ pub(crate) fn read(
         .map(|it| (it, true))
         .chain(projects)
     {
-        let Some(mut layer) = Layer::read(&path, &mut report)? else { continue };
+        let Some(mut layer) = Layer::read(&path, report)? else {
+            is_torn |= path.exists();
+            continue;
+        };
         gather_general(&mut layer);
-        drop_unknown_routing_keys(&mut layer, &mut report);
-        layer.fit::<Settings>(retired, &mut report);
+        drop_unknown_routing_keys(&mut layer, report);
+        layer.fit::<Settings>(retired, report);
         if !is_users {
             let mut own: Table =
                 trust::KEYS.into_iter().filter_map(|key| layer.table.remove_entry(key)).collect();
@@ -55,14 +59,17 @@ pub(crate) fn read(
         }
         document.add(layer);
     }
-    add_agents_file(project, &mut document, &mut report)?;
-    report.conclude(warnings)?;
+    add_agents_file(project, &mut document, report)?;
+    // With a part missing, each mention of that part would be a fault of its own.
+    if is_torn || ROUTING.iter().any(|it| report.has_broken(&key![it])) {
+        document.table.retain(|key, _| !ROUTING.contains(&key));
+    }
 
     let mut settings = Settings { flags: flags.clone(), ..files::finish(document.table.clone())? };
     settings.document = document;
     add_aliases(&mut settings)?;
     trust::apply(project, asked, &mut settings, warnings)?;
-    check(&settings)?;
+    check(&settings, report);
     if flags.config.is_none() && project.settings_files().iter().all(|it| !it.exists()) {
         warn_of_misplaced_files(project, warnings);
     }
@@ -183,22 +190,28 @@ const RETIRED_WATCHDOG: [&str; 17] = [
     "_exit_wait",
 ];
 
-fn check(settings: &Settings) -> Result<(), Problem> {
+fn check(settings: &Settings, report: &mut Report) {
+    let (document, general) = (&settings.document, &settings.general);
     if settings.checks(&[]).iter().any(|check| check.command.is_empty()) {
-        return Err(Problem::new(
+        let keys = [key!["checks"], key!["general", "checks"]];
+        report.fault(
+            keys.into_iter()
+                .find(|it| document.is_users(it))
+                .map_or(Spot::nowhere(key!["--check"]), |it| document.name_at(it)),
             "a check has no command, so it could never fail",
             "Give it a command, or remove it.",
-        ));
+        );
     }
     let is_pattern = |path: &&std::path::PathBuf| {
         path.as_os_str().is_empty() || path.to_string_lossy().contains(['*', '?'])
     };
     let hides_all = settings.sandbox.hide.iter().find(|it| it.parent().is_none());
-    if let Some(path) = settings.sandbox.paths().find(is_pattern).or(hides_all) {
-        return Err(Problem::new(
+    for path in settings.sandbox.paths().filter(is_pattern).chain(hides_all) {
+        report.fault(
+            document.name_at(key!["sandbox"]),
             format!("`{}` cannot be used under `[sandbox]`", path.display()),
             "Name each file or folder by its own path, with no pattern.",
-        ));
+        );
     }
     let is_sound = |it: &Price| {
         [it.input, it.output]
@@ -207,19 +220,30 @@ fn check(settings: &Settings) -> Result<(), Problem> {
             .chain(it.cache_write)
             .all(|it| it.is_finite() && it >= 0.0)
     };
-    if let Some((name, _)) = settings.prices.iter().find(|(_, price)| !is_sound(price)) {
-        return Err(Problem::new(
+    for (name, _) in settings.prices.iter().filter(|(_, price)| !is_sound(price)) {
+        report.fault(
+            document.name_at(key!["prices", name]),
             format!("`prices.{name}` has a price below zero, or no number"),
             "Give US dollars for a million tokens.",
-        ));
+        );
     }
-    if settings.general.backoff_multiplier.is_some_and(|it| !(1.0..=1000.0).contains(&it)) {
-        return Err(Problem::new(
+    if general.backoff_multiplier.is_some_and(|it| !(1.0..=1000.0).contains(&it)) {
+        report.fault(
+            document.at(key!["general", "backoff_multiplier"]),
             "`general.backoff_multiplier` is out of range",
             "Use a number from 1 to 1000.",
-        ));
+        );
     }
-    Ok(())
+    let watchdog = settings.watchdog();
+    for name in ["idle_timeout", "agent_idle_timeout_seconds"] {
+        let key = key!["general", name];
+        if watchdog.session_ceiling < watchdog.idle && document.is_users(&key) {
+            report.no_effect(
+                document.name_at(key),
+                ": `agent_max_session_seconds` ends an attempt sooner",
+            );
+        }
+    }
 }
 
 fn warn_of_misplaced_files(project: &Project, warnings: &mut Vec<String>) {

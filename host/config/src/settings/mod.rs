@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
 
 use ralph_model::{
-    Budget, Check, Identity, Interface, PluginUse, Price, Problem, SandboxSettings,
-    WatchdogSettings, text,
+    Budget, Check, Identity, Interface, PluginUse, Price, SandboxSettings, WatchdogSettings, text,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,8 +15,9 @@ use toml::Table;
 
 pub(crate) use self::layers::read;
 use crate::agent_entry::{AgentEntry, Alias};
-use crate::document::Document;
+use crate::document::{Document, key};
 use crate::limits::{Dollars, Length, TimeLimit};
+use crate::report::Report;
 use crate::schema::AnyTable;
 use crate::{Flags, Inventory, Request};
 
@@ -191,16 +191,16 @@ pub(crate) enum DrainEntry {
 }
 
 impl Settings {
-    pub(crate) fn guards(&self, inventory: &dyn Inventory) -> Result<Vec<PluginUse>, Problem> {
+    pub(crate) fn guards(&self, inventory: &dyn Inventory, report: &mut Report) -> Vec<PluginUse> {
         let known = inventory.plugins(Interface::Guard);
         let mut guards = BTreeMap::from(DEFAULT_GUARDS.map(|name| (name, Table::new())));
         for (name, entry) in &self.guards {
             if !known.contains(name) {
-                let message = format!("there is no guard named `{name}`");
-                return Err(Problem::new(
-                    message,
+                report.fault(
+                    self.document.name_at(key!["guards", name]),
+                    format!("there is no guard named `{name}`"),
                     format!("The guards are {}.", text::list(&known)),
-                ));
+                );
             }
             match entry {
                 GuardEntry::Switch(false) => guards.remove(name.as_str()),
@@ -212,7 +212,7 @@ impl Settings {
             name: name.to_owned(),
             settings: json!(settings),
         };
-        Ok(guards.into_iter().map(plugin).collect())
+        guards.into_iter().map(plugin).collect()
     }
 
     /// The declared checks, and then the commands in `more`.
