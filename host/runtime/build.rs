@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("bundled");
+    let variable = |name| env::var_os(name).map(PathBuf::from).ok_or(io::ErrorKind::NotFound);
+    let folder = variable("CARGO_MANIFEST_DIR")?.join("bundled");
     println!("cargo::rerun-if-changed={}", folder.display());
     let mut files =
         fs::read_dir(folder)?.map(|it| Ok(it?.path())).collect::<io::Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|ending| ending == "wasm"));
     files.sort();
     let items: String = files.iter().map(|file| format!("include_bytes!({file:?}),")).collect();
-    let out_dir = PathBuf::from(env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?);
-    fs::write(out_dir.join("bundled.rs"), format!("&[{items}]"))
+    fs::write(variable("OUT_DIR")?.join("bundled.rs"), format!("&[{items}]"))
 }

@@ -153,12 +153,52 @@ fn mends_a_refused_plan(program: &'static str, agent: &str) {
     rig.env.write(".agent/pipeline.toml", only_planning());
     // With no host allowed, the endpoint must still be reached.
     rig.env.write(".agent/ralph-workflow.toml", "general.max_retries = 0\nsandbox.network = []");
+    rig.env.write(".gemini/notes.md", "Mine.\n");
     rig.env.sh("git add -A; git commit -qm policy");
     rig.run(&[], &[RALPH, "--agent", agent]).exits(0);
     assert_has(&rig.requests(program), "`steps.0.content` is not of type");
     assert_has(&rig.env.read(".agent/PLAN.md"), "Mended");
     assert_eq!((rig.env.records("attempt-started").len(), rig.env.status()), (1, String::new()));
-    assert!(!rig.env.has(".gemini") && !rig.env.has(".factory"));
+    assert_eq!(rig.env.sh("ls -A .gemini"), "notes.md");
+}
+
+#[test]
+fn a_settings_file_of_the_users_is_kept_and_can_be_made_to_attach_the_agent() {
+    let plan = json!({"steps": [{"title": "Greet", "content": "By tool"}]}).to_string();
+    let submit = json!({"tools": [{"mcp": "ralph_submit_artifact", "input": {"artifact_type": "plan", "content": plan}}]});
+    let Some(rig) = Rig::new(vec![("gemini", vec![submit, json!({"text": "Done."})])]) else {
+        return;
+    };
+    rig.env.write(".agent/pipeline.toml", only_planning());
+    rig.env.write(".gemini/settings.json", "{}");
+    rig.env.script("../bin/gemini", "exit 1");
+    rig.env.general("max_retries = 0");
+    let told = rig.env.ralph(["run", "Look.", "-n", "1", "--agent", "gemini"]).stdout;
+    assert_eq!(rig.env.read(".gemini/settings.json"), "{}");
+
+    let (_, rest) = told.split_once("`.gemini/settings.json` has this: ").expect(&told);
+    rig.env.write(".gemini/settings.json", rest.lines().next().unwrap());
+    rig.env.sh("rm ../bin/gemini");
+    rig.run(&[], &[RALPH, "--agent", "gemini"]).exits(0);
+    assert_has(&rig.env.read(".agent/PLAN.md"), "By tool");
+}
+
+#[test]
+fn antigravity_finds_the_endpoint_in_a_folder_that_it_is_given() {
+    let env = Env::new();
+    env.sh("cd $NOTES; mkfifo servers go");
+    env.script("../bin/agy", r#"until [ "$1" = --add-dir ]; do shift; done; cat "$2/.agents/mcp_config.json" >"$NOTES/servers"; cat "$NOTES/go"; echo RALPH_COMPLETE"#);
+    let ralph = env.start(env.command(RALPH).args(["run", "Look.", "--agent", "agy"]));
+    let servers: Value = serde_json::from_str(&env.note("servers")).unwrap();
+    let server = &servers["mcpServers"]["ralph"];
+    let address = server["serverUrl"].as_str().unwrap().split('/').nth(2).unwrap();
+    let bearer =
+        format!("Authorization: {}\r\n", server["headers"]["Authorization"].as_str().unwrap());
+    assert!(
+        names(&ask(address, &bearer, "tools/list", json!({}))).contains(&"report_progress".into())
+    );
+    env.write("../notes/go", "");
+    assert!(ralph.wait_with_output().unwrap().status.success());
 }
 
 macro_rules! for_each_program {

@@ -9,11 +9,12 @@ use ralph_model::{Event, Exit, Failure, FailureKind, Grants, Halt, Interface, Pr
 use ralph_process::{Command, ProcessError, Sandbox, Watchdog};
 use tempfile::TempDir;
 
-use crate::attached::{LentFile, Served, merged_variable};
+use crate::attached::{ENDPOINT_VARIABLE, Served, merged_variable};
 use crate::bindings::adapter::AdapterPlugin;
 use crate::bindings::attempt_host as wit;
 use crate::follow::FollowedFile;
 use crate::guest::{self, Subject};
+use crate::lent_file::LentFile;
 use crate::limits::{self, Violation};
 use crate::monitor::Monitor;
 use crate::own_agent::OwnAgent;
@@ -38,7 +39,7 @@ pub(crate) struct Attempt {
     pub logs: PathBuf,
     /// It goes before the folder that its tools write in.
     pub served: Option<Served>,
-    pub lent: Vec<LentFile>,
+    pub lent: Vec<Arc<LentFile>>,
     pub scratch: TempDir,
     programs_run: u32,
     pub scratch_bytes: usize,
@@ -156,8 +157,7 @@ impl Attempt {
             .access(agent.state_of.as_deref().into_iter().chain([&*agent.adapter]));
         if let Some(Served { endpoint, token }) = &self.served {
             access.hosts.extend(endpoint.url().parse::<ralph_model::Host>());
-            command =
-                command.env("RALPH_MCP_ENDPOINT", endpoint.url()).env("RALPH_MCP_TOKEN", token);
+            command = command.env(ENDPOINT_VARIABLE, endpoint.url()).env("RALPH_MCP_TOKEN", token);
         }
         let logs = grants.logs.iter().filter_map(|it| ralph_process::expand(it.as_ref()));
         relay.followed.extend(logs.map(|it| FollowedFile::from_its_end(it, &access.state)));

@@ -2,22 +2,22 @@
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use fs_err as fs;
 use ralph_model::ports::ProjectFiles;
+use ralph_model::{DOCUMENT_LIMIT, Event};
 use ralph_tools::mcp::{Endpoint, random_token};
 use ralph_tools::{Access, Desk, State, Toolbox, Viewer};
 use ralph_workspace::ConfinedFiles;
 use serde_json::Value;
 
 use crate::agents::Attempt;
+use crate::lent_file::LentFile;
 
 /// The most bytes of one result, which all go into a model's context.
 pub(crate) const RESULT_LIMIT: usize = 40_000;
-const IGNORE_FILE: &str = ".gitignore";
-/// It also marks a folder that a crash has left behind.
-const IGNORE_ALL: &str = "# ralph has made this folder for the length of one attempt.\n*\n";
+pub(crate) const ENDPOINT_VARIABLE: &str = "RALPH_MCP_ENDPOINT";
 
 pub(crate) struct Served {
     pub endpoint: Endpoint,
@@ -75,43 +75,20 @@ impl Attempt {
         }
         Ok(self.served.as_ref().map(|it| it.endpoint.url()))
     }
-}
 
-/// A file in a folder that is ours. Both go when this is dropped.
-pub(crate) struct LentFile {
-    files: ConfinedFiles,
-    path: PathBuf,
-}
-
-impl LentFile {
-    /// `None` if the folder is the user's.
-    pub(crate) fn place(project: &Path, path: &Path, content: &str) -> Option<Self> {
-        let (files, marker) =
-            (ConfinedFiles::open(project).ok()?, path.with_file_name(IGNORE_FILE));
-        let folder = path.parent().filter(|it| it.components().count() == 1 && *it != ".git")?;
-        let is_left_over = || {
-            files.read(&marker, 1024).is_ok_and(|it| it.as_deref() == Some(IGNORE_ALL.as_bytes()))
-        };
-        if files.dir().create_dir(folder).is_err()
-            && (project.join(folder).is_symlink() || !is_left_over())
-        {
-            return None;
+    /// Whether the program will find the endpoint in that file.
+    pub(crate) fn lend_file(&mut self, path: &Path, content: &str) -> bool {
+        let Ok(files) = ConfinedFiles::open(&self.host.project) else { return false };
+        let theirs = files.excerpt(path, DOCUMENT_LIMIT).unwrap_or_default();
+        let lent = LentFile::place(files, path, content).map(|it| self.lent.push(it));
+        let is_attached = lent.is_some() || theirs.contains(ENDPOINT_VARIABLE);
+        if !is_attached {
+            self.overseer.event(&Event::Notice(format!(
+                "it lacks ralph's tools until `{}` has this: {content}",
+                path.display()
+            )));
         }
-        let lent = Self { files, path: path.to_owned() };
-        lent.files
-            .write(&marker, IGNORE_ALL.as_bytes())
-            .and_then(|()| lent.files.write(path, content.as_bytes()))
-            .ok()
-            .map(|()| lent)
-    }
-}
-
-impl Drop for LentFile {
-    fn drop(&mut self) {
-        let dir = self.files.dir();
-        let _ =
-            (dir.remove_file(&self.path), dir.remove_file(self.path.with_file_name(IGNORE_FILE)));
-        self.path.parent().map(|it| dir.remove_dir(it));
+        is_attached
     }
 }
 

@@ -1,15 +1,15 @@
 //! `attempt-host` in `wit/host.wit`: each call that an adapter makes, checked against its grants.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fs_err as fs;
+use ralph_model::ports::ProjectFiles;
 use ralph_model::{Action, Failure, Halt, text};
+use ralph_workspace::ConfinedFiles;
 use wasmtime::component::Resource;
 
 use crate::agents::Attempt;
-use crate::attached::LentFile;
+
 use crate::bindings::{attempt_host as wit, types};
 use crate::guest::{Guest, Subject};
 use crate::http;
@@ -103,7 +103,7 @@ impl wit::HostAttempt for Guest {
         content: String,
     ) -> wasmtime::Result<String> {
         let attempt = self.attempt()?;
-        if Path::new(&name).file_name() != Some(name.as_ref()) {
+        if name.split('/').any(|it| ["", ".", ".."].contains(&it)) {
             let name = text::headline(&name, 200);
             return Err(Violation(format!(
                 "asked for a scratch file `{name}`, which is not a plain name"
@@ -118,8 +118,11 @@ impl wit::HostAttempt for Guest {
             ))
             .into());
         }
-        let path = attempt.scratch.path().join(name);
-        fs::write(&path, content).map_err(Halt::from)?;
+        let path = attempt.scratch.path().join(&name);
+        // Its programs can write parts of that folder.
+        ConfinedFiles::open(attempt.scratch.path())
+            .and_then(|it| it.write(name.as_ref(), content.as_bytes()))
+            .map_err(Halt::from)?;
         Ok(path.display().to_string())
     }
 
@@ -129,6 +132,10 @@ impl wit::HostAttempt for Guest {
         provider: Option<String>,
     ) -> wasmtime::Result<Option<String>> {
         Ok(self.attempt()?.serve_tools(provider).map_err(Halt::from)?)
+    }
+
+    fn tools_token(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Option<String>> {
+        Ok(self.attempt()?.served.as_ref().map(|it| it.token.clone()))
     }
 
     fn lend_file(
@@ -144,9 +151,7 @@ impl wit::HostAttempt for Guest {
             ))
             .into());
         }
-        let attempt = self.attempt()?;
-        let lent = LentFile::place(&attempt.host.project, path.as_ref(), &content);
-        Ok(lent.map(|it| attempt.lent.push(it)).is_some())
+        Ok(self.attempt()?.lend_file(path.as_ref(), &content))
     }
 
     fn run_program(

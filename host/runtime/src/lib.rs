@@ -13,6 +13,7 @@ mod convert;
 mod follow;
 mod guest;
 mod http;
+mod lent_file;
 mod limits;
 mod monitor;
 mod own_agent;

@@ -9,6 +9,14 @@ pub const ARGUMENT_LIMIT: usize = 100_000;
 /// The variable in which a program gets the token of [`Attempt::serve_tools`].
 pub const TOKEN_VARIABLE: &str = "RALPH_MCP_TOKEN";
 
+/// Stands for the URL of [`Attempt::serve_tools`], to a program that fills in `${NAME}`.
+pub const ENDPOINT_PLACEHOLDER: &str = "${RALPH_MCP_ENDPOINT}";
+
+/// The headers for that URL, to such a program.
+pub fn tool_headers() -> serde_json::Value {
+    serde_json::json!({"Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}")})
+}
+
 /// An agent's usual flags, each as words with spaces between. The user's `print_flag`,
 /// `output_flag` and so on take their places.
 #[derive(Debug, Clone, Copy, Default)]

@@ -34,7 +34,9 @@ mod signal;
 mod tracker;
 mod usage;
 
-pub use adapter::{ARGUMENT_LIMIT, Adapter, Flags, TOKEN_VARIABLE};
+pub use adapter::{
+    ARGUMENT_LIMIT, Adapter, ENDPOINT_PLACEHOLDER, Flags, TOKEN_VARIABLE, tool_headers,
+};
 pub use bindings::guard::exports::ralph::plugin::guard::{Finding, Severity};
 pub use bindings::host::ralph::plugin::attempt_host::{Attempt, Command, Request, Response};
 pub use bindings::host::ralph::plugin::phase_host::{

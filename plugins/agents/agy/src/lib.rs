@@ -4,6 +4,9 @@ use ralph_plugin_sdk::{
     Adapter, Attempt, Event, Exit, Failure, FailureKind, Flags, LastLines, Parser, export_adapter,
     export_parser, without_escapes,
 };
+use serde_json::json;
+
+const SERVERS_FILE: &str = ".agents/mcp_config.json";
 
 struct Agy;
 
@@ -17,6 +20,14 @@ impl Adapter for Agy {
         }));
         // The prompt is the value of this flag, wherever the user has put it.
         command.args.retain(|it| it != "--print" && it != "-p");
+        if let Some((url, token)) = attempt.serve_tools(None).zip(attempt.tools_token()) {
+            // It looks for this file in each folder that it is given.
+            let server =
+                json!({"serverUrl": url, "headers": {"Authorization": format!("Bearer {token}")}});
+            let servers = json!({"mcpServers": {"ralph": server}}).to_string();
+            let file = attempt.scratch_file(&format!("tools/{SERVERS_FILE}"), &servers);
+            command.add_args(["--add-dir", file.trim_end_matches(SERVERS_FILE)]);
+        }
         // By itself it gives up after five minutes. The watchdog is the judge of that.
         command.add_args([
             "--print-timeout",

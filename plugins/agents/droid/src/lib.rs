@@ -3,8 +3,8 @@
 mod parser;
 
 use ralph_plugin_sdk::{
-    Adapter, Attempt, Exit, Failure, FailureKind, Flags, TOKEN_VARIABLE, export_adapter,
-    export_parser,
+    Adapter, Attempt, Exit, Failure, FailureKind, Flags, export_adapter, export_parser,
+    tool_headers,
 };
 use serde_json::json;
 
@@ -25,11 +25,12 @@ impl Adapter for Droid {
         }));
         // It is not to replace itself in the middle of a run.
         command.env.push(("FACTORY_DROID_AUTO_UPDATE_ENABLED".into(), "false".into()));
-        if let Some(url) = attempt.serve_tools(None) {
-            let headers = json!({"Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}")});
-            let servers =
-                json!({"mcpServers": {"ralph": {"type": "http", "url": url, "headers": headers}}});
-            attempt.lend_file(".factory/mcp.json", &servers.to_string());
+        // Of two such flags it heeds only the last.
+        let has_settings = command.args.iter().any(|arg| arg.starts_with("--settings"));
+        if let Some(url) = attempt.serve_tools(None).filter(|_| !has_settings) {
+            let server = json!({"type": "http", "url": url, "headers": tool_headers()});
+            let settings = json!({"mcp": {"mcpServers": {"ralph": server}}}).to_string();
+            command.add_args(["--settings", &attempt.scratch_file("settings.json", &settings)]);
         }
         command.stdin = Some(attempt.prompt());
         match attempt.run_program(&command)? {

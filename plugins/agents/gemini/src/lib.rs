@@ -3,7 +3,8 @@
 mod parser;
 
 use ralph_plugin_sdk::{
-    Adapter, Attempt, Failure, Flags, TOKEN_VARIABLE, export_adapter, export_parser,
+    Adapter, Attempt, ENDPOINT_PLACEHOLDER, Failure, Flags, export_adapter, export_parser,
+    tool_headers,
 };
 use serde_json::json;
 
@@ -24,9 +25,9 @@ impl Adapter for Gemini {
             // Its own sandbox is a container, whose daemon is out of reach in ours.
             command.env.push(("GEMINI_SANDBOX".into(), "false".into()));
         }
-        if let Some(url) = attempt.serve_tools(Some("gemini")) {
-            let headers = json!({"Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}")});
-            let settings = json!({"mcpServers": {"ralph": {"httpUrl": url, "headers": headers}}});
+        if attempt.serve_tools(Some("gemini")).is_some() {
+            let headers = tool_headers();
+            let settings = json!({"mcpServers": {"ralph": {"httpUrl": ENDPOINT_PLACEHOLDER, "headers": headers}}});
             // Without this it takes no notice of the file.
             if attempt.lend_file(".gemini/settings.json", &settings.to_string()) {
                 command.env.push(("GEMINI_CLI_TRUST_WORKSPACE".into(), "true".into()));

@@ -3,7 +3,7 @@
 mod parser;
 
 use ralph_plugin_sdk::{
-    ARGUMENT_LIMIT, Adapter, Attempt, Failure, Flags, TOKEN_VARIABLE, export_adapter, export_parser,
+    ARGUMENT_LIMIT, Adapter, Attempt, Failure, Flags, export_adapter, export_parser, tool_headers,
 };
 use serde_json::json;
 
@@ -35,7 +35,7 @@ impl Adapter for Nanocoder {
             None => command.add_args([attempt.prompt_argument()]),
         }
         if let Some(url) = attempt.serve_tools(None) {
-            let headers = json!({"Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}")});
+            let headers = tool_headers();
             let servers =
                 json!([{"name": "ralph", "transport": "http", "url": url, "headers": headers}]);
             command.merged_env.push(("NANOCODER_MCPSERVERS".into(), servers.to_string()));

@@ -3,7 +3,7 @@
 mod parser;
 
 use ralph_plugin_sdk::{
-    Adapter, Attempt, Failure, Flags, TOKEN_VARIABLE, export_adapter, export_parser,
+    Adapter, Attempt, Failure, Flags, export_adapter, export_parser, tool_headers,
 };
 use serde_json::json;
 
@@ -23,7 +23,7 @@ impl Adapter for Pi {
             ..Flags::default()
         }));
         if let Some(url) = attempt.serve_tools(attempt.provider().as_deref()) {
-            let headers = json!({"Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}")});
+            let headers = tool_headers();
             let server = json!({"url": url, "exposure": "direct", "headers": headers});
             let extension = format!(
                 "export default (pi) => {{ pi.registerMcpServer?.(\"ralph\", {server}); }};\n"

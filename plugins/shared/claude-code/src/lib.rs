@@ -4,7 +4,7 @@ mod parser;
 mod stream;
 
 pub use parser::ClaudeParser;
-use ralph_plugin_sdk::{Attempt, Command, Failure, Flags, TOKEN_VARIABLE};
+use ralph_plugin_sdk::{Attempt, Command, Failure, Flags, tool_headers};
 use serde_json::{Value, json};
 
 /// What a Claude Code session tells its children. Left in place, they would tie the agent to the
@@ -75,7 +75,7 @@ pub fn prepare(attempt: &Attempt, command: &mut Command, mut settings: Option<Va
         command.add_args(["--settings", &settings.to_string()]);
     }
     if let Some(url) = attempt.serve_tools(Some("anthropic")) {
-        let headers = json!({"Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}")});
+        let headers = tool_headers();
         let server = json!({"type": "http", "url": url, "alwaysLoad": true, "headers": headers});
         // As one word, since the flag would take all that follow it.
         command.add_args([format!("--mcp-config={}", json!({"mcpServers": {"ralph": server}}))]);
