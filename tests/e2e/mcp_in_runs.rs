@@ -184,6 +184,22 @@ fn a_settings_file_of_the_users_is_kept_and_can_be_made_to_attach_the_agent() {
 }
 
 #[test]
+fn a_lent_file_that_somebody_has_written_is_theirs_even_after_a_crash() {
+    let env = Env::new();
+    let run = |script| {
+        env.script("../bin/gemini", script);
+        env.ralph(["run", "Look.", "-n", "1", "--agent", "gemini"])
+    };
+    env.general("max_retries = 0");
+    run("echo agent >.gemini/settings.json");
+    assert_eq!(env.sh("cat .gemini/settings.json; rm -r .gemini"), "agent");
+    run("signal KILL").gets_killed();
+    env.write(".gemini/settings.json", "mine");
+    run("");
+    assert_eq!(env.sh("ls -A .gemini; cat .gemini/*"), "settings.json\nmine");
+}
+
+#[test]
 fn antigravity_finds_the_endpoint_in_a_folder_that_it_is_given() {
     let env = Env::new();
     env.sh("cd $NOTES; mkfifo servers go");

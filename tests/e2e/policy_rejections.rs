@@ -199,7 +199,8 @@ fn a_flood_of_faults_is_cut_short() {
 #[test]
 fn faults_in_the_settings_come_with_those_of_the_policy() {
     let env = Env::new();
-    env.write(".agent/ralph-workflow.toml", "guards.secret = true\nagent_chains.one = 5\nagent_drains.planning = 'one'\n[general]\ndeveloper_iters = 0\nbackoff_multiplier = 0.5\n");
+    env.write(".agent/ralph-workflow.toml", "guards.secret = true\nagent_chains = { one = 5, two = ['mine', 'nobody'] }\nagent_drains = { planning = 'one', development = 'three' }\nagents.mine.cmd = 5\nagents.odd.plugin = 'claud'\nccs.can_commit = 'x'\n[general]\nagent = 'codx'\ndeveloper_iters = 0\nbackoff_multiplier = 0.5\n");
+    env.write(".agent/artifacts.toml", "x = [");
     env.write(".agent/pipeline.toml", "phases.planning.transitions.on_success = 'nowhere'");
     let [policy, config, run] = [&["--check-policy"][..], &["--check-config"], &[]].map(|args| {
         crate::support::Output::of(env.command(crate::support::RALPH).args(args)).exits(2).stderr
@@ -211,7 +212,11 @@ fn faults_in_the_settings_come_with_those_of_the_policy() {
 #[test]
 fn what_nothing_uses_gets_a_warning() {
     let env = Env::new();
-    env.write(".agent/ralph-workflow.toml", "ccs.colour = 'red'\n[general]\nidle_timeout = 60\nagent_max_session_seconds = 30\n[agent_chains]\nspare = 'claude'\nodd = 'claude'\ndevelopment = 'claude'\n[agent_drains]\nother = 'odd'\n");
-    env.write(".agent/pipeline.toml", "loop_counters.tries.default_max = 2\nbudget_counters.rounds.default_max = 2\nphases.development.parallelization.post_fanout_verification = true");
+    env.write(".agent/ralph-workflow.toml", "ccs.colour = 'red'\nguards.secrets.alow = []\nagents.openrouter.cmd = 'x'\n[general]\nidle_timeout = 60\nagent_max_session_seconds = 30\n[agent_chains]\nspare = 'claude'\nodd = 'claude'\ndevelopment = 'claude'\n[agent_drains]\nother = 'odd'\n");
+    env.write(
+        ".agent/artifacts.toml",
+        "artifacts.spare = { drain = 'nobody', artifact_type = 'notes' }",
+    );
+    env.write(".agent/pipeline.toml", "phases.planning = { skip_invocation = true, artifact_required = false }\nloop_counters.tries.default_max = 2\nbudget_counters.rounds.default_max = 2\nphases.development.parallelization.post_fanout_verification = true");
     insta::assert_snapshot!(env.ralph(["--check-policy"]).exits(0).stderr);
 }

@@ -10,11 +10,11 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 const USAGE: &str = "usage: cargo xtask plugins [--check]
-       cargo xtask bench endurance|backlog
+       cargo xtask bench endurance|backlog|parallel
 
 plugins  Rebuilds the committed WebAssembly components from their sources.
          With --check, changes nothing, and fails if a committed one differs.
-bench    Measures a release build: over a long run, or reading large PRDs.";
+bench    Measures a release build: over a long run, reading large PRDs, or with many workers.";
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -23,6 +23,7 @@ fn main() -> Result<()> {
         ["plugins", "--check"] => plugins::check(root()),
         ["bench", "endurance"] => bench::endurance(root()),
         ["bench", "backlog"] => bench::backlog(root()),
+        ["bench", "parallel"] => bench::parallel(root()),
         _ => bail!(USAGE),
     }
 }

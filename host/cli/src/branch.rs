@@ -1,14 +1,15 @@
-//! `--branch`: puts the checkout on the branch that a run is to work on.
+//! `--branch`, `--worktree` and `--pr`: chooses the branch that a run is to work on.
 
 use ralph_config::{Configuration, Delivery, Flags, Mode};
-use ralph_model::Problem;
+use ralph_model::text::list;
+use ralph_model::{Problem, digest};
 use ralph_workspace::Repository;
 
 use crate::args::BranchArgs;
-use crate::display;
 use crate::machine::Machine;
 use crate::pull_request::Forge;
 use crate::site::Site;
+use crate::{display, worktree};
 
 const PREFIX: &str = "ralph/";
 
@@ -20,32 +21,68 @@ pub(crate) fn enter(
     flags: &Flags,
     of_backlog: impl FnOnce() -> Result<Option<String>, Problem>,
 ) -> Result<Option<Delivery>, Problem> {
-    if args.branch.is_none() && !args.pr {
+    if !args.is_given() {
         return Ok(None);
     }
     let sandbox = machine.sandbox(&Configuration::read(&machine.project, flags)?.sandbox())?;
     let site = Site::within(machine, &sandbox, &[], true)?;
     let Some(repository) = &site.repository else { unreachable!("`within` has required one") };
-    let (_lock, current) = (site.claim(machine, &Mode::Pipeline)?, repository.branch()?);
+    let _lock = (!args.worktree).then(|| site.claim(machine, &Mode::Pipeline)).transpose()?;
+    let current = repository.branch()?;
     let named = args.branch.clone().flatten().map_or_else(of_backlog, |it| Ok(Some(it)))?;
     let branch = match (named, &current) {
         (Some(name), _) => name,
+        // Several may begin in one second.
+        (None, _) if args.worktree => format!("{}-{:04x}", new_name(), fastrand::u16(..)),
         (None, Some(it))
             if it.starts_with(PREFIX) || (args.branch.is_none() && !repository.is_trunk(it)?) =>
         {
             it.clone()
         }
-        (None, _) => format!("{PREFIX}{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")),
+        (None, _) => new_name(),
     };
     if args.pr {
         Forge::find(repository, &branch)?;
     }
     let is_elsewhere = current.as_ref() != Some(&branch);
-    if is_elsewhere {
-        repository.switch_to(&branch)?;
-        display::note(&format!("The checkout is now on the branch `{branch}`."));
+    let name =
+        digest([site.root.as_os_str().as_encoded_bytes(), b"\0", branch.as_bytes()].concat());
+    let worktree = args.worktree.then(|| worktree::folder(machine, &name[..12]));
+    match (args.worktree, is_elsewhere) {
+        (true, false) => {
+            return Err(Problem::new(
+                format!("your checkout is on `{branch}`, so no worktree can be"),
+                "Leave out `--worktree`, or name another branch with `--branch`.",
+            ));
+        }
+        (true, true) => warn_of_uncommitted(repository)?,
+        (false, true) => {
+            repository.switch_to(&branch)?;
+            display::note(&format!("The checkout is now on the branch `{branch}`."));
+        }
+        (false, false) => {}
     }
-    Ok(Some(Delivery { branch, base: current.filter(|_| is_elsewhere), opens_request: args.pr }))
+    Ok(Some(Delivery {
+        branch,
+        base: current.filter(|_| is_elsewhere),
+        opens_request: args.pr,
+        worktree,
+    }))
+}
+
+fn new_name() -> String {
+    format!("{PREFIX}{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"))
+}
+
+fn warn_of_uncommitted(repository: &Repository) -> Result<(), Problem> {
+    let paths = repository.changed_files()?;
+    if !paths.is_empty() {
+        display::warning(&format!(
+            "the worktree will not have your uncommitted changes to {}",
+            list(paths)
+        ));
+    }
+    Ok(())
 }
 
 /// For a run that is taken up again.

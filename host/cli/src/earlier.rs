@@ -1,5 +1,6 @@
 //! A run that is to be taken up again.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use ralph_config::{Flags, Mode};
@@ -18,35 +19,39 @@ pub(crate) struct Earlier {
     pub flags: Flags,
     /// Of the journal's whole lines.
     pub length: u64,
-    /// The start of the iteration that it is in.
-    pub iteration: Option<Record>,
+    /// The starts of the iterations that it and its workers are in, by worker.
+    pub iterations: BTreeMap<Option<u32>, Record>,
 }
 
 impl Earlier {
     pub(crate) fn read(dir: RunDir) -> Result<Self, Problem> {
         crate::prune::check_whole(&dir)?;
-        let (mut state, mut iteration) = (State::default(), None);
+        let (mut state, mut iterations) = (State::default(), BTreeMap::new());
         let length = dir.read(|record| {
             state.apply(&record);
-            if matches!(record.step, Step::IterationStarted { .. }) {
-                iteration = Some(record);
-            }
+            match record.step {
+                Step::IterationStarted { .. } => iterations.insert(record.worker, record),
+                Step::IterationEnded { .. } => iterations.remove(&record.worker),
+                _ => None,
+            };
         })?;
         let flags =
             dir.load(&state.setup.as_ref().ok_or_else(|| receipt::never_began(&dir))?.flags)?;
-        Ok(Self {
-            iteration: iteration.filter(|_| state.iterations.is_mid_iteration()),
-            dir,
-            state,
-            flags,
-            length,
-        })
+        Ok(Self { iterations, dir, state, flags, length })
     }
 
     /// The project's latest story run, unless it has been undone.
     pub(crate) fn of_stories(machine: &Machine) -> Option<Self> {
+        Self::of_stories_with(machine, |_| true)
+    }
+
+    pub(crate) fn of_stories_with(
+        machine: &Machine,
+        is_wanted: impl Fn(&Flags) -> bool,
+    ) -> Option<Self> {
         let mut runs = machine.project_runs().filter_map(|dir| Self::read(dir).ok());
-        runs.find(|it| it.prd().is_some()).filter(|it| it.state.undone_from.is_none())
+        runs.find(|it| it.prd().is_some() && is_wanted(&it.flags))
+            .filter(|it| it.state.undone_from.is_none())
     }
 
     pub(crate) fn prd(&self) -> Option<&Path> {
@@ -65,6 +70,7 @@ impl Earlier {
         let is_over = self.state.result == Some(RunResult::Success);
         !is_over
             && (self.state.iterations.has_loose_ends()
+                || self.state.has_story_in_hand()
                 || has_mail
                 || !self.state.steering.is_empty())
     }

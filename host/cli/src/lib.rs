@@ -21,6 +21,8 @@ mod session;
 mod site;
 mod views;
 mod workflow;
+mod workshop;
+mod worktree;
 
 use std::process::ExitCode;
 

@@ -14,6 +14,7 @@ use ralph_workspace::{ConfinedFiles, Repository};
 use crate::loops::Loop;
 
 /// Making one changes nothing on disk, but to undo what a crash has left planted.
+#[derive(Clone)]
 pub(crate) struct Machine {
     /// Ralph's own state. No agent can write it.
     pub home: PathBuf,

@@ -1,16 +1,15 @@
 //! Wires the engine to the world for one run, new or resumed.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::collections::{BTreeMap, BTreeSet};
+
+use std::sync::{Arc, Mutex, OnceLock};
 
 use ralph_config::{Configuration, Flags, Mode};
 use ralph_engine::{Ports, Run, RunDir, Start};
-use ralph_model::ports::{Observer, Turns};
-use ralph_model::{Agent, Ending, Halt, Measure, Problem, RunResult, ToolSettings, Workflow};
-use ralph_process::{ShellChecks, StayAwake, secrets};
-use ralph_runtime::PluginAgents;
-use ralph_workspace::{ConfinedFiles, Turn, WorkTreeLock, Workspace};
+use ralph_model::ports::{Bench, Observer, Turns};
+use ralph_model::{Agent, Ending, Halt, Measure, Problem, RunResult, Step, ToolSettings, Workflow};
+use ralph_process::{StayAwake, secrets};
+use ralph_workspace::{Turn, WorkTreeLock, Workspace};
 
 use crate::args::Format;
 use crate::commands::receipt;
@@ -21,6 +20,8 @@ use crate::machine::{Machine, runner_lock};
 use crate::pull_request::Forge;
 use crate::site::Site;
 use crate::views::Views;
+use crate::workshop::Workshop;
+use crate::worktree::OwnWorktree;
 use crate::{branch, display, pid_lock, prune, services};
 
 /// A run that has passed every check that can be made beforehand, and holds its work tree.
@@ -28,7 +29,11 @@ pub(crate) struct Session<'a> {
     machine: &'a Machine,
     workflow: Workflow,
     flags: Flags,
+    /// The user's.
+    checkout: Site,
+    /// Where it works: there, or in `worktree`.
     site: Site,
+    worktree: Option<OwnWorktree>,
     tools: ToolSettings,
     _lock: WorkTreeLock,
     /// How many iterations this process is to do, if not all.
@@ -39,13 +44,14 @@ pub(crate) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// Changes nothing on disk.
+    /// Changes nothing on disk, but for a worktree that goes again unless the run begins.
     pub(crate) fn prepare(
         machine: &'a Machine,
-        workflow: Workflow,
+        mut workflow: Workflow,
         flags: Flags,
     ) -> Result<Self, Problem> {
-        let site = Site::survey(machine, &workflow, &flags)?;
+        let checkout = Site::survey(machine, &workflow, &flags)?;
+        let (worktree, site) = OwnWorktree::enter(machine, &checkout, &mut workflow, &flags)?;
         site.repository
             .iter()
             .zip(&flags.delivery)
@@ -56,7 +62,9 @@ impl<'a> Session<'a> {
             machine,
             workflow,
             flags,
+            checkout,
             site,
+            worktree,
             iterations: None,
             renews_budget: false,
             display: None,
@@ -77,7 +85,7 @@ impl<'a> Session<'a> {
     }
 
     fn run(
-        &self,
+        mut self,
         resumed: Option<RunDir>,
         reloaded: bool,
         format: Format,
@@ -89,10 +97,10 @@ impl<'a> Session<'a> {
             Err(Halt::Interrupted) => return Ok(RunResult::Interrupted),
             turns => turns?,
         };
-        let project = fs_err::canonicalize(&self.machine.project.root)?;
+        let project = self.checkout.project.clone();
         // Only now, under the lock, is it certain that nobody is adding to the journal.
         let is_new = resumed.is_none();
-        let (dir, start, length, iteration) = match resumed.map(Earlier::read).transpose()? {
+        let (dir, start, length, iterations) = match resumed.map(Earlier::read).transpose()? {
             Some(it) => (
                 it.dir,
                 Start::Resume {
@@ -101,13 +109,13 @@ impl<'a> Session<'a> {
                     renews_budget: self.renews_budget,
                 },
                 it.length,
-                it.iteration,
+                it.iterations,
             ),
             None => (
                 self.create_run_dir()?,
-                Start::New { project: project.clone(), repository: self.site.root.clone() },
+                Start::New { project: project.clone(), repository: self.checkout.root.clone() },
                 0,
-                None,
+                BTreeMap::new(),
             ),
         };
         let busy = || Problem::new(format!("run {} is going on", dir.id), "`ralph stop` stops it.");
@@ -116,7 +124,7 @@ impl<'a> Session<'a> {
             StayAwake::begin(&self.site.root),
         );
         let workspace = self.open_workspace(&dir, &start)?;
-        let services = services::start(self.tools.clone(), workspace.sandbox(), &project)
+        let services = services::start(self.tools.clone(), workspace.sandbox(), &self.site.project)
             .inspect_err(|_| {
                 if is_new {
                     let _ = fs_err::remove_dir_all(&dir.path);
@@ -128,39 +136,40 @@ impl<'a> Session<'a> {
             &dir.id,
             &self.workflow,
             &self.flags,
-            iteration.as_ref(),
-            self.display.clone().unwrap_or_else(|| self.usual_display(&project, format)),
+            &iterations,
+            self.display.clone().unwrap_or_else(|| self.usual_display(&start, format)),
         )?;
-        // A prompt can point to a shelf.
-        let sandbox = workspace.sandbox().showing([dir.path.join("shelves")]);
+        let sandbox = workspace.sandbox().clone();
         display::warn_of_gaps(&sandbox, format);
         self.warn_of_blind_budgets();
         if !format.json {
-            display::in_force(&dir.id, &project, &self.workflow, &sandbox);
+            display::in_force(&dir.id, &self.site.project, &self.workflow, &sandbox);
             workspace.ignored_files().iter().for_each(|names| {
                 display::field("Unsaved", &format!("what git ignores is in no snapshot: {names}"))
             });
         }
-        let runtime = self.machine.runtime.clone();
-        let notes = self
-            .workflow
-            .notes
-            .values()
-            .map(|note| &note.path)
-            .filter(|it| !it.starts_with(&self.site.root));
+        let workshop = Workshop {
+            machine: self.machine.clone(),
+            checkout: self.checkout.clone(),
+            dir: dir.clone(),
+            workflow: self.workflow.clone(),
+            services: Arc::clone(&services),
+            project: self.site.project.clone(),
+            sandbox: sandbox.clone(),
+            commits_backlog: workspace.commits_backlog(),
+            source: OnceLock::new(),
+            locks: Mutex::default(),
+        };
+        let Bench { agents, checks, tree, files, incidents } =
+            workshop.bench(None, &self.site.project, &sandbox, Box::new(workspace), Vec::new())?;
         let ports = Ports {
-            plugins: runtime.clone(),
-            agents: Arc::new(PluginAgents {
-                runtime,
-                services: Arc::clone(&services),
-                sandbox: sandbox.allowing(notes),
-                project: project.clone(),
-                logs: dir.path.join("attempts"),
-            }),
-            files: Arc::new(ConfinedFiles::open(&project)?),
-            incidents: Arc::new(sandbox.clone()),
-            checks: Arc::new(ShellChecks { sandbox, project, logs: dir.path.join("checks") }),
-            tree: Mutex::new(Box::new(workspace)),
+            plugins: self.machine.runtime.clone(),
+            agents,
+            checks,
+            files,
+            incidents,
+            tree: Mutex::new(tree),
+            workshop: Some(Arc::new(workshop)),
             clock: Arc::new(self.machine.interrupt.clone()),
             journal: Arc::new(dir.open_journal(length)?),
             observer: Arc::new(views),
@@ -170,16 +179,39 @@ impl<'a> Session<'a> {
         };
         let flags = serde_json::to_value(&self.flags).unwrap_or_default();
         let run = Run::begin(dir.id.clone(), self.workflow.clone(), &flags, ports, start)?;
+        self.worktree.iter_mut().for_each(|it| it.is_fresh = false);
         let ended = run.run(self.iterations);
         services.upstreams.end();
         let shown = ended
             .map_err(Problem::from)
             .and_then(|it| self.conclude(&dir, &it, format))
             .and_then(|result| self.deliver(&dir, result).map(|()| result));
+        self.leave_worktree(&dir);
         Ok(shown.unwrap_or_else(|problem| {
             display::problem(&problem);
             RunResult::Failure
         }))
+    }
+
+    /// It stays for as long as the run could go on in it, or it has work that the branch lacks.
+    fn leave_worktree(&self, dir: &RunDir) {
+        let Some((worktree, delivery)) = self.worktree.as_ref().zip(self.flags.delivery.as_ref())
+        else {
+            return;
+        };
+        let mut is_spare = false;
+        let _ = dir.read(|record| {
+            is_spare = matches!(record.step, Step::RunStopped { ending, tree, .. } if tree.uncommitted.is_empty() && tree.stranded.is_empty() && (ending.result == RunResult::Success || (ending.result == RunResult::Unstartable && tree.user_files.is_empty())));
+        });
+        if is_spare {
+            worktree.remove();
+            return display::note(&format!("The work is on the branch `{}`.", delivery.branch));
+        }
+        display::note(&format!(
+            "The work is on the branch `{}`, in `{}`. `ralph cleanup` removes that worktree.",
+            delivery.branch,
+            self.site.root.display()
+        ));
     }
 
     /// Whoever stops a run does not expect it to reach out.
@@ -206,13 +238,17 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn usual_display(&self, project: &Path, format: Format) -> Arc<dyn Observer> {
+    fn usual_display(&self, start: &Start, format: Format) -> Arc<dyn Observer> {
         if format.json {
             return Arc::new(JsonLines);
         }
         let done_before =
             if let Mode::Loop(flags) = &self.flags.mode { flags.done_before } else { 0 };
-        Arc::new(Transcript::new(project, &self.workflow, done_before))
+        let transcript = Transcript::new(&self.site.project, &self.workflow, done_before);
+        if let Start::Resume { state, .. } = start {
+            state.assignments().for_each(|(number, it)| transcript.workers.expect(number, it));
+        }
+        Arc::new(transcript)
     }
 
     fn take_turn(&self) -> Result<Option<Arc<dyn Turns>>, Halt> {
@@ -247,7 +283,7 @@ impl<'a> Session<'a> {
                 Some(&**state)
             }
         };
-        let workspace = self.site.workspace(self.machine, dir, &self.workflow, state)?;
+        let workspace = self.site.workspace(dir, &self.workflow, state)?;
         if let Some(names) = workspace.unsaved_files() {
             display::warning(&format!(
                 "too large or not readable, so left out of snapshots: {names}"
@@ -315,6 +351,9 @@ impl<'a> Session<'a> {
                     "The loop goes on with its next tick, if it has one.".to_owned()
                 }
                 Mode::Loop(flags) => format!("`ralph resume {}` carries on.", flags.id),
+                _ if self.worktree.is_some() => {
+                    format!("`ralph resume {}` carries on from here.", dir.id)
+                }
                 Mode::Stories(_) => "`ralph build` carries on from here.".to_owned(),
                 Mode::Message { .. } | Mode::Spec => String::new(),
                 _ => "`ralph resume` carries on from here.".to_owned(),

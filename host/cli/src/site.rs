@@ -11,12 +11,17 @@ use ralph_workspace::{KnownFolders, Repository, WorkTreeLock, Workspace};
 
 use crate::machine::{Machine, runner_of};
 
+#[derive(Clone)]
 pub(crate) struct Site {
     /// `None` outside git.
     pub repository: Option<Repository>,
     /// The top of the work tree.
     pub root: PathBuf,
+    /// With its links followed.
+    pub project: PathBuf,
     pub sandbox: Sandbox,
+    /// The same, before it was allowed the work tree.
+    pub outside: Sandbox,
     /// Those that are the user's, once that has been looked at.
     git_folders: KnownFolders,
 }
@@ -28,6 +33,15 @@ impl Site {
         flags: &Flags,
     ) -> Result<Self, Problem> {
         let commits = workflow.committer == Committer::Ralph;
+        if !commits
+            && (workflow.backlog().is_some_and(|it| it.jobs > 1)
+                || flags.worktree().is_some() && workflow.repeat.is_some())
+        {
+            return Err(Problem::new(
+                "work leaves a worktree only as commits, and this run would make none",
+                "Use a git repository and leave out `--no-commit`, or leave out `--jobs` and `--worktree`.",
+            ));
+        }
         let needs_git = commits || matches!(flags.mode, Mode::Pipeline | Mode::Message { .. });
         let mut site = Self::within(
             machine,
@@ -55,7 +69,8 @@ impl Site {
     ) -> Result<Self, Problem> {
         let project = &machine.project.root;
         let files = BTreeSet::from_iter(config_files.iter().map(|it| project.join(it)));
-        let sandbox = sandbox.protecting(files.into_iter().map(Protected::new).collect());
+        let (outside, sandbox) =
+            (sandbox.clone(), sandbox.protecting(files.into_iter().map(Protected::new).collect()));
         let repository = match needs_git {
             true => Some(Repository::require(project, &sandbox)?),
             false => Repository::discover(project, &sandbox)?,
@@ -65,7 +80,14 @@ impl Site {
             None => (project.clone(), sandbox.working_in(project)),
         };
         machine.check_sandbox(&sandbox)?;
-        Ok(Self { repository, root, sandbox, git_folders: KnownFolders::default() })
+        Ok(Self {
+            repository,
+            root,
+            project: fs_err::canonicalize(project)?,
+            sandbox,
+            outside,
+            git_folders: KnownFolders::default(),
+        })
     }
 
     /// For commands that run as an agent's would, outside any run.
@@ -91,20 +113,31 @@ impl Site {
     /// With `state`, as the run left it.
     pub(crate) fn workspace(
         &self,
-        machine: &Machine,
         dir: &RunDir,
         workflow: &Workflow,
         state: Option<&State>,
     ) -> Result<Workspace, Problem> {
+        self.workspace_at(
+            dir,
+            workflow,
+            state.and_then(|it| it.snapshot.as_deref()),
+            state.is_none_or(|it| it.was_at_rest()),
+        )
+    }
+
+    pub(crate) fn workspace_at(
+        &self,
+        dir: &RunDir,
+        workflow: &Workflow,
+        snapshot: Option<&str>,
+        was_at_rest: bool,
+    ) -> Result<Workspace, Problem> {
         let repository =
             match self.repository.clone().filter(|_| !Repository::has_stand_in(&dir.path)) {
                 Some(repository) => repository,
-                None => {
-                    Repository::stand_in(&machine.project.root, &dir.path, self.sandbox.clone())?
-                }
+                None => Repository::stand_in(&self.project, &dir.path, self.sandbox.clone())?,
             };
-        let (snapshot, was_at_rest) =
-            (state.and_then(|it| it.snapshot.as_deref()), state.is_none_or(|it| it.was_at_rest()));
+
         Workspace::open(repository, &dir.path, workflow, snapshot, was_at_rest)
     }
 
@@ -116,11 +149,12 @@ impl Site {
         };
         let lock = lock.ok_or_else(|| {
             let mut runs = machine.runs().matching(|_, repository| repository == self.root);
-let holder = runs.find_map(|run| Some(format!("run {} (process {})", run.id, runner_of(&run)?)));
-let message = format!("{} is working in `{}`", holder.as_deref().unwrap_or("another run"), self.root.display());
-Problem::new(
-                message,
-                "Wait for it to end, end it with `ralph stop`, or use another checkout (`git worktree add`).",
+            let holder =
+                runs.find_map(|run| Some(format!("run {} (process {})", run.id, runner_of(&run)?)));
+            let holder = holder.as_deref().unwrap_or("another run");
+            Problem::new(
+                format!("{holder} is working in `{}`", self.root.display()),
+                "Wait for it to end, end it with `ralph stop`, or give this one `--worktree`.",
             )
         })?;
         Ok(lock)

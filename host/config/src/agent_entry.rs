@@ -9,7 +9,9 @@ use serde_json::Value;
 use toml::Table;
 
 use crate::agents::SCRIPT_ADAPTER;
+use crate::document::key;
 use crate::limits::TimeLimit;
+use crate::report::Report;
 use crate::settings::Settings;
 use crate::{Inventory, files};
 
@@ -136,10 +138,28 @@ impl AgentEntry {
     }
 }
 
-pub(crate) fn add_aliases(settings: &mut Settings) -> Result<(), Problem> {
-    for name in settings.ccs_aliases.keys().cloned().collect::<Vec<_>>() {
-        let entry = AgentEntry::of_alias(settings, &name)?;
-        settings.agents.entry(format!("{ALIAS_ADAPTER}/{name}")).or_insert(entry);
+pub(crate) fn add_aliases(settings: &mut Settings, report: &mut Report) {
+    if let Err(fault) = files::finish::<AgentEntry>(settings.ccs.clone()) {
+        report.fault(
+            settings.document.name_at(key!["ccs"]),
+            format!("`[ccs]`: {}", fault.message.trim()),
+            "Correct it.",
+        );
+        settings.ccs.clear();
     }
-    Ok(())
+    for name in settings.ccs_aliases.keys().cloned().collect::<Vec<_>>() {
+        match AgentEntry::of_alias(settings, &name) {
+            Ok(entry) => {
+                _ = settings.agents.entry(format!("{ALIAS_ADAPTER}/{name}")).or_insert(entry)
+            }
+            Err(fault) => {
+                report.fault(
+                    settings.document.name_at(key!["ccs_aliases", name]),
+                    fault.message,
+                    "Correct it.",
+                );
+                settings.ccs_aliases.remove(&name);
+            }
+        }
+    }
 }

@@ -160,7 +160,7 @@ impl Chains<'_> {
                 .ids()
                 .iter()
                 .enumerate()
-                .filter_map(|(index, it)| Some((index, self.agent(it.trim()).err()?)))
+                .filter_map(|(index, it)| Some((index, self.fault_of(it.trim())?)))
             {
                 report.fault(
                     document.at([list.clone(), key![index]].concat()),
@@ -169,9 +169,13 @@ impl Chains<'_> {
                 );
             }
         }
+        self.check_agents(report);
+        let lacks = |chain: &String| {
+            !chains.contains_key(chain) && !self.settings.has_gap(&key!["agent_chains", chain])
+        };
         for (name, drain) in drains {
             let DrainEntry::Table { chain, drain_class, capability_class } = drain else {
-                if !chains.contains_key(drain.chain()) {
+                if lacks(drain.chain()) {
                     report.unknown(
                         document.at(key!["agent_drains", name]),
                         "chain",
@@ -181,7 +185,7 @@ impl Chains<'_> {
                 }
                 continue;
             };
-            if !chains.contains_key(chain) {
+            if lacks(chain) {
                 report.unknown(
                     document.at(key!["agent_drains", name, "chain"]),
                     "chain",
@@ -204,6 +208,30 @@ impl Chains<'_> {
         }
     }
 
+    /// What is wrong with naming this agent. The fault of one that is defined is its definition's.
+    fn fault_of(&self, id: &str) -> Option<Problem> {
+        let name = id.split('/').next().unwrap_or(id);
+        let is_defined =
+            self.settings.agents.contains_key(name) || self.settings.has_gap(&key!["agents", name]);
+        self.agent(id).err().filter(|_| !is_defined)
+    }
+
+    /// Those that are defined, and those that are named outside any chain.
+    fn check_agents(&self, report: &mut Report) {
+        let Settings { agents, general, prompt_helper, document, .. } = self.settings;
+        let sound = agents.keys().filter(|it| !self.settings.has_gap(&key!["agents", it]));
+        let defined = sound.map(|it| (key!["agents", it], self.agent(it).err()));
+        let default =
+            general.agent.iter().flat_map(ChainEntry::ids).map(|it| (key!["general", "agent"], it));
+        let named = default
+            .chain(prompt_helper.agent.clone().map(|it| (key!["prompt_helper", "agent"], it)));
+        for (key, fault) in defined.chain(named.map(|(key, id)| (key, self.fault_of(id.trim())))) {
+            if let Some(Problem { message, remedy }) = fault {
+                report.fault(document.at(key), message, remedy.unwrap_or_default());
+            }
+        }
+    }
+
     /// For a drain that a phase uses, at `spot`.
     pub(crate) fn check_drain(&self, drain: &str, spot: Spot, report: &mut Report) {
         let Settings { agent_drains: drains, general, flags, .. } = self.settings;
@@ -211,6 +239,12 @@ impl Chains<'_> {
             || general.agent_cmd.is_some()
             || !flags.agents.is_empty()
             || flags.agent_command.is_some();
+        if [key!["agent_drains", drain], key!["general", "agent"]]
+            .iter()
+            .any(|it| self.settings.has_gap(it))
+        {
+            return;
+        }
         let has_class =
             matches!(drains.get(drain), Some(DrainEntry::Table { drain_class: Some(_), .. }));
         if !drains.is_empty() && !drains.contains_key(drain) && !has_default {
@@ -236,26 +270,26 @@ impl Chains<'_> {
             (name.as_str(), key, entry)
         });
         for (name, key, entry) in agents.chain([(ALIAS_ADAPTER, key!["ccs"], &common)]) {
-            let is_own = |it: &&String| {
-                !FLAG_KEYS.contains(&it.as_str())
-                    && *it != "checks"
-                    && settings.document.is_users(&[key.clone(), key![it]].concat())
-            };
-            let adapter = self
-                .inventory
-                .manifest(entry.adapter(name, self.inventory))
-                .cloned()
-                .map(|mut it| {
-                    let known = FLAG_KEYS.into_iter().chain([
-                        "model",
-                        "mcp",
-                        "cmd",
-                        "timeout",
-                        "transport",
-                    ]);
-                    it.options.iter_mut().for_each(|it| it.extend(known.clone().map(String::from)));
-                    it
-                });
+            let manifest = self.inventory.manifest(entry.adapter(name, self.inventory));
+            let starts_none = manifest
+                .is_some_and(|it| it.grants.programs.is_empty() && !it.grants.keys.is_empty());
+            let is_users = |it: &str| settings.document.is_users(&[key.clone(), key![it]].concat());
+            for flag in
+                FLAG_KEYS.into_iter().chain(["cmd"]).filter(|it| starts_none && is_users(it))
+            {
+                report.no_effect(
+                    settings.document.name_at([key.clone(), key![flag]].concat()),
+                    ": this agent starts no program",
+                );
+            }
+            let is_own =
+                |it: &&String| !FLAG_KEYS.contains(&it.as_str()) && *it != "checks" && is_users(it);
+            let adapter = manifest.cloned().map(|mut it| {
+                let known =
+                    FLAG_KEYS.into_iter().chain(["model", "mcp", "cmd", "timeout", "transport"]);
+                it.options.iter_mut().for_each(|it| it.extend(known.clone().map(String::from)));
+                it
+            });
             settings.document.check_options(
                 &key,
                 entry.settings.keys().filter(is_own),

@@ -72,6 +72,6 @@ impl Configuration {
     fn contract(&mut self, drain: &str, kind: &str) -> Result<ralph_model::Contract, Problem> {
         let mut report = Report::default();
         let contracts = contracts::read(&self.project, &mut report)?;
-        Ok(report.conclude_with(contracts, &mut self.warnings)?.of_kind(drain, kind))
+        report.conclude(&mut self.warnings).map(|()| contracts.of_kind(drain, kind))
     }
 }

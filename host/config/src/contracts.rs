@@ -44,13 +44,17 @@ struct Entry {
 pub(crate) struct Contracts {
     entries: BTreeMap<String, Entry>,
     pub document: Document,
+    /// False if a file is no TOML.
+    pub is_whole: bool,
 }
 
-/// `None` if a file is no TOML.
-pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Option<Contracts>, Problem> {
-    let mut document = Document::bundled(DEFAULT);
+pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Contracts, Problem> {
+    let (mut document, mut is_whole) = (Document::bundled(DEFAULT), true);
     for path in project.layers("artifacts").iter().filter(|it| it.exists()) {
-        let Some(mut layer) = Layer::read(path, report)? else { return Ok(None) };
+        let Some(mut layer) = Layer::read(path, report)? else {
+            is_whole = false;
+            continue;
+        };
         layer.fit::<File>(|_| None, report);
         document.add(layer);
     }
@@ -84,10 +88,11 @@ pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Option<Cont
             );
         }
     }
-    Ok(Some(Contracts {
+    Ok(Contracts {
+        is_whole,
         entries: entries.into_iter().map(|(drain, (_, entry))| (drain, entry)).collect(),
         document,
-    }))
+    })
 }
 
 fn check(document: &Document, name: &str, entry: &Entry, report: &mut Report) {

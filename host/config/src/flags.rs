@@ -40,11 +40,17 @@ pub struct Delivery {
     /// The branch that the checkout was on before.
     pub base: Option<String>,
     pub opens_request: bool,
+    /// The top of the run's own worktree, if it has one.
+    pub worktree: Option<PathBuf>,
 }
 
 impl Flags {
     pub fn task_file(&self) -> &Path {
         self.task_file.as_deref().unwrap_or(Path::new(TASK_FILE))
+    }
+
+    pub fn worktree(&self) -> Option<&Path> {
+        self.delivery.as_ref()?.worktree.as_deref()
     }
 
     /// Whether going from `earlier` to these needs the files to be read anew.

@@ -36,7 +36,7 @@ pub use agent_choice::{AgentChoice, PROJECT_CHOICE_FILE, USER_CHOICE_FILE};
 pub use detect::test_command;
 pub use files::{nearest, read_text};
 pub use flags::{Delivery, Flags, LoopFlags, Mode, StoryFlags};
-pub use limits::{Dollars, LimitFlags, TimeLimit};
+pub use limits::{Dollars, Jobs, LimitFlags, TimeLimit};
 pub use origins::Origin;
 pub use pipeline::{CYCLE_BUDGET, Cap, Group, Policy, Source, TEMPLATES as WORKFLOWS};
 pub use project::{Project, SETTINGS_FILE};
@@ -110,9 +110,7 @@ impl Configuration {
 
     /// The settings and the policy. No agent has to be installed.
     pub fn check(&mut self, inventory: &dyn Inventory) -> Result<(), Problem> {
-        self.policy(inventory)?;
-        let chains = self.chains(inventory);
-        chains.settings.agents.keys().try_for_each(|it| chains.agent(it).map(drop))
+        self.policy(inventory).map(drop)
     }
 
     pub fn watchdog(&self) -> ralph_model::WatchdogSettings {
@@ -226,6 +224,7 @@ impl Configuration {
             notify: self.settings.notify(),
             handover: None,
             adopts_changes: false,
+            worktree: self.settings.worktree.clone(),
             identity: self.settings.identity(),
             verbosity: match self.settings.general.verbosity {
                 Some(0) => Verbosity::Quiet,

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use ralph_model::{Budget, Verbosity, Workflow};
+use ralph_model::{Budget, JOBS_LIMIT, Verbosity, Workflow};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -83,6 +83,34 @@ impl FromStr for Dollars {
     }
 }
 
+/// A number of workers, or `auto`.
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "toml::Value")]
+#[schemars(!try_from, with = "crate::schema::Duration")]
+pub struct Jobs(pub u32);
+
+impl FromStr for Jobs {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // Agents mostly wait, but each also builds and tests, and providers limit how many may ask at once.
+        let auto =
+            || std::thread::available_parallelism().map_or(2, |it| it.get().clamp(2, 8) as u32);
+        let jobs = text.trim().eq_ignore_ascii_case("auto").then(auto).or(text.trim().parse().ok());
+        jobs.filter(|it| (1..=JOBS_LIMIT).contains(it))
+            .map(Self)
+            .ok_or_else(|| format!("not `auto`, or a number from 1 to {JOBS_LIMIT}"))
+    }
+}
+
+impl TryFrom<toml::Value> for Jobs {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
+        value.as_str().map_or_else(|| value.to_string(), str::to_owned).parse()
+    }
+}
+
 /// Flags that can change when a run is resumed without its phase starting again.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -91,12 +119,16 @@ pub struct LimitFlags {
     pub idle_ms: Option<u64>,
     pub notify: Vec<String>,
     pub verbosity: Option<Verbosity>,
+    pub jobs: Option<u32>,
 }
 
 impl LimitFlags {
     pub fn apply(&self, workflow: &mut Workflow) {
         workflow.budget = self.budget.or(workflow.budget);
         workflow.verbosity = self.verbosity.unwrap_or(workflow.verbosity);
+        if let Some(spec) = workflow.repeat.as_mut().and_then(|it| it.backlog.as_mut()) {
+            spec.jobs = self.jobs.unwrap_or(spec.jobs);
+        }
         let watchdog = &mut workflow.watchdog;
         watchdog.idle = self.idle_ms.unwrap_or(watchdog.idle);
         watchdog.session_ceiling = watchdog.session_ceiling.max(self.idle_ms.unwrap_or(0));

@@ -25,9 +25,9 @@ pub struct Origin {
 impl Configuration {
     pub fn origins(&mut self) -> Result<Vec<Origin>, Problem> {
         let mut report = Report::default();
-        let read = pipeline::read(&self.project, &mut report)?
-            .zip(contracts::read(&self.project, &mut report)?);
-        let (written, contracts) = report.conclude_with(read, &mut self.warnings)?;
+        let written = pipeline::read(&self.project, &mut report)?;
+        let contracts = contracts::read(&self.project, &mut report)?;
+        let written = report.conclude_with(written, &mut self.warnings)?;
         let mut origins = self.own_origins();
         origins.extend(of("pipeline", &written.document, &written.document.table));
         origins.extend(of("artifacts", &contracts.document, &contracts.document.table));

@@ -103,6 +103,10 @@ impl Report {
         self.broken.push(key);
     }
 
+    pub(crate) fn broken(&self) -> &[Key] {
+        &self.broken
+    }
+
     pub(crate) fn has_broken(&self, under: &Key) -> bool {
         self.broken.iter().any(|it| it.starts_with(under))
     }

@@ -118,7 +118,6 @@ impl Configuration {
         let shown = |path: &Path| path.display().to_string();
         placeholders.extend(
             [
-                ("PRD_PATH", shown(prd)),
                 ("REPO_ROOT", shown(&story.root)),
                 ("AGENTS_PATH", shown(&story.path("AGENTS_PATH", "AGENTS.md"))),
                 (
@@ -157,6 +156,13 @@ impl Configuration {
             eligibility: story.eligibility(flags)?,
             max_failures: story.number("MAX_STORY_FAILURES")?.unwrap_or(3),
             rejected_dir: paths.scratch.clone(),
+            jobs: self
+                .settings
+                .flags
+                .limits
+                .jobs
+                .or(self.settings.general.jobs.filter(|_| !no_commit).map(|it| it.0))
+                .unwrap_or(1),
         };
         let cap = flags.iterations.or(story.number("MAX_ITERATIONS")?.filter(|it| *it > 0));
         let title = if backlog.title.is_empty() { "The backlog" } else { &backlog.title };

@@ -58,7 +58,7 @@ impl Configuration {
     pub fn contracts(&mut self) -> Result<Vec<Contract>, Problem> {
         let mut report = Report::default();
         let contracts = contracts::read(&self.project, &mut report)?;
-        Ok(report.conclude_with(contracts, &mut self.warnings)?.all())
+        report.conclude(&mut self.warnings).map(|()| contracts.all())
     }
 }
 

@@ -58,12 +58,7 @@ impl Run {
 
     pub(crate) fn collect_artifact(&self, contract: &Contract) -> Result<Submission, Halt> {
         let (kind, path) = (&contract.kind, self.ports.files.absolute(contract.path.as_ref()));
-        let invalid = |faults: &[String]| {
-            let (path, faults) = (path.display(), faults.join(";\n"));
-            Ok(Submission::Invalid(format!(
-                "The `{kind}` artifact is not valid: {faults}.\n\nCorrect `{path}`, keeping what was right.",
-            )))
-        };
+
         let bytes = match self.ports.files.read(contract.path.as_ref(), DOCUMENT_LIMIT) {
             Ok(Some(bytes)) => bytes,
             Ok(None) => {
@@ -73,14 +68,33 @@ impl Run {
                     contract.schema,
                 )));
             }
-            Err(error) => return invalid(&[error.to_string()]),
+            Err(error) => return Ok(self.invalid(contract, &[error.to_string()])),
         };
-        let content = match artifact::read(contract, &(self.ports.mask)(&text::decode(&bytes))) {
+        self.accept_artifact(contract, &text::decode(&bytes))
+    }
+
+    fn invalid(&self, contract: &Contract, faults: &[String]) -> Submission {
+        let (kind, path) = (&contract.kind, self.ports.files.absolute(contract.path.as_ref()));
+        let (path, faults) = (path.display(), faults.join(";\n"));
+        Submission::Invalid(format!(
+            "The `{kind}` artifact is not valid: {faults}.\n\nCorrect `{path}`, keeping what was right.",
+        ))
+    }
+
+    pub(crate) fn accept_artifact(
+        &self,
+        contract: &Contract,
+        text: &str,
+    ) -> Result<Submission, Halt> {
+        let content = match artifact::read(contract, &(self.ports.mask)(text)) {
             Ok(content) => content,
-            Err(faults) => return invalid(&faults),
+            Err(faults) => return Ok(self.invalid(contract, &faults)),
         };
         self.write_artifact(contract, &content)?;
-        self.record(Step::ArtifactAccepted { kind: kind.clone(), content: self.store(&content)? })?;
+        self.record(Step::ArtifactAccepted {
+            kind: contract.kind.clone(),
+            content: self.store(&content)?,
+        })?;
         Ok(Submission::Accepted(content))
     }
 

@@ -11,8 +11,8 @@ use ralph_model::{
     Session, Step, Usage, Verdict, WatchdogSettings, WorkPhase,
 };
 
-use crate::Run;
 use crate::progress::Turn;
+use crate::{Run, State};
 
 /// No router can make a retry wait longer.
 const LONGEST_DELAY: Duration = Duration::from_hours(24);
@@ -48,14 +48,16 @@ impl Run {
         self.wait(delay.min(LONGEST_DELAY))?;
         let agent = self.await_agent(work)?.clone();
         self.read_inbox()?;
-        let number = self.state().attempts + 1;
         let (name, model, may_edit) = (agent.name.clone(), agent.model.clone(), work.may_edit);
-        self.record_with_tree(Step::AttemptStarted {
-            attempt: number,
+        let started = |run: &State| Step::AttemptStarted {
+            attempt: run.attempts + 1,
             agent: name,
             model,
             may_edit,
-        })?;
+        };
+        let snapshot = self.tree().snapshot()?;
+        self.recorder.append(&self.ports, self.number(), started, Some(snapshot))?;
+        let number = self.state().attempts;
 
         let continued = self.state().progress.session.clone();
         let watch = Arc::new(Watch {
@@ -156,6 +158,7 @@ impl Run {
             ));
         }
         env.extend(self.current_story().map(|story| ("RALPH_STORY", story.id.replace('\0', ""))));
+        env.extend(self.unit().map(|unit| ("RALPH_UNIT", unit.id.clone())));
         let env = env.into_iter().map(|(name, value)| (name.to_owned(), value));
         env.chain(self.workflow.env.clone()).collect()
     }
@@ -164,7 +167,11 @@ impl Run {
     pub(crate) fn settle(self: &Arc<Self>) -> Result<(), Halt> {
         let Some(unsettled) = self.state().unsettled.clone() else { return Ok(()) };
         let label = format!("attempt-{}", self.state().attempts);
-        self.vet_backlog()?;
+        if self.worker.is_some() {
+            self.note_claim()?
+        } else {
+            self.vet_backlog().map(drop)?
+        }
         let settled = self.tree().settle(&label, &unsettled)?;
         self.report_incidents()?;
         settled.remarks.into_iter().try_for_each(|remark| self.tell_reviewer(remark))?;
@@ -205,7 +212,10 @@ impl Watch {
 impl Overseer for Watch {
     fn event(&self, event: &Event) {
         self.summary().observe(event);
-        self.run.ports.observer.event(event);
+        match self.run.number() {
+            Some(worker) => self.run.ports.observer.worker_event(worker, event),
+            None => self.run.ports.observer.event(event),
+        }
         if let Event::Watchdog(verdict) = event {
             // A journal that cannot be written stops the run at the attempt's end.
             let _ = self.run.record(Step::Watchdog(verdict.clone()));

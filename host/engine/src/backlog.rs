@@ -189,9 +189,13 @@ impl Run {
 
     /// Gives a story back the status that it had. One that was abandoned in progress is open again.
     pub(crate) fn reopen(&self, story: &Story) -> Result<(), Halt> {
+        self.write_story(story, self.reopening(story))
+    }
+
+    fn reopening(&self, story: &Story) -> StoryUpdate {
         match story.status {
-            Status::InProgress => self.mark(story, Status::Open, None),
-            status => self.write_story(story, self.update(status, story.word.clone(), None)),
+            Status::InProgress => self.update(Status::Open, None, None),
+            status => self.update(status, story.word.clone(), None),
         }
     }
 
@@ -202,20 +206,74 @@ impl Run {
         }))
     }
 
-    pub(crate) fn mark_done(&self, story: &Story) -> Result<(), Halt> {
-        self.write_story(story, self.done_update())
+    /// `by` is the worker whose story it is, if it is a worker's.
+    pub(crate) fn mark_done(&self, story: &Story, by: Option<u32>) -> Result<(), Halt> {
+        self.write_story(story, self.done_update(by))
     }
 
     /// What the file will hold once the present story is marked done, for that story's commit.
     pub(crate) fn backlog_with_story_done(&self) -> Result<Option<Vec<u8>>, Halt> {
         let Some(story) = self.current_story() else { return Ok(None) };
-        Ok(self.with_update(&story, self.done_update())?.map(|file| file.bytes))
+        self.at_checkout(|run| {
+            let (Some(spec), Some(mut file)) =
+                (run.workflow.backlog(), run.with_update(&story, run.done_update(self.number()))?)
+            else {
+                return Ok(None);
+            };
+            // To whoever checks that commit out, nothing is in progress.
+            let others = Vec::from_iter(
+                run.state().stories_in_hand().filter(|it| Some(it.0) != self.number()).map(
+                    |(number, story, state)| {
+                        (number, story.clone(), state.delivery.landed.is_some())
+                    },
+                ),
+            );
+            for (number, other, has_landed) in others {
+                let id = file.backlog.locator()(&other)
+                    .filter(|it| it.status == Status::InProgress)
+                    .map(|it| it.id.clone());
+                let update =
+                    if has_landed { run.done_update(Some(number)) } else { run.reopening(&other) };
+                if let Some(id) = id {
+                    file = run.updated(spec, &file, &id, update)?;
+                }
+            }
+            Ok(Some(file.bytes))
+        })
     }
 
     /// Timed by when the last attempt ended, so that the commit and the file get the same bytes.
-    fn done_update(&self) -> StoryUpdate {
-        let at = self.state().last_attempt_ended.unwrap_or_default();
+    fn done_update(&self, by: Option<u32>) -> StoryUpdate {
+        let at = self.shared().of(by).last_attempt_ended.unwrap_or_default();
         StoryUpdate { at: format!("{at:.3}"), ..self.update(Status::Done, None, None) }
+    }
+
+    /// A worker's copy of the file serves only for its agent's claim, and is then put back.
+    pub(crate) fn note_claim(&self) -> Result<(), Halt> {
+        let (Some(spec), Some(story)) =
+            (self.workflow.backlog().filter(|it| it.path.is_relative()), self.current_story())
+        else {
+            return Ok(());
+        };
+        let (known, found) = (self.state().backlog.clone(), self.read_backlog(spec)?);
+        let Some(known) =
+            known.filter(|it| !found.as_ref().is_ok_and(|found| digest(&found.bytes) == *it))
+        else {
+            return Ok(());
+        };
+        if found.is_ok_and(|it| {
+            it.backlog.locator()(&story).is_some_and(|it| it.status == Status::Done)
+        }) {
+            self.record(Step::StoryClaimed)?;
+        }
+        Ok(self.ports.files.write(&spec.path, &self.ports.journal.blob(&known)?)?)
+    }
+
+    /// For a worker, whenever no agent has had its copy yet.
+    pub(crate) fn remember_copy_of_backlog(&self) -> Result<(), Halt> {
+        let path = self.workflow.backlog().map(|it| &it.path).filter(|it| it.is_relative());
+        let bytes = path.map(|it| self.ports.files.read(it, BACKLOG_LIMIT)).transpose()?.flatten();
+        bytes.map_or(Ok(()), |it| self.keep(&it))
     }
 
     fn update(&self, status: Status, word: Option<String>, reason: Option<String>) -> StoryUpdate {

@@ -10,7 +10,8 @@ use crate::Run;
 impl Run {
     /// `in_flight` is what the attempt that is going on has used so far.
     pub(crate) fn check_budget(&self, in_flight: Usage) -> Result<(), Halt> {
-        let (budget, mut used) = (self.workflow.budget, self.state().used);
+        let (budget, mut used) =
+            (self.workflow.budget, self.shared().used_by_others(self.number()));
         used += in_flight;
         if let Some(cap) = budget.cost_usd.filter(|cap| used.dollars() >= *cap) {
             let about = if used.estimated_cost_usd.is_some() { "an estimated " } else { "" };
@@ -45,13 +46,16 @@ impl Run {
     }
 
     pub(crate) fn cost_left(&self) -> Option<f64> {
-        self.workflow.budget.cost_usd.map(|cap| cap - self.state().used.dollars())
+        self.workflow
+            .budget
+            .cost_usd
+            .map(|cap| cap - self.shared().used_by_others(self.number()).dollars())
     }
 
     /// An error if there is none left.
     pub(crate) fn time_left_ms(&self) -> Result<u64, Halt> {
         let Some(cap) = self.workflow.budget.time_ms else { return Ok(u64::MAX) };
-        let left = cap.saturating_sub(self.state().worked_ms_at(self.ports.clock.now()));
+        let left = cap.saturating_sub(self.shared().worked_ms_at(self.ports.clock.now()));
         if left == 0 {
             Err(spent(format!("it has used its time budget of {}", duration(cap)), "time"))
         } else {

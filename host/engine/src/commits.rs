@@ -25,11 +25,24 @@ impl Run {
         if let Some(commit) = self.state().progress.committed.clone() {
             return Ok(CommitResult::Committed(commit));
         }
+        if self.worker.is_some() {
+            return self.commit_and_land(label, message);
+        }
+        self.commit_here(label, message, || self.backlog_with_story_done())
+    }
+
+    /// `backlog` gives what the commit is to have for that file.
+    pub(crate) fn commit_here(
+        self: &Arc<Self>,
+        label: &str,
+        message: &str,
+        backlog: impl FnOnce() -> Result<Option<Vec<u8>>, Halt>,
+    ) -> Result<CommitResult, Halt> {
         if self.workflow.committer == Committer::Ralph {
             if let Some(objection) = self.objection_to_commit()? {
                 return Ok(CommitResult::Refused(objection));
             }
-            let backlog = self.backlog_with_story_done()?;
+            let backlog = backlog()?;
             let proposal = self.tree().propose_commit(label, message, backlog.as_deref())?;
             if let Proposal::Refused(reason) = proposal {
                 return Ok(CommitResult::Refused(reason));
@@ -58,7 +71,8 @@ impl Run {
         let mut commits = accepted.inspect_err(|_| drop(self.tree().withdraw_commits(label)))?;
         commits.iter_mut().for_each(|it| it.subject = (self.ports.mask)(&it.subject));
         let tip = commits.last().map(|commit| commit.id.clone());
-        if tip.is_some() {
+        // A worker's commit counts once it has landed.
+        if tip.is_some() && self.worker.is_none() {
             self.record_with_tree(Step::Committed { commits })?;
         }
         Ok(tip)

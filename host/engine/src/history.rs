@@ -54,11 +54,11 @@ impl Iterations {
         self.current.is_some()
     }
 
-    /// Whether a story is half done, has just failed, or has a question. A new run would not know.
+    /// Whether a story has just failed, or has a question. A new run would not know.
     pub fn has_loose_ends(&self) -> bool {
         let has_failed =
             self.last.as_ref().is_some_and(|(result, _)| *result != IterationResult::Succeeded);
-        self.is_mid_iteration() || has_failed || !self.questions.is_empty()
+        has_failed || !self.questions.is_empty()
     }
 
     pub(crate) fn history(&self, story: &Story) -> Option<&History> {
@@ -67,6 +67,21 @@ impl Iterations {
 
     pub(crate) fn question(&self, story: Option<&Story>) -> Option<&Question> {
         self.questions.iter().find(|it| it.story_id() == story.map(|story| story.id.as_str()))
+    }
+
+    /// As much as a worker at that story needs.
+    pub(crate) fn about(&self, story: &Story) -> Self {
+        Self {
+            questions: Vec::from_iter(self.question(Some(story)).cloned()),
+            stories: self.history(story).map(|it| (key(story), it.clone())).into_iter().collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Counts the iteration that a worker's record ends.
+    pub(crate) fn take_over(&mut self, worker: &Self, record: &Record, position: &Position) {
+        self.current.clone_from(&worker.current);
+        self.apply(record, position, false);
     }
 
     /// For the iteration that has just begun.
@@ -125,7 +140,7 @@ impl Iterations {
 
     fn count(&mut self, iteration: &Iteration, result: IterationResult, marks: &Marks) {
         let is_same_tree = iteration.marks.tree == marks.tree;
-        self.ended = iteration.number;
+        self.ended += 1;
         self.idle = if iteration.marks == *marks { self.idle + 1 } else { 0 };
         self.unproductive = if is_same_tree { self.unproductive + 1 } else { 0 };
         match (result, &iteration.story) {

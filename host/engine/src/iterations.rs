@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ralph_model::text::{count, headline, list};
 use ralph_model::{
-    Ending, Halt, IterationResult, Marks, Outcome, Repeat, RunResult, Since, Step, Usage,
-    WorkPhase, digest,
+    Ending, Halt, IterationResult, Marks, Outcome, Repeat, RunResult, Since, Step, Stored, Story,
+    Usage, WorkPhase, digest,
 };
 
 use crate::Run;
@@ -33,6 +33,7 @@ impl Run {
         if self.state().iterations.is_mid_iteration() {
             return Ok(None);
         }
+        let is_parallel = self.run_story_workers(repeat)?;
         let number = self.state().iterations.ended + 1;
         self.read_inbox()?;
         let story = match self.choose_story()? {
@@ -51,25 +52,34 @@ impl Run {
         }
         self.check_budget(Usage::default())?;
         self.ports.clock.sleep(Duration::ZERO)?;
+        // A person has just made a story ready.
+        if is_parallel {
+            return self.begin_iteration(repeat, stretch);
+        }
         if number > stretch.first {
             self.pause(Duration::from_millis(repeat.pause_ms.min(self.time_left_ms()?)))?;
         }
         // The prompt says which checks fail.
         self.run_checks()?;
         let (story, details) = story.unzip();
-        let (details, marks) =
-            (details.map(|details| self.store(&details)).transpose()?, self.marks()?);
-        let head = self.tree().head();
-        self.record_with_tree(Step::IterationStarted { number, story, details, head, marks })?;
+        self.start_iteration(number, story, details.map(|it| self.store(&it)).transpose()?)?;
         self.hold_story().map(|()| None)
     }
 
+    pub(crate) fn start_iteration(
+        &self,
+        number: u32,
+        story: Option<Story>,
+        details: Option<Stored>,
+    ) -> Result<(), Halt> {
+        let (marks, head) = (self.marks()?, self.tree().head());
+        self.record_with_tree(Step::IterationStarted { number, story, details, head, marks })
+    }
+
     fn marks(&self) -> Result<Marks, Halt> {
-        let notes = self
-            .workflow
-            .notes
-            .values()
-            .map(|it| self.ports.files.excerpt(&it.path, it.prompt_limit).unwrap_or_default());
+        let notes = self.workflow.notes.values().map(|it| {
+            self.owner().ports.files.excerpt(&it.path, it.prompt_limit).unwrap_or_default()
+        });
         Ok(Marks { tree: self.tree().fingerprint()?, notes: digest(notes.collect::<String>()) })
     }
 
@@ -84,7 +94,7 @@ impl Run {
         })
     }
 
-    fn lack_of_progress(&self, repeat: &Repeat) -> Option<Ending> {
+    pub(crate) fn lack_of_progress(&self, repeat: &Repeat) -> Option<Ending> {
         let (it, limit) = (self.state().iterations.clone(), repeat.max_idle_iterations);
         let last = it.last.map(|(_, reason)| headline(&reason, 300)).unwrap_or_default();
         let evidence = match repeat.backlog {
@@ -168,6 +178,9 @@ impl Run {
         let Some(iteration) = self.state().iterations.current.clone() else { return Ok(()) };
         let marks = self.marks()?;
         let (result, reason, shelf) = match &iteration.story {
+            Some(story) if self.worker.is_some() => {
+                self.conclude_in_worktree(work, &iteration, story, outcome)?
+            }
             Some(story) if outcome.succeeded => self.finish_story(work, story, outcome)?,
             Some(story) => self.fail_story(&iteration, story, outcome)?,
             None if iteration.question.is_some() => {

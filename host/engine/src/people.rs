@@ -32,10 +32,10 @@ impl Question {
 impl Run {
     pub(crate) fn read_inbox(&self) -> Result<(), Halt> {
         let mut messages = self.ports.inbox.messages();
-        messages.retain(|(id, _)| !self.state().messages_seen.contains(id));
-        messages
-            .into_iter()
-            .try_for_each(|(id, message)| self.record(Step::MessageReceived { id, message }))
+        messages.retain(|(id, _)| !self.shared().messages_seen.contains(id));
+        messages.into_iter().try_for_each(|(id, message)| {
+            self.recorder.append(&self.ports, None, |_| Step::MessageReceived { id, message }, None)
+        })
     }
 
     pub(crate) fn report_unheard_steering(&self) -> Result<(), Halt> {
@@ -57,7 +57,7 @@ impl Run {
                 quoted(text)
             )
         };
-        self.state().steering.iter().map(section).collect()
+        self.state().carried.iter().map(section).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ralph_model::ports::{PhaseHost, RunHost};
 use ralph_model::{
     Answer, ChangedFile, CheckReport, CommitResult, Counter, Halt, Patch, Problem, ReceiptSection,
-    Since, Step, Submission, WorkItem, WorkPhase, digest, text,
+    Since, Step, Submission, UnitResult, WorkItem, WorkPhase, WorkUnit, digest, text,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -43,6 +43,15 @@ impl PhaseCall {
 
     fn fault(&self, fault: impl Into<String>) -> Halt {
         Halt::plugin(&self.work.policy.name, fault)
+    }
+
+    fn count_question(&mut self) -> Result<(), Halt> {
+        self.questions += 1;
+        if self.questions > QUESTION_LIMIT {
+            return Err(self
+                .fault(format!("asked the agents more than {QUESTION_LIMIT} times in one phase")));
+        }
+        Ok(())
     }
 
     /// Answers from the journal if this call has been answered before, and else by `answer`.
@@ -91,7 +100,8 @@ impl PhaseCall {
     ) -> Result<T, Halt> {
         self.call(name, request, |this, run| {
             run.record(Step::EffectIntended { name: name.to_owned() })?;
-            let label = format!("{}.{}", run.state().entry, this.calls);
+            let worker = run.number().map(|it| format!("{it}.")).unwrap_or_default();
+            let label = format!("{worker}{}.{}", run.state().entry, this.calls);
             act(this, run, &label)
         })
     }
@@ -109,6 +119,10 @@ impl RunHost for PhaseCall {
 
     fn task(&self) -> String {
         self.view.task()
+    }
+
+    fn folder(&self) -> String {
+        self.view.folder()
     }
 
     fn phase_name(&self) -> String {
@@ -165,11 +179,7 @@ impl PhaseHost for PhaseCall {
     }
 
     fn ask_agent(&mut self, prompt: String) -> Result<Answer, Halt> {
-        self.questions += 1;
-        if self.questions > QUESTION_LIMIT {
-            return Err(self
-                .fault(format!("asked the agents more than {QUESTION_LIMIT} times in one phase")));
-        }
+        self.count_question()?;
         let answer =
             self.call("ask-agent", &prompt, |this, run| run.ask_chain(&this.work, &prompt));
         self.prompt = Some(prompt);
@@ -196,6 +206,18 @@ impl PhaseHost for PhaseCall {
             Some(contract) => run.collect_artifact(contract),
             None => Ok(Submission::NotWanted),
         })
+    }
+
+    fn hand_in(&mut self, artifact: &str) -> Result<Submission, Halt> {
+        self.call("hand-in", &artifact, |this, run| match &this.work.artifact {
+            Some(contract) => run.accept_artifact(contract, artifact),
+            None => Ok(Submission::NotWanted),
+        })
+    }
+
+    fn fan_out(&mut self, units: &[WorkUnit]) -> Result<Option<Vec<UnitResult>>, Halt> {
+        self.count_question()?;
+        self.call("fan-out", &units, |this, run| run.fan_out(&this.work, units))
     }
 
     fn run_checks(&mut self) -> Result<Vec<CheckReport>, Halt> {
@@ -281,7 +303,7 @@ impl PhaseHost for PhaseCall {
         self.call("read-note", &name, |_, run| {
             let Some(note) = run.workflow.notes.get(name) else { return Ok(String::new()) };
             // An agent can have put anything in its place.
-            let excerpt = run.ports.files.excerpt(&note.path, note.prompt_limit);
+            let excerpt = run.owner().ports.files.excerpt(&note.path, note.prompt_limit);
             Ok(excerpt.unwrap_or_else(|error| format!("[It cannot be read: {error}]")))
         })
     }

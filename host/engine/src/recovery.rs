@@ -21,7 +21,8 @@ impl Run {
     /// The agents that have not had their turn: the present one, those that are fit, those that
     /// have failed lately, and then those that cannot work yet, the first to wake first.
     fn line_up<'a>(&self, work: &'a WorkPhase) -> Vec<&'a Agent> {
-        let (state, now) = (self.state(), self.ports.clock.now());
+        let (shared, now) = (self.shared(), self.ports.clock.now());
+        let state = shared.of(self.number());
         let mut agents: Vec<_> = work
             .chain
             .agents
@@ -29,7 +30,7 @@ impl Run {
             .filter(|it| !state.progress.passed.contains(&it.id()))
             .collect();
         agents.sort_by_key(|agent| {
-            let rest = state.resting.get(&agent.id()).filter(|rest| rest.until > now);
+            let rest = shared.resting.get(&agent.id()).filter(|rest| rest.until > now);
             let wakes = rest.filter(|rest| rest.cause.is_some()).map(|rest| rest.until);
             let is_present = state.progress.agent == Some(agent.id()) && !state.progress.has_rested;
             (wakes, !is_present, rest.is_some())
@@ -41,7 +42,7 @@ impl Run {
     pub(crate) fn await_agent<'a>(&self, work: &'a WorkPhase) -> Result<&'a Agent, Halt> {
         let no_agent = || Problem::new("the phase has no agent", "Name one with `--agent`.");
         let agent = *self.line_up(work).first().ok_or_else(no_agent)?;
-        let rest = self.state().resting.get(&agent.id()).cloned();
+        let rest = self.shared().resting.get(&agent.id()).cloned();
         let Some((until, cause)) = rest.and_then(|it| Some((it.until, it.cause?))) else {
             return Ok(agent);
         };
@@ -89,7 +90,7 @@ impl Run {
             _ => (progress.retries, chain.max_retries),
         };
         let agent = progress.agent.unwrap_or_default();
-        let rests = self.state().rests.get(&agent).copied().unwrap_or(0);
+        let rests = self.shared().rests.get(&agent).copied().unwrap_or(0);
         let noise = u16::from_str_radix(&digest(format!("{} {now} {retries}", self.id))[..4], 16)
             .unwrap_or(0);
         let setback = Setback {

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use ralph_model::ports::{
     Agents, Checks, Clock, Inbox, Incidents, Journal, Observer, Plugins, ProjectFiles, Turns,
-    WorkTree,
+    WorkTree, Workshop,
 };
 use ralph_model::{
-    Ending, Halt, Outcome, Phase, Problem, RUN_FORMAT, ReceiptSection, Record, RunResult, Setup,
-    Step, Stored, Verdict, WorkPhase, Workflow,
+    Ending, Halt, Outcome, Phase, Problem, RUN_FORMAT, ReceiptSection, RunResult, Setup, Step,
+    Stored, Verdict, WorkPhase, Workflow,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -19,7 +19,10 @@ use serde_json::Value;
 use crate::iterations::Stretch;
 use crate::journal;
 use crate::phase::PhaseCall;
+use crate::queue::Queue;
+use crate::recorder::{Reading, Recorder};
 use crate::state::{Position, State};
+use crate::workers::Employment;
 
 /// The world, as the engine sees it.
 pub struct Ports {
@@ -37,6 +40,8 @@ pub struct Ports {
     pub mask: fn(&str) -> String,
     /// For a run that shares its work tree.
     pub turns: Option<Arc<dyn Turns>>,
+    /// Without one, there are no workers.
+    pub workshop: Option<Arc<dyn Workshop>>,
 }
 
 /// How a run comes to be running.
@@ -53,11 +58,16 @@ pub enum Start {
     },
 }
 
+/// A run, or one of its workers. Each is driven by one thread at a time.
 pub struct Run {
     pub(crate) id: String,
     pub(crate) workflow: Workflow,
     pub(crate) ports: Ports,
-    state: Mutex<State>,
+    pub(crate) recorder: Arc<Recorder>,
+    pub(crate) worker: Option<Employment>,
+    /// Held by the thread that is using this run, while it has workers.
+    pub(crate) in_use: Mutex<()>,
+    pub(crate) queue: Queue,
 }
 
 impl Run {
@@ -69,7 +79,15 @@ impl Run {
         ports: Ports,
         start: Start,
     ) -> Result<Arc<Self>, Halt> {
-        let run = Arc::new(Self { id, workflow, ports, state: Mutex::default() });
+        let run = Arc::new(Self {
+            id,
+            workflow,
+            ports,
+            recorder: Arc::default(),
+            worker: None,
+            in_use: Mutex::default(),
+            queue: Queue::default(),
+        });
         let plugins = run.workflow.plugin_names().into_iter();
         // Never in the record, which `--json` prints: a webhook's URL is a secret.
         let beside = |bytes: Vec<u8>| run.ports.journal.put_blob(&bytes).map(Stored::Blob);
@@ -99,7 +117,7 @@ impl Run {
                     Some(before) => run.tree().disown_changes(before)?,
                     None => None,
                 };
-                *run.state() = *state;
+                run.recorder.take_up(*state);
                 run.record_with_tree(Step::RunResumed {
                     format: RUN_FORMAT,
                     setup,
@@ -107,18 +125,17 @@ impl Run {
                     renews_budget,
                 })?;
                 remark.map_or(Ok(()), |remark| run.tell_reviewer(remark))?;
-                let State { attempts: attempt, in_flight: usage, .. } = run.current_state();
-                if usage.is_some() {
-                    run.record(Step::AttemptEnded {
-                        attempt,
-                        verdict: Verdict::Cut,
-                        usage,
-                        session: None,
-                    })?;
-                }
+                run.end_cut_attempt()?;
             }
         }
         Ok(run)
+    }
+
+    /// So that what it had used is counted.
+    pub(crate) fn end_cut_attempt(&self) -> Result<(), Halt> {
+        let State { attempts: attempt, in_flight: usage, .. } = *self.state();
+        let step = Step::AttemptEnded { attempt, verdict: Verdict::Cut, usage, session: None };
+        if usage.is_some() { self.record(step) } else { Ok(()) }
     }
 
     /// Runs until there is an end, or for so many iterations. An error means that even the end
@@ -132,7 +149,7 @@ impl Run {
             let result = match halt {
                 Halt::Interrupted => RunResult::Interrupted,
                 Halt::Spent(_) => RunResult::Stopped,
-                Halt::Problem(_) if self.state().entry == 0 => RunResult::Unstartable,
+                Halt::Problem(_) if !self.state().has_begun() => RunResult::Unstartable,
                 Halt::Problem(_) | Halt::Plugin { .. } => RunResult::Failure,
             };
             let Problem { message: reason, remedy } = halt.into();
@@ -155,8 +172,9 @@ impl Run {
             self.take_backlog_on_trust()?;
         }
         self.settle()?;
+        self.mend_landing()?;
         self.hold_story()?;
-        if self.state().entry == 0 {
+        if !self.state().has_begun() {
             match &self.workflow.handover {
                 Some(handover) => self.take_over(handover)?,
                 None => self.remove_artifacts(self.workflow.artifact_files())?,
@@ -167,25 +185,31 @@ impl Run {
             self.take_baseline()?;
         }
         loop {
-            let (name, position) = (self.phase_name(), self.state().position.clone());
-            let phase = self.workflow.phases.get(&name).ok_or_else(|| missing_phase(&name))?;
-            let ending = match (position, phase) {
-                (Position::Inside, Phase::Work(work)) => self.execute(work).map(|()| None),
-                (Position::Inside, Phase::Success) => self.finish_or_go_back(),
-                (Position::Inside, Phase::Failure) => self.retry_failed_phase(),
-                (Position::After(outcome), Phase::Work(work)) => {
-                    self.end_iteration(work, &outcome)?;
-                    self.route(work, &outcome).map(|()| None)
-                }
-                (Position::Before | Position::After(_), _) => self.enter(&name, phase, stretch),
-            };
-            if let Some(ending) = ending? {
+            if let Some(ending) = self.step(stretch)? {
                 // A later iteration may yet mend what an agent has committed.
                 if ending.result != RunResult::Success && self.workflow.repeat.is_none() {
                     self.withdraw_unchecked_commits()?;
                 }
                 return Ok(ending);
             }
+        }
+    }
+
+    pub(crate) fn step(self: &Arc<Self>, stretch: &Stretch) -> Result<Option<Ending>, Halt> {
+        let (name, position) = (self.phase_name(), self.state().position.clone());
+        let phase = self.workflow.phases.get(&name).ok_or_else(|| missing_phase(&name))?;
+        match (position, phase) {
+            (Position::Inside, Phase::Work(work)) => self.execute(work).map(|()| None),
+            (Position::Inside, Phase::Success) => self.finish_or_go_back(),
+            (Position::Inside, Phase::Failure) => self.retry_failed_phase(),
+            (Position::After(outcome), Phase::Work(work)) => {
+                self.end_iteration(work, &outcome)?;
+                if self.worker.is_none() {
+                    self.route(work, &outcome)?;
+                }
+                Ok(None)
+            }
+            (Position::Before | Position::After(_), _) => self.enter(&name, phase, stretch),
         }
     }
 
@@ -266,14 +290,30 @@ impl Run {
         self.state().phase.clone().unwrap_or_else(|| self.workflow.entry.clone())
     }
 
+    /// For a worker, its own.
     #[track_caller]
-    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
-        borrow(&self.state)
+    pub(crate) fn state(&self) -> Reading<'_> {
+        self.recorder.read(self.number())
     }
 
+    /// That of the whole run, which has what workers share.
+    #[track_caller]
+    pub(crate) fn shared(&self) -> Reading<'_> {
+        self.recorder.read(None)
+    }
+
+    pub(crate) fn number(&self) -> Option<u32> {
+        self.worker.as_ref().map(|it| it.number)
+    }
+
+    /// A lock that is held is held by the caller, which would wait for itself all night.
     #[track_caller]
     pub(crate) fn tree(&self) -> MutexGuard<'_, Box<dyn WorkTree>> {
-        borrow(&self.ports.tree)
+        match self.ports.tree.try_lock() {
+            Ok(guard) => guard,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => panic!("the engine has borrowed its tree twice"),
+        }
     }
 
     pub(crate) fn record(&self, step: Step) -> Result<(), Halt> {
@@ -299,13 +339,7 @@ impl Run {
     }
 
     pub(crate) fn append(&self, step: Step, snapshot: Option<String>) -> Result<(), Halt> {
-        let mut state = self.state();
-        let record = Record { seq: state.seq + 1, at: self.ports.clock.now(), step, snapshot };
-        self.ports.journal.append(&record)?;
-        state.apply(&record);
-        drop(state);
-        self.ports.observer.record(&record);
-        Ok(())
+        self.recorder.append(&self.ports, self.number(), |_| step, snapshot)
     }
 
     pub(crate) fn store(&self, value: &impl Serialize) -> Result<Stored, Halt> {
@@ -314,17 +348,6 @@ impl Run {
 
     pub(crate) fn load<T: DeserializeOwned>(&self, stored: &Stored) -> Result<T, Halt> {
         Ok(journal::load(stored, |digest| self.ports.journal.blob(digest))?)
-    }
-}
-
-/// One thread drives a run, so a lock that is held is held by the caller. A panic leaves a run
-/// that resumes, where waiting would hang all night.
-#[track_caller]
-fn borrow<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
-    match lock.try_lock() {
-        Ok(guard) => guard,
-        Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-        Err(TryLockError::WouldBlock) => panic!("the engine has borrowed its state twice"),
     }
 }
 

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use ralph_model::ports::Unsettled;
 use ralph_model::{
-    CheckReport, CounterValues, Edge, Failure, FailureKind, Finding, Message, Outcome, Record,
-    Recovery, Route, RunResult, Setup, Step, Stored, Usage, Verdict,
+    CheckReport, CounterValues, Edge, Failure, FailureKind, Finding, Outcome, Record, Route,
+    RunResult, Setup, Step, Stored, Usage,
 };
 
 use crate::history::Iterations;
 use crate::phase::REVISION;
 use crate::progress::{Progress, Turn};
+use crate::shared::{Delivery, Units, Worker};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct State {
@@ -33,7 +33,7 @@ pub struct State {
 
     pub seq: u64,
     pub last_at: Timestamp,
-    worked_ms: u64,
+    pub(crate) worked_ms: u64,
     pub(crate) used: Usage,
     /// Of an attempt that has not ended.
     pub(crate) in_flight: Option<Usage>,
@@ -58,7 +58,7 @@ pub struct State {
     pub(crate) resting: BTreeMap<String, Rest>,
     /// Each agent's rests since any agent answered.
     pub(crate) rests: BTreeMap<String, u32>,
-    is_waiting: bool,
+    pub(crate) is_waiting: bool,
     pub messages_seen: BTreeSet<String>,
     /// What no prompt that got an answer has carried yet.
     pub steering: Vec<String>,
@@ -88,6 +88,20 @@ pub struct State {
     pub(crate) previous: Option<(String, String)>,
     /// Whether a failure terminal leads back to the previous phase.
     pub(crate) may_retry: bool,
+
+    /// Those that have not ended. Each has a state of its own, which lacks what `shared` deals with.
+    pub(crate) workers: BTreeMap<u32, Worker>,
+    /// The highest number that any has had.
+    pub(crate) last_worker: u32,
+    /// The worker whose commit is being landed, and that commit.
+    pub(crate) landing: Option<(u32, String)>,
+    /// The snapshot with which the last landing began.
+    pub(crate) before_landing: Option<String>,
+    pub(crate) units: Units,
+    /// For a story's worker.
+    pub(crate) delivery: Delivery,
+    /// The steering that the present attempt's prompt has.
+    pub(crate) carried: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -124,11 +138,14 @@ impl State {
         self.unsettled.as_ref().and(self.backlog.as_deref())
     }
 
-    pub fn apply(&mut self, record: &Record) {
-        if !record.step.follows_a_stop() {
-            self.worked_ms = self.worked_ms_at(record.at);
-        }
-        (self.seq, self.last_at) = (record.seq, record.at);
+    /// Whether a story is half done, by the run itself or by a worker.
+    pub fn has_story_in_hand(&self) -> bool {
+        self.iterations.is_mid_iteration() || self.stories_in_hand().next().is_some()
+    }
+
+    /// Applies a record of its own: the run's, or for a worker's state, that worker's.
+    pub(crate) fn advance(&mut self, record: &Record) {
+        self.last_at = record.at;
         self.iterations.apply(
             record,
             &self.position,
@@ -151,20 +168,15 @@ impl State {
             }
             Step::Waiting { .. } => self.is_waiting = true,
             Step::Finishing => self.is_finishing = true,
-            Step::MessageReceived { id, message } => {
-                self.messages_seen.insert(id.clone());
-                if let Message::Steer { text } = message {
-                    self.steering.push(text.clone());
-                }
-            }
+
             Step::RunStarted { project, setup, .. } => {
                 (self.project, self.setup) = (project.clone(), Some(setup.clone()));
             }
-            Step::RunResumed { setup, reloaded, renews_budget, .. } => {
-                if *renews_budget {
-                    (self.used, self.worked_ms) = (Usage::default(), 0);
-                }
-                self.resume(setup, *reloaded, stopped);
+            Step::RunResumed { setup, reloaded, .. } => {
+                self.setup = Some(setup.clone());
+                self.unsettled.iter_mut().for_each(|it| it.is_after_crash = true);
+                self.workers.values_mut().for_each(|it| it.state.resume(*reloaded, stopped));
+                self.resume(*reloaded, stopped);
             }
             Step::PhaseEntered { phase, entry, policy_digest } => {
                 (self.phase, self.entry) = (Some(phase.clone()), *entry);
@@ -188,13 +200,8 @@ impl State {
                     Some(Unsettled { snapshot_before, may_edit: *may_edit, is_after_crash: false });
                 self.progress.start_attempt(ralph_model::agent_id(agent, model.as_deref()));
             }
-            Step::AttemptEnded { verdict, session, usage, .. } => {
-                self.used += usage.unwrap_or_default();
+            Step::AttemptEnded { verdict, session, .. } => {
                 self.in_flight = None;
-                if matches!(verdict, Verdict::Answered(_)) {
-                    self.rests.clear();
-                    self.steering.clear();
-                }
                 self.last_attempt_ended = Some(record.at);
                 self.progress.end_attempt(verdict, session.as_ref())
             }
@@ -217,8 +224,26 @@ impl State {
                 self.progress.refusal = Some(feedback.clone());
                 self.progress.turn = Turn::Failed(Failure::new(FailureKind::Refused, feedback));
             }
-            Step::RecoveryChosen { agent, recovery, .. } => {
-                self.choose_recovery(record.at, agent, recovery)
+            Step::RecoveryChosen { recovery, .. } => self.progress.recover(recovery),
+            Step::FannedOut { units } => {
+                let snapshot_before = self.snapshot.clone().unwrap_or_default();
+                self.unsettled =
+                    Some(Unsettled { snapshot_before, may_edit: true, is_after_crash: false });
+                self.units.take_up(units);
+            }
+            Step::Rebased { work, .. } => {
+                (self.checked, self.guarded) = (None, None);
+                self.delivery.before_conflict =
+                    self.delivery.before_conflict.take().or(work.clone());
+            }
+            Step::HandedOver { reason } => self.delivery.hand_over = Some(reason.clone()),
+            Step::Landing { iteration, commit } => {
+                self.before_landing.clone_from(&record.snapshot);
+                (self.landing, self.is_mid_effect) = (Some((*iteration, commit.clone())), true)
+            }
+            Step::NotLanded => (self.landing, self.is_mid_effect) = (None, false),
+            Step::WorkerStarted { number, assignment, counters } => {
+                self.hire(*number, assignment, counters)
             }
             Step::CheckStarted { .. } => {
                 (self.check_runs, self.checked, self.is_checking) =
@@ -241,31 +266,30 @@ impl State {
             }
             Step::Committed { commits } => {
                 (self.has_commits, self.guarded) = (true, None);
-                self.progress.committed = commits.last().map(|it| it.id.clone())
+                match self.landing.take() {
+                    Some((worker, commit)) => self.note_landed(worker, commit),
+                    None => self.progress.committed = commits.last().map(|it| it.id.clone()),
+                }
             }
             Step::PhaseEnded { outcome } => self.end_phase(outcome),
             Step::Routed(route) => self.follow(route),
             Step::RunStopped { ending, .. } => {
                 (self.result, self.is_checking) = (Some(ending.result), false);
-                self.is_mid_effect &= record.snapshot.is_none();
+                self.is_mid_effect &= record.snapshot.is_none() || self.landing.is_some();
             }
             Step::Shelved { .. }
             | Step::Reported { .. }
             | Step::Notice { .. }
             | Step::Watchdog(_)
             | Step::StoryClaimed
+            | Step::MessageReceived { .. }
+            | Step::WorkerStopped
             | Step::QuestionAsked { .. } => {}
         }
     }
 
-    fn resume(&mut self, setup: &Setup, reloaded: bool, stopped: Option<RunResult>) {
-        (self.setup, self.is_checking, self.guarded) = (Some(setup.clone()), false, None);
-        self.unsettled.iter_mut().for_each(|it| it.is_after_crash = true);
-        // Whatever it was waiting for may be over, so it tries at once.
-        if stopped.is_some() || self.is_waiting {
-            self.resting.clear();
-            self.rests.clear();
-        }
+    fn resume(&mut self, reloaded: bool, stopped: Option<RunResult>) {
+        (self.is_checking, self.guarded) = (false, None);
         if let Turn::Due { after_ms } = &mut self.progress.turn {
             *after_ms = 0;
         }
@@ -294,6 +318,7 @@ impl State {
         let phase = self.phase.clone().unwrap_or_default();
         if outcome.succeeded {
             self.failures.clear();
+            self.units.is_joined = true;
             let seen = self.progress.calls.iter().rfind(|it| it.name == REVISION);
             self.revisions.extend(seen.map(|it| (phase.clone(), it.answer.clone())));
         } else {
@@ -309,26 +334,6 @@ impl State {
         self.position = Position::After(outcome.clone());
     }
 
-    fn choose_recovery(&mut self, at: Timestamp, agent: &str, recovery: &Recovery) {
-        let after = |ms: u64| at.checked_add(Duration::from_millis(ms)).unwrap_or(Timestamp::MAX);
-        match (recovery, &self.progress.turn) {
-            (Recovery::NextAgent { rest_ms }, _) => {
-                _ = self
-                    .resting
-                    .insert(agent.to_owned(), Rest { until: after(*rest_ms), cause: None })
-            }
-            (Recovery::Rest { ms }, Turn::Failed(failure)) => {
-                self.resting.insert(
-                    agent.to_owned(),
-                    Rest { until: after(*ms), cause: Some(failure.clone()) },
-                );
-                *self.rests.entry(agent.to_owned()).or_default() += 1;
-            }
-            _ => {}
-        }
-        self.progress.recover(recovery);
-    }
-
     /// Working time by `now`, for the budget.
     pub(crate) fn worked_ms_at(&self, now: Timestamp) -> u64 {
         self.worked_ms + u64::try_from(now.duration_since(self.last_at).as_millis()).unwrap_or(0)
@@ -341,6 +346,7 @@ impl State {
         self.has_gone_back |= route.label == Route::FINISH_CHECKS;
         self.recoveries += u32::from(self.may_retry);
         if route.begins_cycle {
+            self.units = Units::default();
             self.visits.clear();
         }
     }

@@ -18,33 +18,38 @@ impl Run {
         self.state().iterations.current.as_ref()?.story.clone()
     }
 
+    /// The story that is ready and that no worker has, with its details.
+    pub(crate) fn next_story(&self, file: &BacklogFile) -> Result<Option<(Story, Value)>, Halt> {
+        let Some(spec) = self.workflow.backlog() else { return Ok(None) };
+        let (mut taken, locate) = (self.unmarked_questions(file)?, file.backlog.locator());
+        taken
+            .extend(self.state().stories_in_hand().filter_map(|it| Some(locate(it.1)?.id.clone())));
+        let iterations = self.state().iterations.clone();
+        // A format that cannot say "blocked" still says "open" of a story that was given up.
+        let is_set_aside = |it: &Story| {
+            taken.contains(&it.id)
+                || iterations.history(it).is_some_and(|it| it.result == IterationResult::Blocked)
+        };
+        let story = file.backlog.next(&spec.eligibility, self.ports.clock.now(), is_set_aside);
+        story.map(|it| Ok((it.clone(), self.describe(file, it)?))).transpose()
+    }
+
     /// The next story with its details, none without a backlog, or else the run's end.
     pub(crate) fn choose_story(
         self: &Arc<Self>,
     ) -> Result<Result<Option<(Story, Value)>, Ending>, Halt> {
         self.reopen_answered_stories()?;
-        let (Some(spec), Some(file)) = (self.workflow.backlog(), self.vet_backlog()?) else {
-            return Ok(Ok(None));
-        };
-        let waiting = self.unmarked_questions(&file)?;
-        let iterations = self.state().iterations.clone();
-        // A format that cannot say "blocked" still says "open" of a story that was given up.
-        let is_set_aside = |it: &Story| {
-            waiting.contains(&it.id)
-                || iterations.history(it).is_some_and(|it| it.result == IterationResult::Blocked)
-        };
-        if let Some(story) =
-            file.backlog.next(&spec.eligibility, self.ports.clock.now(), is_set_aside)
-        {
+        let Some(file) = self.vet_backlog()? else { return Ok(Ok(None)) };
+        if let Some(next) = self.next_story(&file)? {
             if file.backlog.unfinished().count() == 1 {
                 self.begin_finishing()?;
             }
-            return Ok(Ok(Some((story.clone(), self.describe(&file, story)?))));
+            return Ok(Ok(Some(next)));
         }
         let Some(mut problem) = unfinished_reason(&file.backlog) else {
             return self.finish().map(Err);
         };
-        if let Some(question) = iterations.questions.first() {
+        if let Some(question) = self.state().iterations.questions.first() {
             let id = question.story_id().unwrap_or_default();
             problem.remedy = Some(format!(
                 "`{id}` asks: {} Reply with `ralph answer {id} \"TEXT\"`.",
@@ -58,7 +63,7 @@ impl Run {
         }))
     }
 
-    fn reopen_answered_stories(&self) -> Result<(), Halt> {
+    pub(crate) fn reopen_answered_stories(&self) -> Result<(), Halt> {
         let questions = self.state().iterations.questions.clone();
         for story in
             questions.iter().filter(|it| it.answer.is_some()).filter_map(|it| it.story.as_ref())
@@ -91,16 +96,19 @@ impl Run {
     }
 
     pub(crate) fn hold_story(&self) -> Result<(), Halt> {
-        self.unconcluded_story().map_or(Ok(()), |story| self.mark(&story, Status::InProgress, None))
+        self.unconcluded_stories().iter().try_for_each(|it| self.mark(it, Status::InProgress, None))
     }
 
-    /// While the run is stopped, nobody is working on its story.
+    /// While the run is stopped, nobody is working on its stories.
     pub(crate) fn release_story(&self) -> Result<(), Halt> {
-        self.unconcluded_story().map_or(Ok(()), |story| self.reopen(&story))
+        self.unconcluded_stories().iter().try_for_each(|it| self.reopen(it))
     }
 
-    fn unconcluded_story(&self) -> Option<Story> {
-        self.current_story().filter(|_| !matches!(self.state().position, Position::After(_)))
+    fn unconcluded_stories(&self) -> Vec<Story> {
+        let (own, state) = (self.current_story(), self.state());
+        let workers = state.stories_in_hand().map(|(_, story, state)| (story.clone(), state));
+        let all = own.map(|it| (it, &*state)).into_iter().chain(workers);
+        all.filter(|(_, it)| !matches!(it.position, Position::After(_))).map(|it| it.0).collect()
     }
 
     pub(crate) fn finish_story(
@@ -116,7 +124,7 @@ impl Run {
         }
         self.record(Step::EffectIntended { name: "finish-story".to_owned() })?;
         self.accept_commits("story")?;
-        self.mark_done(story)?;
+        self.mark_done(story, None)?;
         Ok((IterationResult::Succeeded, outcome.summary.clone(), None))
     }
 
@@ -127,16 +135,10 @@ impl Run {
         outcome: &Outcome,
     ) -> Result<Conclusion, Halt> {
         let label = format!("iteration-{}", iteration.number);
-        let failures = self.state().iterations.history(story).map_or(0, |it| it.failures) + 1;
         self.record(Step::EffectIntended { name: "fail-story".to_owned() })?;
         let mut shelf = self.tree().shelve_since(&label, &iteration.snapshot_before)?;
-        if let Some(question) = &iteration.question {
-            self.mark(story, Status::Blocked, Some(format!("Question: {question}")))?;
-            return Ok((IterationResult::Parked, format!("the agent asks: {question}"), shelf));
-        }
-        if self.workflow.backlog().is_some_and(|spec| failures < spec.max_failures) {
-            self.reopen(story)?;
-            return Ok((IterationResult::Failed, outcome.summary.clone(), shelf));
+        if let Some((result, reason)) = self.spare_story(iteration, story, outcome)? {
+            return Ok((result, reason, shelf));
         }
 
         // The stories that follow must not build on commits that break the checks.
@@ -159,15 +161,45 @@ impl Run {
                 self.accept_commits(&label)?;
             }
         }
+        Ok((IterationResult::Blocked, self.give_up_story(story, outcome)?, shelf))
+    }
+
+    /// Parks a story that has failed, or opens it again, unless it has had all its tries.
+    pub(crate) fn spare_story(
+        &self,
+        iteration: &Iteration,
+        story: &Story,
+        outcome: &Outcome,
+    ) -> Result<Option<(IterationResult, String)>, Halt> {
+        if let Some(question) = &iteration.question {
+            self.at_checkout(|run| {
+                run.mark(story, Status::Blocked, Some(format!("Question: {question}")))
+            })?;
+            return Ok(Some((IterationResult::Parked, format!("the agent asks: {question}"))));
+        }
+        if self.workflow.backlog().is_some_and(|spec| self.failures_now(story) < spec.max_failures)
+        {
+            self.at_checkout(|run| run.reopen(story))?;
+            return Ok(Some((IterationResult::Failed, outcome.summary.clone())));
+        }
+        Ok(None)
+    }
+
+    /// Gives the reason.
+    pub(crate) fn give_up_story(&self, story: &Story, outcome: &Outcome) -> Result<String, Halt> {
+        let failures = self.failures_now(story) as usize;
         let reason = match outcome.decision {
-            Some(_) => {
-                format!("No completion signal after {}", count(failures as usize, "attempt"))
-            }
-            None => format!("Failed {}", count(failures as usize, "time")),
+            Some(_) => format!("No completion signal after {}", count(failures, "attempt")),
+            None => format!("Failed {}", count(failures, "time")),
         };
-        self.mark(story, Status::Blocked, Some(reason.clone()))?;
-        Ok((IterationResult::Blocked, format!("{reason}; {}", outcome.summary), shelf))
+        self.at_checkout(|run| run.mark(story, Status::Blocked, Some(reason.clone())))?;
+        Ok(format!("{reason}; {}", outcome.summary))
+    }
+
+    /// With the present iteration.
+    fn failures_now(&self, story: &Story) -> u32 {
+        self.state().iterations.history(story).map_or(0, |it| it.failures) + 1
     }
 }
 
-type Conclusion = (IterationResult, String, Option<Shelf>);
+pub(crate) type Conclusion = (IterationResult, String, Option<Shelf>);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ralph_model::ports::RunHost;
 use ralph_model::{ChangedFile, Counter, Halt, Patch, PluginUse, Since, WorkItem};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Run;
 
@@ -26,15 +26,34 @@ impl RunHost for RunView {
     }
 
     fn item(&self) -> Result<Option<WorkItem>, Halt> {
+        if let Some(unit) = self.run.unit() {
+            let details = json!({"folders": unit.folders, "depends_on": unit.needs});
+            return Ok(Some(WorkItem {
+                id: unit.id.clone(),
+                title: unit.description.clone(),
+                details,
+            }));
+        }
         let iteration = self.run.state().iterations.current.clone();
         let Some((story, details)) = iteration.and_then(|it| it.story.zip(it.details)) else {
             return Ok(None);
         };
-        Ok(Some(WorkItem { id: story.id, title: story.title, details: self.run.load(&details)? }))
+        let mut details: Value = self.run.load(&details)?;
+        if let Some((details, spec)) = details.as_object_mut().zip(self.run.workflow.backlog()) {
+            details.insert(
+                "backlog".to_owned(),
+                self.run.ports.files.absolute(&spec.path).to_string_lossy().into(),
+            );
+        }
+        Ok(Some(WorkItem { id: story.id, title: story.title, details }))
     }
 
     fn task(&self) -> String {
         self.run.workflow.task.clone()
+    }
+
+    fn folder(&self) -> String {
+        self.run.ports.files.absolute("".as_ref()).components().as_path().display().to_string()
     }
 
     fn phase_name(&self) -> String {

@@ -18,6 +18,7 @@ mod secret;
 pub mod text;
 mod tools;
 mod tree;
+mod worker;
 mod workflow;
 
 pub use agent::*;
@@ -34,6 +35,7 @@ pub use sandbox::*;
 pub use secret::*;
 pub use tools::*;
 pub use tree::*;
+pub use worker::*;
 pub use workflow::*;
 
 use sha2::{Digest, Sha256};

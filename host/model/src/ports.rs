@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use crate::{
     Agent, Answer, Backlog, ChangedFile, Check, CheckReport, Choice, Commit, CommitResult, Counter,
-    Edge, Event, Finding, Halt, Message, Outcome, Patch, PluginInfo, Problem, ReceiptSection,
-    Record, Recovery, Setback, Shelf, Since, StoryUpdate, Submission, TreeReport, WatchdogSettings,
-    WorkItem,
+    Edge, Event, Finding, Halt, Landing, Message, Origin, Outcome, Patch, PluginInfo, Problem,
+    Rebase, ReceiptSection, Record, Recovery, Setback, Shelf, Since, StoryUpdate, Submission,
+    TreeReport, UnitResult, WatchdogSettings, WorkItem, WorkUnit,
 };
 
 /// Runs policies, routers, guards and trackers.
@@ -55,6 +55,7 @@ pub trait Plugins: Send + Sync {
 pub trait RunHost: Send {
     fn id(&self) -> String;
     fn task(&self) -> String;
+    fn folder(&self) -> String;
     fn item(&self) -> Result<Option<WorkItem>, Halt>;
     fn phase_name(&self) -> String;
     fn settings(&self) -> Value;
@@ -75,6 +76,8 @@ pub trait PhaseHost: RunHost {
     fn ask_agent(&mut self, prompt: String) -> Result<Answer, Halt>;
     fn refuse(&mut self, feedback: String) -> Result<Answer, Halt>;
     fn collect_artifact(&mut self) -> Result<Submission, Halt>;
+    fn hand_in(&mut self, artifact: &str) -> Result<Submission, Halt>;
+    fn fan_out(&mut self, units: &[WorkUnit]) -> Result<Option<Vec<UnitResult>>, Halt>;
     fn run_checks(&mut self) -> Result<Vec<CheckReport>, Halt>;
     fn commit(&mut self, message: &str) -> Result<CommitResult, Halt>;
     fn shelve(&mut self, paths: &[String], reason: &str) -> Result<Option<String>, Halt>;
@@ -180,62 +183,161 @@ pub struct Settled {
 /// The project's files and repository. It knows whose change each one is.
 ///
 /// Every change that it makes can be asked for again after a crash, and then happens once.
+/// The defaults are those of a tree that keeps no record, and in which nothing is committed.
 pub trait WorkTree: Send {
     /// Takes a snapshot, which includes all that this tree knows of ownership.
-    fn snapshot(&mut self) -> Result<String, Halt>;
+    fn snapshot(&mut self) -> Result<String, Halt> {
+        Ok(String::new())
+    }
     /// Equal for equal content, whether that is committed or not.
-    fn fingerprint(&mut self) -> Result<String, Halt>;
+    fn fingerprint(&mut self) -> Result<String, Halt> {
+        Ok(String::new())
+    }
     /// Whether a file that git ignores, and so no fingerprint covers, is newer than `time`.
-    fn ignored_files_changed(&mut self, time: Timestamp) -> Result<bool, Halt>;
+    fn ignored_files_changed(&mut self, _time: Timestamp) -> Result<bool, Halt> {
+        Ok(false)
+    }
     /// When a file that git sees last changed, or a commit was made.
-    fn last_change(&mut self) -> Result<Option<Timestamp>, Halt>;
+    fn last_change(&mut self) -> Result<Option<Timestamp>, Halt> {
+        Ok(None)
+    }
     /// Such as "merge", if git is in the middle of one.
-    fn operation_in_progress(&self) -> Option<&'static str>;
+    fn operation_in_progress(&self) -> Option<&'static str> {
+        None
+    }
     /// As last seen.
-    fn head(&self) -> Option<String>;
+    fn head(&self) -> Option<String> {
+        None
+    }
     /// The commit on which the run began.
-    fn base_commit(&self) -> Option<String>;
-    fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt>;
-    fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt>;
+    fn base_commit(&self) -> Option<String> {
+        None
+    }
+    fn changes(&mut self, _since: Since) -> Result<Vec<ChangedFile>, Halt> {
+        Ok(Vec::new())
+    }
+    fn patches(&mut self, _since: Since) -> Result<Vec<Patch>, Halt> {
+        Ok(Vec::new())
+    }
     /// The commits since the last accepted one.
-    fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt>;
-    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt>;
-    fn begin_cycle(&mut self) -> Result<(), Halt>;
+    fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        Ok(Vec::new())
+    }
+    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt> {
+        Ok(Vec::new())
+    }
+    fn begin_cycle(&mut self) -> Result<(), Halt> {
+        Ok(())
+    }
 
     /// Deals with what an attempt did to the branch, the index and the user's files.
-    fn settle(&mut self, label: &str, attempt: &Unsettled) -> Result<Settled, Halt>;
+    fn settle(&mut self, _label: &str, _attempt: &Unsettled) -> Result<Settled, Halt> {
+        Ok(Settled::default())
+    }
     /// Shelves every uncommitted change since a snapshot.
-    fn shelve_since(&mut self, label: &str, snapshot: &str) -> Result<Option<Shelf>, Halt>;
+    fn shelve_since(&mut self, _label: &str, _snapshot: &str) -> Result<Option<Shelf>, Halt> {
+        Ok(None)
+    }
     /// Takes new files since the snapshot `before` for by-products of the checks.
-    fn disown_by_products(&mut self, before: &str) -> Result<(), Halt>;
+    fn disown_by_products(&mut self, _before: &str) -> Result<(), Halt> {
+        Ok(())
+    }
     /// Takes every change since the snapshot `before` for the user's. No agent has run since.
     /// Gives what a reviewer should be told.
-    fn disown_changes(&mut self, before: &str) -> Result<Option<String>, Halt>;
+    fn disown_changes(&mut self, _before: &str) -> Result<Option<String>, Halt> {
+        Ok(None)
+    }
 
     /// Commits the run's changes through the user's hooks, unless a commit marked `label` exists.
     /// The backlog file, if it is one that may be committed, gets the content `backlog`.
     fn propose_commit(
         &mut self,
-        label: &str,
-        message: &str,
-        backlog: Option<&[u8]>,
-    ) -> Result<Proposal, Halt>;
+        _label: &str,
+        _message: &str,
+        _backlog: Option<&[u8]>,
+    ) -> Result<Proposal, Halt> {
+        Ok(Proposal::NothingToCommit)
+    }
     /// Signs, where the user signs, all commits since the last accepted one, and gives them.
-    fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt>;
+    fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        Ok(Vec::new())
+    }
     /// Moves the branch back to the last accepted commit, keeping the files.
     /// Gives the reference that now holds the commits, if there were any.
-    fn withdraw_commits(&mut self, label: &str) -> Result<Option<String>, Halt>;
+    fn withdraw_commits(&mut self, _label: &str) -> Result<Option<String>, Halt> {
+        Ok(None)
+    }
 
-    fn shelve(&mut self, label: &str, paths: &[String]) -> Result<Option<Shelf>, Halt>;
+    fn shelve(&mut self, _label: &str, _paths: &[String]) -> Result<Option<Shelf>, Halt> {
+        Ok(None)
+    }
     /// False if there is no such shelf.
-    fn unshelve(&mut self, shelf: &str) -> Result<bool, Halt>;
+    fn unshelve(&mut self, _shelf: &str) -> Result<bool, Halt> {
+        Ok(false)
+    }
     fn ignore(
         &mut self,
-        pattern: &str,
-        shared: bool,
-        keep: &[String],
-    ) -> Result<Result<(), String>, Halt>;
-    fn report(&mut self) -> Result<TreeReport, Halt>;
+        _pattern: &str,
+        _shared: bool,
+        _keep: &[String],
+    ) -> Result<Result<(), String>, Halt> {
+        Ok(Ok(()))
+    }
+    fn report(&mut self) -> Result<TreeReport, Halt> {
+        Ok(TreeReport::default())
+    }
+
+    /// `None` where there is no repository.
+    fn merger(&mut self) -> Option<&mut dyn Merger> {
+        None
+    }
+}
+
+/// Gets a worktree's work onto the branch. Worktrees have the first three calls, and the checkout the rest.
+pub trait Merger {
+    /// Puts HEAD at `tip`, with all of the run's work on top of it, uncommitted.
+    fn rebase(&mut self, label: &str, tip: &str, message: &str) -> Result<Rebase, Halt>;
+    /// Keeps git from collecting HEAD once the worktree is gone.
+    fn pin_head(&mut self, label: &str) -> Result<(), Halt>;
+
+    /// The changes that no commit can hold, as last seen.
+    fn stranded(&self) -> Vec<String>;
+
+    /// Where the branch is now. It is an error if the checkout has left it.
+    fn tip(&mut self) -> Result<String, Halt>;
+    /// Moves the branch and the files from `parent` on to `commit`. A snapshot has just been taken.
+    fn land(&mut self, parent: &str, commit: &str) -> Result<Landing, Halt>;
+    /// After a crash in `land`, which began at the snapshot `before`: the commit if it has landed.
+    /// If not, what it left half done is taken out.
+    fn mend_landing(
+        &mut self,
+        label: &str,
+        before: &str,
+        commit: &str,
+    ) -> Result<Option<Commit>, Halt>;
+    /// Gives the name of a branch that it has made for the commit.
+    fn keep_branch(&mut self, label: &str, commit: &str) -> Result<String, Halt>;
+}
+
+/// What one worker has of its own.
+pub struct Bench {
+    pub agents: Arc<dyn Agents>,
+    pub checks: Arc<dyn Checks>,
+    pub tree: Box<dyn WorkTree>,
+    pub files: Arc<dyn ProjectFiles>,
+    pub incidents: Arc<dyn Incidents>,
+}
+
+/// Makes places for workers.
+pub trait Workshop: Send + Sync {
+    fn open_worktree(&self, worker: u32, origin: &Origin) -> Result<Bench, Halt>;
+    fn remove_worktree(&self, worker: u32) -> Result<(), Halt>;
+    /// The same, but its files become the shelf `worktree-N`.
+    fn shelve_worktree(&self, worker: u32) -> Result<(), Halt>;
+    /// Removes those that a crash has left, but for these workers'.
+    fn sweep(&self, spared: &[u32]) -> Result<(), Halt>;
+    /// A place in the checkout where only these folders can be written.
+    fn fence(&self, worker: u32, folders: &[String]) -> Result<Bench, Halt>;
 }
 
 /// The files that a workflow names: by a path from the project, or an absolute one.
@@ -280,4 +382,6 @@ pub trait Journal: Send + Sync {
 pub trait Observer: Send + Sync {
     fn record(&self, record: &Record);
     fn event(&self, event: &Event);
+    /// An event of a worker's agent.
+    fn worker_event(&self, _worker: u32, _event: &Event) {}
 }

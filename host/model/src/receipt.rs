@@ -1,5 +1,6 @@
 //! The receipt: what a run came to, read from its journal.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
@@ -134,10 +135,17 @@ const UNFINISHED: &str = "it is still going";
 pub struct ReceiptReader {
     receipt: Receipt,
     last_at: Timestamp,
+    /// By worker.
+    places: BTreeMap<Option<u32>, Place>,
+    tree: Option<TreeReport>,
+}
+
+/// The tallies that the run, or one of its workers, is adding to.
+#[derive(Clone, Copy, Default)]
+struct Place {
     phase: Option<usize>,
     agent: Option<usize>,
     story: Option<usize>,
-    tree: Option<TreeReport>,
 }
 
 impl ReceiptReader {
@@ -167,12 +175,12 @@ impl ReceiptReader {
             usage: Vec::new(),
             plugins: setup.plugins,
         };
-        Some(Self { receipt, last_at: first.at, phase: None, agent: None, story: None, tree: None })
+        Some(Self { receipt, last_at: first.at, places: BTreeMap::new(), tree: None })
     }
 
     pub fn read(&mut self, record: Record) {
         self.count_time(&record);
-        let receipt = &mut self.receipt;
+        let (receipt, place) = (&mut self.receipt, self.places.entry(record.worker).or_default());
         receipt.waiting_until =
             if let Step::Waiting { until, .. } = record.step { Some(until) } else { None };
         match record.step {
@@ -185,22 +193,22 @@ impl ReceiptReader {
                     add_once(&mut receipt.review, "The configuration was reloaded mid-run.".into());
                 }
             }
-            Step::PhaseEntered { policy_digest: None, .. } => self.phase = None,
+            Step::PhaseEntered { policy_digest: None, .. } => place.phase = None,
             Step::PhaseEntered { phase: name, .. } => {
                 let new = PhaseTally { name: name.clone(), ..PhaseTally::default() };
                 let index = find_or_add(&mut receipt.phases, |tally| tally.name == name, new);
                 receipt.phases[index].entries += 1;
-                self.phase = Some(index);
+                place.phase = Some(index);
             }
             Step::AttemptStarted { agent, model, .. } => {
                 let new =
                     AgentTally { agent: agent.clone(), model: model.clone(), ..<_>::default() };
                 let is_it = |tally: &AgentTally| tally.agent == agent && tally.model == model;
-                self.agent = Some(find_or_add(&mut receipt.usage, is_it, new));
-                self.update_spend(|spend| spend.attempts += 1);
+                place.agent = Some(find_or_add(&mut receipt.usage, is_it, new));
+                place.update_spend(receipt, |spend| spend.attempts += 1);
             }
             Step::AttemptEnded { usage: Some(usage), .. } => {
-                self.update_spend(|spend| spend.add(usage));
+                place.update_spend(receipt, |spend| spend.add(usage));
             }
             Step::CheckEnded { report, advisory, is_retry, .. } => {
                 let name = report.name.clone();
@@ -225,11 +233,11 @@ impl ReceiptReader {
                     new,
                 );
                 let tally = &mut receipt.stories[index];
-                (tally.iterations, tally.result, self.story) =
+                (tally.iterations, tally.result, place.story) =
                     (tally.iterations + 1, None, Some(index));
             }
             Step::IterationEnded { result, reason, .. } => {
-                if let Some(tally) = self.story.take().map(|index| &mut receipt.stories[index]) {
+                if let Some(tally) = place.story.take().map(|index| &mut receipt.stories[index]) {
                     (tally.result, tally.reason) = (Some(result), reason);
                 }
             }
@@ -243,6 +251,7 @@ impl ReceiptReader {
             Step::MessageReceived { message: Message::Answer { text, .. }, .. } => {
                 add_once(&mut receipt.review, format!("You answered: {}", headline(&text, 500)))
             }
+            Step::HandedOver { reason } => add_once(&mut receipt.review, format!("{reason}.")),
             Step::Undone { to, .. } => {
                 receipt.review.push(format!("`ralph undo` put the work tree back to step {to}."))
             }
@@ -266,16 +275,11 @@ impl ReceiptReader {
         if !record.step.follows_a_stop() {
             let gap = u64::try_from(gap.as_millis()).unwrap_or(0);
             self.receipt.duration_ms += gap;
-            if let Some(index) = self.phase {
+            // Workers overlap, and the time counts once.
+            let phase_of = |worker| self.places.get(&worker)?.phase;
+            if let Some(index) = phase_of(record.worker).or(phase_of(None)) {
                 self.receipt.phases[index].duration_ms += gap;
             }
-        }
-    }
-
-    fn update_spend(&mut self, update: impl Fn(&mut Spend)) {
-        if let (Some(phase), Some(agent)) = (self.phase, self.agent) {
-            update(&mut self.receipt.phases[phase].spend);
-            update(&mut self.receipt.usage[agent].spend);
         }
     }
 
@@ -302,6 +306,15 @@ impl ReceiptReader {
         }
         receipt.changed_files = tree.changed;
         receipt
+    }
+}
+
+impl Place {
+    fn update_spend(self, receipt: &mut Receipt, update: impl Fn(&mut Spend)) {
+        if let (Some(phase), Some(agent)) = (self.phase, self.agent) {
+            update(&mut receipt.phases[phase].spend);
+            update(&mut receipt.usage[agent].spend);
+        }
     }
 }
 

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentReport, CheckReport, Commit, CounterValues, Failure, Finding, Message, Outcome,
-    PluginInfo, ReceiptSection, Recovery, Session, Shelf, Story, TreeReport, Usage,
+    AgentReport, Assignment, CheckReport, Commit, CounterValues, Failure, Finding, Message,
+    Outcome, PluginInfo, ReceiptSection, Recovery, Session, Shelf, Story, TreeReport, Usage,
     WatchdogVerdict,
 };
 
@@ -19,9 +19,12 @@ pub const RUN_FORMAT: u32 = 1;
 pub struct Record {
     pub seq: u64,
     pub at: Timestamp,
+    /// Whose step it is, unless it is the run's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub worker: Option<u32>,
     #[serde(flatten)]
     pub step: Step,
-    /// The work tree as this step left it.
+    /// The work tree, or the worker's own, as this step left it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<String>,
 }
@@ -99,6 +102,33 @@ pub enum Step {
         uncommitted: Vec<String>,
         /// As the agent left them.
         marks: Marks,
+    },
+    /// A story's worker ends with its iteration, whose number it has, and a unit's with its phase.
+    WorkerStarted {
+        number: u32,
+        assignment: Assignment,
+        counters: CounterValues,
+    },
+    /// The run is stopping, and the worker can go on from this snapshot.
+    WorkerStopped,
+    /// Workers are about to edit the checkout, for the work units with this digest.
+    FannedOut {
+        units: String,
+    },
+    /// The worker's changes now lie on this commit. With a conflict, `work` has them as they were.
+    Rebased {
+        onto: String,
+        work: Option<String>,
+    },
+    /// The branch is about to move to a worker's commit. `Committed` or `NotLanded` follows.
+    Landing {
+        iteration: u32,
+        commit: String,
+    },
+    NotLanded,
+    /// The worker's story needs a person, for this reason.
+    HandedOver {
+        reason: String,
     },
     Watchdog(WatchdogVerdict),
     /// No agent of the chain can work before `until`.

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Budget, BudgetState, CounterSpec, CounterStep, CounterValues, Eligibility, FailureKind, Price,
-    SandboxSettings, WatchdogSettings,
+    Budget, BudgetState, CounterSpec, CounterStep, CounterValues, Eligibility, FailureKind, FanOut,
+    Price, SandboxSettings, WatchdogSettings, WorktreeSettings,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -50,6 +50,7 @@ pub struct Workflow {
     pub adopts_changes: bool,
     pub identity: Identity,
     pub verbosity: Verbosity,
+    pub worktree: WorktreeSettings,
 }
 
 /// How much of what agents say is shown. The logs have all of it.
@@ -108,6 +109,8 @@ pub struct BacklogSpec {
     pub eligibility: Eligibility,
     /// Failed iterations after which a story is blocked.
     pub max_failures: u32,
+    /// How many stories are worked on at once. With more than one, each gets a worktree.
+    pub jobs: u32,
     /// Keeps what is taken out when the last good copy is put back.
     pub rejected_dir: PathBuf,
 }
@@ -130,6 +133,19 @@ impl Workflow {
 
     pub fn backlog(&self) -> Option<&BacklogSpec> {
         self.repeat.as_ref()?.backlog.as_ref()
+    }
+
+    /// For work in another checkout of `project`, which has its own copy of each file but the notes.
+    #[must_use]
+    pub fn away_from(mut self, project: &Path) -> Self {
+        let inside = |path: &PathBuf| path.strip_prefix(project).ok().map(PathBuf::from);
+        let notes = self.notes.values().map(|it| &it.path);
+        self.own_files.extend(Vec::from_iter(notes.chain(&self.own_files).filter_map(inside)));
+        self.config_files.extend(Vec::from_iter(self.config_files.iter().filter_map(inside)));
+        if let Some(spec) = self.repeat.as_mut().and_then(|it| it.backlog.as_mut()) {
+            spec.path = inside(&spec.path).unwrap_or(spec.path.clone());
+        }
+        self
     }
 
     pub fn plugin_names(&self) -> BTreeSet<&str> {
@@ -203,6 +219,7 @@ pub struct WorkPhase {
     /// They join the run's guards, or take the place of those with their names.
     pub guards: Vec<PluginUse>,
     pub style: Option<String>,
+    pub fan_out: Option<FanOut>,
 }
 
 impl WorkPhase {

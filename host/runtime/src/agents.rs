@@ -30,6 +30,8 @@ pub struct PluginAgents {
     pub services: Arc<ralph_tools::Services>,
     /// Gets a folder for each attempt, with its prompt and raw output.
     pub logs: PathBuf,
+    /// If there are any, its tools write only in these.
+    pub folders: Vec<PathBuf>,
 }
 
 pub(crate) struct Attempt {

@@ -27,6 +27,8 @@ pub(crate) struct Served {
 impl Attempt {
     pub(crate) fn toolbox(&self) -> io::Result<Toolbox> {
         let (host, request) = (&self.host, &self.request);
+        let mut access = Access::of_class(&request.class, request.may_edit);
+        access.roots.clone_from(&host.folders);
         Ok(Toolbox {
             project: fs::canonicalize(&host.project)?,
             sandbox: host.sandbox.clone(),
@@ -36,7 +38,7 @@ impl Attempt {
                 .iter()
                 .map(|(name, value)| (name.clone(), Some(value.clone())))
                 .collect(),
-            access: Access::of_class(&request.class, request.may_edit),
+            access,
             desk: Desk {
                 contracts: Vec::from_iter(request.artifact.clone()),
                 is_in_run: true,

@@ -199,3 +199,17 @@ pub(crate) fn finding(guard: &str, found: guard::Finding) -> model::Finding {
         severity: found.severity.into(),
     }
 }
+
+impl From<phase_host::WorkUnit> for model::WorkUnit {
+    fn from(
+        phase_host::WorkUnit { id, description, folders, needs }: phase_host::WorkUnit,
+    ) -> Self {
+        Self { id, description, folders, needs }
+    }
+}
+
+impl From<model::UnitResult> for phase_host::UnitResult {
+    fn from(model::UnitResult { id, outcome, artifact }: model::UnitResult) -> Self {
+        Self { id, outcome: outcome.into(), artifact: artifact.map(|it| it.to_string()) }
+    }
+}

@@ -17,6 +17,7 @@ static LENT: Mutex<BTreeMap<PathBuf, Weak<LentFile>>> = Mutex::new(BTreeMap::new
 pub(crate) struct LentFile {
     files: ConfinedFiles,
     path: PathBuf,
+    content: String,
     has_made_folder: bool,
 }
 
@@ -31,9 +32,12 @@ impl LentFile {
         let folder = path.parent().filter(|it| it.components().count() == 1 && *it != ".git")?;
         let is_there = |path: &Path| files.dir().symlink_metadata(path).is_ok();
         let is_left_over = files.excerpt(&marker, 1024).is_ok_and(|it| it.starts_with(MARK));
-        if files.absolute(folder).is_symlink()
-            || (!is_left_over && (is_there(path) || is_there(&marker)))
-        {
+        if files.absolute(folder).is_symlink() || (is_there(&marker) && !is_left_over) {
+            return None;
+        }
+        if is_there(path) && !(is_left_over && holds(&files, path, content)) {
+            // It would hide the user's file from git.
+            let _ = files.dir().remove_file(&marker);
             return None;
         }
         let has_made_folder = files.dir().create_dir(folder).is_ok() || is_left_over;
@@ -42,7 +46,12 @@ impl LentFile {
             .write(&marker, rules.as_bytes())
             .and_then(|()| files.write(path, content.as_bytes()))
             .ok()?;
-        let lent = Arc::new(Self { files, path: path.to_owned(), has_made_folder });
+        let lent = Arc::new(Self {
+            files,
+            path: path.to_owned(),
+            content: content.to_owned(),
+            has_made_folder,
+        });
         all.insert(place, Arc::downgrade(&lent));
         Some(lent)
     }
@@ -56,8 +65,13 @@ impl Drop for LentFile {
         if all.contains_key(&self.files.absolute(&self.path)) {
             return;
         }
-        let _ =
-            (dir.remove_file(&self.path), dir.remove_file(self.path.with_file_name(IGNORE_FILE)));
+        // One that has been written since is somebody's work.
+        let _ = holds(&self.files, &self.path, &self.content).then(|| dir.remove_file(&self.path));
+        let _ = dir.remove_file(self.path.with_file_name(IGNORE_FILE));
         self.path.parent().filter(|_| self.has_made_folder).map(|it| dir.remove_dir(it));
     }
+}
+
+fn holds(files: &ConfinedFiles, path: &Path, content: &str) -> bool {
+    files.read(path, content.len() as u64).is_ok_and(|it| it.as_deref() == Some(content.as_bytes()))
 }

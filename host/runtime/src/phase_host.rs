@@ -6,7 +6,8 @@ use wasmtime::Result;
 use wasmtime::component::Resource;
 
 use crate::bindings::phase_host::{
-    self, AgentReport, CheckReport, CommitResult, Phase, ReceiptSection, Submission,
+    self, AgentReport, CheckReport, CommitResult, Phase, ReceiptSection, Submission, UnitResult,
+    WorkUnit,
 };
 use crate::bindings::run_host::{self, Counter, Patch, Run, Since, WorkItem};
 use crate::bindings::types::{self, ChangedFile, Failure};
@@ -56,6 +57,10 @@ impl phase_host::Host for Guest {}
 impl run_host::HostRun for Guest {
     fn id(&mut self, _: Resource<Run>) -> Result<String> {
         self.with_run(|run| Ok(run.id()))
+    }
+
+    fn folder(&mut self, _: Resource<Run>) -> Result<String> {
+        self.with_run(|run| Ok(run.folder()))
     }
 
     fn item(&mut self, _: Resource<Run>) -> Result<Option<WorkItem>> {
@@ -166,6 +171,19 @@ impl phase_host::HostPhase for Guest {
 
     fn collect_artifact(&mut self, _: Resource<Phase>) -> Result<Submission> {
         self.with_phase(|phase| phase.collect_artifact().map(Into::into))
+    }
+
+    fn hand_in(&mut self, _: Resource<Phase>, artifact: String) -> Result<Submission> {
+        self.with_phase(|phase| phase.hand_in(&artifact).map(Into::into))
+    }
+
+    fn fan_out(
+        &mut self,
+        _: Resource<Phase>,
+        units: Vec<WorkUnit>,
+    ) -> Result<Option<Vec<UnitResult>>> {
+        self.require(Action::AskAgent)?;
+        self.with_phase(|phase| Ok(phase.fan_out(&convert_all(units))?.map(convert_all)))
     }
 
     fn run_checks(&mut self, _: Resource<Phase>) -> Result<Vec<CheckReport>> {

@@ -22,8 +22,8 @@ impl Repository {
         Ok(reference.and_then(|it| it.strip_prefix("refs/heads/").map(String::from)))
     }
 
-    /// Makes the branch, if neither this clone nor a remote has it. Uncommitted changes come along.
-    pub fn switch_to(&self, name: &str) -> Result<(), Problem> {
+    /// Whether this clone or a remote has it. A name that no branch can have is an error.
+    pub(crate) fn has_branch(&self, name: &str) -> Result<bool, Problem> {
         let reference = format!("refs/heads/{name}");
         if name.starts_with('-')
             || name == "@"
@@ -41,8 +41,12 @@ impl Repository {
             &reference,
             &format!("refs/remotes/*/{name}"),
         ])?;
-        let exists = listed.lines().any(|it| it.ends_with(&format!("/{name}")));
-        let how = if exists { "--guess" } else { "--create" };
+        Ok(listed.lines().any(|it| it.ends_with(&format!("/{name}"))))
+    }
+
+    /// Makes the branch if need be. Uncommitted changes come along.
+    pub fn switch_to(&self, name: &str) -> Result<(), Problem> {
+        let how = if self.has_branch(name)? { "--guess" } else { "--create" };
         let output = self.git.output(&self.git.command(&[
             "switch",
             "--quiet",

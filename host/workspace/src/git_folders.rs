@@ -93,7 +93,11 @@ impl Repository {
             let (place, taken) = match &folder.pointer {
                 Some(pointer) if !is_inside => (pointer, self.cut_off(pointer, &folder.path)?),
                 _ if !is_inside => return Ok(()),
-                _ => (&folder.path, self.disarm(&folder.path)?),
+                // Another worker's may be removed meanwhile.
+                _ => match self.disarm(&folder.path) {
+                    Err(_) if !folder.path.exists() => return Ok(()),
+                    taken => (&folder.path, taken?),
+                },
             };
             if !taken.is_empty() {
                 let message = format!(

@@ -13,6 +13,7 @@ mod history;
 mod ignore;
 mod ledger;
 mod lock;
+mod merge;
 mod path;
 mod protection;
 mod repository;
@@ -25,6 +26,7 @@ mod stand_in;
 mod store;
 mod undo;
 mod workspace;
+mod worktree;
 
 pub use branch::Remote;
 pub use files::ConfinedFiles;
@@ -33,6 +35,7 @@ pub use lock::{Turn, WorkTreeLock};
 pub use repository::Repository;
 pub use undo::{Restored, UndoPlan};
 pub use workspace::Workspace;
+pub use worktree::WORKTREE_PREFIX;
 
 use ralph_model::{Halt, Problem};
 use ralph_process::ProcessError;

@@ -26,6 +26,8 @@ impl Repository {
             folders.push(folder);
             Ok(())
         })?;
+        // They come and go while agents are at work, so they are disarmed like any new repository.
+        folders.retain(|it| it.path == self.git_dir || !self.is_ralphs(&it.path));
         for GitFolder { path, pointer } in &folders {
             // Git has to be able to remove another worktree, or a submodule.
             let is_own = *path == self.git_dir;

@@ -125,6 +125,15 @@ impl Repository {
         self.listed("--modified", paths)
     }
 
+    /// The tracked files that differ from HEAD.
+    pub fn changed_files(&self) -> Result<Vec<String>, Problem> {
+        let listed = self
+            .git
+            .ask(&["diff", "-z", "--name-only", "--no-ext-diff", "HEAD", "--"])?
+            .unwrap_or_default();
+        Ok(crate::git::fields(listed.as_bytes()).map(text).collect())
+    }
+
     /// Those of `paths` that are of this `kind`, or are untracked and not ignored.
     pub(crate) fn listed(&self, kind: &str, paths: &[PathBuf]) -> Result<Vec<String>, Problem> {
         let inside = paths

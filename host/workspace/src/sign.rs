@@ -42,13 +42,15 @@ impl Signer {
             .with_env("GIT_CONFIG_GLOBAL", "/dev/null")
             .with_env("GIT_CONFIG_SYSTEM", "/dev/null")
             .with_env("GIT_DIR", folder);
-        git.run(&[
-            "init",
-            "--quiet",
-            "--bare",
-            "--template=",
-            &format!("--object-format={format}"),
-        ])?;
+        if !folder.join("objects").exists() {
+            git.run(&[
+                "init",
+                "--quiet",
+                "--bare",
+                "--template=",
+                &format!("--object-format={format}"),
+            ])?;
+        }
         let git = git.with_env("GIT_OBJECT_DIRECTORY", repository.common_dir.join("objects"));
         Ok(Some(Self { git, options }))
     }

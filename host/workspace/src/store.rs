@@ -51,8 +51,10 @@ pub(crate) struct Store {
 impl Store {
     pub(crate) fn open(folder: &Path) -> Result<Self> {
         let mut options = git2::RepositoryInitOptions::new();
-        let objects =
-            git2::Repository::init_opts(folder, options.bare(true).external_template(false))?;
+        // Workers open it side by side, and `init` would have each write its configuration.
+        let objects = git2::Repository::open_bare(folder).or_else(|_| {
+            git2::Repository::init_opts(folder, options.bare(true).external_template(false))
+        })?;
         Ok(Self { objects, known: BTreeMap::new() })
     }
 

@@ -82,6 +82,26 @@ impl Workspace {
         Ok(Restored { reference, shelf, not_restored })
     }
 
+    /// For a fresh worktree at the snapshot's commit: gives it the snapshot's uncommitted files.
+    pub fn furnish_from(&mut self, snapshot: &str) -> Result<(), Problem> {
+        let target = self.load(snapshot)?;
+        let is_runs = |path: &&RepoPath| target.run_paths.contains(path);
+        let (removals, others): (Vec<_>, Vec<_>) = target
+            .files
+            .iter()
+            .filter(|it| is_runs(&it.0))
+            .partition(|it| *it.1 == Content::Absent);
+        for (path, content) in removals.into_iter().chain(others) {
+            self.store.restore(&self.files, path, content)?;
+        }
+        // All else that is uncommitted comes of the set-up.
+        self.rescan()?;
+        self.note_ignored()?;
+        let rest =
+            self.scan.dirty.keys().chain(self.ledger.user_edits.keys()).filter(|it| !is_runs(it));
+        Ok(self.give_to_user(rest.cloned().collect(), &Default::default())?)
+    }
+
     /// A file of the user's that has only come into git's view since is no difference.
     fn differing(&self, target: &Snapshot) -> BTreeSet<RepoPath> {
         let mut paths = self.changed_since(&target.files);

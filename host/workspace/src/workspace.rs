@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use ralph_model::ports::{Proposal, Settled, Unsettled, WorkTree};
+use ralph_model::ports::{Merger, Proposal, Settled, Unsettled, WorkTree};
 use ralph_model::text::list;
 use ralph_model::{
     ChangedFile, Commit, Halt, Patch, Problem, Shelf, Since, TreeReport, Workflow, digest,
@@ -42,6 +42,8 @@ pub struct Workspace {
     pub(crate) signer: Option<Signer>,
     pub(crate) ledger: Ledger,
     pub(crate) scan: Scan,
+    /// The branch that it was on when it was opened, on which workers land.
+    pub(crate) target: Option<String>,
     /// A HEAD, and the paths in which it differs from the run's base. Submodules have a content.
     pub(crate) committed: (Option<String>, BTreeMap<RepoPath, Option<Content>>),
 }
@@ -114,18 +116,32 @@ impl Workspace {
             committed: (ledger.base.clone(), BTreeMap::new()),
             ledger,
             scan: Scan::default(),
+            target: None,
             repository,
         };
         workspace.exclude(hidden.iter())?;
         workspace.rescan()?;
+        workspace.target.clone_from(&workspace.scan.branch);
         if snapshot.is_none() {
             workspace.note_surroundings()?;
             workspace.ledger.commits_backlog = workspace.is_backlog_committed()?;
             let users = workspace.scan.dirty.keys().filter(|_| !workflow.adopts_changes);
             workspace.give_to_user(users.cloned().collect(), &Files::new())?;
-            workspace.pin_start()?;
+            if !workspace.repository.is_ralphs_worktree() {
+                workspace.pin_start()?;
+            }
         }
         Ok(workspace)
+    }
+
+    /// Whether the backlog is tracked, and was unchanged when the run began.
+    pub fn commits_backlog(&self) -> bool {
+        self.ledger.commits_backlog
+    }
+
+    /// The commit that a snapshot of the run in `run_dir` was at.
+    pub fn head_at(run_dir: &Path, snapshot: &str) -> Result<Option<String>, Problem> {
+        Ok(Store::open(&run_dir.join("snapshots"))?.get_json::<Snapshot>(snapshot)?.head)
     }
 
     /// The sandbox that it was opened with, now protecting the repository.
@@ -340,6 +356,10 @@ impl WorkTree for Workspace {
         keep: &[String],
     ) -> Result<Result<(), String>, Halt> {
         Ok(self.add_ignore_pattern(pattern, shared, keep)?)
+    }
+
+    fn merger(&mut self) -> Option<&mut dyn Merger> {
+        if self.repository.is_stand_in { None } else { Some(self) }
     }
 
     fn report(&mut self) -> Result<TreeReport, Halt> {

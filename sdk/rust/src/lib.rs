@@ -40,7 +40,7 @@ pub use adapter::{
 pub use bindings::guard::exports::ralph::plugin::guard::{Finding, Severity};
 pub use bindings::host::ralph::plugin::attempt_host::{Attempt, Command, Request, Response};
 pub use bindings::host::ralph::plugin::phase_host::{
-    AgentReport, CheckReport, CommitResult, Phase, ReceiptSection, Submission,
+    AgentReport, CheckReport, CommitResult, Phase, ReceiptSection, Submission, UnitResult, WorkUnit,
 };
 pub use bindings::host::ralph::plugin::run_host::{Counter, Patch, Run, Since, WorkItem};
 pub use bindings::host::ralph::plugin::types::{

@@ -284,6 +284,12 @@ fail() { echo '{"type":"result","is_error":true,"result":"'"$1"'"}'; exit 1; }"#
         self.records("attempt-ended").iter().filter_map(kind).collect()
     }
 
+    /// Neither git nor Ralph's home has one, but for the checkout.
+    #[track_caller]
+    pub(crate) fn assert_no_worktree(&self) {
+        assert_eq!(self.sh("git worktree list | wc -l; ls ../home/.ralph/worktrees .git/worktrees/ 2>/dev/null | grep ralph-worktree || true"), "1");
+    }
+
     pub(crate) fn subjects(&self) -> String {
         self.sh("git log --format=%s")
     }

@@ -146,6 +146,7 @@ impl World {
             mask: str::to_owned,
             observer: this,
             turns: None,
+            workshop: None,
         };
         let run = Run::begin("run".into(), self.workflow.clone(), &Value::Null, ports, start)?;
         let ending = run.run(None)?;
@@ -233,12 +234,6 @@ impl WorkTree for World {
     fn fingerprint(&mut self) -> Result<String, Halt> {
         Ok(self.facts().edits.len().to_string())
     }
-    fn ignored_files_changed(&mut self, _: Timestamp) -> Result<bool, Halt> {
-        Ok(false)
-    }
-    fn base_commit(&self) -> Option<String> {
-        None
-    }
     fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
         let facts = self.facts();
         let start = match since {
@@ -259,36 +254,6 @@ impl WorkTree for World {
         facts.cycle_start = facts.edits.len();
         Ok(())
     }
-    fn last_change(&mut self) -> Result<Option<Timestamp>, Halt> {
-        Ok(None)
-    }
-    fn operation_in_progress(&self) -> Option<&'static str> {
-        None
-    }
-    fn head(&self) -> Option<String> {
-        None
-    }
-    fn patches(&mut self, _: Since) -> Result<Vec<Patch>, Halt> {
-        Ok(Vec::new())
-    }
-    fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt> {
-        Ok(Vec::new())
-    }
-    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt> {
-        Ok(Vec::new())
-    }
-    fn settle(&mut self, _: &str, _: &Unsettled) -> Result<Settled, Halt> {
-        Ok(Settled::default())
-    }
-    fn shelve_since(&mut self, _: &str, _: &str) -> Result<Option<Shelf>, Halt> {
-        Ok(None)
-    }
-    fn disown_by_products(&mut self, _: &str) -> Result<(), Halt> {
-        Ok(())
-    }
-    fn disown_changes(&mut self, _: &str) -> Result<Option<String>, Halt> {
-        Ok(None)
-    }
     fn propose_commit(&mut self, label: &str, _: &str, _: Option<&[u8]>) -> Result<Proposal, Halt> {
         let mut facts = self.facts();
         assert!(!facts.is_broken, "a commit was proposed while the check fails");
@@ -307,18 +272,6 @@ impl WorkTree for World {
             .iter()
             .map(|id| Commit { id: id.clone(), subject: "work".into() })
             .collect())
-    }
-    fn withdraw_commits(&mut self, _: &str) -> Result<Option<String>, Halt> {
-        Ok(None)
-    }
-    fn shelve(&mut self, _: &str, _: &[String]) -> Result<Option<Shelf>, Halt> {
-        Ok(None)
-    }
-    fn unshelve(&mut self, _: &str) -> Result<bool, Halt> {
-        Ok(false)
-    }
-    fn ignore(&mut self, _: &str, _: bool, _: &[String]) -> Result<Result<(), String>, Halt> {
-        Ok(Ok(()))
     }
     fn report(&mut self) -> Result<TreeReport, Halt> {
         Ok(TreeReport { changed: self.changes(Since::Run)?, ..TreeReport::default() })

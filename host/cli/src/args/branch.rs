@@ -7,7 +7,16 @@ pub(crate) struct BranchArgs {
     /// Work on this branch, making it if need be [default: the PRD's, or a new one]
     #[arg(long, value_name = "NAME")]
     pub branch: Option<Option<String>>,
+    /// Work in a git worktree, on a branch of its own, and leave your checkout alone
+    #[arg(long)]
+    pub worktree: bool,
     /// Then push the branch, and open a pull request through gh or glab
     #[arg(long)]
     pub pr: bool,
+}
+
+impl BranchArgs {
+    pub(crate) fn is_given(&self) -> bool {
+        self.branch.is_some() || self.worktree || self.pr
+    }
 }

@@ -212,6 +212,7 @@ impl RunArgs {
         };
         let limits = LimitFlags {
             verbosity,
+            jobs: earlier.limits.jobs,
             budget: budget.or(earlier.limits.budget),
             idle_ms: self.idle_timeout.map(|it| it.ms).or(earlier.limits.idle_ms),
             notify: if self.notify.is_empty() { earlier.limits.notify } else { self.notify },
@@ -234,6 +235,9 @@ pub(crate) struct ResumeArgs {
     /// but a limit implies this, and replaces what was given for it before
     #[arg(long)]
     pub reload: bool,
+    /// For a story run: how many stories to work on at once; or `auto`
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<ralph_config::Jobs>,
     /// For a loop: a new cap on its iterations
     #[arg(short = 'n', long, alias = "max-iterations", value_name = "N")]
     pub max_iter: Option<u32>,

@@ -1,5 +1,7 @@
 //! `ralph build`, `auto` and `run-next`: work through a PRD's stories.
 
+use std::path::Path;
+
 use jiff::Timestamp;
 use ralph_config::{Flags, Mode, StoryFlags};
 use ralph_engine::unfinished_reason;
@@ -11,7 +13,7 @@ use crate::args::{BuildArgs, Format, absolute};
 use crate::commands::choose_agent;
 use crate::earlier::Earlier;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::{Machine, runner_of};
 use crate::prd::Prd;
 use crate::session::Session;
 use crate::{branch, display, workflow};
@@ -40,7 +42,17 @@ fn build(
     let is_dry_run = options.dry_run || settings.switch("RALPH_DRY_RUN")?;
     let of_backlog = || {
         let path = Prd::locate(&machine, named.as_deref())?;
-        Ok(Prd::read(&machine, named.insert(path).clone())?.backlog.branch)
+        let branch = Prd::read(&machine, named.insert(path).clone())?.backlog.branch;
+        let is_unfinished = |it: &Earlier| {
+            options.branch.worktree
+                && it.prd() == named.as_deref()
+                && it.flags.worktree().is_some_and(Path::exists)
+                && runner_of(&it.dir).is_none()
+        };
+        let earlier = || {
+            Earlier::of_stories_with(&machine, |it| it.worktree().is_some()).filter(is_unfinished)
+        };
+        Ok(branch.or_else(|| Some(earlier()?.flags.delivery?.branch)))
     };
     let delivery = match is_dry_run {
         true => None,
@@ -52,7 +64,9 @@ fn build(
         )?,
     };
     // It knows whose change is whose, how often each story has failed, and what was asked.
-    let earlier = Earlier::of_stories(&machine).filter(Earlier::has_loose_ends);
+    let worktree = delivery.as_ref().and_then(|it| it.worktree.as_deref());
+    let earlier = Earlier::of_stories_with(&machine, |it| it.worktree() == worktree)
+        .filter(Earlier::has_loose_ends);
     let path = match (&named, earlier.as_ref().and_then(Earlier::prd)) {
         (None, Some(path)) if settings.find_prds()?.is_empty() => path.to_owned(),
         _ => Prd::locate(&machine, named.as_deref())?,
@@ -73,14 +87,16 @@ fn build(
     prd.backlog.warnings().iter().take(20).for_each(|warning| display::warning(warning));
     let next = prd.backlog.next(&settings.eligibility(&story_flags)?, Timestamp::now(), |_| false);
     let has_more = |it: &Earlier| {
-        it.state.iterations.is_mid_iteration()
+        it.state.has_story_in_hand()
             || it.open_questions().len() < it.state.iterations.questions.len()
     };
     if next.is_none() && !earlier.as_ref().is_some_and(has_more) {
         return Ok(nothing_to_take(&prd));
     }
 
-    let flags = run.over(Flags { mode: Mode::Stories(story_flags), delivery, ..Flags::default() });
+    let mut flags =
+        run.over(Flags { mode: Mode::Stories(story_flags), delivery, ..Flags::default() });
+    flags.limits.jobs = options.jobs.map(|it| it.0);
     if is_dry_run {
         return Ok(dry_run(next, workflow::load(&machine, &flags, None), format));
     }

@@ -1,45 +1,71 @@
-//! `ralph cleanup`: removes what parallel workers have left.
+//! `ralph cleanup`: removes the worktrees and the workers' folders that runs have left.
 
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
 use ralph_config::Mode;
 use ralph_model::text::count;
-use ralph_model::{Problem, SandboxSettings};
+use ralph_model::{Problem, SandboxSettings, WORKERS_FOLDER};
+use ralph_workspace::WorkTreeLock;
 
 use crate::args::CleanupArgs;
 use crate::exit::Status;
 use crate::machine::{Machine, resolve};
 use crate::site::Site;
-use crate::{ask, display};
-
-const FOLDER: &str = ".agent/workers";
+use crate::{ask, display, worktree};
 
 pub(crate) fn run(args: &CleanupArgs) -> Result<Status, Problem> {
     let machine = Machine::here()?;
-    let folder = machine.project.root.join(FOLDER);
-    if resolve(&folder) != folder {
-        return Err(Problem::new(format!("a link leads `{FOLDER}` elsewhere"), "Remove the link."));
-    }
-    let mut left: Vec<_> = folder.read_dir().into_iter().flatten().flatten().collect();
-    left.sort_by_key(|it| it.file_name());
-    left.iter().for_each(|it| display::line(&format!("{FOLDER}/{}", it.file_name().display())));
-    if left.is_empty() || args.dry_run {
-        display::note(&format!("{} would be removed.", count(left.len(), "folder")));
+    let site = Site::within(&machine, &machine.sandbox(&SandboxSettings::default())?, &[], false)?;
+    let folders = workers_folders(&machine.project.root)?;
+    let of_repository = |it: &PathBuf| {
+        site.repository.as_ref().is_some_and(|repository| repository.has_worktree(it))
+    };
+    let unused = |it: PathBuf| Some((WorkTreeLock::exclusive(&it).ok()??, it));
+    let worktrees = Vec::from_iter(
+        worktree::named(&machine, "").into_iter().filter(of_repository).filter_map(unused),
+    );
+    let all = Vec::from_iter(folders.iter().chain(worktrees.iter().map(|it| &it.1)));
+    all.iter().for_each(|it| {
+        display::line(&it.strip_prefix(&machine.project.root).unwrap_or(it).to_string_lossy())
+    });
+    if all.is_empty() || args.dry_run {
+        display::note(&format!("{} would be removed.", count(all.len(), "folder")));
         return Ok(Status::Done);
     }
-    let _lock = Site::within(&machine, &machine.sandbox(&SandboxSettings::default())?, &[], false)?
-        .lock(&machine, &Mode::Pipeline)?;
-    if !args.force && !ask::agrees("Remove them?") {
+    let _lock = (!folders.is_empty()).then(|| site.lock(&machine, &Mode::Pipeline)).transpose()?;
+    if !args.force
+        && !ask::agrees("Remove them, with all that is uncommitted in them? Branches stay.")
+    {
         return Err(Problem::new(
             "nothing was removed",
             "Confirm at a terminal, or give `--force`.",
         ));
     }
-    for entry in &left {
-        if entry.file_type()?.is_dir() {
-            fs_err::remove_dir_all(entry.path())
+    for path in &folders {
+        if path.symlink_metadata()?.is_dir() {
+            fs::remove_dir_all(path)
         } else {
-            fs_err::remove_file(entry.path())
+            fs::remove_file(path)
         }?;
     }
-    display::note(&format!("Removed {}.", count(left.len(), "folder")));
+    for (_, folder) in &worktrees {
+        site.repository.iter().try_for_each(|it| worktree::remove(it, folder))?;
+    }
+    display::note(&format!("Removed {}.", count(all.len(), "folder")));
     Ok(Status::Done)
+}
+
+fn workers_folders(project: &Path) -> Result<Vec<PathBuf>, Problem> {
+    let folder = project.join(WORKERS_FOLDER);
+    if resolve(&folder) != folder {
+        return Err(Problem::new(
+            format!("a link leads `{WORKERS_FOLDER}` elsewhere"),
+            "Remove the link.",
+        ));
+    }
+    let mut left =
+        Vec::from_iter(folder.read_dir().into_iter().flatten().flatten().map(|it| it.path()));
+    left.sort();
+    Ok(left)
 }

@@ -99,7 +99,7 @@ fn create(
         })?;
     let mut flags = args.run.over(Flags::default());
     flags.delivery = crate::branch::enter(machine, branch, &flags, || Ok(None))?;
-    let commit = args.commit || branch.pr;
+    let commit = args.commit || branch.pr || branch.worktree;
     let mode = Mode::Loop(LoopFlags { commit, ..LoopFlags::default() });
     let trial = Flags { mode, task: Some(task.clone()), ..flags.clone() };
     // In the foreground, the runner is about to give the same warnings.
@@ -110,7 +110,7 @@ fn create(
     let env = schedule.map(|_| tick_environment(machine, &workflow)).unwrap_or_default();
     let site = Site::survey(machine, &workflow, &trial)?;
     // By the first tick, whoever is working there now may have finished.
-    if schedule.is_none() {
+    if schedule.is_none() && !branch.worktree {
         site.claim(machine, &trial.mode)?;
     }
 

@@ -25,6 +25,7 @@ pub(crate) fn run(args: RunArgs) -> Result<Status, Problem> {
     let sandbox = machine.sandbox(&configuration.sandbox())?.apart_from_runs();
     machine.check_sandbox(&sandbox)?;
     let agents = PluginAgents {
+        folders: Vec::new(),
         runtime: machine.runtime.clone(),
         sandbox,
         project: machine.project.root.clone(),

@@ -47,9 +47,9 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
             policy::explain(&policy, looking.picture, format)
         });
     }
-    if (branch.branch.is_some() || branch.pr) && (instead.resume || instead.generate_commit) {
+    if branch.is_given() && (instead.resume || instead.generate_commit) {
         return Err(Problem::new(
-            "`--branch` and `--pr` are for a new run",
+            "`--branch`, `--worktree` and `--pr` are for a new run",
             "Leave them out. A run that is resumed keeps its own.",
         ));
     }
@@ -74,6 +74,7 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
                 return resume::run(ResumeArgs {
                     id: Some(earlier.dir.id),
                     reload: false,
+                    jobs: None,
                     max_iter: None,
                     cycles,
                     run,
@@ -112,7 +113,11 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
     if instead.dry_run {
         return policy::dry_run(&machine, &workflow, &flags, format);
     }
-    let earlier = machine.find_run(None).and_then(Earlier::read).ok();
+    let earlier = machine
+        .find_run(None)
+        .and_then(Earlier::read)
+        .ok()
+        .filter(|it| it.flags.worktree() == flags.worktree());
     let session = Session::prepare(&machine, workflow, flags)?;
     if let Some(earlier) = earlier.filter(is_unfinished) {
         display::warning(&format!(

@@ -39,6 +39,7 @@ pub(crate) fn run(args: ResumeArgs) -> Result<Status, Problem> {
     if let (Mode::Stories(flags), Some(_)) = (&mut flags.mode, args.max_iter) {
         (flags.iterations, flags.done_before) = (args.max_iter, earlier.state.iterations.ended);
     }
+    flags.limits.jobs = args.jobs.map(|it| it.0).or(flags.limits.jobs);
     let reloaded = args.reload
         || flags.reshapes(&earlier.flags)
         || earlier.state.result == Some(RunResult::Unstartable);

@@ -126,6 +126,7 @@ fn try_out(
     };
     let (agents, tally) = (
         PluginAgents {
+            folders: Vec::new(),
             runtime: machine.runtime.clone(),
             sandbox,
             project: project.clone(),

@@ -16,6 +16,7 @@ use crate::earlier::Earlier;
 use crate::exit::Status;
 use crate::machine::Machine;
 use crate::site::Site;
+use crate::worktree::{self, OwnWorktree, Source};
 use crate::{ask, display};
 
 /// A step that can be gone back to.
@@ -36,8 +37,9 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
     }
     let run = Earlier::read(dir)?;
     run.enter(&mut machine)?;
-    let workflow = run.workflow(&machine, &run.flags, false)?;
-    let site = Site::survey(&machine, &workflow, &run.flags)?;
+    let mut workflow = run.workflow(&machine, &run.flags, false)?;
+    let checkout = Site::survey(&machine, &workflow, &run.flags)?;
+    let (own_worktree, site) = OwnWorktree::enter(&machine, &checkout, &mut workflow, &run.flags)?;
     let _lock = site.lock(&machine, &Mode::Pipeline)?;
     site.repository.iter().try_for_each(Repository::check_index)?;
     // Only now, under the lock, is it certain that nobody is adding to the journal.
@@ -54,14 +56,20 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
             },
         )?;
 
-    let mut workspace = site.workspace(&machine, &dir, &workflow, Some(&state))?;
+    let mut workspace = site.workspace(&dir, &workflow, Some(&state))?;
     let plan = workspace.plan_undo(&target.snapshot)?;
     if !args.yes {
         confirm(&dir, target, &plan)?;
     }
     let (journal, from) = (dir.open_journal(length)?, state.seq + 1);
     let record = |seq, step, snapshot| {
-        journal.append(&Record { seq, at: Timestamp::now(), step, snapshot: Some(snapshot) })
+        journal.append(&Record {
+            seq,
+            at: Timestamp::now(),
+            worker: None,
+            step,
+            snapshot: Some(snapshot),
+        })
     };
     record(from, Step::UndoStarted, workspace.snapshot()?)?;
     let restored = workspace.restore(&format!("undo-{from}"), &target.snapshot)?;
@@ -70,14 +78,28 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
         Step::Undone { to: target.step, from: state.undo_begun.unwrap_or(from) },
         workspace.snapshot()?,
     )?;
+    shelve_worktrees(&machine, &checkout, &dir)?;
+    own_worktree.iter().filter(|_| target.step == 1).for_each(OwnWorktree::remove);
     report(&dir, target, &restored, args);
     Ok(if restored.not_restored.is_empty() { Status::Done } else { Status::WorkLeft })
+}
+
+/// Those of workers that were killed.
+fn shelve_worktrees(machine: &Machine, checkout: &Site, dir: &RunDir) -> Result<(), Problem> {
+    for folder in worktree::named(machine, &format!("{}-", dir.id)) {
+        let shelf = dir.path.join("shelves").join(folder.file_name().unwrap_or_default());
+        Source::new(machine, checkout)?.map_or(Ok(()), |it| it.shelve(&folder, &shelf))?;
+        display::note(&format!("What a worker had not finished is in `{}`.", shelf.display()));
+    }
+    Ok(())
 }
 
 fn points(dir: &RunDir) -> Result<Vec<Point>, Problem> {
     let (mut points, mut phase) = (Vec::new(), String::new());
     dir.read(|record| {
         let description = match &record.step {
+            _ if record.worker.is_some() => return,
+            Step::FannedOut { .. } => format!("before the work units, in {phase}"),
             Step::PhaseEntered { phase: name, .. } => return phase.clone_from(name),
             Step::RunStarted { .. } => "the start of the run".to_owned(),
             Step::RunResumed { .. } => "a resumption".to_owned(),

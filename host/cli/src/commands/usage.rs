@@ -21,27 +21,34 @@ pub(crate) fn run(args: &UsageArgs) -> Result<Status, Problem> {
     let (mut groups, mut total, zone) =
         (<[BTreeMap<String, Spend>; 3]>::default(), Spend::default(), TimeZone::system());
     for dir in Machine::here()?.runs().newest_first().filter(|it| it.journal_path().exists()) {
-        let (mut keys, mut counts) = (<[String; 3]>::default(), false);
+        // By worker: where the attempt that is going on counts, if it does.
+        let (mut project, mut attempts) = (String::new(), BTreeMap::new());
         let read = dir.read(|record| {
             let usage = match record.step {
-                Step::RunStarted { project, .. } => return keys[0] = project.display().to_string(),
+                Step::RunStarted { project: path, .. } => {
+                    return project = path.display().to_string();
+                }
                 Step::AttemptStarted { agent, model, .. } => {
-                    (keys[1], keys[2]) = (
+                    let keys = [
+                        project.clone(),
                         agent_id(&agent, model.as_deref()),
                         zone.to_datetime(record.at).date().to_string(),
+                    ];
+                    attempts.insert(
+                        record.worker,
+                        since.is_none_or(|since| record.at >= since).then_some(keys),
                     );
-                    counts = since.is_none_or(|since| record.at >= since);
                     None
                 }
                 Step::AttemptEnded { usage: Some(usage), .. } => Some(usage),
                 _ => return,
             };
+            let Some(Some(keys)) = attempts.get(&record.worker) else { return };
             let spends = groups
                 .iter_mut()
-                .zip(&keys)
-                .filter(|_| counts)
+                .zip(keys)
                 .map(|(group, key)| group.entry(key.clone()).or_default());
-            spends.chain(counts.then_some(&mut total)).for_each(|spend| match usage {
+            spends.chain([&mut total]).for_each(|spend| match usage {
                 Some(usage) => spend.add(usage),
                 None => spend.attempts += 1,
             });

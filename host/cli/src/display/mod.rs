@@ -7,7 +7,9 @@ mod diagram;
 mod policy;
 mod receipt;
 mod start;
+mod steps;
 mod transcript;
+mod workers;
 
 use std::io::Write;
 
@@ -52,11 +54,11 @@ fn join(parts: &[(Style, &str)]) -> String {
 }
 
 fn styled(parts: &[(Style, &str)]) {
-    let _ = anstream::stdout().write_all(join(parts).as_bytes());
+    let _ = workers::above_rows(|| anstream::stdout().write_all(join(parts).as_bytes()));
 }
 
 fn remark(parts: &[(Style, &str)]) {
-    let _ = anstream::stderr().write_all(join(parts).as_bytes());
+    let _ = workers::above_rows(|| anstream::stderr().write_all(join(parts).as_bytes()));
 }
 
 pub(crate) fn line(text: &str) {

@@ -51,6 +51,12 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
     ] {
         field(label, &value);
     }
+    if let Some(spec) = workflow.backlog().filter(|it| it.jobs > 1) {
+        field("Workers", &format!("up to {}, each in a worktree of what is committed", spec.jobs));
+    }
+    if workflow.work_phases().any(|it| it.fan_out.is_some()) && !sandbox.tier().confines() {
+        field("Gap", "with no sandbox, nothing keeps a worker to its unit's folders");
+    }
     for gap in sandbox.guarantees().iter().filter(|it| !it.holds && sandbox.tier().confines()) {
         field("Gap", &format!("{}: {}", gap.name, gap.detail));
     }

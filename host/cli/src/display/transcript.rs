@@ -6,19 +6,19 @@ use std::sync::{Mutex, PoisonError};
 
 use anstyle::{AnsiColor, Style};
 use ralph_model::ports::Observer;
-use ralph_model::text::{headline, list};
+use ralph_model::text::headline;
 use ralph_model::{
-    CheckReport, CounterSpec, CounterValues, Event, IterationResult, Message, ReceiptSection,
-    Record, Recovery, Route, Step, Story, Verbosity, Verdict, Workflow, agent_id,
+    CounterSpec, CounterValues, Event, Record, Route, Step, Story, Verbosity, Workflow,
 };
 use serde_json::Value;
 
-use super::{BAD, BOLD, CAUTION, DIM, GOOD, NORMAL, blank_line, duration, styled};
+use super::steps::show;
+use super::workers::Workers;
+use super::{BOLD, CAUTION, DIM, NORMAL, blank_line, duration, styled};
 
-const LINE_WIDTH: usize = 200;
-/// Lines shown of one message, and of a failed check. The logs have the rest.
+pub(super) const LINE_WIDTH: usize = 200;
+/// Lines shown of one message. The logs have the rest.
 const MESSAGE_LINES: usize = 40;
-const CHECK_LINES: usize = 10;
 /// The fields of a tool's input that say most about the call, best first.
 const TELLING_FIELDS: [&str; 7] =
     ["command", "file_path", "pattern", "path", "query", "url", "description"];
@@ -33,6 +33,7 @@ pub(crate) struct Transcript {
     styles: BTreeMap<String, Style>,
     verbosity: Verbosity,
     view: Mutex<View>,
+    pub workers: Workers,
 }
 
 #[derive(Default)]
@@ -59,6 +60,7 @@ impl Transcript {
                 .filter_map(|(name, it)| Some((name.clone(), colour(it.work()?.style.as_ref()?))))
                 .collect(),
             verbosity: workflow.verbosity,
+            workers: Workers::new(project, workflow.verbosity),
             view: Mutex::new(View {
                 most_lines: if workflow.verbosity == Verbosity::Full {
                     usize::MAX
@@ -106,7 +108,14 @@ pub(crate) fn tool_call(name: &str, input: &str) -> (String, String) {
 }
 
 impl Observer for Transcript {
+    fn worker_event(&self, worker: u32, event: &Event) {
+        self.workers.event(worker, event);
+    }
+
     fn record(&self, record: &Record) {
+        if self.workers.record(record) {
+            return;
+        }
         let mut view = self.view.lock().unwrap_or_else(PoisonError::into_inner);
         // These can come in the middle of a message.
         if !matches!(record.step, Step::Watchdog(_) | Step::AttemptProgress { .. }) {
@@ -124,63 +133,13 @@ impl Observer for Transcript {
             Step::IterationStarted { number, story, .. } => {
                 self.begin_iteration(*number, story.as_ref())
             }
-            Step::IterationEnded { result, reason, shelf, .. } => {
-                if let Some(shelf) = shelf {
-                    step(
-                        CAUTION,
-                        "shelved",
-                        &format!("{} in `{}`", list(&shelf.paths), shelf.folder.display()),
-                    );
-                }
-                if *result == IterationResult::Blocked {
-                    step(BAD, "blocked", reason);
-                }
-            }
             Step::PhaseEntered { .. } | Step::Routed(_) if self.done_before.is_some() => {}
             Step::PhaseEntered { phase, policy_digest: Some(_), .. } => self.enter(&view, phase),
-            Step::AttemptStarted { attempt, agent, model, .. } => {
-                step(NORMAL, &agent_id(agent, model.as_deref()), &format!("attempt {attempt}"));
-            }
-            Step::AttemptEnded { verdict: Verdict::Failed(failure), .. } => {
-                step(BAD, "failed", &format!("{}: {}", failure.kind, failure.message));
-            }
-            Step::AnswerRefused { feedback } => step(CAUTION, "refused", feedback),
-            Step::RecoveryChosen { agent, recovery, by } => recovery_chosen(agent, recovery, by),
-            Step::CheckStarted { name } => step(NORMAL, "check", name),
-            Step::Watchdog(verdict) => step(
-                if verdict.ends_attempt { BAD } else { CAUTION },
-                "watchdog",
-                &verdict.to_string(),
-            ),
-            Step::Waiting { agent, until, cause } => {
-                step(CAUTION, "paused", &super::waiting(agent, *until, cause))
-            }
-            Step::QuestionAsked { question } => step(CAUTION, "question", question),
-            Step::MessageReceived {
-                message: Message::Steer { text } | Message::Answer { text, .. },
-                ..
-            } => step(NORMAL, "from you", text),
-            Step::CheckEnded { report, duration_ms, .. } => check_ended(report, *duration_ms),
-            Step::Committed { commits } => {
-                commits.iter().for_each(|it| {
-                    step(GOOD, "committed", &format!("{} {}", it.short_id(), it.subject))
-                });
-            }
-            Step::Shelved { shelf, reason } => {
-                step(CAUTION, "shelved", &format!("{} ({reason})", list(&shelf.paths)))
-            }
-            Step::Notice { text } | Step::Reported { section: ReceiptSection::Review, text } => {
-                step(CAUTION, "note", text)
-            }
-            Step::PhaseEnded { outcome } if outcome.succeeded => {
-                step(GOOD, "done", &outcome.summary)
-            }
-            Step::PhaseEnded { outcome } => step(BAD, "gave up", &outcome.summary),
             Step::Routed(route) => {
                 view.counters = Some(route.counters.clone());
                 routed(route);
             }
-            _ => {}
+            other => show("", other),
         }
     }
 
@@ -244,37 +203,6 @@ impl View {
             styled(&[(DIM, &format!("   | ({hidden} more lines are in the attempt's log)"))]);
         }
     }
-}
-
-fn step(style: Style, label: &str, text: &str) {
-    styled(&[(style.bold(), &format!(" {label}: ")), (NORMAL, &headline(text, 2 * LINE_WIDTH))]);
-}
-
-fn check_ended(report: &CheckReport, milliseconds: u64) {
-    let (style, word) = if report.passed { (GOOD, "passed") } else { (BAD, "failed") };
-    let lines: Vec<_> = report.output_tail.lines().collect();
-    for line in &lines[lines.len().saturating_sub(CHECK_LINES)..] {
-        styled(&[(DIM, "   | "), (NORMAL, ralph_model::text::head(line, LINE_WIDTH))]);
-    }
-    styled(&[(style, &format!("   {word}")), (DIM, &format!(" in {}", duration(milliseconds)))]);
-    if report.output_tail.contains("Permission denied") {
-        styled(&[(
-            CAUTION,
-            "   If the sandbox is the cause, add the path to `sandbox.write` in ~/.config/ralph-workflow.toml.",
-        )]);
-    }
-}
-
-fn recovery_chosen(agent: &str, recovery: &Recovery, router: &str) {
-    let text = match recovery {
-        Recovery::Retry { after_ms: 0 } => format!("back to {agent}"),
-        Recovery::Retry { after_ms } => format!("{agent} again in {}", duration(*after_ms)),
-        Recovery::FreshSession => format!("{agent} again, in a new session"),
-        Recovery::NextAgent { .. } => format!("falling back from {agent} to the next agent"),
-        Recovery::Rest { ms } => format!("{agent} rests for {}", duration(*ms)),
-        Recovery::GiveUp | Recovery::Halt { .. } => return,
-    };
-    styled(&[(DIM, &format!(" -> {text} [{router}]"))]);
 }
 
 fn routed(route: &Route) {

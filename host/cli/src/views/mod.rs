@@ -8,6 +8,7 @@ mod notify;
 pub(crate) mod story_files;
 mod traces;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,22 +21,27 @@ use ralph_process::Sandbox;
 pub(crate) struct Views(Vec<Arc<dyn Observer>>);
 
 impl Views {
-    /// `iteration` is the start of the one that a resumed run is in.
+    /// `iterations` are the starts of those that a resumed run is in, by worker.
     pub(crate) fn open(
         unconfined: Sandbox,
         project: &Path,
         run: &str,
         workflow: &Workflow,
         flags: &Flags,
-        iteration: Option<&Record>,
+        iterations: &BTreeMap<Option<u32>, Record>,
         display: Arc<dyn Observer>,
     ) -> Result<Self, Problem> {
         let mut views: Vec<Arc<dyn Observer>> = Vec::new();
         if let Mode::Loop(flags) = &flags.mode {
-            views.push(Arc::new(loop_files::LoopFiles::open(flags, run, iteration)?));
+            views.push(Arc::new(loop_files::LoopFiles::open(flags, run, iterations.get(&None))?));
         }
         if let Some(paths) = StoryPaths::from_env(&workflow.env) {
-            views.push(Arc::new(story_files::StoryFiles::open(project, paths, run, iteration)?));
+            views.push(Arc::new(story_files::StoryFiles::open(
+                project,
+                paths,
+                run,
+                iterations.values(),
+            )?));
         }
         views.push(display);
         views.extend(heartbeat::Heartbeat::start(project).map(|it| Arc::new(it) as _));
@@ -60,6 +66,10 @@ impl Observer for Views {
 
     fn event(&self, event: &Event) {
         self.0.iter().for_each(|view| view.event(event));
+    }
+
+    fn worker_event(&self, worker: u32, event: &Event) {
+        self.0.iter().for_each(|view| view.worker_event(worker, event));
     }
 }
 

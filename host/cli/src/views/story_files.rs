@@ -1,8 +1,9 @@
 //! The files under a project's `.ralph/`. `docs/stories.md` has their shapes.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -26,8 +27,15 @@ pub(super) struct StoryFiles {
     files: ConfinedFiles,
     paths: StoryPaths,
     run: String,
-    log: IterationLog,
-    current: Mutex<Iteration>,
+    open: Mutex<Open>,
+}
+
+#[derive(Default)]
+struct Open {
+    /// By worker.
+    iterations: BTreeMap<Option<u32>, Iteration>,
+    /// The worker whose commit comes next.
+    landing: Option<u32>,
 }
 
 #[derive(Default)]
@@ -39,6 +47,7 @@ struct Iteration {
     head: Option<String>,
     commits: Vec<Commit>,
     retries: u32,
+    log: IterationLog,
 }
 
 /// Adds one stamped line to the events, whatever `text` holds.
@@ -73,11 +82,11 @@ fn local(at: Timestamp) -> String {
 }
 
 impl StoryFiles {
-    pub(super) fn open(
+    pub(super) fn open<'a>(
         project: &Path,
         paths: StoryPaths,
         run: &str,
-        iteration: Option<&Record>,
+        mut iterations: impl Iterator<Item = &'a Record>,
     ) -> io::Result<Self> {
         let files = ConfinedFiles::open(project)?;
         for (path, heading) in [
@@ -88,17 +97,15 @@ impl StoryFiles {
         ] {
             begin(&files, path, heading)?;
         }
-        let this = Self {
-            files,
-            paths,
-            run: run.to_owned(),
-            log: IterationLog::default(),
-            current: Mutex::default(),
-        };
-        if let Some(record) = iteration {
-            this.take_up(&mut this.current.lock().unwrap_or_else(PoisonError::into_inner), record)?;
-        }
+        let this = Self { files, paths, run: run.to_owned(), open: Mutex::default() };
+        iterations.try_for_each(|it| {
+            this.take_up(this.lock().iterations.entry(it.worker).or_default(), it)
+        })?;
         Ok(this)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Open> {
+        self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn take_up(&self, current: &mut Iteration, record: &Record) -> io::Result<()> {
@@ -112,7 +119,7 @@ impl StoryFiles {
                 head: head.clone(),
                 ..Iteration::default()
             };
-            self.log.switch_to(self.files.append(&self.run_file(*number, "log"))?);
+            current.log.switch_to(self.files.append(&self.run_file(*number, "log"))?);
         }
         Ok(())
     }
@@ -122,12 +129,22 @@ impl StoryFiles {
     }
 
     fn write(&self, record: &Record) -> io::Result<()> {
-        let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+        let open = &mut *self.lock();
+        let worker = match record.step {
+            Step::Landing { iteration, .. } => {
+                open.landing = Some(iteration);
+                return Ok(());
+            }
+            Step::Committed { .. } | Step::NotLanded => open.landing.take(),
+            _ => record.worker,
+        };
+        let current = open.iterations.entry(worker).or_default();
+        current.log.record(record);
         let event =
             |text: String| log_activity(&self.files, &self.paths.activity, record.at, &text);
         match &record.step {
             Step::IterationStarted { number, .. } => {
-                self.take_up(&mut current, record)?;
+                self.take_up(current, record)?;
                 event(format!("ITERATION {number} start (mode=build story={})", current.id))?;
             }
             Step::Committed { commits } => current.commits.extend(commits.iter().cloned()),
@@ -160,9 +177,10 @@ impl StoryFiles {
                     )?;
                 }
                 let page = [
-                    self.run_facts(&current, record.at, status),
-                    git_facts(&current, head.as_deref(), changed, uncommitted),
+                    self.run_facts(current, record.at, status),
+                    git_facts(current, head.as_deref(), changed, uncommitted),
                 ];
+                open.iterations.remove(&worker);
                 self.files.write(&self.run_file(*number, "md"), page.concat().as_bytes())?;
             }
             _ => {}
@@ -223,10 +241,13 @@ fn git_facts(
 impl Observer for StoryFiles {
     fn record(&self, record: &Record) {
         warn_unless_written(self.write(record));
-        self.log.record(record);
     }
 
     fn event(&self, event: &Event) {
-        self.log.event(event);
+        self.lock().iterations.get(&None).inspect(|it| it.log.event(event));
+    }
+
+    fn worker_event(&self, worker: u32, event: &Event) {
+        self.lock().iterations.get(&Some(worker)).inspect(|it| it.log.event(event));
     }
 }

@@ -1,5 +1,6 @@
 //! OpenTelemetry spans for the run, each phase and each attempt. They hold no prompt or output.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -24,8 +25,8 @@ const ATTEMPT: usize = 2;
 pub(super) struct Traces {
     provider: SdkTracerProvider,
     run: String,
-    /// Outermost first.
-    open: Mutex<Vec<Context>>,
+    /// By worker, and then outermost first. A worker's first is only a place for its owner's innermost.
+    open: Mutex<BTreeMap<Option<u32>, Vec<Context>>>,
 }
 
 impl Traces {
@@ -76,12 +77,16 @@ impl Traces {
         Some(Self { provider, run: run.to_owned(), open: Mutex::default() })
     }
 
-    fn begin(&self, depth: usize, name: String, attributes: Vec<KeyValue>) {
-        self.end(depth, Vec::new(), false);
-        let (mut open, tracer) = (
+    fn begin(&self, worker: Option<u32>, depth: usize, name: String, attributes: Vec<KeyValue>) {
+        self.end(worker, depth, Vec::new(), false);
+        let (mut all, tracer) = (
             self.open.lock().unwrap_or_else(PoisonError::into_inner),
             self.provider.tracer("ralph"),
         );
+        let of_owner = worker
+            .and(all.get(&None))
+            .and_then(|it| it.iter().rfind(|it| it.has_active_span()).cloned());
+        let open = all.entry(worker).or_insert_with(|| Vec::from_iter(of_owner));
         // A resumed run may be in the middle of a phase, whose start it has not seen.
         while open.len() < depth {
             open.push(Context::new());
@@ -95,8 +100,11 @@ impl Traces {
     }
 
     /// With all that is open inside it.
-    fn end(&self, depth: usize, attributes: Vec<KeyValue>, has_failed: bool) {
-        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+    fn end(&self, worker: Option<u32>, depth: usize, attributes: Vec<KeyValue>, has_failed: bool) {
+        let mut all = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        // The run's end is that of its workers' spans too, which end as they are dropped.
+        all.retain(|it, _| it.is_none() || depth > RUN);
+        let Some(open) = all.get_mut(&worker) else { return };
         if let Some(span) = open.get(depth).map(|it| it.span()) {
             span.set_attributes(attributes);
             span.set_status(if has_failed { Status::error("") } else { Status::Unset });
@@ -111,17 +119,21 @@ impl Observer for Traces {
         let text = |key: &'static str, value: &str| KeyValue::new(key, value.to_owned());
         match &record.step {
             Step::RunStarted { .. } | Step::RunResumed { .. } => {
-                self.begin(RUN, "run".to_owned(), vec![text("ralph.run", &self.run)])
+                self.begin(record.worker, RUN, "run".to_owned(), vec![text("ralph.run", &self.run)])
             }
-            Step::PhaseEntered { phase, policy_digest: Some(_), .. } => {
-                self.begin(PHASE, format!("phase {phase}"), vec![text("ralph.phase", phase)])
-            }
+            Step::PhaseEntered { phase, policy_digest: Some(_), .. } => self.begin(
+                record.worker,
+                PHASE,
+                format!("phase {phase}"),
+                vec![text("ralph.phase", phase)],
+            ),
             Step::AttemptStarted { attempt, agent, model, .. } => {
                 let known = [
                     KeyValue::new("ralph.attempt", i64::from(*attempt)),
                     text("gen_ai.agent.name", agent),
                 ];
                 self.begin(
+                    record.worker,
                     ATTEMPT,
                     format!("attempt {agent}"),
                     known
@@ -137,12 +149,14 @@ impl Observer for Traces {
                     None
                 };
                 self.end(
+                    record.worker,
                     ATTEMPT,
                     usage.iter().flat_map(spent).chain(kind.clone()).collect(),
                     kind.is_some(),
                 );
             }
             Step::PhaseEnded { outcome } => self.end(
+                record.worker,
                 PHASE,
                 outcome.decision.iter().map(|it| text("ralph.decision", it)).collect(),
                 !outcome.succeeded,
@@ -151,6 +165,7 @@ impl Observer for Traces {
                 let result =
                     text("ralph.result", json!(ending.result).as_str().unwrap_or_default());
                 self.end(
+                    record.worker,
                     RUN,
                     vec![result, KeyValue::new("ralph.verified", *verified)],
                     ending.result == RunResult::Failure,

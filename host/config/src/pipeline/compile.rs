@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ralph_model::{
-    Chain, Check, Contract, Edge, FailureKind, History, Interface, LoopLimit, Phase, PluginUse,
-    Problem, WorkPhase,
+    Chain, Check, Contract, Edge, FailureKind, FanOut, History, Interface, JOBS_LIMIT, LoopLimit,
+    Phase, PluginUse, Problem, WorkPhase,
 };
 use serde_json::{Value, json};
 
@@ -43,6 +43,7 @@ impl Compiler<'_, '_> {
     /// All that the policy names outside itself.
     pub(super) fn check_names(&mut self, report: &mut Report) {
         let (document, inventory) = (&self.written.document, self.chains.inventory);
+        let mut drains = BTreeSet::new();
         for (name, phase) in
             self.written.pipeline.phases.iter().filter(|(_, it)| !it.is(Role::Terminal))
         {
@@ -107,14 +108,7 @@ impl Compiler<'_, '_> {
                     ": the phase has no `transitions.on_finish`",
                 );
             }
-            if phase
-                .parallelization
-                .as_ref()
-                .is_some_and(|it| it.dispatch_mode == DispatchMode::RalphFanOut)
-            {
-                let message = "`ralph_fan_out` starts no workers: one agent gets all the work units, as with `dispatch_mode = \"agent_subagents\"`";
-                report.warn(document.name_at(key!["phases", name, "parallelization"]), message);
-            }
+
             for (index, drain) in phase.clear_drains_on_fresh_entry.iter().enumerate() {
                 let key = key!["phases", name, "clear_drains_on_fresh_entry", index];
                 if self.contracts.kind(drain).is_none() && document.is_users(&key) {
@@ -124,7 +118,11 @@ impl Compiler<'_, '_> {
                     );
                 }
             }
-            if let Some(drain) = phase.drain.as_deref().filter(|_| questions(phase) != Some(0)) {
+            if let Some(drain) = phase
+                .drain
+                .as_deref()
+                .filter(|it| questions(phase) != Some(0) && drains.insert(*it))
+            {
                 self.chains.check_drain(drain, document.at(key!["phases", name, "drain"]), report);
             }
         }
@@ -202,13 +200,24 @@ impl Compiler<'_, '_> {
         let gate = phase.verification.as_ref().filter(|it| {
             phase.is(Role::Verification) && it.kind == Some(VerificationKind::Command)
         });
+        let parallel = phase
+            .parallelization
+            .as_ref()
+            .filter(|it| it.dispatch_mode == DispatchMode::RalphFanOut && !phase.skip_invocation);
+        let fan_out = parallel.map(|it| FanOut {
+            workers: it.max_parallel_workers.get().min(JOBS_LIMIT),
+            most_units: it.max_work_units.get(),
+            build_folders: it.build_directories.clone(),
+        });
         Ok(WorkPhase {
             may_edit: !is_gate
                 && !role.iter().chain([&class]).any(|it| READ_ONLY.contains(&it.as_str())),
             class: self.chains.capability_class(drain).map_or(class, String::from),
             role,
             is_skipped: phase.skip_invocation,
-            questions: questions(phase),
+            questions: questions(phase)
+                .map(|it| it + fan_out.as_ref().map_or(0, |it| it.most_units)),
+            fan_out,
             checks: phase.checks,
             gate: gate.and_then(|it| {
                 let command = it.command.clone()?;

@@ -348,6 +348,8 @@ pub(crate) struct Parallelization {
     pub max_parallel_workers: NonZeroU32,
     pub max_work_units: NonZeroU32,
     pub require_allowed_directories: bool,
+    /// Folders that every worker may write besides its own, such as `target`.
+    pub build_directories: Vec<String>,
     pub post_fanout_verification: bool,
 }
 
@@ -359,6 +361,7 @@ impl Default for Parallelization {
             max_parallel_workers: NonZeroU32::MIN.saturating_add(7),
             max_work_units: NonZeroU32::MIN.saturating_add(49),
             require_allowed_directories: true,
+            build_directories: Vec::new(),
             post_fanout_verification: false,
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ralph_model::text::list;
-use ralph_model::{Committer, CounterSpec, Problem, Workflow};
+use ralph_model::{Committer, CounterSpec, Problem, WORKERS_FOLDER, Workflow};
 use serde::Serialize;
 
 use super::compile::{Compiler, HISTORY_DIR};
@@ -66,15 +66,16 @@ impl Configuration {
         let written = super::read(&self.project, &mut report)?;
         let contracts = contracts::read(&self.project, &mut report)?;
         let mut workflow = self.common_despite_faults(task, inventory)?;
-        let in_settings = std::mem::take(&mut self.faults);
-        let Some((mut written, contracts)) = written.zip(contracts) else {
+        let mut in_settings = std::mem::take(&mut self.faults);
+        in_settings.hand_over_warnings(&mut self.warnings);
+        crate::agents::Chains { needs_agents, ..self.chains(inventory) }.check(&mut report);
+        let Some(mut written) = written else {
             report.add_faults(in_settings);
             return report.conclude_with(None, &mut self.warnings);
         };
         written.validate(&contracts, &mut report);
         let caps = self.caps(&written, &mut report);
         let chains = crate::agents::Chains { needs_agents, ..self.chains(inventory) };
-        chains.check(&mut report);
         let mut compiler = Compiler {
             written: &written,
             contracts: &contracts,
@@ -86,7 +87,7 @@ impl Configuration {
         report.add_faults(in_settings);
         report.conclude(compiler.chains.warnings)?;
         let (phases, pipeline) = (compiler.phases()?, &written.pipeline);
-        compiler.warn_of_unused(&mut report);
+        compiler.warn_of_unused(!workflow.checks.is_empty(), &mut report);
 
         for cycle in cycles::unbounded(&phases) {
             let first = cycle
@@ -110,6 +111,13 @@ impl Configuration {
                 .values()
                 .any(|it| it.artifact_history.is_some())
                 .then(|| HISTORY_DIR.into()),
+        );
+        workflow.own_files.extend(
+            phases
+                .values()
+                .filter_map(|it| it.work()?.fan_out.as_ref())
+                .take(1)
+                .map(|_| WORKERS_FOLDER.into()),
         );
         let handover = self.settings.flags.handover.clone();
         workflow.own_files.extend(

@@ -5,11 +5,20 @@ use std::collections::BTreeSet;
 use ralph_model::text::list;
 
 use super::compile::Compiler;
-use crate::document::key;
+use crate::document::{BUNDLED, key};
 use crate::report::Report;
 
 /// Loops, stories and the commands beside a run have these, whatever the policy.
 const OTHER_RUNS_DRAINS: [&str; 3] = ["development", "planning", "commit"];
+/// Of a phase. They matter only where an agent is asked.
+const AGENTS_KEYS: [&str; 6] = [
+    "prompt_template",
+    "loopback_prompt_template",
+    "continuation_template",
+    "artifact_required",
+    "artifact_proof_policy",
+    "parallelization",
+];
 
 impl Compiler<'_, '_> {
     fn used_drains(&self) -> BTreeSet<&str> {
@@ -40,17 +49,46 @@ impl Compiler<'_, '_> {
     }
 
     /// For a policy with no fault, where nothing is unused merely because of one.
-    pub(super) fn warn_of_unused(&self, report: &mut Report) {
+    pub(super) fn warn_of_unused(&self, has_checks: bool, report: &mut Report) {
         self.warn_of_unused_routing(report);
         self.warn_of_unused_counters(report);
-        for name in self.written.pipeline.phases.keys() {
+        let document = &self.written.document;
+        for (name, phase) in &self.written.pipeline.phases {
             let key = key!["phases", name, "parallelization", "post_fanout_verification"];
-            if self.written.document.is_users(&key) {
+            if phase
+                .parallelization
+                .as_ref()
+                .is_some_and(|it| it.post_fanout_verification != has_checks)
+                && document.is_users(&key)
+            {
                 report.no_effect(
-                    self.written.document.name_at(key),
-                    ": the checks always run once the work units are done",
+                    document.name_at(key),
+                    if has_checks {
+                        ": the checks always run once the work units are done"
+                    } else {
+                        ": no check is declared"
+                    },
                 );
             }
+            for key in AGENTS_KEYS
+                .map(|it| key!["phases", name, it])
+                .into_iter()
+                .filter(|it| phase.skip_invocation && document.is_users(it))
+            {
+                report.no_effect(document.name_at(key), ": the phase has `skip_invocation`");
+            }
+        }
+        let used = self.used_drains();
+        let mut idle = self
+            .contracts
+            .drains()
+            .filter(|(drain, spot)| !used.contains(drain) && spot.file != BUNDLED);
+        if let Some((first, spot)) = idle.next() {
+            let drains = list([first].into_iter().chain(idle.map(|it| it.0)));
+            report.warn(
+                spot,
+                format!("no phase has the drain {drains}, so nobody hands in that artifact"),
+            );
         }
     }
 
@@ -62,12 +100,12 @@ impl Compiler<'_, '_> {
             drains.iter().filter_map(|it| self.chains.chain_name(it)).collect();
         let idle_drains = settings.agent_drains.keys().filter(|it| !drains.contains(it.as_str()));
         let idle_chains = settings.agent_chains.keys().filter(|it| !chains.contains(it.as_str()));
-        for (table, names) in [
-            ("agent_drains", Vec::from_iter(idle_drains)),
-            ("agent_chains", Vec::from_iter(idle_chains)),
+        for (table, lack, names) in [
+            ("agent_drains", "has the drain", Vec::from_iter(idle_drains)),
+            ("agent_chains", "uses the chain", Vec::from_iter(idle_chains)),
         ] {
             if let Some(first) = names.first() {
-                let message = format!("no phase uses {} of `{table}`", list(&names));
+                let message = format!("no phase {lack} {}", list(&names));
                 report.warn(settings.document.name_at(key![table, first]), message);
             }
         }

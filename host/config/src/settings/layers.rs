@@ -24,7 +24,7 @@ pub(crate) fn read(
             "Give `--config` the path of a TOML file.",
         ));
     }
-    let (mut document, mut asked, mut is_torn) = (Document::default(), Table::new(), false);
+    let (mut document, mut asked, mut gaps) = (Document::default(), Table::new(), Vec::new());
     // A file that the user names is the user's own; a project's may have come with a clone.
     let projects = project
         .settings_files()
@@ -39,7 +39,7 @@ pub(crate) fn read(
         .chain(projects)
     {
         let Some(mut layer) = Layer::read(&path, report)? else {
-            is_torn |= path.exists();
+            gaps.extend(path.exists().then(Vec::new));
             continue;
         };
         gather_general(&mut layer);
@@ -60,14 +60,10 @@ pub(crate) fn read(
         document.add(layer);
     }
     add_agents_file(project, &mut document, report)?;
-    // With a part missing, each mention of that part would be a fault of its own.
-    if is_torn || ROUTING.iter().any(|it| report.has_broken(&key![it])) {
-        document.table.retain(|key, _| !ROUTING.contains(&key));
-    }
 
     let mut settings = Settings { flags: flags.clone(), ..files::finish(document.table.clone())? };
-    settings.document = document;
-    add_aliases(&mut settings)?;
+    (settings.document, settings.gaps) = (document, [gaps, report.broken().to_vec()].concat());
+    add_aliases(&mut settings, report);
     trust::apply(project, asked, &mut settings, warnings)?;
     check(&settings, report);
     if flags.config.is_none() && project.settings_files().iter().all(|it| !it.exists()) {
@@ -233,6 +229,10 @@ fn check(settings: &Settings, report: &mut Report) {
             "`general.backoff_multiplier` is out of range",
             "Use a number from 1 to 1000.",
         );
+    }
+    let older = key!["general", "agent_idle_timeout_seconds"];
+    if document.is_users(&older) && document.is_users(&key!["general", "idle_timeout"]) {
+        report.no_effect(document.name_at(older), ": `idle_timeout` beats it");
     }
     let watchdog = settings.watchdog();
     for name in ["idle_timeout", "agent_idle_timeout_seconds"] {

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
 
 use ralph_model::{
-    Budget, Check, Identity, Interface, PluginUse, Price, SandboxSettings, WatchdogSettings, text,
+    Budget, Check, Identity, Interface, PluginUse, Price, SandboxSettings, WatchdogSettings,
+    WorktreeSettings, text,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -15,8 +16,8 @@ use toml::Table;
 
 pub(crate) use self::layers::read;
 use crate::agent_entry::{AgentEntry, Alias};
-use crate::document::{Document, key};
-use crate::limits::{Dollars, Length, TimeLimit};
+use crate::document::{Document, Key, key};
+use crate::limits::{Dollars, Jobs, Length, TimeLimit};
 use crate::report::Report;
 use crate::schema::AnyTable;
 use crate::{Flags, Inventory, Request};
@@ -32,6 +33,7 @@ pub(crate) struct Settings {
     /// Nothing is committed unless these pass.
     checks: Vec<CheckEntry>,
     pub sandbox: SandboxSettings,
+    pub worktree: WorktreeSettings,
     guards: BTreeMap<String, GuardEntry>,
     /// US dollars for a million tokens, by `AGENT/MODEL`, `MODEL` or `AGENT`.
     pub prices: BTreeMap<String, Price>,
@@ -53,6 +55,9 @@ pub(crate) struct Settings {
     pub prompt_helper: PromptHelper,
     #[serde(skip)]
     pub document: Document,
+    /// Keys that were left out for a fault. An empty one stands for a whole file.
+    #[serde(skip)]
+    pub gaps: Vec<Key>,
     #[serde(skip)]
     pub flags: Flags,
     /// Of the installed agents, the one to try first.
@@ -106,6 +111,8 @@ pub(crate) struct General {
     /// How often a refused answer goes back to the same agent.
     pub max_same_agent_retries: Option<u32>,
     pub max_idle_iterations: Option<u32>,
+    /// How many stories to work on at once, or `auto`.
+    pub jobs: Option<Jobs>,
     max_cost: Option<Dollars>,
     max_tokens: Option<NonZeroU64>,
     max_time: Option<TimeLimit>,
@@ -191,6 +198,11 @@ pub(crate) enum DrainEntry {
 }
 
 impl Settings {
+    /// Whether this may be missing only because of a fault that has been reported.
+    pub(crate) fn has_gap(&self, key: &Key) -> bool {
+        self.gaps.iter().any(|it| key.starts_with(it) || it.starts_with(key))
+    }
+
     pub(crate) fn guards(&self, inventory: &dyn Inventory, report: &mut Report) -> Vec<PluginUse> {
         let known = inventory.plugins(Interface::Guard);
         let mut guards = BTreeMap::from(DEFAULT_GUARDS.map(|name| (name, Table::new())));
@@ -200,6 +212,14 @@ impl Settings {
                     self.document.name_at(key!["guards", name]),
                     format!("there is no guard named `{name}`"),
                     format!("The guards are {}.", text::list(&known)),
+                );
+            }
+            if let GuardEntry::Settings(table) = entry {
+                self.document.check_options(
+                    &key!["guards", name],
+                    table.keys(),
+                    inventory.manifest(name),
+                    report,
                 );
             }
             match entry {

@@ -49,6 +49,7 @@ impl Simulation {
             incidents: shared,
             mask: str::to_owned,
             turns: None,
+            workshop: None,
         };
         let start = Start::New { project: "/".into(), repository: "/".into() };
         let run =

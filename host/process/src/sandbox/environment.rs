@@ -16,7 +16,7 @@ pub const REFLOG_MARK: &str = "ralph";
 
 /// Set by whatever started `ralph`, such as a git hook or another run. They would point a child
 /// at the wrong repository or the wrong artifact.
-const INHERITED_CONTEXT: [&str; 15] = [
+const INHERITED_CONTEXT: [&str; 16] = [
     "GIT_COMMON_DIR",
     "GIT_DIR",
     "GIT_INDEX_FILE",
@@ -32,6 +32,7 @@ const INHERITED_CONTEXT: [&str; 15] = [
     "RALPH_PHASE",
     "RALPH_RUN",
     "RALPH_STORY",
+    "RALPH_UNIT",
 ];
 
 pub(super) fn set(name: impl Into<OsString>, value: impl Into<OsString>) -> Change {

@@ -80,10 +80,7 @@ impl Sandbox {
     ) -> Result<Self, Problem> {
         let work_tree = project.ancestors().find(|it| it.join(".git").exists()).unwrap_or(project);
         let tier = Tier::choose(settings, work_tree)?;
-        let temp = tempfile::Builder::new().prefix("ralph-").tempdir().map_err(|error| {
-            let message = format!("failed to make a temporary folder: {error}");
-            Problem::new(message, "Set `TMPDIR` to a folder that you can write.")
-        })?;
+        let temp = temp_folder()?;
         let expanded = |paths: &[PathBuf]| -> Vec<_> {
             paths.iter().filter_map(|it| expand(it)).map(|it| paths::join(project, &it)).collect()
         };
@@ -203,6 +200,28 @@ impl Sandbox {
     #[must_use]
     pub fn apart_from_runs(&self) -> Self {
         self.with(|it| it.incidents = self.incidents.sibling(&std::process::id().to_string()))
+    }
+
+    /// A copy with a temporary folder and a log of incidents that are its own.
+    pub fn for_worker(&self, name: &str) -> Result<Self, Problem> {
+        let temp = Arc::new(temp_folder()?);
+        Ok(self.with(|it| {
+            it.policy.writable.retain(|it| it != self.temp_dir());
+            it.policy.writable.push(temp.path().to_owned());
+            (it.temp, it.incidents) = (temp, self.incidents.sibling(name));
+        }))
+    }
+
+    /// A copy for another checkout of the project: what the user has allowed in one, it allows in the other.
+    #[must_use]
+    pub fn moved(&self, from: &Path, to: &Path) -> Self {
+        self.with(|it| {
+            let paths =
+                [&mut it.policy.writable, &mut it.policy.unprotected, &mut it.wanted_folders];
+            for path in paths.into_iter().flatten() {
+                *path = path.strip_prefix(from).map_or(path.clone(), |inside| to.join(inside));
+            }
+        })
     }
 
     /// A copy that confines nothing. Only for a command that no agent can have influenced.
@@ -412,6 +431,13 @@ impl Sandbox {
             incidents: self.incidents.clone(),
         }
     }
+}
+
+fn temp_folder() -> Result<TempDir, Problem> {
+    tempfile::Builder::new().prefix("ralph-").tempdir().map_err(|error| {
+        let message = format!("failed to make a temporary folder: {error}");
+        Problem::new(message, "Set `TMPDIR` to a folder that you can write.")
+    })
 }
 
 impl Incidents for Sandbox {

@@ -1,5 +1,6 @@
 //! Asks for a plan or for work, and refuses it until its artifact is valid and the checks pass.
 
+mod fan_out;
 mod proof;
 mod units;
 
@@ -34,6 +35,10 @@ impl Policy for Execution {
     fn execute(phase: &Phase) -> Result<Outcome, Stop> {
         let run = phase.run();
         let settings: Settings = run.settings_as()?;
+        if let Some(joined) = fan_out::join(phase, &run) {
+            return Ok(joined);
+        }
+        let unit = run.item();
         let changed: Vec<_> = run.changes(Since::Run).into_iter().map(|file| file.path).collect();
         let default = if phase.may_edit() { "developer_iteration.jinja" } else { "planning.jinja" };
         let template = (settings.loopback_prompt_template.filter(|_| run.feedback().is_some()))
@@ -41,14 +46,20 @@ impl Policy for Execution {
             .or(settings.prompt_template);
         let demands = settings
             .artifact_proof_policy
+            .filter(|_| unit.is_none())
             .map(|it| Demands::of(&run, &it, &settings.verdicts))
             .unwrap_or_default();
-        let values = json!({ "changed_files": changed, "proof": demands, "parallelization": settings.parallelization });
-        phase.ask(template.as_deref().unwrap_or(default), &values)?;
+        let parallelization = settings.parallelization.filter(|_| unit.is_none());
+        let values = json!({ "changed_files": changed, "proof": demands, "parallelization": parallelization, "unit_limits": settings.unit_limits });
+        let prompt = phase.render(template.as_deref().unwrap_or(default), &values.to_string())?;
+        phase.ask_agent(&unit.iter().try_fold(prompt, |prompt, it| {
+            fan_out::brief(phase, it).map(|brief| prompt + &brief)
+        })?)?;
 
         // With nothing planned there is no work to report on.
-        let is_required = settings.artifact_required != Some(false)
-            && !(phase.may_edit() && run.has_empty_plan());
+        let is_required = unit.is_some()
+            || (settings.artifact_required != Some(false)
+                && !(phase.may_edit() && run.has_empty_plan()));
         let artifact = loop {
             let (artifact, artifact_fault) = match phase.collect_artifact() {
                 Submission::Accepted(json) => {

@@ -2,34 +2,43 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
+use ralph_plugin_sdk::WorkUnit;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 const RESERVED: [&str; 3] = [".agent", ".git", ".worktrees"];
 const FAULTS_SHOWN: usize = 20;
 
 /// From the `parallelization` of the phase that will carry the plan out.
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 pub(crate) struct Limits {
     max_work_units: usize,
     require_allowed_directories: bool,
 }
 
-struct Unit<'a> {
-    id: &'a str,
-    folders: Vec<&'a str>,
-    needs: Vec<&'a str>,
+/// None, unless it has several.
+pub(crate) fn of(plan: &Value) -> Vec<WorkUnit> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let texts = |list: &Value| list.as_array().into_iter().flatten().map(text).collect();
+    let unit = |it: &Value| WorkUnit {
+        id: text(&it["unit_id"]),
+        description: text(&it["description"]),
+        folders: texts(&it["allowed_directories"]),
+        needs: texts(&it["dependencies"]),
+    };
+    plan["work_units"]
+        .as_array()
+        .filter(|it| it.len() > 1)
+        .into_iter()
+        .flatten()
+        .map(unit)
+        .collect()
 }
 
 impl Limits {
     /// `None` if they can, or if there are not several.
     pub(crate) fn unmet(&self, plan: &Value) -> Option<String> {
-        let listed = plan["work_units"].as_array().filter(|it| it.len() > 1)?;
-        let units = Vec::from_iter(listed.iter().map(|it| Unit {
-            id: it["unit_id"].as_str().unwrap_or_default(),
-            folders: texts(&it["allowed_directories"]),
-            needs: texts(&it["dependencies"]),
-        }));
+        let units = of(plan);
         let mut faults = match units.len() > self.max_work_units {
             true => vec![format!(
                 "there are {}, and at most {} are allowed",
@@ -42,9 +51,9 @@ impl Limits {
         (!faults.is_empty()).then(|| format!("The plan's `work_units` cannot be worked on side by side:\n- {}\n\nCorrect them, or leave them out.", faults.join("\n- ")))
     }
 
-    fn faults_of_folders(&self, units: &[Unit]) -> Vec<String> {
+    fn faults_of_folders(&self, units: &[WorkUnit]) -> Vec<String> {
         let (mut faults, mut claims) = (Vec::new(), Vec::new());
-        for Unit { id, folders, .. } in units {
+        for WorkUnit { id, folders, .. } in units {
             if folders.is_empty() && self.require_allowed_directories {
                 faults.push(format!("`{id}` has no `allowed_directories`"));
             }
@@ -66,7 +75,7 @@ impl Limits {
         }
         // Sorted, each folder is followed at once by those inside it.
         claims.sort();
-        let mut outer: Option<&(Vec<&str>, &&str)> = None;
+        let mut outer: Option<&(Vec<&str>, &String)> = None;
         for claim in &claims {
             match outer.filter(|it| claim.0.starts_with(&it.0)) {
                 Some((_, other)) if *other != claim.1 => faults.push(format!(
@@ -82,30 +91,30 @@ impl Limits {
     }
 }
 
-fn faults_of_order(units: &[Unit]) -> Vec<String> {
+fn faults_of_order(units: &[WorkUnit]) -> Vec<String> {
     let (mut faults, mut ids) = (Vec::new(), BTreeSet::new());
-    for Unit { id, .. } in units {
+    for WorkUnit { id, .. } in units {
         if !(1..=64).contains(&id.len())
             || !id.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it))
         {
             faults
                 .push(format!("`{id}` is no `unit_id`: use up to 64 letters, digits, `_` and `-`"));
-        } else if !ids.insert(*id) {
+        } else if !ids.insert(id.as_str()) {
             faults.push(format!("two have the `unit_id` `{id}`"));
         }
     }
-    for Unit { id, needs, .. } in units {
+    for WorkUnit { id, needs, .. } in units {
         faults.extend(
             needs
                 .iter()
-                .filter(|it| !ids.contains(*it))
+                .filter(|it| !ids.contains(it.as_str()))
                 .map(|it| format!("`{id}` depends on `{it}`, which is no unit")),
         );
     }
-    while let Some(ready) =
-        units.iter().find(|it| ids.contains(it.id) && it.needs.iter().all(|it| !ids.contains(it)))
-    {
-        ids.remove(ready.id);
+    while let Some(ready) = units.iter().find(|it| {
+        ids.contains(it.id.as_str()) && it.needs.iter().all(|it| !ids.contains(it.as_str()))
+    }) {
+        ids.remove(ready.id.as_str());
     }
     if !ids.is_empty() {
         faults.push(format!(
@@ -114,8 +123,4 @@ fn faults_of_order(units: &[Unit]) -> Vec<String> {
         ));
     }
     faults
-}
-
-fn texts(list: &Value) -> Vec<&str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str).collect()
 }

@@ -16,18 +16,28 @@ struct Details {
     criteria: Vec<String>,
     extra: Vec<String>,
     file: Option<String>,
+    backlog: String,
 }
 
 pub(crate) fn build(phase: &Phase, run: &Run, story: &WorkItem, settings: &Settings) -> String {
     let details: Details = serde_json::from_str(&story.details).unwrap_or_default();
     let iteration = run.counter("iteration") + 1;
     let mut values = settings.placeholders.clone();
+    // In a worktree, the agent is to use that one's files.
+    let (root, folder) = (values.get("REPO_ROOT").cloned().unwrap_or_default(), run.folder());
+    if let Some(path) = values.get_mut("AGENTS_PATH") {
+        *path = path
+            .strip_prefix(&format!("{root}/"))
+            .map_or(path.clone(), |it| format!("{folder}/{it}"));
+    }
     let log = format!(
         "{}/run-{}-iter-{iteration}",
         values.get("RUNS_DIR").map_or("", String::as_str),
         run.id()
     );
     for (name, value) in [
+        ("REPO_ROOT", folder),
+        ("PRD_PATH", details.backlog.clone()),
         ("RUN_ID", run.id()),
         ("ITERATION", iteration.to_string()),
         ("RUN_LOG_PATH", format!("{log}.log")),

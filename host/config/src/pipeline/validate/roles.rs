@@ -223,7 +223,11 @@ impl Check<'_> {
         let phase = self.phase;
         self.require(phase.loop_policy.is_some(), "loop_policy");
         self.require(!phase.decisions.is_empty(), "decisions");
-        let Some(drain) = phase.drain.as_deref().filter(|_| !phase.decisions.is_empty()) else {
+        let Some(drain) = phase
+            .drain
+            .as_deref()
+            .filter(|_| !phase.decisions.is_empty() && self.contracts.is_whole)
+        else {
             return;
         };
         let vocabulary = self.contracts.vocabulary(drain);

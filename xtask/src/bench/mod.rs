@@ -1,5 +1,7 @@
 //! Benchmarks of a release build, with a stand-in agent. They read `/proc`, so they need Linux.
 
+mod parallel;
+
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +12,8 @@ use anyhow::{Context, Result, ensure};
 use fs_err as fs;
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
+pub(crate) use self::parallel::parallel;
 
 const ITERATIONS: u32 = 1000;
 /// Each figure is over so many iterations, the named one the last of them.
@@ -31,7 +35,7 @@ impl Site {
         let target =
             root.join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()));
         let site = Self { ralph: target.join("release/ralph"), folder: tempfile::tempdir()? };
-        let script = "mkdir bin home project; for tool in cat git; do ln -s \"$(command -v $tool)\" bin; done
+        let script = "mkdir bin home project; for tool in cat git sleep; do ln -s \"$(command -v $tool)\" bin; done
             cd project; git init -q; echo start >count; git add count; git -c user.name=b -c user.email=b@b.invalid -c commit.gpgsign=false commit -qm start";
         ensure!(
             Command::new("sh")

@@ -1,0 +1,104 @@
+//! Work that goes on side by side: stories in worktrees, and a plan's units in one checkout.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Outcome, Stored, Story};
+
+/// The most workers of one run.
+pub const JOBS_LIMIT: u32 = 256;
+/// Has a folder for each work unit's artifacts.
+pub const WORKERS_FOLDER: &str = ".agent/workers";
+
+/// What one worker is to do.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Assignment {
+    /// One iteration at it.
+    Story {
+        story: Story,
+        details: Stored,
+    },
+    Unit {
+        unit: WorkUnit,
+    },
+}
+
+impl Assignment {
+    pub fn id(&self) -> &str {
+        match self {
+            Self::Story { story, .. } => &story.id,
+            Self::Unit { unit } => &unit.id,
+        }
+    }
+
+    pub fn title(&self) -> &str {
+        match self {
+            Self::Story { story, .. } => &story.title,
+            Self::Unit { unit } => &unit.description,
+        }
+    }
+}
+
+/// `wit/host.wit` documents each field.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WorkUnit {
+    pub id: String,
+    pub description: String,
+    pub folders: Vec<String>,
+    pub needs: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct UnitResult {
+    pub id: String,
+    pub outcome: Outcome,
+    pub artifact: Option<Value>,
+}
+
+/// How a phase hands work units to workers.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FanOut {
+    pub workers: u32,
+    pub most_units: u32,
+    /// Every worker may write these.
+    pub build_folders: Vec<String>,
+}
+
+/// What makes a fresh git worktree usable.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default)]
+pub struct WorktreeSettings {
+    /// A shell line that runs there first, in the sandbox, such as `npm ci`.
+    pub setup: Option<String>,
+    /// Untracked files, folders or patterns to copy from your checkout before that, such as `.env`.
+    pub copy: Vec<String>,
+}
+
+/// What a worktree is to hold when it is opened.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Origin {
+    Commit(String),
+    Snapshot(String),
+    /// An agent was at work since this snapshot, so the worktree counts, if it is still there.
+    Attempt(String),
+}
+
+/// What came of moving a worktree's changes onto a newer commit.
+#[derive(Debug, Default)]
+pub struct Rebase {
+    pub has_moved: bool,
+    /// Files that are in conflict now, or still have the markers of an earlier one.
+    pub conflicts: Vec<String>,
+    /// After a new conflict: a commit with the changes as they were before.
+    pub work: Option<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Landing {
+    Landed,
+    /// The branch is no longer at the commit's parent.
+    Overtaken,
+    /// The user's uncommitted files are in the way, as this says.
+    Obstructed(String),
+}

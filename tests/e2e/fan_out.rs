@@ -1,0 +1,110 @@
+//! `ralph_fan_out`: a plan's work units, side by side in one checkout.
+
+use serde_json::json;
+
+use crate::support::tiers::in_every_tier;
+use crate::support::{Env, assert_has};
+
+/// `api` and `web` wait for each other to begin, and `docs` needs both.
+const WORK: &str = r#"if once "met-$RALPH_UNIT"; then case $RALPH_UNIT in api) echo >"$NOTES/meet" ;; web) cat "$NOTES/meet" ;; esac; fi
+echo "${RALPH_UNIT:-all}" >>"$NOTES/units"; cp "$prompt" "$NOTES/prompt-${RALPH_UNIT:-all}"
+submit "{\"status\": \"completed\", \"summary\": \"Did ${RALPH_UNIT:-all}.\", \"plan_items_proven\": [{\"plan_item\": \"Step 1: Greet\", \"proof\": \"Seen.\"}]}"
+[ -z "$RALPH_UNIT" ] || echo $(ls */done 2>/dev/null) >"$RALPH_UNIT/done""#;
+
+fn with_units(env: Env, more: &str) -> Env {
+    let unit = |id: &str, needs: &[&str]| json!({"unit_id": id, "description": format!("Write the {id}."), "allowed_directories": [id], "dependencies": needs});
+    let plan = json!({"steps": [{"title": "Greet", "content": "In three parts."}], "work_units": [unit("docs", &["api", "web"]), unit("api", &[]), unit("web", &[])]});
+    env.write("../notes/plan", plan.to_string());
+    env.pipe("meet");
+    env.agent(&format!(
+        "planning) cp \"$NOTES/plan\" \"$RALPH_ARTIFACT\" ;;\ndevelopment) {WORK}\n{more} ;;"
+    ));
+    env.write(".agent/pipeline.toml", "phases.development.parallelization = { max_parallel_workers = 2, build_directories = ['target'] }");
+    env.write(".gitignore", "target\n");
+    env.sh("git add -A; git commit -q --amend -m start");
+    env
+}
+
+fn units(env: &Env) -> String {
+    env.sh("sort $NOTES/units | tr '\\n' ' '")
+}
+
+#[test]
+fn units_run_in_order_and_the_sandbox_keeps_each_to_its_folders() {
+    in_every_tier(|env, is_confined| {
+        let stray = r#"touch "target/$RALPH_UNIT"; [ $RALPH_UNIT != docs ] || { touch top.txt; echo x >>api/done; echo x >.agent/workers/api/forged; git tag by-worker; true; }"#;
+        let env = with_units(env, stray);
+        env.in_tier("-Q", &["--check", "test ! -e api || test -e docs/done"])
+            .exits(0)
+            .says("[docs] started: Write the docs.")
+            .says("Did api.");
+        assert_eq!(
+            (units(&env), env.read("docs/done")),
+            ("api docs web".into(), "api/done web/done\n".into())
+        );
+        assert_eq!(env.sh("ls target | wc -l; git rev-list --count HEAD"), "3\n2");
+        let escapes = [
+            env.has("top.txt"),
+            env.read("api/done").contains('x'),
+            env.has(".agent/workers/api/forged"),
+            env.sh("git tag") == "by-worker",
+        ];
+        assert_eq!(escapes, [!is_confined; 4]);
+        assert_has(&env.read(".agent/DEVELOPMENT_RESULT.md"), "Did web.");
+        assert_has(&env.note("prompt-web"), "You can write only in web,");
+        assert_has(&env.note("prompt-planning"), "`work_units`");
+        assert_eq!(env.status(), "");
+    });
+}
+
+#[test]
+fn a_worker_with_no_artifact_has_failed_and_only_what_is_missing_is_done_again() {
+    let env = with_units(
+        Env::new(),
+        r#"[ $RALPH_UNIT = web ] && once lazy && rm "$RALPH_ARTIFACT"; true"#,
+    );
+    env.general("max_same_agent_retries = 0");
+    env.ralph(["-Q"])
+        .exits(0)
+        .says("`docs`: it was not started")
+        .says("`web`: the last answer was refused");
+    assert_eq!(
+        (units(&env), env.committed()),
+        ("api docs web web".into(), "api/done\ndocs/done\nweb/done".into())
+    );
+}
+
+#[test]
+fn checks_that_fail_after_the_join_and_a_review_that_objects_go_to_one_agent() {
+    let objects = r#"[ -n "$RALPH_UNIT" ] || touch glue ;;
+development_analysis) once objected && submit '{"status": "request_changes", "summary": "More.", "how_to_fix": []}'; true"#;
+    let env = with_units(Env::new(), objects);
+    env.ralph(["-Q", "--check", "test ! -e api || test -e glue"]).exits(0).says("Done, verified");
+    assert_eq!(units(&env), "all all api docs web");
+    assert_eq!(env.records("worker-started").len(), 3);
+}
+
+#[test]
+fn after_a_kill_only_the_unfinished_units_are_done_and_undo_takes_all_back() {
+    let env =
+        with_units(Env::new(), r#"[ $RALPH_UNIT = docs ] && once killed && signal KILL; true"#);
+    env.ralph(["-Q"]).gets_killed();
+    env.ralph(["resume"]).exits(0);
+    assert_eq!(
+        (units(&env), env.committed()),
+        ("api docs docs web".into(), "api/done\ndocs/done\nweb/done".into())
+    );
+    env.ralph(["undo", "--yes"]).exits(0);
+    assert_eq!(
+        (env.subjects(), env.status(), env.has("api/done")),
+        ("start".into(), String::new(), false)
+    );
+}
+
+#[test]
+fn a_folder_that_is_a_link_is_given_to_no_worker() {
+    let env = with_units(Env::new(), "");
+    env.sh("mkdir ../outside; ln -s ../outside docs; git add -A; git commit -qm link");
+    env.ralph(["-Q"]).exits(1).complains("a worker cannot be given `docs`");
+    assert_eq!(env.sh("ls ../outside"), "");
+}

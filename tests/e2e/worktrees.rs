@@ -1,0 +1,87 @@
+//! `--worktree`: a run on a branch of its own, away from the user's checkout.
+
+use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, in_tiers};
+use crate::support::{Env, Output, PRD};
+
+const CHECKOUT: &str =
+    "git branch --show-current; git rev-parse HEAD; git status --porcelain -uall; git diff";
+
+#[test]
+fn two_runs_share_a_repository_and_leave_the_checkout_alone() {
+    in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
+        env.pipe("meet");
+        env.agent(r#"development) echo >"$NOTES/meet"; echo hello >hello.txt; touch "$NOTES/../project/escaped"; true ;;
+loop) cat "$NOTES/meet"; echo loop >loop.txt; echo RALPH_COMPLETE ;;"#);
+        env.sh("echo mine >>notes.txt; echo 'Write hello.txt, please.' >PROMPT.md");
+        let before = env.sh(CHECKOUT);
+        let pipeline = env.spawn(["-Q", "--worktree", "--branch=greeting"]);
+        env.ralph(["run", "Loop.", "--worktree"])
+            .exits(0)
+            .complains("uncommitted changes to `PROMPT.md`, `notes.txt`")
+            .complains("The work is on the branch `ralph/");
+        Output::wait(pipeline).exits(0);
+        assert_eq!(env.sh(CHECKOUT), before);
+        assert!(env.note("prompt-planning").contains("please"));
+        assert_eq!(env.sh("for b in greeting $(git branch --list 'ralph/*'); do git diff --name-only main $b; done"), "hello.txt\nloop.txt");
+        env.assert_no_worktree();
+    });
+}
+
+#[test]
+fn one_that_stops_keeps_its_worktree_for_resume_and_undo_moves_its_branch_back() {
+    let env = Env::new();
+    env.agent(r#"development) echo half >>hello.txt; once cut && signal TERM && cat "$NOTES/never"; true ;;"#);
+    env.pipe("never");
+    env.ralph(["-Q", "--worktree", "--branch=work"])
+        .exits(130)
+        .complains("`ralph cleanup` removes that worktree");
+    env.ralph(["resume"]).exits(0);
+    assert_eq!(
+        (env.sh("git show work:hello.txt"), env.has("hello.txt")),
+        ("half\nhalf".into(), false)
+    );
+    env.assert_no_worktree();
+    env.ralph(["undo", "--yes"]).exits(0);
+    assert_eq!(env.sh("git rev-parse work"), env.sh("git rev-parse main"));
+    env.assert_no_worktree();
+}
+
+#[test]
+fn stories_go_on_in_it_one_command_after_another_and_side_by_side() {
+    let env = Env::with_prd();
+    env.ralph(["build", "1", "--worktree"]).exits(0);
+    env.ralph(["build", "--worktree", "--jobs", "2"]).exits(0);
+    let branch = env.sh("git for-each-ref --format='%(refname:short)' refs/heads/ralph");
+    assert_eq!(
+        env.sh(&format!(
+            "git rev-list --count {branch}; git show {branch}:{PRD} | grep -c '\"done\"'"
+        )),
+        "4\n3"
+    );
+    assert_eq!((env.status(), env.subjects()), (String::new(), "start".into()));
+    env.assert_no_worktree();
+}
+
+#[test]
+fn an_untracked_prd_gets_its_statuses_where_it_is() {
+    let env = Env::with_prd();
+    env.sh("git rm -q --cached -r .agents; git commit -q --amend -m start");
+    env.ralph(["build", "--worktree", "--branch=letters", "-j2"]).exits(0);
+    assert_eq!(
+        (env.buckets(), env.sh("git diff --name-only main letters")),
+        ("B:done A:done C:done".into(), "A.txt\nB.txt\nC.txt".into())
+    );
+}
+
+#[test]
+fn what_cannot_work_is_refused_and_leaves_no_worktree() {
+    let env = Env::new();
+    env.ralph(["-Q", "--worktree", "--branch=main"])
+        .exits(2)
+        .complains("your checkout is on `main`");
+    env.ralph(["-Q", "--worktree", "--branch=a..b"]).exits(2).complains("cannot be named");
+    env.write(".agent/ralph-workflow.toml", "worktree.setup = 'false'");
+    env.ralph(["-Q", "--worktree"]).exits(2).complains("the set-up of a worktree");
+    env.assert_no_worktree();
+    assert_eq!(env.sh("git branch"), "* main");
+}
