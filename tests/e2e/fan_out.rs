@@ -77,8 +77,13 @@ fn a_worker_with_no_artifact_has_failed_and_only_what_is_missing_is_done_again()
 #[test]
 fn checks_that_fail_after_the_join_and_a_review_that_objects_go_to_one_agent() {
     let objects = r#"[ -n "$RALPH_UNIT" ] || touch glue ;;
-development_analysis) once objected && submit '{"status": "request_changes", "summary": "More.", "how_to_fix": []}'; true"#;
+development_analysis) once objected && submit '{"status": "request_changes", "summary": "More.", "how_to_fix": ["More."]}'; true"#;
     let env = with_units(Env::new(), objects);
+    env.write(
+        ".agent/pipeline.toml",
+        env.read(".agent/pipeline.toml")
+            + "\nphases.development.artifact_proof_policy.require_analysis_proof = false",
+    );
     env.ralph(["-Q", "--check", "test ! -e api || test -e glue"]).exits(0).says("Done, verified");
     assert_eq!(units(&env), "all all api docs web");
     assert_eq!(env.records("worker-started").len(), 3);

@@ -26,12 +26,17 @@ type Place = (String, CounterValues);
 
 impl CallBounds {
     pub fn of(workflow: &Workflow) -> Self {
-        let questions = |work: &WorkPhase| u64::from(work.questions.unwrap_or(QUESTION_LIMIT));
+        // Each worker has tries of its own.
+        let askers =
+            |work: &WorkPhase| 1 + work.fan_out.as_ref().map_or(0, |it| u64::from(it.most_units));
+        let each = |work: &WorkPhase| u64::from(work.questions.unwrap_or(QUESTION_LIMIT));
+        let questions = |work: &WorkPhase| each(work) * askers(work);
         let attempts = |work: &WorkPhase| {
             let tries = 1 + u64::from(work.chain.max_retries) + u64::from(work.chain.max_refusals);
-            questions(work)
+            let most = each(work)
                 .checked_sub(1)
-                .map_or(0, |more| more + tries * work.chain.agents.len() as u64)
+                .map_or(0, |more| more + tries * work.chain.agents.len() as u64);
+            most.saturating_mul(askers(work))
         };
         // A check that runs only at the finish can send the run back to its start, once.
         let passes = 1 + u64::from(workflow.checks.iter().any(|it| it.at_finish));

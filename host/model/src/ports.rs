@@ -305,7 +305,7 @@ pub trait Merger {
 
     /// Where the branch is now. It is an error if the checkout has left it.
     fn tip(&mut self) -> Result<String, Halt>;
-    /// Moves the branch and the files from `parent` on to `commit`. A snapshot has just been taken.
+    /// Moves the branch and the files from `parent` on to `commit`.
     fn land(&mut self, parent: &str, commit: &str) -> Result<Landing, Halt>;
     /// After a crash in `land`, which began at the snapshot `before`: the commit if it has landed.
     /// If not, what it left half done is taken out.

@@ -45,7 +45,7 @@ impl Workspace {
     fn list_separable_changes(&self, since: Since) -> Result<Vec<ChangedFile>> {
         let Some((start, end)) = self.span(since)? else { return Ok(Vec::new()) };
         let (git, is_runs) = (&self.repository.git, self.is_runs_path()?);
-        let counts = git.run(&[
+        let counts = git.recall(&[
             "diff-tree",
             "-r",
             "-z",
@@ -89,15 +89,11 @@ impl Workspace {
             return Ok(None);
         };
         let Some(Content::File { blob, .. }) = self.scan.files.get(path) else { return Ok(None) };
-        let accepted = format!(
-            "{}:{}",
-            self.ledger.accepted.as_deref().unwrap_or("HEAD"),
-            path.as_path().display()
-        );
-        let (old, new) = (
-            self.repository.git.ask(&["cat-file", "blob", &accepted])?.unwrap_or_default(),
-            text(&self.store.get(blob)?),
-        );
+        let accepted =
+            self.ledger.accepted.iter().map(|it| format!("{it}:{}", path.as_path().display()));
+        let old =
+            accepted.flat_map(|it| self.repository.git.recall(&["cat-file", "blob", &it])).next();
+        let (old, new) = (text(&old.unwrap_or_default()), text(&self.store.get(blob)?));
         let old: BTreeSet<_> = old.lines().collect();
         let added: String = new
             .lines()
@@ -159,7 +155,7 @@ impl Workspace {
         is_wanted: impl Fn(&RepoPath) -> bool,
     ) -> Result<Vec<Patch>> {
         let git = &self.repository.git;
-        let output = git.run(&[&PATCH[..], &[start, end]].concat())?;
+        let output = git.recall(&[&PATCH[..], &[start, end]].concat())?;
         // The sections come in the order of the differences, which spares unquoting their paths.
         // No line of a hunk begins with a letter. A file that changes its type has two sections.
         let (mut sections, mut header) = (Vec::<String>::new(), "");

@@ -17,7 +17,7 @@ impl Workspace {
         message: &str,
         backlog: Option<&[u8]>,
     ) -> Result<Proposal> {
-        self.rescan()?;
+        self.refresh()?;
         let trailer = format!("{TRAILER}: {}/{label}", self.run);
         let before = self.scan.head.clone();
         if let Some(range) = range(self.ledger.accepted.as_deref(), before.as_deref()) {
@@ -83,7 +83,7 @@ impl Workspace {
     }
 
     pub(crate) fn accept(&mut self) -> Result<Vec<Commit>> {
-        self.rescan()?;
+        self.refresh()?;
         let (accepted, git) = (self.ledger.accepted.clone(), self.repository.git.clone());
         if accepted == self.scan.head {
             return Ok(Vec::new());

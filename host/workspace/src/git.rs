@@ -1,7 +1,9 @@
 //! Runs the `git` program, and reads its answers.
 
+use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use ralph_model::Commit;
@@ -14,6 +16,12 @@ use crate::{Error, Result};
 /// Hooks and filters are the user's programs, and may take long, but not all night.
 const TIME_LIMIT: Duration = Duration::from_mins(30);
 
+const ANSWERS_KEPT: usize = 8;
+const LONGEST_ANSWER: usize = 256 << 10;
+
+/// With the arguments that gave it.
+type Answer = (String, Vec<u8>);
+
 #[derive(Debug, Clone)]
 pub(crate) struct Git {
     pub sandbox: Sandbox,
@@ -21,6 +29,8 @@ pub(crate) struct Git {
     /// Whether its configuration names programs, other than LFS, that git runs unasked.
     pub has_filters: bool,
     env: Vec<(OsString, OsString)>,
+    /// The latest answers of `recall`, newest first.
+    answers: Arc<Mutex<VecDeque<Answer>>>,
 }
 
 /// A path's entry in an index or a tree. The mode `000000` means that it has none.
@@ -53,7 +63,13 @@ pub(crate) struct Difference {
 
 impl Git {
     pub(crate) fn new(sandbox: Sandbox, folder: &Path) -> Self {
-        Self { sandbox, folder: folder.to_owned(), has_filters: false, env: Vec::new() }
+        Self {
+            sandbox,
+            folder: folder.to_owned(),
+            has_filters: false,
+            env: Vec::new(),
+            answers: Arc::default(),
+        }
     }
 
     pub(crate) fn with_env(&self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
@@ -98,6 +114,21 @@ impl Git {
         self.feed(args, &[])
     }
 
+    /// For a question about objects that are named by their ids, whose answer never changes.
+    pub(crate) fn recall(&self, args: &[&str]) -> Result<Vec<u8>> {
+        let (question, mut answers) =
+            (args.join("\0"), self.answers.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some((_, answer)) = answers.iter().find(|it| it.0 == question) {
+            return Ok(answer.clone());
+        }
+        let answer = self.run(args)?;
+        if answer.len() <= LONGEST_ANSWER {
+            answers.push_front((question, answer.clone()));
+            answers.truncate(ANSWERS_KEPT);
+        }
+        Ok(answer)
+    }
+
     pub(crate) fn line(&self, args: &[&str]) -> Result<String> {
         Ok(text(&self.run(args)?))
     }
@@ -130,7 +161,7 @@ impl Git {
         }
         let (old, new) = (self.tree_ish(old)?, self.tree_ish(new)?);
         let output =
-            self.run(&["diff-tree", "-r", "-z", "--ignore-submodules=none", &old, &new])?;
+            self.recall(&["diff-tree", "-r", "-z", "--ignore-submodules=none", &old, &new])?;
         let fields: Vec<_> = fields(&output).collect();
         Ok(fields.chunks_exact(2).filter_map(|pair| difference(pair[0], pair[1])).collect())
     }

@@ -72,7 +72,7 @@ impl UserEdit {
 }
 
 /// The run's uncommitted changes.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct RunChanges {
     /// Paths that only the run has changed.
     pub whole: Vec<RepoPath>,

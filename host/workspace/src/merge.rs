@@ -67,11 +67,15 @@ impl Merger for Workspace {
             )
             .into());
         }
+        // The user has committed.
+        if self.scan.head.as_deref() != Some(tip) {
+            self.rescan()?;
+        }
         Ok(tip.to_owned())
     }
 
     fn land(&mut self, parent: &str, commit: &str) -> Result<Landing, Halt> {
-        if self.scan.head.as_deref() != Some(parent) || self.scan.branch != self.target {
+        if self.tip()? != parent {
             return Ok(Landing::Overtaken);
         }
         let differences = self.repository.git.differences(Some(parent), Some(commit))?;
@@ -86,14 +90,25 @@ impl Merger for Workspace {
             )));
         }
         by_products.iter().try_for_each(|it| self.files.remove(it.as_path()))?;
-        if let Some(refusal) = self.fast_forward(commit, &backlog)? {
+        let Some(refusal) = self.fast_forward(commit, &backlog)? else {
+            return Ok(self.note_landed(differences).map(|()| Landing::Landed)?);
+        };
+        self.repository.git.set_index_entries(backlog.iter().map(|it| (&it.path, &it.old)))?;
+        self.rescan()?;
+        if self.scan.head.as_deref() != Some(parent) {
+            return Ok(Landing::Overtaken);
+        }
+        if refusal.contains("overwritten") || refusal.contains("untracked") {
             return Ok(Landing::Obstructed(format!(
                 "git says \"{}\"",
                 headline(&refusal.replace('\n', " "), 300)
             )));
         }
-        self.note_landed(differences)?;
-        Ok(Landing::Landed)
+        Err(Problem::new(
+            format!("git cannot land a story in the checkout: {refusal}"),
+            "Mend that. The story's work is kept.",
+        )
+        .into())
     }
 
     fn mend_landing(
@@ -221,7 +236,7 @@ impl Workspace {
         Ok(conflicts)
     }
 
-    /// Gives git's words, if files are in its way.
+    /// Gives git's words, if it refuses.
     fn fast_forward(&self, commit: &str, backlog: &[&Difference]) -> Result<Option<String>> {
         let git = self.repository.git.with_env("LC_ALL", "C");
         let command = git.command(&[
@@ -248,15 +263,7 @@ impl Workspace {
             }
             std::thread::sleep(LOCKED_PAUSE);
         }
-        if refusal.contains("overwritten") || refusal.contains("untracked") {
-            git.set_index_entries(backlog.iter().map(|it| (&it.path, &it.old)))?;
-            return Ok(Some(refusal));
-        }
-        Err(Problem::new(
-            format!("git cannot land a story in the checkout: {refusal}"),
-            "Mend that. The story's work is kept.",
-        )
-        .into())
+        Ok(Some(refusal))
     }
 
     /// No agent works in this checkout, so all that is uncommitted here is the user's.

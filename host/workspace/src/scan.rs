@@ -1,19 +1,23 @@
 //! Finds out what the work tree holds, at the cost of one `git status`.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
 use crate::git::{Git, GitEntry, fields, text};
-use crate::ledger::UserEdit;
+use crate::ledger::{RunChanges, UserEdit};
 use crate::path::RepoPath;
 use crate::store::Content;
 use crate::workspace::Snapshot;
 use crate::{Result, Workspace};
 
 const GITLINK: &[u8] = b"160000";
+/// One step of the engine asks several questions in a row, and one look serves them all.
+const FRESH_FOR: Duration = Duration::from_millis(250);
 
 pub(crate) type Files = BTreeMap<RepoPath, Content>;
 
@@ -26,6 +30,9 @@ pub(crate) struct Scan {
     /// The content of every path that is dirty or was committed since the run began.
     /// All others are as in the commit that it began on.
     pub files: Files,
+    begun: Option<Instant>,
+    /// What `run_tree` last gave, and for which changes.
+    pub run_tree: RefCell<Option<(RunChanges, String)>>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -39,8 +46,20 @@ pub(crate) struct Dirty {
 }
 
 impl Workspace {
+    /// Looks at the work tree, unless that has just been done. Whatever runs an agent, a check or a
+    /// hook, or changes files, has to `rescan`. So this can miss only a person's last moment.
+    pub(crate) fn refresh(&mut self) -> Result<()> {
+        if self.scan.begun.is_some_and(|it| it.elapsed() < FRESH_FOR) {
+            self.capture_backlog()
+        } else {
+            self.rescan()
+        }
+    }
+
     /// Looks at the work tree anew.
     pub(crate) fn rescan(&mut self) -> Result<()> {
+        self.scan.begun = None;
+        let begun = Instant::now();
         let mut scan = status(&self.repository.git, &RepoPath::default())
             .or_else(|error| self.require_base().and(Err(error)))?;
         let mut pending: Vec<_> = scan.repositories().collect();
@@ -79,12 +98,17 @@ impl Workspace {
                 scan.files.insert(path, content);
             }
         }
-        // The backlog changes all the time, and is never the run's work. As a standing edit of the
-        // user's it is neither committed, staged nor shelved.
+        self.scan = Scan { begun: Some(begun), ..scan };
+        self.capture_backlog()
+    }
+
+    /// It changes all the time, and is never the run's work. As a standing edit of the user's it is
+    /// neither committed, staged nor shelved.
+    fn capture_backlog(&mut self) -> Result<()> {
         if let Some(path) = &self.backlog {
             // Even one that git ignores is saved.
             let now = self.store.capture(&self.files, path)?;
-            scan.files.insert(path.clone(), now.clone());
+            self.scan.files.insert(path.clone(), now.clone());
             let edit = self
                 .ledger
                 .user_edits
@@ -92,7 +116,6 @@ impl Workspace {
                 .or_insert(UserEdit::over_head(Content::Absent));
             (edit.without, edit.with) = (None, now);
         }
-        self.scan = scan;
         Ok(())
     }
 

@@ -77,6 +77,11 @@ impl Workspace {
         if changes.whole.is_empty() && changes.merged.is_empty() {
             return self.repository.git.tree_ish(self.scan.head.as_deref());
         }
-        Ok(self.stage(&changes)?.tree)
+        if let Some((_, tree)) = self.scan.run_tree.borrow().as_ref().filter(|it| it.0 == changes) {
+            return Ok(tree.clone());
+        }
+        let tree = self.stage(&changes)?.tree;
+        self.scan.run_tree.replace(Some((changes, tree.clone())));
+        Ok(tree)
     }
 }

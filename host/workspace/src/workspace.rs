@@ -221,7 +221,7 @@ impl Workspace {
 
 impl WorkTree for Workspace {
     fn snapshot(&mut self) -> Result<String, Halt> {
-        self.rescan()?;
+        self.refresh()?;
         let is_runs = |path: &&RepoPath| match self.ledger.user_edits.get(path) {
             Some(edit) => edit.without.is_some() || edit.with != self.scan.files[path],
             None => !self.is_by_product(path),
@@ -239,7 +239,7 @@ impl WorkTree for Workspace {
     }
 
     fn fingerprint(&mut self) -> Result<String, Halt> {
-        self.rescan()?;
+        self.refresh()?;
         let files: Vec<_> = self
             .scan
             .files
@@ -270,12 +270,12 @@ impl WorkTree for Workspace {
     }
 
     fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
-        self.rescan()?;
+        self.refresh()?;
         Ok(self.list_changes(since)?)
     }
 
     fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt> {
-        self.rescan()?;
+        self.refresh()?;
         Ok(self.list_patches(since)?)
     }
 
@@ -288,7 +288,7 @@ impl WorkTree for Workspace {
     }
 
     fn begin_cycle(&mut self) -> Result<(), Halt> {
-        self.rescan()?;
+        self.refresh()?;
         self.ledger.cycle_start = Some(self.run_tree()?);
         self.ledger.stranded_at_cycle_start = self.stranded_files()?;
         Ok(())

@@ -215,8 +215,7 @@ impl Compiler<'_, '_> {
             class: self.chains.capability_class(drain).map_or(class, String::from),
             role,
             is_skipped: phase.skip_invocation,
-            questions: questions(phase)
-                .map(|it| it + fan_out.as_ref().map_or(0, |it| it.most_units)),
+            questions: questions(phase),
             fan_out,
             checks: phase.checks,
             gate: gate.and_then(|it| {
