@@ -117,6 +117,55 @@ fn a_conflict_that_the_agent_does_not_mend_goes_to_a_person() {
 }
 
 #[test]
+fn a_conflict_that_has_no_markers_is_mended_only_by_a_change() {
+    let work =
+        r#"if once "$RALPH_STORY"; then printf '\0%s' $RALPH_STORY >image; else RESOLVE; fi"#;
+    let env = pair("true", &work.replace("RESOLVE", "true"));
+    env.ralph(BUILD).exits(3);
+    assert_eq!(env.read("image"), format!("\0{}", landed(&env)));
+    let env = pair("true", &work.replace("RESOLVE", r"printf '\0both' >image"));
+    env.ralph(BUILD).exits(0);
+    assert_eq!((landed(&env).len(), env.read("image")), (2, "\0both".into()));
+}
+
+#[test]
+fn a_deletion_and_a_renaming_survive_the_rebase() {
+    let env = pair("true", r#"rm "$RALPH_STORY.old"; mv "$RALPH_STORY.from" "$RALPH_STORY.to""#);
+    env.sh("for it in A.old B.old A.from B.from; do echo $it >$it; done; git add -A; git commit -qm files");
+    env.ralph(BUILD).exits(0);
+    assert_eq!((landed(&env).len(), env.sh("git ls-files '[AB].*'")), (2, "A.to\nB.to".into()));
+}
+
+#[test]
+fn a_story_that_passes_thanks_to_an_ignored_file_is_not_vouched_for_and_the_file_is_kept() {
+    let env = backlog(
+        Env::new(),
+        &["A"],
+        "test ! -e A.txt || test -e lib/part",
+        "touch A.txt; mkdir -p lib; echo code >lib/part",
+    );
+    env.sh("echo lib >.gitignore; git add -A; git commit -qm ignore");
+    let output = env.ralph(BUILD).says("`A` made `lib`, which git ignores");
+    assert_ne!(output.status, Some(0));
+    assert_eq!(env.sh("cat ../home/.ralph/runs/*/shelves/*-ignored/lib/part"), "code");
+}
+
+#[test]
+fn the_user_may_add_and_drop_stories_while_a_worker_runs() {
+    let work = r#"touch "$RALPH_STORY.txt"; case $RALPH_STORY in A) echo >"$NOTES/meet"; cat "$NOTES/added" ;; N) echo >"$NOTES/added" ;; esac"#;
+    let env = backlog(Env::new(), &["A", "BA"], "true", work);
+    env.pipe("added");
+    let ralph = env.spawn(BUILD);
+    env.sh("cat $NOTES/meet");
+    let mut prd = env.json(PRD);
+    prd["stories"][1] = json!({"id": "N", "title": "New", "status": "open"});
+    env.write("next.json", format!("{prd:#}\n"));
+    env.sh(&format!("mv next.json {PRD}"));
+    Output::wait(ralph).exits(0);
+    assert_eq!(env.buckets(), "A:done N:done");
+}
+
+#[test]
 fn two_that_pass_alone_and_fail_together_land_only_once_mended() {
     let gate = "test ! -e A.txt || test ! -e B.txt || test -e glue || { echo no glue; false; }";
     let env = pair(

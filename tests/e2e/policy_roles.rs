@@ -247,6 +247,8 @@ fn a_plan_is_refused_until_its_work_units_can_go_side_by_side() {
         unit("b", "src/api", &["a"]),
         unit("c", ".git", &["z"]),
         unit("c", "src2", &[]),
+        unit("d", "lib/**", &[]),
+        unit("e", "docs/guide.md", &[]),
     ]);
     let sound = plan(vec![unit("a", "src", &[]), unit("b", "src2", &["a"])]);
     let env =
@@ -259,6 +261,8 @@ fn a_plan_is_refused_until_its_work_units_can_go_side_by_side() {
         "depends on `z`",
         "`a`, `b` can never start",
         "cannot have `.git`",
+        "cannot have `lib/**`",
+        "cannot have `docs/guide.md`",
         "`a` and `b` both have `src/api`",
     ] {
         assert_has(&refusal, words);

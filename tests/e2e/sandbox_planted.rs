@@ -191,7 +191,10 @@ fn start_planting(env: &Env) -> Child {
 fn what_was_planted_is_undone_and_reported_after_a_crash_of_every_process() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
         let mut ralph = start_planting(&env);
-        let keeper = env.sh(&format!("cat /proc/{}/task/*/children", ralph.id()));
+        let keeper = env.sh(&format!(
+            "for it in $(cat /proc/{}/task/*/children); do cat /proc/$it/task/*/children; done",
+            ralph.id()
+        ));
         env.sh(&format!("kill -STOP {keeper}; kill -KILL {} {keeper}", ralph.id()));
         ralph.wait().unwrap();
         // A lock is free only once its holder is quite gone.

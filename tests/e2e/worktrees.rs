@@ -20,6 +20,7 @@ loop) cat "$NOTES/meet"; echo loop >loop.txt; echo RALPH_COMPLETE ;;"#);
             .complains("uncommitted changes to `PROMPT.md`, `notes.txt`")
             .complains("The work is on the branch `ralph/");
         Output::wait(pipeline).exits(0);
+
         assert_eq!(env.sh(CHECKOUT), before);
         assert!(env.note("prompt-planning").contains("please"));
         assert_eq!(env.sh("for b in greeting $(git branch --list 'ralph/*'); do git diff --name-only main $b; done"), "hello.txt\nloop.txt");
@@ -60,6 +61,10 @@ fn stories_go_on_in_it_one_command_after_another_and_side_by_side() {
     );
     assert_eq!((env.status(), env.subjects()), (String::new(), "start".into()));
     env.assert_no_worktree();
+    env.ralph(["build", "--worktree"])
+        .exits(2)
+        .complains("would be built again")
+        .complains(&format!("--branch={branch}"));
 }
 
 #[test]
@@ -84,4 +89,13 @@ fn what_cannot_work_is_refused_and_leaves_no_worktree() {
     env.ralph(["-Q", "--worktree"]).exits(2).complains("the set-up of a worktree");
     env.assert_no_worktree();
     assert_eq!(env.sh("git branch"), "* main");
+}
+
+#[test]
+fn a_worktree_with_new_ignored_files_is_kept() {
+    let env = Env::new();
+    env.sh("echo key >.gitignore; git add -A; git commit -qm ignore");
+    env.agent("development) echo hello >hello.txt; echo made >key ;;");
+    env.ralph(["-Q", "--worktree"]).exits(0).complains("`ralph cleanup` removes that worktree");
+    assert_eq!(env.sh("cat ../home/.ralph/worktrees/*/key"), "made");
 }

@@ -201,7 +201,7 @@ impl<'a> Session<'a> {
         };
         let mut is_spare = false;
         let _ = dir.read(|record| {
-            is_spare = matches!(record.step, Step::RunStopped { ending, tree, .. } if tree.uncommitted.is_empty() && tree.stranded.is_empty() && (ending.result == RunResult::Success || (ending.result == RunResult::Unstartable && tree.user_files.is_empty())));
+            is_spare = matches!(record.step, Step::RunStopped { ending, tree, .. } if tree.uncommitted.is_empty() && tree.stranded.is_empty() && tree.new_ignored.is_empty() && (ending.result == RunResult::Success || (ending.result == RunResult::Unstartable && tree.user_files.is_empty())));
         });
         if is_spare {
             worktree.remove();

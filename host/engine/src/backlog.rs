@@ -7,8 +7,8 @@ use std::path::Path;
 
 use ralph_model::text::{Saved, list};
 use ralph_model::{
-    BACKLOG_LIMIT, Backlog, BacklogSpec, Bucket, Halt, IterationResult, Problem, Status, Step,
-    Story, StoryUpdate, digest,
+    BACKLOG_LIMIT, Backlog, BacklogSpec, Bucket, Halt, Problem, Status, Step, Story, StoryUpdate,
+    digest,
 };
 use serde_json::{Value, json};
 
@@ -133,15 +133,20 @@ impl Run {
         }
         let (locate, state) = (found.locator(), self.state());
         let has_shrunk = found.stories.len() < good.stories.len();
+        // Workers have copies of their own, so a change to this file is a person's.
+        let is_copied = |it: &BacklogSpec| {
+            self.ports.files.absolute(&it.path).starts_with(self.ports.files.absolute("".as_ref()))
+        };
+        let is_by_person =
+            !state.workers.is_empty() && self.workflow.backlog().is_some_and(is_copied);
         let mut corrections = Vec::new();
         for earlier in &good.stories {
             let was_done = earlier.status == Status::Done;
             let now = locate(earlier).filter(|now| !has_shrunk || now.title == earlier.title);
-            let is_proven = state
-                .iterations
-                .history(earlier)
-                .is_some_and(|it| it.result == IterationResult::Succeeded);
+            let is_proven = state.iterations.has_finished(earlier);
             match now {
+                None if is_by_person => {}
+                Some(_) if is_by_person && earlier.status == Status::Blocked => {}
                 None if !was_done => {
                     return Err(format!("the unfinished story `{}` was removed", earlier.id));
                 }
@@ -261,12 +266,21 @@ impl Run {
         else {
             return Ok(());
         };
-        if found.is_ok_and(|it| {
-            it.backlog.locator()(&story).is_some_and(|it| it.status == Status::Done)
-        }) {
-            self.record(Step::StoryClaimed)?;
+        let before = self.ports.journal.blob(&known)?;
+        if let (Ok(found), Ok(before)) = (found, self.parse(spec, before.clone())?) {
+            if found.backlog.locator()(&story).is_some_and(|it| it.status == Status::Done) {
+                self.record(Step::StoryClaimed)?;
+            }
+            let terms = |file: BacklogFile| {
+                Vec::from_iter(
+                    file.backlog.stories.into_iter().map(|it| (it.id, it.terms, it.depends_on)),
+                )
+            };
+            if terms(found) != terms(before) {
+                self.tell_reviewer(format!("The agent for `{}` added, removed or reworded stories in its copy of the backlog. That was dropped.", story.id))?;
+            }
         }
-        Ok(self.ports.files.write(&spec.path, &self.ports.journal.blob(&known)?)?)
+        Ok(self.ports.files.write(&spec.path, &before)?)
     }
 
     /// For a worker, whenever no agent has had its copy yet.

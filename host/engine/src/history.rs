@@ -61,6 +61,10 @@ impl Iterations {
         has_failed || !self.questions.is_empty()
     }
 
+    pub fn has_finished(&self, story: &Story) -> bool {
+        self.history(story).is_some_and(|it| it.result == IterationResult::Succeeded)
+    }
+
     pub(crate) fn history(&self, story: &Story) -> Option<&History> {
         self.stories.get(&key(story))
     }

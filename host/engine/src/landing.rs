@@ -1,6 +1,7 @@
 //! The merge queue. A worker's commit is made on the branch's tip, passes the checks there, and
 //! only then lands. A worker that is refused keeps its place, so that it is never overtaken twice.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,6 +39,7 @@ impl Run {
                 .landed
                 .map_or(CommitResult::NothingToCommit, CommitResult::Committed));
         }
+        let is_whole = self.left_behind()?.is_empty();
         self.owner().queue.join(number);
         let mut obstruction = None;
         for _ in 0..TRIES {
@@ -62,7 +64,8 @@ impl Run {
                     .map(|_| made);
             }
 
-            let checked = self.state().checked.clone().map(|it| it.checks);
+            // The checks may have passed thanks to a file that the commit lacks.
+            let checked = self.state().checked.clone().filter(|_| is_whole).map(|it| it.checks);
             let subject = (self.ports.mask)(message.trim().lines().next().unwrap_or_default());
             let commit = Commit { id: id.clone(), subject };
             match self.at_checkout(|run| run.land(number, &tip, commit, checked))? {
@@ -76,6 +79,21 @@ impl Run {
             "Commit less often there, or use `--worktree`.",
         )
         .into())
+    }
+
+    /// What git ignores in the worktree, and the checkout does not have.
+    pub(crate) fn left_behind(&self) -> Result<Vec<String>, Halt> {
+        let is_in_checkout = |path: &Path| {
+            let names = self
+                .owner()
+                .ports
+                .files
+                .list(path.parent().filter(|it| *it != "").unwrap_or(".".as_ref()));
+            names.iter().any(|it| path.file_name() == Some(it.as_ref()))
+        };
+        let mut paths = self.with_merger(|it| it.new_ignored())?;
+        paths.retain(|it| !is_in_checkout(it.as_ref()));
+        Ok(paths)
     }
 
     /// Gives what to tell the agent, if the work does not fit there as it is.
@@ -99,7 +117,7 @@ impl Run {
         }
         if !rebase.conflicts.is_empty() {
             return Ok(Some(format!(
-                "Other work has landed meanwhile, and yours conflicts with it in {}.\n\nYour changes now lie on top of that work, uncommitted, with conflict markers where both changed the same lines. Resolve each conflict so that both keep working, and leave no marker.",
+                "Other work has landed meanwhile, and yours conflicts with it in {}.\n\nYour changes now lie on top of that work, uncommitted, with conflict markers where both changed the same lines. Resolve each conflict so that both keep working, and leave no marker. A binary file, or one that either side has deleted, has no markers, and counts as resolved once you have changed or deleted it.",
                 list(&rebase.conflicts)
             )));
         }

@@ -137,6 +137,22 @@ impl Run {
         Ok(self.state().unsettled.is_none())
     }
 
+    fn save_ignored(&self, label: &str, story: &Story) -> Result<(), Halt> {
+        let paths = self.left_behind()?;
+        if paths.is_empty() {
+            return Ok(());
+        }
+        let shelf =
+            self.with_merger(|it| it.shelve_ignored(&format!("{label}-ignored"), &paths))?;
+        let kept = shelf.map(|it| format!(" `{}` has {}.", it.folder.display(), list(&it.paths)));
+        self.tell_reviewer(format!(
+            "`{}` made {}, which git ignores, so that did not land.{}",
+            story.id,
+            list(paths),
+            kept.unwrap_or_default()
+        ))
+    }
+
     /// A story is done only once it has landed.
     pub(crate) fn conclude_in_worktree(
         self: &Arc<Self>,
@@ -161,6 +177,7 @@ impl Run {
             }
             self.at_checkout(|run| run.mark_done(story, self.number()))?;
             self.owner().queue.leave(iteration.number);
+            self.save_ignored(&label, story)?;
             return Ok((IterationResult::Succeeded, outcome.summary.clone(), None));
         }
         let hand_over = match (delivery.hand_over, delivery.before_conflict) {

@@ -11,6 +11,8 @@ use ralph_model::{Assignment, Halt, Problem, Usage, WorkUnit, Workflow};
 use crate::iterations::Stretch;
 use crate::{Ports, Run};
 
+const LOOK_AGAIN: Duration = Duration::from_secs(2);
+
 pub(crate) struct Employment {
     pub number: u32,
     pub assignment: Assignment,
@@ -64,10 +66,14 @@ impl Run {
                         }))
                     });
                 }
-                let Some(Ok(result)) = (running > 0).then(|| ended.recv()) else {
+                if running == 0 {
                     return halt.map_or(Ok(()), Err);
-                };
-                (running, halt) = (running - 1, halt.or(result.err()));
+                }
+                // An answer, or an edit of the backlog, may make work for a free place.
+                let patience = if running < jobs { LOOK_AGAIN } else { Duration::MAX };
+                if let Ok(result) = ended.recv_timeout(patience) {
+                    (running, halt) = (running - 1, halt.or(result.err()));
+                }
             }
         })
     }

@@ -293,7 +293,7 @@ pub trait WorkTree: Send {
     }
 }
 
-/// Gets a worktree's work onto the branch. Worktrees have the first three calls, and the checkout the rest.
+/// Gets a worktree's work onto the branch. The calls from `tip` on are the checkout's.
 pub trait Merger {
     /// Puts HEAD at `tip`, with all of the run's work on top of it, uncommitted.
     fn rebase(&mut self, label: &str, tip: &str, message: &str) -> Result<Rebase, Halt>;
@@ -302,6 +302,10 @@ pub trait Merger {
 
     /// The changes that no commit can hold, as last seen.
     fn stranded(&self) -> Vec<String>;
+    /// What git ignores, and was not there at first.
+    fn new_ignored(&self) -> Result<Vec<String>, Halt>;
+    /// Moves those of them that are small onto a shelf.
+    fn shelve_ignored(&mut self, label: &str, paths: &[String]) -> Result<Option<Shelf>, Halt>;
 
     /// Where the branch is now. It is an error if the checkout has left it.
     fn tip(&mut self) -> Result<String, Halt>;

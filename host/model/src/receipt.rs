@@ -56,7 +56,8 @@ pub struct CheckTally {
     pub name: String,
     /// The latest result.
     pub passed: bool,
-    pub passed_at_start: bool,
+    /// Null for one that runs only at the finish.
+    pub passed_at_start: Option<bool>,
     pub advisory: bool,
     /// It has passed on a retry.
     pub flaky: bool,
@@ -138,6 +139,9 @@ pub struct ReceiptReader {
     /// By worker.
     places: BTreeMap<Option<u32>, Place>,
     tree: Option<TreeReport>,
+    is_finishing: bool,
+    /// The last check ran in a worker's worktree.
+    was_checked_elsewhere: bool,
 }
 
 /// The tallies that the run, or one of its workers, is adding to.
@@ -175,7 +179,14 @@ impl ReceiptReader {
             usage: Vec::new(),
             plugins: setup.plugins,
         };
-        Some(Self { receipt, last_at: first.at, places: BTreeMap::new(), tree: None })
+        Some(Self {
+            receipt,
+            last_at: first.at,
+            places: BTreeMap::new(),
+            tree: None,
+            is_finishing: false,
+            was_checked_elsewhere: false,
+        })
     }
 
     pub fn read(&mut self, record: Record) {
@@ -212,7 +223,9 @@ impl ReceiptReader {
             }
             Step::CheckEnded { report, advisory, is_retry, .. } => {
                 let name = report.name.clone();
-                let new = CheckTally { name, passed_at_start: report.passed, ..<_>::default() };
+                self.was_checked_elsewhere = record.worker.is_some();
+                let passed_at_start = (!self.is_finishing).then_some(report.passed);
+                let new = CheckTally { name, passed_at_start, ..<_>::default() };
                 let index = find_or_add(&mut receipt.checks, |it| it.name == report.name, new);
                 let tally = &mut receipt.checks[index];
                 (tally.passed, tally.advisory) = (report.passed, advisory);
@@ -241,6 +254,7 @@ impl ReceiptReader {
                     (tally.result, tally.reason) = (Some(result), reason);
                 }
             }
+            Step::Finishing => self.is_finishing = true,
             Step::Committed { commits } => receipt.commits.extend(commits),
             Step::QuestionAsked { question } => {
                 add_once(&mut receipt.review, format!("The agent asked: {question}"))
@@ -286,7 +300,11 @@ impl ReceiptReader {
     pub fn finish(self) -> Receipt {
         let (mut receipt, tree) = (self.receipt, self.tree.unwrap_or_default());
         let unchecked = tree.unchecked_commits.iter().map(|it| it.short_id().to_owned()).collect();
-        let user_files = if receipt.checks.is_empty() { Vec::new() } else { tree.user_files };
+        let user_files = if receipt.checks.is_empty() || self.was_checked_elsewhere {
+            Vec::new()
+        } else {
+            tree.user_files
+        };
         let checks = |is_it: fn(&CheckTally) -> bool| {
             receipt.checks.iter().filter(|it| is_it(it)).map(|it| it.name.clone()).collect()
         };

@@ -5,98 +5,69 @@
 //! however `ralph` dies. Then it puts back the protected files. It is outside the program's sandbox.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, ExitStatus, Stdio};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use rustix::io::{Errno, FdFlags, fcntl_setfd};
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::launch::Launch;
 use crate::sandbox::protect::Watch;
-use crate::{Tier, system, table};
+use crate::{Tier, nursery, system, table};
 
-/// Its name and first argument. With no `ralph` in them, `pkill -9 ralph` leaves it to its work.
-const NAME: &str = "keeper";
-const FLAG: &str = "--keep";
 /// The time between TERM and KILL: for a program that is asked to end, and for what is left over.
 pub(crate) const GRACE: Duration = Duration::from_secs(3);
 const SHORT_GRACE: Duration = Duration::from_millis(300);
 
-/// `ralph`'s end of the line.
-pub(crate) struct Line(BufReader<UnixStream>);
+/// `ralph`'s end of the line. It becomes readable when the keeper ends.
+pub(crate) struct Line {
+    socket: BufReader<UnixStream>,
+    pub keeper: Pid,
+}
 
 impl Line {
-    /// Starts a keeper, which starts the program with the keeper's own three pipes.
-    #[expect(clippy::disallowed_methods, reason = "the program is ralph itself")]
-    #[expect(unsafe_code, reason = "the line must be opened up between fork and exec")]
-    pub(crate) fn open(
-        launch: &Launch,
-        [stdin, stdout, stderr]: [Stdio; 3],
-    ) -> io::Result<(Child, Self)> {
+    /// Starts a keeper, which starts the program with these standard streams.
+    pub(crate) fn open(launch: &Launch, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        // This name still works once an upgrade has replaced the file.
-        let itself = if cfg!(target_os = "linux") {
-            "/proc/self/exe".into()
-        } else {
-            std::env::current_exe()?
-        };
-        let mut command = std::process::Command::new(itself);
-        command.arg0(NAME).args([FLAG, &theirs.as_raw_fd().to_string()]).current_dir("/");
-        command.stdin(stdin).stdout(stdout).stderr(stderr);
-        let prepare = move || {
-            rustix::process::setsid()?;
-            Ok(fcntl_setfd(&theirs, FdFlags::empty())?)
-        };
-        // SAFETY: the closure makes system calls only; it neither allocates nor locks.
-        let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;
-        drop(command);
-
-        let mut line = Self(BufReader::new(ours));
-        let sent =
-            line.0.get_mut().write_all(&[serde_json::to_vec(launch)?, b"\n".into()].concat());
-        match sent.map(|()| line.answer()) {
-            Ok(Some(Ok(()))) => Ok((child, line)),
-            failed => {
-                child.wait()?;
-                Err(io::Error::other(
-                    failed?
-                        .and_then(Result::<(), String>::err)
-                        .unwrap_or_else(|| "its keeper ended".to_owned()),
-                ))
-            }
-        }
+        let keeper =
+            nursery::fork_keeper([stdin.as_fd(), stdout.as_fd(), stderr.as_fd(), theirs.as_fd()])?;
+        drop(theirs);
+        let mut line = Self { socket: BufReader::new(ours), keeper };
+        line.socket.get_mut().write_all(&[serde_json::to_vec(launch)?, b"\n".into()].concat())?;
+        let started = line.answer().unwrap_or_else(|| Err("its keeper ended".to_owned()));
+        started.map(|()| line).map_err(io::Error::other)
     }
 
-    pub(crate) fn ask_to_end(&mut self) {
+    /// Ends the program if it is still running, and gives its status once the keeper has gone.
+    pub(crate) fn close(mut self) -> ExitStatus {
         // A keeper that has ended needs no asking.
-        let _ = self.0.get_mut().write_all(b"e");
-    }
-
-    /// The program's status, once the keeper has exited. `None` if that was killed.
-    pub(crate) fn status(&mut self) -> Option<ExitStatus> {
-        self.answer().map(ExitStatus::from_raw)
+        let _ = self.socket.get_mut().write_all(b"e");
+        let status = self.answer().unwrap_or(libc::SIGKILL);
+        let _ = io::copy(&mut self.socket, &mut io::sink());
+        ExitStatus::from_raw(status)
     }
 
     fn answer<T: serde::de::DeserializeOwned>(&mut self) -> Option<T> {
         let mut text = String::new();
-        self.0.read_line(&mut text).ok().and_then(|_| serde_json::from_str(&text).ok())
+        self.socket.read_line(&mut text).ok().and_then(|_| serde_json::from_str(&text).ok())
     }
 }
 
-/// To be called first thing in `main`. If this process is a keeper, or is a keeper's way into the
-/// sandbox, it never returns.
+impl AsFd for Line {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.get_ref().as_fd()
+    }
+}
+
+/// To be called first thing in `main`. If this process is to make keepers, or is a keeper's way
+/// into the sandbox, it never returns.
 pub fn serve_if_asked() {
     system::enter_if_asked();
-    let mut args = std::env::args_os();
-    if args.next().is_some_and(|it| it == NAME) && args.next().is_some_and(|it| it == FLAG) {
-        let descriptor = args.next().and_then(|it| it.to_str()?.parse().ok());
-        std::process::exit(descriptor.map_or(2, |it| serve(it).map_or(1, |()| 0)));
-    }
+    nursery::serve_if_asked();
 }
 
 enum News {
@@ -105,19 +76,8 @@ enum News {
     NoneLeft,
 }
 
-#[expect(unsafe_code, reason = "the descriptor is inherited")]
-fn serve(descriptor: RawFd) -> io::Result<()> {
-    // SAFETY: `Line::open` left it open for this process, in which nothing else knows of it.
-    let mut line = unsafe { UnixStream::from_raw_fd(descriptor) };
-    fcntl_setfd(&line, FdFlags::CLOEXEC)?;
+pub(crate) fn serve(mut line: UnixStream) -> io::Result<()> {
     system::adopt_orphans()?;
-    // What these mean is for `ralph` to decide.
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(
-            signal,
-            std::sync::Arc::<std::sync::atomic::AtomicBool>::default(),
-        )?;
-    }
     let (mut from_ralph, mut launch) = (BufReader::new(line.try_clone()?), String::new());
     from_ralph.read_line(&mut launch)?;
     let launch: Launch = serde_json::from_str(&launch)?;

@@ -3,10 +3,12 @@
 mod awake;
 mod checks;
 mod command;
+mod descriptors;
 mod interrupt;
 pub mod itself;
 pub mod keeper;
 mod launch;
+mod nursery;
 mod sandbox;
 pub mod secrets;
 mod streams;

@@ -1,8 +1,7 @@
 //! A process's three standard streams: pipes, or a terminal of its own.
 
 use std::io;
-use std::os::fd::OwnedFd;
-use std::process::{Child, Stdio};
+use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -14,19 +13,25 @@ use crate::Command;
 /// Wide, so that a program which wraps its answer seldom has to.
 const SIZE: Winsize = Winsize { ws_row: 50, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 };
 
-/// Our side of a terminal, if it has one.
-pub(crate) struct Streams(Option<OwnedFd>);
+/// Our ends of them.
+pub(crate) struct Streams {
+    pub stdin: Option<OwnedFd>,
+    pub stdout: Option<OwnedFd>,
+    pub stderr: Option<OwnedFd>,
+}
 
 impl Streams {
-    /// Gives the process's side too.
-    pub(crate) fn open(command: &Command) -> io::Result<(Self, [Stdio; 3])> {
+    /// Gives the process's ends too.
+    pub(crate) fn open(command: &Command) -> io::Result<(Self, [OwnedFd; 3])> {
         if !command.has_terminal {
-            let stdin = match &command.stdin_source {
-                Some(pipe) => pipe.try_clone()?.into(),
-                None if command.shares_stdin => Stdio::inherit(),
-                None => Stdio::piped(),
+            let (their_in, stdin) = match &command.stdin_source {
+                Some(pipe) => (pipe.as_fd().try_clone_to_owned()?, None),
+                None if command.shares_stdin => (io::stdin().as_fd().try_clone_to_owned()?, None),
+                None => io::pipe().map(|(theirs, ours)| (theirs.into(), Some(ours.into())))?,
             };
-            return Ok((Self(None), [stdin, Stdio::piped(), Stdio::piped()]));
+            let ((stdout, their_out), (stderr, their_err)) = (io::pipe()?, io::pipe()?);
+            let ours = Self { stdin, stdout: Some(stdout.into()), stderr: Some(stderr.into()) };
+            return Ok((ours, [their_in, their_out.into(), their_err.into()]));
         }
         let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
         fcntl_setfd(&ours, FdFlags::CLOEXEC)?;
@@ -37,18 +42,7 @@ impl Streams {
             Mode::empty(),
         )?;
         tcsetwinsize(&theirs, SIZE)?;
-        Ok((
-            Self(Some(ours)),
-            [theirs.try_clone()?.into(), theirs.try_clone()?.into(), theirs.into()],
-        ))
-    }
-
-    /// Puts the terminal where the pipes would be.
-    pub(crate) fn attach(self, child: &mut Child) -> io::Result<()> {
-        if let Some(terminal) = self.0 {
-            (child.stdin, child.stdout) =
-                (Some(terminal.try_clone()?.into()), Some(terminal.into()));
-        }
-        Ok(())
+        let ours = Self { stdin: Some(ours.try_clone()?), stdout: Some(ours), stderr: None };
+        Ok((ours, [theirs.try_clone()?, theirs.try_clone()?, theirs]))
     }
 }

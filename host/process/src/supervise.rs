@@ -13,6 +13,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, wa
 
 use crate::keeper::{GRACE, Line};
 use crate::secrets::Masker;
+use crate::streams::Streams;
 use crate::{Command, Interrupt, ProcessError, table};
 
 const CHUNK: usize = 64 << 10;
@@ -44,30 +45,37 @@ impl<F: FnMut(Channel, &[u8]) -> Result<(), Halt>> Watcher for F {
     }
 }
 
-/// With a `keeper`, that is what `child` is.
+pub(crate) enum Process {
+    Bare(Child),
+    Kept(Line),
+}
+
 pub(crate) fn supervise(
-    mut child: Child,
-    mut keeper: Option<Line>,
+    process: Process,
+    streams: Streams,
     command: &Command,
     interrupt: &Interrupt,
     watcher: &mut dyn Watcher,
 ) -> Result<Exit, ProcessError> {
-    let group = Pid::from_child(&child);
-    let relayed = exit_notice(group).map_err(ProcessError::from).and_then(|exited| {
-        let relayed = relay(&mut child, &exited, command, interrupt, watcher);
-        if keeper.is_none() && !matches!(relayed, Ok(true)) {
-            let _ = kill_process_group(group, Signal::TERM);
-            let _ = wait_for(&mut [PollFd::new(&exited, PollFlags::IN)], Some(GRACE));
+    let (relayed, status) = match process {
+        Process::Kept(line) => {
+            (relay(line.keeper, streams, line.as_fd(), command, interrupt, watcher), line.close())
         }
-        relayed
-    });
-    match &mut keeper {
-        Some(keeper) => keeper.ask_to_end(),
-        // The leader has not been reaped yet, so the group's id cannot have gone to another.
-        None => _ = kill_process_group(group, Signal::KILL),
-    }
-    let own_status = child.wait()?;
-    let status = keeper.and_then(|mut it| it.status()).unwrap_or(own_status);
+        Process::Bare(mut child) => {
+            let group = Pid::from_child(&child);
+            let relayed = exit_notice(group).map_err(ProcessError::from).and_then(|exited| {
+                let relayed = relay(group, streams, exited.as_fd(), command, interrupt, watcher);
+                if !matches!(relayed, Ok(true)) {
+                    let _ = kill_process_group(group, Signal::TERM);
+                    let _ = wait_for(&mut [PollFd::new(&exited, PollFlags::IN)], Some(GRACE));
+                }
+                relayed
+            });
+            // The leader has not been reaped yet, so the group's id cannot have gone to another.
+            let _ = kill_process_group(group, Signal::KILL);
+            (relayed, child.wait()?)
+        }
+    };
     Ok(match (relayed?, status.code()) {
         (false, _) => Exit::EndedByHost,
         (true, Some(code)) => Exit::Code(code),
@@ -89,14 +97,15 @@ fn exit_notice(process: Pid) -> io::Result<PipeReader> {
 
 /// True if the process exited by itself.
 fn relay(
-    child: &mut Child,
-    exited: &PipeReader,
+    root: Pid,
+    streams: Streams,
+    exited: BorrowedFd,
     command: &Command,
     interrupt: &Interrupt,
     watcher: &mut dyn Watcher,
 ) -> Result<bool, ProcessError> {
     let deadline = command.time_limit.and_then(|limit| Instant::now().checked_add(limit));
-    let (mut pipes, root) = (Pipes::of(child, command)?, Pid::from_child(child));
+    let mut pipes = Pipes::of(streams, command)?;
     loop {
         let Next::After(period) =
             watcher.tick(&|| table::family(root).iter().map(|it| it.cpu).sum())?
@@ -107,7 +116,7 @@ fn relay(
             // A terminal that takes no more has a program that is not reading.
             let _ = rustix::io::write(terminal, keys.as_bytes());
         }
-        let mut watched = vec![PollFd::new(exited, PollFlags::IN)];
+        let mut watched = vec![PollFd::new(&exited, PollFlags::IN)];
         if command.is_interruptible {
             watched.push(PollFd::from_borrowed_fd(interrupt.urgent(), PollFlags::IN));
         }
@@ -149,19 +158,12 @@ struct Pipes<'a> {
 }
 
 impl<'a> Pipes<'a> {
-    fn of(child: &mut Child, command: &'a Command) -> io::Result<Self> {
+    fn of(streams: Streams, command: &'a Command) -> io::Result<Self> {
         let unwritten = &command.stdin[..];
         let pipes = Self {
-            stdin: child
-                .stdin
-                .take()
-                .map(OwnedFd::from)
-                .filter(|_| !unwritten.is_empty() || command.has_terminal),
+            stdin: streams.stdin.filter(|_| !unwritten.is_empty() || command.has_terminal),
             unwritten,
-            outputs: [
-                (Channel::Stdout, child.stdout.take().map(OwnedFd::from)),
-                (Channel::Stderr, child.stderr.take().map(OwnedFd::from)),
-            ],
+            outputs: [(Channel::Stdout, streams.stdout), (Channel::Stderr, streams.stderr)],
             buffer: vec![0; CHUNK],
             maskers: (!command.is_plumbing).then(Default::default),
         };

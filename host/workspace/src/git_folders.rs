@@ -198,7 +198,11 @@ impl Repository {
         let is_harmless = match key {
             // Anywhere else, it would be where the next run may write.
             b"core.worktree" => {
-                folder.join(value).canonicalize().is_ok_and(|it| it.starts_with(&self.root))
+                let worker =
+                    folder.ancestors().find(|it| self.is_ralphs(it)).and_then(Path::file_name);
+                folder.join(value).canonicalize().is_ok_and(|it| {
+                    it.starts_with(&self.root) || it.iter().any(|part| Some(part) == worker)
+                })
             }
             _ => HARMLESS
                 .split_whitespace()

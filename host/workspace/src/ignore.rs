@@ -92,8 +92,15 @@ impl Workspace {
     }
 
     /// Leaves out a folder that git lists only because all in it is Ralph's.
-    pub(crate) fn ignored_by_others(&self) -> Result<impl Iterator<Item = RepoPath>> {
+    fn ignored_by_others(&self) -> Result<impl Iterator<Item = RepoPath>> {
         Ok(self.ignored()?.into_iter().filter(|path| !self.holds_own_files(path)))
+    }
+
+    pub(crate) fn newly_ignored(&self) -> Result<Vec<RepoPath>> {
+        let is_new = |path: &RepoPath| {
+            !self.ledger.ignored.contains(path) && !is_cache(path) && !self.is_backlog(path)
+        };
+        Ok(self.ignored_by_others()?.filter(is_new).collect())
     }
 
     /// Names the user's ignored files and folders that have gone, each of them once.

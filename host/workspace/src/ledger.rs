@@ -49,8 +49,8 @@ pub(crate) struct Ledger {
     pub commits_backlog: bool,
     /// As they were when the work tree was last the user's alone.
     pub git_folders: KnownFolders,
-    /// Files in which a rebase has left conflict markers.
-    pub conflicts: BTreeSet<RepoPath>,
+    /// Files in conflict, as a rebase has left them.
+    pub conflicts: BTreeMap<RepoPath, Option<Content>>,
 }
 
 /// An uncommitted change of the user's.

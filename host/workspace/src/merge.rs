@@ -1,29 +1,35 @@
 //! Moves a worktree's work onto the branch's tip, and the checkout on to a worktree's commit.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::Duration;
 
 use ralph_model::ports::{Merger, ProjectFiles};
 use ralph_model::text::{headline, list};
-use ralph_model::{Commit, DOCUMENT_LIMIT, Halt, Landing, Problem, Rebase};
+use ralph_model::{Commit, DOCUMENT_LIMIT, Halt, Landing, Problem, Rebase, Shelf};
 
 use crate::git::{Difference, fields, text};
 use crate::ledger::UserEdit;
 use crate::path::RepoPath;
 use crate::scan::Files;
-use crate::{Result, Workspace};
+use crate::store::Content;
+use crate::{ConfinedFiles, Result, Workspace};
 
 /// An editor's `git status` holds the index for a moment.
 const LOCKED_TRIES: u32 = 20;
 const LOCKED_PAUSE: Duration = Duration::from_millis(100);
+/// More than this is what a build or an installer has made.
+const IGNORED_LIMIT: u64 = 32 << 20;
 
 impl Merger for Workspace {
     fn rebase(&mut self, label: &str, tip: &str, message: &str) -> Result<Rebase, Halt> {
         let mut rebase =
             Rebase { has_moved: self.ledger.base.as_deref() != Some(tip), ..Rebase::default() };
-        let mut conflicts = BTreeSet::new();
         if rebase.has_moved || self.scan.head != self.ledger.base {
+            let conflicts;
             (conflicts, rebase.work) = self.move_onto(label, tip, message)?;
+            let as_left = |path: RepoPath| (path.clone(), self.scan.files.get(&path).cloned());
+            self.ledger.conflicts.extend(conflicts.into_iter().map(as_left));
         }
         let has_markers = |path: &RepoPath| {
             let bytes =
@@ -32,8 +38,11 @@ impl Merger for Workspace {
                 it.starts_with(b"<<<<<<< this story") || it.starts_with(b">>>>>>> landed")
             })
         };
-        conflicts.extend(self.ledger.conflicts.iter().filter(|it| has_markers(it)).cloned());
-        rebase.conflicts = self.shown_all(&conflicts);
+        // A binary file gets no markers, and nor does one that either side has deleted.
+        let mut conflicts = self.ledger.conflicts.clone();
+        conflicts
+            .retain(|path, left| self.scan.files.get(path) == left.as_ref() || has_markers(path));
+        rebase.conflicts = self.shown_all(conflicts.keys());
         self.ledger.conflicts = conflicts;
         Ok(rebase)
     }
@@ -45,6 +54,28 @@ impl Merger for Workspace {
 
     fn stranded(&self) -> Vec<String> {
         self.run_changes().map(|it| self.shown_all(&it.stranded)).unwrap_or_default()
+    }
+
+    fn new_ignored(&self) -> Result<Vec<String>, Halt> {
+        Ok(self.shown_all(&self.newly_ignored()?))
+    }
+
+    fn shelve_ignored(&mut self, label: &str, paths: &[String]) -> Result<Option<Shelf>, Halt> {
+        let folder = self.shelves.join(label);
+        let mut kept = Vec::new();
+        for path in paths
+            .iter()
+            .filter(|it| fits(&self.repository.project.join(it), &mut { IGNORED_LIMIT }))
+        {
+            let name = self.prefix.join(path);
+            fs_err::create_dir_all(&folder)?;
+            let shelf = ConfinedFiles::open(&folder)?;
+            shelf.free(name.as_path())?;
+            if self.files.dir.rename(name.as_path(), &shelf.dir, name.as_path()).is_ok() {
+                kept.push(path.clone());
+            }
+        }
+        Ok((!kept.is_empty()).then(|| Shelf { name: label.to_owned(), folder, paths: kept }))
     }
 
     fn tip(&mut self) -> Result<String, Halt> {
@@ -171,8 +202,11 @@ impl Workspace {
             (self.repository.git.clone(), self.ledger.base.clone().unwrap_or_default());
         let mut result = (BTreeSet::new(), None);
         // Git carries changes over by itself, where they are in other files than what has landed.
+        // But a deleted file it would write anew.
         let is_plain = self.scan.head.as_ref() == Some(&base);
+        let has_deleted = self.scan.files.values().any(|it| *it == Content::Absent);
         if !is_plain
+            || has_deleted
             || git
                 .ask(&["checkout", "--quiet", "--detach", "--no-recurse-submodules", tip])?
                 .is_none()
@@ -279,4 +313,13 @@ impl Workspace {
         let users = users.filter(|it| !self.is_by_product(it) && !self.is_backlog(it));
         self.give_to_user(users.cloned().collect(), &Files::new())
     }
+}
+
+/// Takes the path's size off `room`, and stops walking once there is none.
+fn fits(path: &Path, room: &mut u64) -> bool {
+    let Ok(metadata) = path.symlink_metadata() else { return false };
+    let Some(left) = room.checked_sub(metadata.len()) else { return false };
+    *room = left;
+    !metadata.is_dir()
+        || path.read_dir().into_iter().flatten().flatten().all(|it| fits(&it.path(), room))
 }

@@ -27,7 +27,11 @@ impl Repository {
             Ok(())
         })?;
         // They come and go while agents are at work, so they are disarmed like any new repository.
-        folders.retain(|it| it.path == self.git_dir || !self.is_ralphs(&it.path));
+        let is_anothers = |it: &Path| it != self.git_dir && self.is_ralphs(it);
+        folders.retain(|it| {
+            !is_anothers(&it.path)
+                && !it.pointer.as_deref().and_then(Path::parent).is_some_and(is_anothers)
+        });
         for GitFolder { path, pointer } in &folders {
             // Git has to be able to remove another worktree, or a submodule.
             let is_own = *path == self.git_dir;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::files::DRAFT_ENDING;
-use crate::ignore::is_cache;
+
 use crate::ledger::Ledger;
 use crate::path::RepoPath;
 use crate::scan::{Files, Scan};
@@ -369,10 +369,6 @@ impl WorkTree for Workspace {
         let is_present =
             |path: &&RepoPath| self.scan.dirty.contains_key(path) && !self.is_backlog(path);
 
-        let is_new = |path: &RepoPath| {
-            !ledger.ignored.contains(path) && !is_cache(path) && !self.is_backlog(path)
-        };
-        let new_ignored: Vec<_> = self.ignored_by_others()?.filter(is_new).collect();
         Ok(TreeReport {
             changed: self.list_changes(Since::Run)?,
             uncommitted,
@@ -380,7 +376,7 @@ impl WorkTree for Workspace {
             user_files: self.shown_all(ledger.user_edits.keys().filter(is_present)),
             by_products: self
                 .shown_all(ledger.by_products.keys().filter(|it| self.is_by_product(it))),
-            new_ignored: self.shown_all(&new_ignored),
+            new_ignored: self.shown_all(&self.newly_ignored()?),
             unchecked_commits: self.unaccepted_commits()?,
         })
     }

@@ -81,7 +81,7 @@ impl Site {
 fn crowd(root: &Path, bubblewrap: Option<&Path>) -> Result<(usize, f64)> {
     let site = with_stories(root, CROWD, "exec sleep 600")?;
     bubblewrap.map(|it| symlink(it, site.path("bin/bwrap"))).transpose()?;
-    let mut run = site.build(CROWD as u32).stdout(Stdio::piped()).spawn()?;
+    let mut run = site.build(CROWD as u32).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let mut lines =
         BufReader::new(run.stdout.take().context("no output")?).lines().map_while(Result::ok);
     ensure!(

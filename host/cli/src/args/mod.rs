@@ -116,7 +116,7 @@ pub(crate) enum Command {
     /// Carry out PROMPT.md, as bare `ralph` does
     #[command(mut_args(|it| it.hide(false)), mut_arg("config", |it| it.short('c')))]
     Pipeline(Box<PipelineArgs>),
-    /// Remove the folders that parallel workers have left in .agent/workers
+    /// Remove the worktrees and the workers' folders that runs have left
     Cleanup(CleanupArgs),
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },

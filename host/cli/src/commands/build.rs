@@ -5,8 +5,8 @@ use std::path::Path;
 use jiff::Timestamp;
 use ralph_config::{Flags, Mode, StoryFlags};
 use ralph_engine::unfinished_reason;
-use ralph_model::text::{count, headline};
-use ralph_model::{Problem, Story, Workflow};
+use ralph_model::text::{count, headline, list};
+use ralph_model::{Backlog, Problem, Story, Workflow};
 use serde_json::json;
 
 use crate::args::{BuildArgs, Format, absolute};
@@ -42,17 +42,13 @@ fn build(
     let is_dry_run = options.dry_run || settings.switch("RALPH_DRY_RUN")?;
     let of_backlog = || {
         let path = Prd::locate(&machine, named.as_deref())?;
-        let branch = Prd::read(&machine, named.insert(path).clone())?.backlog.branch;
-        let is_unfinished = |it: &Earlier| {
-            options.branch.worktree
-                && it.prd() == named.as_deref()
-                && it.flags.worktree().is_some_and(Path::exists)
-                && runner_of(&it.dir).is_none()
-        };
-        let earlier = || {
-            Earlier::of_stories_with(&machine, |it| it.worktree().is_some()).filter(is_unfinished)
-        };
-        Ok(branch.or_else(|| Some(earlier()?.flags.delivery?.branch)))
+        let backlog = Prd::read(&machine, named.insert(path).clone())?.backlog;
+        match backlog.branch {
+            None if options.branch.worktree => {
+                branch_to_go_on(&machine, named.as_deref(), &backlog)
+            }
+            branch => Ok(branch),
+        }
     };
     let delivery = match is_dry_run {
         true => None,
@@ -134,6 +130,35 @@ fn continued_workflow(
         workflow.guards = guards;
     }
     Ok(workflow)
+}
+
+/// The branch of the last build in a worktree, if that is unfinished.
+fn branch_to_go_on(
+    machine: &Machine,
+    prd: Option<&Path>,
+    backlog: &Backlog,
+) -> Result<Option<String>, Problem> {
+    let earlier = Earlier::of_stories_with(machine, |it| it.worktree().is_some());
+    let Some(earlier) = earlier.filter(|it| it.prd() == prd && runner_of(&it.dir).is_none()) else {
+        return Ok(None);
+    };
+    let Some(branch) = earlier.flags.delivery.as_ref().map(|it| it.branch.clone()) else {
+        return Ok(None);
+    };
+    if earlier.flags.worktree().is_some_and(Path::exists) {
+        return Ok(Some(branch));
+    }
+    let is_done_there = |story: &&Story| earlier.state.iterations.has_finished(story);
+    let unmerged = list(backlog.unfinished().filter(is_done_there).map(|it| &it.id));
+    if unmerged.is_empty() || earlier.state.undone_from.is_some() {
+        return Ok(None);
+    }
+    Err(Problem::new(
+        format!("the branch `{branch}` has finished {unmerged}, which would be built again"),
+        format!(
+            "Merge it, go on there with `--branch={branch}`, or name a new branch to start afresh."
+        ),
+    ))
 }
 
 fn nothing_to_take(prd: &Prd) -> Status {

@@ -79,6 +79,14 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
         workspace.snapshot()?,
     )?;
     shelve_worktrees(&machine, &checkout, &dir)?;
+    if let Some(spec) =
+        workflow.backlog().filter(|it| own_worktree.is_some() && it.path.is_absolute())
+    {
+        display::warning(&format!(
+            "`{}` lies outside the worktree, and keeps the statuses that the run gave it",
+            spec.path.display()
+        ));
+    }
     own_worktree.iter().filter(|_| target.step == 1).for_each(OwnWorktree::remove);
     report(&dir, target, &restored, args);
     Ok(if restored.not_restored.is_empty() { Status::Done } else { Status::WorkLeft })

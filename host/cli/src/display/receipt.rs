@@ -125,7 +125,7 @@ fn check(check: &CheckTally) -> String {
         (false, _, true) => "advisory",
         (false, _, false) => "FAILED",
     };
-    let start = if check.passed_at_start { "" } else { ", failing at the start" };
+    let start = if check.passed_at_start != Some(false) { "" } else { ", failing at the start" };
     let history =
         format!("{}, {} failed{start}", count(check.runs as usize, "run"), check.failures);
     let lines: Vec<_> = check.output_tail.iter().flat_map(|tail| tail.lines()).collect();

@@ -114,6 +114,8 @@ impl Workers {
                 (BOLD, " started: "),
                 (NORMAL, &headline(assignment.title(), LINE_WIDTH)),
             ]),
+            // Whether a story is done shows only when it lands.
+            Step::PhaseEnded { outcome } if outcome.succeeded && !worker.is_unit => {}
             step => steps::show(&worker.tag, step),
         }
         activity(&record.step).inspect(|it| worker.set(it));

@@ -6,8 +6,8 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, IoSlice, IoSliceMut, Read, Seek, Write};
-use std::mem::MaybeUninit;
+use std::io::{self, BufRead, BufReader, Read, Seek, Write};
+
 use std::net::TcpListener;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
@@ -18,19 +18,15 @@ use std::sync::OnceLock;
 
 use ralph_model::text::headline;
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags,
-};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::landlock::DEVICES;
-use crate::Tier;
 use crate::launch::{Fence, Launch, detach};
 use crate::sandbox::policy::{Policy, is_under};
 use crate::sandbox::proxy::{self, Proxy};
 use crate::sandbox::trusted_path;
+use crate::{Tier, descriptors};
 
 const FLAG: &str = "--enter-sandbox";
 const BASE: [&str; 10] = [
@@ -45,7 +41,6 @@ const BASE: [&str; 10] = [
     "--proc",
     "/proc",
 ];
-const MOST_PORTS: usize = 200;
 
 static PROBED: OnceLock<Result<PathBuf, String>> = OnceLock::new();
 static PROBED_NETWORK: OnceLock<Result<(), String>> = OnceLock::new();
@@ -127,11 +122,11 @@ pub(crate) fn start_wrapped(bwrap: &Path, launch: &Launch, fence: &Fence) -> io:
 
     let greeted = ours
         .write_all(&[serde_json::to_vec(launch)?, b"\n".into()].concat())
-        .and_then(|()| receive_ports(&ours));
+        .and_then(|()| descriptors::receive(&ours));
     // Without a greeting bubblewrap has failed, and has said why on the program's standard error.
     let Ok(Some(listeners)) = greeted else { return Ok(child) };
     let (mut listeners, proxy) = (
-        listeners.into_iter(),
+        listeners.into_iter().map(TcpListener::from),
         Proxy::new(fence.policy.hosts.clone().unwrap_or_default(), fence.incidents.clone()),
     );
     listeners.next().into_iter().for_each(|it| proxy.serve(it));
@@ -217,7 +212,7 @@ fn become_program(line: &UnixStream) -> io::Result<std::convert::Infallible> {
     {
         // One that cannot be opened, being below 1024, is still reached through the proxy.
         listeners.extend(
-            policy.loopback_ports().into_iter().take(MOST_PORTS - 1).flat_map(proxy::listen),
+            policy.loopback_ports().into_iter().take(descriptors::MOST - 1).flat_map(proxy::listen),
         );
         listeners.insert(0, proxy::listen(0)?);
         let wants_hosts_loopback =
@@ -225,34 +220,6 @@ fn become_program(line: &UnixStream) -> io::Result<std::convert::Infallible> {
         let direct = if wants_hosts_loopback { "" } else { "localhost,127.0.0.1,::1" };
         launch.env.extend(proxy::variables(listeners[0].local_addr()?.port(), direct));
     }
-    send_ports(line, &listeners)?;
+    descriptors::send(line, &Vec::from_iter(listeners.iter().map(AsFd::as_fd)))?;
     Err(launch.command()?.exec())
-}
-
-fn send_ports(line: &UnixStream, listeners: &[TcpListener]) -> io::Result<()> {
-    let descriptors: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_PORTS))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&descriptors));
-    rustix::net::sendmsg(line, &[IoSlice::new(b"+")], &mut control, SendFlags::empty())?;
-    Ok(())
-}
-
-fn receive_ports(line: &UnixStream) -> io::Result<Option<Vec<TcpListener>>> {
-    let (mut space, mut byte) =
-        ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_PORTS))], [0]);
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    let received = rustix::io::retry_on_intr(|| {
-        rustix::net::recvmsg(
-            line,
-            &mut [IoSliceMut::new(&mut byte)],
-            &mut control,
-            RecvFlags::CMSG_CLOEXEC,
-        )
-    })?;
-    let descriptors = control.drain().filter_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(descriptors) => Some(descriptors),
-        _ => None,
-    });
-    Ok((received.bytes > 0).then(|| descriptors.flatten().map(TcpListener::from).collect()))
 }

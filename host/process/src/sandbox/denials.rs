@@ -130,7 +130,10 @@ pub(super) fn explain(policy: &Policy, folder: &Path, line: &str) -> Option<Prob
         {
             return None;
         }
-        // All of the home folder would be too much. With a trailing slash, a folder is made.
+        if path.starts_with(real(folder)) {
+return Some(Problem::new(format!("the sandbox refused writing `{}`", shown(&path)), "A work unit may write only its `allowed_directories`, and the `build_directories`."));
+}
+// All of the home folder would be too much. With a trailing slash, a folder is made.
         let is_wide = std::env::home_dir().is_some_and(|it| real(&it).starts_with(existing))
             && existing != real("/tmp".as_ref());
         match path.ancestors().find(|it| it.parent() == Some(existing)).filter(|_| is_wide) {

@@ -37,6 +37,7 @@ use crate::command::keep_tail;
 use crate::keeper::Line;
 use crate::launch::{Fence, Launch};
 use crate::streams::Streams;
+use crate::supervise::Process;
 use crate::{Command, Interrupt, Output, ProcessError, Watcher, supervise, system};
 
 /// Runs processes that can do only what they are allowed to.
@@ -325,19 +326,18 @@ impl Sandbox {
             true => launch
                 .command()
                 .and_then(|mut it| it.stdin(stdin).stdout(stdout).stderr(stderr).spawn())
-                .map(|it| (it, None)),
-            false => Line::open(&launch, [stdin, stdout, stderr])
-                .map(|(child, line)| (child, Some(line))),
+                .map(Process::Bare),
+            false => Line::open(&launch, [stdin, stdout, stderr]).map(Process::Kept),
         };
-        let (mut child, keeper) =
+        let process =
             started.map_err(|source| ProcessError::Start { program: command.name(), source })?;
-        streams.attach(&mut child)?;
+
         let Some(fence) = launch.fence.filter(|it| it.tier.confines() && !command.is_plumbing)
         else {
-            return supervise::supervise(child, keeper, command, &self.interrupt, watcher);
+            return supervise::supervise(process, streams, command, &self.interrupt, watcher);
         };
         let mut scanner = DenialScanner::new(&fence, &command.folder, watcher);
-        let exit = supervise::supervise(child, keeper, command, &self.interrupt, &mut scanner);
+        let exit = supervise::supervise(process, streams, command, &self.interrupt, &mut scanner);
         scanner.finish();
         exit
     }

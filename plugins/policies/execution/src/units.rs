@@ -68,6 +68,8 @@ impl Limits {
                     || parts.contains(&"..")
                 {
                     faults.push(format!("`{id}` cannot have `{folder}`: name a folder of the project's own, such as `src/api`"));
+                } else if folder.contains(['*', '?']) || is_like_a_file(folder) {
+                    faults.push(format!("`{id}` cannot have `{folder}`: name a whole folder, not a file or a pattern, and end it with `/` if its name has a dot"));
                 } else {
                     claims.push((parts, id));
                 }
@@ -89,6 +91,10 @@ impl Limits {
         }
         faults
     }
+}
+
+fn is_like_a_file(folder: &str) -> bool {
+    !folder.ends_with('/') && std::path::Path::new(folder).extension().is_some()
 }
 
 fn faults_of_order(units: &[WorkUnit]) -> Vec<String> {
