@@ -55,3 +55,11 @@ pub(crate) fn die_with_parent() -> io::Result<()> {
 pub(crate) fn adopt_orphans() -> io::Result<()> {
     Ok(())
 }
+
+pub(crate) fn spawn(
+    launch: &Launch,
+    [stdin, stdout, stderr]: [std::os::fd::OwnedFd; 3],
+) -> io::Result<rustix::process::Pid> {
+    let child = launch.command()?.stdin(stdin).stdout(stdout).stderr(stderr).spawn();
+    child.map(|it| rustix::process::Pid::from_child(&it))
+}

@@ -3,13 +3,15 @@
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
-use std::process::Child;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use ralph_model::{Channel, Exit, Halt};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionbio, retry_on_intr};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, waitid, waitpid,
+};
 
 use crate::keeper::{GRACE, Line};
 use crate::secrets::Masker;
@@ -46,7 +48,7 @@ impl<F: FnMut(Channel, &[u8]) -> Result<(), Halt>> Watcher for F {
 }
 
 pub(crate) enum Process {
-    Bare(Child),
+    Bare(Pid),
     Kept(Line),
 }
 
@@ -61,8 +63,7 @@ pub(crate) fn supervise(
         Process::Kept(line) => {
             (relay(line.keeper, streams, line.as_fd(), command, interrupt, watcher), line.close())
         }
-        Process::Bare(mut child) => {
-            let group = Pid::from_child(&child);
+        Process::Bare(group) => {
             let relayed = exit_notice(group).map_err(ProcessError::from).and_then(|exited| {
                 let relayed = relay(group, streams, exited.as_fd(), command, interrupt, watcher);
                 if !matches!(relayed, Ok(true)) {
@@ -73,7 +74,9 @@ pub(crate) fn supervise(
             });
             // The leader has not been reaped yet, so the group's id cannot have gone to another.
             let _ = kill_process_group(group, Signal::KILL);
-            (relayed, child.wait()?)
+            let ended = retry_on_intr(|| waitpid(Some(group), WaitOptions::empty()))
+                .map_err(io::Error::from)?;
+            (relayed, ExitStatus::from_raw(ended.map_or(libc::SIGKILL, |it| it.1.as_raw())))
         }
     };
     Ok(match (relayed?, status.code()) {

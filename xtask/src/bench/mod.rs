@@ -27,7 +27,12 @@ struct Site {
 
 impl Site {
     fn new(root: &Path) -> Result<Self> {
-        let built = Command::new("cargo")
+        let mut cargo = Command::new("cargo");
+        // Build scripts watch what `cargo run` has set, and would have half the dependencies built anew.
+        let of_this_run =
+            |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        std::env::vars().map(|it| it.0).filter(of_this_run).for_each(|it| _ = cargo.env_remove(it));
+        let built = cargo
             .args(["build", "--release", "--locked", "-p", "ralph"])
             .current_dir(root)
             .status()?;

@@ -3,6 +3,7 @@
 mod bubblewrap;
 mod landlock;
 mod seccomp;
+mod spawn;
 
 use std::ffi::OsString;
 use std::io;
@@ -14,6 +15,7 @@ use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
 pub(crate) use self::bubblewrap::{enter_if_asked, obstacle, start_wrapped, strongest};
 pub(crate) use self::landlock::abi as landlock_abi;
+pub(crate) use self::spawn::spawn;
 use crate::launch::Fence;
 
 /// All that root keeps: enough for a checkout that another user owns, and for unpacking archives.
@@ -39,9 +41,20 @@ pub(crate) fn confine(
     fence: &Fence,
     proxy_port: Option<u16>,
 ) -> io::Result<()> {
+    // SAFETY: the closure makes system calls only; it neither allocates nor locks.
+    unsafe { command.pre_exec(restriction(fence, proxy_port)?) };
+    Ok(())
+}
+
+/// Gives what applies the rules, which is safe to call between fork and exec.
+#[expect(unsafe_code, reason = "no library closes a range of descriptors")]
+fn restriction(
+    fence: &Fence,
+    proxy_port: Option<u16>,
+) -> io::Result<impl Fn() -> io::Result<()> + use<>> {
     let ruleset = landlock::ruleset(fence, proxy_port).map_err(io::Error::other)?;
     let filter = seccomp::filter(fence).map_err(io::Error::other)?;
-    let restrict = move || {
+    Ok(move || {
         rustix::thread::set_no_new_privs(true)?;
         let mut rights = capabilities(None)?;
         rights.permitted &= ROOTS_RIGHTS;
@@ -52,10 +65,7 @@ pub(crate) fn confine(
         unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
         ruleset.iter().try_for_each(landlock::restrict_self)?;
         seccompiler::apply_filter(&filter).map_err(|_| io::Error::last_os_error())
-    };
-    // SAFETY: the closure makes system calls only; it neither allocates nor locks.
-    unsafe { command.pre_exec(restrict) };
-    Ok(())
+    })
 }
 
 /// Safe to call between fork and exec. TERM lets git remove its lock files.

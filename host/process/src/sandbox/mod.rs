@@ -319,15 +319,12 @@ impl Sandbox {
     /// Runs a command to its end. When it ends, so does everything that it has started.
     pub fn run(&self, command: &Command, watcher: &mut dyn Watcher) -> Result<Exit, ProcessError> {
         let launch = self.launch(command);
-        let (streams, [stdin, stdout, stderr]) = Streams::open(command)?;
+        let (streams, ends) = Streams::open(command)?;
         let is_wrapped =
             launch.fence.as_ref().is_some_and(|it| matches!(it.tier, Tier::Bubblewrap(_)));
         let started = match command.is_inert() && !is_wrapped {
-            true => launch
-                .command()
-                .and_then(|mut it| it.stdin(stdin).stdout(stdout).stderr(stderr).spawn())
-                .map(Process::Bare),
-            false => Line::open(&launch, [stdin, stdout, stderr]).map(Process::Kept),
+            true => system::spawn(&launch, ends).map(Process::Bare),
+            false => Line::open(&launch, ends).map(Process::Kept),
         };
         let process =
             started.map_err(|source| ProcessError::Start { program: command.name(), source })?;
