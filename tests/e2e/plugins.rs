@@ -9,10 +9,7 @@ use crate::support::{Env, RALPH, assert_has, strings, tests_dir};
 
 fn with_unruly() -> Env {
     let env = Env::new();
-    env.write(
-        "../home/.ralph/plugins/unruly.wasm",
-        fs::read(tests_dir().join("plugins/unruly.wasm")).unwrap(),
-    );
+    env.install(&tests_dir().join("plugins/unruly.wasm"));
     env
 }
 
@@ -119,11 +116,13 @@ fn a_phase_starts_again_when_its_plugin_has_changed() {
     env.ralph(["-Q"]).gets_killed();
     let bundled = fs::read(tests_dir().join("../host/runtime/bundled/execution.wasm")).unwrap();
     let custom_section = b"\0\x02\x01x";
-    env.write("../home/.ralph/plugins/newer.wasm", [&bundled[..], custom_section].concat());
+    env.write("../newer.wasm", [&bundled[..], custom_section].concat());
+    env.install(&env.root.join("newer.wasm")).says("takes the place of the bundled `execution`");
     env.ralph(["resume"])
         .exits(0)
-        .says("plugin `execution` has changed, so `development` starts again");
-    env.ralph(["plugin", "list"]).exits(0).says("newer.wasm");
+        .says("plugin `execution` has changed, so `development` starts again")
+        .says("in place of the bundled one");
+    env.ralph(["plugin", "list"]).exits(0).says("newer.wasm (replaces the bundled one)");
 }
 
 #[test]
@@ -143,20 +142,6 @@ fn the_list_shows_what_is_loaded() {
     assert_eq!(strings(&codex["interfaces"]), ["adapter", "parser"]);
     assert_eq!(strings(&plugin("early-finish")["interfaces"]), ["router"]);
     assert_has(plugin("unruly")["source"].as_str().unwrap(), "plugins/unruly.wasm");
-}
-
-#[test]
-fn a_file_that_is_no_plugin_is_named() {
-    let whole = fs::read(tests_dir().join("plugins/unruly.wasm")).unwrap();
-    for (bytes, fault) in [
-        (&b"text"[..], "not a whole"),
-        (&whole[..5000], "not a whole"),
-        (&whole[..8], "no `ralph-manifest`"),
-    ] {
-        let env = Env::new();
-        env.write("../home/.ralph/plugins/bad.wasm", bytes);
-        env.ralph(["-Q"]).exits(2).complains("bad.wasm` is not a usable plugin").complains(fault);
-    }
 }
 
 #[test]

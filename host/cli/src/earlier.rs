@@ -87,10 +87,9 @@ impl Earlier {
 
     /// Makes its project the machine's.
     pub(crate) fn enter(&self, machine: &mut Machine) -> Result<(), Problem> {
-        machine.project.root.clone_from(&self.state.project);
-        let message = format!("the run's project `{}` is gone", machine.project.root.display());
-        if machine.project.root.is_dir() {
-            Ok(())
+        let message = format!("the run's project `{}` is gone", self.state.project.display());
+        if self.state.project.is_dir() {
+            machine.enter(self.state.project.clone())
         } else {
             Err(Problem::new(message, "Move it back, or start a new run where it is now."))
         }

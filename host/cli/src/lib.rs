@@ -2,6 +2,7 @@
 
 mod args;
 mod ask;
+mod authoring;
 mod branch;
 mod commands;
 mod display;

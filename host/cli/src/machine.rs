@@ -1,16 +1,21 @@
 //! What this machine has: Ralph's home, the project, plugins and programs.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ralph_config::{Inventory, Project, StorySettings};
 use ralph_engine::{RunDir, Runs};
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{Interface, Manifest, Problem, SandboxSettings};
+use ralph_model::{
+    Interface, Manifest, PluginUse, Problem, SandboxMode, SandboxSettings, Workflow,
+};
 use ralph_process::{Interrupt, Sandbox, find_program};
+use ralph_registry::{Library, Rules, Scope};
 use ralph_runtime::{Catalog, Runtime};
 use ralph_workspace::{ConfinedFiles, Repository};
 
+use crate::display;
 use crate::loops::Loop;
 
 /// Making one changes nothing on disk, but to undo what a crash has left planted.
@@ -19,6 +24,7 @@ pub(crate) struct Machine {
     /// Ralph's own state. No agent can write it.
     pub home: PathBuf,
     pub project: Project,
+    pub library: Arc<Library>,
     pub runtime: Arc<Runtime>,
     pub interrupt: Interrupt,
 }
@@ -30,11 +36,21 @@ impl Machine {
     }
 
     pub(crate) fn at(folder: &Path) -> Result<Self, Problem> {
+        let mut machine = Self::bare_at(folder)?;
+        machine.enter(machine.project.root.clone()).map(|()| machine)
+    }
+
+    /// It has no plugins and no rules, so that no fault of theirs keeps a run from being stopped or read.
+    pub(crate) fn bare() -> Result<Self, Problem> {
+        Self::bare_at(&current_folder()?)
+    }
+
+    fn bare_at(folder: &Path) -> Result<Self, Problem> {
         let user_config =
             variable("XDG_CONFIG_HOME").or_else(|| Some(std::env::home_dir()?.join(".config")));
         let home = home()?;
         for incident in ralph_process::recover_from_crashes(&home) {
-            crate::display::warning(&format!(
+            display::warning(&format!(
                 "after a crash, {}. {}",
                 incident.message,
                 incident.remedy.unwrap_or_default()
@@ -47,10 +63,13 @@ impl Machine {
                 user_config,
                 trust_file,
                 policy_dir: None,
+                trusted: BTreeMap::new(),
             },
+            library: Arc::default(),
             runtime: Arc::new(Runtime::new(
-                Catalog::load(&home.join("plugins"))?,
+                Catalog::default(),
                 home.join("cache"),
+                display::plugin_line,
             )?),
             interrupt: Interrupt::new()?,
             home,
@@ -59,9 +78,56 @@ impl Machine {
 
     /// For the story commands, whose project `RALPH_ROOT` can name.
     pub(crate) fn for_stories() -> Result<Self, Problem> {
-        let mut machine = Self::here()?;
-        machine.project.root = story_root()?;
-        Ok(machine)
+        let mut machine = Self::bare()?;
+        machine.enter(story_root()?).map(|()| machine)
+    }
+
+    /// Turns to a project, with its plugins and rules.
+    pub(crate) fn enter(&mut self, root: PathBuf) -> Result<(), Problem> {
+        self.project.root = root;
+        let library = self.open_library()?;
+        self.project.trusted = library.rules.trusted();
+        self.runtime = Arc::new(self.runtime.with(library.catalog()?));
+        self.library = Arc::new(library);
+        Ok(())
+    }
+
+    pub(crate) fn open_library(&self) -> Result<Library, Problem> {
+        let Project { root, user_config, .. } = &self.project;
+        Library::open(
+            &self.home,
+            root,
+            Rules::read(variable("RALPH_RULES"), user_config.as_deref(), root)?,
+        )
+    }
+
+    /// Holds a run to the rules. A plugin that does not load stops it, unless it could have no part in it.
+    pub(crate) fn govern(&self, workflow: &mut Workflow) -> Result<(), Problem> {
+        self.library.rules.apply(workflow);
+        let (catalog, pins, used) =
+            (self.runtime.catalog(), self.library.pins()?, workflow.plugin_names());
+        for (name, why) in catalog.refusals() {
+            match pins.get(name) {
+                _ if used.contains(name.as_str()) => return Err(why.clone()),
+                Some((Scope::Project, _)) => return Err(why.clone()),
+                Some((Scope::User, _)) => display::warning(&why.in_sentences()),
+                None => {}
+            }
+        }
+        match workflow.required_guards.iter().find(|it| catalog.get(&it.name).is_none()) {
+            Some(PluginUse { name, .. }) => Err(Problem::new(
+                format!("the rules require the guard `{name}`, which is not installed"),
+                format!("Run `ralph plugin add --global {name}`."),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// For the user's own tools, which need their credentials.
+    pub(crate) fn no_sandbox(&self) -> Result<Sandbox, Problem> {
+        let settings = SandboxSettings { mode: SandboxMode::Off, ..SandboxSettings::default() };
+        Ok(Sandbox::new(&settings, &self.home, &self.project.root, self.interrupt.clone())?
+            .lifted())
     }
 
     pub(crate) fn story_settings(&self) -> Result<StorySettings, Problem> {
@@ -116,8 +182,12 @@ impl Machine {
     }
 
     pub(crate) fn sandbox(&self, settings: &SandboxSettings) -> Result<Sandbox, Problem> {
+        let settings = SandboxSettings {
+            mode: self.library.rules.sandbox_mode(settings.mode),
+            ..settings.clone()
+        };
         let sandbox =
-            Sandbox::new(settings, &self.home, &self.project.root, self.interrupt.clone())?;
+            Sandbox::new(&settings, &self.home, &self.project.root, self.interrupt.clone())?;
         Ok(self
             .runtime
             .catalog()
@@ -137,7 +207,11 @@ impl Machine {
                 ),
                 "Set `RALPH_HOME` to a folder outside it.",
             )),
-            None => sandbox.check_strictness(),
+            None => self
+                .library
+                .rules
+                .check_tier(sandbox.tier())
+                .and_then(|()| sandbox.check_strictness()),
         }
     }
 }
@@ -151,6 +225,10 @@ impl Inventory for Machine {
 
     fn manifest(&self, plugin: &str) -> Option<&Manifest> {
         self.runtime.catalog().get(plugin).map(|it| &it.manifest)
+    }
+
+    fn refusal(&self, plugin: &str) -> Option<&Problem> {
+        self.runtime.catalog().refusals().get(plugin)
     }
 
     fn has_program(&self, program: &str) -> bool {

@@ -50,6 +50,7 @@ impl<'a> Session<'a> {
         mut workflow: Workflow,
         flags: Flags,
     ) -> Result<Self, Problem> {
+        machine.govern(&mut workflow)?;
         let checkout = Site::survey(machine, &workflow, &flags)?;
         let (worktree, site) = OwnWorktree::enter(machine, &checkout, &mut workflow, &flags)?;
         site.repository
@@ -144,6 +145,7 @@ impl<'a> Session<'a> {
         self.warn_of_blind_budgets();
         if !format.json {
             display::in_force(&dir.id, &self.site.project, &self.workflow, &sandbox);
+            display::plugins_in_force(self.machine, &self.workflow);
             workspace.ignored_files().iter().for_each(|names| {
                 display::field("Unsaved", &format!("what git ignores is in no snapshot: {names}"))
             });

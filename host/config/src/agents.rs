@@ -71,6 +71,7 @@ impl Chains<'_> {
             ));
         }
 
+        self.inventory.refusal(adapter).cloned().map_or(Ok(()), Err)?;
         let adapters = self.inventory.plugins(Interface::Adapter);
         if !adapters.iter().any(|known| known == adapter) {
             let known = || adapters.iter().chain(agents.keys()).map(String::as_str);

@@ -39,7 +39,7 @@ pub use flags::{Delivery, Flags, LoopFlags, Mode, StoryFlags};
 pub use limits::{Dollars, Jobs, LimitFlags, TimeLimit};
 pub use origins::Origin;
 pub use pipeline::{CYCLE_BUDGET, Cap, Group, Policy, Source, TEMPLATES as WORKFLOWS};
-pub use project::{Project, SETTINGS_FILE};
+pub use project::{LOCK_FILE, Project, RULES_FILE, SETTINGS_FILE, shared_templates};
 pub use schema::schemas;
 pub use single_phase::PRD_GUIDE;
 pub use story_settings::{StoryPaths, StorySettings, TEMPLATE_DIR, TEMPLATES};
@@ -52,6 +52,10 @@ pub trait Inventory {
     fn plugins(&self, interface: Interface) -> Vec<String>;
     fn manifest(&self, plugin: &str) -> Option<&Manifest>;
     fn has_program(&self, program: &str) -> bool;
+    /// Why a plugin that is there does not load.
+    fn refusal(&self, _plugin: &str) -> Option<&Problem> {
+        None
+    }
 
     fn adapters(&self) -> Vec<&Manifest> {
         self.plugins(Interface::Adapter).iter().filter_map(|it| self.manifest(it)).collect()
@@ -203,6 +207,7 @@ impl Configuration {
             sandbox: self.settings.sandbox(),
             unchecked_gates: Vec::new(),
             guards: self.settings.guards(inventory, &mut self.faults),
+            required_guards: Vec::new(),
             committer: Committer::Nobody,
             repeat: None,
             notes: BTreeMap::new(),

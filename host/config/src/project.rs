@@ -8,10 +8,16 @@ use ralph_model::Problem;
 use crate::{PROJECT_CHOICE_FILE, TASK_FILE, TEMPLATE_DIR, files};
 
 pub const SETTINGS_FILE: &str = ".agent/ralph-workflow.toml";
+/// Pins the project's plugins.
+pub const LOCK_FILE: &str = ".agent/plugins.lock";
+/// The project's additions to the organisation's rules.
+pub const RULES_FILE: &str = ".agent/rules.toml";
 
 /// The files that say what a run is held to, and which agent it starts.
-const CONFIG_FILES: [&str; 10] = [
+const CONFIG_FILES: [&str; 12] = [
     SETTINGS_FILE,
+    LOCK_FILE,
+    RULES_FILE,
     ".agent/agents.toml",
     PROJECT_CHOICE_FILE,
     ".agent/prompts",
@@ -42,8 +48,15 @@ pub struct Project {
     pub user_config: Option<PathBuf>,
     /// Where `ralph trust` keeps its answers. Without one, nothing is trusted.
     pub trust_file: Option<PathBuf>,
+    /// What the organisation trusts in advance: patterns of values, by key.
+    pub trusted: BTreeMap<String, Vec<String>>,
     /// A policy that is looked at by itself, in place of `.agent` and of the user's layers.
     pub policy_dir: Option<PathBuf>,
+}
+
+/// Those that any policy's own can include.
+pub fn shared_templates() -> BTreeMap<String, String> {
+    SHARED_TEMPLATES.map(|(name, text)| (name.to_owned(), text.to_owned())).into()
 }
 
 impl Project {
@@ -79,6 +92,7 @@ impl Project {
             "ralph-workflow-pipeline.toml",
             "ralph-workflow-artifacts.toml",
             "ralph-workflow-prompts",
+            "ralph-rules.toml",
         ];
         let users = self.user_config.iter().flat_map(|folder| names.map(|it| folder.join(it)));
         let main = self.in_main_checkout();
@@ -132,8 +146,7 @@ impl Project {
 
     /// They are read now, since an agent could change them later.
     pub(crate) fn templates(&self) -> Result<BTreeMap<String, String>, Problem> {
-        let mut templates =
-            BTreeMap::from(SHARED_TEMPLATES.map(|(name, text)| (name.to_owned(), text.to_owned())));
+        let mut templates = shared_templates();
         for path in self.template_files() {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let Some(text) = files::read_text(&path)? else { continue };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ralph_model::{Problem, SandboxMode};
+use ralph_model::{Problem, SandboxMode, name_matches};
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
@@ -147,7 +147,14 @@ pub(crate) fn apply(
         .filter(|_| !requests.is_empty())
         .map(Trust::read)
         .transpose()?;
-    let is_trusted = trust.is_some_and(|it| it.covers(&project.root, &requests));
+    let is_granted = |it: &Request| {
+        let mut patterns = project.trusted.get(&it.key).into_iter().flatten();
+        patterns.any(|pattern| {
+            *pattern == it.value || (!it.value.contains("..") && name_matches(pattern, &it.value))
+        })
+    };
+    let is_trusted = trust
+        .is_some_and(|it| it.covers(&project.root, &requests) || requests.iter().all(is_granted));
     for (name, endpoint) in endpoints {
         let entry = settings.agents.entry(name).or_default();
         // It names its adapter either way, but an agent that awaits trust never runs.

@@ -16,7 +16,10 @@ impl Run {
         let own = self.work_phase().map_or(&[][..], |it| &it.guards);
         let others =
             self.workflow.guards.iter().filter(|it| own.iter().all(|own| own.name != it.name));
-        others.chain(own).collect()
+        let mut guards = Vec::from_iter(others.chain(own));
+        let required = self.workflow.required_guards.iter().filter(|it| !guards.contains(it));
+        guards.extend(Vec::from_iter(required));
+        guards
     }
 
     fn findings(self: &Arc<Self>) -> Result<Vec<Finding>, Halt> {
@@ -92,13 +95,13 @@ impl Run {
             passed: false,
             output_tail: format!("A {operation} is in progress. Finish or abort it."),
         }));
-        for guard in self.guards() {
+        for name in BTreeSet::from_iter(self.guards().into_iter().map(|it| &it.name)) {
             let blocking = findings
                 .iter()
-                .filter(|it| it.guard == guard.name && it.severity == Severity::BlocksWork);
+                .filter(|it| it.guard == *name && it.severity == Severity::BlocksWork);
             if let Some(output_tail) = self.refuse_for(blocking)? {
                 reports.push(CheckReport {
-                    name: format!("guard {}", guard.name),
+                    name: format!("guard {name}"),
                     passed: false,
                     output_tail,
                 });

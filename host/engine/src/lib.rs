@@ -42,6 +42,6 @@ pub use history::Iterations;
 pub use journal::{FileJournal, RunDir, Runs};
 pub use people::Question;
 pub use run::{Ports, Run, Start};
-pub use simulation::{Script, Simulation};
+pub use simulation::{Scene, Script, Seen, Simulation};
 pub use state::State;
 pub use templates::{handoff, template_faults};

@@ -119,6 +119,7 @@ impl Run {
         let mut workflow = Workflow {
             checks: Vec::new(),
             guards: Vec::new(),
+            required_guards: Vec::new(),
             committer: Committer::Nobody,
             ..self.workflow.clone()
         };

@@ -46,7 +46,7 @@ pub struct StoryUpdate {
     pub at: String,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Backlog {
     pub title: String,
     pub branch: Option<String>,

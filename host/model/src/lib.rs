@@ -43,6 +43,9 @@ use sha2::{Digest, Sha256};
 /// The most bytes that a task, a configuration file or an artifact may have.
 pub const DOCUMENT_LIMIT: u64 = 16 << 20;
 
+/// The most bytes that a plugin may have.
+pub const PLUGIN_LIMIT: u64 = 128 << 20;
+
 /// The SHA-256 of `bytes`, in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))

@@ -48,6 +48,13 @@ pub struct Manifest {
 impl Manifest {
     pub const SECTION: &str = "ralph-manifest";
     pub const FORMAT: u32 = 1;
+
+    /// Of a plugin or a registry. Such a name is safe as part of a path or a command.
+    pub fn is_name(text: &str) -> bool {
+        let is_plain =
+            |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+        (1..=64).contains(&text.len()) && !text.starts_with('-') && text.bytes().all(is_plain)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,6 +144,9 @@ pub struct PluginInfo {
     /// Read from the component's exports, so not a mere claim.
     pub interfaces: Vec<Interface>,
     pub digest: String,
-    /// `bundled`, or the path of its file.
+    /// `bundled`, or where it was installed from.
     pub source: String,
+    /// It has taken the place of a bundled plugin.
+    #[serde(default)]
+    pub replaces_bundled: bool,
 }

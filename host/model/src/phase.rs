@@ -13,7 +13,7 @@ pub struct Outcome {
     pub feedback: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Choice {
     pub label: String,
     pub reason: String,

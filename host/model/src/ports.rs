@@ -95,7 +95,7 @@ pub trait PhaseHost: RunHost {
     fn report(&mut self, section: ReceiptSection, text: &str) -> Result<(), Halt>;
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct AttemptRequest {
     pub number: u32,
     pub agent: Agent,

@@ -12,7 +12,7 @@ use crate::{
     Price, SandboxSettings, WatchdogSettings, WorktreeSettings,
 };
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Workflow {
     pub task: String,
     pub entry: String,
@@ -29,6 +29,8 @@ pub struct Workflow {
     /// Gates in prose, which no command can check.
     pub unchecked_gates: Vec<String>,
     pub guards: Vec<PluginUse>,
+    /// Those that the organisation requires, whose place none can take.
+    pub required_guards: Vec<PluginUse>,
     pub committer: Committer,
     /// For a workflow whose one phase is entered again and again.
     pub repeat: Option<Repeat>,
@@ -79,10 +81,11 @@ pub struct Identity {
 }
 
 /// Who may commit.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Committer {
     /// Agents may, and Ralph commits what they leave.
+    #[default]
     Ralph,
     Agents,
     /// An agent's commits are undone, and their files kept.
@@ -149,7 +152,12 @@ impl Workflow {
     }
 
     pub fn plugin_names(&self) -> BTreeSet<&str> {
-        let mut names: BTreeSet<_> = self.guards.iter().map(|guard| guard.name.as_str()).collect();
+        let mut names: BTreeSet<_> = self
+            .guards
+            .iter()
+            .chain(&self.required_guards)
+            .map(|guard| guard.name.as_str())
+            .collect();
         names.extend(self.backlog().map(|backlog| backlog.tracker.as_str()));
         for phase in self.work_phases() {
             names.extend(phase.plugins().map(|it| it.name.as_str()));

@@ -11,11 +11,14 @@ use crate::Catalog;
 impl Catalog {
     /// Hides each agent's state and protects its settings, whichever agents a run uses.
     pub fn keeping_agents_apart(&self, sandbox: Sandbox) -> Sandbox {
-        self.plugins().map(|it| &it.manifest.grants).fold(sandbox, |sandbox, grants| {
-            sandbox
-                .hiding(grants.state.iter().filter_map(|it| granted_path(it)))
-                .protecting(protected(&grants.settings))
-        })
+        self.plugins()
+            .chain(self.set_aside.iter().map(AsRef::as_ref))
+            .map(|it| &it.manifest.grants)
+            .fold(sandbox, |sandbox, grants| {
+                sandbox
+                    .hiding(grants.state.iter().filter_map(|it| granted_path(it)))
+                    .protecting(protected(&grants.settings))
+            })
     }
 
     /// What the programs of these adapters get. Their folders are made now, since a rule needs

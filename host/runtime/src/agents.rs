@@ -20,7 +20,7 @@ use crate::monitor::Monitor;
 use crate::own_agent::OwnAgent;
 use crate::relay::Relay;
 use crate::runtime::subject_handle;
-use crate::{Parser, Runtime};
+use crate::{Parser, Recording, Runtime, Started};
 
 #[derive(Clone)]
 pub struct PluginAgents {
@@ -46,10 +46,32 @@ pub(crate) struct Attempt {
     programs_run: u32,
     pub scratch_bytes: usize,
     pub own: Option<OwnAgent>,
+    pub recording: Option<Recording>,
+    pub started: Started,
 }
 
 impl Agents for PluginAgents {
     fn attempt(&self, request: AttemptRequest, overseer: Arc<dyn Overseer>) -> Result<(), Halt> {
+        self.carry_out(request, overseer, None).map(drop)
+    }
+}
+
+impl PluginAgents {
+    pub fn rehearse(
+        &self,
+        request: AttemptRequest,
+        overseer: Arc<dyn Overseer>,
+        recording: Recording,
+    ) -> Result<Started, Halt> {
+        self.carry_out(request, overseer, Some(recording))
+    }
+
+    fn carry_out(
+        &self,
+        request: AttemptRequest,
+        overseer: Arc<dyn Overseer>,
+        recording: Option<Recording>,
+    ) -> Result<Started, Halt> {
         let logs = self.logs.join(request.number.to_string());
         fs::create_dir_all(&logs)?;
         fs::write(logs.join("prompt.md"), &*ralph_process::secrets::mask(&request.prompt))?;
@@ -67,6 +89,8 @@ impl Agents for PluginAgents {
             programs_run: 0,
             scratch_bytes: 0,
             own: None,
+            recording,
+            started: Started::default(),
         };
         let subject = Subject::Attempt(Box::new(attempt));
         let (mut store, plugin) =
@@ -80,7 +104,7 @@ impl Agents for PluginAgents {
         if let Some(failure) = fate.or(ended.err().map(Into::into)) {
             overseer.event(&Event::Failure(failure));
         }
-        Ok(())
+        Ok(store.data_mut().attempt().map(|it| std::mem::take(&mut it.started)).unwrap_or_default())
     }
 }
 
@@ -111,6 +135,9 @@ impl Attempt {
             return Err(Violation(format!(
                 "tried to change `{name}`, a variable that it was not granted"
             )));
+        }
+        if self.recording.is_some() {
+            self.started = Started::of(command, self.scratch.path());
         }
         self.programs_run += 1;
         if self.programs_run > limits::PROGRAMS {
@@ -151,6 +178,11 @@ impl Attempt {
         monitor.tools =
             self.served.as_ref().map(|it| Arc::clone(&it.endpoint.toolbox.state.activity));
         let mut relay = Relay::open(&self.logs, parser, monitor)?;
+        if let Some(recording) = &self.recording {
+            relay.has_screen = wanted.terminal;
+            let exit = recording.play(&mut relay)?;
+            return relay.finish(exit).map(|()| Ok(exit));
+        }
         let agent = &self.request.agent;
         let mut access = self
             .host

@@ -182,6 +182,13 @@ impl wit::HostAttempt for Guest {
         _: Resource<wit::Attempt>,
         request: wit::Request,
     ) -> wasmtime::Result<Result<Resource<wit::Response>, types::Failure>> {
+        if self.attempt()?.recording.is_some() {
+            return Ok(Err(ralph_model::Failure::new(
+                ralph_model::FailureKind::Misconfigured,
+                "a test makes no request",
+            )
+            .into()));
+        }
         let plugin = Arc::clone(&self.plugin);
         let variable = http::key_variable(
             &self.attempt()?.request.agent,

@@ -2,7 +2,7 @@
 
 pub(crate) mod host {
     wasmtime::component::bindgen!({
-        path: "../../wit",
+        path: "wit",
         world: "host",
         imports: { default: trappable },
     });
@@ -12,7 +12,7 @@ pub(crate) use host::ralph::plugin::{attempt_host, phase_host, run_host, types};
 
 pub(crate) mod adapter {
     wasmtime::component::bindgen!({
-        path: "../../wit",
+        path: "wit",
         world: "adapter-plugin",
         imports: { default: trappable },
         with: { "ralph:plugin/types": super::host::ralph::plugin::types, "ralph:plugin/attempt-host": super::host::ralph::plugin::attempt_host },
@@ -21,7 +21,7 @@ pub(crate) mod adapter {
 
 pub(crate) mod parser {
     wasmtime::component::bindgen!({
-        path: "../../wit",
+        path: "wit",
         world: "parser-plugin",
         imports: { default: trappable },
         with: { "ralph:plugin/types": super::host::ralph::plugin::types },
@@ -30,7 +30,7 @@ pub(crate) mod parser {
 
 pub(crate) mod policy {
     wasmtime::component::bindgen!({
-        path: "../../wit",
+        path: "wit",
         world: "policy-plugin",
         imports: { default: trappable },
         with: {
@@ -43,7 +43,7 @@ pub(crate) mod policy {
 
 pub(crate) mod router {
     wasmtime::component::bindgen!({
-        path: "../../wit",
+        path: "wit",
         world: "router-plugin",
         imports: { default: trappable },
         with: { "ralph:plugin/types": super::host::ralph::plugin::types, "ralph:plugin/run-host": super::host::ralph::plugin::run_host },
@@ -52,7 +52,7 @@ pub(crate) mod router {
 
 pub(crate) mod guard {
     wasmtime::component::bindgen!({
-        path: "../../wit",
+        path: "wit",
         world: "guard-plugin",
         imports: { default: trappable },
         with: { "ralph:plugin/types": super::host::ralph::plugin::types, "ralph:plugin/run-host": super::host::ralph::plugin::run_host },
@@ -61,7 +61,7 @@ pub(crate) mod guard {
 
 pub(crate) mod tracker {
     wasmtime::component::bindgen!({
-        path: "../../wit",
+        path: "wit",
         world: "tracker-plugin",
         imports: { default: trappable },
         with: { "ralph:plugin/types": super::host::ralph::plugin::types },

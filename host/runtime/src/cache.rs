@@ -28,7 +28,7 @@ pub(crate) fn load_or_compile(
     if let Some(component) = load(engine, &entry) {
         return Ok(component);
     }
-    let component = Component::new(engine, &plugin.bytes)?;
+    let component = Component::new(engine, plugin.bytes())?;
     // A cache that cannot be written only costs time.
     let _ = save(folder, &entry, &component.serialize()?);
     Ok(component)

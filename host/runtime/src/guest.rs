@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use ralph_model::ports::{PhaseHost, RunHost};
-use ralph_model::{Action, Halt, text};
+use ralph_model::{Action, Halt};
 use wasmtime::component::ResourceTable;
 use wasmtime::{Engine, Store, Trap, UpdateDeadline};
-use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
+
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use crate::agents::Attempt;
 use crate::limits::{self, Meter, Violation};
+use crate::log::{Listener, Log};
 use crate::{Plugin, wasi};
 
 /// What an instance was made for. It can reach nothing else.
@@ -30,12 +31,18 @@ pub(crate) struct Guest {
     pub reports: Vec<String>,
     wasi: WasiCtx,
     table: ResourceTable,
-    log: MemoryOutputPipe,
+    log: Log,
 }
 
 impl Guest {
-    pub(crate) fn store(engine: &Engine, plugin: Arc<Plugin>, subject: Subject) -> Store<Self> {
-        let ((wasi, log), mut table) = (wasi::context(), ResourceTable::new());
+    pub(crate) fn store(
+        engine: &Engine,
+        plugin: Arc<Plugin>,
+        subject: Subject,
+        listener: Listener,
+    ) -> Store<Self> {
+        let log = Log::new(&plugin.manifest.name, listener);
+        let (wasi, mut table) = (wasi::context(&log), ResourceTable::new());
         table.set_max_capacity(limits::HANDLES);
         let allowance =
             if matches!(subject, Subject::Backlog) { limits::FOR_BACKLOG } else { limits::USUAL };
@@ -88,11 +95,7 @@ pub(crate) fn call<T>(
         let fault = if let Some(Violation(fault)) = error.downcast_ref() {
             fault.clone()
         } else if let Some(trap) = error.downcast_ref::<Trap>() {
-            let log = String::from_utf8_lossy(&guest.log.contents()).into_owned();
-            let lines = text::tail(&log, 1000)
-                .lines()
-                .filter(|it| !it.is_empty() && !it.contains("RUST_BACKTRACE"));
-            let said = lines.collect::<Vec<_>>().join(" ");
+            let said = guest.log.last_words();
             format!("trapped: {}", if said.is_empty() { trap.to_string() } else { said })
         } else if format!("{error:#}").contains("fuel allocated for hostcalls") {
             format!(
@@ -100,7 +103,7 @@ pub(crate) fn call<T>(
                 guest.meter.allowance.output >> 20
             )
         } else {
-            format!("failed: {error:#}")
+            format!("failed: {error:#} {}", guest.log.last_words()).trim_end().to_owned()
         };
         Halt::plugin(&guest.plugin.manifest.name, fault)
     })

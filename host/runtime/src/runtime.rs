@@ -9,20 +9,22 @@ use wasmtime::component::{HasSelf, Instance, InstancePre, Linker, Resource};
 use wasmtime::{Config, Engine, Store};
 
 use crate::bindings::host::Host_;
+use crate::bindings::{adapter, guard, parser, policy, router, tracker};
 
 use crate::guest::{self, Guest, Subject};
-use crate::{Catalog, Plugin, cache, limits, wasi};
+use crate::{Catalog, Listener, Plugin, cache, limits, wasi};
 
 pub struct Runtime {
     catalog: Catalog,
     cache: PathBuf,
+    listener: Listener,
     linker: Linker<Guest>,
     compiled: Mutex<BTreeMap<String, InstancePre<Guest>>>,
 }
 
 impl Runtime {
     /// `cache` is the folder for compiled code. No agent may be able to write it.
-    pub fn new(catalog: Catalog, cache: PathBuf) -> Result<Self, Problem> {
+    pub fn new(catalog: Catalog, cache: PathBuf, listener: Listener) -> Result<Self, Problem> {
         let linker = linker().map_err(|error| Problem {
             message: format!("failed to set up the plugin runtime: {error:#}"),
             remedy: None,
@@ -33,7 +35,19 @@ impl Runtime {
                 std::thread::sleep(limits::TICK);
             }
         })?;
-        Ok(Self { catalog, cache, linker, compiled: Mutex::default() })
+        Ok(Self { catalog, cache, listener, linker, compiled: Mutex::default() })
+    }
+
+    /// The same engine and cache, with other plugins.
+    #[must_use]
+    pub fn with(&self, catalog: Catalog) -> Self {
+        Self {
+            catalog,
+            cache: self.cache.clone(),
+            listener: self.listener,
+            linker: self.linker.clone(),
+            compiled: Mutex::default(),
+        }
     }
 
     pub fn catalog(&self) -> &Catalog {
@@ -42,19 +56,30 @@ impl Runtime {
 
     /// Compiles and links a plugin, which shows whether it can run here.
     pub fn prepare(&self, plugin: &Plugin) -> Result<(), Halt> {
-        self.link(plugin).map(drop)
+        let linked = self.link(plugin)?;
+        let fits = |interface: &Interface| match interface {
+            Interface::Adapter => adapter::AdapterPluginPre::new(linked.clone()).map(drop),
+            Interface::Parser => parser::ParserPluginPre::new(linked.clone()).map(drop),
+            Interface::Policy => policy::PolicyPluginPre::new(linked.clone()).map(drop),
+            Interface::Router => router::RouterPluginPre::new(linked.clone()).map(drop),
+            Interface::Guard => guard::GuardPluginPre::new(linked.clone()).map(drop),
+            Interface::Tracker => tracker::TrackerPluginPre::new(linked.clone()).map(drop),
+        };
+        plugin.interfaces.iter().try_for_each(fits).map_err(|error| {
+            Halt::plugin(&plugin.manifest.name, format!("cannot be loaded: {error:#}"))
+        })
     }
 
     fn link(&self, plugin: &Plugin) -> Result<InstancePre<Guest>, Halt> {
         let name = &plugin.manifest.name;
         let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(linked) = compiled.get(name) {
+        if let Some(linked) = compiled.get(plugin.digest()) {
             return Ok(linked.clone());
         }
         let linked = cache::load_or_compile(self.linker.engine(), &self.cache, plugin)
             .and_then(|component| self.linker.instantiate_pre(&component))
             .map_err(|error| Halt::plugin(name, format!("cannot be loaded: {error:#}")))?;
-        Ok(compiled.entry(name.clone()).or_insert(linked).clone())
+        Ok(compiled.entry(plugin.digest().to_owned()).or_insert(linked).clone())
     }
 
     /// A fresh instance, seen through the bindings that `bind` makes.
@@ -65,6 +90,7 @@ impl Runtime {
         subject: Subject,
         bind: impl FnOnce(&mut Store<Guest>, &Instance) -> wasmtime::Result<B>,
     ) -> Result<(Store<Guest>, B), Halt> {
+        self.catalog.refusals().get(name).cloned().map_or(Ok(()), Err)?;
         let plugin = self.catalog.get(name).filter(|plugin| plugin.interfaces.contains(&interface));
         let plugin = plugin.ok_or_else(|| {
             let message =
@@ -72,7 +98,8 @@ impl Runtime {
             Problem::new(message, "`ralph plugin list` shows those that there are.")
         })?;
         let linked = self.link(plugin)?;
-        let mut store = Guest::store(self.linker.engine(), Arc::clone(plugin), subject);
+        let mut store =
+            Guest::store(self.linker.engine(), Arc::clone(plugin), subject, self.listener);
         let bindings = guest::call(&mut store, |store| {
             let instance = linked.instantiate(&mut *store)?;
             bind(store, &instance)

@@ -5,23 +5,20 @@ use std::time::Duration;
 
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi::p2::DynPollable;
-use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
+
 use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtx};
 
 use crate::guest::Guest;
 use crate::limits::Violation;
+use crate::log::Log;
 
-/// What a plugin prints is kept only to explain a trap.
-const LOG_LIMIT: usize = 1 << 20;
-
-pub(crate) fn context() -> (WasiCtx, MemoryOutputPipe) {
-    let log = MemoryOutputPipe::new(LOG_LIMIT);
+pub(crate) fn context(log: &Log) -> WasiCtx {
     let noise = || {
         Deterministic::new(
             ralph_model::digest("ralph").bytes().map(|it| it.wrapping_mul(167)).collect(),
         )
     };
-    let context = WasiCtx::builder()
+    WasiCtx::builder()
         .stdout(log.clone())
         .stderr(log.clone())
         .wall_clock(Stopped)
@@ -32,8 +29,7 @@ pub(crate) fn context() -> (WasiCtx, MemoryOutputPipe) {
         .allow_tcp(false)
         .allow_udp(false)
         .allow_ip_name_lookup(false)
-        .build();
-    (context, log)
+        .build()
 }
 
 pub(crate) fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {

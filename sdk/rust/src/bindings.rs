@@ -3,7 +3,7 @@
 
 pub mod host {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "host",
         additional_derives: [PartialEq],
         generate_unused_types: true,
@@ -12,73 +12,73 @@ pub mod host {
 
 pub mod adapter {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "adapter-plugin",
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::adapter",
         with: {
-            "ralph:plugin/types@0.1.0": super::host::ralph::plugin::types,
-            "ralph:plugin/attempt-host@0.1.0": super::host::ralph::plugin::attempt_host,
+            "ralph:plugin/types@1.0.0": super::host::ralph::plugin::types,
+            "ralph:plugin/attempt-host@1.0.0": super::host::ralph::plugin::attempt_host,
         },
     });
 }
 
 pub mod parser {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "parser-plugin",
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::parser",
-        with: { "ralph:plugin/types@0.1.0": super::host::ralph::plugin::types },
+        with: { "ralph:plugin/types@1.0.0": super::host::ralph::plugin::types },
     });
 }
 
 pub mod policy {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "policy-plugin",
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::policy",
         with: {
-            "ralph:plugin/types@0.1.0": super::host::ralph::plugin::types,
-            "ralph:plugin/run-host@0.1.0": super::host::ralph::plugin::run_host,
-            "ralph:plugin/phase-host@0.1.0": super::host::ralph::plugin::phase_host,
+            "ralph:plugin/types@1.0.0": super::host::ralph::plugin::types,
+            "ralph:plugin/run-host@1.0.0": super::host::ralph::plugin::run_host,
+            "ralph:plugin/phase-host@1.0.0": super::host::ralph::plugin::phase_host,
         },
     });
 }
 
 pub mod router {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "router-plugin",
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::router",
         with: {
-            "ralph:plugin/types@0.1.0": super::host::ralph::plugin::types,
-            "ralph:plugin/run-host@0.1.0": super::host::ralph::plugin::run_host,
+            "ralph:plugin/types@1.0.0": super::host::ralph::plugin::types,
+            "ralph:plugin/run-host@1.0.0": super::host::ralph::plugin::run_host,
         },
     });
 }
 
 pub mod guard {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "guard-plugin",
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::guard",
         with: {
-            "ralph:plugin/types@0.1.0": super::host::ralph::plugin::types,
-            "ralph:plugin/run-host@0.1.0": super::host::ralph::plugin::run_host,
+            "ralph:plugin/types@1.0.0": super::host::ralph::plugin::types,
+            "ralph:plugin/run-host@1.0.0": super::host::ralph::plugin::run_host,
         },
     });
 }
 
 pub mod tracker {
     wit_bindgen::generate!({
-        path: "../../wit",
+        path: "wit",
         world: "tracker-plugin",
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::tracker",
-        with: { "ralph:plugin/types@0.1.0": super::host::ralph::plugin::types },
+        with: { "ralph:plugin/types@1.0.0": super::host::ralph::plugin::types },
     });
 }

@@ -198,6 +198,11 @@ impl Env {
         Output::of(script.args(["-qec", &format!("'{RALPH}' {args}"), "/dev/null"]))
     }
 
+    #[track_caller]
+    pub(crate) fn install(&self, plugin: &Path) -> Output {
+        self.ralph(["plugin", "add", "--global", "--yes", plugin.to_str().unwrap()]).exits(0)
+    }
+
     /// Makes a named pipe in `$NOTES`. Reading or writing it waits for the other side.
     pub(crate) fn pipe(&self, name: &str) -> PathBuf {
         self.sh(&format!("mkfifo \"$NOTES/{name}\""));

@@ -12,12 +12,13 @@ use ralph_config::{Configuration, Flags, Inventory, Project};
 use ralph_engine::{Ports, Run, Start, State};
 use ralph_model::ports::*;
 use ralph_model::*;
-use ralph_runtime::{Catalog, Runtime};
+use ralph_runtime::{Catalog, Plugin, Runtime};
 use serde_json::{Value, json};
 
 pub(crate) static RUNTIME: LazyLock<Arc<Runtime>> = LazyLock::new(|| {
-    let catalog = Catalog::load(&super::tests_dir().join("plugins")).unwrap();
-    Arc::new(Runtime::new(catalog, super::compile_cache()).unwrap())
+    let mut catalog = Catalog::bundled().unwrap();
+    catalog.add(Plugin::open(&super::tests_dir().join("plugins/unruly.wasm")).unwrap());
+    Arc::new(Runtime::new(catalog, super::compile_cache(), |_, _| {}).unwrap())
 });
 
 struct EverythingInstalled;

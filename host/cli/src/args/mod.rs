@@ -5,11 +5,16 @@ mod branch;
 mod loops;
 mod mcp;
 mod order;
+mod plugins;
 mod policy;
+mod registries;
 mod run;
 mod stories;
 
 use std::path::PathBuf;
+
+pub(crate) use self::plugins::*;
+pub(crate) use self::registries::*;
 
 use clap::{Args, Parser, Subcommand};
 
@@ -63,7 +68,8 @@ Any run:
   stop       Stop a loop or a run; it can be resumed
 
 Plugins:
-  plugin     List plugins, or try a parser on recorded output
+  plugin     Install, write and test plugins
+  registry   Use or keep a signed registry of vetted plugins
 
 Other:
   demo       Watch a whole run on a sample project; needs no agent
@@ -104,9 +110,12 @@ pub(crate) enum Command {
     Story(StoryCommand),
     #[command(flatten)]
     AnyRun(AnyRunCommand),
-    /// List plugins, or try a parser on recorded output
+    /// Install, write and test plugins
     #[command(subcommand)]
     Plugin(PluginCommand),
+    /// Use or keep a signed registry of vetted plugins
+    #[command(subcommand)]
+    Registry(RegistryCommand),
     /// Watch a whole run on a sample project; needs no agent, key or network
     Demo(DemoArgs),
     /// Write a configuration, a starter PROMPT.md, ignore rules and skills; loses nothing
@@ -141,14 +150,6 @@ pub(crate) enum Command {
     Usage(UsageArgs),
 }
 
-#[derive(Debug, Subcommand)]
-pub(crate) enum PluginCommand {
-    /// Show the plugins that are loaded
-    List(Format),
-    /// Read an agent's recorded output with its parser
-    Parse(ParseArgs),
-}
-
 #[derive(Debug, Clone, Copy, Args)]
 pub(crate) struct Format {
     /// Print JSON; for a run, its journal's records, one a line
@@ -161,23 +162,6 @@ pub(crate) struct UsageArgs {
     /// Only what was used in the last so long, such as 24h or 7d
     #[arg(long, value_name = "T")]
     pub since: Option<ralph_config::TimeLimit>,
-    #[command(flatten)]
-    pub format: Format,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct ParseArgs {
-    /// The plugin whose parser to use
-    pub agent: String,
-    /// What the agent wrote to standard output
-    #[arg(long, value_name = "FILE")]
-    pub stdout: PathBuf,
-    /// What it wrote to standard error
-    #[arg(long, value_name = "FILE")]
-    pub stderr: Option<PathBuf>,
-    /// Its exit status, or minus the signal that killed it [default: it was ended by ralph]
-    #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    pub exit: Option<i32>,
     #[command(flatten)]
     pub format: Format,
 }

@@ -81,6 +81,12 @@ impl Findings {
                 .map(|()| format!("{} load", count(plugins.len(), "plugin")))
                 .map_err(Problem::from),
         );
+        let pins = machine.library.pins().unwrap_or_default();
+        for (_, why) in
+            machine.runtime.catalog().refusals().iter().filter(|it| pins.contains_key(it.0))
+        {
+            self.add("plugins", Err(why.clone()));
+        }
         // A task can also be given on the command line.
         match read_task(&machine.project, flags) {
             Ok(task) => self.add(

@@ -79,7 +79,7 @@ pub(crate) fn list(format: Format) -> Result<Status, Problem> {
 /// The latest runs that are no loop's, each with its status.
 fn other_runs() -> Result<Vec<(Receipt, String)>, Problem> {
     let mut runs = Vec::new();
-    for dir in Machine::here()?.runs().newest_first() {
+    for dir in Machine::bare()?.runs().newest_first() {
         let is_running = runner_of(&dir).is_some();
         let Some(receipt) =
             (is_running || runs.len() < RUNS_SHOWN).then(|| receipt::read(&dir).ok()).flatten()
@@ -139,7 +139,7 @@ fn ago(state: &LoopState) -> String {
 }
 
 pub(crate) fn show(args: &Subject) -> Result<Status, Problem> {
-    let Some(subject) = Machine::here()?.find_loop(args.id.as_deref())? else {
+    let Some(subject) = Machine::bare()?.find_loop(args.id.as_deref())? else {
         return receipt::run(args);
     };
     let state = subject.current_state()?;

@@ -12,7 +12,7 @@ use crate::inbox::FileInbox;
 use crate::machine::{Machine, runner_of};
 
 pub(crate) fn steer(args: &MessageArgs) -> Result<Status, Problem> {
-    let (machine, text) = (Machine::here()?, text(&args.text)?);
+    let (machine, text) = (Machine::bare()?, text(&args.text)?);
     let mut running: Vec<_> =
         machine.project_runs().filter(|it| args.run.is_none() && runner_of(it).is_some()).collect();
     if running.len() > 1 {
@@ -33,7 +33,7 @@ pub(crate) fn steer(args: &MessageArgs) -> Result<Status, Problem> {
 }
 
 pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
-    let machine = Machine::here()?;
+    let machine = Machine::bare()?;
     let run = match &args.run {
         Some(id) => Some(Earlier::read(machine.find_run(Some(id))?)?),
         None => {

@@ -24,6 +24,7 @@ mod policy;
 mod prd;
 mod prompt_helper;
 pub(crate) mod receipt;
+mod registry;
 mod resume;
 mod sandbox;
 mod settings;
@@ -39,7 +40,7 @@ mod usage;
 use ralph_config::Flags;
 use ralph_model::Problem;
 
-use crate::args::{AnyRunCommand, Cli, Command, LoopCommand, PluginCommand, StoryCommand};
+use crate::args::{AnyRunCommand, Cli, Command, LoopCommand, StoryCommand};
 use crate::exit::Status;
 use crate::loops::runner;
 
@@ -50,8 +51,8 @@ pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
         Some(Command::Story(command)) => for_stories(command),
         Some(Command::AnyRun(command)) => for_any_run(command),
         Some(Command::Usage(args)) => usage::run(&args),
-        Some(Command::Plugin(PluginCommand::List(format))) => plugin::list(format),
-        Some(Command::Plugin(PluginCommand::Parse(args))) => plugin::parse(&args),
+        Some(Command::Plugin(command)) => plugin::run(command),
+        Some(Command::Registry(command)) => registry::run(command),
         Some(Command::Demo(args)) => demo::run(args),
         Some(Command::Init(args)) => init::run(args, init::Scope::WithSettings),
         Some(Command::Pipeline(args)) => pipeline::run(*args),

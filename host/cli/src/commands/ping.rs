@@ -69,15 +69,8 @@ fn ask(
         number: 1,
         agent,
         prompt: prompt.clone(),
-        session: None,
-        env: Vec::new(),
         watchdog,
-        cost_left: None,
-        may_edit: false,
-        class: String::new(),
-        artifact: None,
-        plan: None,
-        notes: Vec::new(),
+        ..AttemptRequest::default()
     };
     let listener = Arc::new(Listener::default());
     agents.attempt(request, listener.clone())?;

@@ -9,7 +9,7 @@ use crate::exit::Status;
 use crate::machine::{Machine, runner_of};
 
 pub(crate) fn run(args: &Subject) -> Result<Status, Problem> {
-    let receipt = read(&Machine::here()?.find_run(args.id.as_deref())?)?;
+    let receipt = read(&Machine::bare()?.find_run(args.id.as_deref())?)?;
     if args.format.json {
         display::json(&receipt);
     } else {

@@ -14,7 +14,7 @@ use crate::machine::{Machine, runner_of};
 const GRACE: Duration = Duration::from_secs(30);
 
 pub(crate) fn stop(id: Option<&str>) -> Result<Status, Problem> {
-    let machine = Machine::here()?;
+    let machine = Machine::bare()?;
     if let Some(subject) = machine.find_loop(id)? {
         return remove(&subject.id, true);
     }
@@ -36,7 +36,7 @@ pub(crate) fn stop(id: Option<&str>) -> Result<Status, Problem> {
 
 /// Works on a loop whose state is damaged too.
 pub(crate) fn remove(id: &str, keep_files: bool) -> Result<Status, Problem> {
-    let (machine, subject) = (Machine::here()?, Loop::find(id)?);
+    let (machine, subject) = (Machine::bare()?, Loop::find(id)?);
     let state = subject.state().ok();
     // First, so that no new tick begins.
     if state.as_ref().is_some_and(|it| it.status == LoopStatus::Running) {

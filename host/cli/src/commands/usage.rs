@@ -20,7 +20,7 @@ pub(crate) fn run(args: &UsageArgs) -> Result<Status, Problem> {
         args.since.and_then(|it| Timestamp::now().checked_sub(Duration::from_millis(it.ms)).ok());
     let (mut groups, mut total, zone) =
         (<[BTreeMap<String, Spend>; 3]>::default(), Spend::default(), TimeZone::system());
-    for dir in Machine::here()?.runs().newest_first().filter(|it| it.journal_path().exists()) {
+    for dir in Machine::bare()?.runs().newest_first().filter(|it| it.journal_path().exists()) {
         // By worker: where the attempt that is going on counts, if it does.
         let (mut project, mut attempts) = (String::new(), BTreeMap::new());
         let read = dir.read(|record| {

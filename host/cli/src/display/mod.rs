@@ -14,6 +14,7 @@ mod workers;
 use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use ralph_model::ports::{Incidents, Observer};
@@ -25,7 +26,7 @@ use serde::Serialize;
 pub(crate) use diagram::{ascii, mermaid};
 pub(crate) use policy::{call_bounds, explanation, policy_summary};
 pub(crate) use receipt::{cost, receipt, receipt_text, tokens};
-pub(crate) use start::{agents, in_force, warn_of_gaps};
+pub(crate) use start::{agents, in_force, plugins_in_force, warn_of_gaps};
 pub(crate) use transcript::{Transcript, tool_call};
 
 const NORMAL: Style = Style::new();
@@ -90,6 +91,27 @@ pub(crate) fn note(text: &str) {
 
 pub(crate) fn warning(text: &str) {
     remark(&[(CAUTION.bold(), "warning: "), (NORMAL, text)]);
+}
+
+/// What a plugin has printed.
+pub(crate) fn plugin_line(plugin: &str, text: &str) {
+    remark(&[(DIM, &format!("[plugin {plugin}] ")), (NORMAL, text)]);
+}
+
+/// For work that may take a while.
+pub(crate) fn with_progress<T>(what: &str, work: impl FnOnce() -> T) -> T {
+    let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}")
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let spinner = ProgressBar::new_spinner()
+        .with_style(style)
+        .with_message(plain(what))
+        .with_finish(ProgressFinish::AndClear);
+    if spinner.is_hidden() {
+        note(what)
+    } else {
+        spinner.enable_steady_tick(std::time::Duration::from_millis(120))
+    }
+    work()
 }
 
 pub(crate) fn problem(problem: &Problem) {

@@ -9,6 +9,18 @@ use ralph_process::{Guarantee, Sandbox, Tier};
 
 use super::{field, warning};
 use crate::args::Format;
+use crate::machine::Machine;
+
+/// The installed plugins that have a part in the run, and the files of rules that hold for it.
+pub(crate) fn plugins_in_force(machine: &Machine, workflow: &Workflow) {
+    let used =
+        workflow.plugin_names().into_iter().filter_map(|it| machine.runtime.catalog().get(it));
+    for info in used.filter(|it| !it.is_bundled()).map(|it| it.info()) {
+        let place = if info.replaces_bundled { ", in place of the bundled one" } else { "" };
+        field("Plugin", &format!("{} {} from {}{place}", info.name, info.version, info.source));
+    }
+    machine.library.rules.files().for_each(|it| field("Rules", &it.display().to_string()));
+}
 
 pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: &Sandbox) {
     let checks = match (&workflow.checks[..], ralph_config::test_command(project)) {
@@ -38,7 +50,9 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
         duration(workflow.watchdog.idle),
         duration(workflow.watchdog.session_ceiling)
     );
-    let guards = list(workflow.guards.iter().map(|guard| &guard.name));
+    let guards = list(std::collections::BTreeSet::from_iter(
+        workflow.guards.iter().chain(&workflow.required_guards).map(|guard| &guard.name),
+    ));
     for (label, value) in [
         ("Run", format!("{run} in {}", project.display())),
         ("Task", headline(workflow.task.trim_start_matches(['#', ' ', '\n']), 100)),

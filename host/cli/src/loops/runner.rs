@@ -102,7 +102,7 @@ fn work(
             format!("Put it back, and use `ralph resume {}`.", subject.id),
         ));
     }
-    machine.project.root = fs_err::canonicalize(&state.workdir)?;
+    machine.enter(fs_err::canonicalize(&state.workdir)?)?;
     let done_before = |earlier: &Earlier| match &earlier.flags.mode {
         Mode::Loop(flags) => flags.done_before,
         _ => 0,

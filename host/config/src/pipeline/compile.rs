@@ -67,7 +67,9 @@ impl Compiler<'_, '_> {
             );
             for (key, plugin, interface) in &named {
                 let known = inventory.plugins(*interface);
-                if !known.contains(plugin) {
+                if let Some(Problem { message, remedy }) = inventory.refusal(plugin).cloned() {
+                    report.fault(document.at(key.clone()), message, remedy.unwrap_or_default());
+                } else if !known.contains(plugin) {
                     report.unknown(
                         document.at(key.clone()),
                         &format!("{interface} plugin"),

@@ -207,7 +207,7 @@ impl Settings {
         let known = inventory.plugins(Interface::Guard);
         let mut guards = BTreeMap::from(DEFAULT_GUARDS.map(|name| (name, Table::new())));
         for (name, entry) in &self.guards {
-            if !known.contains(name) {
+            if !known.contains(name) && inventory.refusal(name).is_none() {
                 report.fault(
                     self.document.name_at(key!["guards", name]),
                     format!("there is no guard named `{name}`"),

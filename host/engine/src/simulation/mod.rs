@@ -1,6 +1,8 @@
 //! The real engine and routers, with scripted outcomes in place of policies and agents.
 
 mod nowhere;
+mod scene;
+mod stage;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -9,9 +11,11 @@ use ralph_model::ports::Plugins;
 use ralph_model::{Ending, Halt, Outcome, Phase, Route, Step, Workflow};
 
 use self::nowhere::Nowhere;
+pub use self::scene::{Scene, Seen};
 use crate::{Ports, Run, Start};
 
 /// The outcome of each entry into a phase.
+#[derive(Default)]
 pub struct Script {
     pub outcomes: BTreeMap<String, VecDeque<Outcome>>,
     /// For each phase, once its own have run out.

@@ -65,7 +65,7 @@ impl Nowhere {
     }
 }
 
-fn absent(what: &str) -> Halt {
+pub(super) fn absent(what: &str) -> Halt {
     Problem { message: format!("a simulation has no {what}"), remedy: None }.into()
 }
 

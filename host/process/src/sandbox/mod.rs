@@ -185,7 +185,11 @@ impl Sandbox {
     }
 
     #[must_use]
-    pub fn for_agent(&self, access: Access) -> Self {
+    pub fn for_agent(&self, mut access: Access) -> Self {
+        // Whatever a manifest asks for, and whatever a variable in it stands for.
+        access.state.retain(|it| {
+            !paths::real(it).starts_with(&self.home) && !self.home.starts_with(paths::real(it))
+        });
         self.with(|it| {
             it.policy
                 .hidden

@@ -1,0 +1,30 @@
+//! `ralph plugin`.
+
+mod author;
+pub(super) mod install;
+mod parse;
+pub(super) mod show;
+
+use ralph_model::Problem;
+
+use crate::args::PluginCommand;
+use crate::exit::Status;
+
+pub(super) fn run(command: PluginCommand) -> Result<Status, Problem> {
+    match command {
+        PluginCommand::Parse(args) => return parse::run(&args),
+        PluginCommand::Test(args) => return author::test(&args),
+        PluginCommand::List(format) => show::list(format),
+        PluginCommand::Info { plugin, format } => show::info(&plugin, format),
+        PluginCommand::Search { words, format } => show::search(&words, format),
+        PluginCommand::Add(args) => install::add(&args),
+        PluginCommand::Remove { name, global } => install::remove(&name, global),
+        PluginCommand::Update { names, agreement } => install::update(&names, agreement),
+        PluginCommand::Sync(args) => install::sync(args),
+        PluginCommand::New(args) => author::new(&args),
+        PluginCommand::Build { folder } => author::build(&folder),
+        PluginCommand::Pack(args) => author::pack(&args),
+        PluginCommand::Publish { file, reference } => author::publish(&file, &reference),
+    }
+    .map(|()| Status::Done)
+}

@@ -1,0 +1,301 @@
+//! The world of a [`Scene`]. It ends the run once the phase's way out has been chosen.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use ralph_model::ports::*;
+use ralph_model::*;
+use serde_json::Value;
+
+use super::nowhere::absent;
+use super::scene::{ARTIFACT_FILE, Change, Scene, Seen};
+
+/// The engine waits an outage out for ever.
+const MOST_ATTEMPTS: usize = 100;
+
+#[derive(Clone)]
+pub(super) struct Stage {
+    scene: Arc<Scene>,
+    plugins: Arc<dyn Plugins>,
+    subject: String,
+    interface: Interface,
+    facts: Arc<Mutex<Facts>>,
+}
+
+#[derive(Default)]
+struct Facts {
+    seen: Seen,
+    is_over: bool,
+    now: Timestamp,
+    artifact: Option<Vec<u8>>,
+    /// The number of attempts at the last commit.
+    committed_at: Option<usize>,
+    unaccepted: Vec<Commit>,
+}
+
+impl Stage {
+    pub(super) fn new(
+        scene: Scene,
+        plugins: Arc<dyn Plugins>,
+        subject: &str,
+        interface: Interface,
+    ) -> Self {
+        Self {
+            scene: Arc::new(scene),
+            plugins,
+            subject: subject.to_owned(),
+            interface,
+            facts: Arc::default(),
+        }
+    }
+
+    /// `None` if a fault has ended the run.
+    pub(super) fn take_seen(&self) -> Option<Seen> {
+        let facts = std::mem::take(&mut *self.facts());
+        facts.is_over.then_some(facts.seen)
+    }
+
+    fn facts(&self) -> MutexGuard<'_, Facts> {
+        self.facts.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn attempts(&self) -> usize {
+        self.facts().seen.prompts.len()
+    }
+
+    /// The item for the latest attempt. The last one holds for all that follow.
+    fn for_attempt<T: Clone>(&self, items: &[T]) -> Option<T> {
+        items.get(self.attempts().checked_sub(1)?).or(items.last()).cloned()
+    }
+
+    fn edits(&self, since: Since) -> Vec<Change> {
+        let attempts = self.attempts();
+        let is_committed = self.facts().committed_at == Some(attempts)
+            && matches!(since, Since::LastCommit | Since::Accepted);
+        let usual = || {
+            Vec::from_iter((attempts > 0).then(|| Change {
+                path: "work.txt".to_owned(),
+                added: vec!["work".to_owned()],
+                ..Change::default()
+            }))
+        };
+        if is_committed { Vec::new() } else { self.scene.changes.clone().unwrap_or_else(usual) }
+    }
+}
+
+impl Plugins for Stage {
+    fn execute(&self, policy: &str, mut phase: Box<dyn PhaseHost>) -> Result<Outcome, Halt> {
+        if self.interface == Interface::Policy {
+            return self.plugins.execute(policy, phase);
+        }
+        let has_answer = phase.ask_agent(phase.task())?.is_ok();
+        phase.run_checks()?;
+        let wanted = self.scene.outcome.clone();
+        // What a guard has found is all that is wanted of it.
+        self.facts().is_over |= self.interface == Interface::Guard;
+        Ok(Outcome {
+            succeeded: has_answer && wanted.succeeded.unwrap_or(true),
+            decision: wanted.decision,
+            summary: wanted.summary,
+            feedback: None,
+        })
+    }
+    fn route(
+        &self,
+        router: &str,
+        run: Box<dyn RunHost>,
+        outcome: &Outcome,
+        edges: &[Edge],
+    ) -> Result<Option<Choice>, Halt> {
+        let choice = self.plugins.route(router, run, outcome, edges)?;
+        let facts = &mut *self.facts();
+        if router == self.subject && self.interface == Interface::Router {
+            facts.seen.route.clone_from(&choice);
+        }
+        // The engine has yet to vet the subject's choice, but what the others make of it does not matter.
+        facts.is_over |= choice.is_none() || router != self.subject;
+        Ok(choice)
+    }
+    fn recover(
+        &self,
+        router: &str,
+        run: Box<dyn RunHost>,
+        setback: &Setback,
+    ) -> Result<Option<Recovery>, Halt> {
+        let recovery = self.plugins.recover(router, run, setback)?;
+        let facts = &mut *self.facts();
+        if router == self.subject && facts.seen.recovery.is_none() {
+            facts.seen.recovery.clone_from(&recovery);
+        }
+        facts.is_over |= matches!(recovery, Some(Recovery::Halt { .. }));
+        Ok(recovery)
+    }
+    fn inspect(&self, guard: &str, run: Box<dyn RunHost>) -> Result<Vec<Finding>, Halt> {
+        self.plugins.inspect(guard, run).inspect(|it| self.facts().seen.findings.clone_from(it))
+    }
+    fn info(&self, plugin: &str) -> Option<PluginInfo> {
+        self.plugins.info(plugin)
+    }
+    fn template(&self, plugin: &str, name: &str) -> Option<String> {
+        self.plugins.template(plugin, name)
+    }
+    fn read_backlog(
+        &self,
+        _: &str,
+        _: &str,
+        _: &str,
+    ) -> Result<Result<Option<Backlog>, String>, Halt> {
+        Err(absent("backlog"))
+    }
+    fn describe_story(&self, _: &str, _: &str, _: &str) -> Result<Value, Halt> {
+        Err(absent("backlog"))
+    }
+    fn update_story(&self, _: &str, _: &str, _: &str, _: StoryUpdate) -> Result<String, Halt> {
+        Err(absent("backlog"))
+    }
+}
+
+impl Agents for Stage {
+    fn attempt(&self, request: AttemptRequest, overseer: Arc<dyn Overseer>) -> Result<(), Halt> {
+        self.facts().seen.prompts.push(request.prompt);
+        if self.attempts() > MOST_ATTEMPTS {
+            return Err(Problem {
+                message: format!("the phase has not ended after {MOST_ATTEMPTS} attempts"),
+                remedy: None,
+            }
+            .into());
+        }
+        let reply = self.for_attempt(&self.scene.replies).unwrap_or_default();
+        self.facts().artifact = reply.artifact.map(|it| it.to_string().into_bytes());
+        let events = match reply.fails {
+            Some(kind) => vec![Event::Failure(Failure::new(kind, reply.text))],
+            None => vec![Event::Text(reply.text), Event::MessageEnd, Event::Exited(Exit::Code(0))],
+        };
+        events.iter().for_each(|it| overseer.event(it));
+        Ok(())
+    }
+}
+
+impl Checks for Stage {
+    fn run(&self, check: &Check, _: &str) -> Result<CheckReport, Halt> {
+        let passed = self.for_attempt(&self.scene.checks).unwrap_or(true);
+        Ok(CheckReport {
+            name: check.name.clone(),
+            passed,
+            output_tail: if passed { "" } else { "1 test failed" }.to_owned(),
+        })
+    }
+    fn blame_sandbox(&self, _: &CheckReport) -> Option<Problem> {
+        None
+    }
+}
+
+impl Observer for Stage {
+    fn record(&self, record: &Record) {
+        let facts = &mut *self.facts();
+        match &record.step {
+            Step::Reported { text, .. } => facts.seen.reports.push(text.clone()),
+            Step::QuestionAsked { question } => facts.seen.question = Some(question.clone()),
+            Step::PhaseEnded { outcome } if facts.seen.outcome.is_none() => {
+                facts.seen.outcome = Some(outcome.clone())
+            }
+            Step::Routed(_) => facts.is_over = true,
+            _ => {}
+        }
+    }
+    fn event(&self, _: &Event) {}
+}
+
+impl Clock for Stage {
+    fn now(&self) -> Timestamp {
+        self.facts().now
+    }
+    fn zone(&self) -> jiff::tz::TimeZone {
+        jiff::tz::TimeZone::UTC
+    }
+    fn sleep(&self, duration: Duration) -> Result<(), Halt> {
+        let facts = &mut *self.facts();
+        facts.now = facts.now.saturating_add(duration).unwrap_or(Timestamp::MAX);
+        if facts.is_over { Err(Halt::Interrupted) } else { Ok(()) }
+    }
+}
+
+impl ProjectFiles for Stage {
+    fn absolute(&self, path: &Path) -> PathBuf {
+        Path::new("/project").join(path)
+    }
+    fn read(&self, path: &Path, _: u64) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.facts().artifact.clone().filter(|_| path == ARTIFACT_FILE))
+    }
+    fn excerpt(&self, _: &Path, _: u64) -> io::Result<String> {
+        Ok(String::new())
+    }
+    fn list(&self, _: &Path) -> Vec<String> {
+        Vec::new()
+    }
+    fn write(&self, _: &Path, _: &[u8]) -> io::Result<()> {
+        Ok(())
+    }
+    fn vacate(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl WorkTree for Stage {
+    fn fingerprint(&mut self) -> Result<String, Halt> {
+        Ok(self.attempts().to_string())
+    }
+    fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
+        let count = |lines: &[String]| u32::try_from(lines.len()).unwrap_or(u32::MAX);
+        let file = |it: Change| ChangedFile {
+            kind: it.kind.unwrap_or(ChangeKind::Modified),
+            lines_added: count(&it.added),
+            lines_removed: count(&it.removed),
+            path: it.path,
+        };
+        Ok(self.edits(since).into_iter().map(file).collect())
+    }
+    fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt> {
+        let patch = |Change { path, kind, added, removed }| {
+            let lines: String = removed
+                .iter()
+                .map(|it| format!("-{it}\n"))
+                .chain(added.iter().map(|it| format!("+{it}\n")))
+                .collect();
+            let hunks = if lines.is_empty() {
+                lines
+            } else {
+                format!("@@ -1,{} +1,{} @@\n{lines}", removed.len(), added.len())
+            };
+            Patch { path, kind: kind.unwrap_or(ChangeKind::Modified), hunks }
+        };
+        Ok(self.edits(since).into_iter().map(patch).collect())
+    }
+    fn propose_commit(
+        &mut self,
+        _: &str,
+        message: &str,
+        _: Option<&[u8]>,
+    ) -> Result<Proposal, Halt> {
+        if self.edits(Since::LastCommit).is_empty() {
+            return Ok(Proposal::NothingToCommit);
+        }
+        let facts = &mut *self.facts();
+        facts.committed_at = Some(facts.seen.prompts.len());
+        facts.seen.commits.push(message.trim().to_owned());
+        facts.unaccepted.push(Commit {
+            id: digest(message),
+            subject: message.lines().next().unwrap_or_default().to_owned(),
+        });
+        Ok(Proposal::Made)
+    }
+    fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        Ok(self.facts().unaccepted.clone())
+    }
+    fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        Ok(std::mem::take(&mut self.facts().unaccepted))
+    }
+}

@@ -1,0 +1,382 @@
+//! Gets plugins and registries onto this machine. A plugin is kept only once it has passed every check.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use ralph_model::text::list;
+use ralph_model::{Interface, Manifest, PLUGIN_LIMIT, Problem};
+use ralph_process::Sandbox;
+use ralph_runtime::{INTERFACE_VERSION, Plugin};
+use semver::VersionReq;
+use serde::{Deserialize, Serialize};
+
+use crate::fetch::{self, Place};
+use crate::files::{self, FORMAT};
+use crate::library::{Copy, copy_file, read_pinned};
+use crate::vetted::plugin_file;
+use crate::{
+    Address, Ceiling, Digest, Library, Pin, Privilege, Registry, Scope, Source, oci, privileges,
+};
+
+pub struct Installer {
+    pub library: Library,
+    /// It confines nothing.
+    sandbox: Sandbox,
+    /// With one, nothing is fetched from anywhere else.
+    mirror: Option<PathBuf>,
+    refreshed: BTreeSet<String>,
+    _turn: std::fs::File,
+}
+
+/// A plugin that the rules allow, and that is not installed yet.
+pub struct Candidate {
+    pub plugin: Plugin,
+    pub pin: Pin,
+}
+
+pub enum Consent {
+    Given,
+    /// The user has agreed to an earlier version, which did not have these.
+    Outgrown(Vec<Privilege>, Vec<Interface>),
+    Lacking,
+}
+
+/// What the user has agreed to, for a plugin of one name from one origin.
+#[derive(Serialize, Deserialize)]
+struct Agreement {
+    format: u32,
+    interfaces: Vec<Interface>,
+    grants: Ceiling,
+}
+
+impl Installer {
+    pub fn new(
+        open: impl Fn() -> Result<Library, Problem>,
+        sandbox: Sandbox,
+        mirror: Option<PathBuf>,
+    ) -> Result<Self, Problem> {
+        // What is read before the turn may be out of date by then.
+        let _turn = open()?.take_turn()?;
+        Ok(Self { library: open()?, sandbox, mirror, refreshed: BTreeSet::new(), _turn })
+    }
+
+    /// Fetches a registry's documents, and keeps them if they pass.
+    pub fn refresh(&mut self, name: &str) -> Result<&Registry, Problem> {
+        let known = list(self.library.addresses.keys());
+        let unknown = || {
+            Problem::new(
+                format!("there is no registry `{name}`"),
+                if known.is_empty() {
+                    "`ralph registry add` adds one.".to_owned()
+                } else {
+                    format!("The registries are {known}.")
+                },
+            )
+        };
+        let address = self.library.addresses.get(name).cloned().ok_or_else(unknown)?;
+        if !self.refreshed.contains(name) {
+            let documents = match &self.mirror {
+                Some(mirror) => files::read_toml::<Copy>(
+                    &copy_file(mirror, name, &address),
+                    "Export the mirror again.",
+                )?
+                .map(|it| it.documents)
+                .unwrap_or_default(),
+                None => Registry::fetch_documents(&Place::open(&address.url, &self.sandbox)?)?,
+            };
+            let registry = Registry::verify(name, &address, documents)?;
+            registry.check_freshness(self.library.registries.get(name))?;
+            write_copy(&self.library.folder, &registry)?;
+            self.library.registries.insert(name.to_owned(), registry);
+            self.refreshed.insert(name.to_owned());
+        }
+        Ok(&self.library.registries[name])
+    }
+
+    pub fn refresh_all(&mut self) -> Result<(), Problem> {
+        let mut names = Vec::from_iter(self.library.addresses.keys().cloned());
+        names.retain(|name| {
+            self.mirror
+                .as_ref()
+                .is_none_or(|it| copy_file(it, name, &self.library.addresses[name]).exists())
+        });
+        names.iter().try_for_each(|it| self.refresh(it).map(drop))
+    }
+
+    pub fn add_registry(&mut self, name: &str, address: Address) -> Result<(), Problem> {
+        let refuse = |fault: String, remedy: &str| Err(Problem::new(fault, remedy));
+        if !Manifest::is_name(name) {
+            return refuse(
+                format!("a registry cannot be named `{name}`"),
+                "Use lower-case letters, digits and hyphens.",
+            );
+        } else if let Some(file) = self.library.rules.forbidding(name) {
+            return refuse(
+                format!("`{}` allows only its own registries", file.display()),
+                "Ask whoever keeps that file.",
+            );
+        } else if self.library.addresses.get(name).is_some_and(|it| *it != address) {
+            return refuse(
+                format!("there is another registry named `{name}`"),
+                "Remove that first, or use another name.",
+            );
+        }
+        let known = files::read_toml::<Copy>(
+            &copy_file(&self.library.folder, name, &address),
+            "Delete it.",
+        )?;
+        self.library.registries.extend(
+            known
+                .and_then(|it| Registry::verify(name, &address, it.documents).ok())
+                .map(|it| (name.to_owned(), it)),
+        );
+        self.library.addresses.insert(name.to_owned(), address.clone());
+        self.refresh(name)?;
+        let mut own = self.library.own_registries()?;
+        own.insert(name.to_owned(), address);
+        self.library.save_own_registries(own)
+    }
+
+    pub fn remove_registry(&self, name: &str) -> Result<(), Problem> {
+        let mut own = self.library.own_registries()?;
+        own.remove(name).ok_or_else(|| Problem::new(format!("you have added no registry `{name}`"), "`ralph registry list` shows them. One that a file of rules names is taken out there."))?;
+        self.library.save_own_registries(own)
+    }
+
+    /// What `source` has now. `name` is that which it must have, and which a registry is asked for.
+    pub fn resolve(
+        &mut self,
+        source: &Source,
+        name: Option<&str>,
+        expected: Option<&Digest>,
+    ) -> Result<Candidate, Problem> {
+        let (source, approved) = match source {
+            Source::Registry { registry, range, .. } => self
+                .choose(name.unwrap_or_default(), registry, range)
+                .map(|(source, digest)| (source, Some(digest)))?,
+            other => (other.clone(), None),
+        };
+        let (bytes, shown) = (self.fetch(&source, approved.as_ref())?, source.to_string());
+        approved.iter().chain(expected).try_for_each(|it| {
+            it.check(
+                &bytes,
+                &format!("the file from `{shown}`"),
+                "Nothing was installed. Tell whoever publishes it.",
+            )
+        })?;
+        let plugin = Plugin::read(bytes, &shown)?;
+        if let Some(name) = name.filter(|it| *it != plugin.manifest.name) {
+            return Err(Problem::new(
+                format!("`{shown}` has the plugin `{}` in place of `{name}`", plugin.manifest.name),
+                "Nothing was installed. Tell whoever publishes it.",
+            ));
+        }
+        let pin =
+            Pin { version: plugin.manifest.version.clone(), digest: Digest::of(&plugin), source };
+        self.vet(Candidate { plugin, pin })
+    }
+
+    /// Just the bytes that a lock file pins, from this machine if it has them.
+    pub fn reproduce(&mut self, name: &str, pin: &Pin) -> Result<Candidate, Problem> {
+        if matches!(&pin.source, Source::Registry { registry, .. } if self.library.addresses.contains_key(registry))
+        {
+            self.refresh_all()?;
+        }
+        let plugin = self.library.load(name, pin).or_else(|_| {
+            let what = self.mirror.as_ref().map_or(pin.source.to_string(), |it| it.display().to_string());
+            let remedy = format!("Nothing was installed. If that change is meant, `ralph plugin update {name}` takes it.");
+            read_pinned(name, pin, self.fetch(&pin.source, Some(&pin.digest))?, &format!("the plugin `{name}` from `{what}`"), &remedy)
+        })?;
+        self.vet(Candidate { plugin, pin: pin.clone() })
+    }
+
+    fn vet(&mut self, candidate: Candidate) -> Result<Candidate, Problem> {
+        if self.library.rules.needs_approval() {
+            self.refresh_all()?;
+        }
+        self.library.vet(&candidate.plugin).map(|()| candidate)
+    }
+
+    /// A name never falls through from one registry to another, so every one has to answer.
+    fn choose(
+        &mut self,
+        name: &str,
+        registry: &str,
+        range: &VersionReq,
+    ) -> Result<(Source, Digest), Problem> {
+        if registry.is_empty() { self.refresh_all() } else { self.refresh(registry).map(drop) }?;
+        let claims = |it: &&Registry| {
+            (registry.is_empty() || it.name == registry)
+                && it.all_approvals().iter().any(|it| it.name == name)
+        };
+        let found = match &Vec::from_iter(self.library.registries.values().filter(claims))[..] {
+            [found] => *found,
+            [] if self.library.addresses.is_empty() => {
+                return Err(Problem::new(
+                    format!("there is no registry to ask for `{name}`"),
+                    "Add one with `ralph registry add`, or give a `.wasm` file or an address.",
+                ));
+            }
+            [] => {
+                return Err(Problem::new(
+                    format!("no registry has a plugin `{name}`"),
+                    "`ralph plugin search` shows those that there are.",
+                ));
+            }
+            several => {
+                return Err(Problem::new(
+                    format!(
+                        "the name `{name}` is claimed by the registries {}",
+                        list(several.iter().map(|it| &it.name))
+                    ),
+                    "Say which you mean with `--registry`.",
+                ));
+            }
+        };
+        let versions = Vec::from_iter(found.all_approvals().iter().filter(|it| it.name == name));
+        // One that is revoked or too new is taken only for want of another, and is then refused with its reason.
+        let fitting = versions.iter().filter(|it| range.matches(&it.version));
+        let best = fitting.max_by_key(|it| {
+            (found.revocation(&it.digest).is_none(), it.interface <= INTERFACE_VERSION, &it.version)
+        });
+        let best = best.ok_or_else(|| {
+            Problem::new(
+                format!("no version of `{name}` is in the range {range}"),
+                format!(
+                    "The registry has {}.",
+                    list(versions.iter().map(|it| it.version.to_string()))
+                ),
+            )
+        })?;
+        Ok((
+            Source::Registry {
+                registry: found.name.clone(),
+                url: found.address.url.clone(),
+                range: range.clone(),
+            },
+            best.digest.clone(),
+        ))
+    }
+
+    fn fetch(&self, source: &Source, digest: Option<&Digest>) -> Result<Vec<u8>, Problem> {
+        let found = match (source, digest, &self.mirror) {
+            (_, Some(digest), Some(mirror)) => {
+                let lack = || {
+                    Problem::new(
+                        format!("the mirror has no `{}`", plugin_file(digest)),
+                        "Make it anew with `ralph plugin sync --export`.",
+                    )
+                };
+                Some(
+                    fetch::file(&mirror.join(plugin_file(digest)), PLUGIN_LIMIT)?
+                        .ok_or_else(lack)?,
+                )
+            }
+            (Source::File { path }, ..) => {
+                fetch::file(&self.library.project.join(path), PLUGIN_LIMIT)?
+            }
+            (Source::Url { url }, ..) => fetch::download(url, PLUGIN_LIMIT)?,
+            (Source::Oci { reference }, ..) => Some(oci::pull(reference, digest)?),
+            (Source::Registry { registry, url, .. }, ..) => {
+                let known = self.library.registries.get(registry);
+                let place = Place::open(known.map_or(url, |it| &it.address.url), &self.sandbox)?;
+                let bytes = digest
+                    .map(|it| place.get(&plugin_file(it), PLUGIN_LIMIT))
+                    .transpose()?
+                    .flatten();
+                let size = known
+                    .and_then(|it| it.all_approvals().iter().find(|it| Some(&it.digest) == digest))
+                    .map(|it| it.size);
+                if let Some((bytes, size)) =
+                    bytes.as_ref().zip(size).filter(|(bytes, size)| (bytes.len() as u64) < *size)
+                {
+                    return Err(fetch::cut_short(
+                        &source.to_string(),
+                        &format!("at {} of {size} bytes", bytes.len()),
+                    ));
+                }
+                bytes
+            }
+        };
+        found.ok_or_else(|| {
+            Problem::new(
+                format!("there is no such plugin at `{source}`, or it is not public"),
+                "Check the path or the address.",
+            )
+        })
+    }
+
+    fn agreement_file(&self, Candidate { plugin, pin }: &Candidate) -> PathBuf {
+        let origin = ralph_model::digest(pin.source.origin(&self.library.project));
+        self.library.folder.join(format!("agreed/{}-{}.toml", plugin.manifest.name, &origin[..16]))
+    }
+
+    pub fn consent(&self, candidate: &Candidate) -> Consent {
+        let Candidate { plugin, pin } = candidate;
+        if self.library.stored(&pin.digest).exists() {
+            return Consent::Given;
+        }
+        let Ok(Some(agreed)) = files::read_toml::<Agreement>(&self.agreement_file(candidate), "")
+        else {
+            return Consent::Lacking;
+        };
+        let more = Vec::from_iter(
+            privileges(&plugin.manifest).into_iter().filter(|it| !agreed.grants.allows(it)),
+        );
+        let kinds = Vec::from_iter(
+            plugin.interfaces.iter().copied().filter(|it| !agreed.interfaces.contains(it)),
+        );
+        if more.is_empty() && kinds.is_empty() {
+            Consent::Given
+        } else {
+            Consent::Outgrown(more, kinds)
+        }
+    }
+
+    /// For one that the user has agreed to.
+    pub fn keep(&self, candidate: &Candidate) -> Result<(), Problem> {
+        let Candidate { plugin, pin } = candidate;
+        let agreement = Agreement {
+            format: FORMAT,
+            interfaces: plugin.interfaces.clone(),
+            grants: Ceiling::of(&privileges(&plugin.manifest)),
+        };
+        files::write(&self.agreement_file(candidate), files::to_toml(&agreement))?;
+        files::write(&self.library.stored(&pin.digest), plugin.bytes())
+    }
+
+    /// `None` takes the plugin out.
+    pub fn pin(&self, scope: Scope, name: &str, pin: Option<Pin>) -> Result<(), Problem> {
+        let mut lock = self.library.lock(scope)?;
+        match pin {
+            Some(mut pin) => {
+                if let Source::File { path } = &mut pin.source {
+                    let whole = self.library.project.join(&path);
+                    *path = whole
+                        .strip_prefix(&self.library.project)
+                        .ok()
+                        .filter(|_| scope == Scope::Project)
+                        .map_or(whole.clone(), PathBuf::from);
+                }
+                lock.plugins.insert(name.to_owned(), pin)
+            }
+            None => lock.plugins.remove(name),
+        };
+        lock.write(&self.library.lock_file(scope))
+    }
+
+    /// Writes what `mirror` needs on a machine with no network.
+    pub fn export(&self, candidates: &[Candidate], folder: &Path) -> Result<(), Problem> {
+        fs::create_dir_all(folder)?;
+        candidates.iter().try_for_each(|it| {
+            files::write(&folder.join(plugin_file(&it.pin.digest)), it.plugin.bytes())
+        })?;
+        self.library.registries.values().try_for_each(|it| write_copy(folder, it))
+    }
+}
+
+fn write_copy(folder: &Path, registry: &Registry) -> Result<(), Problem> {
+    let copy = Copy { format: FORMAT, documents: registry.documents.clone() };
+    files::write(&copy_file(folder, &registry.name, &registry.address), files::to_toml(&copy))
+}

@@ -1,0 +1,172 @@
+//! Plugins in an OCI registry, in the CNCF's layout for WebAssembly.
+
+use std::io::{Cursor, ErrorKind};
+use std::time::Duration;
+
+use docker_credential::{CredentialRetrievalError, DockerCredential};
+use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
+use oci_client::errors::{OciDistributionError, OciErrorCode};
+use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference};
+use ralph_model::{PLUGIN_LIMIT, Problem};
+use ralph_runtime::Plugin;
+use serde_json::json;
+
+use crate::{Digest, fetch};
+
+const LAYER: &str = "application/wasm";
+const CONFIG: &str = "application/vnd.wasm.config.v0+json";
+/// Docker keeps its own hub's password under this name.
+const DOCKER_HUB: &str = "https://index.docker.io/v1/";
+const SILENCE_LIMIT: Duration = Duration::from_mins(2);
+
+struct Repository {
+    reference: Reference,
+    client: Client,
+    auth: RegistryAuth,
+    runtime: tokio::runtime::Runtime,
+}
+
+impl Repository {
+    fn open(text: &str) -> Result<Self, Problem> {
+        let reference: Reference = text.trim_start_matches("oci://").parse().map_err(|error| {
+            Problem::new(
+                format!("`{text}` is no OCI reference: {error}"),
+                "Use such as `oci://ghcr.io/team/plugin:1.0.0`.",
+            )
+        })?;
+        let is_local = format!("http://{}", reference.registry())
+            .parse()
+            .is_ok_and(|it| fetch::is_loopback(&it));
+        #[expect(
+            deprecated,
+            reason = "it is the one that ureq brings, and a second would have to be built"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let config = ClientConfig {
+            protocol: if is_local {
+                ClientProtocol::HttpsExcept(vec![reference.registry().to_owned()])
+            } else {
+                ClientProtocol::Https
+            },
+            connect_timeout: Some(SILENCE_LIMIT),
+            read_timeout: Some(SILENCE_LIMIT),
+            ..ClientConfig::default()
+        };
+        Ok(Self {
+            client: Client::try_from(config).map_err(|it| Problem::from_error(&it))?,
+            auth: credentials(reference.registry())?,
+            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+            reference,
+        })
+    }
+
+    fn explain(&self, error: &OciDistributionError) -> Problem {
+        let (reference, registry) = (&self.reference, self.reference.registry());
+        let has_code = |codes: &[OciErrorCode]| matches!(error, OciDistributionError::RegistryError { envelope, .. } if envelope.errors.iter().any(|it| codes.contains(&it.code)));
+        let is_refused = matches!(
+            error,
+            OciDistributionError::UnauthorizedError { .. }
+                | OciDistributionError::AuthenticationFailure(_)
+                | OciDistributionError::ServerError { code: 401 | 403, .. }
+        );
+        if is_refused || has_code(&[OciErrorCode::Unauthorized, OciErrorCode::Denied]) {
+            let who = if self.auth == RegistryAuth::Anonymous {
+                "without a password"
+            } else {
+                "with the stored password"
+            };
+            return Problem::new(
+                format!("`{registry}` refuses `{reference}` {who}"),
+                format!(
+                    "Log in with `docker login {registry}`, and check the name: some registries refuse what they do not have."
+                ),
+            );
+        }
+        if has_code(&[OciErrorCode::ManifestUnknown, OciErrorCode::NameUnknown]) {
+            return Problem::new(
+                format!("`{registry}` has no `{reference}`"),
+                "Check the name and the tag.",
+            );
+        }
+        Problem::new(
+            format!("failed to use `{reference}`: {}", Problem::from_error(error)),
+            "Check the address, and `HTTPS_PROXY`.",
+        )
+    }
+}
+
+fn credentials(registry: &str) -> Result<RegistryAuth, Problem> {
+    let variable =
+        |name: &str| std::env::var(format!("RALPH_OCI_{name}")).ok().filter(|it| !it.is_empty());
+    // With its host, lest a lock file have the password sent to any other.
+    if let (Some(user), Some(password), true) =
+        (variable("USER"), variable("PASSWORD"), variable("HOST").as_deref() == Some(registry))
+    {
+        return Ok(RegistryAuth::Basic(user, password));
+    }
+    match docker_credential::get_credential(if registry.ends_with("docker.io") {
+        DOCKER_HUB
+    } else {
+        registry
+    }) {
+        Ok(DockerCredential::UsernamePassword(user, password)) => {
+            Ok(RegistryAuth::Basic(user, password))
+        }
+        Ok(DockerCredential::IdentityToken(token)) => Ok(RegistryAuth::Bearer(token)),
+        Err(CredentialRetrievalError::CredentialDecodingError) => Err(Problem::new(
+            format!("Docker's stored password for `{registry}` cannot be read"),
+            format!("Log in again with `docker login {registry}`."),
+        )),
+        // Public plugins need no Docker, and a helper fails for each registry that it does not know.
+        Err(_) => Ok(RegistryAuth::Anonymous),
+    }
+}
+
+/// With `pinned`, it takes that layer, wherever the tag has moved.
+pub(crate) fn pull(reference: &str, pinned: Option<&Digest>) -> Result<Vec<u8>, Problem> {
+    let it = Repository::open(reference)?;
+    it.runtime.block_on(async {
+        let digest = match pinned {
+            Some(digest) => it.client.auth(&it.reference, &it.auth, oci_client::RegistryOperation::Pull).await.map(|_| digest.to_string()).map_err(|error| it.explain(&error))?,
+            None => match &it.client.pull_image_manifest(&it.reference, &it.auth).await.map_err(|error| it.explain(&error))?.0.layers[..] {
+                [layer] if layer.media_type == LAYER => layer.digest.clone(),
+                _ => return Err(Problem::new(format!("`{}` is no WebAssembly component, which has one layer of the type `{LAYER}`", it.reference), "Name what `ralph plugin publish` has put there.")),
+            },
+        };
+        // Only the pages that are written take any memory.
+        let mut room = vec![0; PLUGIN_LIMIT as usize];
+        let mut cursor = Cursor::new(&mut room[..]);
+        match it.client.pull_blob(&it.reference, digest.as_str(), &mut cursor).await {
+            Ok(()) => Ok(cursor.get_ref()[..cursor.position() as usize].to_vec()),
+            Err(OciDistributionError::IoError(error)) if error.kind() == ErrorKind::WriteZero => Err(fetch::too_large(reference, PLUGIN_LIMIT)),
+            Err(OciDistributionError::DigestError(error)) => Err(Problem::new(format!("`{reference}` has been changed: {error}"), "Tell whoever keeps that registry.")),
+            Err(error) => Err(it.explain(&error)),
+        }
+    })
+}
+
+/// With no tag, the plugin's version is one. Gives the whole reference.
+pub fn publish(plugin: &Plugin, reference: &str) -> Result<String, Problem> {
+    let has_tag = reference.rsplit('/').next().is_some_and(|it| it.contains([':', '@']));
+    let it = Repository::open(&if has_tag {
+        reference.to_owned()
+    } else {
+        format!("{reference}:{}", plugin.manifest.version.replace('+', "_"))
+    })?;
+    let layers = [ImageLayer::new(plugin.bytes().to_vec(), LAYER.to_owned(), None)];
+    let config = json!({
+        "created": jiff::Timestamp::now(), "architecture": "wasm", "os": "wasip2", "layerDigests": [Digest::of(plugin)],
+        "component": {"imports": plugin.imports, "exports": plugin.exports},
+    });
+    let config = Config::new(config.to_string(), CONFIG.to_owned(), None);
+    let manifest = OciImageManifest {
+        media_type: Some(OCI_IMAGE_MEDIA_TYPE.to_owned()),
+        ..OciImageManifest::build(&layers, &config, None)
+    };
+    it.runtime
+        .block_on(it.client.push(&it.reference, &layers, config, &it.auth, Some(manifest)))
+        .map_err(|error| it.explain(&error))?;
+    Ok(format!("oci://{}", it.reference))
+}

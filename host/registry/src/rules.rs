@@ -1,0 +1,239 @@
+//! An organisation's rules, and what a user or a project adds to them.
+//!
+//! Each file is held to by itself. So another can only ever tighten, and nothing is merged.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::path::{Path, PathBuf};
+
+use ralph_config::{Dollars, RULES_FILE, TimeLimit};
+use ralph_model::text::duration;
+use ralph_model::{Manifest, PluginUse, Problem, SandboxMode, Workflow};
+use ralph_process::Tier;
+use ralph_runtime::Plugin;
+use serde::Deserialize;
+
+use crate::{Address, Ceiling, Digest, Registry, files, privileges};
+
+const OF_MACHINE: &str = "/etc/ralph/rules.toml";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Layer {
+    #[serde(skip)]
+    path: PathBuf,
+    #[serde(rename = "format")]
+    _format: Option<u32>,
+    registries: BTreeMap<String, Address>,
+    only_registries: bool,
+    /// Names, or `KIND:*`. Without it, all.
+    bundled: Option<Vec<String>>,
+    max_index_age: Option<TimeLimit>,
+    /// A kind that it does not list is not capped.
+    grants: Ceiling,
+    max_cost: Option<Dollars>,
+    max_tokens: Option<NonZeroU64>,
+    max_time: Option<TimeLimit>,
+    guards: BTreeMap<String, toml::Table>,
+    min_sandbox: Option<MinSandbox>,
+    trust: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum MinSandbox {
+    Landlock,
+    Bubblewrap,
+    Strict,
+}
+
+/// The machine's first.
+#[derive(Debug, Default)]
+pub struct Rules(Vec<Layer>);
+
+impl Rules {
+    /// `named` is a further file of the organisation's, which must exist.
+    pub fn read(
+        named: Option<PathBuf>,
+        user_config: Option<&Path>,
+        project: &Path,
+    ) -> Result<Self, Problem> {
+        if let Some(path) = named.as_ref().filter(|it| !it.is_file()) {
+            return Err(Problem::new(
+                format!("`RALPH_RULES` is `{}`, which is no file", path.display()),
+                "Correct it.",
+            ));
+        }
+        let (mut layers, of_project) = (Vec::<Layer>::new(), project.join(RULES_FILE));
+        for path in [
+            Some(OF_MACHINE.into()),
+            named,
+            user_config.map(|it| it.join("ralph-rules.toml")),
+            Some(of_project.clone()),
+        ]
+        .into_iter()
+        .flatten()
+        {
+            let Some(layer) =
+                files::read_toml::<Layer>(&path, "Have it corrected. Until then no plugin loads.")?
+            else {
+                continue;
+            };
+            let is_taken = |(name, address): &(&String, &Address)| {
+                layers.iter().any(|it| it.registries.get(*name).is_some_and(|it| it != *address))
+            };
+            let fault = if path == of_project
+                && !(layer.registries.is_empty() && layer.trust.is_empty())
+            {
+                Some("a project can only tighten the rules, so it cannot have `registries` or `trust`".to_owned())
+            } else if let Some((name, _)) =
+                layer.registries.iter().find(|it| is_taken(it) || !Manifest::is_name(it.0))
+            {
+                Some(format!("the registry `{name}` is another file's, or that is no plain name"))
+            } else {
+                layer.grants.fault()
+            };
+            if let Some(fault) = fault {
+                return Err(Problem::new(
+                    format!("`{}` cannot be used: {fault}", path.display()),
+                    "Correct it.",
+                ));
+            }
+            layers.push(Layer { path, ..layer });
+        }
+        Ok(Self(layers))
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(|it| it.path.as_path())
+    }
+
+    pub(crate) fn registries(&self) -> BTreeMap<String, Address> {
+        self.0.iter().flat_map(|it| it.registries.clone()).collect()
+    }
+
+    /// The file that forbids using this registry, if any does.
+    pub(crate) fn forbidding(&self, registry: &str) -> Option<&Path> {
+        let forbids = |it: &&Layer| {
+            it.only_registries && !it.registries.is_empty() && !it.registries.contains_key(registry)
+        };
+        self.0.iter().find(forbids).map(|it| it.path.as_path())
+    }
+
+    pub(crate) fn needs_approval(&self) -> bool {
+        self.0.iter().any(|it| it.only_registries)
+    }
+
+    pub fn trusted(&self) -> BTreeMap<String, Vec<String>> {
+        let mut trusted = BTreeMap::<_, Vec<_>>::new();
+        self.0
+            .iter()
+            .flat_map(|it| it.trust.clone())
+            .for_each(|(key, it)| trusted.entry(key).or_default().extend(it));
+        trusted
+    }
+
+    /// `approver` is the registry that has approved it, if one has.
+    pub(crate) fn vet(&self, plugin: &Plugin, approver: Option<&Registry>) -> Result<(), Problem> {
+        self.0.iter().try_for_each(|layer| match layer.objection(plugin, approver) {
+            Some((objection, remedy)) => Err(Problem::new(
+                format!(
+                    "`{}` forbids the plugin `{}`: {objection}",
+                    layer.path.display(),
+                    plugin.manifest.name
+                ),
+                remedy,
+            )),
+            None => Ok(()),
+        })
+    }
+
+    /// Lowers its budgets, and adds the guards that are required.
+    pub fn apply(&self, workflow: &mut Workflow) {
+        fn lower<T: PartialOrd + Copy>(value: &mut Option<T>, cap: Option<T>) {
+            *value = cap.filter(|cap| value.is_none_or(|it| it > *cap)).or(*value);
+        }
+        workflow.required_guards.clear();
+        for layer in &self.0 {
+            lower(&mut workflow.budget.cost_usd, layer.max_cost.map(|it| it.0));
+            lower(&mut workflow.budget.tokens, layer.max_tokens.map(u64::from));
+            lower(&mut workflow.budget.time_ms, layer.max_time.map(|it| it.ms));
+            let guard = |(name, settings): (&String, _)| PluginUse {
+                name: name.clone(),
+                settings: serde_json::json!(settings),
+            };
+            workflow.required_guards.extend(layer.guards.iter().map(guard));
+        }
+    }
+
+    /// The mode to use, where `wanted` is the user's.
+    pub fn sandbox_mode(&self, wanted: SandboxMode) -> SandboxMode {
+        let is_strict = self.0.iter().any(|it| it.min_sandbox == Some(MinSandbox::Strict));
+        if is_strict && wanted == SandboxMode::Auto { SandboxMode::Strict } else { wanted }
+    }
+
+    pub fn check_tier(&self, tier: &Tier) -> Result<(), Problem> {
+        let is_met = |least| match least {
+            MinSandbox::Landlock => tier.confines(),
+            MinSandbox::Bubblewrap | MinSandbox::Strict => matches!(tier, Tier::Bubblewrap(_)),
+        };
+        let Some((layer, least)) = self
+            .0
+            .iter()
+            .find_map(|it| Some((it, it.min_sandbox.filter(|least| !is_met(*least))?)))
+        else {
+            return Ok(());
+        };
+        Err(Problem {
+            message: format!(
+                "`{}` requires at least the sandbox `{}`, and this would be `{tier}`",
+                layer.path.display(),
+                format!("{least:?}").to_lowercase()
+            ),
+            remedy: tier.remedy(),
+        })
+    }
+}
+
+impl Layer {
+    /// With the remedy.
+    fn objection(
+        &self,
+        plugin: &Plugin,
+        approver: Option<&Registry>,
+    ) -> Option<(String, &'static str)> {
+        const ASK: &str = "Use another, or ask whoever keeps that file.";
+        let name = &plugin.manifest.name;
+        let capped =
+            |it: &crate::Privilege| self.grants.0.contains_key(it.kind) && !self.grants.allows(it);
+        if let Some(privilege) = privileges(&plugin.manifest).into_iter().find(capped) {
+            return Some((format!("it asks to {privilege}, which is above the ceiling"), ASK));
+        }
+        if plugin.is_bundled() {
+            let names = Vec::from_iter(
+                plugin.interfaces.iter().map(|it| format!("{it}:*")).chain([name.clone()]),
+            );
+            let is_left_out = self
+                .bundled
+                .as_ref()
+                .is_some_and(|chosen| !names.iter().any(|it| chosen.contains(it)));
+            return is_left_out
+                .then(|| ("it is not among the bundled plugins that are allowed".to_owned(), ASK));
+        }
+        let is_ours = approver
+            .is_some_and(|it| self.registries.is_empty() || self.registries.contains_key(&it.name));
+        if self.only_registries && !is_ours {
+            return Some((
+                format!("no registry that is allowed has approved {}", Digest::of(plugin)),
+                "Install it by name from such a registry, or have it approved there.",
+            ));
+        }
+        if self.guards.contains_key(name) && (!is_ours || self.registries.is_empty()) {
+            return Some(("it would take the place of a required guard, and none of that file's registries has approved it".to_owned(), ASK));
+        }
+        let (registry, limit) = approver.zip(self.max_index_age)?;
+        (registry.age_ms() > limit.ms).then(|| {
+            (format!("the index of `{}` was signed more than {} ago", registry.name, duration(limit.ms)), "Run `ralph registry refresh`. If that does not help, its keeper has to sign it again.")
+        })
+    }
+}
