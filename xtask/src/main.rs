@@ -4,6 +4,8 @@
 mod bench;
 mod plugins;
 mod sources;
+#[cfg(test)]
+mod wit;
 
 use std::path::Path;
 

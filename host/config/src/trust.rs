@@ -57,6 +57,15 @@ pub struct Trust {
     projects: BTreeMap<PathBuf, Vec<Request>>,
 }
 
+impl Project {
+    pub fn is_trusted_in_advance(&self, requests: &[Request]) -> bool {
+        requests.iter().all(|Request { key, value }| {
+            let mut patterns = self.trusted.get(key).into_iter().flatten();
+            patterns.any(|it| it == value || (!value.contains("..") && name_matches(it, value)))
+        })
+    }
+}
+
 impl Trust {
     pub fn read(path: &Path) -> Result<Self, Problem> {
         let Some(text) = files::read_text(path)? else {
@@ -147,14 +156,9 @@ pub(crate) fn apply(
         .filter(|_| !requests.is_empty())
         .map(Trust::read)
         .transpose()?;
-    let is_granted = |it: &Request| {
-        let mut patterns = project.trusted.get(&it.key).into_iter().flatten();
-        patterns.any(|pattern| {
-            *pattern == it.value || (!it.value.contains("..") && name_matches(pattern, &it.value))
-        })
-    };
-    let is_trusted = trust
-        .is_some_and(|it| it.covers(&project.root, &requests) || requests.iter().all(is_granted));
+    let is_trusted = trust.is_some_and(|it| {
+        it.covers(&project.root, &requests) || project.is_trusted_in_advance(&requests)
+    });
     for (name, endpoint) in endpoints {
         let entry = settings.agents.entry(name).or_default();
         // It names its adapter either way, but an agent that awaits trust never runs.

@@ -101,7 +101,8 @@ impl Installer {
                 .as_ref()
                 .is_none_or(|it| copy_file(it, name, &self.library.addresses[name]).exists())
         });
-        names.iter().try_for_each(|it| self.refresh(it).map(drop))
+        // One that fails does not keep the rest from being asked.
+        Vec::from_iter(names.iter().map(|it| self.refresh(it).map(drop))).into_iter().collect()
     }
 
     pub fn add_registry(&mut self, name: &str, address: Address) -> Result<(), Problem> {
@@ -192,8 +193,10 @@ impl Installer {
     }
 
     fn vet(&mut self, candidate: Candidate) -> Result<Candidate, Problem> {
-        if self.library.rules.needs_approval() {
-            self.refresh_all()?;
+        // Any registry may have revoked it. One that cannot be reached counts as last seen, unless its approval is needed.
+        match self.refresh_all() {
+            Err(problem) if self.library.rules.needs_approval() => return Err(problem),
+            _ => {}
         }
         self.library.vet(&candidate.plugin).map(|()| candidate)
     }

@@ -42,7 +42,7 @@ impl Source {
             None if text.ends_with(".wasm")
                 || (text.contains(['/', '.']) && Path::new(text).is_file()) =>
             {
-                Self::File { path: std::path::absolute(text)? }
+                Self::File { path: whole_path(text)? }
             }
             None if host.is_some() => Self::Oci { reference: text.to_owned() },
             None => return Self::in_registry(text, registry.unwrap_or_default()),
@@ -102,4 +102,11 @@ impl fmt::Display for Source {
             Self::Registry { registry, .. } => write!(formatter, "registry {registry}"),
         }
     }
+}
+
+/// With no `..`, so that it shows whether the file lies in the project.
+fn whole_path(text: &str) -> std::io::Result<PathBuf> {
+    let path = std::path::absolute(text)?;
+    let folder = path.parent().and_then(|it| it.canonicalize().ok());
+    Ok(folder.zip(path.file_name()).map_or(path.clone(), |(folder, name)| folder.join(name)))
 }

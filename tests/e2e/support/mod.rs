@@ -2,6 +2,7 @@
 
 pub(crate) mod mcp;
 pub(crate) mod model;
+pub(crate) mod plugins;
 pub(crate) mod policies;
 pub(crate) mod rig;
 mod signals;
@@ -196,11 +197,6 @@ impl Env {
         let mut script = self.command(which::which("script").unwrap().to_str().unwrap());
         script.env("SHELL", "/bin/sh").stdin(fs::File::open(self.root.join("typed")).unwrap());
         Output::of(script.args(["-qec", &format!("'{RALPH}' {args}"), "/dev/null"]))
-    }
-
-    #[track_caller]
-    pub(crate) fn install(&self, plugin: &Path) -> Output {
-        self.ralph(["plugin", "add", "--global", "--yes", plugin.to_str().unwrap()]).exits(0)
     }
 
     /// Makes a named pipe in `$NOTES`. Reading or writing it waits for the other side.

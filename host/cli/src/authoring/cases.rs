@@ -18,7 +18,8 @@ pub(crate) struct Case {
 
 pub(super) enum Given {
     Attempt(Attempt),
-    Scene(Interface, Scene),
+    /// It has been seen to be a [`Scene`].
+    Scene(Interface, Value),
     Backlog(BacklogFile),
 }
 
@@ -89,7 +90,9 @@ fn read_case(mut table: toml::Table, file: &Path, plugin: &Plugin) -> Result<Cas
     let given = match interface {
         Interface::Adapter | Interface::Parser => table.try_into().map(Given::Attempt),
         Interface::Tracker => table.try_into().map(Given::Backlog),
-        other => table.try_into().map(|it| Given::Scene(other, it)),
+        other => {
+            table.clone().try_into::<Scene>().map(|_| Given::Scene(other, serde_json::json!(table)))
+        }
     };
     Ok(Case {
         name,

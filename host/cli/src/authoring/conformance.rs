@@ -57,7 +57,7 @@ const CHECKS: [(Interface, &str, Check); 11] = [
 ];
 
 impl Trial {
-    /// The author's cases serve as samples, and the first of a kind gives the settings.
+    /// The author's cases serve as samples, and the first of a kind gives the settings and the replies.
     pub(crate) fn conformance(&self, cases: &[Case]) -> Vec<Verdict> {
         let verdict = |(interface, name, check): &(Interface, &str, Check)| Verdict {
             name: format!("{interface}: {name}"),
@@ -118,12 +118,16 @@ fn ignores_cuts(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
 }
 
 fn play(trial: &Trial, interface: Interface, cases: &[Case], mut scene: Value) -> Result<(), Halt> {
-    let settings = cases.iter().find_map(|case| match &case.given {
-        Given::Scene(kind, scene) if *kind == interface => Some(scene.settings.clone()),
+    let first = cases.iter().find_map(|case| match &case.given {
+        Given::Scene(kind, scene) if *kind == interface => Some(scene),
         _ => None,
     });
-    scene["settings"] = settings.unwrap_or_default().into();
-    trial.play(interface, serde_json::from_value(scene)?).map(drop)
+    for key in ["settings", "task", "replies"] {
+        if let Some(value) = first.and_then(|it| it.get(key)).filter(|_| scene.get(key).is_none()) {
+            scene[key] = value.clone();
+        }
+    }
+    trial.play(interface, scene).map(drop)
 }
 
 fn chooses_declared_edges(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {

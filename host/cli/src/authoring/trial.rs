@@ -134,7 +134,8 @@ impl Trial {
         Ok(json!(reading.finish(Some(status))))
     }
 
-    pub(super) fn play(&self, interface: Interface, scene: Scene) -> Result<Value, Halt> {
+    pub(super) fn play(&self, interface: Interface, scene: Value) -> Result<Value, Halt> {
+        let scene: Scene = serde_json::from_value(scene)?;
         Ok(json!(scene.play(
             self.runtime.clone(),
             ralph_config::shared_templates(),

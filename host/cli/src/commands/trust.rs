@@ -17,7 +17,8 @@ pub(crate) fn run(args: &TrustArgs) -> Result<Status, Problem> {
         true => Vec::new(),
         false => Configuration::read(&machine.project, &Flags::default())?.requests().to_vec(),
     };
-    let is_new = !requests.is_empty() && !Trust::read(&file)?.covers(root, &requests);
+    let is_new = !machine.project.is_trusted_in_advance(&requests)
+        && !Trust::read(&file)?.covers(root, &requests);
     if !args.format.json && !requests.is_empty() {
         display::line(&format!("`{}` asks to:", root.join(SETTINGS_FILE).display()));
         requests.iter().for_each(|it| display::line(&format!("  - {}", it.in_words())));

@@ -22,7 +22,7 @@ pub(super) const ARTIFACT_FILE: &str = ".agent/artifacts/result.json";
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scene {
-    pub settings: Map<String, Value>,
+    settings: Map<String, Value>,
     task: String,
     pub(super) replies: Vec<Reply>,
     pub(super) checks: Vec<bool>,

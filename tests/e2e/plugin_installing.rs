@@ -1,0 +1,257 @@
+//! `ralph plugin add` and its kin, from files, web servers and OCI registries; and the lock file.
+
+use std::fs;
+
+use crate::support::plugins::{Server, fixture};
+use crate::support::{Env, assert_has, skipped_without_program, skipped_without_python};
+
+const GRANTS: &str = "[grants]\nprograms = ['acme']\nsecrets = ['ACME_KEY']\n";
+
+/// Another machine, with the same project.
+fn colleague(env: &Env) -> Env {
+    let other = Env::new();
+    other.write(".agent/plugins.lock", env.read(".agent/plugins.lock"));
+    other
+}
+
+#[test]
+fn it_says_what_a_plugin_may_do_and_asks_once_and_again_only_for_more() {
+    let env = Env::new();
+    env.pack("agent", "acme", "1.0.0", GRANTS);
+    env.refuses("plugin add ../acme.wasm", "add `--yes`");
+    env.ralph_at_terminal("plugin add ../acme.wasm", "n\n").exits(2);
+    let shown = env.ralph_at_terminal("plugin add ../acme.wasm", "y\n").exits(0);
+    shown
+        .says(r#"start the program "acme""#)
+        .says(r#"the secret variable "ACME_KEY""#)
+        .says("Commit `.agent/plugins.lock`");
+
+    env.pack("agent", "acme", "1.1.0", GRANTS);
+    env.run("plugin update").exits(0).says("from 1.0.0 to 1.1.0").complains("Compiling `acme`");
+    env.pack("agent", "acme", "2.0.0", &format!("{GRANTS}hosts = ['acme.example']"));
+    env.refuses("plugin update acme", "has not been granted");
+    let asked = env.run("plugin update --yes").exits(0).says("asks for more").says("acme.example");
+    assert!(!asked.stdout.contains("ACME_KEY"));
+    assert_eq!(env.run("plugin info acme --json").json()["grants"]["hosts"][0], "acme.example");
+
+    env.run("plugin remove acme").exits(0);
+    assert_eq!(env.installed(), "");
+    env.refuses("plugin remove claude", "A bundled one is part of ralph");
+}
+
+#[test]
+fn a_projects_plugin_beats_the_users_and_loads_only_there() {
+    let env = Env::new();
+    env.pack("router", "way", "1.0.0", "");
+    env.install(&env.root.join("way.wasm"));
+    env.pack("router", "way", "2.0.0", "");
+    env.run("plugin add ../way.wasm").exits(0);
+    assert_eq!(env.installed(), "way@2.0.0");
+    env.sh("mv .agent ../elsewhere");
+    assert_eq!(env.installed(), "way@1.0.0");
+}
+
+#[test]
+fn what_is_no_plugin_is_refused_with_its_own_reason() {
+    let (env, whole) = (Env::new(), fs::read(fixture("router")).unwrap());
+    let replaced = |from: &str, to: &str| {
+        let mut bytes = whole.clone();
+        for at in
+            Vec::from_iter((0..bytes.len()).filter(|at| bytes[*at..].starts_with(from.as_bytes())))
+        {
+            bytes[at..at + to.len()].copy_from_slice(to.as_bytes());
+        }
+        bytes
+    };
+    env.install(&fixture("guard"));
+    for (bytes, words) in [
+        (b"text".to_vec(), "not a whole WebAssembly component"),
+        (b"\0asm\x01\0\0\0".to_vec(), "not a whole WebAssembly component"),
+        (whole[..5000].to_vec(), "not a whole WebAssembly component"),
+        (whole[..8].to_vec(), "no `ralph-manifest`"),
+        (replaced(r#""name":"kept-router""#, r#""name";"kept-router""#), "its manifest is broken"),
+        (
+            replaced(r#""name":"kept-router""#, r#""name":"../../evil1""#),
+            "its name, `../../evil1`, must be",
+        ),
+        (replaced("@1.0.0", "@1.7.0"), "version 1.7.0 of the plugin interface, which is newer"),
+    ] {
+        env.write("../bad.wasm", bytes);
+        env.refuses("plugin add ../bad.wasm --yes", words);
+    }
+    env.refuses("plugin add ../../etc/passwd --yes", "neither a file nor a plugin's name");
+    env.refuses("plugin add missing.wasm", "there is no such plugin at");
+    env.write(".agent/plugins.lock", format!("format = 1\n[plugins.'../x']\nversion = '1.0.0'\ndigest = '{}'\nsource = 'file'\npath = 'x'", "0".repeat(64)));
+    env.refuses("plugin sync", "which is no plugin's name");
+}
+
+#[test]
+fn a_changed_byte_stops_a_run_and_sync_mends_it() {
+    let env = Env::new();
+    env.pack("router", "way", "1.0.0", "");
+    env.run("plugin add ../way.wasm --yes").exits(0);
+    env.flip_a_byte(env.sh("ls ../home/.ralph/plugins/store/*"));
+    env.run("-Q")
+        .exits(2)
+        .complains("the installed plugin `way` has been changed")
+        .complains("ralph plugin sync");
+    env.run("doctor").says("has been changed");
+    assert_eq!((env.attempts("planning"), env.installed()), (0, String::new()));
+    env.run("plugin sync").exits(0);
+    env.run("-Q").exits(0);
+
+    env.flip_a_byte("../way.wasm");
+    colleague(&env).refuses("plugin sync --yes", "has been changed: its digest is");
+    env.refuses(
+        &format!("plugin add ../way.wasm --digest sha256:{}", "0".repeat(64)),
+        "has been changed",
+    );
+}
+
+#[test]
+fn an_agents_edit_of_the_lock_file_is_undone_and_a_broken_one_blocks_no_receipt() {
+    let env = Env::new();
+    env.pack("router", "way", "1.0.0", "");
+    env.run("plugin add ../way.wasm --yes").exits(0);
+    env.agent(
+        "development) echo hello >hello.txt; echo 'format = 1' >.agent/plugins.lock; true ;;",
+    );
+    env.run("-Q").exits(0);
+    assert_eq!(env.installed(), "way@1.0.0");
+    env.write(".agent/plugins.lock", "format = 2");
+    env.run("-Q").exits(2).complains("written for a newer ralph");
+    env.run("receipt").exits(0);
+}
+
+#[test]
+fn a_url_goes_through_the_proxy_trusts_the_systems_authorities_and_is_not_asked_during_a_run() {
+    if skipped_without_python() || skipped_without_program("openssl") {
+        return;
+    }
+    let mut env = Env::new();
+    env.link(which::which("openssl").unwrap());
+    env.sh("cd ..; new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
+$new -subj /CN=authority -keyout ca.key -out ca.pem
+$new -subj /CN=plugins.test -keyout server.key -out server.crt -CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:plugins.test -addext basicConstraints=CA:FALSE
+cat server.key server.crt >server.pem");
+    let server = env.web_server();
+    env.pack("router", "way", "1.0.0", "");
+    env.variables.push(("HTTPS_PROXY", format!("http://{}", server.address)));
+    env.refuses("plugin add https://plugins.test/way.wasm --yes", "SSL_CERT_FILE");
+    env.variables.push(("SSL_CERT_FILE", env.root.join("ca.pem").display().to_string()));
+    env.refuses("plugin add https://plugins.test/cut/way.wasm --yes", "was cut short");
+    env.refuses("plugin add http://plugins.test/way.wasm --yes", "is no HTTPS address");
+    env.refuses("plugin add oci://plugins.test/team/way:1 --yes", "plugins.test/team/way");
+    assert_has(&env.read("../requests"), "GET /v2/");
+    env.run("plugin add https://plugins.test/way.wasm --yes").exits(0);
+
+    let (mut other, requests) = (colleague(&env), env.read("../requests"));
+    other.variables.clone_from(&env.variables);
+    other.run("-Q").exits(2).complains("not installed on this machine");
+    assert_eq!(env.read("../requests"), requests);
+    other.refuses("plugin sync", "has not been granted");
+    other.run("plugin sync --yes").exits(0);
+    assert_eq!(other.installed(), "way@1.0.0");
+
+    env.run("plugin sync --export ../mirror").exits(0);
+    drop(server);
+    let offline = colleague(&env);
+    offline
+        .run(&format!("plugin sync --yes --mirror {}", env.root.join("mirror").display()))
+        .exits(0);
+    assert_eq!(offline.installed(), "way@1.0.0");
+}
+
+fn oci_registry(env: &Env, more: &str) -> Server {
+    let settings = format!(
+        "version: 0.1\nstorage:\n  filesystem:\n    rootdirectory: {}/blobs\nhttp:\n  addr: 127.0.0.1:0\n{more}",
+        env.root.display()
+    );
+    env.write("../registry.yml", settings);
+    let mut command = env.command(which::which("docker-registry").unwrap().to_str().unwrap());
+    Server::start(command.args(["serve", "../registry.yml"]), |it| {
+        Some(it.split_once("listening on ")?.1.split('"').next()?.to_owned())
+    })
+}
+
+#[test]
+fn an_oci_registry_takes_a_plugin_and_gives_back_the_pinned_bytes() {
+    if skipped_without_program("docker-registry") || skipped_without_program("curl") {
+        return;
+    }
+    let env = Env::new();
+    let registry = oci_registry(&env, "");
+    let place = format!("oci://{}/team/way", registry.address);
+    env.pack("router", "way", "1.0.0", "");
+    env.run(&format!("plugin publish ../way.wasm {place}")).exits(0).says("team/way:1.0.0");
+    env.run(&format!("plugin publish ../way.wasm {place}:stable")).exits(0);
+    env.link(which::which("curl").unwrap());
+    let manifest = env.sh(&format!("curl -sf -H 'Accept: application/vnd.oci.image.manifest.v1+json' http://{}/v2/team/way/manifests/1.0.0", registry.address));
+    assert_has(&manifest, "application/vnd.wasm.config.v0+json");
+    assert_has(&manifest, r#""application/wasm""#);
+
+    env.refuses(&format!("plugin add {place}:none --yes"), "has no `");
+    env.run(&format!("plugin add {place}:stable --yes")).exits(0);
+    env.pack("router", "way", "1.1.0", "");
+    env.run(&format!("plugin publish ../way.wasm {place}:stable")).exits(0);
+    let other = colleague(&env);
+    other.run("plugin sync --yes").exits(0);
+    env.run("plugin update").exits(0);
+    assert_eq!((other.installed(), env.installed()), ("way@1.0.0".into(), "way@1.1.0".into()));
+
+    let digest = ralph_model::digest(fs::read(env.root.join("way.wasm")).unwrap());
+    env.flip_a_byte(
+        env.sh(&format!("ls ../blobs/docker/registry/v2/blobs/sha256/*/{digest}/data")),
+    );
+    other.refuses("plugin update", "has been changed");
+}
+
+#[test]
+fn an_oci_registry_with_a_password_gets_dockers_stored_one() {
+    if skipped_without_program("docker-registry") {
+        return;
+    }
+    let env = Env::new();
+    // The bcrypt of `sesame`.
+    env.write(
+        "../passwords",
+        "team:$2y$04$iWeDaP2VHXCE0Pqaxhii3.ZUyT1.0PmQRaACOuommMNCV4koMM.lC\n",
+    );
+    let registry = oci_registry(
+        &env,
+        &format!(
+            "auth:\n  htpasswd:\n    realm: test\n    path: {}/passwords\n",
+            env.root.display()
+        ),
+    );
+    let (host, store) = (&registry.address, |env: &Env, json: String| {
+        env.write("../home/.docker/config.json", json)
+    });
+    let (publish, add) = (
+        format!("plugin publish ../way.wasm oci://{host}/way"),
+        format!("plugin add {host}/way:1.0.0 --yes"),
+    );
+    env.pack("router", "way", "1.0.0", "");
+    env.refuses(&publish, "without a password");
+    // `team:sesame`, and `team:wrong`.
+    store(&env, format!(r#"{{"auths": {{"{host}": {{"auth": "dGVhbTpzZXNhbWU="}}}}}}"#));
+    env.run(&publish).exits(0);
+    store(&env, format!(r#"{{"auths": {{"{host}": {{"auth": "dGVhbTp3cm9uZw=="}}}}}}"#));
+    env.refuses(&add, "with the stored password");
+    store(&env, r#"{"credsStore": "safe"}"#.to_owned());
+    env.script(
+        "../bin/docker-credential-safe",
+        r#"cat >/dev/null; echo '{"Username": "team", "Secret": "sesame"}'"#,
+    );
+    env.run(&add).exits(0);
+    assert!(!env.read(".agent/plugins.lock").contains("sesame"));
+
+    let mut other = colleague(&env);
+    other.refuses("plugin sync --yes", "docker login");
+    other.variables.extend([
+        ("RALPH_OCI_HOST", host.clone()),
+        ("RALPH_OCI_USER", "team".into()),
+        ("RALPH_OCI_PASSWORD", "sesame".into()),
+    ]);
+    other.run("plugin sync --yes").exits(0);
+}
