@@ -1,0 +1,56 @@
+"""What every kind of plugin shares: JSON, errors, and the way to the host."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias, TypeVar, cast
+
+Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
+
+T = TypeVar("T")
+
+
+class PluginError(Exception):
+    """The plugin cannot work with its settings or its input. The user sees the message."""
+
+
+def json_object(text: str | bytes) -> dict[str, Json]:
+    """The JSON object in `text`. It is empty if `text` is anything else."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def from_json(text: str | None) -> Json:
+    return None if text is None else cast(Json, json.loads(text))
+
+
+def to_json(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+
+
+class Resource:
+    """Something of the host's. It lasts no longer than the call in which the plugin got it."""
+
+    def __init__(self, host: Callable[[str, Sequence[object]], object]) -> None:
+        self._host = host
+
+    # The caller's annotation says what comes back.
+    def _call(self, method: str, *args: object) -> T:  # type: ignore[type-var]
+        return cast(T, self._host(method, args))
+
+
+class Configured(Resource):
+    def settings(self) -> dict[str, Json]:
+        """This plugin's table in the user's configuration."""
+        return json_object(self._call("settings"))
+
+    def setting(self, key: str, default: T) -> T:
+        """One setting, or `default`. Raises `PluginError` if its type is not that of `default`."""
+        value, wanted = self.settings().get(key, default), type(default)
+        if wanted is float and type(value) is int:
+            value = float(value)
+        if default is not None and type(value) is not wanted:
+            raise PluginError(f"bad settings: `{key}` must be of the type {wanted.__name__}")
+        return cast(T, value)
