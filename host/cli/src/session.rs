@@ -134,7 +134,7 @@ impl<'a> Session<'a> {
         let views = Views::open(
             self.site.sandbox.lifted(),
             &project,
-            &dir.id,
+            &dir,
             &self.workflow,
             &self.flags,
             &iterations,

@@ -48,9 +48,7 @@ impl Runs {
         is_wanted: F,
     ) -> impl Iterator<Item = RunDir> + use<F> {
         self.newest_first().filter(move |run| {
-            let first = run.first_line().unwrap_or_default();
-            let path = |key: &str| Path::new(first[key].as_str().unwrap_or_default()).to_owned();
-            first["project"].is_string() && is_wanted(&path("project"), &path("repository"))
+            run.places().is_some_and(|[project, repository]| is_wanted(&project, &repository))
         })
     }
 
@@ -73,6 +71,25 @@ pub struct RunDir {
 impl RunDir {
     pub fn journal_path(&self) -> PathBuf {
         self.path.join("journal.jsonl")
+    }
+
+    /// The folder of an attempt's logs.
+    pub fn attempt(&self, number: u32) -> PathBuf {
+        self.path.join(format!("attempts/{number}"))
+    }
+
+    /// What its agent did, a line of JSON for each thing.
+    pub fn transcript(&self, attempt: u32) -> PathBuf {
+        self.attempt(attempt).join("transcript.jsonl")
+    }
+
+    /// Its project and its work tree. `None` until it has begun.
+    pub fn places(&self) -> Option<[PathBuf; 2]> {
+        let first = self.first_line()?;
+        Some([
+            first["project"].as_str()?.into(),
+            first["repository"].as_str().unwrap_or_default().into(),
+        ])
     }
 
     /// Untyped, since it may be in a format that this version does not know.

@@ -115,17 +115,21 @@ impl Spend {
     }
 }
 
+impl std::ops::AddAssign for Spend {
+    fn add_assign(&mut self, other: Self) {
+        self.attempts += other.attempts;
+        self.attempts_with_tokens += other.attempts_with_tokens;
+        self.attempts_with_cost += other.attempts_with_cost;
+        if let Some(usage) = other.usage {
+            *self.usage.get_or_insert_default() += usage;
+        }
+    }
+}
+
 impl Receipt {
     pub fn total(&self) -> Spend {
         let mut total = Spend::default();
-        for AgentTally { spend, .. } in &self.usage {
-            total.attempts += spend.attempts;
-            total.attempts_with_tokens += spend.attempts_with_tokens;
-            total.attempts_with_cost += spend.attempts_with_cost;
-            if let Some(usage) = spend.usage {
-                *total.usage.get_or_insert_default() += usage;
-            }
-        }
+        self.usage.iter().for_each(|it| total += it.spend);
         total
     }
 }

@@ -217,6 +217,27 @@ pub enum Step {
 }
 
 impl Step {
+    /// What the run, or its worker, is doing from this step on, if that is anything new.
+    pub fn activity(&self) -> Option<String> {
+        Some(match self {
+            Self::RunStarted { .. } | Self::RunResumed { .. } | Self::WorkerStarted { .. } => {
+                "setting up".to_owned()
+            }
+            Self::AttemptStarted { agent, model, .. } => {
+                format!("{} is working", crate::agent_id(agent, model.as_deref()))
+            }
+            Self::AttemptEnded { .. } | Self::CheckEnded { .. } => "looking at the work".to_owned(),
+            Self::RecoveryChosen { agent, recovery: Recovery::Retry { after_ms: 1.. }, .. } => {
+                format!("pausing before {agent} tries again")
+            }
+            Self::Waiting { agent, cause, .. } => format!("waiting for {agent} ({})", cause.kind),
+            Self::CheckStarted { name } => format!("checking: {name}"),
+            Self::EffectIntended { name } if name == "commit" => "committing".to_owned(),
+            Self::Landing { .. } => "landing".to_owned(),
+            _ => return None,
+        })
+    }
+
     /// Whether the time before it was no working time.
     pub fn follows_a_stop(&self) -> bool {
         matches!(

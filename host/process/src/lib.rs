@@ -1,6 +1,7 @@
 //! Starts and confines every process that `ralph` runs. No other crate starts one.
 
 mod awake;
+mod browser;
 mod checks;
 mod command;
 mod descriptors;
@@ -20,6 +21,7 @@ mod table;
 mod watchdog;
 
 pub use awake::StayAwake;
+pub use browser::open_in_browser;
 pub use checks::ShellChecks;
 pub use command::{Command, Output, find_program};
 pub use interrupt::Interrupt;

@@ -110,3 +110,40 @@ impl Workspace {
             .map(String::from))
     }
 }
+
+impl crate::Repository {
+    /// Up to `limit` bytes of what a commit changes. `None` if there is no such commit.
+    pub fn diff_of(
+        &self,
+        commit: &str,
+        limit: usize,
+    ) -> Result<Option<Vec<u8>>, ralph_model::Problem> {
+        let args = [
+            "show",
+            "--format=",
+            "--no-color",
+            "--no-ext-diff",
+            "--no-textconv",
+            "--no-show-signature",
+            "--diff-merges=first-parent",
+            "--end-of-options",
+            commit,
+            "--",
+        ];
+        let mut diff = Vec::new();
+        let ended = self.git.sandbox.run(&self.git.command(&args), &mut |channel, bytes: &[u8]| {
+            diff.extend(
+                bytes
+                    .iter()
+                    .filter(|_| channel == ralph_model::Channel::Stdout)
+                    .take(limit - diff.len()),
+            );
+            if diff.len() < limit { Ok(()) } else { Err(ralph_model::Halt::Interrupted) }
+        });
+        match ended {
+            _ if diff.len() == limit => Ok(Some(diff)),
+            Ok(exit) => Ok((exit == ralph_model::Exit::Code(0)).then_some(diff)),
+            Err(error) => Err(ralph_model::Problem::from_error(&error)),
+        }
+    }
+}

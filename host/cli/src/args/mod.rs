@@ -72,6 +72,7 @@ Plugins:
   registry   Use or keep a signed registry of vetted plugins
 
 Other:
+  dashboard  Watch and steer your runs in a browser
   demo       Watch a whole run on a sample project; needs no agent
   init       Write a configuration and a starter PROMPT.md
   config     Show each setting and its file; save your default agent
@@ -116,6 +117,8 @@ pub(crate) enum Command {
     /// Use or keep a signed registry of vetted plugins
     #[command(subcommand)]
     Registry(RegistryCommand),
+    /// Watch and steer your runs in a browser
+    Dashboard(DashboardArgs),
     /// Watch a whole run on a sample project; needs no agent, key or network
     Demo(DemoArgs),
     /// Write a configuration, a starter PROMPT.md, ignore rules and skills; loses nothing
@@ -164,6 +167,22 @@ pub(crate) struct UsageArgs {
     pub since: Option<ralph_config::TimeLimit>,
     #[command(flatten)]
     pub format: Format,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct DashboardArgs {
+    /// 0 finds a free one
+    #[arg(long, default_value_t = 4242)]
+    pub port: u16,
+    /// Where to listen; beyond this machine, even looking needs the token
+    #[arg(long, default_value = "localhost")]
+    pub host: String,
+    /// Open it in your browser
+    #[arg(long)]
+    pub open: bool,
+    /// Add these projects to its list
+    #[arg(long, value_name = "PATH,...", value_delimiter = ',')]
+    pub projects: Vec<String>,
 }
 
 #[derive(Debug, Args)]

@@ -31,7 +31,7 @@ impl Source {
     fn log(&self, number: u32) -> PathBuf {
         match self {
             Self::Loop(it) => it.log(number),
-            Self::Run(it) => it.path.join(format!("attempts/{number}/stdout")),
+            Self::Run(it) => it.attempt(number).join("stdout"),
         }
     }
 

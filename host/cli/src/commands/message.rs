@@ -23,13 +23,8 @@ pub(crate) fn steer(args: &MessageArgs) -> Result<Status, Problem> {
     }
     let run =
         Earlier::read(running.pop().map_or_else(|| machine.find_run(args.run.as_deref()), Ok)?)?;
-    if run.state.result == Some(RunResult::Success) || run.state.undone_from.is_some() {
-        return Err(Problem::new(
-            format!("run {} is over, so no prompt is left to reach", run.dir.id),
-            "Start a new run with this as its task.",
-        ));
-    }
-    send(&run, &Message::Steer { text }, "The next prompt will have it.")
+    display::line(&send(&run, Message::Steer { text })?);
+    Ok(Status::Done)
 }
 
 pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
@@ -62,37 +57,62 @@ pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
                 "Use `ralph answer STORY \"TEXT\"`, with the text in quotes.",
             ));
         }
-        _ => {
-            return Err(Problem::new(
-                "no question is waiting for an answer",
-                "To tell a run something unasked, use `ralph steer`.",
-            ));
-        }
+        _ => return Err(nothing_asked()),
     };
     let message =
         Message::Answer { story: question.story_id().map(String::from), text: text(words)? };
-    send(run, &message, "The agent gets it when its story next has a turn.")
+    display::line(&send(run, message)?);
+    Ok(Status::Done)
+}
+
+fn nothing_asked() -> Problem {
+    Problem::new(
+        "no question is waiting for an answer",
+        "To tell a run something unasked, use `ralph steer`.",
+    )
 }
 
 fn text(words: &[String]) -> Result<String, Problem> {
-    Some(ralph_process::secrets::mask(&words.join(" ")).into_owned())
+    Some(words.join(" "))
         .filter(|it| !it.trim().is_empty())
         .ok_or_else(|| Problem::new("there is no text", "Give it in quotes."))
 }
 
-fn send(run: &Earlier, message: &Message, if_running: &str) -> Result<Status, Problem> {
-    FileInbox::of(&run.dir).send(message)?;
+/// Gives what to tell the user.
+pub(super) fn send(run: &Earlier, mut message: Message) -> Result<String, Problem> {
+    let is_over = run.state.result == Some(RunResult::Success) || run.state.undone_from.is_some();
+    let (text, if_running) = match &mut message {
+        Message::Steer { .. } if is_over => {
+            return Err(Problem::new(
+                format!("run {} is over, so no prompt is left to reach", run.dir.id),
+                "Start a new run with this as its task.",
+            ));
+        }
+        Message::Answer { story, .. }
+            if run
+                .state
+                .iterations
+                .questions
+                .iter()
+                .all(|it| it.story_id() != story.as_deref()) =>
+        {
+            return Err(nothing_asked());
+        }
+        Message::Steer { text } => (text, "The next prompt will have it."),
+        Message::Answer { text, .. } => (text, "The agent gets it when its story next has a turn."),
+    };
+    *text = ralph_process::secrets::mask(text).into_owned();
+    FileInbox::of(&run.dir).send(&message)?;
     let command = match &run.flags.mode {
         Mode::Loop(flags) => format!("ralph resume {}", flags.id),
         Mode::Stories(_) => "ralph build".to_owned(),
         _ => format!("ralph resume {}", run.dir.id),
     };
-    display::line(&match runner_of(&run.dir) {
+    Ok(match runner_of(&run.dir) {
         Some(_) => format!("Sent to run {}. {if_running}", run.dir.id),
         None => format!(
             "Saved for run {}, which is not going on just now. `{command}` carries on with it.",
             run.dir.id
         ),
-    });
-    Ok(Status::Done)
+    })
 }

@@ -6,6 +6,7 @@ mod checkpoint;
 mod choose_agent;
 mod cleanup;
 mod completions;
+mod dashboard;
 mod demo;
 mod doctor;
 mod generate_commit;
@@ -53,6 +54,7 @@ pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
         Some(Command::Usage(args)) => usage::run(&args),
         Some(Command::Plugin(command)) => plugin::run(command),
         Some(Command::Registry(command)) => registry::run(command),
+        Some(Command::Dashboard(args)) => dashboard::run(&args),
         Some(Command::Demo(args)) => demo::run(args),
         Some(Command::Init(args)) => init::run(args, init::Scope::WithSettings),
         Some(Command::Pipeline(args)) => pipeline::run(*args),

@@ -7,6 +7,7 @@ mod loop_files;
 mod notify;
 pub(crate) mod story_files;
 mod traces;
+mod transcripts;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -25,13 +26,14 @@ impl Views {
     pub(crate) fn open(
         unconfined: Sandbox,
         project: &Path,
-        run: &str,
+        dir: &ralph_engine::RunDir,
         workflow: &Workflow,
         flags: &Flags,
         iterations: &BTreeMap<Option<u32>, Record>,
         display: Arc<dyn Observer>,
     ) -> Result<Self, Problem> {
-        let mut views: Vec<Arc<dyn Observer>> = Vec::new();
+        let (run, mut views): (_, Vec<Arc<dyn Observer>>) =
+            (dir.id.as_str(), vec![Arc::new(transcripts::Transcripts::of(dir))]);
         if let Mode::Loop(flags) = &flags.mode {
             views.push(Arc::new(loop_files::LoopFiles::open(flags, run, iterations.get(&None))?));
         }

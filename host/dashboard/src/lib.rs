@@ -1,0 +1,96 @@
+//! The web server of `ralph dashboard`. `web/src/api-types.ts` describes what it answers.
+//!
+//! **Invariant:** it keeps nothing but the list of projects. All that it shows is read from journals
+//! and the projects' own files, and all that it does is done by its [`Backend`].
+
+mod digest;
+mod gate;
+mod imported;
+mod live;
+mod logs;
+mod metrics;
+mod project;
+mod project_list;
+mod routes;
+mod run;
+mod run_index;
+mod server;
+mod spend;
+mod timeline;
+
+use std::path::{Path, PathBuf};
+
+use ralph_engine::RunDir;
+use ralph_model::{Backlog, Message, Problem};
+
+use self::project_list::ProjectList;
+use self::run_index::RunIndex;
+pub use self::server::Server;
+
+/// What needs plugins, git or other processes. Each action gives a sentence for the user.
+pub trait Backend: Send + Sync {
+    fn is_running(&self, run: &RunDir) -> bool;
+    /// Each with its story's id.
+    fn open_questions(&self, run: &RunDir) -> Result<Vec<(Option<String>, String)>, Problem>;
+    fn read_backlog(&self, project: &Path, file: &Path) -> Result<Backlog, Problem>;
+    /// Up to `limit` bytes of it. `None` if git no longer has the commit.
+    fn diff(&self, project: &Path, commit: &str, limit: usize) -> Result<Option<Vec<u8>>, Problem>;
+    fn stop(&self, run: &RunDir) -> Result<String, Problem>;
+    fn send(&self, run: &RunDir, message: Message) -> Result<String, Problem>;
+    fn reopen(&self, project: &Path, file: &Path, story: &str) -> Result<String, Problem>;
+}
+
+pub struct Dashboard {
+    /// Ralph's own folder.
+    home: PathBuf,
+    projects: ProjectList,
+    runs: RunIndex,
+    backend: Box<dyn Backend>,
+}
+
+impl Dashboard {
+    /// It is an error if the list of projects cannot be read.
+    pub fn open(home: &Path, backend: impl Backend + 'static) -> Result<Self, Problem> {
+        let projects = ProjectList::at(home.join("dashboard.json"));
+        projects.all()?;
+        Ok(Self {
+            home: home.to_owned(),
+            projects,
+            runs: RunIndex::new(home),
+            backend: Box::new(backend),
+        })
+    }
+
+    /// Whether this tool, or another of its name, has been set up or run there.
+    pub fn is_project(&self, folder: &Path) -> bool {
+        let has = |name: &&str| folder.join(name).is_dir() && folder.join(name) != self.home;
+        [".ralph", ".agent", ".agents"].iter().any(has) || self.runs.has_any(folder)
+    }
+
+    /// Gives its name.
+    pub fn add_project(&self, folder: &Path) -> Result<String, Problem> {
+        let refuse = |fault: &str| {
+            Problem::new(
+                format!("`{}` {fault}", folder.display()),
+                "Name a git repository, or a folder in which ralph has run.",
+            )
+        };
+        let whole = folder
+            .canonicalize()
+            .ok()
+            .filter(|it| it.is_dir())
+            .ok_or_else(|| refuse("is no folder"))?;
+        self.runs.refresh();
+        if !self.is_project(&whole) && !whole.join(".git").exists() {
+            return Err(refuse("is no project"));
+        }
+        self.projects.add(whole)
+    }
+}
+
+fn random_hex<const BYTES: usize>() -> Result<String, Problem> {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Problem { message: error.to_string(), remedy: None })?;
+    Ok(hex::encode(bytes))
+}
