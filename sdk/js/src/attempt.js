@@ -1,0 +1,108 @@
+/** @import * as wit from "ralph:plugin/attempt-host@1.0.0" */
+/** @import { Attempt, Emit, Flags, Response } from "./types.js" */
+import { checked, eventToHost, exitFromHost, methodsOf, toJson, toU64 } from "./convert.js";
+import { Lines } from "./lines.js";
+
+/** The most bytes that one argument can safely have. Linux allows 128 KiB. */
+const ARGUMENT_LIMIT = 100_000;
+
+/**
+ * @param {wit.Attempt} resource
+ * @returns {Attempt}
+ */
+export function attemptOf(resource) {
+  const host = methodsOf(resource);
+  /** @type {Attempt} */
+  const attempt = {
+    ...host,
+    settings: () => JSON.parse(host.settings()),
+    flags: (usual) => flags(attempt, usual),
+    emit: (event) => host.emit(eventToHost(event)),
+    sleep: (ms) => host.sleep(toU64(ms)),
+    tools: () => JSON.parse(host.tools()),
+    callTool: (id, name, input) => host.callTool(id, name, toJson(input)),
+
+    promptArgument() {
+      const prompt = host.prompt();
+      if (new TextEncoder().encode(prompt).length <= ARGUMENT_LIMIT && !prompt.includes("\0")) {
+        // Or it could be taken for a flag.
+        return prompt.startsWith("-") ? ` ${prompt}` : prompt;
+      }
+      const file = host.scratchFile("prompt.md", prompt);
+      return `Your task is in the file ${file}. Read all of it first, in parts if need be, and then do as it says.`;
+    },
+
+    command(usual, parser) {
+      const [program = usual, ...args] = host.configuredCommand();
+      return { program, args, parser };
+    },
+
+    runProgram(command) {
+      checked("a command", command, { program: "string", args: "list", parser: "string" });
+      const exit = host.runProgram({
+        ...command,
+        env: Object.entries(command.env ?? {}),
+        mergedEnv: Object.entries(command.mergedEnv ?? {}).map(([name, it]) => [name, toJson(it)]),
+        unset: command.unset ?? [],
+        printsAtEnd: command.printsAtEnd ?? false,
+        terminal: command.terminal ?? false,
+      });
+      return exitFromHost(exit);
+    },
+
+    post({ url, headers = {}, keyHeader, body }) {
+      const response = host.post({
+        url,
+        headers: Object.entries(headers),
+        keyHeader: keyHeader && [keyHeader.name, keyHeader.prefix ?? ""],
+        body,
+      });
+      return responseOf(response, attempt.emit);
+    },
+  };
+  return attempt;
+}
+
+/**
+ * @param {wit.Response} resource
+ * @param {Emit} emit
+ * @returns {Response}
+ */
+function responseOf(resource, emit) {
+  const host = methodsOf(resource);
+  function* read() {
+    const lines = new Lines((text) => emit({ type: "notice", text }));
+    for (let bytes; (bytes = host.read());) yield* lines.feed(lines.decode(bytes));
+    yield* lines.end();
+  }
+  // Without `return`, a loop that ends early leaves the rest for the next one.
+  const rest = read();
+  return { ...host, lines: () => ({ [Symbol.iterator]: () => ({ next: () => rest.next() }) }) };
+}
+
+/**
+ * @param {Attempt} attempt
+ * @param {Flags} usual
+ */
+function flags(attempt, usual) {
+  const [settings, model, session] = [attempt.settings(), attempt.model(), attempt.session()];
+  /** @type {(key: keyof Flags) => string[] | undefined} */
+  const own = (key) =>
+    Array.isArray(settings[`${key}_flag`]) ? settings[`${key}_flag`] : undefined;
+  /** @type {(key: keyof Flags) => string[]} */
+  const given = (key) => usual[key]?.match(/\S+/g) ?? [];
+  /** @type {(words: string[], value: string) => string[]} */
+  const fill = (words, value) => words.map((it) => it.split("{}").join(value));
+
+  const plain = /** @type {const} */ (["print", "output", "streaming", "verbose", "yolo"]);
+  // The user's flag most often has its value in it, and then yields to a model that is named.
+  const flag = own("model") ?? [];
+  const [template, whole] = flag.some((it) => it.includes("{}"))
+    ? [flag, []]
+    : [given("model"), flag];
+  return [
+    ...plain.flatMap((key) => own(key) ?? given(key)),
+    ...(model !== undefined && template.length > 0 ? fill(template, model) : whole),
+    ...(session === undefined ? [] : fill(own("session") ?? given("session"), session)),
+  ];
+}

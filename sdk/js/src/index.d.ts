@@ -1,0 +1,3 @@
+export type * from "./types.js";
+export { Failure, Problem } from "./errors.js";
+export { jsonObject, termsHash } from "./json.js";

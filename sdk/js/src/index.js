@@ -1,0 +1,4 @@
+// What a plugin imports as `#ralph`.
+
+export { Failure, Problem } from "./errors.js";
+export { jsonObject, termsHash } from "./json.js";

@@ -1,0 +1,39 @@
+// The engine sees one bundled file and reads no source map. So the bundle gets a table of its own
+// lines, by which an exception names its place in the author's files.
+
+import { SourceMap } from "node:module";
+import { relative, resolve } from "node:path";
+
+/** @type {import("rolldown").RolldownOptions} */
+export default {
+  // The engine has all of it. By default, jco would rewrite `async` and classes for an older one.
+  transform: { target: "es2023" },
+  output: {
+    sourcemap: "hidden",
+    sourcemapPathTransform: (path, map) => relative(".", resolve(map, "..", path)),
+  },
+  plugins: [
+    {
+      name: "authors-lines",
+      generateBundle(_, bundle) {
+        for (const [name, chunk] of Object.entries(bundle)) {
+          if (chunk.type === "asset" && name.endsWith(".map")) delete bundle[name];
+          if (chunk.type !== "chunk" || !chunk.map) continue;
+          const map = new SourceMap(JSON.parse(chunk.map.toString()));
+          const places = chunk.code.split("\n").flatMap((text, line) => {
+            const entry = map.findEntry(line, text.search(/\S|$/));
+            const isAuthors =
+              "originalSource" in entry &&
+              entry.generatedLine === line &&
+              !/^sdk[\\/]/.test(entry.originalSource);
+            return isAuthors
+              ? [[line + 1, `${entry.originalSource}:${entry.originalLine + 1}`]]
+              : [];
+          });
+          // On the first line, so that none moves.
+          chunk.code = `const AUTHORS_LINES = ${JSON.stringify(Object.fromEntries(places))};${chunk.code}`;
+        }
+      },
+    },
+  ],
+};
