@@ -1,0 +1,12 @@
+import type { LucideIcon } from "lucide-react";
+import type { ReactNode } from "react";
+
+export function Empty({ icon: Icon, title, children }: { icon: LucideIcon; title: string; children?: ReactNode }) {
+  return (
+    <div className="empty">
+      <Icon aria-hidden />
+      <h2>{title}</h2>
+      {children}
+    </div>
+  );
+}
