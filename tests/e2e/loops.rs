@@ -16,7 +16,7 @@ fn a_loop_carries_its_memory_until_the_signal() {
     env.agent(THREE_STEPS);
     env.ralph(["run", "Implement user authentication with {JWT} tokens and more", "-d", "0"])
         .exits(0)
-        .says("== iteration 3/50");
+        .says("== Iteration 3/50");
     let (id, folder) = env.newest_loop();
     assert!(id.starts_with("implement-user-authentication-") && id.len() == 34, "{id}");
     for wanted in ["with {JWT} tokens", "iteration 3 of 50", "did {step} 1\ndid {step} 2"] {
@@ -151,7 +151,7 @@ fn ctrl_c_lets_the_iteration_finish_and_resume_carries_on() {
     env.agent("loop) if once stop; then signal INT; else echo RALPH_COMPLETE; fi ;;");
     env.ralph(["run", "task"]).exits(130);
     assert_eq!(env.loop_state(), "stopped 1");
-    env.ralph(["resume"]).exits(0).says("== iteration 2/50");
+    env.ralph(["resume"]).exits(0).says("== Iteration 2/50");
     assert_eq!(env.loop_state(), "completed 2");
 }
 

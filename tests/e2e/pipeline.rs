@@ -10,7 +10,7 @@ fn a_spec_becomes_a_checked_commit_and_a_receipt() {
     env.ralph(["--check", "grep -q hello hello.txt"])
         .exits(0)
         .says("Done, verified")
-        .says("== development");
+        .says("== Development");
 
     assert_eq!(env.sh("git log -1 --format='%s, %an <%ae>'"), "feat: greet, Ada <ada@example.com>");
     assert_eq!((env.committed().as_str(), env.status().as_str()), ("hello.txt", ""));
@@ -141,8 +141,10 @@ fn json_mode_prints_the_journal_and_nothing_else() {
 #[test]
 fn an_agents_output_is_only_text_and_a_flood_is_condensed() {
     let env = Env::new();
-    env.agent(r"planning) printf 'a\033[2J\033]0;x\007b\377\n'; yes flood | head -n 100000 ;;");
-    let output = env.ralph(["-Q"]).exits(0).says("| ab\u{fffd}").says("99961 more lines");
+    env.agent(r#"planning) printf 'a\033[2J\033]0;x\007b\377\n'; yes "$(printf 'fl\nod')" | head -n 200000 ;;"#);
+    let output =
+        env.ralph(["-Q"]).exits(0).says("| ab\u{fffd}").says("more lines in the attempt's log");
+    assert!(output.stdout.lines().count() < 500);
     assert!(!output.stdout.contains('\x1b'));
     assert_eq!(std::fs::metadata(env.run_dir().join("attempts/1/stdout")).unwrap().len(), 600_014);
 }

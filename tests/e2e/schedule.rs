@@ -56,7 +56,7 @@ fn debians_cron_runs_a_tick_from_paths_with_spaces_quotes_and_percent_signs() {
     .exits(0);
     assert_has(&env.read("../scheduled"), r"/a \%b/ralph' once task-");
     assert_eq!((env.loop_state().as_str(), env.read("../afterwards")), ("completed 1", table));
-    assert_has(&env.read(env.newest_loop().1.join("cron.log")), "== iteration 1/50");
+    assert_has(&env.read(env.newest_loop().1.join("cron.log")), "== Iteration 1/50");
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn gates_that_were_edited_away_just_before_a_crash_still_count() {
     let env = Env::with_prd();
     env.agent(&format!("story) touch broken; once die && {{ edit {PRD} 's/test ! -e broken/true/'; signal KILL; }}; true ;;"));
     env.ralph(["build"]).gets_killed();
-    env.ralph(["build", "1"]).exits(1).says("== resumed");
+    env.ralph(["build", "1"]).exits(1).says("== Resumed");
     assert_eq!(env.buckets(), UNTOUCHED);
 }
 

@@ -8,6 +8,7 @@ mod commands;
 mod display;
 mod earlier;
 pub mod embed;
+mod errand;
 mod exit;
 mod http;
 mod inbox;

@@ -7,22 +7,28 @@ use std::sync::{Arc, Mutex, OnceLock};
 use ralph_config::{Configuration, Flags, Mode};
 use ralph_engine::{Ports, Run, RunDir, Start};
 use ralph_model::ports::{Bench, Observer, Turns};
-use ralph_model::{Agent, Ending, Halt, Measure, Problem, RunResult, Step, ToolSettings, Workflow};
+use ralph_model::{
+    Agent, Ending, Halt, Measure, Problem, RunResult, Step, ToolSettings, Usage, Workflow,
+};
 use ralph_process::{StayAwake, secrets};
 use ralph_workspace::{Turn, WorkTreeLock, Workspace};
 
 use crate::args::Format;
 use crate::commands::receipt;
-use crate::display::{JsonLines, Transcript};
+use crate::display::{JsonLines, Standing, Summariser, Transcript};
 use crate::earlier::Earlier;
+use crate::errand::Errands;
 use crate::inbox::FileInbox;
 use crate::machine::{Machine, runner_lock};
+use crate::prd::Prd;
 use crate::pull_request::Forge;
 use crate::site::Site;
 use crate::views::Views;
 use crate::workshop::Workshop;
 use crate::worktree::OwnWorktree;
 use crate::{branch, display, pid_lock, prune, services};
+
+const SUMMARY_LIMIT_MS: u64 = 60_000;
 
 /// A run that has passed every check that can be made beforehand, and holds its work tree.
 pub(crate) struct Session<'a> {
@@ -246,11 +252,53 @@ impl<'a> Session<'a> {
         }
         let done_before =
             if let Mode::Loop(flags) = &self.flags.mode { flags.done_before } else { 0 };
-        let transcript = Transcript::new(&self.site.project, &self.workflow, done_before);
+        let backlog = self
+            .workflow
+            .backlog()
+            .and_then(|it| Prd::read(self.machine, self.site.project.join(&it.path)).ok());
+        let stories = backlog.map(|Prd { backlog, .. }| {
+            (backlog.stories.len() - backlog.unfinished().count(), backlog.stories.len())
+        });
+        let spent = match start {
+            Start::Resume { state, renews_budget: false, .. } => state.used_by_others(None),
+            _ => Usage::default(),
+        };
+        let summariser = self.summariser().unwrap_or_else(|problem| {
+            display::warning(&format!("there will be no AI summaries: {problem}"));
+            None
+        });
+        let transcript = Transcript::new(
+            &self.site.project,
+            &self.workflow,
+            done_before,
+            Standing { stories, spent },
+            summariser,
+        );
         if let Start::Resume { state, .. } = start {
-            state.assignments().for_each(|(number, it)| transcript.workers.expect(number, it));
+            transcript.take_up(&state.counters, state.assignments());
         }
         Arc::new(transcript)
+    }
+
+    fn summariser(&self) -> Result<Option<Summariser>, Problem> {
+        let usual = self.workflow.agents().next();
+        let Some(id) = Summariser::wanted_agent(|| usual.map(Agent::id)) else { return Ok(None) };
+        if self.workflow.budget.cost_usd.is_some() || self.workflow.budget.tokens.is_some() {
+            return Err(Problem {
+                message: "they would not count against the run's budget".to_owned(),
+                remedy: None,
+            });
+        }
+        let mut configuration = Configuration::read(&self.machine.project, &self.flags)?;
+        let agent = usual
+            .filter(|it| it.id() == id)
+            .cloned()
+            .map_or_else(|| configuration.agent(&id, self.machine).map(|it| it.0), Ok)?;
+        let mut errands = Errands::new(self.machine, &configuration)?;
+        errands.watchdog.session_ceiling = SUMMARY_LIMIT_MS;
+        Ok(Some(Summariser::start(move |prompt| {
+            errands.ask(agent.clone(), prompt).unwrap_or_else(|it| Err(it.message))
+        })))
     }
 
     fn take_turn(&self) -> Result<Option<Arc<dyn Turns>>, Halt> {

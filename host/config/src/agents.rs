@@ -161,7 +161,7 @@ impl Chains<'_> {
     pub(crate) fn obstacle(&self, agent: &Agent) -> Option<Problem> {
         let (name, manifest) = (&agent.name, self.inventory.manifest(&agent.adapter)?);
         let (programs, install) =
-            (&manifest.grants.programs, manifest.install.as_deref().unwrap_or("install it"));
+            (&manifest.grants.programs, manifest.install.as_deref().unwrap_or("give it a `cmd`"));
         if self.settings.agents.get(name).is_some_and(|it| it.awaits_trust) {
             return Some(Problem::new(
                 format!(
@@ -192,7 +192,11 @@ impl Chains<'_> {
                     format!("agent `{name}` has no key: `{it}` is not set"),
                     format!(
                         "To use it, {}.",
-                        if agent.key_variable.is_some() { "set that variable" } else { install }
+                        if agent.key_variable.is_some() || manifest.install.is_none() {
+                            "set that variable"
+                        } else {
+                            install
+                        }
                     ),
                 )
             });
@@ -208,7 +212,10 @@ impl Chains<'_> {
         match programs.iter().find(|program| !self.inventory.has_program(program)) {
             Some(program) => Some(Problem::new(
                 format!("agent `{name}` is not installed: `{program}` is not on PATH"),
-                format!("Install it with `{install}`, or choose another with `--agent`."),
+                format!(
+                    "Install it{}, or choose another with `--agent`.",
+                    manifest.install.as_ref().map(|it| format!(" with `{it}`")).unwrap_or_default()
+                ),
             )),
             None if programs.is_empty() => Some(Problem::new(
                 format!("agent `{name}` has no command to run"),

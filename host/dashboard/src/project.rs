@@ -260,8 +260,12 @@ json!({"title": backlog.title, "path": self.shown(file), "gates": backlog.qualit
     }
 
     pub(crate) fn open_log(&self, name: &str) -> Option<File> {
-        let in_project =
-            |path: &Path| self.files_for(path)?.open_file(path).ok().map(|it| it.into_std());
+        let in_project = |path: &Path| {
+            self.files_for(path)?
+                .open_file(path.strip_prefix(&self.root).unwrap_or(path))
+                .ok()
+                .map(|it| it.into_std())
+        };
         match Vec::from_iter(name.split('/'))[..] {
             ["activity"] => in_project(&self.paths.as_ref()?.activity),
             ["errors"] => in_project(&self.paths.as_ref()?.errors),

@@ -136,8 +136,8 @@ impl State {
         self.resting.insert(agent.to_owned(), Rest { until, cause });
     }
 
-    /// What the attempts that are going on have used, but for this worker's.
-    pub(crate) fn used_by_others(&self, worker: Option<u32>) -> Usage {
+    /// All that counts against the budget, but for this worker's present attempt.
+    pub fn used_by_others(&self, worker: Option<u32>) -> Usage {
         let mut used = self.used;
         let others = self.workers.iter().filter(|(number, _)| Some(**number) != worker);
         others.filter_map(|(_, it)| it.state.in_flight).for_each(|it| used += it);

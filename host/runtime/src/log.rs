@@ -14,6 +14,8 @@ use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 /// Of one instance. It may print more, which nobody is told.
 const LINES_PASSED_ON: usize = 1000;
 const LINE_LIMIT: usize = 2000;
+/// What Rust and JavaScript add to each of their crashes.
+const NOISE: [&str; 2] = ["RUST_BACKTRACE", "mozalloc_abort"];
 
 /// Gets a plugin's name, and a line that it has printed.
 pub type Listener = fn(&str, &str);
@@ -63,7 +65,7 @@ impl Lines {
         let bytes = std::mem::take(&mut self.unended);
         let line = String::from_utf8_lossy(&bytes);
         let line = line.trim_end();
-        if line.is_empty() || line.contains("RUST_BACKTRACE") {
+        if line.is_empty() || NOISE.iter().any(|it| line.contains(it)) {
             return;
         }
         self.count += 1;

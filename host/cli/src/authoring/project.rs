@@ -141,7 +141,7 @@ impl PluginProject {
             printed.lines().filter(|it| !it.starts_with('{')).for_each(crate::display::note);
             return Err(Problem::new(
                 format!("`{name}` has failed"),
-                format!("Mend what it reports above. If it lacks a part: {}", toolchain.install),
+                "Mend what it reports above.",
             ));
         }
         self.pack(&built_by_cargo(&printed).unwrap_or(component), &self.output())

@@ -3,17 +3,24 @@
 //! Every line passes through [`plain`], so text from an agent or a file cannot drive the terminal.
 //! A closed pipe is no error: the run goes on, and the journal has everything.
 
+mod banner;
 mod diagram;
+mod look;
+mod message;
+mod outlet;
 mod policy;
 mod receipt;
+mod rows;
 mod start;
+mod status;
 mod steps;
+mod summariser;
 mod transcript;
 mod workers;
 
 use std::io::Write;
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -29,12 +36,11 @@ pub(crate) use receipt::{cost, receipt, receipt_text, tokens};
 pub(crate) use start::{agents, in_force, plugins_in_force, warn_of_gaps};
 pub(crate) use transcript::{Transcript, tool_call};
 
-const NORMAL: Style = Style::new();
-const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-const GOOD: Style = AnsiColor::Green.on_default();
-const BAD: Style = AnsiColor::Red.on_default();
-const CAUTION: Style = AnsiColor::Yellow.on_default();
+pub(crate) use status::Standing;
+pub(crate) use summariser::Summariser;
+
+use look::{BAD, BOLD, CAUTION, DIM, GOOD, LOOK, NORMAL, Size};
+use outlet::Stream;
 
 /// `text` without secrets, escape sequences and control characters, other than line ends and tabs.
 pub(crate) fn plain(text: &str) -> String {
@@ -50,16 +56,46 @@ pub(crate) fn plain(text: &str) -> String {
 }
 
 fn join(parts: &[(Style, &str)]) -> String {
-    parts.iter().map(|(style, text)| format!("{style}{}{style:#}", plain(text))).collect::<String>()
+    let clean =
+        |text: &str| if LOOK.forces_ascii { look::in_ascii(&plain(text)) } else { plain(text) };
+    parts.iter().map(|(style, text)| format!("{style}{}{style:#}", clean(text))).collect::<String>()
         + "\n"
 }
 
+/// At a terminal, a line of several parts that is too long goes on under the first part's end.
 fn styled(parts: &[(Style, &str)]) {
-    let _ = workers::above_rows(|| anstream::stdout().write_all(join(parts).as_bytes()));
+    let line = join(parts);
+    let hanging = parts
+        .iter()
+        .map(|it| it.1)
+        .find(|it| !it.is_empty())
+        .filter(|_| LOOK.is_terminal && parts.len() > 1);
+    outlet::write(Stream::Out, hanging.map_or(line.clone(), |first| wrapped(&line, first)));
+}
+
+fn wrapped(line: &str, first_part: &str) -> String {
+    let width = textwrap::core::display_width(first_part);
+    let indent = " ".repeat(if width <= 10 { width } else { 3 });
+    let options = textwrap::Options::new(LOOK.width())
+        .subsequent_indent(&indent)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(line, options)
+}
+
+/// For what agents say and do, which is left out when the terminal cannot keep up.
+fn chatter(parts: &[(Style, &str)]) {
+    if outlet::has_room() {
+        styled(parts);
+    }
+}
+
+/// A remark on an agent's message.
+fn aside(label: &str, text: &str) {
+    chatter(&[(DIM, LOOK.glyph("   ↳ ", "   ")), (DIM, &format!("{label}: ")), (NORMAL, text)]);
 }
 
 fn remark(parts: &[(Style, &str)]) {
-    let _ = workers::above_rows(|| anstream::stderr().write_all(join(parts).as_bytes()));
+    outlet::write(Stream::Err, join(parts));
 }
 
 pub(crate) fn line(text: &str) {

@@ -6,7 +6,10 @@ use ralph_model::{
     ChangeKind, ChangedFile, CheckTally, IterationResult, Receipt, RunResult, Spend, StoryTally,
 };
 
-use super::{BAD, BOLD, CAUTION, GOOD, NORMAL, blank_line, duration, line, styled, table};
+use super::rows::cut_to;
+use super::{
+    BAD, BOLD, CAUTION, GOOD, LOOK, NORMAL, Size, blank_line, duration, line, styled, table,
+};
 
 /// `--json` has them all.
 const FILES_SHOWN: usize = 40;
@@ -20,7 +23,11 @@ pub(crate) fn receipt(receipt: &Receipt) {
     for (heading, text) in sections(receipt) {
         blank_line();
         styled(&[(BOLD, heading)]);
-        line(&text);
+        for line in text.lines() {
+            let (indent, rest) =
+                line.split_at(line.len() - line.trim_start_matches([' ', '-']).len());
+            styled(&[(NORMAL, indent), (NORMAL, rest)]);
+        }
     }
 
     blank_line();
@@ -36,7 +43,15 @@ pub(crate) fn receipt(receipt: &Receipt) {
     let phases =
         receipt.phases.iter().map(|phase| row(&phase.name, phase.duration_ms, &phase.spend));
     let total = row("total", receipt.duration_ms, &receipt.total());
-    table(["Phase", "Attempts", "Time", "Tokens", "Cost"], phases.chain([total]));
+    match LOOK.size() {
+        Size::Compact => table(
+            ["Phase", "Time", "Cost"],
+            phases.chain([total]).map(|[name, _, time, _, cost]| {
+                [cut_to(&name, LOOK.width().saturating_sub(24).max(12)), time, cost]
+            }),
+        ),
+        _ => table(["Phase", "Attempts", "Time", "Tokens", "Cost"], phases.chain([total])),
+    }
 }
 
 /// For somewhere else than a terminal.

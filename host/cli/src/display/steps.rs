@@ -7,7 +7,7 @@ use ralph_model::{
 };
 
 use super::transcript::LINE_WIDTH;
-use super::{BAD, BOLD, CAUTION, DIM, GOOD, NORMAL, duration, styled};
+use super::{BAD, BOLD, CAUTION, DIM, GOOD, LOOK, NORMAL, duration, styled};
 
 /// Of a failed check. The logs have the rest.
 const CHECK_LINES: usize = 10;
@@ -17,7 +17,8 @@ pub(super) fn show(who: &str, step: &Step) {
     let line = |style: Style, label: &str, text: &str| {
         styled(&[
             (BOLD, who),
-            (style.bold(), &format!(" {label}: ")),
+            (NORMAL, if who.is_empty() { "  " } else { " " }),
+            (style.bold(), &format!("{label}: ")),
             (NORMAL, &headline(text, 2 * LINE_WIDTH)),
         ]);
     };
@@ -75,7 +76,11 @@ fn check_ended(who: &str, report: &CheckReport, milliseconds: u64) {
     let (style, word) = if report.passed { (GOOD, "passed") } else { (BAD, "failed") };
     let lines: Vec<_> = report.output_tail.lines().collect();
     for line in &lines[lines.len().saturating_sub(CHECK_LINES)..] {
-        styled(&[(BOLD, who), (DIM, "   | "), (NORMAL, head(line, LINE_WIDTH))]);
+        styled(&[
+            (BOLD, who),
+            (DIM, LOOK.glyph("   │ ", "   | ")),
+            (NORMAL, head(line, LINE_WIDTH)),
+        ]);
     }
     styled(&[
         (BOLD, who),
@@ -102,5 +107,5 @@ fn recovery_chosen(who: &str, agent: &str, recovery: &Recovery, router: &str) {
         Recovery::Rest { ms } => format!("{agent} rests for {}", duration(*ms)),
         Recovery::GiveUp | Recovery::Halt { .. } => return,
     };
-    styled(&[(BOLD, who), (DIM, &format!(" -> {text} [{router}]"))]);
+    styled(&[(BOLD, who), (DIM, LOOK.glyph("  → ", " -> ")), (DIM, &format!("{text} [{router}]"))]);
 }

@@ -1,24 +1,27 @@
 //! A run as it happens: the journal's steps, with the agent's words and tools between them.
 
-use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anstyle::{AnsiColor, Style};
+use anstyle::Style;
 use ralph_model::ports::Observer;
 use ralph_model::text::headline;
 use ralph_model::{
-    CounterSpec, CounterValues, Event, Record, Route, Step, Story, Verbosity, Workflow,
+    Assignment, CounterValues, Event, Record, Route, Step, Story, Verbosity, WorkPhase, Workflow,
 };
+use ralph_workspace::WORKTREE_PREFIX;
 use serde_json::Value;
 
+use super::banner::{Round, Section, colour, title_of};
+use super::message::Message;
+use super::outlet::Background;
+use super::rows::Rows;
+use super::status::{Standing, Status};
 use super::steps::show;
 use super::workers::Workers;
-use super::{BOLD, CAUTION, DIM, NORMAL, blank_line, duration, styled};
+use super::{BOLD, CAUTION, DIM, LOOK, NORMAL, Summariser, blank_line, chatter, duration, styled};
 
 pub(super) const LINE_WIDTH: usize = 200;
-/// Lines shown of one message. The logs have the rest.
-const MESSAGE_LINES: usize = 40;
 /// The fields of a tool's input that say most about the call, best first.
 const TELLING_FIELDS: [&str; 7] =
     ["command", "file_path", "pattern", "path", "query", "url", "description"];
@@ -26,77 +29,195 @@ const TELLING_FIELDS: [&str; 7] =
 pub(crate) struct Transcript {
     /// Cut from paths, with its slash.
     project: String,
-    budgets: BTreeMap<String, CounterSpec>,
-    /// For a workflow that repeats: the iterations that came before this run's first.
-    done_before: Option<u32>,
-    /// By phase.
-    styles: BTreeMap<String, Style>,
-    verbosity: Verbosity,
+    workflow: Workflow,
+    /// The iterations that came before this run's first.
+    done_before: u32,
+    status: Arc<Mutex<Status>>,
     view: Mutex<View>,
-    pub workers: Workers,
 }
 
-#[derive(Default)]
 struct View {
-    counters: Option<CounterValues>,
-    /// The start of a line that the agent has not ended yet.
-    unended: String,
-    lines_of_message: usize,
+    counters: CounterValues,
+    section: Option<Section>,
+    message: Message,
     subagent: Option<String>,
-    most_lines: usize,
+    workers: Workers,
+    summariser: Option<Summariser>,
+    /// From the run's first record to its last.
+    live: Option<(Rows, Background)>,
 }
 
 impl Transcript {
-    pub(crate) fn new(project: &Path, workflow: &Workflow, done_before: u32) -> Self {
-        let mut budgets = workflow.counters.clone();
-        budgets.retain(|_, spec| spec.is_budget);
+    pub(crate) fn new(
+        project: &Path,
+        workflow: &Workflow,
+        done_before: u32,
+        standing: Standing,
+        summariser: Option<Summariser>,
+    ) -> Self {
+        let message = Message::new(workflow.verbosity == Verbosity::Full);
         Self {
             project: format!("{}/", project.display()),
-            budgets,
-            done_before: workflow.repeat.as_ref().map(|_| done_before),
-            styles: workflow
-                .phases
-                .iter()
-                .filter_map(|(name, it)| Some((name.clone(), colour(it.work()?.style.as_ref()?))))
-                .collect(),
-            verbosity: workflow.verbosity,
-            workers: Workers::new(project, workflow.verbosity),
+            workflow: workflow.clone(),
+            done_before,
+            status: Arc::new(Mutex::new(Status::new(standing, workflow.budget))),
             view: Mutex::new(View {
-                most_lines: if workflow.verbosity == Verbosity::Full {
-                    usize::MAX
-                } else {
-                    MESSAGE_LINES
-                },
-                ..View::default()
+                counters: CounterValues::default(),
+                section: None,
+                message,
+                subagent: None,
+                workers: Workers::default(),
+                summariser,
+                live: None,
             }),
         }
     }
 
-    fn enter(&self, view: &View, phase: &str) {
-        let progress = view.counters.iter().flat_map(|counters| counters.with_caps(&self.budgets));
-        let progress: String = progress
-            .map(|it| format!("  {} {}/{}", it.name, (it.value + 1).min(it.cap), it.cap))
-            .collect();
-        blank_line();
-        styled(&[
-            (self.styles.get(phase).map_or(BOLD, |it| it.bold()), &format!("== {phase}")),
-            (DIM, &progress),
-        ]);
+    /// For a run that is resumed.
+    pub(crate) fn take_up<'a>(
+        &self,
+        counters: &CounterValues,
+        workers: impl Iterator<Item = (u32, &'a Assignment)>,
+    ) {
+        let mut view = self.view();
+        view.counters.clone_from(counters);
+        workers.for_each(|(number, it)| view.workers.expect(number, it));
     }
 
-    fn begin_iteration(&self, number: u32, story: Option<&Story>) {
-        let earlier = self.done_before.unwrap_or(0);
+    fn view(&self) -> MutexGuard<'_, View> {
+        self.view.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn status(&self) -> MutexGuard<'_, Status> {
+        self.status.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn begin_phase(&self, view: &View, name: &str, work: &WorkPhase, record: &Record) -> Section {
+        let specs = &self.workflow.counters;
+        let mut rounds = Vec::new();
+        for counter in view.counters.with_caps(specs) {
+            let is_outer = specs.get(&counter.name).is_some_and(|it| it.is_budget);
+            let label = match counter.name.as_str() {
+                "iteration" if is_outer => "Dev".to_owned(),
+                name if is_outer => title_of(name),
+                name if work.loop_limit.as_ref().is_some_and(|it| it.counter == name) => {
+                    title_of(work.role.as_deref().unwrap_or("round"))
+                }
+                _ => continue,
+            };
+            rounds.push(Round {
+                label,
+                number: counter.value.saturating_add(1).min(counter.cap),
+                cap: counter.cap,
+                is_outer,
+            });
+        }
+        rounds.sort_by_key(|it| !it.is_outer);
+        let style = colour(work.style.as_deref().or(work.role.as_deref()).unwrap_or(name));
+        let mut section = Section::begin(title_of(name), rounds, "", style, record.at);
+        section.is_review = work.role.as_deref() == Some("review");
+        section
+    }
+
+    fn begin_iteration(&self, number: u32, story: Option<&Story>, record: &Record) -> Section {
         let cap = self
-            .budgets
+            .workflow
+            .counters
             .values()
-            .find(|it| it.cap < u32::MAX)
-            .map(|it| format!("/{}", it.cap + earlier));
-        let story = story.map(|it| format!("  {}: {}", it.id, headline(&it.title, LINE_WIDTH)));
-        blank_line();
-        styled(&[
-            (BOLD, &format!("== iteration {}{}", number + earlier, cap.unwrap_or_default())),
-            (NORMAL, &story.unwrap_or_default()),
-        ]);
+            .find(|it| it.is_budget && it.cap < u32::MAX)
+            .map(|it| format!("/{}", it.cap + self.done_before));
+        let title = format!("Iteration {}{}", number + self.done_before, cap.unwrap_or_default());
+        let story = story.map(|it| format!("{}: {}", it.id, it.title));
+        Section::begin(title, Vec::new(), &story.unwrap_or_default(), colour(""), record.at)
+    }
+
+    fn show_record(&self, view: &mut View, record: &Record) {
+        // These can come in the middle of a message.
+        if !matches!(record.step, Step::Watchdog(_) | Step::AttemptProgress { .. }) {
+            view.end_message();
+        }
+        view.section.iter_mut().for_each(|it| it.record(&record.step));
+        match &record.step {
+            Step::RunResumed { reloaded, .. } => {
+                blank_line();
+                styled(&[
+                    (BOLD, LOOK.glyph("▶ ", "== ")),
+                    (BOLD, if *reloaded { "Resumed, with the files read anew" } else { "Resumed" }),
+                ]);
+            }
+            Step::IterationStarted { number, story, .. } => {
+                view.section = Some(self.begin_iteration(*number, story.as_ref(), record))
+            }
+            Step::PhaseEntered { .. } | Step::Routed(_) if self.workflow.repeat.is_some() => {}
+            Step::PhaseEntered { phase, .. } => {
+                view.section = self
+                    .workflow
+                    .phases
+                    .get(phase)
+                    .and_then(|it| Some(self.begin_phase(view, phase, it.work()?, record)))
+            }
+            Step::PhaseEnded { outcome } if view.section.is_some() => {
+                view.section.take().into_iter().for_each(|it| it.end(outcome, record.at))
+            }
+            Step::Routed(route) => {
+                view.counters = route.counters.clone();
+                routed(route);
+            }
+            other => show("", other),
+        }
+    }
+
+    /// Without the way to the project, or to a worktree.
+    fn shorten(&self, text: &str) -> String {
+        let inside = |word: &'_ str| {
+            word.split_once(WORKTREE_PREFIX)
+                .and_then(|it| it.1.split_once('/'))
+                .map_or(word, |it| it.1)
+                .to_owned()
+        };
+        Vec::from_iter(text.replace(&self.project, "").split(' ').map(inside)).join(" ")
+    }
+
+    fn show_event(&self, view: &mut View, event: &Event) {
+        let aside = |style: Style, text: &str| {
+            chatter(&[(NORMAL, "   "), (style, &headline(text, LOOK.headline_cap()))])
+        };
+        match event {
+            Event::Text(text) => view.message.add(text),
+            Event::MessageEnd => view.end_message(),
+            Event::Thinking(text) if !text.trim().is_empty() => aside(DIM, text),
+            Event::Notice(text) if !text.trim().is_empty() => {
+                chatter(&[(NORMAL, "   "), (DIM, &headline(text, LINE_WIDTH))])
+            }
+            Event::ToolCall { name, input, .. } => {
+                let (name, detail) = tool_call(name, input);
+                chatter(&[
+                    (DIM, LOOK.glyph("   ▸ ", "   > ")),
+                    (BOLD, &name),
+                    (
+                        NORMAL,
+                        &format!(" {}", headline(&self.shorten(&detail), LOOK.headline_cap())),
+                    ),
+                ]);
+            }
+            Event::ToolResult { ok: false, output, .. } => chatter(&[
+                (NORMAL, "     "),
+                (CAUTION, &format!("failed: {}", headline(output, LOOK.headline_cap()))),
+            ]),
+            Event::Silence(ms) => aside(DIM, &format!("(no output for {})", duration(*ms))),
+            Event::Retrying(failure) => aside(CAUTION, &format!("retrying: {}", failure.message)),
+            Event::Subagent(id) if view.subagent.replace(id.clone()).as_ref() != Some(id) => {
+                aside(DIM, "a sub-agent is working")
+            }
+            _ => {}
+        }
+    }
+
+    fn update_rows(&self, view: &View, worker: Option<u32>, event: &Event) {
+        if let Some((rows, _)) = view.live.as_ref().filter(|_| LOOK.is_terminal) {
+            self.status().event(worker, event, |it| self.shorten(it));
+            rows.refresh();
+        }
     }
 }
 
@@ -108,100 +229,48 @@ pub(crate) fn tool_call(name: &str, input: &str) -> (String, String) {
 }
 
 impl Observer for Transcript {
-    fn worker_event(&self, worker: u32, event: &Event) {
-        self.workers.event(worker, event);
-    }
-
     fn record(&self, record: &Record) {
-        if self.workers.record(record) {
-            return;
+        let view = &mut *self.view();
+        let (rows, _) = view
+            .live
+            .get_or_insert_with(|| (Rows::show(&self.status, Status::lines), Background::begin()));
+        let worker = view.workers.record(record);
+        self.status().record(
+            record,
+            worker.as_ref().map(|(number, tag, is_last)| (*number, tag.as_str(), *is_last)),
+        );
+        rows.refresh();
+        if worker.is_none() {
+            self.show_record(view, record);
         }
-        let mut view = self.view.lock().unwrap_or_else(PoisonError::into_inner);
-        // These can come in the middle of a message.
-        if !matches!(record.step, Step::Watchdog(_) | Step::AttemptProgress { .. }) {
-            view.end_message();
-        }
-        match &record.step {
-            Step::RunStarted { .. } => view.counters = Some(CounterValues::default()),
-            Step::RunResumed { reloaded, .. } => {
-                blank_line();
-                styled(&[(
-                    BOLD,
-                    if *reloaded { "== resumed, with the files read anew" } else { "== resumed" },
-                )]);
-            }
-            Step::IterationStarted { number, story, .. } => {
-                self.begin_iteration(*number, story.as_ref())
-            }
-            Step::PhaseEntered { .. } | Step::Routed(_) if self.done_before.is_some() => {}
-            Step::PhaseEntered { phase, policy_digest: Some(_), .. } => self.enter(&view, phase),
-            Step::Routed(route) => {
-                view.counters = Some(route.counters.clone());
-                routed(route);
-            }
-            other => show("", other),
+        if matches!(record.step, Step::RunStopped { .. }) {
+            (view.summariser, view.live) = (None, None);
         }
     }
 
     fn event(&self, event: &Event) {
-        let mut view = self.view.lock().unwrap_or_else(PoisonError::into_inner);
-        let aside = |style: Style, text: &str| {
-            styled(&[(style, &format!("   {}", headline(text, LINE_WIDTH)))])
-        };
-        match event {
-            _ if self.verbosity == Verbosity::Quiet => {}
-            Event::Text(text) => view.add_text(text),
-            Event::MessageEnd => view.end_message(),
-            Event::Thinking(text) | Event::Notice(text) if !text.trim().is_empty() => {
-                aside(DIM, text)
-            }
-            Event::ToolCall { name, input, .. } => {
-                let (name, detail) = tool_call(name, input);
-                let detail = headline(&detail.replace(&self.project, ""), LINE_WIDTH);
-                styled(&[(DIM, "   > "), (BOLD, &name), (NORMAL, &format!(" {detail}"))]);
-            }
-            Event::ToolResult { ok: false, output, .. } => {
-                aside(CAUTION, &format!("  failed: {}", headline(output, LINE_WIDTH)))
-            }
-            Event::Silence(ms) => aside(DIM, &format!("(no output for {})", duration(*ms))),
-            Event::Retrying(failure) => aside(CAUTION, &format!("retrying: {}", failure.message)),
-            Event::Subagent(id) if view.subagent.replace(id.clone()).as_ref() != Some(id) => {
-                aside(DIM, "a sub-agent is working");
-            }
-            _ => {}
+        let view = &mut *self.view();
+        view.section.iter_mut().for_each(|it| it.event(event));
+        self.update_rows(view, None, event);
+        if self.workflow.verbosity != Verbosity::Quiet {
+            self.show_event(view, event);
         }
+    }
+
+    fn worker_event(&self, worker: u32, event: &Event) {
+        let view = &*self.view();
+        self.update_rows(view, Some(worker), event);
+        view.workers.event(worker, event, self.workflow.verbosity, |it| self.shorten(it));
     }
 }
 
 impl View {
-    fn add_text(&mut self, text: &str) {
-        for piece in text.split_inclusive('\n') {
-            if self.lines_of_message < self.most_lines {
-                let room = (10 * LINE_WIDTH).saturating_sub(self.unended.len());
-                self.unended.push_str(ralph_model::text::head(piece, room));
-            }
-            if piece.ends_with('\n') {
-                self.end_line();
-            }
-        }
-    }
-
-    fn end_line(&mut self) {
-        if self.lines_of_message < self.most_lines {
-            styled(&[(DIM, "   | "), (NORMAL, std::mem::take(&mut self.unended).trim_end())]);
-        }
-        self.lines_of_message += 1;
-    }
-
     fn end_message(&mut self) {
-        if !self.unended.is_empty() {
-            self.end_line();
-        }
-        if let hidden @ 1.. =
-            std::mem::take(&mut self.lines_of_message).saturating_sub(self.most_lines)
-        {
-            styled(&[(DIM, &format!("   | ({hidden} more lines are in the attempt's log)"))]);
-        }
+        self.message
+            .end()
+            .zip(self.summariser.as_ref())
+            .into_iter()
+            .for_each(|(text, it)| it.offer(text));
     }
 }
 
@@ -213,11 +282,8 @@ fn routed(route: &Route) {
     let by = route.by.iter().fold(route.declaration.clone(), |declaration, router| {
         format!("{declaration}, by {router}")
     });
-    styled(&[(DIM, &format!(" -> {} ({}{skipped}) [{by}]", route.to, route.reason))]);
-}
-
-/// Any name gets one. Red, yellow and green are left for results.
-fn colour(style: &str) -> Style {
-    let colours = [AnsiColor::Blue, AnsiColor::Magenta, AnsiColor::Cyan];
-    colours[style.bytes().map(usize::from).sum::<usize>() % colours.len()].on_default()
+    styled(&[
+        (DIM, LOOK.glyph("  → ", " -> ")),
+        (DIM, &format!("{} ({}{skipped}) [{by}]", route.to, route.reason)),
+    ]);
 }

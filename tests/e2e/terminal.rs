@@ -1,0 +1,156 @@
+//! How a run looks at a terminal, and in a pipe.
+
+use std::io::Read;
+
+use crate::support::{Env, Output, assert_has};
+
+/// What is left on the screen: no colours, and no row that has been drawn over.
+fn screen(env: &mut Env, variables: &[(&'static str, &str)], args: &str) -> (String, String) {
+    env.variables = [("TERM", "xterm")]
+        .iter()
+        .chain(variables)
+        .map(|(name, value)| (*name, (*value).to_owned()))
+        .collect();
+    let raw = env.ralph_at_terminal(args, "").exits(0).stdout;
+    let mut terminal = vt100::Parser::new(2000, 300, 0);
+    terminal.process(raw.as_bytes());
+    (terminal.screen().contents(), raw)
+}
+
+#[test]
+fn each_of_three_widths_has_its_own_banners_and_no_line_is_too_long() {
+    for (columns, has, lacks) in [
+        (
+            "50",
+            &["\n▶ Planning Analysis  ◎ Dev 1/1  ▸ Analysis 1/1\n", "✓ Planning  "][..],
+            &["(outer)", "──", "stats:", "\n\n▶", "Tokens"][..],
+        ),
+        (
+            "80",
+            &[
+                "\n\n▶ Planning Analysis  ◎ Dev 1/1 (outer)  ▸ Analysis 1/1 (inner)\n",
+                "↳ artifact: plan: a plan of 1 step",
+                "↳ stats: content 1,",
+                "→ produced\n",
+            ],
+            &["──"],
+        ),
+        ("140", &["▶ Planning  ◎ Dev 1/1 (outer) ────", "→ completed ────"], &[]),
+    ] {
+        let mut env = Env::new();
+        env.agent("planning) echo 'A line of the agent, which is long enough to be broken in a narrow terminal.' ;;");
+        let (screen, _) = screen(&mut env, &[("COLUMNS", columns)], "-Q");
+        has.iter().for_each(|it| assert_has(&screen, it));
+        assert!(lacks.iter().all(|it| !screen.contains(it)) && !screen.contains('●'), "{screen}");
+        let run = &screen[screen.find('▶').unwrap()..];
+        assert!(run.lines().all(|it| it.chars().count() <= columns.parse().unwrap()), "{screen}");
+    }
+}
+
+#[test]
+fn variables_choose_the_width_the_glyphs_and_the_colours() {
+    let shown = |variables: &[(&'static str, &str)]| screen(&mut Env::new(), variables, "-Q");
+    let (narrow, raw) = shown(&[("RALPH_FORCE_NARROW", "1"), ("COLUMNS", "140")]);
+    assert!(!narrow.contains("(outer)") && raw.contains("\x1b[38;5;36m"), "{raw}");
+    let (ascii, raw) =
+        shown(&[("RALPH_FORCE_ASCII", "1"), ("NO_COLOR", "1"), ("FORCE_COLOR", "1")]);
+    assert!(raw.is_ascii() && ascii.contains("-> produced") && !raw.contains("[38;"), "{raw}");
+
+    let mut env = Env::new();
+    let piped = env.ralph(["-Q"]).exits(0).says("== Planning  Dev 1/1 (outer)\n").stdout;
+    assert!(!piped.contains(['\x1b', '\r', '─']));
+    env.variables.push(("FORCE_COLOR", "1".into()));
+    env.ralph(["receipt"]).says("\x1b[");
+}
+
+#[test]
+fn the_status_line_has_the_story_its_progress_the_tool_the_silence_and_the_spend() {
+    let mut env = Env::with_prd();
+    env.pipe("seen");
+    env.fake_claude(r#"touch "$RALPH_STORY.txt"
+if [ $RALPH_STORY = B ]; then
+  echo '{"type":"assistant","message":{"id":"t","content":[{"type":"tool_use","id":"1","name":"Bash","input":{"command":"make test"}}]}}'
+  cat "$NOTES/seen"
+fi
+result '<promise>COMPLETE</promise>' 1.25"#);
+    env.variables.extend([("TERM", "xterm".into()), ("SHELL", "/bin/sh".into())]);
+    let line = format!("'{}' build --agent claude --max-cost 5", crate::support::RALPH);
+    let mut script = env.start(
+        env.command(which::which("script").unwrap().to_str().unwrap())
+            .args(["-qec", &line, "/dev/null"])
+            .stdin(std::process::Stdio::piped()),
+    );
+    let (mut output, mut terminal, mut chunk) =
+        (script.stdout.take().unwrap(), vt100::Parser::new(200, 100, 0), [0; 4096]);
+    while !terminal
+        .screen()
+        .contents()
+        .contains("● B · 1/3 stories · Bash make test · 1s ago · $1.25 of $5.00")
+    {
+        let length = output.read(&mut chunk).unwrap();
+        terminal.process(&chunk[..length]);
+        let screen = terminal.screen().contents();
+        assert!(length > 0 && !screen.contains("20s ago"), "{screen}");
+    }
+    env.sh("echo >$NOTES/seen");
+    std::io::copy(&mut output, &mut std::io::sink()).unwrap();
+    assert!(script.wait().unwrap().success());
+}
+
+const LONG: &str = r#"planning) echo '## The parser is rewritten. It was slow.'; for a in 1 2 3 4 5 6 7 8 9; do for b in $(yes | head -n 40); do n=$((n + 1)); echo "detail number $n of the work"; done; done; echo same; echo same; echo 'The end.' ;;"#;
+
+fn with_long_message(variables: &[(&'static str, &str)], agent: &str) -> Output {
+    let mut env = Env::new();
+    env.agent(agent);
+    env.variables.extend(variables.iter().map(|(name, value)| (*name, (*value).to_owned())));
+    env.ralph(["-Q"]).exits(0)
+}
+
+#[test]
+fn a_long_message_is_condensed_under_a_headline() {
+    let shown = with_long_message(&[], LONG)
+        .says("summary: The parser is rewritten.\n   | (")
+        .says("so far: ")
+        .says("number 360 of the work\n   | same\n   | The end.")
+        .stdout;
+    assert!(!shown.contains("number 100 ") && !shown.contains("ai-summary"), "{shown}");
+    let off =
+        ["RALPH_LONG_CONTENT_SUMMARY", "RALPH_STREAMING_CHECKPOINTS", "RALPH_STREAMING_DEDUP"]
+            .into_iter()
+            .zip(["off", "0", "No"]);
+    let shown = with_long_message(&Vec::from_iter(off), LONG).says("same\n   | same").stdout;
+    assert!(!shown.contains("summary:") && !shown.contains("so far:"), "{shown}");
+    with_long_message(&[], "planning) yes '{\"a\": 1}' | head -n 1000 ;;")
+        .says("summary: (no headline available)");
+}
+
+#[test]
+fn an_ai_summary_is_made_only_when_asked_for_and_never_beside_a_budget() {
+    let agent = format!(
+        r#"{LONG}
+"") grep -q 'Sum up' "$prompt" && grep -q rewritten "$prompt" && echo 'A faster parser.' ;;"#
+    );
+    with_long_message(&[("RALPH_LONG_CONTENT_AI_SUMMARY", "1")], &agent)
+        .says("ai-summary: A faster parser.");
+    let mut env = Env::new();
+    env.agent(&agent);
+    env.variables.push(("RALPH_LONG_CONTENT_AI_SUMMARY", "1".into()));
+    assert!(
+        !env.ralph(["-Q", "--max-cost", "5"])
+            .exits(0)
+            .complains("no AI summaries")
+            .stdout
+            .contains("ai-summary")
+    );
+}
+
+#[test]
+fn a_flood_into_a_pipe_that_nobody_reads_does_not_hold_the_agent_up() {
+    let env = Env::new();
+    env.pipe("through");
+    env.fake_claude(r#"yes '{"type":"assistant","message":{"id":"t","content":[{"type":"tool_use","id":"1","name":"Bash","input":{"command":"a command of some length, as many are"}}]}}' | head -n 30000
+echo >"$NOTES/through"; result RALPH_COMPLETE 0; touch done.txt"#);
+    let ralph = env.spawn(["run", "Flood.", "--agent", "claude"]);
+    env.sh("cat $NOTES/through");
+    Output::wait(ralph).exits(0).says("left out, since they came faster").says("Receipt of run");
+}
