@@ -30,7 +30,7 @@ fn each_of_three_widths_has_its_own_banners_and_no_line_is_too_long() {
             &[
                 "\n\n▶ Planning Analysis  ◎ Dev 1/1 (outer)  ▸ Analysis 1/1 (inner)\n",
                 "↳ artifact: plan: a plan of 1 step",
-                "↳ stats: content 1,",
+                "↳ stats: content 1\n",
                 "→ produced\n",
             ],
             &["──"],

@@ -2,6 +2,7 @@
 #![expect(clippy::print_stdout, clippy::disallowed_methods, reason = "a build tool, run by hand")]
 
 mod bench;
+mod page;
 mod plugins;
 mod sources;
 #[cfg(test)]
@@ -11,11 +12,12 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-const USAGE: &str = "usage: cargo xtask plugins [--check]
+const USAGE: &str = "usage: cargo xtask plugins|page [--check]
        cargo xtask bench endurance|backlog|parallel
 
 plugins  Rebuilds the committed WebAssembly components from their sources.
          With --check, changes nothing, and fails if a committed one differs.
+page     The same for the dashboard's page.
 bench    Measures a release build: over a long run, reading large PRDs, or with many workers.";
 
 fn main() -> Result<()> {
@@ -23,6 +25,8 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["plugins"] => plugins::rebuild(root()),
         ["plugins", "--check"] => plugins::check(root()),
+        ["page"] => page::rebuild(root()),
+        ["page", "--check"] => page::check(root()),
         ["bench", "endurance"] => bench::endurance(root()),
         ["bench", "backlog"] => bench::backlog(root()),
         ["bench", "parallel"] => bench::parallel(root()),

@@ -65,7 +65,7 @@ fn read_manifest(folder: &Path, version: &str) -> Result<Manifest> {
     Ok(manifest)
 }
 
-fn folder_digest(folder: &Path) -> Result<String> {
+pub(crate) fn folder_digest(folder: &Path) -> Result<String> {
     let mut digests = BTreeMap::new();
     for file in files(folder)? {
         digests.insert(file.strip_prefix(folder)?.to_owned(), digest(fs::read(&file)?));

@@ -73,13 +73,15 @@ pub fn duration(milliseconds: u64) -> String {
     match milliseconds / 1000 {
         0 => format!("{milliseconds} ms"),
         seconds @ ..60 => format!("{seconds}.{} s", milliseconds % 1000 / 100),
+        seconds @ ..3600 if seconds % 60 == 0 => format!("{} min", seconds / 60),
         seconds @ ..3600 => format!("{} min {:02} s", seconds / 60, seconds % 60),
+        seconds if seconds % 3600 < 60 => format!("{} h", seconds / 3600),
         seconds => format!("{} h {:02} min", seconds / 3600, seconds % 3600 / 60),
     }
 }
 
 pub fn dollars(amount: f64) -> String {
-    if amount < 1.0 { format!("${amount:.4}") } else { format!("${amount:.2}") }
+    if amount < 0.1 { format!("${amount:.4}") } else { format!("${amount:.2}") }
 }
 
 /// The first few names in backticks, and how many more there are.

@@ -29,6 +29,8 @@ pub(super) struct Section {
     pub is_review: bool,
     /// Messages, thoughts, tools' calls and errors.
     counts: [u32; 4],
+    /// Of a message that has not ended.
+    has_words: bool,
     artifact: Option<String>,
     /// What it was last waiting for, or had failed of.
     trouble: Option<String>,
@@ -78,6 +80,7 @@ impl Section {
             began,
             is_review: false,
             counts: [0; 4],
+            has_words: false,
             artifact: None,
             trouble: None,
         };
@@ -92,33 +95,43 @@ impl Section {
         ruled(&[
             (style.bold(), LOOK.glyph("▶ ", "== ")),
             (style.bold(), &this.title),
-            (NORMAL, &(this.counters(LOOK.size() > Size::Compact) + &subject)),
+            (NORMAL, &(this.counters(LOOK.size() > Size::Compact, 3) + &subject)),
         ]);
         this
     }
 
-    fn counters(&self, is_full: bool) -> String {
-        self.rounds.iter().fold(
-            String::new(),
-            |mut text, Round { label, number, cap, is_outer }| {
-                let (glyph, qualifier) = if *is_outer {
-                    (LOOK.glyph("◎ ", ""), " (outer)")
-                } else {
-                    (LOOK.glyph("▸ ", ""), " (inner)")
-                };
-                let _ = write!(
-                    text,
-                    "  {glyph}{label} {number}/{cap}{}",
-                    if is_full { qualifier } else { "" }
-                );
-                text
-            },
-        )
+    /// As much of them as fits beside the title and `taken` more cells.
+    fn counters(&self, is_full: bool, taken: usize) -> String {
+        let text = |(count, is_full): (usize, bool)| {
+            self.rounds.iter().take(count).fold(
+                String::new(),
+                |mut text, Round { label, number, cap, is_outer }| {
+                    let (glyph, qualifier) = if *is_outer {
+                        (LOOK.glyph("◎ ", ""), " (outer)")
+                    } else {
+                        (LOOK.glyph("▸ ", ""), " (inner)")
+                    };
+                    let _ = write!(
+                        text,
+                        "  {glyph}{label} {number}/{cap}{}",
+                        if is_full { qualifier } else { "" }
+                    );
+                    text
+                },
+            )
+        };
+        let room = LOOK.width().saturating_sub(display_width(&self.title) + taken);
+        [(usize::MAX, is_full), (usize::MAX, false), (1, false)]
+            .into_iter()
+            .map(text)
+            .find(|it| display_width(it) <= room)
+            .unwrap_or_default()
     }
 
     pub(super) fn event(&mut self, event: &Event) {
         let place = match event {
-            Event::MessageEnd => 0,
+            Event::Text(_) => return self.has_words = true,
+            Event::MessageEnd if std::mem::take(&mut self.has_words) => 0,
             Event::Thinking(_) => 1,
             Event::ToolCall { .. } => 2,
             Event::ToolResult { ok: false, .. } | Event::Failure(_) | Event::Retrying(_) => 3,
@@ -157,7 +170,11 @@ impl Section {
             LOOK.size() > Size::Compact,
             duration(u64::try_from(at.duration_since(self.began).as_millis()).unwrap_or(0)),
         );
-        let counters = if is_roomy { self.counters(false) } else { String::new() };
+        let counters = if is_roomy {
+            self.counters(false, time.len() + trigger.len() + 10)
+        } else {
+            String::new()
+        };
         ruled(&[
             (style.bold(), mark),
             (BOLD, &self.title),
@@ -172,13 +189,13 @@ impl Section {
                 (NORMAL, &headline(text, 2 * LINE_WIDTH)),
             ])
         };
-        let [content, thinking, tools, errors] = self.counts;
-        if is_roomy && self.counts != [0; 4] {
-            detail(
-                DIM,
-                "stats",
-                &format!("content {content}, thinking {thinking}, tools {tools}, errors {errors}"),
-            );
+        let counts = ["content", "thinking", "tools", "errors"]
+            .iter()
+            .zip(self.counts)
+            .filter(|it| it.1 > 0);
+        let counts = Vec::from_iter(counts.map(|(name, count)| format!("{name} {count}")));
+        if is_roomy && !counts.is_empty() {
+            detail(DIM, "stats", &counts.join(", "));
         }
         match &self.artifact {
             _ if !outcome.succeeded => detail(BAD, "gave up", &outcome.summary),

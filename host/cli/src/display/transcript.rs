@@ -19,7 +19,9 @@ use super::rows::Rows;
 use super::status::{Standing, Status};
 use super::steps::show;
 use super::workers::Workers;
-use super::{BOLD, CAUTION, DIM, LOOK, NORMAL, Summariser, blank_line, chatter, duration, styled};
+use super::{
+    BOLD, CAUTION, DIM, LOOK, NORMAL, Size, Summariser, blank_line, chatter, duration, styled,
+};
 
 pub(super) const LINE_WIDTH: usize = 200;
 /// The fields of a tool's input that say most about the call, best first.
@@ -282,8 +284,11 @@ fn routed(route: &Route) {
     let by = route.by.iter().fold(route.declaration.clone(), |declaration, router| {
         format!("{declaration}, by {router}")
     });
-    styled(&[
-        (DIM, LOOK.glyph("  → ", " -> ")),
-        (DIM, &format!("{} ({}{skipped}) [{by}]", route.to, route.reason)),
-    ]);
+    let text = match LOOK.size() {
+        Size::Compact => {
+            format!("{} [{}]", route.to, route.by.as_ref().unwrap_or(&route.declaration))
+        }
+        _ => format!("{} ({}{skipped}) [{by}]", route.to, route.reason),
+    };
+    styled(&[(DIM, LOOK.glyph("  → ", " -> ")), (DIM, &text)]);
 }
