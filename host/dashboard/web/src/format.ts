@@ -1,9 +1,11 @@
-import type { Spend } from "./api-types";
+import type { RunRow, Spend } from "./api-types";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const dollars = new Intl.NumberFormat("en", { style: "currency", currency: "USD" });
 const time = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit" });
 const day = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+
+const fullDay = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 
 export const number = (value: number) => value.toLocaleString("en");
 export const shortNumber = (value: number) => compact.format(value);
@@ -23,14 +25,19 @@ export function costCaveat(spend: Spend): string | null {
   if (spend.cost_usd === null) return "No agent reported a cost.";
   const caveats = [
     spend.is_estimate && "Estimated from your prices.",
-    spend.is_partial && "Some attempts reported no cost, so the true one is higher.",
+    spend.is_partial && "Not every attempt has reported its cost.",
   ];
   return caveats.filter(Boolean).join(" ") || null;
 }
 
 export const tokens = (spend: Spend) => (spend.tokens === null ? "Unknown" : shortNumber(spend.tokens));
 
+/** Another tool's run may have made commits that it did not record. */
+export const commits = (run: RunRow) =>
+  run.kind === "imported" && run.commits === 0 ? "Unknown" : number(run.commits);
+
 export function duration(ms: number): string {
+  if (ms === 0) return "0s";
   if (ms < 1000) return `${Math.max(0, Math.round(ms))}ms`;
   if (ms < 10_000) return `${Math.floor(ms / 100) / 10}s`;
   const seconds = Math.floor(ms / 1000);
@@ -47,7 +54,8 @@ export function clock(at: string | number): string {
   const date = new Date(at);
   if (Number.isNaN(date.getTime())) return String(at);
   const isToday = date.toDateString() === new Date().toDateString();
-  return isToday ? time.format(date) : `${day.format(date)}, ${time.format(date)}`;
+  const isThisYear = date.getFullYear() === new Date().getFullYear();
+  return isToday ? time.format(date) : `${(isThisYear ? day : fullDay).format(date)}, ${time.format(date)}`;
 }
 
 export function ago(at: string, now: number): string {
@@ -55,7 +63,8 @@ export function ago(at: string, now: number): string {
   if (minutes < 1) return "just now";
   if (minutes < 60) return `${minutes} min ago`;
   if (minutes < 48 * 60) return `${count(Math.floor(minutes / 60), "hour")} ago`;
-  return `${count(Math.floor(minutes / (24 * 60)), "day")} ago`;
+  const days = Math.floor(minutes / (24 * 60));
+  return days <= 30 ? `${days} days ago` : fullDay.format(Date.parse(at));
 }
 
 export function bytes(size: number): string {

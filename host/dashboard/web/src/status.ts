@@ -36,7 +36,7 @@ export function needs(project: Project): string[] {
   const found = [
     questions.length > 0 && `${count(questions.length, "question")} to answer`,
     held > 0 && `${count(held, "story", "stories")} to look at`,
-    project.backlog_problem !== null && "The backlog cannot be read",
+    project.backlog_problem !== null && "A broken backlog",
   ].filter((it) => it !== false);
   if (found.length > 0 || !latest) return found;
   if (latest.status === "failure") return ["A failed run"];

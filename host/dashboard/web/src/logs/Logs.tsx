@@ -11,11 +11,17 @@ import { LogReader } from "./LogReader";
 const TYPING_PAUSE_MS = 250;
 
 export function Logs({ project }: { project: Project }) {
+  const run = useRoute().query.get("run");
   return (
-    <Loaded query={useGet<LogFile[]>(`${projectPath(project.id)}/logs`)}>
+    <Loaded query={useGet<LogFile[]>(withQuery(`${projectPath(project.id)}/logs`, { run }))}>
       {(logs) =>
         logs[0] ? (
-          <Viewer project={project.id} logs={logs} first={logs[0].name} />
+          <Viewer
+            key={run}
+            project={project.id}
+            logs={logs}
+            first={((run && logs.find((it) => it.name.includes(run))) || logs[0]).name}
+          />
         ) : (
           <Empty icon={ScrollText} title="No logs yet">
             <p>What agents and checks print will be here once something has run.</p>
@@ -34,7 +40,8 @@ function Viewer({ project, logs, first }: { project: string; logs: LogFile[]; fi
   const name = query.get("name") ?? fallback;
   const typed = query.get("q") ?? "";
   const search = useSettled(typed);
-  const show = (name: string, q: string) => replace(withQuery(href(project, "logs"), { name, q }));
+  const show = (name: string, q: string) =>
+    replace(withQuery(href(project, "logs"), { run: query.get("run"), name, q }));
   return (
     <>
       <div className="toolbar">

@@ -44,7 +44,8 @@ export function Chart({ label, config, height = 220 }: { label: string; config: 
   useEffect(() => {
     if (!chart.current) return;
     chart.current.data = config.data;
-    chart.current.options = config.options ?? {};
+    // A copy, since the library writes the present theme's colours into it.
+    chart.current.options = { ...config.options };
     chart.current.update();
   }, [theme, config]);
 

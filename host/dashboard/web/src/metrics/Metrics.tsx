@@ -3,7 +3,7 @@ import { memo } from "react";
 import type { Metrics as Figures, Project } from "../api-types";
 import { projectPath } from "../api/client";
 import { useGet } from "../api/queries";
-import { count, duration, number, tokens } from "../format";
+import { costCaveat, count, duration, number, tokens } from "../format";
 import { groupsOf } from "../runs/SpendTables";
 import { Card } from "../ui/Card";
 import { Cost } from "../ui/Cost";
@@ -49,10 +49,11 @@ const Charts = memo(function Charts({ metrics }: { metrics: Figures }) {
             Tokens: tokens(spend),
           }}
         />
+        {costCaveat(spend) && <p className="meta">{costCaveat(spend)}</p>}
       </section>
       <div className="card-grid">
         {done !== undefined && (
-          <Card title="Completion">
+          <Card title="Completion" aside={<span className="muted">Stories done</span>}>
             <Chart label={`Stories done over time: now ${done} of ${total_stories}`} config={completion(metrics)} />
           </Card>
         )}
@@ -61,9 +62,9 @@ const Charts = memo(function Charts({ metrics }: { metrics: Figures }) {
             <Card title="Iteration durations">
               <Chart label={`Durations of ${count(times.length, "iteration")}`} config={durations(metrics)} />
             </Card>
-            <Card title="Success and failure">
+            <Card title="Success and failure" aside={<span className="muted">Running total</span>}>
               <Chart
-                label={`${succeeded} succeeded and ${times.length - succeeded} failed`}
+                label={`${succeeded} succeeded and ${times.length - succeeded} did not`}
                 config={outcomes(metrics)}
               />
             </Card>

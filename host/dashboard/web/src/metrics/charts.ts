@@ -26,7 +26,7 @@ export function completion({ completion: points, total_stories }: Metrics): Conf
           ...ACROSS,
           type: "linear",
           bounds: "data",
-          ticks: { ...ACROSS.ticks, callback: (at) => clock(Number(at)) },
+          ticks: { ...ACROSS.ticks, count: 3, callback: (at) => clock(Number(at)) },
         },
         y: { ...COUNTED, suggestedMax: total_stories },
       },
@@ -48,7 +48,7 @@ export function durations({ iterations }: Metrics): Config {
         { label: "Succeeded", data: only(true), backgroundColor: BLUE },
         // Hollow, so that it differs by more than colour.
         {
-          label: "Failed",
+          label: "Failed or parked",
           data: only(false),
           backgroundColor: `${VERMILION}22`,
           borderColor: VERMILION,
@@ -76,9 +76,9 @@ export function outcomes({ iterations }: Metrics): Config {
     data: {
       labels: iterations.map((it) => clock(it.at)),
       datasets: [
-        { label: "Succeeded so far", data: soFar(true), borderColor: BLUE, backgroundColor: BLUE },
+        { label: "Succeeded", data: soFar(true), borderColor: BLUE, backgroundColor: BLUE },
         {
-          label: "Failed so far",
+          label: "Failed or parked",
           data: soFar(false),
           borderColor: VERMILION,
           borderDash: [5, 4],

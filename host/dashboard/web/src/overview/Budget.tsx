@@ -2,13 +2,16 @@ import type { Run } from "../api-types";
 import { cost, duration, shortNumber, tokens, usd } from "../format";
 import { Card } from "../ui/Card";
 import { Meter } from "../ui/Meter";
+import { useRunTime } from "../ui/Time";
 
-export function Budget({ run: { spend, budget, duration_ms } }: { run: Run }) {
+export function Budget({ run }: { run: Run }) {
+  const { spend, budget } = run;
+  const time = useRunTime(run);
   return (
     <Card title="Spend and budget">
       <Line name="Cost" text={cost(spend)} used={spend.cost_usd} limit={budget.cost_usd} format={usd} />
       <Line name="Tokens" text={tokens(spend)} used={spend.tokens} limit={budget.tokens} format={shortNumber} />
-      <Line name="Time" text={duration(duration_ms)} used={duration_ms} limit={budget.time_ms} format={duration} />
+      <Line name="Time" text={duration(time)} used={time} limit={budget.time_ms} format={duration} />
     </Card>
   );
 }

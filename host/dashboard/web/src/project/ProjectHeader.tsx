@@ -19,7 +19,7 @@ export function ProjectHeader({ project }: { project: Project }) {
           <span>{count(run_count, "run")}</span>
           {last_activity && (
             <span>
-              Active <Ago at={last_activity} />
+              Last activity: <Ago at={last_activity} />
             </span>
           )}
         </p>

@@ -33,7 +33,7 @@ export function FolderList({ folder, onOpen }: { folder: Folder; onOpen: (path: 
         {folders.length === 0 && <li className="muted">No folders in here.</li>}
       </ul>
       <p className="muted" aria-live="polite">
-        {folder.is_project ? "This folder is a project." : "Open a folder that ralph has worked in."}
+        {folder.is_project ? "This folder is a project." : "Open a repository or a project’s folder."}
       </p>
     </>
   );

@@ -31,7 +31,7 @@ export function Landing() {
           projects.length === 0 ? (
             <Empty icon={FolderOpen} title="No projects yet">
               <p>
-                Add a folder that ralph has worked in, or start <code>ralph dashboard</code> there.
+                Add a project’s folder, or start <code>ralph dashboard</code> there.
               </p>
             </Empty>
           ) : (

@@ -6,10 +6,14 @@ import { layOut, NODE_HEIGHT, type Layout } from "./layout";
 
 export function PhaseGraph({ graph }: { graph: Graph }) {
   const layout = useMemo(() => layOut(graph), [graph]);
-  const taken = graph.edges.filter((edge) => edge.taken > 0);
+  const level = (name: string) => layout.nodes.find((it) => it.phase.name === name)?.y ?? 0;
+  // In the order of the drawing beside them.
+  const depth = ({ from, to }: Graph["edges"][number]) => Math.max(level(from) + 1, level(to));
+  const taken = graph.edges.filter((edge) => edge.taken > 0).sort((a, b) => depth(a) - depth(b));
+  const key = layout.arrows.some((it) => !it.isTaken) && <span className="muted">Dashed: not taken</span>;
   if (layout.nodes.length === 0) return null;
   return (
-    <Card title="Phases" aside={<span className="muted">Dashed: not taken</span>}>
+    <Card title="Phases" aside={key}>
       <div className="phases">
         <Drawing layout={layout} />
         <ol className="routes" aria-label="Steps taken, and why">
@@ -29,7 +33,7 @@ export function PhaseGraph({ graph }: { graph: Graph }) {
   );
 }
 
-function Drawing({ layout: { width, height, nodes, arrows } }: { layout: Layout }) {
+function Drawing({ layout: { box, nodeWidth: width, nodes, arrows } }: { layout: Layout }) {
   const id = useId();
   const live = nodes.filter(({ phase }) => phase.is_live).map(({ phase }) => `, now in ${phase.name}`);
   return (
@@ -37,8 +41,8 @@ function Drawing({ layout: { width, height, nodes, arrows } }: { layout: Layout 
       className="graph"
       role="img"
       aria-label={`Phase graph${live.join("")}`}
-      width={width}
-      viewBox={`0 0 ${width} ${height}`}
+      width={box.width}
+      viewBox={`${box.x} ${box.y} ${box.width} ${box.height}`}
     >
       {["taken", "untaken"].map((state) => (
         <marker
@@ -55,11 +59,11 @@ function Drawing({ layout: { width, height, nodes, arrows } }: { layout: Layout 
           <path d="M0,0 8,4 0,8z" />
         </marker>
       ))}
-      {arrows.map(({ key, isTaken, path }) => {
+      {arrows.map(({ from, to, isTaken, path }) => {
         const state = isTaken ? "taken" : "untaken";
-        return <path key={key} className={`arrow ${state}`} d={path} markerEnd={`url(#${id}${state})`} />;
+        return <path key={`${from} ${to}`} className={`arrow ${state}`} d={path} markerEnd={`url(#${id}${state})`} />;
       })}
-      {nodes.map(({ phase, label, x, y, width }) => (
+      {nodes.map(({ phase, x, y }) => (
         <g key={phase.name} className={`node ${look(phase)}`} transform={`translate(${x},${y})`}>
           <rect
             x={-width / 2}
@@ -68,11 +72,16 @@ function Drawing({ layout: { width, height, nodes, arrows } }: { layout: Layout 
             height={NODE_HEIGHT}
             rx={phase.kind === "work" ? 7 : 15}
           />
-          <text>{label}</text>
+          <text>{label(phase)}</text>
         </g>
       ))}
     </svg>
   );
+}
+
+function label({ name, kind, entries, is_live }: Graph["phases"][number]): string {
+  const mark = is_live ? "▶ " : { work: "", success: "✓ ", failure: "✕ " }[kind];
+  return `${mark}${name}${entries > 1 ? ` ×${entries}` : ""}`;
 }
 
 function look({ is_live, entries, kind }: Graph["phases"][number]): string {

@@ -1,4 +1,4 @@
-import { Navigation, Square } from "lucide-react";
+import { CircleStop, Navigation } from "lucide-react";
 import { useState } from "react";
 import type { Run } from "../api-types";
 import { runPath } from "../api/client";
@@ -22,7 +22,7 @@ export function RunControls({ project, run }: { project: string; run: Run }) {
       )}
       {run.can_stop && (
         <ActionButton onClick={() => setDialog("stop")}>
-          <Square aria-hidden /> Stop
+          <CircleStop aria-hidden /> Stop
         </ActionButton>
       )}
       {dialog === "steer" && (
@@ -45,6 +45,7 @@ export function RunControls({ project, run }: { project: string; run: Run }) {
         <Confirm
           title="Stop this run?"
           verb="Stop the run"
+          isDangerous
           action={stop}
           onConfirm={() => stop.mutate({})}
           onClose={close}

@@ -2,13 +2,13 @@ import { History } from "lucide-react";
 import type { RunRow } from "../api-types";
 import { projectPath } from "../api/client";
 import { usePage } from "../api/queries";
-import { duration, number } from "../format";
+import { commits, number } from "../format";
 import { go, href, useRoute, withQuery } from "../route";
 import { KINDS } from "../status";
 import { Cost } from "../ui/Cost";
 import { Empty } from "../ui/Empty";
 import { Loaded } from "../ui/Loaded";
-import { Clock } from "../ui/Time";
+import { Clock, RunTime } from "../ui/Time";
 import { StatusBadge } from "../ui/Tone";
 
 const PAGE_SIZE = 25;
@@ -66,8 +66,10 @@ function Table({ project, runs }: { project: string; runs: RunRow[] }) {
               <td className="wide">
                 <Clock at={run.started_at} />
               </td>
-              <td className="figure wide">{duration(run.duration_ms)}</td>
-              <td className="figure wide">{number(run.commits)}</td>
+              <td className="figure wide">
+                <RunTime run={run} />
+              </td>
+              <td className="figure wide">{commits(run)}</td>
               <td className="figure">
                 <Cost spend={run.spend} />
               </td>

@@ -28,7 +28,7 @@ function Doing({ activity: { item, phase, doing, since, until, attempt } }: { ac
       {until ? <Hourglass aria-hidden /> : <ToneIcon tone="live" />}
       <p className="grow">
         {item && <strong>{item}: </strong>}
-        <Words text={doing} />
+        {until ? <Sentence text={doing} /> : <Words text={doing} />}
       </p>
       <p className="meta">
         {phase && <span>Phase {phase}</span>}

@@ -1,13 +1,13 @@
 import { ArrowLeft } from "lucide-react";
 import type { Run } from "../api-types";
 import { useRun } from "../api/queries";
-import { capital, duration, number, tokens } from "../format";
-import { href, useRoute } from "../route";
+import { capital, commits, tokens } from "../format";
+import { href, useRoute, withQuery } from "../route";
 import { KINDS } from "../status";
 import { Cost } from "../ui/Cost";
 import { Facts } from "../ui/Facts";
 import { Loaded } from "../ui/Loaded";
-import { Clock } from "../ui/Time";
+import { Clock, RunTime } from "../ui/Time";
 import { StatusBadge } from "../ui/Tone";
 import { Changes } from "./Changes";
 import { PhaseGraph } from "./PhaseGraph";
@@ -30,13 +30,7 @@ export function RunView({ project, id }: { project: string; id: string }) {
         {(run) => (
           <>
             <Summary project={project} run={run} />
-            <nav className="segments" aria-label="Parts of the run">
-              {PARTS.map((it) => (
-                <a key={it} href={href(project, "runs", id, it)} aria-current={it === part ? "page" : undefined}>
-                  {capital(it)}
-                </a>
-              ))}
-            </nav>
+            {run.kind !== "imported" && <Parts project={project} run={id} current={part} />}
             {part === "timeline" && (
               <div className={run.graph ? "columns" : undefined}>
                 <Timeline project={project} run={id} />
@@ -49,6 +43,21 @@ export function RunView({ project, id }: { project: string; id: string }) {
         )}
       </Loaded>
     </>
+  );
+}
+
+function Parts({ project, run, current }: { project: string; run: string; current: string }) {
+  return (
+    <div className="spread">
+      <nav className="segments" aria-label="Parts of the run">
+        {PARTS.map((it) => (
+          <a key={it} href={href(project, "runs", run, it)} aria-current={it === current ? "page" : undefined}>
+            {capital(it)}
+          </a>
+        ))}
+      </nav>
+      <a href={withQuery(href(project, "logs"), { run })}>Its logs</a>
+    </div>
   );
 }
 
@@ -70,8 +79,8 @@ function Summary({ project, run }: { project: string; run: Run }) {
           Result: <StatusBadge run={run} />,
           Checks: run.verified ? "Verified" : "Not verified",
           Started: <Clock at={run.started_at} />,
-          Duration: duration(run.duration_ms),
-          Commits: number(run.commits),
+          Duration: <RunTime run={run} />,
+          Commits: commits(run),
           Cost: <Cost spend={run.spend} />,
           Tokens: tokens(run.spend),
         }}

@@ -7,6 +7,7 @@ import { href } from "../route";
 import { Card } from "../ui/Card";
 import { Fold } from "../ui/Fold";
 import { Loaded } from "../ui/Loaded";
+import { Output } from "../ui/Output";
 import { Sentence, Words } from "../ui/Sentence";
 import { Clock } from "../ui/Time";
 import { StepIcon } from "./StepIcon";
@@ -49,8 +50,9 @@ function Entry({ project, run, step }: { project: string; run: string; step: Ste
             <Clock at={step.at} />
           </span>
         </div>
-        {detail && (
-          <p className="muted">
+        {detail && step.kind === "check" && <Output text={detail} />}
+        {detail && step.kind !== "check" && (
+          <p className="muted step-detail">
             <Sentence text={detail} />
           </p>
         )}

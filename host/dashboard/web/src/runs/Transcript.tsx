@@ -69,9 +69,23 @@ function Tool({ use: { name, summary, input, result } }: { use: ToolUse }) {
   return (
     <div className="tool">
       <Fold summary={line}>
-        {input && <Output text={input} />}
+        {input && <Output text={readable(input)} />}
         {result ? <Output text={result.output} /> : <p className="muted">No result has come.</p>}
       </Fold>
     </div>
   );
+}
+
+/** A tool's input is usually JSON, in which a script or a file would be one long line. */
+function readable(input: string): string {
+  try {
+    const fields: unknown = JSON.parse(input);
+    if (typeof fields !== "object" || fields === null) return input;
+    const shown = (value: unknown) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+    return Object.entries(fields)
+      .map(([name, value]) => `${name}: ${shown(value)}`)
+      .join("\n");
+  } catch {
+    return input;
+  }
 }

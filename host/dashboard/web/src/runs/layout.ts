@@ -3,53 +3,83 @@ import type { Graph } from "../api-types";
 
 export const NODE_HEIGHT = 30;
 const CHARACTER_WIDTH = 7.3;
-/** Up to so many phases fit side by side. */
-const MOST_ABREAST = 3;
+const MARGIN = 3;
+const LOOP_WIDTH = 30;
 
 interface Point {
   x: number;
   y: number;
 }
 
+type Node = { phase: Graph["phases"][number] } & Point;
+type Arrow = { from: string; to: string; isTaken: boolean };
+
 export interface Layout {
-  width: number;
-  height: number;
-  nodes: ({ phase: Graph["phases"][number]; label: string; width: number } & Point)[];
-  arrows: { key: string; isTaken: boolean; path: string }[];
+  box: { width: number; height: number } & Point;
+  nodeWidth: number;
+  nodes: Node[];
+  arrows: (Arrow & { path: string })[];
 }
 
-const MARKS = { work: "", success: "✓ ", failure: "✕ " };
+export function layOut(graph: Graph): Layout {
+  const arrows = arrowsOf(graph);
+  const isJoined = (name: string) => arrows.some(({ from, to }) => from === name || to === name);
+  const phases = graph.phases.filter((it) => it.entries > 0 || it.is_live || isJoined(it.name));
+  // With room for a mark and a count, so that nothing moves as the run goes on.
+  const nodeWidth = (Math.max(10, ...phases.map((it) => it.name.length)) + 6) * CHARACTER_WIDTH;
 
-export function layOut({ phases, edges }: Graph): Layout {
-  const graph = new dagre.graphlib.Graph();
-  const rankdir = phases.length > MOST_ABREAST ? "TB" : "LR";
-  graph.setGraph({ rankdir, nodesep: 18, edgesep: 14, ranksep: rankdir === "TB" ? 24 : 44, marginx: 6, marginy: 6 });
-  const nodes = phases.map((phase) => {
-    const label = `${phase.is_live ? "▶ " : MARKS[phase.kind]}${phase.name}${phase.entries > 1 ? ` ×${phase.entries}` : ""}`;
-    // With room for the mark and the count, so that nothing moves as the run goes on.
-    return { phase, label, width: (phase.name.length + 5) * CHARACTER_WIDTH + 12, height: NODE_HEIGHT, x: 0, y: 0 };
+  const placed = new dagre.graphlib.Graph().setGraph({ nodesep: 20, edgesep: 12, ranksep: 26 });
+  phases.forEach(({ name }) => placed.setNode(name, { width: nodeWidth, height: NODE_HEIGHT }));
+  arrows.filter(({ from, to }) => from !== to).forEach(({ from, to }) => placed.setEdge(from, to, {}));
+  dagre.layout(placed);
+
+  const nodes = phases.map((phase): Node => ({ ...(placed.node(phase.name) as Point), phase }));
+  const lines = arrows.map((arrow) => {
+    const { from, to } = arrow;
+    const points =
+      from === to ? loop(placed.node(from) as Point, nodeWidth) : (placed.edge(from, to).points as Point[]);
+    return { ...arrow, points };
   });
-  // Dagre writes each position into the object that it was given.
-  nodes.forEach((node) => graph.setNode(node.phase.name, node));
+  const corners = nodes.flatMap(({ x, y }) =>
+    [-0.5, 0.5].map((side) => ({ x: x + side * nodeWidth, y: y + side * NODE_HEIGHT })),
+  );
+  return {
+    // Dagre's own size leaves out the arrows that go around.
+    box: around([...corners, ...lines.flatMap((it) => it.points)]),
+    nodeWidth,
+    nodes,
+    arrows: lines.map((line) => ({ ...line, path: curve(line.points) })),
+  };
+}
 
-  const arrows = new Map<string, { isTaken: boolean; points?: Point[] }>();
+/** At most one from each phase to another. */
+function arrowsOf({ phases, edges }: Graph): Arrow[] {
+  const kinds = new Map(phases.map((it) => [it.name, it.kind]));
+  const arrows = new Map<string, Arrow>();
   for (const { from, to, taken } of edges) {
-    // Nearly every phase can fail, and drawing each way would bury the rest.
-    const isClutter = taken === 0 && (from === to || phases.find((it) => it.name === to)?.kind === "failure");
-    if (isClutter || !graph.hasNode(from) || !graph.hasNode(to)) continue;
+    // Nearly every phase can fail or repeat, and drawing each way would bury the rest.
+    const isClutter = taken === 0 && (from === to || kinds.get(to) === "failure");
+    if (isClutter || !kinds.has(from) || !kinds.has(to)) continue;
     const key = `${from} ${to}`;
-    const arrow = { isTaken: taken > 0 || (arrows.get(key)?.isTaken ?? false) };
-    arrows.set(key, arrow);
-    graph.setEdge(from, to, arrow);
+    if (!arrows.get(key)?.isTaken) arrows.set(key, { from, to, isTaken: taken > 0 });
   }
-  const isStray = ({ phase }: (typeof nodes)[number]) => phase.entries === 0 && !graph.nodeEdges(phase.name)?.length;
-  const drawn = nodes.filter((node) => !isStray(node));
-  nodes.filter(isStray).forEach((node) => graph.removeNode(node.phase.name));
+  return [...arrows.values()];
+}
 
-  dagre.layout(graph);
-  const { width = 0, height = 0 } = graph.graph();
-  const paths = [...arrows].map(([key, { isTaken, points = [] }]) => ({ key, isTaken, path: curve(points) }));
-  return { width, height, nodes: drawn, arrows: paths };
+function loop({ x, y }: Point, nodeWidth: number): Point[] {
+  const [near, far] = [x + nodeWidth / 2, x + nodeWidth / 2 + LOOP_WIDTH];
+  return [
+    { x: near, y: y - 8 },
+    { x: far, y: y - 14 },
+    { x: far, y: y + 14 },
+    { x: near, y: y + 8 },
+  ];
+}
+
+function around(points: Point[]): Layout["box"] {
+  const [xs, ys] = [points.map((it) => it.x), points.map((it) => it.y)];
+  const [x, y] = [Math.min(...xs) - MARGIN, Math.min(...ys) - MARGIN];
+  return { x, y, width: Math.max(...xs) + MARGIN - x, height: Math.max(...ys) + MARGIN - y };
 }
 
 /** Rounds the corners of a line through the points. */

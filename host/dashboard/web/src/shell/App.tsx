@@ -12,14 +12,15 @@ export function App() {
   const { project, tab, rest } = useRoute();
   const version = useSession().data?.version;
   const main = useRef<HTMLElement>(null);
-  const place = [project, tab, rest[0]].join("/");
+  const place = [project, tab, ...rest].join("/");
   const lastPlace = useRef(place);
   useEffect(() => {
     if (lastPlace.current === place) return;
     lastPlace.current = place;
+    if (document.activeElement !== document.body) return;
+    // The link that led here is gone, so this is like a new page.
     scrollTo(0, 0);
-    // The link that led here is gone, and the keyboard would start again from the top bar.
-    if (document.activeElement === document.body) main.current?.focus({ preventScroll: true });
+    main.current?.focus({ preventScroll: true });
   }, [place]);
   return (
     <>

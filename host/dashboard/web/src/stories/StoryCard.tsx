@@ -1,32 +1,19 @@
-import { Hourglass, RotateCcw, Timer } from "lucide-react";
+import { Hourglass, Timer } from "lucide-react";
 import type { Project, Story } from "../api-types";
-import { projectPath } from "../api/client";
-import { useAction } from "../api/useAction";
 import { count, duration } from "../format";
 import { href } from "../route";
-import { ActionButton } from "../ui/ActionButton";
-import { Failure } from "../ui/Failure";
 import { Sentence } from "../ui/Sentence";
 import { Elapsed } from "../ui/Time";
+import { Reopen } from "./Reopen";
 
 export function StoryCard({ project, story }: { project: Project; story: Story }) {
   const { id, title, reason, waiting_on, started_at, elapsed_ms, iterations } = story;
-  const reopen = useAction(`${projectPath(project.id)}/reopen`);
   const why = reason ?? (story.bucket === "in-design" ? "Still in design." : null);
   return (
     <article className="story" aria-label={id}>
       <div className="spread">
         <span className="mono muted">{id}</span>
-        {story.can_reopen && (
-          <ActionButton
-            className="quiet"
-            aria-label={`Reopen ${id}`}
-            disabled={reopen.isPending}
-            onClick={() => reopen.mutate({ story: id })}
-          >
-            <RotateCcw aria-hidden /> Reopen
-          </ActionButton>
-        )}
+        {story.can_reopen && <Reopen project={project.id} story={story} />}
       </div>
       <h3>{title}</h3>
       {why && (
@@ -49,7 +36,6 @@ export function StoryCard({ project, story }: { project: Project; story: Story }
           </span>
         </p>
       )}
-      <Failure problem={reopen.error} />
     </article>
   );
 }

@@ -19,6 +19,7 @@ interface Props {
 /** Words for an agent. */
 export function MessageForm({ path, fields, label, placeholder, verb, onSent, children }: Props) {
   const [text, setText] = useDraft(path + JSON.stringify(fields));
+  const canAct = useCanAct();
   const send = useAction(path, () => {
     setText("");
     onSent?.();
@@ -35,7 +36,7 @@ export function MessageForm({ path, fields, label, placeholder, verb, onSent, ch
       <textarea
         aria-label={label}
         placeholder={placeholder}
-        disabled={!useCanAct()}
+        disabled={!canAct}
         value={text}
         onChange={(event) => setText(event.target.value)}
         onKeyDown={(event) => {

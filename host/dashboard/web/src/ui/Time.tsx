@@ -1,9 +1,21 @@
 import { useEffect, useState } from "react";
+import type { RunRow } from "../api-types";
 import { ago, clock, duration } from "../format";
+import { isLive } from "../status";
 
-function useNow(everyMs: number): number {
+/** A run's own figure stops at its last record, which may be long ago while it works or waits. */
+export function useRunTime(run: RunRow): number {
+  const now = useNow(isLive(run) ? 1000 : null);
+  if (!isLive(run)) return run.duration_ms;
+  return Math.floor((run.duration_ms + Math.max(0, now - Date.parse(run.last_at))) / 1000) * 1000;
+}
+
+export const RunTime = ({ run }: { run: RunRow }) => duration(useRunTime(run));
+
+function useNow(everyMs: number | null): number {
   const [now, setNow] = useState(Date.now);
   useEffect(() => {
+    if (everyMs === null) return;
     const timer = setInterval(() => setNow(Date.now()), everyMs);
     return () => clearInterval(timer);
   }, [everyMs]);
@@ -18,7 +30,7 @@ function Stamp({ at, text }: { at: string; text: string }) {
   );
 }
 
-const seconds = (ms: number) => (ms < 1000 ? "0s" : duration(Math.floor(ms / 1000) * 1000));
+const seconds = (ms: number) => duration(Math.max(0, Math.floor(ms / 1000)) * 1000);
 
 export const Clock = ({ at }: { at: string }) => <Stamp at={at} text={clock(at)} />;
 export const Ago = ({ at }: { at: string }) => <Stamp at={at} text={ago(at, useNow(20_000))} />;
