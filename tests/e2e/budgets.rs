@@ -69,7 +69,7 @@ fn unknown_cost_is_shown_as_unknown_and_a_budget_that_cannot_bite_says_so() {
     env.ralph(["usage"])
         .exits(0)
         .says("custom  1         unknown  unknown")
-        .says("$0.2500 + unknown");
+        .says("$0.25 + unknown");
     let usage = env.ralph(["usage", "--since", "1d", "--json"]).json();
     assert_eq!(
         [&usage["by_agent"][0]["cost_usd"], &usage["by_agent"][1]["cost_usd"]],

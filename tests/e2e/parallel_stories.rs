@@ -413,19 +413,13 @@ fn a_crash_at_each_step_of_a_landing_loses_and_repeats_nothing() {
 
 #[test]
 fn a_terminal_gets_a_row_for_each_worker_and_json_one_ordered_stream() {
-    let mut env = pair("true", r#"touch "$RALPH_STORY.txt""#);
-    env.variables.push(("TERM", "xterm".into()));
-    let screen = env.ralph_at_terminal("build --jobs 2", "").exits(0).stdout;
-    for id in ["A", "B"] {
-        assert!(
-            screen.split(&format!("[{id}] ")).any(|it| it
-                .split(['\n', '\r', '['])
-                .next()
-                .unwrap()
-                .contains("s  custom is working")),
-            "{screen}"
-        );
-    }
+    let env = pair("true", r#"cat "$NOTES/$RALPH_STORY"; touch "$RALPH_STORY.txt""#);
+    ["A", "B"].iter().for_each(|it| drop(env.pipe(it)));
+    env.watch_terminal(
+        "build --jobs 2",
+        &["s  custom is working\n[B] ", "s  custom is working\n● 0/2 stories · 2 at work"],
+        "echo >$NOTES/A; echo >$NOTES/B",
+    );
     let env = pair("true", r#"touch "$RALPH_STORY.txt""#);
     let lines = env.ralph(["build", "-j2", "--json"]).exits(0).stdout;
     let records = lines.lines().map(|it| serde_json::from_str::<Value>(it).unwrap());

@@ -120,7 +120,7 @@ fn a_router_in_javascript_chooses_an_edge() {
     let Some(env) = with_toolchain("js") else { return };
     scaffold(&env, "router", "js");
     env.run("plugin add ../my-router/my-router.wasm --yes").exits(0);
-    env.write(".agent/pipeline.toml", "[phases.development]\nrouters = ['my-router', 'declared', 'recovery']\ntransitions.on_finish = 'development_commit'");
+    env.write(".agent/pipeline.toml", "[phases.development]\nrouters = ['my-router', 'declared', 'recovery']\ntransitions.on_finish = 'development_final_commit'");
     env.run("-Q").exits(0).says("the change has 1 of at most 10 lines");
     assert_eq!((env.committed(), env.attempts("development_analysis")), ("hello.txt".into(), 0));
 }

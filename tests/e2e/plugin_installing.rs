@@ -34,8 +34,12 @@ fn it_says_what_a_plugin_may_do_and_asks_once_and_again_only_for_more() {
     assert!(!asked.stdout.contains("ACME_KEY"));
     assert_eq!(env.run("plugin info acme --json").json()["grants"]["hosts"][0], "acme.example");
 
-    env.run("plugin remove acme").exits(0);
+    let lock = env.read(".agent/plugins.lock");
+    env.run("plugin remove acme --forget").exits(0);
+    assert!(!env.read(".agent/plugins.lock").contains("acme"));
+    env.write(".agent/plugins.lock", lock);
     assert_eq!(env.installed(), "");
+    env.refuses("plugin sync", "has not been granted");
     env.refuses("plugin remove claude", "A bundled one is part of ralph");
 }
 

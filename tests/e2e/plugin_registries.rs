@@ -97,11 +97,21 @@ fn an_older_index_is_refused() {
     let (env, _) = with_registry();
     env.sh("cp -r ../corp ../old");
     env.release("corp", "way", "1.1.0", "");
-    env.run("registry refresh").exits(0).says("serial 3");
+    env.run("registry refresh").exits(0);
     env.sh("cp ../old/index.json* ../corp");
-    env.refuses(ADD, "serves an older index (serial 2) than this machine has seen (serial 3)");
+    env.refuses(ADD, "serves an older index");
+    // As a job would that starts from a checkout with an old index.
     env.run("registry sign --dir ../corp").exits(0);
-    env.refuses(ADD, "another index under the serial 3");
+    env.run(ADD).exits(0);
+
+    let sign_as_the_same_serial = || {
+        env.sh(r#"sed -i 's/"serial": [0-9]*/"serial": 9000000000000000/' ../corp/index.json"#);
+        env.run("registry sign --dir ../corp").exits(0);
+    };
+    sign_as_the_same_serial();
+    env.run("registry refresh").exits(0);
+    sign_as_the_same_serial();
+    env.refuses(ADD, "another index under the serial");
 }
 
 #[test]
@@ -191,4 +201,34 @@ fn a_grant_above_the_approvals_ceiling_is_refused() {
     env.run("registry approve ../acme.wasm --reviewer security --grant programs=acme --grant secrets=ACME_* --dir ../corp").exits(0).complains("nobody can install it");
     env.run("registry sign --dir ../corp").exits(0);
     env.refuses("plugin add acme --yes", r#"secret variable "*", which is above the ceiling"#);
+}
+
+#[test]
+fn a_colleague_who_has_not_added_the_registry_still_gets_no_revoked_plugin() {
+    let (env, _) = with_registry();
+    env.run(ADD).exits(0);
+    let colleague = || {
+        let other = Env::new();
+        other.write(".agent/plugins.lock", env.read(".agent/plugins.lock"));
+        other
+    };
+    colleague()
+        .run("plugin sync --yes")
+        .exits(0)
+        .says("by security")
+        .complains("ralph registry add");
+    env.run("registry revoke way --reason leaks --dir ../corp").exits(0);
+    env.run("registry sign --dir ../corp").exits(0).says("1 approval and 1 revocation");
+    colleague().refuses("plugin sync --yes", "has revoked");
+}
+
+#[test]
+fn a_keepers_slips_are_caught() {
+    let (env, _) = with_registry();
+    env.run("registry rotate --dir ../corp --keys ../project/../corp/keys")
+        .exits(2)
+        .complains("would be published");
+    env.run("registry add other ../corp --key RWnonsense").exits(2).complains("no root key");
+    env.sh("printf '[[revoke]]\\n' >>../corp/approvals.toml");
+    env.run("registry sign --dir ../corp").exits(2).complains("unknown field `revoke`");
 }

@@ -126,3 +126,71 @@ fn a_slip_in_the_rules_stops_everything() {
         assert_has(&ruled(Env::new(), rules).run("-Q").exits(2).stderr, words);
     }
 }
+
+#[test]
+fn no_plugin_is_installed_or_loaded_while_revocations_cannot_be_known() {
+    let env = with_registry("max_index_age = '14d'");
+    env.run("plugin add ../way.wasm --yes").exits(0);
+    env.sh("rm -r ../home/.ralph/plugins/registries");
+    env.run("-Q").exits(2).complains("the index of `corp` has not been fetched");
+    env.run("registry sign --dir ../corp --expires 1ms").exits(0);
+    env.refuses("plugin add ../way.wasm --global --yes", "expired at");
+}
+
+#[test]
+fn a_users_own_registry_does_not_lift_the_ceiling_of_another() {
+    let env = with_registry("");
+    let key = env.new_registry("aaa");
+    env.release("aaa", "acme", "1.0.0", "grants.programs = ['sh']");
+    env.run(
+        "registry approve ../acme.wasm --reviewer security --grant programs=acme --dir ../corp",
+    )
+    .exits(0);
+    env.run("registry sign --dir ../corp").exits(0);
+    env.write(
+        "../home/.config/ralph-rules.toml",
+        format!("registries.aaa = {{ url = '../aaa', key = '{key}' }}"),
+    );
+    env.refuses(
+        "plugin add acme --registry aaa --yes",
+        "above the ceiling that the registry `corp`",
+    );
+}
+
+#[test]
+fn a_ceiling_of_hosts_goes_by_the_host_that_would_be_reached() {
+    let env = ruled(Env::new(), "grants.hosts = ['*.example.com']");
+    for grant in [
+        "hosts = ['http://other.test/.example.com']",
+        "hosts = ['~/f.json#/a.example.com']",
+        "keys.'other.test' = 'KEY'",
+    ] {
+        env.pack("agent", "acme", "1.0.0", &format!("grants.{grant}"));
+        env.refuses("plugin add ../acme.wasm --yes", "above the ceiling");
+    }
+    env.pack("agent", "acme", "1.0.0", "grants.hosts = ['api.example.com']");
+    env.run("plugin add ../acme.wasm --yes").exits(0);
+}
+
+#[test]
+fn the_documented_rules_let_claude_work_and_no_command_take_its_place() {
+    let rules = include_str!("../../docs/registries.md")
+        .split("```toml\n")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
+    let env = ruled(Env::new(), &rules.replace("min_sandbox", "# min_sandbox"));
+    env.sh("rm ../home/.config/ralph-workflow.toml");
+    env.fake_claude("touch hello.txt; result RALPH_COMPLETE 1");
+    env.run("run Greet. --agent claude").exits(0).says("$50.00");
+    env.write(
+        ".agent/ralph-workflow.toml",
+        "agents.mine = { plugin = 'claude', cmd = 'sh -c true' }",
+    );
+    env.run("run Greet. --agent mine")
+        .exits(2)
+        .complains("forbids the agent `mine`: it is set to start `sh`");
+    ruled(Env::new(), "max_cost = 1").run("-Q").exits(2).complains("it reports no cost");
+}

@@ -1,7 +1,5 @@
 //! How a run looks at a terminal, and in a pipe.
 
-use std::io::Read;
-
 use crate::support::{Env, Output, assert_has};
 
 /// What is left on the screen: no colours, and no row that has been drawn over.
@@ -65,7 +63,7 @@ fn variables_choose_the_width_the_glyphs_and_the_colours() {
 
 #[test]
 fn the_status_line_has_the_story_its_progress_the_tool_the_silence_and_the_spend() {
-    let mut env = Env::with_prd();
+    let env = Env::with_prd();
     env.pipe("seen");
     env.fake_claude(r#"touch "$RALPH_STORY.txt"
 if [ $RALPH_STORY = B ]; then
@@ -73,28 +71,8 @@ if [ $RALPH_STORY = B ]; then
   cat "$NOTES/seen"
 fi
 result '<promise>COMPLETE</promise>' 1.25"#);
-    env.variables.extend([("TERM", "xterm".into()), ("SHELL", "/bin/sh".into())]);
-    let line = format!("'{}' build --agent claude --max-cost 5", crate::support::RALPH);
-    let mut script = env.start(
-        env.command(which::which("script").unwrap().to_str().unwrap())
-            .args(["-qec", &line, "/dev/null"])
-            .stdin(std::process::Stdio::piped()),
-    );
-    let (mut output, mut terminal, mut chunk) =
-        (script.stdout.take().unwrap(), vt100::Parser::new(200, 100, 0), [0; 4096]);
-    while !terminal
-        .screen()
-        .contents()
-        .contains("● B · 1/3 stories · Bash make test · 1s ago · $1.25 of $5.00")
-    {
-        let length = output.read(&mut chunk).unwrap();
-        terminal.process(&chunk[..length]);
-        let screen = terminal.screen().contents();
-        assert!(length > 0 && !screen.contains("20s ago"), "{screen}");
-    }
-    env.sh("echo >$NOTES/seen");
-    std::io::copy(&mut output, &mut std::io::sink()).unwrap();
-    assert!(script.wait().unwrap().success());
+    let rows = ["● B · 1/3 stories · Bash make test · ", "s ago · $1.25 of $5.00"];
+    env.watch_terminal("build --agent claude --max-cost 5", &rows, "echo >$NOTES/seen");
 }
 
 const LONG: &str = r#"planning) echo '## The parser is rewritten. It was slow.'; for a in 1 2 3 4 5 6 7 8 9; do for b in $(yes | head -n 40); do n=$((n + 1)); echo "detail number $n of the work"; done; done; echo same; echo same; echo 'The end.' ;;"#;

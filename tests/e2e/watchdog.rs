@@ -111,7 +111,7 @@ fn the_settings_in_force_are_shown_flags_beat_files_and_a_bad_one_is_refused() {
         .stdout;
     assert_has(
         &said,
-        "Caps     iteration 3, 7 tokens, 2 h 00 min\nWatchdog ends an agent after 1 min 30 s idle",
+        "Caps     iteration 3, 7 tokens, 2 h\nWatchdog ends an agent after 1 min 30 s idle",
     );
     for (flag, fault) in [
         ("--max-time=soon", "not a length of time"),

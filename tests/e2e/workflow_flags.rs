@@ -171,7 +171,7 @@ fn a_checkpoint_resumes_at_its_phase_with_its_counters_and_artifacts() {
         );
         env.agent(r#"development) echo x >>hello.txt ;; development_analysis) submit '{"status": "failed", "summary": "s", "how_to_fix": ["f"]}' ;;"#);
         env.ralph(["--inspect-checkpoint"]).exits(0).says(phase).says("iteration 2");
-        env.ralph(["--resume"]).exits(0).says("iteration 3/3");
+        env.ralph(["--resume"]).exits(0).says("Dev 3/3");
         assert_eq!(
             env.entered().split(' ').map(initials).collect::<Vec<_>>().join(" "),
             "D CC C DA D CC C FCC FC OK"
@@ -201,7 +201,7 @@ fn resume_takes_up_ralphs_own_run_or_else_starts_one() {
 fn verbosity_decides_how_much_of_an_agent_is_shown() {
     let env = Env::new();
     env.agent("loop) yes said | head -50; echo RALPH_COMPLETE ;;");
-    for (flag, lines) in [("-q", 0), ("-vnormal", 40), ("--debug", 50)] {
+    for (flag, lines) in [("-q", 0), ("-vnormal", 1), ("--debug", 50)] {
         assert_eq!(
             env.ralph(["run", "task", flag]).exits(0).stdout.matches("| said").count(),
             lines,

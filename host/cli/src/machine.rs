@@ -8,7 +8,7 @@ use ralph_config::{Inventory, Project, StorySettings};
 use ralph_engine::{RunDir, Runs};
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{
-    Interface, Manifest, PluginUse, Problem, SandboxMode, SandboxSettings, Workflow,
+    Budget, Interface, Manifest, PluginUse, Problem, SandboxMode, SandboxSettings, Workflow,
 };
 use ralph_process::{Interrupt, Sandbox, find_program};
 use ralph_registry::{Library, Rules, Scope};
@@ -103,7 +103,18 @@ impl Machine {
 
     /// Holds a run to the rules. A plugin that does not load stops it, unless it could have no part in it.
     pub(crate) fn govern(&self, workflow: &mut Workflow) -> Result<(), Problem> {
+        let wanted = workflow.budget;
         self.library.rules.apply(workflow);
+        let Budget { cost_usd, tokens, time_ms } = workflow.budget;
+        if wanted.cost_usd > cost_usd || wanted.tokens > tokens || wanted.time_ms > time_ms {
+            display::warning(
+                "the rules allow a lower budget than you have asked for, and that holds",
+            );
+        }
+        for agent in workflow.agents() {
+            self.manifest(&agent.adapter)
+                .map_or(Ok(()), |it| self.library.rules.vet_agent(agent, it))?;
+        }
         let (catalog, pins, used) =
             (self.runtime.catalog(), self.library.pins()?, workflow.plugin_names());
         for (name, why) in catalog.refusals() {

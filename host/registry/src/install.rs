@@ -26,6 +26,8 @@ pub struct Installer {
     /// With one, nothing is fetched from anywhere else.
     mirror: Option<PathBuf>,
     refreshed: BTreeSet<String>,
+    /// What the user should know, though it stops nothing.
+    pub warnings: BTreeSet<String>,
     _turn: std::fs::File,
 }
 
@@ -58,7 +60,14 @@ impl Installer {
     ) -> Result<Self, Problem> {
         // What is read before the turn may be out of date by then.
         let _turn = open()?.take_turn()?;
-        Ok(Self { library: open()?, sandbox, mirror, refreshed: BTreeSet::new(), _turn })
+        Ok(Self {
+            library: open()?,
+            sandbox,
+            mirror,
+            refreshed: BTreeSet::new(),
+            warnings: BTreeSet::new(),
+            _turn,
+        })
     }
 
     /// Fetches a registry's documents, and keeps them if they pass.
@@ -95,14 +104,9 @@ impl Installer {
     }
 
     pub fn refresh_all(&mut self) -> Result<(), Problem> {
-        let mut names = Vec::from_iter(self.library.addresses.keys().cloned());
-        names.retain(|name| {
-            self.mirror
-                .as_ref()
-                .is_none_or(|it| copy_file(it, name, &self.library.addresses[name]).exists())
-        });
-        // One that fails does not keep the rest from being asked.
-        Vec::from_iter(names.iter().map(|it| self.refresh(it).map(drop))).into_iter().collect()
+        Vec::from_iter(self.library.addresses.keys().cloned())
+            .iter()
+            .try_for_each(|it| self.refresh(it).map(drop))
     }
 
     pub fn add_registry(&mut self, name: &str, address: Address) -> Result<(), Problem> {
@@ -111,6 +115,11 @@ impl Installer {
             return refuse(
                 format!("a registry cannot be named `{name}`"),
                 "Use lower-case letters, digits and hyphens.",
+            );
+        } else if minisign::PublicKey::from_base64(&address.key).is_err() {
+            return refuse(
+                "that is no root key".to_owned(),
+                "Give `--key` the 56 characters that `ralph registry init` has printed for its keeper.",
             );
         } else if let Some(file) = self.library.rules.forbidding(name) {
             return refuse(
@@ -152,6 +161,7 @@ impl Installer {
         name: Option<&str>,
         expected: Option<&Digest>,
     ) -> Result<Candidate, Problem> {
+        self.meet_registry(source);
         let (source, approved) = match source {
             Source::Registry { registry, range, .. } => self
                 .choose(name.unwrap_or_default(), registry, range)
@@ -180,9 +190,8 @@ impl Installer {
 
     /// Just the bytes that a lock file pins, from this machine if it has them.
     pub fn reproduce(&mut self, name: &str, pin: &Pin) -> Result<Candidate, Problem> {
-        if matches!(&pin.source, Source::Registry { registry, .. } if self.library.addresses.contains_key(registry))
-        {
-            self.refresh_all()?;
+        if let Some(registry) = self.meet_registry(&pin.source) {
+            self.refresh(registry)?;
         }
         let plugin = self.library.load(name, pin).or_else(|_| {
             let what = self.mirror.as_ref().map_or(pin.source.to_string(), |it| it.display().to_string());
@@ -192,11 +201,34 @@ impl Installer {
         self.vet(Candidate { plugin, pin: pin.clone() })
     }
 
+    /// Gives a pin's registry. One that this machine lacks is believed for this command, by the pinned key.
+    fn meet_registry<'a>(&mut self, source: &'a Source) -> Option<&'a str> {
+        let Source::Registry { registry, url, key, .. } = source else { return None };
+        if Manifest::is_name(registry)
+            && !self.library.addresses.contains_key(registry)
+            && self.library.rules.forbidding(registry).is_none()
+            && !key.is_empty()
+        {
+            self.library
+                .addresses
+                .insert(registry.clone(), Address { url: url.clone(), key: key.clone() });
+            self.warnings.insert(format!("this machine will learn of no revocation by `{registry}` until you have added that registry, whose address and key the lock file gives as {url:?} and {key:?}; see `ralph registry add`"));
+        }
+        self.library.addresses.contains_key(registry).then_some(registry)
+    }
+
     fn vet(&mut self, candidate: Candidate) -> Result<Candidate, Problem> {
-        // Any registry may have revoked it. One that cannot be reached counts as last seen, unless its approval is needed.
-        match self.refresh_all() {
-            Err(problem) if self.library.rules.needs_approval() => return Err(problem),
-            _ => {}
+        // Any registry may have revoked it. One that the user has added counts as last seen, if it fails.
+        let of_rules = self.library.rules.registries();
+        for name in Vec::from_iter(self.library.addresses.keys().cloned()) {
+            match self.refresh(&name).map(drop) {
+                Err(problem) if of_rules.contains_key(&name) => return Err(problem),
+                Err(problem) => drop(
+                    self.warnings
+                        .insert(format!("new revocations may have been missed, since {problem}")),
+                ),
+                Ok(()) => {}
+            }
         }
         self.library.vet(&candidate.plugin).map(|()| candidate)
     }
@@ -256,6 +288,7 @@ impl Installer {
             Source::Registry {
                 registry: found.name.clone(),
                 url: found.address.url.clone(),
+                key: found.address.key.clone(),
                 range: range.clone(),
             },
             best.digest.clone(),
@@ -304,15 +337,15 @@ impl Installer {
         };
         found.ok_or_else(|| {
             Problem::new(
-                format!("there is no such plugin at `{source}`, or it is not public"),
-                "Check the path or the address.",
+                format!("there is no such plugin at `{source}`"),
+                "Check the path, or that the address is right and public.",
             )
         })
     }
 
-    fn agreement_file(&self, Candidate { plugin, pin }: &Candidate) -> PathBuf {
-        let origin = ralph_model::digest(pin.source.origin(&self.library.project));
-        self.library.folder.join(format!("agreed/{}-{}.toml", plugin.manifest.name, &origin[..16]))
+    fn agreement_file(&self, name: &str, source: &Source) -> PathBuf {
+        let origin = ralph_model::digest(source.origin(&self.library.project));
+        self.library.folder.join(format!("agreed/{name}-{}.toml", &origin[..16]))
     }
 
     pub fn consent(&self, candidate: &Candidate) -> Consent {
@@ -320,8 +353,10 @@ impl Installer {
         if self.library.stored(&pin.digest).exists() {
             return Consent::Given;
         }
-        let Ok(Some(agreed)) = files::read_toml::<Agreement>(&self.agreement_file(candidate), "")
-        else {
+        let Ok(Some(agreed)) = files::read_toml::<Agreement>(
+            &self.agreement_file(&plugin.manifest.name, &pin.source),
+            "",
+        ) else {
             return Consent::Lacking;
         };
         let more = Vec::from_iter(
@@ -345,8 +380,17 @@ impl Installer {
             interfaces: plugin.interfaces.clone(),
             grants: Ceiling::of(&privileges(&plugin.manifest)),
         };
-        files::write(&self.agreement_file(candidate), files::to_toml(&agreement))?;
+        files::write(
+            &self.agreement_file(&plugin.manifest.name, &pin.source),
+            files::to_toml(&agreement),
+        )?;
         files::write(&self.library.stored(&pin.digest), plugin.bytes())
+    }
+
+    /// It loads nowhere on this machine until the user has agreed to it again.
+    pub fn forget(&self, name: &str, pin: &Pin) -> Result<(), Problem> {
+        let files = [self.agreement_file(name, &pin.source), self.library.stored(&pin.digest)];
+        Ok(files.iter().filter(|it| it.exists()).try_for_each(fs::remove_file)?)
     }
 
     /// `None` takes the plugin out.

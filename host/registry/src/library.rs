@@ -153,14 +153,16 @@ impl Library {
     }
 
     pub fn approval(&self, plugin: &Plugin) -> Option<(&Registry, &Approval)> {
-        let digest = (!self.registries.is_empty()).then(|| Digest::of(plugin))?;
-        let found = self.registries.values().filter_map(|registry| {
-            Some((registry, registry.approvals().find(|it| it.digest == digest)?))
-        });
-        // The organisation's word counts before that of a registry which the user has added.
-        let of_rules = self.rules.registries();
-        found.min_by_key(|it| {
-            (self.rules.forbidding(&it.0.name).is_some(), !of_rules.contains_key(&it.0.name))
+        self.approvals(plugin).next()
+    }
+
+    fn approvals<'a>(
+        &'a self,
+        plugin: &Plugin,
+    ) -> impl Iterator<Item = (&'a Registry, &'a Approval)> + use<'a> {
+        let digest = (!self.registries.is_empty()).then(|| Digest::of(plugin));
+        self.registries.values().filter_map(move |registry| {
+            Some((registry, registry.approvals().find(|it| Some(&it.digest) == digest.as_ref())?))
         })
     }
 
@@ -182,11 +184,13 @@ impl Library {
                 ));
             }
         }
-        let approval = self.approval(plugin);
-        if let Some((registry, approval)) = approval
-            && let Some(privilege) =
-                privileges(&plugin.manifest).iter().find(|it| !approval.ceiling.allows(it))
-        {
+        let above = |(registry, approval): (_, &Approval)| {
+            Some((
+                registry,
+                privileges(&plugin.manifest).into_iter().find(|it| !approval.ceiling.allows(it))?,
+            ))
+        };
+        if let Some((registry, privilege)) = self.approvals(plugin).find_map(above) {
             return Err(Problem::new(
                 format!(
                     "the plugin `{name}` asks to {privilege}, which is above the ceiling that the registry `{}` has approved for it",
@@ -195,7 +199,7 @@ impl Library {
                 "Ask its reviewer, or its author for a version that asks for less.",
             ));
         }
-        self.rules.vet(plugin, approval.map(|it| it.0))
+        self.rules.vet(plugin, &self.registries)
     }
 
     /// Held while a lock file or a registry's copy is being changed.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use ralph_model::text::{headline, list};
-use ralph_model::{Manifest, name_matches};
+use ralph_model::{Host, Manifest, name_matches};
 use serde::{Deserialize, Serialize};
 
 /// Each by its key in a manifest, with the words that follow "It may".
@@ -100,8 +100,17 @@ impl Ceiling {
     }
 
     pub fn allows(&self, privilege: &Privilege) -> bool {
-        let mut patterns = self.0.get(privilege.kind).into_iter().flatten();
-        patterns.any(|it| *it == privilege.value || name_matches(it, &privilege.value))
+        let (value, mut patterns) =
+            (&privilege.value, self.0.get(privilege.kind).into_iter().flatten());
+        patterns.any(|it| {
+            it == value
+                || it == "*"
+                || if privilege.kind == "hosts" {
+                    covers_host(it, value)
+                } else {
+                    name_matches(it, value)
+                }
+        })
     }
 
     /// A slip in a kind's name would cap nothing.
@@ -109,5 +118,15 @@ impl Ceiling {
         let unknown = self.0.keys().find(|kind| KINDS.iter().all(|it| it.0 != *kind))?;
         let known = KINDS.map(|it| it.0).join(", ");
         Some(format!("{} is no kind of grant; those are {known}", list([headline(unknown, 60)])))
+    }
+}
+
+/// By the host that it stands for, since a URL can end in any name. A variable or a file's key can
+/// stand for any host, so only a pattern of its own form covers that.
+fn covers_host(pattern: &str, value: &str) -> bool {
+    let form = |text: &str| (text.contains('#'), text.starts_with('$'));
+    match form(value) {
+        (false, false) => value.parse::<Host>().is_ok_and(|it| name_matches(pattern, &it.name)),
+        indirect => form(pattern) == indirect && name_matches(pattern, value),
     }
 }

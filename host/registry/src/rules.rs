@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use ralph_config::{Dollars, RULES_FILE, TimeLimit};
 use ralph_model::text::duration;
-use ralph_model::{Manifest, PluginUse, Problem, SandboxMode, Workflow};
+use ralph_model::{Agent, Manifest, Measure, PluginUse, Problem, SandboxMode, Workflow};
 use ralph_process::Tier;
 use ralph_runtime::Plugin;
 use serde::Deserialize;
 
-use crate::{Address, Ceiling, Digest, Registry, files, privileges};
+use crate::{Address, Ceiling, Digest, Privilege, Registry, files, privileges};
 
 const OF_MACHINE: &str = "/etc/ralph/rules.toml";
 
@@ -120,10 +120,6 @@ impl Rules {
         self.0.iter().find(forbids).map(|it| it.path.as_path())
     }
 
-    pub(crate) fn needs_approval(&self) -> bool {
-        self.0.iter().any(|it| it.only_registries)
-    }
-
     pub fn trusted(&self) -> BTreeMap<String, Vec<String>> {
         let mut trusted = BTreeMap::<_, Vec<_>>::new();
         self.0
@@ -133,9 +129,13 @@ impl Rules {
         trusted
     }
 
-    /// `approver` is the registry that has approved it, if one has.
-    pub(crate) fn vet(&self, plugin: &Plugin, approver: Option<&Registry>) -> Result<(), Problem> {
-        self.0.iter().try_for_each(|layer| match layer.objection(plugin, approver) {
+    /// `registries` are all that this machine has fetched.
+    pub(crate) fn vet(
+        &self,
+        plugin: &Plugin,
+        registries: &BTreeMap<String, Registry>,
+    ) -> Result<(), Problem> {
+        self.0.iter().try_for_each(|layer| match layer.objection(plugin, registries) {
             Some((objection, remedy)) => Err(Problem::new(
                 format!(
                     "`{}` forbids the plugin `{}`: {objection}",
@@ -145,6 +145,17 @@ impl Rules {
                 remedy,
             )),
             None => Ok(()),
+        })
+    }
+
+    pub fn vet_agent(&self, agent: &Agent, manifest: &Manifest) -> Result<(), Problem> {
+        let objection =
+            self.0.iter().find_map(|it| Some((it, it.objection_to_agent(agent, manifest)?)));
+        objection.map_or(Ok(()), |(layer, why)| {
+            Err(Problem::new(
+                format!("`{}` forbids the agent `{}`: {why}", layer.path.display(), agent.name),
+                "Use another, or ask whoever keeps that file.",
+            ))
         })
     }
 
@@ -200,13 +211,19 @@ impl Layer {
     fn objection(
         &self,
         plugin: &Plugin,
-        approver: Option<&Registry>,
+        registries: &BTreeMap<String, Registry>,
     ) -> Option<(String, &'static str)> {
         const ASK: &str = "Use another, or ask whoever keeps that file.";
         let name = &plugin.manifest.name;
-        let capped =
-            |it: &crate::Privilege| self.grants.0.contains_key(it.kind) && !self.grants.allows(it);
-        if let Some(privilege) = privileges(&plugin.manifest).into_iter().find(capped) {
+        let reached = plugin
+            .manifest
+            .grants
+            .keys
+            .keys()
+            .map(|it| Privilege { kind: "hosts", value: it.clone() });
+        if let Some(privilege) =
+            privileges(&plugin.manifest).into_iter().chain(reached).find(|it| self.caps(it))
+        {
             return Some((format!("it asks to {privilege}, which is above the ceiling"), ASK));
         }
         if plugin.is_bundled() {
@@ -220,20 +237,60 @@ impl Layer {
             return is_left_out
                 .then(|| ("it is not among the bundled plugins that are allowed".to_owned(), ASK));
         }
-        let is_ours = approver
-            .is_some_and(|it| self.registries.is_empty() || self.registries.contains_key(&it.name));
+        let digest = Digest::of(plugin);
+        let is_named =
+            |it: &&Registry| self.registries.is_empty() || self.registries.contains_key(&it.name);
+        let is_ours = registries
+            .values()
+            .filter(is_named)
+            .any(|it| it.approvals().any(|it| it.digest == digest));
         if self.only_registries && !is_ours {
             return Some((
-                format!("no registry that is allowed has approved {}", Digest::of(plugin)),
+                format!("no registry that is allowed has approved {digest}"),
                 "Install it by name from such a registry, or have it approved there.",
             ));
         }
         if self.guards.contains_key(name) && (!is_ours || self.registries.is_empty()) {
             return Some(("it would take the place of a required guard, and none of that file's registries has approved it".to_owned(), ASK));
         }
-        let (registry, limit) = approver.zip(self.max_index_age)?;
-        (registry.age_ms() > limit.ms).then(|| {
-            (format!("the index of `{}` was signed more than {} ago", registry.name, duration(limit.ms)), "Run `ralph registry refresh`. If that does not help, its keeper has to sign it again.")
+        // Any of them may have revoked it.
+        let limit = self.max_index_age?.ms;
+        if let Some(name) = self.registries.keys().find(|it| !registries.contains_key(*it)) {
+            return Some((
+                format!("the index of `{name}` has not been fetched"),
+                "Run `ralph registry refresh`.",
+            ));
+        }
+        let stale = registries.values().filter(is_named).find(|it| it.age_ms() > limit)?;
+        Some((
+            format!("the index of `{}` was signed more than {} ago", stale.name, duration(limit)),
+            "Run `ralph registry refresh`. If that does not help, its keeper has to sign it again.",
+        ))
+    }
+
+    fn caps(&self, privilege: &Privilege) -> bool {
+        self.grants.0.contains_key(privilege.kind) && !self.grants.allows(privilege)
+    }
+
+    /// What the user's or the project's settings have made of an adapter.
+    fn objection_to_agent(&self, agent: &Agent, manifest: &Manifest) -> Option<String> {
+        let own = agent.command.first().filter(|it| !manifest.grants.programs.contains(it));
+        let allows_scripts = self
+            .bundled
+            .as_ref()
+            .is_none_or(|it| it.iter().any(|it| it == "custom" || it == "adapter:*"));
+        if let Some(program) = own.filter(|it| {
+            !allows_scripts || self.caps(&Privilege { kind: "programs", value: (*it).clone() })
+        }) {
+            return Some(format!("it is set to start `{program}`"));
+        }
+        // Prices are the user's or the project's to set, so they hold nobody to a cap.
+        let reports = |measure| manifest.reports.contains(&measure);
+        let is_bounded = reports(Measure::Cost)
+            || self.max_time.is_some()
+            || (self.max_tokens.is_some() && reports(Measure::Tokens));
+        (self.max_cost.is_some() && !is_bounded).then(|| {
+            "it reports no cost, and that file has no other budget that would hold it".to_owned()
         })
     }
 }

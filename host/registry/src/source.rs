@@ -21,10 +21,11 @@ pub enum Source {
     Oci {
         reference: String,
     },
-    /// `url` lets a machine fetch it that does not know the registry. Until it is resolved, both are empty.
+    /// With `url` and `key`, a machine that does not know the registry can check it. They are empty until it is resolved.
     Registry {
         registry: String,
         url: String,
+        key: String,
         range: VersionReq,
     },
 }
@@ -74,7 +75,12 @@ impl Source {
             )
         })?;
         Ok((
-            Self::Registry { registry: registry.to_owned(), url: String::new(), range },
+            Self::Registry {
+                registry: registry.to_owned(),
+                url: String::new(),
+                key: String::new(),
+                range,
+            },
             Some(name.to_owned()),
         ))
     }

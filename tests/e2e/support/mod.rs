@@ -10,7 +10,7 @@ pub(crate) mod tiers;
 pub(crate) mod world;
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -197,6 +197,26 @@ impl Env {
         let mut script = self.command(which::which("script").unwrap().to_str().unwrap());
         script.env("SHELL", "/bin/sh").stdin(fs::File::open(self.root.join("typed")).unwrap());
         Output::of(script.args(["-qec", &format!("'{RALPH}' {args}"), "/dev/null"]))
+    }
+
+    /// Runs `ralph` at a terminal until the screen has all of `wanted` at once. Then `release`
+    /// has to let it succeed.
+    pub(crate) fn watch_terminal(&self, args: &str, wanted: &[&str], release: &str) {
+        let mut script = self.command(which::which("script").unwrap().to_str().unwrap());
+        script.env("SHELL", "/bin/sh").env("TERM", "xterm").stdin(Stdio::piped());
+        let mut script =
+            self.start(script.args(["-qec", &format!("'{RALPH}' {args}"), "/dev/null"]));
+        let (mut output, mut terminal, mut chunk) =
+            (script.stdout.take().unwrap(), vt100::Parser::new(200, 100, 0), [0; 4096]);
+        while !wanted.iter().all(|it| terminal.screen().contents().contains(it)) {
+            let length = output.read(&mut chunk).unwrap();
+            terminal.process(&chunk[..length]);
+            let screen = terminal.screen().contents();
+            assert!(length > 0 && !screen.contains("59s"), "{screen}");
+        }
+        self.sh(release);
+        std::io::copy(&mut output, &mut std::io::sink()).unwrap();
+        assert!(script.wait().unwrap().success());
     }
 
     /// Makes a named pipe in `$NOTES`. Reading or writing it waits for the other side.

@@ -27,12 +27,7 @@ pub(crate) enum PluginCommand {
     /// Install a plugin, and pin it in the project's lock file
     Add(AddArgs),
     /// Take a plugin out of the lock file
-    Remove {
-        name: String,
-        /// Out of your own, even if the project has one of that name
-        #[arg(short, long)]
-        global: bool,
-    },
+    Remove(RemoveArgs),
     /// Take what each plugin's source has now
     Update {
         /// [default: all]
@@ -85,6 +80,17 @@ pub(crate) struct AddArgs {
     pub digest: Option<Digest>,
     #[command(flatten)]
     pub agreement: Agreement,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct RemoveArgs {
+    pub name: String,
+    /// Out of your own, even if the project has one of that name
+    #[arg(short, long)]
+    pub global: bool,
+    /// Also take back what you have granted it, in every project
+    #[arg(long)]
+    pub forget: bool,
 }
 
 #[derive(Debug, Args)]

@@ -70,7 +70,7 @@ fn read_case(mut table: toml::Table, file: &Path, plugin: &Plugin) -> Result<Cas
             let bytes =
                 fs_err::read(file.with_file_name("").join(name.as_str().unwrap_or_default()))
                     .map_err(|it| it.to_string())?;
-            table.insert(key.to_owned(), String::from_utf8_lossy(&bytes).into_owned().into());
+            table.insert(key.to_owned(), ralph_model::text::decode(&bytes).into());
         }
     }
     let name =

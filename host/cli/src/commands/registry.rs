@@ -22,6 +22,12 @@ pub(super) fn run(command: RegistryCommand) -> Result<Status, Problem> {
     let machine = Machine::bare()?;
     match command {
         RegistryCommand::Add { name, url, key } => {
+            if url.starts_with("git@") {
+                return Err(Problem::new(
+                    format!("`{url}` is no address of a registry"),
+                    "Write it as `git+ssh://git@HOST/PATH`.",
+                ));
+            }
             let url = if url.contains("://") { url } else { absolute(url.as_ref())? };
             installer(&machine, None)?
                 .add_registry(&name, Address { url, key: key.trim().to_owned() })?;
@@ -95,7 +101,12 @@ fn sign(machine: &Machine, publisher: &Publisher, signing: &Signing) -> Result<(
         &keys(machine, publisher.name(), signing),
         Duration::from_millis(signing.expires.ms),
     )?;
-    display::line(&format!("Signed the index, serial {serial}. It expires at {expires:.0}."));
+    let (approvals, revocations) = publisher.counts();
+    display::line(&format!(
+        "Signed {} and {}, as serial {serial}. The index expires at {expires:.0}.",
+        count(approvals, "approval"),
+        count(revocations, "revocation")
+    ));
     if publisher.root_expires() <= expires {
         display::warning(&format!(
             "the root expires at {:.0}; renew it with `ralph registry rotate`",

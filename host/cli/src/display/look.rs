@@ -70,6 +70,10 @@ impl Look {
             .clamp(20, 1000)
     }
 
+    pub(super) fn height(&self) -> usize {
+        terminal_size::terminal_size_of(std::io::stdout()).map_or(24, |it| it.1.0.into())
+    }
+
     pub(super) fn size(&self) -> Size {
         match self.width() {
             _ if self.is_narrow => Size::Compact,

@@ -2,9 +2,7 @@
 //! a pipe that nobody reads holds up no agent.
 
 use std::io::Write;
-use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
-
-use indicatif::{MultiProgress, ProgressDrawTarget};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 /// With more than this waiting, what agents say and do is left out.
 const BACKLOG_BYTES: usize = 64 << 10;
@@ -27,11 +25,30 @@ struct Queue {
 static QUEUE: Mutex<Queue> =
     Mutex::new(Queue { users: 0, waiting: Vec::new(), bytes: 0, left_out: 0 });
 static CHANGED: Condvar = Condvar::new();
-static ROWS: OnceLock<MultiProgress> = OnceLock::new();
+/// The lines that stay at the bottom of the terminal. Whoever holds them may write.
+static ROWS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-/// The lines that stay at the bottom. Nothing is drawn unless standard output is a terminal.
-pub(super) fn rows() -> &'static MultiProgress {
-    ROWS.get_or_init(|| MultiProgress::with_draw_target(ProgressDrawTarget::stdout()))
+pub(super) fn set_rows(new: Vec<String>) {
+    let mut rows = ROWS.lock().unwrap_or_else(PoisonError::into_inner);
+    if *rows != new {
+        control(&(erasing(&rows) + &drawing(&new)));
+        *rows = new;
+    }
+}
+
+fn erasing(rows: &[String]) -> String {
+    if rows.is_empty() { String::new() } else { format!("\r\x1b[{}A\x1b[J", rows.len()) }
+}
+
+/// With wrapping off, each takes one line whatever the terminal's width is.
+fn drawing(rows: &[String]) -> String {
+    rows.iter().map(|it| format!("\x1b[?7l{it}\x1b[?7h\n")).collect()
+}
+
+/// Past the filter that takes colours out.
+fn control(text: &str) {
+    let mut stdout = std::io::stdout();
+    let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
 }
 
 fn queue() -> MutexGuard<'static, Queue> {
@@ -69,19 +86,16 @@ pub(super) fn has_room() -> bool {
 }
 
 fn write_now(items: &[(Stream, String)]) {
-    let write = || {
-        for run in items.chunk_by(|a, b| a.0 == b.0) {
-            let text: String = run.iter().map(|it| it.1.as_str()).collect();
-            let _ = match run[0].0 {
-                Stream::Out => anstream::stdout().write_all(text.as_bytes()),
-                Stream::Err => anstream::stderr().write_all(text.as_bytes()),
-            };
-        }
-    };
-    match ROWS.get().filter(|_| super::LOOK.is_terminal) {
-        Some(rows) => rows.suspend(write),
-        None => write(),
+    let rows = ROWS.lock().unwrap_or_else(PoisonError::into_inner);
+    control(&erasing(&rows));
+    for run in items.chunk_by(|a, b| a.0 == b.0) {
+        let text: String = run.iter().map(|it| it.1.as_str()).collect();
+        let _ = match run[0].0 {
+            Stream::Out => anstream::stdout().write_all(text.as_bytes()),
+            Stream::Err => anstream::stderr().write_all(text.as_bytes()),
+        };
     }
+    control(&drawing(&rows));
 }
 
 /// While there is one, writing does not wait. When it goes, all has been written.

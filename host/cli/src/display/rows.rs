@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
 use textwrap::core::display_width;
 
 use super::{LOOK, outlet, plain};
@@ -26,15 +25,15 @@ impl Rows {
     ) -> Self {
         let (facts, (wake, woken)) = (Arc::clone(facts), mpsc::sync_channel(1));
         let paint = move || {
-            let style = ProgressStyle::with_template("{msg}")
-                .unwrap_or_else(|_| ProgressStyle::default_spinner());
-            let bar = outlet::rows().add(ProgressBar::no_length().with_style(style));
             while woken.recv_timeout(PERIOD) != Err(mpsc::RecvTimeoutError::Disconnected) {
                 let lines = lines(&facts.lock().unwrap_or_else(PoisonError::into_inner));
-                bar.set_message(Vec::from_iter(lines.iter().map(|it| fitted(it))).join("\n"));
+                // Rows that have scrolled out of sight could not be erased.
+                let shown =
+                    lines.iter().skip(lines.len().saturating_sub(LOOK.height().saturating_sub(2)));
+                outlet::set_rows(shown.map(|it| fitted(it)).collect());
                 std::thread::park_timeout(SHORTEST_PERIOD);
             }
-            bar.finish_and_clear();
+            outlet::set_rows(Vec::new());
         };
         Self { wake: Some(wake), painter: LOOK.is_terminal.then(|| std::thread::spawn(paint)) }
     }
@@ -54,7 +53,6 @@ impl Drop for Rows {
     }
 }
 
-/// A row that wrapped would leave part of itself behind.
 fn fitted(line: &str) -> String {
     cut_to(&plain(line).replace(['\t', '\n'], " "), LOOK.width() - 1)
 }

@@ -142,7 +142,7 @@ impl Status {
         let middle = Some(LOOK.width().saturating_sub(taken + 3))
             .filter(|it| *it >= 6)
             .map(|room| cut_to(&middle, room));
-        lines.insert(0, " ".to_owned());
+        lines.insert(0, String::new());
         lines.push(format!(
             "{} {}",
             LOOK.glyph("●", "*"),

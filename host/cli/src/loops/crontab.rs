@@ -89,16 +89,22 @@ pub(crate) fn add(machine: &Machine, subject: &Loop, expression: &str) -> Result
             "Use one without a backslash or a line break.",
         )),
     };
-    let home = match std::env::var_os("RALPH_HOME") {
-        Some(_) => format!("RALPH_HOME={} ", word(&machine.home)?),
-        None => String::new(),
-    };
+    // A tick has to find the same runs, and be held to the same rules.
+    let mut variables = String::new();
+    for name in ["RALPH_HOME", "RALPH_RULES", "XDG_CONFIG_HOME"] {
+        if let Some(path) = crate::machine::variable(name) {
+            variables += &format!(
+                "{name}={} ",
+                word(&crate::machine::resolve(&std::path::absolute(path)?))?
+            );
+        }
+    }
     let (program, log) = (word(&machine.own_program()?)?, word(&subject.folder.join("cron.log"))?);
     replace(
         machine,
         subject,
         &format!(
-            "{expression} {home}{program} once {} >> {log} 2>&1 {}\n",
+            "{expression} {variables}{program} once {} >> {log} 2>&1 {}\n",
             subject.id,
             tag(subject)
         ),

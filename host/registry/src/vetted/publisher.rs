@@ -24,6 +24,7 @@ const DECISIONS: &str = "approvals.toml";
 const ROOT_LIFE: Duration = Duration::from_hours(365 * 24);
 
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Decisions {
     format: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -36,6 +37,17 @@ struct Decisions {
 pub struct Keys(pub PathBuf);
 
 impl Keys {
+    fn keep_out_of(&self, registry: &Path) -> Result<(), Problem> {
+        [registry, &self.0].iter().try_for_each(fs::create_dir_all)?;
+        if fs::canonicalize(&self.0)?.starts_with(fs::canonicalize(registry)?) {
+            return Err(Problem::new(
+                "the secret keys would be published with the registry",
+                "Give `--keys` a folder outside it.",
+            ));
+        }
+        Ok(())
+    }
+
     /// Gives the public key.
     fn make(&self, role: &str, version: u32) -> Result<String, Problem> {
         let pair =
@@ -101,12 +113,7 @@ impl Publisher {
                 "`ralph registry rotate` gives it new keys.",
             ));
         }
-        if std::path::absolute(&keys.0)?.starts_with(std::path::absolute(folder)?) {
-            return Err(Problem::new(
-                "the secret keys would be published with the registry",
-                "Give `--keys` a folder outside it.",
-            ));
-        }
+        keys.keep_out_of(folder)?;
         let (root_key, index_key) = (keys.make("root", 1)?, keys.make("index", 1)?);
         let root = Root {
             r#type: ROOT_TYPE.to_owned(),
@@ -157,6 +164,11 @@ impl Publisher {
 
     pub fn root_key(&self) -> &str {
         &self.root.root_key
+    }
+
+    /// How many approvals and revocations there are.
+    pub fn counts(&self) -> (usize, usize) {
+        (self.decisions.plugins.len(), self.decisions.revoked.len())
     }
 
     pub fn root_expires(&self) -> Timestamp {
@@ -237,7 +249,11 @@ impl Publisher {
             format: FORMAT,
             registry: self.root.registry.clone(),
             root_version: self.root.version,
-            serial: earlier.map_or(0, |it| it.serial).saturating_add(1),
+            // By the clock, so that it rises even if the last index was never committed.
+            serial: earlier
+                .map_or(0, |it| it.serial)
+                .saturating_add(1)
+                .max(Timestamp::now().as_millisecond().unsigned_abs()),
             signed: Timestamp::now(),
             expires: after(life),
             plugins: self.decisions.plugins.clone(),
@@ -253,6 +269,7 @@ impl Publisher {
     /// A new root, with a new index key and, unless it `keeps_root_key`, a new root key.
     pub fn rotate(&mut self, keys: &Keys, keeps_root_key: bool) -> Result<(), Problem> {
         let (earlier, version) = (self.root.root_key.clone(), self.root.version + 1);
+        keys.keep_out_of(&self.folder)?;
         keys.sign("root", &earlier, "")?;
         let root_key = if keeps_root_key { earlier.clone() } else { keys.make("root", version)? };
         self.root = Root {

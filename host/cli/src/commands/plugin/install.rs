@@ -8,7 +8,7 @@ use ralph_registry::{Candidate, Consent, Installer, Scope, Source};
 use ralph_runtime::Catalog;
 
 use super::show;
-use crate::args::{AddArgs, Agreement, SyncArgs};
+use crate::args::{AddArgs, Agreement, RemoveArgs, SyncArgs};
 use crate::machine::Machine;
 use crate::{ask, display};
 
@@ -27,6 +27,13 @@ pub(super) fn add(args: &AddArgs) -> Result<(), Problem> {
     install(&machine, &installer, &[&candidate], args.agreement)?;
     let Candidate { plugin, pin } = candidate;
     let (name, version) = (&plugin.manifest.name, &plugin.manifest.version);
+    if scope == Scope::Project
+        && matches!(&pin.source, Source::File { path } if !path.starts_with(&machine.project.root))
+    {
+        display::warning(
+            "that file lies outside the project, so other machines will not find it; move it in, publish it, or use `--global`",
+        );
+    }
     installer.pin(scope, name, Some(pin))?;
     display::line(&match scope {
         Scope::User => format!("Installed `{name}` {version}, for all your projects."),
@@ -38,10 +45,13 @@ pub(super) fn add(args: &AddArgs) -> Result<(), Problem> {
     Ok(())
 }
 
-pub(super) fn remove(name: &str, is_global: bool) -> Result<(), Problem> {
+pub(super) fn remove(RemoveArgs { name, global, forget }: &RemoveArgs) -> Result<(), Problem> {
     let installer = installer(&Machine::bare()?, None)?;
-    for scope in [Scope::Project, Scope::User].into_iter().skip(is_global.into()) {
-        if installer.library.lock(scope)?.plugins.contains_key(name) {
+    for scope in [Scope::Project, Scope::User].into_iter().skip((*global).into()) {
+        if let Some(pin) = installer.library.lock(scope)?.plugins.get(name) {
+            if *forget {
+                installer.forget(name, pin)?;
+            }
             installer.pin(scope, name, None)?;
             display::line(&format!(
                 "Took `{name}` out of `{}`.",
@@ -75,7 +85,7 @@ pub(super) fn update(names: &[String], agreement: Agreement) -> Result<(), Probl
     for (name, scope, old, Candidate { pin, .. }) in &newer {
         installer.pin(*scope, name, Some(pin.clone()))?;
         display::line(&format!(
-            "Updated `{name}` from {} to {}.",
+            "`{name}` has gone from {} to {}.",
             headline(&old.version, 40),
             pin.version
         ));
@@ -89,7 +99,10 @@ pub(super) fn update(names: &[String], agreement: Agreement) -> Result<(), Probl
 pub(super) fn sync(args: SyncArgs) -> Result<(), Problem> {
     let machine = Machine::bare()?;
     let mut installer = installer(&machine, args.mirror)?;
-    let pins = installer.library.pins()?;
+    let mut pins = installer.library.pins()?;
+    if args.export.is_some() && pins.values().any(|it| it.0 == Scope::Project) {
+        pins.retain(|_, it| it.0 == Scope::Project);
+    }
     let candidates = pins
         .iter()
         .map(|(name, (_, pin))| installer.reproduce(name, pin))
@@ -114,6 +127,7 @@ fn install(
     candidates: &[&Candidate],
     agreement: Agreement,
 ) -> Result<(), Problem> {
+    installer.warnings.iter().for_each(|it| display::warning(it));
     candidates.iter().try_for_each(|it| get_consent(installer, it, agreement))?;
     for Candidate { plugin, .. } in candidates {
         let compiled =

@@ -18,7 +18,7 @@ pub(super) fn run(command: PluginCommand) -> Result<Status, Problem> {
         PluginCommand::Info { plugin, format } => show::info(&plugin, format),
         PluginCommand::Search { words, format } => show::search(&words, format),
         PluginCommand::Add(args) => install::add(&args),
-        PluginCommand::Remove { name, global } => install::remove(&name, global),
+        PluginCommand::Remove(args) => install::remove(&args),
         PluginCommand::Update { names, agreement } => install::update(&names, agreement),
         PluginCommand::Sync(args) => install::sync(args),
         PluginCommand::New(args) => author::new(&args),
