@@ -21,7 +21,9 @@ const { metafile } = await build({
   conditions: ["worker"],
   define: { "process.env.NODE_ENV": '"production"' },
   legalComments: "none",
-  banner: { js: "/* Built from host/dashboard/web. The libraries' notices are in licenses.txt. */" },
+  banner: {
+    js: "/* eslint-disable */\n/* Built from host/dashboard/web. The libraries' notices are in licenses.txt. */",
+  },
 });
 copyFileSync(join(root, "src/index.html"), join(out, "index.html"));
 writeFileSync(

@@ -1,4 +1,4 @@
-// How long a large project takes to show: from navigation, in a fresh browser profile, until it is visible.
+// How long a large project takes to show: from navigation, in a new tab, until it is visible.
 /* global document -- for the functions that run in the page */
 import { appendFileSync, statSync } from "node:fs";
 import { join } from "node:path";

@@ -93,6 +93,8 @@ test("the page catches up after the server is restarted", async () => {
 test("changes during a slow request make one more request, not one each", async () => {
   const folder = machine.project("slow", { ".ralph/progress.md": "Version 0" });
   await visit((await machine.serve([folder])).url, async (page) => {
+    // Once the first socket is open, the next can only be that of the reloaded page.
+    await sees(light(page), "Live");
     const [socket] = await Promise.all([page.waitForEvent("websocket"), page.reload()]);
     await openProject(page, "slow", "Progress");
     await sees(page, "Version 0");

@@ -14,33 +14,39 @@ const OFFLINE = [
   "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ];
 
+/** A browser with a fresh profile. Tests share it, since a window for each is slow to open. */
 export function launch(machine) {
-  const env = { HOME: machine.env.TMPDIR, PATH: "/usr/bin:/bin" };
-  return chromium.launch({ executablePath: which("chromium"), args: OFFLINE, env });
+  return chromium.launchPersistentContext("", {
+    executablePath: which("chromium"),
+    args: [...OFFLINE, "--disable-gpu"],
+    env: { HOME: machine.env.TMPDIR, PATH: "/usr/bin:/bin" },
+    viewport: { width: 1280, height: 900 },
+    locale: "en-GB",
+  });
 }
 
 /**
- * Uses a page in a fresh profile, and fails on any policy violation, console error or request to another origin.
+ * Uses a new tab, and fails on any policy violation, console error or request to another origin.
  * `expected` matches the errors that the browser itself logs for requests that the test makes fail.
  */
-export async function withPage(browser, url, { expected, ...options }, use) {
-  const context = await browser.newContext({ viewport: { width: 1280, height: 900 }, locale: "en-GB", ...options });
-  context.setDefaultTimeout(30_000);
-  const page = await context.newPage();
+export async function withPage(browser, url, { expected, viewport, colorScheme }, use) {
+  const page = await browser.newPage();
   const faults = [];
   const checkOrigin = (it) => new URL(it.url()).host === new URL(url).host || faults.push(`request to ${it.url()}`);
-  context.on("request", checkOrigin);
+  page.on("request", checkOrigin);
   page.on("websocket", checkOrigin);
   page.on("pageerror", (error) => faults.push(String(error)));
   page.on("console", (it) => it.type() === "error" && !expected?.test(it.text()) && faults.push(it.text()));
-  await page.addInitScript(() => {
-    addEventListener("securitypolicyviolation", (it) => console.error(`violation of ${it.violatedDirective}`));
-  });
   try {
+    await page.addInitScript(() => {
+      addEventListener("securitypolicyviolation", (it) => console.error(`violation of ${it.violatedDirective}`));
+    });
+    if (viewport) await page.setViewportSize(viewport);
+    if (colorScheme) await page.emulateMedia({ colorScheme });
     await page.goto(url);
     await use(page);
   } finally {
-    await context.close();
+    await page.close();
   }
   assert.deepEqual(faults, []);
 }
