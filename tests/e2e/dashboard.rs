@@ -297,6 +297,82 @@ fn the_spend_and_the_evidence_of_parallel_stories_go_to_the_right_one() {
 }
 
 #[test]
+fn a_build_that_is_killed_resumed_and_pruned_is_shown_as_it_was() {
+    let env = Env::with_prd();
+    env.agent(r#"story) [ $RALPH_STORY = B ] && once die && signal KILL && sleep 60; touch "$RALPH_STORY.txt" ;;"#);
+    env.run("build").gets_killed();
+    let it = Dashboard::start(&env, &[]);
+    let (project, run) = (it.project(), it.latest_run());
+    assert_eq!(
+        (
+            &it.get(&run)["status"],
+            &it.get(&format!("{project}/stories?buckets=done"))["items"][0]["can_reopen"]
+        ),
+        (&json!("killed"), &json!(false))
+    );
+    assert_has(
+        &it.raw(&format!("POST {project}/reopen"), &it.bearer(), r#"{"story": "A"}"#).2,
+        "a build has not ended",
+    );
+
+    // As if years had passed since.
+    let journal = env.run_dir().join("journal.jsonl");
+    let year = &env.records("run-started")[0]["at"].as_str().unwrap()[..4].parse::<u32>().unwrap();
+    env.write(
+        &journal,
+        env.read(&journal)
+            .replace(&format!(r#""at":"{year}-"#), &format!(r#""at":"{}-"#, year - 4)),
+    );
+    env.run("build").exits(0);
+    env.sh(&format!("rm -r {}/blobs", env.run_dir().display()));
+    let (steps, metrics) = (it.get(&format!("{run}/steps")), it.get(&format!("{project}/metrics")));
+    let laps = metrics["iterations"].as_array().unwrap();
+    assert!(
+        laps.len() == 3 && laps.iter().all(|it| it["duration_ms"].as_u64().unwrap() < 86_400_000),
+        "{metrics}"
+    );
+    assert_eq!(
+        steps["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["detail"] == "It was cut short.")
+            .count(),
+        1
+    );
+    assert_eq!(it.get(&run)["kind"], "stories");
+}
+
+#[test]
+fn a_word_to_a_build_that_the_next_would_not_take_up_names_the_command_that_does() {
+    let env = Env::with_prd();
+    env.run("build 1").exits(0);
+    let it = Dashboard::start(&env, &[]);
+    let first = it.latest_run();
+    env.run("build 1").exits(0);
+    let steer =
+        |run: &str| it.raw(&format!("POST {run}/steer"), &it.bearer(), r#"{"text": "More."}"#).2;
+    assert_has(&steer(&it.latest_run()), "`ralph build` carries on");
+    assert_has(
+        &steer(&first),
+        &format!("`ralph resume {}` carries on", first.rsplit('/').next().unwrap()),
+    );
+}
+
+#[test]
+fn another_tools_iteration_that_never_ended_is_listed_with_its_log() {
+    let env = Env::with_prd();
+    env.write(".ralph/runs/run-20250101-120000-77-iter-1.log", "half\n");
+    let it = Dashboard::start(&env, &[]);
+    let step = &it.get(&format!("{}/steps", it.latest_run()))["items"][0];
+    assert_eq!(
+        it.get(&format!("{}/log?name={}", it.project(), step["log"].as_str().unwrap()))["lines"][0]
+            ["text"],
+        "half"
+    );
+}
+
+#[test]
 fn the_page_works_in_a_browser() {
     let folder = tests_dir().join("../host/dashboard/web");
     if skipped_without_program("chromium")

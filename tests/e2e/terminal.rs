@@ -103,6 +103,16 @@ fn a_long_message_is_condensed_under_a_headline() {
 }
 
 #[test]
+fn the_end_of_one_long_line_is_shown() {
+    let agent = r#"planning) for it in $(yes | head -n 900); do n=$((n + 1)); printf 'wörd%s ' $n; done; echo CONCLUSION ;;"#;
+    assert!(!with_long_message(&[], agent).says("wörd900 CONCLUSION").stdout.contains("wörd400 "));
+    let env = Env::new();
+    env.agent(agent);
+    let all = env.ralph(["-Q", "--debug"]).exits(0).stdout;
+    assert_eq!(all.split_whitespace().filter(|it| it.starts_with("wörd")).count(), 900);
+}
+
+#[test]
 fn an_ai_summary_is_made_only_when_asked_for_and_never_beside_a_budget() {
     let agent = format!(
         r#"{LONG}

@@ -13,12 +13,13 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 const USAGE: &str = "usage: cargo xtask plugins|page [--check]
-       cargo xtask bench endurance|backlog|parallel
+       cargo xtask bench floor|endurance|backlog|parallel
 
 plugins  Rebuilds the committed WebAssembly components from their sources.
          With --check, changes nothing, and fails if a committed one differs.
 page     The same for the dashboard's page.
-bench    Measures a release build: over a long run, reading large PRDs, or with many workers.";
+bench    Measures a release build: beside a shell loop, over a long run,
+         reading large PRDs, or with many workers.";
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -27,6 +28,7 @@ fn main() -> Result<()> {
         ["plugins", "--check"] => plugins::check(root()),
         ["page"] => page::rebuild(root()),
         ["page", "--check"] => page::check(root()),
+        ["bench", "floor"] => bench::floor(root()),
         ["bench", "endurance"] => bench::endurance(root()),
         ["bench", "backlog"] => bench::backlog(root()),
         ["bench", "parallel"] => bench::parallel(root()),

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use ralph_config::Flags;
 use ralph_engine::RunDir;
 use ralph_model::{
-    CheckReport, Finding, IterationResult, Problem, Receipt, ReceiptReader, Record, Spend, Step,
-    Usage, Workflow, agent_id,
+    CheckReport, Finding, IterationResult, Message, Problem, Receipt, ReceiptReader, Record, Spend,
+    Step, Usage, Workflow, agent_id,
 };
 use serde::Serialize;
 
@@ -26,6 +26,10 @@ pub(crate) struct Facts {
     pub last_at: Timestamp,
     pub is_undone: bool,
     pub has_asked: bool,
+    /// No answer to its last question is in the journal.
+    pub awaits_answer: bool,
+    /// It has had an iteration, and whether for a story. A pruned run has no workflow to say so.
+    pub repeats_stories: Option<bool>,
     pub timeline: Vec<Entry>,
     pub laps: Vec<Lap>,
     pub spend_by: SpendBy,
@@ -118,6 +122,11 @@ impl Digest {
 
 impl Facts {
     fn read(&mut self, run: &str, record: &Record) {
+        match &record.step {
+            Step::IterationStarted { story, .. } => self.repeats_stories = Some(story.is_some()),
+            Step::RunResumed { .. } => self.bridge_stop(record),
+            _ => {}
+        }
         let worker = match &record.step {
             Step::WorkerStarted { number, .. } => Some(*number),
             Step::Landing { iteration, .. } => Some(*self.landing.insert(*iteration)),
@@ -126,7 +135,7 @@ impl Facts {
         };
         let mut lane = self.lanes.remove(&worker).unwrap_or_default();
         lane.follow(record);
-        for entry in timeline::entries(run, &record.step, self.workflow.repeat.is_some()) {
+        for entry in timeline::entries(run, &record.step, self.repeats_stories.is_some()) {
             lane.open.insert(entry.kind, self.timeline.len());
             self.timeline.push(Entry {
                 index: self.timeline.len(),
@@ -138,13 +147,23 @@ impl Facts {
         self.count(&mut lane, record);
         let is_last = match record.step {
             Step::IterationEnded { .. } => true,
-            Step::PhaseEnded { .. } => worker.is_some() && self.workflow.repeat.is_none(),
+            Step::PhaseEnded { .. } => worker.is_some() && self.repeats_stories.is_none(),
             _ => false,
         };
         if !is_last {
             self.lanes.insert(worker, lane);
         }
         self.last_at = record.at;
+    }
+
+    /// The time between two processes is no working time, and no attempt outlasts one.
+    fn bridge_stop(&mut self, resumed: &Record) {
+        for lane in self.lanes.values_mut() {
+            lane.open.values().for_each(|at| {
+                self.timeline[*at].stopped_for += resumed.at.duration_since(self.last_at)
+            });
+            lane.open.remove("attempt").map(|at| self.timeline[at].end(resumed));
+        }
     }
 
     fn count(&mut self, lane: &mut Lane, record: &Record) {
@@ -194,7 +213,10 @@ impl Facts {
             Step::Committed { commits } => self
                 .evidence
                 .extend(commits.iter().map(|it| (it.id.clone(), lane.evidence.clone()))),
-            Step::QuestionAsked { .. } => self.has_asked = true,
+            Step::QuestionAsked { .. } => (self.has_asked, self.awaits_answer) = (true, true),
+            Step::MessageReceived { message: Message::Answer { .. }, .. } => {
+                self.awaits_answer = false
+            }
             Step::Undone { .. } | Step::RunResumed { .. } => {
                 self.is_undone = matches!(record.step, Step::Undone { .. })
             }

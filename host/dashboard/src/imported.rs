@@ -15,18 +15,44 @@ use crate::timeline::{Entry, Tone};
 pub(crate) struct ImportedRun {
     pub id: String,
     /// Each with its number, oldest first. There is at least one.
-    pub laps: Vec<(String, Lap)>,
+    pub laps: Vec<(u32, Lap)>,
 }
 
-pub(crate) fn read(activity_log: &str) -> Vec<ImportedRun> {
-    let mut runs = BTreeMap::<_, Vec<_>>::new();
-    for (id, number, lap) in activity_log.lines().rev().filter_map(summary) {
-        runs.entry(id).or_default().push((number, lap));
+/// `files` are those in `runs/`, where an iteration that was cut short has only its log.
+pub(crate) fn read(
+    activity_log: &str,
+    files: impl Iterator<Item = String>,
+    changed: impl Fn(&str) -> Option<Timestamp>,
+    is_own: impl Fn(&str) -> bool,
+) -> Vec<ImportedRun> {
+    let mut runs = BTreeMap::<_, BTreeMap<_, _>>::new();
+    for (id, number, lap) in activity_log.lines().filter_map(summary).filter(|it| !is_own(&it.0)) {
+        runs.entry(id).or_default().entry(number).or_insert(lap);
     }
-    runs.into_iter().map(|(id, laps)| ImportedRun { id, laps }).collect()
+    for name in files {
+        let parts =
+            name.strip_prefix("run-").and_then(|it| it.strip_suffix(".log")?.rsplit_once("-iter-"));
+        if let Some((id, Ok(number))) =
+            parts.filter(|it| !is_own(it.0)).map(|(id, number)| (id, number.parse::<u32>()))
+            && runs.get(id).is_none_or(|it| !it.contains_key(&number))
+            && let Some(at) = changed(&name)
+        {
+            let lap = Lap {
+                at,
+                label: format!("Iteration {number}"),
+                duration_ms: 0,
+                succeeded: false,
+                story: None,
+            };
+            runs.entry(id.to_owned()).or_default().insert(number, lap);
+        }
+    }
+    runs.into_iter()
+        .map(|(id, laps)| ImportedRun { id, laps: laps.into_iter().collect() })
+        .collect()
 }
 
-fn summary(line: &str) -> Option<(String, String, Lap)> {
+fn summary(line: &str) -> Option<(String, u32, Lap)> {
     let mut parts = line.strip_prefix("- ")?.split('|').map(str::trim);
     let at = TimeZone::system().to_timestamp(parts.next()?.parse().ok()?).ok()?;
     let fields = BTreeMap::from_iter(parts.filter_map(|it| it.split_once('=')));
@@ -44,7 +70,7 @@ fn summary(line: &str) -> Option<(String, String, Lap)> {
         succeeded: fields.get("status") == Some(&"success"),
         story,
     };
-    Some((id.to_owned(), number.to_owned(), lap))
+    Some((id.to_owned(), number.parse().ok()?, lap))
 }
 
 fn start_of(lap: &Lap) -> Timestamp {
@@ -73,7 +99,7 @@ impl ImportedRun {
     }
 
     pub(crate) fn timeline(&self) -> Vec<Entry> {
-        let entry = |(index, (number, lap)): (usize, &(String, Lap))| Entry {
+        let entry = |(index, (number, lap)): (usize, &(u32, Lap))| Entry {
             index,
             at: start_of(lap),
             item: lap.story.clone(),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use ralph_config::{Mode, StoryFlags, StoryPaths, StorySettings};
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{Backlog, Bucket, Problem, Story};
+use ralph_model::{Backlog, Bucket, Problem, Status, Story};
 use ralph_workspace::ConfinedFiles;
 use serde_json::{Value, json};
 
@@ -78,9 +78,23 @@ impl<'a> Project<'a> {
             .paths
             .as_ref()
             .and_then(|it| self.files_for(&it.activity)?.excerpt(&it.activity, SUMMARY_LIMIT).ok());
-        let mut runs = imported::read(&log.unwrap_or_default());
-        runs.retain(|run| self.runs.binary_search_by(|it| run.id.cmp(&it.dir.id)).is_err());
-        runs
+        let names = self
+            .paths
+            .iter()
+            .flat_map(|it| self.files_for(&it.runs).map(|files| files.list(&it.runs)))
+            .flatten();
+        let changed = |name: &str| {
+            self.open_log(&format!("iteration/{name}"))?
+                .metadata()
+                .ok()?
+                .modified()
+                .ok()?
+                .try_into()
+                .ok()
+        };
+        imported::read(&log.unwrap_or_default(), names, changed, |id| {
+            self.runs.binary_search_by(|it| id.cmp(&it.dir.id)).is_ok()
+        })
     }
 
     /// That of its latest story run, or else its first.
@@ -194,13 +208,29 @@ json!({"title": backlog.title, "path": self.shown(file), "gates": backlog.qualit
             "id": story.id, "title": story.title, "bucket": bucket, "reason": story.reason.as_ref().or(story.word.as_ref().filter(|_| bucket == Bucket::Attention)),
             "waiting_on": Vec::from_iter(story.depends_on.iter().filter(|it| bucket == Bucket::Blocked && unfinished.contains(it))),
             "started_at": started.copied().or(in_file).filter(|_| bucket == Bucket::Active), "elapsed_ms": worked.map(|it| it.1), "iterations": worked.map_or(0, |it| it.0),
-            "can_reopen": started.is_none() && !matches!(bucket, Bucket::Ready | Bucket::Blocked),
+            "can_reopen": started.is_none() && !matches!(bucket, Bucket::Ready | Bucket::Blocked) && !(bucket == Bucket::Done && is_guarded(&recent)),
             })
         };
         let is_wanted =
             |bucket| buckets.is_none_or(|words| words.split(',').any(|it| it == word(bucket)));
         Ok(window
             .of(Vec::from_iter(backlog.buckets().filter(|it| is_wanted(it.1))).into_iter(), story))
+    }
+
+    pub(crate) fn reopen(&self, id: &str) -> Result<String, Problem> {
+        let recent = self.recent_runs();
+        let (file, backlog) = self
+            .backlog(&recent)?
+            .ok_or_else(|| Problem::new("the project has no backlog", "Reload the page."))?;
+        if is_guarded(&recent)
+            && backlog.stories.iter().any(|it| it.id == id && it.status == Status::Done)
+        {
+            return Err(Problem::new(
+                "a build has not ended, and would mark that story done again",
+                "Stop it first or, if it was killed, resume it.",
+            ));
+        }
+        self.dashboard.backend.reopen(&self.root, &file, id)
     }
 
     pub(crate) fn note(&self, name: &str) -> Value {
@@ -288,4 +318,12 @@ json!({"title": backlog.title, "path": self.shown(file), "gates": backlog.qualit
 
 fn word(bucket: Bucket) -> String {
     json!(bucket).as_str().unwrap_or_default().to_owned()
+}
+
+/// Goes by the latest build.
+fn is_guarded(recent: &[Run]) -> bool {
+    recent
+        .iter()
+        .find(|it| it.digest.facts.workflow.backlog().is_some())
+        .is_some_and(Run::guards_done_stories)
 }

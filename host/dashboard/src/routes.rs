@@ -104,12 +104,7 @@ impl Call {
                 done(format!("{} is off the list. Its files stay.", project.entry.name))
             })?,
             ("GET", ["stories"]) => Ok(project.stories(self.word("buckets"), self.window()?)?),
-            ("POST", ["reopen"]) => {
-                let file = project
-                    .backlog_file(&project.recent_runs())?
-                    .ok_or_else(|| missing("backlog"))?;
-                done(dashboard.backend.reopen(&project.root, &file, self.text("story")?)?)
-            }
+            ("POST", ["reopen"]) => done(project.reopen(self.text("story")?)?),
             ("GET", ["metrics"]) => Ok(project.metrics()),
             ("GET", ["notes", name]) => Ok(project.note(name)),
             ("GET", ["logs"]) => Ok(project.logs(self.word("run"))),
@@ -147,7 +142,7 @@ impl Call {
     fn for_run(&self, dashboard: &Dashboard, run: &Run, route: &[&str]) -> Answer {
         let backend = &*dashboard.backend;
         match (self.method.as_str(), route) {
-            ("GET", []) => Ok(run.view()),
+            ("GET", []) => Ok(run.view(backend)),
             ("GET", ["steps"]) => {
                 Ok(self.window()?.of(run.digest.facts.timeline.iter().rev(), |it| it))
             }

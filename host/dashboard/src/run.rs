@@ -54,6 +54,11 @@ impl Run {
         self.digest.receipt.result == RunResult::Success || self.digest.facts.is_undone
     }
 
+    /// A build that is going on, or was killed, takes a done story's reopening for an agent's slip.
+    pub(crate) fn guards_done_stories(&self) -> bool {
+        self.digest.receipt.result == RunResult::Unfinished && !self.is_over()
+    }
+
     pub(crate) fn row(&self) -> Value {
         let Digest { receipt, facts } = &*self.digest;
         let status = match receipt.result {
@@ -65,31 +70,42 @@ impl Run {
             RunResult::Unstartable => json!("failure"),
             result => json!(result),
         };
+        let is_pruned = facts.workflow.phases.is_empty();
         let kind = match facts.flags.mode {
+            _ if facts.repeats_stories == Some(true) => "stories",
+            _ if facts.repeats_stories == Some(false) => "loop",
             Mode::Pipeline => "pipeline",
             Mode::Loop(_) => "loop",
             Mode::Stories(_) => "stories",
             _ => "other",
         };
         json!({
-        "id": receipt.run, "kind": kind, "task": headline(facts.workflow.task.trim_start_matches(['#', ' ', '\n']), 200), "status": status,
+        "id": receipt.run, "kind": kind, "task": if is_pruned { "A run that has been pruned".to_owned() } else { headline(facts.workflow.task.trim_start_matches(['#', ' ', '\n']), 200) }, "status": status,
         "reason": if self.is_killed() { "it was killed, so what its last attempt did is not known" } else { &receipt.reason },
         "verified": receipt.verified, "started_at": receipt.started_at, "last_at": facts.last_at, "duration_ms": receipt.duration_ms,
         "commits": receipt.commits.len(), "spend": spend::view(&self.digest.spend()),
         })
     }
 
-    pub(crate) fn view(&self) -> Value {
+    pub(crate) fn view(&self, backend: &dyn Backend) -> Value {
         let Digest { receipt, facts } = &*self.digest;
         let has_workers = facts.lanes.keys().any(Option::is_some);
         let now = facts
             .lanes
             .iter()
             .filter(|(worker, _)| self.is_running && worker.is_some() == has_workers);
-        let remedy = if self.is_killed() {
-            Some("`ralph resume` finds out and carries on.")
-        } else {
-            receipt.remedy.as_deref()
+        let is_answered = facts.awaits_answer
+            && receipt.result == RunResult::Stopped
+            && backend.open_questions(&self.dir).is_ok_and(|it| it.is_empty());
+        let remedy = match &receipt.remedy {
+            _ if self.is_killed() => {
+                Some(format!("`ralph resume {}` finds out and carries on.", receipt.run))
+            }
+            _ if is_answered => Some(format!(
+                "You have answered. `ralph resume {}` carries on with that.",
+                receipt.run
+            )),
+            remedy => remedy.clone(),
         };
         merged(
             self.row(),

@@ -1,6 +1,6 @@
 //! A journal's records, as steps for people.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use ralph_model::text::{head, headline, list, tail};
 use ralph_model::{
     IterationResult, Message, ReceiptSection, Record, Recovery, RunResult, Step, Verdict, agent_id,
@@ -38,6 +38,9 @@ pub(crate) struct Entry {
     pub attempt: Option<u32>,
     pub commit: Option<String>,
     pub log: Option<String>,
+    /// For how long since its start the run has been stopped.
+    #[serde(skip)]
+    pub stopped_for: SignedDuration,
 }
 
 impl Entry {
@@ -73,9 +76,10 @@ impl Entry {
             _ => (Tone::Caution, "It was cut short.".to_owned()),
         };
         (self.tone, self.detail) = (tone, detail_of(&detail));
-        *self
-            .duration_ms
-            .insert(u64::try_from(record.at.duration_since(self.at).as_millis()).unwrap_or(0))
+        *self.duration_ms.insert(
+            u64::try_from((record.at.duration_since(self.at) - self.stopped_for).as_millis())
+                .unwrap_or(0),
+        )
     }
 }
 

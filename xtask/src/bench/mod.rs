@@ -1,5 +1,6 @@
 //! Benchmarks of a release build, with a stand-in agent. They read `/proc`, so they need Linux.
 
+mod floor;
 mod parallel;
 
 use std::io::{BufRead, BufReader};
@@ -13,6 +14,7 @@ use fs_err as fs;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub(crate) use self::floor::floor;
 pub(crate) use self::parallel::parallel;
 
 const ITERATIONS: u32 = 1000;
@@ -40,7 +42,7 @@ impl Site {
         let target =
             root.join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()));
         let site = Self { ralph: target.join("release/ralph"), folder: tempfile::tempdir()? };
-        let script = "mkdir bin home project; for tool in cat git sleep; do ln -s \"$(command -v $tool)\" bin; done
+        let script = "mkdir bin home project; for tool in cat date git grep sleep tee; do ln -s \"$(command -v $tool)\" bin; done
             cd project; git init -q; echo start >count; git add count; git -c user.name=b -c user.email=b@b.invalid -c commit.gpgsign=false commit -qm start";
         ensure!(
             Command::new("sh")
@@ -58,9 +60,23 @@ impl Site {
         self.folder.path().join(name)
     }
 
+    fn agent(&self, name: &str, script: &str) -> Result<()> {
+        fs::write(self.path("bin").join(name), format!("#!/bin/sh\n{script}\n"))?;
+        Ok(fs::set_permissions(
+            self.path("bin").join(name),
+            std::fs::Permissions::from_mode(0o755),
+        )?)
+    }
+
     fn ralph(&self, args: &str) -> Command {
-        let mut command = Command::new(&self.ralph);
-        command.args(args.split(' ')).current_dir(self.path("project")).stdin(Stdio::null());
+        let mut command = self.command(&self.ralph);
+        command.args(args.split(' '));
+        command
+    }
+
+    fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.path("project")).stdin(Stdio::null());
         command.env_clear().env("HOME", self.path("home")).env("PATH", self.path("bin"));
         command
     }
@@ -73,8 +89,7 @@ pub(crate) fn endurance(root: &Path) -> Result<()> {
     let stream =
         format!("{result}\n").repeat(500) + "{\"type\":\"result\",\"result\":\"More to do.\"}\n";
     fs::write(site.path("stream"), &stream)?;
-    fs::write(site.path("bin/claude"), "#!/bin/sh\necho $$ >count; cat ../stream\n")?;
-    fs::set_permissions(site.path("bin/claude"), std::fs::Permissions::from_mode(0o755))?;
+    site.agent("claude", "echo $$ >count; cat ../stream")?;
 
     let mut run = site
         .ralph(&format!("run task --commit --check true --json -d 0 -n {ITERATIONS}"))
@@ -86,11 +101,7 @@ pub(crate) fn endurance(root: &Path) -> Result<()> {
         match serde_json::from_str::<Value>(&line?)?["type"].as_str() {
             Some("iteration-ended") => ends.push(Instant::now()),
             Some("attempt-ended") => {
-                let status = fs::read_to_string(process.join("status"))?;
-                let resident = status.lines().find_map(|it| {
-                    it.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse::<f64>().ok()
-                });
-                memory.push(resident.context("no VmRSS")? / 1024.0);
+                memory.push(floor::number(&process, "VmRSS:")? / 1024.0);
                 files.push(fs::read_dir(process.join("fd"))?.count());
             }
             _ => {}

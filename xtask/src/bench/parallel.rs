@@ -1,7 +1,7 @@
 //! What `--jobs` gains in time, and costs in memory.
 
 use std::io::{BufRead, BufReader};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -52,8 +52,7 @@ fn with_stories(root: &Path, count: usize, agent: &str) -> Result<Site> {
         site.path("project/prd.json"),
         format!("{:#}\n", json!({"qualityGates": ["git --version"], "stories": stories})),
     )?;
-    fs::write(site.path("bin/agent"), format!("#!/bin/sh\n{agent}\n"))?;
-    fs::set_permissions(site.path("bin/agent"), std::fs::Permissions::from_mode(0o755))?;
+    site.agent("agent", agent)?;
     let commit = |args: &[&str]| {
         Command::new("git")
             .args(args)

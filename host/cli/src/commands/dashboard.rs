@@ -98,7 +98,7 @@ impl Backend for Actions {
     }
 
     fn send(&self, run: &RunDir, message: Message) -> Result<String, Problem> {
-        message::send(&Earlier::read(run.clone())?, message)
+        message::send(&self.0, &Earlier::read(run.clone())?, message)
     }
 
     fn reopen(&self, project: &Path, file: &Path, story: &str) -> Result<String, Problem> {

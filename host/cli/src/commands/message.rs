@@ -23,7 +23,7 @@ pub(crate) fn steer(args: &MessageArgs) -> Result<Status, Problem> {
     }
     let run =
         Earlier::read(running.pop().map_or_else(|| machine.find_run(args.run.as_deref()), Ok)?)?;
-    display::line(&send(&run, Message::Steer { text })?);
+    display::line(&send(&machine, &run, Message::Steer { text })?);
     Ok(Status::Done)
 }
 
@@ -61,7 +61,7 @@ pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
     };
     let message =
         Message::Answer { story: question.story_id().map(String::from), text: text(words)? };
-    display::line(&send(run, message)?);
+    display::line(&send(&machine, run, message)?);
     Ok(Status::Done)
 }
 
@@ -79,7 +79,11 @@ fn text(words: &[String]) -> Result<String, Problem> {
 }
 
 /// Gives what to tell the user.
-pub(super) fn send(run: &Earlier, mut message: Message) -> Result<String, Problem> {
+pub(super) fn send(
+    machine: &Machine,
+    run: &Earlier,
+    mut message: Message,
+) -> Result<String, Problem> {
     let is_over = run.state.result == Some(RunResult::Success) || run.state.undone_from.is_some();
     let (text, if_running) = match &mut message {
         Message::Steer { .. } if is_over => {
@@ -105,7 +109,7 @@ pub(super) fn send(run: &Earlier, mut message: Message) -> Result<String, Proble
     FileInbox::of(&run.dir).send(&message)?;
     let command = match &run.flags.mode {
         Mode::Loop(flags) => format!("ralph resume {}", flags.id),
-        Mode::Stories(_) => "ralph build".to_owned(),
+        Mode::Stories(_) if is_next_build(machine, run) => "ralph build".to_owned(),
         _ => format!("ralph resume {}", run.dir.id),
     };
     Ok(match runner_of(&run.dir) {
@@ -115,4 +119,12 @@ pub(super) fn send(run: &Earlier, mut message: Message) -> Result<String, Proble
             run.dir.id
         ),
     })
+}
+
+/// A plain `ralph build` takes up only the latest that worked in the checkout.
+fn is_next_build(machine: &Machine, run: &Earlier) -> bool {
+    let mut machine = machine.clone();
+    machine.project.root.clone_from(&run.state.project);
+    Earlier::of_stories_with(&machine, |it| it.worktree().is_none())
+        .is_some_and(|it| it.dir.id == run.dir.id)
 }

@@ -61,7 +61,20 @@ impl Message {
             } else {
                 display_width(piece)
             };
-            it.unended.push_str(head(piece, LINE_LIMIT.saturating_sub(it.unended.len())));
+            // A line that is too long counts as several, broken between words.
+            let (mut rest, longest) = (piece, if self.shows_all { LINE_LIMIT } else { 2 * limit });
+            while self.present.unended.len() + rest.len() > longest {
+                let line = &mut self.present.unended;
+                let (taken, left) =
+                    rest.split_at(rest.floor_char_boundary(longest.saturating_sub(line.len())));
+                line.push_str(taken);
+                let carried = line.split_off(
+                    line.rfind(' ').filter(|at| *at > longest / 2).map_or(line.len(), |at| at + 1),
+                );
+                self.end_line(limit);
+                (self.present.unended, rest) = (carried, left);
+            }
+            self.present.unended.push_str(rest);
             if piece.ends_with('\n') {
                 self.end_line(limit);
             }
@@ -81,9 +94,9 @@ impl Message {
             show(line);
         } else if it.shown < limit {
             it.shown += display_width(line) + 1;
-            show(&headline_keeping_indent(line, 2 * limit));
+            show(line);
         } else {
-            it.held.push_back(headline_keeping_indent(line, limit));
+            it.held.push_back(line.to_owned());
             while it.held.len() > 1 && it.held.iter().map(|it| it.len() + 1).sum::<usize>() > limit
             {
                 it.held.pop_front();
@@ -127,10 +140,6 @@ impl Message {
 
 fn show(line: &str) {
     chatter(&[(DIM, LOOK.glyph("   │ ", "   | ")), (NORMAL, line)]);
-}
-
-fn headline_keeping_indent(line: &str, limit: usize) -> String {
-    line.char_indices().nth(limit).map_or(line.to_owned(), |(end, _)| format!("{}…", &line[..end]))
 }
 
 /// The first sentence that is prose, without its markup.
