@@ -109,7 +109,8 @@ fn the_end_of_one_long_line_is_shown() {
     let env = Env::new();
     env.agent(agent);
     let all = env.ralph(["-Q", "--debug"]).exits(0).stdout;
-    assert_eq!(all.split_whitespace().filter(|it| it.starts_with("wörd")).count(), 900);
+    let shown: String = all.lines().filter(|it| it.starts_with("   | ")).collect();
+    assert_eq!(shown.matches("wörd").count(), 900);
 }
 
 #[test]
