@@ -53,6 +53,7 @@ mod sandbox_planted;
 mod schedule;
 mod schedulers;
 mod simulate;
+mod stored_formats;
 mod stories;
 mod story_commands;
 mod story_settings;

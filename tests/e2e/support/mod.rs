@@ -70,7 +70,11 @@ pub(crate) struct Env {
 impl Env {
     /// An empty folder for a project.
     pub(crate) fn empty() -> Self {
-        let temp = tempfile::tempdir().unwrap();
+        Self::empty_in(tempfile::tempdir().unwrap())
+    }
+
+    /// The same with `temp` as the root, for a test that needs a certain path.
+    pub(crate) fn empty_in(temp: TempDir) -> Self {
         let root = temp.path().canonicalize().unwrap();
         for folder in ["bin", "home/.ralph", "notes", "project", "tmp"] {
             fs::create_dir_all(root.join(folder)).unwrap();
