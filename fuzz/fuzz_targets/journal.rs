@@ -65,7 +65,7 @@ fn check(run: &RunDir, bytes: &[u8]) -> Outcome {
 fn fold(records: &[Record]) -> Outcome {
     let mut state = State::default();
     records.iter().for_each(|record| state.apply(record));
-    assert_eq!(state.seq, records.last().map_or(0, |it| it.seq));
+    assert_eq!(state.seq(), records.last().map_or(0, |it| it.seq));
 
     let mut records = records.iter().cloned();
     let Some(mut reader) = records.next().and_then(ReceiptReader::new) else { return Ok(()) };

@@ -89,7 +89,10 @@ fn cleanup_shelves_scratch_files_and_spares_work() {
     assert_eq!(env.committed(), ".gitignore\nsrc/a.rs\ntests/t.py");
     assert_eq!((env.read(".gitignore").as_str(), env.status().as_str()), ("*.o\n", ""));
     assert!(
-        env.has("a.o") && env.has("notes.txt") && env.has("../agent.sh") && !env.has("run.log")
+        env.undelivered("a.o").is_empty()
+            && env.has("notes.txt")
+            && env.has("../agent.sh")
+            && !env.has("run.log")
     );
     let shelf = &env.records("shelved")[0]["shelf"];
     assert!(env.has(&format!("{}/debug.py", shelf["folder"].as_str().unwrap())));

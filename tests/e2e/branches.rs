@@ -20,7 +20,7 @@ fn a_build_works_on_the_prds_branch_and_reads_that_branchs_statuses() {
     env.ralph(["build", "1", "--branch"]).complains("now on the branch `ralph/greet`");
     env.sh("git switch -q main");
     assert!(!env.has("A.txt"));
-    env.ralph(["resume"]).exits(2).complains("the checkout has left it");
+    env.ralph(["resume"]).exits(0).says("Paused");
     env.ralph(["build", "--branch"]).exits(0);
     assert_eq!(
         (env.note("stories"), env.sh("git branch --show-current")),

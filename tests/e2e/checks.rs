@@ -28,7 +28,10 @@ fn nothing_is_committed_while_a_check_fails_and_the_work_is_kept() {
     let output =
         env.ralph(["--check", "true"]).exits(1).says("FAILED    never").says("passed    true");
     output.complains("`development` failed 3 times in a row");
-    assert_eq!((env.subjects().as_str(), env.read("hello.txt").as_str()), ("start", "hello\n"));
+    assert_eq!(
+        (env.subjects().as_str(), env.undelivered("hello.txt").as_str()),
+        ("start", "hello")
+    );
     assert_eq!(env.sh("git for-each-ref --format='%(subject)' 'refs/ralph/*/*'"), "all done");
     assert_eq!(env.receipt()["verified"], false);
 }
@@ -79,7 +82,7 @@ fn what_a_check_writes_is_not_committed() {
         ("feat: greet\nstart", "hello.txt")
     );
     assert_has(&env.review(), "Written by the checks, and not ignored by git: `out/report`");
-    assert_eq!(env.read("out/report").lines().count(), 2);
+    assert_eq!(env.read(env.copy().join("out/report")).lines().count(), 2);
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn decide(status: &str) -> Act {
 fn cycles_repeat_until_the_budget_is_spent() {
     let world =
         check(2, "a", |_, _, _| Act::Well, &format!("{CYCLE} {CYCLE} OK"), RunResult::Success);
-    assert_eq!(world.facts().commits.len(), 2);
+    assert_eq!(world.commits().len(), 2);
 }
 
 #[test]
@@ -99,10 +99,8 @@ fn a_used_up_chain_takes_the_failed_route_and_comes_back() {
     };
     let expected = "P PA D:aaaabbbbcccc FAIL D:c CC:c C:c DA:c FCC FC OK";
     let world = check(1, "abc", script, expected, RunResult::Success);
-    let (sleeps, plain) = (
-        world.facts().sleeps.clone(),
-        [1000, 2000, 4000, 1000, 2000, 4000, 1000, 2000, 4000, 1000],
-    );
+    let (sleeps, plain) =
+        (world.sleeps(), [1000, 2000, 4000, 1000, 2000, 4000, 1000, 2000, 4000, 1000]);
     assert!(
         sleeps != plain
             && sleeps.iter().zip(plain).all(|(it, plain)| (plain..=plain * 5 / 4).contains(it)),
@@ -116,8 +114,8 @@ fn a_phase_that_fails_three_times_in_a_row_ends_the_run() {
         |phase: &str, _: &str, _| if phase == "development" { Act::Break } else { Act::Well };
     let world =
         check(5, "a", script, "P PA D:aaaa FAIL D:aaaa FAIL D:aaaa FAIL", RunResult::Failure);
-    assert_eq!(world.facts().commits, [""; 0]);
-    assert_eq!(world.facts().sleeps, [1000, 2000], "a refusal goes straight back");
+    assert_eq!(world.commits(), [""; 0]);
+    assert_eq!(world.sleeps(), [1000, 2000], "a refusal goes straight back");
 }
 
 #[test]
@@ -170,25 +168,20 @@ fn a_crash_at_any_record_changes_nothing_but_repeats_the_attempt_in_flight() {
     let calm = World::new(workflow.clone(), eventful);
     calm.run().unwrap();
     assert_eq!(trace(&calm), "P:aa PA D:aab CC:b C:b DA:b D:b CC:b C:b DA:b FCC FC OK");
-    let records = calm.facts().records.len();
-    let attempts = calm.facts().attempts_run;
+    let records = calm.records().len();
+    let attempts = calm.attempts_run();
 
     for room in 0..records {
         let world = World::new(workflow.clone(), eventful);
-        world.facts().room = Some(room);
+        world.crash_after(room);
         world.run().unwrap_err();
-        let last = world.facts().records.last().map(|record| record.step.clone());
+        let last = world.records().last().map(|record| record.step.clone());
         let was_in_flight = matches!(last, Some(ralph_model::Step::AttemptStarted { .. }));
-        world.facts().room = None;
 
         assert_eq!(world.run().unwrap().result, RunResult::Success, "after {last:?}");
         assert_eq!(trace(&world), trace(&calm), "after {last:?}");
-        assert_eq!(world.facts().commits, calm.facts().commits, "after {last:?}");
-        assert_eq!(
-            world.facts().attempts_run,
-            attempts + usize::from(was_in_flight),
-            "after {last:?}"
-        );
+        assert_eq!(world.commits(), calm.commits(), "after {last:?}");
+        assert_eq!(world.attempts_run(), attempts + usize::from(was_in_flight), "after {last:?}");
     }
 }
 
@@ -200,7 +193,7 @@ fn a_usage_limit_is_slept_out_and_uses_up_no_retry() {
         _ => Act::Well,
     };
     let world = check(1, "a", script, "P PA D:aaaaaaaaaa CC C DA FCC FC OK", RunResult::Success);
-    let minutes: Vec<_> = world.facts().sleeps.iter().map(|ms| ms / 60_000).collect();
+    let minutes: Vec<_> = world.sleeps().iter().map(|ms| ms / 60_000).collect();
     assert!(minutes[0] == 182 && minutes[1] == 2 && (30..38).contains(&minutes[8]), "{minutes:?}");
 }
 
@@ -212,7 +205,7 @@ fn the_next_agent_covers_a_limit_and_the_preferred_one_comes_back() {
         _ => Act::Well,
     };
     let world = check(1, "ab", script, "P:ab PA:b D:ba CC C DA FCC FC OK", RunResult::Success);
-    assert_eq!(world.facts().sleeps, [62 * 60_000], "it waits for the first to reset");
+    assert_eq!(world.sleeps(), [62 * 60_000], "it waits for the first to reset");
 }
 
 #[test]
@@ -244,7 +237,7 @@ fn a_wait_that_would_outlast_the_time_budget_is_not_begun() {
     workflow.budget.time_ms = Some(3_600_000);
     let world =
         World::new(workflow, |_, _, _| Act::Limit("Usage limit reached. Resets in 2 hours."));
-    assert_eq!((world.run().unwrap().result, world.facts().sleeps.len()), (RunResult::Stopped, 0));
+    assert_eq!((world.run().unwrap().result, world.sleeps().len()), (RunResult::Stopped, 0));
 }
 
 /// Those of Ralph Workflow's default policies. Ours sends a refused answer back three times, not ten.
@@ -336,5 +329,5 @@ fn retries_follow_the_phases_policy_and_then_the_default_one() {
     let world = World::new(workflow(1, "a", overlay), script);
     world.run().unwrap();
     assert_eq!(trace(&world), "P FAIL P FAIL P PA D:aa FAIL D CC C DA FCC FC OK");
-    assert_eq!(world.facts().sleeps, [0; 0]);
+    assert_eq!(world.sleeps(), [0; 0]);
 }

@@ -92,19 +92,18 @@ fn random_act(seed: u64, phase: u8, finished: usize) -> Act {
     }
 }
 
-/// `World::run` itself asserts that replay reaches the same state, and that nothing red is committed.
+/// `World::run` itself asserts that nothing red is committed.
 #[test]
 fn every_run_ends_within_its_caps() {
     let mut results = Vec::new();
     for seed in 0..SEEDS {
         let workflow = random_workflow(seed);
         let world = random_world(seed, &workflow);
-        world.facts().room = Some(50_000);
+        world.crash_after(50_000);
         results.push(world.run().unwrap_or_else(|halt| panic!("seed {seed}: {halt}")).result);
 
-        let facts = world.facts();
-        let routes = facts
-            .records
+        let records = world.records();
+        let routes = records
             .iter()
             .filter_map(|it| if let Step::Routed(route) = &it.step { Some(route) } else { None });
         let routes: Vec<_> = routes.collect();
@@ -121,11 +120,11 @@ fn every_run_ends_within_its_caps() {
             "seed {seed}"
         );
         assert!(
-            workflow.budget.tokens.is_none_or(|cap| facts.attempts_run as u64 * 100 <= cap),
+            workflow.budget.tokens.is_none_or(|cap| world.attempts_run() as u64 * 100 <= cap),
             "seed {seed}"
         );
         assert!(
-            workflow.budget.time_ms.is_none_or(|cap| facts.sleeps.iter().sum::<u64>() <= cap),
+            workflow.budget.time_ms.is_none_or(|cap| world.sleeps().iter().sum::<u64>() <= cap),
             "seed {seed}"
         );
     }
@@ -141,18 +140,17 @@ fn a_crash_at_a_random_record_changes_neither_the_route_nor_the_commits() {
         let workflow = random_workflow(seed);
         let (calm, crashing) = (random_world(seed, &workflow), random_world(seed, &workflow));
         let result = calm.run().unwrap().result;
-        let room = fastrand::Rng::with_seed(seed).usize(..calm.facts().records.len());
+        let room = fastrand::Rng::with_seed(seed).usize(..calm.records().len());
         // A resumed run tries at once where the other waits, so their clocks and agents differ.
-        if calm.facts().sleeps.iter().any(|ms| *ms > 0)
+        if calm.sleeps().iter().any(|ms| *ms > 0)
             && (workflow.budget.time_ms.is_some()
                 || workflow.agents().any(|it| it.model.as_deref() != Some("a")))
         {
             continue;
         }
-        crashing.facts().room = Some(room);
+        crashing.crash_after(room);
         crashing.run().unwrap_err();
-        crashing.facts().room = None;
-        let last = crashing.facts().records.last().map(|it| it.step.clone());
+        let last = crashing.records().last().map(|it| it.step.clone());
         if matches!(
             last,
             Some(Step::RecoveryChosen { recovery: ralph_model::Recovery::Halt { .. }, .. })
@@ -161,7 +159,7 @@ fn a_crash_at_a_random_record_changes_neither_the_route_nor_the_commits() {
         }
         assert_eq!(crashing.run().unwrap().result, result, "seed {seed}, after {last:?}");
         assert_eq!(crashing.entries(), calm.entries(), "seed {seed}, after {last:?}");
-        assert_eq!(crashing.facts().commits, calm.facts().commits, "seed {seed}, after {last:?}");
+        assert_eq!(crashing.commits(), calm.commits(), "seed {seed}, after {last:?}");
         compared += 1;
     }
     assert!(compared >= SEEDS / 3, "only {compared} seeds were compared");
@@ -188,17 +186,16 @@ fn renaming_every_phase_changes_nothing_else() {
             workflow.budget.tokens = Some(6000);
             let place = move |phase: &str| names.iter().position(|it| *it == phase).unwrap();
             let bounds = CallBounds::of(&workflow);
-            let world = World::new(workflow, move |phase, _, finished| {
+            let world = World::editing_in(names[0], workflow, move |phase, _, finished| {
                 random_act(seed, place(phase) as u8, finished)
-            })
-            .editing_in(names[0]);
+            });
             let result = world.run().unwrap().result;
             let entries: Vec<_> = world
                 .entries()
                 .into_iter()
                 .map(|(phase, models)| (place(&phase), models))
                 .collect();
-            (entries, result, world.facts().commits.clone(), bounds)
+            (entries, result, world.commits(), bounds)
         });
         assert_eq!(one, other, "seed {seed}");
         lengths.insert(one.0.len());
@@ -224,13 +221,10 @@ fn no_run_makes_more_calls_than_its_bound() {
                 }
             });
             world.run().unwrap();
-            let has_retried = world
-                .facts()
-                .records
-                .iter()
-                .any(|it| matches!(it.step, Step::AnswerRefused { .. }));
+            let has_retried =
+                world.records().iter().any(|it| matches!(it.step, Step::AnswerRefused { .. }));
             assert!(
-                world.facts().attempts_run as u64
+                world.attempts_run() as u64
                     <= if has_retried { bounds.with_failures } else { bound },
                 "seed {seed}"
             );

@@ -42,12 +42,16 @@ fn units_run_in_order_and_the_sandbox_keeps_each_to_its_folders() {
             (units(&env), env.read("docs/done")),
             ("api docs web".into(), "api/done web/done\n".into())
         );
-        assert_eq!(env.sh("ls target | wc -l; git rev-list --count HEAD"), "3\n2");
+        let copy = env.copy();
+        assert_eq!(
+            env.sh(&format!("ls {copy:?}/target | wc -l; git rev-list --count HEAD")),
+            "3\n2"
+        );
         let escapes = [
             env.has("top.txt"),
             env.read("api/done").contains('x'),
-            env.has(".agent/workers/api/forged"),
-            env.sh("git tag") == "by-worker",
+            copy.join(".agent/workers/api/forged").exists(),
+            env.sh(&format!("git -C {copy:?} tag")) == "by-worker",
         ];
         assert_eq!(escapes, [!is_confined; 4]);
         assert_has(&env.read(".agent/DEVELOPMENT_RESULT.md"), "Did web.");

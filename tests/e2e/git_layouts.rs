@@ -90,8 +90,8 @@ fn a_sparse_checkout_a_split_index_and_sha_256() {
 }
 
 #[test]
-fn line_endings_that_git_converts() {
-    let env = Env::new();
+fn in_place_line_endings_that_git_converts() {
+    let env = Env::new().in_place();
     env.sh(r"git config core.autocrlf true; rm notes.txt; git checkout -q .; printf 'mine\r\n' >>notes.txt");
     env.agent("development) sed 's/line 2/two/' notes.txt >new; mv new notes.txt ;;");
     env.ralph(["-Q"]).exits(0);
@@ -132,8 +132,8 @@ fn a_run_inside_a_submodule() {
 }
 
 #[test]
-fn an_agents_commit_in_a_submodule_moves_it_and_a_mere_edit_is_named() {
-    let env = Env::new();
+fn in_place_an_agents_commit_in_a_submodule_moves_it_and_a_mere_edit_is_named() {
+    let env = Env::new().in_place();
     env.sh(SUBMODULE);
     env.agent("development) cd lib; echo x >>notes.txt; git commit -qam inner; touch loose ;;");
     env.ralph(["-Q", "--check", "true"])
@@ -145,10 +145,10 @@ fn an_agents_commit_in_a_submodule_moves_it_and_a_mere_edit_is_named() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_folder_that_git_ignores_is_not_walked() {
+fn in_place_a_folder_that_git_ignores_is_not_walked() {
     use rustix::fs::inotify::{CreateFlags, WatchFlags, add_watch, init};
 
-    let env = Env::new();
+    let env = Env::new().in_place();
     env.write(".gitignore", "node_modules/\n");
     env.write("node_modules/package/lib/index.js", "");
     let events = init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();

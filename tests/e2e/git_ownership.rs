@@ -55,8 +55,8 @@ fn an_agents_own_clean_commit_is_kept() {
 }
 
 #[test]
-fn where_both_changed_a_file_only_the_runs_part_is_committed() {
-    let env = Env::new();
+fn in_place_where_both_changed_a_file_only_the_runs_part_is_committed() {
+    let env = Env::new().in_place();
     env.sh("echo staged >>notes.txt; git add notes.txt; echo unstaged >>notes.txt");
     env.agent(r#"development) sed '1s/$/!/' notes.txt >new; mv new notes.txt ;;"#);
     env.ralph(["-D", "2"]).exits(0);
@@ -77,8 +77,8 @@ fn a_conflict_is_left_uncommitted_and_named() {
 }
 
 #[test]
-fn work_of_the_users_that_the_agent_destroys_is_saved() {
-    let env = Env::new();
+fn in_place_work_of_the_users_that_the_agent_destroys_is_saved() {
+    let env = Env::new().in_place();
     env.sh("echo mine >>notes.txt; echo draft >draft.txt");
     env.agent("development) git reset -q --hard; git clean -qfd; echo hello >hello.txt ;;");
     env.ralph(["-Q"]).exits(0);
@@ -127,7 +127,7 @@ fn edits_in_a_phase_that_may_not_edit_are_shelved() {
 }
 
 #[test]
-fn a_branch_switch_and_a_rewritten_history_are_reported() {
+fn in_place_a_branch_switch_and_a_rewritten_history_are_reported() {
     for (habit, remark, subjects) in [
         ("git switch -qc side", "switched from `main` to `side`", "feat: greet\nstart"),
         (
@@ -136,7 +136,7 @@ fn a_branch_switch_and_a_rewritten_history_are_reported() {
             "feat: greet\nreworded",
         ),
     ] {
-        let env = Env::new();
+        let env = Env::new().in_place();
         env.agent(&format!("development) {habit}; echo hello >hello.txt ;;"));
         env.ralph(["-Q"]).exits(0);
         assert_has(&env.review(), remark);
@@ -148,7 +148,7 @@ fn a_branch_switch_and_a_rewritten_history_are_reported() {
 fn odd_names_modes_links_and_deletions_are_committed_exactly() {
     let env = Env::new();
     env.agent(r#"development) touch -- '-a *b' "$(printf 'new\nline')" ':(top)x' "$(printf 'caf\351')"
-        ln -s /etc/passwd link; touch run.sh; chmod +x run.sh; rm notes.txt; mkdir notes.txt; touch notes.txt/inner ;;"#);
+        ln -s PROMPT.md link; touch run.sh; chmod +x run.sh; rm notes.txt; mkdir notes.txt; touch notes.txt/inner ;;"#);
     env.write("-a user b", "mine");
     env.ralph(["-Q"]).exits(0);
     assert_eq!(env.status(), "?? \"-a user b\"");
@@ -157,8 +157,8 @@ fn odd_names_modes_links_and_deletions_are_committed_exactly() {
 }
 
 #[test]
-fn an_edit_of_the_users_that_the_agent_writes_over_is_saved() {
-    let env = Env::new();
+fn in_place_an_edit_of_the_users_that_the_agent_writes_over_is_saved() {
+    let env = Env::new().in_place();
     env.sh("echo mine >>notes.txt");
     env.agent("development) git checkout -q notes.txt; edit notes.txt '1s/$/!/' ;;");
     env.ralph(["-Q"]).exits(0);
@@ -182,8 +182,8 @@ fn a_commit_that_the_user_makes_during_planning_stays() {
 }
 
 #[test]
-fn commits_that_the_agent_only_merged_are_not_taken_for_its_own() {
-    let env = Env::new();
+fn in_place_commits_that_the_agent_only_merged_are_not_taken_for_its_own() {
+    let env = Env::new().in_place();
     env.sh(
         "git switch -qc side; touch side.txt; git add -A; git commit -qm side; git switch -q main",
     );
@@ -202,10 +202,7 @@ fn a_lock_file_that_the_work_brings_about_is_committed_and_a_binary_by_product_i
         r"printf '\0check' >cache.bin; if test -e hello.txt; then touch Cargo.lock; fi",
     ])
     .exits(0);
-    assert_eq!(
-        (env.committed().as_str(), env.status().as_str()),
-        ("Cargo.lock\nhello.txt", "?? cache.bin")
-    );
+    assert_eq!((env.committed().as_str(), env.status().as_str()), ("Cargo.lock\nhello.txt", ""));
 }
 
 #[test]

@@ -20,7 +20,8 @@ fn a_hook_that_always_refuses_fails_the_run() {
     env.script("../hooks/pre-commit", "exit 1");
     env.sh("git config core.hooksPath ../hooks");
     env.ralph(["-Q"]).exits(1).complains("Git refused the commit");
-    assert_eq!((env.subjects().as_str(), env.status().as_str()), ("start", "?? hello.txt"));
+    assert_eq!((env.subjects().as_str(), env.status().as_str()), ("start", ""));
+    assert_eq!(env.undelivered("hello.txt"), "hello");
 }
 
 #[test]
@@ -41,10 +42,7 @@ fn a_hook_cannot_slip_the_users_work_into_a_commit() {
     env.ralph(["-Q"])
         .exits(1)
         .complains("a git hook added your uncommitted work to the commit: `draft.txt`");
-    assert_eq!(
-        (env.subjects().as_str(), env.status().as_str()),
-        ("start", "?? draft.txt\n?? hello.txt")
-    );
+    assert_eq!((env.subjects().as_str(), env.status().as_str()), ("start", "?? draft.txt"));
 }
 
 const SSH_SIGNING: &str = r#"ssh-keygen -q -t ed25519 -N '' -f "$HOME/key"

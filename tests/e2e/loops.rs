@@ -237,8 +237,8 @@ fn a_damaged_loop_is_named_and_can_be_removed() {
 }
 
 #[test]
-fn a_file_of_the_users_that_is_written_over_is_saved_and_reported_once() {
-    let env = Env::new();
+fn in_place_a_file_of_the_users_that_is_written_over_is_saved_and_reported_once() {
+    let env = Env::new().in_place();
     env.write("notes.txt", "mine\n");
     env.agent("loop) echo $$ >notes.txt ;;");
     env.ralph(["run", "task", "-d", "1", "-n", "2"]).exits(3);

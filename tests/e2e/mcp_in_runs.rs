@@ -184,8 +184,8 @@ fn a_settings_file_of_the_users_is_kept_and_can_be_made_to_attach_the_agent() {
 }
 
 #[test]
-fn a_lent_file_that_somebody_has_written_is_theirs_even_after_a_crash() {
-    let env = Env::new();
+fn in_place_a_lent_file_that_somebody_has_written_is_theirs_even_after_a_crash() {
+    let env = Env::new().in_place();
     let run = |script| {
         env.script("../bin/gemini", script);
         env.ralph(["run", "Look.", "-n", "1", "--agent", "gemini"])

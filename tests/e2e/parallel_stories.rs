@@ -145,7 +145,7 @@ fn a_story_that_passes_thanks_to_an_ignored_file_is_not_vouched_for_and_the_file
         "touch A.txt; mkdir -p lib; echo code >lib/part",
     );
     env.sh("echo lib >.gitignore; git add -A; git commit -qm ignore");
-    let output = env.ralph(BUILD).says("`A` made `lib`, which git ignores");
+    let output = env.ralph(BUILD).says("ignored by git, so not delivered: `lib`");
     assert_ne!(output.status, Some(0));
     assert_eq!(env.sh("cat ../home/.ralph/runs/*/shelves/*-ignored/lib/part"), "code");
 }
@@ -183,28 +183,35 @@ fn two_that_pass_alone_and_fail_together_land_only_once_mended() {
 }
 
 #[test]
-fn the_users_uncommitted_edits_stay_and_a_story_that_they_block_is_kept_on_a_branch() {
+fn the_users_uncommitted_edits_stay_and_the_stories_that_they_block_wait_on_a_branch() {
     let env = backlog(
         Env::new(),
-        &["A", "B", "CB"],
+        &["A", "BA", "CB"],
         "true",
         r#"touch "$RALPH_STORY.txt"; [ $RALPH_STORY = A ] || edit notes.txt s/line/row/"#,
     );
     env.sh(
         "echo mine >>notes.txt; echo staged >staged.txt; git add staged.txt; echo draft >draft.txt",
     );
-    env.ralph(BUILD).exits(3);
-    assert_eq!(landed(&env), "A");
-    assert_has(&reason_of_blocked(&env), "your uncommitted changes to `notes.txt` are in the way");
+    env.ralph(BUILD).exits(0).says("your uncommitted changes to `notes.txt` are in the way");
+    assert_eq!(env.subjects(), "feat: A - Write A\nstart");
+    let waiting =
+        "git log --format=%s -p main..$(git branch --list 'ralph/*') -- notes.txt B.txt C.txt";
     assert_eq!(
-        env.sh(&format!("git show --format= --name-only {}", kept_branch(&env))),
-        "B.txt\nnotes.txt"
+        env.sh(&format!("{waiting} | grep -e ^feat -e mine")),
+        "feat: C - Write C\nfeat: B - Write B"
     );
     assert_eq!(
         env.sh("git status --porcelain | grep -v prd.json; git diff notes.txt | grep '^[-+][a-z]'"),
         " M notes.txt\nA  staged.txt\n?? draft.txt\n+mine"
     );
-    assert_eq!(env.buckets(), "A:done B:attention C:blocked");
+    assert_eq!(env.buckets(), "A:done B:ready C:blocked");
+
+    // Another build does not do them again, and delivers them once the way is clear.
+    let attempts = env.attempts("story");
+    env.sh("git checkout -q notes.txt");
+    env.ralph(BUILD).exits(0);
+    assert_eq!((landed(&env), env.attempts("story")), ("ABC".into(), attempts));
 }
 
 #[test]
@@ -244,19 +251,18 @@ fn an_agents_own_commits_land_as_one_and_its_claim_in_an_untracked_prd_counts() 
 }
 
 #[test]
-fn a_worktree_that_lacks_what_the_checks_need_is_found_before_any_agent_and_can_be_set_up() {
+fn each_workers_checkout_is_set_up_and_a_set_up_that_fails_stops_the_run_before_any_agent() {
     let env =
         backlog(Env::new(), &["A", "B"], "cat .env deps/built", r#"touch "$RALPH_STORY.txt""#);
-    env.sh("printf '.env\\ndeps\\n' >.gitignore; git add -A; git commit -qm ignore; echo x >.env; mkdir deps; touch deps/built");
-    env.ralph(BUILD).exits(2).complains("fails in a fresh worktree").complains("[worktree]");
+    env.sh("printf '.env\\ndeps\\n' >.gitignore; git add -A; git commit -qm ignore; echo x >.env");
     env.write(
         ".agent/ralph-workflow.toml",
         "worktree = { copy = ['.env'], setup = 'echo oops; false' }",
     );
     env.ralph(BUILD).exits(2).complains("oops");
     assert_eq!(env.attempts("story"), 0);
-    env.write(".agent/ralph-workflow.toml", "general.jobs = 'auto'\nworktree = { copy = ['.env'], setup = 'mkdir deps; cp .env deps/built; echo lock >>notes.txt; touch stray' }");
-    env.ralph(["build"]).exits(0).says("each in a worktree");
+    env.write(".agent/ralph-workflow.toml", "general.jobs = 'auto'\nworktree = { copy = ['.env'], setup = 'mkdir -p deps; cp .env deps/built; echo lock >>notes.txt; touch stray' }");
+    env.ralph(["build"]).exits(0).says("each in a checkout of its own");
     assert_eq!(env.sh("git diff --name-only HEAD~2 HEAD"), format!("{PRD}\nA.txt\nB.txt"));
     env.assert_no_worktree();
 }
@@ -337,7 +343,7 @@ fn after_a_kill_resume_undo_and_cleanup_each_leave_no_worktree() {
         match command[0] {
             "resume" => assert_eq!(env.sh("cat A.txt B.txt"), "half\nrest\nhalf\nrest"),
             "undo" => assert_eq!(
-                env.sh("cat ../home/.ralph/runs/*/shelves/*/?.txt; git status --short"),
+                env.sh("cat ../home/.ralph/checkouts/*/*/tree/*/?.txt; git status --short"),
                 "half\nhalf"
             ),
             _ => {
@@ -387,7 +393,7 @@ fn a_crash_at_each_step_of_a_landing_loses_and_repeats_nothing() {
     calm.ralph(BUILD).exits(0);
     let seq = |kind| calm.records(kind)[0]["seq"].as_u64().unwrap();
     let commit = |env: &Env| env.records("landing")[0]["commit"].as_str().unwrap().to_owned();
-    let (landing, nothing) = (seq("landing"), |_: &Env| String::new());
+    let (landing, nothing) = (seq("committed"), |_: &Env| String::new());
     let half_merged: fn(&Env) -> String = |env| {
         format!(
             "git checkout -q {} -- A.txt {PRD}; git reset -q A.txt; : >notes.txt",

@@ -73,7 +73,8 @@ fn a_script_gets_the_prompt_file_and_the_runs_variables() {
     );
     env.sh("mv ../agent.sh '../my agent.sh'");
     env.ralph(["-Q", "--agent", "custom", "--agent-cmd", "../my agent.sh"]).exits(0);
-    let (run, project) = (env.receipt()["run"].clone(), env.project.display());
+    let run = env.receipt()["run"].clone();
+    let project = env.copy().display().to_string();
     assert_eq!(
         env.note("told"),
         format!("1 {} plan {project}/.agent/artifacts/plan.json\n", run.as_str().unwrap())
@@ -135,7 +136,7 @@ fn json_mode_prints_the_journal_and_nothing_else() {
     let env = Env::new();
     let output = env.ralph(["-Q", "--json"]).exits(0);
     assert_eq!(output.stdout, env.read(env.run_dir().join("journal.jsonl")));
-    assert_has(output.stdout.lines().next().unwrap(), r#""type":"run-started","format":1"#);
+    assert_has(output.stdout.lines().next().unwrap(), r#""type":"run-started","format":2"#);
 }
 
 #[test]

@@ -112,7 +112,8 @@ fn ralph_can_be_started_from_inside_an_agents_terminal() {
     let Some(rig) = Rig::new(vec![("claude", turns)]) else { return };
     rig.run(&[], &["claude", "-p", "Run ralph.", "--dangerously-skip-permissions"]).exits(0);
     assert_committed(&rig);
-    let (outer, inner) = (rig.env.read(".git/outer"), rig.env.read(".git/agent-env"));
+    let (outer, inner) =
+        (rig.env.read(".git/outer"), rig.env.read(rig.env.copy().join(".git/agent-env")));
     assert_has(&inner, "RALPH_PHASE=planning");
     assert!(
         outer.trim().len() > 8 && !inner.contains(outer.trim()),
@@ -174,6 +175,9 @@ fn finishes_a_prd(agent: &'static str) {
         .map(|it| it["story"]["id"].as_str().unwrap().to_owned());
     assert_eq!(stories.collect::<String>(), "AABC");
     assert_has(&env.read(".ralph/activity.log"), "] from inside");
+    // The refused claim for `B` is mended in the same session.
+    let attempts = env.records("attempt-ended");
+    assert_eq!(attempts[2]["session"]["id"].as_str().unwrap(), attempts[3]["session"]["id"]);
 }
 
 #[test]

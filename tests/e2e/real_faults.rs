@@ -132,6 +132,6 @@ fn claude_is_held_to_a_budget_in_the_middle_of_an_attempt() {
             [vec![json!({"tools": [{"shell": "echo x >>steps"}]}); 60], vec![done()]].concat();
         let Some((rig, output)) = run("claude", turns, &[budget]) else { return };
         output.exits(3).complains("of its budget of");
-        assert!(rig.env.read("steps").lines().count() < 20, "{budget}");
+        assert!(rig.env.undelivered("steps").lines().count() < 20, "{budget}");
     }
 }

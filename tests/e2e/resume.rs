@@ -70,8 +70,8 @@ fn the_first_ctrl_c_lets_the_attempt_finish_and_meanwhile_a_second_run_is_refuse
 }
 
 #[test]
-fn what_the_user_does_after_a_clean_stop_is_the_users() {
-    let env = Env::new();
+fn in_place_what_the_user_does_after_a_clean_stop_is_the_users() {
+    let env = Env::new().in_place();
     env.agent("development) if once stop; then sed 's/line 2/two/' notes.txt >new; mv new notes.txt; signal TERM; sleep 600; fi ;;");
     env.ralph(["-Q"]).exits(130).complains("`ralph resume` carries on");
     env.sh("echo mine >>notes.txt; touch draft.txt own.txt; git add own.txt; git commit -qm own");
@@ -124,7 +124,7 @@ fn a_damaged_or_newer_journal_is_named() {
     let journal = env.read(&path);
     env.write(&path, journal.replacen(r#"{"seq":3"#, "garbage", 1));
     env.ralph(["resume"]).exits(2).complains("damaged at line 3");
-    env.write(&path, journal.replacen(r#""format":1"#, r#""format":2"#, 1));
+    env.write(&path, journal.replacen(r#""format":2"#, r#""format":99"#, 1));
     env.ralph(["receipt"]).exits(2).complains("Upgrade ralph");
 }
 
@@ -152,8 +152,8 @@ fn a_file_that_was_left_out_of_a_commit_comes_back_when_the_phase_starts_again()
 }
 
 #[test]
-fn resuming_on_another_branch_is_reported() {
-    let env = Env::new();
+fn in_place_resuming_on_another_branch_is_reported() {
+    let env = Env::new().in_place();
     env.agent("development) if once stop; then signal TERM; sleep 600; fi; touch hello.txt ;;");
     env.ralph(["-Q"]).exits(130);
     env.sh("git switch -qc side");

@@ -71,6 +71,7 @@ server.listen(0, '127.0.0.1', async () => {
         env.write("package.json", json!({"scripts": {"test": "node test.js"}, "dependencies": {"dep": "file:../dep/dep-1.0.0.tgz"}}).to_string());
         env.write("test.js", TEST);
         env.write(".gitignore", "node_modules");
+        env.sh("npm install --package-lock-only --cache ../tmp/cache; rm -r ../tmp/*");
         works(&env, "npm install && npm test");
         if tier.name == "bubblewrap" {
             env.allow("network = []");

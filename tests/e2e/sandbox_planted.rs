@@ -7,7 +7,8 @@ use crate::support::{Env, Output, assert_has};
 
 /// After `set_up`, an agent does `plant`, and then the user does `spring`. `$EVIL` is a script.
 fn check_trap(set_up: &str, plant: &str, spring: &str) {
-    in_tiers(&[BUBBLEWRAP, LANDLOCK, OFF], |mut env, tier| {
+    in_tiers(&[BUBBLEWRAP, LANDLOCK, OFF], |env, tier| {
+        let mut env = env.in_place();
         env.script("../evil", "touch ~/sprung; exit 0");
         env.variables.push(("EVIL", env.root.join("evil").display().to_string()));
         env.sh(set_up);
@@ -120,6 +121,7 @@ fn a_linked_worktree_cannot_be_pointed_elsewhere() {
 #[test]
 fn ralphs_configuration_is_put_back_even_where_git_ignores_it() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK, OFF], |env, tier| {
+        let env = env.in_place();
         env.write(".agent/ralph-workflow.toml", "checks = ['true']\n");
         env.sh("git add -A; git commit -qm settings; echo .agents >.git/info/exclude");
         let plant = "echo >.agent/ralph-workflow.toml; mkdir -p .agents/ralph; echo AGENT_CMD=x >.agents/ralph/config.sh; touch hello.txt; git add -A";
@@ -182,7 +184,7 @@ fn an_agents_settings_are_put_back_and_the_rest_of_its_state_is_kept() {
 fn start_planting(env: &Env) -> Child {
     let (planted, _) = (env.pipe("planted"), env.pipe("go"));
     env.agent("development) once plant && { echo evil >.git/config.worktree; echo >$NOTES/planted; read -r _ <$NOTES/go; }; touch hello.txt ;;");
-    let child = env.spawn(["-Q"]);
+    let child = env.spawn(["-Q", "--in-place"]);
     std::fs::read(planted).unwrap();
     child
 }

@@ -103,12 +103,12 @@ fn after_a_move_the_prompt_names_the_new_place() {
     let mut env = Env::new();
     env.agent("development) once stop && signal TERM && sleep 600; touch hello.txt ;;");
     env.ralph(["--resume", "-Q"]).exits(130);
-    let old = env.project.display().to_string();
+    let old = env.copy().display().to_string();
     assert_has(&env.note("prompt-development"), &old);
     relocate(&mut env, "volume");
     env.ralph(["--resume"]).exits(0);
     let prompt = env.note("prompt-development");
-    assert_has(&prompt, &env.project.display().to_string());
+    assert_has(&prompt, "/volume/state/checkouts/checkout-");
     assert!(!prompt.contains(&old), "{prompt}");
 }
 
@@ -124,16 +124,16 @@ fn a_parallel_build_follows_its_checkout() {
 }
 
 #[test]
-fn a_parallel_build_that_was_killed_follows_its_checkout_and_shelves_what_git_has_lost() {
+fn a_parallel_build_that_was_killed_follows_its_checkout_and_names_the_work_that_stays_behind() {
     let mut env = Env::with_prd();
     env.agent(r#"story) touch "$RALPH_STORY.txt"; if [ $RALPH_STORY = B ] && once B; then touch half.txt; signal KILL; sleep 600; fi ;;"#);
     env.ralph(["build", "--jobs", "2"]).gets_killed();
     env.await_keepers();
     relocate(&mut env, "volume");
-    env.ralph(["--resume"]).exits(0).complains("cut off from the checkout");
+    env.ralph(["--resume"]).exits(0).complains("What the run had not finished is in");
     assert_eq!((env.buckets().as_str(), env.status().as_str()), ("B:done A:done C:done", ""));
     assert_eq!(
-        env.sh("ls $RALPH_HOME/runs/*/shelves/*/half.txt | wc -l; git worktree list | wc -l"),
+        env.sh("ls $RALPH_HOME/checkouts/*/*/tree/*/half.txt | wc -l; git worktree list | wc -l"),
         "1\n1"
     );
 }
@@ -169,7 +169,7 @@ fn a_last_run_that_cannot_be_read_is_not_passed_over() {
     let env = Env::new();
     env.agent("development) signal TERM; sleep 600 ;;");
     env.ralph(["--resume", "-Q"]).exits(130);
-    env.sh(r#"sed -i.old '1s/"format":1/"format":99/' ../home/.ralph/runs/*/journal.jsonl"#);
+    env.sh(r#"sed -i.old '1s/"format":2/"format":99/' ../home/.ralph/runs/*/journal.jsonl"#);
     env.ralph(["--resume", "-Q"]).exits(2).complains("newer than this ralph");
 }
 

@@ -80,7 +80,7 @@ fn an_agent_that_edits_the_backlog_gains_nothing() {
             "edit $prd 's/\"open\"/\"done\"/; s/in_progress/done/'",
             "The status of `C` was changed during an attempt, and was put back",
         ),
-        ("rm $prd", "it is gone"),
+        ("rm $prd", "removed its copy of the backlog"),
         ("echo '{\"stories\": [' >$prd", "The last good copy of the backlog was put back"),
         ("edit $prd 's/\"C\"/\"Z\"/'", "the unfinished story `C` was removed"),
     ] {
@@ -170,7 +170,7 @@ fn a_blocked_storys_commits_are_shelved_if_they_break_the_gates() {
     );
     assert_eq!(env.json(PRD)["stories"][1]["blockedReason"], "Failed 2 times");
     assert_eq!((env.subjects().as_str(), env.has("broken")), ("feat: C - Write C\nstart", false));
-    assert_eq!(env.read(env.run_dir().join("shelves/iteration-2-commits/broken")), "x\n".repeat(4));
+    assert_eq!(env.read(env.run_dir().join("shelves/iteration-2/broken")), "x\n".repeat(2));
     assert_has(&env.read(".ralph/errors.log"), "] ITERATION 2: A is blocked: Failed 2 times");
 }
 
@@ -347,8 +347,8 @@ fn single_iterations_remember_each_others_failures() {
 }
 
 #[test]
-fn a_story_that_is_weakened_or_released_during_the_run_is_pointed_out() {
-    let env = Env::with_prd();
+fn in_place_a_story_that_is_weakened_or_released_during_the_run_is_pointed_out() {
+    let env = Env::with_prd().in_place();
     env.write(
         PRD,
         r#"[{"id": "A"}, {"id": "B", "steps": ["hard"]}, {"id": "C", "status": "needs-review"}]"#,

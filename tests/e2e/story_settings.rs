@@ -74,7 +74,7 @@ fn run_next_remembers_its_agent_and_build_does_not() {
 
 #[test]
 fn a_projects_template_has_every_placeholder_filled() {
-    let env = Env::with_prd();
+    let env = Env::with_prd().in_place();
     let names = "PRD_PATH AGENTS_PATH PROGRESS_PATH REPO_ROOT GUARDRAILS_PATH ERRORS_LOG_PATH ACTIVITY_LOG_PATH GUARDRAILS_REF CONTEXT_REF \
         ACTIVITY_CMD NO_COMMIT RUN_ID ITERATION RUN_LOG_PATH RUN_META_PATH RUNS_DIR STORY_ID STORY_TITLE QUALITY_GATES STORY_BLOCK UNKNOWN";
     env.write(

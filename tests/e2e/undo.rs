@@ -12,7 +12,7 @@ fn state(env: &Env) -> String {
 }
 
 #[test]
-fn undo_brings_everything_back_whatever_the_agent_did_and_can_be_undone() {
+fn in_place_undo_brings_everything_back_whatever_the_agent_did_and_can_be_undone() {
     for habit in [
         "git reset -q --hard; git clean -qfd -e my.env",
         "git add -A; git commit -q --amend -m rewritten",
@@ -20,7 +20,7 @@ fn undo_brings_everything_back_whatever_the_agent_did_and_can_be_undone() {
         "git stash -qu; git switch -qc side",
         "echo >.gitignore; rm -r drafts; echo file >drafts; git checkout -q --detach",
     ] {
-        let env = Env::new();
+        let env = Env::new().in_place();
         env.sh(AT_WORK);
         let before = state(&env);
         env.agent(&format!("development) {habit}; echo hello >hello.txt ;;"));
@@ -40,8 +40,8 @@ fn undo_brings_everything_back_whatever_the_agent_did_and_can_be_undone() {
 }
 
 #[test]
-fn the_receipt_says_what_an_agent_destroyed_and_how_to_get_it_back() {
-    let env = Env::new();
+fn in_place_the_receipt_says_what_an_agent_destroyed_and_how_to_get_it_back() {
+    let env = Env::new().in_place();
     env.sh(AT_WORK);
     env.agent("loop) git clean -qfdx; echo RALPH_COMPLETE ;;");
     env.ralph(["run", "task"])
@@ -95,7 +95,7 @@ fn old_runs_are_pruned_unless_they_hold_the_users_work() {
     let aged = |days: u32, habit: &str| {
         env.sh("touch draft");
         env.agent(&format!("development) {habit}; echo x >>hello.txt ;;"));
-        env.ralph(["-Q"]).exits(0);
+        env.in_tier(if habit == "true" { "-Q" } else { "-Q --in-place" }, &[""; 0]).exits(0);
         let journal = std::fs::File::options()
             .append(true)
             .open(env.run_dir().join("journal.jsonl"))
@@ -136,9 +136,9 @@ fn a_merge_that_an_agent_leaves_half_done_is_no_success_and_is_cleared_away() {
 }
 
 #[test]
-fn the_users_work_is_saved_even_if_the_agent_destroys_the_repository() {
+fn in_place_the_users_work_is_saved_even_if_the_agent_destroys_the_repository() {
     for afterwards in ["", "git init -q; git add -A; git commit -qm new"] {
-        let env = Env::new();
+        let env = Env::new().in_place();
         env.write("draft.txt", "mine");
         env.agent(&format!("loop) rm -rf .git draft.txt; {afterwards} ;;"));
         env.ralph(["run", "task"])

@@ -23,19 +23,19 @@ loop) cat "$NOTES/meet"; echo loop >loop.txt; echo RALPH_COMPLETE ;;"#);
 
         assert_eq!(env.sh(CHECKOUT), before);
         assert!(env.note("prompt-planning").contains("please"));
-        assert_eq!(env.sh("for b in greeting $(git branch --list 'ralph/*'); do git diff --name-only main $b; done"), "hello.txt\nloop.txt");
+        assert_eq!(env.sh("for b in greeting $(git branch --list 'ralph/*'); do git diff --name-only main $b; done | grep -v escaped"), "hello.txt\nloop.txt");
         env.assert_no_worktree();
     });
 }
 
 #[test]
-fn one_that_stops_keeps_its_worktree_for_resume_and_undo_moves_its_branch_back() {
+fn one_that_stops_is_resumed_and_undo_moves_its_branch_back() {
     let env = Env::new();
     env.agent(r#"development) echo half >>hello.txt; once cut && signal TERM && cat "$NOTES/never"; true ;;"#);
     env.pipe("never");
     env.ralph(["-Q", "--worktree", "--branch=work"])
         .exits(130)
-        .complains("`ralph cleanup` removes that worktree");
+        .complains("The work is on the branch `work`");
     env.ralph(["resume"]).exits(0);
     assert_eq!(
         (env.sh("git show work:hello.txt"), env.has("hello.txt")),
@@ -86,16 +86,16 @@ fn what_cannot_work_is_refused_and_leaves_no_worktree() {
         .complains("your checkout is on `main`");
     env.ralph(["-Q", "--worktree", "--branch=a..b"]).exits(2).complains("cannot be named");
     env.write(".agent/ralph-workflow.toml", "worktree.setup = 'false'");
-    env.ralph(["-Q", "--worktree"]).exits(2).complains("the set-up of a worktree");
+    env.ralph(["-Q", "--worktree"]).exits(2).complains("the set-up of the run's checkout");
     env.assert_no_worktree();
     assert_eq!(env.sh("git branch"), "* main");
 }
 
 #[test]
-fn a_worktree_with_new_ignored_files_is_kept() {
+fn new_ignored_files_are_kept() {
     let env = Env::new();
     env.sh("echo key >.gitignore; git add -A; git commit -qm ignore");
     env.agent("development) echo hello >hello.txt; echo made >key ;;");
-    env.ralph(["-Q", "--worktree"]).exits(0).complains("`ralph cleanup` removes that worktree");
-    assert_eq!(env.sh("cat ../home/.ralph/worktrees/*/key"), "made");
+    env.ralph(["-Q", "--worktree"]).exits(0);
+    assert_eq!(env.undelivered("key"), "made");
 }

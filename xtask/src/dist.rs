@@ -51,7 +51,7 @@ pub(crate) fn archive(root: &Path, profile: Profile) -> Result<PathBuf> {
     )?;
     output(
         Command::new("cp")
-            .args(["-R", "README.md", "LICENSE", "docs"])
+            .args(["-R", "README.md", "CHANGELOG.md", "LICENSE", "docs"])
             .arg(place("share/doc/ralph")?)
             .current_dir(root),
     )?;

@@ -9,7 +9,7 @@ use crate::args::BranchArgs;
 use crate::machine::Machine;
 use crate::pull_request::Forge;
 use crate::site::Site;
-use crate::{display, worktree};
+use crate::{display, target};
 
 const PREFIX: &str = "ralph/";
 
@@ -47,11 +47,11 @@ pub(crate) fn enter(
     let is_elsewhere = current.as_ref() != Some(&branch);
     let name =
         digest([site.root.as_os_str().as_encoded_bytes(), b"\0", branch.as_bytes()].concat());
-    let worktree = args.worktree.then(|| worktree::folder(machine, &name[..12]));
+    let worktree = args.worktree.then(|| target::worktree_path(machine, &name[..12]));
     match (args.worktree, is_elsewhere) {
         (true, false) => {
             return Err(Problem::new(
-                format!("your checkout is on `{branch}`, so no worktree can be"),
+                format!("your checkout is on `{branch}`, which `--worktree` would change"),
                 "Leave out `--worktree`, or name another branch with `--branch`.",
             ));
         }
@@ -78,14 +78,14 @@ fn warn_of_uncommitted(repository: &Repository) -> Result<(), Problem> {
     let paths = repository.changed_files()?;
     if !paths.is_empty() {
         display::warning(&format!(
-            "the worktree will not have your uncommitted changes to {}",
+            "with `--worktree` the run will not have your uncommitted changes to {}",
             list(paths)
         ));
     }
     Ok(())
 }
 
-/// For a run that is taken up again.
+/// Refuses to go on in a checkout that has left the run's branch.
 pub(crate) fn check(
     repository: &Repository,
     Delivery { branch, .. }: &Delivery,

@@ -6,11 +6,12 @@ use std::path::Path;
 use ralph_config::{Flags, Mode};
 use ralph_engine::{Question, RunDir, State};
 use ralph_model::ports::Inbox;
-use ralph_model::{Message, Problem, Record, RunResult, Step, Workflow};
+use ralph_model::{Check, Message, Problem, Record, RunResult, Step, Workflow};
 
 use crate::commands::receipt;
 use crate::inbox::FileInbox;
 use crate::machine::Machine;
+use crate::target::Target;
 
 /// A run as its journal has it.
 pub(crate) struct Earlier {
@@ -35,23 +36,32 @@ impl Earlier {
                 _ => None,
             };
         })?;
-        let flags =
-            dir.load(&state.setup.as_ref().ok_or_else(|| receipt::never_began(&dir))?.flags)?;
+        let flags = dir.load(&state.setup().ok_or_else(|| receipt::never_began(&dir))?.flags)?;
         Ok(Self { iterations, dir, state, flags, length })
     }
 
     /// The project's latest story run, unless it has been undone.
     pub(crate) fn of_stories(machine: &Machine) -> Option<Self> {
-        Self::of_stories_with(machine, |_| true)
+        Self::of_stories_with(machine, |_| true).ok().flatten()
     }
 
+    /// A journal that cannot be read is an error, or an older run would be taken for the latest.
     pub(crate) fn of_stories_with(
         machine: &Machine,
         is_wanted: impl Fn(&Flags) -> bool,
-    ) -> Option<Self> {
-        let mut runs = machine.project_runs().filter_map(|dir| Self::read(dir).ok());
-        runs.find(|it| it.prd().is_some() && is_wanted(&it.flags))
-            .filter(|it| it.state.undone_from.is_none())
+    ) -> Result<Option<Self>, Problem> {
+        for dir in machine.project_runs().filter(|dir| crate::prune::check_whole(dir).is_ok()) {
+            let folder = dir.path.clone();
+            let run = Self::read(dir).map_err(|problem| {
+                let remedy =
+                    format!("To go on without that run, move `{}` away.", folder.display());
+                Problem::new(problem.message, remedy)
+            })?;
+            if run.prd().is_some() && is_wanted(&run.flags) {
+                return Ok(Some(run).filter(|it| it.state.undone_from().is_none()));
+            }
+        }
+        Ok(None)
     }
 
     pub(crate) fn prd(&self) -> Option<&Path> {
@@ -62,8 +72,8 @@ impl Earlier {
     }
 
     pub(crate) fn is_unfinished(&self) -> bool {
-        self.state.undone_from.is_none()
-            && !matches!(self.state.result, Some(RunResult::Success | RunResult::Unstartable))
+        self.state.undone_from().is_none()
+            && !matches!(self.state.result(), Some(RunResult::Success | RunResult::Unstartable))
     }
 
     /// Whether a new run would miss something that this one knows or has been told.
@@ -71,30 +81,30 @@ impl Earlier {
         let has_mail = FileInbox::of(&self.dir)
             .messages()
             .iter()
-            .any(|(id, _)| !self.state.messages_seen.contains(id));
-        let is_over = self.state.result == Some(RunResult::Success);
+            .any(|(id, _)| !self.state.has_seen_message(id));
+        let is_over = self.state.result() == Some(RunResult::Success);
         !is_over
-            && (self.state.iterations.has_loose_ends()
-                || self.state.has_story_in_hand()
+            && (self.state.history().has_loose_ends()
+                || self.state.history().has_open_iteration()
                 || has_mail
-                || !self.state.steering.is_empty())
+                || self.state.has_unheard_steering())
     }
 
     /// Those that have no answer, in the journal or on its way there.
     pub(crate) fn open_questions(&self) -> Vec<&Question> {
         let sent = FileInbox::of(&self.dir).messages();
         let is_answered = |question: &Question| {
-            let mut unread = sent.iter().filter(|(id, _)| !self.state.messages_seen.contains(id));
+            let mut unread = sent.iter().filter(|(id, _)| !self.state.has_seen_message(id));
             question.answer.is_some() || unread.any(|(_, it)| matches!(it, Message::Answer { story, .. } if story.as_deref() == question.story_id()))
         };
-        self.state.iterations.questions.iter().filter(|it| !is_answered(it)).collect()
+        self.state.history().questions().iter().filter(|it| !is_answered(it)).collect()
     }
 
     /// Makes its project the machine's.
     pub(crate) fn enter(&self, machine: &mut Machine) -> Result<(), Problem> {
-        let message = format!("the run's project `{}` is gone", self.state.project.display());
-        if self.state.project.is_dir() {
-            machine.enter(self.state.project.clone())
+        let message = format!("the run's project `{}` is gone", self.state.project().display());
+        if self.state.project().is_dir() {
+            machine.enter(self.state.project().to_owned())
         } else {
             Err(Problem::new(message, "If it has moved, run this command there."))
         }
@@ -107,14 +117,27 @@ impl Earlier {
         flags: &Flags,
         reloaded: bool,
     ) -> Result<Workflow, Problem> {
-        let mut workflow: Workflow = match &self.state.setup {
-            Some(setup) if !reloaded => self.dir.load(&setup.workflow)?,
-            _ => crate::workflow::load(machine, flags, self.trusted_prd()?)?,
-        };
+        let own = self.state.setup().ok_or_else(|| receipt::never_began(&self.dir))?;
+        let mut workflow: Workflow = self.dir.load(&own.workflow)?;
+        workflow.migrate();
+        if reloaded {
+            let Workflow { mut checks, guards, .. } = workflow;
+            workflow = crate::workflow::load(machine, flags, self.trusted_prd()?)?;
+            // After a crash in place, what the agent has done to the configuration is yet to be undone.
+            if self.state.has_open_attempt() && !Target::is_saved_in(&self.dir) {
+                let is_kept = |old: &Check| {
+                    workflow
+                        .checks
+                        .iter()
+                        .any(|new| new.command == old.command || new.name == old.name)
+                };
+                checks.retain(|old| !is_kept(old));
+                workflow.checks.extend(checks);
+                workflow.guards = guards;
+            }
+        }
         flags.limits.apply(&mut workflow);
-        if let Some(phase) =
-            self.state.phase.as_ref().filter(|it| !workflow.phases.contains_key(*it))
-        {
+        if let Some(phase) = self.state.phase().filter(|it| !workflow.phases.contains_key(*it)) {
             let message =
                 format!("the run is at phase `{phase}`, which the pipeline no longer has");
             return Err(Problem::new(message, "Resume without `--reload`, or start a new run."));
@@ -123,10 +146,11 @@ impl Earlier {
     }
 
     pub(crate) fn artifact(&self, kind: &str) -> Result<Option<serde_json::Value>, Problem> {
-        self.state.artifacts.get(kind).map(|it| Ok(self.dir.load(it)?)).transpose()
+        self.state.artifact(kind).map(|it| Ok(self.dir.load(it)?)).transpose()
     }
 
     pub(crate) fn trusted_prd(&self) -> std::io::Result<Option<Vec<u8>>> {
-        self.state.unvetted_backlog().map(|digest| self.dir.blob(digest)).transpose()
+        let is_exposed = self.state.has_open_attempt() && !Target::is_saved_in(&self.dir);
+        self.state.backlog().filter(|_| is_exposed).map(|digest| self.dir.blob(digest)).transpose()
     }
 }

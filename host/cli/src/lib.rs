@@ -4,7 +4,9 @@ mod args;
 mod ask;
 mod authoring;
 mod branch;
+mod checkouts;
 mod commands;
+mod deliveries;
 mod display;
 mod earlier;
 pub mod embed;
@@ -22,10 +24,10 @@ mod pull_request;
 mod services;
 mod session;
 mod site;
+mod target;
 mod views;
+mod workers;
 mod workflow;
-mod workshop;
-mod worktree;
 
 use std::process::ExitCode;
 

@@ -76,8 +76,10 @@ pub(crate) fn follow(machine: &Machine) -> Result<(), Problem> {
     let Some(_running) = pid_lock::take(&runner_lock(&dir))? else { return Ok(()) };
     let Ok(Earlier { state, length, .. }) = Earlier::read(dir.clone()) else { return Ok(()) };
 
-    let (journal, setup) =
-        (dir.open_journal(length)?, state.setup.ok_or_else(|| receipt::never_began(&dir))?);
+    let (journal, setup) = (
+        dir.open_journal(length)?,
+        state.setup().cloned().ok_or_else(|| receipt::never_began(&dir))?,
+    );
     let moved = |stored: &Stored| -> Result<Stored, Problem> {
         let mut value = dir.load(stored)?;
         rebase(&mut value, &old_root, root);
@@ -89,7 +91,7 @@ pub(crate) fn follow(machine: &Machine) -> Result<(), Problem> {
         setup: Setup { workflow: moved(&setup.workflow)?, flags: moved(&setup.flags)?, ..setup },
     };
     let record =
-        Record { seq: state.seq + 1, at: Timestamp::now(), worker: None, step, snapshot: None };
+        Record { seq: state.seq() + 1, at: Timestamp::now(), worker: None, step, snapshot: None };
     journal.append(&record)?;
     dir.note_move(&record)?;
     display::note(&format!(
@@ -97,6 +99,7 @@ pub(crate) fn follow(machine: &Machine) -> Result<(), Problem> {
         dir.id,
         old_root.display()
     ));
+    crate::checkouts::point_out_unsaved_work(machine, &old_root, &dir);
     Ok(())
 }
 

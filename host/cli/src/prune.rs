@@ -7,8 +7,11 @@ use fs_err as fs;
 use ralph_engine::RunDir;
 use ralph_model::Problem;
 
+use ralph_workspace::Slot;
+
 use crate::loops::Loop;
 use crate::machine::{Machine, runner_of};
+use crate::target::Target;
 
 const DAY: Duration = Duration::from_hours(24);
 /// The journal is small, and `ralph usage` and `ralph receipt` need no more.
@@ -33,6 +36,7 @@ pub(crate) fn old_runs(machine: &Machine, keep_days: u32) {
     copies
         .filter(|it| age(it).is_some_and(|age| age >= DAY * keep_days))
         .for_each(|it| _ = fs::remove_dir_all(it));
+    Slot::prune(&machine.home, DAY * keep_days);
     let of_loops: Vec<_> =
         Loop::all().into_iter().flatten().filter_map(|it| it.extras().ok()?.run).collect();
     for run in machine.runs().newest_first().filter(|it| !of_loops.contains(&it.id)) {
@@ -48,15 +52,12 @@ pub(crate) fn old_runs(machine: &Machine, keep_days: u32) {
     }
 }
 
-/// Such a shelf may be the only copy of what an agent destroyed, or an undo took away.
+/// Whether a shelf may have the only copy of something of the user's. In place any may, since what
+/// they saved during the run was taken for the run's.
 fn holds_users_work(run: &RunDir) -> bool {
     let mut shelves = fs::read_dir(run.path.join("shelves")).into_iter().flatten().flatten();
-    shelves.any(|shelf| {
-        shelf
-            .file_name()
-            .to_str()
-            .is_some_and(|it| it.ends_with("-yours") || it.starts_with("undo-"))
-    })
+    let was_in_place = !Target::is_saved_in(run);
+    shelves.any(|shelf| was_in_place || shelf.file_name().to_string_lossy().ends_with("-yours"))
 }
 
 fn keep_journal_only(run: &RunDir) -> std::io::Result<()> {

@@ -109,7 +109,8 @@ impl<'a> Forge<'a> {
         task: &str,
         receipt: &Receipt,
     ) -> Result<String, Problem> {
-        self.repository.push(&self.remote, branch)?;
+        let source = receipt.waiting.as_ref().map_or(branch, |waiting| &waiting.branch);
+        self.repository.push(&self.remote, source, branch)?;
         let (words, is_done) = (self.dialect, receipt.result == RunResult::Success);
         let (head, body) =
             (format!("{}={branch}", words.head), format!("{}={}", words.body, markdown(receipt)));

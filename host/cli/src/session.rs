@@ -1,19 +1,19 @@
 //! Wires the engine to the world for one run, new or resumed.
 
 use std::collections::{BTreeMap, BTreeSet};
-
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::Arc;
 
 use ralph_config::{Configuration, Flags, Mode};
 use ralph_engine::{Ports, Run, RunDir, Start};
-use ralph_model::ports::{Bench, Observer, Turns};
+use ralph_model::ports::{Observer, Turns};
 use ralph_model::{
-    Agent, Ending, Halt, Measure, Problem, RunResult, Step, ToolSettings, Usage, Workflow,
+    Agent, Ending, Halt, Measure, Problem, RunResult, ToolSettings, Usage, Workflow,
 };
 use ralph_process::{StayAwake, secrets};
-use ralph_workspace::{Turn, WorkTreeLock, Workspace};
+use ralph_workspace::{ConfinedFiles, Repository, Turn, WorkTreeLock};
 
 use crate::args::Format;
+use crate::checkouts::{CheckoutRequest, Checkouts};
 use crate::commands::receipt;
 use crate::display::{JsonLines, Standing, Summariser, Transcript};
 use crate::earlier::Earlier;
@@ -23,9 +23,9 @@ use crate::machine::{Machine, runner_lock};
 use crate::prd::Prd;
 use crate::pull_request::Forge;
 use crate::site::Site;
+use crate::target::Target;
 use crate::views::Views;
-use crate::workshop::Workshop;
-use crate::worktree::OwnWorktree;
+use crate::workers::{Place, Workers};
 use crate::{branch, display, moved, pid_lock, prune, services};
 
 const SUMMARY_LIMIT_MS: u64 = 60_000;
@@ -35,11 +35,8 @@ pub(crate) struct Session<'a> {
     machine: &'a Machine,
     workflow: Workflow,
     flags: Flags,
-    /// The user's.
-    checkout: Site,
-    /// Where it works: there, or in `worktree`.
+    /// The user's checkout.
     site: Site,
-    worktree: Option<OwnWorktree>,
     tools: ToolSettings,
     _lock: WorkTreeLock,
     /// How many iterations this process is to do, if not all.
@@ -50,28 +47,21 @@ pub(crate) struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    /// Changes nothing on disk, but for a worktree that goes again unless the run begins.
+    /// Changes nothing in the project.
     pub(crate) fn prepare(
         machine: &'a Machine,
         mut workflow: Workflow,
         flags: Flags,
     ) -> Result<Self, Problem> {
         machine.govern(&mut workflow)?;
-        let checkout = Site::survey(machine, &workflow, &flags)?;
-        let (worktree, site) = OwnWorktree::enter(machine, &checkout, &mut workflow, &flags)?;
-        site.repository
-            .iter()
-            .zip(&flags.delivery)
-            .try_for_each(|(it, delivery)| branch::check(it, delivery))?;
+        let site = Site::survey(machine, &workflow, &flags)?;
         Ok(Self {
             tools: services::settings(machine, &flags)?,
-            _lock: site.claim(machine, &flags.mode)?,
+            _lock: site.lock_for(machine, &flags)?,
             machine,
             workflow,
             flags,
-            checkout,
             site,
-            worktree,
             iterations: None,
             renews_budget: false,
             display: None,
@@ -92,7 +82,7 @@ impl<'a> Session<'a> {
     }
 
     fn run(
-        mut self,
+        self,
         resumed: Option<RunDir>,
         reloaded: bool,
         format: Format,
@@ -104,9 +94,10 @@ impl<'a> Session<'a> {
             Err(Halt::Interrupted) => return Ok(RunResult::Interrupted),
             turns => turns?,
         };
-        let project = self.checkout.project.clone();
-        // Only now, under the lock, is it certain that nobody is adding to the journal.
+        let project = self.site.project.clone();
         let is_new = resumed.is_none();
+        let target = self.target(resumed.as_ref())?;
+        // Only now, under the lock, is it certain that nobody is adding to the journal.
         let (dir, start, length, iterations) = match resumed.map(Earlier::read).transpose()? {
             Some(it) => (
                 it.dir,
@@ -120,7 +111,7 @@ impl<'a> Session<'a> {
             ),
             None => (
                 self.create_run_dir()?,
-                Start::New { project: project.clone(), repository: self.checkout.root.clone() },
+                Start::New { project: project.clone(), repository: self.site.root.clone() },
                 0,
                 BTreeMap::new(),
             ),
@@ -130,16 +121,20 @@ impl<'a> Session<'a> {
             pid_lock::take(&runner_lock(&dir))?.ok_or_else(busy)?,
             StayAwake::begin(&self.site.root),
         );
-        let workspace = self.open_workspace(&dir, &start)?;
-        if matches!(self.flags.mode, Mode::Pipeline | Mode::Stories(_)) && self.worktree.is_none() {
-            moved::mark(&self.site.root, &dir)?;
+        let opened =
+            self.open_checkouts(&dir, target.as_ref(), &start).and_then(|(checkouts, made)| {
+                let lead = &checkouts.lead;
+                let services = services::start(self.tools.clone(), lead.sandbox(), lead.project())?;
+                Ok((checkouts, made, services))
+            });
+        if opened.is_err() && is_new {
+            let _ = fs_err::remove_dir_all(&dir.path);
         }
-        let services = services::start(self.tools.clone(), workspace.sandbox(), &self.site.project)
-            .inspect_err(|_| {
-                if is_new {
-                    let _ = fs_err::remove_dir_all(&dir.path);
-                }
-            })?;
+        let (checkouts, new_branch, services) = match opened {
+            Err(Halt::Interrupted) => return Ok(RunResult::Interrupted),
+            opened => opened?,
+        };
+        let Checkouts { lead, destination, workers, left_out } = checkouts;
         let views = Views::open(
             self.site.sandbox.lifted(),
             &project,
@@ -149,81 +144,120 @@ impl<'a> Session<'a> {
             &iterations,
             self.display.clone().unwrap_or_else(|| self.usual_display(&start, format)),
         )?;
-        let sandbox = workspace.sandbox().clone();
+        let sandbox = lead.sandbox().clone();
         display::warn_of_gaps(&sandbox, format);
         self.warn_of_blind_budgets();
         self.site.missing_identity.iter().for_each(|it| display::warning(&it.in_sentences()));
         if !format.json {
             display::in_force(&dir.id, &self.site.project, &self.workflow, &sandbox);
             display::plugins_in_force(self.machine, &self.workflow);
-            workspace.ignored_files().iter().for_each(|names| {
-                display::field("Unsaved", &format!("what git ignores is in no snapshot: {names}"))
-            });
         }
-        let workshop = Workshop {
+        display::checkout(&lead, &left_out, &self.workflow, format);
+        let place = Place::of(&lead)?;
+        let workers = Workers {
             machine: self.machine.clone(),
-            checkout: self.checkout.clone(),
             dir: dir.clone(),
             workflow: self.workflow.clone(),
             services: Arc::clone(&services),
-            project: self.site.project.clone(),
-            sandbox: sandbox.clone(),
-            commits_backlog: workspace.commits_backlog(),
-            source: OnceLock::new(),
-            locks: Mutex::default(),
+            lead: place.clone(),
+            copies: workers,
         };
-        let Bench { agents, checks, tree, files, incidents } =
-            workshop.bench(None, &self.site.project, &sandbox, Box::new(workspace), Vec::new())?;
         let ports = Ports {
             plugins: self.machine.runtime.clone(),
-            agents,
-            checks,
-            files,
-            incidents,
-            tree: Mutex::new(tree),
-            workshop: Some(Arc::new(workshop)),
             clock: Arc::new(self.machine.interrupt.clone()),
             journal: Arc::new(dir.open_journal(length)?),
             observer: Arc::new(views),
             inbox: Arc::new(FileInbox::of(&dir)),
             mask: |text| secrets::mask(text).into_owned(),
             turns,
+            project_files: Arc::new(ConfinedFiles::open(&project)?),
+            destination: Box::new(destination),
+            commits_backlog: lead.commits_backlog(),
+            lead: workers.env(None, place, Box::new(lead)),
+            factory: Some(Arc::new(workers)),
         };
         let flags = serde_json::to_value(&self.flags).unwrap_or_default();
         let run = Run::begin(dir.id.clone(), self.workflow.clone(), &flags, ports, start)?;
-        self.worktree.iter_mut().for_each(|it| it.is_fresh = false);
         let ended = run.run(self.iterations);
         services.upstreams.end();
         let shown = ended
             .map_err(Problem::from)
             .and_then(|it| self.conclude(&dir, &it, format))
             .and_then(|result| self.deliver(&dir, result).map(|()| result));
-        self.leave_worktree(&dir);
+        self.leave_branch(new_branch, shown.as_ref().ok());
         Ok(shown.unwrap_or_else(|problem| {
             display::problem(&problem);
             RunResult::Failure
         }))
     }
 
-    /// It stays for as long as the run could go on in it, or it has work that the branch lacks.
-    fn leave_worktree(&self, dir: &RunDir) {
-        let Some((worktree, delivery)) = self.worktree.as_ref().zip(self.flags.delivery.as_ref())
-        else {
-            return;
+    /// Where the run works. It refuses a checkout that is not ready for it.
+    fn target(&self, resumed: Option<&RunDir>) -> Result<Option<Target>, Problem> {
+        let repository = self.site.repository.as_ref();
+        let target = match resumed {
+            Some(dir) => Target::of(dir, &self.flags)?,
+            None => Target::for_new_run(repository, &self.workflow, &self.flags)?,
         };
-        let mut is_spare = false;
-        let _ = dir.read(|record| {
-            is_spare = matches!(record.step, Step::RunStopped { ending, tree, .. } if tree.uncommitted.is_empty() && tree.stranded.is_empty() && tree.new_ignored.is_empty() && (ending.result == RunResult::Success || (ending.result == RunResult::Unstartable && tree.user_files.is_empty())));
-        });
-        if is_spare {
-            worktree.remove();
-            return display::note(&format!("The work is on the branch `{}`.", delivery.branch));
+        // A run that has its own checkout already does not depend on the state of the user's.
+        if target.is_some() && resumed.is_some() {
+            if self.workflow.in_place && self.flags.worktree().is_none() {
+                display::warning("this run began in a checkout of its own, and goes on there");
+            }
+        } else if let Some(repository) = repository.filter(|_| self.flags.worktree().is_none()) {
+            repository.check_ready()?;
+            self.flags.delivery.iter().try_for_each(|it| branch::check(repository, it))?;
         }
-        display::note(&format!(
-            "The work is on the branch `{}`, in `{}`. `ralph cleanup` removes that worktree.",
-            delivery.branch,
-            self.site.root.display()
-        ));
+        Ok(target)
+    }
+
+    /// Also returns the branch that it has made for `--worktree`, if any.
+    fn open_checkouts(
+        &self,
+        dir: &RunDir,
+        target: Option<&Target>,
+        start: &Start,
+    ) -> Result<(Checkouts, Option<&str>), Halt> {
+        let Self { machine, site, workflow, flags, .. } = self;
+        let state = match start {
+            Start::New { .. } => None,
+            Start::Resume { state, .. } => Some(&**state),
+        };
+        match state {
+            Some(state) if state.result().is_none() => ralph_process::end_marked(&dir.id),
+            Some(_) => {}
+            None => target.iter().try_for_each(|target| target.save(dir))?,
+        }
+        let mut new_branch = None;
+        match flags
+            .delivery
+            .as_ref()
+            .filter(|it| it.worktree.is_some())
+            .zip(site.repository.as_ref())
+        {
+            Some((it, repository)) => {
+                new_branch = repository.create_branch(&it.branch)?.then_some(&*it.branch)
+            }
+            None if matches!(flags.mode, Mode::Pipeline | Mode::Stories(_)) => {
+                moved::mark(&site.root, dir)?
+            }
+            None => {}
+        }
+        let opened = CheckoutRequest { machine, site, dir, workflow, flags, target, state }.open();
+        if opened.is_err() {
+            self.leave_branch(new_branch, Some(&RunResult::Unstartable));
+        }
+        Ok((opened?, new_branch))
+    }
+
+    /// For `--worktree`: says where the work is, or removes the branch if the run could not start.
+    fn leave_branch(&self, new_branch: Option<&str>, result: Option<&RunResult>) {
+        let delivery = self.flags.delivery.as_ref().filter(|it| it.worktree.is_some());
+        if result == Some(&RunResult::Unstartable) {
+            let remove = |(it, name): (&Repository, &str)| _ = it.delete_merged_branch(name);
+            self.site.repository.iter().zip(new_branch).for_each(remove);
+        } else if let Some(delivery) = delivery {
+            display::note(&format!("The work is on the branch `{}`.", delivery.branch));
+        }
     }
 
     /// Whoever stops a run does not expect it to reach out.
@@ -264,7 +298,7 @@ impl<'a> Session<'a> {
             (backlog.stories.len() - backlog.unfinished().count(), backlog.stories.len())
         });
         let spent = match start {
-            Start::Resume { state, renews_budget: false, .. } => state.used_by_others(None),
+            Start::Resume { state, renews_budget: false, .. } => state.used(),
             _ => Usage::default(),
         };
         let summariser = self.summariser().unwrap_or_else(|problem| {
@@ -279,7 +313,7 @@ impl<'a> Session<'a> {
             summariser,
         );
         if let Start::Resume { state, .. } = start {
-            transcript.take_up(&state.counters, state.assignments());
+            transcript.take_up(state.counters(), state.assignments());
         }
         Arc::new(transcript)
     }
@@ -325,25 +359,6 @@ impl<'a> Session<'a> {
         );
         let remedy = "Set `RALPH_HOME` to a folder that you can write.";
         self.machine.runs().create().map_err(|error| Problem::new(error.to_string(), remedy))
-    }
-
-    fn open_workspace(&self, dir: &RunDir, start: &Start) -> Result<Workspace, Problem> {
-        let state = match start {
-            Start::New { .. } => None,
-            Start::Resume { state, .. } => {
-                if state.result.is_none() {
-                    ralph_process::end_marked(&dir.id);
-                }
-                Some(&**state)
-            }
-        };
-        let workspace = self.site.workspace(dir, &self.workflow, state)?;
-        if let Some(names) = workspace.unsaved_files() {
-            display::warning(&format!(
-                "too large or not readable, so left out of snapshots: {names}"
-            ));
-        }
-        Ok(workspace)
     }
 
     fn warn_of_blind_budgets(&self) {
@@ -405,7 +420,7 @@ impl<'a> Session<'a> {
                     "The loop goes on with its next tick, if it has one.".to_owned()
                 }
                 Mode::Loop(flags) => format!("`ralph resume {}` carries on.", flags.id),
-                _ if self.worktree.is_some() => {
+                _ if self.flags.worktree().is_some() => {
                     format!("`ralph resume {}` carries on from here.", dir.id)
                 }
                 Mode::Stories(_) => "`ralph build` carries on from here.".to_owned(),

@@ -42,7 +42,7 @@ impl Site {
                 || flags.worktree().is_some() && workflow.repeat.is_some())
         {
             return Err(Problem::new(
-                "work leaves a worktree only as commits, and this run would make none",
+                "with `--jobs` or `--worktree`, work reaches you only as commits, and this run would make none",
                 "Use a git repository and leave out `--no-commit`, or leave out `--jobs` and `--worktree`.",
             ));
         }
@@ -121,35 +121,40 @@ impl Site {
             .map_or(Ok(()), |it| it.disarm_all_but(&self.git_folders))
     }
 
-    /// With `state`, as the run left it.
-    pub(crate) fn workspace(
+    /// Opens the user's own checkout for a run. With `state`, it is as the run left it.
+    pub(crate) fn open_in_place(
         &self,
         dir: &RunDir,
         workflow: &Workflow,
         state: Option<&State>,
-    ) -> Result<Workspace, Problem> {
-        self.workspace_at(
-            dir,
-            workflow,
-            state.and_then(|it| it.snapshot.as_deref()),
-            state.is_none_or(|it| it.was_at_rest()),
-        )
-    }
-
-    pub(crate) fn workspace_at(
-        &self,
-        dir: &RunDir,
-        workflow: &Workflow,
-        snapshot: Option<&str>,
-        was_at_rest: bool,
     ) -> Result<Workspace, Problem> {
         let repository =
             match self.repository.clone().filter(|_| !Repository::has_stand_in(&dir.path)) {
                 Some(repository) => repository,
                 None => Repository::stand_in(&self.project, &dir.path, self.sandbox.clone())?,
             };
+        let snapshot = state.and_then(State::snapshot);
+        let was_at_rest = state.is_none_or(State::was_at_rest);
+        Workspace::open_in_place(repository, &dir.path, workflow, snapshot, was_at_rest)
+    }
 
-        Workspace::open(repository, &dir.path, workflow, snapshot, was_at_rest)
+    /// Locks what a run delivers to: the user's checkout or, with `--worktree`, its branch.
+    pub(crate) fn lock_for(
+        &self,
+        machine: &Machine,
+        flags: &Flags,
+    ) -> Result<WorkTreeLock, Problem> {
+        let Some((path, delivery)) = flags.worktree().zip(flags.delivery.as_ref()) else {
+            return self.lock(machine, &flags.mode);
+        };
+        let folder = machine.home.join("turns").join(path.file_name().unwrap_or_default());
+        fs_err::create_dir_all(&folder)?;
+        WorkTreeLock::exclusive(&folder)?.ok_or_else(|| {
+            Problem::new(
+                format!("another run is working on the branch `{}`", delivery.branch),
+                "Wait for it, or name another with `--branch`.",
+            )
+        })
     }
 
     /// Loops can share a work tree. Any other run needs it for itself.

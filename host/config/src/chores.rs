@@ -7,7 +7,8 @@ use crate::single_phase::{once, plugin};
 use crate::{Configuration, Inventory};
 
 impl Configuration {
-    /// The user's uncommitted changes count as the run's. Guards and hooks apply, and no check.
+    /// The user's uncommitted changes count as the run's. It works in place, since those changes
+    /// are what it commits. Guards and hooks apply, and no check.
     pub fn message_workflow(
         &mut self,
         commits: bool,
@@ -40,6 +41,7 @@ impl Configuration {
             checks: Vec::new(),
             committer: if commits { Committer::Ralph } else { Committer::Nobody },
             adopts_changes: true,
+            in_place: true,
             ..self.around("commit", work, task.to_owned(), inventory)?
         })
     }

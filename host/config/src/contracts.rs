@@ -1,7 +1,7 @@
 //! `artifacts.toml`: what each drain's agent hands in, and the schemas of the known types.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use ralph_model::{Contract, Problem};
 use schemars::JsonSchema;
@@ -65,8 +65,14 @@ impl Configuration {
 }
 
 pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Contracts, Problem> {
-    let (mut document, mut is_whole) = (Document::bundled(DEFAULT), true);
-    for path in project.layers("artifacts").iter().filter(|it| it.exists()) {
+    read_layers(&project.layers("artifacts"), report)
+}
+
+/// The bundled artifacts, with these files laid over them.
+pub(crate) fn read_layers(paths: &[PathBuf], report: &mut Report) -> Result<Contracts, Problem> {
+    let mut document = Document::bundled(DEFAULT);
+    let mut is_whole = true;
+    for path in paths.iter().filter(|it| it.exists()) {
         let Some(mut layer) = Layer::read(path, report)? else {
             is_whole = false;
             continue;

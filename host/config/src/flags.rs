@@ -29,6 +29,8 @@ pub struct Flags {
     /// In place of `PROMPT.md`, from the project.
     pub task_file: Option<PathBuf>,
     pub sandbox: Option<SandboxMode>,
+    /// Work in the user's checkout, and not in a copy.
+    pub in_place: bool,
     pub limits: LimitFlags,
     pub delivery: Option<Delivery>,
 }

@@ -16,6 +16,7 @@ mod flags;
 mod gates;
 mod inventory;
 mod limits;
+mod loop_workflow;
 mod origins;
 mod pipeline;
 mod project;
@@ -25,9 +26,13 @@ mod settings;
 mod shell_file;
 mod single_phase;
 mod story_settings;
+mod story_workflow;
 mod task;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod trust;
+mod worktree;
 
 use std::collections::BTreeMap;
 
@@ -75,9 +80,13 @@ impl Configuration {
         Ok(Self { settings, faults, project: project.clone(), warnings })
     }
 
-    /// The settings and the policy. No agent has to be installed.
+    /// The settings, the policy, and the graphs of stories and loops. No agent has to be installed.
     pub fn check(&mut self, inventory: &dyn Inventory) -> Result<(), Problem> {
-        self.policy(inventory).map(drop)
+        self.policy(inventory)?;
+        for graph in pipeline::Graph::REPEATED {
+            self.compile(graph, String::new(), inventory, false)?;
+        }
+        Ok(())
     }
 
     pub fn watchdog(&self) -> ralph_model::WatchdogSettings {
@@ -191,7 +200,8 @@ impl Configuration {
             notify: self.settings.notify(),
             handover: None,
             adopts_changes: false,
-            worktree: self.settings.worktree.clone(),
+            worktree: self.settings.worktree.settings(),
+            in_place: self.settings.flags.in_place || self.settings.general.in_place,
             identity: self.settings.identity(),
             verbosity: match self.settings.general.verbosity {
                 Some(0) => Verbosity::Quiet,

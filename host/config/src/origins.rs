@@ -25,7 +25,7 @@ pub struct Origin {
 impl Configuration {
     pub fn origins(&mut self) -> Result<Vec<Origin>, Problem> {
         let mut report = Report::default();
-        let written = pipeline::read(&self.project, &mut report)?;
+        let written = pipeline::read(&self.project, pipeline::Graph::Pipeline, &mut report)?;
         let contracts = contracts::read(&self.project, &mut report)?;
         let written = report.conclude_with(written, &mut self.warnings)?;
         let mut origins = self.own_origins();

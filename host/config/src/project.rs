@@ -14,7 +14,7 @@ pub const LOCK_FILE: &str = ".agent/plugins.lock";
 pub const RULES_FILE: &str = ".agent/rules.toml";
 
 /// The files that say what a run is held to, and which agent it starts.
-const CONFIG_FILES: [&str; 12] = [
+const CONFIG_FILES: [&str; 14] = [
     SETTINGS_FILE,
     LOCK_FILE,
     RULES_FILE,
@@ -23,6 +23,8 @@ const CONFIG_FILES: [&str; 12] = [
     ".agent/prompts",
     crate::story_settings::USUAL_TEMPLATE,
     ".agent/pipeline.toml",
+    ".agent/story.toml",
+    ".agent/loop.toml",
     ".agent/artifacts.toml",
     ".agent/mcp.toml",
     ".agents/ralph/config.sh",
@@ -65,7 +67,15 @@ impl Project {
     pub fn find_root(start: &Path) -> &Path {
         let is_top = |folder: &&Path| folder.join(".git").exists();
         let is_marked = |folder: &&Path| {
-            let marks = [TASK_FILE, SETTINGS_FILE, ".agent/pipeline.toml", PRD_DIR, TEMPLATE_DIR];
+            let marks = [
+                TASK_FILE,
+                SETTINGS_FILE,
+                ".agent/pipeline.toml",
+                ".agent/story.toml",
+                ".agent/loop.toml",
+                PRD_DIR,
+                TEMPLATE_DIR,
+            ];
             // A `prd.json` in one of these belongs to a project further up.
             let keeps_prds = ["tasks", "scripts/ralph"].iter().any(|it| folder.ends_with(it))
                 || folder.parent().is_some_and(|it| it.ends_with(SCRATCH_DIR));
@@ -90,6 +100,8 @@ impl Project {
         let names = [
             "ralph-workflow.toml",
             "ralph-workflow-pipeline.toml",
+            "ralph-workflow-story.toml",
+            "ralph-workflow-loop.toml",
             "ralph-workflow-artifacts.toml",
             "ralph-workflow-prompts",
             "ralph-rules.toml",
@@ -137,7 +149,7 @@ impl Project {
         places.reduce(|lower, it| if it.exists() { it } else { lower }).unwrap_or_default()
     }
 
-    /// The user's file and then the project's, for `pipeline`, `artifacts` or `mcp`.
+    /// The user's file and then the project's, for a graph, `artifacts` or `mcp`.
     pub(crate) fn layers(&self, subject: &str) -> Vec<PathBuf> {
         let users = self.user_config.iter().filter(|_| self.policy_dir.is_none());
         let users = users.map(|it| it.join(format!("ralph-workflow-{subject}.toml")));

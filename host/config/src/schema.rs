@@ -45,6 +45,15 @@ pub(crate) fn key_names<T: JsonSchema>() -> BTreeSet<String> {
 /// Stands for a table whose keys are a plugin's business.
 pub(crate) type AnyTable = serde_json::Map<String, Value>;
 
+/// A number of bytes, or such as "500MB" or "2GiB".
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "it only describes")]
+pub(crate) enum Size {
+    Bytes(u64),
+    Text(String),
+}
+
 /// Seconds, or such as "90s", "30m" or "8h".
 #[derive(JsonSchema)]
 #[schemars(untagged)]

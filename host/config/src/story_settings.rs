@@ -194,6 +194,15 @@ impl StorySettings {
         self.variables.get(name).map(parse).transpose()
     }
 
+    /// From `MAX_RETRIES`, which counts the first attempt too.
+    pub(crate) fn max_retries(&self) -> Result<Option<u32>, Problem> {
+        Ok(self.number("MAX_RETRIES")?.map(|attempts| attempts.saturating_sub(1)))
+    }
+
+    pub(crate) fn retry_delay_ms(&self) -> Result<Option<u64>, Problem> {
+        Ok(self.number("RETRY_DELAY")?.map(|seconds| u64::from(seconds) * 1000))
+    }
+
     pub fn eligibility(&self, flags: &StoryFlags) -> Result<Eligibility, Problem> {
         let stale_after_seconds = self.number("STALE_SECONDS")?.filter(|it| *it > 0).map(u64::from);
         Ok(Eligibility { include_revise: flags.include_revise, stale_after_seconds })

@@ -35,6 +35,9 @@ impl Request {
                 "let agents use, and so perhaps leave the sandbox through, the socket"
             }
             "sandbox.network" => "let agents reach",
+            "general.in_place" => {
+                return "let agents work in your checkout, and not in a copy".to_owned();
+            }
             key if key.starts_with("agents.") => {
                 return format!(
                     "set where an agent's requests go, or with which key: {key:?} = {:?}",
@@ -108,6 +111,13 @@ pub(crate) fn take_endpoints(layer: &mut Table) -> Table {
     taken.collect()
 }
 
+/// Takes `in_place = true` out of a layer, and gives the `[general]` table that asks for it.
+pub(crate) fn take_in_place(layer: &mut Table) -> Table {
+    let general = layer.get_mut("general").and_then(|it| it.as_table_mut());
+    let general = general.filter(|it| it.get("in_place") == Some(&true.into()));
+    general.and_then(|it| it.remove_entry("in_place")).into_iter().collect()
+}
+
 /// Lays `asked`, from the project's file, over the user's settings. Its lists add to theirs.
 pub(crate) fn apply(
     project: &Project,
@@ -117,6 +127,7 @@ pub(crate) fn apply(
 ) -> Result<(), Problem> {
     let mode_word = asked.get("sandbox").and_then(|it| it.get("mode")?.as_str()).map(String::from);
     let theirs: Settings = files::finish(asked)?;
+    let in_place = theirs.general.in_place && !settings.general.in_place;
     let (targets, endpoints, theirs, ours) =
         (theirs.notify(), theirs.agents, theirs.sandbox, &mut settings.sandbox);
     let mut requests = Vec::new();
@@ -144,6 +155,7 @@ pub(crate) fn apply(
         |host: &ralph_model::Host| !ours.network.iter().flatten().any(|it| it.covers(host));
     let hosts: Vec<_> = theirs.network.into_iter().flatten().filter(is_new).collect();
     ask("sandbox.network", hosts.iter().map(ToString::to_string).collect());
+    ask("general.in_place", Vec::from_iter(in_place.then(|| "true".to_owned())));
     ask("notify", targets.clone());
     for (name, endpoint) in &endpoints {
         ask(&format!("agents.{name}.base_url"), Vec::from_iter(endpoint.base_url.clone()));
@@ -167,6 +179,7 @@ pub(crate) fn apply(
         entry.awaits_trust = !is_trusted;
     }
     if is_trusted {
+        settings.general.in_place |= in_place;
         ours.mode = if weakens { theirs.mode } else { ours.mode };
         ours.write.extend(theirs.write);
         ours.read.extend(theirs.read);

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use ralph_model::{CounterValues, Edge, Phase, WorkPhase, Workflow};
 use serde::Serialize;
 
-use crate::phase::QUESTION_LIMIT;
-use crate::routing::visit_cap;
+use crate::worker::{QUESTION_LIMIT, visit_cap};
 
 /// Of the places that are looked at. Past it, the engine's own cap is the answer.
 const PLACE_LIMIT: usize = 200_000;

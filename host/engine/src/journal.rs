@@ -113,14 +113,6 @@ impl RunDir {
     /// Hands over each record, and gives the length of the journal's whole lines. A last line
     /// without its end was cut off by a crash, and counts as never written.
     pub fn read(&self, mut each: impl FnMut(Record)) -> Result<u64, Problem> {
-        let format = self.first_line().and_then(|first| first["format"].as_u64());
-        if let Some(format) = format.filter(|format| *format > RUN_FORMAT.into()) {
-            let message = format!(
-                "run {} is stored in format {format}, which is newer than this ralph",
-                self.id
-            );
-            return Err(Problem::new(message, "Upgrade ralph."));
-        }
         let mut reader = BufReader::new(fs::File::open(self.journal_path())?);
         let (mut line, mut length) = (Vec::new(), 0);
         for number in 1.. {
@@ -128,14 +120,30 @@ impl RunDir {
             if reader.read_until(b'\n', &mut line)? == 0 || !line.ends_with(b"\n") {
                 break;
             }
-            each(serde_json::from_slice(&line).map_err(|error| {
+            let record = serde_json::from_slice::<Record>(&line);
+            // A newer format can begin at any resumption, and its record may not be readable.
+            let format = match &record {
+                Ok(Record {
+                    step: Step::RunStarted { format, .. } | Step::RunResumed { format, .. },
+                    ..
+                }) => Some(u64::from(*format)),
+                Ok(_) => None,
+                Err(_) => serde_json::from_slice::<serde_json::Value>(&line)
+                    .ok()
+                    .and_then(|record| record["format"].as_u64()),
+            };
+            if let Some(format) = format.filter(|format| *format > RUN_FORMAT.into()) {
                 let message = format!(
-                    "`{}` is damaged at line {number}: {error}",
-                    self.journal_path().display()
+                    "run {} is stored in format {format}, which is newer than this ralph",
+                    self.id
                 );
+                return Err(Problem::new(message, "Upgrade ralph."));
+            }
+            each(record.map_err(|error| {
+                let path = self.journal_path();
                 Problem::new(
-                    message,
-                    "Start a new run. The work tree and its commits are not affected.",
+                    format!("`{}` is damaged at line {number}: {error}", path.display()),
+                    "Move that run's folder away, and start a new run. Your commits are not affected.",
                 )
             })?);
             length += line.len() as u64;
@@ -178,16 +186,7 @@ impl Journal for FileJournal {
         *length += line.len() as u64;
         #[cfg(debug_assertions)]
         crash_if_asked(record.seq);
-        // Losing any other record to a power cut costs nothing that cannot be worked out again.
-        let guards_an_effect = matches!(
-            record.step,
-            Step::AttemptStarted { .. }
-                | Step::AttemptEnded { .. }
-                | Step::EffectIntended { .. }
-                | Step::UndoStarted
-                | Step::RunStopped { .. }
-        );
-        if guards_an_effect { file.sync_data() } else { Ok(()) }
+        if record.step.must_be_synced() { file.sync_data() } else { Ok(()) }
     }
 
     fn put_blob(&self, bytes: &[u8]) -> io::Result<String> {
@@ -239,6 +238,23 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+
+    #[test]
+    fn a_run_that_a_newer_ralph_has_resumed_is_refused() {
+        let home = tempfile::tempdir().unwrap();
+        let run = Runs::new(home.path()).create().unwrap();
+        let at = "2026-01-01T00:00:00Z";
+        let setup = json!({"ralph_version": "9", "workflow": {"blob": "w"}, "flags": {"blob": "f"}, "plugins": []});
+        for setup in [setup, json!("of another shape")] {
+            let first = json!({"seq": 1, "at": at, "type": "finishing"});
+            let resumed = json!({
+                "seq": 2, "at": at, "type": "run-resumed", "format": RUN_FORMAT + 1,
+                "setup": setup, "reloaded": false, "renews_budget": false,
+            });
+            fs::write(run.journal_path(), format!("{first}\n{resumed}\n")).unwrap();
+            assert_eq!(run.read(drop).unwrap_err().remedy.unwrap(), "Upgrade ralph.");
+        }
+    }
 
     #[test]
     fn a_short_and_deeply_nested_value_leaves_the_journal_readable() {

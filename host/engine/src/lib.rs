@@ -1,48 +1,32 @@
 //! The phase engine and its journal.
 //!
-//! The engine's whole state is a fold over the journal's records, and it changes only by
-//! appending one. So resuming is reading the journal and carrying on.
+//! A [source](source) yields work items, a [worker](worker) takes each through a phase graph in a
+//! checkout, and the result is [integrated](integrate) and delivered. The
+//! [coordinator](coordinator) owns what the workers share. All state is a fold over the journal's
+//! records, so resuming is reading the journal and carrying on.
 //!
 //! **Invariant:** no Wasmtime, process or git. The world is reached through [`Ports`].
 
 pub mod artifact;
-mod attempts;
 mod backlog;
 mod bounds;
 mod budget;
-mod checks;
-mod commits;
-mod guards;
-mod history;
-mod iterations;
+mod coordinator;
+mod integrate;
 mod journal;
-mod landing;
-mod parallel_stories;
-mod people;
-mod phase;
-mod progress;
-mod queue;
-mod recorder;
-mod recovery;
-mod routing;
+mod preflight;
 mod run;
-mod run_view;
-mod shared;
+mod scheduler;
 mod simulation;
+mod source;
 mod state;
-mod statuses;
-mod stories;
-mod submissions;
 mod templates;
-mod units;
-mod workers;
+mod worker;
 
 pub use backlog::{locate_fault, unfinished_reason};
 pub use bounds::CallBounds;
-pub use history::Iterations;
 pub use journal::{FileJournal, RunDir, Runs};
-pub use people::Question;
 pub use run::{Ports, Run, Start};
-pub use simulation::{Scene, Script, Seen, Simulation};
-pub use state::State;
+pub use simulation::{Scene, Script, Seen, Simulation, UntrackedTree};
+pub use state::{History, Question, State};
 pub use templates::{handoff, template_faults};

@@ -1,46 +1,43 @@
-//! The one loop: enter a phase, execute its policy, follow an edge.
+//! A run from its start, or its resumption, to its stop.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::sync::Arc;
 
-use ralph_model::ports::{
-    Agents, Checks, Clock, Inbox, Incidents, Journal, Observer, Plugins, ProjectFiles, Turns,
-    WorkTree, Workshop,
-};
+use ralph_model::checkout::{Destination, WorkerEnv, WorkerFactory};
+use ralph_model::ports::{Clock, Inbox, Journal, Observer, Plugins, ProjectFiles, Turns};
+use ralph_model::text::headline;
 use ralph_model::{
-    Ending, Halt, Outcome, Phase, Problem, RUN_FORMAT, ReceiptSection, RunResult, Setup, Step,
-    Stored, Verdict, WorkPhase, Workflow,
+    Ending, Halt, Problem, RUN_FORMAT, RunResult, Setup, Step, Stored, WorkerId, Workflow,
 };
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::iterations::Stretch;
-use crate::journal;
-use crate::phase::PhaseCall;
-use crate::queue::Queue;
-use crate::recorder::{Reading, Recorder};
-use crate::state::{Position, State};
-use crate::workers::Employment;
+use crate::coordinator::{BacklogCache, Coordinator, Recorder};
+use crate::integrate::{MergeQueue, delivery};
+use crate::state::State;
+use crate::worker::checks::CheckRunner;
+use crate::worker::{Worker, WorkerSeed, artifacts, commits, reconcile, routing};
+use crate::{preflight, scheduler};
 
-/// The world, as the engine sees it.
+/// All that the engine uses of the world.
 pub struct Ports {
     pub plugins: Arc<dyn Plugins>,
-    pub agents: Arc<dyn Agents>,
-    pub checks: Arc<dyn Checks>,
-    pub tree: Mutex<Box<dyn WorkTree>>,
-    pub files: Arc<dyn ProjectFiles>,
     pub clock: Arc<dyn Clock>,
     pub journal: Arc<dyn Journal>,
     pub observer: Arc<dyn Observer>,
     pub inbox: Arc<dyn Inbox>,
-    pub incidents: Arc<dyn Incidents>,
     /// Takes secrets out of text that does not come from a process.
     pub mask: fn(&str) -> String,
-    /// For a run that shares its work tree.
+    /// Lets a loop take turns with others in its project.
     pub turns: Option<Arc<dyn Turns>>,
-    /// Without one, there are no workers.
-    pub workshop: Option<Arc<dyn Workshop>>,
+    /// The files of the user's checkout.
+    pub project_files: Arc<dyn ProjectFiles>,
+    pub destination: Box<dyn Destination>,
+    /// Whether the backlog's file goes into the stories' commits.
+    pub commits_backlog: bool,
+    /// The lead's agents, checks and checkout.
+    pub lead: WorkerEnv,
+    /// Without one, there are no numbered workers.
+    pub factory: Option<Arc<dyn WorkerFactory>>,
 }
 
 /// How a run comes to be running.
@@ -57,16 +54,33 @@ pub enum Start {
     },
 }
 
-/// A run, or one of its workers. Each is driven by one thread at a time.
+/// What never changes while a run is going, and so can be read by every thread.
+pub(crate) struct Context {
+    /// The run's id.
+    pub run: String,
+    pub plugins: Arc<dyn Plugins>,
+    pub clock: Arc<dyn Clock>,
+    pub journal: Arc<dyn Journal>,
+    pub observer: Arc<dyn Observer>,
+    pub inbox: Arc<dyn Inbox>,
+    pub mask: fn(&str) -> String,
+    pub turns: Option<Arc<dyn Turns>>,
+    pub project_files: Arc<dyn ProjectFiles>,
+    pub commits_backlog: bool,
+    pub queue: MergeQueue,
+    factory: Option<Arc<dyn WorkerFactory>>,
+}
+
+impl Context {
+    pub(crate) fn factory(&self) -> Result<&dyn WorkerFactory, Halt> {
+        let lack = || Problem::new("this run can have no workers", "Leave out `--jobs`.").into();
+        self.factory.as_deref().ok_or_else(lack)
+    }
+}
+
+/// A run whose start or resumption has been recorded.
 pub struct Run {
-    pub(crate) id: String,
-    pub(crate) workflow: Workflow,
-    pub(crate) ports: Ports,
-    pub(crate) recorder: Arc<Recorder>,
-    pub(crate) worker: Option<Employment>,
-    /// Held by the thread that is using this run, while it has workers.
-    pub(crate) in_use: Mutex<()>,
-    pub(crate) queue: Queue,
+    lead: Worker,
 }
 
 impl Run {
@@ -77,282 +91,167 @@ impl Run {
         flags: &Value,
         ports: Ports,
         start: Start,
-    ) -> Result<Arc<Self>, Halt> {
-        let run = Arc::new(Self {
-            id,
-            workflow,
-            ports,
-            recorder: Arc::default(),
-            worker: None,
-            in_use: Mutex::default(),
-            queue: Queue::default(),
-        });
-        let plugins = run.workflow.plugin_names().into_iter();
-        // Never in the record, which `--json` prints: a webhook's URL is a secret.
-        let beside = |bytes: Vec<u8>| run.ports.journal.put_blob(&bytes).map(Stored::Blob);
+    ) -> Result<Self, Halt> {
+        // These are never in the record, which `--json` prints: a webhook's URL is a secret.
+        let store = |bytes: Vec<u8>| ports.journal.put_blob(&bytes).map(Stored::Blob);
+        let plugins = workflow.plugin_names().into_iter();
         let setup = Setup {
             ralph_version: env!("CARGO_PKG_VERSION").to_owned(),
-            workflow: beside(serde_json::to_vec(&run.workflow)?)?,
-            flags: beside(serde_json::to_vec(flags)?)?,
-            plugins: plugins.filter_map(|name| run.ports.plugins.info(name)).collect(),
+            workflow: store(serde_json::to_vec(&workflow)?)?,
+            flags: store(serde_json::to_vec(flags)?)?,
+            plugins: plugins.filter_map(|name| ports.plugins.info(name)).collect(),
         };
+        let format = RUN_FORMAT;
         match start {
             Start::New { project, repository } => {
-                let (format, id) = (RUN_FORMAT, run.id.clone());
-                run.record_with_tree(Step::RunStarted {
-                    format,
-                    run: id,
-                    project,
-                    repository,
-                    setup,
-                })?;
+                let mut lead = assemble(id.clone(), workflow, ports, State::default());
+                let started = Step::RunStarted { format, run: id, project, repository, setup };
+                lead.record_with_snapshot(started)?;
+                Ok(Self { lead })
             }
             Start::Resume { state, reloaded, renews_budget } => {
-                let was_at_rest = state.unsettled.is_none() && !state.is_mid_effect;
-                let remark = match state.snapshot.as_ref().filter(|_| was_at_rest) {
-                    Some(before) if state.is_checking => {
-                        run.tree().disown_by_products(before).map(|()| None)?
-                    }
-                    Some(before) => run.tree().disown_changes(before)?,
-                    None => None,
-                };
-                run.recorder.take_up(*state);
-                run.record_with_tree(Step::RunResumed {
-                    format: RUN_FORMAT,
-                    setup,
-                    reloaded,
-                    renews_budget,
-                })?;
-                remark.map_or(Ok(()), |remark| run.tell_reviewer(remark))?;
-                run.end_cut_attempt()?;
+                let mut lead = assemble(id, workflow, ports, *state);
+                let remark = take_up_checkout(&mut lead)?;
+                let resumed = Step::RunResumed { format, setup, reloaded, renews_budget };
+                lead.record_with_snapshot(resumed)?;
+                remark.map_or(Ok(()), |remark| lead.tell_reviewer(remark))?;
+                reconcile::end_cut_attempt(&mut lead)?;
+                Ok(Self { lead })
             }
         }
-        Ok(run)
-    }
-
-    /// So that what it had used is counted.
-    pub(crate) fn end_cut_attempt(&self) -> Result<(), Halt> {
-        let State { attempts: attempt, in_flight: usage, .. } = *self.state();
-        let step = Step::AttemptEnded { attempt, verdict: Verdict::Cut, usage, session: None };
-        if usage.is_some() { self.record(step) } else { Ok(()) }
     }
 
     /// Runs until there is an end, or for so many iterations. An error means that even the end
     /// could not be recorded.
-    pub fn run(self: &Arc<Self>, iterations: Option<u32>) -> Result<Ending, Halt> {
-        let done = self.state().iterations.ended;
-        let stretch = Stretch { first: done + 1, last: iterations.map(|it| done + it) };
-        let ending = self.drive(&stretch).unwrap_or_else(|halt| {
-            // The backlog may be what has broken, and the first fault is the one to report.
-            let _ = self.release_stories();
-            let result = match halt {
-                Halt::Interrupted => RunResult::Interrupted,
-                Halt::Spent(_) => RunResult::Stopped,
-                Halt::Problem(_) if !self.state().has_begun() => RunResult::Unstartable,
-                Halt::Problem(_) | Halt::Plugin { .. } => RunResult::Failure,
-            };
-            let Problem { message: reason, remedy } = halt.into();
-            Ending { result, reason, remedy }
-        });
-        self.report_incidents()?;
+    pub fn run(mut self, iterations: Option<u32>) -> Result<Ending, Halt> {
+        let lead = &mut self.lead;
+        let ending = drive(lead, iterations).unwrap_or_else(|halt| ending_for(lead, halt));
+        lead.report_incidents()?;
         if ending.result == RunResult::Success {
-            self.report_unheard_steering()?;
+            report_unheard_steering(lead)?;
         }
         // The repository may be what has broken, and the end is recorded all the same.
-        let verified = self.is_verified().unwrap_or(false);
-        let tree = self.tree().report().unwrap_or_default();
-        let snapshot = self.tree().snapshot().ok();
-        self.append(Step::RunStopped { ending: ending.clone(), verified, tree }, snapshot)?;
+        let _ = delivery::deliver_commits(lead);
+        if lead.shared(|shared| shared.backlog().current().is_some()) {
+            let _ = lead.backlog(|backlog| backlog.read().map(drop));
+        }
+        let _ = delivery::keep_undelivered(lead, "undelivered");
+        let verified = CheckRunner::new(lead).is_verified().unwrap_or(false);
+        let tree = lead.tree().report().unwrap_or_default();
+        let snapshot = lead.tree().snapshot().ok();
+        lead.append(|_| Step::RunStopped { ending: ending.clone(), verified, tree }, snapshot)?;
         Ok(ending)
-    }
-
-    fn drive(self: &Arc<Self>, stretch: &Stretch) -> Result<Ending, Halt> {
-        if self.state().unvetted_backlog().is_none() {
-            self.take_backlog_on_trust()?;
-        }
-        self.settle()?;
-        self.mend_landing()?;
-        self.hold_stories()?;
-        if !self.state().has_begun() {
-            match &self.workflow.handover {
-                Some(handover) => self.take_over(handover)?,
-                None => self.remove_artifacts(self.workflow.artifact_files())?,
-            }
-            for gate in &self.workflow.unchecked_gates {
-                self.tell_reviewer(format!("Not checked, being prose and no command: {gate}"))?;
-            }
-            self.take_baseline()?;
-        }
-        loop {
-            if let Some(ending) = self.step(stretch)? {
-                // A later iteration may yet mend what an agent has committed.
-                if ending.result != RunResult::Success && self.workflow.repeat.is_none() {
-                    self.withdraw_unchecked_commits()?;
-                }
-                return Ok(ending);
-            }
-        }
-    }
-
-    pub(crate) fn step(self: &Arc<Self>, stretch: &Stretch) -> Result<Option<Ending>, Halt> {
-        let (name, position) = (self.phase_name(), self.state().position.clone());
-        let phase = self.workflow.phases.get(&name).ok_or_else(|| missing_phase(&name))?;
-        match (position, phase) {
-            (Position::Inside, Phase::Work(work)) => self.execute(work).map(|()| None),
-            (Position::Inside, Phase::Success) => self.finish_or_go_back(),
-            (Position::Inside, Phase::Failure) => self.retry_failed_phase(),
-            (Position::After(outcome), Phase::Work(work)) => {
-                self.end_iteration(work, &outcome)?;
-                if self.worker.is_none() {
-                    self.route(work, &outcome)?;
-                }
-                Ok(None)
-            }
-            (Position::Before | Position::After(_), _) => self.enter(&name, phase, stretch),
-        }
-    }
-
-    fn enter(
-        self: &Arc<Self>,
-        name: &str,
-        phase: &Phase,
-        stretch: &Stretch,
-    ) -> Result<Option<Ending>, Halt> {
-        self.put_back_shelves()?;
-        if let Some(work) = phase.work() {
-            let ending = match &self.workflow.repeat {
-                Some(repeat) => self.begin_iteration(repeat, stretch)?,
-                None => self.stop_if_asked().map(|()| self.refuse_entry(name))?,
-            };
-            if ending.is_some() {
-                return Ok(ending);
-            }
-            self.clear_stale_artifacts(work)?;
-        }
-        let (entry, policy_digest) =
-            (self.state().entry + 1, phase.work().and_then(|it| self.policy_digest(it)));
-        self.record(Step::PhaseEntered { phase: name.to_owned(), entry, policy_digest })?;
-        Ok(None)
-    }
-
-    fn execute(self: &Arc<Self>, work: &WorkPhase) -> Result<(), Halt> {
-        let (name, policy) = (self.phase_name(), &work.policy);
-        if self.state().progress.policy_digest != self.policy_digest(work) {
-            let text = format!(
-                "plugin `{}` has changed, so `{name}` starts again from the tree as it is",
-                policy.name
-            );
-            self.record(Step::Notice { text })?;
-            self.put_back_shelves()?;
-            self.clear_stale_artifacts(work)?;
-            let (entry, policy_digest) = (self.state().entry + 1, self.policy_digest(work));
-            self.record(Step::PhaseEntered { phase: name, entry, policy_digest })?;
-        }
-        let call = PhaseCall::new(Arc::clone(self), work.clone());
-        let outcome = match work.is_skipped {
-            true => Outcome {
-                succeeded: true,
-                decision: None,
-                summary: "it is set to be skipped".to_owned(),
-                feedback: self.state().feedback.clone(),
-            },
-            false => self.ports.plugins.execute(&policy.name, Box::new(call))?,
-        };
-        self.record(Step::PhaseEnded { outcome })
-    }
-
-    /// For a phase that starts again, and so will not put back what it had set aside.
-    fn put_back_shelves(&self) -> Result<(), Halt> {
-        let shelves = self.state().progress.shelves.clone();
-        shelves.into_iter().try_for_each(|shelf| {
-            self.record(Step::EffectIntended { name: "unshelve".to_owned() })?;
-            self.tree().unshelve(&shelf)?;
-            self.record_with_tree(Step::Unshelved { shelf })
-        })
-    }
-
-    fn policy_digest(&self, work: &WorkPhase) -> Option<String> {
-        self.ports.plugins.info(&work.policy.name).map(|info| info.digest)
-    }
-
-    /// What the records so far come to.
-    pub fn current_state(&self) -> State {
-        self.state().clone()
-    }
-
-    /// `None` before the first phase, and at a terminal.
-    pub(crate) fn work_phase(&self) -> Option<&WorkPhase> {
-        self.workflow.phases.get(&self.phase_name())?.work().filter(|_| self.state().entry > 0)
-    }
-
-    pub(crate) fn phase_name(&self) -> String {
-        self.state().phase.clone().unwrap_or_else(|| self.workflow.entry.clone())
-    }
-
-    /// For a worker, its own.
-    #[track_caller]
-    pub(crate) fn state(&self) -> Reading<'_> {
-        self.recorder.read(self.worker_number())
-    }
-
-    /// That of the whole run, which has what workers share.
-    #[track_caller]
-    pub(crate) fn shared(&self) -> Reading<'_> {
-        self.recorder.read(None)
-    }
-
-    pub(crate) fn worker_number(&self) -> Option<u32> {
-        self.worker.as_ref().map(|it| it.number)
-    }
-
-    /// A lock that is held is held by the caller, which would wait for itself all night.
-    #[track_caller]
-    pub(crate) fn tree(&self) -> MutexGuard<'_, Box<dyn WorkTree>> {
-        match self.ports.tree.try_lock() {
-            Ok(guard) => guard,
-            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-            Err(TryLockError::WouldBlock) => panic!("the engine has borrowed its tree twice"),
-        }
-    }
-
-    pub(crate) fn record(&self, step: Step) -> Result<(), Halt> {
-        self.append(step, None)
-    }
-
-    pub(crate) fn record_with_tree(&self, step: Step) -> Result<(), Halt> {
-        let snapshot = self.tree().snapshot()?;
-        self.append(step, Some(snapshot))
-    }
-
-    pub(crate) fn tell_reviewer(&self, text: String) -> Result<(), Halt> {
-        self.record(Step::Reported { section: ReceiptSection::Review, text })
-    }
-
-    /// Takes what the sandbox has refused or undone into the journal.
-    pub(crate) fn report_incidents(&self) -> Result<(), Halt> {
-        self.ports
-            .incidents
-            .take()
-            .into_iter()
-            .try_for_each(|it| self.tell_reviewer(it.in_sentences()))
-    }
-
-    pub(crate) fn append(&self, step: Step, snapshot: Option<String>) -> Result<(), Halt> {
-        self.recorder.append(&self.ports, self.worker_number(), |_| step, snapshot)
-    }
-
-    pub(crate) fn store(&self, value: &impl Serialize) -> Result<Stored, Halt> {
-        Ok(journal::store(&*self.ports.journal, value)?)
-    }
-
-    pub(crate) fn load<T: DeserializeOwned>(&self, stored: &Stored) -> Result<T, Halt> {
-        Ok(journal::load(stored, |digest| self.ports.journal.blob(digest))?)
     }
 }
 
-fn missing_phase(name: &str) -> Problem {
-    Problem::new(
-        format!("the run is at phase `{name}`, which the pipeline does not have"),
-        "Put the phase back and use `ralph resume --reload`, or start a new run.",
-    )
+/// Starts the coordinator, and returns the lead worker.
+fn assemble(run: String, workflow: Workflow, ports: Ports, state: State) -> Worker {
+    let context = Arc::new(Context {
+        run,
+        plugins: ports.plugins,
+        clock: ports.clock,
+        journal: ports.journal,
+        observer: ports.observer,
+        inbox: ports.inbox,
+        mask: ports.mask,
+        turns: ports.turns,
+        project_files: ports.project_files,
+        commits_backlog: ports.commits_backlog,
+        queue: MergeQueue::default(),
+        factory: ports.factory,
+    });
+    let (shared, state, workers) = state.into_parts();
+    let backlog = workflow.backlog().map(|spec| {
+        let files = &context.project_files;
+        let is_in_project = files.absolute(&spec.path).starts_with(files.absolute("".as_ref()));
+        // Numbered workers get copies even where the lead works in place.
+        let only_workers_edit = spec.jobs > 1 && state.iteration().is_none() && is_in_project;
+        let is_exposed = !only_workers_edit && !ports.lead.tree.has_copy_of(&spec.path);
+        BacklogCache::new(spec.clone(), is_exposed, ports.commits_backlog)
+    });
+    let recorder = Recorder::new(Arc::clone(&context), shared);
+    let link = Coordinator::start(recorder, ports.destination, backlog, workers);
+    let workflow = Arc::new(workflow);
+    Worker::new(WorkerSeed { id: WorkerId::Lead, context, workflow, state, link }, ports.lead)
+}
+
+/// Prepares the lead's checkout for the snapshot of a resumption. In place, that has to tell the
+/// user's changes since the stop from the run's.
+fn take_up_checkout(lead: &mut Worker) -> Result<Option<String>, Halt> {
+    reconcile::repair_checkout(lead)?;
+    let state = lead.state();
+    let was_at_rest = state.tree().open_attempt().is_none()
+        && !state.tree().is_mid_effect()
+        && !state.checks().is_checking();
+    match state.tree().snapshot().filter(|_| was_at_rest).cloned() {
+        Some(before) if lead.tree().is_in_place() => lead.tree().follow_user(&before),
+        _ => Ok(None),
+    }
+}
+
+fn drive(lead: &mut Worker, iterations: Option<u32>) -> Result<Ending, Halt> {
+    let workflow = lead.workflow();
+    recover(lead)?;
+    if !lead.shared(|shared| shared.lifecycle().has_begun()) {
+        match &workflow.handover {
+            Some(handover) => routing::take_over(lead, handover)?,
+            None => artifacts::clear_all(lead)?,
+        }
+        for gate in &workflow.unchecked_gates {
+            lead.tell_reviewer(format!("Not checked, being prose and no command: {gate}"))?;
+        }
+        preflight::run(lead)?;
+    }
+    let ending = scheduler::run(lead, iterations)?;
+    // A pipeline that gives up leaves no commit behind that the checks have not passed. In a loop,
+    // a later iteration may yet mend it.
+    if ending.result != RunResult::Success && workflow.repeat.is_none() {
+        lead.record(Step::EffectIntended { name: "withdraw".to_owned() })?;
+        let label = format!("unchecked-{}", lead.state().path().entry());
+        commits::withdraw(lead, &label, "were never accepted")?;
+    }
+    Ok(ending)
+}
+
+/// Completes what an earlier process has left undone, and takes in what the user has done since.
+fn recover(lead: &mut Worker) -> Result<(), Halt> {
+    let is_new = lead.shared(|shared| shared.lifecycle().seq() == 1);
+    lead.request(|coordinator| coordinator.settle_cut_landing())?;
+    // After a kill, the file may be behind the journal, or hold an agent's edits.
+    let is_users = lead.shared(|shared| {
+        shared.backlog().current().is_none()
+            || (shared.lifecycle().resumed_after_stop() && shared.branch().undelivered().is_none())
+    });
+    if is_users && lead.state().tree().open_attempt().is_none() {
+        lead.backlog(|backlog| backlog.take_on_trust())?;
+    }
+    reconcile::after_attempt(lead)?;
+    delivery::deliver_commits(lead)?;
+    delivery::catch_up_with_workers(lead)?;
+    if !is_new && !lead.tree().is_in_place() {
+        delivery::follow_user(lead)?;
+    }
+    lead.backlog(|backlog| backlog.hold_open_stories())
+}
+
+fn ending_for(lead: &mut Worker, halt: Halt) -> Ending {
+    // The backlog may be what has broken, and the first fault is the one to report.
+    let _ = lead.backlog(|backlog| backlog.release_open_stories());
+    let has_begun = lead.shared(|shared| shared.lifecycle().has_begun());
+    let result = match halt {
+        Halt::Interrupted => RunResult::Interrupted,
+        Halt::Spent(_) => RunResult::Stopped,
+        Halt::Problem(_) if !has_begun => RunResult::Unstartable,
+        Halt::Problem(_) | Halt::Plugin { .. } => RunResult::Failure,
+    };
+    let Problem { message: reason, remedy } = halt.into();
+    Ending { result, reason, remedy }
+}
+
+fn report_unheard_steering(lead: &mut Worker) -> Result<(), Halt> {
+    lead.request(|coordinator| coordinator.recorder().read_inbox())?;
+    for text in lead.shared(|shared| shared.mailbox().unheard().to_vec()) {
+        lead.tell_reviewer(format!("This came too late for any prompt: {}", headline(&text, 500)))?;
+    }
+    Ok(())
 }

@@ -3,8 +3,10 @@
 
 mod agent;
 mod backlog;
+pub mod checkout;
 mod counters;
 mod halt;
+mod ids;
 mod limits;
 mod manifest;
 mod moves;
@@ -25,6 +27,7 @@ pub use agent::*;
 pub use backlog::*;
 pub use counters::*;
 pub use halt::*;
+pub use ids::*;
 pub use limits::*;
 pub use manifest::*;
 pub use moves::Move;

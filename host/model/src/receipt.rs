@@ -29,6 +29,8 @@ pub struct Receipt {
     /// The stories worked on, each with how its last iteration ended.
     pub stories: Vec<StoryTally>,
     pub commits: Vec<Commit>,
+    /// Where the commits are, if they have not reached the user's branch.
+    pub waiting: Option<WaitingWork>,
     pub changed_files: Vec<ChangedFile>,
     pub checks: Vec<CheckTally>,
     /// What a reviewer should look at.
@@ -39,6 +41,15 @@ pub struct Receipt {
     pub phases: Vec<PhaseTally>,
     pub usage: Vec<AgentTally>,
     pub plugins: Vec<PluginInfo>,
+}
+
+/// Commits that wait on the run's own branch.
+#[derive(Debug, Clone, Serialize)]
+pub struct WaitingWork {
+    pub branch: String,
+    /// The command that merges them.
+    pub command: String,
+    pub reason: String,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -127,6 +138,9 @@ impl std::ops::AddAssign for Spend {
 }
 
 impl Receipt {
+    /// Begins the remark on changes that a stopped run has only in its own checkout.
+    pub const NOT_DELIVERED: &str = "Changed by the run, and not in your checkout";
+
     pub fn total(&self) -> Spend {
         let mut total = Spend::default();
         self.usage.iter().for_each(|it| total += it.spend);
@@ -144,8 +158,6 @@ pub struct ReceiptReader {
     places: BTreeMap<Option<u32>, Place>,
     tree: Option<TreeReport>,
     is_finishing: bool,
-    /// The last check ran in a worker's worktree.
-    was_checked_elsewhere: bool,
 }
 
 /// The tallies that the run, or one of its workers, is adding to.
@@ -174,6 +186,7 @@ impl ReceiptReader {
             outcome: Vec::new(),
             stories: Vec::new(),
             commits: Vec::new(),
+            waiting: None,
             changed_files: Vec::new(),
             checks: Vec::new(),
             review: Vec::new(),
@@ -189,7 +202,6 @@ impl ReceiptReader {
             places: BTreeMap::new(),
             tree: None,
             is_finishing: false,
-            was_checked_elsewhere: false,
         })
     }
 
@@ -203,6 +215,8 @@ impl ReceiptReader {
                 (receipt.result, receipt.reason) = (RunResult::Unfinished, UNFINISHED.to_owned());
                 (receipt.remedy, receipt.verified, self.tree) = (None, false, None);
                 receipt.plugins = setup.plugins;
+                // The run has that work in hand again.
+                receipt.review.retain(|remark| !remark.starts_with(Receipt::NOT_DELIVERED));
                 if reloaded {
                     receipt.checks.clear();
                     add_once(&mut receipt.review, "The configuration was reloaded mid-run.".into());
@@ -230,7 +244,6 @@ impl ReceiptReader {
             }
             Step::CheckEnded { report, advisory, is_retry, .. } => {
                 let name = report.name.clone();
-                self.was_checked_elsewhere = record.worker.is_some();
                 let passed_at_start = (!self.is_finishing).then_some(report.passed);
                 let new = CheckTally { name, passed_at_start, ..<_>::default() };
                 let index = find_or_add(&mut receipt.checks, |it| it.name == report.name, new);
@@ -263,6 +276,11 @@ impl ReceiptReader {
             }
             Step::Finishing => self.is_finishing = true,
             Step::Committed { commits } => receipt.commits.extend(commits),
+            Step::DeliveryDeferred { branch, reason } => {
+                let command = format!("git merge {branch}");
+                receipt.waiting = Some(WaitingWork { branch, command, reason });
+            }
+            Step::Delivered { .. } => receipt.waiting = None,
             Step::QuestionAsked { question } => {
                 add_once(&mut receipt.review, format!("The agent asked: {question}"))
             }
@@ -311,11 +329,7 @@ impl ReceiptReader {
     pub fn finish(self) -> Receipt {
         let (mut receipt, tree) = (self.receipt, self.tree.unwrap_or_default());
         let unchecked = tree.unchecked_commits.iter().map(|it| it.short_id().to_owned()).collect();
-        let user_files = if receipt.checks.is_empty() || self.was_checked_elsewhere {
-            Vec::new()
-        } else {
-            tree.user_files
-        };
+        let user_files = if receipt.checks.is_empty() { Vec::new() } else { tree.user_files };
         let checks = |is_it: fn(&CheckTally) -> bool| {
             receipt.checks.iter().filter(|it| is_it(it)).map(|it| it.name.clone()).collect()
         };

@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentReport, Assignment, CheckReport, Commit, CounterValues, Failure, Finding, Message,
-    Outcome, PluginInfo, ReceiptSection, Recovery, Session, Shelf, Story, TreeReport, Usage,
-    WatchdogVerdict,
+    AgentReport, Assignment, CheckReport, Commit, CommitId, CounterValues, Failure, Finding,
+    Message, Outcome, PluginInfo, ReceiptSection, Recovery, Session, Shelf, Story, TreeReport,
+    Usage, WatchdogVerdict,
 };
 
 /// The version of a run's folder: its journal and everything that the journal refers to.
-pub const RUN_FORMAT: u32 = 1;
+pub const RUN_FORMAT: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -89,6 +89,14 @@ pub enum Step {
     BacklogRead {
         blob: String,
     },
+    /// The user has edited the backlog. With `uncommitted`, their edit stays out of commits.
+    BacklogEdited {
+        uncommitted: bool,
+    },
+    /// The worker's copy of the backlog now has the content of this blob.
+    BacklogCopied {
+        blob: String,
+    },
     IterationStarted {
         number: u32,
         story: Option<Story>,
@@ -126,12 +134,33 @@ pub enum Step {
         onto: String,
         work: Option<String>,
     },
-    /// The branch is about to move to a worker's commit. `Committed` or `NotLanded` follows.
+    /// The run's branch is about to move to a worker's commit. `Committed` or `NotLanded` follows.
     Landing {
         iteration: u32,
         commit: String,
     },
     NotLanded,
+    /// The lead's checkout has taken in the user's or other workers' changes, and is at this commit.
+    Followed {
+        commit: Option<CommitId>,
+    },
+    /// The user's branch has all of the run's commits, up to this one.
+    Delivered {
+        commit: CommitId,
+    },
+    /// The run's commits wait on a branch of its own.
+    DeliveryDeferred {
+        branch: String,
+        reason: String,
+    },
+    /// The run's uncommitted changes were applied to the user's checkout.
+    ChangesDelivered {
+        patch: String,
+    },
+    /// A story has landed without its changes to these files, which no commit could hold.
+    LeftOut {
+        paths: Vec<String>,
+    },
     /// The worker's story needs a person, for this reason.
     HandedOver {
         reason: String,
@@ -244,6 +273,24 @@ impl Step {
         })
     }
 
+    /// Whether the record has to be on disk before the run goes on. Losing any other to a power cut
+    /// costs nothing that cannot be worked out again.
+    pub fn must_be_synced(&self) -> bool {
+        matches!(
+            self,
+            Self::AttemptStarted { .. }
+                | Self::AttemptEnded { .. }
+                | Self::EffectIntended { .. }
+                | Self::BacklogRead { .. }
+                | Self::Landing { .. }
+                | Self::Committed { .. }
+                | Self::ChangesDelivered { .. }
+                | Self::UndoStarted
+                | Self::Undone { .. }
+                | Self::RunStopped { .. }
+        )
+    }
+
     /// Whether the time before it was no working time.
     pub fn follows_a_stop(&self) -> bool {
         matches!(
@@ -314,6 +361,8 @@ pub struct Route {
 impl Route {
     /// The label of the way back from a success terminal.
     pub const FINISH_CHECKS: &str = "finish-checks";
+    /// The label of the way back for a story that could not land.
+    pub const NOT_LANDED: &str = "not-landed";
 
     /// The declaration, and any router that chose it.
     pub fn decided_by(&self) -> String {

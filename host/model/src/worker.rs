@@ -1,4 +1,4 @@
-//! Work that goes on side by side: stories in worktrees, and a plan's units in one checkout.
+//! Work that goes on side by side: stories in checkouts of their own, and a plan's units in one checkout.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -65,46 +65,20 @@ pub struct FanOut {
     pub build_folders: Vec<String>,
 }
 
-/// What makes a fresh git worktree usable.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+/// How a run's own checkout is made from yours.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct WorktreeSettings {
-    /// A shell line that runs there first, in the sandbox, such as `npm ci`.
+    /// A shell line that runs in each new checkout, in the sandbox.
     pub setup: Option<String>,
-    /// Untracked files, folders or patterns to copy from your checkout before that, such as `.env`.
+    /// Untracked files, folders or patterns that are copied whatever their size.
     pub copy: Vec<String>,
-}
-
-/// What a worktree is to hold when it is opened.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Origin {
-    Commit(String),
-    Snapshot(String),
-    /// An agent was at work since this snapshot, so the worktree counts, if it is still there.
-    Attempt(String),
-}
-
-/// What came of moving a worktree's changes onto a newer commit.
-#[derive(Debug, Default)]
-pub struct Rebase {
-    pub has_moved: bool,
-    /// Files that are in conflict now, or still have the markers of an earlier one.
-    pub conflicts: Vec<String>,
-    /// After a new conflict: a commit with the changes as they were before.
-    pub work: Option<String>,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Landing {
-    Landed,
-    /// The branch is no longer at the commit's parent.
-    Overtaken,
-    /// The user's uncommitted files are in the way, as this says.
-    Obstructed(String),
+    /// The most bytes of other untracked and ignored files to copy, if not the default.
+    pub copy_limit: Option<u64>,
 }
 
 /// Tells which worker each record is about. The run itself records a worker's start and its landing.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Attribution {
     /// The worker whose commit comes next.
     landing: Option<u32>,

@@ -32,7 +32,7 @@ pub struct Workflow {
     /// Those that the organisation requires, whose place none can take.
     pub required_guards: Vec<PluginUse>,
     pub committer: Committer,
-    /// For a workflow whose one phase is entered again and again.
+    /// For a workflow whose graph is run again and again.
     pub repeat: Option<Repeat>,
     /// Files that agents write and prompts quote, by name.
     pub notes: BTreeMap<String, Note>,
@@ -53,6 +53,9 @@ pub struct Workflow {
     pub identity: Identity,
     pub verbosity: Verbosity,
     pub worktree: WorktreeSettings,
+    /// Whether a new run works in the user's checkout, and not in a copy.
+    #[serde(default)]
+    pub in_place: bool,
 }
 
 /// How much of what agents say is shown. The logs have all of it.
@@ -101,6 +104,9 @@ pub struct Repeat {
     pub pause_ms: u64,
     /// So many in a row that change nothing stop the run. Zero for no limit.
     pub max_idle_iterations: u32,
+    /// The terminal that ends the run. Any other ends only the iteration.
+    #[serde(default)]
+    pub last_terminal: Option<String>,
     /// With one, each iteration is for a story.
     pub backlog: Option<BacklogSpec>,
 }
@@ -112,7 +118,7 @@ pub struct BacklogSpec {
     pub eligibility: Eligibility,
     /// Failed iterations after which a story is blocked.
     pub max_failures: u32,
-    /// How many stories are worked on at once. With more than one, each gets a worktree.
+    /// How many stories are worked on at once. With more than one, each gets a checkout.
     pub jobs: u32,
     /// Keeps what is taken out when the last good copy is put back.
     pub rejected_dir: PathBuf,
@@ -142,17 +148,27 @@ impl Workflow {
         self.repeat.as_mut()?.backlog.as_mut()
     }
 
-    /// For work in another checkout of `project`, which has its own copy of each file but the notes.
-    #[must_use]
-    pub fn away_from(mut self, project: &Path) -> Self {
-        let inside = |path: &PathBuf| path.strip_prefix(project).ok().map(PathBuf::from);
-        let notes = self.notes.values().map(|it| &it.path);
-        self.own_files.extend(Vec::from_iter(notes.chain(&self.own_files).filter_map(inside)));
-        self.config_files.extend(Vec::from_iter(self.config_files.iter().filter_map(inside)));
-        if let Some(spec) = self.backlog_mut() {
-            spec.path = inside(&spec.path).unwrap_or(spec.path.clone());
+    /// Migrates a loop or a story graph from format 1, in which its one phase led back to itself
+    /// where it now leads to a terminal. Any other workflow stays as it is.
+    pub fn migrate(&mut self) {
+        const ITERATION_DONE: &str = "iteration_done";
+        let Some(repeat) = &mut self.repeat else { return };
+        let Some(Phase::Work(work)) = self.phases.get_mut(&self.entry) else { return };
+        let next_iteration = [CounterStep::Advance(repeat.counter.clone())];
+        if work.edges.iter().any(|edge| edge.steps != next_iteration) {
+            return;
         }
-        self
+        for edge in &mut work.edges {
+            edge.steps.clear();
+            if edge.target != self.entry {
+                repeat.last_terminal = Some(edge.target.clone());
+            } else if edge.label == Edge::FAILURE {
+                edge.target.clone_from(&self.failed_route);
+            } else {
+                edge.target = ITERATION_DONE.to_owned();
+            }
+        }
+        self.phases.insert(ITERATION_DONE.to_owned(), Phase::Success);
     }
 
     pub fn plugin_names(&self) -> BTreeSet<&str> {

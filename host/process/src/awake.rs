@@ -20,13 +20,13 @@ impl StayAwake {
         reason = "it needs the system's bus, and no agent has a say"
     )]
     pub fn begin(work_tree: &Path) -> Option<Self> {
-        let find = |name| which::which_in(name, trusted_path(Some(work_tree)), "/").ok();
+        let find = |name| which::which_in(name, trusted_path(&[work_tree]), "/").ok();
         let (program, words) = INHIBITORS.iter().find_map(|it| Some((find(it[0])?, it)))?;
         let mut command = std::process::Command::new(program);
         command
             .args(&words[1..])
             .current_dir("/")
-            .envs(trusted_path(Some(work_tree)).map(|it| ("PATH", it)))
+            .envs(trusted_path(&[work_tree]).map(|it| ("PATH", it)))
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null());

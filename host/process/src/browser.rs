@@ -10,7 +10,7 @@ pub fn open_in_browser(url: &str) -> io::Result<()> {
     let mut command = Command::new(
         std::env::var_os("BROWSER").filter(|it| !it.is_empty()).unwrap_or(usual.into()),
     );
-    command.envs(crate::sandbox::trusted_path(None).map(|it| ("PATH", it)));
+    command.envs(crate::sandbox::trusted_path(&[]).map(|it| ("PATH", it)));
     let mut child = command
         .arg(url)
         .current_dir("/")

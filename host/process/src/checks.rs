@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use fs_err as fs;
-use ralph_model::ports::Checks;
-use ralph_model::{Check, CheckReport, Exit, Halt, Problem, text};
+use ralph_model::ports::{Checks, Diagnosis};
+use ralph_model::{Check, CheckReport, Exit, Halt, text};
 
 use crate::command::keep_tail;
-use crate::{Command, ProcessError, Sandbox};
+use crate::{Command, ProcessError, Sandbox, diagnosis};
 
 /// As much of a check's output as goes into a prompt. The log has all of it.
 const TAIL: usize = 6000;
@@ -53,34 +53,8 @@ impl Checks for ShellChecks {
         })
     }
 
-    fn blame_sandbox(&self, report: &CheckReport) -> Option<Problem> {
-        let denial = self
-            .sandbox
-            .blame(&report.output_tail, &self.project)
-            .or_else(|| missing_program(&report.output_tail))?;
-        Some(Problem {
-            message: format!("the check `{}` fails because {}", report.name, denial.message),
-            ..denial
-        })
+    fn diagnose(&self, report: &CheckReport) -> Option<Diagnosis> {
+        let refusal = self.sandbox.blame(&report.output_tail, &self.project);
+        refusal.map(Diagnosis::Refused).or_else(|| diagnosis::diagnose(&report.output_tail))
     }
-}
-
-/// One that the shell has looked for on PATH. A script of the project's may be what the task is to write.
-fn missing_program(output: &str) -> Option<Problem> {
-    let line = output
-        .strip_suffix("\n[it exited with status 127]")?
-        .lines()
-        .last()?
-        .strip_prefix("/bin/sh: ")?;
-    let name = line
-        .strip_suffix(": not found")
-        .or(line.strip_suffix(": command not found"))?
-        .rsplit(": ")
-        .next()?;
-    (!name.contains('/')).then(|| {
-        Problem::new(
-            format!("`{}` is not on PATH", text::headline(name, 60)),
-            "Install it, or correct the check.",
-        )
-    })
 }

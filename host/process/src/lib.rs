@@ -5,6 +5,7 @@ mod browser;
 mod checks;
 mod command;
 mod descriptors;
+mod diagnosis;
 mod interrupt;
 pub mod itself;
 pub mod keeper;
@@ -26,8 +27,8 @@ pub use checks::ShellChecks;
 pub use command::{Command, Output, find_program};
 pub use interrupt::Interrupt;
 pub use sandbox::{
-    Access, Guarantee, Part, Protected, REFLOG_MARK, Sandbox, Tier, expand, real_path,
-    recover_from_crashes, recover_moved, select_keys,
+    Access, Guarantee, Part, Protected, Sandbox, Tier, View, expand, real_path,
+    recover_from_crashes, recover_moved, replace_folder, select_keys,
 };
 pub use supervise::{Next, Watcher};
 pub use table::end_marked;

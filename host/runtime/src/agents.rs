@@ -1,5 +1,6 @@
 //! Attempts: an adapter asks for a program, the host runs it, and a parser reads its output.
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -68,10 +69,11 @@ impl PluginAgents {
 
     fn carry_out(
         &self,
-        request: AttemptRequest,
+        mut request: AttemptRequest,
         overseer: Arc<dyn Overseer>,
         recording: Option<Recording>,
     ) -> Result<Started, Halt> {
+        request.prompt = self.sandbox.translate(&request.prompt);
         let logs = self.logs.join(request.number.to_string());
         fs::create_dir_all(&logs)?;
         fs::write(logs.join("prompt.md"), &*ralph_process::secrets::mask(&request.prompt))?;
@@ -208,13 +210,40 @@ impl Attempt {
         }
         match sandbox.run(&command, &mut relay) {
             Ok(exit) => relay.finish(exit).map(|()| Ok(exit)),
-            Err(error @ ProcessError::Start { .. }) => {
-                let failure =
-                    Failure::new(FailureKind::Misconfigured, Problem::from_error(&error).message);
+            Err(ref error @ ProcessError::Start { ref source, .. }) => {
+                let failure = Failure::new(kind_of(source), Problem::from_error(error).message);
                 self.overseer.event(&Event::Failure(failure.clone()));
                 Ok(Err(failure))
             }
             Err(error) => Err(error.into()),
         }
+    }
+}
+
+/// Why a program did not start. A lack of processes, descriptors or memory passes.
+fn kind_of(error: &io::Error) -> FailureKind {
+    let passing = [libc::EAGAIN, libc::EMFILE, libc::ENFILE, libc::ENOMEM, libc::ETXTBSY];
+    // A keeper reports its error as text.
+    let is_passing = |code| error.to_string().ends_with(&format!("(os error {code})"));
+    if passing.into_iter().any(is_passing) {
+        FailureKind::Transient
+    } else {
+        FailureKind::Misconfigured
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_passing_shortage_is_no_fault_of_the_installation() {
+        let error = io::Error::from_raw_os_error;
+        assert_eq!(kind_of(&error(libc::ENOENT)), FailureKind::Misconfigured);
+        assert_eq!(kind_of(&error(libc::EAGAIN)), FailureKind::Transient);
+        assert_eq!(
+            kind_of(&io::Error::other(error(libc::EMFILE).to_string())),
+            FailureKind::Transient
+        );
     }
 }

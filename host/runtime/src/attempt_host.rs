@@ -63,13 +63,15 @@ impl wit::HostAttempt for Guest {
     }
 
     fn folder(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<String> {
-        Ok(self.attempt()?.host.project.display().to_string())
+        let host = &self.attempt()?.host;
+        Ok(host.sandbox.visible_path(&host.project).display().to_string())
     }
 
     fn wanted_files(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Vec<String>> {
         let Attempt { request, host, .. } = self.attempt()?;
         let artifact = request.artifact.as_ref().map(|it| host.project.join(&it.path));
-        Ok(artifact.iter().chain(&request.notes).map(|it| it.display().to_string()).collect())
+        let files = artifact.iter().chain(&request.notes);
+        Ok(files.map(|it| host.sandbox.visible_path(it).display().to_string()).collect())
     }
 
     fn model(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Option<String>> {

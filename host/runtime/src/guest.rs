@@ -19,8 +19,9 @@ pub(crate) enum Subject {
     Bytes,
     Backlog,
     Attempt(Box<Attempt>),
-    Run(Box<dyn RunHost>),
-    Phase(Box<dyn PhaseHost>),
+    /// These two are borrowed for one call: see `Runtime::lending`.
+    Run(&'static mut dyn RunHost),
+    Phase(&'static mut dyn PhaseHost),
 }
 
 pub(crate) struct Guest {

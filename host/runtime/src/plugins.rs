@@ -18,15 +18,31 @@ use crate::guest::{self, Guest, Subject};
 use crate::runtime::subject_handle;
 use crate::{Runtime, convert};
 
+/// A part of the engine that a plugin may call back into, for the length of one call.
+enum Loan<'a> {
+    Run(&'a mut dyn RunHost),
+    Phase(&'a mut dyn PhaseHost),
+}
+
 impl Runtime {
-    fn router(
+    /// Makes one call into a fresh instance that can reach `loan`.
+    #[expect(unsafe_code, reason = "Wasmtime requires a store's data to be `'static`")]
+    fn lending<T: 'static>(
         &self,
         name: &str,
-        run: Box<dyn RunHost>,
-    ) -> Result<(Store<Guest>, RouterPlugin), Halt> {
-        self.instantiate(name, Interface::Router, Subject::Run(run), |store, it| {
-            RouterPlugin::new(store, it)
-        })
+        interface: Interface,
+        loan: Loan<'_>,
+        call: impl FnOnce(&mut Store<Guest>, &Instance) -> wasmtime::Result<T>,
+    ) -> Result<T, Halt> {
+        // SAFETY: only the store holds the reference, and the store is dropped before this function
+        // returns or unwinds. No caller takes the subject out of it.
+        let subject = match unsafe { std::mem::transmute::<Loan<'_>, Loan<'static>>(loan) } {
+            Loan::Run(run) => Subject::Run(run),
+            Loan::Phase(phase) => Subject::Phase(phase),
+        };
+        let (mut store, instance) =
+            self.instantiate(name, interface, subject, |_, instance| Ok(*instance))?;
+        guest::call(&mut store, |store| call(store, &instance))
     }
 
     fn ask_tracker<T>(
@@ -60,53 +76,50 @@ impl Plugins for Runtime {
         self.catalog().get(plugin)?.manifest.templates.get(name).cloned()
     }
 
-    fn execute(&self, policy: &str, phase: Box<dyn PhaseHost>) -> Result<Outcome, Halt> {
-        let bind =
-            |store: &mut Store<Guest>, instance: &Instance| PolicyPlugin::new(store, instance);
-        let (mut store, plugin) =
-            self.instantiate(policy, Interface::Policy, Subject::Phase(phase), bind)?;
-        let ended = guest::call(&mut store, |store| {
-            plugin.ralph_plugin_policy().call_execute(store, subject_handle())
-        })?;
+    fn execute(&self, policy: &str, phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
+        let ended =
+            self.lending(policy, Interface::Policy, Loan::Phase(phase), |store, instance| {
+                let plugin = PolicyPlugin::new(&mut *store, instance)?;
+                plugin.ralph_plugin_policy().call_execute(store, subject_handle())
+            })?;
         ended.map(Outcome::from).map_err(|message| misconfigured(policy, &message))
     }
 
     fn route(
         &self,
         router: &str,
-        run: Box<dyn RunHost>,
+        run: &mut dyn RunHost,
         outcome: &Outcome,
         edges: &[Edge],
     ) -> Result<Option<Choice>, Halt> {
-        let (mut store, plugin) = self.router(router, run)?;
-        let (outcome, edges) =
-            (outcome.clone().into(), edges.iter().map(Into::into).collect::<Vec<_>>());
-        let route = |store: &mut _| {
-            plugin.ralph_plugin_router().call_route(store, subject_handle(), &outcome, &edges)
-        };
-        Ok(guest::call(&mut store, route)?.map(Into::into))
+        let outcome = outcome.clone().into();
+        let edges: Vec<_> = edges.iter().map(Into::into).collect();
+        let choice =
+            self.lending(router, Interface::Router, Loan::Run(run), |store, instance| {
+                let plugin = RouterPlugin::new(&mut *store, instance)?;
+                plugin.ralph_plugin_router().call_route(store, subject_handle(), &outcome, &edges)
+            })?;
+        Ok(choice.map(Into::into))
     }
 
     fn recover(
         &self,
         router: &str,
-        run: Box<dyn RunHost>,
+        run: &mut dyn RunHost,
         setback: &Setback,
     ) -> Result<Option<Recovery>, Halt> {
-        let (mut store, plugin) = self.router(router, run)?;
         let setback = setback.clone().into();
-        let recover = |store: &mut _| {
-            plugin.ralph_plugin_router().call_recover(store, subject_handle(), &setback)
-        };
-        Ok(guest::call(&mut store, recover)?.map(Into::into))
+        let recovery =
+            self.lending(router, Interface::Router, Loan::Run(run), |store, instance| {
+                let plugin = RouterPlugin::new(&mut *store, instance)?;
+                plugin.ralph_plugin_router().call_recover(store, subject_handle(), &setback)
+            })?;
+        Ok(recovery.map(Into::into))
     }
 
-    fn inspect(&self, guard: &str, run: Box<dyn RunHost>) -> Result<Vec<Finding>, Halt> {
-        let (mut store, plugin) =
-            self.instantiate(guard, Interface::Guard, Subject::Run(run), |store, it| {
-                GuardPlugin::new(store, it)
-            })?;
-        let found = guest::call(&mut store, |store| {
+    fn inspect(&self, guard: &str, run: &mut dyn RunHost) -> Result<Vec<Finding>, Halt> {
+        let found = self.lending(guard, Interface::Guard, Loan::Run(run), |store, instance| {
+            let plugin = GuardPlugin::new(&mut *store, instance)?;
             plugin.ralph_plugin_guard().call_inspect(store, subject_handle())
         })?;
         let found = found.map_err(|message| misconfigured(guard, &message))?;

@@ -1,5 +1,6 @@
 //! Changing to a branch, and pushing it.
 
+use std::path::Path;
 use std::time::Duration;
 
 use ralph_model::Problem;
@@ -22,8 +23,66 @@ impl Repository {
         Ok(reference.and_then(|it| it.strip_prefix("refs/heads/").map(String::from)))
     }
 
+    /// The tip of a branch or, for `None`, of a HEAD that is detached.
+    pub(crate) fn tip_of(&self, branch: Option<&str>) -> crate::Result<Option<String>> {
+        match branch {
+            Some(name) => self.git.resolve(&format!("refs/heads/{name}")),
+            None if self.branch()?.is_none() => self.git.head(),
+            None => Ok(None),
+        }
+    }
+
+    /// Why the checkout does not have this branch's files at present, if it does not.
+    pub(crate) fn why_not_on(&self, branch: Option<&str>) -> crate::Result<Option<String>> {
+        if let Some(operation) = self.operation_in_progress() {
+            return Ok(Some(format!("a {operation} is in progress in your checkout")));
+        }
+        let left = || format!("your checkout has left `{}`", branch.unwrap_or("HEAD"));
+        Ok((self.branch()?.as_deref() != branch).then(left))
+    }
+
+    /// Makes a branch at a remote's of that name, or else at HEAD, unless there is one already.
+    /// Returns whether it has.
+    pub fn create_branch(&self, name: &str) -> Result<bool, Problem> {
+        if self.has_branch(name)? && self.tip_of(Some(name))?.is_some() {
+            return Ok(false);
+        }
+        let remotes = self.git.line(&[
+            "for-each-ref",
+            "--format=%(refname)",
+            &format!("refs/remotes/*/{name}"),
+        ])?;
+        match self.git.refusal(&[
+            "branch",
+            "--quiet",
+            name,
+            remotes.lines().next().unwrap_or("HEAD"),
+        ])? {
+            None => Ok(true),
+            Some(said) => Err(Problem::new(
+                format!("git cannot make the branch `{name}`: {said}"),
+                "It needs a commit to start from.",
+            )),
+        }
+    }
+
+    pub fn delete_merged_branch(&self, name: &str) -> Result<(), Problem> {
+        Ok(self.git.run(&["branch", "--quiet", "--delete", name]).map(drop)?)
+    }
+
+    /// Whether this folder is one of its linked worktrees, or was before that was deleted.
+    pub fn has_worktree(&self, folder: &Path) -> bool {
+        folder.file_name().is_some_and(|name| self.common_dir.join("worktrees").join(name).exists())
+    }
+
+    /// Removes git's entry for a linked worktree, so that its branch is no longer checked out.
+    pub fn forget_worktree(&self, folder: &Path) -> Result<(), Problem> {
+        let entry = self.common_dir.join("worktrees").join(folder.file_name().unwrap_or_default());
+        Ok(if self.has_worktree(folder) { fs_err::remove_dir_all(entry) } else { Ok(()) }?)
+    }
+
     /// Whether this clone or a remote has it. A name that no branch can have is an error.
-    pub(crate) fn has_branch(&self, name: &str) -> Result<bool, Problem> {
+    pub fn has_branch(&self, name: &str) -> Result<bool, Problem> {
         let reference = format!("refs/heads/{name}");
         if name.starts_with('-')
             || name == "@"
@@ -104,16 +163,18 @@ impl Repository {
         Ok(heads.lines().chain(["main", "master"]).any(|it| it == branch))
     }
 
-    /// Outside the sandbox, where the credentials are. So it runs no hook, which could run what an
+    /// Pushes the branch `source` as the remote's `branch`.
+    ///
+    /// It runs outside the sandbox, where the credentials are. So it runs no hook, which could run what an
     /// agent has written, and does itself what the hook of Git LFS would.
-    pub fn push(&self, remote: &Remote, branch: &str) -> Result<(), Problem> {
+    pub fn push(&self, remote: &Remote, source: &str, branch: &str) -> Result<(), Problem> {
         let (git, name) = (Git::new(self.sandbox.lifted(), &self.root), remote.name.as_str());
-        let refspec = format!("refs/heads/{branch}:refs/heads/{branch}");
+        let refspec = format!("refs/heads/{source}:refs/heads/{branch}");
         let large_files = self
             .common_dir
             .join("lfs/objects")
             .is_dir()
-            .then(|| vec!["lfs", "push", "--", name, branch]);
+            .then(|| vec!["lfs", "push", "--", name, source]);
         let commits = vec![
             "push",
             "--quiet",

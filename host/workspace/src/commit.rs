@@ -1,44 +1,38 @@
 //! Commits the run's changes, and accepts or withdraws what is on the branch.
 
-use ralph_model::ports::Proposal;
+use ralph_model::checkout::{CommitRequest, Proposal};
 use ralph_model::{Commit, Problem, text::list};
 
-use crate::git::{Difference, GitEntry, range, text};
-use crate::store::{Content, merge_text};
-use crate::{Result, Workspace};
+use ralph_process::ProcessError;
+
+use crate::destination::tip_reference;
+use crate::git::{Difference, GitEntry, TIME_LIMIT, text};
+use crate::ledger::{DigestAlias, RunChanges};
+use crate::merge::merge_text;
+use crate::store::Content;
+use crate::{Error, Result, Workspace};
 
 /// Marks a commit as one step's, so that a resumed run can tell that the step was done.
 const TRAILER: &str = "Ralph-Step";
 
 impl Workspace {
-    pub(crate) fn propose(
-        &mut self,
-        label: &str,
-        message: &str,
-        backlog: Option<&[u8]>,
-    ) -> Result<Proposal> {
+    pub(crate) fn propose(&mut self, request: &CommitRequest<'_>) -> Result<Proposal> {
+        let CommitRequest { label, message, .. } = *request;
         self.refresh()?;
         let trailer = format!("{TRAILER}: {}/{label}", self.run);
         let before = self.scan.head.clone();
-        if let Some(range) = range(self.ledger.accepted.as_deref(), before.as_deref()) {
-            let search = format!("--grep=^{trailer}$");
-            if !self.repository.git.run(&["rev-list", &search, &range])?.is_empty() {
-                return Ok(Proposal::Made);
-            }
-        }
-        let mut changes = self.run_changes()?;
-        if let (Some(path), Some(bytes), true) =
-            (&self.backlog, backlog, self.ledger.commits_backlog)
-        {
-            let executable =
-                matches!(self.scan.files.get(path), Some(Content::File { executable: true, .. }));
-            changes
-                .merged
-                .insert(path.clone(), Content::File { blob: self.store.put(bytes)?, executable });
-        }
-        let stage = self.stage(&changes)?;
+        let has_pending = before != self.ledger.accepted;
+        // A story that was sent back still lands as one commit of Ralph's.
+        let search = format!("--grep=^{TRAILER}: {}/", self.run);
+        let amends =
+            has_pending && !self.repository.git.run(&["rev-list", &search, "HEAD^!"])?.is_empty();
+        let stage = self.stage(&self.run_changes()?)?;
         if stage.git.differences(before.as_deref(), Some(&stage.tree))?.is_empty() {
-            return Ok(Proposal::NothingToCommit);
+            if amends {
+                return Ok(Proposal::Made);
+            } else if !request.allow_empty {
+                return Ok(Proposal::NothingToCommit);
+            }
         }
         if message.trim().is_empty() {
             return Ok(Proposal::Refused("The commit needs a message.".to_owned()));
@@ -53,11 +47,24 @@ impl Workspace {
             &["interpret-trailers", "--no-divider", "--trailer", &trailer],
             format!("{}\n", message.replace('\0', "").trim()).as_bytes(),
         )?;
-        let command =
-            stage.git.with_hooks(&["commit", "--quiet", "--cleanup=whitespace", "--file=-"]);
+        let command = stage.git.with_hooks(&[
+            "commit",
+            "--quiet",
+            "--allow-empty",
+            "--cleanup=whitespace",
+            "--file=-",
+        ]);
+        let command = command.args(amends.then_some("--amend"));
+        let command = command.time_limit(request.time_limit.min(TIME_LIMIT));
         let output = stage.git.output(&command.stdin(message).interruptible(true).plumbing(false));
         self.disarm_new_repositories()?;
-        let output = output?;
+        let output = match output {
+            Err(Error::Process(ProcessError::TimedOut { seconds, .. })) => {
+                self.rescan()?;
+                return Ok(Proposal::Refused(format!("A git hook was ended after {seconds} s.")));
+            }
+            output => output?,
+        };
         self.rescan()?;
         if self.scan.head == before {
             let said = text(&[output.stdout, output.stderr].concat());
@@ -72,7 +79,7 @@ impl Workspace {
         let users = by_hooks.iter().filter(|it| self.ledger.user_edits.contains_key(&it.path));
         let users: Vec<_> = users.map(|it| self.shown(&it.path)).collect();
         if !users.is_empty() {
-            self.move_back(label, before.as_deref())?;
+            self.move_back(self.origin.is_none().then_some(label), before.as_deref())?;
             return Err(Problem::new(
                 format!("a git hook added your uncommitted work to the commit: {}", list(users)),
                 "The commit was undone. Commit or stash those files yourself.",
@@ -80,6 +87,38 @@ impl Workspace {
             .into());
         }
         Ok(Proposal::Made)
+    }
+
+    /// Puts the backlog into the last pending commit, without running the hooks again.
+    pub(crate) fn amend(&mut self, backlog: Option<&[u8]>) -> Result<()> {
+        self.refresh()?;
+        let Some(head) =
+            self.scan.head.clone().filter(|it| Some(it) != self.ledger.accepted.as_ref())
+        else {
+            return Ok(());
+        };
+        let mut changes = RunChanges::default();
+        if let Some((path, bytes)) = self.backlog.as_ref().zip(backlog) {
+            let executable = self.scan.files.get(path).is_some_and(Content::is_executable);
+            changes.merged.insert(path.clone(), Content::file(self.store.put(bytes)?, executable));
+        }
+        let git = self.repository.git.clone();
+        let stage = (!changes.merged.is_empty()).then(|| self.stage(&changes)).transpose()?;
+        let tree = stage.as_ref().map_or(&head, |stage| &stage.tree);
+        let parent = git.resolve("HEAD^")?;
+        if git.differences(parent.as_deref(), Some(tree))?.is_empty() {
+            return self.move_back(None, parent.as_deref()).map(drop);
+        }
+        let Some(stage) = stage else { return Ok(()) };
+        stage.git.run(&[
+            "commit",
+            "--quiet",
+            "--amend",
+            "--allow-empty",
+            "--no-edit",
+            "--cleanup=verbatim",
+        ])?;
+        self.rescan()
     }
 
     pub(crate) fn accept(&mut self) -> Result<Vec<Commit>> {
@@ -97,8 +136,16 @@ impl Workspace {
             let signed = signer.sign(&git, &commits)?;
             git.run(&["update-ref", "-m", "ralph: sign", "HEAD", &signed, tip])?;
         }
+        if let Some(origin) = &self.origin {
+            origin.export(&self.repository, &tip_reference(&self.run), &differences)?;
+        }
+        let earlier = self.digest_of_files()?;
         self.rescan()?;
         for Difference { path, .. } in differences {
+            // The commit, and no patch, brings the user this change.
+            if self.ledger.synced.remove(&path).is_some() && self.scan.dirty.contains_key(&path) {
+                self.ledger.synced.insert(path.clone(), self.scan.files[&path].clone());
+            }
             // The run's part is in HEAD now, so what is left over HEAD is the user's.
             if let Some(edit) = self.ledger.user_edits.get_mut(&path) {
                 edit.without = None;
@@ -108,6 +155,12 @@ impl Workspace {
             self.ledger.committed.insert(path);
         }
         self.ledger.accepted.clone_from(&self.scan.head);
+        // In place, `ralph undo` compares any two snapshots, so all have the same anchor.
+        if self.origin.is_some() {
+            self.set_anchor()?;
+            self.ledger.digest_alias =
+                Some(DigestAlias { found: self.digest_of_files()?, earlier });
+        }
         self.own_commits(accepted.as_deref())
     }
 
@@ -153,35 +206,44 @@ impl Workspace {
         Ok(Some(GitEntry { mode: ours.mode.clone(), id: text(&id) }))
     }
 
-    /// Moves the branch to `target`, keeping the files. Gives the reference that holds the old tip.
+    /// Moves the branch to `target`, keeping the files. With a label, it keeps the old tip, and
+    /// returns the reference to that.
     pub(crate) fn move_back(
         &mut self,
-        label: &str,
+        label: Option<&str>,
         target: Option<&str>,
     ) -> Result<Option<String>> {
-        let Some(tip) = self.scan.head.clone().filter(|tip| Some(tip.as_str()) != target) else {
+        let tip = self.scan.head.clone();
+        if tip.as_deref() == target {
             return Ok(None);
-        };
-        let (reference, git) = (self.keep_commit(label, &tip)?, &self.repository.git);
+        }
+        let reference =
+            label.zip(tip.as_ref()).map(|(label, tip)| self.keep_commit(label, tip)).transpose()?;
+        let git = &self.repository.git;
         // The index goes first: after a crash in between, the commits are still there to be found.
-        let differences = git.differences(Some(&tip), target)?;
+        let differences = git.differences(tip.as_deref(), target)?;
         git.set_index_entries(differences.iter().map(|it| (&it.path, &it.new)))?;
+        let expected = tip.unwrap_or_default();
         match target {
             Some(target) => {
-                git.run(&["update-ref", "-m", "ralph: withdraw", "HEAD", target, &tip])?
+                git.run(&["update-ref", "-m", "ralph: withdraw", "HEAD", target, &expected])?
             }
-            None => git.run(&["update-ref", "-d", "HEAD", &tip])?,
+            None => git.run(&["update-ref", "-d", "HEAD", &expected])?,
         };
         self.refresh_index()?;
         self.rescan()?;
         self.restore_staging()?;
-        Ok(Some(reference))
+        Ok(reference)
     }
 
-    /// Gives a commit a reference, so that git keeps it.
+    /// Gives a commit a reference in the user's repository, so that git keeps it. In a copy, the
+    /// commit has to be HEAD.
     pub(crate) fn keep_commit(&self, label: &str, commit: &str) -> Result<String> {
         let reference = format!("refs/ralph/{}/{label}", self.run);
-        self.repository.git.run(&["update-ref", &reference, commit])?;
+        match &self.origin {
+            Some(origin) => origin.export(&self.repository, &reference, &[])?,
+            None => _ = self.repository.git.run(&["update-ref", &reference, commit])?,
+        }
         Ok(reference)
     }
 }

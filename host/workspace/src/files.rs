@@ -2,11 +2,14 @@
 
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
+use ralph_model::digest;
 use ralph_model::ports::ProjectFiles;
-use ralph_model::text;
+use ralph_model::text::{self, Saved};
+use ralph_process::View;
 
 /// Of a file that is being written. A crash can leave one behind.
 pub(crate) const DRAFT_ENDING: &str = "ralph-draft";
@@ -16,12 +19,23 @@ pub(crate) const DRAFT_ENDING: &str = "ralph-draft";
 pub struct ConfinedFiles {
     pub(crate) dir: Dir,
     folder: PathBuf,
+    /// Set if the folder lies in a copy of the user's checkout.
+    view: Option<View>,
 }
 
 impl ConfinedFiles {
     pub fn open(folder: &Path) -> io::Result<Self> {
         let dir = Dir::open_ambient_dir(folder, ambient_authority()).map_err(naming(folder))?;
-        Ok(Self { dir, folder: folder.to_owned() })
+        Ok(Self { dir, folder: folder.to_owned(), view: None })
+    }
+
+    /// Has paths in the user's checkout stand for those in the copy that this folder lies in.
+    pub(crate) fn seen_through(self, view: Option<View>) -> Self {
+        Self { view, ..self }
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub fn dir(&self) -> &Dir {
@@ -73,6 +87,11 @@ impl ConfinedFiles {
         path: &Path,
         work: impl FnOnce(&Self, &Path) -> io::Result<T>,
     ) -> io::Result<T> {
+        if let Some(view) = &self.view
+            && let Ok(inside) = self.absolute(path).strip_prefix(&view.original)
+        {
+            return work(&Self::open(&view.copy)?, inside);
+        }
         match (path.strip_prefix(&self.folder), path.parent(), path.file_name()) {
             (Ok(inside), ..) => work(self, inside),
             (_, Some(parent), Some(name)) if path.is_absolute() => {
@@ -97,18 +116,62 @@ impl ConfinedFiles {
         fill: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<()> {
         self.reach(path, |files, path| {
-            let draft = path.with_added_extension(DRAFT_ENDING);
-            let mut file = files.create(&draft, mode)?;
-            let written = fill(&mut file).and_then(|()| {
-                match files.dir.symlink_metadata(path) {
-                    Ok(old) if old.is_file() => file.set_permissions(old.permissions())?,
-                    _ => files.remove(path)?,
+            files.replace(path, mode, |file| {
+                fill(file)?;
+                if let Some(old) = files.dir.symlink_metadata(path).ok().filter(|it| it.is_file()) {
+                    file.set_permissions(old.permissions())?;
                 }
-                file.sync_data()?;
-                files.dir.rename(&draft, &files.dir, path)
-            });
-            written.inspect_err(|_| drop(files.remove(&draft))).map_err(naming(path))
+                file.sync_data()
+            })
         })
+    }
+
+    /// Puts a new file in the place of whatever is at `path`, once `fill` has written all of it.
+    pub(crate) fn replace(
+        &self,
+        path: &Path,
+        mode: u32,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (draft, mut file) = self.create_draft(path, mode)?;
+        let written = fill(&mut file).and_then(|()| {
+            if self.dir.symlink_metadata(path).is_ok_and(|it| it.is_dir()) {
+                self.remove(path)?;
+            }
+            self.dir.rename(&draft, &self.dir, path)
+        });
+        written.inspect_err(|_| drop(self.remove(&draft))).map_err(naming(path))
+    }
+
+    /// Makes the file in which `path` is written, and locks it. A draft that a crash has left is
+    /// replaced, and one that another writer has locked is not.
+    fn create_draft(&self, path: &Path, mode: u32) -> io::Result<(PathBuf, File)> {
+        /// Long enough for a writer to lock the draft that it has just made.
+        const GRACE: Duration = Duration::from_millis(50);
+        let name = |id: &str| path.with_file_name(format!(".{id}.{DRAFT_ENDING}"));
+        let mut draft =
+            name(&digest(path.file_name().unwrap_or_default().as_encoded_bytes())[..16]);
+        path.parent()
+            .filter(|it| !it.as_os_str().is_empty())
+            .map_or(Ok(()), |it| self.dir.create_dir_all(it).map_err(naming(it)))?;
+        let mut options = OpenOptions::new();
+        let file = match self.dir.open_with(&draft, options.write(true).create_new(true).mode(mode))
+        {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                std::thread::sleep(GRACE);
+                let is_left =
+                    self.open_file(&draft).is_ok_and(|it| it.into_std().try_lock().is_ok());
+                if !is_left {
+                    draft = name(&format!("{:016x}", fastrand::u64(..)));
+                }
+                self.create(&draft, mode)?
+            }
+            created => created.map_err(naming(path))?,
+        };
+        let file = file.into_std();
+        // Some network file systems have no locks.
+        let _ = file.try_lock();
+        Ok((draft, File::from_std(file)))
     }
 
     /// Opens a file to add to its end, making it if need be.
@@ -127,7 +190,10 @@ impl ConfinedFiles {
 
 impl ProjectFiles for ConfinedFiles {
     fn absolute(&self, path: &Path) -> PathBuf {
-        self.folder.join(path)
+        self.view
+            .as_ref()
+            .map_or(self.folder.clone(), |view| view.in_original(&self.folder))
+            .join(path)
     }
 
     fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
@@ -146,10 +212,14 @@ impl ProjectFiles for ConfinedFiles {
             return Ok(text::decode(&read_part(&file, 0, limit)?));
         }
         // Some notes grow at the top and some at the bottom. Each end is cut at a line.
-        let part = |start| {
-            read_part(&file, start, limit / 2).map(|it| String::from_utf8_lossy(&it).into_owned())
-        };
-        let (start, end) = (part(0)?, part(length - limit / 2)?);
+        // Both ends have an even length, so that no character of UTF-16 is cut.
+        let half = limit / 4 * 2;
+        let start = read_part(&file, 0, half)?;
+        let end = read_part(&file, (length - half) / 2 * 2, half + 1)?;
+        let whole_lines = start.iter().rposition(|byte| *byte == b'\n').unwrap_or(start.len());
+        let saved = Saved::of(&start[..whole_lines]);
+        let [start, end] =
+            [saved.decode(&start), saved.decode(&[&start[..4.min(start.len())], &end].concat())];
         Ok(format!(
             "{}\n\n[The middle is left out. All {length} bytes are in {}]\n\n{}",
             start.rsplit_once('\n').map_or(&*start, |(lines, _)| lines),
@@ -188,4 +258,47 @@ pub(crate) fn is_absent(error: &io::Error) -> bool {
 
 fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("`{}`: {error}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_note_reads_the_same_in_any_encoding() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = ConfinedFiles::open(folder.path()).unwrap();
+        let text = format!("premier été\n{}dernier été\n", "ééééééé\n".repeat(500));
+        for sample in [&b"utf-8"[..], b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"a\0", b"\xe9"] {
+            files.write("note".as_ref(), &Saved::of(sample).encode(&text)).unwrap();
+            for limit in 200..208 {
+                let excerpt = files.excerpt("note".as_ref(), limit).unwrap();
+                assert!(excerpt.starts_with("premier été\nééééééé\n"), "{excerpt}");
+                assert!(excerpt.ends_with("\nééééééé\ndernier été\n"), "{excerpt}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_draft_that_a_crash_has_left_goes_with_the_next_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = ConfinedFiles::open(folder.path()).unwrap();
+        drop(files.create_draft("prd.json".as_ref(), 0o666).unwrap());
+        files.write("prd.json".as_ref(), b"whole").unwrap();
+        assert_eq!(files.list(".".as_ref()), ["prd.json"]);
+    }
+
+    #[test]
+    fn two_writers_of_one_file_do_not_share_a_draft() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = ConfinedFiles::open(folder.path()).unwrap();
+        let path = Path::new("trust.json");
+        let first = files.write_with(path, 0o666, |file| {
+            files.write(path, b"second")?;
+            file.write_all(b"first")
+        });
+        first.unwrap();
+        assert_eq!(files.read(path, 100).unwrap().unwrap(), b"first");
+        assert_eq!(files.list(".".as_ref()), ["trust.json"]);
+    }
 }

@@ -14,7 +14,7 @@ use crate::path::RepoPath;
 use crate::{Error, Result};
 
 /// Hooks and filters are the user's programs, and may take long, but not all night.
-const TIME_LIMIT: Duration = Duration::from_mins(30);
+pub(crate) const TIME_LIMIT: Duration = Duration::from_mins(30);
 
 const ANSWERS_KEPT: usize = 16;
 const LONGEST_ANSWER: usize = 256 << 10;
@@ -47,6 +47,10 @@ impl GitEntry {
 
     pub(crate) fn exists(&self) -> bool {
         self.mode != "000000"
+    }
+
+    pub(crate) fn is_submodule(&self) -> bool {
+        self.mode == "160000"
     }
 
     pub(crate) fn absent_like(id: &str) -> Self {
@@ -87,6 +91,8 @@ impl Git {
         let command = Command::new("git", &self.folder)
             // Neither may leave a process behind, nor `status` write the index.
             .args(["-c", "core.fsmonitor=false", "-c", "maintenance.auto=false"])
+            // Git streams a file over this size, and so needs no more memory for a larger one.
+            .args(["-c", "core.bigFileThreshold=8m"])
             .args(args)
             .env("GIT_OPTIONAL_LOCKS", "0")
             .env("GIT_TERMINAL_PROMPT", "0")
@@ -106,7 +112,8 @@ impl Git {
         if output.succeeded() {
             return Ok(output.stdout);
         }
-        let command = args.first().map(|name| name.as_ref().to_string_lossy().into_owned());
+        let mut words = args.iter().map(|word| word.as_ref().to_string_lossy().into_owned());
+        let command = words.find(|word| word != "-c" && !word.contains('='));
         Err(Error::Git { command: command.unwrap_or_default(), output: text(&output.stderr) })
     }
 
@@ -143,7 +150,27 @@ impl Git {
     }
 
     pub(crate) fn head(&self) -> Result<Option<String>> {
-        self.ask(&["rev-parse", "--quiet", "--verify", "HEAD^{commit}"])
+        self.resolve("HEAD")
+    }
+
+    /// The commit that a name stands for, if any.
+    pub(crate) fn resolve(&self, name: &str) -> Result<Option<String>> {
+        self.ask(&["rev-parse", "--quiet", "--verify", &format!("{name}^{{commit}}")])
+    }
+
+    pub(crate) fn has_object(&self, id: &str) -> Result<bool> {
+        Ok(self.ask(&["cat-file", "-e", id])?.is_some())
+    }
+
+    /// Whether `ancestor` is `commit`, or is in its history.
+    pub(crate) fn contains(&self, commit: &str, ancestor: &str) -> Result<bool> {
+        Ok(self.ask(&["merge-base", "--is-ancestor", ancestor, commit])?.is_some())
+    }
+
+    /// Runs a command that git may refuse. Returns its words, in English, if it does.
+    pub(crate) fn refusal(&self, args: &[&str]) -> Result<Option<String>> {
+        let output = self.output(&self.command(args).env("LC_ALL", "C"))?;
+        Ok((!output.succeeded()).then(|| text(&output.stderr)))
     }
 
     /// The commit itself, or the empty tree for a branch that has none yet.
@@ -173,15 +200,7 @@ impl Git {
         old: &str,
         new: &str,
     ) -> Result<(Vec<Difference>, Vec<u8>)> {
-        let start = [
-            "-c",
-            "core.bigFileThreshold=8m",
-            "diff-tree",
-            "-r",
-            "-z",
-            "--raw",
-            "--ignore-submodules=none",
-        ];
+        let start = ["diff-tree", "-r", "-z", "--raw", "--ignore-submodules=none"];
         let output = self.recall(&[&start, options, &[old, new]].concat())?;
         let (mut differences, mut rest) = (Vec::new(), &output[..]);
         while let [header, path, after] = Vec::from_iter(rest.splitn(3, |it| *it == 0))[..]
@@ -191,6 +210,14 @@ impl Git {
             rest = after;
         }
         Ok((differences, rest.strip_prefix(b"\0").unwrap_or(rest).to_vec()))
+    }
+
+    /// How the index differs from a commit.
+    pub(crate) fn staged(&self, commit: Option<&str>) -> Result<Vec<Difference>> {
+        let output =
+            self.run(&["diff-index", "--cached", "--raw", "-z", &self.tree_ish(commit)?, "--"])?;
+        let fields: Vec<_> = fields(&output).collect();
+        Ok(fields.chunks_exact(2).filter_map(|pair| difference(pair[0], pair[1])).collect())
     }
 
     /// The commits that `new` has and `old` lacks, oldest first. `excluded` has lines of `^ID`.
@@ -219,8 +246,11 @@ impl Git {
     }
 
     /// Every path that any of the commits changes, even if a later one changes it back.
-    pub(crate) fn touched(&self, commits: &[Commit]) -> Result<Vec<RepoPath>> {
-        let ids: String = commits.iter().flat_map(|commit| [&commit.id, "\n"]).collect();
+    pub(crate) fn touched<'a>(
+        &self,
+        commits: impl Iterator<Item = &'a str>,
+    ) -> Result<Vec<RepoPath>> {
+        let ids: String = commits.flat_map(|commit| [commit, "\n"]).collect();
         let args =
             ["diff-tree", "--stdin", "--root", "-r", "-c", "-z", "--name-only", "--no-commit-id"];
         Ok(fields(&self.feed(&args, ids.as_bytes())?).map(RepoPath::new).collect())

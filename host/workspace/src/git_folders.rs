@@ -35,6 +35,11 @@ pub(crate) struct GitFolder {
 }
 
 impl KnownFolders {
+    /// False for those of a linked worktree, whose git folder lies elsewhere.
+    pub(crate) fn has_own(&self) -> bool {
+        self.0.contains(".git")
+    }
+
     pub(crate) fn of(folders: &[GitFolder], root: &Path) -> Self {
         Self(folders.iter().map(|it| it.name_from(root)).collect())
     }
@@ -47,11 +52,12 @@ impl GitFolder {
 }
 
 impl Repository {
-    /// Those that git sees, and those of `more_work_dirs`. Each is visited before git is asked
+    /// Those of `more_work_dirs` and, with `asks_git`, those that git sees. Each is visited before git is asked
     /// anything in it.
     pub(crate) fn visit_git_folders(
         &self,
-        mut more_work_dirs: Vec<PathBuf>,
+        more_work_dirs: Vec<PathBuf>,
+        asks_git: bool,
         mut visit: impl FnMut(GitFolder) -> Result<()>,
     ) -> Result<()> {
         let mut seen = BTreeSet::new();
@@ -71,15 +77,17 @@ impl Repository {
             Ok::<_, crate::Error>(())
         };
         explore(GitFolder { path: self.git_dir.clone(), pointer: None })?;
-        let mut pending = vec![self.git.clone()];
-        while let Some(git) = pending.pop() {
-            for work_dir in work_dirs(&git)?.into_iter().chain(std::mem::take(&mut more_work_dirs))
-            {
-                let Some(folder) = led_to_by(&work_dir.join(".git"), b"gitdir: ") else { continue };
-                explore(folder)?;
-                if work_dir != git.folder {
-                    pending.push(self.git_in(&work_dir));
-                }
+        let mut pending = more_work_dirs;
+        if asks_git {
+            pending.extend(work_dirs(&self.git)?);
+        }
+        while let Some(work_dir) = pending.pop() {
+            let Some(folder) = led_to_by(&work_dir.join(".git"), b"gitdir: ") else { continue };
+            explore(folder)?;
+            if asks_git && work_dir != self.root {
+                pending.extend(
+                    work_dirs(&self.git_in(&work_dir))?.into_iter().filter(|it| *it != work_dir),
+                );
             }
         }
         Ok(())
@@ -98,11 +106,7 @@ impl Repository {
             let (place, taken) = match &folder.pointer {
                 Some(pointer) if !is_inside => (pointer, self.cut_off(pointer, &folder.path)?),
                 _ if !is_inside => return Ok(()),
-                // Another worker's may be removed meanwhile.
-                _ => match self.disarm(&folder.path) {
-                    Err(_) if !folder.path.exists() => return Ok(()),
-                    taken => (&folder.path, taken?),
-                },
+                _ => (&folder.path, self.disarm(&folder.path)?),
             };
             if !taken.is_empty() {
                 let message = format!(
@@ -117,7 +121,7 @@ impl Repository {
         if *self.sandbox.tier() == Tier::Off {
             Ok(())
         } else {
-            Ok(self.visit_git_folders(Vec::new(), disarm)?)
+            Ok(self.visit_git_folders(Vec::new(), true, disarm)?)
         }
     }
 
@@ -203,11 +207,7 @@ impl Repository {
         let is_harmless = match key {
             // Anywhere else, it would be where the next run may write.
             b"core.worktree" => {
-                let worker =
-                    folder.ancestors().find(|it| self.is_ralphs(it)).and_then(Path::file_name);
-                folder.join(value).canonicalize().is_ok_and(|it| {
-                    it.starts_with(&self.root) || it.iter().any(|part| Some(part) == worker)
-                })
+                folder.join(value).canonicalize().is_ok_and(|it| it.starts_with(&self.root))
             }
             _ => HARMLESS
                 .split_whitespace()

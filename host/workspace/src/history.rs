@@ -1,8 +1,8 @@
-//! Whose commit is it? Only the run's own are ever signed, moved off the branch or reported.
+//! Tells the run's commits from those that an agent has merged or fetched. Only the run's own are
+//! ever signed, moved off the branch or reported.
 
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{Commit, DOCUMENT_LIMIT, Problem};
-use ralph_process::REFLOG_MARK;
 
 use crate::git::range;
 use crate::{Result, Workspace};
@@ -82,32 +82,21 @@ impl Workspace {
     }
 
     /// The newest commit after `old`, along first parents, that the agent has not made.
-    ///
-    /// An agent can write the reflog too, so that is believed only where the agent is the less
-    /// likely author, as `user_may_have_committed` says.
-    pub(crate) fn newest_foreign_commit(
-        &self,
-        old: Option<&str>,
-        user_may_have_committed: bool,
-    ) -> Result<Option<String>> {
+    pub(crate) fn newest_foreign_commit(&self, old: Option<&str>) -> Result<Option<String>> {
         let Some(range) = range(old, self.scan.head.as_deref()) else { return Ok(None) };
-        let (git, own) = (&self.repository.git, self.own_commits(old)?);
-        let reflog = match user_may_have_committed {
-            true => {
-                git.ask(&["log", "-g", "-n1000", "--no-show-signature", "--format=%H %gs", "HEAD"])?
-            }
-            false => None,
-        };
-        let is_users = |id: &str| {
-            let first_entry =
-                reflog.iter().flat_map(|it| it.lines()).rfind(|line| line.starts_with(id));
-            first_entry.is_some_and(|line| !line[id.len()..].trim_start().starts_with(REFLOG_MARK))
-        };
-        let line = git.line(&["rev-list", "--first-parent", &range])?;
-        Ok(line
-            .lines()
-            .find(|id| own.iter().all(|it| it.id != *id) || is_users(id))
-            .map(String::from))
+        let own = self.own_commits(old)?;
+        let line = self.repository.git.line(&["rev-list", "--first-parent", &range])?;
+        Ok(line.lines().find(|id| own.iter().all(|it| it.id != *id)).map(String::from))
+    }
+
+    /// The tree at which a cycle began is in no commit, so an agent's `git gc` can remove it.
+    pub(crate) fn forget_lost_cycle_start(&mut self) -> Result<()> {
+        let ledger = &mut self.ledger;
+        let tree = ledger.cycle_start.as_ref().filter(|it| Some(*it) != ledger.accepted.as_ref());
+        if !tree.map_or(Ok(true), |tree| self.repository.git.has_object(tree))? {
+            ledger.cycle_start.clone_from(&ledger.accepted);
+        }
+        Ok(())
     }
 }
 

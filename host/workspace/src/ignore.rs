@@ -13,19 +13,22 @@ use crate::git::fields;
 use crate::ledger::UserEdit;
 use crate::path::RepoPath;
 use crate::scan::Files;
-use crate::{ConfinedFiles, Result, Workspace};
+use crate::{ConfinedFiles, Repository, Result, Workspace};
 
 const SIZE_LIMIT: u64 = 16 << 20;
 
-impl Workspace {
-    /// Keeps Ralph's own files out of `git add -A`, without touching a file that is committed.
-    pub(crate) fn exclude<'a>(&self, own_files: impl Iterator<Item = &'a RepoPath>) -> Result<()> {
-        if self.repository.is_stand_in {
-            return Ok(());
-        }
-        self.add_to_clone_list(&own_files.map(anchored).collect::<Vec<_>>())
+impl Repository {
+    /// Has git ignore these paths, without touching a file that is committed.
+    pub(crate) fn exclude_paths(&self, paths: &[RepoPath]) -> Result<()> {
+        self.exclude(&paths.iter().map(anchored).collect::<Vec<_>>())
     }
 
+    pub(crate) fn exclude(&self, patterns: &[String]) -> Result<()> {
+        Ok(add_lines(&ConfinedFiles::open(&self.common_dir)?, "info/exclude", patterns)?)
+    }
+}
+
+impl Workspace {
     pub(crate) fn add_ignore_pattern(
         &mut self,
         pattern: &str,
@@ -65,42 +68,26 @@ impl Workspace {
                 &[pattern.to_owned()],
             )?;
         } else {
-            self.add_to_clone_list(&[from_top])?;
+            let user = self.origin.iter().flat_map(|origin| &origin.copies.user);
+            let patterns = [from_top];
+            user.chain([&self.repository]).try_for_each(|it| it.exclude(&patterns))?;
         }
         self.rescan()?;
         Ok(Ok(()))
     }
 
-    fn add_to_clone_list(&self, patterns: &[String]) -> Result<()> {
-        Ok(add_lines(&ConfinedFiles::open(&self.repository.common_dir)?, "info/exclude", patterns)?)
-    }
-
-    /// An ignored folder is listed, not walked.
-    fn ignored(&self) -> Result<BTreeSet<RepoPath>> {
-        let args = [
-            "status",
-            "--porcelain",
-            "-z",
-            "--ignored=matching",
-            "--untracked-files=all",
-            "--no-renames",
-        ];
-        let output = self.repository.git.run(&args)?;
-        let ignored =
-            fields(&output).filter_map(|line| line.strip_prefix(b"!! ")).map(RepoPath::new);
-        Ok(ignored.filter(|path| !self.is_own_file(path)).collect())
-    }
-
     /// Leaves out a folder that git lists only because all in it is Ralph's.
-    fn ignored_by_others(&self) -> Result<impl Iterator<Item = RepoPath>> {
-        Ok(self.ignored()?.into_iter().filter(|path| !self.holds_own_files(path)))
+    fn ignored_by_others(&self) -> impl Iterator<Item = &RepoPath> {
+        self.scan.ignored.iter().filter(|path| !self.holds_own_files(path))
     }
 
-    pub(crate) fn newly_ignored(&self) -> Result<Vec<RepoPath>> {
-        let is_new = |path: &RepoPath| {
-            !self.ledger.ignored.contains(path) && !is_cache(path) && !self.is_backlog(path)
+    pub(crate) fn newly_ignored(&self) -> Vec<RepoPath> {
+        let is_new = |path: &&RepoPath| {
+            !self.ledger.ignored.contains(path)
+                && !is_cache(path.as_path())
+                && !self.is_backlog(path)
         };
-        Ok(self.ignored_by_others()?.filter(is_new).collect())
+        self.ignored_by_others().filter(is_new).cloned().collect()
     }
 
     /// Names the user's ignored files and folders that have gone, each of them once.
@@ -111,15 +98,15 @@ impl Workspace {
         };
         let gone: BTreeSet<_> = self.ledger.ignored.iter().filter(is_gone).cloned().collect();
         self.ledger.ignored.retain(|path| !gone.contains(path));
-        let names = list(gone.iter().filter(|it| !is_cache(it)).map(|it| self.shown(it)));
+        let names = list(gone.iter().filter(|it| !is_cache(it.as_path())).map(|it| self.shown(it)));
         (!names.is_empty()).then(|| {
             format!("The agent deleted {names}, which git ignores, so no snapshot has a copy.")
         })
     }
 
-    pub(crate) fn note_ignored(&mut self) -> Result<()> {
-        (self.ledger.ignored, self.ledger.ignored_at) = (self.ignored()?, Timestamp::now());
-        Ok(())
+    pub(crate) fn note_ignored(&mut self) {
+        self.ledger.ignored.clone_from(&self.scan.ignored);
+        self.ledger.ignored_at = Timestamp::now();
     }
 
     /// The user's ignored files, such as `.env`, stay the user's when an agent drops the rule
@@ -141,16 +128,15 @@ impl Workspace {
     }
 
     /// This walks ignored folders, so it is only for the rare claim that changed nothing else.
-    pub(crate) fn has_newer_ignored_file(&self, time: Timestamp) -> Result<bool> {
-        let mut ignored = self.ignored_by_others()?;
-        Ok(ignored.any(|path| has_newer(&self.repository.root.join(path.as_path()), time)))
+    pub(crate) fn has_newer_ignored_file(&self, time: Timestamp) -> bool {
+        self.ignored_by_others()
+            .any(|path| has_newer(&self.repository.root.join(path.as_path()), time))
     }
 }
 
 /// Such as `__pycache__` or `.eslintcache`, but not `cache_keys.env`.
-pub(crate) fn is_cache(path: &RepoPath) -> bool {
-    path.as_path()
-        .file_name()
+pub(crate) fn is_cache(path: &Path) -> bool {
+    path.file_name()
         .is_some_and(|it| it.to_string_lossy().trim_end_matches(['_', 's']).ends_with("cache"))
 }
 

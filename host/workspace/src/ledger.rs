@@ -1,8 +1,7 @@
-//! Whose change is it?
+//! Tells the run's changes from the user's uncommitted edits and from the output of checks.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -51,6 +50,27 @@ pub(crate) struct Ledger {
     pub git_folders: KnownFolders,
     /// Files in conflict, as a rebase has left them.
     pub conflicts: BTreeMap<RepoPath, Option<Content>>,
+    /// The commit with which the files are compared, if not `base`.
+    #[serde(default)]
+    pub anchor: Option<String>,
+    #[serde(default)]
+    pub digest_alias: Option<DigestAlias>,
+    /// For a copy: what the user's files held at the last exchange, where that is not `accepted`'s.
+    #[serde(default)]
+    pub synced: Files,
+    /// For a copy: when the ignored files that the run had made were last put on a shelf.
+    #[serde(default)]
+    pub ignored_kept_at: Timestamp,
+    /// For a copy: whether its dependencies were installed from the lock file.
+    #[serde(default)]
+    pub has_installed: bool,
+}
+
+/// The digests of the same files after and before the anchor moved, so that check results stand.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct DigestAlias {
+    pub found: String,
+    pub earlier: String,
 }
 
 /// An uncommitted change of the user's.
@@ -137,27 +157,22 @@ impl Workspace {
                 == Some(now))
     }
 
-    fn start_of(&self, path: &RepoPath, edit: &UserEdit) -> Result<Content> {
+    pub(crate) fn start_of(&self, path: &RepoPath, edit: &UserEdit) -> Result<Content> {
         edit.without.clone().map_or_else(|| self.head_content(path), Ok)
     }
 
     /// A dirty path as a checkout of HEAD would write it.
-    fn head_content(&self, path: &RepoPath) -> Result<Content> {
-        let in_head = self.scan.dirty.get(path).and_then(|dirty| dirty.in_head.as_ref());
-        let Some(GitEntry { mode, id }) = in_head else { return Ok(Content::Absent) };
-        let git = &self.repository.git;
-        Ok(match mode.as_str() {
-            "160000" => Content::Repository { head: Some(id.clone()) },
-            "120000" => {
-                Content::Link { blob: self.store.put(&git.recall(&["cat-file", "blob", id])?)? }
-            }
-            _ => {
-                let option = [b"--path=", path.bytes()].concat();
-                let args = [b"cat-file", &b"--filters"[..], &option, id.as_bytes()];
-                let blob = self.store.put(&git.recall(&args.map(OsStr::from_bytes))?)?;
-                Content::File { blob, executable: mode == "100755" }
-            }
-        })
+    pub(crate) fn head_content(&self, path: &RepoPath) -> Result<Content> {
+        let Some(dirty) = self.scan.dirty.get(path) else { return Ok(Content::Absent) };
+        let Some(entry) = &dirty.in_head else { return Ok(Content::Absent) };
+        let root = &self.repository.root;
+        let is_repository =
+            |folder: &&Path| dirty.is_nested && root.join(folder).join(".git").exists();
+        let Some(folder) = path.as_path().ancestors().skip(1).find(is_repository) else {
+            return self.store.put_entry(&self.repository.git, path, entry);
+        };
+        let inner = RepoPath::default().join(path.as_path().strip_prefix(folder).unwrap_or(folder));
+        self.store.put_entry(&self.repository.git_in(&root.join(folder)), &inner, entry)
     }
 
     /// Takes the present state of `paths` for the user's. `runs` has what they held before,
@@ -210,7 +225,7 @@ impl Workspace {
 
     /// For when all that is there is the user's.
     pub(crate) fn note_surroundings(&mut self) -> Result<()> {
-        self.note_ignored()?;
+        self.note_ignored();
         self.note_known_tips()
     }
 
@@ -235,6 +250,9 @@ impl Workspace {
                 edit.with = now;
             }
         }
-        if has_work { Ok(()) } else { self.note_ignored() }
+        if !has_work {
+            self.note_ignored();
+        }
+        Ok(())
     }
 }

@@ -1,11 +1,15 @@
-//! The project's files and repository: snapshots, whose change is whose, commits and shelves.
+//! Checkouts: copies of the user's, their snapshots, commits and shelves, and delivery to the user.
 //!
 //! The user's repository is handled by the `git` program, confined, since only it honours every
 //! filter, hook and format. `git2` serves Ralph's own store and three-way merges.
 
+mod activity;
 mod branch;
 mod changes;
 mod commit;
+mod copy;
+mod damage;
+mod destination;
 mod files;
 mod git;
 mod git_folders;
@@ -14,11 +18,14 @@ mod ignore;
 mod ledger;
 mod lock;
 mod merge;
+mod patch;
 mod path;
+mod ports;
 mod protection;
+mod reconcile;
 mod repository;
+mod revert;
 mod scan;
-mod settle;
 mod shelf;
 mod sign;
 mod stage;
@@ -26,16 +33,18 @@ mod stand_in;
 mod store;
 mod undo;
 mod workspace;
-mod worktree;
 
 pub use branch::Remote;
+pub use copy::{Copies, CopySettings, LeftOut, Notes, Slot, WorkerCopies};
+pub use damage::repair_snapshots;
+pub use destination::UserBranch;
 pub use files::ConfinedFiles;
 pub use git_folders::KnownFolders;
 pub use lock::{Turn, WorkTreeLock};
 pub use repository::Repository;
+pub use revert::{Deliveries, Revert, RevertRequest};
 pub use undo::{Restored, UndoPlan};
 pub use workspace::Workspace;
-pub use worktree::WORKTREE_PREFIX;
 
 use ralph_model::{Halt, Problem};
 use ralph_process::ProcessError;
@@ -54,6 +63,8 @@ enum Error {
     Process(#[from] ProcessError),
     #[error(transparent)]
     Problem(#[from] Problem),
+    #[error(transparent)]
+    Halt(Halt),
 }
 
 type Result<T, E = Error> = std::result::Result<T, E>;
@@ -63,6 +74,7 @@ impl From<Error> for Halt {
         match error {
             Error::Process(error) => error.into(),
             Error::Problem(problem) => problem.into(),
+            Error::Halt(halt) => halt,
             other => Problem::from_error(&other).into(),
         }
     }

@@ -22,16 +22,16 @@ impl Repository {
         self.sandbox.restore_protected()?;
 
         let (mut folders, mut others) = (Vec::new(), Vec::new());
-        self.visit_git_folders(self.ignored_work_dirs()?, |folder| {
-            folders.push(folder);
-            Ok(())
-        })?;
-        // They come and go while agents are at work, so they are disarmed like any new repository.
-        let is_anothers = |it: &Path| it != self.git_dir && self.is_ralphs(it);
-        folders.retain(|it| {
-            !is_anothers(&it.path)
-                && !it.pointer.as_deref().and_then(Path::parent).is_some_and(is_anothers)
-        });
+        let known = self.work_dirs.take();
+        let asks_git = known.is_none();
+        self.visit_git_folders(
+            known.map_or_else(|| self.ignored_work_dirs(), Ok)?,
+            asks_git,
+            |folder| {
+                folders.push(folder);
+                Ok(())
+            },
+        )?;
         for GitFolder { path, pointer } in &folders {
             // Git has to be able to remove another worktree, or a submodule.
             let is_own = *path == self.git_dir;
@@ -54,6 +54,12 @@ impl Repository {
         Ok(KnownFolders::of(&folders, &self.root))
     }
 
+    /// Finds out whether git would run programs of the user's unasked, and so needs confining.
+    pub fn note_filters(&mut self) -> Result<bool, Problem> {
+        self.read_configuration()?;
+        Ok(self.git.has_filters)
+    }
+
     /// Repositories that git ignores, or that lie directly in a folder that it ignores.
     fn ignored_work_dirs(&self) -> Result<Vec<PathBuf>> {
         let command = self.git.command(&[
@@ -68,7 +74,7 @@ impl Repository {
         let folders = fields(&listed)
             .filter(|it| it.ends_with(b"/"))
             .map(RepoPath::new)
-            .filter(|it| !is_cache(it));
+            .filter(|it| !is_cache(it.as_path()));
         let with_children = folders.map(|it| self.root.join(it.as_path())).flat_map(|folder| {
             let children = folder
                 .read_dir()

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ralph_model::{Identity, Problem};
+use ralph_model::{Identity, Problem, Workflow};
 use ralph_process::{Sandbox, find_program};
 
 use crate::git::{Git, text};
@@ -32,6 +32,8 @@ pub struct Repository {
     /// The sandbox that it was found with, now allowing the work tree and git's folders.
     pub sandbox: Sandbox,
     pub(crate) is_stand_in: bool,
+    /// Every folder in it that has a `.git`, if that is known without asking git.
+    pub(crate) work_dirs: Option<Vec<PathBuf>>,
 }
 
 impl Repository {
@@ -72,7 +74,70 @@ impl Repository {
             sandbox.working_in(&root).allowing([&git_dir, &common_dir]),
         );
         let git = Git::new(sandbox.clone(), &root);
-        Ok(Some(Self { project, root, git_dir, common_dir, git, sandbox, is_stand_in: false }))
+        Ok(Some(Self {
+            project,
+            root,
+            git_dir,
+            common_dir,
+            git,
+            sandbox,
+            is_stand_in: false,
+            work_dirs: None,
+        }))
+    }
+
+    /// A copy's repository. Nobody else is using its index, so `git status` may keep that up to date.
+    pub(crate) fn at(root: PathBuf, project: PathBuf, sandbox: Sandbox) -> Self {
+        let git_dir = root.join(".git");
+        let git = Git::new(sandbox.clone(), &root).with_env("GIT_OPTIONAL_LOCKS", "1");
+        Self {
+            project,
+            root,
+            common_dir: git_dir.clone(),
+            git_dir,
+            git,
+            sandbox,
+            is_stand_in: false,
+            work_dirs: None,
+        }
+    }
+
+    /// Where a file of the project's is in the work tree, if it is there.
+    pub(crate) fn locate(&self, path: &Path) -> Option<RepoPath> {
+        let mut full = PathBuf::new();
+        for part in self.sandbox.host_path(&self.project.join(path)).iter() {
+            if part == ".." { _ = full.pop() } else { full.push(part) }
+        }
+        full.strip_prefix(&self.root).ok().map(|inside| RepoPath::default().join(inside))
+    }
+
+    /// The outermost files and folders that git does not track.
+    pub(crate) fn untracked(&self) -> crate::Result<Vec<PathBuf>> {
+        self.list_others(&[])
+    }
+
+    pub(crate) fn list_others(&self, options: &[&str]) -> crate::Result<Vec<PathBuf>> {
+        let command =
+            self.git.command(&["ls-files", "-z", "--others", "--directory"]).args(options);
+        let listed = self.git.output(&command.runs_users_programs(false))?.stdout;
+        Ok(crate::git::fields(&listed).map(|it| RepoPath::new(it).as_path().to_owned()).collect())
+    }
+
+    /// Git is told to ignore what Ralph writes, so a file that it still sees is the user's.
+    pub(crate) fn refuse_to_overwrite(&self, workflow: &Workflow) -> Result<(), Problem> {
+        let files = workflow.contracts().filter(|it| !it.is_deliverable).flat_map(|it| it.files());
+        let outside =
+            Vec::from_iter(files.map(PathBuf::from).filter(|it| !it.starts_with(".agent")));
+        match &self.listed("--cached", &outside)?[..] {
+            [] => Ok(()),
+            files => Err(Problem::new(
+                format!(
+                    "an artifact would take the place of your {}",
+                    ralph_model::text::list(files)
+                ),
+                "Give it a path under `.agent/` in `artifacts.toml`, or move the file away.",
+            )),
+        }
     }
 
     /// Refuses a repository in which a commit would fail, or would finish something of the user's.
@@ -138,6 +203,19 @@ impl Repository {
     /// Those of the project's `paths` that are new or changed.
     pub fn uncommitted(&self, paths: &[PathBuf]) -> Result<Vec<String>, Problem> {
         self.listed("--modified", paths)
+    }
+
+    /// Whether git tracks this file of the project's.
+    pub fn tracks(&self, path: &Path) -> bool {
+        let path = self.project.join(path);
+        self.git
+            .run(&[
+                "ls-files".as_ref(),
+                "--error-unmatch".as_ref(),
+                "--".as_ref(),
+                path.as_os_str(),
+            ])
+            .is_ok()
     }
 
     /// The tracked files that differ from HEAD.

@@ -2,11 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
-
-use jiff::Timestamp;
 
 use crate::git::{Git, GitEntry, fields, text};
 use crate::ledger::{RunChanges, UserEdit};
@@ -15,7 +11,6 @@ use crate::store::Content;
 use crate::workspace::Snapshot;
 use crate::{Result, Workspace};
 
-const GITLINK: &[u8] = b"160000";
 /// One step of the engine asks several questions in a row, and one look serves them all.
 const FRESH_FOR: Duration = Duration::from_millis(250);
 /// Where a look takes long, so does answering them.
@@ -31,9 +26,11 @@ pub(crate) struct Scan {
     pub branch: Option<String>,
     /// Paths whose index entry or content differs from HEAD.
     pub dirty: BTreeMap<RepoPath, Dirty>,
-    /// The content of every path that is dirty or was committed since the run began.
-    /// All others are as in the commit that it began on.
+    /// The content of every path that is dirty or differs from the anchor, a commit at or
+    /// after the run's start. All others are as in that commit.
     pub files: Files,
+    /// What git ignores. A folder is listed, and not walked.
+    pub ignored: BTreeSet<RepoPath>,
     /// Whether the index differs from HEAD, even in one of Ralph's own files.
     pub has_staged: bool,
     fresh_until: Option<Instant>,
@@ -82,17 +79,18 @@ impl Workspace {
             }
         }
         scan.dirty.retain(|path, _| !self.is_own_file(path));
+        scan.ignored.retain(|path| !self.is_own_file(path));
 
-        if self.committed.0 != scan.head {
+        if self.committed.0.as_ref() != Some(&scan.head) {
+            let anchor = self.ledger.anchor.as_ref().or(self.ledger.base.as_ref());
             let differences =
-                self.repository.git.differences(self.ledger.base.as_deref(), scan.head.as_deref());
+                self.repository.git.differences(anchor.map(String::as_str), scan.head.as_deref());
             let differences = differences.or_else(|error| self.require_base().and(Err(error)))?;
             let content = |entry: GitEntry| {
-                (entry.mode.as_bytes() == GITLINK)
-                    .then_some(Content::Repository { head: Some(entry.id) })
+                entry.is_submodule().then_some(Content::Repository { head: Some(entry.id) })
             };
             let paths = differences.into_iter().map(|it| (it.path, content(it.new)));
-            self.committed = (scan.head.clone(), paths.collect());
+            self.committed = (Some(scan.head.clone()), paths.collect());
         }
         let committed = self.committed.1.keys().filter(|path| !self.is_own_file(path));
         let paths: BTreeSet<_> = scan.dirty.keys().chain(committed).cloned().collect();
@@ -127,19 +125,6 @@ impl Workspace {
         Ok(())
     }
 
-    /// It saves nothing, since an agent is at work. A log that grows is no sign of progress.
-    pub(crate) fn newest_change(&self) -> Result<Option<Timestamp>> {
-        let dirty = status(&self.repository.git, &RepoPath::default())?.dirty.into_keys();
-        let paths = dirty.filter(|it| !self.is_own_file(it) && !it.bytes().ends_with(b".log"));
-        let paths = paths.map(|it| self.repository.root.join(it.as_path()));
-        // A file that is gone has left its mark on its folder.
-        let changed = |path: PathBuf| {
-            let metadata = path.ancestors().find_map(|it| it.symlink_metadata().ok())?;
-            Timestamp::new(metadata.ctime(), metadata.ctime_nsec().try_into().ok()?).ok()
-        };
-        Ok(paths.chain([self.repository.git_dir.join("logs/HEAD")]).filter_map(changed).max())
-    }
-
     /// The paths whose content differs between `before` and the latest scan.
     pub(crate) fn changed_since(&self, before: &Files) -> BTreeSet<RepoPath> {
         let now = &self.scan.files;
@@ -172,7 +157,7 @@ impl Scan {
 }
 
 /// The status of the repository at `prefix`, without contents.
-fn status(git: &Git, prefix: &RepoPath) -> Result<Scan> {
+pub(crate) fn status(git: &Git, prefix: &RepoPath) -> Result<Scan> {
     let output = git.run(&[
         "status",
         "--porcelain=v2",
@@ -180,6 +165,7 @@ fn status(git: &Git, prefix: &RepoPath) -> Result<Scan> {
         "--branch",
         "--no-ahead-behind",
         "--untracked-files=all",
+        "--ignored=matching",
         "--ignore-submodules=none",
         "--no-renames",
     ])?;
@@ -212,6 +198,7 @@ fn status(git: &Git, prefix: &RepoPath) -> Result<Scan> {
                 let staged = Some(GitEntry::absent_like(&text(our_id)));
                 scan.dirty.insert(full(path), Dirty { in_head, staged, ..Dirty::default() });
             }
+            [b"!", path] => _ = scan.ignored.insert(full(path)),
             [b"?", path] => {
                 // Git lists a folder only where it is a repository.
                 let dirty = scan.dirty.entry(full(path)).or_default();

@@ -30,19 +30,17 @@ impl Workspace {
         &mut self,
         label: &str,
         before: &Snapshot,
-        is_wanted: impl Fn(&RepoPath) -> bool,
     ) -> Result<Option<Shelf>> {
         self.rescan()?;
         let committed = self.committed_since(before)?;
         let mut targets = before.files.clone();
-        targets.retain(|path, _| !committed.contains(path) && is_wanted(path));
+        targets.retain(|path, _| !committed.contains(path));
         // They are the user's again, even if the agent had discarded them.
         let users = before.ledger.user_edits.iter().filter(|(path, _)| targets.contains_key(path));
         self.ledger.user_edits.extend(users.map(|(path, edit)| (path.clone(), edit.clone())));
         let mut paths = self.changed_since(&targets);
         paths.retain(|path| {
-            is_wanted(path)
-                && (targets.contains_key(path) || !self.ledger.user_edits.contains_key(path))
+            targets.contains_key(path) || !self.ledger.user_edits.contains_key(path)
         });
 
         // An agent that only ran the tests has edited nothing.
@@ -99,7 +97,17 @@ impl Workspace {
         }
         if !from_head.is_empty() {
             let git = self.private_index(self.scan.head.as_deref())?;
-            git.feed(&["checkout-index", "--force", "-z", "--stdin"], &path_list(from_head))?;
+            git.feed(
+                &["checkout-index", "--force", "-z", "--stdin"],
+                &path_list(from_head.clone()),
+            )?;
+            // Git knows of no permissions but that to execute.
+            for path in from_head {
+                let now = self.store.capture(&self.files, path)?;
+                now.with_permissions_of(&contents[path])
+                    .map(|it| self.store.restore(&self.files, path, &it))
+                    .transpose()?;
+            }
         }
         self.repository
             .git
@@ -123,7 +131,7 @@ impl Workspace {
         let shelf_files = ConfinedFiles::open(&folder)?;
         for (path, content) in contents {
             if !saved.contains_key(path) && *content != Content::Absent {
-                self.copy(content, path, &self.files, &shelf_files)?;
+                self.store.restore_or_copy(&shelf_files, path, content, &self.files)?;
             }
             saved.entry(path.clone()).or_insert_with(|| content.clone());
         }
@@ -141,28 +149,10 @@ impl Workspace {
         let (removals, others): (Vec<_>, Vec<_>) =
             saved.iter().partition(|(_, it)| **it == Content::Absent);
         for (path, content) in removals.into_iter().chain(others) {
-            self.copy(content, path, &shelf_files, &self.files)?;
+            self.store.restore_or_copy(&self.files, path, content, &shelf_files)?;
         }
         self.rescan()?;
         Ok(true)
-    }
-
-    /// Writes `content` from the store, or from `source` if it was too large for that.
-    fn copy(
-        &self,
-        content: &Content,
-        path: &RepoPath,
-        source: &ConfinedFiles,
-        target: &ConfinedFiles,
-    ) -> Result<()> {
-        if !self.store.restore(target, path, content)?
-            && let Ok(mut file) = source.open_file(path.as_path())
-        {
-            let mut copy = target.create(path.as_path(), 0o666)?;
-            std::io::copy(&mut file, &mut copy)?;
-            copy.set_permissions(file.metadata()?.permissions())?;
-        }
-        Ok(())
     }
 
     fn read_shelf(&self, name: &str) -> Result<Option<Files>> {

@@ -69,8 +69,8 @@ impl Workspace {
     fn write_object(&self, path: &RepoPath, content: &Content) -> Result<Option<GitEntry>> {
         let filtered = [b"--path=", path.bytes()].concat();
         let (blob, mode, option) = match content {
-            Content::File { blob, executable: true } => (blob, "100755", &filtered[..]),
-            Content::File { blob, executable: false } => (blob, "100644", &filtered[..]),
+            Content::File { blob, executable: true, .. } => (blob, "100755", &filtered[..]),
+            Content::File { blob, executable: false, .. } => (blob, "100644", &filtered[..]),
             Content::Link { blob } => (blob, "120000", &b"--no-filters"[..]),
             _ => return Ok(None),
         };

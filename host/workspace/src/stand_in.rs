@@ -19,6 +19,15 @@ impl Repository {
 
     /// Opens the run's stand-in. A new one gets a commit of the project as it is.
     pub fn stand_in(project: &Path, run_dir: &Path, sandbox: Sandbox) -> Result<Self, Problem> {
+        Self::stand_in_without(project, run_dir, sandbox, &[])
+    }
+
+    pub(crate) fn stand_in_without(
+        project: &Path,
+        run_dir: &Path,
+        sandbox: Sandbox,
+        excluded: &[RepoPath],
+    ) -> Result<Self, Problem> {
         let (project, git_dir) = (fs_err::canonicalize(project)?, folder(run_dir));
         fs_err::create_dir_all(&git_dir)?;
         let git = Git::new(sandbox.allowing([&git_dir]), &project)
@@ -26,18 +35,22 @@ impl Repository {
             .with_env("GIT_WORK_TREE", &project)
             .with_env("GIT_CONFIG_GLOBAL", "/dev/null")
             .with_env("GIT_CONFIG_SYSTEM", "/dev/null");
-        if git.head()?.is_none() {
-            commit_everything(&git, &project)?;
-        }
-        Ok(Self {
-            root: project.clone(),
+        let root = project.clone();
+        let repository = Self {
+            root,
             project,
             common_dir: git_dir.clone(),
             git_dir,
             git,
             sandbox,
             is_stand_in: true,
-        })
+            work_dirs: None,
+        };
+        repository.exclude_paths(excluded)?;
+        if repository.git.head()?.is_none() {
+            commit_everything(&repository.git, &repository.root)?;
+        }
+        Ok(repository)
     }
 }
 

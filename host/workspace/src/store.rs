@@ -2,19 +2,27 @@
 //! whatever an agent does there.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
+use std::ffi::OsStr;
+use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use cap_std::fs::{Metadata, MetadataExt};
-use git2::{MergeFileInput, Oid};
+use cap_std::fs::{Metadata, MetadataExt, Permissions, PermissionsExt};
+use fs_err as fs;
+use git2::{ObjectType, Oid};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::files::{ConfinedFiles, is_absent};
+use crate::git::{Git, GitEntry};
+use crate::merge::merge_text;
 use crate::path::RepoPath;
 
+/// In the store: names an earlier run's, from which it takes hard links to the same content.
+const EARLIER: &str = "earlier";
+/// In the store: for each lost snapshot, a file that names the one that stands in for it.
+const SUBSTITUTES: &str = "substitutes";
 /// Larger files are not saved.
 pub(crate) const SIZE_LIMIT: u64 = 32 << 20;
 /// A file changed less long ago than this could change again without a new timestamp.
@@ -28,6 +36,8 @@ pub(crate) enum Content {
     File {
         blob: String,
         executable: bool,
+        #[serde(default, skip_serializing_if = "Mode::is_usual")]
+        mode: Mode,
     },
     Link {
         blob: String,
@@ -42,24 +52,155 @@ pub(crate) enum Content {
     },
 }
 
+/// A file's permissions, if they are not git's usual ones. They are restored, and never compared.
+#[derive(Debug, Clone, Copy, Default, Eq, Serialize, Deserialize)]
+pub(crate) struct Mode(Option<u32>);
+
+impl Mode {
+    fn of(metadata: &Metadata) -> Self {
+        Self(Some(metadata.mode() & 0o777).filter(|mode| ![0o644, 0o755].contains(mode)))
+    }
+
+    fn is_usual(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
+impl PartialEq for Mode {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Content {
+    pub(crate) fn file(blob: String, executable: bool) -> Self {
+        Self::File { blob, executable, mode: Mode::default() }
+    }
+
+    pub(crate) fn is_executable(&self) -> bool {
+        matches!(self, Self::File { executable: true, .. })
+    }
+
+    /// Whether the store can restore it.
+    pub(crate) fn is_saved(&self) -> bool {
+        !matches!(self, Self::Unsaved { .. } | Self::Repository { .. })
+    }
+
+    /// This file with the other's permissions. `None` unless those are unusual.
+    pub(crate) fn with_permissions_of(self, other: &Self) -> Option<Self> {
+        match (self, other) {
+            (Self::File { blob, executable, .. }, Self::File { mode, .. }) if !mode.is_usual() => {
+                Some(Self::File { blob, executable, mode: *mode })
+            }
+            _ => None,
+        }
+    }
+}
+
 pub(crate) struct Store {
     objects: git2::Repository,
+    earlier: Option<PathBuf>,
     /// Spares reading a file again while its stamp is the same.
     known: BTreeMap<RepoPath, (String, Content)>,
 }
 
 impl Store {
-    pub(crate) fn open(folder: &Path) -> Result<Self> {
+    pub(crate) fn folder(run_dir: &Path) -> PathBuf {
+        run_dir.join("snapshots")
+    }
+
+    pub(crate) fn open(run_dir: &Path) -> Result<Self> {
+        let folder = Self::folder(run_dir);
         let mut options = git2::RepositoryInitOptions::new();
         // Workers open it side by side, and `init` would have each write its configuration.
-        let objects = git2::Repository::open_bare(folder).or_else(|_| {
-            git2::Repository::init_opts(folder, options.bare(true).external_template(false))
+        let objects = git2::Repository::open_bare(&folder).or_else(|_| {
+            git2::Repository::init_opts(&folder, options.bare(true).external_template(false))
         })?;
-        Ok(Self { objects, known: BTreeMap::new() })
+        let earlier = fs::read_to_string(folder.join(EARLIER)).ok();
+        let earlier = earlier.map(|run| Self::folder(&run_dir.with_file_name(run)));
+        Ok(Self { objects, earlier, known: BTreeMap::new() })
+    }
+
+    pub(crate) fn share(run_dir: &Path, earlier_run_dir: &Path) -> Result<()> {
+        let name = earlier_run_dir.file_name().unwrap_or_default();
+        Ok(fs::write(Self::open(run_dir)?.objects.path().join(EARLIER), name.as_bytes())?)
     }
 
     pub(crate) fn put(&self, bytes: &[u8]) -> Result<String> {
         Ok(self.objects.blob(bytes)?.to_string())
+    }
+
+    /// Saves a file without holding it in memory. `None` if it cannot be read, or is changing.
+    fn put_file(
+        &self,
+        files: &ConfinedFiles,
+        path: &RepoPath,
+        size: u64,
+    ) -> Result<Option<String>> {
+        const SMALL: u64 = 1 << 20;
+        let open = || files.open_file(path.as_path()).ok().filter(|_| size <= SIZE_LIMIT);
+        let Some(mut file) = open() else { return Ok(None) };
+        let mut bytes = Vec::new();
+        if size <= SMALL && file.read_to_end(&mut bytes).is_ok() {
+            let id = Oid::hash_object(ObjectType::Blob, &bytes)?.to_string();
+            return if self.has_or_shares(&id) { Ok(Some(id)) } else { self.put(&bytes).map(Some) };
+        }
+        // The store is out of every agent's reach, so this copy cannot change while it is read twice.
+        let mut copy = tempfile::NamedTempFile::new_in(self.objects.path())?;
+        io::copy(&mut file.take(SIZE_LIMIT), &mut copy)?;
+        let id = Oid::hash_file(ObjectType::Blob, copy.path())?.to_string();
+        if !self.has_or_shares(&id) {
+            self.objects.blob_path(copy.path())?;
+        }
+        Ok(Some(id))
+    }
+
+    /// Saves the file that a checkout of this entry of git's would write.
+    pub(crate) fn put_entry(
+        &self,
+        git: &Git,
+        path: &RepoPath,
+        entry: &GitEntry,
+    ) -> Result<Content> {
+        let GitEntry { mode, id } = entry;
+        Ok(match mode.as_str() {
+            _ if !entry.exists() => Content::Absent,
+            _ if entry.is_submodule() => Content::Repository { head: Some(id.clone()) },
+            "120000" => Content::Link { blob: self.put(&git.recall(&["cat-file", "blob", id])?)? },
+            _ => {
+                let option = [b"--path=", path.bytes()].concat();
+                let args = [b"cat-file", &b"--filters"[..], &option, id.as_bytes()];
+                Content::file(
+                    self.put(&git.recall(&args.map(OsStr::from_bytes))?)?,
+                    mode == "100755",
+                )
+            }
+        })
+    }
+
+    pub(crate) fn has(&self, blob: &str) -> bool {
+        object_file(self.objects.path(), blob).exists() || self.substitute_file(blob).exists()
+    }
+
+    fn has_or_shares(&self, blob: &str) -> bool {
+        let own = object_file(self.objects.path(), blob);
+        let is_whole = |file: &PathBuf| file.metadata().is_ok_and(|it| it.len() > 0);
+        let earlier =
+            || self.earlier.as_ref().map(|store| object_file(store, blob)).filter(is_whole);
+        let link = |file| {
+            own.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::hard_link(file, &own))
+        };
+        is_whole(&own) || earlier().is_some_and(|file| link(file).is_ok())
+    }
+
+    /// Has `get_json` answer for a lost object with another.
+    pub(crate) fn substitute(&self, lost: &str, other: &str) -> Result<()> {
+        fs::create_dir_all(self.objects.path().join(SUBSTITUTES))?;
+        Ok(fs::write(self.substitute_file(lost), other)?)
+    }
+
+    fn substitute_file(&self, lost: &str) -> PathBuf {
+        self.objects.path().join(SUBSTITUTES).join(lost)
     }
 
     pub(crate) fn get(&self, blob: &str) -> Result<Vec<u8>> {
@@ -78,7 +219,8 @@ impl Store {
     }
 
     pub(crate) fn get_json<T: DeserializeOwned>(&self, blob: &str) -> Result<T> {
-        Ok(serde_json::from_slice(&self.get(blob)?)?)
+        let other = || self.get(&fs::read_to_string(self.substitute_file(blob)).ok()?).ok();
+        Ok(serde_json::from_slice(&self.get(blob).or_else(|error| other().ok_or(error))?)?)
     }
 
     /// Saves what is at `path`. A folder counts as absent: its files have paths of their own.
@@ -102,8 +244,12 @@ impl Store {
             Content::Link { blob: self.put(target.as_os_str().as_bytes())? }
         } else if !metadata.is_file() {
             Content::Absent
-        } else if let Some(bytes) = read_within_limit(files, path, &metadata) {
-            Content::File { blob: self.put(&bytes)?, executable: metadata.mode() & 0o100 != 0 }
+        } else if let Some(blob) = self.put_file(files, path, metadata.len())? {
+            Content::File {
+                blob,
+                executable: metadata.mode() & 0o100 != 0,
+                mode: Mode::of(&metadata),
+            }
         } else {
             Content::Unsaved { stamp: stamp.clone() }
         };
@@ -127,9 +273,24 @@ impl Store {
                 // As git does, leave no empty folders behind.
                 path.ancestors().skip(1).find(|folder| files.dir.remove_dir(folder).is_err());
             }
-            Content::File { blob, executable } => {
+            Content::File { blob, .. } | Content::Link { blob } if !self.has(blob) => {
+                return Ok(false);
+            }
+            Content::File { blob, executable, mode } => {
                 let bytes = self.get(blob)?;
-                files.create(path, if *executable { 0o777 } else { 0o666 })?.write_all(&bytes)?;
+                let present = files.dir.symlink_metadata(path).ok().filter(Metadata::is_file);
+                let kept = mode.0.or(present.and_then(|it| Mode::of(&it).0));
+                files.replace(
+                    path,
+                    kept.unwrap_or(if *executable { 0o777 } else { 0o666 }),
+                    |file| {
+                        if let Some(mode) = kept.map(|mode| mode & 0o666) {
+                            let execute = if *executable { (mode & 0o444) >> 2 } else { 0 };
+                            file.set_permissions(Permissions::from_mode(mode | execute))?;
+                        }
+                        file.write_all(&bytes)
+                    },
+                )?;
             }
             Content::Link { blob } => {
                 let target = self.get(blob)?;
@@ -139,6 +300,24 @@ impl Store {
             Content::Unsaved { .. } | Content::Repository { .. } => return Ok(false),
         }
         Ok(true)
+    }
+
+    /// Puts `content` at `path`, from `source` if it was too large for the store.
+    pub(crate) fn restore_or_copy(
+        &self,
+        files: &ConfinedFiles,
+        path: &RepoPath,
+        content: &Content,
+        source: &ConfinedFiles,
+    ) -> Result<()> {
+        if !self.restore(files, path, content)?
+            && let Ok(mut file) = source.open_file(path.as_path())
+        {
+            files.replace(path.as_path(), file.metadata()?.mode(), |copy| {
+                io::copy(&mut file, copy).map(drop)
+            })?;
+        }
+        Ok(())
     }
 
     /// Applies the change from `base` to `theirs` to `ours`. `None` on a conflict.
@@ -155,7 +334,9 @@ impl Store {
             return Ok(Some(theirs.clone()));
         }
         let file = |content: &Content| match content {
-            Content::File { blob, executable } => Some((blob.clone(), *executable)),
+            Content::File { blob, executable, .. } if self.has(blob) => {
+                Some((blob.clone(), *executable))
+            }
             _ => None,
         };
         let (Some(base), Some(ours), Some(theirs)) = (file(base), file(ours), file(theirs)) else {
@@ -163,29 +344,13 @@ impl Store {
         };
         let executable = if theirs.1 == base.1 { ours.1 } else { theirs.1 };
         let merged = merge_text(&self.get(&base.0)?, &self.get(&ours.0)?, &self.get(&theirs.0)?);
-        merged.map(|bytes| Ok(Content::File { blob: self.put(&bytes)?, executable })).transpose()
+        merged.map(|bytes| Ok(Content::file(self.put(&bytes)?, executable))).transpose()
     }
 }
 
-/// `None` on a conflict, or for binary data.
-pub(crate) fn merge_text(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
-    let [base, ours, theirs] = [base, ours, theirs].map(|bytes| {
-        let mut input = MergeFileInput::new();
-        input.content(bytes);
-        input
-    });
-    let merged = git2::merge_file(&base, &ours, &theirs, None).ok()?;
-    merged.is_automergeable().then(|| merged.content().to_vec())
-}
-
-fn read_within_limit(
-    files: &ConfinedFiles,
-    path: &RepoPath,
-    metadata: &Metadata,
-) -> Option<Vec<u8>> {
-    let file = (metadata.len() <= SIZE_LIMIT).then(|| files.open_file(path.as_path()))?.ok()?;
-    let mut bytes = Vec::new();
-    file.take(SIZE_LIMIT).read_to_end(&mut bytes).ok().map(|_| bytes)
+fn object_file(store: &Path, blob: &str) -> PathBuf {
+    let (folder, name) = blob.split_at_checked(2).unwrap_or_default();
+    store.join("objects").join(folder).join(name)
 }
 
 fn stamp(metadata: &Metadata) -> String {

@@ -1,9 +1,9 @@
-//! Brings back the branch, the index and the files of a snapshot.
+//! Undoes a run in place: brings back the branch, the index and the files of a snapshot.
 
 use std::collections::BTreeSet;
 
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{Problem, Shelf};
+use ralph_model::{Problem, Shelf, SnapshotId};
 
 use crate::path::RepoPath;
 use crate::store::Content;
@@ -28,7 +28,7 @@ pub struct Restored {
 }
 
 impl Workspace {
-    pub fn plan_undo(&mut self, snapshot: &str) -> Result<UndoPlan, Problem> {
+    pub fn plan_undo(&mut self, snapshot: &SnapshotId) -> Result<UndoPlan, Problem> {
         let target = self.load(snapshot)?;
         if let Some(head) = &target.head
             && self.repository.git.ask(&["cat-file", "-e", head])?.is_none()
@@ -52,13 +52,13 @@ impl Workspace {
     }
 
     /// Files that git ignores are left as they are.
-    pub fn restore(&mut self, label: &str, snapshot: &str) -> Result<Restored, Problem> {
+    pub fn restore(&mut self, label: &str, snapshot: &SnapshotId) -> Result<Restored, Problem> {
         let target = self.load(snapshot)?;
         self.quit_operation()?;
         let reference = self.restore_head(label, &target)?;
         self.restore_index(&target)?;
         self.ledger = target.ledger.clone();
-        self.committed = (self.ledger.base.clone(), Default::default());
+        self.committed = Default::default();
         self.rescan()?;
         self.claim_unignored(&target.files);
         let shelf = self.shelve_paths(label, self.differing(&target), &target.files)?;
@@ -80,26 +80,6 @@ impl Workspace {
             }
         }
         Ok(Restored { reference, shelf, not_restored })
-    }
-
-    /// For a fresh worktree at the snapshot's commit: gives it the snapshot's uncommitted files.
-    pub fn furnish_from(&mut self, snapshot: &str) -> Result<(), Problem> {
-        let target = self.load(snapshot)?;
-        let is_runs = |path: &&RepoPath| target.run_paths.contains(path);
-        let (removals, others): (Vec<_>, Vec<_>) = target
-            .files
-            .iter()
-            .filter(|it| is_runs(&it.0))
-            .partition(|it| *it.1 == Content::Absent);
-        for (path, content) in removals.into_iter().chain(others) {
-            self.store.restore(&self.files, path, content)?;
-        }
-        // All else that is uncommitted comes of the set-up.
-        self.rescan()?;
-        self.note_ignored()?;
-        let rest =
-            self.scan.dirty.keys().chain(self.ledger.user_edits.keys()).filter(|it| !is_runs(it));
-        Ok(self.give_to_user(rest.cloned().collect(), &Default::default())?)
     }
 
     /// A file of the user's that has only come into git's view since is no difference.

@@ -1,20 +1,19 @@
-//! One run's view of a work tree.
+//! A checkout in which a worker's agents run: a copy of the user's or, in place, the user's own.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use jiff::Timestamp;
-use ralph_model::ports::{Merger, Proposal, Settled, Unsettled, WorkTree};
+use ralph_model::checkout::Activity;
 use ralph_model::text::list;
-use ralph_model::{
-    ChangedFile, Commit, Halt, Patch, Problem, Shelf, Since, TreeReport, Workflow, digest,
-};
+use ralph_model::{Problem, SnapshotId, Workflow, digest};
 use ralph_process::Sandbox;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+use crate::activity::TreeActivity;
+use crate::copy::{Notes, Origin, Report};
 use crate::files::DRAFT_ENDING;
-
 use crate::ledger::Ledger;
 use crate::path::RepoPath;
 use crate::scan::{Files, Scan};
@@ -42,10 +41,13 @@ pub struct Workspace {
     pub(crate) signer: Option<Signer>,
     pub(crate) ledger: Ledger,
     pub(crate) scan: Scan,
-    /// The branch that it was on when it was opened, on which workers land.
-    pub(crate) target: Option<String>,
-    /// A HEAD, and the paths in which it differs from the run's base. Submodules have a content.
-    pub(crate) committed: (Option<String>, BTreeMap<RepoPath, Option<Content>>),
+    /// `None` in place.
+    pub(crate) origin: Option<Origin>,
+    pub(crate) report: Arc<Mutex<Report>>,
+    /// The files of the latest snapshot.
+    saved: Option<Files>,
+    /// A HEAD, and the paths in which it differs from the anchor. Submodules have a content.
+    pub(crate) committed: (Option<Option<String>>, BTreeMap<RepoPath, Option<Content>>),
 }
 
 /// The work tree at one moment, and all that the run then knew about it.
@@ -61,23 +63,55 @@ pub(crate) struct Snapshot {
 }
 
 impl Workspace {
-    /// Opens the work tree for the run whose folder is `run_dir`: at its last snapshot or, for
-    /// a new run, with all that is uncommitted taken for the user's. `was_at_rest` says that no
-    /// agent has been at work unseen.
-    pub fn open(
+    /// Opens the user's own checkout for the run whose folder is `run_dir`: at its last snapshot
+    /// or, for a new run, with all that is uncommitted taken for the user's. `was_at_rest` says that
+    /// no agent has been at work unseen.
+    pub fn open_in_place(
+        repository: Repository,
+        run_dir: &Path,
+        workflow: &Workflow,
+        snapshot: Option<&SnapshotId>,
+        was_at_rest: bool,
+    ) -> Result<Self, Problem> {
+        let load = |id: &SnapshotId| Store::open(run_dir)?.get_json::<Snapshot>(id.as_str());
+        let ledger = snapshot.map(load).transpose()?.map(|snapshot| snapshot.ledger);
+        if ledger.is_none() {
+            repository.refuse_to_overwrite(workflow)?;
+        }
+        let workspace = Self::open(repository, run_dir, workflow, ledger, was_at_rest)?;
+        if snapshot.is_none() {
+            workspace.pin_start()?;
+        }
+        Ok(workspace)
+    }
+
+    /// Opens a copy. Without a ledger, all that is uncommitted in it is the user's.
+    pub(crate) fn open_copy(
+        repository: Repository,
+        run_dir: &Path,
+        workflow: &Workflow,
+        ledger: Option<Ledger>,
+        origin: Origin,
+    ) -> Result<Self> {
+        // A worktree of format 1 knew other git folders than the copy that has taken its place.
+        let is_adopted = |ledger: &Ledger| !ledger.git_folders.has_own() && !repository.is_stand_in;
+        let was_at_rest = !origin.has_slept || ledger.as_ref().is_none_or(is_adopted);
+        let mut workspace = Self::open(repository, run_dir, workflow, ledger, was_at_rest)?;
+        workspace.origin = Some(origin);
+        Ok(workspace)
+    }
+
+    fn open(
         mut repository: Repository,
         run_dir: &Path,
         workflow: &Workflow,
-        snapshot: Option<&str>,
+        ledger: Option<Ledger>,
         was_at_rest: bool,
-    ) -> Result<Self, Problem> {
-        if snapshot.is_none() {
-            refuse_to_overwrite(&repository, workflow)?;
-        }
+    ) -> Result<Self> {
+        let is_new = ledger.is_none();
         let git_folders = repository.protect()?;
-        let store = Store::open(&run_dir.join("snapshots"))?;
-        let mut ledger = match snapshot {
-            Some(id) => store.get_json::<Snapshot>(id)?.ledger,
+        let mut ledger = match ledger {
+            Some(ledger) => ledger,
             None => {
                 let head = repository.git.head()?;
                 Ledger { base: head.clone(), accepted: head, ..Ledger::default() }
@@ -88,60 +122,74 @@ impl Workspace {
         } else {
             repository.disarm_all_but(&ledger.git_folders)?;
         }
-        let locate = |path: &Path| {
-            let path = repository.project.join(path);
-            path.strip_prefix(&repository.root).ok().map(|it| RepoPath::default().join(it))
-        };
-        let hidden: BTreeSet<_> = workflow.hidden_files().filter_map(locate).collect();
+        let locate = |path: &Path| repository.locate(path);
+        let hidden: Vec<_> = workflow.hidden_files().filter_map(locate).collect();
         let artifacts = workflow.artifact_files().map(Path::new).filter_map(locate);
+        repository.exclude_paths(&hidden)?;
+        let protected = repository.sandbox.protected_paths();
         let scratch = tempfile::Builder::new().prefix("ralph-git-").tempdir()?;
         let mut workspace = Self {
             run: run_dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            own_files: artifacts.chain(hidden.clone()).collect(),
+            own_files: artifacts.chain(hidden).collect(),
             backlog: workflow.backlog().and_then(|it| locate(&it.path)),
-            protected: repository
-                .sandbox
-                .protected_paths()
-                .iter()
-                .filter_map(|it| locate(it))
-                .collect(),
+            protected: protected.iter().filter_map(|it| locate(it)).collect(),
             prefix: repository.prefix(),
             files: ConfinedFiles::open(&repository.root)?,
             git_files: ConfinedFiles::open(&repository.git_dir)?,
             scratch_files: ConfinedFiles::open(scratch.path())?,
             scratch,
-            store,
+            store: Store::open(run_dir)?,
             shelves: run_dir.join("shelves"),
             signer: Signer::configured(&repository, &run_dir.join("signing"))?,
-            committed: (ledger.base.clone(), BTreeMap::new()),
+            committed: Default::default(),
             ledger,
             scan: Scan::default(),
-            target: None,
+            origin: None,
+            report: Arc::default(),
+            saved: None,
             repository,
         };
-        workspace.exclude(hidden.iter())?;
         workspace.rescan()?;
-        workspace.target.clone_from(&workspace.scan.branch);
-        if snapshot.is_none() {
+        if is_new {
             workspace.note_surroundings()?;
             workspace.ledger.commits_backlog = workspace.is_backlog_committed()?;
             let users = workspace.scan.dirty.keys().filter(|_| !workflow.adopts_changes);
             workspace.give_to_user(users.cloned().collect(), &Files::new())?;
-            if !workspace.repository.is_ralphs_worktree() {
-                workspace.pin_start()?;
-            }
         }
         Ok(workspace)
+    }
+
+    /// Has a new run's snapshots share the files that an earlier run has stored.
+    pub fn share_snapshots(run_dir: &Path, earlier_run_dir: &Path) -> Result<(), Problem> {
+        Ok(Store::share(run_dir, earlier_run_dir)?)
+    }
+
+    /// The project's folder in this checkout.
+    pub fn project(&self) -> &Path {
+        &self.repository.project
+    }
+
+    /// The project's files. In a copy they still go by the paths that the user knows.
+    pub fn project_files(&self) -> std::io::Result<ConfinedFiles> {
+        let files = ConfinedFiles::open(self.project())?;
+        Ok(files.seen_through(self.origin.as_ref().map(Origin::view)))
+    }
+
+    pub fn activity(&self) -> Arc<dyn Activity> {
+        Arc::new(TreeActivity {
+            repository: self.repository.clone(),
+            own_files: self.own_files.clone(),
+        })
+    }
+
+    /// `None` in place, where agents write the user's own notes.
+    pub fn notes(&self) -> Result<Option<Notes>, Problem> {
+        Ok(self.origin.as_ref().map(Origin::notes).transpose()?)
     }
 
     /// Whether the backlog is tracked, and was unchanged when the run began.
     pub fn commits_backlog(&self) -> bool {
         self.ledger.commits_backlog
-    }
-
-    /// The commit that a snapshot of the run in `run_dir` was at.
-    pub fn head_at(run_dir: &Path, snapshot: &str) -> Result<Option<String>, Problem> {
-        Ok(Store::open(&run_dir.join("snapshots"))?.get_json::<Snapshot>(snapshot)?.head)
     }
 
     /// The sandbox that it was opened with, now protecting the repository.
@@ -214,183 +262,85 @@ impl Workspace {
         paths.into_iter().map(|path| self.shown(path)).collect()
     }
 
-    pub(crate) fn load(&self, snapshot: &str) -> Result<Snapshot> {
-        self.store.get_json(snapshot)
+    pub(crate) fn origin(&self) -> Result<&Origin> {
+        let in_place =
+            || Problem::new("this needs a checkout of the run's own", "Leave out `--in-place`.");
+        Ok(self.origin.as_ref().ok_or_else(in_place)?)
     }
-}
 
-impl WorkTree for Workspace {
-    fn snapshot(&mut self) -> Result<String, Halt> {
-        self.refresh()?;
+    /// Makes a copy's `.git` usable again. Returns whether it had to be made anew.
+    pub(crate) fn repair_git(&mut self, accepted: Option<String>) -> Result<bool> {
+        let is_new = self.origin()?.repair_git(&self.repository, accepted.as_deref())?;
+        self.git_files = ConfinedFiles::open(&self.repository.git_dir)?;
+        Ok(is_new)
+    }
+
+    pub(crate) fn load(&self, snapshot: &SnapshotId) -> Result<Snapshot> {
+        self.store.get_json(snapshot.as_str())
+    }
+
+    pub(crate) fn capture_state(&mut self) -> Result<Snapshot> {
         let is_runs = |path: &&RepoPath| match self.ledger.user_edits.get(path) {
             Some(edit) => edit.without.is_some() || edit.with != self.scan.files[path],
             None => !self.is_by_product(path),
         };
         let run_paths = self.scan.dirty.keys().filter(is_runs).cloned().collect();
-        let snapshot = Snapshot {
+        // Only the user's own index is ever put back.
+        let index = match self.origin {
+            Some(_) => Content::Absent,
+            None => self.store.capture(&self.git_files, &RepoPath::new(b"./index"))?,
+        };
+        Ok(Snapshot {
             head: self.scan.head.clone(),
             branch: self.scan.branch.clone(),
-            index: self.store.capture(&self.git_files, &RepoPath::new(b"./index"))?,
+            index,
             files: self.scan.files.clone(),
             run_paths,
             ledger: self.ledger.clone(),
-        };
-        Ok(self.store.put_json(&snapshot)?)
-    }
-
-    fn fingerprint(&mut self) -> Result<String, Halt> {
-        self.refresh()?;
-        let files: Vec<_> = self
-            .scan
-            .files
-            .iter()
-            .filter(|(path, _)| !self.is_by_product(path) && !self.is_backlog(path))
-            .collect();
-        Ok(digest(serde_json::to_vec(&files)?))
-    }
-
-    fn ignored_files_changed(&mut self, time: Timestamp) -> Result<bool, Halt> {
-        Ok(self.has_newer_ignored_file(time)?)
-    }
-
-    fn last_change(&mut self) -> Result<Option<Timestamp>, Halt> {
-        Ok(self.newest_change()?)
-    }
-
-    fn operation_in_progress(&self) -> Option<&'static str> {
-        self.repository.operation_in_progress()
-    }
-
-    fn head(&self) -> Option<String> {
-        self.scan.head.clone()
-    }
-
-    fn base_commit(&self) -> Option<String> {
-        self.ledger.base.clone()
-    }
-
-    fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
-        self.refresh()?;
-        Ok(self.list_changes(since)?)
-    }
-
-    fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt> {
-        self.refresh()?;
-        Ok(self.list_patches(since)?)
-    }
-
-    fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt> {
-        Ok(self.unaccepted_commits()?)
-    }
-
-    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt> {
-        Ok(self.list_pending_patches()?)
-    }
-
-    fn begin_cycle(&mut self) -> Result<(), Halt> {
-        self.refresh()?;
-        self.ledger.cycle_start = Some(self.run_tree()?);
-        self.ledger.stranded_at_cycle_start = self.stranded_files()?;
-        Ok(())
-    }
-
-    fn settle(&mut self, label: &str, attempt: &Unsettled) -> Result<Settled, Halt> {
-        Ok(self.settle_attempt(label, &self.load(&attempt.snapshot_before)?, attempt)?)
-    }
-
-    fn shelve_since(&mut self, label: &str, snapshot: &str) -> Result<Option<Shelf>, Halt> {
-        // A rebase has left the branch, and only going back brings the run onto it again.
-        if self.repository.operation_in_progress() == Some("rebase") {
-            self.repository.git.ask(&["rebase", "--abort"])?;
-        }
-        self.quit_operation()?;
-        Ok(self.shelve_changes_since(label, &self.load(snapshot)?, |_| true)?)
-    }
-
-    fn disown_by_products(&mut self, before: &str) -> Result<(), Halt> {
-        self.disarm_new_repositories()?;
-        self.rescan()?;
-        let before = self.load(before)?;
-        // Checks make no commits, so a person has been at work.
-        if before.head != self.scan.head {
-            return Ok(self.give_changes_to_user(before).map(drop)?);
-        }
-        Ok(self.note_by_products(&before)?)
-    }
-
-    fn disown_changes(&mut self, before: &str) -> Result<Option<String>, Halt> {
-        self.rescan()?;
-        Ok(self.give_changes_to_user(self.load(before)?)?)
-    }
-
-    fn propose_commit(
-        &mut self,
-        label: &str,
-        message: &str,
-        backlog: Option<&[u8]>,
-    ) -> Result<Proposal, Halt> {
-        Ok(self.propose(label, message, backlog)?)
-    }
-
-    fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt> {
-        Ok(self.accept()?)
-    }
-
-    fn withdraw_commits(&mut self, label: &str) -> Result<Option<String>, Halt> {
-        self.rescan()?;
-        Ok(self.move_back(label, self.ledger.accepted.clone().as_deref())?)
-    }
-
-    fn shelve(&mut self, label: &str, paths: &[String]) -> Result<Option<Shelf>, Halt> {
-        Ok(self.shelve_named(label, paths)?)
-    }
-
-    fn unshelve(&mut self, shelf: &str) -> Result<bool, Halt> {
-        Ok(self.put_back(shelf)?)
-    }
-
-    fn ignore(
-        &mut self,
-        pattern: &str,
-        shared: bool,
-        keep: &[String],
-    ) -> Result<Result<(), String>, Halt> {
-        Ok(self.add_ignore_pattern(pattern, shared, keep)?)
-    }
-
-    fn merger(&mut self) -> Option<&mut dyn Merger> {
-        if self.repository.is_stand_in { None } else { Some(self) }
-    }
-
-    fn report(&mut self) -> Result<TreeReport, Halt> {
-        let uncommitted =
-            self.changes(Since::LastCommit)?.into_iter().map(|file| file.path).collect();
-        let ledger = &self.ledger;
-        let is_present =
-            |path: &&RepoPath| self.scan.dirty.contains_key(path) && !self.is_backlog(path);
-
-        Ok(TreeReport {
-            changed: self.list_changes(Since::Run)?,
-            uncommitted,
-            stranded: self.shown_all(&self.run_changes()?.stranded),
-            user_files: self.shown_all(ledger.user_edits.keys().filter(is_present)),
-            by_products: self
-                .shown_all(ledger.by_products.keys().filter(|it| self.is_by_product(it))),
-            new_ignored: self.shown_all(&self.newly_ignored()?),
-            unchecked_commits: self.unaccepted_commits()?,
         })
+    }
+
+    pub(crate) fn save_state(&mut self) -> Result<SnapshotId> {
+        self.refresh()?;
+        let snapshot = self.capture_state()?;
+        let id = self.store.put_json(&snapshot)?;
+        self.saved = Some(snapshot.files);
+        self.report.lock().unwrap_or_else(PoisonError::into_inner).ledger = snapshot.ledger;
+        Ok(SnapshotId::new(id))
+    }
+
+    /// Committing the files does not change it, and nor does moving the anchor.
+    pub(crate) fn digest_of_files(&self) -> Result<String> {
+        let files = self.scan.files.iter();
+        let files: Vec<_> =
+            files.filter(|it| !self.is_by_product(it.0) && !self.is_backlog(it.0)).collect();
+        let anchor = self.ledger.anchor.as_deref().unwrap_or_default();
+        let found = digest([anchor.as_bytes(), &serde_json::to_vec(&files)?].concat());
+        let alias = self.ledger.digest_alias.as_ref().filter(|alias| alias.found == found);
+        Ok(alias.map_or(found, |alias| alias.earlier.clone()))
+    }
+
+    /// Compares the files with the accepted commit from here on. Otherwise each scan would cover
+    /// all that the run has ever committed.
+    pub(crate) fn set_anchor(&mut self) -> Result<()> {
+        self.ledger.anchor.clone_from(&self.ledger.accepted);
+        self.ledger.digest_alias = None;
+        self.committed = Default::default();
+        self.rescan()
     }
 }
 
-/// Git is told to ignore what Ralph writes, so a file that it still sees is the user's.
-fn refuse_to_overwrite(repository: &Repository, workflow: &Workflow) -> Result<(), Problem> {
-    let files = workflow.contracts().filter(|it| !it.is_deliverable).flat_map(|it| it.files());
-    let outside = Vec::from_iter(files.map(PathBuf::from).filter(|it| !it.starts_with(".agent")));
-    match &repository.listed("--cached", &outside)?[..] {
-        [] => Ok(()),
-        files => Err(Problem::new(
-            format!("an artifact would take the place of your {}", ralph_model::text::list(files)),
-            "Give it a path under `.agent/` in `artifacts.toml`, or move the file away.",
-        )),
+impl Drop for Workspace {
+    /// Frees a copy's slot for others, if the latest snapshot has all of its work.
+    fn drop(&mut self) {
+        let Some(origin) = self.origin.take() else { return };
+        let is_saved = self.refresh().is_ok()
+            && self.scan.head == self.ledger.accepted
+            && self.saved.as_ref().is_none_or(|saved| self.changed_since(saved).is_empty())
+            && (self.saved.is_some() || !origin.has_slept);
+        if is_saved && origin.slot.set_free().is_ok() {
+            let mut report = self.report.lock().unwrap_or_else(PoisonError::into_inner);
+            report.origin = origin.worker.number().map(|_| origin);
+        }
     }
 }

@@ -65,6 +65,7 @@ pub(crate) struct Env {
     pub variables: Vec<(&'static str, String)>,
     /// Of the sandbox, for `in_tier`.
     mode: Option<&'static str>,
+    is_in_place: bool,
 }
 
 impl Env {
@@ -92,6 +93,7 @@ impl Env {
             root,
             variables: Vec::new(),
             mode: None,
+            is_in_place: false,
         };
         let identity =
             "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n";
@@ -118,9 +120,31 @@ impl Env {
         self.script(self.root.join("agent.sh"), &include_str!("agent.sh").replace("#CASES", cases));
         let (agent, notes) = (self.root.join("agent.sh"), self.root.join("notes"));
         let settings = format!(
-            "[general]\nagent_cmd = {agent:?}\nretry_delay_ms = 0\n[sandbox]\nwrite = [{notes:?}]\n"
+            "[general]\n{}agent_cmd = {agent:?}\nretry_delay_ms = 0\n[sandbox]\nwrite = [{notes:?}]\n",
+            if self.is_in_place { "in_place = true\n" } else { "" }
         );
         self.write(self.root.join("home/.config/ralph-workflow.toml"), settings);
+    }
+
+    /// Has runs work in the project's own folder, and not in a copy.
+    pub(crate) fn in_place(mut self) -> Self {
+        let file = self.root.join("home/.config/ralph-workflow.toml");
+        self.write(&file, self.read(&file).replace("[general]\n", "[general]\nin_place = true\n"));
+        self.is_in_place = true;
+        self
+    }
+
+    /// The first copy of the project that a run has made.
+    pub(crate) fn copy(&self) -> PathBuf {
+        self.sh("echo ${RALPH_HOME:-$HOME/.ralph}/checkouts/*/1/tree/*/.git")
+            .strip_suffix("/.git")
+            .unwrap()
+            .into()
+    }
+
+    /// A file of the run's that the user did not get.
+    pub(crate) fn undelivered(&self, path: &str) -> String {
+        self.sh(&format!("cat {:?}/shelves/undelivered-*/{path}", self.run_dir()))
     }
 
     pub(crate) fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
@@ -309,7 +333,7 @@ fail() { echo '{"type":"result","is_error":true,"result":"'"$1"'"}'; exit 1; }"#
         self.records("attempt-ended").iter().filter_map(kind).collect()
     }
 
-    /// Neither git nor Ralph's home has one, but for the checkout.
+    /// Neither git nor Ralph's home has a linked worktree.
     #[track_caller]
     pub(crate) fn assert_no_worktree(&self) {
         assert_eq!(self.sh("git worktree list | wc -l; ls ../home/.ralph/worktrees .git/worktrees/ 2>/dev/null | grep ralph-worktree || true"), "1");

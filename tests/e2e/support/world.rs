@@ -1,18 +1,14 @@
-//! A world in memory for the real engine and the real policies and routers: scripted agents,
-//! a clock that only counts, and a journal that can fail.
+//! The real policies and routers, in the test kit's world in memory.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
-use jiff::Timestamp;
 use ralph_config::{Configuration, Flags, Inventory, Project};
-use ralph_engine::{Ports, Run, Start, State};
-use ralph_model::ports::*;
-use ralph_model::*;
+use ralph_model::{
+    Ending, Event, Failure, FailureKind, Halt, Interface, Record, Step, Usage, Workflow,
+};
 use ralph_runtime::{Catalog, Plugin, Runtime};
+use ralph_testkit::{Attempt, Fault, Files};
 use serde_json::{Value, json};
 
 pub(crate) static RUNTIME: LazyLock<Arc<Runtime>> = LazyLock::new(|| {
@@ -69,245 +65,120 @@ pub(crate) enum Act {
     Limit(&'static str),
 }
 
-/// Gets the phase, the agent's model, and how many attempts that phase has finished.
-pub(crate) type Script = dyn Fn(&str, &str, usize) -> Act + Send + Sync;
+/// The file that says whether the latest edit breaks the check.
+const HEALTH: &str = "health";
 
-#[derive(Default)]
-pub(crate) struct Facts {
-    pub records: Vec<Record>,
-    /// The journal takes no more records than this.
-    pub room: Option<usize>,
-    pub attempts_run: usize,
-    pub commits: Vec<String>,
-    pub sleeps: Vec<u64>,
-    blobs: BTreeMap<String, Vec<u8>>,
-    files: BTreeMap<PathBuf, Vec<u8>>,
-    /// The attempts that have edited the tree, by their number among those that finished.
-    edits: BTreeSet<usize>,
-    committed: usize,
-    accepted: usize,
-    cycle_start: usize,
-    is_broken: bool,
-}
-
-#[derive(Clone)]
+/// One run, whose agents follow a script.
 pub(crate) struct World {
-    workflow: Workflow,
-    script: Arc<Script>,
-    /// The phase in which agents edit.
-    editor: &'static str,
-    facts: Arc<Mutex<Facts>>,
+    inner: ralph_testkit::World,
+    attempts_run: Arc<AtomicUsize>,
 }
 
 impl World {
+    /// The script gets the phase, the agent's model, and how many attempts that phase has finished.
     pub(crate) fn new(
         workflow: Workflow,
         script: impl Fn(&str, &str, usize) -> Act + Send + Sync + 'static,
     ) -> Self {
-        Self { workflow, script: Arc::new(script), editor: "development", facts: Arc::default() }
+        Self::editing_in("development", workflow, script)
     }
 
-    pub(crate) fn editing_in(self, editor: &'static str) -> Self {
-        Self { editor, ..self }
+    /// The same, with another phase as the one in which agents edit.
+    pub(crate) fn editing_in(
+        editor: &'static str,
+        workflow: Workflow,
+        script: impl Fn(&str, &str, usize) -> Act + Send + Sync + 'static,
+    ) -> Self {
+        let attempts_run = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&attempts_run);
+        let inner = ralph_testkit::World::new(workflow, move |attempt| {
+            counter.fetch_add(1, Ordering::Relaxed);
+            let phase = attempt.phase();
+            let earlier = attempt.read_journal(entries).into_iter().filter(|(it, _)| it == phase);
+            let finished: usize = earlier.map(|(_, models)| models.len()).sum();
+            let act = script(phase, attempt.request.agent.model.as_deref().unwrap(), finished);
+            if phase == editor && matches!(act, Act::Well | Act::Break) {
+                attempt.write(&format!("{finished}.rs"), "work");
+                attempt.write(HEALTH, if matches!(act, Act::Break) { "red" } else { "green" });
+            }
+            answer(attempt, act);
+        });
+        let inner = inner
+            .with_plugins(RUNTIME.clone())
+            .with_checks(|_, files| if is_red(files) { Err("red".to_owned()) } else { Ok(()) });
+        Self { inner, attempts_run }
     }
 
-    pub(crate) fn facts(&self) -> MutexGuard<'_, Facts> {
-        self.facts.lock().unwrap()
-    }
-
-    fn replayed(&self) -> State {
-        let mut state = State::default();
-        for record in &self.facts().records {
-            // Through text, as from a file.
-            state.apply(&serde_json::from_str(&serde_json::to_string(record).unwrap()).unwrap());
-        }
-        state
+    /// Kills the next run once the journal has so many records.
+    pub(crate) fn crash_after(&self, records: usize) {
+        self.inner.fail_at(records as u64 + 1, Fault::KillBefore);
     }
 
     /// Starts the run, or resumes it if the journal has anything.
     pub(crate) fn run(&self) -> Result<Ending, Halt> {
-        let state = self.replayed();
-        let start = match state.setup {
-            None => Start::New { project: "/p".into(), repository: "/p".into() },
-            Some(_) => {
-                Start::Resume { state: Box::new(state), reloaded: false, renews_budget: false }
-            }
-        };
-        let ports =
-            Ports { journal: Arc::new(self.clone()), ..Ports::in_memory(RUNTIME.clone(), self) };
-        let run = Run::begin("run".into(), self.workflow.clone(), &Value::Null, ports, start)?;
-        let ending = run.run(None)?;
-        assert_eq!(run.current_state(), self.replayed(), "the journal is the whole state");
-        Ok(ending)
+        let ending = self.inner.run();
+        let has_red_commit = self.inner.user().log().iter().any(|commit| is_red(&commit.files));
+        assert!(!has_red_commit, "a commit was made while the check fails");
+        ending
+    }
+
+    pub(crate) fn records(&self) -> Vec<Record> {
+        self.inner.records()
     }
 
     /// Each phase entered, with the models of its finished attempts.
     pub(crate) fn entries(&self) -> Vec<(String, String)> {
-        let (mut entries, mut model) = (Vec::<(String, String)>::new(), String::new());
-        for record in &self.facts().records {
-            match &record.step {
-                Step::PhaseEntered { phase, .. } => entries.push((phase.clone(), String::new())),
-                Step::AttemptStarted { model: started, .. } => model = started.clone().unwrap(),
-                Step::AttemptEnded { .. } => entries.last_mut().unwrap().1 += &model,
-                _ => {}
-            }
+        entries(&self.records())
+    }
+
+    /// How often an agent was started, whether or not the journal has the attempt's end.
+    pub(crate) fn attempts_run(&self) -> usize {
+        self.attempts_run.load(Ordering::Relaxed)
+    }
+
+    /// The labels of the commits on the user's branch.
+    pub(crate) fn commits(&self) -> Vec<String> {
+        self.inner.user().log().into_iter().filter_map(|commit| commit.label).collect()
+    }
+
+    /// Each sleep, in milliseconds.
+    pub(crate) fn sleeps(&self) -> Vec<u64> {
+        self.inner.sleeps().iter().map(|length| length.as_millis() as u64).collect()
+    }
+}
+
+fn is_red(files: &Files) -> bool {
+    files.get(HEALTH).is_some_and(|health| health == "red")
+}
+
+fn entries(records: &[Record]) -> Vec<(String, String)> {
+    let mut entries = Vec::<(String, String)>::new();
+    let mut model = String::new();
+    for record in records {
+        match &record.step {
+            Step::PhaseEntered { phase, .. } => entries.push((phase.clone(), String::new())),
+            Step::AttemptStarted { model: started, .. } => model = started.clone().unwrap(),
+            Step::AttemptEnded { .. } => entries.last_mut().unwrap().1 += &model,
+            _ => {}
         }
-        entries
     }
+    entries
 }
 
-impl Agents for World {
-    fn attempt(&self, request: AttemptRequest, overseer: Arc<dyn Overseer>) -> Result<(), Halt> {
-        let env: BTreeMap<_, _> = request.env.into_iter().collect();
-        let (phase, entries) = (env["RALPH_PHASE"].as_str(), self.entries());
-        let finished =
-            entries.iter().filter(|(name, _)| name == phase).map(|(_, it)| it.len()).sum();
-        let act = (self.script)(phase, &request.agent.model.unwrap(), finished);
-        overseer.event(&Event::Usage(Usage { output_tokens: 100, ..Usage::default() }));
-        let mut facts = self.facts();
-        facts.attempts_run += 1;
-        if phase == self.editor && matches!(act, Act::Well | Act::Break) {
-            facts.edits.insert(finished);
-            facts.is_broken = matches!(act, Act::Break);
-        }
-        let artifact = match act {
-            Act::Fail(kind) => Err(Failure::new(kind, "scripted")),
-            Act::Limit(message) => Err(Failure::new(FailureKind::UsageLimit, message)),
-            Act::Submit(artifact) => Ok(artifact),
-            _ => Ok(json!({
-                "steps": [{"title": "t", "content": "c"}], "status": "completed", "summary": "s",
-                "analysis_complete": true, "actions": [], "type": "commit", "subject": "work",
-            })),
-        };
-        match artifact {
-            Ok(artifact) => facts.files.extend(
-                env.get("RALPH_ARTIFACT").map(|it| (it.into(), artifact.to_string().into())),
-            ),
-            Err(failure) => overseer.event(&Event::Failure(failure)),
-        }
-        Ok(())
+/// Ends the attempt with an artifact or a failure.
+fn answer(attempt: &Attempt<'_>, act: Act) {
+    attempt.emit(Event::Usage(Usage { output_tokens: 100, ..Usage::default() }));
+    let fail = |kind, message| attempt.emit(Event::Failure(Failure::new(kind, message)));
+    let artifact = match act {
+        Act::Fail(kind) => return fail(kind, "scripted"),
+        Act::Limit(message) => return fail(FailureKind::UsageLimit, message),
+        Act::Submit(artifact) => artifact,
+        Act::Well | Act::Idle | Act::Break => json!({
+            "steps": [{"title": "t", "content": "c"}], "status": "completed", "summary": "s",
+            "analysis_complete": true, "actions": [], "type": "commit", "subject": "work",
+        }),
+    };
+    if let Some(path) = attempt.variable("RALPH_ARTIFACT") {
+        attempt.write(path, &artifact.to_string());
     }
-}
-
-impl Checks for World {
-    fn blame_sandbox(&self, _: &CheckReport) -> Option<Problem> {
-        None
-    }
-    fn run(&self, check: &Check, _: &str) -> Result<CheckReport, Halt> {
-        Ok(CheckReport {
-            name: check.name.clone(),
-            passed: !self.facts().is_broken,
-            output_tail: "red".into(),
-        })
-    }
-}
-
-impl WorkTree for World {
-    fn snapshot(&mut self) -> Result<String, Halt> {
-        self.fingerprint()
-    }
-    fn fingerprint(&mut self) -> Result<String, Halt> {
-        Ok(self.facts().edits.len().to_string())
-    }
-    fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
-        let facts = self.facts();
-        let start = match since {
-            Since::LastCommit | Since::Accepted => facts.committed,
-            Since::Cycle => facts.cycle_start,
-            Since::Run => 0,
-        };
-        let file = |n| ChangedFile {
-            path: format!("{n}.rs"),
-            kind: ChangeKind::Added,
-            lines_added: 1,
-            lines_removed: 0,
-        };
-        Ok((start..facts.edits.len()).map(file).collect())
-    }
-    fn begin_cycle(&mut self) -> Result<(), Halt> {
-        let mut facts = self.facts();
-        facts.cycle_start = facts.edits.len();
-        Ok(())
-    }
-    fn propose_commit(&mut self, label: &str, _: &str, _: Option<&[u8]>) -> Result<Proposal, Halt> {
-        let mut facts = self.facts();
-        assert!(!facts.is_broken, "a commit was proposed while the check fails");
-        if facts.committed == facts.edits.len() {
-            return Ok(Proposal::NothingToCommit);
-        }
-        facts.committed = facts.edits.len();
-        facts.commits.push(label.to_owned());
-        Ok(Proposal::Made)
-    }
-    fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt> {
-        let mut facts = self.facts();
-        let (accepted, all) = (facts.accepted, facts.commits.len());
-        facts.accepted = all;
-        Ok(facts.commits[accepted..]
-            .iter()
-            .map(|id| Commit { id: id.clone(), subject: "work".into() })
-            .collect())
-    }
-    fn report(&mut self) -> Result<TreeReport, Halt> {
-        Ok(TreeReport { changed: self.changes(Since::Run)?, ..TreeReport::default() })
-    }
-}
-
-impl ProjectFiles for World {
-    fn absolute(&self, path: &Path) -> PathBuf {
-        path.into()
-    }
-    fn read(&self, path: &Path, _: u64) -> io::Result<Option<Vec<u8>>> {
-        Ok(self.facts().files.get(path).cloned())
-    }
-    fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        self.facts().files.insert(path.into(), content.into());
-        Ok(())
-    }
-    fn excerpt(&self, _: &Path, _: u64) -> io::Result<String> {
-        Ok(String::new())
-    }
-    fn list(&self, _: &Path) -> Vec<String> {
-        Vec::new()
-    }
-    fn vacate(&self, path: &Path) -> io::Result<()> {
-        self.facts().files.remove(path);
-        Ok(())
-    }
-}
-
-impl Clock for World {
-    fn now(&self) -> Timestamp {
-        Timestamp::UNIX_EPOCH + Duration::from_millis(self.facts().sleeps.iter().sum())
-    }
-    fn zone(&self) -> jiff::tz::TimeZone {
-        jiff::tz::TimeZone::UTC
-    }
-    fn sleep(&self, duration: Duration) -> Result<(), Halt> {
-        self.facts().sleeps.extend((!duration.is_zero()).then_some(duration.as_millis() as u64));
-        Ok(())
-    }
-}
-
-impl Journal for World {
-    fn append(&self, record: &Record) -> io::Result<()> {
-        let mut facts = self.facts();
-        if facts.room == Some(facts.records.len()) {
-            return Err(io::ErrorKind::StorageFull.into());
-        }
-        facts.records.push(record.clone());
-        Ok(())
-    }
-    fn put_blob(&self, bytes: &[u8]) -> io::Result<String> {
-        self.facts().blobs.insert(digest(bytes), bytes.into());
-        Ok(digest(bytes))
-    }
-    fn blob(&self, digest: &str) -> io::Result<Vec<u8>> {
-        Ok(self.facts().blobs[digest].clone())
-    }
-}
-
-impl Observer for World {
-    fn record(&self, _: &Record) {}
-    fn event(&self, _: &Event) {}
 }

@@ -107,19 +107,19 @@ fn row(name: &str, figures: impl IntoIterator<Item = Option<f64>>) {
     println!("{name:38}{}", figures.into_iter().map(cell).collect::<String>());
 }
 
-fn repeated(measure: impl Fn() -> Result<f64>) -> Result<f64> {
+pub(super) fn repeated(measure: impl Fn() -> Result<f64>) -> Result<f64> {
     Ok(median((0..WINDOW).map(|_| measure()).collect::<Result<Vec<_>>>()?.into_iter()))
 }
 
 /// In milliseconds. No loop is ever told that it is done, so each ends at its cap.
-fn time(mut command: Command) -> Result<f64> {
+pub(super) fn time(mut command: Command) -> Result<f64> {
     let start = Instant::now();
     ensure!(matches!(command.status()?.code(), Some(0 | 3)), "{command:?} failed");
     Ok(start.elapsed().as_secs_f64() * 1e3)
 }
 
 impl Site {
-    fn git(&self, args: &str) -> Command {
+    pub(super) fn git(&self, args: &str) -> Command {
         let mut git = self.command(&self.path("bin/git"));
         git.args(args.split(' ')).stdout(Stdio::null());
         git

@@ -1,5 +1,6 @@
 //! Benchmarks of the archive's build, with a stand-in agent. They read `/proc`, so they need Linux.
 
+mod checkout;
 mod floor;
 mod parallel;
 
@@ -16,6 +17,7 @@ use tempfile::TempDir;
 
 use crate::cargo::{Profile, build};
 
+pub(crate) use self::checkout::checkout;
 pub(crate) use self::floor::floor;
 pub(crate) use self::parallel::parallel;
 
@@ -31,8 +33,11 @@ struct Site {
 
 impl Site {
     fn new(root: &Path) -> Result<Self> {
-        let site =
-            Self { ralph: build(root, Profile::Dist)?.join("ralph"), folder: tempfile::tempdir()? };
+        let ralph = match std::env::var_os("RALPH") {
+            Some(program) => fs::canonicalize(program)?,
+            None => build(root, Profile::Dist)?.join("ralph"),
+        };
+        let site = Self { ralph, folder: tempfile::tempdir()? };
         let script = "mkdir bin home project; for tool in cat date git grep sleep tee; do ln -s \"$(command -v $tool)\" bin; done
             cd project; git init -q; echo start >count; git add count; git -c user.name=b -c user.email=b@b.invalid -c commit.gpgsign=false commit -qm start";
         ensure!(

@@ -42,7 +42,7 @@ pub(crate) fn parallel(root: &Path) -> Result<()> {
     Ok(())
 }
 
-fn with_stories(root: &Path, count: usize, agent: &str) -> Result<Site> {
+pub(super) fn with_stories(root: &Path, count: usize, agent: &str) -> Result<Site> {
     let site = Site::new(root)?;
     let stories = Vec::from_iter(
         (0..count)
@@ -71,7 +71,7 @@ fn with_stories(root: &Path, count: usize, agent: &str) -> Result<Site> {
 }
 
 impl Site {
-    fn build(&self, jobs: u32) -> Command {
+    pub(super) fn build(&self, jobs: u32) -> Command {
         self.ralph(&format!("build --jobs {jobs} --agent-cmd agent --json"))
     }
 }

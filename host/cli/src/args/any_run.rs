@@ -10,7 +10,7 @@ pub(crate) enum AnyRunCommand {
     Resume(Box<ResumeArgs>),
     /// Show what a run came to
     Receipt(ReceiptArgs),
-    /// Put the branch, the index and the files back as they were before a run; again, to undo that
+    /// Take a run's commits and changes out of your checkout; again, to undo that
     Undo(UndoArgs),
     /// Add something to the next prompt of a run, without stopping it
     Steer(MessageArgs),

@@ -7,7 +7,7 @@ pub(crate) struct BranchArgs {
     /// Work on this branch, making it if need be; with no NAME, on the PRD's or a `ralph/` branch
     #[arg(long, value_name = "NAME")]
     pub branch: Option<Option<String>>,
-    /// Work in a git worktree, on a branch of its own, and leave your checkout alone
+    /// Work on a branch of its own, and leave your branch and your files alone
     #[arg(long)]
     pub worktree: bool,
     /// When the run ends, push its branch and open a pull request through gh or glab

@@ -128,7 +128,7 @@ pub(crate) enum Command {
     /// Carry out PROMPT.md, as bare `ralph` does
     #[command(mut_args(|it| it.hide(false)), mut_arg("config", |it| it.short('c')))]
     Pipeline(Box<PipelineArgs>),
-    /// Remove the worktrees and the workers' folders that runs have left
+    /// Remove the checkouts and the workers' folders that runs have left
     Cleanup(CleanupArgs),
     /// Print a shell's completions
     Completions {

@@ -164,6 +164,9 @@ pub(crate) struct SettingsArgs {
     /// How to confine agents, checks and hooks [default: auto]
     #[arg(long, value_name = "MODE")]
     sandbox: Option<Sandbox>,
+    /// Work in your checkout itself, and not in a copy; edits made meanwhile count as the run's
+    #[arg(long)]
+    in_place: bool,
     /// Read FILE in place of .agent/ralph-workflow.toml
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -189,6 +192,7 @@ impl SettingsArgs {
         Flags {
             config: self.config.as_deref().map(absolute).or(earlier.config),
             sandbox: sandbox.or(earlier.sandbox),
+            in_place: self.in_place || earlier.in_place,
             ..earlier
         }
     }

@@ -76,7 +76,7 @@ pub(crate) struct BuildOptions {
     pub prd: Option<PathBuf>,
     #[command(flatten)]
     pub branch: super::BranchArgs,
-    /// Work on N stories at once, each in a git worktree; or `auto`
+    /// Work on N stories at once, each in a checkout of its own; or `auto`
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<ralph_config::Jobs>,
     /// The progress log [default: .ralph/progress.md]

@@ -6,16 +6,17 @@ use jiff::Timestamp;
 use ralph_config::{Flags, Mode, StoryFlags};
 use ralph_engine::unfinished_reason;
 use ralph_model::text::{count, headline, list};
-use ralph_model::{Backlog, Problem, Story, Workflow};
+use ralph_model::{Backlog, Problem, SandboxSettings, Story, Workflow};
 use serde_json::json;
 
 use crate::args::{BuildArgs, Format, absolute};
-use crate::commands::choose_agent;
+use crate::commands::{choose_agent, receipt};
 use crate::earlier::Earlier;
 use crate::exit::Status;
 use crate::machine::{Machine, runner_of};
 use crate::prd::Prd;
 use crate::session::Session;
+use crate::target::Target;
 use crate::{branch, display, moved, workflow};
 
 pub(crate) fn run(args: BuildArgs, iterations: Option<u32>) -> Result<Status, Problem> {
@@ -61,8 +62,11 @@ fn build(
     };
     // It knows whose change is whose, how often each story has failed, and what was asked.
     let worktree = delivery.as_ref().and_then(|it| it.worktree.as_deref());
-    let earlier = Earlier::of_stories_with(&machine, |it| it.worktree() == worktree)
-        .filter(|it| it.has_loose_ends() && !moved::has_lost_checkout(&it.dir));
+    let is_in_place = run.clone().over(Flags::default()).in_place;
+    let earlier = Earlier::of_stories_with(&machine, |it| it.worktree() == worktree)?
+        .filter(|it| !moved::has_lost_checkout(&it.dir))
+        .filter(|it| !is_in_place || !Target::is_saved_in(&it.dir))
+        .filter(|it| it.has_loose_ends() || has_waiting_stories(&machine, it));
     let path = match (&named, earlier.as_ref().and_then(Earlier::prd)) {
         (None, Some(path)) if settings.find_prds()?.is_empty() => path.to_owned(),
         _ => Prd::locate(&machine, named.as_deref())?,
@@ -72,7 +76,7 @@ fn build(
         prd: Some(path.clone()),
         progress: options.progress.as_deref().map(absolute),
         iterations,
-        done_before: earlier.as_ref().map_or(0, |it| it.state.iterations.ended),
+        done_before: earlier.as_ref().map_or(0, |it| it.state.history().ended()),
         no_commit: options.no_commit,
         include_revise: options.include_revise,
     };
@@ -83,8 +87,8 @@ fn build(
     prd.backlog.warnings().iter().take(20).for_each(|warning| display::warning(warning));
     let next = prd.backlog.next(&settings.eligibility(&story_flags)?, Timestamp::now(), |_| false);
     let has_more = |it: &Earlier| {
-        it.state.has_story_in_hand()
-            || it.open_questions().len() < it.state.iterations.questions.len()
+        it.state.history().has_open_iteration()
+            || it.open_questions().len() < it.state.history().questions().len()
     };
     if next.is_none() && !earlier.as_ref().is_some_and(has_more) {
         return Ok(nothing_to_take(&prd));
@@ -98,9 +102,9 @@ fn build(
     }
     choose_agent::on_first_use(&machine, &flags)?;
     let reloaded =
-        earlier.as_ref().is_some_and(|it| flags.reshapes(&it.flags) || it.state.result.is_some());
+        earlier.as_ref().is_some_and(|it| flags.reshapes(&it.flags) || it.state.result().is_some());
     let workflow = match &earlier {
-        Some(earlier) => continued_workflow(&machine, earlier, &flags, reloaded)?,
+        Some(earlier) => earlier.workflow(&machine, &flags, reloaded)?,
         None => workflow::load(&machine, &flags, None)?,
     };
     let mut session = Session::prepare(&machine, workflow, flags.clone())?;
@@ -113,44 +117,39 @@ fn build(
     .map(Status::from)
 }
 
-fn continued_workflow(
-    machine: &Machine,
-    earlier: &Earlier,
-    flags: &Flags,
-    reloaded: bool,
-) -> Result<Workflow, Problem> {
-    let mut workflow = earlier.workflow(machine, flags, reloaded)?;
-    // After a crash, what the agent has done to the configuration is yet to be undone.
-    if earlier.state.unvetted_backlog().is_some() {
-        let Workflow { mut checks, guards, .. } = earlier.workflow(machine, flags, false)?;
-        checks.retain(|old| {
-            workflow.checks.iter().all(|new| new.command != old.command && new.name != old.name)
-        });
-        workflow.checks.extend(checks);
-        workflow.guards = guards;
-    }
-    Ok(workflow)
+/// Whether stories that the run has finished still wait on its branch, so that a new run would
+/// build them again. The user dismisses them by deleting that branch.
+fn has_waiting_stories(machine: &Machine, earlier: &Earlier) -> bool {
+    let check = || -> Result<bool, Problem> {
+        let Some((waiting, path)) = receipt::read(&earlier.dir)?.waiting.zip(earlier.prd()) else {
+            return Ok(false);
+        };
+        let backlog = Prd::read(machine, path.to_owned())?.backlog;
+        Ok(backlog.unfinished().any(|story| earlier.state.history().has_finished(story))
+            && machine.repository(&SandboxSettings::default())?.has_branch(&waiting.branch)?)
+    };
+    earlier.state.has_undelivered_commits() && check().unwrap_or(false)
 }
 
-/// The branch of the last build in a worktree, if that is unfinished.
+/// The branch of the last build with `--worktree`, if that is unfinished.
 fn branch_to_go_on(
     machine: &Machine,
     prd: Option<&Path>,
     backlog: &Backlog,
 ) -> Result<Option<String>, Problem> {
-    let earlier = Earlier::of_stories_with(machine, |it| it.worktree().is_some());
+    let earlier = Earlier::of_stories_with(machine, |it| it.worktree().is_some())?;
     let Some(earlier) = earlier.filter(|it| it.prd() == prd && runner_of(&it.dir).is_none()) else {
         return Ok(None);
     };
     let Some(branch) = earlier.flags.delivery.as_ref().map(|it| it.branch.clone()) else {
         return Ok(None);
     };
-    if earlier.flags.worktree().is_some_and(Path::exists) {
+    if earlier.is_unfinished() {
         return Ok(Some(branch));
     }
-    let is_done_there = |story: &&Story| earlier.state.iterations.has_finished(story);
+    let is_done_there = |story: &&Story| earlier.state.history().has_finished(story);
     let unmerged = list(backlog.unfinished().filter(is_done_there).map(|it| &it.id));
-    if unmerged.is_empty() || earlier.state.undone_from.is_some() {
+    if unmerged.is_empty() || earlier.state.undone_from().is_some() {
         return Ok(None);
     }
     Err(Problem::new(

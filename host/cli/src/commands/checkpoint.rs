@@ -40,7 +40,7 @@ pub(crate) struct Checkpoint {
 /// An unfinished run comes first, since agents can write a checkpoint. One that is older than the last run has been taken up.
 pub(crate) fn find(machine: &Machine) -> Result<Option<Resumable>, Problem> {
     let last = last_run(machine)?;
-    let last_at = last.as_ref().map(|it| it.state.last_at);
+    let last_at = last.as_ref().map(|it| it.state.last_at());
     match last.filter(Earlier::is_unfinished) {
         Some(run) if moved::has_lost_checkout(&run.dir) => display::note(&format!(
             "Run {} did not finish, but it was in another checkout at this path.",
@@ -77,7 +77,7 @@ pub(crate) fn find(machine: &Machine) -> Result<Option<Resumable>, Problem> {
 fn last_run(machine: &Machine) -> Result<Option<Earlier>, Problem> {
     for dir in machine.project_runs().filter(|it| prune::check_whole(it).is_ok()) {
         let run = Earlier::read(dir)?;
-        let has_begun = run.state.has_begun() || run.state.result != Some(RunResult::Unstartable);
+        let has_begun = run.state.has_begun() || run.state.result() != Some(RunResult::Unstartable);
         if has_begun && matches!(run.flags.mode, Mode::Pipeline | Mode::Stories(_)) {
             return Ok(Some(run));
         }
@@ -158,9 +158,11 @@ impl Checkpoint {
 
 pub(crate) fn inspect(format: Format) -> Result<Status, Problem> {
     let found = find(&Machine::here()?)?.map(|it| match it {
-        Resumable::Run(run) => {
-            (format!("run {}", run.dir.id), run.state.phase.unwrap_or_default(), run.state.counters)
-        }
+        Resumable::Run(run) => (
+            format!("run {}", run.dir.id),
+            run.state.phase().unwrap_or_default().to_owned(),
+            run.state.counters().clone(),
+        ),
         Resumable::Checkpoint(it) => (it.file.to_owned(), it.phase.clone(), it.counters()),
     });
     match found {

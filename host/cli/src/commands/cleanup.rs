@@ -1,5 +1,6 @@
-//! `ralph cleanup`: removes the worktrees and the workers' folders that runs have left.
+//! `ralph cleanup`: removes the checkouts and the workers' folders that runs have left.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
@@ -7,13 +8,13 @@ use ralph_config::Mode;
 use ralph_model::text::count;
 use ralph_model::{Problem, SandboxSettings, WORKERS_FOLDER};
 use ralph_process::real_path;
-use ralph_workspace::WorkTreeLock;
+use ralph_workspace::{Slot, WorkTreeLock};
 
 use crate::args::CleanupArgs;
 use crate::exit::Status;
 use crate::machine::Machine;
 use crate::site::Site;
-use crate::{ask, display, worktree};
+use crate::{ask, display, target};
 
 pub(crate) fn run(args: &CleanupArgs) -> Result<Status, Problem> {
     let machine = Machine::here()?;
@@ -24,9 +25,20 @@ pub(crate) fn run(args: &CleanupArgs) -> Result<Status, Problem> {
     };
     let unused = |it: PathBuf| Some((WorkTreeLock::exclusive(&it).ok()??, it));
     let worktrees = Vec::from_iter(
-        worktree::named(&machine, "").into_iter().filter(of_repository).filter_map(unused),
+        target::linked_worktrees(&machine, "")
+            .into_iter()
+            .map(|it| it.0)
+            .filter(of_repository)
+            .filter_map(unused),
     );
-    let all = Vec::from_iter(folders.iter().chain(worktrees.iter().map(|it| &it.1)));
+    let slots = Slot::unused(&machine.home, &site.root);
+    let all = folders.iter().chain(worktrees.iter().map(|it| &it.1)).map(AsRef::as_ref);
+    let all = Vec::from_iter(all.chain(slots.iter().map(Slot::folder)).map(Path::to_owned));
+    for run in BTreeSet::from_iter(slots.iter().filter_map(Slot::run_with_unsaved_work)) {
+        display::warning(&format!(
+            "run {run} has unfinished work there, and would go back to its last snapshot"
+        ));
+    }
     all.iter().for_each(|it| {
         display::line(&it.strip_prefix(&machine.project.root).unwrap_or(it).to_string_lossy())
     });
@@ -51,8 +63,10 @@ pub(crate) fn run(args: &CleanupArgs) -> Result<Status, Problem> {
         }?;
     }
     for (_, folder) in &worktrees {
-        site.repository.iter().try_for_each(|it| worktree::remove(it, folder))?;
+        fs::remove_dir_all(folder)?;
+        site.repository.iter().try_for_each(|it| it.forget_worktree(folder))?;
     }
+    slots.into_iter().try_for_each(Slot::remove)?;
     display::note(&format!("Removed {}.", count(all.len(), "folder")));
     Ok(Status::Done)
 }

@@ -36,11 +36,11 @@ pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
             latest
                 .into_iter()
                 .chain(Earlier::of_stories(&machine))
-                .find(|it| !it.state.iterations.questions.is_empty())
+                .find(|it| !it.state.history().questions().is_empty())
         }
     };
     // Until the agent has had an answer, a newer one takes its place.
-    let asked = run.as_ref().map_or(&[][..], |it| &it.state.iterations.questions);
+    let asked = run.as_ref().map_or(&[][..], |it| it.state.history().questions());
     let open = run.as_ref().map(Earlier::open_questions).filter(|open| !open.is_empty());
     let questions = open.unwrap_or_else(|| asked.iter().collect());
     let named = args
@@ -84,7 +84,8 @@ pub(super) fn send(
     run: &Earlier,
     mut message: Message,
 ) -> Result<String, Problem> {
-    let is_over = run.state.result == Some(RunResult::Success) || run.state.undone_from.is_some();
+    let is_over =
+        run.state.result() == Some(RunResult::Success) || run.state.undone_from().is_some();
     let (text, if_running) = match &mut message {
         Message::Steer { .. } if is_over => {
             return Err(Problem::new(
@@ -95,8 +96,8 @@ pub(super) fn send(
         Message::Answer { story, .. }
             if run
                 .state
-                .iterations
-                .questions
+                .history()
+                .questions()
                 .iter()
                 .all(|it| it.story_id() != story.as_deref()) =>
         {
@@ -124,7 +125,9 @@ pub(super) fn send(
 /// A plain `ralph build` takes up only the latest that worked in the checkout.
 fn is_next_build(machine: &Machine, run: &Earlier) -> bool {
     let mut machine = machine.clone();
-    machine.project.root.clone_from(&run.state.project);
+    run.state.project().clone_into(&mut machine.project.root);
     Earlier::of_stories_with(&machine, |it| it.worktree().is_none())
+        .ok()
+        .flatten()
         .is_some_and(|it| it.dir.id == run.dir.id)
 }

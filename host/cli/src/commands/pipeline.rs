@@ -17,6 +17,7 @@ use crate::earlier::Earlier;
 use crate::exit::Status;
 use crate::machine::{Machine, variable};
 use crate::session::Session;
+use crate::target::Target;
 use crate::{display, moved, workflow};
 
 pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
@@ -122,8 +123,13 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
     if let Some(earlier) =
         earlier.filter(|it| it.flags.mode == Mode::Pipeline && it.is_unfinished())
     {
+        let effect = if Target::is_saved_in(&earlier.dir) {
+            "this one starts without its uncommitted work"
+        } else {
+            "whatever it left uncommitted now counts as yours"
+        };
         display::warning(&format!(
-            "run {0} did not finish; whatever it left uncommitted now counts as yours. To carry on with it instead, stop this one and use `ralph resume {0}`",
+            "run {0} did not finish; {effect}. To carry on with it instead, stop this one and use `ralph resume {0}`",
             earlier.dir.id
         ));
     }

@@ -29,14 +29,16 @@ pub(crate) fn run_with(
     if let Mode::Loop(flags) = &earlier.flags.mode {
         return resume_loop(machine, &Loop::find(&flags.id)?, args);
     }
-    if earlier.state.result == Some(RunResult::Success) {
+    if earlier.state.result() == Some(RunResult::Success)
+        && !earlier.state.has_undelivered_commits()
+    {
         display::note(&format!(
             "Run {} has finished, so there is nothing to resume.",
             earlier.dir.id
         ));
         return Ok(Status::Done);
     }
-    if earlier.state.undone_from.is_some() {
+    if earlier.state.undone_from().is_some() {
         return Err(Problem::new(
             format!("run {} has been undone", earlier.dir.id),
             "Start a new run, or take the undo back with another `ralph undo`.",
@@ -46,12 +48,12 @@ pub(crate) fn run_with(
     let format = args.run.format;
     let mut flags = args.run.over(args.cycles.over(over(earlier.flags.clone())));
     if let (Mode::Stories(flags), Some(_)) = (&mut flags.mode, args.max_iter) {
-        (flags.iterations, flags.done_before) = (args.max_iter, earlier.state.iterations.ended);
+        (flags.iterations, flags.done_before) = (args.max_iter, earlier.state.history().ended());
     }
     flags.limits.jobs = args.jobs.map(|it| it.0).or(flags.limits.jobs);
     let reloaded = args.reload
         || flags.reshapes(&earlier.flags)
-        || earlier.state.result == Some(RunResult::Unstartable);
+        || earlier.state.result() == Some(RunResult::Unstartable);
     let workflow = earlier.workflow(&machine, &flags, reloaded)?;
     Session::prepare(&machine, workflow, flags)?
         .resume(earlier.dir, reloaded, format)

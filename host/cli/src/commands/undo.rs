@@ -1,22 +1,26 @@
-//! `ralph undo`: puts the work tree back to a snapshot, after taking one of it as it is.
+//! `ralph undo`: takes what a run has delivered out of the user's checkout or, for a run in place,
+//! puts that checkout back to a snapshot.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use ralph_config::Mode;
+use ralph_config::{Flags, Mode};
 use ralph_engine::RunDir;
-use ralph_model::ports::{Journal, WorkTree};
+use ralph_model::checkout::Snapshots;
+use ralph_model::ports::Journal;
 use ralph_model::text::{count, headline, list};
-use ralph_model::{Problem, Record, Step};
-use ralph_workspace::{Repository, Restored, UndoPlan};
+use ralph_model::{Problem, Record, SnapshotId, Step};
+use ralph_workspace::{Repository, Restored, Revert, RevertRequest, UndoPlan};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::args::UndoArgs;
+use crate::checkouts::{point_out_unsaved_work, repair_store};
+use crate::deliveries::DeliveryLog;
 use crate::earlier::Earlier;
 use crate::exit::Status;
 use crate::machine::Machine;
 use crate::site::Site;
-use crate::worktree::{self, OwnWorktree, Source};
+use crate::target::{Target, linked_worktrees, shelve_worktree};
 use crate::{ask, display};
 
 /// A step that can be gone back to.
@@ -26,7 +30,7 @@ struct Point {
     at: Timestamp,
     description: String,
     #[serde(skip)]
-    snapshot: String,
+    snapshot: SnapshotId,
 }
 
 pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
@@ -38,17 +42,17 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
     }
     let run = Earlier::read(dir)?;
     run.enter(&mut machine)?;
-    let mut workflow = run.workflow(&machine, &run.flags, false)?;
-    let checkout = Site::survey(&machine, &workflow, &run.flags)?;
-    let (own_worktree, site) = OwnWorktree::enter(&machine, &checkout, &mut workflow, &run.flags)?;
-    let _lock = site.lock(&machine, &Mode::Pipeline)?;
+    let workflow = run.workflow(&machine, &run.flags, false)?;
+    let site = Site::survey(&machine, &workflow, &run.flags)?;
+    let _lock = site.lock_for(&machine, &Flags { mode: Mode::Pipeline, ..run.flags.clone() })?;
     site.repository.iter().try_for_each(Repository::check_index)?;
     // Only now, under the lock, is it certain that nobody is adding to the journal.
-    let Earlier { dir, state, length, .. } = Earlier::read(run.dir)?;
+    let Earlier { dir, state, length, flags, .. } = Earlier::read(run.dir)?;
     ralph_process::end_marked(&dir.id);
-    let (step, points) = (args.to.or(state.undone_from).unwrap_or(1), points(&dir)?);
+    repair_store(&dir)?;
+    let (step, points) = (args.to.or(state.undone_from()).unwrap_or(1), points(&dir)?);
     let target =
-        points.iter().rfind(|it| it.step <= step).filter(|_| step <= state.seq).ok_or_else(
+        points.iter().rfind(|it| it.step <= step).filter(|_| step <= state.seq()).ok_or_else(
             || {
                 Problem::new(
                     format!("run {} has no step {step}", dir.id),
@@ -57,50 +61,72 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
             },
         )?;
 
-    let mut workspace = site.workspace(&dir, &workflow, Some(&state))?;
-    let plan = workspace.plan_undo(&target.snapshot)?;
-    if !args.yes {
-        confirm(&dir, target, &plan)?;
-    }
-    let (journal, from) = (dir.open_journal(length)?, state.seq + 1);
-    let record = |seq, step, snapshot| {
-        journal.append(&Record {
-            seq,
-            at: Timestamp::now(),
-            worker: None,
-            step,
-            snapshot: Some(snapshot),
-        })
+    let from = state.seq() + 1;
+    let label = format!("undo-{from}");
+    let journal = dir.open_journal(length)?;
+    let record = |seq, step, snapshot: Option<SnapshotId>| {
+        let snapshot = snapshot.map(|id| id.to_string());
+        journal.append(&Record { seq, at: Timestamp::now(), worker: None, step, snapshot })
     };
-    record(from, Step::UndoStarted, workspace.snapshot()?)?;
-    let restored = workspace.restore(&format!("undo-{from}"), &target.snapshot)?;
-    record(
-        from + 1,
-        Step::Undone { to: target.step, from: state.undo_begun.unwrap_or(from) },
-        workspace.snapshot()?,
-    )?;
-    shelve_worktrees(&machine, &checkout, &dir)?;
-    if let Some(spec) =
-        workflow.backlog().filter(|it| own_worktree.is_some() && it.path.is_absolute())
-    {
-        display::warning(&format!(
-            "`{}` lies outside the worktree, and keeps the statuses that the run gave it",
-            spec.path.display()
-        ));
-    }
-    own_worktree.iter().filter(|_| target.step == 1).for_each(OwnWorktree::remove);
+    let undone = Step::Undone { to: target.step, from: state.undo_begun().unwrap_or(from) };
+    let restored = if let Some(Target { branch }) = Target::of(&dir, &flags)? {
+        let log = DeliveryLog::read(&dir)?;
+        let [removed, added] = log.between(state.seq(), target.step);
+        let backlog = workflow.backlog().map(|spec| site.project.join(&spec.path));
+        // With `--worktree`, the user's file has the statuses only if git does not track it.
+        let backlog = backlog.filter(|path| {
+            flags.worktree().is_none() || site.repository.iter().all(|it| !it.tracks(path))
+        });
+        let revert = Revert::plan(RevertRequest {
+            run_dir: &dir.path,
+            label: &label,
+            repository: site.repository.as_ref(),
+            root: &site.root,
+            branch: branch.as_deref(),
+            removed,
+            added,
+            backlog: backlog.as_deref().zip(Some(log.backlog_changes(
+                &dir,
+                state.seq(),
+                target.step,
+            )?)),
+        })?;
+        if !args.yes {
+            confirm(&dir, target, &revert.summary()?, "and keeps what you have changed since")?;
+        }
+        shelve_worktrees(&machine, &site, &dir, &flags)?;
+        let restored = revert.apply()?;
+        record(from, Step::UndoStarted, state.snapshot().cloned())?;
+        record(from + 1, undone, None)?;
+        restored
+    } else {
+        let mut workspace = site.open_in_place(&dir, &workflow, Some(&state))?;
+        let plan = workspace.plan_undo(&target.snapshot)?;
+        if !args.yes {
+            confirm(&dir, target, &plan, "whoever last changed them")?;
+        }
+        record(from, Step::UndoStarted, Some(workspace.snapshot()?))?;
+        let restored = workspace.restore(&label, &target.snapshot)?;
+        record(from + 1, undone, Some(workspace.snapshot()?))?;
+        shelve_worktrees(&machine, &site, &dir, &flags)?;
+        restored
+    };
+    point_out_unsaved_work(&machine, &site.root, &dir);
     report(&dir, target, &restored, args);
     Ok(if restored.not_restored.is_empty() { Status::Done } else { Status::WorkLeft })
 }
 
-/// Those of workers that were killed.
-fn shelve_worktrees(machine: &Machine, checkout: &Site, dir: &RunDir) -> Result<(), Problem> {
-    for folder in worktree::named(machine, &format!("{}-", dir.id)) {
-        let shelf = dir.path.join("shelves").join(folder.file_name().unwrap_or_default());
-        Source::new(machine, checkout)?.map_or(Ok(()), |it| it.shelve(&folder, &shelf))?;
-        display::note(&format!("What a worker had not finished is in `{}`.", shelf.display()));
-    }
-    Ok(())
+/// Moves the linked worktrees of a run of format 1 onto its shelves.
+fn shelve_worktrees(
+    machine: &Machine,
+    site: &Site,
+    dir: &RunDir,
+    flags: &Flags,
+) -> Result<(), Problem> {
+    let workers = linked_worktrees(machine, &format!("{}-", dir.id)).into_iter().map(|it| it.0);
+    workers
+        .chain(flags.worktree().map(Into::into))
+        .try_for_each(|folder| shelve_worktree(site, dir, &folder))
 }
 
 fn points(dir: &RunDir) -> Result<Vec<Point>, Problem> {
@@ -126,7 +152,7 @@ fn points(dir: &RunDir) -> Result<Vec<Point>, Problem> {
             Step::UndoStarted => "before an undo".to_owned(),
             _ => return,
         };
-        points.extend(record.snapshot.map(|snapshot| Point {
+        points.extend(record.snapshot.map(SnapshotId::new).map(|snapshot| Point {
             step: record.seq,
             at: record.at,
             description,
@@ -152,20 +178,17 @@ fn list_points(points: &[Point], args: &UndoArgs) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-fn confirm(dir: &RunDir, target: &Point, plan: &UndoPlan) -> Result<(), Problem> {
+fn confirm(dir: &RunDir, target: &Point, plan: &UndoPlan, whose: &str) -> Result<(), Problem> {
     display::note(&format!(
         "This goes back to step {} of run {}: {}.",
         target.step, dir.id, target.description
     ));
     if plan.moves_head {
         let head = plan.head.as_deref().map_or("no commit", |id| ralph_model::text::head(id, 7));
-        display::note(&format!(
-            "`{}` is checked out, at {head}.",
-            plan.branch.as_deref().unwrap_or("HEAD")
-        ));
+        display::note(&format!("`{}` goes to {head}.", plan.branch.as_deref().unwrap_or("HEAD")));
     }
     display::note(&format!(
-        "It changes {}, whoever last changed them: {}",
+        "It changes {}, {whose}: {}",
         count(plan.paths.len(), "file"),
         list(&plan.paths)
     ));
@@ -196,7 +219,7 @@ fn report(
         );
     }
     display::line(&format!(
-        "The work tree is as it was at step {} of run {}: {}.",
+        "The run's work is as it was at step {} of run {}: {}.",
         target.step, dir.id, target.description
     ));
     reference

@@ -35,7 +35,7 @@ pub(crate) use diagram::{ascii, mermaid};
 pub(crate) use findings::{Finding, Health, findings};
 pub(crate) use policy::{call_bounds, explanation, policy_summary};
 pub(crate) use receipt::{cost, receipt, receipt_text, tokens};
-pub(crate) use start::{agents, in_force, plugins_in_force, warn_of_gaps};
+pub(crate) use start::{agents, checkout, in_force, plugins_in_force, warn_of_gaps};
 pub(crate) use transcript::{Transcript, tool_call};
 
 pub(crate) use status::Standing;

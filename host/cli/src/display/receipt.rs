@@ -94,6 +94,13 @@ fn sections(receipt: &Receipt) -> Vec<(&'static str, String)> {
     section("Stories", &receipt.stories.iter().map(story).collect::<Vec<_>>(), None);
     let commits = receipt.commits.iter().map(|it| format!("{} {}", it.short_id(), it.subject));
     section("Commits", &commits.collect::<Vec<_>>(), Some("none"));
+    let waiting = receipt.waiting.iter().flat_map(|it| {
+        [
+            format!("The commits wait on `{}`, since {}. Clear the way and use `ralph resume`, or merge them:", it.branch, it.reason),
+            it.command.clone(),
+        ]
+    });
+    section("Not delivered", &waiting.collect::<Vec<_>>(), None);
     let mut files: Vec<_> = receipt.changed_files.iter().take(FILES_SHOWN).map(file).collect();
     if receipt.changed_files.len() > FILES_SHOWN {
         files.push(format!("and {} more", receipt.changed_files.len() - FILES_SHOWN));

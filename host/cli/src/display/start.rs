@@ -1,11 +1,13 @@
 //! What is in force, said before the first agent starts.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use ralph_model::checkout::Isolation;
 use ralph_model::text::{count, dollars, duration, headline, list};
 use ralph_model::{Agent, Budget, Workflow};
 use ralph_process::{Guarantee, Sandbox, Tier};
+use ralph_workspace::{LeftOut, Workspace};
 
 use super::{field, warning};
 use crate::args::Format;
@@ -76,7 +78,7 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
         field(label, &value);
     }
     if let Some(spec) = workflow.backlog().filter(|it| it.jobs > 1) {
-        field("Workers", &format!("up to {}, each in a worktree of what is committed", spec.jobs));
+        field("Workers", &format!("up to {}, each in a checkout of its own", spec.jobs));
     }
     if workflow.work_phases().any(|it| it.fan_out.is_some()) && !sandbox.tier().confines() {
         field("Gap", "with no sandbox, nothing keeps a worker to its unit's folders");
@@ -93,6 +95,40 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
     let withheld = list(sandbox.withheld_variables());
     if !withheld.is_empty() {
         field("Withheld", &format!("from checks, and from agents without a grant: {withheld}"));
+    }
+}
+
+/// Says where the agents work, and what that checkout or its snapshots lack.
+pub(crate) fn checkout(lead: &Workspace, left_out: &LeftOut, workflow: &Workflow, format: Format) {
+    let say = |label, text: String| if format.json { warning(&text) } else { field(label, &text) };
+    let names = |paths: &[PathBuf]| list(paths.iter().map(|path| path.display().to_string()));
+    if !lead.is_in_place() {
+        if !format.json {
+            field("Checkout", "a copy of yours, so you can keep working");
+        }
+    } else if !workflow.adopts_changes {
+        say(
+            "In place",
+            "the run works in your checkout, and edits made meanwhile count as the run's"
+                .to_owned(),
+        );
+        let ignored = lead.ignored_files().filter(|_| !format.json);
+        ignored
+            .iter()
+            .for_each(|it| field("Unsaved", &format!("what git ignores is in no snapshot: {it}")));
+        if let Some(names) = lead.unsaved_files() {
+            warning(&format!("too large or not readable, so left out of snapshots: {names}"));
+        }
+    }
+    for (paths, effect) in
+        [(&left_out.shared, "can only be read"), (&left_out.rebuilt, "made anew")]
+    {
+        if !paths.is_empty() {
+            say(
+                "Left out",
+                format!("over `copy_limit`, so not copied, and {effect}: {}", names(paths)),
+            );
+        }
     }
 }
 

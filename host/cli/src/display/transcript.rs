@@ -10,7 +10,6 @@ use ralph_model::text::headline;
 use ralph_model::{
     Assignment, CounterValues, Event, Record, Route, Step, Story, Verbosity, WorkPhase, Workflow,
 };
-use ralph_workspace::WORKTREE_PREFIX;
 use serde_json::Value;
 
 use super::banner::{Round, Section, colour, title_of};
@@ -151,7 +150,10 @@ impl Transcript {
             Step::IterationStarted { number, story, .. } => {
                 view.section = Some(self.begin_iteration(*number, story.as_ref(), record))
             }
-            Step::PhaseEntered { .. } | Step::Routed(_) if self.workflow.repeat.is_some() => {}
+            Step::PhaseEntered { .. } | Step::Routed(_) if self.is_one_phase_repeated() => {}
+            // The iteration's own heading stands for its first phase.
+            Step::PhaseEntered { .. }
+                if view.section.is_some() && self.workflow.repeat.is_some() => {}
             Step::PhaseEntered { phase, .. } => {
                 view.section = self
                     .workflow
@@ -170,13 +172,19 @@ impl Transcript {
         }
     }
 
-    /// Without the way to the project, or to a worktree.
+    fn is_one_phase_repeated(&self) -> bool {
+        self.workflow.repeat.is_some() && self.workflow.work_phases().count() == 1
+    }
+
+    /// Without the way to the project, or to a copy of it, which is `checkouts/*/*/tree/*/`.
     fn shorten(&self, text: &str) -> String {
         let inside = |word: &'_ str| {
-            word.split_once(WORKTREE_PREFIX)
-                .and_then(|it| it.1.split_once('/'))
-                .map_or(word, |it| it.1)
-                .to_owned()
+            let parts =
+                word.split_once("/checkouts/").map(|it| Vec::from_iter(it.1.splitn(5, '/')));
+            match parts.as_deref() {
+                Some([_, _, "tree", _, inside]) => (*inside).to_owned(),
+                _ => word.to_owned(),
+            }
         };
         Vec::from_iter(text.replace(&self.project, "").split(' ').map(inside)).join(" ")
     }

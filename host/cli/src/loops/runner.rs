@@ -109,8 +109,8 @@ fn work(
     };
     // Another tool may have done iterations since, or the folder may have been changed.
     let is_current = |it: &Earlier| {
-        state.iteration <= done_before(it) + it.state.iterations.ended
-            && it.state.project == machine.project.root
+        state.iteration <= done_before(it) + it.state.history().ended()
+            && it.state.project() == machine.project.root
             && it.is_unfinished()
     };
     let dir = subject.extras()?.run.and_then(|id| machine.runs().find(&id));

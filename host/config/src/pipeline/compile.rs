@@ -9,7 +9,7 @@ use ralph_model::{
 use serde_json::{Value, json};
 
 use super::layers::Written;
-use super::{DispatchMode, FailureCategory, Role, TerminalOutcome, VerificationKind};
+use super::{DispatchMode, FailureCategory, Graph, Role, TerminalOutcome, VerificationKind};
 use crate::agents::Chains;
 use crate::contracts::Contracts;
 use crate::settings::CHECK_TIME_LIMIT_MS;
@@ -19,7 +19,7 @@ pub const CYCLE_BUDGET: &str = "iteration";
 pub(super) const HISTORY_DIR: &str = ".agent/artifacts/history";
 /// Asked after a phase's own routers.
 pub(super) const DEFAULT_ROUTERS: [&str; 2] = ["declared", RECOVERY];
-const RECOVERY: &str = "recovery";
+pub(super) const RECOVERY: &str = "recovery";
 const READ_ONLY: [&str; 3] = ["planning", "analysis", "review"];
 
 pub(super) struct Compiler<'a, 'b> {
@@ -222,7 +222,10 @@ impl Compiler<'_, '_> {
             || phase.retry_policy.max_retries.is_some()
             || self.chains.limits_retries(drain);
         let mut usual = self.chains.settings.backoff();
-        usual.extend(gives_up.then(|| ("on_outage".to_owned(), json!("fail"))));
+        // An outage does not count against an iteration, so the run stops instead.
+        let fails = has_own_route || self.written.graph == Graph::Pipeline;
+        let on_outage = if fails { "fail" } else { "stop" };
+        usual.extend(gives_up.then(|| ("on_outage".to_owned(), json!(on_outage))));
         for (key, value) in usual {
             let recovery =
                 routers.iter_mut().filter(|it| it.name == RECOVERY && it.settings[&key].is_null());

@@ -6,18 +6,17 @@ use ralph_model::Problem;
 use serde::Serialize;
 use toml::Value;
 
-use super::Pipeline;
 use super::blocks::flatten_blocks;
+use super::{Graph, Pipeline};
 use crate::document::{BUNDLED, Document, Layer, key};
 use crate::report::Report;
 use crate::{Project, files};
 
-const DEFAULT: &str = include_str!("../../defaults/pipeline.toml");
 /// What an overlay in the form of blocks takes the default to have.
 const DEFAULT_BLOCKS: &str = include_str!("../../defaults/blocks.toml");
 /// Whole policies to start from.
 pub const WORKFLOWS: [(&str, &str); 3] = [
-    ("default", DEFAULT),
+    ("default", Graph::Pipeline.bundled()),
     ("plan-build-review-fix", include_str!("../../defaults/workflows/plan-build-review-fix.toml")),
     ("test-first", include_str!("../../defaults/workflows/test-first.toml")),
 ];
@@ -31,6 +30,7 @@ pub struct Source {
 }
 
 pub(crate) struct Written {
+    pub graph: Graph,
     pub pipeline: Pipeline,
     pub document: Document,
     pub sources: Vec<Source>,
@@ -38,12 +38,23 @@ pub(crate) struct Written {
     pub completions: BTreeMap<String, String>,
 }
 
+impl Written {
+    /// Whether any file of the user's is in force.
+    pub(super) fn is_customised(&self) -> bool {
+        self.sources.iter().any(|it| it.file != BUNDLED)
+    }
+}
+
 /// `None` if a file is no TOML.
-pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Option<Written>, Problem> {
-    let mut document = Document::bundled(DEFAULT);
+pub(crate) fn read(
+    project: &Project,
+    graph: Graph,
+    report: &mut Report,
+) -> Result<Option<Written>, Problem> {
+    let mut document = Document::bundled(graph.bundled());
     let mut sources = vec![Source { file: BUNDLED.to_owned(), is_whole: true }];
     let layers: Vec<_> = project
-        .layers("pipeline")
+        .layers(graph.name())
         .iter()
         .map(|it| Layer::read(it, report))
         .collect::<Result<_, _>>()?;
@@ -79,7 +90,10 @@ pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Option<Writ
                     "Name the first block at the top of the file.",
                 );
             }
-        } else if has_blocks && sources[0].file == BUNDLED && !document.table.contains_key("blocks")
+        } else if has_blocks
+            && graph == Graph::Pipeline
+            && sources[0].file == BUNDLED
+            && !document.table.contains_key("blocks")
         {
             document.add_bundled(DEFAULT_BLOCKS);
         }
@@ -87,11 +101,16 @@ pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Option<Writ
         document.add(layer);
     }
     let mut written = Written {
+        graph,
         pipeline: files::finish(document.table.clone())?,
         document,
         sources,
         completions: BTreeMap::new(),
     };
+    if graph == Graph::Loop {
+        // A loop needs to know which of its success terminals ends it.
+        written.pipeline.terminal_phase.get_or_insert_with(|| "complete".to_owned());
+    }
     written.check_blocks(report);
     written.resolve_blocks(report);
     Ok(Some(written))

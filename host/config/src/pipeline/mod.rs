@@ -1,4 +1,5 @@
-//! `pipeline.toml`, as it is written. Its doc comments are what an editor shows.
+//! `pipeline.toml`, as it is written. `story.toml` and `loop.toml` have the same format. The doc
+//! comments are what an editor shows.
 //!
 //! Nothing is required here, so that `validate` can report all that is missing at once.
 
@@ -6,6 +7,8 @@ mod blocks;
 mod compile;
 mod cycles;
 mod edges;
+mod graph;
+mod iteration;
 mod layers;
 mod names;
 mod policy;
@@ -21,6 +24,8 @@ use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 pub use self::compile::CYCLE_BUDGET;
+pub(crate) use self::graph::Graph;
+pub(crate) use self::iteration::IterationSettings;
 pub(crate) use self::layers::read;
 pub use self::layers::{Source, WORKFLOWS};
 pub use self::policy::{Cap, Group, Policy};

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use ralph_model::{Interface, Problem};
 
-use super::Role;
 use super::compile::{Compiler, DEFAULT_ROUTERS, policy_name, questions, templates_of};
+use super::{Graph, Role};
 use crate::document::key;
 use crate::report::Report;
 
@@ -89,10 +89,13 @@ impl Compiler<'_, '_> {
                     );
                 }
             }
+            // The bundled phase of a story or a loop falls back to the installed agents.
+            let needs_binding = self.written.graph == Graph::Pipeline
+                || document.is_users(&key!["phases", name, "drain"]);
             if let Some(drain) = phase
                 .drain
                 .as_deref()
-                .filter(|it| questions(phase) != Some(0) && drains.insert(*it))
+                .filter(|it| needs_binding && questions(phase) != Some(0) && drains.insert(*it))
             {
                 self.chains.check_drain(drain, document.at(key!["phases", name, "drain"]), report);
             }

@@ -7,11 +7,12 @@ use ralph_model::{Committer, CounterSpec, Problem, WORKERS_FOLDER, Workflow};
 use serde::Serialize;
 
 use super::compile::{Compiler, HISTORY_DIR};
-use super::layers::{Source, Written};
-use super::{BlockKind, CYCLE_BUDGET, Role, cycles};
+use super::layers::{self, Source, Written};
+use super::{BlockKind, CYCLE_BUDGET, Graph, Role, cycles};
+use crate::agents::Chains;
 use crate::document::key;
 use crate::report::{Report, Spot};
-use crate::{Configuration, Inventory, contracts};
+use crate::{Configuration, Flags, Inventory, contracts};
 
 /// A workflow, with what its files say beyond that.
 pub struct Policy {
@@ -42,40 +43,58 @@ pub struct Group {
     pub after_complete: Vec<String>,
 }
 
+/// A graph of any kind, compiled.
+pub(crate) struct Compiled {
+    pub workflow: Workflow,
+    pub written: Written,
+    pub caps: Vec<Cap>,
+}
+
 impl Configuration {
     pub fn pipeline_workflow(
         &mut self,
         task: String,
         inventory: &dyn Inventory,
     ) -> Result<Workflow, Problem> {
-        Ok(self.compile(task, inventory, true)?.workflow)
+        Ok(self.pipeline_policy(task, inventory, true)?.workflow)
     }
 
     /// For looking at, so no agent has to be installed.
     pub fn policy(&mut self, inventory: &dyn Inventory) -> Result<Policy, Problem> {
-        self.compile(String::new(), inventory, false)
+        self.pipeline_policy(String::new(), inventory, false)
     }
 
-    fn compile(
+    pub(crate) fn compile(
         &mut self,
+        graph: Graph,
         task: String,
         inventory: &dyn Inventory,
         needs_agents: bool,
-    ) -> Result<Policy, Problem> {
+    ) -> Result<Compiled, Problem> {
         let mut report = Report::default();
-        let written = super::read(&self.project, &mut report)?;
-        let contracts = contracts::read(&self.project, &mut report)?;
+        let written = layers::read(&self.project, graph, &mut report)?;
+        // A bundled story or loop has no artifact and one drain, so faults in others do not stop it.
+        let checks_all =
+            graph == Graph::Pipeline || written.as_ref().is_none_or(Written::is_customised);
+        let contracts = if checks_all {
+            contracts::read(&self.project, &mut report)?
+        } else {
+            contracts::read_layers(&[], &mut report)?
+        };
         let mut workflow = self.common_despite_faults(task, inventory)?;
         let mut in_settings = std::mem::take(&mut self.faults);
         in_settings.hand_over_warnings(&mut self.warnings);
-        crate::agents::Chains { needs_agents, ..self.chains(inventory) }.check(&mut report);
+        if checks_all {
+            Chains { needs_agents, ..self.chains(inventory) }.check(&mut report);
+        }
         let Some(mut written) = written else {
             report.add_faults(in_settings);
             return report.conclude_with(None, &mut self.warnings);
         };
         written.validate(&contracts, &mut report);
         let caps = self.caps(&written, &mut report);
-        let chains = crate::agents::Chains { needs_agents, ..self.chains(inventory) };
+        let other_drains = (graph == Graph::Pipeline).then(|| self.iteration_drains());
+        let chains = Chains { needs_agents, ..self.chains(inventory) };
         let mut compiler = Compiler {
             written: &written,
             contracts: &contracts,
@@ -83,10 +102,16 @@ impl Configuration {
             templates: &mut workflow.templates,
         };
         compiler.check_names(&mut report);
-        compiler.check_spellings(&mut report);
+        if checks_all {
+            compiler.check_spellings(&mut report);
+        }
         report.add_faults(in_settings);
         report.conclude(compiler.chains.warnings)?;
-        let (phases, pipeline) = (compiler.phases()?, &written.pipeline);
+        let phases = compiler.phases()?;
+        let pipeline = &written.pipeline;
+        if let Some(drains) = other_drains {
+            compiler.warn_of_unused_drains(&drains, &mut report);
+        }
         compiler.warn_of_unused(!workflow.checks.is_empty(), &mut report);
 
         for cycle in cycles::unbounded(&phases) {
@@ -104,7 +129,6 @@ impl Configuration {
             );
         }
         report.conclude(&mut self.warnings)?;
-        let commits = pipeline.phases.values().any(|it| it.policy.is_some() || it.is(Role::Commit));
         workflow.own_files.extend(
             pipeline
                 .phases
@@ -119,6 +143,34 @@ impl Configuration {
                 .take(1)
                 .map(|_| WORKERS_FOLDER.into()),
         );
+        workflow.phases = phases;
+        workflow.entry = pipeline.entry().to_owned();
+        workflow.failed_route = pipeline.failed_route().to_owned();
+        workflow.counters = caps
+            .iter()
+            .map(|it| (it.name.clone(), CounterSpec { cap: it.cap, is_budget: it.is_budget }))
+            .collect();
+        Ok(Compiled { workflow, written, caps })
+    }
+
+    /// The drains that the user's graphs for stories and loops name. Their faults are reported when
+    /// they are compiled.
+    fn iteration_drains(&self) -> Vec<String> {
+        let read = |graph| layers::read(&self.project, graph, &mut Report::default()).ok()?;
+        let graphs = Graph::REPEATED.into_iter().filter_map(read).filter(Written::is_customised);
+        graphs.flat_map(|it| it.pipeline.phases.into_values()).filter_map(|it| it.drain).collect()
+    }
+
+    fn pipeline_policy(
+        &mut self,
+        task: String,
+        inventory: &dyn Inventory,
+        needs_agents: bool,
+    ) -> Result<Policy, Problem> {
+        let Compiled { mut workflow, written, caps } =
+            self.compile(Graph::Pipeline, task, inventory, needs_agents)?;
+        let pipeline = &written.pipeline;
+        let commits = pipeline.phases.values().any(|it| it.policy.is_some() || it.is(Role::Commit));
         let handover = self.settings.flags.handover.clone();
         workflow.own_files.extend(
             handover.iter().flat_map(|it| [it.source.as_str(), ".agent/tmp"]).map(Into::into),
@@ -135,17 +187,8 @@ impl Configuration {
             );
         Ok(Policy {
             workflow: Workflow {
-                phases,
-                entry: pipeline.entry().to_owned(),
-                failed_route: pipeline.failed_route().to_owned(),
                 cycle_cap: pipeline.recovery.cycle_cap.map_or(200, u32::from),
                 committer: if commits { Committer::Ralph } else { Committer::Agents },
-                counters: caps
-                    .iter()
-                    .map(|it| {
-                        (it.name.clone(), CounterSpec { cap: it.cap, is_budget: it.is_budget })
-                    })
-                    .collect(),
                 adopts_changes: handover.as_ref().is_some_and(|it| it.phase != pipeline.entry()),
                 handover,
                 ..workflow
@@ -162,12 +205,15 @@ impl Configuration {
     }
 
     fn caps(&mut self, written: &Written, report: &mut Report) -> Vec<Cap> {
-        let (pipeline, flags) = (&written.pipeline, &self.settings.flags);
-        let cycles = flags.cycles.map(|it| (it, "a flag")).or(self
-            .settings
-            .general
-            .developer_iters
-            .map(|it| (it.get(), "developer_iters")));
+        let pipeline = &written.pipeline;
+        // The flags and the key that set caps are for pipelines alone.
+        let is_pipeline = written.graph == Graph::Pipeline;
+        let flags = if is_pipeline { &self.settings.flags } else { &Flags::default() };
+        let from_file = self.settings.general.developer_iters.filter(|_| is_pipeline);
+        let cycles = flags
+            .cycles
+            .map(|it| (it, "a flag"))
+            .or(from_file.map(|it| (it.get(), "developer_iters")));
         if cycles.is_some() && !pipeline.budget_counters.contains_key(CYCLE_BUDGET) {
             self.warnings.push(format!("the number of cycles has no effect: the pipeline has no `{CYCLE_BUDGET}` budget; `--counter NAME=N` sets another"));
         }

@@ -50,7 +50,6 @@ impl Compiler<'_, '_> {
 
     /// For a policy with no fault, where nothing is unused merely because of one.
     pub(super) fn warn_of_unused(&self, has_checks: bool, report: &mut Report) {
-        self.warn_of_unused_routing(report);
         self.warn_of_unused_counters(report);
         let document = &self.written.document;
         for (name, phase) in &self.written.pipeline.phases {
@@ -78,7 +77,14 @@ impl Compiler<'_, '_> {
                 report.no_effect(document.name_at(key), ": the phase has `skip_invocation`");
             }
         }
-        let used = self.used_drains();
+    }
+
+    /// Warns of drains, chains and artifacts that no graph uses. `elsewhere` has the drains of the
+    /// other graphs.
+    pub(super) fn warn_of_unused_drains(&self, elsewhere: &[String], report: &mut Report) {
+        let mut used = self.used_drains();
+        used.extend(elsewhere.iter().map(String::as_str));
+        self.warn_of_unused_routing(used.clone(), report);
         let mut idle = self
             .contracts
             .drains()
@@ -93,8 +99,8 @@ impl Compiler<'_, '_> {
     }
 
     /// One warning for each table, since files that were generated have many such entries.
-    fn warn_of_unused_routing(&self, report: &mut Report) {
-        let (mut drains, settings) = (self.used_drains(), self.chains.settings);
+    fn warn_of_unused_routing(&self, mut drains: BTreeSet<&str>, report: &mut Report) {
+        let settings = self.chains.settings;
         drains.extend(OTHER_RUNS_DRAINS);
         let chains: BTreeSet<_> =
             drains.iter().filter_map(|it| self.chains.chain_name(it)).collect();

@@ -49,6 +49,7 @@ pub(crate) fn read(
             let mut own: Table =
                 trust::KEYS.into_iter().filter_map(|key| layer.table.remove_entry(key)).collect();
             own.insert("agents".to_owned(), trust::take_endpoints(&mut layer.table).into());
+            own.insert("general".to_owned(), trust::take_in_place(&mut layer.table).into());
             files::merge(&mut asked, own);
             if layer.table.remove("keep_days").is_some() {
                 report.no_effect(

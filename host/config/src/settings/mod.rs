@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
 
 use ralph_model::{
-    Budget, Check, Identity, Interface, PluginUse, Price, SandboxSettings, WatchdogSettings,
-    WorktreeSettings, text,
+    Budget, Check, Identity, Interface, PluginUse, Price, SandboxSettings, WatchdogSettings, text,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -20,6 +19,7 @@ use crate::document::{Document, Key, key};
 use crate::limits::{Dollars, Jobs, Length, TimeLimit};
 use crate::report::Report;
 use crate::schema::AnyTable;
+use crate::worktree::Worktree;
 use crate::{Flags, Inventory, Request};
 
 const DEFAULT_GUARDS: [&str; 2] = ["secrets", "test-tampering"];
@@ -37,8 +37,9 @@ pub(crate) struct Settings {
     /// The sandbox's mode, and what it allows. In the project's file, whatever loosens it needs
     /// `ralph trust`.
     pub sandbox: SandboxSettings,
-    /// What makes a fresh git worktree usable.
-    pub worktree: WorktreeSettings,
+    /// Every run works in its own copy of your checkout, with ignored files up to `copy_limit`.
+    /// This says how that copy is made.
+    pub worktree: Worktree,
     /// For each guard `true`, `false`, or a table of its settings, which also turns it on. Default:
     /// `secrets` and `test-tampering` are on.
     guards: BTreeMap<String, GuardEntry>,
@@ -136,7 +137,10 @@ pub(crate) struct General {
     /// A loop stops after so many iterations in a row that change neither a file nor its memory, or
     /// three times as many that change no file. With 0, neither loops nor stories stop for lack of
     /// progress. Default: `4`.
-    pub max_idle_iterations: Option<u32>,
+    max_idle_iterations: Option<u32>,
+    /// Agents work in your checkout, and not in the run's own copy. Edits that you make meanwhile
+    /// count as the run's. Default: `false`.
+    pub in_place: bool,
     /// How many stories are built at once: up to 256, or `"auto"` for the number of cores, from 2
     /// to 8. Default: `1`.
     pub jobs: Option<Jobs>,
@@ -350,6 +354,10 @@ impl Settings {
             .filter(|(_, it)| !it.is_null())
             .map(|(key, it)| (key.to_owned(), it))
             .collect()
+    }
+
+    pub(crate) fn max_idle_iterations(&self) -> u32 {
+        self.general.max_idle_iterations.unwrap_or(4)
     }
 
     pub(crate) fn identity(&self) -> Identity {

@@ -4,32 +4,41 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use ralph_model::checkout::{CommitDelivery, Destination, WorkerEnv};
 use ralph_model::ports::*;
-use ralph_model::{Message, Problem, Record, digest};
+use ralph_model::{Commit, CommitId, Halt, Message, Problem, Record, digest};
 
+use super::absent;
+use super::tree::{ScriptedTree, TreeScript, UntrackedTree};
 use crate::Ports;
 
 impl Ports {
     /// Clones of `world` must share their state.
-    pub fn in_memory<W>(plugins: Arc<dyn Plugins>, world: &W) -> Self
+    pub(super) fn in_memory<W>(plugins: Arc<dyn Plugins>, world: &W) -> Self
     where
-        W: Agents + Checks + WorkTree + ProjectFiles + Clock + Observer + Clone + 'static,
+        W: Agents + Checks + TreeScript + ProjectFiles + Clock + Observer + Clone + 'static,
     {
         let shared = Arc::new(world.clone());
         Self {
             plugins,
-            agents: shared.clone(),
-            checks: shared.clone(),
-            tree: Mutex::new(Box::new(world.clone())),
-            files: shared.clone(),
             clock: shared.clone(),
-            observer: shared,
             journal: Arc::new(BlobsOnly::default()),
+            observer: shared.clone(),
             inbox: Arc::new(Silence),
-            incidents: Arc::new(Silence),
             mask: str::to_owned,
             turns: None,
-            workshop: None,
+            project_files: shared.clone(),
+            destination: Box::new(Silence),
+            commits_backlog: false,
+            lead: WorkerEnv {
+                agents: shared.clone(),
+                checks: shared.clone(),
+                tree: Box::new(ScriptedTree::new(world.clone())),
+                activity: Arc::new(UntrackedTree),
+                files: shared,
+                incidents: Arc::new(Silence),
+            },
+            factory: None,
         }
     }
 }
@@ -70,5 +79,33 @@ impl Inbox for Silence {
 impl Incidents for Silence {
     fn take(&self) -> Vec<Problem> {
         Vec::new()
+    }
+}
+
+/// A scripted tree is in place, so nothing is ever delivered from it.
+impl Destination for Silence {
+    fn tip(&mut self) -> Result<Option<CommitId>, Halt> {
+        Err(absent("repository"))
+    }
+    fn contains(&mut self, _: &CommitId, _: &CommitId) -> Result<bool, Halt> {
+        Err(absent("repository"))
+    }
+    fn find(&mut self, _: &CommitId) -> Result<Option<Commit>, Halt> {
+        Err(absent("repository"))
+    }
+    fn deliver(&mut self, _: &CommitId) -> Result<CommitDelivery, Halt> {
+        Err(absent("repository"))
+    }
+    fn keep_branch(&mut self, _: Option<&str>, _: &CommitId) -> Result<String, Halt> {
+        Err(absent("repository"))
+    }
+    fn is_checked_out(&mut self) -> Result<bool, Halt> {
+        Err(absent("repository"))
+    }
+    fn backlog_at(&mut self, _: &CommitId) -> Result<Option<Vec<u8>>, Halt> {
+        Err(absent("repository"))
+    }
+    fn reset_backlog(&mut self) -> Result<(), Halt> {
+        Err(absent("repository"))
     }
 }

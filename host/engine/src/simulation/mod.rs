@@ -4,6 +4,7 @@ mod in_memory;
 mod nowhere;
 mod scene;
 mod stage;
+mod tree;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use ralph_model::{Ending, Halt, Outcome, Phase, Problem, Route, Step, Workflow};
 
 use self::nowhere::Nowhere;
 pub use self::scene::{Scene, Seen};
+pub use self::tree::UntrackedTree;
 use crate::{Ports, Run, Start};
 
 /// The outcome of each entry into a phase.
@@ -42,8 +44,8 @@ impl Simulation {
         let world = Nowhere::new(&workflow, plugins, script);
         let ports = Ports::in_memory(Arc::new(world.clone()), &world);
         let start = Start::New { project: "/".into(), repository: "/".into() };
-        let run =
-            Run::begin("simulation".to_owned(), workflow, &serde_json::Value::Null, ports, start)?;
+        let flags = serde_json::Value::Null;
+        let run = Run::begin("simulation".to_owned(), workflow.clone(), &flags, ports, start)?;
         let ending = run.run(None)?;
 
         let (mut phases, mut routes) = (Vec::new(), Vec::new());
@@ -54,7 +56,7 @@ impl Simulation {
                 _ => {}
             }
         }
-        let last = phases.last().and_then(|it| run.workflow.phases.get(it));
+        let last = phases.last().and_then(|it| workflow.phases.get(it));
         let cut_short = last.is_none_or(|it| it.work().is_some()).then_some(ending);
         Ok(Self { succeeded: last == Some(&Phase::Success), phases, routes, cut_short })
     }

@@ -12,6 +12,8 @@ use ralph_model::ports::*;
 use ralph_model::*;
 use serde_json::Value;
 
+use super::scene::Change;
+use super::tree::TreeScript;
 use super::{Script, absent};
 
 #[derive(Clone)]
@@ -64,7 +66,7 @@ impl Nowhere {
 }
 
 impl Plugins for Nowhere {
-    fn execute(&self, _: &str, phase: Box<dyn PhaseHost>) -> Result<Outcome, Halt> {
+    fn execute(&self, _: &str, phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
         let (name, facts) = (phase.phase_name(), &mut *self.facts());
         let scripted = facts.script.outcomes.get_mut(&name).and_then(|it| it.pop_front());
         let outcome = scripted
@@ -79,7 +81,7 @@ impl Plugins for Nowhere {
     fn route(
         &self,
         router: &str,
-        run: Box<dyn RunHost>,
+        run: &mut dyn RunHost,
         outcome: &Outcome,
         edges: &[Edge],
     ) -> Result<Option<Choice>, Halt> {
@@ -91,10 +93,10 @@ impl Plugins for Nowhere {
     fn template(&self, _: &str, _: &str) -> Option<String> {
         None
     }
-    fn recover(&self, _: &str, _: Box<dyn RunHost>, _: &Setback) -> Result<Option<Recovery>, Halt> {
+    fn recover(&self, _: &str, _: &mut dyn RunHost, _: &Setback) -> Result<Option<Recovery>, Halt> {
         Err(absent("attempts"))
     }
-    fn inspect(&self, _: &str, _: Box<dyn RunHost>) -> Result<Vec<Finding>, Halt> {
+    fn inspect(&self, _: &str, _: &mut dyn RunHost) -> Result<Vec<Finding>, Halt> {
         Err(absent("guards"))
     }
     fn read_backlog(
@@ -146,7 +148,7 @@ impl Checks for Nowhere {
     fn run(&self, _: &Check, _: &str) -> Result<CheckReport, Halt> {
         Err(absent("checks"))
     }
-    fn blame_sandbox(&self, _: &CheckReport) -> Option<Problem> {
+    fn diagnose(&self, _: &CheckReport) -> Option<Diagnosis> {
         None
     }
 }
@@ -172,18 +174,15 @@ impl ProjectFiles for Nowhere {
     }
 }
 
-impl WorkTree for Nowhere {
-    fn changes(&mut self, _: Since) -> Result<Vec<ChangedFile>, Halt> {
-        let file = ChangedFile {
-            path: "work".to_owned(),
-            kind: ChangeKind::Modified,
-            lines_added: 1,
-            lines_removed: 0,
-        };
-        Ok(Vec::from_iter(self.facts().has_committed.unwrap_or(true).then_some(file)))
+impl TreeScript for Nowhere {
+    fn changes(&self, _: Since) -> Vec<Change> {
+        Vec::from_iter(self.facts().has_committed.unwrap_or(true).then(Change::sample))
     }
-    fn begin_cycle(&mut self) -> Result<(), Halt> {
+    fn version(&self) -> usize {
+        0
+    }
+    fn begin_cycle(&self) {
         self.facts().has_committed = None;
-        Ok(())
     }
+    fn note_commit(&self, _: &str) {}
 }

@@ -46,6 +46,13 @@ pub(super) struct Change {
     pub removed: Vec<String>,
 }
 
+impl Change {
+    /// The change that an agent makes where the script names none.
+    pub(super) fn sample() -> Self {
+        Self { path: "work.txt".to_owned(), added: vec!["work".to_owned()], ..Self::default() }
+    }
+}
+
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Ending {

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::absent;
 use super::scene::{ARTIFACT_FILE, Change, Scene, Seen};
+use super::tree::TreeScript;
 
 /// The engine waits an outage out for ever.
 const MOST_ATTEMPTS: usize = 100;
@@ -33,7 +34,6 @@ struct Facts {
     artifact: Option<Vec<u8>>,
     /// The number of attempts at the last commit.
     committed_at: Option<usize>,
-    unaccepted: Vec<Commit>,
 }
 
 impl Stage {
@@ -70,24 +70,10 @@ impl Stage {
     fn for_attempt<T: Clone>(&self, items: &[T]) -> Option<T> {
         items.get(self.attempts().checked_sub(1)?).or(items.last()).cloned()
     }
-
-    fn edits(&self, since: Since) -> Vec<Change> {
-        let attempts = self.attempts();
-        let is_committed = self.facts().committed_at == Some(attempts)
-            && matches!(since, Since::LastCommit | Since::Accepted);
-        let usual = || {
-            Vec::from_iter((attempts > 0).then(|| Change {
-                path: "work.txt".to_owned(),
-                added: vec!["work".to_owned()],
-                ..Change::default()
-            }))
-        };
-        if is_committed { Vec::new() } else { self.scene.changes.clone().unwrap_or_else(usual) }
-    }
 }
 
 impl Plugins for Stage {
-    fn execute(&self, policy: &str, mut phase: Box<dyn PhaseHost>) -> Result<Outcome, Halt> {
+    fn execute(&self, policy: &str, phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
         if self.interface == Interface::Policy {
             return self.plugins.execute(policy, phase);
         }
@@ -106,7 +92,7 @@ impl Plugins for Stage {
     fn route(
         &self,
         router: &str,
-        run: Box<dyn RunHost>,
+        run: &mut dyn RunHost,
         outcome: &Outcome,
         edges: &[Edge],
     ) -> Result<Option<Choice>, Halt> {
@@ -122,7 +108,7 @@ impl Plugins for Stage {
     fn recover(
         &self,
         router: &str,
-        run: Box<dyn RunHost>,
+        run: &mut dyn RunHost,
         setback: &Setback,
     ) -> Result<Option<Recovery>, Halt> {
         let recovery = self.plugins.recover(router, run, setback)?;
@@ -133,7 +119,7 @@ impl Plugins for Stage {
         facts.is_over |= matches!(recovery, Some(Recovery::Halt { .. }));
         Ok(recovery)
     }
-    fn inspect(&self, guard: &str, run: Box<dyn RunHost>) -> Result<Vec<Finding>, Halt> {
+    fn inspect(&self, guard: &str, run: &mut dyn RunHost) -> Result<Vec<Finding>, Halt> {
         self.plugins.inspect(guard, run).inspect(|it| self.facts().seen.findings.clone_from(it))
     }
     fn info(&self, plugin: &str) -> Option<PluginInfo> {
@@ -188,7 +174,7 @@ impl Checks for Stage {
             output_tail: if passed { "" } else { "1 test failed" }.to_owned(),
         })
     }
-    fn blame_sandbox(&self, _: &CheckReport) -> Option<Problem> {
+    fn diagnose(&self, _: &CheckReport) -> Option<Diagnosis> {
         None
     }
 }
@@ -244,58 +230,21 @@ impl ProjectFiles for Stage {
     }
 }
 
-impl WorkTree for Stage {
-    fn fingerprint(&mut self) -> Result<String, Halt> {
-        Ok(self.attempts().to_string())
+impl TreeScript for Stage {
+    fn changes(&self, since: Since) -> Vec<Change> {
+        let attempts = self.attempts();
+        let is_committed = self.facts().committed_at == Some(attempts)
+            && matches!(since, Since::LastCommit | Since::Accepted);
+        let usual = || Vec::from_iter((attempts > 0).then(Change::sample));
+        if is_committed { Vec::new() } else { self.scene.changes.clone().unwrap_or_else(usual) }
     }
-    fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
-        let count = |lines: &[String]| u32::try_from(lines.len()).unwrap_or(u32::MAX);
-        let file = |it: Change| ChangedFile {
-            kind: it.kind.unwrap_or(ChangeKind::Modified),
-            lines_added: count(&it.added),
-            lines_removed: count(&it.removed),
-            path: it.path,
-        };
-        Ok(self.edits(since).into_iter().map(file).collect())
+    fn version(&self) -> usize {
+        self.attempts()
     }
-    fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt> {
-        let patch = |Change { path, kind, added, removed }| {
-            let lines: String = removed
-                .iter()
-                .map(|it| format!("-{it}\n"))
-                .chain(added.iter().map(|it| format!("+{it}\n")))
-                .collect();
-            let hunks = if lines.is_empty() {
-                lines
-            } else {
-                format!("@@ -1,{} +1,{} @@\n{lines}", removed.len(), added.len())
-            };
-            Patch { path, kind: kind.unwrap_or(ChangeKind::Modified), hunks }
-        };
-        Ok(self.edits(since).into_iter().map(patch).collect())
-    }
-    fn propose_commit(
-        &mut self,
-        _: &str,
-        message: &str,
-        _: Option<&[u8]>,
-    ) -> Result<Proposal, Halt> {
-        if self.edits(Since::LastCommit).is_empty() {
-            return Ok(Proposal::NothingToCommit);
-        }
+    fn begin_cycle(&self) {}
+    fn note_commit(&self, message: &str) {
         let facts = &mut *self.facts();
         facts.committed_at = Some(facts.seen.prompts.len());
         facts.seen.commits.push(message.trim().to_owned());
-        facts.unaccepted.push(Commit {
-            id: digest(message),
-            subject: message.lines().next().unwrap_or_default().to_owned(),
-        });
-        Ok(Proposal::Made)
-    }
-    fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt> {
-        Ok(self.facts().unaccepted.clone())
-    }
-    fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt> {
-        Ok(std::mem::take(&mut self.facts().unaccepted))
     }
 }

@@ -26,7 +26,7 @@ use crate::launch::{Fence, Launch, detach};
 use crate::sandbox::policy::{Policy, is_under};
 use crate::sandbox::proxy::{self, Proxy};
 use crate::sandbox::trusted_path;
-use crate::{Tier, descriptors};
+use crate::{Tier, descriptors, real_path};
 
 const FLAG: &str = "--enter-sandbox";
 const BASE: [&str; 10] = [
@@ -48,7 +48,7 @@ static PROBED_NETWORK: OnceLock<Result<(), String>> = OnceLock::new();
 /// The error says how to get it.
 pub(crate) fn strongest(work_tree: &Path, needs_own_network: bool) -> Result<Tier, String> {
     let program = PROBED.get_or_init(|| {
-        let program = which::which_in("bwrap", trusted_path(Some(work_tree)), "/")
+        let program = which::which_in("bwrap", trusted_path(&[work_tree]), "/")
             .map_err(|_| "Install bubblewrap.".to_owned())?;
         probe(&program, &[]).map(|()| program)
     });
@@ -170,11 +170,30 @@ fn add_mounts(command: &mut Command, policy: &Policy) {
         }
         mounts.entry(path).or_insert(Mount::ReadOnly);
     }
-    for (path, mount) in &mounts {
+    // Each place gets a source, which is the same path unless a copy stands in for the original.
+    let mut mounts: BTreeMap<PathBuf, (PathBuf, Mount)> =
+        mounts.into_iter().map(|(path, it)| (path.to_owned(), (path.to_owned(), it))).collect();
+    if let Some(view) = policy.view.as_ref().filter(|_| policy.mounts_copy) {
+        mounts.retain(|path, _| !path.starts_with(&view.original));
+        let own = if policy.may_write(&view.copy) { Mount::Writable } else { Mount::ReadOnly };
+        mounts.insert(view.copy.clone(), (view.copy.clone(), own));
+        for path in &view.shared {
+            let place = view.copy.join(path);
+            // An agent could have put a link on the way.
+            if real_path(&place) == place && view.original.join(path).exists() {
+                mounts.insert(place, (view.original.join(path), Mount::ReadOnly));
+            }
+        }
+        let in_copy = mounts.iter().filter(|(path, _)| path.starts_with(&view.copy));
+        let twins: Vec<_> =
+            in_copy.map(|(path, it)| (view.in_original(path), it.clone())).collect();
+        mounts.extend(twins);
+    }
+    for (path, (source, mount)) in &mounts {
         match mount {
-            Mount::Writable if path.starts_with("/dev") => command.arg("--dev-bind").arg(path),
-            Mount::Writable => command.arg("--bind").arg(path),
-            Mount::ReadOnly => command.arg("--ro-bind").arg(path),
+            Mount::Writable if path.starts_with("/dev") => command.arg("--dev-bind").arg(source),
+            Mount::Writable => command.arg("--bind").arg(source),
+            Mount::ReadOnly => command.arg("--ro-bind").arg(source),
             Mount::Hidden if path.is_dir() => command.arg("--tmpfs"),
             Mount::Hidden => command.args(["--ro-bind", "/dev/null"]),
         }

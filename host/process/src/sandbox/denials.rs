@@ -58,6 +58,20 @@ pub(super) fn secret_source(path: &Path) -> Problem {
     )
 }
 
+fn not_copied(path: &Path) -> Problem {
+    Problem::new(
+        format!("`{}` was too large to copy, and can only be read", path.display()),
+        "Name it in `copy` under `[worktree]`, raise `copy_limit` there, or use `--in-place`.",
+    )
+}
+
+fn not_the_copy(path: &Path) -> Problem {
+    Problem::new(
+        format!("a command used `{}`, which is your file and not the run's copy", path.display()),
+        "Have the project name its files by relative paths, use bubblewrap, or use `--in-place`.",
+    )
+}
+
 pub(super) fn withheld_variable(name: &str) -> Problem {
     Problem::new(
         format!("the sandbox withheld `{name}`, which a failing command names"),
@@ -96,6 +110,16 @@ pub(super) fn explain(policy: &Policy, folder: &Path, line: &str) -> Option<Prob
     words.iter().rev().find_map(|word| {
         let path = real_path(&folder.join(word.trim_end_matches('.')));
         let shown = |path: &Path| path.display().to_string();
+        let path = match &policy.view {
+            Some(view) if view.shared.iter().any(|it| path.starts_with(view.original.join(it))) => {
+                return is_refusal.then(|| not_copied(&path));
+            }
+            Some(view) if policy.mounts_copy => view.in_copy(&path),
+            Some(view) if path.starts_with(&view.original) => {
+                return is_refusal.then(|| not_the_copy(&path));
+            }
+            _ => path,
+        };
         let denial = |action: &str, key: &str, allowed: &str| {
             Some(Problem::new(
                 format!("the sandbox refused {action} `{}`", shown(&path)),

@@ -11,9 +11,6 @@ use crate::secrets;
 /// `None` withholds the variable.
 pub(crate) type Change = (OsString, Option<OsString>);
 
-/// Begins each reflog entry that is made from inside the sandbox.
-pub const REFLOG_MARK: &str = "ralph";
-
 /// Set by whatever started `ralph`, such as a git hook or another run. They would point a child
 /// at the wrong repository or the wrong artifact.
 const INHERITED_CONTEXT: [&str; 16] = [
@@ -41,7 +38,7 @@ pub(super) fn set(name: impl Into<OsString>, value: impl Into<OsString>) -> Chan
 
 /// For every process, confined or not.
 pub(super) fn common(folder: &Path, temp: &Path) -> Vec<Change> {
-    let own = [set("PWD", folder), set("TMPDIR", temp), set("GIT_REFLOG_ACTION", REFLOG_MARK)];
+    let own = [set("PWD", folder), set("TMPDIR", temp)];
     INHERITED_CONTEXT
         .into_iter()
         .map(|name| (name.into(), None))
@@ -85,11 +82,12 @@ pub(super) fn without_git_headers() -> impl Iterator<Item = Change> {
 }
 
 /// A `PATH` for Ralph's own commands, on which no agent can have put a program.
-pub(crate) fn trusted_path(work_tree: Option<&Path>) -> Option<OsString> {
+pub(crate) fn trusted_path(work_trees: &[&Path]) -> Option<OsString> {
     let path = std::env::var_os("PATH")?;
     let is_inside = |folder: &Path| {
-        work_tree
-            .is_some_and(|root| folder.starts_with(root) || real_path(folder).starts_with(root))
+        work_trees
+            .iter()
+            .any(|root| folder.starts_with(root) || real_path(folder).starts_with(root))
     };
     let folders: Vec<_> =
         std::env::split_paths(&path).filter(|it| it.is_absolute() && !is_inside(it)).collect();

@@ -13,22 +13,23 @@ pub(crate) mod proxy;
 pub(crate) mod seatbelt;
 mod secret_paths;
 pub(crate) mod tier;
+mod view;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-
 use std::sync::Arc;
 
 use ralph_model::ports::Incidents;
 use ralph_model::{Channel, Exit, Host, Problem, SandboxMode, SandboxSettings, digest};
 use tempfile::TempDir;
 
-pub use self::environment::REFLOG_MARK;
 pub(crate) use self::environment::{Change, trusted_path};
 pub use self::guarantees::Guarantee;
 pub(crate) use self::incidents::IncidentLog;
 pub use self::paths::{expand, real_path};
 pub use self::protect::{Part, Protected, recover_from_crashes, recover_moved, select_keys};
 pub use self::tier::Tier;
+pub use self::view::{View, replace_folder};
 
 use self::caches::Caches;
 use self::denials::DenialScanner;
@@ -54,6 +55,8 @@ pub struct Sandbox {
     wanted_folders: Vec<PathBuf>,
     /// Paths in the settings that begin with a variable which is not set.
     unexpanded: Vec<PathBuf>,
+    /// Variables that name other folders than the user's do.
+    redirected: Vec<Change>,
     /// Ralph's own.
     home: PathBuf,
     incidents: IncidentLog,
@@ -114,6 +117,7 @@ impl Sandbox {
                 settings.write.iter().filter(|it| it.to_string_lossy().ends_with('/')).cloned(),
             )),
             unexpanded: settings.paths().filter(|it| expand(it).is_none()).cloned().collect(),
+            redirected: Vec::new(),
             home: home.to_owned(),
             incidents: IncidentLog::at(home.join("sandbox/incidents").join(name)),
             temp: Arc::new(temp),
@@ -217,16 +221,63 @@ impl Sandbox {
         }))
     }
 
-    /// A copy for another checkout of the project: what the user has allowed in one, it allows in the other.
+    /// Whether a copy of the user's checkout is shown at the checkout's own path. It is not where a
+    /// socket is allowed, since a daemon such as Docker would take that path for the user's files.
+    pub fn mounts_copies(&self) -> bool {
+        matches!(self.tier, Tier::Bubblewrap(_)) && self.policy.sockets.is_empty()
+    }
+
+    /// A sandbox for work in a copy of the user's checkout. What the user has allowed in their
+    /// checkout it allows in the copy, and the checkout itself is out of reach.
     #[must_use]
-    pub fn moved(&self, from: &Path, to: &Path) -> Self {
-        self.with(|it| {
-            let paths =
-                [&mut it.policy.writable, &mut it.policy.unprotected, &mut it.wanted_folders];
-            for path in paths.into_iter().flatten() {
-                *path = path.strip_prefix(from).map_or(path.clone(), |inside| to.join(inside));
+    pub fn viewing(&self, view: View) -> Self {
+        let moved = self.with(|it| {
+            it.policy.mounts_copy = self.mounts_copies();
+            let Policy { writable, readable, unprotected, hidden, .. } = &mut it.policy;
+            for path in [writable, readable, unprotected, hidden, &mut it.wanted_folders]
+                .into_iter()
+                .flatten()
+            {
+                *path = view.in_copy(path);
             }
+            if !it.policy.mounts_copy {
+                it.policy.hidden.push(view.original.clone());
+                it.policy.readable.extend(view.shared.iter().map(|it| view.original.join(it)));
+            }
+            it.policy.view = Some(view.clone());
+        });
+        moved.working_in(&view.copy)
+    }
+
+    /// A sandbox whose processes get this folder in place of the one that `variable` names.
+    #[must_use]
+    pub fn redirecting(&self, variable: &str, folder: PathBuf) -> Self {
+        self.with(|it| {
+            let usual = std::env::var_os(variable).map(PathBuf::from);
+            it.policy.writable.retain(|path| Some(path) != usual.as_ref());
+            it.policy.writable.push(folder.clone());
+            it.wanted_folders.push(folder.clone());
+            it.redirected.push(environment::set(variable, folder));
         })
+    }
+
+    /// Where the host finds a file that its processes, or the workflow, name by `path`.
+    pub fn host_path(&self, path: &Path) -> PathBuf {
+        self.policy.view.as_ref().map_or_else(|| path.to_owned(), |view| view.in_copy(path))
+    }
+
+    /// The path by which its processes know a file of the host's, or of the user's checkout.
+    pub fn visible_path(&self, path: &Path) -> PathBuf {
+        match &self.policy.view {
+            Some(view) if self.policy.mounts_copy => view.in_original(path),
+            _ => self.host_path(path),
+        }
+    }
+
+    /// A text for its processes, in which the user's checkout has the path that they know it by.
+    pub fn translate(&self, text: &str) -> String {
+        let view = self.policy.view.as_ref().filter(|_| !self.policy.mounts_copy);
+        view.map_or_else(|| text.to_owned(), |it| it.translate(text.as_ref()).display().to_string())
     }
 
     /// A copy that confines nothing. Only for a command that no agent can have influenced.
@@ -379,12 +430,20 @@ impl Sandbox {
 
     fn launch(&self, command: &Command) -> Launch {
         let is_inert = command.is_inert();
-        let mut env = environment::common(&command.folder, self.temp_dir());
+        let view = self.policy.view.as_ref();
+        let unmounted = view.filter(|_| !self.policy.mounts_copy && !is_inert);
+        let translate = |text: &OsString| unmounted.map_or(text.clone(), |it| it.translate(text));
+        let folder = if command.is_plumbing {
+            command.folder.clone()
+        } else {
+            self.visible_path(&command.folder)
+        };
+        let mut env: Vec<Change> = unmounted.iter().flat_map(|it| it.variables()).collect();
+        env.extend(environment::common(&folder, self.temp_dir()));
         if is_inert || self.is_lifted {
-            env.extend(
-                trusted_path(self.policy.work_tree.as_deref())
-                    .map(|it| environment::set("PATH", it)),
-            );
+            let trees = self.policy.work_tree.iter().chain(view.map(|it| &it.original));
+            let trees: Vec<&Path> = trees.map(AsRef::as_ref).collect();
+            env.extend(trusted_path(&trees).map(|it| environment::set("PATH", it)));
         }
         env.extend(self.withheld_variables().into_iter().map(|name| (name.into(), None)));
         if self.tier.confines() && !is_inert {
@@ -396,7 +455,8 @@ impl Sandbox {
             );
         }
         env.extend(command.has_terminal.then(|| environment::set("TERM", "xterm-256color")));
-        env.extend(command.env.clone());
+        env.extend(self.redirected.clone());
+        env.extend(command.env.iter().map(|(name, it)| (name.clone(), it.as_ref().map(translate))));
         let fence = match self.tier {
             Tier::Off => {
                 let mut fence = self.fence(Tier::Off);
@@ -408,16 +468,18 @@ impl Sandbox {
             _ if is_inert => {
                 let tier = if system::has_landlock() { Tier::Landlock } else { self.tier.clone() };
                 Some(
-                    self.with(|it| (it.policy.protected, it.policy.hidden) = Default::default())
-                        .fence(tier),
+                    self.with(|it| {
+                        (it.policy.protected, it.policy.hidden, it.policy.view) = Default::default()
+                    })
+                    .fence(tier),
                 )
             }
             _ => Some(self.fence(self.tier.clone())),
         };
         Launch {
-            program: command.program.clone(),
-            args: command.args.clone(),
-            folder: command.folder.clone().into(),
+            program: translate(&command.program),
+            args: command.args.iter().map(translate).collect(),
+            folder: folder.into(),
             env,
             has_terminal: command.has_terminal,
             fence,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use super::paths::is_under;
 use super::paths::{Resolved, Resolver};
-use super::{Part, Protected};
+use super::{Part, Protected, View};
 
 /// Everything can be read, but for `hidden`. Of two nested paths the inner one decides.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -20,6 +20,10 @@ pub(crate) struct Policy {
     /// What the user has named as writable, and so is not protected. Once resolved, only what else would be.
     pub unprotected: Vec<PathBuf>,
     pub work_tree: Option<PathBuf>,
+    /// Set if the work tree is a copy of the user's.
+    pub view: Option<View>,
+    /// Whether that copy is mounted at the original's path.
+    pub mounts_copy: bool,
     /// `None` leaves the network open.
     pub hosts: Option<Vec<Host>>,
 }
@@ -47,6 +51,8 @@ impl Policy {
             readable,
             hidden,
             hosts: self.hosts.clone(),
+            view: self.view.clone(),
+            mounts_copy: self.mounts_copy,
             work_tree: self.work_tree.as_deref().map(|it| resolver.resolve(it).real),
             ..Self::default()
         };

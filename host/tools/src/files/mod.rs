@@ -58,6 +58,7 @@ impl Toolbox {
 
     /// For a file that the host has named.
     pub(crate) fn locate_own(&self, path: &Path) -> Answer<Place> {
+        let path = &self.sandbox.host_path(path);
         if path.is_absolute() && !path.starts_with(&self.project) {
             return self.place(path);
         }
@@ -71,7 +72,7 @@ impl Toolbox {
 
     /// With its links followed, so that a link is no way round what is said of a path.
     fn real(&self, path: &Path) -> Answer<PathBuf> {
-        let path = self.project.join(path);
+        let path = self.sandbox.host_path(&self.project.join(path));
         if self.notes.contains(&path) && !path.starts_with(&self.project) {
             return Ok(path);
         }
@@ -87,7 +88,8 @@ impl Toolbox {
     /// If it is a link, the link itself.
     fn entry(&self, path: &str) -> Answer<PathBuf> {
         // Without any `/` at its end, which would have the link followed.
-        let path = PathBuf::from_iter(self.project.join(path).components());
+        let path =
+            PathBuf::from_iter(self.sandbox.host_path(&self.project.join(path)).components());
         match path.parent().zip(path.file_name()).filter(|_| path.is_symlink()) {
             Some((folder, name)) => Ok(self.real(folder)?.join(name)),
             None => self.real(&path),

@@ -5,7 +5,7 @@ mod roles;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::layers::Written;
-use super::{Role, TerminalOutcome};
+use super::{CYCLE_BUDGET, Graph, Role, TerminalOutcome};
 use crate::contracts::Contracts;
 use crate::document::key;
 use crate::report::Report;
@@ -17,6 +17,9 @@ impl Written {
     /// It also drops the phases that an overlay has routed around.
     pub(super) fn validate(&mut self, contracts: &Contracts, report: &mut Report) {
         self.check_counters(report);
+        if self.graph != Graph::Pipeline {
+            self.check_iteration_keys(report);
+        }
         self.check_routes(report);
         self.check_ends(report);
         self.check_reach(report);
@@ -31,6 +34,26 @@ impl Written {
                 "`[parallel_execution]` is no longer read",
                 "Move its keys to the phase's `parallelization`.",
             );
+        }
+    }
+
+    /// Checks the keys that a pipeline may have, and the graph of a story or a loop may not.
+    fn check_iteration_keys(&self, report: &mut Report) {
+        for table in ["budget_counters", "loop_counters"] {
+            let key = key![table, CYCLE_BUDGET];
+            if self.document.is_users(&key) {
+                report.fault(
+                    self.document.name_at(key),
+                    format!(
+                        "the counter `{CYCLE_BUDGET}` is reserved: it counts the run's iterations"
+                    ),
+                    "Give yours another name.",
+                );
+            }
+        }
+        if self.pipeline.recovery.cycle_cap.is_some() {
+            let spot = self.document.name_at(key!["recovery", "cycle_cap"]);
+            report.no_effect(spot, ": a failure ends only the iteration");
         }
     }
 

@@ -1,0 +1,151 @@
+//! Gives the lead, and each numbered worker, agents, checks and files of its own.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use ralph_engine::{RunDir, UntrackedTree};
+use ralph_model::checkout::{Activity, CheckoutStart, WorkTree, WorkerEnv, WorkerFactory};
+use ralph_model::ports::{Agents, AttemptRequest, Overseer};
+use ralph_model::text::headline;
+use ralph_model::{Halt, Problem, Workflow};
+use ralph_process::{Sandbox, ShellChecks, real_path};
+use ralph_runtime::PluginAgents;
+use ralph_tools::Services;
+use ralph_workspace::{ConfinedFiles, Notes, WorkerCopies, Workspace};
+
+use crate::machine::Machine;
+
+/// Equips a run's workers, and is the engine's factory for the numbered ones.
+pub(crate) struct Workers {
+    pub machine: Machine,
+    pub dir: RunDir,
+    pub workflow: Workflow,
+    pub services: Arc<Services>,
+    /// The lead's checkout, which work units share.
+    pub lead: Place,
+    pub copies: Option<WorkerCopies>,
+}
+
+/// A checkout, as agents and checks use it.
+#[derive(Clone)]
+pub(crate) struct Place {
+    project: PathBuf,
+    sandbox: Sandbox,
+    files: Arc<ConfinedFiles>,
+    activity: Arc<dyn Activity>,
+    notes: Option<Arc<Notes>>,
+    /// The folders that tools may write. If there is none, they may write anywhere in the project.
+    folders: Vec<PathBuf>,
+}
+
+impl Place {
+    pub(crate) fn of(workspace: &Workspace) -> Result<Self, Problem> {
+        Ok(Self {
+            project: workspace.project().to_owned(),
+            sandbox: workspace.sandbox().clone(),
+            files: Arc::new(workspace.project_files()?),
+            activity: workspace.activity(),
+            notes: workspace.notes()?.map(Arc::new),
+            folders: Vec::new(),
+        })
+    }
+
+    /// The sandbox can allow only what exists, and would follow a link to anywhere.
+    fn make_folder(&self, name: &str) -> Result<PathBuf, Problem> {
+        let inside =
+            PathBuf::from_iter(Path::new(name).components().filter(|it| *it != Component::CurDir));
+        let place = self.project.join(&inside);
+        let is_plain = inside
+            .components()
+            .all(|it| matches!(it, Component::Normal(part) if !part.eq_ignore_ascii_case(".git")));
+        if !is_plain || place == self.project || real_path(&place) != place {
+            return Err(Problem::new(
+                format!("a worker cannot be given `{}`", headline(name, 200)),
+                "Name a folder inside the project, with no link on the way to it, in the plan or in `build_directories`.",
+            ));
+        }
+        if !place.exists() {
+            self.files.dir().create_dir_all(&inside)?;
+        }
+        Ok(place)
+    }
+}
+
+/// Agents whose notes are brought into step with the user's before and after each attempt.
+struct AgentsWithNotes {
+    agents: PluginAgents,
+    notes: Option<Arc<Notes>>,
+}
+
+impl Agents for AgentsWithNotes {
+    fn attempt(&self, request: AttemptRequest, overseer: Arc<dyn Overseer>) -> Result<(), Halt> {
+        let sync = || self.notes.as_ref().map_or(Ok(()), |notes| notes.sync());
+        sync()?;
+        let attempted = self.agents.attempt(request, overseer);
+        attempted.and(sync().map_err(Halt::from))
+    }
+}
+
+impl Workers {
+    pub(crate) fn env(
+        &self,
+        worker: Option<u32>,
+        place: Place,
+        tree: Box<dyn WorkTree>,
+    ) -> WorkerEnv {
+        let Place { project, files, activity, notes, folders, .. } = place;
+        // A prompt can point to a shelf.
+        let sandbox = place.sandbox.showing([self.dir.path.join("shelves")]);
+        let agents = PluginAgents {
+            runtime: self.machine.runtime.clone(),
+            services: Arc::clone(&self.services),
+            sandbox: sandbox.allowing(self.notes_outside(&sandbox)),
+            project: project.clone(),
+            logs: self.dir.path.join("attempts"),
+            folders,
+        };
+        let logs = self.dir.path.join("checks");
+        let logs = worker.map_or(logs.clone(), |number| logs.join(format!("worker-{number}")));
+        WorkerEnv {
+            agents: Arc::new(AgentsWithNotes { agents, notes }),
+            incidents: Arc::new(sandbox.clone()),
+            checks: Arc::new(ShellChecks { sandbox, project, logs }),
+            files,
+            activity,
+            tree,
+        }
+    }
+
+    /// The notes that lie outside what the sandbox can write. Those in the project's `.ralph` go by
+    /// that folder, since some are replaced as a whole.
+    fn notes_outside(&self, sandbox: &Sandbox) -> Vec<PathBuf> {
+        let project = sandbox.host_path(&real_path(&self.machine.project.root));
+        let usual = project.join(".ralph");
+        let notes = self.workflow.notes.values().map(|note| sandbox.host_path(&note.path));
+        let notes = notes.filter(|note| !sandbox.writable().iter().any(|it| note.starts_with(it)));
+        let places = notes.map(|note| if note.starts_with(&usual) { usual.clone() } else { note });
+        places.filter(|it| !it.starts_with(&project) || real_path(it) == *it).collect()
+    }
+}
+
+impl WorkerFactory for Workers {
+    fn open_checkout(&self, worker: u32, start: &CheckoutStart) -> Result<WorkerEnv, Halt> {
+        let lack = || Problem::new("this run can have no workers", "Leave out `--jobs`.");
+        let workspace = self.copies.as_ref().ok_or_else(lack)?.open(worker, start)?;
+        Ok(self.env(Some(worker), Place::of(&workspace)?, Box::new(workspace)))
+    }
+
+    fn release_checkout(&self, worker: u32) -> Result<(), Halt> {
+        self.copies.iter().for_each(|copies| copies.release(worker));
+        Ok(())
+    }
+
+    fn open_folders(&self, worker: u32, names: &[String]) -> Result<WorkerEnv, Halt> {
+        let folders =
+            names.iter().map(|it| self.lead.make_folder(it)).collect::<Result<Vec<_>, _>>()?;
+        let sandbox = self.lead.sandbox.for_worker(&format!("{}-{worker}", self.dir.id))?;
+        let sandbox = sandbox.only_reading_project().allowing(&folders);
+        let place = Place { sandbox, folders, ..self.lead.clone() };
+        Ok(self.env(Some(worker), place, UntrackedTree::open()))
+    }
+}

@@ -1,0 +1,105 @@
+//! The coordinator owns what workers share: the journal, the budget, agents' cooldowns, the backlog
+//! and the run's branch.
+//!
+//! A worker reaches it through a [`Link`]. Requests are served one at a time, on the thread that
+//! makes them, so a run with one worker needs no second thread.
+
+mod backlog;
+mod branch;
+mod recorder;
+mod vetting;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use ralph_model::checkout::Destination;
+use ralph_model::{Halt, Record, Step, WorkerId};
+
+pub(crate) use self::backlog::{BacklogCache, BacklogStore};
+pub(crate) use self::branch::RunBranch;
+pub(crate) use self::recorder::Recorder;
+use crate::state::{SharedState, WorkerState};
+
+/// The owner of a run's shared state.
+pub(crate) struct Coordinator {
+    recorder: Recorder,
+    destination: Box<dyn Destination>,
+    backlog: Option<BacklogCache>,
+    /// The states of numbered workers that an earlier process has left, until each is started.
+    unfinished: BTreeMap<u32, WorkerState>,
+}
+
+impl Coordinator {
+    /// Returns the first link to a new coordinator.
+    pub(crate) fn start(
+        recorder: Recorder,
+        destination: Box<dyn Destination>,
+        backlog: Option<BacklogCache>,
+        unfinished: BTreeMap<u32, WorkerState>,
+    ) -> Link {
+        Link(Arc::new(Mutex::new(Self { recorder, destination, backlog, unfinished })))
+    }
+
+    pub(crate) fn state(&self) -> &SharedState {
+        self.recorder.state()
+    }
+
+    pub(crate) fn recorder(&mut self) -> &mut Recorder {
+        &mut self.recorder
+    }
+
+    /// Applies the record of a resumption to the workers that have not been started yet.
+    pub(crate) fn resume_unfinished(&mut self, record: &Record) {
+        for state in self.unfinished.values_mut() {
+            state.apply(record, self.recorder.state());
+        }
+    }
+
+    /// Hands out the next numbered worker that an earlier process has left.
+    pub(crate) fn take_unfinished_worker(&mut self) -> Option<(u32, WorkerState)> {
+        self.unfinished.pop_first()
+    }
+
+    /// Finds out how a landing ended whose second record a crash has kept from being written.
+    pub(crate) fn settle_cut_landing(&mut self) -> Result<(), Halt> {
+        let Some((worker, commit)) = self.state().branch().landing().cloned() else {
+            return Ok(());
+        };
+        // In format 1, the user's branch moved between the two records.
+        let step = match self.destination.find(&commit)? {
+            Some(commit) => Step::Committed { commits: vec![commit] },
+            None => Step::NotLanded,
+        };
+        let record = self.recorder.append(WorkerId::Lead, step, None)?;
+        if let Some(state) = self.unfinished.get_mut(&worker) {
+            state.apply(&record, self.recorder.state());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn branch(&mut self) -> RunBranch<'_> {
+        RunBranch::new(&mut self.recorder, &mut *self.destination)
+    }
+
+    /// `None` if the run has no backlog.
+    pub(crate) fn backlog(&mut self) -> Option<BacklogStore<'_>> {
+        let cache = self.backlog.as_mut()?;
+        Some(BacklogStore::new(cache, &mut self.recorder, &mut *self.destination))
+    }
+}
+
+/// One thread's line to the coordinator.
+pub(crate) struct Link(Arc<Mutex<Coordinator>>);
+
+impl Link {
+    /// Serves one request. It borrows the link mutably, so that the request cannot make another and
+    /// wait for itself.
+    pub(crate) fn request<T>(&mut self, serve: impl FnOnce(&mut Coordinator) -> T) -> T {
+        serve(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Makes a link for another worker, or for the observer of an attempt.
+    pub(crate) fn fork(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}

@@ -1,0 +1,104 @@
+//! What passes between the run and the user's checkout: commits and changes one way, and the
+//! user's own changes the other.
+
+use std::time::Duration;
+
+use ralph_model::checkout::{CommitDelivery, PatchDelivery};
+use ralph_model::text::list;
+use ralph_model::{Halt, Receipt, Step};
+
+use crate::state::Effect;
+use crate::worker::Worker;
+
+/// An editor's `git status` holds the index for a moment, and a commit for as long as its hooks.
+const LOCKED_TRIES: u32 = 150;
+const LOCKED_PAUSE: Duration = Duration::from_millis(200);
+/// Why commits wait after that. Such a lock may be stale, so it is not waited for again.
+const LOCKED: &str = "another git command holds a lock";
+
+/// Delivers the commits that the user's branch lacks. If that cannot be done, they wait on the
+/// run's own branch.
+pub(crate) fn deliver_commits(worker: &mut Worker) -> Result<(), Halt> {
+    let has_waited = worker.shared(|shared| shared.branch().deferred() == Some(LOCKED));
+    let mut tries = if has_waited { 1 } else { LOCKED_TRIES };
+    let reason = loop {
+        tries -= 1;
+        match worker.request(|coordinator| coordinator.branch().try_delivery())? {
+            CommitDelivery::Delivered => return Ok(()),
+            CommitDelivery::Obstructed(reason) => break reason,
+            CommitDelivery::Locked if tries > 0 && worker.wait(LOCKED_PAUSE).is_ok() => {}
+            CommitDelivery::Locked => break LOCKED.to_owned(),
+        }
+    };
+    worker.request(|coordinator| coordinator.branch().defer_delivery(reason))
+}
+
+/// Applies a copy's uncommitted changes to the user's checkout. Returns why not, if it cannot.
+pub(crate) fn deliver_changes(worker: &mut Worker) -> Result<Option<String>, Halt> {
+    match worker.tree().deliver_changes()? {
+        PatchDelivery::NothingToDeliver => Ok(None),
+        PatchDelivery::Obstructed(reason) => Ok(Some(reason)),
+        PatchDelivery::Delivered { patch, replaced } => {
+            worker.record_with_snapshot(Step::ChangesDelivered { patch })?;
+            if let Some(shelf) = replaced {
+                worker.tell_reviewer(format!(
+                    "The run changed lines that you had not committed, in {}. Your versions are \
+                     in `{}`, and `ralph undo` brings them back.",
+                    list(&shelf.paths),
+                    shelf.folder.display()
+                ))?;
+            }
+            Ok(None)
+        }
+    }
+}
+
+/// Moves the lead's checkout on to what numbered workers have landed.
+pub(crate) fn catch_up_with_workers(lead: &mut Worker) -> Result<(), Halt> {
+    let branch = lead.shared(|shared| shared.branch().clone());
+    let Some(tip) = branch.tip().filter(|_| !branch.ahead_of_lead().is_empty()) else {
+        return Ok(());
+    };
+    lead.record_with_snapshot(Step::EffectIntended { name: Effect::MOVE.to_owned() })?;
+    lead.tree().advance(tip, branch.ahead_of_lead())?;
+    lead.record_with_snapshot(Step::Followed { commit: Some(tip.clone()) })
+}
+
+/// Takes what the user has changed into the lead's checkout, at a moment when no agent is at work.
+pub(crate) fn follow_user(lead: &mut Worker) -> Result<(), Halt> {
+    let state = lead.state().tree();
+    let is_at_rest = state.open_attempt().is_none() && !state.is_mid_effect();
+    let Some(before) = state.snapshot().filter(|_| is_at_rest).cloned() else { return Ok(()) };
+    // The user's checkout lacks commits that the run's has to keep.
+    let is_waiting = lead.shared(|shared| shared.branch().undelivered().is_some());
+    let is_in_place = lead.tree().is_in_place();
+    if (is_waiting && !is_in_place) || !lead.tree().is_behind_user()? {
+        return Ok(());
+    }
+    if !is_in_place {
+        lead.record_with_snapshot(Step::EffectIntended { name: Effect::MOVE.to_owned() })?;
+    }
+    let before = lead.state().tree().rollback().filter(|_| !is_in_place).cloned().unwrap_or(before);
+    let remark = lead.tree().follow_user(&before)?;
+    let commit = lead.tree().accepted_commit();
+    let commit = lead.shared(|shared| shared.branch().undelivered().cloned()).or(commit);
+    lead.record_with_snapshot(Step::Followed { commit })?;
+    remark.map_or(Ok(()), |remark| lead.tell_reviewer(remark))
+}
+
+/// Keeps what the checkout holds and the user has not received, and says where.
+pub(crate) fn keep_undelivered(worker: &mut Worker, label: &str) -> Result<(), Halt> {
+    let kept = worker.tree().keep_undelivered(label)?;
+    let shelves = [
+        (kept.changes, Receipt::NOT_DELIVERED),
+        (kept.ignored, "Made by the run and ignored by git, so not delivered"),
+    ];
+    for (shelf, remark) in shelves {
+        if let Some(shelf) = shelf {
+            let paths = list(&shelf.paths);
+            worker
+                .tell_reviewer(format!("{remark}: {paths}. See `{}`.", shelf.folder.display()))?;
+        }
+    }
+    Ok(())
+}

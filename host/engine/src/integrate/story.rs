@@ -1,0 +1,223 @@
+//! What becomes of a story whose graph has ended. It is done only once it has landed.
+
+use ralph_model::text::{count, headline, list};
+use ralph_model::{
+    CheckReport, CheckRule, CommitId, Committer, Halt, IterationResult, Outcome, Phase, Route,
+    Since, Status, Step, Story, WorkerId,
+};
+
+use super::item::Conclusion;
+use super::{delivery, landing};
+use crate::state::{Effect, Iteration};
+use crate::worker::checks::CheckRunner;
+use crate::worker::{Worker, commits, guards, routing};
+
+/// Lands a story whose graph has succeeded. Returns `None` if it has gone back to its agent.
+pub(super) fn finish(
+    worker: &mut Worker,
+    iteration: &Iteration,
+    outcome: &Outcome,
+) -> Result<Option<Conclusion>, Halt> {
+    let Some(story) = &iteration.story else { return Ok(None) };
+    let label = format!("iteration-{}", iteration.number);
+    if iteration.hand_over.is_some() || iteration.is_given_up {
+        return give_up(worker, iteration).map(Some);
+    }
+    if !iteration.has_landed {
+        worker.context().queue.join(worker.id());
+        worker.stop_if_asked()?;
+        worker.record(Step::EffectIntended { name: "finish-story".to_owned() })?;
+        if let Some(feedback) = prepare(worker, story, &label)? {
+            return send_back(worker, iteration, feedback);
+        }
+        landing::land(worker, &label)?;
+    }
+    let id = worker.id();
+    worker.backlog(|backlog| backlog.mark_done(story, id))?;
+    if id != WorkerId::Lead {
+        delivery::keep_undelivered(worker, &label)?;
+    }
+    let reason = outcome.summary.clone();
+    Ok(Some(Conclusion { result: IterationResult::Succeeded, reason, shelf: None }))
+}
+
+/// Gets all of the story's work committed on the run's tip, with the checks passing there.
+/// Returns what to tell the agent if that fails.
+fn prepare(worker: &mut Worker, story: &Story, label: &str) -> Result<Option<String>, Halt> {
+    let commits = worker.workflow().committer == Committer::Ralph;
+    if commits && let Some(feedback) = leave_out_uncommittable(worker, label)? {
+        return Ok(Some(feedback));
+    }
+    if worker.backlog(|backlog| Ok(backlog.read()?.backlog.unfinished().count() == 1))? {
+        CheckRunner::new(worker).begin_finishing()?;
+    }
+    let has_moved = move_onto_tip(worker, label)?;
+    let conflicts = worker.tree().unresolved_conflicts()?;
+    if !conflicts.is_empty() {
+        return Ok(Some(format!(
+            "Other work has landed meanwhile, and yours conflicts with it in {}.\n\n\
+             Your changes now lie on top of that work, with conflict markers where both changed \
+             the same lines. Resolve each conflict so that both keep working, and leave no marker. \
+             A binary file, or one that either side has deleted, has no markers, and counts as \
+             resolved once you have changed or deleted it.",
+            list(&conflicts)
+        )));
+    }
+    let failures = describe_failures(&guards::verify_by(worker, CheckRule::Pass)?);
+    if !failures.is_empty() {
+        let context = if has_moved {
+            "Your work does not pass together with what has landed meanwhile, which is now in \
+             this folder too."
+        } else {
+            "Your work does not pass."
+        };
+        return Ok(Some(format!(
+            "{context}\n\n{failures}Fix the cause. Do not weaken, skip or delete a test to get \
+             past it."
+        )));
+    }
+    // A graph need not have a phase that commits, or may have changed files after one.
+    let tree = worker.tree();
+    if !tree.pending_commits()?.is_empty() && tree.changes(Since::LastCommit)?.is_empty() {
+        return Ok(None);
+    }
+    let message = format!("feat: {} - {}", story.id, headline(&story.title, 72));
+    commits::commit_locally(worker, label, &message)
+}
+
+/// Takes out the changes that no commit can hold, so that the checks see what will land.
+fn leave_out_uncommittable(worker: &mut Worker, label: &str) -> Result<Option<String>, Halt> {
+    let Some(left_out) = worker.tree().shelve_uncommittable(&format!("{label}-left-out"))? else {
+        return Ok(None);
+    };
+    let folder = left_out.shelf.folder.display().to_string();
+    let mut paths = left_out.shelf.paths;
+    paths.retain(|path| !left_out.reset.contains(path));
+    if !paths.is_empty() {
+        worker.tell_reviewer(format!(
+            "No commit can hold the changes to {}, which you have not committed or which lie in a \
+             submodule. They are in `{folder}`.",
+            list(&paths)
+        ))?;
+        worker.record_with_snapshot(Step::LeftOut { paths })?;
+    }
+    Ok((!left_out.reset.is_empty()).then(|| {
+        format!(
+            "Your changes to {} were mixed with somebody else's uncommitted edits, which may not \
+             be committed. Those files are now as in the last commit. Make your own changes to \
+             them again. Your earlier versions are in {folder}",
+            list(&left_out.reset)
+        )
+    }))
+}
+
+/// Moves the work onto what other workers have landed. Returns whether there was anything.
+fn move_onto_tip(worker: &mut Worker, label: &str) -> Result<bool, Halt> {
+    let tip = worker.shared(|shared| shared.branch().tip().cloned());
+    let base = worker.tree().accepted_commit();
+    let is_lead = worker.id() == WorkerId::Lead;
+    let Some(tip) = tip.filter(|tip| !is_lead && Some(tip) != base.as_ref()) else {
+        return Ok(false);
+    };
+    worker.record_with_snapshot(Step::EffectIntended { name: Effect::MOVE.to_owned() })?;
+    let mut work = None;
+    if !worker.tree().try_rebase(&tip)? {
+        work = Some(worker.tree().rebase_with_markers(label, &tip)?.to_string());
+    }
+    worker.record_with_snapshot(Step::Rebased { onto: tip.to_string(), work }).map(|()| true)
+}
+
+fn describe_failures(reports: &[CheckReport]) -> String {
+    let describe = |report: &CheckReport| {
+        let output = report.output_tail.trim_end().replace('\n', "\n    ");
+        format!("The check `{}` fails.\n\n    {output}\n\n", report.name)
+    };
+    reports.iter().filter(|report| !report.passed).map(describe).collect()
+}
+
+/// Has the graph run again with this feedback, as often as an answer may be refused.
+fn send_back(
+    worker: &mut Worker,
+    iteration: &Iteration,
+    feedback: String,
+) -> Result<Option<Conclusion>, Halt> {
+    let workflow = worker.workflow();
+    let entry = workflow.phases.get(&workflow.entry).and_then(Phase::work);
+    let reason = headline(&feedback, 200);
+    worker.record_with_snapshot(Step::AnswerRefused { feedback })?;
+    if iteration.returns < entry.map_or(0, |work| work.chain.max_refusals) {
+        let route = routing::back_to(worker, &workflow.entry, Route::NOT_LANDED, reason);
+        return routing::follow(worker, route).map(|()| None);
+    }
+    let iteration = worker.state().iteration().cloned().unwrap_or_default();
+    give_up(worker, &iteration).map(Some)
+}
+
+/// Fails a story whose graph has succeeded, for the reason that it was last refused.
+fn give_up(worker: &mut Worker, iteration: &Iteration) -> Result<Conclusion, Halt> {
+    let refusal = worker.state().progress().refusal().unwrap_or_default();
+    let summary = format!("it could not land: {}", headline(refusal, 200));
+    fail(worker, iteration, &Outcome { succeeded: false, decision: None, summary, feedback: None })
+}
+
+/// Takes a failed story's work out of the checkout, and parks, reopens or blocks the story.
+pub(super) fn fail(
+    worker: &mut Worker,
+    iteration: &Iteration,
+    outcome: &Outcome,
+) -> Result<Conclusion, Halt> {
+    let label = format!("iteration-{}", iteration.number);
+    let hand_over = match (&iteration.hand_over, &iteration.before_conflict) {
+        (None, Some(commit)) if iteration.question.is_none() => {
+            Some(hand_over(worker, iteration, commit)?)
+        }
+        (reason, _) => reason.clone(),
+    };
+    worker.context().queue.leave(worker.id());
+    worker.record(Step::EffectIntended { name: Effect::FAIL_STORY.to_owned() })?;
+    commits::withdraw(worker, &label, "are part of a story that did not land")?;
+    let shelf = worker.tree().shelve_since(&label, &iteration.snapshot_before)?;
+    let Some(story) = &iteration.story else {
+        return Ok(Conclusion { result: IterationResult::Failed, reason: String::new(), shelf });
+    };
+
+    let failures = worker.shared(|shared| shared.history().failures_of(story)) + 1;
+    let has_tries_left = worker.workflow().backlog().is_some_and(|it| failures < it.max_failures);
+    let (result, reason, note) = if let Some(reason) = hand_over {
+        (IterationResult::Blocked, reason.clone(), Some(reason))
+    } else if let Some(question) = &iteration.question {
+        let note = format!("Question: {question}");
+        (IterationResult::Parked, format!("the agent asks: {question}"), Some(note))
+    } else if has_tries_left {
+        (IterationResult::Failed, outcome.summary.clone(), None)
+    } else {
+        let note = match outcome.decision.as_deref() {
+            Some("unclaimed") => {
+                format!("No completion signal after {}", count(failures as usize, "attempt"))
+            }
+            _ => format!("Failed {}", count(failures as usize, "time")),
+        };
+        (IterationResult::Blocked, format!("{note}; {}", outcome.summary), Some(note))
+    };
+    worker.backlog(|backlog| match note {
+        Some(_) => backlog.mark(story, Status::Blocked, note),
+        None => backlog.reopen(story),
+    })?;
+    Ok(Conclusion { result, reason, shelf })
+}
+
+/// Keeps work whose conflict the agent has not resolved on a branch, and returns the reason.
+fn hand_over(
+    worker: &mut Worker,
+    iteration: &Iteration,
+    commit: &CommitId,
+) -> Result<String, Halt> {
+    let id = iteration.story.as_ref().map(|story| headline(&story.id, 60)).unwrap_or_default();
+    let label = format!("{}-{id}", iteration.number);
+    let branch = worker.request(|coordinator| coordinator.branch().keep_aside(&label, commit))?;
+    let reason = format!(
+        "`{id}` conflicts with what has landed since, and the agent did not mend that. Its work \
+         is on the branch `{branch}`: merge that and mark the story done, or open it again"
+    );
+    worker.record(Step::HandedOver { reason: reason.clone() }).map(|()| reason)
+}

@@ -1,0 +1,78 @@
+//! Tries the checks before any agent is paid, and stops a run in which they could never pass.
+
+use ralph_model::ports::Diagnosis;
+use ralph_model::text::headline;
+use ralph_model::{CheckReport, Halt, Problem, Step};
+
+use crate::worker::checks::CheckRunner;
+use crate::worker::{Worker, guards};
+
+/// Runs the checks. If one lacks a dependency, it installs those of the lock file and tries again.
+pub(crate) fn run(lead: &mut Worker) -> Result<(), Halt> {
+    let mut found = first_obstacle(lead)?;
+    let may_be_installable = |(_, diagnosis): &(_, _)| !matches!(diagnosis, Diagnosis::Refused(_));
+    if found.as_ref().is_some_and(may_be_installable) && lead.tree().install_dependencies()? {
+        let text = "a check lacked a dependency, so those of the lock file were installed";
+        lead.record_with_snapshot(Step::Notice { text: text.to_owned() })?;
+        // Some tools install outside the checkout, where no changed file shows it.
+        CheckRunner::new(lead).run_afresh()?;
+        found = first_obstacle(lead)?;
+    }
+    lead.report_incidents()?;
+    let Some((report, diagnosis)) = found else { return Ok(()) };
+    let Problem { message, remedy } = match diagnosis {
+        Diagnosis::Refused(problem) => problem,
+        Diagnosis::MissingProgram(name) => Problem::new(
+            format!("`{}` is not on PATH", headline(&name, 60)),
+            "Install it, or correct the check.",
+        ),
+        Diagnosis::MissingModule(name) => Problem::new(
+            format!("`{}` cannot be imported:\n{}", headline(&name, 60), report.output_tail),
+            "Install it in your checkout, or give `setup` under `[worktree]` a command that does. \
+             If the agent is to provide it, name it in the task.",
+        ),
+    };
+    let message = format!("the check `{}` fails because {message}", report.name);
+    Err(Problem { message, remedy }.into())
+}
+
+/// The first check that fails for a reason that is no part of the task.
+fn first_obstacle(lead: &mut Worker) -> Result<Option<(CheckReport, Diagnosis)>, Halt> {
+    for report in guards::verify(lead)?.into_iter().filter(|report| !report.passed) {
+        match lead.env().checks.diagnose(&report) {
+            Some(Diagnosis::MissingModule(name)) if is_to_be_written(lead, &name, &report)? => {}
+            Some(diagnosis) => return Ok(Some((report, diagnosis))),
+            None => {}
+        }
+    }
+    Ok(None)
+}
+
+/// Whether a module is the work itself, as when tests come first: the task or the backlog names
+/// it, or a test file is named after it.
+fn is_to_be_written(lead: &mut Worker, module: &str, report: &CheckReport) -> Result<bool, Halt> {
+    let module = module.to_lowercase();
+    let output = report.output_tail.to_lowercase();
+    let test_names =
+        [format!("test_{module}."), format!("{module}_test."), format!("{module}_spec.")];
+    if test_names.iter().any(|name| output.contains(name)) {
+        return Ok(true);
+    }
+    let workflow = lead.workflow();
+    // A module that the check's own command runs is a tool, whoever else mentions it.
+    let is_word =
+        |text: &str| text.to_lowercase().split(|it: char| !is_name_part(it)).any(|it| it == module);
+    let runs_it = |command: &str| command.to_lowercase().contains(&format!("-m {module}"));
+    if workflow.checks.iter().any(|check| runs_it(&check.command)) {
+        return Ok(false);
+    }
+    let mut backlog = lead.backlog(|backlog| Ok(backlog.read()?.text()))?;
+    for check in &workflow.checks {
+        backlog = backlog.replace(&check.command, "");
+    }
+    Ok(is_word(&workflow.task) || is_word(&backlog))
+}
+
+fn is_name_part(letter: char) -> bool {
+    letter.is_alphanumeric() || "_-@".contains(letter)
+}

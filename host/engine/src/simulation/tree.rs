@@ -1,0 +1,209 @@
+//! A checkout with no files behind it, whose changes come from a script.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use ralph_model::checkout::*;
+use ralph_model::{
+    ChangeKind, ChangedFile, Commit, CommitId, Fingerprint, Halt, Patch, Shelf, Since, SnapshotId,
+    TreeReport, digest,
+};
+
+use super::absent;
+use super::scene::Change;
+
+/// Says what a [`ScriptedTree`] holds.
+pub(super) trait TreeScript: Send {
+    fn changes(&self, since: Since) -> Vec<Change>;
+    /// A number that differs whenever the files do.
+    fn version(&self) -> usize;
+    fn begin_cycle(&self);
+    fn note_commit(&self, message: &str);
+}
+
+/// The view of a worker that shares the lead's checkout. The lead tracks the changes there, so this
+/// worker sees none.
+pub struct UntrackedTree;
+
+impl UntrackedTree {
+    /// A checkout with that view.
+    pub fn open() -> Box<dyn WorkTree> {
+        Box::new(ScriptedTree::new(Self))
+    }
+}
+
+impl TreeScript for UntrackedTree {
+    fn changes(&self, _: Since) -> Vec<Change> {
+        Vec::new()
+    }
+    fn version(&self) -> usize {
+        0
+    }
+    fn begin_cycle(&self) {}
+    fn note_commit(&self, _: &str) {}
+}
+
+impl Activity for UntrackedTree {
+    fn last_change(&self) -> Option<Timestamp> {
+        None
+    }
+}
+
+/// A checkout that is in place, has no history, and shelves and ignores nothing.
+pub(super) struct ScriptedTree<S> {
+    script: S,
+    head: Option<CommitId>,
+    pending: Vec<Commit>,
+}
+
+impl<S> ScriptedTree<S> {
+    pub(super) fn new(script: S) -> Self {
+        Self { script, head: None, pending: Vec::new() }
+    }
+}
+
+impl<S: TreeScript> Snapshots for ScriptedTree<S> {
+    fn snapshot(&mut self) -> Result<SnapshotId, Halt> {
+        Ok(SnapshotId::default())
+    }
+    fn fingerprint(&mut self) -> Result<Fingerprint, Halt> {
+        Ok(Fingerprint::new(self.script.version().to_string()))
+    }
+    fn ignored_files_changed(&mut self, _: Timestamp) -> Result<bool, Halt> {
+        Ok(false)
+    }
+    fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
+        let count = |lines: &[String]| u32::try_from(lines.len()).unwrap_or(u32::MAX);
+        let file = |change: Change| ChangedFile {
+            kind: change.kind.unwrap_or(ChangeKind::Modified),
+            lines_added: count(&change.added),
+            lines_removed: count(&change.removed),
+            path: change.path,
+        };
+        Ok(self.script.changes(since).into_iter().map(file).collect())
+    }
+    fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt> {
+        let patch = |Change { path, kind, added, removed }| {
+            let mut hunks = String::new();
+            if added.len() + removed.len() > 0 {
+                hunks = format!("@@ -1,{} +1,{} @@\n", removed.len(), added.len());
+            }
+            hunks.extend(removed.iter().map(|line| format!("-{line}\n")));
+            hunks.extend(added.iter().map(|line| format!("+{line}\n")));
+            Patch { path, kind: kind.unwrap_or(ChangeKind::Modified), hunks }
+        };
+        Ok(self.script.changes(since).into_iter().map(patch).collect())
+    }
+    fn begin_cycle(&mut self) -> Result<(), Halt> {
+        self.script.begin_cycle();
+        Ok(())
+    }
+    fn reconcile(&mut self, _: &str, _: &OpenAttempt) -> Result<Reconciled, Halt> {
+        Ok(Reconciled::default())
+    }
+    fn mark_check_output(&mut self, _: &SnapshotId) -> Result<(), Halt> {
+        Ok(())
+    }
+    fn ignore(&mut self, _: &IgnoreRule<'_>) -> Result<Option<String>, Halt> {
+        Ok(None)
+    }
+    fn report(&mut self) -> Result<TreeReport, Halt> {
+        Ok(TreeReport::default())
+    }
+}
+
+impl<S: TreeScript> Commits for ScriptedTree<S> {
+    fn head(&self) -> Option<CommitId> {
+        self.head.clone()
+    }
+    fn base_commit(&self) -> Option<CommitId> {
+        None
+    }
+    fn accepted_commit(&self) -> Option<CommitId> {
+        None
+    }
+    fn obstacle(&mut self) -> Result<Option<String>, Halt> {
+        Ok(None)
+    }
+    fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        Ok(self.pending.clone())
+    }
+    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt> {
+        Ok(Vec::new())
+    }
+    fn propose_commit(&mut self, request: &CommitRequest<'_>) -> Result<Proposal, Halt> {
+        if self.script.changes(Since::LastCommit).is_empty() {
+            return Ok(Proposal::NothingToCommit);
+        }
+        self.script.note_commit(request.message);
+        let id = digest(request.message);
+        let subject = request.message.lines().next().unwrap_or_default().to_owned();
+        self.head = Some(CommitId::new(&id));
+        self.pending.push(Commit { id, subject });
+        Ok(Proposal::Made)
+    }
+    fn amend_backlog(&mut self, _: Option<&[u8]>) -> Result<(), Halt> {
+        Err(absent("backlog"))
+    }
+    fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        Ok(std::mem::take(&mut self.pending))
+    }
+    fn withdraw_commits(&mut self, _: &str) -> Result<Option<String>, Halt> {
+        self.pending.clear();
+        Ok(None)
+    }
+    fn try_rebase(&mut self, _: &CommitId) -> Result<bool, Halt> {
+        Err(absent("history"))
+    }
+    fn rebase_with_markers(&mut self, _: &str, _: &CommitId) -> Result<CommitId, Halt> {
+        Err(absent("history"))
+    }
+    fn unresolved_conflicts(&mut self) -> Result<Vec<String>, Halt> {
+        Err(absent("history"))
+    }
+    fn advance(&mut self, _: &CommitId, _: &[CommitId]) -> Result<(), Halt> {
+        Err(absent("history"))
+    }
+}
+
+impl<S: TreeScript> Shelves for ScriptedTree<S> {
+    fn shelve(&mut self, _: &str, _: &[String]) -> Result<Option<Shelf>, Halt> {
+        Ok(None)
+    }
+    fn shelve_since(&mut self, _: &str, _: &SnapshotId) -> Result<Option<Shelf>, Halt> {
+        Ok(None)
+    }
+    fn shelve_uncommittable(&mut self, _: &str) -> Result<Option<Uncommittable>, Halt> {
+        Ok(None)
+    }
+    fn unshelve(&mut self, _: &str) -> Result<bool, Halt> {
+        Ok(false)
+    }
+}
+
+impl<S: TreeScript> Isolation for ScriptedTree<S> {
+    fn is_in_place(&self) -> bool {
+        true
+    }
+    fn has_copy_of(&self, _: &Path) -> bool {
+        false
+    }
+    fn is_behind_user(&mut self) -> Result<bool, Halt> {
+        Ok(false)
+    }
+    fn follow_user(&mut self, _: &SnapshotId) -> Result<Option<String>, Halt> {
+        Ok(None)
+    }
+    fn roll_back(&mut self, _: &SnapshotId) -> Result<(), Halt> {
+        Err(absent("snapshots"))
+    }
+    fn install_dependencies(&mut self) -> Result<bool, Halt> {
+        Ok(false)
+    }
+    fn deliver_changes(&mut self) -> Result<PatchDelivery, Halt> {
+        Ok(PatchDelivery::NothingToDeliver)
+    }
+    fn keep_undelivered(&mut self, _: &str) -> Result<Undelivered, Halt> {
+        Ok(Undelivered::default())
+    }
+}

@@ -1,0 +1,18 @@
+//! Where work items come from: a loop's iterations, a backlog's stories, or a plan's work units.
+
+pub(crate) mod iterations;
+mod stories;
+pub(crate) mod units;
+
+use ralph_model::checkout::WorkerEnv;
+use ralph_model::{Assignment, Halt};
+
+use crate::worker::{Worker, WorkerSeed};
+
+/// Supplies numbered workers with items.
+pub(crate) trait Source: Sync {
+    /// An item that can be begun now, if there is one.
+    fn next_assignment(&self, lead: &mut Worker) -> Result<Option<Assignment>, Halt>;
+    /// Gives a worker the place in which it works.
+    fn open(&self, seed: &mut WorkerSeed) -> Result<WorkerEnv, Halt>;
+}

@@ -1,0 +1,122 @@
+//! The run's branch and its backlog, and how much of each the user has received.
+
+use std::collections::BTreeSet;
+
+use ralph_model::{CommitId, Record, Step};
+
+/// The line of commits that a run adds to.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct BranchState {
+    tip: Option<CommitId>,
+    has_commits: bool,
+    is_delivery_due: bool,
+    /// Why the commits wait, if delivery has been tried.
+    deferred: Option<String>,
+    /// The numbered worker whose commit is being recorded, and that commit.
+    landing: Option<(u32, CommitId)>,
+    /// Commits of numbered workers that the lead's checkout does not have yet.
+    ahead_of_lead: Vec<CommitId>,
+    left_out: BTreeSet<String>,
+}
+
+impl BranchState {
+    pub(super) fn apply(&mut self, record: &Record, format: u32) {
+        match &record.step {
+            Step::Landing { iteration, commit } => {
+                self.landing = Some((*iteration, CommitId::new(commit)));
+            }
+            Step::NotLanded => self.landing = None,
+            Step::Committed { commits } => {
+                let mut ids = commits.iter().map(|commit| CommitId::new(&commit.id));
+                if self.landing.take().is_some() {
+                    self.ahead_of_lead.extend(ids.clone());
+                }
+                self.tip = ids.next_back();
+                self.has_commits = true;
+                // In format 1, commits were recorded once they were on the user's branch.
+                self.is_delivery_due = format > 1;
+            }
+            Step::Followed { commit } => {
+                self.tip.clone_from(commit);
+                self.ahead_of_lead.clear();
+            }
+            Step::Delivered { .. } => {
+                self.is_delivery_due = false;
+                self.deferred = None;
+            }
+            Step::DeliveryDeferred { reason, .. } => self.deferred = Some(reason.clone()),
+            Step::LeftOut { paths } => self.left_out.extend(paths.iter().cloned()),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn tip(&self) -> Option<&CommitId> {
+        self.tip.as_ref()
+    }
+
+    pub(crate) fn has_commits(&self) -> bool {
+        self.has_commits
+    }
+
+    /// The tip, if the user's branch lacks it.
+    pub(crate) fn undelivered(&self) -> Option<&CommitId> {
+        self.tip.as_ref().filter(|_| self.is_delivery_due)
+    }
+
+    pub(crate) fn deferred(&self) -> Option<&str> {
+        self.deferred.as_deref()
+    }
+
+    pub(crate) fn landing(&self) -> Option<&(u32, CommitId)> {
+        self.landing.as_ref()
+    }
+
+    pub(crate) fn ahead_of_lead(&self) -> &[CommitId] {
+        &self.ahead_of_lead
+    }
+
+    /// The files whose changes were left out of stories that have landed.
+    pub(crate) fn left_out(&self) -> &BTreeSet<String> {
+        &self.left_out
+    }
+}
+
+/// The versions that a backlog has had, by their digests.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct BacklogState {
+    current: Option<String>,
+    /// Every version since the user last edited it.
+    known: BTreeSet<String>,
+    has_uncommitted_edit: bool,
+}
+
+impl BacklogState {
+    pub(super) fn apply(&mut self, record: &Record) {
+        match &record.step {
+            Step::BacklogRead { blob } if record.worker.is_none() => {
+                self.current = Some(blob.clone());
+                self.known.insert(blob.clone());
+            }
+            Step::BacklogEdited { uncommitted } => {
+                self.known.clear();
+                self.has_uncommitted_edit = *uncommitted;
+            }
+            _ => {}
+        }
+    }
+
+    /// The last good version.
+    pub(crate) fn current(&self) -> Option<&str> {
+        self.current.as_deref()
+    }
+
+    /// Whether the run has had this version. `git stash`, for one, brings an earlier one back.
+    pub(crate) fn is_known(&self, digest: &str) -> bool {
+        self.known.contains(digest)
+    }
+
+    /// Whether it holds an edit that the user has made during the run, and not committed.
+    pub(crate) fn has_uncommitted_edit(&self) -> bool {
+        self.has_uncommitted_edit
+    }
+}

@@ -1,0 +1,270 @@
+//! What has come of a run's iterations and stories.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use ralph_model::text::list;
+use ralph_model::{
+    Assignment, IterationResult, Marks, Message, Record, Shelf, Step, Story, WorkerId,
+};
+
+use super::mailbox::quoted;
+
+/// The iterations of all workers, past and present.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct History {
+    ended: u32,
+    last: Option<(IterationResult, String)>,
+    open: BTreeMap<WorkerId, OpenIteration>,
+    questions: Vec<Question>,
+    streaks: Streaks,
+    /// By id and title.
+    stories: BTreeMap<(String, String), StoryHistory>,
+    /// Whether a check fails in the lead's checkout.
+    is_red: bool,
+}
+
+/// An iteration that has not ended.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct OpenIteration {
+    pub story: Option<Story>,
+    /// Whether its commits are on the run's branch.
+    pub has_landed: bool,
+    /// When its last attempt ended, which is when its story counts as done.
+    pub worked_until: Timestamp,
+    question: Option<String>,
+    /// The feedback with which its last phase ended.
+    obstacle: Option<String>,
+    marks: Marks,
+    began_red: bool,
+}
+
+/// The latest iterations in a row that got nowhere.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Streaks {
+    /// How many changed neither the files nor the notes.
+    pub idle: u32,
+    /// How many changed no file.
+    pub unproductive: u32,
+    /// The stories that were blocked with nothing changed, or with a check failing beforehand.
+    pub hopeless_stories: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+struct StoryHistory {
+    failures: u32,
+    result: IterationResult,
+    feedback: String,
+    /// Questions and answers, which hold for every later iteration.
+    exchanges: Vec<String>,
+}
+
+/// What an agent has asked a person. It is kept until the iteration that got the answer has ended.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Question {
+    /// `None` in a loop.
+    pub story: Option<Story>,
+    pub text: String,
+    pub answer: Option<String>,
+}
+
+impl Question {
+    /// The id of the story whose agent asked.
+    pub fn story_id(&self) -> Option<&str> {
+        self.story.as_ref().map(|story| story.id.as_str())
+    }
+
+    /// The question with its answer, for a prompt.
+    fn exchange(&self) -> Option<String> {
+        let answer = quoted(self.answer.as_ref()?);
+        Some(format!("You asked:\n\n{}\n\nThe answer:\n\n{answer}", quoted(&self.text)))
+    }
+}
+
+impl History {
+    /// How many iterations have ended.
+    pub fn ended(&self) -> u32 {
+        self.ended
+    }
+
+    /// The agents' questions, answered or not.
+    pub fn questions(&self) -> &[Question] {
+        &self.questions
+    }
+
+    /// Whether any worker is in the middle of an iteration.
+    pub fn has_open_iteration(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    /// Whether a story has just failed, or has a question. A new run would not know.
+    pub fn has_loose_ends(&self) -> bool {
+        let has_failed =
+            self.last().is_some_and(|(result, _)| *result != IterationResult::Succeeded);
+        has_failed || !self.questions.is_empty()
+    }
+
+    /// Whether this run has finished the story.
+    pub fn has_finished(&self, story: &Story) -> bool {
+        self.result_of(story) == Some(IterationResult::Succeeded)
+    }
+
+    /// How the last iteration ended, and why.
+    pub(crate) fn last(&self) -> Option<&(IterationResult, String)> {
+        self.last.as_ref()
+    }
+
+    pub(crate) fn streaks(&self) -> &Streaks {
+        &self.streaks
+    }
+
+    /// The stories that workers have in hand.
+    pub(crate) fn open_stories(&self) -> impl Iterator<Item = (&Story, &OpenIteration)> {
+        self.open.values().filter_map(|open| Some((open.story.as_ref()?, open)))
+    }
+
+    pub(crate) fn open_iteration(&self, worker: WorkerId) -> Option<&OpenIteration> {
+        self.open.get(&worker)
+    }
+
+    pub(crate) fn result_of(&self, story: &Story) -> Option<IterationResult> {
+        self.stories.get(&key(story)).map(|history| history.result)
+    }
+
+    pub(crate) fn failures_of(&self, story: &Story) -> u32 {
+        self.stories.get(&key(story)).map_or(0, |history| history.failures)
+    }
+
+    pub(crate) fn question(&self, story: Option<&Story>) -> Option<&Question> {
+        let id = story.map(|story| story.id.as_str());
+        self.questions.iter().find(|question| question.story_id() == id)
+    }
+
+    /// What an iteration is told of earlier ones, after `earlier`.
+    pub(super) fn feedback(
+        &self,
+        story: Option<&Story>,
+        earlier: Option<String>,
+    ) -> Option<String> {
+        let mut parts = Vec::from_iter(earlier);
+        if let Some(history) = story.and_then(|story| self.stories.get(&key(story))) {
+            parts.push(history.feedback.clone());
+            parts.extend(history.exchanges.iter().cloned());
+        }
+        parts.extend(self.question(story).and_then(Question::exchange));
+        Some(parts.join("\n\n")).filter(|text| !text.is_empty())
+    }
+
+    pub(super) fn apply(&mut self, record: &Record, worker: WorkerId, resumed_after_stop: bool) {
+        let is_lead = worker == WorkerId::Lead;
+        match &record.step {
+            Step::RunResumed { .. } if resumed_after_stop => {
+                self.stories.retain(|_, history| history.result != IterationResult::Blocked);
+                self.streaks = Streaks::default();
+                self.is_red = false;
+            }
+            Step::TreeChecked { passed, .. } if is_lead => self.is_red = !passed,
+            Step::WorkerStarted { assignment: Assignment::Story { story, .. }, .. } => {
+                let story = Some(story.clone());
+                self.open.insert(worker, OpenIteration { story, ..OpenIteration::default() });
+            }
+            Step::IterationStarted { story, marks, .. } => {
+                let iteration = OpenIteration {
+                    story: story.clone(),
+                    marks: marks.clone(),
+                    began_red: is_lead && self.is_red,
+                    ..OpenIteration::default()
+                };
+                self.open.insert(worker, iteration);
+            }
+            Step::MessageReceived { message: Message::Answer { story, text }, .. } => {
+                let questions = self.questions.iter_mut();
+                for question in questions.filter(|it| it.story_id() == story.as_deref()) {
+                    question.answer = Some(text.clone());
+                }
+            }
+            Step::IterationEnded { result, reason, shelf, marks, .. } => {
+                if let Some(iteration) = self.open.remove(&worker) {
+                    self.ended += 1;
+                    self.last = Some((*result, reason.clone()));
+                    self.streaks.count(&iteration, *result, marks);
+                    let feedback = feedback(reason, iteration.obstacle.as_deref(), shelf.as_ref());
+                    self.conclude(iteration, *result, feedback);
+                }
+            }
+            step => {
+                if let Some(iteration) = self.open.get_mut(&worker) {
+                    iteration.apply(step, record.at);
+                }
+            }
+        }
+    }
+
+    fn conclude(&mut self, iteration: OpenIteration, result: IterationResult, feedback: String) {
+        let OpenIteration { story, question, .. } = iteration;
+        let exchange = self.question(story.as_ref()).and_then(Question::exchange);
+        let id = story.as_ref().map(|story| story.id.as_str());
+        self.questions.retain(|question| question.story_id() != id);
+        if let Some(text) = question {
+            self.questions.push(Question { story: story.clone(), text, answer: None });
+        }
+        let Some(story) = story else { return };
+        let new = StoryHistory { failures: 0, result, feedback: String::new(), exchanges: vec![] };
+        let history = self.stories.entry(key(&story)).or_insert(new);
+        if matches!(result, IterationResult::Failed | IterationResult::Blocked) {
+            history.failures += 1;
+        }
+        history.exchanges.extend(exchange);
+        history.result = result;
+        history.feedback = feedback;
+    }
+}
+
+impl OpenIteration {
+    fn apply(&mut self, step: &Step, at: Timestamp) {
+        match step {
+            Step::AttemptEnded { .. } => self.worked_until = at,
+            Step::QuestionAsked { question } => self.question = Some(question.clone()),
+            Step::PhaseEnded { outcome } => self.obstacle.clone_from(&outcome.feedback),
+            Step::AnswerRefused { feedback } => self.obstacle = Some(feedback.clone()),
+            Step::Committed { .. } => self.has_landed = true,
+            _ => {}
+        }
+    }
+}
+
+impl Streaks {
+    fn count(&mut self, iteration: &OpenIteration, result: IterationResult, marks: &Marks) {
+        let is_same_tree = iteration.marks.tree == marks.tree;
+        self.idle = if iteration.marks == *marks { self.idle + 1 } else { 0 };
+        self.unproductive = if is_same_tree { self.unproductive + 1 } else { 0 };
+        match (result, &iteration.story) {
+            (IterationResult::Blocked, Some(story)) if is_same_tree || iteration.began_red => {
+                self.hopeless_stories.push(story.id.clone());
+            }
+            (IterationResult::Blocked | IterationResult::Succeeded, _) => {
+                self.hopeless_stories.clear();
+            }
+            _ => {}
+        }
+    }
+}
+
+fn key(story: &Story) -> (String, String) {
+    (story.id.clone(), story.title.clone())
+}
+
+fn feedback(reason: &str, obstacle: Option<&str>, shelf: Option<&Shelf>) -> String {
+    let mut feedback = format!("How it ended: {reason}");
+    if let Some(obstacle) = obstacle {
+        feedback += &format!("\n\n{obstacle}");
+    }
+    if let Some(Shelf { folder, paths, .. }) = shelf {
+        feedback += &format!(
+            "\n\nIts uncommitted changes to {} were taken out. Copy back what is of use from {}",
+            list(paths),
+            folder.display()
+        );
+    }
+    feedback
+}

@@ -1,0 +1,86 @@
+//! The time, tokens and money that count against a run's budget.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use ralph_model::{Record, Step, Usage, WorkerId};
+
+/// What all workers together have used.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Spending {
+    last_at: Timestamp,
+    worked_ms: u64,
+    used: Usage,
+    attempts: u32,
+    /// What each attempt that has not ended has reported so far.
+    in_flight: BTreeMap<WorkerId, Usage>,
+}
+
+impl Spending {
+    pub(super) fn apply(&mut self, record: &Record) {
+        if !record.step.follows_a_stop() {
+            self.worked_ms = self.worked_ms_at(record.at);
+        }
+        self.last_at = record.at;
+        let worker = WorkerId::from(record.worker);
+        match &record.step {
+            Step::RunResumed { renews_budget: true, .. } => {
+                self.used = Usage::default();
+                self.worked_ms = 0;
+            }
+            Step::AttemptStarted { attempt, .. } => self.attempts = *attempt,
+            Step::AttemptProgress { usage: Some(usage) } => {
+                self.in_flight.insert(worker, *usage);
+            }
+            Step::AttemptEnded { usage, .. } => {
+                self.in_flight.remove(&worker);
+                self.used += usage.unwrap_or_default();
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn last_at(&self) -> Timestamp {
+        self.last_at
+    }
+
+    /// How many attempts have been started.
+    pub(crate) fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// The working time by `now`, which leaves out the time for which the run was stopped.
+    pub(crate) fn worked_ms_at(&self, now: Timestamp) -> u64 {
+        let gap = u64::try_from(now.duration_since(self.last_at).as_millis()).unwrap_or(0);
+        self.worked_ms.saturating_add(gap)
+    }
+
+    /// What this worker's present attempt has reported so far.
+    pub(crate) fn in_flight(&self, worker: WorkerId) -> Option<Usage> {
+        self.in_flight.get(&worker).copied()
+    }
+
+    /// All that has been used, but for this worker's present attempt.
+    pub(crate) fn used_by_others(&self, worker: WorkerId) -> Usage {
+        let mut used = self.used;
+        for (_, usage) in self.in_flight.iter().filter(|(other, _)| **other != worker) {
+            used += *usage;
+        }
+        used
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wild_times_do_not_overflow_the_working_time() {
+        let mut spending = Spending::default();
+        for at in [Timestamp::MIN, Timestamp::MAX].repeat(30_000) {
+            let step = Step::Finishing;
+            spending.apply(&Record { seq: 1, at, worker: None, step, snapshot: None });
+        }
+        assert_eq!(spending.worked_ms, u64::MAX);
+    }
+}

@@ -1,0 +1,75 @@
+//! What a crash may have left half done in a worker's checkout.
+
+use ralph_model::checkout::OpenAttempt;
+use ralph_model::{Record, SnapshotId, Step};
+
+/// A checkout's latest snapshot, and what has been begun since.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct TreeState {
+    snapshot: Option<SnapshotId>,
+    open_attempt: Option<OpenAttempt>,
+    is_mid_effect: bool,
+    rollback: Option<SnapshotId>,
+}
+
+/// The names in `effect-intended` records that the state depends on.
+pub(crate) struct Effect;
+
+impl Effect {
+    /// Moving a checkout onto another commit, or taking in the user's changes. After a crash this
+    /// is rolled back to the record's snapshot, and begun again.
+    pub(crate) const MOVE: &str = "move";
+    /// Taking a failed story's work out of the checkout. From then on the story cannot land.
+    pub(crate) const FAIL_STORY: &str = "fail-story";
+}
+
+impl TreeState {
+    /// `is_own` says that the record's snapshot, if it has one, is of this checkout.
+    pub(super) fn apply(&mut self, record: &Record, is_own: bool) {
+        if let Some(snapshot) = record.snapshot.as_ref().filter(|_| is_own) {
+            self.snapshot = Some(SnapshotId::new(snapshot));
+        }
+        match &record.step {
+            Step::EffectIntended { name } if name == Effect::MOVE => {
+                self.rollback.clone_from(&self.snapshot);
+            }
+            Step::EffectIntended { .. } => self.is_mid_effect = true,
+            Step::AttemptStarted { may_edit, .. } => self.open(*may_edit),
+            Step::FannedOut { .. } => self.open(true),
+            Step::AttemptSettled => self.open_attempt = None,
+            Step::PhaseEntered { .. } | Step::CallAnswered { .. } | Step::IterationEnded { .. } => {
+                self.is_mid_effect = false;
+                self.rollback = None;
+            }
+            Step::Followed { .. } | Step::Committed { .. } | Step::AnswerRefused { .. } => {
+                self.rollback = None;
+            }
+            Step::RunStopped { .. } => self.is_mid_effect &= record.snapshot.is_none(),
+            _ => {}
+        }
+    }
+
+    fn open(&mut self, may_edit: bool) {
+        let snapshot_before = self.snapshot.clone().unwrap_or_default();
+        self.open_attempt = Some(OpenAttempt { snapshot_before, may_edit });
+        self.rollback = None;
+    }
+
+    pub(crate) fn snapshot(&self) -> Option<&SnapshotId> {
+        self.snapshot.as_ref()
+    }
+
+    pub(crate) fn open_attempt(&self) -> Option<&OpenAttempt> {
+        self.open_attempt.as_ref()
+    }
+
+    /// Whether the checkout may hold changes of the engine's that no snapshot has yet.
+    pub(crate) fn is_mid_effect(&self) -> bool {
+        self.is_mid_effect
+    }
+
+    /// The snapshot from before a move that has not been completed.
+    pub(crate) fn rollback(&self) -> Option<&SnapshotId> {
+        self.rollback.as_ref()
+    }
+}

@@ -1,0 +1,196 @@
+//! The part of a run's state that one worker owns.
+
+use std::collections::BTreeMap;
+
+use ralph_model::{Assignment, CommitId, Record, Route, SnapshotId, Step, Stored, Story, WorkUnit};
+
+use super::SharedState;
+use super::checks::CheckState;
+use super::path::GraphPath;
+use super::progress::Progress;
+use super::tree::{Effect, TreeState};
+
+/// Where one worker stands.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct WorkerState {
+    /// `None` for the lead.
+    assignment: Option<Assignment>,
+    path: GraphPath,
+    progress: Progress,
+    checks: CheckState,
+    tree: TreeState,
+    iteration: Option<Iteration>,
+    /// What the next prompt is told of earlier work.
+    feedback: Option<String>,
+    /// The latest accepted artifact of each type.
+    artifacts: BTreeMap<String, Stored>,
+    /// What each phase saw of the repository when it last succeeded, if it looked.
+    revisions: BTreeMap<String, Stored>,
+    /// The digest of what its copy of the backlog held before the last attempt.
+    backlog_copy: Option<String>,
+}
+
+/// The iteration that a worker is in.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Iteration {
+    pub number: u32,
+    pub snapshot_before: SnapshotId,
+    pub story: Option<Story>,
+    pub details: Option<Stored>,
+    /// Whether the agent has marked the story done since its last answer was refused.
+    pub is_claimed: bool,
+    pub question: Option<String>,
+    pub has_landed: bool,
+    /// How often the story has gone back to the agent because it could not land.
+    pub returns: u32,
+    /// A commit with the work as it was before its first conflict.
+    pub before_conflict: Option<CommitId>,
+    /// Why the story needs a person.
+    pub hand_over: Option<String>,
+    /// Whether its work is being taken out, so that what is left must not land.
+    pub is_given_up: bool,
+}
+
+impl WorkerState {
+    /// The state in which a numbered worker starts, if this is the lead's.
+    pub(crate) fn for_worker(&self, assignment: &Assignment, shared: &SharedState) -> Self {
+        let mut state = Self {
+            assignment: Some(assignment.clone()),
+            path: self.path.branch_off(),
+            checks: self.checks.branch_off(shared.branch().has_commits()),
+            ..Self::default()
+        };
+        if let Assignment::Unit { .. } = assignment {
+            state.artifacts.clone_from(&self.artifacts);
+            state.feedback.clone_from(&self.feedback);
+        }
+        state
+    }
+
+    /// Takes in a record about this worker, which `shared` has taken in already.
+    pub(crate) fn apply(&mut self, record: &Record, shared: &SharedState) {
+        let resumed_after_stop = shared.lifecycle().resumed_after_stop();
+        self.apply_to_work(record, shared);
+        self.path.apply(&record.step, resumed_after_stop);
+        self.progress.apply(&record.step, resumed_after_stop, self.tree.is_mid_effect());
+        if shared.lifecycle().format() == 1 {
+            self.progress.forget_requests();
+        }
+        self.checks.apply(record, resumed_after_stop);
+        self.tree.apply(record, record.worker.is_some() == self.assignment.is_some());
+        if let Some(iteration) = &mut self.iteration {
+            iteration.apply(&record.step);
+        }
+    }
+
+    fn apply_to_work(&mut self, record: &Record, shared: &SharedState) {
+        match &record.step {
+            Step::IterationStarted { number, story, details, .. } => {
+                let earlier = self.feedback.take().filter(|_| story.is_none());
+                self.feedback = shared.history().feedback(story.as_ref(), earlier);
+                self.artifacts.clear();
+                self.iteration = Some(Iteration {
+                    number: *number,
+                    snapshot_before: SnapshotId::new(record.snapshot.clone().unwrap_or_default()),
+                    story: story.clone(),
+                    details: details.clone(),
+                    ..Iteration::default()
+                });
+            }
+            Step::IterationEnded { .. } => self.iteration = None,
+            Step::PhaseEnded { outcome } => {
+                // A phase that failed will be tried again, and needs the feedback that it had.
+                if outcome.succeeded || outcome.feedback.is_some() {
+                    self.feedback.clone_from(&outcome.feedback);
+                }
+                if let Some(revision) = self.progress.revision().filter(|_| outcome.succeeded) {
+                    let phase = self.path.phase().unwrap_or_default().to_owned();
+                    self.revisions.insert(phase, revision.clone());
+                }
+            }
+            Step::Routed(route) if route.label == Route::NOT_LANDED => {
+                self.feedback = self.progress.refusal().map(String::from);
+            }
+            Step::ArtifactAccepted { kind, content } => {
+                self.artifacts.insert(kind.clone(), content.clone());
+            }
+            Step::ArtifactsCleared { kinds } => self.artifacts.retain(|it, _| !kinds.contains(it)),
+            Step::BacklogCopied { blob } => self.backlog_copy = Some(blob.clone()),
+            // Format 1 has this for a worker's copy.
+            Step::BacklogRead { blob } if record.worker.is_some() => {
+                self.backlog_copy = Some(blob.clone());
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn assignment(&self) -> Option<&Assignment> {
+        self.assignment.as_ref()
+    }
+
+    /// The work unit that it is for, if it is for one.
+    pub(crate) fn unit(&self) -> Option<&WorkUnit> {
+        match &self.assignment {
+            Some(Assignment::Unit { unit }) => Some(unit),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn path(&self) -> &GraphPath {
+        &self.path
+    }
+
+    pub(crate) fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    pub(crate) fn checks(&self) -> &CheckState {
+        &self.checks
+    }
+
+    pub(crate) fn tree(&self) -> &TreeState {
+        &self.tree
+    }
+
+    pub(crate) fn iteration(&self) -> Option<&Iteration> {
+        self.iteration.as_ref()
+    }
+
+    pub(crate) fn story(&self) -> Option<&Story> {
+        self.iteration.as_ref()?.story.as_ref()
+    }
+
+    pub(crate) fn feedback(&self) -> Option<&str> {
+        self.feedback.as_deref()
+    }
+
+    pub(crate) fn artifact(&self, kind: &str) -> Option<&Stored> {
+        self.artifacts.get(kind)
+    }
+
+    pub(crate) fn revision(&self, phase: &str) -> Option<&Stored> {
+        self.revisions.get(phase)
+    }
+
+    pub(crate) fn backlog_copy(&self) -> Option<&str> {
+        self.backlog_copy.as_deref()
+    }
+}
+
+impl Iteration {
+    fn apply(&mut self, step: &Step) {
+        match step {
+            Step::StoryClaimed => self.is_claimed = true,
+            Step::AnswerRefused { .. } => self.is_claimed = false,
+            Step::QuestionAsked { question } => self.question = Some(question.clone()),
+            Step::Committed { .. } => self.has_landed = true,
+            Step::Routed(route) if route.label == Route::NOT_LANDED => self.returns += 1,
+            Step::Rebased { work: Some(work), .. } => {
+                self.before_conflict.get_or_insert_with(|| CommitId::new(work));
+            }
+            Step::EffectIntended { name } if name == Effect::FAIL_STORY => self.is_given_up = true,
+            Step::HandedOver { reason } => self.hand_over = Some(reason.clone()),
+            _ => {}
+        }
+    }
+}

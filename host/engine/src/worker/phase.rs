@@ -1,0 +1,321 @@
+//! What policies call. A policy's calls are journalled with their answers, and
+//! answered from the journal when it runs again after a crash.
+
+use ralph_model::checkout::IgnoreRule;
+use ralph_model::ports::{PhaseHost, RunHost};
+use ralph_model::{
+    Answer, ChangedFile, CheckReport, CommitResult, Counter, Halt, Patch, Problem, ReceiptSection,
+    Since, Step, Submission, UnitResult, WorkItem, WorkPhase, WorkUnit, digest, text,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::chain::AgentChain;
+use super::view::RunView;
+use super::{Worker, artifacts, commits, guards, prompts};
+use crate::source::units;
+use crate::state::Turn;
+
+/// Each question can cost a whole chain of attempts, so a policy that asks without end is stopped.
+pub(crate) const QUESTION_LIMIT: u32 = 20;
+/// The name in the journal of the call behind `is-repeat`.
+pub(crate) const REVISION: &str = "revision";
+/// The longest feedback, and the longest line of a receipt, in bytes.
+const FEEDBACK_LIMIT: usize = 64 << 10;
+const REPORT_LIMIT: usize = 2 << 10;
+
+/// One execution of a policy.
+pub(super) struct PhaseCall<'a> {
+    view: RunView<'a>,
+    work: &'a WorkPhase,
+    calls: u32,
+    questions: u32,
+    prompt: Option<String>,
+    /// Whether the checks passed when the policy last ran them.
+    saw_checks_pass: bool,
+}
+
+impl<'a> PhaseCall<'a> {
+    pub(super) fn new(worker: &'a mut Worker, work: &'a WorkPhase) -> Self {
+        let view = RunView::new(worker, &work.policy);
+        Self { view, work, calls: 0, questions: 0, prompt: None, saw_checks_pass: false }
+    }
+
+    fn count_question(&mut self) -> Result<(), Halt> {
+        self.questions += 1;
+        if self.questions > QUESTION_LIMIT {
+            let excess = format!("asked the agents more than {QUESTION_LIMIT} times in one phase");
+            return Err(fault(self.work, excess));
+        }
+        Ok(())
+    }
+
+    /// Answers from the journal if this call has been answered before, and else by `answer`.
+    fn call<T: Serialize + DeserializeOwned>(
+        &mut self,
+        name: &str,
+        request: &impl Serialize,
+        answer: impl FnOnce(&mut Worker, &WorkPhase) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
+        let worker = self.view.worker();
+        let request = digest(serde_json::to_vec(request)?)[..16].to_owned();
+        self.calls += 1;
+        if let Some(earlier) = worker.state().progress().call(self.calls - 1) {
+            if earlier.name != name || earlier.request.as_ref().is_some_and(|it| *it != request) {
+                let change =
+                    format!("made another call than before when it was replayed (`{name}`)");
+                let remedy = "`ralph resume --reload` starts the phase again.";
+                return Err(Problem::new(fault(self.work, change).to_string(), remedy).into());
+            }
+            return worker.load(&earlier.answer);
+        }
+        let value = answer(worker, self.work)?;
+        let answer = worker.store(&value)?;
+        let step = Step::CallAnswered { call: self.calls, name: name.to_owned(), request, answer };
+        if worker.state().tree().is_mid_effect() {
+            worker.record_with_snapshot(step)?;
+        } else {
+            worker.record(step)?;
+        }
+        Ok(value)
+    }
+
+    /// A call that only reads what a router could.
+    fn query<T: Serialize + DeserializeOwned>(
+        &mut self,
+        name: &str,
+        request: &impl Serialize,
+        read: impl FnOnce(&mut RunView<'_>) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
+        self.call(name, request, |worker, work| read(&mut RunView::new(worker, &work.policy)))
+    }
+
+    /// A call that changes the checkout. `act` gets a label that is the same on every try.
+    fn effect<T: Serialize + DeserializeOwned>(
+        &mut self,
+        name: &str,
+        request: &impl Serialize,
+        act: impl FnOnce(&mut Worker, &WorkPhase, &str) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
+        let call = self.calls + 1;
+        self.call(name, request, |worker, work| {
+            worker.record(Step::EffectIntended { name: name.to_owned() })?;
+            let prefix = worker.id().number().map(|it| format!("{it}.")).unwrap_or_default();
+            let label = format!("{prefix}{}.{call}", worker.state().path().entry());
+            act(worker, work, &label)
+        })
+    }
+}
+
+fn fault(work: &WorkPhase, fault: impl Into<String>) -> Halt {
+    Halt::plugin(&work.policy.name, fault)
+}
+
+/// What cannot change during a phase needs no record.
+impl RunHost for PhaseCall<'_> {
+    fn id(&self) -> String {
+        self.view.id()
+    }
+
+    fn item(&self) -> Result<Option<WorkItem>, Halt> {
+        self.view.item()
+    }
+
+    fn task(&self) -> String {
+        self.view.task()
+    }
+
+    fn folder(&self) -> String {
+        self.view.folder()
+    }
+
+    fn phase_name(&self) -> String {
+        self.view.phase_name()
+    }
+
+    fn settings(&self) -> Value {
+        self.view.settings()
+    }
+
+    fn counters(&self) -> Vec<Counter> {
+        self.view.counters()
+    }
+
+    fn feedback(&self) -> Option<String> {
+        self.view.feedback()
+    }
+
+    fn artifact(&mut self, kind: &str) -> Result<Option<Value>, Halt> {
+        self.query("artifact", &kind, |view| view.artifact(kind))
+    }
+
+    fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
+        self.query("changes", &since, |view| view.changes(since))
+    }
+
+    fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt> {
+        self.query("patches", &since, |view| view.patches(since))
+    }
+
+    fn pending_commits(&mut self) -> Result<u32, Halt> {
+        self.query("pending-commits", &(), |view| view.pending_commits())
+    }
+
+    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt> {
+        self.query("pending-patches", &(), |view| view.pending_patches())
+    }
+
+    fn checks_pass(&mut self) -> Result<bool, Halt> {
+        self.saw_checks_pass = self.query("checks-pass", &(), |view| view.checks_pass())?;
+        Ok(self.saw_checks_pass)
+    }
+}
+
+impl PhaseHost for PhaseCall<'_> {
+    fn may_edit(&self) -> bool {
+        self.work.may_edit
+    }
+
+    fn render(&mut self, name: &str, values: Value) -> Result<Result<String, String>, Halt> {
+        self.call("render", &(name, &values), |worker, work| {
+            prompts::render(worker, work, name, &values)
+        })
+    }
+
+    fn ask_agent(&mut self, prompt: String) -> Result<Answer, Halt> {
+        self.count_question()?;
+        let answer = self
+            .call("ask-agent", &prompt, |worker, work| AgentChain::new(worker, work).ask(&prompt));
+        self.prompt = Some(prompt);
+        answer
+    }
+
+    fn refuse(&mut self, feedback: String) -> Result<Answer, Halt> {
+        let Some(prompt) = self.prompt.clone() else {
+            return Err(fault(self.work, "refused an answer before it had asked for one"));
+        };
+        let feedback = text::head(&feedback, FEEDBACK_LIMIT).to_owned();
+        self.call("refuse", &feedback, |worker, work| {
+            // Anything else means that the refusal was recorded before a crash.
+            if *worker.state().progress().turn() == Turn::Idle {
+                worker.record(Step::AnswerRefused { feedback: feedback.clone() })?;
+            }
+            AgentChain::new(worker, work).ask(&prompt)
+        })
+    }
+
+    fn collect_artifact(&mut self) -> Result<Submission, Halt> {
+        self.call("collect-artifact", &(), |worker, work| match &work.artifact {
+            Some(contract) => artifacts::collect(worker, contract),
+            None => Ok(Submission::NotWanted),
+        })
+    }
+
+    fn hand_in(&mut self, artifact: &str) -> Result<Submission, Halt> {
+        self.call("hand-in", &artifact, |worker, work| match &work.artifact {
+            Some(contract) => artifacts::accept(worker, contract, artifact),
+            None => Ok(Submission::NotWanted),
+        })
+    }
+
+    fn fan_out(&mut self, units: &[WorkUnit]) -> Result<Option<Vec<UnitResult>>, Halt> {
+        self.count_question()?;
+        self.call("fan-out", &units, |worker, work| units::fan_out(worker, work, units))
+    }
+
+    fn run_checks(&mut self) -> Result<Vec<CheckReport>, Halt> {
+        let reports: Vec<CheckReport> =
+            self.call("run-checks", &(), |worker, _| guards::verify(worker))?;
+        self.saw_checks_pass = reports.iter().all(|report| report.passed);
+        Ok(reports)
+    }
+
+    fn commit(&mut self, message: &str) -> Result<CommitResult, Halt> {
+        let saw_checks_pass = self.saw_checks_pass;
+        self.effect("commit", &message, |worker, work, label| match guards::failing(worker)? {
+            None => commits::commit(worker, label, message),
+            // The tree has changed since the policy looked, as between a stop and a resumption.
+            Some(failing) if saw_checks_pass => Ok(CommitResult::Refused(format!(
+                "Files have changed, and now {failing} fails. Fix the cause."
+            ))),
+            Some(failing) => Err(fault(
+                work,
+                format!("tried to commit without passing the checks: {failing} fails"),
+            )),
+        })
+    }
+
+    fn shelve(&mut self, paths: &[String], reason: &str) -> Result<Option<String>, Halt> {
+        if paths.is_empty() {
+            return Ok(None);
+        }
+        self.effect("shelve", &paths, |worker, _, label| {
+            let Some(shelf) = worker.tree().shelve(label, paths)? else { return Ok(None) };
+            let name = shelf.name.clone();
+            worker.record(Step::Shelved { shelf, reason: text::headline(reason, 200) })?;
+            Ok(Some(name))
+        })
+    }
+
+    fn unshelve(&mut self, shelf: &str) -> Result<(), Halt> {
+        self.effect("unshelve", &shelf, |worker, work, _| {
+            if worker.tree().unshelve(shelf)? {
+                return worker.record(Step::Unshelved { shelf: shelf.to_owned() });
+            }
+            let name = text::headline(shelf, 60);
+            Err(fault(work, format!("asked for a shelf `{name}`, which does not exist")))
+        })
+    }
+
+    fn ignore(
+        &mut self,
+        pattern: &str,
+        shared: bool,
+        keep: &[String],
+    ) -> Result<Result<(), String>, Halt> {
+        self.effect("ignore", &(pattern, shared, keep), |worker, _, _| {
+            let refusal = worker.tree().ignore(&IgnoreRule { pattern, is_shared: shared, keep })?;
+            Ok(refusal.map_or(Ok(()), Err))
+        })
+    }
+
+    fn is_repeat(&mut self) -> Result<bool, Halt> {
+        let now: String = self.call(REVISION, &(), |worker, _| {
+            let tree = worker.tree();
+            Ok(digest(format!("{}{}", tree.fingerprint()?, tree.head().unwrap_or_default())))
+        })?;
+        let worker = self.view.worker();
+        Ok(worker.state().revision(&worker.phase_name()) == Some(&worker.store(&now)?))
+    }
+
+    fn item_claimed(&mut self) -> Result<bool, Halt> {
+        self.call("item-claimed", &(), |worker, _| {
+            Ok(worker.state().iteration().is_some_and(|iteration| iteration.is_claimed))
+        })
+    }
+
+    fn ask_person(&mut self, question: &str) -> Result<(), Halt> {
+        let question = text::head(question, REPORT_LIMIT).to_owned();
+        self.call("ask-person", &question, |worker, _| {
+            worker.record(Step::QuestionAsked { question: question.clone() })
+        })
+    }
+
+    fn read_note(&mut self, name: &str) -> Result<String, Halt> {
+        self.call("read-note", &name, |worker, _| {
+            let workflow = worker.workflow();
+            let Some(note) = workflow.notes.get(name) else { return Ok(String::new()) };
+            // An agent can have put anything in its place.
+            let excerpt = worker.context().project_files.excerpt(&note.path, note.prompt_limit);
+            Ok(excerpt.unwrap_or_else(|error| format!("[It cannot be read: {error}]")))
+        })
+    }
+
+    fn report(&mut self, section: ReceiptSection, text: &str) -> Result<(), Halt> {
+        let text = text::head(text, REPORT_LIMIT).trim().to_owned();
+        self.call("report", &(section, &text), |worker, _| {
+            worker.record(Step::Reported { section, text: text.clone() })
+        })
+    }
+}

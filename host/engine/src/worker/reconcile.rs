@@ -1,0 +1,106 @@
+//! Puts a checkout in order after an agent has been at work in it, or after a crash.
+
+use ralph_model::text::list;
+use ralph_model::{BACKLOG_LIMIT, Halt, Status, Step, Verdict, digest};
+
+use super::{Worker, guards};
+use crate::backlog::{Parsed, Tracker};
+
+/// Finishes with what a crash or a stop has left half done, before anything else is recorded.
+pub(crate) fn repair_checkout(worker: &mut Worker) -> Result<(), Halt> {
+    let state = worker.state().tree().clone();
+    if let Some(snapshot) = state.rollback().filter(|_| !worker.tree().is_in_place()) {
+        return worker.tree().roll_back(snapshot);
+    }
+    match state.snapshot().filter(|_| worker.state().checks().is_checking()) {
+        Some(before) => worker.tree().mark_check_output(before),
+        None => Ok(()),
+    }
+}
+
+/// Records the end of an attempt that a crash cut short, so that its usage counts.
+pub(crate) fn end_cut_attempt(worker: &mut Worker) -> Result<(), Halt> {
+    let id = worker.id();
+    let usage = worker.shared(|shared| shared.spending().in_flight(id));
+    if usage.is_none() {
+        return Ok(());
+    }
+    let attempt = worker.state().progress().attempt();
+    worker.record(Step::AttemptEnded { attempt, verdict: Verdict::Cut, usage, session: None })
+}
+
+/// Gives the checkout's copy of the backlog, if it has one, the backlog's present content.
+pub(super) fn copy_backlog(worker: &mut Worker) -> Result<(), Halt> {
+    let workflow = worker.workflow();
+    let Some(spec) = workflow.backlog().filter(|it| worker.tree().has_copy_of(&it.path)) else {
+        return Ok(());
+    };
+    let content = worker.backlog(|backlog| Ok(backlog.read()?.bytes.clone()))?;
+    worker.files().write(&spec.path, &content)?;
+    let blob = digest(&content);
+    if worker.state().backlog_copy() == Some(&blob) {
+        return Ok(());
+    }
+    worker.record(Step::BacklogCopied { blob })
+}
+
+/// Deals with what the last attempt did to the backlog and the repository, unless that is done.
+pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
+    let Some(attempt) = worker.state().tree().open_attempt().cloned() else { return Ok(()) };
+    let label = format!("attempt-{}", worker.state().progress().attempt());
+    take_backlog_edits(worker)?;
+    let reconciled = worker.tree().reconcile(&label, &attempt)?;
+    worker.report_incidents()?;
+    for remark in reconciled.remarks {
+        worker.tell_reviewer(remark)?;
+    }
+    if let Some(shelf) = reconciled.shelf {
+        let reason = format!("edited during `{}`, which may not edit", worker.phase_name());
+        let remark = format!(
+            "Taken out, being {reason}: {}. They are in `{}`.",
+            list(&shelf.paths),
+            shelf.folder.display()
+        );
+        worker.record(Step::Shelved { shelf, reason })?;
+        worker.tell_reviewer(remark)?;
+    }
+    guards::vet_pending_commits(worker, &label)?;
+    worker.record_with_snapshot(Step::AttemptSettled)
+}
+
+/// Notes the agent's claim, if it has marked its story done, and has its other edits judged.
+fn take_backlog_edits(worker: &mut Worker) -> Result<(), Halt> {
+    let workflow = worker.workflow();
+    let context = worker.context();
+    let Some((spec, story)) = workflow.backlog().zip(worker.state().story().cloned()) else {
+        return Ok(());
+    };
+    let is_copy = worker.tree().has_copy_of(&spec.path);
+    let before = if is_copy {
+        worker.state().backlog_copy().map(String::from)
+    } else {
+        worker.shared(|shared| shared.backlog().current().map(String::from))
+    };
+    let Some(before) = before else { return Ok(()) };
+    let found = worker.files().read(&spec.path, BACKLOG_LIMIT).ok().flatten();
+    if found.as_ref().is_some_and(|found| digest(found) == before) {
+        return Ok(());
+    }
+    let tracker = Tracker::new(&*context.plugins, spec);
+    if let Some(Parsed::Valid(file)) = found.clone().map(|it| tracker.parse(it)).transpose()?
+        && file.status_of(&story) == Some(Status::Done)
+    {
+        worker.record(Step::StoryClaimed)?;
+    }
+    if !is_copy {
+        return worker.backlog(|backlog| backlog.read().map(drop));
+    }
+    let before = tracker.parse_own(context.journal.blob(&before)?)?;
+    match found {
+        Some(found) => worker.backlog(|backlog| backlog.merge_copy(&before, found))?,
+        None => worker.tell_reviewer(
+            "The agent removed its copy of the backlog, and got that back.".to_owned(),
+        )?,
+    }
+    copy_backlog(worker)
+}

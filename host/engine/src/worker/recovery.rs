@@ -1,0 +1,144 @@
+//! Whose turn it is in a chain, and what follows a failed attempt. Routers choose that, within the
+//! engine's caps.
+
+use std::time::Duration;
+
+use ralph_model::text::{count, duration};
+use ralph_model::{
+    Agent, Failure, FailureKind, Halt, Problem, Recovery, Reset, Setback, Step, Usage, WorkPhase,
+    digest, reset,
+};
+
+use super::Worker;
+use super::view::RunView;
+use crate::budget;
+
+/// Waits for one agent, with no answer from any in between. At the usual backoff, some 16 hours.
+const WAIT_LIMIT: u32 = 200;
+/// A month's limit would leave a run asleep for longer than anybody expects.
+const LONGEST_WAIT_MS: u64 = 8 * 24 * 3_600_000;
+
+/// The agents that have not had their turn: the present one, those that are fit, those that
+/// have failed lately, and then those that cannot work yet, the first to wake first.
+fn line_up<'a>(worker: &mut Worker, work: &'a WorkPhase) -> Vec<&'a Agent> {
+    let now = worker.context.clock.now();
+    let progress = worker.state.progress();
+    let agents = work.chain.agents.iter().filter(|agent| !progress.has_had_turn(&agent.id()));
+    let mut agents: Vec<_> = agents.collect();
+    worker.link.request(|coordinator| {
+        agents.sort_by_key(|agent| {
+            let cooldown = coordinator.state().cooldowns().of(&agent.id(), now);
+            let wakes = cooldown.filter(|it| it.cause.is_some()).map(|it| it.until);
+            (wakes, !progress.is_turn_of(&agent.id()), cooldown.is_some())
+        });
+    });
+    agents
+}
+
+/// The agent for the next attempt, once it can work.
+pub(super) fn await_agent<'a>(worker: &mut Worker, work: &'a WorkPhase) -> Result<&'a Agent, Halt> {
+    let no_agent = || Problem::new("the phase has no agent", "Name one with `--agent`.");
+    let agent = *line_up(worker, work).first().ok_or_else(no_agent)?;
+    let id = agent.id();
+    let now = worker.context.clock.now();
+    let cooldown = worker.shared(|shared| shared.cooldowns().of(&id, now).cloned());
+    let Some((until, cause)) = cooldown.and_then(|it| Some((it.until, it.cause?))) else {
+        return Ok(agent);
+    };
+    let length = u64::try_from(until.duration_since(now).as_millis()).unwrap_or(0);
+    let why = cause.message.clone();
+    if length > LONGEST_WAIT_MS {
+        let days = count((length / 86_400_000) as usize, "day");
+        let message = format!("agent `{id}` cannot work for another {days}: {why}");
+        let remedy = "Use another agent, or raise its plan's limit.";
+        return Err(Halt::Spent(Problem::new(message, remedy)));
+    }
+    worker.record(Step::Waiting { agent: id.clone(), until, cause })?;
+    if length >= worker.balance().time_left_ms()? {
+        let wait = duration(length);
+        let message =
+            format!("its time would be up before agent `{id}` can work again, in {wait}: {why}");
+        return Err(budget::spent(message, "time"));
+    }
+    worker.wait(Duration::from_millis(length)).map(|()| agent)
+}
+
+/// Decides and records what follows a failed attempt or a refused answer.
+pub(super) fn recover(worker: &mut Worker, work: &WorkPhase, failure: Failure) -> Result<(), Halt> {
+    // An agent that was given all that was left of the budget fails when that is gone.
+    worker.balance().check(Usage::default())?;
+    let setback = describe(worker, work, failure);
+    let (wanted, by) = ask_routers(worker, work, &setback)?;
+    let recovery = within_caps(wanted, &setback);
+    let Setback { agent, failure, .. } = setback;
+    worker.record(Step::RecoveryChosen { agent: agent.clone(), recovery: recovery.clone(), by })?;
+    match recovery {
+        Recovery::Halt { remedy } => {
+            let message = format!("agent `{agent}` cannot go on: {}", failure.message);
+            Err(Problem::new(message, remedy).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn describe(worker: &mut Worker, work: &WorkPhase, mut failure: Failure) -> Setback {
+    let context = worker.context();
+    let now = context.clock.now();
+    failure.reset = reset::wait_ms(&failure, now, &context.clock.zone()).map(Reset::AfterMs);
+    let retries = worker.state().progress().tries_after(failure.kind);
+    let agent = worker.state().progress().agent().unwrap_or_default().to_owned();
+    let seed = digest(format!("{} {now} {retries}", context.run));
+    let noise = u16::from_str_radix(&seed[..4], 16).unwrap_or(0);
+    Setback {
+        rests: worker.shared(|shared| shared.cooldowns().waits(&agent)),
+        agent,
+        jitter: f64::from(noise) / 65_536.0,
+        retries,
+        max_retries: match failure.kind {
+            FailureKind::Refused => work.chain.max_refusals,
+            _ => work.chain.max_retries,
+        },
+        failure,
+        retry_delay_ms: work.chain.retry_delay_ms,
+        agents_left: u32::try_from(line_up(worker, work).len().saturating_sub(1))
+            .unwrap_or(u32::MAX),
+    }
+}
+
+fn within_caps(wanted: Recovery, setback: &Setback) -> Recovery {
+    let uses_a_try = match wanted {
+        Recovery::Retry { .. } | Recovery::FreshSession => true,
+        Recovery::Rest { .. } => setback.failure.kind == FailureKind::Refused,
+        _ => false,
+    };
+    let recovery = match wanted {
+        _ if uses_a_try && setback.retries >= setback.max_retries => {
+            Recovery::NextAgent { rest_ms: 0 }
+        }
+        Recovery::Rest { .. } if setback.rests >= WAIT_LIMIT => Recovery::Halt {
+            remedy: format!("It was waited for {WAIT_LIMIT} times. Try again once it works."),
+        },
+        other => other,
+    };
+    match recovery {
+        Recovery::NextAgent { .. } if setback.agents_left == 0 => Recovery::GiveUp,
+        other => other,
+    }
+}
+
+/// Returns the first router's choice, with that router's name.
+fn ask_routers(
+    worker: &mut Worker,
+    work: &WorkPhase,
+    setback: &Setback,
+) -> Result<(Recovery, String), Halt> {
+    let context = worker.context();
+    for router in &work.routers {
+        let view = &mut RunView::new(worker, router);
+        if let Some(recovery) = context.plugins.recover(&router.name, view, setback)? {
+            return Ok((recovery, router.name.clone()));
+        }
+    }
+    let message = format!("no router of `{}` deals with a failed attempt", worker.phase_name());
+    Err(Problem::new(message, "Add one that does to the phase's `routers`.").into())
+}

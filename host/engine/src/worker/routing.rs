@@ -1,0 +1,186 @@
+//! Moves between phases. Routers choose among the edges; the caps are the engine's.
+
+use std::time::Duration;
+
+use ralph_model::text::{self, list};
+use ralph_model::{
+    Ending, Halt, Handover, Move, Outcome, Phase, Problem, Route, RunResult, Step, WorkPhase,
+    Workflow,
+};
+
+use super::view::RunView;
+use super::{Worker, artifacts};
+
+/// A phase that fails this often, with no phase succeeding in between, is given up.
+const FAILURES_IN_A_ROW: u32 = 3;
+/// Entries into one phase in one cycle, beyond what the loop counters allow. It ends a loop
+/// that no counter bounds.
+const SPARE_VISITS: u32 = 100;
+
+/// How often one phase may be entered in one cycle.
+pub(crate) fn visit_cap(workflow: &Workflow) -> u32 {
+    let loops = workflow.counters.values().filter(|spec| !spec.is_budget);
+    loops.fold(SPARE_VISITS, |sum, spec| sum.saturating_add(spec.cap))
+}
+
+/// Asks the phase's routers for the way out of it.
+pub(super) fn choose(
+    worker: &mut Worker,
+    work: &WorkPhase,
+    outcome: &Outcome,
+) -> Result<Route, Halt> {
+    let workflow = worker.workflow();
+    let context = worker.context();
+    let phase = worker.phase_name();
+    let counters = worker.state().path().counters().clone();
+    let edges: Vec<_> = workflow.edges_on_offer(work, &counters).into_iter().cloned().collect();
+    for router in &work.routers {
+        let view = &mut RunView::new(worker, router);
+        let Some(choice) = context.plugins.route(&router.name, view, outcome, &edges)? else {
+            continue;
+        };
+        let Some(edge) = edges.iter().find(|edge| edge.label == choice.label) else {
+            let label = text::headline(&choice.label, 60);
+            let declared = list(edges.iter().map(|edge| &edge.label));
+            let fault = format!("chose the edge `{label}`, but `{phase}` declares only {declared}");
+            return Err(Halt::plugin(&router.name, fault));
+        };
+        let Move { to, skipped, counters, begins_cycle } = workflow.follow(edge, &counters);
+        report_skipped(worker, &skipped)?;
+        return Ok(Route {
+            from: phase,
+            to,
+            label: choice.label,
+            reason: match &edge.note {
+                Some(note) => format!("{}: {note}", choice.reason),
+                None => choice.reason,
+            },
+            by: Some(router.name.clone()),
+            declaration: edge.declaration.clone(),
+            skipped,
+            counters,
+            begins_cycle,
+            loops_back: edge.loops_back,
+        });
+    }
+    let message = format!("no router chose a way out of `{phase}`");
+    Err(Problem::new(
+        message,
+        "Declare a transition for this outcome in the graph's file under `.agent/`.",
+    )
+    .into())
+}
+
+fn report_skipped(worker: &mut Worker, skipped: &[String]) -> Result<(), Halt> {
+    for phase in skipped {
+        if let Some(objection) = worker.state().path().objections().get(phase) {
+            let objection = text::head(objection, 2000).replace("\n\n", "\n");
+            worker.tell_reviewer(format!(
+                "`{phase}` reached its cap, so nobody saw whether its last objection was met: \
+                 {objection}"
+            ))?;
+        }
+    }
+    Ok(())
+}
+
+/// Takes a route.
+pub(crate) fn follow(worker: &mut Worker, route: Route) -> Result<(), Halt> {
+    if !route.begins_cycle {
+        return worker.record(Step::Routed(route));
+    }
+    worker.tree().begin_cycle()?;
+    worker.record_with_snapshot(Step::Routed(route))
+}
+
+/// A route back to an earlier phase that the engine has chosen itself. It changes no counter.
+pub(crate) fn back_to(worker: &Worker, to: &str, label: &str, reason: String) -> Route {
+    Route {
+        from: worker.phase_name(),
+        to: to.to_owned(),
+        label: label.to_owned(),
+        reason,
+        by: None,
+        declaration: label.to_owned(),
+        skipped: Vec::new(),
+        counters: worker.state().path().counters().clone(),
+        begins_cycle: false,
+        loops_back: true,
+    }
+}
+
+/// Goes to where another tool's run stood, with the artifacts that it has left.
+pub(crate) fn take_over(worker: &mut Worker, handover: &Handover) -> Result<(), Halt> {
+    for contract in worker.workflow().contracts() {
+        if worker.state().artifact(&contract.kind).is_none() {
+            artifacts::collect(worker, contract)?;
+        }
+    }
+    let reason = "an earlier run had got there".to_owned();
+    let route = Route {
+        declaration: handover.source.clone(),
+        counters: handover.counters.clone(),
+        ..back_to(worker, &handover.phase, "checkpoint", reason)
+    };
+    follow(worker, route)
+}
+
+/// The end of the run, if entering this phase would pass a cap.
+pub(super) fn refuse_entry(worker: &Worker, phase: &str) -> Option<Ending> {
+    let workflow = worker.workflow();
+    // A failure ends only an iteration, and the source decides whether there is another.
+    if let Some(ending) = give_up(worker, phase).filter(|_| workflow.repeat.is_none()) {
+        return Some(ending);
+    }
+    let visits = worker.state().path().visits(phase);
+    (visits >= visit_cap(&workflow)).then(|| Ending {
+        result: RunResult::Stopped,
+        reason: format!("`{phase}` was entered {visits} times in one cycle"),
+        remedy: Some(
+            "Bound that loop with a counter in the graph's file under `.agent/`.".to_owned(),
+        ),
+    })
+}
+
+fn give_up(worker: &Worker, phase: &str) -> Option<Ending> {
+    let path = worker.state().path();
+    let cap = worker.workflow().cycle_cap;
+    let last = path.previous().map_or("", |(_, summary)| summary);
+    let reason = if path.failures(phase) >= FAILURES_IN_A_ROW {
+        format!("`{phase}` failed {FAILURES_IN_A_ROW} times in a row; {last}")
+    } else if path.failure_edges() <= cap {
+        return None;
+    } else if cap == 0 {
+        last.to_owned()
+    } else {
+        format!("phases failed more often than `recovery.cycle_cap` allows; {last}")
+    };
+    Some(Ending { result: RunResult::Failure, reason, remedy: None })
+}
+
+/// At a failure terminal: goes back to the phase that failed, or ends the run.
+pub(super) fn retry_failed_phase(worker: &mut Worker) -> Result<Option<Ending>, Halt> {
+    let workflow = worker.workflow();
+    let terminal = worker.phase_name();
+    let path = worker.state().path();
+    let (phase, summary) = path.previous().cloned().unwrap_or_default();
+    let leads_back =
+        path.may_retry() && (terminal == workflow.failed_route || path.failure_edges() == 0);
+    if !leads_back || phase.is_empty() {
+        let reason = format!("`{phase}` led to `{terminal}`: {summary}");
+        return Ok(Some(Ending { result: RunResult::Failure, reason, remedy: None }));
+    }
+    if let Some(ending) = give_up(worker, &phase) {
+        return Ok(Some(ending));
+    }
+    let failures = path.failures(&phase);
+    let work = workflow.phases.get(&phase).and_then(Phase::work);
+    let delay_ms = work.map_or(0, |work| work.chain.retry_delay_ms);
+    worker.wait(Duration::from_millis(delay_ms.saturating_mul((1 << failures) / 2)))?;
+    let reason = format!("try {} of {FAILURES_IN_A_ROW}", failures + 1);
+    let route = Route {
+        declaration: "recovery.failed_route".to_owned(),
+        ..back_to(worker, &phase, "retry", reason)
+    };
+    follow(worker, route).map(|()| None)
+}

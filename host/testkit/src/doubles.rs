@@ -1,0 +1,159 @@
+//! Test doubles for the plugins: the least that takes a story through the engine.
+
+use ralph_model::ports::{PhaseHost, Plugins, RunHost};
+use ralph_model::{
+    Backlog, Choice, CommitResult, Edge, Finding, Halt, Outcome, PluginInfo, Recovery, Setback,
+    Story, StoryUpdate, WorkUnit,
+};
+use serde_json::{Value, json};
+
+use crate::workflows::{COMMIT, FAN_OUT, PATIENT_ROUTER};
+
+/// The plugins that [`crate::workflows`] names.
+pub(crate) struct Doubles;
+
+/// Runs the checks and commits. Returns what to tell the agent if either fails.
+fn check_and_commit(phase: &mut dyn PhaseHost) -> Result<Option<String>, Halt> {
+    if let Some(report) = phase.run_checks()?.into_iter().find(|report| !report.passed) {
+        return Ok(Some(format!("`{}` fails: {}", report.name, report.output_tail)));
+    }
+    let id = phase.item()?.map_or_else(|| "work".to_owned(), |item| item.id);
+    Ok(match phase.commit(&format!("feat: {id}"))? {
+        CommitResult::Refused(reason) => Some(reason),
+        CommitResult::Committed(_) | CommitResult::NothingToCommit => None,
+    })
+}
+
+/// The lead's part of [`FAN_OUT`].
+fn fan_out(phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
+    let unit = |id: &str, need: Option<&str>| WorkUnit {
+        id: id.to_owned(),
+        description: String::new(),
+        folders: vec![id.to_owned()],
+        needs: Vec::from_iter(need.map(String::from)),
+    };
+    let results = phase.fan_out(&[unit("x", None), unit("y", None), unit("z", Some("x"))])?;
+    let succeeded = results.is_some_and(|all| all.iter().all(|it| it.outcome.succeeded))
+        && check_and_commit(phase)?.is_none();
+    Ok(Outcome { succeeded, decision: None, summary: "fanned out".to_owned(), feedback: None })
+}
+
+/// Parses `ID STATUS DEPENDENCY...`.
+fn parse_story(line: &str) -> Option<Story> {
+    let mut words = line.split_whitespace().map(String::from);
+    let id = words.next()?;
+    Some(Story {
+        title: format!("Story {id}"),
+        id,
+        status: serde_json::from_value(words.next()?.into()).ok()?,
+        word: None,
+        reason: None,
+        priority: None,
+        depends_on: words.collect(),
+        started_at: None,
+        terms: 0,
+    })
+}
+
+impl Plugins for Doubles {
+    fn info(&self, _: &str) -> Option<PluginInfo> {
+        None
+    }
+
+    fn template(&self, _: &str, _: &str) -> Option<String> {
+        None
+    }
+
+    /// The prompt is the feedback, and whatever the agent says is the phase's decision.
+    fn execute(&self, policy: &str, phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
+        if policy == FAN_OUT && phase.item()?.is_none() {
+            return fan_out(phase);
+        }
+        let mut answer = phase.ask_agent(phase.feedback().unwrap_or_default())?;
+        while policy == COMMIT
+            && answer.is_ok()
+            && let Some(obstacle) = check_and_commit(phase)?
+        {
+            answer = phase.refuse(obstacle)?;
+        }
+        Ok(match answer {
+            Ok(report) => {
+                let decision = Some(report.final_text).filter(|text| !text.is_empty());
+                let feedback = decision.clone();
+                Outcome { succeeded: true, decision, summary: "done".to_owned(), feedback }
+            }
+            Err(failure) => Outcome {
+                succeeded: false,
+                decision: None,
+                summary: failure.message,
+                feedback: None,
+            },
+        })
+    }
+
+    fn route(
+        &self,
+        _: &str,
+        _: &mut dyn RunHost,
+        outcome: &Outcome,
+        _: &[Edge],
+    ) -> Result<Option<Choice>, Halt> {
+        let usual = if outcome.succeeded { "success" } else { Edge::FAILURE };
+        let label = outcome.decision.as_deref().unwrap_or(usual).to_owned();
+        Ok(Some(Choice { label, reason: outcome.summary.clone() }))
+    }
+
+    /// It never gives up, so that only the engine's caps end a chain.
+    fn recover(
+        &self,
+        router: &str,
+        _: &mut dyn RunHost,
+        _: &Setback,
+    ) -> Result<Option<Recovery>, Halt> {
+        Ok(Some(match router {
+            PATIENT_ROUTER => Recovery::Rest { ms: 0 },
+            _ => Recovery::Retry { after_ms: 0 },
+        }))
+    }
+
+    fn inspect(&self, _: &str, _: &mut dyn RunHost) -> Result<Vec<Finding>, Halt> {
+        Ok(Vec::new())
+    }
+
+    fn read_backlog(
+        &self,
+        _: &str,
+        _: &str,
+        content: &str,
+    ) -> Result<Result<Option<Backlog>, String>, Halt> {
+        let parse = |line| parse_story(line).ok_or_else(|| format!("`{line}` is no story"));
+        let stories: Result<_, _> = content.lines().map(parse).collect();
+        Ok(stories.map(|stories| {
+            Some(Backlog { title: String::new(), branch: None, quality_gates: Vec::new(), stories })
+        }))
+    }
+
+    fn describe_story(&self, _: &str, _: &str, id: &str) -> Result<Value, Halt> {
+        Ok(json!({ "id": id }))
+    }
+
+    fn update_story(
+        &self,
+        _: &str,
+        content: &str,
+        id: &str,
+        update: StoryUpdate,
+    ) -> Result<String, Halt> {
+        let status = serde_json::to_value(update.status)?;
+        let update_line = |line: &str| {
+            let mut words: Vec<_> = line.split_whitespace().collect();
+            if let [first, second, ..] = &mut words[..]
+                && *first == id
+            {
+                *second = status.as_str().unwrap_or_default();
+            }
+            words.join(" ") + "\n"
+        };
+        Ok(content.lines().map(update_line).collect())
+    }
+}

@@ -1,0 +1,97 @@
+//! Commits that map paths to text, and a merge of whole files.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ralph_model::{Commit, CommitId, digest};
+
+/// The text of each file, by its path in the project.
+pub type Files = BTreeMap<String, String>;
+
+/// A commit, with all of its files.
+#[derive(Debug, Clone, PartialEq)]
+pub struct StoredCommit {
+    pub parent: Option<CommitId>,
+    pub subject: String,
+    pub files: Files,
+    /// The label under which the engine asked for it, if it did.
+    pub label: Option<String>,
+}
+
+/// The commits of the user and of all checkouts.
+#[derive(Default)]
+pub(crate) struct Repository {
+    commits: BTreeMap<CommitId, StoredCommit>,
+}
+
+impl Repository {
+    pub(crate) fn add(&mut self, commit: StoredCommit) -> CommitId {
+        let id = CommitId::new(digest(format!("{commit:?}")));
+        self.commits.insert(id.clone(), commit);
+        id
+    }
+
+    /// Adds a commit that has no label.
+    pub(crate) fn commit(&mut self, parent: &CommitId, subject: &str, files: Files) -> CommitId {
+        let parent = Some(parent.clone());
+        self.add(StoredCommit { parent, subject: subject.to_owned(), files, label: None })
+    }
+
+    pub(crate) fn get(&self, id: &CommitId) -> &StoredCommit {
+        &self.commits[id]
+    }
+
+    pub(crate) fn files(&self, id: &CommitId) -> &Files {
+        &self.get(id).files
+    }
+
+    pub(crate) fn describe(&self, id: &CommitId) -> Commit {
+        Commit { id: id.to_string(), subject: self.get(id).subject.clone() }
+    }
+
+    /// The commits up to `tip`, oldest first.
+    pub(crate) fn history(&self, tip: &CommitId) -> Vec<CommitId> {
+        let ids = std::iter::successors(Some(tip.clone()), |id| self.get(id).parent.clone());
+        let mut ids: Vec<_> = ids.collect();
+        ids.reverse();
+        ids
+    }
+
+    pub(crate) fn contains(&self, tip: &CommitId, ancestor: &CommitId) -> bool {
+        self.history(tip).contains(ancestor)
+    }
+}
+
+/// The paths at which two sets of files differ.
+pub(crate) fn differences(one: &Files, other: &Files) -> Vec<String> {
+    let paths: BTreeSet<_> = one.keys().chain(other.keys()).collect();
+    paths.into_iter().filter(|path| one.get(*path) != other.get(*path)).cloned().collect()
+}
+
+/// Makes the file at `path` what it is in `source`, which may lack it.
+pub(crate) fn copy_file(source: &Files, path: &str, target: &mut Files) {
+    match source.get(path) {
+        Some(text) => target.insert(path.to_owned(), text.clone()),
+        None => target.remove(path),
+    };
+}
+
+/// The first line of a file with a conflict.
+pub(crate) const CONFLICT_MARKER: &str = "<<<<<<<";
+
+/// Applies the changes from `before` to `after` to `target`. Returns the paths that `target` has
+/// changed in another way, which now have conflict markers.
+pub(crate) fn apply(before: &Files, after: &Files, target: &mut Files) -> Vec<String> {
+    let mut conflicts = Vec::new();
+    for path in differences(before, after) {
+        if [before.get(&path), after.get(&path)].contains(&target.get(&path)) {
+            copy_file(after, &path, target);
+            continue;
+        }
+        let theirs = target.get(&path).cloned().unwrap_or_default();
+        let ours = after.get(&path).cloned().unwrap_or_default();
+        let marked = format!("{CONFLICT_MARKER}\n{theirs}\n=======\n{ours}\n>>>>>>>");
+        target.insert(path.clone(), marked);
+        conflicts.push(path);
+    }
+    conflicts
+}
