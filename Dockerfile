@@ -48,5 +48,6 @@ ENV HOME=/data/home \
 # A number, since Kubernetes cannot check runAsNonRoot against a name.
 USER 10001:10001
 WORKDIR /data/project
+# Give a run `--in-place`. It cannot go here, since commands such as `receipt` do not take it.
 # PID 1 has to reap orphans, and loses any TERM for which it has no handler yet.
 ENTRYPOINT ["tini", "--", "ralph"]

@@ -52,6 +52,7 @@ jobs:
           cp -a source project
           sudo chown -R 10001:10001 project
 
+      # In place, since `project` is the run's alone.
       - name: Run ralph
         # Past --max-time, and short of the job's limit, so that there is time for the receipt.
         timeout-minutes: 330
@@ -61,7 +62,7 @@ jobs:
           docker run --name ralph --cap-drop ALL --security-opt no-new-privileges \
             --env ANTHROPIC_API_KEY --volume /data/ralph \
             --volume "$PWD/project:$PROJECT" --workdir "$PROJECT" \
-            "$IMAGE" --agent claude --sandbox landlock --max-cost "$MAX_COST" --max-time 5h
+            "$IMAGE" --in-place --agent claude --sandbox landlock --max-cost "$MAX_COST" --max-time 5h
 
       - name: Write the receipt
         id: receipt

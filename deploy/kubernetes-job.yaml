@@ -86,7 +86,8 @@ spec:
           image: *image
           workingDir: /data/project
           # The budget covers the whole run, however many pods it takes.
-          args: [--resume, --agent=claude, --sandbox=landlock, --max-cost=20, --max-time=8h]
+          # In place, since nobody else uses the volume's checkout.
+          args: [--resume, --in-place, --agent=claude, --sandbox=landlock, --max-cost=20, --max-time=8h]
           env:
             # Beside the checkout, since a project may not contain it.
             - name: RALPH_HOME
