@@ -16,10 +16,32 @@ pub(crate) fn merge_keeping_both(base: &[u8], ours: &[u8], theirs: &[u8]) -> Vec
 }
 
 fn merge(texts: [&[u8]; 3], favor: FileFavor) -> Option<MergeFileResult> {
+    // `git2` initialises the library in this call, and forgets to in `merge_file`.
+    drop(git2::Buf::new());
     let [base, ours, theirs] = texts.map(|bytes| {
         let mut input = MergeFileInput::new();
         input.content(bytes);
         input
     });
     git2::merge_file(&base, &ours, &theirs, Some(MergeFileOptions::new().favor(favor))).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changes_to_other_lines_merge_and_to_the_same_conflict_or_are_both_kept() {
+        let base = b"a\nb\nc\n";
+        assert_eq!(
+            merge_text(base, b"a\nb\nc\nz\n", b"top\na\nb\nc\n").unwrap(),
+            b"top\na\nb\nc\nz\n"
+        );
+        assert_eq!(
+            merge_keeping_both(base, b"a\nb\nc\nz\n", b"top\na\nb\nc\n"),
+            b"top\na\nb\nc\nz\n"
+        );
+        assert_eq!(merge_text(base, b"a\nx\nc\n", b"a\ny\nc\n"), None);
+        assert_eq!(merge_keeping_both(base, b"a\nx\nc\n", b"a\ny\nc\n"), b"a\nx\ny\nc\n");
+    }
 }
