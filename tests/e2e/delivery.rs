@@ -274,6 +274,83 @@ fn a_patch_that_conflicts_leaves_the_users_file_and_shelves_the_runs() {
     });
 }
 
+// Taking work back.
+
+/// `B` takes long enough for the user to do something about `A`.
+const SLOW_B: &str = r#"test $RALPH_STORY != B || pause agent; echo done >"$RALPH_STORY.txt""#;
+
+#[test]
+fn a_story_whose_commit_the_user_takes_back_is_open_again() {
+    for (args, taking_back) in [
+        ("build", "git reset -q --hard HEAD~"),
+        ("build", "git checkout -q .agents; git revert --no-edit HEAD"),
+        ("build --jobs 2", "git reset -q --hard HEAD~"),
+    ] {
+        let env = Env::new();
+        backlog(&env, "A BA", "true", SLOW_B);
+        run_while_user(&env, args, taking_back).exits(3);
+        assert_eq!(env.buckets(), "A:ready B:done", "{args}: {taking_back}");
+        assert!(env.has("B.txt") && !env.has("A.txt"));
+        assert_eq!(env.receipt()["commits"].as_array().unwrap().len(), 1);
+        assert_has(&env.review(), "You took back");
+
+        run(&env, "build").exits(0);
+        assert!(env.has("A.txt"));
+    }
+}
+
+#[test]
+fn rewriting_a_commit_or_building_on_it_takes_nothing_back() {
+    for rewriting in [
+        "git commit -q --amend -m reworded",
+        "git reset -q HEAD~",
+        "echo more >>A.txt; git commit -qm more A.txt",
+    ] {
+        let env = Env::new();
+        backlog(&env, "A BA", "true", SLOW_B);
+        run_while_user(&env, "build", rewriting).exits(0);
+        assert_eq!(env.buckets(), "A:done B:done", "{rewriting}");
+        assert_eq!(env.attempts("story"), 2);
+    }
+}
+
+#[test]
+fn deleting_the_waiting_branch_reopens_the_stories_of_an_untracked_prd() {
+    for (merging, attempts) in
+        [("true", 2), ("git merge -q --squash $branch; git commit -qm all", 1)]
+    {
+        let env = Env::new();
+        env.write(".gitignore", ".agents\n");
+        backlog(&env, "A", "true", SLOW_STORY);
+        run_while_user(&env, "build", "echo mine >A.txt").exits(0);
+        let branch = env.receipt()["waiting"]["branch"].clone();
+        env.sh(&format!("rm A.txt; branch={branch}; {merging}; git branch -qD $branch"));
+
+        run(&env, "build").exits(0);
+        assert_eq!(env.attempts("story"), attempts, "{merging}");
+        assert_eq!(env.sh("git ls-files A.txt; git branch"), "A.txt\n* main");
+    }
+}
+
+#[test]
+fn a_loop_whose_changes_the_user_takes_back_is_not_verified() {
+    for taking_back in ["git checkout -q notes.txt", "git stash -qu"] {
+        let env = Env::new();
+        let first = "edit notes.txt 's/^line 2$/by the agent/'";
+        env.agent(&format!(
+            "loop) if once a; then {first}; else pause agent; touch b; echo RALPH_COMPLETE; fi ;;"
+        ));
+        run_while_user(&env, "run task -n 3 --check true", taking_back).exits(3);
+        assert_eq!(env.status(), "?? b");
+        assert_eq!(env.receipt()["verified"], false);
+        assert_has(
+            env.receipt()["reason"].as_str().unwrap(),
+            "you took back the run's changes to `notes.txt`",
+        );
+        assert_has(&env.undelivered("notes.txt"), "by the agent");
+    }
+}
+
 // Undoing a run.
 
 #[test]

@@ -58,7 +58,7 @@ impl CheckoutRequest<'_> {
         let has_workers = workflow.backlog().is_some_and(|spec| {
             spec.jobs > 1 || state.is_some_and(|it| it.assignments().next().is_some())
         });
-        user.iter_mut().try_for_each(|it| it.note_filters().map(drop))?;
+        user.iter_mut().try_for_each(Repository::note_filters)?;
         let needs_copies = has_workers || self.target.is_some();
         let copies = needs_copies.then(|| self.copies(user.clone(), branch.clone())).transpose()?;
         let snapshot = state.and_then(State::snapshot);
@@ -112,9 +112,7 @@ impl CheckoutRequest<'_> {
 /// Lets a run go on although a power cut has taken some of its snapshots.
 pub(crate) fn repair_store(dir: &RunDir) -> Result<(), Problem> {
     let mut series: BTreeMap<Option<u32>, Vec<SnapshotId>> = BTreeMap::new();
-    dir.read(|record| {
-        series.entry(record.worker).or_default().extend(record.snapshot.map(SnapshotId::new))
-    })?;
+    dir.read(|record| series.entry(record.worker).or_default().extend(record.snapshot))?;
     if repair_snapshots(&dir.path, &Vec::from_iter(series.into_values()))? {
         display::warning(&format!(
             "run {} has lost a snapshot, as in a power cut, so the nearest one stands in for it",

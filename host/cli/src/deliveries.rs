@@ -33,7 +33,7 @@ impl DeliveryLog {
         let mut backlog = None;
         dir.read(|record| match record.step {
             Step::Committed { commits } => {
-                for id in commits.into_iter().map(|commit| CommitId::new(commit.id)) {
+                for id in commits.into_iter().map(|commit| commit.id) {
                     events.push((record.seq, Event::Commit(id.clone())));
                     waiting.push(id);
                 }

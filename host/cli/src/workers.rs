@@ -7,7 +7,7 @@ use ralph_engine::{RunDir, UntrackedTree};
 use ralph_model::checkout::{Activity, CheckoutStart, WorkTree, WorkerEnv, WorkerFactory};
 use ralph_model::ports::{Agents, AttemptRequest, Overseer};
 use ralph_model::text::headline;
-use ralph_model::{Halt, Problem, Workflow};
+use ralph_model::{Halt, Problem, WorkerId, Workflow};
 use ralph_process::{Sandbox, ShellChecks, real_path};
 use ralph_runtime::PluginAgents;
 use ralph_tools::Services;
@@ -104,8 +104,7 @@ impl Workers {
             logs: self.dir.path.join("attempts"),
             folders,
         };
-        let logs = self.dir.path.join("checks");
-        let logs = worker.map_or(logs.clone(), |number| logs.join(format!("worker-{number}")));
+        let logs = WorkerId::from(worker).check_logs(&self.dir.path);
         WorkerEnv {
             agents: Arc::new(AgentsWithNotes { agents, notes }),
             incidents: Arc::new(sandbox.clone()),

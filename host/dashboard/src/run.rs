@@ -163,7 +163,7 @@ impl Run {
     pub(crate) fn commit(&self, id: &str, backend: &dyn Backend) -> Result<Option<Value>, Problem> {
         let Summary { receipt, facts } = &*self.summary;
         let Some((commit, evidence)) =
-            receipt.commits.iter().find(|it| it.id == id).zip(facts.evidence.get(id))
+            receipt.commits.iter().find(|it| it.id.as_str() == id).zip(facts.evidence.get(id))
         else {
             return Ok(None);
         };

@@ -206,7 +206,7 @@ impl Facts {
             }
             Step::Committed { commits } => self
                 .evidence
-                .extend(commits.iter().map(|it| (it.id.clone(), lane.evidence.clone()))),
+                .extend(commits.iter().map(|it| (it.id.to_string(), lane.evidence.clone()))),
             Step::QuestionAsked { .. } => (self.has_asked, self.awaits_answer) = (true, true),
             Step::MessageReceived { message: Message::Answer { .. }, .. } => {
                 self.awaits_answer = false

@@ -142,7 +142,7 @@ pub(crate) fn entries(run: &str, step: &Step, repeats: bool) -> Vec<Entry> {
             return commits
                 .iter()
                 .map(|it| Entry {
-                    commit: Some(it.id.clone()),
+                    commit: Some(it.id.to_string()),
                     ..Entry::new("commit", Good, &it.subject, "")
                 })
                 .collect();

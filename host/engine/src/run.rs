@@ -12,7 +12,7 @@ use ralph_model::{
 use serde_json::Value;
 
 use crate::coordinator::{BacklogCache, Coordinator, Recorder};
-use crate::integrate::{MergeQueue, delivery};
+use crate::integrate::{MergeQueue, delivery, finish};
 use crate::state::State;
 use crate::worker::checks::CheckRunner;
 use crate::worker::{Worker, WorkerSeed, artifacts, commits, reconcile, routing};
@@ -136,7 +136,8 @@ impl Run {
             let _ = lead.backlog(|backlog| backlog.read().map(drop));
         }
         let _ = delivery::keep_undelivered(lead, "undelivered");
-        let verified = CheckRunner::new(lead).is_verified().unwrap_or(false);
+        let verified = CheckRunner::new(lead).is_verified().unwrap_or(false)
+            && finish::taken_back(lead).is_ok_and(|it| it.is_none());
         let tree = lead.tree().report().unwrap_or_default();
         let snapshot = lead.tree().snapshot().ok();
         lead.append(|_| Step::RunStopped { ending: ending.clone(), verified, tree }, snapshot)?;
@@ -226,6 +227,7 @@ fn recover(lead: &mut Worker) -> Result<(), Halt> {
         lead.backlog(|backlog| backlog.take_on_trust())?;
     }
     reconcile::after_attempt(lead)?;
+    delivery::reopen_taken_back(lead)?;
     delivery::deliver_commits(lead)?;
     delivery::catch_up_with_workers(lead)?;
     if !is_new && !lead.tree().is_in_place() {

@@ -110,6 +110,8 @@ pub trait Isolation {
     fn install_dependencies(&mut self) -> Result<bool, Halt>;
     /// Applies a copy's uncommitted changes to the user's checkout: all of them, or none.
     fn deliver_changes(&mut self) -> Result<PatchDelivery, Halt>;
+    /// The files whose delivered, uncommitted changes the user has taken out of their checkout.
+    fn changes_taken_back(&mut self) -> Result<Vec<String>, Halt>;
     /// Copies what a copy holds and has not delivered onto shelves.
     fn keep_undelivered(&mut self, label: &str) -> Result<Undelivered, Halt>;
 }
@@ -126,6 +128,10 @@ pub trait Destination: Send {
     fn deliver(&mut self, commit: &CommitId) -> Result<CommitDelivery, Halt>;
     /// Points a branch of the run's own at the commit, and returns its name.
     fn keep_branch(&mut self, label: Option<&str>, commit: &CommitId) -> Result<String, Halt>;
+    /// Whether the repository has a branch of this name.
+    fn has_branch(&mut self, name: &str) -> Result<bool, Halt>;
+    /// Those of the run's commits, oldest first, whose changes the user no longer has.
+    fn taken_back(&mut self, commits: &[CommitId]) -> Result<Vec<CommitId>, Halt>;
     /// Whether the user's checkout is on the branch, with no merge or rebase under way.
     fn is_checked_out(&mut self) -> Result<bool, Halt>;
     /// The backlog's content in a commit.

@@ -1,6 +1,7 @@
 //! Identifiers that must not be mixed up with each other, or with other text.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +62,12 @@ impl WorkerId {
             Self::Lead => None,
             Self::Numbered(number) => Some(number),
         }
+    }
+
+    /// The folder, in that of its run, for the output of this worker's checks and set-up.
+    pub fn check_logs(self, run_dir: &Path) -> PathBuf {
+        let logs = run_dir.join("checks");
+        self.number().map_or(logs.clone(), |number| logs.join(format!("worker-{number}")))
     }
 }
 

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use crate::text::{headline, list};
 use crate::{
-    ChangedFile, Commit, IterationResult, Message, PluginInfo, ReceiptSection, Record, RunResult,
-    Step, TreeReport, Usage,
+    ChangedFile, Commit, CommitId, IterationResult, Message, PluginInfo, ReceiptSection, Record,
+    RunResult, Step, Story, TreeReport, Usage,
 };
 
 #[derive(Debug, Clone, Serialize)]
@@ -146,6 +146,18 @@ impl Receipt {
         self.usage.iter().for_each(|it| total += it.spend);
         total
     }
+
+    fn take_back(&mut self, commits: &[CommitId], stories: &[Story]) {
+        let gone = self.commits.extract_if(.., |commit| commits.contains(&commit.id));
+        let gone: Vec<_> = gone.map(|it| format!("{} {}", it.short_id(), it.subject)).collect();
+        self.review.push(format!("You took back {}.", list(gone)));
+        for tally in
+            self.stories.iter_mut().filter(|it| stories.iter().any(|story| story.id == it.id))
+        {
+            tally.result = Some(IterationResult::Blocked);
+            tally.reason = "you took its commits back".to_owned();
+        }
+    }
 }
 
 const UNFINISHED: &str = "it is still going";
@@ -281,6 +293,7 @@ impl ReceiptReader {
                 receipt.waiting = Some(WaitingWork { branch, command, reason });
             }
             Step::Delivered { .. } => receipt.waiting = None,
+            Step::TakenBack { commits, stories, .. } => receipt.take_back(&commits, &stories),
             Step::QuestionAsked { question } => {
                 add_once(&mut receipt.review, format!("The agent asked: {question}"))
             }

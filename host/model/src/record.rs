@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::{
     AgentReport, Assignment, CheckReport, Commit, CommitId, CounterValues, Failure, Finding,
-    Message, Outcome, PluginInfo, ReceiptSection, Recovery, Session, Shelf, Story, TreeReport,
-    Usage, WatchdogVerdict,
+    Message, Outcome, PluginInfo, ReceiptSection, Recovery, Session, Shelf, SnapshotId, Story,
+    TreeReport, Usage, WatchdogVerdict,
 };
 
 /// The version of a run's folder: its journal and everything that the journal refers to.
@@ -26,7 +26,7 @@ pub struct Record {
     pub step: Step,
     /// The work tree, or the worker's own, as this step left it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub snapshot: Option<String>,
+    pub snapshot: Option<SnapshotId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -131,13 +131,13 @@ pub enum Step {
     },
     /// The worker's changes now lie on this commit. With a conflict, `work` has them as they were.
     Rebased {
-        onto: String,
-        work: Option<String>,
+        onto: CommitId,
+        work: Option<CommitId>,
     },
     /// The run's branch is about to move to a worker's commit. `Committed` or `NotLanded` follows.
     Landing {
         iteration: u32,
-        commit: String,
+        commit: CommitId,
     },
     NotLanded,
     /// The lead's checkout has taken in the user's or other workers' changes, and is at this commit.
@@ -152,6 +152,13 @@ pub enum Step {
     DeliveryDeferred {
         branch: String,
         reason: String,
+    },
+    /// The user has taken these commits back, so their stories are not done. With `sets_aside`,
+    /// those are not built again before the run has stopped.
+    TakenBack {
+        commits: Vec<CommitId>,
+        stories: Vec<Story>,
+        sets_aside: bool,
     },
     /// The run's uncommitted changes were applied to the user's checkout.
     ChangesDelivered {

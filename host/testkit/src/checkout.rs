@@ -407,6 +407,10 @@ impl Isolation for Checkout {
         Ok(PatchDelivery::Delivered { patch: digest(format!("{work:?}")), replaced: None })
     }
 
+    fn changes_taken_back(&mut self) -> Result<Vec<String>, Halt> {
+        Ok(Vec::new())
+    }
+
     fn keep_undelivered(&mut self, _: &str) -> Result<Undelivered, Halt> {
         Ok(Undelivered::default())
     }

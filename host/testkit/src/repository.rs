@@ -45,7 +45,7 @@ impl Repository {
     }
 
     pub(crate) fn describe(&self, id: &CommitId) -> Commit {
-        Commit { id: id.to_string(), subject: self.get(id).subject.clone() }
+        Commit { id: id.clone(), subject: self.get(id).subject.clone() }
     }
 
     /// The commits up to `tip`, oldest first.

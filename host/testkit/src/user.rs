@@ -111,6 +111,17 @@ impl Destination for User {
         Ok(name)
     }
 
+    fn has_branch(&mut self, name: &str) -> Result<bool, Halt> {
+        Ok(self.0.live()?.branches.contains_key(name))
+    }
+
+    /// This user never rewrites history, so it goes by the commits' ids.
+    fn taken_back(&mut self, commits: &[CommitId]) -> Result<Vec<CommitId>, Halt> {
+        let state = self.0.live()?;
+        let is_gone = |commit: &&CommitId| !state.repository.contains(&state.user.head, commit);
+        Ok(commits.iter().filter(is_gone).cloned().collect())
+    }
+
     fn is_checked_out(&mut self) -> Result<bool, Halt> {
         Ok(true)
     }

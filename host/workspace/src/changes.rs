@@ -94,8 +94,9 @@ impl Workspace {
             // What a merge brings in is in other commits, or is not the agent's.
             if parents.lines().count() < 2 {
                 let parent = git.tree_ish(parents.lines().next())?;
-                patches
-                    .extend(self.patches_between(&parent, &commit.id, |it| !self.is_backlog(it))?);
+                patches.extend(
+                    self.patches_between(&parent, commit.id.as_str(), |it| !self.is_backlog(it))?,
+                );
             }
         }
         Ok(patches)

@@ -11,6 +11,7 @@ use ralph_model::{BACKLOG_LIMIT, Commit, CommitId, Halt};
 
 use crate::git::{Difference, Git, text};
 use crate::path::RepoPath;
+use crate::taken_back::UsersWork;
 use crate::{ConfinedFiles, Repository, Result};
 
 /// One run's destination.
@@ -90,13 +91,7 @@ impl UserBranch {
             let merge = [&merge[..], &["--no-overwrite-ignore", commit]].concat();
             move_checkout(repository, self.backlog.as_ref(), tip.as_deref(), commit, &merge)?
         } else {
-            // Unlike `update-ref`, this refuses a branch that another worktree has checked out.
-            let options = ["--quiet", "--no-write-fetch-head", "--no-recurse-submodules"];
-            let refspec = format!("{commit}:refs/heads/{name}");
-            git.refusal(
-                &[&["-c", "protocol.file.allow=always", "fetch"], &options[..], &[".", &refspec]]
-                    .concat(),
-            )?
+            git.fetch(".".as_ref(), &format!("{commit}:refs/heads/{name}"))?
         };
         match refusal {
             None => Ok(CommitDelivery::Delivered),
@@ -197,7 +192,7 @@ impl Destination for UserBranch {
         let Some(git) = self.git().filter(|_| has_it) else { return Ok(None) };
         let subject =
             git.line(&["rev-list", "-1", "--no-commit-header", "--format=%s", commit.as_str()])?;
-        Ok(Some(Commit { id: commit.to_string(), subject }))
+        Ok(Some(Commit { id: commit.clone(), subject }))
     }
 
     fn deliver(&mut self, commit: &CommitId) -> Result<CommitDelivery, Halt> {
@@ -230,17 +225,7 @@ impl Destination for UserBranch {
         let Some(git) = self.git() else { return Ok(name) };
         // The user may be trying the waiting work out, or have added to it. The run then goes on beside it.
         for name in [name.clone(), format!("{name}-{}", &commit.as_str()[..8])] {
-            let refspec = format!("{commit}:refs/heads/{name}");
-            let fetch = [
-                "-c",
-                "protocol.file.allow=always",
-                "fetch",
-                "--quiet",
-                "--no-write-fetch-head",
-                ".",
-                &refspec,
-            ];
-            if git.ask(&fetch)?.is_some() {
+            if git.fetch(".".as_ref(), &format!("{commit}:refs/heads/{name}"))?.is_none() {
                 return Ok(name);
             }
         }
@@ -248,6 +233,22 @@ impl Destination for UserBranch {
         let name = name.replace('/', "-");
         git.run(&["update-ref", &format!("refs/heads/{name}"), commit.as_str()])?;
         Ok(name)
+    }
+
+    fn has_branch(&mut self, name: &str) -> Result<bool, Halt> {
+        Ok(self.repository.as_ref().map_or(Ok(false), |it| it.has_branch(name))?)
+    }
+
+    fn taken_back(&mut self, commits: &[CommitId]) -> Result<Vec<CommitId>, Halt> {
+        let Some(tip) = self.tip()?.filter(|tip| Some(tip) != commits.last()) else {
+            return Ok(Vec::new());
+        };
+        let is_checked_out = self.is_checked_out()?;
+        let Some(repository) = &self.repository else { return Ok(Vec::new()) };
+        let backlog = self.backlog.as_ref();
+        let work = UsersWork { repository, tip: tip.as_str(), is_checked_out, backlog };
+        // The user may have pruned them too, and then nothing is left to compare.
+        Ok(work.lacks(commits).unwrap_or_default())
     }
 
     fn is_checked_out(&mut self) -> Result<bool, Halt> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use ralph_model::Commit;
+use ralph_model::{Commit, CommitId};
 use ralph_process::{Command, Output, Sandbox};
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +80,14 @@ impl Git {
         let mut git = self.clone();
         git.env.push((name.into(), value.into()));
         git
+    }
+
+    /// A git with an index of its own, the file `name` in `folder`, which holds `commit`.
+    pub(crate) fn with_index(&self, folder: &Path, name: &str, commit: &str) -> Result<Self> {
+        let mut git = self.with_env("GIT_INDEX_FILE", folder.join(name));
+        git.sandbox = git.sandbox.allowing([folder]);
+        git.run(&["read-tree", commit])?;
+        Ok(git)
     }
 
     /// It runs no hook, and so most often nothing that an agent could have written.
@@ -212,6 +220,33 @@ impl Git {
         Ok((differences, rest.strip_prefix(b"\0").unwrap_or(rest).to_vec()))
     }
 
+    /// The changes between two trees as `git apply` reads them, but for those to `excluded`.
+    pub(crate) fn patch(
+        &self,
+        old: &str,
+        new: &str,
+        excluded: Option<&RepoPath>,
+    ) -> Result<Vec<u8>> {
+        let options = ["-p", "--binary", "--full-index", "--no-ext-diff", "--no-textconv"];
+        let excluded =
+            excluded.map(|it| format!(":(top,exclude,literal){}", it.as_path().display()));
+        let paths = Vec::from_iter(excluded.as_deref());
+        self.run(&[&["diff-tree"], &options[..], &[old, new, "--"], &paths].concat())
+    }
+
+    /// Fetches from a repository on this machine. Returns git's words if it refuses.
+    ///
+    /// Unlike `update-ref`, this refuses a branch that another worktree has checked out.
+    pub(crate) fn fetch(&self, from: &Path, refspec: &str) -> Result<Option<String>> {
+        let settings = ["-c", "protocol.file.allow=always", "-c", "fetch.writeCommitGraph=false"];
+        let options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
+        let command = self.command(&settings).args(["fetch"]).args(options);
+        // It runs no filter, and so needs none of the confinement that would hide a copy from it.
+        let command = command.args([from.as_os_str(), refspec.as_ref()]).runs_users_programs(false);
+        let output = self.output(&command.env("LC_ALL", "C"))?;
+        Ok((!output.succeeded()).then(|| text(&output.stderr)))
+    }
+
     /// How the index differs from a commit.
     pub(crate) fn staged(&self, commit: Option<&str>) -> Result<Vec<Difference>> {
         let output =
@@ -240,7 +275,7 @@ impl Git {
         ];
         let commit = |line: &str| {
             let (id, subject) = line.split_once(' ').unwrap_or((line, ""));
-            Commit { id: id.to_owned(), subject: subject.to_owned() }
+            Commit { id: CommitId::new(id), subject: subject.to_owned() }
         };
         Ok(text(&self.feed(&args, excluded)?).lines().map(commit).collect())
     }

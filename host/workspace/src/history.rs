@@ -86,7 +86,7 @@ impl Workspace {
         let Some(range) = range(old, self.scan.head.as_deref()) else { return Ok(None) };
         let own = self.own_commits(old)?;
         let line = self.repository.git.line(&["rev-list", "--first-parent", &range])?;
-        Ok(line.lines().find(|id| own.iter().all(|it| it.id != *id)).map(String::from))
+        Ok(line.lines().find(|id| own.iter().all(|it| it.id.as_str() != *id)).map(String::from))
     }
 
     /// The tree at which a cycle began is in no commit, so an agent's `git gc` can remove it.

@@ -31,6 +31,7 @@ mod sign;
 mod stage;
 mod stand_in;
 mod store;
+mod taken_back;
 mod undo;
 mod workspace;
 

@@ -227,6 +227,11 @@ impl Isolation for Workspace {
         Ok(exchange::deliver(self)?)
     }
 
+    fn changes_taken_back(&mut self) -> Result<Vec<String>, Halt> {
+        let files = exchange::taken_back(self)?;
+        Ok(self.shown_all(files.keys()))
+    }
+
     fn keep_undelivered(&mut self, label: &str) -> Result<Undelivered, Halt> {
         Ok(if self.is_in_place() {
             Undelivered::default()

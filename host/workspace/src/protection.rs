@@ -55,9 +55,9 @@ impl Repository {
     }
 
     /// Finds out whether git would run programs of the user's unasked, and so needs confining.
-    pub fn note_filters(&mut self) -> Result<bool, Problem> {
+    pub fn note_filters(&mut self) -> Result<(), Problem> {
         self.read_configuration()?;
-        Ok(self.git.has_filters)
+        Ok(())
     }
 
     /// Repositories that git ignores, or that lie directly in a folder that it ignores.

@@ -185,22 +185,11 @@ impl<'a> Revert<'a> {
     /// Commits the changes of these commits, each forwards or in reverse, on top of `parent`.
     fn commit_on(&self, git: &Git, parent: &str, commits: &[(&str, bool)]) -> Result<String> {
         let scratch = tempfile::tempdir()?;
-        let mut git = git.with_env("GIT_INDEX_FILE", scratch.path().join("index"));
-        git.sandbox = git.sandbox.allowing([scratch.path()]);
-        git.run(&["read-tree", parent])?;
+        let git = git.with_index(scratch.path(), "index", parent)?;
         for (commit, is_reversed) in commits {
             let before = git.tree_ish(git.resolve(&format!("{commit}^"))?.as_deref())?;
             let [from, to] = if *is_reversed { [*commit, &before] } else { [&before, *commit] };
-            let diff = git.run(&[
-                "diff-tree",
-                "-p",
-                "--binary",
-                "--full-index",
-                "--no-ext-diff",
-                "--no-textconv",
-                from,
-                to,
-            ])?;
+            let diff = git.patch(from, to, None)?;
             // The user may have dropped the commit, and not just rebased it.
             let is_absent =
                 || git.feed(&["apply", "--cached", "--check", "--reverse"], &diff).is_ok();

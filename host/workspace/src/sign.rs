@@ -61,7 +61,8 @@ impl Signer {
         let mut tip = String::new();
         for commit in commits {
             const FORMAT: &str = "--format=%T%n%P%n%an%n%ae%n%ad%n%cn%n%ce%n%cd%n%B";
-            let args = ["rev-list", "-1", "--no-commit-header", "--date=raw", FORMAT, &commit.id];
+            let args =
+                ["rev-list", "-1", "--no-commit-header", "--date=raw", FORMAT, commit.id.as_str()];
             let raw = reader.run(&args)?;
             let mut lines = raw.splitn(9, |byte| *byte == b'\n');
             let mut next = || lines.next().unwrap_or_default();
@@ -87,7 +88,7 @@ impl Signer {
                 .into());
             }
             tip = text(&output.stdout);
-            twins.insert(commit.id.as_bytes(), tip.clone());
+            twins.insert(commit.id.as_str().as_bytes(), tip.clone());
         }
         Ok(tip)
     }

@@ -10,7 +10,7 @@ use ralph_model::{Backlog, Problem, SandboxSettings, Story, Workflow};
 use serde_json::json;
 
 use crate::args::{BuildArgs, Format, absolute};
-use crate::commands::{choose_agent, receipt};
+use crate::commands::choose_agent;
 use crate::earlier::Earlier;
 use crate::exit::Status;
 use crate::machine::{Machine, runner_of};
@@ -66,7 +66,7 @@ fn build(
     let earlier = Earlier::of_stories_with(&machine, |it| it.worktree() == worktree)?
         .filter(|it| !moved::has_lost_checkout(&it.dir))
         .filter(|it| !is_in_place || !Target::is_saved_in(&it.dir))
-        .filter(|it| it.has_loose_ends() || has_waiting_stories(&machine, it));
+        .filter(|it| it.has_loose_ends() || misjudges_waiting_stories(&machine, it));
     let path = match (&named, earlier.as_ref().and_then(Earlier::prd)) {
         (None, Some(path)) if settings.find_prds()?.is_empty() => path.to_owned(),
         _ => Prd::locate(&machine, named.as_deref())?,
@@ -88,6 +88,7 @@ fn build(
     let next = prd.backlog.next(&settings.eligibility(&story_flags)?, Timestamp::now(), |_| false);
     let has_more = |it: &Earlier| {
         it.state.history().has_open_iteration()
+            || (it.state.has_undelivered_commits() && !has_waiting_branch(&machine, it))
             || it.open_questions().len() < it.state.history().questions().len()
     };
     if next.is_none() && !earlier.as_ref().is_some_and(has_more) {
@@ -117,18 +118,22 @@ fn build(
     .map(Status::from)
 }
 
-/// Whether stories that the run has finished still wait on its branch, so that a new run would
-/// build them again. The user dismisses them by deleting that branch.
-fn has_waiting_stories(machine: &Machine, earlier: &Earlier) -> bool {
-    let check = || -> Result<bool, Problem> {
-        let Some((waiting, path)) = receipt::read(&earlier.dir)?.waiting.zip(earlier.prd()) else {
-            return Ok(false);
-        };
-        let backlog = Prd::read(machine, path.to_owned())?.backlog;
-        Ok(backlog.unfinished().any(|story| earlier.state.history().has_finished(story))
-            && machine.repository(&SandboxSettings::default())?.has_branch(&waiting.branch)?)
+/// Whether a new run would be wrong about stories that this one has not delivered. It would build
+/// them again although they wait on its branch, or skip them although the user has deleted that.
+fn misjudges_waiting_stories(machine: &Machine, earlier: &Earlier) -> bool {
+    let path = earlier.prd().filter(|_| earlier.state.has_undelivered_commits());
+    let Some(prd) = path.and_then(|path| Prd::read(machine, path.to_owned()).ok()) else {
+        return false;
     };
-    earlier.state.has_undelivered_commits() && check().unwrap_or(false)
+    let history = earlier.state.history();
+    let are_open = prd.backlog.unfinished().any(|story| history.has_finished(story));
+    are_open == has_waiting_branch(machine, earlier)
+}
+
+fn has_waiting_branch(machine: &Machine, earlier: &Earlier) -> bool {
+    let repository = machine.repository(&SandboxSettings::default()).ok();
+    let found = repository.zip(earlier.state.waiting_branch());
+    found.is_some_and(|(repository, name)| repository.has_branch(name).unwrap_or(false))
 }
 
 /// The branch of the last build with `--worktree`, if that is unfinished.

@@ -65,7 +65,6 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
     let label = format!("undo-{from}");
     let journal = dir.open_journal(length)?;
     let record = |seq, step, snapshot: Option<SnapshotId>| {
-        let snapshot = snapshot.map(|id| id.to_string());
         journal.append(&Record { seq, at: Timestamp::now(), worker: None, step, snapshot })
     };
     let undone = Step::Undone { to: target.step, from: state.undo_begun().unwrap_or(from) };
@@ -152,7 +151,7 @@ fn points(dir: &RunDir) -> Result<Vec<Point>, Problem> {
             Step::UndoStarted => "before an undo".to_owned(),
             _ => return,
         };
-        points.extend(record.snapshot.map(SnapshotId::new).map(|snapshot| Point {
+        points.extend(record.snapshot.map(|snapshot| Point {
             step: record.seq,
             at: record.at,
             description,

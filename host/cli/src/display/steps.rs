@@ -56,7 +56,9 @@ pub(super) fn show(who: &str, step: &Step) {
             ..
         } => line(NORMAL, "from you", text),
         Step::CheckEnded { report, duration_ms, .. } => check_ended(who, report, *duration_ms),
-        Step::Rebased { onto, .. } => line(NORMAL, "rebased", &format!("onto {}", head(onto, 7))),
+        Step::Rebased { onto, .. } => {
+            line(NORMAL, "rebased", &format!("onto {}", head(onto.as_str(), 7)))
+        }
         Step::Committed { commits } => commits
             .iter()
             .for_each(|it| line(GOOD, "committed", &format!("{} {}", it.short_id(), it.subject))),

@@ -31,6 +31,12 @@ impl<'a> RunBranch<'a> {
         }
     }
 
+    /// Whether the user has deleted the branch on which commits were waiting.
+    pub(crate) fn is_dropped(&mut self) -> Result<bool, Halt> {
+        let name = self.recorder.state().branch().waiting_branch();
+        name.map_or(Ok(false), |name| Ok(!self.destination.has_branch(name)?))
+    }
+
     /// Tries once to deliver the commits that the user's branch lacks.
     pub(crate) fn try_delivery(&mut self) -> Result<CommitDelivery, Halt> {
         let Some(commit) = self.recorder.state().branch().undelivered().cloned() else {

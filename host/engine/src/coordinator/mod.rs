@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ralph_model::checkout::Destination;
-use ralph_model::{Halt, Record, Step, WorkerId};
+use ralph_model::{CommitId, Halt, Record, Step, WorkerId};
 
 pub(crate) use self::backlog::{BacklogCache, BacklogStore};
 pub(crate) use self::branch::RunBranch;
@@ -75,6 +75,25 @@ impl Coordinator {
             state.apply(&record, self.recorder.state());
         }
         Ok(())
+    }
+
+    /// Reopens the stories of those among the commits that the user has taken back, and records it.
+    /// Returns whether there were any.
+    pub(crate) fn reopen_taken_back(
+        &mut self,
+        commits: &[CommitId],
+        sets_aside: bool,
+    ) -> Result<bool, Halt> {
+        let commits =
+            if commits.is_empty() { Vec::new() } else { self.destination.taken_back(commits)? };
+        if commits.is_empty() {
+            return Ok(false);
+        }
+        let stories = self.state().history().stories_of(&commits);
+        if let Some(mut backlog) = self.backlog() {
+            stories.iter().try_for_each(|story| backlog.reopen(story))?;
+        }
+        self.recorder.record(Step::TakenBack { commits, stories, sets_aside }).map(|()| true)
     }
 
     pub(crate) fn branch(&mut self) -> RunBranch<'_> {

@@ -43,7 +43,7 @@ impl Recorder {
             at: self.now(),
             worker: worker.number(),
             step,
-            snapshot: snapshot.map(|id| id.to_string()),
+            snapshot,
         };
         self.context.journal.append(&record)?;
         self.state.apply(&record);

@@ -53,6 +53,37 @@ pub(crate) fn deliver_changes(worker: &mut Worker) -> Result<Option<String>, Hal
     }
 }
 
+/// Notices delivered commits that the user has taken back while the run is going. Their stories are
+/// open again, and are left for a later build, since the user did not want what this one made.
+pub(crate) fn notice_taken_back(worker: &mut Worker) -> Result<bool, Halt> {
+    if worker.tree().is_in_place() {
+        return Ok(false);
+    }
+    worker.request(|coordinator| {
+        let commits = coordinator.state().branch().delivered_commits().to_vec();
+        coordinator.reopen_taken_back(&commits, true)
+    })
+}
+
+/// Reopens the stories that the user has taken back since the run stopped, also by deleting the
+/// branch on which they were waiting.
+pub(crate) fn reopen_taken_back(lead: &mut Worker) -> Result<(), Halt> {
+    if lead.tree().is_in_place() || lead.workflow().backlog().is_none() {
+        return Ok(());
+    }
+    lead.request(|coordinator| {
+        let is_dropped = coordinator.branch().is_dropped()?;
+        let branch = coordinator.state().branch().clone();
+        let commits = if is_dropped { branch.commits() } else { branch.delivered_commits() };
+        coordinator.reopen_taken_back(commits, false)?;
+        // The user has dealt with those that waited, by merging or dropping them.
+        match branch.undelivered().filter(|_| is_dropped) {
+            Some(tip) => coordinator.recorder().record(Step::Delivered { commit: tip.clone() }),
+            None => Ok(()),
+        }
+    })
+}
+
 /// Moves the lead's checkout on to what numbered workers have landed.
 pub(crate) fn catch_up_with_workers(lead: &mut Worker) -> Result<(), Halt> {
     let branch = lead.shared(|shared| shared.branch().clone());

@@ -64,7 +64,7 @@ pub(crate) fn finish(lead: &mut Worker) -> Result<Ending, Halt> {
 /// Delivers what is uncommitted, and says why a run whose checks pass is not done all the same.
 fn work_left(lead: &mut Worker, tree: &TreeReport) -> Result<Option<Ending>, Halt> {
     let obstruction = delivery::deliver_changes(lead)?;
-    if let Some(ending) = stuck_ending(lead, tree, obstruction) {
+    if let Some(ending) = stuck_ending(lead, tree, obstruction)? {
         return Ok(Some(ending));
     }
     let workflow = lead.workflow();
@@ -90,29 +90,45 @@ pub(crate) fn work_stuck(lead: &mut Worker) -> Result<Option<Ending>, Halt> {
         Committer::Ralph => None,
         Committer::Agents | Committer::Nobody => delivery::deliver_changes(lead)?,
     };
-    Ok(stuck_ending(lead, &tree, obstruction))
+    stuck_ending(lead, &tree, obstruction)
 }
 
 fn stuck_ending(
     lead: &mut Worker,
     tree: &TreeReport,
     obstruction: Option<String>,
-) -> Option<Ending> {
+) -> Result<Option<Ending>, Halt> {
+    delivery::notice_taken_back(lead)?;
+    if let Some(work) = taken_back(lead)? {
+        let reason = format!("you took back {work}, so your checkout is not what was checked");
+        return Ok(Some(stopped(reason, "The receipt says where the run's version is.")));
+    }
     let mut left_out = lead.shared(|shared| shared.branch().left_out().clone());
     if lead.workflow().committer == Committer::Ralph {
         left_out.extend(tree.stranded.iter().cloned());
     }
     if !left_out.is_empty() {
-        return Some(stopped(
+        return Ok(Some(stopped(
             format!("the run's changes to {} could not be committed", list(&left_out)),
             "They overlap your uncommitted edits or lie in a submodule. Review them, and commit \
              them yourself.",
-        ));
+        )));
     }
-    Some(stopped(
-        format!("the run's changes could not be delivered: {}", obstruction?),
-        "The receipt says where they are. Merge them yourself, or clear the way and resume.",
-    ))
+    Ok(obstruction.map(|obstruction| {
+        stopped(
+            format!("the run's changes could not be delivered: {obstruction}"),
+            "The receipt says where they are. Merge them yourself, or clear the way and resume.",
+        )
+    }))
+}
+
+/// Names the work that the lead's checkout has, and that the user has taken out of theirs.
+pub(crate) fn taken_back(lead: &mut Worker) -> Result<Option<String>, Halt> {
+    if lead.shared(|shared| shared.branch().is_taken_back()) {
+        return Ok(Some("commits of the run's".to_owned()));
+    }
+    let files = lead.tree().changes_taken_back()?;
+    Ok((!files.is_empty()).then(|| format!("the run's changes to {}", list(&files))))
 }
 
 fn stopped(reason: String, remedy: &str) -> Ending {

@@ -57,12 +57,13 @@ fn take_in_users_commits(worker: &mut Worker) -> Result<(), Halt> {
         let base = worker.tree().accepted_commit();
         let tip = worker.request(|it| it.branch().newer_user_tip(base.as_ref()))?;
         let Some(tip) = tip else { break };
+        delivery::notice_taken_back(worker)?;
         worker.record_with_snapshot(Step::EffectIntended { name: Effect::MOVE.to_owned() })?;
         let before = worker.state().tree().rollback().cloned().unwrap_or_default();
         if !worker.tree().try_rebase(&tip)? {
             break;
         }
-        worker.record(Step::Rebased { onto: tip.to_string(), work: None })?;
+        worker.record(Step::Rebased { onto: tip, work: None })?;
         let reports = match worker.state().story() {
             Some(_) => guards::verify_by(worker, CheckRule::Pass)?,
             None => guards::verify(worker)?,

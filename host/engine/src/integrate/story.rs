@@ -122,9 +122,9 @@ fn move_onto_tip(worker: &mut Worker, label: &str) -> Result<bool, Halt> {
     worker.record_with_snapshot(Step::EffectIntended { name: Effect::MOVE.to_owned() })?;
     let mut work = None;
     if !worker.tree().try_rebase(&tip)? {
-        work = Some(worker.tree().rebase_with_markers(label, &tip)?.to_string());
+        work = Some(worker.tree().rebase_with_markers(label, &tip)?);
     }
-    worker.record_with_snapshot(Step::Rebased { onto: tip.to_string(), work }).map(|()| true)
+    worker.record_with_snapshot(Step::Rebased { onto: tip, work }).map(|()| true)
 }
 
 fn describe_failures(reports: &[CheckReport]) -> String {

@@ -99,6 +99,12 @@ impl Destination for Silence {
     fn keep_branch(&mut self, _: Option<&str>, _: &CommitId) -> Result<String, Halt> {
         Err(absent("repository"))
     }
+    fn has_branch(&mut self, _: &str) -> Result<bool, Halt> {
+        Err(absent("repository"))
+    }
+    fn taken_back(&mut self, _: &[CommitId]) -> Result<Vec<CommitId>, Halt> {
+        Err(absent("repository"))
+    }
     fn is_checked_out(&mut self) -> Result<bool, Halt> {
         Err(absent("repository"))
     }

@@ -139,7 +139,7 @@ impl<S: TreeScript> Commits for ScriptedTree<S> {
         let id = digest(request.message);
         let subject = request.message.lines().next().unwrap_or_default().to_owned();
         self.head = Some(CommitId::new(&id));
-        self.pending.push(Commit { id, subject });
+        self.pending.push(Commit { id: CommitId::new(id), subject });
         Ok(Proposal::Made)
     }
     fn amend_backlog(&mut self, _: Option<&[u8]>) -> Result<(), Halt> {
@@ -202,6 +202,9 @@ impl<S: TreeScript> Isolation for ScriptedTree<S> {
     }
     fn deliver_changes(&mut self) -> Result<PatchDelivery, Halt> {
         Ok(PatchDelivery::NothingToDeliver)
+    }
+    fn changes_taken_back(&mut self) -> Result<Vec<String>, Halt> {
+        Ok(Vec::new())
     }
     fn keep_undelivered(&mut self, _: &str) -> Result<Undelivered, Halt> {
         Ok(Undelivered::default())

@@ -45,6 +45,9 @@ impl<'a> Iterations<'a> {
 
     pub(crate) fn next(&self, lead: &mut Worker) -> Result<Next, Halt> {
         let number = lead.shared(|shared| shared.history().ended()) + 1;
+        if delivery::notice_taken_back(lead)? {
+            delivery::follow_user(lead)?;
+        }
         let story = self.next_story(lead)?;
         if self.repeat.backlog.is_some() && story.is_none() {
             let ending = stories::ending_if_unfinished(lead)?;

@@ -10,8 +10,14 @@ pub(crate) struct BranchState {
     tip: Option<CommitId>,
     has_commits: bool,
     is_delivery_due: bool,
-    /// Why the commits wait, if delivery has been tried.
-    deferred: Option<String>,
+    /// The run's commits that the user has not taken back, oldest first.
+    commits: Vec<CommitId>,
+    /// How many of those the user's branch has not had yet.
+    undelivered: usize,
+    /// Whether the user has taken back commits that the tip still has.
+    is_taken_back: bool,
+    /// The branch on which the commits wait, and why, if delivery has been tried.
+    deferred: Option<(String, String)>,
     /// The numbered worker whose commit is being recorded, and that commit.
     landing: Option<(u32, CommitId)>,
     /// Commits of numbered workers that the lead's checkout does not have yet.
@@ -23,28 +29,39 @@ impl BranchState {
     pub(super) fn apply(&mut self, record: &Record, format: u32) {
         match &record.step {
             Step::Landing { iteration, commit } => {
-                self.landing = Some((*iteration, CommitId::new(commit)));
+                self.landing = Some((*iteration, commit.clone()));
             }
             Step::NotLanded => self.landing = None,
             Step::Committed { commits } => {
-                let mut ids = commits.iter().map(|commit| CommitId::new(&commit.id));
+                let mut ids = commits.iter().map(|commit| commit.id.clone());
                 if self.landing.take().is_some() {
                     self.ahead_of_lead.extend(ids.clone());
                 }
+                self.commits.extend(ids.clone());
+                self.undelivered += commits.len();
+                self.is_taken_back = false;
                 self.tip = ids.next_back();
                 self.has_commits = true;
                 // In format 1, commits were recorded once they were on the user's branch.
                 self.is_delivery_due = format > 1;
             }
             Step::Followed { commit } => {
+                self.is_taken_back &= self.tip == *commit;
                 self.tip.clone_from(commit);
                 self.ahead_of_lead.clear();
             }
             Step::Delivered { .. } => {
                 self.is_delivery_due = false;
+                self.undelivered = 0;
                 self.deferred = None;
             }
-            Step::DeliveryDeferred { reason, .. } => self.deferred = Some(reason.clone()),
+            Step::DeliveryDeferred { branch, reason } => {
+                self.deferred = Some((branch.clone(), reason.clone()));
+            }
+            Step::TakenBack { commits, .. } => {
+                self.commits.retain(|commit| !commits.contains(commit));
+                self.is_taken_back = true;
+            }
             Step::LeftOut { paths } => self.left_out.extend(paths.iter().cloned()),
             _ => {}
         }
@@ -63,8 +80,26 @@ impl BranchState {
         self.tip.as_ref().filter(|_| self.is_delivery_due)
     }
 
+    /// Why the commits wait.
     pub(crate) fn deferred(&self) -> Option<&str> {
-        self.deferred.as_deref()
+        self.deferred.as_ref().map(|(_, reason)| reason.as_str())
+    }
+
+    /// The branch on which they wait.
+    pub(crate) fn waiting_branch(&self) -> Option<&str> {
+        self.deferred.as_ref().map(|(branch, _)| branch.as_str())
+    }
+
+    pub(crate) fn commits(&self) -> &[CommitId] {
+        &self.commits
+    }
+
+    pub(crate) fn delivered_commits(&self) -> &[CommitId] {
+        &self.commits[..self.commits.len().saturating_sub(self.undelivered)]
+    }
+
+    pub(crate) fn is_taken_back(&self) -> bool {
+        self.is_taken_back
     }
 
     pub(crate) fn landing(&self) -> Option<&(u32, CommitId)> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use ralph_model::text::list;
 use ralph_model::{
-    Assignment, IterationResult, Marks, Message, Record, Shelf, Step, Story, WorkerId,
+    Assignment, CommitId, IterationResult, Marks, Message, Record, Shelf, Step, Story, WorkerId,
 };
 
 use super::mailbox::quoted;
@@ -20,6 +20,8 @@ pub struct History {
     streaks: Streaks,
     /// By id and title.
     stories: BTreeMap<(String, String), StoryHistory>,
+    /// The story of each commit that is for one.
+    stories_by_commit: BTreeMap<CommitId, Story>,
     /// Whether a check fails in the lead's checkout.
     is_red: bool,
 }
@@ -131,6 +133,14 @@ impl History {
         self.stories.get(&key(story)).map(|history| history.result)
     }
 
+    /// The stories that these commits are for, each once.
+    pub(crate) fn stories_of(&self, commits: &[CommitId]) -> Vec<Story> {
+        let mut stories: Vec<_> =
+            commits.iter().filter_map(|commit| self.stories_by_commit.get(commit)).collect();
+        stories.dedup_by_key(|story| key(story));
+        stories.into_iter().cloned().collect()
+    }
+
     pub(crate) fn failures_of(&self, story: &Story) -> u32 {
         self.stories.get(&key(story)).map_or(0, |history| history.failures)
     }
@@ -183,6 +193,21 @@ impl History {
                     question.answer = Some(text.clone());
                 }
             }
+            Step::Committed { commits } => {
+                let Some(iteration) = self.open.get_mut(&worker) else { return };
+                iteration.has_landed = true;
+                if let Some(story) = &iteration.story {
+                    let pairs = commits.iter().map(|commit| (commit.id.clone(), story.clone()));
+                    self.stories_by_commit.extend(pairs);
+                }
+            }
+            Step::TakenBack { stories, sets_aside, .. } => {
+                for story in stories {
+                    let history = self.stories.remove(&key(story)).filter(|_| *sets_aside);
+                    let blocked = |it| StoryHistory { result: IterationResult::Blocked, ..it };
+                    self.stories.extend(history.map(|it| (key(story), blocked(it))));
+                }
+            }
             Step::IterationEnded { result, reason, shelf, marks, .. } => {
                 if let Some(iteration) = self.open.remove(&worker) {
                     self.ended += 1;
@@ -227,7 +252,6 @@ impl OpenIteration {
             Step::QuestionAsked { question } => self.question = Some(question.clone()),
             Step::PhaseEnded { outcome } => self.obstacle.clone_from(&outcome.feedback),
             Step::AnswerRefused { feedback } => self.obstacle = Some(feedback.clone()),
-            Step::Committed { .. } => self.has_landed = true,
             _ => {}
         }
     }

@@ -136,6 +136,11 @@ impl State {
         self.shared.branch().undelivered().is_some()
     }
 
+    /// The branch on which such commits wait, once delivery has been tried.
+    pub fn waiting_branch(&self) -> Option<&str> {
+        self.shared.branch().waiting_branch()
+    }
+
     /// The digest of the backlog's last good content.
     pub fn backlog(&self) -> Option<&str> {
         self.shared.backlog().current()

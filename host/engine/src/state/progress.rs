@@ -71,7 +71,9 @@ impl Progress {
                 self.turn = Turn::Failed(Failure::new(FailureKind::Refused, feedback));
             }
             Step::RecoveryChosen { recovery, .. } => self.recover(recovery),
-            Step::Committed { commits } => self.committed = commits.last().map(|it| it.id.clone()),
+            Step::Committed { commits } => {
+                self.committed = commits.last().map(|it| it.id.to_string())
+            }
             Step::Shelved { shelf, .. } if is_mid_effect => self.shelves.push(shelf.name.clone()),
             Step::Unshelved { shelf } => self.shelves.retain(|name| name != shelf),
             Step::PhaseEnded { .. } => self.shelves.clear(),

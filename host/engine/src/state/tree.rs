@@ -27,7 +27,7 @@ impl TreeState {
     /// `is_own` says that the record's snapshot, if it has one, is of this checkout.
     pub(super) fn apply(&mut self, record: &Record, is_own: bool) {
         if let Some(snapshot) = record.snapshot.as_ref().filter(|_| is_own) {
-            self.snapshot = Some(SnapshotId::new(snapshot));
+            self.snapshot = Some(snapshot.clone());
         }
         match &record.step {
             Step::EffectIntended { name } if name == Effect::MOVE => {

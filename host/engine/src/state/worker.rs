@@ -91,7 +91,7 @@ impl WorkerState {
                 self.artifacts.clear();
                 self.iteration = Some(Iteration {
                     number: *number,
-                    snapshot_before: SnapshotId::new(record.snapshot.clone().unwrap_or_default()),
+                    snapshot_before: record.snapshot.clone().unwrap_or_default(),
                     story: story.clone(),
                     details: details.clone(),
                     ..Iteration::default()
@@ -186,7 +186,7 @@ impl Iteration {
             Step::Committed { .. } => self.has_landed = true,
             Step::Routed(route) if route.label == Route::NOT_LANDED => self.returns += 1,
             Step::Rebased { work: Some(work), .. } => {
-                self.before_conflict.get_or_insert_with(|| CommitId::new(work));
+                self.before_conflict.get_or_insert_with(|| work.clone());
             }
             Step::EffectIntended { name } if name == Effect::FAIL_STORY => self.is_given_up = true,
             Step::HandedOver { reason } => self.hand_over = Some(reason.clone()),

@@ -95,6 +95,32 @@ pub(crate) fn deliver(copy: &mut Workspace) -> Result<PatchDelivery> {
     Ok(PatchDelivery::Delivered { patch: id, replaced: shelf })
 }
 
+/// The files whose delivered changes the user has taken back, as with `git checkout FILE`, each
+/// with the run's version. A file in which they have rewritten the run's lines is not among them.
+pub(crate) fn taken_back(copy: &mut Workspace) -> Result<Files> {
+    let mut taken_back = Files::new();
+    let origin = copy.origin.as_ref().filter(|it| it.exchanges_files());
+    let Some(copies) = origin.map(|it| Arc::clone(&it.copies)) else { return Ok(taken_back) };
+    copy.refresh()?;
+    let changes = copy.run_changes()?;
+    let mut runs = changes.merged;
+    runs.extend(
+        changes.whole.into_iter().map(|path| (path.clone(), copy.scan.files[&path].clone())),
+    );
+    runs.retain(|path, _| copy.ledger.synced.get(path) == copy.scan.files.get(path));
+    if runs.is_empty() || copies.why_elsewhere()?.is_some() {
+        return Ok(taken_back);
+    }
+    for (path, content) in runs.into_iter().filter(|(_, content)| content.is_saved()) {
+        let users = copy.store.capture(&copies.files, &path)?;
+        let merged = copy.store.merge(&copy.head_content(&path)?, &users, &content)?;
+        if merged.is_some_and(|merged| merged != users) {
+            taken_back.insert(path.clone(), copy.scan.files[&path].clone());
+        }
+    }
+    Ok(taken_back)
+}
+
 /// The user's uncommitted changes that the copy lacks.
 fn incoming(copy: &mut Workspace) -> Result<Patch> {
     let mut patch = Patch::default();
@@ -173,7 +199,7 @@ pub(crate) fn follow(copy: &mut Workspace) -> Result<()> {
         copy.ledger.cycle_start = Some(copy.run_tree()?);
     }
     let origin = copy.origin()?;
-    if origin.has_slept && origin.update_ignored(copy.repository.sandbox.mounts_copies())? {
+    if origin.has_slept && origin.update_ignored()? {
         // Build output of the user's must not pass for newer than the run's sources.
         for path in copy.scan.dirty.keys().chain(&copy.ledger.committed) {
             let file = copy.files.open_file(path.as_path()).map(|it| it.into_std());
@@ -188,8 +214,8 @@ pub(crate) fn follow(copy: &mut Workspace) -> Result<()> {
 
 /// Copies onto shelves what the user's checkout has not received.
 pub(crate) fn keep_undelivered(copy: &mut Workspace, label: &str) -> Result<Undelivered> {
-    let changes: Files =
-        outgoing(copy)?.changes.into_iter().map(|(path, it)| (path, it.after)).collect();
+    let mut changes = taken_back(copy)?;
+    changes.extend(outgoing(copy)?.changes.into_iter().map(|(path, it)| (path, it.after)));
     // A run that is resumed stops again, with other changes.
     let name = format!("{label}-{}", &digest(serde_json::to_vec(&changes)?)[..8]);
     Ok(Undelivered {

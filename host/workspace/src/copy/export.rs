@@ -1,6 +1,5 @@
 //! Stores a copy's commits in the user's repository, without moving any branch.
 
-use std::ffi::OsStr;
 use std::path::Path;
 
 use ralph_process::real_path;
@@ -8,19 +7,7 @@ use ralph_process::real_path;
 use super::mirror::list;
 use super::pool::copy_whole;
 use crate::git::{Difference, Git};
-use crate::{Repository, Result};
-
-const FETCH: [&str; 9] = [
-    "-c",
-    "protocol.file.allow=always",
-    "-c",
-    "fetch.writeCommitGraph=false",
-    "fetch",
-    "--quiet",
-    "--no-tags",
-    "--no-write-fetch-head",
-    "--no-recurse-submodules",
-];
+use crate::{Error, Repository, Result};
 
 /// Fetches the copy's HEAD as `reference`, with the large files and the submodules' commits that
 /// `differences` refer to.
@@ -45,12 +32,8 @@ pub(super) fn export_head(
 }
 
 fn fetch(git: &Git, from: &Path, reference: &str) -> Result<()> {
-    let refspec = format!("+HEAD:{reference}");
-    let args = FETCH.iter().map(OsStr::new).chain([from.as_os_str(), refspec.as_ref()]);
-    // It runs no filter, and so needs none of the confinement that would hide the copy from it.
-    let mut git = git.clone();
-    git.has_filters = false;
-    git.run(&args.collect::<Vec<_>>()).map(drop)
+    let refusal = git.fetch(from, &format!("+HEAD:{reference}"))?;
+    refusal.map_or(Ok(()), |output| Err(Error::Git { command: "fetch".to_owned(), output }))
 }
 
 /// Moves on what Git LFS has stored. It keeps each file two folders down, named by its hash.

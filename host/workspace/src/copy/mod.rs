@@ -44,7 +44,7 @@ pub struct CopySettings<'a> {
     pub home: &'a Path,
     pub run_dir: &'a Path,
     pub workflow: &'a Workflow,
-    /// `None` outside git.
+    /// The repository, with its filters noted. `None` outside git.
     pub user: Option<Repository>,
     /// The user's project folder, with its links followed.
     pub project: &'a Path,
@@ -85,7 +85,7 @@ pub struct Copies {
 impl Copies {
     /// Looks at the user's checkout, and copies nothing yet.
     pub fn new(settings: CopySettings<'_>) -> Result<Arc<Self>, Problem> {
-        let CopySettings { home, run_dir, workflow, mut user, project, .. } = settings;
+        let CopySettings { home, run_dir, workflow, user, project, .. } = settings;
         let root = user.as_ref().map_or(project, |user| &user.root).to_owned();
         let slots = slot::project_folder(&fs_err::canonicalize(home)?, &root);
         let untracked = match &user {
@@ -101,7 +101,7 @@ impl Copies {
         let may_shrink = !Slot::any_is_held(&slots);
         let pool =
             user.as_ref().map(|it| Pool::open(slots.join("pool"), &it.common_dir, may_shrink));
-        let has_filters = user.as_mut().map(Repository::note_filters).transpose()?.unwrap_or(false);
+        let has_filters = user.as_ref().is_some_and(|it| it.git.has_filters);
         Ok(Arc::new(Self {
             run: run_dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             run_dir: run_dir.to_owned(),
@@ -165,12 +165,6 @@ impl Copies {
             mirror::remove_all(folder)?;
         }
         user.forget_worktree(folder)
-    }
-
-    /// The folder for the output of a worker's checks and set-up.
-    fn check_logs(&self, worker: WorkerId) -> PathBuf {
-        let logs = self.run_dir.join("checks");
-        worker.number().map_or(logs.clone(), |number| logs.join(format!("worker-{number}")))
     }
 
     fn claim(self: &Arc<Self>, worker: WorkerId) -> Result<Origin> {

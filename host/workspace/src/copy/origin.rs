@@ -168,9 +168,8 @@ impl Origin {
             return self.share(path).map(|()| true);
         }
         let skipped = copies.left_out.all();
-        let relocated = if copies.sandbox.mounts_copies() { &[] } else { &copies.untracked[..] };
         let root = self.root();
-        let mirror = Mirror { skipped: &skipped, relocated, ..Mirror::new(&copies.root, &root) };
+        let mirror = self.mirror_of_user(&root, &skipped);
         Ok(!skipped.iter().any(|it| it == path)
             && copies.root.join(path).exists()
             && mirror.copy(path)?)
@@ -178,22 +177,15 @@ impl Origin {
 
     /// Copies the ignored files that the user has changed since they were last read. Returns
     /// whether there were any.
-    pub(super) fn update_ignored(&self, is_mounted: bool) -> Result<bool> {
+    pub(super) fn update_ignored(&self) -> Result<bool> {
         let copies = &self.copies;
         let Some((user, since)) = copies.user.as_ref().zip(self.slot.time_of(IGNORED_READ)) else {
             return Ok(false);
         };
         fs::write(self.slot.file(IGNORED_READ), "\n")?;
         let skipped: Vec<_> = copies.excluded.iter().map(|it| it.as_path().to_owned()).collect();
-        let relocated = if is_mounted { &[] } else { &copies.untracked[..] };
         let root = self.root();
-        let changed_since = Some(since);
-        let mirror = Mirror {
-            skipped: &skipped,
-            relocated,
-            changed_since,
-            ..Mirror::new(&copies.root, &root)
-        };
+        let mirror = Mirror { changed_since: Some(since), ..self.mirror_of_user(&root, &skipped) };
         let mut has_copied = false;
         for path in user.list_others(&["--ignored", "--exclude-standard"])? {
             let parent =
@@ -205,6 +197,13 @@ impl Origin {
             }
         }
         Ok(has_copied)
+    }
+
+    /// Copies single paths of the user's checkout into the copy at `root`.
+    fn mirror_of_user<'a>(&'a self, root: &'a Path, skipped: &'a [PathBuf]) -> Mirror<'a> {
+        let copies = &self.copies;
+        let relocated = if copies.sandbox.mounts_copies() { &[] } else { &copies.untracked[..] };
+        Mirror { skipped, relocated, ..Mirror::new(&copies.root, root) }
     }
 
     /// Stores the copy's HEAD in the user's repository as `reference`.

@@ -117,7 +117,7 @@ fn run(copy: &mut Workspace, command: &str, remedy: &str) -> Result<()> {
     let shell = ShellChecks {
         sandbox: copy.repository.sandbox.clone(),
         project: copy.repository.project.clone(),
-        logs: origin.copies.check_logs(origin.worker),
+        logs: origin.worker.check_logs(&origin.copies.run_dir),
     };
     let report = shell.run(&check, "setup");
     copy.disarm_new_repositories()?;
