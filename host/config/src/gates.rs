@@ -75,10 +75,8 @@ fn is_command(text: &str, has_program: impl Fn(&str) -> bool) -> bool {
         .split_once('=')
         .is_some_and(|(name, _)| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_'));
     let is_lower = first.starts_with(|it: char| it.is_ascii_lowercase());
-    let is_script = first.starts_with("./")
-        || first.starts_with("../")
-        || first.ends_with(".sh")
-        || (is_lower && first.contains('/'));
+    let is_path = (is_lower || first.starts_with('.')) && first.contains('/');
+    let is_script = is_path || first.ends_with(".sh");
     let is_typed = is_script || (is_assignment && words.len() > 1) || (is_lower && has_syntax);
     !is_sentence
         && (is_typed || is_among(TOOLS, first) || has_program(first.trim_matches(['"', '\''])))
@@ -90,7 +88,7 @@ mod tests {
 
     #[test]
     fn a_command_is_run_even_if_its_program_is_missing() {
-        let gates = "pnpm test|./check all|CI=1 x|test -f a|cd api && x|lint --strict|grep a a.txt|prettier -c .|go test ./...|bin/rails test|rspec|npm run a|grep 'it must be' x";
+        let gates = "pnpm test|./check all|CI=1 x|test -f a|cd api && x|lint --strict|grep a a.txt|prettier -c .|go test ./...|bin/rails test|.venv/bin/pytest -q|rspec|npm run a|grep 'it must be' x";
         for gate in gates.split('|') {
             assert_eq!(command(gate, |it| it == "grep"), Some(gate));
         }

@@ -10,8 +10,7 @@ use crate::worker::{Worker, guards};
 /// Runs the checks. If one lacks a dependency, it installs those of the lock file and tries again.
 pub(crate) fn run(lead: &mut Worker) -> Result<(), Halt> {
     let mut found = first_obstacle(lead)?;
-    let may_be_installable = |(_, diagnosis): &(_, _)| !matches!(diagnosis, Diagnosis::Refused(_));
-    if found.as_ref().is_some_and(may_be_installable) && lead.tree().install_dependencies()? {
+    if install_if_needed(lead, found.as_ref().map(|(_, diagnosis)| diagnosis))? {
         let text = "a check lacked a dependency, so those of the lock file were installed";
         lead.record_with_snapshot(Step::Notice { text: text.to_owned() })?;
         // Some tools install outside the checkout, where no changed file shows it.
@@ -34,6 +33,24 @@ pub(crate) fn run(lead: &mut Worker) -> Result<(), Halt> {
     };
     let message = format!("the check `{}` fails because {message}", report.name);
     Err(Problem { message, remedy }.into())
+}
+
+/// Returns whether it has installed the lock file's dependencies.
+fn install_if_needed(lead: &mut Worker, diagnosis: Option<&Diagnosis>) -> Result<bool, Halt> {
+    match diagnosis {
+        Some(Diagnosis::Refused(_)) => Ok(false),
+        Some(_) => lead.tree().install_dependencies(),
+        // Not every tool's words for a missing package are known. This is a guess, so it may fail.
+        None if !CheckRunner::new(lead).have_passed()? && lead.tree().lacks_dependencies()? => {
+            match lead.tree().install_dependencies() {
+                Err(Halt::Problem(problem)) => {
+                    lead.tell_reviewer(problem.in_sentences()).map(|()| false)
+                }
+                installed => installed,
+            }
+        }
+        None => Ok(false),
+    }
 }
 
 /// The first check that fails for a reason that is no part of the task.
@@ -68,7 +85,8 @@ fn is_to_be_written(lead: &mut Worker, module: &str, report: &CheckReport) -> Re
     }
     let mut backlog = lead.backlog(|backlog| Ok(backlog.read()?.text()))?;
     for check in &workflow.checks {
-        backlog = backlog.replace(&check.command, "");
+        let as_json = serde_json::to_string(&check.command)?;
+        backlog = backlog.replace(&as_json, "").replace(&check.command, "");
     }
     Ok(is_word(&workflow.task) || is_word(&backlog))
 }

@@ -106,6 +106,8 @@ pub trait Isolation {
     fn follow_user(&mut self, since: &SnapshotId) -> Result<Option<String>, Halt>;
     /// Puts a copy back to a snapshot, and discards all later changes.
     fn roll_back(&mut self, snapshot: &SnapshotId) -> Result<(), Halt>;
+    /// Whether a copy was made from a project whose locked dependencies seem not to be installed.
+    fn lacks_dependencies(&mut self) -> Result<bool, Halt>;
     /// Runs the lock file's set-up command in a copy. Returns false if there is none to run.
     fn install_dependencies(&mut self) -> Result<bool, Halt>;
     /// Applies a copy's uncommitted changes to the user's checkout: all of them, or none.

@@ -2,8 +2,8 @@
 
 use ralph_model::ports::Diagnosis;
 
-/// What comes before a missing module's name, in Python, Node.js, Ruby and Bundler.
-const MISSING_MODULE: [&str; 7] = [
+/// What comes before a missing module's name, in Python, Node.js, Ruby and their installers.
+const MISSING_MODULE: [&str; 8] = [
     "No module named ",
     "Cannot find module ",
     "Cannot find package ",
@@ -11,6 +11,7 @@ const MISSING_MODULE: [&str; 7] = [
     "Could not find gem ",
     "bundler: command not found: ",
     "Failed to spawn: ",
+    "Command not found: ",
 ];
 
 pub(crate) fn diagnose(output: &str) -> Option<Diagnosis> {
@@ -36,7 +37,13 @@ fn missing_program(output: &str) -> Option<String> {
 
 /// A top-level package. A file or a submodule of the project's may be what the task is to write.
 fn missing_module(line: &str) -> Option<String> {
-    if line.contains("in locally installed gems") && !line.contains("Could not find gem ") {
+    // Yarn names no package.
+    if line.starts_with("Usage Error: ") && line.contains("running an install") {
+        return Some("node_modules".to_owned());
+    }
+    let is_gem =
+        ["in locally installed gems", "in any of the sources"].iter().any(|it| line.contains(it));
+    if is_gem && !line.contains("Could not find gem ") {
         return Some(line.split_once("Could not find ")?.1.split([' ', ',']).next()?.to_owned());
     }
     let (start, rest) = MISSING_MODULE.iter().find_map(|it| Some((it, line.split_once(it)?.1)))?;
@@ -66,6 +73,15 @@ mod tests {
             ("Error: Cannot find module '@scope/left-pad'", module("@scope/left-pad")),
             ("Error: Cannot find module './refunds'", None),
             ("Could not find rake-13.0.6 in locally installed gems", module("rake-13.0.6")),
+            (
+                "Could not find rake-13.0 in any of the sources (Bundler::GemNotFound)",
+                module("rake-13.0"),
+            ),
+            ("Command not found: pytest", module("pytest")),
+            (
+                "Usage Error: Couldn't find the node_modules state file - running an install might help",
+                module("node_modules"),
+            ),
             ("cannot load such file -- rspec (LoadError)", module("rspec")),
         ] {
             assert_eq!(diagnose(output), expected, "{output}");

@@ -386,6 +386,11 @@ impl Isolation for Checkout {
         self.check_out(&folder.head, &self.machine.tracked(&folder.files))
     }
 
+    fn lacks_dependencies(&mut self) -> Result<bool, Halt> {
+        let files = self.folder()?.files;
+        Ok(files.contains_key(LOCK_FILE) && !files.contains_key(INSTALLED))
+    }
+
     fn install_dependencies(&mut self) -> Result<bool, Halt> {
         let Some(packages) = self.work()?.remove(LOCK_FILE) else { return Ok(false) };
         self.edit(|folder| drop(folder.files.insert(INSTALLED.to_owned(), packages))).map(|()| true)

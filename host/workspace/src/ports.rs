@@ -219,6 +219,10 @@ impl Isolation for Workspace {
         Ok(repair::roll_back(self, self.load(snapshot)?)?)
     }
 
+    fn lacks_dependencies(&mut self) -> Result<bool, Halt> {
+        Ok(!self.is_in_place() && setup::is_uninstalled(self)?)
+    }
+
     fn install_dependencies(&mut self) -> Result<bool, Halt> {
         Ok(!self.is_in_place() && setup::install_locked(self)?)
     }

@@ -197,6 +197,9 @@ impl<S: TreeScript> Isolation for ScriptedTree<S> {
     fn roll_back(&mut self, _: &SnapshotId) -> Result<(), Halt> {
         Err(absent("snapshots"))
     }
+    fn lacks_dependencies(&mut self) -> Result<bool, Halt> {
+        Ok(false)
+    }
     fn install_dependencies(&mut self) -> Result<bool, Halt> {
         Ok(false)
     }

@@ -7,7 +7,7 @@ use super::paths::expand;
 
 /// The variable that moves a cache, and its usual place. Never a folder that also holds
 /// settings, credentials or programs on `PATH`.
-const MOVABLE: [(&str, &str); 15] = [
+const MOVABLE: [(&str, &str); 16] = [
     ("npm_config_cache", "~/.npm"),
     ("YARN_CACHE_FOLDER", "~/.cache/yarn"),
     ("YARN_GLOBAL_FOLDER", "~/.yarn/berry"),
@@ -18,6 +18,7 @@ const MOVABLE: [(&str, &str); 15] = [
     ("PIP_CACHE_DIR", "~/.cache/pip"),
     ("UV_CACHE_DIR", "~/.cache/uv"),
     ("POETRY_CACHE_DIR", "~/.cache/pypoetry"),
+    ("VIRTUALENV_OVERRIDE_APP_DATA", "~/.cache/virtualenv"),
     ("PRE_COMMIT_HOME", "~/.cache/pre-commit"),
     ("GOCACHE", "~/.cache/go-build"),
     ("GOPATH", "~/go"),

@@ -46,3 +46,13 @@ fn the_checks_run_again_after_an_installation_that_changes_no_file_of_the_checko
     run_to(&world, RunResult::Success);
     assert_eq!(landed(&world.user().log()), ["parser"]);
 }
+
+#[test]
+fn a_project_that_is_not_installed_is_set_up_whatever_its_check_says() {
+    let world = project(one_phase(1), "parser open\n", do_story).with_checks(|_, files| {
+        if files.contains_key(INSTALLED) { Ok(()) } else { Err("no idea".to_owned()) }
+    });
+    world.user().commit(LOCK_FILE, "yaml");
+    run_to(&world, RunResult::Success);
+    assert_eq!(attempts(&world), 1);
+}

@@ -30,7 +30,9 @@ const INSTALLERS: [Installer; 6] = [
     Installer {
         lock_file: "poetry.lock",
         program: "poetry",
-        command: "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install --no-interaction",
+        // Without a `.venv`, it would install into the user's own environment in its cache.
+        command: "{ [ -d .venv ] || poetry run python -m venv --without-pip .venv; } && \
+                  poetry install --no-interaction",
         folder: ".venv",
     },
     Installer {
@@ -69,6 +71,16 @@ pub(super) fn run_configured(copy: &mut Workspace) -> Result<bool> {
         return Ok(false);
     };
     run(copy, &command, "Correct `setup` under `[worktree]`.").map(|()| true)
+}
+
+/// Whether the user's project has a lock file, and not the folder that its installer fills.
+pub(crate) fn is_uninstalled(copy: &Workspace) -> Result<bool> {
+    let copies = &copy.origin()?.copies;
+    let mut folders = copies.project.ancestors().take_while(|it| it.starts_with(&copies.root));
+    Ok(folders.any(|folder| {
+        let has = |name| folder.join(name).exists();
+        INSTALLERS.iter().any(|installer| has(installer.lock_file) && !has(installer.folder))
+    }))
 }
 
 /// Installs what the project's lock files name. Returns false if it has none, or has a `setup`.
