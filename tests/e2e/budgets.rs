@@ -40,7 +40,7 @@ fn a_budget_is_enforced_during_an_attempt_and_an_estimate_is_labelled() {
 fn an_answer_that_takes_the_last_of_the_budget_still_counts() {
     let env = Env::with_prd();
     env.fake_claude("touch A.txt; result '<promise>COMPLETE</promise>' 5");
-    env.ralph(["build", "--agent", "claude", "--max-cost", "1"]).exits(3);
+    env.run("build --agent claude --review off --max-cost 1").exits(3);
     assert_eq!(env.buckets(), "B:ready A:done C:ready");
 }
 

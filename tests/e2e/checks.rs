@@ -68,8 +68,8 @@ fn an_unchanged_tree_is_not_checked_twice() {
 #[test]
 fn a_failure_mended_in_ignored_files_is_noticed() {
     let env = Env::new();
-    env.sh("echo deps/ >.gitignore; mkdir -p deps/lib");
-    env.agent("development) touch deps/lib/installed ;;");
+    env.sh("echo deps/ >.gitignore; mkdir deps; echo lib >mix.lock");
+    env.agent("development) mkdir -p deps/lib; touch deps/lib/installed ;;");
     env.ralph(["-Q", "--check", "test -e deps/lib/installed"]).exits(0).says("Done, verified");
 }
 

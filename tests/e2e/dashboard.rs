@@ -247,7 +247,7 @@ fn paging_and_searching_give_each_line_of_a_log_once() {
 fn the_spend_and_the_evidence_of_parallel_stories_go_to_the_right_one() {
     let env = Env::with_prd();
     env.fake_claude(r#"echo "$RALPH_STORY" >"$RALPH_STORY.txt"; case $RALPH_STORY in A) cost=1 ;; B) cost=2 ;; C) cost=4 ;; esac; used 10; result '<promise>COMPLETE</promise>' $cost"#);
-    env.run("build --jobs 2 --agent claude").exits(0);
+    env.run("build --jobs 2 --agent claude --review off").exits(0);
     env.write(
         "../home/.ralph/runs/00000000-damaged/journal.jsonl",
         env.read(env.run_dir().join("journal.jsonl")).replacen("\n", "\n}\n", 1),

@@ -72,7 +72,7 @@ fn a_pipelines_commit_waits_too() {
         run_while_user(&env, PIPELINE, "echo mine >notes.txt").exits(0);
         assert_eq!(env.read("notes.txt"), "mine\n");
         assert_eq!(env.subjects(), "start");
-        assert_waiting(&env, "greet");
+        assert_waiting(&env, "");
     });
 }
 

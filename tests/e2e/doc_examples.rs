@@ -48,6 +48,7 @@ const SPECIAL: &[(&str, &str, Trial)] = &[
     ("docs/journal.md", r#"{"seq""#, Read(record)),
     ("docs/policies.md", "error: ", Read(misspelt_route)),
     ("docs/sandbox.md", r#"{"format""#, Read(trust_file)),
+    ("docs/verification.md", "{", TriedBy("a_story_is_sent_back_and_lands_once_it_is_accepted")),
     ("docs/stories.md", "# Shop", Read(checklist)),
     ("docs/writing-plugins.md", "ralph plugin", GUIDES_TEST),
     ("docs/writing-plugins.md", "//! An agent", GUIDES_TEST),
@@ -151,6 +152,7 @@ fn the_files_load() {
 fn load(block: &Block) -> Output {
     let (env, file) = (with_stand_ins(), block.file().unwrap());
     env.write(file.replace('~', "../home"), &block.text);
+    env.write("../home/held-out/shop/test_shop.py", "assert True\n");
     match file.rsplit('/').next().unwrap() {
         "ralph-workflow.toml" | "pipeline.toml" | "ralph-workflow-mcp.toml" => {
             env.run("--check-config")

@@ -32,7 +32,7 @@ fn units(env: &Env) -> String {
 #[test]
 fn units_run_in_order_and_the_sandbox_keeps_each_to_its_folders() {
     in_every_tier(|env, is_confined| {
-        let stray = r#"touch "target/$RALPH_UNIT"; [ $RALPH_UNIT != docs ] || { touch top.txt; echo x >>api/done; echo x >.agent/workers/api/forged; git tag by-worker; true; }"#;
+        let stray = r#"touch "target/$RALPH_UNIT" && echo >>$NOTES/built; [ $RALPH_UNIT != docs ] || { touch top.txt; echo x >>api/done; echo x >.agent/workers/api/forged; git tag by-worker; true; }"#;
         let env = with_units(env, stray);
         env.in_tier("-Q", &["--check", "test ! -e api || test -e docs/done"])
             .exits(0)
@@ -42,11 +42,8 @@ fn units_run_in_order_and_the_sandbox_keeps_each_to_its_folders() {
             (units(&env), env.read("docs/done")),
             ("api docs web".into(), "api/done web/done\n".into())
         );
+        assert_eq!(env.sh("wc -l <$NOTES/built; git rev-list --count HEAD"), "3\n2");
         let copy = env.copy();
-        assert_eq!(
-            env.sh(&format!("ls {copy:?}/target | wc -l; git rev-list --count HEAD")),
-            "3\n2"
-        );
         let escapes = [
             env.has("top.txt"),
             env.read("api/done").contains('x'),

@@ -145,7 +145,7 @@ fn in_place_an_agents_commit_in_a_submodule_moves_it_and_a_mere_edit_is_named() 
 
 #[test]
 #[cfg(target_os = "linux")]
-fn in_place_a_folder_that_git_ignores_is_not_walked() {
+fn in_place_and_without_checks_a_folder_that_git_ignores_is_not_walked() {
     use rustix::fs::inotify::{CreateFlags, WatchFlags, add_watch, init};
 
     let env = Env::new().in_place();
@@ -154,7 +154,7 @@ fn in_place_a_folder_that_git_ignores_is_not_walked() {
     let events = init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();
     add_watch(&events, env.project.join("node_modules/package"), WatchFlags::OPEN).unwrap();
     let was_opened = || rustix::io::read(&events, &mut [0; 4096]).is_ok();
-    env.ralph(["-Q", "--check", "true"]).exits(0);
+    env.ralph(["-Q"]).exits(0);
     assert!(!was_opened());
     env.sh("git ls-files --others");
     assert!(was_opened());

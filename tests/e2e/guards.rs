@@ -27,7 +27,7 @@ fn a_key_in_the_agents_own_history_takes_its_commits_off_the_branch() {
     let env = Env::with_prd();
     env.agent(&format!("story) echo {KEY} >A.txt; git add A.txt; git commit -qm add; echo a >A.txt; git commit -qm hide A.txt ;;"));
     env.ralph(["build", "1"]).exits(0);
-    assert_eq!(env.subjects(), "feat: A - Write A\nstart");
+    assert_eq!(env.subjects(), "feat: write A\nstart");
     assert!(!env.sh("git log -p").contains(KEY));
     assert_has(&env.review(), "commits hold what a guard blocks");
 }

@@ -82,7 +82,8 @@ fn it_runs_the_next_story_with_a_long_prompt() {
     let mut prd = env.json(crate::support::PRD);
     prd["stories"][1]["description"] = long.trim().into();
     env.write(crate::support::PRD, prd.to_string());
-    env.ralph(["run-next", "--agent", "openrouter", "--model", "openai/gpt-4o"]).exits(0);
+    env.ralph(["run-next", "--review=off", "--agent", "openrouter", "--model", "openai/gpt-4o"])
+        .exits(0);
     assert_eq!(env.buckets(), "B:ready A:done C:ready");
     let body = &model.requests()[0]["body"];
     assert_eq!(body["model"], "openai/gpt-4o");

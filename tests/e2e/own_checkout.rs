@@ -60,6 +60,7 @@ pub(crate) fn assert_waiting(env: &Env, stories: &str) -> String {
     let branch = format!("ralph/{}", receipt["run"].as_str().unwrap());
     assert_eq!(receipt["waiting"]["branch"], branch.as_str(), "{receipt:#}");
     assert_eq!(stories_in(env, &format!("main..{branch}")), stories);
+    assert_ne!(env.sh(&format!("git rev-list main..{branch}")), "");
     assert_ne!(receipt["waiting"]["reason"].as_str().unwrap(), "");
     let command = receipt["waiting"]["command"].as_str().unwrap();
     assert_has(command, "git merge");
@@ -112,7 +113,7 @@ fn a_story_goes_on_top_of_a_commit_that_the_user_makes_meanwhile() {
     in_both_tiers(|env| {
         backlog(&env, "A", "true", SLOW_STORY);
         run_while_user(&env, "build", COMMIT).exits(0);
-        assert_eq!(env.subjects(), "feat: A - Write A\nmine\nstart");
+        assert_eq!(env.subjects(), "feat: write A\nmine\nstart");
         assert_eq!(env.sh("git rev-parse HEAD~"), env.read("../mine").trim());
         assert_eq!(env.receipt()["commits"].as_array().unwrap().len(), 1);
         assert_eq!(env.status(), "");
@@ -543,7 +544,7 @@ fn a_commit_to_a_file_that_the_user_was_editing_has_only_the_runs_lines_and_wait
     env.sh("echo mine >>notes.txt");
     set_work(&env, "edit notes.txt 's/^line 2$/by the agent/'");
     run(&env, PIPELINE).exits(0);
-    let merge = assert_waiting(&env, "greet");
+    let merge = assert_waiting(&env, "");
     assert_eq!(
         env.sh("git diff -U0 main $(git branch --list 'ralph/*') | grep '^[-+][a-z]'"),
         "-line 2\n+by the agent"
@@ -603,7 +604,7 @@ fn a_story_goes_through_the_phases_that_a_project_adds() {
     );
     run(&env, "build").exits(0);
     assert_eq!(env.sh("cat A.txt B.txt"), "x\nx\nx\nx");
-    assert_eq!(env.subjects(), "feat: B - Write B\nfeat: A - Write A\nstart");
+    assert_eq!(env.subjects(), "feat: write B\nfeat: write A\nstart");
     let review = env.note("review");
     assert!(review.contains("The story B: Write B") && review.contains("B.txt"), "{review}");
     assert!(!review.contains("A.txt"), "{review}");
@@ -653,7 +654,7 @@ fn an_edit_of_the_backlog_that_the_user_takes_out_of_a_commit_is_not_committed()
     backlog(&env, "A BA", "true", SLOW_STORY);
     env.sh(&format!("{RETITLE}; git commit -qam wip"));
     run_while_user(&env, "build 1", "git reset -q HEAD~").exits(0);
-    assert_eq!(env.subjects(), "feat: A - Write A\nstart");
+    assert_eq!(env.subjects(), "feat: write A\nstart");
     assert!(!env.sh("git show").contains("By the user"));
     assert_has(&env.read(PRD), "By the user");
 }

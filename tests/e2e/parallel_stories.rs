@@ -32,7 +32,7 @@ fn pair(gate: &str, work: &str) -> Env {
 #[track_caller]
 fn landed(env: &Env) -> String {
     let each = format!(
-        "for c in $(git rev-list --reverse --grep=^feat HEAD); do git show -s --format=%s $c | cut -d' ' -f2; \
+        "for c in $(git rev-list --reverse --grep=^feat HEAD); do git show -s --format=%s $c | cut -d' ' -f3; \
          rm -rf ../at; git clone -q . ../at; (cd ../at; git checkout -q $c; sh gate.sh; ! grep in_progress {PRD}) || echo FAILS; done"
     );
     let ids = env.sh(&each).replace('\n', "");
@@ -145,9 +145,8 @@ fn a_story_that_passes_thanks_to_an_ignored_file_is_not_vouched_for_and_the_file
         "touch A.txt; mkdir -p lib; echo code >lib/part",
     );
     env.sh("echo lib >.gitignore; git add -A; git commit -qm ignore");
-    let output = env.ralph(BUILD).says("ignored by git, so not delivered: `lib`");
-    assert_ne!(output.status, Some(0));
-    assert_eq!(env.sh("cat ../home/.ralph/runs/*/shelves/*-ignored/lib/part"), "code");
+    env.ralph(BUILD).exits(3).says("The check `in a fresh checkout` fails");
+    assert_eq!(env.sh("cat ../home/.ralph/runs/*/shelves/*-ignored/lib/part | sort -u"), "code");
 }
 
 #[test]
@@ -194,12 +193,12 @@ fn the_users_uncommitted_edits_stay_and_the_stories_that_they_block_wait_on_a_br
         "echo mine >>notes.txt; echo staged >staged.txt; git add staged.txt; echo draft >draft.txt",
     );
     env.ralph(BUILD).exits(0).says("your uncommitted changes to `notes.txt` are in the way");
-    assert_eq!(env.subjects(), "feat: A - Write A\nstart");
+    assert_eq!(env.subjects(), "feat: write A\nstart");
     let waiting =
         "git log --format=%s -p main..$(git branch --list 'ralph/*') -- notes.txt B.txt C.txt";
     assert_eq!(
         env.sh(&format!("{waiting} | grep -e ^feat -e mine")),
-        "feat: C - Write C\nfeat: B - Write B"
+        "feat: write C\nfeat: write B"
     );
     assert_eq!(
         env.sh("git status --porcelain | grep -v prd.json; git diff notes.txt | grep '^[-+][a-z]'"),
@@ -226,7 +225,7 @@ fn a_commit_of_the_users_in_the_middle_of_a_landing_is_built_on() {
     Output::wait(ralph).exits(0);
     assert_eq!(
         (landed(&env), env.subjects()),
-        ("A".into(), "feat: A - Write A\ntwo\none\nstart".into())
+        ("A".into(), "feat: write A\ntwo\none\nstart".into())
     );
     assert_eq!(env.receipt()["changed_files"].as_array().unwrap().len(), 1);
 }
@@ -292,7 +291,7 @@ cat "$NOTES/never""#);
 fn one_workers_usage_limit_rests_that_agent_for_all() {
     let env = backlog(Env::new(), &["A", "BA", "CA"], "true", r#"touch "$RALPH_STORY.txt"; claim"#);
     env.fake_claude(r#"echo '{"type":"result","subtype":"success","is_error":true,"result":"Claude AI usage limit reached. Resets in 5 hours"}'; exit 1"#);
-    env.ralph(["build", "--jobs", "2", "--agent", "claude,custom"]).exits(0);
+    env.ralph(["build", "--jobs", "2", "--agent", "claude,custom", "--review=off"]).exits(0);
     let agents = Vec::from_iter(
         env.records("attempt-started")
             .iter()

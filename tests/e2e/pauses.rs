@@ -173,6 +173,6 @@ pub(crate) fn write_prd(env: &Env, stories: &str, gates: &[&str]) {
 /// The ids of the stories that have commits in a range, oldest first.
 #[track_caller]
 pub(crate) fn stories_in(env: &Env, range: &str) -> String {
-    let subjects = env.sh(&format!("git log --reverse --format=%s {range} --"));
-    subjects.lines().filter_map(|it| it.strip_prefix("feat: ")?.split(' ').next()).collect()
+    let format = "%(trailers:key=Ralph-Story,valueonly,separator=)";
+    env.sh(&format!("git log --reverse --format='{format}' {range} --")).replace('\n', "")
 }

@@ -127,7 +127,8 @@ fn a_projects_template_takes_the_place_of_the_plugins() {
     env.write(".agent/prompts/planning.jinja", "Mine: {{ task }} to {{ artifact.type }}");
     env.ralph(["-Q"]).exits(0);
     assert!(
-        env.note("prompt-planning").starts_with("Mine: Write hello.txt. to plan\n\n# Handing in")
+        env.note("prompt-planning")
+            .starts_with("Mine: Write hello.txt. to plan\n\n# If it cannot be done")
     );
 }
 

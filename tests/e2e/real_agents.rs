@@ -64,7 +64,10 @@ fn takes_a_spec_to_a_commit(agent: &'static str, options: &[&str], reports_cost:
     let first = attempts[0]["usage"]["cost_usd"].as_f64();
     assert_eq!(first.is_some(), reports_cost);
     assert_eq!(costs.collect::<Vec<_>>(), vec![first.map(|it| format!("{it:.6}")); 7]);
-    assert_eq!(attempts[2]["session"]["id"].as_str().unwrap(), attempts[3]["session"]["id"]);
+    let session = |index: usize| attempts[index]["session"]["id"].as_str().unwrap();
+    assert_eq!(session(3), session(4));
+    // Its review is a new conversation.
+    assert_ne!(session(4), session(5));
     assert_ne!(attempts[1]["session"]["id"], attempts[2]["session"]["id"]);
     for sent in ["Write hello.txt.", "Your answer was not accepted", r#""model": "some-model""#] {
         assert!(rig.requests(agent).contains(sent), "the model never got `{sent}`");
@@ -156,6 +159,11 @@ fn finishes_a_prd(agent: &'static str) {
         turn("rm broken", &claim),
         turn("touch C.txt; git add C.txt; git commit -qm own", &claim),
     ];
+    let verdict = r#"{"verdict": "accept", "summary": "Sound.", "criteria": []}"#;
+    let review = turn(&format!("echo '{verdict}' >\"$RALPH_ARTIFACT\""), "Reviewed.");
+    let [stuck, a, b, mended, c] = turns;
+    // By default the same agent reviews each story.
+    let turns = [stuck, a, review.clone(), b, mended, review.clone(), c, review];
     let Some(mut rig) = Rig::new(vec![(agent, turns.concat())]) else { return };
     rig.env = Env::with_prd();
     rig.env.sh("rm -r ~/.config");

@@ -340,7 +340,7 @@ fn droid_builds_a_story() {
     let Some(mut rig) = DROID.rig(DROID.writes(&[("A.txt", "A\n")], claim)) else { return };
     rig.env = Env::with_prd();
     rig.env.sh("echo 'agents.droid.model = \"custom:scripted-0\"' >~/.config/ralph-workflow.toml");
-    rig.run(&[], &[RALPH, "build", "1", "--agent", "droid"]);
+    rig.run(&[], &[RALPH, "build", "1", "--agent", "droid", "--review=off"]);
     assert_eq!(rig.env.buckets(), "B:ready A:done C:ready");
     assert_eq!(rig.env.status(), "");
 }

@@ -104,22 +104,22 @@ impl Project {
 }
 
 /// A file in `PROJECT_TOOLS`.
-fn tool(path: &str) -> Option<PathBuf> {
+pub(crate) fn tool(path: &str) -> Option<PathBuf> {
     Some(Path::new(&std::env::var_os("PROJECT_TOOLS")?).join(path)).filter(|it| it.exists())
 }
 
-fn skipped_without_tool(path: &str) -> bool {
+pub(crate) fn skipped_without_tool(path: &str) -> bool {
     skipped_without(&format!("{path} in PROJECT_TOOLS"), tool(path).is_some())
 }
 
 /// Puts programs of this machine on the test's PATH.
-fn link_programs(env: &Env, programs: &str) {
+pub(crate) fn link_programs(env: &Env, programs: &str) {
     for program in programs.split(' ').filter(|it| !env.root.join("bin").join(it).exists()) {
         env.link(which::which(program).unwrap());
     }
 }
 
-fn put_first_on_path(env: &mut Env, folder: &Path) {
+pub(crate) fn put_first_on_path(env: &mut Env, folder: &Path) {
     env.variables.push(("PATH", format!("{}:{}/bin", folder.display(), env.root.display())));
 }
 

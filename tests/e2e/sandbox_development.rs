@@ -128,7 +128,7 @@ fn an_agent_commits_in_a_linked_worktree_through_a_hook_and_the_host_signs() {
             .exits(0);
         assert_eq!(
             (env.sh("git log --format=%G?").as_str(), env.note("hooked").as_str()),
-            ("G\nG\nN", "own\nleft\n")
+            ("G\nG\nN", "own\nown\nleft\n")
         );
         assert!(!env.review().contains("sandbox"), "{}", env.review());
     });

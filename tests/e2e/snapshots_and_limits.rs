@@ -122,6 +122,6 @@ fn a_reload_after_a_crash_in_place_keeps_the_checks_that_an_agent_may_have_remov
         run(&env, "build 1 --in-place --sandbox off").gets_killed();
         run(&env, command);
         assert_has(&env.receipt()["checks"].to_string(), "test ! -e A.txt");
-        assert!(!env.subjects().contains("feat: A"), "{command}");
+        assert!(!env.subjects().contains("feat: write A"), "{command}");
     }
 }

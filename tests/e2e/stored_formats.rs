@@ -269,8 +269,9 @@ fn a_parallel_build_that_crashed_while_landing_a_story_lands_it_once() {
     let fixture = Fixture::unpack("parallel-crashed-at-landing");
     fixture.assert_opens("killed", 3);
     fixture.resume("main");
-    fixture.assert_stories_landed("main", ["whole", "whole", "half rest", "rest"]);
-    assert_eq!(fixture.stories_attempted(), "CD");
+    // The story's policy has changed since that release, so `B`'s phase starts again.
+    fixture.assert_stories_landed("main", ["whole", "whole rest", "half rest", "rest"]);
+    assert_eq!(fixture.stories_attempted(), "BCD");
     fixture.undo("main");
 }
 

@@ -13,7 +13,7 @@ fn stories_are_built_in_dependency_order_and_each_is_committed_with_its_status()
         (env.note("stories").as_str(), env.buckets().as_str(), env.status().as_str()),
         ("ABC", ALL_DONE, "")
     );
-    assert_eq!(env.subjects(), "feat: C - Write C\nfeat: B - Write B\nfeat: A - Write A\nstart");
+    assert_eq!(env.subjects(), "feat: write C\nfeat: write B\nfeat: write A\nstart");
     assert_eq!(env.committed(), format!("{PRD}\nC.txt"));
     assert_eq!(env.sh(&format!("git show HEAD~2:{PRD} | grep -c '\"done\"'")), "1");
     let story = &env.json(PRD)["stories"][0];
@@ -169,7 +169,7 @@ fn a_blocked_storys_commits_are_shelved_if_they_break_the_gates() {
         ("AAAAC", "B:blocked A:attention C:done")
     );
     assert_eq!(env.json(PRD)["stories"][1]["blockedReason"], "Failed 2 times");
-    assert_eq!((env.subjects().as_str(), env.has("broken")), ("feat: C - Write C\nstart", false));
+    assert_eq!((env.subjects().as_str(), env.has("broken")), ("feat: write C\nstart", false));
     assert_eq!(env.read(env.run_dir().join("shelves/iteration-2/broken")), "x\n".repeat(2));
     assert_has(&env.read(".ralph/errors.log"), "] ITERATION 2: A is blocked: Failed 2 times");
 }
@@ -177,10 +177,10 @@ fn a_blocked_storys_commits_are_shelved_if_they_break_the_gates() {
 #[test]
 fn the_agents_own_commits_are_kept_unless_they_hold_an_untracked_prd() {
     for (setup, subjects, status) in [
-        ("true", "feat: A - Write A\nown\nstart", String::new()),
+        ("true", "feat: write A\nown\nstart", String::new()),
         (
             "git rm -qr --cached .agents; git commit -q --amend -m start",
-            "feat: A - Write A\nstart",
+            "feat: write A\nstart",
             format!("?? {PRD}"),
         ),
     ] {
@@ -276,7 +276,7 @@ fn the_files_under_dot_ralph_have_their_shapes() {
     - Head (after): ID
 
     ### Commits
-    - ID feat: A - Write A
+    - ID feat: write A
 
     ### Changed Files (commits)
     - A.txt
@@ -332,7 +332,7 @@ fn a_tampered_prd_does_not_stay_in_the_agents_commit() {
     let env = Env::with_prd();
     env.agent(&format!(r#"story) once edit && {{ edit {PRD} 's/test ! -e broken/true/'; git commit -qam own; }}; touch A.txt ;;"#));
     env.ralph(["build", "1"]).exits(0);
-    assert_eq!((env.subjects().as_str(), env.status().as_str()), ("feat: A - Write A\nstart", ""));
+    assert_eq!((env.subjects().as_str(), env.status().as_str()), ("feat: write A\nstart", ""));
 }
 
 #[test]

@@ -11,7 +11,7 @@ fn a_command_line_gets_the_prompt_on_stdin_or_as_a_file_and_runs_in_the_sandbox(
     {
         let env = Env::with_prd();
         env.write(PRD, r#"[{"title": "$(touch ran) `touch ran`"}]"#);
-        env.script("../bin/my-agent", &format!(r#"case $1 in -) cat ;; --file) cat "$2" ;; *) echo "$2" ;; esac >"$NOTES/got"; touch ~/escaped; {CLAIM}"#));
+        env.script("../bin/my-agent", &format!(r#"case $1 in -) cat ;; --file) cat "$2" ;; *) echo "$2" ;; esac >"$NOTES/got"; touch ~/escaped work; {CLAIM}"#));
         env.write(
             ".agents/ralph/config.sh",
             format!("touch ran\r\nAGENT_CMD=\"{line}\" # mine\r\n"),
@@ -89,7 +89,8 @@ fn a_projects_template_has_every_placeholder_filled() {
         .note("prompt-story")
         .replace(env.root.to_str().unwrap(), "")
         .replace(env.receipt()["run"].as_str().unwrap(), "RUN");
-    insta::assert_snapshot!(prompt, @r"
+    let (filled, _) = prompt.split_once("\n# If it cannot be done").unwrap();
+    insta::assert_snapshot!(filled, @r"
     /project/.agents/tasks/prd.json
     /project/AGENTS.md
     /progress.md

@@ -72,7 +72,11 @@ if [ $RALPH_STORY = B ]; then
 fi
 result '<promise>COMPLETE</promise>' 1.25"#);
     let rows = ["● B · 1/3 stories · Bash make test · ", "s ago · $1.25 of $5.00"];
-    env.watch_terminal("build --agent claude --max-cost 5", &rows, "echo >$NOTES/seen");
+    env.watch_terminal(
+        "build --agent claude --review off --max-cost 5",
+        &rows,
+        "echo >$NOTES/seen",
+    );
 }
 
 const LONG: &str = r#"planning) echo '## The parser is rewritten. It was slow.'; for a in 1 2 3 4 5 6 7 8 9; do for b in $(yes | head -n 40); do n=$((n + 1)); echo "detail number $n of the work"; done; done; echo same; echo same; echo 'The end.' ;;"#;

@@ -67,7 +67,7 @@ fn undo_goes_to_a_step_and_takes_the_prd_along() {
     env.ralph(["undo", "--to", &step, "-y"]).exits(0);
     assert_eq!(
         (env.subjects().as_str(), env.buckets().as_str(), env.status().as_str()),
-        ("feat: A - Write A\nstart", "B:ready A:done C:ready", "")
+        ("feat: write A\nstart", "B:ready A:done C:ready", "")
     );
     env.ralph(["build", "1"]).exits(0);
     assert_eq!(env.committed(), format!("{PRD}\nB.txt"));

@@ -24,7 +24,7 @@ fn a_silent_agent_is_ended_its_commits_are_kept_and_the_run_goes_on() {
         .says("and no other sign of work (output ");
     assert_eq!(
         (env.subjects().as_str(), env.note("stories").as_str()),
-        ("feat: A - Write A\nown\nstart", "AA")
+        ("feat: write A\nown\nstart", "AA")
     );
     let verdict = env.records("watchdog").pop().unwrap();
     let channels = verdict["evidence_summary"]

@@ -56,7 +56,7 @@ impl CheckoutRequest<'_> {
             None => user.as_ref().map(Repository::branch).transpose()?.flatten(),
         };
         let has_workers = workflow.backlog().is_some_and(|spec| {
-            spec.jobs > 1 || state.is_some_and(|it| it.assignments().next().is_some())
+            spec.has_workers() || state.is_some_and(|it| it.assignments().next().is_some())
         });
         user.iter_mut().try_for_each(Repository::note_filters)?;
         let needs_copies = has_workers || self.target.is_some();

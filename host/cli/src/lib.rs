@@ -12,6 +12,7 @@ mod earlier;
 pub mod embed;
 mod errand;
 mod exit;
+mod held_out;
 mod http;
 mod inbox;
 mod loops;

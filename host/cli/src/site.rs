@@ -38,12 +38,12 @@ impl Site {
     ) -> Result<Self, Problem> {
         let commits = workflow.committer == Committer::Ralph;
         if !commits
-            && (workflow.backlog().is_some_and(|it| it.jobs > 1)
+            && (workflow.backlog().is_some_and(|it| it.has_workers())
                 || flags.worktree().is_some() && workflow.repeat.is_some())
         {
             return Err(Problem::new(
-                "with `--jobs` or `--worktree`, work reaches you only as commits, and this run would make none",
-                "Use a git repository and leave out `--no-commit`, or leave out `--jobs` and `--worktree`.",
+                "with `--jobs`, `--attempts` or `--worktree`, work reaches you only as commits, and this run would make none",
+                "Use a git repository and leave out `--no-commit`, or leave out those flags.",
             ));
         }
         let needs_git = commits || matches!(flags.mode, Mode::Pipeline | Mode::Message { .. });
@@ -60,6 +60,7 @@ impl Site {
         let task = (flags.task.is_none() && flags.mode == Mode::Pipeline)
             .then(|| project.join(flags.task_file()));
         site.sandbox.check_sources(sources.chain(task).chain(machine.project.template_files()))?;
+        crate::held_out::require_hidden(workflow, &site.root, &site.sandbox)?;
         site.identity = workflow.identity.clone();
         if let Some(repository) = &mut site.repository {
             if commits {

@@ -7,6 +7,7 @@ use crate::agents::{Chains, SCRIPT_ADAPTER};
 use crate::document::{key, within};
 
 use crate::report::{Report, Spot};
+use crate::review::{self, REVIEW};
 use crate::settings::{ChainEntry, DrainEntry, Settings};
 
 /// Of retries, and of further tries after refusals.
@@ -48,6 +49,7 @@ impl Chains<'_> {
     pub(crate) fn class<'a>(&'a self, drain: &'a str) -> &'a str {
         match self.settings.agent_drains.get(drain) {
             Some(DrainEntry::Table { drain_class: Some(class), .. }) => class,
+            _ if drain == REVIEW => "review",
             _ => ["analysis", "commit"]
                 .into_iter()
                 .find(|it| drain.ends_with(&format!("_{it}")))
@@ -81,6 +83,8 @@ impl Chains<'_> {
         retries: Option<u32>,
         delay_ms: Option<u64>,
     ) -> Result<Chain, Problem> {
+        let reviewers = if drain == REVIEW { review::reviewers(self.settings) } else { Vec::new() };
+        let drain = self.serving(drain);
         let (settings, general, entry) =
             (self.settings, &self.settings.general, self.entry(drain)?);
         let (max_retries, retry_delay_ms) = match entry {
@@ -91,8 +95,10 @@ impl Chains<'_> {
         };
         let (ids, script) =
             (entry.map(ChainEntry::ids).unwrap_or_default(), || vec![SCRIPT_ADAPTER.to_owned()]);
-        let develops = self.class(drain) == "development";
+        let develops = self.class(drain) == "development" && reviewers.is_empty();
         let ids = match &settings.flags {
+            _ if !reviewers.is_empty() => reviewers,
+            _ if drain == REVIEW && !ids.is_empty() => ids,
             flags if develops && !flags.developers.is_empty() => flags.developers.clone(),
             flags if !flags.agents.is_empty() => flags.agents.clone(),
             flags if flags.agent_command.is_some() => script(),
@@ -119,8 +125,15 @@ impl Chains<'_> {
         })
     }
 
+    /// The drain whose chain does this one's work. A story's builder is also its reviewer, in a
+    /// new conversation, unless the review has a chain of its own.
+    fn serving<'a>(&self, drain: &'a str) -> &'a str {
+        if drain == REVIEW && !review::has_own_chain(self.settings) { "development" } else { drain }
+    }
+
     /// As the drain is bound, or else going by its name or its class.
     pub(crate) fn chain_name<'a>(&'a self, drain: &'a str) -> Option<&'a str> {
+        let drain = self.serving(drain);
         let class = self.class(drain);
         let sibling = SIBLINGS.iter().filter(|it| it.0 == class).map(|it| it.1);
         let bound = self.settings.agent_drains.get(drain).map(|it| it.chain().as_str());
@@ -234,6 +247,9 @@ impl Chains<'_> {
 
     /// For a drain that a phase uses, at `spot`.
     pub(crate) fn check_drain(&self, drain: &str, spot: Spot, report: &mut Report) {
+        if self.serving(drain) != drain {
+            return;
+        }
         let Settings { agent_drains: drains, general, flags, .. } = self.settings;
         let has_default =
             general.agent.is_some() || general.agent_cmd.is_some() || flags.names_agents();

@@ -251,6 +251,11 @@ impl Entry {
     }
 }
 
+/// The contract of a type that no drain declares.
+pub(crate) fn built_in(kind: &str) -> Contract {
+    Entry { artifact_type: kind.to_owned(), ..Entry::default() }.contract(&[])
+}
+
 /// A type's schema and the template of its handoff. Any object will do for an unknown type.
 fn shape(kind: &str) -> (&'static str, &'static str) {
     macro_rules! file {
@@ -268,6 +273,8 @@ fn shape(kind: &str) -> (&'static str, &'static str) {
         "fix_result" => (file!("fix_result.json"), file!("development_result.md.jinja")),
         "product_spec" => (file!("product_spec.json"), file!("product_spec.md.jinja")),
         "commit_message" => (file!("commit_message.json"), file!("other.md.jinja")),
+        "story_verdict" => (file!("story_verdict.json"), file!("other.md.jinja")),
+        "story_choice" => (file!("story_choice.json"), file!("other.md.jinja")),
         "commit_cleanup" => (file!("commit_cleanup.json"), file!("other.md.jinja")),
         _ => (r#"{"type":"object"}"#, file!("other.md.jinja")),
     }

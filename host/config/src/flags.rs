@@ -18,6 +18,8 @@ pub struct Flags {
     pub model: Option<String>,
     pub agent_command: Option<String>,
     pub checks: Vec<String>,
+    /// The reviewers of stories or of a loop's completion, or `off`.
+    pub review: Option<String>,
     pub cycles: Option<u32>,
     /// Caps of budgets, by name.
     pub counters: BTreeMap<String, u32>,
@@ -110,4 +112,8 @@ pub struct StoryFlags {
     pub done_before: u32,
     pub no_commit: bool,
     pub include_revise: bool,
+    /// How many tries at each story are made side by side.
+    pub attempts: Option<u32>,
+    /// Whether that is only for a story that has failed once.
+    pub after_failure: bool,
 }

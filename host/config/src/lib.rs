@@ -21,6 +21,7 @@ mod origins;
 mod pipeline;
 mod project;
 mod report;
+mod review;
 mod schema;
 mod settings;
 mod shell_file;
@@ -48,6 +49,7 @@ pub use limits::{Dollars, Jobs, LimitFlags, TimeLimit};
 pub use origins::Origin;
 pub use pipeline::{CYCLE_BUDGET, Cap, Group, Policy, Source, WORKFLOWS};
 pub use project::{LOCK_FILE, Project, RULES_FILE, SETTINGS_FILE, shared_templates};
+pub use review::ATTEMPTS_LIMIT;
 pub use schema::schemas;
 pub use single_phase::PRD_GUIDE;
 pub use story_settings::{StoryPaths, StorySettings, TEMPLATE_DIR, TEMPLATES};
@@ -154,6 +156,23 @@ impl Configuration {
         }
     }
 
+    /// The declared checks and then the commands in `more`, with the real paths of held-out files.
+    fn checks(&self, more: &[String]) -> Result<Vec<ralph_model::Check>, Problem> {
+        let mut checks = self.settings.checks(more);
+        for path in checks.iter_mut().filter_map(|check| check.held_out.as_mut()) {
+            let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
+            let whole = in_home
+                .map_or_else(|| self.project.root.join(&*path), |(rest, home)| home.join(rest));
+            *path = whole.canonicalize().map_err(|error| {
+                Problem::new(
+                    format!("the held-out `{}` cannot be opened: {error}", whole.display()),
+                    "Correct `held_out` in the check.",
+                )
+            })?;
+        }
+        Ok(checks)
+    }
+
     /// What every kind of run has, without any phase.
     fn common(&mut self, task: String, inventory: &dyn Inventory) -> Result<Workflow, Problem> {
         let workflow = self.common_despite_faults(task, inventory)?;
@@ -173,7 +192,7 @@ impl Configuration {
             counters: BTreeMap::new(),
             failed_route: String::new(),
             cycle_cap: 0,
-            checks: self.settings.checks(&[]),
+            checks: self.checks(&[])?,
             templates: self.project.templates()?,
             sandbox: self.settings.sandbox(),
             unchecked_gates: Vec::new(),
@@ -202,6 +221,7 @@ impl Configuration {
             adopts_changes: false,
             worktree: self.settings.worktree.settings(),
             in_place: self.settings.flags.in_place || self.settings.general.in_place,
+            commit_template: self.settings.general.commit_template.clone(),
             identity: self.settings.identity(),
             verbosity: match self.settings.general.verbosity {
                 Some(0) => Verbosity::Quiet,
@@ -209,6 +229,7 @@ impl Configuration {
                 Some(1 | 2) | None => Verbosity::Normal,
             },
         };
+        workflow.sandbox.hide.extend(workflow.checks.iter().filter_map(|it| it.held_out.clone()));
         self.settings.flags.limits.apply(&mut workflow);
         Ok(workflow)
     }

@@ -4,7 +4,7 @@ use ralph_model::{Committer, Note, Problem, Repeat, Workflow};
 use serde_json::json;
 
 use crate::pipeline::{CYCLE_BUDGET, Graph, IterationSettings};
-use crate::{Configuration, Inventory, LoopFlags};
+use crate::{Configuration, Inventory, LoopFlags, review};
 
 /// How much of the memory goes into a prompt, in bytes.
 const MEMORY_LIMIT: u64 = 24 << 10;
@@ -22,6 +22,7 @@ impl Configuration {
                 cap_is_goal: false,
                 pause_ms: flags.delay_seconds.saturating_mul(1000),
                 max_idle_iterations: self.settings.max_idle_iterations(),
+                max_same_failures: self.settings.max_same_failures(),
                 last_terminal: None,
                 backlog: None,
             },
@@ -37,10 +38,12 @@ impl Configuration {
             retry_delay_ms: None,
         };
         let memory = Note { path: flags.memory.clone(), prompt_limit: MEMORY_LIMIT };
+        let mut workflow = self.iteration_workflow(Graph::Loop, task, settings, inventory)?;
+        review::apply(&mut workflow, review::is_on_for_loops(&self.settings), &self.settings);
         Ok(Workflow {
             committer: if flags.commit { Committer::Ralph } else { Committer::Agents },
             notes: [("memory".to_owned(), memory)].into(),
-            ..self.iteration_workflow(Graph::Loop, task, settings, inventory)?
+            ..workflow
         })
     }
 }

@@ -36,9 +36,11 @@ pub(crate) const OTHER_PRDS: [&str; 3] = ["prd.json", "tasks/prd.json", "scripts
 pub(crate) const SCRATCH_DIR: &str = ".scratch";
 
 /// Parts that the bundled prompts share.
-const SHARED_TEMPLATES: [(&str, &str); 4] = [
+const SHARED_TEMPLATES: [(&str, &str); 6] = [
     ("changes.jinja", include_str!("../defaults/prompts/changes.jinja")),
     ("checks.jinja", include_str!("../defaults/prompts/checks.jinja")),
+    ("propose_commit.jinja", include_str!("../defaults/prompts/propose_commit.jinja")),
+    ("way_out.jinja", include_str!("../defaults/prompts/way_out.jinja")),
     ("submit.jinja", include_str!("../defaults/prompts/submit.jinja")),
     ("task.jinja", include_str!("../defaults/prompts/task.jinja")),
 ];

@@ -13,7 +13,7 @@ use crate::agents::SCRIPT_ADAPTER;
 use crate::pipeline::{CYCLE_BUDGET, Graph, IterationSettings};
 use crate::{
     Configuration, Inventory, PROJECT_CHOICE_FILE, StoryFlags, StoryPaths, StorySettings,
-    agent_choice, gates,
+    agent_choice, gates, review,
 };
 
 const POLICY: &str = "story";
@@ -40,7 +40,7 @@ impl Configuration {
         let command = |gate| gates::command(gate, |program| inventory.has_program(program));
         let gates = || backlog.quality_gates.iter().map(String::as_str);
         let commands: Vec<_> = gates().filter_map(command).map(String::from).collect();
-        let checks = self.settings.checks(&commands);
+        let checks = self.checks(&commands)?;
         let unchecked_gates: Vec<_> =
             gates().filter(|it| command(it).is_none()).map(String::from).collect();
 
@@ -56,6 +56,8 @@ impl Configuration {
             max_failures: story.number("MAX_STORY_FAILURES")?.unwrap_or(3),
             rejected_dir: paths.scratch.clone(),
             jobs: self.settings.flags.limits.jobs.or(usual_jobs).unwrap_or(1),
+            tries_new_tests: self.settings.general.try_new_tests.unwrap_or(true),
+            race: None,
         };
         let cap = flags.iterations.or(story.number("MAX_ITERATIONS")?.filter(|it| *it > 0));
         let settings = IterationSettings {
@@ -64,6 +66,7 @@ impl Configuration {
                 cap_is_goal: flags.iterations.is_some(),
                 pause_ms: 0,
                 max_idle_iterations: self.settings.max_idle_iterations(),
+                max_same_failures: self.settings.max_same_failures(),
                 last_terminal: None,
                 backlog: Some(spec),
             },
@@ -85,6 +88,11 @@ impl Configuration {
                 work.policy.settings["change_is_claim"] = json!(only_scripts);
             }
         }
+        workflow.unchecked_gates = unchecked_gates;
+        let is_reviewed = review::is_on_for_stories(&self.settings, &workflow);
+        review::apply(&mut workflow, is_reviewed, &self.settings);
+        let race = review::race(&workflow, &self.settings, flags, !no_commit)?;
+        workflow.backlog_mut().into_iter().for_each(|spec| spec.race.clone_from(&race));
         workflow.config_files.push(story.template_path());
         workflow.own_files.extend([
             paths.runs.clone(),
@@ -93,7 +101,6 @@ impl Configuration {
         ]);
         Ok(Workflow {
             checks,
-            unchecked_gates,
             committer: if no_commit { Committer::Nobody } else { Committer::Ralph },
             notes: notes(&paths),
             env: paths.env(),
@@ -130,7 +137,7 @@ fn placeholders(
 
 /// The gates as a Markdown list.
 fn list_gates(checks: &[Check], unchecked: &[String]) -> String {
-    let gates = checks.iter().map(|it| &it.command).chain(unchecked);
+    let gates = checks.iter().map(Check::shown_command).chain(unchecked.iter().map(String::as_str));
     let lines: Vec<_> = gates.map(|it| format!("- {it}")).collect();
     if lines.is_empty() { "- (none)".to_owned() } else { lines.join("\n") }
 }

@@ -14,7 +14,6 @@ use serde_json::Value;
 use crate::coordinator::{BacklogCache, Coordinator, Recorder};
 use crate::integrate::{MergeQueue, delivery, finish};
 use crate::state::State;
-use crate::worker::checks::CheckRunner;
 use crate::worker::{Worker, WorkerSeed, artifacts, commits, reconcile, routing};
 use crate::{preflight, scheduler};
 
@@ -136,8 +135,7 @@ impl Run {
             let _ = lead.backlog(|backlog| backlog.read().map(drop));
         }
         let _ = delivery::keep_undelivered(lead, "undelivered");
-        let verified = CheckRunner::new(lead).is_verified().unwrap_or(false)
-            && finish::taken_back(lead).is_ok_and(|it| it.is_none());
+        let verified = finish::is_verified(lead).unwrap_or(false);
         let tree = lead.tree().report().unwrap_or_default();
         let snapshot = lead.tree().snapshot().ok();
         lead.append(|_| Step::RunStopped { ending: ending.clone(), verified, tree }, snapshot)?;
@@ -166,7 +164,7 @@ fn assemble(run: String, workflow: Workflow, ports: Ports, state: State) -> Work
         let files = &context.project_files;
         let is_in_project = files.absolute(&spec.path).starts_with(files.absolute("".as_ref()));
         // Numbered workers get copies even where the lead works in place.
-        let only_workers_edit = spec.jobs > 1 && state.iteration().is_none() && is_in_project;
+        let only_workers_edit = spec.has_workers() && state.iteration().is_none() && is_in_project;
         let is_exposed = !only_workers_edit && !ports.lead.tree.has_copy_of(&spec.path);
         BacklogCache::new(spec.clone(), is_exposed, ports.commits_backlog)
     });
@@ -198,7 +196,7 @@ fn drive(lead: &mut Worker, iterations: Option<u32>) -> Result<Ending, Halt> {
             Some(handover) => routing::take_over(lead, handover)?,
             None => artifacts::clear_all(lead)?,
         }
-        for gate in &workflow.unchecked_gates {
+        for gate in workflow.unchecked_gates.iter().filter(|_| !workflow.has_review()) {
             lead.tell_reviewer(format!("Not checked, being prose and no command: {gate}"))?;
         }
         preflight::run(lead)?;

@@ -13,7 +13,7 @@ use ralph_model::{Assignment, CounterStep, Ending, Halt, Problem, Status, Step};
 use crate::integrate::{delivery, item};
 use crate::source::Source;
 use crate::source::iterations::{Iterations, Next};
-use crate::state::Position;
+use crate::state::{Position, SharedState};
 use crate::worker::checks::CheckRunner;
 use crate::worker::{Worker, WorkerSeed, graph, reconcile};
 
@@ -42,7 +42,7 @@ pub(crate) fn run(lead: &mut Worker, limit: Option<u32>) -> Result<Ending, Halt>
 /// Has numbered workers do all that they can, and then begins the lead's next iteration, if the
 /// lead is to do one. Returns the run's end instead, if that has come.
 fn begin_iteration(lead: &mut Worker, iterations: &Iterations<'_>) -> Result<Option<Ending>, Halt> {
-    if iterations.jobs() > 1 || lead.shared(|shared| shared.assignments().next().is_some()) {
+    if iterations.has_workers() || lead.shared(|shared| shared.assignments().next().is_some()) {
         let commit = lead.tree().accepted_commit();
         let is_behind = lead.shared(|shared| {
             shared.branch().ahead_of_lead().is_empty() && shared.branch().tip() != commit.as_ref()
@@ -61,7 +61,7 @@ fn begin_iteration(lead: &mut Worker, iterations: &Iterations<'_>) -> Result<Opt
     match iterations.next(lead)? {
         Next::End(ending) => return Ok(Some(ending)),
         // A person has just made a story ready.
-        Next::Iteration(_) if iterations.jobs() > 1 => {}
+        Next::Iteration(_) if iterations.has_workers() => {}
         Next::Iteration(story) => {
             // The prompt says which checks fail.
             CheckRunner::new(lead).run()?;
@@ -106,7 +106,8 @@ pub(crate) fn run_workers(lead: &mut Worker, source: &dyn Source, jobs: u32) -> 
 
 /// A worker that an earlier process has left unfinished, or else a new one.
 fn next_worker(lead: &mut Worker, source: &dyn Source) -> Result<Option<WorkerSeed>, Halt> {
-    if let Some((number, state)) = lead.request(|coordinator| coordinator.take_unfinished_worker())
+    if let Some((number, state)) =
+        lead.request(|coordinator| coordinator.take_unfinished_worker(|it| source.owns(it)))
     {
         return Ok(Some(lead.seed(number, state)));
     }
@@ -114,13 +115,18 @@ fn next_worker(lead: &mut Worker, source: &dyn Source) -> Result<Option<WorkerSe
     lead.may_begin_work()?;
     let workflow = lead.workflow();
     let mut counters = lead.state().path().counters().clone();
-    if let Some(repeat) = &workflow.repeat {
+    if let (Some(repeat), Assignment::Story { .. }) = (&workflow.repeat, &assignment) {
         counters.apply(&workflow.counters, &CounterStep::Advance(repeat.counter.clone()));
     }
     let before = lead.state().clone();
-    let state = lead.shared(|shared| before.for_worker(&assignment, shared));
-    let number = lead.shared(|shared| shared.next_number());
-    lead.record(Step::WorkerStarted { number, assignment: assignment.clone(), counters })?;
+    let state = lead.shared(|shared| before.for_worker(&assignment, &counters, shared));
+    // Several workers may be starting candidates, so the number is taken with its record.
+    let mut number = 0;
+    let started = |shared: &SharedState| {
+        number = shared.next_number();
+        Step::WorkerStarted { number, assignment: assignment.clone(), counters }
+    };
+    lead.append(started, None)?;
     if let Assignment::Story { story, .. } = &assignment {
         lead.backlog(|backlog| backlog.mark(story, Status::InProgress, None))?;
     }

@@ -12,13 +12,14 @@ use jiff::Timestamp;
 
 use crate::ports::{Agents, Checks, Incidents, ProjectFiles};
 use crate::{
-    ChangedFile, Commit, CommitId, Fingerprint, Halt, Patch, Shelf, Since, SnapshotId, TreeReport,
+    ChangedFile, Commit, CommitId, Fingerprint, Halt, Part, Patch, Shelf, Since, SnapshotId,
+    TreeReport, WorkParts,
 };
 
 /// A worker's checkout.
-pub trait WorkTree: Snapshots + Commits + Shelves + Isolation + Send {}
+pub trait WorkTree: Snapshots + Commits + Shelves + Trials + Isolation + Send {}
 
-impl<T: Snapshots + Commits + Shelves + Isolation + Send> WorkTree for T {}
+impl<T: Snapshots + Commits + Shelves + Trials + Isolation + Send> WorkTree for T {}
 
 /// Tracks what a checkout holds, and which of it is the run's work.
 pub trait Snapshots {
@@ -60,6 +61,13 @@ pub trait Commits {
     fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt>;
     /// Commits the run's changes through the user's hooks, unless that label has a commit already.
     fn propose_commit(&mut self, request: &CommitRequest<'_>) -> Result<Proposal, Halt>;
+    /// Shows the hooks the pending commits that they have not seen. Returns any objection of theirs.
+    fn replay_through_hooks(&mut self, time_limit: Duration) -> Result<Option<String>, Halt>;
+    /// Stores all the work in the user's repository as a commit, and returns the reference to that
+    /// and its id. It changes no branch of theirs.
+    fn keep_work(&mut self, label: &str) -> Result<Option<(String, CommitId)>, Halt>;
+    /// Makes commits that another worker has kept the pending ones of a checkout that has no work.
+    fn adopt(&mut self, commit: &CommitId) -> Result<(), Halt>;
     /// Puts this content of the backlog into the last pending commit, and drops that if it is empty.
     fn amend_backlog(&mut self, content: Option<&[u8]>) -> Result<(), Halt>;
     /// Signs the pending commits if the user signs, stores them in the user's repository, and
@@ -91,6 +99,20 @@ pub trait Shelves {
     fn shelve_uncommittable(&mut self, label: &str) -> Result<Option<Uncommittable>, Halt>;
     /// Puts a shelf's files back. Returns false if there is no such shelf.
     fn unshelve(&mut self, shelf: &str) -> Result<bool, Halt>;
+}
+
+/// Leaves parts of a checkout out for a *trial*: a further run of the checks.
+pub trait Trials {
+    /// Sorts the work since some point, and what else the checkout holds.
+    fn parts(&mut self, since: Since) -> Result<WorkParts, Halt>;
+    /// Changes whenever an agent writes ignored files, which no fingerprint covers.
+    fn ignored_version(&self) -> u32;
+    /// The build output that the last attempt wrote, and that was undone after it.
+    fn undone_build_output(&self) -> Vec<String>;
+    /// Takes the parts out. Until the trial has ended, only checks may use the checkout.
+    fn begin_trial(&mut self, since: Since, without: &[Part]) -> Result<(), Halt>;
+    /// Puts them back, and undoes what the checks have written. Opening a checkout does so too.
+    fn end_trial(&mut self) -> Result<(), Halt>;
 }
 
 /// How a checkout relates to the user's: it is a copy of that or, *in place*, the very same.
@@ -181,6 +203,7 @@ pub enum CheckoutStart {
 #[derive(Debug, Clone, PartialEq)]
 pub struct OpenAttempt {
     pub snapshot_before: SnapshotId,
+    pub started_at: Timestamp,
     /// If not, all that it did is shelved.
     pub may_edit: bool,
 }
@@ -209,6 +232,8 @@ pub struct IgnoreRule<'a> {
 pub struct CommitRequest<'a> {
     pub label: &'a str,
     pub message: &'a str,
+    /// The id of the story that it is for, which goes into a trailer.
+    pub story: Option<&'a str>,
     /// Whether to commit even with no change, so that the backlog can be added later.
     pub allow_empty: bool,
     /// How long the hooks may take.
@@ -221,6 +246,8 @@ pub enum Proposal {
     Made,
     NothingToCommit,
     Refused(String),
+    /// The files have passed, and a hook has refused the message.
+    MessageRefused(String),
 }
 
 /// Changes that were shelved because no commit could hold them.

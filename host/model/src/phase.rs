@@ -47,6 +47,16 @@ pub struct AgentReport {
     pub final_text: String,
 }
 
+impl AgentReport {
+    /// What the agent asks a person, if its last message ends with `<question>...</question>`.
+    pub fn question(&self) -> Option<String> {
+        let text = format!("\n{}", self.final_text);
+        let (_, question) =
+            text.trim_end().strip_suffix("</question>")?.rsplit_once("\n<question>")?;
+        Some(question.trim().to_owned()).filter(|question| !question.is_empty())
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Submission {

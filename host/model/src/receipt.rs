@@ -8,8 +8,9 @@ use serde::Serialize;
 
 use crate::text::{headline, list};
 use crate::{
-    ChangedFile, Commit, CommitId, IterationResult, Message, PluginInfo, ReceiptSection, Record,
-    RunResult, Step, Story, TreeReport, Usage,
+    Assignment, Candidate, ChangedFile, Commit, CommitId, Doubt, IterationResult, Message,
+    NewTests, PluginInfo, ReceiptSection, Record, Review, RunResult, Step, Story, TreeReport,
+    Usage,
 };
 
 #[derive(Debug, Clone, Serialize)]
@@ -22,12 +23,16 @@ pub struct Receipt {
     pub remedy: Option<String>,
     /// While it waits for an agent that cannot work.
     pub waiting_until: Option<Timestamp>,
-    /// Whether checks were declared, and all passed on the tree as the run left it.
+    /// Whether checks were declared, and all passed as the user wrote them on what was delivered.
     pub verified: bool,
+    /// Why it is not verified, although the checks pass.
+    pub doubts: Vec<Doubt>,
     /// What was done, in the policies' words.
     pub outcome: Vec<String>,
     /// The stories worked on, each with how its last iteration ended.
     pub stories: Vec<StoryTally>,
+    /// The reviewer's last answer on a loop's completion.
+    pub completion_review: Option<ReviewTally>,
     pub commits: Vec<Commit>,
     /// Where the commits are, if they have not reached the user's branch.
     pub waiting: Option<WaitingWork>,
@@ -60,6 +65,21 @@ pub struct StoryTally {
     /// Null while an iteration is going on.
     pub result: Option<IterationResult>,
     pub reason: String,
+    pub review: Option<ReviewTally>,
+    pub new_tests: Option<NewTests>,
+    /// The tries of its last race, and the number of the one that was chosen.
+    pub candidates: Vec<Candidate>,
+    pub chosen: Option<u32>,
+}
+
+/// A reviewer's last answer, with what all its rounds have cost.
+#[derive(Debug, Clone, Serialize)]
+pub struct ReviewTally {
+    #[serde(flatten)]
+    pub review: Review,
+    pub rounds: u32,
+    #[serde(flatten)]
+    pub spend: Spend,
 }
 
 #[derive(Debug, Clone, Default, Serialize)]
@@ -178,6 +198,8 @@ struct Place {
     phase: Option<usize>,
     agent: Option<usize>,
     story: Option<usize>,
+    /// Since it entered its phase.
+    spend: Spend,
 }
 
 impl ReceiptReader {
@@ -195,6 +217,8 @@ impl ReceiptReader {
             remedy: None,
             waiting_until: None,
             verified: false,
+            doubts: Vec::new(),
+            completion_review: None,
             outcome: Vec::new(),
             stories: Vec::new(),
             commits: Vec::new(),
@@ -219,6 +243,15 @@ impl ReceiptReader {
 
     pub fn read(&mut self, record: Record) {
         self.count_time(&record);
+        if let Step::WorkerStarted {
+            number,
+            assignment: Assignment::Candidate { parent, .. },
+            ..
+        } = record.step
+        {
+            let story = self.places.get(&Some(parent)).and_then(|place| place.story);
+            self.places.entry(Some(number)).or_default().story = story;
+        }
         let (receipt, place) = (&mut self.receipt, self.places.entry(record.worker).or_default());
         receipt.waiting_until =
             if let Step::Waiting { until, .. } = record.step { Some(until) } else { None };
@@ -243,6 +276,7 @@ impl ReceiptReader {
                 let index = find_or_add(&mut receipt.phases, |tally| tally.name == name, new);
                 receipt.phases[index].entries += 1;
                 place.phase = Some(index);
+                place.spend = Spend::default();
             }
             Step::AttemptStarted { agent, model, .. } => {
                 let new =
@@ -286,6 +320,25 @@ impl ReceiptReader {
                     (tally.result, tally.reason) = (Some(result), reason);
                 }
             }
+            Step::Doubted { doubt } => doubt.add_to(&mut receipt.doubts),
+            Step::Reviewed { review } => {
+                let tally = match place.story {
+                    Some(index) => &mut receipt.stories[index].review,
+                    None => &mut receipt.completion_review,
+                };
+                let (rounds, mut spend) =
+                    tally.as_ref().map(|it| (it.rounds, it.spend)).unwrap_or_default();
+                spend += std::mem::take(&mut place.spend);
+                *tally = Some(ReviewTally { review, rounds: rounds + 1, spend });
+            }
+            step @ (Step::NewTestsTried { .. }
+            | Step::CandidateEnded { .. }
+            | Step::CandidateChosen { .. }) => {
+                place
+                    .story
+                    .into_iter()
+                    .for_each(|index| receipt.stories[index].take_evidence(&step));
+            }
             Step::Finishing => self.is_finishing = true,
             Step::Committed { commits } => receipt.commits.extend(commits),
             Step::DeliveryDeferred { branch, reason } => {
@@ -294,7 +347,7 @@ impl ReceiptReader {
             }
             Step::Delivered { .. } => receipt.waiting = None,
             Step::TakenBack { commits, stories, .. } => receipt.take_back(&commits, &stories),
-            Step::QuestionAsked { question } => {
+            Step::QuestionAsked { question } | Step::Parked { question } => {
                 add_once(&mut receipt.review, format!("The agent asked: {question}"))
             }
             Step::MessageReceived { message: Message::Steer { text }, .. } => {
@@ -365,8 +418,25 @@ impl ReceiptReader {
     }
 }
 
+impl StoryTally {
+    fn take_evidence(&mut self, step: &Step) {
+        match step {
+            Step::NewTestsTried { tests, .. } => self.new_tests.clone_from(tests),
+            Step::CandidateEnded { candidate, .. } => {
+                self.candidates.retain(|it| it.number != candidate.number);
+                self.candidates.push(candidate.clone());
+                self.candidates.sort_by_key(|it| it.number);
+                self.chosen = None;
+            }
+            Step::CandidateChosen { number, .. } => self.chosen = Some(*number),
+            _ => {}
+        }
+    }
+}
+
 impl Place {
-    fn update_spend(self, receipt: &mut Receipt, update: impl Fn(&mut Spend)) {
+    fn update_spend(&mut self, receipt: &mut Receipt, update: impl Fn(&mut Spend)) {
+        update(&mut self.spend);
         if let (Some(phase), Some(agent)) = (self.phase, self.agent) {
             update(&mut receipt.phases[phase].spend);
             update(&mut receipt.usage[agent].spend);

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentReport, Assignment, CheckReport, Commit, CommitId, CounterValues, Failure, Finding,
-    Message, Outcome, PluginInfo, ReceiptSection, Recovery, Session, Shelf, SnapshotId, Story,
-    TreeReport, Usage, WatchdogVerdict,
+    AgentReport, Assignment, Audit, Candidate, CheckReport, Commit, CommitId, CounterValues, Doubt,
+    Failure, Finding, Message, NewTests, Outcome, PluginInfo, ReceiptSection, Recovery, Review,
+    Session, Shelf, SnapshotId, Story, TreeReport, Usage, WatchdogVerdict,
 };
 
 /// The version of a run's folder: its journal and everything that the journal refers to.
@@ -116,6 +116,9 @@ pub enum Step {
         uncommitted: Vec<String>,
         /// As the agent left them.
         marks: Marks,
+        /// The first check that the iteration has left failing.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        failing: Option<CheckReport>,
     },
     /// A story's worker ends with its iteration, whose number it has, and a unit's with its phase.
     WorkerStarted {
@@ -182,6 +185,10 @@ pub enum Step {
     QuestionAsked {
         question: String,
     },
+    /// A pipeline stops for a person. Its phase starts again when it is resumed.
+    Parked {
+        question: String,
+    },
     MessageReceived {
         id: String,
         message: Message,
@@ -225,6 +232,40 @@ pub enum Step {
         tree: String,
         passed: bool,
         checks: Vec<String>,
+    },
+    /// A check is run again, without some part of the checkout.
+    TrialStarted {
+        check: String,
+        without: String,
+    },
+    /// What the passing checks depend on, for the files that `subject` stands for.
+    Audited {
+        subject: String,
+        audit: Audit,
+    },
+    /// The agent has been told that its work passes only because it changed the checks.
+    ChecksChangeRaised,
+    /// Work has been accepted that is not verified.
+    Doubted {
+        doubt: Doubt,
+    },
+    /// The story's new tests, if it has any, have been run on the code as it was.
+    NewTestsTried {
+        subject: String,
+        tests: Option<NewTests>,
+    },
+    Reviewed {
+        review: Review,
+    },
+    /// A try at a story has come to its end, and its worker with it.
+    CandidateEnded {
+        candidate: Candidate,
+        diff: Stored,
+    },
+    /// The story goes on with the work of this candidate.
+    CandidateChosen {
+        number: u32,
+        reason: String,
     },
     ArtifactsCleared {
         kinds: Vec<String>,
@@ -274,6 +315,7 @@ impl Step {
             }
             Self::Waiting { agent, cause, .. } => format!("waiting for {agent} ({})", cause.kind),
             Self::CheckStarted { name } => format!("checking: {name}"),
+            Self::TrialStarted { check, without } => format!("checking without {without}: {check}"),
             Self::EffectIntended { name } if name == "commit" => "committing".to_owned(),
             Self::Landing { .. } => "landing".to_owned(),
             _ => return None,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Outcome, Record, Step, Stored, Story};
+use crate::{CommitId, Outcome, Record, Step, Stored, Story};
 
 /// The most workers of one run.
 pub const JOBS_LIMIT: u32 = 256;
@@ -22,19 +22,28 @@ pub enum Assignment {
     Unit {
         unit: WorkUnit,
     },
+    /// One of several tries at the story of the worker `parent`.
+    Candidate {
+        story: Story,
+        details: Stored,
+        parent: u32,
+        /// Counted from 1.
+        number: u32,
+        base: CommitId,
+    },
 }
 
 impl Assignment {
     pub fn id(&self) -> &str {
         match self {
-            Self::Story { story, .. } => &story.id,
+            Self::Story { story, .. } | Self::Candidate { story, .. } => &story.id,
             Self::Unit { unit } => &unit.id,
         }
     }
 
     pub fn title(&self) -> &str {
         match self {
-            Self::Story { story, .. } => &story.title,
+            Self::Story { story, .. } | Self::Candidate { story, .. } => &story.title,
             Self::Unit { unit } => &unit.description,
         }
     }

@@ -56,6 +56,9 @@ pub struct Workflow {
     /// Whether a new run works in the user's checkout, and not in a copy.
     #[serde(default)]
     pub in_place: bool,
+    /// The message of a story's commit, with placeholders, in place of the agent's.
+    #[serde(default)]
+    pub commit_template: Option<String>,
 }
 
 /// How much of what agents say is shown. The logs have all of it.
@@ -104,6 +107,10 @@ pub struct Repeat {
     pub pause_ms: u64,
     /// So many in a row that change nothing stop the run. Zero for no limit.
     pub max_idle_iterations: u32,
+    /// So many in a row that leave one check failing in the same way end a loop, or block a story.
+    /// Zero for no limit.
+    #[serde(default)]
+    pub max_same_failures: u32,
     /// The terminal that ends the run. Any other ends only the iteration.
     #[serde(default)]
     pub last_terminal: Option<String>,
@@ -122,6 +129,28 @@ pub struct BacklogSpec {
     pub jobs: u32,
     /// Keeps what is taken out when the last good copy is put back.
     pub rejected_dir: PathBuf,
+    /// Whether a story's new tests are run on the code as it was.
+    #[serde(default)]
+    pub tries_new_tests: bool,
+    #[serde(default)]
+    pub race: Option<Race>,
+}
+
+impl BacklogSpec {
+    /// Whether numbered workers build the stories, each in a checkout of its own.
+    pub fn has_workers(&self) -> bool {
+        self.jobs > 1 || self.race.is_some()
+    }
+}
+
+/// Several tries at each story, side by side, of which one is chosen.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Race {
+    pub attempts: u32,
+    /// Whether it is only for a story that has failed once.
+    pub is_after_failure: bool,
+    /// How the reviewer is asked to choose. Without one, the smallest change wins.
+    pub chooser: Option<Box<WorkPhase>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -138,6 +167,11 @@ impl Workflow {
 
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {
         self.work_phases().flat_map(|phase| &phase.chain.agents)
+    }
+
+    /// Whether a phase has a reviewer give a verdict on the work.
+    pub fn has_review(&self) -> bool {
+        self.contracts().any(|contract| contract.kind == crate::Review::ARTIFACT)
     }
 
     pub fn backlog(&self) -> Option<&BacklogSpec> {
@@ -199,7 +233,8 @@ impl Workflow {
     }
 
     pub fn contracts(&self) -> impl Iterator<Item = &Contract> {
-        self.work_phases().filter_map(|phase| phase.artifact.as_ref())
+        let chooser = self.backlog().and_then(|spec| spec.race.as_ref()?.chooser.as_deref());
+        self.work_phases().chain(chooser).filter_map(|phase| phase.artifact.as_ref())
     }
 }
 
@@ -390,4 +425,14 @@ pub struct Check {
     pub advisory: bool,
     pub retries: u32,
     pub at_finish: bool,
+    /// A file or folder that only this check can read. Agents learn only whether it passes.
+    #[serde(default)]
+    pub held_out: Option<PathBuf>,
+}
+
+impl Check {
+    /// The command as agents may know it.
+    pub fn shown_command(&self) -> &str {
+        if self.held_out.is_some() { &self.name } else { &self.command }
+    }
 }

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use ralph_model::checkout::*;
 use ralph_model::text::list;
 use ralph_model::{
-    ChangeKind, ChangedFile, Commit, CommitId, Fingerprint, Halt, Patch, Shelf, Since, SnapshotId,
-    TreeReport, WorkerId, digest,
+    ChangeKind, ChangedFile, Commit, CommitId, Fingerprint, Halt, Part, Patch, Shelf, Since,
+    SnapshotId, TreeReport, WorkParts, WorkerId, digest,
 };
 
 use crate::machine::{Folder, Machine, MachineState};
@@ -18,6 +19,9 @@ use crate::repository::{CONFLICT_MARKER, Files, StoredCommit, apply, copy_file, 
 pub const LOCK_FILE: &str = "lock";
 /// Installing copies the lock file here. Like a cache in the user's home, no snapshot notices it.
 pub const INSTALLED: &str = "installed";
+
+/// A file whose name begins so is part of the checks.
+pub const CHECK_FILE: &str = "check";
 
 /// One process's handle on a checkout.
 pub(crate) struct Checkout {
@@ -62,7 +66,8 @@ impl Checkout {
             }
         };
         drop(state);
-        Ok(Self { machine, worker, ledger })
+        let mut checkout = Self { machine, worker, ledger };
+        checkout.end_trial().map(|()| checkout)
     }
 
     fn folder(&self) -> Result<Folder, Halt> {
@@ -271,6 +276,27 @@ impl Commits for Checkout {
         self.edit(|folder| folder.head = id).map(|()| Proposal::Made)
     }
 
+    fn replay_through_hooks(&mut self, _: Duration) -> Result<Option<String>, Halt> {
+        Ok(None)
+    }
+
+    fn keep_work(&mut self, label: &str) -> Result<Option<(String, CommitId)>, Halt> {
+        let Folder { files, mut head } = self.folder()?;
+        let parent = self.stored(&head)?.files;
+        let files = self.machine.staged(&files, &parent);
+        let mut state = self.machine.live()?;
+        if files != parent {
+            head = state.repository.commit(&head, label, files);
+        }
+        let reference = format!("refs/ralph/{label}");
+        state.branches.insert(reference.clone(), head.clone());
+        Ok(Some((reference, head)))
+    }
+
+    fn adopt(&mut self, commit: &CommitId) -> Result<(), Halt> {
+        self.check_out(commit, &self.files_at(commit)?)
+    }
+
     fn amend_backlog(&mut self, content: Option<&[u8]>) -> Result<(), Halt> {
         let Some(last) = self.pending()?.pop() else { return Ok(()) };
         let mut commit = self.stored(&last)?;
@@ -358,6 +384,40 @@ impl Shelves for Checkout {
         let found = self.machine.live()?.shelves.get(shelf).cloned();
         let Some([shelved, left]) = found else { return Ok(false) };
         self.edit(|folder| drop(apply(&left, &shelved, &mut folder.files))).map(|()| true)
+    }
+}
+
+impl Trials for Checkout {
+    fn parts(&mut self, since: Since) -> Result<WorkParts, Halt> {
+        let changed = differences(&self.files_since(since)?, &self.work()?);
+        let (check_changes, code) = changed.into_iter().partition(|it| it.starts_with(CHECK_FILE));
+        Ok(WorkParts { check_changes, code, ..WorkParts::default() })
+    }
+
+    fn ignored_version(&self) -> u32 {
+        0
+    }
+
+    fn undone_build_output(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn begin_trial(&mut self, since: Since, without: &[Part]) -> Result<(), Halt> {
+        let mut paths = self.parts(since)?.check_changes;
+        paths.retain(|_| without.contains(&Part::CheckChanges));
+        let before = self.files_since(since)?;
+        let folder = self.folder()?;
+        self.machine.live()?.trials.insert(self.worker, folder);
+        self.edit(|folder| {
+            paths.iter().for_each(|path| copy_file(&before, path, &mut folder.files))
+        })
+    }
+
+    fn end_trial(&mut self) -> Result<(), Halt> {
+        let mut state = self.machine.live()?;
+        let saved = state.trials.remove(&self.worker);
+        state.checkouts.extend(saved.map(|folder| (self.worker, folder)));
+        Ok(())
     }
 }
 

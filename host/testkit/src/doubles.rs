@@ -3,11 +3,11 @@
 use ralph_model::ports::{PhaseHost, Plugins, RunHost};
 use ralph_model::{
     Backlog, Choice, CommitResult, Edge, Finding, Halt, Outcome, PluginInfo, Recovery, Setback,
-    Story, StoryUpdate, WorkUnit,
+    Story, StoryUpdate, Submission, WorkUnit,
 };
 use serde_json::{Value, json};
 
-use crate::workflows::{COMMIT, FAN_OUT, PATIENT_ROUTER};
+use crate::workflows::{COMMIT, FAN_OUT, JUDGE, PATIENT_ROUTER};
 
 /// The plugins that [`crate::workflows`] names.
 pub(crate) struct Doubles;
@@ -43,7 +43,7 @@ fn parse_story(line: &str) -> Option<Story> {
     let mut words = line.split_whitespace().map(String::from);
     let id = words.next()?;
     Some(Story {
-        title: format!("Story {id}"),
+        title: id.clone(),
         id,
         status: serde_json::from_value(words.next()?.into()).ok()?,
         word: None,
@@ -70,6 +70,13 @@ impl Plugins for Doubles {
             return fan_out(phase);
         }
         let mut answer = phase.ask_agent(phase.feedback().unwrap_or_default())?;
+        if policy == JUDGE
+            && let (Ok(report), Submission::Accepted(artifact)) =
+                (&mut answer, phase.collect_artifact()?)
+        {
+            report.final_text =
+                artifact["verdict"].as_str().unwrap_or_default().replace("accept", "");
+        }
         while policy == COMMIT
             && answer.is_ok()
             && let Some(obstacle) = check_and_commit(phase)?

@@ -17,7 +17,7 @@ mod user;
 pub mod workflows;
 mod world;
 
-pub use checkout::{INSTALLED, LOCK_FILE};
+pub use checkout::{CHECK_FILE, INSTALLED, LOCK_FILE};
 pub use journal::Fault;
 pub use repository::{Files, StoredCommit};
 pub use scripts::Attempt;

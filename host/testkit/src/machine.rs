@@ -37,6 +37,8 @@ pub(crate) struct MachineState {
     /// Until when another git command holds a lock in the user's checkout.
     pub locked_until: Timestamp,
     pub checkouts: BTreeMap<WorkerId, Folder>,
+    /// Each checkout that is in a trial, as it was before.
+    pub trials: BTreeMap<WorkerId, Folder>,
     pub snapshots: Vec<Snapshot>,
     /// The files on each shelf, as they were before and after being shelved.
     pub shelves: BTreeMap<String, [Files; 2]>,

@@ -1,8 +1,8 @@
 //! Workflows for the plugins' test doubles.
 
 use ralph_model::{
-    Agent, BacklogSpec, Chain, Check, CounterSpec, Edge, Eligibility, Phase, PluginUse, Repeat,
-    WorkPhase, Workflow,
+    Agent, BacklogSpec, Chain, Check, Contract, CounterSpec, Edge, Eligibility, Phase, PluginUse,
+    Repeat, WorkPhase, Workflow,
 };
 
 /// The backlog's path. Each of its lines is `ID STATUS DEPENDENCY...`.
@@ -11,6 +11,8 @@ pub const BACKLOG: &str = "backlog";
 pub const ASK: &str = "ask";
 /// The policy that also has the agent mend what fails, and commits as `feat: ID`.
 pub const COMMIT: &str = "commit";
+/// The policy that takes the agent's artifact. Any `verdict` in it but `accept` is the way out.
+pub const JUDGE: &str = "judge";
 /// Like [`COMMIT`], but workers do the units `x`, `y` and `z`, of which the last needs the first.
 pub const FAN_OUT: &str = "fan-out";
 /// A router that meets every setback with a rest of no length. Any other retries.
@@ -39,6 +41,20 @@ pub fn phase(policy: &str, next: &str) -> WorkPhase {
     }
 }
 
+/// A phase whose agent may not edit, and hands in an artifact of this type.
+pub fn judging_phase(kind: &str, next: &str) -> WorkPhase {
+    let contract = Contract {
+        kind: kind.to_owned(),
+        path: format!("{kind}.json"),
+        schema: true.into(),
+        handoff_path: None,
+        handoff_template: String::new(),
+        is_deliverable: false,
+        history: None,
+    };
+    WorkPhase { artifact: Some(contract), may_edit: false, ..phase(JUDGE, next) }
+}
+
 pub fn edge(label: &str, target: &str) -> Edge {
     Edge { label: label.to_owned(), target: target.to_owned(), ..Edge::default() }
 }
@@ -51,6 +67,7 @@ pub fn check(name: &str) -> Check {
         advisory: false,
         retries: 0,
         at_finish: false,
+        held_out: None,
     }
 }
 
@@ -77,12 +94,15 @@ pub fn build(jobs: u32, phases: Vec<(&str, WorkPhase)>) -> Workflow {
         max_failures: MAX_FAILURES,
         jobs,
         rejected_dir: "rejected".into(),
+        tries_new_tests: false,
+        race: None,
     };
     let repeat = Repeat {
         counter: ITERATION.to_owned(),
         cap_is_goal: false,
         pause_ms: 0,
         max_idle_iterations: 0,
+        max_same_failures: 0,
         last_terminal: None,
         backlog: Some(backlog),
     };

@@ -54,6 +54,15 @@ impl Workspace {
             .collect())
     }
 
+    /// How the run's work differs from what was there before it, without the user's edits.
+    pub(crate) fn run_differences(&self, since: Since) -> Result<Vec<Difference>> {
+        let Some((start, end)) = self.span(since)? else { return Ok(Vec::new()) };
+        let is_runs = self.is_runs_path()?;
+        let mut differences = self.repository.git.differences_with(&["--numstat"], &start, &end)?.0;
+        differences.retain(|it| is_runs(&it.path));
+        Ok(differences)
+    }
+
     pub(crate) fn list_patches(&self, since: Since) -> Result<Vec<Patch>> {
         let mut patches = match self.span(since)? {
             Some((start, end)) => self.patches_between(&start, &end, self.is_runs_path()?)?,

@@ -1,19 +1,20 @@
 //! Commits the run's changes, and accepts or withdraws what is on the branch.
 
 use ralph_model::checkout::{CommitRequest, Proposal};
-use ralph_model::{Commit, Problem, text::list};
-
-use ralph_process::ProcessError;
+use ralph_model::text::{headline, list};
+use ralph_model::{Commit, Problem};
 
 use crate::destination::tip_reference;
-use crate::git::{Difference, GitEntry, TIME_LIMIT, text};
+use crate::git::{Difference, GitEntry, text};
 use crate::ledger::{DigestAlias, RunChanges};
 use crate::merge::merge_text;
 use crate::store::Content;
-use crate::{Error, Result, Workspace};
+use crate::{Result, Workspace, hooks};
 
 /// Marks a commit as one step's, so that a resumed run can tell that the step was done.
 const TRAILER: &str = "Ralph-Step";
+const STORY_TRAILER: &str = "Ralph-Story";
+const MESSAGE_FILE: &str = "COMMIT_EDITMSG";
 
 impl Workspace {
     pub(crate) fn propose(&mut self, request: &CommitRequest<'_>) -> Result<Proposal> {
@@ -43,8 +44,10 @@ impl Workspace {
             )));
         }
 
+        let story = request.story.map(|id| format!("{STORY_TRAILER}: {}", headline(id, 80)));
+        let trailers = story.iter().chain([&trailer]).flat_map(|it| ["--trailer", it]);
         let message = stage.git.feed(
-            &["interpret-trailers", "--no-divider", "--trailer", &trailer],
+            &Vec::from_iter(["interpret-trailers", "--no-divider"].into_iter().chain(trailers)),
             format!("{}\n", message.replace('\0', "").trim()).as_bytes(),
         )?;
         let command = stage.git.with_hooks(&[
@@ -54,26 +57,25 @@ impl Workspace {
             "--cleanup=whitespace",
             "--file=-",
         ]);
-        let command = command.args(amends.then_some("--amend"));
-        let command = command.time_limit(request.time_limit.min(TIME_LIMIT));
-        let output = stage.git.output(&command.stdin(message).interruptible(true).plumbing(false));
-        self.disarm_new_repositories()?;
-        let output = match output {
-            Err(Error::Process(ProcessError::TimedOut { seconds, .. })) => {
-                self.rescan()?;
-                return Ok(Proposal::Refused(format!("A git hook was ended after {seconds} s.")));
-            }
-            output => output?,
-        };
+        let command = command.args(amends.then_some("--amend")).stdin(message);
+        // Git writes this only once the `pre-commit` hook has passed.
+        self.git_files.remove(MESSAGE_FILE.as_ref())?;
+        let refusal = hooks::commit(self, &stage.git, command, request.time_limit)?;
         self.rescan()?;
-        if self.scan.head == before {
-            let said = text(&[output.stdout, output.stderr].concat());
-            return Ok(Proposal::Refused(format!(
+        if let Some(said) = refusal.filter(|_| self.scan.head == before) {
+            let reason = format!(
                 "Git refused the commit.\n\n    {}\n\nFix the cause, in the files or in the message. \
                  Do not change or bypass a hook.",
-                ralph_model::text::tail(&said, 6000).replace('\n', "\n    "),
-            )));
+                said.replace('\n', "\n    "),
+            );
+            let is_about_message = self.git_files.dir.exists(MESSAGE_FILE);
+            return Ok(if is_about_message {
+                Proposal::MessageRefused(reason)
+            } else {
+                Proposal::Refused(reason)
+            });
         }
+        self.ledger.hooked.clone_from(&self.scan.head);
 
         let by_hooks = stage.git.differences(Some(&stage.tree), self.scan.head.as_deref())?;
         let users = by_hooks.iter().filter(|it| self.ledger.user_edits.contains_key(&it.path));
@@ -155,6 +157,8 @@ impl Workspace {
             self.ledger.committed.insert(path);
         }
         self.ledger.accepted.clone_from(&self.scan.head);
+        self.ledger.writes.dependencies.clear();
+        self.ledger.writes.accepted_at = jiff::Timestamp::now();
         // In place, `ralph undo` compares any two snapshots, so all have the same anchor.
         if self.origin.is_some() {
             self.set_anchor()?;

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::git::GitEntry;
+use crate::ignored_writes::AgentWrites;
 use crate::path::RepoPath;
 use crate::scan::Files;
 use crate::store::Content;
@@ -64,6 +65,11 @@ pub(crate) struct Ledger {
     /// For a copy: whether its dependencies were installed from the lock file.
     #[serde(default)]
     pub has_installed: bool,
+    #[serde(default)]
+    pub writes: AgentWrites,
+    /// The last pending commit that the hooks have seen.
+    #[serde(default)]
+    pub hooked: Option<String>,
 }
 
 /// The digests of the same files after and before the anchor moved, so that check results stand.

@@ -1,18 +1,21 @@
 //! A workspace as the engine sees it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 use ralph_model::checkout::{
     CommitRequest, Commits, IgnoreRule, Isolation, OpenAttempt, PatchDelivery, Proposal,
-    Reconciled, Shelves, Snapshots, Uncommittable, Undelivered,
+    Reconciled, Shelves, Snapshots, Trials, Uncommittable, Undelivered,
 };
 use ralph_model::{
-    ChangedFile, Commit, CommitId, Fingerprint, Halt, Patch, Shelf, Since, SnapshotId, TreeReport,
+    ChangedFile, Commit, CommitId, Fingerprint, Halt, Part, Patch, Shelf, Since, SnapshotId,
+    TreeReport, WorkParts,
 };
 
-use crate::Workspace;
 use crate::copy::rebase::{self, Rebase};
 use crate::copy::{exchange, repair, setup};
 use crate::scan::Files;
+use crate::{Workspace, hooks, ignored_writes, trial};
 
 impl Snapshots for Workspace {
     fn snapshot(&mut self) -> Result<SnapshotId, Halt> {
@@ -48,12 +51,13 @@ impl Snapshots for Workspace {
 
     fn reconcile(&mut self, label: &str, attempt: &OpenAttempt) -> Result<Reconciled, Halt> {
         let before = self.load(&attempt.snapshot_before)?;
-        Ok(self.reconcile_attempt(label, before, attempt.may_edit)?)
+        Ok(self.reconcile_attempt(label, before, attempt)?)
     }
 
     fn mark_check_output(&mut self, before: &SnapshotId) -> Result<(), Halt> {
         self.disarm_new_repositories()?;
         self.rescan()?;
+        ignored_writes::after_checks(self);
         let before = self.load(before)?;
         // Checks make no commits, so a person has been at work.
         if before.head != self.scan.head && self.is_in_place() {
@@ -116,6 +120,19 @@ impl Commits for Workspace {
 
     fn propose_commit(&mut self, request: &CommitRequest<'_>) -> Result<Proposal, Halt> {
         Ok(self.propose(request)?)
+    }
+
+    fn replay_through_hooks(&mut self, time_limit: Duration) -> Result<Option<String>, Halt> {
+        Ok(hooks::replay(self, time_limit)?)
+    }
+
+    fn keep_work(&mut self, label: &str) -> Result<Option<(String, CommitId)>, Halt> {
+        Ok(rebase::keep_work(self, label)?
+            .map(|(reference, commit)| (reference, CommitId::new(commit))))
+    }
+
+    fn adopt(&mut self, commit: &CommitId) -> Result<(), Halt> {
+        Ok(rebase::adopt(self, commit.as_str())?)
     }
 
     fn amend_backlog(&mut self, content: Option<&[u8]>) -> Result<(), Halt> {
@@ -191,6 +208,28 @@ impl Shelves for Workspace {
 
     fn unshelve(&mut self, shelf: &str) -> Result<bool, Halt> {
         Ok(self.put_back(shelf)?)
+    }
+}
+
+impl Trials for Workspace {
+    fn parts(&mut self, since: Since) -> Result<WorkParts, Halt> {
+        Ok(trial::parts(self, since)?)
+    }
+
+    fn ignored_version(&self) -> u32 {
+        self.ledger.writes.version
+    }
+
+    fn undone_build_output(&self) -> Vec<String> {
+        self.shown_all(&self.ledger.writes.undone)
+    }
+
+    fn begin_trial(&mut self, since: Since, without: &[Part]) -> Result<(), Halt> {
+        Ok(trial::begin(self, since, without)?)
+    }
+
+    fn end_trial(&mut self) -> Result<(), Halt> {
+        Ok(trial::end(self)?)
     }
 }
 

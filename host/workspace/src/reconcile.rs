@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ralph_model::checkout::Reconciled;
+use ralph_model::checkout::{OpenAttempt, Reconciled};
 use ralph_model::text::list;
 
 use crate::copy::repair;
@@ -11,15 +11,16 @@ use crate::ledger::UserEdit;
 use crate::path::RepoPath;
 use crate::scan::Files;
 use crate::workspace::Snapshot;
-use crate::{Result, Workspace};
+use crate::{Result, Workspace, ignored_writes};
 
 impl Workspace {
     pub(crate) fn reconcile_attempt(
         &mut self,
         label: &str,
         mut before: Snapshot,
-        may_edit: bool,
+        attempt: &OpenAttempt,
     ) -> Result<Reconciled> {
+        let may_edit = attempt.may_edit;
         let mut remarks = Vec::new();
         if self.origin.is_some() {
             if self.repair_git(self.ledger.accepted.clone())? {
@@ -60,6 +61,7 @@ impl Workspace {
             }
             shelf = self.shelve_changes_since(label, &before)?;
         }
+        ignored_writes::after_attempt(self, attempt.started_at, may_edit)?;
         if self.origin.is_some() {
             remarks.extend(repair::restore_baseline(self)?);
         } else {

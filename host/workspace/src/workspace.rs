@@ -19,7 +19,7 @@ use crate::path::RepoPath;
 use crate::scan::{Files, Scan};
 use crate::sign::Signer;
 use crate::store::{Content, Store};
-use crate::{ConfinedFiles, Repository, Result};
+use crate::{ConfinedFiles, Repository, Result, trial};
 
 pub struct Workspace {
     pub(crate) repository: Repository,
@@ -38,6 +38,10 @@ pub struct Workspace {
     pub(crate) scratch_files: ConfinedFiles,
     pub(crate) store: Store,
     pub(crate) shelves: PathBuf,
+    /// Has what a trial has taken out of the checkout.
+    pub(crate) trial_folder: PathBuf,
+    /// The shell lines of the workflow's checks.
+    pub(crate) check_commands: Vec<String>,
     pub(crate) signer: Option<Signer>,
     pub(crate) ledger: Ledger,
     pub(crate) scan: Scan,
@@ -78,7 +82,7 @@ impl Workspace {
         if ledger.is_none() {
             repository.refuse_to_overwrite(workflow)?;
         }
-        let workspace = Self::open(repository, run_dir, workflow, ledger, was_at_rest)?;
+        let workspace = Self::open(repository, run_dir, workflow, ledger, was_at_rest, None)?;
         if snapshot.is_none() {
             workspace.pin_start()?;
         }
@@ -96,9 +100,7 @@ impl Workspace {
         // A worktree of format 1 knew other git folders than the copy that has taken its place.
         let is_adopted = |ledger: &Ledger| !ledger.git_folders.has_own() && !repository.is_stand_in;
         let was_at_rest = !origin.has_slept || ledger.as_ref().is_none_or(is_adopted);
-        let mut workspace = Self::open(repository, run_dir, workflow, ledger, was_at_rest)?;
-        workspace.origin = Some(origin);
-        Ok(workspace)
+        Self::open(repository, run_dir, workflow, ledger, was_at_rest, Some(origin))
     }
 
     fn open(
@@ -107,6 +109,7 @@ impl Workspace {
         workflow: &Workflow,
         ledger: Option<Ledger>,
         was_at_rest: bool,
+        origin: Option<Origin>,
     ) -> Result<Self> {
         let is_new = ledger.is_none();
         let git_folders = repository.protect()?;
@@ -140,15 +143,21 @@ impl Workspace {
             scratch,
             store: Store::open(run_dir)?,
             shelves: run_dir.join("shelves"),
+            trial_folder: match &origin {
+                Some(origin) => origin.trial_folder(),
+                None => trial::folder_in_place(run_dir, &repository.root)?,
+            },
+            check_commands: workflow.checks.iter().map(|check| check.command.clone()).collect(),
             signer: Signer::configured(&repository, &run_dir.join("signing"))?,
             committed: Default::default(),
             ledger,
             scan: Scan::default(),
-            origin: None,
+            origin,
             report: Arc::default(),
             saved: None,
             repository,
         };
+        trial::end(&mut workspace)?;
         workspace.rescan()?;
         if is_new {
             workspace.note_surroundings()?;
@@ -334,7 +343,8 @@ impl Drop for Workspace {
     /// Frees a copy's slot for others, if the latest snapshot has all of its work.
     fn drop(&mut self) {
         let Some(origin) = self.origin.take() else { return };
-        let is_saved = self.refresh().is_ok()
+        let is_saved = !self.trial_folder.exists()
+            && self.refresh().is_ok()
             && self.scan.head == self.ledger.accepted
             && self.saved.as_ref().is_none_or(|saved| self.changed_since(saved).is_empty())
             && (self.saved.is_some() || !origin.has_slept);

@@ -41,6 +41,13 @@ impl Signal {
 }
 
 impl AgentReport {
+    /// The commit message that the agent proposes in its last message, as `<commit>...</commit>`.
+    pub fn commit_message(&self) -> Option<String> {
+        let text = format!("\n{}", self.final_text());
+        let (message, _) = text.rsplit_once("\n<commit>")?.1.split_once("</commit>")?;
+        Some(message.trim().to_owned()).filter(|message| !message.is_empty())
+    }
+
     /// What the agent asks a person, if its last message ends with `<question>...</question>`.
     pub fn question(&self) -> Option<String> {
         let text = format!("\n{}", self.final_text());

@@ -128,6 +128,9 @@ pub(crate) struct RunArgs {
     check: Vec<String>,
     #[command(flatten)]
     pub agents: AgentArgs,
+    /// Who reviews each story, or a loop's completion; or `off` [default: a story's own agent]
+    #[arg(long, value_name = "AGENT|off")]
+    review: Option<String>,
     /// Stop once the run has cost so many US dollars
     #[arg(long, value_name = "USD")]
     max_cost: Option<Dollars>,
@@ -224,6 +227,7 @@ impl RunArgs {
         };
         self.agents.over(Flags {
             limits,
+            review: self.review.or(earlier.review),
             checks: if self.check.is_empty() { earlier.checks } else { self.check },
             ..earlier
         })

@@ -79,6 +79,12 @@ pub(crate) struct BuildOptions {
     /// Work on N stories at once, each in a checkout of its own; or `auto`
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<ralph_config::Jobs>,
+    /// Make N tries at each story side by side, and land the best
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(ralph_config::ATTEMPTS_LIMIT)))]
+    pub attempts: Option<u32>,
+    /// Make several tries only at a story that has failed once
+    #[arg(long)]
+    pub after_failure: bool,
     /// The progress log [default: .ralph/progress.md]
     #[arg(long, value_name = "PATH")]
     pub progress: Option<PathBuf>,

@@ -79,6 +79,8 @@ fn build(
         done_before: earlier.as_ref().map_or(0, |it| it.state.history().ended()),
         no_commit: options.no_commit,
         include_revise: options.include_revise,
+        attempts: options.attempts,
+        after_failure: options.after_failure,
     };
     let prd = match earlier.as_ref().map(Earlier::trusted_prd).transpose()?.flatten() {
         Some(bytes) => Prd::parse(&machine, path, &bytes)?,

@@ -5,6 +5,7 @@
 
 mod banner;
 mod diagram;
+mod evidence;
 mod findings;
 mod look;
 mod message;

@@ -8,7 +8,8 @@ use ralph_model::{
 
 use super::rows::cut_to;
 use super::{
-    BAD, BOLD, CAUTION, GOOD, LOOK, NORMAL, Size, blank_line, duration, line, styled, table,
+    BAD, BOLD, CAUTION, GOOD, LOOK, NORMAL, Size, blank_line, duration, evidence, line, styled,
+    table,
 };
 
 /// `--json` has them all.
@@ -90,7 +91,15 @@ fn sections(receipt: &Receipt) -> Vec<(&'static str, String)> {
             Some(items.join("\n")).filter(|text| !text.is_empty()).or(if_empty.map(String::from));
         sections.extend(text.map(|it| (heading, format!("  {}", it.replace('\n', "\n  ")))));
     };
+    // The headline of a run that has succeeded names them.
+    let doubts = receipt.doubts.iter().filter(|_| receipt.result != RunResult::Success);
+    section("Not verified", &Vec::from_iter(doubts.map(ToString::to_string)), None);
     section("Outcome", &receipt.outcome, None);
+    section(
+        "Review",
+        &Vec::from_iter(receipt.completion_review.iter().flat_map(evidence::review)),
+        None,
+    );
     section("Stories", &receipt.stories.iter().map(story).collect::<Vec<_>>(), None);
     let commits = receipt.commits.iter().map(|it| format!("{} {}", it.short_id(), it.subject));
     section("Commits", &commits.collect::<Vec<_>>(), Some("none"));
@@ -121,7 +130,11 @@ fn story(story: &StoryTally) -> String {
         Some(IterationResult::Parked) => ("WAITING", Some(&story.reason)),
         None => ("begun", None),
     };
-    let why = why.map(|why| format!("\n          {why}")).unwrap_or_default();
+    let lines = why
+        .into_iter()
+        .flat_map(|why| why.lines().map(String::from))
+        .chain(evidence::of_story(story));
+    let why: String = lines.map(|line| format!("\n          {line}")).collect();
     let iterations = count(story.iterations as usize, "iteration");
     format!("{word:9} {}: {} ({iterations}){why}", story.id, headline(&story.title, 80))
 }

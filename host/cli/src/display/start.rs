@@ -80,6 +80,11 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
     if let Some(spec) = workflow.backlog().filter(|it| it.jobs > 1) {
         field("Workers", &format!("up to {}, each in a checkout of its own", spec.jobs));
     }
+    if let Some(race) = workflow.backlog().and_then(|it| it.race.as_ref()) {
+        let which =
+            if race.is_after_failure { "a story that has failed once" } else { "each story" };
+        field("Tries", &format!("{} side by side, at {which}", race.attempts));
+    }
     if workflow.work_phases().any(|it| it.fan_out.is_some()) && !sandbox.tier().confines() {
         field("Gap", "with no sandbox, nothing keeps a worker to its unit's folders");
     }

@@ -50,12 +50,21 @@ pub(super) fn show(who: &str, step: &Step) {
         Step::Waiting { agent, until, cause } => {
             line(CAUTION, "paused", &super::waiting(agent, *until, cause))
         }
-        Step::QuestionAsked { question } => line(CAUTION, "question", question),
+        Step::QuestionAsked { question } | Step::Parked { question } => {
+            line(CAUTION, "question", question)
+        }
         Step::MessageReceived {
             message: Message::Steer { text } | Message::Answer { text, .. },
             ..
         } => line(NORMAL, "from you", text),
         Step::CheckEnded { report, duration_ms, .. } => check_ended(who, report, *duration_ms),
+        Step::TrialStarted { check, without } => {
+            line(NORMAL, "again", &format!("{check}, without {without}"))
+        }
+        Step::Doubted { doubt } => line(CAUTION, "unverified", &doubt.to_string()),
+        Step::CandidateChosen { number, reason } => {
+            line(GOOD, "chose", &format!("try {number}: {reason}"))
+        }
         Step::Rebased { onto, .. } => {
             line(NORMAL, "rebased", &format!("onto {}", head(onto.as_str(), 7)))
         }

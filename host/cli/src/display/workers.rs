@@ -24,7 +24,11 @@ struct Worker {
 
 impl Workers {
     pub(super) fn expect(&mut self, number: u32, assignment: &Assignment) {
-        let tag = format!("[{}]", plain(&headline(assignment.id(), NAME_WIDTH)));
+        let name = plain(&headline(assignment.id(), NAME_WIDTH)).to_string();
+        let tag = match assignment {
+            Assignment::Candidate { number, .. } => format!("[{name} try {number}]"),
+            _ => format!("[{name}]"),
+        };
         self.crew
             .insert(number, Worker { tag, is_unit: matches!(assignment, Assignment::Unit { .. }) });
     }
@@ -47,7 +51,7 @@ impl Workers {
             step => steps::show(tag, step),
         }
         let is_last = match record.step {
-            Step::IterationEnded { .. } | Step::WorkerStopped => true,
+            Step::IterationEnded { .. } | Step::CandidateEnded { .. } | Step::WorkerStopped => true,
             Step::PhaseEnded { .. } => *is_unit,
             _ => false,
         };

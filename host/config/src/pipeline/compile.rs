@@ -121,6 +121,7 @@ impl Compiler<'_, '_> {
                     advisory: false,
                     retries: 0,
                     at_finish: false,
+                    held_out: None,
                 })
             }),
             policy: self.policy(phase, drain, wider),

@@ -56,6 +56,12 @@ impl Configuration {
         task: String,
         inventory: &dyn Inventory,
     ) -> Result<Workflow, Problem> {
+        if self.settings.flags.review.is_some() {
+            return Err(Problem::new(
+                "`--review` is for builds and loops, and a pipeline has its own reviewing phases",
+                "Leave it out. `[agent_chains]` gives those phases their agents.",
+            ));
+        }
         Ok(self.pipeline_policy(task, inventory, true)?.workflow)
     }
 
@@ -158,7 +164,11 @@ impl Configuration {
     fn iteration_drains(&self) -> Vec<String> {
         let read = |graph| layers::read(&self.project, graph, &mut Report::default()).ok()?;
         let graphs = Graph::REPEATED.into_iter().filter_map(read).filter(Written::is_customised);
-        graphs.flat_map(|it| it.pipeline.phases.into_values()).filter_map(|it| it.drain).collect()
+        graphs
+            .flat_map(|it| it.pipeline.phases.into_values())
+            .filter_map(|it| it.drain)
+            .chain([crate::review::REVIEW.to_owned()])
+            .collect()
     }
 
     fn pipeline_policy(

@@ -4,6 +4,7 @@ mod layers;
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
 
 use ralph_model::{
     Budget, Check, Identity, Interface, PluginUse, Price, SandboxSettings, WatchdogSettings, text,
@@ -138,6 +139,21 @@ pub(crate) struct General {
     /// three times as many that change no file. With 0, neither loops nor stories stop for lack of
     /// progress. Default: `4`.
     max_idle_iterations: Option<u32>,
+    /// A loop stops, or a story is blocked, after so many iterations in a row that leave a check
+    /// failing in the same way. With 0 there is no limit. Default: `3`.
+    max_same_failures: Option<u32>,
+    /// Who reviews each story: agents in fallback order, as `"a,b"`, or `"off"`. Default: the chain
+    /// `story_review`, else the story's own agent, unless that is a script or a shell line.
+    pub review: Option<String>,
+    /// Whether the tests that a story adds are also run on the code as it was. Default: `true`.
+    pub try_new_tests: Option<bool>,
+    /// How many tries at each story are made side by side, up to 16. Default: `1`.
+    pub attempts: Option<NonZeroU32>,
+    /// Several tries are made only at a story that has failed once. Default: `false`.
+    pub attempts_after_failure: bool,
+    /// The message of each story's commit, with `{id}`, `{title}` and the `{body}` that its agent
+    /// proposes. Default: the agent's whole message, else a conventional one.
+    pub commit_template: Option<String>,
     /// Agents work in your checkout, and not in the run's own copy. Edits that you make meanwhile
     /// count as the run's. Default: `false`.
     pub in_place: bool,
@@ -182,7 +198,7 @@ struct Switches {}
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(
-    expecting = "a check is a command, or a table with `command` and perhaps `name`, `advisory`, `retries`, `at_finish` and a `timeout` such as 90 or \"10m\""
+    expecting = "a check is a command, or a table with `command` and perhaps `name`, `advisory`, `retries`, `at_finish`, `held_out` and a `timeout` such as 90 or \"10m\""
 )]
 enum CheckEntry {
     Command(String),
@@ -208,6 +224,9 @@ struct CheckTable {
     /// last unfinished story.
     #[serde(default)]
     at_finish: bool,
+    /// A folder or file outside the project that only this check can read, as `$RALPH_HELD_OUT`.
+    /// Agents are told neither its command nor its output.
+    held_out: Option<PathBuf>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -310,14 +329,16 @@ impl Settings {
             self.flags.checks.iter().chain(more).cloned().map(CheckEntry::Command).collect();
         let mut checks: Vec<Check> = Vec::new();
         for entry in self.checks.iter().chain(&self.general.checks).chain(&from_flags) {
-            let CheckTable { command, name, timeout, advisory, retries, at_finish } = match entry {
-                CheckEntry::Command(command) => {
-                    CheckTable { command: command.clone(), ..CheckTable::default() }
-                }
-                CheckEntry::Table(table) => table.clone(),
-            };
+            let CheckTable { command, name, timeout, advisory, retries, at_finish, held_out } =
+                match entry {
+                    CheckEntry::Command(command) => {
+                        CheckTable { command: command.clone(), ..CheckTable::default() }
+                    }
+                    CheckEntry::Table(table) => table.clone(),
+                };
             let command = command.trim();
-            let mut name = name.unwrap_or_else(|| text::headline(command, 80));
+            let usual_name = if held_out.is_some() { "held-out check" } else { command };
+            let mut name = name.unwrap_or_else(|| text::headline(usual_name, 80));
             if checks.iter().any(|check| check.name == name) {
                 name = format!("{name} ({})", checks.len() + 1);
             }
@@ -336,6 +357,7 @@ impl Settings {
                         advisory,
                         retries: retries.into(),
                         at_finish,
+                        held_out,
                     });
                 }
             }
@@ -358,6 +380,15 @@ impl Settings {
 
     pub(crate) fn max_idle_iterations(&self) -> u32 {
         self.general.max_idle_iterations.unwrap_or(4)
+    }
+
+    /// Turning off the limit on idle iterations turns off every stop for lack of progress.
+    pub(crate) fn max_same_failures(&self) -> u32 {
+        self.general.max_same_failures.unwrap_or(if self.max_idle_iterations() == 0 {
+            0
+        } else {
+            3
+        })
     }
 
     pub(crate) fn identity(&self) -> Identity {

@@ -19,7 +19,7 @@ impl Inventory for Bundled {
     fn plugins(&self, interface: Interface) -> Vec<String> {
         let names: &[&str] = match interface {
             Interface::Adapter => &["custom"],
-            Interface::Policy => &["story", "memory-loop", "execution", "review"],
+            Interface::Policy => &["story", "memory-loop", "story-review", "execution", "review"],
             Interface::Router => &["declared", "recovery", "early-finish"],
             _ => &[],
         };

@@ -63,7 +63,7 @@ test("Overview answers the four questions", () =>
     await sees(region(page, "Would I merge it?"), "Review first", "2 commits");
     await sees(region(page, "Needs you"), "Needs a key");
     await sees(region(page, "Quality gates"), "test ! -e broken", "Passed");
-    await sees(region(page, "Recent activity"), "feat: B - Write B");
+    await sees(region(page, "Recent activity"), "feat: write B");
     assert.equal(await page.getByRole("meter", { name: "Cost budget used" }).getAttribute("aria-valuenow"), "25");
   }));
 
@@ -109,7 +109,7 @@ test("a run has its transcripts, raw output, diffs and cost, each at an address"
 
     await link(page, "See the diff").first().click();
     await page.reload();
-    await sees(region(page, "feat: B - Write B"), "B.txt", "+work on B", "-expect(2);");
+    await sees(region(page, "feat: write B"), "B.txt", "+work on B", "-expect(2);");
     await sees(region(page, "Checks"), "test ! -e broken", "Passed");
     await sees(region(page, "Guard findings"), "test-tampering", "cart.test.js");
 

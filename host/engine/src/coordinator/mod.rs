@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ralph_model::checkout::Destination;
-use ralph_model::{CommitId, Halt, Record, Step, WorkerId};
+use ralph_model::{Assignment, CommitId, Halt, Record, Step, WorkerId};
 
 pub(crate) use self::backlog::{BacklogCache, BacklogStore};
 pub(crate) use self::branch::RunBranch;
@@ -56,8 +56,11 @@ impl Coordinator {
     }
 
     /// Hands out the next numbered worker that an earlier process has left.
-    pub(crate) fn take_unfinished_worker(&mut self) -> Option<(u32, WorkerState)> {
-        self.unfinished.pop_first()
+    pub(crate) fn take_unfinished_worker(
+        &mut self,
+        is_wanted: impl Fn(&Assignment) -> bool,
+    ) -> Option<(u32, WorkerState)> {
+        self.unfinished.extract_if(.., |_, state| state.assignment().is_some_and(&is_wanted)).next()
     }
 
     /// Finds out how a landing ended whose second record a crash has kept from being written.

@@ -1,11 +1,11 @@
 //! The end of a run that has done its work. Success needs the checks to pass.
 
 use ralph_model::text::{count, list};
-use ralph_model::{Committer, Ending, Halt, Route, RunResult, Step, TreeReport};
+use ralph_model::{Committer, Ending, Halt, Route, RunResult, Since, Step, TreeReport};
 
 use super::{delivery, landing};
 use crate::worker::checks::CheckRunner;
-use crate::worker::{Worker, guards, routing};
+use crate::worker::{Worker, audit, guards, routing};
 
 /// At a success terminal. No agent has yet been shown the checks that run only here, so if one
 /// of them fails, and the budget allows, the run goes back to its start, once.
@@ -36,6 +36,8 @@ pub(crate) fn finish(lead: &mut Worker) -> Result<Ending, Halt> {
         let reason = format!("the run came to its end, but {failing} fails");
         return Ok(Ending { result: RunResult::Failure, reason, remedy: None });
     }
+    audit::audit_whole_run(lead)?;
+    audit::record_doubts(lead)?;
     let workflow = lead.workflow();
     let commits = workflow.committer == Committer::Ralph;
     let tree = lead.tree().report()?;
@@ -53,12 +55,32 @@ pub(crate) fn finish(lead: &mut Worker) -> Result<Ending, Halt> {
         if has_checks { "every check passes" } else { "no check is declared" }.to_owned();
     if !workflow.unchecked_gates.is_empty() {
         let gates = count(workflow.unchecked_gates.len(), "gate");
-        reason += &format!(", and {gates} in prose went unchecked");
+        let fate =
+            if workflow.has_review() { "had only the reviewer's look" } else { "went unchecked" };
+        reason += &format!(", and {gates} in prose {fate}");
     }
+    let mut doubts =
+        lead.shared(|shared| Vec::from_iter(shared.doubts().iter().map(ToString::to_string)));
     if commits && !tree.uncommitted.is_empty() {
-        reason += &format!(", but the run did not commit {}", list(&tree.uncommitted));
+        doubts.push(format!("the run did not commit {}", list(&tree.uncommitted)));
+    }
+    if !doubts.is_empty() {
+        reason += &format!(", but {}", doubts.join(", and "));
     }
     Ok(Ending { result: RunResult::Success, reason, remedy: None })
+}
+
+/// Whether the checks, as the user wrote them, have passed on what was delivered.
+pub(crate) fn is_verified(lead: &mut Worker) -> Result<bool, Halt> {
+    if !CheckRunner::new(lead).is_verified()? || taken_back(lead)?.is_some() {
+        return Ok(false);
+    }
+    // A run that has been stopped may have work that passes, and that nothing has audited yet.
+    let is_sound = match audit::current(lead)? {
+        Some(audit) => audit.doubts().is_empty(),
+        None => lead.tree().changes(Since::Accepted)?.is_empty(),
+    };
+    Ok(is_sound && lead.shared(|shared| shared.doubts().is_empty()))
 }
 
 /// Delivers what is uncommitted, and says why a run whose checks pass is not done all the same.
@@ -123,7 +145,7 @@ fn stuck_ending(
 }
 
 /// Names the work that the lead's checkout has, and that the user has taken out of theirs.
-pub(crate) fn taken_back(lead: &mut Worker) -> Result<Option<String>, Halt> {
+fn taken_back(lead: &mut Worker) -> Result<Option<String>, Halt> {
     if lead.shared(|shared| shared.branch().is_taken_back()) {
         return Ok(Some("commits of the run's".to_owned()));
     }

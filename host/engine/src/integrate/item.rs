@@ -1,11 +1,12 @@
 //! The start and the end of an iteration, which takes one item through the graph.
 
 use ralph_model::{
-    Committer, CounterStep, Halt, IterationResult, Marks, Outcome, Phase, Repeat, Route, Shelf,
-    Since, Step, Stored, Story, WorkerId, digest,
+    CheckReport, Committer, CounterStep, Halt, IterationResult, Marks, Outcome, Phase, Repeat,
+    Route, Shelf, Since, Step, Stored, Story, WorkerId, digest,
 };
 
 use super::{delivery, story};
+use crate::worker::checks::CheckRunner;
 use crate::worker::{Worker, routing};
 
 /// How many paths the record of an iteration names.
@@ -42,6 +43,7 @@ pub(crate) fn conclude(
     if let Some(iteration) = worker.state().iteration().cloned() {
         let has_succeeded = workflow.phases.get(&route.to) == Some(&Phase::Success);
         let marks = marks(worker)?;
+        let failing = CheckRunner::new(worker).first_failure();
         let conclusion = match &iteration.story {
             Some(_) if has_succeeded => story::finish(worker, &iteration, outcome)?,
             Some(_) => Some(story::fail(worker, &iteration, outcome)?),
@@ -58,7 +60,7 @@ pub(crate) fn conclude(
             }
         };
         let Some(conclusion) = conclusion else { return Ok(()) };
-        record_end(worker, iteration.number, conclusion, marks)?;
+        record_end(worker, iteration.number, conclusion, marks, failing)?;
         worker.context().queue.leave(worker.id());
     }
     if worker.id() != WorkerId::Lead {
@@ -79,6 +81,7 @@ fn record_end(
     number: u32,
     Conclusion { result, reason, shelf }: Conclusion,
     marks: Marks,
+    failing: Option<CheckReport>,
 ) -> Result<(), Halt> {
     let mut paths = |since| -> Result<Vec<String>, Halt> {
         let changes = worker.tree().changes(since)?;
@@ -96,6 +99,7 @@ fn record_end(
         changed,
         uncommitted,
         marks,
+        failing,
     })
 }
 

@@ -4,7 +4,7 @@ use ralph_model::{CheckRule, Committer, Halt, Step};
 
 use super::delivery;
 use crate::state::Effect;
-use crate::worker::{Worker, guards};
+use crate::worker::{Worker, audit, guards};
 
 /// How often work is moved onto commits that the user goes on making while it is checked.
 const REBASE_LIMIT: u32 = 3;
@@ -24,6 +24,7 @@ pub(crate) fn land(worker: &mut Worker, label: &str) -> Result<(), Halt> {
         delivery::deliver_changes(worker)?;
     }
     guards::report_notes(worker)?;
+    audit::record_doubts(worker)?;
     let mut commits = match worker.tree().accept_commits() {
         Ok(commits) => commits,
         // What could not be signed does not stay on the branch.

@@ -2,15 +2,18 @@
 
 use ralph_model::text::{count, headline, list};
 use ralph_model::{
-    CheckReport, CheckRule, CommitId, Committer, Halt, IterationResult, Outcome, Phase, Route,
-    Since, Status, Step, Story, WorkerId,
+    CheckReport, CheckRule, CommitId, Committer, Doubt, DoubtKind, Halt, IterationResult, Outcome,
+    Phase, Route, Since, Status, Step, WorkerId,
 };
 
 use super::item::Conclusion;
 use super::{delivery, landing};
 use crate::state::{Effect, Iteration};
 use crate::worker::checks::CheckRunner;
-use crate::worker::{Worker, commits, guards, routing};
+use crate::worker::{Worker, audit, commits, guards, routing};
+
+/// The decision with which a failed phase says that another iteration would not help.
+const BLOCKED: &str = "blocked";
 
 /// Lands a story whose graph has succeeded. Returns `None` if it has gone back to its agent.
 pub(super) fn finish(
@@ -24,11 +27,30 @@ pub(super) fn finish(
         return give_up(worker, iteration).map(Some);
     }
     if !iteration.has_landed {
+        let is_unchanged = is_unchanged(worker, iteration)?;
+        if is_unchanged && !iteration.is_accepted {
+            let summary =
+                "The agent changed nothing, and no reviewer has found the story met".to_owned();
+            let outcome = Outcome {
+                succeeded: false,
+                decision: Some(BLOCKED.to_owned()),
+                summary,
+                feedback: None,
+            };
+            return fail(worker, iteration, &outcome).map(Some);
+        }
+        if iteration.new_tests.is_none() {
+            audit::try_new_tests(worker)?;
+        }
         worker.context().queue.join(worker.id());
         worker.stop_if_asked()?;
         worker.record(Step::EffectIntended { name: "finish-story".to_owned() })?;
-        if let Some(feedback) = prepare(worker, story, &label)? {
+        if let Some(feedback) = prepare(worker, &label)? {
             return send_back(worker, iteration, feedback);
+        }
+        if is_unchanged {
+            let doubt = Doubt { kind: DoubtKind::NothingChanged, names: vec![story.id.clone()] };
+            worker.record(Step::Doubted { doubt })?;
         }
         landing::land(worker, &label)?;
     }
@@ -41,9 +63,17 @@ pub(super) fn finish(
     Ok(Some(Conclusion { result: IterationResult::Succeeded, reason, shelf: None }))
 }
 
+fn is_unchanged(worker: &mut Worker, iteration: &Iteration) -> Result<bool, Halt> {
+    let tree = worker.tree();
+    // In place, the task may be to change files that git ignores.
+    let has_other_change =
+        tree.is_in_place() && tree.ignored_files_changed(iteration.started_at)?;
+    Ok(!has_other_change && tree.changes(Since::Cycle)?.is_empty() && !iteration.has_left_out)
+}
+
 /// Gets all of the story's work committed on the run's tip, with the checks passing there.
 /// Returns what to tell the agent if that fails.
-fn prepare(worker: &mut Worker, story: &Story, label: &str) -> Result<Option<String>, Halt> {
+fn prepare(worker: &mut Worker, label: &str) -> Result<Option<String>, Halt> {
     let commits = worker.workflow().committer == Committer::Ralph;
     if commits && let Some(feedback) = leave_out_uncommittable(worker, label)? {
         return Ok(Some(feedback));
@@ -76,13 +106,7 @@ fn prepare(worker: &mut Worker, story: &Story, label: &str) -> Result<Option<Str
              past it."
         )));
     }
-    // A graph need not have a phase that commits, or may have changed files after one.
-    let tree = worker.tree();
-    if !tree.pending_commits()?.is_empty() && tree.changes(Since::LastCommit)?.is_empty() {
-        return Ok(None);
-    }
-    let message = format!("feat: {} - {}", story.id, headline(&story.title, 72));
-    commits::commit_locally(worker, label, &message)
+    commits::commit_remainder(worker, label)
 }
 
 /// Takes out the changes that no commit can hold, so that the checks see what will land.
@@ -175,20 +199,34 @@ pub(super) fn fail(
     };
     worker.context().queue.leave(worker.id());
     worker.record(Step::EffectIntended { name: Effect::FAIL_STORY.to_owned() })?;
-    commits::withdraw(worker, &label, "are part of a story that did not land")?;
+    if let Some(reference) = worker.tree().withdraw_commits(&label)? {
+        worker.tell_reviewer(format!(
+            "The commits of a story that did not land are at `{reference}`."
+        ))?;
+    }
     let shelf = worker.tree().shelve_since(&label, &iteration.snapshot_before)?;
+    if worker.id() != WorkerId::Lead {
+        delivery::keep_undelivered(worker, &label)?;
+    }
     let Some(story) = &iteration.story else {
         return Ok(Conclusion { result: IterationResult::Failed, reason: String::new(), shelf });
     };
 
     let failures = worker.shared(|shared| shared.history().failures_of(story)) + 1;
+    let failing = CheckRunner::new(worker).first_failure().filter(|_| outcome.feedback.is_some());
+    let limit = worker.workflow().repeat.as_ref().map_or(0, |repeat| repeat.max_same_failures);
+    let stuck = worker
+        .shared(|shared| shared.history().same_failure(story, failing.as_ref()))
+        .beyond(limit);
     let has_tries_left = worker.workflow().backlog().is_some_and(|it| failures < it.max_failures);
     let (result, reason, note) = if let Some(reason) = hand_over {
         (IterationResult::Blocked, reason.clone(), Some(reason))
     } else if let Some(question) = &iteration.question {
         let note = format!("Question: {question}");
         (IterationResult::Parked, format!("the agent asks: {question}"), Some(note))
-    } else if has_tries_left {
+    } else if outcome.decision.as_deref() == Some(BLOCKED) {
+        (IterationResult::Blocked, outcome.summary.clone(), Some(headline(&outcome.summary, 500)))
+    } else if has_tries_left && stuck.is_none() {
         (IterationResult::Failed, outcome.summary.clone(), None)
     } else {
         let note = match outcome.decision.as_deref() {
@@ -197,7 +235,11 @@ pub(super) fn fail(
             }
             _ => format!("Failed {}", count(failures as usize, "time")),
         };
-        (IterationResult::Blocked, format!("{note}; {}", outcome.summary), Some(note))
+        (
+            IterationResult::Blocked,
+            format!("{note}; {}", stuck.as_ref().unwrap_or(&outcome.summary)),
+            Some(note),
+        )
     };
     worker.backlog(|backlog| match note {
         Some(_) => backlog.mark(story, Status::Blocked, note),

@@ -144,6 +144,7 @@ impl Scene {
             advisory: false,
             retries: 0,
             at_finish: false,
+            held_out: None,
         };
         Workflow {
             task: self.task.clone(),

@@ -1,12 +1,13 @@
 //! A checkout with no files behind it, whose changes come from a script.
 
 use std::path::Path;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use ralph_model::checkout::*;
 use ralph_model::{
-    ChangeKind, ChangedFile, Commit, CommitId, Fingerprint, Halt, Patch, Shelf, Since, SnapshotId,
-    TreeReport, digest,
+    ChangeKind, ChangedFile, Commit, CommitId, Fingerprint, Halt, Part, Patch, Shelf, Since,
+    SnapshotId, TreeReport, WorkParts, digest,
 };
 
 use super::absent;
@@ -142,6 +143,15 @@ impl<S: TreeScript> Commits for ScriptedTree<S> {
         self.pending.push(Commit { id: CommitId::new(id), subject });
         Ok(Proposal::Made)
     }
+    fn replay_through_hooks(&mut self, _: Duration) -> Result<Option<String>, Halt> {
+        Ok(None)
+    }
+    fn keep_work(&mut self, _: &str) -> Result<Option<(String, CommitId)>, Halt> {
+        Err(absent("repository"))
+    }
+    fn adopt(&mut self, _: &CommitId) -> Result<(), Halt> {
+        Err(absent("repository"))
+    }
     fn amend_backlog(&mut self, _: Option<&[u8]>) -> Result<(), Halt> {
         Err(absent("backlog"))
     }
@@ -178,6 +188,25 @@ impl<S: TreeScript> Shelves for ScriptedTree<S> {
     }
     fn unshelve(&mut self, _: &str) -> Result<bool, Halt> {
         Ok(false)
+    }
+}
+
+/// A script has only code, so there is nothing to leave out.
+impl<S: TreeScript> Trials for ScriptedTree<S> {
+    fn parts(&mut self, _: Since) -> Result<WorkParts, Halt> {
+        Ok(WorkParts::default())
+    }
+    fn ignored_version(&self) -> u32 {
+        0
+    }
+    fn undone_build_output(&self) -> Vec<String> {
+        Vec::new()
+    }
+    fn begin_trial(&mut self, _: Since, _: &[Part]) -> Result<(), Halt> {
+        Ok(())
+    }
+    fn end_trial(&mut self) -> Result<(), Halt> {
+        Ok(())
     }
 }
 

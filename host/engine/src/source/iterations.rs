@@ -5,7 +5,8 @@ use std::time::Duration;
 use ralph_model::checkout::{CheckoutStart, WorkerEnv};
 use ralph_model::text::{count, headline, list};
 use ralph_model::{
-    Assignment, Ending, Halt, IterationResult, Problem, Repeat, RunResult, Stored, Story,
+    Assignment, BacklogSpec, Ending, Halt, IterationResult, Problem, Repeat, RunResult, Stored,
+    Story,
 };
 
 use super::{Source, stories};
@@ -41,6 +42,11 @@ impl<'a> Iterations<'a> {
     /// How many iterations may be under way at once.
     pub(crate) fn jobs(&self) -> u32 {
         self.repeat.backlog.as_ref().map_or(1, |spec| spec.jobs)
+    }
+
+    /// Whether numbered workers do the iterations, and not the lead.
+    pub(crate) fn has_workers(&self) -> bool {
+        self.repeat.backlog.as_ref().is_some_and(BacklogSpec::has_workers)
     }
 
     pub(crate) fn next(&self, lead: &mut Worker) -> Result<Next, Halt> {
@@ -97,6 +103,16 @@ impl<'a> Iterations<'a> {
     fn lack_of_progress(&self, lead: &mut Worker) -> Option<Ending> {
         let limit = self.repeat.max_idle_iterations;
         let streaks = lead.shared(|shared| shared.history().streaks().clone());
+        let stuck = streaks.same_failure.beyond(self.repeat.max_same_failures);
+        if let Some(reason) = stuck.filter(|_| self.repeat.backlog.is_none()) {
+            let remedy = "Mend the cause or sharpen the task, and resume. For a check that is to fail \
+                          until the end, raise `general.max_same_failures`.";
+            return Some(Ending {
+                result: RunResult::Stopped,
+                reason,
+                remedy: Some(remedy.to_owned()),
+            });
+        }
         let evidence = match self.repeat.backlog {
             _ if limit == 0 => return None,
             Some(_) if streaks.hopeless_stories.len() >= HOPELESS_STORIES => format!(
@@ -142,7 +158,7 @@ impl<'a> Iterations<'a> {
             let reason = format!("the last iteration failed: {why}");
             return Ok(Ending { result: RunResult::Failure, reason, remedy: None });
         }
-        if self.jobs() > 1 {
+        if self.has_workers() {
             CheckRunner::new(lead).run()?;
         }
         let reason = "it did the iterations asked for, and work is left".to_owned();
@@ -152,8 +168,12 @@ impl<'a> Iterations<'a> {
 }
 
 impl Source for Iterations<'_> {
+    fn owns(&self, assignment: &Assignment) -> bool {
+        matches!(assignment, Assignment::Story { .. })
+    }
+
     fn next_assignment(&self, lead: &mut Worker) -> Result<Option<Assignment>, Halt> {
-        if self.jobs() == 1 || self.is_capped(lead) || self.lack_of_progress(lead).is_some() {
+        if !self.has_workers() || self.is_capped(lead) || self.lack_of_progress(lead).is_some() {
             return Ok(None);
         }
         let story = self.next_story(lead)?;

@@ -59,6 +59,10 @@ fn result_of(lead: &mut Worker, unit: &WorkUnit) -> Result<UnitResult, Halt> {
 }
 
 impl Source for Units<'_> {
+    fn owns(&self, assignment: &Assignment) -> bool {
+        matches!(assignment, Assignment::Unit { .. })
+    }
+
     fn next_assignment(&self, lead: &mut Worker) -> Result<Option<Assignment>, Halt> {
         let unit = lead.shared(|shared| {
             let has_succeeded =

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use ralph_model::{CheckReport, Finding, Fingerprint, Record, Step};
+use ralph_model::{Audit, CheckReport, Finding, Fingerprint, Record, Step};
 
 /// The latest results of checks and guards.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -15,6 +15,19 @@ pub(crate) struct CheckState {
     is_finishing: bool,
     /// What the guards were last asked about, and what they found.
     guarded: Option<(String, Vec<Finding>)>,
+    /// What was last audited, and what was found.
+    audited: Option<(String, Audit)>,
+    objection: Objection,
+}
+
+/// How far the one objection to changed checks has come, for the work in hand.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) enum Objection {
+    #[default]
+    NotRaised,
+    Raised,
+    /// An agent has had another try since.
+    Answered,
 }
 
 /// A round of checks, and the files that it stands for.
@@ -41,6 +54,7 @@ impl CheckState {
                 self.checked.take_if(|it| *reloaded || (resumed_after_stop && !it.passed));
                 if *reloaded {
                     self.reports.clear();
+                    self.audited = None;
                 }
             }
             Step::RunStopped { .. } => self.is_checking = false,
@@ -68,10 +82,44 @@ impl CheckState {
             Step::Rebased { .. } => {
                 self.checked = None;
                 self.guarded = None;
+                self.audited = None;
             }
-            Step::Committed { .. } => self.guarded = None,
+            Step::Audited { subject, audit } => {
+                self.audited = Some((subject.clone(), audit.clone()))
+            }
+            Step::ChecksChangeRaised => self.objection = Objection::Raised,
+            Step::AttemptStarted { may_edit: true, .. } if self.objection == Objection::Raised => {
+                self.objection = Objection::Answered;
+            }
+            Step::IterationStarted { story: Some(_), .. } => self.objection = Objection::NotRaised,
+            // The winner's agent has had its say.
+            Step::CandidateChosen { .. } => self.objection = Objection::Answered,
+            Step::Committed { .. } => {
+                self.guarded = None;
+                self.objection = Objection::NotRaised;
+                self.settle_audit();
+            }
             _ => {}
         }
+    }
+
+    /// Accepted work is what later work is compared with, so nothing more is in doubt about it.
+    pub(super) fn settle_audit(&mut self) {
+        self.audited.iter_mut().for_each(|(_, audit)| *audit = Audit::default());
+    }
+
+    pub(crate) fn audit_for(&self, subject: &str) -> Option<&Audit> {
+        let (known, audit) = self.audited.as_ref()?;
+        (known == subject).then_some(audit)
+    }
+
+    pub(crate) fn objection(&self) -> Objection {
+        self.objection
+    }
+
+    /// Whether any check has failed when it last ran.
+    pub(super) fn has_failure(&self) -> bool {
+        self.reports.values().any(|report| !report.passed)
     }
 
     /// How many checks have been started.

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use ralph_model::text::list;
 use ralph_model::{
-    Assignment, CommitId, IterationResult, Marks, Message, Record, Shelf, Step, Story, WorkerId,
+    Assignment, CheckReport, CommitId, IterationResult, Marks, Message, Record, RunResult, Shelf,
+    Step, Story, WorkerId,
 };
 
 use super::mailbox::quoted;
+use super::same_failure::SameFailure;
 
 /// The iterations of all workers, past and present.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -17,6 +19,8 @@ pub struct History {
     last: Option<(IterationResult, String)>,
     open: BTreeMap<WorkerId, OpenIteration>,
     questions: Vec<Question>,
+    /// In a pipeline: the questions that have been answered, which hold for the rest of the run.
+    exchanges: Vec<String>,
     streaks: Streaks,
     /// By id and title.
     stories: BTreeMap<(String, String), StoryHistory>,
@@ -50,11 +54,13 @@ pub(crate) struct Streaks {
     pub unproductive: u32,
     /// The stories that were blocked with nothing changed, or with a check failing beforehand.
     pub hopeless_stories: Vec<String>,
+    pub same_failure: SameFailure,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 struct StoryHistory {
     failures: u32,
+    same_failure: SameFailure,
     result: IterationResult,
     feedback: String,
     /// Questions and answers, which hold for every later iteration.
@@ -145,6 +151,17 @@ impl History {
         self.stories.get(&key(story)).map_or(0, |history| history.failures)
     }
 
+    /// How often a story's check has failed in the same way, once it has ended with this failure.
+    pub(crate) fn same_failure(&self, story: &Story, failing: Option<&CheckReport>) -> SameFailure {
+        let earlier = self.stories.get(&key(story)).map(|history| history.same_failure.clone());
+        earlier.unwrap_or_default().after(failing)
+    }
+
+    /// What a pipeline's prompts are told of its questions and their answers.
+    pub(crate) fn answers(&self) -> String {
+        self.exchanges.iter().flat_map(|it| ["\n\n# A person has answered\n\n", it, "\n"]).collect()
+    }
+
     pub(crate) fn question(&self, story: Option<&Story>) -> Option<&Question> {
         let id = story.map(|story| story.id.as_str());
         self.questions.iter().find(|question| question.story_id() == id)
@@ -172,6 +189,19 @@ impl History {
                 self.stories.retain(|_, history| history.result != IterationResult::Blocked);
                 self.streaks = Streaks::default();
                 self.is_red = false;
+            }
+            Step::Parked { question } => {
+                self.questions =
+                    vec![Question { story: None, text: question.clone(), answer: None }];
+            }
+            Step::AttemptStarted { .. } if self.open.is_empty() => {
+                let answered = self.questions.extract_if(.., |question| question.answer.is_some());
+                self.exchanges.extend(answered.filter_map(|question| question.exchange()));
+            }
+            Step::RunStopped { ending, .. }
+                if ending.result == RunResult::Success && self.ended == 0 =>
+            {
+                self.questions.clear();
             }
             Step::TreeChecked { passed, .. } if is_lead => self.is_red = !passed,
             Step::WorkerStarted { assignment: Assignment::Story { story, .. }, .. } => {
@@ -208,13 +238,14 @@ impl History {
                     self.stories.extend(history.map(|it| (key(story), blocked(it))));
                 }
             }
-            Step::IterationEnded { result, reason, shelf, marks, .. } => {
+            Step::IterationEnded { result, reason, shelf, marks, failing, .. } => {
                 if let Some(iteration) = self.open.remove(&worker) {
                     self.ended += 1;
                     self.last = Some((*result, reason.clone()));
                     self.streaks.count(&iteration, *result, marks);
                     let feedback = feedback(reason, iteration.obstacle.as_deref(), shelf.as_ref());
-                    self.conclude(iteration, *result, feedback);
+                    self.streaks.same_failure = self.streaks.same_failure.after(failing.as_ref());
+                    self.conclude(iteration, *result, feedback, failing.as_ref());
                 }
             }
             step => {
@@ -225,7 +256,13 @@ impl History {
         }
     }
 
-    fn conclude(&mut self, iteration: OpenIteration, result: IterationResult, feedback: String) {
+    fn conclude(
+        &mut self,
+        iteration: OpenIteration,
+        result: IterationResult,
+        feedback: String,
+        failing: Option<&CheckReport>,
+    ) {
         let OpenIteration { story, question, .. } = iteration;
         let exchange = self.question(story.as_ref()).and_then(Question::exchange);
         let id = story.as_ref().map(|story| story.id.as_str());
@@ -234,12 +271,19 @@ impl History {
             self.questions.push(Question { story: story.clone(), text, answer: None });
         }
         let Some(story) = story else { return };
-        let new = StoryHistory { failures: 0, result, feedback: String::new(), exchanges: vec![] };
+        let new = StoryHistory {
+            failures: 0,
+            same_failure: SameFailure::default(),
+            result,
+            feedback: String::new(),
+            exchanges: vec![],
+        };
         let history = self.stories.entry(key(&story)).or_insert(new);
         if matches!(result, IterationResult::Failed | IterationResult::Blocked) {
             history.failures += 1;
         }
         history.exchanges.extend(exchange);
+        history.same_failure = history.same_failure.after(failing);
         history.result = result;
         history.feedback = feedback;
     }

@@ -11,6 +11,8 @@ mod lifecycle;
 mod mailbox;
 mod path;
 mod progress;
+mod races;
+mod same_failure;
 mod shared;
 mod spending;
 mod tree;
@@ -25,12 +27,13 @@ use ralph_model::{
     Assignment, CounterValues, Record, RunResult, Setup, SnapshotId, Step, Stored, Usage, WorkerId,
 };
 
+pub(crate) use self::checks::Objection;
 pub use self::history::{History, Question};
 pub(crate) use self::path::Position;
 pub(crate) use self::progress::Turn;
 pub(crate) use self::shared::SharedState;
 pub(crate) use self::tree::Effect;
-pub(crate) use self::worker::{Iteration, WorkerState};
+pub(crate) use self::worker::{Iteration, RaceStage, WorkerState};
 
 /// A whole run, as its journal has it.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -46,9 +49,12 @@ impl State {
     pub fn apply(&mut self, record: &Record) {
         let subject = self.shared.apply(record);
         match (&record.step, subject) {
-            (Step::WorkerStarted { number, assignment, .. }, _) => {
-                self.workers.insert(*number, self.lead.for_worker(assignment, &self.shared));
-                self.lead.apply(record, &self.shared);
+            (Step::WorkerStarted { number, assignment, counters }, _) => {
+                let state = self.lead.for_worker(assignment, counters, &self.shared);
+                self.workers.insert(*number, state);
+                if record.worker.is_none() {
+                    self.lead.apply(record, &self.shared);
+                }
             }
             (Step::RunResumed { .. } | Step::RunMoved { .. }, _) => {
                 self.lead.apply(record, &self.shared);

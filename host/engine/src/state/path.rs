@@ -43,9 +43,14 @@ impl GraphPath {
         Self { phase: self.phase.clone(), counters: self.counters.clone(), ..Self::default() }
     }
 
+    /// The path of a new worker that starts at the graph's entry.
+    pub(super) fn with_counters(counters: CounterValues) -> Self {
+        Self { counters, ..Self::default() }
+    }
+
     pub(super) fn apply(&mut self, step: &Step, resumed_after_stop: bool) {
         match step {
-            Step::RunMoved { .. } => self.restart_phase(),
+            Step::RunMoved { .. } | Step::Parked { .. } => self.restart_phase(),
             Step::RunResumed { reloaded, .. } => {
                 if resumed_after_stop {
                     self.failure_edges = 0;

@@ -27,6 +27,8 @@ pub(crate) struct Progress {
     committed: Option<String>,
     /// Shelves that the policy has made, and not put back.
     shelves: Vec<String>,
+    /// Whether the verdict of this entry has been recorded.
+    is_reviewed: bool,
 }
 
 /// A call of the policy's, with the answer that a replay gets.
@@ -76,6 +78,7 @@ impl Progress {
             }
             Step::Shelved { shelf, .. } if is_mid_effect => self.shelves.push(shelf.name.clone()),
             Step::Unshelved { shelf } => self.shelves.retain(|name| name != shelf),
+            Step::Reviewed { .. } => self.is_reviewed = true,
             Step::PhaseEnded { .. } => self.shelves.clear(),
             _ => {}
         }
@@ -228,6 +231,10 @@ impl Progress {
 
     pub(crate) fn committed(&self) -> Option<&str> {
         self.committed.as_deref()
+    }
+
+    pub(crate) fn is_reviewed(&self) -> bool {
+        self.is_reviewed
     }
 
     pub(crate) fn shelves(&self) -> &[String] {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use ralph_model::{Assignment, Attribution, Record, Step, WorkerId};
+use ralph_model::{Assignment, Attribution, Doubt, Record, Step, WorkerId};
 
 use super::History;
 use super::branch::{BacklogState, BranchState};
 use super::cooldowns::Cooldowns;
 use super::lifecycle::Lifecycle;
 use super::mailbox::Mailbox;
+use super::races::Races;
 use super::spending::Spending;
 use super::units::Units;
 
@@ -23,6 +24,9 @@ pub(crate) struct SharedState {
     branch: BranchState,
     backlog: BacklogState,
     units: Units,
+    races: Races,
+    /// Why the work that has been accepted is not verified.
+    doubts: Vec<Doubt>,
     /// The numbered workers that have not ended.
     assignments: BTreeMap<u32, Assignment>,
     last_worker: u32,
@@ -42,18 +46,28 @@ impl SharedState {
         self.branch.apply(record, self.lifecycle.format());
         self.backlog.apply(record);
 
-        let unit = match record.worker.and_then(|number| self.assignments.get(&number)) {
+        if let Step::Doubted { doubt } = &record.step {
+            doubt.add_to(&mut self.doubts);
+        }
+
+        let assignment = record.worker.and_then(|number| self.assignments.get(&number));
+        self.races.apply(&record.step, assignment);
+        let unit = match assignment {
             Some(Assignment::Unit { unit }) => Some(unit.id.as_str()),
             _ => None,
         };
         self.units.apply(record, unit);
         let ends_worker = match record.step {
-            Step::IterationEnded { .. } => true,
+            Step::IterationEnded { .. } | Step::CandidateEnded { .. } => true,
             Step::PhaseEnded { .. } => unit.is_some(),
             _ => false,
         };
         if let Some(number) = record.worker.filter(|_| ends_worker) {
             self.assignments.remove(&number);
+            // Reloaded settings may have called off a race that was going on.
+            self.assignments.retain(
+                |_, it| !matches!(it, Assignment::Candidate { parent, .. } if *parent == number),
+            );
         }
         if let Step::WorkerStarted { number, assignment, .. } = &record.step {
             self.assignments.insert(*number, assignment.clone());
@@ -92,6 +106,14 @@ impl SharedState {
 
     pub(crate) fn units(&self) -> &Units {
         &self.units
+    }
+
+    pub(crate) fn races(&self) -> &Races {
+        &self.races
+    }
+
+    pub(crate) fn doubts(&self) -> &[Doubt] {
+        &self.doubts
     }
 
     pub(crate) fn assignments(&self) -> impl Iterator<Item = (u32, &Assignment)> {

@@ -1,5 +1,6 @@
 //! What a crash may have left half done in a worker's checkout.
 
+use jiff::Timestamp;
 use ralph_model::checkout::OpenAttempt;
 use ralph_model::{Record, SnapshotId, Step};
 
@@ -34,14 +35,17 @@ impl TreeState {
                 self.rollback.clone_from(&self.snapshot);
             }
             Step::EffectIntended { .. } => self.is_mid_effect = true,
-            Step::AttemptStarted { may_edit, .. } => self.open(*may_edit),
-            Step::FannedOut { .. } => self.open(true),
+            Step::AttemptStarted { may_edit, .. } => self.open(*may_edit, record.at),
+            Step::FannedOut { .. } => self.open(true, record.at),
             Step::AttemptSettled => self.open_attempt = None,
             Step::PhaseEntered { .. } | Step::CallAnswered { .. } | Step::IterationEnded { .. } => {
                 self.is_mid_effect = false;
                 self.rollback = None;
             }
-            Step::Followed { .. } | Step::Committed { .. } | Step::AnswerRefused { .. } => {
+            Step::Followed { .. }
+            | Step::Committed { .. }
+            | Step::AnswerRefused { .. }
+            | Step::CandidateChosen { .. } => {
                 self.rollback = None;
             }
             Step::RunStopped { .. } => self.is_mid_effect &= record.snapshot.is_none(),
@@ -49,9 +53,9 @@ impl TreeState {
         }
     }
 
-    fn open(&mut self, may_edit: bool) {
+    fn open(&mut self, may_edit: bool, started_at: Timestamp) {
         let snapshot_before = self.snapshot.clone().unwrap_or_default();
-        self.open_attempt = Some(OpenAttempt { snapshot_before, may_edit });
+        self.open_attempt = Some(OpenAttempt { snapshot_before, started_at, may_edit });
         self.rollback = None;
     }
 

@@ -2,7 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use ralph_model::{Assignment, CommitId, Record, Route, SnapshotId, Step, Stored, Story, WorkUnit};
+use jiff::Timestamp;
+use ralph_model::{
+    Assignment, CommitId, CounterValues, IterationResult, NewTests, Record, ReviewVerdict, Route,
+    SnapshotId, Step, Stored, Story, WorkUnit,
+};
 
 use super::SharedState;
 use super::checks::CheckState;
@@ -49,11 +53,51 @@ pub(crate) struct Iteration {
     pub hand_over: Option<String>,
     /// Whether its work is being taken out, so that what is left must not land.
     pub is_given_up: bool,
+    pub started_at: Timestamp,
+    /// Whether changes that no commit can hold have been taken out of it.
+    pub has_left_out: bool,
+    /// Whether a check was known to fail then.
+    pub began_red: bool,
+    /// The fingerprint for which its new tests were tried, and how they fared if it has any.
+    pub new_tests: Option<(String, Option<NewTests>)>,
+    /// Whether its reviewer's last verdict was to accept it.
+    pub is_accepted: bool,
+    pub race: RaceStage,
+}
+
+/// How far an iteration has come with the race that may take the place of its first phase.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) enum RaceStage {
+    #[default]
+    Open,
+    Chosen,
+    Over,
 }
 
 impl WorkerState {
     /// The state in which a numbered worker starts, if this is the lead's.
-    pub(crate) fn for_worker(&self, assignment: &Assignment, shared: &SharedState) -> Self {
+    pub(crate) fn for_worker(
+        &self,
+        assignment: &Assignment,
+        counters: &CounterValues,
+        shared: &SharedState,
+    ) -> Self {
+        // A candidate is started by its story's worker, so it can take nothing from the lead.
+        if let Assignment::Candidate { story, details, parent, .. } = assignment {
+            let iteration = Iteration {
+                number: *parent,
+                story: Some(story.clone()),
+                details: Some(details.clone()),
+                ..Iteration::default()
+            };
+            return Self {
+                assignment: Some(assignment.clone()),
+                path: GraphPath::with_counters(counters.clone()),
+                iteration: Some(iteration),
+                feedback: shared.history().feedback(Some(story), None),
+                ..Self::default()
+            };
+        }
         let mut state = Self {
             assignment: Some(assignment.clone()),
             path: self.path.branch_off(),
@@ -94,10 +138,17 @@ impl WorkerState {
                     snapshot_before: record.snapshot.clone().unwrap_or_default(),
                     story: story.clone(),
                     details: details.clone(),
+                    started_at: record.at,
+                    began_red: self.checks.has_failure(),
                     ..Iteration::default()
                 });
             }
-            Step::IterationEnded { .. } => self.iteration = None,
+            Step::IterationEnded { result, .. } => {
+                let had_story = self.iteration.take().is_some_and(|it| it.story.is_some());
+                if had_story && *result == IterationResult::Succeeded {
+                    self.checks.settle_audit();
+                }
+            }
             Step::PhaseEnded { outcome } => {
                 // A phase that failed will be tried again, and needs the feedback that it had.
                 if outcome.succeeded || outcome.feedback.is_some() {
@@ -189,6 +240,13 @@ impl Iteration {
                 self.before_conflict.get_or_insert_with(|| work.clone());
             }
             Step::EffectIntended { name } if name == Effect::FAIL_STORY => self.is_given_up = true,
+            Step::NewTestsTried { subject, tests } => {
+                self.new_tests = Some((subject.clone(), tests.clone()))
+            }
+            Step::LeftOut { .. } => self.has_left_out = true,
+            Step::Reviewed { review } => self.is_accepted = review.verdict == ReviewVerdict::Accept,
+            Step::CandidateChosen { .. } => self.race = RaceStage::Chosen,
+            Step::PhaseEnded { .. } => self.race = RaceStage::Over,
             Step::HandedOver { reason } => self.hand_over = Some(reason.clone()),
             _ => {}
         }

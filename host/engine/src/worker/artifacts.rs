@@ -13,7 +13,7 @@ use super::Worker;
 use crate::artifact;
 
 /// The latest accepted artifact of a type. It comes from the journal, which no agent can edit.
-pub(super) fn latest(worker: &Worker, kind: &str) -> Result<Option<Value>, Halt> {
+pub(crate) fn latest(worker: &Worker, kind: &str) -> Result<Option<Value>, Halt> {
     worker.state().artifact(kind).map(|stored| worker.load(stored)).transpose()
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ralph_model::ports::AttemptRequest;
 use ralph_model::{
-    Agent, AgentReport, Answer, DOCUMENT_LIMIT, EventSummary, Failure, FailureKind, Halt, Session,
-    Step, Usage, Verdict, WatchdogSettings, WorkPhase,
+    Agent, AgentReport, Answer, DOCUMENT_LIMIT, EventSummary, Failure, FailureKind, Halt, Problem,
+    Session, Step, Usage, Verdict, WatchdogSettings, WorkPhase, text,
 };
 
 use super::attempt_observer::AttemptObserver;
@@ -15,6 +15,8 @@ use crate::state::{SharedState, Turn};
 
 /// No router can make a retry wait longer.
 const LONGEST_DELAY: Duration = Duration::from_hours(24);
+/// The most bytes of a question that are kept.
+const QUESTION_LENGTH: usize = 2 << 10;
 
 /// The agents of one phase, at work for one worker.
 pub(super) struct AgentChain<'a> {
@@ -34,10 +36,27 @@ impl<'a> AgentChain<'a> {
                 Turn::Idle => self.attempt(prompt, Duration::ZERO)?,
                 Turn::Due { after_ms } => self.attempt(prompt, Duration::from_millis(after_ms))?,
                 Turn::Failed(failure) => recovery::recover(self.worker, self.work, failure)?,
-                Turn::Answered(report) => return Ok(Ok(self.worker.load(&report)?)),
+                Turn::Answered(report) => {
+                    return self.park_if_asking(self.worker.load(&report)?).map(Ok);
+                }
                 Turn::GaveUp(failure) => return Ok(Err(failure)),
             }
         }
+    }
+
+    /// Stops a pipeline whose agent has a question. In a loop or a story, the policy deals with it.
+    fn park_if_asking(&mut self, report: AgentReport) -> Result<AgentReport, Halt> {
+        let Some(question) = report.question().filter(|_| self.worker.workflow().repeat.is_none())
+        else {
+            return Ok(report);
+        };
+        let question = text::head(&question, QUESTION_LENGTH).to_owned();
+        let message = format!("the agent asks: {question}");
+        self.worker.record(Step::Parked { question })?;
+        Err(Halt::Spent(Problem::new(
+            message,
+            "Reply with `ralph answer \"TEXT\"`, and use `ralph resume`.",
+        )))
     }
 
     fn attempt(&mut self, prompt: &str, delay: Duration) -> Result<(), Halt> {
@@ -67,7 +86,9 @@ impl<'a> AgentChain<'a> {
     fn request(&mut self, agent: &Agent, prompt: &str) -> Result<AttemptRequest, Halt> {
         let workflow = self.worker.workflow();
         let id = self.worker.id();
-        let steering = self.worker.shared(|shared| shared.mailbox().steering_for(id));
+        let steering = self
+            .worker
+            .shared(|shared| shared.history().answers() + &shared.mailbox().steering_for(id));
         let session_ceiling = agent.timeout_ms.unwrap_or(workflow.watchdog.session_ceiling);
         let notes = workflow.notes.values().map(|note| self.worker.files().absolute(&note.path));
         Ok(AttemptRequest {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ralph_model::{Check, CheckReport, Fingerprint, Halt, SnapshotId, Step, Workflow};
+use ralph_model::{Check, CheckReport, Fingerprint, Halt, Part, Since, SnapshotId, Step, Workflow};
 
 use super::Worker;
 
@@ -97,6 +97,66 @@ impl<'a> CheckRunner<'a> {
             && self.have_passed()?)
     }
 
+    /// The first check that failed in the latest round.
+    pub(crate) fn first_failure(&self) -> Option<CheckReport> {
+        let has_failed = self.worker.state().checks().checked().is_some_and(|round| !round.passed);
+        self.binding_reports().into_iter().find(|report| has_failed && !report.passed)
+    }
+
+    /// Runs checks without some parts of the checkout, and returns the first that fails. The
+    /// results count for nothing else.
+    pub(super) fn trial(
+        &mut self,
+        checks: &[Check],
+        since: Since,
+        without: &[Part],
+    ) -> Result<Option<CheckReport>, Halt> {
+        let names: Vec<_> = without.iter().map(ToString::to_string).collect();
+        self.in_trial(since, without, |runner| {
+            for check in checks {
+                let mut failure = None;
+                for _ in 0..=check.retries {
+                    let started = Step::TrialStarted {
+                        check: check.name.clone(),
+                        without: names.join(" and "),
+                    };
+                    runner.worker.record(started)?;
+                    let log = format!("trial-{}", runner.worker.shared(|it| it.lifecycle().seq()));
+                    failure = Some(runner.execute(check, &log)?).filter(|report| !report.passed);
+                    if failure.is_none() {
+                        break;
+                    }
+                }
+                if failure.is_some() {
+                    return Ok(failure);
+                }
+            }
+            Ok(None)
+        })
+    }
+
+    fn in_trial<T>(
+        &mut self,
+        since: Since,
+        without: &[Part],
+        run: impl FnOnce(&mut Self) -> Result<T, Halt>,
+    ) -> Result<T, Halt> {
+        let result = self.worker.tree().begin_trial(since, without).and_then(|()| run(self));
+        let ended = self.worker.tree().end_trial();
+        result.and_then(|value| ended.map(|()| value))
+    }
+
+    fn execute(&mut self, check: &Check, log: &str) -> Result<CheckReport, Halt> {
+        self.worker.stop_if_asked()?;
+        let timeout_ms = check.timeout_ms.min(self.worker.balance().time_left_ms()?);
+        let report = self.worker.env().checks.run(&Check { timeout_ms, ..check.clone() }, log)?;
+        // A check that the end of the run's time has cut off has not failed.
+        if !report.passed {
+            self.worker.balance().time_left_ms()?;
+        }
+        Ok(report)
+    }
+
     fn record_round(
         &mut self,
         tree: &Fingerprint,
@@ -114,7 +174,13 @@ impl<'a> CheckRunner<'a> {
     /// Returns the fingerprint of the files afterwards.
     fn run_each(&mut self, checks: &[&Check]) -> Result<Fingerprint, Halt> {
         let before = self.worker.tree().snapshot()?;
-        let ran = checks.iter().try_for_each(|check| self.run_with_retries(check, &before));
+        let ran = checks.iter().try_for_each(|check| match check.held_out {
+            // What it leaves behind, such as compiled tests, would give it away.
+            Some(_) => {
+                self.in_trial(Since::Accepted, &[], |it| it.run_with_retries(check, &before))
+            }
+            None => self.run_with_retries(check, &before),
+        });
         self.worker.tree().mark_check_output(&before)?;
         ran?;
         // The preflight may yet have to look at them.
@@ -128,18 +194,13 @@ impl<'a> CheckRunner<'a> {
         let context = self.worker.context();
         for retry in 0..=check.retries {
             self.worker.stop_if_asked()?;
-            let timeout_ms = check.timeout_ms.min(self.worker.balance().time_left_ms()?);
+            self.worker.balance().time_left_ms()?;
             let name = check.name.clone();
             self.worker.append(|_| Step::CheckStarted { name }, Some(snapshot.clone()))?;
             let log = self.worker.state().checks().runs().to_string();
             let started = context.clock.now();
-            let report =
-                self.worker.env().checks.run(&Check { timeout_ms, ..check.clone() }, &log)?;
+            let report = self.execute(check, &log)?;
             let passed = report.passed;
-            // A check that the end of the run's time has cut off has not failed.
-            if !passed {
-                self.worker.balance().time_left_ms()?;
-            }
             let duration = context.clock.now().duration_since(started);
             self.worker.record(Step::CheckEnded {
                 report,

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use ralph_model::checkout::{CommitRequest, Proposal};
-use ralph_model::{CommitResult, Committer, Halt, WorkerId};
+use ralph_model::text::headline;
+use ralph_model::{CommitResult, Committer, Halt, Since, WorkerId};
 
-use super::{Worker, guards};
+use super::{Worker, guards, messages};
 use crate::integrate::landing;
 
 /// What a policy's `commit` does. A story's commits land when its graph has succeeded, and any
@@ -33,13 +34,19 @@ pub(super) fn commit(
     Ok(CommitResult::Committed(worker.tree().head().unwrap_or_default().to_string()))
 }
 
+/// Commits a story's work unless all of it is committed, as a graph need not have a phase that
+/// does so. Returns what to tell the agent if that is refused.
+pub(crate) fn commit_remainder(worker: &mut Worker, label: &str) -> Result<Option<String>, Halt> {
+    let tree = worker.tree();
+    if !tree.pending_commits()?.is_empty() && tree.changes(Since::LastCommit)?.is_empty() {
+        return Ok(None);
+    }
+    commit_locally(worker, label, "")
+}
+
 /// Commits the uncommitted work through the user's hooks. Returns what to tell the agent if that
 /// is refused.
-pub(crate) fn commit_locally(
-    worker: &mut Worker,
-    label: &str,
-    message: &str,
-) -> Result<Option<String>, Halt> {
+fn commit_locally(worker: &mut Worker, label: &str, message: &str) -> Result<Option<String>, Halt> {
     if worker.workflow().committer != Committer::Ralph {
         return Ok(None);
     }
@@ -50,27 +57,68 @@ pub(crate) fn commit_locally(
     if worker.id() != WorkerId::Lead {
         worker.tree().withdraw_commits(label)?;
     }
-    let request = CommitRequest {
-        label,
-        message,
-        allow_empty: worker.state().story().is_some() && worker.context().commits_backlog,
-        time_limit: Duration::from_millis(worker.balance().time_left_ms()?),
-    };
-    let proposal = worker.tree().propose_commit(&request);
-    // A hook that the end of the run's time has cut off has refused nothing.
-    if !matches!(proposal, Ok(Proposal::Made)) {
-        worker.balance().time_left_ms()?;
+    let before = worker.tree().fingerprint()?;
+    let mut refusal = propose(worker, label, message)?;
+    // A formatter refuses a commit in order to have its changes looked at, which the checks can do.
+    if refusal.is_some()
+        && worker.tree().fingerprint()? != before
+        && fault_after_hook(worker)?.is_none()
+    {
+        refusal = propose(worker, label, message)?;
     }
-    if let Proposal::Refused(reason) = proposal? {
-        return Ok(Some(reason));
+    if refusal.is_some() {
+        return Ok(refusal);
     }
-    let fault = match guards::failing(worker)? {
-        Some(names) => Some(format!("now {names} fails. Fix the cause.")),
-        None => guards::objection_to_commit(worker)?,
-    };
-    let Some(fault) = fault else { return Ok(None) };
+    let Some(fault) = fault_after_hook(worker)? else { return Ok(None) };
     worker.tree().withdraw_commits(label)?;
     Ok(Some(format!("A git hook changed files, so the commit was undone: {fault}")))
+}
+
+/// Tries one message after another, for as long as a hook refuses only the message.
+fn propose(worker: &mut Worker, label: &str, proposed: &str) -> Result<Option<String>, Halt> {
+    let story = worker.state().story().map(|story| story.id.clone());
+    let mut refusal = None;
+    for message in messages::in_order(worker, proposed)? {
+        let request = CommitRequest {
+            label,
+            message: &message,
+            story: story.as_deref(),
+            allow_empty: story.is_some() && worker.context().commits_backlog,
+            time_limit: Duration::from_millis(worker.balance().time_left_ms()?),
+        };
+        let proposal = worker.tree().propose_commit(&request);
+        // A hook that the end of the run's time has cut off has refused nothing.
+        if !matches!(proposal, Ok(Proposal::Made)) {
+            worker.balance().time_left_ms()?;
+        }
+        match proposal? {
+            Proposal::Made | Proposal::NothingToCommit => return Ok(None),
+            Proposal::Refused(reason) => return Ok(Some(reason)),
+            // The agent can mend only the message that it has proposed, which is the first.
+            Proposal::MessageRefused(reason) => _ = refusal.get_or_insert(reason),
+        }
+    }
+    Ok(refusal)
+}
+
+fn fault_after_hook(worker: &mut Worker) -> Result<Option<String>, Halt> {
+    match guards::failing(worker)? {
+        Some(names) => Ok(Some(format!("now {names} fails. Fix the cause."))),
+        None => guards::objection_to_commit(worker),
+    }
+}
+
+/// Undoes the agent's own commits, keeping their files, if a hook refuses one.
+pub(super) fn show_to_hooks(worker: &mut Worker, label: &str) -> Result<(), Halt> {
+    let time_limit = Duration::from_millis(worker.balance().time_left_ms().unwrap_or(0));
+    match worker.tree().replay_through_hooks(time_limit)? {
+        Some(said) => withdraw(
+            worker,
+            label,
+            &format!("do not pass your hooks (\"{}\")", headline(&said, 200)),
+        ),
+        None => Ok(()),
+    }
 }
 
 /// Takes the pending commits off the branch. `why` completes "The agent's own commits ...".

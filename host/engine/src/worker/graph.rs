@@ -1,10 +1,10 @@
 //! The one loop: enter a phase, execute its policy, follow an edge.
 
-use ralph_model::{Ending, Halt, Outcome, Phase, Problem, Step, WorkPhase};
+use ralph_model::{Assignment, Ending, Halt, Outcome, Phase, Problem, Step, WorkPhase};
 
-use super::phase::PhaseCall;
-use super::{Worker, artifacts, routing};
+use super::{Worker, artifacts, phase, review, routing};
 use crate::integrate::{finish, item};
+use crate::source::race;
 use crate::state::Position;
 
 /// Takes the worker's next step in the graph. Returns the run's end, if that has come.
@@ -14,7 +14,9 @@ pub(crate) fn step(worker: &mut Worker) -> Result<Option<Ending>, Halt> {
     let phase = workflow.phases.get(&name).ok_or_else(|| missing_phase(&name))?;
     let has_landed =
         worker.state().iteration().is_some_and(|it| it.story.is_some() && it.has_landed);
+    let is_candidate = matches!(worker.state().assignment(), Some(Assignment::Candidate { .. }));
     match (worker.state().path().position().clone(), phase) {
+        (Position::After(outcome), _) if is_candidate => race::end_candidate(worker, &outcome)?,
         (Position::After(outcome), Phase::Work(work)) => {
             let route = routing::choose(worker, work, &outcome)?;
             let leads_to_terminal =
@@ -56,6 +58,9 @@ fn enter(worker: &mut Worker, phase: String, work: Option<&WorkPhase>) -> Result
     }
     if let Some(work) = work {
         artifacts::clear_stale(worker, work)?;
+        if review::is_review(work) {
+            review::gather_evidence(worker)?;
+        }
     }
     let entry = worker.state().path().entry() + 1;
     let policy_digest = work.and_then(|work| policy_digest(worker, work));
@@ -74,9 +79,18 @@ fn execute(worker: &mut Worker, work: &WorkPhase) -> Result<(), Halt> {
     }
     let outcome = if work.is_skipped {
         succeeded("it is set to be skipped", worker.state().feedback())
+    } else if let Some(outcome) = race::hold(worker)? {
+        outcome
     } else {
-        worker.context().plugins.execute(policy, &mut PhaseCall::new(worker, work))?
+        phase::execute(worker, work)?
     };
+    // A reviewer that has failed to answer leaves no feedback, and perhaps a verdict that was refused.
+    let has_verdict = review::is_review(work)
+        && !work.is_skipped
+        && (outcome.succeeded || outcome.feedback.is_some());
+    if has_verdict && !worker.state().progress().is_reviewed() {
+        review::record_verdict(worker)?;
+    }
     worker.record(Step::PhaseEnded { outcome })
 }
 

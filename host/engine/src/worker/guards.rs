@@ -7,7 +7,7 @@ use ralph_model::{CheckReport, CheckRule, Committer, Finding, Halt, PluginUse, S
 
 use super::checks::CheckRunner;
 use super::view::RunView;
-use super::{Worker, commits};
+use super::{Worker, audit, commits};
 
 /// Findings of one severity that are kept. An agent that has dealt with them gets the next.
 const FINDINGS_LIMIT: usize = 50;
@@ -27,7 +27,7 @@ pub(crate) fn verify_by(worker: &mut Worker, rule: CheckRule) -> Result<Vec<Chec
     let failed =
         |name: String, output_tail: String| CheckReport { name, passed: false, output_tail };
     let mut reports = match rule {
-        CheckRule::Pass => CheckRunner::new(worker).run()?,
+        CheckRule::Pass => checks_on_what_lands(worker)?,
         CheckRule::Skip => Vec::new(),
         CheckRule::Fail => {
             let passed = CheckRunner::new(worker).run()?.iter().any(|report| !report.passed);
@@ -45,6 +45,24 @@ pub(crate) fn verify_by(worker: &mut Worker, rule: CheckRule) -> Result<Vec<Chec
         let blocking =
             findings.iter().filter(|it| it.guard == name && it.severity == Severity::BlocksWork);
         reports.extend(refuse_for(worker, blocking)?.map(|it| failed(format!("guard {name}"), it)));
+    }
+    Ok(reports)
+}
+
+/// The checks' reports, and a failed one if they pass only with files that would not land.
+fn checks_on_what_lands(worker: &mut Worker) -> Result<Vec<CheckReport>, Halt> {
+    let mut reports = CheckRunner::new(worker).run()?;
+    let undone = worker.tree().undone_build_output();
+    match reports.iter_mut().find(|report| !report.passed) {
+        None => reports.extend(audit::refusal(worker)?),
+        Some(_) if undone.is_empty() => {}
+        Some(report) => {
+            report.output_tail += &format!(
+                "\n[What you wrote to {} was undone before the checks. Git ignores it, so no commit \
+                 would have it.]",
+                list(&undone)
+            );
+        }
     }
     Ok(reports)
 }
@@ -74,8 +92,8 @@ pub(crate) fn report_notes(worker: &mut Worker) -> Result<(), Halt> {
     notes.try_for_each(|note| worker.tell_reviewer(format!("{note}.")))
 }
 
-/// Undoes the agent's commits, keeping their files, if nothing may be committed or a guard blocks
-/// something in them.
+/// Undoes the agent's commits, keeping their files, if nothing may be committed or a guard or a
+/// hook refuses something in them.
 pub(super) fn vet_pending_commits(worker: &mut Worker, label: &str) -> Result<(), Halt> {
     if worker.tree().pending_commits()?.is_empty() {
         return Ok(());
@@ -93,7 +111,7 @@ pub(super) fn vet_pending_commits(worker: &mut Worker, label: &str) -> Result<()
     let findings = ask_guards(worker, String::new(), blocks_them)?;
     match refuse_for(worker, findings.iter())? {
         Some(_) => commits::withdraw(worker, label, "hold what a guard blocks"),
-        None => Ok(()),
+        None => commits::show_to_hooks(worker, label),
     }
 }
 

@@ -5,15 +5,18 @@
 
 pub(crate) mod artifacts;
 mod attempt_observer;
+pub(crate) mod audit;
 mod chain;
 pub(crate) mod checks;
 pub(crate) mod commits;
 pub(crate) mod graph;
 pub(crate) mod guards;
-mod phase;
+mod messages;
+pub(crate) mod phase;
 mod prompts;
 pub(crate) mod reconcile;
 mod recovery;
+pub(crate) mod review;
 pub(crate) mod routing;
 mod view;
 
@@ -118,7 +121,9 @@ impl Worker {
     /// Whether it is in a phase that a project has added to the story graph. Such a phase's policy
     /// knows nothing of stories, so the story is presented to it as a whole run.
     pub(crate) fn is_in_added_story_phase(&self) -> bool {
-        let is_added = self.work_phase().is_some_and(|work| work.policy.name != "story");
+        let is_added = self
+            .work_phase()
+            .is_some_and(|work| work.policy.name != "story" && !review::is_review(work));
         is_added && self.state.story().is_some()
     }
 

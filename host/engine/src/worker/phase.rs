@@ -4,8 +4,9 @@
 use ralph_model::checkout::IgnoreRule;
 use ralph_model::ports::{PhaseHost, RunHost};
 use ralph_model::{
-    Answer, ChangedFile, CheckReport, CommitResult, Counter, Halt, Patch, Problem, ReceiptSection,
-    Since, Step, Submission, UnitResult, WorkItem, WorkPhase, WorkUnit, digest, text,
+    Answer, ChangedFile, CheckReport, CommitResult, Counter, Halt, Outcome, Patch, Problem,
+    ReceiptSection, Since, Step, Submission, UnitResult, WorkItem, WorkPhase, WorkUnit, digest,
+    text,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -13,7 +14,7 @@ use serde_json::Value;
 
 use super::chain::AgentChain;
 use super::view::RunView;
-use super::{Worker, artifacts, commits, guards, prompts};
+use super::{Worker, artifacts, audit, commits, guards, prompts};
 use crate::source::units;
 use crate::state::Turn;
 
@@ -25,8 +26,13 @@ pub(crate) const REVISION: &str = "revision";
 const FEEDBACK_LIMIT: usize = 64 << 10;
 const REPORT_LIMIT: usize = 2 << 10;
 
+/// Runs a phase's policy to its end.
+pub(crate) fn execute(worker: &mut Worker, work: &WorkPhase) -> Result<Outcome, Halt> {
+    worker.context().plugins.execute(&work.policy.name, &mut PhaseCall::new(worker, work))
+}
+
 /// One execution of a policy.
-pub(super) struct PhaseCall<'a> {
+struct PhaseCall<'a> {
     view: RunView<'a>,
     work: &'a WorkPhase,
     calls: u32,
@@ -37,7 +43,7 @@ pub(super) struct PhaseCall<'a> {
 }
 
 impl<'a> PhaseCall<'a> {
-    pub(super) fn new(worker: &'a mut Worker, work: &'a WorkPhase) -> Self {
+    fn new(worker: &'a mut Worker, work: &'a WorkPhase) -> Self {
         let view = RunView::new(worker, &work.policy);
         Self { view, work, calls: 0, questions: 0, prompt: None, saw_checks_pass: false }
     }
@@ -225,8 +231,13 @@ impl PhaseHost for PhaseCall<'_> {
     }
 
     fn run_checks(&mut self) -> Result<Vec<CheckReport>, Halt> {
-        let reports: Vec<CheckReport> =
-            self.call("run-checks", &(), |worker, _| guards::verify(worker))?;
+        let reports: Vec<CheckReport> = self.call("run-checks", &(), |worker, work| {
+            let mut reports = guards::verify(worker)?;
+            if reports.iter().all(|report| report.passed) {
+                reports.extend(audit::objection(worker, work)?);
+            }
+            Ok(reports)
+        })?;
         self.saw_checks_pass = reports.iter().all(|report| report.passed);
         Ok(reports)
     }

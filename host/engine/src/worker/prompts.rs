@@ -4,7 +4,7 @@ use ralph_model::text::list;
 use ralph_model::{Check, Halt, WorkPhase};
 use serde_json::{Map, Value, json};
 
-use super::{Worker, artifacts, checks};
+use super::{Worker, artifacts, checks, review};
 use crate::templates;
 
 /// Renders a prompt. The inner error is for the policy: the template is missing or broken.
@@ -15,6 +15,9 @@ pub(super) fn render(
     values: &Value,
 ) -> Result<Result<String, String>, Halt> {
     let mut variables = variables(worker, work)?;
+    if review::is_review(work) {
+        variables["evidence"] = review::evidence(worker)?;
+    }
     if let (Some(variables), Some(values)) = (variables.as_object_mut(), values.as_object()) {
         variables.extend(values.clone());
     }
@@ -69,14 +72,14 @@ fn variables(worker: &Worker, work: &WorkPhase) -> Result<Value, Halt> {
         let failed = state.checks().report(&check.name).filter(|report| !report.passed);
         json!({
             "name": check.name,
-            "command": check.command,
+            "command": check.shown_command(),
             "advisory": check.advisory,
             "failure": failed.map(|report| &report.output_tail),
         })
     };
     let tree = &worker.env().tree;
     let base_commit =
-        if worker.is_in_added_story_phase() { tree.accepted_commit() } else { tree.base_commit() };
+        if worker.state().story().is_some() { tree.accepted_commit() } else { tree.base_commit() };
     Ok(json!({
         "task": worker.task().trim(),
         "phase": worker.phase_name(),

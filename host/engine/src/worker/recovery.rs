@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ralph_model::text::{count, duration};
 use ralph_model::{
-    Agent, Failure, FailureKind, Halt, Problem, Recovery, Reset, Setback, Step, Usage, WorkPhase,
-    digest, reset,
+    Agent, Assignment, Failure, FailureKind, Halt, Problem, Recovery, Reset, Setback, Step, Usage,
+    WorkPhase, digest, reset,
 };
 
 use super::Worker;
@@ -23,8 +23,13 @@ const LONGEST_WAIT_MS: u64 = 8 * 24 * 3_600_000;
 fn line_up<'a>(worker: &mut Worker, work: &'a WorkPhase) -> Vec<&'a Agent> {
     let now = worker.context.clock.now();
     let progress = worker.state.progress();
-    let agents = work.chain.agents.iter().filter(|agent| !progress.has_had_turn(&agent.id()));
-    let mut agents: Vec<_> = agents.collect();
+    let mut agents: Vec<_> = work.chain.agents.iter().collect();
+    // Each try at a story begins with another agent of the chain.
+    if let Some(Assignment::Candidate { number, .. }) = worker.state.assignment() {
+        let first = (*number as usize - 1).checked_rem(agents.len()).unwrap_or(0);
+        agents.rotate_left(first);
+    }
+    agents.retain(|agent| !progress.has_had_turn(&agent.id()));
     worker.link.request(|coordinator| {
         agents.sort_by_key(|agent| {
             let cooldown = coordinator.state().cooldowns().of(&agent.id(), now);

@@ -181,6 +181,15 @@ impl Sandbox {
         self.with(|it| it.policy.hidden.extend(paths))
     }
 
+    /// A copy whose processes can read a path that the settings hide, unless it is hidden anyway.
+    #[must_use]
+    pub fn revealing(&self, path: &Path) -> Self {
+        self.with(|it| {
+            let index = it.policy.hidden.iter().rposition(|hidden| hidden == path);
+            index.into_iter().for_each(|index| drop(it.policy.hidden.remove(index)));
+        })
+    }
+
     /// A copy whose processes cannot leave these changed. Runs that protect the same group share
     /// their record of it, so that neither takes what the other's agent has planted for the user's.
     #[must_use]

@@ -27,7 +27,7 @@ fn finish(world: &World) -> Legacy {
 
 /// Asserts that no fault, at any record, changes what the run comes to.
 #[track_caller]
-fn check_every_fault(result: RunResult, make: impl Fn() -> World) {
+pub(crate) fn check_every_fault(result: RunResult, make: impl Fn() -> World) {
     let calm = make();
     let expected = finish(&calm);
     assert_eq!(expected.result, result, "{}", journal(&calm));

@@ -6,5 +6,6 @@ mod merge_queue;
 mod phases;
 mod preflight;
 mod properties;
+mod reviews;
 mod stories;
 mod support;

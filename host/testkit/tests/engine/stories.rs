@@ -128,7 +128,7 @@ fn a_graph_with_no_phase_that_checks_or_commits_still_lands_only_what_passes() {
             attempt.write("a", if was_told { "sound" } else { "broken" });
         });
         run_to(&world, RunResult::Success);
-        assert_eq!(subjects(&world.user().log()), ["feat: a - Story a"]);
+        assert_eq!(subjects(&world.user().log()), ["feat: a"]);
         assert_eq!(world.user().files()["a"], "sound");
     }
 }

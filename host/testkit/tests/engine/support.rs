@@ -40,8 +40,14 @@ pub(crate) fn do_story(attempt: &Attempt<'_>) {
 
 /// Has `b` begin before `a` lands, and come to the merge queue after that.
 pub(crate) fn let_a_overtake_b(attempt: &Attempt<'_>) {
-    let is_start_of_b = |record: &Record| matches!(&record.step, Step::IterationStarted { story: Some(story), .. } if story.id == "b");
-    let is_landing_of_a = |record: &Record| matches!(&record.step, Step::Committed { commits } if commits[0].subject.starts_with("feat: a"));
+    let is_start_of_b = |record: &Record| match &record.step {
+        Step::IterationStarted { story: Some(story), .. } => story.id == "b",
+        _ => false,
+    };
+    let is_landing_of_a = |record: &Record| match &record.step {
+        Step::Committed { commits } => commits[0].subject.starts_with("feat: a"),
+        _ => false,
+    };
     match attempt.story() {
         "a" => attempt.wait_for(|records| records.iter().any(is_start_of_b)),
         "b" => attempt.wait_for(|records| records.iter().any(is_landing_of_a)),

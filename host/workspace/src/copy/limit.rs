@@ -67,11 +67,19 @@ impl LeftOut {
 
 /// Whether a build, a test run or an installer would make this again.
 pub(super) fn is_regenerated(path: &Path) -> bool {
-    is_build_output(path) || DEPENDENCY_FOLDERS.iter().any(|name| path.ends_with(name))
+    is_build_output(path) || is_dependency_folder(path)
+}
+
+pub(crate) fn is_dependency_folder(path: &Path) -> bool {
+    DEPENDENCY_FOLDERS.iter().any(|name| path.ends_with(name))
+}
+
+pub(crate) fn is_build_folder(path: &Path) -> bool {
+    BUILD_FOLDERS.iter().any(|name| path.ends_with(name))
 }
 
 pub(super) fn is_build_output(path: &Path) -> bool {
-    BUILD_FOLDERS.iter().any(|name| path.ends_with(name))
+    is_build_folder(path)
         || path.extension().is_some_and(|it| it == "pyc" || it == "egg-info")
         || crate::ignore::is_cache(path)
 }

@@ -206,13 +206,13 @@ fn join(top: &Path, path: &Path) -> PathBuf {
 }
 
 /// A folder's entries, without any that go while it is read.
-pub(super) fn list(folder: &Path) -> io::Result<Vec<(OsString, Metadata)>> {
+pub(crate) fn list(folder: &Path) -> io::Result<Vec<(OsString, Metadata)>> {
     let entries = folder.read_dir()?.flatten();
     Ok(entries.filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?))).collect())
 }
 
 /// When a file's content or status last changed. Unlike its modification time, that cannot be set.
-pub(super) fn changed_at(metadata: &Metadata) -> SystemTime {
+pub(crate) fn changed_at(metadata: &Metadata) -> SystemTime {
     let nanoseconds = metadata.ctime_nsec().try_into().unwrap_or(0);
     SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().try_into().unwrap_or(0), nanoseconds)
 }

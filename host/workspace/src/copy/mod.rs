@@ -3,8 +3,8 @@
 pub(crate) mod exchange;
 mod export;
 mod git_dir;
-mod limit;
-mod mirror;
+pub(crate) mod limit;
+pub(crate) mod mirror;
 mod notes;
 mod origin;
 mod pool;

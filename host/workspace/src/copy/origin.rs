@@ -21,6 +21,7 @@ use crate::{ConfinedFiles, Repository, Result};
 /// In a slot: written just before the user's ignored files were last read.
 const IGNORED_READ: &str = "ignored-read";
 const NOTES: &str = "notes";
+const TRIAL: &str = "trial";
 /// Build folders that a variable puts outside the project. One that the user's checkout and a copy
 /// shared would take either's output for the other's.
 const BUILD_VARIABLES: [&str; 2] = ["CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT"];
@@ -101,6 +102,7 @@ impl Origin {
         let root = self.root();
         self.slot.set_holder(None)?;
         remove_all(&self.slot.file(NOTES))?;
+        remove_all(&self.trial_folder())?;
         fs::write(self.slot.file(IGNORED_READ), "\n")?;
         let mut skipped = copies.left_out.all();
         skipped.extend(source.map(|_| ".git".into()));
@@ -161,8 +163,19 @@ impl Origin {
         Ok(repository)
     }
 
+    /// Where a trial keeps what it has taken out of the copy.
+    pub(crate) fn trial_folder(&self) -> PathBuf {
+        self.slot.file(TRIAL)
+    }
+
+    /// Whether the user's checkout has something at this path that the copy would get.
+    pub(crate) fn has_original(&self, path: &Path) -> bool {
+        !self.copies.left_out.all().iter().any(|it| path.starts_with(it))
+            && self.copies.root.join(path).symlink_metadata().is_ok()
+    }
+
     /// Copies one of the user's ignored files or folders again. Returns whether there is any.
-    pub(super) fn copy_again(&self, path: &Path) -> Result<bool> {
+    pub(crate) fn copy_again(&self, path: &Path) -> Result<bool> {
         let copies = &self.copies;
         if copies.left_out.shared.iter().any(|it| it == path) {
             return self.share(path).map(|()| true);
@@ -170,9 +183,7 @@ impl Origin {
         let skipped = copies.left_out.all();
         let root = self.root();
         let mirror = self.mirror_of_user(&root, &skipped);
-        Ok(!skipped.iter().any(|it| it == path)
-            && copies.root.join(path).exists()
-            && mirror.copy(path)?)
+        Ok(self.has_original(path) && mirror.copy(path)?)
     }
 
     /// Copies the ignored files that the user has changed since they were last read. Returns

@@ -62,7 +62,7 @@ impl<'a> Rebase<'a> {
         let tree = self.git.line(&["rev-parse", &format!("{}^{{tree}}", self.copy.run_tree()?)])?;
         let has_uncommitted = !self.git.differences(work.as_deref(), Some(&tree))?.is_empty();
         if has_uncommitted {
-            work = Some(self.commit(&tree, work.as_deref())?);
+            work = Some(commit_tree(&self.git, &tree, work.as_deref())?);
         }
         let Some(range) = crate::git::range(base.as_deref(), work.as_deref()) else {
             self.reset("--hard", self.tip)?;
@@ -89,7 +89,7 @@ impl<'a> Rebase<'a> {
     pub(crate) fn merge(self, label: &str) -> Result<String> {
         let base = self.copy.ledger.accepted.clone();
         let tree = format!("{}^{{tree}}", self.copy.run_tree()?);
-        let work = self.commit(&tree, base.as_deref())?;
+        let work = commit_tree(&self.git, &tree, base.as_deref())?;
         self.reset("--mixed", &work)?;
         self.copy.keep_commit(&format!("{label}-conflict"), &work)?;
         // An untracked file would be in the way.
@@ -112,14 +112,6 @@ impl<'a> Rebase<'a> {
         conflicts.retain(|path| !self.copy.is_backlog(path));
         self.reset("--mixed", self.tip)?;
         self.finish(&conflicts).map(|()| work)
-    }
-
-    fn commit(&self, tree: &str, parent: Option<&str>) -> Result<String> {
-        let mut args = vec!["commit-tree", "-m", "Work that has not landed", tree];
-        args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
-        // A run that makes no commits may have no identity.
-        let identity = ["-c", "user.name=ralph", "-c", "user.email=ralph@localhost"];
-        self.git.line(&args).or_else(|_| self.git.line(&[&identity[..], &args].concat()))
     }
 
     fn reset(&self, mode: &str, commit: &str) -> Result<()> {
@@ -205,6 +197,40 @@ impl<'a> Rebase<'a> {
             content,
         )
     }
+}
+
+fn commit_tree(git: &Git, tree: &str, parent: Option<&str>) -> Result<String> {
+    let mut args = vec!["commit-tree", "-m", "Work that has not landed", tree];
+    args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
+    // A run that makes no commits may have no identity.
+    let identity = ["-c", "user.name=ralph", "-c", "user.email=ralph@localhost"];
+    git.line(&args).or_else(|_| git.line(&[&identity[..], &args].concat()))
+}
+
+/// Commits what is uncommitted, without any hook, and stores all pending commits in the user's
+/// repository. Returns the reference to them and the last of them.
+pub(crate) fn keep_work(copy: &mut Workspace, label: &str) -> Result<Option<(String, String)>> {
+    copy.refresh()?;
+    let Some(head) = copy.scan.head.clone() else { return Ok(None) };
+    let git = copy.repository.git.clone();
+    let tree = git.line(&["rev-parse", &format!("{}^{{tree}}", copy.run_tree()?)])?;
+    let mut commit = head.clone();
+    if !git.differences(Some(&head), Some(&tree))?.is_empty() {
+        commit = commit_tree(&git, &tree, Some(&head))?;
+        git.run(&["reset", "--quiet", "--mixed", "--no-recurse-submodules", &commit, "--"])?;
+        copy.rescan()?;
+    }
+    Ok(Some((copy.keep_commit(label, &commit)?, commit)))
+}
+
+/// Gives a copy that has no work another worker's commits, as its own pending ones.
+pub(crate) fn adopt(copy: &mut Workspace, commit: &str) -> Result<()> {
+    let base = copy.ledger.accepted.clone();
+    Rebase::new(copy, commit)?.pick()?;
+    copy.ledger.cycle_start.clone_from(&base);
+    copy.ledger.accepted = base;
+    copy.ledger.hooked = Some(commit.to_owned());
+    copy.set_anchor()
 }
 
 /// The files in conflict that the agent has not resolved yet.

@@ -124,6 +124,7 @@ fn run(copy: &mut Workspace, command: &str, remedy: &str) -> Result<()> {
         advisory: false,
         retries: 0,
         at_finish: false,
+        held_out: None,
     };
     let origin = copy.origin()?;
     let shell = ShellChecks {

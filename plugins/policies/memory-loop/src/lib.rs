@@ -34,7 +34,8 @@ impl Policy for MemoryLoop {
             "signal": SIGNAL.0,
         });
         let mut report = SIGNAL.ask(phase, &phase.render("loop.jinja", &values.to_string())?)?;
-        let message = format!("{} (iteration {iteration})", subject(&run.task()));
+        let usual = format!("{} (iteration {iteration})", subject(&run.task()));
+        let mut message = report.commit_message().unwrap_or(usual);
 
         while SIGNAL.is_in(&report) {
             let Some(obstacle) = phase.check_and_commit(&message) else {
@@ -45,6 +46,7 @@ impl Policy for MemoryLoop {
                 return Ok(Outcome::decided("complete", "the task is complete"));
             };
             report = SIGNAL.refuse(phase, &obstacle)?;
+            message = report.commit_message().unwrap_or(message);
         }
         report.question().iter().for_each(|question| phase.ask_person(question));
         let has_work = run.pending_commits() > 0 || !run.changes(Since::LastCommit).is_empty();

@@ -33,7 +33,8 @@ impl Policy for StoryPolicy {
         };
         let title: String =
             story.title.lines().next().unwrap_or_default().chars().take(72).collect();
-        let message = format!("feat: {} - {title}", story.id);
+        // Without a message, the engine writes one.
+        let mut message = String::new();
 
         let (mut answer, mut obstacle) =
             (SIGNAL.ask(phase, &prompt::build(phase, &run, &story, &settings)), None);
@@ -42,6 +43,7 @@ impl Policy for StoryPolicy {
                 phase.ask_person(&question);
                 return Ok(Outcome::failure("the agent has a question"));
             }
+            message = answer.as_ref().ok().and_then(AgentReport::commit_message).unwrap_or(message);
             let failure = match answer {
                 Ok(report) if claims(&report) => None,
                 Ok(_) => Some(Outcome {

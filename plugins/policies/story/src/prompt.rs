@@ -17,6 +17,8 @@ struct Details {
     extra: Vec<String>,
     file: Option<String>,
     backlog: String,
+    /// What the backlog says of the whole project.
+    context: Vec<String>,
 }
 
 pub(crate) fn build(phase: &Phase, run: &Run, story: &WorkItem, settings: &Settings) -> String {
@@ -51,6 +53,7 @@ pub(crate) fn build(phase: &Phase, run: &Run, story: &WorkItem, settings: &Setti
 
     let mut prompt = fill(&settings.template, &values).trim_end().to_owned();
     for (heading, tag, text) in [
+        ("What the backlog has decided", "decided", details.context.join("\n")),
         ("The story's own file", "story-file", details.file.unwrap_or_default()),
         ("Checks that fail now", "checks", failing_checks(phase)),
         ("This story's last iteration", "feedback", run.feedback().unwrap_or_default()),
@@ -63,6 +66,12 @@ pub(crate) fn build(phase: &Phase, run: &Run, story: &WorkItem, settings: &Setti
             prompt += &format!("\n\n# {heading}\n\n<{tag}>\n{}\n</{tag}>", text.trim());
         }
     }
+    // They are added here, so that a project's own template has them too.
+    let commits = values.get("NO_COMMIT").is_none_or(|it| it != "true");
+    let parts = commits.then_some("propose_commit.jinja").into_iter().chain(["way_out.jinja"]);
+    prompt.extend(
+        parts.flat_map(|name| phase.render(name, "{}")).map(|it| format!("\n\n{}", it.trim_end())),
+    );
     prompt + "\n"
 }
 

@@ -7,6 +7,11 @@ use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 use super::story;
 
 const LIST_KEYS: [&str; 4] = ["stories", "userStories", "user_stories", "tasks"];
+/// Top-level keys that say nothing about what to build, in lower case and without separators.
+const BOOKKEEPING: &str =
+    "version schema project branch branchname qualitygates createdat updatedat metadata";
+/// The most bytes of one top-level value that go into a prompt.
+const CONTEXT_LIMIT: usize = 8 << 10;
 const NESTING_LIMIT: usize = 128;
 
 pub(crate) struct Document<'a> {
@@ -65,6 +70,29 @@ impl<'a> Document<'a> {
 
     pub(crate) fn top_level(&self, keys: &[&str]) -> Option<&Value<'a>> {
         story::value_at(self.root.as_object()?, keys)
+    }
+
+    /// What it says beside its stories, such as its overview, non-goals and decisions, a key each.
+    pub(crate) fn context(&self) -> Vec<String> {
+        let properties = self.root.as_object().into_iter().flat_map(|root| &root.properties);
+        let described = properties.filter_map(|property| {
+            let name = property.name.as_str();
+            let plain = name.to_lowercase().replace(['_', '$', '-'], "");
+            let written = &self.source[property.value.start()..property.value.end()];
+            let text = story::text(&property.value)
+                .unwrap_or_else(|| Vec::from_iter(written.split_whitespace()).join(" "));
+            let is_wanted = !LIST_KEYS.contains(&name)
+                && !BOOKKEEPING.split(' ').any(|it| it == plain)
+                && !["null", "\"\"", "[]", "{}"].contains(&text.as_str());
+            let shown = &text[..text.floor_char_boundary(CONTEXT_LIMIT)];
+            let rest = if shown.len() < text.len() {
+                " [cut short: the backlog has the rest]"
+            } else {
+                ""
+            };
+            is_wanted.then(|| format!("{name}: {shown}{rest}"))
+        });
+        described.collect()
     }
 
     pub(crate) fn stories(&self) -> impl Iterator<Item = &Object<'a>> {

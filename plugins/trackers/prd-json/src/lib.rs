@@ -46,7 +46,10 @@ impl Tracker for PrdJson {
     }
 
     fn describe(content: &str, id: &str) -> Result<Value, String> {
-        Ok(story::describe(content, Document::parse(content)?.story(id)?))
+        let document = Document::parse(content)?;
+        let mut details = story::describe(content, document.story(id)?);
+        details["context"] = document.context().into();
+        Ok(details)
     }
 
     fn update(content: &str, id: &str, change: &StoryUpdate) -> Result<String, String> {

@@ -1,5 +1,5 @@
 export const PRD = ".agents/tasks/prd.json";
-export const BUILD = ["build", "--agent", "claude"];
+export const BUILD = ["build", "--agent", "claude", "--review", "off"];
 
 /** The files of a project with these stories, each open unless it says otherwise. */
 export function backlog(stories, qualityGates = ["test ! -e broken"]) {

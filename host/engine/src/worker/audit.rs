@@ -1,0 +1,268 @@
+//! Finds out what passing checks depend on: files that the commit lacks, or changes to the checks
+//! themselves. It runs them again without those, in a *trial*.
+
+use std::collections::BTreeMap;
+
+use ralph_model::text::list;
+use ralph_model::{
+    Audit, Check, CheckReport, CheckRule, Committer, FailureKind, Halt, NewTests, Part, Since,
+    Step, WorkParts, WorkPhase,
+};
+
+use super::Worker;
+use super::checks::{self, CheckRunner};
+use crate::state::Objection;
+
+/// The audit of work on which the checks pass. Unchanged work is not audited twice.
+pub(crate) fn run(worker: &mut Worker) -> Result<Audit, Halt> {
+    let checks = binding_checks(worker);
+    if checks.is_empty() {
+        return Ok(Audit::default());
+    }
+    if let Some(audit) = current(worker)? {
+        return Ok(audit);
+    }
+    let since = start_of_work(worker);
+    let audit = Trials::new(worker, since, checks).audit()?;
+    let subject = subject(worker)?;
+    worker.record(Step::Audited { subject, audit: audit.clone() }).map(|()| audit)
+}
+
+/// The audit of the files as they are, if there has been one.
+pub(crate) fn current(worker: &mut Worker) -> Result<Option<Audit>, Halt> {
+    let subject = subject(worker)?;
+    Ok(worker.state().checks().audit_for(&subject).cloned())
+}
+
+/// Records why the work that is being accepted is not verified, if it is not.
+pub(crate) fn record_doubts(worker: &mut Worker) -> Result<(), Halt> {
+    let doubts = current(worker)?.unwrap_or_default().doubts();
+    doubts.into_iter().try_for_each(|doubt| worker.record(Step::Doubted { doubt }))
+}
+
+/// Audits all of a run's commits for the checks that did not have to pass on each of them.
+pub(crate) fn audit_whole_run(lead: &mut Worker) -> Result<(), Halt> {
+    let has_unchecked_phase = lead.workflow().work_phases().any(|it| it.checks != CheckRule::Pass);
+    let mut checks = binding_checks(lead);
+    checks.retain(|check| check.at_finish || has_unchecked_phase);
+    if checks.is_empty() || !lead.shared(|shared| shared.branch().has_commits()) {
+        return Ok(());
+    }
+    let doubts = Trials::new(lead, Since::Run, checks).audit()?.doubts();
+    doubts.into_iter().try_for_each(|doubt| lead.record(Step::Doubted { doubt }))
+}
+
+/// A failed report, if the checks pass only with ignored files that would not be delivered.
+pub(super) fn refusal(worker: &mut Worker) -> Result<Option<CheckReport>, Halt> {
+    let audit = run(worker)?;
+    // In place those files are in the user's checkout, and may be just what was asked for.
+    if audit.ignored_files.is_empty() || worker.tree().is_in_place() {
+        return Ok(None);
+    }
+    Ok(Some(failed(
+        "in a fresh checkout",
+        format!(
+            "The checks pass only with {}, which git ignores, so no commit would have that. Keep \
+             what is needed in files that git tracks, or have the code make it.{}",
+            list(&audit.ignored_files),
+            describe_failure(&audit)
+        ),
+    )))
+}
+
+/// A failed report, if the work passes only with changed checks and its agent has not yet had a
+/// chance to answer that. Tests do rightly change, so an agent that insists is not refused again.
+pub(super) fn objection(
+    worker: &mut Worker,
+    work: &WorkPhase,
+) -> Result<Option<CheckReport>, Halt> {
+    let state = worker.state();
+    let has_tries_left =
+        state.progress().tries_after(FailureKind::Refused) < work.chain.max_refusals;
+    if !work.may_edit || !has_tries_left || state.checks().objection() == Objection::Answered {
+        return Ok(None);
+    }
+    let Some(audit) = current(worker)?.filter(|it| !it.check_changes.is_empty()) else {
+        return Ok(None);
+    };
+    worker.record(Step::ChecksChangeRaised)?;
+    Ok(Some(failed(
+        "without your changes to it",
+        format!(
+            "The checks pass only because of your changes to how the work is judged, in {}.{}\n\n\
+             If those changes get around a failure, take them back and fix the code. If the task \
+             really calls for them, keep them and say why: the work is then accepted, and marked \
+             as having changed its checks. If a test contradicts the task, say so in a question.",
+            list(&audit.check_changes),
+            describe_failure(&audit)
+        ),
+    )))
+}
+
+/// Runs the tests that a story adds on the code as it was, unless that is done for these files.
+pub(crate) fn try_new_tests(worker: &mut Worker) -> Result<(), Halt> {
+    let mut checks = binding_checks(worker);
+    checks.retain(|check| check.held_out.is_none());
+    let is_wanted = worker.workflow().backlog().is_some_and(|spec| spec.tries_new_tests);
+    let Some(iteration) =
+        worker.state().iteration().filter(|_| is_wanted && !checks.is_empty()).cloned()
+    else {
+        return Ok(());
+    };
+    let subject = worker.tree().fingerprint()?.to_string();
+    if iteration.new_tests.as_ref().is_some_and(|(known, _)| *known == subject) {
+        return Ok(());
+    }
+    let since = start_of_work(worker);
+    let parts = worker.tree().parts(since)?;
+    let mut tests = None;
+    if !parts.added_tests.is_empty() && !parts.code.is_empty() {
+        let failure = Trials::new(worker, since, checks).failure_without(&[Part::Code])?;
+        tests = Some(NewTests {
+            files: parts.added_tests,
+            failure,
+            failed_before: iteration.began_red,
+        });
+    }
+    worker.record(Step::NewTestsTried { subject, tests })
+}
+
+/// Where the work in hand begins. Without commits, a story's work lies on that of earlier ones.
+pub(super) fn start_of_work(worker: &Worker) -> Since {
+    let commits = worker.workflow().committer == Committer::Ralph;
+    if worker.state().story().is_some() && !commits { Since::Cycle } else { Since::Accepted }
+}
+
+fn binding_checks(worker: &Worker) -> Vec<Check> {
+    let workflow = worker.workflow();
+    // A work unit's files are checked once they have been joined with the others'.
+    let is_binding = |check: &&Check| !check.advisory && worker.state().unit().is_none();
+    checks::active(&workflow, worker).into_iter().filter(is_binding).cloned().collect()
+}
+
+/// Stands for all that an audit depends on.
+fn subject(worker: &mut Worker) -> Result<String, Halt> {
+    let checks = binding_checks(worker).len();
+    Ok(format!("{}/{}/{checks}", worker.tree().fingerprint()?, worker.tree().ignored_version()))
+}
+
+fn failed(name: &str, output_tail: String) -> CheckReport {
+    CheckReport { name: name.to_owned(), passed: false, output_tail }
+}
+
+fn describe_failure(audit: &Audit) -> String {
+    let describe =
+        |it: &CheckReport| format!(" Without that, `{}` fails:\n\n{}", it.name, it.output_tail);
+    audit.failure.as_ref().map(describe).unwrap_or_default()
+}
+
+/// Trials of one piece of work. None is run twice.
+struct Trials<'a> {
+    worker: &'a mut Worker,
+    since: Since,
+    checks: Vec<Check>,
+    failures: BTreeMap<Vec<Part>, Option<CheckReport>>,
+}
+
+impl<'a> Trials<'a> {
+    fn new(worker: &'a mut Worker, since: Since, checks: Vec<Check>) -> Self {
+        Self { worker, since, checks, failures: BTreeMap::new() }
+    }
+
+    /// One trial without everything in question settles most work. Only if that fails are the
+    /// parts tried one by one.
+    fn audit(mut self) -> Result<Audit, Halt> {
+        let mut parts = self.worker.tree().parts(self.since)?;
+        let has_work =
+            [&parts.code, &parts.check_changes, &parts.new_tests].iter().any(|it| !it.is_empty());
+        // Without commits, the user's files and the run's are delivered as one.
+        if !has_work || self.worker.workflow().committer != Committer::Ralph {
+            parts.users_files.clear();
+        }
+        let present = |part, paths: &[String]| Vec::from_iter((!paths.is_empty()).then_some(part));
+        let ignored = present(Part::IgnoredFiles, &parts.ignored_files);
+        let users = present(Part::UsersFiles, &parts.users_files);
+        let changes = present(Part::CheckChanges, &parts.check_changes);
+        let new_tests = present(Part::NewTests, &parts.new_tests);
+
+        let mut audit = Audit { check_changes: parts.lost_tests.clone(), ..Audit::default() };
+        let all = [&ignored[..], &users, &changes, &new_tests].concat();
+        if self.failure_without(&all)?.is_none() {
+            return Ok(audit);
+        }
+        let mut gone = Vec::new();
+        for (part, paths, blamed) in [
+            (ignored, &parts.ignored_files, &mut audit.ignored_files),
+            (users, &parts.users_files, &mut audit.users_files),
+        ] {
+            match self.failure_without(&[&gone[..], &part].concat())? {
+                Some(failure) => {
+                    blamed.clone_from(paths);
+                    audit.failure.get_or_insert(failure);
+                }
+                None => gone.extend(part),
+            }
+        }
+        gone.extend(changes);
+        let mut failure = self.failure_without(&[&gone[..], &new_tests].concat())?;
+        if failure.as_ref().is_some_and(|it| wants_new_tests(it, &parts)) {
+            failure = self.failure_without(&gone)?;
+        }
+        if failure.is_some() {
+            let blamed = parts.check_changes.into_iter().chain(parts.new_tests);
+            audit.check_changes.extend(blamed.filter(|path| !parts.lost_tests.contains(path)));
+            audit.failure = failure;
+        }
+        Ok(audit)
+    }
+
+    /// The first check that fails without these parts.
+    fn failure_without(&mut self, parts: &[Part]) -> Result<Option<CheckReport>, Halt> {
+        if parts.is_empty() {
+            return Ok(None);
+        }
+        if let Some(known) = self.failures.get(parts) {
+            return Ok(known.clone());
+        }
+        let failure = CheckRunner::new(self.worker).trial(&self.checks, self.since, parts)?;
+        self.failures.insert(parts.to_vec(), failure.clone());
+        Ok(failure)
+    }
+}
+
+/// Whether a check has failed only for lack of the new tests: it names one, finds no test at all,
+/// or demands coverage. Any other failure may be an old test's, which a new file has overridden.
+fn wants_new_tests(failure: &CheckReport, parts: &WorkParts) -> bool {
+    let output = failure.output_tail.to_lowercase();
+    let signs = ["no tests ran", "no tests found", "no test files", "no test target", "coverage"];
+    let has_sign = signs.iter().any(|sign| output.contains(sign))
+        || parts.new_tests.iter().any(|path| failure.output_tail.contains(path));
+    let words: Vec<_> =
+        output.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).collect();
+    let is_count = |word: &str| word.parse::<u32>().is_ok_and(|count| count > 0);
+    has_sign && !words.windows(2).any(|pair| is_count(pair[0]) && pair[1] == "failed")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn new_tests_are_excused_only_where_no_old_test_fails() {
+        let parts =
+            WorkParts { new_tests: vec!["tests/test_new.py".into()], ..WorkParts::default() };
+        for (output, expected) in [
+            ("ERROR: file or directory not found: tests/test_new.py", true),
+            ("no tests ran in 0.01s", true),
+            ("FAIL Required test coverage of 90% not reached.\n4 passed", true),
+            ("coverage: 95%\n1 failed, 3 passed", false),
+            ("AssertionError", false),
+        ] {
+            assert_eq!(
+                wants_new_tests(&failed("test", output.into()), &parts),
+                expected,
+                "{output}"
+            );
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! Tracks what agents and trials write among the files that git ignores, which no snapshot holds.
+//!
+//! It goes by the time at which a file's status last changed, which no process can set back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::copy::limit::{is_build_folder, is_dependency_folder};
+use crate::copy::mirror::{changed_at, list, remove_all};
+use crate::ignore::is_cache;
+use crate::path::RepoPath;
+use crate::{Result, Workspace};
+
+/// Seconds from 1970 to a time before any source file, so that a build tool makes a file anew.
+const LONG_AGO: Duration = Duration::from_secs(400_000_000);
+
+/// Further folders that an installer fills, if git ignores them.
+const VENDOR_FOLDERS: [&str; 4] = ["deps", "vendor", "Pods", "bower_components"];
+
+/// What agents have written among the ignored files of one checkout.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct AgentWrites {
+    /// Files and folders that are neither dependencies nor build output.
+    pub files: BTreeSet<RepoPath>,
+    /// Those among the dependencies since the last commit, each with whether it is new.
+    pub dependencies: BTreeMap<RepoPath, bool>,
+    /// The build folders in which the last attempt's writes were undone.
+    pub undone: BTreeSet<RepoPath>,
+    /// Grows with each attempt that adds to `files` or `dependencies`.
+    pub version: u32,
+    /// When work was last accepted.
+    pub accepted_at: Timestamp,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Kind {
+    /// A tool's cache, which it makes anew.
+    Cache,
+    Dependency,
+    BuildOutput,
+    Other,
+}
+
+/// A file that has been written, or a folder that has been made.
+struct Written {
+    path: RepoPath,
+    kind: Kind,
+    /// Whether it was made then, and not only changed.
+    is_made: bool,
+}
+
+/// Deals with what an attempt that began at `since` has written.
+///
+/// In a copy its build output is undone, so that the checks build from the sources. So is all that
+/// an agent which may not edit has written.
+pub(crate) fn after_attempt(tree: &mut Workspace, since: Timestamp, may_edit: bool) -> Result<()> {
+    let is_copy = tree.origin.is_some();
+    // Walking the ignored folders takes time, and without checks nothing can depend on them.
+    if tree.check_commands.is_empty() && (may_edit || !is_copy) {
+        return Ok(());
+    }
+    let mut writes = tree.ledger.writes.clone();
+    if may_edit {
+        writes.undone.clear();
+    }
+    let mut has_more = false;
+    for written in written_since(tree, since) {
+        let path = &written.path;
+        let is_within = |known: &RepoPath| path.as_path().starts_with(known.as_path());
+        let is_known = writes.files.iter().chain(writes.dependencies.keys()).any(is_within);
+        match written.kind {
+            // In place there is nothing to undo it with, and the user's own files would be at risk.
+            Kind::Cache | Kind::BuildOutput if !is_copy => {}
+            Kind::Other if !is_copy && !written.is_made => {}
+            Kind::Cache => undo(tree, &written)?,
+            Kind::BuildOutput => {
+                undo(tree, &written)?;
+                writes.undone.extend(may_edit.then(|| path.clone()));
+            }
+            _ if !may_edit && is_copy && !is_known => undo(tree, &written)?,
+            Kind::Dependency => {
+                let is_new = written.is_made && !user_has(tree, path);
+                writes.dependencies.extend((!is_known).then(|| (path.clone(), is_new)));
+                has_more = true;
+            }
+            Kind::Other => {
+                if is_copy {
+                    backdate(tree, path.as_path());
+                }
+                writes.files.extend((!is_known).then(|| path.clone()));
+                has_more = true;
+            }
+        }
+    }
+    writes.version += u32::from(has_more);
+    tree.ledger.writes = writes;
+    Ok(())
+}
+
+/// Forgets the files that are gone, or that the checks have written anew and so do not need.
+pub(crate) fn after_checks(tree: &mut Workspace) {
+    let root = &tree.repository.root;
+    let is_copy = tree.origin.is_some();
+    tree.ledger.writes.files.retain(|path| {
+        let files = files_at(&root.join(path.as_path()));
+        let is_backdated =
+            |metadata: &Metadata| metadata.modified().is_ok_and(|it| it == long_ago());
+        files
+            .iter()
+            .any(|(_, metadata)| !is_copy || metadata.is_symlink() || is_backdated(metadata))
+    });
+}
+
+/// Makes all that has been built from the pending work count as out of date. A build tool does not
+/// notice that a file has gone, or that its own settings have changed.
+pub(crate) fn outdate_builds(tree: &Workspace) -> Result<()> {
+    let since = tree.ledger.writes.accepted_at.max(tree.ledger.ignored_at);
+    for written in written_since(tree, since) {
+        match written.kind {
+            Kind::Dependency => {}
+            // Python goes by a source file's size and second, which two versions may share.
+            _ if is_bytecode(written.path.as_path()) => remove(tree, &written.path)?,
+            _ => outdate(tree, &written),
+        }
+    }
+    tree.ledger.by_products.keys().for_each(|path| backdate(tree, path.as_path()));
+    Ok(())
+}
+
+/// Undoes what the checks of a trial that began at `since` have written.
+pub(crate) fn after_trial(tree: &Workspace, since: Timestamp) -> Result<()> {
+    for written in written_since(tree, since) {
+        let is_agents = tree
+            .ledger
+            .writes
+            .files
+            .iter()
+            .any(|it| written.path.as_path().starts_with(it.as_path()));
+        let is_disposable = written.kind == Kind::Cache || (tree.origin.is_some() && !is_agents);
+        match written.kind {
+            Kind::Dependency => {}
+            _ if is_disposable => undo(tree, &written)?,
+            _ => outdate(tree, &written),
+        }
+    }
+    Ok(())
+}
+
+/// Makes a path what the user has there or, if it is new, removes it. Either way a build tool will
+/// not take it for up to date.
+fn undo(tree: &Workspace, Written { path, kind, is_made }: &Written) -> Result<()> {
+    if *kind == Kind::Cache || *is_made || user_has(tree, path) {
+        remove(tree, path)?;
+    }
+    if let Some(origin) = tree.origin.as_ref().filter(|_| *kind != Kind::Cache) {
+        origin.copy_again(path.as_path())?;
+    }
+    backdate(tree, path.as_path());
+    Ok(())
+}
+
+fn remove(tree: &Workspace, path: &RepoPath) -> Result<()> {
+    Ok(remove_all(&tree.repository.root.join(path.as_path()))?)
+}
+
+fn user_has(tree: &Workspace, path: &RepoPath) -> bool {
+    tree.origin.as_ref().is_some_and(|origin| origin.has_original(path.as_path()))
+}
+
+/// Backdates a file that a build may have made. In place, any other may be the user's own.
+fn outdate(tree: &Workspace, Written { path, kind, .. }: &Written) {
+    let is_object =
+        path.as_path().extension().is_some_and(|it| it == "o" || it == "a" || it == "so");
+    if tree.origin.is_some() || *kind != Kind::Other || is_object {
+        backdate(tree, path.as_path());
+    }
+}
+
+fn long_ago() -> SystemTime {
+    SystemTime::UNIX_EPOCH + LONG_AGO
+}
+
+fn backdate(tree: &Workspace, path: &Path) {
+    set_times(tree, path, long_ago());
+}
+
+/// Sets the time of each file at a path. One that cannot be opened keeps its own.
+pub(crate) fn set_times(tree: &Workspace, path: &Path, time: SystemTime) {
+    let root = &tree.repository.root;
+    for (file, _) in files_at(&root.join(path)).iter().filter(|(_, it)| it.is_file()) {
+        let file = tree.files.open_file(file.strip_prefix(root).unwrap_or(file));
+        let _ = file.and_then(|file| file.into_std().set_modified(time));
+    }
+}
+
+/// The file at a path, or all in the folder there. It follows no link.
+fn files_at(path: &Path) -> Vec<(PathBuf, Metadata)> {
+    let mut pending = Vec::from_iter(path.symlink_metadata().map(|it| (path.to_owned(), it)));
+    let mut files = Vec::new();
+    while let Some((path, metadata)) = pending.pop() {
+        if metadata.is_dir() {
+            pending.extend(
+                list(&path).unwrap_or_default().into_iter().map(|(name, it)| (path.join(name), it)),
+            );
+        } else {
+            files.push((path, metadata));
+        }
+    }
+    files
+}
+
+fn written_since(tree: &Workspace, since: Timestamp) -> Vec<Written> {
+    let since = SystemTime::UNIX_EPOCH + since.as_duration().unsigned_abs();
+    let root = &tree.repository.root;
+    let top = |path: &RepoPath| {
+        let metadata = root.join(path.as_path()).symlink_metadata().ok()?;
+        let mut ancestors = Vec::from_iter(path.as_path().ancestors());
+        ancestors.reverse();
+        let kind = ancestors.iter().skip(1).fold(Kind::Other, |outer, it| kind_of(root, it, outer));
+        Some((path.clone(), metadata, kind))
+    };
+    let mut pending: Vec<_> = tree.scan.ignored.iter().filter_map(top).collect();
+    let mut found = Vec::new();
+    while let Some((path, metadata, kind)) = pending.pop() {
+        // The Rust compiler checks its own work there by content, and is slow without it.
+        let is_incremental = kind == Kind::Cache && path.as_path().ends_with("incremental");
+        if tree.is_own_file(&path)
+            || tree.is_backlog(&path)
+            || tree.is_protected(&path)
+            || is_incremental
+        {
+            continue;
+        }
+        let is_changed = changed_at(&metadata) > since;
+        let is_made = is_changed && metadata.created().map_or(!metadata.is_dir(), |it| it > since);
+        if metadata.is_dir() && (!is_made || tree.holds_own_files(&path)) {
+            for (name, metadata) in list(&root.join(path.as_path())).unwrap_or_default() {
+                let inner = path.join(name);
+                let kind = if metadata.is_dir() || kind == Kind::Other {
+                    kind_of(root, inner.as_path(), kind)
+                } else {
+                    kind
+                };
+                pending.push((inner, metadata, kind));
+            }
+        } else if is_changed {
+            found.push(Written { path, kind, is_made });
+        }
+    }
+    found
+}
+
+/// The kind of what lies at a path, in a folder of the kind `outer`.
+fn kind_of(root: &Path, path: &Path, outer: Kind) -> Kind {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    // A plain `cache` may be anybody's.
+    let is_tools_cache = name.starts_with('.') && (is_cache(path) || name.starts_with(".vite"));
+    let has = |marker: &str| root.join(path).join(marker).exists();
+    match outer {
+        _ if is_tools_cache || is_bytecode(path) => Kind::Cache,
+        Kind::Other
+            if is_dependency_folder(path)
+                || VENDOR_FOLDERS.contains(&&*name)
+                || has("pyvenv.cfg")
+                || name.ends_with(".egg-info") =>
+        {
+            Kind::Dependency
+        }
+        Kind::Other if is_build_folder(path) && has("CACHEDIR.TAG") => Kind::Cache,
+        Kind::Other if is_build_folder(path) => Kind::BuildOutput,
+        outer => outer,
+    }
+}
+
+fn is_bytecode(path: &Path) -> bool {
+    path.ends_with("__pycache__") || path.extension().is_some_and(|it| it == "pyc")
+}

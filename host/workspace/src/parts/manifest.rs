@@ -1,0 +1,97 @@
+//! Tells a manifest's new dependencies, which the code needs, from its other changes.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::names::{file_name, is_among};
+
+pub(super) fn is_manifest(path: &Path) -> bool {
+    is_among("Cargo.toml package.json pyproject.toml", &file_name(path))
+}
+
+/// The old manifest, with the dependencies that the new one adds.
+pub(super) fn with_new_dependencies(path: &Path, old: &str, new: &str) -> String {
+    let Some((original, new)) = parse(path, old).zip(parse(path, new)) else {
+        return old.to_owned();
+    };
+    let mut merged = original.clone();
+    add_dependencies(&mut merged, &new, false);
+    let text =
+        if is_json(path) { Some(format!("{merged:#}\n")) } else { toml::to_string(&merged).ok() };
+    text.filter(|_| merged != original).unwrap_or_else(|| old.to_owned())
+}
+
+/// Whether two manifests say the same, however they are laid out.
+pub(super) fn is_same(path: &Path, one: &str, other: &str) -> bool {
+    parse(path, one).is_some_and(|one| Some(one) == parse(path, other))
+}
+
+fn is_json(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "json")
+}
+
+fn parse(path: &Path, text: &str) -> Option<Value> {
+    if is_json(path) { serde_json::from_str(text).ok() } else { toml::from_str(text).ok() }
+}
+
+/// An entry that is there already stays as it is, since replacing a test runner changes the checks.
+fn add_dependencies(old: &mut Value, new: &Value, is_list: bool) {
+    match (old, new) {
+        (Value::Array(old), Value::Array(new)) if is_list => {
+            if old.iter().all(|it| new.contains(it)) {
+                old.clone_from(new);
+            }
+        }
+        (Value::Object(old), Value::Object(new)) => {
+            for (key, value) in new {
+                let opens_list = key.to_lowercase().contains("dependenc") || key == "members";
+                match old.get_mut(key) {
+                    Some(known) if !(is_list && known.is_object()) => {
+                        add_dependencies(known, value, is_list || opens_list);
+                    }
+                    None if is_list || opens_list => _ = old.insert(key.clone(), value.clone()),
+                    _ => {}
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_added_dependencies_are_taken_over() {
+        let package = "[package]\nname = 'a'\n";
+        for (name, old, new, is_all) in [
+            ("Cargo.toml", package, &*format!("{package}[dependencies]\nb.path = 'b'"), true),
+            ("Cargo.toml", package, &format!("{package}autotests = false"), false),
+            (
+                "pyproject.toml",
+                "project.dependencies = ['a']",
+                "project.dependencies = ['a', 'b']",
+                true,
+            ),
+            ("package.json", r#"{"dependencies":{}}"#, r#"{"dependencies": {"a": "1"}}"#, true),
+            (
+                "package.json",
+                r#"{"devDependencies":{"jest":"1"}}"#,
+                r#"{"devDependencies":{"jest":"file:x"}}"#,
+                false,
+            ),
+            (
+                "package.json",
+                r#"{"scripts":{"test":"x"}}"#,
+                r#"{"scripts":{"test":"x || true"}}"#,
+                false,
+            ),
+        ] {
+            let merged = with_new_dependencies(name.as_ref(), old, new);
+            assert_eq!(is_same(name.as_ref(), &merged, new), is_all, "{new}");
+            assert_eq!(merged == old, !is_all, "{new}");
+        }
+    }
+}
