@@ -39,7 +39,7 @@ pub(crate) fn damaged_row(dir: &RunDir, at: jiff::Timestamp, problem: &Problem) 
 
 pub(crate) fn imported_view(run: &ImportedRun) -> Value {
     let nothing = json!({
-    "remedy": null, "can_stop": false, "can_steer": false, "budget": ralph_model::Budget::default(), "now": [], "outcome": [], "review": [],
+    "remedy": null, "can_stop": false, "can_steer": false, "budget": ralph_model::Budget::default(), "now": [], "outcome": [], "review": [], "doubts": [],
     "checks": [], "commit_list": [], "changed_files": [], "graph": null, "spend_by": SpendBy::default().view(),
     });
     merged(run.row(), nothing)
@@ -111,7 +111,8 @@ impl Run {
             self.row(),
             json!({
             "remedy": remedy, "can_stop": self.is_running, "can_steer": !self.is_over(), "budget": facts.workflow.budget,
-            "now": Vec::from_iter(now.map(|it| &it.1.activity)), "outcome": receipt.outcome, "review": receipt.review, "checks": receipt.checks,
+            "now": Vec::from_iter(now.map(|it| &it.1.activity)), "outcome": receipt.outcome, "review": receipt.review,
+            "doubts": Vec::from_iter(receipt.doubts.iter().map(ToString::to_string)), "checks": receipt.checks,
             "commit_list": receipt.commits, "changed_files": receipt.changed_files, "graph": self.graph(), "spend_by": facts.spend_by.view(),
             }),
         )

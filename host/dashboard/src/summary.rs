@@ -140,7 +140,7 @@ impl Facts {
         }
         self.count(&mut lane, record);
         let is_last = match record.step {
-            Step::IterationEnded { .. } => true,
+            Step::IterationEnded { .. } | Step::CandidateEnded { .. } => true,
             Step::PhaseEnded { .. } => worker.is_some() && self.repeats_stories.is_none(),
             _ => false,
         };
@@ -207,7 +207,9 @@ impl Facts {
             Step::Committed { commits } => self
                 .evidence
                 .extend(commits.iter().map(|it| (it.id.to_string(), lane.evidence.clone()))),
-            Step::QuestionAsked { .. } => (self.has_asked, self.awaits_answer) = (true, true),
+            Step::QuestionAsked { .. } | Step::Parked { .. } => {
+                (self.has_asked, self.awaits_answer) = (true, true)
+            }
             Step::MessageReceived { message: Message::Answer { .. }, .. } => {
                 self.awaits_answer = false
             }

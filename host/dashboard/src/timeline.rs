@@ -153,7 +153,7 @@ pub(crate) fn entries(run: &str, step: &Step, repeats: bool) -> Vec<Entry> {
             format!("Waiting for {agent}"),
             &format!("{}: {}", cause.kind, cause.message),
         ),
-        Step::QuestionAsked { question } => {
+        Step::QuestionAsked { question } | Step::Parked { question } => {
             Entry::new("question", Caution, "The agent asked", question)
         }
         Step::MessageReceived { message: Message::Steer { text }, .. } => {

@@ -103,8 +103,12 @@ fn long_backlog(root: &Path, tier: Tier) -> Result<()> {
     let mut run = site.build(1).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let mut ends = Vec::new();
     let mut megabytes = 0.0;
+    let mut check_runs = 0;
     for line in BufReader::new(run.stdout.take().context("no output")?).lines() {
-        if serde_json::from_str::<Value>(&line?)?["type"] == "iteration-ended" {
+        let record: Value = serde_json::from_str(&line?)?;
+        check_runs +=
+            u32::from(record["type"] == "check-started" || record["type"] == "trial-started");
+        if record["type"] == "iteration-ended" {
             ends.push(Instant::now());
             megabytes = peak_megabytes(&run).unwrap_or(megabytes);
         }
@@ -116,6 +120,8 @@ fn long_backlog(root: &Path, tier: Tier) -> Result<()> {
     let last = median(times.iter().copied().rev().take(WINDOW));
     row(&format!("{STORIES} stories: one of the first (ms)"), first, None);
     row("  one of the last (ms)", last, Some(first));
+    // One run is the preflight's.
+    row("  runs of the check", f64::from(check_runs), Some(STORIES as f64 + 1.0));
     row("  peak memory (MB)", megabytes, Some(MEMORY_MB));
     Ok(())
 }

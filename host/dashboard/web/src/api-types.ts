@@ -130,6 +130,8 @@ export interface Run extends RunRow {
   outcome: string[];
   /** What a reviewer should know before merging. */
   review: string[];
+  /** Why it is not verified, although its checks pass. */
+  doubts: string[];
   checks: { name: string; passed: boolean; advisory: boolean; flaky: boolean; output_tail: string | null }[];
   commit_list: { id: string; subject: string }[];
   changed_files: { path: string; kind: "added" | "modified" | "deleted"; lines_added: number; lines_removed: number }[];

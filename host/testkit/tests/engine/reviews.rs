@@ -15,7 +15,7 @@ fn reviewed(jobs: u32, attempts: u32) -> Workflow {
     let mut workflow =
         workflows::build(jobs, vec![("story", phase(COMMIT, "review")), ("review", review)]);
     let chooser = Some(Box::new(judging_phase("story_choice", DONE)));
-    workflow.backlog_mut().unwrap().race =
+    workflow.backlog_mut().expect("a build has a backlog").race =
         (attempts > 1).then_some(Race { attempts, is_after_failure: false, chooser });
     workflow
 }
@@ -24,7 +24,8 @@ fn reviewed(jobs: u32, attempts: u32) -> Workflow {
 fn build_or_review(attempt: &Attempt<'_>) {
     let is_mended = attempt.read(attempt.story()).as_deref() == Some("mended");
     let hand_in = |artifact: serde_json::Value| {
-        attempt.write(attempt.variable("RALPH_ARTIFACT").unwrap(), &artifact.to_string());
+        attempt
+            .write(attempt.variable("RALPH_ARTIFACT").unwrap_or_default(), &artifact.to_string());
     };
     match attempt.variable("RALPH_ARTIFACT_TYPE") {
         Some("story_choice") => hand_in(json!({"choice": 2, "reason": "it is the second"})),

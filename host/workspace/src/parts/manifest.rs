@@ -38,10 +38,10 @@ fn parse(path: &Path, text: &str) -> Option<Value> {
 /// An entry that is there already stays as it is, since replacing a test runner changes the checks.
 fn add_dependencies(old: &mut Value, new: &Value, is_list: bool) {
     match (old, new) {
-        (Value::Array(old), Value::Array(new)) if is_list => {
-            if old.iter().all(|it| new.contains(it)) {
-                old.clone_from(new);
-            }
+        (Value::Array(old), Value::Array(new))
+            if is_list && old.iter().all(|it| new.contains(it)) =>
+        {
+            old.clone_from(new);
         }
         (Value::Object(old), Value::Object(new)) => {
             for (key, value) in new {

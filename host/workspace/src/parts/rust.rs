@@ -1,12 +1,14 @@
 //! Splits Rust source into its code and the tests that stand beside that.
+//!
+//! It reads tokens, and no syntax tree. A parser would recurse, and deeply nested code from an agent
+//! could overflow its stack.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use syn::spanned::Spanned;
-use syn::visit::{self, Visit};
+use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
-/// Parsing takes far more memory than the text, and a larger file is most likely generated.
+/// Tokens take far more memory than the text, and a larger file is most likely generated.
 const SIZE_LIMIT: usize = 1 << 20;
 
 /// One file's text, in two parts.
@@ -17,11 +19,11 @@ pub(super) struct Source {
 }
 
 impl Source {
-    /// A file that cannot be parsed is all code.
+    /// A file that cannot be read is all code.
     pub(super) fn split(text: &str) -> Self {
         let mut source = Self { code: String::new(), tests: String::new() };
         let mut end = 0;
-        for range in with_syntax(text, |file| test_ranges(text, file)) {
+        for range in with_tokens(text, test_ranges) {
             source.code += &text[end..range.start];
             // An inner attribute cannot go at a file's end, so a trial does without it.
             let is_inner = text[range.clone()].starts_with("#![");
@@ -45,18 +47,19 @@ pub(super) fn mix(code: &str, tests: &str) -> String {
 
 /// The names of the test functions.
 pub(super) fn test_names(text: &str) -> BTreeSet<String> {
-    struct Names(BTreeSet<String>);
-    impl Visit<'_> for Names {
-        fn visit_item_fn(&mut self, function: &syn::ItemFn) {
-            if function.attrs.iter().any(is_test_attribute) {
-                self.0.insert(function.sig.ident.to_string());
+    with_tokens(text, |file| {
+        let mut names = BTreeSet::new();
+        let mut pending = vec![file];
+        while let Some(block) = pending.pop() {
+            for item in items(block) {
+                if item.has_word("mod") {
+                    pending.extend(item.body.as_ref().map(Group::stream));
+                } else if item.is_for_tests {
+                    names.extend(item.words.into_iter().skip_while(|word| word != "fn").nth(1));
+                }
             }
         }
-    }
-    with_syntax(text, |file| {
-        let mut names = Names(BTreeSet::new());
-        visit::visit_file(&mut names, file);
-        names.0
+        names
     })
 }
 
@@ -73,63 +76,89 @@ pub(super) fn has_lost_examples(old: &str, new: &str) -> bool {
         || (!assertions.is_empty() && running(&new) < running(&old))
 }
 
-fn with_syntax<T: Default>(text: &str, read: impl FnOnce(&syn::File) -> T) -> T {
-    let file =
-        Some(text).filter(|it| it.len() <= SIZE_LIMIT).and_then(|it| syn::parse_str(it).ok());
-    let found = file.as_ref().map(read).unwrap_or_default();
-    // The parser keeps each text for as long as its thread lives, unless it is told this.
+fn with_tokens<T: Default>(text: &str, read: impl FnOnce(TokenStream) -> T) -> T {
+    let tokens = Some(text).filter(|it| it.len() <= SIZE_LIMIT).and_then(|it| it.parse().ok());
+    let found = tokens.map(read).unwrap_or_default();
+    // The lexer keeps each text for as long as its thread lives, unless it is told this.
     proc_macro2::extra::invalidate_current_thread_spans();
     found
 }
 
-fn test_ranges(text: &str, file: &syn::File) -> Vec<Range<usize>> {
-    let inner = file.attrs.iter().filter(|it| is_test_attribute(it)).map(Spanned::span);
-    let items = file.items.iter().filter(|item| is_for_tests(item)).map(Spanned::span);
-    inner
-        .chain(items)
-        .map(|span| span.byte_range())
-        .filter(|it| text.get(it.clone()).is_some())
-        .collect()
+fn test_ranges(file: TokenStream) -> Vec<Range<usize>> {
+    let is_for_tests = |item: &Item| {
+        // Such a macro takes the place of the standard one in every test below it.
+        let is_assertion =
+            item.has_word("macro_rules") && item.words.iter().any(|it| it.starts_with("assert"));
+        item.is_for_tests || is_assertion
+    };
+    items(file).into_iter().filter(is_for_tests).map(|item| item.range).collect()
 }
 
-fn is_for_tests(item: &syn::Item) -> bool {
-    let attributes = match item {
-        // Such a macro takes the place of the standard one in every test below it.
-        syn::Item::Macro(it)
-            if it.ident.as_ref().is_some_and(|it| it.to_string().starts_with("assert")) =>
-        {
-            return true;
+/// An item with its attributes, or an inner attribute by itself.
+#[derive(Default)]
+struct Item {
+    range: Range<usize>,
+    is_for_tests: bool,
+    /// Its keywords and names, outside any brackets.
+    words: Vec<String>,
+    body: Option<Group>,
+}
+
+impl Item {
+    fn has_word(&self, word: &str) -> bool {
+        self.words.iter().any(|it| it == word)
+    }
+}
+
+fn items(block: TokenStream) -> Vec<Item> {
+    let mut items = Vec::new();
+    let mut open: Option<Item> = None;
+    let mut is_inner = false;
+    let mut tokens = block.into_iter().peekable();
+    let is_semicolon =
+        |token: &TokenTree| matches!(token, TokenTree::Punct(it) if it.as_char() == ';');
+    while let Some(token) = tokens.next() {
+        let span = token.span().byte_range();
+        let item = open.get_or_insert_with(|| Item { range: span.clone(), ..Item::default() });
+        item.range.end = span.end;
+        let mut is_last = is_semicolon(&token);
+        match token {
+            TokenTree::Punct(mark) if mark.as_char() == '!' && item.words.is_empty() => {
+                is_inner = true
+            }
+            TokenTree::Ident(word) => item.words.push(word.to_string()),
+            TokenTree::Group(group)
+                if group.delimiter() == Delimiter::Bracket && item.words.is_empty() =>
+            {
+                item.is_for_tests |= is_test_attribute(&group, is_inner);
+                is_last = std::mem::take(&mut is_inner);
+            }
+            TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => {
+                let is_value = (item.has_word("const") || item.has_word("static"))
+                    && !item.has_word("fn")
+                    && !item.has_word("impl");
+                is_last = !tokens.peek().is_some_and(is_semicolon)
+                    && (!is_value || item.has_word("struct"));
+                item.body = Some(group);
+            }
+            _ => {}
         }
-        syn::Item::Const(it) => &it.attrs,
-        syn::Item::Enum(it) => &it.attrs,
-        syn::Item::Fn(it) => &it.attrs,
-        syn::Item::Impl(it) => &it.attrs,
-        syn::Item::Macro(it) => &it.attrs,
-        syn::Item::Mod(it) => &it.attrs,
-        syn::Item::Static(it) => &it.attrs,
-        syn::Item::Struct(it) => &it.attrs,
-        syn::Item::Type(it) => &it.attrs,
-        syn::Item::Use(it) => &it.attrs,
-        _ => return false,
-    };
-    attributes.iter().any(is_test_attribute)
+        items.extend(open.take_if(|_| is_last));
+    }
+    items
 }
 
 /// Such as `#[test]`, `#[tokio::test]`, or a `#[cfg]` that holds only in tests.
-fn is_test_attribute(attribute: &syn::Attribute) -> bool {
-    match &attribute.meta {
-        syn::Meta::List(list) if list.path.is_ident("cfg") => {
-            let condition = list.tokens.to_string().replace(' ', "");
-            let is_inner = matches!(attribute.style, syn::AttrStyle::Inner(_));
-            let names_test = condition.split(['(', ')', ',']).any(|word| word == "test");
-            // Other items may need a `not(test)` one, or an `any(test, ..)` one, in every build.
-            names_test
-                && (is_inner || !["not(test", "any(test"].iter().any(|it| condition.contains(it)))
-        }
-        meta => {
-            meta.path().segments.last().is_some_and(|it| it.ident == "test" || it.ident == "rstest")
-        }
-    }
+fn is_test_attribute(attribute: &Group, is_inner: bool) -> bool {
+    let text = attribute.span().source_text().unwrap_or_default().replace(char::is_whitespace, "");
+    let text = text.trim_matches(['[', ']']);
+    let Some(condition) = text.strip_prefix("cfg(") else {
+        let name = text.split('(').next().and_then(|path| path.rsplit("::").next());
+        return name == Some("test") || name == Some("rstest");
+    };
+    // Other items may need a `not(test)` one, or an `any(test, ..)` one, in every build.
+    let is_shared = ["not(test", "any(test"].iter().any(|it| condition.contains(it));
+    condition.split(['(', ')', ',']).any(|word| word == "test") && (is_inner || !is_shared)
 }
 
 #[cfg(test)]
@@ -146,6 +175,25 @@ mod tests {
         let mixed = mix(&version(2), &version(1));
         assert!(mixed.contains("= 2;") && mixed.contains("fn f()"), "{mixed}");
         assert_eq!(Vec::from_iter(test_names(&mixed)), ["t1"]);
+    }
+
+    #[test]
+    fn each_item_is_taken_whole() {
+        let code = "//! Top.\n/// É.\nconst A: u8 = if true { 1 } else { 2 };\nimpl<const N: u8> B<N> {}\nuse c::{d};";
+        let tests = [
+            "/// Doc.\n#[cfg(test)]\nuse e::{f, g};",
+            "#[cfg(test)] mod h;",
+            "#[tokio::test] async fn i() {}",
+        ];
+        let source = Source::split(&format!("{code}{}fn j() {{}}", tests.concat()));
+        assert_eq!(source.code, format!("{code}fn j() {{}}"));
+        assert_eq!(source.tests, tests.join("\n") + "\n");
+    }
+
+    #[test]
+    fn deep_nesting_does_no_harm() {
+        let text = format!("#[test] fn a() {}{}", "{".repeat(200_000), "}".repeat(200_000));
+        assert_eq!(Source::split(&text).code, "");
     }
 
     #[test]

@@ -77,6 +77,9 @@ export function wouldIMergeIt(run: Run): Answer {
   if (!run.verified && failing > 0) {
     return { tone: "bad", headline: "No", detail: `${count(failing, "check fails", "checks fail")}. ${size}.` };
   }
+  if (run.doubts.length > 0) {
+    return { tone: "caution", headline: "Not verified", detail: `Checks pass, but ${run.doubts.join(", and ")}.` };
+  }
   if (!run.verified) {
     return { tone: "caution", headline: "Not verified", detail: `No check vouches for what it left. ${size}.` };
   }
