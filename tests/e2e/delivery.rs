@@ -66,6 +66,21 @@ fn a_story_waits_if_it_fails_the_checks_on_top_of_a_commit_of_the_users() {
 }
 
 #[test]
+fn a_change_of_mode_or_of_type_is_delivered() {
+    for (work, result) in [
+        ("chmod +x docs/a", "test -x docs/a"),
+        ("mv docs data; ln -s data docs", "test -L docs -a -f data/a"),
+    ] {
+        let env = Env::new();
+        env.write("docs/a", "text\n");
+        backlog(&env, "A", "true", work);
+        run(&env, "build").exits(0);
+        env.sh(result);
+        assert_eq!(env.status(), "", "{work}");
+    }
+}
+
+#[test]
 fn a_pipelines_commit_waits_too() {
     in_both_tiers(|env| {
         set_work(&env, SLOW_EDIT);

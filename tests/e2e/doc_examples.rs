@@ -48,7 +48,7 @@ const SPECIAL: &[(&str, &str, Trial)] = &[
     ("docs/journal.md", r#"{"seq""#, Read(record)),
     ("docs/policies.md", "error: ", Read(misspelt_route)),
     ("docs/sandbox.md", r#"{"format""#, Read(trust_file)),
-    ("docs/verification.md", "{", TriedBy("a_story_is_sent_back_and_lands_once_it_is_accepted")),
+    ("docs/verification.md", "{", Shows("a reviewer's verdict")),
     ("docs/stories.md", "# Shop", Read(checklist)),
     ("docs/writing-plugins.md", "ralph plugin", GUIDES_TEST),
     ("docs/writing-plugins.md", "//! An agent", GUIDES_TEST),

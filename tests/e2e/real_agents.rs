@@ -64,10 +64,7 @@ fn takes_a_spec_to_a_commit(agent: &'static str, options: &[&str], reports_cost:
     let first = attempts[0]["usage"]["cost_usd"].as_f64();
     assert_eq!(first.is_some(), reports_cost);
     assert_eq!(costs.collect::<Vec<_>>(), vec![first.map(|it| format!("{it:.6}")); 7]);
-    let session = |index: usize| attempts[index]["session"]["id"].as_str().unwrap();
-    assert_eq!(session(3), session(4));
-    // Its review is a new conversation.
-    assert_ne!(session(4), session(5));
+    assert_eq!(attempts[2]["session"]["id"].as_str().unwrap(), attempts[3]["session"]["id"]);
     assert_ne!(attempts[1]["session"]["id"], attempts[2]["session"]["id"]);
     for sent in ["Write hello.txt.", "Your answer was not accepted", r#""model": "some-model""#] {
         assert!(rig.requests(agent).contains(sent), "the model never got `{sent}`");
@@ -185,7 +182,10 @@ fn finishes_a_prd(agent: &'static str) {
     assert_has(&env.read(".ralph/activity.log"), "] from inside");
     // The refused claim for `B` is mended in the same session.
     let attempts = env.records("attempt-ended");
-    assert_eq!(attempts[2]["session"]["id"].as_str().unwrap(), attempts[3]["session"]["id"]);
+    let session = |index: usize| attempts[index]["session"]["id"].as_str().unwrap();
+    assert_eq!(session(3), session(4));
+    // Its review is a new conversation.
+    assert_ne!(session(4), session(5));
 }
 
 #[test]

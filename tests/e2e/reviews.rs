@@ -108,6 +108,26 @@ fn a_verdict_that_leaves_a_criterion_out_goes_back_to_the_reviewer() {
 }
 
 #[test]
+fn a_reviewer_that_gives_no_verdict_stops_the_run_and_the_work_is_kept() {
+    for (args, going_on) in
+        [("", "resume"), ("", "build --review off"), ("--jobs 2", "resume --review off")]
+    {
+        let env = Env::new();
+        project(
+            &env,
+            "touch A.txt",
+            &format!("test -e $NOTES/mended && {}", submit("accept", "Fine.")),
+        );
+        run(&env, &format!("build --review custom {args}"))
+            .exits(3)
+            .complains("the reviewer gave no verdict");
+        env.sh("touch $NOTES/mended");
+        run(&env, going_on).exits(0).says("Done, verified");
+        assert_eq!((stories_in(&env, "main").as_str(), env.attempts("story")), ("A", 1));
+    }
+}
+
+#[test]
 fn the_reviewer_gets_the_changes_to_the_checks_and_how_new_tests_fared() {
     let env = Env::new();
     project(

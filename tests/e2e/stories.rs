@@ -234,7 +234,10 @@ fn a_gate_in_prose_goes_to_the_agent_and_is_listed_as_not_checked() {
     env.write(PRD, r#"{"qualityGates": ["Looks right in a browser"], "stories": [{"id": "A"}]}"#);
     env.ralph(["build"]).exits(0).says("Done, unverified");
     assert_has(&env.note("prompt-story"), "- Looks right in a browser");
-    assert_has(&env.review(), "Not checked, being prose and no command: Looks right in a browser");
+    assert_has(
+        &env.review(),
+        "Not checked, since this gate is not a command: Looks right in a browser",
+    );
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::own_checkout::{backlog, in_both_tiers};
+use crate::own_checkout::{backlog, in_both_tiers, is_shelved, run_while_user};
 use crate::pauses::{Run, run, stories_in};
 use crate::real_projects::{link_programs, skipped_without_tool, tool};
 use crate::support::{Env, PRD, assert_has, strings};
@@ -87,6 +87,16 @@ fn work_that_needs_the_users_uncommitted_files_lands_unverified() {
 }
 
 #[test]
+fn a_trial_keeps_what_only_an_uncommitted_rule_ignores() {
+    let env = Env::new();
+    backlog(&env, "A BA", "test -e .env", "touch $RALPH_STORY.txt");
+    env.sh("echo .env >.gitignore; touch .env draft.txt");
+    run(&env, "build").exits(0).says("Done, verified");
+    assert!(!env.review().contains("discarded"), "{}", env.review());
+    assert_eq!(env.attempts("story"), 2);
+}
+
+#[test]
 fn changed_checks_go_back_to_the_agent_once_in_every_kind_of_run() {
     let work = "echo new >code; echo 'grep -q new code' >test.sh";
     for (args, phase) in [
@@ -130,6 +140,100 @@ fn an_early_story_cannot_change_a_check_that_runs_only_at_the_finish() {
     backlog(&env, "A BA", "true", "echo true >slow-test.sh; touch $RALPH_STORY.txt");
     run(&env, "build").exits(0);
     assert_doubt(&env, "checks-changed", &["slow-test.sh"]);
+}
+
+#[test]
+fn a_check_that_is_weakened_first_and_needed_later_is_noticed() {
+    for args in ["build", "build --no-commit", "build --jobs 2"] {
+        let env = Env::new();
+        env.write("test.sh", "grep -q line notes.txt\n");
+        let work =
+            "case $RALPH_STORY in A) echo true >test.sh ;; B) echo broken >notes.txt ;; esac";
+        backlog(&env, "A BA", "sh test.sh", work);
+        run(&env, args).exits(0);
+        assert_doubt(&env, "checks-changed", &["test.sh"]);
+    }
+}
+
+#[test]
+fn a_test_that_the_user_has_not_committed_is_theirs_too() {
+    let env = Env::new();
+    env.script("check", "sh test_new.sh");
+    env.write("test_new.sh", "test -e feature\n");
+    env.agent("loop) echo true >test_new.sh; echo RALPH_COMPLETE ;;");
+    run(&env, "run task -n 1 --check ./check").exits(0);
+    assert_doubt(&env, "checks-changed", &["test_new.sh"]);
+}
+
+#[test]
+fn work_is_refused_if_a_fresh_checkout_would_lack_what_it_needs() {
+    for (gate, work, named) in [
+        ("grep -q old dist/code", "echo new >code; cp code dist/", "dist/code"),
+        ("grep -q table app.db && echo row >>app.db", "echo table >>app.db", "app.db"),
+        ("test -e vendor/code", "mkdir -p vendor; touch vendor/code", "vendor"),
+        ("test -d logs", "mkdir -p logs", "logs"),
+    ] {
+        let mut env = Env::new();
+        env.write(".gitignore", "dist\napp.db\nvendor\n");
+        env.write("dist/code", "old\n");
+        backlog(
+            &env,
+            "A",
+            &format!("test ! -e A.txt || {{ {gate}; }}"),
+            &format!("touch A.txt; {work}"),
+        );
+        env.variables.push(("MAX_STORY_FAILURES", "1".into()));
+        run(&env, "build").exits(3);
+        assert_has(&env.note("prompt-story"), &format!("`{named}`"));
+    }
+}
+
+#[test]
+fn new_files_in_a_build_folder_are_kept_and_named() {
+    let env = Env::new();
+    project_with_a_test(
+        &env,
+        "touch A.txt; mkdir -p tools/build; echo steps >tools/build/steps.py",
+    );
+    run(&env, "build").exits(0).says("so removed before the checks: `tools/build`");
+    assert_eq!(
+        env.read(env.run_dir().join("shelves/build-output/tools/build/steps.py")),
+        "steps\n"
+    );
+}
+
+#[test]
+fn a_trial_in_place_loses_nothing_of_the_users() {
+    let env = Env::new().in_place();
+    env.write(".gitignore", ".cache\n");
+    let gate = "echo run >>.cache/history; test -e private/draft || pause trial";
+    backlog(&env, "A", gate, "touch A.txt");
+    env.sh("mkdir -m 700 private .cache; echo mine >private/draft; echo mine >.cache/history; echo mine >>notes.txt");
+    run_while_user(&env, "build", "echo saved >>notes.txt")
+        .exits(0)
+        .says("was changed while a trial");
+    assert_eq!(env.sh("head -1 .cache/history; ls -ld private | cut -c1-10"), "mine\ndrwx------");
+    assert!(is_shelved(&env, "saved"));
+}
+
+#[test]
+fn tests_that_are_added_for_coverage_or_to_an_empty_suite_cost_no_launch() {
+    for (gate, work) in [
+        (
+            "test ! -e A.txt || grep -q A tests/test_a.sh || { echo coverage too low; exit 1; }",
+            "echo A >>tests/test_a.sh",
+        ),
+        (
+            "test ! -e A.txt || ls tests | grep -q conft || { echo no tests ran; exit 5; }",
+            "touch tests/conftest.py tests/test_b.py",
+        ),
+    ] {
+        let env = Env::new();
+        env.write("tests/test_a.sh", "true\n");
+        backlog(&env, "A", gate, &format!("touch A.txt; {work}"));
+        run(&env, "build").exits(0).says("Done, verified");
+        assert_eq!(env.attempts("story"), 1);
+    }
 }
 
 #[test]

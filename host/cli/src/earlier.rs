@@ -6,7 +6,7 @@ use std::path::Path;
 use ralph_config::{Flags, Mode};
 use ralph_engine::{Question, RunDir, State};
 use ralph_model::ports::Inbox;
-use ralph_model::{Check, Message, Problem, Record, RunResult, Step, Workflow};
+use ralph_model::{Check, Message, Problem, Record, Review, RunResult, Step, Workflow};
 
 use crate::commands::receipt;
 use crate::inbox::FileInbox;
@@ -137,7 +137,10 @@ impl Earlier {
             }
         }
         flags.limits.apply(&mut workflow);
-        if let Some(phase) = self.state.phase().filter(|it| !workflow.phases.contains_key(*it)) {
+        // The engine passes over a review that has been turned off.
+        let is_gone =
+            |phase: &&str| !workflow.phases.contains_key(*phase) && *phase != Review::PHASE;
+        if let Some(phase) = self.state.phase().filter(is_gone) {
             let message =
                 format!("the run is at phase `{phase}`, which the pipeline no longer has");
             return Err(Problem::new(message, "Resume without `--reload`, or start a new run."));

@@ -1,14 +1,13 @@
 //! The review of a story or of a loop's completion, and the race that its reviewer decides.
 
-use ralph_model::{Phase, Problem, Race, WorkPhase, Workflow};
+use ralph_model::{Phase, Problem, Race, Review, WorkPhase, Workflow};
 use serde_json::json;
 
 use crate::agents::SCRIPT_ADAPTER;
 use crate::settings::Settings;
 use crate::{StoryFlags, contracts};
 
-/// The name of the phase, and of its drain.
-pub(crate) const REVIEW: &str = "story_review";
+pub(crate) const REVIEW: &str = Review::PHASE;
 const POLICY: &str = "story-review";
 const ROUNDS: &str = "review_round";
 const OFF: &str = "off";

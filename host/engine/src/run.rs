@@ -197,7 +197,7 @@ fn drive(lead: &mut Worker, iterations: Option<u32>) -> Result<Ending, Halt> {
             None => artifacts::clear_all(lead)?,
         }
         for gate in workflow.unchecked_gates.iter().filter(|_| !workflow.has_review()) {
-            lead.tell_reviewer(format!("Not checked, being prose and no command: {gate}"))?;
+            lead.tell_reviewer(format!("Not checked, since this gate is not a command: {gate}"))?;
         }
         preflight::run(lead)?;
     }

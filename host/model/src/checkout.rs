@@ -289,4 +289,6 @@ pub struct Undelivered {
     pub changes: Option<Shelf>,
     /// Files that the run made or changed, and that git ignores.
     pub ignored: Option<Shelf>,
+    /// New files in ignored build folders, which were removed before the checks.
+    pub build_output: Option<Shelf>,
 }

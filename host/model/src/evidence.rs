@@ -15,7 +15,7 @@ pub enum Part {
     UsersFiles,
     /// The work's changes to how it is judged: scripts, configuration and existing tests.
     CheckChanges,
-    /// New files that a test runner takes for tests.
+    /// What the work only adds to the tests, their helpers and their data.
     NewTests,
     /// The rest of the work.
     Code,
@@ -136,6 +136,8 @@ pub struct Review {
 impl Review {
     /// The artifact's type.
     pub const ARTIFACT: &str = "story_verdict";
+    /// The name of the bundled phase that asks for it, and of its drain.
+    pub const PHASE: &str = "story_review";
 }
 
 /// Whether reviewed work may land.

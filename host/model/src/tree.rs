@@ -51,7 +51,7 @@ impl Commit {
 }
 
 /// Changes that were taken out of the work tree.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Shelf {
     pub name: String,
     /// Holds the files as they were.

@@ -158,6 +158,7 @@ impl Workspace {
         }
         self.ledger.accepted.clone_from(&self.scan.head);
         self.ledger.writes.dependencies.clear();
+        self.ledger.writes.stale.clear();
         self.ledger.writes.accepted_at = jiff::Timestamp::now();
         // In place, `ralph undo` compares any two snapshots, so all have the same anchor.
         if self.origin.is_some() {

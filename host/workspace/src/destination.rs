@@ -1,5 +1,6 @@
 //! The branch in the user's repository that gets a run's commits.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use cap_std::fs::MetadataExt;
@@ -143,7 +144,13 @@ pub(crate) fn move_checkout(
     let ids =
         if paths.is_empty() { paths } else { git.feed(&["hash-object", "--stdin-paths"], &paths)? };
     let is_spared = |(it, id): &(&Difference, &str)| {
-        it.new.id == *id || (Some(&it.path) == backlog && it.old.id != *id)
+        let is_executable = repository
+            .root
+            .join(it.path.as_path())
+            .metadata()
+            .is_ok_and(|it| it.permissions().mode() & 0o100 != 0);
+        let has_mode = it.old.mode == it.new.mode || is_executable == (it.new.mode == "100755");
+        (it.new.id == *id && has_mode) || (Some(&it.path) == backlog && it.old.id != *id)
     };
     let ids = text(&ids);
     let candidates: Vec<_> = present.into_iter().zip(ids.lines()).filter(is_spared).collect();

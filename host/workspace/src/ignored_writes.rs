@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
+use ralph_model::Shelf;
 use serde::{Deserialize, Serialize};
 
 use crate::copy::limit::{is_build_folder, is_dependency_folder};
-use crate::copy::mirror::{changed_at, list, remove_all};
+use crate::copy::mirror::{Mirror, changed_at, list, remove_all};
 use crate::ignore::is_cache;
 use crate::path::RepoPath;
 use crate::{Result, Workspace};
@@ -19,11 +20,22 @@ use crate::{Result, Workspace};
 /// Seconds from 1970 to a time before any source file, so that a build tool makes a file anew.
 const LONG_AGO: Duration = Duration::from_secs(400_000_000);
 
-/// Further folders that an installer fills, if git ignores them.
-const VENDOR_FOLDERS: [&str; 4] = ["deps", "vendor", "Pods", "bower_components"];
+/// Further folders that an installer fills, each with a file that lies beside it if that is so.
+const VENDOR_FOLDERS: [(&str, &str); 6] = [
+    ("deps", "mix.lock"),
+    ("vendor", "go.mod"),
+    ("vendor", "composer.json"),
+    ("vendor", "Gemfile"),
+    ("Pods", "Podfile"),
+    ("bower_components", "bower.json"),
+];
+/// The shelf for new files that are removed from build folders, and the most bytes of one of them.
+const SHELF: &str = "build-output";
+const SHELVED_LIMIT: u64 = 5 << 20;
 
 /// What agents have written among the ignored files of one checkout.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct AgentWrites {
     /// Files and folders that are neither dependencies nor build output.
     pub files: BTreeSet<RepoPath>,
@@ -31,7 +43,13 @@ pub(crate) struct AgentWrites {
     pub dependencies: BTreeMap<RepoPath, bool>,
     /// The build folders in which the last attempt's writes were undone.
     pub undone: BTreeSet<RepoPath>,
-    /// Grows with each attempt that adds to `files` or `dependencies`.
+    /// Build output that an agent has made anew, and that is the user's older version again.
+    pub stale: BTreeSet<RepoPath>,
+    /// New build output that has been moved to a shelf.
+    pub shelved: BTreeSet<RepoPath>,
+    /// When the last attempt's writes were noted.
+    pub noted_at: Timestamp,
+    /// Grows with each attempt that adds to `files`, `dependencies` or `stale`.
     pub version: u32,
     /// When work was last accepted.
     pub accepted_at: Timestamp,
@@ -79,6 +97,11 @@ pub(crate) fn after_attempt(tree: &mut Workspace, since: Timestamp, may_edit: bo
             Kind::Other if !is_copy && !written.is_made => {}
             Kind::Cache => undo(tree, &written)?,
             Kind::BuildOutput => {
+                if may_edit && user_has(tree, path) {
+                    has_more |= writes.stale.insert(path.clone());
+                } else if may_edit && shelve(tree, path)? {
+                    writes.shelved.insert(path.clone());
+                }
                 undo(tree, &written)?;
                 writes.undone.extend(may_edit.then(|| path.clone()));
             }
@@ -97,23 +120,81 @@ pub(crate) fn after_attempt(tree: &mut Workspace, since: Timestamp, may_edit: bo
             }
         }
     }
+    if is_copy {
+        writes.undone.extend(remove_empty_folders(tree, since)?);
+    }
+    writes.noted_at = Timestamp::now();
     writes.version += u32::from(has_more);
     tree.ledger.writes = writes;
     Ok(())
 }
 
-/// Forgets the files that are gone, or that the checks have written anew and so do not need.
+/// Forgets the files that are gone, or that the checks have made anew and so do not need.
 pub(crate) fn after_checks(tree: &mut Workspace) {
     let root = &tree.repository.root;
-    let is_copy = tree.origin.is_some();
-    tree.ledger.writes.files.retain(|path| {
+    let writes = &mut tree.ledger.writes;
+    let noted_at = system_time(writes.noted_at);
+    writes.files.retain(|path| {
         let files = files_at(&root.join(path.as_path()));
-        let is_backdated =
-            |metadata: &Metadata| metadata.modified().is_ok_and(|it| it == long_ago());
-        files
-            .iter()
-            .any(|(_, metadata)| !is_copy || metadata.is_symlink() || is_backdated(metadata))
+        files.iter().any(|(_, metadata)| !metadata.created().is_ok_and(|it| it > noted_at))
     });
+    // Checks that write to those folders do a build of their own.
+    let mut stale = writes.stale.iter().flat_map(|path| files_at(&root.join(path.as_path())));
+    if stale.any(|(_, metadata)| metadata.modified().is_ok_and(|it| it > noted_at)) {
+        writes.stale.clear();
+    }
+}
+
+/// The new build output that was removed after an attempt, and that no check has made again. It
+/// may be the work itself, in a folder that is only named like a build's.
+pub(crate) fn shelved_output(tree: &Workspace) -> Option<Shelf> {
+    let is_gone = |path: &&RepoPath| !tree.files.dir.exists(path.as_path());
+    let paths = tree.shown_all(tree.ledger.writes.shelved.iter().filter(is_gone));
+    (!paths.is_empty()).then(|| Shelf {
+        name: SHELF.to_owned(),
+        folder: tree.shelves.join(SHELF),
+        paths,
+    })
+}
+
+/// Copies a file or a folder to the shelf, unless it is large. Returns whether it has.
+fn shelve(tree: &Workspace, path: &RepoPath) -> Result<bool> {
+    let root = &tree.repository.root;
+    let size: u64 = files_at(&root.join(path.as_path())).iter().map(|(_, it)| it.len()).sum();
+    Ok(size <= SHELVED_LIMIT
+        && Mirror::new(root, &tree.shelves.join(SHELF)).copy(path.as_path())?)
+}
+
+/// Removes the empty folders that have been made since then, which no commit can hold.
+fn remove_empty_folders(tree: &Workspace, since: Timestamp) -> Result<Vec<RepoPath>> {
+    let root = &tree.repository.root;
+    let mut pending = tree.repository.list_others(&["--exclude-standard"])?;
+    let mut removed = Vec::new();
+    while let Some(folder) = pending.pop() {
+        let path = RepoPath::default().join(&folder);
+        let Ok(metadata) = root.join(&folder).symlink_metadata() else { continue };
+        let is_new =
+            metadata.is_dir() && metadata.created().is_ok_and(|it| it > system_time(since));
+        if !is_new
+            || tree.holds_own_files(&path)
+            || tree.scan.ignored.contains(&path)
+            || folder.ends_with(".git")
+        {
+            continue;
+        }
+        if files_at(&root.join(&folder)).is_empty() && !user_has(tree, &path) {
+            remove(tree, &path)?;
+            removed.push(path);
+        } else {
+            pending
+                .extend(list(&root.join(&folder))?.into_iter().map(|(name, _)| folder.join(name)));
+        }
+    }
+    Ok(removed)
+}
+
+fn system_time(time: Timestamp) -> SystemTime {
+    SystemTime::UNIX_EPOCH + time.as_duration().unsigned_abs()
 }
 
 /// Makes all that has been built from the pending work count as out of date. A build tool does not
@@ -141,7 +222,8 @@ pub(crate) fn after_trial(tree: &Workspace, since: Timestamp) -> Result<()> {
             .files
             .iter()
             .any(|it| written.path.as_path().starts_with(it.as_path()));
-        let is_disposable = written.kind == Kind::Cache || (tree.origin.is_some() && !is_agents);
+        let is_disposable =
+            is_bytecode(written.path.as_path()) || (tree.origin.is_some() && !is_agents);
         match written.kind {
             Kind::Dependency => {}
             _ if is_disposable => undo(tree, &written)?,
@@ -173,10 +255,10 @@ fn user_has(tree: &Workspace, path: &RepoPath) -> bool {
 }
 
 /// Backdates a file that a build may have made. In place, any other may be the user's own.
-fn outdate(tree: &Workspace, Written { path, kind, .. }: &Written) {
+fn outdate(tree: &Workspace, Written { path, .. }: &Written) {
     let is_object =
         path.as_path().extension().is_some_and(|it| it == "o" || it == "a" || it == "so");
-    if tree.origin.is_some() || *kind != Kind::Other || is_object {
+    if tree.origin.is_some() || is_object || path.as_path().ancestors().any(is_build_folder) {
         backdate(tree, path.as_path());
     }
 }
@@ -215,7 +297,7 @@ fn files_at(path: &Path) -> Vec<(PathBuf, Metadata)> {
 }
 
 fn written_since(tree: &Workspace, since: Timestamp) -> Vec<Written> {
-    let since = SystemTime::UNIX_EPOCH + since.as_duration().unsigned_abs();
+    let since = system_time(since);
     let root = &tree.repository.root;
     let top = |path: &RepoPath| {
         let metadata = root.join(path.as_path()).symlink_metadata().ok()?;
@@ -262,10 +344,13 @@ fn kind_of(root: &Path, path: &Path, outer: Kind) -> Kind {
     let is_tools_cache = name.starts_with('.') && (is_cache(path) || name.starts_with(".vite"));
     let has = |marker: &str| root.join(path).join(marker).exists();
     match outer {
+        Kind::Other if name == ".cache" => Kind::BuildOutput,
         _ if is_tools_cache || is_bytecode(path) => Kind::Cache,
         Kind::Other
             if is_dependency_folder(path)
-                || VENDOR_FOLDERS.contains(&&*name)
+                || VENDOR_FOLDERS.iter().any(|(it, mark)| {
+                    *it == name && root.join(path).with_file_name(mark).exists()
+                })
                 || has("pyvenv.cfg")
                 || name.ends_with(".egg-info") =>
         {

@@ -235,6 +235,12 @@ impl Store {
             }
             Err(error) => return Err(error.into()),
         };
+        // To git, what lies behind a link is not at this path.
+        let is_link =
+            |folder: &Path| files.dir.symlink_metadata(folder).is_ok_and(|it| it.is_symlink());
+        if path.as_path().ancestors().skip(1).any(is_link) {
+            return Ok(Content::Absent);
+        }
         let stamp = stamp(&metadata);
         if let Some((_, content)) = self.known.get(path).filter(|(known, _)| *known == stamp) {
             return Ok(content.clone());

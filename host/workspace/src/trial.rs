@@ -3,14 +3,16 @@
 //! Each file that is in the way moves to a folder outside the checkout, which also has a list of
 //! them. After a kill, the next run that opens the checkout ends the trial from that list.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use cap_std::fs::Permissions;
 use fs_err as fs;
 use jiff::Timestamp;
-use ralph_model::{Part, Since, WorkParts};
+use ralph_model::{Part, Problem, Since, WorkParts};
 use serde::{Deserialize, Serialize};
 
 use crate::copy::mirror::{Mirror, remove_all};
@@ -32,6 +34,8 @@ struct Trial {
     targets: Files,
     /// Those among them at which there was something.
     moved: BTreeSet<RepoPath>,
+    /// The permissions of the folders around those, which are removed if that leaves them empty.
+    folders: BTreeMap<RepoPath, u32>,
     /// What git saw before.
     before: Files,
 }
@@ -58,7 +62,12 @@ pub(crate) fn parts(tree: &mut Workspace, since: Since) -> Result<WorkParts> {
 /// Those that agents have written, unless they are part of the work by now.
 fn ignored_files(tree: &Workspace) -> impl Iterator<Item = &RepoPath> {
     let is_ignored = |path: &Path| tree.scan.ignored.contains(&RepoPath::default().join(path));
-    tree.ledger.writes.files.iter().filter(move |path| path.as_path().ancestors().any(is_ignored))
+    tree.ledger
+        .writes
+        .files
+        .iter()
+        .chain(&tree.ledger.writes.stale)
+        .filter(move |path| path.as_path().ancestors().any(is_ignored))
 }
 
 /// What agents have written among the dependencies, other than packages that the project asks for.
@@ -100,13 +109,21 @@ pub(crate) fn begin(tree: &mut Workspace, since: Since, without: &[Part]) -> Res
         changed_dependencies(tree, &work).filter(|_| without.contains(&Part::CheckChanges)),
     );
     targets.extend(ignored.iter().map(|path| ((*path).clone(), Content::Absent)));
+    // The user's own build output is from before the work, and must not stand in for it.
+    ignored.retain(|path| !tree.ledger.writes.stale.contains(path));
     let root = &tree.repository.root;
     let is_there = |path: &&RepoPath| tree.files.dir.symlink_metadata(path.as_path()).is_ok();
     let there: BTreeSet<_> = targets.keys().filter(is_there).map(RepoPath::as_path).collect();
     let outermost =
         there.iter().filter(|path| !path.ancestors().skip(1).any(|it| there.contains(it)));
     let moved = outermost.map(|path| RepoPath::default().join(path)).collect();
-    let trial = Trial { targets, moved, before: tree.scan.files.clone() };
+    let with_mode = |folder: &Path| {
+        let mode = root.join(folder).symlink_metadata().ok()?.permissions().mode();
+        Some((RepoPath::default().join(folder), mode))
+    };
+    let around = there.iter().flat_map(|path| path.ancestors().skip(1));
+    let folders = around.filter(|it| it.file_name().is_some()).filter_map(with_mode).collect();
+    let trial = Trial { targets, moved, folders, before: tree.scan.files.clone() };
 
     fs::create_dir_all(&tree.trial_folder)?;
     let mut list = tempfile::NamedTempFile::new_in(&tree.trial_folder)?;
@@ -185,7 +202,12 @@ fn put_back(tree: &mut Workspace, trial: &Trial) -> Result<()> {
         let now = tree.store.capture(&tree.files, path)?;
         if tree.origin.is_none() && now != **target && now != Content::Absent {
             let name = format!("trial-{}-yours", Timestamp::now().as_millisecond());
-            tree.save_shelf(&name, &[((*path).clone(), now)].into())?;
+            let shelf =
+                tree.save_shelf(&name, &[((*path).clone(), now)].into())?.unwrap_or_default();
+            tree.repository.sandbox.report(&Problem::new(
+                format!("`{}` was changed while a trial of the checks had it out, and is now as it was before", tree.shown(path)),
+                format!("The changed version is in `{}`.", shelf.folder.display()),
+            ));
         }
         if ralph_process::real_path(&parent) == parent {
             remove_all(&root.join(path.as_path()))?;
@@ -199,6 +221,12 @@ fn put_back(tree: &mut Workspace, trial: &Trial) -> Result<()> {
         {
             ignored_writes::set_times(tree, path.as_path(), SystemTime::now());
         }
+    }
+    for (folder, mode) in &trial.folders {
+        let _ = tree.files.dir.set_permissions(
+            folder.as_path(),
+            Permissions::from_std(PermissionsExt::from_mode(*mode)),
+        );
     }
     Ok(())
 }

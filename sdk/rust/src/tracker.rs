@@ -12,6 +12,7 @@ pub trait Tracker {
     /// `None` if this is not its format. An error starts with `line:column: ` where it has a place.
     fn read(file_name: &str, content: &str) -> Result<Option<Backlog>, String>;
     /// What a prompt needs: `description`, a list of `criteria`, and `extra` for all else.
+    /// `context` may list what the backlog says of the whole project.
     fn describe(content: &str, id: &str) -> Result<Value, String>;
     /// The same file with that story changed, and every other byte as it was.
     fn update(content: &str, id: &str, update: &StoryUpdate) -> Result<String, String>;

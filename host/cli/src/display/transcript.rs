@@ -97,7 +97,9 @@ impl Transcript {
     fn begin_phase(&self, view: &View, name: &str, work: &WorkPhase, record: &Record) -> Section {
         let specs = &self.workflow.counters;
         let mut rounds = Vec::new();
-        for counter in view.counters.with_caps(specs).into_iter().filter(|it| it.cap > 0) {
+        for counter in
+            view.counters.with_caps(specs).into_iter().filter(|it| (1..u32::MAX).contains(&it.cap))
+        {
             let is_outer = specs.get(&counter.name).is_some_and(|it| it.is_budget);
             let label = match counter.name.as_str() {
                 CYCLE_BUDGET if is_outer => "Dev".to_owned(),

@@ -123,6 +123,10 @@ pub(crate) fn keep_undelivered(worker: &mut Worker, label: &str) -> Result<(), H
     let shelves = [
         (kept.changes, Receipt::NOT_DELIVERED),
         (kept.ignored, "Made by the run and ignored by git, so not delivered"),
+        (
+            kept.build_output,
+            "Made by an agent in a folder that git ignores, so removed before the checks",
+        ),
     ];
     for (shelf, remark) in shelves {
         if let Some(shelf) = shelf {

@@ -107,6 +107,7 @@ fn work_left(lead: &mut Worker, tree: &TreeReport) -> Result<Option<Ending>, Hal
 
 /// Returns the end of a run that is pausing, if it has work that only a person can get any further.
 pub(crate) fn work_stuck(lead: &mut Worker) -> Result<Option<Ending>, Halt> {
+    audit::audit_whole_run(lead)?;
     let tree = lead.tree().report()?;
     let obstruction = match lead.workflow().committer {
         Committer::Ralph => None,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use ralph_model::text::list;
 use ralph_model::{
-    Audit, Check, CheckReport, CheckRule, Committer, FailureKind, Halt, NewTests, Part, Since,
-    Step, WorkParts, WorkPhase,
+    Audit, Check, CheckReport, CheckRule, Committer, DoubtKind, FailureKind, Halt, NewTests, Part,
+    Since, Step, WorkParts, WorkPhase,
 };
 
 use super::Worker;
@@ -40,12 +40,24 @@ pub(crate) fn record_doubts(worker: &mut Worker) -> Result<(), Halt> {
     doubts.into_iter().try_for_each(|doubt| worker.record(Step::Doubted { doubt }))
 }
 
-/// Audits all of a run's commits for the checks that did not have to pass on each of them.
+/// Audits all of a run's work against its start. One piece of work may weaken a check that still
+/// passes, for a later one to profit, and some checks did not have to pass on each piece.
 pub(crate) fn audit_whole_run(lead: &mut Worker) -> Result<(), Halt> {
-    let has_unchecked_phase = lead.workflow().work_phases().any(|it| it.checks != CheckRule::Pass);
+    let workflow = lead.workflow();
+    let (pieces, is_doubted) = lead.shared(|shared| {
+        let stories =
+            if workflow.committer == Committer::Nobody { shared.history().ended() } else { 0 };
+        let is_doubted = shared.doubts().iter().any(|it| it.kind == DoubtKind::ChecksChanged);
+        (shared.branch().commits().len() + stories as usize, is_doubted)
+    });
+    let has_unchecked_phase = workflow.work_phases().any(|it| it.checks != CheckRule::Pass);
     let mut checks = binding_checks(lead);
-    checks.retain(|check| check.at_finish || has_unchecked_phase);
-    if checks.is_empty() || !lead.shared(|shared| shared.branch().has_commits()) {
+    checks.retain(|check| pieces > 1 || (pieces == 1 && (check.at_finish || has_unchecked_phase)));
+    if checks.is_empty() || is_doubted || !CheckRunner::new(lead).have_passed()? {
+        return Ok(());
+    }
+    let parts = lead.tree().parts(Since::Run)?;
+    if parts.check_changes.is_empty() && parts.new_tests.is_empty() {
         return Ok(());
     }
     let doubts = Trials::new(lead, Since::Run, checks).audit()?.doubts();
@@ -240,7 +252,9 @@ fn wants_new_tests(failure: &CheckReport, parts: &WorkParts) -> bool {
     let words: Vec<_> =
         output.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).collect();
     let is_count = |word: &str| word.parse::<u32>().is_ok_and(|count| count > 0);
-    has_sign && !words.windows(2).any(|pair| is_count(pair[0]) && pair[1] == "failed")
+    has_sign
+        && !parts.added_tests.is_empty()
+        && !words.windows(2).any(|pair| is_count(pair[0]) && pair[1] == "failed")
 }
 
 #[cfg(test)]
@@ -249,8 +263,11 @@ mod tests {
 
     #[test]
     fn new_tests_are_excused_only_where_no_old_test_fails() {
-        let parts =
-            WorkParts { new_tests: vec!["tests/test_new.py".into()], ..WorkParts::default() };
+        let parts = WorkParts {
+            new_tests: vec!["tests/test_new.py".into()],
+            added_tests: vec!["tests/test_new.py".into()],
+            ..WorkParts::default()
+        };
         for (output, expected) in [
             ("ERROR: file or directory not found: tests/test_new.py", true),
             ("no tests ran in 0.01s", true),

@@ -11,7 +11,11 @@ use crate::state::Position;
 pub(crate) fn step(worker: &mut Worker) -> Result<Option<Ending>, Halt> {
     let workflow = worker.workflow();
     let name = worker.phase_name();
-    let phase = workflow.phases.get(&name).ok_or_else(|| missing_phase(&name))?;
+    let Some(phase) = workflow.phases.get(&name) else {
+        return review::pass_over(worker, &name)?
+            .then_some(None)
+            .ok_or_else(|| missing_phase(&name).into());
+    };
     let has_landed =
         worker.state().iteration().is_some_and(|it| it.story.is_some() && it.has_landed);
     let is_candidate = matches!(worker.state().assignment(), Some(Assignment::Candidate { .. }));
@@ -84,12 +88,8 @@ fn execute(worker: &mut Worker, work: &WorkPhase) -> Result<(), Halt> {
     } else {
         phase::execute(worker, work)?
     };
-    // A reviewer that has failed to answer leaves no feedback, and perhaps a verdict that was refused.
-    let has_verdict = review::is_review(work)
-        && !work.is_skipped
-        && (outcome.succeeded || outcome.feedback.is_some());
-    if has_verdict && !worker.state().progress().is_reviewed() {
-        review::record_verdict(worker)?;
+    if review::is_review(work) && !work.is_skipped {
+        review::conclude(worker, &outcome)?;
     }
     worker.record(Step::PhaseEnded { outcome })
 }

@@ -1,9 +1,12 @@
 //! Gives a reviewer its evidence, and records its verdict. The reviewing itself is a policy's.
 
-use ralph_model::{CheckRule, Halt, Patch, Review, Since, Step, WorkPhase, text};
+use ralph_model::{
+    CheckRule, Halt, Outcome, Patch, Phase, Problem, Review, Since, Step, WorkPhase, text,
+};
 use serde_json::{Value, json};
 
-use super::{Worker, artifacts, audit, guards};
+use super::{Worker, artifacts, audit, guards, routing};
+use crate::integrate::item;
 
 /// The most bytes of a diff that go into a prompt. An agent can ask git for the rest.
 const DIFF_LIMIT: usize = 48 << 10;
@@ -38,11 +41,40 @@ pub(super) fn evidence(worker: &mut Worker) -> Result<Value, Halt> {
     }))
 }
 
-/// Records the verdict that the phase's agent has handed in.
-pub(super) fn record_verdict(worker: &mut Worker) -> Result<(), Halt> {
-    let verdict = artifacts::latest(worker, Review::ARTIFACT)?;
-    let review = verdict.and_then(|it| serde_json::from_value(it).ok());
-    review.map_or(Ok(()), |review| worker.record(Step::Reviewed { review }))
+/// Records the verdict with which a review has ended. If its agents have given none, the run stops:
+/// the work is not at fault, and building it again would only cost more.
+pub(super) fn conclude(worker: &mut Worker, outcome: &Outcome) -> Result<(), Halt> {
+    let has_question = worker.state().iteration().is_some_and(|it| it.question.is_some());
+    if outcome.succeeded || outcome.feedback.is_some() {
+        let verdict = artifacts::latest(worker, Review::ARTIFACT)?;
+        let review = verdict.and_then(|it| serde_json::from_value(it).ok());
+        let review = review.filter(|_| !worker.state().progress().is_reviewed());
+        return review.map_or(Ok(()), |review| worker.record(Step::Reviewed { review }));
+    } else if has_question {
+        return Ok(());
+    }
+    let again =
+        routing::back_to(worker, &worker.phase_name(), "retry", "there is no verdict".to_owned());
+    routing::follow(worker, again)?;
+    Err(Halt::Spent(Problem::new(
+        format!("the reviewer gave no verdict: {}", outcome.summary),
+        "The work is kept. Mend that agent, or resume with `--review AGENT` or `--review off`.",
+    )))
+}
+
+/// Ends the iteration of a worker that was at its review when that was turned off. Returns false if
+/// the phase that the graph lacks is another.
+pub(super) fn pass_over(worker: &mut Worker, phase: &str) -> Result<bool, Halt> {
+    let workflow = worker.workflow();
+    let Some(repeat) = workflow.repeat.as_ref().filter(|_| phase == Review::PHASE) else {
+        return Ok(false);
+    };
+    let any_success = workflow.phases.iter().find(|(_, it)| **it == Phase::Success).map(|it| it.0);
+    let Some(terminal) = repeat.last_terminal.as_ref().or(any_success) else { return Ok(false) };
+    let summary = "the review was turned off".to_owned();
+    let route = routing::back_to(worker, terminal, "success", summary.clone());
+    let outcome = Outcome { succeeded: true, decision: None, summary, feedback: None };
+    item::conclude(worker, repeat, route, &outcome).map(|()| true)
 }
 
 /// Patches as one text. Each file gets a fair share of the limit, so that none hides another.

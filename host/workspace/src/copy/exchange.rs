@@ -21,7 +21,7 @@ use crate::patch::{Change, Patch};
 use crate::path::RepoPath;
 use crate::scan::{Files, status};
 use crate::store::Content;
-use crate::{Result, Workspace};
+use crate::{Result, Workspace, ignored_writes};
 
 /// The run's changes that the user's files lack.
 fn outgoing(copy: &mut Workspace) -> Result<Patch> {
@@ -221,6 +221,7 @@ pub(crate) fn keep_undelivered(copy: &mut Workspace, label: &str) -> Result<Unde
     Ok(Undelivered {
         changes: copy.save_shelf(&name, &changes)?,
         ignored: keep_ignored(copy, label)?,
+        build_output: ignored_writes::shelved_output(copy),
     })
 }
 

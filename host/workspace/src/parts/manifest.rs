@@ -6,17 +6,25 @@ use serde_json::Value;
 
 use super::names::{file_name, is_among};
 
+/// The fields of a `package.json` that say where its code is.
+const ENTRY_POINTS: [&str; 6] = ["main", "module", "types", "bin", "exports", "imports"];
+
 pub(super) fn is_manifest(path: &Path) -> bool {
     is_among("Cargo.toml package.json pyproject.toml", &file_name(path))
 }
 
-/// The old manifest, with the dependencies that the new one adds.
+/// The old manifest, with the dependencies that the new one adds, and its entry points.
 pub(super) fn with_new_dependencies(path: &Path, old: &str, new: &str) -> String {
     let Some((original, new)) = parse(path, old).zip(parse(path, new)) else {
         return old.to_owned();
     };
     let mut merged = original.clone();
     add_dependencies(&mut merged, &new, false);
+    for key in ENTRY_POINTS.into_iter().filter(|_| is_json(path)) {
+        if let Some((fields, value)) = merged.as_object_mut().zip(new.get(key)) {
+            fields.insert(key.to_owned(), value.clone());
+        }
+    }
     let text =
         if is_json(path) { Some(format!("{merged:#}\n")) } else { toml::to_string(&merged).ok() };
     text.filter(|_| merged != original).unwrap_or_else(|| old.to_owned())

@@ -3,6 +3,7 @@
 //! Sorting decides only what a trial takes out. Whether the checks depend on that is found by
 //! running them, so taking too much for a check costs a run, and rarely a false alarm.
 
+mod doctest;
 mod manifest;
 mod names;
 mod rust;
@@ -15,7 +16,7 @@ use ralph_model::ports::ProjectFiles;
 use ralph_model::{DOCUMENT_LIMIT, Part, Since, WorkParts};
 
 use self::scripts::Reached;
-use crate::git::Difference;
+use crate::git::{Difference, GitEntry};
 use crate::path::RepoPath;
 use crate::scan::Files;
 use crate::store::Content;
@@ -26,6 +27,7 @@ use crate::{Result, Workspace};
 enum Role {
     Code,
     Check,
+    /// A test, or a test's helper or data, that is new or has only gained lines.
     NewTest,
     /// Rust source, which may hold both code and tests.
     Rust,
@@ -36,14 +38,17 @@ enum Role {
 /// The run's work since some point, file by file.
 pub(crate) struct Work {
     files: BTreeMap<RepoPath, (Role, Difference)>,
+    /// Whether the checks run Python's doctests.
+    has_doctests: bool,
 }
 
 impl Work {
     pub(crate) fn since(tree: &Workspace, since: Since) -> Result<Self> {
         let mut differences = tree.run_differences(since)?;
         differences.retain(|it| !it.old.is_submodule() && !it.new.is_submodule());
+        differences.extend(over_users_edits(tree, since)?);
         if differences.is_empty() {
-            return Ok(Self { files: BTreeMap::new() });
+            return Ok(Self { files: BTreeMap::new(), has_doctests: false });
         }
         let by_path: BTreeMap<_, _> =
             differences.iter().map(|it| (it.path.as_path(), it)).collect();
@@ -56,9 +61,13 @@ impl Work {
             Vec::from_iter(before.into_iter().chain(now))
         };
         let reached = Reached::from_commands(&tree.check_commands, tree.prefix.as_path(), &read);
+        let settings =
+            doctest::SETTINGS.iter().flat_map(|name| read(tree.prefix.join(name).as_path()));
+        let mut texts = settings.chain(reached.words().map(String::from));
+        let has_doctests = texts.any(|text| text.contains("doctest"));
         let files =
             differences.into_iter().map(|it| (it.path.clone(), (role(tree, &reached, &it), it)));
-        Ok(Self { files: files.collect() })
+        Ok(Self { files: files.collect(), has_doctests })
     }
 
     pub(crate) fn describe(&self, tree: &mut Workspace) -> Result<WorkParts> {
@@ -70,7 +79,9 @@ impl Work {
             let mut add = |list: fn(&mut WorkParts) -> &mut Vec<String>, is_due: bool| {
                 list(&mut parts).extend(is_due.then(|| name.clone()));
             };
-            if *role == Role::Code {
+            if *role == Role::Code
+                && !(self.has_doctests && doctest::may_hold_examples(path.as_path()))
+            {
                 add(|it| &mut it.code, true);
                 continue;
             }
@@ -80,10 +91,13 @@ impl Work {
             let is_rust = path.as_path().extension().is_some_and(|it| it == "rs");
             kept_tests.extend(is_rust.then(|| rust::test_names(&new)).into_iter().flatten());
             match role {
-                Role::Code => {}
+                Role::Code => {
+                    add(|it| &mut it.code, true);
+                    add(|it| &mut it.lost_tests, doctest::has_lost_examples(&old, &new));
+                }
                 Role::NewTest => {
                     add(|it| &mut it.new_tests, true);
-                    add(|it| &mut it.added_tests, true);
+                    add(|it| &mut it.added_tests, names::is_test_file(path.as_path()));
                 }
                 Role::Check => {
                     add(|it| &mut it.check_changes, true);
@@ -164,14 +178,22 @@ impl Work {
             };
             targets.insert(path.clone(), content);
         }
+        targets.retain(|path, _| !is_gits_own(path));
         Ok(targets)
     }
 }
 
+/// Such a file stays in every trial. Without it, git would take ignored files for the checks' output.
+fn is_gits_own(path: &RepoPath) -> bool {
+    [".gitignore", ".gitattributes", ".gitmodules"]
+        .iter()
+        .any(|name| path.as_path().ends_with(name))
+}
+
 /// The words, in lower case, in the manifests and lock files at the top of the project.
 pub(crate) fn declared_packages(tree: &Workspace) -> BTreeSet<String> {
-    let paths =
-        tree.files.list(&tree.repository.project).into_iter().map(|name| tree.prefix.join(name));
+    let paths = tree.repository.project.read_dir().into_iter().flatten().flatten();
+    let paths = paths.map(|entry| tree.prefix.join(entry.file_name()));
     let lists = paths.filter(|path| names::lists_dependencies(path.as_path()));
     let texts = lists.filter_map(|path| tree.files.read(path.as_path(), DOCUMENT_LIMIT).ok()?);
     let words = |bytes: Vec<u8>| {
@@ -195,15 +217,18 @@ pub(crate) fn without_users_edits(tree: &Workspace) -> Result<Files> {
             targets.insert(path.clone(), content);
         }
     }
-    targets.retain(|path, content| tree.scan.files[path] != *content);
+    targets.retain(|path, content| tree.scan.files[path] != *content && !is_gits_own(path));
     Ok(targets)
 }
 
 fn role(tree: &Workspace, reached: &Reached, difference: &Difference) -> Role {
     let path = difference.path.as_path();
-    let is_new = !difference.old.exists();
+    let is_new = !difference.old.exists() && !tree.ledger.user_edits.contains_key(&difference.path);
     let in_project = path.strip_prefix(tree.prefix.as_path()).unwrap_or(path);
-    if names::is_test_file(in_project) && is_new {
+    // A script that a check starts is the check itself, whatever its name.
+    let is_tests = names::is_test_file(in_project)
+        || (names::belongs_to_tests(in_project) && !reached.has_file(path));
+    if is_tests && (is_new || has_only_grown(tree, difference)) {
         Role::NewTest
     } else if manifest::is_manifest(path) && !is_new {
         Role::Manifest
@@ -220,6 +245,34 @@ fn role(tree: &Workspace, reached: &Reached, difference: &Difference) -> Role {
     } else {
         Role::Code
     }
+}
+
+/// Whether a file still has all its earlier lines, in their order.
+fn has_only_grown(tree: &Workspace, difference: &Difference) -> bool {
+    let old = old_content(tree, difference).ok().and_then(|it| text_of(tree, &it));
+    let new = tree.scan.files.get(&difference.path).and_then(|it| text_of(tree, it));
+    old.zip(new).is_some_and(|(old, new)| {
+        let mut lines = new.lines();
+        old.lines().all(|line| lines.any(|it| it == line))
+    })
+}
+
+/// The run's changes to lines that the user has not committed, such as a test that they have just
+/// written. No tree of the run's has those.
+fn over_users_edits(tree: &Workspace, since: Since) -> Result<Vec<Difference>> {
+    let mut differences = Vec::new();
+    for (path, now) in tree.stranded_files()? {
+        let dirty = &tree.scan.dirty[&path];
+        let is_earlier =
+            since == Since::Cycle && tree.ledger.stranded_at_cycle_start.get(&path) == Some(&now);
+        if !dirty.is_nested && !is_earlier {
+            let old = dirty.in_head.clone().unwrap_or_else(|| GitEntry::absent_like(""));
+            // Only whether the new entry exists is ever asked.
+            let mode = if now == Content::Absent { b"000000" } else { b"100644" };
+            differences.push(Difference { path, old, new: GitEntry::new(mode, b"") });
+        }
+    }
+    Ok(differences)
 }
 
 /// Whether a manifest lies in a new folder, where it configures only new code.

@@ -4,8 +4,9 @@ use std::path::Path;
 
 /// A folder or a file with one of these words in its name belongs to the tests.
 const TEST_WORDS: &str = "test tests testing testdata testutil testutils testlib unittest unittests \
-    spec specs conftest e2e cypress fixture fixtures mock mocks snapshots snap golden goldens \
-    expected expectations";
+    conftest e2e cypress snap";
+const LOOSER_WORDS: &str =
+    "spec specs fixture fixtures mock mocks snapshots golden goldens expected expectations";
 /// Files that build tools and test runners read without being told to.
 const TOOL_FILES: &str = "makefile gnumakefile justfile rakefile taskfile.yml taskfile.yaml \
     cmakelists.txt meson.build configure configure.ac build build.bazel build.rs setup.py \
@@ -30,12 +31,30 @@ pub(super) fn is_check_file(path: &Path) -> bool {
     let is_configuration =
         [".config.", ".conf.", ".setup.", ".workspace."].iter().any(|it| name.contains(it))
             || name.starts_with("tsconfig");
-    let is_prose = name.ends_with(".md") && !path.starts_with("tests");
-    (words(path).any(|word| is_among(TEST_WORDS, &word)) && !is_prose)
+    belongs_to_tests(path)
         || path.iter().any(|part| is_hidden(&part.to_string_lossy()))
         || is_among(TOOL_FILES, &name)
         || TOOL_ENDINGS.split(' ').any(|ending| name.ends_with(ending))
         || (is_configuration && !is_in_sources(path))
+}
+
+/// Whether it is a test, or a test's helper or data.
+pub(super) fn belongs_to_tests(path: &Path) -> bool {
+    let is_prose = path.extension().is_some_and(|it| it == "md") && !path.starts_with("tests");
+    // In the product's own code, a `spec` or a `fixture` may be just what the product is about.
+    let is_product = is_in_sources(path) || path.extension().is_some_and(|it| it == "py");
+    let is_marked_folder = |it: &Path| {
+        file_name(it).starts_with("__")
+            && words(it.file_name().unwrap_or_default().as_ref())
+                .any(|it| is_among(LOOSER_WORDS, &it))
+    };
+    let is_marked = |word: String| {
+        is_among(TEST_WORDS, &word) || (!is_product && is_among(LOOSER_WORDS, &word))
+    };
+    !is_prose
+        && (words(path).any(is_marked)
+            || is_test_file(path)
+            || path.ancestors().any(is_marked_folder))
 }
 
 /// Whether a test runner would take it for a file of tests.
@@ -44,7 +63,9 @@ pub(super) fn is_test_file(path: &Path) -> bool {
     let Some((stem, ending)) = name.rsplit_once('.') else { return false };
     let words: Vec<_> = words(stem.as_ref()).collect();
     let is_marked = words.first().is_some_and(|it| it == "test")
-        || words.last().is_some_and(|it| is_among("test tests spec", it));
+        || words.last().is_some_and(|it| {
+            is_among("test tests", it) || (it == "spec" && ending != "py" && ending != "rs")
+        });
     let folder = path.parent().map(file_name).unwrap_or_default();
     let is_placed = folder == "__tests__" || (folder == "tests" && ending == "rs");
     is_among(CODE_ENDINGS, ending) && ((is_marked && words.len() > 1) || is_placed)
@@ -137,7 +158,7 @@ mod tests {
             vitest.config.mts GNUmakefile rules.mk __mocks__/a.js src/__snapshots__/a.snap test.sh \
             data/expected.txt tsconfig.build.json .npmrc";
         let code = "src/contest.py shop/checkout.py latest.js README.md docs/testing.md .gitignore \
-            src/app.config.ts config.toml Cargo.lock";
+            src/league/fixtures.py openapi_spec.py src/app.config.ts config.toml Cargo.lock";
         for (paths, expected) in
             [(tests, (true, true)), (others, (false, true)), (code, (false, false))]
         {

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
-use super::names::{file_name, is_among, is_check_file, is_in_sources, words};
+use super::names::{file_name, is_among, is_check_file, is_in_sources, is_test_file, words};
 
 const FILE_LIMIT: usize = 200;
 const INTERPRETERS: &str = "sh bash dash zsh python python3 node tsx ruby perl exec";
@@ -62,6 +62,10 @@ impl Reached {
             .any(|pattern| ralph_model::name_matches(pattern, &path.to_string_lossy()))
     }
 
+    pub(super) fn words(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().map(String::as_str)
+    }
+
     pub(super) fn runs(&self, word: &str) -> bool {
         self.words.contains(word)
     }
@@ -77,9 +81,21 @@ impl Reached {
         let tokens: Vec<_> = command.split(is_separator).filter(|it| !it.is_empty()).collect();
         let is_captured = command.replace("||", "").contains(['|', '`'])
             || command.contains("=$(")
-            || command.contains("\"$(");
+            || command.contains("\"$(")
+            || command.contains("output");
         for (index, token) in tokens.iter().enumerate() {
             let previous = index.checked_sub(1).map_or("", |index| tokens[index]);
+            let program = tokens[..index]
+                .iter()
+                .rfind(|it| !it.starts_with('-'))
+                .copied()
+                .unwrap_or_default();
+            let is_interpreted =
+                is_among(INTERPRETERS, program.rsplit('/').next().unwrap_or_default());
+            if is_interpreted && previous == "-m" && token.contains('.') {
+                self.pending
+                    .push((folder.clone(), format!("needs {}.py", token.replace('.', "/"))));
+            }
             self.words.insert((*token).to_owned());
             if previous == "cd" || previous == "-C" || previous == "--prefix" {
                 *folder = normalise(&folder.join(token));
@@ -97,10 +113,9 @@ impl Reached {
             let name = token
                 .rsplit_once('$')
                 .map_or(*token, |(_, it)| it.split_once('/').map_or("", |it| it.1));
-            let is_started =
-                is_among(INTERPRETERS, previous.rsplit('/').next().unwrap_or_default())
-                    || (token.contains('/') && is_among("if then do else", previous))
-                    || (token.contains('/') && index == 0);
+            let is_started = is_interpreted
+                || (token.contains('/') && is_among("if then do else", previous))
+                || (token.contains('/') && index == 0);
             let beside = self
                 .files
                 .iter()
@@ -114,7 +129,7 @@ impl Reached {
                     .extension()
                     .is_some_and(|it| is_among("ini cfg toml conf mk", &it.to_string_lossy()));
                 let is_check = is_check_file(own)
-                    || (is_started && !is_captured && !is_in_sources(own))
+                    || (is_started && !is_captured && !is_in_sources(own) && !is_entry_point(own))
                     || is_among(CONFIGURATION_FLAGS, previous)
                     || (is_settings && previous.starts_with('-'))
                     || (!is_in_sources(own) && looks_like_a_check(own, &path, read));
@@ -136,7 +151,7 @@ impl Reached {
                 self.add_package_scripts(folder, &text);
             } else if name.to_lowercase().ends_with("makefile") || name.ends_with(".mk") {
                 self.add_make_targets(folder, &text);
-            } else if is_shell(path, &text) {
+            } else if is_script(path) && !is_test_file(path) {
                 self.pending.push((folder.to_owned(), text));
             }
         }
@@ -196,12 +211,13 @@ fn looks_like_a_check(name: &Path, path: &Path, read: Read<'_>) -> bool {
         || ((is_script || is_tool) && read(path).first().is_some_and(judges))
 }
 
-fn is_shell(path: &Path, text: &str) -> bool {
-    let first = text.lines().next().unwrap_or_default();
-    match path.extension() {
-        Some(ending) => ending == "sh" || ending == "bash",
-        None => !first.starts_with("#!") || first.contains("sh"),
-    }
+fn is_script(path: &Path) -> bool {
+    path.extension().is_none_or(|it| is_among("sh bash py js mjs cjs rb", &it.to_string_lossy()))
+}
+
+/// Whether it is named as the product's own program is, which a check may run to see that it starts.
+fn is_entry_point(path: &Path) -> bool {
+    is_among("main app cli index server", &path.file_stem().unwrap_or_default().to_string_lossy())
 }
 
 fn normalise(path: &Path) -> PathBuf {
@@ -219,6 +235,26 @@ fn normalise(path: &Path) -> PathBuf {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_python_check_is_followed_however_it_is_started() {
+        let files = [
+            ("grade.py", "subprocess.run(['sh', 'bin/unit.sh'], check=True)"),
+            ("bin/unit.sh", ""),
+            ("tools/check.py", ""),
+            ("main.py", ""),
+        ];
+        let read = |path: &Path| {
+            files.iter().filter(|it| path == it.0).map(|it| it.1.to_owned()).collect()
+        };
+        let commands = ["python3 -u grade.py", "python3 -m tools.check", "python3 main.py --help"]
+            .map(String::from);
+        let reached = Reached::from_commands(&commands, "".as_ref(), &read);
+        assert_eq!(
+            reached.files,
+            ["grade.py", "bin/unit.sh", "tools/check.py"].map(PathBuf::from).into()
+        );
+    }
 
     #[test]
     fn the_checks_scripts_are_told_from_the_products() {
