@@ -249,7 +249,7 @@ impl<'a> Session<'a> {
         Ok((opened?, new_branch))
     }
 
-    /// For `--worktree`: says where the work is, or removes the branch if the run could not start.
+    /// Says where a `--worktree` run's work is, or removes the branch if the run could not start.
     fn leave_branch(&self, new_branch: Option<&str>, result: Option<&RunResult>) {
         let delivery = self.flags.delivery.as_ref().filter(|it| it.worktree.is_some());
         if result == Some(&RunResult::Unstartable) {

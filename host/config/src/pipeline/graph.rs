@@ -11,7 +11,7 @@ pub(crate) enum Graph {
 }
 
 impl Graph {
-    /// Those that a run goes through once in each iteration.
+    /// The graphs that a run goes through once in each iteration.
     pub(crate) const REPEATED: [Self; 2] = [Self::Story, Self::Loop];
 
     /// The name of its files, without the ending.

@@ -34,7 +34,7 @@ pub(crate) enum Next {
 }
 
 impl<'a> Iterations<'a> {
-    /// For a run that has ended `done` iterations, and is to do up to `limit` more.
+    /// The source for a run that has ended `done` iterations, and is to do up to `limit` more.
     pub(crate) fn new(repeat: &'a Repeat, done: u32, limit: Option<u32>) -> Self {
         Self { repeat, first: done + 1, last: limit.map(|limit| done + limit) }
     }

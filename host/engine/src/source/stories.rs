@@ -37,7 +37,7 @@ pub(super) fn next(lead: &mut Worker, spec: &BacklogSpec) -> Result<Option<(Stor
     Ok(Some((story, details)))
 }
 
-/// With no story to take: the end of the run, unless every story is done.
+/// The end of a run that has no story to take, unless every story is done.
 pub(super) fn ending_if_unfinished(lead: &mut Worker) -> Result<Option<Ending>, Halt> {
     let reason = lead.backlog(|backlog| Ok(unfinished_reason(&backlog.read()?.backlog)))?;
     let Some(mut problem) = reason else { return Ok(None) };

@@ -22,7 +22,7 @@ pub struct History {
     /// In a pipeline: the questions that have been answered, which hold for the rest of the run.
     exchanges: Vec<String>,
     streaks: Streaks,
-    /// By id and title.
+    /// What has come of each story, by its id and title.
     stories: BTreeMap<(String, String), StoryHistory>,
     /// The story of each commit that is for one.
     stories_by_commit: BTreeMap<CommitId, Story>,

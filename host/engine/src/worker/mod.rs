@@ -109,7 +109,7 @@ impl Worker {
         self.state.path().phase().unwrap_or(&self.workflow.entry).to_owned()
     }
 
-    /// That phase. `None` before the first, at a terminal and between iterations.
+    /// The phase that it is in. `None` before the first, at a terminal and between iterations.
     pub(crate) fn work_phase(&self) -> Option<&WorkPhase> {
         let has_entered = match self.workflow.repeat {
             Some(_) => self.state.iteration().is_some(),
