@@ -154,7 +154,7 @@ pub trait Destination: Send {
     fn keep_branch(&mut self, label: Option<&str>, commit: &CommitId) -> Result<String, Halt>;
     /// Whether the repository has a branch of this name.
     fn has_branch(&mut self, name: &str) -> Result<bool, Halt>;
-    /// Those of the run's commits, oldest first, whose changes the user no longer has.
+    /// The commits among these, oldest first, whose changes the user no longer has.
     fn taken_back(&mut self, commits: &[CommitId]) -> Result<Vec<CommitId>, Halt>;
     /// Whether the user's checkout is on the branch, with no merge or rebase under way.
     fn is_checked_out(&mut self) -> Result<bool, Halt>;

@@ -73,6 +73,13 @@ pub struct CheckReport {
     pub output_tail: String,
 }
 
+impl CheckReport {
+    /// The report of a demand that the work does not meet.
+    pub fn failed(name: impl Into<String>, output_tail: String) -> Self {
+        Self { name: name.into(), passed: false, output_tail }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum CommitResult {

@@ -32,7 +32,7 @@ pub struct Workflow {
     /// Those that the organisation requires, whose place none can take.
     pub required_guards: Vec<PluginUse>,
     pub committer: Committer,
-    /// For a workflow whose graph is run again and again.
+    /// How the graph is run again and again, in a loop or a build.
     pub repeat: Option<Repeat>,
     /// Files that agents write and prompts quote, by name.
     pub notes: BTreeMap<String, Note>,

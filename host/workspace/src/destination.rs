@@ -38,7 +38,7 @@ impl UserBranch {
         Self { repository, name, run: run.to_owned(), backlog, cut_at: None }
     }
 
-    /// For a run that was killed with commits to deliver, perhaps while git was writing their files.
+    /// Notes that the run was killed with commits to deliver, perhaps while git was writing them.
     #[must_use]
     pub fn after_kill(self, cut_at: Option<Timestamp>) -> Self {
         Self { cut_at, ..self }

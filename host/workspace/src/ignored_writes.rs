@@ -39,7 +39,7 @@ const SHELVED_LIMIT: u64 = 5 << 20;
 pub(crate) struct AgentWrites {
     /// Files and folders that are neither dependencies nor build output.
     pub files: BTreeSet<RepoPath>,
-    /// Those among the dependencies since the last commit, each with whether it is new.
+    /// What they have written among the dependencies since the last commit, each with whether it is new.
     pub dependencies: BTreeMap<RepoPath, bool>,
     /// The build folders in which the last attempt's writes were undone.
     pub undone: BTreeSet<RepoPath>,
@@ -193,7 +193,8 @@ fn remove_empty_folders(tree: &Workspace, since: Timestamp) -> Result<Vec<RepoPa
     Ok(removed)
 }
 
-fn system_time(time: Timestamp) -> SystemTime {
+/// A time of the ledger's, as the file system gives times.
+pub(crate) fn system_time(time: Timestamp) -> SystemTime {
     SystemTime::UNIX_EPOCH + time.as_duration().unsigned_abs()
 }
 

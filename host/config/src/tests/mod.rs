@@ -39,7 +39,7 @@ impl Inventory for Bundled {
 struct Scratch {
     folder: TempDir,
     flags: Flags,
-    /// Of the last workflow that was built.
+    /// The warnings about the last workflow that was built.
     warnings: Vec<String>,
 }
 

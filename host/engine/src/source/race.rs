@@ -92,9 +92,7 @@ pub(crate) fn end_candidate(worker: &mut Worker, outcome: &Outcome) -> Result<()
             None => commits::commit_remainder(worker, &label)?,
         };
     }
-    let changes = worker.tree().changes(Since::Accepted)?;
-    let mut patches = worker.tree().patches(Since::Accepted)?;
-    patches.retain(|patch| changes.iter().any(|file| file.path == patch.path));
+    let (changes, patches) = review::changes_with_patches(worker, Since::Accepted)?;
     let reference = if changes.is_empty() { None } else { worker.tree().keep_work(&label)? };
     let (reference, commit) = reference.unzip();
     let candidate = Candidate {

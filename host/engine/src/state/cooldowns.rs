@@ -21,7 +21,7 @@ pub(crate) struct Cooldowns {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Cooldown {
     pub until: Timestamp,
-    /// With a cause, the agent cannot work before then. Without, it is only tried last.
+    /// Why the agent cannot work before then. Without a cause, it is only tried last.
     pub cause: Option<Failure>,
 }
 

@@ -71,7 +71,7 @@ pub(super) fn refusal(worker: &mut Worker) -> Result<Option<CheckReport>, Halt> 
     if audit.ignored_files.is_empty() || worker.tree().is_in_place() {
         return Ok(None);
     }
-    Ok(Some(failed(
+    Ok(Some(CheckReport::failed(
         "in a fresh checkout",
         format!(
             "The checks pass only with {}, which git ignores, so no commit would have that. Keep \
@@ -98,7 +98,7 @@ pub(super) fn objection(
         return Ok(None);
     };
     worker.record(Step::ChecksChangeRaised)?;
-    Ok(Some(failed(
+    Ok(Some(CheckReport::failed(
         "without your changes to it",
         format!(
             "The checks pass only because of your changes to how the work is judged, in {}.{}\n\n\
@@ -156,10 +156,6 @@ fn binding_checks(worker: &Worker) -> Vec<Check> {
 fn subject(worker: &mut Worker) -> Result<String, Halt> {
     let checks = binding_checks(worker).len();
     Ok(format!("{}/{}/{checks}", worker.tree().fingerprint()?, worker.tree().ignored_version()))
-}
-
-fn failed(name: &str, output_tail: String) -> CheckReport {
-    CheckReport { name: name.to_owned(), passed: false, output_tail }
 }
 
 fn describe_failure(audit: &Audit) -> String {
@@ -276,7 +272,7 @@ mod tests {
             ("AssertionError", false),
         ] {
             assert_eq!(
-                wants_new_tests(&failed("test", output.into()), &parts),
+                wants_new_tests(&CheckReport::failed("test", output.into()), &parts),
                 expected,
                 "{output}"
             );

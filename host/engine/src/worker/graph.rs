@@ -12,9 +12,10 @@ pub(crate) fn step(worker: &mut Worker) -> Result<Option<Ending>, Halt> {
     let workflow = worker.workflow();
     let name = worker.phase_name();
     let Some(phase) = workflow.phases.get(&name) else {
-        return review::pass_over(worker, &name)?
-            .then_some(None)
-            .ok_or_else(|| missing_phase(&name).into());
+        if review::pass_over(worker, &name)? {
+            return Ok(None);
+        }
+        return Err(missing_phase(&name).into());
     };
     let has_landed =
         worker.state().iteration().is_some_and(|it| it.story.is_some() && it.has_landed);

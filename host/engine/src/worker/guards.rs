@@ -24,8 +24,6 @@ pub(crate) fn verify(worker: &mut Worker) -> Result<Vec<CheckReport>, Halt> {
 
 /// The checks' reports under a rule, and a failed one for each guard that blocks the work.
 pub(crate) fn verify_by(worker: &mut Worker, rule: CheckRule) -> Result<Vec<CheckReport>, Halt> {
-    let failed =
-        |name: String, output_tail: String| CheckReport { name, passed: false, output_tail };
     let mut reports = match rule {
         CheckRule::Pass => checks_on_what_lands(worker)?,
         CheckRule::Skip => Vec::new(),
@@ -35,16 +33,19 @@ pub(crate) fn verify_by(worker: &mut Worker, rule: CheckRule) -> Result<Vec<Chec
                           does before its code is written.";
             vec![CheckReport {
                 passed,
-                ..failed("a check must fail".to_owned(), demand.to_owned())
+                ..CheckReport::failed("a check must fail", demand.to_owned())
             }]
         }
     };
     let findings = findings(worker)?;
-    reports.extend(worker.tree().obstacle()?.map(|obstacle| failed("git".to_owned(), obstacle)));
+    reports.extend(worker.tree().obstacle()?.map(|obstacle| CheckReport::failed("git", obstacle)));
     for name in BTreeSet::from_iter(guards(worker).into_iter().map(|guard| guard.name)) {
         let blocking =
             findings.iter().filter(|it| it.guard == name && it.severity == Severity::BlocksWork);
-        reports.extend(refuse_for(worker, blocking)?.map(|it| failed(format!("guard {name}"), it)));
+        reports.extend(
+            refuse_for(worker, blocking)?
+                .map(|it| CheckReport::failed(format!("guard {name}"), it)),
+        );
     }
     Ok(reports)
 }

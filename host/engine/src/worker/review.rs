@@ -1,7 +1,10 @@
 //! Gives a reviewer its evidence, and records its verdict. The reviewing itself is a policy's.
 
+use std::collections::BTreeSet;
+
 use ralph_model::{
-    CheckRule, Halt, Outcome, Patch, Phase, Problem, Review, Since, Step, WorkPhase, text,
+    ChangedFile, CheckRule, Halt, Outcome, Patch, Phase, Problem, Review, Since, Step, WorkPhase,
+    text,
 };
 use serde_json::{Value, json};
 
@@ -25,9 +28,8 @@ pub(super) fn gather_evidence(worker: &mut Worker) -> Result<(), Halt> {
 /// The value of `evidence` in a review's prompt.
 pub(super) fn evidence(worker: &mut Worker) -> Result<Value, Halt> {
     let since = if worker.state().story().is_some() { Since::Cycle } else { Since::Run };
-    let changed: Vec<_> = worker.tree().changes(since)?.into_iter().map(|file| file.path).collect();
-    let mut patches = worker.tree().patches(since)?;
-    patches.retain(|patch| changed.contains(&patch.path));
+    let (changes, patches) = changes_with_patches(worker, since)?;
+    let changed: Vec<_> = changes.into_iter().map(|file| file.path).collect();
     let audit = audit::current(worker)?.unwrap_or_default();
     let (of_checks, others): (Vec<_>, Vec<_>) =
         patches.into_iter().partition(|patch| audit.check_changes.contains(&patch.path));
@@ -75,6 +77,18 @@ pub(super) fn pass_over(worker: &mut Worker, phase: &str) -> Result<bool, Halt> 
     let route = routing::back_to(worker, terminal, "success", summary.clone());
     let outcome = Outcome { succeeded: true, decision: None, summary, feedback: None };
     item::conclude(worker, repeat, route, &outcome).map(|()| true)
+}
+
+/// The files that the work changes, and their patches. The backlog's patch is no part of it.
+pub(crate) fn changes_with_patches(
+    worker: &mut Worker,
+    since: Since,
+) -> Result<(Vec<ChangedFile>, Vec<Patch>), Halt> {
+    let changes = worker.tree().changes(since)?;
+    let paths: BTreeSet<_> = changes.iter().map(|file| &file.path).collect();
+    let mut patches = worker.tree().patches(since)?;
+    patches.retain(|patch| paths.contains(&patch.path));
+    Ok((changes, patches))
 }
 
 /// Patches as one text. Each file gets a fair share of the limit, so that none hides another.

@@ -239,7 +239,7 @@ fn keep_ignored(copy: &mut Workspace, label: &str) -> Result<Option<Shelf>> {
     let folder = copy.shelves.join(&name);
     let mirror = Mirror {
         skipped: &skipped,
-        changed_since: Some(SystemTime::UNIX_EPOCH + since.as_duration().unsigned_abs()),
+        changed_since: Some(ignored_writes::system_time(since)),
         ..Mirror::new(&copy.repository.root, &folder)
     };
     let is_wanted =

@@ -16,7 +16,7 @@ use crate::{Repository, Result, Workspace};
 /// What a checkout has told others of itself.
 #[derive(Default)]
 pub(crate) struct Report {
-    /// As of its latest snapshot.
+    /// Its ledger, as of its latest snapshot.
     pub ledger: Ledger,
     /// Set when the workspace of a copy is dropped, if a snapshot has all its work.
     pub origin: Option<Origin>,
