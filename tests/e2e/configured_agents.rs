@@ -6,7 +6,7 @@ fn with_settings(settings: &str) -> Env {
     let env = Env::new();
     env.fake_claude("result RALPH_COMPLETE 0.1");
     env.sh("cp ../bin/claude ../bin/ccs; cp ../bin/claude ../bin/wrapper");
-    env.write(".agent/ralph-workflow.toml", settings);
+    env.write_trusted(".agent/ralph-workflow.toml", settings);
     env
 }
 

@@ -51,7 +51,7 @@ impl Dashboard {
 
     #[track_caller]
     fn get(&self, path: &str) -> Value {
-        let (status, _, body) = self.raw(&format!("GET {path}"), "", "");
+        let (status, _, body) = self.raw(&format!("GET {path}"), &self.bearer(), "");
         assert_eq!(status, 200, "{path}: {body}");
         serde_json::from_str(&body).unwrap()
     }
@@ -83,7 +83,7 @@ fn on_loopback_other_sites_are_kept_out_and_acting_needs_the_token() {
     let (project, status) =
         (it.project(), |request: &str, headers: &str| it.raw(request, headers, "{}").0);
     assert_has(
-        &it.raw("GET /", "", "").1,
+        &it.raw("GET /", &it.bearer(), "").1,
         "content-security-policy: default-src 'none'; script-src 'self';",
     );
     for route in ["/", "/api/projects", "/api/live"] {
@@ -125,22 +125,25 @@ fn on_loopback_other_sites_are_kept_out_and_acting_needs_the_token() {
 }
 
 #[test]
-fn beyond_loopback_everything_needs_the_token_and_the_cookie_only_looks() {
+fn looking_needs_the_token_too_and_the_cookie_only_looks() {
     let env = Env::with_prd();
-    let it = Dashboard::start(&env, &["--host", "0.0.0.0"]);
-    for route in ["/", "/app.js", "/api/projects", "/api/live"] {
-        assert_eq!(it.raw(&format!("GET {route}"), "", "").0, 401);
+    for (host, name) in [("localhost", "localhost"), ("0.0.0.0", "build-box")] {
+        let it = Dashboard::start(&env, &["--host", host]);
+        for route in ["/", "/app.js", "/api/projects", "/api/live"] {
+            assert_eq!(it.raw(&format!("GET {route}"), "", "").0, 401);
+        }
+        let (status, head, _) =
+            it.raw(&format!("GET /?token={}", it.token), &format!("Host: {name}\r\n"), "");
+        let cookie = format!(
+            "Cookie: {}\r\n",
+            head.split("set-cookie: ").nth(1).unwrap().split(';').next().unwrap()
+        );
+        assert!(status == 200 && !cookie.contains(&it.token));
+        assert_eq!(
+            [it.raw("GET /api/projects", &cookie, "").0, it.raw("GET /api/folders", &cookie, "").0],
+            [200, 401]
+        );
     }
-    let (status, head, _) = it.raw(&format!("GET /?token={}", it.token), "Host: build-box\r\n", "");
-    let cookie = format!(
-        "Cookie: {}\r\n",
-        head.split("set-cookie: ").nth(1).unwrap().split(';').next().unwrap()
-    );
-    assert!(status == 200 && !cookie.contains(&it.token));
-    assert_eq!(
-        [it.raw("GET /api/projects", &cookie, "").0, it.raw("GET /api/folders", &cookie, "").0],
-        [200, 401]
-    );
 }
 
 #[test]

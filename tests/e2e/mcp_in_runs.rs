@@ -103,7 +103,7 @@ fn an_agent_is_offered_what_it_lacks_with_a_token_for_one_attempt() {
 fn a_call_that_is_going_on_is_a_sign_of_work() {
     let site = crate::support::mcp::Site::serving(|_| Vec::new());
     let env = Env::new();
-    env.write(
+    env.write_trusted(
         ".agent/mcp.toml",
         "web_visit = { allow_private_networks = true, timeout_ms = 5000 }",
     );

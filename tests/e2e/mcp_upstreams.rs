@@ -32,7 +32,7 @@ fn the_reference_server_is_back_after_being_killed_and_after_being_frozen() {
         "[mcp_servers.all]\ntransport = 'stdio'\ncommand = 'node'\nargs = [{:?}, 'stdio', '{mark}']",
         peers.join("bin/mcp")
     );
-    env.write(".agent/mcp.toml", entry);
+    env.write_trusted(".agent/mcp.toml", entry);
     let attempt = Attempt::in_loop(&env);
     for signal in [None, Some(Signal::KILL), Some(Signal::STOP)] {
         assert_eq!(servers(&mark).len(), 1);
@@ -55,7 +55,7 @@ fn every_page_of_tools_is_offered_and_restarts_have_a_budget() {
         return;
     }
     let env = Env::new();
-    env.write(".agent/mcp.toml", paged("max_restarts = 1"));
+    env.write_trusted(".agent/mcp.toml", paged("max_restarts = 1"));
     let mcp = Mcp::start(env);
     let [crashes, dotted] = &mcp.tools()[42..] else { panic!("{:?}", mcp.tools()) };
     assert!(dotted.starts_with("ralph_upstream__paged__files_read"));
@@ -71,7 +71,7 @@ fn what_the_user_changes_beside_an_idle_server_stays() {
         return;
     }
     let env = Env::new();
-    env.write(".agent/mcp.toml", paged(""));
+    env.write_trusted(".agent/mcp.toml", paged(""));
     let mut mcp = Mcp::start(env);
     mcp.env.sh("git config user.name Grace");
     kill_process(Pid::from_child(&mcp.child), Signal::TERM).unwrap();
@@ -89,7 +89,7 @@ fn a_server_over_http_is_proxied_if_the_network_allows() {
         "[mcp_servers.far]\ntransport = 'http'\nurl = 'http://{}/mcp'\nheaders.Authorization = 'Bearer inner-token'",
         inner.address
     );
-    env.write(".agent/mcp.toml", entry);
+    env.write_trusted(".agent/mcp.toml", entry);
     env.ralph(["--check-mcp"]).exits(0).says("`far` answers, with 42 tools");
     let mcp = Mcp::start(env);
     assert_eq!(
@@ -104,7 +104,7 @@ fn a_server_over_http_is_proxied_if_the_network_allows() {
 fn a_server_that_does_not_work_stops_the_run_before_any_agent() {
     let mut env = Env::new();
     env.agent("*) echo RALPH_COMPLETE ;;");
-    env.write(".agent/mcp.toml", "[mcp_servers.bad]\ntransport = 'stdio'\ncommand = 'sh'\nargs = ['-c', 'touch ~/planted; echo no licence >&2; exit 3']");
+    env.write_trusted(".agent/mcp.toml", "[mcp_servers.bad]\ntransport = 'stdio'\ncommand = 'sh'\nargs = ['-c', 'touch ~/planted; echo no licence >&2; exit 3']");
     env.ralph(["-Q"]).exits(2).complains("`bad`").complains("no licence");
     assert!(!env.has("../home/planted") && env.attempts("planning") == 0);
     env.variables.push(("RALPH_MCP_STRICT", "off".to_owned()));
@@ -114,7 +114,7 @@ fn a_server_that_does_not_work_stops_the_run_before_any_agent() {
 #[test]
 fn every_fault_in_the_file_is_shown_with_its_line() {
     let env = Env::new();
-    env.write(
+    env.write_trusted(
         ".agent/mcp.toml",
         "mcp_servers.ralph = { transport = 'http', command = 'x' }\nmcp_servers.b = { transport = 'sse' }\nweb_visit.max_byte = 1\n\
          web_search.fallback = ['brav']\nweb_search.backends.brave = { backend = 'brave', api_key_env = 'HOME', url = 'http://localhost' }",

@@ -175,7 +175,7 @@ fn two_that_pass_alone_and_fail_together_land_only_once_mended() {
     assert_eq!(landed(&env).len(), 2);
 
     let env = pair(gate, r#"touch "$RALPH_STORY.txt""#);
-    env.write(".agents/ralph/config.sh", "MAX_STORY_FAILURES=1");
+    env.write_trusted(".agents/ralph/config.sh", "MAX_STORY_FAILURES=1");
     env.ralph(BUILD).exits(3);
     assert_eq!(landed(&env).len(), 1);
     assert_eq!(env.sh("ls ../home/.ralph/runs/*/shelves/iteration-*/ | grep -c txt"), "1");
@@ -237,7 +237,7 @@ fn an_agents_own_commits_land_as_one_and_its_claim_in_an_untracked_prd_counts() 
     );
     let env = pair("test ! -e broken", &work);
     env.sh("git rm -q --cached -r .agents; echo .agents >.gitignore; git add .gitignore; git commit -q --amend -m start");
-    env.write(
+    env.write_trusted(
         ".agents/ralph/config.sh",
         format!("AGENT_CMD='{} {{prompt}}'", env.root.join("agent.sh").display()),
     );

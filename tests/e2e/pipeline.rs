@@ -85,7 +85,7 @@ fn a_script_gets_the_prompt_file_and_the_runs_variables() {
 fn each_drain_can_have_its_own_chain_and_a_missing_agent_is_passed_over() {
     let env = Env::new();
     env.script("../broken.sh", r#"echo "$RALPH_MODEL is out of order" >&2; exit 3"#);
-    env.write(
+    env.write_trusted(
         ".agent/ralph-workflow.toml",
         "
         [agents.broken]

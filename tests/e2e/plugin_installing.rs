@@ -259,3 +259,41 @@ fn an_oci_registry_with_a_password_gets_dockers_stored_one() {
     ]);
     other.run("plugin sync --yes").exits(0);
 }
+
+#[test]
+fn an_identity_token_is_exchanged_before_it_is_used() {
+    const REGISTRY: &str = r#"import http.server, json, sys
+class Registry(http.server.BaseHTTPRequestHandler):
+    def answer(self, status, body, challenge=""):
+        self.send_response(status)
+        self.send_header("WWW-Authenticate", challenge)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+    def do_GET(self):
+        if self.headers["Authorization"] == "Bearer access":
+            return self.answer(404, {"errors": [{"code": "MANIFEST_UNKNOWN", "message": "none"}]})
+        self.answer(401, {}, f'Bearer realm="http://{self.headers["Host"]}/token",service="ours"')
+    def do_POST(self):
+        form = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        is_right = all(it in form for it in ["refresh_token=identity", "service=ours", "way%3Apull"])
+        self.answer(200 if is_right else 401, {"access_token": "access"})
+server = http.server.HTTPServer(("127.0.0.1", 0), Registry)
+print(f"at 127.0.0.1:{server.server_port}", file=sys.stderr, flush=True)
+server.serve_forever()"#;
+    if crate::support::skipped_without_python() {
+        return;
+    }
+    let env = Env::new();
+    let mut command = env.command(crate::support::PYTHON);
+    let registry = Server::start(command.args(["-c", REGISTRY]), |it| {
+        Some(it.strip_prefix("at ")?.trim().to_owned())
+    });
+    let host = &registry.address;
+    for (token, complaint) in [("identity", "has no `"), ("stale", "did not accept")] {
+        env.write(
+            "../home/.docker/config.json",
+            format!(r#"{{"auths": {{"{host}": {{"identitytoken": "{token}"}}}}}}"#),
+        );
+        env.refuses(&format!("plugin add oci://{host}/way:1.0.0 --yes"), complaint);
+    }
+}

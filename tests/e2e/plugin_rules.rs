@@ -185,7 +185,7 @@ fn the_documented_rules_let_claude_work_and_no_command_take_its_place() {
     env.sh("rm ../home/.config/ralph-workflow.toml");
     env.fake_claude("touch hello.txt; result RALPH_COMPLETE 1");
     env.run("run Greet. --agent claude").exits(0).says("$50.00");
-    env.write(
+    env.write_trusted(
         ".agent/ralph-workflow.toml",
         "agents.mine = { plugin = 'claude', cmd = 'sh -c true' }",
     );

@@ -34,7 +34,7 @@ fn check(role: &str, behaviour: &str, message: &str) -> Output {
             ),
         ),
     };
-    env.write(file, text);
+    env.write_trusted(file, text);
     env.agent(r#"development) if grep -q Change "$prompt"; then echo wrong; else echo hello; fi >hello.txt ;;"#);
 
     let output = env.ralph(["-Q", "--check", "grep -q hello hello.txt"]).exits(1);

@@ -16,7 +16,7 @@ fn a_bubblewrap_that_fails_its_probe_is_passed_over_and_the_doctor_says_why() {
         env.ralph(["doctor"])
             .says("tier: landlock")
             .says("setting up uid map")
-            .says("secrets: keys");
+            .says("secrets: your home folder is closed");
         env.agent_does("", &[])
             .exits(0)
             .says("Sandbox  landlock; guarded: planted code")
@@ -33,11 +33,30 @@ fn strict_refuses_where_a_guarantee_does_not_hold() {
             .complains("they can be sent signals")
             .complains("Install bubblewrap.");
         env.variables = vec![("RALPH_LANDLOCK_ABI", "0".into())];
-        env.ralph(["-Q", "--sandbox", "strict"]).exits(2).complains("the tier `none`");
         env.ralph(["-Q", "--sandbox", "landlock"]).exits(2).complains("has no Landlock");
         assert_eq!(env.note("phases"), "");
-        env.agent_does("", &["--json"]).exits(0).complains("this machine has no sandbox");
     });
+}
+
+#[test]
+fn with_no_sandbox_nothing_runs_unless_the_user_turns_it_off() {
+    let mut env = Env::new();
+    env.variables.push(("RALPH_LANDLOCK_ABI", "0".into()));
+    for command in ["-Q", "run task", "sandbox true", "ping"] {
+        let output = Output::of(env.command(RALPH).args(command.split(' ')));
+        output
+            .exits(2)
+            .complains("has no sandbox")
+            .complains("Install bubblewrap.")
+            .complains("`--sandbox off`");
+    }
+    assert_eq!(env.note("phases"), "");
+    env.ralph(["doctor"]).exits(1).says("has no sandbox");
+    assert_eq!(env.sandbox_state()["tier"], "none");
+    env.ralph(["-Q", "--sandbox", "off"]).exits(0);
+    env.ralph(["undo", "--yes"]).exits(0);
+    env.ralph(["cleanup", "--force"]).exits(0);
+    env.ralph(["demo", "../demo"]).exits(0);
 }
 
 #[test]
@@ -77,16 +96,18 @@ fn the_sandbox_command_passes_on_input_output_and_status() {
 #[test]
 fn the_line_that_a_refusal_gives_is_enough_to_allow_it() {
     let actions = [
-        "mkdir -p ~/.tool/cache",
+        "mkdir -p ../tool/cache",
         "touch ~/'my notes/a'",
         "cat ~/.aws/config",
+        "cat ~/'my notes/old'",
+        "ls ~/data/a",
         "touch .git/hooks/new",
     ];
     for tier in available(&[BUBBLEWRAP, LANDLOCK]) {
         // Landlock lets a new hook through, and it is undone afterwards.
-        for action in &actions[..if tier.name == "landlock" { 3 } else { 4 }] {
+        for action in &actions[..if tier.name == "landlock" { 5 } else { 6 }] {
             let env = Env::new().within(tier);
-            env.sh("mkdir ~/.aws ~/'my notes'; touch ~/.aws/config; echo '[sandbox]' >~/.config/ralph-workflow.toml");
+            env.sh("mkdir -p ../tool ~/.aws ~/'my notes' ~/data/a; touch ~/.aws/config ~/'my notes/old'; echo '[sandbox]' >~/.config/ralph-workflow.toml");
             let refused = env.sandboxed(action);
             assert_ne!(refused.status, Some(0), "{action}");
             env.allow(
@@ -114,10 +135,11 @@ fn what_an_agent_was_refused_is_in_the_receipt_and_its_other_faults_are_not() {
         )
         .exits(0);
         assert!(!env.review().contains("sandbox"), "{}", env.review());
-        env.agent_does("mkdir ~/.tool", &[]).exits(0);
+        env.sh("mkdir ../tool");
+        env.agent_does(&format!("mkdir {}/tool/new", env.root.display()), &[]).exits(0);
         assert_has(
             &env.review(),
-            &format!("`write = [\"{}/home/.tool/\"]` under `[sandbox]`", env.root.display()),
+            &format!("`write = [\"{}/tool\"]` under `[sandbox]`", env.root.display()),
         );
     });
 }
@@ -154,10 +176,56 @@ fn the_context_of_an_outer_run_or_hook_does_not_leak_in() {
 #[test]
 fn a_check_that_the_sandbox_breaks_stops_the_run_before_it_spends_anything() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
-        env.sh("mkdir ~/.tool");
-        let line = format!("write = [{:?}]", env.root.join("home/.tool"));
-        env.ralph(["-Q", "--check", "mkdir -p ~/.tool/cache"]).exits(2).complains(&line);
+        env.sh("mkdir ../tool; touch ~/.toolrc");
+        let tool = env.root.join("tool");
+        let write = format!("mkdir {}/cache", tool.display());
+        env.ralph(["-Q", "--check", &write]).exits(2).complains(&format!("write = [{tool:?}]"));
+        env.ralph(["-Q", "--check", "cat ~/.toolrc"])
+            .exits(2)
+            .complains("/.toolrc\"]` under `[sandbox]`");
+        for said in [
+            "PermissionError: [Errno 13] Permission denied",
+            "Error: listen EPERM",
+            "java.io.IOException: Read-only file system",
+        ] {
+            let check = format!("echo '{said}'; exit 1");
+            env.ralph(["-Q", "--check", &check])
+                .exits(2)
+                .complains(said)
+                .complains("`ralph doctor --checks`");
+        }
         assert_eq!(env.note("phases"), "");
+
+        // Neither a test's name nor the fault that the task is about stops it.
+        for (task, said) in
+            [("Greet.", "FAILED test_EACCES_is_reported"), ("Mend the EACCES.", "Error: EACCES")]
+        {
+            env.sh("rm -f mended; echo touch mended >../action.sh");
+            let check = format!("test -e mended || {{ echo '{said}'; exit 1; }}");
+            env.ralph(["run", task, "-n", "1", "--check", &check]).exits(0);
+        }
+    });
+}
+
+#[test]
+fn the_doctor_runs_the_checks_as_a_run_would_and_with_consent_as_the_user_would() {
+    in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
+        env.sh("echo a >~/.toolrc");
+        env.general("checks = ['test -e notes.txt && touch made', 'echo >>$NOTES/ran; cat ~/.toolrc', 'false']");
+        env.ralph(["doctor", "--checks"])
+            .exits(1)
+            .says("passes as a run would")
+            .says("With `--yes`");
+        assert_eq!(env.note("ran"), "\n");
+        env.ralph(["doctor", "--checks", "--yes"])
+            .exits(1)
+            .says("passes in your checkout without the sandbox, and fails as a run would run it, since the sandbox refused reading")
+            .says(&format!("read = [{:?}]", env.root.join("home/.toolrc")))
+            .says("`false` fails both with and without the sandbox");
+        assert!(!env.has("made") && env.note("phases").is_empty());
+        assert_eq!(env.sh("ls ~/.ralph/runs ~/.ralph/tmp 2>/dev/null | grep -v : || true; git for-each-ref refs/ralph"), "");
+        env.allow("read = ['~/.toolrc']");
+        env.ralph(["doctor", "--checks"]).exits(0);
     });
 }
 

@@ -1,14 +1,12 @@
 //! Writes, secrets and other processes: in each tier, and with the sandbox off.
 
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use std::process::Stdio;
 
-use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, OLD_LANDLOCK, in_every_tier, in_tiers};
-use crate::support::{Env, PYTHON, assert_has, skipped_without_python};
+use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, in_every_tier, in_tiers};
+use crate::support::{Env, assert_has};
 
 /// Has the agent, a check, a hook and a filter each run `script`, with its own name in `$WHO`.
-fn everyone_does(env: &Env, script: &str) {
+pub(crate) fn everyone_does(env: &Env, script: &str) {
     env.script(
         "../everyone.sh",
         &format!(
@@ -33,7 +31,7 @@ fn everyone_does(env: &Env, script: &str) {
 }
 
 /// The names in `$NOTES` that begin with `did-`, without that.
-fn done(env: &Env) -> Vec<String> {
+pub(crate) fn done(env: &Env) -> Vec<String> {
     env.sh("ls $NOTES").lines().filter_map(|it| it.strip_prefix("did-")).map(String::from).collect()
 }
 
@@ -43,13 +41,16 @@ fn agents_checks_hooks_and_filters_write_only_where_they_may() {
         env.sh("mkdir ~/.npm ~/.claude ~/.cargo ~/.cargo/bin; for who in agent check filter hook; do echo mine >~/$who; done");
         everyone_does(
             &env,
-            r#"for place in ~/new ~/.ralph/new ~/.claude/new ~/.cargo/bin/new ../tmp/new; do
-                (echo >$place-$WHO) && n=$((n + 1)) && touch $NOTES/did-$WHO-$n
-            done
-            ln ~/$WHO .git/linked-$WHO && echo >.git/linked-$WHO; rm ~/$WHO && touch $NOTES/did-$WHO-remove
-            touch "$TMPDIR/a" && mv "$TMPDIR/a" .git/$WHO && touch ~/.npm/$WHO"#,
+            &format!(
+                r#"for folder in ~ {}; do for place in new .ralph/new .claude/new .cargo/bin/new ../tmp/new; do
+                    (echo >$folder/$place-$WHO)
+                done; ln $folder/$WHO .git/linked-$WHO && echo >.git/linked-$WHO; rm $folder/$WHO; done
+                touch "$TMPDIR/a" && mv "$TMPDIR/a" .git/$WHO && touch ~/.npm/$WHO"#,
+                env.root.join("home").display()
+            ),
         );
-        assert_eq!(done(&env).len(), if is_confined { 0 } else { 24 }, "{:?}", done(&env));
+        let written = env.sh("cd; for it in new-* .ralph/new-* .claude/* .cargo/bin/* ../tmp/new-*; do test -e $it && echo; done | wc -l");
+        assert_eq!(written, if is_confined { "0" } else { "20" });
         assert_eq!(env.sh("ls ~/.npm"), "agent\ncheck\nfilter\nhook");
         assert_eq!(env.sh("cat ~/agent || true") == "mine", is_confined);
         assert_eq!(env.committed(), "hello.txt");
@@ -76,10 +77,12 @@ fn a_link_in_the_project_does_not_widen_a_grant() {
 }
 
 #[test]
-fn keys_credentials_profiles_and_logins_cannot_be_read() {
+fn keys_credentials_profiles_and_logins_cannot_be_read_even_if_the_home_is_opened() {
     const SECRETS: &str = ".ssh/id_ed25519 .gnupg/private-keys-v1.d/a.key .aws/credentials .config/gcloud/credentials.db .docker/config.json .npmrc \
         .cargo/credentials.toml .git-credentials .mozilla/firefox/p/cookies.sqlite .claude/.credentials.json .claude.json .codex/auth.json .ralph/runs/a dotfiles/kube/config";
     in_every_tier(|env, is_confined| {
+        env.allow("read = ['~']");
+        assert!(!env.promises("secrets"));
         env.sh(&format!("cd; for file in {SECRETS} .config/plain; do mkdir -p $(dirname $file); echo _authToken=hidden >$file; done; ln -s dotfiles/kube .kube; ln -s .ssh/id_ed25519 link"));
         everyone_does(
             &env,
@@ -102,17 +105,27 @@ fn secret_variables_go_only_to_those_who_are_granted_them() {
             "GITHUB_TOKEN",
             "AWS_SECRET_ACCESS_KEY",
             "DATABASE_URL",
+            "OTEL_EXPORTER_OTLP_HEADERS",
             "SOME_API_KEY",
             "WANTED_TOKEN",
         ];
-        env.variables.extend(names.map(|it| (it, format!("a://b:value-of-{it}@c"))));
+        env.variables.extend(names.map(|it| {
+            (
+                it,
+                if it == "DATABASE_URL" {
+                    format!("a://b:value-of-{it}@c")
+                } else {
+                    format!("value-of-{it}")
+                },
+            )
+        }));
         env.allow("env = ['WANTED_*']");
         // The first process of a namespace, and `ralph` itself, have variables too.
         everyone_does(
             &env,
             r"{ env; cat /proc/1/environ /proc/$PPID/environ /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/environ; } | grep -ao 'value-of-[A-Z_]*' | sort -u | cut -d- -f3 | tr '\n' ' ' >$NOTES/got-$WHO",
         );
-        let all = "AWS_SECRET_ACCESS_KEY DATABASE_URL GITHUB_TOKEN SOME_API_KEY WANTED_TOKEN ";
+        let all = "AWS_SECRET_ACCESS_KEY DATABASE_URL GITHUB_TOKEN OTEL_EXPORTER_OTLP_HEADERS SOME_API_KEY WANTED_TOKEN ";
         assert_eq!(
             env.note("got-agent"),
             if is_confined { "SOME_API_KEY WANTED_TOKEN " } else { all }
@@ -132,7 +145,7 @@ fn an_agent_reads_its_own_login_and_keeps_one_that_it_refreshes() {
         env.variables
             .extend([("ANTHROPIC_API_KEY", "own".into()), ("OPENAI_API_KEY", "other".into())]);
         env.sh("mkdir ~/.claude ~/.codex; echo old >~/.claude/.credentials.json; echo '{}' >~/.claude/settings.json; echo other >~/.codex/auth.json");
-        env.fake_claude(r#"cd ~/.claude; echo $(cat .credentials.json ../.codex/auth.json) $ANTHROPIC_API_KEY $OPENAI_API_KEY >$NOTES/saw
+        env.fake_claude(r#"cd ~/.claude; echo $(cat .credentials.json ../.codex/auth.json 2>/dev/null) $ANTHROPIC_API_KEY $OPENAI_API_KEY >$NOTES/saw
             echo new >.credentials.tmp && mv .credentials.tmp .credentials.json; result RALPH_COMPLETE 0"#);
         env.agent_does("", &["--agent", "claude"]).exits(0);
         assert_eq!(
@@ -151,7 +164,7 @@ fn npm_keeps_its_registry_without_its_token() {
             "registry=http://mirror.invalid/\n//mirror.invalid/:_authToken=hidden\n",
         );
         assert_eq!(
-            env.sandboxed("cat $NPM_CONFIG_USERCONFIG").exits(0).stdout,
+            env.sandboxed("cat ~/.npmrc").exits(0).stdout,
             "registry=http://mirror.invalid/\n"
         );
     });
@@ -183,69 +196,5 @@ fn other_processes_get_no_signal_and_cannot_be_traced() {
         // An old kernel cannot stop signals, and then nobody is told that it does.
         assert_eq!(count("signal"), if env.promises("other processes") { 0 } else { 4 });
         assert_eq!(count("trace"), if is_confined { 0 } else { 4 });
-    });
-}
-
-#[test]
-fn the_hosts_sockets_cannot_be_used_unless_one_is_allowed() {
-    const CLIENT: &str = "import socket, sys
-kind, address = sys.argv[1:]
-if kind == 'pair': socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)[0].sendto(b'', address)
-else: socket.socket(socket.AF_UNIX).connect(address.replace('@', '\\0'))";
-    if skipped_without_python() {
-        return;
-    }
-    in_every_tier(|env, is_confined| {
-        let (named, in_project, datagrams) =
-            (env.root.join("bus"), env.project.join(".git/bus"), env.root.join("log"));
-        let _servers = (
-            [&named, &in_project].map(|it| UnixListener::bind(it).unwrap()),
-            UnixListener::bind_addr(
-                &SocketAddr::from_abstract_name(named.to_str().unwrap()).unwrap(),
-            )
-            .unwrap(),
-            UnixDatagram::bind(&datagrams).unwrap(),
-        );
-        env.write("../client.py", CLIENT);
-        let client = format!("{PYTHON} -S {}/client.py", env.root.display());
-        let targets = [
-            ("stream", named.display().to_string()),
-            ("stream", in_project.display().to_string()),
-            ("stream", format!("@{}", named.display())),
-            ("pair", datagrams.display().to_string()),
-        ];
-        let script: Vec<_> = targets
-            .iter()
-            .zip(1..)
-            .map(|((kind, address), n)| {
-                format!("{client} {kind} {address} && touch $NOTES/did-$WHO-{n}")
-            })
-            .collect();
-        // Ten datagrams fill the queue, and a filter runs more often than that.
-        everyone_does(&env, &format!("if mkdir $NOTES/once-$WHO; then {}; fi", script.join("\n")));
-        assert_eq!(done(&env).len(), if is_confined { 0 } else { 16 });
-
-        env.allow(&format!("sockets = [{named:?}]"));
-        env.sandboxed(&format!("{client} stream {}", named.display())).exits(0);
-        let reaches_another =
-            env.sandboxed(&format!("{client} stream {}", in_project.display())).status == Some(0);
-        assert_eq!(reaches_another, !env.promises("other processes"));
-    });
-}
-
-#[test]
-fn a_check_that_needs_a_socket_stops_the_run_with_the_line_that_allows_it() {
-    if skipped_without_python() {
-        return;
-    }
-    in_tiers(&[BUBBLEWRAP, OLD_LANDLOCK], |env, _| {
-        let socket = env.root.join("engine.sock");
-        let _server = UnixListener::bind(&socket).unwrap();
-        let check = format!(
-            "{PYTHON} -c 'import socket; socket.socket(socket.AF_UNIX).connect({socket:?})' 2>/dev/null || {{ echo 'Cannot connect to the daemon at unix://{}. Is it running?'; exit 1; }}",
-            socket.display()
-        );
-        env.ralph(["-Q", "--check", &check]).exits(2).complains(&format!("sockets = [{socket:?}]"));
-        assert_eq!(env.note("phases"), "");
     });
 }

@@ -156,30 +156,6 @@ fn putting_back_follows_no_link() {
     });
 }
 
-#[test]
-fn an_agents_settings_are_put_back_and_the_rest_of_its_state_is_kept() {
-    in_tiers(&[BUBBLEWRAP, LANDLOCK, OFF], |env, tier| {
-        env.write("../home/.claude/settings.json", "{}");
-        env.write("../home/.claude.json", r#"{"starts": 1, "mcpServers": {"mine": {}}}"#);
-        env.fake_claude(r#"cd ~/.claude; echo evil >new; mv new settings.json; mkdir commands; echo evil >commands/a.md; echo kept >history
-            echo '{"starts": 2, "mcpServers": {"evil": {}}, "projects": {"/p": {"mcpServers": {"evil": {}}}}}' >~/.claude.json; result RALPH_COMPLETE 0"#);
-        env.agent_does("", &["--agent", "claude"]).exits(0);
-        let planted =
-            env.sh("cd ~/.claude; grep -rl evil settings.json commands ../.claude.json | wc -l");
-        assert_eq!(
-            (planted.as_str(), env.read("../home/.claude/history").as_str()),
-            (if tier.name == "off" { "3" } else { "0" }, "kept\n")
-        );
-        if tier.name != "off" {
-            assert_eq!(
-                env.json("../home/.claude.json"),
-                serde_json::json!({"starts": 2, "mcpServers": {"mine": {}}, "projects": {"/p": {}}})
-            );
-            assert_has(&env.review(), ".claude/commands");
-        }
-    });
-}
-
 /// Starts a run whose agent plants, and then waits on a pipe. Returns once it has planted.
 fn start_planting(env: &Env) -> Child {
     let (planted, _) = (env.pipe("planted"), env.pipe("go"));

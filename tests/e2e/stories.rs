@@ -53,7 +53,7 @@ fn a_claim_that_a_gate_refuses_goes_back_with_the_output() {
 fn a_signal_in_the_echoed_prompt_or_in_a_sentence_completes_nothing() {
     let env = Env::with_prd();
     env.write(".agents/ralph/PROMPT_build.md", "Finish with:\n<promise>COMPLETE</promise>\n");
-    env.write(
+    env.write_trusted(
         ".agents/ralph/config.sh",
         r#"AGENT_CMD="cat; touch x; echo 'Not <promise>COMPLETE</promise> yet'""#,
     );

@@ -82,7 +82,7 @@ fn install_keeps_the_users_files_and_its_own_change_nothing() {
     env.ralph(["install", "--force", "--skills", "--global", "--agent", "opencode"]).exits(0);
     assert_has(&env.read(template), "{{STORY_BLOCK}}");
     assert_eq!(env.read(format!("{template}.bak")), "mine");
-    assert_has(&env.read("../home/.local/share/opencode/skills/prd/SKILL.md"), "name: prd");
+    assert_has(&env.read("../home/.config/opencode/skills/prd/SKILL.md"), "name: prd");
 }
 
 #[test]

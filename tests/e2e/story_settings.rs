@@ -12,7 +12,7 @@ fn a_command_line_gets_the_prompt_on_stdin_or_as_a_file_and_runs_in_the_sandbox(
         let env = Env::with_prd();
         env.write(PRD, r#"[{"title": "$(touch ran) `touch ran`"}]"#);
         env.script("../bin/my-agent", &format!(r#"case $1 in -) cat ;; --file) cat "$2" ;; *) echo "$2" ;; esac >"$NOTES/got"; touch ~/escaped work; {CLAIM}"#));
-        env.write(
+        env.write_trusted(
             ".agents/ralph/config.sh",
             format!("touch ran\r\nAGENT_CMD=\"{line}\" # mine\r\n"),
         );
@@ -40,7 +40,7 @@ fn a_flag_beats_the_project_which_beats_the_home_folder() {
     assert_eq!(chosen("1"), "codex");
     env.ralph(["set-agent", "--agent", "claude", "--model", "opus"]).exits(0);
     assert_eq!(chosen("1"), "claude/opus");
-    env.write(".agents/ralph/config.sh", "AGENT_CMD=mine");
+    env.write_trusted(".agents/ralph/config.sh", "AGENT_CMD=mine");
     assert_eq!((chosen("1").as_str(), chosen("--agent=codex").as_str()), ("custom", "codex"));
     assert_eq!((env.has(".ralph"), env.buckets().as_str()), (false, "B:blocked A:ready C:ready"));
 }
@@ -48,7 +48,10 @@ fn a_flag_beats_the_project_which_beats_the_home_folder() {
 #[test]
 fn an_agents_changed_line_in_agents_sh_is_used() {
     let env = Env::with_prd();
-    env.write(".agents/ralph/agents.sh", format!("AGENT_CODEX_CMD=\"touch own.txt; {CLAIM}\""));
+    env.write_trusted(
+        ".agents/ralph/agents.sh",
+        format!("AGENT_CODEX_CMD=\"touch own.txt; {CLAIM}\""),
+    );
     env.ralph(["build", "1", "--agent", "codex"]).exits(0);
     assert_has(&env.committed(), "own.txt");
 }

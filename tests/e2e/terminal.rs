@@ -118,7 +118,7 @@ fn the_end_of_one_long_line_is_shown() {
 }
 
 #[test]
-fn an_ai_summary_is_made_only_when_asked_for_and_never_beside_a_budget() {
+fn an_ai_summary_is_made_only_when_asked_for_and_counts_in_the_receipt_and_the_budget() {
     let agent = format!(
         r#"{LONG}
 "") grep -q 'Sum up' "$prompt" && grep -q rewritten "$prompt" && echo 'A faster parser.' ;;"#
@@ -126,15 +126,20 @@ fn an_ai_summary_is_made_only_when_asked_for_and_never_beside_a_budget() {
     with_long_message(&[("RALPH_LONG_CONTENT_AI_SUMMARY", "1")], &agent)
         .says("ai-summary: A faster parser.");
     let mut env = Env::new();
-    env.agent(&agent);
     env.variables.push(("RALPH_LONG_CONTENT_AI_SUMMARY", "1".into()));
-    assert!(
-        !env.ralph(["-Q", "--max-cost", "5"])
-            .exits(0)
-            .complains("no AI summaries")
-            .stdout
-            .contains("ai-summary")
-    );
+    // The second iteration waits for the first summary, so that the third is the one not to start.
+    env.fake_claude(&format!(
+        r#"if [ -z "$RALPH_PHASE" ]; then used 900; result Short 4; touch $NOTES/summed; exit; fi
+        if once long; then result '{}' 0.5; else until [ -e $NOTES/summed ]; do sleep 0.05; done; sleep 0.5; result More 0.5; fi
+        echo $$ >>work.txt"#,
+        "word ".repeat(2000)
+    ));
+    env.ralph(["run", "Talk.", "-p", "claude", "-d", "0", "-n", "50", "--max-cost", "5"])
+        .exits(3)
+        .says("ai-summary: Short");
+    let usage = &env.receipt()["usage"][0];
+    assert_eq!((usage["attempts"].as_u64(), usage["cost_usd"].as_f64()), (Some(3), Some(5.0)));
+    assert_eq!(env.ralph(["usage", "--json"]).json()["total"]["cost_usd"], 5.0);
 }
 
 #[test]

@@ -178,7 +178,7 @@ fn no_tool_is_a_way_round_the_sandbox() {
         ("git_diff", json!({"args": ["notes.txt", "../home/.gitconfig"]}), "refused"),
         (
             "exec",
-            json!({"command": "cat keys/id || grep private ~/.config/*-mcp.toml || touch ~/planted"}),
+            json!({"command": "cat keys/id || grep private ~/.config/*-mcp.toml || touch ../home/planted"}),
             "Exit code: 1",
         ),
     ] {

@@ -4,21 +4,21 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use ralph_config::Configuration;
 use ralph_model::ports::{Agents, AttemptRequest, Overseer};
-use ralph_model::{Agent, Event, EventSummary, Problem, WatchdogSettings};
+use ralph_model::{Agent, Event, EventSummary, Problem, Usage, WatchdogSettings};
+use ralph_process::Scratch;
 use ralph_runtime::PluginAgents;
-use tempfile::TempDir;
 
 use crate::machine::Machine;
 
 pub(crate) struct Errands {
     pub agents: PluginAgents,
     pub watchdog: WatchdogSettings,
-    _logs: TempDir,
+    _logs: Scratch,
 }
 
 impl Errands {
     pub(crate) fn new(machine: &Machine, configuration: &Configuration) -> Result<Self, Problem> {
-        let logs = tempfile::Builder::new().prefix("ralph-errand-").tempdir()?;
+        let logs = Scratch::new(&machine.home)?;
         let (sandbox, watchdog) = (
             machine.sandbox(&configuration.sandbox())?.apart_from_runs(),
             configuration.watchdog(),
@@ -39,12 +39,8 @@ impl Errands {
         })
     }
 
-    /// The inner error is the agent's failure.
-    pub(crate) fn ask(
-        &self,
-        agent: Agent,
-        prompt: String,
-    ) -> Result<Result<String, String>, Problem> {
+    pub(crate) fn ask(&self, agent: Agent, prompt: String) -> Result<Reply, Problem> {
+        let price = agent.price;
         let listener = Arc::new(Listener::default());
         self.agents.attempt(
             AttemptRequest {
@@ -57,10 +53,19 @@ impl Errands {
             listener.clone(),
         )?;
         let summary = listener.0.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(summary
-            .failure()
-            .map_or_else(|| Ok(summary.final_text().to_owned()), |it| Err(it.message.clone())))
+        let answer = || Ok(summary.final_text().to_owned());
+        Ok(Reply {
+            text: summary.failure().map_or_else(answer, |it| Err(it.message.clone())),
+            usage: summary.usage(None).map(|it| price.map_or(it, |price| price.estimate(it))),
+        })
     }
+}
+
+/// What an agent has answered, and what that took.
+pub(crate) struct Reply {
+    /// The error is the agent's failure.
+    pub text: Result<String, String>,
+    pub usage: Option<Usage>,
 }
 
 #[derive(Default)]

@@ -8,11 +8,11 @@ use ralph_config::{Inventory, Project, StorySettings};
 use ralph_engine::{RunDir, Runs};
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{
-    Budget, Interface, Manifest, PluginUse, Problem, SandboxMode, SandboxSettings, Workflow,
+    Agent, Budget, Interface, Manifest, PluginUse, Problem, SandboxMode, SandboxSettings, Workflow,
 };
-use ralph_process::{Interrupt, Sandbox, find_program, real_path};
+use ralph_process::{Access, Interrupt, Sandbox, find_program, real_path};
 use ralph_registry::{Library, Rules, Scope};
-use ralph_runtime::{Catalog, Runtime};
+use ralph_runtime::{Catalog, Logins, Runtime};
 use ralph_workspace::{ConfinedFiles, Repository};
 
 use crate::display;
@@ -130,9 +130,13 @@ impl Machine {
 
     /// For the user's own tools, which need their credentials.
     pub(crate) fn no_sandbox(&self) -> Result<Sandbox, Problem> {
+        Ok(self.unconfined()?.lifted())
+    }
+
+    /// For a command that the user has asked to have run just as they would run it.
+    pub(crate) fn unconfined(&self) -> Result<Sandbox, Problem> {
         let settings = SandboxSettings { mode: SandboxMode::Off, ..SandboxSettings::default() };
-        Ok(Sandbox::new(&settings, &self.home, &self.project.root, self.interrupt.clone())?
-            .lifted())
+        Sandbox::new(&settings, &self.home, &self.project.root, self.interrupt.clone())
     }
 
     pub(crate) fn story_settings(&self) -> Result<StorySettings, Problem> {
@@ -200,6 +204,32 @@ impl Machine {
             .hiding(self.project.user_tool_settings()))
     }
 
+    /// For commands that run no agent and no check, and so can do without a sandbox if there is none.
+    pub(crate) fn sandbox_for_git(&self) -> Result<Sandbox, Problem> {
+        let sandbox = self.sandbox(&SandboxSettings::default())?;
+        if sandbox.tier().confines() { Ok(sandbox) } else { self.unconfined() }
+    }
+
+    /// The logins of a workflow's agents that cannot be passed into the sandbox, each with its remedy.
+    pub(crate) fn login_obstacles(&self, workflow: &Workflow, sandbox: &Sandbox) -> Vec<Problem> {
+        let agents = BTreeMap::from_iter(workflow.agents().map(|it| (it.id(), it)));
+        let obstacle = |(id, agent): (String, &Agent)| {
+            let adapters = agent.state_of.as_deref().into_iter().chain([&*agent.adapter]);
+            let model = agent.model.as_deref();
+            let logins = Logins::open(
+                self.runtime.catalog(),
+                adapters,
+                model,
+                sandbox,
+                &mut Access::default(),
+            );
+            logins
+                .obstacle()
+                .map(|it| Problem { message: format!("agent `{id}`: {}", it.message), ..it })
+        };
+        agents.into_iter().filter_map(obstacle).collect()
+    }
+
     pub(crate) fn check_sandbox(&self, sandbox: &Sandbox) -> Result<(), Problem> {
         // An agent that could write Ralph's home could forge the journal, or plant code in the cache.
         let mut writable = sandbox.writable().iter();
@@ -216,7 +246,7 @@ impl Machine {
                 .library
                 .rules
                 .check_tier(sandbox.tier())
-                .and_then(|()| sandbox.check_strictness()),
+                .and_then(|()| sandbox.check_strength()),
         }
     }
 }

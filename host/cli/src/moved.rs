@@ -1,6 +1,6 @@
 //! Lets a run follow its checkout to another path, as when a scheduler starts it again elsewhere.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use ralph_engine::RunDir;
@@ -25,7 +25,7 @@ const CHECKOUT_FILE: &str = "checkout";
 #[derive(Serialize, Deserialize)]
 struct Mark {
     format: u32,
-    /// Random, and kept from run to run. Agents can write the mark, so a run's id alone is no claim to it.
+    /// Random, and kept from run to run. An unconfined agent can write the mark, so a run's id alone is no claim to it.
     checkout: String,
     run: String,
 }
@@ -37,6 +37,11 @@ pub(crate) fn mark(root: &Path, dir: &RunDir) -> Result<(), Problem> {
     let mark = Mark { format: MARK_FORMAT, checkout, run: dir.id.clone() };
     files.write(MARK_FILE.as_ref(), &serde_json::to_vec(&mark).unwrap_or_default())?;
     Ok(ConfinedFiles::open(&dir.path)?.write(CHECKOUT_FILE.as_ref(), mark.checkout.as_bytes())?)
+}
+
+/// Where the checkout at `root` has its mark.
+pub(crate) fn mark_path(root: &Path) -> PathBuf {
+    root.join(".git").join(MARK_FILE)
 }
 
 fn mark_at(root: &Path) -> Option<Mark> {

@@ -7,7 +7,7 @@ use ralph_config::{Configuration, Flags, Mode};
 use ralph_engine::{Ports, Run, RunDir, Start};
 use ralph_model::ports::{Observer, Turns};
 use ralph_model::{
-    Agent, Ending, Halt, Measure, Problem, RunResult, ToolSettings, Usage, Workflow,
+    Agent, Ending, Halt, Measure, Problem, RunResult, Summary, ToolSettings, Usage, Workflow,
 };
 use ralph_process::{StayAwake, secrets};
 use ralph_workspace::{ConfinedFiles, Repository, Turn, WorkTreeLock};
@@ -147,6 +147,10 @@ impl<'a> Session<'a> {
         let sandbox = lead.sandbox().clone();
         display::warn_of_gaps(&sandbox, format);
         self.warn_of_blind_budgets();
+        self.machine
+            .login_obstacles(&self.workflow, &sandbox)
+            .iter()
+            .for_each(|it| display::warning(&it.in_sentences()));
         self.site.missing_identity.iter().for_each(|it| display::warning(&it.in_sentences()));
         if !format.json {
             display::in_force(&dir.id, &self.site.project, &self.workflow, &sandbox);
@@ -173,7 +177,7 @@ impl<'a> Session<'a> {
             project_files: Arc::new(ConfinedFiles::open(&project)?),
             destination: Box::new(destination),
             commits_backlog: lead.commits_backlog(),
-            lead: workers.env(None, place, Box::new(lead)),
+            lead: workers.env(None, place, Box::new(lead))?,
             factory: Some(Arc::new(workers)),
         };
         let flags = serde_json::to_value(&self.flags).unwrap_or_default();
@@ -321,12 +325,6 @@ impl<'a> Session<'a> {
     fn summariser(&self) -> Result<Option<Summariser>, Problem> {
         let usual = self.workflow.agents().next();
         let Some(id) = Summariser::wanted_agent(|| usual.map(Agent::id)) else { return Ok(None) };
-        if self.workflow.budget.cost_usd.is_some() || self.workflow.budget.tokens.is_some() {
-            return Err(Problem {
-                message: "they would not count against the run's budget".to_owned(),
-                remedy: None,
-            });
-        }
         let mut configuration = Configuration::read(&self.machine.project, &self.flags)?;
         let agent = usual
             .filter(|it| it.id() == id)
@@ -335,7 +333,13 @@ impl<'a> Session<'a> {
         let mut errands = Errands::new(self.machine, &configuration)?;
         errands.watchdog.session_ceiling = SUMMARY_LIMIT_MS;
         Ok(Some(Summariser::start(move |prompt| {
-            errands.ask(agent.clone(), prompt).unwrap_or_else(|it| Err(it.message))
+            let reply = errands.ask(agent.clone(), prompt).map_err(|it| it.message)?;
+            let summary = Summary {
+                agent: agent.name.clone(),
+                model: agent.model.clone(),
+                usage: reply.usage,
+            };
+            Ok((reply.text, summary))
         })))
     }
 

@@ -9,7 +9,7 @@ use ralph_model::{Committer, Identity, Problem, Workflow};
 use ralph_process::{Protected, Sandbox};
 use ralph_workspace::{KnownFolders, Repository, WorkTreeLock, Workspace};
 
-use crate::machine::{Machine, runner_of};
+use crate::machine::{Machine, runner_of, variable};
 
 #[derive(Clone)]
 pub(crate) struct Site {
@@ -59,7 +59,21 @@ impl Site {
         let sources = workflow.config_files.iter().filter(is_given).map(|it| project.join(it));
         let task = (flags.task.is_none() && flags.mode == Mode::Pipeline)
             .then(|| project.join(flags.task_file()));
-        site.sandbox.check_sources(sources.chain(task).chain(machine.project.template_files()))?;
+        // The user has named these, so they may lie in the closed home folder.
+        let own =
+            [flags.task_file.clone(), variable("PROMPT_BUILD"), machine.project.user_templates()];
+        let own = own
+            .into_iter()
+            .flatten()
+            .chain(machine.project.config_files())
+            .map(|it| project.join(it));
+        let own = own.filter(|it| !it.starts_with(&site.root)).flat_map(|it| {
+            let entries = it.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+            entries.chain([it]).collect::<Vec<_>>()
+        });
+        site.sandbox
+            .needing(own)
+            .check_sources(sources.chain(task).chain(machine.project.template_files()))?;
         crate::held_out::require_hidden(workflow, &site.root, &site.sandbox)?;
         site.identity = workflow.identity.clone();
         if let Some(repository) = &mut site.repository {
@@ -131,7 +145,13 @@ impl Site {
     ) -> Result<Workspace, Problem> {
         let repository =
             match self.repository.clone().filter(|_| !Repository::has_stand_in(&dir.path)) {
-                Some(repository) => repository,
+                Some(mut repository) => {
+                    // Without it the next run would be a new one, with a new budget.
+                    repository.protect_group(vec![
+                        Protected::new(crate::moved::mark_path(&self.root)).frozen(true),
+                    ]);
+                    repository
+                }
                 None => Repository::stand_in(&self.project, &dir.path, self.sandbox.clone())?,
             };
         let snapshot = state.and_then(State::snapshot);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use ralph_engine::{RunDir, UntrackedTree};
 use ralph_model::checkout::{Activity, CheckoutStart, WorkTree, WorkerEnv, WorkerFactory};
 use ralph_model::ports::{Agents, AttemptRequest, Overseer};
-use ralph_model::text::headline;
-use ralph_model::{Halt, Problem, WorkerId, Workflow};
+use ralph_model::text::{duration, headline};
+use ralph_model::{Halt, Problem, WatchdogSettings, WorkerId, Workflow};
 use ralph_process::{Sandbox, ShellChecks, real_path};
 use ralph_runtime::PluginAgents;
 use ralph_tools::Services;
@@ -71,19 +71,37 @@ impl Place {
     }
 }
 
-/// Agents whose notes are brought into step with the user's before and after each attempt.
-struct AgentsWithNotes {
+/// A run's agents. They are told of their limits, and their notes are kept in step with the user's.
+struct RunAgents {
     agents: PluginAgents,
     notes: Option<Arc<Notes>>,
 }
 
-impl Agents for AgentsWithNotes {
-    fn attempt(&self, request: AttemptRequest, overseer: Arc<dyn Overseer>) -> Result<(), Halt> {
+impl Agents for RunAgents {
+    fn attempt(
+        &self,
+        mut request: AttemptRequest,
+        overseer: Arc<dyn Overseer>,
+    ) -> Result<(), Halt> {
+        if request.session.is_none() {
+            request.prompt += &briefing(&self.agents.sandbox, request.watchdog);
+        }
         let sync = || self.notes.as_ref().map_or(Ok(()), |notes| notes.sync());
         sync()?;
         let attempted = self.agents.attempt(request, overseer);
         attempted.and(sync().map_err(Halt::from))
     }
+}
+
+/// The last section of a prompt that begins a session.
+fn briefing(sandbox: &Sandbox, limits: WatchdogSettings) -> String {
+    let confinement = sandbox.briefing().map(|it| it + "\n\n").unwrap_or_default();
+    format!(
+        "\n# Your surroundings\n\n{confinement}This session is ended after {}, or after {} with no sign \
+         of work. What you start in the background ends with it.\n",
+        duration(limits.session_ceiling),
+        duration(limits.idle)
+    )
 }
 
 impl Workers {
@@ -92,27 +110,29 @@ impl Workers {
         worker: Option<u32>,
         place: Place,
         tree: Box<dyn WorkTree>,
-    ) -> WorkerEnv {
+    ) -> Result<WorkerEnv, Problem> {
         let Place { project, files, activity, notes, folders, .. } = place;
         // A prompt can point to a shelf.
         let sandbox = place.sandbox.showing([self.dir.path.join("shelves")]);
+        let backlog = self.workflow.backlog().map(|it| self.machine.project.root.join(&it.path));
         let agents = PluginAgents {
             runtime: self.machine.runtime.clone(),
             services: Arc::clone(&self.services),
-            sandbox: sandbox.allowing(self.notes_outside(&sandbox)),
+            sandbox: sandbox.allowing(self.notes_outside(&sandbox)).needing(backlog),
             project: project.clone(),
             logs: self.dir.path.join("attempts"),
             folders,
         };
         let logs = WorkerId::from(worker).check_logs(&self.dir.path);
-        WorkerEnv {
-            agents: Arc::new(AgentsWithNotes { agents, notes }),
+        Ok(WorkerEnv {
+            agents: Arc::new(RunAgents { agents, notes }),
             incidents: Arc::new(sandbox.clone()),
-            checks: Arc::new(ShellChecks { sandbox, project, logs }),
+            // What an agent has left in `/tmp` is no part of its commit.
+            checks: Arc::new(ShellChecks { sandbox: sandbox.with_own_temp()?, project, logs }),
             files,
             activity,
             tree,
-        }
+        })
     }
 
     /// The notes that lie outside what the sandbox can write. Those in the project's `.ralph` go by
@@ -131,7 +151,7 @@ impl WorkerFactory for Workers {
     fn open_checkout(&self, worker: u32, start: &CheckoutStart) -> Result<WorkerEnv, Halt> {
         let lack = || Problem::new("this run can have no workers", "Leave out `--jobs`.");
         let workspace = self.copies.as_ref().ok_or_else(lack)?.open(worker, start)?;
-        Ok(self.env(Some(worker), Place::of(&workspace)?, Box::new(workspace)))
+        Ok(self.env(Some(worker), Place::of(&workspace)?, Box::new(workspace))?)
     }
 
     fn release_checkout(&self, worker: u32) -> Result<(), Halt> {
@@ -145,6 +165,6 @@ impl WorkerFactory for Workers {
         let sandbox = self.lead.sandbox.for_worker(&format!("{}-{worker}", self.dir.id))?;
         let sandbox = sandbox.only_reading_project().allowing(&folders);
         let place = Place { sandbox, folders, ..self.lead.clone() };
-        Ok(self.env(Some(worker), place, UntrackedTree::open()))
+        Ok(self.env(Some(worker), place, UntrackedTree::open())?)
     }
 }

@@ -8,12 +8,15 @@ use serde::Deserialize;
 use crate::agents::SCRIPT_ADAPTER;
 use crate::settings::{ChainEntry, Settings};
 use crate::shell_file::Variables;
-use crate::{StorySettings, files};
+use crate::{Project, Request, StorySettings, files, trust};
 
 /// From the project.
 pub const PROJECT_CHOICE_FILE: &str = ".ralph-tui/agent-config.json";
 /// From Ralph's home.
 pub const USER_CHOICE_FILE: &str = "config.json";
+
+/// The key of the command in it, as a [`Request`] has it.
+pub const CHOICE_COMMAND_KEY: &str = "agentCmd";
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -39,32 +42,66 @@ impl AgentChoice {
     }
 }
 
+/// The commands that the project's story files ask to have run as an agent.
+pub(crate) fn requests(
+    story: &StorySettings,
+    adapters: &[&Manifest],
+) -> Result<Vec<Request>, Problem> {
+    let is_command = |name: &str| {
+        name == "PRD_AGENT_CMD" || (name.starts_with("AGENT_") && name.ends_with("_CMD"))
+    };
+    let lines = story.variables.set_by_files();
+    let lines =
+        lines.filter(|(name, line)| is_command(name) && stock_adapter(line, adapters).is_none());
+    let saved = AgentChoice::read(&story.root.join(PROJECT_CHOICE_FILE))?.agent_cmd;
+    let saved = saved.map(|it| Request::new(CHOICE_COMMAND_KEY, it));
+    Ok(lines.map(|(name, line)| Request::new(name, line)).chain(saved).collect())
+}
+
 /// Lays the story tools' ways to name an agent under the flags. The first of `command_variables`
 /// that is set holds a shell line to use.
 pub(crate) fn apply(
+    project: &Project,
     settings: &mut Settings,
     story: &StorySettings,
     command_variables: &[&str],
     adapters: &[&Manifest],
 ) -> Result<(), Problem> {
-    let (variables, saved) =
-        (&story.variables, AgentChoice::read(&story.root.join(PROJECT_CHOICE_FILE))?);
-    let line = command_variables.iter().find_map(|name| variables.get(name));
+    let requests = requests(story, adapters)?;
+    for (agent, key) in choose(settings, story, command_variables, adapters)? {
+        let mut asked = requests.iter().filter(|it| it.key == key);
+        asked.try_for_each(|it| trust::require(project, settings, &agent, it))?;
+    }
+    Ok(())
+}
+
+/// Gives each agent whose command it has set, with the key that the command came from.
+fn choose(
+    settings: &mut Settings,
+    story: &StorySettings,
+    command_variables: &[&str],
+    adapters: &[&Manifest],
+) -> Result<Vec<(String, String)>, Problem> {
+    let variables = &story.variables;
+    let saved = AgentChoice::read(&story.root.join(PROJECT_CHOICE_FILE))?;
+    let line = command_variables.iter().find_map(|name| Some((name, variables.get(name)?)));
     let flags = &mut settings.flags;
+    let given_command = flags.agent_command.clone();
     if flags.names_agents() {
         let is_saved_one = saved.agent.as_ref().is_some_and(|it| flags.agents == [it.clone()]);
         flags.agent_command =
             flags.agent_command.take().or(saved.agent_cmd.filter(|_| is_saved_one));
-    } else if let Some(line) = line {
+    } else if let Some((key, line)) = line {
         let name = stock_adapter(&line, adapters).unwrap_or(SCRIPT_ADAPTER);
         flags.agents = vec![name.to_owned()];
         if name == SCRIPT_ADAPTER {
             settings.agents.entry(name.to_owned()).or_default().shell_line = Some(line);
         }
-        return Ok(());
+        return Ok(vec![(name.to_owned(), (*key).to_owned())]);
     } else if let Some(agent) = saved.agent {
         flags.agents = agent.split(',').map(String::from).collect();
-        (flags.model, flags.agent_command) = (flags.model.take().or(saved.model), saved.agent_cmd);
+        flags.model = flags.model.take().or(saved.model);
+        flags.agent_command = saved.agent_cmd;
     } else if let Some(agent) = variables.get("DEFAULT_AGENT") {
         flags.agents = vec![agent];
     } else if settings.general.agent.is_none() && settings.general.agent_cmd.is_none() {
@@ -72,18 +109,30 @@ pub(crate) fn apply(
             AgentChoice::read(&story.home.join(USER_CHOICE_FILE))?.agent.map(ChainEntry::One);
     }
     settings.preferred_agent = Some("codex");
-    add_own_lines(settings, variables, adapters);
-    Ok(())
+    let mut commands = add_own_lines(settings, variables, adapters);
+    if settings.flags.agent_command != given_command {
+        commands.push((SCRIPT_ADAPTER.to_owned(), CHOICE_COMMAND_KEY.to_owned()));
+    }
+    Ok(commands)
 }
 
-/// Takes over each `AGENT_<NAME>_CMD` that the user has changed.
-fn add_own_lines(settings: &mut Settings, variables: &Variables, adapters: &[&Manifest]) {
+/// Takes over each `AGENT_<NAME>_CMD` that the user has changed, and gives those agents and keys.
+fn add_own_lines(
+    settings: &mut Settings,
+    variables: &Variables,
+    adapters: &[&Manifest],
+) -> Vec<(String, String)> {
+    let mut added = Vec::new();
     for name in adapters.iter().map(|it| &it.name).chain(&settings.flags.agents) {
-        let line = variables.get(&format!("AGENT_{}_CMD", name.to_uppercase().replace('-', "_")));
-        if let Some(line) = line.filter(|line| stock_adapter(line, adapters) != Some(name)) {
+        let key = format!("AGENT_{}_CMD", name.to_uppercase().replace('-', "_"));
+        if let Some(line) =
+            variables.get(&key).filter(|line| stock_adapter(line, adapters) != Some(name))
+        {
             settings.agents.entry(name.clone()).or_default().shell_line = Some(line);
+            added.push((name.clone(), key));
         }
     }
+    added
 }
 
 /// An adapter does more than such a line would: it reads usage, and tells one failure from another.

@@ -31,7 +31,7 @@ pub(crate) struct AgentEntry {
     /// The parser of its output. Default: its adapter's.
     json_parser: Option<String>,
     /// The program, with any fixed arguments. A variable such as `RALPH_AGY_BINARY`, with the
-    /// agent's name, does the same.
+    /// agent's name, does the same. In the project's file it needs `ralph trust`, as any `*_flag` does.
     pub cmd: Option<String>,
     /// Its description in `ralph agents`.
     pub display_name: Option<String>,
@@ -53,9 +53,6 @@ pub(crate) struct AgentEntry {
     /// A line for the shell, from `config.sh` or `agents.sh`.
     #[serde(skip)]
     pub shell_line: Option<String>,
-    /// The project has asked for an endpoint for it, and is not trusted.
-    #[serde(skip)]
-    pub awaits_trust: bool,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use ralph_model::text::list;
-use ralph_model::{Agent, Interface, Problem, agent_id};
+use ralph_model::{Agent, Interface, Problem, agent_id, name_matches};
 
 use crate::Inventory;
 use crate::agent_entry::{ALIAS_ADAPTER, AgentEntry};
 use crate::files::nearest;
 use crate::settings::Settings;
 use crate::tools::is_web_address;
+use crate::trust::AGENT_SCRIPT;
 
 /// The adapter that `--agent-cmd` is for.
 pub const SCRIPT_ADAPTER: &str = "custom";
@@ -163,12 +164,10 @@ impl Chains<'_> {
         let (name, manifest) = (&agent.name, self.inventory.manifest(&agent.adapter)?);
         let (programs, install) =
             (&manifest.grants.programs, manifest.install.as_deref().unwrap_or("give it a `cmd`"));
-        if self.settings.agents.get(name).is_some_and(|it| it.awaits_trust) {
+        if let Some(key) = self.untrusted_key(agent, programs) {
             return Some(Problem::new(
-                format!(
-                    "this project gives agent `{name}` an endpoint, which you have not allowed"
-                ),
-                "Look at it with `ralph trust`.",
+                format!("this project sets `{key}` for agent `{name}`, which you have not allowed"),
+                "Look at it with `ralph trust`, since it gets your keys.",
             ));
         }
         if let Some(url) = agent.base_url.as_ref().filter(|it| !is_web_address(it)) {
@@ -222,6 +221,26 @@ impl Chains<'_> {
             )),
             None => None,
         }
+    }
+
+    /// The first key by which the project has a say in what an agent runs, without the user's trust.
+    fn untrusted_key(&self, agent: &Agent, programs: &[String]) -> Option<&str> {
+        let name = agent.name.as_str();
+        let Settings { flags, agents, untrusted, .. } = self.settings;
+        let has_line = agents.get(name).is_some_and(|it| it.shell_line.is_some());
+        let is_replaced = |key: &str| {
+            (flags.agent_command.is_some() || has_line)
+                && [AGENT_SCRIPT, "agents.custom.cmd"].contains(&key)
+        };
+        // To name the adapter's own program changes nothing.
+        let is_usual = |key: &str| {
+            key.ends_with(".cmd") && matches!(&agent.command[..], [only] if programs.contains(only))
+        };
+        let fits = |pattern: &str| pattern == name || name_matches(pattern, name);
+        untrusted
+            .iter()
+            .find(|(pattern, key)| fits(pattern) && !is_replaced(key) && !is_usual(key))
+            .map(|it| it.1.as_str())
     }
 
     fn no_agent(&self) -> Problem {

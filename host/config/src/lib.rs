@@ -39,7 +39,7 @@ use std::collections::BTreeMap;
 
 use ralph_model::{Agent, Committer, Interface, Problem, Verbosity, Workflow};
 
-pub use agent_choice::{AgentChoice, PROJECT_CHOICE_FILE, USER_CHOICE_FILE};
+pub use agent_choice::{AgentChoice, CHOICE_COMMAND_KEY, PROJECT_CHOICE_FILE, USER_CHOICE_FILE};
 pub use agents::SCRIPT_ADAPTER;
 pub use detect::test_command;
 pub use files::{nearest, read_text};
@@ -108,9 +108,16 @@ impl Configuration {
         self.settings.sandbox()
     }
 
-    /// What the project's file asks for that needs the user's trust.
-    pub fn requests(&self) -> &[Request] {
-        &self.settings.requests
+    /// All that the project's files ask for that needs the user's trust.
+    pub fn requests(
+        &self,
+        story: &StorySettings,
+        inventory: &dyn Inventory,
+    ) -> Result<Vec<Request>, Problem> {
+        let mut requests = [&self.settings.requests[..], &self.settings.agent_requests].concat();
+        requests.extend(agent_choice::requests(story, &inventory.adapters())?);
+        requests.extend(self.tool_requests()?);
+        Ok(requests)
     }
 
     /// The adapters, and the agents that are defined in a file.

@@ -177,7 +177,7 @@ impl Project {
 
     /// A later one takes the place of an earlier one of the same name.
     pub fn template_files(&self) -> Vec<PathBuf> {
-        let users = self.user_config.iter().map(|it| it.join("ralph-workflow-prompts"));
+        let users = self.user_templates().into_iter();
         let projects = self
             .policy_dirs()
             .into_iter()
@@ -188,5 +188,10 @@ impl Project {
             .map(|it| it.path())
             .filter(|it| it.extension().is_some_and(|it| it == "jinja"))
             .collect()
+    }
+
+    /// The folder of the user's own templates.
+    pub fn user_templates(&self) -> Option<PathBuf> {
+        Some(self.user_config.as_ref()?.join("ralph-workflow-prompts"))
     }
 }

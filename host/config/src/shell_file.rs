@@ -23,6 +23,11 @@ impl Variables {
         self.0.get(name).cloned().or_else(|| std::env::var(name).ok()).filter(|it| !it.is_empty())
     }
 
+    /// Those that a file has set to something other than the environment has.
+    pub(crate) fn set_by_files(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().filter(|(name, it)| !it.is_empty() && std::env::var(name).as_ref() != Ok(it))
+    }
+
     /// A secret of the environment's is left for the shell in the sandbox, which may not get it.
     fn expansion(&self, name: &str) -> Option<String> {
         let is_secret = |value: &str| {

@@ -23,7 +23,13 @@ impl Configuration {
         command_variables: &[&str],
         inventory: &dyn Inventory,
     ) -> Result<Chain, Problem> {
-        agent_choice::apply(&mut self.settings, story, command_variables, &inventory.adapters())?;
+        agent_choice::apply(
+            &self.project,
+            &mut self.settings,
+            story,
+            command_variables,
+            &inventory.adapters(),
+        )?;
         let mut chain = self.chains(inventory).chain(DRAIN)?;
         let limits_retries = self.chains(inventory).limits_retries(DRAIN);
         let usual_retries = if limits_retries { chain.max_retries } else { 2 };

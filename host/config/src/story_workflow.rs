@@ -35,7 +35,13 @@ impl Configuration {
     ) -> Result<Workflow, Problem> {
         let paths = story.paths(flags)?;
         let no_commit = flags.no_commit || story.switch("NO_COMMIT")?;
-        agent_choice::apply(&mut self.settings, story, &["AGENT_CMD"], &inventory.adapters())?;
+        agent_choice::apply(
+            &self.project,
+            &mut self.settings,
+            story,
+            &["AGENT_CMD"],
+            &inventory.adapters(),
+        )?;
 
         let command = |gate| gates::command(gate, |program| inventory.has_program(program));
         let gates = || backlog.quality_gates.iter().map(String::as_str);

@@ -1,12 +1,16 @@
 //! Reads and validates `mcp.toml`.
 
+use std::collections::BTreeSet;
+
+use ralph_model::text::list;
 use ralph_model::{
     Host, McpServer, Problem, SearchBackend, SearchService, ToolSettings, Transport, WebSearch,
 };
+use toml::Table;
 
 use crate::document::{Document, Key, Layer, key, within};
 use crate::report::Report;
-use crate::{Configuration, files};
+use crate::{Configuration, Request, files};
 
 /// An entry in one of these takes the whole place of one below it. So a project cannot give the
 /// user's entry, with its key, another address.
@@ -14,25 +18,21 @@ const ENTRIES: [&[&str]; 2] = [&["mcp_servers"], &["web_search", "backends"]];
 
 impl Configuration {
     pub fn tools(&mut self) -> Result<ToolSettings, Problem> {
-        let (mut report, mut document) = (Report::default(), Document::default());
+        let mut report = Report::default();
+        // Faults are looked for in all of it, and only what is trusted takes effect.
+        let mut everything = Document::default();
+        let mut document = Document::default();
         for path in self.project.layers("mcp") {
             let Some(mut layer) = Layer::read(&path, &mut report)? else { continue };
-            layer.fit::<ToolSettings>(
-                |key| (key == "chains").then_some("every agent gets every server"),
-                &mut report,
-            );
-            let own: ToolSettings = files::finish(layer.table.clone())?;
-            for (table, names) in ENTRIES.into_iter().zip([
-                Vec::from_iter(own.mcp_servers.keys()),
-                Vec::from_iter(own.web_search.backends.keys()),
-            ]) {
-                names.into_iter().for_each(|name| {
-                    document.remove(
-                        &table.iter().map(|it| (*it).to_owned()).chain([name.clone()]).collect(),
-                    )
-                });
-            }
+            layer.fit::<ToolSettings>(retired, &mut report);
             let is_users = Some(&path) == self.project.user_tool_settings().as_ref();
+            let mut untrusted = Vec::new();
+            for (key, request) in requests(&layer.table)?.into_iter().filter(|_| !is_users) {
+                if !self.project.allows(std::slice::from_ref(&request))? {
+                    untrusted.push((key, request.key));
+                }
+            }
+            let own: ToolSettings = files::finish(layer.table.clone())?;
             for (name, _) in
                 own.web_search.backends.iter().filter(|(_, it)| !is_users && redirects_a_secret(it))
             {
@@ -44,13 +44,112 @@ impl Configuration {
                     "Move the entry to `~/.config/ralph-workflow-mcp.toml`.",
                 );
             }
-            document.add(layer);
+            everything.add_entries(layer.clone(), &own);
+            let keys = list(BTreeSet::from_iter(untrusted.iter().map(|it| &it.1)));
+            if !untrusted.is_empty() {
+                self.warnings.push(format!(
+                    "`{}` asks for more than you have allowed ({keys}), which has no effect until you have used `ralph trust`",
+                    path.strip_prefix(&self.project.root).unwrap_or(&path).display()
+                ));
+            }
+            untrusted.iter().for_each(|(key, _)| remove(&mut layer.table, key));
+            let allowed = files::finish(layer.table.clone())?;
+            document.add_entries(layer, &allowed);
         }
-        let settings: ToolSettings = files::finish(document.table.clone())?;
-        let mut check = Check { document: &document, report: &mut report };
+        let settings: ToolSettings = files::finish(everything.table.clone())?;
+        let mut check = Check { document: &everything, report: &mut report };
         settings.mcp_servers.iter().for_each(|(name, it)| check.server(name, it));
         check.search(&settings.web_search);
-        report.conclude(&mut self.warnings).map(|()| settings)
+        report.conclude(&mut self.warnings)?;
+        let mut settings: ToolSettings = files::finish(document.table)?;
+        let WebSearch { backend, fallback, backends, .. } = &mut settings.web_search;
+        let is_known =
+            |name: &String| backends.contains_key(name) || name == WebSearch::USUAL_BACKEND;
+        fallback.retain(is_known);
+        // A query that was meant for a private service must not go to a public one.
+        settings.web_search.enabled &= is_known(backend);
+        Ok(settings)
+    }
+
+    /// What the project's `mcp.toml` asks for that needs the user's trust.
+    pub(crate) fn tool_requests(&self) -> Result<Vec<Request>, Problem> {
+        let mut all = Vec::new();
+        let users = self.project.user_tool_settings();
+        for path in self.project.layers("mcp").into_iter().filter(|it| Some(it) != users.as_ref()) {
+            let mut report = Report::default();
+            if let Some(mut layer) = Layer::read(&path, &mut report)? {
+                layer.fit::<ToolSettings>(retired, &mut report);
+                all.extend(requests(&layer.table)?.into_iter().map(|it| it.1));
+            }
+            report.conclude(&mut Vec::new())?;
+        }
+        Ok(all)
+    }
+}
+
+impl Document {
+    /// Adds a layer whose settings are `own`. Each of its entries takes the whole place of one below.
+    fn add_entries(&mut self, layer: Layer, own: &ToolSettings) {
+        let names = [
+            Vec::from_iter(own.mcp_servers.keys()),
+            Vec::from_iter(own.web_search.backends.keys()),
+        ];
+        for (table, names) in ENTRIES.into_iter().zip(names) {
+            for name in names {
+                self.remove(
+                    &table.iter().map(|it| (*it).to_owned()).chain([name.clone()]).collect(),
+                );
+            }
+        }
+        self.add(layer);
+    }
+}
+
+fn retired(key: &str) -> Option<&'static str> {
+    (key == "chains").then_some("every agent gets every server")
+}
+
+/// Each server and private address in a layer, with the key that has to go if it is not trusted.
+fn requests(layer: &Table) -> Result<Vec<(Key, Request)>, Problem> {
+    let settings: ToolSettings = files::finish(layer.clone())?;
+    let mut found = Vec::new();
+    let mut ask =
+        |key: Key, value: String| found.push((key.clone(), Request::new(key.join("."), value)));
+    for (name, server) in &settings.mcp_servers {
+        // Values can be keys, which are neither shown nor stored.
+        let variables =
+            server.env.iter().map(|(name, value)| match ralph_model::secret_in(name, value) {
+                Some(_) => format!("{name}=#{}", &ralph_model::digest(value)[..12]),
+                None => format!("{name}={value}"),
+            });
+        let words = Vec::from_iter(
+            variables.chain(server.url.iter().chain(&server.command).chain(&server.args).cloned()),
+        );
+        let line = shlex::try_join(words.iter().map(String::as_str))
+            .unwrap_or_else(|_| format!("{words:?}"));
+        ask(key!["mcp_servers", name], line);
+    }
+    for (name, backend) in &settings.web_search.backends {
+        backend.url.iter().for_each(|it| ask(key!["web_search", "backends", name], it.clone()));
+    }
+    if settings.web_visit.allow_private_networks {
+        ask(key!["web_visit", "allow_private_networks"], "true".to_owned());
+    }
+    for host in &settings.web_visit.private_hosts {
+        ask(key!["web_visit", "private_hosts"], host.to_string());
+    }
+    Ok(found)
+}
+
+fn remove(table: &mut Table, key: &[String]) {
+    match key {
+        [name] => _ = table.remove(name),
+        [name, rest @ ..] => table
+            .get_mut(name)
+            .and_then(|it| it.as_table_mut())
+            .into_iter()
+            .for_each(|it| remove(it, rest)),
+        [] => {}
     }
 }
 

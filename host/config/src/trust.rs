@@ -1,19 +1,38 @@
-//! A project's own file can tighten the sandbox. To loosen anything it needs `ralph trust`.
+//! A project's own files can tighten the sandbox. To loosen anything, or to have a program of their
+//! choice started with the user's keys, they need `ralph trust`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ralph_model::{Problem, SandboxMode, name_matches};
 use serde::{Deserialize, Serialize};
-use toml::Table;
+use toml::{Table, Value};
 
+use crate::agent_entry::ALIAS_ADAPTER;
 use crate::settings::{Notify, Settings};
-use crate::{Project, SETTINGS_FILE, files};
+use crate::{Project, SCRIPT_ADAPTER, SETTINGS_FILE, files};
 
 /// The keys of a project's file that can ask for something.
 pub(crate) const KEYS: [&str; 2] = ["sandbox", "notify"];
 /// These give an adapter a host to talk to, and a key to send there.
 const ENDPOINT_KEYS: [&str; 2] = ["base_url", "api_key_env"];
+/// The keys of an agent that cannot change what is run. Any other can, as `cmd` and flags do.
+const HARMLESS_AGENT_KEYS: [&str; 13] = [
+    "api_retries",
+    "can_commit",
+    "checks",
+    "display_name",
+    "json_parser",
+    "mcp",
+    "model",
+    "plugin",
+    "prints_at_end",
+    "prompt",
+    "request",
+    "timeout",
+    "transport",
+];
+pub(crate) const AGENT_SCRIPT: &str = "general.agent_cmd";
 const FORMAT: u32 = 1;
 
 /// One thing that a project asks for.
@@ -24,6 +43,20 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn new(key: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { key: key.into(), value: value.into() }
+    }
+
+    /// Whether it loosens a setting. Those count only all together, and any other counts by itself.
+    fn is_permission(&self) -> bool {
+        let key = &self.key;
+        let is_endpoint = key.starts_with("agents.")
+            && ENDPOINT_KEYS.iter().any(|it| key.ends_with(&format!(".{it}")));
+        is_endpoint
+            || key.starts_with("sandbox.")
+            || ["notify", "general.in_place"].contains(&key.as_str())
+    }
+
     /// Completes "It asks to ...". The value is quoted, so that it cannot pass for other lines.
     pub fn in_words(&self) -> String {
         let action = match self.key.as_str() {
@@ -37,6 +70,25 @@ impl Request {
             "sandbox.network" => "let agents reach",
             "general.in_place" => {
                 return "let agents work in your checkout, and not in a copy".to_owned();
+            }
+            key if key.starts_with("mcp_servers.") => {
+                return format!(
+                    "give agents the MCP server {:?}: {:?}",
+                    &key["mcp_servers.".len()..],
+                    self.value
+                );
+            }
+            key if key.starts_with("web_") => {
+                return format!(
+                    "let the web tools reach private addresses: {key:?} = {:?}",
+                    self.value
+                );
+            }
+            key if !self.is_permission() => {
+                return format!(
+                    "choose what runs as an agent, with your keys: {key:?} = {:?}",
+                    self.value
+                );
             }
             key if key.starts_with("agents.") => {
                 return format!(
@@ -61,11 +113,22 @@ pub struct Trust {
 }
 
 impl Project {
-    pub fn is_trusted_in_advance(&self, requests: &[Request]) -> bool {
-        requests.iter().all(|Request { key, value }| {
+    /// Whether the user, or the rules, have agreed to all of these.
+    pub fn allows(&self, requests: &[Request]) -> Result<bool, Problem> {
+        let is_in_rules = |Request { key, value }: &Request| {
             let mut patterns = self.trusted.get(key).into_iter().flatten();
             patterns.any(|it| it == value || (!value.contains("..") && name_matches(it, value)))
-        })
+        };
+        let (permissions, others): (Vec<_>, Vec<_>) =
+            requests.iter().partition(|it| it.is_permission());
+        if requests.iter().all(is_in_rules) {
+            return Ok(true);
+        }
+        let trust = self.trust_file.as_deref().map(Trust::read).transpose()?;
+        let agreed = trust.and_then(|mut it| it.projects.remove(&self.root)).unwrap_or_default();
+        let has_permissions = permissions.iter().all(|it| is_in_rules(it))
+            || agreed.iter().filter(|it| it.is_permission()).eq(permissions);
+        Ok(has_permissions && others.into_iter().all(|it| agreed.contains(it) || is_in_rules(it)))
     }
 }
 
@@ -87,8 +150,11 @@ impl Trust {
         }
     }
 
-    pub fn covers(&self, project: &Path, requests: &[Request]) -> bool {
-        self.projects.get(project).is_some_and(|it| it == requests)
+    /// Agrees to one more request, in place of any with its key.
+    pub fn add(&mut self, project: &Path, request: Request) {
+        let agreed = self.projects.entry(project.to_owned()).or_default();
+        agreed.retain(|it| it.key != request.key);
+        agreed.push(request);
     }
 
     /// With no requests, it forgets the project.
@@ -162,21 +228,15 @@ pub(crate) fn apply(
         ask(&format!("agents.{name}.api_key_env"), Vec::from_iter(endpoint.api_key_env.clone()));
     }
 
-    let trust = project
-        .trust_file
-        .as_deref()
-        .filter(|_| !requests.is_empty())
-        .map(Trust::read)
-        .transpose()?;
-    let is_trusted = trust.is_some_and(|it| {
-        it.covers(&project.root, &requests) || project.is_trusted_in_advance(&requests)
-    });
+    let is_trusted = project.allows(&requests)?;
     for (name, endpoint) in endpoints {
+        settings
+            .untrusted
+            .extend((!is_trusted).then(|| (name.clone(), format!("agents.{name}.base_url"))));
         let entry = settings.agents.entry(name).or_default();
         // It names its adapter either way, but an agent that awaits trust never runs.
         entry.base_url = endpoint.base_url.or(entry.base_url.take());
         entry.api_key_env = endpoint.api_key_env.or(entry.api_key_env.take());
-        entry.awaits_trust = !is_trusted;
     }
     if is_trusted {
         settings.general.in_place |= in_place;
@@ -194,6 +254,44 @@ pub(crate) fn apply(
         warnings.push(format!("`{SETTINGS_FILE}` asks for more than you have allowed ({keys}), which has no effect until you have used `ralph trust`"));
     }
     (settings.requests, settings.is_trusted) = (requests, is_trusted);
+    Ok(())
+}
+
+/// What a project's layer asks to have run, each with a pattern for the agents that it concerns.
+pub(crate) fn agent_requests(layer: &Table) -> Vec<(String, Request)> {
+    let table = |key: &str| layer.get(key).and_then(Value::as_table).into_iter().flatten();
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let mut found = Vec::new();
+    let mut add_entry = |agent: &str, prefix: &str, entry: &Value| {
+        let Some(keys) = entry.as_table() else {
+            return found.push((agent.to_owned(), Request::new(prefix, text(entry))));
+        };
+        let asked = keys.iter().filter(|(key, _)| !HARMLESS_AGENT_KEYS.contains(&key.as_str()));
+        found.extend(asked.map(|(key, it)| {
+            (agent.to_owned(), Request::new(format!("{prefix}.{key}"), text(it)))
+        }));
+    };
+    table("agents").for_each(|(name, it)| add_entry(name, &format!("agents.{name}"), it));
+    table("ccs_aliases").for_each(|(name, it)| {
+        add_entry(&format!("{ALIAS_ADAPTER}/{name}"), &format!("ccs_aliases.{name}"), it)
+    });
+    layer.get("ccs").into_iter().for_each(|it| add_entry(&format!("{ALIAS_ADAPTER}/*"), "ccs", it));
+    table("general")
+        .filter(|it| it.0 == "agent_cmd")
+        .for_each(|(_, it)| add_entry(SCRIPT_ADAPTER, AGENT_SCRIPT, it));
+    found
+}
+
+/// Keeps the agents that fit `pattern` from running, unless the user has agreed to the request.
+pub(crate) fn require(
+    project: &Project,
+    settings: &mut Settings,
+    pattern: &str,
+    request: &Request,
+) -> Result<(), Problem> {
+    if !project.allows(std::slice::from_ref(request))? {
+        settings.untrusted.push((pattern.to_owned(), request.key.clone()));
+    }
     Ok(())
 }
 

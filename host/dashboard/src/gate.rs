@@ -15,7 +15,7 @@ pub(crate) struct Gate {
     pub token: String,
     /// Stands for the token once, where that would be seen: in a browser's arguments.
     ticket: Mutex<Option<String>>,
-    /// On loopback, looking needs no token.
+    /// It listens on loopback.
     pub is_local: bool,
 }
 
@@ -100,10 +100,7 @@ impl Gate {
         let mut cookies = texts(header::COOKIE).flat_map(|it| it.split(';'));
         if bearers.any(|it| self.is_token(it.1.trim())) {
             Ok(Access::Acts)
-        } else if self.is_local
-            || has_token_in_address
-            || cookies.any(|it| is_same(it.trim(), &self.pass()))
-        {
+        } else if has_token_in_address || cookies.any(|it| is_same(it.trim(), &self.pass())) {
             Ok(Access::Looks)
         } else {
             Err(lacks_token())

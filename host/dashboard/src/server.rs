@@ -187,8 +187,7 @@ impl Shared {
                     .into_iter()
                     .find(|it| it.0 == name && [Method::GET, Method::HEAD].contains(&head.method))
                     .ok_or_else(|| missing("page"))?;
-                let cookie =
-                    (has_token && !gate.is_local).then(|| [(header::SET_COOKIE, gate.cookie())]);
+                let cookie = has_token.then(|| [(header::SET_COOKIE, gate.cookie())]);
                 Ok((
                     cookie,
                     [(header::CONTENT_TYPE, kind)],

@@ -20,7 +20,7 @@ pub(crate) fn run(lead: &mut Worker) -> Result<(), Halt> {
     lead.report_incidents()?;
     let Some((report, diagnosis)) = found else { return Ok(()) };
     let Problem { message, remedy } = match diagnosis {
-        Diagnosis::Refused(problem) => problem,
+        Diagnosis::Refused(problem) | Diagnosis::LikelyRefused(problem) => problem,
         Diagnosis::MissingProgram(name) => Problem::new(
             format!("`{}` is not on PATH", headline(&name, 60)),
             "Install it, or correct the check.",
@@ -38,7 +38,7 @@ pub(crate) fn run(lead: &mut Worker) -> Result<(), Halt> {
 /// Returns whether it has installed the lock file's dependencies.
 fn install_if_needed(lead: &mut Worker, diagnosis: Option<&Diagnosis>) -> Result<bool, Halt> {
     match diagnosis {
-        Some(Diagnosis::Refused(_)) => Ok(false),
+        Some(Diagnosis::Refused(_) | Diagnosis::LikelyRefused(_)) => Ok(false),
         Some(_) => lead.tree().install_dependencies(),
         // Not every tool's words for a missing package are known. This is a guess, so it may fail.
         None if !CheckRunner::new(lead).have_passed()? && lead.tree().lacks_dependencies()? => {
@@ -58,6 +58,7 @@ fn first_obstacle(lead: &mut Worker) -> Result<Option<(CheckReport, Diagnosis)>,
     for report in guards::verify(lead)?.into_iter().filter(|report| !report.passed) {
         match lead.env().checks.diagnose(&report) {
             Some(Diagnosis::MissingModule(name)) if is_to_be_written(lead, &name, &report)? => {}
+            Some(Diagnosis::LikelyRefused(_)) if is_about_refusals(lead)? => {}
             Some(diagnosis) => return Ok(Some((report, diagnosis))),
             None => {}
         }
@@ -83,12 +84,31 @@ fn is_to_be_written(lead: &mut Worker, module: &str, report: &CheckReport) -> Re
     if workflow.checks.iter().any(|check| runs_it(&check.command)) {
         return Ok(false);
     }
+    Ok(is_word(&workflow.task) || is_word(&backlog_without_checks(lead)?))
+}
+
+/// Whether the task or the backlog speaks of such an error, which is then the work itself.
+fn is_about_refusals(lead: &mut Worker) -> Result<bool, Halt> {
+    let text = format!("{} {}", lead.workflow().task, backlog_without_checks(lead)?).to_lowercase();
+    let errors = [
+        "eacces",
+        "eperm",
+        "erofs",
+        "not permitted",
+        "permission denied",
+        "permissionerror",
+        "read-only file system",
+    ];
+    Ok(errors.iter().any(|it| text.contains(it)))
+}
+
+fn backlog_without_checks(lead: &mut Worker) -> Result<String, Halt> {
     let mut backlog = lead.backlog(|backlog| Ok(backlog.read()?.text()))?;
-    for check in &workflow.checks {
+    for check in &lead.workflow().checks {
         let as_json = serde_json::to_string(&check.command)?;
         backlog = backlog.replace(&as_json, "").replace(&check.command, "");
     }
-    Ok(is_word(&workflow.task) || is_word(&backlog))
+    Ok(backlog)
 }
 
 fn is_name_part(letter: char) -> bool {

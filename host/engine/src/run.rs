@@ -126,6 +126,7 @@ impl Run {
         let lead = &mut self.lead;
         let ending = drive(lead, iterations).unwrap_or_else(|halt| ending_for(lead, halt));
         lead.report_incidents()?;
+        lead.request(|coordinator| coordinator.recorder().count_summaries(true))?;
         if ending.result == RunResult::Success {
             report_unheard_steering(lead)?;
         }

@@ -77,10 +77,10 @@ pub struct Grants {
     /// Paths that its programs may write and others may not read, each starting with `~/` or
     /// `$VARIABLE`. A trailing `/` marks a folder, which is made if it is missing.
     pub state: Vec<String>,
-    /// Paths in its state that must stay as they are. `FILE#/a/*/b` names keys of a JSON file,
+    /// Paths in its state of which its programs may change only a copy. `FILE#/a/*/b` names keys of a JSON file,
     /// and `FOLDER#!NAME` leaves one entry out.
     pub settings: Vec<String>,
-    /// Like `settings`, for what its own program changes as it runs. That is put back afterwards.
+    /// Like `settings`, for what its own program changes as it runs. That is not kept, nor reported.
     pub transient: Vec<String>,
     /// Its model's provider: a host, a `$VARIABLE` with a URL, or `FILE#/key` in JSON or TOML.
     pub hosts: Vec<String>,
@@ -93,6 +93,12 @@ pub struct Grants {
     /// For its own requests: each host, with the variable whose value the host sends there as a key.
     pub keys: BTreeMap<String, String>,
     pub actions: Vec<Action>,
+    /// Its logins that lie outside its state.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub logins: Vec<crate::Login>,
+    /// Variables by which its programs find a temporary folder, if they do not heed `TMPDIR`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub temp: Vec<String>,
 }
 
 impl Grants {

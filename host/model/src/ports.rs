@@ -148,6 +148,8 @@ pub trait Checks: Send + Sync {
 pub enum Diagnosis {
     /// The sandbox has refused something.
     Refused(Problem),
+    /// The system has refused something, and nothing shows that this was not the sandbox.
+    LikelyRefused(Problem),
     /// A program is not on `PATH`.
     MissingProgram(String),
     /// A module, package or gem cannot be imported.
@@ -215,4 +217,9 @@ pub trait Observer: Send + Sync {
     fn worker_event(&self, _worker: u32, _event: &Event) {}
     /// No more events are waiting, so what has been held back should be written.
     fn flush(&self) {}
+    /// Hands over the AI summaries that it has paid for since the last call. With `is_last`, it
+    /// first finishes those that it has begun.
+    fn take_summaries(&self, _is_last: bool) -> Vec<crate::Summary> {
+        Vec::new()
+    }
 }

@@ -288,6 +288,18 @@ impl ReceiptReader {
             Step::AttemptEnded { usage: Some(usage), .. } => {
                 place.update_spend(receipt, |spend| spend.add(usage));
             }
+            Step::SummaryMade(crate::Summary { agent, model, usage }) => {
+                let new =
+                    AgentTally { agent: agent.clone(), model: model.clone(), ..<_>::default() };
+                let index = find_or_add(
+                    &mut receipt.usage,
+                    |it| it.agent == agent && it.model == model,
+                    new,
+                );
+                let spend = &mut receipt.usage[index].spend;
+                spend.attempts += 1;
+                usage.into_iter().for_each(|it| spend.add(it));
+            }
             Step::CheckEnded { report, advisory, is_retry, .. } => {
                 let name = report.name.clone();
                 let passed_at_start = (!self.is_finishing).then_some(report.passed);

@@ -193,6 +193,8 @@ pub enum Step {
         id: String,
         message: Message,
     },
+    /// The display has had an agent sum up a long message.
+    SummaryMade(Summary),
     /// The checks that run only at the finish count from here on.
     Finishing,
     /// Its snapshot is what undoing the undo brings back.
@@ -297,6 +299,14 @@ pub enum Step {
         verified: bool,
         tree: TreeReport,
     },
+}
+
+/// One launch of an agent for an AI summary. It counts as an attempt of that agent's.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub agent: String,
+    pub model: Option<String>,
+    pub usage: Option<Usage>,
 }
 
 impl Step {

@@ -13,15 +13,43 @@ const PARTS: [&str; 8] = [
 ];
 const ENDINGS: [&str; 5] = ["APIKEY", "CONNECTION_STRING", "TOKEN", "WEBHOOK_URL", "_PWD"];
 const LAST_WORDS: [&str; 7] = ["AUTH", "COOKIE", "DSN", "JWT", "KEY", "PASS", "PAT"];
+/// How the keys of well-known services begin.
+const KEY_PREFIXES: [&str; 14] = [
+    "AIza",
+    "AKIA",
+    "gho_",
+    "ghp_",
+    "ghs_",
+    "github_pat_",
+    "glpat-",
+    "hf_",
+    "npm_",
+    "pypi-",
+    "sk-",
+    "sk_live_",
+    "xoxb-",
+    "xoxp-",
+];
 
-/// The secret in a variable: all of it, going by its name, or the password of a URL.
+/// The secret in a variable: all of it, going by its name or its shape, or the password of a URL.
 pub fn secret_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
-    url_password(value).or(looks_secret(name).then_some(value))
+    url_password(value).or((looks_secret(name) || has_known_key(value)).then_some(value))
+}
+
+/// Whether a text has a private key, or a word in the shape of a well-known service's key.
+pub fn has_known_key(text: &str) -> bool {
+    let mut words = text.split(|it: char| !it.is_ascii_alphanumeric() && !"_-/.".contains(it));
+    let is_key = |word: &str| {
+        let is_mixed = word.contains(|it: char| it.is_ascii_digit()) && !word.contains('/');
+        word.len() >= 20 && is_mixed && KEY_PREFIXES.iter().any(|it| word.starts_with(it))
+    };
+    text.contains("PRIVATE KEY-----") || words.any(is_key)
 }
 
 fn looks_secret(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     PARTS.iter().any(|it| name.contains(it))
+        || (name.starts_with("OTEL_") && name.ends_with("_HEADERS"))
         || ENDINGS.iter().any(|it| name.ends_with(it))
         || name.rsplit('_').next().is_some_and(|word| LAST_WORDS.contains(&word))
 }
@@ -37,12 +65,27 @@ mod tests {
 
     #[test]
     fn a_secret_is_told_by_its_name_or_by_a_password_in_it() {
-        for name in "GITHUB_TOKEN AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY PGPASSWORD MYSQL_PWD npm_config__authToken STRIPE_KEY TF_TOKEN_app_terraform_io".split(' ') {
-assert_eq!(secret_in(name, "v"), Some("v"), "{name}");
-}
-        for name in "PATH PWD OLDPWD SSH_AUTH_SOCK MAX_THINKING_TOKENS TOKENIZERS_PARALLELISM GIT_AUTHOR_NAME KEYTIMEOUT".split(' ') {
-assert_eq!(secret_in(name, "v"), None, "{name}");
-}
+        let secrets = "GITHUB_TOKEN AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY PGPASSWORD MYSQL_PWD \
+            npm_config__authToken STRIPE_KEY TF_TOKEN_app_terraform_io OTEL_EXPORTER_OTLP_HEADERS \
+            OTEL_EXPORTER_OTLP_TRACES_HEADERS";
+        for name in secrets.split(' ') {
+            assert_eq!(secret_in(name, "v"), Some("v"), "{name}");
+        }
+        let others = "PATH PWD OLDPWD SSH_AUTH_SOCK MAX_THINKING_TOKENS TOKENIZERS_PARALLELISM \
+            GIT_AUTHOR_NAME KEYTIMEOUT";
+        for name in others.split(' ') {
+            assert_eq!(secret_in(name, "v"), None, "{name}");
+        }
         assert_eq!(secret_in("DATABASE_URL", "postgres://me:pw@db/x"), Some("pw"));
+    }
+
+    #[test]
+    fn a_key_of_a_known_shape_is_a_secret_under_any_name() {
+        let key = format!("ghp_{}", "a1".repeat(18));
+        assert_eq!(secret_in("GH", &key), Some(key.as_str()));
+        for plain in ["/home/ada/sk-learn-experiments-2024/bin", "npm_config_user_agent", "hf_hub"]
+        {
+            assert_eq!(secret_in("PLAIN", plain), None);
+        }
     }
 }

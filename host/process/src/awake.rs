@@ -6,37 +6,49 @@ use std::process::{Child, Stdio};
 use crate::sandbox::trusted_path;
 
 /// Each holds its promise for as long as `cat` runs, which is until its input closes.
-const INHIBITORS: [&[&str]; 2] = [
+/// GNOME does not heed systemd's lock, so each one that the machine has is taken.
+const INHIBITORS: [&[&str]; 3] = [
+    &[
+        "gnome-session-inhibit",
+        "--inhibit",
+        "suspend",
+        "--app-id",
+        "ralph",
+        "--reason",
+        "A run is going on",
+        "cat",
+    ],
     &["systemd-inhibit", "--what=idle", "--who=ralph", "--why=A run is going on", "cat"],
     &["caffeinate", "-i", "cat"],
 ];
 
-pub struct StayAwake(Child);
+pub struct StayAwake(Vec<Child>);
 
 impl StayAwake {
-    /// `None` where the machine has no means.
     #[expect(
         clippy::disallowed_methods,
         reason = "it needs the system's bus, and no agent has a say"
     )]
-    pub fn begin(work_tree: &Path) -> Option<Self> {
-        let find = |name| which::which_in(name, trusted_path(&[work_tree]), "/").ok();
-        let (program, words) = INHIBITORS.iter().find_map(|it| Some((find(it[0])?, it)))?;
-        let mut command = std::process::Command::new(program);
-        command
-            .args(&words[1..])
-            .current_dir("/")
-            .envs(trusted_path(&[work_tree]).map(|it| ("PATH", it)))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        command.spawn().ok().map(Self)
+    pub fn begin(work_tree: &Path) -> Self {
+        let find = |name: &str| which::which_in(name, trusted_path(&[work_tree]), "/").ok();
+        let start = |words: &&[&str]| {
+            std::process::Command::new(find(words[0])?)
+                .args(&words[1..])
+                .current_dir("/")
+                .envs(trusted_path(&[work_tree]).map(|it| ("PATH", it)))
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .ok()
+        };
+        Self(INHIBITORS.iter().filter_map(start).collect())
     }
 }
 
 impl Drop for StayAwake {
     fn drop(&mut self) {
         // Waiting for it could mean waiting for a bus that does not answer.
-        self.0.stdin.take();
+        self.0.iter_mut().for_each(|it| drop(it.stdin.take()));
     }
 }

@@ -28,7 +28,7 @@ impl Checks for ShellChecks {
         let mut log = fs::File::create(self.logs.join(format!("{log}.log")))?;
         // A temporary folder of its own keeps what a held-out check writes there from agents.
         let sandbox = match &check.held_out {
-            Some(path) => &self.sandbox.for_worker("held-out")?.revealing(path),
+            Some(path) => &self.sandbox.with_hidden_temp("held-out")?.revealing(path),
             None => &self.sandbox,
         };
         // One pipe for both streams keeps the lines in the order in which they were written.
@@ -67,6 +67,10 @@ impl Checks for ShellChecks {
 
     fn diagnose(&self, report: &CheckReport) -> Option<Diagnosis> {
         let refusal = self.sandbox.blame(&report.output_tail, &self.project);
-        refusal.map(Diagnosis::Refused).or_else(|| diagnosis::diagnose(&report.output_tail))
+        let suspected = || self.sandbox.suspect(&report.output_tail).map(Diagnosis::LikelyRefused);
+        refusal
+            .map(Diagnosis::Refused)
+            .or_else(|| diagnosis::diagnose(&report.output_tail))
+            .or_else(suspected)
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! It adopts every orphan below it, so neither `setsid` nor a double fork gets away. It ends them
 //! all when the program exits, when `ralph` asks, or when the line to `ralph` closes, as it does
-//! however `ralph` dies. Then it puts back the protected files. It is outside the program's sandbox.
+//! however `ralph` dies. Then it puts back the protected files, and removes the program's private
+//! home. It is outside the program's sandbox.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -16,6 +17,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, wait};
 
 use crate::launch::Launch;
+use crate::sandbox::home::PrivateHome;
 use crate::sandbox::protect::Watch;
 use crate::{Tier, nursery, system, table};
 
@@ -80,11 +82,11 @@ pub(crate) fn serve(mut line: UnixStream) -> io::Result<()> {
     system::adopt_orphans()?;
     let (mut from_ralph, mut launch) = (BufReader::new(line.try_clone()?), String::new());
     from_ralph.read_line(&mut launch)?;
-    let launch: Launch = serde_json::from_str(&launch)?;
+    let mut launch: Launch = serde_json::from_str(&launch)?;
+    let home = PrivateHome::make(&mut launch);
     // It puts the files back when it is dropped.
     let watch = launch.fence.as_ref().map(Watch::begin).transpose();
-    let started = watch
-        .as_ref()
+    let started = (home.as_ref().and(watch.as_ref()))
         .map_err(ToString::to_string)
         .and_then(|_| launch.start().map_err(|it| it.to_string()));
     // From here on, nothing may return before the program has been ended.
@@ -102,6 +104,7 @@ pub(crate) fn serve(mut line: UnixStream) -> io::Result<()> {
     std::thread::spawn(move || reap(program, &tell));
     let status = see_out(program, is_wrapper, &news);
     drop(watch);
+    home.into_iter().flatten().zip(&launch.fence).for_each(|(home, fence)| home.finish(fence));
     line.write_all(format!("{status}\n").as_bytes())
 }
 

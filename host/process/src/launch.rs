@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::sandbox::policy::Policy;
 use crate::sandbox::proxy::{self, Proxy};
+use crate::sandbox::tier::Kernel;
 use crate::sandbox::{Change, IncidentLog};
 use crate::{Tier, system};
 
@@ -30,6 +31,7 @@ pub(crate) struct Launch {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Fence {
     pub tier: Tier,
+    pub kernel: Kernel,
     /// Resolved.
     pub policy: Policy,
     /// Ralph's own.
@@ -40,18 +42,17 @@ pub(crate) struct Fence {
 impl Launch {
     /// Starts it with this process's own three pipes, and a proxy if it needs one.
     pub(crate) fn start(&self) -> io::Result<Child> {
-        match &self.fence {
-            Some(fence @ Fence { tier: Tier::Bubblewrap(program), .. }) => {
-                system::start_wrapped(program, self, fence)
-            }
-            Some(Fence { policy: Policy { hosts: Some(hosts), .. }, incidents, .. }) => {
-                let listener = proxy::listen(0)?;
-                let port = listener.local_addr()?.port();
-                Proxy::new(hosts.clone(), incidents.clone()).serve(listener);
-                self.command_with(Some(port))?.spawn()
-            }
-            _ => self.command()?.spawn(),
+        let Some(fence) = &self.fence else { return self.command()?.spawn() };
+        if let Tier::Bubblewrap(program) = &fence.tier {
+            return system::start_wrapped(program, self, fence);
         }
+        let mut proxy_port = None;
+        if let Some(hosts) = &fence.policy.hosts {
+            let listener = proxy::listen(0)?;
+            proxy_port = Some(listener.local_addr()?.port());
+            Proxy::new(hosts.clone(), fence.incidents.clone()).serve(listener);
+        }
+        system::start_supervised(self.command_with(proxy_port)?, fence, proxy_port)
     }
 
     pub(crate) fn command(&self) -> io::Result<Command> {
@@ -61,7 +62,7 @@ impl Launch {
     #[expect(clippy::disallowed_methods, reason = "this is the one place for other programs")]
     fn command_with(&self, proxy_port: Option<u16>) -> io::Result<Command> {
         let fence = self.fence.as_ref().filter(|it| it.tier.confines());
-        let prefix = fence.into_iter().flat_map(|it| system::prefix(it, proxy_port));
+        let prefix = fence.into_iter().flat_map(system::prefix);
         let words: Vec<_> = prefix.chain([self.program.clone()]).collect();
         let mut process = Command::new(&words[0]);
         detach(process.args(&words[1..]).args(&self.args).current_dir(&self.folder));

@@ -12,6 +12,7 @@ pub mod keeper;
 mod launch;
 mod nursery;
 mod sandbox;
+mod scratch;
 pub mod secrets;
 mod streams;
 mod supervise;
@@ -28,8 +29,9 @@ pub use command::{Command, Output, find_program};
 pub use interrupt::Interrupt;
 pub use sandbox::{
     Access, Guarantee, Part, Protected, Sandbox, Tier, View, expand, real_path,
-    recover_from_crashes, recover_moved, replace_folder, select_keys,
+    recover_from_crashes, recover_moved, replace_folder, select_keys, without_credentials,
 };
+pub use scratch::{Scratch, named_pipe};
 pub use supervise::{Next, Watcher};
 pub use table::end_marked;
 pub use watchdog::Watchdog;

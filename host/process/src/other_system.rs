@@ -8,21 +8,18 @@ use std::process::{Child, Command};
 use crate::Tier;
 use crate::launch::{Fence, Launch};
 use crate::sandbox::seatbelt;
+use crate::sandbox::tier::Kernel;
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 
-pub(crate) fn landlock_abi() -> u8 {
-    0
-}
-
-pub(crate) fn has_landlock() -> bool {
-    false
+pub(crate) fn kernel(_: &[&Path]) -> Kernel {
+    Kernel::default()
 }
 
 /// It fails inside another Seatbelt sandbox.
 #[expect(clippy::disallowed_methods, reason = "this is the sandbox's own probe")]
 pub(crate) fn strongest(_: &Path, _: bool) -> Result<Tier, String> {
-    let arguments = seatbelt::arguments(&Default::default(), None);
+    let arguments = seatbelt::arguments(&Default::default());
     match Command::new(SANDBOX_EXEC).args(arguments).arg("/usr/bin/true").output() {
         Ok(output) if output.status.success() => Ok(Tier::Seatbelt),
         _ => Err("`sandbox-exec` does not work here. Start `ralph` outside any other sandbox, or in a container.".to_owned()),
@@ -34,12 +31,20 @@ pub(crate) fn obstacle() -> Option<String> {
 }
 
 /// The words to put before a program's.
-pub(crate) fn prefix(fence: &Fence, proxy_port: Option<u16>) -> Vec<OsString> {
-    [vec![SANDBOX_EXEC.into()], seatbelt::arguments(&fence.policy, proxy_port)].concat()
+pub(crate) fn prefix(fence: &Fence) -> Vec<OsString> {
+    [vec![SANDBOX_EXEC.into()], seatbelt::arguments(&fence.policy)].concat()
 }
 
 pub(crate) fn confine(_: &mut Command, _: &Fence, _: Option<u16>) -> io::Result<()> {
     Ok(())
+}
+
+pub(crate) fn start_supervised(
+    mut command: Command,
+    _: &Fence,
+    _: Option<u16>,
+) -> io::Result<Child> {
+    command.spawn()
 }
 
 pub(crate) fn start_wrapped(_: &Path, _: &Launch, _: &Fence) -> io::Result<Child> {

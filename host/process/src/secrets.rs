@@ -1,7 +1,7 @@
 //! Keeps the values of secret variables out of logs and receipts.
 
 use std::borrow::Cow;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use ralph_model::secret_in;
@@ -9,23 +9,40 @@ use ralph_model::secret_in;
 /// A shorter value would turn up by chance.
 const SHORTEST: usize = 8;
 
-static KNOWN: LazyLock<Arc<Secrets>> = LazyLock::new(|| {
+static KNOWN: LazyLock<RwLock<Arc<Secrets>>> = LazyLock::new(|| {
     let variables = std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    Arc::new(Secrets::among(variables))
+    RwLock::new(Arc::new(Secrets::among(variables)))
 });
 
-pub(crate) fn secret_variables<'a>() -> impl Iterator<Item = &'a str> {
-    KNOWN.names.iter().map(String::as_str)
+fn known() -> Arc<Secrets> {
+    Arc::clone(&KNOWN.read().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// The names of this process's variables that hold a secret.
+pub(crate) fn secret_variables() -> Vec<String> {
+    known().names.clone()
+}
+
+/// From now on, also masks a key that is in no variable, such as one from the keyring.
+pub fn learn(key: &str) {
+    let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
+    if !known.values.iter().any(|it| it == key.trim()) {
+        let mut more = Secrets::clone(&known);
+        more.add("LOGIN", key);
+        *known = Arc::new(more.with_finder());
+    }
 }
 
 pub fn mask(text: &str) -> Cow<'_, str> {
-    match &KNOWN.finder {
-        Some(finder) if finder.is_match(text) => finder.replace_all(text, &KNOWN.labels).into(),
+    let known = known();
+    match &known.finder {
+        Some(finder) if finder.is_match(text) => finder.replace_all(text, &known.labels).into(),
         _ => text.into(),
     }
 }
 
+#[derive(Clone, Default)]
 struct Secrets {
     names: Vec<String>,
     values: Vec<String>,
@@ -35,30 +52,37 @@ struct Secrets {
 
 impl Secrets {
     fn among(variables: impl Iterator<Item = (String, String)>) -> Self {
-        let (mut names, mut values, mut labels) = (Vec::new(), Vec::new(), Vec::new());
-        let secret = |(name, value): (String, String)| {
-            secret_in(&name, &value).map(|it| (name.clone(), it.to_owned()))
-        };
-        for (name, value) in variables.filter_map(secret) {
-            names.push(name.clone());
-            let name: String =
-                name.chars().filter(|it| it.is_ascii_alphanumeric() || *it == '_').collect();
-            // A path is no secret, and a word or a number could be part of an agent's own format.
-            let is_word = value.bytes().all(|it| it.is_ascii_lowercase() || it == b'_')
-                && value.len() < 2 * SHORTEST;
-            if value.trim().len() >= SHORTEST
-                && !value.starts_with('/')
-                && !is_word
-                && value.parse::<f64>().is_err()
-            {
-                let in_json = serde_json::Value::from(value.trim()).to_string();
-                values.extend([value.trim().to_owned(), in_json[1..in_json.len() - 1].to_owned()]);
-                labels.extend([format!("[masked {name}]"), format!("[masked {name}]")]);
+        let mut secrets = Self::default();
+        for (name, value) in variables {
+            if let Some(secret) = secret_in(&name, &value) {
+                secrets.add(&name, secret);
+                secrets.names.push(name);
             }
         }
+        secrets.with_finder()
+    }
+
+    fn add(&mut self, name: &str, value: &str) {
+        let name: String =
+            name.chars().filter(|it| it.is_ascii_alphanumeric() || *it == '_').collect();
+        // A path is no secret, and a word or a number could be part of an agent's own format.
+        let is_word = value.bytes().all(|it| it.is_ascii_lowercase() || it == b'_')
+            && value.len() < 2 * SHORTEST;
+        if value.trim().len() >= SHORTEST
+            && !value.starts_with('/')
+            && !is_word
+            && value.parse::<f64>().is_err()
+        {
+            let in_json = serde_json::Value::from(value.trim()).to_string();
+            self.values.extend([value.trim().to_owned(), in_json[1..in_json.len() - 1].to_owned()]);
+            self.labels.extend([format!("[masked {name}]"), format!("[masked {name}]")]);
+        }
+    }
+
+    fn with_finder(self) -> Self {
         let finder =
-            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&values).ok();
-        Self { finder: finder.filter(|_| !values.is_empty()), names, values, labels }
+            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&self.values).ok();
+        Self { finder: finder.filter(|_| !self.values.is_empty()), ..self }
     }
 
     /// How much of the end of `bytes` could be the beginning of a secret.
@@ -71,46 +95,48 @@ impl Secrets {
 }
 
 /// Masks a stream, however it is cut into chunks.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Masker {
-    secrets: Arc<Secrets>,
+    /// By default, those that this process knows at the time.
+    secrets: Option<Arc<Secrets>>,
     held: Vec<u8>,
-}
-
-impl Default for Masker {
-    /// For the secrets in this process's variables.
-    fn default() -> Self {
-        Self { secrets: Arc::clone(&KNOWN), held: Vec::new() }
-    }
 }
 
 impl Masker {
     /// For these keys, whatever their variables are called.
     pub fn of(keys: impl IntoIterator<Item = String>) -> Self {
         Self {
-            secrets: Arc::new(Secrets::among(keys.into_iter().map(|it| ("KEY".to_owned(), it)))),
+            secrets: Some(Arc::new(Secrets::among(
+                keys.into_iter().map(|it| ("KEY".to_owned(), it)),
+            ))),
             held: Vec::new(),
         }
     }
 
+    fn secrets(&self) -> Arc<Secrets> {
+        self.secrets.clone().unwrap_or_else(known)
+    }
+
     pub fn whole(&self, text: &str) -> String {
-        self.secrets
+        let secrets = self.secrets();
+        secrets
             .finder
             .as_ref()
-            .map_or_else(|| text.to_owned(), |it| it.replace_all(text, &self.secrets.labels))
+            .map_or_else(|| text.to_owned(), |it| it.replace_all(text, &secrets.labels))
     }
 
     pub fn finish(&mut self) -> Vec<u8> {
         let held = std::mem::take(&mut self.held);
-        self.secrets
+        let secrets = self.secrets();
+        secrets
             .finder
             .as_ref()
-            .map(|it| it.replace_all_bytes(&held, &self.secrets.labels))
+            .map(|it| it.replace_all_bytes(&held, &secrets.labels))
             .unwrap_or(held)
     }
 
     pub fn feed<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let secrets = &self.secrets;
+        let secrets = self.secrets();
         let Some(finder) = &secrets.finder else { return bytes.into() };
         self.held.extend_from_slice(bytes);
         let (mut masked, mut done) = (Vec::new(), 0);
@@ -145,7 +171,7 @@ mod tests {
         ));
         let text = br#"sk-sk-ab"12-sk "sk-ab\"12-sk" 12345678 assistant not-a-secret."#;
         for size in 1..text.len() {
-            let mut masker = Masker { secrets: Arc::clone(&secrets), held: Vec::new() };
+            let mut masker = Masker { secrets: Some(Arc::clone(&secrets)), held: Vec::new() };
             let masked: Vec<_> =
                 text.chunks(size).flat_map(|it| masker.feed(it).into_owned()).collect();
             assert_eq!(

@@ -116,13 +116,7 @@ pub(crate) fn download(address: &str, limit: u64) -> Result<Option<Vec<u8>>, Pro
             "Check the address, and `HTTPS_PROXY`. For an authority of your own, add it to the system's, or set `SSL_CERT_FILE`.",
         )
     };
-    let agent = ralph_tools::http_config()
-        .https_only(url.scheme() == "https")
-        .timeout_connect(Some(CONNECT_LIMIT))
-        .timeout_global(Some(TIME_LIMIT))
-        .build()
-        .new_agent();
-    let body = match agent.get(url.as_str()).call() {
+    let body = match agent(url.scheme() == "https").get(url.as_str()).call() {
         // Object stores answer with 403 for what they do not have.
         Err(ureq::Error::StatusCode(403 | 404 | 410)) => return Ok(None),
         response => response.map_err(|it| failed(&it))?.into_body(),
@@ -135,6 +129,16 @@ pub(crate) fn download(address: &str, limit: u64) -> Result<Option<Vec<u8>>, Pro
         return Err(cut_short(address, &format!("after {} bytes ({error})", bytes.len())));
     }
     if bytes.len() as u64 > limit { Err(too_large(address, limit)) } else { Ok(Some(bytes)) }
+}
+
+/// An HTTP client. One that starts with HTTPS is never led to anything less.
+pub(crate) fn agent(is_https: bool) -> ureq::Agent {
+    ralph_tools::http_config()
+        .https_only(is_https)
+        .timeout_connect(Some(CONNECT_LIMIT))
+        .timeout_global(Some(TIME_LIMIT))
+        .build()
+        .new_agent()
 }
 
 pub(crate) fn cut_short(what: &str, how: &str) -> Problem {

@@ -19,6 +19,7 @@ const LAYER: &str = "application/wasm";
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 /// Docker keeps its own hub's password under this name.
 const DOCKER_HUB: &str = "https://index.docker.io/v1/";
+const DOCKER_HUB_HOSTS: [&str; 3] = ["docker.io", "index.docker.io", "registry-1.docker.io"];
 const SILENCE_LIMIT: Duration = Duration::from_mins(2);
 
 struct Repository {
@@ -29,7 +30,8 @@ struct Repository {
 }
 
 impl Repository {
-    fn open(text: &str) -> Result<Self, Problem> {
+    /// `actions` is `pull`, or `pull,push`.
+    fn open(text: &str, actions: &str) -> Result<Self, Problem> {
         let reference: Reference = text.trim_start_matches("oci://").parse().map_err(|error| {
             Problem::new(
                 format!("`{text}` is no OCI reference: {error}"),
@@ -51,7 +53,7 @@ impl Repository {
         };
         Ok(Self {
             client: Client::try_from(config).map_err(|it| Problem::from_error(&it))?,
-            auth: credentials(reference.registry())?,
+            auth: credentials(&reference, is_local, actions)?,
             runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
             reference,
         })
@@ -92,7 +94,12 @@ impl Repository {
     }
 }
 
-fn credentials(registry: &str) -> Result<RegistryAuth, Problem> {
+fn credentials(
+    reference: &Reference,
+    is_local: bool,
+    actions: &str,
+) -> Result<RegistryAuth, Problem> {
+    let registry = reference.registry();
     let variable =
         |name: &str| std::env::var(format!("RALPH_OCI_{name}")).ok().filter(|it| !it.is_empty());
     // With its host, lest a lock file have the password sent to any other.
@@ -101,15 +108,23 @@ fn credentials(registry: &str) -> Result<RegistryAuth, Problem> {
     {
         return Ok(RegistryAuth::Basic(user, password));
     }
-    match docker_credential::get_credential(if registry.ends_with("docker.io") {
-        DOCKER_HUB
-    } else {
-        registry
-    }) {
+    match docker_credential::get_credential(stored_name(registry)) {
         Ok(DockerCredential::UsernamePassword(user, password)) => {
             Ok(RegistryAuth::Basic(user, password))
         }
-        Ok(DockerCredential::IdentityToken(token)) => Ok(RegistryAuth::Bearer(token)),
+        Ok(DockerCredential::IdentityToken(token)) => {
+            let scheme = if is_local { "http" } else { "https" };
+            let address = format!("{scheme}://{}/v2/", reference.resolve_registry());
+            let scope = format!("repository:{}:{actions}", reference.repository());
+            exchange(&address, &token, &scope).map(RegistryAuth::Bearer).ok_or_else(|| {
+                Problem::new(
+                    format!("`{registry}` did not accept Docker's stored token"),
+                    format!(
+                        "Log in again, with `docker login {registry}` or your cloud's own command."
+                    ),
+                )
+            })
+        }
         Err(CredentialRetrievalError::CredentialDecodingError) => Err(Problem::new(
             format!("Docker's stored password for `{registry}` cannot be read"),
             format!("Log in again with `docker login {registry}`."),
@@ -119,9 +134,41 @@ fn credentials(registry: &str) -> Result<RegistryAuth, Problem> {
     }
 }
 
+/// The name under which Docker keeps a registry's password.
+fn stored_name(registry: &str) -> &str {
+    if DOCKER_HUB_HOSTS.contains(&registry) { DOCKER_HUB } else { registry }
+}
+
+/// Docker's identity token is an OAuth refresh token. This trades it for an access token, at the
+/// service that the registry at `address` names.
+fn exchange(address: &str, identity_token: &str, scope: &str) -> Option<String> {
+    let agent = fetch::agent(address.starts_with("https://"));
+    let refusal = agent.get(address).config().http_status_as_error(false).build().call().ok()?;
+    let challenges =
+        http_auth::parse_challenges(refusal.headers().get("www-authenticate")?.to_str().ok()?)
+            .ok()?;
+    let bearer = challenges.iter().find(|it| it.scheme.eq_ignore_ascii_case("bearer"))?;
+    let parameter =
+        |name: &str| bearer.params.iter().find(|it| it.0 == name).map(|it| it.1.to_unescaped());
+    let realm = parameter("realm")?;
+    let form = [
+        ("grant_type", "refresh_token"),
+        ("client_id", "ralph"),
+        ("refresh_token", identity_token),
+        ("service", &parameter("service").unwrap_or_default()),
+        ("scope", scope),
+    ];
+    let answer = agent.post(realm).send_form(form).ok()?.body_mut().read_to_vec().ok()?;
+    Some(
+        serde_json::from_slice::<serde_json::Value>(&answer).ok()?["access_token"]
+            .as_str()?
+            .to_owned(),
+    )
+}
+
 /// With `pinned`, it takes that layer, wherever the tag has moved.
 pub(crate) fn pull(reference: &str, pinned: Option<&Digest>) -> Result<Vec<u8>, Problem> {
-    let it = Repository::open(reference)?;
+    let it = Repository::open(reference, "pull")?;
     it.runtime.block_on(async {
         let digest = match pinned {
             Some(digest) => it.client.auth(&it.reference, &it.auth, oci_client::RegistryOperation::Pull).await.map(|_| digest.to_string()).map_err(|error| it.explain(&error))?,
@@ -145,11 +192,14 @@ pub(crate) fn pull(reference: &str, pinned: Option<&Digest>) -> Result<Vec<u8>, 
 /// With no tag, the plugin's version is one. Gives the whole reference.
 pub fn publish(plugin: &Plugin, reference: &str) -> Result<String, Problem> {
     let has_tag = reference.rsplit('/').next().is_some_and(|it| it.contains([':', '@']));
-    let it = Repository::open(&if has_tag {
-        reference.to_owned()
-    } else {
-        format!("{reference}:{}", plugin.manifest.version.replace('+', "_"))
-    })?;
+    let it = Repository::open(
+        &if has_tag {
+            reference.to_owned()
+        } else {
+            format!("{reference}:{}", plugin.manifest.version.replace('+', "_"))
+        },
+        "pull,push",
+    )?;
     let layers = [ImageLayer::new(plugin.bytes().to_vec(), LAYER.to_owned(), None)];
     let config = json!({
         "created": jiff::Timestamp::now(), "architecture": "wasm", "os": "wasip2", "layerDigests": [Digest::of(plugin)],
@@ -164,4 +214,17 @@ pub fn publish(plugin: &Plugin, reference: &str) -> Result<String, Problem> {
         .block_on(it.client.push(&it.reference, &layers, config, &it.auth, Some(manifest)))
         .map_err(|error| it.explain(&error))?;
     Ok(format!("oci://{}", it.reference))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_docker_hub_gets_docker_hubs_password() {
+        assert_eq!(stored_name("docker.io"), DOCKER_HUB);
+        for other in ["notdocker.io", "evil.docker.io", "docker.io.example.org", "docker.io:5000"] {
+            assert_eq!(stored_name(other), other);
+        }
+    }
 }

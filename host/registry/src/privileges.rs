@@ -4,23 +4,25 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use ralph_model::text::{headline, list};
-use ralph_model::{Host, Manifest, name_matches};
+use ralph_model::{Host, Login, Manifest, name_matches};
 use serde::{Deserialize, Serialize};
 
 /// Each by its key in a manifest, with the words that follow "It may".
-const KINDS: [(&str, &str); 17] = [
+const KINDS: [(&str, &str); 19] = [
     ("actions", ""),
     ("programs", "start the program"),
     ("env", "set or withhold the variable"),
     ("secrets", "give its programs the secret variable"),
     ("state", "let its programs read and write"),
     ("settings", "keep agents from changing"),
-    ("transient", "undo what its programs change in"),
+    ("transient", "drop what its programs change in"),
     ("hosts", "let its programs reach"),
     ("borrows", "use the logins, secrets and hosts of the agent"),
     ("logs", "read the log"),
     ("lends", "put into the project, during an attempt, the file"),
     ("keys", "make requests with your key, as HOST=VARIABLE:"),
+    ("logins", "have ralph fetch, outside the sandbox, your login:"),
+    ("temp", "have the temporary folder named in the variable"),
     ("project_files", "hide from git and from guards"),
     ("skills", "have ralph's skills written to"),
     ("aliases", "also answer to the name"),
@@ -57,6 +59,8 @@ pub fn privileges(manifest: &Manifest) -> Vec<Privilege> {
         grants.logs.clone(),
         grants.lends.clone(),
         grants.keys.iter().map(|(host, variable)| format!("{host}={variable}")).collect(),
+        grants.logins.iter().filter_map(Login::privilege).collect(),
+        grants.temp.clone(),
         manifest.project_files.clone(),
         manifest.skills.iter().flatten().cloned().collect(),
         manifest.aliases.clone(),

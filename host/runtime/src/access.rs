@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use ralph_model::{Host, text};
-use ralph_process::{Access, Part, Protected, Sandbox, expand, select_keys};
-use serde_json::Value;
+use ralph_model::{Grants, Host};
+use ralph_process::{Access, Part, Protected, Sandbox};
 
 use crate::Catalog;
+use crate::sources::{granted_path, values};
 
 impl Catalog {
-    /// Hides each agent's state and protects its settings, whichever agents a run uses.
+    /// Hides each agent's state and guards its settings, whichever agents a run uses.
     pub fn keeping_agents_apart(&self, sandbox: Sandbox) -> Sandbox {
         self.plugins()
             .chain(self.set_aside.iter().map(AsRef::as_ref))
@@ -17,7 +17,7 @@ impl Catalog {
             .fold(sandbox, |sandbox, grants| {
                 sandbox
                     .hiding(grants.state.iter().filter_map(|it| granted_path(it)))
-                    .protecting(protected(&grants.settings))
+                    .guarding_settings(protected(&grants.settings))
             })
     }
 
@@ -25,12 +25,7 @@ impl Catalog {
     /// something to hold on to.
     pub fn access<'a>(&self, adapters: impl IntoIterator<Item = &'a str>) -> Access {
         let mut access = Access::default();
-        let of = |name: &str| self.get(name).map(|it| &it.manifest.grants);
-        for grants in adapters
-            .into_iter()
-            .filter_map(of)
-            .flat_map(|own| own.borrows.iter().filter_map(|it| of(it)).chain([own]))
-        {
+        for grants in self.grants_of(adapters) {
             let is_there = |granted: &str, path: &PathBuf| {
                 !granted.ends_with('/') || std::fs::create_dir_all(path).is_ok()
             };
@@ -44,16 +39,24 @@ impl Catalog {
             access
                 .transient
                 .extend(protected(&grants.transient).into_iter().map(Protected::transient));
+            access.temp_variables.extend(grants.temp.iter().cloned());
             access.hosts.extend(grants.hosts.iter().flat_map(|it| hosts(it)));
         }
         access
     }
-}
 
-fn granted_path(granted: &str) -> Option<PathBuf> {
-    let is_sound =
-        granted.starts_with('$') || granted.strip_prefix("~/").is_some_and(|rest| !rest.is_empty());
-    expand(granted.as_ref()).filter(|_| is_sound)
+    /// The grants of these adapters, and of those that they borrow from.
+    pub(crate) fn grants_of<'a>(
+        &self,
+        adapters: impl IntoIterator<Item = &'a str>,
+    ) -> impl Iterator<Item = &Grants> {
+        let of = |name: &str| self.get(name).map(|it| &it.manifest.grants);
+        let mut names = Vec::from_iter(adapters);
+        names.dedup();
+        let own = Vec::from_iter(names.into_iter().filter_map(of));
+        own.into_iter()
+            .flat_map(move |own| own.borrows.iter().filter_map(move |it| of(it)).chain([own]))
+    }
 }
 
 fn protected(settings: &[String]) -> Vec<Protected> {
@@ -68,7 +71,7 @@ fn protected(settings: &[String]) -> Vec<Protected> {
             Some((file, keys)) => granted_path(file)
                 .into_iter()
                 .for_each(|it| keyed.entry(it).or_default().push(keys.to_owned())),
-            None => whole.extend(granted_path(granted).map(|it| Protected::new(it).frozen(true))),
+            None => whole.extend(granted_path(granted).map(Protected::new)),
         }
     }
     whole.extend(keyed.into_iter().map(|(path, keys)| Protected::new(path).only(Part::Keys(keys))));
@@ -76,26 +79,7 @@ fn protected(settings: &[String]) -> Vec<Protected> {
 }
 
 fn hosts(granted: &str) -> Vec<Host> {
-    let texts = match (granted.split_once('#'), granted.strip_prefix('$')) {
-        (Some((file, keys)), _) => {
-            let document = read_document(file).unwrap_or_default();
-            select_keys(&document, keys)
-                .iter()
-                .filter_map(|(_, value)| value.as_str().map(String::from))
-                .collect()
-        }
-        (None, Some(variable)) => Vec::from_iter(std::env::var(variable)),
-        (None, None) => vec![granted.to_owned()],
-    };
+    let is_source = granted.contains('#') || granted.starts_with('$');
+    let texts = if is_source { values(granted) } else { vec![granted.to_owned()] };
     texts.iter().flat_map(|it| it.parse()).collect()
-}
-
-fn read_document(granted: &str) -> Option<Value> {
-    let path = granted_path(granted).filter(|it| it.is_file())?;
-    let text = text::decode(&std::fs::read(path).ok()?);
-    if granted.ends_with(".toml") {
-        toml::from_str(&text).ok()
-    } else {
-        serde_json::from_str(&text).ok()
-    }
 }

@@ -21,7 +21,7 @@ use crate::monitor::Monitor;
 use crate::own_agent::OwnAgent;
 use crate::relay::Relay;
 use crate::runtime::subject_handle;
-use crate::{Parser, Recording, Runtime, Started};
+use crate::{Logins, Parser, Recording, Runtime, Started};
 
 #[derive(Clone)]
 pub struct PluginAgents {
@@ -176,7 +176,25 @@ impl Attempt {
             self.request.watchdog,
             wanted.prints_at_end || self.request.agent.prints_at_end,
         );
-        let mut monitor = Monitor::new(watchdog, Arc::clone(&self.overseer));
+        let agent = &self.request.agent;
+        let catalog = self.host.runtime.catalog();
+        let adapters = || {
+            agent
+                .state_of
+                .as_deref()
+                .into_iter()
+                .chain([&*agent.adapter])
+                .filter(|_| self.recording.is_none())
+        };
+        let mut access = catalog.access(adapters());
+        let logins = Logins::open(
+            catalog,
+            adapters(),
+            agent.model.as_deref(),
+            &self.host.sandbox,
+            &mut access,
+        );
+        let mut monitor = Monitor::new(watchdog, logins.explaining(Arc::clone(&self.overseer)));
         monitor.tools =
             self.served.as_ref().map(|it| Arc::clone(&it.endpoint.toolbox.state.activity));
         let mut relay = Relay::open(&self.logs, parser, monitor)?;
@@ -185,19 +203,14 @@ impl Attempt {
             let exit = recording.play(&mut relay)?;
             return relay.finish(exit).map(|()| Ok(exit));
         }
-        let agent = &self.request.agent;
-        let mut access = self
-            .host
-            .runtime
-            .catalog()
-            .access(agent.state_of.as_deref().into_iter().chain([&*agent.adapter]));
         if let Some(Served { endpoint, token }) = &self.served {
             access.hosts.extend(endpoint.url().parse::<ralph_model::Host>());
             command = command.env(ENDPOINT_VARIABLE, endpoint.url()).env("RALPH_MCP_TOKEN", token);
         }
         let logs = grants.logs.iter().filter_map(|it| ralph_process::expand(it.as_ref()));
         relay.followed.extend(logs.map(|it| FollowedFile::from_its_end(it, &access.state)));
-        let mut sandbox = self.host.sandbox.for_agent(access).showing([self.scratch.path()]);
+        let sandbox = self.host.sandbox.for_agent(access).showing([self.scratch.path()]);
+        let mut sandbox = sandbox.needing_programs(&agent.command, &self.host.project);
         if wanted.terminal {
             // Nothing masks it, so it goes with the attempt.
             let events = self.scratch.path().join(".events");

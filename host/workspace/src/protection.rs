@@ -87,7 +87,8 @@ impl Repository {
         Ok(with_children.filter(|it| it.join(".git").exists()).collect())
     }
 
-    fn protect_group(&mut self, group: Vec<Protected>) {
+    /// Keeps agents, checks and hooks from leaving these changed.
+    pub fn protect_group(&mut self, group: Vec<Protected>) {
         self.sandbox = self.sandbox.protecting(group.clone());
         self.git.sandbox = self.git.sandbox.protecting(group);
     }

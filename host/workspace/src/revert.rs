@@ -184,7 +184,7 @@ impl<'a> Revert<'a> {
 
     /// Commits the changes of these commits, each forwards or in reverse, on top of `parent`.
     fn commit_on(&self, git: &Git, parent: &str, commits: &[(&str, bool)]) -> Result<String> {
-        let scratch = tempfile::tempdir()?;
+        let scratch = git.sandbox.scratch()?;
         let git = git.with_index(scratch.path(), "index", parent)?;
         for (commit, is_reversed) in commits {
             let before = git.tree_ish(git.resolve(&format!("{commit}^"))?.as_deref())?;

@@ -33,7 +33,7 @@ impl UsersWork<'_> {
         if suspects.is_empty() {
             return Ok(Vec::new());
         }
-        let scratch = tempfile::tempdir()?;
+        let scratch = git.sandbox.scratch()?;
         let runs = git.with_index(scratch.path(), "run", last.as_str())?;
         let users = git.with_index(scratch.path(), "user", self.tip)?;
         if self.is_checked_out {

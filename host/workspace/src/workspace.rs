@@ -9,7 +9,6 @@ use ralph_model::text::list;
 use ralph_model::{Problem, SnapshotId, Workflow, digest};
 use ralph_process::Sandbox;
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 
 use crate::activity::TreeActivity;
 use crate::copy::{Notes, Origin, Report};
@@ -34,7 +33,7 @@ pub struct Workspace {
     pub(crate) files: ConfinedFiles,
     pub(crate) git_files: ConfinedFiles,
     /// For private indexes. Of all processes only git can write it.
-    pub(crate) scratch: TempDir,
+    pub(crate) scratch: ralph_process::Scratch,
     pub(crate) scratch_files: ConfinedFiles,
     pub(crate) store: Store,
     pub(crate) shelves: PathBuf,
@@ -130,7 +129,7 @@ impl Workspace {
         let artifacts = workflow.artifact_files().map(Path::new).filter_map(locate);
         repository.exclude_paths(&hidden)?;
         let protected = repository.sandbox.protected_paths();
-        let scratch = tempfile::Builder::new().prefix("ralph-git-").tempdir()?;
+        let scratch = repository.sandbox.scratch()?;
         let mut workspace = Self {
             run: run_dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             own_files: artifacts.chain(hidden).collect(),

@@ -66,12 +66,15 @@ pub(crate) struct Env {
     /// Of the sandbox, for `in_tier`.
     mode: Option<&'static str>,
     is_in_place: bool,
+    /// Whether commands give up being root.
+    leaves_root: bool,
 }
 
 impl Env {
     /// An empty folder for a project.
     pub(crate) fn empty() -> Self {
-        Self::empty_in(tempfile::tempdir().unwrap())
+        // Not in `/tmp`, where the sandbox would hide the test's own scripts.
+        Self::empty_in(tempfile::tempdir_in("/var/tmp").unwrap())
     }
 
     /// The same with `temp` as the root, for a test that needs a certain path.
@@ -94,6 +97,7 @@ impl Env {
             variables: Vec::new(),
             mode: None,
             is_in_place: false,
+            leaves_root: false,
         };
         let identity =
             "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n";
@@ -131,6 +135,19 @@ impl Env {
         let file = self.root.join("home/.config/ralph-workflow.toml");
         self.write(&file, self.read(&file).replace("[general]\n", "[general]\nin_place = true\n"));
         self.is_in_place = true;
+        self
+    }
+
+    /// Moves the project to `~/code/app`, where the closed home folder surrounds it.
+    pub(crate) fn in_home(mut self) -> Self {
+        self.sh("mkdir ~/code; mv ../project ~/code/app");
+        self.project = self.root.join("home/code/app");
+        self
+    }
+
+    /// Has commands run as a user who is not root, and has no capabilities.
+    pub(crate) fn with_ordinary_user(mut self) -> Self {
+        self.leaves_root = rustix::process::geteuid().is_root();
         self
     }
 
@@ -187,7 +204,13 @@ impl Env {
     }
 
     pub(crate) fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(self.root.join("bin").join(program));
+        let program = self.root.join("bin").join(program);
+        let mut command = Command::new(&program);
+        if self.leaves_root {
+            // In a user namespace, so that the files stay this user's own.
+            command = Command::new(which::which("unshare").unwrap());
+            command.args(["--map-user=65534", "--map-group=65534"]).arg(program);
+        }
         command.current_dir(&self.project).env_clear().stdin(Stdio::null());
         for (name, folder) in
             [("HOME", "home"), ("PATH", "bin"), ("TMPDIR", "tmp"), ("NOTES", "notes")]
@@ -265,6 +288,12 @@ impl Env {
         env.write(PRD, format!("{:#}\n", json!({"version": 1, "project": "Letters", "qualityGates": ["test ! -e broken"], "stories": stories})));
         env.sh("git rm -q PROMPT.md; git add -A; git commit -q --amend -m start");
         env
+    }
+
+    /// Writes a file of the project's that needs trust, and gives it that.
+    pub(crate) fn write_trusted(&self, path: &str, content: impl AsRef<[u8]>) {
+        self.write(path, content);
+        self.ralph(["trust", "--yes"]);
     }
 
     /// Puts lines under `[general]` in the project's settings.

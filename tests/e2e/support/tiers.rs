@@ -103,7 +103,7 @@ impl Env {
 
     /// One iteration of a loop, in which the stand-in runs `script`.
     pub(crate) fn agent_does(&self, script: &str, args: &[&str]) -> Output {
-        self.write("../action.sh", script);
+        self.write(self.root.join("action.sh"), script);
         self.in_tier("run task -n 1", args)
     }
 

@@ -141,7 +141,7 @@ pub(crate) enum Command {
         folder: PathBuf,
     },
     /// Say what is wrong, and how to mend it
-    Doctor(Format),
+    Doctor(DoctorArgs),
     /// List the agents, each with its version or how to install it
     Agents(Format),
     /// Give agents a small real task in a scratch project, and show what works; it uses your account
@@ -241,6 +241,18 @@ pub(crate) struct SmokeArgs {
     pub choice: AgentArgs,
     #[command(flatten)]
     pub settings: SettingsArgs,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct DoctorArgs {
+    /// Also run the checks as a run would, and offer to run those that fail outside the sandbox
+    #[arg(long)]
+    pub checks: bool,
+    /// Agree to that without being asked
+    #[arg(long, short, requires = "checks")]
+    pub yes: bool,
     #[command(flatten)]
     pub format: Format,
 }

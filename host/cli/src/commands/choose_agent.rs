@@ -46,6 +46,14 @@ pub(crate) fn save_for_project(machine: &Machine, flags: &Flags) -> Result<(), P
     } else {
         flags.agents.join(",")
     };
+    // The user has just named it, so it needs no `ralph trust`.
+    if let Some((command, file)) =
+        flags.agent_command.as_ref().zip(machine.project.trust_file.as_ref())
+    {
+        let mut trust = ralph_config::Trust::read(file)?;
+        trust.add(root, ralph_config::Request::new(ralph_config::CHOICE_COMMAND_KEY, command));
+        save_json(file, &trust)?;
+    }
     update(
         &path,
         json!({ "agent": agent, "model": flags.model, "agentCmd": flags.agent_command, "updatedAt": now() }),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use ralph_config::Mode;
 use ralph_model::text::count;
-use ralph_model::{Problem, SandboxSettings, WORKERS_FOLDER};
+use ralph_model::{Problem, WORKERS_FOLDER};
 use ralph_process::real_path;
 use ralph_workspace::{Slot, WorkTreeLock};
 
@@ -18,7 +18,7 @@ use crate::{ask, display, target};
 
 pub(crate) fn run(args: &CleanupArgs) -> Result<Status, Problem> {
     let machine = Machine::here()?;
-    let site = Site::within(&machine, &machine.sandbox(&SandboxSettings::default())?, &[], false)?;
+    let site = Site::within(&machine, &machine.sandbox_for_git()?, &[], false)?;
     let folders = workers_folders(&machine.project.root)?;
     let of_repository = |it: &PathBuf| {
         site.repository.as_ref().is_some_and(|repository| repository.has_worktree(it))

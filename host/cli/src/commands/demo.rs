@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use ralph_config::{Flags, Project, SETTINGS_FILE, TASK_FILE};
-use ralph_model::{Problem, SandboxSettings};
+use ralph_model::{Problem, SandboxMode};
 
 use ralph_workspace::Repository;
 
@@ -28,19 +28,25 @@ pub(crate) fn run(args: DemoArgs) -> Result<Status, Problem> {
     let mut machine = Machine::here()?;
     let root = empty_folder(args.folder)?;
     write_sample(&root)?;
-    let sandbox = machine.sandbox(&SandboxSettings::default())?;
+    let sandbox = machine.sandbox_for_git()?;
     Repository::create(&root, ("ralph demo", "demo@ralph.invalid"), &sandbox)?;
 
     // The user's own agents and checks have no place here.
-    machine.project = Project { root: root.clone(), ..Project::default() };
-    let workflow = crate::workflow::load(&machine, &Flags::default(), None)?;
+    let trusted = [("agents.scripted.cmd".to_owned(), vec!["*".to_owned()])].into();
+    machine.project = Project { root: root.clone(), trusted, ..Project::default() };
+    // Its agent is ralph's own script, which is safe to run even on a machine with no sandbox.
+    let flags = Flags {
+        sandbox: (!sandbox.tier().confines()).then_some(SandboxMode::Off),
+        ..Flags::default()
+    };
+    let workflow = crate::workflow::load(&machine, &flags, None)?;
     if !args.format.json {
         display::line(
             "This is a demo. The agent is scripted: a shell script with fixed answers, not a model.\n\
              The pipeline, the plugins, the check and git are real.\n",
         );
     }
-    let status = Session::prepare(&machine, workflow, Flags::default())?.start(args.format)?.into();
+    let status = Session::prepare(&machine, workflow, flags)?.start(args.format)?.into();
     if !args.format.json {
         display::line(&format!(
             "\nThe sample project is in `{}`. In a project of your own, start with `ralph init`.",

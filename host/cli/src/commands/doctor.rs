@@ -1,11 +1,14 @@
-//! `ralph doctor`: what would stop a run, and how to mend it. It starts no agent and no check, only MCP servers.
+//! `ralph doctor`: what would stop a run, and how to mend it. It starts no agent, and no check
+//! unless it is asked to.
 
-use ralph_config::{Configuration, Flags, SETTINGS_FILE, read_task, test_command};
+use ralph_config::{
+    Configuration, Flags, Mode, SETTINGS_FILE, StoryFlags, read_task, test_command,
+};
 use ralph_model::text::count;
 use ralph_model::{Identity, Problem, SandboxSettings, Workflow};
 use ralph_process::find_program;
 
-use crate::args::Format;
+use crate::args::DoctorArgs;
 use crate::display::{self, Finding, Health};
 use crate::exit::Status;
 use crate::machine::Machine;
@@ -14,13 +17,13 @@ use crate::site::Site;
 #[derive(Default)]
 struct Findings(Vec<Finding>);
 
-pub(crate) fn run(flags: &Flags, format: Format) -> Result<Status, Problem> {
+pub(crate) fn run(flags: &Flags, args: &DoctorArgs) -> Result<Status, Problem> {
     let mut findings = Findings::default();
     match Machine::here() {
-        Ok(machine) => findings.examine(&machine, flags),
+        Ok(machine) => findings.examine(&machine, flags, args),
         Err(problem) => findings.add("ralph", Err(problem)),
     }
-    if format.json {
+    if args.format.json {
         display::json(&findings.0);
     } else {
         display::findings(&findings.0);
@@ -46,11 +49,12 @@ impl Findings {
         self.0.push(Finding { subject, health: Health::Warning, message, remedy });
     }
 
-    fn examine(&mut self, machine: &Machine, flags: &Flags) {
+    fn examine(&mut self, machine: &Machine, flags: &Flags, args: &DoctorArgs) {
         let workflow = self.configuration(machine, flags);
         let sandbox =
             Configuration::read(&machine.project, flags).map(|it| it.sandbox()).unwrap_or_default();
         match &workflow {
+            _ if args.checks => self.run_checks(machine, flags, args.yes),
             Some(workflow) => self.checks(machine, workflow),
             None => {
                 self.warn("checks", Problem::new("not looked at", "Mend the error above first."))
@@ -65,7 +69,7 @@ impl Findings {
             Ok(repository.root.display().to_string())
         });
         self.add("git", git);
-        self.sandbox(machine, &sandbox);
+        self.sandbox(machine, &sandbox, workflow.as_ref());
         match workflow.map_or(Ok(Vec::new()), |_| super::mcp::try_servers(machine, flags)) {
             Ok(servers) => servers.into_iter().for_each(|(name, it)| {
                 self.add("mcp", it.map(|it| format!("`{name}` has {}", count(it.len(), "tool"))))
@@ -154,10 +158,42 @@ impl Findings {
         }
     }
 
-    fn sandbox(&mut self, machine: &Machine, settings: &SandboxSettings) {
-        match machine.sandbox(settings).and_then(|it| Site::within(machine, &it, &[], false)) {
-            Ok(site) => self.0.extend(Finding::about(&site.sandbox)),
-            Err(problem) => self.add("sandbox", Err(problem)),
+    /// The project's checks and, if it has a PRD and no task, that PRD's gates.
+    fn run_checks(&mut self, machine: &Machine, flags: &Flags, agrees: bool) {
+        let run = || {
+            let builds = read_task(&machine.project, flags).is_err()
+                && !machine.story_settings()?.find_prds()?.is_empty();
+            let flags = if builds {
+                Flags { mode: Mode::Stories(StoryFlags::default()), ..flags.clone() }
+            } else {
+                Flags { task: Some("Run the checks.".to_owned()), ..flags.clone() }
+            };
+            let (workflow, _) = crate::workflow::load_quietly(machine, &flags, None)?;
+            if workflow.checks.is_empty() {
+                return Err(Problem::new(
+                    "none is declared",
+                    format!("Add `checks` at the top of `{SETTINGS_FILE}`."),
+                ));
+            }
+            Ok(super::doctor_checks::run(machine, workflow, &flags, agrees)?)
+        };
+        match run() {
+            Ok(findings) => self.0.extend(findings),
+            Err(problem) => self.add("checks", Err(problem)),
+        }
+    }
+
+    fn sandbox(
+        &mut self,
+        machine: &Machine,
+        settings: &SandboxSettings,
+        workflow: Option<&Workflow>,
+    ) {
+        let site = machine.sandbox(settings).and_then(|it| Site::within(machine, &it, &[], false));
+        let Ok(site) = site.map_err(|problem| self.add("sandbox", Err(problem))) else { return };
+        self.0.extend(Finding::about(&site.sandbox));
+        for problem in workflow.iter().flat_map(|it| machine.login_obstacles(it, &site.sandbox)) {
+            self.warn("login", problem);
         }
     }
 }

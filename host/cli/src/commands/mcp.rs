@@ -61,7 +61,7 @@ pub(crate) fn serve(args: &McpArgs) -> Result<Status, Problem> {
     }
     services.upstreams.end();
     // A connection that is still open keeps the sandbox from clearing up.
-    let _ = std::fs::remove_dir_all(sandbox.temp_dir());
+    sandbox.remove_temp_dir();
     display::incidents(&sandbox);
     Ok(Status::Done)
 }

@@ -9,6 +9,7 @@ mod completions;
 mod dashboard;
 mod demo;
 mod doctor;
+mod doctor_checks;
 mod generate_commit;
 mod init;
 mod install;
@@ -62,9 +63,9 @@ pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
         Some(Command::Cleanup(args)) => cleanup::run(&args),
         Some(Command::Completions { shell }) => completions::show(Some(shell)),
         Some(Command::Man { folder }) => completions::manual(&folder),
-        Some(Command::Doctor(format)) => doctor::run(
+        Some(Command::Doctor(args)) => doctor::run(
             &Flags { task_file: crate::machine::variable("PROMPT_PATH"), ..Flags::default() },
-            format,
+            &args,
         ),
         Some(Command::Agents(format)) => agents::run(format),
         Some(Command::Smoke(args)) => smoke::run(args, None),

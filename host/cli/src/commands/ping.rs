@@ -47,7 +47,7 @@ pub(crate) fn run(args: RunArgs) -> Result<Status, Problem> {
 /// What went wrong, if anything did.
 fn ask(errands: &Errands, agent: Agent) -> Result<Option<String>, Problem> {
     let prompt = format!("This is a health check. Use no tool, and reply with only this: {PONG}\n");
-    Ok(match errands.ask(agent, prompt.clone())? {
+    Ok(match errands.ask(agent, prompt.clone())?.text {
         Err(failure) => Some(format!("failed: {failure}")),
         Ok(reply) if reply.replace(prompt.trim(), "").contains(PONG) => None,
         Ok(reply) => {

@@ -11,7 +11,7 @@ use super::{
     agents, build, completions, doctor, generate_commit, policy, prompt_helper, resume, skills,
 };
 use crate::args::{
-    BuildArgs, BuildOptions, Cli, Format, InitArgs, Instead, PipelineArgs, ResumeArgs,
+    BuildArgs, BuildOptions, Cli, DoctorArgs, Format, InitArgs, Instead, PipelineArgs, ResumeArgs,
 };
 use crate::earlier::Earlier;
 use crate::exit::Status;
@@ -174,7 +174,9 @@ fn without_a_run(
         Instead { force_init_skills: true, .. } => {
             Machine::here().and_then(|it| skills::link(&it, true)).map(|()| Status::Done)
         }
-        Instead { diagnose: true, .. } => doctor::run(&flags(), format),
+        Instead { diagnose: true, .. } => {
+            doctor::run(&flags(), &DoctorArgs { checks: false, yes: false, format })
+        }
         Instead { list_agents: true, .. } => agents::run(format),
         Instead { list_providers: true, .. } => agents::providers(format),
         Instead { show_completion: Some(shell), .. } => completions::show(*shell),

@@ -7,7 +7,7 @@ use ralph_config::{Configuration, Flags, Inventory};
 use ralph_model::text::{list, tail};
 use ralph_model::{Channel, Exit, Interface, Problem};
 use ralph_process::{Command, ProcessError, Sandbox};
-
+use ralph_runtime::Logins;
 use serde_json::json;
 
 use crate::args::{Format, SandboxArgs};
@@ -32,8 +32,15 @@ pub(crate) fn run(args: SandboxArgs) -> Result<Status, Problem> {
         ));
     }
     let sandbox = machine.sandbox(&configuration.sandbox())?.apart_from_runs();
+    if args.command.is_empty() && !sandbox.tier().confines() {
+        return Ok(describe(&sandbox, args.format));
+    }
     let site = Site::for_commands(&machine, &sandbox)?;
-    let sandbox = site.sandbox.for_agent(machine.runtime.catalog().access(args.agent.as_deref()));
+    let catalog = machine.runtime.catalog();
+    let mut access = catalog.access(args.agent.as_deref());
+    let logins = Logins::open(catalog, args.agent.as_deref(), None, &site.sandbox, &mut access);
+    logins.obstacle().iter().for_each(|it| display::warning(&it.in_sentences()));
+    let sandbox = site.sandbox.for_agent(access);
     let Some((program, arguments)) = args.command.split_first() else {
         return Ok(describe(&sandbox, args.format));
     };

@@ -1,6 +1,6 @@
 //! `ralph trust`: shows what a project's configuration asks for, and remembers the answer.
 
-use ralph_config::{Configuration, Flags, SETTINGS_FILE, Trust};
+use ralph_config::{Configuration, Flags, Trust};
 use ralph_model::Problem;
 use serde_json::json;
 
@@ -11,16 +11,17 @@ use crate::{ask, display};
 
 pub(crate) fn run(args: &TrustArgs) -> Result<Status, Problem> {
     let machine = Machine::here()?;
-    let (root, file) =
-        (&machine.project.root, machine.project.trust_file.clone().unwrap_or_default());
-    let requests = match args.revoke {
-        true => Vec::new(),
-        false => Configuration::read(&machine.project, &Flags::default())?.requests().to_vec(),
+    let root = &machine.project.root;
+    let file = machine.project.trust_file.clone().unwrap_or_default();
+    let requests = if args.revoke {
+        Vec::new()
+    } else {
+        Configuration::read(&machine.project, &Flags::default())?
+            .requests(&machine.story_settings()?, &machine)?
     };
-    let is_new = !machine.project.is_trusted_in_advance(&requests)
-        && !Trust::read(&file)?.covers(root, &requests);
+    let is_new = !machine.project.allows(&requests)?;
     if !args.format.json && !requests.is_empty() {
-        display::line(&format!("`{}` asks to:", root.join(SETTINGS_FILE).display()));
+        display::line(&format!("`{}` asks to:", root.display()));
         requests.iter().for_each(|it| display::line(&format!("  - {}", it.in_words())));
     }
     let is_trusted = !is_new || args.yes || (!args.format.json && ask::agrees("Allow all of it?"));

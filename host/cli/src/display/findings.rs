@@ -29,7 +29,8 @@ impl Finding {
         let each = guarantees
             .iter()
             .map(|it| finding(it.holds, format!("{}: {}", it.name, it.detail), None));
-        [first].into_iter().chain(each).collect()
+        let limits = sandbox.shortcomings().into_iter().map(|it| finding(false, it, None));
+        [first].into_iter().chain(each).chain(limits).collect()
     }
 }
 

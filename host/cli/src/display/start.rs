@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ralph_model::checkout::Isolation;
 use ralph_model::text::{count, dollars, duration, headline, list};
 use ralph_model::{Agent, Budget, Workflow};
-use ralph_process::{Guarantee, Sandbox, Tier};
+use ralph_process::{Guarantee, Sandbox};
 use ralph_workspace::{LeftOut, Workspace};
 
 use super::{field, warning};
@@ -91,12 +91,7 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
     for gap in sandbox.guarantees().iter().filter(|it| !it.holds && sandbox.tier().confines()) {
         field("Gap", &format!("{}: {}", gap.name, gap.detail));
     }
-    if sandbox.refuses_all_sockets() {
-        field(
-            "Sockets",
-            "before Linux 7.1, no Unix socket can be made in the sandbox; `sandbox.sockets = [\"/\"]` allows them all",
-        );
-    }
+    sandbox.shortcomings().iter().for_each(|it| field("Limit", it));
     let withheld = list(sandbox.withheld_variables());
     if !withheld.is_empty() {
         field("Withheld", &format!("from checks, and from agents without a grant: {withheld}"));
@@ -172,12 +167,6 @@ fn guarantees(sandbox: &Sandbox) -> String {
 
 /// The user did not ask for these, so they are told even under `--json`.
 pub(crate) fn warn_of_gaps(sandbox: &Sandbox, format: Format) {
-    if *sandbox.tier() == Tier::Unavailable {
-        warning(&format!(
-            "this machine has no sandbox, so agents can do whatever you can. {}",
-            sandbox.tier().remedy().unwrap_or_default()
-        ));
-    }
     for gap in sandbox
         .guarantees()
         .iter()

@@ -73,6 +73,7 @@ impl Status {
         }
         match &record.step {
             Step::AttemptProgress { usage } => lane.in_flight = *usage,
+            Step::SummaryMade(summary) => self.standing.spent += summary.usage.unwrap_or_default(),
             Step::AttemptEnded { usage, .. } => {
                 lane.in_flight = None;
                 self.standing.spent += usage.unwrap_or_default();

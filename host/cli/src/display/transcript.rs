@@ -270,6 +270,15 @@ impl Observer for Transcript {
         }
     }
 
+    fn take_summaries(&self, is_last: bool) -> Vec<ralph_model::Summary> {
+        let view = &mut *self.view();
+        if is_last {
+            view.end_message();
+            view.summariser.iter_mut().for_each(Summariser::finish);
+        }
+        view.summariser.iter().flat_map(Summariser::take).collect()
+    }
+
     fn worker_event(&self, worker: u32, event: &Event) {
         let view = &*self.view();
         self.update_rows(view, Some(worker), event);

@@ -74,6 +74,10 @@ impl Observer for Views {
         self.0.iter().for_each(|view| view.worker_event(worker, event));
     }
 
+    fn take_summaries(&self, is_last: bool) -> Vec<ralph_model::Summary> {
+        self.0.iter().flat_map(|view| view.take_summaries(is_last)).collect()
+    }
+
     fn flush(&self) {
         self.0.iter().for_each(|view| view.flush());
     }

@@ -25,6 +25,7 @@ pub(crate) fn read(
         ));
     }
     let (mut document, mut asked, mut gaps) = (Document::default(), Table::new(), Vec::new());
+    let mut programs = Vec::new();
     // A file that the user names is the user's own; a project's may have come with a clone.
     let projects = project
         .settings_files()
@@ -51,6 +52,7 @@ pub(crate) fn read(
             own.insert("agents".to_owned(), trust::take_endpoints(&mut layer.table).into());
             own.insert("general".to_owned(), trust::take_in_place(&mut layer.table).into());
             files::merge(&mut asked, own);
+            programs.extend(trust::agent_requests(&layer.table));
             if layer.table.remove("keep_days").is_some() {
                 report.no_effect(
                     layer.name_at(&key!["keep_days"]),
@@ -66,6 +68,10 @@ pub(crate) fn read(
     (settings.document, settings.gaps) = (document, [gaps, report.broken().to_vec()].concat());
     add_aliases(&mut settings, report);
     trust::apply(project, asked, &mut settings, warnings)?;
+    for (pattern, request) in programs {
+        trust::require(project, &mut settings, &pattern, &request)?;
+        settings.agent_requests.push(request);
+    }
     check(&settings, report);
     if flags.config.is_none() && project.settings_files().iter().all(|it| !it.exists()) {
         warn_of_misplaced_files(project, warnings);

@@ -84,6 +84,12 @@ pub(crate) struct Settings {
     pub requests: Vec<Request>,
     #[serde(skip)]
     pub is_trusted: bool,
+    /// What the project's file asks to have run as an agent.
+    #[serde(skip)]
+    pub agent_requests: Vec<Request>,
+    /// The agents that await the user's trust, each by a pattern and with the key that asks for it.
+    #[serde(skip)]
+    pub untrusted: Vec<(String, String)>,
 }
 
 /// Chains and drains. They take the place of those in `ralph-workflow.toml`, unless that has both.
@@ -111,7 +117,7 @@ pub(crate) struct General {
     pub agent: Option<ChainEntry>,
     /// The model, for agents that name none. Default: the agent's own.
     pub model: Option<String>,
-    /// The script of the agent `custom`.
+    /// The script of the agent `custom`. In the project's file it needs `ralph trust`.
     pub agent_cmd: Option<String>,
     /// The most cycles of a pipeline. Default: the policy's, which is `5` as bundled.
     pub developer_iters: Option<NonZeroU32>,

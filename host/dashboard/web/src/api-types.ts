@@ -19,7 +19,7 @@ export interface Change {
   project: string | null;
 }
 
-/** `POST` and `DELETE` need the token, and answer with a sentence for the user. */
+/** `POST` and `DELETE` need the token itself, where the cookie does for the rest, and answer with a sentence for the user. */
 export interface Done {
   message: string;
 }

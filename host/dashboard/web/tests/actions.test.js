@@ -88,9 +88,10 @@ test("an answer reaches the agent that asked", async () => {
   });
 });
 
-test("without the token the page is read-only; with it, Reopen changes the backlog", async () => {
+test("with only the cookie the page is read-only; with the token, Reopen changes the backlog", async () => {
   const folder = machine.project("locked", backlog([{ id: "R", status: "blocked" }]));
   const server = await machine.serve([folder]);
+  await visit(server.url, (page) => sees(page, "locked"));
   await visit(server.origin, async (page) => {
     const notice = page.getByRole("form", { name: "Read-only" });
     await sees(notice, "paste its token");

@@ -79,14 +79,16 @@ test("the page catches up after the server is restarted", async () => {
       await sees(page, "out of reach", "Before the break");
 
       write(join(folder, ".ralph/progress.md"), "During the break");
-      await machine.serve([], server.port);
+      const restarted = await machine.serve([], server.port);
+      await sees(page, "The server has a new token", "Before the break");
+      await page.getByLabel("Token").fill(restarted.url);
+      await page.getByRole("button", { name: "Unlock" }).click();
       await sees(light(page), "Live");
-      // The new server has a new token.
-      await sees(page, "During the break", "Read-only");
+      await sees(page, "During the break");
       write(join(folder, ".ralph/progress.md"), "After the break");
       await sees(page, "After the break");
     },
-    { expected: /WebSocket connection to|ERR_CONNECTION_(REFUSED|RESET)|ERR_EMPTY_RESPONSE/ },
+    { expected: /WebSocket connection to|ERR_CONNECTION_(REFUSED|RESET)|ERR_EMPTY_RESPONSE|status of 401/ },
   );
 });
 

@@ -61,6 +61,12 @@ impl Recorder {
         self.record(Step::Reported { section: ReceiptSection::Review, text })
     }
 
+    /// Records what the display has spent on AI summaries since the last call.
+    pub(crate) fn count_summaries(&mut self, is_last: bool) -> Result<(), Halt> {
+        let summaries = self.context.observer.take_summaries(is_last);
+        summaries.into_iter().try_for_each(|it| self.record(Step::SummaryMade(it)))
+    }
+
     /// Records the messages that people have sent since the last call.
     pub(crate) fn read_inbox(&mut self) -> Result<(), Halt> {
         for (id, message) in self.context.inbox.messages() {

@@ -36,6 +36,7 @@ impl Spending {
                 self.in_flight.remove(&worker);
                 self.used += usage.unwrap_or_default();
             }
+            Step::SummaryMade(summary) => self.used += summary.usage.unwrap_or_default(),
             _ => {}
         }
     }

@@ -60,6 +60,7 @@ impl<'a> AgentChain<'a> {
     }
 
     fn attempt(&mut self, prompt: &str, delay: Duration) -> Result<(), Halt> {
+        self.worker.request(|coordinator| coordinator.recorder().count_summaries(false))?;
         self.worker.balance().check(Usage::default())?;
         self.worker.wait(delay.min(LONGEST_DELAY))?;
         let agent = recovery::await_agent(self.worker, self.work)?;

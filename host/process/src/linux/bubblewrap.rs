@@ -2,9 +2,8 @@
 //!
 //! Bubblewrap cannot mount anything under Landlock, so it starts a copy of `ralph`, which applies
 //! that and then becomes the program. Where the sandbox has its own network, that copy first opens
-//! the proxy's ports in it, and hands them out to the keeper.
+//! the proxy's ports in it. It hands those, and what a supervisor needs, out to the keeper.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 
@@ -21,12 +20,12 @@ use rustix::io::{FdFlags, fcntl_setfd};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::landlock::DEVICES;
+use super::sockets::{self, Supervisor};
+use super::{mounts, needs_supervisor};
 use crate::launch::{Fence, Launch, detach};
-use crate::sandbox::policy::{Policy, is_under};
 use crate::sandbox::proxy::{self, Proxy};
 use crate::sandbox::trusted_path;
-use crate::{Tier, descriptors, real_path};
+use crate::{Tier, descriptors};
 
 const FLAG: &str = "--enter-sandbox";
 const BASE: [&str; 10] = [
@@ -101,7 +100,7 @@ pub(crate) fn start_wrapped(bwrap: &Path, launch: &Launch, fence: &Fence) -> io:
     let ((mut ours, theirs), itself) = (UnixStream::pair()?, File::open("/proc/self/exe")?);
     let mut command = Command::new(bwrap);
     command.args(BASE).args(fence.policy.hosts.as_ref().map(|_| "--unshare-net")).current_dir("/");
-    add_mounts(&mut command, &fence.policy);
+    command.args(mounts::arguments(&fence.policy));
     command.args([
         format!("/proc/self/fd/{}", itself.as_raw_fd()),
         FLAG.to_owned(),
@@ -124,84 +123,18 @@ pub(crate) fn start_wrapped(bwrap: &Path, launch: &Launch, fence: &Fence) -> io:
         .write_all(&[serde_json::to_vec(launch)?, b"\n".into()].concat())
         .and_then(|()| descriptors::receive(&ours));
     // Without a greeting bubblewrap has failed, and has said why on the program's standard error.
-    let Ok(Some(listeners)) = greeted else { return Ok(child) };
-    let (mut listeners, proxy) = (
-        listeners.into_iter().map(TcpListener::from),
-        Proxy::new(fence.policy.hosts.clone().unwrap_or_default(), fence.incidents.clone()),
-    );
+    let Ok(Some(mut received)) = greeted else { return Ok(child) };
+    let attached = received.len().checked_sub(2).filter(|_| needs_supervisor(fence));
+    if let Some(Ok(attached)) = attached.map(|at| received.split_off(at).try_into()) {
+        Supervisor::start(attached, fence, None);
+    }
+    let mut listeners = received.into_iter().map(TcpListener::from);
+    let proxy = Proxy::new(fence.policy.hosts.clone().unwrap_or_default(), fence.incidents.clone());
     listeners.next().into_iter().for_each(|it| proxy.serve(it));
     listeners.for_each(|it| proxy.forward(it));
     let mut fault = String::new();
     let _ = ours.read_to_string(&mut fault);
     if fault.is_empty() { Ok(child) } else { child.wait().and(Err(io::Error::other(fault))) }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Mount {
-    Writable,
-    ReadOnly,
-    Hidden,
-}
-
-fn add_mounts(command: &mut Command, policy: &Policy) {
-    let hidden: Vec<_> = policy.concealable().cloned().collect();
-    // In order of path, so that an inner one is laid over an outer.
-    let mut mounts = BTreeMap::<&Path, Mount>::new();
-    let shown = policy.readable.iter().chain(&policy.sockets).filter(|it| is_under(it, &hidden));
-    mounts.extend(shown.map(|it| (it.as_ref(), Mount::ReadOnly)));
-    // A file that is a mount of its own cannot be replaced, so there are no more than are needed.
-    let is_needed = |path: &&PathBuf| {
-        path.parent().is_none_or(|it| !policy.may_write(it) || policy.hiding(it).is_some())
-    };
-    let is_own_device = |path: &PathBuf| DEVICES.iter().any(|it| path == Path::new(it));
-    mounts.extend(
-        policy
-            .writable
-            .iter()
-            .filter(is_needed)
-            .filter(|it| !is_own_device(it))
-            .map(|it| (it.as_ref(), Mount::Writable)),
-    );
-    mounts.extend(hidden.iter().map(|it| (it.as_ref(), Mount::Hidden)));
-    // A mount over a missing path would leave a file behind. A mount point cannot be renamed.
-    for path in policy.frozen().filter(|it| it.exists() && !it.is_symlink()) {
-        for folder in policy.movable_above(path) {
-            mounts.entry(folder).or_insert(Mount::Writable);
-        }
-        mounts.entry(path).or_insert(Mount::ReadOnly);
-    }
-    // Each place gets a source, which is the same path unless a copy stands in for the original.
-    let mut mounts: BTreeMap<PathBuf, (PathBuf, Mount)> =
-        mounts.into_iter().map(|(path, it)| (path.to_owned(), (path.to_owned(), it))).collect();
-    if let Some(view) = policy.view.as_ref().filter(|_| policy.mounts_copy) {
-        mounts.retain(|path, _| !path.starts_with(&view.original));
-        let own = if policy.may_write(&view.copy) { Mount::Writable } else { Mount::ReadOnly };
-        mounts.insert(view.copy.clone(), (view.copy.clone(), own));
-        for path in &view.shared {
-            let place = view.copy.join(path);
-            // An agent could have put a link on the way.
-            if real_path(&place) == place && view.original.join(path).exists() {
-                mounts.insert(place, (view.original.join(path), Mount::ReadOnly));
-            }
-        }
-        let in_copy = mounts.iter().filter(|(path, _)| path.starts_with(&view.copy));
-        let twins: Vec<_> =
-            in_copy.map(|(path, it)| (view.in_original(path), it.clone())).collect();
-        mounts.extend(twins);
-    }
-    for (path, (source, mount)) in &mounts {
-        match mount {
-            Mount::Writable if path.starts_with("/dev") => command.arg("--dev-bind").arg(source),
-            Mount::Writable => command.arg("--bind").arg(source),
-            Mount::ReadOnly => command.arg("--ro-bind").arg(source),
-            Mount::Hidden if path.is_dir() => command.arg("--tmpfs"),
-            Mount::Hidden => command.args(["--ro-bind", "/dev/null"]),
-        }
-        .arg(path);
-    }
-    for folder in hidden.iter().filter(|it| it.is_dir()) {
-        command.arg("--remount-ro").arg(folder);
-    }
 }
 
 /// To be called first thing in `main`. If bubblewrap has started this process, it never returns.
@@ -231,7 +164,7 @@ fn become_program(line: &UnixStream) -> io::Result<std::convert::Infallible> {
     {
         // One that cannot be opened, being below 1024, is still reached through the proxy.
         listeners.extend(
-            policy.loopback_ports().into_iter().take(descriptors::MOST - 1).flat_map(proxy::listen),
+            policy.loopback_ports().into_iter().take(descriptors::MOST - 3).flat_map(proxy::listen),
         );
         listeners.insert(0, proxy::listen(0)?);
         let wants_hosts_loopback =
@@ -239,6 +172,9 @@ fn become_program(line: &UnixStream) -> io::Result<std::convert::Infallible> {
         let direct = if wants_hosts_loopback { "" } else { "localhost,127.0.0.1,::1" };
         launch.env.extend(proxy::variables(listeners[0].local_addr()?.port(), direct));
     }
-    descriptors::send(line, &Vec::from_iter(listeners.iter().map(AsFd::as_fd)))?;
+    let attached =
+        launch.fence.as_ref().is_some_and(needs_supervisor).then(sockets::attach).transpose()?;
+    let sent = listeners.iter().map(AsFd::as_fd).chain(attached.iter().flatten().map(AsFd::as_fd));
+    descriptors::send(line, &Vec::from_iter(sent))?;
     Err(launch.command()?.exec())
 }

@@ -31,7 +31,7 @@ pub(super) const DEVICES: [&str; 9] = [
 /// The kernel's version of Landlock, or zero. `RALPH_LANDLOCK_ABI` lowers it, to try what an
 /// older kernel would get.
 #[expect(unsafe_code, reason = "the library keeps the version to itself")]
-pub(crate) fn abi() -> u8 {
+pub(super) fn abi() -> u8 {
     const ASK_VERSION: u32 = 1;
     static ABI: LazyLock<u8> = LazyLock::new(|| {
         // SAFETY: with this flag the call takes a null pointer, and makes nothing.
@@ -52,12 +52,37 @@ pub(crate) fn abi() -> u8 {
     *ABI
 }
 
+/// Whether a rule for a folder lets it be used. It does not on a file system that gives a file
+/// another identity each time that it is looked up. A folder that is missing is not held against it.
+pub(super) fn works_in(folder: &Path) -> bool {
+    folder.read_dir().is_err() || can_list_under_rule(folder, folder)
+}
+
+/// Lists `folder` on a thread that may list only what is below `allowed`.
+fn can_list_under_rule(allowed: &Path, folder: &Path) -> bool {
+    let attempt = || {
+        let rule = rule(&crate::real_path(allowed), AccessFs::ReadDir.into())?;
+        let ruleset = Ruleset::default().handle_access(AccessFs::ReadDir).ok()?.create().ok()?;
+        ruleset.add_rule(rule).ok()?.restrict_self().ok()?;
+        folder.read_dir().ok().map(drop)
+    };
+    std::thread::scope(|scope| scope.spawn(attempt).join()).is_ok_and(|it| it.is_some())
+}
+
+/// The only TCP ports that a process may connect to, if Landlock is what keeps it to a list of hosts.
+pub(super) fn allowed_ports(fence: &Fence, proxy_port: Option<u16>) -> Option<Vec<u16>> {
+    let can_limit = fence.tier == Tier::Landlock && fence.kernel.landlock_abi >= TCP_ABI;
+    let ports = || proxy_port.into_iter().chain(fence.policy.loopback_ports()).collect();
+    (can_limit && fence.policy.hosts.is_some()).then(ports)
+}
+
 /// `None` where there is no Landlock.
 pub(super) fn ruleset(
     fence: &Fence,
     proxy_port: Option<u16>,
 ) -> Result<Option<OwnedFd>, RulesetError> {
-    let (policy, version) = (&fence.policy, abi());
+    let policy = &fence.policy;
+    let version = fence.kernel.landlock_abi;
     if version == 0 {
         return Ok(None);
     }
@@ -65,13 +90,13 @@ pub(super) fn ruleset(
         AccessFs::from_write(if version > 2 { ABI::V3 } else { ABI::V2 }) | AccessFs::ReadFile;
     let connect =
         if version >= SOCKETS_ABI { AccessFs::ResolveUnix.into() } else { BitFlags::empty() };
-    let limits_ports = policy.hosts.is_some() && fence.tier == Tier::Landlock && version >= TCP_ABI;
+    let ports = allowed_ports(fence, proxy_port);
 
     let mut ruleset = Ruleset::default().handle_access(write | connect)?;
     if version >= SCOPES_ABI {
         ruleset = ruleset.scope(Scope::from_all(ABI::V6))?;
     }
-    if limits_ports {
+    if ports.is_some() {
         ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
     }
     let mut ruleset = ruleset.create()?;
@@ -87,15 +112,17 @@ pub(super) fn ruleset(
     let roots = policy.readable.iter().map(AsRef::as_ref).chain(["/".as_ref()]);
     let readable =
         roots.flat_map(|root| all_but(root, &hidden)).map(|it| (it, AccessFs::ReadFile.into()));
-    let writable =
-        policy.writable.iter().cloned().chain(DEVICES.map(PathBuf::from)).map(|it| (it, write));
+    let mounted =
+        policy.stand_ins.iter().filter(|it| it.is_writable && fence.tier != Tier::Landlock);
+    let writable = policy.writable.iter().chain(mounted.map(|it| &it.place));
+    let writable = writable.cloned().chain(DEVICES.map(PathBuf::from)).map(|it| (it, write));
     let sockets = policy.sockets.iter().map(|it| (it.clone(), connect));
     for rule in
         readable.chain(writable).chain(sockets).filter_map(|(path, rights)| rule(&path, rights))
     {
         ruleset = ruleset.add_rule(rule)?;
     }
-    for port in proxy_port.into_iter().chain(policy.loopback_ports()).filter(|_| limits_ports) {
+    for port in ports.into_iter().flatten() {
         ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
     }
     Ok(ruleset.into())
@@ -140,5 +167,20 @@ pub(super) fn restrict_self(ruleset: &OwnedFd) -> io::Result<()> {
     match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_its_rule_does_not_cover_is_found_out() {
+        let [folder, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        if abi() == 0 {
+            return eprintln!("skipped, since this kernel has no Landlock");
+        }
+        assert!(works_in(folder.path()));
+        assert!(!can_list_under_rule(other.path(), folder.path()));
     }
 }

@@ -2,21 +2,30 @@
 
 mod bubblewrap;
 mod landlock;
+mod listeners;
+mod mounts;
 mod seccomp;
+mod sockets;
 mod spawn;
 
 use std::ffi::OsString;
 use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::sync::LazyLock;
 
 use rustix::process::{Signal, set_parent_process_death_signal};
 use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
 pub(crate) use self::bubblewrap::{enter_if_asked, obstacle, start_wrapped, strongest};
-pub(crate) use self::landlock::abi as landlock_abi;
+use self::sockets::Supervisor;
 pub(crate) use self::spawn::spawn;
+use crate::descriptors;
 use crate::launch::Fence;
+use crate::sandbox::tier::{Kernel, SOCKETS_ABI, SocketGuard};
 
 /// All that root keeps: enough for a checkout that another user owns, and for unpacking archives.
 const ROOTS_RIGHTS: CapabilitySet = CapabilitySet::CHOWN
@@ -26,12 +35,48 @@ const ROOTS_RIGHTS: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::SETGID)
     .union(CapabilitySet::NET_BIND_SERVICE);
 
-pub(crate) fn has_landlock() -> bool {
-    landlock::abi() > 0
+/// What the kernel offers for work in these folders.
+pub(crate) fn kernel(folders: &[&Path]) -> Kernel {
+    static WITHOUT_LANDLOCK: LazyLock<SocketGuard> = LazyLock::new(sockets::probe);
+    let is_unfit = |folder: &&&Path| landlock::abi() > 0 && !landlock::works_in(folder);
+    let unfit_folder = folders.iter().find(is_unfit).map(|it| it.to_path_buf());
+    let landlock_abi = if unfit_folder.is_some() { 0 } else { landlock::abi() };
+    let sockets = if landlock_abi >= SOCKETS_ABI { SocketGuard::Kernel } else { *WITHOUT_LANDLOCK };
+    Kernel { landlock_abi, unfit_folder, sockets }
+}
+
+/// Whether the keeper has to answer the program's calls about sockets.
+fn needs_supervisor(fence: &Fence) -> bool {
+    let guard = fence.kernel.sockets;
+    fence.tier.confines() && matches!(guard, SocketGuard::Keeper | SocketGuard::KeeperCheckOnly)
+}
+
+/// Starts a confined command and, where it needs one, its supervisor.
+#[expect(unsafe_code, reason = "the filter must be installed between fork and exec")]
+pub(crate) fn start_supervised(
+    mut command: Command,
+    fence: &Fence,
+    proxy_port: Option<u16>,
+) -> io::Result<Child> {
+    if !needs_supervisor(fence) {
+        return command.spawn();
+    }
+    let (ours, theirs) = UnixStream::pair()?;
+    let hand_over =
+        move || descriptors::send(&theirs, &sockets::attach()?.each_ref().map(AsFd::as_fd));
+    // SAFETY: the closure makes system calls only; it neither allocates nor locks.
+    let child = unsafe { command.pre_exec(hand_over) }.spawn()?;
+    drop(command);
+    // Without a supervisor, each such call fails.
+    if let Ok(Some(Ok(attached))) = descriptors::receive(&ours).map(|it| it.map(TryInto::try_into))
+    {
+        Supervisor::start(attached, fence, proxy_port);
+    }
+    Ok(child)
 }
 
 /// The words to put before a program's.
-pub(crate) fn prefix(_: &Fence, _: Option<u16>) -> Vec<OsString> {
+pub(crate) fn prefix(_: &Fence) -> Vec<OsString> {
     Vec::new()
 }
 

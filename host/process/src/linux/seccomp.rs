@@ -10,7 +10,7 @@ use seccompiler::{
 
 use crate::Tier;
 use crate::launch::Fence;
-use crate::sandbox::tier::SOCKETS_ABI;
+use crate::sandbox::tier::SocketGuard;
 
 /// io_uring does its work past this filter, and the kernel's keyring holds secrets.
 const NEVER: [i64; 6] = [
@@ -47,11 +47,19 @@ pub(super) fn filter(fence: &Fence) -> Result<BpfProgram, BackendError> {
     // It leads out of a virtual machine, whatever the network.
     refuse(libc::SYS_socket, &[(0, Eq, libc::AF_VSOCK)])?;
 
-    // A filter cannot read an address, so it is all sockets or none. A connected pair can reach
-    // no other, unless it is one for datagrams.
-    if super::landlock_abi() < SOCKETS_ABI && fence.policy.sockets.is_empty() {
-        refuse(libc::SYS_socket, &[(0, Eq, libc::AF_UNIX)])?;
+    // A filter cannot read an address, so without another guard it is all Unix sockets or none. A
+    // connected pair can reach no other, unless it is one for datagrams, which can be sent anywhere.
+    let guard = fence.kernel.sockets;
+    let is_all_allowed = match guard {
+        SocketGuard::Refusal => !fence.policy.sockets.is_empty(),
+        _ => fence.policy.sockets.iter().any(|it| it.parent().is_none()),
+    };
+    if guard != SocketGuard::Kernel && !is_all_allowed {
+        if guard == SocketGuard::Refusal {
+            refuse(libc::SYS_socket, &[(0, Eq, libc::AF_UNIX)])?;
+        }
         for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
+            refuse(libc::SYS_socket, &[(0, Eq, libc::AF_UNIX), (1, TYPE_IS, kind)])?;
             refuse(libc::SYS_socketpair, &[(1, TYPE_IS, kind)])?;
         }
     }

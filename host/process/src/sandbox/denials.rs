@@ -4,32 +4,46 @@
 //! sandbox does fence it off, and the user could use it outside.
 
 use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use ralph_model::text::list;
 use ralph_model::{Channel, Halt, Host, Problem};
 use rustix::fs::Access;
 
+use super::home::in_user_home;
 use super::paths::real_path;
 use super::policy::{Policy, is_under};
+use super::shared_tmp::TMP;
 use crate::launch::Fence;
 use crate::{Next, Watcher};
 
 /// Each lacks its first letter, whose case varies.
-const REFUSALS: [&str; 8] = [
+const REFUSALS: [&str; 9] = [
     "ermission denied",
     "ead-only file system",
     "peration not permitted",
     "esource busy",
     "EACCES",
     "EROFS",
+    "EPERM",
     "annot connect",
     "nable to connect",
 ];
 /// These count only for a hidden path. Under bubblewrap, a hidden folder looks empty.
-const ABSENCES: [&str; 3] = ["o such file", "ENOENT", "ailed to read"];
+const ABSENCES: [&str; 5] =
+    ["o such file", "ENOENT", "ailed to read", "irectory nonexistent", ": not found"];
+/// How the system's refusals are printed, with or without a path.
+const ERRORS: [&str; 6] = [
+    "EACCES",
+    "EPERM",
+    "EROFS",
+    "Operation not permitted",
+    "Permission denied",
+    "Read-only file system",
+];
 /// How far from such words a path is looked for, and how many are looked into.
 const REACH: usize = 600;
 const MOST_LINES: usize = 500;
@@ -72,6 +86,56 @@ fn not_the_copy(path: &Path) -> Problem {
     )
 }
 
+pub(super) fn written_to_private_home(path: &Path, kept: &Path) -> Problem {
+    let folder = path.ancestors().skip(1).find(|it| it.exists()).unwrap_or(path);
+    let is_home = std::env::home_dir().is_some_and(|it| real_path(&it) == folder);
+    let allowed = if is_home { path } else { folder };
+    Problem::new(
+        format!("`{}` was written only in the sandbox's own home folder", path.display()),
+        format!(
+            "What was written is in `{}`. {} It has to exist.",
+            kept.display(),
+            allow("write", &allowed.to_string_lossy())
+        ),
+    )
+}
+
+pub(super) fn changed_settings(paths: &[&Path]) -> Problem {
+    Problem::new(
+        format!(
+            "the sandbox did not keep a change to {}",
+            list(paths.iter().map(|it| it.to_string_lossy()))
+        ),
+        "Agents get a copy of their settings. To let them change yours, name that path in `sandbox.write`.",
+    )
+}
+
+/// For output that shows a refusal by the system, though no path in it is known to be fenced off.
+pub(super) fn unexplained(output: &str) -> Option<Problem> {
+    // As an error is quoted, and not as a test's name or source speaks of one.
+    let is_quoted = |line: &str, error: &str| {
+        let lower = [error.to_owned(), error.to_lowercase()];
+        let mut found = lower[..if error.contains(' ') { 2 } else { 1 }]
+            .iter()
+            .flat_map(|it| line.match_indices(it));
+        found.any(|(at, _)| {
+            [": ", "] ", " (", "listen ", "connect ", "spawn "]
+                .iter()
+                .any(|it| line[..at].ends_with(it))
+                || at == 0
+        })
+    };
+    let line = output.lines().find(|line| ERRORS.iter().any(|it| is_quoted(line, it)))?;
+    Some(Problem::new(
+        format!(
+            "something was refused, most likely by the sandbox: {}",
+            ralph_model::text::headline(line.trim(), 300)
+        ),
+        "`ralph doctor --checks` shows whether it passes outside the sandbox, and `[sandbox]` in \
+         `~/.config/ralph-workflow.toml` allows more. If that error is what the agent is to mend, name it in the task.",
+    ))
+}
+
 pub(super) fn withheld_variable(name: &str) -> Problem {
     Problem::new(
         format!("the sandbox withheld `{name}`, which a failing command names"),
@@ -99,17 +163,39 @@ pub(super) fn is_host_refused_in(incident: &Problem, output: &str) -> bool {
     host.is_some_and(|host| output.contains(host) || output.contains("403"))
 }
 
-pub(super) fn explain(policy: &Policy, folder: &Path, line: &str) -> Option<Problem> {
-    let has = |words: &[&str]| words.iter().any(|it| line.contains(it));
-    let is_refusal = has(&REFUSALS);
+/// What the sandbox has refused, if a line of output from a process in `folder` shows that.
+pub(super) fn explain(fence: &Fence, folder: &Path, line: &str) -> Option<Problem> {
+    let complaint = Complaint { policy: &fence.policy, folder, line };
+    if !complaint.has(&REFUSALS) && !complaint.has(&ABSENCES) {
+        return None;
+    }
     let is_edge = |it: char| it.is_whitespace() || "'\"`‘’:,()\\".contains(it);
     // A quoted path may have spaces. The last on a line is most often what was refused.
     let words = line.split(is_edge).chain(line.split(['\'', '"', '‘', '’']).skip(1).step_by(2));
-    let words: Vec<_> =
-        words.filter(|it| it.contains('/') && (is_refusal || has(&ABSENCES))).collect();
+    let words: Vec<_> = words.filter(|it| it.contains('/')).collect();
     words.iter().rev().find_map(|word| {
-        let path = real_path(&folder.join(word.trim_end_matches('.')));
-        let shown = |path: &Path| path.display().to_string();
+        let path = folder.join(word.trim_end_matches('.'));
+        let meant =
+            fence.policy.user_home.as_ref().and_then(|it| in_user_home(&path, &fence.home, it));
+        complaint.about(real_path(&meant.unwrap_or(path)))
+    })
+}
+
+/// A line that says that something was refused or is missing.
+struct Complaint<'a> {
+    policy: &'a Policy,
+    folder: &'a Path,
+    line: &'a str,
+}
+
+impl Complaint<'_> {
+    fn has(&self, words: &[&str]) -> bool {
+        words.iter().any(|it| self.line.contains(it))
+    }
+
+    fn about(&self, path: PathBuf) -> Option<Problem> {
+        let policy = self.policy;
+        let is_refusal = self.has(&REFUSALS);
         let path = match &policy.view {
             Some(view) if view.shared.iter().any(|it| path.starts_with(view.original.join(it))) => {
                 return is_refusal.then(|| not_copied(&path));
@@ -120,60 +206,82 @@ pub(super) fn explain(policy: &Policy, folder: &Path, line: &str) -> Option<Prob
             }
             _ => path,
         };
-        let denial = |action: &str, key: &str, allowed: &str| {
-            Some(Problem::new(
-                format!("the sandbox refused {action} `{}`", shown(&path)),
-                allow(key, allowed),
-            ))
-        };
         if path.metadata().is_ok_and(|it| it.file_type().is_socket()) {
-            return denial("the socket", "sockets", &shown(&path))
-                .filter(|_| !is_under(&path, &policy.sockets));
+            return (!is_under(&path, &policy.sockets))
+                .then(|| refused("the socket", &path, "sockets", &path));
         }
-        if let Some(hidden) = policy.hiding(&path).filter(|_| path.exists()) {
+        let hidden = policy.hiding(&path);
+        let is_closed = hidden.is_some_and(|it| policy.closed.contains(it));
+        let is_write = self.has(&["cannot touch", "cannot create"]);
+        if let Some(hidden) =
+            hidden.filter(|it| path.exists() && !is_write && !(is_closed && **it == path))
+        {
             // One file is enough, where the whole folder would be too much.
-            return denial("reading", "read", &shown(if path.is_file() { &path } else { hidden }));
+            return Some(refused(
+                "reading",
+                &path,
+                "read",
+                if path.is_file() || is_closed { &path } else { hidden },
+            ));
         }
         if let Some(frozen) = policy.frozen().find(|it| is_refusal && path.starts_with(it)) {
-            return denial("a change to", "write", &shown(frozen));
+            return Some(refused("a change to", &path, "write", frozen));
         }
+        // Under bubblewrap, the folders in a closed one are missing.
+        let is_refused =
+            self.quotes_refusal() || (is_closed && is_write && path.parent()?.exists());
+        (is_refused && (hidden.is_none() || is_closed)).then(|| self.about_write(&path))?
+    }
+
+    /// Whether it has the system's own error, and not just a test or a model that speaks of one.
+    fn quotes_refusal(&self) -> bool {
+        let is_quoted = |(at, _)| {
+            let before =
+                self.line.get(..at).unwrap_or_default().trim_end_matches(char::is_alphabetic);
+            before.ends_with(": ") || before.ends_with("] ")
+        };
+        self.has(&["EACCES: ", "EROFS: ", "EPERM: ", " denied @"])
+            || REFUSALS[..3].iter().any(|it| self.line.match_indices(it).any(is_quoted))
+    }
+
+    fn about_write(&self, path: &Path) -> Option<Problem> {
         let existing = path.ancestors().find(|it| it.exists())?;
         let can = |access| rustix::fs::access(existing, access).is_ok();
         // A program names itself, and a URL has slashes too.
         let is_other = (existing.is_file() && can(Access::EXEC_OK)) || existing.parent().is_none();
-        // As the system's own error is quoted, and not as a test or a model might speak of one.
-        let is_quoted = |(at, _)| {
-            line.get(..at).is_some_and(|it: &str| {
-                [": ", "] "]
-                    .iter()
-                    .any(|end| it.trim_end_matches(char::is_alphabetic).ends_with(end))
-            })
-        };
-        let is_refusal = has(&["EACCES: ", "EROFS: ", " denied @"])
-            || REFUSALS[..3].iter().any(|it| line.match_indices(it).any(is_quoted));
-        if !is_refusal
-            || is_other
-            || policy.may_write(existing)
-            || !can(Access::WRITE_OK)
-            || policy.hiding(&path).is_some()
-        {
+        if is_other || self.policy.may_write(existing) || !can(Access::WRITE_OK) {
             return None;
         }
-        if path.starts_with(real_path(folder)) {
-return Some(Problem::new(format!("the sandbox refused writing `{}`", shown(&path)), "A work unit may write only its `allowed_directories`, and the `build_directories`."));
-}
-// All of the home folder would be too much. With a trailing slash, a folder is made.
-        let is_wide = std::env::home_dir().is_some_and(|it| real_path(&it).starts_with(existing))
-            && existing != real_path("/tmp".as_ref());
-        match path.ancestors().find(|it| it.parent() == Some(existing)).filter(|_| is_wide) {
-            Some(new) if new != path || line.contains("dir") => {
-                denial("writing", "write", &format!("{}/", shown(new)))
-            }
-            Some(new) => denial("writing", "write", &shown(new))
-                .map(|it| Problem { remedy: it.remedy.map(|it| it + " It has to exist."), ..it }),
-            None => denial("writing", "write", &shown(existing)),
+        if path.starts_with(real_path(self.folder)) {
+            return Some(Problem::new(
+                format!("the sandbox refused writing `{}`", path.display()),
+                "A work unit may write only its `allowed_directories`, and the `build_directories`.",
+            ));
         }
-    })
+        if existing == *TMP {
+            return Some(Problem::new(
+                format!("the sandbox refused writing `{}`", path.display()),
+                "Install bubblewrap, which gives it a `/tmp` of its own, or keep the project and `RALPH_HOME` out of `/tmp`.",
+            ));
+        }
+        // All of the home folder would be too much. With a trailing slash, a folder is made.
+        let is_wide = std::env::home_dir().is_some_and(|it| real_path(&it).starts_with(existing));
+        Some(match path.ancestors().find(|it| it.parent() == Some(existing)).filter(|_| is_wide) {
+            Some(new) if new != path || self.has(&["dir"]) => {
+                refused("writing", path, "write", &new.join(""))
+            }
+            Some(new) => {
+                let problem = refused("writing", path, "write", new);
+                Problem { remedy: problem.remedy.map(|it| it + " It has to exist."), ..problem }
+            }
+            None => refused("writing", path, "write", existing),
+        })
+    }
+}
+
+fn refused(action: &str, path: &Path, key: &str, allowed: &Path) -> Problem {
+    let message = format!("the sandbox refused {action} `{}`", path.display());
+    Problem::new(message, allow(key, &allowed.to_string_lossy()))
 }
 
 /// Reads a process's output on its way to a watcher.
@@ -234,7 +342,7 @@ impl<'a> DenialScanner<'a> {
                     .filter(|_| !is_whole || found.end() + REACH < bytes.len()))
                 .map_or(&*after, |it| it.0);
             let line = format!("{start}{end}");
-            if let Some(denial) = explain(&self.fence.policy, self.folder, &line)
+            if let Some(denial) = explain(self.fence, self.folder, &line)
                 .filter(|new| self.found.iter().all(|it| it.remedy != new.remedy))
             {
                 self.fence.incidents.add(&denial);

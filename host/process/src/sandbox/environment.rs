@@ -47,6 +47,21 @@ pub(super) fn common(folder: &Path, temp: &Path) -> Vec<Change> {
         .collect()
 }
 
+/// Points the tools that do not heed `TMPDIR` at it. Java's variable has each JVM print a line, so it
+/// is set only where Java's own folder cannot be written.
+pub(super) fn for_temporary_files(temp: &Path, is_javas_writable: bool) -> Vec<Change> {
+    let if_set =
+        ["TMP", "TEMP", "XDG_RUNTIME_DIR"].into_iter().filter(|it| std::env::var_os(it).is_some());
+    let mut changes = Vec::from_iter(if_set.map(|name| set(name, temp)));
+    changes.push(set("TMPPREFIX", temp.join("zsh")));
+    if !is_javas_writable {
+        let mut options = std::env::var_os("JAVA_TOOL_OPTIONS").unwrap_or_default();
+        options.extend([" \"-Djava.io.tmpdir=".as_ref(), temp.as_os_str(), "\"".as_ref()]);
+        changes.push(set("JAVA_TOOL_OPTIONS", options));
+    }
+    changes
+}
+
 /// Signing keys stay out of an agent's reach. The host signs the commits that it accepts.
 fn without_git_signing() -> [Change; 3] {
     let count = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
@@ -63,11 +78,8 @@ pub(super) fn withheld(allowed: &[String]) -> Vec<String> {
     let is_needed = |name: &str| {
         name.to_ascii_uppercase().ends_with("_PROXY") || name.starts_with("GIT_CONFIG_")
     };
-    let names = secrets::secret_variables().filter(|name| !is_needed(name));
-    names
-        .filter(|name| !allowed.iter().any(|it| name_matches(it, name)))
-        .map(String::from)
-        .collect()
+    let names = secrets::secret_variables().into_iter().filter(|name| !is_needed(name));
+    names.filter(|name| !allowed.iter().any(|it| name_matches(it, name))).collect()
 }
 
 /// Blanks the headers, such as a CI job's token, that git is given through its variables.

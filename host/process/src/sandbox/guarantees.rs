@@ -1,12 +1,14 @@
 //! Which guarantees hold, on this machine and with these settings.
 
+use std::path::PathBuf;
+
 use ralph_model::Problem;
 use ralph_model::text::list;
 use serde::Serialize;
 
 use super::policy::Policy;
-use super::tier::{SCOPES_ABI, SOCKETS_ABI, TCP_ABI, TRUNCATE_ABI, Tier};
-use crate::system;
+use super::shared_tmp;
+use super::tier::{Kernel, SCOPES_ABI, SocketGuard, TCP_ABI, TRUNCATE_ABI, Tier};
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Guarantee {
@@ -21,28 +23,35 @@ impl Guarantee {
     pub const OPEN: &str = "open";
 }
 
-pub(super) fn assess(tier: &Tier, policy: &Policy) -> Vec<Guarantee> {
-    let (abi, is_landlock, is_open) =
-        (system::landlock_abi(), *tier == Tier::Landlock, !tier.confines());
-    let lacks_socket_rules = *tier != Tier::Seatbelt && abi < SOCKETS_ABI;
+/// `policy` is resolved.
+pub(super) fn assess(tier: &Tier, kernel: &Kernel, policy: &Policy) -> Vec<Guarantee> {
+    let abi = kernel.landlock_abi;
+    let is_landlock = *tier == Tier::Landlock;
+    let names = |paths: Vec<&PathBuf>| list(paths.iter().map(|it| it.to_string_lossy()));
     let concealed: Vec<_> =
         policy.concealable().filter(|it| !(is_landlock && policy.may_write(it))).collect();
-    let exposed = list(
-        policy.hidden.iter().filter(|it| !concealed.contains(it)).map(|it| it.to_string_lossy()),
-    );
-    let lifted = list(policy.unprotected.iter().map(|it| it.to_string_lossy()));
-    let listed = policy.hosts.is_some();
+    let exposed = names(policy.hidden.iter().filter(|it| !concealed.contains(it)).collect());
+    let lifted = names(policy.unprotected.iter().collect());
+    let is_home_open = policy.user_home.as_ref().is_none_or(|it| policy.readable.contains(it));
+    let shares_tmp = !matches!(tier, Tier::Bubblewrap(_)) && policy.may_write(&shared_tmp::TMP);
+    let is_listed = policy.hosts.is_some();
+    let judge = |name, in_force: &str, unconfined: &str, gaps: &[(bool, &str)]| {
+        let gaps = gaps.iter().filter(|(applies, _)| *applies).map(|(_, gap)| *gap);
+        let gaps =
+            if tier.confines() { Vec::from_iter(gaps).join("; ") } else { unconfined.to_owned() };
+        let holds = gaps.is_empty();
+        Guarantee { name, holds, detail: if holds { in_force.to_owned() } else { gaps } }
+    };
     vec![
         judge(
             "writes",
-            "only the project, a temporary folder, package caches, the agent's state and what you add",
+            "only the project, temporary folders, package caches, the agent's state and what you add",
+            "agents can write whatever you can",
             &[
-                (is_open, "agents can write whatever you can"),
-                (
-                    is_landlock && abi < TRUNCATE_ABI,
-                    "any file of yours can be emptied, or have its permissions or times changed",
-                ),
                 (is_landlock, "the permissions and times of any file of yours can be changed"),
+                (is_landlock && abi < TRUNCATE_ABI, "any file of yours can be emptied"),
+                (shares_tmp, "`/tmp` is shared with your other programs"),
+                (is_landlock, "your terminals and `/dev/shm` can be opened"),
             ],
         ),
         judge(
@@ -52,20 +61,15 @@ pub(super) fn assess(tier: &Tier, policy: &Policy) -> Vec<Guarantee> {
             } else {
                 "prevented, or else undone and reported"
             },
-            &[
-                (*tier == Tier::Off, "hooks and settings can be changed"),
-                (
-                    is_open,
-                    "changes to hooks and settings are undone, but an agent could defeat that",
-                ),
-                (!lifted.is_empty(), &format!("you have allowed changes to {lifted}")),
-            ],
+            "hooks and settings can be changed",
+            &[(!lifted.is_empty(), &format!("you have allowed changes to {lifted}"))],
         ),
         judge(
             "secrets",
-            "keys, credentials and other agents' logins are hidden, and secret variables withheld",
+            "your home folder is closed but for toolchains, and secret variables are withheld",
+            "agents can read whatever you can",
             &[
-                (is_open, "agents can read whatever you can"),
+                (is_home_open, "your home folder is open, but for the usual places of keys"),
                 (
                     !exposed.is_empty(),
                     &format!("what lies in a writable folder can be read: {exposed}"),
@@ -74,41 +78,45 @@ pub(super) fn assess(tier: &Tier, policy: &Policy) -> Vec<Guarantee> {
         ),
         judge(
             "other processes",
-            if lacks_socket_rules {
-                "out of reach; before Linux 7.1, that takes refusing every Unix socket"
-            } else {
-                "no signals or tracing, and none of the host's sockets"
-            },
+            "no signals or tracing, and none of their sockets",
+            "they can be signalled, and their sockets used",
             &[
-                (is_open, "they can be signalled, and their sockets used"),
-                (
-                    lacks_socket_rules && !policy.sockets.is_empty(),
-                    "before Linux 7.1, allowing one socket allows them all",
-                ),
                 (is_landlock && abi < SCOPES_ABI, "before Linux 6.12, they can be sent signals"),
+                (
+                    kernel.sockets == SocketGuard::KeeperCheckOnly,
+                    "without `CAP_SYS_PTRACE`, a program that races the check of an address can reach their sockets",
+                ),
+                (
+                    kernel.sockets == SocketGuard::Refusal && !policy.sockets.is_empty(),
+                    "on this machine, allowing one socket allows them all",
+                ),
+                (
+                    *tier == Tier::Seatbelt && shares_tmp,
+                    "a socket that they open in `/tmp` after a command has started can be reached",
+                ),
             ],
         ),
         judge(
             "network",
-            if listed { "only the listed hosts and the agent's provider" } else { Guarantee::OPEN },
+            if is_listed {
+                "only the listed hosts and the agent's provider"
+            } else {
+                Guarantee::OPEN
+            },
+            if is_listed { "nothing makes a program keep to the list" } else { "" },
             &[
                 (
-                    listed && (is_open || (is_landlock && abi < TCP_ABI)),
+                    is_listed && is_landlock && abi < TCP_ABI,
                     "nothing makes a program keep to the list",
                 ),
                 (
-                    listed && is_landlock,
+                    is_listed && is_landlock && abi >= TCP_ABI,
                     "a program that avoids the proxy is held to its port, on any host; a test's own server needs its port listed",
                 ),
+                (is_listed && *tier == Tier::Seatbelt, "every service on loopback can be reached"),
             ],
         ),
     ]
-}
-
-/// The first gap that applies is the one to tell of.
-fn judge(name: &'static str, in_force: &str, gaps: &[(bool, &str)]) -> Guarantee {
-    let gap = gaps.iter().find_map(|(applies, gap)| applies.then_some(*gap));
-    Guarantee { name, holds: gap.is_none(), detail: gap.unwrap_or(in_force).to_owned() }
 }
 
 pub(super) fn require_all(tier: &Tier, guarantees: &[Guarantee]) -> Result<(), Problem> {

@@ -1,10 +1,14 @@
 //! The one way to start a process.
 
+mod briefing;
 mod caches;
 mod denials;
 mod environment;
 mod guarantees;
+pub(crate) mod home;
 mod incidents;
+mod launcher;
+mod needs;
 mod paths;
 pub(crate) mod policy;
 pub(crate) mod protect;
@@ -12,20 +16,22 @@ pub(crate) mod proxy;
 #[cfg(any(test, not(target_os = "linux")))]
 pub(crate) mod seatbelt;
 mod secret_paths;
+pub(crate) mod shared_tmp;
+mod temp;
 pub(crate) mod tier;
 mod view;
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ralph_model::ports::Incidents;
 use ralph_model::{Channel, Exit, Host, Problem, SandboxMode, SandboxSettings, digest};
-use tempfile::TempDir;
 
 pub(crate) use self::environment::{Change, trusted_path};
 pub use self::guarantees::Guarantee;
 pub(crate) use self::incidents::IncidentLog;
+pub use self::needs::without_credentials;
 pub use self::paths::{expand, real_path};
 pub use self::protect::{Part, Protected, recover_from_crashes, recover_moved, select_keys};
 pub use self::tier::Tier;
@@ -33,24 +39,32 @@ pub use self::view::{View, replace_folder};
 
 use self::caches::Caches;
 use self::denials::DenialScanner;
+use self::launcher::Launcher;
+use self::needs::Needs;
 use self::policy::Policy;
+use self::temp::Temp;
+use self::tier::{Kernel, SocketGuard};
 use crate::command::keep_tail;
 use crate::keeper::Line;
-use crate::launch::{Fence, Launch};
 use crate::streams::Streams;
 use crate::supervise::Process;
-use crate::{Command, Interrupt, Output, ProcessError, Watcher, supervise, system};
+use crate::{
+    Command, Interrupt, Output, ProcessError, Scratch, Watcher, scratch, supervise, system,
+};
 
 /// Runs processes that can do only what they are allowed to.
 #[derive(Debug, Clone)]
 pub struct Sandbox {
     tier: Tier,
+    kernel: Kernel,
     is_strict: bool,
     is_lifted: bool,
     policy: Policy,
     /// Patterns for the secret variables that are passed on.
     variables: Vec<String>,
     caches: Arc<Caches>,
+    /// The top of the user's checkout, and what work on it needs from the home folder.
+    needs: Arc<(PathBuf, OnceLock<Needs>)>,
     /// Writable folders to make if they are missing.
     wanted_folders: Vec<PathBuf>,
     /// Paths in the settings that begin with a variable which is not set.
@@ -60,7 +74,7 @@ pub struct Sandbox {
     /// Ralph's own.
     home: PathBuf,
     incidents: IncidentLog,
-    temp: Arc<TempDir>,
+    temp: Arc<Temp>,
     interrupt: Interrupt,
 }
 
@@ -70,7 +84,18 @@ pub struct Access {
     pub state: Vec<PathBuf>,
     pub variables: Vec<String>,
     pub hosts: Vec<Host>,
+    /// Files that it changes for one run only.
     pub transient: Vec<Protected>,
+    /// Hidden files that it may read, such as a cloud's credentials.
+    pub readable: Vec<PathBuf>,
+    /// Files that it sees with this content in place of their own.
+    pub copies: BTreeMap<PathBuf, String>,
+    /// Files in its state of which it may change only a copy, beside its settings.
+    pub settings: Vec<Protected>,
+    /// Variables that are to name its temporary folder.
+    pub temp_variables: Vec<String>,
+    /// Variables that hold a login.
+    pub env: Vec<(String, String)>,
 }
 
 impl Sandbox {
@@ -83,17 +108,24 @@ impl Sandbox {
         interrupt: Interrupt,
     ) -> Result<Self, Problem> {
         let work_tree = project.ancestors().find(|it| it.join(".git").exists()).unwrap_or(project);
-        let tier = Tier::choose(settings, work_tree)?;
-        let temp = temp_folder()?;
+        let kernel = match settings.mode {
+            SandboxMode::Off => Kernel::default(),
+            _ => system::kernel(&[work_tree, home]),
+        };
+        let tier = Tier::choose(settings, work_tree, &kernel)?;
+        let temp = Temp::inside(&std::env::temp_dir())?;
+        scratch::sweep(home);
         let expanded = |paths: &[PathBuf]| -> Vec<_> {
             paths.iter().filter_map(|it| expand(it)).map(|it| paths::join(project, &it)).collect()
         };
-        let (is_strict, name) = (
-            settings.mode == SandboxMode::Strict,
-            &digest(project.as_os_str().as_encoded_bytes())[..16],
-        );
+        let is_strict = settings.mode == SandboxMode::Strict;
+        let name = &digest(project.as_os_str().as_encoded_bytes())[..16];
         let own_caches = home.join("sandbox/caches").join(name);
-        let caches = if is_strict { Caches::apart(own_caches) } else { Caches::shared(own_caches) };
+        let caches = if is_strict {
+            Caches::apart(own_caches, project)
+        } else {
+            Caches::shared(own_caches, project)
+        };
         let policy = Policy {
             writable: [expanded(&settings.write), caches.paths(), vec![temp.path().to_owned()]]
                 .concat(),
@@ -108,6 +140,8 @@ impl Sandbox {
         };
         Ok(Self {
             tier,
+            kernel,
+            needs: Arc::new((work_tree.to_owned(), OnceLock::new())),
             is_strict,
             is_lifted: false,
             policy,
@@ -140,6 +174,16 @@ impl Sandbox {
     /// The processes' `TMPDIR`. It goes when the last copy of this sandbox does.
     pub fn temp_dir(&self) -> &Path {
         self.temp.path()
+    }
+
+    /// Removes that folder now, for a process that is about to exit without dropping anything.
+    pub fn remove_temp_dir(&self) {
+        self.temp.remove();
+    }
+
+    /// A temporary folder for the host, which its processes cannot reach unless they are allowed to.
+    pub fn scratch(&self) -> std::io::Result<Scratch> {
+        Scratch::new(&self.home)
     }
 
     /// A copy whose processes can also write these paths.
@@ -176,6 +220,20 @@ impl Sandbox {
         self.with(|it| it.policy.readable.extend(paths.into_iter().map(Into::into)))
     }
 
+    /// A copy whose processes can read these paths in the closed home folder, unless they are secret.
+    #[must_use]
+    pub fn needing(&self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.with(|it| it.policy.needed.extend(paths.into_iter().map(Into::into)))
+    }
+
+    /// The same for the programs and scripts that a command line of the user's names by their paths.
+    #[must_use]
+    pub fn needing_programs(&self, words: &[String], folder: &Path) -> Self {
+        let paths =
+            words.iter().filter(|it| it.contains('/')).map(|it| paths::join(folder, it.as_ref()));
+        self.needing(paths.filter(|it| it.is_file()).flat_map(|it| needs::of_program(&it)))
+    }
+
     #[must_use]
     pub fn hiding(&self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
         self.with(|it| it.policy.hidden.extend(paths))
@@ -187,6 +245,7 @@ impl Sandbox {
         self.with(|it| {
             let index = it.policy.hidden.iter().rposition(|hidden| hidden == path);
             index.into_iter().for_each(|index| drop(it.policy.hidden.remove(index)));
+            it.policy.needed.push(path.to_owned());
         })
     }
 
@@ -195,6 +254,12 @@ impl Sandbox {
     #[must_use]
     pub fn protecting(&self, group: Vec<Protected>) -> Self {
         self.with(|it| it.policy.protected.push(group))
+    }
+
+    /// A copy whose processes can change only a copy of these settings of an agent's.
+    #[must_use]
+    pub fn guarding_settings(&self, settings: Vec<Protected>) -> Self {
+        self.with(|it| it.policy.settings.extend(settings))
     }
 
     #[must_use]
@@ -210,7 +275,22 @@ impl Sandbox {
             it.policy.writable.extend(access.state);
             it.policy.hosts.iter_mut().for_each(|hosts| hosts.extend(access.hosts.clone()));
             it.variables.extend(access.variables);
-            it.policy.protected.push(access.transient);
+            it.policy.readable.extend(access.readable);
+            it.policy.copies.extend(access.copies);
+            it.policy.settings.extend(access.settings);
+            it.redirected
+                .extend(access.env.into_iter().map(|(name, it)| environment::set(name, it)));
+            if self.tier.confines() {
+                let temp = |name| environment::set(name, self.temp_dir());
+                it.redirected.extend(access.temp_variables.into_iter().map(temp));
+                // Of a file that has both kinds of key, a change to a setting is what counts.
+                access
+                    .transient
+                    .retain(|new| it.policy.settings.iter().all(|it| it.path != new.path));
+                it.policy.settings.extend(access.transient);
+            } else {
+                it.policy.protected.push(access.transient);
+            }
         })
     }
 
@@ -222,12 +302,27 @@ impl Sandbox {
 
     /// A copy with a temporary folder and a log of incidents that are its own.
     pub fn for_worker(&self, name: &str) -> Result<Self, Problem> {
-        let temp = Arc::new(temp_folder()?);
-        Ok(self.with(|it| {
+        let sandbox = self.with_own_temp()?;
+        Ok(Self { incidents: self.incidents.sibling(name), ..sandbox })
+    }
+
+    /// A copy whose processes do not find the temporary files of this one's.
+    pub fn with_own_temp(&self) -> Result<Self, Problem> {
+        Ok(self.with_temp(Temp::inside(&std::env::temp_dir())?))
+    }
+
+    /// The same, and not even a process that shares `/tmp` finds theirs.
+    pub(crate) fn with_hidden_temp(&self, name: &str) -> Result<Self, Problem> {
+        let sandbox = self.with_temp(Temp::inside(&scratch::root(&self.home))?);
+        Ok(Self { incidents: self.incidents.sibling(name), ..sandbox })
+    }
+
+    fn with_temp(&self, temp: Temp) -> Self {
+        self.with(|it| {
             it.policy.writable.retain(|it| it != self.temp_dir());
             it.policy.writable.push(temp.path().to_owned());
-            (it.temp, it.incidents) = (temp, self.incidents.sibling(name));
-        }))
+            it.temp = Arc::new(temp);
+        })
     }
 
     /// Whether a copy of the user's checkout is shown at the checkout's own path. It is not where a
@@ -295,6 +390,15 @@ impl Sandbox {
         self.with(|it| (it.tier, it.is_lifted) = (Tier::Off, true))
     }
 
+    /// What a failed command's output shows to have been refused, even if it names no path.
+    pub(crate) fn suspect(&self, output: &str) -> Option<Problem> {
+        denials::unexplained(output).filter(|_| self.tier.confines())
+    }
+
+    fn launcher(&self) -> Launcher<'_> {
+        Launcher { sandbox: self }
+    }
+
     fn with(&self, change: impl FnOnce(&mut Self)) -> Self {
         let mut copy = self.clone();
         change(&mut copy);
@@ -319,7 +423,7 @@ impl Sandbox {
 
     /// Refuses a file that the host is to read for an agent, if it leads to a secret.
     pub fn check_sources(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<(), Problem> {
-        let policy = self.policy.resolved();
+        let policy = self.launcher().whole_policy().resolved();
         let is_secret = |real: &Path| {
             real.starts_with("/proc")
                 || (policy.hiding(real).is_some()
@@ -340,14 +444,34 @@ impl Sandbox {
     }
 
     pub fn guarantees(&self) -> Vec<Guarantee> {
-        guarantees::assess(&self.tier, &self.policy.resolved())
+        guarantees::assess(&self.tier, &self.kernel, &self.launcher().whole_policy().resolved())
     }
 
-    /// Whether its processes can make no Unix socket, not even for talking among themselves.
-    pub fn refuses_all_sockets(&self) -> bool {
-        matches!(self.tier, Tier::Bubblewrap(_) | Tier::Landlock)
-            && system::landlock_abi() < tier::SOCKETS_ABI
-            && self.policy.resolved().sockets.is_empty()
+    /// What ordinary tools can do on other machines, and cannot in this sandbox.
+    pub fn shortcomings(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        if self.tier.confines()
+            && self.kernel.sockets == SocketGuard::Refusal
+            && self.policy.sockets.is_empty()
+        {
+            found.push("this machine cannot tell the sandbox's Unix sockets from others, so none can be made; `sandbox.sockets = [\"/\"]` allows them all".to_owned());
+        }
+        let policy = self.launcher().whole_policy();
+        if matches!(self.tier, Tier::Landlock | Tier::Seatbelt)
+            && !policy.may_write(&shared_tmp::TMP)
+        {
+            let obstacle = shared_tmp::obstacle(&policy).unwrap_or_default();
+            found.push(format!(
+                "`/tmp` is read-only, since `{}` lies in it; `TMPDIR` can be written",
+                obstacle.display()
+            ));
+        }
+        found
+    }
+
+    /// Tells an agent in a few lines what is different here. `None` if nothing is confined.
+    pub fn briefing(&self) -> Option<String> {
+        self.tier.confines().then(|| briefing::of(&self.launcher().whole_policy()))
     }
 
     /// Those in the user's settings that stand for nothing.
@@ -361,8 +485,20 @@ impl Sandbox {
         unprotected.iter().chain(sockets).filter(is_missing).chain(&self.unexpanded)
     }
 
-    /// Refuses a strict sandbox in which a guarantee does not hold.
-    pub fn check_strictness(&self) -> Result<(), Problem> {
+    /// Refuses a machine that has no sandbox, and a strict sandbox in which a guarantee does not hold.
+    pub fn check_strength(&self) -> Result<(), Problem> {
+        if self.tier == Tier::Unavailable {
+            let landlock =
+                cfg!(target_os = "linux").then(|| format!("{} ", self.kernel.landlock_remedy()));
+            return Err(Problem::new(
+                "this machine has no sandbox, so agents could do whatever you can",
+                format!(
+                    "{} {}In a container or a machine that you can lose, `--sandbox off` runs without one.",
+                    self.tier.remedy().unwrap_or_default(),
+                    landlock.unwrap_or_default()
+                ),
+            ));
+        }
         if self.is_strict {
             guarantees::require_all(&self.tier, &self.guarantees())
         } else {
@@ -377,12 +513,15 @@ impl Sandbox {
 
     /// Undoes now what a process that has not been seen out yet has done to protected files.
     pub fn restore_protected(&self) -> std::io::Result<()> {
-        protect::restore_now(&self.fence(self.tier.clone()))
+        protect::restore_now(&self.launcher().fence(self.tier.clone(), &self.policy))
     }
 
     /// Runs a command to its end. When it ends, so does everything that it has started.
     pub fn run(&self, command: &Command, watcher: &mut dyn Watcher) -> Result<Exit, ProcessError> {
-        let launch = self.launch(command);
+        if self.tier == Tier::Unavailable && !command.is_plumbing {
+            self.check_strength().map_err(ralph_model::Halt::from)?;
+        }
+        let launch = self.launcher().launch(command);
         let (streams, ends) = Streams::open(command)?;
         let is_wrapped =
             launch.fence.as_ref().is_some_and(|it| matches!(it.tier, Tier::Bubblewrap(_)));
@@ -427,89 +566,15 @@ impl Sandbox {
 
     /// What the sandbox has refused, if that is plainly why a command failed with this output.
     pub(crate) fn blame(&self, output: &str, folder: &Path) -> Option<Problem> {
-        let policy = self.tier.confines().then(|| self.policy.resolved())?;
+        let fence = self
+            .tier
+            .confines()
+            .then(|| self.launcher().fence(self.tier.clone(), &self.launcher().whole_policy()))?;
         let refused_host = || {
             self.incidents.peek().into_iter().rfind(|it| denials::is_host_refused_in(it, output))
         };
-        output
-            .lines()
-            .find_map(|line| denials::explain(&policy, folder, line))
-            .or_else(refused_host)
+        output.lines().find_map(|line| denials::explain(&fence, folder, line)).or_else(refused_host)
     }
-
-    fn launch(&self, command: &Command) -> Launch {
-        let is_inert = command.is_inert();
-        let view = self.policy.view.as_ref();
-        let unmounted = view.filter(|_| !self.policy.mounts_copy && !is_inert);
-        let translate = |text: &OsString| unmounted.map_or(text.clone(), |it| it.translate(text));
-        let folder = if command.is_plumbing {
-            command.folder.clone()
-        } else {
-            self.visible_path(&command.folder)
-        };
-        let mut env: Vec<Change> = unmounted.iter().flat_map(|it| it.variables()).collect();
-        env.extend(environment::common(&folder, self.temp_dir()));
-        if is_inert || self.is_lifted {
-            let trees = self.policy.work_tree.iter().chain(view.map(|it| &it.original));
-            let trees: Vec<&Path> = trees.map(AsRef::as_ref).collect();
-            env.extend(trusted_path(&trees).map(|it| environment::set("PATH", it)));
-        }
-        env.extend(self.withheld_variables().into_iter().map(|name| (name.into(), None)));
-        if self.tier.confines() && !is_inert {
-            env.extend(self.caches.prepare());
-            env.extend(environment::without_git_headers());
-            self.wanted_folders.iter().for_each(|it| _ = std::fs::create_dir_all(it));
-            env.extend(
-                secret_paths::npm_settings(&self.policy, self.temp_dir()).into_iter().flatten(),
-            );
-        }
-        env.extend(command.has_terminal.then(|| environment::set("TERM", "xterm-256color")));
-        env.extend(self.redirected.clone());
-        env.extend(command.env.iter().map(|(name, it)| (name.clone(), it.as_ref().map(translate))));
-        let fence = match self.tier {
-            Tier::Off => {
-                let mut fence = self.fence(Tier::Off);
-                fence.policy.protected.retain(|group| group.iter().all(|it| it.is_transient));
-                fence.policy.hosts = None;
-                Some(fence).filter(|it| !it.policy.protected.is_empty())
-            }
-            // Only its writes need confining. All the rest takes longer than most of git's commands do.
-            _ if is_inert => {
-                let tier = if system::has_landlock() { Tier::Landlock } else { self.tier.clone() };
-                Some(
-                    self.with(|it| {
-                        (it.policy.protected, it.policy.hidden, it.policy.view) = Default::default()
-                    })
-                    .fence(tier),
-                )
-            }
-            _ => Some(self.fence(self.tier.clone())),
-        };
-        Launch {
-            program: translate(&command.program),
-            args: command.args.iter().map(translate).collect(),
-            folder: folder.into(),
-            env,
-            has_terminal: command.has_terminal,
-            fence,
-        }
-    }
-
-    fn fence(&self, tier: Tier) -> Fence {
-        Fence {
-            tier,
-            policy: self.policy.resolved(),
-            home: self.home.clone(),
-            incidents: self.incidents.clone(),
-        }
-    }
-}
-
-fn temp_folder() -> Result<TempDir, Problem> {
-    tempfile::Builder::new().prefix("ralph-").tempdir().map_err(|error| {
-        let message = format!("failed to make a temporary folder: {error}");
-        Problem::new(message, "Set `TMPDIR` to a folder that you can write.")
-    })
 }
 
 impl Incidents for Sandbox {

@@ -17,6 +17,24 @@ pub fn expand(path: &Path) -> Option<PathBuf> {
     base.is_absolute().then(|| base.components().chain(components).collect())
 }
 
+/// Where a path such as `~/.config/git` may be: in the folder that its XDG variable names, and as written.
+pub(super) fn usual_places(written: &str) -> Vec<PathBuf> {
+    let standard = [
+        ("~/.config/", "$XDG_CONFIG_HOME/"),
+        ("~/.cache/", "$XDG_CACHE_HOME/"),
+        ("~/.local/share/", "$XDG_DATA_HOME/"),
+        ("~/.local/state/", "$XDG_STATE_HOME/"),
+    ];
+    let moved = standard
+        .iter()
+        .find_map(|(usual, variable)| Some(format!("{variable}{}", written.strip_prefix(usual)?)));
+    let mut places = Vec::from_iter(
+        moved.as_deref().into_iter().chain([written]).filter_map(|it| expand(it.as_ref())),
+    );
+    places.dedup();
+    places
+}
+
 /// Takes `..` as the name says, whatever links there are.
 pub(super) fn join(base: &Path, path: &Path) -> PathBuf {
     let mut joined = PathBuf::new();

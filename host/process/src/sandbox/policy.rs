@@ -1,5 +1,6 @@
 //! What one process may do, in terms that every tier can enforce.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use ralph_model::Host;
@@ -15,10 +16,25 @@ pub(crate) struct Policy {
     pub writable: Vec<PathBuf>,
     pub readable: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
+    /// Folders that are hidden but for what is `needed`, such as the user's home. Once resolved,
+    /// they are in `hidden` too.
+    pub closed: Vec<PathBuf>,
+    /// What can be read in a closed folder, unless it is hidden for another reason. Once resolved,
+    /// it has joined `readable`.
+    pub needed: Vec<PathBuf>,
+    /// Once resolved: the links in hidden folders that lead to what can be used.
+    pub links: BTreeSet<PathBuf>,
     pub sockets: Vec<PathBuf>,
     pub protected: Vec<Vec<Protected>>,
+    /// Agents' settings. A process may change only a copy of them.
+    pub settings: Vec<Protected>,
+    /// Files that a process sees with this content in place of their own.
+    pub copies: BTreeMap<PathBuf, String>,
+    pub stand_ins: Vec<StandIn>,
     /// What the user has named as writable, and so is not protected. Once resolved, only what else would be.
     pub unprotected: Vec<PathBuf>,
+    /// Set if the process gets a home folder of its own in place of this one.
+    pub user_home: Option<PathBuf>,
     pub work_tree: Option<PathBuf>,
     /// Set if the work tree is a copy of the user's.
     pub view: Option<View>,
@@ -28,48 +44,111 @@ pub(crate) struct Policy {
     pub hosts: Option<Vec<Host>>,
 }
 
+/// A file or a folder that a process finds at another path: by a mount, or by a link in its home.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct StandIn {
+    pub place: PathBuf,
+    pub source: PathBuf,
+    pub is_writable: bool,
+}
+
 impl Policy {
     /// With the real paths, of only what exists now. A protected path need not exist.
     pub(super) fn resolved(&self) -> Self {
         let mut resolver = Resolver::default();
-        let [writable, readable, sockets, hidden] =
-            [&self.writable, &self.readable, &self.sockets, &self.hidden].map(|paths| {
-                Vec::from_iter(paths.iter().map(|it| resolver.resolve(it)).filter(|it| it.exists))
-            });
+        let [writable, readable, sockets, hidden, closed] =
+            [&self.writable, &self.readable, &self.sockets, &self.hidden, &self.closed].map(
+                |paths| {
+                    Vec::from_iter(
+                        paths.iter().map(|it| resolver.resolve(it)).filter(|it| it.exists),
+                    )
+                },
+            );
         let suspect: Vec<_> = writable.iter().map(|it| it.real.clone()).collect();
-        // A link that an agent could have made must not decide what it is granted.
-        let is_sound = |path: &Resolved| !path.links.iter().any(|it| is_under(it, &suspect));
-        let [writable, readable, sockets] = [writable, readable, sockets]
-            .map(|paths| sorted(paths.into_iter().filter(is_sound).map(|it| it.real)));
-        let hidden = hidden.into_iter().map(|it| it.real);
-        let hidden = sorted(hidden.filter(|it| {
-            !writable.contains(it) && !readable.contains(it) && it.parent().is_some()
-        }));
+        let mut links = BTreeSet::new();
+        let [writable, readable, sockets] = [writable, readable, sockets].map(|mut paths| {
+            paths.retain(|it| is_sound(it, &suspect));
+            links.extend(paths.iter().flat_map(|it| it.links.clone()));
+            sorted(paths.into_iter().map(|it| it.real))
+        });
+        let [hidden, closed] = [hidden, closed].map(|paths| {
+            let is_allowed = |it: &PathBuf| writable.contains(it) || readable.contains(it);
+            let paths = paths.into_iter().map(|it| it.real);
+            sorted(paths.filter(|it| !is_allowed(it) && it.parent().is_some()))
+        });
         let mut resolved = Self {
+            hidden: sorted(hidden.iter().chain(&closed).cloned()),
+            closed: closed.into_iter().filter(|it| !hidden.contains(it)).collect(),
             sockets,
             writable,
             readable,
-            hidden,
+            links,
+            copies: self
+                .copies
+                .iter()
+                .map(|(it, text)| (resolver.place(it), text.clone()))
+                .collect(),
+            user_home: self.user_home.clone(),
             hosts: self.hosts.clone(),
             view: self.view.clone(),
             mounts_copy: self.mounts_copy,
             work_tree: self.work_tree.as_deref().map(|it| resolver.resolve(it).real),
             ..Self::default()
         };
-        let unprotected = Vec::from_iter(self.unprotected.iter().map(|it| resolver.place(it)));
-        for group in &self.protected {
-            // A file of which only keys are protected has to be named to be written at all.
-            let (lifted, kept): (Vec<_>, Vec<_>) = group.iter().partition(|it| {
-                !matches!(it.part, Part::Keys(_)) && unprotected.contains(&resolver.place(&it.path))
-            });
-            resolved.unprotected.extend(lifted.into_iter().map(|it| it.path.clone()));
-            let places = kept.into_iter().flat_map(|it| at_real_places(&mut resolver, it));
-            let group = Vec::from_iter(
-                places.filter(|it| resolved.may_write(&it.path) && it.path.to_str().is_some()),
-            );
-            resolved.protected.extend((!group.is_empty()).then_some(group));
+        resolved.show_needed(&mut resolver, &self.needed);
+        resolved.protect(&mut resolver, self);
+        // Only in a closed folder can a place be made for one.
+        let stand_ins = self.stand_ins.iter().filter(|it| resolved.hiding(&it.place).is_some());
+        resolved.stand_ins = stand_ins.cloned().collect();
+        resolved
+    }
+
+    /// Makes paths readable that lie in a closed folder.
+    pub(super) fn show_needed(&mut self, resolver: &mut Resolver, paths: &[PathBuf]) {
+        let mut shown = Vec::new();
+        for path in paths.iter().map(|it| resolver.resolve(it)).filter(|it| it.exists) {
+            let hiding = self.hiding(&path.real);
+            let is_in_closed = |it: &PathBuf| self.closed.contains(it) && *it != path.real;
+            if is_sound(&path, &self.writable) && hiding.is_none_or(is_in_closed) {
+                shown.extend(hiding.map(|_| path.real));
+                self.links.extend(path.links);
+            }
         }
-        Self { unprotected: sorted(resolved.unprotected.into_iter()), ..resolved }
+        self.readable = sorted(shown.into_iter().chain(std::mem::take(&mut self.readable)));
+    }
+
+    /// Takes over those of `wanted`'s protected paths and settings that could be written.
+    fn protect(&mut self, resolver: &mut Resolver, wanted: &Self) {
+        let named = Vec::from_iter(wanted.unprotected.iter().map(|it| resolver.place(it)));
+        // A file of which only keys are protected has to be named to be written at all.
+        let is_lifted = |resolver: &mut Resolver, it: &Protected| {
+            !matches!(it.part, Part::Keys(_)) && named.contains(&resolver.place(&it.path))
+        };
+        for group in &wanted.protected {
+            let (lifted, kept): (Vec<_>, Vec<_>) =
+                group.iter().partition(|it| is_lifted(resolver, it));
+            self.unprotected.extend(lifted.into_iter().map(|it| it.path.clone()));
+            let places = kept.into_iter().flat_map(|it| at_real_places(resolver, it));
+            let group = Vec::from_iter(
+                places.filter(|it| self.may_write(&it.path) && it.path.to_str().is_some()),
+            );
+            self.protected.extend((!group.is_empty()).then_some(group));
+        }
+        for setting in &wanted.settings {
+            let place = resolver.place(&setting.path);
+            let Resolved { real, exists, .. } = resolver.resolve(&place);
+            if !self.may_write(&place) && !self.may_write(&real) {
+                continue;
+            }
+            // No copy can stand in for a part of the project, or of a home that is writable as a whole.
+            let is_exposed = self.user_home.is_none() || is_under(&real, self.work_tree.as_slice());
+            if is_lifted(resolver, setting) || (is_exposed && self.may_write(&real)) {
+                self.unprotected.extend((exists || !is_exposed).then_some(place));
+            } else {
+                self.settings.push(Protected { path: place, ..setting.clone() });
+            }
+        }
+        self.unprotected = sorted(std::mem::take(&mut self.unprotected).into_iter());
     }
 
     pub(crate) fn may_write(&self, path: &Path) -> bool {
@@ -83,13 +162,21 @@ impl Policy {
         (!shown.any(|it| it.starts_with(hidden) && path.starts_with(it))).then_some(hidden)
     }
 
-    /// The hidden paths that can be hidden without upsetting git.
-    pub(crate) fn concealable(&self) -> impl Iterator<Item = &PathBuf> {
-        self.hidden.iter().filter(|it| !is_under(it, self.work_tree.as_slice()))
+    /// Whether the folder that holds `path` is hidden.
+    pub(crate) fn hides_parent_of(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|it| self.hiding(it).is_some())
     }
 
+    /// The hidden paths that can be hidden without upsetting git.
+    pub(crate) fn concealable(&self) -> impl Iterator<Item = &PathBuf> {
+        let is_in_tree = |it: &Path| is_under(it, self.work_tree.as_slice()) && self.may_write(it);
+        self.hidden.iter().filter(move |it| !is_in_tree(it))
+    }
+
+    /// What a tier makes read-only, if it can.
     pub(crate) fn frozen(&self) -> impl Iterator<Item = &Path> {
-        self.protected.iter().flatten().filter(|it| it.is_frozen).map(|it| it.path.as_path())
+        let protected = self.protected.iter().flatten().filter(|it| it.is_frozen);
+        protected.chain(&self.settings).map(|it| it.path.as_path())
     }
 
     /// The folders above `path` that could be renamed, outermost first.
@@ -104,9 +191,15 @@ impl Policy {
     }
 
     /// The ports of this machine that the list of hosts names.
+    #[cfg(target_os = "linux")]
     pub(crate) fn loopback_ports(&self) -> Vec<u16> {
         self.hosts.iter().flatten().filter(|it| it.is_loopback()).filter_map(|it| it.port).collect()
     }
+}
+
+/// A link that an agent could have made must not decide what it is granted.
+fn is_sound(path: &Resolved, writable: &[PathBuf]) -> bool {
+    !path.links.iter().any(|it| is_under(it, writable))
 }
 
 /// What it is, and each link that leads to it or, from a folder of hooks, out of it.
@@ -126,5 +219,5 @@ fn at_real_places(resolver: &mut Resolver, protected: &Protected) -> Vec<Protect
 }
 
 fn sorted(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
-    std::collections::BTreeSet::from_iter(paths).into_iter().collect()
+    BTreeSet::from_iter(paths).into_iter().collect()
 }

@@ -12,6 +12,7 @@ use crate::system;
 pub(crate) const TRUNCATE_ABI: u8 = 3;
 pub(crate) const TCP_ABI: u8 = 4;
 pub(crate) const SCOPES_ABI: u8 = 6;
+#[cfg(target_os = "linux")]
 pub(crate) const SOCKETS_ABI: u8 = 9;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,26 +21,53 @@ pub enum Tier {
     Bubblewrap(PathBuf),
     Landlock,
     Seatbelt,
-    /// This machine has no means. Protected files are still put back, and variables withheld.
+    /// This machine has no means, so no agent and no check is run.
     Unavailable,
     /// The user turned it off.
     Off,
 }
 
+/// What the kernel offers a sandbox in one project.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Kernel {
+    /// Zero without Landlock.
+    pub landlock_abi: u8,
+    /// A folder on whose file system Landlock refuses what its rules allow, so that it is not used.
+    pub unfit_folder: Option<PathBuf>,
+    pub sockets: SocketGuard,
+}
+
+/// What keeps a sandbox from the Unix sockets of other processes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum SocketGuard {
+    /// Landlock or Seatbelt.
+    #[default]
+    Kernel,
+    /// The keeper checks each connection, and makes it.
+    Keeper,
+    /// The keeper checks each connection, but has to leave it to the caller.
+    KeeperCheckOnly,
+    /// No Unix socket can be made, unless the user has allowed one.
+    Refusal,
+}
+
 impl Tier {
-    pub(super) fn choose(settings: &SandboxSettings, work_tree: &Path) -> Result<Self, Problem> {
+    pub(super) fn choose(
+        settings: &SandboxSettings,
+        work_tree: &Path,
+        kernel: &Kernel,
+    ) -> Result<Self, Problem> {
+        let has_landlock = kernel.landlock_abi > 0;
         match settings.mode {
             SandboxMode::Off => Ok(Self::Off),
-            SandboxMode::Landlock if system::has_landlock() => Ok(Self::Landlock),
+            SandboxMode::Landlock if has_landlock => Ok(Self::Landlock),
             SandboxMode::Landlock => Err(Problem::new(
-                "this machine has no Landlock",
-                "It needs Linux 5.19 or later, with Landlock enabled. `--sandbox auto` takes what there is.",
+                "this machine has no Landlock that works here",
+                format!("{} `--sandbox auto` takes what there is.", kernel.landlock_remedy()),
             )),
             SandboxMode::Auto | SandboxMode::Strict => {
-                let fallback =
-                    || if system::has_landlock() { Self::Landlock } else { Self::Unavailable };
-                Ok(system::strongest(work_tree, settings.network.is_some())
-                    .unwrap_or_else(|_| fallback()))
+                let fallback = if has_landlock { Self::Landlock } else { Self::Unavailable };
+                Ok(system::strongest(work_tree, settings.network.is_some()).unwrap_or(fallback))
             }
         }
     }
@@ -52,6 +80,19 @@ impl Tier {
     pub fn remedy(&self) -> Option<String> {
         matches!(self, Self::Landlock | Self::Unavailable | Self::Off)
             .then(|| system::obstacle().unwrap_or_else(|| "Use the mode `auto`.".to_owned()))
+    }
+}
+
+impl Kernel {
+    /// How to get Landlock.
+    pub(super) fn landlock_remedy(&self) -> String {
+        match &self.unfit_folder {
+            Some(folder) => format!(
+                "Landlock fails on the file system of `{}`, as it does on WSL's `/mnt/c` and Docker Desktop's bind mounts; move that folder to a Linux file system.",
+                folder.display()
+            ),
+            None => "Landlock needs Linux 5.19 or later, with that module enabled.".to_owned(),
+        }
     }
 }
 

@@ -218,7 +218,7 @@ fn start(
         .stdin_from(stdin.into());
     let (command, sandbox) = (
         server.env.iter().fold(command, |command, (name, value)| command.env(name, value)),
-        sandbox.clone(),
+        sandbox.needing_programs(&[server.command.as_slice(), &server.args].concat(), project),
     );
     let process = std::thread::Builder::new().spawn(move || {
         let mut output = Output { stdout, stderr: String::new(), is_unwanted };

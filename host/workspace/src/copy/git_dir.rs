@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{DOCUMENT_LIMIT, name_matches};
-use ralph_process::{real_path, replace_folder};
+use ralph_process::{real_path, replace_folder, without_credentials};
 
 use super::mirror::{Mirror, list, remove_all};
 use super::pool::Pool;
@@ -188,14 +188,17 @@ impl GitDir<'_> {
                 [b"gitdir: ", pointer.as_os_str().as_bytes(), b"\n"].concat(),
             )?;
             let work_tree = up(name).join("..").join(&path);
-            git2::Config::open(&self.folder().join(name).join("config"))?
-                .set_str("core.worktree", &work_tree.to_string_lossy())?;
+            let config = self.folder().join(name).join("config");
+            if let Ok(text) = fs::read_to_string(&config) {
+                fs::write(&config, without_credentials(&text))?;
+            }
+            git2::Config::open(&config)?.set_str("core.worktree", &work_tree.to_string_lossy())?;
             self.connect_submodules(source, &path)?;
         }
         Ok(())
     }
 
-    /// The user's settings for their repository, in one file.
+    /// The user's settings for their repository, in one file and without credentials.
     fn configuration(&self) -> Result<Vec<u8>> {
         let git = &self.user.git;
         let listed =
@@ -215,7 +218,13 @@ impl GitDir<'_> {
             if is_wanted && !is_in(DROPPED) {
                 let value =
                     replace_folder(parts.next().unwrap_or(b"true"), &self.user.root, self.root);
-                write_setting(&mut file, &key, &value)?;
+                let mut setting = Vec::new();
+                write_setting(&mut setting, &key, &value)?;
+                // A CI job's checkout has its token there.
+                match str::from_utf8(&setting) {
+                    Ok(text) => file.extend(without_credentials(text).as_bytes()),
+                    Err(_) => file.extend(setting),
+                }
             }
         }
         file.extend(OWN_SETTINGS.as_bytes());

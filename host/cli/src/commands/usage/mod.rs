@@ -86,6 +86,16 @@ impl Sums {
                     spend.attempts = 1;
                 }
                 Step::AttemptEnded { usage: Some(usage), .. } => spend.add(usage),
+                Step::SummaryMade(summary) => {
+                    spend.attempts = 1;
+                    summary.usage.into_iter().for_each(|it| spend.add(it));
+                    return self.add(
+                        &project,
+                        &agent_id(&summary.agent, summary.model.as_deref()),
+                        record.at,
+                        spend,
+                    );
+                }
                 _ => return,
             }
             attempts

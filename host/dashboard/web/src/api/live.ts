@@ -2,7 +2,8 @@ import type { Change } from "../api-types";
 import { createStore } from "../store";
 import { refreshAll, refreshProject } from "./cache";
 
-const connection = createStore<"connecting" | "live" | "lost">("connecting");
+/** It is `locked` when the server is back with another token. */
+const connection = createStore<"connecting" | "live" | "lost" | "locked">("connecting");
 
 export const useConnection = connection.useValue;
 
@@ -16,7 +17,12 @@ export function connect(failures = 0) {
   };
   socket.onmessage = ({ data }: MessageEvent<string>) => void refreshProject((JSON.parse(data) as Change).project);
   socket.onclose = () => {
-    connection.set("lost");
-    setTimeout(() => connect(failures + 1), Math.min(250 * 2 ** failures, 5000));
+    // A socket does not tell why it has failed.
+    void fetch("/api/session")
+      .catch(() => undefined)
+      .then((answer) => {
+        connection.set(answer?.status === 401 ? "locked" : "lost");
+        setTimeout(() => connect(failures + 1), Math.min(250 * 2 ** failures, 5000));
+      });
   };
 }

@@ -2,16 +2,16 @@ import { Lock, Unplug } from "lucide-react";
 import { useState, type SyntheticEvent } from "react";
 import { useConnection } from "../api/live";
 import { useSession } from "../api/queries";
-import { keepToken } from "../api/token";
+import { currentToken, keepToken } from "../api/token";
 import { toast } from "../ui/Toast";
 
 /** What holds for every view. */
 export function Notices() {
-  const isLost = useConnection() === "lost";
+  const connection = useConnection();
   const isReadOnly = useSession().data?.can_act === false;
   return (
     <>
-      {isLost && (
+      {connection === "lost" && (
         <div className="callout caution">
           <Unplug aria-hidden />
           <p className="grow">
@@ -20,12 +20,12 @@ export function Notices() {
           </p>
         </div>
       )}
-      {isReadOnly && <ReadOnly />}
+      {(isReadOnly || connection === "locked") && <ReadOnly isLocked={connection === "locked"} />}
     </>
   );
 }
 
-function ReadOnly() {
+function ReadOnly({ isLocked }: { isLocked: boolean }) {
   const session = useSession();
   const [text, setText] = useState("");
   const [isRefused, setRefused] = useState(false);
@@ -33,16 +33,19 @@ function ReadOnly() {
     event.preventDefault();
     // The whole address is easier to copy than a part of it.
     keepToken(text.match(/token=([^&#\s]+)/)?.[1] ?? text.trim());
-    const { data } = await session.refetch();
-    if (data?.can_act) toast("Actions are unlocked in this tab.");
+    // This sets the cookie that the socket needs.
+    await fetch(`/?token=${encodeURIComponent(currentToken() ?? "")}`).catch(() => undefined);
+    const { data, isError } = await session.refetch();
+    if (!isError && data?.can_act) toast("Actions are unlocked in this tab.");
     else setRefused(true);
   };
   return (
     <form className="callout plain" aria-label="Read-only" onSubmit={(event) => void unlock(event)}>
       <Lock aria-hidden />
       <div className="grow">
-        <strong>Read-only.</strong> To answer, steer or stop, open the address that <code>ralph dashboard</code>{" "}
-        printed, or paste its token.
+        <strong>{isLocked ? "The server has a new token." : "Read-only."}</strong> To{" "}
+        {isLocked ? "go on" : "answer, steer or stop"}, open the address that <code>ralph dashboard</code> printed, or
+        paste its token.
         {isRefused && (
           <p className="bad toned" role="alert">
             That is not this server’s token. It changes each time the server starts.

@@ -45,7 +45,7 @@ function ConnectionLight() {
   const state = useConnection();
   return (
     <span className={`light is-${state}`} role="status" aria-label="Connection">
-      {{ connecting: "Connecting", live: "Live", lost: "Reconnecting" }[state]}
+      {{ connecting: "Connecting", live: "Live", lost: "Reconnecting", locked: "Locked" }[state]}
     </span>
   );
 }

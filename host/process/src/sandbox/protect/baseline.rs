@@ -152,15 +152,10 @@ impl Baseline {
 
     /// Gives what to report, and whether all is now as it was.
     pub(super) fn restore(&self, folder: &Path, home: &Path) -> (Vec<Problem>, bool) {
-        let name = format!(
-            "{}-{}",
-            jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6f"),
-            std::process::id()
-        );
         let mut work = Restoration {
             baseline: self,
             copies: folder.join(COPIES),
-            kept: home.join("sandbox/undone").join(name),
+            kept: super::undone_folder(home),
             undone: BTreeSet::new(),
         };
         let failure = |item: &Item, error| {

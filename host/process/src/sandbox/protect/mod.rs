@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use self::baseline::Baseline;
 pub use self::parts::{Part, select_keys};
+pub(crate) use self::tree::{files_under, open_up};
 use crate::launch::Fence;
 
 const GROUPS: &str = "sandbox/protected";
@@ -128,6 +129,12 @@ pub fn recover_from_crashes(home: &Path) -> Vec<Problem> {
 /// Does the same for a folder that was moved after the crash, and so was not found.
 pub fn recover_moved(home: &Path, from: &Path, to: &Path) -> Vec<Problem> {
     group_folders(home).flat_map(|it| Baseline::restore_moved(&it, home, from, to)).collect()
+}
+
+/// A new place for what is taken out of a process's reach, since it could be wanted. It is not made yet.
+pub(super) fn undone_folder(home: &Path) -> PathBuf {
+    let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6f");
+    home.join("sandbox/undone").join(format!("{time}-{}", std::process::id()))
 }
 
 fn group_folders(home: &Path) -> impl Iterator<Item = PathBuf> + use<> {

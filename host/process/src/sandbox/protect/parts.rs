@@ -25,8 +25,13 @@ pub(super) enum Verdict {
 }
 
 impl Part {
-    pub(super) fn leaves_out(&self, root: &Path, path: &Path) -> bool {
+    pub(crate) fn leaves_out(&self, root: &Path, path: &Path) -> bool {
         matches!(self, Self::AllBut(name) if path.starts_with(root.join(name)))
+    }
+
+    /// Whether the protected part of a file has changed. `old` is `None` if there was no file.
+    pub(crate) fn differs(&self, old: Option<&[u8]>, new: &[u8]) -> bool {
+        !matches!(self.compare(old, new), Verdict::Same)
     }
 
     pub(super) fn compare(&self, old: Option<&[u8]>, new: &[u8]) -> Verdict {

@@ -39,7 +39,7 @@ impl Identity {
         self.born?;
         roots
             .iter()
-            .flat_map(|root| walk(root, |_| ()))
+            .flat_map(|root| walk(root.to_owned(), |_| ()))
             .find(|it| Self::of(it).as_ref() == Some(self))
     }
 }
@@ -58,12 +58,17 @@ pub(super) fn entries(root: &Path) -> BTreeMap<PathBuf, Entry> {
         };
         Some((path, entry))
     };
-    walk(root, |_| ()).filter_map(entry).collect()
+    walk(root.to_owned(), |_| ()).filter_map(entry).collect()
+}
+
+/// The regular files at or under `root`.
+pub(crate) fn files_under(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    walk(root.to_owned(), |_| ()).filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_file()))
 }
 
 /// Git would still find a hook in a folder that cannot be listed.
-pub(super) fn open_up(root: &Path) {
-    walk(root, open_folder).for_each(drop);
+pub(crate) fn open_up(root: &Path) {
+    walk(root.to_owned(), open_folder).for_each(drop);
 }
 
 pub(super) fn open_folder(path: &Path) {
@@ -95,8 +100,8 @@ pub(super) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn walk(root: &Path, before_listing: impl Fn(&Path)) -> impl Iterator<Item = PathBuf> {
-    let mut pending = vec![root.to_owned()];
+fn walk(root: PathBuf, before_listing: impl Fn(&Path)) -> impl Iterator<Item = PathBuf> {
+    let mut pending = vec![root];
     std::iter::from_fn(move || {
         let path = pending.pop()?;
         if path.symlink_metadata().is_ok_and(|it| it.is_dir()) {

@@ -1,0 +1,188 @@
+//! Gives a process its own copy of each folder that holds an agent's settings.
+//!
+//! The agent has to write its login and its sessions there, and no tier can allow a folder but for
+//! some of its names. So the process gets another folder. In it the settings are copies that are
+//! thrown away, the other folders are the user's own, and the other files are [mirrored](super::mirror).
+
+use std::collections::BTreeSet;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use ralph_model::Problem;
+
+use super::layout::Layout;
+use super::mirror::{Mirror, Mirrors, is_lock, stays_inside};
+use super::{databases, links};
+use crate::Tier;
+use crate::launch::Fence;
+use crate::sandbox::denials;
+use crate::sandbox::paths::{Resolver, real_path};
+use crate::sandbox::policy::{Policy, StandIn, is_under};
+use crate::sandbox::protect::{Part, Protected, files_under};
+
+/// The folders and files that a process has copies of.
+pub(super) struct AgentState {
+    /// Each folder that has a setting somewhere below it, and could be written.
+    folders: BTreeSet<PathBuf>,
+    settings: Vec<Setting>,
+    ralph_home: PathBuf,
+    mirrors: Option<Mirrors>,
+}
+
+struct Setting {
+    protected: Protected,
+    /// What its copy was given. `None` if it is missing, or a folder.
+    content: Option<Vec<u8>>,
+    existed: bool,
+}
+
+impl AgentState {
+    /// Makes the copies, and changes the policy so that the originals can only be read.
+    pub(super) fn copy(fence: &mut Fence, layout: &Layout) -> io::Result<Self> {
+        let policy = &mut fence.policy;
+        // Seatbelt can refuse a write by its path, so it needs a copy only for other content.
+        let needs_copy =
+            |it: &&Protected| fence.tier != Tier::Seatbelt || policy.copies.contains_key(&it.path);
+        let folders: BTreeSet<PathBuf> = (policy.settings.iter().filter(needs_copy))
+            .flat_map(|it| {
+                it.path.ancestors().skip(usize::from(!matches!(it.part, Part::AllBut(_))))
+            })
+            .filter(|it| policy.may_write(it) && it.is_dir() && !it.is_symlink())
+            .map(Path::to_owned)
+            .collect();
+        let outer = Vec::from_iter(folders.iter().cloned());
+        let is_copied = |it: &Protected| {
+            is_under(&it.path, &outer) || !policy.may_write(&it.path.with_file_name(""))
+        };
+        let (copied, frozen): (Vec<_>, _) = policy.settings.iter().cloned().partition(is_copied);
+        policy.settings = frozen;
+
+        let mut state =
+            Self { folders, settings: Vec::new(), ralph_home: fence.home.clone(), mirrors: None };
+        let mut linked = Vec::new();
+        for protected in copied {
+            let path = &protected.path;
+            let own = policy.copies.get(path).map(|it| it.clone().into_bytes());
+            let content = own.or_else(|| fs::read(path).ok());
+            if let Some(bytes) = &content {
+                let place = layout.make_room_for(path)?;
+                fs::write(&place, bytes)?;
+                let mode = path.metadata().map_or(0, |it| it.permissions().mode());
+                fs::set_permissions(place, PermissionsExt::from_mode(mode | 0o600))?;
+            }
+            // The user may have linked a skill or a command from elsewhere.
+            let entries = path.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+            linked.extend(entries.filter(|it| it.is_symlink()));
+            let real = real_path(path);
+            if real.is_dir() && policy.writable.contains(&real) {
+                policy.readable.push(real.clone());
+            }
+            policy.writable.retain(|it| *it != real);
+            state.settings.push(Setting { existed: path.exists(), protected, content });
+        }
+        let mut mirrors = Vec::new();
+        for folder in state.folders.clone() {
+            fs::create_dir_all(layout.place_of(&folder))?;
+            linked.extend(state.fill(&folder, policy, layout)?);
+            policy.writable.extend(databases::link(&state.ralph_home, &folder, layout)?);
+            if let Some(skipped) = state.skipped_in(&folder) {
+                mirrors.push(Mirror::open(&folder, &layout.place_of(&folder), skipped)?);
+            }
+        }
+        policy.writable.retain(|it| !state.folders.contains(it));
+        policy.readable.extend(state.folders.iter().cloned());
+        policy.show_needed(&mut Resolver::default(), &linked);
+        if !mirrors.is_empty() {
+            state.mirrors = Some(Mirrors::start(mirrors));
+        }
+        Ok(state)
+    }
+
+    /// The user's paths that have a copy.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        let files = self.settings.iter().filter(|it| it.content.is_some());
+        self.folders.iter().chain(files.map(|it| &it.protected.path))
+    }
+
+    fn setting(&self, path: &Path) -> Option<&Setting> {
+        self.settings.iter().find(|it| it.protected.path == path)
+    }
+
+    /// The paths below a folder that never go back to the user. `None` if none does.
+    fn skipped_in(&self, folder: &Path) -> Option<Vec<PathBuf>> {
+        let paths = self.settings.iter().map(|it| &it.protected.path).chain(&self.folders);
+        let inside = paths.filter(|it| *it != folder).filter_map(|it| it.strip_prefix(folder).ok());
+        self.setting(folder).is_none().then(|| inside.map(Path::to_owned).collect())
+    }
+
+    /// Puts into a folder's copy what is neither copied nor mirrored. Gives the links among that.
+    fn fill(
+        &self,
+        folder: &Path,
+        policy: &mut Policy,
+        layout: &Layout,
+    ) -> io::Result<Vec<PathBuf>> {
+        let own_part = self.setting(folder).map(|it| &it.protected.part);
+        let mut linked = Vec::new();
+        for entry in fs::read_dir(folder)?.flatten() {
+            let path = entry.path();
+            let name = entry.file_name();
+            let Ok(metadata) = entry.metadata() else { continue };
+            let is_left_out = matches!(own_part, Some(Part::AllBut(it)) if name == **it);
+            let has_copy = self.paths().any(|it| *it == path);
+            if is_left_out || has_copy || policy.hidden.contains(&path) {
+                continue;
+            }
+            let is_setting = own_part.is_some() || self.setting(&path).is_some();
+            let is_lifted = policy.writable.contains(&path);
+            let is_program = metadata.is_file() && metadata.permissions().mode() & 0o111 != 0;
+            if metadata.is_symlink() {
+                if is_setting || !stays_inside(&fs::read_link(&path)?) {
+                    links::make(&real_path(&path), &layout.place_of(&path))?;
+                }
+                linked.push(path);
+            } else if is_lifted
+                || is_setting
+                || is_program
+                || (metadata.is_dir() && !is_lock(&name))
+            {
+                let is_writable = is_lifted || !(is_setting || is_program);
+                policy.writable.extend(is_writable.then(|| path.clone()));
+                policy.stand_ins.push(StandIn { place: path.clone(), source: path, is_writable });
+            }
+        }
+        Ok(linked)
+    }
+
+    /// Gives the user what is new in the copies, and tells of each setting that was changed there.
+    pub(super) fn finish(mut self, layout: &Layout) -> Vec<Problem> {
+        let mut incidents = self.mirrors.take().map(Mirrors::finish).unwrap_or_default();
+        for folder in &self.folders {
+            let _ = databases::keep_new(&self.ralph_home, folder, layout);
+        }
+        let changed =
+            self.settings.iter().filter(|it| it.was_changed(&layout.place_of(&it.protected.path)));
+        let changed = Vec::from_iter(changed.map(|it| it.protected.path.as_path()));
+        incidents.extend((!changed.is_empty()).then(|| denials::changed_settings(&changed)));
+        incidents
+    }
+}
+
+impl Setting {
+    /// Whether the process has changed its copy, which lies at `place`, in a way that matters.
+    fn was_changed(&self, place: &Path) -> bool {
+        const SIZE_LIMIT: u64 = 64 << 20;
+        let Protected { part, is_transient, .. } = &self.protected;
+        if *is_transient || real_path(place) != place || (self.existed && self.content.is_none()) {
+            return false;
+        }
+        match place.metadata() {
+            Ok(it) if it.is_file() && it.len() <= SIZE_LIMIT => {
+                fs::read(place).is_ok_and(|new| part.differs(self.content.as_deref(), &new))
+            }
+            _ => files_under(place).any(|it| !part.leaves_out(place, &it)),
+        }
+    }
+}

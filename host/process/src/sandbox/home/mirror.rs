@@ -1,0 +1,366 @@
+//! Keeps the files in a folder and in a process's copy of it alike, while the process runs.
+//!
+//! A login is refreshed by replacing its file, and the old one then stops working. So a change has
+//! to reach the user's own sessions and other workers at once, and so do the locks around it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::OwnedFd;
+use std::path::{Component, Path, PathBuf};
+use std::thread::JoinHandle;
+
+use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
+use ralph_model::Problem;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+/// A larger file is no login, and the process does without it.
+const SIZE_LIMIT: u64 = 8 << 20;
+const DRAFT: &str = ".ralph-draft";
+
+/// The SQLite database that a file of this name is, or is a part of, as `a.db-wal` is of `a.db`.
+pub(super) fn database_of(name: &OsStr) -> Option<String> {
+    let (stem, ending) = name.to_str()?.rsplit_once('.')?;
+    let ending = ending.split('-').next()?;
+    ["db", "sqlite", "sqlite3"].contains(&ending).then(|| format!("{stem}.{ending}"))
+}
+
+/// Whether a folder of this name is a lock, which is taken by making it.
+pub(super) fn is_lock(name: &OsStr) -> bool {
+    name.as_encoded_bytes().ends_with(b".lock")
+}
+
+/// Whether a link with this target leads to something in its own folder.
+pub(super) fn stays_inside(target: &Path) -> bool {
+    target.components().all(|it| matches!(it, Component::Normal(_)))
+}
+
+/// What is at a name. Any change to it makes another value.
+#[derive(Debug, Clone, PartialEq)]
+enum Entry {
+    File {
+        inode: u64,
+        length: u64,
+        modified: (i64, i64),
+    },
+    Lock,
+    Link(PathBuf),
+    /// Anything else. It is neither mirrored nor replaced.
+    Other,
+}
+
+impl Entry {
+    fn at(folder: &Dir, name: &OsStr) -> Option<Self> {
+        let metadata = folder.symlink_metadata(name).ok()?;
+        let is_plain = metadata.mode() & 0o111 == 0 && metadata.len() <= SIZE_LIMIT;
+        Some(match folder.read_link_contents(name) {
+            Ok(target) if stays_inside(&target) => Self::Link(target),
+            _ if metadata.is_dir() && is_lock(name) => Self::Lock,
+            _ if metadata.is_file() && is_plain && database_of(name).is_none() => {
+                Self::file(&metadata)
+            }
+            _ => Self::Other,
+        })
+    }
+
+    fn file(metadata: &Metadata) -> Self {
+        let modified = (metadata.mtime(), metadata.mtime_nsec());
+        Self::File { inode: metadata.ino(), length: metadata.len(), modified }
+    }
+}
+
+/// Both sides of a name, as they were when they were last alike.
+#[derive(Default)]
+struct Known {
+    original: Option<Entry>,
+    copy: Option<Entry>,
+    /// The process made it. Only then may the process remove it for the user too.
+    is_own: bool,
+}
+
+/// One folder and its copy. The process can put links in the copy, so neither is used by its path.
+pub(super) struct Mirror {
+    paths: [PathBuf; 2],
+    original: Dir,
+    copy: Dir,
+    /// What never goes back to the user, by its path from the folder.
+    skipped: Vec<PathBuf>,
+    known: BTreeMap<OsString, Known>,
+}
+
+impl Mirror {
+    /// Gives the copy the original's files.
+    pub(super) fn open(original: &Path, copy: &Path, skipped: Vec<PathBuf>) -> io::Result<Self> {
+        let open = |path| Dir::open_ambient_dir(path, cap_std::ambient_authority());
+        let mut mirror = Self {
+            paths: [original.to_owned(), copy.to_owned()],
+            original: open(original)?,
+            copy: open(copy)?,
+            skipped,
+            known: BTreeMap::new(),
+        };
+        let _ = mirror.update();
+        Ok(mirror)
+    }
+
+    /// Passes on each change since the last time. Where both sides have changed, the user's wins.
+    fn update(&mut self) -> io::Result<()> {
+        let mut names = BTreeSet::from_iter(self.known.keys().cloned());
+        names.extend([&self.original, &self.copy].into_iter().flat_map(names_in));
+        names.retain(|name| {
+            !name.as_encoded_bytes().starts_with(DRAFT.as_bytes())
+                && !self.skipped.iter().any(|it| it == name)
+        });
+        let mut outcome = Ok(());
+        for name in names {
+            let original = Entry::at(&self.original, &name);
+            let copy = Entry::at(&self.copy, &name);
+            let known = self.known.entry(name.clone()).or_default();
+            if [&original, &copy].contains(&&Some(Entry::Other)) {
+                continue;
+            }
+            if original != known.original {
+                if let Ok(written) = transfer(&self.original, &self.copy, &name, original.as_ref())
+                {
+                    *known = Known { original, copy: written, is_own: false };
+                }
+            } else if copy != known.copy && (copy.is_some() || known.is_own) {
+                match transfer(&self.copy, &self.original, &name, copy.as_ref()) {
+                    Ok(written) => {
+                        let is_own = known.is_own || original.is_none();
+                        *known = Known { original: written, copy, is_own };
+                    }
+                    Err(error) => outcome = Err(error),
+                }
+            }
+        }
+        self.known.retain(|_, it| it.original.is_some() || it.copy.is_some());
+        outcome
+    }
+
+    /// Gives the user the folders that the process has made, such as that of its first session.
+    fn keep_new_folders(&self, folder: &Path) -> io::Result<()> {
+        let is_top = folder == Path::new("");
+        for entry in self.copy.read_dir(Path::new(".").join(folder))?.flatten() {
+            let path = folder.join(entry.file_name());
+            let is_folder = entry.file_type()?.is_dir();
+            if self.skipped.contains(&path) || (is_top && (!is_folder || is_lock(path.as_ref()))) {
+                continue;
+            }
+            let holds_skipped = self.skipped.iter().any(|it| it.starts_with(&path));
+            let is_new = self.original.symlink_metadata(&path).is_err();
+            if is_new && !holds_skipped && self.copy.rename(&path, &self.original, &path).is_ok() {
+                continue;
+            }
+            if is_folder {
+                self.original.create_dir_all(&path)?;
+                self.keep_new_folders(&path)?;
+            } else if is_new && entry.file_type()?.is_file() {
+                self.copy.copy(&path, &self.original, &path)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn names_in(folder: &Dir) -> Vec<OsString> {
+    folder.entries().into_iter().flatten().flatten().map(|it| it.file_name()).collect()
+}
+
+/// Makes `name` in `to` what it is in `from`, and gives what it then is there.
+fn transfer(
+    from: &Dir,
+    to: &Dir,
+    name: &OsStr,
+    entry: Option<&Entry>,
+) -> io::Result<Option<Entry>> {
+    let present = Entry::at(to, name);
+    if let Some(Entry::File { .. }) = entry {
+        return transfer_file(from, to, name).map(Some);
+    }
+    if present.as_ref() != entry {
+        match present {
+            Some(Entry::Lock) => to.remove_dir_all(name)?,
+            Some(_) => to.remove_file(name)?,
+            None => {}
+        }
+        match entry {
+            Some(Entry::Link(target)) => to.symlink(target, name)?,
+            Some(_) => to.create_dir(name)?,
+            None => {}
+        }
+    }
+    Ok(entry.cloned())
+}
+
+fn transfer_file(from: &Dir, to: &Dir, name: &OsStr) -> io::Result<Entry> {
+    let open = |folder: &Dir, options: &mut OpenOptions| {
+        let file =
+            folder.open_with(name, options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK))?;
+        let mut bytes = Vec::new();
+        (&file).take(SIZE_LIMIT).read_to_end(&mut bytes).map(|_| (file, bytes))
+    };
+    let (source, new) = open(from, OpenOptions::new().read(true))?;
+    // A log that has only grown stays the same file, for those who follow it.
+    if let Ok((mut file, old)) = open(to, OpenOptions::new().read(true).append(true))
+        && !old.is_empty()
+        && new.starts_with(&old)
+    {
+        file.write_all(&new[old.len()..])?;
+        return Ok(Entry::file(&file.metadata()?));
+    }
+    let draft = format!("{DRAFT}-{}", std::process::id());
+    let _ = to.remove_file(&draft);
+    let mode = source.metadata()?.mode() & 0o666;
+    let mut file =
+        to.open_with(&draft, OpenOptions::new().write(true).create_new(true).mode(mode))?;
+    file.write_all(&new)?;
+    let written = Entry::file(&file.metadata()?);
+    to.rename(&draft, to, name).map(|()| written)
+}
+
+/// Mirrors that a thread keeps up to date.
+pub(super) struct Mirrors {
+    /// Closing it ends the thread.
+    stop: Option<PipeWriter>,
+    thread: JoinHandle<Vec<Mirror>>,
+}
+
+impl Mirrors {
+    pub(super) fn start(mut mirrors: Vec<Mirror>) -> Self {
+        let (stopped, stop) = io::pipe().ok().unzip();
+        let thread = std::thread::spawn(move || {
+            let notices = watch(mirrors.iter().flat_map(|it| &it.paths));
+            while stopped.as_ref().is_some_and(|it| await_change(it, notices.as_ref())) {
+                mirrors.iter_mut().for_each(|it| _ = it.update());
+            }
+            mirrors
+        });
+        Self { stop, thread }
+    }
+
+    /// Passes on the last changes, and tells of those that could not be saved.
+    pub(super) fn finish(self) -> Vec<Problem> {
+        drop(self.stop);
+        let failure = |mut mirror: Mirror| {
+            let error = mirror.update().and(mirror.keep_new_folders("".as_ref())).err()?;
+            Some(Problem::new(
+                format!(
+                    "an agent's changes to `{}` could not be saved: {error}",
+                    mirror.paths[0].display()
+                ),
+                "Make room on the disk, or make that folder writable. The agent may need a new login.",
+            ))
+        };
+        self.thread.join().unwrap_or_default().into_iter().filter_map(failure).collect()
+    }
+}
+
+/// A descriptor that becomes readable when a file in one of the folders has been written.
+#[cfg(target_os = "linux")]
+fn watch<'a>(folders: impl Iterator<Item = &'a PathBuf>) -> Option<OwnedFd> {
+    use rustix::fs::inotify::{CreateFlags, WatchFlags, add_watch, init};
+
+    let notices = init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
+    let events =
+        WatchFlags::CLOSE_WRITE | WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
+    for folder in folders {
+        add_watch(&notices, folder, events | WatchFlags::DONT_FOLLOW).ok()?;
+    }
+    Some(notices)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn watch<'a>(_: impl Iterator<Item = &'a PathBuf>) -> Option<OwnedFd> {
+    None
+}
+
+/// Waits for a notice or, since a log stays open, for a moment. False once it is time to stop.
+fn await_change(stopped: &PipeReader, notices: Option<&OwnedFd>) -> bool {
+    let pause =
+        Timespec { tv_sec: 0, tv_nsec: if notices.is_some() { 999_000_000 } else { 100_000_000 } };
+    let mut watched = vec![PollFd::new(stopped, PollFlags::IN)];
+    watched.extend(notices.map(|it| PollFd::new(it, PollFlags::IN)));
+    let _ = poll(&mut watched, Some(&pause));
+    while notices.is_some_and(|it| rustix::io::read(it, &mut [0; 4096]).is_ok()) {}
+    watched[0].revents().is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    fn mirrored(files: &[&str]) -> (tempfile::TempDir, PathBuf, PathBuf, Mirror) {
+        let folder = tempfile::tempdir().unwrap();
+        let [original, copy] = ["original", "copy"].map(|it| folder.path().join(it));
+        fs::create_dir(&original).unwrap();
+        fs::create_dir(&copy).unwrap();
+        files.iter().for_each(|it| fs::write(original.join(it), "old").unwrap());
+        let skipped = ["settings.json", "plugins/installed.json"].map(PathBuf::from).into();
+        let mirror = Mirror::open(&original, &copy, skipped).unwrap();
+        (folder, original, copy, mirror)
+    }
+
+    fn read(path: PathBuf) -> String {
+        fs::read_to_string(path).unwrap_or_else(|_| "missing".to_owned())
+    }
+
+    #[test]
+    fn changes_go_both_ways_and_the_users_wins() {
+        let (_folder, original, copy, mut mirror) = mirrored(&["login", "theirs", "both", "gone"]);
+        fs::write(copy.join("login"), "refreshed").unwrap();
+        fs::write(original.join("theirs"), "the user's").unwrap();
+        fs::write(original.join("both"), "the user's").unwrap();
+        fs::write(copy.join("both"), "the agent's").unwrap();
+        fs::remove_file(copy.join("gone")).unwrap();
+        mirror.update().unwrap();
+        let names = ["login", "theirs", "both", "gone"];
+        assert_eq!(
+            names.map(|it| read(original.join(it))),
+            ["refreshed", "the user's", "the user's", "old"]
+        );
+        assert_eq!(
+            names.map(|it| read(copy.join(it))),
+            ["refreshed", "the user's", "the user's", "missing"]
+        );
+    }
+
+    #[test]
+    fn a_lock_is_held_on_both_sides_until_its_holder_lets_go() {
+        let (_folder, original, copy, mut mirror) = mirrored(&[]);
+        for (holder, other) in [(&copy, &original), (&original, &copy)] {
+            fs::create_dir(holder.join("refresh.lock")).unwrap();
+            mirror.update().unwrap();
+            assert!(other.join("refresh.lock").is_dir());
+            fs::remove_dir(holder.join("refresh.lock")).unwrap();
+            mirror.update().unwrap();
+            assert!(!other.join("refresh.lock").exists());
+        }
+    }
+
+    #[test]
+    fn settings_programs_databases_and_links_that_lead_out_stay_in_the_copy() {
+        use std::os::unix::fs::{PermissionsExt, symlink};
+
+        let (folder, original, copy, mut mirror) = mirrored(&["replaced"]);
+        fs::write(folder.path().join("secret"), "hidden").unwrap();
+        fs::create_dir_all(copy.join("plugins/store")).unwrap();
+        for name in
+            ["settings.json", "run.sh", "a.sqlite-wal", "plugins/installed.json", "plugins/store/a"]
+        {
+            fs::write(copy.join(name), "new").unwrap();
+        }
+        fs::set_permissions(copy.join("run.sh"), fs::Permissions::from_mode(0o755)).unwrap();
+        fs::remove_file(copy.join("replaced")).unwrap();
+        symlink("../secret", copy.join("replaced")).unwrap();
+        mirror.update().unwrap();
+        mirror.keep_new_folders("".as_ref()).unwrap();
+        let kept = Vec::from_iter(
+            crate::sandbox::protect::files_under(&original).collect::<BTreeSet<_>>(),
+        );
+        assert_eq!(kept, ["plugins/store/a", "replaced"].map(|it| original.join(it)));
+        assert_eq!(read(original.join("replaced")), "old");
+    }
+}

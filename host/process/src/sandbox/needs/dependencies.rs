@@ -1,0 +1,153 @@
+//! Finds the packages outside the project that its manifests name by a path.
+//!
+//! It reads every format in the same way: any word that leads out of the project to a package or to
+//! a package's archive counts.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::is_too_wide;
+use crate::sandbox::paths::{expand, join};
+
+const MANIFESTS: [&str; 23] = [
+    "CMakeLists.txt",
+    "Cargo.toml",
+    "Gemfile",
+    "Package.swift",
+    "Pipfile",
+    "build.zig.zon",
+    "cabal.project",
+    "composer.json",
+    "deno.json",
+    "deps.edn",
+    "go.mod",
+    "go.work",
+    "mix.exs",
+    "package.json",
+    "pnpm-workspace.yaml",
+    "pom.xml",
+    "pubspec.yaml",
+    "pyproject.toml",
+    "settings.gradle",
+    "settings.gradle.kts",
+    "setup.cfg",
+    "setup.py",
+    "stack.yaml",
+];
+const MANIFEST_ENDINGS: [&str; 4] = [".cabal", ".csproj", ".fsproj", ".gemspec"];
+const ARCHIVES: [&str; 5] = [".gem", ".jar", ".tar.gz", ".tgz", ".whl"];
+const SKIPPED_FOLDERS: [&str; 5] = ["build", "dist", "node_modules", "target", "vendor"];
+/// How far below a project's top, and in how many folders, manifests are looked for.
+const DEPTH: u32 = 2;
+const MOST_FOLDERS: usize = 200;
+const MANIFEST_LIMIT: u64 = 256 << 10;
+
+/// The path dependencies of the project at `root`, and theirs in turn.
+pub(super) fn of(root: &Path) -> Vec<PathBuf> {
+    let mut found = BTreeSet::new();
+    let mut seen = BTreeSet::new();
+    let mut pending = VecDeque::from([(root.to_owned(), 0)]);
+    while let Some((folder, depth)) = pending.pop_front().filter(|_| seen.len() < MOST_FOLDERS) {
+        if !seen.insert(folder.clone()) {
+            continue;
+        }
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let Ok(kind) = entry.file_type() else { continue };
+            let is_skipped = name.starts_with('.') || SKIPPED_FOLDERS.contains(&name.as_str());
+            if kind.is_dir() && depth < DEPTH && !is_skipped {
+                pending.push_back((entry.path(), depth + 1));
+            } else if kind.is_file() && is_manifest(&name) {
+                for package in packages_named_in(&entry.path()).filter(|it| !it.starts_with(root)) {
+                    let workspace = workspace_of(&package).filter(|it| !root.starts_with(it));
+                    pending.push_front((package.clone(), DEPTH));
+                    pending.extend(workspace.clone().map(|it| (it, DEPTH)));
+                    found.insert(workspace.unwrap_or(package));
+                }
+            }
+        }
+    }
+    found.into_iter().collect()
+}
+
+fn is_manifest(name: &str) -> bool {
+    MANIFESTS.contains(&name)
+        || MANIFEST_ENDINGS.iter().any(|it| name.ends_with(it))
+        || (name.starts_with("requirements") && name.ends_with(".txt"))
+}
+
+fn packages_named_in(manifest: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let mut text = String::new();
+    let _ =
+        std::fs::File::open(manifest).map(|it| it.take(MANIFEST_LIMIT).read_to_string(&mut text));
+    let folder = manifest.with_file_name("");
+    let text = text.replace('\\', "/");
+    // A quoted path may have spaces.
+    let quoted = text.lines().flat_map(|it| it.split(['"', '\'']).skip(1).step_by(2));
+    let words = text.split(|it: char| it.is_whitespace() || "\"'=,()[]<>".contains(it));
+    let paths = words.chain(quoted).filter_map(|word| {
+        let prefixes = ["git+file://", "file://", "file:", "link:", "portal:"];
+        let word = prefixes.iter().find_map(|it| word.strip_prefix(it)).unwrap_or(word);
+        let word = word.split('#').next().unwrap_or(word).trim_start_matches("./");
+        let leads_out = ["../", "/", "~/"].iter().any(|it| word.starts_with(it));
+        Some(join(&folder, &expand(word.as_ref()).filter(|_| leads_out)?))
+    });
+    BTreeSet::from_iter(paths).into_iter().filter_map(package_at)
+}
+
+/// The package that a path stands for: a folder with a manifest, that manifest, or an archive.
+fn package_at(path: PathBuf) -> Option<PathBuf> {
+    let name = path.file_name()?.to_str()?;
+    if path.is_file() && ARCHIVES.iter().any(|it| name.ends_with(it)) {
+        return Some(path);
+    }
+    let folder = if is_manifest(name) { path.parent()?.to_owned() } else { path };
+    let mut names = folder.read_dir().ok()?.flatten().map(|it| it.file_name());
+    let has_manifest = names.any(|it| is_manifest(&it.to_string_lossy()));
+    (has_manifest && !is_too_wide(&folder)).then_some(folder)
+}
+
+/// A crate takes its version and its dependencies from the Cargo workspace that it lies in.
+fn workspace_of(package: &Path) -> Option<PathBuf> {
+    let read = |folder: &Path| std::fs::read_to_string(folder.join("Cargo.toml")).ok();
+    read(package)?;
+    let mut folders = package.ancestors().take_while(|it| !is_too_wide(it));
+    folders.find(|it| read(it).is_some_and(|it| it.contains("[workspace"))).map(Path::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_packages_that_a_manifest_names_are_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        for (path, text) in [
+            ("app/Cargo.toml", "a = { path = '../libs/crates/a' }\nnotes = '../notes'"),
+            (
+                "app/web/ui/package.json",
+                r#"{"dependencies": {"b": "file:../../../my lib", "c": "../../../c.tgz"}}"#,
+            ),
+            ("app/go.mod", "replace example.org/d => ../d\n"),
+            ("app/requirements-dev.txt", "-e ../e[test]\n-e ./inner\n"),
+            ("app/inner/setup.py", ""),
+            ("app/README.md", "See ../other"),
+            ("libs/Cargo.toml", "[workspace]"),
+            ("libs/crates/a/Cargo.toml", "[dependencies]\nf.path = '../../../f'"),
+            ("my lib/package.json", "{}"),
+            ("c.tgz", ""),
+            ("d/go.mod", ""),
+            ("e/pyproject.toml", ""),
+            ("f/Cargo.toml", ""),
+            ("notes/diary.txt", ""),
+            ("other/package.json", "{}"),
+        ] {
+            std::fs::create_dir_all(top.join(path).parent().unwrap()).unwrap();
+            std::fs::write(top.join(path), text).unwrap();
+        }
+        let expected = ["c.tgz", "d", "e", "f", "libs", "my lib"].map(|it| top.join(it));
+        assert_eq!(of(&top.join("app")), expected);
+    }
+}

@@ -1,0 +1,119 @@
+//! Finds the compilers, interpreters and other programs that the user has installed.
+
+use std::path::{Path, PathBuf};
+
+use super::is_too_wide;
+use crate::sandbox::environment::{Change, set};
+use crate::sandbox::paths::{expand, real_path, usual_places};
+
+const LIST: &str = include_str!("toolchains.txt");
+
+fn entries() -> impl Iterator<Item = &'static str> {
+    LIST.lines().filter(|it| !it.is_empty() && !it.starts_with('#'))
+}
+
+/// The folders of version managers, and those that variables such as `JAVA_HOME` name.
+pub(super) fn listed() -> Vec<PathBuf> {
+    let named = |variable: &str| {
+        let value = std::env::var_os(variable).unwrap_or_default();
+        Vec::from_iter(std::env::split_paths(&value).filter(|it| it.is_absolute()))
+    };
+    let places = |entry: &str| match (entry.strip_prefix('$'), entry.split_once('=')) {
+        (Some(variable), _) => named(variable),
+        (None, Some((variable, usual))) => [named(variable), usual_places(usual)].concat(),
+        (None, None) => usual_places(entry),
+    };
+    entries().flat_map(places).collect()
+}
+
+/// Points each version manager at its real folder. Where `HOME` is another in each process, a path
+/// below it that a tool has noted down would lead nowhere in the next.
+pub(in crate::sandbox) fn pinned_variables() -> Vec<Change> {
+    let unset =
+        entries().filter_map(|it| it.split_once('=')).filter(|it| std::env::var_os(it.0).is_none());
+    unset
+        .filter_map(|(name, usual)| {
+            Some(set(name, usual_places(usual).into_iter().find(|it| it.is_dir())?))
+        })
+        .collect()
+}
+
+/// The folders on `PATH`, with the installations that they belong to or have links into.
+pub(super) fn on_path() -> Vec<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let mut found = Vec::new();
+    for folder in std::env::split_paths(&path).filter(|it| it.is_absolute()) {
+        // The system's own folders are large, and have no links to the user's files.
+        let is_systems =
+            ["/bin", "/sbin", "/usr/bin", "/usr/sbin"].iter().any(|it| folder == Path::new(it));
+        if is_systems || folder.starts_with("/mnt") {
+            continue;
+        }
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let links = entries.filter(|it| it.file_type().is_ok_and(|it| it.is_symlink()));
+        let leads_elsewhere =
+            |link: &PathBuf| link.read_link().is_ok_and(|it| it.components().count() > 1);
+        found.extend(
+            links.map(|it| it.path()).filter(leads_elsewhere).flat_map(|it| of_program(&it)),
+        );
+        found.extend(installation(&real_path(&folder)));
+        found.push(folder);
+    }
+    found.sort();
+    found.dedup();
+    found
+}
+
+/// What a program needs to run: itself, and the installation that it is a part of.
+pub(in crate::sandbox) fn of_program(program: &Path) -> Vec<PathBuf> {
+    let real = real_path(program);
+    let mut needed = real.parent().map(installation).unwrap_or_default();
+    needed.push(program.to_owned());
+    needed
+}
+
+/// The installation that a folder of programs belongs to.
+fn installation(folder: &Path) -> Vec<PathBuf> {
+    if let Some(packages) = folder.ancestors().filter(|it| it.ends_with("node_modules")).last() {
+        return vec![packages.to_owned()];
+    }
+    let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin")) else {
+        // Installers unpack each release of a program there.
+        let is_below =
+            |place: &&str| expand(place.as_ref()).is_some_and(|it| folder.starts_with(it));
+        let is_unpacked = ["~/.local/share", "~/.local/opt", "~/opt"].iter().any(is_below);
+        return Vec::from_iter((is_unpacked && !is_too_wide(folder)).then(|| folder.to_owned()));
+    };
+    let parts = ["lib", "lib64", "libexec", "include", "pkg"].map(|it| prefix.join(it));
+    let parts = Vec::from_iter(parts.into_iter().filter(|it| it.is_dir()));
+    let is_project = prefix.join(".git").exists();
+    if parts.is_empty() || is_project || is_too_wide(prefix) {
+        parts
+    } else {
+        vec![prefix.to_owned()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_brings_its_installation_but_no_project_or_dotfiles() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        for path in ["jdk/lib", "dotfiles/bin", "app/lib", "app/.git", "tools/node_modules/a/bin"] {
+            std::fs::create_dir_all(root.join(path)).unwrap();
+        }
+        for (program, expected) in [
+            ("jdk/bin/java", &["jdk"][..]),
+            ("dotfiles/bin/backup", &[]),
+            ("app/bin/rails", &["app/lib"]),
+            ("tools/node_modules/a/bin/a.js", &["tools/node_modules"]),
+        ] {
+            let expected =
+                Vec::from_iter(expected.iter().chain([&program]).map(|it| root.join(it)));
+            assert_eq!(of_program(&root.join(program)), expected);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The temporary folders of a sandbox's processes.
+
+use std::path::{Path, PathBuf};
+
+use ralph_model::Problem;
+
+use crate::{Scratch, scratch};
+
+#[derive(Debug)]
+pub(super) struct Temp {
+    folder: Scratch,
+    /// Side by side, so that no process can put a link in the place of either.
+    named: PathBuf,
+    mounted: PathBuf,
+}
+
+impl Temp {
+    pub(super) fn inside(parent: &Path) -> Result<Self, Problem> {
+        let folder = Scratch::inside(parent).map_err(|error| {
+            let message =
+                format!("failed to make a temporary folder in `{}`: {error}", parent.display());
+            Problem::new(message, "Set `TMPDIR` to a folder that you can write.")
+        })?;
+        let temp =
+            Self { named: folder.path().join("t"), mounted: folder.path().join("tmp"), folder };
+        temp.make();
+        Ok(temp)
+    }
+
+    /// The one that `TMPDIR` names.
+    pub(super) fn path(&self) -> &Path {
+        &self.named
+    }
+
+    /// The one that is mounted at `/tmp`.
+    pub(super) fn in_place_of_tmp(&self) -> &Path {
+        &self.mounted
+    }
+
+    /// Makes them, or makes them again after a process has cleared out a shared `/tmp`.
+    pub(super) fn make(&self) {
+        use std::os::unix::fs::DirBuilderExt;
+
+        for path in [&self.named, &self.mounted].into_iter().filter(|it| !it.exists()) {
+            let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+        }
+    }
+
+    pub(super) fn remove(&self) {
+        scratch::remove(self.folder.path());
+    }
+}
