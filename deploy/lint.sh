@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Lints the Dockerfile, the workflow and the Job, and fails on any finding.
+# Lints the Dockerfile, the workflows and the Job, and fails on any finding.
 # Needs python3 with venv, and npm. The linters go into target/deploy-lint/.
 # shellcheck disable=SC2329 # `check` calls the linters by name.
 set -euo pipefail
@@ -118,6 +118,8 @@ check dockerfile_shell Dockerfile 's/; esac/;/' SC1072
 check workflow_syntax deploy/github-actions.yml 's/needs: run/needs: nothing/' job-needs
 check workflow_syntax deploy/github-actions.yml 's/"\(.MAX_COST\)"/\1/' SC2086
 check workflow_security deploy/github-actions.yml 's/[$]MAX_COST/$\{{ github.head_ref }}/' template-injection
+check workflow_syntax .github/workflows/ci.yml 's/runs-on:/run-on:/' syntax-check
+check workflow_security .github/workflows/ci.yml 's/persist-credentials: false/fetch-depth: 1/' artipacked
 check job_schema deploy/kubernetes-job.yaml 's/backoffLimit:/backofLimit:/' backofLimit
 check job_schema deploy/kubernetes-job.yaml 's/^kind: Job/kind: Jobs/' Jobs
 check job_shell deploy/kubernetes-job.yaml 's/"\(.REPOSITORY\)"/\1/' SC2086

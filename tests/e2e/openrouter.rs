@@ -1,7 +1,7 @@
 //! The agent that lives in a plugin, against the rig's model server.
 
-use std::fs;
-use std::os::unix::fs::FileExt;
+#[cfg(target_os = "linux")]
+use std::{fs, os::unix::fs::FileExt};
 
 use serde_json::{Value, json};
 
@@ -235,6 +235,7 @@ fn another_endpoint_needs_no_key_and_a_project_cannot_choose_one_unasked() {
 }
 
 /// Wasmtime reserves gigabytes for each linear memory, and makes only their start accessible.
+#[cfg(target_os = "linux")]
 fn linear_memories(process: u32) -> Vec<Vec<u8>> {
     let memory = fs::File::open(format!("/proc/{process}/mem")).unwrap();
     let (mut found, mut current) = (Vec::new(), Vec::new());

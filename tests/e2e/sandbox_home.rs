@@ -9,13 +9,13 @@ use crate::support::{Env, Output, RALPH, assert_has};
 
 #[test]
 fn the_home_folder_is_closed_but_for_toolchains_settings_and_path_dependencies() {
-    const CLOSED: &str = ".bashrc code/other/.env code/other/main.c code/lib/.env dotfiles/zshrc .local/share/notes/a";
-    const OPEN: &str = "code/lib/main.c dotfiles/bin/tool .nvm/alias/default sdk2/lib/a .config/git/ignore dotfiles/ignore";
+    const CLOSED: &str = ".bashrc code/other/.env code/other/main.c code/lib/.env code/lib/api/.env.test code/mod/.env go/src/a/b dotfiles/zshrc .local/share/notes/a";
+    const OPEN: &str = "code/lib/main.c code/lib/.git/config code/mod/a.py dotfiles/bin/tool .nvm/alias/default sdk2/lib/a .config/git/ignore dotfiles/ignore";
     in_every_tier(|env, is_confined| {
         let mut env = env.in_home();
         env.sh(&format!(
             "cd; for file in {CLOSED} {OPEN}; do mkdir -p $(dirname $file); echo mark >$file; done
-            echo {{}} >code/lib/package.json; echo {{}} >code/other/package.json; mkdir sdk2/bin
+            echo {{}} >code/lib/package.json; echo {{}} >code/other/package.json; mkdir sdk2/bin go/bin go/pkg dotfiles/lib
             mv .gitconfig dotfiles/gitconfig; ln -s dotfiles/gitconfig .gitconfig
             git config --global core.excludesFile '~/dotfiles/ignore'"
         ));
@@ -23,8 +23,9 @@ fn the_home_folder_is_closed_but_for_toolchains_settings_and_path_dependencies()
         let root = env.root.display();
         env.variables.push((
             "PATH",
-            format!("{root}/bin:{root}/home/dotfiles/bin:{root}/home/sdk2/bin:{root}/home"),
+            format!("{root}/bin:{root}/home/dotfiles/bin:{root}/home/sdk2/bin:{root}/home/go/bin:{root}/home"),
         ));
+        env.variables.push(("PYTHONPATH", format!("{root}/home/code/mod")));
         // By `HOME` and by the real path, which differ where there are no mounts.
         let read = |folder: &str, note: &str| {
             format!(
@@ -164,6 +165,49 @@ fn an_agent_changes_only_a_copy_of_its_settings_and_the_users_edits_stay() {
             assert_has(&env.review(), "did not keep a change to");
             assert_has(&env.review(), ".claude/commands");
         }
+    });
+}
+
+#[test]
+fn the_scripts_that_settings_name_can_be_read_and_stay_as_they_are() {
+    in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
+        let scripts = "dotfiles/guard.py dotfiles/style.md .claude/lib.sh .claude/mine/a .claude/mine/hook.sh";
+        env.sh(&format!(
+            "cd; for file in {scripts} dotfiles/keys.sh; do mkdir -p $(dirname $file); echo mine >$file; done
+            echo @~/dotfiles/style.md >.claude/CLAUDE.md"
+        ));
+        let settings = json!({
+            "hooks": ["python3 \"$HOME/dotfiles/guard.py\"", "sh ~/.claude/mine/hook.sh"],
+            "permissions": {"deny": ["Read(~/dotfiles/keys.sh)"]},
+        });
+        env.write("../home/.claude/settings.json", settings.to_string());
+        let agent = format!(
+            "cd; cat {scripts} dotfiles/keys.sh; for file in {scripts} .claude/new.sh; do (echo agent >$file); done; true"
+        );
+        let output = env.ralph(["sandbox", "--agent", "claude", "--", "sh", "-c", &agent]);
+        assert_eq!(output.stdout, "mine\n".repeat(5));
+        assert_eq!(env.sh(&format!("cd; cat {scripts} .claude/*.sh | sort -u")), "mine");
+    });
+}
+
+#[test]
+fn linked_state_and_histories_are_written_where_the_user_has_them() {
+    in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
+        env.sh("cd; mkdir -p .codex/log sync/sessions; for file in sync/auth.json .codex/history.jsonl .bashrc; do echo old >$file; done
+            ln -s ~/sync/auth.json ~/sync/sessions .codex; touch .codex/config.toml");
+        let history = env.sh("ls -i ~/.codex/history.jsonl | cut -d' ' -f1");
+        let home = env.root.join("home");
+        let agent = format!(
+            "cd ~/.codex; echo a >sessions/a; echo new >draft; mv draft auth.json; echo new >>history.jsonl
+            ls -iL history.jsonl | cut -d' ' -f1; ln -s {home:?}/.bashrc log/out; ln -s log/out planted"
+        );
+        let codex = |line: &str| env.ralph(["sandbox", "--agent", "codex", "--", "sh", "-c", line]);
+        assert_eq!(codex(&agent).exits(0).stdout.trim(), history);
+        assert_eq!(
+            env.sh("cd; cat sync/sessions/a sync/auth.json .codex/history.jsonl"),
+            "a\nnew\nold\nnew"
+        );
+        assert_eq!(codex(&format!("cat ~/.codex/planted {home:?}/.bashrc")).stdout, "");
     });
 }
 

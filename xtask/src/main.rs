@@ -18,7 +18,7 @@ use anyhow::{Result, bail};
 use crate::cargo::Profile;
 
 const USAGE: &str = "usage: cargo xtask plugins|page [--check]
-       cargo xtask bench [floor|endurance|backlog|parallel|checkout]
+       cargo xtask bench [floor|endurance|backlog|parallel|checkout|sandbox]
        cargo xtask dist
        cargo xtask try archive [--debug] | git | crates
 
@@ -26,8 +26,9 @@ plugins  Rebuilds the committed WebAssembly components from their sources.
          With --check, changes nothing, and fails if a committed one differs.
 page     The same for the dashboard's page.
 bench    Measures the archive's build: beside a shell loop (the default), over a
-         long run, reading large PRDs, with many workers, or making and reusing the
-         run's checkout. RALPH names a program to measure in place of that build.
+         long run, reading large PRDs, with many workers, making and reusing the
+         run's checkout, or starting a confined process. RALPH names a program to
+         measure in place of that build, and for `sandbox` RALPH_OTHER one beside it.
 dist     Makes the archive of a release, in target/dist.
 try      Installs ralph that way in a temporary folder, and runs its demo.";
 
@@ -43,6 +44,7 @@ fn main() -> Result<()> {
         ["bench", "backlog"] => bench::backlog(root()),
         ["bench", "parallel"] => bench::parallel(root()),
         ["bench", "checkout"] => bench::checkout(root()),
+        ["bench", "sandbox"] => bench::sandbox(root()),
         ["dist"] => dist::archive(root(), Profile::Dist).map(|it| println!("{}", it.display())),
         ["try", "archive"] => install::from_archive(root(), Profile::Dist),
         ["try", "archive", "--debug"] => install::from_archive(root(), Profile::Debug),

@@ -44,7 +44,7 @@ impl Line {
         started.map(|()| line).map_err(io::Error::other)
     }
 
-    /// Ends the program if it is still running, and gives its status once the keeper has gone.
+    /// Ends the program if it is still running, and gives its status once the keeper is done.
     pub(crate) fn close(mut self) -> ExitStatus {
         // A keeper that has ended needs no asking.
         let _ = self.socket.get_mut().write_all(b"e");
@@ -105,7 +105,9 @@ pub(crate) fn serve(mut line: UnixStream) -> io::Result<()> {
     let status = see_out(program, is_wrapper, &news);
     drop(watch);
     home.into_iter().flatten().zip(&launch.fence).for_each(|(home, fence)| home.finish(fence));
-    line.write_all(format!("{status}\n").as_bytes())
+    line.write_all(format!("{status}\n").as_bytes())?;
+    // `ralph` need not wait while the kernel takes this process apart.
+    line.shutdown(std::net::Shutdown::Write)
 }
 
 fn reap(program: Pid, tell: &mpsc::Sender<News>) -> Option<()> {

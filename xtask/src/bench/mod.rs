@@ -3,6 +3,7 @@
 mod checkout;
 mod floor;
 mod parallel;
+mod sandbox;
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
@@ -20,6 +21,7 @@ use crate::cargo::{Profile, build};
 pub(crate) use self::checkout::checkout;
 pub(crate) use self::floor::floor;
 pub(crate) use self::parallel::parallel;
+pub(crate) use self::sandbox::sandbox;
 
 const ITERATIONS: u32 = 1000;
 /// Each figure is over so many iterations, the named one the last of them.
@@ -37,7 +39,8 @@ impl Site {
             Some(program) => fs::canonicalize(program)?,
             None => build(root, Profile::Dist)?.join("ralph"),
         };
-        let site = Self { ralph, folder: tempfile::tempdir()? };
+        // Not in `/tmp`, where the sandbox would hide the stand-in's files.
+        let site = Self { ralph, folder: tempfile::tempdir_in("/var/tmp")? };
         let script = "mkdir bin home project; for tool in cat date git grep sleep tee; do ln -s \"$(command -v $tool)\" bin; done
             cd project; git init -q; echo start >count; git add count; git -c user.name=b -c user.email=b@b.invalid -c commit.gpgsign=false commit -qm start";
         ensure!(

@@ -31,7 +31,7 @@ const MOVABLE: [(&str, &str); 20] = [
     ("PUB_CACHE", "~/.pub-cache"),
 ];
 /// Caches that are found by their place in the home folder.
-const FIXED: [&str; 13] = [
+const FIXED: [&str; 14] = [
     "~/.cache/composer",
     "~/.cache/golangci-lint",
     "~/.cache/huggingface/hub",
@@ -44,6 +44,7 @@ const FIXED: [&str; 13] = [
     "~/.ivy2/cache",
     "~/.ivy2/local",
     "~/.m2/repository",
+    "~/.m2/wrapper",
     "~/.sbt/boot",
 ];
 /// These are shared if they are set.

@@ -168,7 +168,9 @@ fn pass_google(file: Option<PathBuf>, region: Option<String>, access: &mut Acces
 /// The files that a command line names, which must stay as the user has written them.
 fn scripts_in(line: &str) -> Vec<Protected> {
     let words = line.split(|it: char| it.is_whitespace() || "\"';|&()".contains(it));
-    let paths =
-        words.filter_map(|it| expand(it.as_ref())).filter(|it| it.is_absolute() && it.is_file());
+    // A helper runs in the home folder.
+    let home = std::env::home_dir().unwrap_or_default();
+    let paths = words.filter_map(|it| expand(it.as_ref())).map(|it| home.join(it));
+    let paths = paths.filter(|it| it.is_file());
     paths.map(|it| Protected::new(real_path(&it))).collect()
 }

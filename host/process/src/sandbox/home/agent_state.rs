@@ -14,10 +14,12 @@ use ralph_model::Problem;
 
 use super::layout::Layout;
 use super::mirror::{Mirror, Mirrors, is_lock, stays_inside};
+use super::scripts::{self, is_script};
 use super::{databases, links};
 use crate::Tier;
 use crate::launch::Fence;
 use crate::sandbox::denials;
+use crate::sandbox::needs::{is_too_wide, of_program};
 use crate::sandbox::paths::{Resolver, real_path};
 use crate::sandbox::policy::{Policy, StandIn, is_under};
 use crate::sandbox::protect::{Part, Protected, files_under};
@@ -27,6 +29,10 @@ pub(super) struct AgentState {
     /// Each folder that has a setting somewhere below it, and could be written.
     folders: BTreeSet<PathBuf>,
     settings: Vec<Setting>,
+    /// The scripts and instructions that the settings name.
+    scripts: Vec<PathBuf>,
+    /// The files that the process writes directly, and that need no mirror.
+    shared: Vec<PathBuf>,
     ralph_home: PathBuf,
     mirrors: Option<Mirrors>,
 }
@@ -42,6 +48,10 @@ impl AgentState {
     /// Makes the copies, and changes the policy so that the originals can only be read.
     pub(super) fn copy(fence: &mut Fence, layout: &Layout) -> io::Result<Self> {
         let policy = &mut fence.policy;
+        let named = |it: &Protected| {
+            scripts::named_in(&it.part.text_of(&fs::read(&it.path).unwrap_or_default()))
+        };
+        let scripts = Vec::from_iter(policy.settings.iter().flat_map(named));
         // Seatbelt can refuse a write by its path, so it needs a copy only for other content.
         let needs_copy =
             |it: &&Protected| fence.tier != Tier::Seatbelt || policy.copies.contains_key(&it.path);
@@ -59,9 +69,19 @@ impl AgentState {
         let (copied, frozen): (Vec<_>, _) = policy.settings.iter().cloned().partition(is_copied);
         policy.settings = frozen;
 
-        let mut state =
-            Self { folders, settings: Vec::new(), ralph_home: fence.home.clone(), mirrors: None };
-        let mut linked = Vec::new();
+        let mut linked = Vec::from_iter(scripts.iter().flat_map(|it| of_program(it)));
+        let writable = scripts.iter().filter(|it| policy.may_write(it) && !is_under(it, &outer));
+        let writable = writable.filter(|it| !is_under(it, policy.work_tree.as_slice()));
+        let writable = Vec::from_iter(writable.map(|it| Protected::new(real_path(it))));
+        policy.settings.extend(writable);
+        let mut state = Self {
+            folders,
+            settings: Vec::new(),
+            scripts: scripts.iter().map(|it| real_path(it)).collect(),
+            shared: Vec::new(),
+            ralph_home: fence.home.clone(),
+            mirrors: None,
+        };
         for protected in copied {
             let path = &protected.path;
             let own = policy.copies.get(path).map(|it| it.clone().into_bytes());
@@ -112,44 +132,54 @@ impl AgentState {
 
     /// The paths below a folder that never go back to the user. `None` if none does.
     fn skipped_in(&self, folder: &Path) -> Option<Vec<PathBuf>> {
-        let paths = self.settings.iter().map(|it| &it.protected.path).chain(&self.folders);
+        let paths = self.settings.iter().map(|it| &it.protected.path);
+        let paths = paths.chain(&self.folders).chain(&self.shared);
         let inside = paths.filter(|it| *it != folder).filter_map(|it| it.strip_prefix(folder).ok());
         self.setting(folder).is_none().then(|| inside.map(Path::to_owned).collect())
     }
 
     /// Puts into a folder's copy what is neither copied nor mirrored. Gives the links among that.
     fn fill(
-        &self,
+        &mut self,
         folder: &Path,
         policy: &mut Policy,
         layout: &Layout,
     ) -> io::Result<Vec<PathBuf>> {
-        let own_part = self.setting(folder).map(|it| &it.protected.part);
+        let own_part = self.setting(folder).map(|it| it.protected.part.clone());
         let mut linked = Vec::new();
         for entry in fs::read_dir(folder)?.flatten() {
             let path = entry.path();
             let name = entry.file_name();
             let Ok(metadata) = entry.metadata() else { continue };
-            let is_left_out = matches!(own_part, Some(Part::AllBut(it)) if name == **it);
+            let is_left_out = matches!(&own_part, Some(Part::AllBut(it)) if name == **it);
             let has_copy = self.paths().any(|it| *it == path);
             if is_left_out || has_copy || policy.hidden.contains(&path) {
                 continue;
             }
             let is_setting = own_part.is_some() || self.setting(&path).is_some();
             let is_lifted = policy.writable.contains(&path);
-            let is_program = metadata.is_file() && metadata.permissions().mode() & 0o111 != 0;
+            let real = real_path(&path);
+            let is_users = is_setting
+                || self.scripts.iter().any(|it| it.starts_with(&real))
+                || (real.is_file() && is_script(&name, real.metadata()?.permissions().mode()));
+            let is_writable = is_lifted || !is_users;
             if metadata.is_symlink() {
+                // The mirror passes on a link that stays inside, so an agent may have made that.
                 if is_setting || !stays_inside(&fs::read_link(&path)?) {
-                    links::make(&real_path(&path), &layout.place_of(&path))?;
+                    links::make(&real, &layout.place_of(&path))?;
+                    if is_writable && is_only_state(&real, policy) {
+                        policy.writable.push(real);
+                        self.shared.push(path.clone());
+                    }
+                    linked.push(path);
                 }
-                linked.push(path);
             } else if is_lifted
-                || is_setting
-                || is_program
+                || is_users
+                || is_history(&path)
                 || (metadata.is_dir() && !is_lock(&name))
             {
-                let is_writable = is_lifted || !(is_setting || is_program);
                 policy.writable.extend(is_writable.then(|| path.clone()));
+                self.shared.extend(metadata.is_file().then(|| path.clone()));
                 policy.stand_ins.push(StandIn { place: path.clone(), source: path, is_writable });
             }
         }
@@ -159,6 +189,9 @@ impl AgentState {
     /// Gives the user what is new in the copies, and tells of each setting that was changed there.
     pub(super) fn finish(mut self, layout: &Layout) -> Vec<Problem> {
         let mut incidents = self.mirrors.take().map(Mirrors::finish).unwrap_or_default();
+        for link in self.shared.iter().filter(|it| it.is_symlink()) {
+            links::write_back(&layout.place_of(link), link);
+        }
         for folder in &self.folders {
             let _ = databases::keep_new(&self.ralph_home, folder, layout);
         }
@@ -168,6 +201,18 @@ impl AgentState {
         incidents.extend((!changed.is_empty()).then(|| denials::changed_settings(&changed)));
         incidents
     }
+}
+
+/// Whether all of an agent's sessions append to this file. A mirror would lose lines that cross.
+fn is_history(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "jsonl")
+}
+
+/// Whether the target of a link in an agent's state can be written as a part of that state.
+fn is_only_state(target: &Path, policy: &Policy) -> bool {
+    let is_secret = policy.hiding(target).is_some_and(|it| !policy.closed.contains(it));
+    let holds_hidden = policy.hidden.iter().any(|it| it.starts_with(target));
+    target.exists() && !is_secret && !holds_hidden && !is_too_wide(target)
 }
 
 impl Setting {

@@ -105,11 +105,15 @@ pub(super) fn make(target: &Path, place: &Path) -> io::Result<()> {
 pub(super) fn write_back_replaced(policy: &Policy, layout: &Layout) {
     let is_own = |it: &&PathBuf| it.starts_with(&layout.user_home) && policy.hides_parent_of(it);
     for path in policy.writable.iter().filter(is_own).filter(|it| it.is_file()) {
-        let place = layout.place_of(path);
-        // A mount point is empty.
-        let has_content = place.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
-        if has_content && real_path(&place) == place {
-            let _ = fs::read(place).and_then(|bytes| fs::write(path, bytes));
-        }
+        write_back(&layout.place_of(path), path);
+    }
+}
+
+/// Writes the user's file at `path`, if the process has put a file where the link to it was.
+pub(super) fn write_back(place: &Path, path: &Path) {
+    // A mount point is empty.
+    let has_content = place.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
+    if has_content && real_path(place) == place {
+        let _ = fs::read(place).and_then(|bytes| fs::write(path, bytes));
     }
 }

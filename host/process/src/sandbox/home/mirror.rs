@@ -9,10 +9,13 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
 use std::thread::JoinHandle;
+use std::time::SystemTime;
 
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use ralph_model::Problem;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::scripts::is_script;
 
 /// A larger file is no login, and the process does without it.
 const SIZE_LIMIT: u64 = 8 << 20;
@@ -43,7 +46,8 @@ enum Entry {
         length: u64,
         modified: (i64, i64),
     },
-    Lock,
+    /// With its time, by which others tell whether its holder is still alive.
+    Lock(SystemTime),
     Link(PathBuf),
     /// Anything else. It is neither mirrored nor replaced.
     Other,
@@ -52,10 +56,12 @@ enum Entry {
 impl Entry {
     fn at(folder: &Dir, name: &OsStr) -> Option<Self> {
         let metadata = folder.symlink_metadata(name).ok()?;
-        let is_plain = metadata.mode() & 0o111 == 0 && metadata.len() <= SIZE_LIMIT;
+        let is_plain = !is_script(name, metadata.mode()) && metadata.len() <= SIZE_LIMIT;
         Some(match folder.read_link_contents(name) {
             Ok(target) if stays_inside(&target) => Self::Link(target),
-            _ if metadata.is_dir() && is_lock(name) => Self::Lock,
+            _ if metadata.is_dir() && is_lock(name) => {
+                Self::Lock(metadata.modified().ok()?.into_std())
+            }
             _ if metadata.is_file() && is_plain && database_of(name).is_none() => {
                 Self::file(&metadata)
             }
@@ -74,7 +80,7 @@ impl Entry {
 struct Known {
     original: Option<Entry>,
     copy: Option<Entry>,
-    /// The process made it. Only then may the process remove it for the user too.
+    /// The process made it. Only then, or if it is a lock, may it remove the user's too.
     is_own: bool,
 }
 
@@ -124,7 +130,7 @@ impl Mirror {
                 {
                     *known = Known { original, copy: written, is_own: false };
                 }
-            } else if copy != known.copy && (copy.is_some() || known.is_own) {
+            } else if copy != known.copy && (copy.is_some() || known.is_own || is_lock(&name)) {
                 match transfer(&self.copy, &self.original, &name, copy.as_ref()) {
                     Ok(written) => {
                         let is_own = known.is_own || original.is_none();
@@ -136,6 +142,15 @@ impl Mirror {
         }
         self.known.retain(|_, it| it.original.is_some() || it.copy.is_some());
         outcome
+    }
+
+    /// Removes the locks that a killed process has left.
+    fn release_locks(&self) {
+        for (name, known) in self.known.iter().filter(|it| it.1.is_own) {
+            if matches!(known.original, Some(Entry::Lock(_))) {
+                let _ = self.original.remove_dir(name);
+            }
+        }
     }
 
     /// Gives the user the folders that the process has made, such as that of its first session.
@@ -178,19 +193,23 @@ fn transfer(
     if let Some(Entry::File { .. }) = entry {
         return transfer_file(from, to, name).map(Some);
     }
-    if present.as_ref() != entry {
-        match present {
-            Some(Entry::Lock) => to.remove_dir_all(name)?,
-            Some(_) => to.remove_file(name)?,
-            None => {}
-        }
-        match entry {
-            Some(Entry::Link(target)) => to.symlink(target, name)?,
-            Some(_) => to.create_dir(name)?,
-            None => {}
-        }
+    if present.as_ref() == entry {
+        return Ok(present);
     }
-    Ok(entry.cloned())
+    match (&present, entry) {
+        (Some(Entry::Lock(_)), Some(Entry::Lock(_))) | (None, _) => {}
+        (Some(Entry::Lock(_)), _) => to.remove_dir_all(name)?,
+        (Some(_), _) => to.remove_file(name)?,
+    }
+    match entry {
+        Some(Entry::Link(target)) => to.symlink(target, name)?,
+        Some(Entry::Lock(time)) => {
+            to.create_dir_all(name)?;
+            to.open(name)?.into_std().set_modified(*time)?;
+        }
+        _ => {}
+    }
+    Ok(Entry::at(to, name))
 }
 
 fn transfer_file(from: &Dir, to: &Dir, name: &OsStr) -> io::Result<Entry> {
@@ -234,6 +253,8 @@ impl Mirrors {
             while stopped.as_ref().is_some_and(|it| await_change(it, notices.as_ref())) {
                 mirrors.iter_mut().for_each(|it| _ = it.update());
             }
+            // Closing it takes the kernel some 15 ms, so that is left to the keeper's exit.
+            std::mem::forget(notices);
             mirrors
         });
         Self { stop, thread }
@@ -243,7 +264,9 @@ impl Mirrors {
     pub(super) fn finish(self) -> Vec<Problem> {
         drop(self.stop);
         let failure = |mut mirror: Mirror| {
-            let error = mirror.update().and(mirror.keep_new_folders("".as_ref())).err()?;
+            let updated = mirror.update();
+            mirror.release_locks();
+            let error = updated.and(mirror.keep_new_folders("".as_ref())).err()?;
             Some(Problem::new(
                 format!(
                     "an agent's changes to `{}` could not be saved: {error}",
@@ -341,18 +364,44 @@ mod tests {
     }
 
     #[test]
+    fn a_lock_keeps_its_time_and_a_stale_one_can_be_taken_over() {
+        let (_folder, original, copy, mut mirror) = mirrored(&[]);
+        let [theirs, ours] = [original, copy].map(|it| it.join("refresh.lock"));
+        let time = |lock: &Path| lock.metadata().unwrap().modified().unwrap();
+        fs::create_dir(&theirs).unwrap();
+        for seconds in [1000, 2000] {
+            let then = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
+            fs::File::open(&theirs).unwrap().set_modified(then).unwrap();
+            mirror.update().unwrap();
+            assert_eq!(time(&ours), then);
+        }
+        fs::remove_dir(&ours).unwrap();
+        mirror.update().unwrap();
+        fs::create_dir(&ours).unwrap();
+        mirror.update().unwrap();
+        assert_eq!(time(&theirs), time(&ours));
+        mirror.release_locks();
+        assert!(!theirs.exists());
+    }
+
+    #[test]
     fn settings_programs_databases_and_links_that_lead_out_stay_in_the_copy() {
         use std::os::unix::fs::{PermissionsExt, symlink};
 
         let (folder, original, copy, mut mirror) = mirrored(&["replaced"]);
         fs::write(folder.path().join("secret"), "hidden").unwrap();
         fs::create_dir_all(copy.join("plugins/store")).unwrap();
-        for name in
-            ["settings.json", "run.sh", "a.sqlite-wal", "plugins/installed.json", "plugins/store/a"]
-        {
+        for name in [
+            "settings.json",
+            "run",
+            "lib.sh",
+            "a.sqlite-wal",
+            "plugins/installed.json",
+            "plugins/store/a",
+        ] {
             fs::write(copy.join(name), "new").unwrap();
         }
-        fs::set_permissions(copy.join("run.sh"), fs::Permissions::from_mode(0o755)).unwrap();
+        fs::set_permissions(copy.join("run"), fs::Permissions::from_mode(0o755)).unwrap();
         fs::remove_file(copy.join("replaced")).unwrap();
         symlink("../secret", copy.join("replaced")).unwrap();
         mirror.update().unwrap();

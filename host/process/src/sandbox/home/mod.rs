@@ -9,6 +9,7 @@ mod databases;
 mod layout;
 mod links;
 mod mirror;
+mod scripts;
 
 use std::io;
 use std::path::{Path, PathBuf};

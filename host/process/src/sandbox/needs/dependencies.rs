@@ -1,14 +1,14 @@
 //! Finds the packages outside the project that its manifests name by a path.
 //!
 //! It reads every format in the same way: any word that leads out of the project to a package or to
-//! a package's archive counts.
+//! a package's archive counts, outside comments. So do the links that `npm link` makes.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::is_too_wide;
-use crate::sandbox::paths::{expand, join};
+use crate::sandbox::paths::{expand, join, real_path};
 
 const MANIFESTS: [&str; 23] = [
     "CMakeLists.txt",
@@ -45,7 +45,14 @@ const MANIFEST_LIMIT: u64 = 256 << 10;
 
 /// The path dependencies of the project at `root`, and theirs in turn.
 pub(super) fn of(root: &Path) -> Vec<PathBuf> {
-    let mut found = BTreeSet::new();
+    // Tools keep their data, and often their keys, in folders whose names begin with a dot.
+    let is_foreign = |package: &PathBuf| {
+        let mut folders = package.ancestors().take_while(|it| !root.starts_with(it));
+        let is_hidden =
+            |it: &Path| it.file_name().is_some_and(|it| it.as_encoded_bytes()[0] == b'.');
+        !package.starts_with(root) && !folders.any(is_hidden)
+    };
+    let mut found = BTreeSet::from_iter(linked_packages(root).filter(is_foreign));
     let mut seen = BTreeSet::new();
     let mut pending = VecDeque::from([(root.to_owned(), 0)]);
     while let Some((folder, depth)) = pending.pop_front().filter(|_| seen.len() < MOST_FOLDERS) {
@@ -59,7 +66,7 @@ pub(super) fn of(root: &Path) -> Vec<PathBuf> {
             if kind.is_dir() && depth < DEPTH && !is_skipped {
                 pending.push_back((entry.path(), depth + 1));
             } else if kind.is_file() && is_manifest(&name) {
-                for package in packages_named_in(&entry.path()).filter(|it| !it.starts_with(root)) {
+                for package in packages_named_in(&entry.path()).filter(is_foreign) {
                     let workspace = workspace_of(&package).filter(|it| !root.starts_with(it));
                     pending.push_front((package.clone(), DEPTH));
                     pending.extend(workspace.clone().map(|it| (it, DEPTH)));
@@ -69,6 +76,21 @@ pub(super) fn of(root: &Path) -> Vec<PathBuf> {
         }
     }
     found.into_iter().collect()
+}
+
+fn linked_packages(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
+    let with_scoped = move |entry: std::fs::DirEntry| {
+        let is_scope = entry.file_name().as_encoded_bytes().starts_with(b"@");
+        is_scope.then(|| entries(entry.path())).into_iter().flatten().chain([entry])
+    };
+    let leads_out = |link: &PathBuf| {
+        // The many links of pnpm all lead to its own folder.
+        link.read_link().is_ok_and(|target| !target.iter().any(|it| it == ".pnpm"))
+    };
+    let packages = entries(root.join("node_modules")).flat_map(with_scoped);
+    let links = packages.filter(|it| it.file_type().is_ok_and(|it| it.is_symlink()));
+    links.map(|it| it.path()).filter(leads_out).filter_map(|it| package_at(real_path(&it)))
 }
 
 fn is_manifest(name: &str) -> bool {
@@ -82,7 +104,9 @@ fn packages_named_in(manifest: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let _ =
         std::fs::File::open(manifest).map(|it| it.take(MANIFEST_LIMIT).read_to_string(&mut text));
     let folder = manifest.with_file_name("");
-    let text = text.replace('\\', "/");
+    let is_comment = |line: &&str| ["#", "//"].iter().any(|it| line.trim_start().starts_with(it));
+    let text =
+        Vec::from_iter(text.lines().filter(|it| !is_comment(it))).join("\n").replace('\\', "/");
     // A quoted path may have spaces.
     let quoted = text.lines().flat_map(|it| it.split(['"', '\'']).skip(1).step_by(2));
     let words = text.split(|it: char| it.is_whitespace() || "\"'=,()[]<>".contains(it));
@@ -131,12 +155,15 @@ mod tests {
                 r#"{"dependencies": {"b": "file:../../../my lib", "c": "../../../c.tgz"}}"#,
             ),
             ("app/go.mod", "replace example.org/d => ../d\n"),
-            ("app/requirements-dev.txt", "-e ../e[test]\n-e ./inner\n"),
+            ("app/requirements-dev.txt", "-e ../e[test]\n-e ./inner\n# ../other\n../.tool\n"),
             ("app/inner/setup.py", ""),
             ("app/README.md", "See ../other"),
             ("libs/Cargo.toml", "[workspace]"),
             ("libs/crates/a/Cargo.toml", "[dependencies]\nf.path = '../../../f'"),
             ("my lib/package.json", "{}"),
+            (".tool/package.json", "{}"),
+            ("app/node_modules/@me/plain/package.json", "{}"),
+            ("linked/package.json", "{}"),
             ("c.tgz", ""),
             ("d/go.mod", ""),
             ("e/pyproject.toml", ""),
@@ -147,7 +174,8 @@ mod tests {
             std::fs::create_dir_all(top.join(path).parent().unwrap()).unwrap();
             std::fs::write(top.join(path), text).unwrap();
         }
-        let expected = ["c.tgz", "d", "e", "f", "libs", "my lib"].map(|it| top.join(it));
+        std::os::unix::fs::symlink("../../../linked", top.join("app/node_modules/@me/ui")).unwrap();
+        let expected = ["c.tgz", "d", "e", "f", "libs", "linked", "my lib"].map(|it| top.join(it));
         assert_eq!(of(&top.join("app")), expected);
     }
 }

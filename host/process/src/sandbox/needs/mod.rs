@@ -1,16 +1,18 @@
 //! What ordinary work needs from the closed home folder: toolchains, tools' settings, and the
 //! project's path dependencies.
 
+mod credentials;
 mod dependencies;
+mod projects;
 mod settings;
 mod toolchains;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use self::settings::without_credentials;
+pub use self::credentials::without_credentials;
 pub(super) use self::toolchains::{of_program, pinned_variables};
-use super::policy::Policy;
+use super::policy::{Policy, is_under};
 
 /// Found once, before the first confined process, so that nothing which an agent writes adds to it.
 #[derive(Debug, Default)]
@@ -26,10 +28,15 @@ impl Needs {
     /// For work on the user's checkout at `root`.
     pub(super) fn of(root: &Path) -> Self {
         let mut needs = Self::default();
-        for folder in toolchains::on_path().into_iter().chain(dependencies::of(root)) {
-            needs.add_foreign_folder(folder);
+        let installed = toolchains::listed();
+        let folders = [toolchains::on_path(), toolchains::in_variables(), dependencies::of(root)];
+        for folder in folders.into_iter().flatten() {
+            if !is_under(&folder, &installed) {
+                needs.add_foreign_folder(folder);
+            }
         }
-        needs.readable.extend(toolchains::listed());
+        needs.readable.extend(installed);
+        needs.readable.extend(toolchains::of_virtual_environments(root));
         needs.readable.extend(std::env::current_exe());
         settings::add_all(&mut needs, root);
         needs.readable.retain(|it| !is_too_wide(it));
@@ -38,9 +45,8 @@ impl Needs {
 
     /// Adds a folder that may be another project's, without that project's secrets.
     fn add_foreign_folder(&mut self, folder: PathBuf) {
-        let secrets = [".env", ".env.local", ".env.production", ".envrc", ".npmrc", ".git/config"];
         if std::env::home_dir().is_some_and(|it| folder.starts_with(it)) && !is_too_wide(&folder) {
-            self.hidden.extend(secrets.iter().map(|it| folder.join(it)).filter(|it| it.exists()));
+            self.hidden.extend(projects::secrets_in(&folder));
         }
         self.readable.push(folder);
     }

@@ -2,16 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Needs;
+use super::{Needs, without_credentials};
 use crate::sandbox::paths::{expand, usual_places};
 
-const TOOL_SETTINGS: [&str; 29] = [
+/// Files, and folders of files.
+const TOOL_SETTINGS: [&str; 34] = [
+    "$CARGO_HOME/config",
     "$CARGO_HOME/config.toml",
     "$NPM_CONFIG_USERCONFIG",
     "$PIP_CONFIG_FILE",
     "$npm_config_userconfig",
     "~/.bundle/config",
     "~/.bunfig.toml",
+    "~/.cargo/config",
     "~/.cargo/config.toml",
     "~/.condarc",
     "~/.config/git/attributes",
@@ -25,7 +28,10 @@ const TOOL_SETTINGS: [&str; 29] = [
     "~/.editorconfig",
     "~/.gemrc",
     "~/.gradle/gradle.properties",
+    "~/.gradle/init.d",
+    "~/.gradle/init.gradle",
     "~/.m2/settings.xml",
+    "~/.m2/toolchains.xml",
     "~/.npmrc",
     "~/.nuget/NuGet/NuGet.Config",
     "~/.nvmrc",
@@ -51,7 +57,11 @@ const GIT_PATH_KEYS: [&str; 7] = [
 const INCLUDE_DEPTH: u32 = 10;
 
 pub(super) fn add_all(needs: &mut Needs, checkout: &Path) {
-    for path in TOOL_SETTINGS.into_iter().flat_map(usual_places) {
+    let with_entries = |path: PathBuf| {
+        let entries = path.read_dir().into_iter().flatten().flatten();
+        entries.map(|it| it.path()).chain([path])
+    };
+    for path in TOOL_SETTINGS.into_iter().flat_map(usual_places).flat_map(with_entries) {
         if let Ok(text) = std::fs::read_to_string(&path) {
             add(needs, path, &text, without_credentials(&text));
         }
@@ -77,10 +87,13 @@ fn add_git_config(needs: &mut Needs, path: PathBuf, depth: u32) {
     add_git_paths(needs, &path, &text, depth);
     // `HOME` may be another folder for the process. It has the includes, but not the repository.
     let home = format!("{}/", std::env::home_dir().unwrap_or_default().display());
-    let wanted = without_credentials(&text)
-        .replace("gitdir:~/", &format!("gitdir:{home}"))
-        .replace("gitdir/i:~/", &format!("gitdir/i:{home}"))
-        .replace(&format!("path = {home}"), "path = ~/");
+    let relocate = |line: &str| match line.split_once('=') {
+        Some((key, _)) if key.trim().eq_ignore_ascii_case("path") => line.replacen(&home, "~/", 1),
+        _ => line
+            .replace("gitdir:~/", &format!("gitdir:{home}"))
+            .replace("gitdir/i:~/", &format!("gitdir/i:{home}")),
+    };
+    let wanted = without_credentials(&text).split_inclusive('\n').map(relocate).collect();
     add(needs, path, &text, wanted);
 }
 
@@ -94,110 +107,6 @@ fn add_git_paths(needs: &mut Needs, file: &Path, text: &str, depth: u32) {
             add_git_config(needs, file.with_file_name("").join(path), depth + 1);
         } else if GIT_PATH_KEYS.contains(&key.as_str()) && path.is_absolute() {
             needs.readable.push(path);
-        }
-    }
-}
-
-/// A file of settings without the lines that set a credential, and without the logins in its URLs.
-pub fn without_credentials(text: &str) -> String {
-    let mut kept = String::new();
-    let mut setting = String::new();
-    for line in text.split_inclusive('\n') {
-        setting.push_str(line);
-        if !line.trim_end().ends_with('\\') {
-            let cleaned = without_logins(&std::mem::take(&mut setting));
-            kept.extend((!sets_credential(&cleaned)).then_some(cleaned));
-        }
-    }
-    kept + &setting
-}
-
-/// Takes `user:password@` or `token@` out of each web address.
-fn without_logins(line: &str) -> String {
-    let mut parts = line.split("://");
-    let mut cleaned = parts.next().unwrap_or_default().to_owned();
-    for rest in parts {
-        let authority = rest.split(['/', ' ', '"', '\'', '<']).next().unwrap_or_default();
-        let is_web = cleaned.ends_with("http") || cleaned.ends_with("https");
-        let login = authority.rfind('@').filter(|_| is_web && !authority.contains('$'));
-        cleaned += "://";
-        cleaned += &rest[login.map_or(0, |at| at + 1)..];
-    }
-    cleaned
-}
-
-fn sets_credential(line: &str) -> bool {
-    if ralph_model::has_known_key(line) {
-        return true;
-    }
-    let line = line.trim().to_ascii_lowercase();
-    // The name of a key, and then a value that is no variable.
-    let is_set = |(at, word): (usize, &str)| {
-        let rest = line[at + word.len()..]
-            .trim_start_matches(|it: char| it.is_alphanumeric() || "_\" ".contains(it));
-        rest.strip_prefix(['=', ':', '>']).is_some_and(|value| {
-            !value.trim_start_matches([' ', '"']).starts_with(['$', '<']) && !value.is_empty()
-        })
-    };
-    let words = [
-        "_auth",
-        "apikey",
-        "authident",
-        "extraheader",
-        "passphrase",
-        "password",
-        "secret",
-        "smtppass",
-        "token",
-    ];
-    // Bundler names a host's password after the host.
-    let is_bundlers = line.starts_with("bundle_")
-        && line.split_once(": ").is_some_and(|(key, value)| {
-            key.contains("__") && value.contains(':') && !value.contains("://")
-        });
-    !line.starts_with('[')
-        && (is_bundlers || words.iter().any(|it| line.match_indices(it).any(is_set)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_line_that_sets_a_credential_is_left_out() {
-        for line in [
-            "//a.org/:_authToken=abc",
-            "npmAuthToken: abc",
-            "token = \"abc\"",
-            "# token = abc",
-            "<password>abc</password>",
-            "<add key=\"ClearTextPassword\" value=\"a\"/>",
-            "\textraheader = AUTHORIZATION: basic abc",
-            "\thelper = \"!f() { \\\n echo password=abc; }; f\"",
-            "BUNDLE_GEMS__EXAMPLE__ORG: \"me:abc\"",
-            "mine = ghp_0123456789abcdefghijklmnopqrstuvwxyz",
-        ] {
-            assert_eq!(without_credentials(&format!("a = 1\n{line}\nb = 2\n")), "a = 1\nb = 2\n");
-        }
-        for line in [
-            "global-credential-providers = [\"cargo:token\"]",
-            "<password>${env.PASSWORD}</password>",
-            "registry=https://a.org/@scope",
-            "url = ssh://git@a.org/b",
-            "BUNDLE_MIRROR__ALL: \"https://a.org\"",
-        ] {
-            assert_eq!(without_credentials(line), line);
-        }
-    }
-
-    #[test]
-    fn an_address_keeps_all_but_its_login() {
-        for (line, expected) in [
-            ("index-url = https://me:abc@a.org/simple", "index-url = https://a.org/simple"),
-            ("[url \"https://abc@a.org/\"]", "[url \"https://a.org/\"]"),
-            ("url = https://x-access-token:abc@a.org/b", "url = https://a.org/b"),
-        ] {
-            assert_eq!(without_credentials(line), expected);
         }
     }
 }

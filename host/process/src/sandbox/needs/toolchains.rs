@@ -12,18 +12,34 @@ fn entries() -> impl Iterator<Item = &'static str> {
     LIST.lines().filter(|it| !it.is_empty() && !it.starts_with('#'))
 }
 
-/// The folders of version managers, and those that variables such as `JAVA_HOME` name.
+/// The folders of version managers.
 pub(super) fn listed() -> Vec<PathBuf> {
-    let named = |variable: &str| {
-        let value = std::env::var_os(variable).unwrap_or_default();
-        Vec::from_iter(std::env::split_paths(&value).filter(|it| it.is_absolute()))
+    let places = |entry: &str| match entry.split_once('=') {
+        Some((variable, usual)) => [paths_in(variable), usual_places(usual)].concat(),
+        None => usual_places(entry),
     };
-    let places = |entry: &str| match (entry.strip_prefix('$'), entry.split_once('=')) {
-        (Some(variable), _) => named(variable),
-        (None, Some((variable, usual))) => [named(variable), usual_places(usual)].concat(),
-        (None, None) => usual_places(entry),
+    entries().filter(|it| !it.starts_with('$')).flat_map(places).collect()
+}
+
+/// The paths that variables such as `JAVA_HOME` and `PYTHONPATH` name.
+pub(super) fn in_variables() -> Vec<PathBuf> {
+    entries().filter_map(|it| it.strip_prefix('$')).flat_map(paths_in).collect()
+}
+
+fn paths_in(variable: &str) -> Vec<PathBuf> {
+    let value = std::env::var_os(variable).unwrap_or_default();
+    std::env::split_paths(&value).filter(|it| it.is_absolute()).collect()
+}
+
+/// The Python that the project's virtual environment was made from.
+pub(super) fn of_virtual_environments(root: &Path) -> Vec<PathBuf> {
+    let links = [".venv", "venv"].map(|it| root.join(it).join("bin/python"));
+    // A project can hold any link, so it has to lead to a Python.
+    let is_python = |program: &PathBuf| {
+        let name = program.file_name().unwrap_or_default().as_encoded_bytes();
+        name.starts_with(b"python") && program.with_file_name("").ends_with("bin")
     };
-    entries().flat_map(places).collect()
+    links.iter().map(|it| real_path(it)).filter(is_python).flat_map(|it| of_program(&it)).collect()
 }
 
 /// Points each version manager at its real folder. Where `HOME` is another in each process, a path
@@ -84,14 +100,14 @@ fn installation(folder: &Path) -> Vec<PathBuf> {
         let is_unpacked = ["~/.local/share", "~/.local/opt", "~/opt"].iter().any(is_below);
         return Vec::from_iter((is_unpacked && !is_too_wide(folder)).then(|| folder.to_owned()));
     };
-    let parts = ["lib", "lib64", "libexec", "include", "pkg"].map(|it| prefix.join(it));
-    let parts = Vec::from_iter(parts.into_iter().filter(|it| it.is_dir()));
-    let is_project = prefix.join(".git").exists();
-    if parts.is_empty() || is_project || is_too_wide(prefix) {
-        parts
-    } else {
-        vec![prefix.to_owned()]
+    // A project, a folder of dotfiles and Go's workspace have `bin` too, but none of these.
+    let marks = ["NOTICE", "VERSION", "conda-meta", "include", "libexec", "pyvenv.cfg", "release"];
+    let is_installation = marks.iter().any(|it| prefix.join(it).exists());
+    if is_installation && !prefix.join(".git").exists() && !is_too_wide(prefix) {
+        return vec![prefix.to_owned()];
     }
+    let parts = ["lib", "lib64", "libexec", "include", "pkg"].map(|it| prefix.join(it));
+    parts.into_iter().filter(|it| it.is_dir()).collect()
 }
 
 #[cfg(test)]
@@ -102,13 +118,14 @@ mod tests {
     fn a_program_brings_its_installation_but_no_project_or_dotfiles() {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        for path in ["jdk/lib", "dotfiles/bin", "app/lib", "app/.git", "tools/node_modules/a/bin"] {
+        for path in ["jdk/include", "dotfiles/lib", "go/pkg", "go/src", "app/include", "app/.git"] {
             std::fs::create_dir_all(root.join(path)).unwrap();
         }
         for (program, expected) in [
             ("jdk/bin/java", &["jdk"][..]),
-            ("dotfiles/bin/backup", &[]),
-            ("app/bin/rails", &["app/lib"]),
+            ("dotfiles/bin/backup", &["dotfiles/lib"]),
+            ("go/bin/gopls", &["go/pkg"]),
+            ("app/bin/rails", &["app/include"]),
             ("tools/node_modules/a/bin/a.js", &["tools/node_modules"]),
         ] {
             let expected =

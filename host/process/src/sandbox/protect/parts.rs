@@ -29,6 +29,14 @@ impl Part {
         matches!(self, Self::AllBut(name) if path.starts_with(root.join(name)))
     }
 
+    /// The protected part of a file, as text.
+    pub(crate) fn text_of(&self, content: &[u8]) -> String {
+        let Self::Keys(patterns) = self else { return String::from_utf8_lossy(content).into() };
+        let document = serde_json::from_slice(content).unwrap_or_default();
+        let found = patterns.iter().flat_map(|pattern| select_keys(&document, pattern));
+        found.map(|(_, value)| value.to_string()).collect()
+    }
+
     /// Whether the protected part of a file has changed. `old` is `None` if there was no file.
     pub(crate) fn differs(&self, old: Option<&[u8]>, new: &[u8]) -> bool {
         !matches!(self.compare(old, new), Verdict::Same)

@@ -1,0 +1,159 @@
+//! Takes the credentials out of a tool's settings, in any of the usual formats.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+/// A key's name ends in one of these, or has one as its last word, if its value is a credential.
+const ENDINGS: [&str; 8] =
+    ["apikey", "authident", "extraheader", "passphrase", "password", "secret", "smtppass", "token"];
+const LAST_WORDS: [&str; 5] = ["auth", "key", "pass", "pat", "pwd"];
+/// Bundler names a host's login after the host, as in `BUNDLE_GEMS__EXAMPLE__ORG`. These are no hosts.
+const BUNDLER_GROUPS: [&str; 3] = ["BUNDLE_BUILD__", "BUNDLE_LOCAL__", "BUNDLE_MIRROR__"];
+
+/// A key, and the start of its value: `a = b`, `"a": "b"`, or Groovy's `a 'b'`.
+static SETTING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"([\w.-]+)(?:["']?\s*[=:]\s*["']*\s*| ["'])([^\s"'])"#));
+static WEB_LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(https?://)[^/\s"'<$]+@"#));
+static OTHER_LOGIN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(://)[^/\s"'<$:]*:[^/\s"'<$]+@"#));
+static XML_ELEMENT: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"<([\w.-]+)>((?s:\s*<!\[CDATA\[.*?\]\]>\s*)|[^<]*)</"));
+static NUGET_SECRET: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?is)<apikeys>.*?</apikeys>|<add\s+key="[^"]*password"\s+value="[^%"][^"]*"\s*/>"#)
+});
+
+#[expect(clippy::expect_used, reason = "the patterns are constants")]
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("a valid pattern")
+}
+
+/// The text of a file of settings, without its credentials and without the logins in its URLs.
+pub fn without_credentials(text: &str) -> String {
+    let text = WEB_LOGIN.replace_all(text, "$1");
+    let text = OTHER_LOGIN.replace_all(&text, "$1");
+    if text.trim_start_matches('\u{feff}').trim_start().starts_with('<') {
+        without_secret_elements(&text)
+    } else {
+        without_secret_lines(&text)
+    }
+}
+
+fn without_secret_elements(xml: &str) -> String {
+    let emptied = XML_ELEMENT.replace_all(xml, |found: &Captures| {
+        let name = &found[1];
+        // In Maven's settings, a `value` is that of a header which logs in to a server.
+        let is_secret = name == "value" || names_credential(name);
+        if is_secret && !found[2].trim_start().starts_with('$') {
+            format!("<{name}></")
+        } else {
+            found[0].to_owned()
+        }
+    });
+    NUGET_SECRET.replace_all(&emptied, "").into_owned()
+}
+
+fn without_secret_lines(text: &str) -> String {
+    let mut kept = String::new();
+    let mut setting = String::new();
+    for line in text.split_inclusive('\n') {
+        setting.push_str(line);
+        let is_in_string = ["\"\"\"", "'''"].iter().any(|it| setting.matches(it).count() % 2 == 1);
+        if !is_in_string && !line.trim_end().ends_with('\\') {
+            let whole = std::mem::take(&mut setting);
+            kept.extend((!sets_credential(&whole)).then_some(whole));
+        }
+    }
+    kept.extend((!sets_credential(&setting)).then_some(setting));
+    kept
+}
+
+fn sets_credential(line: &str) -> bool {
+    let is_secret = |setting: Captures| &setting[2] != "$" && names_credential(&setting[1]);
+    let is_header = line.trim_start().starts_with('[');
+    ralph_model::has_known_key(line) || (!is_header && SETTING.captures_iter(line).any(is_secret))
+}
+
+fn names_credential(key: &str) -> bool {
+    if key.starts_with("BUNDLE_") && key.contains("__") {
+        return !BUNDLER_GROUPS.iter().any(|it| key.starts_with(it));
+    }
+    let lower = key.to_ascii_lowercase();
+    let ends_in_word = |word: &&str| {
+        let Some(before) = lower.strip_suffix(word) else { return false };
+        let is_camel_case = key[before.len()..].starts_with(|it: char| it.is_ascii_uppercase());
+        before.ends_with(['_', '.', '-']) || (is_camel_case && key.contains(char::is_lowercase))
+    };
+    // These two name a key, and hold none.
+    let is_reference = ["signingkey", "always-auth"].contains(&key);
+    !is_reference
+        && (ENDINGS.iter().any(|it| lower.ends_with(it))
+            || ["password", "secret"].iter().any(|it| lower.contains(it))
+            || LAST_WORDS.iter().any(ends_in_word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_that_sets_a_credential_is_left_out() {
+        for line in [
+            "//a.org/:_authToken=abc",
+            "//a.org/:_auth=abc",
+            "npmAuthToken: abc",
+            "token = \"abc\"",
+            "# token = abc",
+            "\textraheader = AUTHORIZATION: basic abc",
+            "\thelper = \"!f() { \\\n echo password=abc; }; f\"",
+            "BUNDLE_GEMS__EXAMPLE__ORG: \"me:abc\"",
+            "BUNDLE_GEM__FURY__IO: \"abc\"",
+            "STRIPE_KEY = \"abc\"",
+            "SSH_KEY = \"\"\"x\nabc\n\"\"\"",
+            "signingKey=abc",
+            "gpr.key=abc",
+            "nexusPass=abc",
+            "    password 'abc'",
+            "mine = ghp_0123456789abcdefghijklmnopqrstuvwxyz",
+        ] {
+            assert_eq!(without_credentials(&format!("a = 1\n{line}\nb = 2\n")), "a = 1\nb = 2\n");
+        }
+        for line in [
+            "global-credential-providers = [\"cargo:token\"]",
+            "//a.org/:_authToken=${NPM_TOKEN}",
+            "registry=https://a.org/@scope",
+            "url = ssh://git@a.org/b",
+            "\tsigningkey = ABC",
+            "monkey = 1",
+            "BUNDLE_MIRROR__ALL: \"https://a.org\"",
+        ] {
+            assert_eq!(without_credentials(line), line);
+        }
+    }
+
+    #[test]
+    fn xml_stays_whole() {
+        for (text, expected) in [
+            ("<s><id>a</id><password>p</password></s>", "<s><id>a</id><password></password></s>"),
+            ("<password>\n<![CDATA[a<b]]>\n</password>", "<password></password>"),
+            ("<name>Token</name><value>a</value>", "<name>Token</name><value></value>"),
+            ("<password>${env.PASSWORD}</password>", "<password>${env.PASSWORD}</password>"),
+            ("<a><add key=\"ClearTextPassword\" value=\"a\"/></a>", "<a></a>"),
+            ("<a><apikeys>\n<add key=\"b\" value=\"c\"/></apikeys></a>", "<a></a>"),
+        ] {
+            assert_eq!(without_credentials(text), expected);
+        }
+    }
+
+    #[test]
+    fn an_address_keeps_all_but_its_login() {
+        for (line, expected) in [
+            ("index-url = https://me:abc@a.org/simple", "index-url = https://a.org/simple"),
+            ("[url \"https://abc@a.org/\"]", "[url \"https://a.org/\"]"),
+            ("url = https://x-access-token:abc@a.org/b", "url = https://a.org/b"),
+            ("DATABASE_URL = \"postgres://me:abc@db/x\"", "DATABASE_URL = \"postgres://db/x\""),
+        ] {
+            assert_eq!(without_credentials(line), expected);
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Finds the secrets in another project, which has to be readable as a dependency or a tool.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+
+use super::without_credentials;
+
+/// How far below the project's top, and in how many folders, they are looked for.
+const DEPTH: u32 = 3;
+const MOST_FOLDERS: usize = 200;
+const SKIPPED_FOLDERS: [&str; 4] = ["include", "node_modules", "site-packages", "target"];
+/// Tools fail if they cannot read these, so they are hidden only if they hold a credential.
+const SETTINGS: [&str; 3] = [".git/config", ".npmrc", ".yarnrc.yml"];
+
+pub(super) fn secrets_in(project: &Path) -> Vec<PathBuf> {
+    let has_credential = |path: &PathBuf| {
+        std::fs::read_to_string(path).is_ok_and(|text| without_credentials(&text) != text)
+    };
+    let mut found = Vec::from_iter(SETTINGS.map(|it| project.join(it)));
+    found.retain(has_credential);
+    let mut pending = VecDeque::from([(project.to_owned(), 0)]);
+    for _ in 0..MOST_FOLDERS {
+        let Some((folder, depth)) = pending.pop_front() else { break };
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if !entry.file_type().is_ok_and(|it| it.is_dir()) {
+                found.extend(is_env_file(&name).then(|| entry.path()));
+            } else if depth < DEPTH && !name.starts_with('.') && !SKIPPED_FOLDERS.contains(&&*name)
+            {
+                pending.push_back((entry.path(), depth + 1));
+            }
+        }
+    }
+    found
+}
+
+fn is_env_file(name: &str) -> bool {
+    let is_sample = [".example", ".sample", ".template"].iter().any(|it| name.ends_with(it));
+    !is_sample && (name == ".envrc" || name.ends_with(".env") || name.starts_with(".env."))
+}
