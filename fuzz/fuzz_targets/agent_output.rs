@@ -11,6 +11,8 @@ use sdk::bindings::parser::exports::ralph::plugin::parser::{Channel, GuestReader
 use sdk::*;
 use serde::de::IgnoredAny;
 
+#[path = "../../plugins/agents/acp/src/lib.rs"]
+mod acp;
 #[path = "../../plugins/agents/agy/src/lib.rs"]
 mod agy;
 #[path = "../../plugins/agents/aider/src/lib.rs"]
@@ -52,7 +54,8 @@ macro_rules! export_parser {
     };
 }
 
-const PARSERS: [(&str, Read); 12] = [
+const PARSERS: [(&str, Read); 13] = [
+    ("acp", acp::READ),
     ("agy", agy::READ),
     ("aider", aider::READ),
     ("ccs", ccs::READ),
@@ -69,9 +72,9 @@ const PARSERS: [(&str, Read); 12] = [
 /// As much as a pipe holds.
 const LARGEST_CHUNK: usize = 64 << 10;
 
-type Read = fn(&Process, usize) -> Vec<Event>;
+type Read = fn(&Printed, usize) -> Vec<Event>;
 
-struct Process<'a> {
+struct Printed<'a> {
     output: &'a [u8],
     channels: &'a [Channel],
     exit: Exit,
@@ -83,7 +86,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (stretched, code) = (stretched(input), dice.below(256) as i32);
     let exits =
         [Exit::Code(0), Exit::Code(1), Exit::Code(code), Exit::Signal(9), Exit::EndedByHost];
-    let process = Process {
+    let process = Printed {
         output: stretched.as_deref().unwrap_or(input),
         exit: dice.pick(&exits),
         channels: dice.pick(&[&[Stdout][..], &[Stderr], &[Stdout, Stderr], &[Stderr, Stdout]]),
@@ -101,7 +104,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     check_reply(&String::from_utf8_lossy(process.output));
 });
 
-fn read<P: Parser>(process: &Process, chunk_size: usize) -> Vec<Event> {
+fn read<P: Parser>(process: &Printed, chunk_size: usize) -> Vec<Event> {
     let (reader, mut events) = (LineReader::<P>::new(), Vec::new());
     for channel in process.channels {
         for chunk in process.output.chunks(chunk_size) {
@@ -112,7 +115,7 @@ fn read<P: Parser>(process: &Process, chunk_size: usize) -> Vec<Event> {
     events
 }
 
-fn check(name: &str, process: &Process, events: &[Event]) {
+fn check(name: &str, process: &Printed, events: &[Event]) {
     let has_verdict = events.iter().any(|it| matches!(it, Event::Finished | Event::Failure(_)));
     assert!(has_verdict || process.exit == Exit::EndedByHost, "{name} came to no verdict");
     for event in events {

@@ -6,6 +6,7 @@ use ralph_fuzz::stretched;
 use crate::shell_file::Variables;
 
 #[path = "../../host/config/src/shell_file.rs"]
+#[expect(dead_code, reason = "only the reading of a file is fuzzed")]
 mod shell_file;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

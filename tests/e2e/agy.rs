@@ -53,7 +53,7 @@ fn a_silent_failure_is_found_in_what_it_has_added_to_its_log() {
             "not recognized",
         ),
         ("Model ID x not in local config", "misconfigured", "not in local config"),
-        ("All is well", "agent", "its log gives no reason"),
+        ("All is well", "transient", "its log gives no reason"),
     ] {
         let env = Env::new();
         env.write(

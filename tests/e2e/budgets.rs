@@ -37,6 +37,42 @@ fn a_budget_is_enforced_during_an_attempt_and_an_estimate_is_labelled() {
 }
 
 #[test]
+fn attempts_that_crash_before_they_tell_a_cost_still_count() {
+    let env = Env::new();
+    let reply = r#"{"type":"assistant","message":{"model":"claude-sonnet-4-5","content":[],"usage":{"output_tokens":30000}}}"#;
+    env.fake_claude(&format!("echo x >>work; echo '{reply}'; kill -9 $$"));
+    env.ralph(["run", "task", "-d", "0", "--agent", "claude", "--max-cost", "1"])
+        .exits(3)
+        .complains("an estimated $1.35");
+
+    // Droid tells nothing before its end.
+    let lines =
+        [json!({"type": "system", "subtype": "init"}), json!({"type": "tool_call", "id": "1"})];
+    env.script(
+        "../bin/droid",
+        &format!("echo x >>work; echo '{}'; echo '{}'; exit 1", lines[0], lines[1]),
+    );
+    env.ralph(["run", "task", "-d", "0", "--agent", "droid", "--max-tokens", "25000"])
+        .exits(3)
+        .complains("it has used an estimated 3");
+}
+
+#[test]
+fn a_cost_of_zero_is_estimated_and_an_estimate_is_not_counted_again_with_the_sessions_total() {
+    let env = Env::new();
+    env.general("retry_delay_ms = 0");
+    let total = r#"echo '{"type":"result","session_id":"s","result":"RALPH_COMPLETE","total_cost_usd":0.5}'"#;
+    env.fake_claude(&format!("once fail && {{ used 10000; fail Overloaded; }}; {total}"));
+    env.ralph(["run", "task", "--agent", "claude/claude-sonnet-4-5"])
+        .exits(0)
+        .says("$0.35 + $0.15 estimated");
+    env.fake_claude("used 10000; result RALPH_COMPLETE 0");
+    env.ralph(["run", "task", "--agent", "claude/claude-sonnet-4-5"])
+        .exits(0)
+        .says(" $0.15 estimated");
+}
+
+#[test]
 fn an_answer_that_takes_the_last_of_the_budget_still_counts() {
     let env = Env::with_prd();
     env.fake_claude("touch A.txt; result '<promise>COMPLETE</promise>' 5");
@@ -56,11 +92,14 @@ fn time_runs_out_in_an_attempt_a_check_or_a_pause() {
 }
 
 #[test]
-fn unknown_cost_is_shown_as_unknown_and_a_budget_that_cannot_bite_says_so() {
+fn unknown_cost_is_shown_as_unknown_and_a_budget_that_cannot_hold_is_refused() {
     let env = Env::new();
     env.ralph(["run", "task", "--max-cost", "1"])
-        .exits(0)
+        .exits(2)
         .complains("the cost of `custom` is unknown");
+    env.ralph(["run", "task", "--max-tokens", "1"]).exits(2).complains("reports no tokens");
+    assert_eq!(env.attempts("loop"), 0);
+    env.ralph(["run", "task"]).exits(0);
     env.fake_claude("used 70; result RALPH_COMPLETE 0.25");
     assert_eq!(
         env.ralph(["run", "task", "--agent", "claude", "--max-cost", "1"]).exits(0).stderr,

@@ -59,7 +59,7 @@ work = "wrapper work"
 glm = { cmd = "ccs glm", yolo_flag = "", model_flag = "--model glm-5" }
 "#,
     );
-    let usual = "--print --output-format stream-json";
+    let usual = "--print --output-format stream-json --include-partial-messages";
     assert_eq!(arguments(&env, "ccs/any"), format!("any {usual} --dangerously-skip-permissions"));
     assert_eq!(
         arguments(&env, "ccs/work/opus"),

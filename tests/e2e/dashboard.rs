@@ -195,7 +195,7 @@ fn a_project_cannot_have_it_show_a_file_that_lies_outside() {
     env.sh("mkdir -p .ralph/runs; ln -s ../../home/secret .ralph/progress.md; ln -s ../../../home/secret .ralph/runs/run-1.log");
     env.write(".ralph/runs/run-2.log", "for the page\n");
     let it = Dashboard::start(&env, &[]);
-    let body = |route: &str| it.raw(&format!("GET {}/{route}", it.project()), "", "").2;
+    let body = |route: &str| it.raw(&format!("GET {}/{route}", it.project()), &it.bearer(), "").2;
     assert_has(&body("log?name=iteration/run-2.log"), "for the page");
     for route in [
         "notes/progress",
@@ -283,7 +283,8 @@ fn the_spend_and_the_evidence_of_parallel_stories_go_to_the_right_one() {
         assert_eq!(commit["checks"][0]["passed"], true);
     }
     assert_eq!(
-        it.raw(&format!("GET {path}/commits/{}", env.sh("git rev-parse HEAD~3")), "", "").0,
+        it.raw(&format!("GET {path}/commits/{}", env.sh("git rev-parse HEAD~3")), &it.bearer(), "")
+            .0,
         404
     );
     assert_eq!(it.get(&format!("{project}/metrics"))["completion"][2]["done"], 3);

@@ -1,6 +1,7 @@
 //! End-to-end tests: the built `ralph`, real components and real git. One binary, so one link.
 #![expect(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests")]
 
+mod acp;
 mod agy;
 mod artifacts;
 mod bad_input;
@@ -45,6 +46,7 @@ mod policy_files;
 mod policy_rejections;
 mod policy_roles;
 mod prd_formats;
+mod providers;
 mod real_agents;
 mod real_faults;
 mod real_programs;

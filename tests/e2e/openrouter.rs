@@ -68,7 +68,50 @@ fn it_takes_a_spec_through_the_whole_pipeline() {
     assert_eq!(usage["cost_usd"], Value::Null);
     let request = &model.requests()[0];
     assert_eq!(request["authorization"], format!("Bearer {KEY}"));
-    assert_eq!(request["body"]["model"], "anthropic/claude-opus-4");
+    assert_eq!(request["body"]["model"], "~anthropic/claude-opus-latest");
+    assert_eq!(request["body"]["cache_control"], json!({"type": "ephemeral"}));
+}
+
+#[test]
+fn what_a_model_needs_of_its_reasoning_is_sent_back() {
+    let signature = json!({"google": {"thought_signature": "abc"}});
+    let function = json!({"name": "read_file", "arguments": "{}"});
+    let raw = [
+        delta(json!({"reasoning_content": "Let me "})),
+        delta(json!({"reasoning_content": "look."})),
+        delta(
+            json!({"tool_calls": [{"id": "1", "function": function, "extra_content": signature}]}),
+        ),
+        "data: [DONE]\n\n".to_owned(),
+    ];
+    let Some(model) = serving(vec![json!({"raw": raw}), done()]) else { return };
+    model.env.ralph(["run", "Greet.", "-n", "1", "--model", "deepseek-chat"]).exits(0);
+    let body = &model.requests()[1]["body"];
+    assert_eq!(body["messages"][2]["reasoning_content"], "Let me look.");
+    assert_eq!(body["messages"][2]["tool_calls"][0]["extra_content"], signature);
+    assert_eq!(body.get("cache_control"), None);
+}
+
+#[test]
+fn a_403_for_the_request_is_no_bad_login() {
+    for (error, kind) in [
+        (json!({"message": "Your input was flagged"}), "refused"),
+        (json!({"message": "Request blocked", "metadata": {"patterns": ["a"]}}), "refused"),
+        (json!({"message": "Forbidden"}), "auth"),
+    ] {
+        let refusal = json!({"error": {"status": 403, "body": {"error": error}}});
+        let Some(model) = serving(vec![refusal, done()]) else { return };
+        run_once(&model);
+        assert_eq!(model.env.failures(), [kind]);
+    }
+}
+
+#[test]
+fn a_budget_of_cost_stops_at_tokens_that_have_no_price() {
+    let Some(model) = serving(vec![json!({"tools": [{"shell": "true"}]})]) else { return };
+    let run = ["run", "Greet.", "-d", "0", "--model", "my-own", "--max-cost", "1"];
+    model.env.ralph(run).exits(3).complains("has used tokens and told no cost");
+    assert_eq!(model.requests().len(), 1);
 }
 
 #[test]
@@ -199,11 +242,12 @@ fn a_full_context_costs_the_older_results_and_never_the_task() {
 
 #[test]
 fn it_is_ended_at_its_time_limit_and_at_the_budget() {
-    for turn in [json!({"stall": 600}), json!({"tools": [{"shell": "sleep 600"}]})] {
+    let sleep = json!({"tools": [{"shell": "sleep 600"}]});
+    for (turn, status, kind) in [(json!({"stall": 600}), 1, "transient"), (sleep, 3, "stalled")] {
         let Some(model) = serving(vec![turn]) else { return };
         model.env.allow("timeout = 1");
-        run_once(&model).exits(3);
-        assert_eq!(model.env.failures(), ["stalled"]);
+        run_once(&model).exits(status);
+        assert_eq!(model.env.failures(), [kind]);
     }
     let Some(model) = serving(vec![json!({"tools": [{"shell": "true"}]})]) else { return };
     model.env.ralph(["run", "Greet.", "--max-tokens", "400"]).exits(3);
@@ -298,9 +342,8 @@ fn the_key_is_in_neither_the_plugins_memory_nor_any_log() {
 fn an_answer_that_is_no_answer_is_a_failure() {
     let ends = |reason: &str| json!({"raw": [data(json!({"choices": [{"delta": {}, "finish_reason": reason}]}))]});
     for (turn, kind, requests) in [
-        (ends("length"), "agent", 3),
-        (ends("content_filter"), "agent", 1),
-        (json!({"raw": ["data: [DONE]\n\n"]}), "agent", 1),
+        (ends("length"), "transient", 3),
+        (json!({"raw": ["data: [DONE]\n\n"]}), "transient", 1),
         (json!({"raw": ["<html>Welcome</html>"]}), "misconfigured", 1),
     ] {
         let Some(model) = serving(vec![turn]) else { return };

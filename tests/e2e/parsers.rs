@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use crate::support::world::RUNTIME;
 use crate::support::{Env, Output, RALPH, tests_dir};
 
-const AGENTS: [&str; 8] =
-    ["claude", "codex", "opencode", "pi", "gemini", "droid", "nanocoder", "aider"];
+const AGENTS: [&str; 9] =
+    ["acp", "claude", "codex", "opencode", "pi", "gemini", "droid", "nanocoder", "aider"];
 
 /// Recordings whose output does not show what went wrong, with the kind that it does show.
 const UNTOLD: [(&str, &str); 2] = [
@@ -119,8 +119,16 @@ fn events(
         streams[index] = rest;
     }
     events.extend(parser.finish(exit).unwrap());
-    // Gemini tells of retries on the other stream, and the order between the two is not defined.
-    events.sort_by_key(|event| agent == "gemini" && matches!(event, Event::Retrying(_)));
+    // Some come from the other stream, and the order between the two is not defined.
+    let is_from_log = |event: &Event| match event {
+        Event::Retrying(_) => agent == "gemini",
+        Event::Usage(_) | Event::Subagent(_) => ["codex", "opencode"].contains(&agent),
+        _ => false,
+    };
+    let tokens = summary(&events).usage(None).map(|it| it.tokens());
+    events.retain(|it| !(is_from_log(it) && matches!(it, Event::Usage(_))));
+    events.sort_by_key(is_from_log);
+    events.push(Event::Notice(format!("{tokens:?} tokens")));
     events
 }
 
@@ -159,6 +167,10 @@ fn with_novelties(agent: &str, stdout: &str) -> Option<String> {
     const FIELD: &str = r#""novelty":{"type":[7]},"#;
     match agent {
         "aider" => Some(stdout.replace("\nMain model", "\nNovelty: 7\r\nMain model")),
+        // The protocol allows no other lines.
+        "acp" => {
+            Some(stdout.lines().map(|line| format!("{{{FIELD}{}\r\n{{}}\n", &line[1..])).collect())
+        }
         _ if !stdout.starts_with('{') => None,
         "nanocoder" => Some(format!("{LINES}{{\n  {FIELD}{}{LINES}", &stdout[1..])),
         _ => Some(stdout.lines().map(|line| format!("{{{FIELD}{}{LINES}", &line[1..])).collect()),
@@ -272,5 +284,42 @@ fn a_passing_fault_before_any_output_is_worth_a_retry() {
                 "{agent}: {said}"
             );
         }
+    }
+}
+
+#[test]
+fn each_wording_of_a_failure_has_its_kind() {
+    let table = fs::read_to_string(tests_dir().join("transcripts/wordings.tsv")).unwrap();
+    let misread = table.lines().filter_map(|row| {
+        let [agent, kind, words] = row.splitn(3, '\t').collect::<Vec<_>>().try_into().unwrap();
+        let reply = json!({"role": "assistant", "stopReason": "error", "errorMessage": words});
+        let lines = match agent {
+            "claude" => vec![json!({"type": "result", "is_error": true, "result": words})],
+            "codex" => vec![json!({"type": "turn.failed", "error": {"message": words}})],
+            "gemini" => vec![
+                json!({"type": "init"}),
+                json!({"type": "result", "error": {"message": words}}),
+            ],
+            "opencode" => vec![
+                json!({"type": "error", "sessionID": "s", "error": {"data": {"message": words}}}),
+            ],
+            _ => vec![json!({"type": "session"}), json!({"type": "message_end", "message": reply})],
+        };
+        let stdout = String::from_iter(lines.iter().map(|it| format!("{it}\n")));
+        // Gemini has a status for a login that it lacks.
+        let status = if agent == "gemini" && !words.starts_with('[') { 41 } else { 1 };
+        let found =
+            summary(&read(agent, [&stdout, ""], Exit::Code(status))).failure().unwrap().kind;
+        (found.to_string() != kind).then(|| format!("{found}: {row}"))
+    });
+    assert_eq!(Vec::from_iter(misread), [""; 0]);
+}
+
+#[test]
+fn claude_shows_work_between_a_retry_and_its_first_whole_block() {
+    for case in ["slow-after-529", "slow-after-529-partial"] {
+        let events = read_case("claude", case);
+        let retry = events.iter().position(|it| matches!(it, Event::Retrying(_))).unwrap();
+        assert_eq!(events[retry + 1], Event::Thinking(String::new()));
     }
 }

@@ -56,13 +56,17 @@ fn modules() -> PathBuf {
     tests_dir().join("../node_modules")
 }
 
+/// Makes `../NAME`, ready to be built.
+fn make_project(env: &Env, name: &str, kind: &str, language: &str) {
+    env.sh(&format!("cd ..; '{RALPH}' plugin new {name} --kind {kind} --lang {language}"));
+    if language == "js" {
+        std::os::unix::fs::symlink(modules(), env.root.join(name).join("node_modules")).unwrap();
+    }
+}
+
 /// Makes `../my-KIND`, which passes its tests as it is.
 fn scaffold(env: &Env, kind: &str, language: &str) {
-    env.sh(&format!("cd ..; '{RALPH}' plugin new my-{kind} --kind {kind} --lang {language}"));
-    if language == "js" {
-        std::os::unix::fs::symlink(modules(), env.root.join(format!("my-{kind}/node_modules")))
-            .unwrap();
-    }
+    make_project(env, &format!("my-{kind}"), kind, language);
     env.run(&format!("plugin test ../my-{kind}")).exits(0).says(", 0 failed");
 }
 
@@ -123,6 +127,130 @@ fn a_router_in_javascript_chooses_an_edge() {
     env.write(".agent/pipeline.toml", "[phases.development]\nrouters = ['my-router', 'declared', 'recovery']\ntransitions.on_finish = 'development_final_commit'");
     env.run("-Q").exits(0).says("the change has 1 of at most 10 lines");
     assert_eq!((env.committed(), env.attempts("development_analysis")), ("hello.txt".into(), 0));
+}
+
+/// Builds `source` as an agent, and runs it. Its adapter checks each thing that it reads.
+fn talks_with_a_program_and_prices_its_model(language: &str, file: &str, source: &str) {
+    let Some(env) = with_toolchain(language) else { return };
+    env.sh("rm ../home/.config/ralph-workflow.toml");
+    make_project(&env, "talker", "agent", language);
+    env.write(format!("../talker/{file}"), source);
+    env.run("plugin build ../talker").exits(0);
+    env.install(&env.root.join("talker/talker.wasm"));
+    // `cat` waits until the input is closed.
+    env.script(
+        "../bin/acme",
+        r#"read -r word; echo "got $word"; cat; echo "$word" >hello.txt; echo RALPH_COMPLETE"#,
+    );
+    env.ralph(["run", "Write hello.txt", "--agent", "talker"]).exits(0);
+    let usage = &env.receipt()["usage"][0];
+    assert_eq!((env.read("hello.txt").as_str(), usage["attempts"].as_u64()), ("hello\n", Some(1)));
+    // The model's list price for a million tokens of output.
+    assert_eq!(usage["estimated_cost_usd"].as_f64(), Some(15.0), "{usage}");
+}
+
+#[test]
+fn an_agent_in_rust_talks_with_a_program_and_prices_its_model() {
+    let source = r#"
+use ralph_plugin_sdk::*;
+
+#[derive(Default)]
+struct Agent(ModelUsage);
+
+impl Adapter for Agent {
+    fn run(attempt: &Attempt) -> Result<(), Failure> {
+        let process = attempt.start(&attempt.command("acme", "talker"));
+        process.write_line("hello");
+        assert!(matches!(process.read_line(None)?, Output::Line(it) if it == "got hello"));
+        assert!(matches!(process.read_line(Some(50))?, Output::Timeout));
+        process.close_input();
+        assert!(matches!(process.read_line(None)?, Output::Line(it) if it == "RALPH_COMPLETE"));
+        assert!(matches!(process.read_line(None)?, Output::Exited(Exit::Code(0))));
+        Ok(())
+    }
+}
+
+impl Parser for Agent {
+    fn stdout(&mut self, line: &str, events: &mut Vec<Event>) {
+        events.extend([Event::Text(line.to_owned()), Event::MessageEnd]);
+    }
+
+    fn stderr(&mut self, _: &str, _: &mut Vec<Event>) {}
+
+    fn finish(&mut self, _: Exit, events: &mut Vec<Event>) {
+        let usage = Usage { output_tokens: 1_000_000, ..Usage::NONE };
+        events.push(Event::Usage(self.0.add("claude-sonnet-4-5", usage)));
+    }
+}
+
+export_adapter!(Agent);
+export_parser!(Agent);
+"#;
+    talks_with_a_program_and_prices_its_model("rust", "src/lib.rs", source);
+}
+
+#[test]
+fn an_agent_in_python_talks_with_a_program_and_prices_its_model() {
+    let source = r#"
+from ralph_plugin import *
+
+def run(attempt):
+    with attempt.start(attempt.command("acme", "talker")) as process:
+        process.write_line("hello")
+        assert process.read_line() == Line("got hello")
+        assert process.read_line(50) == Timeout()
+        process.close_input()
+        assert process.read_line() == Line("RALPH_COMPLETE")
+        assert process.read_line() == Exited(Code(0))
+    process.close()
+
+class Reader(Parser):
+    def stdout(self, line):
+        return [Text(line), MessageEnd()]
+
+    def finish(self, exit):
+        usage = Usage(output_tokens=1_000_000)
+        report_model("claude-sonnet-4-5", usage)
+        yield usage
+"#;
+    talks_with_a_program_and_prices_its_model("python", "plugin.py", source);
+}
+
+#[test]
+fn an_agent_in_javascript_talks_with_a_program_and_prices_its_model() {
+    let source = r##"
+import { reportModel } from "#ralph";
+
+function expect(found, wanted) {
+  if (JSON.stringify(found) !== JSON.stringify(wanted)) throw new Error(JSON.stringify(found));
+}
+
+export function run(attempt) {
+  using program = attempt.start(attempt.command("acme", "talker"));
+  program.writeLine("hello");
+  expect(program.readLine(), { type: "line", text: "got hello" });
+  expect(program.readLine(50), { type: "timeout" });
+  program.closeInput();
+  expect(program.readLine(), { type: "line", text: "RALPH_COMPLETE" });
+  expect(program.readLine(), { type: "exited", exit: { code: 0 } });
+  program.close();
+}
+
+export function parser(emit) {
+  return {
+    stdout(text) {
+      emit({ type: "text", text });
+      emit({ type: "message-end" });
+    },
+    finish() {
+      const usage = { outputTokens: 1_000_000 };
+      reportModel("claude-sonnet-4-5", usage);
+      emit({ type: "usage", ...usage });
+    },
+  };
+}
+"##;
+    talks_with_a_program_and_prices_its_model("js", "plugin.js", source);
 }
 
 #[test]

@@ -232,7 +232,7 @@ fn a_retry_continues_the_session_if_the_policy_says_so() {
                 &format!("retry_policy.retry_in_session = {in_session}"),
             )],
         );
-        env.fake_claude("used 1; once fail && fail crashed; result done 0");
+        env.fake_claude("used 1; touch half; once fail && fail crashed; result done 0");
         env.ralph(["--agent", "claude"]).exits(0);
         assert_eq!(env.note("args").contains("--resume s"), in_session);
     }

@@ -41,7 +41,10 @@ fn stops_at_a_refused_key(agent: &'static str) {
 
 fn gets_past_a_passing_fault(agent: &'static str, error: Value, count: usize) {
     let turns = [vec![json!({ "error": error }); count], vec![done()]].concat();
-    let Some((rig, output)) = run(agent, turns, &["--max-time", "200"]) else { return };
+    let Some((rig, output)) = run(agent, turns, &["--idle-timeout", "15", "--max-time", "200"])
+    else {
+        return;
+    };
     output.exits(0);
     let failures = failures(&rig);
     assert!(!failures.is_empty() && failures.iter().all(|it| it == "transient"), "{failures:?}");
@@ -60,15 +63,13 @@ fn pauses_while_offline(agent: &'static str) {
 }
 
 fn ends_a_stall(agent: &'static str) {
-    let Some((rig, output)) = run(
-        agent,
-        vec![json!({"stall": 3600, "text": "Late."})],
-        &["--idle-timeout", "4", "--max-time", "200"],
-    ) else {
+    let turns = vec![json!({"stall": 3600, "text": "Late."}), done()];
+    let Some((rig, output)) = run(agent, turns, &["--idle-timeout", "4", "--max-time", "200"])
+    else {
         return;
     };
-    output.exits(3).says("and no other sign of work");
-    assert_eq!(failures(&rig), ["stalled"]);
+    output.exits(0).says("and no other sign of work");
+    assert_eq!(failures(&rig)[0], "transient");
 }
 
 macro_rules! for_agent {

@@ -263,7 +263,7 @@ fn aider_has_failed_if_its_edits_never_fit() {
     let Some(rig) = AIDER.rig(vec![json!({"text": format!("{edit}{SIGNAL}")})]) else { return };
     rig.run(&[], &[RALPH, "run", "Edit notes.txt.", "-n", "1", "--agent", "aider/gpt-4.1"])
         .exits(3);
-    assert_eq!(rig.env.failures(), ["agent"]);
+    assert_eq!(rig.env.failures()[0], "refused");
 }
 
 #[test]
@@ -347,7 +347,11 @@ fn droid_builds_a_story() {
 
 fn run_opencode(turns: Vec<Value>) -> Option<Rig> {
     let rig = OPENCODE.rig([turns, vec![json!({"text": SIGNAL})]].concat())?;
-    rig.run(&[], &[RALPH, "run", "Greet.", "--provider", "opencode", "-n", "1"]).exits(0);
+    rig.run(
+        &[],
+        &[RALPH, "run", "Greet.", "--provider", "opencode", "-n", "1", "--idle-timeout", "20"],
+    )
+    .exits(0);
     Some(rig)
 }
 

@@ -32,7 +32,10 @@ fn a_silent_agent_is_ended_its_commits_are_kept_and_the_run_goes_on() {
         .unwrap()
         .iter()
         .map(|it| it["channel"].as_str().unwrap());
-    assert_eq!(channels.collect::<Vec<_>>(), ["output", "tool", "subagent", "workspace", "cpu"]);
+    assert_eq!(
+        channels.collect::<Vec<_>>(),
+        ["output", "tool", "subagent", "workspace", "cpu", "network"]
+    );
 }
 
 /// Each works in silence until the watchdog has had its say, which the journal shows.
@@ -104,7 +107,10 @@ fn an_agent_that_reads_its_input_to_the_end_does_not_wait_and_has_no_terminal() 
 #[test]
 fn the_settings_in_force_are_shown_flags_beat_files_and_a_bad_one_is_refused() {
     let env = Env::new();
-    env.general("max_time = '8h'\nmax_tokens = 7\nagent_idle_timeout_seconds = 10");
+    env.fake_claude("result RALPH_COMPLETE 0");
+    env.general(
+        "agent = 'claude'\nmax_time = '8h'\nmax_tokens = 7\nagent_idle_timeout_seconds = 10",
+    );
     let said = env
         .ralph(["run", "task", "--max-iterations=3", "--idle-timeout=90s", "--max-time", "2h"])
         .exits(0)

@@ -44,6 +44,10 @@ pub(crate) fn archive(root: &Path, profile: Profile) -> Result<PathBuf> {
         fs::write(place(path)?, output(ralph().args(["completions", shell]))?)?;
     }
     output(ralph().arg("man").arg(place(MANUAL)?))?;
+    fs::copy(
+        root.join(crate::prices::LICENCE),
+        place("share/doc/ralph/THIRD-PARTY-LICENSES-PRICES")?,
+    )?;
     fs::write(place("share/doc/ralph/THIRD-PARTY-LICENSES")?, licences(root, &platform)?)?;
     fs::copy(
         root.join("host/dashboard/page/licenses.txt"),

@@ -7,6 +7,7 @@ mod dist;
 mod install;
 mod page;
 mod plugins;
+mod prices;
 mod sources;
 #[cfg(test)]
 mod wit;
@@ -19,6 +20,7 @@ use crate::cargo::Profile;
 
 const USAGE: &str = "usage: cargo xtask plugins|page [--check]
        cargo xtask bench [floor|endurance|backlog|parallel|checkout|sandbox]
+       cargo xtask prices
        cargo xtask dist
        cargo xtask try archive [--debug] | git | crates
 
@@ -29,6 +31,7 @@ bench    Measures the archive's build: beside a shell loop (the default), over a
          long run, reading large PRDs, with many workers, making and reusing the
          run's checkout, or starting a confined process. RALPH names a program to
          measure in place of that build, and for `sandbox` RALPH_OTHER one beside it.
+prices   Renews the bundled list of models' prices. It needs pip.
 dist     Makes the archive of a release, in target/dist.
 try      Installs ralph that way in a temporary folder, and runs its demo.";
 
@@ -45,6 +48,7 @@ fn main() -> Result<()> {
         ["bench", "parallel"] => bench::parallel(root()),
         ["bench", "checkout"] => bench::checkout(root()),
         ["bench", "sandbox"] => bench::sandbox(root()),
+        ["prices"] => prices::refresh(root()),
         ["dist"] => dist::archive(root(), Profile::Dist).map(|it| println!("{}", it.display())),
         ["try", "archive"] => install::from_archive(root(), Profile::Dist),
         ["try", "archive", "--debug"] => install::from_archive(root(), Profile::Debug),

@@ -80,10 +80,9 @@ fn files(folder: &Path) -> Result<BTreeSet<PathBuf>> {
         let path = entry?.path();
         if path.is_dir() {
             found.extend(files(&path)?);
-        } else if path
-            .extension()
-            .is_some_and(|it| ["rs", "toml", "wit", "jinja", "sh"].iter().any(|known| it == *known))
-        {
+        } else if path.extension().is_some_and(|it| {
+            ["rs", "toml", "wit", "jinja", "js", "sh"].iter().any(|known| it == *known)
+        }) {
             found.insert(path);
         }
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use ralph_config::Configuration;
 use ralph_model::ports::{Agents, AttemptRequest, Overseer};
-use ralph_model::{Agent, Event, EventSummary, Problem, Usage, WatchdogSettings};
+use ralph_model::{Agent, CostEstimator, Event, EventSummary, Problem, Usage, WatchdogSettings};
 use ralph_process::Scratch;
 use ralph_runtime::PluginAgents;
 
@@ -40,7 +40,7 @@ impl Errands {
     }
 
     pub(crate) fn ask(&self, agent: Agent, prompt: String) -> Result<Reply, Problem> {
-        let price = agent.price;
+        let estimator = CostEstimator::for_agent(&agent);
         let listener = Arc::new(Listener::default());
         self.agents.attempt(
             AttemptRequest {
@@ -56,7 +56,7 @@ impl Errands {
         let answer = || Ok(summary.final_text().to_owned());
         Ok(Reply {
             text: summary.failure().map_or_else(answer, |it| Err(it.message.clone())),
-            usage: summary.usage(None).map(|it| price.map_or(it, |price| price.estimate(it))),
+            usage: summary.usage(None).map(|it| estimator.complete(it)),
         })
     }
 }

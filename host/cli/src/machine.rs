@@ -8,7 +8,8 @@ use ralph_config::{Inventory, Project, StorySettings};
 use ralph_engine::{RunDir, Runs};
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{
-    Agent, Budget, Interface, Manifest, PluginUse, Problem, SandboxMode, SandboxSettings, Workflow,
+    Agent, Budget, Interface, Manifest, Measure, PluginUse, Problem, SandboxMode, SandboxSettings,
+    Workflow,
 };
 use ralph_process::{Access, Interrupt, Sandbox, find_program, real_path};
 use ralph_registry::{Library, Rules, Scope};
@@ -93,6 +94,33 @@ impl Machine {
             root,
             Rules::read(variable("RALPH_RULES"), user_config.as_deref(), root)?,
         )
+    }
+
+    /// Why a budget could not limit one of a workflow's agents, if it could not.
+    pub(crate) fn blind_budget(&self, workflow: &Workflow, budget: Budget) -> Option<Problem> {
+        workflow.agents().find_map(|agent| {
+            let reports = &self.manifest(&agent.adapter)?.reports;
+            let has_tokens = reports.contains(&Measure::Tokens);
+            let has_price = agent.price.or(agent.list_price).is_some();
+            let has_cost = reports.contains(&Measure::Cost) || (has_tokens && has_price);
+            let id = agent.id();
+            if budget.tokens.is_some() && !has_tokens {
+                let other = if has_cost { "`--max-cost`" } else { "`--max-time`" };
+                return Some(Problem::new(
+                    format!("`{id}` reports no tokens, so `--max-tokens` cannot limit it"),
+                    format!("Use {other} in its place, or another agent."),
+                ));
+            }
+            let remedy = if has_tokens && agent.model.is_some() {
+"Its model is not in the list of prices. Give its prices under `[prices]`, or use `--max-tokens` in its place."
+} else if has_tokens {
+                "Name its model, give its prices under `[prices]`, or use `--max-tokens` in its place."
+            } else {
+                "Use `--max-time` in its place, or another agent."
+            };
+            let message = format!("the cost of `{id}` is unknown, so `--max-cost` cannot limit it");
+            (budget.cost_usd.is_some() && !has_cost).then(|| Problem::new(message, remedy))
+        })
     }
 
     /// Holds a run to the rules. A plugin that does not load stops it, unless it could have no part in it.
@@ -195,6 +223,7 @@ impl Machine {
             mode: self.library.rules.sandbox_mode(settings.mode),
             ..settings.clone()
         };
+        ralph_process::secrets::declare(&settings.secrets);
         let sandbox =
             Sandbox::new(&settings, &self.home, &self.project.root, self.interrupt.clone())?;
         Ok(self
@@ -253,8 +282,9 @@ impl Machine {
 
 impl Inventory for Machine {
     fn plugins(&self, interface: Interface) -> Vec<String> {
-        let plugins =
-            self.runtime.catalog().plugins().filter(|it| it.interfaces.contains(&interface));
+        let catalog = self.runtime.catalog();
+        let plugins = catalog.plugins().chain(catalog.presets());
+        let plugins = plugins.filter(|it| it.interfaces.contains(&interface));
         plugins.map(|plugin| plugin.manifest.name.clone()).collect()
     }
 

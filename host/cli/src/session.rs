@@ -1,13 +1,13 @@
 //! Wires the engine to the world for one run, new or resumed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ralph_config::{Configuration, Flags, Mode};
 use ralph_engine::{Ports, Run, RunDir, Start};
 use ralph_model::ports::{Observer, Turns};
 use ralph_model::{
-    Agent, Ending, Halt, Measure, Problem, RunResult, Summary, ToolSettings, Usage, Workflow,
+    Agent, Budget, Ending, Halt, Problem, RunResult, Summary, ToolSettings, Usage, Workflow,
 };
 use ralph_process::{StayAwake, secrets};
 use ralph_workspace::{ConfinedFiles, Repository, Turn, WorkTreeLock};
@@ -38,6 +38,8 @@ pub(crate) struct Session<'a> {
     /// The user's checkout.
     site: Site,
     tools: ToolSettings,
+    /// Why its budget cannot be enforced. That keeps a new run from starting.
+    blind_budget: Option<Problem>,
     _lock: WorkTreeLock,
     /// How many iterations this process is to do, if not all.
     pub iterations: Option<u32>,
@@ -53,9 +55,18 @@ impl<'a> Session<'a> {
         mut workflow: Workflow,
         flags: Flags,
     ) -> Result<Self, Problem> {
+        let wanted = workflow.budget;
         machine.govern(&mut workflow)?;
+        // The rules have their own test for the budgets that they set.
+        let own = Budget {
+            cost_usd: wanted.cost_usd.filter(|_| wanted.cost_usd == workflow.budget.cost_usd),
+            tokens: wanted.tokens.filter(|_| wanted.tokens == workflow.budget.tokens),
+            ..wanted
+        };
+        let blind_budget = machine.blind_budget(&workflow, own);
         let site = Site::survey(machine, &workflow, &flags)?;
         Ok(Self {
+            blind_budget,
             tools: services::settings(machine, &flags)?,
             _lock: site.lock_for(machine, &flags)?,
             machine,
@@ -146,7 +157,7 @@ impl<'a> Session<'a> {
         )?;
         let sandbox = lead.sandbox().clone();
         display::warn_of_gaps(&sandbox, format);
-        self.warn_of_blind_budgets();
+        self.blind_budget.iter().for_each(|it| display::warning(&it.in_sentences()));
         self.machine
             .login_obstacles(&self.workflow, &sandbox)
             .iter()
@@ -362,40 +373,8 @@ impl<'a> Session<'a> {
             Configuration::read(&self.machine.project, &self.flags)?.keep_days(),
         );
         let remedy = "Set `RALPH_HOME` to a folder that you can write.";
+        self.blind_budget.clone().map_or(Ok(()), Err)?;
         self.machine.runs().create().map_err(|error| Problem::new(error.to_string(), remedy))
-    }
-
-    fn warn_of_blind_budgets(&self) {
-        let reports = |agent: &Agent, measure| {
-            self.machine
-                .runtime
-                .catalog()
-                .get(&agent.adapter)
-                .is_some_and(|it| it.manifest.reports.contains(&measure))
-        };
-        let (budget, mut warnings) = (self.workflow.budget, BTreeSet::new());
-        for agent in self.workflow.agents() {
-            let (id, has_tokens) = (agent.id(), reports(agent, Measure::Tokens));
-            if budget.tokens.is_some() && !has_tokens {
-                warnings.insert(format!(
-                    "`{id}` reports no tokens, so `--max-tokens` cannot limit it; `--max-time` can"
-                ));
-            }
-            if budget.cost_usd.is_some()
-                && !reports(agent, Measure::Cost)
-                && !(has_tokens && agent.price.is_some())
-            {
-                let remedy = if has_tokens {
-                    "give its prices under `[prices]`, or use `--max-tokens`"
-                } else {
-                    "`--max-time` can"
-                };
-                warnings.insert(format!(
-                    "the cost of `{id}` is unknown, so `--max-cost` cannot limit it; {remedy}"
-                ));
-            }
-        }
-        warnings.iter().for_each(|warning| display::warning(warning));
     }
 
     fn conclude(

@@ -47,12 +47,37 @@ pub(crate) struct AgentEntry {
     pub base_url: Option<String>,
     /// The variable with that endpoint's key. In the project's file it needs `ralph trust`.
     pub api_key_env: Option<String>,
+    /// What it does at its plan's limit, if its account can go on with paid credits. Default: `"pay"`.
+    pub overage: Option<Overage>,
+    /// What its program gets beside its adapter's grants. In the project's file it needs `ralph trust`.
+    #[serde(default)]
+    pub grants: AgentGrants,
     #[serde(flatten)]
     #[schemars(with = "crate::schema::AnyTable")]
     pub settings: Table,
     /// A line for the shell, from `config.sh` or `agents.sh`.
     #[serde(skip)]
     pub shell_line: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Overage {
+    /// Go on, and tell you.
+    Pay,
+    /// Rest until the limit resets.
+    Wait,
+}
+
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AgentGrants {
+    /// Paths that it may read and write, each starting with `~/` or `$VARIABLE`. A folder ends with `/`.
+    pub state: Vec<String>,
+    /// The secret variables that it gets, and checks do not. A `*` matches any text.
+    pub secrets: Vec<String>,
+    /// The hosts that it may reach, where `sandbox.network` limits them.
+    pub hosts: Vec<String>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -96,7 +121,9 @@ impl AgentEntry {
         let words = self.cmd.as_deref().and_then(shlex::split).unwrap_or_default();
         let program = words.first().and_then(|it| Path::new(it).file_name()?.to_str());
         let starts_it = |adapter: &&Manifest| {
-            adapter.grants.programs.first().is_some_and(|it| Some(it.as_str()) == program)
+            // A preset needs its own arguments, so its program alone does not choose it.
+            adapter.command.is_empty()
+                && adapter.grants.programs.first().is_some_and(|it| Some(it.as_str()) == program)
         };
         let by_program =
             || inventory.adapters().into_iter().find(starts_it).map(|it| it.name.as_str());
@@ -108,7 +135,12 @@ impl AgentEntry {
                 .map(|it| it.name.as_str()),
             (None, command) => command.as_ref().map(|_| SCRIPT_ADAPTER),
         };
+        let by_prefix = || {
+            let adapter = inventory.adapter(name.split_once('/')?.0)?;
+            (!adapter.presets.is_empty()).then_some(adapter.name.as_str())
+        };
         known(name)
+            .or_else(by_prefix)
             .or_else(by_program)
             .or_else(|| self.json_parser.as_deref().and_then(known))
             .or_else(fallback)

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use ralph_model::text::list;
-use ralph_model::{Agent, Interface, Problem, agent_id, name_matches};
+use ralph_model::{Agent, Grants, Interface, Price, Problem, agent_id, name_matches};
 
 use crate::Inventory;
-use crate::agent_entry::{ALIAS_ADAPTER, AgentEntry};
+use crate::agent_entry::{ALIAS_ADAPTER, AgentEntry, AgentGrants, Overage};
 use crate::files::nearest;
 use crate::settings::Settings;
 use crate::tools::is_web_address;
@@ -47,16 +47,22 @@ impl Chains<'_> {
         Ok(agents)
     }
 
-    /// From `name` or `name/model`. An alias's name has a slash of its own.
+    /// From `name` or `name/model`. The name of an alias or a preset has a slash of its own.
     pub(crate) fn agent(&self, id: &str) -> Result<Agent, Problem> {
         let Settings { flags, general, agents, .. } = self.settings;
         let alias = id
             .strip_prefix(ALIAS_ADAPTER)
             .and_then(|it| it.strip_prefix('/')?.split('/').next())
             .filter(|it| !it.is_empty());
+        let two_parts = id.match_indices('/').nth(1).map_or(id, |(at, _)| &id[..at]);
         let name_length = match alias {
             _ if agents.contains_key(id) => id.len(),
             Some(alias) => ALIAS_ADAPTER.len() + 1 + alias.len(),
+            None if agents.contains_key(two_parts)
+                || self.inventory.manifest(two_parts).is_some() =>
+            {
+                two_parts.len()
+            }
             None => id.find('/').unwrap_or(id.len()),
         };
         let (name, own_model) = (&id[..name_length], id.get(name_length + 1..).map(String::from));
@@ -106,6 +112,10 @@ impl Chains<'_> {
             .or(general.model.clone())
             .filter(|model| !model.is_empty());
         let state_of = entry.shell_line.as_ref().and_then(|line| self.adapter_started_by(line));
+        let manifest = self.inventory.manifest(adapter);
+        let usual_model = manifest.and_then(|it| it.priced_as.as_ref());
+        let list_price = model.iter().chain(usual_model).find_map(|it| Price::listed(it));
+        let AgentGrants { state, secrets, hosts } = entry.grants.clone();
         let price_keys =
             [Some(agent_id(name, model.as_deref())), model.clone(), Some(name.to_owned())];
         Ok(Agent {
@@ -116,17 +126,26 @@ impl Chains<'_> {
                 .iter()
                 .flatten()
                 .find_map(|key| self.settings.prices.get(key).copied()),
+            list_price,
+            reports_usage: manifest.is_some_and(|it| !it.reports.is_empty()),
+            has_provider: adapter != SCRIPT_ADAPTER,
+            avoids_overage: entry.overage == Some(Overage::Wait),
+            grants: Grants { state, secrets, hosts, ..Grants::default() },
             // Without its adapter's flags, an agent prints its answer and nothing before.
             prints_at_end: entry.prints_at_end.unwrap_or(state_of.is_some()),
             command: match &entry.shell_line {
                 Some(line) => self.through_shell(line),
-                None => line.map(|line| self.words(line)).unwrap_or_default(),
+                None => {
+                    let usual = || manifest.map(|it| it.command.clone());
+                    line.map(|line| self.words(line)).or_else(usual).unwrap_or_default()
+                }
             },
             state_of,
             parser: entry.parser().map(String::from),
-            timeout_ms: entry.timeout.map(|it| it.ms).or_else(|| {
-                Some(u64::from(self.inventory.manifest(adapter)?.timeout_seconds?) * 1000)
-            }),
+            timeout_ms: entry
+                .timeout
+                .map(|it| it.ms)
+                .or_else(|| Some(u64::from(manifest?.timeout_seconds?) * 1000)),
             base_url: entry.base_url.clone(),
             key_variable: entry.api_key_env.clone(),
             settings: entry.settings(name, adapter)?,
@@ -168,6 +187,13 @@ impl Chains<'_> {
             return Some(Problem::new(
                 format!("this project sets `{key}` for agent `{name}`, which you have not allowed"),
                 "Look at it with `ralph trust`, since it gets your keys.",
+            ));
+        }
+        if agent.command.is_empty() && !manifest.presets.is_empty() {
+            let presets = Vec::from_iter(manifest.preset_manifests().map(|it| it.name));
+            return Some(Problem::new(
+                format!("agent `{}` has no command to run", agent.id()),
+                format!("Name one of {}, or give it a `cmd`.", presets.join(", ")),
             ));
         }
         if let Some(url) = agent.base_url.as_ref().filter(|it| !is_web_address(it)) {

@@ -123,6 +123,8 @@ impl Configuration {
     /// The adapters, and the agents that are defined in a file.
     pub fn agent_names(&self, inventory: &dyn Inventory) -> Vec<String> {
         let mut names = inventory.plugins(Interface::Adapter);
+        // Such an adapter is an agent only by way of a preset, or of a command of the user's.
+        names.retain(|it| inventory.manifest(it).is_none_or(|it| it.presets.is_empty()));
         names.extend(
             self.settings
                 .agents

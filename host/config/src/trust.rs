@@ -17,7 +17,7 @@ pub(crate) const KEYS: [&str; 2] = ["sandbox", "notify"];
 /// These give an adapter a host to talk to, and a key to send there.
 const ENDPOINT_KEYS: [&str; 2] = ["base_url", "api_key_env"];
 /// The keys of an agent that cannot change what is run. Any other can, as `cmd` and flags do.
-const HARMLESS_AGENT_KEYS: [&str; 13] = [
+const HARMLESS_AGENT_KEYS: [&str; 14] = [
     "api_retries",
     "can_commit",
     "checks",
@@ -25,6 +25,7 @@ const HARMLESS_AGENT_KEYS: [&str; 13] = [
     "json_parser",
     "mcp",
     "model",
+    "overage",
     "plugin",
     "prints_at_end",
     "prompt",
@@ -207,6 +208,7 @@ pub(crate) fn apply(
     }
     ask("sandbox.mode", Vec::from_iter(mode_word.filter(|_| weakens)));
     ours.hide.extend(theirs.hide);
+    ours.secrets.extend(theirs.secrets);
     for (key, paths) in [
         ("sandbox.write", &theirs.write),
         ("sandbox.read", &theirs.read),

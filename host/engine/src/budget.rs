@@ -11,6 +11,7 @@ pub(crate) struct Balance {
     budget: Budget,
     used: Usage,
     worked_ms: u64,
+    has_unpriced_tokens: bool,
 }
 
 impl Balance {
@@ -26,6 +27,7 @@ impl Balance {
             budget,
             used: spending.used_by_others(worker),
             worked_ms: spending.worked_ms_at(now),
+            has_unpriced_tokens: spending.has_unpriced_tokens(),
         }
     }
 
@@ -39,8 +41,16 @@ impl Balance {
             let message = format!("it has spent {about}{amount} of its budget of {}", dollars(cap));
             return Err(spent(message, "cost"));
         }
+        if self.budget.cost_usd.is_some() && (self.has_unpriced_tokens || in_flight.lacks_cost()) {
+            return Err(Halt::Spent(Problem::new(
+                "an agent has used tokens and told no cost, so `--max-cost` cannot limit it",
+                "Give its prices under `[prices]`, and use `ralph resume`.",
+            )));
+        }
         if let Some(cap) = self.budget.tokens.filter(|cap| used.tokens() >= *cap) {
-            let message = format!("it has used {} tokens of its budget of {cap}", used.tokens());
+            let about = if used.estimated_tokens.is_some() { "an estimated " } else { "" };
+            let message =
+                format!("it has used {about}{} tokens of its budget of {cap}", used.tokens());
             return Err(spent(message, "tokens"));
         }
         self.time_left_ms().map(drop)

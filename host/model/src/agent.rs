@@ -14,16 +14,19 @@ pub struct Usage {
     pub cache_write_tokens: u64,
     pub output_tokens: u64,
     pub cost_usd: Option<f64>,
-    /// From the user's prices, for what has no `cost_usd`.
+    /// From a table of prices, for what has no `cost_usd`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub estimated_cost_usd: Option<f64>,
+    /// Under a budget, what an agent that has reported nothing is taken to have used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated_tokens: Option<u64>,
 }
 
 impl Usage {
     pub fn tokens(&self) -> u64 {
         [self.input_tokens, self.cache_read_tokens, self.cache_write_tokens, self.output_tokens]
             .into_iter()
-            .fold(0, u64::saturating_add)
+            .fold(self.estimated_tokens.unwrap_or(0), u64::saturating_add)
     }
 
     /// What counts against a budget of cost.
@@ -31,14 +34,22 @@ impl Usage {
         self.cost_usd.unwrap_or(0.0) + self.estimated_cost_usd.unwrap_or(0.0)
     }
 
-    fn since(self, earlier: Self) -> Self {
+    /// Whether it has reported tokens whose cost is neither known nor estimated. Agents say that
+    /// the cost is zero for a model whose price they lack.
+    pub fn lacks_cost(&self) -> bool {
+        let has_cost =
+            self.cost_usd.is_some_and(|it| it > 0.0) || self.estimated_cost_usd.is_some();
+        self.tokens() > self.estimated_tokens.unwrap_or(0) && !has_cost
+    }
+
+    pub(crate) fn since(self, earlier: Self) -> Self {
         Self {
             input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
             cache_read_tokens: self.cache_read_tokens.saturating_sub(earlier.cache_read_tokens),
             cache_write_tokens: self.cache_write_tokens.saturating_sub(earlier.cache_write_tokens),
             output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
             cost_usd: self.cost_usd.map(|cost| (cost - earlier.cost_usd.unwrap_or(0.0)).max(0.0)),
-            estimated_cost_usd: None,
+            ..Self::default()
         }
     }
 }
@@ -52,6 +63,8 @@ impl AddAssign for Usage {
         let sum = |costs: [Option<f64>; 2]| costs.into_iter().flatten().reduce(|a, b| a + b);
         self.cost_usd = sum([self.cost_usd, more.cost_usd]);
         self.estimated_cost_usd = sum([self.estimated_cost_usd, more.estimated_cost_usd]);
+        let estimates = [self.estimated_tokens, more.estimated_tokens];
+        self.estimated_tokens = estimates.into_iter().flatten().reduce(u64::saturating_add);
     }
 }
 
@@ -205,7 +218,7 @@ impl EventSummary {
                 }
             }
             Event::MessageEnd => self.message_is_whole = true,
-            Event::ToolCall { .. } => self.has_used_tools = true,
+            Event::ToolCall { .. } | Event::Subagent(_) => self.has_used_tools = true,
             Event::Session(id) => self.session = Some(id.clone()),
             Event::Usage(usage) => self.usage = Some(*usage),
             Event::SessionUsage(usage) => self.session_usage = Some(*usage),
@@ -225,6 +238,10 @@ impl EventSummary {
     /// The assistant's last message, or its end if it is very long.
     pub fn final_text(&self) -> &str {
         text::tail(&self.message, Self::TEXT_LIMIT).trim()
+    }
+
+    pub fn has_used_tools(&self) -> bool {
+        self.has_used_tools
     }
 
     pub fn failure(&self) -> Option<&Failure> {
@@ -248,8 +265,9 @@ impl EventSummary {
             .and_then(|session| session.totals)
             .unwrap_or_default();
         let increase = self.session_usage.map(|totals| totals.since(earlier));
-        let usage = self.usage.or(increase)?;
-        Some(Usage { cost_usd: usage.cost_usd.or(increase.and_then(|up| up.cost_usd)), ..usage })
+        let reports = [self.usage, increase].into_iter().flatten();
+        let tokens = reports.clone().find(|it| it.tokens() > 0).or(self.usage).or(increase)?;
+        Some(Usage { cost_usd: reports.filter_map(|it| it.cost_usd).next(), ..tokens })
     }
 }
 

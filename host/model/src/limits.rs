@@ -3,8 +3,6 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::Usage;
-
 /// For the whole run, retries and waits included.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,31 +23,10 @@ impl Budget {
     }
 }
 
-/// US dollars for a million tokens, from the user's own table.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Price {
-    /// The price of input tokens that are not cached. Required.
-    pub input: f64,
-    /// The price of output tokens. Required.
-    pub output: f64,
-    /// The price of tokens read from the cache. Default: `input`.
-    pub cache_read: Option<f64>,
-    /// The price of tokens written to the cache. Default: `input`.
-    pub cache_write: Option<f64>,
-}
-
-impl Price {
-    /// Adds an estimate to a usage that has no cost.
-    pub fn estimate(self, usage: Usage) -> Usage {
-        let parts = [
-            (usage.input_tokens, self.input),
-            (usage.output_tokens, self.output),
-            (usage.cache_read_tokens, self.cache_read.unwrap_or(self.input)),
-            (usage.cache_write_tokens, self.cache_write.unwrap_or(self.input)),
-        ];
-        let dollars = parts.into_iter().map(|(tokens, price)| tokens as f64 * price / 1e6).sum();
-        Usage { estimated_cost_usd: usage.cost_usd.is_none().then_some(dollars), ..usage }
+impl Budget {
+    /// Whether it limits tokens or cost, and so depends on what agents report.
+    pub fn limits_usage(&self) -> bool {
+        self.tokens.is_some() || self.cost_usd.is_some()
     }
 }
 

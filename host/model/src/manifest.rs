@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 /// Stored as JSON in a custom section of the component, where it can be read without compiling.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u32,
     pub name: String,
@@ -17,6 +17,9 @@ pub struct Manifest {
     /// For an agent: what it tells of its usage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reports: Vec<Measure>,
+    /// For an agent: the model whose list price holds, where that of the model in use is not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priced_as: Option<String>,
     /// For an agent: its other names.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
@@ -43,11 +46,58 @@ pub struct Manifest {
     pub grants: Grants,
     #[serde(default)]
     pub templates: BTreeMap<String, String>,
+    /// For an adapter that serves many programs: each of them, as the agent `ADAPTER/NAME`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub presets: BTreeMap<String, Preset>,
+    /// Set for a preset: its program and fixed arguments.
+    #[serde(skip)]
+    pub command: Vec<String>,
+}
+
+/// One of the programs that an adapter knows. Only its own programs get its grants.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Preset {
+    pub description: String,
+    pub command: Vec<String>,
+    pub install: Option<String>,
+    #[serde(default)]
+    pub reports: Vec<Measure>,
+    pub priced_as: Option<String>,
+    #[serde(default)]
+    pub grants: Grants,
 }
 
 impl Manifest {
     pub const SECTION: &str = "ralph-manifest";
     pub const FORMAT: u32 = 1;
+
+    /// Its own grants, and then those of each preset.
+    pub fn all_grants(&self) -> impl Iterator<Item = &Grants> {
+        [&self.grants].into_iter().chain(self.presets.values().map(|it| &it.grants))
+    }
+
+    /// Each preset as the manifest of an agent. It may also set the adapter's own variables.
+    pub fn preset_manifests(&self) -> impl Iterator<Item = Self> {
+        self.presets.iter().map(|(name, preset)| {
+            let Preset { description, command, install, reports, priced_as, mut grants } =
+                preset.clone();
+            grants.env.extend(self.grants.env.iter().cloned());
+            Self {
+                format: self.format,
+                name: format!("{}/{name}", self.name),
+                version: self.version.clone(),
+                options: self.options.clone(),
+                description,
+                command,
+                install,
+                reports,
+                priced_as,
+                grants,
+                ..Self::default()
+            }
+        })
+    }
 
     /// Of a plugin or a registry. Such a name is safe as part of a path or a command.
     pub fn is_name(text: &str) -> bool {

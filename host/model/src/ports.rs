@@ -119,6 +119,10 @@ pub struct AttemptRequest {
 /// Follows one attempt.
 pub trait Overseer: Send + Sync {
     fn event(&self, event: &Event);
+    /// Tells what the attempt has used of one model so far.
+    fn model_usage(&self, _model: &str, _usage: crate::Usage) {}
+    /// Tells that the agent is past its plan's limit, and goes on with paid credits.
+    fn overage(&self) {}
     /// An error ends the attempt. It is asked after each piece of output, and about once a second.
     fn may_go_on(&self) -> Result<(), Halt> {
         Ok(())

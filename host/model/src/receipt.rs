@@ -140,7 +140,8 @@ pub fn usage_or_nulls<S: serde::Serializer>(
 
 impl Spend {
     pub fn add(&mut self, usage: Usage) {
-        self.attempts_with_tokens += 1;
+        let has_only_cost = usage.tokens() == 0 && usage.dollars() > 0.0;
+        self.attempts_with_tokens += u32::from(!has_only_cost);
         self.attempts_with_cost += u32::from(usage.cost_usd.or(usage.estimated_cost_usd).is_some());
         *self.usage.get_or_insert_default() += usage;
     }
@@ -381,6 +382,7 @@ impl ReceiptReader {
             Step::Reported { section: ReceiptSection::Review, text } => {
                 add_once(&mut receipt.review, text);
             }
+            Step::OverageBegan { agent } => add_once(&mut receipt.review, overage_remark(&agent)),
             Step::RunStopped { ending, verified, tree } => {
                 (receipt.result, receipt.reason) = (ending.result, ending.reason);
                 (receipt.remedy, receipt.verified) = (ending.remedy, verified);
@@ -467,6 +469,14 @@ fn add_once(lines: &mut Vec<String>, line: String) {
     if !lines.contains(&line) {
         lines.push(line);
     }
+}
+
+/// What the user is told when an agent begins to use paid credits.
+pub fn overage_remark(agent: &str) -> String {
+    format!(
+        "`{agent}` is past its plan's limit, and now spends paid credits. With `overage = \"wait\"` \
+         in its `[agents]` table, it would wait for the reset."
+    )
 }
 
 #[cfg(test)]

@@ -176,6 +176,10 @@ pub enum Step {
         reason: String,
     },
     Watchdog(WatchdogVerdict),
+    /// The agent is past its plan's limit, and goes on with paid credits.
+    OverageBegan {
+        agent: String,
+    },
     /// No agent of the chain can work before `until`.
     Waiting {
         agent: String,

@@ -20,6 +20,8 @@ pub struct SandboxSettings {
     pub read: Vec<PathBuf>,
     /// Further paths to hide.
     pub hide: Vec<PathBuf>,
+    /// More variables to treat as secrets, beside those in agents' `grants`. A `*` matches any text.
+    pub secrets: Vec<String>,
     /// Secret variables to pass on. A name may have one `*`.
     pub env: Vec<String>,
     /// Unix sockets that may be used.

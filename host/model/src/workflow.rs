@@ -373,7 +373,23 @@ pub struct Agent {
     /// Where its adapter's own requests go, and the variable with their key, if the user has said.
     pub base_url: Option<String>,
     pub key_variable: Option<String>,
+    /// The user's own price for it.
     pub price: Option<Price>,
+    /// The bundled price of its model or, if that is not known, of its adapter's usual one.
+    #[serde(default)]
+    pub list_price: Option<Price>,
+    /// Whether its adapter tells of tokens or of cost.
+    #[serde(default)]
+    pub reports_usage: bool,
+    /// False for a script, which may fail for any reason and need not ask a model.
+    #[serde(default)]
+    pub has_provider: bool,
+    /// At its plan's limit it rests, even if it could go on with paid credits.
+    #[serde(default)]
+    pub avoids_overage: bool,
+    /// The state, secrets and hosts that the user has given it, beside its adapter's.
+    #[serde(default)]
+    pub grants: crate::Grants,
     pub settings: Value,
 }
 

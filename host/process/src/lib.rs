@@ -33,7 +33,7 @@ pub use sandbox::{
 };
 pub use scratch::{Scratch, named_pipe};
 pub use supervise::{Next, Watcher};
-pub use table::end_marked;
+pub use table::{Load, end_marked};
 pub use watchdog::Watchdog;
 
 use std::io;

@@ -53,6 +53,10 @@ pub(crate) fn start_wrapped(_: &Path, _: &Launch, _: &Fence) -> io::Result<Child
 
 pub(crate) fn enter_if_asked() {}
 
+pub(crate) fn bytes_received(_: impl Iterator<Item = Pid>) -> u64 {
+    0
+}
+
 pub(crate) fn die_with_parent() -> io::Result<()> {
     Ok(())
 }

@@ -34,6 +34,22 @@ pub fn learn(key: &str) {
     }
 }
 
+/// From now on, the variables that fit these patterns are secrets, whatever they look like.
+pub fn declare(patterns: &[String]) {
+    let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
+    for (name, value) in std::env::vars_os() {
+        let name = name.to_string_lossy().into_owned();
+        if patterns.iter().any(|it| ralph_model::name_matches(it, &name))
+            && !known.names.contains(&name)
+        {
+            let mut more = Secrets::clone(&known);
+            more.add(&name, &value.to_string_lossy());
+            more.names.push(name);
+            *known = Arc::new(more.with_finder());
+        }
+    }
+}
+
 pub fn mask(text: &str) -> Cow<'_, str> {
     let known = known();
     match &known.finder {

@@ -16,7 +16,7 @@ use rustix::process::{
 use crate::keeper::{GRACE, Line};
 use crate::secrets::Masker;
 use crate::streams::Streams;
-use crate::{Command, Interrupt, ProcessError, table};
+use crate::{Command, Interrupt, Load, ProcessError, table};
 
 const CHUNK: usize = 64 << 10;
 /// Enough reads to empty the largest pipe that Linux allows by default.
@@ -25,9 +25,9 @@ const LAST_READS: usize = 16;
 /// Follows a running process. An error from either call ends it.
 pub trait Watcher {
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Halt>;
-    /// Called after each round of output, and at the latest when it last asked to be. `cpu` gives
-    /// the processor time of the process and all below it.
-    fn tick(&mut self, _cpu: &dyn Fn() -> Duration) -> Result<Next, Halt> {
+    /// Called after each round of output, and at the latest when it last asked to be. `load`
+    /// measures the process and all below it.
+    fn tick(&mut self, _load: &dyn Fn() -> Load) -> Result<Next, Halt> {
         Ok(Next::After(Duration::MAX))
     }
     /// What to type into its terminal now.
@@ -110,9 +110,7 @@ fn relay(
     let deadline = command.time_limit.and_then(|limit| Instant::now().checked_add(limit));
     let mut pipes = Pipes::of(streams, command)?;
     loop {
-        let Next::After(period) =
-            watcher.tick(&|| table::family(root).iter().map(|it| it.cpu).sum())?
-        else {
+        let Next::After(period) = watcher.tick(&|| table::load(root))? else {
             return pipes.drain(watcher).map(|()| false);
         };
         if let (Some(keys), Some(terminal)) = (watcher.keys(), &pipes.stdin) {

@@ -11,6 +11,22 @@ pub(crate) struct Process {
     pub cpu: Duration,
 }
 
+/// What a process and all below it have used so far.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Load {
+    pub cpu: Duration,
+    /// The bytes that have come in on the connections which they have open now.
+    pub received: u64,
+}
+
+pub(crate) fn load(root: Pid) -> Load {
+    let family = family(root);
+    Load {
+        cpu: family.iter().map(|it| it.cpu).sum(),
+        received: crate::system::bytes_received(family.iter().map(|it| it.pid)),
+    }
+}
+
 fn pids() -> impl Iterator<Item = Pid> {
     let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))

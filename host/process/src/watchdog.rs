@@ -7,29 +7,42 @@ use jiff::Timestamp;
 use ralph_model::text::duration;
 use ralph_model::{Event, Evidence, Failure, FailureKind, WatchdogSettings, WatchdogVerdict};
 
-const CHANNELS: [&str; 5] = ["output", "tool", "subagent", "workspace", "cpu"];
+use crate::Load;
+
+const CHANNELS: [&str; 6] = ["output", "tool", "subagent", "workspace", "cpu", "network"];
 const OUTPUT: usize = 0;
 const TOOL: usize = 1;
 const SUBAGENT: usize = 2;
 const WORKSPACE: usize = 3;
 const CPU: usize = 4;
+const NETWORK: usize = 5;
 /// The share of one core that is more than timers and spinners use.
-const BUSY_PERCENT: u64 = 10;
+const BUSY_PERCENT: u128 = 10;
+/// The bytes a second that are more than what keeps a connection open.
+const ANSWER_RATE: u64 = 20;
 
 pub struct Watchdog {
     settings: WatchdogSettings,
     prints_at_end: bool,
     /// For each channel, when it last showed work, and how often it has.
-    seen: [(Option<u64>, u64); 5],
-    /// When the agent began to get nowhere, how often it has retried since, and why.
-    retrying: Option<(u64, u32, Failure)>,
+    seen: [(Option<u64>, u64); CHANNELS.len()],
+    /// Its latest retries, until it shows progress.
+    retrying: Option<Retries>,
     /// It has given its answer, or its reason for failing, and has done nothing since.
     has_concluded: bool,
-    /// A time, and the processor time used by then.
-    cpu_sample: Option<(u64, u64)>,
+    /// A time, and the load by then.
+    sample: Option<(u64, Load)>,
     excused: u64,
     /// When this silence was last excused.
     excused_at: Option<u64>,
+}
+
+/// Retries that have followed one another closely.
+struct Retries {
+    first_at: u64,
+    last_at: u64,
+    count: u32,
+    failure: Failure,
 }
 
 impl Watchdog {
@@ -41,7 +54,7 @@ impl Watchdog {
             seen: Default::default(),
             retrying: None,
             has_concluded: false,
-            cpu_sample: None,
+            sample: None,
             excused: 0,
             excused_at: None,
         }
@@ -74,20 +87,34 @@ impl Watchdog {
                     (self.has_concluded, self.retrying) = (true, None)
                 }
                 Event::Retrying(failure) => {
-                    let (since, count) =
-                        self.retrying.take().map_or((now, 0), |(since, count, _)| (since, count));
-                    self.retrying = Some((since, count + 1, failure.clone()));
+                    let earlier = self.present_retries(now);
+                    self.retrying = Some(Retries {
+                        first_at: earlier.map_or(now, |it| it.first_at),
+                        last_at: now,
+                        count: earlier.map_or(0, |it| it.count) + 1,
+                        failure: failure.clone(),
+                    });
                 }
                 _ => {}
             }
         }
         // What an agent prints after its answer must not keep it alive.
         let is_answer = events.iter().any(|it| matches!(it, Event::Finished | Event::Failure(_)));
-        let is_work = self.retrying.is_none() || events.iter().any(Event::is_progress);
+        let is_work = self.present_retries(now).is_none() || events.iter().any(Event::is_progress);
         if is_answer || (is_work && !self.has_concluded) {
             self.note(OUTPUT, now);
-            (self.cpu_sample, self.excused_at) = (None, None);
+            self.sample = None;
+            self.excused_at = None;
         }
+    }
+
+    /// Its retries, unless none has followed for a while. The last one may then have worked, since
+    /// many agents print nothing until the model's answer is whole.
+    fn present_retries(&self, now: u64) -> Option<&Retries> {
+        let has_lapsed = |it: &Retries| {
+            it.failure.kind != FailureKind::Stalled && now - it.last_at > self.settings.retrying
+        };
+        self.retrying.as_ref().filter(|it| !has_lapsed(it))
     }
 
     /// For a call that the host is serving, which the agent's output may not show.
@@ -103,17 +130,17 @@ impl Watchdog {
     pub fn failure(&self, verdict: &WatchdogVerdict) -> Option<Failure> {
         match &self.retrying {
             _ if self.has_concluded => None,
-            Some((.., failure)) if failure.kind != FailureKind::Stalled => Some(failure.clone()),
+            Some(it) if it.failure.kind != FailureKind::Stalled => Some(it.failure.clone()),
             _ => Some(Failure::new(FailureKind::Stalled, verdict.to_string())),
         }
     }
 
-    /// A verdict that ends the attempt, or the first that excuses a silence. `cpu` gives the
-    /// processor time of all its processes, and `file_age` that since a file changed.
+    /// A verdict that ends the attempt, or the first that excuses a silence. `load` measures its
+    /// processes, and `file_age` gives the time since a file changed.
     pub fn judge(
         &mut self,
         now: u64,
-        cpu: impl FnOnce() -> u64,
+        load: impl FnOnce() -> Load,
         file_age: impl FnOnce() -> Option<u64>,
     ) -> Option<WatchdogVerdict> {
         let WatchdogSettings { idle, evidence_ttl, quiet_ceiling, linger, .. } = self.settings;
@@ -131,7 +158,7 @@ impl Watchdog {
             return Some(self.verdict(now, true, reason, None));
         }
         if silence + evidence_ttl >= idle {
-            self.sample_cpu(now, cpu);
+            self.take_sample(now, load);
         }
         if silence < idle {
             return None;
@@ -145,8 +172,9 @@ impl Watchdog {
         }
         let (channel, reason) =
             (self.fresh_channel(now), format!("no output for {}", duration(silence)));
-        if channel.is_none() && (self.retrying.is_some() || !self.prints_at_end) {
-            let reason = if self.retrying.is_some() {
+        let is_retrying = self.present_retries(now).is_some();
+        if channel.is_none() && (is_retrying || !self.prints_at_end) {
+            let reason = if is_retrying {
                 format!("nothing but retries for {}", duration(silence))
             } else {
                 reason
@@ -176,42 +204,42 @@ impl Watchdog {
 
     fn past_a_limit(&self, now: u64) -> Option<String> {
         let WatchdogSettings { session_ceiling, retrying, retries, .. } = self.settings;
-        let is_hopeless = |(since, count, failure): &(u64, u32, Failure)| match failure.kind {
+        let is_hopeless = |it: &&Retries| match it.failure.kind {
             FailureKind::UsageLimit | FailureKind::Misconfigured => true,
             // One refusal may only be a token that is being refreshed.
-            FailureKind::Auth => *count >= 2,
+            FailureKind::Auth => it.count >= 2,
             FailureKind::Stalled => false,
-            _ => *count >= retries || now - since >= retrying,
+            _ => it.count >= retries || it.last_at - it.first_at >= retrying,
         };
         if now >= session_ceiling {
             Some(format!("it reached its ceiling of {}", duration(session_ceiling)))
         } else {
             self.retrying
                 .as_ref()
-                .filter(|it| is_hopeless(it))
+                .filter(is_hopeless)
                 .map(|_| "it does nothing but retry".to_owned())
         }
     }
 
-    fn sample_cpu(&mut self, now: u64, cpu: impl FnOnce() -> u64) {
-        let earlier = self.cpu_sample;
-        if self.settings.evidence_ttl == 0
-            || earlier.is_some_and(|(at, _)| now - at < self.settings.evidence_ttl / 3)
-        {
+    fn take_sample(&mut self, now: u64, load: impl FnOnce() -> Load) {
+        let is_early = self.sample.is_some_and(|(at, _)| now - at < self.settings.evidence_ttl / 3);
+        if self.settings.evidence_ttl == 0 || is_early {
             return;
         }
-        let used = cpu();
-        self.cpu_sample = Some((now, used));
-        if earlier.is_some_and(|(at, before)| {
-            used.saturating_sub(before) * 100 > (now - at) * BUSY_PERCENT
-        }) {
+        let load = load();
+        let Some((then, earlier)) = self.sample.replace((now, load)) else { return };
+        let cpu = load.cpu.saturating_sub(earlier.cpu);
+        if cpu.as_millis() * 100 > u128::from(now - then) * BUSY_PERCENT {
             self.note(CPU, now);
+        }
+        if load.received.saturating_sub(earlier.received) * 1000 > (now - then) * ANSWER_RATE {
+            self.note(NETWORK, now);
         }
     }
 
     fn fresh_channel(&self, now: u64) -> Option<usize> {
-        // Retrying uses the processor too.
-        (TOOL..=if self.retrying.is_some() { WORKSPACE } else { CPU })
+        // Retrying uses the processor and the network too.
+        (TOOL..=if self.present_retries(now).is_some() { WORKSPACE } else { NETWORK })
             .find(|it| self.seen[*it].0.is_some_and(|at| now - at < self.settings.evidence_ttl))
     }
 
@@ -250,6 +278,7 @@ mod tests {
         /// The events of its output in a given second, if it has any then.
         says: Option<fn(u64) -> Option<Event>>,
         cpu_percent: u64,
+        bytes_a_second: u64,
         edits_until: u64,
         prints_at_end: bool,
     }
@@ -263,7 +292,9 @@ mod tests {
             }
             let file_age =
                 || (agent.edits_until > 0).then(|| second.saturating_sub(agent.edits_until) * 1000);
-            let verdict = dog.judge(second * 1000, || second * 10 * agent.cpu_percent, file_age)?;
+            let cpu = Duration::from_millis(second * 10 * agent.cpu_percent);
+            let load = || Load { cpu, received: second * agent.bytes_a_second };
+            let verdict = dog.judge(second * 1000, load, file_age)?;
             verdict.ends_attempt.then(|| (second, dog.failure(&verdict).map(|it| it.kind)))
         };
         (0..10_000).find_map(step).unwrap()
@@ -286,6 +317,8 @@ mod tests {
         for (settings, agent, second) in [
             (usual, Agent { cpu_percent: 3, ..Agent::default() }, 300),
             (usual, Agent { cpu_percent: 50, ..Agent::default() }, 2100),
+            (usual, Agent { bytes_a_second: 5, ..Agent::default() }, 300),
+            (usual, Agent { bytes_a_second: 100, ..Agent::default() }, 2100),
             (usual, Agent { edits_until: 1000, ..Agent::default() }, 1030),
             (usual, Agent { prints_at_end: true, ..Agent::default() }, 2100),
             (
@@ -313,8 +346,12 @@ mod tests {
         assert_eq!(talking(|_| retry(FailureKind::Auth)), (1, Some(FailureKind::Auth)));
         assert_eq!(talking(|_| retry(FailureKind::Offline)), (2, Some(FailureKind::Offline)));
         assert_eq!(
-            talking(|at| retry(FailureKind::Transient).filter(|_| at == 0)),
-            (20, Some(FailureKind::Transient))
+            talking(|at| retry(FailureKind::Transient).filter(|_| at % 15 == 0)),
+            (30, Some(FailureKind::Transient))
+        );
+        assert_eq!(
+            talking(|at| retry(FailureKind::Transient).filter(|_| at % 60 == 0)),
+            (300, Some(FailureKind::Transient))
         );
         assert_eq!(talking(|_| retry(FailureKind::Stalled)), (300, Some(FailureKind::Stalled)));
         assert_eq!(
@@ -326,6 +363,20 @@ mod tests {
             .0,
             3300
         );
+    }
+
+    #[test]
+    fn one_retry_does_not_count_against_the_silent_work_that_follows() {
+        let says: fn(u64) -> Option<Event> = |at| retry(FailureKind::Transient).filter(|_| at == 0);
+        for (bytes_a_second, second) in [(0, 300), (100, 2100)] {
+            let agent = Agent { says: Some(says), bytes_a_second, ..Agent::default() };
+            assert_eq!(fate(WatchdogSettings::default(), agent).0, second);
+        }
+        let after_the_lapse = |at| match at {
+            0 => retry(FailureKind::Transient),
+            _ => Some(Event::MessageEnd),
+        };
+        assert_eq!(talking(after_the_lapse).0, 3300);
     }
 
     #[test]

@@ -45,6 +45,16 @@ pub struct Privilege {
 }
 
 pub fn privileges(manifest: &Manifest) -> Vec<Privilege> {
+    let mut all = own_privileges(manifest);
+    for privilege in manifest.preset_manifests().flat_map(|it| own_privileges(&it)) {
+        if !all.contains(&privilege) {
+            all.push(privilege);
+        }
+    }
+    all
+}
+
+fn own_privileges(manifest: &Manifest) -> Vec<Privilege> {
     let grants = &manifest.grants;
     let values: [Vec<String>; KINDS.len()] = [
         grants.actions.iter().map(ToString::to_string).collect(),

@@ -13,7 +13,7 @@ impl Catalog {
     pub fn keeping_agents_apart(&self, sandbox: Sandbox) -> Sandbox {
         self.plugins()
             .chain(self.set_aside.iter().map(AsRef::as_ref))
-            .map(|it| &it.manifest.grants)
+            .flat_map(|it| it.manifest.all_grants())
             .fold(sandbox, |sandbox, grants| {
                 sandbox
                     .hiding(grants.state.iter().filter_map(|it| granted_path(it)))
@@ -21,27 +21,10 @@ impl Catalog {
             })
     }
 
-    /// What the programs of these adapters get. Their folders are made now, since a rule needs
-    /// something to hold on to.
+    /// What the programs of these adapters get.
     pub fn access<'a>(&self, adapters: impl IntoIterator<Item = &'a str>) -> Access {
         let mut access = Access::default();
-        for grants in self.grants_of(adapters) {
-            let is_there = |granted: &str, path: &PathBuf| {
-                !granted.ends_with('/') || std::fs::create_dir_all(path).is_ok()
-            };
-            access.state.extend(
-                grants
-                    .state
-                    .iter()
-                    .filter_map(|it| granted_path(it).filter(|path| is_there(it, path))),
-            );
-            access.variables.extend(grants.secrets.iter().cloned());
-            access
-                .transient
-                .extend(protected(&grants.transient).into_iter().map(Protected::transient));
-            access.temp_variables.extend(grants.temp.iter().cloned());
-            access.hosts.extend(grants.hosts.iter().flat_map(|it| hosts(it)));
-        }
+        self.grants_of(adapters).for_each(|it| add_grants(&mut access, it));
         access
     }
 
@@ -57,6 +40,19 @@ impl Catalog {
         own.into_iter()
             .flat_map(move |own| own.borrows.iter().filter_map(move |it| of(it)).chain([own]))
     }
+}
+
+/// The folders of its state are made now, since a rule needs something to hold on to.
+pub(crate) fn add_grants(access: &mut Access, grants: &Grants) {
+    for granted in &grants.state {
+        let is_there =
+            |path: &PathBuf| !granted.ends_with('/') || std::fs::create_dir_all(path).is_ok();
+        access.state.extend(granted_path(granted).filter(is_there));
+    }
+    access.variables.extend(grants.secrets.iter().cloned());
+    access.transient.extend(protected(&grants.transient).into_iter().map(Protected::transient));
+    access.temp_variables.extend(grants.temp.iter().cloned());
+    access.hosts.extend(grants.hosts.iter().flat_map(|it| hosts(it)));
 }
 
 fn protected(settings: &[String]) -> Vec<Protected> {

@@ -1,27 +1,24 @@
 //! Attempts: an adapter asks for a program, the host runs it, and a parser reads its output.
 
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use fs_err as fs;
 use ralph_model::ports::{Agents, AttemptRequest, Overseer};
-use ralph_model::{Event, Exit, Failure, FailureKind, Grants, Halt, Interface, Problem, text};
-use ralph_process::{Command, ProcessError, Sandbox, Watchdog};
+use ralph_model::{Event, Grants, Halt, Interface, text};
+use ralph_process::Sandbox;
 use tempfile::TempDir;
 
-use crate::attached::{ENDPOINT_VARIABLE, Served, merged_variable};
+use crate::attached::Served;
 use crate::bindings::adapter::AdapterPlugin;
 use crate::bindings::attempt_host as wit;
-use crate::follow::FollowedFile;
+use crate::conversation::Conversation;
 use crate::guest::{self, Subject};
 use crate::lent_file::LentFile;
 use crate::limits::{self, Violation};
-use crate::monitor::Monitor;
 use crate::own_agent::OwnAgent;
-use crate::relay::Relay;
 use crate::runtime::subject_handle;
-use crate::{Logins, Parser, Recording, Runtime, Started};
+use crate::{Recording, Runtime, Started};
 
 #[derive(Clone)]
 pub struct PluginAgents {
@@ -40,6 +37,8 @@ pub(crate) struct Attempt {
     pub request: AttemptRequest,
     pub overseer: Arc<dyn Overseer>,
     pub logs: PathBuf,
+    /// The programs that the adapter has started to talk with. They go before the tools that they call.
+    pub conversations: Vec<Conversation>,
     /// It goes before the folder that its tools write in.
     pub served: Option<Served>,
     pub lent: Vec<Arc<LentFile>>,
@@ -86,6 +85,7 @@ impl PluginAgents {
             overseer: Arc::clone(&overseer),
             logs,
             scratch,
+            conversations: Vec::new(),
             served: None,
             lent: Vec::new(),
             programs_run: 0,
@@ -102,6 +102,9 @@ impl PluginAgents {
         let ended = guest::call(&mut store, |store| {
             plugin.ralph_plugin_adapter().call_run(store, subject_handle())
         })?;
+        if let Subject::Attempt(attempt) = &mut store.data_mut().subject {
+            attempt.conversations.iter_mut().try_for_each(Conversation::end)?;
+        }
         let fate = store.data_mut().attempt().ok().and_then(|it| it.own.as_ref()?.fate().cloned());
         if let Some(failure) = fate.or(ended.err().map(Into::into)) {
             overseer.event(&Event::Failure(failure));
@@ -149,114 +152,5 @@ impl Attempt {
             )));
         }
         Ok(())
-    }
-
-    pub(crate) fn run(
-        &self,
-        grants: &Grants,
-        wanted: wit::Command,
-    ) -> Result<Result<Exit, Failure>, Halt> {
-        let mut command = Command::new(wanted.program, &self.host.project).args(wanted.args);
-        command = wanted.unset.into_iter().fold(command, Command::unset);
-        let merged = wanted
-            .merged_env
-            .into_iter()
-            .filter_map(|(name, ours)| merged_variable(&name, &ours).map(|it| (name, it)));
-        for (name, value) in wanted.env.into_iter().chain(merged).chain(self.request.env.clone()) {
-            command = command.env(name, value);
-        }
-        command = command
-            .stdin(wanted.stdin.filter(|_| !wanted.terminal).unwrap_or_default())
-            .in_terminal(wanted.terminal);
-
-        // An adapter that wraps another's program has a parser that wraps that one's.
-        let own = self.request.agent.parser.as_ref().filter(|it| !grants.borrows.contains(it));
-        let parser = Parser::new(&self.host.runtime, own.unwrap_or(&wanted.parser))?;
-        let watchdog = Watchdog::new(
-            self.request.watchdog,
-            wanted.prints_at_end || self.request.agent.prints_at_end,
-        );
-        let agent = &self.request.agent;
-        let catalog = self.host.runtime.catalog();
-        let adapters = || {
-            agent
-                .state_of
-                .as_deref()
-                .into_iter()
-                .chain([&*agent.adapter])
-                .filter(|_| self.recording.is_none())
-        };
-        let mut access = catalog.access(adapters());
-        let logins = Logins::open(
-            catalog,
-            adapters(),
-            agent.model.as_deref(),
-            &self.host.sandbox,
-            &mut access,
-        );
-        let mut monitor = Monitor::new(watchdog, logins.explaining(Arc::clone(&self.overseer)));
-        monitor.tools =
-            self.served.as_ref().map(|it| Arc::clone(&it.endpoint.toolbox.state.activity));
-        let mut relay = Relay::open(&self.logs, parser, monitor)?;
-        if let Some(recording) = &self.recording {
-            relay.has_screen = wanted.terminal;
-            let exit = recording.play(&mut relay)?;
-            return relay.finish(exit).map(|()| Ok(exit));
-        }
-        if let Some(Served { endpoint, token }) = &self.served {
-            access.hosts.extend(endpoint.url().parse::<ralph_model::Host>());
-            command = command.env(ENDPOINT_VARIABLE, endpoint.url()).env("RALPH_MCP_TOKEN", token);
-        }
-        let logs = grants.logs.iter().filter_map(|it| ralph_process::expand(it.as_ref()));
-        relay.followed.extend(logs.map(|it| FollowedFile::from_its_end(it, &access.state)));
-        let sandbox = self.host.sandbox.for_agent(access).showing([self.scratch.path()]);
-        let mut sandbox = sandbox.needing_programs(&agent.command, &self.host.project);
-        if wanted.terminal {
-            // Nothing masks it, so it goes with the attempt.
-            let events = self.scratch.path().join(".events");
-            fs::write(&events, "")?;
-            relay
-                .followed
-                .push(FollowedFile::from_its_end(events.clone(), std::slice::from_ref(&self.logs)));
-            (relay.has_screen, sandbox, command) =
-                (true, sandbox.allowing([&events]), command.env("RALPH_EVENTS", events));
-        }
-        match sandbox.run(&command, &mut relay) {
-            Ok(exit) => relay.finish(exit).map(|()| Ok(exit)),
-            Err(ref error @ ProcessError::Start { ref source, .. }) => {
-                let failure = Failure::new(kind_of(source), Problem::from_error(error).message);
-                self.overseer.event(&Event::Failure(failure.clone()));
-                Ok(Err(failure))
-            }
-            Err(error) => Err(error.into()),
-        }
-    }
-}
-
-/// Why a program did not start. A lack of processes, descriptors or memory passes.
-fn kind_of(error: &io::Error) -> FailureKind {
-    let passing = [libc::EAGAIN, libc::EMFILE, libc::ENFILE, libc::ENOMEM, libc::ETXTBSY];
-    // A keeper reports its error as text.
-    let is_passing = |code| error.to_string().ends_with(&format!("(os error {code})"));
-    if passing.into_iter().any(is_passing) {
-        FailureKind::Transient
-    } else {
-        FailureKind::Misconfigured
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_passing_shortage_is_no_fault_of_the_installation() {
-        let error = io::Error::from_raw_os_error;
-        assert_eq!(kind_of(&error(libc::ENOENT)), FailureKind::Misconfigured);
-        assert_eq!(kind_of(&error(libc::EAGAIN)), FailureKind::Transient);
-        assert_eq!(
-            kind_of(&io::Error::other(error(libc::EMFILE).to_string())),
-            FailureKind::Transient
-        );
     }
 }

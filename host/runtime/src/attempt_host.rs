@@ -15,6 +15,7 @@ use crate::guest::{Guest, Subject};
 use crate::http;
 use crate::limits::{self, Violation};
 use crate::own_agent::OwnAgent;
+use crate::program::Program;
 
 impl Guest {
     pub(crate) fn attempt(&mut self) -> Result<&mut Attempt, Violation> {
@@ -38,7 +39,7 @@ impl Guest {
         Ok(reply.map_err(Into::into))
     }
 
-    fn own_agent(&mut self) -> wasmtime::Result<&mut OwnAgent> {
+    pub(crate) fn own_agent(&mut self) -> wasmtime::Result<&mut OwnAgent> {
         let plugin = Arc::clone(&self.plugin);
         let attempt = self.attempt()?;
         let begun = attempt
@@ -167,7 +168,10 @@ impl wit::HostAttempt for Guest {
         let Subject::Attempt(attempt) = &self.subject else {
             unreachable!("`attempt` has just found one")
         };
-        let ended = self.meter.excluding(|| attempt.run(grants, command))?;
+        let ended = self.meter.excluding(|| {
+            let (program, relay) = Program::prepare(attempt, grants, command)?;
+            program.run(relay)
+        })?;
         Ok(ended.map(Into::into).map_err(Into::into))
     }
 

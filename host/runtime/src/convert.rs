@@ -70,7 +70,7 @@ impl From<types::Usage> for model::Usage {
             cache_write_tokens: usage.cache_write_tokens,
             output_tokens: usage.output_tokens,
             cost_usd: usage.cost_usd.filter(|cost| cost.is_finite() && *cost >= 0.0),
-            estimated_cost_usd: None,
+            ..Self::default()
         }
     }
 }

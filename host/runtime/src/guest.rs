@@ -12,6 +12,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use crate::agents::Attempt;
 use crate::limits::{self, Meter, Ticker, Violation};
 use crate::log::{Listener, Log};
+use crate::usage_host::UsageReports;
 use crate::{Plugin, wasi};
 
 /// What an instance was made for. It can reach nothing else.
@@ -30,6 +31,7 @@ pub(crate) struct Guest {
     pub meter: Meter,
     /// The agents' last messages, by the number of their `agent-report`.
     pub reports: Vec<String>,
+    pub usage: UsageReports,
     wasi: WasiCtx,
     table: ResourceTable,
     log: Log,
@@ -53,6 +55,7 @@ impl Guest {
             subject,
             meter: Meter::new(allowance),
             reports: Vec::new(),
+            usage: UsageReports::default(),
             wasi,
             table,
             log,

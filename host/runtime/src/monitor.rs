@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ralph_model::ports::Overseer;
-use ralph_model::{Channel, Event, Failure, Halt};
-use ralph_process::{Next, Watchdog, Watcher};
+use ralph_model::ports::{AttemptRequest, Overseer};
+use ralph_model::{Channel, Event, Failure, FailureKind, Halt};
+use ralph_process::{Load, Next, Watchdog, Watcher};
+
+use crate::usage_host::Overage;
 
 /// How often a silence is mentioned.
 const REMINDER_MS: u64 = 60_000;
@@ -17,14 +19,20 @@ pub(crate) struct Monitor {
     pub tools: Option<Arc<ralph_tools::Activity>>,
     started: Instant,
     reminders: u64,
-    /// Why the watchdog has ended it.
+    avoids_overage: bool,
+    /// Why it has to end, or has been ended.
     pub failure: Option<Failure>,
 }
 
 impl Monitor {
-    pub(crate) fn new(watchdog: Watchdog, overseer: Arc<dyn Overseer>) -> Self {
+    pub(crate) fn new(
+        request: &AttemptRequest,
+        prints_at_end: bool,
+        overseer: Arc<dyn Overseer>,
+    ) -> Self {
         Self {
-            watchdog,
+            watchdog: Watchdog::new(request.watchdog, prints_at_end),
+            avoids_overage: request.agent.avoids_overage,
             overseer,
             tools: None,
             started: Instant::now(),
@@ -40,6 +48,19 @@ impl Monitor {
         self.watchdog.observe(self.now(), events);
     }
 
+    pub(crate) fn observe_overage(&mut self, Overage { reset }: Overage) {
+        if !self.avoids_overage {
+            return self.overseer.overage();
+        }
+        let message = "it has reached its plan's limit, and is set not to spend paid credits";
+        self.failure = Some(Failure { reset, ..Failure::new(FailureKind::UsageLimit, message) });
+    }
+
+    /// Whether the agent has given its answer, or its reason for failing.
+    pub(crate) fn has_concluded(&self) -> bool {
+        self.watchdog.has_concluded()
+    }
+
     fn now(&self) -> u64 {
         milliseconds(self.started.elapsed())
     }
@@ -51,12 +72,17 @@ impl Watcher for Monitor {
         Ok(())
     }
 
-    fn tick(&mut self, cpu: &dyn Fn() -> Duration) -> Result<Next, Halt> {
+    fn tick(&mut self, load: &dyn Fn() -> Load) -> Result<Next, Halt> {
         // An answer that has been paid for is not thrown away.
         self.overseer
             .may_go_on()
             .or_else(|halt| self.watchdog.has_concluded().then_some(()).ok_or(halt))?;
-        let (now, overseer) = (self.now(), &self.overseer);
+        self.failure.take_if(|_| self.watchdog.has_concluded());
+        if self.failure.is_some() {
+            return Ok(Next::End);
+        }
+        let now = self.now();
+        let overseer = &self.overseer;
         if self.tools.as_ref().is_some_and(|it| it.take_news()) {
             self.watchdog.observe_tool(now);
         }
@@ -71,7 +97,7 @@ impl Watcher for Monitor {
                     .unwrap_or(0),
             )
         };
-        let Some(verdict) = self.watchdog.judge(now, || milliseconds(cpu()), file_age) else {
+        let Some(verdict) = self.watchdog.judge(now, load, file_age) else {
             return Ok(Next::After(self.watchdog.period()));
         };
         let next =

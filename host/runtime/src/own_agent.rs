@@ -10,7 +10,7 @@ use fs_err as fs;
 
 use ralph_model::{Event, Failure, FailureKind, Grants, Halt, text};
 use ralph_process::secrets::{self, Masker};
-use ralph_process::{Next, Watchdog, Watcher};
+use ralph_process::{Load, Next, Watcher};
 use ralph_tools::Toolbox;
 
 use crate::agents::Attempt;
@@ -30,7 +30,7 @@ pub(crate) struct OwnAgent {
     /// For this agent's keys.
     pub masker: Masker,
     pub head: Head,
-    monitor: Monitor,
+    pub monitor: Monitor,
     time_limit: Duration,
     log: fs::File,
     body: Option<Pieces>,
@@ -46,7 +46,7 @@ impl OwnAgent {
             toolbox,
             masker: Masker::of(variables().flat_map(std::env::var)),
             head: Head::default(),
-            monitor: Monitor::new(Watchdog::new(request.watchdog, false), Arc::clone(overseer)),
+            monitor: Monitor::new(request, false, Arc::clone(overseer)),
             time_limit: Duration::from_millis(request.watchdog.session_ceiling),
             log: fs::OpenOptions::new().create(true).append(true).open(logs.join("stdout"))?,
             body: None,
@@ -141,7 +141,7 @@ impl OwnAgent {
             let next = if self.fate().is_some() {
                 Next::End
             } else {
-                self.monitor.tick(&|| Duration::ZERO)?
+                self.monitor.tick(&Load::default)?
             };
             let Next::After(period) = next else {
                 return Ok(Err(Failure::new(FailureKind::Stalled, "the watchdog has ended it")));

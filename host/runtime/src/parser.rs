@@ -7,6 +7,7 @@ use wasmtime::component::ResourceAny;
 use crate::Runtime;
 use crate::bindings::parser::ParserPlugin;
 use crate::guest::{self, Guest, Subject};
+use crate::usage_host::UsageReports;
 
 pub struct Parser {
     store: Store<Guest>,
@@ -33,8 +34,13 @@ impl Parser {
         Ok(events.into_iter().map(Event::from).collect())
     }
 
+    /// What it has told about the cost since this was last called.
+    pub fn take_reports(&mut self) -> UsageReports {
+        std::mem::take(&mut self.store.data_mut().usage)
+    }
+
     /// The last events, and the exit itself, unless the parser has seen that and is content.
-    pub fn finish(mut self, exit: Exit) -> Result<Vec<Event>, Halt> {
+    pub fn finish(&mut self, exit: Exit) -> Result<Vec<Event>, Halt> {
         let reader = self.plugin.ralph_plugin_parser().reader();
         let events = guest::call(&mut self.store, |store| {
             reader.call_finish(store, self.reader, exit.into())

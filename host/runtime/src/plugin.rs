@@ -4,16 +4,16 @@ use std::borrow::Cow;
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use ralph_model::text::headline;
-use ralph_model::{Interface, Manifest, PLUGIN_LIMIT, PluginInfo, Problem, digest};
+use ralph_model::{Interface, Manifest, PLUGIN_LIMIT, PluginInfo, Preset, Problem, digest};
 use semver::Version;
 use wasm_encoder::{ComponentSection, CustomSection};
 use wasmparser::{Chunk, Encoding, Payload};
 
 /// Of the package in `wit/`.
-pub const INTERFACE_VERSION: Version = Version::new(1, 0, 0);
+pub const INTERFACE_VERSION: Version = Version::new(1, 1, 0);
 const PACKAGE: &str = "ralph:plugin/";
 const NO_COMPONENT: &str = "it is not a whole WebAssembly component";
 
@@ -25,7 +25,7 @@ pub struct Plugin {
     pub exports: Vec<String>,
     pub(crate) replaces_bundled: bool,
     source: String,
-    bytes: Cow<'static, [u8]>,
+    bytes: Arc<Cow<'static, [u8]>>,
     digest: OnceLock<String>,
 }
 
@@ -88,7 +88,7 @@ impl Plugin {
             exports,
             replaces_bundled: false,
             source: source.to_owned(),
-            bytes,
+            bytes: Arc::new(bytes),
             digest: OnceLock::new(),
         })
     }
@@ -116,13 +116,29 @@ impl Plugin {
         Self::read(bytes, source)
     }
 
+    /// The same component for each of its presets, with that preset's manifest.
+    pub(crate) fn presets(&self) -> impl Iterator<Item = Self> {
+        self.manifest.preset_manifests().map(|manifest| Self {
+            manifest,
+            interfaces: Vec::from_iter(
+                self.interfaces.iter().copied().filter(|it| *it == Interface::Adapter),
+            ),
+            imports: self.imports.clone(),
+            exports: self.exports.clone(),
+            replaces_bundled: self.replaces_bundled,
+            source: self.source.clone(),
+            bytes: Arc::clone(&self.bytes),
+            digest: OnceLock::new(),
+        })
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
     /// In hexadecimal.
     pub fn digest(&self) -> &str {
-        self.digest.get_or_init(|| digest(&self.bytes))
+        self.digest.get_or_init(|| digest(self.bytes()))
     }
 
     /// The version of `wit/` that it was built for.
@@ -131,7 +147,7 @@ impl Plugin {
     }
 
     pub fn is_bundled(&self) -> bool {
-        matches!(self.bytes, Cow::Borrowed(_))
+        matches!(*self.bytes, Cow::Borrowed(_))
     }
 
     pub fn info(&self) -> PluginInfo {
@@ -191,6 +207,7 @@ fn parse_manifest(json: &[u8]) -> Result<Manifest, String> {
         .iter()
         .map(|it| it.replace('_', "-"))
         .chain([manifest.name.clone()])
+        .chain(manifest.presets.keys().cloned())
         .find(|it| !Manifest::is_name(it))
     {
         return Err(format!(
@@ -204,18 +221,18 @@ fn parse_manifest(json: &[u8]) -> Result<Manifest, String> {
             headline(&manifest.version, 80)
         ));
     }
-    let grants = &manifest.grants;
-    let mut paths = [
-        &grants.state,
-        &grants.settings,
-        &grants.transient,
-        &grants.logs,
-        &grants.lends,
-        &manifest.project_files,
-    ]
-    .into_iter()
-    .flatten()
-    .chain(manifest.skills.iter().flatten());
+    let is_sound =
+        |it: &Preset| it.command.first().is_some_and(|first| it.grants.programs.contains(first));
+    if let Some((name, _)) = manifest.presets.iter().find(|(_, it)| !is_sound(it)) {
+        return Err(format!(
+            "the `command` of its preset `{name}` must begin with one of that preset's `programs`"
+        ));
+    }
+    let granted = manifest
+        .all_grants()
+        .flat_map(|it| [&it.state, &it.settings, &it.transient, &it.logs, &it.lends]);
+    let mut paths =
+        granted.flatten().chain(&manifest.project_files).chain(manifest.skills.iter().flatten());
     let wayward =
         paths.find(|path| path.starts_with('/') || path.split('/').any(|it| it == "..")).cloned();
     drop(paths);

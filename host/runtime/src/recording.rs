@@ -10,6 +10,7 @@ use serde::Serialize;
 use crate::bindings::attempt_host as wit;
 
 /// What each program that the adapter starts is taken to have done.
+#[derive(Clone)]
 pub struct Recording {
     pub stdout: String,
     pub stderr: String,
@@ -34,6 +35,11 @@ impl Recording {
 }
 
 impl Started {
+    /// Adds what the adapter has written to the program since.
+    pub(crate) fn add_input(&mut self, text: &str) {
+        self.stdin.get_or_insert_default().push_str(text);
+    }
+
     pub(crate) fn of(command: &wit::Command, scratch: &Path) -> Self {
         let (mut files, mut pending) = (BTreeMap::new(), vec![scratch.to_owned()]);
         while let Some(path) = pending.pop() {

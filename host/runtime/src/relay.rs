@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use fs_err as fs;
 use ralph_model::{Channel, Event, Exit, FailureKind, Halt};
-use ralph_process::{Next, Watcher};
+use ralph_process::{Load, Next, Watcher};
 
 use crate::Parser;
 use crate::follow::FollowedFile;
@@ -23,7 +23,7 @@ pub(crate) struct Relay {
     stdout: fs::File,
     stderr: fs::File,
     parser: Parser,
-    monitor: Monitor,
+    pub monitor: Monitor,
     /// They count as standard error.
     pub followed: Vec<FollowedFile>,
     /// Where what is written is no sign of work, since it is drawn again and again.
@@ -48,7 +48,9 @@ impl Relay {
 
     pub(crate) fn finish(mut self, exit: Exit) -> Result<(), Halt> {
         while self.read_followed()? {}
-        let (events, Monitor { overseer, failure, .. }) = (self.parser.finish(exit)?, self.monitor);
+        let events = self.parser.finish(exit)?;
+        self.pass_on_reports();
+        let Monitor { overseer, failure, .. } = self.monitor;
         events.iter().for_each(|event| overseer.event(event));
         // The parser may know better, from an answer without a line end or an error of the agent's.
         let is_explained = events.iter().any(|event| match event {
@@ -56,10 +58,20 @@ impl Relay {
             other => *other == Event::Finished,
         });
         failure
-            .filter(|_| !is_explained)
+            .filter(|_| !is_explained && exit == Exit::EndedByHost)
             .into_iter()
             .for_each(|it| overseer.event(&Event::Failure(it)));
         Ok(())
+    }
+
+    fn pass_on_reports(&mut self) {
+        let reports = self.parser.take_reports();
+        for (model, usage) in reports.by_model {
+            self.monitor.overseer.model_usage(&model, usage);
+        }
+        if let Some(overage) = reports.overage {
+            self.monitor.observe_overage(overage);
+        }
     }
 
     /// Says whether there was anything new.
@@ -74,6 +86,7 @@ impl Watcher for Relay {
         if channel == Channel::Stdout { &mut self.stdout } else { &mut self.stderr }
             .write_all(bytes)?;
         let events = self.parser.feed(channel, bytes)?;
+        self.pass_on_reports();
         for event in &events {
             if let (Event::Keys(keys), true) =
                 (event, self.has_screen && self.keys.len() < MOST_KEYS)
@@ -90,9 +103,9 @@ impl Watcher for Relay {
         Ok(())
     }
 
-    fn tick(&mut self, cpu: &dyn Fn() -> Duration) -> Result<Next, Halt> {
+    fn tick(&mut self, load: &dyn Fn() -> Load) -> Result<Next, Halt> {
         self.read_followed()?;
-        Ok(match self.monitor.tick(cpu)? {
+        Ok(match self.monitor.tick(load)? {
             Next::After(period) if !self.followed.is_empty() => {
                 Next::After(period.min(FOLLOW_PERIOD))
             }

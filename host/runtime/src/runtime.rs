@@ -5,11 +5,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ralph_model::{Halt, Interface, Problem, text};
-use wasmtime::component::{HasSelf, Instance, InstancePre, Linker, Resource};
+use wasmtime::component::{Instance, InstancePre, Linker, Resource};
 use wasmtime::{Config, Engine, Store};
 
-use crate::bindings::host::Host_;
-use crate::bindings::{adapter, guard, parser, policy, router, tracker};
+use crate::bindings::{self, adapter, guard, parser, policy, router, tracker};
 
 use crate::guest::{self, Guest, Subject};
 use crate::limits::Ticker;
@@ -118,7 +117,7 @@ fn linker() -> wasmtime::Result<Linker<Guest>> {
     config.wasm_backtrace_max_frames(None);
     let mut linker = Linker::new(&Engine::new(&config)?);
     wasi::add_to_linker(&mut linker)?;
-    Host_::add_to_linker::<Guest, HasSelf<Guest>>(&mut linker, |guest| guest)?;
+    bindings::add_to_linker(&mut linker)?;
     Ok(linker)
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ralph_model::{Channel, Exit, Halt, secret_in, text};
-use ralph_process::{Command, Next, ProcessError, Watcher, find_program};
+use ralph_process::{Command, Load, Next, ProcessError, Watcher, find_program};
 
 use crate::arguments::Arguments;
 use crate::reply::Answer;
@@ -183,7 +183,7 @@ impl Watcher for Output<'_> {
         self.watcher.output(channel, bytes)
     }
 
-    fn tick(&mut self, cpu: &dyn Fn() -> Duration) -> Result<Next, Halt> {
-        self.watcher.tick(cpu)
+    fn tick(&mut self, load: &dyn Fn() -> Load) -> Result<Next, Halt> {
+        self.watcher.tick(load)
     }
 }

@@ -1,7 +1,8 @@
-/** @import * as wit from "ralph:plugin/attempt-host@1.0.0" */
-/** @import { Attempt, Emit, Flags, Response } from "./types.js" */
+/** @import * as wit from "ralph:plugin/attempt-host@1.1.0" */
+/** @import { Attempt, Command, Emit, Flags, Response } from "./types.js" */
 import { checked, eventToHost, exitFromHost, methodsOf, toJson, toU64 } from "./convert.js";
 import { Lines } from "./lines.js";
+import { startProcess } from "./process.js";
 
 /** The most bytes that one argument can safely have. Linux allows 128 KiB. */
 const ARGUMENT_LIMIT = 100_000;
@@ -21,6 +22,8 @@ export function attemptOf(resource) {
     sleep: (ms) => host.sleep(toU64(ms)),
     tools: () => JSON.parse(host.tools()),
     callTool: (id, name, input) => host.callTool(id, name, toJson(input)),
+    runProgram: (command) => exitFromHost(host.runProgram(commandToHost(command))),
+    start: (command) => startProcess(resource, commandToHost(command)),
 
     promptArgument() {
       const prompt = host.prompt();
@@ -37,19 +40,6 @@ export function attemptOf(resource) {
       return { program, args, parser };
     },
 
-    runProgram(command) {
-      checked("a command", command, { program: "string", args: "list", parser: "string" });
-      const exit = host.runProgram({
-        ...command,
-        env: Object.entries(command.env ?? {}),
-        mergedEnv: Object.entries(command.mergedEnv ?? {}).map(([name, it]) => [name, toJson(it)]),
-        unset: command.unset ?? [],
-        printsAtEnd: command.printsAtEnd ?? false,
-        terminal: command.terminal ?? false,
-      });
-      return exitFromHost(exit);
-    },
-
     post({ url, headers = {}, keyHeader, body }) {
       const response = host.post({
         url,
@@ -61,6 +51,22 @@ export function attemptOf(resource) {
     },
   };
   return attempt;
+}
+
+/**
+ * @param {Command} command
+ * @returns {wit.Command}
+ */
+function commandToHost(command) {
+  checked("a command", command, { program: "string", args: "list", parser: "string" });
+  return {
+    ...command,
+    env: Object.entries(command.env ?? {}),
+    mergedEnv: Object.entries(command.mergedEnv ?? {}).map(([name, it]) => [name, toJson(it)]),
+    unset: command.unset ?? [],
+    printsAtEnd: command.printsAtEnd ?? false,
+    terminal: command.terminal ?? false,
+  };
 }
 
 /**

@@ -1,7 +1,7 @@
 // Between the SDK's values and those of the generated bindings.
 
-/** @import * as wit from "ralph:plugin/types@1.0.0" */
-/** @import { Event, Exit, Json, Reset } from "./types.js" */
+/** @import * as wit from "ralph:plugin/types@1.1.0" */
+/** @import { Event, Exit, Json, Reset, Usage } from "./types.js" */
 import { Failure, Problem } from "./errors.js";
 import { typeOf } from "./json.js";
 
@@ -88,12 +88,24 @@ export function failureToHost(failure) {
  * @param {Reset} reset
  * @returns {wit.Reset}
  */
-function resetToHost(reset) {
+export function resetToHost(reset) {
   if ("wallClock" in reset) return { tag: "wall-clock", val: reset.wallClock };
   return "at" in reset
     ? { tag: "at", val: toU64(reset.at) }
     : { tag: "after-ms", val: toU64(reset.afterMs) };
 }
+
+/**
+ * @param {Usage} usage
+ * @returns {wit.Usage}
+ */
+export const usageToHost = (usage) => ({
+  inputTokens: toU64(usage.inputTokens),
+  cacheReadTokens: toU64(usage.cacheReadTokens),
+  cacheWriteTokens: toU64(usage.cacheWriteTokens),
+  outputTokens: toU64(usage.outputTokens),
+  costUsd: usage.costUsd,
+});
 
 /**
  * @param {Event} event
@@ -126,16 +138,8 @@ export function eventToHost(event) {
       return { tag: event.type, val: { id, ok, output } };
     }
     case "usage":
-    case "session-usage": {
-      const val = {
-        inputTokens: toU64(event.inputTokens),
-        cacheReadTokens: toU64(event.cacheReadTokens),
-        cacheWriteTokens: toU64(event.cacheWriteTokens),
-        outputTokens: toU64(event.outputTokens),
-        costUsd: event.costUsd,
-      };
-      return { tag: event.type, val };
-    }
+    case "session-usage":
+      return { tag: event.type, val: usageToHost(event) };
     case "failure":
     case "retrying":
       return { tag: event.type, val: failureToHost(event.failure) };

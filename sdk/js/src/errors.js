@@ -26,6 +26,7 @@ export class Failure extends Error {
    * @param {number} [status]
    */
   static ofProvider(message, status = 0) {
+    if (status === 403 && BLOCKED_REQUEST.test(message)) return new Failure("refused", message);
     const byWords = kindOfWords(message);
     // No status tells these from the others that have it.
     const isSure = byWords === "context-overflow" || byWords === "usage-limit";
@@ -38,25 +39,61 @@ export class Failure extends Error {
  * @type {[FailureKind, RegExp][]}
  */
 const PHRASES = [
-  ["context-overflow", /context_length_exceeded|context (length|window|size)|prompt is too long/],
-  ["context-overflow", /exceeds the maximum number of tokens/],
+  ["context-overflow", /context_length_exceeded|context length|context window/],
+  ["context-overflow", /context_window_exceeded|context size|context limit|context overflow/],
+  ["context-overflow", /prompt is too long|prompt too long|prompt exceeds max length/],
+  ["context-overflow", /input is too long|exceeds the maximum number of tokens/],
+  ["context-overflow", /maximum prompt length|maximum allowed input length/],
+  ["context-overflow", /reduce the length of the messages|range of input length/],
+  ["context-overflow", /prompt token count of|exceeded model token limit|request_too_large/],
+  ["context-overflow", /request too large [(]max|decoded body exceeds|too large to compact/],
+  ["context-overflow", /autocompact is thrashing/],
   ["usage-limit", /insufficient_quota|exceeded your current quota|insufficient credits/],
-  ["usage-limit", /credit balance is too low|usage_limit_reached|key limit exceeded/],
-  ["auth", /invalid_api_key|(invalid|incorrect) api key|authentication|unauthorized/],
-  ["misconfigured", /model_not_found|not a valid model|does not support tools/],
-  ["offline", /econnrefused|enotfound|eai_again|enetunreach/],
-  ["offline", /connection (refused|error|failed)|cannot connect/],
-  ["transient", /rate[ _]limit|too many requests|overloaded|server[ _]error|econnreset|etimedout/],
+  ["usage-limit", /credit balance is too low|usage_limit_reached|usage_limit_exceeded/],
+  ["usage-limit", /usagelimiterror|specified api usage limits|key limit exceeded/],
+  ["transient", /is usually transient/],
+  ["auth", /invalid_api_key|invalid api key|incorrect api key|no api key|authentication/],
+  ["auth", /failed to authenticate|unauthorized|not logged in|login expired|sign in again/],
+  ["auth", /oauth refresh failed|credentials expired|organization has been disabled/],
+  ["auth", /disabled organization|disabled for your org/],
+  ["misconfigured", /unsupported_(value|parameter)/],
+  ["misconfigured", /model_not_found|model not found|not a valid model/],
+  ["misconfigured", /issue with the selected model|does not support tools|ssl certificate/],
+  ["misconfigured", /self-signed certificate|no providers found|failed to initialize provider/],
+  ["offline", /econnrefused|enotfound|eai_again|enetunreach|connection refused|connection error/],
+  ["offline", /connection failed|connection lost|cannot connect|unable to connect/],
+  ["transient", /rate limit|rate_limit|too many requests|temporarily limiting|throttling/],
+  ["transient", /resource has been exhausted|overloaded|at capacity|capacity is unavailable/],
+  ["transient", /capacity unavailable|capacity_exhausted|high demand|high load/],
+  ["transient", /service unavailable/],
+  ["transient", /server error|server_error|provider returned error|no response from api/],
+  ["transient", /stream ended|other side closed|econnreset|etimedout|socket hang up/],
+  ["transient", /no messages returned/],
 ];
+
+/** A 403 with one of these refuses the request, and not the login. */
+const BLOCKED_REQUEST = /moderation|flagged|guardrail|content (policy|filter)/i;
 
 /** How a message about a plan's limit begins. One that merely mentions a limit is none. */
 const LIMIT_OPENINGS = [
   /^((claude ai|claude|weekly|monthly) )?usage limit reached/,
   /^(5-hour|session|weekly) limit reached/,
-  /^you've hit your (\S+ ){0,2}limit/,
-  /^you're out of extra usage/,
+  /^(you've hit|you have hit|you've reached) your (\S+ ){0,3}limit/,
+  /^you're out of (extra )?usage/,
+  /^(your org|the organization you're using) is out of usage/,
+  /^your workspace is out of credits/,
   /^you have exhausted your (capacity|daily quota)/,
   /^credit balance is too low/,
+  /^free usage exceeded/,
+  /^quota exceeded\. check your plan/,
+  /^monthly google ai ultra allowance reached/,
+  /^to use codex with your chatgpt plan/,
+  /^you hit your spend cap/,
+  /^your project has exceeded its monthly spending cap/,
+  /^your group's usage limit is set to/,
+  /^your usage allocation has been disabled/,
+  /^your seat type doesn't include (extra )?usage/,
+  /^400 you have reached your specified api usage limits/,
 ];
 
 /** @param {string} message */

@@ -1,3 +1,4 @@
 export type * from "./types.js";
 export { Failure, Problem } from "./errors.js";
 export { jsonObject, termsHash } from "./json.js";
+export { reportModel, reportOverage } from "./usage.js";

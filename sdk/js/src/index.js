@@ -2,3 +2,4 @@
 
 export { Failure, Problem } from "./errors.js";
 export { jsonObject, termsHash } from "./json.js";
+export { reportModel, reportOverage } from "./usage.js";

@@ -1,4 +1,4 @@
-/** @import * as wit from "ralph:plugin/phase-host@1.0.0" */
+/** @import * as wit from "ralph:plugin/phase-host@1.1.0" */
 /** @import { Phase, Run, Submission } from "./types.js" */
 import { fromJson, methodsOf, toJson } from "./convert.js";
 import { Problem } from "./errors.js";

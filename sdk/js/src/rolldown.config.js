@@ -6,6 +6,8 @@ import { relative, resolve } from "node:path";
 
 /** @type {import("rolldown").RolldownOptions} */
 export default {
+  // The host provides these.
+  external: [/^ralph:plugin\//],
   // The engine has all of it. By default, jco would rewrite `async` and classes for an older one.
   transform: { target: "es2023" },
   output: {

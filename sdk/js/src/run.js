@@ -1,4 +1,4 @@
-/** @import * as wit from "ralph:plugin/run-host@1.0.0" */
+/** @import * as wit from "ralph:plugin/run-host@1.1.0" */
 /** @import { Patch, Run } from "./types.js" */
 import { fromJson, methodsOf } from "./convert.js";
 import { Problem } from "./errors.js";

@@ -1,5 +1,7 @@
 // The types of the SDK. Import them from `#ralph`.
 
+/// <reference lib="esnext.disposable" />
+
 import type { Failure } from "./errors.js";
 
 /** A JSON value, whose shape the user's configuration or an agent decides. */
@@ -87,7 +89,7 @@ export interface Command {
   mergedEnv?: Record<string, Json>;
   /** Variables to withhold. */
   unset?: string[];
-  /** Written to standard input, which is then closed. */
+  /** Written to standard input, which `runProgram` then closes. */
   stdin?: string;
   /** It says nothing until it has finished, so its silence is no sign of a hang. */
   printsAtEnd?: boolean;
@@ -136,6 +138,35 @@ export interface Response {
   lines(): Iterable<string>;
 }
 
+/** What `readLine` has found. */
+export type Output =
+  /** A line of standard output, without its ending. Secrets in it are masked. */
+  | { type: "line"; text: string }
+  /** No line has come within the time limit. */
+  | { type: "timeout" }
+  /**
+   * The host is ending the attempt: for the watchdog, a budget or the user. The plugin has two
+   * seconds to ask the program to stop, and should go on reading.
+   */
+  | { type: "ending" }
+  /** The program has ended, and all its lines have been read. */
+  | { type: "exited"; exit: Exit };
+
+/** A running program, from `Attempt.start`. Declared with `using`, it is closed with its block. */
+export interface Process extends Disposable {
+  /** Sends a line, and adds its ending. It does not wait for the program to read. */
+  writeLine(line: string): void;
+  /** Closes standard input, once all lines have been sent. */
+  closeInput(): void;
+  /**
+   * Waits for a line, for at most `limitMs` if that is given. One over 32 MiB is skipped. Throws a
+   * `Failure` if the program could not be started.
+   */
+  readLine(limitMs?: number): Output;
+  /** Ends the program if it still runs. A second call does nothing. */
+  close(): void;
+}
+
 /** One try by one agent at one prompt. What runs or waits can throw a `Failure`. */
 export interface Attempt {
   /** What the agent is to be asked. It can be longer than an argument may be. */
@@ -176,6 +207,11 @@ export interface Attempt {
   lendFile(path: string, content: string): boolean;
   /** Runs a program to its end. Its parser's events go straight to the host. */
   runProgram(command: Command): Exit;
+  /**
+   * Starts a program to talk with. Its parser reads its output too. Its standard input stays open
+   * after the command's `stdin`. It cannot have a terminal.
+   */
+  start(command: Command): Process;
 
   /** This and the rest are for a plugin that is an agent itself. */
   emit: Emit;

@@ -54,6 +54,7 @@ from ._phase import (
     UnitResult,
     WorkUnit,
 )
+from ._process import Ending, Exited, Line, Output, Process, Timeout
 from ._run import (
     ChangedFile,
     ChangeKind,
@@ -75,6 +76,7 @@ from ._run import (
     Since,
     WorkItem,
 )
+from ._usage import report_model, report_overage
 
 __all__ = [
     "Accepted",
@@ -94,8 +96,10 @@ __all__ = [
     "Counter",
     "Edge",
     "EndedByHost",
+    "Ending",
     "Event",
     "Exit",
+    "Exited",
     "Failure",
     "FailureKind",
     "Finding",
@@ -106,6 +110,7 @@ __all__ = [
     "Invalid",
     "Json",
     "Keys",
+    "Line",
     "MessageEnd",
     "Missing",
     "NextAgent",
@@ -113,10 +118,12 @@ __all__ = [
     "NothingToCommit",
     "Notice",
     "Outcome",
+    "Output",
     "Parser",
     "Patch",
     "Phase",
     "PluginError",
+    "Process",
     "ReceiptSection",
     "Recovery",
     "Refused",
@@ -140,6 +147,7 @@ __all__ = [
     "Submission",
     "Text",
     "Thinking",
+    "Timeout",
     "ToolCall",
     "ToolResult",
     "UnitResult",
@@ -149,5 +157,7 @@ __all__ = [
     "WorkUnit",
     "is_usage_limit",
     "json_object",
+    "report_model",
+    "report_overage",
     "terms_hash",
 ]

@@ -7,6 +7,7 @@ from typing import cast
 from ._events import Event, Exit, Lines, ToolResult
 from ._failure import Failure
 from ._host import Configured, Json, Resource, from_json, to_json
+from ._process import Process
 
 # Linux allows an argument 128 KiB.
 ARGUMENT_LIMIT = 100_000
@@ -182,8 +183,14 @@ class Attempt(Configured):
 
     def run_program(self, command: Command) -> Exit:
         """Runs a program to its end. Its events go straight to the host. Raises `Failure`."""
-        merged: dict[str, Json] = {name: to_json(it) for name, it in command.merged_env.items()}
-        return self._call("run_program", replace(command, merged_env=merged))
+        return self._call("run_program", _for_host(command))
+
+    def start(self, command: Command) -> Process:
+        """Starts a program to talk with. Its parser reads its output too.
+
+        Its standard input stays open after the command's `stdin`. It cannot have a terminal.
+        """
+        return self._call("start", _for_host(command))
 
     def emit(self, event: Event) -> None:
         """Tells the host what the agent has done, where the plugin is an agent itself."""
@@ -208,3 +215,8 @@ class Attempt(Configured):
     def call_tool(self, id: str, name: str, input: Json) -> ToolResult:
         """Needs the grant `use-tools`. A tool's own fault is a result that is not `ok`."""
         return self._call("call_tool", id, name, to_json(input))
+
+
+def _for_host(command: Command) -> Command:
+    merged: dict[str, Json] = {name: to_json(it) for name, it in command.merged_env.items()}
+    return replace(command, merged_env=merged)

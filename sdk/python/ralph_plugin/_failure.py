@@ -56,6 +56,8 @@ class Failure(Exception):
     @staticmethod
     def of_provider(message: str, status: int | None = None) -> "Failure":
         """A provider's error, by its words and HTTP status. Never use it on the model's words."""
+        if status == 403 and re.search(_BLOCKED_REQUEST, message.lower()):
+            return Failure("refused", message)
         by_words = _kind_of_words(message)
         # No status tells these from the others that have it.
         if status is None or by_words in ("context-overflow", "usage-limit"):
@@ -75,7 +77,7 @@ def _kind_of_words(message: str) -> FailureKind | None:
     if is_usage_limit(message):
         return "usage-limit"
     lower = message.lower()
-    return next((kind for kind, phrases in _PHRASES.items() if re.search(phrases, lower)), None)
+    return next((kind for kind, phrases in _PHRASES if re.search(phrases, lower)), None)
 
 
 _STATUSES: dict[int, FailureKind] = {
@@ -89,22 +91,51 @@ _STATUSES: dict[int, FailureKind] = {
     429: "transient",
 }
 
-# The first kind that is found decides.
-_PHRASES: dict[FailureKind, str] = {
-    "context-overflow": "context_length_exceeded|context (length|window|size)|prompt is too long"
-    "|exceeds the maximum number of tokens",
-    "usage-limit": "insufficient_quota|exceeded your current quota|insufficient credits"
-    "|credit balance is too low|usage_limit_reached|key limit exceeded",
-    "auth": "invalid_api_key|(invalid|incorrect) api key|authentication|unauthorized",
-    "misconfigured": "model_not_found|not a valid model|does not support tools",
-    "offline": "econnrefused|enotfound|eai_again|enetunreach|connection (refused|error|failed)"
-    "|cannot connect",
-    "transient": "rate[ _]limit|too many requests|overloaded|server[ _]error|econnreset|etimedout",
-}
+# The first that is found decides.
+_PHRASES: list[tuple[FailureKind, str]] = [
+    ("context-overflow", "context_length_exceeded|context length|context window"),
+    ("context-overflow", "context_window_exceeded|context size|context limit|context overflow"),
+    ("context-overflow", "prompt is too long|prompt too long|prompt exceeds max length"),
+    ("context-overflow", "input is too long|exceeds the maximum number of tokens"),
+    ("context-overflow", "maximum prompt length|maximum allowed input length"),
+    ("context-overflow", "reduce the length of the messages|range of input length"),
+    ("context-overflow", "prompt token count of|exceeded model token limit|request_too_large"),
+    ("context-overflow", "request too large [(]max|decoded body exceeds|too large to compact"),
+    ("context-overflow", "autocompact is thrashing"),
+    ("usage-limit", "insufficient_quota|exceeded your current quota|insufficient credits"),
+    ("usage-limit", "credit balance is too low|usage_limit_reached|usage_limit_exceeded"),
+    ("usage-limit", "usagelimiterror|specified api usage limits|key limit exceeded"),
+    ("transient", "is usually transient"),
+    ("auth", "invalid_api_key|invalid api key|incorrect api key|no api key|authentication"),
+    ("auth", "failed to authenticate|unauthorized|not logged in|login expired|sign in again"),
+    ("auth", "oauth refresh failed|credentials expired|organization has been disabled"),
+    ("auth", "disabled organization|disabled for your org"),
+    ("misconfigured", "unsupported_(value|parameter)"),
+    ("misconfigured", "model_not_found|model not found|not a valid model"),
+    ("misconfigured", "issue with the selected model|does not support tools|ssl certificate"),
+    ("misconfigured", "self-signed certificate|no providers found|failed to initialize provider"),
+    ("offline", "econnrefused|enotfound|eai_again|enetunreach|connection refused|connection error"),
+    ("offline", "connection failed|connection lost|cannot connect|unable to connect"),
+    ("transient", "rate limit|rate_limit|too many requests|temporarily limiting|throttling"),
+    ("transient", "resource has been exhausted|overloaded|at capacity|capacity is unavailable"),
+    ("transient", "capacity unavailable|capacity_exhausted|high demand|high load"),
+    ("transient", "service unavailable|server error|server_error|provider returned error"),
+    ("transient", "no response from api|stream ended|other side closed|econnreset|etimedout"),
+    ("transient", "socket hang up|no messages returned"),
+]
+
+# A 403 with one of these refuses the request, and not the login.
+_BLOCKED_REQUEST = "moderation|flagged|guardrail|content (policy|filter)"
 
 _LIMIT = re.compile(
-    r"[\W_]*(you've hit your (\S+ ){0,2}limit"
+    r"[\W_]*((you've hit|you have hit|you've reached) your (\S+ ){0,3}limit"
     r"|(5-hour|session|weekly|((claude ai|claude|weekly|monthly) )?usage) limit reached"
-    r"|you're out of extra usage|you have exhausted your (capacity|daily quota)"
-    r"|credit balance is too low)"
+    r"|you're out of (extra )?usage|you have exhausted your (capacity|daily quota)"
+    r"|(your org|the organization you're using) is out of usage|your workspace is out of credits"
+    r"|credit balance is too low|free usage exceeded|quota exceeded\. check your plan"
+    r"|monthly google ai ultra allowance reached|to use codex with your chatgpt plan"
+    r"|you hit your spend cap|your project has exceeded its monthly spending cap"
+    r"|your group's usage limit is set to|your usage allocation has been disabled"
+    r"|your seat type doesn't include (extra )?usage"
+    r"|400 you have reached your specified api usage limits)"
 )

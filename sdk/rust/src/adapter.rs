@@ -1,13 +1,17 @@
 //! Starting an agent.
 
 use crate::bindings::adapter::exports::ralph::plugin::adapter::Guest;
-use crate::{Attempt, Command, Failure};
+use crate::{Attempt, Command, Failure, Process};
 
 /// The most bytes that one argument can safely have. Linux allows 128 KiB.
 pub const ARGUMENT_LIMIT: usize = 100_000;
 
 /// The variable in which a program gets the token of [`Attempt::serve_tools`].
 pub const TOKEN_VARIABLE: &str = "RALPH_MCP_TOKEN";
+
+/// How long an agent should wait for one of the host's tools. Most give up after a minute, which is
+/// less than a tool may take.
+pub const TOOL_TIMEOUT_SECONDS: u64 = 600;
 
 /// Stands for the URL of [`Attempt::serve_tools`], to a program that fills in `${NAME}`.
 pub const ENDPOINT_PLACEHOLDER: &str = "${RALPH_MCP_ENDPOINT}";
@@ -112,6 +116,11 @@ impl Attempt {
             "Your task is in the file {}. Read all of it first, in parts if need be, and then do as it says.",
             self.scratch_file("prompt.md", &prompt)
         )
+    }
+
+    /// Starts a program to talk with. See [`Process`].
+    pub fn start(&self, command: &Command) -> Process {
+        Process::start(self, command)
     }
 
     /// What comes before the first `/` of the model, for an agent that has many providers.

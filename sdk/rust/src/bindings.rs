@@ -17,8 +17,10 @@ pub mod adapter {
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::adapter",
         with: {
-            "ralph:plugin/types@1.0.0": super::host::ralph::plugin::types,
-            "ralph:plugin/attempt-host@1.0.0": super::host::ralph::plugin::attempt_host,
+            "ralph:plugin/types@1.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/attempt-host@1.1.0": super::host::ralph::plugin::attempt_host,
+            "ralph:plugin/process-host@1.1.0": super::host::ralph::plugin::process_host,
+            "ralph:plugin/usage-host@1.1.0": super::host::ralph::plugin::usage_host,
         },
     });
 }
@@ -29,7 +31,10 @@ pub mod parser {
         world: "parser-plugin",
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::parser",
-        with: { "ralph:plugin/types@1.0.0": super::host::ralph::plugin::types },
+        with: {
+            "ralph:plugin/types@1.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/usage-host@1.1.0": super::host::ralph::plugin::usage_host,
+        },
     });
 }
 
@@ -40,9 +45,9 @@ pub mod policy {
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::policy",
         with: {
-            "ralph:plugin/types@1.0.0": super::host::ralph::plugin::types,
-            "ralph:plugin/run-host@1.0.0": super::host::ralph::plugin::run_host,
-            "ralph:plugin/phase-host@1.0.0": super::host::ralph::plugin::phase_host,
+            "ralph:plugin/types@1.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/run-host@1.1.0": super::host::ralph::plugin::run_host,
+            "ralph:plugin/phase-host@1.1.0": super::host::ralph::plugin::phase_host,
         },
     });
 }
@@ -54,8 +59,8 @@ pub mod router {
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::router",
         with: {
-            "ralph:plugin/types@1.0.0": super::host::ralph::plugin::types,
-            "ralph:plugin/run-host@1.0.0": super::host::ralph::plugin::run_host,
+            "ralph:plugin/types@1.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/run-host@1.1.0": super::host::ralph::plugin::run_host,
         },
     });
 }
@@ -67,8 +72,8 @@ pub mod guard {
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::guard",
         with: {
-            "ralph:plugin/types@1.0.0": super::host::ralph::plugin::types,
-            "ralph:plugin/run-host@1.0.0": super::host::ralph::plugin::run_host,
+            "ralph:plugin/types@1.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/run-host@1.1.0": super::host::ralph::plugin::run_host,
         },
     });
 }
@@ -79,6 +84,6 @@ pub mod tracker {
         world: "tracker-plugin",
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::tracker",
-        with: { "ralph:plugin/types@1.0.0": super::host::ralph::plugin::types },
+        with: { "ralph:plugin/types@1.1.0": super::host::ralph::plugin::types },
     });
 }

@@ -35,13 +35,15 @@ mod tracker;
 mod usage;
 
 pub use adapter::{
-    ARGUMENT_LIMIT, Adapter, ENDPOINT_PLACEHOLDER, Flags, TOKEN_VARIABLE, tool_headers,
+    ARGUMENT_LIMIT, Adapter, ENDPOINT_PLACEHOLDER, Flags, TOKEN_VARIABLE, TOOL_TIMEOUT_SECONDS,
+    tool_headers,
 };
 pub use bindings::guard::exports::ralph::plugin::guard::{Finding, Severity};
 pub use bindings::host::ralph::plugin::attempt_host::{Attempt, Command, Request, Response};
 pub use bindings::host::ralph::plugin::phase_host::{
     AgentReport, CheckReport, CommitResult, Phase, ReceiptSection, Submission, UnitResult, WorkUnit,
 };
+pub use bindings::host::ralph::plugin::process_host::{Output, Process};
 pub use bindings::host::ralph::plugin::run_host::{Counter, Patch, Run, Since, WorkItem};
 pub use bindings::host::ralph::plugin::types::{
     ChangeKind, ChangedFile, Event, Exit, Failure, FailureKind, Outcome, Reset, ToolCall,
@@ -59,3 +61,4 @@ pub use router::Router;
 pub use screen::without_escapes;
 pub use signal::Signal;
 pub use tracker::{Tracker, terms_hash};
+pub use usage::{ModelUsage, report_overage};

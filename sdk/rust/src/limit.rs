@@ -1,20 +1,38 @@
 //! How agents say that a plan's limit has been reached.
 
 /// In lower case, with plain apostrophes.
-const OPENINGS: [&str; 12] = [
+const OPENINGS: [&str; 27] = [
+    "5-hour limit reached",
     "claude ai usage limit reached",
     "claude usage limit reached",
-    "5-hour limit reached",
+    "credit balance is too low",
+    "free usage exceeded",
+    "monthly google ai ultra allowance reached",
+    "monthly usage limit reached",
+    "quota exceeded. check your plan",
     "session limit reached",
+    "the organization you're using is out of usage",
+    "to use codex with your chatgpt plan",
+    "usage limit reached",
     "weekly limit reached",
     "weekly usage limit reached",
-    "monthly usage limit reached",
-    "usage limit reached",
-    "you're out of extra usage",
     "you have exhausted your capacity",
     "you have exhausted your daily quota",
-    "credit balance is too low",
+    "you hit your spend cap",
+    "you're out of extra usage",
+    "you're out of usage",
+    "your group's usage limit is set to",
+    "your org is out of usage",
+    "your project has exceeded its monthly spending cap",
+    "your seat type doesn't include extra usage",
+    "your seat type doesn't include usage",
+    "your usage allocation has been disabled",
+    "your workspace is out of credits",
+    "400 you have reached your specified api usage limits",
 ];
+/// Each is followed by a few words, and then by "limit".
+const LIMIT_OPENINGS: [&str; 3] =
+    ["you've hit your ", "you have hit your ", "you've reached your "];
 
 /// Whether `line` is such a message, and does not merely mention one. It may follow a symbol or a
 /// label such as `ERROR:`. The host finds the reset time in it.
@@ -26,8 +44,7 @@ pub fn is_usage_limit(line: &str) -> bool {
         .filter(|(label, _)| label.len() <= 24)
         .map_or(&*line, |(_, rest)| rest);
     let text = unlabelled.trim_start_matches(|it: char| !it.is_alphanumeric());
-    let is_hit = text
-        .strip_prefix("you've hit your ")
-        .is_some_and(|rest| rest.split(' ').take(3).any(|it| it.starts_with("limit")));
+    let rest = LIMIT_OPENINGS.iter().find_map(|it| text.strip_prefix(it));
+    let is_hit = rest.is_some_and(|rest| rest.split(' ').take(4).any(|it| it.starts_with("limit")));
     is_hit || OPENINGS.iter().any(|opening| text.starts_with(opening))
 }

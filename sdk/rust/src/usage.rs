@@ -1,6 +1,35 @@
 //! Adding up what an agent has used.
 
-use crate::Usage;
+use std::collections::BTreeMap;
+
+use crate::bindings::host::ralph::plugin::usage_host;
+use crate::{Reset, Usage};
+
+/// A parser that is compiled for a test has no host.
+const HAS_HOST: bool = cfg!(target_arch = "wasm32");
+
+/// Adds up an attempt's usage by model, and tells the host, which prices each model by its name.
+#[derive(Debug, Default)]
+pub struct ModelUsage(BTreeMap<String, Usage>);
+
+impl ModelUsage {
+    /// Adds what one response has used. Gives the total of all models, for [`crate::Event::Usage`].
+    pub fn add(&mut self, model: &str, more: Usage) -> Usage {
+        let usage = self.0.entry(model.to_owned()).or_insert(Usage::NONE);
+        *usage = usage.plus(more);
+        if HAS_HOST {
+            usage_host::report_model(model, *usage);
+        }
+        self.0.values().fold(Usage::NONE, |sum, it| sum.plus(*it))
+    }
+}
+
+/// Tells the host that the agent is past its plan's limit, and goes on with paid credits until `reset`.
+pub fn report_overage(reset: Option<&Reset>) {
+    if HAS_HOST {
+        usage_host::report_overage(reset);
+    }
+}
 
 impl Usage {
     /// No tokens, and no known cost.

@@ -170,14 +170,18 @@ fn check(check: &CheckTally) -> String {
 }
 
 pub(crate) fn tokens(spend: &Spend) -> String {
-    amount(spend, spend.attempts_with_tokens, spend.usage.map(|usage| usage.tokens().to_string()))
+    let known = spend.usage.filter(|_| spend.attempts_with_tokens > 0).map(|usage| {
+        let label = if usage.estimated_tokens.is_some() { " estimated" } else { "" };
+        format!("{}{label}", usage.tokens())
+    });
+    amount(spend, spend.attempts_with_tokens, known)
 }
 
 pub(crate) fn cost(spend: &Spend) -> String {
     let known = spend.usage.and_then(|usage| match (usage.cost_usd, usage.estimated_cost_usd) {
         (None, None) => None,
         (Some(cost), None) => Some(dollars(cost)),
-        (None, Some(estimate)) => Some(format!("{} estimated", dollars(estimate))),
+        (None | Some(0.0), Some(estimate)) => Some(format!("{} estimated", dollars(estimate))),
         (Some(cost), Some(estimate)) => {
             Some(format!("{} + {} estimated", dollars(cost), dollars(estimate)))
         }

@@ -47,6 +47,9 @@ pub(super) fn show(who: &str, step: &Step) {
         Step::Watchdog(verdict) => {
             line(if verdict.ends_attempt { BAD } else { CAUTION }, "watchdog", &verdict.to_string())
         }
+        Step::OverageBegan { agent } => {
+            line(CAUTION, "overage", &ralph_model::overage_remark(agent))
+        }
         Step::Waiting { agent, until, cause } => {
             line(CAUTION, "paused", &super::waiting(agent, *until, cause))
         }

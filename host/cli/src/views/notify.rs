@@ -1,12 +1,14 @@
 //! Tells a command or a webhook of the user's when a run ends, waits or needs someone.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use ralph_model::ports::Observer;
 use ralph_model::text::headline;
-use ralph_model::{Event, IterationResult, Record, RunResult, Step, Verdict};
+use ralph_model::{Event, IterationResult, Record, Recovery, RunResult, Step, Verdict};
 use ralph_process::{Command, Sandbox, secrets};
 use serde_json::{Value, json};
 
@@ -23,6 +25,8 @@ pub(super) struct Notifier {
     /// One outage is one notification, however many waits it takes.
     is_waiting: AtomicBool,
     is_loop: bool,
+    /// The agents that rest, each with whether the user has been told.
+    resting: Mutex<BTreeMap<String, bool>>,
 }
 
 impl Notifier {
@@ -40,6 +44,19 @@ impl Notifier {
             targets: targets.into(),
             is_waiting: false.into(),
             is_loop,
+            resting: Mutex::default(),
+        }
+    }
+
+    /// Tells once of each resting agent whose place `agent` takes.
+    fn tell_of_fallback(&self, agent: &str) {
+        let mut resting = self.resting.lock().unwrap_or_else(PoisonError::into_inner);
+        for (other, is_told) in resting.iter_mut().filter(|(other, _)| *other != agent) {
+            if !std::mem::replace(is_told, true) {
+                let message =
+                    format!("`{other}` has trouble with its provider, so `{agent}` takes over");
+                self.send("provider", &message, None);
+            }
         }
     }
 
@@ -101,6 +118,16 @@ impl Observer for Notifier {
                 if !self.is_waiting.swap(true, Ordering::Relaxed) =>
             {
                 self.send("waiting", &display::waiting(agent, *until, cause), None);
+            }
+            Step::RecoveryChosen { agent, recovery: Recovery::Rest { .. }, .. } => {
+                let mut resting = self.resting.lock().unwrap_or_else(PoisonError::into_inner);
+                resting.entry(agent.clone()).or_default();
+            }
+            Step::AttemptStarted { agent, model, .. } => {
+                self.tell_of_fallback(&ralph_model::agent_id(agent, model.as_deref()));
+            }
+            Step::OverageBegan { agent } => {
+                self.send("provider", &ralph_model::overage_remark(agent), None);
             }
             Step::IterationEnded {
                 result: IterationResult::Parked | IterationResult::Blocked,

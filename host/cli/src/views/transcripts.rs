@@ -61,7 +61,7 @@ fn item(event: &Event) -> Option<Value> {
     let words = |kind, text: &str| json!({"kind": kind, "text": cut(text, WORDS_LIMIT)});
     Some(match event {
         Event::Text(text) => words("text", text),
-        Event::Thinking(text) => words("thinking", text),
+        Event::Thinking(text) if !text.is_empty() => words("thinking", text),
         Event::Notice(text) => words("notice", text),
         Event::Retrying(failure) | Event::Failure(failure) => words("failure", &failure.message),
         Event::MessageEnd => json!({"kind": "message-end"}),

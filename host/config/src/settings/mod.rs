@@ -438,8 +438,10 @@ impl Settings {
     }
 
     pub(crate) fn sandbox(&self) -> SandboxSettings {
+        let granted = self.agents.values().flat_map(|it| &it.grants.secrets);
         SandboxSettings {
             mode: self.flags.sandbox.unwrap_or(self.sandbox.mode),
+            secrets: self.sandbox.secrets.iter().chain(granted).cloned().collect(),
             ..self.sandbox.clone()
         }
     }

@@ -94,7 +94,7 @@ export interface Spend {
   /** Null where no agent has reported any, which is not zero. */
   tokens: number | null;
   cost_usd: number | null;
-  /** Some of the cost is from the user's prices. */
+  /** Some of the cost is from a table of prices. */
   is_estimate: boolean;
   /** Some attempts have reported no cost, so the true one is higher. */
   is_partial: boolean;

@@ -24,7 +24,7 @@ export function cost(spend: Spend): string {
 export function costCaveat(spend: Spend): string | null {
   if (spend.cost_usd === null) return "No agent reported a cost.";
   const caveats = [
-    spend.is_estimate && "Estimated from your prices.",
+    spend.is_estimate && "Estimated from a table of prices.",
     spend.is_partial && "Not every attempt has reported its cost.",
   ];
   return caveats.filter(Boolean).join(" ") || null;

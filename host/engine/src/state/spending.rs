@@ -1,6 +1,6 @@
 //! The time, tokens and money that count against a run's budget.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use ralph_model::{Record, Step, Usage, WorkerId};
@@ -14,6 +14,10 @@ pub(crate) struct Spending {
     attempts: u32,
     /// What each attempt that has not ended has reported so far.
     in_flight: BTreeMap<WorkerId, Usage>,
+    /// Whether an attempt has used tokens of no known price, since the run last started.
+    has_unpriced_tokens: bool,
+    /// The agents that have gone on with paid credits, past their plan's limit.
+    in_overage: BTreeSet<String>,
 }
 
 impl Spending {
@@ -23,6 +27,7 @@ impl Spending {
         }
         self.last_at = record.at;
         let worker = WorkerId::from(record.worker);
+        self.has_unpriced_tokens &= !matches!(record.step, Step::RunResumed { .. });
         match &record.step {
             Step::RunResumed { renews_budget: true, .. } => {
                 self.used = Usage::default();
@@ -32,7 +37,9 @@ impl Spending {
             Step::AttemptProgress { usage: Some(usage) } => {
                 self.in_flight.insert(worker, *usage);
             }
+            Step::OverageBegan { agent } => drop(self.in_overage.insert(agent.clone())),
             Step::AttemptEnded { usage, .. } => {
+                self.has_unpriced_tokens |= usage.is_some_and(|it| it.lacks_cost());
                 self.in_flight.remove(&worker);
                 self.used += usage.unwrap_or_default();
             }
@@ -43,6 +50,14 @@ impl Spending {
 
     pub(crate) fn last_at(&self) -> Timestamp {
         self.last_at
+    }
+
+    pub(crate) fn has_unpriced_tokens(&self) -> bool {
+        self.has_unpriced_tokens
+    }
+
+    pub(crate) fn is_in_overage(&self, agent: &str) -> bool {
+        self.in_overage.contains(agent)
     }
 
     /// How many attempts have been started.

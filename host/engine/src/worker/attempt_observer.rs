@@ -4,10 +4,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use ralph_model::checkout::Activity;
-use ralph_model::ports::Overseer;
-use ralph_model::{Budget, Event, EventSummary, Halt, Price, Session, Step, Usage, WorkerId};
+use ralph_model::ports::{AttemptRequest, Overseer};
+use ralph_model::{
+    Budget, CostEstimator, Event, EventSummary, Halt, Session, Step, Usage, WorkerId,
+};
 
 use super::Worker;
+use super::token_estimate::TokenEstimate;
 use crate::budget::Balance;
 use crate::coordinator::{Coordinator, Link};
 use crate::run::Context;
@@ -19,44 +22,78 @@ pub(super) struct AttemptObserver {
     link: Mutex<Link>,
     activity: Arc<dyn Activity>,
     budget: Budget,
-    price: Option<Price>,
+    agent: String,
+    cost: Mutex<CostEstimator>,
+    /// Only where a budget depends on it.
+    tokens: Option<Mutex<TokenEstimate>>,
     /// The session that the attempt continues, whose earlier usage does not count again.
     continued: Option<Session>,
     summary: Mutex<EventSummary>,
 }
 
 impl AttemptObserver {
-    pub(super) fn new(worker: &Worker, price: Option<Price>) -> Self {
+    pub(super) fn new(worker: &Worker, request: &AttemptRequest) -> Self {
+        let needs_estimate = worker.workflow.budget.limits_usage() && request.agent.reports_usage;
         Self {
             worker: worker.id,
             context: worker.context(),
             link: Mutex::new(worker.link.fork()),
             activity: Arc::clone(&worker.env.activity),
             budget: worker.workflow.budget,
-            price,
+            agent: request.agent.id(),
+            cost: Mutex::new(CostEstimator::for_agent(&request.agent)),
+            tokens: needs_estimate.then(|| Mutex::new(TokenEstimate::new(&request.prompt))),
             continued: worker.state.progress().session().cloned(),
             summary: Mutex::default(),
         }
     }
 
     pub(super) fn summary(&self) -> MutexGuard<'_, EventSummary> {
-        self.summary.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.summary)
     }
 
     pub(super) fn usage(&self) -> Option<Usage> {
-        let usage = self.summary().usage(self.continued.as_ref())?;
-        Some(self.price.map_or(usage, |price| price.estimate(usage)))
+        let reported = self.summary().usage(self.continued.as_ref());
+        let estimate = self.tokens.as_ref().and_then(|it| lock(it).usage());
+        let has_reported = reported.is_some_and(|it| it != Usage::default());
+        let Some(estimate) = estimate.filter(|_| !has_reported) else {
+            return reported.map(|it| lock(&self.cost).complete(it));
+        };
+        Some(Usage {
+            estimated_tokens: Some(estimate.tokens()),
+            estimated_cost_usd: lock(&self.cost).dollars(&estimate),
+            ..Usage::default()
+        })
+    }
+
+    /// The attempt's session. An estimate counts among its totals, since the agent may report the
+    /// same cost once more when it continues.
+    pub(super) fn session(&self) -> Option<Session> {
+        let estimate = self.usage().and_then(|it| it.estimated_cost_usd);
+        let mut session = self.summary().session()?;
+        let totals = session.totals.unwrap_or_default();
+        if let Some(estimate) = estimate.filter(|_| totals.cost_usd.is_none()) {
+            let continued = self.continued.as_ref().filter(|it| it.id == session.id);
+            let earlier = continued.and_then(|it| it.totals).unwrap_or_default();
+            let cost_usd = Some(earlier.dollars() + estimate);
+            session.totals = Some(Usage { cost_usd, ..session.totals.unwrap_or(earlier) });
+        }
+        Some(session)
     }
 
     fn request<T>(&self, serve: impl FnOnce(&mut Coordinator) -> T) -> T {
-        self.link.lock().unwrap_or_else(PoisonError::into_inner).request(serve)
+        lock(&self.link).request(serve)
     }
 
     /// How long the journal may be quiet before the attempt's progress is due: not long if a budget
     /// depends on it.
-    fn progress_period_ms(&self, has_new_usage: bool) -> Option<u64> {
-        let limits_usage = self.budget.tokens.is_some() || self.budget.cost_usd.is_some();
-        let for_usage = has_new_usage.then_some(if limits_usage { 0 } else { 30_000 });
+    fn progress_period_ms(&self, usage: Option<Usage>, recorded: Option<Usage>) -> Option<u64> {
+        let for_usage = usage.filter(|_| usage != recorded).map(|it| match it.estimated_tokens {
+            _ if !self.budget.limits_usage() => 30_000,
+            // It grows with every word.
+            Some(_) => 5000,
+            None => 0,
+        });
         let for_time = self.budget.time_ms.map(|cap| (cap / 100).clamp(1000, 60_000));
         for_usage.into_iter().chain(for_time).min()
     }
@@ -65,6 +102,7 @@ impl AttemptObserver {
 impl Overseer for AttemptObserver {
     fn event(&self, event: &Event) {
         self.summary().observe(event);
+        self.tokens.iter().for_each(|it| lock(it).observe(event));
         match self.worker.number() {
             Some(worker) => self.context.observer.worker_event(worker, event),
             None => self.context.observer.event(event),
@@ -76,6 +114,20 @@ impl Overseer for AttemptObserver {
         }
     }
 
+    fn model_usage(&self, model: &str, usage: Usage) {
+        lock(&self.cost).observe(model, usage);
+    }
+
+    fn overage(&self) {
+        let _ = self.request(|coordinator| {
+            if coordinator.state().spending().is_in_overage(&self.agent) {
+                return Ok(());
+            }
+            let step = Step::OverageBegan { agent: self.agent.clone() };
+            coordinator.recorder().append(self.worker, step, None).map(drop)
+        });
+    }
+
     fn may_go_on(&self) -> Result<(), Halt> {
         self.context.observer.flush();
         let usage = self.usage();
@@ -83,7 +135,7 @@ impl Overseer for AttemptObserver {
         self.request(|coordinator| {
             let spending = coordinator.state().spending();
             let quiet_ms = now.duration_since(spending.last_at()).as_millis();
-            let period = self.progress_period_ms(usage != spending.in_flight(self.worker));
+            let period = self.progress_period_ms(usage, spending.in_flight(self.worker));
             if period.is_some_and(|period| quiet_ms >= period.into()) {
                 coordinator.recorder().append(
                     self.worker,
@@ -99,4 +151,8 @@ impl Overseer for AttemptObserver {
     fn last_file_change(&self) -> Option<Timestamp> {
         self.activity.last_change()
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use ralph_model::ports::AttemptRequest;
 use ralph_model::{
     Agent, AgentReport, Answer, DOCUMENT_LIMIT, EventSummary, Failure, FailureKind, Halt, Problem,
@@ -76,10 +77,15 @@ impl<'a> AgentChain<'a> {
         self.worker.append(started, Some(snapshot))?;
 
         let request = self.request(agent, prompt)?;
-        let observer = Arc::new(AttemptObserver::new(self.worker, agent.price));
+        let observer = Arc::new(AttemptObserver::new(self.worker, &request));
+        let started_at = self.worker.context().clock.now();
         let ended = self.worker.env().agents.attempt(request, observer.clone());
         let usage = observer.usage();
-        self.record_end(&observer.summary(), usage, ended.is_ok())?;
+        let session = observer.session();
+        let summary = observer.summary();
+        let verdict =
+            if ended.is_ok() { self.judge(agent, &summary, started_at)? } else { Verdict::Cut };
+        self.record_end(&summary, verdict, usage, session)?;
         reconcile::after_attempt(self.worker)?;
         ended
     }
@@ -108,36 +114,42 @@ impl<'a> AgentChain<'a> {
         })
     }
 
+    fn judge(
+        &mut self,
+        agent: &Agent,
+        summary: &EventSummary,
+        started_at: Timestamp,
+    ) -> Result<Verdict, Halt> {
+        let Some(failure) = summary.failure().filter(|it| !self.answered_before(it)) else {
+            let report = AgentReport { final_text: summary.final_text().to_owned() };
+            return Ok(Verdict::Answered(self.worker.store(&report)?));
+        };
+        // Providers keep rewording their failures. An agent that did nothing cannot have failed at
+        // its task, so whatever the words, the fault is the provider's.
+        let is_unexplained = matches!(failure.kind, FailureKind::Agent | FailureKind::Stalled);
+        let is_providers = is_unexplained
+            && agent.has_provider
+            && !summary.has_used_tools()
+            && self.worker.env().activity.last_change().is_none_or(|it| it < started_at);
+        let kind = if is_providers { FailureKind::Transient } else { failure.kind };
+        Ok(Verdict::Failed(Failure { kind, ..failure.clone() }))
+    }
+
     fn record_end(
         &mut self,
         summary: &EventSummary,
+        verdict: Verdict,
         usage: Option<Usage>,
-        has_run_its_course: bool,
+        session: Option<Session>,
     ) -> Result<(), Halt> {
-        let verdict = match summary.failure() {
-            _ if !has_run_its_course => Verdict::Cut,
-            Some(failure) if !self.answered_before(failure) => Verdict::Failed(failure.clone()),
-            _ => {
-                let report = AgentReport { final_text: summary.final_text().to_owned() };
-                Verdict::Answered(self.worker.store(&report)?)
-            }
-        };
         let resumes_after = &self.work.chain.resumes_after;
         let is_wanted = summary.failure().is_some_and(|it| resumes_after.contains(&it.kind));
         self.worker.record(Step::AttemptEnded {
             attempt: self.worker.state().progress().attempt(),
             verdict,
             usage,
-            session: summary.session().map(|session| Session { is_wanted, ..session }),
-        })?;
-        let lacks_cost =
-            |it: Usage| it.tokens() > 0 && it.cost_usd.or(it.estimated_cost_usd).is_none();
-        if self.worker.workflow().budget.cost_usd.is_some() && usage.is_some_and(lacks_cost) {
-            let remark = "An attempt used tokens and told no cost, so the budget of cost does not \
-                          count it. `[prices]` would give an estimate.";
-            self.worker.tell_reviewer(remark.to_owned())?;
-        }
-        Ok(())
+            session: session.map(|session| Session { is_wanted, ..session }),
+        })
     }
 
     fn prompt_for_attempt(&self, prompt: &str) -> Result<String, Halt> {

@@ -18,6 +18,7 @@ pub(crate) mod reconcile;
 mod recovery;
 pub(crate) mod review;
 pub(crate) mod routing;
+mod token_estimate;
 mod view;
 
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Asks the kernel which Unix socket listens at an address, as `ss` does. See `sock_diag(7)`.
+//! Asks the kernel which Unix socket listens at an address.
 
 use std::fs::File;
 use std::io;
@@ -6,27 +6,14 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink};
+use super::diagnostics::{self, attributes, number};
 
-const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const STATE_LISTEN: u32 = 1 << 10;
 const SHOW_NAME_AND_FILE: u32 = 0b11;
 const ATTRIBUTE_NAME: u16 = 0;
 const ATTRIBUTE_FILE: u16 = 1;
-/// The sizes of `nlmsghdr` and of `unix_diag_msg`.
-const HEADER: usize = 16;
+/// The size of `unix_diag_msg`.
 const MESSAGE: usize = 16;
-
-/// Opens the socket that is asked. It sees the network of its maker. Safe to call between fork and exec.
-pub(super) fn open_diagnostics() -> io::Result<OwnedFd> {
-    let protocol = Some(netlink::SOCK_DIAG);
-    Ok(rustix::net::socket_with(
-        AddressFamily::NETLINK,
-        SocketType::RAW,
-        SocketFlags::CLOEXEC,
-        protocol,
-    )?)
-}
 
 /// What a Unix socket is bound to.
 pub(super) enum Address<'a> {
@@ -75,67 +62,20 @@ impl Listeners {
     /// The inodes of those at an address.
     pub(super) fn at(&self, address: &Address) -> io::Result<Vec<u64>> {
         let socket = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        rustix::io::write(&*socket, &request())?;
+        // A `unix_diag_req`.
+        let request: [&[u8]; 5] = [
+            &[libc::AF_UNIX as u8, 0, 0, 0],
+            &STATE_LISTEN.to_ne_bytes(),
+            &[0; 4],
+            &SHOW_NAME_AND_FILE.to_ne_bytes(),
+            &[0; 8],
+        ];
         let mut found = Vec::new();
-        let mut buffer = vec![0; 32 << 10];
-        loop {
-            let length = rustix::io::retry_on_intr(|| rustix::io::read(&*socket, &mut buffer[..]))?;
-            for message in records(&buffer[..length], |it| number(it, 0).map(|it| it as usize)) {
-                match short(message, 4).map(i32::from) {
-                    // It carries the error, if the kernel cannot list Unix sockets.
-                    Some(libc::NLMSG_DONE) if number(message, HEADER) == Some(0) => {
-                        return Ok(found);
-                    }
-                    Some(libc::NLMSG_DONE | libc::NLMSG_ERROR) => {
-                        return Err(io::ErrorKind::Unsupported.into());
-                    }
-                    _ => {}
-                }
-                let attributes = message.get(HEADER + MESSAGE..).unwrap_or_default();
-                let mut attributes = records(attributes, |it| short(it, 0).map(usize::from));
-                if attributes
-                    .any(|it| short(it, 2).is_some_and(|kind| address.matches(kind, &it[4..])))
-                {
-                    found.extend(number(message, HEADER + 4).map(u64::from));
-                }
+        diagnostics::list(&socket, &request.concat(), |message| {
+            if attributes(message, MESSAGE).any(|(kind, value)| address.matches(kind, value)) {
+                found.extend(number(message, 4).map(u64::from));
             }
-        }
+        })?;
+        Ok(found)
     }
-}
-
-/// An `nlmsghdr`, and then a `unix_diag_req`.
-fn request() -> Vec<u8> {
-    let flags = (libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16;
-    let parts: [&[u8]; 9] = [
-        &40_u32.to_ne_bytes(),
-        &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
-        &flags.to_ne_bytes(),
-        &[0; 8],
-        &[libc::AF_UNIX as u8, 0, 0, 0],
-        &STATE_LISTEN.to_ne_bytes(),
-        &[0; 4],
-        &SHOW_NAME_AND_FILE.to_ne_bytes(),
-        &[0; 8],
-    ];
-    parts.concat()
-}
-
-/// Splits bytes into records that each begin with their length, and are aligned to four bytes.
-fn records(
-    mut bytes: &[u8],
-    length: impl Fn(&[u8]) -> Option<usize>,
-) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let record = bytes.get(..length(bytes).filter(|it| *it >= 4)?)?;
-        bytes = bytes.get(record.len().next_multiple_of(4)..).unwrap_or_default();
-        Some(record)
-    })
-}
-
-fn number(bytes: &[u8], at: usize) -> Option<u32> {
-    Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
-}
-
-fn short(bytes: &[u8], at: usize) -> Option<u16> {
-    Some(u16::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
 }

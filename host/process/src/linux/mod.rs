@@ -1,12 +1,14 @@
 //! Confinement on Linux: Landlock and seccomp, inside bubblewrap where that works.
 
 mod bubblewrap;
+mod diagnostics;
 mod landlock;
 mod listeners;
 mod mounts;
 mod seccomp;
 mod sockets;
 mod spawn;
+mod traffic;
 
 use std::ffi::OsString;
 use std::io;
@@ -23,6 +25,7 @@ use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 pub(crate) use self::bubblewrap::{enter_if_asked, obstacle, start_wrapped, strongest};
 use self::sockets::Supervisor;
 pub(crate) use self::spawn::spawn;
+pub(crate) use self::traffic::bytes_received;
 use crate::descriptors;
 use crate::launch::Fence;
 use crate::sandbox::tier::{Kernel, SOCKETS_ABI, SocketGuard};

@@ -20,7 +20,7 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix};
 use rustix::process::{Gid, Pid, PidfdFlags, PidfdGetfdFlags, Uid, pidfd_getfd, pidfd_open};
 
-use super::listeners::{self, Address, Listeners};
+use super::listeners::{Address, Listeners};
 use crate::launch::Fence;
 use crate::sandbox::policy::is_under;
 use crate::sandbox::tier::SocketGuard;
@@ -71,7 +71,7 @@ pub(super) fn attach() -> io::Result<[OwnedFd; 2]> {
         give(libc::SECCOMP_RET_ALLOW),
     ];
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
-    let diagnostics = listeners::open_diagnostics()?;
+    let diagnostics = super::diagnostics::open_diagnostics()?;
     rustix::thread::set_no_new_privs(true)?;
     // A signal must not have a call made a second time while the keeper is making it.
     let flags =

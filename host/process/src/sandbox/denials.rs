@@ -6,7 +6,6 @@
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use ralph_model::text::list;
@@ -18,7 +17,7 @@ use super::paths::real_path;
 use super::policy::{Policy, is_under};
 use super::shared_tmp::TMP;
 use crate::launch::Fence;
-use crate::{Next, Watcher};
+use crate::{Load, Next, Watcher};
 
 /// Each lacks its first letter, whose case varies.
 const REFUSALS: [&str; 9] = [
@@ -365,8 +364,8 @@ impl Watcher for DenialScanner<'_> {
         self.watcher.output(channel, bytes)
     }
 
-    fn tick(&mut self, cpu: &dyn Fn() -> Duration) -> Result<Next, Halt> {
-        self.watcher.tick(cpu)
+    fn tick(&mut self, load: &dyn Fn() -> Load) -> Result<Next, Halt> {
+        self.watcher.tick(load)
     }
 
     fn keys(&mut self) -> Option<String> {

@@ -1,6 +1,7 @@
 //! Paths as people write them, and as they really are.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
@@ -54,7 +55,7 @@ pub fn real_path(path: &Path) -> PathBuf {
 
 /// Follows links. It asks the system about each place once, and so is for one moment's use.
 #[derive(Default)]
-pub(super) struct Resolver(HashMap<PathBuf, Result<PathBuf, ErrorKind>>);
+pub(super) struct Resolver(HashMap<OsString, Result<PathBuf, ErrorKind>>);
 
 pub(super) struct Resolved {
     /// With its links followed, as far as it exists.
@@ -98,8 +99,8 @@ impl Resolver {
         const MOST_LINKS: usize = 40;
         let target = self
             .0
-            .entry(at.real.clone())
-            .or_insert_with_key(|it| it.read_link().map_err(|error| error.kind()));
+            .entry(at.real.clone().into())
+            .or_insert_with_key(|it| Path::new(it).read_link().map_err(|error| error.kind()));
         match target.clone() {
             // That is how the system says that it is no link.
             Err(kind) => at.exists = kind == ErrorKind::InvalidInput,

@@ -132,6 +132,14 @@ impl Overseer for Explaining {
         }
     }
 
+    fn model_usage(&self, model: &str, usage: ralph_model::Usage) {
+        self.overseer.model_usage(model, usage);
+    }
+
+    fn overage(&self) {
+        self.overseer.overage();
+    }
+
     fn may_go_on(&self) -> Result<(), Halt> {
         self.overseer.may_go_on()
     }

@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use ralph_model::{Channel, Halt, Host, McpServer, Problem, text};
-use ralph_process::{Command, Next, Sandbox, Watcher};
+use ralph_process::{Command, Load, Next, Sandbox, Watcher};
 use rmcp::model::{ClientRequest, ListToolsRequest, ProtocolVersion, Tool};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -259,7 +259,7 @@ impl Watcher for Output {
         Ok(())
     }
 
-    fn tick(&mut self, _: &dyn Fn() -> Duration) -> Result<Next, Halt> {
+    fn tick(&mut self, _: &dyn Fn() -> Load) -> Result<Next, Halt> {
         Ok(if self.is_unwanted.load(Ordering::Relaxed) { Next::End } else { Next::After(PATIENCE) })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ralph_model::{Channel, Halt};
-use ralph_process::{Next, Watcher};
+use ralph_process::{Load, Next, Watcher};
 use rmcp::model::*;
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -130,7 +130,7 @@ impl<F: Fn() -> bool> Watcher for Caller<F> {
         Ok(())
     }
 
-    fn tick(&mut self, _: &dyn Fn() -> Duration) -> Result<Next, Halt> {
+    fn tick(&mut self, _: &dyn Fn() -> Load) -> Result<Next, Halt> {
         Ok(if self.0() { Next::End } else { Next::After(PATIENCE) })
     }
 }

@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use ralph_model::{McpServer, Problem, ToolSettings, digest, text};
-use ralph_process::{Next, Sandbox, Watcher};
+use ralph_process::{Load, Next, Sandbox, Watcher};
 use rmcp::model::{CallToolRequestParams, Tool};
 use serde_json::{Map, Value, json};
 
@@ -159,7 +159,7 @@ impl Upstream {
         drop(life);
         let is_called_off = || {
             !matches!(
-                watcher.tick(&|| Duration::ZERO).map_err(|it| halt = Some(it)),
+                watcher.tick(&Load::default).map_err(|it| halt = Some(it)),
                 Ok(Next::After(_))
             ) || self.is_called_off()
         };
@@ -284,10 +284,11 @@ impl Timing {
 }
 
 /// Providers refuse a whole request for one name with a dot, or with more than 64 characters.
+/// Agents put their own prefix before it, of which `mcp__ralph__` is the longest.
 fn public_name(server: &str, tool: &str) -> String {
     let name = format!("ralph_upstream__{server}__{tool}");
     let plain = name.replace(|it: char| !it.is_ascii_alphanumeric() && it != '-', "_");
-    if plain == name && name.len() <= 64 {
+    if plain == name && name.len() <= 64 - "mcp__ralph__".len() {
         name
     } else {
         format!("{}_{}", text::head(&plain, 45), &digest(&name)[..6])

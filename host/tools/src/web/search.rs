@@ -74,6 +74,7 @@ impl Toolbox {
             .unwrap_or(self.services.settings.web_search.web_search_default_timeout_seconds);
         // The user has named this address, which for SearXNG is most often their own.
         let client = self.client(&url, Duration::from_secs_f64(seconds), |_| true)?;
+        let query = &*if service == SearchService::Brave { for_brave(query) } else { query.into() };
         let (get, post) = (
             || client.get(url.as_str()).header("accept", "application/json").query("q", query),
             || client.post(url.as_str()),
@@ -100,9 +101,12 @@ impl Toolbox {
                 json!({"query": query, "numResults": limit, "contents": {"text": {"maxCharacters": SNIPPET_LIMIT}}}),
             ),
         }?;
-        // DuckDuckGo turns a client away with 202.
         if response.status() != 200 {
-            return Err(fault(format!("It answered {}.", response.status())));
+            let status = response.status();
+            return Err(fault(format!(
+                "It answered {status}.{}",
+                advice(service, status.as_u16())
+            )));
         }
         let mut bytes = Vec::new();
         response.body_mut().as_reader().take(MOST_BYTES).read_to_end(&mut bytes)?;
@@ -118,6 +122,26 @@ impl Toolbox {
             SearchService::Exa => from_json(&body, "/results", "text"),
         };
         hits.ok_or_else(|| fault("Its answer is no list of results.".to_owned()))
+    }
+}
+
+/// The start of a query. Brave refuses more than 50 words or 400 characters.
+fn for_brave(query: &str) -> String {
+    Vec::from_iter(query.split_whitespace().take(50)).join(" ").chars().take(400).collect()
+}
+
+/// What a status means from this service, and what to do about it.
+fn advice(service: SearchService, status: u16) -> &'static str {
+    match (service, status) {
+        (SearchService::Ddgs, 202 | 403 | 429) => {
+            " DuckDuckGo turns programs away at times. Set `web_search.backend` or \
+             `web_search.fallback` to another service."
+        }
+        (SearchService::Searxng, 403) => {
+            " SearXNG serves only HTML by default. Add `json` to `search.formats` in its `settings.yml`."
+        }
+        (_, 401 | 403) if service.needs_key() => " Check its key.",
+        _ => "",
     }
 }
 
@@ -167,4 +191,15 @@ fn from_page(html: &str, base: &Url) -> Option<Vec<Hit>> {
 
 fn one_line(text: &str) -> String {
     Vec::from_iter(text::head(text, SNIPPET_LIMIT).split_whitespace()).join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_query_is_cut_for_brave() {
+        assert_eq!(for_brave(&"ab ".repeat(60)).split(' ').count(), 50);
+        assert_eq!(for_brave(&"é".repeat(500)).chars().count(), 400);
+    }
 }

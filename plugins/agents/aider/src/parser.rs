@@ -80,7 +80,7 @@ impl Parser for AiderParser {
             _ if self.has_failed => return,
             (Some(failure), _) => failure,
             _ if gave_up => {
-                Failure::new(FailureKind::Agent, "it gave up before its last edits were applied")
+                Failure::new(FailureKind::Refused, "it gave up before its last edits were applied")
             }
             (_, Exit::Code(0)) if self.has_replied => return events.push(Event::Finished),
             (_, Exit::EndedByHost) => {

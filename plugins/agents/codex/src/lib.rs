@@ -4,7 +4,8 @@ mod failure;
 mod parser;
 
 use ralph_plugin_sdk::{
-    Adapter, Attempt, Failure, Flags, TOKEN_VARIABLE, export_adapter, export_parser,
+    Adapter, Attempt, Failure, Flags, TOKEN_VARIABLE, TOOL_TIMEOUT_SECONDS, export_adapter,
+    export_parser,
 };
 
 /// What a Codex session tells its children. They describe the session from whose terminal
@@ -44,8 +45,11 @@ impl Adapter for Codex {
         command.add_args(["-c", "features.unbounded_connection_retries=false"]);
 
         if let Some(url) = attempt.serve_tools(Some("openai")) {
-            command.add_args(["-c", &format!("mcp_servers.ralph={{url={url:?},bearer_token_env_var={TOKEN_VARIABLE:?},tool_timeout_sec=600}}")]);
+            command.add_args(["-c", &format!("mcp_servers.ralph={{url={url:?},bearer_token_env_var={TOKEN_VARIABLE:?},tool_timeout_sec={TOOL_TIMEOUT_SECONDS}}}")]);
         }
+
+        // Only its log has each response's tokens and model, those of subagents included.
+        command.env.push(("RUST_LOG".into(), format!("error,{}=info", parser::USAGE_LOG)));
 
         command.add_args(session);
         command.add_args(["-"]);

@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 
 use ralph_plugin_sdk::{
-    Event, Exit, Failure, FailureKind, LastLines, Parser, ToolCall, ToolResult, Usage,
+    Event, Exit, Failure, FailureKind, LastLines, ModelUsage, Parser, ToolCall, ToolResult, Usage,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::failure::classify;
+
+/// The part of its log that tells of each response. It has no prompt or output in it.
+pub(crate) const USAGE_LOG: &str = "codex_otel.trace_safe";
 
 #[derive(Deserialize)]
 struct Line {
@@ -36,6 +39,7 @@ pub(crate) struct CodexParser {
     running_tools: BTreeSet<String>,
     /// The latest error, until the model answers.
     error: Option<Failure>,
+    usage: ModelUsage,
     stderr: LastLines,
 }
 
@@ -77,7 +81,10 @@ impl Parser for CodexParser {
         }
     }
 
-    fn stderr(&mut self, line: &str, _: &mut Vec<Event>) {
+    fn stderr(&mut self, line: &str, events: &mut Vec<Event>) {
+        if line.contains(USAGE_LOG) {
+            return self.read_log(line, events);
+        }
         self.was_denied |= line.contains("approval request failed");
         self.stderr.push(line);
     }
@@ -106,6 +113,21 @@ impl Parser for CodexParser {
 }
 
 impl CodexParser {
+    fn read_log(&mut self, line: &str, events: &mut Vec<Event>) {
+        let line = ralph_plugin_sdk::without_escapes(line);
+        let field =
+            |key: &str| line.split(' ').find_map(|it| it.strip_prefix(key)?.strip_prefix('='));
+        let count = |key: &str| field(key).and_then(|it| it.parse().ok());
+        if let (Some("response.completed"), Some(input)) =
+            (field("event.kind"), count("input_token_count"))
+        {
+            let rest = ["cached_token_count", "cache_write_token_count", "output_token_count"];
+            let [read, written, output] = rest.map(|key| count(key).unwrap_or(0));
+            let usage = usage_of(input, read, written, output);
+            events.push(Event::Usage(self.usage.add(field("model").unwrap_or_default(), usage)));
+        }
+    }
+
     fn start_tool(&mut self, item: &Value, events: &mut Vec<Event>) {
         let kind = text_of(&item["type"]);
         let (name, input) = match kind.as_str() {
@@ -152,17 +174,22 @@ impl CodexParser {
     }
 }
 
-/// Codex reports the whole session, and counts cached tokens as input too.
+/// It covers the whole session, but no subagent.
 fn session_usage(usage: &Value) -> Event {
-    let count = |key: &str| usage[key].as_u64().unwrap_or(0);
-    let (read, written) = (count("cached_input_tokens"), count("cache_write_input_tokens"));
-    Event::SessionUsage(Usage {
-        input_tokens: count("input_tokens").saturating_sub(read).saturating_sub(written),
+    let keys = ["input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens"];
+    let [input, read, written, output] = keys.map(|key| usage[key].as_u64().unwrap_or(0));
+    Event::SessionUsage(usage_of(input, read, written, output))
+}
+
+/// Codex counts cached tokens as input too.
+fn usage_of(input: u64, read: u64, written: u64, output: u64) -> Usage {
+    Usage {
+        input_tokens: input.saturating_sub(read).saturating_sub(written),
         cache_read_tokens: read,
         cache_write_tokens: written,
-        output_tokens: count("output_tokens"),
+        output_tokens: output,
         cost_usd: None,
-    })
+    }
 }
 
 fn text_of(value: &Value) -> String {

@@ -3,8 +3,8 @@
 mod parser;
 
 use ralph_plugin_sdk::{
-    Adapter, Attempt, Exit, Failure, FailureKind, Flags, export_adapter, export_parser,
-    tool_headers,
+    Adapter, Attempt, Exit, Failure, FailureKind, Flags, TOOL_TIMEOUT_SECONDS, export_adapter,
+    export_parser, tool_headers,
 };
 use serde_json::json;
 
@@ -28,7 +28,7 @@ impl Adapter for Droid {
         // Of two such flags it heeds only the last.
         let has_settings = command.args.iter().any(|arg| arg.starts_with("--settings"));
         if let Some(url) = attempt.serve_tools(None).filter(|_| !has_settings) {
-            let server = json!({"type": "http", "url": url, "headers": tool_headers()});
+            let server = json!({"type": "http", "url": url, "timeout": TOOL_TIMEOUT_SECONDS * 1000, "headers": tool_headers()});
             let settings = json!({"mcp": {"mcpServers": {"ralph": server}}}).to_string();
             command.add_args(["--settings", &attempt.scratch_file("settings.json", &settings)]);
         }

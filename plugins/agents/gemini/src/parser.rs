@@ -2,7 +2,7 @@
 //! are passed over.
 
 use ralph_plugin_sdk::{
-    Event, Exit, Failure, FailureKind, LastLines, Parser, ToolCall, ToolResult, Usage,
+    Event, Exit, Failure, FailureKind, LastLines, ModelUsage, Parser, ToolCall, ToolResult, Usage,
 };
 use serde_json::Value;
 
@@ -55,7 +55,7 @@ impl Parser for GeminiParser {
             }
             "result" => {
                 events.push(Event::MessageEnd);
-                events.extend(line.get("stats").map(usage));
+                events.extend(line.get("stats").map(report_usage));
                 if line["status"] == "success" {
                     self.has_finished = true;
                     events.push(Event::Finished);
@@ -119,15 +119,25 @@ fn classify(status: Option<u16>, message: String) -> Failure {
     }
 }
 
-/// It counts cached tokens as input too.
-fn usage(stats: &Value) -> Event {
+fn report_usage(stats: &Value) -> Event {
+    let mut by_model = ModelUsage::default();
+    for (model, stats) in stats["models"].as_object().into_iter().flatten() {
+        by_model.add(model, usage(stats));
+    }
+    Event::Usage(usage(stats))
+}
+
+/// It counts cached tokens as input too, and has those of thinking only in the total.
+fn usage(stats: &Value) -> Usage {
     let count = |key: &str| stats[key].as_u64().unwrap_or(0);
-    Event::Usage(Usage {
+    Usage {
         input_tokens: count("input_tokens").saturating_sub(count("cached")),
         cache_read_tokens: count("cached"),
-        output_tokens: count("output_tokens"),
+        output_tokens: count("total_tokens")
+            .saturating_sub(count("input_tokens"))
+            .max(count("output_tokens")),
         ..Usage::NONE
-    })
+    }
 }
 
 fn text_of(value: &Value) -> String {

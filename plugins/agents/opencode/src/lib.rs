@@ -3,9 +3,10 @@
 mod parser;
 
 use ralph_plugin_sdk::{
-    Adapter, Attempt, Failure, Flags, TOKEN_VARIABLE, export_adapter, export_parser,
+    Adapter, Attempt, Failure, Flags, TOKEN_VARIABLE, TOOL_TIMEOUT_SECONDS, export_adapter,
+    export_parser,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 struct OpenCode;
 
@@ -26,13 +27,10 @@ impl Adapter for OpenCode {
         }));
         if let Some(server) = attempt.setting::<String>("attach") {
             command.add_args(["--attach", &server, "--dir", &attempt.folder()]);
-        } else if let Some(url) = attempt.serve_tools(attempt.provider().as_deref()) {
-            let headers = json!({"Authorization": format!("Bearer {{env:{TOKEN_VARIABLE}}}")});
-            let server = json!({"type": "remote", "url": url, "oauth": false, "headers": headers});
-            command.merged_env.push((
-                "OPENCODE_CONFIG_CONTENT".into(),
-                json!({"mcp": {"ralph": server}}).to_string(),
-            ));
+        } else {
+            command
+                .merged_env
+                .push(("OPENCODE_CONFIG_CONTENT".into(), settings(attempt).to_string()));
         }
         // Or it has a model read the prompt to make one up, and leaves that out of its usage.
         if !command.args.iter().any(|arg| arg.starts_with("--title")) {
@@ -41,6 +39,19 @@ impl Adapter for OpenCode {
         command.stdin = Some(attempt.prompt());
         attempt.run_program(&command).map(drop)
     }
+}
+
+/// What is laid over the user's settings for this launch.
+fn settings(attempt: &Attempt) -> Value {
+    let plugin = attempt.scratch_file("subagents.js", include_str!("subagents.js"));
+    let mut settings = json!({"plugin": [plugin]});
+    if let Some(url) = attempt.serve_tools(attempt.provider().as_deref()) {
+        let headers = json!({"Authorization": format!("Bearer {{env:{TOKEN_VARIABLE}}}")});
+        let timeout = TOOL_TIMEOUT_SECONDS * 1000;
+        let server = json!({"type": "remote", "url": url, "oauth": false, "timeout": timeout, "headers": headers});
+        settings["mcp"] = json!({"ralph": server});
+    }
+    settings
 }
 
 export_adapter!(OpenCode);

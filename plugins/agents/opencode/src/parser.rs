@@ -65,6 +65,11 @@ impl Parser for OpenCodeParser {
     }
 
     fn stderr(&mut self, line: &str, events: &mut Vec<Event>) {
+        let told: Value = serde_json::from_str(line).unwrap_or_default();
+        if told["type"] == "subagent_step_finish" {
+            self.count(&told["part"], events);
+            return events.push(Event::Subagent(text_of(&told["part"]["sessionID"])));
+        }
         let line = without_escapes(line);
         self.was_denied |= line.contains("auto-rejecting");
         if let Some(failure) = logged_retry(&line) {
@@ -110,7 +115,7 @@ impl Parser for OpenCodeParser {
 }
 
 impl OpenCodeParser {
-    fn finish_step(&mut self, part: &Value, events: &mut Vec<Event>) {
+    fn count(&mut self, part: &Value, events: &mut Vec<Event>) {
         let count = |path: &str| part["tokens"].pointer(path).and_then(Value::as_u64).unwrap_or(0);
         let usage = self.usage.unwrap_or(Usage::NONE).plus(Usage {
             input_tokens: count("/input"),
@@ -121,6 +126,10 @@ impl OpenCodeParser {
         });
         self.usage = Some(usage);
         events.push(Event::Usage(usage));
+    }
+
+    fn finish_step(&mut self, part: &Value, events: &mut Vec<Event>) {
+        self.count(part, events);
         if !std::mem::take(&mut self.is_compacting) && !self.has_failed {
             self.overflow = None;
             self.has_finished = part["reason"] == "stop";

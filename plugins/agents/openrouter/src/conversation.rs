@@ -54,11 +54,19 @@ impl Conversation {
             } else {
                 "{}"
             };
-            calls.push(json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}));
+            let function = json!({"name": call.name, "arguments": arguments});
+            let mut sent = json!({"id": call.id, "type": "function", "function": function});
+            if let Some(extra) = call.extra_content.take() {
+                sent["extra_content"] = extra;
+            }
+            calls.push(sent);
         }
         let mut message = json!({"role": "assistant", "content": reply.text, "tool_calls": calls});
         if !reply.reasoning_details.is_empty() {
             message["reasoning_details"] = std::mem::take(&mut reply.reasoning_details).into();
+        }
+        if let Some(reasoning) = reply.reasoning_content.take() {
+            message["reasoning_content"] = reasoning.into();
         }
         self.messages.push(message);
     }

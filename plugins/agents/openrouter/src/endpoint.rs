@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use crate::reply::{Reply, provider_failure};
 
 const USUAL_URL: &str = "https://openrouter.ai/api/v1";
-const USUAL_MODEL: &str = "anthropic/claude-opus-4";
+/// OpenRouter's name for the newest of the family, which no retirement takes away.
+const USUAL_MODEL: &str = "~anthropic/claude-opus-latest";
 const PATH: &str = "/chat/completions";
 const ERROR_LIMIT: usize = 64 << 10;
 
@@ -22,7 +23,15 @@ impl Endpoint {
         let offered: Vec<Value> = serde_json::from_str(&attempt.tools()).unwrap_or_default();
         let tool = |it: &Value| json!({"type": "function", "function": {"name": it["name"], "description": it["description"], "parameters": it["input_schema"]}});
         let mut body = Value::Object(attempt.setting("request").unwrap_or_default());
-        body["model"] = attempt.model().as_deref().unwrap_or(USUAL_MODEL).into();
+        let model = attempt.model().unwrap_or_else(|| USUAL_MODEL.to_owned());
+        // Anthropic's models cache only when asked to. Other endpoints may refuse the key, and
+        // name their models otherwise.
+        if model.trim_start_matches('~').starts_with("anthropic/")
+            && body.get("cache_control").is_none()
+        {
+            body["cache_control"] = json!({"type": "ephemeral"});
+        }
+        body["model"] = model.into();
         body["tools"] = offered.iter().map(tool).collect();
         (body["stream"], body["stream_options"]) = (true.into(), json!({"include_usage": true}));
         Self { url: base.trim_end_matches('/').trim_end_matches(PATH).to_owned() + PATH, body }

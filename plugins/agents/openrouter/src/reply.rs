@@ -9,6 +9,8 @@ pub(crate) struct Reply {
     pub calls: Vec<Call>,
     /// Some models cannot go on from a tool's result unless they get these back.
     pub reasoning_details: Vec<Value>,
+    /// The same, for endpoints such as DeepSeek's.
+    pub reasoning_content: Option<String>,
     pub usage: Option<Usage>,
     /// It ran into the model's limit on output.
     pub is_cut_short: bool,
@@ -26,6 +28,8 @@ pub(crate) struct Call {
     pub id: String,
     pub name: String,
     pub arguments: String,
+    /// Gemini's signature of its thoughts, which it wants back with the call.
+    pub extra_content: Option<Value>,
 }
 
 impl Reply {
@@ -110,6 +114,9 @@ impl Reply {
         self.text += &text(&delta["content"]);
         self.thinking +=
             delta["reasoning"].as_str().or(delta["reasoning_content"].as_str()).unwrap_or_default();
+        if let Some(more) = delta["reasoning_content"].as_str() {
+            self.reasoning_content.get_or_insert_default().push_str(more);
+        }
         delta["reasoning_details"]
             .as_array()
             .into_iter()
@@ -125,7 +132,7 @@ impl Reply {
             }
             Some("content_filter") => {
                 return Err(Failure::new(
-                    FailureKind::Agent,
+                    FailureKind::Refused,
                     "the provider's content filter stopped the reply",
                 ));
             }
@@ -148,6 +155,9 @@ impl Reply {
         let (call, function) = (&mut self.calls[at], &piece["function"]);
         if let Some(name) = function["name"].as_str().filter(|it| *it != call.name) {
             call.name += name;
+        }
+        if piece["extra_content"].is_object() {
+            call.extra_content = Some(piece["extra_content"].clone());
         }
         match &function["arguments"] {
             Value::String(part) => call.arguments += part,
@@ -201,8 +211,12 @@ pub(crate) fn provider_failure(status: Option<u16>, body: &Value) -> Failure {
     let words = Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
         .filter(|it| !it.is_empty())
         .unwrap_or_else(|| error.to_string());
-    Failure::of_provider(
-        status,
-        status.map_or(words.clone(), |status| format!("HTTP {status}: {words}")),
-    )
+    let message = status.map_or(words.clone(), |status| format!("HTTP {status}: {words}"));
+    // OpenRouter answers a bad key with 401, and gives a 403's reasons beside it.
+    if status == Some(403)
+        && ["reasons", "patterns"].iter().any(|it| !error["metadata"][it].is_null())
+    {
+        return Failure::new(FailureKind::Refused, message);
+    }
+    Failure::of_provider(status, message)
 }

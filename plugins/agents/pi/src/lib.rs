@@ -3,7 +3,8 @@
 mod parser;
 
 use ralph_plugin_sdk::{
-    Adapter, Attempt, Failure, Flags, export_adapter, export_parser, tool_headers,
+    Adapter, Attempt, Failure, Flags, TOOL_TIMEOUT_SECONDS, export_adapter, export_parser,
+    tool_headers,
 };
 use serde_json::json;
 
@@ -24,7 +25,7 @@ impl Adapter for Pi {
         }));
         if let Some(url) = attempt.serve_tools(attempt.provider().as_deref()) {
             let headers = tool_headers();
-            let server = json!({"url": url, "exposure": "direct", "headers": headers});
+            let server = json!({"url": url, "exposure": "direct", "timeout": TOOL_TIMEOUT_SECONDS, "headers": headers});
             let extension = format!(
                 "export default (pi) => {{ pi.registerMcpServer?.(\"ralph\", {server}); }};\n"
             );

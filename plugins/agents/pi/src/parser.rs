@@ -1,7 +1,7 @@
 //! Turns the lines of `pi --mode json` into events. Unknown types and fields are passed over.
 
 use ralph_plugin_sdk::{
-    Event, Exit, Failure, FailureKind, LastLines, Parser, ToolCall, ToolResult, Usage,
+    Event, Exit, Failure, FailureKind, LastLines, ModelUsage, Parser, ToolCall, ToolResult, Usage,
 };
 use serde_json::Value;
 
@@ -13,7 +13,9 @@ pub(crate) struct PiParser {
     is_retrying: bool,
     /// Why the latest reply failed. It exits with 0 all the same.
     error: Option<Failure>,
-    usage: Option<Usage>,
+    usage: ModelUsage,
+    /// That of the latest reply, which also makes a summary.
+    model: String,
     stderr: LastLines,
 }
 
@@ -53,6 +55,7 @@ impl Parser for PiParser {
                 events.push(Event::Retrying(classify(text_of(&line["errorMessage"]))));
             }
             "compaction_start" => events.push(Event::Notice("compacting its context".to_owned())),
+            "compaction_end" => self.count(&line["result"]["usage"], events),
             "agent_settled" => {
                 self.has_settled = true;
                 events.push(self.error.take().map_or(Event::Finished, Event::Failure));
@@ -87,18 +90,24 @@ impl Parser for PiParser {
 }
 
 impl PiParser {
-    fn reply(&mut self, message: &Value, events: &mut Vec<Event>) {
-        let count = |key: &str| message["usage"][key].as_u64().unwrap_or(0);
-        let usage = self.usage.unwrap_or(Usage::NONE).plus(Usage {
-            input_tokens: count("input"),
-            cache_read_tokens: count("cacheRead"),
-            cache_write_tokens: count("cacheWrite"),
-            output_tokens: count("output"),
-            cost_usd: message["usage"]["cost"]["total"].as_f64(),
-        });
-        self.usage = Some(usage);
+    fn count(&mut self, used: &Value, events: &mut Vec<Event>) {
+        let count = |key: &str| used[key].as_u64().unwrap_or(0);
+        let usage = self.usage.add(
+            &self.model,
+            Usage {
+                input_tokens: count("input"),
+                cache_read_tokens: count("cacheRead"),
+                cache_write_tokens: count("cacheWrite"),
+                output_tokens: count("output"),
+                cost_usd: used["cost"]["total"].as_f64(),
+            },
+        );
         events.push(Event::Usage(usage));
+    }
 
+    fn reply(&mut self, message: &Value, events: &mut Vec<Event>) {
+        self.model = text_of(&message["model"]);
+        self.count(&message["usage"], events);
         let reason = message["stopReason"].as_str().unwrap_or_default();
         self.error = matches!(reason, "error" | "aborted")
             .then(|| classify(message["errorMessage"].as_str().unwrap_or(reason).to_owned()));
@@ -112,18 +121,22 @@ impl PiParser {
     }
 }
 
-/// A provider's error starts with its status.
+/// A provider's error starts with its status, or with such as `OpenAI API error (503)`.
 fn classify(message: String) -> Failure {
-    const PHRASES: [(&str, FailureKind); 4] = [
+    const PHRASES: [(&str, FailureKind); 7] = [
         ("No session found", FailureKind::BadSession),
-        ("No API key", FailureKind::Auth),
+        ("extract accountId", FailureKind::Auth),
+        ("--list-models", FailureKind::Misconfigured),
+        ("No model", FailureKind::Misconfigured),
+        ("is not configured", FailureKind::Misconfigured),
         ("Request timed out", FailureKind::Stalled),
         ("Stream ended without", FailureKind::Transient),
     ];
     match PHRASES.into_iter().find(|(phrase, _)| message.contains(phrase)) {
         Some((_, kind)) => Failure::new(kind, message),
         None => {
-            let status = message.split([':', ' ']).next().and_then(|it| it.parse().ok());
+            let start = message.split_once("API error (").map_or(&*message, |(_, rest)| rest);
+            let status = start.split([':', ' ', ')']).next().and_then(|it| it.parse().ok());
             Failure::of_provider(status, message)
         }
     }

@@ -4,7 +4,7 @@ mod parser;
 mod stream;
 
 pub use parser::ClaudeParser;
-use ralph_plugin_sdk::{Attempt, Command, Failure, Flags, tool_headers};
+use ralph_plugin_sdk::{Attempt, Command, Failure, Flags, TOOL_TIMEOUT_SECONDS, tool_headers};
 use serde_json::{Value, json};
 
 /// What a Claude Code session tells its children. Left in place, they would tie the agent to the
@@ -46,9 +46,14 @@ pub fn run_headless(
     // Spelled out, since `ccs` keeps `-p` for itself.
     let print =
         if command.args.iter().any(|it| it == "-p" || it == "--print") { "" } else { "--print" };
+    // Without it nothing shows while it writes, and an attempt that is cut short has no output
+    // tokens. It refuses that flag beside any other format.
+    let own_format = attempt.setting::<Vec<String>>("output_flag");
+    let is_stream = own_format.is_none_or(|it| it.concat().contains("stream-json"));
     command.add_args(attempt.flags(Flags {
         print,
         output: "--output-format stream-json",
+        streaming: if is_stream { "--include-partial-messages" } else { "" },
         verbose: "--verbose",
         ..FLAGS
     }));
@@ -76,7 +81,7 @@ pub fn prepare(attempt: &Attempt, command: &mut Command, mut settings: Option<Va
     }
     if let Some(url) = attempt.serve_tools(Some("anthropic")) {
         let headers = tool_headers();
-        let server = json!({"type": "http", "url": url, "alwaysLoad": true, "headers": headers});
+        let server = json!({"type": "http", "url": url, "alwaysLoad": true, "timeout": TOOL_TIMEOUT_SECONDS * 1000, "headers": headers});
         // As one word, since the flag would take all that follow it.
         command.add_args([format!("--mcp-config={}", json!({"mcpServers": {"ralph": server}}))]);
     }

@@ -1,12 +1,14 @@
 //! Turns Claude Code's output into events.
 
+use std::collections::BTreeMap;
+
 use ralph_plugin_sdk::{
-    Event, Exit, Failure, FailureKind, LastLines, Parser, Reset, ToolCall, ToolResult, Usage,
-    is_usage_limit,
+    Event, Exit, Failure, FailureKind, LastLines, ModelUsage, Parser, Reset, ToolCall, ToolResult,
+    Usage, is_usage_limit, report_overage,
 };
 use serde_json::Value;
 
-use crate::stream::{Block, Line, Message};
+use crate::stream::{Block, Line, Message, RateLimit, Tokens};
 
 #[derive(Default)]
 pub struct ClaudeParser {
@@ -15,15 +17,22 @@ pub struct ClaudeParser {
     has_session: bool,
     has_text: bool,
     has_working_tool: bool,
-    /// The lines of one reply repeat its usage, so it is counted when the id changes.
-    reply: Option<String>,
-    usage: Option<Usage>,
+    /// The latest reply of the main agent, and of each subagent. Its lines repeat its usage.
+    replies: BTreeMap<Option<String>, Reply>,
+    usage: ModelUsage,
     reset: Option<Reset>,
     /// The latest retry that had a known cause, until the model answers.
     retrying: Option<Failure>,
     blocked: Option<String>,
     /// Output that is not part of the stream.
     stray: LastLines,
+}
+
+struct Reply {
+    id: Option<String>,
+    model: String,
+    /// What has been counted of it. Its first lines have only the start of the count.
+    output_tokens: u64,
 }
 
 impl Parser for ClaudeParser {
@@ -48,11 +57,8 @@ impl Parser for ClaudeParser {
             "assistant" if line.is_api_error_message == Some(true) => {}
             "assistant" | "user" => self.message(&line, events),
             "system" => self.system(line, events),
-            "rate_limit_event" => {
-                let rejected = line.rate_limit_info.filter(|limit| limit.status == "rejected");
-                let seconds = rejected.and_then(|limit| limit.resets_at);
-                self.reset = seconds.map(|seconds| Reset::At(seconds.saturating_mul(1000)));
-            }
+            "stream_event" => self.stream_event(line, events),
+            "rate_limit_event" => self.rate_limit(line.rate_limit_info),
             "result" => self.result(line, events),
             // The last line of a transcript.
             "cost-state" => events.push(Event::SessionUsage(session_usage(&line))),
@@ -95,10 +101,13 @@ impl ClaudeParser {
         let message = line.message.and_then(|raw| serde_json::from_str::<Message>(raw.get()).ok());
         let Some(message) = message else { return };
         self.retrying = None;
-        if let Some(tokens) = message.usage.filter(|_| message.id != self.reply) {
-            let usage = tokens.added_to(self.usage.unwrap_or(Usage::NONE));
-            (self.reply, self.usage) = (message.id, Some(usage));
-            events.push(Event::Usage(usage));
+        let is_new =
+            self.replies.get(&line.parent_tool_use_id).is_none_or(|it| it.id != message.id);
+        if let Some(usage) = message.usage.filter(|_| is_new).map(Tokens::usage) {
+            events.push(Event::Usage(self.usage.add(&message.model, usage)));
+            let reply =
+                Reply { id: message.id, model: message.model, output_tokens: usage.output_tokens };
+            self.replies.insert(line.parent_tool_use_id.clone(), reply);
         }
         if let Some(parent) = &line.parent_tool_use_id {
             return events.push(Event::Subagent(parent.clone()));
@@ -121,6 +130,34 @@ impl ClaudeParser {
                 ("user", "tool_result") => events.push(self.tool_result(block)),
                 _ => {}
             }
+        }
+    }
+
+    /// A piece of a reply. Its words come again when their block is whole.
+    fn stream_event(&mut self, line: Line, events: &mut Vec<Event>) {
+        self.show_work(events);
+        let whole = line.event.and_then(|it| it.usage).map(Tokens::usage);
+        if let Some((whole, reply)) = whole.zip(self.replies.get_mut(&line.parent_tool_use_id)) {
+            let counted = std::mem::replace(&mut reply.output_tokens, whole.output_tokens);
+            let rest =
+                Usage { output_tokens: whole.output_tokens.saturating_sub(counted), ..Usage::NONE };
+            events.push(Event::Usage(self.usage.add(&reply.model, rest)));
+        }
+    }
+
+    /// Tells the watchdog that the model answers, so that an earlier retry no longer counts.
+    fn show_work(&mut self, events: &mut Vec<Event>) {
+        self.retrying = None;
+        events.push(Event::Thinking(String::new()));
+    }
+
+    fn rate_limit(&mut self, limit: Option<RateLimit>) {
+        let rejected = limit.filter(|it| it.status == "rejected");
+        let seconds = rejected.as_ref().and_then(|it| it.resets_at);
+        self.reset = seconds.map(|seconds| Reset::At(seconds.saturating_mul(1000)));
+        // It goes on then, so a later failure has another cause.
+        if rejected.is_some_and(|it| it.is_using_overage) {
+            report_overage(self.reset.take().as_ref());
         }
     }
 
@@ -159,6 +196,7 @@ impl ClaudeParser {
                 }
                 events.push(Event::Notice(text));
             }
+            (Some("thinking_tokens"), _) => self.show_work(events),
             (Some("compact_boundary"), _) => {
                 events.push(Event::Notice("compacted its context".to_owned()));
             }
@@ -168,10 +206,14 @@ impl ClaudeParser {
 
     fn result(&mut self, line: Line, events: &mut Vec<Event>) {
         self.has_result = true;
-        if let Some(tokens) = line.usage {
-            events.push(Event::Usage(tokens.added_to(Usage::NONE)));
-        }
-        // After a resume the cost is the whole session's, while `usage` is this run's.
+        let has_totals = line.session_usage.as_ref().is_some_and(|it| !it.is_empty());
+        let own = match &line.model_usage_since_last_result {
+            Some(models) => Some(total(models)),
+            // The host then takes the growth of the session's totals, which have the subagents.
+            None if has_totals => Some(Usage::NONE),
+            None => line.usage.map(Tokens::usage),
+        };
+        events.extend(own.map(Event::Usage));
         events.push(Event::SessionUsage(session_usage(&line)));
 
         if line.is_error == Some(true) {
@@ -213,18 +255,20 @@ impl ClaudeParser {
 }
 
 fn session_usage(line: &Line) -> Usage {
-    let models = line.session_usage.iter().flat_map(|models| models.values());
-    models.fold(Usage { cost_usd: line.total_cost_usd, ..Usage::NONE }, |sum, tokens| {
-        tokens.added_to(sum)
-    })
+    Usage {
+        cost_usd: line.total_cost_usd,
+        ..line.session_usage.as_ref().map_or(Usage::NONE, total)
+    }
+}
+
+fn total(models: &BTreeMap<String, Tokens>) -> Usage {
+    models.values().fold(Usage::NONE, |sum, tokens| sum.plus(tokens.usage()))
 }
 
 fn kind_of_text(message: &str) -> Option<FailureKind> {
-    const PHRASES: [(&str, FailureKind); 4] = [
+    const PHRASES: [(&str, FailureKind); 2] = [
         ("no conversation found", FailureKind::BadSession),
         ("please run /login", FailureKind::Auth),
-        ("invalid api key", FailureKind::Auth),
-        ("prompt is too long", FailureKind::ContextOverflow),
     ];
     if is_usage_limit(message) {
         return Some(FailureKind::UsageLimit);
@@ -232,5 +276,5 @@ fn kind_of_text(message: &str) -> Option<FailureKind> {
     let message = message.to_ascii_lowercase();
     let own =
         PHRASES.into_iter().find(|(phrase, _)| message.contains(phrase)).map(|(_, kind)| kind);
-    own.or_else(|| FailureKind::of_words(&message).filter(|it| *it == FailureKind::Transient))
+    own.or_else(|| FailureKind::of_words(&message))
 }

@@ -39,10 +39,21 @@ pub(crate) struct Line<'a> {
     pub total_cost_usd: Option<f64>,
     #[serde(rename = "modelUsage")]
     pub session_usage: Option<BTreeMap<String, Tokens>>,
+    /// Unlike `usage` it has subagents' tokens, and unlike `modelUsage` none from before a resume.
+    pub model_usage_since_last_result: Option<BTreeMap<String, Tokens>>,
+    pub event: Option<StreamEvent>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct StreamEvent {
+    /// The reply's final count, in `message_delta`.
+    pub usage: Option<Tokens>,
 }
 
 #[derive(Deserialize)]
 pub(crate) struct Message<'a> {
+    #[serde(default)]
+    pub model: String,
     pub id: Option<String>,
     pub usage: Option<Tokens>,
     #[serde(borrow)]
@@ -71,6 +82,8 @@ pub(crate) struct RateLimit {
     pub status: String,
     #[serde(rename = "resetsAt")]
     pub resets_at: Option<u64>,
+    #[serde(default, rename = "isUsingOverage")]
+    pub is_using_overage: bool,
 }
 
 #[derive(Deserialize)]
@@ -89,17 +102,18 @@ pub(crate) struct Tokens {
     cache_creation_input_tokens: Option<u64>,
     #[serde(alias = "outputTokens")]
     output_tokens: Option<u64>,
+    #[serde(rename = "costUSD")]
+    cost_usd: Option<f64>,
 }
 
 impl Tokens {
-    pub(crate) fn added_to(self, sum: Usage) -> Usage {
-        let add = |sum: u64, more: Option<u64>| sum.saturating_add(more.unwrap_or(0));
+    pub(crate) fn usage(self) -> Usage {
         Usage {
-            input_tokens: add(sum.input_tokens, self.input_tokens),
-            cache_read_tokens: add(sum.cache_read_tokens, self.cache_read_input_tokens),
-            cache_write_tokens: add(sum.cache_write_tokens, self.cache_creation_input_tokens),
-            output_tokens: add(sum.output_tokens, self.output_tokens),
-            cost_usd: sum.cost_usd,
+            input_tokens: self.input_tokens.unwrap_or(0),
+            cache_read_tokens: self.cache_read_input_tokens.unwrap_or(0),
+            cache_write_tokens: self.cache_creation_input_tokens.unwrap_or(0),
+            output_tokens: self.output_tokens.unwrap_or(0),
+            cost_usd: self.cost_usd,
         }
     }
 }

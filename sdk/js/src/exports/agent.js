@@ -1,15 +1,19 @@
-/** @import * as wit from "ralph:plugin/parser@1.0.0" */
+/** @import * as wit from "ralph:plugin/parser@1.1.0" */
 /** @import { Agent, Emit } from "../types.js" */
+import * as usageHost from "ralph:plugin/usage-host@1.1.0";
 import { attemptOf } from "../attempt.js";
 import { fallible, infallible, load } from "../boundary.js";
 import { eventToHost, exitFromHost, failureToHost } from "../convert.js";
 import { Failure } from "../errors.js";
 import { Lines } from "../lines.js";
+import { setUsageHost } from "../usage.js";
+
+setUsageHost(usageHost);
 
 /** @type {Agent} */
 const plugin = await load("agent", [["run"], ["parser"]]);
 
-/** @type {typeof import("ralph:plugin/adapter@1.0.0")} */
+/** @type {typeof import("ralph:plugin/adapter@1.1.0")} */
 export const adapter = {
   run: (attempt) => fallible(Failure, failureToHost, () => void plugin.run(attemptOf(attempt))),
 };

@@ -6,7 +6,7 @@ import { runOf } from "../run.js";
 /** @type {Guard} */
 const plugin = await load("guard", [["inspect"]]);
 
-/** @type {typeof import("ralph:plugin/guard@1.0.0")} */
+/** @type {typeof import("ralph:plugin/guard@1.1.0")} */
 export const guard = {
   inspect: (run) =>
     reporting(() => {

@@ -7,7 +7,7 @@ import { phaseOf } from "../phase.js";
 /** @type {Policy} */
 const plugin = await load("policy", [["execute"]]);
 
-/** @type {typeof import("ralph:plugin/policy@1.0.0")} */
+/** @type {typeof import("ralph:plugin/policy@1.1.0")} */
 export const policy = {
   execute: (phase) =>
     reporting(() => {

@@ -1,4 +1,4 @@
-/** @import * as wit from "ralph:plugin/router@1.0.0" */
+/** @import * as wit from "ralph:plugin/router@1.1.0" */
 /** @import { Recovery, Router } from "../types.js" */
 import { infallible, load } from "../boundary.js";
 import { checked, failureFromHost, toU64 } from "../convert.js";

@@ -1,4 +1,4 @@
-/** @import * as wit from "ralph:plugin/tracker@1.0.0" */
+/** @import * as wit from "ralph:plugin/tracker@1.1.0" */
 /** @import { Story, Tracker } from "../types.js" */
 import { load, reporting } from "../boundary.js";
 import { checked, toJson, toU64 } from "../convert.js";

@@ -34,7 +34,7 @@ def lift(value: Any) -> Any:
     variant, _, name = type(value).__name__.rpartition("_")
     ours = getattr(ralph_plugin, name)
     if not is_dataclass(value):
-        return ours(partial(_call_host, value))
+        return ours(partial(call_host, value))
     parts = {it.name: getattr(value, "value" if variant else it.name) for it in fields(ours)}
     return ours(**{key: (from_json if key in JSON_FIELDS else lift)(parts[key]) for key in parts})
 
@@ -105,15 +105,18 @@ def _lower_union(value: Any, options: tuple[Any, ...], place: str) -> Any:
     return cases[name](lower(getattr(value, key), payload, f"`{name}.{key}`"))
 
 
-def _call_host(resource: Any, method: str, args: Sequence[object]) -> object:
-    function = getattr(type(resource), method)
-    wanted = [it for it in hints(function).items() if it[0] != "return"]
+def call_host(owner: Any, method: str, args: Sequence[object]) -> object:
+    """Calls a function of one of the bindings' resources or modules, with the SDK's values."""
+    function = getattr(owner, method)
+    # Caching a bound method would keep its resource alive.
+    declared = hints(getattr(function, "__func__", function))
+    wanted = [it for it in declared.items() if it[0] != "return"]
     lowered = [
         lower(arg, hint, f"`{name}` of `{method}`")
         for arg, (name, hint) in zip(args, wanted, strict=True)
     ]
     try:
-        return lift(function(resource, *lowered))
+        return lift(function(*lowered))
     except Err as error:
         fault = lift(error.value)
     raise PluginError(fault) if isinstance(fault, str) else fault

@@ -3,18 +3,19 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from componentize_py_types import Err
 from wit_world import exports
 from wit_world.exports import parser
-from wit_world.imports import types
+from wit_world.imports import attempt_host, process_host, types, usage_host
 
 import ralph_plugin
-from ralph_plugin import Attempt, Event, Exit, Failure, Notice, PluginError
+from ralph_plugin import Attempt, Event, Exit, Failure, Notice, PluginError, _usage
 from ralph_plugin._events import Lines
 
-from ._convert import hints, lift, lower
+from ._convert import call_host, hints, lift, lower
 from ._entry import export, function, guarded, lacks, plugin
 
 _run = function("run", "attempt")
@@ -23,6 +24,15 @@ if not (isinstance(_reader, type) and issubclass(_reader, ralph_plugin.Parser)):
     lacks("`class Reader(Parser)`")
 
 _EVENTS = hints(parser.Reader.feed)["return"]
+
+
+# It becomes a method of the bindings, and like theirs has a type only for its argument.
+def _start(self, command: attempt_host.Command) -> object:  # type: ignore[no-untyped-def]
+    return process_host.Process.start(self, command)
+
+
+attempt_host.Attempt.start = _start
+_usage.host = partial(call_host, usage_host)
 
 
 def _attempt(attempt: Attempt) -> None:

@@ -1,19 +1,22 @@
-//! Generated from `wit/`: what the host offers, and a module for each kind of plugin.
+//! Interface 1.0: what the host offers, and a module for each kind of plugin.
 
 pub(crate) mod host {
     wasmtime::component::bindgen!({
         path: "wit",
-        world: "host",
+        inline: "package ralph:runtime; world imports {
+            import ralph:plugin/types@1.1.0;
+            import ralph:plugin/attempt-host@1.1.0;
+            import ralph:plugin/run-host@1.1.0;
+            import ralph:plugin/phase-host@1.1.0;
+        }",
         imports: { default: trappable },
     });
 }
 
-pub(crate) use host::ralph::plugin::{attempt_host, phase_host, run_host, types};
-
 pub(crate) mod adapter {
     wasmtime::component::bindgen!({
         path: "wit",
-        world: "adapter-plugin",
+        inline: "package ralph:runtime; world adapter-plugin { export ralph:plugin/adapter@1.1.0; }",
         imports: { default: trappable },
         with: { "ralph:plugin/types": super::host::ralph::plugin::types, "ralph:plugin/attempt-host": super::host::ralph::plugin::attempt_host },
     });
@@ -22,7 +25,7 @@ pub(crate) mod adapter {
 pub(crate) mod parser {
     wasmtime::component::bindgen!({
         path: "wit",
-        world: "parser-plugin",
+        inline: "package ralph:runtime; world parser-plugin { export ralph:plugin/parser@1.1.0; }",
         imports: { default: trappable },
         with: { "ralph:plugin/types": super::host::ralph::plugin::types },
     });

@@ -1,0 +1,21 @@
+//! Generated from `wit/`, with a module for what each version of the interface has added.
+//!
+//! Wasmtime matches a plugin's imports and exports to these by semantic version, so a plugin that
+//! was built for an older one needs no bindings of its own.
+
+mod v1_0;
+mod v1_1;
+
+use wasmtime::component::{HasSelf, Linker};
+
+pub(crate) use self::v1_0::host::ralph::plugin::{attempt_host, phase_host, run_host, types};
+pub(crate) use self::v1_0::{adapter, guard, parser, policy, router, tracker};
+pub(crate) use self::v1_1::ralph::plugin::{process_host, usage_host};
+use crate::guest::Guest;
+
+/// Offers plugins the host's side of every version.
+pub(crate) fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+    v1_0::host::Imports::add_to_linker::<Guest, HasSelf<Guest>>(linker, |guest| guest)?;
+    process_host::add_to_linker::<Guest, HasSelf<Guest>>(linker, |guest| guest)?;
+    usage_host::add_to_linker::<Guest, HasSelf<Guest>>(linker, |guest| guest)
+}

@@ -1,0 +1,51 @@
+//! A JSON-RPC message from the agent.
+//!
+//! Each of our requests has its method's name as its id. So the parser, which sees only the agent's
+//! side, can tell what a response answers.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+pub(super) const PROTOCOL_VERSION: u64 = 1;
+pub(super) const INITIALIZE: &str = "initialize";
+pub(super) const AUTHENTICATE: &str = "authenticate";
+pub(super) const NEW_SESSION: &str = "session/new";
+pub(super) const LOAD_SESSION: &str = "session/load";
+pub(super) const RESUME_SESSION: &str = "session/resume";
+pub(super) const PROMPT: &str = "session/prompt";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Message {
+    pub id: Value,
+    pub method: Option<String>,
+    pub params: Value,
+    pub result: Value,
+    pub error: Option<Value>,
+}
+
+impl Message {
+    /// `None` if the line is no JSON object.
+    pub(super) fn read(line: &str) -> Option<Self> {
+        line.trim_start().starts_with('{').then(|| serde_json::from_str(line).ok())?
+    }
+
+    /// The error with which an agent answers a line that it cannot take for a request.
+    pub(super) fn rejection(&self) -> Option<&Value> {
+        self.error.as_ref().filter(|_| self.id.is_null())
+    }
+
+    /// The method of ours that it is the response to.
+    pub(super) fn answers(&self) -> Option<&str> {
+        self.id.as_str().filter(|_| self.method.is_none())
+    }
+}
+
+/// The method by which an agent with these capabilities continues a session, if it can.
+pub(super) fn continuing_method(capabilities: &Value) -> Option<&'static str> {
+    if capabilities["sessionCapabilities"]["resume"].is_object() {
+        Some(RESUME_SESSION)
+    } else {
+        (capabilities["loadSession"] == true).then_some(LOAD_SESSION)
+    }
+}

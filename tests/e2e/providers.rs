@@ -1,0 +1,152 @@
+//! A provider's trouble never blocks a story, and a working agent is never ended.
+
+use serde_json::{Value, json};
+
+use crate::support::rig::Rig;
+use crate::support::{Env, RALPH, assert_has, tests_dir};
+
+fn script(name: &str) -> Vec<Value> {
+    let text = std::fs::read(tests_dir().join(format!("agent-rig/scripts/{name}.json"))).unwrap();
+    let script: Value = serde_json::from_slice(&text).unwrap();
+    script["turns"].as_array().unwrap().clone()
+}
+
+#[test]
+fn a_failure_in_unknown_words_is_the_providers_unless_the_agent_has_done_something() {
+    let call = r#"echo '{"type":"assistant","message":{"content":[{"type":"tool_use","id":"1","name":"Read"}]}}'"#;
+    for (work, kind) in [("true", "transient"), ("touch half", "agent"), (call, "agent")] {
+        let env = Env::new();
+        env.general("retry_delay_ms = 0");
+        env.fake_claude(&format!(
+            "once fail && {{ {work}; fail 'The moon is full'; }}; result RALPH_COMPLETE 0"
+        ));
+        env.ralph(["run", "task", "-d", "0", "--agent", "claude"]).exits(0);
+        assert_eq!(env.failures(), [kind], "{work}");
+    }
+    let env = Env::new();
+    env.agent("loop) exit 1 ;;");
+    env.ralph(["run", "task", "-n", "1"]);
+    assert_eq!(env.failures(), ["agent"]);
+}
+
+#[test]
+fn it_backs_off_moves_down_the_chain_notifies_and_blocks_no_story() {
+    let env = Env::with_prd();
+    env.general("retry_delay_ms = 0");
+    env.agent("story) touch $RALPH_STORY.txt; echo '<promise>COMPLETE</promise>' ;;");
+    env.fake_claude("fail 'The moon is full'");
+    let notify =
+        format!("echo \"$RALPH_EVENT $RALPH_MESSAGE\" >>{:?}", env.root.join("notes/told"));
+    let build = |agents, limit| {
+        env.ralph([
+            "build",
+            "--agent",
+            agents,
+            "--review",
+            "off",
+            "--max-time",
+            limit,
+            "--notify",
+            &notify,
+        ])
+    };
+    build("claude", "14").exits(3).complains("before agent `claude` can work again");
+    assert_eq!(env.records("iteration-ended"), [Value::Null; 0]);
+    assert_has(&env.note("told"), "waiting ");
+    build("claude,custom", "1h").exits(0);
+    assert_eq!(env.buckets(), "B:done A:done C:done");
+    let told = env.note("told");
+    assert_eq!(
+        told.matches("`claude` has trouble with its provider, so `custom` takes over").count(),
+        1,
+        "{told}"
+    );
+}
+
+#[test]
+fn paid_overage_is_told_of_or_waited_out() {
+    let mut turns = script("overage-claude");
+    turns[0]["text"] = "RALPH_COMPLETE".into();
+    let mut working = turns[0].clone();
+    working["tools"] = json!([{"shell": "sleep 2"}]);
+    turns.insert(0, working);
+    for setting in ["pay", "wait"] {
+        let Some(rig) = Rig::new(vec![("claude", turns.clone())]) else { return };
+        rig.env.write(".agent/ralph-workflow.toml", format!("agents.claude.overage = '{setting}'"));
+        // Only a subscription has such limits.
+        let login =
+            ["--env", "ANTHROPIC_API_KEY=", "--env", "CLAUDE_CODE_OAUTH_TOKEN=sk-ant-oat01-dummy"];
+        let notify = "echo $RALPH_EVENT >>told";
+        let output =
+            rig.run(&login, &[RALPH, "run", "task", "--max-time", "1h", "--notify", notify]);
+        if setting == "pay" {
+            output.exits(0).says("now spends paid credits");
+            assert_has(&rig.env.review(), "now spends paid credits");
+            assert_eq!(rig.env.read("../home/told"), "provider\nended\n");
+        } else {
+            output
+                .exits(3)
+                .complains("can work again, in 2 h")
+                .complains("set not to spend paid credits");
+        }
+    }
+}
+
+/// The model answers for longer than both the idle timeout and the limit on retrying.
+fn outlives_a_retry_and_a_slow_answer(agent: &'static str) {
+    let slow = json!({"thinking": "word ".repeat(24), "text": "RALPH_COMPLETE", "pause": 0.5});
+    let Some(rig) = Rig::new(vec![(agent, vec![json!({"error": {"status": 529}}), slow])]) else {
+        return;
+    };
+    rig.env.write(
+        ".agent/ralph-workflow.toml",
+        "general.agent_retrying_seconds = 2\ngeneral.max_retries = 0",
+    );
+    let id = if agent == "droid" { "droid/custom:scripted-0" } else { agent };
+    rig.run(&[], &[RALPH, "run", "task", "-n", "1", "--agent", id, "--idle-timeout", "9"]).exits(0);
+    assert_eq!(rig.env.records("attempt-ended").len(), 1);
+}
+
+macro_rules! for_agents {
+    ($($agent:ident),*) => {$(
+        #[test]
+        fn $agent() {
+            super::outlives_a_retry_and_a_slow_answer(stringify!($agent));
+        }
+    )*};
+}
+
+mod a_slow_answer_after_a_retry_does_not_end {
+    for_agents!(claude, codex, droid, gemini, opencode, pi);
+}
+
+#[test]
+fn subagents_count_and_their_silence_is_no_hang() {
+    for agent in ["claude", "codex", "gemini", "opencode"] {
+        let mut turns = script(&format!("subagent-{agent}"));
+        turns[2]["thinking"] = "word ".repeat(16).into();
+        turns[2]["pause"] = 0.5.into();
+        turns[3]["text"] = "RALPH_COMPLETE".into();
+        let Some(rig) = Rig::new(vec![(agent, turns)]) else { return };
+        rig.run(&[], &[RALPH, "run", "task", "-n", "1", "--idle-timeout", "6", "--max-cost", "9"])
+            .exits(0);
+        let usage = &rig.env.receipt()["usage"][0];
+        assert_eq!(
+            [&usage["attempts"], &usage["input_tokens"], &usage["output_tokens"]],
+            [1, 2200, 660],
+            "{agent}"
+        );
+        assert!(usage["cost_usd"].as_f64().or(usage["estimated_cost_usd"].as_f64()).unwrap() > 0.0);
+    }
+}
+
+#[test]
+fn a_budget_of_cost_stops_codex_and_gemini_in_the_middle_of_an_attempt_with_no_set_up() {
+    for agent in ["codex", "gemini"] {
+        let endless = json!({"tools": [{"shell": "seq $RANDOM 50000"}], "usage": {"input": 5000}});
+        let Some(rig) = Rig::new(vec![(agent, vec![endless])]) else { return };
+        let output = rig.run(&[], &[RALPH, "run", "task", "--max-cost", "0.03"]);
+        output.exits(3).complains("it has spent an estimated $");
+        assert_eq!(rig.env.records("attempt-ended").len(), 1);
+    }
+}
