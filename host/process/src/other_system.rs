@@ -53,7 +53,7 @@ pub(crate) fn start_wrapped(_: &Path, _: &Launch, _: &Fence) -> io::Result<Child
 
 pub(crate) fn enter_if_asked() {}
 
-pub(crate) fn bytes_received(_: impl Iterator<Item = Pid>) -> u64 {
+pub(crate) fn bytes_received(_: impl Iterator<Item = rustix::process::Pid>) -> u64 {
     0
 }
 

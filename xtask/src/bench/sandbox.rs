@@ -2,15 +2,17 @@
 
 use std::os::unix::fs::symlink;
 use std::path::Path;
-use std::process::Command;
-use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fs_err as fs;
+use jiff::Timestamp;
+use serde_json::Value;
 
 use super::{Site, median};
 
-const STARTS: usize = 41;
+/// Each build runs so many loops, in turns, so that both meet the same load.
+const ROUNDS: usize = 5;
+const ITERATIONS: usize = 15;
 const BUBBLEWRAP: &str = "/usr/bin/bwrap";
 /// A home folder that has been in use: toolchains, caches, keys, and Claude Code's state.
 const FOLDERS: &str = ".cargo/bin .cargo/registry .rustup .nvm .pyenv .local/lib .npm .cache/pip .cache/uv \
@@ -25,59 +27,74 @@ const FILES: [(&str, usize); 5] = [
     (".claude/settings.json", 500),
 ];
 
-/// Times `ralph sandbox` from its own launch, so what is done once for a run counts too.
+/// Times, in a loop, each attempt from its first record until its agent runs, and each empty check whole.
 pub(crate) fn sandbox(root: &Path) -> Result<()> {
     let other = std::env::var_os("RALPH_OTHER").map(fs::canonicalize).transpose()?;
     println!(
-        "each time is the median of {STARTS}, in milliseconds\n{:44} {:>9} {:>9} {:>9} {:>9}",
-        "", "start", "whole", "other's", "whole"
+        "each time is the median of {}, in milliseconds\n{:32} {:>9} {:>9} {:>9} {:>9}",
+        ROUNDS * ITERATIONS,
+        "",
+        "an agent",
+        "a check",
+        "other's",
+        "other's"
     );
-    for tier in
-        ["landlock", "bubblewrap"].into_iter().take(1 + usize::from(Path::new(BUBBLEWRAP).exists()))
-    {
-        let site = Site::new(root)?;
-        fill_home(&site.path("home"))?;
-        if tier == "bubblewrap" {
-            symlink(BUBBLEWRAP, site.path("bin/bwrap"))?;
-        }
-        for (name, abi, agent) in [
-            ("a check", "99", ""),
-            ("an agent", "99", "--agent claude "),
-            ("an agent, as on Linux 6.8", "4", "--agent claude "),
-        ] {
-            let mut times = [Vec::new(), Vec::new()];
-            // In turns, so that both meet the same load.
-            for _ in 0..STARTS {
-                for (program, times) in
-                    [Some(&site.ralph), other.as_ref()].into_iter().flatten().zip(&mut times)
-                {
-                    let mut command = site.command(program);
-                    command
-                        .args(format!("sandbox {agent}-- /bin/date +%s%N").split(' '))
-                        .env("RALPH_LANDLOCK_ABI", abi);
-                    times.push(time_start(command)?);
+    let tiers = 1 + usize::from(Path::new(BUBBLEWRAP).exists());
+    for tier in ["landlock", "bubblewrap"].into_iter().take(tiers) {
+        for (kernel, abi) in [("", "99"), (", as on Linux 6.8", "4")] {
+            let site = Site::new(root)?;
+            fill_home(&site.path("home"))?;
+            if tier == "bubblewrap" {
+                symlink(BUBBLEWRAP, site.path("bin/bwrap"))?;
+            }
+            site.agent("claude", "date +%s%N | tee count")?;
+            let programs = Vec::from_iter([&site.ralph].into_iter().chain(&other));
+            let mut times = vec![[Vec::new(), Vec::new()]; programs.len()];
+            for _ in 0..ROUNDS {
+                for (program, times) in programs.iter().zip(&mut times) {
+                    time_starts(&site, program, abi, times)?;
                 }
             }
-            let figures = times
-                .into_iter()
-                .filter(|it| !it.is_empty())
-                .flat_map(|times| [0, 1].map(|column| median(times.iter().map(|it| it[column]))))
-                .map(|it| format!(" {it:9.1}"));
-            println!("{:44}{}", format!("{tier}: {name}"), figures.collect::<String>());
+            let figures =
+                times.into_iter().flatten().map(|it| format!(" {:9.1}", median(it.into_iter())));
+            println!("{:32}{}", format!("{tier}{kernel}"), figures.collect::<String>());
         }
     }
     Ok(())
 }
 
-/// The milliseconds until the confined program, which prints the time, runs; and until all has ended.
-fn time_start(mut command: Command) -> Result<[f64; 2]> {
-    let launched = SystemTime::now();
-    let output = command.output()?;
-    let whole = launched.elapsed()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let printed = Duration::from_nanos(String::from_utf8(output.stdout)?.trim().parse()?);
-    let start = (SystemTime::UNIX_EPOCH + printed).duration_since(launched)?;
-    Ok([start, whole].map(|it| it.as_secs_f64() * 1000.0))
+/// Runs one loop, whose agent prints the time, and adds to the two lists.
+fn time_starts(
+    site: &Site,
+    program: &Path,
+    abi: &str,
+    [agent, check]: &mut [Vec<f64>; 2],
+) -> Result<()> {
+    let mut command = site.command(program);
+    command.args(
+        format!("run task --in-place --commit --json -d 0 -n {ITERATIONS} --check").split(' '),
+    );
+    let output = command.arg(":").env("RALPH_LANDLOCK_ABI", abi).output()?;
+    let mut recorded = Timestamp::MIN;
+    let before = agent.len();
+    for line in String::from_utf8(output.stdout)?.lines() {
+        let record: Value = serde_json::from_str(line)?;
+        match record["type"].as_str().unwrap_or_default() {
+            "attempt-started" => {
+                recorded = record["at"].as_str().context("a record has no time")?.parse()?
+            }
+            "attempt-ended" => {
+                let printed = record["verdict"]["answered"]["value"]["final_text"].as_str();
+                let ran =
+                    Timestamp::from_nanosecond(printed.context("the agent failed")?.parse()?)?;
+                agent.push(ran.duration_since(recorded).as_millis_f64());
+            }
+            "check-ended" => check.extend(record["duration_ms"].as_f64()),
+            _ => {}
+        }
+    }
+    ensure!(agent.len() == before + ITERATIONS, "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
 }
 
 fn fill_home(home: &Path) -> Result<()> {

@@ -119,7 +119,18 @@ impl Resolver {
 }
 
 pub(crate) fn is_under(path: &Path, roots: &[PathBuf]) -> bool {
-    roots.iter().any(|root| path.starts_with(root))
+    roots.iter().any(|root| lies_in(path, root))
+}
+
+/// The same as `path.starts_with(root)`, but quicker. A launch asks that thousands of times.
+pub(crate) fn lies_in(path: &Path, root: &Path) -> bool {
+    let pairs =
+        std::iter::zip(path.as_os_str().as_encoded_bytes(), root.as_os_str().as_encoded_bytes());
+    let first_difference = pairs.into_iter().find(|(ours, theirs)| ours != theirs);
+    // Only a slash or a dot can spell one path in two ways.
+    let differs_in_name =
+        first_difference.is_some_and(|(a, b)| !b"/.".contains(a) && !b"/.".contains(b));
+    !differs_in_name && path.starts_with(root)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use ralph_model::Host;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use super::paths::is_under;
-use super::paths::{Resolved, Resolver};
+use super::paths::{Resolved, Resolver, lies_in};
 use super::{Part, Protected, View};
 
 /// Everything can be read, but for `hidden`. Of two nested paths the inner one decides.
@@ -135,8 +135,12 @@ impl Policy {
             self.protected.extend((!group.is_empty()).then_some(group));
         }
         for setting in &wanted.settings {
+            let Resolved { real, exists, links } = resolver.resolve(&setting.path);
+            // Most are other agents', and are passed over here.
+            if !self.may_write(&real) && !links.iter().any(|it| self.may_write(it)) {
+                continue;
+            }
             let place = resolver.place(&setting.path);
-            let Resolved { real, exists, .. } = resolver.resolve(&place);
             if !self.may_write(&place) && !self.may_write(&real) {
                 continue;
             }
@@ -157,9 +161,9 @@ impl Policy {
 
     /// The hidden path that keeps `path` from being read, if there is one.
     pub(crate) fn hiding(&self, path: &Path) -> Option<&PathBuf> {
-        let hidden = self.hidden.iter().rfind(|it| path.starts_with(it))?;
+        let hidden = self.hidden.iter().rfind(|it| lies_in(path, it))?;
         let mut shown = self.writable.iter().chain(&self.readable);
-        (!shown.any(|it| it.starts_with(hidden) && path.starts_with(it))).then_some(hidden)
+        (!shown.any(|it| lies_in(path, it) && lies_in(it, hidden))).then_some(hidden)
     }
 
     /// Whether the folder that holds `path` is hidden.

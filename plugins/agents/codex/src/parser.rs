@@ -135,6 +135,7 @@ impl CodexParser {
             "file_change" => {
                 (kind, json!({ "path": item["changes"][0]["path"], "changes": item["changes"] }))
             }
+            "collab_tool_call" => (kind, json!({ "tool": item["tool"], "prompt": item["prompt"] })),
             "web_search" => (kind, json!({ "query": item["query"] })),
             "mcp_tool_call" => {
                 let name = format!("{}.{}", text_of(&item["server"]), text_of(&item["tool"]));
