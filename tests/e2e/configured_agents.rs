@@ -106,3 +106,18 @@ fn a_profiles_settings_are_left_in_force_and_its_lock_is_explained() {
     );
     env.ralph(["run", "Greet.", "--agent", "ccs/glm"]).exits(1).complains("~/.ccs/config.yaml");
 }
+
+#[test]
+fn pi_gets_the_keys_that_it_knows_and_time_for_a_slow_tool() {
+    let mut env = Env::new();
+    let keys = ["ANTHROPIC_AUTH_TOKEN", "COPILOT_GITHUB_TOKEN", "HF_TOKEN", "NPM_TOKEN"];
+    env.variables.extend(keys.map(|name| (name, "x".to_owned())));
+    let script = format!(
+        r#"for last; do :; done; cat "$last" >"$NOTES/extension"; echo "${}." >"$NOTES/keys"; echo RALPH_COMPLETE"#,
+        keys.join(",$")
+    );
+    env.script("../bin/pi", &script);
+    env.ralph(["run", "Greet.", "--agent", "pi"]).exits(0);
+    assert_eq!(env.note("keys"), "x,x,x,.\n");
+    assert!(env.note("extension").contains(r#""timeout":600"#));
+}

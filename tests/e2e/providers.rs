@@ -121,6 +121,16 @@ mod a_slow_answer_after_a_retry_does_not_end {
 }
 
 #[test]
+fn an_answer_that_comes_through_the_sandboxs_proxy_is_evidence_too() {
+    let slow = json!({"thinking": "word ".repeat(24), "text": "RALPH_COMPLETE", "pause": 0.5});
+    let Some(rig) = Rig::new(vec![("gemini", vec![slow])]) else { return };
+    rig.env.write(".agent/ralph-workflow.toml", "sandbox.network = []\ngeneral.max_retries = 0");
+    rig.run(&[], &[RALPH, "run", "task", "-n", "1", "--idle-timeout", "6"]).exits(0);
+    let verdicts = rig.env.records("watchdog");
+    assert!(!verdicts.is_empty() && verdicts.iter().all(|it| it["ends_attempt"] == false));
+}
+
+#[test]
 fn subagents_count_and_their_silence_is_no_hang() {
     for agent in ["claude", "codex", "gemini", "opencode"] {
         let mut turns = script(&format!("subagent-{agent}"));

@@ -111,6 +111,21 @@ fn a_private_or_unlisted_address_is_refused_by_any_name_and_after_a_redirect() {
 }
 
 #[test]
+fn a_search_service_that_turns_it_away_is_explained() {
+    for (service, status, advice) in
+        [("searxng", 403, "Add `json` to `search.formats`"), ("ddgs", 202, "turns programs away")]
+    {
+        let site =
+            Site::serving(move |_| format!("{status} No\r\ncontent-length: 0\r\n\r\n").into());
+        let env = with_settings(&format!(
+            "[web_search.backends.ddgs]\nbackend = '{service}'\nurl = 'http://{}/'",
+            site.address
+        ));
+        Mcp::start(env).refuses("web_search", json!({"query": "a"}), advice);
+    }
+}
+
+#[test]
 fn each_search_service_is_asked_in_its_own_way_after_one_that_fails() {
     let hit = |snippet: &str| json!([{"title": "A\ntitle", "url": "https://example.org/a?b", snippet: "Some words"}]);
     let duck = r#"<div class="result result--ad"><a class=result__a href=/ad>Ad</a></div><div class=result>

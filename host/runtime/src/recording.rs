@@ -22,6 +22,8 @@ pub struct Recording {
 pub struct Started {
     command: Vec<String>,
     stdin: Option<String>,
+    /// The adapter talks with it, so what it writes depends on the recording's answers.
+    talks: bool,
     env: BTreeMap<String, String>,
     /// The scratch files by then.
     files: BTreeMap<String, String>,
@@ -37,6 +39,7 @@ impl Recording {
 impl Started {
     /// Adds what the adapter has written to the program since.
     pub(crate) fn add_input(&mut self, text: &str) {
+        self.talks = true;
         self.stdin.get_or_insert_default().push_str(text);
     }
 
@@ -50,6 +53,7 @@ impl Started {
         Self {
             command: [&command.program].into_iter().chain(&command.args).cloned().collect(),
             stdin: command.stdin.clone(),
+            talks: false,
             env: command.env.iter().chain(&command.merged_env).cloned().collect(),
             files,
         }

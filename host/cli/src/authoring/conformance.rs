@@ -103,7 +103,8 @@ fn passes_long_prompt(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
     ensure(words.filter_map(Value::as_str).all(|it| it.len() < WORD_LIMIT), || {
         "it is in an argument or a variable, which cannot be that long; use standard input or a scratch file".to_owned()
     })?;
-    ensure(found.to_string().contains(END), || {
+    // A program that never answers is not sent a prompt.
+    ensure(found["talks"] == true || found.to_string().contains(END), || {
         "its end is neither on standard input nor in a scratch file".to_owned()
     })
 }

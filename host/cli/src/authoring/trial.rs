@@ -83,9 +83,14 @@ impl Trial {
             logs: self.folder.path().join("logs"),
             folders: Vec::new(),
         };
+        // An adapter with presets has no program of its own.
+        let manifest = self.runtime.catalog().get(&self.name).map(|it| &it.manifest);
+        let preset = manifest.and_then(|it| it.preset_manifests().next());
+        let adapter = preset.as_ref().map_or(&self.name, |it| &it.name);
         let agent = Agent {
             name: self.name.clone(),
-            adapter: self.name.clone(),
+            adapter: adapter.clone(),
+            command: preset.map(|it| it.command).unwrap_or_default(),
             model: given.model.clone(),
             settings: given.settings.clone().into(),
             ..Agent::default()

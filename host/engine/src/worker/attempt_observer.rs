@@ -130,7 +130,8 @@ impl Overseer for AttemptObserver {
 
     fn may_go_on(&self) -> Result<(), Halt> {
         self.context.observer.flush();
-        let usage = self.usage();
+        let is_early = self.tokens.as_ref().is_some_and(|it| !lock(it).is_past_first_reply());
+        let usage = self.usage().filter(|it| !(is_early && it.estimated_tokens.is_some()));
         let now = self.context.clock.now();
         self.request(|coordinator| {
             let spending = coordinator.state().spending();

@@ -40,6 +40,11 @@ impl TokenEstimate {
         self.cached += tokens(written);
     }
 
+    /// Whether the model has replied more than once. Before that, the agent's own report may be on its way.
+    pub(super) fn is_past_first_reply(&self) -> bool {
+        self.used.cache_read_tokens > 0
+    }
+
     /// `None` until the model has replied.
     pub(super) fn usage(&self) -> Option<Usage> {
         Some(self.used).filter(|it| it.tokens() > 0)

@@ -294,3 +294,15 @@ fn public_name(server: &str, tool: &str) -> String {
         format!("{}_{}", text::head(&plain, 45), &digest(&name)[..6])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_leaves_room_for_an_agents_prefix_and_stays_its_own() {
+        let names = Vec::from_iter((1..80).map(|length| public_name("docs", &"a".repeat(length))));
+        assert!(names.iter().all(|name| format!("mcp__ralph__{name}").len() <= 64));
+        assert_eq!(std::collections::BTreeSet::from_iter(&names).len(), names.len());
+    }
+}
