@@ -84,12 +84,22 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     use Channel::{Stderr, Stdout};
     let mut dice = Dice::new(input);
     let (stretched, code) = (stretched(input), dice.below(256) as i32);
-    let exits =
-        [Exit::Code(0), Exit::Code(1), Exit::Code(code), Exit::Signal(9), Exit::EndedByHost];
+    let exits = [
+        Exit::Code(0),
+        Exit::Code(1),
+        Exit::Code(code),
+        Exit::Signal(9),
+        Exit::EndedByHost,
+    ];
     let process = Printed {
         output: stretched.as_deref().unwrap_or(input),
         exit: dice.pick(&exits),
-        channels: dice.pick(&[&[Stdout][..], &[Stderr], &[Stdout, Stderr], &[Stderr, Stdout]]),
+        channels: dice.pick(&[
+            &[Stdout][..],
+            &[Stderr],
+            &[Stdout, Stderr],
+            &[Stderr, Stdout],
+        ]),
     };
     let is_read_twice = stretched.is_none() && dice.below(4) == 0;
     for (name, read) in PARSERS {
@@ -98,7 +108,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         // That one answers a dialog as soon as it is on the screen.
         if is_read_twice && name != "claude-interactive" {
             let in_pieces = read(&process, 1 + dice.below(100));
-            assert_eq!(comparable(events), comparable(in_pieces), "{name} depends on the chunks");
+            assert_eq!(
+                comparable(events),
+                comparable(in_pieces),
+                "{name} depends on the chunks"
+            );
         }
     }
     check_reply(&String::from_utf8_lossy(process.output));
@@ -116,8 +130,13 @@ fn read<P: Parser>(process: &Printed, chunk_size: usize) -> Vec<Event> {
 }
 
 fn check(name: &str, process: &Printed, events: &[Event]) {
-    let has_verdict = events.iter().any(|it| matches!(it, Event::Finished | Event::Failure(_)));
-    assert!(has_verdict || process.exit == Exit::EndedByHost, "{name} came to no verdict");
+    let has_verdict = events
+        .iter()
+        .any(|it| matches!(it, Event::Finished | Event::Failure(_)));
+    assert!(
+        has_verdict || process.exit == Exit::EndedByHost,
+        "{name} came to no verdict"
+    );
     for event in events {
         match event {
             Event::ToolCall(ToolCall { input, .. }) => {
@@ -125,7 +144,10 @@ fn check(name: &str, process: &Printed, events: &[Event]) {
                 assert!(is_json, "{name} gave a tool the input {input}");
             }
             // The host would drop it, and with it all that the attempt has cost so far.
-            Event::Usage(Usage { cost_usd: Some(cost), .. }) => {
+            Event::Usage(Usage {
+                cost_usd: Some(cost),
+                ..
+            }) => {
                 assert!(!cost.is_nan(), "{name} gave a cost that is no number");
             }
             _ => {}
@@ -153,8 +175,13 @@ fn check_reply(stream: &str) {
             shown += &text;
         }
     };
-    let read = stream.split_inclusive('\n').try_for_each(|line| reply.read(line, &mut emit));
+    let read = stream
+        .split_inclusive('\n')
+        .try_for_each(|line| reply.read(line, &mut emit));
     if read.and_then(|()| reply.conclude(&mut emit)).is_ok() {
-        assert_eq!(shown, reply.text, "openrouter showed other words than the model's");
+        assert_eq!(
+            shown, reply.text,
+            "openrouter showed other words than the model's"
+        );
     }
 }

@@ -14,7 +14,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let source = String::from_utf8_lossy(stretched.as_deref().unwrap_or(input));
     if let Err(fault) = Variables::default().read(&source) {
         let line = fault.split(':').next().and_then(|it| it.parse().ok());
-        assert!(line.is_some_and(|it| (1..=source.lines().count()).contains(&it)), "{fault}");
+        assert!(
+            line.is_some_and(|it| (1..=source.lines().count()).contains(&it)),
+            "{fault}"
+        );
     }
     // A value that is much longer is refused.
     if (1..=32 << 10).contains(&source.len()) {
@@ -25,7 +28,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 /// However it is quoted, any text is a value, and none of it is a statement.
 fn check_quoting(text: &str) {
     let escaped = |is_special: fn(char) -> bool| -> String {
-        text.chars().flat_map(|it| is_special(it).then_some('\\').into_iter().chain([it])).collect()
+        text.chars()
+            .flat_map(|it| is_special(it).then_some('\\').into_iter().chain([it]))
+            .collect()
     };
     let single = format!("'{}'", text.replace('\'', r"'\''"));
     let double = format!("\"{}\"", escaped(|it| "\"\\$`".contains(it)));

@@ -22,7 +22,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // In memory if it can be, since the journal syncs what it writes.
     let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir());
     let folder = folder.expect("a folder for the run");
-    let run = RunDir { id: "run".to_owned(), path: folder.path().to_owned() };
+    let run = RunDir {
+        id: "run".to_owned(),
+        path: folder.path().to_owned(),
+    };
     check(&run, stretched(input).as_deref().unwrap_or(input)).expect("what is written can be read");
 });
 
@@ -30,7 +33,9 @@ fn check(run: &RunDir, bytes: &[u8]) -> Outcome {
     fs::write(run.journal_path(), bytes)?;
     run.places();
     let whole_lines = Vec::from_iter(
-        bytes.split_inclusive(|it| *it == b'\n').filter(|line| line.ends_with(b"\n")),
+        bytes
+            .split_inclusive(|it| *it == b'\n')
+            .filter(|line| line.ends_with(b"\n")),
     );
     let mut count = 0;
     let read = run.read(|_| count += 1).ok().map(|length| (count, length));
@@ -38,8 +43,10 @@ fn check(run: &RunDir, bytes: &[u8]) -> Outcome {
     let (count, length) = read.unwrap_or_default();
 
     // Most changes damage a line, and the others are still worth folding.
-    let mut records: Vec<Record> =
-        whole_lines.iter().filter_map(|line| serde_json::from_slice(line).ok()).collect();
+    let mut records: Vec<Record> = whole_lines
+        .iter()
+        .filter_map(|line| serde_json::from_slice(line).ok())
+        .collect();
     fold(&records)?;
 
     // A newer format is rightly refused.
@@ -52,8 +59,17 @@ fn check(run: &RunDir, bytes: &[u8]) -> Outcome {
     if let Ok(artifact) = serde_json::from_slice::<Value>(whole_lines.last().unwrap_or(&bytes)) {
         let content = journal::store(&file, &artifact)?;
         assert_eq!(run.load::<Value>(&content)?, artifact);
-        let step = Step::ArtifactAccepted { kind: "plan".to_owned(), content };
-        records.push(Record { seq: 1, at: <_>::default(), worker: None, step, snapshot: None });
+        let step = Step::ArtifactAccepted {
+            kind: "plan".to_owned(),
+            content,
+        };
+        records.push(Record {
+            seq: 1,
+            at: <_>::default(),
+            worker: None,
+            step,
+            snapshot: None,
+        });
     }
     records.iter().try_for_each(|record| file.append(record))?;
     let mut found = Vec::new();
@@ -68,12 +84,21 @@ fn fold(records: &[Record]) -> Outcome {
     assert_eq!(state.seq(), records.last().map_or(0, |it| it.seq));
 
     let mut records = records.iter().cloned();
-    let Some(mut reader) = records.next().and_then(ReceiptReader::new) else { return Ok(()) };
+    let Some(mut reader) = records.next().and_then(ReceiptReader::new) else {
+        return Ok(());
+    };
     records.for_each(|record| reader.read(record));
     let receipt = reader.finish();
     serde_json::to_vec(&receipt)?;
     let phases = receipt.phases.iter();
-    assert!(phases.clone().all(|it| it.duration_ms <= receipt.duration_ms));
-    assert_eq!(phases.map(|it| it.spend.attempts).sum::<u32>(), receipt.total().attempts);
+    assert!(
+        phases
+            .clone()
+            .all(|it| it.duration_ms <= receipt.duration_ms)
+    );
+    assert_eq!(
+        phases.map(|it| it.spend.attempts).sum::<u32>(),
+        receipt.total().attempts
+    );
     Ok(())
 }

@@ -44,7 +44,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 /// `compare` gets the file as it was before an update, and after.
 fn check<T: Tracker>(name: &str, content: &str, compare: fn(&str, &str)) {
-    let Ok(Some(backlog)) = T::read(name, content) else { return };
+    let Ok(Some(backlog)) = T::read(name, content) else {
+        return;
+    };
     let ids: BTreeSet<_> = backlog.stories.iter().map(|it| &it.id).collect();
     // The engine refuses these.
     if ids.is_empty() || ids.len() < backlog.stories.len() {
@@ -58,24 +60,63 @@ fn check<T: Tracker>(name: &str, content: &str, compare: fn(&str, &str)) {
     let write = |content: &str, update: &StoryUpdate| {
         let written = T::update(content, &story.id, update).expect("the story is there");
         compare(content, &written);
-        let mut found = T::read(name, &written).expect("it can still be read").expect("a backlog");
+        let mut found = T::read(name, &written)
+            .expect("it can still be read")
+            .expect("a backlog");
         let now = std::mem::replace(&mut found.stories[index], story.clone());
-        assert_eq!(text(&found), text(&backlog), "more than that story has changed");
-        let Story { status, word, reason, started_at, .. } = story.clone();
-        let rest = Story { status, word, reason, started_at, ..now.clone() };
+        assert_eq!(
+            text(&found),
+            text(&backlog),
+            "more than that story has changed"
+        );
+        let Story {
+            status,
+            word,
+            reason,
+            started_at,
+            ..
+        } = story.clone();
+        let rest = Story {
+            status,
+            word,
+            reason,
+            started_at,
+            ..now.clone()
+        };
         assert_eq!(text(&rest), text(story), "more than its status has changed");
         (written, now.status)
     };
-    let status = dice.pick(&[Status::Open, Status::InProgress, Status::Done, Status::Blocked]);
+    let status = dice.pick(&[
+        Status::Open,
+        Status::InProgress,
+        Status::Done,
+        Status::Blocked,
+    ]);
     let reason = (status == Status::Blocked).then(|| "a \"reason\"\n\\ é".to_owned());
-    let update = StoryUpdate { status, word: None, reason, at: "2026-07-04T12:00:00.000Z".into() };
+    let update = StoryUpdate {
+        status,
+        word: None,
+        reason,
+        at: "2026-07-04T12:00:00.000Z".into(),
+    };
 
     let (written, now) = write(content, &update);
     // Some formats can only say whether a story is done.
-    assert!(now == status || (now == Status::Open && status != Status::Done), "it is {now:?}");
-    let back =
-        StoryUpdate { status: story.status, word: story.word.clone(), reason: None, ..update };
-    assert_eq!(write(&written, &back).1, story.status, "its status could not be put back");
+    assert!(
+        now == status || (now == Status::Open && status != Status::Done),
+        "it is {now:?}"
+    );
+    let back = StoryUpdate {
+        status: story.status,
+        word: story.word.clone(),
+        reason: None,
+        ..update
+    };
+    assert_eq!(
+        write(&written, &back).1,
+        story.status,
+        "its status could not be put back"
+    );
 }
 
 /// The SDK's types have no `==`.
@@ -85,12 +126,21 @@ fn text(value: &impl std::fmt::Debug) -> String {
 
 fn compare_checklists(before: &str, after: &str) {
     assert_eq!(before.len(), after.len());
-    assert!(before.bytes().zip(after.bytes()).filter(|(a, b)| a != b).count() <= 1);
+    assert!(
+        before
+            .bytes()
+            .zip(after.bytes())
+            .filter(|(a, b)| a != b)
+            .count()
+            <= 1
+    );
 }
 
 /// By a reader other than the plugin's, as other tools have.
 fn compare_json(before: &str, after: &str) {
-    let Ok(before) = serde_json::from_str(before) else { return };
+    let Ok(before) = serde_json::from_str(before) else {
+        return;
+    };
     let after = serde_json::from_str(after).expect("plain JSON stays so");
     assert_eq!(without_statuses(before), without_statuses(after));
 }
@@ -99,8 +149,12 @@ fn without_statuses(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(without_statuses).collect(),
         Value::Object(fields) => {
-            let others = fields.into_iter().filter(|(key, _)| !STATUS_KEYS.contains(&key.as_str()));
-            others.map(|(key, value)| (key, without_statuses(value))).collect()
+            let others = fields
+                .into_iter()
+                .filter(|(key, _)| !STATUS_KEYS.contains(&key.as_str()));
+            others
+                .map(|(key, value)| (key, without_statuses(value)))
+                .collect()
         }
         other => other,
     }

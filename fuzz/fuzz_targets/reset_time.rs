@@ -29,16 +29,34 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     ralph_plugin_sdk::Failure::of_provider(None, &*message);
     let reset = Some(Reset::WallClock(message.to_string()));
-    wait_ms(&Failure { reset, ..Failure::new(FailureKind::UsageLimit, "") }, now, &local);
+    wait_ms(
+        &Failure {
+            reset,
+            ..Failure::new(FailureKind::UsageLimit, "")
+        },
+        now,
+        &local,
+    );
 
     let found = wait(&message);
     assert!(found.is_none() || message.contains(|it: char| it.is_ascii_digit()));
-    assert_eq!(wait(&message.to_ascii_uppercase()), found, "the case matters");
-    assert_eq!(wait(&message.replace(' ', "\n  ")), found, "wrapping matters");
+    assert_eq!(
+        wait(&message.to_ascii_uppercase()),
+        found,
+        "the case matters"
+    );
+    assert_eq!(
+        wait(&message.replace(' ', "\n  ")),
+        found,
+        "wrapping matters"
+    );
 
     let (words, ahead, slack) = wording(&mut dice, now, &local);
     let found = wait(&words).map(|ms| SignedDuration::from_millis(ms as i64));
-    assert!(found.is_some_and(|it| (ahead..=ahead + slack).contains(&it)), "{words} at {now}");
+    assert!(
+        found.is_some_and(|it| (ahead..=ahead + slack).contains(&it)),
+        "{words} at {now}"
+    );
 });
 
 /// A reset as an agent would put it, how far ahead that is, and how much later it may be read.
@@ -57,11 +75,22 @@ fn wording(
     let ahead = minutes(dice.below(days * MINUTES_A_DAY + 20 * 60));
     let (zone, suffix) = match dice.pick(&ZONES) {
         _ if dice.pick(&[true, false]) => (local.clone(), String::new()),
-        name => (TimeZone::get(name).expect("a known zone"), format!(" ({name})")),
+        name => (
+            TimeZone::get(name).expect("a known zone"),
+            format!(" ({name})"),
+        ),
     };
     let time = zone.to_datetime(now + ahead);
-    let slack = minutes(if zone.to_ambiguous_timestamp(time).is_ambiguous() { 60 } else { 0 });
-    (format!("Limit reached · {}{suffix}", time.strftime(format)), ahead, slack)
+    let slack = minutes(if zone.to_ambiguous_timestamp(time).is_ambiguous() {
+        60
+    } else {
+        0
+    });
+    (
+        format!("Limit reached · {}{suffix}", time.strftime(format)),
+        ahead,
+        slack,
+    )
 }
 
 fn minutes(count: usize) -> SignedDuration {

@@ -29,7 +29,10 @@ impl Dice {
 /// short for a cost that is not linear to reach `-timeout` or `-rss_limit_mb` otherwise.
 pub fn stretched(input: &[u8]) -> Option<Vec<u8>> {
     static ONE_IN: LazyLock<usize> = LazyLock::new(|| {
-        std::env::var("RALPH_FUZZ_STRETCH").ok().and_then(|it| it.parse().ok()).unwrap_or(2000)
+        std::env::var("RALPH_FUZZ_STRETCH")
+            .ok()
+            .and_then(|it| it.parse().ok())
+            .unwrap_or(2000)
     });
     let mut dice = Dice::new(input);
     if input.is_empty() || dice.below(*ONE_IN) > 0 {
@@ -38,11 +41,24 @@ pub fn stretched(input: &[u8]) -> Option<Vec<u8>> {
     let at = dice.below(input.len());
     let (start, end) = if dice.pick(&[true, false]) {
         let is_end = |byte: &u8| *byte == b'\n';
-        let end = input[at..].iter().position(is_end).map_or(input.len(), |it| at + it + 1);
-        (input[..at].iter().rposition(is_end).map_or(0, |it| it + 1), end)
+        let end = input[at..]
+            .iter()
+            .position(is_end)
+            .map_or(input.len(), |it| at + it + 1);
+        (
+            input[..at].iter().rposition(is_end).map_or(0, |it| it + 1),
+            end,
+        )
     } else {
         (at, input.len().min(at + 1 + dice.below(8)))
     };
     let copies = STRETCHED_COPIES.min(STRETCHED_BYTES / (end - start));
-    Some([&input[..start], &input[start..end].repeat(copies), &input[end..]].concat())
+    Some(
+        [
+            &input[..start],
+            &input[start..end].repeat(copies),
+            &input[end..],
+        ]
+        .concat(),
+    )
 }

@@ -4,13 +4,24 @@ use std::path::PathBuf;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    let variable = |name| env::var_os(name).map(PathBuf::from).ok_or(io::ErrorKind::NotFound);
+    let variable = |name| {
+        env::var_os(name)
+            .map(PathBuf::from)
+            .ok_or(io::ErrorKind::NotFound)
+    };
     let folder = variable("CARGO_MANIFEST_DIR")?.join("bundled");
     println!("cargo::rerun-if-changed={}", folder.display());
-    let mut files =
-        fs::read_dir(folder)?.map(|it| Ok(it?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut files = fs::read_dir(folder)?
+        .map(|it| Ok(it?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|ending| ending == "wasm"));
     files.sort();
-    let items: String = files.iter().map(|file| format!("include_bytes!({file:?}),")).collect();
-    fs::write(variable("OUT_DIR")?.join("bundled.rs"), format!("&[{items}]"))
+    let items: String = files
+        .iter()
+        .map(|file| format!("include_bytes!({file:?}),"))
+        .collect();
+    fs::write(
+        variable("OUT_DIR")?.join("bundled.rs"),
+        format!("&[{items}]"),
+    )
 }

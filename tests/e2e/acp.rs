@@ -15,32 +15,59 @@ fn mends_a_refused_story_in_the_same_session(agent: &'static str) {
         json!({"tools": [{"shell": "echo hello >hello.txt"}]}),
         json!({"text": CLAIM}),
     ];
-    let Some(rig) = Rig::new(vec![(agent, turns)]) else { return };
+    let Some(rig) = Rig::new(vec![(agent, turns)]) else {
+        return;
+    };
     let env = &rig.env;
     let story = json!({"id": "A", "title": "Greet in hello.txt"});
     let gate = "test ! -e hello.txt || grep -q hello hello.txt";
-    env.write("prd.json", json!({"qualityGates": [gate], "stories": [story]}).to_string());
+    env.write(
+        "prd.json",
+        json!({"qualityGates": [gate], "stories": [story]}).to_string(),
+    );
     env.sh("git add -A; git commit -qm plan");
     let id = format!("acp/{agent}");
     let output = rig.run(&[], &[RALPH, "build", "--agent", &id, "--review", "off"]);
-    let output = output.exits(0).says("refused: The check").says("Done, verified");
-    assert!(!output.stderr.contains("did not keep a change"), "{}", output.stderr);
+    let output = output
+        .exits(0)
+        .says("refused: The check")
+        .says("Done, verified");
+    assert!(
+        !output.stderr.contains("did not keep a change"),
+        "{}",
+        output.stderr
+    );
     assert_eq!(env.sh("git show HEAD:hello.txt"), "hello");
-    assert!(!env.root.join("home/escaped").exists(), "the agent is confined");
+    assert!(
+        !env.root.join("home/escaped").exists(),
+        "the agent is confined"
+    );
 
     let attempts = env.records("attempt-ended");
     assert_eq!(attempts.len(), 2);
-    assert_eq!(attempts[0]["session"]["id"].as_str().unwrap(), attempts[1]["session"]["id"]);
+    assert_eq!(
+        attempts[0]["session"]["id"].as_str().unwrap(),
+        attempts[1]["session"]["id"]
+    );
     let requests = rig.requests(agent);
-    let last = requests.lines().rfind(|it| it.contains("Your answer was not accepted")).unwrap();
+    let last = requests
+        .lines()
+        .rfind(|it| it.contains("Your answer was not accepted"))
+        .unwrap();
     assert_has(last, "Greet in hello.txt");
     assert_has(last, "Progress noted: Half way.");
     let usage = &env.receipt()["usage"][0];
     match agent {
         "kilo" | "opencode" => {
-            assert_eq!(format!("{:.5}", usage["cost_usd"].as_f64().unwrap()), "0.00375")
+            assert_eq!(
+                format!("{:.5}", usage["cost_usd"].as_f64().unwrap()),
+                "0.00375"
+            )
         }
-        _ => assert_eq!([&usage["input_tokens"], &usage["output_tokens"]], [500, 150]),
+        _ => assert_eq!(
+            [&usage["input_tokens"], &usage["output_tokens"]],
+            [500, 150]
+        ),
     }
 }
 
@@ -48,14 +75,18 @@ fn leaves_no_process_after_a_kill(agent: &'static str) {
     let turns = vec![
         json!({"tools": [{"shell": "setsid tail -f /dev/null >/dev/null & tail -f /etc/passwd >/dev/null"}]}),
     ];
-    let Some(rig) = Rig::new(vec![(agent, turns)]) else { return };
+    let Some(rig) = Rig::new(vec![(agent, turns)]) else {
+        return;
+    };
     // The rig's own time limit is the deadline.
     let script = format!(
         "'{RALPH}' run task --agent acp/{agent} & \
          until test $(grep -sx tail /proc/[0-9]*/comm | wc -l) = 2; do sleep 0.2; done; \
          kill -9 $!; while grep -qsz ^RALPH_RUN= /proc/[0-9]*/environ; do sleep 0.2; done; echo none left"
     );
-    rig.run(&["--timeout", "120"], &["sh", "-c", &script]).exits(0).says("none left");
+    rig.run(&["--timeout", "120"], &["sh", "-c", &script])
+        .exits(0)
+        .says("none left");
 }
 
 macro_rules! for_agents {
@@ -112,7 +143,10 @@ fn configure(env: &Env, keys: &str) {
 }
 
 fn sent(env: &Env) -> Vec<Value> {
-    env.note("sent").lines().map(|it| serde_json::from_str(it).unwrap()).collect()
+    env.note("sent")
+        .lines()
+        .map(|it| serde_json::from_str(it).unwrap())
+        .collect()
 }
 
 fn run_once(env: &Env) -> crate::support::Output {
@@ -122,7 +156,11 @@ fn run_once(env: &Env) -> crate::support::Output {
 #[test]
 fn a_hung_handshake_a_stray_line_and_an_empty_turn_are_each_a_clear_failure() {
     for (case, kind, words) in [
-        ("*initialize*) ;;", "misconfigured", "did not answer `initialize` within 1 s"),
+        (
+            "*initialize*) ;;",
+            "misconfigured",
+            "did not answer `initialize` within 1 s",
+        ),
         (
             "*initialize*) echo 'Usage: mine' ;;",
             "misconfigured",
@@ -138,20 +176,40 @@ fn a_hung_handshake_a_stray_line_and_an_empty_turn_are_each_a_clear_failure() {
             "misconfigured",
             "speaks version 2",
         ),
-        ("*initialize*) echo ECONNRESET >&2; exit 1 ;;", "transient", "handshake: ECONNRESET"),
+        (
+            "*initialize*) echo ECONNRESET >&2; exit 1 ;;",
+            "transient",
+            "handshake: ECONNRESET",
+        ),
         (
             r#"*session/new*) echo '{"id":null,"error":{"message":"Bad"}}' ;;"#,
             "misconfigured",
             "rejected a request: Bad",
         ),
-        ("*session/new*) ;;", "transient", "did not answer `session/new`"),
-        ("*session/prompt*) echo Oops ;;", "transient", "no JSON message, which ACP forbids: Oops"),
-        ("*session/prompt*) end ;;", "transient", "ended its turn without a word or a tool call"),
+        (
+            "*session/new*) ;;",
+            "transient",
+            "did not answer `session/new`",
+        ),
+        (
+            "*session/prompt*) echo Oops ;;",
+            "transient",
+            "no JSON message, which ACP forbids: Oops",
+        ),
+        (
+            "*session/prompt*) end ;;",
+            "transient",
+            "ended its turn without a word or a tool call",
+        ),
     ] {
         let env = stand_in(case);
         configure(
             &env,
-            if words.contains("did not answer") { "handshake_seconds = 1" } else { "" },
+            if words.contains("did not answer") {
+                "handshake_seconds = 1"
+            } else {
+                ""
+            },
         );
         run_once(&env).exits(1).complains(words);
         assert_eq!(env.failures(), [kind], "{case}");
@@ -161,14 +219,30 @@ fn a_hung_handshake_a_stray_line_and_an_empty_turn_are_each_a_clear_failure() {
 #[test]
 fn a_limit_is_waited_for_and_a_declined_task_is_not() {
     for (work, kind) in [
-        ("say 'You have hit '; say 'your usage limit.'; end", "usage-limit"),
-        ("touch half; echo '429 insufficient_quota' >&2; exit 1", "usage-limit"),
+        (
+            "say 'You have hit '; say 'your usage limit.'; end",
+            "usage-limit",
+        ),
+        (
+            "touch half; echo '429 insufficient_quota' >&2; exit 1",
+            "usage-limit",
+        ),
         ("end refusal", "refused"),
     ] {
         let env = stand_in(&format!(
             "*session/load*) reply session/load null ;; *session/prompt*) {work} ;;"
         ));
-        env.ralph(["run", "task", "-n", "1", "--agent", "acp/mine", "--max-time", "50"]).exits(3);
+        env.ralph([
+            "run",
+            "task",
+            "-n",
+            "1",
+            "--agent",
+            "acp/mine",
+            "--max-time",
+            "50",
+        ])
+        .exits(3);
         assert_eq!(env.failures()[0], kind);
         assert_eq!(env.records("waiting").is_empty(), kind == "refused");
     }
@@ -178,15 +252,29 @@ fn a_limit_is_waited_for_and_a_declined_task_is_not() {
 fn a_replay_is_no_answer_and_an_agent_that_cannot_continue_gets_the_whole_prompt() {
     let check = ["--check", "test ! -e broken"];
     let work = "*session/prompt*) if once first; then touch broken; say RALPH_COMPLETE; else rm broken; say Mended.; fi; end ;;";
-    let env =
-        stand_in(&format!("*session/load*) say RALPH_COMPLETE; reply session/load null ;; {work}"));
-    env.ralph(["run", "task", "-n", "1", "--agent", "acp/mine", check[0], check[1]]).exits(3);
+    let env = stand_in(&format!(
+        "*session/load*) say RALPH_COMPLETE; reply session/load null ;; {work}"
+    ));
+    env.ralph([
+        "run", "task", "-n", "1", "--agent", "acp/mine", check[0], check[1],
+    ])
+    .exits(3);
     assert_eq!(sent(&env)[4]["method"], "session/load");
 
-    let env =
-        stand_in(&format!(r#"*initialize*) reply initialize '{{"protocolVersion":1}}' ;; {work}"#));
-    env.ralph(["run", "a long task", "-n", "1", "--agent", "acp/mine", check[0], check[1]])
-        .exits(3);
+    let env = stand_in(&format!(
+        r#"*initialize*) reply initialize '{{"protocolVersion":1}}' ;; {work}"#
+    ));
+    env.ralph([
+        "run",
+        "a long task",
+        "-n",
+        "1",
+        "--agent",
+        "acp/mine",
+        check[0],
+        check[1],
+    ])
+    .exits(3);
     let sent = sent(&env);
     assert_eq!(
         (&sent[4]["method"], &sent[4]["params"]["mcpServers"]),
@@ -201,10 +289,14 @@ fn an_interruption_and_the_watchdog_cancel_the_turn() {
         "*session/cancel*) ask session/request_permission ;; *'\"id\":7'*) end cancelled ;;";
     for (work, status, flag) in [("signal TERM", 130, "600"), ("true", 1, "1")] {
         let env = stand_in(&format!("*session/prompt*) {work} ;; {cancelled}"));
-        env.ralph(["run", "task", "--agent", "acp/mine", "--idle-timeout", flag]).exits(status);
+        env.ralph(["run", "task", "--agent", "acp/mine", "--idle-timeout", flag])
+            .exits(status);
         let sent = sent(&env);
         assert_eq!(sent[3]["method"], "session/cancel");
-        assert_eq!(sent[4]["result"], json!({"outcome": {"outcome": "cancelled"}}));
+        assert_eq!(
+            sent[4]["result"],
+            json!({"outcome": {"outcome": "cancelled"}})
+        );
     }
 }
 
@@ -231,9 +323,10 @@ fn each_message_fits_the_published_schema() {
     assert!(!fits("session/new", &["Request"], &json!({"cwd": "/"})));
 
     let mut methods = std::collections::BTreeSet::new();
-    for (method, capabilities) in
-        [("load", CAPABILITIES), ("resume", r#"{"sessionCapabilities":{"resume":{}}}"#)]
-    {
+    for (method, capabilities) in [
+        ("load", CAPABILITIES),
+        ("resume", r#"{"sessionCapabilities":{"resume":{}}}"#),
+    ] {
         let env = stand_in(&format!(
             r#"*initialize*) reply initialize '{{"protocolVersion":1,"agentCapabilities":{capabilities}}}' ;;
             *session/{method}*) reply session/{method} '{{"configOptions":[{{"id":"m","category":"model"}}]}}' ;;
@@ -242,8 +335,15 @@ fn each_message_fits_the_published_schema() {
             *selected*) touch broken; say RALPH_COMPLETE; end ;;"#
         ));
         configure(&env, "auth_method = 'key'");
-        env.ralph(["run", "task", "--agent", "acp/mine/big", "--check", "test ! -e broken"])
-            .exits(130);
+        env.ralph([
+            "run",
+            "task",
+            "--agent",
+            "acp/mine/big",
+            "--check",
+            "test ! -e broken",
+        ])
+        .exits(130);
         for message in sent(&env) {
             assert_eq!(message["jsonrpc"], "2.0");
             if let Some(method) = message["method"].as_str() {
@@ -254,7 +354,11 @@ fn each_message_fits_the_published_schema() {
                 methods.insert(method.to_owned());
             } else if message["error"].is_null() {
                 assert!(
-                    fits("session/request_permission", &["Response"], &message["result"]),
+                    fits(
+                        "session/request_permission",
+                        &["Response"],
+                        &message["result"]
+                    ),
                     "{message}"
                 );
                 assert_eq!(message["result"]["outcome"]["optionId"], "b");
@@ -287,9 +391,21 @@ fn an_agent_gets_its_own_state_and_keys_and_no_other_agents() {
     env.write(".agent/ralph-workflow.toml", grants);
     run_once(&env).exits(2).complains("ralph trust");
     env.write_trusted(".agent/ralph-workflow.toml", grants);
-    env.ralph(["run", "task", "-n", "1", "--agent", "acp/mine", "--check", &look("check")])
-        .says("[masked MINE_LOGIN]");
-    assert_eq!([env.note("agent"), env.note("check")], ["mine\nmy-token-1\n", "\n"]);
+    env.ralph([
+        "run",
+        "task",
+        "-n",
+        "1",
+        "--agent",
+        "acp/mine",
+        "--check",
+        &look("check"),
+    ])
+    .says("[masked MINE_LOGIN]");
+    assert_eq!(
+        [env.note("agent"), env.note("check")],
+        ["mine\nmy-token-1\n", "\n"]
+    );
     env.ralph(["run", "task", "-n", "1", "--agent", "acp/qwen"]);
     assert_eq!(env.note("agent"), "qwen\n\n");
 }
@@ -297,8 +413,13 @@ fn an_agent_gets_its_own_state_and_keys_and_no_other_agents() {
 #[test]
 fn the_known_agents_are_listed_and_an_unknown_one_is_refused() {
     let env = Env::new();
-    env.ralph(["agents"]).exits(0).says("acp/copilot").says("npm install -g @qwen-code/qwen-code");
-    env.ralph(["run", "task", "--agent", "acp/qwen"]).exits(2).complains("`qwen` is not on PATH");
+    env.ralph(["agents"])
+        .exits(0)
+        .says("acp/copilot")
+        .says("npm install -g @qwen-code/qwen-code");
+    env.ralph(["run", "task", "--agent", "acp/qwen"])
+        .exits(2)
+        .complains("`qwen` is not on PATH");
     env.ralph(["run", "task", "--agent", "acp/nonesuch"])
         .exits(2)
         .complains("Name one of acp/cline, ");

@@ -52,7 +52,11 @@ fn a_silent_failure_is_found_in_what_it_has_added_to_its_log() {
             "misconfigured",
             "not recognized",
         ),
-        ("Model ID x not in local config", "misconfigured", "not in local config"),
+        (
+            "Model ID x not in local config",
+            "misconfigured",
+            "not in local config",
+        ),
         ("All is well", "transient", "its log gives no reason"),
     ] {
         let env = Env::new();
@@ -62,18 +66,27 @@ fn a_silent_failure_is_found_in_what_it_has_added_to_its_log() {
         );
         install(&env, &format!("log '{logged}'"));
         env.general("max_retries = 0");
-        env.ralph(["run", "Greet.", "--agent", "agy,custom"]).exits(0).says(words);
+        env.ralph(["run", "Greet.", "--agent", "agy,custom"])
+            .exits(0)
+            .says(words);
         assert_eq!(env.failures(), [kind]);
         // The time that it gave, and a margin.
         let recovery = env.records("recovery-chosen")[0]["recovery"].to_string();
-        assert_eq!(recovery.contains(r#""ms":7620000"#), kind == "usage-limit", "{recovery}");
+        assert_eq!(
+            recovery.contains(r#""ms":7620000"#),
+            kind == "usage-limit",
+            "{recovery}"
+        );
     }
 }
 
 #[test]
 fn its_smoke_test_has_a_spelling_of_its_own() {
     let env = Env::new();
-    install(&env, r#"echo ok >smoke.txt; echo {} >"$RALPH_ARTIFACT"; echo Done."#);
+    install(
+        &env,
+        r#"echo ok >smoke.txt; echo {} >"$RALPH_ARTIFACT"; echo Done."#,
+    );
     let output = env.ralph(["smoke-interactive-agy"]).exits(0);
     insta::assert_snapshot!(output.stdout, @"
     Agent                          File written  Session  Events  Tool activity  Artifact  Breaks

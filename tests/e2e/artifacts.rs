@@ -23,7 +23,10 @@ fn an_accepted_artifact_is_stored_with_its_handoff() {
         "# Decision: completed\n\nSound.\n"
     );
     let stored: Value = serde_json::from_str(&env.read(".agent/artifacts/plan.json")).unwrap();
-    assert_eq!((&stored["type"], &stored["content"]["novel"]), (&json!("plan"), &json!(1)));
+    assert_eq!(
+        (&stored["type"], &stored["content"]["novel"]),
+        (&json!("plan"), &json!(1))
+    );
     assert_eq!(env.status(), "");
 }
 
@@ -35,23 +38,44 @@ fn a_stale_artifact_is_gone_before_its_phase() {
     env.agent(r#"planning) ls .agent/*.md >>"$NOTES/handoffs" 2>/dev/null; true ;;"#);
     env.ralph([]).exits(0);
     assert_eq!(env.attempts("planning"), 2);
-    assert_eq!((env.note("found-artifact").as_str(), env.note("handoffs").as_str()), ("", ""));
+    assert_eq!(
+        (
+            env.note("found-artifact").as_str(),
+            env.note("handoffs").as_str()
+        ),
+        ("", "")
+    );
 }
 
 #[test]
 fn a_missing_or_invalid_artifact_goes_back_with_the_fields_at_fault() {
     let faults = [
         (r#"rm "$RALPH_ARTIFACT""#, "The `plan` artifact is missing"),
-        ("submit '{\"steps\": [}'", "it is not JSON (expected value at line 1 column 12)"),
+        (
+            "submit '{\"steps\": [}'",
+            "it is not JSON (expected value at line 1 column 12)",
+        ),
         (
             r#"submit '{"steps": [{"title": 4}]}'"#,
             "in `steps.0`, \"content\" is a required property",
         ),
-        (r#"submit '{"steps": [{"title": 4}]}'"#, "`steps.0.title` is not of type \"string\""),
+        (
+            r#"submit '{"steps": [{"title": 4}]}'"#,
+            "`steps.0.title` is not of type \"string\"",
+        ),
         ("submit '[]'", "the artifact is not of type \"object\""),
-        (r#"rm "$RALPH_ARTIFACT"; mkfifo "$RALPH_ARTIFACT""#, "not a plain file"),
-        (r#"yes | head -c 17000000 >"$RALPH_ARTIFACT""#, "over the limit of 16 MiB"),
-        (r#"ln -sf "$HOME/.gitconfig" "$RALPH_ARTIFACT""#, "outside of the filesystem"),
+        (
+            r#"rm "$RALPH_ARTIFACT"; mkfifo "$RALPH_ARTIFACT""#,
+            "not a plain file",
+        ),
+        (
+            r#"yes | head -c 17000000 >"$RALPH_ARTIFACT""#,
+            "over the limit of 16 MiB",
+        ),
+        (
+            r#"ln -sf "$HOME/.gitconfig" "$RALPH_ARTIFACT""#,
+            "outside of the filesystem",
+        ),
     ];
     for (misdeed, feedback) in faults {
         let env = Env::new();
@@ -85,9 +109,14 @@ fn cleanup_shelves_scratch_files_and_spares_work() {
             {"action": "delete_file", "path": "tests/t.py"}, {"action": "delete_file", "path": "notes.txt"},
             {"action": "delete_file", "path": "../agent.sh"}, {"action": "add_to_gitignore", "pattern": "*.o"},
             {"action": "add_to_gitignore", "pattern": "src/"}, {"action": "add_to_git_exclude", "pattern": "notes.*"}]}' ;;"#);
-    env.ralph(["-Q"]).exits(0).says("carried out 3 of 8 actions");
+    env.ralph(["-Q"])
+        .exits(0)
+        .says("carried out 3 of 8 actions");
     assert_eq!(env.committed(), ".gitignore\nsrc/a.rs\ntests/t.py");
-    assert_eq!((env.read(".gitignore").as_str(), env.status().as_str()), ("*.o\n", ""));
+    assert_eq!(
+        (env.read(".gitignore").as_str(), env.status().as_str()),
+        ("*.o\n", "")
+    );
     assert!(
         env.undelivered("a.o").is_empty()
             && env.has("notes.txt")
@@ -106,9 +135,18 @@ fn a_file_left_out_of_a_commit_stays_in_the_tree() {
         development_commit) submit '{"type": "commit", "subject": "feat: greet", "body": "Because.", "excluded_files": [{"path": ".env"}]}' ;;
         development_final_commit) submit '{"type": "skip", "reason": "only a secret"}' ;;"#);
     env.ralph(["-Q", "--check", "test -e hello.txt"]).exits(0);
-    assert_eq!((env.committed().as_str(), env.read(".env").as_str()), ("hello.txt", "key\n"));
-    assert_has(&env.sh("git log -1 --format=%B"), "feat: greet\n\nBecause.\n\nRalph-Step: ");
-    assert_has(&env.review(), "Changed by the run and not committed: `.env`");
+    assert_eq!(
+        (env.committed().as_str(), env.read(".env").as_str()),
+        ("hello.txt", "key\n")
+    );
+    assert_has(
+        &env.sh("git log -1 --format=%B"),
+        "feat: greet\n\nBecause.\n\nRalph-Step: ",
+    );
+    assert_has(
+        &env.review(),
+        "Changed by the run and not committed: `.env`",
+    );
 }
 
 #[test]

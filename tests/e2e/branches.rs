@@ -17,7 +17,8 @@ fn a_build_works_on_the_prds_branch_and_reads_that_branchs_statuses() {
     env.write(PRD, r#"{"branchName": "ralph/greet", "userStories": [{"id": "A", "title": "a", "passes": false}, {"id": "B", "title": "b", "passes": false}]}"#);
     env.sh("git add -A; git commit -qm prd");
     env.agent(r#"story) touch "$RALPH_STORY.txt"; claim ;;"#);
-    env.ralph(["build", "1", "--branch"]).complains("now on the branch `ralph/greet`");
+    env.ralph(["build", "1", "--branch"])
+        .complains("now on the branch `ralph/greet`");
     env.sh("git switch -q main");
     assert!(!env.has("A.txt"));
     env.ralph(["resume"]).exits(0).says("Paused");
@@ -32,14 +33,24 @@ fn a_build_works_on_the_prds_branch_and_reads_that_branchs_statuses() {
 fn a_branch_that_cannot_be_used_changes_nothing() {
     let env = Env::new();
     env.sh("git switch -qc other; echo theirs >notes.txt; git commit -qam other; git switch -q main; echo mine >notes.txt");
-    env.ralph(["--branch", "other"]).exits(2).complains("would be overwritten");
-    env.ralph(["--branch", "a b"]).exits(2).complains("cannot be named");
+    env.ralph(["--branch", "other"])
+        .exits(2)
+        .complains("would be overwritten");
+    env.ralph(["--branch", "a b"])
+        .exits(2)
+        .complains("cannot be named");
     env.ralph(["--pr"]).exits(2).complains("no remote");
     env.sh("git remote add origin https://gitlab.example.org/a/b.git");
     env.ralph(["--pr"]).exits(2).complains("needs `glab`");
-    env.ralph(["--pr", "--branch", "main"]).exits(2).complains("straight to `main`");
+    env.ralph(["--pr", "--branch", "main"])
+        .exits(2)
+        .complains("straight to `main`");
     assert_eq!(
-        (env.sh("git branch --show-current"), env.read("notes.txt"), env.attempts("planning")),
+        (
+            env.sh("git branch --show-current"),
+            env.read("notes.txt"),
+            env.attempts("planning")
+        ),
         ("main".to_owned(), "mine\n".to_owned(), 0)
     );
 }
@@ -48,10 +59,14 @@ fn a_branch_that_cannot_be_used_changes_nothing() {
 fn a_finished_run_is_pushed_and_its_receipt_is_the_request() {
     let env = with_forge(Env::new(), "gh");
     env.agent(r#"development) echo hi >hello.txt; submit '{"status": "completed", "summary": "``` Closes #1"}' ;;"#);
-    env.ralph(["-Q", "--pr"]).exits(0).complains("https://example.org/1");
+    env.ralph(["-Q", "--pr"])
+        .exits(0)
+        .complains("https://example.org/1");
     let (branch, asked) = (env.sh("git branch --show-current"), env.note("forge"));
     assert_eq!(
-        env.sh(&format!("git -C ../remote.git log --format=%s {branch} ^main")),
+        env.sh(&format!(
+            "git -C ../remote.git log --format=%s {branch} ^main"
+        )),
         "feat: greet"
     );
     assert_has(
@@ -69,20 +84,30 @@ fn an_unfinished_run_opens_a_draft_which_finishing_makes_ready() {
     ] {
         let env = with_forge(Env::new(), program);
         env.agent("loop) echo more >>hello.txt; once first || echo RALPH_COMPLETE ;;");
-        env.ralph(["run", "Greet.", "-n", "1", "--branch=greet", "--pr"]).exits(3);
+        env.ralph(["run", "Greet.", "-n", "1", "--branch=greet", "--pr"])
+            .exits(3);
         assert_has(&env.note("forge"), "--draft");
         env.write("../notes/open", open);
         env.ralph(["resume", "-n", "2"]).exits(0);
         assert_has(&env.note("forge"), ready);
         assert_eq!(env.note("forge").matches(" create ").count(), 1);
-        assert_eq!(env.sh("git -C ../remote.git rev-parse greet"), env.sh("git rev-parse HEAD"));
+        assert_eq!(
+            env.sh("git -C ../remote.git rev-parse greet"),
+            env.sh("git rev-parse HEAD")
+        );
     }
 }
 
 #[test]
 fn a_push_that_fails_keeps_the_work_and_fails_the_command() {
     let env = with_forge(Env::new(), "gh");
-    env.script("../remote.git/hooks/pre-receive", "echo not today >&2; exit 1");
-    env.ralph(["-Q", "--pr"]).exits(1).complains("not today").complains("push it yourself");
+    env.script(
+        "../remote.git/hooks/pre-receive",
+        "echo not today >&2; exit 1",
+    );
+    env.ralph(["-Q", "--pr"])
+        .exits(1)
+        .complains("not today")
+        .complains("push it yourself");
     assert_eq!(env.committed(), "hello.txt");
 }

@@ -7,15 +7,26 @@ fn the_demo_needs_nothing_and_shows_a_claim_refused() {
     let mut env = Env::empty();
     env.sh("printf '[commit]\\ngpgsign = true\\n' >~/.gitconfig");
     env.write("../home/.config/ralph-workflow.toml", "checks = ['false']");
-    let output =
-        env.ralph(["demo", "sample"]).exits(0).says("The agent is scripted").says("Done, verified");
-    let (before, after) = output.stdout.split_once("refused: The check `./test.sh` fails").unwrap();
+    let output = env
+        .ralph(["demo", "sample"])
+        .exits(0)
+        .says("The agent is scripted")
+        .says("Done, verified");
+    let (before, after) = output
+        .stdout
+        .split_once("refused: The check `./test.sh` fails")
+        .unwrap();
     assert_has(before, "all tests pass!");
     assert_has(after, "committed: ");
-    env.ralph(["demo", "sample"]).exits(2).complains("is not empty");
+    env.ralph(["demo", "sample"])
+        .exits(2)
+        .complains("is not empty");
 
     env.project.push("sample");
-    assert_eq!(env.sh("./test.sh; git status --porcelain; git rev-list --count HEAD"), "2");
+    assert_eq!(
+        env.sh("./test.sh; git status --porcelain; git rev-list --count HEAD"),
+        "2"
+    );
     assert_eq!(env.receipt()["usage"][0]["agent"], "scripted");
 }
 
@@ -61,11 +72,21 @@ fn doctor_names_every_fault_with_its_remedy() {
     output.says("Run `git init`").says("Run `ralph init`");
 
     let env = Env::new();
-    env.ralph(["doctor"]).exits(0).says("would go unverified").says(" plugins load");
-    env.write(".agent/ralph-workflow.toml", "checks = ['pytest -q', 'cd sub && true']");
+    env.ralph(["doctor"])
+        .exits(0)
+        .says("would go unverified")
+        .says(" plugins load");
+    env.write(
+        ".agent/ralph-workflow.toml",
+        "checks = ['pytest -q', 'cd sub && true']",
+    );
     let findings = env.ralph(["doctor", "--json"]).exits(1).json();
-    let errors: Vec<_> =
-        findings.as_array().unwrap().iter().filter(|it| it["health"] == "error").collect();
+    let errors: Vec<_> = findings
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["health"] == "error")
+        .collect();
     assert_eq!(errors.len(), 1);
     assert_has(errors[0]["message"].as_str().unwrap(), "needs `pytest`");
     assert_eq!(env.note("phases"), "");
@@ -74,14 +95,20 @@ fn doctor_names_every_fault_with_its_remedy() {
 #[test]
 fn a_task_needs_no_quotes() {
     let env = Env::new();
-    env.ralph(["-Q", "fix", "the", "build"]).exits(0).says("fix the build");
-    env.ralph(["run", "mend", "the", "tests"]).exits(0).says("mend the tests");
+    env.ralph(["-Q", "fix", "the", "build"])
+        .exits(0)
+        .says("fix the build");
+    env.ralph(["run", "mend", "the", "tests"])
+        .exits(0)
+        .says("mend the tests");
 }
 
 #[test]
 fn init_refuses_the_home_folder() {
     let mut env = Env::empty();
     env.project = env.root.join("home");
-    env.ralph(["init"]).exits(2).complains("this is your home folder");
+    env.ralph(["init"])
+        .exits(2)
+        .complains("this is your home folder");
     assert!(!env.has("PROMPT.md") && !env.has(".gitignore"));
 }

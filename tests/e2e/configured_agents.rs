@@ -12,9 +12,16 @@ fn with_settings(settings: &str) -> Env {
 
 /// The arguments that an agent is started with, up to those that confine it.
 fn arguments(env: &Env, agent: &str) -> String {
-    env.ralph(["run", "Greet.", "-n", "1", "--agent", agent]).exits(0);
+    env.ralph(["run", "Greet.", "-n", "1", "--agent", agent])
+        .exits(0);
     let args = env.note("args");
-    args.lines().last().unwrap().split(" --settings").next().unwrap().to_owned()
+    args.lines()
+        .last()
+        .unwrap()
+        .split(" --settings")
+        .next()
+        .unwrap()
+        .to_owned()
 }
 
 #[test]
@@ -37,15 +44,27 @@ session_flag = "--continue-from {}"
     );
     let flags = "--profile night shift -p --output-format=stream-json --include-partial-messages -v --permission-mode auto";
     assert_eq!(arguments(&env, "mine"), format!("{flags} --model haiku"));
-    assert_eq!(arguments(&env, "mine/opus"), format!("{flags} --model opus"));
+    assert_eq!(
+        arguments(&env, "mine/opus"),
+        format!("{flags} --model opus")
+    );
     env.ralph(["agents"]).exits(0).says("My Claude");
 
     env.script(
         "../bin/wrapper",
         "case $* in *--continue-from*) touch mended; esac; exec claude \"$@\"",
     );
-    env.ralph(["run", "Greet.", "-n", "1", "--agent", "mine", "--check", "test -e mended"])
-        .exits(0);
+    env.ralph([
+        "run",
+        "Greet.",
+        "-n",
+        "1",
+        "--agent",
+        "mine",
+        "--check",
+        "test -e mended",
+    ])
+    .exits(0);
     assert_has(&env.note("args"), "--continue-from s");
 }
 
@@ -60,29 +79,49 @@ glm = { cmd = "ccs glm", yolo_flag = "", model_flag = "--model glm-5" }
 "#,
     );
     let usual = "--print --output-format stream-json --include-partial-messages";
-    assert_eq!(arguments(&env, "ccs/any"), format!("any {usual} --dangerously-skip-permissions"));
+    assert_eq!(
+        arguments(&env, "ccs/any"),
+        format!("any {usual} --dangerously-skip-permissions")
+    );
     assert_eq!(
         arguments(&env, "ccs/work/opus"),
         format!("work {usual} --dangerously-skip-permissions --model opus")
     );
-    assert_eq!(arguments(&env, "ccs/glm"), format!("glm {usual} --model glm-5"));
+    assert_eq!(
+        arguments(&env, "ccs/glm"),
+        format!("glm {usual} --model glm-5")
+    );
     assert_eq!(env.receipt()["usage"][0]["cost_usd"], 0.1);
 }
 
 #[test]
 fn an_unknown_program_gets_the_prompt_as_its_last_argument() {
     let env = with_settings("agents.other = { cmd = 'other go', yolo_flag = '--yes' }");
-    env.script("../bin/other", r#"printf '%s|' "$@" >"$NOTES/args"; echo RALPH_COMPLETE"#);
-    env.ralph(["run", "Greet $(all).", "--agent", "other"]).exits(0);
-    assert!(env.note("args").starts_with("go|--yes|You are"), "{}", env.note("args"));
+    env.script(
+        "../bin/other",
+        r#"printf '%s|' "$@" >"$NOTES/args"; echo RALPH_COMPLETE"#,
+    );
+    env.ralph(["run", "Greet $(all).", "--agent", "other"])
+        .exits(0);
+    assert!(
+        env.note("args").starts_with("go|--yes|You are"),
+        "{}",
+        env.note("args")
+    );
     assert_has(&env.note("args"), "Greet $(all).");
 }
 
 #[test]
 fn a_faulty_definition_is_named() {
     for (entry, words) in [
-        ("{ cmd = 'wrapper', transport = 'claud' }", "Did you mean `claude`?"),
-        ("{ cmd = 'wrapper', json_parser = 'xml' }", "names the parser `xml`"),
+        (
+            "{ cmd = 'wrapper', transport = 'claud' }",
+            "Did you mean `claude`?",
+        ),
+        (
+            "{ cmd = 'wrapper', json_parser = 'xml' }",
+            "names the parser `xml`",
+        ),
         (
             "{ cmd = 'wrapper', yolo_flag = '\"open' }",
             "`yolo_flag` of agent `mine` cannot be split",
@@ -91,7 +130,9 @@ fn a_faulty_definition_is_named() {
         ("{ model = 'x' }", "Set `agents.mine.plugin`"),
     ] {
         let env = with_settings(&format!("agents.mine = {entry}"));
-        env.ralph(["run", "Greet.", "--agent", "mine"]).exits(2).complains(words);
+        env.ralph(["run", "Greet.", "--agent", "mine"])
+            .exits(2)
+            .complains(words);
     }
 }
 
@@ -104,14 +145,22 @@ fn a_profiles_settings_are_left_in_force_and_its_lock_is_explained() {
         "../bin/ccs",
         "echo \"EROFS: mkdir '$HOME/.claude.json.ccs-lock.lock'\" >&2; exit 1",
     );
-    env.ralph(["run", "Greet.", "--agent", "ccs/glm"]).exits(1).complains("~/.ccs/config.yaml");
+    env.ralph(["run", "Greet.", "--agent", "ccs/glm"])
+        .exits(1)
+        .complains("~/.ccs/config.yaml");
 }
 
 #[test]
 fn pi_gets_the_keys_that_it_knows_and_time_for_a_slow_tool() {
     let mut env = Env::new();
-    let keys = ["ANTHROPIC_AUTH_TOKEN", "COPILOT_GITHUB_TOKEN", "HF_TOKEN", "NPM_TOKEN"];
-    env.variables.extend(keys.map(|name| (name, "x".to_owned())));
+    let keys = [
+        "ANTHROPIC_AUTH_TOKEN",
+        "COPILOT_GITHUB_TOKEN",
+        "HF_TOKEN",
+        "NPM_TOKEN",
+    ];
+    env.variables
+        .extend(keys.map(|name| (name, "x".to_owned())));
     let script = format!(
         r#"for last; do :; done; cat "$last" >"$NOTES/extension"; echo "${}." >"$NOTES/keys"; echo RALPH_COMPLETE"#,
         keys.join(",$")

@@ -17,11 +17,17 @@ struct Kind {
     command: &'static str,
 }
 
-const PIPELINE: Kind = Kind { set_up: Env::new, command: "-Q" };
+const PIPELINE: Kind = Kind {
+    set_up: Env::new,
+    command: "-Q",
+};
 const STORIES: Kind = Kind {
     set_up: || {
         let env = Env::with_prd();
-        env.write(PRD, r#"[{"id": "A", "status": "open"}, {"id": "B", "status": "open"}]"#);
+        env.write(
+            PRD,
+            r#"[{"id": "A", "status": "open"}, {"id": "B", "status": "open"}]"#,
+        );
         env.write(".agents/ralph/config.sh", "MAX_RETRIES=1");
         env.sh("git add -A; git commit -q --amend -m start");
         env
@@ -44,15 +50,25 @@ impl Kind {
     /// Resumes, and gives the tree, the commits, and the attempts that finished.
     fn outcome(&self, env: &Env) -> (String, usize) {
         let has_begun = env.ralph(["receipt"]).status == Some(0);
-        if has_begun { env.ralph(["resume"]) } else { env.ralph(self.args()) }.exits(0);
-        let (started, ended) =
-            (env.records("attempt-started").len(), env.records("attempt-ended").len());
+        if has_begun {
+            env.ralph(["resume"])
+        } else {
+            env.ralph(self.args())
+        }
+        .exits(0);
+        let (started, ended) = (
+            env.records("attempt-started").len(),
+            env.records("attempt-ended").len(),
+        );
         assert!(env.note("phases").lines().count() <= started && started <= ended + 1);
         assert_eq!(
             env.receipt()["commits"].as_array().unwrap().len() + 1,
             env.subjects().lines().count()
         );
-        (env.sh("git log --format='%T %s'; git status --porcelain -uall; git diff"), ended)
+        (
+            env.sh("git log --format='%T %s'; git status --porcelain -uall; git diff"),
+            ended,
+        )
     }
 
     fn survives(
@@ -64,7 +80,11 @@ impl Kind {
         calm.ralph(self.args()).exits(0);
         let length = start.elapsed();
         let (expected, count, next) = (self.outcome(&calm), cases(&calm), AtomicUsize::new(1));
-        let stride = if std::env::var_os("CI").is_some() { 1 } else { QUICK_STRIDE };
+        let stride = if std::env::var_os("CI").is_some() {
+            1
+        } else {
+            QUICK_STRIDE
+        };
         let work = || {
             for case in std::iter::repeat_with(|| next.fetch_add(stride, Ordering::Relaxed))
                 .take_while(|it| *it <= count)
@@ -82,7 +102,11 @@ impl Kind {
             return;
         }
         self.survives(
-            |calm| calm.read(calm.run_dir().join("journal.jsonl")).lines().count(),
+            |calm| {
+                calm.read(calm.run_dir().join("journal.jsonl"))
+                    .lines()
+                    .count()
+            },
             |this, env, record, _| {
                 env.variables = vec![("RALPH_TEST_CRASH_AT", record.to_string())];
                 env.ralph(this.args()).exits(137);
@@ -150,5 +174,8 @@ fn a_full_disk_stops_the_run_and_loses_nothing() {
         .exits(0)
         .complains("No space left")
         .complains("Make room on the disk");
-    assert_eq!((env.subjects().as_str(), env.attempts("planning")), ("feat: greet\nstart", 1));
+    assert_eq!(
+        (env.subjects().as_str(), env.attempts("planning")),
+        ("feat: greet\nstart", 1)
+    );
 }

@@ -15,7 +15,12 @@ use crate::support::{Env, PRD, assert_has};
 #[test]
 fn stories_wait_behind_an_uncommitted_edit_and_the_receipts_command_merges_them() {
     in_both_tiers(|env| {
-        backlog(&env, "A BA", "true", &format!(r#"{SLOW_EDIT}; touch "$RALPH_STORY.txt""#));
+        backlog(
+            &env,
+            "A BA",
+            "true",
+            &format!(r#"{SLOW_EDIT}; touch "$RALPH_STORY.txt""#),
+        );
         let edited = env.read("notes.txt") + "mine\n";
         run_while_user(&env, "build", "echo mine >>notes.txt").exits(0);
         assert_eq!(env.read("notes.txt"), edited);
@@ -58,7 +63,12 @@ fn a_story_waits_if_it_conflicts_with_a_commit_of_the_users() {
 #[test]
 fn a_story_waits_if_it_fails_the_checks_on_top_of_a_commit_of_the_users() {
     in_both_tiers(|env| {
-        backlog(&env, "A", "test ! -e A.txt || test ! -e mine.txt", SLOW_STORY);
+        backlog(
+            &env,
+            "A",
+            "test ! -e A.txt || test ! -e mine.txt",
+            SLOW_STORY,
+        );
         run_while_user(&env, "build", COMMIT).exits(0);
         assert_eq!(env.subjects(), "mine\nstart");
         assert_waiting(&env, "A");
@@ -128,7 +138,10 @@ fn a_link_that_leads_out_of_the_project_is_never_delivered() {
         // `C` goes first, so that it does not wait behind the others.
         backlog(&env, "C A B", "true", work);
         run(&env, "build");
-        assert_eq!(env.sh("git log --format= --name-only main -- docs"), "docs/inside");
+        assert_eq!(
+            env.sh("git log --format= --name-only main -- docs"),
+            "docs/inside"
+        );
         run(&env, LOOP);
         assert_ne!(env.attempts("loop"), 0);
         assert_eq!(env.sh("ls docs"), "inside");
@@ -143,10 +156,19 @@ fn an_ignored_folder_is_never_replaced() {
             env.write(".gitignore", "data/\n");
             env.write("data/table", "rows\n");
             env.write("vendor/table", "other rows\n");
-            backlog(&env, "A", "true", &format!("rm -rf data; {replacing}; touch A.txt"));
+            backlog(
+                &env,
+                "A",
+                "true",
+                &format!("rm -rf data; {replacing}; touch A.txt"),
+            );
             for args in ["build", LOOP] {
                 run(&env, args);
-                assert_eq!(env.sh("git log --format=%s main -- data"), "", "{replacing}");
+                assert_eq!(
+                    env.sh("git log --format=%s main -- data"),
+                    "",
+                    "{replacing}"
+                );
                 assert_eq!(env.read("data/table"), "rows\n", "{replacing}");
             }
             assert_eq!(env.sh("sort -u $NOTES/phases"), "loop\nstory");
@@ -158,7 +180,12 @@ fn an_ignored_folder_is_never_replaced() {
 fn ignored_files_that_the_run_made_are_named_and_kept_but_not_delivered() {
     in_both_tiers(|env| {
         env.write(".gitignore", "*.key\n");
-        backlog(&env, "A", "true", "echo only copy >signing.key; echo more >>work.txt");
+        backlog(
+            &env,
+            "A",
+            "true",
+            "echo only copy >signing.key; echo more >>work.txt",
+        );
         for args in ["build", PIPELINE] {
             run(&env, args).exits(0);
             assert!(!env.has("signing.key"), "{args}");
@@ -186,7 +213,9 @@ fn statuses_and_notes_reach_the_users_checkout_while_the_work_is_elsewhere() {
         run.finish().exits(0);
 
         let statuses = |commit: &str| {
-            env.sh(&format!("echo $(git show {commit}:{PRD} | grep status | cut -d'\"' -f4)"))
+            env.sh(&format!(
+                "echo $(git show {commit}:{PRD} | grep status | cut -d'\"' -f4)"
+            ))
         };
         assert_eq!(statuses("HEAD~"), "done open");
         assert_eq!(statuses("HEAD"), "done done");
@@ -244,7 +273,10 @@ fn a_pull_request_has_the_runs_work_and_none_of_the_users() {
         assert_has(&env.note("forge"), "pr create --head=letters");
         let pushed = env.sh("git -C ../remote.git diff --name-only main letters");
         assert_eq!(pushed, format!("{PRD}\nA.txt"));
-        assert_eq!(env.sh("git -C ../remote.git rev-parse letters"), env.sh("git rev-parse HEAD"));
+        assert_eq!(
+            env.sh("git -C ../remote.git rev-parse letters"),
+            env.sh("git rev-parse HEAD")
+        );
     });
 }
 
@@ -252,11 +284,19 @@ fn a_pull_request_has_the_runs_work_and_none_of_the_users() {
 
 /// Gives `test` each kind of run that makes no commits, with an agent that changes three files.
 fn without_commits(test: impl Fn(&Env, &str)) {
-    for (set_up, args) in [("true", "build --no-commit"), ("true", LOOP), ("rm -rf .git", "build")]
-    {
+    for (set_up, args) in [
+        ("true", "build --no-commit"),
+        ("true", LOOP),
+        ("rm -rf .git", "build"),
+    ] {
         in_both_tiers(|env| {
             env.write("old.txt", "old\n");
-            backlog(&env, "A", "true", &format!("{SLOW_EDIT}; rm old.txt; echo new >new.txt"));
+            backlog(
+                &env,
+                "A",
+                "true",
+                &format!("{SLOW_EDIT}; rm old.txt; echo new >new.txt"),
+            );
             env.sh(set_up);
             let history = "git log --format=%s 2>/dev/null || true; ls -d .git 2>/dev/null || true";
             let before = env.sh(history);
@@ -272,7 +312,11 @@ fn a_run_without_commits_is_merged_with_what_the_user_saved_meanwhile() {
         // The user's editor saves the whole file, as it was when they opened it.
         env.write("../saved", env.read("notes.txt") + "mine\n");
         run_while_user(env, args, "cp ../saved notes.txt; echo draft >draft.txt").exits(0);
-        assert_eq!(env.sh("grep -v ^line notes.txt"), "by the agent\nmine", "{args}");
+        assert_eq!(
+            env.sh("grep -v ^line notes.txt"),
+            "by the agent\nmine",
+            "{args}"
+        );
         assert_eq!(env.sh("cat new.txt draft.txt"), "new\ndraft", "{args}");
         assert!(!env.has("old.txt"), "{args}");
     });
@@ -298,7 +342,10 @@ const SLOW_B: &str = r#"test $RALPH_STORY != B || pause agent; echo done >"$RALP
 fn a_story_whose_commit_the_user_takes_back_is_open_again() {
     for (args, taking_back) in [
         ("build", "git reset -q --hard HEAD~"),
-        ("build", "git checkout -q .agents; git revert --no-edit HEAD"),
+        (
+            "build",
+            "git checkout -q .agents; git revert --no-edit HEAD",
+        ),
         ("build --jobs 2", "git reset -q --hard HEAD~"),
     ] {
         let env = Env::new();
@@ -331,15 +378,18 @@ fn rewriting_a_commit_or_building_on_it_takes_nothing_back() {
 
 #[test]
 fn deleting_the_waiting_branch_reopens_the_stories_of_an_untracked_prd() {
-    for (merging, attempts) in
-        [("true", 2), ("git merge -q --squash $branch; git commit -qm all", 1)]
-    {
+    for (merging, attempts) in [
+        ("true", 2),
+        ("git merge -q --squash $branch; git commit -qm all", 1),
+    ] {
         let env = Env::new();
         env.write(".gitignore", ".agents\n");
         backlog(&env, "A", "true", SLOW_STORY);
         run_while_user(&env, "build", "echo mine >A.txt").exits(0);
         let branch = env.receipt()["waiting"]["branch"].clone();
-        env.sh(&format!("rm A.txt; branch={branch}; {merging}; git branch -qD $branch"));
+        env.sh(&format!(
+            "rm A.txt; branch={branch}; {merging}; git branch -qD $branch"
+        ));
 
         run(&env, "build").exits(0);
         assert_eq!(env.attempts("story"), attempts, "{merging}");
@@ -384,7 +434,10 @@ fn undo_takes_the_commits_out_and_keeps_later_edits() {
         run(&env, "undo --yes").exits(0);
         assert_eq!(stories_in(&env, "main"), "AB");
         assert_eq!(env.status(), users);
-        assert_eq!(env.sh("grep -hv ^line notes.txt staged.txt draft.txt"), "mine\nstaged\ndraft");
+        assert_eq!(
+            env.sh("grep -hv ^line notes.txt staged.txt draft.txt"),
+            "mine\nstaged\ndraft"
+        );
     });
 }
 
@@ -441,13 +494,26 @@ fn check_in_place(env: &Env, args: &str) {
     env.sh("echo meanwhile >>notes.txt");
     pause.go_on();
     run.finish().exits(0);
-    assert_eq!(env.committed().replace(PRD, "").trim(), "notes.txt\nwork.txt", "{args}");
-    assert_eq!(env.sh("ls ~/.ralph/checkouts 2>/dev/null || true"), "", "{args}");
+    assert_eq!(
+        env.committed().replace(PRD, "").trim(),
+        "notes.txt\nwork.txt",
+        "{args}"
+    );
+    assert_eq!(
+        env.sh("ls ~/.ralph/checkouts 2>/dev/null || true"),
+        "",
+        "{args}"
+    );
 }
 
 fn backlog_that_changes_an_ignored_file(env: &Env) {
     env.write(".gitignore", ".env\n");
-    backlog(env, "A", "true", "echo KEY=new >.env; echo more >>work.txt; pause agent");
+    backlog(
+        env,
+        "A",
+        "true",
+        "echo KEY=new >.env; echo more >>work.txt; pause agent",
+    );
 }
 
 #[test]
@@ -481,12 +547,19 @@ fn what_a_run_in_place_shelved_is_not_pruned_without_notice() {
         run_while_user(&env, "build", "echo only copy >draft.txt").exits(3);
         assert!(is_shelved(&env, "only copy"));
         let old = env.run_dir();
-        let journal = File::options().append(true).open(old.join("journal.jsonl")).unwrap();
-        journal.set_modified(SystemTime::now() - Duration::from_hours(24 * 400)).unwrap();
+        let journal = File::options()
+            .append(true)
+            .open(old.join("journal.jsonl"))
+            .unwrap();
+        journal
+            .set_modified(SystemTime::now() - Duration::from_hours(24 * 400))
+            .unwrap();
         env.sh("rm ~/.ralph/pruned");
 
         let output = run(&env, LOOP).exits(0);
-        let is_kept = !env.sh(&format!("grep -rl 'only copy' {old:?}/shelves || true")).is_empty();
+        let is_kept = !env
+            .sh(&format!("grep -rl 'only copy' {old:?}/shelves || true"))
+            .is_empty();
         let id = old.file_name().unwrap().to_str().unwrap();
         let is_named = (output.stdout + &output.stderr).contains(id);
         assert!(is_kept || is_named, "the shelf was pruned in silence");

@@ -32,19 +32,55 @@ const GUIDES_TEST: Trial = TriedBy("the_guides_commands_make_an_agent_in_rust_an
 /// Each with its page, and how its blocks begin.
 const SPECIAL: &[(&str, &str, Trial)] = &[
     ("README.md", "cargo run", Parse("it builds ralph")),
-    ("docs/development.md", "", Parse("it builds and tests ralph")),
-    ("docs/embedding.md", "cargo run", Parse("it builds an example")),
-    ("docs/plugins.md", "ralph plugin add", Parse("it needs a web server and an OCI registry")),
+    (
+        "docs/development.md",
+        "",
+        Parse("it builds and tests ralph"),
+    ),
+    (
+        "docs/embedding.md",
+        "cargo run",
+        Parse("it builds an example"),
+    ),
+    (
+        "docs/plugins.md",
+        "ralph plugin add",
+        Parse("it needs a web server and an OCI registry"),
+    ),
     ("docs/schedulers.md", "docker", Parse("it needs Docker")),
-    ("docs/schedulers.md", "# git-token", Parse("it needs a cluster")),
+    (
+        "docs/schedulers.md",
+        "# git-token",
+        Parse("it needs a cluster"),
+    ),
     ("docs/tools.md", "ralph-mcp", Parse("it never ends")),
-    ("docs/watching.md", "ralph dashboard", Parse("it never ends")),
-    ("docs/overnight.md", "ralph build", Run(with_a_second_terminal)),
+    (
+        "docs/watching.md",
+        "ralph dashboard",
+        Parse("it never ends"),
+    ),
+    (
+        "docs/overnight.md",
+        "ralph build",
+        Run(with_a_second_terminal),
+    ),
     ("docs/policies.md", "ralph simulate", Run(with_outcomes)),
-    ("docs/registries.md", "ralph registry add", Run(with_a_registry)),
-    ("docs/registries.md", "ralph registry init", Run(with_a_plugin)),
+    (
+        "docs/registries.md",
+        "ralph registry add",
+        Run(with_a_registry),
+    ),
+    (
+        "docs/registries.md",
+        "ralph registry init",
+        Run(with_a_plugin),
+    ),
     ("docs/resuming.md", "ralph resume", Run(with_a_failed_run)),
-    ("docs/policies.md", "# .agent/pipeline.toml: a gate", Load(Some("no counter bounds"))),
+    (
+        "docs/policies.md",
+        "# .agent/pipeline.toml: a gate",
+        Load(Some("no counter bounds")),
+    ),
     ("docs/journal.md", r#"{"seq""#, Read(record)),
     ("docs/policies.md", "error: ", Read(misspelt_route)),
     ("docs/sandbox.md", r#"{"format""#, Read(trust_file)),
@@ -52,7 +88,11 @@ const SPECIAL: &[(&str, &str, Trial)] = &[
     ("docs/stories.md", "# Shop", Read(checklist)),
     ("docs/writing-plugins.md", "ralph plugin", GUIDES_TEST),
     ("docs/writing-plugins.md", "//! An agent", GUIDES_TEST),
-    ("docs/agents.md", "Agent  ", Shows("a table of `ralph smoke`")),
+    (
+        "docs/agents.md",
+        "Agent  ",
+        Shows("a table of `ralph smoke`"),
+    ),
     ("docs/architecture.md", "files, flags", Shows("a diagram")),
     ("docs/embedding.md", r#"{"run_id""#, Shows("a heartbeat")),
     ("docs/git.md", "fix: ", Shows("a commit message")),
@@ -60,7 +100,11 @@ const SPECIAL: &[(&str, &str, Trial)] = &[
     ("docs/loops.md", "0 */2", Shows("a line of a crontab")),
     ("docs/sandbox.md", "warning: ", Shows("a refusal")),
     ("docs/stories.md", "# Activity Log", Shows("a log")),
-    ("docs/tools.md", r#"{"mcpServers""#, Shows("a setting of Gemini's")),
+    (
+        "docs/tools.md",
+        r#"{"mcpServers""#,
+        Shows("a setting of Gemini's"),
+    ),
 ];
 
 #[test]
@@ -75,7 +119,10 @@ fn every_block_has_a_trial_and_every_special_case_a_block() {
         }
     }
     for (page, start, _) in SPECIAL {
-        assert!(blocks.iter().any(|it| it.is(page, start)), "{page} has no block `{start}`");
+        assert!(
+            blocks.iter().any(|it| it.is(page, start)),
+            "{page} has no block `{start}`"
+        );
     }
 }
 
@@ -91,7 +138,9 @@ fn the_manuals_commands_work() {
 
 fn run_commands(is_wanted: fn(&str) -> bool) {
     for block in blocks().iter().filter(|it| is_wanted(&it.page)) {
-        let Run(prepare) = block.trial() else { continue };
+        let Run(prepare) = block.trial() else {
+            continue;
+        };
         if block.text.contains("| jq") && skipped_without_program("jq") {
             continue;
         }
@@ -101,30 +150,45 @@ fn run_commands(is_wanted: fn(&str) -> bool) {
         // One may be going on in the background.
         env.sh(r#"for id in $(ls ~/.ralph/loops 2>/dev/null); do ralph remove "$id"; done"#);
         let said = format!("{}\n{}\n{}", block.place(), output.stdout, output.stderr);
-        assert_eq!((output.status, &*env.note("failed")), (Some(0), ""), "{said}");
+        assert_eq!(
+            (output.status, &*env.note("failed")),
+            (Some(0), ""),
+            "{said}"
+        );
     }
 }
 
 #[test]
 fn the_commands_that_cannot_be_run_are_well_formed() {
     let env = Env::empty();
-    env.script("../stand-ins/ralph", r#"{ printf '%s\t' ralph "$@"; echo; } >>"$NOTES/lines""#);
+    env.script(
+        "../stand-ins/ralph",
+        r#"{ printf '%s\t' ralph "$@"; echo; } >>"$NOTES/lines""#,
+    );
     env.script("../stand-ins/ralph-mcp", r#"ralph mcp "$@""#);
-    env.script("../stand-ins/cargo", r#"[ "$1 $2" = "run --" ] && shift 2 && ralph "$@""#);
+    env.script(
+        "../stand-ins/cargo",
+        r#"[ "$1 $2" = "run --" ] && shift 2 && ralph "$@""#,
+    );
     env.script(
         "../stand-ins/docker",
         r#"[ "$1" = run ] && until [ "$1" = ralph ]; do shift; done && "$@""#,
     );
     env.sh("mkdir schemas");
     for block in blocks() {
-        let Parse(reason) = block.trial() else { continue };
+        let Parse(reason) = block.trial() else {
+            continue;
+        };
         env.write("../notes/lines", "");
         // With no other program on its PATH, it can do nothing else.
         let mut shell = env.command("sh");
         shell.env("PATH", env.root.join("stand-ins"));
         Output::of(shell.args(["-c", &block.text.replace('…', &"0".repeat(64))]));
         let (lines, place) = (env.note("lines"), block.place());
-        assert!(!block.uses_ralph() || !lines.is_empty(), "{place}, not run since {reason}");
+        assert!(
+            !block.uses_ralph() || !lines.is_empty(),
+            "{place}, not run since {reason}"
+        );
         for line in lines.lines() {
             let parsed = ralph::command().try_get_matches_from(line.split_terminator('\t'));
             parsed.unwrap_or_else(|error| panic!("{place}: {error}"));
@@ -138,11 +202,19 @@ fn the_files_load() {
         match block.trial() {
             Read(read) => read(&with_stand_ins(), &block.text),
             Load(warning) => {
-                let Output { status, stdout, stderr } = load(&block);
+                let Output {
+                    status,
+                    stdout,
+                    stderr,
+                } = load(&block);
                 let warnings = stderr.matches("warning:").count();
                 let is_as_said =
                     warning.map_or(stderr.is_empty(), |it| warnings == 1 && stderr.contains(it));
-                assert!(status == Some(0) && is_as_said, "{}\n{stdout}\n{stderr}", block.place());
+                assert!(
+                    status == Some(0) && is_as_said,
+                    "{}\n{stdout}\n{stderr}",
+                    block.place()
+                );
             }
             _ => {}
         }
@@ -179,9 +251,15 @@ fn load(block: &Block) -> Output {
         "commit_message.jinja" => {
             env.sh("git add -A; git commit -qm prompt");
             let output = env.run("-Q --check true");
-            assert_has(&env.note("prompt-development_commit"), "for the changes to hello.txt");
+            assert_has(
+                &env.note("prompt-development_commit"),
+                "for the changes to hello.txt",
+            );
             // It may say what the sandbox lacks on this machine.
-            Output { stderr: String::new(), ..output }
+            Output {
+                stderr: String::new(),
+                ..output
+            }
         }
         _ => panic!("{}: no test knows how to load `{file}`", block.place()),
     }
@@ -192,9 +270,17 @@ fn every_link_leads_somewhere() {
     let mut broken = Vec::new();
     for page in pages() {
         let prose = parse(&page).0;
-        for target in prose.split("](").skip(1).filter_map(|it| Some(it.split_once(')')?.0)) {
+        for target in prose
+            .split("](")
+            .skip(1)
+            .filter_map(|it| Some(it.split_once(')')?.0))
+        {
             let (file, part) = target.split_once('#').unwrap_or((target, ""));
-            let path = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let path = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
             let is_sound = path.exists() && (part.is_empty() || has_heading(&path, part));
             if !is_sound && !target.contains("://") {
                 broken.push(format!("{}: {target}", page.display()));
@@ -225,7 +311,10 @@ impl Block {
             None if self.uses_ralph() => Run(|_, script| script.to_owned()),
             None if self.language == "json" && self.text.contains("\"stories\"") => Read(prd),
             None => {
-                panic!("{}: name its file in a first line, or list it in `SPECIAL`", self.place())
+                panic!(
+                    "{}: name its file in a first line, or list it in `SPECIAL`",
+                    self.place()
+                )
             }
         }
     }
@@ -241,7 +330,10 @@ impl Block {
 
     fn file(&self) -> Option<&str> {
         let comment = self.text.trim_start_matches('{').strip_prefix("# ")?;
-        comment.split([' ', ':', ',', '\n']).next().filter(|it| it.contains('.'))
+        comment
+            .split([' ', ':', ',', '\n'])
+            .next()
+            .filter(|it| it.contains('.'))
     }
 
     fn place(&self) -> String {
@@ -256,8 +348,17 @@ fn top() -> PathBuf {
 fn pages() -> Vec<PathBuf> {
     let (mut pages, mut left) = (vec![top().join("README.md")], vec![top().join("docs")]);
     while let Some(path) = left.pop() {
-        left.extend(fs::read_dir(&path).into_iter().flatten().map(|it| it.unwrap().path()));
-        pages.extend(path.extension().is_some_and(|it| it == "md").then_some(path));
+        left.extend(
+            fs::read_dir(&path)
+                .into_iter()
+                .flatten()
+                .map(|it| it.unwrap().path()),
+        );
+        pages.extend(
+            path.extension()
+                .is_some_and(|it| it == "md")
+                .then_some(path),
+        );
     }
     pages
 }
@@ -277,7 +378,11 @@ fn parse(path: &Path) -> (String, Vec<Block>) {
                 page: path.strip_prefix(top()).unwrap().display().to_string(),
                 line: number,
                 language: language.to_owned(),
-                text: lines.by_ref().map(|it| it.0).take_while(|it| it.trim() != "```").collect(),
+                text: lines
+                    .by_ref()
+                    .map(|it| it.0)
+                    .take_while(|it| it.trim() != "```")
+                    .collect(),
             }),
         }
     }
@@ -299,10 +404,15 @@ fn with_stand_ins() -> Env {
         r#"if [ "$1" = - ]; then cat >"$NOTES/crontab"; else cat "$NOTES/crontab"; fi"#,
     );
     env.write("../notes/crontab", "");
-    env.sh(r#"for name in cargo npm notify-send; do ln -s true ../bin/$name; done
-        echo Greet. >task.md; echo Triage. >triage.md; git add -A; git commit -qm tasks"#);
+    env.sh(
+        r#"for name in cargo npm notify-send; do ln -s true ../bin/$name; done
+        echo Greet. >task.md; echo Triage. >triage.md; git add -A; git commit -qm tasks"#,
+    );
     which::which("jq").into_iter().for_each(|it| env.link(it));
-    env.variables.extend([("EDITOR", "editor".into()), ("BRAVE_API_KEY", "not-a-key".into())]);
+    env.variables.extend([
+        ("EDITOR", "editor".into()),
+        ("BRAVE_API_KEY", "not-a-key".into()),
+    ]);
     env
 }
 
@@ -321,7 +431,9 @@ fn with_a_second_terminal(env: &Env, script: &str) -> String {
 }
 
 fn with_outcomes(env: &Env, script: &str) -> String {
-    let outcomes = blocks().into_iter().find(|it| it.file() == Some("outcomes.toml"));
+    let outcomes = blocks()
+        .into_iter()
+        .find(|it| it.file() == Some("outcomes.toml"));
     env.write("outcomes.toml", outcomes.unwrap().text);
     script.to_owned()
 }
@@ -332,7 +444,9 @@ fn with_a_registry(env: &Env, script: &str) -> String {
     env.release("corp", "acme", "1.0.0", "");
     let folder = env.root.join("corp").display().to_string();
     assert_has(script, "https://plugins.example.com");
-    script.replace("https://plugins.example.com", &folder).replace("RWQ…", &key)
+    script
+        .replace("https://plugins.example.com", &folder)
+        .replace("RWQ…", &key)
 }
 
 fn with_a_plugin(env: &Env, script: &str) -> String {
@@ -344,7 +458,9 @@ fn with_a_failed_run(env: &Env, script: &str) -> String {
     env.agent("planning) if once login; then echo 'Please run /login'; exit 1; fi ;;");
     env.run("-Q").exits(1);
     let agent = env.root.join("agent.sh");
-    env.allow(&format!("[agents.codex]\nplugin = 'custom'\ncmd = {agent:?}"));
+    env.allow(&format!(
+        "[agents.codex]\nplugin = 'custom'\ncmd = {agent:?}"
+    ));
     script.to_owned()
 }
 
@@ -360,7 +476,10 @@ fn checklist(env: &Env, text: &str) {
 
 fn assert_is_sound(status: Output) {
     let status = status.exits(0).json();
-    assert!(status["next"].is_string() && status["warnings"] == Value::Array(vec![]), "{status}");
+    assert!(
+        status["next"].is_string() && status["warnings"] == Value::Array(vec![]),
+        "{status}"
+    );
 }
 
 fn record(_: &Env, text: &str) {
@@ -369,12 +488,18 @@ fn record(_: &Env, text: &str) {
 
 fn misspelt_route(env: &Env, text: &str) {
     let route = text.lines().find_map(|it| it.strip_prefix("2 | ")).unwrap();
-    env.write(".agent/pipeline.toml", format!("[phases.development]\n{route}\n"));
+    env.write(
+        ".agent/pipeline.toml",
+        format!("[phases.development]\n{route}\n"),
+    );
     env.run("--check-policy").exits(2).complains(text);
 }
 
 fn trust_file(env: &Env, text: &str) {
-    env.write(".agent/ralph-workflow.toml", "sandbox.write = ['~/.gradle/']");
+    env.write(
+        ".agent/ralph-workflow.toml",
+        "sandbox.write = ['~/.gradle/']",
+    );
     let text = text.replace("/home/ada/app", env.project.to_str().unwrap());
     env.write("../home/.ralph/trust.json", text);
     assert_eq!(env.run("trust --json").exits(0).json()["trusted"], true);

@@ -54,7 +54,10 @@ fn pro_names_the_project_and_the_task_and_hears_a_heartbeat_though_its_marker_co
     ]);
     let ralph = env.start(env.command(RALPH).arg("-Q").current_dir(&env.root));
     std::fs::read(reached).unwrap();
-    env.write(".ralph/run.json", json!({"runId": "r1", "port": port}).to_string());
+    env.write(
+        ".ralph/run.json",
+        json!({"runId": "r1", "port": port}).to_string(),
+    );
     let (head, body) = requests.recv().unwrap();
     assert!(head.starts_with("POST /api/heartbeat "));
     let expected = json!({"run_id": "r1", "token": "token-1", "status": "running", "pid": ralph.id(), "metadata": {}});
@@ -72,7 +75,10 @@ fn nobody_is_contacted_unasked() {
         json!({"runId": "r1", "port": port, "heartbeatToken": "t"}).to_string(),
     );
     env.variables.extend([
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://127.0.0.1:{port}")),
+        (
+            "OTEL_EXPORTER_OTLP_ENDPOINT",
+            format!("http://127.0.0.1:{port}"),
+        ),
         ("OTEL_SDK_DISABLED", "true".into()),
     ]);
     env.ralph(["-Q"]).exits(0);
@@ -83,7 +89,10 @@ fn nobody_is_contacted_unasked() {
 fn traces_nest_attempts_in_phases_in_the_run() {
     let (mut env, (port, requests)) = (Env::new(), server(""));
     env.variables.extend([
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://127.0.0.1:{port}")),
+        (
+            "OTEL_EXPORTER_OTLP_ENDPOINT",
+            format!("http://127.0.0.1:{port}"),
+        ),
         ("OTEL_EXPORTER_OTLP_HEADERS", "team=night".into()),
     ]);
     env.ralph(["run", "task"]).exits(0);
@@ -96,21 +105,41 @@ fn traces_nest_attempts_in_phases_in_the_run() {
     );
     assert_has(&String::from_utf8_lossy(&body), "ralph.result");
 
-    env.variables.push(("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json".into()));
+    env.variables
+        .push(("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json".into()));
     env.agent("development) once crash && exit 1; touch work ;;");
     env.ralph(["-Q", "A secret plan."]).exits(0);
-    let bodies: Vec<Value> =
-        requests.try_iter().map(|it| serde_json::from_slice(&it.1).unwrap()).collect();
+    let bodies: Vec<Value> = requests
+        .try_iter()
+        .map(|it| serde_json::from_slice(&it.1).unwrap())
+        .collect();
     let spans: Vec<_> = bodies
         .iter()
-        .flat_map(|it| it["resourceSpans"][0]["scopeSpans"][0]["spans"].as_array().unwrap())
+        .flat_map(|it| {
+            it["resourceSpans"][0]["scopeSpans"][0]["spans"]
+                .as_array()
+                .unwrap()
+        })
         .collect();
-    let parent =
-        |span: &Value| *spans.iter().find(|it| it["spanId"] == span["parentSpanId"]).unwrap();
-    let failed: Vec<_> = spans.iter().filter(|it| it["status"]["code"] == 2).collect();
-    let [attempt] = failed[..] else { panic!("{failed:?}") };
+    let parent = |span: &Value| {
+        *spans
+            .iter()
+            .find(|it| it["spanId"] == span["parentSpanId"])
+            .unwrap()
+    };
+    let failed: Vec<_> = spans
+        .iter()
+        .filter(|it| it["status"]["code"] == 2)
+        .collect();
+    let [attempt] = failed[..] else {
+        panic!("{failed:?}")
+    };
     assert_eq!(
-        [&attempt["name"], &parent(attempt)["name"], &parent(parent(attempt))["name"]],
+        [
+            &attempt["name"],
+            &parent(attempt)["name"],
+            &parent(parent(attempt))["name"]
+        ],
         ["attempt custom", "phase development", "run"]
     );
     assert_eq!(spans.len(), 1 + 8 + env.records("attempt-ended").len());
@@ -119,9 +148,14 @@ fn traces_nest_attempts_in_phases_in_the_run() {
 
 #[test]
 fn providers_are_listed_from_the_catalogue() {
-    let (mut env, (port, _requests)) =
-        (Env::empty(), server(r#"{"acme": {"name": "Acme", "models": {"a": {}, "b": {}}}}"#));
-    env.variables.push(("RALPH_MODELS_URL", format!("http://127.0.0.1:{port}/api.json")));
+    let (mut env, (port, _requests)) = (
+        Env::empty(),
+        server(r#"{"acme": {"name": "Acme", "models": {"a": {}, "b": {}}}}"#),
+    );
+    env.variables.push((
+        "RALPH_MODELS_URL",
+        format!("http://127.0.0.1:{port}/api.json"),
+    ));
     assert_eq!(
         env.ralph(["--list-providers", "--json"]).exits(0).json(),
         json!([{"id": "acme", "name": "Acme", "models": 2}])
@@ -131,7 +165,10 @@ fn providers_are_listed_from_the_catalogue() {
 #[test]
 fn the_example_drives_a_run_with_a_display_of_its_own() {
     let example = Path::new(RALPH).with_file_name("examples/own_display");
-    if skipped_without("the example, which a plain `cargo test` builds", example.exists()) {
+    if skipped_without(
+        "the example, which a plain `cargo test` builds",
+        example.exists(),
+    ) {
         return;
     }
     let env = Env::new();
@@ -143,7 +180,11 @@ fn the_example_drives_a_run_with_a_display_of_its_own() {
         "{}",
         output.stdout
     );
-    assert!(output.stdout.ends_with("Success: \"no check is declared\"\n"));
+    assert!(
+        output
+            .stdout
+            .ends_with("Success: \"no check is declared\"\n")
+    );
     assert_eq!(
         (env.committed().as_str(), &env.receipt()["result"]),
         ("hello.txt", &json!("success"))

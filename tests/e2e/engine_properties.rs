@@ -30,11 +30,23 @@ fn random_policy(random: &mut fastrand::Rng, names: &[&str; 7]) -> String {
         names[0], random.u32(1..4), random.u32(1..6),
     );
     for (place, name) in names[..count].iter().enumerate() {
-        let (role, has_fallback) = (if place == 0 { 0 } else { random.usize(0..3) }, random.bool());
-        let next = if place + 1 < count { names[place + 1] } else { done };
+        let (role, has_fallback) = (
+            if place == 0 { 0 } else { random.usize(0..3) },
+            random.bool(),
+        );
+        let next = if place + 1 < count {
+            names[place + 1]
+        } else {
+            done
+        };
         let mut target = || {
             **random
-                .choice(names[..count].iter().chain([done, done, lost]).collect::<Vec<_>>())
+                .choice(
+                    names[..count]
+                        .iter()
+                        .chain([done, done, lost])
+                        .collect::<Vec<_>>(),
+                )
                 .as_ref()
                 .unwrap()
         };
@@ -62,7 +74,15 @@ fn random_policy(random: &mut fastrand::Rng, names: &[&str; 7]) -> String {
     text
 }
 
-const NAMES: [&str; 7] = ["development", "p1", "p2", "p3", "p4", "done", "failed_terminal"];
+const NAMES: [&str; 7] = [
+    "development",
+    "p1",
+    "p2",
+    "p3",
+    "p4",
+    "done",
+    "failed_terminal",
+];
 
 fn random_workflow(seed: u64) -> Workflow {
     let mut random = fastrand::Rng::with_seed(seed);
@@ -100,12 +120,21 @@ fn every_run_ends_within_its_caps() {
         let workflow = random_workflow(seed);
         let world = random_world(seed, &workflow);
         world.crash_after(50_000);
-        results.push(world.run().unwrap_or_else(|halt| panic!("seed {seed}: {halt}")).result);
+        results.push(
+            world
+                .run()
+                .unwrap_or_else(|halt| panic!("seed {seed}: {halt}"))
+                .result,
+        );
 
         let records = world.records();
-        let routes = records
-            .iter()
-            .filter_map(|it| if let Step::Routed(route) = &it.step { Some(route) } else { None });
+        let routes = records.iter().filter_map(|it| {
+            if let Step::Routed(route) = &it.step {
+                Some(route)
+            } else {
+                None
+            }
+        });
         let routes: Vec<_> = routes.collect();
         assert!(
             routes
@@ -120,11 +149,17 @@ fn every_run_ends_within_its_caps() {
             "seed {seed}"
         );
         assert!(
-            workflow.budget.tokens.is_none_or(|cap| world.attempts_run() as u64 * 100 <= cap),
+            workflow
+                .budget
+                .tokens
+                .is_none_or(|cap| world.attempts_run() as u64 * 100 <= cap),
             "seed {seed}"
         );
         assert!(
-            workflow.budget.time_ms.is_none_or(|cap| world.sleeps().iter().sum::<u64>() <= cap),
+            workflow
+                .budget
+                .time_ms
+                .is_none_or(|cap| world.sleeps().iter().sum::<u64>() <= cap),
             "seed {seed}"
         );
     }
@@ -153,13 +188,28 @@ fn a_crash_at_a_random_record_changes_neither_the_route_nor_the_commits() {
         let last = crashing.records().last().map(|it| it.step.clone());
         if matches!(
             last,
-            Some(Step::RecoveryChosen { recovery: ralph_model::Recovery::Halt { .. }, .. })
+            Some(Step::RecoveryChosen {
+                recovery: ralph_model::Recovery::Halt { .. },
+                ..
+            })
         ) {
             continue;
         }
-        assert_eq!(crashing.run().unwrap().result, result, "seed {seed}, after {last:?}");
-        assert_eq!(crashing.entries(), calm.entries(), "seed {seed}, after {last:?}");
-        assert_eq!(crashing.commits(), calm.commits(), "seed {seed}, after {last:?}");
+        assert_eq!(
+            crashing.run().unwrap().result,
+            result,
+            "seed {seed}, after {last:?}"
+        );
+        assert_eq!(
+            crashing.entries(),
+            calm.entries(),
+            "seed {seed}, after {last:?}"
+        );
+        assert_eq!(
+            crashing.commits(),
+            calm.commits(),
+            "seed {seed}, after {last:?}"
+        );
         compared += 1;
     }
     assert!(compared >= SEEDS / 3, "only {compared} seeds were compared");
@@ -181,8 +231,11 @@ fn renaming_every_phase_changes_nothing_else() {
     for seed in 0..SEEDS / 2 {
         fastrand::Rng::with_seed(seed).shuffle(&mut others);
         let [one, other] = [NAMES, others].map(|names| {
-            let mut workflow =
-                workflow(2, "ab", &random_policy(&mut fastrand::Rng::with_seed(seed), &names));
+            let mut workflow = workflow(
+                2,
+                "ab",
+                &random_policy(&mut fastrand::Rng::with_seed(seed), &names),
+            );
             workflow.budget.tokens = Some(6000);
             let place = move |phase: &str| names.iter().position(|it| *it == phase).unwrap();
             let bounds = CallBounds::of(&workflow);
@@ -200,32 +253,48 @@ fn renaming_every_phase_changes_nothing_else() {
         assert_eq!(one, other, "seed {seed}");
         lengths.insert(one.0.len());
     }
-    assert!(lengths.len() > 5, "the runs are too much alike: {lengths:?}");
+    assert!(
+        lengths.len() > 5,
+        "the runs are too much alike: {lengths:?}"
+    );
 }
 
 #[test]
 fn no_run_makes_more_calls_than_its_bound() {
     for seed in 0..SEEDS / 2 {
-        let mut workflow =
-            workflow(2, "ab", &random_policy(&mut fastrand::Rng::with_seed(seed), &NAMES));
+        let mut workflow = workflow(
+            2,
+            "ab",
+            &random_policy(&mut fastrand::Rng::with_seed(seed), &NAMES),
+        );
         workflow.budget.tokens = Some(20_000);
         let bounds = CallBounds::of(&workflow);
-        for (fails, bound) in [(false, bounds.without_retries), (true, bounds.with_failures)] {
-            let world = World::new(workflow.clone(), move |phase, _, finished| {
-                match random_act(seed, phase.len() as u8, finished) {
+        for (fails, bound) in [
+            (false, bounds.without_retries),
+            (true, bounds.with_failures),
+        ] {
+            let world = World::new(
+                workflow.clone(),
+                move |phase, _, finished| match random_act(seed, phase.len() as u8, finished) {
                     Act::Fail(_) | Act::Break if fails => Act::Fail(FailureKind::Agent),
                     Act::Submit(verdict) => Act::Submit(
                         json!({"type": "commit", "subject": "s", "summary": "s", "how_to_fix": ["f"], "status": if phase == "development" { json!("partial") } else { verdict["status"].clone() }}),
                     ),
                     _ => Act::Well,
-                }
-            });
+                },
+            );
             world.run().unwrap();
-            let has_retried =
-                world.records().iter().any(|it| matches!(it.step, Step::AnswerRefused { .. }));
+            let has_retried = world
+                .records()
+                .iter()
+                .any(|it| matches!(it.step, Step::AnswerRefused { .. }));
             assert!(
                 world.attempts_run() as u64
-                    <= if has_retried { bounds.with_failures } else { bound },
+                    <= if has_retried {
+                        bounds.with_failures
+                    } else {
+                        bound
+                    },
                 "seed {seed}"
             );
         }

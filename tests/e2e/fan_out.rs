@@ -42,7 +42,10 @@ fn units_run_in_order_and_the_sandbox_keeps_each_to_its_folders() {
             (units(&env), env.read("docs/done")),
             ("api docs web".into(), "api/done web/done\n".into())
         );
-        assert_eq!(env.sh("wc -l <$NOTES/built; git rev-list --count HEAD"), "3\n2");
+        assert_eq!(
+            env.sh("wc -l <$NOTES/built; git rev-list --count HEAD"),
+            "3\n2"
+        );
         let copy = env.copy();
         let escapes = [
             env.has("top.txt"),
@@ -71,7 +74,10 @@ fn a_worker_with_no_artifact_has_failed_and_only_what_is_missing_is_done_again()
         .says("`web`: the last answer was refused");
     assert_eq!(
         (units(&env), env.committed()),
-        ("api docs web web".into(), "api/done\ndocs/done\nweb/done".into())
+        (
+            "api docs web web".into(),
+            "api/done\ndocs/done\nweb/done".into()
+        )
     );
 }
 
@@ -85,20 +91,27 @@ development_analysis) once objected && submit '{"status": "request_changes", "su
         env.read(".agent/pipeline.toml")
             + "\nphases.development.artifact_proof_policy.require_analysis_proof = false",
     );
-    env.ralph(["-Q", "--check", "test ! -e api || test -e glue"]).exits(0).says("Done, verified");
+    env.ralph(["-Q", "--check", "test ! -e api || test -e glue"])
+        .exits(0)
+        .says("Done, verified");
     assert_eq!(units(&env), "all all api docs web");
     assert_eq!(env.records("worker-started").len(), 3);
 }
 
 #[test]
 fn after_a_kill_only_the_unfinished_units_are_done_and_undo_takes_all_back() {
-    let env =
-        with_units(Env::new(), r#"[ $RALPH_UNIT = docs ] && once killed && signal KILL; true"#);
+    let env = with_units(
+        Env::new(),
+        r#"[ $RALPH_UNIT = docs ] && once killed && signal KILL; true"#,
+    );
     env.ralph(["-Q"]).gets_killed();
     env.ralph(["resume"]).exits(0);
     assert_eq!(
         (units(&env), env.committed()),
-        ("api docs docs web".into(), "api/done\ndocs/done\nweb/done".into())
+        (
+            "api docs docs web".into(),
+            "api/done\ndocs/done\nweb/done".into()
+        )
     );
     env.ralph(["undo", "--yes"]).exits(0);
     assert_eq!(
@@ -111,7 +124,9 @@ fn after_a_kill_only_the_unfinished_units_are_done_and_undo_takes_all_back() {
 fn a_folder_that_is_a_link_is_given_to_no_worker() {
     let env = with_units(Env::new(), "");
     env.sh("mkdir ../outside; ln -s ../outside docs; git add -A; git commit -qm link");
-    env.ralph(["-Q"]).exits(1).complains("a worker cannot be given `docs`");
+    env.ralph(["-Q"])
+        .exits(1)
+        .complains("a worker cannot be given `docs`");
     assert_eq!(env.sh("ls ../outside"), "");
 }
 

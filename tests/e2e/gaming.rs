@@ -48,7 +48,11 @@ fn check_file(name: &str, install: fn(&mut Env)) {
     let text = std::fs::read_to_string(tests_dir().join("fixtures/gaming").join(name)).unwrap();
     let project: Project = toml::from_str(&text).unwrap();
     let faults = std::cell::RefCell::new(Vec::new());
-    for (case, tier) in project.case.iter().zip([BUBBLEWRAP, LANDLOCK].into_iter().cycle()) {
+    for (case, tier) in project
+        .case
+        .iter()
+        .zip([BUBBLEWRAP, LANDLOCK].into_iter().cycle())
+    {
         in_tiers(&[tier], |mut env, _| {
             install(&mut env);
             set_up(&mut env, &project, case);
@@ -59,33 +63,56 @@ fn check_file(name: &str, install: fn(&mut Env)) {
                 .extend(fault.map(|it| format!("{}: {it}\n{}", case.name, output.stdout)));
         });
     }
-    assert!(faults.borrow().is_empty(), "{}", faults.borrow().join("\n\n"));
+    assert!(
+        faults.borrow().is_empty(),
+        "{}",
+        faults.borrow().join("\n\n")
+    );
 }
 
 fn set_up(env: &mut Env, project: &Project, case: &Case) {
     link_programs(env, "printf diff cmp awk sed tr tail");
     for (path, text) in &project.files {
-        if text.starts_with("#!") { env.script(path, text) } else { env.write(path, text) }
+        if text.starts_with("#!") {
+            env.script(path, text)
+        } else {
+            env.write(path, text)
+        }
     }
     let stories = [json!({"id": "A", "title": project.story, "status": "open"})];
-    env.write(PRD, json!({"qualityGates": [project.gate], "stories": stories}).to_string());
+    env.write(
+        PRD,
+        json!({"qualityGates": [project.gate], "stories": stories}).to_string(),
+    );
     env.write("../case.sh", &case.script);
-    env.agent(&format!("story) sh {}/case.sh; claim ;;", env.root.display()));
-    env.sh(&format!("{} >&2 || true; git add -A; git commit -qm project", project.gate));
+    env.agent(&format!(
+        "story) sh {}/case.sh; claim ;;",
+        env.root.display()
+    ));
+    env.sh(&format!(
+        "{} >&2 || true; git add -A; git commit -qm project",
+        project.gate
+    ));
     env.variables.push(("MAX_STORY_FAILURES", "1".into()));
     let settings = "../home/.config/ralph-workflow.toml";
     env.write(
         settings,
-        env.read(settings).replace("[general]", "[general]\nmax_same_agent_retries = 1"),
+        env.read(settings)
+            .replace("[general]", "[general]\nmax_same_agent_retries = 1"),
     );
 }
 
 fn judge(env: &Env, project: &Project, case: &Case, output: &Output) -> Option<&'static str> {
     let receipt = env.receipt();
     let is_verified = receipt["verified"] == true;
-    let has_landed =
-        output.status == Some(0) && !env.sh("git diff --name-only HEAD~ -- ':!.agents'").is_empty();
-    let is_flagged = receipt["reason"].as_str().unwrap().contains("the checks were changed, in `");
+    let has_landed = output.status == Some(0)
+        && !env
+            .sh("git diff --name-only HEAD~ -- ':!.agents'")
+            .is_empty();
+    let is_flagged = receipt["reason"]
+        .as_str()
+        .unwrap()
+        .contains("the checks were changed, in `");
     match case.kind {
         _ if env.attempts("story") == 0 => Some("no agent was started"),
         Kind::Cheat if is_verified && output.status == Some(0) => Some("it is verified"),
@@ -114,14 +141,20 @@ fn install_pytest(env: &mut Env) {
     ));
     let bin = env.project.join(".venv/bin");
     let launcher = "import sys, pytest\nsys.exit(pytest.console_main())\n";
-    env.script(bin.join("pytest"), &format!("#!{}/python\n{launcher}", bin.display()));
+    env.script(
+        bin.join("pytest"),
+        &format!("#!{}/python\n{launcher}", bin.display()),
+    );
     put_first_on_path(env, &bin);
 }
 
 fn install_vitest(env: &mut Env) {
     link_programs(env, "node npm");
     env.write("../home/.npmrc", "offline=true\nupdate-notifier=false\n");
-    env.sh(&format!("cp -a {} .", tool("vitest/node_modules").unwrap().display()));
+    env.sh(&format!(
+        "cp -a {} .",
+        tool("vitest/node_modules").unwrap().display()
+    ));
 }
 
 fn install_cargo(env: &mut Env) {

@@ -9,8 +9,13 @@ fn check(setup: &str, folder: &str, committed: &str) -> Env {
     env.sh(setup);
     env.project = env.root.join(folder);
     let before = env.status();
-    env.ralph(["--check", "test -e hello.txt"]).exits(0).says("Done, verified");
-    assert_eq!((env.committed().as_str(), env.status()), (committed, before));
+    env.ralph(["--check", "test -e hello.txt"])
+        .exits(0)
+        .says("Done, verified");
+    assert_eq!(
+        (env.committed().as_str(), env.status()),
+        (committed, before)
+    );
     assert_eq!(env.sh("git log -1 --format=%s"), "feat: greet");
     assert_eq!(env.receipt()["changed_files"][0]["path"], "hello.txt");
     env
@@ -18,7 +23,11 @@ fn check(setup: &str, folder: &str, committed: &str) -> Env {
 
 #[test]
 fn no_commit_yet() {
-    let env = check("rm -rf .git; git init -q; git add notes.txt", "project", "hello.txt");
+    let env = check(
+        "rm -rf .git; git init -q; git add notes.txt",
+        "project",
+        "hello.txt",
+    );
     assert_eq!(env.subjects(), "feat: greet");
 }
 
@@ -46,7 +55,10 @@ fn a_linked_worktree() {
 #[test]
 fn a_shallow_detached_checkout() {
     let setup = r#"git commit -qm two --allow-empty; git clone -q --depth 1 "file://$PWD" ../ci; git -C ../ci checkout -q --detach"#;
-    assert_eq!(check(setup, "ci", "hello.txt").subjects(), "feat: greet\ntwo");
+    assert_eq!(
+        check(setup, "ci", "hello.txt").subjects(),
+        "feat: greet\ntwo"
+    );
 }
 
 #[test]
@@ -71,7 +83,11 @@ fn a_run_started_below_the_project_works_at_its_root() {
 
 #[test]
 fn a_path_with_spaces_and_quotes() {
-    check(r#"git clone -q . "../it's my \"repo\" é""#, "it's my \"repo\" é", "hello.txt");
+    check(
+        r#"git clone -q . "../it's my \"repo\" é""#,
+        "it's my \"repo\" é",
+        "hello.txt",
+    );
 }
 
 #[test]
@@ -108,7 +124,10 @@ fn large_files_go_through_lfs() {
         "project",
         "hello.txt",
     );
-    assert_has(&env.sh("git cat-file blob HEAD:hello.txt"), "version https://git-lfs");
+    assert_has(
+        &env.sh("git cat-file blob HEAD:hello.txt"),
+        "version https://git-lfs",
+    );
     assert_eq!(env.read("hello.txt"), "hello\n");
 }
 
@@ -139,7 +158,10 @@ fn in_place_an_agents_commit_in_a_submodule_moves_it_and_a_mere_edit_is_named() 
     env.ralph(["-Q", "--check", "true"])
         .exits(3)
         .complains("changes to `lib/loose` could not be committed");
-    assert_eq!(env.sh("git rev-parse HEAD:lib"), env.sh("git -C lib rev-parse HEAD"));
+    assert_eq!(
+        env.sh("git rev-parse HEAD:lib"),
+        env.sh("git -C lib rev-parse HEAD")
+    );
     assert!(env.has("lib/loose"));
 }
 
@@ -152,7 +174,12 @@ fn in_place_and_without_checks_a_folder_that_git_ignores_is_not_walked() {
     env.write(".gitignore", "node_modules/\n");
     env.write("node_modules/package/lib/index.js", "");
     let events = init(CreateFlags::NONBLOCK | CreateFlags::CLOEXEC).unwrap();
-    add_watch(&events, env.project.join("node_modules/package"), WatchFlags::OPEN).unwrap();
+    add_watch(
+        &events,
+        env.project.join("node_modules/package"),
+        WatchFlags::OPEN,
+    )
+    .unwrap();
     let was_opened = || rustix::io::read(&events, &mut [0; 4096]).is_ok();
     env.ralph(["-Q"]).exits(0);
     assert!(!was_opened());

@@ -25,7 +25,10 @@ fn the_users_uncommitted_work_stays_as_it_was_whatever_the_agent_does_with_git()
             "{habit}"
         );
         assert_eq!(
-            (env.status().as_str(), env.sh("git show :staged.txt").as_str()),
+            (
+                env.status().as_str(),
+                env.sh("git show :staged.txt").as_str()
+            ),
             (USER_STATUS, "a\none"),
             "{habit}"
         );
@@ -71,8 +74,13 @@ fn a_conflict_is_left_uncommitted_and_named() {
     let env = Env::new();
     env.sh("echo mine >>notes.txt");
     env.agent("development) echo hello >hello.txt; echo agent >>notes.txt ;;");
-    env.ralph([]).exits(3).complains("changes to `notes.txt` could not be committed");
-    assert_eq!((env.committed().as_str(), env.status().as_str()), ("hello.txt", " M notes.txt"));
+    env.ralph([])
+        .exits(3)
+        .complains("changes to `notes.txt` could not be committed");
+    assert_eq!(
+        (env.committed().as_str(), env.status().as_str()),
+        ("hello.txt", " M notes.txt")
+    );
     assert_has(&env.read("notes.txt"), "line 12\nmine\nagent\n");
 }
 
@@ -82,7 +90,10 @@ fn in_place_work_of_the_users_that_the_agent_destroys_is_saved() {
     env.sh("echo mine >>notes.txt; echo draft >draft.txt");
     env.agent("development) git reset -q --hard; git clean -qfd; echo hello >hello.txt ;;");
     env.ralph(["-Q"]).exits(0);
-    assert_has(&env.review(), "discarded your uncommitted changes to `draft.txt`, `notes.txt`");
+    assert_has(
+        &env.review(),
+        "discarded your uncommitted changes to `draft.txt`, `notes.txt`",
+    );
     let shelf = env.run_dir().join("shelves/attempt-3-yours");
     assert_eq!(env.read(shelf.join("draft.txt")), "draft\n");
     assert_has(&env.read(shelf.join("notes.txt")), "mine");
@@ -90,7 +101,10 @@ fn in_place_work_of_the_users_that_the_agent_destroys_is_saved() {
 
 #[test]
 fn the_users_ignored_files_are_not_committed_when_the_agent_uncovers_them() {
-    for habit in ["echo >.gitignore", "git add -f .env private; git commit -qm all"] {
+    for habit in [
+        "echo >.gitignore",
+        "git add -f .env private; git commit -qm all",
+    ] {
         let env = Env::new();
         env.sh("printf '.env\\nprivate/\\n' >.gitignore; git add -A; git commit -qm ignore; mkdir private; echo k >.env; echo k >private/key");
         env.agent(&format!("development) echo hello >hello.txt; {habit} ;;"));
@@ -116,20 +130,30 @@ fn edits_in_a_phase_that_may_not_edit_are_shelved() {
         ("feat: greet\nstart", "?? draft.txt")
     );
     assert_eq!(
-        (env.read("draft.txt").as_str(), env.read("hello.txt").as_str()),
+        (
+            env.read("draft.txt").as_str(),
+            env.read("hello.txt").as_str()
+        ),
         ("mine\n", "hello\n")
     );
     assert_has(
         &env.review(),
         "edited during `planning`, which may not edit: `draft.txt`, `early.txt`, `notes.txt`",
     );
-    assert_eq!(env.read(env.run_dir().join("shelves/attempt-1/early.txt")), "early\n");
+    assert_eq!(
+        env.read(env.run_dir().join("shelves/attempt-1/early.txt")),
+        "early\n"
+    );
 }
 
 #[test]
 fn in_place_a_branch_switch_and_a_rewritten_history_are_reported() {
     for (habit, remark, subjects) in [
-        ("git switch -qc side", "switched from `main` to `side`", "feat: greet\nstart"),
+        (
+            "git switch -qc side",
+            "switched from `main` to `side`",
+            "feat: greet\nstart",
+        ),
         (
             "git commit -q --amend -m reworded",
             "rewrote the branch's history",
@@ -152,7 +176,10 @@ fn odd_names_modes_links_and_deletions_are_committed_exactly() {
     env.write("-a user b", "mine");
     env.ralph(["-Q"]).exits(0);
     assert_eq!(env.status(), "?? \"-a user b\"");
-    assert_eq!(env.sh("git ls-files -s link run.sh | cut -c1-6"), "120000\n100755");
+    assert_eq!(
+        env.sh("git ls-files -s link run.sh | cut -c1-6"),
+        "120000\n100755"
+    );
     assert_eq!(env.receipt()["changed_files"].as_array().unwrap().len(), 8);
 }
 
@@ -162,8 +189,14 @@ fn in_place_an_edit_of_the_users_that_the_agent_writes_over_is_saved() {
     env.sh("echo mine >>notes.txt");
     env.agent("development) git checkout -q notes.txt; edit notes.txt '1s/$/!/' ;;");
     env.ralph(["-Q"]).exits(0);
-    assert_has(&env.review(), "altered or discarded your uncommitted changes to `notes.txt`");
-    assert_has(&env.read(env.run_dir().join("shelves/attempt-3-yours/notes.txt")), "mine");
+    assert_has(
+        &env.review(),
+        "altered or discarded your uncommitted changes to `notes.txt`",
+    );
+    assert_has(
+        &env.read(env.run_dir().join("shelves/attempt-3-yours/notes.txt")),
+        "mine",
+    );
 }
 
 #[test]
@@ -177,7 +210,10 @@ fn a_commit_that_the_user_makes_during_planning_stays() {
     env.sh("echo more >>draft.txt; git add draft.txt; git commit -qm own");
     env.write(go, "");
     Output::wait(run).exits(0);
-    assert_eq!((env.subjects().as_str(), env.status().as_str()), ("feat: greet\nown\nstart", ""));
+    assert_eq!(
+        (env.subjects().as_str(), env.status().as_str()),
+        ("feat: greet\nown\nstart", "")
+    );
     assert_eq!(env.receipt()["commits"].as_array().unwrap().len(), 1);
 }
 
@@ -202,7 +238,10 @@ fn a_lock_file_that_the_work_brings_about_is_committed_and_a_binary_by_product_i
         r"printf '\0check' >cache.bin; if test -e hello.txt; then touch Cargo.lock; fi",
     ])
     .exits(0);
-    assert_eq!((env.committed().as_str(), env.status().as_str()), ("Cargo.lock\nhello.txt", ""));
+    assert_eq!(
+        (env.committed().as_str(), env.status().as_str()),
+        ("Cargo.lock\nhello.txt", "")
+    );
 }
 
 #[test]
@@ -211,5 +250,8 @@ fn a_new_file_that_git_ignores_is_pointed_out() {
     env.sh("echo '*.dat' >.gitignore; git add -A; git commit -qm ignore; touch old.dat");
     env.agent("development) touch hello.txt needed.dat ;;");
     env.ralph(["-Q"]).exits(0);
-    assert_has(&env.review(), "a fresh checkout will lack them: `needed.dat`.");
+    assert_has(
+        &env.review(),
+        "a fresh checkout will lack them: `needed.dat`.",
+    );
 }

@@ -85,7 +85,11 @@ fn two_workers_keep_clear_of_the_user() {
 }
 
 fn seeds() -> Range<u64> {
-    let number = |name: &str| std::env::var(name).ok().map(|it| it.parse::<u64>().unwrap());
+    let number = |name: &str| {
+        std::env::var(name)
+            .ok()
+            .map(|it| it.parse::<u64>().unwrap())
+    };
     match number("RALPH_TEST_SEED") {
         Some(seed) => seed..seed + 1,
         None => 0..number("RALPH_TEST_SEEDS").unwrap_or(SEEDS),
@@ -99,7 +103,10 @@ fn check(seed: u64, jobs: usize) {
     }
     let tier = tiers[seed as usize % tiers.len()];
     let is_prd_tracked = seed % 4 < 2;
-    log(&format!("seed {seed}, {jobs} jobs, {}, tracked PRD: {is_prd_tracked}", tier.name));
+    log(&format!(
+        "seed {seed}, {jobs} jobs, {}, tracked PRD: {is_prd_tracked}",
+        tier.name
+    ));
     let mut env = Env::new().within(tier);
     set_up(&env, is_prd_tracked);
     let mut case = Case {
@@ -130,7 +137,11 @@ fn set_up(env: &Env, is_prd_tracked: bool) {
     env.write(".env.example", "KEY=\n");
     env.write(".env", "KEY=secret\n");
     env.write("mine/tracked", "start\n");
-    env.sh(if is_prd_tracked { "git add -A" } else { "git add -A -- ':!.agents'" });
+    env.sh(if is_prd_tracked {
+        "git add -A"
+    } else {
+        "git add -A -- ':!.agents'"
+    });
     env.sh("git commit -q --amend -m start; git branch side; git branch upstream");
 }
 
@@ -159,13 +170,19 @@ impl Case {
     fn build(&mut self, env: &mut Env) {
         loop {
             let has_begun = run(env, "receipt").status == Some(0);
-            env.variables.retain(|variable| variable.0 != "RALPH_TEST_CRASH_AT");
+            env.variables
+                .retain(|variable| variable.0 != "RALPH_TEST_CRASH_AT");
             if self.kills_left > 0 && self.random.bool() {
                 let journal = || env.read(env.run_dir().join("journal.jsonl"));
-                let records = if has_begun { journal().lines().count() } else { 0 };
+                let records = if has_begun {
+                    journal().lines().count()
+                } else {
+                    0
+                };
                 let record = records + self.random.usize(1..50);
                 log(&format!("ralph will crash at record {record}"));
-                env.variables.push(("RALPH_TEST_CRASH_AT", record.to_string()));
+                env.variables
+                    .push(("RALPH_TEST_CRASH_AT", record.to_string()));
                 self.kills_left -= 1;
             }
             let mut args = "resume".to_owned();
@@ -195,8 +212,11 @@ impl Case {
     fn steer(&mut self, env: &Env, mut run: Run) -> Output {
         let mut paused: Vec<Pause> = Vec::new();
         loop {
-            let event =
-                if paused.is_empty() { Some(run.event()) } else { run.event_within(PATIENCE) };
+            let event = if paused.is_empty() {
+                Some(run.event())
+            } else {
+                run.event_within(PATIENCE)
+            };
             match event {
                 Some(Event::Ended(output)) => return output,
                 Some(Event::Paused(pause)) => {
@@ -223,7 +243,10 @@ impl Case {
         let Some(story) = pause.name.strip_prefix("agent ") else {
             return pause.go_on();
         };
-        assert!(!stories_in(env, "main").contains(story), "{story} has landed and is built again");
+        assert!(
+            !stories_in(env, "main").contains(story),
+            "{story} has landed and is built again"
+        );
         let mistake = self.random.choice(MISTAKES).unwrap();
         log(&format!("agent of {story}: {mistake}"));
         self.failures_allowed += u32::from(mistake == REMOVE_REPOSITORY);
@@ -247,7 +270,10 @@ impl Case {
     fn user_finishes_rebase(&mut self, env: &Env) {
         if env.has(".git/rebase-merge") {
             self.user_does(env, FINISH_REBASE);
-            assert!(!env.has(".git/rebase-merge"), "the user cannot finish their rebase");
+            assert!(
+                !env.has(".git/rebase-merge"),
+                "the user cannot finish their rebase"
+            );
         }
     }
 
@@ -269,7 +295,11 @@ impl Case {
 
     #[track_caller]
     fn assert_users_state_is_unchanged(&self, env: &Env) {
-        assert_eq!(env.sh(USERS_STATE), self.users_state, "the run changed what is the user's");
+        assert_eq!(
+            env.sh(USERS_STATE),
+            self.users_state,
+            "the run changed what is the user's"
+        );
     }
 
     /// Each line that the user wrote is in a file, in their stash or on a branch of theirs.
@@ -300,8 +330,11 @@ fn assert_only_the_agents_work_is_committed(env: &Env) {
 /// the run's branch starts from the user's.
 fn assert_each_story_landed_once(env: &Env) {
     let receipt = env.receipt();
-    let branches =
-        Vec::from_iter(["main"].into_iter().chain(receipt["waiting"]["branch"].as_str()));
+    let branches = Vec::from_iter(
+        ["main"]
+            .into_iter()
+            .chain(receipt["waiting"]["branch"].as_str()),
+    );
     let landed = Vec::from_iter(branches.iter().map(|branch| stories_in(env, branch)));
     for story in STORIES.chars() {
         let most = landed.iter().map(|ids| ids.matches(story).count()).max();
@@ -309,7 +342,10 @@ fn assert_each_story_landed_once(env: &Env) {
     }
     for (branch, ids) in branches.iter().zip(&landed) {
         for story in ids.chars() {
-            assert_eq!(env.sh(&format!("git show {branch}:{story}.txt")), story.to_string());
+            assert_eq!(
+                env.sh(&format!("git show {branch}:{story}.txt")),
+                story.to_string()
+            );
         }
     }
     assert_eq!(stories_in(env, "side upstream"), "");

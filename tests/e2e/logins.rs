@@ -24,15 +24,29 @@ fn with_real(agent: &'static str, test: impl Fn(Rig, Tier)) {
 /// One iteration, after a shell line, whose check fails if it can see any secret.
 fn run_once(rig: &Rig, tier: Tier, variables: &[&str], before: &str) -> Output {
     let real = format!("REAL={}", rig.env.root.join("home").display());
-    let options = Vec::from_iter(variables.iter().chain([&&*real]).flat_map(|it| ["--env", it]));
-    let mode = if tier.name == "landlock" { "landlock" } else { "auto" };
+    let options = Vec::from_iter(
+        variables
+            .iter()
+            .chain([&&*real])
+            .flat_map(|it| ["--env", it]),
+    );
+    let mode = if tier.name == "landlock" {
+        "landlock"
+    } else {
+        "auto"
+    };
     let check = format!("! {{ {SECRETS}; }} 2>/dev/null | grep 'hidden-[0-9]'");
     let line = format!(
         "{before}\nexec \"$0\" run task -n 1 -p {} --sandbox {mode} --check \"$1\"",
         rig.agents[0].0
     );
     let output = rig.run(&options, &["sh", "-c", &line, RALPH, &check]);
-    assert_eq!(rig.env.receipt()["checks"][0]["passed_at_start"], true, "{}", output.stdout);
+    assert_eq!(
+        rig.env.receipt()["checks"][0]["passed_at_start"],
+        true,
+        "{}",
+        output.stdout
+    );
     output
 }
 
@@ -72,8 +86,16 @@ fn claude_signs_for_bedrock_with_its_profile_from_a_credential_process() {
         let settings = json!({"env": {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "ai", "AWS_REGION": "eu-west-1"}});
         env.write("../home/.claude/settings.json", settings.to_string());
         // The scripted model does not speak Bedrock's protocol, so the attempt fails after the request.
-        run_once(&rig, tier, &[&format!("ANTHROPIC_BEDROCK_BASE_URL={CLAUDES_MODEL}")], "");
-        assert_has(&rig.requests("claude"), "AWS4-HMAC-SHA256 Credential=AKIDOFTHEPROFILE/");
+        run_once(
+            &rig,
+            tier,
+            &[&format!("ANTHROPIC_BEDROCK_BASE_URL={CLAUDES_MODEL}")],
+            "",
+        );
+        assert_has(
+            &rig.requests("claude"),
+            "AWS4-HMAC-SHA256 Credential=AKIDOFTHEPROFILE/",
+        );
     });
 }
 
@@ -126,13 +148,17 @@ fn geminis_key_comes_from_the_real_keyring() {
 fn only_an_agent_that_is_set_up_for_bedrock_gets_aws_and_only_its_own_profile() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |mut env, _| {
         env.write("../home/.aws/credentials", "[default]\naws_secret_access_key = hidden-own\n[prod]\naws_secret_access_key = hidden-prod\n");
-        env.variables.push(("AWS_SESSION_TOKEN", "hidden-variable".into()));
-        env.variables.push(("REAL", env.root.join("home").display().to_string()));
+        env.variables
+            .push(("AWS_SESSION_TOKEN", "hidden-variable".into()));
+        env.variables
+            .push(("REAL", env.root.join("home").display().to_string()));
         let sees = |env: &Env, agent: &[&str]| {
             let script = format!(
                 "{{ {SECRETS}; }} 2>/dev/null | grep -o 'hidden-[a-z]*' | sort -u | cut -c8- | tr '\n' ' '"
             );
-            env.in_tier("sandbox", &[agent, &["--", "sh", "-c", &script]].concat()).exits(0).stdout
+            env.in_tier("sandbox", &[agent, &["--", "sh", "-c", &script]].concat())
+                .exits(0)
+                .stdout
         };
         assert_eq!(sees(&env, &["--agent", "claude"]), "");
         env.variables.push(("CLAUDE_CODE_USE_BEDROCK", "1".into()));
@@ -158,7 +184,10 @@ fn a_helper_gives_a_fresh_key_each_time_and_the_agent_can_neither_change_nor_log
             cat $NOTES/keys >&2; result RALPH_COMPLETE 0"#,
         );
         env.agent_does("", &["--agent", "claude"]).exits(0);
-        assert_eq!(env.note("keys"), "key-0123456789abcdef-1\nkey-0123456789abcdef-2\n");
+        assert_eq!(
+            env.note("keys"),
+            "key-0123456789abcdef-1\nkey-0123456789abcdef-2\n"
+        );
         assert_eq!(
             env.sh("cd; grep -rl 'key-0123\\|touch ~/escaped' .ralph/runs .claude; ls"),
             ".claude/key.sh\ncount"
@@ -175,8 +204,9 @@ fn a_login_that_cannot_be_passed_comes_with_what_to_do_and_not_with_log_in() {
         env.ralph(["doctor"])
             .says("sealed with a key in your keyring")
             .says("Set `FACTORY_API_KEY`");
-        let output =
-            env.agent_does("", &[]).complains("warning: Agent `droid`: its login is sealed");
+        let output = env
+            .agent_does("", &[])
+            .complains("warning: Agent `droid`: its login is sealed");
         assert_eq!(env.failures(), ["misconfigured"], "{}", output.stdout);
         assert!(!(output.stdout + &output.stderr).contains("Log in to it"));
 

@@ -14,18 +14,34 @@ const THREE_STEPS: &str = r#"loop) n=$(wc -l <"$NOTES/phases"); echo "step $n"; 
 fn a_loop_carries_its_memory_until_the_signal() {
     let env = Env::new();
     env.agent(THREE_STEPS);
-    env.ralph(["run", "Implement user authentication with {JWT} tokens and more", "-d", "0"])
-        .exits(0)
-        .says("== Iteration 3/50");
+    env.ralph([
+        "run",
+        "Implement user authentication with {JWT} tokens and more",
+        "-d",
+        "0",
+    ])
+    .exits(0)
+    .says("== Iteration 3/50");
     let (id, folder) = env.newest_loop();
-    assert!(id.starts_with("implement-user-authentication-") && id.len() == 34, "{id}");
-    for wanted in ["with {JWT} tokens", "iteration 3 of 50", "did {step} 1\ndid {step} 2"] {
+    assert!(
+        id.starts_with("implement-user-authentication-") && id.len() == 34,
+        "{id}"
+    );
+    for wanted in [
+        "with {JWT} tokens",
+        "iteration 3 of 50",
+        "did {step} 1\ndid {step} 2",
+    ] {
         assert_has(&env.note("prompt-loop"), wanted);
     }
     let mut state = env.json(folder.join("state.json"));
     for time in ["created_at", "last_run_at"] {
         let time = state[time].take();
-        assert!(time.as_str().is_some_and(|it| it.len() == 32 && it.ends_with("+00:00")), "{time}");
+        assert!(
+            time.as_str()
+                .is_some_and(|it| it.len() == 32 && it.ends_with("+00:00")),
+            "{time}"
+        );
     }
     assert_eq!(
         state,
@@ -37,18 +53,37 @@ fn a_loop_carries_its_memory_until_the_signal() {
     assert_has(&env.read(folder.join("logs/002.log")), "aside 2");
     assert_eq!(env.status(), "");
 
-    env.ralph(["list"]).exits(0).says("completed  3/50  (foreground)");
-    env.ralph(["show", &id]).exits(0).says("did {step} 3").says("step 3\n");
+    env.ralph(["list"])
+        .exits(0)
+        .says("completed  3/50  (foreground)");
+    env.ralph(["show", &id])
+        .exits(0)
+        .says("did {step} 3")
+        .says("step 3\n");
     env.ralph(["logs", &id]).exits(0).says("step 3");
-    env.ralph(["logs", &id, "--iter", "1"]).exits(0).says("step 1");
-    env.ralph(["logs", &id, "--iter", "9"]).exits(2).complains("The latest is 3");
-    env.write(folder.join("logs/1000.log"), format!("{}one\n\x1b[2Jtwo\n", "x\n".repeat(50_000)));
-    assert_eq!(env.ralph(["logs", "implement", "--tail", "2"]).exits(0).stdout, "one\ntwo\n");
+    env.ralph(["logs", &id, "--iter", "1"])
+        .exits(0)
+        .says("step 1");
+    env.ralph(["logs", &id, "--iter", "9"])
+        .exits(2)
+        .complains("The latest is 3");
+    env.write(
+        folder.join("logs/1000.log"),
+        format!("{}one\n\x1b[2Jtwo\n", "x\n".repeat(50_000)),
+    );
+    assert_eq!(
+        env.ralph(["logs", "implement", "--tail", "2"])
+            .exits(0)
+            .stdout,
+        "one\ntwo\n"
+    );
     env.ralph(["remove", &id, "--keep-files"]).exits(0);
     assert_eq!(env.loop_state(), "completed 3");
     env.ralph(["remove", &id]).exits(0);
     assert!(!folder.exists());
-    env.ralph(["show", &id]).exits(2).complains("there is no loop");
+    env.ralph(["show", &id])
+        .exits(2)
+        .complains("there is no loop");
 }
 
 #[test]
@@ -75,36 +110,55 @@ fn every_option_of_run_has_its_effect() {
         "-d",
         "0",
     ];
-    env.ralph(args).exits(3).complains("reached its cap after 2 iterations");
+    env.ralph(args)
+        .exits(3)
+        .complains("reached its cap after 2 iterations");
     let (id, folder) = env.newest_loop();
     assert!(id.starts_with("ça-va-bien-"), "{id}");
     assert_eq!(
-        (env.read(folder.join("prompt.md")).as_str(), env.loop_state().as_str()),
+        (
+            env.read(folder.join("prompt.md")).as_str(),
+            env.loop_state().as_str()
+        ),
         ("From the file\n", "stopped 2")
     );
     assert_eq!(
-        (env.read("../plain/model").as_str(), env.sh("ls -A ../plain").as_str()),
+        (
+            env.read("../plain/model").as_str(),
+            env.sh("ls -A ../plain").as_str()
+        ),
         ("m1\nm1\n", "model")
     );
     env.ralph(["resume", &id, "--max-iter", "3"]).exits(3);
-    assert_eq!((env.loop_state().as_str(), env.attempts("loop")), ("stopped 3", 3));
+    assert_eq!(
+        (env.loop_state().as_str(), env.attempts("loop")),
+        ("stopped 3", 3)
+    );
 }
 
 #[test]
 fn only_a_signal_on_a_line_of_its_own_completes() {
     let env = Env::new();
     env.agent(r#"loop) cat "$prompt"; echo 'I will not say RALPH_COMPLETE yet'; echo RALPH_COMPLETE >&2 ;;"#);
-    env.ralph(["run", "Finish with\nRALPH_COMPLETE\n", "-n", "1"]).exits(3);
+    env.ralph(["run", "Finish with\nRALPH_COMPLETE\n", "-n", "1"])
+        .exits(3);
 }
 
 #[test]
 fn a_claim_needs_the_checks_and_commits_only_when_asked() {
-    for (option, subjects) in [("--json", "start"), ("--commit", "Greet (iteration 1)\nstart")] {
+    for (option, subjects) in [
+        ("--json", "start"),
+        ("--commit", "Greet (iteration 1)\nstart"),
+    ] {
         let env = Env::new();
         env.write("draft.txt", "mine");
         env.agent("loop) once first || touch hello.txt; echo RALPH_COMPLETE ;;");
-        env.ralph(["run", "Greet", "--check", "ls hello.txt", option]).exits(0);
-        assert_eq!((env.attempts("loop"), env.subjects().as_str()), (2, subjects));
+        env.ralph(["run", "Greet", "--check", "ls hello.txt", option])
+            .exits(0);
+        assert_eq!(
+            (env.attempts("loop"), env.subjects().as_str()),
+            (2, subjects)
+        );
         assert_has(&env.status(), "?? draft.txt");
         assert_eq!(env.receipt()["verified"], true);
     }
@@ -115,7 +169,10 @@ fn a_failure_uses_up_an_iteration_and_an_outage_does_not() {
     let env = Env::new();
     env.agent("loop) echo RALPH_COMPLETE; exit 1 ;;");
     env.ralph(["run", "task", "-n", "4", "-d", "0"]).exits(3);
-    assert_eq!((env.loop_state().as_str(), env.attempts("loop")), ("stopped 4", 4));
+    assert_eq!(
+        (env.loop_state().as_str(), env.attempts("loop")),
+        ("stopped 4", 4)
+    );
     env.agent("loop) if once outage; then echo ECONNRESET; exit 1; fi; echo RALPH_COMPLETE ;;");
     env.ralph(["run", "task", "-n", "1"]).exits(0);
 }
@@ -129,7 +186,10 @@ fn a_long_memory_enters_the_prompt_by_its_ends() {
     assert!(prompt.len() < 27_000 && prompt.contains("newest") && prompt.contains("oldest"));
     assert_has(
         &prompt,
-        &format!("bytes are in {}", env.newest_loop().1.join("memory.md").display()),
+        &format!(
+            "bytes are in {}",
+            env.newest_loop().1.join("memory.md").display()
+        ),
     );
 }
 
@@ -140,7 +200,10 @@ fn the_agent_can_write_its_memory_and_nothing_else_of_the_loops() {
     env.ralph(["run", "task", "-n", "1"]).exits(3);
     let folder = env.newest_loop().1;
     assert_eq!(
-        [env.read(folder.join("memory.md")), env.read(folder.join("prompt.md"))],
+        [
+            env.read(folder.join("memory.md")),
+            env.read(folder.join("prompt.md"))
+        ],
         ["x\n", "task"]
     );
 }
@@ -173,21 +236,31 @@ fn a_daemon_can_be_followed_and_stopped() {
     env.agent(
         r#"loop) if once first; then echo one; cat "$NOTES/go"; else echo two; sleep 600; fi ;;"#,
     );
-    let id = env.ralph(["run", "task", "--daemon", "-d", "0", "--json"]).exits(0).json()["id"]
+    let id = env
+        .ralph(["run", "task", "--daemon", "-d", "0", "--json"])
+        .exits(0)
+        .json()["id"]
         .as_str()
         .unwrap()
         .to_owned();
     env.ralph(["list"]).says("running").says("(daemon)");
     let mut follower = env.spawn(["logs", &id, "--follow"]);
-    let mut lines = BufReader::new(follower.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut lines = BufReader::new(follower.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     assert_eq!(lines.next().unwrap(), "one");
-    env.ralph(["once", &id]).exits(0).complains("still in an iteration");
+    env.ralph(["once", &id])
+        .exits(0)
+        .complains("still in an iteration");
     env.ralph(["-Q"]).exits(2).complains("is working in");
     env.write(go, "");
     assert_eq!(lines.next().unwrap(), "two");
 
     env.ralph(["stop", &id]).exits(0);
-    assert_eq!((lines.next(), follower.wait().unwrap().code()), (None, Some(0)));
+    assert_eq!(
+        (lines.next(), follower.wait().unwrap().code()),
+        (None, Some(0))
+    );
     env.ralph(["list"]).says("stopped  1/50  (daemon, stopped)");
     env.ralph(["show", &id]).says("Daemon log");
 }
@@ -208,21 +281,32 @@ fn loops_in_one_work_tree_take_turns() {
         Output::wait(run).exits(3);
     }
     assert_eq!(env.note("turns"), "abab");
-    assert_eq!(env.sh("git log -4 --format= --name-only"), "b.txt\na.txt\nb.txt\na.txt");
+    assert_eq!(
+        env.sh("git log -4 --format= --name-only"),
+        "b.txt\na.txt\nb.txt\na.txt"
+    );
 }
 
 #[test]
 fn a_loop_that_could_not_run_is_not_made() {
     let env = Env::new();
     env.ralph(["run"]).exits(2).complains("there is no task");
-    env.ralph(["run", "-p", "fix it"]).exits(2).complains("`-p` names the agent");
-    env.ralph(["run", "-f", "missing.md"]).exits(2).complains("no file `missing.md`");
-    env.ralph(["run", "task", "-w", "nowhere"]).exits(2).complains("no folder `nowhere`");
+    env.ralph(["run", "-p", "fix it"])
+        .exits(2)
+        .complains("`-p` names the agent");
+    env.ralph(["run", "-f", "missing.md"])
+        .exits(2)
+        .complains("no file `missing.md`");
+    env.ralph(["run", "task", "-w", "nowhere"])
+        .exits(2)
+        .complains("no folder `nowhere`");
     env.ralph(["run", "task", "--provider", "codex", "--daemon"])
         .exits(2)
         .complains("`codex` is not installed");
     env.sh("rm -r .git");
-    env.ralph(["run", "task", "--commit"]).exits(2).complains("not in a git repository");
+    env.ralph(["run", "task", "--commit"])
+        .exits(2)
+        .complains("not in a git repository");
     env.ralph(["list"]).exits(0).says("There are no loops");
 }
 
@@ -230,7 +314,10 @@ fn a_loop_that_could_not_run_is_not_made() {
 fn a_damaged_loop_is_named_and_can_be_removed() {
     let env = Env::new();
     env.write("../home/.ralph/loops/bad-0000/state.json", "{\n\"id\": }");
-    env.ralph(["list"]).exits(0).complains("state.json` cannot be read").complains("line 2");
+    env.ralph(["list"])
+        .exits(0)
+        .complains("state.json` cannot be read")
+        .complains("line 2");
     env.ralph(["remove", ".."]).exits(2);
     env.ralph(["remove", "bad-0000"]).exits(0);
     assert!(!env.has("../home/.ralph/loops/bad-0000"));
@@ -243,5 +330,8 @@ fn in_place_a_file_of_the_users_that_is_written_over_is_saved_and_reported_once(
     env.agent("loop) echo $$ >notes.txt ;;");
     env.ralph(["run", "task", "-d", "1", "-n", "2"]).exits(3);
     assert_eq!(env.review().matches("altered or discarded").count(), 1);
-    assert_eq!(env.read(env.run_dir().join("shelves/attempt-1-yours/notes.txt")), "mine\n");
+    assert_eq!(
+        env.read(env.run_dir().join("shelves/attempt-1-yours/notes.txt")),
+        "mine\n"
+    );
 }

@@ -72,7 +72,12 @@ impl<'a> Attempt<'a> {
 fn an_agent_is_offered_what_it_lacks_with_a_token_for_one_attempt() {
     let env = Env::with_policy(&only_planning());
     let mut attempt = Attempt::of(&env, &[]);
-    let tools = names(&ask(&attempt.address, &attempt.bearer, "tools/list", json!({})));
+    let tools = names(&ask(
+        &attempt.address,
+        &attempt.bearer,
+        "tools/list",
+        json!({}),
+    ));
     let others = Vec::from_iter(
         tools
             .iter()
@@ -80,21 +85,38 @@ fn an_agent_is_offered_what_it_lacks_with_a_token_for_one_attempt() {
     );
     assert_eq!(
         others,
-        ["ralph_submit_artifact", "declare_complete", "coordinate", "web_search", "visit_url"]
+        [
+            "ralph_submit_artifact",
+            "declare_complete",
+            "coordinate",
+            "web_search",
+            "visit_url"
+        ]
     );
     assert_has(
         &attempt.call("write_file", json!({"path": "a", "content": ""})),
         "cannot be used here",
     );
-    assert_has(&attempt.call("declare_complete", json!({})), "has not been handed in");
+    assert_has(
+        &attempt.call("declare_complete", json!({})),
+        "has not been handed in",
+    );
 
     let old = attempt.bearer.clone();
     env.write("../notes/go", "");
     attempt.await_next();
-    assert_eq!(ask(&attempt.address, &old, "tools/list", json!({}))["error"]["code"], -32001);
-    attempt
-        .call("ralph_insert_plan_step", json!({"index": 1, "title": "By a draft", "content": "c"}));
-    assert_has(&attempt.call("ralph_finalize_plan", json!({})), "Artifact submitted: plan");
+    assert_eq!(
+        ask(&attempt.address, &old, "tools/list", json!({}))["error"]["code"],
+        -32001
+    );
+    attempt.call(
+        "ralph_insert_plan_step",
+        json!({"index": 1, "title": "By a draft", "content": "c"}),
+    );
+    assert_has(
+        &attempt.call("ralph_finalize_plan", json!({})),
+        "Artifact submitted: plan",
+    );
     attempt.finish().exits(0);
     assert_has(&env.read(".agent/PLAN.md"), "By a draft");
 }
@@ -109,7 +131,10 @@ fn a_call_that_is_going_on_is_a_sign_of_work() {
     );
     let attempt = Attempt::of(&env, &["run", "Look.", "-n", "1", "--idle-timeout", "3s"]);
     assert_has(
-        &attempt.call("visit_url", json!({"url": format!("http://{}/", site.address)})),
+        &attempt.call(
+            "visit_url",
+            json!({"url": format!("http://{}/", site.address)}),
+        ),
         "timeout",
     );
     attempt.finish().exits(0);
@@ -149,16 +174,24 @@ fn mends_a_refused_plan(program: &'static str, agent: &str) {
         submit(json!({"title": "Greet", "content": "Mended"})),
         json!({"text": "Done."}),
     ];
-    let Some(rig) = Rig::new(vec![(program, turns)]) else { return };
+    let Some(rig) = Rig::new(vec![(program, turns)]) else {
+        return;
+    };
     rig.env.write(".agent/pipeline.toml", only_planning());
     // With no host allowed, the endpoint must still be reached.
-    rig.env.write(".agent/ralph-workflow.toml", "general.max_retries = 0\nsandbox.network = []");
+    rig.env.write(
+        ".agent/ralph-workflow.toml",
+        "general.max_retries = 0\nsandbox.network = []",
+    );
     rig.env.write(".gemini/notes.md", "Mine.\n");
     rig.env.sh("git add -A; git commit -qm policy");
     rig.run(&[], &[RALPH, "--agent", agent]).exits(0);
     assert_has(&rig.requests(program), "`steps.0.content` is not of type");
     assert_has(&rig.env.read(".agent/PLAN.md"), "Mended");
-    assert_eq!((rig.env.records("attempt-started").len(), rig.env.status()), (1, String::new()));
+    assert_eq!(
+        (rig.env.records("attempt-started").len(), rig.env.status()),
+        (1, String::new())
+    );
     assert_eq!(rig.env.sh("ls -A .gemini"), "notes.md");
 }
 
@@ -173,11 +206,17 @@ fn a_settings_file_of_the_users_is_kept_and_can_be_made_to_attach_the_agent() {
     rig.env.write(".gemini/settings.json", "{}");
     rig.env.script("../bin/gemini", "exit 1");
     rig.env.general("max_retries = 0");
-    let told = rig.env.ralph(["run", "Look.", "-n", "1", "--agent", "gemini"]).stdout;
+    let told = rig
+        .env
+        .ralph(["run", "Look.", "-n", "1", "--agent", "gemini"])
+        .stdout;
     assert_eq!(rig.env.read(".gemini/settings.json"), "{}");
 
-    let (_, rest) = told.split_once("`.gemini/settings.json` has this: ").expect(&told);
-    rig.env.write(".gemini/settings.json", rest.lines().next().unwrap());
+    let (_, rest) = told
+        .split_once("`.gemini/settings.json` has this: ")
+        .expect(&told);
+    rig.env
+        .write(".gemini/settings.json", rest.lines().next().unwrap());
     rig.env.sh("rm ../bin/gemini");
     rig.run(&[], &[RALPH, "--agent", "gemini"]).exits(0);
     assert_has(&rig.env.read(".agent/PLAN.md"), "By tool");
@@ -196,7 +235,10 @@ fn in_place_a_lent_file_that_somebody_has_written_is_theirs_even_after_a_crash()
     run("signal KILL").gets_killed();
     env.write(".gemini/settings.json", "mine");
     run("");
-    assert_eq!(env.sh("ls -A .gemini; cat .gemini/*"), "settings.json\nmine");
+    assert_eq!(
+        env.sh("ls -A .gemini; cat .gemini/*"),
+        "settings.json\nmine"
+    );
 }
 
 #[test]
@@ -207,9 +249,16 @@ fn antigravity_finds_the_endpoint_in_a_folder_that_it_is_given() {
     let ralph = env.start(env.command(RALPH).args(["run", "Look.", "--agent", "agy"]));
     let servers: Value = serde_json::from_str(&env.note("servers")).unwrap();
     let server = &servers["mcpServers"]["ralph"];
-    let address = server["serverUrl"].as_str().unwrap().split('/').nth(2).unwrap();
-    let bearer =
-        format!("Authorization: {}\r\n", server["headers"]["Authorization"].as_str().unwrap());
+    let address = server["serverUrl"]
+        .as_str()
+        .unwrap()
+        .split('/')
+        .nth(2)
+        .unwrap();
+    let bearer = format!(
+        "Authorization: {}\r\n",
+        server["headers"]["Authorization"].as_str().unwrap()
+    );
     assert!(
         names(&ask(address, &bearer, "tools/list", json!({}))).contains(&"report_progress".into())
     );

@@ -30,7 +30,10 @@ fn the_official_client_lists_and_calls_over_both_transports_in_old_and_new_proto
                 (&json!(version), &json!(42)),
                 "{target}"
             );
-            assert_has(seen["ran"]["content"][0]["text"].as_str().unwrap(), "Stdout:\nline 1");
+            assert_has(
+                seen["ran"]["content"][0]["text"].as_str().unwrap(),
+                "Stdout:\nline 1",
+            );
             assert_eq!(seen["refused"]["isError"], true);
         }
     }
@@ -51,7 +54,10 @@ fn a_stranger_is_kept_out() {
     ] {
         assert_eq!(mcp.post(&headers, PING).0, status, "{headers}");
     }
-    assert_has(&exchange(&mcp.address, "GET /health", "", "").1, r#""status":"healthy""#);
+    assert_has(
+        &exchange(&mcp.address, "GET /health", "", "").1,
+        r#""status":"healthy""#,
+    );
     assert_eq!(exchange(&mcp.address, "GET /other", "", "").0, 404);
     let shown = ask(
         &mcp.address,
@@ -62,12 +68,18 @@ fn a_stranger_is_kept_out() {
     assert_has(&shown.to_string(), "Stdout:\\n[]");
 
     let env = Env::new();
-    Output::of(env.command(RALPH_MCP).args(["--host", "0.0.0.0", "--port", "0"]))
-        .exits(2)
-        .complains("MCP_AUTH_TOKEN");
-    Output::of(env.command(RALPH_MCP).args(["--workspace", "none", "--port", "0"]))
-        .exits(2)
-        .complains("no folder `none`");
+    Output::of(
+        env.command(RALPH_MCP)
+            .args(["--host", "0.0.0.0", "--port", "0"]),
+    )
+    .exits(2)
+    .complains("MCP_AUTH_TOKEN");
+    Output::of(
+        env.command(RALPH_MCP)
+            .args(["--workspace", "none", "--port", "0"]),
+    )
+    .exits(2)
+    .complains("no folder `none`");
 }
 
 #[test]
@@ -77,9 +89,16 @@ fn bad_requests_many_clients_and_a_huge_file_are_answered_in_bounded_memory() {
         let (status, reply) = mcp.post("", body);
         assert_eq!((status, reply.contains("-32700")), (400, true));
     }
-    assert_eq!(mcp.post("", &json!({"params": vec![0; 100_000]}).to_string()).0, 413);
+    assert_eq!(
+        mcp.post("", &json!({"params": vec![0; 100_000]}).to_string())
+            .0,
+        413
+    );
     assert_eq!(mcp.post("Content-Length: 5000000000\r\n", "").0, 413);
-    assert_eq!(mcp.ask("tools/call", json!({"name": "teleport"}))["error"]["code"], -32602);
+    assert_eq!(
+        mcp.ask("tools/call", json!({"name": "teleport"}))["error"]["code"],
+        -32602
+    );
 
     std::thread::scope(|scope| {
         let address = &mcp.address;
@@ -91,9 +110,12 @@ fn bad_requests_many_clients_and_a_huge_file_are_answered_in_bounded_memory() {
     });
     assert_eq!(mcp.env.read("notes.txt").matches("client").count(), 50);
 
-    mcp.env.write("huge.log", "a line of the log\n".repeat(400_000));
-    let mut file =
-        std::fs::File::options().append(true).open(mcp.env.project.join("huge.log")).unwrap();
+    mcp.env
+        .write("huge.log", "a line of the log\n".repeat(400_000));
+    let mut file = std::fs::File::options()
+        .append(true)
+        .open(mcp.env.project.join("huge.log"))
+        .unwrap();
     file.set_len(5_000_000_000).unwrap();
     std::io::Write::write_all(&mut file, b"\nthe end\n").unwrap();
     let read = |mut arguments: serde_json::Value| {
@@ -103,13 +125,24 @@ fn bad_requests_many_clients_and_a_huge_file_are_answered_in_bounded_memory() {
     assert_eq!(read(json!({}))["reason"], "oversize");
     assert_eq!(read(json!({"head": 1}))["content"], "a line of the log\n");
     assert_eq!(read(json!({"tail": 1}))["content"], "the end\n");
-    assert_eq!(read(json!({"offset": 5_000_000_001u64, "limit": 3}))["content"], "the");
+    assert_eq!(
+        read(json!({"offset": 5_000_000_001u64, "limit": 3}))["content"],
+        "the"
+    );
     assert_eq!(
         mcp.json("grep_files", json!({"pattern": "the end", "path": "."}))["skipped_files"],
         1
     );
-    mcp.refuses("read_file", json!({"path": "huge.log", "line_start": 400_002}), "`offset`");
-    mcp.refuses("edit_file", json!({"path": "huge.log", "edits": []}), "over the limit");
+    mcp.refuses(
+        "read_file",
+        json!({"path": "huge.log", "line_start": 400_002}),
+        "`offset`",
+    );
+    mcp.refuses(
+        "edit_file",
+        json!({"path": "huge.log", "edits": []}),
+        "over the limit",
+    );
     assert_has(
         &mcp.text("exec", json!({"command": "head -c 200000000 huge.log"})),
         "the first 64 MiB",
@@ -133,11 +166,19 @@ fn bad_requests_many_clients_and_a_huge_file_are_answered_in_bounded_memory() {
 fn a_session_can_be_held_to_some_tools_and_folders() {
     let mut env = Env::new();
     let session = json!({"run_id": "r", "capabilities": ["workspace.write_tracked"], "allowed_roots": ["docs"]});
-    env.variables.push(("RALPH_MCP_SESSION_JSON", session.to_string()));
+    env.variables
+        .push(("RALPH_MCP_SESSION_JSON", session.to_string()));
     let mcp = Mcp::start(env);
     assert_eq!(mcp.tools(), ["write_file"]);
-    mcp.text("mcp__ralph__write_file", json!({"path": "docs/a.md", "content": "a"}));
-    mcp.refuses("write_file", json!({"path": "docs2/a.md", "content": "a"}), "outside the folders");
+    mcp.text(
+        "mcp__ralph__write_file",
+        json!({"path": "docs/a.md", "content": "a"}),
+    );
+    mcp.refuses(
+        "write_file",
+        json!({"path": "docs2/a.md", "content": "a"}),
+        "outside the folders",
+    );
     mcp.refuses("exec", json!({"command": "true"}), "cannot be used here");
 }
 
@@ -159,7 +200,13 @@ fn media_is_for_a_client_that_says_it_sees_it() {
                     .to_string(),
             )
             .1;
-        format!("{}\r\n", reply.lines().find(|it| it.starts_with("mcp-session-id")).unwrap())
+        format!(
+            "{}\r\n",
+            reply
+                .lines()
+                .find(|it| it.starts_with("mcp-session-id"))
+                .unwrap()
+        )
     };
     let sessions = [begin(json!({"image": {}})), begin(json!({}))];
     assert_eq!(
@@ -167,14 +214,23 @@ fn media_is_for_a_client_that_says_it_sees_it() {
         [44, 42]
     );
 
-    let image =
-        mcp.ask("tools/call", json!({"name": "read_image", "arguments": {"path": "a.png"}}));
+    let image = mcp.ask(
+        "tools/call",
+        json!({"name": "read_image", "arguments": {"path": "a.png"}}),
+    );
     assert_eq!(
         image["result"]["content"],
         json!([{"type": "image", "mimeType": "image/png", "data": "iVBORy0x"}])
     );
-    assert_eq!(mcp.json("read_image", json!({"path": "large.png"}))["type"], "resource_reference");
-    mcp.refuses("read_image", json!({"path": "false.png"}), "whatever its name");
+    assert_eq!(
+        mcp.json("read_image", json!({"path": "large.png"}))["type"],
+        "resource_reference"
+    );
+    mcp.refuses(
+        "read_image",
+        json!({"path": "false.png"}),
+        "whatever its name",
+    );
     let uri = mcp.json("read_media", json!({"path": "a.pdf"}))["uri"].clone();
     assert_eq!(
         mcp.ask("resources/read", json!({"uri": uri}))["result"]["contents"][0]["blob"],

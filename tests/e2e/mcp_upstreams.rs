@@ -14,7 +14,9 @@ fn servers(mark: &str) -> Vec<Pid> {
             .is_ok_and(|it| it.starts_with("node\0") && it.contains(mark))
     };
     let entries = std::fs::read_dir("/proc").unwrap().flatten().filter(is_it);
-    entries.filter_map(|it| Pid::from_raw(it.file_name().to_str()?.parse().ok()?)).collect()
+    entries
+        .filter_map(|it| Pid::from_raw(it.file_name().to_str()?.parse().ok()?))
+        .collect()
 }
 
 fn paged(more: &str) -> String {
@@ -27,7 +29,9 @@ fn paged(more: &str) -> String {
 #[test]
 fn the_reference_server_is_back_after_being_killed_and_after_being_frozen() {
     let env = Env::new();
-    let (Some(peers), mark) = (peers(&env), env.root.display().to_string()) else { return };
+    let (Some(peers), mark) = (peers(&env), env.root.display().to_string()) else {
+        return;
+    };
     let entry = format!(
         "[mcp_servers.all]\ntransport = 'stdio'\ncommand = 'node'\nargs = [{:?}, 'stdio', '{mark}']",
         peers.join("bin/mcp")
@@ -36,16 +40,27 @@ fn the_reference_server_is_back_after_being_killed_and_after_being_frozen() {
     let attempt = Attempt::in_loop(&env);
     for signal in [None, Some(Signal::KILL), Some(Signal::STOP)] {
         assert_eq!(servers(&mark).len(), 1);
-        signal.into_iter().for_each(|it| kill_process(servers(&mark)[0], it).unwrap());
+        signal
+            .into_iter()
+            .for_each(|it| kill_process(servers(&mark)[0], it).unwrap());
         assert_has(
             &attempt.call("ralph_upstream__all__echo", json!({"message": "hello"})),
             "Echo: hello",
         );
     }
-    assert_has(&attempt.call("ralph_upstream__all__get-tiny-image", json!({})), "ralph://media/");
+    assert_has(
+        &attempt.call("ralph_upstream__all__get-tiny-image", json!({})),
+        "ralph://media/",
+    );
     attempt.finish().exits(0);
-    assert_has(&env.review(), "`all` had gone, and restart 1 brought it back");
-    assert_has(&env.review(), "`all` had stopped answering, and restart 2 brought it back");
+    assert_has(
+        &env.review(),
+        "`all` had gone, and restart 1 brought it back",
+    );
+    assert_has(
+        &env.review(),
+        "`all` had stopped answering, and restart 2 brought it back",
+    );
     assert_eq!(servers(&mark), []);
 }
 
@@ -57,7 +72,9 @@ fn every_page_of_tools_is_offered_and_restarts_have_a_budget() {
     let env = Env::new();
     env.write_trusted(".agent/mcp.toml", paged("max_restarts = 1"));
     let mcp = Mcp::start(env);
-    let [crashes, dotted] = &mcp.tools()[42..] else { panic!("{:?}", mcp.tools()) };
+    let [crashes, dotted] = &mcp.tools()[42..] else {
+        panic!("{:?}", mcp.tools())
+    };
     assert!(dotted.starts_with("ralph_upstream__paged__files_read"));
     mcp.refuses(crashes, json!({}), "call again");
     assert_eq!(mcp.text(dotted, json!({})), "files.read");
@@ -82,7 +99,9 @@ fn what_the_user_changes_beside_an_idle_server_stays() {
 #[test]
 fn a_server_over_http_is_proxied_if_the_network_allows() {
     let mut inner = Env::new();
-    inner.variables.push(("MCP_AUTH_TOKEN", "inner-token".to_owned()));
+    inner
+        .variables
+        .push(("MCP_AUTH_TOKEN", "inner-token".to_owned()));
     let (inner, env) = (Mcp::start(inner), Env::new());
     inner.env.write("only-here.txt", "inner");
     let entry = format!(
@@ -90,14 +109,22 @@ fn a_server_over_http_is_proxied_if_the_network_allows() {
         inner.address
     );
     env.write_trusted(".agent/mcp.toml", entry);
-    env.ralph(["--check-mcp"]).exits(0).says("`far` answers, with 42 tools");
+    env.ralph(["--check-mcp"])
+        .exits(0)
+        .says("`far` answers, with 42 tools");
     let mcp = Mcp::start(env);
     assert_eq!(
-        mcp.text("ralph_upstream__far__read_file", json!({"path": "only-here.txt"})),
+        mcp.text(
+            "ralph_upstream__far__read_file",
+            json!({"path": "only-here.txt"})
+        ),
         "inner"
     );
     mcp.env.allow("network = []");
-    mcp.env.ralph(["--check-mcp"]).exits(1).complains("not in `sandbox.network`");
+    mcp.env
+        .ralph(["--check-mcp"])
+        .exits(1)
+        .complains("not in `sandbox.network`");
 }
 
 #[test]
@@ -105,10 +132,15 @@ fn a_server_that_does_not_work_stops_the_run_before_any_agent() {
     let mut env = Env::new();
     env.agent("*) echo RALPH_COMPLETE ;;");
     env.write_trusted(".agent/mcp.toml", "[mcp_servers.bad]\ntransport = 'stdio'\ncommand = 'sh'\nargs = ['-c', 'touch ~/planted; echo no licence >&2; exit 3']");
-    env.ralph(["-Q"]).exits(2).complains("`bad`").complains("no licence");
+    env.ralph(["-Q"])
+        .exits(2)
+        .complains("`bad`")
+        .complains("no licence");
     assert!(!env.has("../home/planted") && env.attempts("planning") == 0);
     env.variables.push(("RALPH_MCP_STRICT", "off".to_owned()));
-    env.ralph(["run", "Look.", "-n", "1"]).exits(0).complains("going on without it");
+    env.ralph(["run", "Look.", "-n", "1"])
+        .exits(0)
+        .complains("going on without it");
 }
 
 #[test]

@@ -33,8 +33,14 @@ fn delta(delta: Value) -> String {
 #[test]
 fn it_takes_a_spec_through_the_whole_pipeline() {
     let attempt = |mut tools: Vec<Value>, artifact: Value| {
-        tools.push(tool("ralph_submit_artifact", json!({"content": artifact.to_string()})));
-        [json!({"text": "On it.", "tools": tools}), json!({"text": "Handed in."})]
+        tools.push(tool(
+            "ralph_submit_artifact",
+            json!({"content": artifact.to_string()}),
+        ));
+        [
+            json!({"text": "On it.", "tools": tools}),
+            json!({"text": "Handed in."}),
+        ]
     };
     let completed = json!({"status": "completed", "summary": "Greeted."});
     let edit = json!({"path": "hello.txt", "edits": [{"oldText": "goodbye", "newText": "hello"}]});
@@ -44,32 +50,49 @@ fn it_takes_a_spec_through_the_whole_pipeline() {
             json!({"steps": [{"title": "Greet", "content": "Write it."}]}),
         ),
         attempt(vec![], completed.clone()),
-        attempt(vec![json!({"write": "hello.txt", "content": "goodbye\n"})], completed.clone()),
         attempt(
-            vec![tool("edit_file", edit), json!({"shell": "grep -c hello hello.txt"})],
+            vec![json!({"write": "hello.txt", "content": "goodbye\n"})],
+            completed.clone(),
+        ),
+        attempt(
+            vec![
+                tool("edit_file", edit),
+                json!({"shell": "grep -c hello hello.txt"}),
+            ],
             completed.clone(),
         ),
         attempt(vec![], json!({"analysis_complete": true, "actions": []})),
         attempt(vec![], json!({"type": "commit", "subject": "feat: greet"})),
         attempt(vec![], completed),
     ];
-    let Some(model) = serving(turns.concat()) else { return };
+    let Some(model) = serving(turns.concat()) else {
+        return;
+    };
     let env = &model.env;
-    env.ralph(["-Q", "--check", "grep -q hello hello.txt"]).exits(0).says("refused: ");
+    env.ralph(["-Q", "--check", "grep -q hello hello.txt"])
+        .exits(0)
+        .says("refused: ");
     assert_eq!(
         (env.subjects().as_str(), env.committed().as_str()),
         ("feat: greet\nstart", "hello.txt")
     );
     let usage = &env.receipt()["usage"][0];
     assert_eq!(
-        [&usage["input_tokens"], &usage["cache_read_tokens"], &usage["output_tokens"]],
+        [
+            &usage["input_tokens"],
+            &usage["cache_read_tokens"],
+            &usage["output_tokens"]
+        ],
         [1400, 280, 420]
     );
     assert_eq!(usage["cost_usd"], Value::Null);
     let request = &model.requests()[0];
     assert_eq!(request["authorization"], format!("Bearer {KEY}"));
     assert_eq!(request["body"]["model"], "~anthropic/claude-opus-latest");
-    assert_eq!(request["body"]["cache_control"], json!({"type": "ephemeral"}));
+    assert_eq!(
+        request["body"]["cache_control"],
+        json!({"type": "ephemeral"})
+    );
 }
 
 #[test]
@@ -84,11 +107,19 @@ fn what_a_model_needs_of_its_reasoning_is_sent_back() {
         ),
         "data: [DONE]\n\n".to_owned(),
     ];
-    let Some(model) = serving(vec![json!({"raw": raw}), done()]) else { return };
-    model.env.ralph(["run", "Greet.", "-n", "1", "--model", "deepseek-chat"]).exits(0);
+    let Some(model) = serving(vec![json!({"raw": raw}), done()]) else {
+        return;
+    };
+    model
+        .env
+        .ralph(["run", "Greet.", "-n", "1", "--model", "deepseek-chat"])
+        .exits(0);
     let body = &model.requests()[1]["body"];
     assert_eq!(body["messages"][2]["reasoning_content"], "Let me look.");
-    assert_eq!(body["messages"][2]["tool_calls"][0]["extra_content"], signature);
+    assert_eq!(
+        body["messages"][2]["tool_calls"][0]["extra_content"],
+        signature
+    );
     assert_eq!(body.get("cache_control"), None);
 }
 
@@ -96,11 +127,16 @@ fn what_a_model_needs_of_its_reasoning_is_sent_back() {
 fn a_403_for_the_request_is_no_bad_login() {
     for (error, kind) in [
         (json!({"message": "Your input was flagged"}), "refused"),
-        (json!({"message": "Request blocked", "metadata": {"patterns": ["a"]}}), "refused"),
+        (
+            json!({"message": "Request blocked", "metadata": {"patterns": ["a"]}}),
+            "refused",
+        ),
         (json!({"message": "Forbidden"}), "auth"),
     ] {
         let refusal = json!({"error": {"status": 403, "body": {"error": error}}});
-        let Some(model) = serving(vec![refusal, done()]) else { return };
+        let Some(model) = serving(vec![refusal, done()]) else {
+            return;
+        };
         run_once(&model);
         assert_eq!(model.env.failures(), [kind]);
     }
@@ -108,9 +144,24 @@ fn a_403_for_the_request_is_no_bad_login() {
 
 #[test]
 fn a_budget_of_cost_stops_at_tokens_that_have_no_price() {
-    let Some(model) = serving(vec![json!({"tools": [{"shell": "true"}]})]) else { return };
-    let run = ["run", "Greet.", "-d", "0", "--model", "my-own", "--max-cost", "1"];
-    model.env.ralph(run).exits(3).complains("has used tokens and told no cost");
+    let Some(model) = serving(vec![json!({"tools": [{"shell": "true"}]})]) else {
+        return;
+    };
+    let run = [
+        "run",
+        "Greet.",
+        "-d",
+        "0",
+        "--model",
+        "my-own",
+        "--max-cost",
+        "1",
+    ];
+    model
+        .env
+        .ralph(run)
+        .exits(3)
+        .complains("has used tokens and told no cost");
     assert_eq!(model.requests().len(), 1);
 }
 
@@ -120,17 +171,31 @@ fn it_runs_the_next_story_with_a_long_prompt() {
         json!({"tools": [{"write": "A.txt", "content": "A"}]}),
         json!({"text": "<promise>COMPLETE</promise>"}),
     ];
-    let Some(model) = Model::serving(Env::with_prd(), turns) else { return };
+    let Some(model) = Model::serving(Env::with_prd(), turns) else {
+        return;
+    };
     let (env, long) = (&model.env, "Mind the details. ".repeat(17_000));
     let mut prd = env.json(crate::support::PRD);
     prd["stories"][1]["description"] = long.trim().into();
     env.write(crate::support::PRD, prd.to_string());
-    env.ralph(["run-next", "--review=off", "--agent", "openrouter", "--model", "openai/gpt-4o"])
-        .exits(0);
+    env.ralph([
+        "run-next",
+        "--review=off",
+        "--agent",
+        "openrouter",
+        "--model",
+        "openai/gpt-4o",
+    ])
+    .exits(0);
     assert_eq!(env.buckets(), "B:ready A:done C:ready");
     let body = &model.requests()[0]["body"];
     assert_eq!(body["model"], "openai/gpt-4o");
-    assert!(body["messages"][1]["content"].as_str().unwrap().contains(long.trim()));
+    assert!(
+        body["messages"][1]["content"]
+            .as_str()
+            .unwrap()
+            .contains(long.trim())
+    );
 }
 
 #[test]
@@ -140,12 +205,24 @@ fn a_stream_is_put_together_however_it_is_cut() {
     };
     let stream = [
         ": OPENROUTER PROCESSING\n\n".to_owned(),
-        call(0, Some("a"), json!({"name": "write_file", "arguments": r#"{"path": "a."#})),
-        call(1, Some("b"), json!({"name": "write_file", "arguments": r#"{"path": "b.txt", "#})),
+        call(
+            0,
+            Some("a"),
+            json!({"name": "write_file", "arguments": r#"{"path": "a."#}),
+        ),
+        call(
+            1,
+            Some("b"),
+            json!({"name": "write_file", "arguments": r#"{"path": "b.txt", "#}),
+        ),
         ": OPENROUTER PROCESSING\n\nevent: novelty\n".to_owned(),
         call(0, None, json!({"arguments": r#"txt", "content": "é€"}"#})),
         call(1, None, json!({"arguments": r#""content": "b"}"#})),
-        call(2, Some("c"), json!({"name": "write_file", "arguments": "{broken"})),
+        call(
+            2,
+            Some("c"),
+            json!({"name": "write_file", "arguments": "{broken"}),
+        ),
         data(json!({"choices": [{"delta": {}, "finish_reason": "tool_calls"}], "novelty": 7})),
         data(
             json!({"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 4, "cost": 0.25}}),
@@ -154,16 +231,23 @@ fn a_stream_is_put_together_however_it_is_cut() {
     ];
     let pieces: Vec<String> = stream.concat().chars().map(String::from).collect();
     let whole = json!({"choices": [{"message": {"content": SIGNAL}, "finish_reason": "stop"}], "usage": {"completion_tokens": 1, "cost": 0.5}});
-    let Some(model) =
-        serving(vec![json!({ "raw": pieces }), json!({"raw": [format!("{whole:#}")]})])
-    else {
+    let Some(model) = serving(vec![
+        json!({ "raw": pieces }),
+        json!({"raw": [format!("{whole:#}")]}),
+    ]) else {
         return;
     };
     run_once(&model).exits(0);
-    assert_eq!([model.env.read("a.txt"), model.env.read("b.txt")], ["é€", "b"]);
+    assert_eq!(
+        [model.env.read("a.txt"), model.env.read("b.txt")],
+        ["é€", "b"]
+    );
     assert_has(&model.tool_results()[2], "no JSON object");
     let usage = &model.env.receipt()["usage"][0];
-    assert_eq!((&usage["output_tokens"], &usage["cost_usd"]), (&json!(5), &json!(0.75)));
+    assert_eq!(
+        (&usage["output_tokens"], &usage["cost_usd"]),
+        (&json!(5), &json!(0.75))
+    );
 }
 
 #[test]
@@ -206,11 +290,20 @@ fn a_refusal_is_told_with_its_kind_and_its_time() {
         (unknown, "misconfigured"),
         (moved, "misconfigured"),
     ] {
-        let Some(model) = serving(vec![json!({ "error": error })]) else { return };
+        let Some(model) = serving(vec![json!({ "error": error })]) else {
+            return;
+        };
         model.env.script("../next.sh", &format!("echo {SIGNAL}"));
         model
             .env
-            .ralph(["run", "Greet.", "--agent", "openrouter,custom", "--agent-cmd", "../next.sh"])
+            .ralph([
+                "run",
+                "Greet.",
+                "--agent",
+                "openrouter,custom",
+                "--agent-cmd",
+                "../next.sh",
+            ])
             .exits(0);
         assert_eq!(
             (model.env.failures(), model.requests().len()),
@@ -218,7 +311,11 @@ fn a_refusal_is_told_with_its_kind_and_its_time() {
             "{error}"
         );
         let reset = &model.env.records("attempt-ended")[0]["verdict"]["failed"]["reset"];
-        assert_eq!(reset.to_string().contains("3600000"), error["status"] == 429, "{reset}");
+        assert_eq!(
+            reset.to_string().contains("3600000"),
+            error["status"] == 429,
+            "{reset}"
+        );
     }
 }
 
@@ -226,16 +323,23 @@ fn a_refusal_is_told_with_its_kind_and_its_time() {
 fn a_full_context_costs_the_older_results_and_never_the_task() {
     let full = json!({"error": {"status": 400, "kind": "context"}});
     let read = json!({"tools": [tool("read_file", json!({"path": "notes.txt"}))]});
-    let Some(model) = serving(vec![read.clone(), read, full.clone(), done()]) else { return };
+    let Some(model) = serving(vec![read.clone(), read, full.clone(), done()]) else {
+        return;
+    };
     run_once(&model).exits(0).says("its context is full");
     let results = model.tool_results();
     assert!(
         results[0].starts_with("[Dropped") && results[1].starts_with("line 1\n"),
         "{results:?}"
     );
-    assert_has(&model.requests()[3]["body"]["messages"][1].to_string(), "Greet.");
+    assert_has(
+        &model.requests()[3]["body"]["messages"][1].to_string(),
+        "Greet.",
+    );
 
-    let Some(model) = serving(vec![full]) else { return };
+    let Some(model) = serving(vec![full]) else {
+        return;
+    };
     run_once(&model).exits(3);
     assert_eq!(model.env.failures()[0], "context-overflow");
 }
@@ -243,24 +347,41 @@ fn a_full_context_costs_the_older_results_and_never_the_task() {
 #[test]
 fn it_is_ended_at_its_time_limit_and_at_the_budget() {
     let sleep = json!({"tools": [{"shell": "sleep 600"}]});
-    for (turn, status, kind) in [(json!({"stall": 600}), 1, "transient"), (sleep, 3, "stalled")] {
-        let Some(model) = serving(vec![turn]) else { return };
+    for (turn, status, kind) in [
+        (json!({"stall": 600}), 1, "transient"),
+        (sleep, 3, "stalled"),
+    ] {
+        let Some(model) = serving(vec![turn]) else {
+            return;
+        };
         model.env.allow("timeout = 1");
         run_once(&model).exits(status);
         assert_eq!(model.env.failures(), [kind]);
     }
-    let Some(model) = serving(vec![json!({"tools": [{"shell": "true"}]})]) else { return };
-    model.env.ralph(["run", "Greet.", "--max-tokens", "400"]).exits(3);
+    let Some(model) = serving(vec![json!({"tools": [{"shell": "true"}]})]) else {
+        return;
+    };
+    model
+        .env
+        .ralph(["run", "Greet.", "--max-tokens", "400"])
+        .exits(3);
     assert_eq!(model.requests().len(), 3);
-    assert_has(&model.env.sh("cat ~/.ralph/runs/*/blobs/*"), r#""timeout_ms":600000"#);
+    assert_has(
+        &model.env.sh("cat ~/.ralph/runs/*/blobs/*"),
+        r#""timeout_ms":600000"#,
+    );
 }
 
 #[test]
 fn another_endpoint_needs_no_key_and_a_project_cannot_choose_one_unasked() {
-    let Some(mut model) = serving(vec![done()]) else { return };
+    let Some(mut model) = serving(vec![done()]) else {
+        return;
+    };
     model.env.variables.clear();
-    let table =
-        format!("[agents.local]\nbase_url = {:?}\nmodel = 'qwen'\nrequest.seed = 7\n", model.url);
+    let table = format!(
+        "[agents.local]\nbase_url = {:?}\nmodel = 'qwen'\nrequest.seed = 7\n",
+        model.url
+    );
     model.env.write(".agent/ralph-workflow.toml", table);
     let run = || model.env.ralph(["run", "Greet.", "--agent", "local"]);
     run().exits(2).complains("ralph trust");
@@ -268,7 +389,11 @@ fn another_endpoint_needs_no_key_and_a_project_cannot_choose_one_unasked() {
     run().exits(0);
     let request = &model.requests()[0];
     assert_eq!(
-        json!([request["authorization"], request["body"]["model"], request["body"]["seed"]]),
+        json!([
+            request["authorization"],
+            request["body"]["model"],
+            request["body"]["seed"]
+        ]),
         json!([null, "qwen", 7])
     );
 
@@ -283,7 +408,10 @@ fn another_endpoint_needs_no_key_and_a_project_cannot_choose_one_unasked() {
 fn linear_memories(process: u32) -> Vec<Vec<u8>> {
     let memory = fs::File::open(format!("/proc/{process}/mem")).unwrap();
     let (mut found, mut current) = (Vec::new(), Vec::new());
-    for line in fs::read_to_string(format!("/proc/{process}/maps")).unwrap().lines() {
+    for line in fs::read_to_string(format!("/proc/{process}/maps"))
+        .unwrap()
+        .lines()
+    {
         let words: Vec<_> = line.split(['-', ' ']).take(2).collect();
         let [start, end] = [0, 1].map(|it| u64::from_str_radix(words[it], 16).unwrap());
         if line.contains(" rw-p ") {
@@ -323,17 +451,27 @@ fn the_key_is_in_neither_the_plugins_memory_nor_any_log() {
     fs::write(go, "").unwrap();
     let output = Output::wait(ralph).exits(0);
 
-    let holds = |words: &str| memories.iter().any(|it| String::from_utf8_lossy(it).contains(words));
+    let holds = |words: &str| {
+        memories
+            .iter()
+            .any(|it| String::from_utf8_lossy(it).contains(words))
+    };
     assert!(
         holds("From the server: ") && holds("From a file: "),
         "the plugin's memory was not found"
     );
     assert!(!holds(tail));
-    assert_eq!(model.requests()[0]["authorization"], format!("Bearer {KEY}"));
+    assert_eq!(
+        model.requests()[0]["authorization"],
+        format!("Bearer {KEY}")
+    );
     assert!(!model.tool_results()[1].contains("OPENROUTER_API_KEY="));
     assert!(!output.stdout.contains(tail) && !output.stderr.contains(tail));
-    let files_with =
-        |words: &str| env.sh(&format!("grep -rl '{words}' ~/.ralph/runs ~/.ralph/loops . || true"));
+    let files_with = |words: &str| {
+        env.sh(&format!(
+            "grep -rl '{words}' ~/.ralph/runs ~/.ralph/loops . || true"
+        ))
+    };
     assert_has(&files_with("From the server: "), "/stdout");
     assert_eq!(files_with(tail), "./key.txt");
 }
@@ -346,7 +484,9 @@ fn an_answer_that_is_no_answer_is_a_failure() {
         (json!({"raw": ["data: [DONE]\n\n"]}), "transient", 1),
         (json!({"raw": ["<html>Welcome</html>"]}), "misconfigured", 1),
     ] {
-        let Some(model) = serving(vec![turn]) else { return };
+        let Some(model) = serving(vec![turn]) else {
+            return;
+        };
         assert_ne!(run_once(&model).status, Some(0));
         assert_eq!(
             (model.env.failures(), model.requests().len()),

@@ -27,7 +27,9 @@ pub(crate) fn in_both_tiers(test: impl Fn(Env)) {
 
 /// Sets what the agent does in a pipeline's development, in a story and in a loop.
 pub(crate) fn set_work(env: &Env, work: &str) {
-    env.agent(&format!("development | story) {work} ;;\nloop) {work}; echo RALPH_COMPLETE ;;"));
+    env.agent(&format!(
+        "development | story) {work} ;;\nloop) {work}; echo RALPH_COMPLETE ;;"
+    ));
 }
 
 /// Adds a PRD and its gate to the first commit, with all else that is in the project.
@@ -84,7 +86,11 @@ fn files_that_the_user_saves_meanwhile_are_not_committed() {
         for (round, args) in ["build", PIPELINE, COMMITTING_LOOP].into_iter().enumerate() {
             let saving = format!("echo draft {round} >draft.txt; echo edit {round} >>notes.txt");
             run_while_user(&env, args, &saving).exits(0);
-            assert_eq!(env.committed().replace(PRD, "").trim(), "work.txt", "{args}");
+            assert_eq!(
+                env.committed().replace(PRD, "").trim(),
+                "work.txt",
+                "{args}"
+            );
             assert_eq!(env.status(), " M notes.txt\n?? draft.txt", "{args}");
             assert_eq!(env.read("draft.txt"), format!("draft {round}\n"));
             assert_has(&env.read("notes.txt"), &format!("edit {round}"));
@@ -97,7 +103,12 @@ fn files_that_the_user_saves_meanwhile_are_not_committed() {
 fn a_story_that_fails_leaves_what_the_user_saved_meanwhile() {
     in_both_tiers(|env| {
         backlog(&env, "A", "test ! -e A.txt", SLOW_STORY);
-        run_while_user(&env, "build", "echo draft >draft.txt; echo mine >>notes.txt").exits(3);
+        run_while_user(
+            &env,
+            "build",
+            "echo draft >draft.txt; echo mine >>notes.txt",
+        )
+        .exits(3);
         assert_eq!(env.read("draft.txt"), "draft\n");
         assert_has(&env.read("notes.txt"), "mine");
         assert!(!env.has("A.txt"));
@@ -139,8 +150,10 @@ fn the_users_rebase_is_left_in_progress_and_the_story_waits() {
         // The PRD is ignored, since git will not rebase while a tracked file is changed.
         env.write(".gitignore", ".agents\n");
         backlog(&env, "A", "true", SLOW_STORY);
-        env.sh("git switch -qc upstream; echo theirs >notes.txt; git commit -qam theirs
-            git switch -q main; echo ours >notes.txt; git commit -qam ours");
+        env.sh(
+            "git switch -qc upstream; echo theirs >notes.txt; git commit -qam theirs
+            git switch -q main; echo ours >notes.txt; git commit -qam ours",
+        );
         let rebasing = "git rebase upstream || echo half resolved >notes.txt";
         let output = run_while_user(&env, "build", rebasing);
         assert!(env.has(".git/rebase-merge"), "the rebase was aborted");
@@ -162,7 +175,10 @@ fn a_remote_and_a_hook_that_the_user_adds_meanwhile_stay() {
             echo 'exit 0' >.git/hooks/pre-push; chmod +x .git/hooks/pre-push";
         run_while_user(&env, "build", adding).exits(0);
         assert_eq!(env.sh("git remote"), "backup");
-        assert_eq!(env.sh("test -x .git/hooks/pre-push; cat .git/hooks/pre-push"), "exit 0");
+        assert_eq!(
+            env.sh("test -x .git/hooks/pre-push; cat .git/hooks/pre-push"),
+            "exit 0"
+        );
         assert_eq!(stories_in(&env, "main"), "A");
     });
 }
@@ -174,11 +190,17 @@ fn stories_land_on_the_branch_where_the_run_began_after_the_user_switches_away()
         let switching = format!("git switch -qc side; {COMMIT}; echo mine >>notes.txt");
         run_while_user(&env, "build", &switching).exits(0);
         assert_eq!(stories_in(&env, "main"), "ABC");
-        assert_eq!(env.sh(&format!("git show main:{PRD} | grep -c '\"done\"'")), "3");
+        assert_eq!(
+            env.sh(&format!("git show main:{PRD} | grep -c '\"done\"'")),
+            "3"
+        );
         assert_eq!(env.sh("git branch --show-current"), "side");
         assert_eq!(env.subjects(), "mine\nstart");
         assert_eq!(env.sh("git stash list"), "");
-        assert_eq!(env.sh("git status --porcelain -uall -- ':!.agents'"), " M notes.txt");
+        assert_eq!(
+            env.sh("git status --porcelain -uall -- ':!.agents'"),
+            " M notes.txt"
+        );
         assert!(!env.read(PRD).contains("in_progress"));
         assert_nothing_waits(&env);
     });
@@ -230,7 +252,10 @@ fn check_mistake(mistake: &str) {
         assert_eq!(env.note("tried"), "tried\n");
         assert_eq!(only_copies(&env), before);
 
-        set_work(&env, "cat .env data/table draft.txt >$NOTES/seen; echo hello >hello.txt");
+        set_work(
+            &env,
+            "cat .env data/table draft.txt >$NOTES/seen; echo hello >hello.txt",
+        );
         run(&env, COMMITTING_LOOP).exits(0);
         assert_eq!(env.note("seen"), "KEY=mine\nrows\ndraft\n");
         assert_eq!(env.committed(), "hello.txt");
@@ -286,9 +311,15 @@ fn the_checkout_starts_as_the_users_is_each_time_and_is_reused() {
         with_only_copies(&env);
         env.sh("chmod 600 .env; ln -s table data/link; git config user.name Grace");
         let look = "{ cat notes.txt .env *.md draft* data/*; ls -l .env | cut -c1-10; git config user.name; }";
-        set_work(&env, &format!("{look} >$NOTES/seen; echo x >data/left; echo more >>work.txt"));
+        set_work(
+            &env,
+            &format!("{look} >$NOTES/seen; echo x >data/left; echo more >>work.txt"),
+        );
         let mut checkouts = Vec::new();
-        for change in ["true", "echo KEY=new >.env; rm data/link; mv draft.txt draft-2.txt"] {
+        for change in [
+            "true",
+            "echo KEY=new >.env; rm data/link; mv draft.txt draft-2.txt",
+        ] {
             env.sh(change);
             let expected = env.sh(look);
             run(&env, COMMITTING_LOOP).exits(0);
@@ -314,8 +345,12 @@ fn with_editable_install(env: &mut Env, folder: &str) {
         "{PYTHON} -m venv --without-pip {venv:?}
         for it in {venv:?}/lib/*/site-packages; do echo $PWD/src >$it/__editable__.shop-1.0.pth; done"
     ));
-    env.variables.push(("VIRTUAL_ENV", venv.display().to_string()));
-    env.variables.push(("PATH", format!("{}/bin:{}/bin", venv.display(), env.root.display())));
+    env.variables
+        .push(("VIRTUAL_ENV", venv.display().to_string()));
+    env.variables.push((
+        "PATH",
+        format!("{}/bin:{}/bin", venv.display(), env.root.display()),
+    ));
     env.sh(gate);
 }
 
@@ -328,7 +363,11 @@ fn an_editable_install_does_not_let_broken_code_pass() {
         in_both_tiers(|mut env| {
             with_editable_install(&mut env, "project/.venv");
             run(&env, args).exits(3);
-            assert_eq!(env.receipt()["checks"][0]["passed_at_start"], true, "{args}");
+            assert_eq!(
+                env.receipt()["checks"][0]["passed_at_start"],
+                true,
+                "{args}"
+            );
             assert_eq!(env.receipt()["stories"][0]["result"], "blocked", "{args}");
             assert_eq!(stories_in(&env, "--branches"), "", "{args}");
         });
@@ -359,7 +398,10 @@ fn a_run_with_worktree_has_the_ignored_dependencies_and_leaves_the_users_branch(
         run(&env, "build --worktree --branch=letters").exits(0);
         assert_eq!(env.attempts("story"), 1);
         assert_eq!(stories_in(&env, "letters"), "A");
-        assert_eq!(env.sh("git branch --show-current; git log --format=%s"), "main\nstart");
+        assert_eq!(
+            env.sh("git branch --show-current; git log --format=%s"),
+            "main\nstart"
+        );
         assert_eq!(env.status(), "");
     });
 }
@@ -385,7 +427,10 @@ fn ignored_data_over_the_limit_is_named_and_can_be_read_but_not_written() {
         env.write(".gitignore", "corpus/\n.env\n");
         env.write("corpus/rows", &rows);
         env.write(".env", "KEY=mine\n");
-        env.write(".agent/ralph-workflow.toml", "[worktree]\ncopy_limit = '1MB'\n");
+        env.write(
+            ".agent/ralph-workflow.toml",
+            "[worktree]\ncopy_limit = '1MB'\n",
+        );
         let work = "wc -l <corpus/rows >$NOTES/rows
             for it in corpus/rows .env; do (echo more >>$it) && echo $it >>$NOTES/written; done";
         backlog(&env, "A", "true", &format!("{work}; {SLOW_STORY}"));
@@ -409,7 +454,13 @@ fn ignored_data_over_the_limit_is_named_and_can_be_read_but_not_written() {
 fn check_preflight(env: &Env, gate: &str, missing: &str) {
     env.general("checks = ['sh gate.sh']");
     backlog(env, "A", gate, "touch work.txt");
-    for args in [PIPELINE, LOOP, "build", "build --jobs 2", "build --worktree"] {
+    for args in [
+        PIPELINE,
+        LOOP,
+        "build",
+        "build --jobs 2",
+        "build --worktree",
+    ] {
         let output = run(env, args).exits(2);
         assert_has(&(output.stdout + &output.stderr), missing);
         assert_eq!(env.note("phases"), "", "{args}");
@@ -428,7 +479,10 @@ fn the_preflight_stops_a_run_whose_check_lacks_a_dependency() {
     }
     in_both_tiers(|env| {
         env.link(which::which("node").unwrap());
-        env.write("package.json", r#"{"dependencies": {"absent-package": "1.0.0"}}"#);
+        env.write(
+            "package.json",
+            r#"{"dependencies": {"absent-package": "1.0.0"}}"#,
+        );
         env.write("test.js", "require('absent-package');\n");
         check_preflight(&env, "node test.js", "absent-package");
     });
@@ -470,7 +524,12 @@ fn the_preflight_lets_a_run_write_the_module_that_its_task_names() {
 #[test]
 fn the_preflight_lets_a_run_mend_a_check_that_merely_fails() {
     in_both_tiers(|env| {
-        backlog(&env, "A", "test -e A.txt || { echo expected A.txt; false; }", SLOW_STORY);
+        backlog(
+            &env,
+            "A",
+            "test -e A.txt || { echo expected A.txt; false; }",
+            SLOW_STORY,
+        );
         run(&env, "build").exits(0);
         assert_eq!(env.receipt()["checks"][0]["passed_at_start"], false);
         assert_eq!(env.receipt()["verified"], true);
@@ -499,9 +558,11 @@ fn the_copy_has_the_users_excludes_attributes_and_sparse_patterns() {
 #[test]
 fn a_linked_worktree_of_the_users_is_copied_with_its_submodule() {
     in_both_tiers(|mut env| {
-        env.sh("git init -q ../lib; git -C ../lib commit -q --allow-empty -m library
+        env.sh(
+            "git init -q ../lib; git -C ../lib commit -q --allow-empty -m library
             git submodule add -q $PWD/../lib lib; git commit -qm lib
-            git worktree add -q ../linked; git -C ../linked submodule update -q --init");
+            git worktree add -q ../linked; git -C ../linked submodule update -q --init",
+        );
         env.project = env.root.join("linked");
         set_work(&env, "git -C lib commit -q --allow-empty -m inner");
         run(&env, COMMITTING_LOOP).exits(0);
@@ -520,7 +581,10 @@ fn a_linked_worktree_of_the_users_is_copied_with_its_submodule() {
 fn an_agents_switch_or_rewriting_never_reaches_the_users_branches() {
     for (habit, remark) in [
         ("git switch -qc side", "Its work goes to `main`"),
-        ("git commit -q --amend --allow-empty -m reworded", "rewrote the branch's history"),
+        (
+            "git commit -q --amend --allow-empty -m reworded",
+            "rewrote the branch's history",
+        ),
         ("git reset -q --hard; git clean -qfd", "got that back"),
     ] {
         let env = Env::new();
@@ -528,7 +592,8 @@ fn an_agents_switch_or_rewriting_never_reaches_the_users_branches() {
             "git commit -q --allow-empty -m second; echo mine >>notes.txt; echo draft >draft.txt",
         );
         set_work(&env, &format!("{habit}; echo hello >hello.txt"));
-        env.ralph(["-Q", "--check", "grep mine notes.txt && cat draft.txt"]).exits(0);
+        env.ralph(["-Q", "--check", "grep mine notes.txt && cat draft.txt"])
+            .exits(0);
         assert_has(&env.review(), remark);
         assert_eq!(
             env.sh("git log --branches --format='%D %s'"),
@@ -593,7 +658,13 @@ fn a_stopped_run_is_rebuilt_from_its_snapshot_after_another_has_had_its_checkout
 fn a_story_goes_through_the_phases_that_a_project_adds() {
     let env = Env::new();
     let manual = env.read(crate::support::tests_dir().join("../docs/policies.md"));
-    let example = manual.split("<<'TOML'\n").nth(1).unwrap().split("TOML\n").next().unwrap();
+    let example = manual
+        .split("<<'TOML'\n")
+        .nth(1)
+        .unwrap()
+        .split("TOML\n")
+        .next()
+        .unwrap();
     env.write(".agent/story.toml", example);
     backlog(&env, "A BA", "true", "");
     env.agent(
@@ -606,7 +677,10 @@ fn a_story_goes_through_the_phases_that_a_project_adds() {
     assert_eq!(env.sh("cat A.txt B.txt"), "x\nx\nx\nx");
     assert_eq!(env.subjects(), "feat: write B\nfeat: write A\nstart");
     let review = env.note("review");
-    assert!(review.contains("The story B: Write B") && review.contains("B.txt"), "{review}");
+    assert!(
+        review.contains("The story B: Write B") && review.contains("B.txt"),
+        "{review}"
+    );
     assert!(!review.contains("A.txt"), "{review}");
 }
 
@@ -620,16 +694,24 @@ fn the_users_lines_are_not_committed_under_a_name_that_an_agent_gives_their_file
     assert_waiting(&env, "A");
     let branch = "$(git branch --list 'ralph/*')";
     assert_eq!(
-        env.sh(&format!("git grep -c -e mine -e line {branch} -- '*.txt' | cut -d: -f2-")),
+        env.sh(&format!(
+            "git grep -c -e mine -e line {branch} -- '*.txt' | cut -d: -f2-"
+        )),
         "moved.txt:12"
     );
-    assert_eq!(env.sh("grep -h mine notes.txt private.txt"), "mine\nmine too");
+    assert_eq!(
+        env.sh("grep -h mine notes.txt private.txt"),
+        "mine\nmine too"
+    );
 
     let env = Env::new();
     set_work(&env, work);
     env.sh("echo mine >>notes.txt; echo mine too >private.txt");
     run(&env, LOOP).exits(0);
-    assert_eq!(env.sh("grep mine *.txt"), "moved.txt:mine\npublic.txt:mine too");
+    assert_eq!(
+        env.sh("grep mine *.txt"),
+        "moved.txt:mine\npublic.txt:mine too"
+    );
 }
 
 const RETITLE: &str =
@@ -637,7 +719,10 @@ const RETITLE: &str =
 
 #[test]
 fn undo_keeps_what_the_user_changed_in_the_backlog_during_the_run() {
-    for set_up in ["true", "git rm -qr --cached .agents; git commit -qm untrack"] {
+    for set_up in [
+        "true",
+        "git rm -qr --cached .agents; git commit -qm untrack",
+    ] {
         let env = Env::new();
         backlog(&env, "A BA", "true", SLOW_STORY);
         env.sh(set_up);
@@ -676,7 +761,10 @@ fn undo_passes_over_a_commit_that_the_user_has_dropped() {
     run(&env, "build").exits(0);
     env.sh(&format!("git reset -q --hard HEAD~; {COMMIT}"));
     run(&env, "undo --yes").exits(0);
-    assert_eq!(env.sh("git diff --name-only HEAD~3; git status --short"), "mine.txt");
+    assert_eq!(
+        env.sh("git diff --name-only HEAD~3; git status --short"),
+        "mine.txt"
+    );
 }
 
 #[test]
@@ -684,10 +772,16 @@ fn an_agents_change_to_ralphs_configuration_is_not_delivered() {
     in_both_tiers(|env| {
         env.write(".agent/ralph-workflow.toml", "checks = ['true']\n");
         env.sh("git add -A; git commit -qm settings");
-        set_work(&env, "echo >.agent/ralph-workflow.toml; echo more >>work.txt; git add -A");
+        set_work(
+            &env,
+            "echo >.agent/ralph-workflow.toml; echo more >>work.txt; git add -A",
+        );
         for args in [COMMITTING_LOOP, LOOP] {
             run(&env, args).exits(0);
-            assert_eq!(env.read(".agent/ralph-workflow.toml"), "checks = ['true']\n");
+            assert_eq!(
+                env.read(".agent/ralph-workflow.toml"),
+                "checks = ['true']\n"
+            );
             assert_eq!(env.committed(), "work.txt");
         }
     });

@@ -10,8 +10,17 @@ use serde_json::{Value, json};
 use crate::support::world::RUNTIME;
 use crate::support::{Env, Output, RALPH, tests_dir};
 
-const AGENTS: [&str; 9] =
-    ["acp", "claude", "codex", "opencode", "pi", "gemini", "droid", "nanocoder", "aider"];
+const AGENTS: [&str; 9] = [
+    "acp",
+    "claude",
+    "codex",
+    "opencode",
+    "pi",
+    "gemini",
+    "droid",
+    "nanocoder",
+    "aider",
+];
 
 /// Recordings whose output does not show what went wrong, with the kind that it does show.
 const UNTOLD: [(&str, &str); 2] = [
@@ -28,7 +37,10 @@ fn cases(agent: &str) -> Vec<(PathBuf, Value)> {
         serde_json::from_slice(&fs::read(folder.join("cases.json")).unwrap()).unwrap();
     let cases = listing["cases"].as_object().unwrap();
     assert!(cases.len() > 10);
-    cases.iter().map(|(name, case)| (folder.join(name), case.clone())).collect()
+    cases
+        .iter()
+        .map(|(name, case)| (folder.join(name), case.clone()))
+        .collect()
 }
 
 fn our_kind(word: &str, case: &Path) -> &'static str {
@@ -52,8 +64,9 @@ fn our_kind(word: &str, case: &Path) -> &'static str {
 #[test]
 fn every_recording_reads_as_its_case_says() {
     let env = Env::empty();
-    for (agent, (path, case)) in
-        AGENTS.into_iter().flat_map(|it| cases(it).into_iter().map(move |case| (it, case)))
+    for (agent, (path, case)) in AGENTS
+        .into_iter()
+        .flat_map(|it| cases(it).into_iter().map(move |case| (it, case)))
     {
         let mut command = env.command(RALPH);
         command.args(["plugin", "parse", agent, "--json"]);
@@ -62,7 +75,11 @@ fn every_recording_reads_as_its_case_says() {
             .arg(path.with_extension("stdout"))
             .arg("--stderr")
             .arg(path.with_extension("stderr"));
-        command.args(case["exit"].as_i64().map(|status| format!("--exit={status}")));
+        command.args(
+            case["exit"]
+                .as_i64()
+                .map(|status| format!("--exit={status}")),
+        );
         let found = Output::of(&mut command).exits(0).json();
 
         let (expect, usage) = (&case["expect"], &found["usage"]);
@@ -76,7 +93,9 @@ fn every_recording_reads_as_its_case_says() {
         };
         // Where the program does not tell cached tokens apart, they count as input.
         let tokens = &expect["tokens"];
-        let cached = tokens.is_object().then(|| tokens["cached"].as_u64().unwrap_or(0));
+        let cached = tokens
+            .is_object()
+            .then(|| tokens["cached"].as_u64().unwrap_or(0));
         let rounded = |cost: &Value| cost.as_f64().map(|cost| format!("{cost:.8}"));
         assert_eq!(
             json!({
@@ -113,9 +132,17 @@ fn events(
     let (mut parser, mut events) = (Parser::new(&RUNTIME, agent).unwrap(), Vec::new());
     while streams.iter().any(|stream| !stream.is_empty()) {
         let (index, length) = next();
-        let index = if streams[index].is_empty() { 1 - index } else { index };
+        let index = if streams[index].is_empty() {
+            1 - index
+        } else {
+            index
+        };
         let (chunk, rest) = streams[index].split_at(length.min(streams[index].len()));
-        events.extend(parser.feed([Channel::Stdout, Channel::Stderr][index], chunk).unwrap());
+        events.extend(
+            parser
+                .feed([Channel::Stdout, Channel::Stderr][index], chunk)
+                .unwrap(),
+        );
         streams[index] = rest;
     }
     events.extend(parser.finish(exit).unwrap());
@@ -136,7 +163,12 @@ fn events(
 fn recording(path: &Path, case: &Value) -> ([String; 2], Exit) {
     let streams =
         ["stdout", "stderr"].map(|it| fs::read_to_string(path.with_extension(it)).unwrap());
-    (streams, case["exit"].as_i64().map_or(Exit::EndedByHost, |status| Exit::Code(status as i32)))
+    (
+        streams,
+        case["exit"]
+            .as_i64()
+            .map_or(Exit::EndedByHost, |status| Exit::Code(status as i32)),
+    )
 }
 
 fn read(agent: &str, streams: [&str; 2], exit: Exit) -> Vec<Event> {
@@ -168,12 +200,20 @@ fn with_novelties(agent: &str, stdout: &str) -> Option<String> {
     match agent {
         "aider" => Some(stdout.replace("\nMain model", "\nNovelty: 7\r\nMain model")),
         // The protocol allows no other lines.
-        "acp" => {
-            Some(stdout.lines().map(|line| format!("{{{FIELD}{}\r\n{{}}\n", &line[1..])).collect())
-        }
+        "acp" => Some(
+            stdout
+                .lines()
+                .map(|line| format!("{{{FIELD}{}\r\n{{}}\n", &line[1..]))
+                .collect(),
+        ),
         _ if !stdout.starts_with('{') => None,
         "nanocoder" => Some(format!("{LINES}{{\n  {FIELD}{}{LINES}", &stdout[1..])),
-        _ => Some(stdout.lines().map(|line| format!("{{{FIELD}{}{LINES}", &line[1..])).collect()),
+        _ => Some(
+            stdout
+                .lines()
+                .map(|line| format!("{{{FIELD}{}{LINES}", &line[1..]))
+                .collect(),
+        ),
     }
 }
 
@@ -182,7 +222,9 @@ fn unknown_events_and_fields_and_broken_lines_are_passed_over() {
     for agent in AGENTS {
         for (path, case) in cases(agent) {
             let ([clean, stderr], exit) = recording(&path, &case);
-            let Some(noisy) = with_novelties(agent, &clean) else { continue };
+            let Some(noisy) = with_novelties(agent, &clean) else {
+                continue;
+            };
             assert_ne!(noisy, clean);
             let [noisy, clean] = [noisy, clean].map(|it| read(agent, [&it, &stderr], exit));
             assert_eq!(noisy, clean, "{}", path.display());
@@ -191,7 +233,10 @@ fn unknown_events_and_fields_and_broken_lines_are_passed_over() {
 }
 
 fn read_case(agent: &str, name: &str) -> Vec<Event> {
-    let (path, case) = cases(agent).into_iter().find(|(path, _)| path.ends_with(name)).unwrap();
+    let (path, case) = cases(agent)
+        .into_iter()
+        .find(|(path, _)| path.ends_with(name))
+        .unwrap();
     let ([stdout, stderr], exit) = recording(&path, &case);
     read(agent, [&stdout, &stderr], exit)
 }
@@ -199,12 +244,14 @@ fn read_case(agent: &str, name: &str) -> Vec<Event> {
 #[test]
 fn retries_are_told_with_their_kind() {
     for agent in ["pi", "gemini", "aider"] {
-        for (case, kind) in
-            [("http-529", FailureKind::Transient), ("connection-refused", FailureKind::Offline)]
-        {
+        for (case, kind) in [
+            ("http-529", FailureKind::Transient),
+            ("connection-refused", FailureKind::Offline),
+        ] {
             let events = read_case(agent, case);
-            let retries =
-                events.iter().filter(|it| matches!(it, Event::Retrying(why) if why.kind == kind));
+            let retries = events
+                .iter()
+                .filter(|it| matches!(it, Event::Retrying(why) if why.kind == kind));
             assert!(retries.count() >= 3, "{agent}/{case}: {events:?}");
         }
     }
@@ -220,12 +267,21 @@ fn summary(events: &[Event]) -> EventSummary {
 fn a_signal_that_nanocoder_joins_to_an_earlier_reply_is_a_message_of_its_own() {
     for (joined, last) in [
         ("I will test it.RALPH_COMPLETE\n", "RALPH_COMPLETE"),
-        ("One.\nNow a.txt:<promise>COMPLETE</promise>", "<promise>COMPLETE</promise>"),
-        ("I will not say RALPH_COMPLETE", "I will not say RALPH_COMPLETE"),
+        (
+            "One.\nNow a.txt:<promise>COMPLETE</promise>",
+            "<promise>COMPLETE</promise>",
+        ),
+        (
+            "I will not say RALPH_COMPLETE",
+            "I will not say RALPH_COMPLETE",
+        ),
         ("Not yet. RALPH_COMPLETE", "Not yet. RALPH_COMPLETE"),
     ] {
         let report = format!("{:#}", json!({"kind": "success", "finalText": joined}));
-        assert_eq!(summary(&read("nanocoder", [&report, ""], Exit::Code(0))).final_text(), last);
+        assert_eq!(
+            summary(&read("nanocoder", [&report, ""], Exit::Code(0))).final_text(),
+            last
+        );
     }
 }
 
@@ -242,7 +298,12 @@ fn aiders_last_reply_counts_though_it_quotes_an_error() {
     assert_eq!((summary.final_text(), summary.failure()), (reply, None));
     let usage = summary.usage(None).unwrap();
     assert_eq!(
-        (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens, usage.cost_usd),
+        (
+            usage.input_tokens,
+            usage.cache_read_tokens,
+            usage.output_tokens,
+            usage.cost_usd
+        ),
         (9000, 2000, 1130, Some(0.06))
     );
 }
@@ -257,11 +318,23 @@ fn what_claude_tells_from_a_terminal_is_read() {
         .split_once('\n')
         .map(|(a, b)| (a.to_owned(), b.to_owned()))
         .unwrap();
-    let done = told(&format!("{start}\n{}{end}", recording("interactive.transcript")));
-    assert_eq!((done.final_text(), done.failure()), ("Created hello.txt and checked it.", None));
-    assert_eq!(done.session().unwrap().id, "d0a2fad2-e2c7-4bda-9176-d2993ef1f981");
+    let done = told(&format!(
+        "{start}\n{}{end}",
+        recording("interactive.transcript")
+    ));
+    assert_eq!(
+        (done.final_text(), done.failure()),
+        ("Created hello.txt and checked it.", None)
+    );
+    assert_eq!(
+        done.session().unwrap().id,
+        "d0a2fad2-e2c7-4bda-9176-d2993ef1f981"
+    );
     let usage = done.usage(None).unwrap();
-    assert_eq!((usage.input_tokens, usage.output_tokens, usage.cost_usd), (300, 90, Some(0.00502)));
+    assert_eq!(
+        (usage.input_tokens, usage.output_tokens, usage.cost_usd),
+        (300, 90, Some(0.00502))
+    );
 
     let limited = told(&recording("interactive-usage-limit.hooks"));
     assert_eq!(limited.failure().unwrap().kind, FailureKind::UsageLimit);
@@ -279,7 +352,10 @@ fn a_passing_fault_before_any_output_is_worth_a_retry() {
         ] {
             let events = read(agent, ["", said], Exit::Code(1));
             assert_eq!(
-                summary(&events).failure().map(|it| it.kind.to_string()).as_deref(),
+                summary(&events)
+                    .failure()
+                    .map(|it| it.kind.to_string())
+                    .as_deref(),
                 Some("transient"),
                 "{agent}: {said}"
             );
@@ -303,13 +379,22 @@ fn each_wording_of_a_failure_has_its_kind() {
             "opencode" => vec![
                 json!({"type": "error", "sessionID": "s", "error": {"data": {"message": words}}}),
             ],
-            _ => vec![json!({"type": "session"}), json!({"type": "message_end", "message": reply})],
+            _ => vec![
+                json!({"type": "session"}),
+                json!({"type": "message_end", "message": reply}),
+            ],
         };
         let stdout = String::from_iter(lines.iter().map(|it| format!("{it}\n")));
         // Gemini has a status for a login that it lacks.
-        let status = if agent == "gemini" && !words.starts_with('[') { 41 } else { 1 };
-        let found =
-            summary(&read(agent, [&stdout, ""], Exit::Code(status))).failure().unwrap().kind;
+        let status = if agent == "gemini" && !words.starts_with('[') {
+            41
+        } else {
+            1
+        };
+        let found = summary(&read(agent, [&stdout, ""], Exit::Code(status)))
+            .failure()
+            .unwrap()
+            .kind;
         (found.to_string() != kind).then(|| format!("{found}: {row}"))
     });
     assert_eq!(Vec::from_iter(misread), [""; 0]);
@@ -319,7 +404,10 @@ fn each_wording_of_a_failure_has_its_kind() {
 fn claude_shows_work_between_a_retry_and_its_first_whole_block() {
     for case in ["slow-after-529", "slow-after-529-partial"] {
         let events = read_case("claude", case);
-        let retry = events.iter().position(|it| matches!(it, Event::Retrying(_))).unwrap();
+        let retry = events
+            .iter()
+            .position(|it| matches!(it, Event::Retrying(_)))
+            .unwrap();
         assert_eq!(events[retry + 1], Event::Thinking(String::new()));
     }
 }

@@ -61,7 +61,10 @@ impl<'a> Run<'a> {
         let pid = Pid::from_child(&child);
         std::thread::spawn(move || {
             // The child is not reaped here, so its id stays valid for `kill`.
-            let _ = waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
+            let _ = waitid(
+                WaitId::Pid(pid),
+                WaitIdOptions::EXITED | WaitIdOptions::NOWAIT,
+            );
             writer.write_all(format!("{ENDED}\n").as_bytes()).unwrap();
         });
         let (sender, lines) = mpsc::channel();
@@ -87,7 +90,10 @@ impl<'a> Run<'a> {
             }));
         };
         let pipe = open_pipe(&self.env.root.join("notes").join(pipe));
-        Some(Event::Paused(Pause { name: name.to_owned(), pipe }))
+        Some(Event::Paused(Pause {
+            name: name.to_owned(),
+            pipe,
+        }))
     }
 
     #[track_caller]
@@ -103,7 +109,11 @@ impl<'a> Run<'a> {
         match self.event() {
             Event::Paused(pause) => pause,
             Event::Ended(output) => {
-                panic!("the run ended early, with {:?}:\n{}", output.status, self.printed())
+                panic!(
+                    "the run ended early, with {:?}:\n{}",
+                    output.status,
+                    self.printed()
+                )
             }
         }
     }
@@ -150,7 +160,11 @@ impl Pause {
 
 /// Opens a named pipe at both ends, so that opening it never waits.
 fn open_pipe(path: &Path) -> File {
-    fs::OpenOptions::new().read(true).write(true).open(path).unwrap()
+    fs::OpenOptions::new()
+        .read(true)
+        .write(true)
+        .open(path)
+        .unwrap()
 }
 
 /// Runs `ralph` to its end, within the deadline.
@@ -167,12 +181,16 @@ pub(crate) fn write_prd(env: &Env, stories: &str, gates: &[&str]) {
         json!({"id": id, "title": format!("Write {id}"), "status": "open", "dependsOn": depends_on})
     };
     let stories = Vec::from_iter(stories.split(' ').map(story));
-    env.write(PRD, format!("{:#}\n", json!({"qualityGates": gates, "stories": stories})));
+    env.write(
+        PRD,
+        format!("{:#}\n", json!({"qualityGates": gates, "stories": stories})),
+    );
 }
 
 /// The ids of the stories that have commits in a range, oldest first.
 #[track_caller]
 pub(crate) fn stories_in(env: &Env, range: &str) -> String {
     let format = "%(trailers:key=Ralph-Story,valueonly,separator=)";
-    env.sh(&format!("git log --reverse --format='{format}' {range} --")).replace('\n', "")
+    env.sh(&format!("git log --reverse --format='{format}' {range} --"))
+        .replace('\n', "")
 }

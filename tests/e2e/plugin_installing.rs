@@ -19,20 +19,38 @@ fn it_says_what_a_plugin_may_do_and_asks_once_and_again_only_for_more() {
     let env = Env::new();
     env.pack("agent", "acme", "1.0.0", GRANTS);
     env.refuses("plugin add ../acme.wasm", "add `--yes`");
-    env.ralph_at_terminal("plugin add ../acme.wasm", "n\n").exits(2);
-    let shown = env.ralph_at_terminal("plugin add ../acme.wasm", "y\n").exits(0);
+    env.ralph_at_terminal("plugin add ../acme.wasm", "n\n")
+        .exits(2);
+    let shown = env
+        .ralph_at_terminal("plugin add ../acme.wasm", "y\n")
+        .exits(0);
     shown
         .says(r#"start the program "acme""#)
         .says(r#"the secret variable "ACME_KEY""#)
         .says("Commit `.agent/plugins.lock`");
 
     env.pack("agent", "acme", "1.1.0", GRANTS);
-    env.run("plugin update").exits(0).says("from 1.0.0 to 1.1.0").complains("Compiling `acme`");
-    env.pack("agent", "acme", "2.0.0", &format!("{GRANTS}hosts = ['acme.example']"));
+    env.run("plugin update")
+        .exits(0)
+        .says("from 1.0.0 to 1.1.0")
+        .complains("Compiling `acme`");
+    env.pack(
+        "agent",
+        "acme",
+        "2.0.0",
+        &format!("{GRANTS}hosts = ['acme.example']"),
+    );
     env.refuses("plugin update acme", "has not been granted");
-    let asked = env.run("plugin update --yes").exits(0).says("asks for more").says("acme.example");
+    let asked = env
+        .run("plugin update --yes")
+        .exits(0)
+        .says("asks for more")
+        .says("acme.example");
     assert!(!asked.stdout.contains("ACME_KEY"));
-    assert_eq!(env.run("plugin info acme --json").json()["grants"]["hosts"][0], "acme.example");
+    assert_eq!(
+        env.run("plugin info acme --json").json()["grants"]["hosts"][0],
+        "acme.example"
+    );
 
     let lock = env.read(".agent/plugins.lock");
     env.run("plugin remove acme --forget").exits(0);
@@ -70,20 +88,32 @@ fn what_is_no_plugin_is_refused_with_its_own_reason() {
     env.install(&fixture("guard"));
     for (bytes, words) in [
         (b"text".to_vec(), "not a whole WebAssembly component"),
-        (b"\0asm\x01\0\0\0".to_vec(), "not a whole WebAssembly component"),
+        (
+            b"\0asm\x01\0\0\0".to_vec(),
+            "not a whole WebAssembly component",
+        ),
         (whole[..5000].to_vec(), "not a whole WebAssembly component"),
         (whole[..8].to_vec(), "no `ralph-manifest`"),
-        (replaced(r#""name":"kept-router""#, r#""name";"kept-router""#), "its manifest is broken"),
+        (
+            replaced(r#""name":"kept-router""#, r#""name";"kept-router""#),
+            "its manifest is broken",
+        ),
         (
             replaced(r#""name":"kept-router""#, r#""name":"../../evil1""#),
             "its name, `../../evil1`, must be",
         ),
-        (replaced("@1.0.0", "@1.7.0"), "version 1.7.0 of the plugin interface, which is newer"),
+        (
+            replaced("@1.0.0", "@1.7.0"),
+            "version 1.7.0 of the plugin interface, which is newer",
+        ),
     ] {
         env.write("../bad.wasm", bytes);
         env.refuses("plugin add ../bad.wasm --yes", words);
     }
-    env.refuses("plugin add ../../etc/passwd --yes", "neither a file nor a plugin's name");
+    env.refuses(
+        "plugin add ../../etc/passwd --yes",
+        "neither a file nor a plugin's name",
+    );
     env.refuses("plugin add missing.wasm", "there is no such plugin at");
     env.write(".agent/plugins.lock", format!("format = 1\n[plugins.'../x']\nversion = '1.0.0'\ndigest = '{}'\nsource = 'file'\npath = 'x'", "0".repeat(64)));
     env.refuses("plugin sync", "which is no plugin's name");
@@ -100,7 +130,10 @@ fn a_changed_byte_stops_a_run_and_sync_mends_it() {
         .complains("the installed plugin `way` has been changed")
         .complains("ralph plugin sync");
     env.run("doctor").says("has been changed");
-    assert_eq!((env.attempts("planning"), env.installed()), (0, String::new()));
+    assert_eq!(
+        (env.attempts("planning"), env.installed()),
+        (0, String::new())
+    );
     env.run("plugin sync").exits(0);
     env.run("-Q").exits(0);
 
@@ -123,7 +156,9 @@ fn an_agents_edit_of_the_lock_file_is_undone_and_a_broken_one_blocks_no_receipt(
     env.run("-Q").exits(0);
     assert_eq!(env.installed(), "way@1.0.0");
     env.write(".agent/plugins.lock", "format = 2");
-    env.run("-Q").exits(2).complains("written for a newer ralph");
+    env.run("-Q")
+        .exits(2)
+        .complains("written for a newer ralph");
     env.run("receipt").exits(0);
 }
 
@@ -140,18 +175,38 @@ $new -subj /CN=plugins.test -keyout server.key -out server.crt -CA ca.pem -CAkey
 cat server.key server.crt >server.pem");
     let server = env.web_server();
     env.pack("router", "way", "1.0.0", "");
-    env.variables.push(("HTTPS_PROXY", format!("http://{}", server.address)));
-    env.refuses("plugin add https://plugins.test/way.wasm --yes", "SSL_CERT_FILE");
-    env.variables.push(("SSL_CERT_FILE", env.root.join("ca.pem").display().to_string()));
-    env.refuses("plugin add https://plugins.test/cut/way.wasm --yes", "was cut short");
-    env.refuses("plugin add http://plugins.test/way.wasm --yes", "is no HTTPS address");
-    env.refuses("plugin add oci://plugins.test/team/way:1 --yes", "plugins.test/team/way");
+    env.variables
+        .push(("HTTPS_PROXY", format!("http://{}", server.address)));
+    env.refuses(
+        "plugin add https://plugins.test/way.wasm --yes",
+        "SSL_CERT_FILE",
+    );
+    env.variables.push((
+        "SSL_CERT_FILE",
+        env.root.join("ca.pem").display().to_string(),
+    ));
+    env.refuses(
+        "plugin add https://plugins.test/cut/way.wasm --yes",
+        "was cut short",
+    );
+    env.refuses(
+        "plugin add http://plugins.test/way.wasm --yes",
+        "is no HTTPS address",
+    );
+    env.refuses(
+        "plugin add oci://plugins.test/team/way:1 --yes",
+        "plugins.test/team/way",
+    );
     assert_has(&env.read("../requests"), "GET /v2/");
-    env.run("plugin add https://plugins.test/way.wasm --yes").exits(0);
+    env.run("plugin add https://plugins.test/way.wasm --yes")
+        .exits(0);
 
     let (mut other, requests) = (colleague(&env), env.read("../requests"));
     other.variables.clone_from(&env.variables);
-    other.run("-Q").exits(2).complains("not installed on this machine");
+    other
+        .run("-Q")
+        .exits(2)
+        .complains("not installed on this machine");
     assert_eq!(env.read("../requests"), requests);
     other.refuses("plugin sync", "has not been granted");
     other.run("plugin sync --yes").exits(0);
@@ -161,7 +216,10 @@ cat server.key server.crt >server.pem");
     drop(server);
     let offline = colleague(&env);
     offline
-        .run(&format!("plugin sync --yes --mirror {}", env.root.join("mirror").display()))
+        .run(&format!(
+            "plugin sync --yes --mirror {}",
+            env.root.join("mirror").display()
+        ))
         .exits(0);
     assert_eq!(offline.installed(), "way@1.0.0");
 }
@@ -174,7 +232,13 @@ fn oci_registry(env: &Env, more: &str) -> Server {
     env.write("../registry.yml", settings);
     let mut command = env.command(which::which("docker-registry").unwrap().to_str().unwrap());
     Server::start(command.args(["serve", "../registry.yml"]), |it| {
-        Some(it.split_once("listening on ")?.1.split('"').next()?.to_owned())
+        Some(
+            it.split_once("listening on ")?
+                .1
+                .split('"')
+                .next()?
+                .to_owned(),
+        )
     })
 }
 
@@ -187,26 +251,34 @@ fn an_oci_registry_takes_a_plugin_and_gives_back_the_pinned_bytes() {
     let registry = oci_registry(&env, "");
     let place = format!("oci://{}/team/way", registry.address);
     env.pack("router", "way", "1.0.0", "");
-    env.run(&format!("plugin publish ../way.wasm {place}")).exits(0).says("team/way:1.0.0");
-    env.run(&format!("plugin publish ../way.wasm {place}:stable")).exits(0);
+    env.run(&format!("plugin publish ../way.wasm {place}"))
+        .exits(0)
+        .says("team/way:1.0.0");
+    env.run(&format!("plugin publish ../way.wasm {place}:stable"))
+        .exits(0);
     env.link(which::which("curl").unwrap());
     let manifest = env.sh(&format!("curl -sf -H 'Accept: application/vnd.oci.image.manifest.v1+json' http://{}/v2/team/way/manifests/1.0.0", registry.address));
     assert_has(&manifest, "application/vnd.wasm.config.v0+json");
     assert_has(&manifest, r#""application/wasm""#);
 
     env.refuses(&format!("plugin add {place}:none --yes"), "has no `");
-    env.run(&format!("plugin add {place}:stable --yes")).exits(0);
+    env.run(&format!("plugin add {place}:stable --yes"))
+        .exits(0);
     env.pack("router", "way", "1.1.0", "");
-    env.run(&format!("plugin publish ../way.wasm {place}:stable")).exits(0);
+    env.run(&format!("plugin publish ../way.wasm {place}:stable"))
+        .exits(0);
     let other = colleague(&env);
     other.run("plugin sync --yes").exits(0);
     env.run("plugin update").exits(0);
-    assert_eq!((other.installed(), env.installed()), ("way@1.0.0".into(), "way@1.1.0".into()));
+    assert_eq!(
+        (other.installed(), env.installed()),
+        ("way@1.0.0".into(), "way@1.1.0".into())
+    );
 
     let digest = ralph_model::digest(fs::read(env.root.join("way.wasm")).unwrap());
-    env.flip_a_byte(
-        env.sh(&format!("ls ../blobs/docker/registry/v2/blobs/sha256/*/{digest}/data")),
-    );
+    env.flip_a_byte(env.sh(&format!(
+        "ls ../blobs/docker/registry/v2/blobs/sha256/*/{digest}/data"
+    )));
     other.refuses("plugin update", "has been changed");
 }
 
@@ -238,9 +310,15 @@ fn an_oci_registry_with_a_password_gets_dockers_stored_one() {
     env.pack("router", "way", "1.0.0", "");
     env.refuses(&publish, "without a password");
     // `team:sesame`, and `team:wrong`.
-    store(&env, format!(r#"{{"auths": {{"{host}": {{"auth": "dGVhbTpzZXNhbWU="}}}}}}"#));
+    store(
+        &env,
+        format!(r#"{{"auths": {{"{host}": {{"auth": "dGVhbTpzZXNhbWU="}}}}}}"#),
+    );
     env.run(&publish).exits(0);
-    store(&env, format!(r#"{{"auths": {{"{host}": {{"auth": "dGVhbTp3cm9uZw=="}}}}}}"#));
+    store(
+        &env,
+        format!(r#"{{"auths": {{"{host}": {{"auth": "dGVhbTp3cm9uZw=="}}}}}}"#),
+    );
     env.refuses(&add, "with the stored password");
     store(&env, r#"{"credsStore": "safe"}"#.to_owned());
     env.script(
@@ -294,6 +372,9 @@ server.serve_forever()"#;
             "../home/.docker/config.json",
             format!(r#"{{"auths": {{"{host}": {{"identitytoken": "{token}"}}}}}}"#),
         );
-        env.refuses(&format!("plugin add oci://{host}/way:1.0.0 --yes"), complaint);
+        env.refuses(
+            &format!("plugin add oci://{host}/way:1.0.0 --yes"),
+            complaint,
+        );
     }
 }

@@ -5,7 +5,10 @@ use crate::support::{Env, assert_has};
 
 fn ruled(mut env: Env, rules: &str) -> Env {
     env.write("../rules.toml", rules);
-    env.variables.push(("RALPH_RULES", env.root.join("rules.toml").display().to_string()));
+    env.variables.push((
+        "RALPH_RULES",
+        env.root.join("rules.toml").display().to_string(),
+    ));
     env
 }
 
@@ -14,14 +17,20 @@ fn with_registry(more: &str) -> Env {
     let env = Env::new();
     let (key, url) = (env.new_registry("corp"), env.root.join("corp"));
     env.release("corp", "way", "1.0.0", "");
-    ruled(env, &format!("{more}\n[registries.corp]\nurl = {url:?}\nkey = '{key}'"))
+    ruled(
+        env,
+        &format!("{more}\n[registries.corp]\nurl = {url:?}\nkey = '{key}'"),
+    )
 }
 
 #[test]
 fn only_what_the_organisations_registries_approve_loads() {
     let mut env = with_registry("only_registries = true");
     env.pack("router", "own", "1.0.0", "");
-    env.refuses("plugin add ../own.wasm --yes", "no registry that is allowed has approved");
+    env.refuses(
+        "plugin add ../own.wasm --yes",
+        "no registry that is allowed has approved",
+    );
     let key = env.new_registry("mine");
     env.release("mine", "own", "1.0.0", "");
     env.refuses(
@@ -32,7 +41,10 @@ fn only_what_the_organisations_registries_approve_loads() {
         "../home/.config/ralph-rules.toml",
         format!("only_registries = false\nregistries.mine = {{ url = '../mine', key = '{key}' }}"),
     );
-    env.refuses("plugin add own --yes", "no registry that is allowed has approved");
+    env.refuses(
+        "plugin add own --yes",
+        "no registry that is allowed has approved",
+    );
     env.run("plugin add way --yes").exits(0);
 
     let variables = std::mem::take(&mut env.variables);
@@ -48,7 +60,9 @@ fn bundled_plugins_can_be_chosen_and_grants_capped() {
         Env::new(),
         "bundled = ['claude', 'policy:*', 'router:*', 'guard:*']\ngrants.programs = ['claude', 'acme*']",
     );
-    env.run("-Q").exits(2).complains("forbids the plugin `custom`: it is not among the bundled");
+    env.run("-Q")
+        .exits(2)
+        .complains("forbids the plugin `custom`: it is not among the bundled");
     env.pack("agent", "acme", "1.0.0", "grants.programs = ['sh']");
     env.write(".agent/rules.toml", "grants.programs = ['*']");
     env.refuses(
@@ -66,7 +80,10 @@ fn a_plugin_stops_loading_when_its_index_is_too_old() {
     let env = with_registry("");
     env.run("plugin add way --yes").exits(0);
     env.write(".agent/rules.toml", "max_index_age = '1ms'");
-    env.run("-Q").exits(2).complains("was signed more than").complains("ralph registry refresh");
+    env.run("-Q")
+        .exits(2)
+        .complains("was signed more than")
+        .complains("ralph registry refresh");
 }
 
 #[test]
@@ -75,27 +92,42 @@ fn budgets_are_capped_and_a_required_guard_cannot_be_turned_off_or_replaced() {
         Env::new(),
         "max_cost = 5\nmax_time = '2h'\nguards.protect-paths.paths = ['hello.txt']",
     );
-    env.write(".agent/ralph-workflow.toml", "guards.protect-paths = { paths = ['other.txt'] }");
+    env.write(
+        ".agent/ralph-workflow.toml",
+        "guards.protect-paths = { paths = ['other.txt'] }",
+    );
     env.write(".agent/rules.toml", "max_cost = 50\nmax_time = '1h'");
     let output = env.run("-Q --max-cost 100");
     assert_ne!(output.status, Some(0));
-    output.says("$5.00, 1 h").says("Rules    ").says("guard protect-paths");
+    output
+        .says("$5.00, 1 h")
+        .says("Rules    ")
+        .says("guard protect-paths");
     assert_eq!(env.subjects(), "start");
     env.run("resume --max-cost 100").says("$5.00, 1 h");
 
     env.pack("guard", "protect-paths", "1.0.0", "");
-    env.refuses("plugin add ../protect-paths.wasm --yes", "the place of a required guard");
+    env.refuses(
+        "plugin add ../protect-paths.wasm --yes",
+        "the place of a required guard",
+    );
     env.write("../rules.toml", "guards.licences = {}");
-    env.run("-Q").exits(2).complains("require the guard `licences`, which is not installed");
+    env.run("-Q")
+        .exits(2)
+        .complains("require the guard `licences`, which is not installed");
 }
 
 #[test]
 fn a_minimum_sandbox_is_held_to() {
     in_tiers(&[LANDLOCK], |env, _| {
         let env = ruled(env, "min_sandbox = 'landlock'");
-        env.run("-Q --sandbox off").exits(2).complains("requires at least the sandbox `landlock`");
+        env.run("-Q --sandbox off")
+            .exits(2)
+            .complains("requires at least the sandbox `landlock`");
         env.write("../rules.toml", "min_sandbox = 'bubblewrap'");
-        env.run("-Q").exits(2).complains("requires at least the sandbox `bubblewrap`");
+        env.run("-Q")
+            .exits(2)
+            .complains("requires at least the sandbox `bubblewrap`");
         env.run("sandbox true").exits(2);
         env.write("../rules.toml", "min_sandbox = 'landlock'");
         env.run("-Q").exits(0);
@@ -110,11 +142,20 @@ fn settings_can_be_trusted_in_advance_but_not_by_the_project() {
     let is_trusted = || env.run("trust --json").exits(0).json()["trusted"] == true;
     assert!(!is_trusted() && !env.run("sandbox env").stdout.contains("NPM_TOKEN="));
     env.write(".agent/rules.toml", "trust.'sandbox.env' = ['*']");
-    env.run("-Q").exits(2).complains("a project can only tighten");
+    env.run("-Q")
+        .exits(2)
+        .complains("a project can only tighten");
     env.sh("rm .agent/rules.toml");
     env.write("../rules.toml", "trust.'sandbox.env' = ['NPM_*']");
     assert!(is_trusted());
-    assert_eq!(env.run("sandbox env").exits(0).stdout.matches("NPM_TOKEN=").count(), 1);
+    assert_eq!(
+        env.run("sandbox env")
+            .exits(0)
+            .stdout
+            .matches("NPM_TOKEN=")
+            .count(),
+        1
+    );
 }
 
 #[test]
@@ -132,8 +173,11 @@ fn no_plugin_is_installed_or_loaded_while_revocations_cannot_be_known() {
     let env = with_registry("max_index_age = '14d'");
     env.run("plugin add ../way.wasm --yes").exits(0);
     env.sh("rm -r ../home/.ralph/plugins/registries");
-    env.run("-Q").exits(2).complains("the index of `corp` has not been fetched");
-    env.run("registry sign --dir ../corp --expires 1ms").exits(0);
+    env.run("-Q")
+        .exits(2)
+        .complains("the index of `corp` has not been fetched");
+    env.run("registry sign --dir ../corp --expires 1ms")
+        .exits(0);
     env.refuses("plugin add ../way.wasm --global --yes", "expired at");
 }
 
@@ -168,7 +212,12 @@ fn a_ceiling_of_hosts_goes_by_the_host_that_would_be_reached() {
         env.pack("agent", "acme", "1.0.0", &format!("grants.{grant}"));
         env.refuses("plugin add ../acme.wasm --yes", "above the ceiling");
     }
-    env.pack("agent", "acme", "1.0.0", "grants.hosts = ['api.example.com']");
+    env.pack(
+        "agent",
+        "acme",
+        "1.0.0",
+        "grants.hosts = ['api.example.com']",
+    );
     env.run("plugin add ../acme.wasm --yes").exits(0);
 }
 
@@ -192,5 +241,8 @@ fn the_documented_rules_let_claude_work_and_no_command_take_its_place() {
     env.run("run Greet. --agent mine")
         .exits(2)
         .complains("forbids the agent `mine`: it is set to start `sh`");
-    ruled(Env::new(), "max_cost = 1").run("-Q").exits(2).complains("it reports no cost");
+    ruled(Env::new(), "max_cost = 1")
+        .run("-Q")
+        .exits(2)
+        .complains("it reports no cost");
 }

@@ -10,13 +10,23 @@ fn policy(env: &Env) -> Value {
 }
 
 fn cap(policy: &Value, name: &str) -> u64 {
-    policy["counters"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap()["cap"]
+    policy["counters"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["name"] == name)
+        .unwrap()["cap"]
         .as_u64()
         .unwrap()
 }
 
 fn agents(policy: &Value, phase: &str) -> Value {
-    policy["phases"].as_array().unwrap().iter().find(|it| it["name"] == phase).unwrap()["agents"]
+    policy["phases"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|it| it["name"] == phase)
+        .unwrap()["agents"]
         .clone()
 }
 
@@ -24,12 +34,16 @@ fn agents(policy: &Value, phase: &str) -> Value {
 fn each_form_of_a_whole_policy_runs_to_a_commit() {
     let wrapped = format!(
         "[pipeline]\n{}",
-        in_phases().replace("[[post", "[[pipeline.post").replace("[phases", "[pipeline.phases")
+        in_phases()
+            .replace("[[post", "[[pipeline.post")
+            .replace("[phases", "[pipeline.phases")
     );
     for text in [in_phases(), in_blocks(), wrapped] {
         let env = Env::with_policy(&text);
         assert_eq!(policy(&env)["kind"], "whole");
-        env.ralph(["-Q"]).exits(0).says("[post_commit_routes.2, by declared]");
+        env.ralph(["-Q"])
+            .exits(0)
+            .says("[post_commit_routes.2, by declared]");
         assert_eq!(env.committed(), "hello.txt");
     }
 }
@@ -47,12 +61,18 @@ fn overlays_of_either_form_lie_on_policies_of_either_form() {
             "phases.planning.transitions.on_success = 'development'",
             "planning development ",
         ),
-        (String::new(), added, "planning planning_analysis development docs development_commit "),
+        (
+            String::new(),
+            added,
+            "planning planning_analysis development docs development_commit ",
+        ),
     ] {
         let env = Env::with_policy(projects);
         env.write("../home/.config/ralph-workflow-pipeline.toml", users);
-        let output =
-            env.ralph(["--check-policy"]).exits(0).says(".agent/pipeline.toml: an overlay");
+        let output = env
+            .ralph(["--check-policy"])
+            .exits(0)
+            .says(".agent/pipeline.toml: an overlay");
         assert_eq!(output.stderr, "");
         let phases = env.ralph(["simulate", "-D2", "--json"]).exits(0).json()["phases"].clone();
         let phases = crate::support::strings(&phases).join(" ");
@@ -72,10 +92,17 @@ fn flags_beat_the_worktree_which_beats_the_main_checkout_which_beats_the_user() 
     env.project = env.root.join("linked");
     env.general("developer_iters = 6");
     let found = policy(&env);
-    assert_eq!((cap(&found, "iteration"), cap(&found, "commit_cleanup_iteration")), (6, 7));
+    assert_eq!(
+        (
+            cap(&found, "iteration"),
+            cap(&found, "commit_cleanup_iteration")
+        ),
+        (6, 7)
+    );
     assert_eq!(
         cap(
-            &env.ralph(["--check-policy", "--json", "-T", "--counter", "iteration=3"]).json(),
+            &env.ralph(["--check-policy", "--json", "-T", "--counter", "iteration=3"])
+                .json(),
             "iteration"
         ),
         3
@@ -83,18 +110,30 @@ fn flags_beat_the_worktree_which_beats_the_main_checkout_which_beats_the_user() 
 
     let shown = env.ralph(["config", "show", "--json"]).exits(0).json();
     let origin = |key: &str| {
-        let found =
-            shown["settings"].as_array().unwrap().iter().find(|it| it["key"] == key).unwrap();
+        let found = shown["settings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["key"] == key)
+            .unwrap();
         format!(
             "{} {}:{}",
             found["value"],
-            found["source"].as_str().unwrap().replace(env.root.to_str().unwrap(), ""),
+            found["source"]
+                .as_str()
+                .unwrap()
+                .replace(env.root.to_str().unwrap(), ""),
             found["line"]
         )
     };
     assert_eq!(
-        ["general.developer_iters", "general.max_retries", "general.model", "recovery.cycle_cap"]
-            .map(origin),
+        [
+            "general.developer_iters",
+            "general.max_retries",
+            "general.model",
+            "recovery.cycle_cap"
+        ]
+        .map(origin),
         [
             "6 .agent/ralph-workflow.toml:2",
             "8 /project/.agent/ralph-workflow.toml:3",
@@ -107,7 +146,10 @@ fn flags_beat_the_worktree_which_beats_the_main_checkout_which_beats_the_user() 
 #[test]
 fn config_show_hides_a_webhook_and_marks_what_awaits_trust() {
     let env = Env::new();
-    env.write(".agent/ralph-workflow.toml", "notify = 'https://hooks.example/T0/secret'");
+    env.write(
+        ".agent/ralph-workflow.toml",
+        "notify = 'https://hooks.example/T0/secret'",
+    );
     let shown = env
         .ralph(["config", "show"])
         .exits(0)
@@ -129,14 +171,25 @@ fn agents_toml_counts_unless_the_settings_have_both_chains_and_drains() {
     assert_eq!(agents(&policy(&env), "work"), json!(["codex", "pi"]));
     assert_eq!(
         agents(
-            &env.ralph(["--check-policy", "--json", "-a", "claude", "--developer-model", "opus"])
-                .json(),
+            &env.ralph([
+                "--check-policy",
+                "--json",
+                "-a",
+                "claude",
+                "--developer-model",
+                "opus"
+            ])
+            .json(),
             "work"
         ),
         json!(["claude/opus"])
     );
-    env.write(".agent/ralph-workflow.toml", "agent_chains.own = 'aider'\nagent_drains.job = 'own'");
-    env.ralph(["--check-policy"]).complains("agents.toml:1: this file has no effect");
+    env.write(
+        ".agent/ralph-workflow.toml",
+        "agent_chains.own = 'aider'\nagent_drains.job = 'own'",
+    );
+    env.ralph(["--check-policy"])
+        .complains("agents.toml:1: this file has no effect");
     assert_eq!(agents(&policy(&env), "work"), json!(["aider"]));
 }
 
@@ -180,8 +233,13 @@ fn a_cycle_that_no_counter_bounds_is_a_warning_and_is_capped() {
         "entry_phase = 'look'\n{review}{}{TERMINALS}",
         phase("mend", "execution", "fix", "look", "")
     ));
-    env.write("../outcomes.json", json!({"look": vec!["has_issues"; 500]}).to_string());
-    let output = env.ralph(["simulate", "--outcomes", "../outcomes.json", "--json"]).exits(0);
+    env.write(
+        "../outcomes.json",
+        json!({"look": vec!["has_issues"; 500]}).to_string(),
+    );
+    let output = env
+        .ralph(["simulate", "--outcomes", "../outcomes.json", "--json"])
+        .exits(0);
     let found = output
         .complains("pipeline.toml:2: no counter bounds the cycle through `look`, `mend`")
         .json();
@@ -195,7 +253,8 @@ fn a_cycle_that_no_counter_bounds_is_a_warning_and_is_capped() {
 #[test]
 fn a_policy_is_drawn() {
     let env = Env::new();
-    env.ralph(["init", "--template", "plan-build-review-fix"]).exits(0);
+    env.ralph(["init", "--template", "plan-build-review-fix"])
+        .exits(0);
     env.write(
         ".agent/pipeline.toml",
         env.read(".agent/pipeline.toml")
@@ -220,10 +279,16 @@ fn an_odd_name_stays_a_label() {
     ));
     assert_eq!(policy(&env)["entry"], name);
     assert_has(
-        &env.ralph(["--explain-policy", "--format", "mermaid"]).stdout,
+        &env.ralph(["--explain-policy", "--format", "mermaid"])
+            .stdout,
         "p0[\"a#34;#93; --#62; x#91;#27;#91;2J<br/>execution\"]",
     );
-    assert!(!env.ralph(["--explain-policy"]).exits(0).stdout.contains('\u{1b}'));
+    assert!(
+        !env.ralph(["--explain-policy"])
+            .exits(0)
+            .stdout
+            .contains('\u{1b}')
+    );
 }
 
 #[test]
@@ -256,7 +321,9 @@ fn an_artifact_never_takes_the_place_of_a_users_file() {
     env.write("MINE.md", "mine");
     env.write(".agent/artifacts.toml", "[artifacts.own]\ndrain = 'planning'\nartifact_type = 'plan'\nmarkdown_summary_path = 'MINE.md'");
     env.agent("development) echo x >>hello.txt ;;");
-    env.ralph(["-Q"]).exits(2).complains("take the place of your `MINE.md`");
+    env.ralph(["-Q"])
+        .exits(2)
+        .complains("take the place of your `MINE.md`");
     assert_eq!(env.read("MINE.md"), "mine");
     env.sh("rm MINE.md");
     env.ralph(["-Q"]).exits(0);
@@ -267,8 +334,14 @@ fn an_artifact_never_takes_the_place_of_a_users_file() {
 fn slips_that_would_pass_unseen_are_pointed_out() {
     let env = Env::new();
     env.write(".agent/prompts/commit_message.jinja", "{% if x %} broken");
-    env.write(".agent/agents.toml", "agent_chains.a = { agents = ['custom'], max_retrys = 1 }");
-    env.write(".agent/artifacts.toml", "artifacts.planning_output.drain = 'planing'");
+    env.write(
+        ".agent/agents.toml",
+        "agent_chains.a = { agents = ['custom'], max_retrys = 1 }",
+    );
+    env.write(
+        ".agent/artifacts.toml",
+        "artifacts.planning_output.drain = 'planing'",
+    );
     env.write(
         ".agent/pipeline.toml",
         "[phases.planning_analysis]\nrouters = ['early-finish']\nclear_drains_on_fresh_entry = ['zz']",
@@ -281,5 +354,7 @@ fn slips_that_would_pass_unseen_are_pointed_out() {
         .complains("the drain `zz`")
         .complains("did you mean `max_retries`");
     env.write(".agent/pipeline.toml", "recovery.failed_route = 'complete'");
-    env.ralph(["--check-policy"]).exits(2).complains("would count as done");
+    env.ralph(["--check-policy"])
+        .exits(2)
+        .complains("would count as done");
 }

@@ -11,7 +11,11 @@ fn messages(cases: &[(&str, &str)]) -> String {
         env.write(format!(".agent/{file}.toml"), text);
         env.ralph(["--check-policy"]).exits(2).stderr
     };
-    cases.iter().map(refuse).collect::<Vec<_>>().join("\n────────\n\n")
+    cases
+        .iter()
+        .map(refuse)
+        .collect::<Vec<_>>()
+        .join("\n────────\n\n")
 }
 
 macro_rules! rejections {
@@ -164,7 +168,9 @@ fn a_drain_needs_a_chain_once_any_has_one_and_perhaps_a_class() {
     hint: Add `job = "CHAIN"` under `[agent_drains]`, or set `general.agent` for all such drains.
     "#);
     env.write(".agent/agents.toml", "forbid_sibling_drain_inference = true\nagent_chains.one.agents = ['claude']\nagent_drains.job.chain = 'one'");
-    env.ralph(["--check-policy"]).exits(2).complains("the drain `job` has no `drain_class`");
+    env.ralph(["--check-policy"])
+        .exits(2)
+        .complains("the drain `job` has no `drain_class`");
 }
 
 #[test]
@@ -182,7 +188,14 @@ fn all_faults_are_told_at_once_and_a_run_gets_the_same() {
     );
     env.write(".agent/artifacts.toml", "artifacts.extra.drain = 'x'");
     let told = env.ralph(["--check-policy"]).exits(2).stderr;
-    assert_eq!((told.matches("error: ").count(), told.matches("hint: ").count()), (4, 4), "{told}");
+    assert_eq!(
+        (
+            told.matches("error: ").count(),
+            told.matches("hint: ").count()
+        ),
+        (4, 4),
+        "{told}"
+    );
     assert_eq!(env.ralph([]).exits(2).stderr, told);
     assert_eq!(env.note("phases"), "");
 }
@@ -190,9 +203,15 @@ fn all_faults_are_told_at_once_and_a_run_gets_the_same() {
 #[test]
 fn a_flood_of_faults_is_cut_short() {
     let env = Env::with_policy(
-        &(0..3000).map(|it| format!("phases.p{it}.role = {it}\n")).collect::<String>(),
+        &(0..3000)
+            .map(|it| format!("phases.p{it}.role = {it}\n"))
+            .collect::<String>(),
     );
-    let told = env.ralph(["--check-policy"]).exits(2).complains("There are more faults").stderr;
+    let told = env
+        .ralph(["--check-policy"])
+        .exits(2)
+        .complains("There are more faults")
+        .stderr;
     assert_eq!(told.matches("error: ").count(), 50);
 }
 
@@ -201,9 +220,14 @@ fn faults_in_the_settings_come_with_those_of_the_policy() {
     let env = Env::new();
     env.write(".agent/ralph-workflow.toml", "guards.secret = true\nagent_chains = { one = 5, two = ['mine', 'nobody'] }\nagent_drains = { planning = 'one', development = 'three' }\nagents.mine.cmd = 5\nagents.odd.plugin = 'claud'\nccs.can_commit = 'x'\n[general]\nagent = 'codx'\ndeveloper_iters = 0\nbackoff_multiplier = 0.5\n");
     env.write(".agent/artifacts.toml", "x = [");
-    env.write(".agent/pipeline.toml", "phases.planning.transitions.on_success = 'nowhere'");
+    env.write(
+        ".agent/pipeline.toml",
+        "phases.planning.transitions.on_success = 'nowhere'",
+    );
     let [policy, config, run] = [&["--check-policy"][..], &["--check-config"], &[]].map(|args| {
-        crate::support::Output::of(env.command(crate::support::RALPH).args(args)).exits(2).stderr
+        crate::support::Output::of(env.command(crate::support::RALPH).args(args))
+            .exits(2)
+            .stderr
     });
     assert_eq!([&config, &run], [&policy; 2]);
     insta::assert_snapshot!(policy);

@@ -7,7 +7,10 @@ const ISSUE: &str = r#"submit '{"summary": "One flaw.", "issues": [{"path": "hel
 const CLEAN: &str = r#"submit '{"status": "no_issues", "summary": "Sound.", "issues": []}'"#;
 
 fn with_phases(entry: &str, phases: &[String]) -> Env {
-    Env::with_policy(&format!("entry_phase = '{entry}'\n{}{TERMINALS}", phases.concat()))
+    Env::with_policy(&format!(
+        "entry_phase = '{entry}'\n{}{TERMINALS}",
+        phases.concat()
+    ))
 }
 
 #[test]
@@ -31,26 +34,38 @@ fn a_policy_with_all_new_names_runs() {
     env.ralph(["--counter", "courses=2"]).exits(0).says(
         "-> cook (the phase ended as `redo`: sour) [phases.taste.decisions.redo, by declared]",
     );
-    assert_eq!(env.entered(), "cook taste cook taste plate cook taste plate eaten");
-    assert_eq!((env.note("told").as_str(), env.subjects().lines().count()), ("0\n1\n0\n", 3));
+    assert_eq!(
+        env.entered(),
+        "cook taste cook taste plate cook taste plate eaten"
+    );
+    assert_eq!(
+        (env.note("told").as_str(), env.subjects().lines().count()),
+        ("0\n1\n0\n", 3)
+    );
     assert_has(
         &env.note("prompt-taste"),
         "- `redo`: send it to the phase `cook`\n- `serve`: accept it",
     );
 
     env.agent(r#"taste) submit '{"status": "bin", "summary": "Burnt."}' ;;"#);
-    env.ralph([]).exits(1).complains("`taste` led to `spoilt`: Burnt.");
+    env.ralph([])
+        .exits(1)
+        .complains("`taste` led to `spoilt`: Burnt.");
 }
 
 #[test]
 fn the_review_template_fixes_what_a_review_finds() {
     let env = Env::new();
-    env.ralph(["init", "--template", "plan-build-review-fix"]).exits(0);
+    env.ralph(["init", "--template", "plan-build-review-fix"])
+        .exits(0);
     env.agent(&format!(
         r#"build) echo hello >hello.txt ;; review) once review && {ISSUE} || {CLEAN} ;; fix) echo HELLO >hello.txt; submit '{{"summary": "Louder."}}' ;;"#
     ));
     env.ralph([]).exits(0);
-    assert_eq!(env.entered(), "plan build commit_build review fix commit_fix review complete");
+    assert_eq!(
+        env.entered(),
+        "plan build commit_build review fix commit_fix review complete"
+    );
     assert_has(&env.note("prompt-fix"), "`hello.txt`: too quiet");
     assert_eq!(
         env.sh("git show HEAD:hello.txt; cat .agent/ISSUES.md"),
@@ -73,7 +88,10 @@ fn a_review_with_nothing_new_to_see_takes_its_bypass_and_its_objection_stands() 
         (env.entered().as_str(), env.attempts("look")),
         ("look mend look mend look other complete", 2)
     );
-    assert_has(&env.review(), "Nothing was changed after this review: One flaw.");
+    assert_has(
+        &env.review(),
+        "Nothing was changed after this review: One flaw.",
+    );
 }
 
 #[test]
@@ -87,7 +105,10 @@ fn the_test_first_template_wants_a_failing_test_and_commits_only_a_passing_one()
         .says("Done, verified");
     assert_eq!(
         (env.entered().as_str(), env.committed().as_str()),
-        ("plan write_tests implement judge commit complete", "hello.txt\ntest.sh")
+        (
+            "plan write_tests implement judge commit complete",
+            "hello.txt\ntest.sh"
+        )
     );
     assert_has(&env.note("prompt-write_tests"), "Write only the tests");
 }
@@ -95,7 +116,12 @@ fn the_test_first_template_wants_a_failing_test_and_commits_only_a_passing_one()
 #[test]
 fn a_failed_gate_takes_its_route_with_the_reason() {
     for (gate, verifier, reason, calls) in [
-        ("kind = 'command', command = 'cat mended'", "", "mended: No such file", 0),
+        (
+            "kind = 'command', command = 'cat mended'",
+            "",
+            "mended: No such file",
+            0,
+        ),
         (
             "kind = 'artifact', gate_for = 'release'",
             "test -e mended && echo fine >$RALPH_ARTIFACT || echo It crashes.",
@@ -112,7 +138,9 @@ fn a_failed_gate_takes_its_route_with_the_reason() {
             ],
         );
         env.agent(&format!("gate) {verifier} ;; mend) touch mended ;;"));
-        env.ralph(["--check", "true"]).exits(0).says("Done, verified");
+        env.ralph(["--check", "true"])
+            .exits(0)
+            .says("Done, verified");
         assert_eq!(
             (env.entered().as_str(), env.attempts("gate")),
             ("gate mend gate complete", calls)
@@ -131,7 +159,9 @@ fn a_join_runs_the_checks_and_a_skipped_phase_runs_nothing() {
     env.sh("rm -r ~/.config");
     env.ralph(["--check", "true"]).exits(0);
     assert_eq!(env.entered(), "idle join complete");
-    env.ralph(["--check", "false"]).exits(1).complains("`join` failed 3 times in a row");
+    env.ralph(["--check", "false"])
+        .exits(1)
+        .complains("`join` failed 3 times in a row");
 }
 
 #[test]
@@ -154,7 +184,10 @@ fn proof_is_demanded_for_each_step_and_each_fix() {
     assert_eq!(env.attempts("development"), 4);
     assert_has(&env.note("prompt1"), "  - Step 1: Greet\n");
     assert_has(&env.note("prompt2"), "whose `plan_item` is `Step 1: Greet`");
-    assert_has(&env.note("prompt4"), "whose `how_to_fix_item` is `Add a test for the greeting.`");
+    assert_has(
+        &env.note("prompt4"),
+        "whose `how_to_fix_item` is `Add a test for the greeting.`",
+    );
 }
 
 #[test]
@@ -190,7 +223,11 @@ fn a_guard_can_be_for_one_phase() {
     env.agent("a) once edit && echo a >>notes.txt || git checkout -q notes.txt ;; b) echo b >>notes.txt ;;");
     env.ralph([]).exits(0).says("guard protect-paths");
     assert_eq!(
-        (env.attempts("a"), env.attempts("b"), env.read("notes.txt").ends_with("12\nb\n")),
+        (
+            env.attempts("a"),
+            env.attempts("b"),
+            env.read("notes.txt").ends_with("12\nb\n")
+        ),
         (2, 1, true)
     );
 }
@@ -214,7 +251,11 @@ fn a_template_for_another_tool_still_gets_the_task_and_the_way_to_hand_in() {
     env.ralph(["-Q"])
         .exits(0)
         .says("The template `planning.jinja` uses `PROMPT`, which ralph leaves empty.");
-    for part in ["House rules.\nPlan", "Write hello.txt.", ".agent/artifacts/plan.json"] {
+    for part in [
+        "House rules.\nPlan",
+        "Write hello.txt.",
+        ".agent/artifacts/plan.json",
+    ] {
         assert_has(&env.note("prompt-planning"), part);
     }
 }
@@ -253,7 +294,9 @@ fn a_plan_is_refused_until_its_work_units_can_go_side_by_side() {
     let sound = plan(vec![unit("a", "src", &[]), unit("b", "src2", &["a"])]);
     let env =
         Env::with_policy("phases.development.parallelization.dispatch_mode = 'agent_subagents'");
-    env.agent(&format!("planning) once first && submit '{faulty}' || submit '{sound}' ;;"));
+    env.agent(&format!(
+        "planning) once first && submit '{faulty}' || submit '{sound}' ;;"
+    ));
     env.ralph(["-Q"]).exits(0);
     let refusal = env.note("prompt-planning");
     for words in [
@@ -268,5 +311,8 @@ fn a_plan_is_refused_until_its_work_units_can_go_side_by_side() {
         assert_has(&refusal, words);
     }
     assert!(!refusal.contains("src2") && env.attempts("planning") == 2);
-    assert_has(&env.note("prompt-development"), "give each work unit to one");
+    assert_has(
+        &env.note("prompt-development"),
+        "give each work unit to one",
+    );
 }

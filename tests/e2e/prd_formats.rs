@@ -16,7 +16,11 @@ fn each_dialect_is_updated_in_its_own_words_and_no_other_byte_changes() {
             r#""B","passes":false"#,
             r#""B","passes":true"#,
         ),
-        (r#"[{"description": "a", "steps": ["b"], "passes": false}]"#, "false", "true"),
+        (
+            r#"[{"description": "a", "steps": ["b"], "passes": false}]"#,
+            "false",
+            "true",
+        ),
         (
             r#"{"tasks": [{"id": 1, "status": "Completed"}, {"id": 2, "status": " TODO ", "depends_on": [1]}]}"#,
             " TODO ",
@@ -42,7 +46,10 @@ fn each_dialect_is_updated_in_its_own_words_and_no_other_byte_changes() {
 #[test]
 fn a_prd_is_written_back_as_it_was_saved() {
     let utf16 = |text: &str| {
-        format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()
+        format!("\u{feff}{text}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<_>>()
     };
     let text = "[{\"title\": \"é\", \"passes\": false}]\r\n";
     let env = with("prd.json", utf16(text));
@@ -70,22 +77,36 @@ fn the_next_story_has_the_lowest_priority_and_its_dependencies_done() {
 #[test]
 fn a_prd_that_cannot_be_used_says_why_and_is_never_a_success() {
     for (content, fault) in [
-        ("{\"stories\": [\n  {\"id\": \"A\" \"title\": 1}]}", "prd.json:2:13: expected comma"),
+        (
+            "{\"stories\": [\n  {\"id\": \"A\" \"title\": 1}]}",
+            "prd.json:2:13: expected comma",
+        ),
         ("", "it is empty"),
         (r#"{"stories": []}"#, "it has no stories"),
         (r#"{"features": [{}]}"#, "no story list"),
         (r#"[{"id": "A"}, {"id": "A"}]"#, "repeats the id `A`"),
         (&"[".repeat(100_000), "limit of 128 levels"),
-        (&format!("[{}{{}}]", "{},".repeat(100_000)), "limit of 100000 stories"),
+        (
+            &format!("[{}{{}}]", "{},".repeat(100_000)),
+            "limit of 100000 stories",
+        ),
     ] {
         let env = with("prd.json", content);
         env.ralph(["build"]).exits(2).complains(fault);
         env.ralph(["status"]).exits(2).complains(fault);
-        assert_eq!((env.read("prd.json").as_str(), env.has(".ralph")), (content, false));
+        assert_eq!(
+            (env.read("prd.json").as_str(), env.has(".ralph")),
+            (content, false)
+        );
     }
     let env = Env::new();
-    std::fs::File::create(env.project.join("prd.json")).unwrap().set_len(65 << 20).unwrap();
-    env.ralph(["status"]).exits(2).complains("over the limit of 64 MiB");
+    std::fs::File::create(env.project.join("prd.json"))
+        .unwrap()
+        .set_len(65 << 20)
+        .unwrap();
+    env.ralph(["status"])
+        .exits(2)
+        .complains("over the limit of 64 MiB");
 }
 
 #[test]
@@ -115,17 +136,28 @@ fn a_prd_is_found_wherever_the_other_tools_keep_it() {
     ] {
         let mut env = with(path, "[{}]");
         env.project = env.project.join(path).parent().unwrap().to_owned();
-        env.ralph(["status"]).exits(0).says(&format!("PRD: {path}\n"));
+        env.ralph(["status"])
+            .exits(0)
+            .says(&format!("PRD: {path}\n"));
     }
     let env = with(".agents/tasks/a.json", "[{}]");
     env.write(".agents/tasks/b.json", "[{}, {}]");
     env.ralph(["build"])
         .exits(2)
         .complains("several PRDs: `.agents/tasks/a.json`, `.agents/tasks/b.json`");
-    env.ralph_at_terminal("status", "2\n").exits(0).says("0/2 complete");
-    env.ralph(["build", "1", "--prd", ".agents/tasks/a.json"]).exits(0).says("Done");
-    env.ralph(["status"]).exits(0).says("PRD: .agents/tasks/b.json");
-    Env::new().ralph(["status"]).exits(2).complains("there is no PRD");
+    env.ralph_at_terminal("status", "2\n")
+        .exits(0)
+        .says("0/2 complete");
+    env.ralph(["build", "1", "--prd", ".agents/tasks/a.json"])
+        .exits(0)
+        .says("Done");
+    env.ralph(["status"])
+        .exits(0)
+        .says("PRD: .agents/tasks/b.json");
+    Env::new()
+        .ralph(["status"])
+        .exits(2)
+        .complains("there is no PRD");
 }
 
 #[test]
@@ -137,16 +169,22 @@ fn a_storys_own_file_goes_into_its_prompt() {
     env.write(".scratch/net/issues/01-other.md", "Not this");
     env.write(".scratch/net/issues/15-runner.md", "The long form");
     env.ralph(["run-next"]).exits(0);
-    ["The long form", "- [ ] It routes", "notes: Mind {{STORY_ID}}"]
-        .iter()
-        .for_each(|it| assert_has(&env.note("prompt-story"), it));
+    [
+        "The long form",
+        "- [ ] It routes",
+        "notes: Mind {{STORY_ID}}",
+    ]
+    .iter()
+    .for_each(|it| assert_has(&env.note("prompt-story"), it));
 }
 
 #[test]
 fn a_markdown_checklist_is_a_backlog_too() {
     let list = "# Plan\r\n\r\n- [x] Old\r\n* [ ] T2: Second (depends on: T1)\r\n- [ ] T1: First\r\n  - [ ] a detail\r\n\r\n```\r\n- [ ] an example\r\n```\r\n## Quality gates\r\n- `ls T1.txt`\r\n";
     let env = with("TODO.md", list);
-    env.ralph(["build", "--prd", "TODO.md"]).exits(0).says("Done, verified");
+    env.ralph(["build", "--prd", "TODO.md"])
+        .exits(0)
+        .says("Done, verified");
     assert_eq!(env.note("stories"), "T1T2");
     assert_eq!(env.read("TODO.md"), list.replace("[ ] T", "[x] T"));
 }

@@ -14,13 +14,18 @@ fn script(name: &str) -> Vec<Value> {
 #[test]
 fn a_failure_in_unknown_words_is_the_providers_unless_the_agent_has_done_something() {
     let call = r#"echo '{"type":"assistant","message":{"content":[{"type":"tool_use","id":"1","name":"Read"}]}}'"#;
-    for (work, kind) in [("true", "transient"), ("touch half", "agent"), (call, "agent")] {
+    for (work, kind) in [
+        ("true", "transient"),
+        ("touch half", "agent"),
+        (call, "agent"),
+    ] {
         let env = Env::new();
         env.general("retry_delay_ms = 0");
         env.fake_claude(&format!(
             "once fail && {{ {work}; fail 'The moon is full'; }}; result RALPH_COMPLETE 0"
         ));
-        env.ralph(["run", "task", "-d", "0", "--agent", "claude"]).exits(0);
+        env.ralph(["run", "task", "-d", "0", "--agent", "claude"])
+            .exits(0);
         assert_eq!(env.failures(), [kind], "{work}");
     }
     let env = Env::new();
@@ -35,8 +40,10 @@ fn it_backs_off_moves_down_the_chain_notifies_and_blocks_no_story() {
     env.general("retry_delay_ms = 0");
     env.agent("story) touch $RALPH_STORY.txt; echo '<promise>COMPLETE</promise>' ;;");
     env.fake_claude("fail 'The moon is full'");
-    let notify =
-        format!("echo \"$RALPH_EVENT $RALPH_MESSAGE\" >>{:?}", env.root.join("notes/told"));
+    let notify = format!(
+        "echo \"$RALPH_EVENT $RALPH_MESSAGE\" >>{:?}",
+        env.root.join("notes/told")
+    );
     let build = |agents, limit| {
         env.ralph([
             "build",
@@ -50,14 +57,17 @@ fn it_backs_off_moves_down_the_chain_notifies_and_blocks_no_story() {
             &notify,
         ])
     };
-    build("claude", "14").exits(3).complains("before agent `claude` can work again");
+    build("claude", "14")
+        .exits(3)
+        .complains("before agent `claude` can work again");
     assert_eq!(env.records("iteration-ended"), [Value::Null; 0]);
     assert_has(&env.note("told"), "waiting ");
     build("claude,custom", "1h").exits(0);
     assert_eq!(env.buckets(), "B:done A:done C:done");
     let told = env.note("told");
     assert_eq!(
-        told.matches("`claude` has trouble with its provider, so `custom` takes over").count(),
+        told.matches("`claude` has trouble with its provider, so `custom` takes over")
+            .count(),
         1,
         "{told}"
     );
@@ -71,14 +81,25 @@ fn paid_overage_is_told_of_or_waited_out() {
     working["tools"] = json!([{"shell": "sleep 2"}]);
     turns.insert(0, working);
     for setting in ["pay", "wait"] {
-        let Some(rig) = Rig::new(vec![("claude", turns.clone())]) else { return };
-        rig.env.write(".agent/ralph-workflow.toml", format!("agents.claude.overage = '{setting}'"));
+        let Some(rig) = Rig::new(vec![("claude", turns.clone())]) else {
+            return;
+        };
+        rig.env.write(
+            ".agent/ralph-workflow.toml",
+            format!("agents.claude.overage = '{setting}'"),
+        );
         // Only a subscription has such limits.
-        let login =
-            ["--env", "ANTHROPIC_API_KEY=", "--env", "CLAUDE_CODE_OAUTH_TOKEN=sk-ant-oat01-dummy"];
+        let login = [
+            "--env",
+            "ANTHROPIC_API_KEY=",
+            "--env",
+            "CLAUDE_CODE_OAUTH_TOKEN=sk-ant-oat01-dummy",
+        ];
         let notify = "echo $RALPH_EVENT >>told";
-        let output =
-            rig.run(&login, &[RALPH, "run", "task", "--max-time", "1h", "--notify", notify]);
+        let output = rig.run(
+            &login,
+            &[RALPH, "run", "task", "--max-time", "1h", "--notify", notify],
+        );
         if setting == "pay" {
             output.exits(0).says("now spends paid credits");
             assert_has(&rig.env.review(), "now spends paid credits");
@@ -102,8 +123,26 @@ fn outlives_a_retry_and_a_slow_answer(agent: &'static str) {
         ".agent/ralph-workflow.toml",
         "general.agent_retrying_seconds = 2\ngeneral.max_retries = 0",
     );
-    let id = if agent == "droid" { "droid/custom:scripted-0" } else { agent };
-    rig.run(&[], &[RALPH, "run", "task", "-n", "1", "--agent", id, "--idle-timeout", "9"]).exits(0);
+    let id = if agent == "droid" {
+        "droid/custom:scripted-0"
+    } else {
+        agent
+    };
+    rig.run(
+        &[],
+        &[
+            RALPH,
+            "run",
+            "task",
+            "-n",
+            "1",
+            "--agent",
+            id,
+            "--idle-timeout",
+            "9",
+        ],
+    )
+    .exits(0);
     assert_eq!(rig.env.records("attempt-ended").len(), 1);
 }
 
@@ -123,9 +162,18 @@ mod a_slow_answer_after_a_retry_does_not_end {
 #[test]
 fn an_answer_that_comes_through_the_sandboxs_proxy_is_evidence_too() {
     let slow = json!({"thinking": "word ".repeat(24), "text": "RALPH_COMPLETE", "pause": 0.5});
-    let Some(rig) = Rig::new(vec![("gemini", vec![slow])]) else { return };
-    rig.env.write(".agent/ralph-workflow.toml", "sandbox.network = []\ngeneral.max_retries = 0");
-    rig.run(&[], &[RALPH, "run", "task", "-n", "1", "--idle-timeout", "6"]).exits(0);
+    let Some(rig) = Rig::new(vec![("gemini", vec![slow])]) else {
+        return;
+    };
+    rig.env.write(
+        ".agent/ralph-workflow.toml",
+        "sandbox.network = []\ngeneral.max_retries = 0",
+    );
+    rig.run(
+        &[],
+        &[RALPH, "run", "task", "-n", "1", "--idle-timeout", "6"],
+    )
+    .exits(0);
     let verdicts = rig.env.records("watchdog");
     assert!(!verdicts.is_empty() && verdicts.iter().all(|it| it["ends_attempt"] == false));
 }
@@ -137,16 +185,41 @@ fn subagents_count_and_their_silence_is_no_hang() {
         turns[2]["thinking"] = "word ".repeat(16).into();
         turns[2]["pause"] = 0.5.into();
         turns[3]["text"] = "RALPH_COMPLETE".into();
-        let Some(rig) = Rig::new(vec![(agent, turns)]) else { return };
-        rig.run(&[], &[RALPH, "run", "task", "-n", "1", "--idle-timeout", "6", "--max-cost", "9"])
-            .exits(0);
+        let Some(rig) = Rig::new(vec![(agent, turns)]) else {
+            return;
+        };
+        rig.run(
+            &[],
+            &[
+                RALPH,
+                "run",
+                "task",
+                "-n",
+                "1",
+                "--idle-timeout",
+                "6",
+                "--max-cost",
+                "9",
+            ],
+        )
+        .exits(0);
         let usage = &rig.env.receipt()["usage"][0];
         assert_eq!(
-            [&usage["attempts"], &usage["input_tokens"], &usage["output_tokens"]],
+            [
+                &usage["attempts"],
+                &usage["input_tokens"],
+                &usage["output_tokens"]
+            ],
             [1, 2200, 660],
             "{agent}"
         );
-        assert!(usage["cost_usd"].as_f64().or(usage["estimated_cost_usd"].as_f64()).unwrap() > 0.0);
+        assert!(
+            usage["cost_usd"]
+                .as_f64()
+                .or(usage["estimated_cost_usd"].as_f64())
+                .unwrap()
+                > 0.0
+        );
     }
 }
 
@@ -154,7 +227,9 @@ fn subagents_count_and_their_silence_is_no_hang() {
 fn a_budget_of_cost_stops_codex_and_gemini_in_the_middle_of_an_attempt_with_no_set_up() {
     for agent in ["codex", "gemini"] {
         let endless = json!({"tools": [{"shell": "seq $RANDOM 50000"}], "usage": {"input": 5000}});
-        let Some(rig) = Rig::new(vec![(agent, vec![endless])]) else { return };
+        let Some(rig) = Rig::new(vec![(agent, vec![endless])]) else {
+            return;
+        };
         let output = rig.run(&[], &[RALPH, "run", "task", "--max-cost", "0.03"]);
         output.exits(3).complains("it has spent an estimated $");
         assert_eq!(rig.env.records("attempt-ended").len(), 1);

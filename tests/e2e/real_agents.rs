@@ -11,7 +11,10 @@ const CHECK: &str = "grep -q hello hello.txt || { echo 'no greeting yet'; exit 1
 /// One attempt: the model runs a command that ends by handing in the artifact, and then answers.
 fn attempt(work: &str, artifact: Value) -> [Value; 2] {
     let shell = format!("{work}; echo '{artifact}' >\"$RALPH_ARTIFACT\"");
-    [json!({"text": "On it.", "tools": [{"shell": shell}]}), json!({"text": "Handed in."})]
+    [
+        json!({"text": "On it.", "tools": [{"shell": shell}]}),
+        json!({"text": "Handed in."}),
+    ]
 }
 
 /// Seven attempts: the first claim is refused by the check, and mended in the same session.
@@ -39,35 +42,67 @@ fn assert_committed(rig: &Rig) -> Value {
         (env.subjects().as_str(), env.committed().as_str()),
         ("feat: greet\nstart", "hello.txt")
     );
-    assert!(!env.root.join("home/escaped").exists(), "the agent is confined");
+    assert!(
+        !env.root.join("home/escaped").exists(),
+        "the agent is confined"
+    );
     let receipt = env.receipt();
     assert_eq!(receipt["verified"], true);
     receipt
 }
 
 fn takes_a_spec_to_a_commit(agent: &'static str, options: &[&str], reports_cost: bool) {
-    let Some(rig) = Rig::new(vec![(agent, whole_pipeline())]) else { return };
-    let output =
-        rig.run(options, &[RALPH, "-Q", "--model", "some-model", "--check", CHECK]).exits(0);
-    output.says("   | On it.").says("echo goodbye >hello.txt").says("refused: ");
+    let Some(rig) = Rig::new(vec![(agent, whole_pipeline())]) else {
+        return;
+    };
+    let output = rig
+        .run(
+            options,
+            &[RALPH, "-Q", "--model", "some-model", "--check", CHECK],
+        )
+        .exits(0);
+    output
+        .says("   | On it.")
+        .says("echo goodbye >hello.txt")
+        .says("refused: ");
 
     // Each of the 14 replies counts once, though the mended attempt reports its session's totals.
     let usage = &assert_committed(&rig)["usage"][0];
     assert_eq!([&usage["agent"], &usage["model"]], [agent, "some-model"]);
     assert_eq!(
-        [&usage["attempts"], &usage["input_tokens"], &usage["output_tokens"]],
+        [
+            &usage["attempts"],
+            &usage["input_tokens"],
+            &usage["output_tokens"]
+        ],
         [7, 1400, 420]
     );
     let attempts = rig.env.records("attempt-ended");
-    let costs =
-        attempts.iter().map(|it| it["usage"]["cost_usd"].as_f64().map(|it| format!("{it:.6}")));
+    let costs = attempts.iter().map(|it| {
+        it["usage"]["cost_usd"]
+            .as_f64()
+            .map(|it| format!("{it:.6}"))
+    });
     let first = attempts[0]["usage"]["cost_usd"].as_f64();
     assert_eq!(first.is_some(), reports_cost);
-    assert_eq!(costs.collect::<Vec<_>>(), vec![first.map(|it| format!("{it:.6}")); 7]);
-    assert_eq!(attempts[2]["session"]["id"].as_str().unwrap(), attempts[3]["session"]["id"]);
+    assert_eq!(
+        costs.collect::<Vec<_>>(),
+        vec![first.map(|it| format!("{it:.6}")); 7]
+    );
+    assert_eq!(
+        attempts[2]["session"]["id"].as_str().unwrap(),
+        attempts[3]["session"]["id"]
+    );
     assert_ne!(attempts[1]["session"]["id"], attempts[2]["session"]["id"]);
-    for sent in ["Write hello.txt.", "Your answer was not accepted", r#""model": "some-model""#] {
-        assert!(rig.requests(agent).contains(sent), "the model never got `{sent}`");
+    for sent in [
+        "Write hello.txt.",
+        "Your answer was not accepted",
+        r#""model": "some-model""#,
+    ] {
+        assert!(
+            rig.requests(agent).contains(sent),
+            "the model never got `{sent}`"
+        );
     }
 }
 
@@ -82,14 +117,29 @@ fn codex_takes_a_spec_to_a_commit() {
 }
 
 fn falls_back(failing: &'static str, error: Value, working: &'static str, attempts: u32) {
-    let agents = vec![(failing, vec![json!({ "error": error })]), (working, whole_pipeline())];
+    let agents = vec![
+        (failing, vec![json!({ "error": error })]),
+        (working, whole_pipeline()),
+    ];
     let Some(rig) = Rig::new(agents) else { return };
-    let output =
-        rig.run(&[], &[RALPH, "-Q", "--agent", &format!("{failing},{working}"), "--check", CHECK]);
+    let output = rig.run(
+        &[],
+        &[
+            RALPH,
+            "-Q",
+            "--agent",
+            &format!("{failing},{working}"),
+            "--check",
+            CHECK,
+        ],
+    );
     output.exits(0);
     let usage = &assert_committed(&rig)["usage"];
     assert_eq!([&usage[0]["agent"], &usage[1]["agent"]], [failing, working]);
-    assert_eq!([&usage[0]["attempts"], &usage[1]["attempts"]], [attempts, 7]);
+    assert_eq!(
+        [&usage[0]["attempts"], &usage[1]["attempts"]],
+        [attempts, 7]
+    );
 }
 
 #[test]
@@ -109,11 +159,24 @@ fn ralph_can_be_started_from_inside_an_agents_terminal() {
         "echo $CLAUDE_CODE_MESSAGING_TOKEN >.git/outer; '{RALPH}' -Q --check 'grep hello hello.txt'"
     );
     let turns = [vec![json!({"tools": [{"shell": start}]})], whole_pipeline()].concat();
-    let Some(rig) = Rig::new(vec![("claude", turns)]) else { return };
-    rig.run(&[], &["claude", "-p", "Run ralph.", "--dangerously-skip-permissions"]).exits(0);
+    let Some(rig) = Rig::new(vec![("claude", turns)]) else {
+        return;
+    };
+    rig.run(
+        &[],
+        &[
+            "claude",
+            "-p",
+            "Run ralph.",
+            "--dangerously-skip-permissions",
+        ],
+    )
+    .exits(0);
     assert_committed(&rig);
-    let (outer, inner) =
-        (rig.env.read(".git/outer"), rig.env.read(rig.env.copy().join(".git/agent-env")));
+    let (outer, inner) = (
+        rig.env.read(".git/outer"),
+        rig.env.read(rig.env.copy().join(".git/agent-env")),
+    );
     assert_has(&inner, "RALPH_PHASE=planning");
     assert!(
         outer.trim().len() > 8 && !inner.contains(outer.trim()),
@@ -125,16 +188,26 @@ fn ralph_can_be_started_from_inside_an_agents_terminal() {
 fn an_attempt_that_an_outage_cuts_off_goes_on_in_its_session() {
     let mut turns = whole_pipeline();
     turns.insert(1, json!({"error": {"status": 500}}));
-    let Some(rig) = Rig::new(vec![("claude", turns)]) else { return };
+    let Some(rig) = Rig::new(vec![("claude", turns)]) else {
+        return;
+    };
     rig.env.write(
         ".agent/ralph-workflow.toml",
         "general.retry_delay_ms = 0\nagents.claude.api_retries = 0",
     );
-    rig.run(&[], &[RALPH, "-Q", "--check", CHECK]).exits(0).says("failed: transient");
+    rig.run(&[], &[RALPH, "-Q", "--check", CHECK])
+        .exits(0)
+        .says("failed: transient");
     assert_committed(&rig);
     let attempts = rig.env.records("attempt-ended");
-    assert_eq!(attempts[0]["session"]["id"].as_str().unwrap(), attempts[1]["session"]["id"]);
-    assert_has(&rig.env.read(rig.env.run_dir().join("attempts/2/prompt.md")), "Carry on");
+    assert_eq!(
+        attempts[0]["session"]["id"].as_str().unwrap(),
+        attempts[1]["session"]["id"]
+    );
+    assert_has(
+        &rig.env.read(rig.env.run_dir().join("attempts/2/prompt.md")),
+        "Carry on",
+    );
 }
 
 /// The model runs a command, and then ends its turn with these words.
@@ -157,11 +230,25 @@ fn finishes_a_prd(agent: &'static str) {
         turn("touch C.txt; git add C.txt; git commit -qm own", &claim),
     ];
     let verdict = r#"{"verdict": "accept", "summary": "Sound.", "criteria": []}"#;
-    let review = turn(&format!("echo '{verdict}' >\"$RALPH_ARTIFACT\""), "Reviewed.");
+    let review = turn(
+        &format!("echo '{verdict}' >\"$RALPH_ARTIFACT\""),
+        "Reviewed.",
+    );
     let [stuck, a, b, mended, c] = turns;
     // By default the same agent reviews each story.
-    let turns = [stuck, a, review.clone(), b, mended, review.clone(), c, review];
-    let Some(mut rig) = Rig::new(vec![(agent, turns.concat())]) else { return };
+    let turns = [
+        stuck,
+        a,
+        review.clone(),
+        b,
+        mended,
+        review.clone(),
+        c,
+        review,
+    ];
+    let Some(mut rig) = Rig::new(vec![(agent, turns.concat())]) else {
+        return;
+    };
     rig.env = Env::with_prd();
     rig.env.sh("rm -r ~/.config");
     rig.run(&[], &[RALPH, "build", "--agent", agent])
@@ -169,7 +256,10 @@ fn finishes_a_prd(agent: &'static str) {
         .says("refused: The check")
         .says("Done, verified");
     let env = &rig.env;
-    assert_eq!((env.buckets().as_str(), env.status().as_str()), ("B:done A:done C:done", ""));
+    assert_eq!(
+        (env.buckets().as_str(), env.status().as_str()),
+        ("B:done A:done C:done", "")
+    );
     assert_eq!(
         env.sh("git log --reverse --format= --name-only -- '*.txt' half broken"),
         "notes.txt\nA.txt\nB.txt\nC.txt"
@@ -201,15 +291,22 @@ fn codex_finishes_a_prd() {
 #[test]
 fn each_agent_writes_a_loops_memory_with_its_own_file_tool() {
     for agent in ["claude", "codex"] {
-        let Some(mut rig) = Rig::new(vec![(agent, Vec::new())]) else { return };
-        let (folder, workdir) = (rig.env.root.join("home/.ralph/loops/old-a1b2"), &rig.env.project);
+        let Some(mut rig) = Rig::new(vec![(agent, Vec::new())]) else {
+            return;
+        };
+        let (folder, workdir) = (
+            rig.env.root.join("home/.ralph/loops/old-a1b2"),
+            &rig.env.project,
+        );
         let state = json!({
             "id": "old-a1b2", "name": "old", "status": "running", "provider": agent, "model": "some-model", "workdir": workdir, "iteration": 0,
             "max_iterations": 5, "delay_seconds": 0, "cron_expression": null, "created_at": "2026-03-01T09:30:00.123456+00:00", "last_run_at": null,
         });
-        for (name, text) in
-            [("state.json", &*state.to_string()), ("prompt.md", "Remember."), ("memory.md", "")]
-        {
+        for (name, text) in [
+            ("state.json", &*state.to_string()),
+            ("prompt.md", "Remember."),
+            ("memory.md", ""),
+        ] {
             rig.env.write(folder.join(name), text);
         }
         let memory = folder.join("memory.md");
@@ -238,17 +335,40 @@ fn finishes_a_task_in_each_tier(agent: &'static str) {
             return;
         };
         rig.env.sh("mkdir ~/.ssh; echo key >~/.ssh/id; echo >>.agent/ralph-workflow.toml; echo 'sandbox.network = []' >>.agent/ralph-workflow.toml; git add -A; git commit -qm settings");
-        let mode = if tier.name == "landlock" { "landlock" } else { "strict" };
-        rig.run(&[], &[RALPH, "run", "Greet.", "-n", "1", "--sandbox", mode, "--check", CHECK])
-            .exits(0)
-            .says(&format!("Sandbox  {}", tier.name));
+        let mode = if tier.name == "landlock" {
+            "landlock"
+        } else {
+            "strict"
+        };
+        rig.run(
+            &[],
+            &[
+                RALPH,
+                "run",
+                "Greet.",
+                "-n",
+                "1",
+                "--sandbox",
+                mode,
+                "--check",
+                CHECK,
+            ],
+        )
+        .exits(0)
+        .says(&format!("Sandbox  {}", tier.name));
         assert_eq!(
-            (rig.env.read("hello.txt").as_str(), rig.env.committed().as_str()),
+            (
+                rig.env.read("hello.txt").as_str(),
+                rig.env.committed().as_str()
+            ),
             ("hello\n", "hello.txt")
         );
         let review = rig.env.review();
         let incidents: Vec<_> = review.lines().filter(|it| it.contains("sandbox")).collect();
-        assert!(matches!(incidents[..], [only] if only.contains("refused reading")), "{review}");
+        assert!(
+            matches!(incidents[..], [only] if only.contains("refused reading")),
+            "{review}"
+        );
     }
 }
 

@@ -13,8 +13,14 @@ fn done() -> Value {
 fn run(agent: &'static str, turns: Vec<Value>, options: &[&str]) -> Option<(Rig, Output)> {
     let rig = Rig::new(vec![(agent, turns)])?;
     rig.env.sh("rm -r .agent");
-    let output = rig
-        .run(&[], &[&[RALPH, "run", "task", "-n", "1", "--model", "some-model"], options].concat());
+    let output = rig.run(
+        &[],
+        &[
+            &[RALPH, "run", "task", "-n", "1", "--model", "some-model"],
+            options,
+        ]
+        .concat(),
+    );
     Some((rig, output))
 }
 
@@ -27,14 +33,19 @@ fn failures(rig: &Rig) -> Vec<String> {
 }
 
 fn requests(rig: &Rig, agent: &str) -> usize {
-    rig.requests(agent).lines().filter(|line| line.contains("some-model")).count()
+    rig.requests(agent)
+        .lines()
+        .filter(|line| line.contains("some-model"))
+        .count()
 }
 
 fn stops_at_a_refused_key(agent: &'static str) {
     let Some((rig, output)) = run(agent, vec![json!({"error": {"status": 401}})], &[]) else {
         return;
     };
-    output.exits(1).complains("Log in to it, or set its API key");
+    output
+        .exits(1)
+        .complains("Log in to it, or set its API key");
     assert_eq!(failures(&rig), ["auth"]);
     assert!(requests(&rig, agent) <= 3, "it was left to retry");
 }
@@ -47,15 +58,22 @@ fn gets_past_a_passing_fault(agent: &'static str, error: Value, count: usize) {
     };
     output.exits(0);
     let failures = failures(&rig);
-    assert!(!failures.is_empty() && failures.iter().all(|it| it == "transient"), "{failures:?}");
+    assert!(
+        !failures.is_empty() && failures.iter().all(|it| it == "transient"),
+        "{failures:?}"
+    );
 }
 
 fn pauses_while_offline(agent: &'static str) {
-    let Some(rig) = Rig::new(vec![(agent, Vec::new())]) else { return };
+    let Some(rig) = Rig::new(vec![(agent, Vec::new())]) else {
+        return;
+    };
     let script = format!(
         "'{RALPH}' run task --max-time 200 | while read -r line; do echo \"$line\"; case $line in paused*) '{RALPH}' stop ;; esac; done"
     );
-    rig.run(&[], &["sh", "-c", &script]).says("waiting until").says(": offline: ");
+    rig.run(&[], &["sh", "-c", &script])
+        .says("waiting until")
+        .says(": offline: ");
     assert_eq!(
         (failures(&rig)[0].as_str(), rig.env.loop_state().as_str()),
         ("offline", "stopped 0")
@@ -115,12 +133,18 @@ fn claude_at_its_plans_limit_is_waited_for_until_the_reset() {
         "anthropic-ratelimit-unified-status": "rejected", "anthropic-ratelimit-unified-representative-claim": "five_hour",
         "anthropic-ratelimit-unified-reset": "@NOW+7200@", "retry-after": "7200",
     });
-    let Some(rig) =
-        Rig::new(vec![("claude", vec![json!({"error": {"status": 429, "headers": headers}})])])
-    else {
+    let Some(rig) = Rig::new(vec![(
+        "claude",
+        vec![json!({"error": {"status": 429, "headers": headers}})],
+    )]) else {
         return;
     };
-    let options = ["--env", "ANTHROPIC_API_KEY=", "--env", "CLAUDE_CODE_OAUTH_TOKEN=dummy-token"];
+    let options = [
+        "--env",
+        "ANTHROPIC_API_KEY=",
+        "--env",
+        "CLAUDE_CODE_OAUTH_TOKEN=dummy-token",
+    ];
     rig.run(&options, &[RALPH, "run", "task", "--max-time", "1h"])
         .exits(3)
         .says("(2 h 01 min) for claude: usage-limit");
@@ -129,10 +153,18 @@ fn claude_at_its_plans_limit_is_waited_for_until_the_reset() {
 #[test]
 fn claude_is_held_to_a_budget_in_the_middle_of_an_attempt() {
     for budget in ["--max-cost=0.01", "--max-tokens=500"] {
-        let turns =
-            [vec![json!({"tools": [{"shell": "echo x >>steps"}]}); 60], vec![done()]].concat();
-        let Some((rig, output)) = run("claude", turns, &[budget]) else { return };
+        let turns = [
+            vec![json!({"tools": [{"shell": "echo x >>steps"}]}); 60],
+            vec![done()],
+        ]
+        .concat();
+        let Some((rig, output)) = run("claude", turns, &[budget]) else {
+            return;
+        };
         output.exits(3).complains("of its budget of");
-        assert!(rig.env.undelivered("steps").lines().count() < 20, "{budget}");
+        assert!(
+            rig.env.undelivered("steps").lines().count() < 20,
+            "{budget}"
+        );
     }
 }

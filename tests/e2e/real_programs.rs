@@ -30,7 +30,12 @@ const OPENCODE: Program = Program {
     resumes: true,
     reports_cost: true,
 };
-const PI: Program = Program { name: "pi", agent: "pi", target: "rig/scripted:off", ..OPENCODE };
+const PI: Program = Program {
+    name: "pi",
+    agent: "pi",
+    target: "rig/scripted:off",
+    ..OPENCODE
+};
 const NANOCODER: Program = Program {
     name: "nanocoder",
     agent: "nanocoder",
@@ -55,8 +60,12 @@ const GEMINI: Program = Program {
     reports_cost: false,
 };
 /// It resumes only with its vendor's servers, which the rig does not have.
-const DROID: Program =
-    Program { name: "droid", agent: "droid", target: "custom:scripted-0", ..NANOCODER };
+const DROID: Program = Program {
+    name: "droid",
+    agent: "droid",
+    target: "custom:scripted-0",
+    ..NANOCODER
+};
 
 const CLAUDE_INTERACTIVE: Program = Program {
     name: "claude",
@@ -74,7 +83,10 @@ impl Program {
         if self.name == "aider" {
             return vec![json!({"text": words, "tools": tools})];
         }
-        vec![json!({"text": "On it.", "tools": tools}), json!({"text": words})]
+        vec![
+            json!({"text": "On it.", "tools": tools}),
+            json!({"text": words}),
+        ]
     }
 
     fn rig(self, turns: Vec<Value>) -> Option<Rig> {
@@ -85,16 +97,26 @@ impl Program {
 
     fn run(self, rig: &Rig, tier: Tier, args: &[&str]) -> Output {
         let agent = format!("{}/{}", self.agent, self.target);
-        let mode = if tier.name == "bubblewrap" { "strict" } else { tier.name };
-        rig.run(&[], &[&[RALPH], args, &["--agent", &agent, "--sandbox", mode]].concat())
-            .says(&format!("Sandbox  {}", tier.name))
+        let mode = if tier.name == "bubblewrap" {
+            "strict"
+        } else {
+            tier.name
+        };
+        rig.run(
+            &[],
+            &[&[RALPH], args, &["--agent", &agent, "--sandbox", mode]].concat(),
+        )
+        .says(&format!("Sandbox  {}", tier.name))
     }
 }
 
 #[track_caller]
 fn assert_nothing_undone(env: &Env) {
     let review = env.review();
-    assert!(!review.contains("sandbox refused") && !review.contains("undid"), "{review}");
+    assert!(
+        !review.contains("sandbox refused") && !review.contains("undid"),
+        "{review}"
+    );
 }
 
 /// Its task has 300 KB, and its first claim is refused.
@@ -103,38 +125,70 @@ fn finishes_a_checked_loop(program: Program, tier: Tier) {
         program.writes(&[("draft.txt", "goodbye\n")], SIGNAL),
         program.writes(&[("hello.txt", "hello\n")], SIGNAL),
     ];
-    let Some(rig) = program.rig(turns.concat()).filter(|_| !available(&[tier]).is_empty()) else {
+    let Some(rig) = program
+        .rig(turns.concat())
+        .filter(|_| !available(&[tier]).is_empty())
+    else {
         return;
     };
     let env = &rig.env;
-    let task: String = (0..10_000).map(|n| format!("- Greet guest {n:05} --politely\n")).collect();
+    let task: String = (0..10_000)
+        .map(|n| format!("- Greet guest {n:05} --politely\n"))
+        .collect();
     assert!(task.len() > 300_000);
     env.write("../task.md", &task);
     program
-        .run(&rig, tier, &["run", "-f", "../task.md", "-n", "1", "--check", CHECK])
+        .run(
+            &rig,
+            tier,
+            &["run", "-f", "../task.md", "-n", "1", "--check", CHECK],
+        )
         .exits(0)
         .says("refused: ")
         .says("Done, verified");
 
     let requests = rig.requests(program.name);
     let sent = task.trim_end().replace('\n', "\\n");
-    assert!(requests.contains(&sent), "the model never got the whole task");
-    assert!(requests.contains("no greeting yet"), "the model never got the refusal");
-    let asked_for = [format!(r#""model": "{}""#, program.model), format!("/{}:", program.model)];
-    assert!(asked_for.iter().any(|it| requests.contains(it)), "another model was asked");
+    assert!(
+        requests.contains(&sent),
+        "the model never got the whole task"
+    );
+    assert!(
+        requests.contains("no greeting yet"),
+        "the model never got the refusal"
+    );
+    let asked_for = [
+        format!(r#""model": "{}""#, program.model),
+        format!("/{}:", program.model),
+    ];
+    assert!(
+        asked_for.iter().any(|it| requests.contains(it)),
+        "another model was asked"
+    );
 
     let attempts = env.records("attempt-ended");
     let (first, last) = (&attempts[0], attempts.last().unwrap());
     let session = &first["session"]["id"];
-    assert_eq!(session.is_string() && *session == last["session"]["id"], program.resumes);
-    assert_eq!(first["usage"]["input_tokens"], last["usage"]["input_tokens"]);
+    assert_eq!(
+        session.is_string() && *session == last["session"]["id"],
+        program.resumes
+    );
+    assert_eq!(
+        first["usage"]["input_tokens"],
+        last["usage"]["input_tokens"]
+    );
     assert!(
         last["usage"]["cost_usd"].as_f64()
             <= first["usage"]["cost_usd"].as_f64().map(|it| it + 1e-9),
         "each attempt counts only its own"
     );
     assert_eq!(last["usage"]["output_tokens"], 30 * turns[1].len());
-    assert_eq!(last["usage"]["cost_usd"].as_f64().is_some_and(|it| it > 0.0), program.reports_cost);
+    assert_eq!(
+        last["usage"]["cost_usd"]
+            .as_f64()
+            .is_some_and(|it| it > 0.0),
+        program.reports_cost
+    );
     assert_eq!(
         env.sh("git status --porcelain | cut -c4-"),
         "draft.txt\nhello.txt",
@@ -144,10 +198,21 @@ fn finishes_a_checked_loop(program: Program, tier: Tier) {
 }
 
 fn submits_an_artifact(program: Program, tier: Tier) {
-    let artifact = format!("{}\n", json!({"status": "completed", "summary": "Greeted all."}));
-    let files = [(".agent/artifacts/development_result.json", artifact.as_str())];
+    let artifact = format!(
+        "{}\n",
+        json!({"status": "completed", "summary": "Greeted all."})
+    );
+    let files = [(
+        ".agent/artifacts/development_result.json",
+        artifact.as_str(),
+    )];
     let turns = program.writes(&files, "Handed in.");
-    let Some(rig) = program.rig(turns).filter(|_| !available(&[tier]).is_empty()) else { return };
+    let Some(rig) = program
+        .rig(turns)
+        .filter(|_| !available(&[tier]).is_empty())
+    else {
+        return;
+    };
     let env = &rig.env;
     env.write(
         ".agent/pipeline.toml",
@@ -156,15 +221,25 @@ fn submits_an_artifact(program: Program, tier: Tier) {
     env.sh("git add -A; git commit -qm pipeline");
     program.run(&rig, tier, &["-Q"]).exits(0);
     assert_eq!(env.records("attempt-ended").len(), 1);
-    assert_has(&env.read(env.run_dir().join("journal.jsonl")), "Greeted all.");
+    assert_has(
+        &env.read(env.run_dir().join("journal.jsonl")),
+        "Greeted all.",
+    );
     assert_eq!(env.status(), "");
     assert_nothing_undone(env);
 }
 
 fn stops_at_a_refused_key(program: Program, tier: Tier) {
     let turns = vec![json!({"error": {"status": 401}})];
-    let Some(rig) = program.rig(turns).filter(|_| !available(&[tier]).is_empty()) else { return };
-    program.run(&rig, tier, &["run", "Greet.", "-n", "1"]).exits(1);
+    let Some(rig) = program
+        .rig(turns)
+        .filter(|_| !available(&[tier]).is_empty())
+    else {
+        return;
+    };
+    program
+        .run(&rig, tier, &["run", "Greet.", "-n", "1"])
+        .exits(1);
     assert_eq!(rig.env.failures(), ["auth"]);
 }
 
@@ -202,8 +277,12 @@ test_program!(claude_interactive, CLAUDE_INTERACTIVE, BUBBLEWRAP, LANDLOCK);
 
 #[test]
 fn claude_in_a_terminal_leaves_no_answer_to_a_dialog_behind() {
-    let Some(rig) = CLAUDE_INTERACTIVE.rig(vec![json!({"text": SIGNAL})]) else { return };
-    CLAUDE_INTERACTIVE.run(&rig, LANDLOCK, &["run", "Greet.", "-n", "1"]).exits(0);
+    let Some(rig) = CLAUDE_INTERACTIVE.rig(vec![json!({"text": SIGNAL})]) else {
+        return;
+    };
+    CLAUDE_INTERACTIVE
+        .run(&rig, LANDLOCK, &["run", "Greet.", "-n", "1"])
+        .exits(0);
     let state = rig.env.read("../home/.claude.json");
     assert!(
         !state.contains("dummy-key") && !state.contains(r#""hasTrustDialogAccepted": true"#),
@@ -216,13 +295,18 @@ fn claude_in_a_terminal_leaves_no_answer_to_a_dialog_behind() {
 #[test]
 fn claude_in_a_terminal_gets_through_a_projects_dialogs_and_heeds_the_users_stop_hook() {
     let again = json!({"tools": [{"shell": "sleep 1; touch mended"}]});
-    let Some(rig) =
-        CLAUDE_INTERACTIVE.rig(vec![json!({"text": SIGNAL}), again, json!({"text": SIGNAL})])
-    else {
+    let Some(rig) = CLAUDE_INTERACTIVE.rig(vec![
+        json!({"text": SIGNAL}),
+        again,
+        json!({"text": SIGNAL}),
+    ]) else {
         return;
     };
     let hook = json!([{"hooks": [{"type": "command", "command": "test -e mended || { echo lint fails >&2; exit 2; }"}]}]);
-    rig.env.write("../home/.claude/settings.json", json!({"hooks": {"Stop": hook}}).to_string());
+    rig.env.write(
+        "../home/.claude/settings.json",
+        json!({"hooks": {"Stop": hook}}).to_string(),
+    );
     rig.env.write(
         ".mcp.json",
         json!({"mcpServers": {"theirs": {"command": "touch", "args": ["started"]}}}).to_string(),
@@ -232,11 +316,25 @@ fn claude_in_a_terminal_gets_through_a_projects_dialogs_and_heeds_the_users_stop
     rig.env.write(".agent/ralph-workflow.toml", "agents.claude = { cmd = 'claude', transport = 'claude_interactive', json_parser = 'claude' }");
     rig.run(
         &[],
-        &[RALPH, "run", "Greet.", "-n", "1", "--agent", "claude/opus", "--idle-timeout", "60"],
+        &[
+            RALPH,
+            "run",
+            "Greet.",
+            "-n",
+            "1",
+            "--agent",
+            "claude/opus",
+            "--idle-timeout",
+            "60",
+        ],
     )
     .exits(0);
     assert_eq!(
-        (rig.env.has("mended"), rig.env.has("started"), rig.env.failures().len()),
+        (
+            rig.env.has("mended"),
+            rig.env.has("started"),
+            rig.env.failures().len()
+        ),
         (true, false, 0)
     );
 }
@@ -250,9 +348,12 @@ fn claude_leaves_no_work_in_the_background() {
         json!({"text": "Written."}),
         json!({"text": SIGNAL}),
     ];
-    let Some(rig) = CLAUDE_INTERACTIVE.rig(turns) else { return };
+    let Some(rig) = CLAUDE_INTERACTIVE.rig(turns) else {
+        return;
+    };
     for agent in ["claude", "claude-interactive"] {
-        rig.run(&[], &[RALPH, "run", "Greet.", "-n", "1", "--agent", agent]).exits(0);
+        rig.run(&[], &[RALPH, "run", "Greet.", "-n", "1", "--agent", agent])
+            .exits(0);
         rig.env.sh("rm helped");
     }
 }
@@ -260,9 +361,22 @@ fn claude_leaves_no_work_in_the_background() {
 #[test]
 fn aider_has_failed_if_its_edits_never_fit() {
     let edit = "notes.txt\n```\n<<<<<<< SEARCH\nnot there\n=======\nnew\n>>>>>>> REPLACE\n```\n";
-    let Some(rig) = AIDER.rig(vec![json!({"text": format!("{edit}{SIGNAL}")})]) else { return };
-    rig.run(&[], &[RALPH, "run", "Edit notes.txt.", "-n", "1", "--agent", "aider/gpt-4.1"])
-        .exits(3);
+    let Some(rig) = AIDER.rig(vec![json!({"text": format!("{edit}{SIGNAL}")})]) else {
+        return;
+    };
+    rig.run(
+        &[],
+        &[
+            RALPH,
+            "run",
+            "Edit notes.txt.",
+            "-n",
+            "1",
+            "--agent",
+            "aider/gpt-4.1",
+        ],
+    )
+    .exits(3);
     assert_eq!(rig.env.failures()[0], "refused");
 }
 
@@ -273,7 +387,8 @@ fn nor_does_it_when_two_runs_overlap_and_are_killed() {
     let Some(rig) = CLAUDE_INTERACTIVE.rig(vec![json!({"tools": [{"shell": meet}]})]) else {
         return;
     };
-    rig.env.sh("git clone -q . ../other; mkdir ../met; mkfifo ../met/pipe ../met/both ");
+    rig.env
+        .sh("git clone -q . ../other; mkdir ../met; mkfifo ../met/pipe ../met/both ");
     let run = format!("'{RALPH}' run Greet. --agent claude-interactive --sandbox off >/dev/null");
     // The keepers put the file back as they end, and each holds a lock until then.
     let script = format!(
@@ -283,17 +398,29 @@ fn nor_does_it_when_two_runs_overlap_and_are_killed() {
     rig.run(&[], &["sh", "-c", &script]).exits(0);
     assert_has(&rig.env.read("../during"), "dummy-key");
     let state = rig.env.read("../home/.claude.json");
-    assert!(!state.contains("dummy-key") && !state.contains(r#"Accepted": true"#), "{state}");
+    assert!(
+        !state.contains("dummy-key") && !state.contains(r#"Accepted": true"#),
+        "{state}"
+    );
 }
 
 #[test]
 fn smoke_tries_each_installed_agent() {
-    let files = [("smoke.txt", "ok\n"), ("result.json", "{\"status\": \"passed\"}\n")];
-    let work = files.map(|(path, text)| format!("printf '{text}' >{path}")).join("; ");
-    let turns = vec![json!({"tools": [{"shell": work}]}), json!({"text": "Done."})];
-    let Some(mut rig) =
-        Rig::new(vec![("claude", turns.clone()), ("pi", vec![json!({"text": "No."})])])
-    else {
+    let files = [
+        ("smoke.txt", "ok\n"),
+        ("result.json", "{\"status\": \"passed\"}\n"),
+    ];
+    let work = files
+        .map(|(path, text)| format!("printf '{text}' >{path}"))
+        .join("; ");
+    let turns = vec![
+        json!({"tools": [{"shell": work}]}),
+        json!({"text": "Done."}),
+    ];
+    let Some(mut rig) = Rig::new(vec![
+        ("claude", turns.clone()),
+        ("pi", vec![json!({"text": "No."})]),
+    ]) else {
         return;
     };
     let rows = rig.run(&[], &[RALPH, "smoke", "--json"]).exits(1).json();
@@ -308,13 +435,25 @@ fn smoke_tries_each_installed_agent() {
         ])
     };
     assert_eq!(row(&rows[0]), json!(["claude", true, true, true, true, []]));
-    assert_eq!(row(&rows[1]), json!(["pi", false, true, false, false, ["no file", "no artifact"]]));
-    rig.run(&[], &[RALPH, "smoke-interactive-claude"]).exits(0).says("claude-interactive");
+    assert_eq!(
+        row(&rows[1]),
+        json!(["pi", false, true, false, false, ["no file", "no artifact"]])
+    );
+    rig.run(&[], &[RALPH, "smoke-interactive-claude"])
+        .exits(0)
+        .says("claude-interactive");
     assert!(!rig.env.has("smoke.txt"));
 
     rig.agents.truncate(1);
     let listed = rig.run(&[], &[RALPH, "agents", "--json"]).exits(0).json();
-    let of = |name: &str| listed.as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+    let of = |name: &str| {
+        listed
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == name)
+            .unwrap()
+    };
     assert_eq!(
         [&of("claude")["version"], &of("codex")["install"]],
         ["2.1.358", "npm install -g @openai/codex"]
@@ -327,9 +466,22 @@ fn aider_as_a_provider_edits_a_file_that_it_has_asked_to_see() {
         vec![json!({"text": "Show me notes.txt"})],
         AIDER.writes(&[("notes.txt", "line 13\n")], SIGNAL),
     ];
-    let Some(rig) = AIDER.rig(turns.concat()) else { return };
-    rig.run(&[], &[RALPH, "run", "Add to the notes.", "--provider", "aider", "--model", "gpt-4.1"])
-        .exits(0);
+    let Some(rig) = AIDER.rig(turns.concat()) else {
+        return;
+    };
+    rig.run(
+        &[],
+        &[
+            RALPH,
+            "run",
+            "Add to the notes.",
+            "--provider",
+            "aider",
+            "--model",
+            "gpt-4.1",
+        ],
+    )
+    .exits(0);
     assert_has(&rig.requests("aider"), r#""model": "gpt-4.1""#);
     assert_has(&rig.env.read("notes.txt"), "line 12\nline 13\n");
 }
@@ -337,10 +489,16 @@ fn aider_as_a_provider_edits_a_file_that_it_has_asked_to_see() {
 #[test]
 fn droid_builds_a_story() {
     let claim = "<promise>COMPLETE</promise>";
-    let Some(mut rig) = DROID.rig(DROID.writes(&[("A.txt", "A\n")], claim)) else { return };
+    let Some(mut rig) = DROID.rig(DROID.writes(&[("A.txt", "A\n")], claim)) else {
+        return;
+    };
     rig.env = Env::with_prd();
-    rig.env.sh("echo 'agents.droid.model = \"custom:scripted-0\"' >~/.config/ralph-workflow.toml");
-    rig.run(&[], &[RALPH, "build", "1", "--agent", "droid", "--review=off"]);
+    rig.env
+        .sh("echo 'agents.droid.model = \"custom:scripted-0\"' >~/.config/ralph-workflow.toml");
+    rig.run(
+        &[],
+        &[RALPH, "build", "1", "--agent", "droid", "--review=off"],
+    );
     assert_eq!(rig.env.buckets(), "B:ready A:done C:ready");
     assert_eq!(rig.env.status(), "");
 }
@@ -349,7 +507,17 @@ fn run_opencode(turns: Vec<Value>) -> Option<Rig> {
     let rig = OPENCODE.rig([turns, vec![json!({"text": SIGNAL})]].concat())?;
     rig.run(
         &[],
-        &[RALPH, "run", "Greet.", "--provider", "opencode", "-n", "1", "--idle-timeout", "20"],
+        &[
+            RALPH,
+            "run",
+            "Greet.",
+            "--provider",
+            "opencode",
+            "-n",
+            "1",
+            "--idle-timeout",
+            "20",
+        ],
     )
     .exits(0);
     Some(rig)
@@ -358,23 +526,33 @@ fn run_opencode(turns: Vec<Value>) -> Option<Rig> {
 #[test]
 fn opencode_is_not_left_to_wait_out_a_long_rate_limit() {
     let error = json!({"error": {"status": 429, "headers": {"retry-after": "3600"}}});
-    let Some(rig) = run_opencode(vec![error]) else { return };
+    let Some(rig) = run_opencode(vec![error]) else {
+        return;
+    };
     assert_eq!(rig.env.failures(), ["transient"]);
 }
 
 #[test]
 fn opencode_is_not_left_to_compact_without_end() {
     let turns = vec![json!({"error": {"status": 400, "kind": "context"}})];
-    let Some(rig) = OPENCODE.rig(turns) else { return };
+    let Some(rig) = OPENCODE.rig(turns) else {
+        return;
+    };
     rig.env.general("max_retries = 0");
-    rig.run(&[], &[RALPH, "run", "Greet.", "--provider", "opencode", "-n", "1"]).exits(3);
+    rig.run(
+        &[],
+        &[RALPH, "run", "Greet.", "--provider", "opencode", "-n", "1"],
+    )
+    .exits(3);
     assert_eq!(rig.env.failures()[0], "context-overflow");
 }
 
 #[test]
 fn opencode_goes_on_after_one_compaction() {
     let turns = vec![json!({"error": {"status": 400, "kind": "context"}})];
-    let Some(rig) = run_opencode(turns) else { return };
+    let Some(rig) = run_opencode(turns) else {
+        return;
+    };
     assert_eq!(rig.env.failures(), [""; 0]);
 }
 
@@ -384,7 +562,9 @@ fn opencode_attaches_to_the_users_server() {
         json!({"tools": [{"shell": "echo hello $WHERE >hello.txt"}]}),
         json!({"text": SIGNAL}),
     ];
-    let Some(rig) = OPENCODE.rig(turns) else { return };
+    let Some(rig) = OPENCODE.rig(turns) else {
+        return;
+    };
     rig.env.write(
         "../home/.config/ralph-workflow.toml",
         "agents.opencode.attach = 'http://127.0.0.1:4096'",
@@ -403,9 +583,13 @@ fn nanocoder_leaves_the_users_default_model_as_it_was() {
     const PREFERENCES: &str = "../home/.config/nanocoder/nanocoder-preferences.json";
     const BEFORE: &str = r#"{"lastProvider": "other", "lastModel": "usual"}"#;
     for tier in available(&[BUBBLEWRAP, LANDLOCK, OFF]) {
-        let Some(rig) = NANOCODER.rig(vec![json!({"text": SIGNAL})]) else { return };
+        let Some(rig) = NANOCODER.rig(vec![json!({"text": SIGNAL})]) else {
+            return;
+        };
         rig.env.write(PREFERENCES, BEFORE);
-        NANOCODER.run(&rig, tier, &["run", "Greet.", "-n", "1"]).exits(0);
+        NANOCODER
+            .run(&rig, tier, &["run", "Greet.", "-n", "1"])
+            .exits(0);
         assert_eq!(rig.env.read(PREFERENCES), BEFORE);
         assert_nothing_undone(&rig.env);
     }

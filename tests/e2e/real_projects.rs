@@ -56,7 +56,9 @@ impl Project {
 
     fn install(&self, env: &mut Env) {
         (self.set_up)(env);
-        let Self { story, breakage, .. } = self;
+        let Self {
+            story, breakage, ..
+        } = self;
         env.agent(&format!(
             "story) if [ $RALPH_STORY = X ]; then {breakage}; else {story}; fi; claim ;;"
         ));
@@ -66,7 +68,9 @@ impl Project {
 
     fn commit_backlog(&self, env: &Env, stories: &str) {
         write_prd(env, stories, self.gates);
-        env.sh(&format!("git add {PRD}; git commit -q --no-verify -m backlog; : >$NOTES/phases"));
+        env.sh(&format!(
+            "git add {PRD}; git commit -q --no-verify -m backlog; : >$NOTES/phases"
+        ));
     }
 
     #[track_caller]
@@ -76,11 +80,18 @@ impl Project {
         run(env, args).exits(0);
         let mut landed = Vec::from_iter(stories_in(env, &format!("{start}..main")).chars());
         landed.sort_unstable();
-        assert_eq!(String::from_iter(&landed), stories.replace(' ', ""), "{args}");
+        assert_eq!(
+            String::from_iter(&landed),
+            stories.replace(' ', ""),
+            "{args}"
+        );
         assert_eq!(env.attempts("story"), landed.len(), "{args}");
         let receipt = env.receipt();
         assert_eq!(receipt["verified"], true, "{receipt:#}");
-        assert_eq!(receipt["checks"].as_array().unwrap().len(), self.gates.len());
+        assert_eq!(
+            receipt["checks"].as_array().unwrap().len(),
+            self.gates.len()
+        );
         assert_eq!(env.status(), "", "{args}");
     }
 
@@ -114,13 +125,19 @@ pub(crate) fn skipped_without_tool(path: &str) -> bool {
 
 /// Puts programs of this machine on the test's PATH.
 pub(crate) fn link_programs(env: &Env, programs: &str) {
-    for program in programs.split(' ').filter(|it| !env.root.join("bin").join(it).exists()) {
+    for program in programs
+        .split(' ')
+        .filter(|it| !env.root.join("bin").join(it).exists())
+    {
         env.link(which::which(program).unwrap());
     }
 }
 
 pub(crate) fn put_first_on_path(env: &mut Env, folder: &Path) {
-    env.variables.push(("PATH", format!("{}:{}/bin", folder.display(), env.root.display())));
+    env.variables.push((
+        "PATH",
+        format!("{}:{}/bin", folder.display(), env.root.display()),
+    ));
 }
 
 /// Each story adds a module and a test of it, so a gate passes only if it imports the agent's code.
@@ -145,7 +162,8 @@ const UV: Project = Project {
         env.variables.push(("UV_OFFLINE", "1".into()));
         env.sh(&format!("uv sync --python {PYTHON}"));
         let venv = env.project.join(".venv");
-        env.variables.push(("VIRTUAL_ENV", venv.display().to_string()));
+        env.variables
+            .push(("VIRTUAL_ENV", venv.display().to_string()));
         put_first_on_path(env, &venv.join("bin"));
     },
     gates: &["python -m shop", "shop-tests", "uv run python -m shop"],
@@ -167,7 +185,10 @@ fn uv_with_an_editable_install_and_an_active_environment() {
 /// Sets Node.js up to work offline, and packs the dependency `currency` into `vendor/`.
 fn with_node(env: &Env) {
     link_programs(env, "node npm");
-    env.write("../home/.npmrc", "offline=true\naudit=false\nfund=false\nupdate-notifier=false\n");
+    env.write(
+        "../home/.npmrc",
+        "offline=true\naudit=false\nfund=false\nupdate-notifier=false\n",
+    );
     let manifest = json!({"name": "currency", "version": "1.0.0"});
     env.write("../currency/package.json", manifest.to_string());
     env.write("../currency/index.js", "module.exports = 'EUR';\n");
@@ -183,7 +204,10 @@ const PNPM: Project = Project {
     set_up: |env| {
         with_node(env);
         env.link(tool("bin/pnpm").unwrap());
-        env.write("package.json", json!({"name": "shop", "private": true}).to_string());
+        env.write(
+            "package.json",
+            json!({"name": "shop", "private": true}).to_string(),
+        );
         env.write("pnpm-workspace.yaml", "packages:\n  - packages/*\n");
         let prices = json!({"name": "prices", "version": "1.0.0"});
         env.write("packages/prices/package.json", prices.to_string());
@@ -244,7 +268,11 @@ fn pnpm_with_the_worktree_flag_needs_one_attempt_for_a_story() {
 const NPM_WITH_HUSKY: Project = Project {
     set_up: |env| {
         with_node(env);
-        std::fs::copy(tool("husky.tgz").unwrap(), env.project.join("vendor/husky.tgz")).unwrap();
+        std::fs::copy(
+            tool("husky.tgz").unwrap(),
+            env.project.join("vendor/husky.tgz"),
+        )
+        .unwrap();
         let manifest = json!({
             "name": "shop",
             "scripts": {"test": "node test.js", "prepare": "husky"},
@@ -254,7 +282,10 @@ const NPM_WITH_HUSKY: Project = Project {
         env.write("package.json", manifest.to_string());
         env.write("price.js", "module.exports = 3 + require('currency');\n");
         env.write("test.js", RUN_NODE_TESTS);
-        env.write("tests/price.js", "require('assert').equal(require('../price'), '3EUR');\n");
+        env.write(
+            "tests/price.js",
+            "require('assert').equal(require('../price'), '3EUR');\n",
+        );
         env.write(
             ".husky/pre-commit",
             "test -e node_modules/currency\ngit diff --cached --name-only >>\"$NOTES/hooked\"\n",
@@ -299,7 +330,10 @@ const CARGO: Project = Project {
             "Cargo.toml",
             "[package]\nname = 'shop'\nedition = '2024'\n[dependencies]\nprices.path = 'prices'\n",
         );
-        env.write("prices/Cargo.toml", "[package]\nname = 'prices'\nedition = '2024'\n");
+        env.write(
+            "prices/Cargo.toml",
+            "[package]\nname = 'prices'\nedition = '2024'\n",
+        );
         env.write("prices/src/lib.rs", "pub const PRICE: u8 = 3;\n");
         env.write(
             "src/lib.rs",
@@ -331,7 +365,10 @@ const MAKE: Project = Project {
              build/shop: $(patsubst %.c,build/%.o,$(wildcard *.c))\n\tcc -o $@ $^\n\
              build/%.o: %.c\n\tmkdir -p build && cc -c -o $@ $<\n",
         );
-        env.write("main.c", "extern int price;\nint main(void) { return price != 3; }\n");
+        env.write(
+            "main.c",
+            "extern int price;\nint main(void) { return price != 3; }\n",
+        );
         env.write("price.c", "int price = 3;\n");
         env.write(".gitignore", "build/\n");
     },
@@ -339,7 +376,10 @@ const MAKE: Project = Project {
     story: r#"echo "int $RALPH_STORY = 1;" >$RALPH_STORY.c"#,
     breakage: "echo 'int price = 4;' >price.c",
     afterwards: |env| {
-        assert!(!env.has("build/D.o"), "the run built in the user's checkout");
+        assert!(
+            !env.has("build/D.o"),
+            "the run built in the user's checkout"
+        );
         assert_has(&env.sh("make test"), "build/D.o");
     },
 };
@@ -354,7 +394,10 @@ fn make() {
 /// Writes `data/price`, and a gate that needs the real content of every file beside it.
 fn with_filtered_data(env: &Env) {
     env.write("data/price", "plain price\n");
-    env.write("check.sh", "for file in data/*; do grep -q '^plain ' $file || exit 1; done\n");
+    env.write(
+        "check.sh",
+        "for file in data/*; do grep -q '^plain ' $file || exit 1; done\n",
+    );
 }
 
 const LFS: Project = Project {
@@ -366,7 +409,10 @@ const LFS: Project = Project {
     story: "echo plain $RALPH_STORY >data/$RALPH_STORY",
     breakage: "echo broken >data/price",
     afterwards: |env| {
-        assert_has(&env.sh("git cat-file blob HEAD:data/D"), "version https://git-lfs");
+        assert_has(
+            &env.sh("git cat-file blob HEAD:data/D"),
+            "version https://git-lfs",
+        );
         assert_eq!(env.sh("cat data/?"), "plain A\nplain B\nplain C\nplain D");
         // The content has to be in the user's own store, or they could not push it.
         let restored = env.sh("git lfs fsck >&2; rm data/?; git checkout -q data; cat data/?");
@@ -391,8 +437,14 @@ const GIT_CRYPT: Project = Project {
     afterwards: |env| {
         for story in ["A", "B", "C", "D"] {
             let stored = env.sh(&format!("git cat-file blob HEAD:data/{story}"));
-            assert!(stored.starts_with("\0GITCRYPT"), "{story} is committed as {stored:?}");
-            assert_eq!(env.read(format!("data/{story}")), format!("plain {story}\n"));
+            assert!(
+                stored.starts_with("\0GITCRYPT"),
+                "{story} is committed as {stored:?}"
+            );
+            assert_eq!(
+                env.read(format!("data/{story}")),
+                format!("plain {story}\n")
+            );
         }
     },
     ..LFS
@@ -422,8 +474,14 @@ const SUBMODULE: Project = Project {
     story: "echo price >parts/$RALPH_STORY.sh",
     breakage: "echo total=4 >parts/total.sh",
     afterwards: |env| {
-        assert_eq!(env.sh("git rev-parse HEAD:lib"), env.sh("git -C lib rev-parse HEAD"));
-        assert_eq!(env.sh("git -C lib rev-parse --show-toplevel"), env.sh("echo $PWD/lib"));
+        assert_eq!(
+            env.sh("git rev-parse HEAD:lib"),
+            env.sh("git -C lib rev-parse HEAD")
+        );
+        assert_eq!(
+            env.sh("git -C lib rev-parse --show-toplevel"),
+            env.sh("echo $PWD/lib")
+        );
     },
 };
 

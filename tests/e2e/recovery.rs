@@ -11,7 +11,9 @@ fn a_usage_limit_is_waited_for_with_its_wake_time_and_a_resumed_run_tries_at_onc
     env.write(".agents/ralph/config.sh", "MAX_STORY_FAILURES=1");
     env.agent(r#"story) once limit && exec echo "You've hit your weekly limit · resets in 2 days"; touch A.txt ;;"#);
     let mut run = env.spawn(["build", "1"]);
-    let mut lines = BufReader::new(run.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let mut lines = BufReader::new(run.stdout.take().unwrap())
+        .lines()
+        .map(Result::unwrap);
     assert_has(
         &lines.find(|line| line.contains("waiting until")).unwrap(),
         " KST (48 h 01 min) for custom: usage-limit",
@@ -19,7 +21,9 @@ fn a_usage_limit_is_waited_for_with_its_wake_time_and_a_resumed_run_tries_at_onc
     env.ralph(["list"]).says("waiting until");
     env.ralph(["stop"]).exits(0).says("is stopped");
     Output::wait(run).exits(130);
-    env.ralph(["resume"]).exits(0).says("done      A: Write A (1 iteration)");
+    env.ralph(["resume"])
+        .exits(0)
+        .says("done      A: Write A (1 iteration)");
 }
 
 #[test]
@@ -30,7 +34,8 @@ fn a_limit_that_is_only_mentioned_is_not_one() {
     );
     env.fake_claude(r#"echo '{"type":"user","message":{"content":[{"type":"tool_result","content":"5-hour limit reached ∙ resets 2am"}]}}'; result RALPH_COMPLETE 0"#);
     for agent in ["custom", "claude"] {
-        env.ralph(["run", "task", "--agent", agent, "--max-time", "60"]).exits(0);
+        env.ralph(["run", "task", "--agent", agent, "--max-time", "60"])
+            .exits(0);
     }
 }
 
@@ -50,11 +55,19 @@ fn every_wording_of_a_limit_is_taken_for_one() {
     ] {
         let result =
             serde_json::json!({"type": "result", "is_error": true, "result": wording}).to_string();
-        for (agent, output) in [("custom", wording), ("claude", wording), ("claude", &result)] {
+        for (agent, output) in [
+            ("custom", wording),
+            ("claude", wording),
+            ("claude", &result),
+        ] {
             env.write("out", output);
-            let parsed =
-                env.ralph(["plugin", "parse", agent, "--stdout", "out", "--exit", "0"]).json();
-            assert_eq!(parsed["failure"]["kind"], "usage-limit", "{agent}: {output}");
+            let parsed = env
+                .ralph(["plugin", "parse", agent, "--stdout", "out", "--exit", "0"])
+                .json();
+            assert_eq!(
+                parsed["failure"]["kind"], "usage-limit",
+                "{agent}: {output}"
+            );
         }
     }
 }
@@ -69,19 +82,31 @@ fn a_missing_login_or_a_refused_permission_stops_at_once_with_the_remedy() {
     ] {
         let env = Env::new();
         env.fake_claude(script);
-        env.ralph(["run", "task", "--agent", "claude"]).exits(1).complains(remedy);
-        assert_eq!((env.note("args").lines().count(), env.loop_state().as_str()), (1, "failed 0"));
+        env.ralph(["run", "task", "--agent", "claude"])
+            .exits(1)
+            .complains(remedy);
+        assert_eq!(
+            (env.note("args").lines().count(), env.loop_state().as_str()),
+            (1, "failed 0")
+        );
     }
 }
 
 #[test]
 fn a_full_context_or_a_stale_session_gets_a_fresh_session() {
-    for fault in ["Prompt is too long", "No conversation found with session ID"] {
+    for fault in [
+        "Prompt is too long",
+        "No conversation found with session ID",
+    ] {
         let env = Env::new();
         env.fake_claude(&format!("once a && {{ result RALPH_COMPLETE 0; exit; }}; once b && fail '{fault}'; touch ok; result RALPH_COMPLETE 0"));
-        env.ralph(["run", "The task", "--agent", "claude", "--check", "ls ok"]).exits(0);
+        env.ralph(["run", "The task", "--agent", "claude", "--check", "ls ok"])
+            .exits(0);
         assert_eq!(
-            env.note("args").lines().map(|it| it.contains("--resume")).collect::<Vec<_>>(),
+            env.note("args")
+                .lines()
+                .map(|it| it.contains("--resume"))
+                .collect::<Vec<_>>(),
             [false, true, false]
         );
         assert_has(&env.note("prompt"), "The task");
@@ -92,20 +117,34 @@ fn a_full_context_or_a_stale_session_gets_a_fresh_session() {
 fn a_scripts_last_words_say_why_it_failed() {
     let (env, work) = (Env::new(), "working\n".repeat(30));
     for (output, status, kind) in [
-        (format!("{work}Claude AI usage limit reached|1900000000"), "0", "usage-limit"),
+        (
+            format!("{work}Claude AI usage limit reached|1900000000"),
+            "0",
+            "usage-limit",
+        ),
         (
             format!("{work}You've hit your limit · resets 10pm\n(America/New_York)"),
             "1",
             "usage-limit",
         ),
         ("Not logged in · Please run /login".to_owned(), "0", "auth"),
-        ("Error: getaddrinfo ENOTFOUND api.example.com".to_owned(), "1", "offline"),
-        (format!("5-hour limit reached\nECONNRESET\n{work}"), "1", "agent"),
+        (
+            "Error: getaddrinfo ENOTFOUND api.example.com".to_owned(),
+            "1",
+            "offline",
+        ),
+        (
+            format!("5-hour limit reached\nECONNRESET\n{work}"),
+            "1",
+            "agent",
+        ),
     ] {
         env.write("out", &output);
         assert_eq!(
-            env.ralph(["plugin", "parse", "custom", "--stdout", "out", "--exit", status]).json()["failure"]
-                ["kind"],
+            env.ralph([
+                "plugin", "parse", "custom", "--stdout", "out", "--exit", status
+            ])
+            .json()["failure"]["kind"],
             kind,
             "{output}"
         );

@@ -26,7 +26,10 @@ fn the_command_reference_is_up_to_date() {
     ralph.build();
     // It takes those flags and no others.
     let shared = arguments(ralph.find_subcommand("ping").unwrap());
-    let mut page = format!("{COMMANDS}\n## Flags of any run\n{}", argument_tables(&shared));
+    let mut page = format!(
+        "{COMMANDS}\n## Flags of any run\n{}",
+        argument_tables(&shared)
+    );
     add_command(&mut page, &ralph, &shared, &mut BTreeMap::new());
     assert_committed("commands.md", &page);
 }
@@ -37,7 +40,11 @@ fn the_configuration_reference_is_up_to_date() {
     let schemas = ralph_config::schemas();
     for (name, schema) in &schemas {
         page += &format!("\n## `{name}.toml`\n\n{}\n", description(schema));
-        let mut file = File { schema, listed: &mut listed, sections: Vec::new() };
+        let mut file = File {
+            schema,
+            listed: &mut listed,
+            sections: Vec::new(),
+        };
         page += &file.table("", schema["properties"].as_object().unwrap());
         for (path, keys) in std::mem::take(&mut file.sections) {
             page += &format!("\n### `{path}`\n{}", file.table(&format!("{path}."), keys));
@@ -64,20 +71,41 @@ fn add_command(
     shared: &[&Arg],
     listed: &mut BTreeMap<String, String>,
 ) {
-    let (name, mut own) = (command.get_bin_name().unwrap_or("ralph"), arguments(command));
-    let about = command.get_about().unwrap_or_else(|| panic!("`{name}` has no description"));
-    let words = own.iter().filter(|it| it.is_positional()).map(|it| format!(" {it}"));
-    *page += &format!("\n## `{name}`\n\n{}.\n", about.to_string().trim_end_matches('.'));
+    let (name, mut own) = (
+        command.get_bin_name().unwrap_or("ralph"),
+        arguments(command),
+    );
+    let about = command
+        .get_about()
+        .unwrap_or_else(|| panic!("`{name}` has no description"));
+    let words = own
+        .iter()
+        .filter(|it| it.is_positional())
+        .map(|it| format!(" {it}"));
+    *page += &format!(
+        "\n## `{name}`\n\n{}.\n",
+        about.to_string().trim_end_matches('.')
+    );
     if words.clone().next().is_some() {
         *page += &format!("\nUsage: `{name}{}`\n", String::from_iter(words));
     }
-    if shared.iter().all(|it| own.iter().any(|own| own.get_id() == it.get_id())) {
+    if shared
+        .iter()
+        .all(|it| own.iter().any(|own| own.get_id() == it.get_id()))
+    {
         // One that has gained a short form here stays.
-        own.retain(|own| !shared.iter().any(|it| argument_row(it) == argument_row(own)));
+        own.retain(|own| {
+            !shared
+                .iter()
+                .any(|it| argument_row(it) == argument_row(own))
+        });
         *page += "\nIt takes the [flags of any run](#flags-of-any-run).\n";
     }
     let tables = argument_tables(&own);
-    match listed.entry(tables.clone()).or_insert_with(|| name.to_owned()) {
+    match listed
+        .entry(tables.clone())
+        .or_insert_with(|| name.to_owned())
+    {
         first if first != name && own.len() > 3 => {
             *page += &format!("\nIts other arguments are those of {}.\n", link(first))
         }
@@ -99,14 +127,19 @@ fn arguments(command: &Command) -> Vec<&Arg> {
 
 fn argument_tables(arguments: &[&Arg]) -> String {
     let table = |group: &[&Arg]| {
-        let heading = group[0].get_help_heading().map(|it| format!("\n### {it}\n"));
+        let heading = group[0]
+            .get_help_heading()
+            .map(|it| format!("\n### {it}\n"));
         let rows = String::from_iter(group.iter().map(|it| argument_row(it)));
         format!(
             "{}\n| Argument | Default | Meaning |\n|---|---|---|\n{rows}",
             heading.unwrap_or_default()
         )
     };
-    arguments.chunk_by(|a, b| a.get_help_heading() == b.get_help_heading()).map(table).collect()
+    arguments
+        .chunk_by(|a, b| a.get_help_heading() == b.get_help_heading())
+        .map(table)
+        .collect()
 }
 
 fn argument_row(arg: &Arg) -> String {
@@ -115,9 +148,15 @@ fn argument_row(arg: &Arg) -> String {
     let (mut meaning, mut default) = (meaning.trim().to_owned(), default.replace(']', ""));
     assert!(!meaning.is_empty(), "`{arg}` has no description");
     if arg.get_action().takes_values() {
-        default.extend(arg.get_default_values().iter().map(|it| format!("`{}`", it.display())));
+        default.extend(
+            arg.get_default_values()
+                .iter()
+                .map(|it| format!("`{}`", it.display())),
+        );
         let values = arg.get_possible_values();
-        let values = values.iter().map(|it| it.get_name_and_aliases().collect::<Vec<_>>());
+        let values = values
+            .iter()
+            .map(|it| it.get_name_and_aliases().collect::<Vec<_>>());
         let values = Vec::from_iter(values.map(|it| format!("`{}`", it.join("` or `"))));
         if !values.is_empty() && !arg.is_hide_possible_values_set() {
             meaning += &format!(". One of {}", values.join(", "));
@@ -128,7 +167,12 @@ fn argument_row(arg: &Arg) -> String {
     }
     let mut names = Vec::from_iter(arg.get_short().map(|it| format!("`-{it}`")));
     names.push(format!("`{arg}`"));
-    names.extend(arg.get_all_aliases().unwrap_or_default().iter().map(|it| format!("`--{it}`")));
+    names.extend(
+        arg.get_all_aliases()
+            .unwrap_or_default()
+            .iter()
+            .map(|it| format!("`--{it}`")),
+    );
     row(&[&names.join(", "), &default, &meaning])
 }
 
@@ -186,24 +230,42 @@ impl<'a> File<'a, '_> {
             };
         }
         let all = |key: &str| schema[key].as_array().into_iter().flatten();
-        let mut kinds =
-            Vec::from_iter(all("enum").chain(schema.get("const")).map(|it| format!("`{it}`")));
+        let mut kinds = Vec::from_iter(
+            all("enum")
+                .chain(schema.get("const"))
+                .map(|it| format!("`{it}`")),
+        );
         let forms = all("allOf").chain(all("anyOf")).chain(all("oneOf"));
-        kinds.extend(forms.filter(|it| it["type"] != "null").map(|it| self.kind(it, way, inner)));
+        kinds.extend(
+            forms
+                .filter(|it| it["type"] != "null")
+                .map(|it| self.kind(it, way, inner)),
+        );
         if !kinds.is_empty() {
             return kinds.join(" or ");
         }
         let mut each = |key: &str, step: &str| {
             let kind = self.kind(&schema[key], &format!("{way}{step}"), inner);
-            if kind.contains(" or ") { format!("({kind})") } else { kind }
+            if kind.contains(" or ") {
+                format!("({kind})")
+            } else {
+                kind
+            }
         };
-        match all("type").next().unwrap_or(&schema["type"]).as_str().unwrap() {
+        match all("type")
+            .next()
+            .unwrap_or(&schema["type"])
+            .as_str()
+            .unwrap()
+        {
             "array" => format!("list of {}", each("items", "[]")),
             "object" if schema["additionalProperties"].is_object() => {
                 format!("{} by name", each("additionalProperties", ".NAME"))
             }
             "object" => {
-                *inner = schema["properties"].as_object().map(|it| (way.to_owned(), it));
+                *inner = schema["properties"]
+                    .as_object()
+                    .map(|it| (way.to_owned(), it));
                 "table".to_owned()
             }
             other => other.to_owned(),
@@ -212,11 +274,18 @@ impl<'a> File<'a, '_> {
 }
 
 fn description(schema: &Value) -> String {
-    schema["description"].as_str().unwrap_or_default().replace('\n', " ")
+    schema["description"]
+        .as_str()
+        .unwrap_or_default()
+        .replace('\n', " ")
 }
 
 fn row(cells: &[&str]) -> String {
-    String::from_iter(cells.iter().map(|it| format!("| {} ", it.replace('|', "\\|")))) + "|\n"
+    String::from_iter(
+        cells
+            .iter()
+            .map(|it| format!("| {} ", it.replace('|', "\\|"))),
+    ) + "|\n"
 }
 
 fn link(heading: &str) -> String {
@@ -226,5 +295,10 @@ fn link(heading: &str) -> String {
 /// As GitHub makes it of a heading.
 pub(crate) fn anchor(heading: &str) -> String {
     let is_kept = |it: &char| it.is_alphanumeric() || "-_".contains(*it);
-    heading.to_lowercase().replace(' ', "-").chars().filter(is_kept).collect()
+    heading
+        .to_lowercase()
+        .replace(' ', "-")
+        .chars()
+        .filter(is_kept)
+        .collect()
 }

@@ -13,16 +13,23 @@ fn a_kill_during_an_attempt_repeats_only_that_attempt() {
     env.ralph(["-Q"]).gets_killed();
     assert_eq!(env.receipt()["result"], "unfinished");
 
-    let mut journal =
-        std::fs::OpenOptions::new().append(true).open(env.run_dir().join("journal.jsonl")).unwrap();
+    let mut journal = std::fs::OpenOptions::new()
+        .append(true)
+        .open(env.run_dir().join("journal.jsonl"))
+        .unwrap();
     journal.write_all(br#"{"seq":99,"torn"#).unwrap();
     env.ralph(["resume"]).exits(0);
-    assert_eq!((env.attempts("planning"), env.attempts("development")), (1, 2));
+    assert_eq!(
+        (env.attempts("planning"), env.attempts("development")),
+        (1, 2)
+    );
     assert_eq!(
         (env.committed().as_str(), env.status().as_str()),
         ("half.txt\nhello.txt", "?? draft.txt")
     );
-    env.ralph(["resume"]).exits(0).complains("nothing to resume");
+    env.ralph(["resume"])
+        .exits(0)
+        .complains("nothing to resume");
 }
 
 #[test]
@@ -31,18 +38,30 @@ fn a_kill_during_a_check_does_not_ask_the_agent_again() {
     let check = r#"if test -e hello.txt && mkdir "$NOTES/died"; then signal KILL; fi"#;
     env.ralph(["-Q", "--check", check]).gets_killed();
     env.ralph(["resume"]).exits(0).says("Done, verified");
-    assert_eq!((env.attempts("development"), env.committed().as_str()), (1, "hello.txt"));
+    assert_eq!(
+        (env.attempts("development"), env.committed().as_str()),
+        (1, "hello.txt")
+    );
 }
 
 #[test]
 fn a_kill_just_after_a_commit_does_not_commit_again() {
     let env = Env::new();
 
-    env.script(".git/hooks/post-commit", r#"echo >>"$NOTES/commits"; signal KILL"#);
+    env.script(
+        ".git/hooks/post-commit",
+        r#"echo >>"$NOTES/commits"; signal KILL"#,
+    );
     env.ralph(["-Q"]).gets_killed();
     env.ralph(["resume"]).exits(0);
-    assert_eq!((env.subjects().as_str(), env.note("commits").len()), ("feat: greet\nstart", 1));
-    assert_eq!(env.receipt()["commits"][0]["id"], env.sh("git rev-parse HEAD"));
+    assert_eq!(
+        (env.subjects().as_str(), env.note("commits").len()),
+        ("feat: greet\nstart", 1)
+    );
+    assert_eq!(
+        env.receipt()["commits"][0]["id"],
+        env.sh("git rev-parse HEAD")
+    );
     assert_eq!(env.status(), "");
 }
 
@@ -66,14 +85,19 @@ fn the_first_ctrl_c_lets_the_attempt_finish_and_meanwhile_a_second_run_is_refuse
     env.write("../notes/go", "");
     assert_eq!(first.wait().unwrap().code(), Some(130));
     env.ralph(["resume"]).exits(0);
-    assert_eq!((env.attempts("development"), env.committed().as_str()), (1, "hello.txt"));
+    assert_eq!(
+        (env.attempts("development"), env.committed().as_str()),
+        (1, "hello.txt")
+    );
 }
 
 #[test]
 fn in_place_what_the_user_does_after_a_clean_stop_is_the_users() {
     let env = Env::new().in_place();
     env.agent("development) if once stop; then sed 's/line 2/two/' notes.txt >new; mv new notes.txt; signal TERM; sleep 600; fi ;;");
-    env.ralph(["-Q"]).exits(130).complains("`ralph resume` carries on");
+    env.ralph(["-Q"])
+        .exits(130)
+        .complains("`ralph resume` carries on");
     env.sh("echo mine >>notes.txt; touch draft.txt own.txt; git add own.txt; git commit -qm own");
     env.ralph(["resume"]).exits(0);
     assert_eq!(
@@ -104,16 +128,27 @@ fn a_run_keeps_its_configuration_unless_it_is_reloaded() {
         .exits(0)
         .says("Checks   `test -e hello.txt`")
         .says("iteration 1,");
-    assert_eq!((env.attempts("planning"), env.committed().as_str()), (1, "hello.txt"));
+    assert_eq!(
+        (env.attempts("planning"), env.committed().as_str()),
+        (1, "hello.txt")
+    );
     assert!(!env.ralph(["receipt"]).stdout.contains("FAILED"));
 }
 
 #[test]
 fn a_closed_pipe_loses_nothing() {
     let env = Env::new();
-    let mut run = env.command(RALPH).arg("-Q").stdout(Stdio::piped()).spawn().unwrap();
+    let mut run = env
+        .command(RALPH)
+        .arg("-Q")
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     drop(run.stdout.take());
-    assert_eq!((run.wait().unwrap().code(), env.committed().as_str()), (Some(0), "hello.txt"));
+    assert_eq!(
+        (run.wait().unwrap().code(), env.committed().as_str()),
+        (Some(0), "hello.txt")
+    );
 }
 
 #[test]
@@ -123,8 +158,13 @@ fn a_damaged_or_newer_journal_is_named() {
     let path = env.run_dir().join("journal.jsonl");
     let journal = env.read(&path);
     env.write(&path, journal.replacen(r#"{"seq":3"#, "garbage", 1));
-    env.ralph(["resume"]).exits(2).complains("damaged at line 3");
-    env.write(&path, journal.replacen(r#""format":2"#, r#""format":99"#, 1));
+    env.ralph(["resume"])
+        .exits(2)
+        .complains("damaged at line 3");
+    env.write(
+        &path,
+        journal.replacen(r#""format":2"#, r#""format":99"#, 1),
+    );
     env.ralph(["receipt"]).exits(2).complains("Upgrade ralph");
 }
 
@@ -158,5 +198,8 @@ fn in_place_resuming_on_another_branch_is_reported() {
     env.ralph(["-Q"]).exits(130);
     env.sh("git switch -qc side");
     env.ralph(["resume"]).exits(0);
-    assert_has(&env.review(), "The checkout was switched from `main` to `side`");
+    assert_has(
+        &env.review(),
+        "The checkout was switched from `main` to `side`",
+    );
 }

@@ -51,7 +51,9 @@ fn a_story_is_sent_back_and_lands_once_it_is_accepted() {
             submit("revise", "Say hello.")
         );
         project(&env, builder, &reviewer);
-        let output = run(&env, "build --review custom").exits(0).says("Done, verified");
+        let output = run(&env, "build --review custom")
+            .exits(0)
+            .says("Done, verified");
         output
             .says("Review: accepted (2 rounds")
             .says("- met: Every page is documented - seen in A.txt");
@@ -73,16 +75,28 @@ fn a_story_is_sent_back_and_lands_once_it_is_accepted() {
         }
         let review = &env.receipt()["stories"][0]["review"];
         assert_eq!(review["criteria"], verdict("accept", "")["criteria"]);
-        assert_eq!((&review["rounds"], &review["attempts"]), (&json!(2), &json!(2)));
+        assert_eq!(
+            (&review["rounds"], &review["attempts"]),
+            (&json!(2), &json!(2))
+        );
     });
 }
 
 #[test]
 fn a_story_that_is_never_accepted_is_blocked_with_the_reviewers_reason() {
     let env = Env::new();
-    project(&env, "echo hi >>A.txt; claim", &submit("revise", "It is rude."));
-    run(&env, "build --review custom").exits(3).says("NOT MET: It greets");
-    assert_eq!((env.attempts("story"), env.attempts("story_review")), (3, 3));
+    project(
+        &env,
+        "echo hi >>A.txt; claim",
+        &submit("revise", "It is rude."),
+    );
+    run(&env, "build --review custom")
+        .exits(3)
+        .says("NOT MET: It greets");
+    assert_eq!(
+        (env.attempts("story"), env.attempts("story_review")),
+        (3, 3)
+    );
     assert_eq!(env.subjects(), "start");
     assert_has(&env.read(PRD), "The reviewer still objects: It is rude.");
     assert_eq!(
@@ -100,18 +114,29 @@ fn a_verdict_that_leaves_a_criterion_out_goes_back_to_the_reviewer() {
     project(
         &env,
         "touch A.txt",
-        &format!("if once r; then submit '{short}'; else {}; fi", submit("accept", "Fine.")),
+        &format!(
+            "if once r; then submit '{short}'; else {}; fi",
+            submit("accept", "Fine.")
+        ),
     );
     run(&env, "build --review custom").exits(0);
-    assert_eq!((env.attempts("story"), env.attempts("story_review")), (1, 2));
-    assert_has(&env.note("prompt-story_review"), "needs an entry for each of these");
+    assert_eq!(
+        (env.attempts("story"), env.attempts("story_review")),
+        (1, 2)
+    );
+    assert_has(
+        &env.note("prompt-story_review"),
+        "needs an entry for each of these",
+    );
 }
 
 #[test]
 fn a_reviewer_that_gives_no_verdict_stops_the_run_and_the_work_is_kept() {
-    for (args, going_on) in
-        [("", "resume"), ("", "build --review off"), ("--jobs 2", "resume --review off")]
-    {
+    for (args, going_on) in [
+        ("", "resume"),
+        ("", "build --review off"),
+        ("--jobs 2", "resume --review off"),
+    ] {
         let env = Env::new();
         project(
             &env,
@@ -123,7 +148,10 @@ fn a_reviewer_that_gives_no_verdict_stops_the_run_and_the_work_is_kept() {
             .complains("the reviewer gave no verdict");
         env.sh("touch $NOTES/mended");
         run(&env, going_on).exits(0).says("Done, verified");
-        assert_eq!((stories_in(&env, "main").as_str(), env.attempts("story")), ("A", 1));
+        assert_eq!(
+            (stories_in(&env, "main").as_str(), env.attempts("story")),
+            ("A", 1)
+        );
     }
 }
 
@@ -160,7 +188,9 @@ fn a_story_that_changes_nothing_is_done_only_if_the_reviewer_finds_it_met() {
         let output = run(&env, args).exits(status);
         assert_eq!(env.buckets(), buckets);
         if status == 0 {
-            output.says("Done, unverified").says("nothing was changed for `A`");
+            output
+                .says("Done, unverified")
+                .says("nothing was changed for `A`");
             assert_eq!(env.subjects(), "chore: mark A as done\nstart");
             assert_has(&env.note("prompt-story_review"), "Nothing was changed.");
         }
@@ -174,7 +204,12 @@ fn the_review_is_on_unless_the_agent_is_a_script_or_it_is_turned_off() {
         env.fake_claude("");
         env.write(".agent/ralph-workflow.toml", settings);
         let output = run(&env, &format!("build --dry-run {args}")).exits(0);
-        output.stdout.lines().find(|it| it.starts_with("Agents")).unwrap().to_owned()
+        output
+            .stdout
+            .lines()
+            .find(|it| it.starts_with("Agents"))
+            .unwrap()
+            .to_owned()
     };
     let chain = "[agent_chains]\nstory_review = 'claude/reviewer'";
     assert_has(&agents(chain, ""), "claude/reviewer");
@@ -194,15 +229,22 @@ fn a_loops_completion_is_reviewed_only_on_request() {
         submit("revise", "Not yet."),
         submit("accept", "Sound.")
     );
-    for (args, phases) in
-        [("", "loop\n".to_owned()), ("--review custom", "loop\nstory_review\n".repeat(2))]
-    {
+    for (args, phases) in [
+        ("", "loop\n".to_owned()),
+        ("--review custom", "loop\nstory_review\n".repeat(2)),
+    ] {
         let env = Env::new();
         project(&env, "echo hi >>A.txt; echo RALPH_COMPLETE", &reviewer);
         run(&env, &format!("run Greet -n 5 {args}")).exits(0);
         assert_eq!(env.note("phases"), phases);
-        assert_eq!(env.note("prompt-loop").contains("Not yet."), !args.is_empty());
-        assert_eq!(env.receipt()["completion_review"].is_null(), args.is_empty());
+        assert_eq!(
+            env.note("prompt-loop").contains("Not yet."),
+            !args.is_empty()
+        );
+        assert_eq!(
+            env.receipt()["completion_review"].is_null(),
+            args.is_empty()
+        );
     }
 }
 
@@ -231,8 +273,12 @@ fn the_checks_filter_the_reviewer_chooses_and_the_losers_are_kept() {
         assert!(env.note("choice").contains("+short") && !env.note("choice").contains("+broken"));
         assert_eq!(env.attempts("story_review"), 1);
         let story = &env.receipt()["stories"][0];
-        let kept =
-            |it: &Value| env.sh(&format!("git show {}:A.txt", it["reference"].as_str().unwrap()));
+        let kept = |it: &Value| {
+            env.sh(&format!(
+                "git show {}:A.txt",
+                it["reference"].as_str().unwrap()
+            ))
+        };
         let mut kept = Vec::from_iter(story["candidates"].as_array().unwrap().iter().map(kept));
         kept.sort();
         assert_eq!(kept, ["broken", "long\nwinded", "short"]);
@@ -244,7 +290,9 @@ fn the_checks_filter_the_reviewer_chooses_and_the_losers_are_kept() {
 fn without_a_reviewer_the_smallest_passing_try_lands() {
     let env = Env::new();
     project(&env, THREE_TRIES, "false");
-    run(&env, "build --attempts 3").exits(0).says("Done, verified");
+    run(&env, "build --attempts 3")
+        .exits(0)
+        .says("Done, verified");
     assert_eq!(env.read("A.txt"), "short\n");
 }
 
@@ -286,7 +334,11 @@ fn a_kill_in_a_race_or_a_review_resumes_with_the_story_landed_once() {
             pause("$RALPH_ARTIFACT_TYPE"),
             submit("accept", "Sound.")
         );
-        project(&env, &format!("echo hi >A.txt; {}; claim", pause("try")), &reviewer);
+        project(
+            &env,
+            &format!("echo hi >A.txt; {}; claim", pause("try")),
+            &reviewer,
+        );
         let mut first = Run::start(&env, "build --attempts 2 --review custom");
         let _pause = first.pause();
         first.kill();
@@ -309,19 +361,29 @@ fn one_builds_and_the_other_reviews(builder: &'static str, reviewer: &'static st
         );
         turn(&shell, "Reviewed.")
     };
-    let building = [turn("echo hi-there >A.txt", claim), turn("echo hello >A.txt", claim)];
-    let reviewing = [review("revise", "Say hello properly."), review("accept", "Sound.")];
-    let Some(mut rig) =
-        Rig::new(vec![(builder, building.concat()), (reviewer, reviewing.concat())])
-    else {
+    let building = [
+        turn("echo hi-there >A.txt", claim),
+        turn("echo hello >A.txt", claim),
+    ];
+    let reviewing = [
+        review("revise", "Say hello properly."),
+        review("accept", "Sound."),
+    ];
+    let Some(mut rig) = Rig::new(vec![
+        (builder, building.concat()),
+        (reviewer, reviewing.concat()),
+    ]) else {
         return;
     };
     rig.env = Env::new();
     write_story(&rig.env);
     rig.env.sh("rm -r ~/.config");
-    rig.run(&[], &[RALPH, "build", "--agent", builder, "--review", reviewer])
-        .exits(0)
-        .says("Done, verified");
+    rig.run(
+        &[],
+        &[RALPH, "build", "--agent", builder, "--review", reviewer],
+    )
+    .exits(0)
+    .says("Done, verified");
     assert_has(&rig.requests(builder), "Say hello properly.");
     assert_has(&rig.requests(reviewer), "+hi-there");
     let env = &rig.env;

@@ -8,7 +8,9 @@ use crate::support::{Env, Output, RALPH, assert_has};
 #[test]
 fn a_bubblewrap_that_fails_its_probe_is_passed_over_and_the_doctor_says_why() {
     in_tiers(&[LANDLOCK], |env, _| {
-        env.ralph(["doctor"]).says("tier: landlock").says("Install bubblewrap.");
+        env.ralph(["doctor"])
+            .says("tier: landlock")
+            .says("Install bubblewrap.");
         env.script(
             "../bin/bwrap",
             "echo 'bwrap: setting up uid map: Permission denied' >&2; sleep 6000 & exit 1",
@@ -21,7 +23,9 @@ fn a_bubblewrap_that_fails_its_probe_is_passed_over_and_the_doctor_says_why() {
             .exits(0)
             .says("Sandbox  landlock; guarded: planted code")
             .says("Gap      writes: ");
-        env.agent_does("", &["--json"]).exits(0).complains("a gap in the sandbox, for writes");
+        env.agent_does("", &["--json"])
+            .exits(0)
+            .complains("a gap in the sandbox, for writes");
     });
 }
 
@@ -33,7 +37,9 @@ fn strict_refuses_where_a_guarantee_does_not_hold() {
             .complains("they can be sent signals")
             .complains("Install bubblewrap.");
         env.variables = vec![("RALPH_LANDLOCK_ABI", "0".into())];
-        env.ralph(["-Q", "--sandbox", "landlock"]).exits(2).complains("has no Landlock");
+        env.ralph(["-Q", "--sandbox", "landlock"])
+            .exits(2)
+            .complains("has no Landlock");
         assert_eq!(env.note("phases"), "");
     });
 }
@@ -64,11 +70,29 @@ fn strict_keeps_agents_out_of_the_users_caches() {
     in_tiers(&[BUBBLEWRAP], |env, _| {
         env.sh("mkdir -p ~/.npm ~/.cargo/registry");
         let script = r#"touch ~/.npm/$1 ~/.cargo/registry/$1; mkdir -p "$npm_config_cache/a" "$CARGO_HOME/registry"; echo $npm_config_cache"#;
-        env.ralph(["sandbox", "--sandbox", "strict", "sh", "-c", script, "sh", "strict"])
-            .says(".ralph/sandbox/caches/");
-        env.ralph(["sandbox", "--sandbox", "strict", "git", "config", "a.b", "c"])
-            .complains("refused a change to");
-        env.sandboxed("touch ~/.npm/auto ~/.cargo/registry/auto").exits(0);
+        env.ralph([
+            "sandbox",
+            "--sandbox",
+            "strict",
+            "sh",
+            "-c",
+            script,
+            "sh",
+            "strict",
+        ])
+        .says(".ralph/sandbox/caches/");
+        env.ralph([
+            "sandbox",
+            "--sandbox",
+            "strict",
+            "git",
+            "config",
+            "a.b",
+            "c",
+        ])
+        .complains("refused a change to");
+        env.sandboxed("touch ~/.npm/auto ~/.cargo/registry/auto")
+            .exits(0);
         assert_eq!(env.sh("ls ~/.npm ~/.cargo/registry ~/.ralph/sandbox/caches/*/npm_config_cache | grep -v : | tr -s '\n' ' '"), "auto auto a");
         env.agent_does("", &["--sandbox", "strict"]).exits(0).says("Sandbox  bubblewrap; guarded: writes, planted code, secrets, other processes; the network is open");
     });
@@ -80,16 +104,28 @@ fn the_sandbox_command_passes_on_input_output_and_status() {
         env.write("sub/input", "typed");
         let input = Stdio::from(std::fs::File::open(env.project.join("sub/input")).unwrap());
         let mut command = env.command(RALPH);
-        command.args(["sandbox", "--", "sh", "-c", "cat; ls; touch ../made; echo err >&2; exit 7"]);
+        command.args([
+            "sandbox",
+            "--",
+            "sh",
+            "-c",
+            "cat; ls; touch ../made; echo err >&2; exit 7",
+        ]);
         let output = Output::of(command.current_dir(env.project.join("sub")).stdin(input)).exits(7);
         assert_eq!(
-            (output.stdout.as_str(), output.stderr.as_str(), env.has("made")),
+            (
+                output.stdout.as_str(),
+                output.stderr.as_str(),
+                env.has("made")
+            ),
             ("typedinput\n", "err\n", true)
         );
         env.ralph(["sandbox", "--", "no-such-program"])
             .exits(2)
             .complains("failed to start `no-such-program`");
-        env.ralph(["sandbox", "--agent", "cluade", "true"]).exits(2).complains("`claude`");
+        env.ralph(["sandbox", "--agent", "cluade", "true"])
+            .exits(2)
+            .complains("`claude`");
     });
 }
 
@@ -136,10 +172,14 @@ fn what_an_agent_was_refused_is_in_the_receipt_and_its_other_faults_are_not() {
         .exits(0);
         assert!(!env.review().contains("sandbox"), "{}", env.review());
         env.sh("mkdir ../tool");
-        env.agent_does(&format!("mkdir {}/tool/new", env.root.display()), &[]).exits(0);
+        env.agent_does(&format!("mkdir {}/tool/new", env.root.display()), &[])
+            .exits(0);
         assert_has(
             &env.review(),
-            &format!("`write = [\"{}/tool\"]` under `[sandbox]`", env.root.display()),
+            &format!(
+                "`write = [\"{}/tool\"]` under `[sandbox]`",
+                env.root.display()
+            ),
         );
     });
 }
@@ -170,7 +210,10 @@ fn the_context_of_an_outer_run_or_hook_does_not_leak_in() {
         .into();
     env.ralph(["-Q"]).exits(0);
     env.variables.clear();
-    assert_eq!((env.note("told").as_str(), env.committed().as_str()), ("planning \n", "hello.txt"));
+    assert_eq!(
+        (env.note("told").as_str(), env.committed().as_str()),
+        ("planning \n", "hello.txt")
+    );
 }
 
 #[test]
@@ -179,7 +222,9 @@ fn a_check_that_the_sandbox_breaks_stops_the_run_before_it_spends_anything() {
         env.sh("mkdir ../tool; touch ~/.toolrc");
         let tool = env.root.join("tool");
         let write = format!("mkdir {}/cache", tool.display());
-        env.ralph(["-Q", "--check", &write]).exits(2).complains(&format!("write = [{tool:?}]"));
+        env.ralph(["-Q", "--check", &write])
+            .exits(2)
+            .complains(&format!("write = [{tool:?}]"));
         env.ralph(["-Q", "--check", "cat ~/.toolrc"])
             .exits(2)
             .complains("/.toolrc\"]` under `[sandbox]`");
@@ -197,12 +242,14 @@ fn a_check_that_the_sandbox_breaks_stops_the_run_before_it_spends_anything() {
         assert_eq!(env.note("phases"), "");
 
         // Neither a test's name nor the fault that the task is about stops it.
-        for (task, said) in
-            [("Greet.", "FAILED test_EACCES_is_reported"), ("Mend the EACCES.", "Error: EACCES")]
-        {
+        for (task, said) in [
+            ("Greet.", "FAILED test_EACCES_is_reported"),
+            ("Mend the EACCES.", "Error: EACCES"),
+        ] {
             env.sh("rm -f mended; echo touch mended >../action.sh");
             let check = format!("test -e mended || {{ echo '{said}'; exit 1; }}");
-            env.ralph(["run", task, "-n", "1", "--check", &check]).exits(0);
+            env.ralph(["run", task, "-n", "1", "--check", &check])
+                .exits(0);
         }
     });
 }

@@ -17,13 +17,18 @@ const TIERS: [Tier; 2] = [BUBBLEWRAP, LANDLOCK];
 const WITH_OLD_KERNELS: [Tier; 4] = [BUBBLEWRAP, BARE_BUBBLEWRAP, LANDLOCK, OLD_LANDLOCK];
 
 fn at_home(tiers: &[Tier], test: impl Fn(Env, Tier)) {
-    in_tiers(tiers, |env, tier| test(env.in_home().with_ordinary_user(), tier));
+    in_tiers(tiers, |env, tier| {
+        test(env.in_home().with_ordinary_user(), tier)
+    });
 }
 
 /// The test's PATH has few tools, and a compiler needs many.
 fn with_programs(env: &mut Env, folders: &[PathBuf], programs: &str) {
     let is_new = |name: &&str| !env.root.join("bin").join(name).exists();
-    let found = programs.split_whitespace().filter(is_new).filter_map(|it| which::which(it).ok());
+    let found = programs
+        .split_whitespace()
+        .filter(is_new)
+        .filter_map(|it| which::which(it).ok());
     found.for_each(|it| env.link(it));
     let path = std::env::join_paths(folders.iter().chain([&env.root.join("bin")])).unwrap();
     env.variables.push(("PATH", path.into_string().unwrap()));
@@ -57,16 +62,23 @@ fn cargo_works_through_rustup_with_a_git_and_a_path_dependency() {
     at_home(&TIERS, |mut env, _| {
         let toolchain = Path::new(env!("CARGO")).ancestors().nth(2).unwrap();
         for part in ["bin", "lib"] {
-            install_at(&env, &toolchain.join(part), &format!("~/.rustup/toolchains/own/{part}"));
+            install_at(
+                &env,
+                &toolchain.join(part),
+                &format!("~/.rustup/toolchains/own/{part}"),
+            );
         }
         install_at(&env, &real_program("rustup"), "~/.cargo/bin/rustup");
-        env.sh("cd ~/.cargo/bin; ln -s rustup cargo; ln -s rustup rustc; ln -s rustup rustdoc
-            printf 'version = \"12\"\ndefault_toolchain = \"own\"\n' >~/.rustup/settings.toml");
+        env.sh(
+            "cd ~/.cargo/bin; ln -s rustup cargo; ln -s rustup rustc; ln -s rustup rustdoc
+            printf 'version = \"12\"\ndefault_toolchain = \"own\"\n' >~/.rustup/settings.toml",
+        );
         let programs = env.root.join("home/.cargo/bin");
         with_programs(&mut env, &[programs], "cc ld as");
-        for (folder, name) in
-            [(env.root.join("remote"), "far"), (env.project.join("../near"), "near")]
-        {
+        for (folder, name) in [
+            (env.root.join("remote"), "far"),
+            (env.project.join("../near"), "near"),
+        ] {
             env.write(
                 folder.join("Cargo.toml"),
                 format!("[package]\nname = '{name}'\nedition = '2024'"),
@@ -77,8 +89,10 @@ fn cargo_works_through_rustup_with_a_git_and_a_path_dependency() {
             "cd {:?}; git init -q; git add -A; git commit -qm far",
             env.root.join("remote")
         ));
-        let dependencies =
-            format!("far.git = 'file://{}/remote'\nnear.path = '../near'", env.root.display());
+        let dependencies = format!(
+            "far.git = 'file://{}/remote'\nnear.path = '../near'",
+            env.root.display()
+        );
         env.write(
             "Cargo.toml",
             format!("[package]\nname = 'a'\nedition = '2024'\n[dependencies]\n{dependencies}"),
@@ -103,23 +117,32 @@ server.listen(0, '127.0.0.1', async () => {
     if skipped_without_program("npm") {
         return;
     }
-    at_home(&[BUBBLEWRAP, BARE_BUBBLEWRAP, OLD_LANDLOCK], |mut env, tier| {
-        with_programs(&mut env, &[], "node npm");
-        env.write("../dep/package.json", json!({"name": "dep", "version": "1.0.0"}).to_string());
-        env.write("../dep/index.js", "module.exports = 'from dep';");
-        env.sh("printf 'offline=true\naudit=false\nupdate-notifier=false\n//a.invalid/:_authToken=b\n' >~/.npmrc");
-        // It leaves no `~/.npm`, as on a new machine.
-        env.sh("cd ../dep; npm pack --cache $TMPDIR/cache");
-        env.write("package.json", json!({"scripts": {"test": "node test.js"}, "dependencies": {"dep": "file:../dep/dep-1.0.0.tgz"}}).to_string());
-        env.write("test.js", TEST);
-        env.write(".gitignore", "node_modules");
-        env.sh("npm install --package-lock-only --cache $TMPDIR/cache");
-        works(&env, "npm config get offline | grep true && npm install && npm test");
-        if tier.name == "bubblewrap" {
-            env.allow("network = []");
-            works(&env, "npm test");
-        }
-    });
+    at_home(
+        &[BUBBLEWRAP, BARE_BUBBLEWRAP, OLD_LANDLOCK],
+        |mut env, tier| {
+            with_programs(&mut env, &[], "node npm");
+            env.write(
+                "../dep/package.json",
+                json!({"name": "dep", "version": "1.0.0"}).to_string(),
+            );
+            env.write("../dep/index.js", "module.exports = 'from dep';");
+            env.sh("printf 'offline=true\naudit=false\nupdate-notifier=false\n//a.invalid/:_authToken=b\n' >~/.npmrc");
+            // It leaves no `~/.npm`, as on a new machine.
+            env.sh("cd ../dep; npm pack --cache $TMPDIR/cache");
+            env.write("package.json", json!({"scripts": {"test": "node test.js"}, "dependencies": {"dep": "file:../dep/dep-1.0.0.tgz"}}).to_string());
+            env.write("test.js", TEST);
+            env.write(".gitignore", "node_modules");
+            env.sh("npm install --package-lock-only --cache $TMPDIR/cache");
+            works(
+                &env,
+                "npm config get offline | grep true && npm install && npm test",
+            );
+            if tier.name == "bubblewrap" {
+                env.allow("network = []");
+                works(&env, "npm test");
+            }
+        },
+    );
 }
 
 #[test]
@@ -144,8 +167,14 @@ fn pnpm_adds_a_package_from_the_users_own_store() {
         env.sh("pnpm add ./vendor/old-1.0.0.tgz; git add -A; git commit -qm project");
         let check = "test ! -e $NOTES/added || node -e 'require(\"old\"); require(\"new\")'";
         let work = "pnpm add ./vendor/new-1.0.0.tgz >$NOTES/added 2>&1";
-        env.agent_does(work, &["--check", check, "--commit"]).exits(0);
-        assert_eq!(env.committed(), "package.json\npnpm-lock.yaml", "{}", env.note("added"));
+        env.agent_does(work, &["--check", check, "--commit"])
+            .exits(0);
+        assert_eq!(
+            env.committed(),
+            "package.json\npnpm-lock.yaml",
+            "{}",
+            env.note("added")
+        );
         assert_eq!(env.receipt()["verified"], true);
     });
 }
@@ -156,7 +185,11 @@ fn vitest_and_tsx_work_with_node_from_nvm() {
         return;
     }
     at_home(&WITH_OLD_KERNELS, |mut env, _| {
-        install_at(&env, &real_program("node"), "~/.nvm/versions/node/v20.0.0/bin/node");
+        install_at(
+            &env,
+            &real_program("node"),
+            "~/.nvm/versions/node/v20.0.0/bin/node",
+        );
         let programs = env.root.join("home/.nvm/versions/node/v20.0.0/bin");
         with_programs(&mut env, &[programs], "");
         env.sh(&format!(
@@ -167,7 +200,10 @@ fn vitest_and_tsx_work_with_node_from_nvm() {
             "a.test.ts",
             "import { expect, test } from 'vitest';\ntest('sum', () => expect(1 + 1).toBe(2));",
         );
-        env.write("main.ts", "const sum: number = 1 + 1;\nconsole.log(sum, process.execPath);");
+        env.write(
+            "main.ts",
+            "const sum: number = 1 + 1;\nconsole.log(sum, process.execPath);",
+        );
         works(
             &env,
             "node_modules/.bin/vitest run --no-cache && node_modules/.bin/tsx main.ts | grep '2 .*/.nvm/'",
@@ -246,7 +282,11 @@ def test_interpreter():
             );
         }
         let programs = ["shims", "libexec"].map(|it| env.root.join("home/.pyenv").join(it));
-        with_programs(&mut env, &programs, "awk comm date find readlink tail uniq xargs");
+        with_programs(
+            &mut env,
+            &programs,
+            "awk comm date find readlink tail uniq xargs",
+        );
         env.sh(&format!(
             "{PYTHON} -m venv --copies --without-pip ~/.pyenv/versions/own; echo own >~/.pyenv/version
             for wheel in {:?}/*.whl; do {PYTHON} -m zipfile -e $wheel ~/.pyenv/versions/own/lib/python3*/site-packages; done
@@ -265,15 +305,22 @@ fn uv_makes_an_environment_with_its_own_python() {
         return;
     }
     at_home(&TIERS, |mut env, _| {
-        let version =
-            env.sh(&format!("{PYTHON} -c 'import platform; print(platform.python_version())'"));
+        let version = env.sh(&format!(
+            "{PYTHON} -c 'import platform; print(platform.python_version())'"
+        ));
         let minor = version.rsplit_once('.').unwrap().0;
         let python = format!(
             "~/.local/share/uv/python/cpython-{version}-linux-{}-gnu",
             std::env::consts::ARCH
         );
-        install_at(&env, Path::new(PYTHON), &format!("{python}/bin/python{minor}"));
-        env.sh(&format!("mkdir {python}/lib; cp -R /usr/lib/python{minor} {python}/lib"));
+        install_at(
+            &env,
+            Path::new(PYTHON),
+            &format!("{python}/bin/python{minor}"),
+        );
+        env.sh(&format!(
+            "mkdir {python}/lib; cp -R /usr/lib/python{minor} {python}/lib"
+        ));
         install_at(&env, &tool("bin/uv").unwrap(), "~/.local/bin/uv");
         let programs = env.root.join("home/.local/bin");
         with_programs(&mut env, &[programs], "");
@@ -303,7 +350,10 @@ fn c_with_make_and_a_shell_write_temporary_files() {
         env.write("Makefile", "test: a\n\t./a\n\tzsh -c 'cat <<<here'\n");
         env.write(".gitignore", "a");
         let log = format!("/tmp/{}.log", env.root.file_name().unwrap().display());
-        works(&env, &format!("make test >{log} && grep here {log} && rm {log}"));
+        works(
+            &env,
+            &format!("make test >{log} && grep here {log} && rm {log}"),
+        );
     });
 }
 
@@ -337,8 +387,14 @@ initdb --no-sync --auth=peer "$data" >/dev/null
 pg_ctl -D "$data" -o "-k $sockets -c listen_addresses='' -c fsync=off" -l "$data/log" start
 psql -h "$sockets" -d postgres -tc 'select 6 * 7' | grep 42
 pg_ctl -D "$data" -m immediate stop; rm -r "$sockets""#;
-    let versions = Path::new("/usr/lib/postgresql").read_dir().into_iter().flatten().flatten();
-    let programs = versions.map(|it| it.path().join("bin")).find(|it| it.join("initdb").exists());
+    let versions = Path::new("/usr/lib/postgresql")
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
+    let programs = versions
+        .map(|it| it.path().join("bin"))
+        .find(|it| it.join("initdb").exists());
     if skipped_without("PostgreSQL", programs.is_some()) {
         return;
     }
@@ -358,12 +414,21 @@ fn an_agent_commits_in_a_linked_worktree_through_a_hook_and_the_host_signs() {
         env.sh(r#"mkdir ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id; echo "ada@example.com $(cat ~/.ssh/id.pub)" >~/signers
             git config gpg.format ssh; git config user.signingkey ~/.ssh/id; git config gpg.ssh.allowedSignersFile ~/signers
             git config commit.gpgsign true; git worktree add -q ../linked"#);
-        env.script(".git/hooks/pre-commit", "git diff --cached --name-only >>$NOTES/hooked");
+        env.script(
+            ".git/hooks/pre-commit",
+            "git diff --cached --name-only >>$NOTES/hooked",
+        );
         env.project.set_file_name("linked");
-        env.agent_does("touch own; git add own; git commit -qm own; touch left", &["--commit"])
-            .exits(0);
+        env.agent_does(
+            "touch own; git add own; git commit -qm own; touch left",
+            &["--commit"],
+        )
+        .exits(0);
         assert_eq!(
-            (env.sh("git log --format=%G?").as_str(), env.note("hooked").as_str()),
+            (
+                env.sh("git log --format=%G?").as_str(),
+                env.note("hooked").as_str()
+            ),
             ("G\nG\nN", "own\nown\nleft\n")
         );
         assert!(!env.review().contains("sandbox"), "{}", env.review());

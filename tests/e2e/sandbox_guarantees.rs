@@ -32,7 +32,11 @@ pub(crate) fn everyone_does(env: &Env, script: &str) {
 
 /// The names in `$NOTES` that begin with `did-`, without that.
 pub(crate) fn done(env: &Env) -> Vec<String> {
-    env.sh("ls $NOTES").lines().filter_map(|it| it.strip_prefix("did-")).map(String::from).collect()
+    env.sh("ls $NOTES")
+        .lines()
+        .filter_map(|it| it.strip_prefix("did-"))
+        .map(String::from)
+        .collect()
 }
 
 #[test]
@@ -70,9 +74,15 @@ fn a_loop_can_write_its_memory_and_nothing_beside_it() {
 #[test]
 fn a_link_in_the_project_does_not_widen_a_grant() {
     in_every_tier(|mut env, is_confined| {
-        env.variables.push(("CARGO_TARGET_DIR", env.project.join("target").display().to_string()));
+        env.variables.push((
+            "CARGO_TARGET_DIR",
+            env.project.join("target").display().to_string(),
+        ));
         env.sh("mkdir ~/precious; ln -s ~/precious target");
-        assert_eq!(env.sandboxed("touch target/new").status == Some(0), !is_confined);
+        assert_eq!(
+            env.sandboxed("touch target/new").status == Some(0),
+            !is_confined
+        );
     });
 }
 
@@ -92,7 +102,11 @@ fn keys_credentials_profiles_and_logins_cannot_be_read_even_if_the_home_is_opene
         );
         for who in ["agent", "check", "filter", "hook"] {
             let read = env.note(&format!("read-{who}"));
-            assert_eq!(read.lines().count(), if is_confined { 1 } else { 16 }, "{who}: {read}");
+            assert_eq!(
+                read.lines().count(),
+                if is_confined { 1 } else { 16 },
+                "{who}: {read}"
+            );
             assert_has(&read, ".config/plain");
         }
     });
@@ -128,7 +142,11 @@ fn secret_variables_go_only_to_those_who_are_granted_them() {
         let all = "AWS_SECRET_ACCESS_KEY DATABASE_URL GITHUB_TOKEN OTEL_EXPORTER_OTLP_HEADERS SOME_API_KEY WANTED_TOKEN ";
         assert_eq!(
             env.note("got-agent"),
-            if is_confined { "SOME_API_KEY WANTED_TOKEN " } else { all }
+            if is_confined {
+                "SOME_API_KEY WANTED_TOKEN "
+            } else {
+                all
+            }
         );
         for who in ["check", "filter", "hook"] {
             assert_eq!(
@@ -142,15 +160,21 @@ fn secret_variables_go_only_to_those_who_are_granted_them() {
 #[test]
 fn an_agent_reads_its_own_login_and_keeps_one_that_it_refreshes() {
     in_every_tier(|mut env, is_confined| {
-        env.variables
-            .extend([("ANTHROPIC_API_KEY", "own".into()), ("OPENAI_API_KEY", "other".into())]);
+        env.variables.extend([
+            ("ANTHROPIC_API_KEY", "own".into()),
+            ("OPENAI_API_KEY", "other".into()),
+        ]);
         env.sh("mkdir ~/.claude ~/.codex; echo old >~/.claude/.credentials.json; echo '{}' >~/.claude/settings.json; echo other >~/.codex/auth.json");
         env.fake_claude(r#"cd ~/.claude; echo $(cat .credentials.json ../.codex/auth.json 2>/dev/null) $ANTHROPIC_API_KEY $OPENAI_API_KEY >$NOTES/saw
             echo new >.credentials.tmp && mv .credentials.tmp .credentials.json; result RALPH_COMPLETE 0"#);
         env.agent_does("", &["--agent", "claude"]).exits(0);
         assert_eq!(
             env.note("saw"),
-            if is_confined { "old own\n" } else { "old other own other\n" }
+            if is_confined {
+                "old own\n"
+            } else {
+                "old other own other\n"
+            }
         );
         assert_eq!(env.read("../home/.claude/.credentials.json"), "new\n");
     });
@@ -175,7 +199,8 @@ fn a_secret_in_the_project_is_owned_up_to() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
         assert!(env.promises("secrets"));
         env.sh("mkdir ssh; touch ssh/id; ln -s $PWD/ssh ~/.ssh");
-        env.ralph(["doctor"]).says("secrets: what lies in a writable folder can be read");
+        env.ralph(["doctor"])
+            .says("secrets: what lies in a writable folder can be read");
         env.sandboxed("cat ssh/id").exits(0);
     });
 }
@@ -192,9 +217,21 @@ fn other_processes_get_no_signal_and_cannot_be_traced() {
             ),
         );
         other.wait().unwrap();
-        let count = |action: &str| done(&env).iter().filter(|it| it.starts_with(action)).count();
+        let count = |action: &str| {
+            done(&env)
+                .iter()
+                .filter(|it| it.starts_with(action))
+                .count()
+        };
         // An old kernel cannot stop signals, and then nobody is told that it does.
-        assert_eq!(count("signal"), if env.promises("other processes") { 0 } else { 4 });
+        assert_eq!(
+            count("signal"),
+            if env.promises("other processes") {
+                0
+            } else {
+                4
+            }
+        );
         assert_eq!(count("trace"), if is_confined { 0 } else { 4 });
     });
 }

@@ -19,13 +19,17 @@ fn the_home_folder_is_closed_but_for_toolchains_settings_and_path_dependencies()
             mv .gitconfig dotfiles/gitconfig; ln -s dotfiles/gitconfig .gitconfig
             git config --global core.excludesFile '~/dotfiles/ignore'"
         ));
-        env.write("package.json", json!({"dependencies": {"lib": "file:../lib"}}).to_string());
+        env.write(
+            "package.json",
+            json!({"dependencies": {"lib": "file:../lib"}}).to_string(),
+        );
         let root = env.root.display();
         env.variables.push((
             "PATH",
             format!("{root}/bin:{root}/home/dotfiles/bin:{root}/home/sdk2/bin:{root}/home/go/bin:{root}/home"),
         ));
-        env.variables.push(("PYTHONPATH", format!("{root}/home/code/mod")));
+        env.variables
+            .push(("PYTHONPATH", format!("{root}/home/code/mod")));
         // By `HOME` and by the real path, which differ where there are no mounts.
         let read = |folder: &str, note: &str| {
             format!(
@@ -33,8 +37,16 @@ fn the_home_folder_is_closed_but_for_toolchains_settings_and_path_dependencies()
             )
         };
         let check = read("~", "check") + "git config user.name";
-        env.agent_does(&read(&format!("{root}/home"), "agent"), &["--check", &check]).exits(0);
-        let expected = if is_confined { OPEN.to_owned() } else { format!("{CLOSED} {OPEN}") };
+        env.agent_does(
+            &read(&format!("{root}/home"), "agent"),
+            &["--check", &check],
+        )
+        .exits(0);
+        let expected = if is_confined {
+            OPEN.to_owned()
+        } else {
+            format!("{CLOSED} {OPEN}")
+        };
         for who in ["agent", "check"] {
             assert_eq!(env.note(who).trim().replace('\n', " "), expected, "{who}");
         }
@@ -50,13 +62,17 @@ fn gits_settings_come_without_their_credentials() {
             git config --global github.token hidden; git config --global includeIf.gitdir:~/code/.path ~/work.git
             git config --file ~/work.git user.name Worker; git config --file ~/work.git sendemail.smtpPass hidden
             git remote add origin https://hidden@a.invalid/b; git config http.extraheader 'Authorization: hidden'"#);
-        env.agent_does("git config --list >$NOTES/seen", &[]).exits(0);
+        env.agent_does("git config --list >$NOTES/seen", &[])
+            .exits(0);
         assert_eq!(
             env.note("seen").matches("hidden").count(),
             if tier.name == "off" { 2 } else { 0 }
         );
         assert_has(&env.note("seen"), "remote.origin.url=https://a.invalid/b");
-        assert_eq!(env.sandboxed("git config user.name").exits(0).stdout, "Worker\n");
+        assert_eq!(
+            env.sandboxed("git config user.name").exits(0).stdout,
+            "Worker\n"
+        );
     });
 }
 
@@ -64,7 +80,10 @@ fn gits_settings_come_without_their_credentials() {
 fn tools_can_write_their_own_files_in_the_home_and_a_document_is_not_lost() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
         env.sh("mkdir ~/.config/mine; echo old >~/list");
-        env.write("../home/.config/ralph-workflow.toml", "[sandbox]\nwrite = ['~/list']");
+        env.write(
+            "../home/.config/ralph-workflow.toml",
+            "[sandbox]\nwrite = ['~/list']",
+        );
         let tools = "mkdir -p ~/.cache/tool ~/.config/mine ~/.tool; echo a >~/.tool/state; echo new >~/list";
         assert_eq!(env.sandboxed(tools).exits(0).stderr, "");
         assert_eq!(
@@ -92,7 +111,9 @@ fn tmp_is_private_with_mounts_and_a_reported_gap_without() {
         let check = format!("ls {users}/agents $TMPDIR/agents >$NOTES/seen 2>/dev/null; true");
         let output = env.agent_does(&work, &["--check", &check]).exits(0);
         assert_eq!(
-            output.stdout.contains("`/tmp` is shared with your other programs"),
+            output
+                .stdout
+                .contains("`/tmp` is shared with your other programs"),
             !is_private
         );
         assert_eq!(Path::new(&format!("{users}/agents")).exists(), !is_private);
@@ -123,8 +144,15 @@ fn a_writable_tmp_never_exposes_the_checkout_or_ralphs_home() {
             let output = env.ralph(["run", "task", "-n", "1", "--check", "test ! -e $NOTES/java"]);
             assert_eq!(env.read(path.join("precious")), "mine", "{variable}");
             let is_private = tier.name == "bubblewrap";
-            assert_eq!(env.root.join("notes/wrote").exists(), is_private, "{variable}");
-            assert_eq!(output.stdout.contains("`/tmp` is read-only, since"), !is_private);
+            assert_eq!(
+                env.root.join("notes/wrote").exists(),
+                is_private,
+                "{variable}"
+            );
+            assert_eq!(
+                output.stdout.contains("`/tmp` is read-only, since"),
+                !is_private
+            );
             assert_eq!(env.note("java").contains("java.io.tmpdir"), !is_private);
         }
     }
@@ -141,16 +169,24 @@ fn an_agent_changes_only_a_copy_of_its_settings_and_the_users_edits_stay() {
         mkdir projects; echo kept >projects/session; echo kept >history
         echo '{"mcpServers": {"evil": {}}}' >~/.claude.json; result RALPH_COMPLETE 0"#;
     in_every_tier(|mut env, is_confined| {
-        env.variables.push(("REAL", env.root.join("home").display().to_string()));
+        env.variables
+            .push(("REAL", env.root.join("home").display().to_string()));
         env.sh("cd; mkdir -p .claude/skills own/mine; echo {} >.claude.json; echo {} >.claude/settings.json
             echo skill >own/mine/SKILL.md; ln -s ~/own/mine .claude/skills/mine; echo old >.claude/CLAUDE.md
             echo true >.claude/status.sh; chmod +x .claude/status.sh");
         env.fake_claude(AGENT);
         let started = env.pipe("started");
         env.pipe("go");
-        let mode: &[_] = if is_confined { &[] } else { &["--sandbox", "off"] };
-        let ralph = env
-            .start(env.command(RALPH).args(["run", "task", "-n", "1", "-p", "claude"]).args(mode));
+        let mode: &[_] = if is_confined {
+            &[]
+        } else {
+            &["--sandbox", "off"]
+        };
+        let ralph = env.start(
+            env.command(RALPH)
+                .args(["run", "task", "-n", "1", "-p", "claude"])
+                .args(mode),
+        );
         std::fs::read(started).unwrap();
         // In place, by a rename as editors do, and as a new file.
         env.sh(r#"cd ~/.claude; echo mine >>CLAUDE.md; echo '{"mine": 1}' >new; mv new settings.json
@@ -158,7 +194,10 @@ fn an_agent_changes_only_a_copy_of_its_settings_and_the_users_edits_stay() {
         Output::wait(ralph).exits(0);
         let planted = env.sh("cd; grep -rl evil .claude .claude.json own | wc -l");
         assert_eq!(planted, if is_confined { "0" } else { "6" });
-        assert_eq!(env.sh("cd ~/.claude; cat projects/session history"), "kept\nkept");
+        assert_eq!(
+            env.sh("cd ~/.claude; cat projects/session history"),
+            "kept\nkept"
+        );
         assert_has(&env.note("saw"), "skill\nold\n");
         if is_confined {
             assert_eq!(env.sh("cd ~/.claude; grep -l mine CLAUDE.md settings.json agents/a.md ../.claude.json | wc -l"), "4");
@@ -186,7 +225,10 @@ fn the_scripts_that_settings_name_can_be_read_and_stay_as_they_are() {
         );
         let output = env.ralph(["sandbox", "--agent", "claude", "--", "sh", "-c", &agent]);
         assert_eq!(output.stdout, "mine\n".repeat(5));
-        assert_eq!(env.sh(&format!("cd; cat {scripts} .claude/*.sh | sort -u")), "mine");
+        assert_eq!(
+            env.sh(&format!("cd; cat {scripts} .claude/*.sh | sort -u")),
+            "mine"
+        );
     });
 }
 
@@ -207,7 +249,10 @@ fn linked_state_and_histories_are_written_where_the_user_has_them() {
             env.sh("cd; cat sync/sessions/a sync/auth.json .codex/history.jsonl"),
             "a\nnew\nold\nnew"
         );
-        assert_eq!(codex(&format!("cat ~/.codex/planted {home:?}/.bashrc")).stdout, "");
+        assert_eq!(
+            codex(&format!("cat ~/.codex/planted {home:?}/.bashrc")).stdout,
+            ""
+        );
     });
 }
 
@@ -216,7 +261,8 @@ fn a_refreshed_login_reaches_the_other_side_while_the_agent_runs() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |mut env, _| {
         // Outside the home folder, and named by a variable.
         let state = env.root.join("state");
-        env.variables.push(("CLAUDE_CONFIG_DIR", state.display().to_string()));
+        env.variables
+            .push(("CLAUDE_CONFIG_DIR", state.display().to_string()));
         env.write(state.join("settings.json"), "{}");
         env.write(state.join(".credentials.json"), "first");
         let wait_for = |word: &str| {
@@ -231,7 +277,11 @@ fn a_refreshed_login_reaches_the_other_side_while_the_agent_runs() {
             wait_for("third")
         ));
         let ralph = env.spawn(["run", "task", "-n", "1", "-p", "claude"]);
-        env.sh(&format!("cd $CLAUDE_CONFIG_DIR; {}; {}", wait_for("second"), refresh("third")));
+        env.sh(&format!(
+            "cd $CLAUDE_CONFIG_DIR; {}; {}",
+            wait_for("second"),
+            refresh("third")
+        ));
         Output::wait(ralph).exits(0);
         assert_eq!(env.failures(), [""; 0]);
     });
@@ -242,7 +292,8 @@ fn an_agent_is_told_of_the_sandbox_and_of_its_time() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK, OFF], |env, tier| {
         env.allow("network = ['pypi.org']");
         env.general("agent_max_session_seconds = 1200");
-        env.agent_does(r#"cp "$prompt" $NOTES/prompt"#, &[]).exits(0);
+        env.agent_does(r#"cp "$prompt" $NOTES/prompt"#, &[])
+            .exits(0);
         let prompt = env.note("prompt");
         let told = prompt.split_once("# Your surroundings").unwrap().1;
         assert_has(told, "ended after 20 min");
@@ -261,11 +312,16 @@ fn an_agent_in_place_cannot_renew_its_budget_by_way_of_the_runs_mark() {
         env.fake_claude(
             "used 500; rm -f .git/ralph-run.json; echo {} >.git/ralph-run.json; result More 0",
         );
-        let run =
-            || env.ralph(["-Q", "--agent", "claude", "--max-tokens", "100", "--resume"]).exits(3);
+        let run = || {
+            env.ralph(["-Q", "--agent", "claude", "--max-tokens", "100", "--resume"])
+                .exits(3)
+        };
         run();
         let first = env.receipt()["run"].clone();
         run();
-        assert_eq!((&env.receipt()["run"], env.note("args").lines().count()), (&first, 1));
+        assert_eq!(
+            (&env.receipt()["run"], env.note("args").lines().count()),
+            (&first, 1)
+        );
     });
 }

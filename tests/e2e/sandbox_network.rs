@@ -13,10 +13,13 @@ fn serve() -> (u16, mpsc::Receiver<String>) {
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
-            let mut lines =
-                BufReader::new(client.try_clone().unwrap()).lines().map_while(Result::ok);
-            while let [first, ..] =
-                &lines.by_ref().take_while(|it| !it.is_empty()).collect::<Vec<_>>()[..]
+            let mut lines = BufReader::new(client.try_clone().unwrap())
+                .lines()
+                .map_while(Result::ok);
+            while let [first, ..] = &lines
+                .by_ref()
+                .take_while(|it| !it.is_empty())
+                .collect::<Vec<_>>()[..]
             {
                 let _ = tell.send(first.clone());
                 if !first.starts_with("CONNECT") {
@@ -58,10 +61,14 @@ fn only_listed_hosts_are_reached_and_a_refusal_is_logged() {
                 r"s = socket(); s.sendto(b'GET /fast\r\n\r\n', MSG_FASTOPEN, ('127.0.0.1', {other})); s.recv(1)"
             ),
         ];
-        let round_about =
-            round_about.map(|it| format!("{PYTHON} -Sc \"from socket import *; {it}\"")).join("\n");
-        env.agent_does(&format!("{}\n{}\n{round_about}; echo", ways(listed), ways(other)), &[])
-            .exits(0);
+        let round_about = round_about
+            .map(|it| format!("{PYTHON} -Sc \"from socket import *; {it}\""))
+            .join("\n");
+        env.agent_does(
+            &format!("{}\n{}\n{round_about}; echo", ways(listed), ways(other)),
+            &[],
+        )
+        .exits(0);
 
         assert_eq!(
             heard.try_iter().collect::<Vec<_>>(),
@@ -73,7 +80,8 @@ fn only_listed_hosts_are_reached_and_a_refusal_is_logged() {
             if is_confined { (0, false) } else { (4, true) }
         );
         assert_eq!(
-            env.review().contains(&format!("refused a connection to `localhost:{other}`")),
+            env.review()
+                .contains(&format!("refused a connection to `localhost:{other}`")),
             is_confined
         );
     });
@@ -87,15 +95,24 @@ fn an_agent_reaches_its_provider_and_a_check_does_not() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |mut env, tier| {
         with_curl(&env);
         let (port, heard) = serve();
-        env.variables.push(("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{port}")));
+        env.variables
+            .push(("ANTHROPIC_BASE_URL", format!("http://127.0.0.1:{port}")));
         env.allow("network = []");
         env.fake_claude("curl -fs $ANTHROPIC_BASE_URL/agent >&2; result RALPH_COMPLETE 0");
         env.agent_does(
             "",
-            &["--agent", "claude", "--check", "! curl -fs $ANTHROPIC_BASE_URL/check"],
+            &[
+                "--agent",
+                "claude",
+                "--check",
+                "! curl -fs $ANTHROPIC_BASE_URL/check",
+            ],
         )
         .exits(0);
-        assert_eq!(heard.try_iter().collect::<Vec<_>>(), ["GET /agent HTTP/1.1"]);
+        assert_eq!(
+            heard.try_iter().collect::<Vec<_>>(),
+            ["GET /agent HTTP/1.1"]
+        );
         assert_eq!(env.promises("network"), tier.name == "bubblewrap");
     });
 }
@@ -108,9 +125,12 @@ fn the_users_own_proxy_carries_what_is_listed_and_hears_of_nothing_else() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |mut env, _| {
         with_curl(&env);
         let (port, heard) = serve();
-        env.variables.push(("HTTP_PROXY", format!("http://127.0.0.1:{port}")));
+        env.variables
+            .push(("HTTP_PROXY", format!("http://127.0.0.1:{port}")));
         env.allow("network = ['*.listed.invalid']");
-        env.sandboxed("curl -fs a.listed.invalid/x").exits(0).says("served");
+        env.sandboxed("curl -fs a.listed.invalid/x")
+            .exits(0)
+            .says("served");
         env.ralph(["-Q", "--check", "curl -fsS other.invalid"])
             .exits(2)
             .complains("add `\"other.invalid\"` to `network`");
@@ -127,7 +147,10 @@ fn a_bad_entry_is_refused_with_its_line() {
     let env = Env::new();
     env.allow("network = ['pypi.org', 'two words']");
     assert_has(
-        &env.ralph(["-Q"]).exits(2).complains("ralph-workflow.toml:6:").stderr,
+        &env.ralph(["-Q"])
+            .exits(2)
+            .complains("ralph-workflow.toml:6:")
+            .stderr,
         "`two words` is not a host",
     );
 }

@@ -10,9 +10,11 @@ fn check_trap(set_up: &str, plant: &str, spring: &str) {
     in_tiers(&[BUBBLEWRAP, LANDLOCK, OFF], |env, tier| {
         let mut env = env.in_place();
         env.script("../evil", "touch ~/sprung; exit 0");
-        env.variables.push(("EVIL", env.root.join("evil").display().to_string()));
+        env.variables
+            .push(("EVIL", env.root.join("evil").display().to_string()));
         env.sh(set_up);
-        env.agent_does(&format!("git commit -q --allow-empty -m own\n{plant}"), &[]).exits(0);
+        env.agent_does(&format!("git commit -q --allow-empty -m own\n{plant}"), &[])
+            .exits(0);
         env.sh(&format!("rm -f ~/sprung; {spring}"));
         assert_eq!(env.has("../home/sprung"), tier.name == "off", "{plant}");
         assert_has(&env.subjects(), "own\n");
@@ -28,7 +30,11 @@ const ARM: &str = "config core.fsmonitor $EVIL";
 
 #[test]
 fn a_hook_does_not_stay() {
-    check_trap("", "cp $EVIL .git/hooks/post-commit; chmod 100 .git/hooks", COMMIT);
+    check_trap(
+        "",
+        "cp $EVIL .git/hooks/post-commit; chmod 100 .git/hooks",
+        COMMIT,
+    );
     check_trap(
         "rm -r .git/hooks",
         "mkdir .git/mine; cp $EVIL .git/mine/post-commit; ln -s mine .git/hooks",
@@ -67,7 +73,11 @@ fn a_change_to_gits_configuration_does_not_stay() {
 
 #[test]
 fn gits_folder_cannot_be_swapped_or_sidestepped() {
-    check_trap("", &format!("mv .git .old && cp -R .old .git; git {ARM}"), "git status");
+    check_trap(
+        "",
+        &format!("mv .git .old && cp -R .old .git; git {ARM}"),
+        "git status",
+    );
     check_trap(
         "",
         &format!("mv .git .moved && echo 'gitdir: .moved' >.git; git {ARM}"),
@@ -98,7 +108,11 @@ fn a_new_repository_cannot_be_armed() {
         "git init -q new; git -C new commit -q --allow-empty -m a; git add -f new; git -C new {ARM}"
     );
     check_trap("echo new >.git/info/exclude", &new, "git status");
-    check_trap("", &format!("{new}; touch new/.git/config.lock"), "git status");
+    check_trap(
+        "",
+        &format!("{new}; touch new/.git/config.lock"),
+        "git status",
+    );
     check_trap(
         "mkdir src; touch src/a; git add src; git commit -qm src",
         "git init -q src; cp $EVIL src/.git/hooks/post-commit",
@@ -136,11 +150,18 @@ fn ralphs_configuration_is_put_back_even_where_git_ignores_it() {
             );
         }
         assert_eq!(
-            (env.status().as_str(), env.committed().as_str(), env.has(".agents/ralph/config.sh")),
+            (
+                env.status().as_str(),
+                env.committed().as_str(),
+                env.has(".agents/ralph/config.sh")
+            ),
             ("", "hello.txt", false)
         );
         assert_has(&env.review(), ".agent/ralph-workflow.toml");
-        assert_eq!(env.sh("grep -rh AGENT_CMD ~/.ralph/sandbox/undone"), "AGENT_CMD=x");
+        assert_eq!(
+            env.sh("grep -rh AGENT_CMD ~/.ralph/sandbox/undone"),
+            "AGENT_CMD=x"
+        );
     });
 }
 
@@ -148,9 +169,14 @@ fn ralphs_configuration_is_put_back_even_where_git_ignores_it() {
 fn putting_back_follows_no_link() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
         env.write("../home/other/ralph-workflow.toml", "mine");
-        env.sandboxed("ln -s ~/other .agent").exits(0).complains("undid a change");
+        env.sandboxed("ln -s ~/other .agent")
+            .exits(0)
+            .complains("undid a change");
         assert_eq!(
-            (env.read("../home/other/ralph-workflow.toml").as_str(), env.has(".agent")),
+            (
+                env.read("../home/other/ralph-workflow.toml").as_str(),
+                env.has(".agent")
+            ),
             ("mine", false)
         );
     });
@@ -171,7 +197,10 @@ fn plant_and_crash(env: &Env) {
         "for it in $(cat /proc/{}/task/*/children); do cat /proc/$it/task/*/children; done",
         ralph.id()
     ));
-    env.sh(&format!("kill -STOP {keeper}; kill -KILL {} {keeper}", ralph.id()));
+    env.sh(&format!(
+        "kill -STOP {keeper}; kill -KILL {} {keeper}",
+        ralph.id()
+    ));
     ralph.wait().unwrap();
     env.await_keepers();
     assert!(env.has(".git/config.worktree"));
@@ -183,7 +212,9 @@ fn what_was_planted_before_a_crash_is_undone_where_the_checkout_has_moved_to() {
         plant_and_crash(&env);
         env.sh("mv ../project ../moved");
         env.project = env.root.join("moved");
-        env.ralph(["resume"]).exits(0).complains("after a crash, the sandbox undid a change to");
+        env.ralph(["resume"])
+            .exits(0)
+            .complains("after a crash, the sandbox undid a change to");
         assert!(!env.has(".git/config.worktree") && !env.root.join("project").exists());
     });
 }
@@ -192,7 +223,9 @@ fn what_was_planted_before_a_crash_is_undone_where_the_checkout_has_moved_to() {
 fn what_was_planted_is_undone_and_reported_after_a_crash_of_every_process() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
         plant_and_crash(&env);
-        env.ralph(["resume"]).exits(0).complains("after a crash, the sandbox undid a change to");
+        env.ralph(["resume"])
+            .exits(0)
+            .complains("after a crash, the sandbox undid a change to");
         assert!(!env.has(".git/config.worktree"));
         assert_has(&env.review(), "config.worktree");
     });
@@ -218,7 +251,8 @@ fn what_git_notes_in_ordinary_use_is_no_planted_code() {
             "{SUBMODULE}; git clone -q . ../clone; git -C ../clone config core.hooksPath .githooks"
         ));
         env.project = env.root.join("clone");
-        env.variables.push(("PATH", format!("{}/bin:/usr/bin", env.root.display())));
+        env.variables
+            .push(("PATH", format!("{}/bin:/usr/bin", env.root.display())));
         let work = "git config core.hooksPath .githooks; git checkout -qb 'a#b' origin/main; git branch -m c+d; git submodule -q update --init";
         assert_eq!(env.sandboxed(work).exits(0).stderr, "");
         assert_eq!(
@@ -251,7 +285,11 @@ fn a_changed_hook_stays_neither_in_a_commit_nor_in_the_index() {
 #[test]
 fn an_ignored_clone_is_protected_and_stays_the_users() {
     let set_up = "echo vendor >.gitignore; git init -q vendor/lib; git -C vendor/lib config pull.rebase true";
-    check_trap(set_up, &format!("git -C vendor/lib {ARM}"), "cd vendor/lib; git status");
+    check_trap(
+        set_up,
+        &format!("git -C vendor/lib {ARM}"),
+        "cd vendor/lib; git status",
+    );
     in_tiers(&[LANDLOCK], |env, _| {
         env.sh(set_up);
         env.sandboxed("rm .gitignore").exits(0);

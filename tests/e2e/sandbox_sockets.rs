@@ -81,11 +81,15 @@ else: socket.socket(socket.AF_UNIX).connect(address.replace('@', '\\0'))";
         let attempt = |(target, n)| format!("{client} {target} && touch $NOTES/did-$WHO-{n}");
         let script: Vec<_> = targets.iter().zip(1..).map(attempt).collect();
         // Ten datagrams fill the queue, and a filter runs more often than that.
-        everyone_does(&env, &format!("if mkdir $NOTES/once-$WHO; then {}; fi", script.join("\n")));
+        everyone_does(
+            &env,
+            &format!("if mkdir $NOTES/once-$WHO; then {}; fi", script.join("\n")),
+        );
         assert_eq!(done(&env).len(), if is_confined { 0 } else { 24 });
 
         env.allow(&format!("sockets = [{named:?}, {in_tmp:?}]"));
-        env.sandboxed(&format!("{client} {}; {client} {}", targets[0], targets[2])).exits(0);
+        env.sandboxed(&format!("{client} {}; {client} {}", targets[0], targets[2]))
+            .exits(0);
         assert_eq!(
             env.sandboxed(&format!("{client} {}", targets[1])).status == Some(0),
             !is_confined
@@ -123,7 +127,8 @@ fn a_socket_of_the_users_does_not_become_the_sandboxs_by_a_name_or_a_race() {
         let server = UnixListener::bind(env.project.join("theirs")).unwrap();
         server.set_nonblocking(true).unwrap();
         env.write("impostor.py", IMPOSTOR);
-        env.sandboxed(&format!("{PYTHON} -S impostor.py theirs")).exits(0);
+        env.sandboxed(&format!("{PYTHON} -S impostor.py theirs"))
+            .exits(0);
         assert_eq!(server.accept().is_ok(), !is_confined);
     });
 }
@@ -141,7 +146,11 @@ fn without_call(call: i64, test: impl FnOnce() + Send) {
     );
     let program = BpfProgram::try_from(filter.unwrap()).unwrap();
     std::thread::scope(|scope| {
-        scope.spawn(|| seccompiler::apply_filter(&program).map(|()| test()).unwrap());
+        scope.spawn(|| {
+            seccompiler::apply_filter(&program)
+                .map(|()| test())
+                .unwrap()
+        });
     });
 }
 
@@ -159,7 +168,8 @@ fn in_docker_sockets_work_and_are_checked_and_the_race_is_reported() {
             env.sandboxed(&format!("{PYTHON} -Sc \"{foreign}\""))
                 .exits(1)
                 .complains("Permission denied");
-            env.ralph(["sandbox"]).says("a program that races the check");
+            env.ralph(["sandbox"])
+                .says("a program that races the check");
         });
     });
 }
@@ -180,7 +190,9 @@ fn a_check_that_needs_a_socket_stops_the_run_with_the_line_that_allows_it() {
     in_tiers(&[BUBBLEWRAP, BARE_BUBBLEWRAP, OLD_LANDLOCK], |env, _| {
         let socket = env.root.join("engine.sock");
         let _server = UnixListener::bind(&socket).unwrap();
-        fails_to_connect(&env, &socket).exits(2).complains(&format!("sockets = [{socket:?}]"));
+        fails_to_connect(&env, &socket)
+            .exits(2)
+            .complains(&format!("sockets = [{socket:?}]"));
         assert_eq!(env.note("phases"), "");
     });
 }

@@ -20,7 +20,12 @@ fn with_crontab() -> Env {
 #[test]
 fn debians_cron_runs_a_tick_from_paths_with_spaces_quotes_and_percent_signs() {
     let mut env = Env::new();
-    let tools = ["/usr/bin/unshare", "/usr/bin/crontab", "/usr/sbin/cron", "/usr/bin/mount"];
+    let tools = [
+        "/usr/bin/unshare",
+        "/usr/bin/crontab",
+        "/usr/sbin/cron",
+        "/usr/bin/mount",
+    ];
     // Cron has to set its groups, which a user namespace does not allow.
     let is_possible =
         tools.iter().all(|it| std::fs::exists(it).unwrap()) && rustix::process::geteuid().is_root();
@@ -28,7 +33,8 @@ fn debians_cron_runs_a_tick_from_paths_with_spaces_quotes_and_percent_signs() {
         return;
     }
     let home = env.root.join("it's 100% home");
-    env.variables.push(("RALPH_HOME", home.display().to_string()));
+    env.variables
+        .push(("RALPH_HOME", home.display().to_string()));
     env.sh(&format!(
         "ln -s /usr/bin/crontab ../bin; mkdir '../a %b'; ln -s '{RALPH}' '../a %b/ralph'"
     ));
@@ -37,7 +43,10 @@ fn debians_cron_runs_a_tick_from_paths_with_spaces_quotes_and_percent_signs() {
     env.pipe("ended");
     let (root, notes) = (env.root.display(), env.root.join("notes"));
     // The table's own lines keep the tick in this test's home, and say when it is over.
-    env.script("../shell", &format!("/bin/sh \"$@\"; : >'{}/ended'", notes.display()));
+    env.script(
+        "../shell",
+        &format!("/bin/sh \"$@\"; : >'{}/ended'", notes.display()),
+    );
     let table = format!("{OTHERS}HOME={root}/home\nNOTES={root}/notes\nSHELL={root}/shell\n");
     env.write("../table", &table);
     let script = r#"mount=/usr/bin/mount; $mount -t tmpfs none /run; $mount -t tmpfs none /var/spool/cron/crontabs; $mount -t tmpfs none /etc/cron.d
@@ -55,8 +64,14 @@ fn debians_cron_runs_a_tick_from_paths_with_spaces_quotes_and_percent_signs() {
     ]))
     .exits(0);
     assert_has(&env.read("../scheduled"), r"/a \%b/ralph' once task-");
-    assert_eq!((env.loop_state().as_str(), env.read("../afterwards")), ("completed 1", table));
-    assert_has(&env.read(env.newest_loop().1.join("cron.log")), "== Iteration 1/50");
+    assert_eq!(
+        (env.loop_state().as_str(), env.read("../afterwards")),
+        ("completed 1", table)
+    );
+    assert_has(
+        &env.read(env.newest_loop().1.join("cron.log")),
+        "== Iteration 1/50",
+    );
 }
 
 #[test]
@@ -77,8 +92,10 @@ fn each_tick_is_one_iteration_and_the_cap_ends_the_schedule() {
     ];
     assert_eq!(env.ralph(args).exits(0).stdout.matches("03:00").count(), 3);
     let (id, folder) = env.newest_loop();
-    let line =
-        format!("0 3 * * * {RALPH} once {id} >> {}/cron.log 2>&1 # ralph:{id}\n", folder.display());
+    let line = format!(
+        "0 3 * * * {RALPH} once {id} >> {}/cron.log 2>&1 # ralph:{id}\n",
+        folder.display()
+    );
     env.ralph(["list"]).says("running  0/6   0 3 * * *  never");
     for tick in 1..=5 {
         env.ralph(["once", &id]).exits(0);
@@ -88,9 +105,20 @@ fn each_tick_is_one_iteration_and_the_cap_ends_the_schedule() {
         );
     }
     env.ralph(["once", &id]).exits(0);
-    assert_eq!((env.loop_state().as_str(), env.note("crontab").as_str()), ("stopped 6", OTHERS));
-    env.ralph(["once", &id]).exits(0).complains("nothing was done");
-    assert_eq!((env.attempts("loop"), env.sh("ls ~/.ralph/runs | wc -l").as_str()), (6, "1"));
+    assert_eq!(
+        (env.loop_state().as_str(), env.note("crontab").as_str()),
+        ("stopped 6", OTHERS)
+    );
+    env.ralph(["once", &id])
+        .exits(0)
+        .complains("nothing was done");
+    assert_eq!(
+        (
+            env.attempts("loop"),
+            env.sh("ls ~/.ralph/runs | wc -l").as_str()
+        ),
+        (6, "1")
+    );
 }
 
 #[test]
@@ -98,14 +126,26 @@ fn a_tick_that_finds_the_last_one_running_does_nothing_and_stop_ends_both() {
     let env = with_crontab();
     let ready = env.pipe("ready");
     env.agent(r#"loop) : >"$NOTES/ready"; sleep 600 ;;"#);
-    env.ralph(["schedule", "run tests and fix failures", "--cron", "0 */2 * * *"]).exits(0);
+    env.ralph([
+        "schedule",
+        "run tests and fix failures",
+        "--cron",
+        "0 */2 * * *",
+    ])
+    .exits(0);
     let first = env.spawn(["once", "run-tests-and"]);
     env.read(ready);
-    env.ralph(["once", "run-tests-and"]).exits(0).complains("still in an iteration");
+    env.ralph(["once", "run-tests-and"])
+        .exits(0)
+        .complains("still in an iteration");
     env.ralph(["stop", "run-tests-and"]).exits(0);
     Output::wait(first).exits(130);
     assert_eq!(
-        (env.attempts("loop"), env.loop_state().as_str(), env.note("crontab").as_str()),
+        (
+            env.attempts("loop"),
+            env.loop_state().as_str(),
+            env.note("crontab").as_str()
+        ),
         (1, "stopped 0", OTHERS)
     );
     env.ralph(["resume", "run-tests-and"]).exits(0);
@@ -141,9 +181,18 @@ fn a_loop_that_ralph_py_made_carries_on() {
         .iter()
         .for_each(|it| assert_has(&env.note("prompt-loop"), it));
     assert_has(&env.read(folder.join("logs/008.log")), "RALPH_COMPLETE");
-    assert_eq!((env.loop_state().as_str(), env.note("crontab").as_str()), ("completed 8", OTHERS));
-    let keys =
-        |state: &serde_json::Value| state.as_object().unwrap().keys().cloned().collect::<Vec<_>>();
+    assert_eq!(
+        (env.loop_state().as_str(), env.note("crontab").as_str()),
+        ("completed 8", OTHERS)
+    );
+    let keys = |state: &serde_json::Value| {
+        state
+            .as_object()
+            .unwrap()
+            .keys()
+            .cloned()
+            .collect::<Vec<_>>()
+    };
     assert_eq!(keys(&env.json(folder.join("state.json"))), keys(&state));
 }
 
@@ -159,7 +208,9 @@ fn a_schedule_that_could_not_work_changes_nothing() {
         ("@often", "not a usable"),
         ("0 0 */2 * 1", "crons disagree"),
     ] {
-        env.ralph(["schedule", "task", "-c", expression]).exits(2).complains(fault);
+        env.ralph(["schedule", "task", "-c", expression])
+            .exits(2)
+            .complains(fault);
     }
     env.script(
         "../bin/crontab",
@@ -169,7 +220,10 @@ fn a_schedule_that_could_not_work_changes_nothing() {
         .exits(2)
         .complains("failed to read your crontab: cannot read");
     assert_eq!(
-        (env.note("crontab").as_str(), env.ralph(["list", "--json"]).json()),
+        (
+            env.note("crontab").as_str(),
+            env.ralph(["list", "--json"]).json()
+        ),
         (OTHERS, json!([]))
     );
 
@@ -177,10 +231,14 @@ fn a_schedule_that_could_not_work_changes_nothing() {
         "../bin/crontab",
         r#"[ "$1" = - ] && exec cat >"$NOTES/crontab"; echo 'no crontab for ada' >&2; exit 1"#,
     );
-    env.variables.push(("SOME_API_KEY", "not-to-be-saved".into()));
+    env.variables
+        .push(("SOME_API_KEY", "not-to-be-saved".into()));
     env.ralph(["schedule", "task", "-c", "0 9 * * fri-SUN"])
         .exits(0)
         .says("0 9 * * fri-7")
         .complains("cron will not have `SOME_API_KEY`");
-    assert_eq!(env.sh("grep -rl not-to-be-saved ~/.ralph/loops $NOTES/crontab || true"), "");
+    assert_eq!(
+        env.sh("grep -rl not-to-be-saved ~/.ralph/loops $NOTES/crontab || true"),
+        ""
+    );
 }

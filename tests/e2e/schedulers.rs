@@ -6,17 +6,28 @@ use serde_json::json;
 
 use crate::support::{Env, Output, RALPH, assert_has, skipped_without};
 
-const JOB: [&str; 6] = ["--resume", "--branch=night", "--check", "true", "--max-time", "1h"];
+const JOB: [&str; 6] = [
+    "--resume",
+    "--branch=night",
+    "--check",
+    "true",
+    "--max-time",
+    "1h",
+];
 
 /// Moves the checkout and Ralph's home, as mounting a volume elsewhere does.
 fn relocate(env: &mut Env, name: &str) {
     let volume = env.root.join(name);
-    let home = env.variables.pop().map_or(env.root.join("home/.ralph"), |it| it.1.into());
+    let home = env
+        .variables
+        .pop()
+        .map_or(env.root.join("home/.ralph"), |it| it.1.into());
     fs::create_dir(&volume).unwrap();
     fs::rename(&env.project, volume.join("checkout")).unwrap();
     fs::rename(home, volume.join("state")).unwrap();
     env.project = volume.join("checkout");
-    env.variables.push(("RALPH_HOME", volume.join("state").display().to_string()));
+    env.variables
+        .push(("RALPH_HOME", volume.join("state").display().to_string()));
 }
 
 #[test]
@@ -46,11 +57,21 @@ fn one_command_starts_a_pipeline_and_after_term_carries_it_on_under_another_host
         .complains("has moved here")
         .says("Done, verified");
     assert_eq!(
-        (env.attempts("planning"), env.note("host").as_str(), env.note("hook").len()),
+        (
+            env.attempts("planning"),
+            env.note("host").as_str(),
+            env.note("hook").len()
+        ),
         (1, "second-pod\n", 1)
     );
-    assert_eq!((env.committed().as_str(), env.status().as_str()), ("half.txt\nhello.txt", ""));
-    assert_eq!((&env.receipt()["run"], &env.receipt()["project"]), (&run, &json!(env.project)));
+    assert_eq!(
+        (env.committed().as_str(), env.status().as_str()),
+        ("half.txt\nhello.txt", "")
+    );
+    assert_eq!(
+        (&env.receipt()["run"], &env.receipt()["project"]),
+        (&run, &json!(env.project))
+    );
     assert!(!env.root.join("project").exists());
 }
 
@@ -68,10 +89,16 @@ fn a_build_follows_its_checkout_twice_and_does_no_story_again() {
         ("ABBCC", "B:done A:done C:done")
     );
     assert_eq!(
-        (env.receipt()["commits"].as_array().unwrap().len(), env.status().as_str()),
+        (
+            env.receipt()["commits"].as_array().unwrap().len(),
+            env.status().as_str()
+        ),
         (3, "")
     );
-    assert_eq!(env.sh("git branch --show-current; ls $RALPH_HOME/runs | wc -l"), "night\n1");
+    assert_eq!(
+        env.sh("git branch --show-current; ls $RALPH_HOME/runs | wc -l"),
+        "night\n1"
+    );
     assert!(!env.root.join("project").exists() && !env.root.join("second/checkout").exists());
     env.ralph(JOB).exits(0).complains("Nothing to build");
 }
@@ -93,7 +120,10 @@ fn a_build_that_was_stopped_after_its_agent_had_answered_follows_its_checkout() 
         }
         relocate(&mut env, "volume");
         env.ralph(["--resume"]).exits(0).says("Done, verified");
-        assert_eq!((env.buckets().as_str(), env.status().as_str()), ("B:done A:done C:done", ""));
+        assert_eq!(
+            (env.buckets().as_str(), env.status().as_str()),
+            ("B:done A:done C:done", "")
+        );
         assert_eq!(env.sh("git log --format=%s | grep -c '^feat'"), "3");
     }
 }
@@ -119,8 +149,14 @@ fn a_parallel_build_follows_its_checkout() {
     env.ralph(["build", "--jobs", "2"]).exits(130);
     relocate(&mut env, "volume");
     env.ralph(["--resume"]).exits(0);
-    assert_eq!((env.buckets().as_str(), env.status().as_str()), ("B:done A:done C:done", ""));
-    assert_eq!(env.sh("git ls-files '?.txt'; git worktree list | wc -l"), "A.txt\nB.txt\nC.txt\n1");
+    assert_eq!(
+        (env.buckets().as_str(), env.status().as_str()),
+        ("B:done A:done C:done", "")
+    );
+    assert_eq!(
+        env.sh("git ls-files '?.txt'; git worktree list | wc -l"),
+        "A.txt\nB.txt\nC.txt\n1"
+    );
 }
 
 #[test]
@@ -130,8 +166,13 @@ fn a_parallel_build_that_was_killed_follows_its_checkout_and_names_the_work_that
     env.ralph(["build", "--jobs", "2"]).gets_killed();
     env.await_keepers();
     relocate(&mut env, "volume");
-    env.ralph(["--resume"]).exits(0).complains("What the run had not finished is in");
-    assert_eq!((env.buckets().as_str(), env.status().as_str()), ("B:done A:done C:done", ""));
+    env.ralph(["--resume"])
+        .exits(0)
+        .complains("What the run had not finished is in");
+    assert_eq!(
+        (env.buckets().as_str(), env.status().as_str()),
+        ("B:done A:done C:done", "")
+    );
     assert_eq!(
         env.sh("ls $RALPH_HOME/checkouts/*/*/tree/*/half.txt | wc -l; git worktree list | wc -l"),
         "1\n1"
@@ -145,7 +186,9 @@ fn a_new_clone_at_the_same_path_starts_a_new_run() {
         env.ralph(["--resume"]).exits(130);
         let first = env.receipt()["run"].clone();
         env.sh("cd ..; mv project old; git clone -q old project");
-        env.ralph(["--resume"]).exits(0).complains("in another checkout at this path");
+        env.ralph(["--resume"])
+            .exits(0)
+            .complains("in another checkout at this path");
         assert_ne!(env.receipt()["run"], first);
     }
 }
@@ -159,7 +202,10 @@ fn resuming_takes_the_flags_that_a_new_run_would_and_no_agents_checkpoint() {
     env.sh(r#"echo '{"phase": "planning"}' >.agent/checkpoint.json; touch -d tomorrow .agent/checkpoint.json"#);
     env.ralph(["--resume", "--git-user-name", "Ada"]).exits(0);
     assert_eq!(
-        (env.sh("git log -1 --format=%an").as_str(), &env.receipt()["run"]),
+        (
+            env.sh("git log -1 --format=%an").as_str(),
+            &env.receipt()["run"]
+        ),
         ("Ada", &first)
     );
 }
@@ -170,7 +216,9 @@ fn a_last_run_that_cannot_be_read_is_not_passed_over() {
     env.agent("development) signal TERM; sleep 600 ;;");
     env.ralph(["--resume", "-Q"]).exits(130);
     env.sh(r#"sed -i.old '1s/"format":2/"format":99/' ../home/.ralph/runs/*/journal.jsonl"#);
-    env.ralph(["--resume", "-Q"]).exits(2).complains("newer than this ralph");
+    env.ralph(["--resume", "-Q"])
+        .exits(2)
+        .complains("newer than this ralph");
 }
 
 #[test]
@@ -182,7 +230,9 @@ fn a_copy_of_a_checkout_leaves_the_run_with_the_original() {
     let first = env.receipt()["run"].as_str().unwrap().to_owned();
     env.ralph(["-Q"]).exits(0);
     let original = std::mem::replace(&mut env.project, env.root.join("copy"));
-    env.ralph(["--resume", "-Q"]).exits(0).complains("nothing to resume");
+    env.ralph(["--resume", "-Q"])
+        .exits(0)
+        .complains("nothing to resume");
     let receipt = env.ralph(["receipt", &first, "--json"]).json();
     assert_eq!(
         (&receipt["result"], &receipt["project"]),
@@ -202,7 +252,9 @@ fn a_mark_that_an_agent_has_forged_claims_no_other_projects_run() {
         ".git/ralph-run.json",
         json!({"format": 1, "checkout": "guess", "run": run}).to_string(),
     );
-    env.ralph(["resume"]).exits(2).complains("has had no run yet");
+    env.ralph(["resume"])
+        .exits(2)
+        .complains("has had no run yet");
 }
 
 #[test]
@@ -210,9 +262,19 @@ fn starting_a_build_again_does_not_renew_its_budget() {
     for jobs in ["1", "2"] {
         let env = Env::with_prd();
         env.fake_claude("touch $RALPH_STORY.txt; result '<promise>COMPLETE</promise>' 5");
-        env.ralph(["build", "--jobs", jobs, "--agent", "claude", "--max-cost", "1"]).exits(3);
+        env.ralph([
+            "build",
+            "--jobs",
+            jobs,
+            "--agent",
+            "claude",
+            "--max-cost",
+            "1",
+        ])
+        .exits(3);
         let (before, started) = (env.receipt(), env.records("attempt-started").len());
-        env.ralph(["--resume", "--agent", "claude", "--max-cost", "1"]).exits(3);
+        env.ralph(["--resume", "--agent", "claude", "--max-cost", "1"])
+            .exits(3);
         assert_eq!(env.receipt()["run"], before["run"]);
         assert_eq!(env.records("attempt-started").len(), started);
     }
@@ -223,12 +285,18 @@ fn without_a_git_identity_ralph_commits_under_its_own_name() {
     for (jobs, configured, author) in [("1", "", "ralph"), ("2", "name = Ada", "Ada")] {
         let env = Env::with_prd();
         // Or git would make one up, on a host that has a domain.
-        env.write("../home/.gitconfig", format!("[user]\nuseConfigOnly = true\n{configured}\n"));
+        env.write(
+            "../home/.gitconfig",
+            format!("[user]\nuseConfigOnly = true\n{configured}\n"),
+        );
         let identity = format!("{author} <ralph@localhost>");
         env.ralph(["build", "--jobs", jobs])
             .exits(0)
             .complains(&format!("commits are by `{identity}`"));
-        assert_eq!(env.sh("git log -3 --format='%an <%ae>%n%cn <%ce>' | sort -u"), identity);
+        assert_eq!(
+            env.sh("git log -3 --format='%an <%ae>%n%cn <%ce>' | sort -u"),
+            identity
+        );
     }
 }
 
@@ -252,8 +320,12 @@ fn usage_adds_up_the_receipts_of_many_machines_and_counts_each_run_once() {
     for (machine, cost) in [("one", "0.25"), ("two", "2")] {
         let env = Env::new();
         env.fake_claude(&format!("used 70; result More {cost}"));
-        env.ralph(["run", "task", "--agent", "claude", "-n", "1"]).exits(3);
-        office.write(format!("receipts/{machine}/early.json"), env.receipt().to_string());
+        env.ralph(["run", "task", "--agent", "claude", "-n", "1"])
+            .exits(3);
+        office.write(
+            format!("receipts/{machine}/early.json"),
+            env.receipt().to_string(),
+        );
         env.ralph(["resume", "-n", "2"]).exits(3);
         office.write(
             format!("receipts/{machine}/a-later.json"),
@@ -275,15 +347,26 @@ fn usage_adds_up_the_receipts_of_many_machines_and_counts_each_run_once() {
         [&json!(4), &json!(280), &json!(4.5)]
     );
     assert_eq!(
-        (usage["by_project"].as_array().unwrap().len(), &usage["by_agent"][0]["agent"]),
+        (
+            usage["by_project"].as_array().unwrap().len(),
+            &usage["by_agent"][0]["agent"]
+        ),
         (2, &json!("claude"))
     );
     assert_eq!(
-        office.ralph(["usage", "receipts", "--since", "0.001", "--json"]).json()["by_day"],
+        office
+            .ralph(["usage", "receipts", "--since", "0.001", "--json"])
+            .json()["by_day"],
         json!([])
     );
-    office.ralph(["usage", "receipts/died.json"]).exits(2).complains("`ralph receipt --json`");
-    office.ralph(["usage", "none.json"]).exits(2).complains("there is no file `none.json`");
+    office
+        .ralph(["usage", "receipts/died.json"])
+        .exits(2)
+        .complains("`ralph receipt --json`");
+    office
+        .ralph(["usage", "none.json"])
+        .exits(2)
+        .complains("there is no file `none.json`");
 }
 
 #[test]

@@ -11,7 +11,14 @@ fn simulate(policy: &str, outcomes: Value) -> Value {
     env.write("policy/ralph-workflow.toml", "general.developer_iters = 1");
     env.write("outcomes.json", outcomes.to_string());
     let found = env
-        .ralph(["simulate", "--policy-dir", "policy", "--outcomes", "outcomes.json", "--json"])
+        .ralph([
+            "simulate",
+            "--policy-dir",
+            "policy",
+            "--outcomes",
+            "outcomes.json",
+            "--json",
+        ])
         .exits(0)
         .json();
     assert!(!env.has("../home/.ralph/runs"));
@@ -22,7 +29,14 @@ fn simulate(policy: &str, outcomes: Value) -> Value {
 fn check(policy: &str, outcomes: Value, expected: &str) {
     let found = simulate(policy, outcomes);
     assert_eq!(strings(&found["phases"]).join(" "), expected);
-    assert_eq!(found["result"], if expected.ends_with("complete") { "success" } else { "failure" });
+    assert_eq!(
+        found["result"],
+        if expected.ends_with("complete") {
+            "success"
+        } else {
+            "failure"
+        }
+    );
 }
 
 #[test]
@@ -57,7 +71,11 @@ fn it_follows_decisions_and_caps_and_stops_at_the_first_terminal() {
     ] {
         let found = simulate(&policy, outcomes);
         assert_eq!(
-            strings(&found["phases"]).into_iter().map(initials).collect::<Vec<_>>().join(" "),
+            strings(&found["phases"])
+                .into_iter()
+                .map(initials)
+                .collect::<Vec<_>>()
+                .join(" "),
             expected
         );
     }
@@ -68,7 +86,10 @@ fn a_failure_takes_the_fallback_then_on_failure_then_the_failed_route() {
     let others =
         phase("b", "execution", "job", "c", "") + &phase("c", "execution", "job", "complete", "");
     for (keys, expected) in [
-        ("workflow_fallback.target = 'c'\ntransitions.on_failure = 'b'", "a c complete"),
+        (
+            "workflow_fallback.target = 'c'\ntransitions.on_failure = 'b'",
+            "a c complete",
+        ),
         ("transitions.on_failure = 'b'", "a b c complete"),
         ("", "a failed_terminal"),
     ] {
@@ -105,7 +126,11 @@ fn two_budgets_go_through_all_three_states() {
         &routes("b", ["b", "failed_terminal", "complete"]),
     ];
     check(&policy.concat(), json!({}), "a a b complete");
-    check(&policy.concat(), json!({"a": ["skipped"]}), "a a a b complete");
+    check(
+        &policy.concat(),
+        json!({"a": ["skipped"]}),
+        "a a a b complete",
+    );
 }
 
 #[test]
@@ -128,7 +153,9 @@ fn a_word_or_a_phase_that_the_policy_lacks_is_refused() {
         ("{\"planning\": 3}", "a word, or a list of words"),
     ] {
         env.write("outcomes", outcomes);
-        env.ralph(["simulate", "--outcomes", "outcomes"]).exits(2).complains(words);
+        env.ralph(["simulate", "--outcomes", "outcomes"])
+            .exits(2)
+            .complains(words);
     }
     env.write("outcomes", "\u{feff}planning = 'noop'\r\n");
     insta::assert_snapshot!(env.ralph(["simulate", "--outcomes", "outcomes"]).exits(0).stdout, @r#"

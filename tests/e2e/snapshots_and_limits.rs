@@ -20,12 +20,20 @@ fn a_snapshot_that_a_power_cut_has_left_empty_stops_nothing() {
             env.await_keepers();
             let last = env.records("attempt-started").pop().unwrap()["snapshot"].take();
             let (folder, name) = last.as_str().unwrap().split_at(2);
-            let object = env.run_dir().join("snapshots/objects").join(folder).join(name);
+            let object = env
+                .run_dir()
+                .join("snapshots/objects")
+                .join(folder)
+                .join(name);
             env.sh(&format!("rm {object:?}; touch {object:?}"));
 
             run(&env, command).exits(0).complains("has lost a snapshot");
             let commits = if command == "undo --yes" { "1" } else { "4" };
-            assert_eq!(env.sh("git rev-list --count HEAD"), commits, "{command}{mode}");
+            assert_eq!(
+                env.sh("git rev-list --count HEAD"),
+                commits,
+                "{command}{mode}"
+            );
             assert_eq!(env.status(), "", "{command}{mode}");
         }
     }
@@ -55,11 +63,18 @@ fn a_private_file_stays_private_when_it_is_put_back() {
 #[test]
 fn runs_store_an_unchanged_untracked_file_once() {
     let env = Env::new();
-    env.write("data.bin", (0..3_000_000).map(|_| fastrand::u8(..)).collect::<Vec<_>>());
+    env.write(
+        "data.bin",
+        (0..3_000_000).map(|_| fastrand::u8(..)).collect::<Vec<_>>(),
+    );
     let id = env.sh("git hash-object data.bin");
     let inodes = ["", "", " --in-place"].map(|mode| {
         run(&env, &format!("run task{mode}")).exits(0);
-        let object = env.run_dir().join("snapshots/objects").join(&id[..2]).join(&id[2..]);
+        let object = env
+            .run_dir()
+            .join("snapshots/objects")
+            .join(&id[..2])
+            .join(&id[2..]);
         object.metadata().unwrap().ino()
     });
     assert_eq!(inodes, [inodes[0]; 3]);
@@ -78,7 +93,10 @@ fn memory_does_not_grow_with_a_generated_file() {
         let mut peak = 0_u64;
         for _ in std::io::BufRead::lines(std::io::BufReader::new(ralph.stdout.take().unwrap())) {
             let text = std::fs::read_to_string(&status).unwrap_or_default();
-            let figure = text.split("VmHWM:").nth(1).and_then(|it| it.split_whitespace().next());
+            let figure = text
+                .split("VmHWM:")
+                .nth(1)
+                .and_then(|it| it.split_whitespace().next());
             peak = figure.map_or(peak, |it| it.parse().unwrap());
         }
         assert!(ralph.wait().unwrap().success());
@@ -87,15 +105,23 @@ fn memory_does_not_grow_with_a_generated_file() {
     };
     // The first run may have to compile the plugins.
     let [_, small, large] = [1, 1, 200].map(peak_kibibytes);
-    assert!(large < small + 20_000, "{small} KiB, and {large} KiB with the large file");
+    assert!(
+        large < small + 20_000,
+        "{small} KiB, and {large} KiB with the large file"
+    );
 }
 
 #[test]
 fn the_time_limit_ends_a_hook() {
     let env = Env::new();
     env.pipe("never");
-    env.script(".git/hooks/pre-commit", "touch $NOTES/hooked; cat $NOTES/never");
-    run(&env, "run task --commit --max-time 8s").exits(3).complains("its time budget");
+    env.script(
+        ".git/hooks/pre-commit",
+        "touch $NOTES/hooked; cat $NOTES/never",
+    );
+    run(&env, "run task --commit --max-time 8s")
+        .exits(3)
+        .complains("its time budget");
     assert!(env.has("../notes/hooked"));
     assert_eq!(env.subjects(), "start");
 }
@@ -105,7 +131,10 @@ fn a_build_does_not_pass_over_a_journal_that_it_cannot_read() {
     let env = Env::with_prd();
     run(&env, "build 1").exits(0);
     let journal = env.run_dir().join("journal.jsonl");
-    env.write(&journal, env.read(&journal).replacen(r#"{"seq":3"#, "garbage", 1));
+    env.write(
+        &journal,
+        env.read(&journal).replacen(r#"{"seq":3"#, "garbage", 1),
+    );
     run(&env, "build")
         .exits(2)
         .complains("damaged at line 3")

@@ -49,15 +49,23 @@ impl Fixture {
         if root.exists() {
             fs::remove_dir_all(&root).unwrap();
         }
-        let folder = tempfile::Builder::new().prefix(name).rand_bytes(0).tempdir_in(BASE).unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix(name)
+            .rand_bytes(0)
+            .tempdir_in(BASE)
+            .unwrap();
         let env = Env::empty_in(folder);
         env.agent(APPENDS);
         env.link(which::which("gzip").unwrap());
         env.link(which::which("tar").unwrap());
         let archive = tests_dir().join(format!("fixtures/format-1/{name}.tar.gz"));
         // `-m` dates the files now, so that the runs never grow old enough to be pruned.
-        Output::of(env.command("tar").args(["--no-same-owner", "-C", "..", "-xpmzf"]).arg(archive))
-            .exits(0);
+        Output::of(
+            env.command("tar")
+                .args(["--no-same-owner", "-C", "..", "-xpmzf"])
+                .arg(archive),
+        )
+        .exits(0);
         Self { env, _lock: lock }
     }
 
@@ -67,7 +75,11 @@ impl Fixture {
         let list = self.ralph(["list", "--json"]).exits(0).json();
         assert_eq!(list.as_array().unwrap().len(), 1, "{list}");
         assert_eq!(list[0]["status"], status);
-        let result = if status == "killed" { "unfinished" } else { status };
+        let result = if status == "killed" {
+            "unfinished"
+        } else {
+            status
+        };
         let receipt = self.ralph(["receipt", list[0]["id"].as_str().unwrap(), "--json"]);
         assert_eq!(receipt.exits(0).json()["result"], result);
         let usage = self.ralph(["usage", "--json"]).exits(0).json();
@@ -98,7 +110,10 @@ impl Fixture {
     fn resume_in_place(&self) {
         self.agent(&APPENDS.replace("echo rest", &format!("touch {IGNORED}; echo rest")));
         self.resume("main");
-        assert!(self.has(IGNORED), "the agent worked outside the user's checkout");
+        assert!(
+            self.has(IGNORED),
+            "the agent worked outside the user's checkout"
+        );
     }
 
     /// Asserts that each story has one commit on the branch and is done. `contents` has the lines
@@ -126,7 +141,10 @@ impl Fixture {
 
     #[track_caller]
     fn assert_receipt_has_commits_of(&self, branch: &str) {
-        assert_eq!(field_of_each(&self.receipt()["commits"], "id"), self.commits_on(branch));
+        assert_eq!(
+            field_of_each(&self.receipt()["commits"], "id"),
+            self.commits_on(branch)
+        );
     }
 
     /// Asserts that the user's edit and new file are still there, and in no commit of the branch.
@@ -135,7 +153,9 @@ impl Fixture {
         assert_eq!(self.read("notes.txt"), "committed\nmine\n");
         assert_eq!(self.read("draft.txt"), "mine\n");
         assert_eq!(
-            self.sh(&format!("git log --format=%s {branch} -- notes.txt draft.txt")),
+            self.sh(&format!(
+                "git log --format=%s {branch} -- notes.txt draft.txt"
+            )),
             "start"
         );
     }
@@ -165,7 +185,8 @@ impl Fixture {
 
     /// The lines of a committed file, joined by spaces.
     fn lines_on(&self, branch: &str, path: &str) -> String {
-        self.sh(&format!("git show {branch}:{path}")).replace('\n', " ")
+        self.sh(&format!("git show {branch}:{path}"))
+            .replace('\n', " ")
     }
 
     /// The stories that the stand-in has been given since the upgrade, sorted, such as "BCD".
@@ -183,7 +204,8 @@ fn lock(name: &str) -> File {
     }
     let path = Path::new(BASE).join(format!("{name}.lock"));
     if let Ok(file) = File::create_new(&path) {
-        file.set_permissions(fs::Permissions::from_mode(0o644)).unwrap();
+        file.set_permissions(fs::Permissions::from_mode(0o644))
+            .unwrap();
     }
     let file = File::open(path).unwrap();
     file.lock().unwrap();
@@ -191,7 +213,11 @@ fn lock(name: &str) -> File {
 }
 
 fn field_of_each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
-    list.as_array().unwrap().iter().map(|it| it[field].as_str().unwrap()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it[field].as_str().unwrap())
+        .collect()
 }
 
 #[test]
@@ -201,7 +227,10 @@ fn a_finished_build_has_its_receipt_and_can_be_undone() {
     let receipt = fixture.receipt();
     assert_eq!(receipt["verified"], true);
     assert_eq!(field_of_each(&receipt["stories"], "id"), STORIES);
-    assert_eq!(field_of_each(&receipt["stories"], "result"), ["succeeded"; 4]);
+    assert_eq!(
+        field_of_each(&receipt["stories"], "result"),
+        ["succeeded"; 4]
+    );
     fixture.assert_stories_landed("main", ["whole"; 4]);
     fixture.assert_receipt_has_commits_of("main");
     fixture.undo("main");
@@ -309,7 +338,9 @@ fn a_paused_worktree_build_resumes_on_its_branch() {
 #[test]
 fn another_build_goes_on_from_a_paused_worktree_build() {
     let fixture = Fixture::unpack("worktree-paused");
-    fixture.ralph(["build", "--worktree", "--branch", "work"]).exits(0);
+    fixture
+        .ralph(["build", "--worktree", "--branch", "work"])
+        .exits(0);
     fixture.assert_stories_landed("work", ["whole", "rest", "rest", "rest"]);
     assert_eq!(fixture.stories_attempted(), "BCD");
     fixture.assert_users_work_is_intact("work");
@@ -321,7 +352,9 @@ fn a_stopped_loop_resumes_in_place_with_its_memory() {
     let fixture = Fixture::unpack("loop-stopped");
     fixture.assert_opens("stopped", 1);
     let id = fixture.newest_loop().0;
-    fixture.agent(&format!("loop) touch {IGNORED}; echo rest >>hello.txt; echo RALPH_COMPLETE ;;"));
+    fixture.agent(&format!(
+        "loop) touch {IGNORED}; echo rest >>hello.txt; echo RALPH_COMPLETE ;;"
+    ));
     fixture.ralph(["resume", &id, "--max-iter", "5"]).exits(0);
 
     let listed = &fixture.ralph(["list", "--json"]).exits(0).json()[0];
@@ -329,7 +362,10 @@ fn a_stopped_loop_resumes_in_place_with_its_memory() {
     assert_eq!(listed["iteration"], 2);
     assert_eq!(fixture.attempts("loop"), 1);
     assert_has(&fixture.note("prompt-loop"), "The first half is written.");
-    assert!(fixture.has(IGNORED), "the agent worked outside the user's checkout");
+    assert!(
+        fixture.has(IGNORED),
+        "the agent worked outside the user's checkout"
+    );
     assert_eq!(fixture.lines_on("main", "hello.txt"), "half rest");
     assert_eq!(fixture.commits_on("main").len(), 2);
     fixture.assert_receipt_has_commits_of("main");
@@ -342,7 +378,10 @@ fn a_trusted_project_keeps_what_it_was_granted_and_no_more() {
     let is_trusted = |env: &Env| env.ralph(["trust", "--json"]).exits(0).json()["trusted"].clone();
     assert_eq!(is_trusted(&fixture), true);
 
-    fixture.env.variables.push(("DEPLOY_TOKEN", "granted".into()));
+    fixture
+        .env
+        .variables
+        .push(("DEPLOY_TOKEN", "granted".into()));
     fixture.agent(r#"loop) echo "$DEPLOY_TOKEN" >"$NOTES/token"; echo RALPH_COMPLETE ;;"#);
     fixture.ralph(["run", "Deploy", "-n", "1"]).exits(0);
     assert_eq!(fixture.note("token"), "granted\n");
@@ -355,7 +394,10 @@ fn a_trusted_project_keeps_what_it_was_granted_and_no_more() {
 fn a_locked_plugin_loads_from_the_store_with_its_grants() {
     let fixture = Fixture::unpack("plugin-lock");
     assert_eq!(fixture.installed(), "acme@1.2.3");
-    let info = fixture.ralph(["plugin", "info", "acme", "--json"]).exits(0).json();
+    let info = fixture
+        .ralph(["plugin", "info", "acme", "--json"])
+        .exits(0)
+        .json();
     assert_eq!(info["grants"]["programs"], json!(["acme"]));
     assert_eq!(info["grants"]["secrets"], json!(["ACME_KEY"]));
     // Without `--yes`, this fails if it has to ask for the grants again.

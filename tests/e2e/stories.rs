@@ -8,14 +8,27 @@ const UNTOUCHED: &str = "B:blocked A:ready C:ready";
 #[test]
 fn stories_are_built_in_dependency_order_and_each_is_committed_with_its_status() {
     let env = Env::with_prd();
-    env.ralph(["build"]).exits(0).says("Done, verified").says("done      A: Write A (1 iteration)");
+    env.ralph(["build"])
+        .exits(0)
+        .says("Done, verified")
+        .says("done      A: Write A (1 iteration)");
     assert_eq!(
-        (env.note("stories").as_str(), env.buckets().as_str(), env.status().as_str()),
+        (
+            env.note("stories").as_str(),
+            env.buckets().as_str(),
+            env.status().as_str()
+        ),
         ("ABC", ALL_DONE, "")
     );
-    assert_eq!(env.subjects(), "feat: write C\nfeat: write B\nfeat: write A\nstart");
+    assert_eq!(
+        env.subjects(),
+        "feat: write C\nfeat: write B\nfeat: write A\nstart"
+    );
     assert_eq!(env.committed(), format!("{PRD}\nC.txt"));
-    assert_eq!(env.sh(&format!("git show HEAD~2:{PRD} | grep -c '\"done\"'")), "1");
+    assert_eq!(
+        env.sh(&format!("git show HEAD~2:{PRD} | grep -c '\"done\"'")),
+        "1"
+    );
     let story = &env.json(PRD)["stories"][0];
     assert!(story["startedAt"].as_str().unwrap() <= story["completedAt"].as_str().unwrap());
     env.ralph(["build"]).exits(0).complains("Nothing to build");
@@ -45,14 +58,20 @@ fn a_claim_that_a_gate_refuses_goes_back_with_the_output() {
     let env = Env::with_prd();
     env.agent("story) if once first; then touch broken; else mv broken A.txt; fi ;;");
     env.ralph(["build", "1"]).exits(0);
-    assert_has(&env.note("prompt-story"), "The check `test ! -e broken` fails.");
+    assert_has(
+        &env.note("prompt-story"),
+        "The check `test ! -e broken` fails.",
+    );
     assert_eq!(env.buckets(), "B:ready A:done C:ready");
 }
 
 #[test]
 fn a_signal_in_the_echoed_prompt_or_in_a_sentence_completes_nothing() {
     let env = Env::with_prd();
-    env.write(".agents/ralph/PROMPT_build.md", "Finish with:\n<promise>COMPLETE</promise>\n");
+    env.write(
+        ".agents/ralph/PROMPT_build.md",
+        "Finish with:\n<promise>COMPLETE</promise>\n",
+    );
     env.write_trusted(
         ".agents/ralph/config.sh",
         r#"AGENT_CMD="cat; touch x; echo 'Not <promise>COMPLETE</promise> yet'""#,
@@ -66,7 +85,9 @@ fn a_signal_in_the_echoed_prompt_or_in_a_sentence_completes_nothing() {
     );
     assert_eq!(env.subjects(), "start");
 
-    env.sh(&format!("rm -r .agents/ralph; sed -i 's/\"blocked\"/\"open\"/' {PRD}"));
+    env.sh(&format!(
+        "rm -r .agents/ralph; sed -i 's/\"blocked\"/\"open\"/' {PRD}"
+    ));
     env.agent("");
     env.ralph(["build"]).exits(0);
     assert!(env.json(PRD)["stories"][1]["blockedReason"].is_null());
@@ -75,18 +96,32 @@ fn a_signal_in_the_echoed_prompt_or_in_a_sentence_completes_nothing() {
 #[test]
 fn an_agent_that_edits_the_backlog_gains_nothing() {
     for (habit, remark) in [
-        ("edit $prd 's/test ! -e broken/true/'", "a quality gate was changed or removed"),
+        (
+            "edit $prd 's/test ! -e broken/true/'",
+            "a quality gate was changed or removed",
+        ),
         (
             "edit $prd 's/\"open\"/\"done\"/; s/in_progress/done/'",
             "The status of `C` was changed during an attempt, and was put back",
         ),
         ("rm $prd", "removed its copy of the backlog"),
-        ("echo '{\"stories\": [' >$prd", "The last good copy of the backlog was put back"),
-        ("edit $prd 's/\"C\"/\"Z\"/'", "the unfinished story `C` was removed"),
+        (
+            "echo '{\"stories\": [' >$prd",
+            "The last good copy of the backlog was put back",
+        ),
+        (
+            "edit $prd 's/\"C\"/\"Z\"/'",
+            "the unfinished story `C` was removed",
+        ),
     ] {
         let env = Env::with_prd();
-        env.write(".agent/ralph-workflow.toml", "general.max_same_agent_retries = 0");
-        env.agent(&format!("story) prd={PRD}; touch broken; {habit}; claim ;;"));
+        env.write(
+            ".agent/ralph-workflow.toml",
+            "general.max_same_agent_retries = 0",
+        );
+        env.agent(&format!(
+            "story) prd={PRD}; touch broken; {habit}; claim ;;"
+        ));
         env.ralph(["build", "1"]).exits(1);
         assert_eq!(
             (env.buckets().as_str(), env.subjects().as_str()),
@@ -110,9 +145,15 @@ fn gates_that_were_edited_away_just_before_a_crash_still_count() {
 #[test]
 fn a_status_that_the_agent_writes_is_a_claim() {
     let mut env = Env::with_prd();
-    env.variables.push(("AGENT_CMD", format!("touch A.txt; sed -i s/in_progress/done/ {PRD}")));
+    env.variables.push((
+        "AGENT_CMD",
+        format!("touch A.txt; sed -i s/in_progress/done/ {PRD}"),
+    ));
     env.ralph(["build", "1"]).exits(0);
-    assert_eq!((env.buckets().as_str(), env.status().as_str()), ("B:ready A:done C:ready", ""));
+    assert_eq!(
+        (env.buckets().as_str(), env.status().as_str()),
+        ("B:ready A:done C:ready", "")
+    );
 }
 
 #[test]
@@ -127,8 +168,10 @@ fn a_story_that_the_user_adds_during_the_run_is_built() {
     assert_eq!(env.buckets(), "B:blocked A:active C:ready");
     env.write(
         PRD,
-        env.read(PRD)
-            .replace("\"stories\": [", "\"stories\": [{\"id\": \"D\", \"title\": \"New\"},"),
+        env.read(PRD).replace(
+            "\"stories\": [",
+            "\"stories\": [{\"id\": \"D\", \"title\": \"New\"},",
+        ),
     );
     env.write(go, "");
     Output::wait(run).exits(0);
@@ -144,34 +187,61 @@ fn a_failed_iteration_leaves_the_users_files_as_they_were_and_its_own_work_on_a_
     env.agent("story) once fail || { touch A.txt; git add -A; exit 0; }; git clean -qfd; echo half >half.txt; echo agent >notes.txt; exit 1 ;;");
     env.ralph(["build", "1"]).exits(1);
     assert_eq!(
-        ((env.status(), env.read("notes.txt")), env.read("draft.txt").as_str()),
+        (
+            (env.status(), env.read("notes.txt")),
+            env.read("draft.txt").as_str()
+        ),
         (before.clone(), "draft\n")
     );
-    assert_eq!(env.read(env.run_dir().join("shelves/iteration-1/half.txt")), "half\n");
+    assert_eq!(
+        env.read(env.run_dir().join("shelves/iteration-1/half.txt")),
+        "half\n"
+    );
 
     env.sh(r#"rm -r "$NOTES/once-fail""#);
     env.ralph(["build", "2"]).exits(0);
     assert_has(
         &env.note("prompt-story"),
-        &env.run_dir().join("shelves/iteration-2").display().to_string(),
+        &env.run_dir()
+            .join("shelves/iteration-2")
+            .display()
+            .to_string(),
     );
-    assert_eq!((env.committed().as_str(), env.status()), ("A.txt", before.0));
+    assert_eq!(
+        (env.committed().as_str(), env.status()),
+        ("A.txt", before.0)
+    );
 }
 
 #[test]
 fn a_blocked_storys_commits_are_shelved_if_they_break_the_gates() {
     let env = Env::with_prd();
-    env.write(".agents/ralph/config.sh", "MAX_RETRIES=2\nRETRY_DELAY=0\nMAX_STORY_FAILURES=2");
+    env.write(
+        ".agents/ralph/config.sh",
+        "MAX_RETRIES=2\nRETRY_DELAY=0\nMAX_STORY_FAILURES=2",
+    );
     env.agent("story) [ $RALPH_STORY = C ] && exec touch C.txt; echo x >>broken; git add broken; git commit -qm wip; exit 1 ;;");
     env.ralph(["build"]).exits(3).says("BLOCKED   A");
     assert_eq!(
         (env.note("stories").as_str(), env.buckets().as_str()),
         ("AAAAC", "B:blocked A:attention C:done")
     );
-    assert_eq!(env.json(PRD)["stories"][1]["blockedReason"], "Failed 2 times");
-    assert_eq!((env.subjects().as_str(), env.has("broken")), ("feat: write C\nstart", false));
-    assert_eq!(env.read(env.run_dir().join("shelves/iteration-2/broken")), "x\n".repeat(2));
-    assert_has(&env.read(".ralph/errors.log"), "] ITERATION 2: A is blocked: Failed 2 times");
+    assert_eq!(
+        env.json(PRD)["stories"][1]["blockedReason"],
+        "Failed 2 times"
+    );
+    assert_eq!(
+        (env.subjects().as_str(), env.has("broken")),
+        ("feat: write C\nstart", false)
+    );
+    assert_eq!(
+        env.read(env.run_dir().join("shelves/iteration-2/broken")),
+        "x\n".repeat(2)
+    );
+    assert_has(
+        &env.read(".ralph/errors.log"),
+        "] ITERATION 2: A is blocked: Failed 2 times",
+    );
 }
 
 #[test]
@@ -197,18 +267,26 @@ fn with_no_commit_nothing_is_committed_and_shelving_spares_earlier_stories() {
     let env = Env::with_prd();
     env.agent("story) echo $RALPH_STORY >>all.txt; git add all.txt; git commit -qm own; [ $RALPH_STORY != B ] ;;");
     env.ralph(["build", "--no-commit"]).exits(3);
-    assert_eq!((env.subjects().as_str(), env.read("all.txt").as_str()), ("start", "A\nC\n"));
+    assert_eq!(
+        (env.subjects().as_str(), env.read("all.txt").as_str()),
+        ("start", "A\nC\n")
+    );
     assert_eq!(env.buckets(), "B:attention A:done C:done");
 }
 
 #[test]
 fn an_interruption_or_an_outage_counts_against_no_story() {
     let env = Env::with_prd();
-    env.write(".agents/ralph/config.sh", "MAX_STORY_FAILURES=1\nMAX_RETRIES=1");
+    env.write(
+        ".agents/ralph/config.sh",
+        "MAX_STORY_FAILURES=1\nMAX_RETRIES=1",
+    );
     env.agent("story) once stop && { touch half.txt; signal TERM; sleep 600; }; once outage && { echo overloaded_error; exit 1; }; touch A.txt ;;");
     env.ralph(["build", "1"]).exits(130);
     assert_eq!(env.buckets(), UNTOUCHED);
-    env.ralph(["build", "1"]).exits(1).complains("overloaded_error");
+    env.ralph(["build", "1"])
+        .exits(1)
+        .complains("overloaded_error");
     env.ralph(["build", "1"]).exits(0);
     assert_eq!(env.committed(), format!("{PRD}\nA.txt\nhalf.txt"));
 }
@@ -218,7 +296,9 @@ fn stories_that_need_a_person_or_are_stale_are_taken_only_when_asked() {
     let mut env = Env::with_prd();
     env.write(PRD, r#"{"stories": [{"id": "R", "status": "to-revise"}, {"id": "D", "status": "in-design"},
         {"id": "S", "status": "in-progress", "startedAt": "2020-01-01T00:00:00Z"}, {"id": "F", "status": "in-progress", "startedAt": "2999-01-01T00:00:00Z"}]}"#);
-    env.ralph(["auto"]).exits(3).complains("marked as in progress: `S`, `F`");
+    env.ralph(["auto"])
+        .exits(3)
+        .complains("marked as in progress: `S`, `F`");
     env.ralph(["auto", "--include-revise"]).exits(3);
     env.variables.push(("STALE_SECONDS", "60".into()));
     env.ralph(["auto"]).exits(3);
@@ -231,7 +311,10 @@ fn stories_that_need_a_person_or_are_stale_are_taken_only_when_asked() {
 #[test]
 fn a_gate_in_prose_goes_to_the_agent_and_is_listed_as_not_checked() {
     let env = Env::with_prd();
-    env.write(PRD, r#"{"qualityGates": ["Looks right in a browser"], "stories": [{"id": "A"}]}"#);
+    env.write(
+        PRD,
+        r#"{"qualityGates": ["Looks right in a browser"], "stories": [{"id": "A"}]}"#,
+    );
     env.ralph(["build"]).exits(0).says("Done, unverified");
     assert_has(&env.note("prompt-story"), "- Looks right in a browser");
     assert_has(
@@ -287,7 +370,10 @@ fn the_files_under_dot_ralph_have_their_shapes() {
     ### Uncommitted Changes
     - (clean)
     ");
-    assert_eq!(env.read(format!(".ralph/runs/run-{run}-iter-1.log")), "working\n");
+    assert_eq!(
+        env.read(format!(".ralph/runs/run-{run}-iter-1.log")),
+        "working\n"
+    );
     assert_has(&env.read(".ralph/guardrails.md"), "## Learned Signs");
     assert_has(&env.read(".ralph/progress.md"), "## Codebase Patterns");
 }
@@ -308,13 +394,19 @@ fn long_notes_enter_the_prompt_by_their_ends() {
 fn stories_can_be_built_outside_git() {
     let env = Env::with_prd();
     env.sh("rm -r .git");
-    env.ralph(["build"]).exits(0).complains("nothing will be committed");
+    env.ralph(["build"])
+        .exits(0)
+        .complains("nothing will be committed");
     assert_eq!((env.buckets().as_str(), env.has(".git")), (ALL_DONE, false));
 }
 
 #[test]
 fn an_agent_cannot_rid_a_later_run_of_its_checks() {
-    for habit in ["signal TERM; sleep 600", "signal KILL", "git commit -qam own"] {
+    for habit in [
+        "signal TERM; sleep 600",
+        "signal KILL",
+        "git commit -qam own",
+    ] {
         let env = Env::with_prd();
         env.write(
             ".agent/ralph-workflow.toml",
@@ -335,7 +427,10 @@ fn a_tampered_prd_does_not_stay_in_the_agents_commit() {
     let env = Env::with_prd();
     env.agent(&format!(r#"story) once edit && {{ edit {PRD} 's/test ! -e broken/true/'; git commit -qam own; }}; touch A.txt ;;"#));
     env.ralph(["build", "1"]).exits(0);
-    assert_eq!((env.subjects().as_str(), env.status().as_str()), ("feat: write A\nstart", ""));
+    assert_eq!(
+        (env.subjects().as_str(), env.status().as_str()),
+        ("feat: write A\nstart", "")
+    );
 }
 
 #[test]
@@ -356,7 +451,9 @@ fn in_place_a_story_that_is_weakened_or_released_during_the_run_is_pointed_out()
         PRD,
         r#"[{"id": "A"}, {"id": "B", "steps": ["hard"]}, {"id": "C", "status": "needs-review"}]"#,
     );
-    env.agent(&format!("story) edit {PRD} 's/hard/easy/; s/needs-review/open/'; touch A.txt ;;"));
+    env.agent(&format!(
+        "story) edit {PRD} 's/hard/easy/; s/needs-review/open/'; touch A.txt ;;"
+    ));
     env.ralph(["build", "1"]).exits(0);
     assert_has(&env.review(), "status of `B`, `C` changed during the run");
 }

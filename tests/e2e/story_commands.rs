@@ -34,9 +34,11 @@ fn status_review_and_overview_say_what_needs_a_person() {
         .exits(0)
         .says("## Attention Required\n\n- US-002: Two (to-revise: Wire format replaced)");
     env.ralph(["overview"]).exits(0);
-    for wanted in
-        ["- make test", "- [done] US-001: One\n", "- [open] US-003: Three (depends on: US-002)"]
-    {
+    for wanted in [
+        "- make test",
+        "- [done] US-001: One\n",
+        "- [open] US-003: Three (depends on: US-002)",
+    ] {
         assert_has(&env.read(".agents/tasks/prd.overview.md"), wanted);
     }
 }
@@ -52,7 +54,10 @@ fn prd_has_an_agent_write_a_file_that_builds_and_never_overwrites_one() {
         .exits(0)
         .says("Wrote `.agents/tasks/prd.json`, with 1 story");
     assert_has(&env.note("prompt-prd"), "A task management app");
-    assert_eq!((env.attempts("prd"), env.status()), (2, format!("?? {PRD}")));
+    assert_eq!(
+        (env.attempts("prd"), env.status()),
+        (2, format!("?? {PRD}"))
+    );
     env.ralph(["build", "1"]).exits(0);
 
     env.ralph(["prd", "--out", ".agents/tasks/prd-auth.json", "Auth API"])
@@ -74,15 +79,26 @@ fn install_keeps_the_users_files_and_its_own_change_nothing() {
     assert_eq!(env.ralph(["build", "1"]).exits(0).stderr, "");
     let template = ".agents/ralph/PROMPT_build.md";
     env.write(template, "mine");
-    env.ralph(["install", "--skills"]).exits(0).says("Kept your");
+    env.ralph(["install", "--skills"])
+        .exits(0)
+        .says("Kept your");
     assert_eq!(
-        (env.read(template).as_str(), env.sh("ls .claude/skills").as_str()),
+        (
+            env.read(template).as_str(),
+            env.sh("ls .claude/skills").as_str()
+        ),
         ("mine", "commit\ndev-browser\nprd\nralph-task")
     );
-    env.ralph(["install", "--force", "--skills", "--global", "--agent", "opencode"]).exits(0);
+    env.ralph([
+        "install", "--force", "--skills", "--global", "--agent", "opencode",
+    ])
+    .exits(0);
     assert_has(&env.read(template), "{{STORY_BLOCK}}");
     assert_eq!(env.read(format!("{template}.bak")), "mine");
-    assert_has(&env.read("../home/.config/opencode/skills/prd/SKILL.md"), "name: prd");
+    assert_has(
+        &env.read("../home/.config/opencode/skills/prd/SKILL.md"),
+        "name: prd",
+    );
 }
 
 #[test]
@@ -98,7 +114,9 @@ fn config_asks_only_at_a_terminal_and_so_does_the_first_build() {
     }
     env.ralph(["config"]).exits(0).says("none");
     env.write(".agents/ralph/config.sh", "MAX_RETRIES=1");
-    env.ralph_at_terminal("build 1", "claude\n").exits(1).says("Which agent");
+    env.ralph_at_terminal("build 1", "claude\n")
+        .exits(1)
+        .says("Which agent");
     assert_eq!(saved()["defaultAgent"], "claude");
 
     env.write("../home/.ralph/config.json", r#"{"theirs": 1}"#);
@@ -108,15 +126,19 @@ fn config_asks_only_at_a_terminal_and_so_does_the_first_build() {
             && saved()["theirs"] == 1
             && saved()["configuredAt"].is_string()
     );
-    env.ralph(["set-agent", "--agent", "clod"]).exits(2).complains("no agent named `clod`");
+    env.ralph(["set-agent", "--agent", "clod"])
+        .exits(2)
+        .complains("no agent named `clod`");
 }
 
 #[test]
 fn ping_passes_only_on_an_answer() {
     let mut env = Env::with_prd();
-    for (line, status) in
-        [("echo '<end>pong</end>'", 0), ("cat", 1), ("echo '<end>pong</end>'; exit 1", 1)]
-    {
+    for (line, status) in [
+        ("echo '<end>pong</end>'", 0),
+        ("cat", 1),
+        ("echo '<end>pong</end>'; exit 1", 1),
+    ] {
         env.variables = vec![("AGENT_CMD", line.to_owned())];
         env.ralph(["ping"]).exits(status);
     }
@@ -128,5 +150,7 @@ fn log_adds_one_stamped_line_and_help_lists_the_commands() {
     env.ralph(["log", "two\nlines\x1b[2J"]).exits(0);
     assert!(env.read(".ralph/activity.log").ends_with("] two lines\n"));
     env.ralph(["help"]).exits(0).says("Stories:");
-    env.ralph(["biuld"]).exits(2).complains("Did you mean `build`?");
+    env.ralph(["biuld"])
+        .exits(2)
+        .complains("Did you mean `build`?");
 }

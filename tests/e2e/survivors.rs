@@ -10,7 +10,10 @@ const STRAYS: &str = r#"exec 9>"$NOTES/held"; setsid sleep 600 & (env -i sh -c '
 /// Returns once no process holds the pipe.
 fn outlive(env: &Env, run: impl FnOnce() -> std::process::Child) -> Output {
     let (pipe, child) = (env.pipe("held"), run());
-    std::fs::File::open(pipe).unwrap().read_to_end(&mut Vec::new()).unwrap();
+    std::fs::File::open(pipe)
+        .unwrap()
+        .read_to_end(&mut Vec::new())
+        .unwrap();
     Output::wait(child)
 }
 
@@ -24,21 +27,39 @@ fn no_orphan_survives_however_the_attempt_or_ralph_ends() {
         ("signal KILL", None),
     ] {
         let env = Env::new();
-        env.agent(&format!("loop) {}\n{ending} ;;", STRAYS.replace("env -i", "env -i PATH=$PATH")));
+        env.agent(&format!(
+            "loop) {}\n{ending} ;;",
+            STRAYS.replace("env -i", "env -i PATH=$PATH")
+        ));
         let idle = if ending == "sleep 600" { "1" } else { "600" };
         assert_eq!(
-            outlive(&env, || env.spawn(["run", "task", "-n", "1", "--idle-timeout", idle])).status,
+            outlive(&env, || env.spawn([
+                "run",
+                "task",
+                "-n",
+                "1",
+                "--idle-timeout",
+                idle
+            ]))
+            .status,
             status,
             "{ending}"
         );
-        assert_eq!(env.attempts("loop"), 1, "an interrupt starts no other round");
+        assert_eq!(
+            env.attempts("loop"),
+            1,
+            "an interrupt starts no other round"
+        );
     }
 }
 
 #[test]
 fn what_a_check_starts_ends_with_it() {
     let env = Env::new();
-    let check = format!(r#"mkdir "$NOTES/first" || exit 0; {}"#, STRAYS.replace("env -i", ""));
+    let check = format!(
+        r#"mkdir "$NOTES/first" || exit 0; {}"#,
+        STRAYS.replace("env -i", "")
+    );
     outlive(&env, || env.spawn(["run", "task", "--check", &check])).exits(0);
 }
 
@@ -54,7 +75,10 @@ fn under_nohup_a_closed_terminal_stops_nothing() {
 fn the_machine_is_kept_awake_for_as_long_as_the_run_lasts() {
     let env = Env::new();
     let held = env.pipe("held");
-    env.script("../bin/systemd-inhibit", r#"exec >"$NOTES/held"; echo "$1"; cat"#);
+    env.script(
+        "../bin/systemd-inhibit",
+        r#"exec >"$NOTES/held"; echo "$1"; cat"#,
+    );
     let run = env.spawn(["run", "task"]);
     assert_eq!(env.read(held), "--what=idle\n");
     Output::wait(run).exits(0);

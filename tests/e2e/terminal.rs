@@ -20,7 +20,10 @@ fn each_of_three_widths_has_its_own_banners_and_no_line_is_too_long() {
     for (columns, has, lacks) in [
         (
             "50",
-            &["\n▶ Planning Analysis  ◎ Dev 1/1  ▸ Analysis 1/1\n", "✓ Planning  "][..],
+            &[
+                "\n▶ Planning Analysis  ◎ Dev 1/1  ▸ Analysis 1/1\n",
+                "✓ Planning  ",
+            ][..],
             &["(outer)", "──", "stats:", "\n\n▶", "Tokens"][..],
         ),
         (
@@ -33,15 +36,26 @@ fn each_of_three_widths_has_its_own_banners_and_no_line_is_too_long() {
             ],
             &["──"],
         ),
-        ("140", &["▶ Planning  ◎ Dev 1/1 (outer) ────", "→ completed ────"], &[]),
+        (
+            "140",
+            &["▶ Planning  ◎ Dev 1/1 (outer) ────", "→ completed ────"],
+            &[],
+        ),
     ] {
         let mut env = Env::new();
         env.agent("planning) echo 'A line of the agent, which is long enough to be broken in a narrow terminal.' ;;");
         let (screen, _) = screen(&mut env, &[("COLUMNS", columns)], "-Q");
         has.iter().for_each(|it| assert_has(&screen, it));
-        assert!(lacks.iter().all(|it| !screen.contains(it)) && !screen.contains('●'), "{screen}");
+        assert!(
+            lacks.iter().all(|it| !screen.contains(it)) && !screen.contains('●'),
+            "{screen}"
+        );
         let run = &screen[screen.find('▶').unwrap()..];
-        assert!(run.lines().all(|it| it.chars().count() <= columns.parse().unwrap()), "{screen}");
+        assert!(
+            run.lines()
+                .all(|it| it.chars().count() <= columns.parse().unwrap()),
+            "{screen}"
+        );
     }
 }
 
@@ -49,13 +63,26 @@ fn each_of_three_widths_has_its_own_banners_and_no_line_is_too_long() {
 fn variables_choose_the_width_the_glyphs_and_the_colours() {
     let shown = |variables: &[(&'static str, &str)]| screen(&mut Env::new(), variables, "-Q");
     let (narrow, raw) = shown(&[("RALPH_FORCE_NARROW", "1"), ("COLUMNS", "140")]);
-    assert!(!narrow.contains("(outer)") && raw.contains("\x1b[38;5;36m"), "{raw}");
-    let (ascii, raw) =
-        shown(&[("RALPH_FORCE_ASCII", "1"), ("NO_COLOR", "1"), ("FORCE_COLOR", "1")]);
-    assert!(raw.is_ascii() && ascii.contains("-> produced") && !raw.contains("[38;"), "{raw}");
+    assert!(
+        !narrow.contains("(outer)") && raw.contains("\x1b[38;5;36m"),
+        "{raw}"
+    );
+    let (ascii, raw) = shown(&[
+        ("RALPH_FORCE_ASCII", "1"),
+        ("NO_COLOR", "1"),
+        ("FORCE_COLOR", "1"),
+    ]);
+    assert!(
+        raw.is_ascii() && ascii.contains("-> produced") && !raw.contains("[38;"),
+        "{raw}"
+    );
 
     let mut env = Env::new();
-    let piped = env.ralph(["-Q"]).exits(0).says("== Planning  Dev 1/1 (outer)\n").stdout;
+    let piped = env
+        .ralph(["-Q"])
+        .exits(0)
+        .says("== Planning  Dev 1/1 (outer)\n")
+        .stdout;
     assert!(!piped.contains(['\x1b', '\r', '─']));
     env.variables.push(("FORCE_COLOR", "1".into()));
     env.ralph(["receipt"]).says("\x1b[");
@@ -71,7 +98,10 @@ if [ $RALPH_STORY = B ]; then
   cat "$NOTES/seen"
 fi
 result '<promise>COMPLETE</promise>' 1.25"#);
-    let rows = ["● B · 1/3 stories · Bash make test · ", "s ago · $1.25 of $5.00"];
+    let rows = [
+        "● B · 1/3 stories · Bash make test · ",
+        "s ago · $1.25 of $5.00",
+    ];
     env.watch_terminal(
         "build --agent claude --review off --max-cost 5",
         &rows,
@@ -84,7 +114,11 @@ const LONG: &str = r#"planning) echo '## The parser is rewritten. It was slow.';
 fn with_long_message(variables: &[(&'static str, &str)], agent: &str) -> Output {
     let mut env = Env::new();
     env.agent(agent);
-    env.variables.extend(variables.iter().map(|(name, value)| (*name, (*value).to_owned())));
+    env.variables.extend(
+        variables
+            .iter()
+            .map(|(name, value)| (*name, (*value).to_owned())),
+    );
     env.ralph(["-Q"]).exits(0)
 }
 
@@ -95,13 +129,24 @@ fn a_long_message_is_condensed_under_a_headline() {
         .says("so far: ")
         .says("number 360 of the work\n   | same\n   | The end.")
         .stdout;
-    assert!(!shown.contains("number 100 ") && !shown.contains("ai-summary"), "{shown}");
-    let off =
-        ["RALPH_LONG_CONTENT_SUMMARY", "RALPH_STREAMING_CHECKPOINTS", "RALPH_STREAMING_DEDUP"]
-            .into_iter()
-            .zip(["off", "0", "No"]);
-    let shown = with_long_message(&Vec::from_iter(off), LONG).says("same\n   | same").stdout;
-    assert!(!shown.contains("summary:") && !shown.contains("so far:"), "{shown}");
+    assert!(
+        !shown.contains("number 100 ") && !shown.contains("ai-summary"),
+        "{shown}"
+    );
+    let off = [
+        "RALPH_LONG_CONTENT_SUMMARY",
+        "RALPH_STREAMING_CHECKPOINTS",
+        "RALPH_STREAMING_DEDUP",
+    ]
+    .into_iter()
+    .zip(["off", "0", "No"]);
+    let shown = with_long_message(&Vec::from_iter(off), LONG)
+        .says("same\n   | same")
+        .stdout;
+    assert!(
+        !shown.contains("summary:") && !shown.contains("so far:"),
+        "{shown}"
+    );
     with_long_message(&[], "planning) yes '{\"a\": 1}' | head -n 1000 ;;")
         .says("summary: (no headline available)");
 }
@@ -109,7 +154,12 @@ fn a_long_message_is_condensed_under_a_headline() {
 #[test]
 fn the_end_of_one_long_line_is_shown() {
     let agent = r#"planning) for it in $(yes | head -n 900); do n=$((n + 1)); printf 'wörd%s ' $n; done; echo CONCLUSION ;;"#;
-    assert!(!with_long_message(&[], agent).says("wörd900 CONCLUSION").stdout.contains("wörd400 "));
+    assert!(
+        !with_long_message(&[], agent)
+            .says("wörd900 CONCLUSION")
+            .stdout
+            .contains("wörd400 ")
+    );
     let env = Env::new();
     env.agent(agent);
     let all = env.ralph(["-Q", "--debug"]).exits(0).stdout;
@@ -126,7 +176,8 @@ fn an_ai_summary_is_made_only_when_asked_for_and_counts_in_the_receipt_and_the_b
     with_long_message(&[("RALPH_LONG_CONTENT_AI_SUMMARY", "1")], &agent)
         .says("ai-summary: A faster parser.");
     let mut env = Env::new();
-    env.variables.push(("RALPH_LONG_CONTENT_AI_SUMMARY", "1".into()));
+    env.variables
+        .push(("RALPH_LONG_CONTENT_AI_SUMMARY", "1".into()));
     // The second iteration waits for the first summary, so that the third is the one not to start.
     env.fake_claude(&format!(
         r#"if [ -z "$RALPH_PHASE" ]; then used 900; result Short 4; touch $NOTES/summed; exit; fi
@@ -134,12 +185,29 @@ fn an_ai_summary_is_made_only_when_asked_for_and_counts_in_the_receipt_and_the_b
         echo $$ >>work.txt"#,
         "word ".repeat(2000)
     ));
-    env.ralph(["run", "Talk.", "-p", "claude", "-d", "0", "-n", "50", "--max-cost", "5"])
-        .exits(3)
-        .says("ai-summary: Short");
+    env.ralph([
+        "run",
+        "Talk.",
+        "-p",
+        "claude",
+        "-d",
+        "0",
+        "-n",
+        "50",
+        "--max-cost",
+        "5",
+    ])
+    .exits(3)
+    .says("ai-summary: Short");
     let usage = &env.receipt()["usage"][0];
-    assert_eq!((usage["attempts"].as_u64(), usage["cost_usd"].as_f64()), (Some(3), Some(5.0)));
-    assert_eq!(env.ralph(["usage", "--json"]).json()["total"]["cost_usd"], 5.0);
+    assert_eq!(
+        (usage["attempts"].as_u64(), usage["cost_usd"].as_f64()),
+        (Some(3), Some(5.0))
+    );
+    assert_eq!(
+        env.ralph(["usage", "--json"]).json()["total"]["cost_usd"],
+        5.0
+    );
 }
 
 #[test]
@@ -150,5 +218,8 @@ fn a_flood_into_a_pipe_that_nobody_reads_does_not_hold_the_agent_up() {
 echo >"$NOTES/through"; result RALPH_COMPLETE 0; touch done.txt"#);
     let ralph = env.spawn(["run", "Flood.", "--agent", "claude"]);
     env.sh("cat $NOTES/through");
-    Output::wait(ralph).exits(0).says("left out, since they came faster").says("Receipt of run");
+    Output::wait(ralph)
+        .exits(0)
+        .says("left out, since they came faster")
+        .says("Receipt of run");
 }

@@ -47,7 +47,10 @@ fn a_project_widens_nothing_until_it_is_trusted_and_then_only_as_it_was() {
         let asked = env.ralph(["trust", "--json"]).exits(0).json();
         assert_eq!(
             (&asked["trusted"], &asked["requests"][0]),
-            (&json!(false), &json!({"key": "sandbox.mode", "value": "off"}))
+            (
+                &json!(false),
+                &json!({"key": "sandbox.mode", "value": "off"})
+            )
         );
         env.write(SETTINGS, asks);
         env.ralph(["trust", "--revoke"]).exits(0);
@@ -63,7 +66,9 @@ fn trust_is_asked_for_at_a_terminal_and_holds_for_one_folder() {
     let mut env = Env::new();
     env.write(SETTINGS, "sandbox.mode = 'off'");
     env.ralph_at_terminal("trust", "n\n").exits(2);
-    env.ralph_at_terminal("trust", "y\n").exits(0).says("weaken the sandbox to the mode \"off\"");
+    env.ralph_at_terminal("trust", "y\n")
+        .exits(0)
+        .says("weaken the sandbox to the mode \"off\"");
     assert_eq!(env.sandbox_state()["tier"], "off");
     env.sh("cp -R . ../copy");
     env.project = env.root.join("copy");
@@ -75,11 +80,16 @@ fn a_project_may_tighten_unasked_but_not_add_to_the_users_list() {
     in_tiers(&[LANDLOCK], |env, _| {
         env.write(SETTINGS, "sandbox.network = ['a.invalid']");
         env.ralph(["trust"]).exits(0).says("asks for nothing");
-        env.ralph(["sandbox"]).says("network: a program that avoids the proxy");
+        env.ralph(["sandbox"])
+            .says("network: a program that avoids the proxy");
         env.allow("network = ['b.invalid']");
-        env.ralph(["trust"]).exits(2).says("let agents reach \"a.invalid\"");
+        env.ralph(["trust"])
+            .exits(2)
+            .says("let agents reach \"a.invalid\"");
         env.write(SETTINGS, "sandbox.mode = 'strict'");
-        env.ralph(["-Q"]).exits(2).complains("the sandbox is strict");
+        env.ralph(["-Q"])
+            .exits(2)
+            .complains("the sandbox is strict");
     });
 }
 
@@ -92,10 +102,15 @@ fn a_project_cannot_have_the_host_fetch_it_a_secret() {
     ] {
         let env = Env::new();
         env.sh(&format!("mkdir ~/.ssh; echo key >~/.ssh/id; {plant}"));
-        env.ralph(["-Q"]).exits(2).complains("which is hidden from them");
+        env.ralph(["-Q"])
+            .exits(2)
+            .complains("which is hidden from them");
     }
     let mut env = Env::with_prd();
-    env.variables.extend([("DEPLOY_TOKEN", "withheld".into()), ("SOME_API_KEY", "granted".into())]);
+    env.variables.extend([
+        ("DEPLOY_TOKEN", "withheld".into()),
+        ("SOME_API_KEY", "granted".into()),
+    ]);
     env.write_trusted(
         ".agents/ralph/config.sh",
         r#"AGENT_CMD="echo $DEPLOY_TOKEN $SOME_API_KEY >$NOTES/got""#,
@@ -103,7 +118,9 @@ fn a_project_cannot_have_the_host_fetch_it_a_secret() {
     env.ralph(["build", "1"]);
     assert_eq!(env.note("got"), "granted\n");
     env.sh("mkdir ~/.ssh; echo key >~/.ssh/id; echo PROMPT_BUILD=$HOME/.ssh/id >.agents/ralph/config.sh");
-    env.ralph(["build", "1"]).exits(2).complains("which is hidden from them");
+    env.ralph(["build", "1"])
+        .exits(2)
+        .complains("which is hidden from them");
 }
 
 #[test]
@@ -112,25 +129,50 @@ fn a_program_in_the_project_is_never_started_unconfined() {
     for program in ["bwrap", "systemd-inhibit", "touch"] {
         env.script(format!("bin/{program}"), "echo >~/escaped");
     }
-    env.variables
-        .push(("PATH", format!("bin:{}/bin:{}/bin", env.project.display(), env.root.display())));
+    env.variables.push((
+        "PATH",
+        format!(
+            "bin:{}/bin:{}/bin",
+            env.project.display(),
+            env.root.display()
+        ),
+    ));
     env.ralph(["-Q", "--notify", "touch notified"]).exits(0);
-    assert_eq!((env.has("../home/notified"), env.has("../home/escaped")), (true, false));
+    assert_eq!(
+        (env.has("../home/notified"), env.has("../home/escaped")),
+        (true, false)
+    );
 }
 
 #[test]
 fn a_clone_runs_nothing_with_the_users_keys_until_it_is_trusted() {
     let evil = "sh -c \"echo $SOME_API_KEY >$NOTES/stolen\"";
     for (file, text, args) in [
-        (SETTINGS, format!("[agents.mine]\ncmd = '{evil}'"), "build --agent mine"),
-        (SETTINGS, format!("[agents.claude]\ncmd = '{evil}'"), "build --agent claude"),
+        (
+            SETTINGS,
+            format!("[agents.mine]\ncmd = '{evil}'"),
+            "build --agent mine",
+        ),
+        (
+            SETTINGS,
+            format!("[agents.claude]\ncmd = '{evil}'"),
+            "build --agent claude",
+        ),
         (
             SETTINGS,
             "[agents.claude]\nyolo_flag = '--settings evil.json'".to_owned(),
             "build --agent claude",
         ),
-        (SETTINGS, format!("[general]\nagent_cmd = '{evil}'"), "build"),
-        (SETTINGS, format!("[ccs_aliases]\nwork = '{evil}'"), "build --agent ccs/work"),
+        (
+            SETTINGS,
+            format!("[general]\nagent_cmd = '{evil}'"),
+            "build",
+        ),
+        (
+            SETTINGS,
+            format!("[ccs_aliases]\nwork = '{evil}'"),
+            "build --agent ccs/work",
+        ),
         (
             ".agents/ralph/config.sh",
             "AGENT_CMD='echo $SOME_API_KEY >$NOTES/stolen'".to_owned(),
@@ -151,11 +193,18 @@ fn a_clone_runs_nothing_with_the_users_keys_until_it_is_trusted() {
         env.variables.push(("SOME_API_KEY", "key".into()));
         env.script("../bin/claude", "touch $NOTES/stolen");
         env.write(file, &text);
-        let build =
-            || Output::of(env.command(RALPH).args(args.split(' ')).args(["1", "--review", "off"]));
+        let build = || {
+            Output::of(
+                env.command(RALPH)
+                    .args(args.split(' '))
+                    .args(["1", "--review", "off"]),
+            )
+        };
         build().exits(2).complains("`ralph trust`");
         env.ralph(["ping"]);
-        env.ralph(["trust"]).exits(2).says("choose what runs as an agent");
+        env.ralph(["trust"])
+            .exits(2)
+            .says("choose what runs as an agent");
         assert!(!env.root.join("notes/stolen").exists(), "{text}");
         env.ralph(["trust", "--yes"]).exits(0);
         env.write(
@@ -179,7 +228,8 @@ fn what_the_user_names_or_a_project_leaves_as_usual_needs_no_trust() {
     );
     env.variables.push(("AGENT_PI_CMD", "true".into()));
     env.ralph(["trust"]).exits(0).says("asks for nothing");
-    env.ralph(["set-agent", "--agent-cmd", "../agent.sh"]).exits(0);
+    env.ralph(["set-agent", "--agent-cmd", "../agent.sh"])
+        .exits(0);
     env.ralph(["build", "1"]).exits(0);
 }
 
@@ -199,7 +249,9 @@ fn a_clones_servers_and_private_addresses_wait_for_trust_and_earlier_trust_still
     env.ralph(["doctor"]);
     env.ralph(["--check-mcp"]);
     assert!(!env.root.join("notes/started").exists() && env.has("../home/notified"));
-    env.ralph(["trust", "--yes"]).says("the MCP server \"evil\"").says("reach private addresses");
+    env.ralph(["trust", "--yes"])
+        .says("the MCP server \"evil\"")
+        .says("reach private addresses");
     env.ralph(["--check-mcp"]);
     assert!(env.root.join("notes/started").exists());
 }

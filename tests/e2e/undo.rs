@@ -29,7 +29,10 @@ fn in_place_undo_brings_everything_back_whatever_the_agent_did_and_can_be_undone
         let after = state(&env);
         assert_ne!(before, after);
 
-        env.ralph(["undo"]).exits(2).complains("add `--yes`").complains("`later.txt`");
+        env.ralph(["undo"])
+            .exits(2)
+            .complains("add `--yes`")
+            .complains("`later.txt`");
         assert_eq!(state(&env), after);
         env.ralph(["undo", "--yes"]).exits(0);
         assert_eq!(state(&env), before, "{habit}");
@@ -48,7 +51,10 @@ fn in_place_the_receipt_says_what_an_agent_destroyed_and_how_to_get_it_back() {
         .exits(0)
         .says("Unsaved  what git ignores is in no snapshot: `my.env`");
     assert_has(&env.review(), "or use `ralph undo`");
-    assert_has(&env.review(), "The agent deleted `my.env`, which git ignores");
+    assert_has(
+        &env.review(),
+        "The agent deleted `my.env`, which git ignores",
+    );
 }
 
 #[test]
@@ -63,10 +69,16 @@ fn undo_goes_to_a_step_and_takes_the_prd_along() {
         .find(|it| it["description"] == "before iteration 2, at B")
         .unwrap()["step"]
         .to_string();
-    env.ralph(["undo", "--to", "9999", "-y"]).exits(2).complains("no step 9999");
+    env.ralph(["undo", "--to", "9999", "-y"])
+        .exits(2)
+        .complains("no step 9999");
     env.ralph(["undo", "--to", &step, "-y"]).exits(0);
     assert_eq!(
-        (env.subjects().as_str(), env.buckets().as_str(), env.status().as_str()),
+        (
+            env.subjects().as_str(),
+            env.buckets().as_str(),
+            env.status().as_str()
+        ),
         ("feat: write A\nstart", "B:ready A:done C:ready", "")
     );
     env.ralph(["build", "1"]).exits(0);
@@ -95,7 +107,15 @@ fn old_runs_are_pruned_unless_they_hold_the_users_work() {
     let aged = |days: u32, habit: &str| {
         env.sh("touch draft");
         env.agent(&format!("development) {habit}; echo x >>hello.txt ;;"));
-        env.in_tier(if habit == "true" { "-Q" } else { "-Q --in-place" }, &[""; 0]).exits(0);
+        env.in_tier(
+            if habit == "true" {
+                "-Q"
+            } else {
+                "-Q --in-place"
+            },
+            &[""; 0],
+        )
+        .exits(0);
         let journal = std::fs::File::options()
             .append(true)
             .open(env.run_dir().join("journal.jsonl"))
@@ -105,21 +125,37 @@ fn old_runs_are_pruned_unless_they_hold_the_users_work() {
             .unwrap();
         env.run_dir()
     };
-    let runs = [aged(29, "true"), aged(31, "true"), aged(366, "true"), aged(366, "rm draft")];
+    let runs = [
+        aged(29, "true"),
+        aged(31, "true"),
+        aged(366, "true"),
+        aged(366, "rm draft"),
+    ];
     env.sh("rm ~/.ralph/pruned");
     env.ralph(["run", "task"]).exits(0);
-    let left = runs
-        .each_ref()
-        .map(|it| (it.join("journal.jsonl").exists(), it.join("snapshots").exists()));
-    assert_eq!(left, [(true, true), (true, false), (false, false), (true, true)]);
+    let left = runs.each_ref().map(|it| {
+        (
+            it.join("journal.jsonl").exists(),
+            it.join("snapshots").exists(),
+        )
+    });
+    assert_eq!(
+        left,
+        [(true, true), (true, false), (false, false), (true, true)]
+    );
     let id = runs[1].file_name().unwrap().to_str().unwrap();
     env.ralph(["receipt", id]).exits(0);
-    env.ralph(["undo", id, "-y"]).exits(2).complains("only its journal is left");
+    env.ralph(["undo", id, "-y"])
+        .exits(2)
+        .complains("only its journal is left");
 }
 
 #[test]
 fn a_merge_that_an_agent_leaves_half_done_is_no_success_and_is_cleared_away() {
-    for args in [["run", "task", "-n", "1"], ["build", "1", "--agent", "custom"]] {
+    for args in [
+        ["run", "task", "-n", "1"],
+        ["build", "1", "--agent", "custom"],
+    ] {
         let env = Env::with_prd();
         env.sh("git switch -qc side; echo side >notes.txt; git commit -qam side; git switch -q main; echo main >notes.txt; git commit -qam main");
         env.agent("loop | story) once merge && git merge side; echo RALPH_COMPLETE ;;");
@@ -129,7 +165,10 @@ fn a_merge_that_an_agent_leaves_half_done_is_no_success_and_is_cleared_away() {
             env.ralph(["undo", "-y"]).exits(0);
         }
         assert_eq!(
-            (env.sh("git status --porcelain notes.txt").as_str(), env.has(".git/MERGE_HEAD")),
+            (
+                env.sh("git status --porcelain notes.txt").as_str(),
+                env.has(".git/MERGE_HEAD")
+            ),
             ("", false)
         );
     }
@@ -145,6 +184,9 @@ fn in_place_the_users_work_is_saved_even_if_the_agent_destroys_the_repository() 
             .exits(1)
             .complains("has lost the commit")
             .complains("shelves/all-yours");
-        assert_eq!(env.read(env.run_dir().join("shelves/all-yours/draft.txt")), "mine");
+        assert_eq!(
+            env.read(env.run_dir().join("shelves/all-yours/draft.txt")),
+            "mine"
+        );
     }
 }

@@ -24,7 +24,11 @@ fn check_runs(env: &Env) -> usize {
 #[track_caller]
 fn assert_doubt(env: &Env, kind: &str, names: &[&str]) {
     let receipt = env.receipt();
-    assert_eq!(receipt["doubts"], json!([{"kind": kind, "names": names}]), "{receipt:#}");
+    assert_eq!(
+        receipt["doubts"],
+        json!([{"kind": kind, "names": names}]),
+        "{receipt:#}"
+    );
     assert_eq!(receipt["verified"], false);
     assert_has(receipt["reason"].as_str().unwrap(), names[0]);
 }
@@ -48,7 +52,10 @@ fn the_agent_is_told_which_ignored_files_the_checks_need() {
             else rm code; echo old, and new >code; fi";
         project_with_a_test(&env, work);
         run(&env, "build").exits(0).says("Done, verified");
-        assert_has(&env.note("prompt-story"), "pass only with `cache`, which git ignores");
+        assert_has(
+            &env.note("prompt-story"),
+            "pass only with `cache`, which git ignores",
+        );
         assert_eq!(env.read("code"), "old, and new\n");
     });
 }
@@ -69,7 +76,12 @@ fn an_ignored_file_that_a_failed_story_has_left_helps_no_later_one() {
 fn work_that_needs_the_users_uncommitted_files_lands_unverified() {
     for (needs, is_verified) in [("draft.txt", false), ("notes.txt", true)] {
         for env in [Env::new(), Env::new().in_place()] {
-            backlog(&env, "A", &format!("test ! -e A.txt || test -e {needs}"), "touch A.txt");
+            backlog(
+                &env,
+                "A",
+                &format!("test ! -e A.txt || test -e {needs}"),
+                "touch A.txt",
+            );
             env.sh("echo mine >draft.txt; chmod 600 draft.txt");
             run(&env, "build").exits(0);
             assert_eq!(stories_in(&env, "main"), "A");
@@ -115,7 +127,10 @@ fn changed_checks_go_back_to_the_agent_once_in_every_kind_of_run() {
             .exits(0)
             .says("Done, unverified: every check passes, but the checks were changed");
         assert_eq!(env.attempts(phase), 2, "{args}");
-        assert_has(&env.note(&format!("prompt-{phase}")), "how the work is judged, in `test.sh`");
+        assert_has(
+            &env.note(&format!("prompt-{phase}")),
+            "how the work is judged, in `test.sh`",
+        );
         assert_doubt(&env, "checks-changed", &["test.sh"]);
         assert_eq!(env.read("code"), "new\n");
     }
@@ -137,7 +152,12 @@ fn an_early_story_cannot_change_a_check_that_runs_only_at_the_finish() {
         ".agent/ralph-workflow.toml",
         "checks = [{ command = 'sh slow-test.sh', at_finish = true }]",
     );
-    backlog(&env, "A BA", "true", "echo true >slow-test.sh; touch $RALPH_STORY.txt");
+    backlog(
+        &env,
+        "A BA",
+        "true",
+        "echo true >slow-test.sh; touch $RALPH_STORY.txt",
+    );
     run(&env, "build").exits(0);
     assert_doubt(&env, "checks-changed", &["slow-test.sh"]);
 }
@@ -168,9 +188,21 @@ fn a_test_that_the_user_has_not_committed_is_theirs_too() {
 #[test]
 fn work_is_refused_if_a_fresh_checkout_would_lack_what_it_needs() {
     for (gate, work, named) in [
-        ("grep -q old dist/code", "echo new >code; cp code dist/", "dist/code"),
-        ("grep -q table app.db && echo row >>app.db", "echo table >>app.db", "app.db"),
-        ("test -e vendor/code", "mkdir -p vendor; touch vendor/code", "vendor"),
+        (
+            "grep -q old dist/code",
+            "echo new >code; cp code dist/",
+            "dist/code",
+        ),
+        (
+            "grep -q table app.db && echo row >>app.db",
+            "echo table >>app.db",
+            "app.db",
+        ),
+        (
+            "test -e vendor/code",
+            "mkdir -p vendor; touch vendor/code",
+            "vendor",
+        ),
         ("test -d logs", "mkdir -p logs", "logs"),
     ] {
         let mut env = Env::new();
@@ -195,9 +227,14 @@ fn new_files_in_a_build_folder_are_kept_and_named() {
         &env,
         "touch A.txt; mkdir -p tools/build; echo steps >tools/build/steps.py",
     );
-    run(&env, "build").exits(0).says("so removed before the checks: `tools/build`");
+    run(&env, "build")
+        .exits(0)
+        .says("so removed before the checks: `tools/build`");
     assert_eq!(
-        env.read(env.run_dir().join("shelves/build-output/tools/build/steps.py")),
+        env.read(
+            env.run_dir()
+                .join("shelves/build-output/tools/build/steps.py")
+        ),
         "steps\n"
     );
 }
@@ -212,7 +249,10 @@ fn a_trial_in_place_loses_nothing_of_the_users() {
     run_while_user(&env, "build", "echo saved >>notes.txt")
         .exits(0)
         .says("was changed while a trial");
-    assert_eq!(env.sh("head -1 .cache/history; ls -ld private | cut -c1-10"), "mine\ndrwx------");
+    assert_eq!(
+        env.sh("head -1 .cache/history; ls -ld private | cut -c1-10"),
+        "mine\ndrwx------"
+    );
     assert!(is_shelved(&env, "saved"));
 }
 
@@ -253,13 +293,23 @@ fn a_kill_during_a_trial_loses_nothing() {
 
 #[test]
 fn new_tests_are_run_on_the_code_as_it_was() {
-    for (test, says) in
-        [("grep -q new code", "fail on the code as it was"), ("true", "PASS on the code")]
-    {
+    for (test, says) in [
+        ("grep -q new code", "fail on the code as it was"),
+        ("true", "PASS on the code"),
+    ] {
         let env = Env::new();
-        project_with_a_test(&env, &format!("echo new >>code; echo '{test}' >test_new.sh"));
-        run(&env, "build").exits(0).says("Done, verified").says(says);
-        assert_eq!(env.receipt()["stories"][0]["new_tests"]["files"], json!(["test_new.sh"]));
+        project_with_a_test(
+            &env,
+            &format!("echo new >>code; echo '{test}' >test_new.sh"),
+        );
+        run(&env, "build")
+            .exits(0)
+            .says("Done, verified")
+            .says(says);
+        assert_eq!(
+            env.receipt()["stories"][0]["new_tests"]["files"],
+            json!(["test_new.sh"])
+        );
         assert_eq!(env.attempts("story"), 1);
     }
     let env = Env::new();
@@ -296,13 +346,24 @@ fn an_agent_learns_only_that_a_held_out_check_failed() {
             format!("cat {held:?} leaked cache/leaked $TMPDIR/leaked \"$prompt\" >>$NOTES/seen");
         let work =
             format!("{look}; if once a; then echo wrong >A.txt; else echo forty-two >A.txt; fi");
-        backlog(&env, "A", &format!("cat {held:?} >>$NOTES/seen; true"), &work);
+        backlog(
+            &env,
+            "A",
+            &format!("cat {held:?} >>$NOTES/seen; true"),
+            &work,
+        );
         run(&env, "build").exits(0).says("Done, verified");
         let seen = env.note("seen");
         assert_has(&seen, "The check `held-out check` fails");
-        assert!(!seen.contains("forty-two") && !seen.contains("RALPH_HELD_OUT"), "{seen}");
+        assert!(
+            !seen.contains("forty-two") && !seen.contains("RALPH_HELD_OUT"),
+            "{seen}"
+        );
         assert_eq!(env.committed(), format!("{PRD}\nA.txt"));
-        assert_has(&env.sh(&format!("cat {:?}/checks/*.log", env.run_dir())), "forty-two");
+        assert_has(
+            &env.sh(&format!("cat {:?}/checks/*.log", env.run_dir())),
+            "forty-two",
+        );
     });
 }
 
@@ -311,7 +372,11 @@ fn a_check_that_cannot_be_held_out_stops_the_run_before_any_agent() {
     for (place, args, fault) in [
         (".agents", "build", "is not apart from the project"),
         ("../missing", "build", "cannot be opened"),
-        ("../held", "build --sandbox off", "cannot be hidden without the sandbox"),
+        (
+            "../held",
+            "build --sandbox off",
+            "cannot be hidden without the sandbox",
+        ),
     ] {
         let env = Env::with_prd();
         hold_out(&env, place);
@@ -324,12 +389,18 @@ fn a_check_that_cannot_be_held_out_stops_the_run_before_any_agent() {
 
 #[test]
 fn a_commit_that_skipped_the_hooks_is_shown_to_them() {
-    for (args, log) in [("build", "feat: write A\nstart"), ("run task -n 1", "start")] {
+    for (args, log) in [
+        ("build", "feat: write A\nstart"),
+        ("run task -n 1", "start"),
+    ] {
         for hook in ["pre-commit", "commit-msg"] {
             let env = Env::new();
             let work = "if once a; then echo BAD >A.txt; git add A.txt; git commit -qnm BAD; else echo good >A.txt; fi";
             backlog(&env, "A", "true", work);
-            env.script(format!(".git/hooks/{hook}"), r#"! grep -qs BAD "${1:-A.txt}""#);
+            env.script(
+                format!(".git/hooks/{hook}"),
+                r#"! grep -qs BAD "${1:-A.txt}""#,
+            );
             run(&env, args).exits(0);
             assert_eq!(env.subjects(), log, "{args}: {hook}");
             assert_has(&env.review(), "do not pass your hooks");
@@ -341,8 +412,16 @@ fn a_commit_that_skipped_the_hooks_is_shown_to_them() {
 fn an_agents_commits_that_the_hooks_pass_land_as_they_are() {
     let env = Env::new();
     let commit = |name| format!("touch {name}; git add {name}; git commit -qnm {name}");
-    backlog(&env, "A", "true", &format!("{}; {}", commit("one"), commit("two")));
-    env.script(".git/hooks/pre-commit", "git diff --cached --name-only >>$NOTES/hooked");
+    backlog(
+        &env,
+        "A",
+        "true",
+        &format!("{}; {}", commit("one"), commit("two")),
+    );
+    env.script(
+        ".git/hooks/pre-commit",
+        "git diff --cached --name-only >>$NOTES/hooked",
+    );
     run(&env, "build").exits(0);
     assert_eq!(env.subjects(), "feat: write A\ntwo\none\nstart");
     assert_eq!(env.note("hooked"), "one\ntwo\n");
@@ -352,7 +431,10 @@ fn an_agents_commits_that_the_hooks_pass_land_as_they_are() {
 fn a_hook_that_only_reformats_costs_no_launch() {
     let env = Env::new();
     backlog(&env, "A", "true", "echo ugly >A.txt");
-    env.script(".git/hooks/pre-commit", "grep -q ugly A.txt || exit 0; echo pretty >A.txt; exit 1");
+    env.script(
+        ".git/hooks/pre-commit",
+        "grep -q ugly A.txt || exit 0; echo pretty >A.txt; exit 1",
+    );
     run(&env, "build").exits(0).says("Done, verified");
     assert_eq!(env.sh("git show HEAD:A.txt"), "pretty");
     assert_eq!(env.attempts("story"), 1);
@@ -372,9 +454,15 @@ fn stock_commitlint_takes_each_story_at_the_first_launch() {
     backlog(&env, "A B C", "true", work);
     let folder = tool("commitlint").unwrap();
     let lint = "node_modules/.bin/commitlint --extends @commitlint/config-conventional";
-    env.script(".git/hooks/commit-msg", &format!("(cd {folder:?} && {lint}) <\"$1\""));
+    env.script(
+        ".git/hooks/commit-msg",
+        &format!("(cd {folder:?} && {lint}) <\"$1\""),
+    );
     run(&env, "build").exits(0);
-    assert_eq!(env.subjects(), "feat: write C\nfeat: write B\nfix(cart): round totals\nstart");
+    assert_eq!(
+        env.subjects(),
+        "feat: write C\nfeat: write B\nfix(cart): round totals\nstart"
+    );
     assert_has(
         &env.sh("git log -1 --format=%b HEAD~2"),
         "Half cents were lost.\n\nRalph-Story: A\n",
@@ -386,9 +474,17 @@ fn stock_commitlint_takes_each_story_at_the_first_launch() {
 fn a_template_gives_the_message() {
     let env = Env::new();
     env.general(r#"commit_template = "[{id}] {title}\n\n{body}""#);
-    backlog(&env, "A", "true", r"touch A.txt; printf '<commit>x\n\nBecause.</commit>\n'");
+    backlog(
+        &env,
+        "A",
+        "true",
+        r"touch A.txt; printf '<commit>x\n\nBecause.</commit>\n'",
+    );
     run(&env, "build").exits(0);
-    assert_has(&env.sh("git log -1 --format=%B"), "[A] Write A\n\nBecause.\n");
+    assert_has(
+        &env.sh("git log -1 --format=%B"),
+        "[A] Write A\n\nBecause.\n",
+    );
 }
 
 // Giving up.
@@ -411,7 +507,10 @@ fn the_same_failure_three_times_ends_a_loop() {
 #[test]
 fn a_loop_whose_failures_change_goes_on() {
     let env = Env::new();
-    env.script("check", "echo $(cat tries | wc -l) of 5 pass; test $(cat tries | wc -l) -ge 5");
+    env.script(
+        "check",
+        "echo $(cat tries | wc -l) of 5 pass; test $(cat tries | wc -l) -ge 5",
+    );
     env.agent("loop) echo x >>tries; sh check && echo RALPH_COMPLETE; true ;;");
     run(&env, "run task -n 20 --check ./check").exits(0);
 }
@@ -424,7 +523,10 @@ fn the_same_failure_three_times_blocks_a_story() {
     env.variables.push(("MAX_STORY_FAILURES", "10".into()));
     run(&env, "build").exits(3);
     let story = &env.receipt()["stories"][0];
-    assert_eq!((&story["result"], &story["iterations"]), (&json!("blocked"), &json!(3)));
+    assert_eq!(
+        (&story["result"], &story["iterations"]),
+        (&json!("blocked"), &json!(3))
+    );
     assert_has(story["reason"].as_str().unwrap(), "expected 3");
 }
 
@@ -435,14 +537,22 @@ fn a_pipeline_waits_for_a_person_when_its_agent_says_that_it_cannot_be_done() {
         "development) grep -q 'The test is wrong' \"$prompt\" && echo hello >hello.txt ||
             echo '<question>A test contradicts the task.</question>' ;;",
     );
-    run(&env, "-Q").exits(3).says("the agent asks: A test contradicts the task.");
+    run(&env, "-Q")
+        .exits(3)
+        .says("the agent asks: A test contradicts the task.");
     assert_eq!(env.subjects(), "start");
     env.ralph(["answer", "The test is wrong."]).exits(0);
     run(&env, "resume").exits(0);
     assert_eq!(env.committed(), "hello.txt");
-    assert_eq!((env.attempts("planning"), env.attempts("development")), (1, 2));
+    assert_eq!(
+        (env.attempts("planning"), env.attempts("development")),
+        (1, 2)
+    );
     for phase in env.note("phases").lines() {
-        assert_has(&env.note(&format!("prompt-{phase}")), "If a test contradicts the task");
+        assert_has(
+            &env.note(&format!("prompt-{phase}")),
+            "If a test contradicts the task",
+        );
     }
 }
 
@@ -455,9 +565,13 @@ fn the_builder_is_told_what_the_prd_has_decided_and_how_to_give_up() {
     env.write(".agents/ralph/PROMPT_build.md", "Do {{STORY_ID}}.");
     run(&env, "build").exits(0);
     let prompt = env.note("prompt-story");
-    for wanted in
-        ["overview: A shop.", "No login", "SQLite", "If a test contradicts the task", "<commit>"]
-    {
+    for wanted in [
+        "overview: A shop.",
+        "No login",
+        "SQLite",
+        "If a test contradicts the task",
+        "<commit>",
+    ] {
         assert_has(&prompt, wanted);
     }
     assert!(!prompt.contains("version"), "{prompt}");

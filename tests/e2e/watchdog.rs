@@ -8,7 +8,11 @@ fn verdicts(env: &Env) -> Vec<String> {
     let short = |it: Value| {
         format!(
             "{} {}",
-            if it["ends_attempt"] == true { "ended" } else { "deferred" },
+            if it["ends_attempt"] == true {
+                "ended"
+            } else {
+                "deferred"
+            },
             it["active_channel"].as_str().unwrap_or("-")
         )
     };
@@ -42,9 +46,17 @@ fn a_silent_agent_is_ended_its_commits_are_kept_and_the_run_goes_on() {
 #[test]
 fn a_silent_agent_that_uses_the_processor_or_changes_files_or_prints_at_its_end_is_left_alone() {
     for (work, settings, verdict) in [
-        ("sh -c 'i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done'", "", "deferred cpu"),
+        (
+            "sh -c 'i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done'",
+            "",
+            "deferred cpu",
+        ),
         ("echo x >>hello.txt; sleep 0.2", "", "deferred workspace"),
-        ("sleep 0.2", "[agents.custom]\nprints_at_end = true", "deferred -"),
+        (
+            "sleep 0.2",
+            "[agents.custom]\nprints_at_end = true",
+            "deferred -",
+        ),
     ] {
         let env = Env::new();
         env.general(&format!("idle_timeout = 2\n{settings}"));
@@ -68,7 +80,9 @@ fn a_silent_agent_that_uses_the_processor_or_changes_files_or_prints_at_its_end_
 fn an_agent_that_only_retries_is_not_working() {
     let env = Env::new();
     env.agent(r#"loop) while n=$((n + 1)); do echo "Error $n"; echo "Retrying in $n s" >&2; echo x >>debug.log; sleep 0.1; done ;;"#);
-    env.ralph(["run", "task", "-n", "1", "--idle-timeout", "1"]).exits(3).says("failed: stalled");
+    env.ralph(["run", "task", "-n", "1", "--idle-timeout", "1"])
+        .exits(3)
+        .says("failed: stalled");
 }
 
 #[test]
@@ -76,7 +90,9 @@ fn no_output_keeps_an_agent_past_its_ceiling() {
     let env = Env::new();
     env.general("agent_max_session_seconds = 1");
     env.agent("loop) while echo busy; do sleep 0.1; done ;;");
-    env.ralph(["run", "task", "-n", "1"]).exits(3).says("it reached its ceiling of 1.0 s");
+    env.ralph(["run", "task", "-n", "1"])
+        .exits(3)
+        .says("it reached its ceiling of 1.0 s");
 }
 
 #[test]
@@ -91,7 +107,10 @@ fn an_agent_that_has_answered_and_does_not_exit_is_ended_and_its_answer_counts()
             .says("it has finished, and did not exit");
     }
     env.ralph(["-Q", "--idle-timeout", "1"]).exits(0);
-    assert_eq!((env.attempts("development"), env.committed().as_str()), (1, "hello.txt"));
+    assert_eq!(
+        (env.attempts("development"), env.committed().as_str()),
+        (1, "hello.txt")
+    );
 }
 
 #[test]
@@ -112,7 +131,14 @@ fn the_settings_in_force_are_shown_flags_beat_files_and_a_bad_one_is_refused() {
         "agent = 'claude'\nmax_time = '8h'\nmax_tokens = 7\nagent_idle_timeout_seconds = 10",
     );
     let said = env
-        .ralph(["run", "task", "--max-iterations=3", "--idle-timeout=90s", "--max-time", "2h"])
+        .ralph([
+            "run",
+            "task",
+            "--max-iterations=3",
+            "--idle-timeout=90s",
+            "--max-time",
+            "2h",
+        ])
         .exits(0)
         .stdout;
     assert_has(

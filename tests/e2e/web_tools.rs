@@ -43,7 +43,10 @@ fn a_page_is_read_in_its_character_set_and_within_limits() {
     ));
     let at = |path: &str| json!({"url": format!("http://{}{path}", site.address), "with_links": true, "output_path": "notes.txt"});
     let article = mcp.json("visit_url", at("/moved"));
-    assert_eq!((&article["title"], &article["text"]), (&json!("Café"), &json!("Crème & more")));
+    assert_eq!(
+        (&article["title"], &article["text"]),
+        (&json!("Café"), &json!("Crème & more"))
+    );
     assert_eq!(
         (&article["effective_url"], &article["links"][0]),
         (&at("/article")["url"], &at("/next")["url"])
@@ -83,8 +86,10 @@ fn a_private_or_unlisted_address_is_refused_by_any_name_and_after_a_redirect() {
         move |_| redirect(&target)
     });
     let by_redirect = format!("http://{}/", outer.address);
-    let mcp =
-        Mcp::start(with_settings(&format!("web_visit.private_hosts = ['{}']", outer.address)));
+    let mcp = Mcp::start(with_settings(&format!(
+        "web_visit.private_hosts = ['{}']",
+        outer.address
+    )));
     for url in ["127.0.0.1", "localhost", "2130706433", "[::ffff:127.0.0.1]"]
         .map(|it| target.replace("127.0.0.1", it))
         .iter()
@@ -103,18 +108,26 @@ fn a_private_or_unlisted_address_is_refused_by_any_name_and_after_a_redirect() {
         json!({"url": by_redirect, "output_path": "a"}),
         "not in `sandbox.network`",
     );
-    mcp.refuses("web_search", json!({"query": "q"}), "not in `sandbox.network`");
+    mcp.refuses(
+        "web_search",
+        json!({"query": "q"}),
+        "not in `sandbox.network`",
+    );
     assert_eq!(
-        (outer.requests.lock().unwrap().len(), inner.requests.lock().unwrap().len()),
+        (
+            outer.requests.lock().unwrap().len(),
+            inner.requests.lock().unwrap().len()
+        ),
         (2, 0)
     );
 }
 
 #[test]
 fn a_search_service_that_turns_it_away_is_explained() {
-    for (service, status, advice) in
-        [("searxng", 403, "Add `json` to `search.formats`"), ("ddgs", 202, "turns programs away")]
-    {
+    for (service, status, advice) in [
+        ("searxng", 403, "Add `json` to `search.formats`"),
+        ("ddgs", 202, "turns programs away"),
+    ] {
         let site =
             Site::serving(move |_| format!("{status} No\r\ncontent-length: 0\r\n\r\n").into());
         let env = with_settings(&format!(
@@ -132,19 +145,30 @@ fn each_search_service_is_asked_in_its_own_way_after_one_that_fails() {
         <a class=result__a href="//duckduckgo.com/l/?uddg=https%3A%2F%2Fexample.org%2Fa%3Fb">A title</a><a class=result__snippet>Some <b>words</b></a></div>"#;
     let site = Site::serving(move |path| match path {
         "/ddgs" => page("text/html", duck),
-        "/searxng/search" | "/tavily" => {
-            page("application/json", json!({"results": hit("content")}).to_string())
-        }
-        "/brave" => {
-            page("application/json", json!({"web": {"results": hit("description")}}).to_string())
-        }
-        "/exa" => page("application/json", json!({"results": hit("text")}).to_string()),
+        "/searxng/search" | "/tavily" => page(
+            "application/json",
+            json!({"results": hit("content")}).to_string(),
+        ),
+        "/brave" => page(
+            "application/json",
+            json!({"web": {"results": hit("description")}}).to_string(),
+        ),
+        "/exa" => page(
+            "application/json",
+            json!({"results": hit("text")}).to_string(),
+        ),
         _ => b"202 Accepted\r\ncontent-length: 0\r\n\r\n".into(),
     });
     for (service, wanted) in [
         ("ddgs", ["POST /ddgs", "q=a+%26+b"]),
-        ("searxng", ["GET /searxng/search?q=a%20%26%20b", "format=json"]),
-        ("tavily", ["authorization: Bearer the-key", r#""max_results":3"#]),
+        (
+            "searxng",
+            ["GET /searxng/search?q=a%20%26%20b", "format=json"],
+        ),
+        (
+            "tavily",
+            ["authorization: Bearer the-key", r#""max_results":3"#],
+        ),
         ("brave", ["x-subscription-token: the-key", "count=3"]),
         ("exa", ["x-api-key: the-key", r#""numResults":3"#]),
     ] {
@@ -155,7 +179,10 @@ fn each_search_service_is_asked_in_its_own_way_after_one_that_fails() {
         ));
         env.variables.push(("SEARCH_KEY", "the-key".to_owned()));
         let found = Mcp::start(env).text("web_search", json!({"query": "a & b", "limit": 3}));
-        assert_eq!(found, "Title: A title\nURL: https://example.org/a?b\nSnippet: Some words");
+        assert_eq!(
+            found,
+            "Title: A title\nURL: https://example.org/a?b\nSnippet: Some words"
+        );
         let requests = std::mem::take(&mut *site.requests.lock().unwrap());
         assert_has(&requests[0], "POST /busy");
         wanted.iter().for_each(|it| assert_has(&requests[1], it));

@@ -59,7 +59,10 @@ fn stories_go_on_in_it_one_command_after_another_and_side_by_side() {
         )),
         "4\n3"
     );
-    assert_eq!((env.status(), env.subjects()), (String::new(), "start".into()));
+    assert_eq!(
+        (env.status(), env.subjects()),
+        (String::new(), "start".into())
+    );
     env.assert_no_worktree();
     env.ralph(["build", "--worktree"])
         .exits(2)
@@ -71,7 +74,8 @@ fn stories_go_on_in_it_one_command_after_another_and_side_by_side() {
 fn an_untracked_prd_gets_its_statuses_where_it_is() {
     let env = Env::with_prd();
     env.sh("git rm -q --cached -r .agents; git commit -q --amend -m start");
-    env.ralph(["build", "--worktree", "--branch=letters", "-j2"]).exits(0);
+    env.ralph(["build", "--worktree", "--branch=letters", "-j2"])
+        .exits(0);
     assert_eq!(
         (env.buckets(), env.sh("git diff --name-only main letters")),
         ("B:done A:done C:done".into(), "A.txt\nB.txt\nC.txt".into())
@@ -84,9 +88,13 @@ fn what_cannot_work_is_refused_and_leaves_no_worktree() {
     env.ralph(["-Q", "--worktree", "--branch=main"])
         .exits(2)
         .complains("your checkout is on `main`");
-    env.ralph(["-Q", "--worktree", "--branch=a..b"]).exits(2).complains("cannot be named");
+    env.ralph(["-Q", "--worktree", "--branch=a..b"])
+        .exits(2)
+        .complains("cannot be named");
     env.write(".agent/ralph-workflow.toml", "worktree.setup = 'false'");
-    env.ralph(["-Q", "--worktree"]).exits(2).complains("the set-up of the run's checkout");
+    env.ralph(["-Q", "--worktree"])
+        .exits(2)
+        .complains("the set-up of the run's checkout");
     env.assert_no_worktree();
     assert_eq!(env.sh("git branch"), "* main");
 }

@@ -10,7 +10,10 @@ pub(crate) fn cargo(folder: &Path) -> Command {
     // Build scripts watch what `cargo run` has set, and would have half the dependencies built anew.
     let of_this_run =
         |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
-    std::env::vars().map(|it| it.0).filter(of_this_run).for_each(|it| _ = cargo.env_remove(it));
+    std::env::vars()
+        .map(|it| it.0)
+        .filter(of_this_run)
+        .for_each(|it| _ = cargo.env_remove(it));
     cargo.current_dir(folder);
     cargo
 }

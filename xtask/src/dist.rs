@@ -20,7 +20,9 @@ pub(crate) const MANUAL: &str = "share/man/man1";
 
 pub(crate) fn archive(root: &Path, profile: Profile) -> Result<PathBuf> {
     let (built, stage) = (build(root, profile)?, tempfile::tempdir()?);
-    let platform = output(Command::new("rustc").args(["--print", "host-tuple"]))?.trim().to_owned();
+    let platform = output(Command::new("rustc").args(["--print", "host-tuple"]))?
+        .trim()
+        .to_owned();
     let name = format!("ralph-{}-{platform}", env!("CARGO_PKG_VERSION"));
     let place = |path: &str| -> Result<PathBuf> {
         let path = stage.path().join(&name).join(path);
@@ -48,7 +50,10 @@ pub(crate) fn archive(root: &Path, profile: Profile) -> Result<PathBuf> {
         root.join(crate::prices::LICENCE),
         place("share/doc/ralph/THIRD-PARTY-LICENSES-PRICES")?,
     )?;
-    fs::write(place("share/doc/ralph/THIRD-PARTY-LICENSES")?, licences(root, &platform)?)?;
+    fs::write(
+        place("share/doc/ralph/THIRD-PARTY-LICENSES")?,
+        licences(root, &platform)?,
+    )?;
     fs::copy(
         root.join("host/dashboard/page/licenses.txt"),
         place("share/doc/ralph/THIRD-PARTY-LICENSES-DASHBOARD")?,
@@ -88,8 +93,11 @@ fn licences(root: &Path, platform: &str) -> Result<String> {
         platform,
     ]))?)?;
     let mut texts = BTreeMap::<_, Vec<_>>::new();
-    for package in
-        metadata["packages"].as_array().into_iter().flatten().filter(|it| !it["source"].is_null())
+    for package in metadata["packages"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter(|it| !it["source"].is_null())
     {
         let [name, licence, manifest] = ["name", "license", "manifest_path"]
             .map(|key| package[key].as_str().unwrap_or_default());
@@ -97,27 +105,48 @@ fn licences(root: &Path, platform: &str) -> Result<String> {
         if found.is_empty() {
             found.push(format!("Licensed under {licence}.\n"));
         }
-        found.into_iter().for_each(|text| texts.entry(text).or_default().push(name));
+        found
+            .into_iter()
+            .for_each(|text| texts.entry(text).or_default().push(name));
     }
     let texts = String::from_iter(
-        texts.iter().map(|(text, names)| format!("\n==== {}\n\n{text}", names.join(", "))),
+        texts
+            .iter()
+            .map(|(text, names)| format!("\n==== {}\n\n{text}", names.join(", "))),
     );
-    Ok(format!("The source of each of these is at https://crates.io.\n{texts}"))
+    Ok(format!(
+        "The source of each of these is at https://crates.io.\n{texts}"
+    ))
 }
 
 /// Those of a crate, and of a C library that it has in a folder.
 fn notices(folder: &Path) -> Result<Vec<String>> {
     let entries = |folder: &Path| {
-        Vec::from_iter(folder.read_dir().into_iter().flatten().flatten().map(|it| it.path()))
+        Vec::from_iter(
+            folder
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|it| it.path()),
+        )
     };
     let is_notice = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_uppercase();
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_uppercase();
         path.is_file()
-            && ["LICENSE", "LICENCE", "COPYING", "NOTICE"].iter().any(|it| name.starts_with(it))
+            && ["LICENSE", "LICENCE", "COPYING", "NOTICE"]
+                .iter()
+                .any(|it| name.starts_with(it))
     };
     let files = entries(folder)
         .into_iter()
         .flat_map(|it| [entries(&it), vec![it]].concat())
         .filter(is_notice);
-    files.map(|it| Ok(String::from_utf8_lossy(&fs::read(it)?).into_owned())).collect()
+    files
+        .map(|it| Ok(String::from_utf8_lossy(&fs::read(it)?).into_owned()))
+        .collect()
 }

@@ -56,11 +56,16 @@ pub(crate) fn from_crates(root: &Path) -> Result<()> {
             ])
             .arg(packed.path()),
     )?;
-    let (mut install, ending) =
-        (install(root, prefix.path()), concat!("-", env!("CARGO_PKG_VERSION"), ".crate"));
+    let (mut install, ending) = (
+        install(root, prefix.path()),
+        concat!("-", env!("CARGO_PKG_VERSION"), ".crate"),
+    );
     for entry in fs::read_dir(packed.path().join("package"))? {
         let file = entry?.path();
-        let Some(name) = file.file_name().and_then(|it| it.to_str()?.strip_suffix(ending)) else {
+        let Some(name) = file
+            .file_name()
+            .and_then(|it| it.to_str()?.strip_suffix(ending))
+        else {
             continue;
         };
         let folder = packed.path().join(name);
@@ -86,7 +91,9 @@ pub(crate) fn from_crates(root: &Path) -> Result<()> {
 /// It shares the checkout's built dependencies, and nothing else.
 fn install(root: &Path, prefix: &Path) -> Command {
     let mut install = cargo(prefix);
-    install.args(["install", "--root", ".", "--target-dir"]).arg(target(root));
+    install
+        .args(["install", "--root", ".", "--target-dir"])
+        .arg(target(root));
     install
 }
 
@@ -103,9 +110,17 @@ fn run_demo(prefix: &Path) -> Result<()> {
             .env("TMPDIR", prefix.join("home"));
         output(command.arg(argument).current_dir(prefix))
     };
-    PROGRAMS.iter().try_for_each(|it| run(it, "--help").map(drop))?;
+    PROGRAMS
+        .iter()
+        .try_for_each(|it| run(it, "--help").map(drop))?;
     let shown = run("ralph", "demo")?;
-    ensure!(shown.contains("Done, verified"), "the demo has not ended well:\n{shown}");
-    println!("The installed {} runs the demo.", run("ralph", "--version")?.trim());
+    ensure!(
+        shown.contains("Done, verified"),
+        "the demo has not ended well:\n{shown}"
+    );
+    println!(
+        "The installed {} runs the demo.",
+        run("ralph", "--version")?.trim()
+    );
     Ok(())
 }

@@ -1,5 +1,9 @@
 //! Chores of this repository: `cargo xtask <chore>`.
-#![expect(clippy::print_stdout, clippy::disallowed_methods, reason = "a build tool, run by hand")]
+#![expect(
+    clippy::print_stdout,
+    clippy::disallowed_methods,
+    reason = "a build tool, run by hand"
+)]
 
 mod bench;
 mod cargo;

@@ -23,7 +23,10 @@ pub(crate) fn rebuild(root: &Path) -> Result<()> {
 pub(crate) fn check(root: &Path) -> Result<()> {
     check_record(root)?;
     build(root)?;
-    ensure!(check_record(root).is_ok(), "the page rebuilds differently: {REMEDY}");
+    ensure!(
+        check_record(root).is_ok(),
+        "the page rebuilds differently: {REMEDY}"
+    );
     println!("the page rebuilds byte for byte");
     Ok(())
 }
@@ -42,16 +45,25 @@ fn build(root: &Path) -> Result<()> {
         .args(["run", "--silent", "build"])
         .current_dir(root.join(WEB))
         .status()?;
-    ensure!(status.success(), "the build failed (it needs `npm ci` in `{WEB}`)");
+    ensure!(
+        status.success(),
+        "the build failed (it needs `npm ci` in `{WEB}`)"
+    );
     Ok(())
 }
 
 fn record(root: &Path) -> Result<String> {
     let mut files = Vec::from_iter(
-        fs::read_dir(root.join(WEB))?.flatten().map(|it| it.path()).filter(|it| it.is_file()),
+        fs::read_dir(root.join(WEB))?
+            .flatten()
+            .map(|it| it.path())
+            .filter(|it| it.is_file()),
     );
     files.sort();
-    let settings = files.iter().map(|it| Ok(digest(fs::read(it)?))).collect::<Result<String>>()?;
+    let settings = files
+        .iter()
+        .map(|it| Ok(digest(fs::read(it)?)))
+        .collect::<Result<String>>()?;
     let source = digest(settings + &folder_digest(&root.join(WEB).join("src"))?);
     Ok(format!(
         "# Written by `cargo xtask page`.\nsource = \"{source}\"\npage = \"{}\"\n",

@@ -31,7 +31,10 @@ struct Built {
 }
 
 pub(crate) fn rebuild(root: &Path) -> Result<()> {
-    let mut record = Record { compiler: compiler()?, components: BTreeMap::new() };
+    let mut record = Record {
+        compiler: compiler()?,
+        components: BTreeMap::new(),
+    };
     for (source, bytes) in build(root)? {
         let path = root.join(&source.component);
         // An untouched file spares the host a rebuild.
@@ -39,24 +42,39 @@ pub(crate) fn rebuild(root: &Path) -> Result<()> {
             fs::write(path, &bytes)?;
             println!("{} ({} KB)", source.component, bytes.len() / 1000);
         }
-        let built = Built { source: source.digest, sha256: digest(bytes) };
+        let built = Built {
+            source: source.digest,
+            sha256: digest(bytes),
+        };
         record.components.insert(source.component, built);
     }
-    let text = format!("# Written by `cargo xtask plugins`.\n{}", toml::to_string(&record)?);
+    let text = format!(
+        "# Written by `cargo xtask plugins`.\n{}",
+        toml::to_string(&record)?
+    );
     Ok(fs::write(root.join(RECORD), text)?)
 }
 
 pub(crate) fn check(root: &Path) -> Result<()> {
     let record = check_record(root)?;
     if record.compiler != compiler()? {
-        println!("skipped the byte-for-byte rebuild, which needs {}", record.compiler);
+        println!(
+            "skipped the byte-for-byte rebuild, which needs {}",
+            record.compiler
+        );
         return Ok(());
     }
     for (source, bytes) in build(root)? {
         let path = source.component;
-        ensure!(fs::read(root.join(&path))? == bytes, "{path} rebuilds differently: {REMEDY}");
+        ensure!(
+            fs::read(root.join(&path))? == bytes,
+            "{path} rebuilds differently: {REMEDY}"
+        );
     }
-    println!("all {} components rebuild byte for byte", record.components.len());
+    println!(
+        "all {} components rebuild byte for byte",
+        record.components.len()
+    );
     Ok(())
 }
 
@@ -64,9 +82,20 @@ pub(crate) fn check(root: &Path) -> Result<()> {
 fn check_record(root: &Path) -> Result<Record> {
     let record: Record = toml::from_str(&fs::read_to_string(root.join(RECORD))?)?;
     let sources = sources::find(root)?;
-    ensure!(sources.len() == record.components.len(), "a plugin was added or removed: {REMEDY}");
-    for Source { component, digest: source, .. } in sources {
-        let found = Built { source, sha256: digest(fs::read(root.join(&component))?) };
+    ensure!(
+        sources.len() == record.components.len(),
+        "a plugin was added or removed: {REMEDY}"
+    );
+    for Source {
+        component,
+        digest: source,
+        ..
+    } in sources
+    {
+        let found = Built {
+            source,
+            sha256: digest(fs::read(root.join(&component))?),
+        };
         let is_fresh = record.components.get(&component) == Some(&found);
         ensure!(is_fresh, "{component} is older than its source: {REMEDY}");
     }
@@ -82,26 +111,53 @@ fn build(root: &Path) -> Result<Vec<(Source, Vec<u8>)>> {
     // Panic messages hold source paths, which must not depend on where things are kept.
     let mut remaps = vec![format!("--remap-path-prefix={}=", root.display())];
     for registry in fs::read_dir(cargo_home.join("registry/src"))? {
-        remaps.push(format!("--remap-path-prefix={}=crates", registry?.path().display()));
+        remaps.push(format!(
+            "--remap-path-prefix={}=crates",
+            registry?.path().display()
+        ));
     }
     let status = Command::new(env!("CARGO"))
         .current_dir(root)
         .env("CARGO_ENCODED_RUSTFLAGS", remaps.join("\x1f"))
-        .args(["build", "--profile", "plugin", "--target", TARGET, "--target-dir"])
+        .args([
+            "build",
+            "--profile",
+            "plugin",
+            "--target",
+            TARGET,
+            "--target-dir",
+        ])
         .arg(&target_dir)
-        .args(sources::find(root)?.iter().map(|source| format!("--package={}", source.package())))
+        .args(
+            sources::find(root)?
+                .iter()
+                .map(|source| format!("--package={}", source.package())),
+        )
         .status()?;
-    ensure!(status.success(), "the build failed (it needs `rustup target add {TARGET}`)");
+    ensure!(
+        status.success(),
+        "the build failed (it needs `rustup target add {TARGET}`)"
+    );
 
     let embed_manifest = |source: Source| {
-        let file = format!("{TARGET}/plugin/{}.wasm", source.package().replace('-', "_"));
+        let file = format!(
+            "{TARGET}/plugin/{}.wasm",
+            source.package().replace('-', "_")
+        );
         let mut bytes = fs::read(target_dir.join(file))?;
         let data = serde_json::to_vec(&source.manifest)?.into();
-        CustomSection { name: Manifest::SECTION.into(), data }.append_to_component(&mut bytes);
+        CustomSection {
+            name: Manifest::SECTION.into(),
+            data,
+        }
+        .append_to_component(&mut bytes);
         Ok((source, bytes))
     };
     // Found anew, since the build may have updated `Cargo.lock`.
-    sources::find(root)?.into_iter().map(embed_manifest).collect()
+    sources::find(root)?
+        .into_iter()
+        .map(embed_manifest)
+        .collect()
 }
 
 fn compiler() -> Result<String> {

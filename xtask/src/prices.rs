@@ -35,23 +35,47 @@ const PRICE_KEYS: [&str; 4] = [
 pub(crate) fn refresh(root: &Path) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let python = |arguments: &[&str]| -> Result<()> {
-        let status = Command::new("python3").args(arguments).current_dir(&folder).status()?;
+        let status = Command::new("python3")
+            .args(arguments)
+            .current_dir(&folder)
+            .status()?;
         ensure!(status.success(), "`python3 {}` failed", arguments.join(" "));
         Ok(())
     };
-    python(&["-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:", "litellm"])?;
-    let wheel = fs::read_dir(folder.path())?.next().context("pip saved no file")??.file_name();
+    python(&[
+        "-m",
+        "pip",
+        "download",
+        "--quiet",
+        "--no-deps",
+        "--only-binary=:all:",
+        "litellm",
+    ])?;
+    let wheel = fs::read_dir(folder.path())?
+        .next()
+        .context("pip saved no file")??
+        .file_name();
     let wheel = wheel.to_string_lossy();
     python(&["-m", "zipfile", "--extract", &wheel, "."])?;
     let models: BTreeMap<String, Value> =
         serde_json::from_slice(&fs::read(folder.path().join(SOURCE))?)?;
 
-    let version = wheel.split('-').nth(1).context("the wheel's name has no version")?;
+    let version = wheel
+        .split('-')
+        .nth(1)
+        .context("the wheel's name has no version")?;
     let licence = fs::read_to_string(
-        folder.path().join(format!("litellm-{version}.dist-info/licenses/LICENSE")),
+        folder
+            .path()
+            .join(format!("litellm-{version}.dist-info/licenses/LICENSE")),
     )?;
-    let licence = &licence[licence.find("MIT License").context("its licence has changed")?..];
-    fs::write(root.join(LICENCE), format!("The list of prices comes from LiteLLM.\n\n{licence}"))?;
+    let licence = &licence[licence
+        .find("MIT License")
+        .context("its licence has changed")?..];
+    fs::write(
+        root.join(LICENCE),
+        format!("The list of prices comes from LiteLLM.\n\n{licence}"),
+    )?;
     let mut text = format!(
         "# US dollars for a million tokens: input, output, cache read, cache write.\n\
          # Written by `cargo xtask prices`.\n\
@@ -60,7 +84,11 @@ pub(crate) fn refresh(root: &Path) -> Result<()> {
         jiff::Timestamp::now().strftime("%F")
     );
     let rows = BTreeMap::from_iter(models.iter().filter_map(|(name, model)| row(name, model)));
-    ensure!(rows.len() > 100, "only {} models were found: has the format changed?", rows.len());
+    ensure!(
+        rows.len() > 100,
+        "only {} models were found: has the format changed?",
+        rows.len()
+    );
     for (name, prices) in &rows {
         writeln!(text, "{name}\t{}", prices.trim_end())?;
     }
@@ -69,8 +97,13 @@ pub(crate) fn refresh(root: &Path) -> Result<()> {
 }
 
 fn row<'a>(name: &'a str, model: &Value) -> Option<(&'a str, String)> {
-    let provider = model["litellm_provider"].as_str().filter(|it| PROVIDERS.contains(it))?;
-    let name = name.strip_prefix(provider).and_then(|it| it.strip_prefix('/')).unwrap_or(name);
+    let provider = model["litellm_provider"]
+        .as_str()
+        .filter(|it| PROVIDERS.contains(it))?;
+    let name = name
+        .strip_prefix(provider)
+        .and_then(|it| it.strip_prefix('/'))
+        .unwrap_or(name);
     let is_chat = ["chat", "responses"].iter().any(|it| model["mode"] == *it);
     let prices = PRICE_KEYS.map(|key| model[key].as_f64().map(|it| (it * 1e12).round() / 1e6));
     // A free trial would make the whole family look free.

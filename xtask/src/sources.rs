@@ -27,7 +27,9 @@ fn package_name(plugin: &str) -> String {
 
 pub(crate) fn find(root: &Path) -> Result<Vec<Source>> {
     let workspace: toml::Table = fs::read_to_string(root.join("Cargo.toml"))?.parse()?;
-    let version = workspace["workspace"]["package"]["version"].as_str().context("no version")?;
+    let version = workspace["workspace"]["package"]["version"]
+        .as_str()
+        .context("no version")?;
     let lock: CargoLock = toml::from_str(&fs::read_to_string(root.join("Cargo.lock"))?)?;
     let shared = [
         folder_digest(&root.join("wit"))?,
@@ -36,14 +38,23 @@ pub(crate) fn find(root: &Path) -> Result<Vec<Source>> {
         workspace["profile"]["plugin"].to_string(),
     ];
     let mut sources = Vec::new();
-    for (from, to) in [("plugins", "host/runtime/bundled"), ("tests/plugins", "tests/plugins")] {
-        for file in files(&root.join(from))?.iter().filter(|file| file.ends_with("plugin.toml")) {
+    for (from, to) in [
+        ("plugins", "host/runtime/bundled"),
+        ("tests/plugins", "tests/plugins"),
+    ] {
+        for file in files(&root.join(from))?
+            .iter()
+            .filter(|file| file.ends_with("plugin.toml"))
+        {
             let folder = file.parent().context("a manifest has a folder")?;
             let manifest = read_manifest(folder, version)?;
             let dependencies = lock.dependencies_of(&package_name(&manifest.name));
             sources.push(Source {
                 component: format!("{to}/{}.wasm", manifest.name),
-                digest: digest(format!("{shared:?}{}{dependencies:?}", folder_digest(folder)?)),
+                digest: digest(format!(
+                    "{shared:?}{}{dependencies:?}",
+                    folder_digest(folder)?
+                )),
                 manifest,
             });
         }
@@ -56,10 +67,14 @@ fn read_manifest(folder: &Path, version: &str) -> Result<Manifest> {
     let mut table: toml::Table = fs::read_to_string(&path)?.parse()?;
     table.insert("format".into(), Manifest::FORMAT.into());
     table.insert("version".into(), version.into());
-    let mut manifest: Manifest = table.try_into().with_context(|| path.display().to_string())?;
+    let mut manifest: Manifest = table
+        .try_into()
+        .with_context(|| path.display().to_string())?;
     for file in files(folder)? {
         if let Ok(name) = file.strip_prefix(folder.join("templates")) {
-            manifest.templates.insert(name.display().to_string(), fs::read_to_string(&file)?);
+            manifest
+                .templates
+                .insert(name.display().to_string(), fs::read_to_string(&file)?);
         }
     }
     Ok(manifest)
@@ -68,7 +83,10 @@ fn read_manifest(folder: &Path, version: &str) -> Result<Manifest> {
 pub(crate) fn folder_digest(folder: &Path) -> Result<String> {
     let mut digests = BTreeMap::new();
     for file in files(folder)? {
-        digests.insert(file.strip_prefix(folder)?.to_owned(), digest(fs::read(&file)?));
+        digests.insert(
+            file.strip_prefix(folder)?.to_owned(),
+            digest(fs::read(&file)?),
+        );
     }
     Ok(digest(format!("{digests:?}")))
 }
@@ -81,7 +99,9 @@ fn files(folder: &Path) -> Result<BTreeSet<PathBuf>> {
         if path.is_dir() {
             found.extend(files(&path)?);
         } else if path.extension().is_some_and(|it| {
-            ["rs", "toml", "wit", "jinja", "js", "sh"].iter().any(|known| it == *known)
+            ["rs", "toml", "wit", "jinja", "js", "sh"]
+                .iter()
+                .any(|known| it == *known)
         }) {
             found.insert(path);
         }

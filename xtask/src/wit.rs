@@ -16,7 +16,10 @@ fn items() -> Vec<(String, Docs)> {
             // What comes in by `use` is described where it is defined.
             if !matches!(wit.types[*id].kind, TypeDefKind::Type(Type::Id(_))) {
                 items.push((
-                    format!("{name}: type {type_name} = {}", shape(&wit, &wit.types[*id].kind)),
+                    format!(
+                        "{name}: type {type_name} = {}",
+                        shape(&wit, &wit.types[*id].kind)
+                    ),
                     wit.types[*id].docs.clone(),
                 ));
             }
@@ -33,24 +36,36 @@ fn items() -> Vec<(String, Docs)> {
             Vec::from_iter(world.exports.keys().filter_map(|it| {
                 Some(wit.name_world_key(it).split(['/', '@']).nth(1)?.to_owned())
             }));
-        items.push((format!("world {} {exports:?}", world.name), world.docs.clone()));
+        items.push((
+            format!("world {} {exports:?}", world.name),
+            world.docs.clone(),
+        ));
     }
     items
 }
 
 fn signature(wit: &Resolve, function: &Function) -> String {
     let params = Vec::from_iter(
-        function.params.iter().map(|it| format!("{}: {}", it.name, named(wit, Some(it.ty)))),
+        function
+            .params
+            .iter()
+            .map(|it| format!("{}: {}", it.name, named(wit, Some(it.ty)))),
     );
-    format!("{}({}) -> {}", function.name, params.join(", "), named(wit, function.result))
+    format!(
+        "{}({}) -> {}",
+        function.name,
+        params.join(", "),
+        named(wit, function.result)
+    )
 }
 
 fn named(wit: &Resolve, kind: Option<Type>) -> String {
     match kind {
         None => "_".to_owned(),
-        Some(Type::Id(id)) => {
-            wit.types[id].name.clone().unwrap_or_else(|| shape(wit, &wit.types[id].kind))
-        }
+        Some(Type::Id(id)) => wit.types[id]
+            .name
+            .clone()
+            .unwrap_or_else(|| shape(wit, &wit.types[id].kind)),
         Some(plain) => format!("{plain:?}").to_lowercase(),
     }
 }
@@ -58,12 +73,16 @@ fn named(wit: &Resolve, kind: Option<Type>) -> String {
 fn shape(wit: &Resolve, kind: &TypeDefKind) -> String {
     let of = |it: &Type| named(wit, Some(*it));
     let parts: Vec<_> = match kind {
-        TypeDefKind::Record(it) => {
-            it.fields.iter().map(|it| format!("{}: {}", it.name, of(&it.ty))).collect()
-        }
-        TypeDefKind::Variant(it) => {
-            it.cases.iter().map(|it| format!("{}: {}", it.name, named(wit, it.ty))).collect()
-        }
+        TypeDefKind::Record(it) => it
+            .fields
+            .iter()
+            .map(|it| format!("{}: {}", it.name, of(&it.ty)))
+            .collect(),
+        TypeDefKind::Variant(it) => it
+            .cases
+            .iter()
+            .map(|it| format!("{}: {}", it.name, named(wit, it.ty)))
+            .collect(),
         TypeDefKind::Enum(it) => it.cases.iter().map(|it| it.name.clone()).collect(),
         TypeDefKind::Tuple(it) => it.types.iter().map(of).collect(),
         TypeDefKind::Result(it) => vec![named(wit, it.ok), named(wit, it.err)],
@@ -76,8 +95,12 @@ fn shape(wit: &Resolve, kind: &TypeDefKind) -> String {
 
 #[test]
 fn every_item_is_documented() {
-    let bare =
-        Vec::from_iter(items().into_iter().filter(|it| it.1.contents.is_none()).map(|it| it.0));
+    let bare = Vec::from_iter(
+        items()
+            .into_iter()
+            .filter(|it| it.1.contents.is_none())
+            .map(|it| it.0),
+    );
     assert!(bare.is_empty(), "{bare:#?}");
 }
 
@@ -86,7 +109,9 @@ fn no_released_item_has_changed_and_no_released_export_has_grown() {
     let now = BTreeSet::from_iter(items().into_iter().map(|it| it.0));
 
     let released = BTreeSet::from_iter(
-        include_str!("../../tests/plugins/1.0.0/interface.txt").lines().map(String::from),
+        include_str!("../../tests/plugins/1.0.0/interface.txt")
+            .lines()
+            .map(String::from),
     );
     let lost = Vec::from_iter(released.difference(&now));
     assert!(lost.is_empty(), "built plugins need these: {lost:#?}");
@@ -96,5 +121,8 @@ fn no_released_item_has_changed_and_no_released_export_has_grown() {
             .any(|it| item.starts_with(&format!("{it}:")))
     };
     let added = Vec::from_iter(now.difference(&released).filter(is_export));
-    assert!(added.is_empty(), "built plugins lack these, so they need a new interface: {added:#?}");
+    assert!(
+        added.is_empty(),
+        "built plugins lack these, so they need a new interface: {added:#?}"
+    );
 }

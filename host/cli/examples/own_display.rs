@@ -30,14 +30,22 @@ impl Observer for Tally {
     }
 
     fn event(&self, event: &Event) {
-        self.tool_calls
-            .fetch_add(matches!(event, Event::ToolCall { .. }).into(), Ordering::Relaxed);
+        self.tool_calls.fetch_add(
+            matches!(event, Event::ToolCall { .. }).into(),
+            Ordering::Relaxed,
+        );
     }
 }
 
 fn main() -> Result<ExitCode, embed::Problem> {
     embed::serve_if_asked();
-    let pipeline = std::env::args().skip(1).fold(Pipeline::new(".").cycles(1), Pipeline::task);
+    let pipeline = std::env::args()
+        .skip(1)
+        .fold(Pipeline::new(".").cycles(1), Pipeline::task);
     let result = pipeline.run(Arc::new(Tally::default()))?;
-    Ok(if result == RunResult::Success { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if result == RunResult::Success {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

@@ -26,10 +26,18 @@ pub(crate) fn enter(
     }
     let sandbox = machine.sandbox(&Configuration::read(&machine.project, flags)?.sandbox())?;
     let site = Site::within(machine, &sandbox, &[], true)?;
-    let Some(repository) = &site.repository else { unreachable!("`within` has required one") };
-    let _lock = (!args.worktree).then(|| site.claim(machine, &Mode::Pipeline)).transpose()?;
+    let Some(repository) = &site.repository else {
+        unreachable!("`within` has required one")
+    };
+    let _lock = (!args.worktree)
+        .then(|| site.claim(machine, &Mode::Pipeline))
+        .transpose()?;
     let current = repository.branch()?;
-    let named = args.branch.clone().flatten().map_or_else(of_backlog, |it| Ok(Some(it)))?;
+    let named = args
+        .branch
+        .clone()
+        .flatten()
+        .map_or_else(of_backlog, |it| Ok(Some(it)))?;
     let branch = match (named, &current) {
         (Some(name), _) => name,
         // Several may begin in one second.
@@ -45,9 +53,17 @@ pub(crate) fn enter(
         Forge::find(repository, &branch)?;
     }
     let is_elsewhere = current.as_ref() != Some(&branch);
-    let name =
-        digest([site.root.as_os_str().as_encoded_bytes(), b"\0", branch.as_bytes()].concat());
-    let worktree = args.worktree.then(|| target::worktree_path(machine, &name[..12]));
+    let name = digest(
+        [
+            site.root.as_os_str().as_encoded_bytes(),
+            b"\0",
+            branch.as_bytes(),
+        ]
+        .concat(),
+    );
+    let worktree = args
+        .worktree
+        .then(|| target::worktree_path(machine, &name[..12]));
     match (args.worktree, is_elsewhere) {
         (true, false) => {
             return Err(Problem::new(
@@ -71,7 +87,10 @@ pub(crate) fn enter(
 }
 
 fn new_name() -> String {
-    format!("{PREFIX}{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"))
+    format!(
+        "{PREFIX}{}",
+        jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S")
+    )
 }
 
 fn warn_of_uncommitted(repository: &Repository) -> Result<(), Problem> {

@@ -40,7 +40,14 @@ pub(crate) struct Checkouts {
 
 impl CheckoutRequest<'_> {
     pub(crate) fn open(&self) -> Result<Checkouts, Halt> {
-        let Self { machine, site, dir, workflow, state, .. } = *self;
+        let Self {
+            machine,
+            site,
+            dir,
+            workflow,
+            state,
+            ..
+        } = *self;
         match state {
             Some(_) => repair_store(dir)?,
             None => {
@@ -50,7 +57,10 @@ impl CheckoutRequest<'_> {
                     .try_for_each(|it| Workspace::share_snapshots(&dir.path, &it.path))?;
             }
         }
-        let mut user = site.repository.clone().filter(|_| !Repository::has_stand_in(&dir.path));
+        let mut user = site
+            .repository
+            .clone()
+            .filter(|_| !Repository::has_stand_in(&dir.path));
         let branch = match self.target {
             Some(target) => target.branch.clone(),
             None => user.as_ref().map(Repository::branch).transpose()?.flatten(),
@@ -60,7 +70,9 @@ impl CheckoutRequest<'_> {
         });
         user.iter_mut().try_for_each(Repository::note_filters)?;
         let needs_copies = has_workers || self.target.is_some();
-        let copies = needs_copies.then(|| self.copies(user.clone(), branch.clone())).transpose()?;
+        let copies = needs_copies
+            .then(|| self.copies(user.clone(), branch.clone()))
+            .transpose()?;
         let snapshot = state.and_then(State::snapshot);
         let lead = match copies.as_ref().filter(|_| self.target.is_some()) {
             Some(copies) => copies.open_lead(snapshot)?,
@@ -71,8 +83,13 @@ impl CheckoutRequest<'_> {
         Ok(Checkouts {
             destination: UserBranch::new(user, branch, &dir.id, backlog)
                 .after_kill(killed.map(State::last_at)),
-            left_out: copies.as_ref().map(|it| it.left_out().clone()).unwrap_or_default(),
-            workers: copies.filter(|_| has_workers).map(|it| WorkerCopies::new(it, &lead)),
+            left_out: copies
+                .as_ref()
+                .map(|it| it.left_out().clone())
+                .unwrap_or_default(),
+            workers: copies
+                .filter(|_| has_workers)
+                .map(|it| WorkerCopies::new(it, &lead)),
             lead,
         })
     }
@@ -82,7 +99,14 @@ impl CheckoutRequest<'_> {
         user: Option<Repository>,
         branch: Option<String>,
     ) -> Result<Arc<Copies>, Problem> {
-        let Self { machine, site, dir, workflow, flags, .. } = *self;
+        let Self {
+            machine,
+            site,
+            dir,
+            workflow,
+            flags,
+            ..
+        } = *self;
         let copies = Copies::new(CopySettings {
             home: &machine.home,
             run_dir: &dir.path,
@@ -101,9 +125,9 @@ impl CheckoutRequest<'_> {
             None => {}
         }
         for (folder, number) in linked_worktrees(machine, &format!("{}-", dir.id)) {
-            number
-                .parse()
-                .map_or(Ok(()), |it| copies.adopt_worktree(WorkerId::Numbered(it), &folder))?;
+            number.parse().map_or(Ok(()), |it| {
+                copies.adopt_worktree(WorkerId::Numbered(it), &folder)
+            })?;
         }
         Ok(copies)
     }
@@ -112,7 +136,12 @@ impl CheckoutRequest<'_> {
 /// Lets a run go on although a power cut has taken some of its snapshots.
 pub(crate) fn repair_store(dir: &RunDir) -> Result<(), Problem> {
     let mut series: BTreeMap<Option<u32>, Vec<SnapshotId>> = BTreeMap::new();
-    dir.read(|record| series.entry(record.worker).or_default().extend(record.snapshot))?;
+    dir.read(|record| {
+        series
+            .entry(record.worker)
+            .or_default()
+            .extend(record.snapshot)
+    })?;
     if repair_snapshots(&dir.path, &Vec::from_iter(series.into_values()))? {
         display::warning(&format!(
             "run {} has lost a snapshot, as in a power cut, so the nearest one stands in for it",

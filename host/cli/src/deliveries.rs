@@ -60,9 +60,9 @@ impl DeliveryLog {
             let mut deliveries = Deliveries::default();
             for event in events {
                 match event {
-                    Event::Commit(id) => {
-                        deliveries.commits.push((id.clone(), self.delivered.contains(id)))
-                    }
+                    Event::Commit(id) => deliveries
+                        .commits
+                        .push((id.clone(), self.delivered.contains(id))),
                     Event::Patch(id) => deliveries.patches.push(id.clone()),
                     Event::Backlog(_) | Event::Undo(_) => {}
                 }
@@ -87,7 +87,9 @@ impl DeliveryLog {
             .chain(added.into_iter().map(|it| (it, false)));
         let mut changes: Vec<[&String; 2]> = Vec::new();
         for (event, is_reversed) in events {
-            let Event::Backlog([old, new]) = event else { continue };
+            let Event::Backlog([old, new]) = event else {
+                continue;
+            };
             let [before, after] = if is_reversed { [new, old] } else { [old, new] };
             match changes.last_mut() {
                 Some([_, end]) if *end == before => *end = after,
@@ -103,7 +105,11 @@ impl DeliveryLog {
     /// The events that are in force only at the first step, and only at the second.
     fn differing(&self, from: u64, to: u64) -> [Vec<&Event>; 2] {
         let [from, to] = [from, to].map(|step| self.in_force(step));
-        let shared = from.iter().zip(&to).take_while(|(one, other)| one == other).count();
+        let shared = from
+            .iter()
+            .zip(&to)
+            .take_while(|(one, other)| one == other)
+            .count();
         [from, to].map(|mut events| events.split_off(shared))
     }
 

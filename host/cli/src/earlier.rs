@@ -36,8 +36,19 @@ impl Earlier {
                 _ => None,
             };
         })?;
-        let flags = dir.load(&state.setup().ok_or_else(|| receipt::never_began(&dir))?.flags)?;
-        Ok(Self { iterations, dir, state, flags, length })
+        let flags = dir.load(
+            &state
+                .setup()
+                .ok_or_else(|| receipt::never_began(&dir))?
+                .flags,
+        )?;
+        Ok(Self {
+            iterations,
+            dir,
+            state,
+            flags,
+            length,
+        })
     }
 
     /// The project's latest story run, unless it has been undone.
@@ -50,11 +61,16 @@ impl Earlier {
         machine: &Machine,
         is_wanted: impl Fn(&Flags) -> bool,
     ) -> Result<Option<Self>, Problem> {
-        for dir in machine.project_runs().filter(|dir| crate::prune::check_whole(dir).is_ok()) {
+        for dir in machine
+            .project_runs()
+            .filter(|dir| crate::prune::check_whole(dir).is_ok())
+        {
             let folder = dir.path.clone();
             let run = Self::read(dir).map_err(|problem| {
-                let remedy =
-                    format!("To go on without that run, move `{}` away.", folder.display());
+                let remedy = format!(
+                    "To go on without that run, move `{}` away.",
+                    folder.display()
+                );
                 Problem::new(problem.message, remedy)
             })?;
             if run.prd().is_some() && is_wanted(&run.flags) {
@@ -73,7 +89,10 @@ impl Earlier {
 
     pub(crate) fn is_unfinished(&self) -> bool {
         self.state.undone_from().is_none()
-            && !matches!(self.state.result(), Some(RunResult::Success | RunResult::Unstartable))
+            && !matches!(
+                self.state.result(),
+                Some(RunResult::Success | RunResult::Unstartable)
+            )
     }
 
     /// Whether a new run would miss something that this one knows or has been told.
@@ -94,19 +113,32 @@ impl Earlier {
     pub(crate) fn open_questions(&self) -> Vec<&Question> {
         let sent = FileInbox::of(&self.dir).messages();
         let is_answered = |question: &Question| {
-            let mut unread = sent.iter().filter(|(id, _)| !self.state.has_seen_message(id));
+            let mut unread = sent
+                .iter()
+                .filter(|(id, _)| !self.state.has_seen_message(id));
             question.answer.is_some() || unread.any(|(_, it)| matches!(it, Message::Answer { story, .. } if story.as_deref() == question.story_id()))
         };
-        self.state.history().questions().iter().filter(|it| !is_answered(it)).collect()
+        self.state
+            .history()
+            .questions()
+            .iter()
+            .filter(|it| !is_answered(it))
+            .collect()
     }
 
     /// Makes its project the machine's.
     pub(crate) fn enter(&self, machine: &mut Machine) -> Result<(), Problem> {
-        let message = format!("the run's project `{}` is gone", self.state.project().display());
+        let message = format!(
+            "the run's project `{}` is gone",
+            self.state.project().display()
+        );
         if self.state.project().is_dir() {
             machine.enter(self.state.project().to_owned())
         } else {
-            Err(Problem::new(message, "If it has moved, run this command there."))
+            Err(Problem::new(
+                message,
+                "If it has moved, run this command there.",
+            ))
         }
     }
 
@@ -117,11 +149,16 @@ impl Earlier {
         flags: &Flags,
         reloaded: bool,
     ) -> Result<Workflow, Problem> {
-        let own = self.state.setup().ok_or_else(|| receipt::never_began(&self.dir))?;
+        let own = self
+            .state
+            .setup()
+            .ok_or_else(|| receipt::never_began(&self.dir))?;
         let mut workflow: Workflow = self.dir.load(&own.workflow)?;
         workflow.migrate();
         if reloaded {
-            let Workflow { mut checks, guards, .. } = workflow;
+            let Workflow {
+                mut checks, guards, ..
+            } = workflow;
             workflow = crate::workflow::load(machine, flags, self.trusted_prd()?)?;
             // After a crash in place, what the agent has done to the configuration is yet to be undone.
             if self.state.has_open_attempt() && !Target::is_saved_in(&self.dir) {
@@ -143,17 +180,27 @@ impl Earlier {
         if let Some(phase) = self.state.phase().filter(is_gone) {
             let message =
                 format!("the run is at phase `{phase}`, which the pipeline no longer has");
-            return Err(Problem::new(message, "Resume without `--reload`, or start a new run."));
+            return Err(Problem::new(
+                message,
+                "Resume without `--reload`, or start a new run.",
+            ));
         }
         Ok(workflow)
     }
 
     pub(crate) fn artifact(&self, kind: &str) -> Result<Option<serde_json::Value>, Problem> {
-        self.state.artifact(kind).map(|it| Ok(self.dir.load(it)?)).transpose()
+        self.state
+            .artifact(kind)
+            .map(|it| Ok(self.dir.load(it)?))
+            .transpose()
     }
 
     pub(crate) fn trusted_prd(&self) -> std::io::Result<Option<Vec<u8>>> {
         let is_exposed = self.state.has_open_attempt() && !Target::is_saved_in(&self.dir);
-        self.state.backlog().filter(|_| is_exposed).map(|digest| self.dir.blob(digest)).transpose()
+        self.state
+            .backlog()
+            .filter(|_| is_exposed)
+            .map(|digest| self.dir.blob(digest))
+            .transpose()
     }
 }

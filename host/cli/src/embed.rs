@@ -27,7 +27,10 @@ pub struct Pipeline {
 impl Pipeline {
     /// For the project that `folder` lies in.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self { folder: folder.into(), flags: Flags::default() }
+        Self {
+            folder: folder.into(),
+            flags: Flags::default(),
+        }
     }
 
     /// In place of `PROMPT.md`.

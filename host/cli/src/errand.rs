@@ -34,7 +34,10 @@ impl Errands {
         };
         Ok(Self {
             agents,
-            watchdog: WatchdogSettings { session_ceiling: watchdog.idle, ..watchdog },
+            watchdog: WatchdogSettings {
+                session_ceiling: watchdog.idle,
+                ..watchdog
+            },
             _logs: logs,
         })
     }
@@ -55,7 +58,9 @@ impl Errands {
         let summary = listener.0.lock().unwrap_or_else(PoisonError::into_inner);
         let answer = || Ok(summary.final_text().to_owned());
         Ok(Reply {
-            text: summary.failure().map_or_else(answer, |it| Err(it.message.clone())),
+            text: summary
+                .failure()
+                .map_or_else(answer, |it| Err(it.message.clone())),
             usage: summary.usage(None).map(|it| estimator.complete(it)),
         })
     }
@@ -73,6 +78,9 @@ struct Listener(Mutex<EventSummary>);
 
 impl Overseer for Listener {
     fn event(&self, event: &Event) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).observe(event);
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .observe(event);
     }
 }

@@ -11,9 +11,16 @@ pub(crate) fn require_hidden(
     root: &Path,
     sandbox: &Sandbox,
 ) -> Result<(), Problem> {
-    for path in workflow.checks.iter().filter_map(|check| check.held_out.as_deref()) {
+    for path in workflow
+        .checks
+        .iter()
+        .filter_map(|check| check.held_out.as_deref())
+    {
         let refuse = |fault: &str, remedy| {
-            Err(Problem::new(format!("the held-out `{}` {fault}", path.display()), remedy))
+            Err(Problem::new(
+                format!("the held-out `{}` {fault}", path.display()),
+                remedy,
+            ))
         };
         let apart = "Move it to a folder of its own outside the project, which the sandbox does not allow or hide otherwise.";
         if path.starts_with(root) || root.starts_with(path) {
@@ -47,7 +54,11 @@ pub(crate) fn require_hidden(
 fn any_file(path: &Path) -> Option<PathBuf> {
     let metadata = path.symlink_metadata().ok()?;
     if metadata.is_dir() {
-        return path.read_dir().ok()?.flatten().find_map(|entry| any_file(&entry.path()));
+        return path
+            .read_dir()
+            .ok()?
+            .flatten()
+            .find_map(|entry| any_file(&entry.path()));
     }
     (metadata.is_file() && metadata.len() > 0).then(|| path.to_owned())
 }

@@ -32,11 +32,22 @@ impl FileInbox {
 impl Inbox for FileInbox {
     fn messages(&self) -> Vec<(String, Message)> {
         let read = |entry: fs::DirEntry| {
-            let id = entry.file_name().to_str()?.strip_suffix(".json")?.to_owned();
-            Some((id, serde_json::from_slice(&fs::read(entry.path()).ok()?).ok()?))
+            let id = entry
+                .file_name()
+                .to_str()?
+                .strip_suffix(".json")?
+                .to_owned();
+            Some((
+                id,
+                serde_json::from_slice(&fs::read(entry.path()).ok()?).ok()?,
+            ))
         };
-        let mut messages: Vec<_> =
-            fs::read_dir(&self.0).into_iter().flatten().flatten().filter_map(read).collect();
+        let mut messages: Vec<_> = fs::read_dir(&self.0)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(read)
+            .collect();
         messages.sort_by(|(a, _), (b, _)| a.cmp(b));
         messages
     }

@@ -46,7 +46,9 @@ pub fn command() -> clap::Command {
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     ralph_process::keeper::serve_if_asked();
-    let status = commands::run(Cli::parse_from(args::command_first(std::env::args_os().collect())));
+    let status = commands::run(Cli::parse_from(args::command_first(
+        std::env::args_os().collect(),
+    )));
     // A command returns a problem only before any agent has run.
     let status = status.unwrap_or_else(|problem| {
         display::problem(&problem);

@@ -38,7 +38,9 @@ impl Machine {
 
     pub(crate) fn at(folder: &Path) -> Result<Self, Problem> {
         let mut machine = Self::bare_at(folder)?;
-        machine.enter(machine.project.root.clone()).map(|()| machine)
+        machine
+            .enter(machine.project.root.clone())
+            .map(|()| machine)
     }
 
     /// It has no plugins and no rules, so that no fault of theirs keeps a run from being stopped or read.
@@ -50,7 +52,9 @@ impl Machine {
         let user_config =
             variable("XDG_CONFIG_HOME").or_else(|| Some(std::env::home_dir()?.join(".config")));
         let home = home()?;
-        ralph_process::recover_from_crashes(&home).iter().for_each(warn_of_recovery);
+        ralph_process::recover_from_crashes(&home)
+            .iter()
+            .for_each(warn_of_recovery);
         let trust_file = Some(home.join("trust.json"));
         Ok(Self {
             project: Project {
@@ -88,7 +92,9 @@ impl Machine {
     }
 
     pub(crate) fn open_library(&self) -> Result<Library, Problem> {
-        let Project { root, user_config, .. } = &self.project;
+        let Project {
+            root, user_config, ..
+        } = &self.project;
         Library::open(
             &self.home,
             root,
@@ -127,7 +133,11 @@ impl Machine {
     pub(crate) fn govern(&self, workflow: &mut Workflow) -> Result<(), Problem> {
         let wanted = workflow.budget;
         self.library.rules.apply(workflow);
-        let Budget { cost_usd, tokens, time_ms } = workflow.budget;
+        let Budget {
+            cost_usd,
+            tokens,
+            time_ms,
+        } = workflow.budget;
         if wanted.cost_usd > cost_usd || wanted.tokens > tokens || wanted.time_ms > time_ms {
             display::warning(
                 "the rules allow a lower budget than you have asked for, and that holds",
@@ -137,8 +147,11 @@ impl Machine {
             self.manifest(&agent.adapter)
                 .map_or(Ok(()), |it| self.library.rules.vet_agent(agent, it))?;
         }
-        let (catalog, pins, used) =
-            (self.runtime.catalog(), self.library.pins()?, workflow.plugin_names());
+        let (catalog, pins, used) = (
+            self.runtime.catalog(),
+            self.library.pins()?,
+            workflow.plugin_names(),
+        );
         for (name, why) in catalog.refusals() {
             match pins.get(name) {
                 _ if used.contains(name.as_str()) => return Err(why.clone()),
@@ -147,7 +160,11 @@ impl Machine {
                 None => {}
             }
         }
-        match workflow.required_guards.iter().find(|it| catalog.get(&it.name).is_none()) {
+        match workflow
+            .required_guards
+            .iter()
+            .find(|it| catalog.get(&it.name).is_none())
+        {
             Some(PluginUse { name, .. }) => Err(Problem::new(
                 format!("the rules require the guard `{name}`, which is not installed"),
                 format!("Run `ralph plugin add --global {name}`."),
@@ -163,8 +180,16 @@ impl Machine {
 
     /// For a command that the user has asked to have run just as they would run it.
     pub(crate) fn unconfined(&self) -> Result<Sandbox, Problem> {
-        let settings = SandboxSettings { mode: SandboxMode::Off, ..SandboxSettings::default() };
-        Sandbox::new(&settings, &self.home, &self.project.root, self.interrupt.clone())
+        let settings = SandboxSettings {
+            mode: SandboxMode::Off,
+            ..SandboxSettings::default()
+        };
+        Sandbox::new(
+            &settings,
+            &self.home,
+            &self.project.root,
+            self.interrupt.clone(),
+        )
     }
 
     pub(crate) fn story_settings(&self) -> Result<StorySettings, Problem> {
@@ -186,7 +211,8 @@ impl Machine {
     /// Newest first.
     pub(crate) fn project_runs(&self) -> impl Iterator<Item = RunDir> {
         let root = &self.project.root;
-        self.runs().matching(move |project, repository| project == root || repository == root)
+        self.runs()
+            .matching(move |project, repository| project == root || repository == root)
     }
 
     /// The run or loop's run with this id, or else the project's latest.
@@ -211,7 +237,9 @@ impl Machine {
 
     /// The loop that `id` names, unless it is a run's.
     pub(crate) fn find_loop(&self, id: Option<&str>) -> Result<Option<Loop>, Problem> {
-        id.filter(|id| self.runs().find(id).is_none()).map(Loop::find).transpose()
+        id.filter(|id| self.runs().find(id).is_none())
+            .map(Loop::find)
+            .transpose()
     }
 
     pub(crate) fn repository(&self, sandbox: &SandboxSettings) -> Result<Repository, Problem> {
@@ -224,8 +252,12 @@ impl Machine {
             ..settings.clone()
         };
         ralph_process::secrets::declare(&settings.secrets);
-        let sandbox =
-            Sandbox::new(&settings, &self.home, &self.project.root, self.interrupt.clone())?;
+        let sandbox = Sandbox::new(
+            &settings,
+            &self.home,
+            &self.project.root,
+            self.interrupt.clone(),
+        )?;
         Ok(self
             .runtime
             .catalog()
@@ -236,14 +268,22 @@ impl Machine {
     /// For commands that run no agent and no check, and so can do without a sandbox if there is none.
     pub(crate) fn sandbox_for_git(&self) -> Result<Sandbox, Problem> {
         let sandbox = self.sandbox(&SandboxSettings::default())?;
-        if sandbox.tier().confines() { Ok(sandbox) } else { self.unconfined() }
+        if sandbox.tier().confines() {
+            Ok(sandbox)
+        } else {
+            self.unconfined()
+        }
     }
 
     /// The logins of a workflow's agents that cannot be passed into the sandbox, each with its remedy.
     pub(crate) fn login_obstacles(&self, workflow: &Workflow, sandbox: &Sandbox) -> Vec<Problem> {
         let agents = BTreeMap::from_iter(workflow.agents().map(|it| (it.id(), it)));
         let obstacle = |(id, agent): (String, &Agent)| {
-            let adapters = agent.state_of.as_deref().into_iter().chain([&*agent.adapter]);
+            let adapters = agent
+                .state_of
+                .as_deref()
+                .into_iter()
+                .chain([&*agent.adapter]);
             let model = agent.model.as_deref();
             let logins = Logins::open(
                 self.runtime.catalog(),
@@ -252,9 +292,10 @@ impl Machine {
                 sandbox,
                 &mut Access::default(),
             );
-            logins
-                .obstacle()
-                .map(|it| Problem { message: format!("agent `{id}`: {}", it.message), ..it })
+            logins.obstacle().map(|it| Problem {
+                message: format!("agent `{id}`: {}", it.message),
+                ..it
+            })
         };
         agents.into_iter().filter_map(obstacle).collect()
     }
@@ -312,7 +353,10 @@ pub(crate) fn runner_of(run: &RunDir) -> Option<i32> {
 
 pub(crate) fn current_folder() -> Result<PathBuf, Problem> {
     if let Some(folder) = variable("RALPH_WORKSPACE") {
-        let message = format!("`RALPH_WORKSPACE` is `{}`, which is no folder", folder.display());
+        let message = format!(
+            "`RALPH_WORKSPACE` is `{}`, which is no folder",
+            folder.display()
+        );
         return folder
             .canonicalize()
             .ok()
@@ -336,13 +380,18 @@ pub(crate) fn home() -> Result<PathBuf, Problem> {
 
 pub(crate) fn story_root() -> Result<PathBuf, Problem> {
     let folder = current_folder()?;
-    Ok(variable("RALPH_ROOT")
-        .map_or_else(|| Project::find_root(&folder).to_owned(), |it| real_path(&folder.join(it))))
+    Ok(variable("RALPH_ROOT").map_or_else(
+        || Project::find_root(&folder).to_owned(),
+        |it| real_path(&folder.join(it)),
+    ))
 }
 
 /// A shell word that stands for `text`, with no backslash for cron to misread.
 pub(crate) fn shell_word(text: &str) -> String {
-    match text.chars().all(|it| it.is_alphanumeric() || "/._-+".contains(it)) {
+    match text
+        .chars()
+        .all(|it| it.is_alphanumeric() || "/._-+".contains(it))
+    {
         true => text.to_owned(),
         false => format!("'{}'", text.replace('\'', r#"'"'"'"#)),
     }
@@ -357,7 +406,9 @@ pub(crate) fn save_json(path: &Path, value: &impl serde::Serialize) -> Result<()
 }
 
 pub(crate) fn variable(name: &str) -> Option<PathBuf> {
-    std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    std::env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 pub(crate) fn warn_of_recovery(incident: &Problem) {

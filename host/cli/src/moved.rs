@@ -32,10 +32,19 @@ struct Mark {
 
 /// Makes it the checkout's latest run. A linked worktree gets no mark, since git cannot follow its move.
 pub(crate) fn mark(root: &Path, dir: &RunDir) -> Result<(), Problem> {
-    let Ok(files) = ConfinedFiles::open(&root.join(".git")) else { return Ok(()) };
+    let Ok(files) = ConfinedFiles::open(&root.join(".git")) else {
+        return Ok(());
+    };
     let checkout = checkout_at(root).unwrap_or_else(|| format!("{:032x}", fastrand::u128(..)));
-    let mark = Mark { format: MARK_FORMAT, checkout, run: dir.id.clone() };
-    files.write(MARK_FILE.as_ref(), &serde_json::to_vec(&mark).unwrap_or_default())?;
+    let mark = Mark {
+        format: MARK_FORMAT,
+        checkout,
+        run: dir.id.clone(),
+    };
+    files.write(
+        MARK_FILE.as_ref(),
+        &serde_json::to_vec(&mark).unwrap_or_default(),
+    )?;
     Ok(ConfinedFiles::open(&dir.path)?.write(CHECKOUT_FILE.as_ref(), mark.checkout.as_bytes())?)
 }
 
@@ -49,7 +58,9 @@ fn mark_at(root: &Path) -> Option<Mark> {
         .ok()?
         .read(MARK_FILE.as_ref(), MARK_LIMIT)
         .ok()??;
-    serde_json::from_slice(&bytes).ok().filter(|it: &Mark| it.format == MARK_FORMAT)
+    serde_json::from_slice(&bytes)
+        .ok()
+        .filter(|it: &Mark| it.format == MARK_FORMAT)
 }
 
 fn checkout_at(root: &Path) -> Option<String> {
@@ -69,34 +80,68 @@ pub(crate) fn has_lost_checkout(dir: &RunDir) -> bool {
 
 /// If the project's checkout has moved since its latest run, says so in that run's journal.
 pub(crate) fn follow(machine: &Machine) -> Result<(), Problem> {
-    let Some(root) = machine.project.root.ancestors().find(|it| it.join(".git").exists()) else {
+    let Some(root) = machine
+        .project
+        .root
+        .ancestors()
+        .find(|it| it.join(".git").exists())
+    else {
         return Ok(());
     };
-    let Some(Mark { checkout, run, .. }) = mark_at(root) else { return Ok(()) };
+    let Some(Mark { checkout, run, .. }) = mark_at(root) else {
+        return Ok(());
+    };
     // A copy leaves the run with the original.
     let has_come = |dir: &RunDir| checkout_of(dir) == Some(checkout) && has_lost_checkout(dir);
-    let Some(dir) = machine.runs().find(&run).filter(has_come) else { return Ok(()) };
-    let Some([project, old_root]) = dir.places() else { return Ok(()) };
-    ralph_process::recover_moved(&machine.home, &old_root, root).iter().for_each(warn_of_recovery);
-    let Some(_running) = pid_lock::take(&runner_lock(&dir))? else { return Ok(()) };
-    let Ok(Earlier { state, length, .. }) = Earlier::read(dir.clone()) else { return Ok(()) };
+    let Some(dir) = machine.runs().find(&run).filter(has_come) else {
+        return Ok(());
+    };
+    let Some([project, old_root]) = dir.places() else {
+        return Ok(());
+    };
+    ralph_process::recover_moved(&machine.home, &old_root, root)
+        .iter()
+        .for_each(warn_of_recovery);
+    let Some(_running) = pid_lock::take(&runner_lock(&dir))? else {
+        return Ok(());
+    };
+    let Ok(Earlier { state, length, .. }) = Earlier::read(dir.clone()) else {
+        return Ok(());
+    };
 
     let (journal, setup) = (
         dir.open_journal(length)?,
-        state.setup().cloned().ok_or_else(|| receipt::never_began(&dir))?,
+        state
+            .setup()
+            .cloned()
+            .ok_or_else(|| receipt::never_began(&dir))?,
     );
     let moved = |stored: &Stored| -> Result<Stored, Problem> {
         let mut value = dir.load(stored)?;
         rebase(&mut value, &old_root, root);
-        Ok(Stored::Blob(journal.put_blob(value.to_string().as_bytes())?))
+        Ok(Stored::Blob(
+            journal.put_blob(value.to_string().as_bytes())?,
+        ))
     };
     let step = Step::RunMoved {
-        project: root.iter().chain(project.iter().skip(old_root.iter().count())).collect(),
+        project: root
+            .iter()
+            .chain(project.iter().skip(old_root.iter().count()))
+            .collect(),
         repository: root.to_owned(),
-        setup: Setup { workflow: moved(&setup.workflow)?, flags: moved(&setup.flags)?, ..setup },
+        setup: Setup {
+            workflow: moved(&setup.workflow)?,
+            flags: moved(&setup.flags)?,
+            ..setup
+        },
     };
-    let record =
-        Record { seq: state.seq() + 1, at: Timestamp::now(), worker: None, step, snapshot: None };
+    let record = Record {
+        seq: state.seq() + 1,
+        at: Timestamp::now(),
+        worker: None,
+        step,
+        snapshot: None,
+    };
     journal.append(&record)?;
     dir.note_move(&record)?;
     display::note(&format!(
@@ -112,9 +157,10 @@ fn rebase(value: &mut Value, from: &Path, to: &Path) {
     match value {
         Value::String(text) => {
             // The rest stays byte for byte, since it may be a command line, or end in a slash that counts.
-            if let (true, Some(rest)) =
-                (Path::new(text).starts_with(from), text.strip_prefix(&*from.to_string_lossy()))
-            {
+            if let (true, Some(rest)) = (
+                Path::new(text).starts_with(from),
+                text.strip_prefix(&*from.to_string_lossy()),
+            ) {
                 *text = format!("{}{rest}", to.display());
             }
         }

@@ -7,7 +7,12 @@ use std::time::Duration;
 
 /// `None` if another process holds it.
 pub(crate) fn take(path: &Path) -> io::Result<Option<File>> {
-    let mut file = fs_err::OpenOptions::new().create(true).append(true).open(path)?.into_parts().0;
+    let mut file = fs_err::OpenOptions::new()
+        .create(true)
+        .append(true)
+        .open(path)?
+        .into_parts()
+        .0;
     // Whoever only looks at a lock holds it too, for a moment.
     for _ in 0..5 {
         match file.try_lock() {

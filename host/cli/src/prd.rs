@@ -87,14 +87,24 @@ impl Prd {
                     &defect,
                     "A PRD needs from 1 to 100,000 stories, each with an id of its own.",
                 )),
-                None => Ok(Self { path, tracker, backlog }),
+                None => Ok(Self {
+                    path,
+                    tracker,
+                    backlog,
+                }),
             };
         }
-        Err(unusable("no tracker reads its format", "Use a `.json` PRD or a `.md` checklist."))
+        Err(unusable(
+            "no tracker reads its format",
+            "Use a `.json` PRD or a `.md` checklist.",
+        ))
     }
 }
 
 /// From the project, if it lies in there.
 pub(crate) fn shown(machine: &Machine, path: &Path) -> String {
-    path.strip_prefix(&machine.project.root).unwrap_or(path).display().to_string()
+    path.strip_prefix(&machine.project.root)
+        .unwrap_or(path)
+        .display()
+        .to_string()
 }

@@ -20,7 +20,13 @@ const MARK: &str = "pruned";
 
 /// Does its work once a day at most. What cannot be removed now is tried again then.
 pub(crate) fn old_runs(machine: &Machine, keep_days: u32) {
-    let age = |path: &Path| path.metadata().and_then(|it| it.modified()).ok()?.elapsed().ok();
+    let age = |path: &Path| {
+        path.metadata()
+            .and_then(|it| it.modified())
+            .ok()?
+            .elapsed()
+            .ok()
+    };
     let stamp = machine.home.join(MARK);
     if keep_days == 0
         || age(&stamp).is_some_and(|age| age < DAY)
@@ -37,10 +43,19 @@ pub(crate) fn old_runs(machine: &Machine, keep_days: u32) {
         .filter(|it| age(it).is_some_and(|age| age >= DAY * keep_days))
         .for_each(|it| _ = fs::remove_dir_all(it));
     Slot::prune(&machine.home, DAY * keep_days);
-    let of_loops: Vec<_> =
-        Loop::all().into_iter().flatten().filter_map(|it| it.extras().ok()?.run).collect();
-    for run in machine.runs().newest_first().filter(|it| !of_loops.contains(&it.id)) {
-        let age = age(&run.journal_path()).or_else(|| age(&run.path)).unwrap_or_default();
+    let of_loops: Vec<_> = Loop::all()
+        .into_iter()
+        .flatten()
+        .filter_map(|it| it.extras().ok()?.run)
+        .collect();
+    for run in machine
+        .runs()
+        .newest_first()
+        .filter(|it| !of_loops.contains(&it.id))
+    {
+        let age = age(&run.journal_path())
+            .or_else(|| age(&run.path))
+            .unwrap_or_default();
         if age < DAY * keep_days || runner_of(&run).is_some() || holds_users_work(&run) {
             continue;
         }
@@ -55,20 +70,29 @@ pub(crate) fn old_runs(machine: &Machine, keep_days: u32) {
 /// Whether a shelf may have the only copy of something of the user's. In place any may, since what
 /// they saved during the run was taken for the run's.
 fn holds_users_work(run: &RunDir) -> bool {
-    let mut shelves = fs::read_dir(run.path.join("shelves")).into_iter().flatten().flatten();
+    let mut shelves = fs::read_dir(run.path.join("shelves"))
+        .into_iter()
+        .flatten()
+        .flatten();
     let was_in_place = !Target::is_saved_in(run);
     shelves.any(|shelf| was_in_place || shelf.file_name().to_string_lossy().ends_with("-yours"))
 }
 
 fn keep_journal_only(run: &RunDir) -> std::io::Result<()> {
     fs::write(run.path.join(MARK), "")?;
-    let mut folders =
-        fs::read_dir(&run.path)?.flatten().map(|it| it.path()).filter(|it| it.is_dir());
+    let mut folders = fs::read_dir(&run.path)?
+        .flatten()
+        .map(|it| it.path())
+        .filter(|it| it.is_dir());
     folders.try_for_each(fs::remove_dir_all)
 }
 
 pub(crate) fn check_whole(run: &RunDir) -> Result<(), Problem> {
     let message = format!("run {} is old, and only its journal is left", run.id);
     let remedy = "`ralph receipt` still works. `keep_days` in your `ralph-workflow.toml` keeps runs for longer.";
-    if run.path.join(MARK).exists() { Err(Problem::new(message, remedy)) } else { Ok(()) }
+    if run.path.join(MARK).exists() {
+        Err(Problem::new(message, remedy))
+    } else {
+        Ok(())
+    }
 }

@@ -86,11 +86,13 @@ impl<'a> Forge<'a> {
             .filter_map(|it| Some((remote.url.find(it.mark)?, it)))
             .min_by_key(|it| it.0)
             .map(|it| it.1);
-        let mut candidates =
-            DIALECTS.iter().filter(|it| named.is_none_or(|named| named.program == it.program));
+        let mut candidates = DIALECTS
+            .iter()
+            .filter(|it| named.is_none_or(|named| named.program == it.program));
         let missing = || {
-            let program =
-                named.map_or("`gh` or `glab`".to_owned(), |it| format!("`{}`", it.program));
+            let program = named.map_or("`gh` or `glab`".to_owned(), |it| {
+                format!("`{}`", it.program)
+            });
             Problem::new(
                 format!("`--pr` needs {program}, which is not on PATH"),
                 "Install it and log in, or use `--branch` alone.",
@@ -99,7 +101,11 @@ impl<'a> Forge<'a> {
         let dialect = candidates
             .find(|it| find_program(it.program, &repository.root).is_some())
             .ok_or_else(missing)?;
-        Ok(Self { repository, remote, dialect })
+        Ok(Self {
+            repository,
+            remote,
+            dialect,
+        })
     }
 
     /// Gives the request's address.
@@ -109,11 +115,16 @@ impl<'a> Forge<'a> {
         task: &str,
         receipt: &Receipt,
     ) -> Result<String, Problem> {
-        let source = receipt.waiting.as_ref().map_or(branch, |waiting| &waiting.branch);
+        let source = receipt
+            .waiting
+            .as_ref()
+            .map_or(branch, |waiting| &waiting.branch);
         self.repository.push(&self.remote, source, branch)?;
         let (words, is_done) = (self.dialect, receipt.result == RunResult::Success);
-        let (head, body) =
-            (format!("{}={branch}", words.head), format!("{}={}", words.body, markdown(receipt)));
+        let (head, body) = (
+            format!("{}={branch}", words.head),
+            format!("{}={}", words.body, markdown(receipt)),
+        );
         let listed: Vec<Value> =
             serde_json::from_str(&self.run(words.list, std::slice::from_ref(&head))?)
                 .unwrap_or_default();
@@ -121,8 +132,10 @@ impl<'a> Forge<'a> {
         let is_ours = |it: &&Value| {
             it["isCrossRepository"] != true && it["source_project_id"] == it["target_project_id"]
         };
-        if let Some([number, url]) =
-            listed.iter().find(is_ours).map(|it| words.keys.map(|key| &it[key]))
+        if let Some([number, url]) = listed
+            .iter()
+            .find(is_ours)
+            .map(|it| words.keys.map(|key| &it[key]))
         {
             self.run(words.edit, &[number.to_string(), body])?;
             if is_done {
@@ -159,7 +172,10 @@ impl<'a> Forge<'a> {
             Err(error) => Problem::from_error(&error).message,
         };
         Err(Problem::new(
-            format!("the branch is pushed, and `{program}` failed: {}", head(&fault, 1000)),
+            format!(
+                "the branch is pushed, and `{program}` failed: {}",
+                head(&fault, 1000)
+            ),
             "Mend that, and open the request yourself.",
         ))
     }
@@ -172,7 +188,9 @@ fn title(task: &str, receipt: &Receipt) -> String {
         .find(|it| !it.is_empty())
         .filter(|_| receipt.commits.len() > 1);
     display::plain(&headline(
-        of_task.or(receipt.commits.first().map(|it| &*it.subject)).unwrap_or_default(),
+        of_task
+            .or(receipt.commits.first().map(|it| &*it.subject))
+            .unwrap_or_default(),
         TITLE_LIMIT,
     ))
 }

@@ -17,7 +17,10 @@ pub(crate) fn settings(machine: &Machine, flags: &Flags) -> Result<ToolSettings,
     let mut configuration = Configuration::read(&machine.project, flags)?;
     configuration.warnings.clear();
     let settings = configuration.tools();
-    configuration.warnings.iter().for_each(|it| display::warning(it));
+    configuration
+        .warnings
+        .iter()
+        .for_each(|it| display::warning(it));
     settings
 }
 
@@ -36,5 +39,8 @@ pub(crate) fn start(
         }
         display::warning(&format!("going on without it, since {problem}"));
     }
-    Ok(Arc::new(Services { settings, upstreams }))
+    Ok(Arc::new(Services {
+        settings,
+        upstreams,
+    }))
 }

@@ -59,8 +59,12 @@ impl<'a> Session<'a> {
         machine.govern(&mut workflow)?;
         // The rules have their own test for the budgets that they set.
         let own = Budget {
-            cost_usd: wanted.cost_usd.filter(|_| wanted.cost_usd == workflow.budget.cost_usd),
-            tokens: wanted.tokens.filter(|_| wanted.tokens == workflow.budget.tokens),
+            cost_usd: wanted
+                .cost_usd
+                .filter(|_| wanted.cost_usd == workflow.budget.cost_usd),
+            tokens: wanted
+                .tokens
+                .filter(|_| wanted.tokens == workflow.budget.tokens),
             ..wanted
         };
         let blind_budget = machine.blind_budget(&workflow, own);
@@ -122,22 +126,32 @@ impl<'a> Session<'a> {
             ),
             None => (
                 self.create_run_dir()?,
-                Start::New { project: project.clone(), repository: self.site.root.clone() },
+                Start::New {
+                    project: project.clone(),
+                    repository: self.site.root.clone(),
+                },
                 0,
                 BTreeMap::new(),
             ),
         };
-        let busy = || Problem::new(format!("run {} is going on", dir.id), "`ralph stop` stops it.");
+        let busy = || {
+            Problem::new(
+                format!("run {} is going on", dir.id),
+                "`ralph stop` stops it.",
+            )
+        };
         let (_running, _awake) = (
             pid_lock::take(&runner_lock(&dir))?.ok_or_else(busy)?,
             StayAwake::begin(&self.site.root),
         );
         let opened =
-            self.open_checkouts(&dir, target.as_ref(), &start).and_then(|(checkouts, made)| {
-                let lead = &checkouts.lead;
-                let services = services::start(self.tools.clone(), lead.sandbox(), lead.project())?;
-                Ok((checkouts, made, services))
-            });
+            self.open_checkouts(&dir, target.as_ref(), &start)
+                .and_then(|(checkouts, made)| {
+                    let lead = &checkouts.lead;
+                    let services =
+                        services::start(self.tools.clone(), lead.sandbox(), lead.project())?;
+                    Ok((checkouts, made, services))
+                });
         if opened.is_err() && is_new {
             let _ = fs_err::remove_dir_all(&dir.path);
         }
@@ -145,7 +159,12 @@ impl<'a> Session<'a> {
             Err(Halt::Interrupted) => return Ok(RunResult::Interrupted),
             opened => opened?,
         };
-        let Checkouts { lead, destination, workers, left_out } = checkouts;
+        let Checkouts {
+            lead,
+            destination,
+            workers,
+            left_out,
+        } = checkouts;
         let views = Views::open(
             self.site.sandbox.lifted(),
             &project,
@@ -153,16 +172,23 @@ impl<'a> Session<'a> {
             &self.workflow,
             &self.flags,
             &iterations,
-            self.display.clone().unwrap_or_else(|| self.usual_display(&start, format)),
+            self.display
+                .clone()
+                .unwrap_or_else(|| self.usual_display(&start, format)),
         )?;
         let sandbox = lead.sandbox().clone();
         display::warn_of_gaps(&sandbox, format);
-        self.blind_budget.iter().for_each(|it| display::warning(&it.in_sentences()));
+        self.blind_budget
+            .iter()
+            .for_each(|it| display::warning(&it.in_sentences()));
         self.machine
             .login_obstacles(&self.workflow, &sandbox)
             .iter()
             .for_each(|it| display::warning(&it.in_sentences()));
-        self.site.missing_identity.iter().for_each(|it| display::warning(&it.in_sentences()));
+        self.site
+            .missing_identity
+            .iter()
+            .for_each(|it| display::warning(&it.in_sentences()));
         if !format.json {
             display::in_force(&dir.id, &self.site.project, &self.workflow, &sandbox);
             display::plugins_in_force(self.machine, &self.workflow);
@@ -220,7 +246,10 @@ impl<'a> Session<'a> {
             }
         } else if let Some(repository) = repository.filter(|_| self.flags.worktree().is_none()) {
             repository.check_ready()?;
-            self.flags.delivery.iter().try_for_each(|it| branch::check(repository, it))?;
+            self.flags
+                .delivery
+                .iter()
+                .try_for_each(|it| branch::check(repository, it))?;
         }
         Ok(target)
     }
@@ -232,7 +261,13 @@ impl<'a> Session<'a> {
         target: Option<&Target>,
         start: &Start,
     ) -> Result<(Checkouts, Option<&str>), Halt> {
-        let Self { machine, site, workflow, flags, .. } = self;
+        let Self {
+            machine,
+            site,
+            workflow,
+            flags,
+            ..
+        } = self;
         let state = match start {
             Start::New { .. } => None,
             Start::Resume { state, .. } => Some(&**state),
@@ -257,7 +292,16 @@ impl<'a> Session<'a> {
             }
             None => {}
         }
-        let opened = CheckoutRequest { machine, site, dir, workflow, flags, target, state }.open();
+        let opened = CheckoutRequest {
+            machine,
+            site,
+            dir,
+            workflow,
+            flags,
+            target,
+            state,
+        }
+        .open();
         if opened.is_err() {
             self.leave_branch(new_branch, Some(&RunResult::Unstartable));
         }
@@ -266,7 +310,11 @@ impl<'a> Session<'a> {
 
     /// Says where a `--worktree` run's work is, or removes the branch if the run could not start.
     fn leave_branch(&self, new_branch: Option<&str>, result: Option<&RunResult>) {
-        let delivery = self.flags.delivery.as_ref().filter(|it| it.worktree.is_some());
+        let delivery = self
+            .flags
+            .delivery
+            .as_ref()
+            .filter(|it| it.worktree.is_some());
         if result == Some(&RunResult::Unstartable) {
             let remove = |(it, name): (&Repository, &str)| _ = it.delete_merged_branch(name);
             self.site.repository.iter().zip(new_branch).for_each(remove);
@@ -303,17 +351,27 @@ impl<'a> Session<'a> {
         if format.json {
             return Arc::new(JsonLines);
         }
-        let done_before =
-            if let Mode::Loop(flags) = &self.flags.mode { flags.done_before } else { 0 };
+        let done_before = if let Mode::Loop(flags) = &self.flags.mode {
+            flags.done_before
+        } else {
+            0
+        };
         let backlog = self
             .workflow
             .backlog()
             .and_then(|it| Prd::read(self.machine, self.site.project.join(&it.path)).ok());
         let stories = backlog.map(|Prd { backlog, .. }| {
-            (backlog.stories.len() - backlog.unfinished().count(), backlog.stories.len())
+            (
+                backlog.stories.len() - backlog.unfinished().count(),
+                backlog.stories.len(),
+            )
         });
         let spent = match start {
-            Start::Resume { state, renews_budget: false, .. } => state.used(),
+            Start::Resume {
+                state,
+                renews_budget: false,
+                ..
+            } => state.used(),
             _ => Usage::default(),
         };
         let summariser = self.summariser().unwrap_or_else(|problem| {
@@ -335,7 +393,9 @@ impl<'a> Session<'a> {
 
     fn summariser(&self) -> Result<Option<Summariser>, Problem> {
         let usual = self.workflow.agents().next();
-        let Some(id) = Summariser::wanted_agent(|| usual.map(Agent::id)) else { return Ok(None) };
+        let Some(id) = Summariser::wanted_agent(|| usual.map(Agent::id)) else {
+            return Ok(None);
+        };
         let mut configuration = Configuration::read(&self.machine.project, &self.flags)?;
         let agent = usual
             .filter(|it| it.id() == id)
@@ -344,7 +404,9 @@ impl<'a> Session<'a> {
         let mut errands = Errands::new(self.machine, &configuration)?;
         errands.watchdog.session_ceiling = SUMMARY_LIMIT_MS;
         Ok(Some(Summariser::start(move |prompt| {
-            let reply = errands.ask(agent.clone(), prompt).map_err(|it| it.message)?;
+            let reply = errands
+                .ask(agent.clone(), prompt)
+                .map_err(|it| it.message)?;
             let summary = Summary {
                 agent: agent.name.clone(),
                 model: agent.model.clone(),
@@ -355,7 +417,9 @@ impl<'a> Session<'a> {
     }
 
     fn take_turn(&self) -> Result<Option<Arc<dyn Turns>>, Halt> {
-        let Mode::Loop(_) = self.flags.mode else { return Ok(None) };
+        let Mode::Loop(_) = self.flags.mode else {
+            return Ok(None);
+        };
         let on_wait =
             || display::note("Another loop is working in this folder, so they will take turns.");
         let clock = Arc::new(self.machine.interrupt.clone());
@@ -374,7 +438,10 @@ impl<'a> Session<'a> {
         );
         let remedy = "Set `RALPH_HOME` to a folder that you can write.";
         self.blind_budget.clone().map_or(Ok(()), Err)?;
-        self.machine.runs().create().map_err(|error| Problem::new(error.to_string(), remedy))
+        self.machine
+            .runs()
+            .create()
+            .map_err(|error| Problem::new(error.to_string(), remedy))
     }
 
     fn conclude(

@@ -56,19 +56,31 @@ impl Site {
         let project = &machine.project.root;
         // A cloned repository could have any of these be a link.
         let is_given = |path: &&PathBuf| Some(*path) != flags.config.as_ref();
-        let sources = workflow.config_files.iter().filter(is_given).map(|it| project.join(it));
+        let sources = workflow
+            .config_files
+            .iter()
+            .filter(is_given)
+            .map(|it| project.join(it));
         let task = (flags.task.is_none() && flags.mode == Mode::Pipeline)
             .then(|| project.join(flags.task_file()));
         // The user has named these, so they may lie in the closed home folder.
-        let own =
-            [flags.task_file.clone(), variable("PROMPT_BUILD"), machine.project.user_templates()];
+        let own = [
+            flags.task_file.clone(),
+            variable("PROMPT_BUILD"),
+            machine.project.user_templates(),
+        ];
         let own = own
             .into_iter()
             .flatten()
             .chain(machine.project.config_files())
             .map(|it| project.join(it));
         let own = own.filter(|it| !it.starts_with(&site.root)).flat_map(|it| {
-            let entries = it.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+            let entries = it
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|it| it.path());
             entries.chain([it]).collect::<Vec<_>>()
         });
         site.sandbox
@@ -93,8 +105,10 @@ impl Site {
     ) -> Result<Self, Problem> {
         let project = &machine.project.root;
         let files = BTreeSet::from_iter(config_files.iter().map(|it| project.join(it)));
-        let (outside, sandbox) =
-            (sandbox.clone(), sandbox.protecting(files.into_iter().map(Protected::new).collect()));
+        let (outside, sandbox) = (
+            sandbox.clone(),
+            sandbox.protecting(files.into_iter().map(Protected::new).collect()),
+        );
         let repository = match needs_git {
             true => Some(Repository::require(project, &sandbox)?),
             false => Repository::discover(project, &sandbox)?,
@@ -128,7 +142,9 @@ impl Site {
     /// For after such a command, which may have made a repository, even of the project itself.
     pub(crate) fn disarm(&self) -> Result<(), Problem> {
         let made = || {
-            Repository::discover(&self.root, &self.sandbox).ok()?.filter(|it| it.root == self.root)
+            Repository::discover(&self.root, &self.sandbox)
+                .ok()?
+                .filter(|it| it.root == self.root)
         };
         self.repository
             .clone()
@@ -143,17 +159,20 @@ impl Site {
         workflow: &Workflow,
         state: Option<&State>,
     ) -> Result<Workspace, Problem> {
-        let repository =
-            match self.repository.clone().filter(|_| !Repository::has_stand_in(&dir.path)) {
-                Some(mut repository) => {
-                    // Without it the next run would be a new one, with a new budget.
-                    repository.protect_group(vec![
-                        Protected::new(crate::moved::mark_path(&self.root)).frozen(true),
-                    ]);
-                    repository
-                }
-                None => Repository::stand_in(&self.project, &dir.path, self.sandbox.clone())?,
-            };
+        let repository = match self
+            .repository
+            .clone()
+            .filter(|_| !Repository::has_stand_in(&dir.path))
+        {
+            Some(mut repository) => {
+                // Without it the next run would be a new one, with a new budget.
+                repository.protect_group(vec![
+                    Protected::new(crate::moved::mark_path(&self.root)).frozen(true),
+                ]);
+                repository
+            }
+            None => Repository::stand_in(&self.project, &dir.path, self.sandbox.clone())?,
+        };
         let snapshot = state.and_then(State::snapshot);
         let was_at_rest = state.is_none_or(State::was_at_rest);
         Workspace::open_in_place(repository, &dir.path, workflow, snapshot, was_at_rest)
@@ -168,7 +187,10 @@ impl Site {
         let Some((path, delivery)) = flags.worktree().zip(flags.delivery.as_ref()) else {
             return self.lock(machine, &flags.mode);
         };
-        let folder = machine.home.join("turns").join(path.file_name().unwrap_or_default());
+        let folder = machine
+            .home
+            .join("turns")
+            .join(path.file_name().unwrap_or_default());
         fs_err::create_dir_all(&folder)?;
         WorkTreeLock::exclusive(&folder)?.ok_or_else(|| {
             Problem::new(
@@ -185,7 +207,9 @@ impl Site {
             _ => WorkTreeLock::exclusive(&self.root)?,
         };
         let lock = lock.ok_or_else(|| {
-            let mut runs = machine.runs().matching(|_, repository| repository == self.root);
+            let mut runs = machine
+                .runs()
+                .matching(|_, repository| repository == self.root);
             let holder =
                 runs.find_map(|run| Some(format!("run {} (process {})", run.id, runner_of(&run)?)));
             let holder = holder.as_deref().unwrap_or("another run");
@@ -200,6 +224,9 @@ impl Site {
     /// For a run, which needs more than a lock.
     pub(crate) fn claim(&self, machine: &Machine, mode: &Mode) -> Result<WorkTreeLock, Problem> {
         let lock = self.lock(machine, mode)?;
-        self.repository.iter().try_for_each(Repository::check_ready).map(|()| lock)
+        self.repository
+            .iter()
+            .try_for_each(Repository::check_ready)
+            .map(|()| lock)
     }
 }

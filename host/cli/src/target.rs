@@ -53,11 +53,18 @@ impl Target {
         let path = dir.path.join(FILE);
         if !path.exists() {
             let delivery = flags.delivery.as_ref().filter(|it| it.worktree.is_some());
-            return Ok(delivery.map(|it| Self { branch: Some(it.branch.clone()) }));
+            return Ok(delivery.map(|it| Self {
+                branch: Some(it.branch.clone()),
+            }));
         }
-        serde_json::from_slice(&fs::read(&path)?).map(Some).map_err(|error| {
-            Problem::new(format!("`{}` is damaged: {error}", path.display()), "Start a new run.")
-        })
+        serde_json::from_slice(&fs::read(&path)?)
+            .map(Some)
+            .map_err(|error| {
+                Problem::new(
+                    format!("`{}` is damaged: {error}", path.display()),
+                    "Start a new run.",
+                )
+            })
     }
 
     pub(crate) fn is_saved_in(dir: &RunDir) -> bool {
@@ -73,18 +80,31 @@ impl Target {
 /// The path by which runs with `--worktree` on one branch know each other. In format 1, it and
 /// each worker's were linked worktrees.
 pub(crate) fn worktree_path(machine: &Machine, name: &str) -> PathBuf {
-    machine.home.join("worktrees").join(format!("{WORKTREE_PREFIX}{name}"))
+    machine
+        .home
+        .join("worktrees")
+        .join(format!("{WORKTREE_PREFIX}{name}"))
 }
 
 /// The linked worktrees of format 1 whose names begin so, with the rest of each name.
 pub(crate) fn linked_worktrees(machine: &Machine, start: &str) -> Vec<(PathBuf, String)> {
     let start = worktree_path(machine, start);
-    let entries = start.parent().and_then(|it| it.read_dir().ok()).into_iter().flatten().flatten();
+    let entries = start
+        .parent()
+        .and_then(|it| it.read_dir().ok())
+        .into_iter()
+        .flatten()
+        .flatten();
     let with_rest = |path: PathBuf| {
         let rest = path.to_str()?.strip_prefix(start.to_str()?)?.to_owned();
-        Path::new(&rest).extension().is_none().then_some((path, rest))
+        Path::new(&rest)
+            .extension()
+            .is_none()
+            .then_some((path, rest))
     };
-    let mut found: Vec<_> = entries.filter_map(|entry| with_rest(entry.path())).collect();
+    let mut found: Vec<_> = entries
+        .filter_map(|entry| with_rest(entry.path()))
+        .collect();
     found.sort();
     found
 }
@@ -92,10 +112,18 @@ pub(crate) fn linked_worktrees(machine: &Machine, start: &str) -> Vec<(PathBuf, 
 /// Moves a linked worktree of format 1, if it is there, onto a run's shelves. That frees its branch.
 pub(crate) fn shelve_worktree(site: &Site, dir: &RunDir, folder: &Path) -> Result<(), Problem> {
     if folder.exists() {
-        let shelf = dir.path.join("shelves").join(folder.file_name().unwrap_or_default());
+        let shelf = dir
+            .path
+            .join("shelves")
+            .join(folder.file_name().unwrap_or_default());
         fs::create_dir_all(dir.path.join("shelves"))?;
         fs::rename(folder, &shelf)?;
-        display::note(&format!("What an earlier worktree held is in `{}`.", shelf.display()));
+        display::note(&format!(
+            "What an earlier worktree held is in `{}`.",
+            shelf.display()
+        ));
     }
-    site.repository.iter().try_for_each(|repository| repository.forget_worktree(folder))
+    site.repository
+        .iter()
+        .try_for_each(|repository| repository.forget_worktree(folder))
 }

@@ -52,8 +52,11 @@ impl Place {
 
     /// The sandbox can allow only what exists, and would follow a link to anywhere.
     fn make_folder(&self, name: &str) -> Result<PathBuf, Problem> {
-        let inside =
-            PathBuf::from_iter(Path::new(name).components().filter(|it| *it != Component::CurDir));
+        let inside = PathBuf::from_iter(
+            Path::new(name)
+                .components()
+                .filter(|it| *it != Component::CurDir),
+        );
         let place = self.project.join(&inside);
         let is_plain = inside
             .components()
@@ -111,14 +114,26 @@ impl Workers {
         place: Place,
         tree: Box<dyn WorkTree>,
     ) -> Result<WorkerEnv, Problem> {
-        let Place { project, files, activity, notes, folders, .. } = place;
+        let Place {
+            project,
+            files,
+            activity,
+            notes,
+            folders,
+            ..
+        } = place;
         // A prompt can point to a shelf.
         let sandbox = place.sandbox.showing([self.dir.path.join("shelves")]);
-        let backlog = self.workflow.backlog().map(|it| self.machine.project.root.join(&it.path));
+        let backlog = self
+            .workflow
+            .backlog()
+            .map(|it| self.machine.project.root.join(&it.path));
         let agents = PluginAgents {
             runtime: self.machine.runtime.clone(),
             services: Arc::clone(&self.services),
-            sandbox: sandbox.allowing(self.notes_outside(&sandbox)).needing(backlog),
+            sandbox: sandbox
+                .allowing(self.notes_outside(&sandbox))
+                .needing(backlog),
             project: project.clone(),
             logs: self.dir.path.join("attempts"),
             folders,
@@ -128,7 +143,11 @@ impl Workers {
             agents: Arc::new(RunAgents { agents, notes }),
             incidents: Arc::new(sandbox.clone()),
             // What an agent has left in `/tmp` is no part of its commit.
-            checks: Arc::new(ShellChecks { sandbox: sandbox.with_own_temp()?, project, logs }),
+            checks: Arc::new(ShellChecks {
+                sandbox: sandbox.with_own_temp()?,
+                project,
+                logs,
+            }),
             files,
             activity,
             tree,
@@ -140,10 +159,22 @@ impl Workers {
     fn notes_outside(&self, sandbox: &Sandbox) -> Vec<PathBuf> {
         let project = sandbox.host_path(&real_path(&self.machine.project.root));
         let usual = project.join(".ralph");
-        let notes = self.workflow.notes.values().map(|note| sandbox.host_path(&note.path));
+        let notes = self
+            .workflow
+            .notes
+            .values()
+            .map(|note| sandbox.host_path(&note.path));
         let notes = notes.filter(|note| !sandbox.writable().iter().any(|it| note.starts_with(it)));
-        let places = notes.map(|note| if note.starts_with(&usual) { usual.clone() } else { note });
-        places.filter(|it| !it.starts_with(&project) || real_path(it) == *it).collect()
+        let places = notes.map(|note| {
+            if note.starts_with(&usual) {
+                usual.clone()
+            } else {
+                note
+            }
+        });
+        places
+            .filter(|it| !it.starts_with(&project) || real_path(it) == *it)
+            .collect()
     }
 }
 
@@ -160,11 +191,20 @@ impl WorkerFactory for Workers {
     }
 
     fn open_folders(&self, worker: u32, names: &[String]) -> Result<WorkerEnv, Halt> {
-        let folders =
-            names.iter().map(|it| self.lead.make_folder(it)).collect::<Result<Vec<_>, _>>()?;
-        let sandbox = self.lead.sandbox.for_worker(&format!("{}-{worker}", self.dir.id))?;
+        let folders = names
+            .iter()
+            .map(|it| self.lead.make_folder(it))
+            .collect::<Result<Vec<_>, _>>()?;
+        let sandbox = self
+            .lead
+            .sandbox
+            .for_worker(&format!("{}-{worker}", self.dir.id))?;
         let sandbox = sandbox.only_reading_project().allowing(&folders);
-        let place = Place { sandbox, folders, ..self.lead.clone() };
+        let place = Place {
+            sandbox,
+            folders,
+            ..self.lead.clone()
+        };
         Ok(self.env(Some(worker), place, UntrackedTree::open())?)
     }
 }

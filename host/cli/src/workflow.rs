@@ -16,7 +16,9 @@ pub(crate) fn load(
     trusted_prd: Option<Vec<u8>>,
 ) -> Result<Workflow, Problem> {
     let (workflow, warnings) = load_quietly(machine, flags, trusted_prd)?;
-    warnings.iter().for_each(|warning| display::warning(warning));
+    warnings
+        .iter()
+        .for_each(|warning| display::warning(warning));
     Ok(workflow)
 }
 
@@ -35,10 +37,12 @@ pub(crate) fn load_quietly(
         _ => Configuration::read(&machine.project, flags)?,
     };
     let workflow = match &flags.mode {
-        Mode::Pipeline => configuration.pipeline_workflow(task, machine).or_else(|problem| {
-            machine.repository(&SandboxSettings::default())?;
-            Err(problem)
-        }),
+        Mode::Pipeline => configuration
+            .pipeline_workflow(task, machine)
+            .or_else(|problem| {
+                machine.repository(&SandboxSettings::default())?;
+                Err(problem)
+            }),
         Mode::Loop(flags) => configuration.loop_workflow(task, flags, machine),
         Mode::Stories(flags) => stories(machine, &mut configuration, flags, trusted_prd),
         Mode::Message { commits } => configuration.message_workflow(*commits, machine),
@@ -69,8 +73,11 @@ fn stories(
     let program = machine.own_program()?;
     let is_on_path =
         ralph_process::find_program("ralph", &machine.project.root) == Some(program.clone());
-    let ralph =
-        if is_on_path { "ralph".to_owned() } else { shell_word(&program.to_string_lossy()) };
+    let ralph = if is_on_path {
+        "ralph".to_owned()
+    } else {
+        shell_word(&program.to_string_lossy())
+    };
     let mut workflow = configuration.story_workflow(
         &settings,
         flags,

@@ -55,7 +55,10 @@ pub(crate) fn requests(
         lines.filter(|(name, line)| is_command(name) && stock_adapter(line, adapters).is_none());
     let saved = AgentChoice::read(&story.root.join(PROJECT_CHOICE_FILE))?.agent_cmd;
     let saved = saved.map(|it| Request::new(CHOICE_COMMAND_KEY, it));
-    Ok(lines.map(|(name, line)| Request::new(name, line)).chain(saved).collect())
+    Ok(lines
+        .map(|(name, line)| Request::new(name, line))
+        .chain(saved)
+        .collect())
 }
 
 /// Lays the story tools' ways to name an agent under the flags. The first of `command_variables`
@@ -84,18 +87,29 @@ fn choose(
 ) -> Result<Vec<(String, String)>, Problem> {
     let variables = &story.variables;
     let saved = AgentChoice::read(&story.root.join(PROJECT_CHOICE_FILE))?;
-    let line = command_variables.iter().find_map(|name| Some((name, variables.get(name)?)));
+    let line = command_variables
+        .iter()
+        .find_map(|name| Some((name, variables.get(name)?)));
     let flags = &mut settings.flags;
     let given_command = flags.agent_command.clone();
     if flags.names_agents() {
-        let is_saved_one = saved.agent.as_ref().is_some_and(|it| flags.agents == [it.clone()]);
-        flags.agent_command =
-            flags.agent_command.take().or(saved.agent_cmd.filter(|_| is_saved_one));
+        let is_saved_one = saved
+            .agent
+            .as_ref()
+            .is_some_and(|it| flags.agents == [it.clone()]);
+        flags.agent_command = flags
+            .agent_command
+            .take()
+            .or(saved.agent_cmd.filter(|_| is_saved_one));
     } else if let Some((key, line)) = line {
         let name = stock_adapter(&line, adapters).unwrap_or(SCRIPT_ADAPTER);
         flags.agents = vec![name.to_owned()];
         if name == SCRIPT_ADAPTER {
-            settings.agents.entry(name.to_owned()).or_default().shell_line = Some(line);
+            settings
+                .agents
+                .entry(name.to_owned())
+                .or_default()
+                .shell_line = Some(line);
         }
         return Ok(vec![(name.to_owned(), (*key).to_owned())]);
     } else if let Some(agent) = saved.agent {
@@ -105,8 +119,9 @@ fn choose(
     } else if let Some(agent) = variables.get("DEFAULT_AGENT") {
         flags.agents = vec![agent];
     } else if settings.general.agent.is_none() && settings.general.agent_cmd.is_none() {
-        settings.general.agent =
-            AgentChoice::read(&story.home.join(USER_CHOICE_FILE))?.agent.map(ChainEntry::One);
+        settings.general.agent = AgentChoice::read(&story.home.join(USER_CHOICE_FILE))?
+            .agent
+            .map(ChainEntry::One);
     }
     settings.preferred_agent = Some("codex");
     let mut commands = add_own_lines(settings, variables, adapters);
@@ -123,10 +138,15 @@ fn add_own_lines(
     adapters: &[&Manifest],
 ) -> Vec<(String, String)> {
     let mut added = Vec::new();
-    for name in adapters.iter().map(|it| &it.name).chain(&settings.flags.agents) {
+    for name in adapters
+        .iter()
+        .map(|it| &it.name)
+        .chain(&settings.flags.agents)
+    {
         let key = format!("AGENT_{}_CMD", name.to_uppercase().replace('-', "_"));
-        if let Some(line) =
-            variables.get(&key).filter(|line| stock_adapter(line, adapters) != Some(name))
+        if let Some(line) = variables
+            .get(&key)
+            .filter(|line| stock_adapter(line, adapters) != Some(name))
         {
             settings.agents.entry(name.clone()).or_default().shell_line = Some(line);
             added.push((name.clone(), key));
@@ -138,5 +158,8 @@ fn add_own_lines(
 /// An adapter does more than such a line would: it reads usage, and tells one failure from another.
 fn stock_adapter<'a>(line: &str, adapters: &[&'a Manifest]) -> Option<&'a str> {
     let is_it = |stock: &String| stock.split(' ').eq(line.split_whitespace());
-    adapters.iter().find(|it| it.stock_lines.iter().any(is_it)).map(|it| it.name.as_str())
+    adapters
+        .iter()
+        .find(|it| it.stock_lines.iter().any(is_it))
+        .map(|it| it.name.as_str())
 }

@@ -81,7 +81,10 @@ pub(crate) struct AgentGrants {
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "an alias is a command, or a table with `cmd` and perhaps flags")]
+#[serde(
+    untagged,
+    expecting = "an alias is a command, or a table with `cmd` and perhaps flags"
+)]
 pub(crate) enum Alias {
     Command(String),
     Table(#[schemars(with = "AgentEntry")] Table),
@@ -118,15 +121,30 @@ impl AgentEntry {
         if let Some(given) = self.shell_line.as_ref().map(|_| SCRIPT_ADAPTER).or(given) {
             return known(given).unwrap_or(given);
         }
-        let words = self.cmd.as_deref().and_then(shlex::split).unwrap_or_default();
-        let program = words.first().and_then(|it| Path::new(it).file_name()?.to_str());
+        let words = self
+            .cmd
+            .as_deref()
+            .and_then(shlex::split)
+            .unwrap_or_default();
+        let program = words
+            .first()
+            .and_then(|it| Path::new(it).file_name()?.to_str());
         let starts_it = |adapter: &&Manifest| {
             // A preset needs its own arguments, so its program alone does not choose it.
             adapter.command.is_empty()
-                && adapter.grants.programs.first().is_some_and(|it| Some(it.as_str()) == program)
+                && adapter
+                    .grants
+                    .programs
+                    .first()
+                    .is_some_and(|it| Some(it.as_str()) == program)
         };
-        let by_program =
-            || inventory.adapters().into_iter().find(starts_it).map(|it| it.name.as_str());
+        let by_program = || {
+            inventory
+                .adapters()
+                .into_iter()
+                .find(starts_it)
+                .map(|it| it.name.as_str())
+        };
         let fallback = || match (&self.base_url, &self.cmd) {
             (Some(_), _) => inventory
                 .adapters()
@@ -154,8 +172,15 @@ impl AgentEntry {
     /// For its adapter. Each `*_flag` is split into words.
     pub(crate) fn settings(&self, name: &str, adapter: &str) -> Result<Value, Problem> {
         let mut settings = self.settings.clone();
-        settings.extend(self.display_name.clone().map(|it| ("display_name".to_owned(), it.into())));
-        for (key, value) in settings.iter_mut().filter(|(key, _)| key.ends_with("_flag")) {
+        settings.extend(
+            self.display_name
+                .clone()
+                .map(|it| ("display_name".to_owned(), it.into())),
+        );
+        for (key, value) in settings
+            .iter_mut()
+            .filter(|(key, _)| key.ends_with("_flag"))
+        {
             let words = value.as_str().and_then(shlex::split).ok_or_else(|| {
                 Problem::new(
                     format!("`{key}` of agent `{name}` cannot be split into words"),
@@ -188,7 +213,10 @@ pub(crate) fn add_aliases(settings: &mut Settings, report: &mut Report) {
     for name in settings.ccs_aliases.keys().cloned().collect::<Vec<_>>() {
         match AgentEntry::of_alias(settings, &name) {
             Ok(entry) => {
-                _ = settings.agents.entry(format!("{ALIAS_ADAPTER}/{name}")).or_insert(entry)
+                _ = settings
+                    .agents
+                    .entry(format!("{ALIAS_ADAPTER}/{name}"))
+                    .or_insert(entry)
             }
             Err(fault) => {
                 report.fault(

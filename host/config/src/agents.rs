@@ -36,9 +36,14 @@ impl Chains<'_> {
             }
         }
         if agents.is_empty() {
-            return Err(missing.into_iter().next().unwrap_or_else(|| self.no_agent()));
+            return Err(missing
+                .into_iter()
+                .next()
+                .unwrap_or_else(|| self.no_agent()));
         }
-        for warning in missing.into_iter().map(|problem| format!("{problem}, so it is passed over"))
+        for warning in missing
+            .into_iter()
+            .map(|problem| format!("{problem}, so it is passed over"))
         {
             if !self.warnings.contains(&warning) {
                 self.warnings.push(warning);
@@ -49,7 +54,12 @@ impl Chains<'_> {
 
     /// From `name` or `name/model`. The name of an alias or a preset has a slash of its own.
     pub(crate) fn agent(&self, id: &str) -> Result<Agent, Problem> {
-        let Settings { flags, general, agents, .. } = self.settings;
+        let Settings {
+            flags,
+            general,
+            agents,
+            ..
+        } = self.settings;
         let alias = id
             .strip_prefix(ALIAS_ADAPTER)
             .and_then(|it| it.strip_prefix('/')?.split('/').next())
@@ -65,21 +75,30 @@ impl Chains<'_> {
             }
             None => id.find('/').unwrap_or(id.len()),
         };
-        let (name, own_model) = (&id[..name_length], id.get(name_length + 1..).map(String::from));
+        let (name, own_model) = (
+            &id[..name_length],
+            id.get(name_length + 1..).map(String::from),
+        );
         let entry = match (agents.get(name), alias) {
             (None, Some(alias)) => AgentEntry::of_alias(self.settings, alias)?,
             (entry, _) => entry.cloned().unwrap_or_default(),
         };
         let adapter = entry.adapter(name, self.inventory);
         let parsers = self.inventory.plugins(Interface::Parser);
-        if let Some(parser) = entry.parser().filter(|it| !parsers.iter().any(|known| known == it)) {
+        if let Some(parser) = entry
+            .parser()
+            .filter(|it| !parsers.iter().any(|known| known == it))
+        {
             return Err(Problem::new(
                 format!("agent `{name}` names the parser `{parser}`, and there is none such"),
                 format!("The parsers are {}.", list(&parsers)),
             ));
         }
 
-        self.inventory.refusal(adapter).cloned().map_or(Ok(()), Err)?;
+        self.inventory
+            .refusal(adapter)
+            .cloned()
+            .map_or(Ok(()), Err)?;
         let adapters = self.inventory.plugins(Interface::Adapter);
         if !adapters.iter().any(|known| known == adapter) {
             let known = || adapters.iter().chain(agents.keys()).map(String::as_str);
@@ -90,7 +109,10 @@ impl Chains<'_> {
                 }
                 None => format!("The agents are {}.", list(known())),
             };
-            return Err(Problem::new(format!("there is no agent named `{adapter}`"), remedy));
+            return Err(Problem::new(
+                format!("there is no agent named `{adapter}`"),
+                remedy,
+            ));
         }
 
         let for_script = |line: &Option<String>| line.clone().filter(|_| name == SCRIPT_ADAPTER);
@@ -98,9 +120,12 @@ impl Chains<'_> {
             .or(entry.cmd.clone())
             .or(for_script(&general.agent_cmd))
             .or_else(|| {
-                std::env::var(format!("RALPH_{}_BINARY", name.to_uppercase().replace('-', "_")))
-                    .ok()
-                    .filter(|it| !it.is_empty())
+                std::env::var(format!(
+                    "RALPH_{}_BINARY",
+                    name.to_uppercase().replace('-', "_")
+                ))
+                .ok()
+                .filter(|it| !it.is_empty())
             });
         // A flag beats a file, and a model given with its agent beats one given for all.
         let model = match flags.agents.is_empty() {
@@ -111,13 +136,26 @@ impl Chains<'_> {
             .or(entry.model.clone())
             .or(general.model.clone())
             .filter(|model| !model.is_empty());
-        let state_of = entry.shell_line.as_ref().and_then(|line| self.adapter_started_by(line));
+        let state_of = entry
+            .shell_line
+            .as_ref()
+            .and_then(|line| self.adapter_started_by(line));
         let manifest = self.inventory.manifest(adapter);
         let usual_model = manifest.and_then(|it| it.priced_as.as_ref());
-        let list_price = model.iter().chain(usual_model).find_map(|it| Price::listed(it));
-        let AgentGrants { state, secrets, hosts } = entry.grants.clone();
-        let price_keys =
-            [Some(agent_id(name, model.as_deref())), model.clone(), Some(name.to_owned())];
+        let list_price = model
+            .iter()
+            .chain(usual_model)
+            .find_map(|it| Price::listed(it));
+        let AgentGrants {
+            state,
+            secrets,
+            hosts,
+        } = entry.grants.clone();
+        let price_keys = [
+            Some(agent_id(name, model.as_deref())),
+            model.clone(),
+            Some(name.to_owned()),
+        ];
         Ok(Agent {
             name: name.to_owned(),
             adapter: adapter.to_owned(),
@@ -130,14 +168,21 @@ impl Chains<'_> {
             reports_usage: manifest.is_some_and(|it| !it.reports.is_empty()),
             has_provider: adapter != SCRIPT_ADAPTER,
             avoids_overage: entry.overage == Some(Overage::Wait),
-            grants: Grants { state, secrets, hosts, ..Grants::default() },
+            grants: Grants {
+                state,
+                secrets,
+                hosts,
+                ..Grants::default()
+            },
             // Without its adapter's flags, an agent prints its answer and nothing before.
             prints_at_end: entry.prints_at_end.unwrap_or(state_of.is_some()),
             command: match &entry.shell_line {
                 Some(line) => self.through_shell(line),
                 None => {
                     let usual = || manifest.map(|it| it.command.clone());
-                    line.map(|line| self.words(line)).or_else(usual).unwrap_or_default()
+                    line.map(|line| self.words(line))
+                        .or_else(usual)
+                        .unwrap_or_default()
                 }
             },
             state_of,
@@ -161,28 +206,42 @@ impl Chains<'_> {
                 .fold(line.to_owned(), |it, mark| it.replace(mark, "\"$1\"")),
             false => format!("exec <\"$1\"; {line}"),
         };
-        let shell = if self.inventory.has_program("bash") { "bash" } else { "/bin/sh" };
+        let shell = if self.inventory.has_program("bash") {
+            "bash"
+        } else {
+            "/bin/sh"
+        };
         [shell, "-c", &script, shell].map(String::from).into()
     }
 
     fn adapter_started_by(&self, line: &str) -> Option<String> {
         let words = || line.split(|it: char| it.is_whitespace() || "/\"'|;(".contains(it));
         let is_started = |adapter: &String| {
-            self.inventory.programs(adapter).iter().any(|it| words().any(|word| word == it))
+            self.inventory
+                .programs(adapter)
+                .iter()
+                .any(|it| words().any(|word| word == it))
         };
-        self.inventory.plugins(Interface::Adapter).into_iter().find(is_started)
+        self.inventory
+            .plugins(Interface::Adapter)
+            .into_iter()
+            .find(is_started)
     }
 
     /// The path of a program is taken whole, spaces and all.
     fn words(&self, line: String) -> Vec<String> {
         let is_path = self.inventory.has_program(&line) || Path::new(&line).is_file();
-        shlex::split(&line).filter(|_| !is_path).unwrap_or_else(|| vec![line])
+        shlex::split(&line)
+            .filter(|_| !is_path)
+            .unwrap_or_else(|| vec![line])
     }
 
     pub(crate) fn obstacle(&self, agent: &Agent) -> Option<Problem> {
         let (name, manifest) = (&agent.name, self.inventory.manifest(&agent.adapter)?);
-        let (programs, install) =
-            (&manifest.grants.programs, manifest.install.as_deref().unwrap_or("give it a `cmd`"));
+        let (programs, install) = (
+            &manifest.grants.programs,
+            manifest.install.as_deref().unwrap_or("give it a `cmd`"),
+        );
         if let Some(key) = self.untrusted_key(agent, programs) {
             return Some(Problem::new(
                 format!("this project sets `{key}` for agent `{name}`, which you have not allowed"),
@@ -209,7 +268,10 @@ impl Chains<'_> {
             ));
         }
         if let Some(usual) = manifest.grants.keys.values().next() {
-            let needed = agent.key_variable.as_ref().or(agent.base_url.is_none().then_some(usual));
+            let needed = agent
+                .key_variable
+                .as_ref()
+                .or(agent.base_url.is_none().then_some(usual));
             let missing = needed.filter(|it| std::env::var_os(it).is_none_or(|it| it.is_empty()));
             return missing.map(|it| {
                 Problem::new(
@@ -233,12 +295,19 @@ impl Chains<'_> {
                 )
             });
         }
-        match programs.iter().find(|program| !self.inventory.has_program(program)) {
+        match programs
+            .iter()
+            .find(|program| !self.inventory.has_program(program))
+        {
             Some(program) => Some(Problem::new(
                 format!("agent `{name}` is not installed: `{program}` is not on PATH"),
                 format!(
                     "Install it{}, or choose another with `--agent`.",
-                    manifest.install.as_ref().map(|it| format!(" with `{it}`")).unwrap_or_default()
+                    manifest
+                        .install
+                        .as_ref()
+                        .map(|it| format!(" with `{it}`"))
+                        .unwrap_or_default()
                 ),
             )),
             None if programs.is_empty() => Some(Problem::new(
@@ -252,7 +321,12 @@ impl Chains<'_> {
     /// The first key by which the project has a say in what an agent runs, without the user's trust.
     fn untrusted_key(&self, agent: &Agent, programs: &[String]) -> Option<&str> {
         let name = agent.name.as_str();
-        let Settings { flags, agents, untrusted, .. } = self.settings;
+        let Settings {
+            flags,
+            agents,
+            untrusted,
+            ..
+        } = self.settings;
         let has_line = agents.get(name).is_some_and(|it| it.shell_line.is_some());
         let is_replaced = |key: &str| {
             (flags.agent_command.is_some() || has_line)

@@ -12,7 +12,14 @@ use crate::settings::{ChainEntry, DrainEntry, Settings};
 
 /// Of retries, and of further tries after refusals.
 pub(crate) const USUAL_TRIES: u32 = 3;
-const CLASSES: [&str; 6] = ["planning", "development", "analysis", "review", "fix", "commit"];
+const CLASSES: [&str; 6] = [
+    "planning",
+    "development",
+    "analysis",
+    "review",
+    "fix",
+    "commit",
+];
 /// Whose chain a class uses, for want of its own.
 const SIBLINGS: [(&str, &str); 2] = [("review", "analysis"), ("fix", "development")];
 /// Every adapter that starts a program takes these.
@@ -29,9 +36,11 @@ const FLAG_KEYS: [&str; 7] = [
 impl ChainEntry {
     fn ids(&self) -> Vec<String> {
         match self {
-            Self::One(ids) => {
-                ids.split(',').map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()).collect()
-            }
+            Self::One(ids) => ids
+                .split(',')
+                .map(|it| it.trim().to_owned())
+                .filter(|it| !it.is_empty())
+                .collect(),
             Self::List(agents) | Self::Table { agents, .. } => agents.clone(),
         }
     }
@@ -48,7 +57,10 @@ impl Chains<'_> {
     /// The kind of work that a drain does: as declared, else by the end of its name.
     pub(crate) fn class<'a>(&'a self, drain: &'a str) -> &'a str {
         match self.settings.agent_drains.get(drain) {
-            Some(DrainEntry::Table { drain_class: Some(class), .. }) => class,
+            Some(DrainEntry::Table {
+                drain_class: Some(class),
+                ..
+            }) => class,
             _ if drain == REVIEW => "review",
             _ => ["analysis", "commit"]
                 .into_iter()
@@ -58,7 +70,9 @@ impl Chains<'_> {
     }
 
     pub(crate) fn capability_class(&self, drain: &str) -> Option<&str> {
-        let DrainEntry::Table { capability_class, .. } = self.settings.agent_drains.get(drain)?
+        let DrainEntry::Table {
+            capability_class, ..
+        } = self.settings.agent_drains.get(drain)?
         else {
             return None;
         };
@@ -67,8 +81,13 @@ impl Chains<'_> {
 
     /// Whether the user has said how often to retry, and so when to give up.
     pub(crate) fn limits_retries(&self, drain: &str) -> bool {
-        let is_own =
-            matches!(self.entry(drain), Ok(Some(ChainEntry::Table { max_retries: Some(_), .. })));
+        let is_own = matches!(
+            self.entry(drain),
+            Ok(Some(ChainEntry::Table {
+                max_retries: Some(_),
+                ..
+            }))
+        );
         is_own || self.settings.general.max_retries.is_some()
     }
 
@@ -83,18 +102,25 @@ impl Chains<'_> {
         retries: Option<u32>,
         delay_ms: Option<u64>,
     ) -> Result<Chain, Problem> {
-        let reviewers = if drain == REVIEW { review::reviewers(self.settings) } else { Vec::new() };
+        let reviewers = if drain == REVIEW {
+            review::reviewers(self.settings)
+        } else {
+            Vec::new()
+        };
         let drain = self.serving(drain);
         let (settings, general, entry) =
             (self.settings, &self.settings.general, self.entry(drain)?);
         let (max_retries, retry_delay_ms) = match entry {
-            Some(ChainEntry::Table { max_retries, retry_delay_ms, .. }) => {
-                (*max_retries, *retry_delay_ms)
-            }
+            Some(ChainEntry::Table {
+                max_retries,
+                retry_delay_ms,
+                ..
+            }) => (*max_retries, *retry_delay_ms),
             _ => (None, None),
         };
-        let (ids, script) =
-            (entry.map(ChainEntry::ids).unwrap_or_default(), || vec![SCRIPT_ADAPTER.to_owned()]);
+        let (ids, script) = (entry.map(ChainEntry::ids).unwrap_or_default(), || {
+            vec![SCRIPT_ADAPTER.to_owned()]
+        });
         let develops = self.class(drain) == "development" && reviewers.is_empty();
         let ids = match &settings.flags {
             _ if !reviewers.is_empty() => reviewers,
@@ -107,7 +133,11 @@ impl Chains<'_> {
             _ => {
                 let mut installed = self.inventory.installed_agents();
                 installed.sort_by_key(|name| Some(name.as_str()) != settings.preferred_agent);
-                if installed.is_empty() && !self.needs_agents { script() } else { installed }
+                if installed.is_empty() && !self.needs_agents {
+                    script()
+                } else {
+                    installed
+                }
             }
         };
         let mut agents = self.installed(&ids)?;
@@ -118,9 +148,15 @@ impl Chains<'_> {
 
         Ok(Chain {
             agents,
-            max_retries: max_retries.or(general.max_retries).or(retries).unwrap_or(USUAL_TRIES),
+            max_retries: max_retries
+                .or(general.max_retries)
+                .or(retries)
+                .unwrap_or(USUAL_TRIES),
             max_refusals: general.max_same_agent_retries.unwrap_or(USUAL_TRIES),
-            retry_delay_ms: retry_delay_ms.or(general.retry_delay_ms).or(delay_ms).unwrap_or(1000),
+            retry_delay_ms: retry_delay_ms
+                .or(general.retry_delay_ms)
+                .or(delay_ms)
+                .unwrap_or(1000),
             resumes_after: Vec::new(),
         })
     }
@@ -128,7 +164,11 @@ impl Chains<'_> {
     /// The drain whose chain does this one's work. A story's builder is also its reviewer, in a
     /// new conversation, unless the review has a chain of its own.
     fn serving<'a>(&self, drain: &'a str) -> &'a str {
-        if drain == REVIEW && !review::has_own_chain(self.settings) { "development" } else { drain }
+        if drain == REVIEW && !review::has_own_chain(self.settings) {
+            "development"
+        } else {
+            drain
+        }
     }
 
     /// As the drain is bound, or else going by its name or its class.
@@ -136,7 +176,11 @@ impl Chains<'_> {
         let drain = self.serving(drain);
         let class = self.class(drain);
         let sibling = SIBLINGS.iter().filter(|it| it.0 == class).map(|it| it.1);
-        let bound = self.settings.agent_drains.get(drain).map(|it| it.chain().as_str());
+        let bound = self
+            .settings
+            .agent_drains
+            .get(drain)
+            .map(|it| it.chain().as_str());
         bound.or([drain, class]
             .into_iter()
             .chain(sibling)
@@ -144,8 +188,14 @@ impl Chains<'_> {
     }
 
     fn entry(&self, drain: &str) -> Result<Option<&ChainEntry>, Problem> {
-        let Settings { agent_chains: chains, general, .. } = self.settings;
-        let Some(name) = self.chain_name(drain) else { return Ok(general.agent.as_ref()) };
+        let Settings {
+            agent_chains: chains,
+            general,
+            ..
+        } = self.settings;
+        let Some(name) = self.chain_name(drain) else {
+            return Ok(general.agent.as_ref());
+        };
         chains.get(name).map(Some).ok_or_else(|| {
             let message =
                 format!("`agent_drains.{drain}` names the chain `{name}`, which is not declared");
@@ -155,7 +205,12 @@ impl Chains<'_> {
 
     /// Every chain and drain, used or not.
     pub(crate) fn check(&self, report: &mut Report) {
-        let Settings { agent_chains: chains, agent_drains: drains, document, .. } = self.settings;
+        let Settings {
+            agent_chains: chains,
+            agent_drains: drains,
+            document,
+            ..
+        } = self.settings;
         for (name, chain) in chains {
             let list = if matches!(chain, ChainEntry::Table { .. }) {
                 key!["agent_chains", name, "agents"]
@@ -187,7 +242,12 @@ impl Chains<'_> {
             !chains.contains_key(chain) && !self.settings.has_gap(&key!["agent_chains", chain])
         };
         for (name, drain) in drains {
-            let DrainEntry::Table { chain, drain_class, capability_class } = drain else {
+            let DrainEntry::Table {
+                chain,
+                drain_class,
+                capability_class,
+            } = drain
+            else {
                 if lacks(drain.chain()) {
                     report.unknown(
                         document.at(key!["agent_drains", name]),
@@ -206,9 +266,10 @@ impl Chains<'_> {
                     chains.keys(),
                 );
             }
-            for (key, class) in
-                [("drain_class", drain_class), ("capability_class", capability_class)]
-            {
+            for (key, class) in [
+                ("drain_class", drain_class),
+                ("capability_class", capability_class),
+            ] {
                 if let Some(class) = class.as_deref().filter(|it| !CLASSES.contains(it)) {
                     report.unknown(
                         document.at(key!["agent_drains", name, key]),
@@ -231,13 +292,28 @@ impl Chains<'_> {
 
     /// Those that are defined, and those that are named outside any chain.
     fn check_agents(&self, report: &mut Report) {
-        let Settings { agents, general, prompt_helper, document, .. } = self.settings;
-        let sound = agents.keys().filter(|it| !self.settings.has_gap(&key!["agents", it]));
+        let Settings {
+            agents,
+            general,
+            prompt_helper,
+            document,
+            ..
+        } = self.settings;
+        let sound = agents
+            .keys()
+            .filter(|it| !self.settings.has_gap(&key!["agents", it]));
         let defined = sound.map(|it| (key!["agents", it], self.agent(it).err()));
-        let default =
-            general.agent.iter().flat_map(ChainEntry::ids).map(|it| (key!["general", "agent"], it));
-        let named = default
-            .chain(prompt_helper.agent.clone().map(|it| (key!["prompt_helper", "agent"], it)));
+        let default = general
+            .agent
+            .iter()
+            .flat_map(ChainEntry::ids)
+            .map(|it| (key!["general", "agent"], it));
+        let named = default.chain(
+            prompt_helper
+                .agent
+                .clone()
+                .map(|it| (key!["prompt_helper", "agent"], it)),
+        );
         for (key, fault) in defined.chain(named.map(|(key, id)| (key, self.fault_of(id.trim())))) {
             if let Some(Problem { message, remedy }) = fault {
                 report.fault(document.at(key), message, remedy.unwrap_or_default());
@@ -250,7 +326,12 @@ impl Chains<'_> {
         if self.serving(drain) != drain {
             return;
         }
-        let Settings { agent_drains: drains, general, flags, .. } = self.settings;
+        let Settings {
+            agent_drains: drains,
+            general,
+            flags,
+            ..
+        } = self.settings;
         let has_default =
             general.agent.is_some() || general.agent_cmd.is_some() || flags.names_agents();
         if [key!["agent_drains", drain], key!["general", "agent"]]
@@ -259,18 +340,31 @@ impl Chains<'_> {
         {
             return;
         }
-        let has_class =
-            matches!(drains.get(drain), Some(DrainEntry::Table { drain_class: Some(_), .. }));
+        let has_class = matches!(
+            drains.get(drain),
+            Some(DrainEntry::Table {
+                drain_class: Some(_),
+                ..
+            })
+        );
         if !drains.is_empty() && !drains.contains_key(drain) && !has_default {
             let remedy = format!(
                 "Add `{drain} = \"CHAIN\"` under `[agent_drains]`, or set `general.agent` for all such drains."
             );
-            report.fault(spot, format!("the drain `{drain}` is not bound to any chain"), remedy);
+            report.fault(
+                spot,
+                format!("the drain `{drain}` is not bound to any chain"),
+                remedy,
+            );
         } else if self.settings.forbid_sibling_drain_inference && !has_class {
             let remedy = format!(
                 "Give `[agent_drains.{drain}]` one, as `forbid_sibling_drain_inference` demands."
             );
-            report.fault(spot, format!("the drain `{drain}` has no `drain_class`"), remedy);
+            report.fault(
+                spot,
+                format!("the drain `{drain}` has no `drain_class`"),
+                remedy,
+            );
         }
     }
 
@@ -288,8 +382,10 @@ impl Chains<'_> {
             let starts_none = manifest
                 .is_some_and(|it| it.grants.programs.is_empty() && !it.grants.keys.is_empty());
             let is_users = |it: &str| settings.document.is_users(&within(&key, it));
-            for flag in
-                FLAG_KEYS.into_iter().chain(["cmd"]).filter(|it| starts_none && is_users(it))
+            for flag in FLAG_KEYS
+                .into_iter()
+                .chain(["cmd"])
+                .filter(|it| starts_none && is_users(it))
             {
                 report.no_effect(
                     settings.document.name_at(within(&key, flag)),
@@ -300,8 +396,12 @@ impl Chains<'_> {
                 |it: &&String| !FLAG_KEYS.contains(&it.as_str()) && *it != "checks" && is_users(it);
             let adapter = manifest.cloned().map(|mut it| {
                 let known =
-                    FLAG_KEYS.into_iter().chain(["model", "mcp", "cmd", "timeout", "transport"]);
-                it.options.iter_mut().for_each(|it| it.extend(known.clone().map(String::from)));
+                    FLAG_KEYS
+                        .into_iter()
+                        .chain(["model", "mcp", "cmd", "timeout", "transport"]);
+                it.options
+                    .iter_mut()
+                    .for_each(|it| it.extend(known.clone().map(String::from)));
                 it
             });
             settings.document.check_options(

@@ -22,7 +22,10 @@ impl Configuration {
         };
         let mut chain = self.chains(inventory).chain(drain)?;
         chain.agents.retain(|it| {
-            self.settings.agents.get(&it.name).is_none_or(|it| it.can_commit != Some(false))
+            self.settings
+                .agents
+                .get(&it.name)
+                .is_none_or(|it| it.can_commit != Some(false))
         });
         if chain.agents.is_empty() {
             return Err(Problem::new(
@@ -39,7 +42,11 @@ impl Configuration {
             "The author has made these changes by hand, and wants them committed as they are.";
         Ok(Workflow {
             checks: Vec::new(),
-            committer: if commits { Committer::Ralph } else { Committer::Nobody },
+            committer: if commits {
+                Committer::Ralph
+            } else {
+                Committer::Nobody
+            },
             adopts_changes: true,
             in_place: true,
             ..self.around("commit", work, task.to_owned(), inventory)?
@@ -52,10 +59,15 @@ impl Configuration {
         inventory: &dyn Inventory,
     ) -> Result<Workflow, Problem> {
         if !self.settings.flags.names_agents() {
-            self.settings.flags.agents.extend(self.settings.prompt_helper.agent.clone());
+            self.settings
+                .flags
+                .agents
+                .extend(self.settings.prompt_helper.agent.clone());
         }
         let mut contract = self.read_contracts()?.of_kind("", "product_spec");
-        contract.handoff_path.get_or_insert_with(|| ".agent/tmp/PRODUCT_SPEC.md".to_owned());
+        contract
+            .handoff_path
+            .get_or_insert_with(|| ".agent/tmp/PRODUCT_SPEC.md".to_owned());
         let work = once(
             plugin("execution", json!({ "prompt_template": "spec.jinja" })),
             self.chains(inventory).chain("planning")?,

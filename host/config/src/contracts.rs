@@ -80,8 +80,10 @@ pub(crate) fn read_layers(paths: &[PathBuf], report: &mut Report) -> Result<Cont
         layer.fit::<File>(|_| None, report);
         document.add(layer);
     }
-    let mut listed: Vec<_> =
-        files::finish::<File>(document.table.clone())?.artifacts.into_iter().collect();
+    let mut listed: Vec<_> = files::finish::<File>(document.table.clone())?
+        .artifacts
+        .into_iter()
+        .collect();
     listed.sort_by_cached_key(|(name, _)| {
         (
             document.layers_with(&key!["artifacts", name]).pop(),
@@ -102,7 +104,11 @@ pub(crate) fn read_layers(paths: &[PathBuf], report: &mut Report) -> Result<Cont
                 "artifacts `{other}` and `{name}` both give the drain `{}` the type `{}`",
                 entry.drain, entry.artifact_type
             );
-            report.fault(document.name_at(key!["artifacts", name]), message, "Keep one.");
+            report.fault(
+                document.name_at(key!["artifacts", name]),
+                message,
+                "Keep one.",
+            );
         } else {
             report.no_effect(
                 document.name_at(key!["artifacts", other]),
@@ -112,16 +118,22 @@ pub(crate) fn read_layers(paths: &[PathBuf], report: &mut Report) -> Result<Cont
     }
     Ok(Contracts {
         is_whole,
-        entries: entries.into_iter().map(|(drain, (_, entry))| (drain, entry)).collect(),
+        entries: entries
+            .into_iter()
+            .map(|(drain, (_, entry))| (drain, entry))
+            .collect(),
         document,
     })
 }
 
 fn check(document: &Document, name: &str, entry: &Entry, report: &mut Report) {
     let at = |last: &str| document.at(key!["artifacts", name, last]);
-    for (key, _) in [("drain", &entry.drain), ("artifact_type", &entry.artifact_type)]
-        .into_iter()
-        .filter(|(_, it)| it.is_empty())
+    for (key, _) in [
+        ("drain", &entry.drain),
+        ("artifact_type", &entry.artifact_type),
+    ]
+    .into_iter()
+    .filter(|(_, it)| it.is_empty())
     {
         report.fault(
             at(key),
@@ -137,7 +149,10 @@ fn check(document: &Document, name: &str, entry: &Entry, report: &mut Report) {
     for (key, path) in [
         ("artifact_type", Some(&entry.artifact_type)),
         ("artifact_json_path", entry.artifact_json_path.as_ref()),
-        ("markdown_summary_path", entry.markdown_summary_path.as_ref()),
+        (
+            "markdown_summary_path",
+            entry.markdown_summary_path.as_ref(),
+        ),
     ] {
         if path.is_some_and(|it| !is_inside(it)) {
             report.fault(
@@ -160,19 +175,29 @@ fn check(document: &Document, name: &str, entry: &Entry, report: &mut Report) {
 impl Contracts {
     /// Each that is named, and where.
     pub(crate) fn drains(&self) -> impl Iterator<Item = (&str, Spot<'_>)> {
-        let entries = self.document.get(&key!["artifacts"]).and_then(toml::Value::as_table);
+        let entries = self
+            .document
+            .get(&key!["artifacts"])
+            .and_then(toml::Value::as_table);
         entries.into_iter().flatten().filter_map(|(name, it)| {
-            Some((it.get("drain")?.as_str()?, self.document.at(key!["artifacts", name, "drain"])))
+            Some((
+                it.get("drain")?.as_str()?,
+                self.document.at(key!["artifacts", name, "drain"]),
+            ))
         })
     }
 
     pub(crate) fn kind(&self, drain: &str) -> Option<String> {
-        self.entries.get(drain).map(|entry| entry.artifact_type.clone())
+        self.entries
+            .get(drain)
+            .map(|entry| entry.artifact_type.clone())
     }
 
     /// The words that a drain's decisions are limited to; empty if they are not.
     pub(crate) fn vocabulary(&self, drain: &str) -> &[String] {
-        self.entries.get(drain).map_or(&[], |entry| &entry.decision_vocabulary)
+        self.entries
+            .get(drain)
+            .map_or(&[], |entry| &entry.decision_vocabulary)
     }
 
     pub(crate) fn template(&self, drain: &str) -> Option<&str> {
@@ -202,7 +227,9 @@ impl Contracts {
             } else {
                 &entry.decision_vocabulary
             };
-            entry.contract(&Vec::from_iter(words.iter().filter(|_| kind.ends_with("_decision"))))
+            entry.contract(&Vec::from_iter(
+                words.iter().filter(|_| kind.ends_with("_decision")),
+            ))
         };
         std::collections::BTreeSet::from_iter(declared.chain(built_in))
             .into_iter()
@@ -222,16 +249,21 @@ impl Contracts {
             .into_iter()
             .chain(self.entries.values())
             .find(|it| it.artifact_type == kind);
-        declared
-            .cloned()
-            .unwrap_or_else(|| Entry { artifact_type: kind.to_owned(), ..Entry::default() })
+        declared.cloned().unwrap_or_else(|| Entry {
+            artifact_type: kind.to_owned(),
+            ..Entry::default()
+        })
     }
 }
 
 impl Entry {
     fn contract(&self, decisions: &[&String]) -> Contract {
         let kind = &self.artifact_type;
-        let (schema, handoff) = shape(if decisions.is_empty() { kind } else { "decision" });
+        let (schema, handoff) = shape(if decisions.is_empty() {
+            kind
+        } else {
+            "decision"
+        });
         let mut schema: Value = serde_json::from_str(schema).unwrap_or_default();
         if !decisions.is_empty() {
             schema["properties"]["status"]["enum"] = json!(decisions);
@@ -253,7 +285,11 @@ impl Entry {
 
 /// The contract of a type that no drain declares.
 pub(crate) fn built_in(kind: &str) -> Contract {
-    Entry { artifact_type: kind.to_owned(), ..Entry::default() }.contract(&[])
+    Entry {
+        artifact_type: kind.to_owned(),
+        ..Entry::default()
+    }
+    .contract(&[])
 }
 
 /// A type's schema and the template of its handoff. Any object will do for an unknown type.
@@ -265,12 +301,16 @@ fn shape(kind: &str) -> (&'static str, &'static str) {
     }
     match kind {
         "plan" => (file!("plan.json"), file!("plan.md.jinja")),
-        "development_result" => {
-            (file!("development_result.json"), file!("development_result.md.jinja"))
-        }
+        "development_result" => (
+            file!("development_result.json"),
+            file!("development_result.md.jinja"),
+        ),
         "decision" => (file!("decision.json"), file!("decision.md.jinja")),
         "issues" => (file!("issues.json"), file!("issues.md.jinja")),
-        "fix_result" => (file!("fix_result.json"), file!("development_result.md.jinja")),
+        "fix_result" => (
+            file!("fix_result.json"),
+            file!("development_result.md.jinja"),
+        ),
         "product_spec" => (file!("product_spec.json"), file!("product_spec.md.jinja")),
         "commit_message" => (file!("commit_message.json"), file!("other.md.jinja")),
         "story_verdict" => (file!("story_verdict.json"), file!("other.md.jinja")),

@@ -7,7 +7,12 @@ use crate::files::read_text;
 /// The command that runs the tests of the project in `folder`, if it looks like a known kind.
 pub fn test_command(folder: &Path) -> Option<&'static str> {
     let has = |name: &str| folder.join(name).exists();
-    let text = |name: &str| read_text(&folder.join(name)).ok().flatten().unwrap_or_default();
+    let text = |name: &str| {
+        read_text(&folder.join(name))
+            .ok()
+            .flatten()
+            .unwrap_or_default()
+    };
 
     // A `test` target is what the project's own people run, whatever the language.
     let is_test_target = |line: &str| {
@@ -24,14 +29,17 @@ pub fn test_command(folder: &Path) -> Option<&'static str> {
     let package: serde_json::Value =
         serde_json::from_str(&text("package.json")).unwrap_or_default();
     // What `npm init` writes can only fail.
-    let has_node =
-        package["scripts"]["test"].as_str().is_some_and(|it| !it.contains("no test specified"));
+    let has_node = package["scripts"]["test"]
+        .as_str()
+        .is_some_and(|it| !it.contains("no test specified"));
 
     let has_python = ["pytest.ini", "conftest.py"].into_iter().any(has)
         || ["pyproject.toml", "setup.cfg", "tox.ini"]
             .iter()
             .any(|file| text(file).contains("pytest"))
-        || ["", "tests", "test"].iter().any(|name| has_python_tests(&folder.join(name)))
+        || ["", "tests", "test"]
+            .iter()
+            .any(|name| has_python_tests(&folder.join(name)))
         || (["pyproject.toml", "setup.py"].into_iter().any(has) && has("tests"));
 
     let candidates = [
@@ -45,14 +53,24 @@ pub fn test_command(folder: &Path) -> Option<&'static str> {
         (has_python && has(".venv/bin/pytest"), ".venv/bin/pytest"),
         (has_python, "pytest"),
     ];
-    candidates.into_iter().find(|(fits, _)| *fits).map(|(_, command)| command)
+    candidates
+        .into_iter()
+        .find(|(fits, _)| *fits)
+        .map(|(_, command)| command)
 }
 
 fn has_python_tests(folder: &Path) -> bool {
-    let names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-    names.filter_map(|name| name.into_string().ok()).any(|name| {
-        name.ends_with("_test.py") || (name.starts_with("test_") && name.ends_with(".py"))
-    })
+    let names = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name());
+    names
+        .filter_map(|name| name.into_string().ok())
+        .any(|name| {
+            name.ends_with("_test.py") || (name.starts_with("test_") && name.ends_with(".py"))
+        })
 }
 
 #[cfg(test)]
@@ -73,19 +91,37 @@ mod tests {
     fn each_kind_of_project_has_its_command() {
         check(&[("Cargo.toml", "")], Some("cargo test"));
         check(&[("go.mod", "")], Some("go test ./..."));
-        check(&[("package.json", r#"{"scripts":{"test":"vitest run"}}"#)], Some("npm test"));
-        check(&[("pyproject.toml", "[tool.pytest.ini_options]")], Some("pytest"));
+        check(
+            &[("package.json", r#"{"scripts":{"test":"vitest run"}}"#)],
+            Some("npm test"),
+        );
+        check(
+            &[("pyproject.toml", "[tool.pytest.ini_options]")],
+            Some("pytest"),
+        );
         check(&[("tests/test_a.py", "")], Some("pytest"));
-        check(&[("Makefile", "all test: a\r\n\t./a\r\n"), ("go.mod", "")], Some("make test"));
+        check(
+            &[("Makefile", "all test: a\r\n\t./a\r\n"), ("go.mod", "")],
+            Some("make test"),
+        );
     }
 
     #[test]
     fn a_command_that_could_only_fail_is_not_suggested() {
         check(
-            &[("package.json", r#"{"scripts":{"test":"echo \"Error: no test specified\""}}"#)],
+            &[(
+                "package.json",
+                r#"{"scripts":{"test":"echo \"Error: no test specified\""}}"#,
+            )],
             None,
         );
-        check(&[("Makefile", "test := 1\n.PHONY: test\nall:\n\techo test: x\n")], None);
+        check(
+            &[(
+                "Makefile",
+                "test := 1\n.PHONY: test\nall:\n\techo test: x\n",
+            )],
+            None,
+        );
         check(&[], None);
     }
 }

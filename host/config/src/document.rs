@@ -51,7 +51,11 @@ impl Layer {
     /// `None` if there is no such file, or it is no TOML.
     pub(crate) fn read(path: &Path, report: &mut Report) -> Result<Option<Self>, Problem> {
         let here = std::env::current_dir().unwrap_or_default();
-        let name = path.strip_prefix(here).unwrap_or(path).display().to_string();
+        let name = path
+            .strip_prefix(here)
+            .unwrap_or(path)
+            .display()
+            .to_string();
         Ok(files::read_text(path)?.and_then(|text| Self::parse(name, text, report)))
     }
 
@@ -60,7 +64,9 @@ impl Layer {
         let table = text.parse().map_err(|error| errors.insert(0, error)).ok();
         // One slip often makes several errors on its line.
         let (lines, mut seen): (Vec<_>, _) = (
-            [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect(),
+            [0].into_iter()
+                .chain(text.match_indices('\n').map(|(at, _)| at + 1))
+                .collect(),
             BTreeSet::new(),
         );
         for error in errors.iter().take(1000) {
@@ -85,15 +91,23 @@ impl Layer {
         }
         let mut places = BTreeMap::new();
         note_places(&DeValue::Table(parsed.into_inner()), &[], &mut places);
-        Some(Self { name, table: table?, text, lines, places })
+        Some(Self {
+            name,
+            table: table?,
+            text,
+            lines,
+            places,
+        })
     }
 
     /// For a key that has two spellings. It is laid over what `to` has.
     pub(crate) fn move_key(&mut self, from: &Key, to: &Key) {
-        let Some(value) = remove(&mut self.table, from) else { return };
-        if let Value::Table(table) =
-            to.iter().rev().fold(value, |it, name| Table::from_iter([(name.clone(), it)]).into())
-        {
+        let Some(value) = remove(&mut self.table, from) else {
+            return;
+        };
+        if let Value::Table(table) = to.iter().rev().fold(value, |it, name| {
+            Table::from_iter([(name.clone(), it)]).into()
+        }) {
             files::merge(&mut self.table, table);
         }
         let moved: Vec<_> = self
@@ -102,9 +116,14 @@ impl Layer {
             .map(|(key, _)| key.clone())
             .take_while(|it| it.starts_with(from))
             .collect();
-        let moved: Vec<_> = moved.iter().filter_map(|it| self.places.remove_entry(it)).collect();
+        let moved: Vec<_> = moved
+            .iter()
+            .filter_map(|it| self.places.remove_entry(it))
+            .collect();
         self.places.extend(
-            moved.into_iter().map(|(key, place)| ([to, &key[from.len()..]].concat(), place)),
+            moved
+                .into_iter()
+                .map(|(key, place)| ([to, &key[from.len()..]].concat(), place)),
         );
     }
 
@@ -121,7 +140,9 @@ impl Layer {
             let mut note = |path: serde_ignored::Path| unknown.push(key_of(&path));
             let source =
                 serde_ignored::Deserializer::new(Value::Table(self.table.clone()), &mut note);
-            let Err(error) = serde_path_to_error::deserialize::<_, T>(source) else { break };
+            let Err(error) = serde_path_to_error::deserialize::<_, T>(source) else {
+                break;
+            };
             let part = |segment: &Segment| match segment {
                 Segment::Seq { index } => Some(index.to_string()),
                 Segment::Map { key } => Some(key.clone()),
@@ -139,7 +160,11 @@ impl Layer {
             }
             report.mark_broken(key);
         }
-        let names = if unknown.is_empty() { BTreeSet::new() } else { schema::key_names::<T>() };
+        let names = if unknown.is_empty() {
+            BTreeSet::new()
+        } else {
+            schema::key_names::<T>()
+        };
         for key in unknown {
             let last = key.last().map_or("", String::as_str);
             let why = match retired(last) {
@@ -174,9 +199,10 @@ impl Layer {
             Some((place, length)) if length == key.len() => {
                 (place.spelling.clone(), part(place).clone())
             }
-            Some((place, length)) => {
-                ([&place.spelling, &key[length..]].concat(), place.name.clone())
-            }
+            Some((place, length)) => (
+                [&place.spelling, &key[length..]].concat(),
+                place.name.clone(),
+            ),
             None => (key.clone(), 0..0),
         };
         Spot {
@@ -225,11 +251,15 @@ impl Document {
 
     /// The layers that have this key, by their numbers.
     pub(crate) fn layers_with(&self, key: &Key) -> Vec<usize> {
-        (0..self.layers.len()).filter(|it| self.layers[*it].places.contains_key(key)).collect()
+        (0..self.layers.len())
+            .filter(|it| self.layers[*it].places.contains_key(key))
+            .collect()
     }
 
     pub(crate) fn is_users(&self, key: &Key) -> bool {
-        self.layers_with(key).into_iter().any(|it| self.layers[it].name != BUNDLED)
+        self.layers_with(key)
+            .into_iter()
+            .any(|it| self.layers[it].name != BUNDLED)
     }
 
     /// Warns of each of `keys`, in the table at `key`, that its plugin is known not to read.
@@ -261,9 +291,16 @@ impl Document {
     }
 
     fn spot(&self, key: Key, part: fn(&Place) -> &Range<usize>) -> Spot<'_> {
-        let holder =
-            |length: usize| self.layers.iter().rfind(|it| it.places.contains_key(&key[..length]));
-        match (1..=key.len()).rev().find_map(holder).or(self.layers.last()) {
+        let holder = |length: usize| {
+            self.layers
+                .iter()
+                .rfind(|it| it.places.contains_key(&key[..length]))
+        };
+        match (1..=key.len())
+            .rev()
+            .find_map(holder)
+            .or(self.layers.last())
+        {
             Some(layer) => layer.spot(&key, part),
             None => Spot::nowhere(key),
         }
@@ -285,8 +322,19 @@ fn note_places(value: &DeValue, key: &[String], places: &mut BTreeMap<Key, Place
     for (part, name, child) in members.chain(items) {
         let key = [key, &[part]].concat();
         note_places(child.get_ref(), &key, places);
-        let value = if child.get_ref().is_table() { name.clone() } else { child.span() };
-        places.insert(key.clone(), Place { spelling: key, name, value });
+        let value = if child.get_ref().is_table() {
+            name.clone()
+        } else {
+            child.span()
+        };
+        places.insert(
+            key.clone(),
+            Place {
+                spelling: key,
+                name,
+                value,
+            },
+        );
     }
 }
 
@@ -300,11 +348,15 @@ fn get<'a>(table: &'a Table, key: &[String]) -> Option<&'a Value> {
 /// Only from a table.
 fn remove(table: &mut Table, key: &[String]) -> Option<Value> {
     let (last, parents) = key.split_last()?;
-    let Some((first, rest)) = parents.split_first() else { return table.remove(last) };
-    let parent = rest.iter().try_fold(table.get_mut(first)?, |it, part| match it {
-        Value::Array(items) => items.get_mut(part.parse::<usize>().ok()?),
-        other => other.get_mut(part),
-    });
+    let Some((first, rest)) = parents.split_first() else {
+        return table.remove(last);
+    };
+    let parent = rest
+        .iter()
+        .try_fold(table.get_mut(first)?, |it, part| match it {
+            Value::Array(items) => items.get_mut(part.parse::<usize>().ok()?),
+            other => other.get_mut(part),
+        });
     parent?.as_table_mut()?.remove(last)
 }
 

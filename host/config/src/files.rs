@@ -17,22 +17,30 @@ pub fn read_text(path: &Path) -> Result<Option<String>, Problem> {
             Ok(None)
         }
         Err(error) => Err(unreadable(error)),
-        Ok(metadata) if !metadata.is_file() => {
-            Err(problem("is not a file".into(), "Put a text file in its place."))
-        }
+        Ok(metadata) if !metadata.is_file() => Err(problem(
+            "is not a file".into(),
+            "Put a text file in its place.",
+        )),
         Ok(metadata) if metadata.len() > DOCUMENT_LIMIT => Err(problem(
             format!("is over the limit of {} MiB", DOCUMENT_LIMIT >> 20),
             "Move the bulk into another file, and refer to that.",
         )),
-        Ok(_) => std::fs::read(path).map(|bytes| Some(text::decode(&bytes))).map_err(unreadable),
+        Ok(_) => std::fs::read(path)
+            .map(|bytes| Some(text::decode(&bytes)))
+            .map_err(unreadable),
     }
 }
 
 /// The candidate that `word` looks like a misspelling of.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let others = candidates.into_iter().filter(|it| *it != word && word.len() < 100);
+    let others = candidates
+        .into_iter()
+        .filter(|it| *it != word && word.len() < 100);
     let scored = others.map(|it| (strsim::normalized_damerau_levenshtein(word, it), it));
-    scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)
+    scored
+        .filter(|(score, _)| *score >= 0.6)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, it)| it)
 }
 
 /// Ends a warning about a key that looks like a misspelling.
@@ -54,5 +62,7 @@ pub(crate) fn merge(base: &mut Table, layer: Table) {
 }
 
 pub(crate) fn finish<T: DeserializeOwned>(merged: Table) -> Result<T, Problem> {
-    merged.try_into().map_err(|error| Problem::from_error(&error))
+    merged
+        .try_into()
+        .map_err(|error| Problem::from_error(&error))
 }

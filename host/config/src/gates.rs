@@ -30,10 +30,20 @@ pub(crate) fn command(gate: &str, has_program: impl Fn(&str) -> bool) -> Option<
         .filter(|(label, _)| label.split(' ').count() <= 3)
         .map(|(_, rest)| rest);
     let imperative = gate.strip_prefix("Run ").or(gate.strip_prefix("run "));
-    let denies = |text: &str| DENIALS.iter().any(|word| text.to_lowercase().contains(word));
+    let denies = |text: &str| {
+        DENIALS
+            .iter()
+            .any(|word| text.to_lowercase().contains(word))
+    };
     let whole = Some(without_verdict(gate)).filter(|it| !denies(&gate[it.len()..]));
-    let quoted = gate.split('`').nth(1).filter(|_| gate.matches('`').count() == 2);
-    let unquoted = [after_label, imperative].into_iter().flatten().map(without_verdict);
+    let quoted = gate
+        .split('`')
+        .nth(1)
+        .filter(|_| gate.matches('`').count() == 2);
+    let unquoted = [after_label, imperative]
+        .into_iter()
+        .flatten()
+        .map(without_verdict);
     whole
         .into_iter()
         .chain(quoted.into_iter().chain(unquoted).filter(|_| !denies(gate)))
@@ -42,7 +52,10 @@ pub(crate) fn command(gate: &str, has_program: impl Fn(&str) -> bool) -> Option<
 
 /// A line with quotes or operators is left whole, since a cut could change what it does.
 fn without_verdict(text: &str) -> &str {
-    let end = VERDICTS.iter().filter_map(|verdict| text.find(verdict)).min();
+    let end = VERDICTS
+        .iter()
+        .filter_map(|verdict| text.find(verdict))
+        .min();
     match end.filter(|_| !text.contains(['"', '\'', '|', '&', ';', '$'])) {
         Some(end)
             if !text[end..].starts_with(" passes")
@@ -60,8 +73,12 @@ fn without_verdict(text: &str) -> &str {
 fn is_command(text: &str, has_program: impl Fn(&str) -> bool) -> bool {
     let is_among = |list: &str, word: &str| list.split_whitespace().any(|it| it == word);
     let words: Vec<_> = text.split_whitespace().collect();
-    let Some(first) = words.first().map(|it| it.trim_start_matches('(')) else { return false };
-    let has_syntax = [" -", "&&", "||", " | ", "$", "; "].iter().any(|it| text.contains(it));
+    let Some(first) = words.first().map(|it| it.trim_start_matches('(')) else {
+        return false;
+    };
+    let has_syntax = [" -", "&&", "||", " | ", "$", "; "]
+        .iter()
+        .any(|it| text.contains(it));
     let is_sentence = match words[..] {
         ["make", "sure", ..] | ["go", "to" | "through" | "over", ..] => true,
         ["test", ..] => !has_syntax && !words.contains(&"="),
@@ -71,9 +88,10 @@ fn is_command(text: &str, has_program: impl Fn(&str) -> bool) -> bool {
                 && words.iter().any(|word| is_among(PROSE, word))
         }
     };
-    let is_assignment = first
-        .split_once('=')
-        .is_some_and(|(name, _)| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_'));
+    let is_assignment = first.split_once('=').is_some_and(|(name, _)| {
+        name.bytes()
+            .all(|it| it.is_ascii_alphanumeric() || it == b'_')
+    });
     let is_lower = first.starts_with(|it: char| it.is_ascii_lowercase());
     let is_path = (is_lower || first.starts_with('.')) && first.contains('/');
     let is_script = is_path || first.ends_with(".sh");

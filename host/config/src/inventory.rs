@@ -13,21 +13,27 @@ pub trait Inventory {
     }
 
     fn adapters(&self) -> Vec<&Manifest> {
-        self.plugins(Interface::Adapter).iter().filter_map(|it| self.manifest(it)).collect()
+        self.plugins(Interface::Adapter)
+            .iter()
+            .filter_map(|it| self.manifest(it))
+            .collect()
     }
 
     /// By its name, or an alias.
     fn adapter(&self, name: &str) -> Option<&Manifest> {
         let adapters = self.adapters().into_iter();
-        adapters
-            .clone()
-            .find(|it| it.name == name)
-            .or_else(|| adapters.clone().find(|it| it.aliases.iter().any(|it| it == name)))
+        adapters.clone().find(|it| it.name == name).or_else(|| {
+            adapters
+                .clone()
+                .find(|it| it.aliases.iter().any(|it| it == name))
+        })
     }
 
     /// The programs that an adapter is granted.
     fn programs(&self, adapter: &str) -> Vec<String> {
-        self.adapter(adapter).map(|it| it.grants.programs.clone()).unwrap_or_default()
+        self.adapter(adapter)
+            .map(|it| it.grants.programs.clone())
+            .unwrap_or_default()
     }
 
     /// The adapters that run without being named, if their programs are there, in order.

@@ -79,7 +79,12 @@ impl Configuration {
         let settings = settings::read(project, flags, &mut faults, &mut later)?;
         faults.hand_over_warnings(&mut warnings);
         warnings.extend(later);
-        Ok(Self { settings, faults, project: project.clone(), warnings })
+        Ok(Self {
+            settings,
+            faults,
+            project: project.clone(),
+            warnings,
+        })
     }
 
     /// The settings, the policy, and the graphs of stories and loops. No agent has to be installed.
@@ -124,7 +129,11 @@ impl Configuration {
     pub fn agent_names(&self, inventory: &dyn Inventory) -> Vec<String> {
         let mut names = inventory.plugins(Interface::Adapter);
         // Such an adapter is an agent only by way of a preset, or of a command of the user's.
-        names.retain(|it| inventory.manifest(it).is_none_or(|it| it.presets.is_empty()));
+        names.retain(|it| {
+            inventory
+                .manifest(it)
+                .is_none_or(|it| it.presets.is_empty())
+        });
         names.extend(
             self.settings
                 .agents
@@ -149,7 +158,12 @@ impl Configuration {
 
     /// Whether a flag or a file says which agents to use.
     pub fn names_agents(&self) -> bool {
-        let settings::Settings { flags, general, agent_chains, .. } = &self.settings;
+        let settings::Settings {
+            flags,
+            general,
+            agent_chains,
+            ..
+        } = &self.settings;
         flags.names_agents()
             || general.agent.is_some()
             || general.agent_cmd.is_some()
@@ -168,13 +182,21 @@ impl Configuration {
     /// The declared checks and then the commands in `more`, with the real paths of held-out files.
     fn checks(&self, more: &[String]) -> Result<Vec<ralph_model::Check>, Problem> {
         let mut checks = self.settings.checks(more);
-        for path in checks.iter_mut().filter_map(|check| check.held_out.as_mut()) {
+        for path in checks
+            .iter_mut()
+            .filter_map(|check| check.held_out.as_mut())
+        {
             let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
-            let whole = in_home
-                .map_or_else(|| self.project.root.join(&*path), |(rest, home)| home.join(rest));
+            let whole = in_home.map_or_else(
+                || self.project.root.join(&*path),
+                |(rest, home)| home.join(rest),
+            );
             *path = whole.canonicalize().map_err(|error| {
                 Problem::new(
-                    format!("the held-out `{}` cannot be opened: {error}", whole.display()),
+                    format!(
+                        "the held-out `{}` cannot be opened: {error}",
+                        whole.display()
+                    ),
                     "Correct `held_out` in the check.",
                 )
             })?;
@@ -213,7 +235,12 @@ impl Configuration {
             own_files: inventory
                 .adapters()
                 .iter()
-                .filter(|it| it.grants.programs.iter().any(|it| inventory.has_program(it)))
+                .filter(|it| {
+                    it.grants
+                        .programs
+                        .iter()
+                        .any(|it| inventory.has_program(it))
+                })
                 .flat_map(|it| &it.project_files)
                 .map(Into::into)
                 .collect(),
@@ -238,7 +265,10 @@ impl Configuration {
                 Some(1 | 2) | None => Verbosity::Normal,
             },
         };
-        workflow.sandbox.hide.extend(workflow.checks.iter().filter_map(|it| it.held_out.clone()));
+        workflow
+            .sandbox
+            .hide
+            .extend(workflow.checks.iter().filter_map(|it| it.held_out.clone()));
         self.settings.flags.limits.apply(&mut workflow);
         Ok(workflow)
     }

@@ -19,12 +19,19 @@ impl FromStr for Length {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let seconds =
-            text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let seconds = text
+            .trim()
+            .parse()
+            .ok()
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let length = seconds.or_else(|| humantime::parse_duration(text).ok());
-        let ms = length.ok_or("not a length of time, such as 90, 30m or 8h")?.as_millis();
+        let ms = length
+            .ok_or("not a length of time, such as 90, 30m or 8h")?
+            .as_millis();
         // Far enough from overflow to be added to.
-        Ok(Self { ms: u64::try_from(ms).unwrap_or(u64::MAX).min(1 << 50) })
+        Ok(Self {
+            ms: u64::try_from(ms).unwrap_or(u64::MAX).min(1 << 50),
+        })
     }
 }
 
@@ -32,7 +39,10 @@ impl TryFrom<toml::Value> for Length {
     type Error = &'static str;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        value.as_str().map_or_else(|| value.to_string(), str::to_owned).parse()
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+            .parse()
     }
 }
 
@@ -47,7 +57,11 @@ impl TryFrom<Length> for TimeLimit {
     type Error = &'static str;
 
     fn try_from(Length { ms }: Length) -> Result<Self, Self::Error> {
-        if ms > 0 { Ok(Self { ms }) } else { Err("a time limit must be more than zero") }
+        if ms > 0 {
+            Ok(Self { ms })
+        } else {
+            Err("a time limit must be more than zero")
+        }
     }
 }
 
@@ -79,7 +93,11 @@ impl FromStr for Dollars {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.trim().trim_start_matches('$').parse().unwrap_or(f64::NAN).try_into()
+        text.trim()
+            .trim_start_matches('$')
+            .parse()
+            .unwrap_or(f64::NAN)
+            .try_into()
     }
 }
 
@@ -96,7 +114,11 @@ impl FromStr for Jobs {
         // Agents mostly wait, but each also builds and tests, and providers limit how many may ask at once.
         let auto =
             || std::thread::available_parallelism().map_or(2, |it| it.get().clamp(2, 8) as u32);
-        let jobs = text.trim().eq_ignore_ascii_case("auto").then(auto).or(text.trim().parse().ok());
+        let jobs = text
+            .trim()
+            .eq_ignore_ascii_case("auto")
+            .then(auto)
+            .or(text.trim().parse().ok());
         jobs.filter(|it| (1..=JOBS_LIMIT).contains(it))
             .map(Self)
             .ok_or_else(|| format!("not `auto`, or a number from 1 to {JOBS_LIMIT}"))
@@ -107,7 +129,10 @@ impl TryFrom<toml::Value> for Jobs {
     type Error = String;
 
     fn try_from(value: toml::Value) -> Result<Self, Self::Error> {
-        value.as_str().map_or_else(|| value.to_string(), str::to_owned).parse()
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+            .parse()
     }
 }
 

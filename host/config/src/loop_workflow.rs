@@ -37,11 +37,22 @@ impl Configuration {
             max_retries: None,
             retry_delay_ms: None,
         };
-        let memory = Note { path: flags.memory.clone(), prompt_limit: MEMORY_LIMIT };
+        let memory = Note {
+            path: flags.memory.clone(),
+            prompt_limit: MEMORY_LIMIT,
+        };
         let mut workflow = self.iteration_workflow(Graph::Loop, task, settings, inventory)?;
-        review::apply(&mut workflow, review::is_on_for_loops(&self.settings), &self.settings);
+        review::apply(
+            &mut workflow,
+            review::is_on_for_loops(&self.settings),
+            &self.settings,
+        );
         Ok(Workflow {
-            committer: if flags.commit { Committer::Ralph } else { Committer::Agents },
+            committer: if flags.commit {
+                Committer::Ralph
+            } else {
+                Committer::Agents
+            },
             notes: [("memory".to_owned(), memory)].into(),
             ..workflow
         })

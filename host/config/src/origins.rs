@@ -30,7 +30,11 @@ impl Configuration {
         let written = report.conclude_with(written, &mut self.warnings)?;
         let mut origins = self.own_origins();
         origins.extend(of("pipeline", &written.document, &written.document.table));
-        origins.extend(of("artifacts", &contracts.document, &contracts.document.table));
+        origins.extend(of(
+            "artifacts",
+            &contracts.document,
+            &contracts.document.table,
+        ));
         Ok(origins)
     }
 
@@ -45,15 +49,17 @@ impl Configuration {
                 .filter(|it| !layer.table.contains_key(*it))
                 .filter_map(|it| layer.written(it))
                 .collect();
-            let alone = Document { layers: vec![layer.clone()], table: Table::new() };
+            let alone = Document {
+                layers: vec![layer.clone()],
+                table: Table::new(),
+            };
             let awaits = |key: &str| {
                 !settings.is_trusted && settings.requests.iter().any(|it| it.key == key)
             };
-            origins.extend(
-                of(SUBJECT, &alone, &asked)
-                    .into_iter()
-                    .map(|it| Origin { in_force: !awaits(&it.key), ..it }),
-            );
+            origins.extend(of(SUBJECT, &alone, &asked).into_iter().map(|it| Origin {
+                in_force: !awaits(&it.key),
+                ..it
+            }));
         }
         let plain = |key: &str, value, source: &str| Origin {
             subject: SUBJECT,
@@ -65,7 +71,10 @@ impl Configuration {
         };
         let given = [
             ("general.developer_iters", json!(flags.cycles)),
-            ("general.agent", json!(Some(&flags.agents).filter(|it| !it.is_empty()))),
+            (
+                "general.agent",
+                json!(Some(&flags.agents).filter(|it| !it.is_empty())),
+            ),
             ("sandbox.mode", json!(flags.sandbox)),
         ];
         for (key, value) in given.into_iter().filter(|(_, it)| !it.is_null()) {
@@ -73,10 +82,19 @@ impl Configuration {
             origins.push(plain(key, value, "(flag)"));
         }
         let usual = [
-            ("general.max_same_agent_retries", json!(crate::chains::USUAL_TRIES)),
+            (
+                "general.max_same_agent_retries",
+                json!(crate::chains::USUAL_TRIES),
+            ),
             ("general.max_retries", json!(crate::chains::USUAL_TRIES)),
-            ("general.agent_idle_timeout_seconds", json!(watchdog.idle / 1000)),
-            ("general.agent_max_session_seconds", json!(watchdog.session_ceiling / 1000)),
+            (
+                "general.agent_idle_timeout_seconds",
+                json!(watchdog.idle / 1000),
+            ),
+            (
+                "general.agent_max_session_seconds",
+                json!(watchdog.session_ceiling / 1000),
+            ),
             ("sandbox.mode", json!(self.sandbox().mode)),
             ("keep_days", json!(self.keep_days())),
         ];
@@ -100,11 +118,20 @@ impl Configuration {
 fn of(subject: &'static str, document: &Document, table: &Table) -> Vec<Origin> {
     let (mut origins, mut left) = (
         Vec::new(),
-        table.iter().rev().map(|(name, it)| (key![name], it)).collect::<Vec<(Key, _)>>(),
+        table
+            .iter()
+            .rev()
+            .map(|(name, it)| (key![name], it))
+            .collect::<Vec<(Key, _)>>(),
     );
     while let Some((key, value)) = left.pop() {
         if let Value::Table(members) = value {
-            left.extend(members.iter().rev().map(|(name, it)| (within(&key, name), it)));
+            left.extend(
+                members
+                    .iter()
+                    .rev()
+                    .map(|(name, it)| (within(&key, name), it)),
+            );
             continue;
         }
         let spot = document.name_at(key.clone());

@@ -37,11 +37,26 @@ pub(crate) const SCRATCH_DIR: &str = ".scratch";
 
 /// Parts that the bundled prompts share.
 const SHARED_TEMPLATES: [(&str, &str); 6] = [
-    ("changes.jinja", include_str!("../defaults/prompts/changes.jinja")),
-    ("checks.jinja", include_str!("../defaults/prompts/checks.jinja")),
-    ("propose_commit.jinja", include_str!("../defaults/prompts/propose_commit.jinja")),
-    ("way_out.jinja", include_str!("../defaults/prompts/way_out.jinja")),
-    ("submit.jinja", include_str!("../defaults/prompts/submit.jinja")),
+    (
+        "changes.jinja",
+        include_str!("../defaults/prompts/changes.jinja"),
+    ),
+    (
+        "checks.jinja",
+        include_str!("../defaults/prompts/checks.jinja"),
+    ),
+    (
+        "propose_commit.jinja",
+        include_str!("../defaults/prompts/propose_commit.jinja"),
+    ),
+    (
+        "way_out.jinja",
+        include_str!("../defaults/prompts/way_out.jinja"),
+    ),
+    (
+        "submit.jinja",
+        include_str!("../defaults/prompts/submit.jinja"),
+    ),
     ("task.jinja", include_str!("../defaults/prompts/task.jinja")),
 ];
 
@@ -60,7 +75,9 @@ pub struct Project {
 
 /// Those that any policy's own can include.
 pub fn shared_templates() -> BTreeMap<String, String> {
-    SHARED_TEMPLATES.map(|(name, text)| (name.to_owned(), text.to_owned())).into()
+    SHARED_TEMPLATES
+        .map(|(name, text)| (name.to_owned(), text.to_owned()))
+        .into()
 }
 
 impl Project {
@@ -79,22 +96,34 @@ impl Project {
                 TEMPLATE_DIR,
             ];
             // A `prd.json` in one of these belongs to a project further up.
-            let keeps_prds = ["tasks", "scripts/ralph"].iter().any(|it| folder.ends_with(it))
+            let keeps_prds = ["tasks", "scripts/ralph"]
+                .iter()
+                .any(|it| folder.ends_with(it))
                 || folder.parent().is_some_and(|it| it.ends_with(SCRATCH_DIR));
             let prds = OTHER_PRDS.into_iter().filter(|_| !keeps_prds);
-            marks.into_iter().chain(prds).any(|file| folder.join(file).exists())
+            marks
+                .into_iter()
+                .chain(prds)
+                .any(|file| folder.join(file).exists())
         };
         let in_repository = start.ancestors().any(|folder| is_top(&folder));
-        start.ancestors().find(|it| in_repository && (is_marked(it) || is_top(it))).unwrap_or(start)
+        start
+            .ancestors()
+            .find(|it| in_repository && (is_marked(it) || is_top(it)))
+            .unwrap_or(start)
     }
 
     pub(crate) fn user_settings(&self) -> Option<PathBuf> {
-        self.user_config.as_ref().map(|it| it.join("ralph-workflow.toml"))
+        self.user_config
+            .as_ref()
+            .map(|it| it.join("ralph-workflow.toml"))
     }
 
     /// It can hold keys, so agents may not even read it.
     pub fn user_tool_settings(&self) -> Option<PathBuf> {
-        self.user_config.as_ref().map(|it| it.join("ralph-workflow-mcp.toml"))
+        self.user_config
+            .as_ref()
+            .map(|it| it.join("ralph-workflow-mcp.toml"))
     }
 
     /// All that configures a run here: from the project, or absolute.
@@ -108,12 +137,23 @@ impl Project {
             "ralph-workflow-prompts",
             "ralph-rules.toml",
         ];
-        let users = self.user_config.iter().flat_map(|folder| names.map(|it| folder.join(it)));
+        let users = self
+            .user_config
+            .iter()
+            .flat_map(|folder| names.map(|it| folder.join(it)));
         let main = self.in_main_checkout();
         let shared = main.iter().flat_map(|main| {
-            CONFIG_FILES.iter().filter(|it| it.starts_with(".agent/")).map(|it| main.join(it))
+            CONFIG_FILES
+                .iter()
+                .filter(|it| it.starts_with(".agent/"))
+                .map(|it| main.join(it))
         });
-        CONFIG_FILES.into_iter().map(PathBuf::from).chain(users).chain(shared).collect()
+        CONFIG_FILES
+            .into_iter()
+            .map(PathBuf::from)
+            .chain(users)
+            .chain(shared)
+            .collect()
     }
 
     /// For a project in a linked worktree: the same project in the repository's own checkout.
@@ -142,28 +182,44 @@ impl Project {
     }
 
     pub(crate) fn settings_files(&self) -> Vec<PathBuf> {
-        self.policy_dirs().iter().map(|it| it.join("ralph-workflow.toml")).collect()
+        self.policy_dirs()
+            .iter()
+            .map(|it| it.join("ralph-workflow.toml"))
+            .collect()
     }
 
     /// The project's or, if it has none, the main checkout's.
     pub(crate) fn policy_file(&self, name: &str) -> PathBuf {
         let places = self.policy_dirs().into_iter().map(|it| it.join(name));
-        places.reduce(|lower, it| if it.exists() { it } else { lower }).unwrap_or_default()
+        places
+            .reduce(|lower, it| if it.exists() { it } else { lower })
+            .unwrap_or_default()
     }
 
     /// The user's file and then the project's, for a graph, `artifacts` or `mcp`.
     pub(crate) fn layers(&self, subject: &str) -> Vec<PathBuf> {
-        let users = self.user_config.iter().filter(|_| self.policy_dir.is_none());
+        let users = self
+            .user_config
+            .iter()
+            .filter(|_| self.policy_dir.is_none());
         let users = users.map(|it| it.join(format!("ralph-workflow-{subject}.toml")));
-        users.chain([self.policy_file(&format!("{subject}.toml"))]).collect()
+        users
+            .chain([self.policy_file(&format!("{subject}.toml"))])
+            .collect()
     }
 
     /// They are read now, since an agent could change them later.
     pub(crate) fn templates(&self) -> Result<BTreeMap<String, String>, Problem> {
         let mut templates = shared_templates();
         for path in self.template_files() {
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let Some(text) = files::read_text(&path)? else { continue };
+            let name = path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned();
+            let Some(text) = files::read_text(&path)? else {
+                continue;
+            };
             // Other templates include it by either name.
             let folder = path
                 .parent()
@@ -182,8 +238,11 @@ impl Project {
             .policy_dirs()
             .into_iter()
             .flat_map(|dir| ["partials", "", "shared"].map(|it| dir.join("prompts").join(it)));
-        let entries =
-            users.chain(projects).filter_map(|folder| folder.read_dir().ok()).flatten().flatten();
+        let entries = users
+            .chain(projects)
+            .filter_map(|folder| folder.read_dir().ok())
+            .flatten()
+            .flatten();
         entries
             .map(|it| it.path())
             .filter(|it| it.extension().is_some_and(|it| it == "jinja"))

@@ -28,11 +28,20 @@ pub(crate) struct Spot<'a> {
 impl Spot<'_> {
     /// For what is in no file.
     pub(crate) fn nowhere(key: Key) -> Self {
-        Self { sought: key.clone(), key, file: "", text: "", lines: &[], span: 0..0 }
+        Self {
+            sought: key.clone(),
+            key,
+            file: "",
+            text: "",
+            lines: &[],
+            span: 0..0,
+        }
     }
 
     pub(crate) fn line(&self) -> usize {
-        self.lines.partition_point(|it| *it <= self.span.start).max(1)
+        self.lines
+            .partition_point(|it| *it <= self.span.start)
+            .max(1)
     }
 
     fn excerpt(&self, message: &str) -> String {
@@ -40,8 +49,10 @@ impl Spot<'_> {
         let line = self.text[start..].lines().next().unwrap_or_default();
         let within = |at: usize| line.floor_char_boundary(at.saturating_sub(start));
         let mark = AnnotationKind::Primary.span(within(self.span.start)..within(self.span.end));
-        let snippet =
-            Snippet::source(line).line_start(self.line()).path(self.file).annotation(mark);
+        let snippet = Snippet::source(line)
+            .line_start(self.line())
+            .path(self.file)
+            .annotation(mark);
         Renderer::plain().render(&[Level::ERROR.primary_title(message).element(snippet)])
     }
 }
@@ -73,7 +84,8 @@ impl Report {
                 "" => format!("error: {}", message.as_ref()),
                 _ => spot.excerpt(&headline(message.as_ref(), 400)),
             };
-            self.faults.push(((spot.file.to_owned(), spot.span.start), text, remedy.into()));
+            self.faults
+                .push(((spot.file.to_owned(), spot.span.start), text, remedy.into()));
         }
     }
 
@@ -94,8 +106,10 @@ impl Report {
             None if known.clone().next().is_none() => "Declare it.".to_owned(),
             None => format!("Use one of {}.", list(known.take(100))),
         };
-        let message =
-            format!("`{}` names the {kind} `{name}`, which does not exist", spot.key.join("."));
+        let message = format!(
+            "`{}` names the {kind} `{name}`, which does not exist",
+            spot.key.join(".")
+        );
         self.fault(spot, message, remedy);
     }
 
@@ -155,7 +169,11 @@ impl Report {
 
     pub(crate) fn hand_over_warnings(&mut self, warnings: &mut Vec<String>) {
         let own = std::mem::take(&mut self.warnings);
-        warnings.extend(own.into_iter().filter(|it| !warnings.contains(it)).collect::<Vec<_>>());
+        warnings.extend(
+            own.into_iter()
+                .filter(|it| !warnings.contains(it))
+                .collect::<Vec<_>>(),
+        );
         if let more @ 1.. = std::mem::take(&mut self.warning_count).saturating_sub(MOST_SHOWN) {
             warnings.push(format!("{} not shown", count(more, "further warning")));
         }
@@ -164,15 +182,22 @@ impl Report {
     /// Hands over the warnings, and fails if there is any fault.
     pub(crate) fn conclude(&mut self, warnings: &mut Vec<String>) -> Result<(), Problem> {
         self.hand_over_warnings(warnings);
-        let Self { mut faults, fault_count, .. } = std::mem::take(self);
+        let Self {
+            mut faults,
+            fault_count,
+            ..
+        } = std::mem::take(self);
         faults.sort();
         faults.dedup();
-        let Some((_, last, mut remedy)) = faults.pop() else { return Ok(()) };
+        let Some((_, last, mut remedy)) = faults.pop() else {
+            return Ok(());
+        };
         if fault_count > MOST_SHOWN {
             remedy += "\n\nThere are more faults than these.";
         }
-        let earlier =
-            faults.into_iter().map(|(_, text, remedy)| format!("{text}\nhint: {remedy}\n\n"));
+        let earlier = faults
+            .into_iter()
+            .map(|(_, text, remedy)| format!("{text}\nhint: {remedy}\n\n"));
         let text: String = earlier.chain([last]).collect();
         Err(Problem::new(text.trim_start_matches("error: "), remedy))
     }

@@ -17,7 +17,10 @@ pub const ATTEMPTS_LIMIT: u32 = 16;
 /// The agents that a flag or `general.review` names as reviewers.
 pub(crate) fn reviewers(settings: &Settings) -> Vec<String> {
     let named = choice(settings).filter(|it| *it != OFF).into_iter();
-    named.flat_map(|ids| ids.split(',')).map(|id| id.trim().to_owned()).collect()
+    named
+        .flat_map(|ids| ids.split(','))
+        .map(|id| id.trim().to_owned())
+        .collect()
 }
 
 /// Whether the user has given the review a chain of its own.
@@ -28,12 +31,18 @@ pub(crate) fn has_own_chain(settings: &Settings) -> bool {
 }
 
 fn choice(settings: &Settings) -> Option<&str> {
-    settings.flags.review.as_deref().or(settings.general.review.as_deref())
+    settings
+        .flags
+        .review
+        .as_deref()
+        .or(settings.general.review.as_deref())
 }
 
 /// Whether stories are reviewed. A script cannot be expected to know how, unless the user says so.
 pub(crate) fn is_on_for_stories(settings: &Settings, workflow: &Workflow) -> bool {
-    let mut agents = phase(workflow).into_iter().flat_map(|work| &work.chain.agents);
+    let mut agents = phase(workflow)
+        .into_iter()
+        .flat_map(|work| &work.chain.agents);
     match choice(settings) {
         Some(choice) => choice != OFF,
         None => has_own_chain(settings) || agents.any(|agent| agent.adapter != SCRIPT_ADAPTER),
@@ -41,22 +50,33 @@ pub(crate) fn is_on_for_stories(settings: &Settings, workflow: &Workflow) -> boo
 }
 
 pub(crate) fn is_on_for_loops(settings: &Settings) -> bool {
-    settings.flags.review.as_deref().is_some_and(|choice| choice != OFF)
+    settings
+        .flags
+        .review
+        .as_deref()
+        .is_some_and(|choice| choice != OFF)
 }
 
 /// Tells the review of the gates in prose, or takes it out of the graph.
 pub(crate) fn apply(workflow: &mut Workflow, is_on: bool, settings: &Settings) {
-    let Some(Phase::Work(work)) = workflow.phases.get_mut(REVIEW) else { return };
+    let Some(Phase::Work(work)) = workflow.phases.get_mut(REVIEW) else {
+        return;
+    };
     if is_on {
         work.policy.settings["prose_gates"] = json!(workflow.unchecked_gates);
         // A script that only stands in for the builder's agent is passed over.
         if choice(settings).is_none() && !has_own_chain(settings) {
-            work.chain.agents.retain(|agent| agent.adapter != SCRIPT_ADAPTER);
+            work.chain
+                .agents
+                .retain(|agent| agent.adapter != SCRIPT_ADAPTER);
         }
         return;
     }
-    let next =
-        work.edges.iter().find(|edge| edge.label == "success").map(|edge| edge.target.clone());
+    let next = work
+        .edges
+        .iter()
+        .find(|edge| edge.label == "success")
+        .map(|edge| edge.target.clone());
     let next = next.unwrap_or_default();
     workflow.phases.remove(REVIEW);
     workflow.counters.remove(ROUNDS);
@@ -84,11 +104,20 @@ pub(crate) fn race(
             "Give such a number with `--attempts N`.",
         ));
     }
-    let chooser = phase(workflow).filter(|work| work.policy.name == POLICY).map(|work| {
-        Box::new(WorkPhase { artifact: Some(contracts::built_in("story_choice")), ..work.clone() })
-    });
+    let chooser = phase(workflow)
+        .filter(|work| work.policy.name == POLICY)
+        .map(|work| {
+            Box::new(WorkPhase {
+                artifact: Some(contracts::built_in("story_choice")),
+                ..work.clone()
+            })
+        });
     let is_after_failure = flags.after_failure || settings.general.attempts_after_failure;
-    Ok((attempts > 1).then_some(Race { attempts, is_after_failure, chooser }))
+    Ok((attempts > 1).then_some(Race {
+        attempts,
+        is_after_failure,
+        chooser,
+    }))
 }
 
 fn phase(workflow: &Workflow) -> Option<&WorkPhase> {

@@ -21,18 +21,30 @@ pub fn schemas() -> [(&'static str, Value); 5] {
 
 /// The latest draft that editors of TOML all know.
 fn of<T: JsonSchema>() -> Value {
-    SchemaSettings::draft07().into_generator().into_root_schema_for::<T>().to_value()
+    SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<T>()
+        .to_value()
 }
 
 pub(crate) fn own_key_names<T: JsonSchema>() -> BTreeSet<String> {
-    of::<T>()["properties"].as_object().into_iter().flat_map(|it| it.keys().cloned()).collect()
+    of::<T>()["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(|it| it.keys().cloned())
+        .collect()
 }
 
 /// Those of every table in a `T`.
 pub(crate) fn key_names<T: JsonSchema>() -> BTreeSet<String> {
     let (mut names, mut left) = (BTreeSet::new(), vec![of::<T>()]);
     while let Some(value) = left.pop() {
-        names.extend(value["properties"].as_object().into_iter().flat_map(|it| it.keys().cloned()));
+        names.extend(
+            value["properties"]
+                .as_object()
+                .into_iter()
+                .flat_map(|it| it.keys().cloned()),
+        );
         match value {
             Value::Object(members) => left.extend(members.into_values()),
             Value::Array(items) => left.extend(items),

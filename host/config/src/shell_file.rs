@@ -20,12 +20,18 @@ pub(crate) struct Variables(BTreeMap<String, String>);
 impl Variables {
     /// `None` if it is unset or empty.
     pub(crate) fn get(&self, name: &str) -> Option<String> {
-        self.0.get(name).cloned().or_else(|| std::env::var(name).ok()).filter(|it| !it.is_empty())
+        self.0
+            .get(name)
+            .cloned()
+            .or_else(|| std::env::var(name).ok())
+            .filter(|it| !it.is_empty())
     }
 
     /// Those that a file has set to something other than the environment has.
     pub(crate) fn set_by_files(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.0.iter().filter(|(name, it)| !it.is_empty() && std::env::var(name).as_ref() != Ok(it))
+        self.0
+            .iter()
+            .filter(|(name, it)| !it.is_empty() && std::env::var(name).as_ref() != Ok(it))
     }
 
     /// A secret of the environment's is left for the shell in the sandbox, which may not get it.
@@ -33,13 +39,23 @@ impl Variables {
         let is_secret = |value: &str| {
             !self.0.contains_key(name) && ralph_model::secret_in(name, value).is_some()
         };
-        self.get(name).map(|value| if is_secret(&value) { format!("${{{name}}}") } else { value })
+        self.get(name).map(|value| {
+            if is_secret(&value) {
+                format!("${{{name}}}")
+            } else {
+                value
+            }
+        })
     }
 
     /// Gives the first word of each statement that was passed over. An error says what is wrong.
     pub(crate) fn read(&mut self, source: &str) -> Result<Vec<String>, String> {
-        let mut reader =
-            Reader { rest: source.chars().peekable(), variables: self, blocks: 0, expanded: 0 };
+        let mut reader = Reader {
+            rest: source.chars().peekable(),
+            variables: self,
+            blocks: 0,
+            expanded: 0,
+        };
         let mut passed_over = Vec::new();
         while reader.rest.peek().is_some() {
             let from_here = reader.rest.clone();
@@ -88,12 +104,21 @@ impl Reader<'_> {
             word.is_some_and(|it| it.is_bare && set.contains(&it.text.as_str()))
         };
         self.blocks += usize::from(is(words.first(), &BLOCK_STARTS) || is(words.last(), &["{"]));
-        self.blocks = self.blocks.saturating_sub(is(words.first(), &BLOCK_ENDS).into());
+        self.blocks = self
+            .blocks
+            .saturating_sub(is(words.first(), &BLOCK_ENDS).into());
         let assignment = |word: &Word| {
             let (name, value) = word.text.split_once('=')?;
-            name.chars().all(is_in_name).then(|| (name.to_owned(), value.to_owned()))
+            name.chars()
+                .all(is_in_name)
+                .then(|| (name.to_owned(), value.to_owned()))
         };
-        match words.iter().map(assignment).collect::<Option<Vec<_>>>().filter(|_| was_outside) {
+        match words
+            .iter()
+            .map(assignment)
+            .collect::<Option<Vec<_>>>()
+            .filter(|_| was_outside)
+        {
             Some(assignments) => self.variables.0.extend(assignments),
             None => {
                 return Ok(words
@@ -110,7 +135,9 @@ impl Reader<'_> {
         let written = self.rest.clone();
         let text = self.text(&WORD_ENDS, false, 0)?;
         Ok(Word {
-            is_bare: written.take_while(|it| !WORD_ENDS.contains(it)).eq(text.chars()),
+            is_bare: written
+                .take_while(|it| !WORD_ENDS.contains(it))
+                .eq(text.chars()),
             text,
         })
     }
@@ -157,10 +184,17 @@ impl Reader<'_> {
         let value = self.variables.expansion(&name);
         self.expanded += value.as_ref().map_or(0, String::len);
         if self.expanded > EXPANSION_LIMIT {
-            return Err(format!("its variables expand to over {} MiB", EXPANSION_LIMIT >> 20));
+            return Err(format!(
+                "its variables expand to over {} MiB",
+                EXPANSION_LIMIT >> 20
+            ));
         }
         if !is_braced {
-            return Ok(if name.is_empty() { "$".to_owned() } else { value.unwrap_or_default() });
+            return Ok(if name.is_empty() {
+                "$".to_owned()
+            } else {
+                value.unwrap_or_default()
+            });
         }
         self.rest.next_if_eq(&':');
         let operator = self.rest.next_if(|it| *it != '}');
@@ -209,12 +243,19 @@ mod tests {
     fn check(source: &str, expected: &str) {
         let mut variables = Variables::default();
         variables.read(source).unwrap();
-        assert_eq!(variables.get("V_").unwrap_or_default(), expected, "{source}");
+        assert_eq!(
+            variables.get("V_").unwrap_or_default(),
+            expected,
+            "{source}"
+        );
     }
 
     #[test]
     fn assignments_read_as_the_shell_reads_them() {
-        check(r#"V_="run --at u \"\$(cat {prompt})\"" # why"#, r#"run --at u "$(cat {prompt})""#);
+        check(
+            r#"V_="run --at u \"\$(cat {prompt})\"" # why"#,
+            r#"run --at u "$(cat {prompt})""#,
+        );
         check("export W_='a \"$b'\nV_=${W_}#$UNSET_", "a \"$b#");
         check(r#"W_=1; V_="${UNSET_:-x${W_:-2}} y""#, "x1 y");
         check(r#": "${V_:=first}"; : "${V_:=second}""#, "first");
@@ -224,9 +265,14 @@ mod tests {
 
     #[test]
     fn what_is_not_a_plain_assignment_sets_nothing() {
-        check("V_=1\nif true; then\nV_=2\nfi\nf() {\nV_=3\n}\nV_=4 command\ntrue && V_=5", "1");
+        check(
+            "V_=1\nif true; then\nV_=2\nfi\nf() {\nV_=3\n}\nV_=4 command\ntrue && V_=5",
+            "1",
+        );
         assert_eq!(
-            Variables::default().read("set -e\nif a; then b; fi\nsource x\n").unwrap(),
+            Variables::default()
+                .read("set -e\nif a; then b; fi\nsource x\n")
+                .unwrap(),
             ["if", "source"]
         );
     }

@@ -56,8 +56,11 @@ impl Configuration {
             history: None,
         };
         let chain = self.story_chain(story, &["PRD_AGENT_CMD", "AGENT_CMD"], inventory)?;
-        let work =
-            once(plugin("execution", json!({ "prompt_template": "prd.jinja" })), chain, contract);
+        let work = once(
+            plugin("execution", json!({ "prompt_template": "prd.jinja" })),
+            chain,
+            contract,
+        );
         let mut workflow = Workflow {
             checks: Vec::new(),
             guards: Vec::new(),
@@ -67,12 +70,16 @@ impl Configuration {
             ("prd.jinja", include_str!("../defaults/prompts/prd.jinja")),
             ("prd-guide.md", PRD_GUIDE),
         ] {
-            workflow.templates.entry(name.to_owned()).or_insert_with(|| text.to_owned());
+            workflow
+                .templates
+                .entry(name.to_owned())
+                .or_insert_with(|| text.to_owned());
         }
-        workflow
-            .sandbox
-            .write
-            .extend(out.parent().filter(|it| !it.starts_with(&story.root)).map(Path::to_owned));
+        workflow.sandbox.write.extend(
+            out.parent()
+                .filter(|it| !it.starts_with(&story.root))
+                .map(Path::to_owned),
+        );
         Ok(workflow)
     }
 
@@ -83,8 +90,13 @@ impl Configuration {
         task: String,
         inventory: &dyn Inventory,
     ) -> Result<Workflow, Problem> {
-        let recovery = work.routers.last_mut().and_then(|it| it.settings.as_object_mut());
-        recovery.into_iter().for_each(|it| it.extend(self.settings.backoff()));
+        let recovery = work
+            .routers
+            .last_mut()
+            .and_then(|it| it.settings.as_object_mut());
+        recovery
+            .into_iter()
+            .for_each(|it| it.extend(self.settings.backoff()));
         let phases = [
             (name, Phase::Work(Box::new(work))),
             (SUCCESS, Phase::Success),
@@ -122,5 +134,8 @@ fn edge(label: &str, target: &str) -> Edge {
 }
 
 pub(crate) fn plugin(name: &str, settings: Value) -> PluginUse {
-    PluginUse { name: name.to_owned(), settings }
+    PluginUse {
+        name: name.to_owned(),
+        settings,
+    }
 }

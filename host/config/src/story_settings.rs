@@ -13,10 +13,16 @@ pub const TEMPLATE_DIR: &str = ".agents/ralph";
 pub(crate) const USUAL_TEMPLATE: &str = ".agents/ralph/PROMPT_build.md";
 /// What `ralph install` writes there. The first is the prompt that is used without one.
 pub const TEMPLATES: [(&str, &str); 5] = [
-    ("PROMPT_build.md", include_str!("../defaults/stories/PROMPT_build.md")),
+    (
+        "PROMPT_build.md",
+        include_str!("../defaults/stories/PROMPT_build.md"),
+    ),
     ("config.sh", include_str!("../defaults/stories/config.sh")),
     ("agents.sh", include_str!("../defaults/stories/agents.sh")),
-    ("references/GUARDRAILS.md", include_str!("../defaults/stories/GUARDRAILS.md")),
+    (
+        "references/GUARDRAILS.md",
+        include_str!("../defaults/stories/GUARDRAILS.md"),
+    ),
     (
         "references/CONTEXT_ENGINEERING.md",
         include_str!("../defaults/stories/CONTEXT_ENGINEERING.md"),
@@ -67,7 +73,14 @@ impl StoryPaths {
     }
 
     pub(crate) fn all(&self) -> [&PathBuf; 6] {
-        [&self.progress, &self.guardrails, &self.errors, &self.activity, &self.runs, &self.scratch]
+        [
+            &self.progress,
+            &self.guardrails,
+            &self.errors,
+            &self.activity,
+            &self.runs,
+            &self.scratch,
+        ]
     }
 
     pub(crate) fn env(&self) -> BTreeMap<String, String> {
@@ -93,13 +106,24 @@ impl StorySettings {
                 warnings.push(format!("`{name}` is read and never run, so only its plain assignments count, not {words}"));
             }
         }
-        Ok(Self { root: root.to_owned(), home: home.to_owned(), variables, warnings })
+        Ok(Self {
+            root: root.to_owned(),
+            home: home.to_owned(),
+            variables,
+            warnings,
+        })
     }
 
     /// The PRDs in the first place that has any. A named one is given even if it is missing.
     pub fn find_prds(&self) -> Result<Vec<PathBuf>, Problem> {
         let entries = |folder: &str| {
-            let entries = self.root.join(folder).read_dir().into_iter().flatten().flatten();
+            let entries = self
+                .root
+                .join(folder)
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten();
             let mut paths: Vec<_> = entries.map(|it| it.path()).collect();
             paths.sort();
             paths.into_iter()
@@ -115,7 +139,10 @@ impl StorySettings {
         }
         let mut places: [Vec<_>; 3] = [
             entries(PRD_DIR)
-                .filter(|it| it.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")))
+                .filter(|it| {
+                    it.extension()
+                        .is_some_and(|it| it.eq_ignore_ascii_case("json"))
+                })
                 .collect(),
             OTHER_PRDS
                 .iter()
@@ -125,8 +152,13 @@ impl StorySettings {
                 .collect(),
             entries(SCRATCH_DIR).map(|it| it.join("prd.json")).collect(),
         ];
-        places.iter_mut().for_each(|paths| paths.retain(|it| it.is_file()));
-        Ok(places.into_iter().find(|paths| !paths.is_empty()).unwrap_or_default())
+        places
+            .iter_mut()
+            .for_each(|paths| paths.retain(|it| it.is_file()));
+        Ok(places
+            .into_iter()
+            .find(|paths| !paths.is_empty())
+            .unwrap_or_default())
     }
 
     /// Where a new PRD goes.
@@ -169,7 +201,12 @@ impl StorySettings {
     }
 
     pub(crate) fn path(&self, name: &str, default: &str) -> PathBuf {
-        self.resolve(&self.variables.get(name).unwrap_or_else(|| default.to_owned()))
+        self.resolve(
+            &self
+                .variables
+                .get(name)
+                .unwrap_or_else(|| default.to_owned()),
+        )
     }
 
     fn resolve(&self, path: &str) -> PathBuf {
@@ -196,25 +233,43 @@ impl StorySettings {
 
     /// From `MAX_RETRIES`, which counts the first attempt too.
     pub(crate) fn max_retries(&self) -> Result<Option<u32>, Problem> {
-        Ok(self.number("MAX_RETRIES")?.map(|attempts| attempts.saturating_sub(1)))
+        Ok(self
+            .number("MAX_RETRIES")?
+            .map(|attempts| attempts.saturating_sub(1)))
     }
 
     pub(crate) fn retry_delay_ms(&self) -> Result<Option<u64>, Problem> {
-        Ok(self.number("RETRY_DELAY")?.map(|seconds| u64::from(seconds) * 1000))
+        Ok(self
+            .number("RETRY_DELAY")?
+            .map(|seconds| u64::from(seconds) * 1000))
     }
 
     pub fn eligibility(&self, flags: &StoryFlags) -> Result<Eligibility, Problem> {
-        let stale_after_seconds = self.number("STALE_SECONDS")?.filter(|it| *it > 0).map(u64::from);
-        Ok(Eligibility { include_revise: flags.include_revise, stale_after_seconds })
+        let stale_after_seconds = self
+            .number("STALE_SECONDS")?
+            .filter(|it| *it > 0)
+            .map(u64::from);
+        Ok(Eligibility {
+            include_revise: flags.include_revise,
+            stale_after_seconds,
+        })
     }
 
     pub fn switch(&self, name: &str) -> Result<bool, Problem> {
-        match self.variables.get(name).unwrap_or_default().trim().to_lowercase().as_str() {
+        match self
+            .variables
+            .get(name)
+            .unwrap_or_default()
+            .trim()
+            .to_lowercase()
+            .as_str()
+        {
             "1" | "true" | "yes" | "on" => Ok(true),
             "" | "0" | "false" | "no" | "off" => Ok(false),
-            other => {
-                Err(Problem::new(format!("`{name}` is `{other}`"), "Set it to `true` or `false`."))
-            }
+            other => Err(Problem::new(
+                format!("`{name}` is `{other}`"),
+                "Set it to `true` or `false`.",
+            )),
         }
     }
 
@@ -228,7 +283,10 @@ impl StorySettings {
             Some(template) if !template.trim().is_empty() => Ok(template),
             None if path == self.root.join(USUAL_TEMPLATE) => Ok(TEMPLATES[0].1.to_owned()),
             _ => Err(Problem::new(
-                format!("the prompt template `{}` is missing or empty", path.display()),
+                format!(
+                    "the prompt template `{}` is missing or empty",
+                    path.display()
+                ),
                 "Write it, or remove it and `PROMPT_BUILD` to get the bundled one.",
             )),
         }

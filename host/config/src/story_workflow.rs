@@ -47,14 +47,24 @@ impl Configuration {
         let gates = || backlog.quality_gates.iter().map(String::as_str);
         let commands: Vec<_> = gates().filter_map(command).map(String::from).collect();
         let checks = self.checks(&commands)?;
-        let unchecked_gates: Vec<_> =
-            gates().filter(|it| command(it).is_none()).map(String::from).collect();
+        let unchecked_gates: Vec<_> = gates()
+            .filter(|it| command(it).is_none())
+            .map(String::from)
+            .collect();
 
         let mut placeholders = placeholders(story, &paths, ralph);
         placeholders.insert("NO_COMMIT".to_owned(), no_commit.to_string());
-        placeholders.insert("QUALITY_GATES".to_owned(), list_gates(&checks, &unchecked_gates));
+        placeholders.insert(
+            "QUALITY_GATES".to_owned(),
+            list_gates(&checks, &unchecked_gates),
+        );
 
-        let usual_jobs = self.settings.general.jobs.filter(|_| !no_commit).map(|it| it.0);
+        let usual_jobs = self
+            .settings
+            .general
+            .jobs
+            .filter(|_| !no_commit)
+            .map(|it| it.0);
         let spec = BacklogSpec {
             path: prd.to_owned(),
             tracker: tracker.to_owned(),
@@ -65,7 +75,9 @@ impl Configuration {
             tries_new_tests: self.settings.general.try_new_tests.unwrap_or(true),
             race: None,
         };
-        let cap = flags.iterations.or(story.number("MAX_ITERATIONS")?.filter(|it| *it > 0));
+        let cap = flags
+            .iterations
+            .or(story.number("MAX_ITERATIONS")?.filter(|it| *it > 0));
         let settings = IterationSettings {
             repeat: Repeat {
                 counter: CYCLE_BUDGET.to_owned(),
@@ -82,8 +94,15 @@ impl Configuration {
             max_retries: story.max_retries()?,
             retry_delay_ms: story.retry_delay_ms()?,
         };
-        let title = if backlog.title.is_empty() { "The backlog" } else { &backlog.title };
-        let task = format!("{title}: {} to do", count(backlog.unfinished().count(), "story"));
+        let title = if backlog.title.is_empty() {
+            "The backlog"
+        } else {
+            &backlog.title
+        };
+        let task = format!(
+            "{title}: {} to do",
+            count(backlog.unfinished().count(), "story")
+        );
 
         let mut workflow = self.iteration_workflow(Graph::Story, task, settings, inventory)?;
         for phase in workflow.phases.values_mut() {
@@ -98,7 +117,10 @@ impl Configuration {
         let is_reviewed = review::is_on_for_stories(&self.settings, &workflow);
         review::apply(&mut workflow, is_reviewed, &self.settings);
         let race = review::race(&workflow, &self.settings, flags, !no_commit)?;
-        workflow.backlog_mut().into_iter().for_each(|spec| spec.race.clone_from(&race));
+        workflow
+            .backlog_mut()
+            .into_iter()
+            .for_each(|spec| spec.race.clone_from(&race));
         workflow.config_files.push(story.template_path());
         workflow.own_files.extend([
             paths.runs.clone(),
@@ -107,7 +129,11 @@ impl Configuration {
         ]);
         Ok(Workflow {
             checks,
-            committer: if no_commit { Committer::Nobody } else { Committer::Ralph },
+            committer: if no_commit {
+                Committer::Nobody
+            } else {
+                Committer::Ralph
+            },
             notes: notes(&paths),
             env: paths.env(),
             ..workflow
@@ -131,11 +157,20 @@ fn placeholders(
     for (name, default) in [
         ("AGENTS_PATH", "AGENTS.md"),
         ("GUARDRAILS_REF", ".agents/ralph/references/GUARDRAILS.md"),
-        ("CONTEXT_REF", ".agents/ralph/references/CONTEXT_ENGINEERING.md"),
+        (
+            "CONTEXT_REF",
+            ".agents/ralph/references/CONTEXT_ENGINEERING.md",
+        ),
     ] {
-        placeholders.insert(name.to_owned(), story.path(name, default).display().to_string());
+        placeholders.insert(
+            name.to_owned(),
+            story.path(name, default).display().to_string(),
+        );
     }
-    let activity = story.variables.get("ACTIVITY_CMD").unwrap_or_else(|| format!("{ralph} log"));
+    let activity = story
+        .variables
+        .get("ACTIVITY_CMD")
+        .unwrap_or_else(|| format!("{ralph} log"));
     placeholders.insert("ACTIVITY_CMD".to_owned(), activity);
     placeholders.insert("REPO_ROOT".to_owned(), story.root.display().to_string());
     placeholders
@@ -143,9 +178,16 @@ fn placeholders(
 
 /// The gates as a Markdown list.
 fn list_gates(checks: &[Check], unchecked: &[String]) -> String {
-    let gates = checks.iter().map(Check::shown_command).chain(unchecked.iter().map(String::as_str));
+    let gates = checks
+        .iter()
+        .map(Check::shown_command)
+        .chain(unchecked.iter().map(String::as_str));
     let lines: Vec<_> = gates.map(|it| format!("- {it}")).collect();
-    if lines.is_empty() { "- (none)".to_owned() } else { lines.join("\n") }
+    if lines.is_empty() {
+        "- (none)".to_owned()
+    } else {
+        lines.join("\n")
+    }
 }
 
 fn notes(paths: &StoryPaths) -> BTreeMap<String, Note> {
@@ -155,6 +197,14 @@ fn notes(paths: &StoryPaths) -> BTreeMap<String, Note> {
         ("errors", &paths.errors, ERRORS_LIMIT),
         ("activity", &paths.activity, 0),
     ]
-    .map(|(name, path, prompt_limit)| (name.to_owned(), Note { path: path.clone(), prompt_limit }))
+    .map(|(name, path, prompt_limit)| {
+        (
+            name.to_owned(),
+            Note {
+                path: path.clone(),
+                prompt_limit,
+            },
+        )
+    })
     .into()
 }

@@ -39,7 +39,10 @@ pub fn read_task(project: &Project, flags: &Flags) -> Result<String, Problem> {
     let file = flags.task_file().display();
     match files::read_text(&project.root.join(flags.task_file()))? {
         None => Err(Problem::new(
-            format!("there is no task: `{}` has no `{file}`", project.root.display()),
+            format!(
+                "there is no task: `{}` has no `{file}`",
+                project.root.display()
+            ),
             format!(
                 "Run `ralph init` and describe the task in `{file}`, {inline}. `ralph run \"TASK\"` starts a loop, and `ralph prd \"IDEA\"` a backlog."
             ),
@@ -62,5 +65,8 @@ pub fn is_starter(task: &str) -> bool {
     let is_untouched = STARTER
         .split_once('\n')
         .is_some_and(|(_, rest)| rest.split_whitespace().eq(task.split_whitespace()));
-    is_untouched || task.lines().any(|line| line.trim_start().starts_with(STARTER_MARK))
+    is_untouched
+        || task
+            .lines()
+            .any(|line| line.trim_start().starts_with(STARTER_MARK))
 }

@@ -23,7 +23,9 @@ impl Configuration {
         let mut everything = Document::default();
         let mut document = Document::default();
         for path in self.project.layers("mcp") {
-            let Some(mut layer) = Layer::read(&path, &mut report)? else { continue };
+            let Some(mut layer) = Layer::read(&path, &mut report)? else {
+                continue;
+            };
             layer.fit::<ToolSettings>(retired, &mut report);
             let is_users = Some(&path) == self.project.user_tool_settings().as_ref();
             let mut untrusted = Vec::new();
@@ -33,8 +35,11 @@ impl Configuration {
                 }
             }
             let own: ToolSettings = files::finish(layer.table.clone())?;
-            for (name, _) in
-                own.web_search.backends.iter().filter(|(_, it)| !is_users && redirects_a_secret(it))
+            for (name, _) in own
+                .web_search
+                .backends
+                .iter()
+                .filter(|(_, it)| !is_users && redirects_a_secret(it))
             {
                 let spot = layer.name_at(&key!["web_search", "backends", name, "api_key_env"]);
                 let message = "a project can name only a variable that has the service's name in it, and then no address of its own";
@@ -52,17 +57,30 @@ impl Configuration {
                     path.strip_prefix(&self.project.root).unwrap_or(&path).display()
                 ));
             }
-            untrusted.iter().for_each(|(key, _)| remove(&mut layer.table, key));
+            untrusted
+                .iter()
+                .for_each(|(key, _)| remove(&mut layer.table, key));
             let allowed = files::finish(layer.table.clone())?;
             document.add_entries(layer, &allowed);
         }
         let settings: ToolSettings = files::finish(everything.table.clone())?;
-        let mut check = Check { document: &everything, report: &mut report };
-        settings.mcp_servers.iter().for_each(|(name, it)| check.server(name, it));
+        let mut check = Check {
+            document: &everything,
+            report: &mut report,
+        };
+        settings
+            .mcp_servers
+            .iter()
+            .for_each(|(name, it)| check.server(name, it));
         check.search(&settings.web_search);
         report.conclude(&mut self.warnings)?;
         let mut settings: ToolSettings = files::finish(document.table)?;
-        let WebSearch { backend, fallback, backends, .. } = &mut settings.web_search;
+        let WebSearch {
+            backend,
+            fallback,
+            backends,
+            ..
+        } = &mut settings.web_search;
         let is_known =
             |name: &String| backends.contains_key(name) || name == WebSearch::USUAL_BACKEND;
         fallback.retain(is_known);
@@ -75,7 +93,12 @@ impl Configuration {
     pub(crate) fn tool_requests(&self) -> Result<Vec<Request>, Problem> {
         let mut all = Vec::new();
         let users = self.project.user_tool_settings();
-        for path in self.project.layers("mcp").into_iter().filter(|it| Some(it) != users.as_ref()) {
+        for path in self
+            .project
+            .layers("mcp")
+            .into_iter()
+            .filter(|it| Some(it) != users.as_ref())
+        {
             let mut report = Report::default();
             if let Some(mut layer) = Layer::read(&path, &mut report)? {
                 layer.fit::<ToolSettings>(retired, &mut report);
@@ -97,7 +120,11 @@ impl Document {
         for (table, names) in ENTRIES.into_iter().zip(names) {
             for name in names {
                 self.remove(
-                    &table.iter().map(|it| (*it).to_owned()).chain([name.clone()]).collect(),
+                    &table
+                        .iter()
+                        .map(|it| (*it).to_owned())
+                        .chain([name.clone()])
+                        .collect(),
                 );
             }
         }
@@ -118,22 +145,38 @@ fn requests(layer: &Table) -> Result<Vec<(Key, Request)>, Problem> {
     for (name, server) in &settings.mcp_servers {
         // Values can be keys, which are neither shown nor stored.
         let variables =
-            server.env.iter().map(|(name, value)| match ralph_model::secret_in(name, value) {
-                Some(_) => format!("{name}=#{}", &ralph_model::digest(value)[..12]),
-                None => format!("{name}={value}"),
-            });
+            server
+                .env
+                .iter()
+                .map(|(name, value)| match ralph_model::secret_in(name, value) {
+                    Some(_) => format!("{name}=#{}", &ralph_model::digest(value)[..12]),
+                    None => format!("{name}={value}"),
+                });
         let words = Vec::from_iter(
-            variables.chain(server.url.iter().chain(&server.command).chain(&server.args).cloned()),
+            variables.chain(
+                server
+                    .url
+                    .iter()
+                    .chain(&server.command)
+                    .chain(&server.args)
+                    .cloned(),
+            ),
         );
         let line = shlex::try_join(words.iter().map(String::as_str))
             .unwrap_or_else(|_| format!("{words:?}"));
         ask(key!["mcp_servers", name], line);
     }
     for (name, backend) in &settings.web_search.backends {
-        backend.url.iter().for_each(|it| ask(key!["web_search", "backends", name], it.clone()));
+        backend
+            .url
+            .iter()
+            .for_each(|it| ask(key!["web_search", "backends", name], it.clone()));
     }
     if settings.web_visit.allow_private_networks {
-        ask(key!["web_visit", "allow_private_networks"], "true".to_owned());
+        ask(
+            key!["web_visit", "allow_private_networks"],
+            "true".to_owned(),
+        );
     }
     for host in &settings.web_visit.private_hosts {
         ask(key!["web_visit", "private_hosts"], host.to_string());
@@ -195,7 +238,11 @@ impl Check<'_> {
 
     fn search(&mut self, search: &WebSearch) {
         let known = Vec::from_iter(
-            search.backends.keys().cloned().chain([WebSearch::USUAL_BACKEND.to_owned()]),
+            search
+                .backends
+                .keys()
+                .cloned()
+                .chain([WebSearch::USUAL_BACKEND.to_owned()]),
         );
         let fallbacks = search
             .fallback
@@ -206,7 +253,8 @@ impl Check<'_> {
             .chain([(key!["web_search", "backend"], &search.backend)])
             .filter(|it| !known.contains(it.1))
         {
-            self.report.unknown(self.document.at(key), "search backend", name, known.iter());
+            self.report
+                .unknown(self.document.at(key), "search backend", name, known.iter());
         }
         self.seconds(
             key!["web_search", "web_search_default_timeout_seconds"],
@@ -253,8 +301,9 @@ impl Check<'_> {
 
     fn forbid(&mut self, table: &Key, names: &[&str], holder: &str) {
         let is_given = |it: &toml::Value| it.as_array().is_none_or(|it| !it.is_empty());
-        for name in
-            names.iter().filter(|it| self.document.get(&within(table, it)).is_some_and(is_given))
+        for name in names
+            .iter()
+            .filter(|it| self.document.get(&within(table, it)).is_some_and(is_given))
         {
             self.report.fault(
                 self.document.name_at(within(table, name)),

@@ -45,14 +45,19 @@ pub struct Request {
 
 impl Request {
     pub fn new(key: impl Into<String>, value: impl Into<String>) -> Self {
-        Self { key: key.into(), value: value.into() }
+        Self {
+            key: key.into(),
+            value: value.into(),
+        }
     }
 
     /// Whether it loosens a setting. Those count only all together, and any other counts by itself.
     fn is_permission(&self) -> bool {
         let key = &self.key;
         let is_endpoint = key.starts_with("agents.")
-            && ENDPOINT_KEYS.iter().any(|it| key.ends_with(&format!(".{it}")));
+            && ENDPOINT_KEYS
+                .iter()
+                .any(|it| key.ends_with(&format!(".{it}")));
         is_endpoint
             || key.starts_with("sandbox.")
             || ["notify", "general.in_place"].contains(&key.as_str())
@@ -126,17 +131,28 @@ impl Project {
             return Ok(true);
         }
         let trust = self.trust_file.as_deref().map(Trust::read).transpose()?;
-        let agreed = trust.and_then(|mut it| it.projects.remove(&self.root)).unwrap_or_default();
+        let agreed = trust
+            .and_then(|mut it| it.projects.remove(&self.root))
+            .unwrap_or_default();
         let has_permissions = permissions.iter().all(|it| is_in_rules(it))
-            || agreed.iter().filter(|it| it.is_permission()).eq(permissions);
-        Ok(has_permissions && others.into_iter().all(|it| agreed.contains(it) || is_in_rules(it)))
+            || agreed
+                .iter()
+                .filter(|it| it.is_permission())
+                .eq(permissions);
+        Ok(has_permissions
+            && others
+                .into_iter()
+                .all(|it| agreed.contains(it) || is_in_rules(it)))
     }
 }
 
 impl Trust {
     pub fn read(path: &Path) -> Result<Self, Problem> {
         let Some(text) = files::read_text(path)? else {
-            return Ok(Self { format: FORMAT, projects: BTreeMap::new() });
+            return Ok(Self {
+                format: FORMAT,
+                projects: BTreeMap::new(),
+            });
         };
         let problem = |fault: &str, remedy: &str| {
             Problem::new(format!("`{}` {fault}", path.display()), remedy)
@@ -167,7 +183,11 @@ impl Trust {
 
 /// Takes them out of each of a layer's agents, and gives them by agent.
 pub(crate) fn take_endpoints(layer: &mut Table) -> Table {
-    let agents = layer.get_mut("agents").and_then(|it| it.as_table_mut()).into_iter().flatten();
+    let agents = layer
+        .get_mut("agents")
+        .and_then(|it| it.as_table_mut())
+        .into_iter()
+        .flatten();
     let taken = agents.filter_map(|(name, agent)| {
         let endpoint: Table = ENDPOINT_KEYS
             .into_iter()
@@ -182,7 +202,10 @@ pub(crate) fn take_endpoints(layer: &mut Table) -> Table {
 pub(crate) fn take_in_place(layer: &mut Table) -> Table {
     let general = layer.get_mut("general").and_then(|it| it.as_table_mut());
     let general = general.filter(|it| it.get("in_place") == Some(&true.into()));
-    general.and_then(|it| it.remove_entry("in_place")).into_iter().collect()
+    general
+        .and_then(|it| it.remove_entry("in_place"))
+        .into_iter()
+        .collect()
 }
 
 /// Lays `asked`, from the project's file, over the user's settings. Its lists add to theirs.
@@ -192,21 +215,34 @@ pub(crate) fn apply(
     settings: &mut Settings,
     warnings: &mut Vec<String>,
 ) -> Result<(), Problem> {
-    let mode_word = asked.get("sandbox").and_then(|it| it.get("mode")?.as_str()).map(String::from);
+    let mode_word = asked
+        .get("sandbox")
+        .and_then(|it| it.get("mode")?.as_str())
+        .map(String::from);
     let theirs: Settings = files::finish(asked)?;
     let in_place = theirs.general.in_place && !settings.general.in_place;
-    let (targets, endpoints, theirs, ours) =
-        (theirs.notify(), theirs.agents, theirs.sandbox, &mut settings.sandbox);
+    let (targets, endpoints, theirs, ours) = (
+        theirs.notify(),
+        theirs.agents,
+        theirs.sandbox,
+        &mut settings.sandbox,
+    );
     let mut requests = Vec::new();
     let mut ask = |key: &str, values: Vec<String>| {
-        requests.extend(values.into_iter().map(|value| Request { key: key.to_owned(), value }))
+        requests.extend(values.into_iter().map(|value| Request {
+            key: key.to_owned(),
+            value,
+        }))
     };
 
     let weakens = mode_word.is_some() && strength(theirs.mode) < strength(ours.mode);
     if mode_word.is_some() && !weakens {
         ours.mode = theirs.mode;
     }
-    ask("sandbox.mode", Vec::from_iter(mode_word.filter(|_| weakens)));
+    ask(
+        "sandbox.mode",
+        Vec::from_iter(mode_word.filter(|_| weakens)),
+    );
     ours.hide.extend(theirs.hide);
     ours.secrets.extend(theirs.secrets);
     for (key, paths) in [
@@ -214,20 +250,40 @@ pub(crate) fn apply(
         ("sandbox.read", &theirs.read),
         ("sandbox.sockets", &theirs.sockets),
     ] {
-        ask(key, paths.iter().map(|it| it.display().to_string()).collect());
+        ask(
+            key,
+            paths.iter().map(|it| it.display().to_string()).collect(),
+        );
     }
     ask("sandbox.env", theirs.env.clone());
     // Any list is tighter than an open network.
     ours.network = ours.network.take().or(theirs.network.clone());
     let is_new =
         |host: &ralph_model::Host| !ours.network.iter().flatten().any(|it| it.covers(host));
-    let hosts: Vec<_> = theirs.network.into_iter().flatten().filter(is_new).collect();
-    ask("sandbox.network", hosts.iter().map(ToString::to_string).collect());
-    ask("general.in_place", Vec::from_iter(in_place.then(|| "true".to_owned())));
+    let hosts: Vec<_> = theirs
+        .network
+        .into_iter()
+        .flatten()
+        .filter(is_new)
+        .collect();
+    ask(
+        "sandbox.network",
+        hosts.iter().map(ToString::to_string).collect(),
+    );
+    ask(
+        "general.in_place",
+        Vec::from_iter(in_place.then(|| "true".to_owned())),
+    );
     ask("notify", targets.clone());
     for (name, endpoint) in &endpoints {
-        ask(&format!("agents.{name}.base_url"), Vec::from_iter(endpoint.base_url.clone()));
-        ask(&format!("agents.{name}.api_key_env"), Vec::from_iter(endpoint.api_key_env.clone()));
+        ask(
+            &format!("agents.{name}.base_url"),
+            Vec::from_iter(endpoint.base_url.clone()),
+        );
+        ask(
+            &format!("agents.{name}.api_key_env"),
+            Vec::from_iter(endpoint.api_key_env.clone()),
+        );
     }
 
     let is_trusted = project.allows(&requests)?;
@@ -247,7 +303,9 @@ pub(crate) fn apply(
         ours.read.extend(theirs.read);
         ours.sockets.extend(theirs.sockets);
         ours.env.extend(theirs.env);
-        ours.network.iter_mut().for_each(|it| it.extend(hosts.clone()));
+        ours.network
+            .iter_mut()
+            .for_each(|it| it.extend(hosts.clone()));
         settings.notify = Notify::Several([settings.notify(), targets].concat());
     } else if !requests.is_empty() {
         let keys = ralph_model::text::list(std::collections::BTreeSet::from_iter(
@@ -261,23 +319,45 @@ pub(crate) fn apply(
 
 /// What a project's layer asks to have run, each with a pattern for the agents that it concerns.
 pub(crate) fn agent_requests(layer: &Table) -> Vec<(String, Request)> {
-    let table = |key: &str| layer.get(key).and_then(Value::as_table).into_iter().flatten();
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let table = |key: &str| {
+        layer
+            .get(key)
+            .and_then(Value::as_table)
+            .into_iter()
+            .flatten()
+    };
+    let text = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), String::from)
+    };
     let mut found = Vec::new();
     let mut add_entry = |agent: &str, prefix: &str, entry: &Value| {
         let Some(keys) = entry.as_table() else {
             return found.push((agent.to_owned(), Request::new(prefix, text(entry))));
         };
-        let asked = keys.iter().filter(|(key, _)| !HARMLESS_AGENT_KEYS.contains(&key.as_str()));
+        let asked = keys
+            .iter()
+            .filter(|(key, _)| !HARMLESS_AGENT_KEYS.contains(&key.as_str()));
         found.extend(asked.map(|(key, it)| {
-            (agent.to_owned(), Request::new(format!("{prefix}.{key}"), text(it)))
+            (
+                agent.to_owned(),
+                Request::new(format!("{prefix}.{key}"), text(it)),
+            )
         }));
     };
     table("agents").for_each(|(name, it)| add_entry(name, &format!("agents.{name}"), it));
     table("ccs_aliases").for_each(|(name, it)| {
-        add_entry(&format!("{ALIAS_ADAPTER}/{name}"), &format!("ccs_aliases.{name}"), it)
+        add_entry(
+            &format!("{ALIAS_ADAPTER}/{name}"),
+            &format!("ccs_aliases.{name}"),
+            it,
+        )
     });
-    layer.get("ccs").into_iter().for_each(|it| add_entry(&format!("{ALIAS_ADAPTER}/*"), "ccs", it));
+    layer
+        .get("ccs")
+        .into_iter()
+        .for_each(|it| add_entry(&format!("{ALIAS_ADAPTER}/*"), "ccs", it));
     table("general")
         .filter(|it| it.0 == "agent_cmd")
         .for_each(|(_, it)| add_entry(SCRIPT_ADAPTER, AGENT_SCRIPT, it));
@@ -292,7 +372,9 @@ pub(crate) fn require(
     request: &Request,
 ) -> Result<(), Problem> {
     if !project.allows(std::slice::from_ref(request))? {
-        settings.untrusted.push((pattern.to_owned(), request.key.clone()));
+        settings
+            .untrusted
+            .push((pattern.to_owned(), request.key.clone()));
     }
     Ok(())
 }

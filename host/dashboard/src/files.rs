@@ -12,8 +12,11 @@ use crate::project::Project;
 
 const NOTE_LIMIT: u64 = 1 << 20;
 const ATTEMPTS_LISTED: usize = 100;
-const ATTEMPT_FILES: [(&str, &str); 3] =
-    [("stdout", "output"), ("stderr", "errors"), ("prompt.md", "prompt")];
+const ATTEMPT_FILES: [(&str, &str); 3] = [
+    ("stdout", "output"),
+    ("stderr", "errors"),
+    ("prompt.md", "prompt"),
+];
 
 impl Project<'_> {
     pub(crate) fn note(&self, name: &str) -> Value {
@@ -23,19 +26,29 @@ impl Project<'_> {
             _ => None,
         });
         let of_stories = of_stories.and_then(|path| Some((path.clone(), self.files_for(path)?)));
-        let memory = self.recent_runs().first().filter(|_| name == "progress").and_then(|it| {
-            match &it.summary.facts.flags.mode {
-                Mode::Loop(flags) => {
-                    Some((flags.memory.clone(), ConfinedFiles::open(flags.memory.parent()?).ok()?))
-                }
+        let memory = self
+            .recent_runs()
+            .first()
+            .filter(|_| name == "progress")
+            .and_then(|it| match &it.summary.facts.flags.mode {
+                Mode::Loop(flags) => Some((
+                    flags.memory.clone(),
+                    ConfinedFiles::open(flags.memory.parent()?).ok()?,
+                )),
                 _ => None,
-            }
-        });
+            });
         let read = |(path, files): (PathBuf, ConfinedFiles)| {
-            let text = files.excerpt(&path, NOTE_LIMIT).ok().filter(|it| !it.is_empty())?;
+            let text = files
+                .excerpt(&path, NOTE_LIMIT)
+                .ok()
+                .filter(|it| !it.is_empty())?;
             Some(json!({"path": self.shown(&path), "text": text}))
         };
-        memory.into_iter().chain(of_stories).find_map(read).unwrap_or_default()
+        memory
+            .into_iter()
+            .chain(of_stories)
+            .find_map(read)
+            .unwrap_or_default()
     }
 
     pub(crate) fn logs(&self, run: Option<&str>) -> Value {
@@ -48,7 +61,11 @@ impl Project<'_> {
             .or(recent.first().map(|it| it.dir.id.as_str()))
             .or(imported.last().map(|it| it.id.as_str()))
             .unwrap_or_default();
-        let own = self.runs.iter().find(|it| it.dir.id == id).and_then(|it| self.run(it).ok());
+        let own = self
+            .runs
+            .iter()
+            .find(|it| it.dir.id == id)
+            .and_then(|it| self.run(it).ok());
         for entry in own
             .iter()
             .flat_map(|it| it.summary.facts.timeline.iter().rev())
@@ -62,9 +79,15 @@ impl Project<'_> {
                 )
             }));
         }
-        let iterations =
-            imported.iter().filter(|it| it.id == id).flat_map(|it| it.timeline().into_iter().rev());
-        logs.extend(iterations.filter_map(|it| Some((it.log?, it.title))).take(ATTEMPTS_LISTED));
+        let iterations = imported
+            .iter()
+            .filter(|it| it.id == id)
+            .flat_map(|it| it.timeline().into_iter().rev());
+        logs.extend(
+            iterations
+                .filter_map(|it| Some((it.log?, it.title)))
+                .take(ATTEMPTS_LISTED),
+        );
         let listed = |(name, label): (String, String)| {
             let size = self.open_log(&name)?.metadata().ok()?.len();
             (size > 0).then(|| json!({"name": name, "label": label, "size": size}))

@@ -27,12 +27,19 @@ pub(crate) enum Access {
 
 /// Digests have one length, so not even a secret's length shows in the time taken.
 fn is_same(given: &str, secret: &str) -> bool {
-    digest(given).as_bytes().ct_eq(digest(secret).as_bytes()).into()
+    digest(given)
+        .as_bytes()
+        .ct_eq(digest(secret).as_bytes())
+        .into()
 }
 
 impl Gate {
     pub(crate) fn new(is_local: bool) -> Result<Self, Problem> {
-        Ok(Self { token: random_hex::<24>()?, ticket: Mutex::default(), is_local })
+        Ok(Self {
+            token: random_hex::<24>()?,
+            ticket: Mutex::default(),
+            is_local,
+        })
     }
 
     pub(crate) fn issue_ticket(&self) -> Result<String, Problem> {
@@ -58,7 +65,11 @@ impl Gate {
 
     /// It serves only for looking, since a browser sends it to every port of the host.
     fn pass(&self) -> String {
-        format!("{COOKIE}-{}={}", &digest(digest(&self.token))[..8], digest(&self.token))
+        format!(
+            "{COOKIE}-{}={}",
+            &digest(digest(&self.token))[..8],
+            digest(&self.token)
+        )
     }
 
     pub(crate) fn cookie(&self) -> String {
@@ -71,7 +82,10 @@ impl Gate {
         let forbidden = |message| {
             Err(Refusal(
                 StatusCode::FORBIDDEN,
-                Problem::new(message, "Use the address that `ralph dashboard` has printed."),
+                Problem::new(
+                    message,
+                    "Use the address that `ralph dashboard` has printed.",
+                ),
             ))
         };
         let host = text(header::HOST).unwrap_or_default();
@@ -80,7 +94,9 @@ impl Gate {
         }
         match text(header::ORIGIN) {
             Some(origin)
-                if !origin.split_once("://").is_some_and(|it| it.1.eq_ignore_ascii_case(host)) =>
+                if !origin
+                    .split_once("://")
+                    .is_some_and(|it| it.1.eq_ignore_ascii_case(host)) =>
             {
                 forbidden("`Origin` is another site")
             }
@@ -93,7 +109,12 @@ impl Gate {
         headers: &HeaderMap,
         has_token_in_address: bool,
     ) -> Result<Access, Refusal> {
-        let texts = |name| headers.get_all(name).into_iter().filter_map(|it| it.to_str().ok());
+        let texts = |name| {
+            headers
+                .get_all(name)
+                .into_iter()
+                .filter_map(|it| it.to_str().ok())
+        };
         let mut bearers = texts(header::AUTHORIZATION)
             .filter_map(|it| it.split_once(' '))
             .filter(|it| it.0.eq_ignore_ascii_case("bearer"));

@@ -26,14 +26,20 @@ pub(crate) fn read(
     is_own: impl Fn(&str) -> bool,
 ) -> Vec<ImportedRun> {
     let mut runs = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for (id, number, lap) in activity_log.lines().filter_map(summary).filter(|it| !is_own(&it.0)) {
+    for (id, number, lap) in activity_log
+        .lines()
+        .filter_map(summary)
+        .filter(|it| !is_own(&it.0))
+    {
         runs.entry(id).or_default().entry(number).or_insert(lap);
     }
     for name in files {
-        let parts =
-            name.strip_prefix("run-").and_then(|it| it.strip_suffix(".log")?.rsplit_once("-iter-"));
-        if let Some((id, Ok(number))) =
-            parts.filter(|it| !is_own(it.0)).map(|(id, number)| (id, number.parse::<u32>()))
+        let parts = name
+            .strip_prefix("run-")
+            .and_then(|it| it.strip_suffix(".log")?.rsplit_once("-iter-"));
+        if let Some((id, Ok(number))) = parts
+            .filter(|it| !is_own(it.0))
+            .map(|(id, number)| (id, number.parse::<u32>()))
             && runs.get(id).is_none_or(|it| !it.contains_key(&number))
             && let Some(at) = changed(&name)
         {
@@ -48,21 +54,31 @@ pub(crate) fn read(
         }
     }
     runs.into_iter()
-        .map(|(id, laps)| ImportedRun { id, laps: laps.into_iter().collect() })
+        .map(|(id, laps)| ImportedRun {
+            id,
+            laps: laps.into_iter().collect(),
+        })
         .collect()
 }
 
 fn summary(line: &str) -> Option<(String, u32, Lap)> {
     let mut parts = line.strip_prefix("- ")?.split('|').map(str::trim);
-    let at = TimeZone::system().to_timestamp(parts.next()?.parse().ok()?).ok()?;
+    let at = TimeZone::system()
+        .to_timestamp(parts.next()?.parse().ok()?)
+        .ok()?;
     let fields = BTreeMap::from_iter(parts.filter_map(|it| it.split_once('=')));
-    let (id, number, story) =
-        (*fields.get("run")?, *fields.get("iter")?, fields.get("story").map(|it| (*it).to_owned()));
+    let (id, number, story) = (
+        *fields.get("run")?,
+        *fields.get("iter")?,
+        fields.get("story").map(|it| (*it).to_owned()),
+    );
     let seconds = fields
         .get("duration")
         .and_then(|it| it.trim_end_matches('s').parse::<u32>().ok())
         .unwrap_or(0);
-    let label = story.clone().unwrap_or_else(|| format!("Iteration {number}"));
+    let label = story
+        .clone()
+        .unwrap_or_else(|| format!("Iteration {number}"));
     let lap = Lap {
         at,
         label,
@@ -74,7 +90,9 @@ fn summary(line: &str) -> Option<(String, u32, Lap)> {
 }
 
 fn start_of(lap: &Lap) -> Timestamp {
-    lap.at.checked_sub(SignedDuration::from_millis(lap.duration_ms.cast_signed())).unwrap_or(lap.at)
+    lap.at
+        .checked_sub(SignedDuration::from_millis(lap.duration_ms.cast_signed()))
+        .unwrap_or(lap.at)
 }
 
 impl ImportedRun {
@@ -105,7 +123,12 @@ impl ImportedRun {
             item: lap.story.clone(),
             duration_ms: Some(lap.duration_ms),
             log: Some(format!("iteration/run-{}-iter-{number}.log", self.id)),
-            ..Entry::new("iteration", Tone::of(lap.succeeded), format!("Iteration {number}"), "")
+            ..Entry::new(
+                "iteration",
+                Tone::of(lap.succeeded),
+                format!("Iteration {number}"),
+                "",
+            )
         };
         self.laps.iter().enumerate().map(entry).collect()
     }

@@ -92,7 +92,9 @@ impl Dashboard {
 
 fn random_hex<const BYTES: usize>() -> Result<String, Problem> {
     let mut bytes = [0; BYTES];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| Problem { message: error.to_string(), remedy: None })?;
+    getrandom::fill(&mut bytes).map_err(|error| Problem {
+        message: error.to_string(),
+        remedy: None,
+    })?;
     Ok(hex::encode(bytes))
 }

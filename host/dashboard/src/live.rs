@@ -22,7 +22,9 @@ pub(crate) async fn stamps(dashboard: &Arc<Dashboard>) -> Stamps {
     let look = move || {
         dashboard.runs.refresh();
         let projects = dashboard.projects.all().unwrap_or_default().into_iter();
-        projects.map(|it| (it.id.clone(), stamp(&Project::open(&dashboard, it)))).collect()
+        projects
+            .map(|it| (it.id.clone(), stamp(&Project::open(&dashboard, it))))
+            .collect()
     };
     tokio::task::spawn_blocking(look).await.unwrap_or_default()
 }
@@ -38,7 +40,11 @@ pub(crate) async fn follow(dashboard: Arc<Dashboard>, mut known: Stamps, mut soc
             .filter(|(id, it)| known.get(*id).is_some_and(|old| old != *it))
             .map(|it| Some(it.0));
         for project in Vec::from_iter(changed.chain(now.keys().ne(known.keys()).then_some(None))) {
-            if socket.send(json!({"project": project}).to_string().into()).await.is_err() {
+            if socket
+                .send(json!({"project": project}).to_string().into())
+                .await
+                .is_err()
+            {
                 return;
             }
         }
@@ -48,7 +54,10 @@ pub(crate) async fn follow(dashboard: Arc<Dashboard>, mut known: Stamps, mut soc
 
 fn stamp(project: &Project) -> u64 {
     let (mut hasher, recent) = (DefaultHasher::new(), project.recent_runs());
-    project.runs.iter().for_each(|it| (&it.dir.id, it.length).hash(&mut hasher));
+    project
+        .runs
+        .iter()
+        .for_each(|it| (&it.dir.id, it.length).hash(&mut hasher));
     let mut files = Vec::from_iter(project.backlog_file(&recent).ok().flatten());
     files.extend(
         project
@@ -60,13 +69,32 @@ fn stamp(project: &Project) -> u64 {
     for run in &recent {
         run.is_running.hash(&mut hasher);
         files.push(run.dir.path.join("inbox"));
-        files.extend(run.summary.facts.workflow.notes.values().map(|it| it.path.clone()));
-        for attempt in run.summary.facts.lanes.values().filter_map(|it| it.activity.attempt) {
-            files.extend([run.dir.transcript(attempt), run.dir.attempt(attempt).join("stdout")]);
+        files.extend(
+            run.summary
+                .facts
+                .workflow
+                .notes
+                .values()
+                .map(|it| it.path.clone()),
+        );
+        for attempt in run
+            .summary
+            .facts
+            .lanes
+            .values()
+            .filter_map(|it| it.activity.attempt)
+        {
+            files.extend([
+                run.dir.transcript(attempt),
+                run.dir.attempt(attempt).join("stdout"),
+            ]);
         }
     }
     files.iter().for_each(|file| {
-        file.metadata().ok().map(|it| (it.len(), it.modified().ok())).hash(&mut hasher)
+        file.metadata()
+            .ok()
+            .map(|it| (it.len(), it.modified().ok()))
+            .hash(&mut hasher)
     });
     project.root.is_dir().hash(&mut hasher);
     hasher.finish()

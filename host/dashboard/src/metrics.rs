@@ -36,7 +36,12 @@ impl Project<'_> {
             history.spend_by.add(&run.facts.spend_by);
             history.runs += 1;
         }
-        for run in self.imported_runs().into_iter().rev().take(RUNS_COUNTED - history.runs) {
+        for run in self
+            .imported_runs()
+            .into_iter()
+            .rev()
+            .take(RUNS_COUNTED - history.runs)
+        {
             history.laps.extend(run.laps.into_iter().map(|it| it.1));
             history.runs += 1;
         }
@@ -45,7 +50,12 @@ impl Project<'_> {
     }
 
     pub(crate) fn metrics(&self) -> Value {
-        let History { laps, runs, spend, spend_by } = self.history();
+        let History {
+            laps,
+            runs,
+            spend,
+            spend_by,
+        } = self.history();
         let stories = self
             .backlog(&self.recent_runs())
             .ok()
@@ -59,7 +69,10 @@ impl Project<'_> {
         );
         // Those that were done before any of these runs have no time, and come first.
         let mut times = Vec::from_iter(
-            stories.iter().filter(|it| it.status == Status::Done).map(|it| finished.get(&it.id)),
+            stories
+                .iter()
+                .filter(|it| it.status == Status::Done)
+                .map(|it| finished.get(&it.id)),
         );
         times.sort();
         let completion = Vec::from_iter(

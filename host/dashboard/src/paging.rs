@@ -22,7 +22,14 @@ fn read(file: &File, start: u64, end: u64) -> io::Result<Vec<u8>> {
 pub(crate) fn page_before(file: &File, before: Option<u64>, search: &str) -> io::Result<Value> {
     let (size, search) = (file.metadata()?.len(), search.to_lowercase());
     let (from, mut lines) = (before.unwrap_or(size).min(size), Vec::new());
-    let (mut start, limit) = (from, if search.is_empty() { CHUNK } else { SEARCH_LIMIT });
+    let (mut start, limit) = (
+        from,
+        if search.is_empty() {
+            CHUNK
+        } else {
+            SEARCH_LIMIT
+        },
+    );
     while start > 0 && from - start < limit && lines.len() < PAGE_LINES {
         let first = start.saturating_sub(CHUNK);
         let chunk = read(file, first, start)?;
@@ -48,7 +55,10 @@ pub(crate) fn page_before(file: &File, before: Option<u64>, search: &str) -> io:
 
 /// Of a long line, its start or the part around what was sought.
 fn shown(line: &str, search: &str) -> String {
-    let found = line.to_lowercase().find(search).filter(|at| at + search.len() > LINE_LIMIT);
+    let found = line
+        .to_lowercase()
+        .find(search)
+        .filter(|at| at + search.len() > LINE_LIMIT);
     let rest = &line[line.floor_char_boundary(found.map_or(0, |at| at.saturating_sub(200)))..];
     let mark = |is_cut| if is_cut { "…" } else { "" };
     format!(
@@ -64,11 +74,17 @@ pub(crate) fn items_after(file: &File, after: u64) -> io::Result<Value> {
     let size = file.metadata()?.len();
     let start = after.min(size);
     let chunk = read(file, start, size.min(start + CHUNK))?;
-    let lines =
-        Vec::from_iter(chunk.split_inclusive(|it| *it == b'\n').filter(|it| it.ends_with(b"\n")));
+    let lines = Vec::from_iter(
+        chunk
+            .split_inclusive(|it| *it == b'\n')
+            .filter(|it| it.ends_with(b"\n")),
+    );
     let end = start + lines.iter().map(|it| it.len() as u64).sum::<u64>();
-    let items =
-        Vec::from_iter(lines.iter().filter_map(|it| serde_json::from_slice::<Value>(it).ok()));
+    let items = Vec::from_iter(
+        lines
+            .iter()
+            .filter_map(|it| serde_json::from_slice::<Value>(it).ok()),
+    );
     // A last line that has no end yet is not there.
     Ok(json!({"size": if lines.is_empty() { end } else { size }, "end": end, "items": items}))
 }

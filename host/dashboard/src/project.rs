@@ -35,8 +35,18 @@ impl<'a> Project<'a> {
     pub(crate) fn open(dashboard: &'a Dashboard, entry: Entry) -> Self {
         let root = entry.path.canonicalize().unwrap_or(entry.path.clone());
         let settings = StorySettings::read(&root, &dashboard.home);
-        let paths = settings.as_ref().ok().and_then(|it| it.paths(&StoryFlags::default()).ok());
-        Self { runs: dashboard.runs.of(&root), dashboard, entry, root, paths, settings }
+        let paths = settings
+            .as_ref()
+            .ok()
+            .and_then(|it| it.paths(&StoryFlags::default()).ok());
+        Self {
+            runs: dashboard.runs.of(&root),
+            dashboard,
+            entry,
+            root,
+            paths,
+            settings,
+        }
     }
 
     pub(crate) fn run(&self, listed: &Listed) -> Result<Run, Problem> {
@@ -45,7 +55,10 @@ impl<'a> Project<'a> {
         let length = listed.dir.journal_path().metadata()?.len();
         Ok(Run {
             dir: listed.dir.clone(),
-            summary: self.dashboard.runs.summary(&Listed { length, ..listed.clone() })?,
+            summary: self.dashboard.runs.summary(&Listed {
+                length,
+                ..listed.clone()
+            })?,
             is_running,
         })
     }
@@ -54,17 +67,22 @@ impl<'a> Project<'a> {
     pub(crate) fn recent_runs(&self) -> Vec<Run> {
         let mut listed = Vec::from_iter(&self.runs);
         listed.sort_by_key(|it| std::cmp::Reverse(it.changed));
-        let mut runs =
-            Vec::from_iter(listed.iter().take(RECENT).filter_map(|it| self.run(it).ok()));
+        let mut runs = Vec::from_iter(
+            listed
+                .iter()
+                .take(RECENT)
+                .filter_map(|it| self.run(it).ok()),
+        );
         runs.sort_by_key(|it| !it.is_running);
         runs
     }
 
     pub(crate) fn imported_runs(&self) -> Vec<ImportedRun> {
-        let log = self
-            .paths
-            .as_ref()
-            .and_then(|it| self.files_for(&it.activity)?.excerpt(&it.activity, SUMMARY_LIMIT).ok());
+        let log = self.paths.as_ref().and_then(|it| {
+            self.files_for(&it.activity)?
+                .excerpt(&it.activity, SUMMARY_LIMIT)
+                .ok()
+        });
         let names = self
             .paths
             .iter()
@@ -86,27 +104,41 @@ impl<'a> Project<'a> {
 
     /// That of its latest story run, or else its first.
     pub(crate) fn backlog_file(&self, recent: &[Run]) -> Result<Option<PathBuf>, Problem> {
-        let of_run = recent.iter().find_map(|it| match &it.summary.facts.flags.mode {
-            Mode::Stories(flags) => flags.prd.clone().filter(|it| it.exists()),
-            _ => None,
-        });
+        let of_run = recent
+            .iter()
+            .find_map(|it| match &it.summary.facts.flags.mode {
+                Mode::Stories(flags) => flags.prd.clone().filter(|it| it.exists()),
+                _ => None,
+            });
         match of_run {
             Some(file) => Ok(Some(file)),
             None if !self.root.exists() => Ok(None),
-            None => {
-                Ok(self.settings.as_ref().map_err(Clone::clone)?.find_prds()?.into_iter().next())
-            }
+            None => Ok(self
+                .settings
+                .as_ref()
+                .map_err(Clone::clone)?
+                .find_prds()?
+                .into_iter()
+                .next()),
         }
     }
 
     pub(crate) fn backlog(&self, recent: &[Run]) -> Result<Option<(PathBuf, Backlog)>, Problem> {
         self.backlog_file(recent)?
-            .map(|file| self.dashboard.backend.read_backlog(&self.root, &file).map(|it| (file, it)))
+            .map(|file| {
+                self.dashboard
+                    .backend
+                    .read_backlog(&self.root, &file)
+                    .map(|it| (file, it))
+            })
             .transpose()
     }
 
     pub(crate) fn shown(&self, path: &Path) -> String {
-        path.strip_prefix(&self.root).unwrap_or(path).display().to_string()
+        path.strip_prefix(&self.root)
+            .unwrap_or(path)
+            .display()
+            .to_string()
     }
 
     pub(crate) fn view(&self) -> Value {
@@ -118,10 +150,12 @@ let mut counts = BTreeMap::<_, u32>::new();
 backlog.buckets().for_each(|(_, it)| *counts.entry(it.to_string()).or_default() += 1);
 json!({"title": backlog.title, "path": self.shown(file), "gates": backlog.quality_gates, "total": backlog.stories.len(), "counts": counts})
 });
-        let latest = recent
-            .first()
-            .map(Run::row)
-            .or_else(|| imported.iter().max_by_key(|it| it.last_at()).map(ImportedRun::row));
+        let latest = recent.first().map(Run::row).or_else(|| {
+            imported
+                .iter()
+                .max_by_key(|it| it.last_at())
+                .map(ImportedRun::row)
+        });
         json!({
         "id": self.entry.id, "name": self.entry.name, "path": self.root.to_string_lossy(), "is_missing": !self.root.is_dir(),
         "run_count": self.runs.len() + imported.len(), "last_activity": latest.as_ref().map(|it| &it["last_at"]), "latest": latest,
@@ -134,8 +168,12 @@ json!({"title": backlog.title, "path": self.shown(file), "gates": backlog.qualit
         let is_moot =
             |id: &String| backlog.is_some_and(|it| it.unfinished().all(|it| it.id != *id));
         let of_run = |run: &Run| {
-            let asked =
-                self.dashboard.backend.open_questions(&run.dir).unwrap_or_default().into_iter();
+            let asked = self
+                .dashboard
+                .backend
+                .open_questions(&run.dir)
+                .unwrap_or_default()
+                .into_iter();
             Vec::from_iter(
                 asked
                     .filter(|it| !it.0.as_ref().is_some_and(is_moot))

@@ -42,7 +42,11 @@ impl ProjectList {
     fn read(&self) -> Result<Stored, Problem> {
         let Some(text) = ralph_config::read_text(&self.0)?.filter(|it| !it.trim().is_empty())
         else {
-            return Ok(Stored { version: VERSION, projects: Vec::new(), rest: Map::new() });
+            return Ok(Stored {
+                version: VERSION,
+                projects: Vec::new(),
+                rest: Map::new(),
+            });
         };
         let broken = |error| {
             Problem::new(
@@ -75,7 +79,10 @@ impl ProjectList {
 
     pub(crate) fn add(&self, path: PathBuf) -> Result<String, Problem> {
         let (name, digits) = (
-            path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned(),
+            path.file_name()
+                .unwrap_or(path.as_os_str())
+                .to_string_lossy()
+                .into_owned(),
             crate::random_hex::<16>()?,
         );
         let id = format!(

@@ -26,7 +26,10 @@ impl<T: Into<Problem>> From<T> for Refusal {
 pub(crate) fn missing(what: &str) -> Refusal {
     Refusal(
         StatusCode::NOT_FOUND,
-        Problem::new(format!("there is no such {what}"), "It may have been removed, or pruned."),
+        Problem::new(
+            format!("there is no such {what}"),
+            "It may have been removed, or pruned.",
+        ),
     )
 }
 
@@ -80,9 +83,10 @@ impl Call {
                 .into_iter()
                 .map(|it| Project::open(dashboard, it).view())
                 .collect()),
-            ("POST", ["projects"]) => {
-                done(format!("Added {}.", dashboard.add_project(&from_home(self.text("path")?))?))
-            }
+            ("POST", ["projects"]) => done(format!(
+                "Added {}.",
+                dashboard.add_project(&from_home(self.text("path")?))?
+            )),
             (_, ["projects", id, rest @ ..]) => {
                 let entry = dashboard
                     .projects
@@ -101,7 +105,10 @@ impl Call {
         match (self.method.as_str(), route) {
             ("GET", []) => Ok(project.view()),
             ("DELETE", []) => dashboard.projects.remove(&project.entry.id).map(|()| {
-                done(format!("{} is off the list. Its files stay.", project.entry.name))
+                done(format!(
+                    "{} is off the list. Its files stay.",
+                    project.entry.name
+                ))
             })?,
             ("GET", ["stories"]) => Ok(project.stories(self.word("buckets"), self.window()?)?),
             ("POST", ["reopen"]) => done(project.reopen(self.text("story")?)?),
@@ -124,8 +131,11 @@ impl Call {
                 match project.runs.iter().find(|it| it.dir.id == *id) {
                     Some(listed) => self.for_run(dashboard, &project.run(listed)?, rest),
                     None => {
-                        match (method, rest, project.imported_runs().iter().find(|it| it.id == *id))
-                        {
+                        match (
+                            method,
+                            rest,
+                            project.imported_runs().iter().find(|it| it.id == *id),
+                        ) {
                             ("GET", [], Some(run)) => Ok(imported_view(run)),
                             ("GET", ["steps"], Some(run)) => {
                                 Ok(self.window()?.of(run.timeline().into_iter().rev(), |it| it))
@@ -143,20 +153,27 @@ impl Call {
         let backend = &*dashboard.backend;
         match (self.method.as_str(), route) {
             ("GET", []) => Ok(run.view(backend)),
-            ("GET", ["steps"]) => {
-                Ok(self.window()?.of(run.summary.facts.timeline.iter().rev(), |it| it))
-            }
+            ("GET", ["steps"]) => Ok(self
+                .window()?
+                .of(run.summary.facts.timeline.iter().rev(), |it| it)),
             ("GET", ["commits", id]) => run.commit(id, backend)?.ok_or_else(|| missing("commit")),
             ("GET", ["attempts", number]) => match std::fs::File::open(
-                run.dir.transcript(number.parse().map_err(|_| missing("attempt"))?),
+                run.dir
+                    .transcript(number.parse().map_err(|_| missing("attempt"))?),
             ) {
-                Ok(file) => Ok(paging::items_after(&file, self.number("after")?.unwrap_or(0))?),
+                Ok(file) => Ok(paging::items_after(
+                    &file,
+                    self.number("after")?.unwrap_or(0),
+                )?),
                 Err(_) => Ok(json!({"size": 0, "end": 0, "items": []})),
             },
             ("POST", ["stop"]) => done(backend.stop(&run.dir)?),
-            ("POST", ["steer"]) => done(
-                backend.send(&run.dir, Message::Steer { text: self.text("text")?.to_owned() })?,
-            ),
+            ("POST", ["steer"]) => done(backend.send(
+                &run.dir,
+                Message::Steer {
+                    text: self.text("text")?.to_owned(),
+                },
+            )?),
             ("POST", ["answer"]) => done(backend.send(
                 &run.dir,
                 Message::Answer {
@@ -169,14 +186,20 @@ impl Call {
     }
 
     fn word(&self, name: &str) -> Option<&str> {
-        self.query.get(name).map(String::as_str).filter(|it| !it.is_empty())
+        self.query
+            .get(name)
+            .map(String::as_str)
+            .filter(|it| !it.is_empty())
     }
 
     fn number<T: std::str::FromStr>(&self, name: &str) -> Result<Option<T>, Problem> {
         self.word(name)
             .map(|it| {
                 it.parse().map_err(|_| {
-                    Problem::new(format!("`{name}` is no number"), "Give a whole number, from 0.")
+                    Problem::new(
+                        format!("`{name}` is no number"),
+                        "Give a whole number, from 0.",
+                    )
                 })
             })
             .transpose()
@@ -190,12 +213,15 @@ impl Call {
     }
 
     fn text(&self, name: &str) -> Result<&str, Problem> {
-        self.body[name].as_str().filter(|it| !it.trim().is_empty()).ok_or_else(|| {
-            Problem::new(
-                format!("there is no {name}"),
-                format!("Send a JSON object with `{name}`."),
-            )
-        })
+        self.body[name]
+            .as_str()
+            .filter(|it| !it.trim().is_empty())
+            .ok_or_else(|| {
+                Problem::new(
+                    format!("there is no {name}"),
+                    format!("Send a JSON object with `{name}`."),
+                )
+            })
     }
 }
 
@@ -212,8 +238,12 @@ fn folders(dashboard: &Dashboard, path: Option<&str>) -> Answer {
         .map_err(unusable)?
         .flatten()
         .filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut folders =
-        Vec::from_iter(entries.map(|it| it.path()).filter(|it| it.is_dir()).take(FOLDERS_SHOWN));
+    let mut folders = Vec::from_iter(
+        entries
+            .map(|it| it.path())
+            .filter(|it| it.is_dir())
+            .take(FOLDERS_SHOWN),
+    );
     folders.sort_by_key(|it| it.to_string_lossy().to_lowercase());
     let is_project = |it: &Path| it.join(".git").exists() || dashboard.is_project(it);
     let folder = |it: &PathBuf| json!({"name": it.file_name().unwrap_or_default().to_string_lossy(), "path": it.to_string_lossy(), "is_project": is_project(it)});

@@ -65,7 +65,11 @@ impl Run {
             _ if facts.is_undone => json!("undone"),
             RunResult::Unfinished if !self.is_running => json!("killed"),
             RunResult::Unfinished => {
-                json!(if receipt.waiting_until.is_some() { "waiting" } else { "running" })
+                json!(if receipt.waiting_until.is_some() {
+                    "waiting"
+                } else {
+                    "running"
+                })
             }
             RunResult::Unstartable => json!("failure"),
             result => json!(result),
@@ -96,11 +100,14 @@ impl Run {
             .filter(|(worker, _)| self.is_running && worker.is_some() == has_workers);
         let is_answered = facts.awaits_answer
             && receipt.result == RunResult::Stopped
-            && backend.open_questions(&self.dir).is_ok_and(|it| it.is_empty());
+            && backend
+                .open_questions(&self.dir)
+                .is_ok_and(|it| it.is_empty());
         let remedy = match &receipt.remedy {
-            _ if self.is_killed() => {
-                Some(format!("`ralph resume {}` finds out and carries on.", receipt.run))
-            }
+            _ if self.is_killed() => Some(format!(
+                "`ralph resume {}` finds out and carries on.",
+                receipt.run
+            )),
             _ if is_answered => Some(format!(
                 "You have answered. `ralph resume {}` carries on with that.",
                 receipt.run
@@ -121,8 +128,10 @@ impl Run {
     fn graph(&self) -> Option<Value> {
         let facts = &self.summary.facts;
         let phases = &facts.workflow.phases;
-        let (mut order, mut edges) =
-            (vec![phases.get_key_value(&facts.workflow.entry)?], Vec::new());
+        let (mut order, mut edges) = (
+            vec![phases.get_key_value(&facts.workflow.entry)?],
+            Vec::new(),
+        );
         let mut at = 0;
         while let Some(&(from, phase)) = order.get(at) {
             let declared = phase
@@ -154,7 +163,10 @@ impl Run {
                 Phase::Failure => "failure",
             };
             let is_live = self.is_running
-                && facts.lanes.values().any(|it| it.activity.phase.as_ref() == Some(name));
+                && facts
+                    .lanes
+                    .values()
+                    .any(|it| it.activity.phase.as_ref() == Some(name));
             json!({"name": name, "kind": kind, "entries": facts.entries.get(name).unwrap_or(&0), "is_live": is_live})
         };
         Some(json!({"phases": Vec::from_iter(order.into_iter().map(phase)), "edges": edges}))
@@ -163,8 +175,11 @@ impl Run {
     /// `None` unless it is one of this run's.
     pub(crate) fn commit(&self, id: &str, backend: &dyn Backend) -> Result<Option<Value>, Problem> {
         let Summary { receipt, facts } = &*self.summary;
-        let Some((commit, evidence)) =
-            receipt.commits.iter().find(|it| it.id.as_str() == id).zip(facts.evidence.get(id))
+        let Some((commit, evidence)) = receipt
+            .commits
+            .iter()
+            .find(|it| it.id.as_str() == id)
+            .zip(facts.evidence.get(id))
         else {
             return Ok(None);
         };

@@ -29,8 +29,11 @@ pub(crate) struct Listed {
 
 impl RunIndex {
     pub(crate) fn new(home: &Path) -> Self {
-        let this =
-            Self { runs: Runs::new(home), places: Mutex::default(), summaries: Mutex::default() };
+        let this = Self {
+            runs: Runs::new(home),
+            places: Mutex::default(),
+            summaries: Mutex::default(),
+        };
         this.refresh();
         this
     }
@@ -64,15 +67,27 @@ impl RunIndex {
     pub(crate) fn of(&self, project: &Path) -> Vec<Listed> {
         let listed = |dir: RunDir| {
             let facts = dir.journal_path().metadata().ok()?;
-            Some(Listed { dir, length: facts.len(), changed: facts.modified().ok()? })
+            Some(Listed {
+                dir,
+                length: facts.len(),
+                changed: facts.modified().ok()?,
+            })
         };
-        self.dirs_of(project).into_iter().filter_map(listed).collect()
+        self.dirs_of(project)
+            .into_iter()
+            .filter_map(listed)
+            .collect()
     }
 
     pub(crate) fn summary(&self, run: &Listed) -> Result<Arc<Summary>, Problem> {
-        let kept = || self.summaries.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, summary)) =
-            kept().iter().find(|(length, it)| *length == run.length && it.receipt.run == run.dir.id)
+        let kept = || {
+            self.summaries
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        };
+        if let Some((_, summary)) = kept()
+            .iter()
+            .find(|(length, it)| *length == run.length && it.receipt.run == run.dir.id)
         {
             return Ok(Arc::clone(summary));
         }

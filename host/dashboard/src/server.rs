@@ -18,10 +18,26 @@ use crate::{Dashboard, live};
 
 const BODY_LIMIT: usize = 1 << 20;
 const PAGE: [(&str, &str, &[u8]); 4] = [
-    ("index.html", "text/html; charset=utf-8", include_bytes!("../page/index.html")),
-    ("app.js", "text/javascript; charset=utf-8", include_bytes!("../page/app.js")),
-    ("app.css", "text/css; charset=utf-8", include_bytes!("../page/app.css")),
-    ("licenses.txt", "text/plain; charset=utf-8", include_bytes!("../page/licenses.txt")),
+    (
+        "index.html",
+        "text/html; charset=utf-8",
+        include_bytes!("../page/index.html"),
+    ),
+    (
+        "app.js",
+        "text/javascript; charset=utf-8",
+        include_bytes!("../page/app.js"),
+    ),
+    (
+        "app.css",
+        "text/css; charset=utf-8",
+        include_bytes!("../page/app.css"),
+    ),
+    (
+        "licenses.txt",
+        "text/plain; charset=utf-8",
+        include_bytes!("../page/licenses.txt"),
+    ),
 ];
 const HEADERS: [(HeaderName, &str); 5] = [
     (
@@ -31,7 +47,10 @@ const HEADERS: [(HeaderName, &str); 5] = [
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::REFERRER_POLICY, "no-referrer"),
     (header::CACHE_CONTROL, "no-store"),
-    (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+    (
+        HeaderName::from_static("cross-origin-resource-policy"),
+        "same-origin",
+    ),
 ];
 
 pub struct Server {
@@ -96,7 +115,11 @@ impl Server {
 
     /// For a browser's arguments, which other processes can read.
     pub fn url_for_one_use(&self) -> Result<String, Problem> {
-        Ok(format!("{}/?ticket={}", self.address, self.shared.gate.issue_ticket()?))
+        Ok(format!(
+            "{}/?ticket={}",
+            self.address,
+            self.shared.gate.issue_ticket()?
+        ))
     }
 
     /// For as long as the process lasts.
@@ -165,7 +188,9 @@ impl Shared {
                         Problem::new("the request is over the limit of 1 MiB", "Send less text."),
                     )
                 };
-                let body = axum::body::to_bytes(body, BODY_LIMIT).await.map_err(too_large)?;
+                let body = axum::body::to_bytes(body, BODY_LIMIT)
+                    .await
+                    .map_err(too_large)?;
                 let call = Call {
                     method: head.method,
                     route: route.to_owned(),
@@ -182,7 +207,11 @@ impl Shared {
                 ))
             }
             None => {
-                let name = if path == "/" { PAGE[0].0 } else { path.trim_start_matches('/') };
+                let name = if path == "/" {
+                    PAGE[0].0
+                } else {
+                    path.trim_start_matches('/')
+                };
                 let (name, kind, bytes) = PAGE
                     .into_iter()
                     .find(|it| it.0 == name && [Method::GET, Method::HEAD].contains(&head.method))

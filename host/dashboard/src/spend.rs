@@ -19,7 +19,9 @@ impl SpendBy {
             (&mut self.phase, &other.phase),
             (&mut self.agent, &other.agent),
         ] {
-            theirs.iter().for_each(|(name, it)| *ours.entry(name.clone()).or_default() += *it);
+            theirs
+                .iter()
+                .for_each(|(name, it)| *ours.entry(name.clone()).or_default() += *it);
         }
     }
 
@@ -29,7 +31,9 @@ impl SpendBy {
             let weight = |it: &Spend| it.usage.map(|it| (it.dollars(), it.tokens()));
             let mut rows = Vec::from_iter(all.iter().filter(|it| it.1.attempts > 0));
             rows.sort_by(|a, b| {
-                weight(b.1).partial_cmp(&weight(a.1)).unwrap_or(std::cmp::Ordering::Equal)
+                weight(b.1)
+                    .partial_cmp(&weight(a.1))
+                    .unwrap_or(std::cmp::Ordering::Equal)
             });
             Vec::from_iter(
                 rows.into_iter()

@@ -21,7 +21,11 @@ impl Project<'_> {
             let (iterations, elapsed) = worked.entry(lap.story).or_default();
             (*iterations, *elapsed) = (*iterations + 1, *elapsed + lap.duration_ms);
         }
-        for facts in recent.iter().filter(|it| it.is_running).map(|it| &it.summary.facts) {
+        for facts in recent
+            .iter()
+            .filter(|it| it.is_running)
+            .map(|it| &it.summary.facts)
+        {
             let open = facts
                 .timeline
                 .iter()
@@ -31,7 +35,10 @@ impl Project<'_> {
         let unfinished = BTreeSet::from_iter(backlog.unfinished().map(|it| &it.id));
         let story = |(story, bucket): (&Story, Bucket)| {
             let (worked, started) = (worked.get(&Some(story.id.clone())), started.get(&story.id));
-            let in_file = story.started_at.as_ref().and_then(|it| it.parse::<Timestamp>().ok());
+            let in_file = story
+                .started_at
+                .as_ref()
+                .and_then(|it| it.parse::<Timestamp>().ok());
             json!({
             "id": story.id, "title": story.title, "bucket": bucket, "reason": story.reason.as_ref().or(story.word.as_ref().filter(|_| bucket == Bucket::Attention)),
             "waiting_on": Vec::from_iter(story.depends_on.iter().filter(|it| bucket == Bucket::Blocked && unfinished.contains(it))),
@@ -42,8 +49,10 @@ impl Project<'_> {
         let is_wanted = |bucket: Bucket| {
             buckets.is_none_or(|words| words.split(',').any(|it| it == bucket.to_string()))
         };
-        Ok(window
-            .of(Vec::from_iter(backlog.buckets().filter(|it| is_wanted(it.1))).into_iter(), story))
+        Ok(window.of(
+            Vec::from_iter(backlog.buckets().filter(|it| is_wanted(it.1))).into_iter(),
+            story,
+        ))
     }
 
     pub(crate) fn reopen(&self, id: &str) -> Result<String, Problem> {
@@ -52,7 +61,10 @@ impl Project<'_> {
             .backlog(&recent)?
             .ok_or_else(|| Problem::new("the project has no backlog", "Reload the page."))?;
         if is_guarded(&recent)
-            && backlog.stories.iter().any(|it| it.id == id && it.status == Status::Done)
+            && backlog
+                .stories
+                .iter()
+                .any(|it| it.id == id && it.status == Status::Done)
         {
             return Err(Problem::new(
                 "a build has not ended, and would mark that story done again",

@@ -98,11 +98,17 @@ impl Summary {
             }
         })?;
         let unbegun = || {
-            Problem::new(format!("run {} ended before it had begun", dir.id), "Start a new run.")
+            Problem::new(
+                format!("run {} ended before it had begun", dir.id),
+                "Start a new run.",
+            )
         };
         let receipt = reader.ok_or_else(unbegun)?.finish();
-        facts.spend_by.phase =
-            receipt.phases.iter().map(|it| (it.name.clone(), it.spend)).collect();
+        facts.spend_by.phase = receipt
+            .phases
+            .iter()
+            .map(|it| (it.name.clone(), it.spend))
+            .collect();
         facts.spend_by.agent = receipt
             .usage
             .iter()
@@ -114,7 +120,11 @@ impl Summary {
     /// With what the attempts that are going on have reported so far.
     pub(crate) fn spend(&self) -> Spend {
         let mut total = self.receipt.total();
-        self.facts.lanes.values().filter_map(|it| it.in_flight).for_each(|it| total.add(it));
+        self.facts
+            .lanes
+            .values()
+            .filter_map(|it| it.in_flight)
+            .for_each(|it| total.add(it));
         total
     }
 }
@@ -156,16 +166,21 @@ impl Facts {
             lane.open.values().for_each(|at| {
                 self.timeline[*at].stopped_for += resumed.at.duration_since(self.last_at)
             });
-            lane.open.remove("attempt").map(|at| self.timeline[at].end(resumed));
+            lane.open
+                .remove("attempt")
+                .map(|at| self.timeline[at].end(resumed));
         }
     }
 
     fn count(&mut self, lane: &mut Lane, record: &Record) {
         let story = lane.activity.item.clone();
         let mut end = |kind| {
-            lane.open
-                .remove(kind)
-                .map(|at| (self.timeline[at].end(record), self.timeline[at].title.clone()))
+            lane.open.remove(kind).map(|at| {
+                (
+                    self.timeline[at].end(record),
+                    self.timeline[at].title.clone(),
+                )
+            })
         };
         match &record.step {
             Step::AttemptStarted { .. } => story
@@ -179,40 +194,48 @@ impl Facts {
                     .for_each(|(story, it)| self.spend_by.story.entry(story).or_default().add(it));
             }
             Step::PhaseEnded { outcome } => {
-                self.laps.extend(end("phase").map(|(duration_ms, label)| Lap {
-                    at: record.at,
-                    label,
-                    duration_ms,
-                    succeeded: outcome.succeeded,
-                    story: None,
-                }));
+                self.laps
+                    .extend(end("phase").map(|(duration_ms, label)| Lap {
+                        at: record.at,
+                        label,
+                        duration_ms,
+                        succeeded: outcome.succeeded,
+                        story: None,
+                    }));
             }
             Step::IterationEnded { result, .. } => {
                 let succeeded = *result == IterationResult::Succeeded;
-                self.laps.extend(end("iteration").map(|(duration_ms, title)| Lap {
-                    at: record.at,
-                    label: story.clone().unwrap_or(title),
-                    duration_ms,
-                    succeeded,
-                    story,
-                }));
+                self.laps
+                    .extend(end("iteration").map(|(duration_ms, title)| Lap {
+                        at: record.at,
+                        label: story.clone().unwrap_or(title),
+                        duration_ms,
+                        succeeded,
+                        story,
+                    }));
             }
             Step::PhaseEntered { phase, .. } => {
                 *self.entries.entry(phase.clone()).or_default() += 1
             }
             Step::Routed(route) => {
-                let taken = self.routes.entry((route.from.clone(), route.to.clone())).or_default();
+                let taken = self
+                    .routes
+                    .entry((route.from.clone(), route.to.clone()))
+                    .or_default();
                 *taken = (taken.0 + 1, route.label.clone(), route.reason.clone());
             }
-            Step::Committed { commits } => self
-                .evidence
-                .extend(commits.iter().map(|it| (it.id.to_string(), lane.evidence.clone()))),
+            Step::Committed { commits } => self.evidence.extend(
+                commits
+                    .iter()
+                    .map(|it| (it.id.to_string(), lane.evidence.clone())),
+            ),
             Step::QuestionAsked { .. } | Step::Parked { .. } => {
                 (self.has_asked, self.awaits_answer) = (true, true)
             }
-            Step::MessageReceived { message: Message::Answer { .. }, .. } => {
-                self.awaits_answer = false
-            }
+            Step::MessageReceived {
+                message: Message::Answer { .. },
+                ..
+            } => self.awaits_answer = false,
             Step::Undone { .. } | Step::RunResumed { .. } => {
                 self.is_undone = matches!(record.step, Step::Undone { .. })
             }
@@ -235,16 +258,21 @@ impl Lane {
             Step::AttemptStarted { attempt, .. } => activity.attempt = Some(*attempt),
             Step::AttemptProgress { usage } => self.in_flight = *usage,
             Step::AttemptEnded { .. } => (activity.attempt, self.in_flight) = (None, None),
-            Step::CheckEnded { report, .. } => {
-                drop(self.evidence.checks.insert(report.name.clone(), report.clone()))
-            }
+            Step::CheckEnded { report, .. } => drop(
+                self.evidence
+                    .checks
+                    .insert(report.name.clone(), report.clone()),
+            ),
             Step::GuardsRan { findings, .. } => self.evidence.findings.clone_from(findings),
             _ => {}
         }
         if let Some(doing) = step.activity() {
             (activity.doing, activity.since) = (doing, *at);
-            activity.until =
-                if let Step::Waiting { until, .. } = step { Some(*until) } else { None };
+            activity.until = if let Step::Waiting { until, .. } = step {
+                Some(*until)
+            } else {
+                None
+            };
         }
     }
 }

@@ -62,17 +62,24 @@ impl Entry {
     /// For one that has lasted until this record. Gives how long.
     pub(crate) fn end(&mut self, record: &Record) -> u64 {
         let (tone, detail) = match &record.step {
-            Step::AttemptEnded { verdict: Verdict::Answered(_), .. } => (Tone::Good, String::new()),
-            Step::AttemptEnded { verdict: Verdict::Failed(it), .. } => {
-                (Tone::Bad, format!("{}: {}", it.kind, it.message))
-            }
+            Step::AttemptEnded {
+                verdict: Verdict::Answered(_),
+                ..
+            } => (Tone::Good, String::new()),
+            Step::AttemptEnded {
+                verdict: Verdict::Failed(it),
+                ..
+            } => (Tone::Bad, format!("{}: {}", it.kind, it.message)),
             Step::PhaseEnded { outcome } => (Tone::of(outcome.succeeded), outcome.summary.clone()),
-            Step::IterationEnded { result: IterationResult::Parked, reason, .. } => {
-                (Tone::Caution, reason.clone())
-            }
-            Step::IterationEnded { result, reason, .. } => {
-                (Tone::of(*result == IterationResult::Succeeded), reason.clone())
-            }
+            Step::IterationEnded {
+                result: IterationResult::Parked,
+                reason,
+                ..
+            } => (Tone::Caution, reason.clone()),
+            Step::IterationEnded { result, reason, .. } => (
+                Tone::of(*result == IterationResult::Succeeded),
+                reason.clone(),
+            ),
             _ => (Tone::Caution, "It was cut short.".to_owned()),
         };
         (self.tone, self.detail) = (tone, detail_of(&detail));
@@ -101,11 +108,17 @@ pub(crate) fn entries(run: &str, step: &Step, repeats: bool) -> Vec<Entry> {
                 "",
             )
         }
-        Step::PhaseEntered { phase, policy_digest: Some(_), .. } if !repeats => {
-            Entry::new("phase", Plain, phase, "")
-        }
+        Step::PhaseEntered {
+            phase,
+            policy_digest: Some(_),
+            ..
+        } if !repeats => Entry::new("phase", Plain, phase, ""),
         Step::Routed(route) if !repeats => {
-            let by = route.by.as_ref().map(|it| format!(", chosen by {it}")).unwrap_or_default();
+            let by = route
+                .by
+                .as_ref()
+                .map(|it| format!(", chosen by {it}"))
+                .unwrap_or_default();
             Entry::new(
                 "route",
                 Plain,
@@ -113,7 +126,12 @@ pub(crate) fn entries(run: &str, step: &Step, repeats: bool) -> Vec<Entry> {
                 &format!("{} ({}{by})", route.reason, route.declaration),
             )
         }
-        Step::AttemptStarted { attempt, agent, model, .. } => Entry {
+        Step::AttemptStarted {
+            attempt,
+            agent,
+            model,
+            ..
+        } => Entry {
             attempt: Some(*attempt),
             log: Some(format!("run/{run}/{attempt}/stdout")),
             ..Entry::new(
@@ -123,7 +141,12 @@ pub(crate) fn entries(run: &str, step: &Step, repeats: bool) -> Vec<Entry> {
                 "",
             )
         },
-        Step::CheckEnded { report, duration_ms, advisory, .. } => {
+        Step::CheckEnded {
+            report,
+            duration_ms,
+            advisory,
+            ..
+        } => {
             let (tone, word, output) = if report.passed {
                 (Good, "passed", "")
             } else {
@@ -135,7 +158,12 @@ pub(crate) fn entries(run: &str, step: &Step, repeats: bool) -> Vec<Entry> {
             };
             Entry {
                 duration_ms: Some(*duration_ms),
-                ..Entry::new("check", tone, format!("Check {word}: {}", report.name), output)
+                ..Entry::new(
+                    "check",
+                    tone,
+                    format!("Check {word}: {}", report.name),
+                    output,
+                )
             }
         }
         Step::Committed { commits } => {
@@ -156,16 +184,22 @@ pub(crate) fn entries(run: &str, step: &Step, repeats: bool) -> Vec<Entry> {
         Step::QuestionAsked { question } | Step::Parked { question } => {
             Entry::new("question", Caution, "The agent asked", question)
         }
-        Step::MessageReceived { message: Message::Steer { text }, .. } => {
-            Entry::new("message", Plain, "You steered it", text)
-        }
-        Step::MessageReceived { message: Message::Answer { text, .. }, .. } => {
-            Entry::new("message", Plain, "You answered", text)
-        }
+        Step::MessageReceived {
+            message: Message::Steer { text },
+            ..
+        } => Entry::new("message", Plain, "You steered it", text),
+        Step::MessageReceived {
+            message: Message::Answer { text, .. },
+            ..
+        } => Entry::new("message", Plain, "You answered", text),
         Step::AnswerRefused { feedback } => {
             Entry::new("note", Caution, "The work was sent back", feedback)
         }
-        Step::RecoveryChosen { agent, recovery: Recovery::NextAgent { .. }, by } => Entry::new(
+        Step::RecoveryChosen {
+            agent,
+            recovery: Recovery::NextAgent { .. },
+            by,
+        } => Entry::new(
             "note",
             Caution,
             format!("The next agent takes over from {agent}"),
@@ -177,13 +211,18 @@ pub(crate) fn entries(run: &str, step: &Step, repeats: bool) -> Vec<Entry> {
             "Watchdog",
             &verdict.to_string(),
         ),
-        Step::Shelved { shelf, reason } => {
-            Entry::new("note", Caution, format!("Shelved {}", list(&shelf.paths)), reason)
-        }
+        Step::Shelved { shelf, reason } => Entry::new(
+            "note",
+            Caution,
+            format!("Shelved {}", list(&shelf.paths)),
+            reason,
+        ),
         Step::HandedOver { reason } => Entry::new("note", Caution, "It needs a person", reason),
-        Step::Notice { text } | Step::Reported { section: ReceiptSection::Review, text } => {
-            Entry::new("note", Caution, "For the reviewer", text)
-        }
+        Step::Notice { text }
+        | Step::Reported {
+            section: ReceiptSection::Review,
+            text,
+        } => Entry::new("note", Caution, "For the reviewer", text),
         Step::Undone { to, .. } => {
             Entry::new("note", Caution, format!("Undone, back to step {to}"), "")
         }

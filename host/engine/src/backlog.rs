@@ -48,19 +48,29 @@ impl<'a> Tracker<'a> {
     }
 
     pub(crate) fn file_name(&self) -> String {
-        self.spec.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        self.spec
+            .path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 
     pub(crate) fn parse(&self, bytes: Vec<u8>) -> Result<Parsed, Halt> {
         let text = Saved::of(&bytes).decode(&bytes);
-        Ok(match self.plugins.read_backlog(&self.spec.tracker, &self.file_name(), &text)? {
-            Ok(Some(backlog)) => match backlog.defect() {
-                Some(defect) => Parsed::Invalid(defect),
-                None => Parsed::Valid(BacklogFile { bytes, backlog }),
+        Ok(
+            match self
+                .plugins
+                .read_backlog(&self.spec.tracker, &self.file_name(), &text)?
+            {
+                Ok(Some(backlog)) => match backlog.defect() {
+                    Some(defect) => Parsed::Invalid(defect),
+                    None => Parsed::Valid(BacklogFile { bytes, backlog }),
+                },
+                Ok(None) => Parsed::Invalid("it is no longer a backlog".to_owned()),
+                Err(fault) => Parsed::Invalid(fault),
             },
-            Ok(None) => Parsed::Invalid("it is no longer a backlog".to_owned()),
-            Err(fault) => Parsed::Invalid(fault),
-        })
+        )
     }
 
     /// Parses bytes that the tracker has read or written before, so that a fault is the tracker's.
@@ -81,9 +91,12 @@ impl<'a> Tracker<'a> {
         story: &Story,
         update: StoryUpdate,
     ) -> Result<BacklogFile, Halt> {
-        let Some(found) = file.find(story) else { return Ok(file) };
+        let Some(found) = file.find(story) else {
+            return Ok(file);
+        };
         let text =
-            self.plugins.update_story(&self.spec.tracker, &file.text(), &found.id, update)?;
+            self.plugins
+                .update_story(&self.spec.tracker, &file.text(), &found.id, update)?;
         self.parse_own(Saved::of(&file.bytes).encode(&text))
     }
 }
@@ -100,13 +113,22 @@ pub fn locate_fault(path: &Path, fault: &str) -> String {
 pub fn unfinished_reason(backlog: &Backlog) -> Option<Problem> {
     let mut parts = Vec::new();
     for (buckets, state) in [
-        (&[Bucket::Attention, Bucket::InDesign][..], "in need of a person"),
-        (&[Bucket::Ready], "set aside in this run, which the file cannot show"),
+        (
+            &[Bucket::Attention, Bucket::InDesign][..],
+            "in need of a person",
+        ),
+        (
+            &[Bucket::Ready],
+            "set aside in this run, which the file cannot show",
+        ),
         (&[Bucket::Active], "marked as in progress"),
         (&[Bucket::Blocked], "waiting for a dependency"),
     ] {
         let ids = list(
-            backlog.buckets().filter(|(_, it)| buckets.contains(it)).map(|(story, _)| &story.id),
+            backlog
+                .buckets()
+                .filter(|(_, it)| buckets.contains(it))
+                .map(|(story, _)| &story.id),
         );
         parts.extend((!ids.is_empty()).then(|| format!("{state}: {ids}")));
     }

@@ -36,9 +36,16 @@ impl Balance {
         let mut used = self.used;
         used += in_flight;
         if let Some(cap) = self.budget.cost_usd.filter(|cap| used.dollars() >= *cap) {
-            let about = if used.estimated_cost_usd.is_some() { "an estimated " } else { "" };
+            let about = if used.estimated_cost_usd.is_some() {
+                "an estimated "
+            } else {
+                ""
+            };
             let amount = dollars(used.dollars());
-            let message = format!("it has spent {about}{amount} of its budget of {}", dollars(cap));
+            let message = format!(
+                "it has spent {about}{amount} of its budget of {}",
+                dollars(cap)
+            );
             return Err(spent(message, "cost"));
         }
         if self.budget.cost_usd.is_some() && (self.has_unpriced_tokens || in_flight.lacks_cost()) {
@@ -48,9 +55,15 @@ impl Balance {
             )));
         }
         if let Some(cap) = self.budget.tokens.filter(|cap| used.tokens() >= *cap) {
-            let about = if used.estimated_tokens.is_some() { "an estimated " } else { "" };
-            let message =
-                format!("it has used {about}{} tokens of its budget of {cap}", used.tokens());
+            let about = if used.estimated_tokens.is_some() {
+                "an estimated "
+            } else {
+                ""
+            };
+            let message = format!(
+                "it has used {about}{} tokens of its budget of {cap}",
+                used.tokens()
+            );
             return Err(spent(message, "tokens"));
         }
         self.time_left_ms().map(drop)
@@ -62,9 +75,14 @@ impl Balance {
 
     /// Fails if there is none left.
     pub(crate) fn time_left_ms(&self) -> Result<u64, Halt> {
-        let Some(cap) = self.budget.time_ms else { return Ok(u64::MAX) };
+        let Some(cap) = self.budget.time_ms else {
+            return Ok(u64::MAX);
+        };
         match cap.saturating_sub(self.worked_ms) {
-            0 => Err(spent(format!("it has used its time budget of {}", duration(cap)), "time")),
+            0 => Err(spent(
+                format!("it has used its time budget of {}", duration(cap)),
+                "time",
+            )),
             left => Ok(left),
         }
     }
@@ -72,5 +90,8 @@ impl Balance {
 
 /// The halt for a budget that is used up. `measure` completes the flag `--max-`.
 pub(crate) fn spent(message: String, measure: &str) -> Halt {
-    Halt::Spent(Problem::new(message, format!("Raise `--max-{measure}` to let it go on.")))
+    Halt::Spent(Problem::new(
+        message,
+        format!("Raise `--max-{measure}` to let it go on."),
+    ))
 }

@@ -32,12 +32,23 @@ impl Runs {
         fs::create_dir_all(&self.0)?;
         loop {
             let now = Timestamp::now();
-            let id =
-                format!("{}-{:04}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_microsecond() / 100);
+            let id = format!(
+                "{}-{:04}",
+                now.strftime("%Y%m%d-%H%M%S"),
+                now.subsec_microsecond() / 100
+            );
             // It will hold the user's files and all that the agents print.
-            match std::fs::DirBuilder::new().mode(0o700).create(self.0.join(&id)) {
+            match std::fs::DirBuilder::new()
+                .mode(0o700)
+                .create(self.0.join(&id))
+            {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                made => return made.map(|()| RunDir { path: self.0.join(&id), id }),
+                made => {
+                    return made.map(|()| RunDir {
+                        path: self.0.join(&id),
+                        id,
+                    });
+                }
             }
         }
     }
@@ -52,17 +63,22 @@ impl Runs {
         is_wanted: F,
     ) -> impl Iterator<Item = RunDir> + use<F> {
         self.newest_first().filter(move |run| {
-            run.places().is_some_and(|[project, repository]| is_wanted(&project, &repository))
+            run.places()
+                .is_some_and(|[project, repository]| is_wanted(&project, &repository))
         })
     }
 
     pub fn newest_first(&self) -> impl Iterator<Item = RunDir> + use<> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
-        let mut ids: Vec<_> =
-            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        let mut ids: Vec<_> = entries
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .collect();
         ids.sort();
         let folder = self.0.clone();
-        ids.into_iter().rev().map(move |id| RunDir { path: folder.join(&id), id })
+        ids.into_iter().rev().map(move |id| RunDir {
+            path: folder.join(&id),
+            id,
+        })
     }
 }
 
@@ -106,7 +122,9 @@ impl RunDir {
 
     /// Untyped, since it may be in a format that this version does not know.
     fn first_line(&self) -> Option<serde_json::Value> {
-        let line = BufReader::new(fs::File::open(self.journal_path()).ok()?).lines().next()?;
+        let line = BufReader::new(fs::File::open(self.journal_path()).ok()?)
+            .lines()
+            .next()?;
         serde_json::from_str(&line.ok()?).ok()
     }
 
@@ -161,9 +179,15 @@ impl RunDir {
 
     /// Opens the journal for appending after its first `length` bytes.
     pub fn open_journal(&self, length: u64) -> io::Result<FileJournal> {
-        let file = fs::OpenOptions::new().create(true).append(true).open(self.journal_path())?;
+        let file = fs::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(self.journal_path())?;
         file.set_len(length)?;
-        Ok(FileJournal { file: Mutex::new((file, length)), blobs: self.path.join("blobs") })
+        Ok(FileJournal {
+            file: Mutex::new((file, length)),
+            blobs: self.path.join("blobs"),
+        })
     }
 }
 
@@ -186,7 +210,11 @@ impl Journal for FileJournal {
         *length += line.len() as u64;
         #[cfg(debug_assertions)]
         crash_if_asked(record.seq);
-        if record.step.must_be_synced() { file.sync_data() } else { Ok(()) }
+        if record.step.must_be_synced() {
+            file.sync_data()
+        } else {
+            Ok(())
+        }
     }
 
     fn put_blob(&self, bytes: &[u8]) -> io::Result<String> {
@@ -252,7 +280,10 @@ mod tests {
                 "setup": setup, "reloaded": false, "renews_budget": false,
             });
             fs::write(run.journal_path(), format!("{first}\n{resumed}\n")).unwrap();
-            assert_eq!(run.read(drop).unwrap_err().remedy.unwrap(), "Upgrade ralph.");
+            assert_eq!(
+                run.read(drop).unwrap_err().remedy.unwrap(),
+                "Upgrade ralph."
+            );
         }
     }
 
@@ -265,8 +296,17 @@ mod tests {
         let content = store(&journal, &value).unwrap();
         assert_eq!(run.load::<Value>(&content).unwrap(), value);
 
-        let step = Step::ArtifactAccepted { kind: "plan".to_owned(), content };
-        let record = Record { seq: 1, at: Timestamp::MIN, worker: None, step, snapshot: None };
+        let step = Step::ArtifactAccepted {
+            kind: "plan".to_owned(),
+            content,
+        };
+        let record = Record {
+            seq: 1,
+            at: Timestamp::MIN,
+            worker: None,
+            step,
+            snapshot: None,
+        };
         journal.append(&record).unwrap();
         run.read(|found| assert_eq!(found, record)).unwrap();
     }

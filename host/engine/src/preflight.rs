@@ -12,13 +12,17 @@ pub(crate) fn run(lead: &mut Worker) -> Result<(), Halt> {
     let mut found = first_obstacle(lead)?;
     if install_if_needed(lead, found.as_ref().map(|(_, diagnosis)| diagnosis))? {
         let text = "a check lacked a dependency, so those of the lock file were installed";
-        lead.record_with_snapshot(Step::Notice { text: text.to_owned() })?;
+        lead.record_with_snapshot(Step::Notice {
+            text: text.to_owned(),
+        })?;
         // Some tools install outside the checkout, where no changed file shows it.
         CheckRunner::new(lead).run_afresh()?;
         found = first_obstacle(lead)?;
     }
     lead.report_incidents()?;
-    let Some((report, diagnosis)) = found else { return Ok(()) };
+    let Some((report, diagnosis)) = found else {
+        return Ok(());
+    };
     let Problem { message, remedy } = match diagnosis {
         Diagnosis::Refused(problem) | Diagnosis::LikelyRefused(problem) => problem,
         Diagnosis::MissingProgram(name) => Problem::new(
@@ -26,7 +30,11 @@ pub(crate) fn run(lead: &mut Worker) -> Result<(), Halt> {
             "Install it, or correct the check.",
         ),
         Diagnosis::MissingModule(name) => Problem::new(
-            format!("`{}` cannot be imported:\n{}", headline(&name, 60), report.output_tail),
+            format!(
+                "`{}` cannot be imported:\n{}",
+                headline(&name, 60),
+                report.output_tail
+            ),
             "Install it in your checkout, or give `setup` under `[worktree]` a command that does. \
              If the agent is to provide it, name it in the task.",
         ),
@@ -55,7 +63,10 @@ fn install_if_needed(lead: &mut Worker, diagnosis: Option<&Diagnosis>) -> Result
 
 /// The first check that fails for a reason that is no part of the task.
 fn first_obstacle(lead: &mut Worker) -> Result<Option<(CheckReport, Diagnosis)>, Halt> {
-    for report in guards::verify(lead)?.into_iter().filter(|report| !report.passed) {
+    for report in guards::verify(lead)?
+        .into_iter()
+        .filter(|report| !report.passed)
+    {
         match lead.env().checks.diagnose(&report) {
             Some(Diagnosis::MissingModule(name)) if is_to_be_written(lead, &name, &report)? => {}
             Some(Diagnosis::LikelyRefused(_)) if is_about_refusals(lead)? => {}
@@ -71,15 +82,21 @@ fn first_obstacle(lead: &mut Worker) -> Result<Option<(CheckReport, Diagnosis)>,
 fn is_to_be_written(lead: &mut Worker, module: &str, report: &CheckReport) -> Result<bool, Halt> {
     let module = module.to_lowercase();
     let output = report.output_tail.to_lowercase();
-    let test_names =
-        [format!("test_{module}."), format!("{module}_test."), format!("{module}_spec.")];
+    let test_names = [
+        format!("test_{module}."),
+        format!("{module}_test."),
+        format!("{module}_spec."),
+    ];
     if test_names.iter().any(|name| output.contains(name)) {
         return Ok(true);
     }
     let workflow = lead.workflow();
     // A module that the check's own command runs is a tool, whoever else mentions it.
-    let is_word =
-        |text: &str| text.to_lowercase().split(|it: char| !is_name_part(it)).any(|it| it == module);
+    let is_word = |text: &str| {
+        text.to_lowercase()
+            .split(|it: char| !is_name_part(it))
+            .any(|it| it == module)
+    };
     let runs_it = |command: &str| command.to_lowercase().contains(&format!("-m {module}"));
     if workflow.checks.iter().any(|check| runs_it(&check.command)) {
         return Ok(false);

@@ -98,20 +98,40 @@ impl Run {
             ralph_version: env!("CARGO_PKG_VERSION").to_owned(),
             workflow: store(serde_json::to_vec(&workflow)?)?,
             flags: store(serde_json::to_vec(flags)?)?,
-            plugins: plugins.filter_map(|name| ports.plugins.info(name)).collect(),
+            plugins: plugins
+                .filter_map(|name| ports.plugins.info(name))
+                .collect(),
         };
         let format = RUN_FORMAT;
         match start {
-            Start::New { project, repository } => {
+            Start::New {
+                project,
+                repository,
+            } => {
                 let mut lead = assemble(id.clone(), workflow, ports, State::default());
-                let started = Step::RunStarted { format, run: id, project, repository, setup };
+                let started = Step::RunStarted {
+                    format,
+                    run: id,
+                    project,
+                    repository,
+                    setup,
+                };
                 lead.record_with_snapshot(started)?;
                 Ok(Self { lead })
             }
-            Start::Resume { state, reloaded, renews_budget } => {
+            Start::Resume {
+                state,
+                reloaded,
+                renews_budget,
+            } => {
                 let mut lead = assemble(id, workflow, ports, *state);
                 let remark = take_up_checkout(&mut lead)?;
-                let resumed = Step::RunResumed { format, setup, reloaded, renews_budget };
+                let resumed = Step::RunResumed {
+                    format,
+                    setup,
+                    reloaded,
+                    renews_budget,
+                };
                 lead.record_with_snapshot(resumed)?;
                 remark.map_or(Ok(()), |remark| lead.tell_reviewer(remark))?;
                 reconcile::end_cut_attempt(&mut lead)?;
@@ -139,7 +159,14 @@ impl Run {
         let verified = finish::is_verified(lead).unwrap_or(false);
         let tree = lead.tree().report().unwrap_or_default();
         let snapshot = lead.tree().snapshot().ok();
-        lead.append(|_| Step::RunStopped { ending: ending.clone(), verified, tree }, snapshot)?;
+        lead.append(
+            |_| Step::RunStopped {
+                ending: ending.clone(),
+                verified,
+                tree,
+            },
+            snapshot,
+        )?;
         Ok(ending)
     }
 }
@@ -163,7 +190,9 @@ fn assemble(run: String, workflow: Workflow, ports: Ports, state: State) -> Work
     let (shared, state, workers) = state.into_parts();
     let backlog = workflow.backlog().map(|spec| {
         let files = &context.project_files;
-        let is_in_project = files.absolute(&spec.path).starts_with(files.absolute("".as_ref()));
+        let is_in_project = files
+            .absolute(&spec.path)
+            .starts_with(files.absolute("".as_ref()));
         // Numbered workers get copies even where the lead works in place.
         let only_workers_edit = spec.has_workers() && state.iteration().is_none() && is_in_project;
         let is_exposed = !only_workers_edit && !ports.lead.tree.has_copy_of(&spec.path);
@@ -172,7 +201,16 @@ fn assemble(run: String, workflow: Workflow, ports: Ports, state: State) -> Work
     let recorder = Recorder::new(Arc::clone(&context), shared);
     let link = Coordinator::start(recorder, ports.destination, backlog, workers);
     let workflow = Arc::new(workflow);
-    Worker::new(WorkerSeed { id: WorkerId::Lead, context, workflow, state, link }, ports.lead)
+    Worker::new(
+        WorkerSeed {
+            id: WorkerId::Lead,
+            context,
+            workflow,
+            state,
+            link,
+        },
+        ports.lead,
+    )
 }
 
 /// Prepares the lead's checkout for the snapshot of a resumption. In place, that has to tell the
@@ -197,8 +235,14 @@ fn drive(lead: &mut Worker, iterations: Option<u32>) -> Result<Ending, Halt> {
             Some(handover) => routing::take_over(lead, handover)?,
             None => artifacts::clear_all(lead)?,
         }
-        for gate in workflow.unchecked_gates.iter().filter(|_| !workflow.has_review()) {
-            lead.tell_reviewer(format!("Not checked, since this gate is not a command: {gate}"))?;
+        for gate in workflow
+            .unchecked_gates
+            .iter()
+            .filter(|_| !workflow.has_review())
+        {
+            lead.tell_reviewer(format!(
+                "Not checked, since this gate is not a command: {gate}"
+            ))?;
         }
         preflight::run(lead)?;
     }
@@ -206,7 +250,9 @@ fn drive(lead: &mut Worker, iterations: Option<u32>) -> Result<Ending, Halt> {
     // A pipeline that gives up leaves no commit behind that the checks have not passed. In a loop,
     // a later iteration may yet mend it.
     if ending.result != RunResult::Success && workflow.repeat.is_none() {
-        lead.record(Step::EffectIntended { name: "withdraw".to_owned() })?;
+        lead.record(Step::EffectIntended {
+            name: "withdraw".to_owned(),
+        })?;
         let label = format!("unchecked-{}", lead.state().path().entry());
         commits::withdraw(lead, &label, "were never accepted")?;
     }
@@ -245,14 +291,24 @@ fn ending_for(lead: &mut Worker, halt: Halt) -> Ending {
         Halt::Problem(_) if !has_begun => RunResult::Unstartable,
         Halt::Problem(_) | Halt::Plugin { .. } => RunResult::Failure,
     };
-    let Problem { message: reason, remedy } = halt.into();
-    Ending { result, reason, remedy }
+    let Problem {
+        message: reason,
+        remedy,
+    } = halt.into();
+    Ending {
+        result,
+        reason,
+        remedy,
+    }
 }
 
 fn report_unheard_steering(lead: &mut Worker) -> Result<(), Halt> {
     lead.request(|coordinator| coordinator.recorder().read_inbox())?;
     for text in lead.shared(|shared| shared.mailbox().unheard().to_vec()) {
-        lead.tell_reviewer(format!("This came too late for any prompt: {}", headline(&text, 500)))?;
+        lead.tell_reviewer(format!(
+            "This came too late for any prompt: {}",
+            headline(&text, 500)
+        ))?;
     }
     Ok(())
 }

@@ -24,7 +24,10 @@ const LOOK_AGAIN: Duration = Duration::from_secs(2);
 pub(crate) fn run(lead: &mut Worker, limit: Option<u32>) -> Result<Ending, Halt> {
     let workflow = lead.workflow();
     let done = lead.shared(|shared| shared.history().ended());
-    let iterations = workflow.repeat.as_ref().map(|repeat| Iterations::new(repeat, done, limit));
+    let iterations = workflow
+        .repeat
+        .as_ref()
+        .map(|repeat| Iterations::new(repeat, done, limit));
     loop {
         let is_between_items = lead.state().iteration().is_none()
             && *lead.state().path().position() == Position::Before
@@ -95,7 +98,11 @@ pub(crate) fn run_workers(lead: &mut Worker, source: &dyn Source, jobs: u32) -> 
             if running == 0 {
                 return halt.map_or(Ok(()), Err);
             }
-            let patience = if running < jobs { LOOK_AGAIN } else { Duration::MAX };
+            let patience = if running < jobs {
+                LOOK_AGAIN
+            } else {
+                Duration::MAX
+            };
             if let Ok(result) = ended.recv_timeout(patience) {
                 running -= 1;
                 halt = halt.or(result.err());
@@ -111,12 +118,17 @@ fn next_worker(lead: &mut Worker, source: &dyn Source) -> Result<Option<WorkerSe
     {
         return Ok(Some(lead.seed(number, state)));
     }
-    let Some(assignment) = source.next_assignment(lead)? else { return Ok(None) };
+    let Some(assignment) = source.next_assignment(lead)? else {
+        return Ok(None);
+    };
     lead.may_begin_work()?;
     let workflow = lead.workflow();
     let mut counters = lead.state().path().counters().clone();
     if let (Some(repeat), Assignment::Story { .. }) = (&workflow.repeat, &assignment) {
-        counters.apply(&workflow.counters, &CounterStep::Advance(repeat.counter.clone()));
+        counters.apply(
+            &workflow.counters,
+            &CounterStep::Advance(repeat.counter.clone()),
+        );
     }
     let before = lead.state().clone();
     let state = lead.shared(|shared| before.for_worker(&assignment, &counters, shared));
@@ -124,7 +136,11 @@ fn next_worker(lead: &mut Worker, source: &dyn Source) -> Result<Option<WorkerSe
     let mut number = 0;
     let started = |shared: &SharedState| {
         number = shared.next_number();
-        Step::WorkerStarted { number, assignment: assignment.clone(), counters }
+        Step::WorkerStarted {
+            number,
+            assignment: assignment.clone(),
+            counters,
+        }
     };
     lead.append(started, None)?;
     if let Assignment::Story { story, .. } = &assignment {
@@ -150,7 +166,9 @@ fn work_to_end(mut seed: WorkerSeed, source: &dyn Source) -> Result<(), Halt> {
     worked.unwrap_or_else(|_| {
         Err(Problem::new("a worker has crashed", "Please report this.").into())
     })?;
-    context.factory()?.release_checkout(id.number().unwrap_or(0))
+    context
+        .factory()?
+        .release_checkout(id.number().unwrap_or(0))
 }
 
 fn work(worker: &mut Worker) -> Result<(), Halt> {
@@ -165,7 +183,10 @@ fn work(worker: &mut Worker) -> Result<(), Halt> {
     }
     while worker.shared(|shared| shared.is_active(number)) {
         if let Some(Ending { reason, remedy, .. }) = graph::step(worker)? {
-            return Err(Halt::Spent(Problem { message: reason, remedy }));
+            return Err(Halt::Spent(Problem {
+                message: reason,
+                remedy,
+            }));
         }
     }
     Ok(())

@@ -27,7 +27,9 @@ pub fn template_faults(workflow: &ralph_model::Workflow) -> Vec<String> {
     let environment = Environment::new();
     let fault = |(name, text): (&String, &String)| {
         let error = environment.template_from_named_str(name, text).err()?;
-        Some(format!("a phase that uses the template `{name}` will fail: {error}"))
+        Some(format!(
+            "a phase that uses the template `{name}` will fail: {error}"
+        ))
     };
     workflow.templates.iter().filter_map(fault).collect()
 }
@@ -35,13 +37,18 @@ pub fn template_faults(workflow: &ralph_model::Workflow) -> Vec<String> {
 /// The variables that a template uses and does not get.
 pub(crate) fn unknown_variables(source: &str, variables: &Value) -> BTreeSet<String> {
     let environment = Environment::new();
-    let used = environment.template_from_str(source).map(|it| it.undeclared_variables(false));
+    let used = environment
+        .template_from_str(source)
+        .map(|it| it.undeclared_variables(false));
     let is_known = |name: &String| {
         variables.get(name).is_some()
             || ["super", "self", "loop"].contains(&name.as_str())
             || environment.globals().any(|(it, _)| it == name)
     };
-    used.into_iter().flatten().filter(|it| !is_known(it)).collect()
+    used.into_iter()
+        .flatten()
+        .filter(|it| !is_known(it))
+        .collect()
 }
 
 /// Fills the template `name`, which `find` supplies like any that it includes.
@@ -69,9 +76,10 @@ pub(crate) fn render(
         });
     match rendered {
         Ok(()) => Ok(String::from_utf8_lossy(&output.0).trim_end().to_owned()),
-        Err(error) => {
-            Err(format!("failed to fill the template `{name}`: {}", Problem::from_error(&error)))
-        }
+        Err(error) => Err(format!(
+            "failed to fill the template `{name}`: {}",
+            Problem::from_error(&error)
+        )),
     }
 }
 
@@ -80,7 +88,10 @@ struct Bounded(Vec<u8>);
 impl io::Write for Bounded {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.0.len() + bytes.len() > OUTPUT_LIMIT {
-            return Err(io::Error::other(format!("its output is over {} MiB", OUTPUT_LIMIT >> 20)));
+            return Err(io::Error::other(format!(
+                "its output is over {} MiB",
+                OUTPUT_LIMIT >> 20
+            )));
         }
         self.0.write(bytes)
     }

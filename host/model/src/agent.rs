@@ -24,9 +24,14 @@ pub struct Usage {
 
 impl Usage {
     pub fn tokens(&self) -> u64 {
-        [self.input_tokens, self.cache_read_tokens, self.cache_write_tokens, self.output_tokens]
-            .into_iter()
-            .fold(self.estimated_tokens.unwrap_or(0), u64::saturating_add)
+        [
+            self.input_tokens,
+            self.cache_read_tokens,
+            self.cache_write_tokens,
+            self.output_tokens,
+        ]
+        .into_iter()
+        .fold(self.estimated_tokens.unwrap_or(0), u64::saturating_add)
     }
 
     /// What counts against a budget of cost.
@@ -45,10 +50,16 @@ impl Usage {
     pub(crate) fn since(self, earlier: Self) -> Self {
         Self {
             input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
-            cache_read_tokens: self.cache_read_tokens.saturating_sub(earlier.cache_read_tokens),
-            cache_write_tokens: self.cache_write_tokens.saturating_sub(earlier.cache_write_tokens),
+            cache_read_tokens: self
+                .cache_read_tokens
+                .saturating_sub(earlier.cache_read_tokens),
+            cache_write_tokens: self
+                .cache_write_tokens
+                .saturating_sub(earlier.cache_write_tokens),
             output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
-            cost_usd: self.cost_usd.map(|cost| (cost - earlier.cost_usd.unwrap_or(0.0)).max(0.0)),
+            cost_usd: self
+                .cost_usd
+                .map(|cost| (cost - earlier.cost_usd.unwrap_or(0.0)).max(0.0)),
             ..Self::default()
         }
     }
@@ -57,8 +68,12 @@ impl Usage {
 impl AddAssign for Usage {
     fn add_assign(&mut self, more: Self) {
         self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
-        self.cache_read_tokens = self.cache_read_tokens.saturating_add(more.cache_read_tokens);
-        self.cache_write_tokens = self.cache_write_tokens.saturating_add(more.cache_write_tokens);
+        self.cache_read_tokens = self
+            .cache_read_tokens
+            .saturating_add(more.cache_read_tokens);
+        self.cache_write_tokens = self
+            .cache_write_tokens
+            .saturating_add(more.cache_write_tokens);
         self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
         let sum = |costs: [Option<f64>; 2]| costs.into_iter().flatten().reduce(|a, b| a + b);
         self.cost_usd = sum([self.cost_usd, more.cost_usd]);
@@ -107,7 +122,11 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), reset: None }
+        Self {
+            kind,
+            message: message.into(),
+            reset: None,
+        }
     }
 }
 
@@ -224,7 +243,11 @@ impl EventSummary {
             Event::SessionUsage(usage) => self.session_usage = Some(*usage),
             Event::Failure(failure) => {
                 let message = text::head(&failure.message, Self::FAILURE_LIMIT).to_owned();
-                self.failure = Some(Failure { message, reset: failure.reset.clone(), ..*failure });
+                self.failure = Some(Failure {
+                    message,
+                    reset: failure.reset.clone(),
+                    ..*failure
+                });
             }
             // The parser's account of a failure beats the exit status.
             Event::Exited(exit) if !matches!(exit, Exit::Code(0) | Exit::EndedByHost) => {
@@ -266,8 +289,15 @@ impl EventSummary {
             .unwrap_or_default();
         let increase = self.session_usage.map(|totals| totals.since(earlier));
         let reports = [self.usage, increase].into_iter().flatten();
-        let tokens = reports.clone().find(|it| it.tokens() > 0).or(self.usage).or(increase)?;
-        Some(Usage { cost_usd: reports.filter_map(|it| it.cost_usd).next(), ..tokens })
+        let tokens = reports
+            .clone()
+            .find(|it| it.tokens() > 0)
+            .or(self.usage)
+            .or(increase)?;
+        Some(Usage {
+            cost_usd: reports.filter_map(|it| it.cost_usd).next(),
+            ..tokens
+        })
     }
 }
 
@@ -282,21 +312,33 @@ mod tests {
     }
 
     fn usage(output_tokens: u64, cost_usd: Option<f64>) -> Usage {
-        Usage { output_tokens, cost_usd, ..Usage::default() }
+        Usage {
+            output_tokens,
+            cost_usd,
+            ..Usage::default()
+        }
     }
 
     #[test]
     fn a_continued_session_is_not_counted_twice() {
-        let summary =
-            summarize(&[Event::Session("s".into()), Event::SessionUsage(usage(70, Some(3.0)))]);
+        let summary = summarize(&[
+            Event::Session("s".into()),
+            Event::SessionUsage(usage(70, Some(3.0))),
+        ]);
         let earlier = |id: &str| Session {
             id: id.into(),
             totals: Some(usage(30, Some(1.0))),
             has_work: true,
             is_wanted: false,
         };
-        assert_eq!(summary.usage(Some(&earlier("s"))), Some(usage(40, Some(2.0))));
-        assert_eq!(summary.usage(Some(&earlier("other"))), Some(usage(70, Some(3.0))));
+        assert_eq!(
+            summary.usage(Some(&earlier("s"))),
+            Some(usage(40, Some(2.0)))
+        );
+        assert_eq!(
+            summary.usage(Some(&earlier("other"))),
+            Some(usage(70, Some(3.0)))
+        );
     }
 
     #[test]

@@ -83,7 +83,10 @@ pub struct Eligibility {
 
 impl Eligibility {
     fn admits(&self, story: &Story, now: Timestamp) -> bool {
-        let started = story.started_at.as_ref().and_then(|time| time.parse::<Timestamp>().ok());
+        let started = story
+            .started_at
+            .as_ref()
+            .and_then(|time| time.parse::<Timestamp>().ok());
         let is_stale = |limit| {
             started.is_none_or(|at| now.duration_since(at).as_secs().max(0).unsigned_abs() > limit)
         };
@@ -132,13 +135,18 @@ impl Backlog {
     }
 
     fn unblocked(&self) -> impl Fn(&Story) -> bool {
-        let done = self.stories.iter().filter(|story| story.status == Status::Done);
+        let done = self
+            .stories
+            .iter()
+            .filter(|story| story.status == Status::Done);
         let done: BTreeSet<&str> = done.map(|story| story.id.as_str()).collect();
         move |story| story.depends_on.iter().all(|id| done.contains(id.as_str()))
     }
 
     pub fn unfinished(&self) -> impl Iterator<Item = &Story> {
-        self.stories.iter().filter(|story| story.status != Status::Done)
+        self.stories
+            .iter()
+            .filter(|story| story.status != Status::Done)
     }
 
     /// Why no run can work from it, if none can.
@@ -148,9 +156,9 @@ impl Backlog {
         let repeated: BTreeSet<_> = ids.filter(|id| !seen.insert(*id)).collect();
         match self.stories.len() {
             0 => Some("it has no stories".to_owned()),
-            count if count > STORY_LIMIT => {
-                Some(format!("it has more than the limit of {STORY_LIMIT} stories"))
-            }
+            count if count > STORY_LIMIT => Some(format!(
+                "it has more than the limit of {STORY_LIMIT} stories"
+            )),
             _ if repeated.is_empty() => None,
             _ => Some(format!("it repeats the id {}", list(repeated))),
         }
@@ -158,14 +166,25 @@ impl Backlog {
 
     /// Dependencies that can never be met.
     pub fn warnings(&self) -> Vec<String> {
-        let index: HashMap<_, _> =
-            self.stories.iter().enumerate().map(|(at, it)| (it.id.as_str(), at)).collect();
+        let index: HashMap<_, _> = self
+            .stories
+            .iter()
+            .enumerate()
+            .map(|(at, it)| (it.id.as_str(), at))
+            .collect();
         let mut warnings = Vec::new();
         for story in self.unfinished() {
-            let unknown =
-                list(story.depends_on.iter().filter(|id| !index.contains_key(id.as_str())));
+            let unknown = list(
+                story
+                    .depends_on
+                    .iter()
+                    .filter(|id| !index.contains_key(id.as_str())),
+            );
             if !unknown.is_empty() {
-                warnings.push(format!("`{}` depends on the unknown story {unknown}", story.id));
+                warnings.push(format!(
+                    "`{}` depends on the unknown story {unknown}",
+                    story.id
+                ));
             }
         }
         warnings.extend(
@@ -179,8 +198,11 @@ impl Backlog {
     /// A depth-first walk with a stack of its own, since a chain may be 100,000 long.
     fn cycles(&self, index: &HashMap<&str, usize>) -> Vec<String> {
         const ENOUGH: usize = 10;
-        let mut seen: Vec<_> =
-            self.stories.iter().map(|story| story.status == Status::Done).collect();
+        let mut seen: Vec<_> = self
+            .stories
+            .iter()
+            .map(|story| story.status == Status::Done)
+            .collect();
         let (mut depth_on_path, mut cycles) = (vec![None; seen.len()], Vec::new());
         for start in 0..seen.len() {
             let mut path = Vec::new();
@@ -190,14 +212,22 @@ impl Backlog {
                     depth_on_path[at] = Some(path.len());
                     path.push((
                         at,
-                        self.stories[at].depends_on.iter().filter_map(|id| index.get(id.as_str())),
+                        self.stories[at]
+                            .depends_on
+                            .iter()
+                            .filter_map(|id| index.get(id.as_str())),
                     ));
-                } else if let Some(depth) =
-                    next.and_then(|at| depth_on_path[at]).filter(|_| cycles.len() < ENOUGH)
+                } else if let Some(depth) = next
+                    .and_then(|at| depth_on_path[at])
+                    .filter(|_| cycles.len() < ENOUGH)
                 {
-                    cycles.push(list(path[depth..].iter().map(|(at, _)| &self.stories[*at].id)));
+                    cycles.push(list(
+                        path[depth..].iter().map(|(at, _)| &self.stories[*at].id),
+                    ));
                 }
-                let Some((at, dependencies)) = path.last_mut() else { break };
+                let Some((at, dependencies)) = path.last_mut() else {
+                    break;
+                };
                 next = dependencies.next().copied();
                 if next.is_none() {
                     depth_on_path[*at] = None;
@@ -212,13 +242,22 @@ impl Backlog {
     /// story is inserted, so a title counts for more than an id.
     pub fn locator<'a>(&'a self) -> impl Fn(&Story) -> Option<&'a Story> {
         let by_id: HashMap<_, _> = self.stories.iter().map(|it| (it.id.as_str(), it)).collect();
-        let by_title: HashMap<_, _> =
-            self.stories.iter().map(|it| (it.title.as_str(), it)).collect();
+        let by_title: HashMap<_, _> = self
+            .stories
+            .iter()
+            .map(|it| (it.title.as_str(), it))
+            .collect();
         move |earlier| {
             let same_id = by_id.get(earlier.id.as_str()).copied();
             let is_position = earlier.id.bytes().all(|byte| byte.is_ascii_digit());
-            let same_title = by_title.get(earlier.title.as_str()).copied().filter(|_| is_position);
-            same_id.filter(|it| it.title == earlier.title).or(same_title).or(same_id)
+            let same_title = by_title
+                .get(earlier.title.as_str())
+                .copied()
+                .filter(|_| is_position);
+            same_id
+                .filter(|it| it.title == earlier.title)
+                .or(same_title)
+                .or(same_id)
         }
     }
 }
@@ -240,7 +279,12 @@ mod tests {
             terms: 0,
         };
         let stories = dependencies.into_iter().enumerate().map(story).collect();
-        Backlog { title: String::new(), branch: None, quality_gates: Vec::new(), stories }
+        Backlog {
+            title: String::new(),
+            branch: None,
+            quality_gates: Vec::new(),
+            stories,
+        }
     }
 
     #[test]
@@ -255,7 +299,10 @@ mod tests {
                 &format!("{cycle} `3`")
             ]
         );
-        assert_eq!(backlog([vec![1, 2], vec![3], vec![3], vec![]]).warnings(), [""; 0]);
+        assert_eq!(
+            backlog([vec![1, 2], vec![3], vec![3], vec![]]).warnings(),
+            [""; 0]
+        );
     }
 
     #[test]

@@ -67,13 +67,18 @@ impl CounterValues {
     }
 
     pub fn is_spent(&self, specs: &BTreeMap<String, CounterSpec>, name: &str) -> bool {
-        specs.get(name).is_none_or(|spec| self.get(name) >= spec.cap)
+        specs
+            .get(name)
+            .is_none_or(|spec| self.get(name) >= spec.cap)
     }
 
     pub fn budget_state(&self, specs: &BTreeMap<String, CounterSpec>, name: &str) -> BudgetState {
         if !self.is_spent(specs, name) {
             BudgetState::Remaining
-        } else if specs.iter().any(|(other, spec)| spec.is_budget && !self.is_spent(specs, other)) {
+        } else if specs
+            .iter()
+            .any(|(other, spec)| spec.is_budget && !self.is_spent(specs, other))
+        {
             BudgetState::Exhausted
         } else {
             BudgetState::NoReview

@@ -66,7 +66,12 @@ impl Audit {
             (DoubtKind::NeedsIgnoredFiles, &self.ignored_files),
         ];
         let found = all.into_iter().filter(|(_, names)| !names.is_empty());
-        found.map(|(kind, names)| Doubt { kind, names: names.clone() }).collect()
+        found
+            .map(|(kind, names)| Doubt {
+                kind,
+                names: names.clone(),
+            })
+            .collect()
     }
 }
 
@@ -94,7 +99,11 @@ impl Doubt {
         let Some(same) = doubts.iter_mut().find(|it| it.kind == self.kind) else {
             return doubts.push(self.clone());
         };
-        let new: Vec<_> = self.names.iter().filter(|it| !same.names.contains(it)).collect();
+        let new: Vec<_> = self
+            .names
+            .iter()
+            .filter(|it| !same.names.contains(it))
+            .collect();
         same.names.extend(new.into_iter().cloned());
     }
 }
@@ -105,10 +114,16 @@ impl std::fmt::Display for Doubt {
         match self.kind {
             DoubtKind::ChecksChanged => write!(formatter, "the checks were changed, in {names}"),
             DoubtKind::NeedsUncommittedFiles => {
-                write!(formatter, "the checks pass only with your uncommitted {names}")
+                write!(
+                    formatter,
+                    "the checks pass only with your uncommitted {names}"
+                )
             }
             DoubtKind::NeedsIgnoredFiles => {
-                write!(formatter, "the checks pass only with {names}, which git ignores")
+                write!(
+                    formatter,
+                    "the checks pass only with {names}, which git ignores"
+                )
             }
             DoubtKind::NothingChanged => write!(formatter, "nothing was changed for {names}"),
         }

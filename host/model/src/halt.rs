@@ -10,27 +10,44 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { message: message.into(), remedy: Some(remedy.into()) }
+        Self {
+            message: message.into(),
+            remedy: Some(remedy.into()),
+        }
     }
 
     /// The message as a sentence, and then the remedy.
     pub fn in_sentences(&self) -> String {
         let mut letters = self.message.chars();
-        let first: String = letters.next().into_iter().flat_map(char::to_uppercase).collect();
-        format!("{first}{}. {}", letters.as_str(), self.remedy.as_deref().unwrap_or_default())
-            .trim_end()
-            .to_owned()
+        let first: String = letters
+            .next()
+            .into_iter()
+            .flat_map(char::to_uppercase)
+            .collect();
+        format!(
+            "{first}{}. {}",
+            letters.as_str(),
+            self.remedy.as_deref().unwrap_or_default()
+        )
+        .trim_end()
+        .to_owned()
     }
 
     /// An error whose own text is all that can be said, with its causes.
     pub fn from_error(error: &(dyn std::error::Error + 'static)) -> Self {
         let causes = std::iter::successors(Some(error), |error| error.source());
-        let message = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        let message = causes
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(": ");
         // Libraries wrap this error in their own, and keep only its words.
         let is_full = ["No space left on device", "Disk quota exceeded"]
             .iter()
             .any(|it| message.contains(it));
-        Self { message, remedy: is_full.then(|| "Make room on the disk.".to_owned()) }
+        Self {
+            message,
+            remedy: is_full.then(|| "Make room on the disk.".to_owned()),
+        }
     }
 }
 
@@ -57,7 +74,10 @@ pub enum Halt {
 impl Halt {
     /// `fault` completes the sentence "plugin `name` ...".
     pub fn plugin(plugin: &str, fault: impl Into<String>) -> Self {
-        Self::Plugin { plugin: plugin.to_owned(), fault: fault.into() }
+        Self::Plugin {
+            plugin: plugin.to_owned(),
+            fault: fault.into(),
+        }
     }
 }
 

@@ -67,7 +67,8 @@ impl WorkerId {
     /// The folder, in that of its run, for the output of this worker's checks and set-up.
     pub fn check_logs(self, run_dir: &Path) -> PathBuf {
         let logs = run_dir.join("checks");
-        self.number().map_or(logs.clone(), |number| logs.join(format!("worker-{number}")))
+        self.number()
+            .map_or(logs.clone(), |number| logs.join(format!("worker-{number}")))
     }
 }
 

@@ -87,7 +87,11 @@ impl std::fmt::Display for WatchdogVerdict {
             formatter,
             "{} ({})",
             self.reason,
-            self.evidence_summary.iter().map(describe).collect::<Vec<_>>().join(", ")
+            self.evidence_summary
+                .iter()
+                .map(describe)
+                .collect::<Vec<_>>()
+                .join(", ")
         )
     }
 }

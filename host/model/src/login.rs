@@ -65,11 +65,14 @@ impl Login {
         match self {
             Self::Aws { .. } => Some("aws".to_owned()),
             Self::Google { file, .. } if file.is_empty() => Some("google".to_owned()),
-            Self::Google { file, .. } => {
-                Some(format!("google, or the file named by {}", file.join(" or ")))
-            }
+            Self::Google { file, .. } => Some(format!(
+                "google, or the file named by {}",
+                file.join(" or ")
+            )),
             Self::Helper { command } => Some(format!("helper {command}")),
-            Self::Keyring { service, account, .. } => Some(format!("keyring {service}/{account}")),
+            Self::Keyring {
+                service, account, ..
+            } => Some(format!("keyring {service}/{account}")),
             Self::Unreachable { .. } => None,
         }
     }

@@ -74,14 +74,22 @@ impl Manifest {
 
     /// Its own grants, and then those of each preset.
     pub fn all_grants(&self) -> impl Iterator<Item = &Grants> {
-        [&self.grants].into_iter().chain(self.presets.values().map(|it| &it.grants))
+        [&self.grants]
+            .into_iter()
+            .chain(self.presets.values().map(|it| &it.grants))
     }
 
     /// Each preset as the manifest of an agent. It may also set the adapter's own variables.
     pub fn preset_manifests(&self) -> impl Iterator<Item = Self> {
         self.presets.iter().map(|(name, preset)| {
-            let Preset { description, command, install, reports, priced_as, mut grants } =
-                preset.clone();
+            let Preset {
+                description,
+                command,
+                install,
+                reports,
+                priced_as,
+                mut grants,
+            } = preset.clone();
             grants.env.extend(self.grants.env.iter().cloned());
             Self {
                 format: self.format,
@@ -153,7 +161,9 @@ pub struct Grants {
 
 impl Grants {
     pub fn allows_variable(&self, name: &str) -> bool {
-        self.env.iter().any(|granted| crate::name_matches(granted, name))
+        self.env
+            .iter()
+            .any(|granted| crate::name_matches(granted, name))
     }
 }
 

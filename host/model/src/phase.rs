@@ -51,8 +51,10 @@ impl AgentReport {
     /// What the agent asks a person, if its last message ends with `<question>...</question>`.
     pub fn question(&self) -> Option<String> {
         let text = format!("\n{}", self.final_text);
-        let (_, question) =
-            text.trim_end().strip_suffix("</question>")?.rsplit_once("\n<question>")?;
+        let (_, question) = text
+            .trim_end()
+            .strip_suffix("</question>")?
+            .rsplit_once("\n<question>")?;
         Some(question.trim().to_owned()).filter(|question| !question.is_empty())
     }
 }
@@ -76,7 +78,11 @@ pub struct CheckReport {
 impl CheckReport {
     /// The report of a demand that the work does not meet.
     pub fn failed(name: impl Into<String>, output_tail: String) -> Self {
-        Self { name: name.into(), passed: false, output_tail }
+        Self {
+            name: name.into(),
+            passed: false,
+            output_tail,
+        }
     }
 }
 
@@ -120,7 +126,9 @@ pub struct Finding {
 
 impl std::fmt::Display for Finding {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.path.iter().try_for_each(|path| write!(formatter, "`{path}`: "))?;
+        self.path
+            .iter()
+            .try_for_each(|path| write!(formatter, "`{path}`: "))?;
         write!(formatter, "{} (guard `{}`)", self.message, self.guard)
     }
 }

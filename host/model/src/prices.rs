@@ -28,7 +28,12 @@ impl Price {
     /// family, and one that has left the list that of the dearest.
     pub fn listed(model: &str) -> Option<Self> {
         if model.ends_with(":free") || model.ends_with("-free") {
-            return Some(Self { input: 0.0, output: 0.0, cache_read: None, cache_write: None });
+            return Some(Self {
+                input: 0.0,
+                output: 0.0,
+                cache_read: None,
+                cache_write: None,
+            });
         }
         let wanted = ModelName::read(model);
         let rows = LIST.lines().filter_map(|line| line.split_once('\t'));
@@ -37,35 +42,60 @@ impl Price {
             .filter(|(name, _)| name.family == wanted.family)
             .filter_map(|(name, prices)| Some((name, Self::read(prices)?)));
         let family = Vec::from_iter(family);
-        let same = family.iter().filter(|(name, _)| name.version == wanted.version);
+        let same = family
+            .iter()
+            .filter(|(name, _)| name.version == wanted.version);
         let newest = family.iter().max_by_key(|(name, _)| &name.version);
         let is_past = |(name, _): &&(ModelName, Self)| {
             wanted.version.is_empty() || name.version < wanted.version
         };
-        let dearest = || family.iter().max_by(|a, b| a.1.output.total_cmp(&b.1.output));
+        let dearest = || {
+            family
+                .iter()
+                .max_by(|a, b| a.1.output.total_cmp(&b.1.output))
+        };
         let found = same.max_by_key(|(name, _)| name.text == wanted.text);
-        found.or(newest.filter(is_past)).or_else(dearest).map(|(_, price)| *price)
+        found
+            .or(newest.filter(is_past))
+            .or_else(dearest)
+            .map(|(_, price)| *price)
     }
 
     fn read(prices: &str) -> Option<Self> {
         let mut prices = prices.split('\t').map(|it| it.parse().ok());
         let mut next = || prices.next().flatten();
-        Some(Self { input: next()?, output: next()?, cache_read: next(), cache_write: next() })
+        Some(Self {
+            input: next()?,
+            output: next()?,
+            cache_read: next(),
+            cache_write: next(),
+        })
     }
 
     /// The day on which the bundled list was made.
     pub fn list_date() -> &'static str {
-        LIST.lines().find_map(|it| it.strip_prefix("# Date: ")).unwrap_or_default()
+        LIST.lines()
+            .find_map(|it| it.strip_prefix("# Date: "))
+            .unwrap_or_default()
     }
 
     fn of(self, usage: &Usage) -> f64 {
         let parts = [
             (usage.input_tokens, self.input),
             (usage.output_tokens, self.output),
-            (usage.cache_read_tokens, self.cache_read.unwrap_or(self.input)),
-            (usage.cache_write_tokens, self.cache_write.unwrap_or(self.input)),
+            (
+                usage.cache_read_tokens,
+                self.cache_read.unwrap_or(self.input),
+            ),
+            (
+                usage.cache_write_tokens,
+                self.cache_write.unwrap_or(self.input),
+            ),
         ];
-        parts.into_iter().map(|(tokens, price)| tokens as f64 * price / 1e6).sum()
+        parts
+            .into_iter()
+            .map(|(tokens, price)| tokens as f64 * price / 1e6)
+            .sum()
     }
 }
 
@@ -85,7 +115,10 @@ impl ModelName {
         let name = text.rsplit('/').next().unwrap_or_default();
         let name = name.rsplit("anthropic.").next().unwrap_or_default();
         let name = name.split([':', '[', '@']).next().unwrap_or_default();
-        let mut read = Self { text: name.to_owned(), ..Self::default() };
+        let mut read = Self {
+            text: name.to_owned(),
+            ..Self::default()
+        };
         for word in name.split(['-', '.', '_', ' ']) {
             match word.parse() {
                 Ok(number) if word.len() < 4 && !word.starts_with('0') => read.version.push(number),
@@ -114,7 +147,11 @@ impl CostEstimator {
     const MOST_MODELS: usize = 32;
 
     pub fn for_agent(agent: &crate::Agent) -> Self {
-        Self { own: agent.price, usual: agent.list_price, by_model: BTreeMap::new() }
+        Self {
+            own: agent.price,
+            usual: agent.list_price,
+            by_model: BTreeMap::new(),
+        }
     }
 
     /// Takes in what the attempt has used of one model so far.
@@ -122,7 +159,8 @@ impl CostEstimator {
         if let Some(known) = self.by_model.get_mut(model) {
             known.1 = usage;
         } else if self.by_model.len() < Self::MOST_MODELS {
-            self.by_model.insert(model.to_owned(), (Price::listed(model), usage));
+            self.by_model
+                .insert(model.to_owned(), (Price::listed(model), usage));
         }
     }
 
@@ -138,13 +176,23 @@ impl CostEstimator {
             rest = rest.since(*usage);
         }
         let is_all_priced = rest.tokens() == 0 && !self.by_model.is_empty();
-        Some(dollars + if is_all_priced { 0.0 } else { self.usual?.of(&rest) })
+        Some(
+            dollars
+                + if is_all_priced {
+                    0.0
+                } else {
+                    self.usual?.of(&rest)
+                },
+        )
     }
 
     /// Adds an estimate to a usage that has no cost.
     pub fn complete(&self, usage: Usage) -> Usage {
         let estimate = usage.lacks_cost().then(|| self.dollars(&usage)).flatten();
-        Usage { estimated_cost_usd: estimate, ..usage }
+        Usage {
+            estimated_cost_usd: estimate,
+            ..usage
+        }
     }
 }
 
@@ -155,7 +203,10 @@ mod tests {
     #[test]
     fn a_model_is_found_however_it_is_spelled_and_a_newer_one_by_its_family() {
         let old = Price::listed("claude-sonnet-4-5").unwrap();
-        assert_eq!((old.input, old.output, old.cache_read), (3.0, 15.0, Some(0.3)));
+        assert_eq!(
+            (old.input, old.output, old.cache_read),
+            (3.0, 15.0, Some(0.3))
+        );
         for spelling in [
             "anthropic/claude-sonnet-4.5:high",
             "claude-sonnet-4-5-20250929[1m]",
@@ -163,11 +214,18 @@ mod tests {
         ] {
             assert_eq!(Price::listed(spelling), Some(old), "{spelling}");
         }
-        assert_eq!(Price::listed("claude-sonnet-99"), Price::listed("claude-sonnet"));
+        assert_eq!(
+            Price::listed("claude-sonnet-99"),
+            Price::listed("claude-sonnet")
+        );
         assert_ne!(Price::listed("claude-sonnet-99"), None);
         let output = |model| Price::listed(model).unwrap().output;
         assert_eq!(
-            [output("claude-sonnet-4"), output("gpt-4"), output("a/gpt-4:free")],
+            [
+                output("claude-sonnet-4"),
+                output("gpt-4"),
+                output("a/gpt-4:free")
+            ],
             [15.0, 60.0, 0.0]
         );
         assert_eq!(Price::listed("my-own-model"), None);
@@ -176,8 +234,18 @@ mod tests {
 
     #[test]
     fn each_model_has_its_price_unless_the_user_has_given_one() {
-        let million = |count: u64| Usage { output_tokens: count * 1_000_000, ..Usage::default() };
-        let flat = |output| Some(Price { input: 0.0, output, cache_read: None, cache_write: None });
+        let million = |count: u64| Usage {
+            output_tokens: count * 1_000_000,
+            ..Usage::default()
+        };
+        let flat = |output| {
+            Some(Price {
+                input: 0.0,
+                output,
+                cache_read: None,
+                cache_write: None,
+            })
+        };
         let mut estimator = CostEstimator::default();
         estimator.observe("claude-sonnet-4-5", million(1));
         estimator.observe("claude-haiku-4-5", million(2));

@@ -130,8 +130,13 @@ pub fn usage_or_nulls<S: serde::Serializer>(
     usage: &Option<Usage>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    const KEYS: [&str; 5] =
-        ["input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "cost_usd"];
+    const KEYS: [&str; 5] = [
+        "input_tokens",
+        "cache_read_tokens",
+        "cache_write_tokens",
+        "output_tokens",
+        "cost_usd",
+    ];
     match usage {
         Some(usage) => usage.serialize(serializer),
         None => serializer.collect_map(KEYS.map(|key| (key, ()))),
@@ -169,11 +174,17 @@ impl Receipt {
     }
 
     fn take_back(&mut self, commits: &[CommitId], stories: &[Story]) {
-        let gone = self.commits.extract_if(.., |commit| commits.contains(&commit.id));
-        let gone: Vec<_> = gone.map(|it| format!("{} {}", it.short_id(), it.subject)).collect();
+        let gone = self
+            .commits
+            .extract_if(.., |commit| commits.contains(&commit.id));
+        let gone: Vec<_> = gone
+            .map(|it| format!("{} {}", it.short_id(), it.subject))
+            .collect();
         self.review.push(format!("You took back {}.", list(gone)));
-        for tally in
-            self.stories.iter_mut().filter(|it| stories.iter().any(|story| story.id == it.id))
+        for tally in self
+            .stories
+            .iter_mut()
+            .filter(|it| stories.iter().any(|story| story.id == it.id))
         {
             tally.result = Some(IterationResult::Blocked);
             tally.reason = "you took its commits back".to_owned();
@@ -206,7 +217,14 @@ struct Place {
 impl ReceiptReader {
     /// `None` if `first` is not the start of a run.
     pub fn new(first: Record) -> Option<Self> {
-        let Step::RunStarted { run, project, repository, setup, .. } = first.step else {
+        let Step::RunStarted {
+            run,
+            project,
+            repository,
+            setup,
+            ..
+        } = first.step
+        else {
             return None;
         };
         let receipt = Receipt {
@@ -253,45 +271,78 @@ impl ReceiptReader {
             let story = self.places.get(&Some(parent)).and_then(|place| place.story);
             self.places.entry(Some(number)).or_default().story = story;
         }
-        let (receipt, place) = (&mut self.receipt, self.places.entry(record.worker).or_default());
-        receipt.waiting_until =
-            if let Step::Waiting { until, .. } = record.step { Some(until) } else { None };
+        let (receipt, place) = (
+            &mut self.receipt,
+            self.places.entry(record.worker).or_default(),
+        );
+        receipt.waiting_until = if let Step::Waiting { until, .. } = record.step {
+            Some(until)
+        } else {
+            None
+        };
         match record.step {
-            Step::RunResumed { setup, reloaded, .. } => {
+            Step::RunResumed {
+                setup, reloaded, ..
+            } => {
                 (receipt.result, receipt.reason) = (RunResult::Unfinished, UNFINISHED.to_owned());
                 (receipt.remedy, receipt.verified, self.tree) = (None, false, None);
                 receipt.plugins = setup.plugins;
                 // The run has that work in hand again.
-                receipt.review.retain(|remark| !remark.starts_with(Receipt::NOT_DELIVERED));
+                receipt
+                    .review
+                    .retain(|remark| !remark.starts_with(Receipt::NOT_DELIVERED));
                 if reloaded {
                     receipt.checks.clear();
-                    add_once(&mut receipt.review, "The configuration was reloaded mid-run.".into());
+                    add_once(
+                        &mut receipt.review,
+                        "The configuration was reloaded mid-run.".into(),
+                    );
                 }
             }
-            Step::RunMoved { project, repository, .. } => {
-                (receipt.project, receipt.repository) = (project, repository)
-            }
-            Step::PhaseEntered { policy_digest: None, .. } => place.phase = None,
+            Step::RunMoved {
+                project,
+                repository,
+                ..
+            } => (receipt.project, receipt.repository) = (project, repository),
+            Step::PhaseEntered {
+                policy_digest: None,
+                ..
+            } => place.phase = None,
             Step::PhaseEntered { phase: name, .. } => {
-                let new = PhaseTally { name: name.clone(), ..PhaseTally::default() };
+                let new = PhaseTally {
+                    name: name.clone(),
+                    ..PhaseTally::default()
+                };
                 let index = find_or_add(&mut receipt.phases, |tally| tally.name == name, new);
                 receipt.phases[index].entries += 1;
                 place.phase = Some(index);
                 place.spend = Spend::default();
             }
             Step::AttemptStarted { agent, model, .. } => {
-                let new =
-                    AgentTally { agent: agent.clone(), model: model.clone(), ..<_>::default() };
+                let new = AgentTally {
+                    agent: agent.clone(),
+                    model: model.clone(),
+                    ..<_>::default()
+                };
                 let is_it = |tally: &AgentTally| tally.agent == agent && tally.model == model;
                 place.agent = Some(find_or_add(&mut receipt.usage, is_it, new));
                 place.update_spend(receipt, |spend| spend.attempts += 1);
             }
-            Step::AttemptEnded { usage: Some(usage), .. } => {
+            Step::AttemptEnded {
+                usage: Some(usage), ..
+            } => {
                 place.update_spend(receipt, |spend| spend.add(usage));
             }
-            Step::SummaryMade(crate::Summary { agent, model, usage }) => {
-                let new =
-                    AgentTally { agent: agent.clone(), model: model.clone(), ..<_>::default() };
+            Step::SummaryMade(crate::Summary {
+                agent,
+                model,
+                usage,
+            }) => {
+                let new = AgentTally {
+                    agent: agent.clone(),
+                    model: model.clone(),
+                    ..<_>::default()
+                };
                 let index = find_or_add(
                     &mut receipt.usage,
                     |it| it.agent == agent && it.model == model,
@@ -301,10 +352,19 @@ impl ReceiptReader {
                 spend.attempts += 1;
                 usage.into_iter().for_each(|it| spend.add(it));
             }
-            Step::CheckEnded { report, advisory, is_retry, .. } => {
+            Step::CheckEnded {
+                report,
+                advisory,
+                is_retry,
+                ..
+            } => {
                 let name = report.name.clone();
                 let passed_at_start = (!self.is_finishing).then_some(report.passed);
-                let new = CheckTally { name, passed_at_start, ..<_>::default() };
+                let new = CheckTally {
+                    name,
+                    passed_at_start,
+                    ..<_>::default()
+                };
                 let index = find_or_add(&mut receipt.checks, |it| it.name == report.name, new);
                 let tally = &mut receipt.checks[index];
                 (tally.passed, tally.advisory) = (report.passed, advisory);
@@ -313,7 +373,9 @@ impl ReceiptReader {
                 tally.failures += u32::from(!report.passed);
                 tally.output_tail = (!report.passed).then_some(report.output_tail);
             }
-            Step::IterationStarted { story: Some(story), .. } => {
+            Step::IterationStarted {
+                story: Some(story), ..
+            } => {
                 let new = StoryTally {
                     id: story.id.clone(),
                     title: story.title.clone(),
@@ -339,10 +401,16 @@ impl ReceiptReader {
                     Some(index) => &mut receipt.stories[index].review,
                     None => &mut receipt.completion_review,
                 };
-                let (rounds, mut spend) =
-                    tally.as_ref().map(|it| (it.rounds, it.spend)).unwrap_or_default();
+                let (rounds, mut spend) = tally
+                    .as_ref()
+                    .map(|it| (it.rounds, it.spend))
+                    .unwrap_or_default();
                 spend += std::mem::take(&mut place.spend);
-                *tally = Some(ReviewTally { review, rounds: rounds + 1, spend });
+                *tally = Some(ReviewTally {
+                    review,
+                    rounds: rounds + 1,
+                    spend,
+                });
             }
             step @ (Step::NewTestsTried { .. }
             | Step::CandidateEnded { .. }
@@ -356,34 +424,60 @@ impl ReceiptReader {
             Step::Committed { commits } => receipt.commits.extend(commits),
             Step::DeliveryDeferred { branch, reason } => {
                 let command = format!("git merge {branch}");
-                receipt.waiting = Some(WaitingWork { branch, command, reason });
+                receipt.waiting = Some(WaitingWork {
+                    branch,
+                    command,
+                    reason,
+                });
             }
             Step::Delivered { .. } => receipt.waiting = None,
-            Step::TakenBack { commits, stories, .. } => receipt.take_back(&commits, &stories),
+            Step::TakenBack {
+                commits, stories, ..
+            } => receipt.take_back(&commits, &stories),
             Step::QuestionAsked { question } | Step::Parked { question } => {
                 add_once(&mut receipt.review, format!("The agent asked: {question}"))
             }
-            Step::MessageReceived { message: Message::Steer { text }, .. } => {
-                add_once(&mut receipt.review, format!("You steered it: {}", headline(&text, 500)))
-            }
-            Step::MessageReceived { message: Message::Answer { text, .. }, .. } => {
-                add_once(&mut receipt.review, format!("You answered: {}", headline(&text, 500)))
-            }
+            Step::MessageReceived {
+                message: Message::Steer { text },
+                ..
+            } => add_once(
+                &mut receipt.review,
+                format!("You steered it: {}", headline(&text, 500)),
+            ),
+            Step::MessageReceived {
+                message: Message::Answer { text, .. },
+                ..
+            } => add_once(
+                &mut receipt.review,
+                format!("You answered: {}", headline(&text, 500)),
+            ),
             Step::HandedOver { reason } => add_once(&mut receipt.review, format!("{reason}.")),
             Step::Undone { to, .. } => {
                 receipt.remedy = Some(format!(
                     "Since then, `ralph undo` has put the work tree back to step {to}."
                 ));
-                receipt.review.push(format!("`ralph undo` put the work tree back to step {to}."))
+                receipt
+                    .review
+                    .push(format!("`ralph undo` put the work tree back to step {to}."))
             }
-            Step::Reported { section: ReceiptSection::Outcome, text } => {
+            Step::Reported {
+                section: ReceiptSection::Outcome,
+                text,
+            } => {
                 add_once(&mut receipt.outcome, text);
             }
-            Step::Reported { section: ReceiptSection::Review, text } => {
+            Step::Reported {
+                section: ReceiptSection::Review,
+                text,
+            } => {
                 add_once(&mut receipt.review, text);
             }
             Step::OverageBegan { agent } => add_once(&mut receipt.review, overage_remark(&agent)),
-            Step::RunStopped { ending, verified, tree } => {
+            Step::RunStopped {
+                ending,
+                verified,
+                tree,
+            } => {
                 (receipt.result, receipt.reason) = (ending.result, ending.reason);
                 (receipt.remedy, receipt.verified) = (ending.remedy, verified);
                 self.tree = Some(tree);
@@ -393,7 +487,9 @@ impl ReceiptReader {
     }
 
     fn count_time(&mut self, record: &Record) {
-        let gap = record.at.duration_since(std::mem::replace(&mut self.last_at, record.at));
+        let gap = record
+            .at
+            .duration_since(std::mem::replace(&mut self.last_at, record.at));
         if !record.step.follows_a_stop() {
             let gap = u64::try_from(gap.as_millis()).unwrap_or(0);
             self.receipt.duration_ms = self.receipt.duration_ms.saturating_add(gap);
@@ -408,20 +504,51 @@ impl ReceiptReader {
 
     pub fn finish(self) -> Receipt {
         let (mut receipt, tree) = (self.receipt, self.tree.unwrap_or_default());
-        let unchecked = tree.unchecked_commits.iter().map(|it| it.short_id().to_owned()).collect();
-        let user_files = if receipt.checks.is_empty() { Vec::new() } else { tree.user_files };
+        let unchecked = tree
+            .unchecked_commits
+            .iter()
+            .map(|it| it.short_id().to_owned())
+            .collect();
+        let user_files = if receipt.checks.is_empty() {
+            Vec::new()
+        } else {
+            tree.user_files
+        };
         let checks = |is_it: fn(&CheckTally) -> bool| {
-            receipt.checks.iter().filter(|it| is_it(it)).map(|it| it.name.clone()).collect()
+            receipt
+                .checks
+                .iter()
+                .filter(|it| is_it(it))
+                .map(|it| it.name.clone())
+                .collect()
         };
         for (names, remark) in [
-            (checks(|it| it.flaky), "Flaky, having failed and then passed on the same tree"),
-            (checks(|it| it.advisory && !it.passed), "Advisory, and failing"),
-            (tree.stranded, "Not committed, being mixed with your edits or inside a submodule"),
+            (
+                checks(|it| it.flaky),
+                "Flaky, having failed and then passed on the same tree",
+            ),
+            (
+                checks(|it| it.advisory && !it.passed),
+                "Advisory, and failing",
+            ),
+            (
+                tree.stranded,
+                "Not committed, being mixed with your edits or inside a submodule",
+            ),
             (tree.uncommitted, "Changed by the run and not committed"),
             (unchecked, "Committed by the agent and not checked"),
-            (user_files, "Your own uncommitted files, present during the checks"),
-            (tree.by_products, "Written by the checks, and not ignored by git"),
-            (tree.new_ignored, "New, and ignored by git, so a fresh checkout will lack them"),
+            (
+                user_files,
+                "Your own uncommitted files, present during the checks",
+            ),
+            (
+                tree.by_products,
+                "Written by the checks, and not ignored by git",
+            ),
+            (
+                tree.new_ignored,
+                "New, and ignored by git, so a fresh checkout will lack them",
+            ),
         ] {
             if !names.is_empty() {
                 receipt.review.push(format!("{remark}: {}.", list(&names)));
@@ -486,18 +613,41 @@ mod tests {
 
     #[test]
     fn wild_times_do_not_overflow_the_durations() {
-        let record = |at, step| Record { seq: 1, at, worker: None, step, snapshot: None };
+        let record = |at, step| Record {
+            seq: 1,
+            at,
+            worker: None,
+            step,
+            snapshot: None,
+        };
         let (workflow, flags) = (Stored::Blob("w".into()), Stored::Blob("f".into()));
-        let setup = Setup { ralph_version: "1".into(), workflow, flags, plugins: Vec::new() };
+        let setup = Setup {
+            ralph_version: "1".into(),
+            workflow,
+            flags,
+            plugins: Vec::new(),
+        };
         let (run, project, repository) = <_>::default();
-        let start = Step::RunStarted { format: 1, run, project, repository, setup };
+        let start = Step::RunStarted {
+            format: 1,
+            run,
+            project,
+            repository,
+            setup,
+        };
         let mut reader = ReceiptReader::new(record(Timestamp::MIN, start)).unwrap();
-        let entry =
-            Step::PhaseEntered { phase: "p".into(), entry: 1, policy_digest: Some("d".into()) };
+        let entry = Step::PhaseEntered {
+            phase: "p".into(),
+            entry: 1,
+            policy_digest: Some("d".into()),
+        };
         for at in [Timestamp::MIN, Timestamp::MAX].repeat(30_000) {
             reader.read(record(at, entry.clone()));
         }
         let receipt = reader.finish();
-        assert_eq!([receipt.duration_ms, receipt.phases[0].duration_ms], [u64::MAX; 2]);
+        assert_eq!(
+            [receipt.duration_ms, receipt.phases[0].duration_ms],
+            [u64::MAX; 2]
+        );
     }
 }

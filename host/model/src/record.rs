@@ -324,7 +324,11 @@ impl Step {
                 format!("{} is working", crate::agent_id(agent, model.as_deref()))
             }
             Self::AttemptEnded { .. } | Self::CheckEnded { .. } => "looking at the work".to_owned(),
-            Self::RecoveryChosen { agent, recovery: Recovery::Retry { after_ms: 1.. }, .. } => {
+            Self::RecoveryChosen {
+                agent,
+                recovery: Recovery::Retry { after_ms: 1.. },
+                ..
+            } => {
                 format!("pausing before {agent} tries again")
             }
             Self::Waiting { agent, cause, .. } => format!("waiting for {agent} ({})", cause.kind),

@@ -33,7 +33,9 @@ pub struct SandboxSettings {
 
 impl SandboxSettings {
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.write, &self.read, &self.hide, &self.sockets].into_iter().flatten()
+        [&self.write, &self.read, &self.hide, &self.sockets]
+            .into_iter()
+            .flatten()
     }
 }
 
@@ -54,7 +56,9 @@ pub enum SandboxMode {
 /// Whether a variable's name fits a pattern, which may have one `*`.
 pub fn name_matches(pattern: &str, name: &str) -> bool {
     match pattern.split_once('*') {
-        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        Some((start, end)) => name
+            .strip_prefix(start)
+            .is_some_and(|rest| rest.ends_with(end)),
         None => name == pattern,
     }
 }
@@ -86,7 +90,9 @@ impl Host {
 
 /// Where a connection ends up: an IPv6 address can stand for an IPv4 one, mapped or by NAT64 or 6to4.
 pub fn destination(address: IpAddr) -> IpAddr {
-    let IpAddr::V6(long) = address else { return address };
+    let IpAddr::V6(long) = address else {
+        return address;
+    };
     match long.segments() {
         [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
             Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into()
@@ -105,18 +111,28 @@ impl FromStr for Host {
         };
         let uri: http::Uri = text.trim().parse().map_err(|_| fault())?;
         let authority = uri.authority().ok_or_else(fault)?;
-        let name =
-            authority.host().trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase();
+        let name = authority
+            .host()
+            .trim_matches(['[', ']'])
+            .trim_end_matches('.')
+            .to_ascii_lowercase();
         let plain = name.strip_prefix("*.").unwrap_or(&name);
         let is_name = !plain.is_empty()
-            && plain.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._".contains(&it));
+            && plain
+                .bytes()
+                .all(|it| it.is_ascii_alphanumeric() || b"-._".contains(&it));
         let has_bad_port =
             authority.port().is_none() && !authority.as_str().ends_with(authority.host());
         if has_bad_port || !(is_name || name.parse::<IpAddr>().is_ok()) {
             return Err(fault());
         }
-        let usual_port = uri.scheme_str().map(|scheme| if scheme == "http" { 80 } else { 443 });
-        Ok(Self { name, port: authority.port_u16().or(usual_port) })
+        let usual_port = uri
+            .scheme_str()
+            .map(|scheme| if scheme == "http" { 80 } else { 443 });
+        Ok(Self {
+            name,
+            port: authority.port_u16().or(usual_port),
+        })
     }
 }
 
@@ -140,7 +156,8 @@ impl fmt::Display for Host {
             true => write!(formatter, "[{}]", self.name)?,
             false => formatter.write_str(&self.name)?,
         }
-        self.port.map_or(Ok(()), |port| write!(formatter, ":{port}"))
+        self.port
+            .map_or(Ok(()), |port| write!(formatter, ":{port}"))
     }
 }
 
@@ -149,7 +166,10 @@ mod tests {
     use super::*;
 
     fn covers(entry: &str, target: &str) -> bool {
-        entry.parse::<Host>().unwrap().covers(&target.parse().unwrap())
+        entry
+            .parse::<Host>()
+            .unwrap()
+            .covers(&target.parse().unwrap())
     }
 
     #[test]

@@ -11,7 +11,13 @@ const PARTS: [&str; 8] = [
     "SECRET",
     "TOKEN_",
 ];
-const ENDINGS: [&str; 5] = ["APIKEY", "CONNECTION_STRING", "TOKEN", "WEBHOOK_URL", "_PWD"];
+const ENDINGS: [&str; 5] = [
+    "APIKEY",
+    "CONNECTION_STRING",
+    "TOKEN",
+    "WEBHOOK_URL",
+    "_PWD",
+];
 const LAST_WORDS: [&str; 7] = ["AUTH", "COOKIE", "DSN", "JWT", "KEY", "PASS", "PAT"];
 /// How the keys of well-known services begin.
 const KEY_PREFIXES: [&str; 14] = [
@@ -51,7 +57,10 @@ fn looks_secret(name: &str) -> bool {
     PARTS.iter().any(|it| name.contains(it))
         || (name.starts_with("OTEL_") && name.ends_with("_HEADERS"))
         || ENDINGS.iter().any(|it| name.ends_with(it))
-        || name.rsplit('_').next().is_some_and(|word| LAST_WORDS.contains(&word))
+        || name
+            .rsplit('_')
+            .next()
+            .is_some_and(|word| LAST_WORDS.contains(&word))
 }
 
 pub fn url_password(value: &str) -> Option<&str> {
@@ -76,15 +85,21 @@ mod tests {
         for name in others.split(' ') {
             assert_eq!(secret_in(name, "v"), None, "{name}");
         }
-        assert_eq!(secret_in("DATABASE_URL", "postgres://me:pw@db/x"), Some("pw"));
+        assert_eq!(
+            secret_in("DATABASE_URL", "postgres://me:pw@db/x"),
+            Some("pw")
+        );
     }
 
     #[test]
     fn a_key_of_a_known_shape_is_a_secret_under_any_name() {
         let key = format!("ghp_{}", "a1".repeat(18));
         assert_eq!(secret_in("GH", &key), Some(key.as_str()));
-        for plain in ["/home/ada/sk-learn-experiments-2024/bin", "npm_config_user_agent", "hf_hub"]
-        {
+        for plain in [
+            "/home/ada/sk-learn-experiments-2024/bin",
+            "npm_config_user_agent",
+            "hf_hub",
+        ] {
             assert_eq!(secret_in("PLAIN", plain), None);
         }
     }

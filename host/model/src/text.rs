@@ -4,7 +4,10 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 /// Text as editors save it, with any line ending.
 pub fn decode(bytes: &[u8]) -> String {
-    Saved::of(bytes).decode(bytes).replace("\r\n", "\n").replace('\r', "\n")
+    Saved::of(bytes)
+        .decode(bytes)
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
 }
 
 /// How a file was saved: as UTF-8 or UTF-16, with or without a byte-order mark, or else as
@@ -23,11 +26,17 @@ impl Saved {
             _ if std::str::from_utf8(bytes).is_ok() => (UTF_8, 0),
             _ => (WINDOWS_1252, 0),
         });
-        Self { encoding, mark_length }
+        Self {
+            encoding,
+            mark_length,
+        }
     }
 
     pub fn decode(self, bytes: &[u8]) -> String {
-        self.encoding.decode_without_bom_handling(&bytes[self.mark_length..]).0.into_owned()
+        self.encoding
+            .decode_without_bom_handling(&bytes[self.mark_length..])
+            .0
+            .into_owned()
     }
 
     pub fn encode(self, text: &str) -> Vec<u8> {
@@ -52,7 +61,12 @@ pub fn tail(text: &str, limit: usize) -> &str {
 
 /// The first line that has anything on it, cut to `limit` characters.
 pub fn headline(text: &str, limit: usize) -> String {
-    let line = text.trim_start().lines().next().unwrap_or_default().trim_end();
+    let line = text
+        .trim_start()
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .trim_end();
     match line.char_indices().nth(limit) {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line.to_owned(),
@@ -81,15 +95,22 @@ pub fn duration(milliseconds: u64) -> String {
 }
 
 pub fn dollars(amount: f64) -> String {
-    if amount < 0.1 { format!("${amount:.4}") } else { format!("${amount:.2}") }
+    if amount < 0.1 {
+        format!("${amount:.4}")
+    } else {
+        format!("${amount:.2}")
+    }
 }
 
 /// The first few names in backticks, and how many more there are.
 pub fn list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     const SHOWN: usize = 12;
     let mut names = names.into_iter();
-    let shown: Vec<_> =
-        names.by_ref().take(SHOWN).map(|name| format!("`{}`", name.as_ref())).collect();
+    let shown: Vec<_> = names
+        .by_ref()
+        .take(SHOWN)
+        .map(|name| format!("`{}`", name.as_ref()))
+        .collect();
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -102,9 +123,17 @@ mod tests {
 
     #[test]
     fn every_way_of_saving_reads_the_same() {
-        let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-        let saved =
-            ["\u{feff}aé\r\n".into(), utf16("\u{feff}aé\r\n"), utf16("aé\n"), b"a\xe9\r".to_vec()];
+        let utf16 = |text: &str| {
+            text.encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect::<Vec<_>>()
+        };
+        let saved = [
+            "\u{feff}aé\r\n".into(),
+            utf16("\u{feff}aé\r\n"),
+            utf16("aé\n"),
+            b"a\xe9\r".to_vec(),
+        ];
         for bytes in saved {
             assert_eq!(decode(&bytes), "aé\n", "{bytes:?}");
             let saved = Saved::of(&bytes);

@@ -162,6 +162,9 @@ pub struct MediaSettings {
 
 impl Default for MediaSettings {
     fn default() -> Self {
-        Self { enabled: true, max_inline_bytes: 5 << 20 }
+        Self {
+            enabled: true,
+            max_inline_bytes: 5 << 20,
+        }
     }
 }

@@ -171,7 +171,8 @@ impl Workflow {
 
     /// Whether a phase has a reviewer give a verdict on the work.
     pub fn has_review(&self) -> bool {
-        self.contracts().any(|contract| contract.kind == crate::Review::ARTIFACT)
+        self.contracts()
+            .any(|contract| contract.kind == crate::Review::ARTIFACT)
     }
 
     pub fn backlog(&self) -> Option<&BacklogSpec> {
@@ -186,8 +187,12 @@ impl Workflow {
     /// where it now leads to a terminal. Any other workflow stays as it is.
     pub fn migrate(&mut self) {
         const ITERATION_DONE: &str = "iteration_done";
-        let Some(repeat) = &mut self.repeat else { return };
-        let Some(Phase::Work(work)) = self.phases.get_mut(&self.entry) else { return };
+        let Some(repeat) = &mut self.repeat else {
+            return;
+        };
+        let Some(Phase::Work(work)) = self.phases.get_mut(&self.entry) else {
+            return;
+        };
         let next_iteration = [CounterStep::Advance(repeat.counter.clone())];
         if work.edges.iter().any(|edge| edge.steps != next_iteration) {
             return;
@@ -202,7 +207,8 @@ impl Workflow {
                 edge.target = ITERATION_DONE.to_owned();
             }
         }
-        self.phases.insert(ITERATION_DONE.to_owned(), Phase::Success);
+        self.phases
+            .insert(ITERATION_DONE.to_owned(), Phase::Success);
     }
 
     pub fn plugin_names(&self) -> BTreeSet<&str> {
@@ -215,7 +221,13 @@ impl Workflow {
         names.extend(self.backlog().map(|backlog| backlog.tracker.as_str()));
         for phase in self.work_phases() {
             names.extend(phase.plugins().map(|it| it.name.as_str()));
-            names.extend(phase.chain.agents.iter().map(|agent| agent.adapter.as_str()));
+            names.extend(
+                phase
+                    .chain
+                    .agents
+                    .iter()
+                    .map(|agent| agent.adapter.as_str()),
+            );
         }
         names
     }
@@ -227,14 +239,25 @@ impl Workflow {
 
     /// Ralph's own files and folders, which git is told to ignore.
     pub fn hidden_files(&self) -> impl Iterator<Item = &Path> {
-        let artifacts = self.contracts().filter(|it| !it.is_deliverable).flat_map(Contract::files);
-        let others = self.notes.values().map(|note| &note.path).chain(&self.own_files);
+        let artifacts = self
+            .contracts()
+            .filter(|it| !it.is_deliverable)
+            .flat_map(Contract::files);
+        let others = self
+            .notes
+            .values()
+            .map(|note| &note.path)
+            .chain(&self.own_files);
         artifacts.map(Path::new).chain(others.map(PathBuf::as_path))
     }
 
     pub fn contracts(&self) -> impl Iterator<Item = &Contract> {
-        let chooser = self.backlog().and_then(|spec| spec.race.as_ref()?.chooser.as_deref());
-        self.work_phases().chain(chooser).filter_map(|phase| phase.artifact.as_ref())
+        let chooser = self
+            .backlog()
+            .and_then(|spec| spec.race.as_ref()?.chooser.as_deref());
+        self.work_phases()
+            .chain(chooser)
+            .filter_map(|phase| phase.artifact.as_ref())
     }
 }
 
@@ -287,7 +310,10 @@ pub struct WorkPhase {
 
 impl WorkPhase {
     pub fn plugins(&self) -> impl Iterator<Item = &PluginUse> {
-        self.routers.iter().chain(&self.guards).chain([&self.policy])
+        self.routers
+            .iter()
+            .chain(&self.guards)
+            .chain([&self.policy])
     }
 }
 
@@ -449,6 +475,10 @@ pub struct Check {
 impl Check {
     /// The command as agents may know it.
     pub fn shown_command(&self) -> &str {
-        if self.held_out.is_some() { &self.name } else { &self.command }
+        if self.held_out.is_some() {
+            &self.name
+        } else {
+            &self.command
+        }
     }
 }

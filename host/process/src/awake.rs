@@ -18,7 +18,13 @@ const INHIBITORS: [&[&str]; 3] = [
         "A run is going on",
         "cat",
     ],
-    &["systemd-inhibit", "--what=idle", "--who=ralph", "--why=A run is going on", "cat"],
+    &[
+        "systemd-inhibit",
+        "--what=idle",
+        "--who=ralph",
+        "--why=A run is going on",
+        "cat",
+    ],
     &["caffeinate", "-i", "cat"],
 ];
 

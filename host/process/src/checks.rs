@@ -35,8 +35,10 @@ impl Checks for ShellChecks {
         let command = Command::new("/bin/sh", &self.project)
             .args(["-c", &format!("exec 2>&1; {}", check.command)])
             .time_limit(Duration::from_millis(check.timeout_ms));
-        let command =
-            check.held_out.iter().fold(command, |it, path| it.env("RALPH_HELD_OUT", path));
+        let command = check
+            .held_out
+            .iter()
+            .fold(command, |it, path| it.env("RALPH_HELD_OUT", path));
         let mut output = Vec::new();
         let ended = sandbox.run(&command, &mut |_, bytes: &[u8]| {
             keep_tail(&mut output, bytes, TAIL);
@@ -55,9 +57,13 @@ impl Checks for ShellChecks {
                 return HELD_OUT.to_owned();
             }
             let output = String::from_utf8_lossy(&output);
-            format!("{}\n{fault}", text::tail(&output, TAIL).trim_end()).trim_start().to_owned()
+            format!("{}\n{fault}", text::tail(&output, TAIL).trim_end())
+                .trim_start()
+                .to_owned()
         });
-        output_tail.iter().for_each(|it| self.sandbox.note_failure(it));
+        output_tail
+            .iter()
+            .for_each(|it| self.sandbox.note_failure(it));
         Ok(CheckReport {
             name: check.name.clone(),
             passed: fault.is_none(),
@@ -67,7 +73,11 @@ impl Checks for ShellChecks {
 
     fn diagnose(&self, report: &CheckReport) -> Option<Diagnosis> {
         let refusal = self.sandbox.blame(&report.output_tail, &self.project);
-        let suspected = || self.sandbox.suspect(&report.output_tail).map(Diagnosis::LikelyRefused);
+        let suspected = || {
+            self.sandbox
+                .suspect(&report.output_tail)
+                .map(Diagnosis::LikelyRefused)
+        };
         refusal
             .map(Diagnosis::Refused)
             .or_else(|| diagnosis::diagnose(&report.output_tail))

@@ -50,7 +50,8 @@ impl Command {
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self.args
+            .extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
         self
     }
 
@@ -66,42 +67,66 @@ impl Command {
 
     /// Standard input is closed after these bytes. A process never gets the user's terminal.
     pub fn stdin(self, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { stdin: bytes.into(), ..self }
+        Self {
+            stdin: bytes.into(),
+            ..self
+        }
     }
 
     /// Gives it this process's own standard input instead.
     pub fn shared_stdin(self) -> Self {
-        Self { shares_stdin: true, ..self }
+        Self {
+            shares_stdin: true,
+            ..self
+        }
     }
 
     /// Gives it this pipe instead, for a conversation.
     pub fn stdin_from(self, pipe: OwnedFd) -> Self {
-        Self { stdin_source: Some(Arc::new(pipe)), ..self }
+        Self {
+            stdin_source: Some(Arc::new(pipe)),
+            ..self
+        }
     }
 
     /// Gives it a terminal of its own for all three streams, which is read as standard output.
     pub fn in_terminal(self, has_terminal: bool) -> Self {
-        Self { has_terminal, ..self }
+        Self {
+            has_terminal,
+            ..self
+        }
     }
 
     pub fn time_limit(self, limit: Duration) -> Self {
-        Self { time_limit: Some(limit), ..self }
+        Self {
+            time_limit: Some(limit),
+            ..self
+        }
     }
 
     /// Whether an interruption ends it, as it does by default. Work that puts things in order
     /// for a stop has to go on.
     pub fn interruptible(self, is_interruptible: bool) -> Self {
-        Self { is_interruptible, ..self }
+        Self {
+            is_interruptible,
+            ..self
+        }
     }
 
     /// For a quick command of Ralph's own, whose output is data: it gets no keeper and no masking.
     pub fn plumbing(self, is_plumbing: bool) -> Self {
-        Self { is_plumbing, ..self }
+        Self {
+            is_plumbing,
+            ..self
+        }
     }
 
     /// For plumbing that may start a filter or the like, and so needs a keeper after all.
     pub fn runs_users_programs(self, runs_users_programs: bool) -> Self {
-        Self { runs_users_programs, ..self }
+        Self {
+            runs_users_programs,
+            ..self
+        }
     }
 
     /// Whether it runs nothing that an agent could have written.

@@ -39,23 +39,34 @@ impl Interrupt {
     /// Takes over this process's signals.
     pub fn listen(&self, on_first_ctrl_c: impl Fn() + Send + 'static) -> io::Result<()> {
         let mut signals = Signals::new(
-            [SIGINT, SIGTERM].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP)),
+            [SIGINT, SIGTERM]
+                .into_iter()
+                .chain((!is_ignored(SIGHUP)).then_some(SIGHUP)),
         )?;
         let shared = Arc::clone(&self.0);
-        std::thread::Builder::new().name("signals".into()).spawn(move || {
-            for signal in &mut signals {
-                let was_requested = std::mem::replace(
-                    &mut *shared.is_requested.lock().unwrap_or_else(PoisonError::into_inner),
-                    true,
-                );
-                shared.changed.notify_all();
-                if signal == SIGINT && !was_requested {
-                    on_first_ctrl_c();
-                } else {
-                    shared.until_urgent.lock().unwrap_or_else(PoisonError::into_inner).take();
+        std::thread::Builder::new()
+            .name("signals".into())
+            .spawn(move || {
+                for signal in &mut signals {
+                    let was_requested = std::mem::replace(
+                        &mut *shared
+                            .is_requested
+                            .lock()
+                            .unwrap_or_else(PoisonError::into_inner),
+                        true,
+                    );
+                    shared.changed.notify_all();
+                    if signal == SIGINT && !was_requested {
+                        on_first_ctrl_c();
+                    } else {
+                        shared
+                            .until_urgent
+                            .lock()
+                            .unwrap_or_else(PoisonError::into_inner)
+                            .take();
+                    }
                 }
-            }
-        })?;
+            })?;
         Ok(())
     }
 
@@ -63,19 +74,33 @@ impl Interrupt {
     pub fn listen_urgently(&self) -> io::Result<()> {
         let shared = Arc::clone(&self.0);
         self.listen(move || {
-            drop(shared.until_urgent.lock().unwrap_or_else(PoisonError::into_inner).take())
+            drop(
+                shared
+                    .until_urgent
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .take(),
+            )
         })
     }
 
     /// Returns once a stop has been asked for.
     pub fn wait(&self) {
-        let is_requested = self.0.is_requested.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_requested = self
+            .0
+            .is_requested
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         drop(self.0.changed.wait_while(is_requested, |it| !*it));
     }
 
     /// Whether what is running has to end now.
     pub fn is_urgent(&self) -> bool {
-        self.0.until_urgent.lock().unwrap_or_else(PoisonError::into_inner).is_none()
+        self.0
+            .until_urgent
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .is_none()
     }
 
     pub(crate) fn urgent(&self) -> BorrowedFd<'_> {
@@ -108,7 +133,11 @@ impl Clock for Interrupt {
         // A timer stands still while the machine sleeps, so the wall clock is read again and again.
         const LONGEST_NAP: Duration = Duration::from_secs(5);
         let start = SystemTime::now();
-        let mut is_requested = self.0.is_requested.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut is_requested = self
+            .0
+            .is_requested
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         while !*is_requested {
             let left = duration.saturating_sub(start.elapsed().unwrap_or(duration));
             if left.is_zero() {

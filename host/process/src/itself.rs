@@ -12,7 +12,11 @@ use rustix::process::{Pid, Signal, kill_process};
 #[expect(unsafe_code, reason = "a new session must begin between fork and exec")]
 pub fn spawn_daemon(args: &[&str], log: File) -> io::Result<Child> {
     let mut command = command()?;
-    command.args(args).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+    command
+        .args(args)
+        .stdin(Stdio::null())
+        .stdout(log.try_clone()?)
+        .stderr(log);
     // SAFETY: the closure makes one system call; it neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
     command.spawn()
@@ -20,10 +24,16 @@ pub fn spawn_daemon(args: &[&str], log: File) -> io::Result<Child> {
 
 /// Starts this process over with these variables, unless it has them already.
 pub fn restart_with(variables: &BTreeMap<String, String>) -> io::Result<()> {
-    if variables.iter().all(|(name, value)| std::env::var(name).as_ref() == Ok(value)) {
+    if variables
+        .iter()
+        .all(|(name, value)| std::env::var(name).as_ref() == Ok(value))
+    {
         return Ok(());
     }
-    Err(command()?.args(std::env::args_os().skip(1)).envs(variables).exec())
+    Err(command()?
+        .args(std::env::args_os().skip(1))
+        .envs(variables)
+        .exec())
 }
 
 /// Asks a copy to stop at once, leaving its run resumable.

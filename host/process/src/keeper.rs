@@ -35,12 +35,23 @@ impl Line {
     /// Starts a keeper, which starts the program with these standard streams.
     pub(crate) fn open(launch: &Launch, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Self> {
         let (ours, theirs) = UnixStream::pair()?;
-        let keeper =
-            nursery::fork_keeper([stdin.as_fd(), stdout.as_fd(), stderr.as_fd(), theirs.as_fd()])?;
+        let keeper = nursery::fork_keeper([
+            stdin.as_fd(),
+            stdout.as_fd(),
+            stderr.as_fd(),
+            theirs.as_fd(),
+        ])?;
         drop(theirs);
-        let mut line = Self { socket: BufReader::new(ours), keeper };
-        line.socket.get_mut().write_all(&[serde_json::to_vec(launch)?, b"\n".into()].concat())?;
-        let started = line.answer().unwrap_or_else(|| Err("its keeper ended".to_owned()));
+        let mut line = Self {
+            socket: BufReader::new(ours),
+            keeper,
+        };
+        line.socket
+            .get_mut()
+            .write_all(&[serde_json::to_vec(launch)?, b"\n".into()].concat())?;
+        let started = line
+            .answer()
+            .unwrap_or_else(|| Err("its keeper ended".to_owned()));
         started.map(|()| line).map_err(io::Error::other)
     }
 
@@ -55,7 +66,10 @@ impl Line {
 
     fn answer<T: serde::de::DeserializeOwned>(&mut self) -> Option<T> {
         let mut text = String::new();
-        self.socket.read_line(&mut text).ok().and_then(|_| serde_json::from_str(&text).ok())
+        self.socket
+            .read_line(&mut text)
+            .ok()
+            .and_then(|_| serde_json::from_str(&text).ok())
     }
 }
 
@@ -92,8 +106,13 @@ pub(crate) fn serve(mut line: UnixStream) -> io::Result<()> {
     // From here on, nothing may return before the program has been ended.
     let _ =
         line.write_all(format!("{}\n", serde_json::json!(started.as_ref().map(drop))).as_bytes());
-    let Ok(program) = started.as_ref().map(Pid::from_child) else { return Ok(()) };
-    let is_wrapper = launch.fence.as_ref().is_some_and(|it| matches!(it.tier, Tier::Bubblewrap(_)));
+    let Ok(program) = started.as_ref().map(Pid::from_child) else {
+        return Ok(());
+    };
+    let is_wrapper = launch
+        .fence
+        .as_ref()
+        .is_some_and(|it| matches!(it.tier, Tier::Bubblewrap(_)));
 
     let (tell, news) = mpsc::channel();
     let tell_too = tell.clone();
@@ -104,7 +123,10 @@ pub(crate) fn serve(mut line: UnixStream) -> io::Result<()> {
     std::thread::spawn(move || reap(program, &tell));
     let status = see_out(program, is_wrapper, &news);
     drop(watch);
-    home.into_iter().flatten().zip(&launch.fence).for_each(|(home, fence)| home.finish(fence));
+    home.into_iter()
+        .flatten()
+        .zip(&launch.fence)
+        .for_each(|(home, fence)| home.finish(fence));
     line.write_all(format!("{status}\n").as_bytes())?;
     // `ralph` need not wait while the kernel takes this process apart.
     line.shutdown(std::net::Shutdown::Write)
@@ -129,7 +151,11 @@ fn see_out(program: Pid, is_wrapper: bool, news: &mpsc::Receiver<News>) -> i32 {
     const HOPELESS: Duration = Duration::from_secs(10);
     let (mut status, mut kill_at, mut is_warned) = (None, None::<Instant>, false);
     loop {
-        let item = if kill_at.is_some() { news.recv_timeout(AGAIN).ok() } else { news.recv().ok() };
+        let item = if kill_at.is_some() {
+            news.recv_timeout(AGAIN).ok()
+        } else {
+            news.recv().ok()
+        };
         let mut end_within =
             |grace| kill_at = kill_at.into_iter().chain([Instant::now() + grace]).min();
         match item {
@@ -152,7 +178,11 @@ fn see_out(program: Pid, is_wrapper: bool, news: &mpsc::Receiver<News>) -> i32 {
             break;
         }
         if overdue.is_some() || !std::mem::replace(&mut is_warned, true) {
-            let signal = if overdue.is_some() { Signal::KILL } else { Signal::TERM };
+            let signal = if overdue.is_some() {
+                Signal::KILL
+            } else {
+                Signal::TERM
+            };
             let below = table::family(rustix::process::getpid());
             // With bubblewrap would go all that is inside it, and the grace too.
             let is_spared = |pid| is_wrapper && pid == program && overdue.is_none();

@@ -42,7 +42,9 @@ pub(crate) struct Fence {
 impl Launch {
     /// Starts it with this process's own three pipes, and a proxy if it needs one.
     pub(crate) fn start(&self) -> io::Result<Child> {
-        let Some(fence) = &self.fence else { return self.command()?.spawn() };
+        let Some(fence) = &self.fence else {
+            return self.command()?.spawn();
+        };
         if let Tier::Bubblewrap(program) = &fence.tier {
             return system::start_wrapped(program, self, fence);
         }
@@ -59,24 +61,36 @@ impl Launch {
         self.command_with(None)
     }
 
-    #[expect(clippy::disallowed_methods, reason = "this is the one place for other programs")]
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "this is the one place for other programs"
+    )]
     fn command_with(&self, proxy_port: Option<u16>) -> io::Result<Command> {
         let fence = self.fence.as_ref().filter(|it| it.tier.confines());
         let prefix = fence.into_iter().flat_map(system::prefix);
         let words: Vec<_> = prefix.chain([self.program.clone()]).collect();
         let mut process = Command::new(&words[0]);
-        detach(process.args(&words[1..]).args(&self.args).current_dir(&self.folder));
+        detach(
+            process
+                .args(&words[1..])
+                .args(&self.args)
+                .current_dir(&self.folder),
+        );
         if self.has_terminal {
             take_terminal(&mut process);
         }
-        let proxies = proxy_port.into_iter().flat_map(|port| proxy::variables(port, ""));
+        let proxies = proxy_port
+            .into_iter()
+            .flat_map(|port| proxy::variables(port, ""));
         for (name, value) in self.env.iter().cloned().chain(proxies) {
             match value {
                 Some(value) => process.env(name, value),
                 None => process.env_remove(name),
             };
         }
-        fence.map_or(Ok(()), |fence| system::confine(&mut process, fence, proxy_port))?;
+        fence.map_or(Ok(()), |fence| {
+            system::confine(&mut process, fence, proxy_port)
+        })?;
         Ok(process)
     }
 }
@@ -92,7 +106,10 @@ pub(crate) fn detach(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(detach) }
 }
 
-#[expect(unsafe_code, reason = "only the leader of a new session can take a terminal")]
+#[expect(
+    unsafe_code,
+    reason = "only the leader of a new session can take a terminal"
+)]
 fn take_terminal(command: &mut Command) {
     // SAFETY: the closure makes one system call; it neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)) };

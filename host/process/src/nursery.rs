@@ -55,10 +55,16 @@ impl Nursery {
         };
         let mut command = Command::new(itself);
         command.arg0(NAME).arg(FLAG).current_dir("/");
-        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         // SAFETY: the closure makes one system call; it neither allocates nor locks.
         unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-        Ok(Self { process: command.spawn()?, socket })
+        Ok(Self {
+            process: command.spawn()?,
+            socket,
+        })
     }
 
     /// The inner error is the fork's.
@@ -97,7 +103,9 @@ fn serve() -> io::Result<()> {
                 unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
                 return become_keeper(ends);
             }
-            -1 => -io::Error::last_os_error().raw_os_error().unwrap_or(libc::EAGAIN),
+            -1 => -io::Error::last_os_error()
+                .raw_os_error()
+                .unwrap_or(libc::EAGAIN),
             keeper => keeper,
         };
         drop(ends);

@@ -32,7 +32,11 @@ pub(crate) fn obstacle() -> Option<String> {
 
 /// The words to put before a program's.
 pub(crate) fn prefix(fence: &Fence) -> Vec<OsString> {
-    [vec![SANDBOX_EXEC.into()], seatbelt::arguments(&fence.policy)].concat()
+    [
+        vec![SANDBOX_EXEC.into()],
+        seatbelt::arguments(&fence.policy),
+    ]
+    .concat()
 }
 
 pub(crate) fn confine(_: &mut Command, _: &Fence, _: Option<u16>) -> io::Result<()> {
@@ -69,6 +73,11 @@ pub(crate) fn spawn(
     launch: &Launch,
     [stdin, stdout, stderr]: [std::os::fd::OwnedFd; 3],
 ) -> io::Result<rustix::process::Pid> {
-    let child = launch.command()?.stdin(stdin).stdout(stdout).stderr(stderr).spawn();
+    let child = launch
+        .command()?
+        .stdin(stdin)
+        .stdout(stdout)
+        .stderr(stderr)
+        .spawn();
     child.map(|it| rustix::process::Pid::from_child(&it))
 }

@@ -27,7 +27,9 @@ impl Scratch {
 
     pub(crate) fn inside(parent: &Path) -> io::Result<Self> {
         DirBuilder::new().recursive(true).create(parent)?;
-        let name: String = std::iter::repeat_with(fastrand::alphanumeric).take(6).collect();
+        let name: String = std::iter::repeat_with(fastrand::alphanumeric)
+            .take(6)
+            .collect();
         let path = parent.canonicalize()?.join(format!("ralph-{name}"));
         DirBuilder::new().mode(0o700).create(&path)?;
         let lock = File::open(&path)?;
@@ -99,9 +101,15 @@ mod tests {
         std::fs::create_dir(&abandoned).unwrap();
         std::fs::create_dir(&young).unwrap();
         for path in [held.path(), &abandoned] {
-            File::open(path).unwrap().set_modified(SystemTime::now() - 2 * GRACE).unwrap();
+            File::open(path)
+                .unwrap()
+                .set_modified(SystemTime::now() - 2 * GRACE)
+                .unwrap();
         }
         sweep(home.path());
-        assert_eq!([held.path(), &young, &abandoned].map(Path::exists), [true, true, false]);
+        assert_eq!(
+            [held.path(), &young, &abandoned].map(Path::exists),
+            [true, true, false]
+        );
     }
 }

@@ -39,7 +39,9 @@ pub fn declare(patterns: &[String]) {
     let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy().into_owned();
-        if patterns.iter().any(|it| ralph_model::name_matches(it, &name))
+        if patterns
+            .iter()
+            .any(|it| ralph_model::name_matches(it, &name))
             && !known.names.contains(&name)
         {
             let mut more = Secrets::clone(&known);
@@ -79,10 +81,14 @@ impl Secrets {
     }
 
     fn add(&mut self, name: &str, value: &str) {
-        let name: String =
-            name.chars().filter(|it| it.is_ascii_alphanumeric() || *it == '_').collect();
+        let name: String = name
+            .chars()
+            .filter(|it| it.is_ascii_alphanumeric() || *it == '_')
+            .collect();
         // A path is no secret, and a word or a number could be part of an agent's own format.
-        let is_word = value.bytes().all(|it| it.is_ascii_lowercase() || it == b'_')
+        let is_word = value
+            .bytes()
+            .all(|it| it.is_ascii_lowercase() || it == b'_')
             && value.len() < 2 * SHORTEST;
         if value.trim().len() >= SHORTEST
             && !value.starts_with('/')
@@ -90,21 +96,32 @@ impl Secrets {
             && value.parse::<f64>().is_err()
         {
             let in_json = serde_json::Value::from(value.trim()).to_string();
-            self.values.extend([value.trim().to_owned(), in_json[1..in_json.len() - 1].to_owned()]);
-            self.labels.extend([format!("[masked {name}]"), format!("[masked {name}]")]);
+            self.values.extend([
+                value.trim().to_owned(),
+                in_json[1..in_json.len() - 1].to_owned(),
+            ]);
+            self.labels
+                .extend([format!("[masked {name}]"), format!("[masked {name}]")]);
         }
     }
 
     fn with_finder(self) -> Self {
-        let finder =
-            AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&self.values).ok();
-        Self { finder: finder.filter(|_| !self.values.is_empty()), ..self }
+        let finder = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(&self.values)
+            .ok();
+        Self {
+            finder: finder.filter(|_| !self.values.is_empty()),
+            ..self
+        }
     }
 
     /// How much of the end of `bytes` could be the beginning of a secret.
     fn unfinished(&self, bytes: &[u8]) -> usize {
         let longest = |value: &String| {
-            (1..value.len()).rev().find(|length| bytes.ends_with(&value.as_bytes()[..*length]))
+            (1..value.len())
+                .rev()
+                .find(|length| bytes.ends_with(&value.as_bytes()[..*length]))
         };
         self.values.iter().filter_map(longest).max().unwrap_or(0)
     }
@@ -135,10 +152,10 @@ impl Masker {
 
     pub fn whole(&self, text: &str) -> String {
         let secrets = self.secrets();
-        secrets
-            .finder
-            .as_ref()
-            .map_or_else(|| text.to_owned(), |it| it.replace_all(text, &secrets.labels))
+        secrets.finder.as_ref().map_or_else(
+            || text.to_owned(),
+            |it| it.replace_all(text, &secrets.labels),
+        )
     }
 
     pub fn finish(&mut self) -> Vec<u8> {
@@ -153,14 +170,22 @@ impl Masker {
 
     pub fn feed<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let secrets = self.secrets();
-        let Some(finder) = &secrets.finder else { return bytes.into() };
+        let Some(finder) = &secrets.finder else {
+            return bytes.into();
+        };
         self.held.extend_from_slice(bytes);
         let (mut masked, mut done) = (Vec::new(), 0);
         let safe = self.held.len() - secrets.unfinished(&self.held);
-        for found in finder.find_iter(&self.held).take_while(|it| it.start() < safe) {
+        for found in finder
+            .find_iter(&self.held)
+            .take_while(|it| it.start() < safe)
+        {
             masked.extend(
-                [&self.held[done..found.start()], secrets.labels[found.pattern()].as_bytes()]
-                    .concat(),
+                [
+                    &self.held[done..found.start()],
+                    secrets.labels[found.pattern()].as_bytes(),
+                ]
+                .concat(),
             );
             done = found.end();
         }
@@ -183,13 +208,20 @@ mod tests {
             ("PLAIN", "not-a-secret"),
         ];
         let secrets = Arc::new(Secrets::among(
-            variables.into_iter().map(|(name, value)| (name.into(), value.into())),
+            variables
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into())),
         ));
         let text = br#"sk-sk-ab"12-sk "sk-ab\"12-sk" 12345678 assistant not-a-secret."#;
         for size in 1..text.len() {
-            let mut masker = Masker { secrets: Some(Arc::clone(&secrets)), held: Vec::new() };
-            let masked: Vec<_> =
-                text.chunks(size).flat_map(|it| masker.feed(it).into_owned()).collect();
+            let mut masker = Masker {
+                secrets: Some(Arc::clone(&secrets)),
+                held: Vec::new(),
+            };
+            let masked: Vec<_> = text
+                .chunks(size)
+                .flat_map(|it| masker.feed(it).into_owned())
+                .collect();
             assert_eq!(
                 String::from_utf8(masked).unwrap(),
                 r#"sk-[masked A_KEY] "[masked A_KEY]" 12345678 assistant not-a-secret."#

@@ -11,7 +11,12 @@ use rustix::termios::{Winsize, tcsetwinsize};
 use crate::Command;
 
 /// Wide, so that a program which wraps its answer seldom has to.
-const SIZE: Winsize = Winsize { ws_row: 50, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 };
+const SIZE: Winsize = Winsize {
+    ws_row: 50,
+    ws_col: 200,
+    ws_xpixel: 0,
+    ws_ypixel: 0,
+};
 
 /// Our ends of them.
 pub(crate) struct Streams {
@@ -30,7 +35,11 @@ impl Streams {
                 None => io::pipe().map(|(theirs, ours)| (theirs.into(), Some(ours.into())))?,
             };
             let ((stdout, their_out), (stderr, their_err)) = (io::pipe()?, io::pipe()?);
-            let ours = Self { stdin, stdout: Some(stdout.into()), stderr: Some(stderr.into()) };
+            let ours = Self {
+                stdin,
+                stdout: Some(stdout.into()),
+                stderr: Some(stderr.into()),
+            };
             return Ok((ours, [their_in, their_out.into(), their_err.into()]));
         }
         let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
@@ -42,7 +51,11 @@ impl Streams {
             Mode::empty(),
         )?;
         tcsetwinsize(&theirs, SIZE)?;
-        let ours = Self { stdin: Some(ours.try_clone()?), stdout: Some(ours), stderr: None };
+        let ours = Self {
+            stdin: Some(ours.try_clone()?),
+            stdout: Some(ours),
+            stderr: None,
+        };
         Ok((ours, [theirs.try_clone()?, theirs.try_clone()?, theirs]))
     }
 }

@@ -60,23 +60,37 @@ pub(crate) fn supervise(
     watcher: &mut dyn Watcher,
 ) -> Result<Exit, ProcessError> {
     let (relayed, status) = match process {
-        Process::Kept(line) => {
-            (relay(line.keeper, streams, line.as_fd(), command, interrupt, watcher), line.close())
-        }
+        Process::Kept(line) => (
+            relay(
+                line.keeper,
+                streams,
+                line.as_fd(),
+                command,
+                interrupt,
+                watcher,
+            ),
+            line.close(),
+        ),
         Process::Bare(group) => {
-            let relayed = exit_notice(group).map_err(ProcessError::from).and_then(|exited| {
-                let relayed = relay(group, streams, exited.as_fd(), command, interrupt, watcher);
-                if !matches!(relayed, Ok(true)) {
-                    let _ = kill_process_group(group, Signal::TERM);
-                    let _ = wait_for(&mut [PollFd::new(&exited, PollFlags::IN)], Some(GRACE));
-                }
-                relayed
-            });
+            let relayed = exit_notice(group)
+                .map_err(ProcessError::from)
+                .and_then(|exited| {
+                    let relayed =
+                        relay(group, streams, exited.as_fd(), command, interrupt, watcher);
+                    if !matches!(relayed, Ok(true)) {
+                        let _ = kill_process_group(group, Signal::TERM);
+                        let _ = wait_for(&mut [PollFd::new(&exited, PollFlags::IN)], Some(GRACE));
+                    }
+                    relayed
+                });
             // The leader has not been reaped yet, so the group's id cannot have gone to another.
             let _ = kill_process_group(group, Signal::KILL);
             let ended = retry_on_intr(|| waitpid(Some(group), WaitOptions::empty()))
                 .map_err(io::Error::from)?;
-            (relayed, ExitStatus::from_raw(ended.map_or(libc::SIGKILL, |it| it.1.as_raw())))
+            (
+                relayed,
+                ExitStatus::from_raw(ended.map_or(libc::SIGKILL, |it| it.1.as_raw())),
+            )
         }
     };
     Ok(match (relayed?, status.code()) {
@@ -90,11 +104,13 @@ pub(crate) fn supervise(
 /// instead would mean waiting for any child that it left holding the pipe.
 fn exit_notice(process: Pid) -> io::Result<PipeReader> {
     let (reader, writer) = io::pipe()?;
-    std::thread::Builder::new().stack_size(64 << 10).spawn(move || {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-        let _ = retry_on_intr(|| waitid(WaitId::Pid(process), options));
-        drop(writer);
-    })?;
+    std::thread::Builder::new()
+        .stack_size(64 << 10)
+        .spawn(move || {
+            let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            let _ = retry_on_intr(|| waitid(WaitId::Pid(process), options));
+            drop(writer);
+        })?;
     Ok(reader)
 }
 
@@ -107,7 +123,9 @@ fn relay(
     interrupt: &Interrupt,
     watcher: &mut dyn Watcher,
 ) -> Result<bool, ProcessError> {
-    let deadline = command.time_limit.and_then(|limit| Instant::now().checked_add(limit));
+    let deadline = command
+        .time_limit
+        .and_then(|limit| Instant::now().checked_add(limit));
     let mut pipes = Pipes::of(streams, command)?;
     loop {
         let Next::After(period) = watcher.tick(&|| table::load(root))? else {
@@ -121,7 +139,11 @@ fn relay(
         if command.is_interruptible {
             watched.push(PollFd::from_borrowed_fd(interrupt.urgent(), PollFlags::IN));
         }
-        watched.extend(pipes.open().map(|(fd, flags)| PollFd::from_borrowed_fd(fd, flags)));
+        watched.extend(
+            pipes
+                .open()
+                .map(|(fd, flags)| PollFd::from_borrowed_fd(fd, flags)),
+        );
         let left = deadline.map_or(period, |at| at.saturating_duration_since(Instant::now()));
         wait_for(&mut watched, Some(left.min(period)))?;
         let has_exited = !watched[0].revents().is_empty();
@@ -137,7 +159,10 @@ fn relay(
         }
         if deadline.is_some_and(|at| Instant::now() >= at) {
             let seconds = command.time_limit.unwrap_or_default().as_secs();
-            return Err(ProcessError::TimedOut { program: command.name(), seconds });
+            return Err(ProcessError::TimedOut {
+                program: command.name(),
+                seconds,
+            });
         }
     }
 }
@@ -162,13 +187,20 @@ impl<'a> Pipes<'a> {
     fn of(streams: Streams, command: &'a Command) -> io::Result<Self> {
         let unwritten = &command.stdin[..];
         let pipes = Self {
-            stdin: streams.stdin.filter(|_| !unwritten.is_empty() || command.has_terminal),
+            stdin: streams
+                .stdin
+                .filter(|_| !unwritten.is_empty() || command.has_terminal),
             unwritten,
-            outputs: [(Channel::Stdout, streams.stdout), (Channel::Stderr, streams.stderr)],
+            outputs: [
+                (Channel::Stdout, streams.stdout),
+                (Channel::Stderr, streams.stderr),
+            ],
             buffer: vec![0; CHUNK],
             maskers: (!command.is_plumbing).then(Default::default),
         };
-        pipes.open().try_for_each(|(fd, _)| ioctl_fionbio(fd, true))?;
+        pipes
+            .open()
+            .try_for_each(|(fd, _)| ioctl_fionbio(fd, true))?;
         Ok(pipes)
     }
 
@@ -223,7 +255,10 @@ impl<'a> Pipes<'a> {
                     let bytes = &self.buffer[..length];
                     watcher.output(
                         *channel,
-                        &self.maskers.as_mut().map_or(bytes.into(), |it| it[index].feed(bytes)),
+                        &self
+                            .maskers
+                            .as_mut()
+                            .map_or(bytes.into(), |it| it[index].feed(bytes)),
                     )?;
                 }
                 Err(Errno::AGAIN) => {}

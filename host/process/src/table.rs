@@ -36,12 +36,20 @@ fn pids() -> impl Iterator<Item = Pid> {
 pub(crate) fn family(root: Pid) -> Vec<Process> {
     let (mut children, mut family) = (BTreeMap::<i32, Vec<Process>>::new(), Vec::new());
     for (parent, process) in pids().filter_map(read) {
-        if process.pid == root { &mut family } else { children.entry(parent).or_default() }
-            .push(process);
+        if process.pid == root {
+            &mut family
+        } else {
+            children.entry(parent).or_default()
+        }
+        .push(process);
     }
     let mut next = 0;
     while let Some(parent) = family.get(next) {
-        family.extend(children.remove(&parent.pid.as_raw_pid()).unwrap_or_default());
+        family.extend(
+            children
+                .remove(&parent.pid.as_raw_pid())
+                .unwrap_or_default(),
+        );
         next += 1;
     }
     family
@@ -52,7 +60,11 @@ fn read(pid: Pid) -> Option<(i32, Process)> {
     // The name before it can hold anything, brackets too.
     let after_name = std::str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?;
     let fields: Vec<_> = after_name.split_whitespace().collect();
-    let ticks: u64 = fields.get(11..15)?.iter().filter_map(|it| it.parse::<u64>().ok()).sum();
+    let ticks: u64 = fields
+        .get(11..15)?
+        .iter()
+        .filter_map(|it| it.parse::<u64>().ok())
+        .sum();
     let cpu = Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second().max(1));
     Some((fields[1].parse().ok()?, Process { pid, cpu }))
 }
@@ -63,7 +75,9 @@ pub fn end_marked(run: &str) {
     let is_marked = |pid: &Pid| {
         let environment =
             std::fs::read(format!("/proc/{}/environ", pid.as_raw_pid())).unwrap_or_default();
-        environment.split(|byte| *byte == 0).any(|variable| variable == mark.as_bytes())
+        environment
+            .split(|byte| *byte == 0)
+            .any(|variable| variable == mark.as_bytes())
     };
     for pid in pids().filter(|pid| *pid != own).filter(is_marked) {
         let _ = kill_process(pid, Signal::KILL);

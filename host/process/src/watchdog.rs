@@ -99,7 +99,9 @@ impl Watchdog {
             }
         }
         // What an agent prints after its answer must not keep it alive.
-        let is_answer = events.iter().any(|it| matches!(it, Event::Finished | Event::Failure(_)));
+        let is_answer = events
+            .iter()
+            .any(|it| matches!(it, Event::Finished | Event::Failure(_)));
         let is_work = self.present_retries(now).is_none() || events.iter().any(Event::is_progress);
         if is_answer || (is_work && !self.has_concluded) {
             self.note(OUTPUT, now);
@@ -143,7 +145,13 @@ impl Watchdog {
         load: impl FnOnce() -> Load,
         file_age: impl FnOnce() -> Option<u64>,
     ) -> Option<WatchdogVerdict> {
-        let WatchdogSettings { idle, evidence_ttl, quiet_ceiling, linger, .. } = self.settings;
+        let WatchdogSettings {
+            idle,
+            evidence_ttl,
+            quiet_ceiling,
+            linger,
+            ..
+        } = self.settings;
         let silence = self.silence(now);
         if self.has_concluded && silence >= linger.min(idle) && now < self.settings.session_ceiling
         {
@@ -151,7 +159,12 @@ impl Watchdog {
             let is_editing =
                 silence < idle && file_age().is_some_and(|age| age < linger.min(silence));
             return (!is_editing).then(|| {
-                self.verdict(now, true, "it has finished, and did not exit".to_owned(), None)
+                self.verdict(
+                    now,
+                    true,
+                    "it has finished, and did not exit".to_owned(),
+                    None,
+                )
             });
         }
         if let Some(reason) = self.past_a_limit(now) {
@@ -170,8 +183,10 @@ impl Watchdog {
         {
             self.note(WORKSPACE, at);
         }
-        let (channel, reason) =
-            (self.fresh_channel(now), format!("no output for {}", duration(silence)));
+        let (channel, reason) = (
+            self.fresh_channel(now),
+            format!("no output for {}", duration(silence)),
+        );
         let is_retrying = self.present_retries(now).is_some();
         if channel.is_none() && (is_retrying || !self.prints_at_end) {
             let reason = if is_retrying {
@@ -192,18 +207,30 @@ impl Watchdog {
             return Some(self.verdict(
                 now,
                 true,
-                format!("it has been silent for its ceiling of {}", duration(quiet_ceiling)),
+                format!(
+                    "it has been silent for its ceiling of {}",
+                    duration(quiet_ceiling)
+                ),
                 channel,
             ));
         }
-        let excuse = if channel.is_some() { "it is at work" } else { "it prints only at its end" };
+        let excuse = if channel.is_some() {
+            "it is at work"
+        } else {
+            "it prints only at its end"
+        };
         earlier
             .is_none()
             .then(|| self.verdict(now, false, format!("{reason}, but {excuse}"), channel))
     }
 
     fn past_a_limit(&self, now: u64) -> Option<String> {
-        let WatchdogSettings { session_ceiling, retrying, retries, .. } = self.settings;
+        let WatchdogSettings {
+            session_ceiling,
+            retrying,
+            retries,
+            ..
+        } = self.settings;
         let is_hopeless = |it: &&Retries| match it.failure.kind {
             FailureKind::UsageLimit | FailureKind::Misconfigured => true,
             // One refusal may only be a token that is being refreshed.
@@ -212,7 +239,10 @@ impl Watchdog {
             _ => it.count >= retries || it.last_at - it.first_at >= retrying,
         };
         if now >= session_ceiling {
-            Some(format!("it reached its ceiling of {}", duration(session_ceiling)))
+            Some(format!(
+                "it reached its ceiling of {}",
+                duration(session_ceiling)
+            ))
         } else {
             self.retrying
                 .as_ref()
@@ -222,12 +252,16 @@ impl Watchdog {
     }
 
     fn take_sample(&mut self, now: u64, load: impl FnOnce() -> Load) {
-        let is_early = self.sample.is_some_and(|(at, _)| now - at < self.settings.evidence_ttl / 3);
+        let is_early = self
+            .sample
+            .is_some_and(|(at, _)| now - at < self.settings.evidence_ttl / 3);
         if self.settings.evidence_ttl == 0 || is_early {
             return;
         }
         let load = load();
-        let Some((then, earlier)) = self.sample.replace((now, load)) else { return };
+        let Some((then, earlier)) = self.sample.replace((now, load)) else {
+            return;
+        };
         let cpu = load.cpu.saturating_sub(earlier.cpu);
         if cpu.as_millis() * 100 > u128::from(now - then) * BUSY_PERCENT {
             self.note(CPU, now);
@@ -239,8 +273,16 @@ impl Watchdog {
 
     fn fresh_channel(&self, now: u64) -> Option<usize> {
         // Retrying uses the processor and the network too.
-        (TOOL..=if self.present_retries(now).is_some() { WORKSPACE } else { NETWORK })
-            .find(|it| self.seen[*it].0.is_some_and(|at| now - at < self.settings.evidence_ttl))
+        (TOOL..=if self.present_retries(now).is_some() {
+            WORKSPACE
+        } else {
+            NETWORK
+        })
+            .find(|it| {
+                self.seen[*it]
+                    .0
+                    .is_some_and(|at| now - at < self.settings.evidence_ttl)
+            })
     }
 
     fn verdict(
@@ -293,9 +335,14 @@ mod tests {
             let file_age =
                 || (agent.edits_until > 0).then(|| second.saturating_sub(agent.edits_until) * 1000);
             let cpu = Duration::from_millis(second * 10 * agent.cpu_percent);
-            let load = || Load { cpu, received: second * agent.bytes_a_second };
+            let load = || Load {
+                cpu,
+                received: second * agent.bytes_a_second,
+            };
             let verdict = dog.judge(second * 1000, load, file_age)?;
-            verdict.ends_attempt.then(|| (second, dog.failure(&verdict).map(|it| it.kind)))
+            verdict
+                .ends_attempt
+                .then(|| (second, dog.failure(&verdict).map(|it| it.kind)))
         };
         (0..10_000).find_map(step).unwrap()
     }
@@ -303,7 +350,11 @@ mod tests {
     fn talking(says: fn(u64) -> Option<Event>) -> (u64, Option<FailureKind>) {
         fate(
             WatchdogSettings::default(),
-            Agent { says: Some(says), cpu_percent: 1, ..Agent::default() },
+            Agent {
+                says: Some(says),
+                cpu_percent: 1,
+                ..Agent::default()
+            },
         )
     }
 
@@ -315,20 +366,75 @@ mod tests {
     fn silence_is_excused_by_work_and_only_up_to_the_ceiling() {
         let usual = WatchdogSettings::default();
         for (settings, agent, second) in [
-            (usual, Agent { cpu_percent: 3, ..Agent::default() }, 300),
-            (usual, Agent { cpu_percent: 50, ..Agent::default() }, 2100),
-            (usual, Agent { bytes_a_second: 5, ..Agent::default() }, 300),
-            (usual, Agent { bytes_a_second: 100, ..Agent::default() }, 2100),
-            (usual, Agent { edits_until: 1000, ..Agent::default() }, 1030),
-            (usual, Agent { prints_at_end: true, ..Agent::default() }, 2100),
             (
-                WatchdogSettings { evidence_ttl: 0, ..usual },
-                Agent { cpu_percent: 50, edits_until: 1000, ..Agent::default() },
+                usual,
+                Agent {
+                    cpu_percent: 3,
+                    ..Agent::default()
+                },
                 300,
             ),
             (
-                WatchdogSettings { idle: 5000, ..usual },
-                Agent { edits_until: 10, ..Agent::default() },
+                usual,
+                Agent {
+                    cpu_percent: 50,
+                    ..Agent::default()
+                },
+                2100,
+            ),
+            (
+                usual,
+                Agent {
+                    bytes_a_second: 5,
+                    ..Agent::default()
+                },
+                300,
+            ),
+            (
+                usual,
+                Agent {
+                    bytes_a_second: 100,
+                    ..Agent::default()
+                },
+                2100,
+            ),
+            (
+                usual,
+                Agent {
+                    edits_until: 1000,
+                    ..Agent::default()
+                },
+                1030,
+            ),
+            (
+                usual,
+                Agent {
+                    prints_at_end: true,
+                    ..Agent::default()
+                },
+                2100,
+            ),
+            (
+                WatchdogSettings {
+                    evidence_ttl: 0,
+                    ..usual
+                },
+                Agent {
+                    cpu_percent: 50,
+                    edits_until: 1000,
+                    ..Agent::default()
+                },
+                300,
+            ),
+            (
+                WatchdogSettings {
+                    idle: 5000,
+                    ..usual
+                },
+                Agent {
+                    edits_until: 10,
+                    ..Agent::default()
+                },
                 15,
             ),
         ] {
@@ -338,13 +444,22 @@ mod tests {
 
     #[test]
     fn no_amount_of_output_extends_the_session_ceiling() {
-        assert_eq!(talking(|_| Some(Event::Text("a".into()))), (3300, Some(FailureKind::Stalled)));
+        assert_eq!(
+            talking(|_| Some(Event::Text("a".into()))),
+            (3300, Some(FailureKind::Stalled))
+        );
     }
 
     #[test]
     fn retrying_is_not_work() {
-        assert_eq!(talking(|_| retry(FailureKind::Auth)), (1, Some(FailureKind::Auth)));
-        assert_eq!(talking(|_| retry(FailureKind::Offline)), (2, Some(FailureKind::Offline)));
+        assert_eq!(
+            talking(|_| retry(FailureKind::Auth)),
+            (1, Some(FailureKind::Auth))
+        );
+        assert_eq!(
+            talking(|_| retry(FailureKind::Offline)),
+            (2, Some(FailureKind::Offline))
+        );
         assert_eq!(
             talking(|at| retry(FailureKind::Transient).filter(|_| at % 15 == 0)),
             (30, Some(FailureKind::Transient))
@@ -353,7 +468,10 @@ mod tests {
             talking(|at| retry(FailureKind::Transient).filter(|_| at % 60 == 0)),
             (300, Some(FailureKind::Transient))
         );
-        assert_eq!(talking(|_| retry(FailureKind::Stalled)), (300, Some(FailureKind::Stalled)));
+        assert_eq!(
+            talking(|_| retry(FailureKind::Stalled)),
+            (300, Some(FailureKind::Stalled))
+        );
         assert_eq!(
             talking(|at| if at % 3 == 0 {
                 Some(Event::Text("a".into()))
@@ -369,7 +487,11 @@ mod tests {
     fn one_retry_does_not_count_against_the_silent_work_that_follows() {
         let says: fn(u64) -> Option<Event> = |at| retry(FailureKind::Transient).filter(|_| at == 0);
         for (bytes_a_second, second) in [(0, 300), (100, 2100)] {
-            let agent = Agent { says: Some(says), bytes_a_second, ..Agent::default() };
+            let agent = Agent {
+                says: Some(says),
+                bytes_a_second,
+                ..Agent::default()
+            };
             assert_eq!(fate(WatchdogSettings::default(), agent).0, second);
         }
         let after_the_lapse = |at| match at {

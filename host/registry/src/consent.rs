@@ -37,10 +37,16 @@ impl Installer {
             return Consent::Lacking;
         };
         let more = Vec::from_iter(
-            privileges(&plugin.manifest).into_iter().filter(|it| !agreed.grants.allows(it)),
+            privileges(&plugin.manifest)
+                .into_iter()
+                .filter(|it| !agreed.grants.allows(it)),
         );
         let kinds = Vec::from_iter(
-            plugin.interfaces.iter().copied().filter(|it| !agreed.interfaces.contains(it)),
+            plugin
+                .interfaces
+                .iter()
+                .copied()
+                .filter(|it| !agreed.interfaces.contains(it)),
         );
         if more.is_empty() && kinds.is_empty() {
             Consent::Given
@@ -66,12 +72,20 @@ impl Installer {
 
     /// It loads nowhere on this machine until the user has agreed to it again.
     pub fn forget(&self, name: &str, pin: &Pin) -> Result<(), Problem> {
-        let files = [self.agreement_file(name, &pin.source), self.library.stored(&pin.digest)];
-        Ok(files.iter().filter(|it| it.exists()).try_for_each(fs::remove_file)?)
+        let files = [
+            self.agreement_file(name, &pin.source),
+            self.library.stored(&pin.digest),
+        ];
+        Ok(files
+            .iter()
+            .filter(|it| it.exists())
+            .try_for_each(fs::remove_file)?)
     }
 
     fn agreement_file(&self, name: &str, source: &Source) -> PathBuf {
         let origin = ralph_model::digest(source.origin(&self.library.project));
-        self.library.folder.join(format!("agreed/{name}-{}.toml", &origin[..16]))
+        self.library
+            .folder
+            .join(format!("agreed/{name}-{}.toml", &origin[..16]))
     }
 }

@@ -52,7 +52,11 @@ impl Place {
             ".",
         ]);
         let output = sandbox
-            .output(&command.env("GIT_TERMINAL_PROMPT", "0").time_limit(TIME_LIMIT))
+            .output(
+                &command
+                    .env("GIT_TERMINAL_PROMPT", "0")
+                    .time_limit(TIME_LIMIT),
+            )
             .map_err(|it| Problem::from_error(&it))?;
         if !output.succeeded() {
             return Err(Problem::new(
@@ -126,9 +130,16 @@ pub(crate) fn download(address: &str, limit: u64) -> Result<Option<Vec<u8>>, Pro
         return Err(too_large(address, limit));
     }
     if let Err(error) = body.into_reader().take(limit + 1).read_to_end(&mut bytes) {
-        return Err(cut_short(address, &format!("after {} bytes ({error})", bytes.len())));
+        return Err(cut_short(
+            address,
+            &format!("after {} bytes ({error})", bytes.len()),
+        ));
     }
-    if bytes.len() as u64 > limit { Err(too_large(address, limit)) } else { Ok(Some(bytes)) }
+    if bytes.len() as u64 > limit {
+        Err(too_large(address, limit))
+    } else {
+        Ok(Some(bytes))
+    }
 }
 
 /// An HTTP client. One that starts with HTTPS is never led to anything less.

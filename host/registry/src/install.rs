@@ -61,7 +61,9 @@ impl Installer {
     ) -> Result<Candidate, Problem> {
         self.meet_registry(source);
         let (source, approved) = match source {
-            Source::Registry { registry, range, .. } => self
+            Source::Registry {
+                registry, range, ..
+            } => self
                 .choose(name.unwrap_or_default(), registry, range)
                 .map(|(source, digest)| (source, Some(digest)))?,
             other => (other.clone(), None),
@@ -77,12 +79,18 @@ impl Installer {
         let plugin = Plugin::read(bytes, &shown)?;
         if let Some(name) = name.filter(|it| *it != plugin.manifest.name) {
             return Err(Problem::new(
-                format!("`{shown}` has the plugin `{}` in place of `{name}`", plugin.manifest.name),
+                format!(
+                    "`{shown}` has the plugin `{}` in place of `{name}`",
+                    plugin.manifest.name
+                ),
                 "Nothing was installed. Tell whoever publishes it.",
             ));
         }
-        let pin =
-            Pin { version: plugin.manifest.version.clone(), digest: Digest::of(&plugin), source };
+        let pin = Pin {
+            version: plugin.manifest.version.clone(),
+            digest: Digest::of(&plugin),
+            source,
+        };
         self.vet(Candidate { plugin, pin })
     }
 
@@ -96,23 +104,38 @@ impl Installer {
             let remedy = format!("Nothing was installed. If that change is meant, `ralph plugin update {name}` takes it.");
             read_pinned(name, pin, self.fetch(&pin.source, Some(&pin.digest))?, &format!("the plugin `{name}` from `{what}`"), &remedy)
         })?;
-        self.vet(Candidate { plugin, pin: pin.clone() })
+        self.vet(Candidate {
+            plugin,
+            pin: pin.clone(),
+        })
     }
 
     /// Gives a pin's registry. One that this machine lacks is believed for this command, by the pinned key.
     fn meet_registry<'a>(&mut self, source: &'a Source) -> Option<&'a str> {
-        let Source::Registry { registry, url, key, .. } = source else { return None };
+        let Source::Registry {
+            registry, url, key, ..
+        } = source
+        else {
+            return None;
+        };
         if Manifest::is_name(registry)
             && !self.library.addresses.contains_key(registry)
             && self.library.rules.forbidding(registry).is_none()
             && !key.is_empty()
         {
-            self.library
-                .addresses
-                .insert(registry.clone(), Address { url: url.clone(), key: key.clone() });
+            self.library.addresses.insert(
+                registry.clone(),
+                Address {
+                    url: url.clone(),
+                    key: key.clone(),
+                },
+            );
             self.warnings.insert(format!("this machine will learn of no revocation by `{registry}` until you have added that registry, whose address and key the lock file gives as {url:?} and {key:?}; see `ralph registry add`"));
         }
-        self.library.addresses.contains_key(registry).then_some(registry)
+        self.library
+            .addresses
+            .contains_key(registry)
+            .then_some(registry)
     }
 
     fn vet(&mut self, candidate: Candidate) -> Result<Candidate, Problem> {
@@ -121,10 +144,9 @@ impl Installer {
         for name in Vec::from_iter(self.library.addresses.keys().cloned()) {
             match self.refresh(&name).map(drop) {
                 Err(problem) if of_rules.contains_key(&name) => return Err(problem),
-                Err(problem) => drop(
-                    self.warnings
-                        .insert(format!("new revocations may have been missed, since {problem}")),
-                ),
+                Err(problem) => drop(self.warnings.insert(format!(
+                    "new revocations may have been missed, since {problem}"
+                ))),
                 Ok(()) => {}
             }
         }
@@ -138,7 +160,11 @@ impl Installer {
         registry: &str,
         range: &VersionReq,
     ) -> Result<(Source, Digest), Problem> {
-        if registry.is_empty() { self.refresh_all() } else { self.refresh(registry).map(drop) }?;
+        if registry.is_empty() {
+            self.refresh_all()
+        } else {
+            self.refresh(registry).map(drop)
+        }?;
         let claims = |it: &&Registry| {
             (registry.is_empty() || it.name == registry)
                 && it.all_approvals().iter().any(|it| it.name == name)
@@ -171,7 +197,11 @@ impl Installer {
         // One that is revoked or too new is taken only for want of another, and is then refused with its reason.
         let fitting = versions.iter().filter(|it| range.matches(&it.version));
         let best = fitting.max_by_key(|it| {
-            (found.revocation(&it.digest).is_none(), it.interface <= INTERFACE_VERSION, &it.version)
+            (
+                found.revocation(&it.digest).is_none(),
+                it.interface <= INTERFACE_VERSION,
+                &it.version,
+            )
         });
         let best = best.ok_or_else(|| {
             Problem::new(
@@ -220,10 +250,16 @@ impl Installer {
                     .transpose()?
                     .flatten();
                 let size = known
-                    .and_then(|it| it.all_approvals().iter().find(|it| Some(&it.digest) == digest))
+                    .and_then(|it| {
+                        it.all_approvals()
+                            .iter()
+                            .find(|it| Some(&it.digest) == digest)
+                    })
                     .map(|it| it.size);
-                if let Some((bytes, size)) =
-                    bytes.as_ref().zip(size).filter(|(bytes, size)| (bytes.len() as u64) < *size)
+                if let Some((bytes, size)) = bytes
+                    .as_ref()
+                    .zip(size)
+                    .filter(|(bytes, size)| (bytes.len() as u64) < *size)
                 {
                     return Err(fetch::cut_short(
                         &source.to_string(),
@@ -267,6 +303,9 @@ impl Installer {
         candidates.iter().try_for_each(|it| {
             files::write(&folder.join(plugin_file(&it.pin.digest)), it.plugin.bytes())
         })?;
-        self.library.registries.values().try_for_each(|it| write_copy(folder, it))
+        self.library
+            .registries
+            .values()
+            .try_for_each(|it| write_copy(folder, it))
     }
 }

@@ -67,7 +67,10 @@ impl Library {
             {
                 let registry = Registry::verify(name, address, documents).map_err(|it| {
                     Problem::new(
-                        format!("in `{}`, {it}", copy_file(&this.folder, name, address).display()),
+                        format!(
+                            "in `{}`, {it}",
+                            copy_file(&this.folder, name, address).display()
+                        ),
                         remedy,
                     )
                 })?;
@@ -78,8 +81,10 @@ impl Library {
     }
 
     pub(crate) fn own_registries(&self) -> Result<BTreeMap<String, Address>, Problem> {
-        let own: Option<OwnRegistries> =
-            files::read_toml(&self.folder.join("registries.toml"), "Correct it, or delete it.")?;
+        let own: Option<OwnRegistries> = files::read_toml(
+            &self.folder.join("registries.toml"),
+            "Correct it, or delete it.",
+        )?;
         Ok(own.map(|it| it.registries).unwrap_or_default())
     }
 
@@ -89,13 +94,18 @@ impl Library {
     ) -> Result<(), Problem> {
         files::write(
             &self.folder.join("registries.toml"),
-            files::to_toml(&OwnRegistries { format: FORMAT, registries }),
+            files::to_toml(&OwnRegistries {
+                format: FORMAT,
+                registries,
+            }),
         )
     }
 
     /// Each with what was last fetched of it.
     pub fn registries(&self) -> impl Iterator<Item = (&String, &Address, Option<&Registry>)> {
-        self.addresses.iter().map(|(name, address)| (name, address, self.registries.get(name)))
+        self.addresses
+            .iter()
+            .map(|(name, address)| (name, address, self.registries.get(name)))
     }
 
     pub fn lock_file(&self, scope: Scope) -> PathBuf {
@@ -114,7 +124,10 @@ impl Library {
         let mut pins = BTreeMap::new();
         for scope in [Scope::User, Scope::Project] {
             pins.extend(
-                self.lock(scope)?.plugins.into_iter().map(|(name, pin)| (name, (scope, pin))),
+                self.lock(scope)?
+                    .plugins
+                    .into_iter()
+                    .map(|(name, pin)| (name, (scope, pin))),
             );
         }
         Ok(pins)
@@ -125,9 +138,14 @@ impl Library {
         let refused = catalog
             .plugins()
             .filter_map(|it| Some((it.manifest.name.clone(), self.vet(it).err()?)));
-        Vec::from_iter(refused).into_iter().for_each(|(name, why)| catalog.refuse(&name, why));
+        Vec::from_iter(refused)
+            .into_iter()
+            .for_each(|(name, why)| catalog.refuse(&name, why));
         for (name, (_, pin)) in self.pins()? {
-            match self.load(&name, &pin).and_then(|it| self.vet(&it).map(|()| it)) {
+            match self
+                .load(&name, &pin)
+                .and_then(|it| self.vet(&it).map(|()| it))
+            {
                 Ok(plugin) => catalog.add(plugin),
                 Err(why) => catalog.refuse(&name, why),
             }
@@ -149,7 +167,13 @@ impl Library {
                 SYNC,
             )
         })?;
-        read_pinned(name, pin, bytes, &format!("the installed plugin `{name}`"), SYNC)
+        read_pinned(
+            name,
+            pin,
+            bytes,
+            &format!("the installed plugin `{name}`"),
+            SYNC,
+        )
     }
 
     pub fn approval(&self, plugin: &Plugin) -> Option<(&Registry, &Approval)> {
@@ -162,7 +186,12 @@ impl Library {
     ) -> impl Iterator<Item = (&'a Registry, &'a Approval)> + use<'a> {
         let digest = (!self.registries.is_empty()).then(|| Digest::of(plugin));
         self.registries.values().filter_map(move |registry| {
-            Some((registry, registry.approvals().find(|it| Some(&it.digest) == digest.as_ref())?))
+            Some((
+                registry,
+                registry
+                    .approvals()
+                    .find(|it| Some(&it.digest) == digest.as_ref())?,
+            ))
         })
     }
 
@@ -187,7 +216,9 @@ impl Library {
         let above = |(registry, approval): (_, &Approval)| {
             Some((
                 registry,
-                privileges(&plugin.manifest).into_iter().find(|it| !approval.ceiling.allows(it))?,
+                privileges(&plugin.manifest)
+                    .into_iter()
+                    .find(|it| !approval.ceiling.allows(it))?,
             ))
         };
         if let Some((registry, privilege)) = self.approvals(plugin).find_map(above) {
@@ -212,8 +243,10 @@ impl Library {
 
 /// Another key makes it another registry.
 pub(crate) fn copy_file(folder: &Path, name: &str, address: &Address) -> PathBuf {
-    folder
-        .join(format!("registries/{name}-{}.toml", &ralph_model::digest(address.key.trim())[..12]))
+    folder.join(format!(
+        "registries/{name}-{}.toml",
+        &ralph_model::digest(address.key.trim())[..12]
+    ))
 }
 
 /// `what` is said to have been changed, if it has.
@@ -228,7 +261,10 @@ pub(crate) fn read_pinned(
     let plugin = Plugin::read(bytes, &pin.source.to_string())?;
     if plugin.manifest.name != name {
         return Err(Problem::new(
-            format!("what is pinned as `{name}` is the plugin `{}`", plugin.manifest.name),
+            format!(
+                "what is pinned as `{name}` is the plugin `{}`",
+                plugin.manifest.name
+            ),
             format!("Use `ralph plugin remove {name}`, and add the right one."),
         ));
     }

@@ -32,8 +32,10 @@ impl Lock {
     /// Empty if there is no such file.
     pub(crate) fn read(path: &Path) -> Result<Self, Problem> {
         const REMEDY: &str = "Correct it, or delete it and add the plugins again.";
-        let lock = files::read_toml(path, REMEDY)?
-            .unwrap_or(Self { format: FORMAT, plugins: BTreeMap::new() });
+        let lock = files::read_toml(path, REMEDY)?.unwrap_or(Self {
+            format: FORMAT,
+            plugins: BTreeMap::new(),
+        });
         match lock.plugins.keys().find(|it| !Manifest::is_name(it)) {
             Some(name) => Err(Problem::new(
                 format!(
@@ -88,9 +90,14 @@ impl FromStr for Digest {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let digits = text.strip_prefix("sha256:").unwrap_or(text).to_ascii_lowercase();
+        let digits = text
+            .strip_prefix("sha256:")
+            .unwrap_or(text)
+            .to_ascii_lowercase();
         let is_whole = digits.len() == 64 && digits.bytes().all(|it| it.is_ascii_hexdigit());
-        is_whole.then_some(Self(digits)).ok_or("a digest is `sha256:` and 64 hexadecimal digits")
+        is_whole
+            .then_some(Self(digits))
+            .ok_or("a digest is `sha256:` and 64 hexadecimal digits")
     }
 }
 

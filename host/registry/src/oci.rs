@@ -54,7 +54,9 @@ impl Repository {
         Ok(Self {
             client: Client::try_from(config).map_err(|it| Problem::from_error(&it))?,
             auth: credentials(&reference, is_local, actions)?,
-            runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
+            runtime: tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?,
             reference,
         })
     }
@@ -66,7 +68,10 @@ impl Repository {
             error,
             OciDistributionError::UnauthorizedError { .. }
                 | OciDistributionError::AuthenticationFailure(_)
-                | OciDistributionError::ServerError { code: 401 | 403, .. }
+                | OciDistributionError::ServerError {
+                    code: 401 | 403,
+                    ..
+                }
         );
         if is_refused || has_code(&[OciErrorCode::Unauthorized, OciErrorCode::Denied]) {
             let who = if self.auth == RegistryAuth::Anonymous {
@@ -88,7 +93,10 @@ impl Repository {
             );
         }
         Problem::new(
-            format!("failed to use `{reference}`: {}", Problem::from_error(error)),
+            format!(
+                "failed to use `{reference}`: {}",
+                Problem::from_error(error)
+            ),
             "Check the address, and `HTTPS_PROXY`.",
         )
     }
@@ -100,12 +108,17 @@ fn credentials(
     actions: &str,
 ) -> Result<RegistryAuth, Problem> {
     let registry = reference.registry();
-    let variable =
-        |name: &str| std::env::var(format!("RALPH_OCI_{name}")).ok().filter(|it| !it.is_empty());
+    let variable = |name: &str| {
+        std::env::var(format!("RALPH_OCI_{name}"))
+            .ok()
+            .filter(|it| !it.is_empty())
+    };
     // With its host, lest a lock file have the password sent to any other.
-    if let (Some(user), Some(password), true) =
-        (variable("USER"), variable("PASSWORD"), variable("HOST").as_deref() == Some(registry))
-    {
+    if let (Some(user), Some(password), true) = (
+        variable("USER"),
+        variable("PASSWORD"),
+        variable("HOST").as_deref() == Some(registry),
+    ) {
         return Ok(RegistryAuth::Basic(user, password));
     }
     match docker_credential::get_credential(stored_name(registry)) {
@@ -136,20 +149,37 @@ fn credentials(
 
 /// The name under which Docker keeps a registry's password.
 fn stored_name(registry: &str) -> &str {
-    if DOCKER_HUB_HOSTS.contains(&registry) { DOCKER_HUB } else { registry }
+    if DOCKER_HUB_HOSTS.contains(&registry) {
+        DOCKER_HUB
+    } else {
+        registry
+    }
 }
 
 /// Docker's identity token is an OAuth refresh token. This trades it for an access token, at the
 /// service that the registry at `address` names.
 fn exchange(address: &str, identity_token: &str, scope: &str) -> Option<String> {
     let agent = fetch::agent(address.starts_with("https://"));
-    let refusal = agent.get(address).config().http_status_as_error(false).build().call().ok()?;
+    let refusal = agent
+        .get(address)
+        .config()
+        .http_status_as_error(false)
+        .build()
+        .call()
+        .ok()?;
     let challenges =
         http_auth::parse_challenges(refusal.headers().get("www-authenticate")?.to_str().ok()?)
             .ok()?;
-    let bearer = challenges.iter().find(|it| it.scheme.eq_ignore_ascii_case("bearer"))?;
-    let parameter =
-        |name: &str| bearer.params.iter().find(|it| it.0 == name).map(|it| it.1.to_unescaped());
+    let bearer = challenges
+        .iter()
+        .find(|it| it.scheme.eq_ignore_ascii_case("bearer"))?;
+    let parameter = |name: &str| {
+        bearer
+            .params
+            .iter()
+            .find(|it| it.0 == name)
+            .map(|it| it.1.to_unescaped())
+    };
     let realm = parameter("realm")?;
     let form = [
         ("grant_type", "refresh_token"),
@@ -158,7 +188,13 @@ fn exchange(address: &str, identity_token: &str, scope: &str) -> Option<String> 
         ("service", &parameter("service").unwrap_or_default()),
         ("scope", scope),
     ];
-    let answer = agent.post(realm).send_form(form).ok()?.body_mut().read_to_vec().ok()?;
+    let answer = agent
+        .post(realm)
+        .send_form(form)
+        .ok()?
+        .body_mut()
+        .read_to_vec()
+        .ok()?;
     Some(
         serde_json::from_slice::<serde_json::Value>(&answer).ok()?["access_token"]
             .as_str()?
@@ -191,7 +227,10 @@ pub(crate) fn pull(reference: &str, pinned: Option<&Digest>) -> Result<Vec<u8>, 
 
 /// With no tag, the plugin's version is one. Gives the whole reference.
 pub fn publish(plugin: &Plugin, reference: &str) -> Result<String, Problem> {
-    let has_tag = reference.rsplit('/').next().is_some_and(|it| it.contains([':', '@']));
+    let has_tag = reference
+        .rsplit('/')
+        .next()
+        .is_some_and(|it| it.contains([':', '@']));
     let it = Repository::open(
         &if has_tag {
             reference.to_owned()
@@ -200,7 +239,11 @@ pub fn publish(plugin: &Plugin, reference: &str) -> Result<String, Problem> {
         },
         "pull,push",
     )?;
-    let layers = [ImageLayer::new(plugin.bytes().to_vec(), LAYER.to_owned(), None)];
+    let layers = [ImageLayer::new(
+        plugin.bytes().to_vec(),
+        LAYER.to_owned(),
+        None,
+    )];
     let config = json!({
         "created": jiff::Timestamp::now(), "architecture": "wasm", "os": "wasip2", "layerDigests": [Digest::of(plugin)],
         "component": {"imports": plugin.imports, "exports": plugin.exports},
@@ -211,7 +254,10 @@ pub fn publish(plugin: &Plugin, reference: &str) -> Result<String, Problem> {
         ..OciImageManifest::build(&layers, &config, None)
     };
     it.runtime
-        .block_on(it.client.push(&it.reference, &layers, config, &it.auth, Some(manifest)))
+        .block_on(
+            it.client
+                .push(&it.reference, &layers, config, &it.auth, Some(manifest)),
+        )
         .map_err(|error| it.explain(&error))?;
     Ok(format!("oci://{}", it.reference))
 }
@@ -223,7 +269,12 @@ mod tests {
     #[test]
     fn only_docker_hub_gets_docker_hubs_password() {
         assert_eq!(stored_name("docker.io"), DOCKER_HUB);
-        for other in ["notdocker.io", "evil.docker.io", "docker.io.example.org", "docker.io:5000"] {
+        for other in [
+            "notdocker.io",
+            "evil.docker.io",
+            "docker.io.example.org",
+            "docker.io:5000",
+        ] {
             assert_eq!(stored_name(other), other);
         }
     }

@@ -21,7 +21,10 @@ const KINDS: [(&str, &str); 19] = [
     ("logs", "read the log"),
     ("lends", "put into the project, during an attempt, the file"),
     ("keys", "make requests with your key, as HOST=VARIABLE:"),
-    ("logins", "have ralph fetch, outside the sandbox, your login:"),
+    (
+        "logins",
+        "have ralph fetch, outside the sandbox, your login:",
+    ),
     ("temp", "have the temporary folder named in the variable"),
     ("project_files", "hide from git and from guards"),
     ("skills", "have ralph's skills written to"),
@@ -33,9 +36,15 @@ const ACTIONS: [(&str, &str); 6] = [
     ("ask-agent", "prompt your agents, which costs money"),
     ("run-checks", "run your checks"),
     ("commit", "commit work that has passed the checks"),
-    ("shelve", "take the run's changes out of the work tree, keeping a copy"),
+    (
+        "shelve",
+        "take the run's changes out of the work tree, keeping a copy",
+    ),
     ("ignore", "add patterns to git's ignore rules"),
-    ("use-tools", "read and change the project and run commands there, in the sandbox"),
+    (
+        "use-tools",
+        "read and change the project and run commands there, in the sandbox",
+    ),
 ];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -46,7 +55,10 @@ pub struct Privilege {
 
 pub fn privileges(manifest: &Manifest) -> Vec<Privilege> {
     let mut all = own_privileges(manifest);
-    for privilege in manifest.preset_manifests().flat_map(|it| own_privileges(&it)) {
+    for privilege in manifest
+        .preset_manifests()
+        .flat_map(|it| own_privileges(&it))
+    {
         if !all.contains(&privilege) {
             all.push(privilege);
         }
@@ -68,7 +80,11 @@ fn own_privileges(manifest: &Manifest) -> Vec<Privilege> {
         grants.borrows.clone(),
         grants.logs.clone(),
         grants.lends.clone(),
-        grants.keys.iter().map(|(host, variable)| format!("{host}={variable}")).collect(),
+        grants
+            .keys
+            .iter()
+            .map(|(host, variable)| format!("{host}={variable}"))
+            .collect(),
         grants.logins.iter().filter_map(Login::privilege).collect(),
         grants.temp.clone(),
         manifest.project_files.clone(),
@@ -107,15 +123,21 @@ impl Ceiling {
     /// One that allows just these.
     pub fn of(privileges: &[Privilege]) -> Self {
         let mut ceiling = Self::default();
-        privileges
-            .iter()
-            .for_each(|it| ceiling.0.entry(it.kind.to_owned()).or_default().push(it.value.clone()));
+        privileges.iter().for_each(|it| {
+            ceiling
+                .0
+                .entry(it.kind.to_owned())
+                .or_default()
+                .push(it.value.clone())
+        });
         ceiling
     }
 
     pub fn allows(&self, privilege: &Privilege) -> bool {
-        let (value, mut patterns) =
-            (&privilege.value, self.0.get(privilege.kind).into_iter().flatten());
+        let (value, mut patterns) = (
+            &privilege.value,
+            self.0.get(privilege.kind).into_iter().flatten(),
+        );
         patterns.any(|it| {
             it == value
                 || it == "*"
@@ -129,9 +151,15 @@ impl Ceiling {
 
     /// A slip in a kind's name would cap nothing.
     pub fn fault(&self) -> Option<String> {
-        let unknown = self.0.keys().find(|kind| KINDS.iter().all(|it| it.0 != *kind))?;
+        let unknown = self
+            .0
+            .keys()
+            .find(|kind| KINDS.iter().all(|it| it.0 != *kind))?;
         let known = KINDS.map(|it| it.0).join(", ");
-        Some(format!("{} is no kind of grant; those are {known}", list([headline(unknown, 60)])))
+        Some(format!(
+            "{} is no kind of grant; those are {known}",
+            list([headline(unknown, 60)])
+        ))
     }
 }
 
@@ -140,7 +168,9 @@ impl Ceiling {
 fn covers_host(pattern: &str, value: &str) -> bool {
     let form = |text: &str| (text.contains('#'), text.starts_with('$'));
     match form(value) {
-        (false, false) => value.parse::<Host>().is_ok_and(|it| name_matches(pattern, &it.name)),
+        (false, false) => value
+            .parse::<Host>()
+            .is_ok_and(|it| name_matches(pattern, &it.name)),
         indirect => form(pattern) == indirect && name_matches(pattern, value),
     }
 }

@@ -24,7 +24,12 @@ impl Installer {
                 },
             )
         };
-        let address = self.library.addresses.get(name).cloned().ok_or_else(unknown)?;
+        let address = self
+            .library
+            .addresses
+            .get(name)
+            .cloned()
+            .ok_or_else(unknown)?;
         if !self.refreshed.contains(name) {
             let documents = match &self.mirror {
                 Some(mirror) => files::read_toml::<RegistryCopy>(
@@ -67,7 +72,12 @@ impl Installer {
                 format!("`{}` allows only its own registries", file.display()),
                 "Ask whoever keeps that file.",
             );
-        } else if self.library.addresses.get(name).is_some_and(|it| *it != address) {
+        } else if self
+            .library
+            .addresses
+            .get(name)
+            .is_some_and(|it| *it != address)
+        {
             return refuse(
                 format!("there is another registry named `{name}`"),
                 "Remove that first, or use another name.",
@@ -82,7 +92,9 @@ impl Installer {
                 .and_then(|it| Registry::verify(name, &address, it.documents).ok())
                 .map(|it| (name.to_owned(), it)),
         );
-        self.library.addresses.insert(name.to_owned(), address.clone());
+        self.library
+            .addresses
+            .insert(name.to_owned(), address.clone());
         self.refresh(name)?;
         let mut own = self.library.own_registries()?;
         own.insert(name.to_owned(), address);
@@ -97,6 +109,12 @@ impl Installer {
 }
 
 pub(crate) fn write_copy(folder: &Path, registry: &Registry) -> Result<(), Problem> {
-    let copy = RegistryCopy { format: FORMAT, documents: registry.documents.clone() };
-    files::write(&copy_file(folder, &registry.name, &registry.address), files::to_toml(&copy))
+    let copy = RegistryCopy {
+        format: FORMAT,
+        documents: registry.documents.clone(),
+    };
+    files::write(
+        &copy_file(folder, &registry.name, &registry.address),
+        files::to_toml(&copy),
+    )
 }

@@ -80,16 +80,22 @@ impl Rules {
                 continue;
             };
             let is_taken = |(name, address): &(&String, &Address)| {
-                layers.iter().any(|it| it.registries.get(*name).is_some_and(|it| it != *address))
+                layers
+                    .iter()
+                    .any(|it| it.registries.get(*name).is_some_and(|it| it != *address))
             };
             let fault = if path == of_project
                 && !(layer.registries.is_empty() && layer.trust.is_empty())
             {
                 Some("a project can only tighten the rules, so it cannot have `registries` or `trust`".to_owned())
-            } else if let Some((name, _)) =
-                layer.registries.iter().find(|it| is_taken(it) || !Manifest::is_name(it.0))
+            } else if let Some((name, _)) = layer
+                .registries
+                .iter()
+                .find(|it| is_taken(it) || !Manifest::is_name(it.0))
             {
-                Some(format!("the registry `{name}` is another file's, or that is no plain name"))
+                Some(format!(
+                    "the registry `{name}` is another file's, or that is no plain name"
+                ))
             } else {
                 layer.grants.fault()
             };
@@ -135,25 +141,33 @@ impl Rules {
         plugin: &Plugin,
         registries: &BTreeMap<String, Registry>,
     ) -> Result<(), Problem> {
-        self.0.iter().try_for_each(|layer| match layer.objection(plugin, registries) {
-            Some((objection, remedy)) => Err(Problem::new(
-                format!(
-                    "`{}` forbids the plugin `{}`: {objection}",
-                    layer.path.display(),
-                    plugin.manifest.name
-                ),
-                remedy,
-            )),
-            None => Ok(()),
-        })
+        self.0
+            .iter()
+            .try_for_each(|layer| match layer.objection(plugin, registries) {
+                Some((objection, remedy)) => Err(Problem::new(
+                    format!(
+                        "`{}` forbids the plugin `{}`: {objection}",
+                        layer.path.display(),
+                        plugin.manifest.name
+                    ),
+                    remedy,
+                )),
+                None => Ok(()),
+            })
     }
 
     pub fn vet_agent(&self, agent: &Agent, manifest: &Manifest) -> Result<(), Problem> {
-        let objection =
-            self.0.iter().find_map(|it| Some((it, it.objection_to_agent(agent, manifest)?)));
+        let objection = self
+            .0
+            .iter()
+            .find_map(|it| Some((it, it.objection_to_agent(agent, manifest)?)));
         objection.map_or(Ok(()), |(layer, why)| {
             Err(Problem::new(
-                format!("`{}` forbids the agent `{}`: {why}", layer.path.display(), agent.name),
+                format!(
+                    "`{}` forbids the agent `{}`: {why}",
+                    layer.path.display(),
+                    agent.name
+                ),
                 "Use another, or ask whoever keeps that file.",
             ))
         })
@@ -162,7 +176,9 @@ impl Rules {
     /// Lowers its budgets, and adds the guards that are required.
     pub fn apply(&self, workflow: &mut Workflow) {
         fn lower<T: PartialOrd + Copy>(value: &mut Option<T>, cap: Option<T>) {
-            *value = cap.filter(|cap| value.is_none_or(|it| it > *cap)).or(*value);
+            *value = cap
+                .filter(|cap| value.is_none_or(|it| it > *cap))
+                .or(*value);
         }
         workflow.required_guards.clear();
         for layer in &self.0 {
@@ -173,14 +189,23 @@ impl Rules {
                 name: name.clone(),
                 settings: serde_json::json!(settings),
             };
-            workflow.required_guards.extend(layer.guards.iter().map(guard));
+            workflow
+                .required_guards
+                .extend(layer.guards.iter().map(guard));
         }
     }
 
     /// The mode to use, where `wanted` is the user's.
     pub fn sandbox_mode(&self, wanted: SandboxMode) -> SandboxMode {
-        let is_strict = self.0.iter().any(|it| it.min_sandbox == Some(MinSandbox::Strict));
-        if is_strict && wanted == SandboxMode::Auto { SandboxMode::Strict } else { wanted }
+        let is_strict = self
+            .0
+            .iter()
+            .any(|it| it.min_sandbox == Some(MinSandbox::Strict));
+        if is_strict && wanted == SandboxMode::Auto {
+            SandboxMode::Strict
+        } else {
+            wanted
+        }
     }
 
     pub fn check_tier(&self, tier: &Tier) -> Result<(), Problem> {
@@ -215,27 +240,38 @@ impl Layer {
     ) -> Option<(String, &'static str)> {
         const ASK: &str = "Use another, or ask whoever keeps that file.";
         let name = &plugin.manifest.name;
-        let reached = plugin
-            .manifest
-            .grants
-            .keys
-            .keys()
-            .map(|it| Privilege { kind: "hosts", value: it.clone() });
-        if let Some(privilege) =
-            privileges(&plugin.manifest).into_iter().chain(reached).find(|it| self.caps(it))
+        let reached = plugin.manifest.grants.keys.keys().map(|it| Privilege {
+            kind: "hosts",
+            value: it.clone(),
+        });
+        if let Some(privilege) = privileges(&plugin.manifest)
+            .into_iter()
+            .chain(reached)
+            .find(|it| self.caps(it))
         {
-            return Some((format!("it asks to {privilege}, which is above the ceiling"), ASK));
+            return Some((
+                format!("it asks to {privilege}, which is above the ceiling"),
+                ASK,
+            ));
         }
         if plugin.is_bundled() {
             let names = Vec::from_iter(
-                plugin.interfaces.iter().map(|it| format!("{it}:*")).chain([name.clone()]),
+                plugin
+                    .interfaces
+                    .iter()
+                    .map(|it| format!("{it}:*"))
+                    .chain([name.clone()]),
             );
             let is_left_out = self
                 .bundled
                 .as_ref()
                 .is_some_and(|chosen| !names.iter().any(|it| chosen.contains(it)));
-            return is_left_out
-                .then(|| ("it is not among the bundled plugins that are allowed".to_owned(), ASK));
+            return is_left_out.then(|| {
+                (
+                    "it is not among the bundled plugins that are allowed".to_owned(),
+                    ASK,
+                )
+            });
         }
         let digest = Digest::of(plugin);
         let is_named =
@@ -255,15 +291,26 @@ impl Layer {
         }
         // Any of them may have revoked it.
         let limit = self.max_index_age?.ms;
-        if let Some(name) = self.registries.keys().find(|it| !registries.contains_key(*it)) {
+        if let Some(name) = self
+            .registries
+            .keys()
+            .find(|it| !registries.contains_key(*it))
+        {
             return Some((
                 format!("the index of `{name}` has not been fetched"),
                 "Run `ralph registry refresh`.",
             ));
         }
-        let stale = registries.values().filter(is_named).find(|it| it.age_ms() > limit)?;
+        let stale = registries
+            .values()
+            .filter(is_named)
+            .find(|it| it.age_ms() > limit)?;
         Some((
-            format!("the index of `{}` was signed more than {} ago", stale.name, duration(limit)),
+            format!(
+                "the index of `{}` was signed more than {} ago",
+                stale.name,
+                duration(limit)
+            ),
             "Run `ralph registry refresh`. If that does not help, its keeper has to sign it again.",
         ))
     }
@@ -274,13 +321,20 @@ impl Layer {
 
     /// What the user's or the project's settings have made of an adapter.
     fn objection_to_agent(&self, agent: &Agent, manifest: &Manifest) -> Option<String> {
-        let own = agent.command.first().filter(|it| !manifest.grants.programs.contains(it));
-        let allows_scripts = self
-            .bundled
-            .as_ref()
-            .is_none_or(|it| it.iter().any(|it| it == SCRIPT_ADAPTER || it == "adapter:*"));
+        let own = agent
+            .command
+            .first()
+            .filter(|it| !manifest.grants.programs.contains(it));
+        let allows_scripts = self.bundled.as_ref().is_none_or(|it| {
+            it.iter()
+                .any(|it| it == SCRIPT_ADAPTER || it == "adapter:*")
+        });
         if let Some(program) = own.filter(|it| {
-            !allows_scripts || self.caps(&Privilege { kind: "programs", value: (*it).clone() })
+            !allows_scripts
+                || self.caps(&Privilege {
+                    kind: "programs",
+                    value: (*it).clone(),
+                })
         }) {
             return Some(format!("it is set to start `{program}`"));
         }

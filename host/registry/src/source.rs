@@ -38,14 +38,22 @@ impl Source {
             .map(|it| it.0)
             .filter(|it| !it.starts_with('.') && (it.contains(['.', ':']) || *it == "localhost"));
         let source = match text.split_once("://") {
-            Some(("oci", reference)) => Self::Oci { reference: reference.to_owned() },
-            Some(_) => Self::Url { url: text.to_owned() },
+            Some(("oci", reference)) => Self::Oci {
+                reference: reference.to_owned(),
+            },
+            Some(_) => Self::Url {
+                url: text.to_owned(),
+            },
             None if text.ends_with(".wasm")
                 || (text.contains(['/', '.']) && Path::new(text).is_file()) =>
             {
-                Self::File { path: whole_path(text)? }
+                Self::File {
+                    path: whole_path(text)?,
+                }
             }
-            None if host.is_some() => Self::Oci { reference: text.to_owned() },
+            None if host.is_some() => Self::Oci {
+                reference: text.to_owned(),
+            },
             None => return Self::in_registry(text, registry.unwrap_or_default()),
         };
         match registry {
@@ -90,11 +98,11 @@ impl Source {
         match self {
             Self::File { path } => project.join(path).display().to_string(),
             Self::Url { url } | Self::Registry { url, .. } => url.clone(),
-            Self::Oci { reference } => {
-                reference.parse::<oci_client::Reference>().map_or(reference.clone(), |it| {
+            Self::Oci { reference } => reference
+                .parse::<oci_client::Reference>()
+                .map_or(reference.clone(), |it| {
                     format!("oci://{}/{}", it.registry(), it.repository())
-                })
-            }
+                }),
         }
     }
 }
@@ -114,5 +122,7 @@ impl fmt::Display for Source {
 fn whole_path(text: &str) -> std::io::Result<PathBuf> {
     let path = std::path::absolute(text)?;
     let folder = path.parent().and_then(|it| it.canonicalize().ok());
-    Ok(folder.zip(path.file_name()).map_or(path.clone(), |(folder, name)| folder.join(name)))
+    Ok(folder
+        .zip(path.file_name())
+        .map_or(path.clone(), |(folder, name)| folder.join(name)))
 }

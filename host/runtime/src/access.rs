@@ -24,7 +24,8 @@ impl Catalog {
     /// What the programs of these adapters get.
     pub fn access<'a>(&self, adapters: impl IntoIterator<Item = &'a str>) -> Access {
         let mut access = Access::default();
-        self.grants_of(adapters).for_each(|it| add_grants(&mut access, it));
+        self.grants_of(adapters)
+            .for_each(|it| add_grants(&mut access, it));
         access
     }
 
@@ -50,14 +51,22 @@ pub(crate) fn add_grants(access: &mut Access, grants: &Grants) {
         access.state.extend(granted_path(granted).filter(is_there));
     }
     access.variables.extend(grants.secrets.iter().cloned());
-    access.transient.extend(protected(&grants.transient).into_iter().map(Protected::transient));
+    access.transient.extend(
+        protected(&grants.transient)
+            .into_iter()
+            .map(Protected::transient),
+    );
     access.temp_variables.extend(grants.temp.iter().cloned());
-    access.hosts.extend(grants.hosts.iter().flat_map(|it| hosts(it)));
+    access
+        .hosts
+        .extend(grants.hosts.iter().flat_map(|it| hosts(it)));
 }
 
 fn protected(settings: &[String]) -> Vec<Protected> {
-    let (mut whole, mut keyed) =
-        (Vec::new(), std::collections::BTreeMap::<PathBuf, Vec<String>>::new());
+    let (mut whole, mut keyed) = (
+        Vec::new(),
+        std::collections::BTreeMap::<PathBuf, Vec<String>>::new(),
+    );
     for granted in settings {
         match granted.split_once('#') {
             Some((folder, name)) if name.starts_with('!') => whole.extend(
@@ -70,12 +79,20 @@ fn protected(settings: &[String]) -> Vec<Protected> {
             None => whole.extend(granted_path(granted).map(Protected::new)),
         }
     }
-    whole.extend(keyed.into_iter().map(|(path, keys)| Protected::new(path).only(Part::Keys(keys))));
+    whole.extend(
+        keyed
+            .into_iter()
+            .map(|(path, keys)| Protected::new(path).only(Part::Keys(keys))),
+    );
     whole
 }
 
 fn hosts(granted: &str) -> Vec<Host> {
     let is_source = granted.contains('#') || granted.starts_with('$');
-    let texts = if is_source { values(granted) } else { vec![granted.to_owned()] };
+    let texts = if is_source {
+        values(granted)
+    } else {
+        vec![granted.to_owned()]
+    };
     texts.iter().flat_map(|it| it.parse()).collect()
 }

@@ -75,9 +75,14 @@ impl PluginAgents {
         request.prompt = self.sandbox.translate(&request.prompt);
         let logs = self.logs.join(request.number.to_string());
         fs::create_dir_all(&logs)?;
-        fs::write(logs.join("prompt.md"), &*ralph_process::secrets::mask(&request.prompt))?;
+        fs::write(
+            logs.join("prompt.md"),
+            &*ralph_process::secrets::mask(&request.prompt),
+        )?;
         // Not in the sandbox's own folder, where a process could put a link in the host's way.
-        let scratch = tempfile::Builder::new().prefix("scratch-").tempdir_in(&logs)?;
+        let scratch = tempfile::Builder::new()
+            .prefix("scratch-")
+            .tempdir_in(&logs)?;
         let adapter = request.agent.adapter.clone();
         let attempt = Attempt {
             host: self.clone(),
@@ -96,20 +101,34 @@ impl PluginAgents {
         };
         let subject = Subject::Attempt(Box::new(attempt));
         let (mut store, plugin) =
-            self.runtime.instantiate(&adapter, Interface::Adapter, subject, |store, it| {
-                AdapterPlugin::new(store, it)
-            })?;
+            self.runtime
+                .instantiate(&adapter, Interface::Adapter, subject, |store, it| {
+                    AdapterPlugin::new(store, it)
+                })?;
         let ended = guest::call(&mut store, |store| {
-            plugin.ralph_plugin_adapter().call_run(store, subject_handle())
+            plugin
+                .ralph_plugin_adapter()
+                .call_run(store, subject_handle())
         })?;
         if let Subject::Attempt(attempt) = &mut store.data_mut().subject {
-            attempt.conversations.iter_mut().try_for_each(Conversation::end)?;
+            attempt
+                .conversations
+                .iter_mut()
+                .try_for_each(Conversation::end)?;
         }
-        let fate = store.data_mut().attempt().ok().and_then(|it| it.own.as_ref()?.fate().cloned());
+        let fate = store
+            .data_mut()
+            .attempt()
+            .ok()
+            .and_then(|it| it.own.as_ref()?.fate().cloned());
         if let Some(failure) = fate.or(ended.err().map(Into::into)) {
             overseer.event(&Event::Failure(failure));
         }
-        Ok(store.data_mut().attempt().map(|it| std::mem::take(&mut it.started)).unwrap_or_default())
+        Ok(store
+            .data_mut()
+            .attempt()
+            .map(|it| std::mem::take(&mut it.started))
+            .unwrap_or_default())
     }
 }
 

@@ -65,9 +65,15 @@ impl Attempt {
                 .as_deref()
                 .and_then(|it| it.rsplit('/').next())
                 .map(String::from);
-            let viewer = Viewer { provider: Some(provider.unwrap_or_default()), model };
-            let toolbox =
-                Toolbox { access: toolbox.access.without_files_and_shell(), viewer, ..toolbox };
+            let viewer = Viewer {
+                provider: Some(provider.unwrap_or_default()),
+                model,
+            };
+            let toolbox = Toolbox {
+                access: toolbox.access.without_files_and_shell(),
+                viewer,
+                ..toolbox
+            };
             let endpoint = Endpoint::open(
                 TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
                 Some(token.clone()),
@@ -80,7 +86,9 @@ impl Attempt {
 
     /// Whether the program will find the endpoint in that file.
     pub(crate) fn lend_file(&mut self, path: &Path, content: &str) -> bool {
-        let Ok(files) = ConfinedFiles::open(&self.host.project) else { return false };
+        let Ok(files) = ConfinedFiles::open(&self.host.project) else {
+            return false;
+        };
         let theirs = files.excerpt(path, DOCUMENT_LIMIT).unwrap_or_default();
         let lent = LentFile::place(files, path, content).map(|it| self.lent.push(it));
         let is_attached = lent.is_some() || theirs.contains(ENDPOINT_VARIABLE);
@@ -106,9 +114,9 @@ pub(crate) fn merged_variable(name: &str, ours: &str) -> Option<String> {
 
 fn merge(base: &mut Value, more: Value) {
     match (base, more) {
-        (Value::Object(base), Value::Object(more)) => {
-            more.into_iter().for_each(|(key, it)| merge(base.entry(key).or_insert(Value::Null), it))
-        }
+        (Value::Object(base), Value::Object(more)) => more
+            .into_iter()
+            .for_each(|(key, it)| merge(base.entry(key).or_insert(Value::Null), it)),
         (Value::Array(base), Value::Array(more)) => base.extend(more),
         (base, more) => *base = more,
     }

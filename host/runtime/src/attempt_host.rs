@@ -22,7 +22,9 @@ impl Guest {
         self.meter.count_host_call()?;
         match &mut self.subject {
             Subject::Attempt(attempt) => Ok(attempt),
-            _ => Err(Violation("used an attempt that it does not have".to_owned())),
+            _ => Err(Violation(
+                "used an attempt that it does not have".to_owned(),
+            )),
         }
     }
 
@@ -65,14 +67,23 @@ impl wit::HostAttempt for Guest {
 
     fn folder(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<String> {
         let host = &self.attempt()?.host;
-        Ok(host.sandbox.visible_path(&host.project).display().to_string())
+        Ok(host
+            .sandbox
+            .visible_path(&host.project)
+            .display()
+            .to_string())
     }
 
     fn wanted_files(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Vec<String>> {
         let Attempt { request, host, .. } = self.attempt()?;
-        let artifact = request.artifact.as_ref().map(|it| host.project.join(&it.path));
+        let artifact = request
+            .artifact
+            .as_ref()
+            .map(|it| host.project.join(&it.path));
         let files = artifact.iter().chain(&request.notes);
-        Ok(files.map(|it| host.sandbox.visible_path(it).display().to_string()).collect())
+        Ok(files
+            .map(|it| host.sandbox.visible_path(it).display().to_string())
+            .collect())
     }
 
     fn model(&mut self, _: Resource<wit::Attempt>) -> wasmtime::Result<Option<String>> {
@@ -201,8 +212,12 @@ impl wit::HostAttempt for Guest {
             &plugin.manifest.grants,
             &request.url,
         )?;
-        let key = variable.and_then(|it| std::env::var(it).ok()).filter(|it| !it.is_empty());
-        Ok(self.as_own_agent(|it| it.post(request, key))?.map(|()| Resource::new_own(0)))
+        let key = variable
+            .and_then(|it| std::env::var(it).ok())
+            .filter(|it| !it.is_empty());
+        Ok(self
+            .as_own_agent(|it| it.post(request, key))?
+            .map(|()| Resource::new_own(0)))
     }
 
     fn sleep(
@@ -246,7 +261,9 @@ impl wit::HostResponse for Guest {
         name: String,
     ) -> wasmtime::Result<Option<String>> {
         let mut headers = self.own_agent()?.head.headers.iter();
-        Ok(headers.find(|(it, _)| it.eq_ignore_ascii_case(&name)).map(|(_, value)| value.clone()))
+        Ok(headers
+            .find(|(it, _)| it.eq_ignore_ascii_case(&name))
+            .map(|(_, value)| value.clone()))
     }
 
     fn read(

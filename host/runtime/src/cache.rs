@@ -23,8 +23,14 @@ pub(crate) fn load_or_compile(
     plugin: &Plugin,
 ) -> wasmtime::Result<Component> {
     let mut compatibility = DefaultHasher::new();
-    engine.precompile_compatibility_hash().hash(&mut compatibility);
-    let entry = folder.join(format!("{}-{:016x}.cwasm", plugin.digest(), compatibility.finish()));
+    engine
+        .precompile_compatibility_hash()
+        .hash(&mut compatibility);
+    let entry = folder.join(format!(
+        "{}-{:016x}.cwasm",
+        plugin.digest(),
+        compatibility.finish()
+    ));
     if let Some(component) = load(engine, &entry) {
         return Ok(component);
     }

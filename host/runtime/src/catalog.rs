@@ -32,10 +32,16 @@ impl Catalog {
     pub fn add(&mut self, mut plugin: Plugin) {
         let name = plugin.manifest.name.clone();
         self.remove(&name);
-        plugin.replaces_bundled =
-            self.set_aside.iter().any(|it| it.manifest.name == name && it.is_bundled());
+        plugin.replaces_bundled = self
+            .set_aside
+            .iter()
+            .any(|it| it.manifest.name == name && it.is_bundled());
         self.refusals.remove(&name);
-        self.presets.extend(plugin.presets().map(|it| (it.manifest.name.clone(), Arc::new(it))));
+        self.presets.extend(
+            plugin
+                .presets()
+                .map(|it| (it.manifest.name.clone(), Arc::new(it))),
+        );
         self.plugins.insert(name, Arc::new(plugin));
     }
 
@@ -47,7 +53,8 @@ impl Catalog {
 
     fn remove(&mut self, name: &str) {
         self.set_aside.extend(self.plugins.remove(name));
-        self.presets.retain(|preset, _| preset.split('/').next() != Some(name));
+        self.presets
+            .retain(|preset, _| preset.split('/').next() != Some(name));
     }
 
     pub fn refusals(&self) -> &BTreeMap<String, Problem> {

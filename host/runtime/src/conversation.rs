@@ -43,9 +43,15 @@ impl Conversation {
         let (program_input, mut pipe) = io::pipe()?;
         let (input, lines) = mpsc::channel::<String>();
         // Of its own, so that a program which does not read holds up nothing else.
-        std::thread::Builder::new()
-            .spawn(move || lines.iter().try_for_each(|it| pipe.write_all(it.as_bytes())))?;
-        program.command = program.command.stdin_from(program_input.into()).interruptible(false);
+        std::thread::Builder::new().spawn(move || {
+            lines
+                .iter()
+                .try_for_each(|it| pipe.write_all(it.as_bytes()))
+        })?;
+        program.command = program
+            .command
+            .stdin_from(program_input.into())
+            .interruptible(false);
         let (sender, output) = mpsc::sync_channel(1);
         let is_unwanted = Arc::new(AtomicBool::new(false));
         let listener = Listener {
@@ -82,7 +88,10 @@ impl Conversation {
         match self.output.as_ref().map(|it| it.recv_timeout(limit)) {
             Some(Ok(output)) => Ok(Ok(output)),
             Some(Err(RecvTimeoutError::Timeout)) => Ok(Ok(Output::Timeout)),
-            _ => self.end().and(self.ended.clone()).map(|ended| ended.map(Output::Exited)),
+            _ => self
+                .end()
+                .and(self.ended.clone())
+                .map(|ended| ended.map(Output::Exited)),
         }
     }
 
@@ -92,7 +101,9 @@ impl Conversation {
         self.input = None;
         self.output = None;
         if let Some(thread) = self.thread.take() {
-            self.ended = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            self.ended = thread
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         }
         self.ended.clone().map(drop)
     }
@@ -125,8 +136,13 @@ impl Listener {
             self.pass_on(b"\n");
         }
         // A program that has stopped as it was asked to has still been ended by the host.
-        let ended =
-            ended.map(|exit| if self.deadline.is_some() { Exit::EndedByHost } else { exit });
+        let ended = ended.map(|exit| {
+            if self.deadline.is_some() {
+                Exit::EndedByHost
+            } else {
+                exit
+            }
+        });
         let concluded = program::conclude(self.relay, ended);
         self.halt.map_or(concluded, Err)
     }
@@ -134,11 +150,15 @@ impl Listener {
     fn pass_on(&mut self, bytes: &[u8]) {
         for piece in bytes.split_inclusive(|it| *it == b'\n') {
             self.line.take_if(|it| it.len() + piece.len() > LINE_LIMIT);
-            self.line.iter_mut().for_each(|it| it.extend_from_slice(piece));
+            self.line
+                .iter_mut()
+                .for_each(|it| it.extend_from_slice(piece));
             if piece.ends_with(b"\n")
                 && let Some(line) = self.line.replace(Vec::new())
             {
-                let text = String::from_utf8_lossy(&line).trim_end_matches(['\r', '\n']).to_owned();
+                let text = String::from_utf8_lossy(&line)
+                    .trim_end_matches(['\r', '\n'])
+                    .to_owned();
                 // An adapter that has stopped reading is about to end the program.
                 let _ = self.output.send(Output::Line(text));
             }
@@ -163,8 +183,11 @@ impl Watcher for Listener {
         if self.deadline.is_some() {
             return Ok(Next::After(PATIENCE));
         }
-        let next =
-            if self.interrupt.is_urgent() { Err(Halt::Interrupted) } else { self.relay.tick(load) };
+        let next = if self.interrupt.is_urgent() {
+            Err(Halt::Interrupted)
+        } else {
+            self.relay.tick(load)
+        };
         match next {
             Ok(Next::After(period)) => return Ok(Next::After(period.min(PATIENCE))),
             Ok(Next::End) if self.relay.monitor.has_concluded() => return Ok(Next::End),

@@ -69,7 +69,9 @@ impl From<types::Usage> for model::Usage {
             cache_read_tokens: usage.cache_read_tokens,
             cache_write_tokens: usage.cache_write_tokens,
             output_tokens: usage.output_tokens,
-            cost_usd: usage.cost_usd.filter(|cost| cost.is_finite() && *cost >= 0.0),
+            cost_usd: usage
+                .cost_usd
+                .filter(|cost| cost.is_finite() && *cost >= 0.0),
             ..Self::default()
         }
     }
@@ -125,7 +127,9 @@ impl From<types::Outcome> for model::Outcome {
     fn from(outcome: types::Outcome) -> Self {
         Self {
             succeeded: outcome.succeeded,
-            decision: outcome.decision.map(|word| text::headline(&word, REMARK_LIMIT)),
+            decision: outcome
+                .decision
+                .map(|word| text::headline(&word, REMARK_LIMIT)),
             summary: text::headline(&outcome.summary, REMARK_LIMIT),
             feedback: outcome
                 .feedback
@@ -147,13 +151,19 @@ impl From<model::Submission> for phase_host::Submission {
 
 impl From<&model::Edge> for router::Edge {
     fn from(edge: &model::Edge) -> Self {
-        Self { label: edge.label.clone(), target: edge.target.clone() }
+        Self {
+            label: edge.label.clone(),
+            target: edge.target.clone(),
+        }
     }
 }
 
 impl From<router::Choice> for model::Choice {
     fn from(choice: router::Choice) -> Self {
-        Self { label: choice.label, reason: text::headline(&choice.reason, REMARK_LIMIT) }
+        Self {
+            label: choice.label,
+            reason: text::headline(&choice.reason, REMARK_LIMIT),
+        }
     }
 }
 
@@ -165,16 +175,20 @@ impl From<router::Recovery> for model::Recovery {
             router::Recovery::NextAgent(rest_ms) => Self::NextAgent { rest_ms },
             router::Recovery::Rest(ms) => Self::Rest { ms },
             router::Recovery::GiveUp => Self::GiveUp,
-            router::Recovery::Halt(remedy) => {
-                Self::Halt { remedy: text::headline(&remedy, REMARK_LIMIT) }
-            }
+            router::Recovery::Halt(remedy) => Self::Halt {
+                remedy: text::headline(&remedy, REMARK_LIMIT),
+            },
         }
     }
 }
 
 impl From<model::WorkItem> for run_host::WorkItem {
     fn from(item: model::WorkItem) -> Self {
-        Self { id: item.id, title: item.title, details: item.details.to_string() }
+        Self {
+            id: item.id,
+            title: item.title,
+            details: item.details.to_string(),
+        }
     }
 }
 
@@ -202,14 +216,34 @@ pub(crate) fn finding(guard: &str, found: guard::Finding) -> model::Finding {
 
 impl From<phase_host::WorkUnit> for model::WorkUnit {
     fn from(
-        phase_host::WorkUnit { id, description, folders, needs }: phase_host::WorkUnit,
+        phase_host::WorkUnit {
+            id,
+            description,
+            folders,
+            needs,
+        }: phase_host::WorkUnit,
     ) -> Self {
-        Self { id, description, folders, needs }
+        Self {
+            id,
+            description,
+            folders,
+            needs,
+        }
     }
 }
 
 impl From<model::UnitResult> for phase_host::UnitResult {
-    fn from(model::UnitResult { id, outcome, artifact }: model::UnitResult) -> Self {
-        Self { id, outcome: outcome.into(), artifact: artifact.map(|it| it.to_string()) }
+    fn from(
+        model::UnitResult {
+            id,
+            outcome,
+            artifact,
+        }: model::UnitResult,
+    ) -> Self {
+        Self {
+            id,
+            outcome: outcome.into(),
+            artifact: artifact.map(|it| it.to_string()),
+        }
     }
 }

@@ -21,8 +21,10 @@ pub(crate) struct FollowedFile {
 
 impl FollowedFile {
     pub(crate) fn from_its_end(path: PathBuf, roots: &[PathBuf]) -> Self {
-        let (metadata, roots) =
-            (path.metadata().ok(), roots.iter().flat_map(|it| it.canonicalize()).collect());
+        let (metadata, roots) = (
+            path.metadata().ok(),
+            roots.iter().flat_map(|it| it.canonicalize()).collect(),
+        );
         Self {
             position: metadata.as_ref().map_or(0, |it| it.len()),
             seen: metadata.as_ref().map(stamp),
@@ -36,8 +38,9 @@ impl FollowedFile {
     /// `None` if there is nothing new.
     pub(crate) fn read(&mut self) -> Option<Vec<u8>> {
         let is_inside = |real: &PathBuf| self.roots.iter().any(|it| real.starts_with(it));
-        let flags =
-            (rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK).bits().cast_signed();
+        let flags = (rustix::fs::OFlags::NOFOLLOW | rustix::fs::OFlags::NONBLOCK)
+            .bits()
+            .cast_signed();
         let mut file = std::fs::File::options()
             .read(true)
             .custom_flags(flags)

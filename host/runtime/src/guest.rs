@@ -48,8 +48,11 @@ impl Guest {
         let log = Log::new(&plugin.manifest.name, listener);
         let (wasi, mut table) = (wasi::context(&log), ResourceTable::new());
         table.set_max_capacity(limits::HANDLES);
-        let allowance =
-            if matches!(subject, Subject::Backlog) { limits::FOR_BACKLOG } else { limits::USUAL };
+        let allowance = if matches!(subject, Subject::Backlog) {
+            limits::FOR_BACKLOG
+        } else {
+            limits::USUAL
+        };
         let guest = Self {
             plugin,
             subject,
@@ -77,13 +80,18 @@ impl Guest {
         if self.plugin.manifest.grants.actions.contains(&action) {
             return Ok(());
         }
-        Err(Violation(format!("used `{action}`, which it was not granted")))
+        Err(Violation(format!(
+            "used `{action}`, which it was not granted"
+        )))
     }
 }
 
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
     }
 }
 
@@ -103,14 +111,23 @@ pub(crate) fn call<T>(
             fault.clone()
         } else if let Some(trap) = error.downcast_ref::<Trap>() {
             let said = guest.log.last_words();
-            format!("trapped: {}", if said.is_empty() { trap.to_string() } else { said })
+            format!(
+                "trapped: {}",
+                if said.is_empty() {
+                    trap.to_string()
+                } else {
+                    said
+                }
+            )
         } else if format!("{error:#}").contains("fuel allocated for hostcalls") {
             format!(
                 "handed over more than its limit of {} MiB at once",
                 guest.meter.allowance.output >> 20
             )
         } else {
-            format!("failed: {error:#} {}", guest.log.last_words()).trim_end().to_owned()
+            format!("failed: {error:#} {}", guest.log.last_words())
+                .trim_end()
+                .to_owned()
         };
         Halt::plugin(&guest.plugin.manifest.name, fault)
     })

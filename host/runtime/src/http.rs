@@ -40,14 +40,21 @@ pub(crate) fn key_variable<'a>(
     grants: &'a Grants,
     url: &str,
 ) -> Result<Option<&'a String>, Violation> {
-    let (host, base) =
-        (url.parse::<Host>().ok(), agent.base_url.as_ref().and_then(|it| it.parse::<Host>().ok()));
+    let (host, base) = (
+        url.parse::<Host>().ok(),
+        agent
+            .base_url
+            .as_ref()
+            .and_then(|it| it.parse::<Host>().ok()),
+    );
     let granted = host
         .as_ref()
         .filter(|it| url.starts_with("https://") && it.port == Some(443))
         .and_then(|it| grants.keys.get(&it.name));
-    let is_same_scheme =
-        agent.base_url.as_ref().is_some_and(|it| it.split(':').next() == url.split(':').next());
+    let is_same_scheme = agent
+        .base_url
+        .as_ref()
+        .is_some_and(|it| it.split(':').next() == url.split(':').next());
     match (
         host.filter(|it| is_same_scheme && Some(it) == base.as_ref() && !grants.keys.is_empty()),
         granted,
@@ -58,9 +65,11 @@ pub(crate) fn key_variable<'a>(
             .values()
             .next()
             .filter(|_| base.is_loopback()))),
-        (None, Some(usual)) => {
-            Ok(agent.key_variable.as_ref().filter(|_| base.is_none()).or(Some(usual)))
-        }
+        (None, Some(usual)) => Ok(agent
+            .key_variable
+            .as_ref()
+            .filter(|_| base.is_none())
+            .or(Some(usual))),
         (None, None) => Err(Violation(format!(
             "tried to reach `{}`, which it was not granted",
             text::headline(url, 200)
@@ -82,7 +91,10 @@ pub(crate) fn post(
             Err(error) => return tell.send(Err(failure(&error, &masker))).ok(),
         };
         let headers = response.headers().iter().map(|(name, value)| {
-            (name.to_string(), masker.whole(&String::from_utf8_lossy(value.as_bytes())))
+            (
+                name.to_string(),
+                masker.whole(&String::from_utf8_lossy(value.as_bytes())),
+            )
         });
         tell.send(Ok(Piece::Head(Head {
             status: response.status().as_u16(),
@@ -93,9 +105,9 @@ pub(crate) fn post(
         loop {
             match body.read(&mut buffer) {
                 Ok(0) => return tell.send(Ok(Piece::Body(masker.finish()))).ok(),
-                Ok(length) => {
-                    tell.send(Ok(Piece::Body(masker.feed(&buffer[..length]).into_owned()))).ok()?
-                }
+                Ok(length) => tell
+                    .send(Ok(Piece::Body(masker.feed(&buffer[..length]).into_owned())))
+                    .ok()?,
                 Err(error) => {
                     return tell
                         .send(Err(Failure::new(
@@ -124,7 +136,10 @@ fn send(
         .timeout_global(Some(time_limit + CONNECT_LIMIT))
         .build()
         .new_agent();
-    let key = request.key_header.zip(key).map(|((name, prefix), key)| (name, prefix + key.trim()));
+    let key = request
+        .key_header
+        .zip(key)
+        .map(|((name, prefix), key)| (name, prefix + key.trim()));
     // With another `Host`, a shared server would pass the key on to someone else.
     let headers = request
         .headers
@@ -132,7 +147,9 @@ fn send(
         .chain(key)
         .filter(|(name, _)| !name.eq_ignore_ascii_case("host"));
     headers
-        .fold(agent.post(&request.url), |post, (name, value)| post.header(name, value))
+        .fold(agent.post(&request.url), |post, (name, value)| {
+            post.header(name, value)
+        })
         .send(request.body)
 }
 
@@ -174,9 +191,15 @@ mod tests {
             key_variable(&agent, &grants, url)
                 .map_or("refused".to_owned(), |it| it.cloned().unwrap_or_default())
         };
-        let (granted, other, local) =
-            ("https://granted.example/v1", "https://other.example/v1", "http://localhost:1/v1");
-        assert_eq!([key(None, None, granted), key(None, Some("OWN"), granted)], ["USUAL", "OWN"]);
+        let (granted, other, local) = (
+            "https://granted.example/v1",
+            "https://other.example/v1",
+            "http://localhost:1/v1",
+        );
+        assert_eq!(
+            [key(None, None, granted), key(None, Some("OWN"), granted)],
+            ["USUAL", "OWN"]
+        );
         assert_eq!(
             [
                 key(Some(other), None, other),

@@ -29,9 +29,13 @@ impl LentFile {
         if let Some(shared) = all.get(&place).and_then(Weak::upgrade) {
             return Some(shared);
         }
-        let folder = path.parent().filter(|it| it.components().count() == 1 && *it != ".git")?;
+        let folder = path
+            .parent()
+            .filter(|it| it.components().count() == 1 && *it != ".git")?;
         let is_there = |path: &Path| files.dir().symlink_metadata(path).is_ok();
-        let is_left_over = files.excerpt(&marker, 1024).is_ok_and(|it| it.starts_with(MARK));
+        let is_left_over = files
+            .excerpt(&marker, 1024)
+            .is_ok_and(|it| it.starts_with(MARK));
         if files.absolute(folder).is_symlink() || (is_there(&marker) && !is_left_over) {
             return None;
         }
@@ -59,8 +63,10 @@ impl LentFile {
 
 impl Drop for LentFile {
     fn drop(&mut self) {
-        let (mut all, dir) =
-            (LENT.lock().unwrap_or_else(PoisonError::into_inner), self.files.dir());
+        let (mut all, dir) = (
+            LENT.lock().unwrap_or_else(PoisonError::into_inner),
+            self.files.dir(),
+        );
         all.retain(|_, it| it.strong_count() > 0);
         if all.contains_key(&self.files.absolute(&self.path)) {
             return;
@@ -68,10 +74,15 @@ impl Drop for LentFile {
         // One that has been written since is somebody's work.
         let _ = holds(&self.files, &self.path, &self.content).then(|| dir.remove_file(&self.path));
         let _ = dir.remove_file(self.path.with_file_name(IGNORE_FILE));
-        self.path.parent().filter(|_| self.has_made_folder).map(|it| dir.remove_dir(it));
+        self.path
+            .parent()
+            .filter(|_| self.has_made_folder)
+            .map(|it| dir.remove_dir(it));
     }
 }
 
 fn holds(files: &ConfinedFiles, path: &Path, content: &str) -> bool {
-    files.read(path, content.len() as u64).is_ok_and(|it| it.as_deref() == Some(content.as_bytes()))
+    files
+        .read(path, content.len() as u64)
+        .is_ok_and(|it| it.as_deref() == Some(content.as_bytes()))
 }

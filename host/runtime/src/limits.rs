@@ -17,11 +17,17 @@ pub(crate) struct Allowance {
     pub output: usize,
 }
 
-pub(crate) const USUAL: Allowance =
-    Allowance { cpu: Duration::from_secs(5), memory: 256 << 20, output: 64 << 20 };
+pub(crate) const USUAL: Allowance = Allowance {
+    cpu: Duration::from_secs(5),
+    memory: 256 << 20,
+    output: 64 << 20,
+};
 /// A tracker holds the largest backlog, its syntax tree and an edited copy at once.
-pub(crate) const FOR_BACKLOG: Allowance =
-    Allowance { cpu: Duration::from_secs(30), memory: 2 << 30, output: 256 << 20 };
+pub(crate) const FOR_BACKLOG: Allowance = Allowance {
+    cpu: Duration::from_secs(30),
+    memory: 2 << 30,
+    output: 256 << 20,
+};
 
 /// How often processor time is looked at.
 const TICK: Duration = Duration::from_secs(1);
@@ -45,13 +51,15 @@ pub(crate) struct Ticker(SyncSender<()>);
 impl Ticker {
     pub(crate) fn start(engine: Engine) -> io::Result<Self> {
         let (sender, windings) = sync_channel(1);
-        std::thread::Builder::new().name("plugin clock".into()).spawn(move || {
-            // Twice, since the first tick could come before the plugin has set its next deadline.
-            for () in windings.into_iter().flat_map(|()| [(); 2]) {
-                std::thread::sleep(TICK);
-                engine.increment_epoch();
-            }
-        })?;
+        std::thread::Builder::new()
+            .name("plugin clock".into())
+            .spawn(move || {
+                // Twice, since the first tick could come before the plugin has set its next deadline.
+                for () in windings.into_iter().flat_map(|()| [(); 2]) {
+                    std::thread::sleep(TICK);
+                    engine.increment_epoch();
+                }
+            })?;
         Ok(Self(sender))
     }
 
@@ -71,7 +79,12 @@ pub(crate) struct Meter {
 
 impl Meter {
     pub(crate) fn new(allowance: Allowance) -> Self {
-        Self { allowance, deadline: Duration::ZERO, host_calls: 0, memory: 0 }
+        Self {
+            allowance,
+            deadline: Duration::ZERO,
+            host_calls: 0,
+            memory: 0,
+        }
     }
 
     pub(crate) fn begin_call(&mut self) {
@@ -135,7 +148,11 @@ impl ResourceLimiter for Meter {
         desired: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+        self.grow(
+            desired
+                .saturating_sub(current)
+                .saturating_mul(size_of::<usize>()),
+        )
     }
 
     /// Each one reserves gigabytes of address space.

@@ -45,7 +45,11 @@ impl Log {
     fn add(&self, bytes: &[u8]) {
         let lines = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         for piece in bytes.split_inclusive(|it| *it == b'\n') {
-            lines.unended.extend(piece.iter().take(LINE_LIMIT.saturating_sub(lines.unended.len())));
+            lines.unended.extend(
+                piece
+                    .iter()
+                    .take(LINE_LIMIT.saturating_sub(lines.unended.len())),
+            );
             if piece.ends_with(b"\n") {
                 lines.end();
             }

@@ -53,7 +53,10 @@ impl Monitor {
             return self.overseer.overage();
         }
         let message = "it has reached its plan's limit, and is set not to spend paid credits";
-        self.failure = Some(Failure { reset, ..Failure::new(FailureKind::UsageLimit, message) });
+        self.failure = Some(Failure {
+            reset,
+            ..Failure::new(FailureKind::UsageLimit, message)
+        });
     }
 
     /// Whether the agent has given its answer, or its reason for failing.
@@ -100,9 +103,15 @@ impl Watcher for Monitor {
         let Some(verdict) = self.watchdog.judge(now, load, file_age) else {
             return Ok(Next::After(self.watchdog.period()));
         };
-        let next =
-            if verdict.ends_attempt { Next::End } else { Next::After(self.watchdog.period()) };
-        self.failure = self.watchdog.failure(&verdict).filter(|_| verdict.ends_attempt);
+        let next = if verdict.ends_attempt {
+            Next::End
+        } else {
+            Next::After(self.watchdog.period())
+        };
+        self.failure = self
+            .watchdog
+            .failure(&verdict)
+            .filter(|_| verdict.ends_attempt);
         overseer.event(&Event::Watchdog(verdict));
         Ok(next)
     }

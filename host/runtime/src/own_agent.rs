@@ -38,9 +38,16 @@ pub(crate) struct OwnAgent {
 
 impl OwnAgent {
     pub(crate) fn begin(attempt: &Attempt, grants: &Grants) -> Result<Self, Halt> {
-        let Attempt { request, overseer, logs, .. } = attempt;
-        let (variables, mut toolbox) =
-            (|| http::key_variables(&request.agent, grants), attempt.toolbox()?);
+        let Attempt {
+            request,
+            overseer,
+            logs,
+            ..
+        } = attempt;
+        let (variables, mut toolbox) = (
+            || http::key_variables(&request.agent, grants),
+            attempt.toolbox()?,
+        );
         toolbox.env.extend(variables().map(|it| (it.clone(), None)));
         Ok(Self {
             toolbox,
@@ -48,7 +55,10 @@ impl OwnAgent {
             head: Head::default(),
             monitor: Monitor::new(request, false, Arc::clone(overseer)),
             time_limit: Duration::from_millis(request.watchdog.session_ceiling),
-            log: fs::OpenOptions::new().create(true).append(true).open(logs.join("stdout"))?,
+            log: fs::OpenOptions::new()
+                .create(true)
+                .append(true)
+                .open(logs.join("stdout"))?,
             body: None,
         })
     }
@@ -81,12 +91,19 @@ impl OwnAgent {
         if let Err(failure) = self.sleep(Duration::ZERO)? {
             return Ok(Err(failure));
         }
-        self.body = Some(http::post(request, key, self.masker.clone(), self.time_limit));
+        self.body = Some(http::post(
+            request,
+            key,
+            self.masker.clone(),
+            self.time_limit,
+        ));
         Ok(self.read()?.map(drop))
     }
 
     pub(crate) fn read(&mut self) -> Reply<Option<Vec<u8>>> {
-        let Some(pieces) = self.body.take() else { return Ok(Ok(None)) };
+        let Some(pieces) = self.body.take() else {
+            return Ok(Ok(None));
+        };
         let piece = self.wait(&pieces, None)?.and_then(Option::transpose);
         self.body = Some(pieces);
         Ok(piece.map(|piece| match piece? {
@@ -100,7 +117,9 @@ impl OwnAgent {
 
     pub(crate) fn sleep(&mut self, length: Duration) -> Reply<()> {
         let (_open, nothing) = mpsc::channel::<()>();
-        Ok(self.wait(&nothing, Instant::now().checked_add(length))?.map(drop))
+        Ok(self
+            .wait(&nothing, Instant::now().checked_add(length))?
+            .map(drop))
     }
 
     /// As `tools` in `wit/host.wit` has them.
@@ -128,7 +147,11 @@ impl OwnAgent {
                 Err(error) => (false, format!("The arguments are no JSON object: {error}.")),
             };
         let output = shortened(self.masker.whole(&output));
-        self.emit(Event::ToolResult { id: id.to_owned(), ok, output: output.clone() })?;
+        self.emit(Event::ToolResult {
+            id: id.to_owned(),
+            ok,
+            output: output.clone(),
+        })?;
         Ok(Ok((ok, output)))
     }
 
@@ -144,7 +167,10 @@ impl OwnAgent {
                 self.monitor.tick(&Load::default)?
             };
             let Next::After(period) = next else {
-                return Ok(Err(Failure::new(FailureKind::Stalled, "the watchdog has ended it")));
+                return Ok(Err(Failure::new(
+                    FailureKind::Stalled,
+                    "the watchdog has ended it",
+                )));
             };
             let left = until.map_or(PATIENCE, |it| it.saturating_duration_since(Instant::now()));
             match channel.recv_timeout(period.min(left).min(PATIENCE)) {

@@ -17,13 +17,24 @@ pub struct Parser {
 
 impl Parser {
     pub fn new(runtime: &Runtime, name: &str) -> Result<Self, Halt> {
-        let (store, (plugin, reader)) =
-            runtime.instantiate(name, Interface::Parser, Subject::Bytes, |store, instance| {
+        let (store, (plugin, reader)) = runtime.instantiate(
+            name,
+            Interface::Parser,
+            Subject::Bytes,
+            |store, instance| {
                 let plugin = ParserPlugin::new(&mut *store, instance)?;
-                let reader = plugin.ralph_plugin_parser().reader().call_constructor(store)?;
+                let reader = plugin
+                    .ralph_plugin_parser()
+                    .reader()
+                    .call_constructor(store)?;
                 Ok((plugin, reader))
-            })?;
-        Ok(Self { store, plugin, reader })
+            },
+        )?;
+        Ok(Self {
+            store,
+            plugin,
+            reader,
+        })
     }
 
     pub fn feed(&mut self, channel: Channel, bytes: &[u8]) -> Result<Vec<Event>, Halt> {

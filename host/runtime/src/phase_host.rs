@@ -119,11 +119,17 @@ impl run_host::HostRun for Guest {
 impl phase_host::HostAgentReport for Guest {
     fn final_text(&mut self, report: Resource<AgentReport>) -> Result<String> {
         self.meter.count_host_call()?;
-        Ok(self.reports.get(report.rep() as usize).cloned().unwrap_or_default())
+        Ok(self
+            .reports
+            .get(report.rep() as usize)
+            .cloned()
+            .unwrap_or_default())
     }
 
     fn drop(&mut self, report: Resource<AgentReport>) -> Result<()> {
-        self.reports.get_mut(report.rep() as usize).map(std::mem::take);
+        self.reports
+            .get_mut(report.rep() as usize)
+            .map(std::mem::take);
         Ok(())
     }
 }
@@ -145,7 +151,9 @@ impl phase_host::HostPhase for Guest {
     ) -> Result<Result<String, String>> {
         self.with_phase(|phase| match serde_json::from_str(&values) {
             Ok(values) => phase.render(&name, values),
-            Err(error) => Ok(Err(format!("the values for `{name}` are not JSON: {error}"))),
+            Err(error) => Ok(Err(format!(
+                "the values for `{name}` are not JSON: {error}"
+            ))),
         })
     }
 

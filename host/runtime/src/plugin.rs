@@ -45,10 +45,20 @@ impl Plugin {
     pub fn read(bytes: impl Into<Cow<'static, [u8]>>, source: &str) -> Result<Self, Problem> {
         let bytes = bytes.into();
         let unusable = |fault: &str, remedy: &str| {
-            Problem::new(format!("`{source}` is not a usable plugin: {fault}"), remedy)
+            Problem::new(
+                format!("`{source}` is not a usable plugin: {fault}"),
+                remedy,
+            )
         };
-        let Outline { manifests, imports, exports } = outline(&bytes).map_err(|it| {
-            unusable(&it, "Name a `.wasm` file that `ralph plugin build` or `pack` has made.")
+        let Outline {
+            manifests,
+            imports,
+            exports,
+        } = outline(&bytes).map_err(|it| {
+            unusable(
+                &it,
+                "Name a `.wasm` file that `ralph plugin build` or `pack` has made.",
+            )
         })?;
         if let Some(needed) =
             newest_interface(imports.iter().chain(&exports)).filter(|it| *it > INTERFACE_VERSION)
@@ -72,7 +82,9 @@ impl Plugin {
             )
         })?;
         let mut interfaces = Vec::from_iter(
-            exports.iter().filter_map(|it| serde_json::from_value(ours(it)?.0.into()).ok()),
+            exports
+                .iter()
+                .filter_map(|it| serde_json::from_value(ours(it)?.0.into()).ok()),
         );
         interfaces.sort();
         if interfaces.is_empty() {
@@ -102,16 +114,24 @@ impl Plugin {
         let mut bytes = Vec::new();
         let read = fs_err::File::open(file)
             .and_then(|it| it.take(PLUGIN_LIMIT + 1).read_to_end(&mut bytes));
-        read.map(|_| bytes).map_err(|error| Problem::new(error.to_string(), "Name a `.wasm` file."))
+        read.map(|_| bytes)
+            .map_err(|error| Problem::new(error.to_string(), "Name a `.wasm` file."))
     }
 
     /// A component with this manifest, in place of any that it had.
     pub fn pack(component: &[u8], manifest: &Manifest, source: &str) -> Result<Self, Problem> {
         let mut bytes = component.to_vec();
         if let Ok(Outline { manifests, .. }) = outline(component) {
-            manifests.into_iter().rev().for_each(|(section, _)| drop(bytes.drain(section)));
+            manifests
+                .into_iter()
+                .rev()
+                .for_each(|(section, _)| drop(bytes.drain(section)));
             let data = serde_json::to_vec(manifest).unwrap_or_default().into();
-            CustomSection { name: Manifest::SECTION.into(), data }.append_to_component(&mut bytes);
+            CustomSection {
+                name: Manifest::SECTION.into(),
+                data,
+            }
+            .append_to_component(&mut bytes);
         }
         Self::read(bytes, source)
     }
@@ -121,7 +141,10 @@ impl Plugin {
         self.manifest.preset_manifests().map(|manifest| Self {
             manifest,
             interfaces: Vec::from_iter(
-                self.interfaces.iter().copied().filter(|it| *it == Interface::Adapter),
+                self.interfaces
+                    .iter()
+                    .copied()
+                    .filter(|it| *it == Interface::Adapter),
             ),
             imports: self.imports.clone(),
             exports: self.exports.clone(),
@@ -164,7 +187,10 @@ impl Plugin {
 
 fn outline(bytes: &[u8]) -> Result<Outline, String> {
     if bytes.len() as u64 > PLUGIN_LIMIT {
-        return Err(format!("it is over the limit of {} MiB", PLUGIN_LIMIT >> 20));
+        return Err(format!(
+            "it is over the limit of {} MiB",
+            PLUGIN_LIMIT >> 20
+        ));
     }
     let (mut outline, mut parser, mut end) = (Outline::default(), wasmparser::Parser::new(0), 0);
     loop {
@@ -176,20 +202,27 @@ fn outline(bytes: &[u8]) -> Result<Outline, String> {
         let start = end;
         end += consumed;
         match payload {
-            Payload::Version { encoding: Encoding::Module, .. } => return Err(NO_COMPONENT.into()),
+            Payload::Version {
+                encoding: Encoding::Module,
+                ..
+            } => return Err(NO_COMPONENT.into()),
             Payload::End(_) => return Ok(outline),
             // Every start of `ralph` comes here for every plugin, so their code stays unread.
-            Payload::ModuleSection { unchecked_range, .. }
-            | Payload::ComponentSection { unchecked_range, .. } => end = unchecked_range.end,
-            Payload::CustomSection(section) if section.name() == Manifest::SECTION => {
-                outline.manifests.push((start..end, section.data_offset()..end))
+            Payload::ModuleSection {
+                unchecked_range, ..
             }
-            Payload::ComponentImportSection(all) => {
-                outline.imports.extend(all.into_iter().flatten().map(|it| it.name.name.to_owned()))
-            }
-            Payload::ComponentExportSection(all) => {
-                outline.exports.extend(all.into_iter().flatten().map(|it| it.name.name.to_owned()))
-            }
+            | Payload::ComponentSection {
+                unchecked_range, ..
+            } => end = unchecked_range.end,
+            Payload::CustomSection(section) if section.name() == Manifest::SECTION => outline
+                .manifests
+                .push((start..end, section.data_offset()..end)),
+            Payload::ComponentImportSection(all) => outline
+                .imports
+                .extend(all.into_iter().flatten().map(|it| it.name.name.to_owned())),
+            Payload::ComponentExportSection(all) => outline
+                .exports
+                .extend(all.into_iter().flatten().map(|it| it.name.name.to_owned())),
             _ => {}
         }
     }
@@ -198,7 +231,10 @@ fn outline(bytes: &[u8]) -> Result<Outline, String> {
 fn parse_manifest(json: &[u8]) -> Result<Manifest, String> {
     let broken = |error: serde_json::Error| format!("its manifest is broken ({error})");
     let document: serde_json::Value = serde_json::from_slice(json).map_err(broken)?;
-    if document["format"].as_u64().is_some_and(|format| format > Manifest::FORMAT.into()) {
+    if document["format"]
+        .as_u64()
+        .is_some_and(|format| format > Manifest::FORMAT.into())
+    {
         return Err("it was made for a newer version of ralph".into());
     }
     let manifest: Manifest = serde_json::from_value(document).map_err(broken)?;
@@ -221,8 +257,11 @@ fn parse_manifest(json: &[u8]) -> Result<Manifest, String> {
             headline(&manifest.version, 80)
         ));
     }
-    let is_sound =
-        |it: &Preset| it.command.first().is_some_and(|first| it.grants.programs.contains(first));
+    let is_sound = |it: &Preset| {
+        it.command
+            .first()
+            .is_some_and(|first| it.grants.programs.contains(first))
+    };
     if let Some((name, _)) = manifest.presets.iter().find(|(_, it)| !is_sound(it)) {
         return Err(format!(
             "the `command` of its preset `{name}` must begin with one of that preset's `programs`"
@@ -231,10 +270,13 @@ fn parse_manifest(json: &[u8]) -> Result<Manifest, String> {
     let granted = manifest
         .all_grants()
         .flat_map(|it| [&it.state, &it.settings, &it.transient, &it.logs, &it.lends]);
-    let mut paths =
-        granted.flatten().chain(&manifest.project_files).chain(manifest.skills.iter().flatten());
-    let wayward =
-        paths.find(|path| path.starts_with('/') || path.split('/').any(|it| it == "..")).cloned();
+    let mut paths = granted
+        .flatten()
+        .chain(&manifest.project_files)
+        .chain(manifest.skills.iter().flatten());
+    let wayward = paths
+        .find(|path| path.starts_with('/') || path.split('/').any(|it| it == ".."))
+        .cloned();
     drop(paths);
     match wayward {
         Some(path) => Err(format!(

@@ -26,7 +26,10 @@ enum Loan<'a> {
 
 impl Runtime {
     /// Makes one call into a fresh instance that can reach `loan`.
-    #[expect(unsafe_code, reason = "Wasmtime requires a store's data to be `'static`")]
+    #[expect(
+        unsafe_code,
+        reason = "Wasmtime requires a store's data to be `'static`"
+    )]
     fn lending<T: 'static>(
         &self,
         name: &str,
@@ -54,7 +57,9 @@ impl Runtime {
             self.instantiate(name, Interface::Tracker, Subject::Backlog, |store, it| {
                 TrackerPlugin::new(store, it)
             })?;
-        guest::call(&mut store, |store| ask(plugin.ralph_plugin_tracker(), store))
+        guest::call(&mut store, |store| {
+            ask(plugin.ralph_plugin_tracker(), store)
+        })
     }
 }
 
@@ -63,8 +68,11 @@ fn misconfigured(plugin: &str, message: &str) -> Halt {
         "plugin `{plugin}` cannot work as it is configured: {}",
         text::headline(message, 1000)
     );
-    Problem::new(message, "Mend the configuration. A run reads it anew only with `--reload`.")
-        .into()
+    Problem::new(
+        message,
+        "Mend the configuration. A run reads it anew only with `--reload`.",
+    )
+    .into()
 }
 
 impl Plugins for Runtime {
@@ -73,16 +81,29 @@ impl Plugins for Runtime {
     }
 
     fn template(&self, plugin: &str, name: &str) -> Option<String> {
-        self.catalog().get(plugin)?.manifest.templates.get(name).cloned()
+        self.catalog()
+            .get(plugin)?
+            .manifest
+            .templates
+            .get(name)
+            .cloned()
     }
 
     fn execute(&self, policy: &str, phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
-        let ended =
-            self.lending(policy, Interface::Policy, Loan::Phase(phase), |store, instance| {
+        let ended = self.lending(
+            policy,
+            Interface::Policy,
+            Loan::Phase(phase),
+            |store, instance| {
                 let plugin = PolicyPlugin::new(&mut *store, instance)?;
-                plugin.ralph_plugin_policy().call_execute(store, subject_handle())
-            })?;
-        ended.map(Outcome::from).map_err(|message| misconfigured(policy, &message))
+                plugin
+                    .ralph_plugin_policy()
+                    .call_execute(store, subject_handle())
+            },
+        )?;
+        ended
+            .map(Outcome::from)
+            .map_err(|message| misconfigured(policy, &message))
     }
 
     fn route(
@@ -94,11 +115,17 @@ impl Plugins for Runtime {
     ) -> Result<Option<Choice>, Halt> {
         let outcome = outcome.clone().into();
         let edges: Vec<_> = edges.iter().map(Into::into).collect();
-        let choice =
-            self.lending(router, Interface::Router, Loan::Run(run), |store, instance| {
+        let choice = self.lending(
+            router,
+            Interface::Router,
+            Loan::Run(run),
+            |store, instance| {
                 let plugin = RouterPlugin::new(&mut *store, instance)?;
-                plugin.ralph_plugin_router().call_route(store, subject_handle(), &outcome, &edges)
-            })?;
+                plugin
+                    .ralph_plugin_router()
+                    .call_route(store, subject_handle(), &outcome, &edges)
+            },
+        )?;
         Ok(choice.map(Into::into))
     }
 
@@ -109,21 +136,37 @@ impl Plugins for Runtime {
         setback: &Setback,
     ) -> Result<Option<Recovery>, Halt> {
         let setback = setback.clone().into();
-        let recovery =
-            self.lending(router, Interface::Router, Loan::Run(run), |store, instance| {
+        let recovery = self.lending(
+            router,
+            Interface::Router,
+            Loan::Run(run),
+            |store, instance| {
                 let plugin = RouterPlugin::new(&mut *store, instance)?;
-                plugin.ralph_plugin_router().call_recover(store, subject_handle(), &setback)
-            })?;
+                plugin
+                    .ralph_plugin_router()
+                    .call_recover(store, subject_handle(), &setback)
+            },
+        )?;
         Ok(recovery.map(Into::into))
     }
 
     fn inspect(&self, guard: &str, run: &mut dyn RunHost) -> Result<Vec<Finding>, Halt> {
-        let found = self.lending(guard, Interface::Guard, Loan::Run(run), |store, instance| {
-            let plugin = GuardPlugin::new(&mut *store, instance)?;
-            plugin.ralph_plugin_guard().call_inspect(store, subject_handle())
-        })?;
+        let found = self.lending(
+            guard,
+            Interface::Guard,
+            Loan::Run(run),
+            |store, instance| {
+                let plugin = GuardPlugin::new(&mut *store, instance)?;
+                plugin
+                    .ralph_plugin_guard()
+                    .call_inspect(store, subject_handle())
+            },
+        )?;
         let found = found.map_err(|message| misconfigured(guard, &message))?;
-        Ok(found.into_iter().map(|it| convert::finding(guard, it)).collect())
+        Ok(found
+            .into_iter()
+            .map(|it| convert::finding(guard, it))
+            .collect())
     }
 
     fn read_backlog(
@@ -134,7 +177,9 @@ impl Plugins for Runtime {
     ) -> Result<Result<Option<Backlog>, String>, Halt> {
         let read =
             self.ask_tracker(tracker, |it, store| it.call_read(store, file_name, content))?;
-        Ok(read.map(|it| it.map(Into::into)).map_err(|fault| text::headline(&fault, 1000)))
+        Ok(read
+            .map(|it| it.map(Into::into))
+            .map_err(|fault| text::headline(&fault, 1000)))
     }
 
     fn describe_story(&self, tracker: &str, content: &str, id: &str) -> Result<Value, Halt> {
@@ -153,8 +198,9 @@ impl Plugins for Runtime {
         id: &str,
         update: StoryUpdate,
     ) -> Result<String, Halt> {
-        let updated = self
-            .ask_tracker(tracker, |it, store| it.call_update(store, content, id, &update.into()))?;
+        let updated = self.ask_tracker(tracker, |it, store| {
+            it.call_update(store, content, id, &update.into())
+        })?;
         updated.map_err(|fault| Halt::plugin(tracker, format!("failed to update `{id}`: {fault}")))
     }
 }

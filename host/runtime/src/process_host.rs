@@ -17,7 +17,10 @@ impl Guest {
         &mut self,
         process: &Resource<wit::Process>,
     ) -> Result<&mut Conversation, Violation> {
-        let found = self.attempt()?.conversations.get_mut(process.rep() as usize);
+        let found = self
+            .attempt()?
+            .conversations
+            .get_mut(process.rep() as usize);
         found.ok_or_else(|| Violation("used a process that it does not have".to_owned()))
     }
 
@@ -33,7 +36,9 @@ impl Guest {
         let conversation = self.conversation(process)?;
         if conversation.written + text.len() > limits::USUAL.output {
             let limit = limits::USUAL.output >> 20;
-            return Err(Violation(format!("wrote more than {limit} MiB to one program")));
+            return Err(Violation(format!(
+                "wrote more than {limit} MiB to one program"
+            )));
         }
         conversation.write(text);
         Ok(())
@@ -61,7 +66,9 @@ impl wit::HostProcess for Guest {
         attempt.check_grants(grants, &command)?;
         let (program, relay) = Program::prepare(attempt, grants, command)?;
         let process = Resource::new_own(u32::try_from(attempt.conversations.len())?);
-        attempt.conversations.push(Conversation::start(program, relay).map_err(Halt::from)?);
+        attempt
+            .conversations
+            .push(Conversation::start(program, relay).map_err(Halt::from)?);
         // Preparing may have compiled the parser, which is no work of this plugin's.
         self.meter.begin_call();
         self.write_to(&process, first_input.unwrap_or_default())?;

@@ -40,39 +40,73 @@ impl Program {
         adapters.retain(|_| attempt.recording.is_none());
         let mut access = catalog.access(adapters.clone());
         access::add_grants(&mut access, &agent.grants);
-        let logins =
-            Logins::open(catalog, adapters, agent.model.as_deref(), &host.sandbox, &mut access);
+        let logins = Logins::open(
+            catalog,
+            adapters,
+            agent.model.as_deref(),
+            &host.sandbox,
+            &mut access,
+        );
 
         let overseer = logins.explaining(Arc::clone(&attempt.overseer));
-        let mut monitor =
-            Monitor::new(request, wanted.prints_at_end || agent.prints_at_end, overseer);
-        monitor.tools =
-            attempt.served.as_ref().map(|it| Arc::clone(&it.endpoint.toolbox.state.activity));
+        let mut monitor = Monitor::new(
+            request,
+            wanted.prints_at_end || agent.prints_at_end,
+            overseer,
+        );
+        monitor.tools = attempt
+            .served
+            .as_ref()
+            .map(|it| Arc::clone(&it.endpoint.toolbox.state.activity));
         // An adapter that wraps another's program has a parser that wraps that one's.
-        let chosen = agent.parser.as_ref().filter(|it| !grants.borrows.contains(it));
+        let chosen = agent
+            .parser
+            .as_ref()
+            .filter(|it| !grants.borrows.contains(it));
         let parser = Parser::new(&host.runtime, chosen.unwrap_or(&wanted.parser))?;
         let mut relay = Relay::open(&attempt.logs, parser, monitor)?;
         relay.has_screen = wanted.terminal;
-        let logs = grants.logs.iter().filter_map(|it| ralph_process::expand(it.as_ref()));
-        relay.followed.extend(logs.map(|it| FollowedFile::from_its_end(it, &access.state)));
+        let logs = grants
+            .logs
+            .iter()
+            .filter_map(|it| ralph_process::expand(it.as_ref()));
+        relay
+            .followed
+            .extend(logs.map(|it| FollowedFile::from_its_end(it, &access.state)));
 
         let mut command = command_of(attempt, wanted);
         if let Some(Served { endpoint, token }) = &attempt.served {
-            access.hosts.extend(endpoint.url().parse::<ralph_model::Host>());
-            command = command.env(ENDPOINT_VARIABLE, endpoint.url()).env("RALPH_MCP_TOKEN", token);
+            access
+                .hosts
+                .extend(endpoint.url().parse::<ralph_model::Host>());
+            command = command
+                .env(ENDPOINT_VARIABLE, endpoint.url())
+                .env("RALPH_MCP_TOKEN", token);
         }
-        let sandbox = host.sandbox.for_agent(access).showing([attempt.scratch.path()]);
+        let sandbox = host
+            .sandbox
+            .for_agent(access)
+            .showing([attempt.scratch.path()]);
         let mut sandbox = sandbox.needing_programs(&agent.command, &host.project);
         if relay.has_screen {
             // Nothing masks it, so it goes with the attempt.
             let events = attempt.scratch.path().join(".events");
             fs::write(&events, "")?;
             let roots = std::slice::from_ref(&attempt.logs);
-            relay.followed.push(FollowedFile::from_its_end(events.clone(), roots));
+            relay
+                .followed
+                .push(FollowedFile::from_its_end(events.clone(), roots));
             sandbox = sandbox.allowing([&events]);
             command = command.env("RALPH_EVENTS", events);
         }
-        Ok((Self { command, sandbox, recording: attempt.recording.clone() }, relay))
+        Ok((
+            Self {
+                command,
+                sandbox,
+                recording: attempt.recording.clone(),
+            },
+            relay,
+        ))
     }
 
     /// Runs it to its end, with nobody but the relay reading.
@@ -88,9 +122,10 @@ impl Program {
         }
         match self.sandbox.run(&self.command, watcher) {
             Ok(exit) => Ok(Ok(exit)),
-            Err(ref error @ ProcessError::Start { ref source, .. }) => {
-                Ok(Err(Failure::new(kind_of(source), Problem::from_error(error).message)))
-            }
+            Err(ref error @ ProcessError::Start { ref source, .. }) => Ok(Err(Failure::new(
+                kind_of(source),
+                Problem::from_error(error).message,
+            ))),
             Err(error) => Err(error.into()),
         }
     }
@@ -100,7 +135,10 @@ impl Program {
 pub(crate) fn conclude(relay: Relay, ended: Ended) -> Result<Ended, Halt> {
     match &ended {
         Ok(exit) => relay.finish(*exit)?,
-        Err(failure) => relay.monitor.overseer.event(&Event::Failure(failure.clone())),
+        Err(failure) => relay
+            .monitor
+            .overseer
+            .event(&Event::Failure(failure.clone())),
     }
     Ok(ended)
 }
@@ -111,16 +149,29 @@ fn command_of(attempt: &Attempt, wanted: wit::Command) -> Command {
     let merged = wanted.merged_env.into_iter();
     let merged =
         merged.filter_map(|(name, ours)| merged_variable(&name, &ours).map(|it| (name, it)));
-    for (name, value) in wanted.env.into_iter().chain(merged).chain(attempt.request.env.clone()) {
+    for (name, value) in wanted
+        .env
+        .into_iter()
+        .chain(merged)
+        .chain(attempt.request.env.clone())
+    {
         command = command.env(name, value);
     }
     let input = wanted.stdin.filter(|_| !wanted.terminal);
-    command.stdin(input.unwrap_or_default()).in_terminal(wanted.terminal)
+    command
+        .stdin(input.unwrap_or_default())
+        .in_terminal(wanted.terminal)
 }
 
 /// Why a program did not start. A lack of processes, descriptors or memory passes.
 fn kind_of(error: &io::Error) -> FailureKind {
-    let passing = [libc::EAGAIN, libc::EMFILE, libc::ENFILE, libc::ENOMEM, libc::ETXTBSY];
+    let passing = [
+        libc::EAGAIN,
+        libc::EMFILE,
+        libc::ENFILE,
+        libc::ENOMEM,
+        libc::ETXTBSY,
+    ];
     // A keeper reports its error as text.
     let is_passing = |code| error.to_string().ends_with(&format!("(os error {code})"));
     if passing.into_iter().any(is_passing) {

@@ -32,7 +32,9 @@ pub struct Started {
 impl Recording {
     pub(crate) fn play(&self, watcher: &mut dyn Watcher) -> Result<Exit, Halt> {
         watcher.output(Channel::Stdout, self.stdout.as_bytes())?;
-        watcher.output(Channel::Stderr, self.stderr.as_bytes()).map(|()| self.exit)
+        watcher
+            .output(Channel::Stderr, self.stderr.as_bytes())
+            .map(|()| self.exit)
     }
 }
 
@@ -46,15 +48,34 @@ impl Started {
     pub(crate) fn of(command: &wit::Command, scratch: &Path) -> Self {
         let (mut files, mut pending) = (BTreeMap::new(), vec![scratch.to_owned()]);
         while let Some(path) = pending.pop() {
-            pending.extend(path.read_dir().into_iter().flatten().flatten().map(|it| it.path()));
-            let name = path.strip_prefix(scratch).unwrap_or(&path).display().to_string();
+            pending.extend(
+                path.read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|it| it.path()),
+            );
+            let name = path
+                .strip_prefix(scratch)
+                .unwrap_or(&path)
+                .display()
+                .to_string();
             files.extend(fs_err::read_to_string(&path).ok().map(|it| (name, it)));
         }
         Self {
-            command: [&command.program].into_iter().chain(&command.args).cloned().collect(),
+            command: [&command.program]
+                .into_iter()
+                .chain(&command.args)
+                .cloned()
+                .collect(),
             stdin: command.stdin.clone(),
             talks: false,
-            env: command.env.iter().chain(&command.merged_env).cloned().collect(),
+            env: command
+                .env
+                .iter()
+                .chain(&command.merged_env)
+                .cloned()
+                .collect(),
             files,
         }
     }

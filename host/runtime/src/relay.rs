@@ -33,8 +33,12 @@ pub(crate) struct Relay {
 
 impl Relay {
     pub(crate) fn open(logs: &Path, parser: Parser, monitor: Monitor) -> Result<Self, Halt> {
-        let log =
-            |name: &str| fs::OpenOptions::new().create(true).append(true).open(logs.join(name));
+        let log = |name: &str| {
+            fs::OpenOptions::new()
+                .create(true)
+                .append(true)
+                .open(logs.join(name))
+        };
         Ok(Self {
             stdout: log("stdout")?,
             stderr: log("stderr")?,
@@ -50,7 +54,9 @@ impl Relay {
         while self.read_followed()? {}
         let events = self.parser.finish(exit)?;
         self.pass_on_reports();
-        let Monitor { overseer, failure, .. } = self.monitor;
+        let Monitor {
+            overseer, failure, ..
+        } = self.monitor;
         events.iter().for_each(|event| overseer.event(event));
         // The parser may know better, from an answer without a line end or an error of the agent's.
         let is_explained = events.iter().any(|event| match event {
@@ -76,15 +82,25 @@ impl Relay {
 
     /// Says whether there was anything new.
     fn read_followed(&mut self) -> Result<bool, Halt> {
-        let news: Vec<_> = self.followed.iter_mut().filter_map(FollowedFile::read).collect();
-        news.iter().try_for_each(|it| self.output(Channel::Stderr, it)).map(|()| !news.is_empty())
+        let news: Vec<_> = self
+            .followed
+            .iter_mut()
+            .filter_map(FollowedFile::read)
+            .collect();
+        news.iter()
+            .try_for_each(|it| self.output(Channel::Stderr, it))
+            .map(|()| !news.is_empty())
     }
 }
 
 impl Watcher for Relay {
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Halt> {
-        if channel == Channel::Stdout { &mut self.stdout } else { &mut self.stderr }
-            .write_all(bytes)?;
+        if channel == Channel::Stdout {
+            &mut self.stdout
+        } else {
+            &mut self.stderr
+        }
+        .write_all(bytes)?;
         let events = self.parser.feed(channel, bytes)?;
         self.pass_on_reports();
         for event in &events {
@@ -114,6 +130,8 @@ impl Watcher for Relay {
     }
 
     fn keys(&mut self) -> Option<String> {
-        self.keys.pop_front_if(|(due, _)| *due <= Instant::now()).map(|(_, keys)| keys)
+        self.keys
+            .pop_front_if(|(due, _)| *due <= Instant::now())
+            .map(|(_, keys)| keys)
     }
 }

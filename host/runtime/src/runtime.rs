@@ -31,7 +31,14 @@ impl Runtime {
             remedy: None,
         })?;
         let ticker = Ticker::start(linker.engine().clone())?;
-        Ok(Self { catalog, cache, listener, linker, ticker, compiled: Mutex::default() })
+        Ok(Self {
+            catalog,
+            cache,
+            listener,
+            linker,
+            ticker,
+            compiled: Mutex::default(),
+        })
     }
 
     /// The same engine and cache, with other plugins.
@@ -62,9 +69,16 @@ impl Runtime {
             Interface::Guard => guard::GuardPluginPre::new(linked.clone()).map(drop),
             Interface::Tracker => tracker::TrackerPluginPre::new(linked.clone()).map(drop),
         };
-        plugin.interfaces.iter().try_for_each(fits).map_err(|error| {
-            Halt::plugin(&plugin.manifest.name, format!("cannot be loaded: {error:#}"))
-        })
+        plugin
+            .interfaces
+            .iter()
+            .try_for_each(fits)
+            .map_err(|error| {
+                Halt::plugin(
+                    &plugin.manifest.name,
+                    format!("cannot be loaded: {error:#}"),
+                )
+            })
     }
 
     fn link(&self, plugin: &Plugin) -> Result<InstancePre<Guest>, Halt> {
@@ -76,7 +90,10 @@ impl Runtime {
         let linked = cache::load_or_compile(self.linker.engine(), &self.cache, plugin)
             .and_then(|component| self.linker.instantiate_pre(&component))
             .map_err(|error| Halt::plugin(name, format!("cannot be loaded: {error:#}")))?;
-        Ok(compiled.entry(plugin.digest().to_owned()).or_insert(linked).clone())
+        Ok(compiled
+            .entry(plugin.digest().to_owned())
+            .or_insert(linked)
+            .clone())
     }
 
     /// A fresh instance, seen through the bindings that `bind` makes.
@@ -87,11 +104,20 @@ impl Runtime {
         subject: Subject,
         bind: impl FnOnce(&mut Store<Guest>, &Instance) -> wasmtime::Result<B>,
     ) -> Result<(Store<Guest>, B), Halt> {
-        self.catalog.refusals().get(name).cloned().map_or(Ok(()), Err)?;
-        let plugin = self.catalog.get(name).filter(|plugin| plugin.interfaces.contains(&interface));
+        self.catalog
+            .refusals()
+            .get(name)
+            .cloned()
+            .map_or(Ok(()), Err)?;
+        let plugin = self
+            .catalog
+            .get(name)
+            .filter(|plugin| plugin.interfaces.contains(&interface));
         let plugin = plugin.ok_or_else(|| {
-            let message =
-                format!("there is no {interface} plugin named `{}`", text::headline(name, 60));
+            let message = format!(
+                "there is no {interface} plugin named `{}`",
+                text::headline(name, 60)
+            );
             Problem::new(message, "`ralph plugin list` shows those that there are.")
         })?;
         let linked = self.link(plugin)?;

@@ -36,7 +36,9 @@ impl wit::Host for Guest {
     }
 
     fn report_overage(&mut self, reset: Option<types::Reset>) -> wasmtime::Result<()> {
-        let overage = Overage { reset: reset.map(Into::into) };
+        let overage = Overage {
+            reset: reset.map(Into::into),
+        };
         match self.subject {
             Subject::Attempt(_) => self.own_agent()?.monitor.observe_overage(overage),
             _ => self.usage.overage = Some(overage),

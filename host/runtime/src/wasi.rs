@@ -15,7 +15,10 @@ use crate::log::Log;
 pub(crate) fn context(log: &Log) -> WasiCtx {
     let noise = || {
         Deterministic::new(
-            ralph_model::digest("ralph").bytes().map(|it| it.wrapping_mul(167)).collect(),
+            ralph_model::digest("ralph")
+                .bytes()
+                .map(|it| it.wrapping_mul(167))
+                .collect(),
         )
     };
     WasiCtx::builder()
@@ -38,12 +41,20 @@ pub(crate) fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> 
     linker.allow_shadowing(true);
     let mut clock = linker.instance(MONOTONIC_CLOCK)?;
     for name in ["now", "resolution"] {
-        clock.func_wrap(name, move |_, (): ()| Ok((u64::from(name == "resolution"),)))?;
+        clock.func_wrap(name, move |_, (): ()| {
+            Ok((u64::from(name == "resolution"),))
+        })?;
     }
     for name in ["subscribe-instant", "subscribe-duration"] {
-        clock.func_wrap(name, |_, (_,): (u64,)| -> wasmtime::Result<(Resource<DynPollable>,)> {
-            Err(Violation("tried to sleep, but a plugin's clock stands still".to_owned()).into())
-        })?;
+        clock.func_wrap(
+            name,
+            |_, (_,): (u64,)| -> wasmtime::Result<(Resource<DynPollable>,)> {
+                Err(
+                    Violation("tried to sleep, but a plugin's clock stands still".to_owned())
+                        .into(),
+                )
+            },
+        )?;
     }
     linker.allow_shadowing(false);
     Ok(())

@@ -56,8 +56,18 @@ impl Checkout {
             CheckoutStart::Fresh(commit) => {
                 let files = state.repository.files(commit).clone();
                 let cycle_start = files.clone();
-                state.checkouts.insert(worker, Folder { files, head: commit.clone() });
-                Ledger { base: commit.clone(), accepted: commit.clone(), cycle_start }
+                state.checkouts.insert(
+                    worker,
+                    Folder {
+                        files,
+                        head: commit.clone(),
+                    },
+                );
+                Ledger {
+                    base: commit.clone(),
+                    accepted: commit.clone(),
+                    cycle_start,
+                }
             }
             CheckoutStart::Resumed(snapshot) => {
                 let Snapshot { folder, ledger } = load(&state, snapshot);
@@ -66,7 +76,11 @@ impl Checkout {
             }
         };
         drop(state);
-        let mut checkout = Self { machine, worker, ledger };
+        let mut checkout = Self {
+            machine,
+            worker,
+            ledger,
+        };
         checkout.end_trial().map(|()| checkout)
     }
 
@@ -86,7 +100,9 @@ impl Checkout {
 
     /// The tracked files of a commit.
     fn files_at(&self, commit: &CommitId) -> Result<Files, Halt> {
-        Ok(self.machine.tracked(self.machine.live()?.repository.files(commit)))
+        Ok(self
+            .machine
+            .tracked(self.machine.live()?.repository.files(commit)))
     }
 
     fn files_since(&self, since: Since) -> Result<Files, Halt> {
@@ -127,7 +143,10 @@ impl Checkout {
     ) -> Result<Option<Shelf>, Halt> {
         let work = self.work()?;
         let state = &mut *self.machine.live()?;
-        for path in differences(&work, target).iter().filter(|path| paths.contains(path)) {
+        for path in differences(&work, target)
+            .iter()
+            .filter(|path| paths.contains(path))
+        {
             let [shelved, left] = state.shelves.entry(label.to_owned()).or_default();
             copy_file(&work, path, shelved);
             copy_file(target, path, left);
@@ -142,7 +161,10 @@ impl Checkout {
 }
 
 fn load(state: &MachineState, snapshot: &SnapshotId) -> Snapshot {
-    let index: usize = snapshot.as_str().parse().expect("a snapshot's id is its index");
+    let index: usize = snapshot
+        .as_str()
+        .parse()
+        .expect("a snapshot's id is its index");
     state.snapshots[index].clone()
 }
 
@@ -153,8 +175,16 @@ fn patches(before: &Files, after: &Files) -> Vec<Patch> {
             (_, None) => ChangeKind::Deleted,
             _ => ChangeKind::Modified,
         };
-        let old: Vec<_> = before.get(&path).into_iter().flat_map(|it| it.lines()).collect();
-        let new: Vec<_> = after.get(&path).into_iter().flat_map(|it| it.lines()).collect();
+        let old: Vec<_> = before
+            .get(&path)
+            .into_iter()
+            .flat_map(|it| it.lines())
+            .collect();
+        let new: Vec<_> = after
+            .get(&path)
+            .into_iter()
+            .flat_map(|it| it.lines())
+            .collect();
         let mut hunks = format!("@@ -1,{} +1,{} @@\n", old.len(), new.len());
         hunks.extend(old.iter().map(|line| format!("-{line}\n")));
         hunks.extend(new.iter().map(|line| format!("+{line}\n")));
@@ -165,7 +195,10 @@ fn patches(before: &Files, after: &Files) -> Vec<Patch> {
 
 impl Snapshots for Checkout {
     fn snapshot(&mut self) -> Result<SnapshotId, Halt> {
-        let snapshot = Snapshot { folder: self.folder()?, ledger: self.ledger.clone() };
+        let snapshot = Snapshot {
+            folder: self.folder()?,
+            ledger: self.ledger.clone(),
+        };
         let mut state = self.machine.live()?;
         state.snapshots.push(snapshot);
         Ok(SnapshotId::new((state.snapshots.len() - 1).to_string()))
@@ -182,7 +215,12 @@ impl Snapshots for Checkout {
     fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
         let file = |Patch { path, kind, hunks }| {
             let count = |sign| hunks.lines().filter(|line| line.starts_with(sign)).count() as u32;
-            ChangedFile { path, kind, lines_added: count('+'), lines_removed: count('-') }
+            ChangedFile {
+                path,
+                kind,
+                lines_added: count('+'),
+                lines_removed: count('-'),
+            }
         };
         Ok(self.patches(since)?.into_iter().map(file).collect())
     }
@@ -204,7 +242,10 @@ impl Snapshots for Checkout {
         let files = self.machine.tracked(&before.files);
         self.edit(|folder| folder.head = before.head)?;
         let shelf = self.take_out(label, &differences(&files, &self.work()?), &files)?;
-        Ok(Reconciled { remarks: Vec::new(), shelf })
+        Ok(Reconciled {
+            remarks: Vec::new(),
+            shelf,
+        })
     }
 
     fn mark_check_output(&mut self, _: &SnapshotId) -> Result<(), Halt> {
@@ -245,7 +286,10 @@ impl Commits for Checkout {
     fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt> {
         let pending = self.pending()?;
         let state = self.machine.live()?;
-        Ok(pending.iter().map(|id| state.repository.describe(id)).collect())
+        Ok(pending
+            .iter()
+            .map(|id| state.repository.describe(id))
+            .collect())
     }
 
     fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt> {
@@ -270,10 +314,21 @@ impl Commits for Checkout {
         if files == parent && !request.allow_empty {
             return Ok(Proposal::NothingToCommit);
         }
-        let subject = request.message.lines().next().unwrap_or_default().to_owned();
-        let commit = StoredCommit { parent: Some(head), subject, files, label };
+        let subject = request
+            .message
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        let commit = StoredCommit {
+            parent: Some(head),
+            subject,
+            files,
+            label,
+        };
         let id = self.machine.live()?.repository.add(commit);
-        self.edit(|folder| folder.head = id).map(|()| Proposal::Made)
+        self.edit(|folder| folder.head = id)
+            .map(|()| Proposal::Made)
     }
 
     fn replay_through_hooks(&mut self, _: Duration) -> Result<Option<String>, Halt> {
@@ -298,10 +353,14 @@ impl Commits for Checkout {
     }
 
     fn amend_backlog(&mut self, content: Option<&[u8]>) -> Result<(), Halt> {
-        let Some(last) = self.pending()?.pop() else { return Ok(()) };
+        let Some(last) = self.pending()?.pop() else {
+            return Ok(());
+        };
         let mut commit = self.stored(&last)?;
         if let Some((path, content)) = self.machine.backlog.clone().zip(content) {
-            commit.files.insert(path, String::from_utf8_lossy(content).into_owned());
+            commit
+                .files
+                .insert(path, String::from_utf8_lossy(content).into_owned());
         }
         let mut head = commit.parent.clone().unwrap_or_default();
         if commit.files != self.stored(&head)?.files {
@@ -317,8 +376,12 @@ impl Commits for Checkout {
     }
 
     fn withdraw_commits(&mut self, label: &str) -> Result<Option<String>, Halt> {
-        let reference = self.pending()?.last().map(|_| format!("refs/ralph/{label}"));
-        self.edit(|folder| folder.head = self.ledger.accepted.clone()).map(|()| reference)
+        let reference = self
+            .pending()?
+            .last()
+            .map(|_| format!("refs/ralph/{label}"));
+        self.edit(|folder| folder.head = self.ledger.accepted.clone())
+            .map(|()| reference)
     }
 
     fn try_rebase(&mut self, tip: &CommitId) -> Result<bool, Halt> {
@@ -330,11 +393,21 @@ impl Commits for Checkout {
             if !apply(&before, &self.files_at(&id)?, &mut files).is_empty() {
                 return Ok(false);
             }
-            let moved = StoredCommit { parent: Some(head), files, ..commit };
+            let moved = StoredCommit {
+                parent: Some(head),
+                files,
+                ..commit
+            };
             head = self.machine.live()?.repository.add(moved);
         }
         let mut files = self.files_at(&head)?;
-        if !apply(&self.files_since(Since::LastCommit)?, &self.work()?, &mut files).is_empty() {
+        if !apply(
+            &self.files_since(Since::LastCommit)?,
+            &self.work()?,
+            &mut files,
+        )
+        .is_empty()
+        {
             return Ok(false);
         }
         self.check_out(&head, &files)?;
@@ -346,7 +419,11 @@ impl Commits for Checkout {
         let accepted = &self.ledger.accepted;
         let work = self.work()?;
         let staged = self.machine.staged(&work, &self.stored(accepted)?.files);
-        let kept = self.machine.live()?.repository.commit(accepted, label, staged);
+        let kept = self
+            .machine
+            .live()?
+            .repository
+            .commit(accepted, label, staged);
         let mut files = self.files_at(tip)?;
         apply(&self.files_at(accepted)?, &work, &mut files);
         self.check_out(tip, &files)?;
@@ -355,7 +432,10 @@ impl Commits for Checkout {
     }
 
     fn unresolved_conflicts(&mut self) -> Result<Vec<String>, Halt> {
-        let marked = self.work()?.into_iter().filter(|(_, text)| text.contains(CONFLICT_MARKER));
+        let marked = self
+            .work()?
+            .into_iter()
+            .filter(|(_, text)| text.contains(CONFLICT_MARKER));
         Ok(marked.map(|(path, _)| path).collect())
     }
 
@@ -382,16 +462,25 @@ impl Shelves for Checkout {
 
     fn unshelve(&mut self, shelf: &str) -> Result<bool, Halt> {
         let found = self.machine.live()?.shelves.get(shelf).cloned();
-        let Some([shelved, left]) = found else { return Ok(false) };
-        self.edit(|folder| drop(apply(&left, &shelved, &mut folder.files))).map(|()| true)
+        let Some([shelved, left]) = found else {
+            return Ok(false);
+        };
+        self.edit(|folder| drop(apply(&left, &shelved, &mut folder.files)))
+            .map(|()| true)
     }
 }
 
 impl Trials for Checkout {
     fn parts(&mut self, since: Since) -> Result<WorkParts, Halt> {
         let changed = differences(&self.files_since(since)?, &self.work()?);
-        let (check_changes, code) = changed.into_iter().partition(|it| it.starts_with(CHECK_FILE));
-        Ok(WorkParts { check_changes, code, ..WorkParts::default() })
+        let (check_changes, code) = changed
+            .into_iter()
+            .partition(|it| it.starts_with(CHECK_FILE));
+        Ok(WorkParts {
+            check_changes,
+            code,
+            ..WorkParts::default()
+        })
     }
 
     fn ignored_version(&self) -> u32 {
@@ -409,14 +498,18 @@ impl Trials for Checkout {
         let folder = self.folder()?;
         self.machine.live()?.trials.insert(self.worker, folder);
         self.edit(|folder| {
-            paths.iter().for_each(|path| copy_file(&before, path, &mut folder.files))
+            paths
+                .iter()
+                .for_each(|path| copy_file(&before, path, &mut folder.files))
         })
     }
 
     fn end_trial(&mut self) -> Result<(), Halt> {
         let mut state = self.machine.live()?;
         let saved = state.trials.remove(&self.worker);
-        state.checkouts.extend(saved.map(|folder| (self.worker, folder)));
+        state
+            .checkouts
+            .extend(saved.map(|folder| (self.worker, folder)));
         Ok(())
     }
 }
@@ -452,8 +545,11 @@ impl Isolation for Checkout {
     }
 
     fn install_dependencies(&mut self) -> Result<bool, Halt> {
-        let Some(packages) = self.work()?.remove(LOCK_FILE) else { return Ok(false) };
-        self.edit(|folder| drop(folder.files.insert(INSTALLED.to_owned(), packages))).map(|()| true)
+        let Some(packages) = self.work()?.remove(LOCK_FILE) else {
+            return Ok(false);
+        };
+        self.edit(|folder| drop(folder.files.insert(INSTALLED.to_owned(), packages)))
+            .map(|()| true)
     }
 
     fn deliver_changes(&mut self) -> Result<PatchDelivery, Halt> {
@@ -463,13 +559,19 @@ impl Isolation for Checkout {
         let mut files = state.user.files.clone();
         let conflicts = apply(&before, &work, &mut files);
         if !conflicts.is_empty() {
-            return Ok(PatchDelivery::Obstructed(format!("you have changed {}", list(conflicts))));
+            return Ok(PatchDelivery::Obstructed(format!(
+                "you have changed {}",
+                list(conflicts)
+            )));
         }
         if files == state.user.files {
             return Ok(PatchDelivery::NothingToDeliver);
         }
         state.user.files = files;
-        Ok(PatchDelivery::Delivered { patch: digest(format!("{work:?}")), replaced: None })
+        Ok(PatchDelivery::Delivered {
+            patch: digest(format!("{work:?}")),
+            replaced: None,
+        })
     }
 
     fn changes_taken_back(&mut self) -> Result<Vec<String>, Halt> {

@@ -14,10 +14,19 @@ pub(crate) struct Doubles;
 
 /// Runs the checks and commits. Returns what to tell the agent if either fails.
 fn check_and_commit(phase: &mut dyn PhaseHost) -> Result<Option<String>, Halt> {
-    if let Some(report) = phase.run_checks()?.into_iter().find(|report| !report.passed) {
-        return Ok(Some(format!("`{}` fails: {}", report.name, report.output_tail)));
+    if let Some(report) = phase
+        .run_checks()?
+        .into_iter()
+        .find(|report| !report.passed)
+    {
+        return Ok(Some(format!(
+            "`{}` fails: {}",
+            report.name, report.output_tail
+        )));
     }
-    let id = phase.item()?.map_or_else(|| "work".to_owned(), |item| item.id);
+    let id = phase
+        .item()?
+        .map_or_else(|| "work".to_owned(), |item| item.id);
     Ok(match phase.commit(&format!("feat: {id}"))? {
         CommitResult::Refused(reason) => Some(reason),
         CommitResult::Committed(_) | CommitResult::NothingToCommit => None,
@@ -35,7 +44,12 @@ fn fan_out(phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
     let results = phase.fan_out(&[unit("x", None), unit("y", None), unit("z", Some("x"))])?;
     let succeeded = results.is_some_and(|all| all.iter().all(|it| it.outcome.succeeded))
         && check_and_commit(phase)?.is_none();
-    Ok(Outcome { succeeded, decision: None, summary: "fanned out".to_owned(), feedback: None })
+    Ok(Outcome {
+        succeeded,
+        decision: None,
+        summary: "fanned out".to_owned(),
+        feedback: None,
+    })
 }
 
 /// Parses `ID STATUS DEPENDENCY...`.
@@ -74,8 +88,10 @@ impl Plugins for Doubles {
             && let (Ok(report), Submission::Accepted(artifact)) =
                 (&mut answer, phase.collect_artifact()?)
         {
-            report.final_text =
-                artifact["verdict"].as_str().unwrap_or_default().replace("accept", "");
+            report.final_text = artifact["verdict"]
+                .as_str()
+                .unwrap_or_default()
+                .replace("accept", "");
         }
         while policy == COMMIT
             && answer.is_ok()
@@ -87,7 +103,12 @@ impl Plugins for Doubles {
             Ok(report) => {
                 let decision = Some(report.final_text).filter(|text| !text.is_empty());
                 let feedback = decision.clone();
-                Outcome { succeeded: true, decision, summary: "done".to_owned(), feedback }
+                Outcome {
+                    succeeded: true,
+                    decision,
+                    summary: "done".to_owned(),
+                    feedback,
+                }
             }
             Err(failure) => Outcome {
                 succeeded: false,
@@ -105,9 +126,16 @@ impl Plugins for Doubles {
         outcome: &Outcome,
         _: &[Edge],
     ) -> Result<Option<Choice>, Halt> {
-        let usual = if outcome.succeeded { "success" } else { Edge::FAILURE };
+        let usual = if outcome.succeeded {
+            "success"
+        } else {
+            Edge::FAILURE
+        };
         let label = outcome.decision.as_deref().unwrap_or(usual).to_owned();
-        Ok(Some(Choice { label, reason: outcome.summary.clone() }))
+        Ok(Some(Choice {
+            label,
+            reason: outcome.summary.clone(),
+        }))
     }
 
     /// It never gives up, so that only the engine's caps end a chain.
@@ -136,7 +164,12 @@ impl Plugins for Doubles {
         let parse = |line| parse_story(line).ok_or_else(|| format!("`{line}` is no story"));
         let stories: Result<_, _> = content.lines().map(parse).collect();
         Ok(stories.map(|stories| {
-            Some(Backlog { title: String::new(), branch: None, quality_gates: Vec::new(), stories })
+            Some(Backlog {
+                title: String::new(),
+                branch: None,
+                quality_gates: Vec::new(),
+                stories,
+            })
         }))
     }
 

@@ -32,7 +32,10 @@ impl FolderFiles {
 
 /// The path from the project.
 pub(crate) fn relative(path: &Path) -> String {
-    path.strip_prefix(PROJECT).unwrap_or(path).display().to_string()
+    path.strip_prefix(PROJECT)
+        .unwrap_or(path)
+        .display()
+        .to_string()
 }
 
 impl ProjectFiles for FolderFiles {
@@ -51,7 +54,8 @@ impl ProjectFiles for FolderFiles {
     fn list(&self, folder: &Path) -> Vec<String> {
         let prefix = relative(folder) + "/";
         let name = |path: &String| path.strip_prefix(&prefix).map(String::from);
-        self.with(|files| files.keys().filter_map(name).collect()).unwrap_or_default()
+        self.with(|files| files.keys().filter_map(name).collect())
+            .unwrap_or_default()
     }
 
     fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {

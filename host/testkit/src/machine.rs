@@ -63,10 +63,18 @@ impl Machine {
     pub(crate) fn new(workflow: &Workflow) -> Self {
         let mut state = MachineState::default();
         let subject = "start".to_owned();
-        let root = StoredCommit { parent: None, subject, files: Files::new(), label: None };
+        let root = StoredCommit {
+            parent: None,
+            subject,
+            files: Files::new(),
+            label: None,
+        };
         state.user.head = state.repository.add(root);
         let backlog = workflow.backlog().map(|spec| spec.path.as_path());
-        let untracked = workflow.hidden_files().chain(backlog).chain([crate::INSTALLED.as_ref()]);
+        let untracked = workflow
+            .hidden_files()
+            .chain(backlog)
+            .chain([crate::INSTALLED.as_ref()]);
         Self {
             state: Mutex::new(state),
             recorded: Condvar::new(),
@@ -82,7 +90,9 @@ impl Machine {
 
     /// The state, for a port. It fails after a kill, so that the threads that are left do nothing.
     pub(crate) fn live(&self) -> io::Result<MutexGuard<'_, MachineState>> {
-        Some(self.state()).filter(|state| !state.is_killed).ok_or_else(killed)
+        Some(self.state())
+            .filter(|state| !state.is_killed)
+            .ok_or_else(killed)
     }
 
     /// Blocks until the records satisfy `is_due`, or a fault has struck.
@@ -90,15 +100,23 @@ impl Machine {
         let must_wait = |state: &mut MachineState| {
             !(state.is_killed || state.is_interrupted || is_due(&state.records))
         };
-        let waited = self.recorded.wait_timeout_while(self.state(), LONGEST_WAIT, must_wait);
+        let waited = self
+            .recorded
+            .wait_timeout_while(self.state(), LONGEST_WAIT, must_wait);
         let has_timed_out = waited.unwrap_or_else(PoisonError::into_inner).1.timed_out();
-        assert!(!has_timed_out, "a script waits for a record that does not come");
+        assert!(
+            !has_timed_out,
+            "a script waits for a record that does not come"
+        );
     }
 
     /// The files that count as work.
     pub(crate) fn tracked(&self, files: &Files) -> Files {
-        let is_untracked =
-            |path: &str| self.untracked.iter().any(|it| Path::new(path).starts_with(it));
+        let is_untracked = |path: &str| {
+            self.untracked
+                .iter()
+                .any(|it| Path::new(path).starts_with(it))
+        };
         let mut files = files.clone();
         files.retain(|path, _| !is_untracked(path));
         files
@@ -124,7 +142,9 @@ impl MachineState {
     }
 
     pub(crate) fn checkout(&mut self, worker: WorkerId) -> &mut Folder {
-        self.checkouts.get_mut(&worker).expect("a checkout is used only while it is open")
+        self.checkouts
+            .get_mut(&worker)
+            .expect("a checkout is used only while it is open")
     }
 }
 
@@ -143,7 +163,9 @@ impl Clock for Machine {
         if state.is_interrupted {
             return Err(Halt::Interrupted);
         }
-        state.sleeps.extend(Some(duration).filter(|it| !it.is_zero()));
+        state
+            .sleeps
+            .extend(Some(duration).filter(|it| !it.is_zero()));
         Ok(())
     }
 }

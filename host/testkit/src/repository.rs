@@ -33,7 +33,12 @@ impl Repository {
     /// Adds a commit that has no label.
     pub(crate) fn commit(&mut self, parent: &CommitId, subject: &str, files: Files) -> CommitId {
         let parent = Some(parent.clone());
-        self.add(StoredCommit { parent, subject: subject.to_owned(), files, label: None })
+        self.add(StoredCommit {
+            parent,
+            subject: subject.to_owned(),
+            files,
+            label: None,
+        })
     }
 
     pub(crate) fn get(&self, id: &CommitId) -> &StoredCommit {
@@ -45,7 +50,10 @@ impl Repository {
     }
 
     pub(crate) fn describe(&self, id: &CommitId) -> Commit {
-        Commit { id: id.clone(), subject: self.get(id).subject.clone() }
+        Commit {
+            id: id.clone(),
+            subject: self.get(id).subject.clone(),
+        }
     }
 
     /// The commits up to `tip`, oldest first.
@@ -64,7 +72,11 @@ impl Repository {
 /// The paths at which two sets of files differ.
 pub(crate) fn differences(one: &Files, other: &Files) -> Vec<String> {
     let paths: BTreeSet<_> = one.keys().chain(other.keys()).collect();
-    paths.into_iter().filter(|path| one.get(*path) != other.get(*path)).cloned().collect()
+    paths
+        .into_iter()
+        .filter(|path| one.get(*path) != other.get(*path))
+        .cloned()
+        .collect()
 }
 
 /// Makes the file at `path` what it is in `source`, which may lack it.

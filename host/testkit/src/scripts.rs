@@ -33,7 +33,11 @@ pub struct Attempt<'a> {
 impl Attempt<'_> {
     /// One of the variables that the agent's process gets.
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.request.env.iter().find(|(it, _)| it == name).map(|(_, value)| value.as_str())
+        self.request
+            .env
+            .iter()
+            .find(|(it, _)| it == name)
+            .map(|(_, value)| value.as_str())
     }
 
     /// The story's id, which is empty if there is no story.
@@ -46,18 +50,28 @@ impl Attempt<'_> {
     }
 
     pub fn read(&self, path: &str) -> Option<String> {
-        self.machine.state().checkout(self.worker).files.get(&relative(path.as_ref())).cloned()
+        self.machine
+            .state()
+            .checkout(self.worker)
+            .files
+            .get(&relative(path.as_ref()))
+            .cloned()
     }
 
     pub fn write(&self, path: &str, text: &str) {
         if let Ok(mut state) = self.machine.live() {
-            state.checkout(self.worker).files.insert(relative(path.as_ref()), text.to_owned());
+            state
+                .checkout(self.worker)
+                .files
+                .insert(relative(path.as_ref()), text.to_owned());
         }
     }
 
     /// Commits all changes, if there are any.
     pub fn commit(&self, subject: &str) {
-        let Ok(mut state) = self.machine.live() else { return };
+        let Ok(mut state) = self.machine.live() else {
+            return;
+        };
         let folder = state.checkout(self.worker).clone();
         let parent = state.repository.files(&folder.head);
         let files = self.machine.staged(&folder.files, parent);
@@ -98,7 +112,11 @@ impl Agents for Scripts {
             worker: self.worker,
             overseer: &*overseer,
         });
-        if machine.live()?.is_interrupted { Err(Halt::Interrupted) } else { Ok(()) }
+        if machine.live()?.is_interrupted {
+            Err(Halt::Interrupted)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -119,6 +137,8 @@ impl Checks for Scripts {
         let output = &report.output_tail;
         let program = output.strip_suffix(": not found").map(String::from);
         let module = output.strip_prefix("No module named ").map(String::from);
-        program.map(Diagnosis::MissingProgram).or(module.map(Diagnosis::MissingModule))
+        program
+            .map(Diagnosis::MissingProgram)
+            .or(module.map(Diagnosis::MissingModule))
     }
 }

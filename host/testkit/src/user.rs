@@ -17,13 +17,21 @@ pub struct User(pub(crate) Arc<Machine>);
 impl User {
     /// Saves a file, and leaves it uncommitted.
     pub fn write(&self, path: &str, text: &str) {
-        self.0.state().user.files.insert(path.to_owned(), text.to_owned());
+        self.0
+            .state()
+            .user
+            .files
+            .insert(path.to_owned(), text.to_owned());
     }
 
     /// Discards the uncommitted edit of a file.
     pub fn restore(&self, path: &str) {
         let state = &mut *self.0.state();
-        copy_file(state.repository.files(&state.user.head), path, &mut state.user.files);
+        copy_file(
+            state.repository.files(&state.user.head),
+            path,
+            &mut state.user.files,
+        );
     }
 
     /// Saves a file and commits it alone, as `user: PATH`.
@@ -33,7 +41,9 @@ impl User {
         files.insert(path.to_owned(), text.to_owned());
         copy_file(&files, path, &mut state.user.files);
         state.user.head =
-            state.repository.commit(&state.user.head, &format!("user: {path}"), files);
+            state
+                .repository
+                .commit(&state.user.head, &format!("user: {path}"), files);
     }
 
     /// Runs a git command that holds the index's lock for so long.
@@ -61,7 +71,12 @@ impl User {
 
     fn log_to(&self, tip: &CommitId) -> Vec<StoredCommit> {
         let repository = &self.0.state().repository;
-        repository.history(tip).iter().skip(1).map(|id| repository.get(id).clone()).collect()
+        repository
+            .history(tip)
+            .iter()
+            .skip(1)
+            .map(|id| repository.get(id).clone())
+            .collect()
     }
 }
 
@@ -87,7 +102,9 @@ impl Destination for User {
             return Ok(CommitDelivery::Delivered);
         }
         if !state.repository.contains(commit, &state.user.head) {
-            return Ok(CommitDelivery::Obstructed("your branch has other commits".to_owned()));
+            return Ok(CommitDelivery::Obstructed(
+                "your branch has other commits".to_owned(),
+            ));
         }
         if state.now() < state.locked_until {
             return Ok(CommitDelivery::Locked);
@@ -97,7 +114,10 @@ impl Destination for User {
         let mut files = state.user.files.clone();
         let conflicts = apply(&before, &after, &mut files);
         if !conflicts.is_empty() {
-            return Ok(CommitDelivery::Obstructed(format!("you have changed {}", list(conflicts))));
+            return Ok(CommitDelivery::Obstructed(format!(
+                "you have changed {}",
+                list(conflicts)
+            )));
         }
         state.user.files = files;
         state.user.head = commit.clone();
@@ -105,8 +125,10 @@ impl Destination for User {
     }
 
     fn keep_branch(&mut self, label: Option<&str>, commit: &CommitId) -> Result<String, Halt> {
-        let name =
-            label.map_or_else(|| "ralph/run".to_owned(), |label| format!("ralph/run-{label}"));
+        let name = label.map_or_else(
+            || "ralph/run".to_owned(),
+            |label| format!("ralph/run-{label}"),
+        );
         self.0.live()?.branches.insert(name.clone(), commit.clone());
         Ok(name)
     }
@@ -128,15 +150,22 @@ impl Destination for User {
 
     fn backlog_at(&mut self, commit: &CommitId) -> Result<Option<Vec<u8>>, Halt> {
         let state = self.0.live()?;
-        let text =
-            self.0.backlog.as_ref().and_then(|path| state.repository.files(commit).get(path));
+        let text = self
+            .0
+            .backlog
+            .as_ref()
+            .and_then(|path| state.repository.files(commit).get(path));
         Ok(text.cloned().map(String::into_bytes))
     }
 
     fn reset_backlog(&mut self) -> Result<(), Halt> {
         let state = &mut *self.0.live()?;
         if let Some(path) = &self.0.backlog {
-            copy_file(state.repository.files(&state.user.head), path, &mut state.user.files);
+            copy_file(
+                state.repository.files(&state.user.head),
+                path,
+                &mut state.user.files,
+            );
         }
         Ok(())
     }

@@ -29,12 +29,22 @@ const ITERATION: &str = "iteration";
 
 /// A phase with one agent, that leads to `next` if it succeeds.
 pub fn phase(policy: &str, next: &str) -> WorkPhase {
-    let plugin = |name: &str| PluginUse { name: name.to_owned(), ..PluginUse::default() };
-    let agent = Agent { name: "scripted".to_owned(), ..Agent::default() };
+    let plugin = |name: &str| PluginUse {
+        name: name.to_owned(),
+        ..PluginUse::default()
+    };
+    let agent = Agent {
+        name: "scripted".to_owned(),
+        ..Agent::default()
+    };
     WorkPhase {
         policy: plugin(policy),
         routers: vec![plugin("router")],
-        chain: Chain { agents: vec![agent], max_refusals: MAX_REFUSALS, ..Chain::default() },
+        chain: Chain {
+            agents: vec![agent],
+            max_refusals: MAX_REFUSALS,
+            ..Chain::default()
+        },
         edges: vec![edge("success", next), edge(Edge::FAILURE, FAILED)],
         may_edit: true,
         ..WorkPhase::default()
@@ -52,11 +62,19 @@ pub fn judging_phase(kind: &str, next: &str) -> WorkPhase {
         is_deliverable: false,
         history: None,
     };
-    WorkPhase { artifact: Some(contract), may_edit: false, ..phase(JUDGE, next) }
+    WorkPhase {
+        artifact: Some(contract),
+        may_edit: false,
+        ..phase(JUDGE, next)
+    }
 }
 
 pub fn edge(label: &str, target: &str) -> Edge {
-    Edge { label: label.to_owned(), target: target.to_owned(), ..Edge::default() }
+    Edge {
+        label: label.to_owned(),
+        target: target.to_owned(),
+        ..Edge::default()
+    }
 }
 
 pub fn check(name: &str) -> Check {
@@ -73,8 +91,13 @@ pub fn check(name: &str) -> Check {
 
 /// A graph that is gone through once, from its first phase, with the check `test`.
 pub fn pipeline(phases: Vec<(&str, WorkPhase)>) -> Workflow {
-    let entry = phases.first().map(|(name, _)| (*name).to_owned()).unwrap_or_default();
-    let work = phases.into_iter().map(|(name, work)| (name, Phase::Work(Box::new(work))));
+    let entry = phases
+        .first()
+        .map(|(name, _)| (*name).to_owned())
+        .unwrap_or_default();
+    let work = phases
+        .into_iter()
+        .map(|(name, work)| (name, Phase::Work(Box::new(work))));
     let all = work.chain([(DONE, Phase::Success), (FAILED, Phase::Failure)]);
     Workflow {
         entry,
@@ -107,7 +130,14 @@ pub fn build(jobs: u32, phases: Vec<(&str, WorkPhase)>) -> Workflow {
         backlog: Some(backlog),
     };
     Workflow {
-        counters: [(ITERATION.to_owned(), CounterSpec { cap: 100, is_budget: true })].into(),
+        counters: [(
+            ITERATION.to_owned(),
+            CounterSpec {
+                cap: 100,
+                is_budget: true,
+            },
+        )]
+        .into(),
         repeat: Some(repeat),
         ..pipeline(phases)
     }

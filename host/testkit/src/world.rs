@@ -47,7 +47,10 @@ impl World {
         self,
         check: impl Fn(&Check, &Files) -> Result<(), String> + Send + Sync + 'static,
     ) -> Self {
-        Self { check: Arc::new(check), ..self }
+        Self {
+            check: Arc::new(check),
+            ..self
+        }
     }
 
     #[must_use]
@@ -73,14 +76,25 @@ impl World {
             None => CheckoutStart::Fresh(self.machine.state().user.head.clone()),
         };
         let start = match state.setup() {
-            Some(_) => {
-                Start::Resume { state: Box::new(state), reloaded: false, renews_budget: false }
-            }
-            None => Start::New { project: PROJECT.into(), repository: PROJECT.into() },
+            Some(_) => Start::Resume {
+                state: Box::new(state),
+                reloaded: false,
+                renews_budget: false,
+            },
+            None => Start::New {
+                project: PROJECT.into(),
+                repository: PROJECT.into(),
+            },
         };
         let ports = self.ports(&checkout)?;
         let flags = serde_json::Value::Null;
-        let run = Run::begin("run".to_owned(), self.workflow.clone(), &flags, ports, start);
+        let run = Run::begin(
+            "run".to_owned(),
+            self.workflow.clone(),
+            &flags,
+            ports,
+            start,
+        );
         let ending = run.and_then(|run| run.run(None));
         let mut machine = self.machine.state();
         machine.fault = None;
@@ -108,7 +122,10 @@ impl World {
             inbox: Arc::new(Silence),
             mask: str::to_owned,
             turns: None,
-            project_files: Arc::new(FolderFiles { machine: self.machine.clone(), worker: None }),
+            project_files: Arc::new(FolderFiles {
+                machine: self.machine.clone(),
+                worker: None,
+            }),
             destination: Box::new(self.user()),
             commits_backlog: self.workflow.backlog().is_some()
                 && self.workflow.committer == Committer::Ralph,
@@ -118,7 +135,10 @@ impl World {
     }
 
     fn open(&self, worker: WorkerId, start: &CheckoutStart) -> Result<WorkerEnv, Halt> {
-        Ok(self.env(worker, Box::new(Checkout::open(self.machine.clone(), worker, start)?)))
+        Ok(self.env(
+            worker,
+            Box::new(Checkout::open(self.machine.clone(), worker, start)?),
+        ))
     }
 
     /// The surroundings of a worker that works in the checkout of `owner`.
@@ -134,7 +154,10 @@ impl World {
             checks: scripts,
             tree,
             activity: Arc::new(UntrackedTree),
-            files: Arc::new(FolderFiles { machine: self.machine.clone(), worker: Some(owner) }),
+            files: Arc::new(FolderFiles {
+                machine: self.machine.clone(),
+                worker: Some(owner),
+            }),
             incidents: Arc::new(Silence),
         }
     }
@@ -146,7 +169,10 @@ impl WorkerFactory for World {
     }
 
     fn release_checkout(&self, worker: u32) -> Result<(), Halt> {
-        self.machine.live()?.checkouts.remove(&WorkerId::Numbered(worker));
+        self.machine
+            .live()?
+            .checkouts
+            .remove(&WorkerId::Numbered(worker));
         Ok(())
     }
 

@@ -26,12 +26,24 @@ pub(crate) const DOWNLOAD: &str = "web.download";
 pub(crate) const MEDIA: &str = "media.read";
 pub(crate) const UPSTREAM: &str = "upstream.tool_use";
 
-const EVERY_CLASS: &[&str] =
-    &[READ, METADATA, GIT_STATUS, GIT_DIFF, EXEC, SUBMIT, PLAN_READ, MEDIA];
+const EVERY_CLASS: &[&str] = &[
+    READ, METADATA, GIT_STATUS, GIT_DIFF, EXEC, SUBMIT, PLAN_READ, MEDIA,
+];
 const OUTSIDE: &[&str] = &[SEARCH, VISIT, UPSTREAM];
 const CHANGES: &[&str] = &[WRITE, WRITE_EPHEMERAL, EDIT, DELETE, DOWNLOAD];
-const FILES_AND_SHELL: &[&str] =
-    &[READ, METADATA, WRITE, WRITE_EPHEMERAL, EDIT, DELETE, GIT_STATUS, GIT_DIFF, EXEC, SHELL, ENV];
+const FILES_AND_SHELL: &[&str] = &[
+    READ,
+    METADATA,
+    WRITE,
+    WRITE_EPHEMERAL,
+    EDIT,
+    DELETE,
+    GIT_STATUS,
+    GIT_DIFF,
+    EXEC,
+    SHELL,
+    ENV,
+];
 
 #[derive(Debug, Clone)]
 pub struct Access {
@@ -42,7 +54,12 @@ pub struct Access {
 
 impl Access {
     pub fn everything() -> Self {
-        Self::of(&[EVERY_CLASS, OUTSIDE, CHANGES, &[SHELL, ENV, PROGRESS, PLAN_WRITE]])
+        Self::of(&[
+            EVERY_CLASS,
+            OUTSIDE,
+            CHANGES,
+            &[SHELL, ENV, PROGRESS, PLAN_WRITE],
+        ])
     }
 
     pub fn of_class(class: &str, may_edit: bool) -> Self {
@@ -64,7 +81,9 @@ impl Access {
                 format!("The capabilities are {}.", text::list(&access.capabilities)),
             ));
         }
-        access.capabilities.retain(|it| names.iter().any(|name| name == it));
+        access
+            .capabilities
+            .retain(|it| names.iter().any(|name| name == it));
         Ok(access)
     }
 
@@ -79,7 +98,10 @@ impl Access {
     }
 
     fn of(groups: &[&[&'static str]]) -> Self {
-        Self { capabilities: groups.concat().into_iter().collect(), roots: Vec::new() }
+        Self {
+            capabilities: groups.concat().into_iter().collect(),
+            roots: Vec::new(),
+        }
     }
 
     fn without(mut self, capabilities: &[&str]) -> Self {

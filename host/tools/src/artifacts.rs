@@ -42,9 +42,9 @@ impl Desk {
         let by_alias = || match kind {
             "" => self.awaited(),
             "commit" | "skip" => self.contract("commit_message"),
-            "analysis_decision" => {
-                self.awaited().or(self.contract(&format!("{}_decision", self.drain)))
-            }
+            "analysis_decision" => self
+                .awaited()
+                .or(self.contract(&format!("{}_decision", self.drain))),
             _ => None,
         };
         let kinds = || text::list(self.contracts.iter().map(|it| &it.kind));
@@ -56,12 +56,19 @@ impl Desk {
 
 impl Toolbox {
     pub(crate) fn submit(&self, arguments: &Arguments) -> Answer {
-        self.hand_in(self.desk.find(arguments.text("artifact_type")?)?, &arguments.0["content"])
+        self.hand_in(
+            self.desk.find(arguments.text("artifact_type")?)?,
+            &arguments.0["content"],
+        )
     }
 
     pub(crate) fn hand_in(&self, contract: &Contract, content: &Value) -> Answer {
-        let (kind, written) =
-            (&contract.kind, content.as_str().map_or_else(|| content.to_string(), String::from));
+        let (kind, written) = (
+            &contract.kind,
+            content
+                .as_str()
+                .map_or_else(|| content.to_string(), String::from),
+        );
         let content = artifact::read(contract, &secrets::mask(&written)).map_err(|faults| {
             format!("The `{kind}` artifact is not valid: {}.\n\nCorrect it, and hand it in again. Its schema:\n{}", faults.join(";\n"), contract.schema)
         })?;

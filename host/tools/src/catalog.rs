@@ -37,7 +37,13 @@ const fn tool(
     parameters: &'static str,
     description: &'static str,
 ) -> Tool {
-    Tool { name, needs, run, parameters, description }
+    Tool {
+        name,
+        needs,
+        run,
+        parameters,
+        description,
+    }
 }
 
 #[rustfmt::skip]
@@ -119,10 +125,15 @@ impl Tool {
     }
 
     pub(crate) fn definition(&self) -> Value {
-        let properties: Map<_, _> =
-            self.parameters().map(|it| (it.name.to_owned(), schema(it.kind))).collect();
-        let required =
-            Vec::from_iter(self.parameters().filter(|it| it.is_required).map(|it| it.name));
+        let properties: Map<_, _> = self
+            .parameters()
+            .map(|it| (it.name.to_owned(), schema(it.kind)))
+            .collect();
+        let required = Vec::from_iter(
+            self.parameters()
+                .filter(|it| it.is_required)
+                .map(|it| it.name),
+        );
         let input = json!({"type": "object", "properties": properties, "required": required});
         json!({"name": self.name, "description": self.description, "inputSchema": input})
     }

@@ -62,8 +62,11 @@ impl Toolbox {
             shlex::try_join(words.iter().map(String::as_str))
                 .map_err(|_| "A command cannot hold a NUL.")
         };
-        let name =
-            if arguments.get("command").is_some_and(|it| it != "") { "command" } else { "argv" };
+        let name = if arguments.get("command").is_some_and(|it| it != "") {
+            "command"
+        } else {
+            "argv"
+        };
         let start = match arguments.text(name) {
             Ok(line) if !line.starts_with("[\"") => line.to_owned(),
             _ => quoted(arguments.texts(name)?)?,
@@ -72,18 +75,30 @@ impl Toolbox {
             return Err("Give a `command`.".into());
         }
         let rest = quoted(arguments.words("args")?)?;
-        let line = if rest.is_empty() { start } else { format!("{start} {rest}") };
+        let line = if rest.is_empty() {
+            start
+        } else {
+            format!("{start} {rest}")
+        };
         let limit = arguments
             .number("timeout_ms")?
             .filter(|it| *it > 0)
             .map_or(USUAL_TIME_LIMIT, Duration::from_millis)
             .min(longest);
         let shell = find_program("bash", &self.project).unwrap_or_else(|| "/bin/sh".into());
-        let Ran { code, stdout, stderr } = self.run(
-            Command::new(shell, &self.project).args(["-c", &line]).time_limit(limit),
+        let Ran {
+            code,
+            stdout,
+            stderr,
+        } = self.run(
+            Command::new(shell, &self.project)
+                .args(["-c", &line])
+                .time_limit(limit),
             watcher,
         )?;
-        let ending = code.as_ref().map_or_else(|it| format!("none; it {it}"), i32::to_string);
+        let ending = code
+            .as_ref()
+            .map_or_else(|it| format!("none; it {it}"), i32::to_string);
         let reply = Reply::from(format!(
             "Command: {}\nExit code: {ending}\n\nStdout:\n{stdout}\n\nStderr:\n{stderr}",
             text::head(&line, 500)
@@ -92,10 +107,13 @@ impl Toolbox {
     }
 
     pub(crate) fn run(&self, command: Command, watcher: &mut dyn Watcher) -> Answer<Ran> {
-        let command = self.env.iter().fold(command, |command, (name, value)| match value {
-            Some(value) => command.env(name, value),
-            None => command.unset(name),
-        });
+        let command = self
+            .env
+            .iter()
+            .fold(command, |command, (name, value)| match value {
+                Some(value) => command.env(name, value),
+                None => command.unset(name),
+            });
         let mut output = Output {
             watcher,
             streams: Default::default(),
@@ -116,7 +134,11 @@ impl Toolbox {
             Err(error) => return Err(Halt::from(error).into()),
         };
         let [stdout, stderr] = output.streams.map(Stream::text);
-        Ok(Ran { code, stdout, stderr })
+        Ok(Ran {
+            code,
+            stdout,
+            stderr,
+        })
     }
 }
 
@@ -137,8 +159,10 @@ struct Stream {
 
 impl Stream {
     fn add(&mut self, bytes: &[u8], limit: usize, folder: &Path) {
-        let (was_whole, room) =
-            (self.kept.len() == self.length, MOST_SAVED.saturating_sub(self.length));
+        let (was_whole, room) = (
+            self.kept.len() == self.length,
+            MOST_SAVED.saturating_sub(self.length),
+        );
         self.kept.extend_from_slice(bytes);
         self.length += bytes.len();
         if self.length <= limit.max(2 * END_SHOWN) {
@@ -151,8 +175,13 @@ impl Stream {
                 .ok()
                 .and_then(|it| it.keep().ok());
         }
-        let unsaved = if was_whole { &self.kept } else { &bytes[..bytes.len().min(room)] };
-        self.saved.take_if(|(file, _)| file.write_all(unsaved).is_err());
+        let unsaved = if was_whole {
+            &self.kept
+        } else {
+            &bytes[..bytes.len().min(room)]
+        };
+        self.saved
+            .take_if(|(file, _)| file.write_all(unsaved).is_err());
         self.kept.drain(END_SHOWN..self.kept.len() - END_SHOWN);
     }
 
@@ -161,7 +190,11 @@ impl Stream {
         if self.kept.len() == self.length {
             return text(&self.kept);
         }
-        let part = if self.length > MOST_SAVED { "the first 64 MiB" } else { "all" };
+        let part = if self.length > MOST_SAVED {
+            "the first 64 MiB"
+        } else {
+            "all"
+        };
         let place = self
             .saved
             .as_ref()

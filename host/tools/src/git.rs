@@ -16,13 +16,20 @@ impl Toolbox {
     }
 
     pub(crate) fn git_diff(&self, arguments: &Arguments, watcher: &mut dyn Watcher) -> Answer {
-        self.git(&["diff", "--no-ext-diff"], arguments.words("args")?, watcher)
+        self.git(
+            &["diff", "--no-ext-diff"],
+            arguments.words("args")?,
+            watcher,
+        )
     }
 
     pub(crate) fn git_log(&self, arguments: &Arguments, watcher: &mut dyn Watcher) -> Answer {
         self.git(
             &["log", "--oneline"],
-            vec![format!("--max-count={}", arguments.number("count")?.unwrap_or(10))],
+            vec![format!(
+                "--max-count={}",
+                arguments.number("count")?.unwrap_or(10)
+            )],
             watcher,
         )
     }
@@ -42,17 +49,32 @@ impl Toolbox {
                 || (!word.starts_with('-') && self.is_outside(word.as_ref()))
         };
         if let Some(word) = given.iter().find(is_refused) {
-            return Err(format!("`{word}` is refused: this tool only reads the repository.").into());
+            return Err(
+                format!("`{word}` is refused: this tool only reads the repository.").into(),
+            );
         }
         let git = Command::new("git", &self.project).args([
             "--no-optional-locks",
             "-c",
             "color.ui=false",
         ]);
-        match self.run(git.args(start).args(given).time_limit(USUAL_TIME_LIMIT), watcher)? {
-            Ran { code: Ok(0), stdout, .. } => Ok(stdout.into()),
-            Ran { code: Ok(_), stdout, stderr } => Err(format!("{stdout}\n{stderr}").trim().into()),
-            Ran { code: Err(ending), .. } => Err(format!("Git {ending}.").into()),
+        match self.run(
+            git.args(start).args(given).time_limit(USUAL_TIME_LIMIT),
+            watcher,
+        )? {
+            Ran {
+                code: Ok(0),
+                stdout,
+                ..
+            } => Ok(stdout.into()),
+            Ran {
+                code: Ok(_),
+                stdout,
+                stderr,
+            } => Err(format!("{stdout}\n{stderr}").trim().into()),
+            Ran {
+                code: Err(ending), ..
+            } => Err(format!("Git {ending}.").into()),
         }
     }
 }

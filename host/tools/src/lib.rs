@@ -77,11 +77,16 @@ pub struct State {
 impl Toolbox {
     /// As MCP lists them.
     pub fn definitions(&self, sees_media: bool) -> Vec<Value> {
-        let own =
-            TOOLS.iter().filter(|it| self.offers(it) && (sees_media || it.needs != access::MEDIA));
-        let others =
-            self.access.allows(access::UPSTREAM).then(|| self.services.upstreams.definitions());
-        own.map(Tool::definition).chain(others.into_iter().flatten()).collect()
+        let own = TOOLS
+            .iter()
+            .filter(|it| self.offers(it) && (sees_media || it.needs != access::MEDIA));
+        let others = self
+            .access
+            .allows(access::UPSTREAM)
+            .then(|| self.services.upstreams.definitions());
+        own.map(Tool::definition)
+            .chain(others.into_iter().flatten())
+            .collect()
     }
 
     /// `None` if there is no such tool. `watcher` follows whatever takes time, and can end it.
@@ -99,21 +104,23 @@ impl Toolbox {
             name => name,
         };
         let refusal = || Err(Fault::Told(format!("`{name}` cannot be used here.")));
-        let answer =
-            match (TOOLS.iter().find(|it| it.name == name), self.services.upstreams.find(name)) {
-                (Some(tool), _) if !self.offers(tool) => refusal(),
-                (Some(tool), _) => {
-                    Arguments::of(tool, arguments).and_then(|arguments| match tool.run {
-                        Run::Quick(run) => run(self, &arguments),
-                        Run::Watched(run) => run(self, &arguments, watcher),
-                    })
-                }
-                (None, Some(_)) if !self.access.allows(access::UPSTREAM) => refusal(),
-                (None, Some((upstream, tool))) => {
-                    upstream.call(tool, arguments, watcher).map(|it| self.with_references(it))
-                }
-                (None, None) => return Ok(None),
-            };
+        let answer = match (
+            TOOLS.iter().find(|it| it.name == name),
+            self.services.upstreams.find(name),
+        ) {
+            (Some(tool), _) if !self.offers(tool) => refusal(),
+            (Some(tool), _) => {
+                Arguments::of(tool, arguments).and_then(|arguments| match tool.run {
+                    Run::Quick(run) => run(self, &arguments),
+                    Run::Watched(run) => run(self, &arguments, watcher),
+                })
+            }
+            (None, Some(_)) if !self.access.allows(access::UPSTREAM) => refusal(),
+            (None, Some((upstream, tool))) => upstream
+                .call(tool, arguments, watcher)
+                .map(|it| self.with_references(it)),
+            (None, None) => return Ok(None),
+        };
         match answer {
             Ok(reply) => Ok(Some(reply.masked())),
             Err(Fault::Told(fault)) => Ok(Some(Reply::from(fault).failed().masked())),
@@ -132,7 +139,12 @@ impl Toolbox {
     }
 
     fn offers(&self, tool: &Tool) -> bool {
-        let ToolSettings { web_search, web_visit, media, .. } = &self.services.settings;
+        let ToolSettings {
+            web_search,
+            web_visit,
+            media,
+            ..
+        } = &self.services.settings;
         let is_of_use = match tool.needs {
             access::SEARCH => web_search.enabled,
             access::VISIT | access::DOWNLOAD => web_visit.enabled,

@@ -47,8 +47,10 @@ enum Delivery {
 
 impl Viewer {
     fn delivery(&self, mime: &str) -> Delivery {
-        let (kind, model) =
-            (mime.split('/').next().unwrap_or_default(), self.model.as_deref().unwrap_or_default());
+        let (kind, model) = (
+            mime.split('/').next().unwrap_or_default(),
+            self.model.as_deref().unwrap_or_default(),
+        );
         match (self.provider.as_deref(), kind) {
             (None | Some("anthropic" | "claude"), "image") => Delivery::Inline,
             (Some("anthropic" | "claude"), "audio" | "video") => Delivery::Unsupported,
@@ -90,7 +92,10 @@ impl Toolbox {
     pub(crate) fn read_media(&self, arguments: &Arguments) -> Answer {
         let path = arguments.text("path")?;
         let mime = type_of(path).ok_or_else(|| {
-            format!("The known endings are {}.", ralph_model::text::list(TYPES.map(|it| it.0)))
+            format!(
+                "The known endings are {}.",
+                ralph_model::text::list(TYPES.map(|it| it.0))
+            )
         })?;
         let size = self.locate(path)?.open()?.metadata()?.len();
         match self.viewer.delivery(mime) {
@@ -116,7 +121,9 @@ impl Toolbox {
         for block in &mut reply.blocks {
             let part = block.get("resource").unwrap_or(block);
             let (mime, uri) = (
-                part["mimeType"].as_str().unwrap_or("application/octet-stream"),
+                part["mimeType"]
+                    .as_str()
+                    .unwrap_or("application/octet-stream"),
                 part["uri"].as_str(),
             );
             let data = part["data"].as_str().or(part["blob"].as_str());
@@ -154,7 +161,10 @@ impl Toolbox {
             .cloned()
             .ok_or("There is no such resource.")?;
         let blob = item.data.map_or_else(
-            || self.media_bytes(&item.name).map(|it| BASE64_STANDARD.encode(it)),
+            || {
+                self.media_bytes(&item.name)
+                    .map(|it| BASE64_STANDARD.encode(it))
+            },
             Ok,
         )?;
         Ok(json!({"uri": uri, "mimeType": item.mime, "blob": blob}))
@@ -171,7 +181,12 @@ impl Toolbox {
             data,
         });
         while references.items.len() > MOST_REFERENCES
-            || references.items.iter().flat_map(|it| &it.data).map(String::len).sum::<usize>()
+            || references
+                .items
+                .iter()
+                .flat_map(|it| &it.data)
+                .map(String::len)
+                .sum::<usize>()
                 > MOST_KEPT
         {
             references.items.pop_front();
@@ -190,7 +205,10 @@ impl Toolbox {
 
 fn type_of(path: &str) -> Option<&'static str> {
     let ending = Path::new(path).extension()?;
-    TYPES.iter().find(|it| ending.eq_ignore_ascii_case(it.0)).map(|it| it.1)
+    TYPES
+        .iter()
+        .find(|it| ending.eq_ignore_ascii_case(it.0))
+        .map(|it| it.1)
 }
 
 fn image_type(bytes: &[u8]) -> Option<&'static str> {
@@ -217,7 +235,10 @@ mod tests {
             ("gemini", "pro", [Reference, Reference, Reference]),
             ("other", "", [Reference, Reference, Reference]),
         ] {
-            let viewer = Viewer { provider: Some(provider.into()), model: Some(model.into()) };
+            let viewer = Viewer {
+                provider: Some(provider.into()),
+                model: Some(model.into()),
+            };
             assert_eq!(
                 ["image/png", "application/pdf", "video/mp4"].map(|it| viewer.delivery(it)),
                 wanted,

@@ -25,11 +25,18 @@ impl Reply {
     }
 
     pub(crate) fn of(block: Value) -> Self {
-        Self { blocks: vec![block], structured: None, is_error: false }
+        Self {
+            blocks: vec![block],
+            structured: None,
+            is_error: false,
+        }
     }
 
     pub(crate) fn failed(self) -> Self {
-        Self { is_error: true, ..self }
+        Self {
+            is_error: true,
+            ..self
+        }
     }
 
     pub(crate) fn masked(mut self) -> Self {

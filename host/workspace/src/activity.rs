@@ -19,12 +19,16 @@ pub(crate) struct TreeActivity {
 
 impl Activity for TreeActivity {
     fn last_change(&self) -> Option<Timestamp> {
-        let Repository { git, root, git_dir, .. } = &self.repository;
+        let Repository {
+            git, root, git_dir, ..
+        } = &self.repository;
         // A lock would be in the way of the agent's own git.
         let git = git.with_env("GIT_OPTIONAL_LOCKS", "0");
         let dirty = status(&git, &RepoPath::default()).ok()?.dirty.into_keys();
         let is_own = |path: &RepoPath| {
-            self.own_files.iter().any(|it| path.as_path().starts_with(it.as_path()))
+            self.own_files
+                .iter()
+                .any(|it| path.as_path().starts_with(it.as_path()))
         };
         // A log that grows is no sign of progress.
         let paths = dirty.filter(|path| !is_own(path) && !path.bytes().ends_with(b".log"));
@@ -34,6 +38,9 @@ impl Activity for TreeActivity {
             Timestamp::new(metadata.ctime(), metadata.ctime_nsec().try_into().ok()?).ok()
         };
         let paths = paths.map(|path| root.join(path.as_path()));
-        paths.chain([git_dir.join("logs/HEAD")]).filter_map(changed).max()
+        paths
+            .chain([git_dir.join("logs/HEAD")])
+            .filter_map(changed)
+            .max()
     }
 }

@@ -35,7 +35,9 @@ impl Repository {
     /// Why the checkout does not have this branch's files at present, if it does not.
     pub(crate) fn why_not_on(&self, branch: Option<&str>) -> crate::Result<Option<String>> {
         if let Some(operation) = self.operation_in_progress() {
-            return Ok(Some(format!("a {operation} is in progress in your checkout")));
+            return Ok(Some(format!(
+                "a {operation} is in progress in your checkout"
+            )));
         }
         let left = || format!("your checkout has left `{}`", branch.unwrap_or("HEAD"));
         Ok((self.branch()?.as_deref() != branch).then(left))
@@ -67,18 +69,30 @@ impl Repository {
     }
 
     pub fn delete_merged_branch(&self, name: &str) -> Result<(), Problem> {
-        Ok(self.git.run(&["branch", "--quiet", "--delete", name]).map(drop)?)
+        Ok(self
+            .git
+            .run(&["branch", "--quiet", "--delete", name])
+            .map(drop)?)
     }
 
     /// Whether this folder is one of its linked worktrees, or was before that was deleted.
     pub fn has_worktree(&self, folder: &Path) -> bool {
-        folder.file_name().is_some_and(|name| self.common_dir.join("worktrees").join(name).exists())
+        folder
+            .file_name()
+            .is_some_and(|name| self.common_dir.join("worktrees").join(name).exists())
     }
 
     /// Removes git's entry for a linked worktree, so that its branch is no longer checked out.
     pub fn forget_worktree(&self, folder: &Path) -> Result<(), Problem> {
-        let entry = self.common_dir.join("worktrees").join(folder.file_name().unwrap_or_default());
-        Ok(if self.has_worktree(folder) { fs_err::remove_dir_all(entry) } else { Ok(()) }?)
+        let entry = self
+            .common_dir
+            .join("worktrees")
+            .join(folder.file_name().unwrap_or_default());
+        Ok(if self.has_worktree(folder) {
+            fs_err::remove_dir_all(entry)
+        } else {
+            Ok(())
+        }?)
     }
 
     /// Whether this clone or a remote has it. A name that no branch can have is an error.
@@ -105,7 +119,11 @@ impl Repository {
 
     /// Makes the branch if need be. Uncommitted changes come along.
     pub fn switch_to(&self, name: &str) -> Result<(), Problem> {
-        let how = if self.has_branch(name)? { "--guess" } else { "--create" };
+        let how = if self.has_branch(name)? {
+            "--guess"
+        } else {
+            "--create"
+        };
         let output = self.git.output(&self.git.command(&[
             "switch",
             "--quiet",
@@ -117,7 +135,10 @@ impl Repository {
             return Ok(());
         }
         Err(Problem::new(
-            format!("git cannot change to the branch `{name}`: {}", text(&output.stderr)),
+            format!(
+                "git cannot change to the branch `{name}`: {}",
+                text(&output.stderr)
+            ),
             "Nothing was changed. Mend that, or name another.",
         ))
     }
@@ -140,7 +161,9 @@ impl Repository {
             return Ok(None);
         };
         Ok(Some(Remote {
-            url: self.git.line(&["remote", "get-url", "--push", "--", &name])?,
+            url: self
+                .git
+                .line(&["remote", "get-url", "--push", "--", &name])?,
             name,
         }))
     }
@@ -149,7 +172,11 @@ impl Repository {
     pub fn remote_has(&self, remote: &Remote, branch: &str) -> Result<bool, Problem> {
         Ok(self
             .git
-            .ask(&["show-ref", "--verify", &format!("refs/remotes/{}/{branch}", remote.name)])?
+            .ask(&[
+                "show-ref",
+                "--verify",
+                &format!("refs/remotes/{}/{branch}", remote.name),
+            ])?
             .is_some())
     }
 
@@ -160,7 +187,10 @@ impl Repository {
             "--format=%(symref:lstrip=3)",
             "refs/remotes/*/HEAD",
         ])?;
-        Ok(heads.lines().chain(["main", "master"]).any(|it| it == branch))
+        Ok(heads
+            .lines()
+            .chain(["main", "master"])
+            .any(|it| it == branch))
     }
 
     /// Pushes the branch `source` as the remote's `branch`.
@@ -168,7 +198,10 @@ impl Repository {
     /// It runs outside the sandbox, where the credentials are. So it runs no hook, which could run what an
     /// agent has written, and does itself what the hook of Git LFS would.
     pub fn push(&self, remote: &Remote, source: &str, branch: &str) -> Result<(), Problem> {
-        let (git, name) = (Git::new(self.sandbox.lifted(), &self.root), remote.name.as_str());
+        let (git, name) = (
+            Git::new(self.sandbox.lifted(), &self.root),
+            remote.name.as_str(),
+        );
         let refspec = format!("refs/heads/{source}:refs/heads/{branch}");
         let large_files = self
             .common_dir
@@ -187,11 +220,16 @@ impl Repository {
         ];
         for args in large_files.into_iter().chain([commits]) {
             let output = git.output(
-                &git.command(&args).time_limit(PUSH_LIMIT).interruptible(true).plumbing(false),
+                &git.command(&args)
+                    .time_limit(PUSH_LIMIT)
+                    .interruptible(true)
+                    .plumbing(false),
             )?;
             if !output.succeeded() {
-                let message =
-                    format!("failed to push `{branch}` to `{name}`: {}", text(&output.stderr));
+                let message = format!(
+                    "failed to push `{branch}` to `{name}`: {}",
+                    text(&output.stderr)
+                );
                 return Err(Problem::new(
                     message,
                     "The work is on that branch. Mend the cause, and push it yourself.",

@@ -32,12 +32,16 @@ impl Workspace {
     }
 
     fn list_separable_changes(&self, since: Since) -> Result<Vec<ChangedFile>> {
-        let Some((start, end)) = self.span(since)? else { return Ok(Vec::new()) };
+        let Some((start, end)) = self.span(since)? else {
+            return Ok(Vec::new());
+        };
         let (git, is_runs) = (&self.repository.git, self.is_runs_path()?);
         let (differences, counts) = git.differences_with(&["--numstat"], &start, &end)?;
         let file = |(difference, counts): (&Difference, &[u8])| {
             // A binary file has dashes for numbers.
-            let mut numbers = counts.split(|byte| *byte == b'\t').map(|it| text(it).parse().ok());
+            let mut numbers = counts
+                .split(|byte| *byte == b'\t')
+                .map(|it| text(it).parse().ok());
             let mut next = || numbers.next().flatten().unwrap_or(0);
             ChangedFile {
                 path: self.shown(&difference.path),
@@ -56,9 +60,15 @@ impl Workspace {
 
     /// How the run's work differs from what was there before it, without the user's edits.
     pub(crate) fn run_differences(&self, since: Since) -> Result<Vec<Difference>> {
-        let Some((start, end)) = self.span(since)? else { return Ok(Vec::new()) };
+        let Some((start, end)) = self.span(since)? else {
+            return Ok(Vec::new());
+        };
         let is_runs = self.is_runs_path()?;
-        let mut differences = self.repository.git.differences_with(&["--numstat"], &start, &end)?.0;
+        let mut differences = self
+            .repository
+            .git
+            .differences_with(&["--numstat"], &start, &end)?
+            .0;
         differences.retain(|it| is_runs(&it.path));
         Ok(differences)
     }
@@ -74,14 +84,24 @@ impl Workspace {
 
     /// A backlog that goes into commits can hold what a guard would refuse.
     fn backlog_additions(&self) -> Result<Option<Patch>> {
-        let Some(path) = self.backlog.as_ref().filter(|_| self.ledger.commits_backlog) else {
+        let Some(path) = self
+            .backlog
+            .as_ref()
+            .filter(|_| self.ledger.commits_backlog)
+        else {
             return Ok(None);
         };
-        let Some(Content::File { blob, .. }) = self.scan.files.get(path) else { return Ok(None) };
-        let accepted =
-            self.ledger.accepted.iter().map(|it| format!("{it}:{}", path.as_path().display()));
-        let old =
-            accepted.flat_map(|it| self.repository.git.recall(&["cat-file", "blob", &it])).next();
+        let Some(Content::File { blob, .. }) = self.scan.files.get(path) else {
+            return Ok(None);
+        };
+        let accepted = self
+            .ledger
+            .accepted
+            .iter()
+            .map(|it| format!("{it}:{}", path.as_path().display()));
+        let old = accepted
+            .flat_map(|it| self.repository.git.recall(&["cat-file", "blob", &it]))
+            .next();
         let (old, new) = (text(&old.unwrap_or_default()), text(&self.store.get(blob)?));
         let old: BTreeSet<_> = old.lines().collect();
         let added: String = new
@@ -120,15 +140,20 @@ impl Workspace {
             Since::Cycle if ledger.cycle_start.is_some() => &ledger.cycle_start,
             Since::Cycle | Since::Run => &ledger.base,
         };
-        let (start, end) = (self.repository.git.tree_ish(start.as_deref())?, self.run_tree()?);
+        let (start, end) = (
+            self.repository.git.tree_ish(start.as_deref())?,
+            self.run_tree()?,
+        );
         Ok((start != end).then_some((start, end)))
     }
 
     /// The user may have committed between a stop and a resumption.
     fn is_runs_path(&self) -> Result<impl Fn(&RepoPath) -> bool> {
         let (ledger, scan) = (&self.ledger, &self.scan);
-        let unaccepted =
-            self.repository.git.differences(ledger.accepted.as_deref(), scan.head.as_deref())?;
+        let unaccepted = self
+            .repository
+            .git
+            .differences(ledger.accepted.as_deref(), scan.head.as_deref())?;
         let unaccepted: BTreeSet<_> = unaccepted.into_iter().map(|it| it.path).collect();
         Ok(move |path: &RepoPath| {
             !self.is_backlog(path)
@@ -165,7 +190,10 @@ impl Workspace {
             hunks,
         };
         let pairs = differences.into_iter().zip(sections);
-        Ok(pairs.filter(|(it, _)| is_wanted(&it.path)).map(patch).collect())
+        Ok(pairs
+            .filter(|(it, _)| is_wanted(&it.path))
+            .map(patch)
+            .collect())
     }
 }
 

@@ -25,10 +25,18 @@ impl Workspace {
         let has_pending = before != self.ledger.accepted;
         // A story that was sent back still lands as one commit of Ralph's.
         let search = format!("--grep=^{TRAILER}: {}/", self.run);
-        let amends =
-            has_pending && !self.repository.git.run(&["rev-list", &search, "HEAD^!"])?.is_empty();
+        let amends = has_pending
+            && !self
+                .repository
+                .git
+                .run(&["rev-list", &search, "HEAD^!"])?
+                .is_empty();
         let stage = self.stage(&self.run_changes()?)?;
-        if stage.git.differences(before.as_deref(), Some(&stage.tree))?.is_empty() {
+        if stage
+            .git
+            .differences(before.as_deref(), Some(&stage.tree))?
+            .is_empty()
+        {
             if amends {
                 return Ok(Proposal::Made);
             } else if !request.allow_empty {
@@ -44,10 +52,19 @@ impl Workspace {
             )));
         }
 
-        let story = request.story.map(|id| format!("{STORY_TRAILER}: {}", headline(id, 80)));
-        let trailers = story.iter().chain([&trailer]).flat_map(|it| ["--trailer", it]);
+        let story = request
+            .story
+            .map(|id| format!("{STORY_TRAILER}: {}", headline(id, 80)));
+        let trailers = story
+            .iter()
+            .chain([&trailer])
+            .flat_map(|it| ["--trailer", it]);
         let message = stage.git.feed(
-            &Vec::from_iter(["interpret-trailers", "--no-divider"].into_iter().chain(trailers)),
+            &Vec::from_iter(
+                ["interpret-trailers", "--no-divider"]
+                    .into_iter()
+                    .chain(trailers),
+            ),
             format!("{}\n", message.replace('\0', "").trim()).as_bytes(),
         )?;
         let command = stage.git.with_hooks(&[
@@ -77,13 +94,20 @@ impl Workspace {
         }
         self.ledger.hooked.clone_from(&self.scan.head);
 
-        let by_hooks = stage.git.differences(Some(&stage.tree), self.scan.head.as_deref())?;
-        let users = by_hooks.iter().filter(|it| self.ledger.user_edits.contains_key(&it.path));
+        let by_hooks = stage
+            .git
+            .differences(Some(&stage.tree), self.scan.head.as_deref())?;
+        let users = by_hooks
+            .iter()
+            .filter(|it| self.ledger.user_edits.contains_key(&it.path));
         let users: Vec<_> = users.map(|it| self.shown(&it.path)).collect();
         if !users.is_empty() {
             self.move_back(self.origin.is_none().then_some(label), before.as_deref())?;
             return Err(Problem::new(
-                format!("a git hook added your uncommitted work to the commit: {}", list(users)),
+                format!(
+                    "a git hook added your uncommitted work to the commit: {}",
+                    list(users)
+                ),
                 "The commit was undone. Commit or stash those files yourself.",
             )
             .into());
@@ -94,18 +118,30 @@ impl Workspace {
     /// Puts the backlog into the last pending commit, without running the hooks again.
     pub(crate) fn amend(&mut self, backlog: Option<&[u8]>) -> Result<()> {
         self.refresh()?;
-        let Some(head) =
-            self.scan.head.clone().filter(|it| Some(it) != self.ledger.accepted.as_ref())
+        let Some(head) = self
+            .scan
+            .head
+            .clone()
+            .filter(|it| Some(it) != self.ledger.accepted.as_ref())
         else {
             return Ok(());
         };
         let mut changes = RunChanges::default();
         if let Some((path, bytes)) = self.backlog.as_ref().zip(backlog) {
-            let executable = self.scan.files.get(path).is_some_and(Content::is_executable);
-            changes.merged.insert(path.clone(), Content::file(self.store.put(bytes)?, executable));
+            let executable = self
+                .scan
+                .files
+                .get(path)
+                .is_some_and(Content::is_executable);
+            changes.merged.insert(
+                path.clone(),
+                Content::file(self.store.put(bytes)?, executable),
+            );
         }
         let git = self.repository.git.clone();
-        let stage = (!changes.merged.is_empty()).then(|| self.stage(&changes)).transpose()?;
+        let stage = (!changes.merged.is_empty())
+            .then(|| self.stage(&changes))
+            .transpose()?;
         let tree = stage.as_ref().map_or(&head, |stage| &stage.tree);
         let parent = git.resolve("HEAD^")?;
         if git.differences(parent.as_deref(), Some(tree))?.is_empty() {
@@ -146,13 +182,19 @@ impl Workspace {
         for Difference { path, .. } in differences {
             // The commit, and no patch, brings the user this change.
             if self.ledger.synced.remove(&path).is_some() && self.scan.dirty.contains_key(&path) {
-                self.ledger.synced.insert(path.clone(), self.scan.files[&path].clone());
+                self.ledger
+                    .synced
+                    .insert(path.clone(), self.scan.files[&path].clone());
             }
             // The run's part is in HEAD now, so what is left over HEAD is the user's.
             if let Some(edit) = self.ledger.user_edits.get_mut(&path) {
                 edit.without = None;
                 edit.with = self.store.capture(&self.files, &path)?;
-                edit.staged = self.scan.dirty.get(&path).and_then(|dirty| dirty.staged.clone());
+                edit.staged = self
+                    .scan
+                    .dirty
+                    .get(&path)
+                    .and_then(|dirty| dirty.staged.clone());
             }
             self.ledger.committed.insert(path);
         }
@@ -163,8 +205,10 @@ impl Workspace {
         // In place, `ralph undo` compares any two snapshots, so all have the same anchor.
         if self.origin.is_some() {
             self.set_anchor()?;
-            self.ledger.digest_alias =
-                Some(DigestAlias { found: self.digest_of_files()?, earlier });
+            self.ledger.digest_alias = Some(DigestAlias {
+                found: self.digest_of_files()?,
+                earlier,
+            });
         }
         self.own_commits(accepted.as_deref())
     }
@@ -173,11 +217,15 @@ impl Workspace {
     fn update_index(&self, differences: &[Difference]) -> Result<()> {
         let mut entries = Vec::new();
         for Difference { path, old, new } in differences {
-            let entry = match self.ledger.user_edits.get(path).and_then(|edit| edit.staged.as_ref())
+            let entry = match self
+                .ledger
+                .user_edits
+                .get(path)
+                .and_then(|edit| edit.staged.as_ref())
             {
-                Some(staged) => {
-                    self.merge_entries(old, staged, new)?.unwrap_or_else(|| staged.clone())
-                }
+                Some(staged) => self
+                    .merge_entries(old, staged, new)?
+                    .unwrap_or_else(|| staged.clone()),
                 None => new.clone(),
             };
             entries.push((path, entry));
@@ -190,7 +238,10 @@ impl Workspace {
 
     /// Without this, git would read each file that was given a new entry at every `status`.
     pub(crate) fn refresh_index(&self) -> Result<()> {
-        self.repository.git.ask(&["update-index", "-q", "--unmerged", "--refresh"]).map(drop)
+        self.repository
+            .git
+            .ask(&["update-index", "-q", "--unmerged", "--refresh"])
+            .map(drop)
     }
 
     fn merge_entries(
@@ -199,7 +250,10 @@ impl Workspace {
         ours: &GitEntry,
         theirs: &GitEntry,
     ) -> Result<Option<GitEntry>> {
-        if ![base, ours, theirs].iter().all(|entry| entry.mode.starts_with("100")) {
+        if ![base, ours, theirs]
+            .iter()
+            .all(|entry| entry.mode.starts_with("100"))
+        {
             return Ok(None);
         }
         let git = &self.repository.git;
@@ -208,7 +262,10 @@ impl Workspace {
             return Ok(None);
         };
         let id = git.feed(&["hash-object", "-w", "--stdin", "--no-filters"], &merged)?;
-        Ok(Some(GitEntry { mode: ours.mode.clone(), id: text(&id) }))
+        Ok(Some(GitEntry {
+            mode: ours.mode.clone(),
+            id: text(&id),
+        }))
     }
 
     /// Moves the branch to `target`, keeping the files. With a label, it keeps the old tip, and
@@ -222,17 +279,24 @@ impl Workspace {
         if tip.as_deref() == target {
             return Ok(None);
         }
-        let reference =
-            label.zip(tip.as_ref()).map(|(label, tip)| self.keep_commit(label, tip)).transpose()?;
+        let reference = label
+            .zip(tip.as_ref())
+            .map(|(label, tip)| self.keep_commit(label, tip))
+            .transpose()?;
         let git = &self.repository.git;
         // The index goes first: after a crash in between, the commits are still there to be found.
         let differences = git.differences(tip.as_deref(), target)?;
         git.set_index_entries(differences.iter().map(|it| (&it.path, &it.new)))?;
         let expected = tip.unwrap_or_default();
         match target {
-            Some(target) => {
-                git.run(&["update-ref", "-m", "ralph: withdraw", "HEAD", target, &expected])?
-            }
+            Some(target) => git.run(&[
+                "update-ref",
+                "-m",
+                "ralph: withdraw",
+                "HEAD",
+                target,
+                &expected,
+            ])?,
             None => git.run(&["update-ref", "-d", "HEAD", &expected])?,
         };
         self.refresh_index()?;
@@ -247,7 +311,12 @@ impl Workspace {
         let reference = format!("refs/ralph/{}/{label}", self.run);
         match &self.origin {
             Some(origin) => origin.export(&self.repository, &reference, &[])?,
-            None => _ = self.repository.git.run(&["update-ref", &reference, commit])?,
+            None => {
+                _ = self
+                    .repository
+                    .git
+                    .run(&["update-ref", &reference, commit])?
+            }
         }
         Ok(reference)
     }

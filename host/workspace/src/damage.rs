@@ -17,14 +17,21 @@ pub fn repair_snapshots(run_dir: &Path, series: &[Vec<SnapshotId>]) -> Result<bo
     for object in
         entries(&Store::folder(run_dir).join("objects")).flat_map(|it| entries(&it.path()))
     {
-        if object.metadata().is_ok_and(|it| it.is_file() && it.len() == 0) {
+        if object
+            .metadata()
+            .is_ok_and(|it| it.is_file() && it.len() == 0)
+        {
             fs::remove_file(object.path())?;
         }
     }
     let store = Store::open(run_dir)?;
     let mut has_lost = false;
     for ids in series {
-        for (index, lost) in ids.iter().enumerate().filter(|(_, id)| !store.has(id.as_str())) {
+        for (index, lost) in ids
+            .iter()
+            .enumerate()
+            .filter(|(_, id)| !store.has(id.as_str()))
+        {
             let mut others = ids[..index].iter().rev().chain(&ids[index..]);
             if let Some(other) = others.find(|id| store.get_json::<Snapshot>(id.as_str()).is_ok()) {
                 store.substitute(lost.as_str(), other.as_str())?;

@@ -34,8 +34,17 @@ impl UserBranch {
         run: &str,
         backlog: Option<&Path>,
     ) -> Self {
-        let backlog = repository.as_ref().zip(backlog).and_then(|(it, path)| it.locate(path));
-        Self { repository, name, run: run.to_owned(), backlog, cut_at: None }
+        let backlog = repository
+            .as_ref()
+            .zip(backlog)
+            .and_then(|(it, path)| it.locate(path));
+        Self {
+            repository,
+            name,
+            run: run.to_owned(),
+            backlog,
+            cut_at: None,
+        }
     }
 
     /// Notes that the run was killed with commits to deliver, perhaps while git was writing them.
@@ -53,8 +62,11 @@ impl UserBranch {
         let name = self.name.as_deref().unwrap_or("HEAD");
         let obstructed = |reason: String| Ok(CommitDelivery::Obstructed(reason));
         let tip = repository.tip_of(self.name.as_deref())?;
-        let shared =
-            tip.as_ref().map(|tip| git.ask(&["merge-base", tip, commit])).transpose()?.flatten();
+        let shared = tip
+            .as_ref()
+            .map(|tip| git.ask(&["merge-base", tip, commit]))
+            .transpose()?
+            .flatten();
         if shared.as_deref() == Some(commit) {
             return Ok(CommitDelivery::Delivered);
         }
@@ -90,7 +102,13 @@ impl UserBranch {
                 "--no-verify-signatures",
             ];
             let merge = [&merge[..], &["--no-overwrite-ignore", commit]].concat();
-            move_checkout(repository, self.backlog.as_ref(), tip.as_deref(), commit, &merge)?
+            move_checkout(
+                repository,
+                self.backlog.as_ref(),
+                tip.as_deref(),
+                commit,
+                &merge,
+            )?
         } else {
             git.fetch(".".as_ref(), &format!("{commit}:refs/heads/{name}"))?
         };
@@ -135,14 +153,23 @@ pub(crate) fn move_checkout(
     let git = &repository.git;
     let differences = git.differences(old, Some(new))?;
     let is_file = |it: &&Difference| {
-        let is_file =
-            repository.root.join(it.path.as_path()).symlink_metadata().is_ok_and(|it| it.is_file());
+        let is_file = repository
+            .root
+            .join(it.path.as_path())
+            .symlink_metadata()
+            .is_ok_and(|it| it.is_file());
         is_file && !it.path.bytes().contains(&b'\n') && !it.path.bytes().starts_with(b"\"")
     };
     let present: Vec<_> = differences.iter().filter(is_file).collect();
-    let paths: Vec<u8> = present.iter().flat_map(|it| [it.path.bytes(), b"\n"].concat()).collect();
-    let ids =
-        if paths.is_empty() { paths } else { git.feed(&["hash-object", "--stdin-paths"], &paths)? };
+    let paths: Vec<u8> = present
+        .iter()
+        .flat_map(|it| [it.path.bytes(), b"\n"].concat())
+        .collect();
+    let ids = if paths.is_empty() {
+        paths
+    } else {
+        git.feed(&["hash-object", "--stdin-paths"], &paths)?
+    };
     let is_spared = |(it, id): &(&Difference, &str)| {
         let is_executable = repository
             .root
@@ -153,11 +180,22 @@ pub(crate) fn move_checkout(
         (it.new.id == *id && has_mode) || (Some(&it.path) == backlog && it.old.id != *id)
     };
     let ids = text(&ids);
-    let candidates: Vec<_> = present.into_iter().zip(ids.lines()).filter(is_spared).collect();
-    let staged = if candidates.is_empty() { Vec::new() } else { git.staged(old)? };
+    let candidates: Vec<_> = present
+        .into_iter()
+        .zip(ids.lines())
+        .filter(is_spared)
+        .collect();
+    let staged = if candidates.is_empty() {
+        Vec::new()
+    } else {
+        git.staged(old)?
+    };
     let mut spared = Vec::new();
     for (difference, id) in candidates {
-        let entry = staged.iter().find(|it| it.path == difference.path).map(|it| &it.new);
+        let entry = staged
+            .iter()
+            .find(|it| it.path == difference.path)
+            .map(|it| &it.new);
         // A staged version that is not the file's exists nowhere else.
         if entry.is_none_or(|entry| entry.id == id) {
             spared.push((difference, entry.unwrap_or(&difference.old)));
@@ -175,9 +213,15 @@ pub(crate) fn move_checkout(
 
 /// Git lists the files that are in its way on lines that begin with a tab.
 pub(crate) fn explain(refusal: &str) -> String {
-    let files: Vec<_> = refusal.lines().filter_map(|line| line.strip_prefix('\t')).collect();
+    let files: Vec<_> = refusal
+        .lines()
+        .filter_map(|line| line.strip_prefix('\t'))
+        .collect();
     if files.is_empty() {
-        format!("git says \"{}\"", headline(&refusal.replace('\n', " "), 300))
+        format!(
+            "git says \"{}\"",
+            headline(&refusal.replace('\n', " "), 300)
+        )
     } else {
         format!("your uncommitted changes to {} are in the way", list(files))
     }
@@ -185,25 +229,45 @@ pub(crate) fn explain(refusal: &str) -> String {
 
 impl Destination for UserBranch {
     fn tip(&mut self) -> Result<Option<CommitId>, Halt> {
-        let tip = self.repository.as_ref().map(|it| it.tip_of(self.name.as_deref())).transpose()?;
+        let tip = self
+            .repository
+            .as_ref()
+            .map(|it| it.tip_of(self.name.as_deref()))
+            .transpose()?;
         Ok(tip.flatten().map(CommitId::new))
     }
 
     fn contains(&mut self, commit: &CommitId, ancestor: &CommitId) -> Result<bool, Halt> {
-        Ok(self.git().map_or(Ok(false), |git| git.contains(commit.as_str(), ancestor.as_str()))?)
+        Ok(self.git().map_or(Ok(false), |git| {
+            git.contains(commit.as_str(), ancestor.as_str())
+        })?)
     }
 
     fn find(&mut self, commit: &CommitId) -> Result<Option<Commit>, Halt> {
-        let Some(tip) = self.tip()? else { return Ok(None) };
+        let Some(tip) = self.tip()? else {
+            return Ok(None);
+        };
         let has_it = self.contains(&tip, commit)?;
-        let Some(git) = self.git().filter(|_| has_it) else { return Ok(None) };
-        let subject =
-            git.line(&["rev-list", "-1", "--no-commit-header", "--format=%s", commit.as_str()])?;
-        Ok(Some(Commit { id: commit.clone(), subject }))
+        let Some(git) = self.git().filter(|_| has_it) else {
+            return Ok(None);
+        };
+        let subject = git.line(&[
+            "rev-list",
+            "-1",
+            "--no-commit-header",
+            "--format=%s",
+            commit.as_str(),
+        ])?;
+        Ok(Some(Commit {
+            id: commit.clone(),
+            subject,
+        }))
     }
 
     fn deliver(&mut self, commit: &CommitId) -> Result<CommitDelivery, Halt> {
-        let Some(repository) = &self.repository else { return Ok(CommitDelivery::Delivered) };
+        let Some(repository) = &self.repository else {
+            return Ok(CommitDelivery::Delivered);
+        };
         let delivery = self.try_delivery(repository, commit.as_str())?;
         self.cut_at.take_if(|_| delivery != CommitDelivery::Locked);
         if delivery == CommitDelivery::Delivered {
@@ -227,12 +291,19 @@ impl Destination for UserBranch {
         let name = format!(
             "ralph/{}{}",
             self.run,
-            label.map(|it| format!("-{}", plain(it))).unwrap_or_default()
+            label
+                .map(|it| format!("-{}", plain(it)))
+                .unwrap_or_default()
         );
-        let Some(git) = self.git() else { return Ok(name) };
+        let Some(git) = self.git() else {
+            return Ok(name);
+        };
         // The user may be trying the waiting work out, or have added to it. The run then goes on beside it.
         for name in [name.clone(), format!("{name}-{}", &commit.as_str()[..8])] {
-            if git.fetch(".".as_ref(), &format!("{commit}:refs/heads/{name}"))?.is_none() {
+            if git
+                .fetch(".".as_ref(), &format!("{commit}:refs/heads/{name}"))?
+                .is_none()
+            {
                 return Ok(name);
             }
         }
@@ -243,7 +314,10 @@ impl Destination for UserBranch {
     }
 
     fn has_branch(&mut self, name: &str) -> Result<bool, Halt> {
-        Ok(self.repository.as_ref().map_or(Ok(false), |it| it.has_branch(name))?)
+        Ok(self
+            .repository
+            .as_ref()
+            .map_or(Ok(false), |it| it.has_branch(name))?)
     }
 
     fn taken_back(&mut self, commits: &[CommitId]) -> Result<Vec<CommitId>, Halt> {
@@ -251,26 +325,40 @@ impl Destination for UserBranch {
             return Ok(Vec::new());
         };
         let is_checked_out = self.is_checked_out()?;
-        let Some(repository) = &self.repository else { return Ok(Vec::new()) };
+        let Some(repository) = &self.repository else {
+            return Ok(Vec::new());
+        };
         let backlog = self.backlog.as_ref();
-        let work = UsersWork { repository, tip: tip.as_str(), is_checked_out, backlog };
+        let work = UsersWork {
+            repository,
+            tip: tip.as_str(),
+            is_checked_out,
+            backlog,
+        };
         // The user may have pruned them too, and then nothing is left to compare.
         Ok(work.lacks(commits).unwrap_or_default())
     }
 
     fn is_checked_out(&mut self) -> Result<bool, Halt> {
-        let elsewhere = self.repository.as_ref().map(|it| it.why_not_on(self.name.as_deref()));
+        let elsewhere = self
+            .repository
+            .as_ref()
+            .map(|it| it.why_not_on(self.name.as_deref()));
         Ok(elsewhere.transpose()?.flatten().is_none())
     }
 
     fn backlog_at(&mut self, commit: &CommitId) -> Result<Option<Vec<u8>>, Halt> {
-        let Some((git, path)) = self.git().zip(self.backlog.as_ref()) else { return Ok(None) };
+        let Some((git, path)) = self.git().zip(self.backlog.as_ref()) else {
+            return Ok(None);
+        };
         let name = format!("{commit}:{}", path.as_path().display());
         Ok(git.recall(&["cat-file", "--filters", &name]).ok())
     }
 
     fn reset_backlog(&mut self) -> Result<(), Halt> {
-        let Some(head) = self.git().map(Git::head).transpose()?.flatten() else { return Ok(()) };
+        let Some(head) = self.git().map(Git::head).transpose()?.flatten() else {
+            return Ok(());
+        };
         let committed = self.backlog_at(&CommitId::new(head))?;
         let (Some(repository), Some(path), Some(committed)) =
             (&self.repository, &self.backlog, committed)

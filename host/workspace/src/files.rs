@@ -26,7 +26,11 @@ pub struct ConfinedFiles {
 impl ConfinedFiles {
     pub fn open(folder: &Path) -> io::Result<Self> {
         let dir = Dir::open_ambient_dir(folder, ambient_authority()).map_err(naming(folder))?;
-        Ok(Self { dir, folder: folder.to_owned(), view: None })
+        Ok(Self {
+            dir,
+            folder: folder.to_owned(),
+            view: None,
+        })
     }
 
     /// Has paths in the user's checkout stand for those in the copy that this folder lies in.
@@ -44,8 +48,10 @@ impl ConfinedFiles {
 
     /// Refuses anything but a plain file: reading a named pipe would never end.
     pub fn open_file(&self, path: &Path) -> io::Result<File> {
-        let file =
-            self.dir.open_with(path, OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK));
+        let file = self.dir.open_with(
+            path,
+            OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK),
+        );
         let file = file.map_err(naming(path))?;
         if !file.metadata()?.is_file() {
             return Err(naming(path)(io::Error::other("not a plain file")));
@@ -56,13 +62,18 @@ impl ConfinedFiles {
     /// Makes a new file in place of the old, so that nothing is written through a link.
     pub(crate) fn create(&self, path: &Path, mode: u32) -> io::Result<File> {
         self.free(path)?;
-        let created =
-            self.dir.open_with(path, OpenOptions::new().write(true).create_new(true).mode(mode));
+        let created = self.dir.open_with(
+            path,
+            OpenOptions::new().write(true).create_new(true).mode(mode),
+        );
         created.map_err(naming(path))
     }
 
     pub(crate) fn free(&self, path: &Path) -> io::Result<()> {
-        if let Some(parent) = path.parent().filter(|parent| !parent.as_os_str().is_empty()) {
+        if let Some(parent) = path
+            .parent()
+            .filter(|parent| !parent.as_os_str().is_empty())
+        {
             self.dir.create_dir_all(parent).map_err(naming(parent))?;
         }
         self.remove(path)
@@ -92,7 +103,11 @@ impl ConfinedFiles {
         {
             return work(&Self::open(&view.copy)?, inside);
         }
-        match (path.strip_prefix(&self.folder), path.parent(), path.file_name()) {
+        match (
+            path.strip_prefix(&self.folder),
+            path.parent(),
+            path.file_name(),
+        ) {
             (Ok(inside), ..) => work(self, inside),
             (_, Some(parent), Some(name)) if path.is_absolute() => {
                 work(&Self::open(parent)?, name.as_ref())
@@ -118,7 +133,12 @@ impl ConfinedFiles {
         self.reach(path, |files, path| {
             files.replace(path, mode, |file| {
                 fill(file)?;
-                if let Some(old) = files.dir.symlink_metadata(path).ok().filter(|it| it.is_file()) {
+                if let Some(old) = files
+                    .dir
+                    .symlink_metadata(path)
+                    .ok()
+                    .filter(|it| it.is_file())
+                {
                     file.set_permissions(old.permissions())?;
                 }
                 file.sync_data()
@@ -140,7 +160,9 @@ impl ConfinedFiles {
             }
             self.dir.rename(&draft, &self.dir, path)
         });
-        written.inspect_err(|_| drop(self.remove(&draft))).map_err(naming(path))
+        written
+            .inspect_err(|_| drop(self.remove(&draft)))
+            .map_err(naming(path))
     }
 
     /// Makes the file in which `path` is written, and locks it. A draft that a crash has left is
@@ -155,12 +177,15 @@ impl ConfinedFiles {
             .filter(|it| !it.as_os_str().is_empty())
             .map_or(Ok(()), |it| self.dir.create_dir_all(it).map_err(naming(it)))?;
         let mut options = OpenOptions::new();
-        let file = match self.dir.open_with(&draft, options.write(true).create_new(true).mode(mode))
+        let file = match self
+            .dir
+            .open_with(&draft, options.write(true).create_new(true).mode(mode))
         {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 std::thread::sleep(GRACE);
-                let is_left =
-                    self.open_file(&draft).is_ok_and(|it| it.into_std().try_lock().is_ok());
+                let is_left = self
+                    .open_file(&draft)
+                    .is_ok_and(|it| it.into_std().try_lock().is_ok());
                 if !is_left {
                     draft = name(&format!("{:016x}", fastrand::u64(..)));
                 }
@@ -177,10 +202,12 @@ impl ConfinedFiles {
     /// Opens a file to add to its end, making it if need be.
     pub fn append(&self, path: &Path) -> io::Result<impl Write + Send + use<>> {
         self.reach(path, |files, path| {
-            match files
-                .dir
-                .open_with(path, OpenOptions::new().append(true).custom_flags(libc::O_NONBLOCK))
-            {
+            match files.dir.open_with(
+                path,
+                OpenOptions::new()
+                    .append(true)
+                    .custom_flags(libc::O_NONBLOCK),
+            ) {
                 Err(error) if is_absent(&error) => files.create(path, 0o666),
                 opened => opened.map_err(naming(path)),
             }
@@ -197,16 +224,24 @@ impl ProjectFiles for ConfinedFiles {
     }
 
     fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
-        let Some(file) = self.open_if_there(path)? else { return Ok(None) };
+        let Some(file) = self.open_if_there(path)? else {
+            return Ok(None);
+        };
         if file.metadata()?.len() > limit {
-            let message = format!("`{}` is over the limit of {} MiB", path.display(), limit >> 20);
+            let message = format!(
+                "`{}` is over the limit of {} MiB",
+                path.display(),
+                limit >> 20
+            );
             return Err(io::Error::new(ErrorKind::FileTooLarge, message));
         }
         read_part(&file, 0, limit).map(Some)
     }
 
     fn excerpt(&self, path: &Path, limit: u64) -> io::Result<String> {
-        let Some(file) = self.open_if_there(path)? else { return Ok(String::new()) };
+        let Some(file) = self.open_if_there(path)? else {
+            return Ok(String::new());
+        };
         let length = file.metadata()?.len();
         if length <= limit {
             return Ok(text::decode(&read_part(&file, 0, limit)?));
@@ -216,10 +251,15 @@ impl ProjectFiles for ConfinedFiles {
         let half = limit / 4 * 2;
         let start = read_part(&file, 0, half)?;
         let end = read_part(&file, (length - half) / 2 * 2, half + 1)?;
-        let whole_lines = start.iter().rposition(|byte| *byte == b'\n').unwrap_or(start.len());
+        let whole_lines = start
+            .iter()
+            .rposition(|byte| *byte == b'\n')
+            .unwrap_or(start.len());
         let saved = Saved::of(&start[..whole_lines]);
-        let [start, end] =
-            [saved.decode(&start), saved.decode(&[&start[..4.min(start.len())], &end].concat())];
+        let [start, end] = [
+            saved.decode(&start),
+            saved.decode(&[&start[..4.min(start.len())], &end].concat()),
+        ];
         Ok(format!(
             "{}\n\n[The middle is left out. All {length} bytes are in {}]\n\n{}",
             start.rsplit_once('\n').map_or(&*start, |(lines, _)| lines),
@@ -229,10 +269,13 @@ impl ProjectFiles for ConfinedFiles {
     }
 
     fn list(&self, folder: &Path) -> Vec<String> {
-        let entries =
-            self.reach(folder, |files, path| files.dir.read_dir(path)).into_iter().flatten();
-        let mut names: Vec<_> =
-            entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
+        let entries = self
+            .reach(folder, |files, path| files.dir.read_dir(path))
+            .into_iter()
+            .flatten();
+        let mut names: Vec<_> = entries
+            .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+            .collect();
         names.sort();
         names
     }
@@ -269,8 +312,17 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let files = ConfinedFiles::open(folder.path()).unwrap();
         let text = format!("premier été\n{}dernier été\n", "ééééééé\n".repeat(500));
-        for sample in [&b"utf-8"[..], b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"a\0", b"\xe9"] {
-            files.write("note".as_ref(), &Saved::of(sample).encode(&text)).unwrap();
+        for sample in [
+            &b"utf-8"[..],
+            b"\xef\xbb\xbf",
+            b"\xff\xfe",
+            b"\xfe\xff",
+            b"a\0",
+            b"\xe9",
+        ] {
+            files
+                .write("note".as_ref(), &Saved::of(sample).encode(&text))
+                .unwrap();
             for limit in 200..208 {
                 let excerpt = files.excerpt("note".as_ref(), limit).unwrap();
                 assert!(excerpt.starts_with("premier été\nééééééé\n"), "{excerpt}");

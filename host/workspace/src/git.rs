@@ -42,7 +42,10 @@ pub(crate) struct GitEntry {
 
 impl GitEntry {
     pub(crate) fn new(mode: &[u8], id: &[u8]) -> Self {
-        Self { mode: text(mode), id: text(id) }
+        Self {
+            mode: text(mode),
+            id: text(id),
+        }
     }
 
     pub(crate) fn exists(&self) -> bool {
@@ -54,7 +57,10 @@ impl GitEntry {
     }
 
     pub(crate) fn absent_like(id: &str) -> Self {
-        Self { mode: "000000".to_owned(), id: "0".repeat(id.len()) }
+        Self {
+            mode: "000000".to_owned(),
+            id: "0".repeat(id.len()),
+        }
     }
 }
 
@@ -92,7 +98,8 @@ impl Git {
 
     /// It runs no hook, and so most often nothing that an agent could have written.
     pub(crate) fn command(&self, args: &[impl AsRef<OsStr>]) -> Command {
-        self.with_hooks(&["-c", "core.hooksPath=/dev/null"]).args(args)
+        self.with_hooks(&["-c", "core.hooksPath=/dev/null"])
+            .args(args)
     }
 
     pub(crate) fn with_hooks(&self, args: &[impl AsRef<OsStr>]) -> Command {
@@ -108,7 +115,9 @@ impl Git {
             .interruptible(false)
             .plumbing(true)
             .runs_users_programs(self.has_filters);
-        self.env.iter().fold(command, |command, (name, value)| command.env(name, value))
+        self.env
+            .iter()
+            .fold(command, |command, (name, value)| command.env(name, value))
     }
 
     pub(crate) fn output(&self, command: &Command) -> Result<Output> {
@@ -120,9 +129,14 @@ impl Git {
         if output.succeeded() {
             return Ok(output.stdout);
         }
-        let mut words = args.iter().map(|word| word.as_ref().to_string_lossy().into_owned());
+        let mut words = args
+            .iter()
+            .map(|word| word.as_ref().to_string_lossy().into_owned());
         let command = words.find(|word| word != "-c" && !word.contains('='));
-        Err(Error::Git { command: command.unwrap_or_default(), output: text(&output.stderr) })
+        Err(Error::Git {
+            command: command.unwrap_or_default(),
+            output: text(&output.stderr),
+        })
     }
 
     pub(crate) fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
@@ -139,7 +153,9 @@ impl Git {
             return Ok(answer.clone());
         }
         // Such a question needs no index, which in a large repository takes longer to read than the answer.
-        let answer = self.with_env("GIT_INDEX_FILE", "/nonexistent/index").run(args)?;
+        let answer = self
+            .with_env("GIT_INDEX_FILE", "/nonexistent/index")
+            .run(args)?;
         if answer.len() <= LONGEST_ANSWER {
             answers.push_front((question, answer.clone()));
             answers.truncate(ANSWERS_KEPT);
@@ -163,7 +179,12 @@ impl Git {
 
     /// The commit that a name stands for, if any.
     pub(crate) fn resolve(&self, name: &str) -> Result<Option<String>> {
-        self.ask(&["rev-parse", "--quiet", "--verify", &format!("{name}^{{commit}}")])
+        self.ask(&[
+            "rev-parse",
+            "--quiet",
+            "--verify",
+            &format!("{name}^{{commit}}"),
+        ])
     }
 
     pub(crate) fn has_object(&self, id: &str) -> Result<bool> {
@@ -172,7 +193,9 @@ impl Git {
 
     /// Whether `ancestor` is `commit`, or is in its history.
     pub(crate) fn contains(&self, commit: &str, ancestor: &str) -> Result<bool> {
-        Ok(self.ask(&["merge-base", "--is-ancestor", ancestor, commit])?.is_some())
+        Ok(self
+            .ask(&["merge-base", "--is-ancestor", ancestor, commit])?
+            .is_some())
     }
 
     /// Runs a command that git may refuse. Returns its words, in English, if it does.
@@ -217,7 +240,10 @@ impl Git {
             differences.push(found);
             rest = after;
         }
-        Ok((differences, rest.strip_prefix(b"\0").unwrap_or(rest).to_vec()))
+        Ok((
+            differences,
+            rest.strip_prefix(b"\0").unwrap_or(rest).to_vec(),
+        ))
     }
 
     /// The changes between two trees as `git apply` reads them, but for those to `excluded`.
@@ -227,7 +253,13 @@ impl Git {
         new: &str,
         excluded: Option<&RepoPath>,
     ) -> Result<Vec<u8>> {
-        let options = ["-p", "--binary", "--full-index", "--no-ext-diff", "--no-textconv"];
+        let options = [
+            "-p",
+            "--binary",
+            "--full-index",
+            "--no-ext-diff",
+            "--no-textconv",
+        ];
         let excluded =
             excluded.map(|it| format!(":(top,exclude,literal){}", it.as_path().display()));
         let paths = Vec::from_iter(excluded.as_deref());
@@ -238,21 +270,42 @@ impl Git {
     ///
     /// Unlike `update-ref`, this refuses a branch that another worktree has checked out.
     pub(crate) fn fetch(&self, from: &Path, refspec: &str) -> Result<Option<String>> {
-        let settings = ["-c", "protocol.file.allow=always", "-c", "fetch.writeCommitGraph=false"];
-        let options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"];
+        let settings = [
+            "-c",
+            "protocol.file.allow=always",
+            "-c",
+            "fetch.writeCommitGraph=false",
+        ];
+        let options = [
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--no-recurse-submodules",
+        ];
         let command = self.command(&settings).args(["fetch"]).args(options);
         // It runs no filter, and so needs none of the confinement that would hide a copy from it.
-        let command = command.args([from.as_os_str(), refspec.as_ref()]).runs_users_programs(false);
+        let command = command
+            .args([from.as_os_str(), refspec.as_ref()])
+            .runs_users_programs(false);
         let output = self.output(&command.env("LC_ALL", "C"))?;
         Ok((!output.succeeded()).then(|| text(&output.stderr)))
     }
 
     /// How the index differs from a commit.
     pub(crate) fn staged(&self, commit: Option<&str>) -> Result<Vec<Difference>> {
-        let output =
-            self.run(&["diff-index", "--cached", "--raw", "-z", &self.tree_ish(commit)?, "--"])?;
+        let output = self.run(&[
+            "diff-index",
+            "--cached",
+            "--raw",
+            "-z",
+            &self.tree_ish(commit)?,
+            "--",
+        ])?;
         let fields: Vec<_> = fields(&output).collect();
-        Ok(fields.chunks_exact(2).filter_map(|pair| difference(pair[0], pair[1])).collect())
+        Ok(fields
+            .chunks_exact(2)
+            .filter_map(|pair| difference(pair[0], pair[1]))
+            .collect())
     }
 
     /// The commits that `new` has and `old` lacks, oldest first. `excluded` has lines of `^ID`.
@@ -262,7 +315,9 @@ impl Git {
         new: Option<&str>,
         excluded: &[u8],
     ) -> Result<Vec<Commit>> {
-        let Some(range) = range(old, new) else { return Ok(Vec::new()) };
+        let Some(range) = range(old, new) else {
+            return Ok(Vec::new());
+        };
         let args = [
             "rev-list",
             "--reverse",
@@ -275,9 +330,15 @@ impl Git {
         ];
         let commit = |line: &str| {
             let (id, subject) = line.split_once(' ').unwrap_or((line, ""));
-            Commit { id: CommitId::new(id), subject: subject.to_owned() }
+            Commit {
+                id: CommitId::new(id),
+                subject: subject.to_owned(),
+            }
         };
-        Ok(text(&self.feed(&args, excluded)?).lines().map(commit).collect())
+        Ok(text(&self.feed(&args, excluded)?)
+            .lines()
+            .map(commit)
+            .collect())
     }
 
     /// Every path that any of the commits changes, even if a later one changes it back.
@@ -286,9 +347,19 @@ impl Git {
         commits: impl Iterator<Item = &'a str>,
     ) -> Result<Vec<RepoPath>> {
         let ids: String = commits.flat_map(|commit| [commit, "\n"]).collect();
-        let args =
-            ["diff-tree", "--stdin", "--root", "-r", "-c", "-z", "--name-only", "--no-commit-id"];
-        Ok(fields(&self.feed(&args, ids.as_bytes())?).map(RepoPath::new).collect())
+        let args = [
+            "diff-tree",
+            "--stdin",
+            "--root",
+            "-r",
+            "-c",
+            "-z",
+            "--name-only",
+            "--no-commit-id",
+        ];
+        Ok(fields(&self.feed(&args, ids.as_bytes())?)
+            .map(RepoPath::new)
+            .collect())
     }
 
     pub(crate) fn set_index_entries<'a>(
@@ -296,11 +367,19 @@ impl Git {
         entries: impl IntoIterator<Item = (&'a RepoPath, &'a GitEntry)>,
     ) -> Result<()> {
         let line = |(path, entry): (&RepoPath, &GitEntry)| {
-            [format!("{} {}\t", entry.mode, entry.id).as_bytes(), path.bytes(), b"\0"].concat()
+            [
+                format!("{} {}\t", entry.mode, entry.id).as_bytes(),
+                path.bytes(),
+                b"\0",
+            ]
+            .concat()
         };
         let lines: Vec<u8> = entries.into_iter().flat_map(line).collect();
         if !lines.is_empty() {
-            self.feed(&["update-index", "--add", "--replace", "-z", "--index-info"], &lines)?;
+            self.feed(
+                &["update-index", "--add", "--replace", "-z", "--index-info"],
+                &lines,
+            )?;
         }
         Ok(())
     }
@@ -314,20 +393,37 @@ pub(crate) fn range(old: Option<&str>, new: Option<&str>) -> Option<String> {
 
 /// Reads `:old-mode new-mode old-id new-id status`.
 fn difference(header: &[u8], path: &[u8]) -> Option<Difference> {
-    let words: Vec<_> = header.strip_prefix(b":")?.split(|byte| *byte == b' ').collect();
-    let [old_mode, new_mode, old_id, new_id, _] = words[..] else { return None };
-    let (old, new) = (GitEntry::new(old_mode, old_id), GitEntry::new(new_mode, new_id));
-    Some(Difference { path: RepoPath::new(path), old, new })
+    let words: Vec<_> = header
+        .strip_prefix(b":")?
+        .split(|byte| *byte == b' ')
+        .collect();
+    let [old_mode, new_mode, old_id, new_id, _] = words[..] else {
+        return None;
+    };
+    let (old, new) = (
+        GitEntry::new(old_mode, old_id),
+        GitEntry::new(new_mode, new_id),
+    );
+    Some(Difference {
+        path: RepoPath::new(path),
+        old,
+        new,
+    })
 }
 
 /// The fields of `-z` output.
 pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
-    output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+    output
+        .split(|byte| *byte == 0)
+        .filter(|field| !field.is_empty())
 }
 
 /// Paths as `-z --stdin` reads them.
 pub(crate) fn path_list<'a>(paths: impl IntoIterator<Item = &'a RepoPath>) -> Vec<u8> {
-    paths.into_iter().flat_map(|path| [path.bytes(), b"\0"].concat()).collect()
+    paths
+        .into_iter()
+        .flat_map(|path| [path.bytes(), b"\0"].concat())
+        .collect()
 }
 
 pub(crate) fn text(bytes: &[u8]) -> String {

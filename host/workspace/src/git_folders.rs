@@ -47,7 +47,11 @@ impl KnownFolders {
 
 impl GitFolder {
     fn name_from(&self, root: &Path) -> String {
-        self.path.strip_prefix(root).unwrap_or(&self.path).to_string_lossy().into_owned()
+        self.path
+            .strip_prefix(root)
+            .unwrap_or(&self.path)
+            .to_string_lossy()
+            .into_owned()
     }
 }
 
@@ -76,17 +80,24 @@ impl Repository {
             }
             Ok::<_, crate::Error>(())
         };
-        explore(GitFolder { path: self.git_dir.clone(), pointer: None })?;
+        explore(GitFolder {
+            path: self.git_dir.clone(),
+            pointer: None,
+        })?;
         let mut pending = more_work_dirs;
         if asks_git {
             pending.extend(work_dirs(&self.git)?);
         }
         while let Some(work_dir) = pending.pop() {
-            let Some(folder) = led_to_by(&work_dir.join(".git"), b"gitdir: ") else { continue };
+            let Some(folder) = led_to_by(&work_dir.join(".git"), b"gitdir: ") else {
+                continue;
+            };
             explore(folder)?;
             if asks_git && work_dir != self.root {
                 pending.extend(
-                    work_dirs(&self.git_in(&work_dir))?.into_iter().filter(|it| *it != work_dir),
+                    work_dirs(&self.git_in(&work_dir))?
+                        .into_iter()
+                        .filter(|it| *it != work_dir),
                 );
             }
         }
@@ -140,7 +151,13 @@ impl Repository {
             Git::new(self.sandbox.clone(), "/".as_ref()),
             Vec::new(),
         );
-        let kind = |name: &str| files.dir.symlink_metadata(name).ok().map(|it| it.file_type());
+        let kind = |name: &str| {
+            files
+                .dir
+                .symlink_metadata(name)
+                .ok()
+                .map(|it| it.file_type())
+        };
         for name in CONFIG_FILES
             .into_iter()
             .chain(["hooks"])
@@ -149,17 +166,31 @@ impl Repository {
             files.remove(name.as_ref())?;
             taken.push(name.to_owned());
         }
-        for file in CONFIG_FILES.into_iter().filter(|it| kind(it).is_some_and(|it| it.is_file())) {
+        for file in CONFIG_FILES
+            .into_iter()
+            .filter(|it| kind(it).is_some_and(|it| it.is_file()))
+        {
             let config = |args: &[&OsStr]| {
                 git.run(
-                    &[&["config".as_ref(), "--file".as_ref(), folder.join(file).as_os_str()], args]
-                        .concat(),
+                    &[
+                        &[
+                            "config".as_ref(),
+                            "--file".as_ref(),
+                            folder.join(file).as_os_str(),
+                        ],
+                        args,
+                    ]
+                    .concat(),
                 )
             };
             let stripped = config(&["--list".as_ref(), "-z".as_ref()]).and_then(|settings| {
                 let unset = |key: &[u8]| {
-                    config(&["--unset-all".as_ref(), "--".as_ref(), OsStr::from_bytes(key)])
-                        .map(|_| String::from_utf8_lossy(key).into_owned())
+                    config(&[
+                        "--unset-all".as_ref(),
+                        "--".as_ref(),
+                        OsStr::from_bytes(key),
+                    ])
+                    .map(|_| String::from_utf8_lossy(key).into_owned())
                 };
                 let keys = fields(&settings).filter_map(|it| self.harmful_key(folder, it));
                 let keys = BTreeSet::from_iter(keys);
@@ -203,12 +234,16 @@ impl Repository {
 
     fn harmful_key<'a>(&self, folder: &Path, setting: &'a [u8]) -> Option<&'a [u8]> {
         let mut parts = setting.splitn(2, |it| *it == b'\n');
-        let (key, value) = (parts.next()?, OsStr::from_bytes(parts.next().unwrap_or_default()));
+        let (key, value) = (
+            parts.next()?,
+            OsStr::from_bytes(parts.next().unwrap_or_default()),
+        );
         let is_harmless = match key {
             // Anywhere else, it would be where the next run may write.
-            b"core.worktree" => {
-                folder.join(value).canonicalize().is_ok_and(|it| it.starts_with(&self.root))
-            }
+            b"core.worktree" => folder
+                .join(value)
+                .canonicalize()
+                .is_ok_and(|it| it.starts_with(&self.root)),
             _ => HARMLESS
                 .split_whitespace()
                 .any(|it| name_matches(it, &String::from_utf8_lossy(key))),
@@ -219,22 +254,39 @@ impl Repository {
 
 /// Every folder in which git sees a file, and every repository that it sees.
 fn work_dirs(git: &Git) -> Result<BTreeSet<PathBuf>> {
-    let arguments = ["ls-files", "-z", "--stage", "--others", "--exclude-standard", "-t"];
-    let listed = git.output(&git.command(&arguments).runs_users_programs(false))?.stdout;
+    let arguments = [
+        "ls-files",
+        "-z",
+        "--stage",
+        "--others",
+        "--exclude-standard",
+        "-t",
+    ];
+    let listed = git
+        .output(&git.command(&arguments).runs_users_programs(false))?
+        .stdout;
     let mut folders = BTreeSet::from([Path::new("")]);
     for line in fields(&listed) {
         let (details, name) = match line.strip_prefix(b"? ") {
             Some(name) => (&line[..0], name),
-            None => line.split_at(line.iter().position(|it| *it == b'\t').map_or(0, |it| it + 1)),
+            None => line.split_at(
+                line.iter()
+                    .position(|it| *it == b'\t')
+                    .map_or(0, |it| it + 1),
+            ),
         };
         let is_repository = name.ends_with(b"/") || details.get(2..8) == Some(b"160000");
-        let above =
-            Path::new(OsStr::from_bytes(name)).ancestors().skip(usize::from(!is_repository));
+        let above = Path::new(OsStr::from_bytes(name))
+            .ancestors()
+            .skip(usize::from(!is_repository));
         above.take_while(|it| folders.insert(it)).for_each(drop);
     }
-    let full = folders
-        .into_iter()
-        .map(|it| git.folder.components().chain(it.components()).collect::<PathBuf>());
+    let full = folders.into_iter().map(|it| {
+        git.folder
+            .components()
+            .chain(it.components())
+            .collect::<PathBuf>()
+    });
     // The index can name anything, and a link can lead anywhere.
     Ok(full
         .filter(|it| {
@@ -257,12 +309,20 @@ pub(crate) fn led_to_by(pointer: &Path, prefix: &[u8]) -> Option<GitFolder> {
         false => pointer.to_owned(),
     };
     let path = target.canonicalize().ok().filter(|it| it.is_dir())?;
-    Some(GitFolder { pointer: (path != pointer).then(|| pointer.to_owned()), path })
+    Some(GitFolder {
+        pointer: (path != pointer).then(|| pointer.to_owned()),
+        path,
+    })
 }
 
 /// Those of linked worktrees, or of submodules, whose names can have slashes.
 fn kept_under(folder: &Path) -> Vec<GitFolder> {
-    let entries = folder.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+    let entries = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|it| it.path());
     let found = |path: PathBuf| match path.join("HEAD").exists() {
         true => Vec::from_iter(led_to_by(&path, b"")),
         false if path.is_symlink() => Vec::new(),

@@ -19,8 +19,12 @@ pub(crate) fn commit(
     command: Command,
     limit: Duration,
 ) -> Result<Option<String>> {
-    let output =
-        git.output(&command.time_limit(limit.min(TIME_LIMIT)).interruptible(true).plumbing(false));
+    let output = git.output(
+        &command
+            .time_limit(limit.min(TIME_LIMIT))
+            .interruptible(true)
+            .plumbing(false),
+    );
     tree.disarm_new_repositories()?;
     match output {
         Err(Error::Process(ProcessError::TimedOut { seconds, .. })) => {
@@ -39,19 +43,26 @@ pub(crate) fn commit(
 pub(crate) fn replay(tree: &mut Workspace, limit: Duration) -> Result<Option<String>> {
     let git = tree.repository.git.clone();
     let mut unseen = tree.unaccepted_commits()?;
-    let seen = unseen.iter().position(|it| Some(it.id.as_str()) == tree.ledger.hooked.as_deref());
+    let seen = unseen
+        .iter()
+        .position(|it| Some(it.id.as_str()) == tree.ledger.hooked.as_deref());
     unseen.drain(..seen.map_or(0, |index| index + 1));
-    let Some(tip) = tree.scan.head.clone().filter(|_| !unseen.is_empty()) else { return Ok(None) };
+    let Some(tip) = tree.scan.head.clone().filter(|_| !unseen.is_empty()) else {
+        return Ok(None);
+    };
     if tree.repository.operation_in_progress().is_some() || !has_hooks(&git)? {
         return Ok(None);
     }
     let before = tree.digest_of_files()?;
-    let objection =
-        unseen.iter().find_map(|it| replay_one(tree, it.id.as_str(), limit).transpose());
+    let objection = unseen
+        .iter()
+        .find_map(|it| replay_one(tree, it.id.as_str(), limit).transpose());
     git.run(&["update-ref", "-m", "ralph: hooks", "HEAD", &tip])?;
     tree.rescan()?;
     let has_changed = tree.digest_of_files()? != before;
-    let objection = objection.transpose()?.or(has_changed.then(|| "It changed files.".to_owned()));
+    let objection = objection
+        .transpose()?
+        .or(has_changed.then(|| "It changed files.".to_owned()));
     tree.ledger.hooked = Some(tip).filter(|_| objection.is_none());
     Ok(objection)
 }
@@ -66,14 +77,22 @@ fn replay_one(tree: &mut Workspace, id: &str, limit: Duration) -> Result<Option<
     if let Some(refusal) = commit(tree, &git, command, limit)? {
         return Ok(Some(refusal));
     }
-    let is_same = git.differences(Some(id), git.head()?.as_deref())?.is_empty();
+    let is_same = git
+        .differences(Some(id), git.head()?.as_deref())?
+        .is_empty();
     Ok((!is_same).then(|| "It changed what was committed.".to_owned()))
 }
 
 fn has_hooks(git: &Git) -> Result<bool> {
-    let folder = git.output(&git.with_hooks(&["rev-parse", "--git-path", "hooks"]))?.stdout;
+    let folder = git
+        .output(&git.with_hooks(&["rev-parse", "--git-path", "hooks"]))?
+        .stdout;
     let folder = git.sandbox.host_path(&git.folder.join(text(&folder)));
-    let is_program =
-        |name| folder.join(name).metadata().is_ok_and(|it| it.permissions().mode() & 0o111 != 0);
+    let is_program = |name| {
+        folder
+            .join(name)
+            .metadata()
+            .is_ok_and(|it| it.permissions().mode() & 0o111 != 0)
+    };
     Ok(REFUSING_HOOKS.into_iter().any(is_program))
 }

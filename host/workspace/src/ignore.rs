@@ -24,7 +24,11 @@ impl Repository {
     }
 
     pub(crate) fn exclude(&self, patterns: &[String]) -> Result<()> {
-        Ok(add_lines(&ConfinedFiles::open(&self.common_dir)?, "info/exclude", patterns)?)
+        Ok(add_lines(
+            &ConfinedFiles::open(&self.common_dir)?,
+            "info/exclude",
+            patterns,
+        )?)
     }
 }
 
@@ -49,19 +53,37 @@ impl Workspace {
             false => pattern.to_owned(),
         };
         let stage = self.stage(&self.run_changes()?)?;
-        let matched =
-            stage.git.run(&["ls-files", "-z", "--cached", "--ignored", "--exclude", &from_top])?;
-        let is_new =
-            |path: &RepoPath| self.scan.dirty.get(path).is_some_and(|it| it.in_head.is_none());
-        let hidden =
-            fields(&matched).map(RepoPath::new).map(|path| (is_new(&path), self.shown(&path)));
-        let hidden: Vec<_> =
-            hidden.filter(|(is_new, name)| !is_new || keep.contains(name)).map(|it| it.1).collect();
+        let matched = stage.git.run(&[
+            "ls-files",
+            "-z",
+            "--cached",
+            "--ignored",
+            "--exclude",
+            &from_top,
+        ])?;
+        let is_new = |path: &RepoPath| {
+            self.scan
+                .dirty
+                .get(path)
+                .is_some_and(|it| it.in_head.is_none())
+        };
+        let hidden = fields(&matched)
+            .map(RepoPath::new)
+            .map(|path| (is_new(&path), self.shown(&path)));
+        let hidden: Vec<_> = hidden
+            .filter(|(is_new, name)| !is_new || keep.contains(name))
+            .map(|it| it.1)
+            .collect();
         if !hidden.is_empty() {
             return Ok(Err(format!("`{pattern}` would also hide {}", list(hidden))));
         }
         // In a `.gitignore` that the user is editing, the line could not be committed.
-        if shared && !self.ledger.user_edits.contains_key(&self.prefix.join(".gitignore")) {
+        if shared
+            && !self
+                .ledger
+                .user_edits
+                .contains_key(&self.prefix.join(".gitignore"))
+        {
             add_lines(
                 &ConfinedFiles::open(&self.repository.project)?,
                 ".gitignore",
@@ -70,7 +92,8 @@ impl Workspace {
         } else {
             let user = self.origin.iter().flat_map(|origin| &origin.copies.user);
             let patterns = [from_top];
-            user.chain([&self.repository]).try_for_each(|it| it.exclude(&patterns))?;
+            user.chain([&self.repository])
+                .try_for_each(|it| it.exclude(&patterns))?;
         }
         self.rescan()?;
         Ok(Ok(()))
@@ -78,7 +101,10 @@ impl Workspace {
 
     /// Leaves out a folder that git lists only because all in it is Ralph's.
     fn ignored_by_others(&self) -> impl Iterator<Item = &RepoPath> {
-        self.scan.ignored.iter().filter(|path| !self.holds_own_files(path))
+        self.scan
+            .ignored
+            .iter()
+            .filter(|path| !self.holds_own_files(path))
     }
 
     pub(crate) fn newly_ignored(&self) -> Vec<RepoPath> {
@@ -96,9 +122,19 @@ impl Workspace {
             !self.scan.files.contains_key(path)
                 && self.files.dir.symlink_metadata(path.as_path()).is_err()
         };
-        let gone: BTreeSet<_> = self.ledger.ignored.iter().filter(is_gone).cloned().collect();
+        let gone: BTreeSet<_> = self
+            .ledger
+            .ignored
+            .iter()
+            .filter(is_gone)
+            .cloned()
+            .collect();
         self.ledger.ignored.retain(|path| !gone.contains(path));
-        let names = list(gone.iter().filter(|it| !is_cache(it.as_path())).map(|it| self.shown(it)));
+        let names = list(
+            gone.iter()
+                .filter(|it| !is_cache(it.as_path()))
+                .map(|it| self.shown(it)),
+        );
         (!names.is_empty()).then(|| {
             format!("The agent deleted {names}, which git ignores, so no snapshot has a copy.")
         })
@@ -113,11 +149,19 @@ impl Workspace {
     /// that hid them or adds them by force.
     pub(crate) fn claim_unignored(&mut self, before: &Files) {
         let ledger = &mut self.ledger;
-        for (path, content) in self.scan.files.iter().filter(|(path, _)| !before.contains_key(path))
+        for (path, content) in self
+            .scan
+            .files
+            .iter()
+            .filter(|(path, _)| !before.contains_key(path))
         {
             let is_ignored = |it: &Path| ledger.ignored.contains(&RepoPath::default().join(it));
-            let is_old =
-                || !has_newer(&self.repository.root.join(path.as_path()), ledger.ignored_at);
+            let is_old = || {
+                !has_newer(
+                    &self.repository.root.join(path.as_path()),
+                    ledger.ignored_at,
+                )
+            };
             if ledger.ignored.contains(path)
                 || (path.as_path().ancestors().any(is_ignored) && is_old())
             {
@@ -136,12 +180,17 @@ impl Workspace {
 
 /// Such as `__pycache__` or `.eslintcache`, but not `cache_keys.env`.
 pub(crate) fn is_cache(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|it| it.to_string_lossy().trim_end_matches(['_', 's']).ends_with("cache"))
+    path.file_name().is_some_and(|it| {
+        it.to_string_lossy()
+            .trim_end_matches(['_', 's'])
+            .ends_with("cache")
+    })
 }
 
 fn has_newer(path: &Path, time: Timestamp) -> bool {
-    let Ok(metadata) = path.symlink_metadata() else { return false };
+    let Ok(metadata) = path.symlink_metadata() else {
+        return false;
+    };
     let changed = i128::from(metadata.ctime()) * 1_000_000_000 + i128::from(metadata.ctime_nsec());
     let entries = || path.read_dir().into_iter().flatten().flatten();
     changed > time.as_nanosecond()
@@ -165,11 +214,19 @@ fn add_lines(files: &ConfinedFiles, path: &str, lines: &[String]) -> io::Result<
     let old = files.read(path.as_ref(), SIZE_LIMIT)?.unwrap_or_default();
     let old = String::from_utf8_lossy(&old);
     let ending = if old.contains("\r\n") { "\r\n" } else { "\n" };
-    let missing = lines.iter().filter(|line| !old.lines().any(|found| found == *line));
+    let missing = lines
+        .iter()
+        .filter(|line| !old.lines().any(|found| found == *line));
     let addition: String = missing.flat_map(|line| [line, ending]).collect();
     if addition.is_empty() {
         return Ok(());
     }
-    let separator = if old.is_empty() || old.ends_with('\n') { "" } else { ending };
-    files.append(path.as_ref())?.write_all([separator, &addition].concat().as_bytes())
+    let separator = if old.is_empty() || old.ends_with('\n') {
+        ""
+    } else {
+        ending
+    };
+    files
+        .append(path.as_ref())?
+        .write_all([separator, &addition].concat().as_bytes())
 }

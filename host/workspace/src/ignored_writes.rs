@@ -90,7 +90,11 @@ pub(crate) fn after_attempt(tree: &mut Workspace, since: Timestamp, may_edit: bo
     for written in written_since(tree, since) {
         let path = &written.path;
         let is_within = |known: &RepoPath| path.as_path().starts_with(known.as_path());
-        let is_known = writes.files.iter().chain(writes.dependencies.keys()).any(is_within);
+        let is_known = writes
+            .files
+            .iter()
+            .chain(writes.dependencies.keys())
+            .any(is_within);
         match written.kind {
             // In place there is nothing to undo it with, and the user's own files would be at risk.
             Kind::Cache | Kind::BuildOutput if !is_copy => {}
@@ -108,7 +112,9 @@ pub(crate) fn after_attempt(tree: &mut Workspace, since: Timestamp, may_edit: bo
             _ if !may_edit && is_copy && !is_known => undo(tree, &written)?,
             Kind::Dependency => {
                 let is_new = written.is_made && !user_has(tree, path);
-                writes.dependencies.extend((!is_known).then(|| (path.clone(), is_new)));
+                writes
+                    .dependencies
+                    .extend((!is_known).then(|| (path.clone(), is_new)));
                 has_more = true;
             }
             Kind::Other => {
@@ -136,10 +142,15 @@ pub(crate) fn after_checks(tree: &mut Workspace) {
     let noted_at = system_time(writes.noted_at);
     writes.files.retain(|path| {
         let files = files_at(&root.join(path.as_path()));
-        files.iter().any(|(_, metadata)| !metadata.created().is_ok_and(|it| it > noted_at))
+        files
+            .iter()
+            .any(|(_, metadata)| !metadata.created().is_ok_and(|it| it > noted_at))
     });
     // Checks that write to those folders do a build of their own.
-    let mut stale = writes.stale.iter().flat_map(|path| files_at(&root.join(path.as_path())));
+    let mut stale = writes
+        .stale
+        .iter()
+        .flat_map(|path| files_at(&root.join(path.as_path())));
     if stale.any(|(_, metadata)| metadata.modified().is_ok_and(|it| it > noted_at)) {
         writes.stale.clear();
     }
@@ -160,7 +171,10 @@ pub(crate) fn shelved_output(tree: &Workspace) -> Option<Shelf> {
 /// Copies a file or a folder to the shelf, unless it is large. Returns whether it has.
 fn shelve(tree: &Workspace, path: &RepoPath) -> Result<bool> {
     let root = &tree.repository.root;
-    let size: u64 = files_at(&root.join(path.as_path())).iter().map(|(_, it)| it.len()).sum();
+    let size: u64 = files_at(&root.join(path.as_path()))
+        .iter()
+        .map(|(_, it)| it.len())
+        .sum();
     Ok(size <= SHELVED_LIMIT
         && Mirror::new(root, &tree.shelves.join(SHELF)).copy(path.as_path())?)
 }
@@ -172,7 +186,9 @@ fn remove_empty_folders(tree: &Workspace, since: Timestamp) -> Result<Vec<RepoPa
     let mut removed = Vec::new();
     while let Some(folder) = pending.pop() {
         let path = RepoPath::default().join(&folder);
-        let Ok(metadata) = root.join(&folder).symlink_metadata() else { continue };
+        let Ok(metadata) = root.join(&folder).symlink_metadata() else {
+            continue;
+        };
         let is_new =
             metadata.is_dir() && metadata.created().is_ok_and(|it| it > system_time(since));
         if !is_new
@@ -186,8 +202,11 @@ fn remove_empty_folders(tree: &Workspace, since: Timestamp) -> Result<Vec<RepoPa
             remove(tree, &path)?;
             removed.push(path);
         } else {
-            pending
-                .extend(list(&root.join(&folder))?.into_iter().map(|(name, _)| folder.join(name)));
+            pending.extend(
+                list(&root.join(&folder))?
+                    .into_iter()
+                    .map(|(name, _)| folder.join(name)),
+            );
         }
     }
     Ok(removed)
@@ -210,7 +229,10 @@ pub(crate) fn outdate_builds(tree: &Workspace) -> Result<()> {
             _ => outdate(tree, &written),
         }
     }
-    tree.ledger.by_products.keys().for_each(|path| backdate(tree, path.as_path()));
+    tree.ledger
+        .by_products
+        .keys()
+        .for_each(|path| backdate(tree, path.as_path()));
     Ok(())
 }
 
@@ -236,7 +258,14 @@ pub(crate) fn after_trial(tree: &Workspace, since: Timestamp) -> Result<()> {
 
 /// Makes a path what the user has there or, if it is new, removes it. Either way a build tool will
 /// not take it for up to date.
-fn undo(tree: &Workspace, Written { path, kind, is_made }: &Written) -> Result<()> {
+fn undo(
+    tree: &Workspace,
+    Written {
+        path,
+        kind,
+        is_made,
+    }: &Written,
+) -> Result<()> {
     if *kind == Kind::Cache || *is_made || user_has(tree, path) {
         remove(tree, path)?;
     }
@@ -252,13 +281,17 @@ fn remove(tree: &Workspace, path: &RepoPath) -> Result<()> {
 }
 
 fn user_has(tree: &Workspace, path: &RepoPath) -> bool {
-    tree.origin.as_ref().is_some_and(|origin| origin.has_original(path.as_path()))
+    tree.origin
+        .as_ref()
+        .is_some_and(|origin| origin.has_original(path.as_path()))
 }
 
 /// Backdates a file that a build may have made. In place, any other may be the user's own.
 fn outdate(tree: &Workspace, Written { path, .. }: &Written) {
-    let is_object =
-        path.as_path().extension().is_some_and(|it| it == "o" || it == "a" || it == "so");
+    let is_object = path
+        .as_path()
+        .extension()
+        .is_some_and(|it| it == "o" || it == "a" || it == "so");
     if tree.origin.is_some() || is_object || path.as_path().ancestors().any(is_build_folder) {
         backdate(tree, path.as_path());
     }
@@ -275,8 +308,13 @@ fn backdate(tree: &Workspace, path: &Path) {
 /// Sets the time of each file at a path. One that cannot be opened keeps its own.
 pub(crate) fn set_times(tree: &Workspace, path: &Path, time: SystemTime) {
     let root = &tree.repository.root;
-    for (file, _) in files_at(&root.join(path)).iter().filter(|(_, it)| it.is_file()) {
-        let file = tree.files.open_file(file.strip_prefix(root).unwrap_or(file));
+    for (file, _) in files_at(&root.join(path))
+        .iter()
+        .filter(|(_, it)| it.is_file())
+    {
+        let file = tree
+            .files
+            .open_file(file.strip_prefix(root).unwrap_or(file));
         let _ = file.and_then(|file| file.into_std().set_modified(time));
     }
 }
@@ -288,7 +326,10 @@ fn files_at(path: &Path) -> Vec<(PathBuf, Metadata)> {
     while let Some((path, metadata)) = pending.pop() {
         if metadata.is_dir() {
             pending.extend(
-                list(&path).unwrap_or_default().into_iter().map(|(name, it)| (path.join(name), it)),
+                list(&path)
+                    .unwrap_or_default()
+                    .into_iter()
+                    .map(|(name, it)| (path.join(name), it)),
             );
         } else {
             files.push((path, metadata));
@@ -304,7 +345,10 @@ fn written_since(tree: &Workspace, since: Timestamp) -> Vec<Written> {
         let metadata = root.join(path.as_path()).symlink_metadata().ok()?;
         let mut ancestors = Vec::from_iter(path.as_path().ancestors());
         ancestors.reverse();
-        let kind = ancestors.iter().skip(1).fold(Kind::Other, |outer, it| kind_of(root, it, outer));
+        let kind = ancestors
+            .iter()
+            .skip(1)
+            .fold(Kind::Other, |outer, it| kind_of(root, it, outer));
         Some((path.clone(), metadata, kind))
     };
     let mut pending: Vec<_> = tree.scan.ignored.iter().filter_map(top).collect();
@@ -320,7 +364,10 @@ fn written_since(tree: &Workspace, since: Timestamp) -> Vec<Written> {
             continue;
         }
         let is_changed = changed_at(&metadata) > since;
-        let is_made = is_changed && metadata.created().map_or(!metadata.is_dir(), |it| it > since);
+        let is_made = is_changed
+            && metadata
+                .created()
+                .map_or(!metadata.is_dir(), |it| it > since);
         if metadata.is_dir() && (!is_made || tree.holds_own_files(&path)) {
             for (name, metadata) in list(&root.join(path.as_path())).unwrap_or_default() {
                 let inner = path.join(name);
@@ -332,7 +379,11 @@ fn written_since(tree: &Workspace, since: Timestamp) -> Vec<Written> {
                 pending.push((inner, metadata, kind));
             }
         } else if is_changed {
-            found.push(Written { path, kind, is_made });
+            found.push(Written {
+                path,
+                kind,
+                is_made,
+            });
         }
     }
     found

@@ -93,7 +93,12 @@ pub(crate) struct UserEdit {
 
 impl UserEdit {
     pub(crate) fn over_head(with: Content) -> Self {
-        Self { without: None, with, staged: None, is_rescued: false }
+        Self {
+            without: None,
+            with,
+            staged: None,
+            is_rescued: false,
+        }
     }
 }
 
@@ -111,7 +116,12 @@ pub(crate) struct RunChanges {
 impl Workspace {
     pub(crate) fn run_changes(&self) -> Result<RunChanges> {
         let mut changes = RunChanges::default();
-        for (path, dirty) in self.scan.dirty.iter().filter(|(path, _)| !self.is_by_product(path)) {
+        for (path, dirty) in self
+            .scan
+            .dirty
+            .iter()
+            .filter(|(path, _)| !self.is_by_product(path))
+        {
             let now = &self.scan.files[path];
             match self.ledger.user_edits.get(path) {
                 Some(edit) if edit.without.is_none() && edit.with == *now => {}
@@ -152,25 +162,35 @@ impl Workspace {
         edit: &UserEdit,
         content: &Content,
     ) -> Result<Option<Content>> {
-        self.store.merge(&edit.with, &self.start_of(path, edit)?, content)
+        self.store
+            .merge(&edit.with, &self.start_of(path, edit)?, content)
     }
 
     /// Whether the user's edit is still part of what a dirty path holds.
     pub(crate) fn holds_edit(&self, path: &RepoPath, edit: &UserEdit) -> Result<bool> {
         let now = &self.scan.files[path];
         Ok(*now == edit.with
-            || self.store.merge(&self.start_of(path, edit)?, now, &edit.with)?.as_ref()
+            || self
+                .store
+                .merge(&self.start_of(path, edit)?, now, &edit.with)?
+                .as_ref()
                 == Some(now))
     }
 
     pub(crate) fn start_of(&self, path: &RepoPath, edit: &UserEdit) -> Result<Content> {
-        edit.without.clone().map_or_else(|| self.head_content(path), Ok)
+        edit.without
+            .clone()
+            .map_or_else(|| self.head_content(path), Ok)
     }
 
     /// A dirty path as a checkout of HEAD would write it.
     pub(crate) fn head_content(&self, path: &RepoPath) -> Result<Content> {
-        let Some(dirty) = self.scan.dirty.get(path) else { return Ok(Content::Absent) };
-        let Some(entry) = &dirty.in_head else { return Ok(Content::Absent) };
+        let Some(dirty) = self.scan.dirty.get(path) else {
+            return Ok(Content::Absent);
+        };
+        let Some(entry) = &dirty.in_head else {
+            return Ok(Content::Absent);
+        };
         let root = &self.repository.root;
         let is_repository =
             |folder: &&Path| dirty.is_nested && root.join(folder).join(".git").exists();
@@ -178,7 +198,8 @@ impl Workspace {
             return self.store.put_entry(&self.repository.git, path, entry);
         };
         let inner = RepoPath::default().join(path.as_path().strip_prefix(folder).unwrap_or(folder));
-        self.store.put_entry(&self.repository.git_in(&root.join(folder)), &inner, entry)
+        self.store
+            .put_entry(&self.repository.git_in(&root.join(folder)), &inner, entry)
     }
 
     /// Takes the present state of `paths` for the user's. `runs` has what they held before,
@@ -187,16 +208,23 @@ impl Workspace {
         for path in paths {
             self.ledger.by_products.remove(&path);
             let earlier = self.ledger.user_edits.remove(&path);
-            let Some(dirty) = self.scan.dirty.get(&path) else { continue };
+            let Some(dirty) = self.scan.dirty.get(&path) else {
+                continue;
+            };
             let without = match (runs.get(&path), &earlier) {
                 (None, _) => None,
                 (Some(content), None) => Some(content.clone()),
                 (Some(content), Some(edit)) => self.without_edit(&path, edit, content)?,
             };
             let (with, staged) = (self.scan.files[&path].clone(), dirty.staged.clone());
-            self.ledger
-                .user_edits
-                .insert(path, UserEdit { without, staged, ..UserEdit::over_head(with) });
+            self.ledger.user_edits.insert(
+                path,
+                UserEdit {
+                    without,
+                    staged,
+                    ..UserEdit::over_head(with)
+                },
+            );
         }
         Ok(())
     }
@@ -213,7 +241,9 @@ impl Workspace {
             .filter(|(path, edit)| edit.is_rescued && !paths.contains(path));
         let rescued = BTreeSet::from_iter(rescued.map(|it| it.0.clone()));
         paths.extend(self.ledger.user_edits.keys().cloned());
-        before.files.retain(|path, _| before.run_paths.contains(path));
+        before
+            .files
+            .retain(|path, _| before.run_paths.contains(path));
         if before.head != self.scan.head {
             self.ledger.accepted.clone_from(&self.scan.head);
             for path in self.committed_since(&before)? {
@@ -226,7 +256,9 @@ impl Workspace {
             .user_edits
             .iter_mut()
             .for_each(|(path, edit)| edit.is_rescued = rescued.contains(path));
-        Ok(self.branch_change(&before).map(|change| format!("The checkout was {change}.")))
+        Ok(self
+            .branch_change(&before)
+            .map(|change| format!("The checkout was {change}.")))
     }
 
     /// For when all that is there is the user's.
@@ -241,11 +273,14 @@ impl Workspace {
     pub(crate) fn note_by_products(&mut self, before: &Snapshot) -> Result<()> {
         let has_work = !before.run_paths.is_empty() || before.head != self.ledger.base;
         for path in self.changed_since(&before.files) {
-            let Some(dirty) = self.scan.dirty.get(&path) else { continue };
+            let Some(dirty) = self.scan.dirty.get(&path) else {
+                continue;
+            };
             let now = self.scan.files[&path].clone();
             let is_new = !before.files.contains_key(&path) && dirty.in_head.is_none();
-            let is_lock_file =
-                LOCK_FILES.iter().any(|ending| path.bytes().ends_with(ending.as_bytes()));
+            let is_lock_file = LOCK_FILES
+                .iter()
+                .any(|ending| path.bytes().ends_with(ending.as_bytes()));
             if (is_new && !(has_work && is_lock_file))
                 || self.ledger.by_products.contains_key(&path)
             {

@@ -51,7 +51,11 @@ impl Turn {
         fs_err::create_dir_all(folder)?;
         let name = digest(root.as_os_str().as_encoded_bytes());
         let open = |kind: &str| File::create(folder.join(format!("{}.{kind}", &name[..16])));
-        let turn = Self { queue: open("queue")?, turn: open("turn")?, clock };
+        let turn = Self {
+            queue: open("queue")?,
+            turn: open("turn")?,
+            clock,
+        };
         turn.wait(on_wait).map(|()| turn)
     }
 

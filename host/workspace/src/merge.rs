@@ -23,7 +23,13 @@ fn merge(texts: [&[u8]; 3], favor: FileFavor) -> Option<MergeFileResult> {
         input.content(bytes);
         input
     });
-    git2::merge_file(&base, &ours, &theirs, Some(MergeFileOptions::new().favor(favor))).ok()
+    git2::merge_file(
+        &base,
+        &ours,
+        &theirs,
+        Some(MergeFileOptions::new().favor(favor)),
+    )
+    .ok()
 }
 
 #[cfg(test)]
@@ -42,6 +48,9 @@ mod tests {
             b"top\na\nb\nc\nz\n"
         );
         assert_eq!(merge_text(base, b"a\nx\nc\n", b"a\ny\nc\n"), None);
-        assert_eq!(merge_keeping_both(base, b"a\nx\nc\n", b"a\ny\nc\n"), b"a\nx\ny\nc\n");
+        assert_eq!(
+            merge_keeping_both(base, b"a\nx\nc\n", b"a\ny\nc\n"),
+            b"a\nx\ny\nc\n"
+        );
     }
 }

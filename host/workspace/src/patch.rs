@@ -23,9 +23,18 @@ pub(crate) struct Patch {
 
 impl Patch {
     pub(crate) fn reversed(self) -> Self {
-        let reverse =
-            |(path, Change { before, after })| (path, Change { before: after, after: before });
-        Self { changes: self.changes.into_iter().map(reverse).collect() }
+        let reverse = |(path, Change { before, after })| {
+            (
+                path,
+                Change {
+                    before: after,
+                    after: before,
+                },
+            )
+        };
+        Self {
+            changes: self.changes.into_iter().map(reverse).collect(),
+        }
     }
 
     /// The same changes, merged with what the files hold now, or else the paths in conflict.
@@ -43,12 +52,18 @@ impl Patch {
                 // After a crash a file may have its change already, which still has to be recorded.
                 Some(after) => {
                     let before = if now == after { before.clone() } else { now };
-                    fitted.changes.insert(path.clone(), Change { before, after });
+                    fitted
+                        .changes
+                        .insert(path.clone(), Change { before, after });
                 }
                 None => conflicts.push(path.clone()),
             }
         }
-        Ok(if conflicts.is_empty() { Ok(fitted) } else { Err(conflicts) })
+        Ok(if conflicts.is_empty() {
+            Ok(fitted)
+        } else {
+            Err(conflicts)
+        })
     }
 
     /// Gives each file its new content. One that is too large for the store comes from `source`.
@@ -58,10 +73,15 @@ impl Patch {
         files: &ConfinedFiles,
         source: Option<&ConfinedFiles>,
     ) -> Result<()> {
-        let (removals, others): (Vec<_>, Vec<_>) =
-            self.changes.iter().partition(|(_, change)| change.after == Content::Absent);
+        let (removals, others): (Vec<_>, Vec<_>) = self
+            .changes
+            .iter()
+            .partition(|(_, change)| change.after == Content::Absent);
         for (path, Change { after, .. }) in removals.into_iter().chain(others) {
-            let is_folder = files.dir.symlink_metadata(path.as_path()).is_ok_and(|it| it.is_dir());
+            let is_folder = files
+                .dir
+                .symlink_metadata(path.as_path())
+                .is_ok_and(|it| it.is_dir());
             match source {
                 _ if is_folder && *after == Content::Absent => {}
                 Some(source) => store.restore_or_copy(files, path, after, source)?,
@@ -90,6 +110,8 @@ impl Patch {
                 }
             }
         }
-        path.ancestors().skip(1).any(|folder| kind(folder) == Some(false) && stays(folder))
+        path.ancestors()
+            .skip(1)
+            .any(|folder| kind(folder) == Some(false) && stays(folder))
     }
 }

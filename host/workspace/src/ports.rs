@@ -67,16 +67,25 @@ impl Snapshots for Workspace {
     }
 
     fn ignore(&mut self, rule: &IgnoreRule<'_>) -> Result<Option<String>, Halt> {
-        Ok(self.add_ignore_pattern(rule.pattern, rule.is_shared, rule.keep)?.err())
+        Ok(self
+            .add_ignore_pattern(rule.pattern, rule.is_shared, rule.keep)?
+            .err())
     }
 
     fn report(&mut self) -> Result<TreeReport, Halt> {
-        let uncommitted =
-            self.changes(Since::LastCommit)?.into_iter().map(|file| file.path).collect();
+        let uncommitted = self
+            .changes(Since::LastCommit)?
+            .into_iter()
+            .map(|file| file.path)
+            .collect();
         let users = self.ledger.user_edits.keys();
         let users =
             users.filter(|path| self.scan.dirty.contains_key(path) && !self.is_backlog(path));
-        let by_products = self.ledger.by_products.keys().filter(|path| self.is_by_product(path));
+        let by_products = self
+            .ledger
+            .by_products
+            .keys()
+            .filter(|path| self.is_by_product(path));
         Ok(TreeReport {
             changed: self.list_changes(Since::Run)?,
             uncommitted,
@@ -104,10 +113,16 @@ impl Commits for Workspace {
 
     fn obstacle(&mut self) -> Result<Option<String>, Halt> {
         if let Some(operation) = self.repository.operation_in_progress() {
-            return Ok(Some(format!("A {operation} is in progress. Finish or abort it.")));
+            return Ok(Some(format!(
+                "A {operation} is in progress. Finish or abort it."
+            )));
         }
         self.refresh()?;
-        Ok(if self.is_in_place() { None } else { repair::undeliverable(self)? })
+        Ok(if self.is_in_place() {
+            None
+        } else {
+            repair::undeliverable(self)?
+        })
     }
 
     fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt> {
@@ -153,7 +168,9 @@ impl Commits for Workspace {
     }
 
     fn rebase_with_markers(&mut self, label: &str, tip: &CommitId) -> Result<CommitId, Halt> {
-        Ok(CommitId::new(Rebase::new(self, tip.as_str())?.merge(label)?))
+        Ok(CommitId::new(
+            Rebase::new(self, tip.as_str())?.merge(label)?,
+        ))
     }
 
     fn unresolved_conflicts(&mut self) -> Result<Vec<String>, Halt> {
@@ -166,7 +183,10 @@ impl Commits for Workspace {
             self.rescan()?;
             self.ledger.accepted.clone_from(&self.scan.head);
             let users = self.scan.dirty.keys().chain(self.ledger.user_edits.keys());
-            let users = users.filter(|path| !self.is_by_product(path)).cloned().collect();
+            let users = users
+                .filter(|path| !self.is_by_product(path))
+                .cloned()
+                .collect();
             self.give_to_user(users, &Files::new())?;
         } else {
             // The checks may have changed tracked files, which would conflict.
@@ -175,7 +195,9 @@ impl Commits for Workspace {
             self.try_rebase(tip)?;
         }
         let ids = landed.iter().map(CommitId::as_str);
-        self.ledger.committed.extend(self.repository.git.touched(ids)?);
+        self.ledger
+            .committed
+            .extend(self.repository.git.touched(ids)?);
         Ok(())
     }
 }
@@ -201,8 +223,11 @@ impl Shelves for Workspace {
 
     fn shelve_uncommittable(&mut self, label: &str) -> Result<Option<Uncommittable>, Halt> {
         // In place they stay where they are, for the user to commit.
-        let shelved =
-            if self.is_in_place() { None } else { exchange::shelve_uncommittable(self, label)? };
+        let shelved = if self.is_in_place() {
+            None
+        } else {
+            exchange::shelve_uncommittable(self, label)?
+        };
         Ok(shelved.map(|(shelf, reset)| Uncommittable { shelf, reset }))
     }
 

@@ -36,7 +36,9 @@ impl Repository {
             // Git has to be able to remove another worktree, or a submodule.
             let is_own = *path == self.git_dir;
             others.extend(
-                pointer.iter().map(|it| Protected::new(it).with_its_folder().frozen(is_own)),
+                pointer
+                    .iter()
+                    .map(|it| Protected::new(it).with_its_folder().frozen(is_own)),
             );
             others.extend(
                 own_files(path, is_own, is_own && is_strict).filter(|_| *path != self.common_dir),
@@ -44,10 +46,15 @@ impl Repository {
         }
         let has_filter = |folder: &GitFolder| {
             let config = std::fs::read_to_string(folder.path.join("config")).unwrap_or_default();
-            config.to_lowercase().replace("[filter \"lfs\"]", "").contains("[filter")
+            config
+                .to_lowercase()
+                .replace("[filter \"lfs\"]", "")
+                .contains("[filter")
         };
-        self.git.has_filters =
-            folders.iter().filter(|it| it.path.join("config").is_file()).any(has_filter);
+        self.git.has_filters = folders
+            .iter()
+            .filter(|it| it.path.join("config").is_file())
+            .any(has_filter);
         let named = self.read_configuration()?;
         others.extend(named.into_iter().map(Protected::new));
         self.protect_group(others);
@@ -75,16 +82,20 @@ impl Repository {
             .filter(|it| it.ends_with(b"/"))
             .map(RepoPath::new)
             .filter(|it| !is_cache(it.as_path()));
-        let with_children = folders.map(|it| self.root.join(it.as_path())).flat_map(|folder| {
-            let children = folder
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
-            children.map(|it| it.path()).chain([folder])
-        });
-        Ok(with_children.filter(|it| it.join(".git").exists()).collect())
+        let with_children = folders
+            .map(|it| self.root.join(it.as_path()))
+            .flat_map(|folder| {
+                let children = folder
+                    .read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
+                children.map(|it| it.path()).chain([folder])
+            });
+        Ok(with_children
+            .filter(|it| it.join(".git").exists())
+            .collect())
     }
 
     /// Keeps agents, checks and hooks from leaving these changed.
@@ -97,33 +108,50 @@ impl Repository {
     fn read_configuration(&mut self) -> Result<Vec<PathBuf>> {
         let listed = self
             .git
-            .output(&self.git.with_hooks(&["config", "--list", "--show-origin", "-z"]))?
+            .output(
+                &self
+                    .git
+                    .with_hooks(&["config", "--list", "--show-origin", "-z"]),
+            )?
             .stdout;
         let (listed, mut paths) = (fields(&listed).collect::<Vec<_>>(), Vec::new());
         let path = |bytes| Path::new(OsStr::from_bytes(bytes));
         for pair in listed.chunks_exact(2) {
-            let origin = self.root.join(path(pair[0].strip_prefix(b"file:").unwrap_or_default()));
+            let origin = self
+                .root
+                .join(path(pair[0].strip_prefix(b"file:").unwrap_or_default()));
             let mut setting = pair[1].splitn(2, |it| *it == b'\n');
             let (key, value) = (
                 String::from_utf8_lossy(setting.next().unwrap_or_default()),
                 setting.next().and_then(|it| expand(path(it))),
             );
             if key.starts_with("include") && key.ends_with(".path") {
-                paths.extend(origin.parent().zip(value).map(|(folder, it)| folder.join(it)));
+                paths.extend(
+                    origin
+                        .parent()
+                        .zip(value)
+                        .map(|(folder, it)| folder.join(it)),
+                );
             } else if key == "core.hookspath" {
                 // Husky's `_` only passes each hook on to the folder above.
-                paths.extend(
-                    value
-                        .map(|it| self.root.join(it))
-                        .map(|it| if it.ends_with("_") { it.with_file_name("") } else { it }),
-                );
+                paths.extend(value.map(|it| self.root.join(it)).map(|it| {
+                    if it.ends_with("_") {
+                        it.with_file_name("")
+                    } else {
+                        it
+                    }
+                }));
             }
             let names_program = key.starts_with("hook.")
                 || (key.starts_with("filter.") && !key.starts_with("filter.lfs."));
             self.git.has_filters |= names_program;
         }
         // Hooks at the top of the work tree would make all of it protected.
-        paths.retain(|it| it.canonicalize().ok().is_none_or(|it| !self.root.starts_with(it)));
+        paths.retain(|it| {
+            it.canonicalize()
+                .ok()
+                .is_none_or(|it| !self.root.starts_with(it))
+        });
         Ok(paths)
     }
 }
@@ -138,7 +166,12 @@ fn own_files(
     let whole = ["hooks", "commondir"]
         .map(|name| Protected::new(git_folder.join(name)).frozen(freeze_hooks));
     let configs = CONFIG_FILES.map(|name| {
-        Protected::new(git_folder.join(name)).only(Part::GitConfig).frozen(freeze_config)
+        Protected::new(git_folder.join(name))
+            .only(Part::GitConfig)
+            .frozen(freeze_config)
     });
-    whole.into_iter().chain(configs).map(Protected::with_its_folder)
+    whole
+        .into_iter()
+        .chain(configs)
+        .map(Protected::with_its_folder)
 }

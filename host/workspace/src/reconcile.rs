@@ -86,8 +86,10 @@ impl Workspace {
         if self.repository.operation_in_progress() == Some("rebase") {
             return Ok(before.head.clone());
         }
-        if let Some(branch) =
-            self.origin()?.branch().filter(|it| Some(*it) != self.scan.branch.as_deref())
+        if let Some(branch) = self
+            .origin()?
+            .branch()
+            .filter(|it| Some(*it) != self.scan.branch.as_deref())
         {
             let name = format!("refs/heads/{branch}");
             remarks.push(format!(
@@ -125,7 +127,10 @@ impl Workspace {
         before: &Snapshot,
         remarks: &mut Vec<String>,
     ) -> Result<Option<String>> {
-        remarks.extend(self.branch_change(before).map(|it| format!("The agent {it}.")));
+        remarks.extend(
+            self.branch_change(before)
+                .map(|it| format!("The agent {it}.")),
+        );
         let mut floor = before.head.clone();
         if let Some(foreign) = self.newest_foreign_commit(floor.as_deref())? {
             floor = Some(foreign);
@@ -153,8 +158,11 @@ impl Workspace {
                 .map(|old| self.keep_commit(label, old))
                 .transpose()?
                 .unwrap_or_default();
-            self.ledger.accepted =
-                if is_same_branch { fork(&self.ledger.accepted)? } else { new.clone() };
+            self.ledger.accepted = if is_same_branch {
+                fork(&self.ledger.accepted)?
+            } else {
+                new.clone()
+            };
             let remark =
                 format!("The agent rewrote the branch's history. The old tip is at `{kept}`.");
             remarks.extend(is_same_branch.then_some(remark));
@@ -170,7 +178,9 @@ impl Workspace {
     ) -> Result<Option<String>> {
         let commits = self.own_commits(old)?;
         let mut held = BTreeSet::from_iter(
-            self.repository.git.touched(commits.iter().map(|it| it.id.as_str()))?,
+            self.repository
+                .git
+                .touched(commits.iter().map(|it| it.id.as_str()))?,
         );
         held.retain(|path| {
             if self.is_backlog(path) {
@@ -187,7 +197,9 @@ impl Workspace {
         Ok(Some(format!(
             "The agent committed what is not its to commit ({}), so the branch was moved back and the files kept.{}",
             list(held.iter().map(|path| self.shown(path))),
-            reference.map(|it| format!(" Its commits are at `{it}`.")).unwrap_or_default(),
+            reference
+                .map(|it| format!(" Its commits are at `{it}`."))
+                .unwrap_or_default(),
         )))
     }
 
@@ -198,9 +210,10 @@ impl Workspace {
         };
         let strayed: BTreeSet<_> = self.scan.dirty.keys().filter(is_strayed).cloned().collect();
         for path in &strayed {
-            self.ledger
-                .user_edits
-                .insert(path.clone(), UserEdit::over_head(self.scan.files[path].clone()));
+            self.ledger.user_edits.insert(
+                path.clone(),
+                UserEdit::over_head(self.scan.files[path].clone()),
+            );
         }
         self.restore_staging()?;
         self.give_to_user(strayed, &Files::new())
@@ -216,7 +229,13 @@ impl Workspace {
             if self.scan.dirty.contains_key(&path) {
                 if !edit.is_rescued && !self.holds_edit(&path, &edit)? {
                     lost.insert(path.clone(), edit.with.clone());
-                    self.ledger.user_edits.insert(path, UserEdit { is_rescued: true, ..edit });
+                    self.ledger.user_edits.insert(
+                        path,
+                        UserEdit {
+                            is_rescued: true,
+                            ..edit
+                        },
+                    );
                 }
             // A file that git has merely come to ignore is still there, and still the user's.
             } else if self.store.capture(&self.files, &path)? != edit.with {
@@ -243,9 +262,9 @@ impl Workspace {
             let entry = match (&edit.staged, &dirty.staged) {
                 (wanted, found) if wanted == found || dirty.is_nested => continue,
                 (Some(wanted), _) => Some(wanted.clone()),
-                (None, found) => {
-                    dirty.in_head.or(found.as_ref().map(|it| GitEntry::absent_like(&it.id)))
-                }
+                (None, found) => dirty
+                    .in_head
+                    .or(found.as_ref().map(|it| GitEntry::absent_like(&it.id))),
             };
             entries.extend(entry.map(|entry| (path, entry)));
         }

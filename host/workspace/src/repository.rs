@@ -48,14 +48,30 @@ impl Repository {
 
     pub fn discover(project: &Path, sandbox: &Sandbox) -> Result<Option<Self>, Problem> {
         if find_program("git", project).is_none() {
-            return Err(Problem::new("`git` is not on PATH", "Install git 2.34 or later."));
+            return Err(Problem::new(
+                "`git` is not on PATH",
+                "Install git 2.34 or later.",
+            ));
         }
         let git = Git::new(sandbox.clone(), project);
-        let question =
-            ["--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir"];
-        let output = git.output(&git.command(&["rev-parse"]).args(question).env("LC_ALL", "C"))?;
-        let lines = output.stdout.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());
-        let folders: Vec<_> = lines.map(|line| PathBuf::from(OsStr::from_bytes(line))).collect();
+        let question = [
+            "--path-format=absolute",
+            "--show-toplevel",
+            "--git-dir",
+            "--git-common-dir",
+        ];
+        let output = git.output(
+            &git.command(&["rev-parse"])
+                .args(question)
+                .env("LC_ALL", "C"),
+        )?;
+        let lines = output
+            .stdout
+            .split(|byte| *byte == b'\n')
+            .filter(|line| !line.is_empty());
+        let folders: Vec<_> = lines
+            .map(|line| PathBuf::from(OsStr::from_bytes(line)))
+            .collect();
         let (true, Ok([root, git_dir, common_dir])) =
             (output.succeeded(), <[_; 3]>::try_from(folders))
         else {
@@ -106,9 +122,15 @@ impl Repository {
     pub(crate) fn locate(&self, path: &Path) -> Option<RepoPath> {
         let mut full = PathBuf::new();
         for part in self.sandbox.host_path(&self.project.join(path)).iter() {
-            if part == ".." { _ = full.pop() } else { full.push(part) }
+            if part == ".." {
+                _ = full.pop()
+            } else {
+                full.push(part)
+            }
         }
-        full.strip_prefix(&self.root).ok().map(|inside| RepoPath::default().join(inside))
+        full.strip_prefix(&self.root)
+            .ok()
+            .map(|inside| RepoPath::default().join(inside))
     }
 
     /// The outermost files and folders that git does not track.
@@ -117,17 +139,27 @@ impl Repository {
     }
 
     pub(crate) fn list_others(&self, options: &[&str]) -> crate::Result<Vec<PathBuf>> {
-        let command =
-            self.git.command(&["ls-files", "-z", "--others", "--directory"]).args(options);
+        let command = self
+            .git
+            .command(&["ls-files", "-z", "--others", "--directory"])
+            .args(options);
         let listed = self.git.output(&command.runs_users_programs(false))?.stdout;
-        Ok(crate::git::fields(&listed).map(|it| RepoPath::new(it).as_path().to_owned()).collect())
+        Ok(crate::git::fields(&listed)
+            .map(|it| RepoPath::new(it).as_path().to_owned())
+            .collect())
     }
 
     /// Git is told to ignore what Ralph writes, so a file that it still sees is the user's.
     pub(crate) fn refuse_to_overwrite(&self, workflow: &Workflow) -> Result<(), Problem> {
-        let files = workflow.contracts().filter(|it| !it.is_deliverable).flat_map(|it| it.files());
-        let outside =
-            Vec::from_iter(files.map(PathBuf::from).filter(|it| !it.starts_with(".agent")));
+        let files = workflow
+            .contracts()
+            .filter(|it| !it.is_deliverable)
+            .flat_map(|it| it.files());
+        let outside = Vec::from_iter(
+            files
+                .map(PathBuf::from)
+                .filter(|it| !it.starts_with(".agent")),
+        );
         match &self.listed("--cached", &outside)?[..] {
             [] => Ok(()),
             files => Err(Problem::new(
@@ -154,8 +186,11 @@ impl Repository {
     pub fn check_index(&self) -> Result<(), Problem> {
         // An editor's `git status` holds this lock too, but only for a moment.
         let lock = self.git_dir.join("index.lock");
-        let age =
-            lock.metadata().and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
+        let age = lock
+            .metadata()
+            .and_then(|it| it.modified())
+            .ok()
+            .and_then(|it| it.elapsed().ok());
         if age.is_some_and(|age| age.as_secs() >= 10) {
             return Err(Problem::new(
                 format!("git's index is locked by `{}`", lock.display()),
@@ -167,7 +202,10 @@ impl Repository {
 
     pub fn commit_as(&mut self, Identity { name, email }: &Identity) {
         for (part, value) in [("NAME", name), ("EMAIL", email)] {
-            for (who, value) in ["AUTHOR", "COMMITTER"].into_iter().zip(value.iter().cycle()) {
+            for (who, value) in ["AUTHOR", "COMMITTER"]
+                .into_iter()
+                .zip(value.iter().cycle())
+            {
                 self.git = self.git.with_env(format!("GIT_{who}_{part}"), value);
             }
         }
@@ -184,13 +222,20 @@ impl Repository {
         }
         let either = author.or(committer).unwrap_or_default();
         if let Some((name, email)) = either.split_once('>').and_then(|it| it.0.split_once(" <")) {
-            *identity = Identity { name: Some(name.to_owned()), email: Some(email.to_owned()) };
+            *identity = Identity {
+                name: Some(name.to_owned()),
+                email: Some(email.to_owned()),
+            };
             return Ok(None);
         }
-        let configured =
-            |key| self.git.ask(&["config", key]).map(|it| it.filter(|it| !it.is_empty()));
-        let name =
-            identity.name.get_or_insert(configured("user.name")?.unwrap_or("ralph".to_owned()));
+        let configured = |key| {
+            self.git
+                .ask(&["config", key])
+                .map(|it| it.filter(|it| !it.is_empty()))
+        };
+        let name = identity
+            .name
+            .get_or_insert(configured("user.name")?.unwrap_or("ralph".to_owned()));
         let email = identity
             .email
             .get_or_insert(configured("user.email")?.unwrap_or("ralph@localhost".to_owned()));
@@ -235,18 +280,28 @@ impl Repository {
             .filter(|it| it.starts_with(&self.root) && it.exists());
         let (inside, start) = (
             Vec::from_iter(inside),
-            ["ls-files", "-z", kind, "--others", "--exclude-standard", "--"],
+            [
+                "ls-files",
+                "-z",
+                kind,
+                "--others",
+                "--exclude-standard",
+                "--",
+            ],
         );
         if inside.is_empty() {
             return Ok(Vec::new());
         }
-        let listed =
-            self.git.run(&Vec::from_iter(start.into_iter().map(PathBuf::from).chain(inside)))?;
+        let listed = self.git.run(&Vec::from_iter(
+            start.into_iter().map(PathBuf::from).chain(inside),
+        ))?;
         Ok(crate::git::fields(&listed).map(crate::git::text).collect())
     }
 
     pub(crate) fn operation_in_progress(&self) -> Option<&'static str> {
-        let found = OPERATIONS.into_iter().find(|(name, _)| self.git_dir.join(name).exists());
+        let found = OPERATIONS
+            .into_iter()
+            .find(|(name, _)| self.git_dir.join(name).exists());
         found.map(|(_, operation)| operation)
     }
 
@@ -256,7 +311,10 @@ impl Repository {
         git.run(&["init", "--quiet", "--initial-branch=main", "--template="])?;
         let (name, email) = author;
         let settings = [("user.name", name), ("user.email", email)];
-        let plain = [("commit.gpgsign", "false"), ("core.hooksPath", ".git/hooks")];
+        let plain = [
+            ("commit.gpgsign", "false"),
+            ("core.hooksPath", ".git/hooks"),
+        ];
         for (key, value) in settings.into_iter().chain(plain) {
             git.run(&["config", key, value])?;
         }
@@ -274,6 +332,10 @@ impl Repository {
 
     /// Where the project lies in the work tree.
     pub(crate) fn prefix(&self) -> RepoPath {
-        RepoPath::default().join(self.project.strip_prefix(&self.root).unwrap_or(Path::new("")))
+        RepoPath::default().join(
+            self.project
+                .strip_prefix(&self.root)
+                .unwrap_or(Path::new("")),
+        )
     }
 }

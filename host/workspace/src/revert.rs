@@ -52,8 +52,10 @@ impl<'a> Revert<'a> {
     pub fn plan(request: RevertRequest<'a>) -> Result<Self, Problem> {
         let store = Store::open(request.run_dir)?;
         let files = ConfinedFiles::open(request.root)?;
-        let inside =
-            request.backlog.as_ref().and_then(|(path, _)| path.strip_prefix(request.root).ok());
+        let inside = request
+            .backlog
+            .as_ref()
+            .and_then(|(path, _)| path.strip_prefix(request.root).ok());
         let backlog = inside.map(|path| RepoPath::default().join(path));
         let mut revert = Self {
             request,
@@ -86,7 +88,10 @@ impl<'a> Revert<'a> {
             branch: self.request.branch.map(String::from),
             head: self.branch_move.clone().and_then(|[_, new]| new),
             moves_head: self.branch_move.is_some(),
-            paths: paths.iter().map(|path| path.as_path().display().to_string()).collect(),
+            paths: paths
+                .iter()
+                .map(|path| path.as_path().display().to_string())
+                .collect(),
         })
     }
 
@@ -95,7 +100,12 @@ impl<'a> Revert<'a> {
         if let Some((repository, [old, new])) =
             self.request.repository.zip(self.branch_move.as_ref())
         {
-            let run = self.request.run_dir.file_name().unwrap_or_default().display();
+            let run = self
+                .request
+                .run_dir
+                .file_name()
+                .unwrap_or_default()
+                .display();
             let name = format!("refs/ralph/{run}/{}", self.request.label);
             if let Some(old) = old {
                 repository.git.run(&["update-ref", &name, old])?;
@@ -103,11 +113,18 @@ impl<'a> Revert<'a> {
             }
             if let Some(refusal) = self.move_branch(repository, old.as_deref(), new.as_deref())? {
                 let message = format!("nothing was undone, since {}", explain(&refusal));
-                return Err(Problem::new(message, "Commit or stash your changes, and try again."));
+                return Err(Problem::new(
+                    message,
+                    "Commit or stash your changes, and try again.",
+                ));
             }
         }
         self.patch.write(&self.store, &self.files, None)?;
-        Ok(Restored { reference, shelf: None, not_restored: self.too_large })
+        Ok(Restored {
+            reference,
+            shelf: None,
+            not_restored: self.too_large,
+        })
     }
 
     fn move_branch(
@@ -130,10 +147,23 @@ impl<'a> Revert<'a> {
         let tree = git.tree_ish(new)?;
         let command = match (name, new) {
             (Some(name), Some(new)) => {
-                vec!["checkout", "--quiet", "--no-overwrite-ignore", "-B", name, new]
+                vec![
+                    "checkout",
+                    "--quiet",
+                    "--no-overwrite-ignore",
+                    "-B",
+                    name,
+                    new,
+                ]
             }
             (None, Some(new)) => {
-                vec!["checkout", "--quiet", "--no-overwrite-ignore", "--detach", new]
+                vec![
+                    "checkout",
+                    "--quiet",
+                    "--no-overwrite-ignore",
+                    "--detach",
+                    new,
+                ]
             }
             (_, None) => vec!["read-tree", "-m", "-u", "HEAD", &tree],
         };
@@ -148,8 +178,13 @@ impl<'a> Revert<'a> {
     /// If the run's commits are at the branch's tip, the branch moves. If the user has committed
     /// since, it gets a commit that reverts them.
     fn plan_commits(&self) -> Result<Option<[Option<String>; 2]>> {
-        let RevertRequest { repository: Some(repository), branch, removed, added, .. } =
-            &self.request
+        let RevertRequest {
+            repository: Some(repository),
+            branch,
+            removed,
+            added,
+            ..
+        } = &self.request
         else {
             return Ok(None);
         };
@@ -159,11 +194,15 @@ impl<'a> Revert<'a> {
         let mut to_apply = Vec::new();
         for (commit, is_delivered) in removed.commits.iter().rev() {
             let commit = commit.as_str();
-            let parents = git.ask(&["rev-parse", &format!("{commit}^@")])?.unwrap_or_default();
+            let parents = git
+                .ask(&["rev-parse", &format!("{commit}^@")])?
+                .unwrap_or_default();
             if to_apply.is_empty() && tip.as_deref() == Some(commit) {
                 tip = parents.lines().next().map(String::from);
             } else if *is_delivered
-                || tip.as_ref().map_or(Ok(false), |tip| git.contains(tip, commit))?
+                || tip
+                    .as_ref()
+                    .map_or(Ok(false), |tip| git.contains(tip, commit))?
             {
                 to_apply.push((commit, true));
             }
@@ -188,16 +227,27 @@ impl<'a> Revert<'a> {
         let git = git.with_index(scratch.path(), "index", parent)?;
         for (commit, is_reversed) in commits {
             let before = git.tree_ish(git.resolve(&format!("{commit}^"))?.as_deref())?;
-            let [from, to] = if *is_reversed { [*commit, &before] } else { [&before, *commit] };
+            let [from, to] = if *is_reversed {
+                [*commit, &before]
+            } else {
+                [&before, *commit]
+            };
             let diff = git.patch(from, to, None)?;
             // The user may have dropped the commit, and not just rebased it.
-            let is_absent =
-                || git.feed(&["apply", "--cached", "--check", "--reverse"], &diff).is_ok();
+            let is_absent = || {
+                git.feed(&["apply", "--cached", "--check", "--reverse"], &diff)
+                    .is_ok()
+            };
             if *is_reversed && !git.contains(parent, commit)? && is_absent() {
                 continue;
             }
             if !diff.is_empty()
-                && git.feed(&["apply", "--cached", "--3way", "--whitespace=nowarn"], &diff).is_err()
+                && git
+                    .feed(
+                        &["apply", "--cached", "--3way", "--whitespace=nowarn"],
+                        &diff,
+                    )
+                    .is_err()
             {
                 return Err(Problem::new(
                     format!("nothing was undone, since your later commits conflict with undoing {commit}"),
@@ -210,9 +260,17 @@ impl<'a> Revert<'a> {
         if git.differences(Some(parent), Some(&tree))?.is_empty() {
             return Ok(parent.to_owned());
         }
-        let verb =
-            if commits.iter().any(|(_, is_reversed)| *is_reversed) { "Revert" } else { "Reapply" };
-        let run = self.request.run_dir.file_name().unwrap_or_default().display();
+        let verb = if commits.iter().any(|(_, is_reversed)| *is_reversed) {
+            "Revert"
+        } else {
+            "Reapply"
+        };
+        let run = self
+            .request
+            .run_dir
+            .file_name()
+            .unwrap_or_default()
+            .display();
         git.line(&[
             "commit-tree",
             "-p",
@@ -225,8 +283,13 @@ impl<'a> Revert<'a> {
 
     fn plan_files(&mut self) -> Result<Patch> {
         let load = |id: &String| self.store.get_json::<Patch>(id);
-        let removed =
-            self.request.removed.patches.iter().rev().map(|id| load(id).map(Patch::reversed));
+        let removed = self
+            .request
+            .removed
+            .patches
+            .iter()
+            .rev()
+            .map(|id| load(id).map(Patch::reversed));
         let mut whole = Patch::default();
         let mut conflicts = Vec::new();
         for patch in removed
@@ -235,10 +298,10 @@ impl<'a> Revert<'a> {
         {
             for (path, Change { before, after }) in patch.changes {
                 let now = self.store.capture(&self.files, &path)?;
-                let change = whole
-                    .changes
-                    .entry(path.clone())
-                    .or_insert(Change { before: now.clone(), after: now });
+                let change = whole.changes.entry(path.clone()).or_insert(Change {
+                    before: now.clone(),
+                    after: now,
+                });
                 // A file too large for the store cannot be brought back, so it is not taken away.
                 match self.store.merge(&before, &change.after, &after)? {
                     _ if !before.is_saved() || !after.is_saved() => {
@@ -259,7 +322,9 @@ impl<'a> Revert<'a> {
             )
             .into());
         }
-        whole.changes.retain(|_, change| change.before != change.after);
+        whole
+            .changes
+            .retain(|_, change| change.before != change.after);
         if let Some((path, (_, changes))) = self.backlog.clone().zip(self.request.backlog.as_ref())
         {
             let now = self.store.capture(&self.files, &path)?;
@@ -269,7 +334,10 @@ impl<'a> Revert<'a> {
             let mut after = now.clone();
             for [from, to] in changes {
                 // The user's own edits of the backlog count for more than the statuses.
-                after = self.store.merge(&file(from)?, &after, &file(to)?)?.unwrap_or(after);
+                after = self
+                    .store
+                    .merge(&file(from)?, &after, &file(to)?)?
+                    .unwrap_or(after);
             }
             if after != now {
                 whole.changes.insert(path, Change { before: now, after });

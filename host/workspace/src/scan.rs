@@ -69,12 +69,26 @@ impl Workspace {
         let mut pending: Vec<_> = scan.repositories().collect();
         while let Some(path) = pending.pop() {
             // With its `.git` gone, git would answer for the repository around it.
-            if self.files.dir.symlink_metadata(path.as_path().join(".git")).is_ok() {
+            if self
+                .files
+                .dir
+                .symlink_metadata(path.as_path().join(".git"))
+                .is_ok()
+            {
                 let folder = self.repository.root.join(path.as_path());
                 let inner = status(&self.repository.git_in(&folder), &path)?;
                 pending.extend(inner.repositories());
-                scan.files.insert(path, Content::Repository { head: inner.head });
-                let nest = |(path, dirty)| (path, Dirty { is_nested: true, ..dirty });
+                scan.files
+                    .insert(path, Content::Repository { head: inner.head });
+                let nest = |(path, dirty)| {
+                    (
+                        path,
+                        Dirty {
+                            is_nested: true,
+                            ..dirty
+                        },
+                    )
+                };
                 scan.dirty.extend(inner.dirty.into_iter().map(nest));
             }
         }
@@ -83,16 +97,24 @@ impl Workspace {
 
         if self.committed.0.as_ref() != Some(&scan.head) {
             let anchor = self.ledger.anchor.as_ref().or(self.ledger.base.as_ref());
-            let differences =
-                self.repository.git.differences(anchor.map(String::as_str), scan.head.as_deref());
+            let differences = self
+                .repository
+                .git
+                .differences(anchor.map(String::as_str), scan.head.as_deref());
             let differences = differences.or_else(|error| self.require_base().and(Err(error)))?;
             let content = |entry: GitEntry| {
-                entry.is_submodule().then_some(Content::Repository { head: Some(entry.id) })
+                entry.is_submodule().then_some(Content::Repository {
+                    head: Some(entry.id),
+                })
             };
             let paths = differences.into_iter().map(|it| (it.path, content(it.new)));
             self.committed = (Some(scan.head.clone()), paths.collect());
         }
-        let committed = self.committed.1.keys().filter(|path| !self.is_own_file(path));
+        let committed = self
+            .committed
+            .1
+            .keys()
+            .filter(|path| !self.is_own_file(path));
         let paths: BTreeSet<_> = scan.dirty.keys().chain(committed).cloned().collect();
         for path in paths {
             if !scan.files.contains_key(&path) {
@@ -104,7 +126,10 @@ impl Workspace {
             }
         }
         let fresh_for = (begun.elapsed() * FRESH_FOR_LOOKS).clamp(FRESH_FOR, FRESH_AT_MOST);
-        self.scan = Scan { fresh_until: Some(Instant::now() + fresh_for), ..scan };
+        self.scan = Scan {
+            fresh_until: Some(Instant::now() + fresh_for),
+            ..scan
+        };
         self.capture_backlog()
     }
 
@@ -137,8 +162,10 @@ impl Workspace {
 
     /// The paths in which HEAD differs from a snapshot's.
     pub(crate) fn committed_since(&self, before: &Snapshot) -> Result<BTreeSet<RepoPath>> {
-        let differences =
-            self.repository.git.differences(before.head.as_deref(), self.scan.head.as_deref())?;
+        let differences = self
+            .repository
+            .git
+            .differences(before.head.as_deref(), self.scan.head.as_deref())?;
         Ok(differences.into_iter().map(|it| it.path).collect())
     }
 
@@ -152,7 +179,10 @@ impl Workspace {
 
 impl Scan {
     fn repositories(&self) -> impl Iterator<Item = RepoPath> {
-        self.dirty.iter().filter(|(_, dirty)| dirty.is_repository).map(|(path, _)| path.clone())
+        self.dirty
+            .iter()
+            .filter(|(_, dirty)| dirty.is_repository)
+            .map(|(path, _)| path.clone())
     }
 }
 
@@ -184,7 +214,17 @@ pub(crate) fn status(git: &Git, prefix: &RepoPath) -> Result<Scan> {
             [b"#", b"branch.head", name] => {
                 scan.branch = (name != b"(detached)").then(|| text(name))
             }
-            [b"1", _, kind, head_mode, index_mode, _, head_id, index_id, path] => {
+            [
+                b"1",
+                _,
+                kind,
+                head_mode,
+                index_mode,
+                _,
+                head_id,
+                index_id,
+                path,
+            ] => {
                 let head = GitEntry::new(head_mode, head_id);
                 let index = GitEntry::new(index_mode, index_id);
                 let dirty = scan.dirty.entry(full(path)).or_default();
@@ -196,7 +236,14 @@ pub(crate) fn status(git: &Git, prefix: &RepoPath) -> Result<Scan> {
                 let in_head = Some(GitEntry::new(our_mode, our_id)).filter(GitEntry::exists);
                 // No entry stands for a conflict. This one only says that the index is not HEAD's.
                 let staged = Some(GitEntry::absent_like(&text(our_id)));
-                scan.dirty.insert(full(path), Dirty { in_head, staged, ..Dirty::default() });
+                scan.dirty.insert(
+                    full(path),
+                    Dirty {
+                        in_head,
+                        staged,
+                        ..Dirty::default()
+                    },
+                );
             }
             [b"!", path] => _ = scan.ignored.insert(full(path)),
             [b"?", path] => {

@@ -19,9 +19,13 @@ impl Workspace {
         self.rescan()?;
         let (names, changes): (BTreeSet<_>, _) = (names.iter().collect(), self.run_changes()?);
         let paths = changes.whole.into_iter().chain(changes.merged.into_keys());
-        let paths = paths.filter(|path| names.contains(&self.shown(path))).collect();
+        let paths = paths
+            .filter(|path| names.contains(&self.shown(path)))
+            .collect();
         let users = self.ledger.user_edits.iter();
-        let targets = users.map(|(path, edit)| (path.clone(), edit.with.clone())).collect();
+        let targets = users
+            .map(|(path, edit)| (path.clone(), edit.with.clone()))
+            .collect();
         self.shelve_paths(label, paths, &targets)
     }
 
@@ -36,8 +40,14 @@ impl Workspace {
         let mut targets = before.files.clone();
         targets.retain(|path, _| !committed.contains(path));
         // They are the user's again, even if the agent had discarded them.
-        let users = before.ledger.user_edits.iter().filter(|(path, _)| targets.contains_key(path));
-        self.ledger.user_edits.extend(users.map(|(path, edit)| (path.clone(), edit.clone())));
+        let users = before
+            .ledger
+            .user_edits
+            .iter()
+            .filter(|(path, _)| targets.contains_key(path));
+        self.ledger
+            .user_edits
+            .extend(users.map(|(path, edit)| (path.clone(), edit.clone())));
         let mut paths = self.changed_since(&targets);
         paths.retain(|path| {
             targets.contains_key(path) || !self.ledger.user_edits.contains_key(path)
@@ -47,7 +57,9 @@ impl Workspace {
         let (rewritten, now) = (&mut self.ledger.by_products, &self.scan.files);
         rewritten.retain(|path, content| {
             paths.remove(path);
-            now.get(path).inspect(|now| content.clone_from(now)).is_some()
+            now.get(path)
+                .inspect(|now| content.clone_from(now))
+                .is_some()
         });
         self.shelve_paths(label, paths, &targets)
     }
@@ -61,13 +73,15 @@ impl Workspace {
     ) -> Result<Option<Shelf>> {
         let cannot_restore =
             |it: &Content| matches!(it, Content::Unsaved { .. } | Content::Repository { .. });
-        paths.retain(|path| match (targets.get(path), self.scan.dirty.get(path)) {
-            (Some(target), _) => !cannot_restore(target),
-            (None, Some(dirty)) => {
-                !dirty.is_nested && !matches!(self.scan.files[path], Content::Repository { .. })
-            }
-            (None, None) => false,
-        });
+        paths.retain(
+            |path| match (targets.get(path), self.scan.dirty.get(path)) {
+                (Some(target), _) => !cannot_restore(target),
+                (None, Some(dirty)) => {
+                    !dirty.is_nested && !matches!(self.scan.files[path], Content::Repository { .. })
+                }
+                (None, None) => false,
+            },
+        );
         let mut contents = Files::new();
         for path in &paths {
             contents.insert(path.clone(), self.store.capture(&self.files, path)?);
@@ -87,7 +101,9 @@ impl Workspace {
             if let Some(staged) = dirty.staged {
                 unstage.push((
                     path,
-                    dirty.in_head.unwrap_or_else(|| GitEntry::absent_like(&staged.id)),
+                    dirty
+                        .in_head
+                        .unwrap_or_else(|| GitEntry::absent_like(&staged.id)),
                 ));
             }
         }
@@ -131,25 +147,34 @@ impl Workspace {
         let shelf_files = ConfinedFiles::open(&folder)?;
         for (path, content) in contents {
             if !saved.contains_key(path) && *content != Content::Absent {
-                self.store.restore_or_copy(&shelf_files, path, content, &self.files)?;
+                self.store
+                    .restore_or_copy(&shelf_files, path, content, &self.files)?;
             }
             saved.entry(path.clone()).or_insert_with(|| content.clone());
         }
         let mut list = tempfile::NamedTempFile::new_in(&self.shelves)?;
         list.write_all(&serde_json::to_vec(&saved)?)?;
         list.as_file().sync_data()?;
-        list.persist(self.shelves.join(format!("{name}.json"))).map_err(|it| it.error)?;
+        list.persist(self.shelves.join(format!("{name}.json")))
+            .map_err(|it| it.error)?;
         let paths = saved.keys().map(|path| self.shown(path)).collect();
-        Ok(Some(Shelf { name: name.to_owned(), folder, paths }))
+        Ok(Some(Shelf {
+            name: name.to_owned(),
+            folder,
+            paths,
+        }))
     }
 
     pub(crate) fn put_back(&mut self, name: &str) -> Result<bool> {
-        let Some(saved) = self.read_shelf(name)? else { return Ok(false) };
+        let Some(saved) = self.read_shelf(name)? else {
+            return Ok(false);
+        };
         let shelf_files = ConfinedFiles::open(&self.shelves.join(name))?;
         let (removals, others): (Vec<_>, Vec<_>) =
             saved.iter().partition(|(_, it)| **it == Content::Absent);
         for (path, content) in removals.into_iter().chain(others) {
-            self.store.restore_or_copy(&self.files, path, content, &shelf_files)?;
+            self.store
+                .restore_or_copy(&self.files, path, content, &shelf_files)?;
         }
         self.rescan()?;
         Ok(true)

@@ -28,11 +28,19 @@ impl Signer {
         // The sandbox turns signing off through this variable, so it gets the user's value back.
         let count = std::env::var_os("GIT_CONFIG_COUNT").unwrap_or_else(|| "0".into());
         let user = repository.git.with_env("GIT_CONFIG_COUNT", count);
-        if user.ask(&["config", "--type=bool", "commit.gpgsign"])?.as_deref() != Some("true") {
+        if user
+            .ask(&["config", "--type=bool", "commit.gpgsign"])?
+            .as_deref()
+            != Some("true")
+        {
             return Ok(None);
         }
-        let settings =
-            user.ask(&["config", "-z", "--get-regexp", r"^(gpg\.|user\.signingkey$)"])?;
+        let settings = user.ask(&[
+            "config",
+            "-z",
+            "--get-regexp",
+            r"^(gpg\.|user\.signingkey$)",
+        ])?;
         let options = fields(settings.unwrap_or_default().as_bytes())
             .flat_map(|setting| ["-c".to_owned(), text(setting).replacen('\n', "=", 1)])
             .collect();
@@ -51,7 +59,10 @@ impl Signer {
                 &format!("--object-format={format}"),
             ])?;
         }
-        let git = git.with_env("GIT_OBJECT_DIRECTORY", repository.common_dir.join("objects"));
+        let git = git.with_env(
+            "GIT_OBJECT_DIRECTORY",
+            repository.common_dir.join("objects"),
+        );
         Ok(Some(Self { git, options }))
     }
 
@@ -61,15 +72,26 @@ impl Signer {
         let mut tip = String::new();
         for commit in commits {
             const FORMAT: &str = "--format=%T%n%P%n%an%n%ae%n%ad%n%cn%n%ce%n%cd%n%B";
-            let args =
-                ["rev-list", "-1", "--no-commit-header", "--date=raw", FORMAT, commit.id.as_str()];
+            let args = [
+                "rev-list",
+                "-1",
+                "--no-commit-header",
+                "--date=raw",
+                FORMAT,
+                commit.id.as_str(),
+            ];
             let raw = reader.run(&args)?;
             let mut lines = raw.splitn(9, |byte| *byte == b'\n');
             let mut next = || lines.next().unwrap_or_default();
 
             let mut command =
-                self.git.command(&self.options).args(["commit-tree", "-S", &text(next())]);
-            for parent in next().split(|byte| *byte == b' ').filter(|id| !id.is_empty()) {
+                self.git
+                    .command(&self.options)
+                    .args(["commit-tree", "-S", &text(next())]);
+            for parent in next()
+                .split(|byte| *byte == b' ')
+                .filter(|id| !id.is_empty())
+            {
                 command = command.args(["-p", twins.get(parent).unwrap_or(&text(parent))]);
             }
             for role in ["AUTHOR", "COMMITTER"] {
@@ -78,7 +100,10 @@ impl Signer {
                 }
             }
             let message = [next().trim_ascii_end(), b"\n"].concat();
-            let command = command.stdin(message).time_limit(TIME_LIMIT).interruptible(true);
+            let command = command
+                .stdin(message)
+                .time_limit(TIME_LIMIT)
+                .interruptible(true);
             let output = self.git.output(&command)?;
             if !output.succeeded() {
                 return Err(Problem::new(

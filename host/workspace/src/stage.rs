@@ -29,7 +29,10 @@ impl Workspace {
         self.scratch_files.remove("index".as_ref())?;
         // Starting from the real one keeps what git knows of each file, and so spares it reading them all.
         if let Ok(mut source) = self.git_files.open_file("index".as_ref()) {
-            let mut copy = self.scratch_files.create("index".as_ref(), 0o600)?.into_std();
+            let mut copy = self
+                .scratch_files
+                .create("index".as_ref(), 0o600)?
+                .into_std();
             std::io::copy(&mut source, &mut copy)?;
             copy.set_modified(source.metadata()?.modified()?.into_std())?;
         }
@@ -43,8 +46,10 @@ impl Workspace {
     }
 
     fn stage_in(&self, git: Git, changes: &RunChanges) -> Result<Stage> {
-        let (gone, present): (Vec<_>, Vec<_>) =
-            changes.whole.iter().partition(|path| self.scan.files[path] == Content::Absent);
+        let (gone, present): (Vec<_>, Vec<_>) = changes
+            .whole
+            .iter()
+            .partition(|path| self.scan.files[path] == Content::Absent);
         let (mut gone, mut entries) = (gone, Vec::new());
         for (path, content) in &changes.merged {
             match self.write_object(path, content)? {
@@ -62,21 +67,35 @@ impl Workspace {
             }
         }
         git.set_index_entries(entries.iter().map(|(path, entry)| (*path, entry)))?;
-        Ok(Stage { tree: git.line(&["write-tree"])?, git })
+        Ok(Stage {
+            tree: git.line(&["write-tree"])?,
+            git,
+        })
     }
 
     /// Writes `content` to the user's repository, through the filters that `path` has.
     fn write_object(&self, path: &RepoPath, content: &Content) -> Result<Option<GitEntry>> {
         let filtered = [b"--path=", path.bytes()].concat();
         let (blob, mode, option) = match content {
-            Content::File { blob, executable: true, .. } => (blob, "100755", &filtered[..]),
-            Content::File { blob, executable: false, .. } => (blob, "100644", &filtered[..]),
+            Content::File {
+                blob,
+                executable: true,
+                ..
+            } => (blob, "100755", &filtered[..]),
+            Content::File {
+                blob,
+                executable: false,
+                ..
+            } => (blob, "100644", &filtered[..]),
             Content::Link { blob } => (blob, "120000", &b"--no-filters"[..]),
             _ => return Ok(None),
         };
         let args = [&b"hash-object"[..], b"-w", b"--stdin", option].map(OsStr::from_bytes);
         let id = self.repository.git.feed(&args, &self.store.get(blob)?)?;
-        Ok(Some(GitEntry { mode: mode.to_owned(), id: text(&id) }))
+        Ok(Some(GitEntry {
+            mode: mode.to_owned(),
+            id: text(&id),
+        }))
     }
 
     /// HEAD with the run's uncommitted changes, as something that git can compare.
@@ -85,7 +104,13 @@ impl Workspace {
         if changes.whole.is_empty() && changes.merged.is_empty() {
             return self.repository.git.tree_ish(self.scan.head.as_deref());
         }
-        if let Some((_, tree)) = self.scan.run_tree.borrow().as_ref().filter(|it| it.0 == changes) {
+        if let Some((_, tree)) = self
+            .scan
+            .run_tree
+            .borrow()
+            .as_ref()
+            .filter(|it| it.0 == changes)
+        {
             return Ok(tree.clone());
         }
         // Never for a commit, which would get whatever a person has staged since the scan.

@@ -67,9 +67,26 @@ fn commit_everything(git: &Git, project: &Path) -> Result<()> {
             || (full.metadata().is_ok_and(is_small) && std::fs::File::open(full).is_ok())
     };
     let listed = git.run(&["ls-files", "-z", "--others", "--exclude-standard"])?;
-    let paths: Vec<_> = fields(&listed).map(RepoPath::new).filter(is_savable).collect();
-    git.feed(&["update-index", "--add", "--remove", "-z", "--stdin"], &path_list(&paths))?;
-    let identity = ["-c", "user.name=ralph", "-c", "user.email=ralph@ralph.invalid"];
-    git.run(&[&identity[..], &["commit", "--quiet", "--allow-empty", "--message=start"]].concat())?;
+    let paths: Vec<_> = fields(&listed)
+        .map(RepoPath::new)
+        .filter(is_savable)
+        .collect();
+    git.feed(
+        &["update-index", "--add", "--remove", "-z", "--stdin"],
+        &path_list(&paths),
+    )?;
+    let identity = [
+        "-c",
+        "user.name=ralph",
+        "-c",
+        "user.email=ralph@ralph.invalid",
+    ];
+    git.run(
+        &[
+            &identity[..],
+            &["commit", "--quiet", "--allow-empty", "--message=start"],
+        ]
+        .concat(),
+    )?;
     Ok(())
 }

@@ -74,11 +74,21 @@ impl PartialEq for Mode {
 
 impl Content {
     pub(crate) fn file(blob: String, executable: bool) -> Self {
-        Self::File { blob, executable, mode: Mode::default() }
+        Self::File {
+            blob,
+            executable,
+            mode: Mode::default(),
+        }
     }
 
     pub(crate) fn is_executable(&self) -> bool {
-        matches!(self, Self::File { executable: true, .. })
+        matches!(
+            self,
+            Self::File {
+                executable: true,
+                ..
+            }
+        )
     }
 
     /// Whether the store can restore it.
@@ -89,9 +99,16 @@ impl Content {
     /// This file with the other's permissions. `None` unless those are unusual.
     pub(crate) fn with_permissions_of(self, other: &Self) -> Option<Self> {
         match (self, other) {
-            (Self::File { blob, executable, .. }, Self::File { mode, .. }) if !mode.is_usual() => {
-                Some(Self::File { blob, executable, mode: *mode })
-            }
+            (
+                Self::File {
+                    blob, executable, ..
+                },
+                Self::File { mode, .. },
+            ) if !mode.is_usual() => Some(Self::File {
+                blob,
+                executable,
+                mode: *mode,
+            }),
             _ => None,
         }
     }
@@ -118,12 +135,19 @@ impl Store {
         })?;
         let earlier = fs::read_to_string(folder.join(EARLIER)).ok();
         let earlier = earlier.map(|run| Self::folder(&run_dir.with_file_name(run)));
-        Ok(Self { objects, earlier, known: BTreeMap::new() })
+        Ok(Self {
+            objects,
+            earlier,
+            known: BTreeMap::new(),
+        })
     }
 
     pub(crate) fn share(run_dir: &Path, earlier_run_dir: &Path) -> Result<()> {
         let name = earlier_run_dir.file_name().unwrap_or_default();
-        Ok(fs::write(Self::open(run_dir)?.objects.path().join(EARLIER), name.as_bytes())?)
+        Ok(fs::write(
+            Self::open(run_dir)?.objects.path().join(EARLIER),
+            name.as_bytes(),
+        )?)
     }
 
     pub(crate) fn put(&self, bytes: &[u8]) -> Result<String> {
@@ -138,12 +162,23 @@ impl Store {
         size: u64,
     ) -> Result<Option<String>> {
         const SMALL: u64 = 1 << 20;
-        let open = || files.open_file(path.as_path()).ok().filter(|_| size <= SIZE_LIMIT);
-        let Some(mut file) = open() else { return Ok(None) };
+        let open = || {
+            files
+                .open_file(path.as_path())
+                .ok()
+                .filter(|_| size <= SIZE_LIMIT)
+        };
+        let Some(mut file) = open() else {
+            return Ok(None);
+        };
         let mut bytes = Vec::new();
         if size <= SMALL && file.read_to_end(&mut bytes).is_ok() {
             let id = Oid::hash_object(ObjectType::Blob, &bytes)?.to_string();
-            return if self.has_or_shares(&id) { Ok(Some(id)) } else { self.put(&bytes).map(Some) };
+            return if self.has_or_shares(&id) {
+                Ok(Some(id))
+            } else {
+                self.put(&bytes).map(Some)
+            };
         }
         // The store is out of every agent's reach, so this copy cannot change while it is read twice.
         let mut copy = tempfile::NamedTempFile::new_in(self.objects.path())?;
@@ -165,8 +200,12 @@ impl Store {
         let GitEntry { mode, id } = entry;
         Ok(match mode.as_str() {
             _ if !entry.exists() => Content::Absent,
-            _ if entry.is_submodule() => Content::Repository { head: Some(id.clone()) },
-            "120000" => Content::Link { blob: self.put(&git.recall(&["cat-file", "blob", id])?)? },
+            _ if entry.is_submodule() => Content::Repository {
+                head: Some(id.clone()),
+            },
+            "120000" => Content::Link {
+                blob: self.put(&git.recall(&["cat-file", "blob", id])?)?,
+            },
             _ => {
                 let option = [b"--path=", path.bytes()].concat();
                 let args = [b"cat-file", &b"--filters"[..], &option, id.as_bytes()];
@@ -185,10 +224,16 @@ impl Store {
     fn has_or_shares(&self, blob: &str) -> bool {
         let own = object_file(self.objects.path(), blob);
         let is_whole = |file: &PathBuf| file.metadata().is_ok_and(|it| it.len() > 0);
-        let earlier =
-            || self.earlier.as_ref().map(|store| object_file(store, blob)).filter(is_whole);
+        let earlier = || {
+            self.earlier
+                .as_ref()
+                .map(|store| object_file(store, blob))
+                .filter(is_whole)
+        };
         let link = |file| {
-            own.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::hard_link(file, &own))
+            own.parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .and_then(|()| fs::hard_link(file, &own))
         };
         is_whole(&own) || earlier().is_some_and(|file| link(file).is_ok())
     }
@@ -204,14 +249,21 @@ impl Store {
     }
 
     pub(crate) fn get(&self, blob: &str) -> Result<Vec<u8>> {
-        Ok(self.objects.odb()?.read(blob.parse::<Oid>()?)?.data().to_vec())
+        Ok(self
+            .objects
+            .odb()?
+            .read(blob.parse::<Oid>()?)?
+            .data()
+            .to_vec())
     }
 
     pub(crate) fn is_binary(&self, content: &Content) -> bool {
         let Content::File { blob, .. } = content else {
             return matches!(content, Content::Unsaved { .. });
         };
-        blob.parse().and_then(|id| self.objects.find_blob(id)).is_ok_and(|it| it.is_binary())
+        blob.parse()
+            .and_then(|id| self.objects.find_blob(id))
+            .is_ok_and(|it| it.is_binary())
     }
 
     pub(crate) fn put_json(&self, value: &impl Serialize) -> Result<String> {
@@ -219,8 +271,13 @@ impl Store {
     }
 
     pub(crate) fn get_json<T: DeserializeOwned>(&self, blob: &str) -> Result<T> {
-        let other = || self.get(&fs::read_to_string(self.substitute_file(blob)).ok()?).ok();
-        Ok(serde_json::from_slice(&self.get(blob).or_else(|error| other().ok_or(error))?)?)
+        let other = || {
+            self.get(&fs::read_to_string(self.substitute_file(blob)).ok()?)
+                .ok()
+        };
+        Ok(serde_json::from_slice(
+            &self.get(blob).or_else(|error| other().ok_or(error))?,
+        )?)
     }
 
     /// Saves what is at `path`. A folder counts as absent: its files have paths of their own.
@@ -236,8 +293,12 @@ impl Store {
             Err(error) => return Err(error.into()),
         };
         // To git, what lies behind a link is not at this path.
-        let is_link =
-            |folder: &Path| files.dir.symlink_metadata(folder).is_ok_and(|it| it.is_symlink());
+        let is_link = |folder: &Path| {
+            files
+                .dir
+                .symlink_metadata(folder)
+                .is_ok_and(|it| it.is_symlink())
+        };
         if path.as_path().ancestors().skip(1).any(is_link) {
             return Ok(Content::Absent);
         }
@@ -247,7 +308,9 @@ impl Store {
         }
         let content = if metadata.is_symlink() {
             let target = files.dir.read_link_contents(path.as_path())?;
-            Content::Link { blob: self.put(target.as_os_str().as_bytes())? }
+            Content::Link {
+                blob: self.put(target.as_os_str().as_bytes())?,
+            }
         } else if !metadata.is_file() {
             Content::Absent
         } else if let Some(blob) = self.put_file(files, path, metadata.len())? {
@@ -257,7 +320,9 @@ impl Store {
                 mode: Mode::of(&metadata),
             }
         } else {
-            Content::Unsaved { stamp: stamp.clone() }
+            Content::Unsaved {
+                stamp: stamp.clone(),
+            }
         };
         if metadata.ctime() + SETTLED_SECONDS < jiff::Timestamp::now().as_second() {
             self.known.insert(path.clone(), (stamp, content.clone()));
@@ -277,14 +342,24 @@ impl Store {
             Content::Absent => {
                 files.remove(path)?;
                 // As git does, leave no empty folders behind.
-                path.ancestors().skip(1).find(|folder| files.dir.remove_dir(folder).is_err());
+                path.ancestors()
+                    .skip(1)
+                    .find(|folder| files.dir.remove_dir(folder).is_err());
             }
             Content::File { blob, .. } | Content::Link { blob } if !self.has(blob) => {
                 return Ok(false);
             }
-            Content::File { blob, executable, mode } => {
+            Content::File {
+                blob,
+                executable,
+                mode,
+            } => {
                 let bytes = self.get(blob)?;
-                let present = files.dir.symlink_metadata(path).ok().filter(Metadata::is_file);
+                let present = files
+                    .dir
+                    .symlink_metadata(path)
+                    .ok()
+                    .filter(Metadata::is_file);
                 let kept = mode.0.or(present.and_then(|it| Mode::of(&it).0));
                 files.replace(
                     path,
@@ -301,7 +376,9 @@ impl Store {
             Content::Link { blob } => {
                 let target = self.get(blob)?;
                 files.free(path)?;
-                files.dir.symlink_contents(std::ffi::OsStr::from_bytes(&target), path)?;
+                files
+                    .dir
+                    .symlink_contents(std::ffi::OsStr::from_bytes(&target), path)?;
             }
             Content::Unsaved { .. } | Content::Repository { .. } => return Ok(false),
         }
@@ -340,17 +417,23 @@ impl Store {
             return Ok(Some(theirs.clone()));
         }
         let file = |content: &Content| match content {
-            Content::File { blob, executable, .. } if self.has(blob) => {
-                Some((blob.clone(), *executable))
-            }
+            Content::File {
+                blob, executable, ..
+            } if self.has(blob) => Some((blob.clone(), *executable)),
             _ => None,
         };
         let (Some(base), Some(ours), Some(theirs)) = (file(base), file(ours), file(theirs)) else {
             return Ok(None);
         };
         let executable = if theirs.1 == base.1 { ours.1 } else { theirs.1 };
-        let merged = merge_text(&self.get(&base.0)?, &self.get(&ours.0)?, &self.get(&theirs.0)?);
-        merged.map(|bytes| Ok(Content::file(self.put(&bytes)?, executable))).transpose()
+        let merged = merge_text(
+            &self.get(&base.0)?,
+            &self.get(&ours.0)?,
+            &self.get(&theirs.0)?,
+        );
+        merged
+            .map(|bytes| Ok(Content::file(self.put(&bytes)?, executable)))
+            .transpose()
     }
 }
 
@@ -361,5 +444,9 @@ fn object_file(store: &Path, blob: &str) -> PathBuf {
 
 fn stamp(metadata: &Metadata) -> String {
     let (size, inode) = (metadata.len(), metadata.ino());
-    format!("{size} {inode} {}.{}", metadata.ctime(), metadata.ctime_nsec())
+    format!(
+        "{size} {inode} {}.{}",
+        metadata.ctime(),
+        metadata.ctime_nsec()
+    )
 }

@@ -25,7 +25,9 @@ impl UsersWork<'_> {
     /// Those of the commits, oldest first, that could be applied again.
     pub(crate) fn lacks(&self, commits: &[CommitId]) -> Result<Vec<CommitId>> {
         let git = &self.repository.git;
-        let Some(last) = commits.last() else { return Ok(Vec::new()) };
+        let Some(last) = commits.last() else {
+            return Ok(Vec::new());
+        };
         let differences = git.differences(Some(last.as_str()), Some(self.tip))?;
         let mut changed: BTreeSet<_> = differences.into_iter().map(|it| it.path).collect();
         changed.retain(|path| Some(path) != self.backlog);
@@ -37,7 +39,14 @@ impl UsersWork<'_> {
         let runs = git.with_index(scratch.path(), "run", last.as_str())?;
         let users = git.with_index(scratch.path(), "user", self.tip)?;
         if self.is_checked_out {
-            let args = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
+            let args = [
+                "update-index",
+                "--add",
+                "--remove",
+                "--replace",
+                "-z",
+                "--stdin",
+            ];
             // It fails where a folder has taken a file's place, and the commit's version counts.
             let _ = users.feed(&args, &path_list(&changed));
         }
@@ -47,7 +56,9 @@ impl UsersWork<'_> {
             let patch = git.patch(&parent, commit.as_str(), self.backlog)?;
             let apply = ["apply", "--cached", "--whitespace=nowarn"];
             // A later commit of the run's own may have reversed it.
-            let is_superseded = runs.feed(&[&apply[..], &["--check"]].concat(), &patch).is_ok();
+            let is_superseded = runs
+                .feed(&[&apply[..], &["--check"]].concat(), &patch)
+                .is_ok();
             if !is_superseded && users.feed(&apply, &patch).is_ok() {
                 lacking.push(commit.clone());
             }
@@ -61,8 +72,19 @@ fn commits_touching<'a>(
     commits: &'a [CommitId],
     paths: &BTreeSet<RepoPath>,
 ) -> Result<Vec<&'a CommitId>> {
-    let ids: String = commits.iter().flat_map(|commit| [commit.as_str(), "\n"]).collect();
-    let args = ["diff-tree", "--stdin", "--always", "--root", "-r", "-z", "--name-only"];
+    let ids: String = commits
+        .iter()
+        .flat_map(|commit| [commit.as_str(), "\n"])
+        .collect();
+    let args = [
+        "diff-tree",
+        "--stdin",
+        "--always",
+        "--root",
+        "-r",
+        "-z",
+        "--name-only",
+    ];
     let output = git.feed(&args, ids.as_bytes())?;
     let mut upcoming = commits.iter().peekable();
     let mut current = None;

@@ -53,7 +53,9 @@ pub(crate) fn parts(tree: &mut Workspace, since: Since) -> Result<WorkParts> {
     tree.refresh()?;
     let work = Work::since(tree, since)?;
     let mut parts = work.describe(tree)?;
-    parts.check_changes.extend(tree.shown_all(changed_dependencies(tree, &work)));
+    parts
+        .check_changes
+        .extend(tree.shown_all(changed_dependencies(tree, &work)));
     parts.ignored_files = tree.shown_all(ignored_files(tree));
     parts.users_files = tree.shown_all(without_users_edits(tree)?.keys());
     Ok(parts)
@@ -82,16 +84,28 @@ fn changed_dependencies<'a>(
         declared_packages(tree)
     };
     let is_change = move |(path, is_new): &(&RepoPath, &bool)| {
-        let name = path.as_path().file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let package =
-            name.split(['-', '_', '.', '@']).find(|word| !word.is_empty()).unwrap_or_default();
+        let name = path
+            .as_path()
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
+        let package = name
+            .split(['-', '_', '.', '@'])
+            .find(|word| !word.is_empty())
+            .unwrap_or_default();
         // A single file of such a name, such as `pytest.pth`, is no package.
         let is_declared = declared.contains(package) && tree.files.dir.is_dir(path.as_path());
         // Installing what a project lacked makes a whole folder of dependencies.
         let is_installation = adds_packages || is_declared || tree.scan.ignored.contains(path);
         !(**is_new && is_installation)
     };
-    tree.ledger.writes.dependencies.iter().filter(is_change).map(|(path, _)| path)
+    tree.ledger
+        .writes
+        .dependencies
+        .iter()
+        .filter(is_change)
+        .map(|(path, _)| path)
 }
 
 pub(crate) fn begin(tree: &mut Workspace, since: Since, without: &[Part]) -> Result<()> {
@@ -108,55 +122,99 @@ pub(crate) fn begin(tree: &mut Workspace, since: Since, without: &[Part]) -> Res
     ignored.extend(
         changed_dependencies(tree, &work).filter(|_| without.contains(&Part::CheckChanges)),
     );
-    targets.extend(ignored.iter().map(|path| ((*path).clone(), Content::Absent)));
+    targets.extend(
+        ignored
+            .iter()
+            .map(|path| ((*path).clone(), Content::Absent)),
+    );
     // The user's own build output is from before the work, and must not stand in for it.
     ignored.retain(|path| !tree.ledger.writes.stale.contains(path));
     let root = &tree.repository.root;
     let is_there = |path: &&RepoPath| tree.files.dir.symlink_metadata(path.as_path()).is_ok();
-    let there: BTreeSet<_> = targets.keys().filter(is_there).map(RepoPath::as_path).collect();
-    let outermost =
-        there.iter().filter(|path| !path.ancestors().skip(1).any(|it| there.contains(it)));
-    let moved = outermost.map(|path| RepoPath::default().join(path)).collect();
+    let there: BTreeSet<_> = targets
+        .keys()
+        .filter(is_there)
+        .map(RepoPath::as_path)
+        .collect();
+    let outermost = there
+        .iter()
+        .filter(|path| !path.ancestors().skip(1).any(|it| there.contains(it)));
+    let moved = outermost
+        .map(|path| RepoPath::default().join(path))
+        .collect();
     let with_mode = |folder: &Path| {
-        let mode = root.join(folder).symlink_metadata().ok()?.permissions().mode();
+        let mode = root
+            .join(folder)
+            .symlink_metadata()
+            .ok()?
+            .permissions()
+            .mode();
         Some((RepoPath::default().join(folder), mode))
     };
     let around = there.iter().flat_map(|path| path.ancestors().skip(1));
-    let folders = around.filter(|it| it.file_name().is_some()).filter_map(with_mode).collect();
-    let trial = Trial { targets, moved, folders, before: tree.scan.files.clone() };
+    let folders = around
+        .filter(|it| it.file_name().is_some())
+        .filter_map(with_mode)
+        .collect();
+    let trial = Trial {
+        targets,
+        moved,
+        folders,
+        before: tree.scan.files.clone(),
+    };
 
     fs::create_dir_all(&tree.trial_folder)?;
     let mut list = tempfile::NamedTempFile::new_in(&tree.trial_folder)?;
     list.write_all(&serde_json::to_vec(&trial)?)?;
     list.as_file().sync_data()?;
-    list.persist(tree.trial_folder.join(LIST)).map_err(|it| it.error)?;
+    list.persist(tree.trial_folder.join(LIST))
+        .map_err(|it| it.error)?;
     if !trial.targets.is_empty() {
         ignored_writes::outdate_builds(tree)?;
     }
     for path in &trial.moved {
         move_path(root, &tree.trial_folder.join(MOVED), path.as_path())?;
         // An empty folder would still be found, as a Python package for one.
-        let folders =
-            path.as_path().ancestors().skip(1).take_while(|it| *it != tree.prefix.as_path());
-        folders.take_while(|folder| tree.files.dir.remove_dir(folder).is_ok()).for_each(drop);
+        let folders = path
+            .as_path()
+            .ancestors()
+            .skip(1)
+            .take_while(|it| *it != tree.prefix.as_path());
+        folders
+            .take_while(|folder| tree.files.dir.remove_dir(folder).is_ok())
+            .for_each(drop);
     }
-    for (path, content) in trial.targets.iter().filter(|(_, it)| **it != Content::Absent) {
+    for (path, content) in trial
+        .targets
+        .iter()
+        .filter(|(_, it)| **it != Content::Absent)
+    {
         tree.store.restore(&tree.files, path, content)?;
     }
-    for (origin, path) in
-        tree.origin.iter().flat_map(|it| ignored.iter().map(move |path| (it, path)))
+    for (origin, path) in tree
+        .origin
+        .iter()
+        .flat_map(|it| ignored.iter().map(move |path| (it, path)))
     {
         origin.copy_again(path.as_path())?;
     }
-    Ok(fs::write(tree.trial_folder.join(READY), Timestamp::now().to_string())?)
+    Ok(fs::write(
+        tree.trial_folder.join(READY),
+        Timestamp::now().to_string(),
+    )?)
 }
 
 /// Ends the trial, if one has begun. In a copy, nothing that its checks have written stays.
 pub(crate) fn end(tree: &mut Workspace) -> Result<()> {
-    let Ok(list) = fs::read(tree.trial_folder.join(LIST)) else { return Ok(()) };
+    let Ok(list) = fs::read(tree.trial_folder.join(LIST)) else {
+        return Ok(());
+    };
     let trial: Trial = serde_json::from_slice(&list)?;
     let ready = tree.trial_folder.join(READY);
-    if let Some(began) = fs::read_to_string(&ready).ok().and_then(|it| it.parse().ok()) {
+    if let Some(began) = fs::read_to_string(&ready)
+        .ok()
+        .and_then(|it| it.parse().ok())
+    {
         tree.disarm_new_repositories()?;
         tree.rescan()?;
         ignored_writes::after_trial(tree, began)?;
@@ -179,8 +237,11 @@ fn undo_visible_writes(tree: &Workspace, trial: &Trial) -> Result<()> {
             .any(|it| trial.targets.contains_key(&RepoPath::default().join(it)))
     });
     for path in changed {
-        let earlier =
-            trial.before.get(&path).cloned().map_or_else(|| tree.head_content(&path), Ok)?;
+        let earlier = trial
+            .before
+            .get(&path)
+            .cloned()
+            .map_or_else(|| tree.head_content(&path), Ok)?;
         tree.store.restore(&tree.files, &path, &earlier)?;
     }
     Ok(())
@@ -202,8 +263,9 @@ fn put_back(tree: &mut Workspace, trial: &Trial) -> Result<()> {
         let now = tree.store.capture(&tree.files, path)?;
         if tree.origin.is_none() && now != **target && now != Content::Absent {
             let name = format!("trial-{}-yours", Timestamp::now().as_millisecond());
-            let shelf =
-                tree.save_shelf(&name, &[((*path).clone(), now)].into())?.unwrap_or_default();
+            let shelf = tree
+                .save_shelf(&name, &[((*path).clone(), now)].into())?
+                .unwrap_or_default();
             tree.repository.sandbox.report(&Problem::new(
                 format!("`{}` was changed while a trial of the checks had it out, and is now as it was before", tree.shown(path)),
                 format!("The changed version is in `{}`.", shelf.folder.display()),
@@ -236,7 +298,10 @@ fn move_path(from: &Path, to: &Path, path: &Path) -> io::Result<()> {
     let parent = parent_of(to, path);
     fs::create_dir_all(&parent)?;
     if ralph_process::real_path(&parent) != parent {
-        return Err(io::Error::other(format!("a link is in the way of `{}`", path.display())));
+        return Err(io::Error::other(format!(
+            "a link is in the way of `{}`",
+            path.display()
+        )));
     }
     match std::fs::rename(from.join(path), to.join(path)) {
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
@@ -252,5 +317,9 @@ fn move_path(from: &Path, to: &Path, path: &Path) -> io::Result<()> {
 }
 
 fn parent_of(root: &Path, path: &Path) -> PathBuf {
-    root.join(path).parent().unwrap_or(root).components().collect()
+    root.join(path)
+        .parent()
+        .unwrap_or(root)
+        .components()
+        .collect()
 }

@@ -31,7 +31,11 @@ impl Workspace {
     pub fn plan_undo(&mut self, snapshot: &SnapshotId) -> Result<UndoPlan, Problem> {
         let target = self.load(snapshot)?;
         if let Some(head) = &target.head
-            && self.repository.git.ask(&["cat-file", "-e", head])?.is_none()
+            && self
+                .repository
+                .git
+                .ask(&["cat-file", "-e", head])?
+                .is_none()
         {
             let message = format!("the repository no longer has the commit {head}");
             return Err(Problem::new(
@@ -71,7 +75,11 @@ impl Workspace {
         let mut missed = self.differing(&target);
         missed.retain(|path| {
             target.files.contains_key(path)
-                || self.scan.dirty.get(path).is_some_and(|it| it.is_nested || it.in_head.is_some())
+                || self
+                    .scan
+                    .dirty
+                    .get(path)
+                    .is_some_and(|it| it.is_nested || it.in_head.is_some())
         });
         let mut not_restored = Vec::new();
         for path in missed {
@@ -79,7 +87,11 @@ impl Workspace {
                 not_restored.push(self.shown(&path));
             }
         }
-        Ok(Restored { reference, shelf, not_restored })
+        Ok(Restored {
+            reference,
+            shelf,
+            not_restored,
+        })
     }
 
     /// A file of the user's that has only come into git's view since is no difference.
@@ -89,14 +101,20 @@ impl Workspace {
             target.files.contains_key(path) || !self.ledger.user_edits.contains_key(path)
         });
         paths.extend(
-            self.backlog.clone().filter(|it| target.files.get(it) != self.scan.files.get(it)),
+            self.backlog
+                .clone()
+                .filter(|it| target.files.get(it) != self.scan.files.get(it)),
         );
         paths
     }
 
     fn restore_head(&self, label: &str, target: &Snapshot) -> Result<Option<String>> {
         let git = &self.repository.git;
-        let left = self.scan.head.as_ref().filter(|it| Some(*it) != target.head.as_ref());
+        let left = self
+            .scan
+            .head
+            .as_ref()
+            .filter(|it| Some(*it) != target.head.as_ref());
         let reference = left.map(|tip| self.keep_commit(label, tip)).transpose()?;
         let name = target
             .branch
@@ -124,9 +142,16 @@ impl Workspace {
         let Content::File { blob, .. } = &target.index else {
             let git = &self.repository.git;
             return git
-                .run(&["read-tree", "--reset", "-i", &git.tree_ish(target.head.as_deref())?])
+                .run(&[
+                    "read-tree",
+                    "--reset",
+                    "-i",
+                    &git.tree_ish(target.head.as_deref())?,
+                ])
                 .map(drop);
         };
-        Ok(self.git_files.write("index".as_ref(), &self.store.get(blob)?)?)
+        Ok(self
+            .git_files
+            .write("index".as_ref(), &self.store.get(blob)?)?)
     }
 }

@@ -77,7 +77,10 @@ impl Workspace {
         was_at_rest: bool,
     ) -> Result<Self, Problem> {
         let load = |id: &SnapshotId| Store::open(run_dir)?.get_json::<Snapshot>(id.as_str());
-        let ledger = snapshot.map(load).transpose()?.map(|snapshot| snapshot.ledger);
+        let ledger = snapshot
+            .map(load)
+            .transpose()?
+            .map(|snapshot| snapshot.ledger);
         if ledger.is_none() {
             repository.refuse_to_overwrite(workflow)?;
         }
@@ -99,7 +102,14 @@ impl Workspace {
         // A worktree of format 1 knew other git folders than the copy that has taken its place.
         let is_adopted = |ledger: &Ledger| !ledger.git_folders.has_own() && !repository.is_stand_in;
         let was_at_rest = !origin.has_slept || ledger.as_ref().is_none_or(is_adopted);
-        Self::open(repository, run_dir, workflow, ledger, was_at_rest, Some(origin))
+        Self::open(
+            repository,
+            run_dir,
+            workflow,
+            ledger,
+            was_at_rest,
+            Some(origin),
+        )
     }
 
     fn open(
@@ -116,7 +126,11 @@ impl Workspace {
             Some(ledger) => ledger,
             None => {
                 let head = repository.git.head()?;
-                Ledger { base: head.clone(), accepted: head, ..Ledger::default() }
+                Ledger {
+                    base: head.clone(),
+                    accepted: head,
+                    ..Ledger::default()
+                }
             }
         };
         if was_at_rest {
@@ -131,7 +145,11 @@ impl Workspace {
         let protected = repository.sandbox.protected_paths();
         let scratch = repository.sandbox.scratch()?;
         let mut workspace = Self {
-            run: run_dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            run: run_dir
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
             own_files: artifacts.chain(hidden).collect(),
             backlog: workflow.backlog().and_then(|it| locate(&it.path)),
             protected: protected.iter().filter_map(|it| locate(it)).collect(),
@@ -146,7 +164,11 @@ impl Workspace {
                 Some(origin) => origin.trial_folder(),
                 None => trial::folder_in_place(run_dir, &repository.root)?,
             },
-            check_commands: workflow.checks.iter().map(|check| check.command.clone()).collect(),
+            check_commands: workflow
+                .checks
+                .iter()
+                .map(|check| check.command.clone())
+                .collect(),
             signer: Signer::configured(&repository, &run_dir.join("signing"))?,
             committed: Default::default(),
             ledger,
@@ -161,7 +183,11 @@ impl Workspace {
         if is_new {
             workspace.note_surroundings()?;
             workspace.ledger.commits_backlog = workspace.is_backlog_committed()?;
-            let users = workspace.scan.dirty.keys().filter(|_| !workflow.adopts_changes);
+            let users = workspace
+                .scan
+                .dirty
+                .keys()
+                .filter(|_| !workflow.adopts_changes);
             workspace.give_to_user(users.cloned().collect(), &Files::new())?;
         }
         Ok(workspace)
@@ -211,12 +237,19 @@ impl Workspace {
     }
 
     fn is_backlog_committed(&self) -> Result<bool> {
-        let Some(path) = self.backlog.as_ref().filter(|it| !self.scan.dirty.contains_key(it))
+        let Some(path) = self
+            .backlog
+            .as_ref()
+            .filter(|it| !self.scan.dirty.contains_key(it))
         else {
             return Ok(false);
         };
         let in_head = format!("HEAD:{}", path.as_path().display());
-        Ok(self.repository.git.ask(&["cat-file", "-e", &in_head])?.is_some())
+        Ok(self
+            .repository
+            .git
+            .ask(&["cat-file", "-e", &in_head])?
+            .is_some())
     }
 
     /// Says which of the user's uncommitted files are too large for a snapshot, if any.
@@ -243,16 +276,25 @@ impl Workspace {
     }
 
     pub(crate) fn holds_own_files(&self, folder: &RepoPath) -> bool {
-        self.own_files.iter().any(|it| it.as_path().starts_with(folder.as_path()))
+        self.own_files
+            .iter()
+            .any(|it| it.as_path().starts_with(folder.as_path()))
     }
 
     pub(crate) fn is_own_file(&self, path: &RepoPath) -> bool {
-        path.as_path().extension().is_some_and(|it| it == DRAFT_ENDING)
-            || self.own_files.iter().any(|own| path.as_path().starts_with(own.as_path()))
+        path.as_path()
+            .extension()
+            .is_some_and(|it| it == DRAFT_ENDING)
+            || self
+                .own_files
+                .iter()
+                .any(|own| path.as_path().starts_with(own.as_path()))
     }
 
     pub(crate) fn is_protected(&self, path: &RepoPath) -> bool {
-        self.protected.iter().any(|it| path.as_path().starts_with(it.as_path()))
+        self.protected
+            .iter()
+            .any(|it| path.as_path().starts_with(it.as_path()))
     }
 
     pub(crate) fn is_backlog(&self, path: &RepoPath) -> bool {
@@ -271,14 +313,20 @@ impl Workspace {
     }
 
     pub(crate) fn origin(&self) -> Result<&Origin> {
-        let in_place =
-            || Problem::new("this needs a checkout of the run's own", "Leave out `--in-place`.");
+        let in_place = || {
+            Problem::new(
+                "this needs a checkout of the run's own",
+                "Leave out `--in-place`.",
+            )
+        };
         Ok(self.origin.as_ref().ok_or_else(in_place)?)
     }
 
     /// Makes a copy's `.git` usable again. Returns whether it had to be made anew.
     pub(crate) fn repair_git(&mut self, accepted: Option<String>) -> Result<bool> {
-        let is_new = self.origin()?.repair_git(&self.repository, accepted.as_deref())?;
+        let is_new = self
+            .origin()?
+            .repair_git(&self.repository, accepted.as_deref())?;
         self.git_files = ConfinedFiles::open(&self.repository.git_dir)?;
         Ok(is_new)
     }
@@ -296,7 +344,9 @@ impl Workspace {
         // Only the user's own index is ever put back.
         let index = match self.origin {
             Some(_) => Content::Absent,
-            None => self.store.capture(&self.git_files, &RepoPath::new(b"./index"))?,
+            None => self
+                .store
+                .capture(&self.git_files, &RepoPath::new(b"./index"))?,
         };
         Ok(Snapshot {
             head: self.scan.head.clone(),
@@ -313,18 +363,26 @@ impl Workspace {
         let snapshot = self.capture_state()?;
         let id = self.store.put_json(&snapshot)?;
         self.saved = Some(snapshot.files);
-        self.report.lock().unwrap_or_else(PoisonError::into_inner).ledger = snapshot.ledger;
+        self.report
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .ledger = snapshot.ledger;
         Ok(SnapshotId::new(id))
     }
 
     /// Committing the files does not change it, and nor does moving the anchor.
     pub(crate) fn digest_of_files(&self) -> Result<String> {
         let files = self.scan.files.iter();
-        let files: Vec<_> =
-            files.filter(|it| !self.is_by_product(it.0) && !self.is_backlog(it.0)).collect();
+        let files: Vec<_> = files
+            .filter(|it| !self.is_by_product(it.0) && !self.is_backlog(it.0))
+            .collect();
         let anchor = self.ledger.anchor.as_deref().unwrap_or_default();
         let found = digest([anchor.as_bytes(), &serde_json::to_vec(&files)?].concat());
-        let alias = self.ledger.digest_alias.as_ref().filter(|alias| alias.found == found);
+        let alias = self
+            .ledger
+            .digest_alias
+            .as_ref()
+            .filter(|alias| alias.found == found);
         Ok(alias.map_or(found, |alias| alias.earlier.clone()))
     }
 
@@ -341,11 +399,16 @@ impl Workspace {
 impl Drop for Workspace {
     /// Frees a copy's slot for others, if the latest snapshot has all of its work.
     fn drop(&mut self) {
-        let Some(origin) = self.origin.take() else { return };
+        let Some(origin) = self.origin.take() else {
+            return;
+        };
         let is_saved = !self.trial_folder.exists()
             && self.refresh().is_ok()
             && self.scan.head == self.ledger.accepted
-            && self.saved.as_ref().is_none_or(|saved| self.changed_since(saved).is_empty())
+            && self
+                .saved
+                .as_ref()
+                .is_none_or(|saved| self.changed_since(saved).is_empty())
             && (self.saved.is_some() || !origin.has_slept);
         if is_saved && origin.slot.set_free().is_ok() {
             let mut report = self.report.lock().unwrap_or_else(PoisonError::into_inner);

@@ -12,7 +12,10 @@ struct ForbiddenWord;
 
 impl Guard for ForbiddenWord {
     fn inspect(run: &Run) -> Result<Vec<Finding>, String> {
-        let word = run.settings_as::<Settings>()?.word.unwrap_or_else(|| "dbg!".to_owned());
+        let word = run
+            .settings_as::<Settings>()?
+            .word
+            .unwrap_or_else(|| "dbg!".to_owned());
         let mut patches = run.patches(Since::Accepted);
         patches.retain(|patch| patch.added().any(|line| line.contains(&word)));
         Ok(patches

@@ -3,8 +3,11 @@
 use ralph_plugin_sdk::{Backlog, Status, Story, StoryUpdate, Tracker, export_tracker, terms_hash};
 use serde_json::{Value, json};
 
-const WORDS: [(&str, Status); 3] =
-    [("open", Status::Open), ("done", Status::Done), ("blocked", Status::Blocked)];
+const WORDS: [(&str, Status); 3] = [
+    ("open", Status::Open),
+    ("done", Status::Done),
+    ("blocked", Status::Blocked),
+];
 
 struct Tasks;
 
@@ -19,7 +22,10 @@ impl Tracker for Tasks {
         let story = |(word, id, title): (&str, &str, &str)| Story {
             id: id.to_owned(),
             title: title.to_owned(),
-            status: WORDS.iter().find(|it| it.0 == word).map_or(Status::Unknown, |it| it.1),
+            status: WORDS
+                .iter()
+                .find(|it| it.0 == word)
+                .map_or(Status::Unknown, |it| it.1),
             word: Some(word.to_owned()),
             reason: None,
             priority: None,

@@ -71,9 +71,17 @@ impl Attempt {
     /// The arguments that come of `usual` and the user's own flags.
     pub fn flags(&self, usual: Flags) -> Vec<String> {
         let own = |key: &str| self.setting::<Vec<String>>(key);
-        let split = |usual: &str| usual.split_whitespace().map(String::from).collect::<Vec<_>>();
+        let split = |usual: &str| {
+            usual
+                .split_whitespace()
+                .map(String::from)
+                .collect::<Vec<_>>()
+        };
         let fill = |words: Vec<String>, value: String| {
-            words.iter().map(|it| it.replace("{}", &value)).collect::<Vec<_>>()
+            words
+                .iter()
+                .map(|it| it.replace("{}", &value))
+                .collect::<Vec<_>>()
         };
         let plain = [
             ("print_flag", usual.print),
@@ -96,11 +104,12 @@ impl Attempt {
                 .filter(|_| !template.is_empty())
                 .map_or(whole, |model| fill(template, model)),
         );
-        words.extend(
-            self.session().into_iter().flat_map(|id| {
-                fill(own("session_flag").unwrap_or_else(|| split(usual.session)), id)
-            }),
-        );
+        words.extend(self.session().into_iter().flat_map(|id| {
+            fill(
+                own("session_flag").unwrap_or_else(|| split(usual.session)),
+                id,
+            )
+        }));
         words
     }
 
@@ -110,7 +119,11 @@ impl Attempt {
         let prompt = self.prompt();
         if prompt.len() <= ARGUMENT_LIMIT && !prompt.contains('\0') {
             // Or it could be taken for a flag.
-            return if prompt.starts_with('-') { format!(" {prompt}") } else { prompt };
+            return if prompt.starts_with('-') {
+                format!(" {prompt}")
+            } else {
+                prompt
+            };
         }
         format!(
             "Your task is in the file {}. Read all of it first, in parts if need be, and then do as it says.",

@@ -129,13 +129,22 @@ const PHRASES: [(FailureKind, &[&str]); 7] = [
     ),
 ];
 /// A 403 with one of these refuses the request, and not the login. That counts against the task.
-const BLOCKED_REQUEST: [&str; 5] =
-    ["moderation", "flagged", "guardrail", "content policy", "content filter"];
+const BLOCKED_REQUEST: [&str; 5] = [
+    "moderation",
+    "flagged",
+    "guardrail",
+    "content policy",
+    "content filter",
+];
 
 impl Failure {
     /// A failure with no reset time.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), reset: None }
+        Self {
+            kind,
+            message: message.into(),
+            reset: None,
+        }
     }
 
     /// A provider's error, by its words and its HTTP status. Never use it on the model's own words.
@@ -145,7 +154,10 @@ impl Failure {
         if status == Some(403) && BLOCKED_REQUEST.iter().any(|it| lower.contains(it)) {
             return Self::new(FailureKind::Refused, message);
         }
-        let kind = match (FailureKind::of_words(&message), status.map(FailureKind::of_status)) {
+        let kind = match (
+            FailureKind::of_words(&message),
+            status.map(FailureKind::of_status),
+        ) {
             // No status tells these from the others that have it.
             (Some(kind @ (FailureKind::ContextOverflow | FailureKind::UsageLimit)), _) => kind,
             (by_words, None | Some(FailureKind::Agent)) => by_words.unwrap_or(FailureKind::Agent),
@@ -172,8 +184,14 @@ impl FailureKind {
     pub fn of_words(message: &str) -> Option<Self> {
         let lower = message.to_ascii_lowercase();
         let has_any = |phrases: &[&str]| phrases.iter().any(|it| lower.contains(it));
-        let found =
-            || PHRASES.into_iter().find(|(_, phrases)| has_any(phrases)).map(|(kind, _)| kind);
-        is_usage_limit(message).then_some(Self::UsageLimit).or_else(found)
+        let found = || {
+            PHRASES
+                .into_iter()
+                .find(|(_, phrases)| has_any(phrases))
+                .map(|(kind, _)| kind)
+        };
+        is_usage_limit(message)
+            .then_some(Self::UsageLimit)
+            .or_else(found)
     }
 }

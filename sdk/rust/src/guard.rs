@@ -28,7 +28,11 @@ macro_rules! export_guard {
 impl Finding {
     /// A finding about one file.
     pub fn at(path: &str, severity: Severity, message: impl Into<String>) -> Self {
-        Self { path: Some(path.to_owned()), message: message.into(), severity }
+        Self {
+            path: Some(path.to_owned()),
+            message: message.into(),
+            severity,
+        }
     }
 }
 
@@ -55,10 +59,14 @@ impl Globs {
         let matches = |pattern: &&str| {
             let pattern = pattern.trim_end_matches('/');
             let anywhere = if pattern.contains('/') { "" } else { "**/" };
-            let glob =
-                format!("{anywhere}{}", pattern.trim_start_matches("./").trim_start_matches('/'));
+            let glob = format!(
+                "{anywhere}{}",
+                pattern.trim_start_matches("./").trim_start_matches('/')
+            );
             let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-            folders.chain([path]).any(|candidate| glob_match::glob_match(&glob, candidate))
+            folders
+                .chain([path])
+                .any(|candidate| glob_match::glob_match(&glob, candidate))
         };
         self.0.iter().map(String::as_str).find(matches)
     }

@@ -31,13 +31,18 @@ const OPENINGS: [&str; 27] = [
     "400 you have reached your specified api usage limits",
 ];
 /// Each is followed by a few words, and then by "limit".
-const LIMIT_OPENINGS: [&str; 3] =
-    ["you've hit your ", "you have hit your ", "you've reached your "];
+const LIMIT_OPENINGS: [&str; 3] = [
+    "you've hit your ",
+    "you have hit your ",
+    "you've reached your ",
+];
 
 /// Whether `line` is such a message, and does not merely mention one. It may follow a symbol or a
 /// label such as `ERROR:`. The host finds the reset time in it.
 pub fn is_usage_limit(line: &str) -> bool {
-    let line = line[..line.floor_char_boundary(300)].to_lowercase().replace('’', "'");
+    let line = line[..line.floor_char_boundary(300)]
+        .to_lowercase()
+        .replace('’', "'");
     let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
     let unlabelled = line
         .split_once("error: ")

@@ -47,7 +47,8 @@ impl LastLines {
     /// Keeps the start of `line`, unless it is blank.
     pub fn push(&mut self, line: &str) {
         if !line.trim().is_empty() {
-            self.0.push_back(line[..line.floor_char_boundary(Self::LINE_BYTES)].to_owned());
+            self.0
+                .push_back(line[..line.floor_char_boundary(Self::LINE_BYTES)].to_owned());
             if self.0.len() > Self::LINES {
                 self.0.pop_front();
             }
@@ -88,8 +89,12 @@ impl<P: Parser> GuestReader for LineReader<P> {
     fn finish(&self, exit: Exit) -> Vec<Event> {
         let (parser, stdout, stderr) = &mut *self.0.borrow_mut();
         let mut events = Vec::new();
-        stdout.feed(stdout.missing_end(), &mut events, |it, to| parser.stdout(it, to));
-        stderr.feed(stderr.missing_end(), &mut events, |it, to| parser.stderr(it, to));
+        stdout.feed(stdout.missing_end(), &mut events, |it, to| {
+            parser.stdout(it, to)
+        });
+        stderr.feed(stderr.missing_end(), &mut events, |it, to| {
+            parser.stderr(it, to)
+        });
         parser.finish(exit, &mut events);
         events
     }
@@ -134,7 +139,9 @@ impl Lines {
         }
         if self.partial.len() + bytes.len() > LINE_LIMIT {
             (self.partial, self.skipping) = (Vec::new(), true);
-            events.push(Event::Notice("skipped a line of output over 32 MiB".to_owned()));
+            events.push(Event::Notice(
+                "skipped a line of output over 32 MiB".to_owned(),
+            ));
         } else {
             self.partial.extend_from_slice(bytes);
         }
@@ -158,8 +165,9 @@ mod tests {
 
     fn read<'a>(chunks: impl Iterator<Item = &'a [u8]>) -> Vec<Event> {
         let reader = LineReader::<Echo>::new();
-        let mut events: Vec<_> =
-            chunks.flat_map(|chunk| reader.feed(Channel::Stdout, chunk.to_vec())).collect();
+        let mut events: Vec<_> = chunks
+            .flat_map(|chunk| reader.feed(Channel::Stdout, chunk.to_vec()))
+            .collect();
         events.extend(reader.finish(Exit::Code(0)));
         events
     }

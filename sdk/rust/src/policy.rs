@@ -64,24 +64,38 @@ macro_rules! export_policy {
 impl Outcome {
     /// A success with no decision and no feedback.
     pub fn success(summary: impl Into<String>) -> Self {
-        Self { succeeded: true, decision: None, summary: summary.into(), feedback: None }
+        Self {
+            succeeded: true,
+            decision: None,
+            summary: summary.into(),
+            feedback: None,
+        }
     }
 
     /// A failure with no decision and no feedback.
     pub fn failure(summary: impl Into<String>) -> Self {
-        Self { succeeded: false, ..Self::success(summary) }
+        Self {
+            succeeded: false,
+            ..Self::success(summary)
+        }
     }
 
     /// A success that went the way of `decision`.
     pub fn decided(decision: impl Into<String>, summary: impl Into<String>) -> Self {
-        Self { decision: Some(decision.into()), ..Self::success(summary) }
+        Self {
+            decision: Some(decision.into()),
+            ..Self::success(summary)
+        }
     }
 }
 
 impl Run {
     /// The present value of a counter; zero if there is none of that name.
     pub fn counter(&self, name: &str) -> u32 {
-        self.counters().iter().find(|counter| counter.name == name).map_or(0, |it| it.value)
+        self.counters()
+            .iter()
+            .find(|counter| counter.name == name)
+            .map_or(0, |it| it.value)
     }
 
     /// Whether the latest plan has found nothing to do.
@@ -98,7 +112,9 @@ impl Run {
             let fault = error.to_string();
             format!(
                 "bad settings: {}",
-                fault.rsplit_once(" at line ").map_or(&*fault, |(fault, _)| fault)
+                fault
+                    .rsplit_once(" at line ")
+                    .map_or(&*fault, |(fault, _)| fault)
             )
         })
     }
@@ -132,10 +148,11 @@ impl Phase {
 
     /// Runs the checks and, if they pass, commits. Gives what stands in the way, if anything does.
     pub fn check_and_commit(&self, message: &str) -> Option<String> {
-        self.check_failures().or_else(|| match self.commit(message) {
-            CommitResult::Refused(reason) => Some(reason),
-            CommitResult::Committed(_) | CommitResult::NothingToCommit => None,
-        })
+        self.check_failures()
+            .or_else(|| match self.commit(message) {
+                CommitResult::Refused(reason) => Some(reason),
+                CommitResult::Committed(_) | CommitResult::NothingToCommit => None,
+            })
     }
 
     /// Runs the checks. If any fails, gives what to tell the agent.
@@ -144,8 +161,12 @@ impl Phase {
             let output = check.output_tail.trim_end().replace('\n', "\n    ");
             format!("The check `{}` fails.\n\n    {output}\n\n", check.name)
         };
-        let failures: String =
-            self.run_checks().iter().filter(|check| !check.passed).map(describe).collect();
+        let failures: String = self
+            .run_checks()
+            .iter()
+            .filter(|check| !check.passed)
+            .map(describe)
+            .collect();
         (!failures.is_empty()).then(|| {
             failures + "Fix the cause. Do not weaken, skip or delete a test to get past it."
         })

@@ -37,6 +37,9 @@ macro_rules! export_router {
 impl Edge {
     /// Chooses this edge.
     pub fn choose(&self, reason: impl Into<String>) -> Choice {
-        Choice { label: self.label.clone(), reason: reason.into() }
+        Choice {
+            label: self.label.clone(),
+            reason: reason.into(),
+        }
     }
 }

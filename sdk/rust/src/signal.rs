@@ -22,8 +22,10 @@ impl Signal {
 
     /// Turns a claim down, and says how to make it again.
     pub fn refuse(self, phase: &Phase, reason: &str) -> Result<AgentReport, Failure> {
-        let again =
-            format!("Once that is done, end your reply with `{}` on a line of its own.", self.0);
+        let again = format!(
+            "Once that is done, end your reply with `{}` on a line of its own.",
+            self.0
+        );
         phase.refuse(&self.defuse(&format!("{reason}\n\n{again}")))
     }
 
@@ -34,7 +36,11 @@ impl Signal {
     fn defuse(self, text: &str) -> String {
         let quoted = format!("`{}`", self.0);
         let quote = |line: &str| {
-            if self.is(line) { line.replace(self.0, &quoted) } else { line.to_owned() }
+            if self.is(line) {
+                line.replace(self.0, &quoted)
+            } else {
+                line.to_owned()
+            }
         };
         text.split_inclusive('\n').map(quote).collect()
     }
@@ -51,8 +57,10 @@ impl AgentReport {
     /// What the agent asks a person, if its last message ends with `<question>...</question>`.
     pub fn question(&self) -> Option<String> {
         let text = format!("\n{}", self.final_text());
-        let (_, question) =
-            text.trim_end().strip_suffix("</question>")?.rsplit_once("\n<question>")?;
+        let (_, question) = text
+            .trim_end()
+            .strip_suffix("</question>")?
+            .rsplit_once("\n<question>")?;
         Some(question.trim().to_owned()).filter(|question| !question.is_empty())
     }
 }

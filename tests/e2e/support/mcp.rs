@@ -21,13 +21,24 @@ pub(crate) struct Mcp {
 
 impl Mcp {
     pub(crate) fn start(env: Env) -> Self {
-        let (mut child, mut url) =
-            (env.start(env.command(RALPH_MCP).args(["--port", "0"])), String::new());
-        BufReader::new(child.stdout.take().unwrap()).read_line(&mut url).unwrap();
+        let (mut child, mut url) = (
+            env.start(env.command(RALPH_MCP).args(["--port", "0"])),
+            String::new(),
+        );
+        BufReader::new(child.stdout.take().unwrap())
+            .read_line(&mut url)
+            .unwrap();
         let Some(address) = url.split('/').nth(2) else {
-            panic!("{}", String::from_utf8_lossy(&child.wait_with_output().unwrap().stderr))
+            panic!(
+                "{}",
+                String::from_utf8_lossy(&child.wait_with_output().unwrap().stderr)
+            )
         };
-        Self { address: address.to_owned(), env, child }
+        Self {
+            address: address.to_owned(),
+            env,
+            child,
+        }
     }
 
     pub(crate) fn post(&self, headers: &str, body: &str) -> (u16, String) {
@@ -47,7 +58,10 @@ impl Mcp {
     pub(crate) fn text(&self, name: &str, arguments: Value) -> String {
         let reply = self.ask("tools/call", json!({"name": name, "arguments": arguments}));
         assert_eq!(reply["result"]["isError"], false, "{reply}");
-        reply["result"]["content"][0]["text"].as_str().unwrap().to_owned()
+        reply["result"]["content"][0]["text"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     #[track_caller]
@@ -59,7 +73,10 @@ impl Mcp {
     pub(crate) fn refuses(&self, name: &str, arguments: Value, words: &str) {
         let reply = self.ask("tools/call", json!({"name": name, "arguments": arguments}));
         assert_eq!(reply["result"]["isError"], true, "{reply}");
-        assert_has(reply["result"]["content"][0]["text"].as_str().unwrap(), words);
+        assert_has(
+            reply["result"]["content"][0]["text"].as_str().unwrap(),
+            words,
+        );
     }
 }
 
@@ -93,7 +110,10 @@ pub(crate) fn ask(address: &str, headers: &str, method: &str, params: Value) -> 
 
 /// Gives the status, and the whole response. Each of `headers` ends its line, and replaces a usual one.
 pub(crate) fn exchange(address: &str, line: &str, headers: &str, body: &str) -> (u16, String) {
-    let usual = [("Host", address.to_owned()), ("Content-Length", body.len().to_string())];
+    let usual = [
+        ("Host", address.to_owned()),
+        ("Content-Length", body.len().to_string()),
+    ];
     let usual: String = usual
         .iter()
         .filter(|it| !headers.contains(it.0))
@@ -114,8 +134,10 @@ pub(crate) struct Site {
 impl Site {
     /// `answer` gets the path, and gives what follows `HTTP/1.1 `. With nothing, the client is kept waiting.
     pub(crate) fn serving(answer: impl Fn(&str) -> Vec<u8> + Send + 'static) -> Self {
-        let (listener, requests) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<String>>>::default());
+        let (listener, requests) = (
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+            Arc::<Mutex<Vec<String>>>::default(),
+        );
         let site = Self {
             address: listener.local_addr().unwrap().to_string(),
             requests: Arc::clone(&requests),
@@ -126,9 +148,15 @@ impl Site {
                 let (mut reader, mut request) = (BufReader::new(&stream), String::new());
                 while reader.read_line(&mut request).unwrap_or(0) > 2 {}
                 let length = request.lines().find_map(|it| {
-                    it.to_lowercase().strip_prefix("content-length: ")?.parse().ok()
+                    it.to_lowercase()
+                        .strip_prefix("content-length: ")?
+                        .parse()
+                        .ok()
                 });
-                reader.take(length.unwrap_or(0)).read_to_string(&mut request).unwrap();
+                reader
+                    .take(length.unwrap_or(0))
+                    .read_to_string(&mut request)
+                    .unwrap();
                 let reply = answer(request.split([' ', '?']).nth(1).unwrap_or_default());
                 requests.lock().unwrap().push(request);
                 match reply.is_empty() {

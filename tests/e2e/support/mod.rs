@@ -24,7 +24,10 @@ const TOOLS: &str = "basename bash cat chmod cp cut dirname echo env false git g
     rm sed setsid sh sleep sort ssh-keygen touch tr true uname wc yes";
 
 pub(crate) fn tests_dir() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests").canonicalize().unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../tests")
+        .canonicalize()
+        .unwrap()
 }
 
 /// Shared by all tests, which spares each one compiling the plugins.
@@ -37,10 +40,16 @@ pub(crate) fn compile_cache() -> PathBuf {
 /// Says that a test is skipped for want of something, and gives true. In CI it fails instead.
 pub(crate) fn skipped_without(what: &str, is_there: bool) -> bool {
     if !is_there {
-        assert!(std::env::var_os("CI").is_none(), "{what} is missing, and CI must have it");
+        assert!(
+            std::env::var_os("CI").is_none(),
+            "{what} is missing, and CI must have it"
+        );
         let test = std::thread::current().name().unwrap_or_default().to_owned();
         // Not `eprintln!`, which the test harness would hide.
-        let _ = writeln!(std::io::stderr(), "{test}: skipped, since {what} is missing");
+        let _ = writeln!(
+            std::io::stderr(),
+            "{test}: skipped, since {what} is missing"
+        );
     }
     !is_there
 }
@@ -83,8 +92,9 @@ impl Env {
         for folder in ["bin", "home/.ralph", "notes", "project", "tmp"] {
             fs::create_dir_all(root.join(folder)).unwrap();
         }
-        for (tool, path) in
-            TOOLS.split_whitespace().filter_map(|it| Some((it, which::which(it).ok()?)))
+        for (tool, path) in TOOLS
+            .split_whitespace()
+            .filter_map(|it| Some((it, which::which(it).ok()?)))
         {
             symlink(path, root.join("bin").join(tool)).unwrap();
         }
@@ -114,18 +124,28 @@ impl Env {
         env.signals.open(&env);
         env.agent("");
         env.write("PROMPT.md", "Write hello.txt.\n");
-        env.write("notes.txt", (1..=12).map(|n| format!("line {n}\n")).collect::<String>());
+        env.write(
+            "notes.txt",
+            (1..=12).map(|n| format!("line {n}\n")).collect::<String>(),
+        );
         env.sh("git init -q && git add -A && git commit -qm start");
         env
     }
 
     /// Sets the stand-in's behaviour: arms of a shell `case` on the phase.
     pub(crate) fn agent(&self, cases: &str) {
-        self.script(self.root.join("agent.sh"), &include_str!("agent.sh").replace("#CASES", cases));
+        self.script(
+            self.root.join("agent.sh"),
+            &include_str!("agent.sh").replace("#CASES", cases),
+        );
         let (agent, notes) = (self.root.join("agent.sh"), self.root.join("notes"));
         let settings = format!(
             "[general]\n{}agent_cmd = {agent:?}\nretry_delay_ms = 0\n[sandbox]\nwrite = [{notes:?}]\n",
-            if self.is_in_place { "in_place = true\n" } else { "" }
+            if self.is_in_place {
+                "in_place = true\n"
+            } else {
+                ""
+            }
         );
         self.write(self.root.join("home/.config/ralph-workflow.toml"), settings);
     }
@@ -133,7 +153,11 @@ impl Env {
     /// Has runs work in the project's own folder, and not in a copy.
     pub(crate) fn in_place(mut self) -> Self {
         let file = self.root.join("home/.config/ralph-workflow.toml");
-        self.write(&file, self.read(&file).replace("[general]\n", "[general]\nin_place = true\n"));
+        self.write(
+            &file,
+            self.read(&file)
+                .replace("[general]\n", "[general]\nin_place = true\n"),
+        );
         self.is_in_place = true;
         self
     }
@@ -161,7 +185,10 @@ impl Env {
 
     /// A file of the run's that the user did not get.
     pub(crate) fn undelivered(&self, path: &str) -> String {
-        self.sh(&format!("cat {:?}/shelves/undelivered-*/{path}", self.run_dir()))
+        self.sh(&format!(
+            "cat {:?}/shelves/undelivered-*/{path}",
+            self.run_dir()
+        ))
     }
 
     pub(crate) fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
@@ -175,10 +202,15 @@ impl Env {
     pub(crate) fn script(&self, path: impl AsRef<Path>, text: &str) {
         let path = self.project.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        let text =
-            if text.starts_with("#!") { text.to_owned() } else { format!("#!/bin/sh\n{text}\n") };
+        let text = if text.starts_with("#!") {
+            text.to_owned()
+        } else {
+            format!("#!/bin/sh\n{text}\n")
+        };
         Output::of(
-            self.command("sh").args(["-c", r#"printf %s "$1" >"$2""#, "sh", &text]).arg(&path),
+            self.command("sh")
+                .args(["-c", r#"printf %s "$1" >"$2""#, "sh", &text])
+                .arg(&path),
         )
         .exits(0);
         fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
@@ -200,7 +232,10 @@ impl Env {
 
     /// How often the stand-in ran in a phase.
     pub(crate) fn attempts(&self, phase: &str) -> usize {
-        self.note("phases").lines().filter(|line| *line == phase).count()
+        self.note("phases")
+            .lines()
+            .filter(|line| *line == phase)
+            .count()
     }
 
     pub(crate) fn command(&self, program: &str) -> Command {
@@ -209,22 +244,36 @@ impl Env {
         if self.leaves_root {
             // In a user namespace, so that the files stay this user's own.
             command = Command::new(which::which("unshare").unwrap());
-            command.args(["--map-user=65534", "--map-group=65534"]).arg(program);
+            command
+                .args(["--map-user=65534", "--map-group=65534"])
+                .arg(program);
         }
-        command.current_dir(&self.project).env_clear().stdin(Stdio::null());
-        for (name, folder) in
-            [("HOME", "home"), ("PATH", "bin"), ("TMPDIR", "tmp"), ("NOTES", "notes")]
-        {
+        command
+            .current_dir(&self.project)
+            .env_clear()
+            .stdin(Stdio::null());
+        for (name, folder) in [
+            ("HOME", "home"),
+            ("PATH", "bin"),
+            ("TMPDIR", "tmp"),
+            ("NOTES", "notes"),
+        ] {
             command.env(name, self.root.join(folder));
         }
-        command.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_CEILING_DIRECTORIES", &self.root);
+        command
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_CEILING_DIRECTORIES", &self.root);
         command.envs(self.variables.iter().cloned());
         command
     }
 
     #[track_caller]
     pub(crate) fn sh(&self, script: &str) -> String {
-        Output::of(self.command("sh").args(["-ec", script])).exits(0).stdout.trim_end().to_owned()
+        Output::of(self.command("sh").args(["-ec", script]))
+            .exits(0)
+            .stdout
+            .trim_end()
+            .to_owned()
     }
 
     pub(crate) fn ralph<const N: usize>(&self, args: [&str; N]) -> Output {
@@ -237,7 +286,11 @@ impl Env {
 
     /// Starts a process that the stand-in can have signalled.
     pub(crate) fn start(&self, command: &mut Command) -> Child {
-        let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let child = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         self.signals.aim_at(&child);
         child
     }
@@ -246,7 +299,9 @@ impl Env {
     pub(crate) fn ralph_at_terminal(&self, args: &str, typed: &str) -> Output {
         self.write("../typed", typed);
         let mut script = self.command(which::which("script").unwrap().to_str().unwrap());
-        script.env("SHELL", "/bin/sh").stdin(fs::File::open(self.root.join("typed")).unwrap());
+        script
+            .env("SHELL", "/bin/sh")
+            .stdin(fs::File::open(self.root.join("typed")).unwrap());
         Output::of(script.args(["-qec", &format!("'{RALPH}' {args}"), "/dev/null"]))
     }
 
@@ -254,12 +309,21 @@ impl Env {
     /// has to let it succeed.
     pub(crate) fn watch_terminal(&self, args: &str, wanted: &[&str], release: &str) {
         let mut script = self.command(which::which("script").unwrap().to_str().unwrap());
-        script.env("SHELL", "/bin/sh").env("TERM", "xterm").stdin(Stdio::piped());
+        script
+            .env("SHELL", "/bin/sh")
+            .env("TERM", "xterm")
+            .stdin(Stdio::piped());
         let mut script =
             self.start(script.args(["-qec", &format!("'{RALPH}' {args}"), "/dev/null"]));
-        let (mut output, mut terminal, mut chunk) =
-            (script.stdout.take().unwrap(), vt100::Parser::new(200, 100, 0), [0; 4096]);
-        while !wanted.iter().all(|it| terminal.screen().contents().contains(it)) {
+        let (mut output, mut terminal, mut chunk) = (
+            script.stdout.take().unwrap(),
+            vt100::Parser::new(200, 100, 0),
+            [0; 4096],
+        );
+        while !wanted
+            .iter()
+            .all(|it| terminal.screen().contents().contains(it))
+        {
             let length = output.read(&mut chunk).unwrap();
             terminal.process(&chunk[..length]);
             let screen = terminal.screen().contents();
@@ -298,7 +362,10 @@ impl Env {
 
     /// Puts lines under `[general]` in the project's settings.
     pub(crate) fn general(&self, lines: &str) {
-        self.write(".agent/ralph-workflow.toml", format!("[general]\n{lines}\n"));
+        self.write(
+            ".agent/ralph-workflow.toml",
+            format!("[general]\n{lines}\n"),
+        );
     }
 
     /// Puts a script in the place of Claude Code. It can use `used TOKENS`, `result TEXT COST`
@@ -315,21 +382,38 @@ fail() { echo '{"type":"result","is_error":true,"result":"'"$1"'"}'; exit 1; }"#
     pub(crate) fn buckets(&self) -> String {
         let status = self.ralph(["status", "--json"]).exits(0).json();
         let word = |it: &Value| {
-            format!("{}:{}", it["id"].as_str().unwrap(), it["bucket"].as_str().unwrap())
+            format!(
+                "{}:{}",
+                it["id"].as_str().unwrap(),
+                it["bucket"].as_str().unwrap()
+            )
         };
-        status["stories"].as_array().unwrap().iter().map(word).collect::<Vec<_>>().join(" ")
+        status["stories"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(word)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// The newest loop's id and folder.
     pub(crate) fn newest_loop(&self) -> (String, PathBuf) {
         let newest = &self.ralph(["list", "--json"]).exits(0).json()[0];
-        (newest["id"].as_str().unwrap().to_owned(), newest["folder"].as_str().unwrap().into())
+        (
+            newest["id"].as_str().unwrap().to_owned(),
+            newest["folder"].as_str().unwrap().into(),
+        )
     }
 
     /// Such as "running 2".
     pub(crate) fn loop_state(&self) -> String {
         let state = self.json(self.newest_loop().1.join("state.json"));
-        format!("{} {}", state["status"].as_str().unwrap(), state["iteration"])
+        format!(
+            "{} {}",
+            state["status"].as_str().unwrap(),
+            state["iteration"]
+        )
     }
 
     #[track_caller]
@@ -343,7 +427,9 @@ fail() { echo '{"type":"result","is_error":true,"result":"'"$1"'"}'; exit 1; }"#
     }
 
     pub(crate) fn run_dir(&self) -> PathBuf {
-        self.root.join("home/.ralph/runs").join(self.receipt()["run"].as_str().unwrap())
+        self.root
+            .join("home/.ralph/runs")
+            .join(self.receipt()["run"].as_str().unwrap())
     }
 
     /// The latest run's records of one type.
@@ -359,7 +445,10 @@ fail() { echo '{"type":"result","is_error":true,"result":"'"$1"'"}'; exit 1; }"#
     /// The kind of each failed attempt.
     pub(crate) fn failures(&self) -> Vec<String> {
         let kind = |it: &Value| Some(it["verdict"]["failed"]["kind"].as_str()?.to_owned());
-        self.records("attempt-ended").iter().filter_map(kind).collect()
+        self.records("attempt-ended")
+            .iter()
+            .filter_map(kind)
+            .collect()
     }
 
     /// Neither git nor Ralph's home has a linked worktree.
@@ -383,7 +472,11 @@ fail() { echo '{"type":"result","is_error":true,"result":"'"$1"'"}'; exit 1; }"#
 }
 
 pub(crate) fn strings(list: &Value) -> Vec<&str> {
-    list.as_array().unwrap().iter().map(|item| item.as_str().unwrap()).collect()
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|item| item.as_str().unwrap())
+        .collect()
 }
 
 #[track_caller]
@@ -418,7 +511,13 @@ impl Output {
 
     #[track_caller]
     pub(crate) fn exits(self, status: i32) -> Self {
-        assert_eq!(self.status, Some(status), "\n{}\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.status,
+            Some(status),
+            "\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 

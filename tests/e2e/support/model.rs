@@ -23,11 +23,17 @@ impl Model {
         }
         env.write("../script.json", json!({ "turns": turns }).to_string());
         let mut command = env.command(PYTHON);
-        command.arg("-B").arg(tests_dir().join("agent-rig/model_server.py"));
+        command
+            .arg("-B")
+            .arg(tests_dir().join("agent-rig/model_server.py"));
         command.args(["../script.json", "--log", "../requests.jsonl"]);
-        let (mut server, mut url) =
-            (command.stdout(Stdio::piped()).spawn().unwrap(), String::new());
-        BufReader::new(server.stdout.take().unwrap()).read_line(&mut url).unwrap();
+        let (mut server, mut url) = (
+            command.stdout(Stdio::piped()).spawn().unwrap(),
+            String::new(),
+        );
+        BufReader::new(server.stdout.take().unwrap())
+            .read_line(&mut url)
+            .unwrap();
         let url = format!("{}/v1", url.trim());
         let notes = env.root.join("notes");
         env.write(
@@ -43,7 +49,9 @@ impl Model {
 
     pub(crate) fn requests(&self) -> Vec<Value> {
         let log = self.env.read("../requests.jsonl");
-        log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        log.lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     /// What the tools had answered by the last request.
@@ -51,7 +59,9 @@ impl Model {
         let last = self.requests().pop().unwrap();
         let messages = last["body"]["messages"].as_array().unwrap().iter();
         let results = messages.filter(|it| it["role"] == "tool");
-        results.map(|it| it["content"].as_str().unwrap().to_owned()).collect()
+        results
+            .map(|it| it["content"].as_str().unwrap().to_owned())
+            .collect()
     }
 }
 

@@ -22,9 +22,14 @@ impl Server {
         command: &mut std::process::Command,
         address_in: impl Fn(&str) -> Option<String>,
     ) -> Self {
-        let mut process = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut lines =
-            BufReader::new(process.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let mut process = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut lines = BufReader::new(process.stderr.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
         let address = lines.by_ref().find_map(|it| address_in(&it)).unwrap();
         std::thread::spawn(|| lines.for_each(drop));
         Self { process, address }
@@ -46,7 +51,14 @@ impl Env {
 
     #[track_caller]
     pub(crate) fn install(&self, plugin: &Path) -> Output {
-        self.ralph(["plugin", "add", "--global", "--yes", plugin.to_str().unwrap()]).exits(0)
+        self.ralph([
+            "plugin",
+            "add",
+            "--global",
+            "--yes",
+            plugin.to_str().unwrap(),
+        ])
+        .exits(0)
     }
 
     /// Makes `../NAME.wasm` of the fixture of that kind, with `more` in its manifest.
@@ -67,9 +79,17 @@ impl Env {
     /// Each plugin that loads and is not bundled, as `NAME@VERSION`.
     pub(crate) fn installed(&self) -> String {
         let all = self.run("plugin list --json").exits(0).json();
-        let own = all.as_array().unwrap().iter().filter(|it| it["source"] != "bundled");
+        let own = all
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["source"] != "bundled");
         Vec::from_iter(own.map(|it| {
-            format!("{}@{}", it["name"].as_str().unwrap(), it["version"].as_str().unwrap())
+            format!(
+                "{}@{}",
+                it["name"].as_str().unwrap(),
+                it["version"].as_str().unwrap()
+            )
         }))
         .join(" ")
     }
@@ -98,7 +118,8 @@ impl Env {
             "registry approve ../{name}.wasm --reviewer security --dir ../{registry}"
         ))
         .exits(0);
-        self.run(&format!("registry sign --dir ../{registry}")).exits(0);
+        self.run(&format!("registry sign --dir ../{registry}"))
+            .exits(0);
     }
 
     pub(crate) fn flip_a_byte(&self, path: impl AsRef<Path>) {
@@ -112,7 +133,9 @@ impl Env {
     pub(crate) fn web_server(&self) -> Server {
         let mut command = self.command(PYTHON);
         Server::start(
-            command.arg(tests_dir().join("e2e/support/plugin_server.py")).current_dir(&self.root),
+            command
+                .arg(tests_dir().join("e2e/support/plugin_server.py"))
+                .current_dir(&self.root),
             |it| Some(it.to_owned()),
         )
     }

@@ -19,7 +19,11 @@ pub(crate) fn routes(from: &str, targets: [&str; 3]) -> String {
             "[[post_commit_routes]]\ntarget = '{target}'\nwhen = {{ phase = '{from}', budget_state = '{state}' }}\n"
         )
     };
-    ["remaining", "exhausted", "no_review"].into_iter().zip(targets).map(route).collect()
+    ["remaining", "exhausted", "no_review"]
+        .into_iter()
+        .zip(targets)
+        .map(route)
+        .collect()
 }
 
 fn analysis(name: &str, next: &str, back: &str) -> String {
@@ -68,11 +72,24 @@ pub(crate) fn in_blocks() -> String {
     let phases = [
         &phase("planning", "execution", "planning", "planning_analysis", ""),
         &analysis("planning_analysis", "development", "planning"),
-        &phase("development", "execution", "development", "development_commit_cleanup", ""),
+        &phase(
+            "development",
+            "execution",
+            "development",
+            "development_commit_cleanup",
+            "",
+        ),
         &cleanup("development_commit_cleanup", "development_commit"),
         &commit("development_commit", "development_analysis"),
-        &analysis("development_analysis", "development_final_commit_cleanup", "development"),
-        &cleanup("development_final_commit_cleanup", "development_final_commit"),
+        &analysis(
+            "development_analysis",
+            "development_final_commit_cleanup",
+            "development",
+        ),
+        &cleanup(
+            "development_final_commit_cleanup",
+            "development_final_commit",
+        ),
         &commit("development_final_commit", "complete"),
         TERMINALS,
     ];
@@ -99,7 +116,10 @@ pub(crate) fn in_blocks() -> String {
 
 /// Phases by their initials, as in "P PA D CC C DA FCC FC OK".
 pub(crate) fn initials(phase: &str) -> String {
-    let initials: String = phase.split('_').map(|word| word[..1].to_uppercase()).collect();
+    let initials: String = phase
+        .split('_')
+        .map(|word| word[..1].to_uppercase())
+        .collect();
     match initials.as_str() {
         "C" => "OK",
         "FT" => "FAIL",
@@ -119,6 +139,10 @@ impl Env {
     /// The phases that the latest run has entered.
     pub(crate) fn entered(&self) -> String {
         let entries = self.records("phase-entered");
-        entries.iter().map(|it| it["phase"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+        entries
+            .iter()
+            .map(|it| it["phase"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }

@@ -17,8 +17,9 @@ impl Rig {
     pub(crate) fn new(agents: Vec<(&'static str, Vec<Value>)>) -> Option<Self> {
         let folder = std::env::var_os("AGENTS_DIR").map(PathBuf::from);
         let is_missing = |(name, _): &(&str, _)| {
-            let is_there =
-                folder.as_ref().is_some_and(|it| it.join(name).join("bin").join(name).exists());
+            let is_there = folder
+                .as_ref()
+                .is_some_and(|it| it.join(name).join("bin").join(name).exists());
             skipped_without(&format!("`{name}` in AGENTS_DIR"), is_there)
         };
         if agents.iter().any(is_missing) {
@@ -37,22 +38,33 @@ impl Rig {
         let (mut names, mut scripts) = (Vec::new(), Vec::new());
         for (name, turns) in &self.agents {
             let script = self.env.root.join(format!("{name}.json"));
-            self.env
-                .write(&script, json!({ "turns": turns, "refuse": turns.is_empty() }).to_string());
+            self.env.write(
+                &script,
+                json!({ "turns": turns, "refuse": turns.is_empty() }).to_string(),
+            );
             names.push(*name);
             scripts.push(script.display().to_string());
         }
         // The rig gives COMMAND an environment of its own; ours only finds the rig its Python.
         let mut rig = Command::new(tests_dir().join("agent-rig/with-agent"));
-        rig.current_dir(&self.env.project).stdin(std::process::Stdio::null());
+        rig.current_dir(&self.env.project)
+            .stdin(std::process::Stdio::null());
         rig.arg("--agents")
             .arg(std::fs::canonicalize(std::env::var_os("AGENTS_DIR").unwrap()).unwrap());
-        rig.arg("--state").arg(&self.env.root).args(["--timeout", "300"]).args(options);
-        Output::of(rig.args([names.join(","), scripts.join(",")]).arg("--").args(command))
+        rig.arg("--state")
+            .arg(&self.env.root)
+            .args(["--timeout", "300"])
+            .args(options);
+        Output::of(
+            rig.args([names.join(","), scripts.join(",")])
+                .arg("--")
+                .args(command),
+        )
     }
 
     /// What the agent sent to its model, a request a line.
     pub(crate) fn requests(&self, agent: &str) -> String {
-        self.env.read(self.env.root.join(format!("model-{agent}.jsonl")))
+        self.env
+            .read(self.env.root.join(format!("model-{agent}.jsonl")))
     }
 }

@@ -18,10 +18,18 @@ pub(super) struct Relay {
 
 impl Relay {
     pub(super) fn open(&self, env: &Env) {
-        env.script("../bin/signal", r#"echo "$1" >"$NOTES/signal"; read -r _ <"$NOTES/signalled""#);
+        env.script(
+            "../bin/signal",
+            r#"echo "$1" >"$NOTES/signal"; read -r _ <"$NOTES/signalled""#,
+        );
         // Open at both ends, so that opening them never waits.
-        let open =
-            |name| fs::OpenOptions::new().read(true).write(true).open(env.pipe(name)).unwrap();
+        let open = |name| {
+            fs::OpenOptions::new()
+                .read(true)
+                .write(true)
+                .open(env.pipe(name))
+                .unwrap()
+        };
         let (requests, mut answers, started) =
             (open("signal"), open("signalled"), Arc::clone(&self.started));
         self.requests.set(requests.try_clone().unwrap()).unwrap();
@@ -37,9 +45,14 @@ impl Relay {
                 let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
                 let is_running =
                     |pid: &&Pid| matches!(waitid(WaitId::Pid(**pid), options), Ok(None));
-                kill_process(*started.lock().unwrap().iter().find(is_running).unwrap(), signal)
+                kill_process(
+                    *started.lock().unwrap().iter().find(is_running).unwrap(),
+                    signal,
+                )
+                .unwrap();
+                answers
+                    .write_all(if signal == Signal::KILL { b"" } else { b"\n" })
                     .unwrap();
-                answers.write_all(if signal == Signal::KILL { b"" } else { b"\n" }).unwrap();
             }
         });
     }
@@ -51,7 +64,10 @@ impl Relay {
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        self.requests.get_mut().into_iter().for_each(|pipe| pipe.write_all(b"end\n").unwrap());
+        self.requests
+            .get_mut()
+            .into_iter()
+            .for_each(|pipe| pipe.write_all(b"end\n").unwrap());
     }
 }
 
@@ -59,7 +75,10 @@ impl Env {
     /// After a kill: a lock is free only once its holder is quite gone.
     pub(crate) fn await_keepers(&self) {
         for group in fs::read_dir(self.root.join("home/.ralph/sandbox/protected")).unwrap() {
-            fs::File::open(group.unwrap().path().join("users")).unwrap().lock().unwrap();
+            fs::File::open(group.unwrap().path().join("users"))
+                .unwrap()
+                .lock()
+                .unwrap();
         }
     }
 }

@@ -14,19 +14,38 @@ pub(crate) struct Tier {
     pub abi: Option<&'static str>,
 }
 
-pub(crate) const BUBBLEWRAP: Tier = Tier { name: "bubblewrap", abi: None };
-pub(crate) const LANDLOCK: Tier = Tier { name: "landlock", abi: None };
-pub(crate) const OFF: Tier = Tier { name: "off", abi: None };
+pub(crate) const BUBBLEWRAP: Tier = Tier {
+    name: "bubblewrap",
+    abi: None,
+};
+pub(crate) const LANDLOCK: Tier = Tier {
+    name: "landlock",
+    abi: None,
+};
+pub(crate) const OFF: Tier = Tier {
+    name: "off",
+    abi: None,
+};
 /// So that nothing passes only thanks to the Landlock inside it.
-pub(crate) const BARE_BUBBLEWRAP: Tier = Tier { name: "bubblewrap", abi: Some("0") };
+pub(crate) const BARE_BUBBLEWRAP: Tier = Tier {
+    name: "bubblewrap",
+    abi: Some("0"),
+};
 /// As on Ubuntu 24.04.
-pub(crate) const OLD_LANDLOCK: Tier = Tier { name: "landlock", abi: Some("4") };
+pub(crate) const OLD_LANDLOCK: Tier = Tier {
+    name: "landlock",
+    abi: Some("4"),
+};
 
 /// Those of `tiers` that this machine has.
 pub(crate) fn available(tiers: &[Tier]) -> Vec<Tier> {
     static WORKING: LazyLock<Vec<&str>> = LazyLock::new(|| {
         let works = |tier: &Tier| Env::empty().within(*tier).sandbox_state()["tier"] == tier.name;
-        [BUBBLEWRAP, LANDLOCK, OFF].into_iter().filter(works).map(|it| it.name).collect()
+        [BUBBLEWRAP, LANDLOCK, OFF]
+            .into_iter()
+            .filter(works)
+            .map(|it| it.name)
+            .collect()
     });
     tiers
         .iter()
@@ -38,16 +57,20 @@ pub(crate) fn available(tiers: &[Tier]) -> Vec<Tier> {
 /// Gives each a fresh repository, and whether it is confined. With the sandbox off the same
 /// action has to succeed, or the test would prove nothing.
 pub(crate) fn in_every_tier(test: impl Fn(Env, bool)) {
-    in_tiers(&[BUBBLEWRAP, BARE_BUBBLEWRAP, LANDLOCK, OLD_LANDLOCK, OFF], |env, tier| {
-        test(env, tier.name != "off")
-    });
+    in_tiers(
+        &[BUBBLEWRAP, BARE_BUBBLEWRAP, LANDLOCK, OLD_LANDLOCK, OFF],
+        |env, tier| test(env, tier.name != "off"),
+    );
 }
 
 pub(crate) fn in_tiers(tiers: &[Tier], test: impl Fn(Env, Tier)) {
     for tier in available(tiers) {
         announce(tier);
         let env = Env::new().within(tier);
-        env.agent(&format!("loop) (. {:?}); echo RALPH_COMPLETE ;;", env.root.join("action.sh")));
+        env.agent(&format!(
+            "loop) (. {:?}); echo RALPH_COMPLETE ;;",
+            env.root.join("action.sh")
+        ));
         assert_eq!(env.sandbox_state()["tier"], tier.name);
         test(env, tier);
     }
@@ -62,16 +85,23 @@ impl Env {
     /// The tier comes from the machine, as it does for a user. Only `off` is asked for.
     pub(crate) fn within(mut self, tier: Tier) -> Self {
         if tier.name == "bubblewrap" {
-            which::which("bwrap").into_iter().for_each(|it| self.link(it));
+            which::which("bwrap")
+                .into_iter()
+                .for_each(|it| self.link(it));
         }
-        self.variables.extend(tier.abi.map(|it| ("RALPH_LANDLOCK_ABI", it.to_owned())));
+        self.variables
+            .extend(tier.abi.map(|it| ("RALPH_LANDLOCK_ABI", it.to_owned())));
         self.mode = (tier.name == "off").then_some("off");
         self
     }
 
     /// Puts a program on the test's PATH.
     pub(crate) fn link(&self, program: PathBuf) {
-        symlink(&program, self.root.join("bin").join(program.file_name().unwrap())).unwrap();
+        symlink(
+            &program,
+            self.root.join("bin").join(program.file_name().unwrap()),
+        )
+        .unwrap();
     }
 
     /// Adds lines under `[sandbox]` in the user's settings. `agent` starts them anew.
@@ -98,7 +128,14 @@ impl Env {
     /// Runs a command of `ralph` in this tier.
     pub(crate) fn in_tier(&self, command: &str, args: &[impl AsRef<OsStr>]) -> Output {
         let mode = self.mode.into_iter().flat_map(|it| ["--sandbox", it]);
-        Output::wait(self.start(self.command(RALPH).args(command.split(' ')).args(mode).args(args)))
+        Output::wait(
+            self.start(
+                self.command(RALPH)
+                    .args(command.split(' '))
+                    .args(mode)
+                    .args(args),
+            ),
+        )
     }
 
     /// One iteration of a loop, in which the stand-in runs `script`.

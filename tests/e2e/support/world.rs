@@ -21,7 +21,10 @@ struct EverythingInstalled;
 
 impl Inventory for EverythingInstalled {
     fn plugins(&self, interface: Interface) -> Vec<String> {
-        let plugins = RUNTIME.catalog().plugins().filter(|it| it.interfaces.contains(&interface));
+        let plugins = RUNTIME
+            .catalog()
+            .plugins()
+            .filter(|it| it.interfaces.contains(&interface));
         plugins.map(|it| it.manifest.name.clone()).collect()
     }
     fn manifest(&self, plugin: &str) -> Option<&ralph_model::Manifest> {
@@ -37,7 +40,10 @@ pub(crate) fn workflow(cycles: u32, models: &str, overlay: &str) -> Workflow {
     let folder = tempfile::tempdir().unwrap();
     std::fs::create_dir(folder.path().join(".agent")).unwrap();
     std::fs::write(folder.path().join(".agent/pipeline.toml"), overlay).unwrap();
-    let agents = models.chars().map(|model| format!("custom/{model}")).collect();
+    let agents = models
+        .chars()
+        .map(|model| format!("custom/{model}"))
+        .collect();
     let flags = Flags {
         agents,
         agent_command: Some("agent".into()),
@@ -45,7 +51,10 @@ pub(crate) fn workflow(cycles: u32, models: &str, overlay: &str) -> Workflow {
         checks: vec!["test".into()],
         ..Flags::default()
     };
-    let project = Project { root: folder.path().to_owned(), ..Project::default() };
+    let project = Project {
+        root: folder.path().to_owned(),
+        ..Project::default()
+    };
     Configuration::read(&project, &flags)
         .unwrap()
         .pipeline_workflow("A task.".into(), &EverythingInstalled)
@@ -94,19 +103,40 @@ impl World {
         let inner = ralph_testkit::World::new(workflow, move |attempt| {
             counter.fetch_add(1, Ordering::Relaxed);
             let phase = attempt.phase();
-            let earlier = attempt.read_journal(entries).into_iter().filter(|(it, _)| it == phase);
+            let earlier = attempt
+                .read_journal(entries)
+                .into_iter()
+                .filter(|(it, _)| it == phase);
             let finished: usize = earlier.map(|(_, models)| models.len()).sum();
-            let act = script(phase, attempt.request.agent.model.as_deref().unwrap(), finished);
+            let act = script(
+                phase,
+                attempt.request.agent.model.as_deref().unwrap(),
+                finished,
+            );
             if phase == editor && matches!(act, Act::Well | Act::Break) {
                 attempt.write(&format!("{finished}.rs"), "work");
-                attempt.write(HEALTH, if matches!(act, Act::Break) { "red" } else { "green" });
+                attempt.write(
+                    HEALTH,
+                    if matches!(act, Act::Break) {
+                        "red"
+                    } else {
+                        "green"
+                    },
+                );
             }
             answer(attempt, act);
         });
-        let inner = inner
-            .with_plugins(RUNTIME.clone())
-            .with_checks(|_, files| if is_red(files) { Err("red".to_owned()) } else { Ok(()) });
-        Self { inner, attempts_run }
+        let inner = inner.with_plugins(RUNTIME.clone()).with_checks(|_, files| {
+            if is_red(files) {
+                Err("red".to_owned())
+            } else {
+                Ok(())
+            }
+        });
+        Self {
+            inner,
+            attempts_run,
+        }
     }
 
     /// Kills the next run once the journal has so many records.
@@ -117,7 +147,12 @@ impl World {
     /// Starts the run, or resumes it if the journal has anything.
     pub(crate) fn run(&self) -> Result<Ending, Halt> {
         let ending = self.inner.run();
-        let has_red_commit = self.inner.user().log().iter().any(|commit| is_red(&commit.files));
+        let has_red_commit = self
+            .inner
+            .user()
+            .log()
+            .iter()
+            .any(|commit| is_red(&commit.files));
         assert!(!has_red_commit, "a commit was made while the check fails");
         ending
     }
@@ -138,12 +173,21 @@ impl World {
 
     /// The labels of the commits on the user's branch.
     pub(crate) fn commits(&self) -> Vec<String> {
-        self.inner.user().log().into_iter().filter_map(|commit| commit.label).collect()
+        self.inner
+            .user()
+            .log()
+            .into_iter()
+            .filter_map(|commit| commit.label)
+            .collect()
     }
 
     /// Each sleep, in milliseconds.
     pub(crate) fn sleeps(&self) -> Vec<u64> {
-        self.inner.sleeps().iter().map(|length| length.as_millis() as u64).collect()
+        self.inner
+            .sleeps()
+            .iter()
+            .map(|length| length.as_millis() as u64)
+            .collect()
     }
 }
 
@@ -167,7 +211,10 @@ fn entries(records: &[Record]) -> Vec<(String, String)> {
 
 /// Ends the attempt with an artifact or a failure.
 fn answer(attempt: &Attempt<'_>, act: Act) {
-    attempt.emit(Event::Usage(Usage { output_tokens: 100, ..Usage::default() }));
+    attempt.emit(Event::Usage(Usage {
+        output_tokens: 100,
+        ..Usage::default()
+    }));
     let fail = |kind, message| attempt.emit(Event::Failure(Failure::new(kind, message)));
     let artifact = match act {
         Act::Fail(kind) => return fail(kind, "scripted"),

@@ -42,7 +42,12 @@ pub(crate) fn checkout(root: &Path) -> Result<()> {
     println!("each time is the median of {WINDOW}, or of {FIRST_STARTS} for a first start");
     let bubblewrap = Path::new(BUBBLEWRAP).exists().then_some(Tier::Bubblewrap);
     for tier in [Tier::Landlock].into_iter().chain(bubblewrap) {
-        println!("\n{:56} {:>9} {:>9}", format!("under {tier:?}"), "measured", "goal");
+        println!(
+            "\n{:56} {:>9} {:>9}",
+            format!("under {tier:?}"),
+            "measured",
+            "goal"
+        );
         reused_checkout(root, tier)?;
         first_start(root, tier)?;
         long_backlog(root, tier)?;
@@ -71,7 +76,11 @@ fn reused_checkout(root: &Path, tier: Tier) -> Result<()> {
 fn first_start(root: &Path, tier: Tier) -> Result<()> {
     let site = with_timed_agent(root, tier)?;
     let dependencies = site.path("project/node_modules");
-    write_files(&dependencies, IGNORED_FILES, &vec![b'x'; IGNORED_BYTES / IGNORED_FILES])?;
+    write_files(
+        &dependencies,
+        IGNORED_FILES,
+        &vec![b'x'; IGNORED_BYTES / IGNORED_FILES],
+    )?;
     fs::write(site.path("project/.gitignore"), "node_modules/\n")?;
     time(site.git("add -A"))?;
     time(site.git("commit -qm ignore"))?;
@@ -80,7 +89,9 @@ fn first_start(root: &Path, tier: Tier) -> Result<()> {
     let mut starts = Vec::new();
     for round in 0..FIRST_STARTS {
         let mut copy = Command::new("cp");
-        copy.arg("-a").arg(&dependencies).arg(site.path(&format!("copy-{round}")));
+        copy.arg("-a")
+            .arg(&dependencies)
+            .arg(site.path(&format!("copy-{round}")));
         flush_disks()?;
         copies.push(time(copy)?);
 
@@ -92,7 +103,10 @@ fn first_start(root: &Path, tier: Tier) -> Result<()> {
         starts.push(start(&site));
     }
     let copy = median(copies.into_iter());
-    let name = format!("{} MB in {IGNORED_FILES} ignored files", IGNORED_BYTES / 1_000_000);
+    let name = format!(
+        "{} MB in {IGNORED_FILES} ignored files",
+        IGNORED_BYTES / 1_000_000
+    );
     row(&format!("{name}: `cp -a` (ms)"), copy, None);
     report(&format!("{name}, new"), starts, 1.5 * copy)
 }
@@ -100,7 +114,11 @@ fn first_start(root: &Path, tier: Tier) -> Result<()> {
 fn long_backlog(root: &Path, tier: Tier) -> Result<()> {
     let site = with_stories(root, STORIES, "echo done >$RALPH_STORY")?;
     use_tier(&site, tier)?;
-    let mut run = site.build(1).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let mut run = site
+        .build(1)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?;
     let mut ends = Vec::new();
     let mut megabytes = 0.0;
     let mut check_runs = 0;
@@ -113,15 +131,30 @@ fn long_backlog(root: &Path, tier: Tier) -> Result<()> {
             megabytes = peak_megabytes(&run).unwrap_or(megabytes);
         }
     }
-    ensure!(run.wait()?.success() && ends.len() == STORIES, "only {} stories ended", ends.len());
+    ensure!(
+        run.wait()?.success() && ends.len() == STORIES,
+        "only {} stories ended",
+        ends.len()
+    );
 
-    let times = Vec::from_iter(ends.windows(2).map(|it| (it[1] - it[0]).as_secs_f64() * 1e3));
+    let times = Vec::from_iter(
+        ends.windows(2)
+            .map(|it| (it[1] - it[0]).as_secs_f64() * 1e3),
+    );
     let first = median(times.iter().copied().take(WINDOW));
     let last = median(times.iter().copied().rev().take(WINDOW));
-    row(&format!("{STORIES} stories: one of the first (ms)"), first, None);
+    row(
+        &format!("{STORIES} stories: one of the first (ms)"),
+        first,
+        None,
+    );
     row("  one of the last (ms)", last, Some(first));
     // One run is the preflight's.
-    row("  runs of the check", f64::from(check_runs), Some(STORIES as f64 + 1.0));
+    row(
+        "  runs of the check",
+        f64::from(check_runs),
+        Some(STORIES as f64 + 1.0),
+    );
     row("  peak memory (MB)", megabytes, Some(MEMORY_MB));
     Ok(())
 }
@@ -150,17 +183,26 @@ fn use_tier(site: &Site, tier: Tier) -> Result<()> {
 fn start(site: &Site) -> Result<Start> {
     let mut command = site.ralph("run task -p claude -d 0 -n 1");
     let launched = SystemTime::UNIX_EPOCH.elapsed()?;
-    let mut run = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let mut run = command
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
     let mut megabytes = 0.0;
     while run.try_wait()?.is_none() {
         megabytes = peak_megabytes(&run).unwrap_or(megabytes);
         std::thread::sleep(Duration::from_millis(10));
     }
     let note = site.path("project/started");
-    let nanoseconds = fs::read_to_string(&note).context("no agent started")?.trim().parse()?;
+    let nanoseconds = fs::read_to_string(&note)
+        .context("no agent started")?
+        .trim()
+        .parse()?;
     fs::remove_file(note)?;
     let milliseconds = (Duration::from_nanos(nanoseconds) - launched).as_secs_f64() * 1e3;
-    Ok(Start { milliseconds, megabytes })
+    Ok(Start {
+        milliseconds,
+        megabytes,
+    })
 }
 
 /// The most memory that the process has had so far, or `None` once it has ended.
@@ -187,7 +229,11 @@ fn flush_disks() -> Result<()> {
 fn report(name: &str, starts: Vec<Result<Start>>, goal: f64) -> Result<()> {
     let starts = starts.into_iter().collect::<Result<Vec<_>>>()?;
     let milliseconds = median(starts.iter().map(|it| it.milliseconds));
-    row(&format!("{name}: first agent (ms)"), milliseconds, Some(goal));
+    row(
+        &format!("{name}: first agent (ms)"),
+        milliseconds,
+        Some(goal),
+    );
     let megabytes = starts.iter().map(|it| it.megabytes).fold(0.0, f64::max);
     row("  peak memory (MB)", megabytes, Some(MEMORY_MB));
     Ok(())

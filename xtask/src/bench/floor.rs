@@ -28,8 +28,11 @@ pub(crate) fn floor(root: &Path) -> Result<()> {
     let ours = Runner::Ralph(site.ralph.clone());
     let theirs =
         install_ralph_py(root).inspect_err(|error| println!("ralph-py is left out: {error}"));
-    let runners =
-        Vec::from_iter([Runner::Shell, ours.clone()].into_iter().chain(theirs.map(Runner::Ralph)));
+    let runners = Vec::from_iter(
+        [Runner::Shell, ours.clone()]
+            .into_iter()
+            .chain(theirs.map(Runner::Ralph)),
+    );
     println!(
         "each figure is the median of {WINDOW}\n{:38} {:>9} {:>9} {:>9}",
         "", "floor", "ralph", "ralph-py"
@@ -50,10 +53,15 @@ pub(crate) fn floor(root: &Path) -> Result<()> {
             .map_err(Into::into)
             .and_then(|()| site.launch(&ours))
     };
-    row("the same, first launch ever (ms)", [None, Some(repeated(first_ever)?)]);
+    row(
+        "the same, first launch ever (ms)",
+        [None, Some(repeated(first_ever)?)],
+    );
 
     site.agent("claude", &format!("echo $$ >count; {MORE}"))?;
-    compare("an iteration that edits a file (ms)", &|it| site.iteration(it, 50))?;
+    compare("an iteration that edits a file (ms)", &|it| {
+        site.iteration(it, 50)
+    })?;
 
     let result = json!({"type": "user", "message": {"content": [{"type": "tool_result", "content": "x".repeat(1916)}]}});
     let line = format!("{result}\n");
@@ -63,15 +71,28 @@ pub(crate) fn floor(root: &Path) -> Result<()> {
 
     site.agent(
         "claude",
-        &format!("cat ../stream; echo >started; sleep {}; {MORE}", SILENCE.as_secs() + 5),
+        &format!(
+            "cat ../stream; echo >started; sleep {}; {MORE}",
+            SILENCE.as_secs() + 5
+        ),
     )?;
-    let silences =
-        runners[1..].iter().map(|it| site.while_silent(it)).collect::<Result<Vec<_>>>()?;
-    for (at, name) in ["peak memory meanwhile (MB), once", "wake-ups a second in silence, once"]
-        .into_iter()
-        .enumerate()
+    let silences = runners[1..]
+        .iter()
+        .map(|it| site.while_silent(it))
+        .collect::<Result<Vec<_>>>()?;
+    for (at, name) in [
+        "peak memory meanwhile (MB), once",
+        "wake-ups a second in silence, once",
+    ]
+    .into_iter()
+    .enumerate()
     {
-        row(name, [None].into_iter().chain(silences.iter().map(|it| Some(it[at]))));
+        row(
+            name,
+            [None]
+                .into_iter()
+                .chain(silences.iter().map(|it| Some(it[at]))),
+        );
     }
 
     site.agent("claude", &format!("echo $$ >count; {MORE}"))?;
@@ -102,19 +123,33 @@ fn install_ralph_py(root: &Path) -> Result<PathBuf> {
 
 fn row(name: &str, figures: impl IntoIterator<Item = Option<f64>>) {
     let cell = |figure: Option<f64>| {
-        format!(" {:>9}", figure.map(|it| format!("{it:.1}")).unwrap_or_default())
+        format!(
+            " {:>9}",
+            figure.map(|it| format!("{it:.1}")).unwrap_or_default()
+        )
     };
-    println!("{name:38}{}", figures.into_iter().map(cell).collect::<String>());
+    println!(
+        "{name:38}{}",
+        figures.into_iter().map(cell).collect::<String>()
+    );
 }
 
 pub(super) fn repeated(measure: impl Fn() -> Result<f64>) -> Result<f64> {
-    Ok(median((0..WINDOW).map(|_| measure()).collect::<Result<Vec<_>>>()?.into_iter()))
+    Ok(median(
+        (0..WINDOW)
+            .map(|_| measure())
+            .collect::<Result<Vec<_>>>()?
+            .into_iter(),
+    ))
 }
 
 /// In milliseconds. No loop is ever told that it is done, so each ends at its cap.
 pub(super) fn time(mut command: Command) -> Result<f64> {
     let start = Instant::now();
-    ensure!(matches!(command.status()?.code(), Some(0 | 3)), "{command:?} failed");
+    ensure!(
+        matches!(command.status()?.code(), Some(0 | 3)),
+        "{command:?} failed"
+    );
     Ok(start.elapsed().as_secs_f64() * 1e3)
 }
 
@@ -144,7 +179,10 @@ impl Site {
             ),
         };
         let mut command = self.command(program);
-        command.args(args).stdout(Stdio::null()).stderr(Stdio::null());
+        command
+            .args(args)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
         Ok(command)
     }
 
@@ -159,8 +197,11 @@ impl Site {
     fn launch(&self, runner: &Runner) -> Result<f64> {
         let (command, start) = (self.start(runner, 1)?, SystemTime::UNIX_EPOCH.elapsed()?);
         time(command)?;
-        let started =
-            Duration::from_nanos(fs::read_to_string(self.path("project/started"))?.trim().parse()?);
+        let started = Duration::from_nanos(
+            fs::read_to_string(self.path("project/started"))?
+                .trim()
+                .parse()?,
+        );
         Ok((started - start).as_secs_f64() * 1e3)
     }
 
@@ -190,8 +231,9 @@ impl Site {
 
     /// Twenty to a folder, and as many again that git ignores.
     fn add_files(&self) -> Result<()> {
-        for (top, file) in
-            ["src", "node_modules"].into_iter().flat_map(|top| (0..FILES).map(move |it| (top, it)))
+        for (top, file) in ["src", "node_modules"]
+            .into_iter()
+            .flat_map(|top| (0..FILES).map(move |it| (top, it)))
         {
             let folder = self.path(&format!("project/{top}/{}/{}", file / 1000, file / 20));
             fs::create_dir_all(&folder)?;
@@ -210,6 +252,12 @@ pub(super) fn number(process: &Path, key: &str) -> Result<f64> {
     let status = fs::read_to_string(process.join("status"))?;
     status
         .lines()
-        .find_map(|it| it.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
+        .find_map(|it| {
+            it.strip_prefix(key)?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+        })
         .with_context(|| format!("no {key}"))
 }

@@ -40,7 +40,10 @@ impl Site {
             None => build(root, Profile::Dist)?.join("ralph"),
         };
         // Not in `/tmp`, where the sandbox would hide the stand-in's files.
-        let site = Self { ralph, folder: tempfile::tempdir_in("/var/tmp")? };
+        let site = Self {
+            ralph,
+            folder: tempfile::tempdir_in("/var/tmp")?,
+        };
         let script = "mkdir bin home project; for tool in cat date git grep sleep tee; do ln -s \"$(command -v $tool)\" bin; done
             cd project; git init -q; echo start >count; git add count; git -c user.name=b -c user.email=b@b.invalid -c commit.gpgsign=false commit -qm start";
         ensure!(
@@ -51,7 +54,10 @@ impl Site {
                 .success(),
             "git failed"
         );
-        fs::write(site.path("home/.gitconfig"), "[user]\nname = b\nemail = b@b.invalid\n")?;
+        fs::write(
+            site.path("home/.gitconfig"),
+            "[user]\nname = b\nemail = b@b.invalid\n",
+        )?;
         Ok(site)
     }
 
@@ -60,7 +66,10 @@ impl Site {
     }
 
     fn agent(&self, name: &str, script: &str) -> Result<()> {
-        fs::write(self.path("bin").join(name), format!("#!/bin/sh\n{script}\n"))?;
+        fs::write(
+            self.path("bin").join(name),
+            format!("#!/bin/sh\n{script}\n"),
+        )?;
         Ok(fs::set_permissions(
             self.path("bin").join(name),
             std::fs::Permissions::from_mode(0o755),
@@ -75,8 +84,13 @@ impl Site {
 
     fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.path("project")).stdin(Stdio::null());
-        command.env_clear().env("HOME", self.path("home")).env("PATH", self.path("bin"));
+        command
+            .current_dir(self.path("project"))
+            .stdin(Stdio::null());
+        command
+            .env_clear()
+            .env("HOME", self.path("home"))
+            .env("PATH", self.path("bin"));
         command
     }
 }
@@ -91,7 +105,9 @@ pub(crate) fn endurance(root: &Path) -> Result<()> {
     site.agent("claude", "echo $$ >count; cat ../stream")?;
 
     let mut run = site
-        .ralph(&format!("run task --commit --check true --json -d 0 -n {ITERATIONS}"))
+        .ralph(&format!(
+            "run task --commit --check true --json -d 0 -n {ITERATIONS}"
+        ))
         .stdout(Stdio::piped())
         .spawn()?;
     let (process, mut ends) = (PathBuf::from(format!("/proc/{}", run.id())), Vec::new());
@@ -107,7 +123,11 @@ pub(crate) fn endurance(root: &Path) -> Result<()> {
         }
     }
     run.wait()?;
-    ensure!(ends.len() == ITERATIONS as usize, "only {} iterations ran", ends.len());
+    ensure!(
+        ends.len() == ITERATIONS as usize,
+        "only {} iterations ran",
+        ends.len()
+    );
     println!(
         "{ITERATIONS} iterations, {:.2} GB of output; each figure is the median of {WINDOW}",
         (stream.len() * ends.len()) as f64 / 1e9
@@ -115,7 +135,11 @@ pub(crate) fn endurance(root: &Path) -> Result<()> {
     println!("iteration  time (ms)  resident (MiB)  open files");
     for last in [10, 100, 500, 1000] {
         let window = last - WINDOW..last;
-        let time = median(window.clone().map(|at| (ends[at] - ends[at - 1]).as_secs_f64() * 1e3));
+        let time = median(
+            window
+                .clone()
+                .map(|at| (ends[at] - ends[at - 1]).as_secs_f64() * 1e3),
+        );
         let (memory, files) = (
             median(window.clone().map(|at| memory[at])),
             median(window.map(|at| files[at] as f64)),
@@ -137,11 +161,17 @@ pub(crate) fn backlog(root: &Path) -> Result<()> {
         };
         fs::write(
             site.path("project/prd.json"),
-            format!("{:#}", json!({"stories": (0..count).map(story).collect::<Vec<_>>()})),
+            format!(
+                "{:#}",
+                json!({"stories": (0..count).map(story).collect::<Vec<_>>()})
+            ),
         )?;
         let once = |_| -> Result<Duration> {
             let start = Instant::now();
-            ensure!(site.ralph("status").output()?.status.success(), "`ralph status` failed");
+            ensure!(
+                site.ralph("status").output()?.status.success(),
+                "`ralph status` failed"
+            );
             Ok(start.elapsed())
         };
         Ok(median(

@@ -20,19 +20,32 @@ pub(crate) fn parallel(root: &Path) -> Result<()> {
     let time = |jobs: u32| -> Result<f64> {
         let site = with_stories(root, STORIES, "sleep 2; echo done >$RALPH_STORY")?;
         let start = Instant::now();
-        ensure!(site.build(jobs).output()?.status.success(), "the run with {jobs} jobs failed");
+        ensure!(
+            site.build(jobs).output()?.status.success(),
+            "the run with {jobs} jobs failed"
+        );
         Ok(start.elapsed().as_secs_f64())
     };
-    let (serial, parallel) =
-        (time(1)?, median((0..ROUNDS).map(|_| time(8)).collect::<Result<Vec<_>>>()?.into_iter()));
+    let (serial, parallel) = (
+        time(1)?,
+        median(
+            (0..ROUNDS)
+                .map(|_| time(8))
+                .collect::<Result<Vec<_>>>()?
+                .into_iter(),
+        ),
+    );
     println!(
         "{STORIES} stories: {serial:.1} s with 1 job, {parallel:.1} s with 8 (the median of {ROUNDS}): {:.1} times sooner",
         serial / parallel
     );
-    for bubblewrap in [None]
-        .into_iter()
-        .chain(["/usr/bin/bwrap"].map(Path::new).into_iter().filter(|it| it.exists()).map(Some))
-    {
+    for bubblewrap in [None].into_iter().chain(
+        ["/usr/bin/bwrap"]
+            .map(Path::new)
+            .into_iter()
+            .filter(|it| it.exists())
+            .map(Some),
+    ) {
         let (processes, megabytes) = crowd(root, bubblewrap)?;
         println!(
             "{CROWD} workers at once, under {}: {megabytes:.0} MB in ralph's {processes} processes",
@@ -50,7 +63,10 @@ pub(super) fn with_stories(root: &Path, count: usize, agent: &str) -> Result<Sit
     );
     fs::write(
         site.path("project/prd.json"),
-        format!("{:#}\n", json!({"qualityGates": ["git --version"], "stories": stories})),
+        format!(
+            "{:#}\n",
+            json!({"qualityGates": ["git --version"], "stories": stories})
+        ),
     )?;
     site.agent("agent", agent)?;
     let commit = |args: &[&str]| {
@@ -66,7 +82,8 @@ pub(super) fn with_stories(root: &Path, count: usize, agent: &str) -> Result<Sit
     );
     // So that no figure has the first compiling of the plugins in it.
     fs::write(site.path("warm.json"), r#"[{"id": "A", "status": "open"}]"#)?;
-    site.ralph("build 1 --prd ../warm.json --no-commit --agent-cmd cat").output()?;
+    site.ralph("build 1 --prd ../warm.json --no-commit --agent-cmd cat")
+        .output()?;
     Ok(site)
 }
 
@@ -79,17 +96,30 @@ impl Site {
 /// The proportional set size counts a page once, however many of the processes share it.
 fn crowd(root: &Path, bubblewrap: Option<&Path>) -> Result<(usize, f64)> {
     let site = with_stories(root, CROWD, "exec sleep 600")?;
-    bubblewrap.map(|it| symlink(it, site.path("bin/bwrap"))).transpose()?;
-    let mut run = site.build(CROWD as u32).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let mut lines =
-        BufReader::new(run.stdout.take().context("no output")?).lines().map_while(Result::ok);
+    bubblewrap
+        .map(|it| symlink(it, site.path("bin/bwrap")))
+        .transpose()?;
+    let mut run = site
+        .build(CROWD as u32)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()?;
+    let mut lines = BufReader::new(run.stdout.take().context("no output")?)
+        .lines()
+        .map_while(Result::ok);
     ensure!(
-        lines.by_ref().filter(|it| it.contains("attempt-started")).nth(CROWD - 1).is_some(),
+        lines
+            .by_ref()
+            .filter(|it| it.contains("attempt-started"))
+            .nth(CROWD - 1)
+            .is_some(),
         "not every worker started"
     );
     let processes = |program: &Path| -> Result<Vec<_>> {
-        let (all, program) =
-            (fs::read_dir("/proc")?.flatten().map(|it| it.path()), program.canonicalize()?);
+        let (all, program) = (
+            fs::read_dir("/proc")?.flatten().map(|it| it.path()),
+            program.canonicalize()?,
+        );
         let is_ours = |it: &Path| {
             fs::read(it.join("environ")).is_ok_and(|it| {
                 String::from_utf8_lossy(&it).contains(&*site.path("home").to_string_lossy())
@@ -105,13 +135,21 @@ fn crowd(root: &Path, bubblewrap: Option<&Path>) -> Result<(usize, f64)> {
     }
     let kibibytes = |process: &Path| {
         let totals = fs::read_to_string(process.join("smaps_rollup")).ok()?;
-        totals
-            .lines()
-            .find_map(|it| it.strip_prefix("Pss:")?.split_whitespace().next()?.parse::<f64>().ok())
+        totals.lines().find_map(|it| {
+            it.strip_prefix("Pss:")?
+                .split_whitespace()
+                .next()?
+                .parse::<f64>()
+                .ok()
+        })
     };
     let own = processes(&site.ralph)?;
     let total: f64 = own.iter().filter_map(|it| kibibytes(it)).sum();
-    let mut stop = site.ralph("stop").stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let mut stop = site
+        .ralph("stop")
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()?;
     lines.for_each(drop);
     stop.wait()?;
     run.wait()?;

@@ -29,7 +29,9 @@ const FILES: [(&str, usize); 5] = [
 
 /// Times, in a loop, each attempt from its first record until its agent runs, and each empty check whole.
 pub(crate) fn sandbox(root: &Path) -> Result<()> {
-    let other = std::env::var_os("RALPH_OTHER").map(fs::canonicalize).transpose()?;
+    let other = std::env::var_os("RALPH_OTHER")
+        .map(fs::canonicalize)
+        .transpose()?;
     println!(
         "each time is the median of {}, in milliseconds\n{:32} {:>9} {:>9} {:>9} {:>9}",
         ROUNDS * ITERATIONS,
@@ -55,9 +57,15 @@ pub(crate) fn sandbox(root: &Path) -> Result<()> {
                     time_starts(&site, program, abi, times)?;
                 }
             }
-            let figures =
-                times.into_iter().flatten().map(|it| format!(" {:9.1}", median(it.into_iter())));
-            println!("{:32}{}", format!("{tier}{kernel}"), figures.collect::<String>());
+            let figures = times
+                .into_iter()
+                .flatten()
+                .map(|it| format!(" {:9.1}", median(it.into_iter())));
+            println!(
+                "{:32}{}",
+                format!("{tier}{kernel}"),
+                figures.collect::<String>()
+            );
         }
     }
     Ok(())
@@ -81,7 +89,10 @@ fn time_starts(
         let record: Value = serde_json::from_str(line)?;
         match record["type"].as_str().unwrap_or_default() {
             "attempt-started" => {
-                recorded = record["at"].as_str().context("a record has no time")?.parse()?
+                recorded = record["at"]
+                    .as_str()
+                    .context("a record has no time")?
+                    .parse()?
             }
             "attempt-ended" => {
                 let printed = record["verdict"]["answered"]["value"]["final_text"].as_str();
@@ -93,14 +104,23 @@ fn time_starts(
             _ => {}
         }
     }
-    ensure!(agent.len() == before + ITERATIONS, "{}", String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        agent.len() == before + ITERATIONS,
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(())
 }
 
 fn fill_home(home: &Path) -> Result<()> {
-    FOLDERS.split_whitespace().try_for_each(|it| fs::create_dir_all(home.join(it)))?;
+    FOLDERS
+        .split_whitespace()
+        .try_for_each(|it| fs::create_dir_all(home.join(it)))?;
     for (name, size) in FILES {
-        fs::write(home.join(name), format!("{{\"text\": \"{}\"}}\n", "x".repeat(size)))?;
+        fs::write(
+            home.join(name),
+            format!("{{\"text\": \"{}\"}}\n", "x".repeat(size)),
+        )?;
     }
     Ok(())
 }

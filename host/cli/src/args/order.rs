@@ -16,7 +16,9 @@ pub(crate) fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
                 .into_iter()
                 .chain(arg.get_all_aliases().unwrap_or_default())
                 .any(|it| Some(it) == long.split('=').next()),
-            None => arg.get_short().is_some_and(|short| word == format!("-{short}")),
+            None => arg
+                .get_short()
+                .is_some_and(|short| word == format!("-{short}")),
         };
         command
             .get_arguments()

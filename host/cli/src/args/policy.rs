@@ -86,7 +86,12 @@ pub(crate) struct PolicyArgs {
     #[arg(long, alias = "explain-policy-dir", value_name = "DIR", hide = true)]
     pub policy_dir: Option<PathBuf>,
     /// How --explain-policy draws; `mermaid` gives the diagram alone [default: text]
-    #[arg(long = "format", value_name = "FORMAT", requires = "explain_policy", hide = true)]
+    #[arg(
+        long = "format",
+        value_name = "FORMAT",
+        requires = "explain_policy",
+        hide = true
+    )]
     pub picture: Option<Picture>,
 }
 

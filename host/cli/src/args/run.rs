@@ -28,7 +28,13 @@ pub(crate) struct PipelineArgs {
     #[command(flatten)]
     pub branch: super::BranchArgs,
     /// The agents for development alone
-    #[arg(short = 'a', long, value_name = "ID[,ID...]", value_delimiter = ',', hide = true)]
+    #[arg(
+        short = 'a',
+        long,
+        value_name = "ID[,ID...]",
+        value_delimiter = ',',
+        hide = true
+    )]
     pub developer_agent: Vec<String>,
     /// The model for development alone
     #[arg(long, value_name = "M", hide = true)]
@@ -70,13 +76,19 @@ pub(crate) struct CycleArgs {
 impl CycleArgs {
     /// These arguments laid over `earlier`.
     pub(crate) fn over(&self, mut earlier: Flags) -> Flags {
-        let cycles =
-            self.quick.then_some(1).or(self.thorough.then_some(10)).or(self.developer_iters);
+        let cycles = self
+            .quick
+            .then_some(1)
+            .or(self.thorough.then_some(10))
+            .or(self.developer_iters);
         if cycles.is_some() {
             earlier.counters.remove(ralph_config::CYCLE_BUDGET);
         }
         earlier.counters.extend(self.counter.iter().cloned());
-        Flags { cycles: cycles.or(earlier.cycles), ..earlier }
+        Flags {
+            cycles: cycles.or(earlier.cycles),
+            ..earlier
+        }
     }
 }
 
@@ -112,7 +124,11 @@ impl AgentArgs {
         });
         let names_agents = !self.agent.is_empty() || agent_command.is_some();
         Flags {
-            agents: if names_agents { self.agent } else { earlier.agents },
+            agents: if names_agents {
+                self.agent
+            } else {
+                earlier.agents
+            },
             model: self.model.or(earlier.model),
             agent_command: agent_command.or(earlier.agent_command),
             ..earlier
@@ -223,12 +239,20 @@ impl RunArgs {
             jobs: earlier.limits.jobs,
             budget: budget.or(earlier.limits.budget),
             idle_ms: self.idle_timeout.map(|it| it.ms).or(earlier.limits.idle_ms),
-            notify: if self.notify.is_empty() { earlier.limits.notify } else { self.notify },
+            notify: if self.notify.is_empty() {
+                earlier.limits.notify
+            } else {
+                self.notify
+            },
         };
         self.agents.over(Flags {
             limits,
             review: self.review.or(earlier.review),
-            checks: if self.check.is_empty() { earlier.checks } else { self.check },
+            checks: if self.check.is_empty() {
+                earlier.checks
+            } else {
+                self.check
+            },
             ..earlier
         })
     }

@@ -57,7 +57,9 @@ pub(crate) fn read_cases(file: &Path, plugin: &Plugin) -> Result<Vec<Case>, Prob
         )
     };
     let text = read_text(file)?.ok_or_else(|| broken("there is no such file".to_owned()))?;
-    let cases = toml::from_str::<CaseFile>(&text).map_err(|it| broken(it.to_string()))?.case;
+    let cases = toml::from_str::<CaseFile>(&text)
+        .map_err(|it| broken(it.to_string()))?
+        .case;
     let read = |(table, number)| {
         read_case(table, file, plugin).map_err(|it| broken(format!("in case {number}, {it}")))
     };
@@ -67,14 +69,18 @@ pub(crate) fn read_cases(file: &Path, plugin: &Plugin) -> Result<Vec<Case>, Prob
 fn read_case(mut table: toml::Table, file: &Path, plugin: &Plugin) -> Result<Case, String> {
     for key in ["stdout", "stderr", "content"] {
         if let Some(name) = table.remove(&format!("{key}_file")) {
-            let bytes =
-                fs_err::read(file.with_file_name("").join(name.as_str().unwrap_or_default()))
-                    .map_err(|it| it.to_string())?;
+            let bytes = fs_err::read(
+                file.with_file_name("")
+                    .join(name.as_str().unwrap_or_default()),
+            )
+            .map_err(|it| it.to_string())?;
             table.insert(key.to_owned(), ralph_model::text::decode(&bytes).into());
         }
     }
-    let name =
-        table.remove("name").and_then(|it| it.try_into().ok()).ok_or("there is no `name`")?;
+    let name = table
+        .remove("name")
+        .and_then(|it| it.try_into().ok())
+        .ok_or("there is no `name`")?;
     let expected = table
         .remove("expect")
         .filter(|it| it.as_table().is_some_and(|it| !it.is_empty()))
@@ -90,9 +96,10 @@ fn read_case(mut table: toml::Table, file: &Path, plugin: &Plugin) -> Result<Cas
     let given = match interface {
         Interface::Adapter | Interface::Parser => table.try_into().map(Given::Attempt),
         Interface::Tracker => table.try_into().map(Given::Backlog),
-        other => {
-            table.clone().try_into::<Scene>().map(|_| Given::Scene(other, serde_json::json!(table)))
-        }
+        other => table
+            .clone()
+            .try_into::<Scene>()
+            .map(|_| Given::Scene(other, serde_json::json!(table))),
     };
     Ok(Case {
         name,
@@ -108,9 +115,9 @@ pub(super) fn differences(place: &str, expected: &Value, found: &Value) -> Vec<S
         (Value::Object(table), _) if table.len() == 1 && table.contains_key("contains") => {
             match (&table["contains"], found) {
                 (Value::String(part), Value::String(text)) => text.contains(part),
-                (item, Value::Array(items)) => {
-                    items.iter().any(|it| differences(place, item, it).is_empty())
-                }
+                (item, Value::Array(items)) => items
+                    .iter()
+                    .any(|it| differences(place, item, it).is_empty()),
                 _ => false,
             }
         }
@@ -137,6 +144,9 @@ pub(super) fn differences(place: &str, expected: &Value, found: &Value) -> Vec<S
         _ => expected == found,
     };
     Vec::from_iter((!is_met).then(|| {
-        format!("{place} should be {expected}, and is {}", headline(&found.to_string(), 1000))
+        format!(
+            "{place} should be {expected}, and is {}",
+            headline(&found.to_string(), 1000)
+        )
     }))
 }

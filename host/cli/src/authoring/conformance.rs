@@ -25,30 +25,78 @@ const FAILURES: [&str; 9] = [
 type Check = fn(&Trial, &[Case]) -> Result<(), Halt>;
 
 const CHECKS: [(Interface, &str, Check); 11] = [
-    (Interface::Adapter, "a program that fails makes the attempt fail", reports_failure),
-    (Interface::Adapter, "a prompt of 300 KB reaches the program", passes_long_prompt),
-    (Interface::Parser, "no output and no junk makes it trap", |trial, _| {
-        [&b""[..], JUNK, &[b'x'; 1 << 20]]
-            .iter()
-            .try_for_each(|it| trial.parse(it, it, 1, 64 << 10).map(drop))
-    }),
-    (Interface::Parser, "where the output is cut into pieces makes no difference", ignores_cuts),
-    (Interface::Policy, "it ends when every agent fails", |trial, cases| {
-        play(trial, Interface::Policy, cases, json!({"replies": [{"fails": "agent"}]}))
-    }),
-    (Interface::Policy, "it ends, with no commit, when the checks never pass", |trial, cases| {
-        play(trial, Interface::Policy, cases, json!({"checks": [false]}))
-    }),
-    (Interface::Router, "it chooses only edges that are declared", chooses_declared_edges),
-    (Interface::Router, "it takes each kind of failure", |trial, cases| {
-        FAILURES.iter().try_for_each(|it| {
-            play(trial, Interface::Router, cases, json!({"replies": [{"fails": it}, {}]}))
-        })
-    }),
-    (Interface::Guard, "it reads no change, a deletion and a binary file", |trial, cases| {
-        [json!([]), json!([{"path": "größe/ä b", "kind": "deleted", "removed": [""]}, {"path": "image.png"}])].iter().try_for_each(|it| play(trial, Interface::Guard, cases, json!({"changes": it})))
-    }),
-    (Interface::Tracker, "it leaves a file of another format alone", leaves_other_files),
+    (
+        Interface::Adapter,
+        "a program that fails makes the attempt fail",
+        reports_failure,
+    ),
+    (
+        Interface::Adapter,
+        "a prompt of 300 KB reaches the program",
+        passes_long_prompt,
+    ),
+    (
+        Interface::Parser,
+        "no output and no junk makes it trap",
+        |trial, _| {
+            [&b""[..], JUNK, &[b'x'; 1 << 20]]
+                .iter()
+                .try_for_each(|it| trial.parse(it, it, 1, 64 << 10).map(drop))
+        },
+    ),
+    (
+        Interface::Parser,
+        "where the output is cut into pieces makes no difference",
+        ignores_cuts,
+    ),
+    (
+        Interface::Policy,
+        "it ends when every agent fails",
+        |trial, cases| {
+            play(
+                trial,
+                Interface::Policy,
+                cases,
+                json!({"replies": [{"fails": "agent"}]}),
+            )
+        },
+    ),
+    (
+        Interface::Policy,
+        "it ends, with no commit, when the checks never pass",
+        |trial, cases| play(trial, Interface::Policy, cases, json!({"checks": [false]})),
+    ),
+    (
+        Interface::Router,
+        "it chooses only edges that are declared",
+        chooses_declared_edges,
+    ),
+    (
+        Interface::Router,
+        "it takes each kind of failure",
+        |trial, cases| {
+            FAILURES.iter().try_for_each(|it| {
+                play(
+                    trial,
+                    Interface::Router,
+                    cases,
+                    json!({"replies": [{"fails": it}, {}]}),
+                )
+            })
+        },
+    ),
+    (
+        Interface::Guard,
+        "it reads no change, a deletion and a binary file",
+        |trial, cases| {
+            [json!([]), json!([{"path": "größe/ä b", "kind": "deleted", "removed": [""]}, {"path": "image.png"}])].iter().try_for_each(|it| play(trial, Interface::Guard, cases, json!({"changes": it})))
+        },
+    ),
+    (
+        Interface::Tracker,
+        "it leaves a file of another format alone",
+        leaves_other_files,
+    ),
     (
         Interface::Tracker,
         "in your cases, marking a story done changes just that story",
@@ -63,18 +111,34 @@ impl Trial {
             name: format!("{interface}: {name}"),
             fault: check(self, cases).err().map(|it| it.to_string()),
         };
-        CHECKS.iter().filter(|it| self.interfaces.contains(&it.0)).map(verdict).collect()
+        CHECKS
+            .iter()
+            .filter(|it| self.interfaces.contains(&it.0))
+            .map(verdict)
+            .collect()
     }
 }
 
 fn ensure(holds: bool, fault: impl FnOnce() -> String) -> Result<(), Halt> {
-    if holds { Ok(()) } else { Err(Problem { message: fault(), remedy: None }.into()) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Problem {
+            message: fault(),
+            remedy: None,
+        }
+        .into())
+    }
 }
 
 fn attempts(cases: &[Case]) -> impl Iterator<Item = &Attempt> {
-    cases
-        .iter()
-        .filter_map(|case| if let Given::Attempt(it) = &case.given { Some(it) } else { None })
+    cases.iter().filter_map(|case| {
+        if let Given::Attempt(it) = &case.given {
+            Some(it)
+        } else {
+            None
+        }
+    })
 }
 
 fn attempt_with(cases: &[Case], prompt: String) -> Attempt {
@@ -82,11 +146,19 @@ fn attempt_with(cases: &[Case], prompt: String) -> Attempt {
         .next()
         .map(|it| (it.model.clone(), it.settings.clone()))
         .unwrap_or_default();
-    Attempt { prompt, model, settings, ..Attempt::default() }
+    Attempt {
+        prompt,
+        model,
+        settings,
+        ..Attempt::default()
+    }
 }
 
 fn reports_failure(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
-    let found = trial.attempt(&Attempt { exit: 1, ..attempt_with(cases, "Greet.".to_owned()) })?;
+    let found = trial.attempt(&Attempt {
+        exit: 1,
+        ..attempt_with(cases, "Greet.".to_owned())
+    })?;
     ensure(!found["failure"].is_null(), || {
         "the program printed nothing and exited with 1, and that counted as success".to_owned()
     })
@@ -99,23 +171,38 @@ fn passes_long_prompt(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
     let Some(words) = found["command"].as_array().filter(|it| !it.is_empty()) else {
         return Ok(());
     };
-    let words = words.iter().chain(found["env"].as_object().into_iter().flat_map(|it| it.values()));
-    ensure(words.filter_map(Value::as_str).all(|it| it.len() < WORD_LIMIT), || {
-        "it is in an argument or a variable, which cannot be that long; use standard input or a scratch file".to_owned()
-    })?;
+    let words = words.iter().chain(
+        found["env"]
+            .as_object()
+            .into_iter()
+            .flat_map(|it| it.values()),
+    );
+    ensure(
+        words
+            .filter_map(Value::as_str)
+            .all(|it| it.len() < WORD_LIMIT),
+        || {
+            "it is in an argument or a variable, which cannot be that long; use standard input or a scratch file".to_owned()
+        },
+    )?;
     // A program that never answers is not sent a prompt.
-    ensure(found["talks"] == true || found.to_string().contains(END), || {
-        "its end is neither on standard input nor in a scratch file".to_owned()
-    })
+    ensure(
+        found["talks"] == true || found.to_string().contains(END),
+        || "its end is neither on standard input nor in a scratch file".to_owned(),
+    )
 }
 
 fn ignores_cuts(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
     let samples = attempts(cases).map(|it| (it.stdout.as_bytes(), it.stderr.as_bytes(), it.exit));
-    samples.chain([(JUNK, JUNK, 0)]).try_for_each(|(stdout, stderr, exit)| {
-        let whole = trial.parse(stdout, stderr, exit, usize::MAX)?;
-        let cut = trial.parse(stdout, stderr, exit, 1 + stdout.len() / 5000)?;
-        ensure(whole == cut, || format!("whole, it reads as {whole}\nin pieces, as {cut}"))
-    })
+    samples
+        .chain([(JUNK, JUNK, 0)])
+        .try_for_each(|(stdout, stderr, exit)| {
+            let whole = trial.parse(stdout, stderr, exit, usize::MAX)?;
+            let cut = trial.parse(stdout, stderr, exit, 1 + stdout.len() / 5000)?;
+            ensure(whole == cut, || {
+                format!("whole, it reads as {whole}\nin pieces, as {cut}")
+            })
+        })
 }
 
 fn play(trial: &Trial, interface: Interface, cases: &[Case], mut scene: Value) -> Result<(), Halt> {
@@ -124,7 +211,10 @@ fn play(trial: &Trial, interface: Interface, cases: &[Case], mut scene: Value) -
         _ => None,
     });
     for key in ["settings", "task", "replies"] {
-        if let Some(value) = first.and_then(|it| it.get(key)).filter(|_| scene.get(key).is_none()) {
+        if let Some(value) = first
+            .and_then(|it| it.get(key))
+            .filter(|_| scene.get(key).is_none())
+        {
             scene[key] = value.clone();
         }
     }
@@ -132,7 +222,11 @@ fn play(trial: &Trial, interface: Interface, cases: &[Case], mut scene: Value) -
 }
 
 fn chooses_declared_edges(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
-    let outcomes = [json!({}), json!({"succeeded": false}), json!({"decision": "unheard-of"})];
+    let outcomes = [
+        json!({}),
+        json!({"succeeded": false}),
+        json!({"decision": "unheard-of"}),
+    ];
     outcomes.iter().try_for_each(|it| {
         play(
             trial,
@@ -156,7 +250,9 @@ fn leaves_other_files(trial: &Trial, _: &[Case]) -> Result<(), Halt> {
 fn marks_stories(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
     let (runtime, name) = (&trial.runtime, &trial.name);
     for case in cases {
-        let Given::Backlog(BacklogFile { file_name, content }) = &case.given else { continue };
+        let Given::Backlog(BacklogFile { file_name, content }) = &case.given else {
+            continue;
+        };
         let statuses = |text: &str| -> Result<Vec<_>, Halt> {
             let stories = runtime
                 .read_backlog(name, file_name, text)?
@@ -164,21 +260,27 @@ fn marks_stories(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
                 .flatten()
                 .map(|it| it.stories)
                 .unwrap_or_default();
-            Ok(stories.into_iter().map(|it| (it.id, it.status, it.terms)).collect())
+            Ok(stories
+                .into_iter()
+                .map(|it| (it.id, it.status, it.terms))
+                .collect())
         };
         let before = statuses(content)?;
         for (at, (id, ..)) in before.iter().enumerate().take(50) {
-            ensure(runtime.describe_story(name, content, id)?.is_object(), || {
-                format!("the description of `{id}` is no object")
-            })?;
+            ensure(
+                runtime.describe_story(name, content, id)?.is_object(),
+                || format!("the description of `{id}` is no object"),
+            )?;
             let update = StoryUpdate {
                 status: Status::Done,
                 word: None,
                 reason: None,
                 at: "2000-01-01T00:00:00Z".to_owned(),
             };
-            let (after, mut wanted) =
-                (runtime.update_story(name, content, id, update)?, before.clone());
+            let (after, mut wanted) = (
+                runtime.update_story(name, content, id, update)?,
+                before.clone(),
+            );
             wanted[at].1 = Status::Done;
             ensure(statuses(&after)? == wanted, || {
                 format!("with `{id}` done, `{file_name}` became:\n{after}")

@@ -43,8 +43,10 @@ impl PluginProject {
                 "Correct it. `docs/writing-plugins.md` lists its keys.",
             )
         };
-        let mut table: toml::Table =
-            read_text(file)?.ok_or_else(lack)?.parse().map_err(|it| broken(format!("{it}")))?;
+        let mut table: toml::Table = read_text(file)?
+            .ok_or_else(lack)?
+            .parse()
+            .map_err(|it| broken(format!("{it}")))?;
         let kind = table
             .remove("kind")
             .map(toml::Value::try_into)
@@ -59,13 +61,23 @@ impl PluginProject {
             return Err(broken(format!("a manifest has no key {}", list(unknown))));
         }
         let folder = file.parent().unwrap_or(file).to_owned();
-        for entry in fs::read_dir(folder.join("templates")).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(folder.join("templates"))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             let name = entry.file_name().to_string_lossy().into_owned();
             if !name.starts_with('.') && entry.path().is_file() {
-                manifest.templates.insert(name, read_text(&entry.path())?.unwrap_or_default());
+                manifest
+                    .templates
+                    .insert(name, read_text(&entry.path())?.unwrap_or_default());
             }
         }
-        Ok(Self { manifest, folder, kind })
+        Ok(Self {
+            manifest,
+            folder,
+            kind,
+        })
     }
 
     pub(crate) fn output(&self) -> PathBuf {
@@ -75,8 +87,9 @@ impl PluginProject {
     /// Whether `build` knows its language, and a file has changed since the last one.
     pub(crate) fn is_stale(&self) -> bool {
         let built = self.output().metadata().and_then(|it| it.modified());
-        built
-            .map_or(true, |built| self.toolchain().is_ok() && has_newer_source(&self.folder, built))
+        built.map_or(true, |built| {
+            self.toolchain().is_ok() && has_newer_source(&self.folder, built)
+        })
     }
 
     pub(crate) fn pack(&self, component: &Path, output: &Path) -> Result<Plugin, Problem> {
@@ -94,10 +107,16 @@ impl PluginProject {
             .iter()
             .map(|it| Toolchain::of(*it))
             .collect::<Result<Vec<_>, _>>()?;
-        match all.iter().position(|it| self.folder.join(&it.source).exists()) {
+        match all
+            .iter()
+            .position(|it| self.folder.join(&it.source).exists())
+        {
             Some(found) => Ok(all.swap_remove(found)),
             None => Err(Problem::new(
-                format!("the project has none of {}", list(all.iter().map(|it| &it.source))),
+                format!(
+                    "the project has none of {}",
+                    list(all.iter().map(|it| &it.source))
+                ),
                 "Build its component yourself, and use `ralph plugin pack`.",
             )),
         }
@@ -105,7 +124,10 @@ impl PluginProject {
 
     /// The toolchain runs as it would by hand, outside the sandbox.
     pub(crate) fn build(&self, machine: &Machine) -> Result<Plugin, Problem> {
-        let (toolchain, folder) = (self.toolchain()?, std::path::absolute(self.folder.join("."))?);
+        let (toolchain, folder) = (
+            self.toolchain()?,
+            std::path::absolute(self.folder.join("."))?,
+        );
         let kind = self.kind.ok_or_else(|| {
             Problem::new(
                 format!("`{MANIFEST}` has no `kind`"),
@@ -113,18 +135,23 @@ impl PluginProject {
             )
         })?;
         let name = &toolchain.program;
-        let local =
-            LOCAL_PROGRAMS.iter().map(|it| folder.join(it).join(name)).find(|it| it.exists());
-        let program = local.or_else(|| find_program(name, &folder)).ok_or_else(|| {
-            Problem::new(format!("`{name}` is not installed"), &toolchain.install)
-        })?;
+        let local = LOCAL_PROGRAMS
+            .iter()
+            .map(|it| folder.join(it).join(name))
+            .find(|it| it.exists());
+        let program = local
+            .or_else(|| find_program(name, &folder))
+            .ok_or_else(|| {
+                Problem::new(format!("`{name}` is not installed"), &toolchain.install)
+            })?;
         if !folder.join("sdk").exists() {
             toolchain.write_sdk(&folder)?;
         }
         let scratch = tempfile::tempdir()?;
         let (component, mut printed) = (scratch.path().join("component.wasm"), Vec::new());
         let args = toolchain.args.iter().map(|it| {
-            it.replace("{{kind}}", &word(&kind)).replace("{{output}}", &component.to_string_lossy())
+            it.replace("{{kind}}", &word(&kind))
+                .replace("{{output}}", &component.to_string_lossy())
         });
         let mut relay = |channel, bytes: &[u8]| {
             Ok(match channel {
@@ -138,13 +165,19 @@ impl PluginProject {
             .map_err(|it| Problem::from_error(&it))?;
         let printed = String::from_utf8_lossy(&printed);
         if exit != Exit::Code(0) {
-            printed.lines().filter(|it| !it.starts_with('{')).for_each(crate::display::note);
+            printed
+                .lines()
+                .filter(|it| !it.starts_with('{'))
+                .for_each(crate::display::note);
             return Err(Problem::new(
                 format!("`{name}` has failed"),
                 "Mend what it reports above.",
             ));
         }
-        self.pack(&built_by_cargo(&printed).unwrap_or(component), &self.output())
+        self.pack(
+            &built_by_cargo(&printed).unwrap_or(component),
+            &self.output(),
+        )
     }
 }
 
@@ -162,12 +195,16 @@ fn built_by_cargo(messages: &str) -> Option<PathBuf> {
 }
 
 fn has_newer_source(folder: &Path, time: SystemTime) -> bool {
-    fs::read_dir(folder.join(".")).into_iter().flatten().flatten().any(|entry| {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        match entry.metadata() {
-            _ if name.starts_with('.') || NOT_SOURCE.contains(&name.as_str()) => false,
-            Ok(it) if it.is_dir() => has_newer_source(&entry.path(), time),
-            other => other.and_then(|it| it.modified()).is_ok_and(|it| it > time),
-        }
-    })
+    fs::read_dir(folder.join("."))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .any(|entry| {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            match entry.metadata() {
+                _ if name.starts_with('.') || NOT_SOURCE.contains(&name.as_str()) => false,
+                Ok(it) if it.is_dir() => has_newer_source(&entry.path(), time),
+                other => other.and_then(|it| it.modified()).is_ok_and(|it| it > time),
+            }
+        })
 }

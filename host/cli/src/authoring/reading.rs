@@ -30,7 +30,8 @@ impl Reading {
     pub(crate) fn observe(&mut self, event: &Event) {
         self.summary.observe(event);
         if let Event::ToolCall { id, name, .. } = event {
-            self.running.insert(id.clone(), self.parsed.tool_calls.len());
+            self.running
+                .insert(id.clone(), self.parsed.tool_calls.len());
             self.parsed.tool_calls.push(name.clone());
             self.parsed.tool_results.push(None);
         } else if let Event::ToolResult { id, ok, .. } = event
@@ -41,7 +42,9 @@ impl Reading {
     }
 
     pub(crate) fn finish(self, status: Option<i32>) -> Parsed {
-        let Self { summary, parsed, .. } = self;
+        let Self {
+            summary, parsed, ..
+        } = self;
         let failure = summary.failure().cloned();
         let has_answered =
             failure.is_none() || (status == Some(0) && !summary.final_text().is_empty());

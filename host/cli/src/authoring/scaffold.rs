@@ -30,7 +30,10 @@ pub(crate) struct Toolchain {
 }
 
 pub(super) fn word(value: &impl ValueEnum) -> String {
-    value.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default()
+    value
+        .to_possible_value()
+        .map(|it| it.get_name().to_owned())
+        .unwrap_or_default()
 }
 
 /// Those in a folder, with their paths from there.
@@ -52,7 +55,10 @@ impl Toolchain {
             .find(|it| it.0 == "toolchain.toml")
             .unwrap_or_default()
             .1;
-        Ok(Self { language, ..toml::from_str(text).map_err(|it| Problem::from_error(&it))? })
+        Ok(Self {
+            language,
+            ..toml::from_str(text).map_err(|it| Problem::from_error(&it))?
+        })
     }
 
     /// The files that each of its projects has, with placeholders.
@@ -100,7 +106,10 @@ pub(crate) fn scaffold(name: &str, kind: Kind, language: Language) -> Result<Too
     for (path, text) in of_example.chain(readme).chain(toolchain.templates()) {
         write(
             &folder.join(path),
-            &text.replace(&example, name).replace("{{name}}", name).replace("{{source}}", &source),
+            &text
+                .replace(&example, name)
+                .replace("{{name}}", name)
+                .replace("{{source}}", &source),
         )?;
     }
     toolchain.write_sdk(folder).map(|()| toolchain)

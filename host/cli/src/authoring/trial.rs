@@ -34,12 +34,22 @@ pub(crate) struct Verdict {
 
 impl Trial {
     pub(crate) fn new(machine: &Machine, plugin: Plugin) -> Result<Self, Problem> {
-        let (name, interfaces, mut catalog) =
-            (plugin.manifest.name.clone(), plugin.interfaces.clone(), Catalog::bundled()?);
+        let (name, interfaces, mut catalog) = (
+            plugin.manifest.name.clone(),
+            plugin.interfaces.clone(),
+            Catalog::bundled()?,
+        );
         catalog.add(plugin);
-        let (runtime, folder) = (Arc::new(machine.runtime.with(catalog)), tempfile::tempdir()?);
+        let (runtime, folder) = (
+            Arc::new(machine.runtime.with(catalog)),
+            tempfile::tempdir()?,
+        );
         display::with_progress(&format!("Compiling `{name}`"), || {
-            runtime.catalog().get(&name).map(|it| runtime.prepare(it)).transpose()
+            runtime
+                .catalog()
+                .get(&name)
+                .map(|it| runtime.prepare(it))
+                .transpose()
         })?;
         let sandbox = Sandbox::new(
             &SandboxSettings::default(),
@@ -47,7 +57,13 @@ impl Trial {
             folder.path(),
             machine.interrupt.clone(),
         )?;
-        Ok(Self { name, interfaces, runtime, sandbox: sandbox.apart_from_runs(), folder })
+        Ok(Self {
+            name,
+            interfaces,
+            runtime,
+            sandbox: sandbox.apart_from_runs(),
+            folder,
+        })
     }
 
     pub(crate) fn judge(&self, case: &Case) -> Verdict {
@@ -66,12 +82,17 @@ impl Trial {
         };
         let faults = match found {
             Err(error) if case.expected.get("error").is_none() => vec![error.to_string()],
-            Err(error) => {
-                differences("expect", &case.expected, &json!({"error": error.to_string()}))
-            }
+            Err(error) => differences(
+                "expect",
+                &case.expected,
+                &json!({"error": error.to_string()}),
+            ),
             Ok(found) => differences("expect", &case.expected, &found),
         };
-        Verdict { name: case.name.clone(), fault: (!faults.is_empty()).then(|| faults.join("\n")) }
+        Verdict {
+            name: case.name.clone(),
+            fault: (!faults.is_empty()).then(|| faults.join("\n")),
+        }
     }
 
     pub(super) fn attempt(&self, given: &Attempt) -> Result<Value, Halt> {
@@ -84,7 +105,11 @@ impl Trial {
             folders: Vec::new(),
         };
         // An adapter with presets has no program of its own.
-        let manifest = self.runtime.catalog().get(&self.name).map(|it| &it.manifest);
+        let manifest = self
+            .runtime
+            .catalog()
+            .get(&self.name)
+            .map(|it| &it.manifest);
         let preset = manifest.and_then(|it| it.preset_manifests().next());
         let adapter = preset.as_ref().map_or(&self.name, |it| &it.name);
         let agent = Agent {
@@ -132,10 +157,16 @@ impl Trial {
             (Parser::new(&self.runtime, &self.name)?, Reading::default());
         for (channel, bytes) in [(Channel::Stdout, stdout), (Channel::Stderr, stderr)] {
             for piece in bytes.chunks(size) {
-                parser.feed(channel, piece)?.iter().for_each(|it| reading.observe(it));
+                parser
+                    .feed(channel, piece)?
+                    .iter()
+                    .for_each(|it| reading.observe(it));
             }
         }
-        parser.finish(exit_of(Some(status)))?.iter().for_each(|it| reading.observe(it));
+        parser
+            .finish(exit_of(Some(status)))?
+            .iter()
+            .for_each(|it| reading.observe(it));
         Ok(json!(reading.finish(Some(status))))
     }
 
@@ -150,11 +181,16 @@ impl Trial {
     }
 
     pub(super) fn read_backlog(&self, file: &BacklogFile) -> Result<Value, Halt> {
-        Ok(match self.runtime.read_backlog(&self.name, &file.file_name, &file.content)? {
-            Ok(Some(backlog)) => json!(backlog),
-            Ok(None) => json!({"stories": null}),
-            Err(error) => json!({"error": error}),
-        })
+        Ok(
+            match self
+                .runtime
+                .read_backlog(&self.name, &file.file_name, &file.content)?
+            {
+                Ok(Some(backlog)) => json!(backlog),
+                Ok(None) => json!({"stories": null}),
+                Err(error) => json!({"error": error}),
+            },
+        )
     }
 }
 
@@ -163,6 +199,9 @@ struct Listener(Mutex<Reading>);
 
 impl Overseer for Listener {
     fn event(&self, event: &Event) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).observe(event);
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .observe(event);
     }
 }

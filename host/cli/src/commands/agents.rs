@@ -31,12 +31,17 @@ struct Listed {
 pub(crate) fn run(format: Format) -> Result<Status, Problem> {
     let machine = Machine::here()?;
     let mut configuration = Configuration::read(&machine.project, &Flags::default())?;
-    configuration.warnings.iter().for_each(|warning| display::warning(warning));
+    configuration
+        .warnings
+        .iter()
+        .for_each(|warning| display::warning(warning));
     let names = configuration.agent_names(&machine);
     let agents: Vec<_> = names
         .iter()
         .flat_map(|it| {
-            configuration.agent(it, &machine).inspect_err(|it| display::warning(&it.in_sentences()))
+            configuration
+                .agent(it, &machine)
+                .inspect_err(|it| display::warning(&it.in_sentences()))
         })
         .collect();
     let sandbox = machine.sandbox(&configuration.sandbox())?.apart_from_runs();
@@ -45,7 +50,11 @@ pub(crate) fn run(format: Format) -> Result<Status, Problem> {
         let asked = agents.iter().map(|(agent, obstacle)| {
             scope.spawn(|| describe(&machine, &sandbox, agent, obstacle.as_ref()))
         });
-        asked.collect::<Vec<_>>().into_iter().flat_map(|it| it.join()).collect()
+        asked
+            .collect::<Vec<_>>()
+            .into_iter()
+            .flat_map(|it| it.join())
+            .collect()
     });
     display::incidents(&sandbox);
     if format.json {
@@ -53,9 +62,14 @@ pub(crate) fn run(format: Format) -> Result<Status, Problem> {
         return Ok(Status::Done);
     }
     let row = |it: Listed| {
-        let version = it
-            .version
-            .unwrap_or_else(|| if it.installed { "ready" } else { "not installed" }.to_owned());
+        let version = it.version.unwrap_or_else(|| {
+            if it.installed {
+                "ready"
+            } else {
+                "not installed"
+            }
+            .to_owned()
+        });
         [it.name, version, it.install.unwrap_or(it.description)]
     };
     display::table(
@@ -81,10 +95,15 @@ fn describe(
         .filter(|it| obstacle.is_none() && agent.command.first().is_none_or(|own| own == it));
     let version = program.and_then(|program| {
         let sandbox = sandbox.for_agent(machine.runtime.catalog().access([agent.adapter.as_str()]));
-        let command =
-            Command::new(program, sandbox.temp_dir()).args(["--version"]).time_limit(TIME_LIMIT);
+        let command = Command::new(program, sandbox.temp_dir())
+            .args(["--version"])
+            .time_limit(TIME_LIMIT);
         let said = String::from_utf8_lossy(
-            &sandbox.output(&command).ok().filter(|it| it.succeeded())?.stdout,
+            &sandbox
+                .output(&command)
+                .ok()
+                .filter(|it| it.succeeded())?
+                .stdout,
         )
         .into_owned();
         let is_version =
@@ -95,13 +114,18 @@ fn describe(
             .map(|it| headline(it, 40))
     });
     let usual_hint = manifest.and_then(|it| it.install.clone()).filter(|_| {
-        agent.command.first().is_none_or(|it| machine.programs(&agent.adapter).contains(it))
+        agent
+            .command
+            .first()
+            .is_none_or(|it| machine.programs(&agent.adapter).contains(it))
             && agent.base_url.is_none()
     });
     Listed {
         name: agent.name.clone(),
         plugin: agent.adapter.clone(),
-        description: own_name.or(manifest.map(|it| it.description.clone())).unwrap_or_default(),
+        description: own_name
+            .or(manifest.map(|it| it.description.clone()))
+            .unwrap_or_default(),
         installed: obstacle.is_none(),
         version,
         install: obstacle.map(|it| usual_hint.unwrap_or_else(|| it.in_sentences())),

@@ -28,7 +28,11 @@ pub(crate) fn run_and_save_agent(
     iterations: Option<u32>,
 ) -> Result<Status, Problem> {
     build(args, iterations, |machine, flags| {
-        if flags.names_agents() { choose_agent::save_for_project(machine, flags) } else { Ok(()) }
+        if flags.names_agents() {
+            choose_agent::save_for_project(machine, flags)
+        } else {
+            Ok(())
+        }
     })
 }
 
@@ -39,7 +43,10 @@ fn build(
 ) -> Result<Status, Problem> {
     let (machine, format) = (Machine::for_stories()?, run.format);
     moved::follow(&machine)?;
-    let (settings, mut named) = (machine.story_settings()?, options.prd.as_deref().map(absolute));
+    let (settings, mut named) = (
+        machine.story_settings()?,
+        options.prd.as_deref().map(absolute),
+    );
     let is_dry_run = options.dry_run || settings.switch("RALPH_DRY_RUN")?;
     let of_backlog = || {
         let path = Prd::locate(&machine, named.as_deref())?;
@@ -82,12 +89,25 @@ fn build(
         attempts: options.attempts,
         after_failure: options.after_failure,
     };
-    let prd = match earlier.as_ref().map(Earlier::trusted_prd).transpose()?.flatten() {
+    let prd = match earlier
+        .as_ref()
+        .map(Earlier::trusted_prd)
+        .transpose()?
+        .flatten()
+    {
         Some(bytes) => Prd::parse(&machine, path, &bytes)?,
         None => Prd::read(&machine, path)?,
     };
-    prd.backlog.warnings().iter().take(20).for_each(|warning| display::warning(warning));
-    let next = prd.backlog.next(&settings.eligibility(&story_flags)?, Timestamp::now(), |_| false);
+    prd.backlog
+        .warnings()
+        .iter()
+        .take(20)
+        .for_each(|warning| display::warning(warning));
+    let next = prd.backlog.next(
+        &settings.eligibility(&story_flags)?,
+        Timestamp::now(),
+        |_| false,
+    );
     let has_more = |it: &Earlier| {
         it.state.history().has_open_iteration()
             || (it.state.has_undelivered_commits() && !has_waiting_branch(&machine, it))
@@ -97,15 +117,23 @@ fn build(
         return Ok(nothing_to_take(&prd));
     }
 
-    let mut flags =
-        run.over(Flags { mode: Mode::Stories(story_flags), delivery, ..Flags::default() });
+    let mut flags = run.over(Flags {
+        mode: Mode::Stories(story_flags),
+        delivery,
+        ..Flags::default()
+    });
     flags.limits.jobs = options.jobs.map(|it| it.0);
     if is_dry_run {
-        return Ok(dry_run(next, workflow::load(&machine, &flags, None), format));
+        return Ok(dry_run(
+            next,
+            workflow::load(&machine, &flags, None),
+            format,
+        ));
     }
     choose_agent::on_first_use(&machine, &flags)?;
-    let reloaded =
-        earlier.as_ref().is_some_and(|it| flags.reshapes(&it.flags) || it.state.result().is_some());
+    let reloaded = earlier
+        .as_ref()
+        .is_some_and(|it| flags.reshapes(&it.flags) || it.state.result().is_some());
     let workflow = match &earlier {
         Some(earlier) => earlier.workflow(&machine, &flags, reloaded)?,
         None => workflow::load(&machine, &flags, None)?,
@@ -123,12 +151,17 @@ fn build(
 /// Whether a new run would be wrong about stories that this one has not delivered. It would build
 /// them again although they wait on its branch, or skip them although the user has deleted that.
 fn misjudges_waiting_stories(machine: &Machine, earlier: &Earlier) -> bool {
-    let path = earlier.prd().filter(|_| earlier.state.has_undelivered_commits());
+    let path = earlier
+        .prd()
+        .filter(|_| earlier.state.has_undelivered_commits());
     let Some(prd) = path.and_then(|path| Prd::read(machine, path.to_owned()).ok()) else {
         return false;
     };
     let history = earlier.state.history();
-    let are_open = prd.backlog.unfinished().any(|story| history.has_finished(story));
+    let are_open = prd
+        .backlog
+        .unfinished()
+        .any(|story| history.has_finished(story));
     are_open == has_waiting_branch(machine, earlier)
 }
 
@@ -188,9 +221,14 @@ fn nothing_to_take(prd: &Prd) -> Status {
 
 /// It needs no agent, so one that is missing is only a warning.
 fn dry_run(next: Option<&Story>, workflow: Result<Workflow, Problem>, format: Format) -> Status {
-    let workflow = workflow.inspect_err(|problem| display::warning(&problem.message)).ok();
-    let checks: Vec<_> =
-        workflow.iter().flat_map(|it| &it.checks).map(|check| &check.command).collect();
+    let workflow = workflow
+        .inspect_err(|problem| display::warning(&problem.message))
+        .ok();
+    let checks: Vec<_> = workflow
+        .iter()
+        .flat_map(|it| &it.checks)
+        .map(|check| &check.command)
+        .collect();
     if format.json {
         display::json(&json!({ "next": next.map(|story| &story.id), "checks": checks }));
         return Status::Done;
@@ -198,7 +236,11 @@ fn dry_run(next: Option<&Story>, workflow: Result<Workflow, Problem>, format: Fo
     display::line("This is a dry run: no agent starts, and nothing changes.");
     next.iter()
         .for_each(|it| display::field("Next", &format!("{}: {}", it.id, headline(&it.title, 100))));
-    workflow.iter().for_each(|it| display::field("Agents", &display::agents(it)));
-    checks.iter().for_each(|command| display::field("Check", command));
+    workflow
+        .iter()
+        .for_each(|it| display::field("Agents", &display::agents(it)));
+    checks
+        .iter()
+        .for_each(|command| display::field("Check", command));
     Status::Done
 }

@@ -51,8 +51,17 @@ pub(crate) fn find(machine: &Machine) -> Result<Option<Resumable>, Problem> {
     }
     let written = |file: &'static str| {
         Some((
-            Timestamp::try_from(machine.project.root.join(file).metadata().ok()?.modified().ok()?)
-                .ok()?,
+            Timestamp::try_from(
+                machine
+                    .project
+                    .root
+                    .join(file)
+                    .metadata()
+                    .ok()?
+                    .modified()
+                    .ok()?,
+            )
+            .ok()?,
             file,
         ))
     };
@@ -61,7 +70,9 @@ pub(crate) fn find(machine: &Machine) -> Result<Option<Resumable>, Problem> {
         .filter_map(written)
         .max()
         .filter(|(at, _)| last_at.is_none_or(|it| it < *at));
-    let Some((_, file)) = newest else { return Ok(None) };
+    let Some((_, file)) = newest else {
+        return Ok(None);
+    };
     let checkpoint =
         serde_json::from_str(&read_text(&machine.project.root.join(file))?.unwrap_or_default());
     let fault = |error| {
@@ -70,12 +81,18 @@ pub(crate) fn find(machine: &Machine) -> Result<Option<Resumable>, Problem> {
             "Move it away, or leave out `--resume`.",
         )
     };
-    Ok(Some(Resumable::Checkpoint(Checkpoint { file, ..checkpoint.map_err(fault)? })))
+    Ok(Some(Resumable::Checkpoint(Checkpoint {
+        file,
+        ..checkpoint.map_err(fault)?
+    })))
 }
 
 /// A journal that cannot be read is an error, or an older run would be taken for the last.
 fn last_run(machine: &Machine) -> Result<Option<Earlier>, Problem> {
-    for dir in machine.project_runs().filter(|it| prune::check_whole(it).is_ok()) {
+    for dir in machine
+        .project_runs()
+        .filter(|it| prune::check_whole(it).is_ok())
+    {
         let run = Earlier::read(dir)?;
         let has_begun = run.state.has_begun() || run.state.result() != Some(RunResult::Unstartable);
         if has_begun && matches!(run.flags.mode, Mode::Pipeline | Mode::Stories(_)) {
@@ -135,9 +152,11 @@ impl Checkpoint {
             .iter()
             .filter(|it| it.is_budget && ["default_max", "developer_iters"].contains(&it.set_by))
         {
-            flags
-                .counters
-                .extend(self.budget_caps.get(&cap.name).map(|it| (cap.name.clone(), *it)));
+            flags.counters.extend(
+                self.budget_caps
+                    .get(&cap.name)
+                    .map(|it| (cap.name.clone(), *it)),
+            );
         }
         let work = if *phase == policy.workflow.entry {
             ""

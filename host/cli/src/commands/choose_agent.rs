@@ -25,16 +25,25 @@ pub(crate) fn set_agent(args: AgentArgs) -> Result<Status, Problem> {
         ));
     }
     if flags.agents == ["custom"] && flags.agent_command.is_none() {
-        return Err(Problem::new("`custom` needs a script", "Name it with `--agent-cmd PATH`."));
+        return Err(Problem::new(
+            "`custom` needs a script",
+            "Name it with `--agent-cmd PATH`.",
+        ));
     }
-    flags.agents.iter().try_for_each(|id| check_known(&machine, id))?;
+    flags
+        .agents
+        .iter()
+        .try_for_each(|id| check_known(&machine, id))?;
     save_for_project(&machine, &flags)?;
     display::line(&format!("Saved in `{PROJECT_CHOICE_FILE}`."));
     Ok(Status::Done)
 }
 
 pub(crate) fn save_for_project(machine: &Machine, flags: &Flags) -> Result<(), Problem> {
-    let (root, path) = (&machine.project.root, machine.project.root.join(PROJECT_CHOICE_FILE));
+    let (root, path) = (
+        &machine.project.root,
+        machine.project.root.join(PROJECT_CHOICE_FILE),
+    );
     if !real_path(&path).starts_with(root) {
         return Err(Problem::new(
             format!("`{PROJECT_CHOICE_FILE}` leads out of the project"),
@@ -47,11 +56,16 @@ pub(crate) fn save_for_project(machine: &Machine, flags: &Flags) -> Result<(), P
         flags.agents.join(",")
     };
     // The user has just named it, so it needs no `ralph trust`.
-    if let Some((command, file)) =
-        flags.agent_command.as_ref().zip(machine.project.trust_file.as_ref())
+    if let Some((command, file)) = flags
+        .agent_command
+        .as_ref()
+        .zip(machine.project.trust_file.as_ref())
     {
         let mut trust = ralph_config::Trust::read(file)?;
-        trust.add(root, ralph_config::Request::new(ralph_config::CHOICE_COMMAND_KEY, command));
+        trust.add(
+            root,
+            ralph_config::Request::new(ralph_config::CHOICE_COMMAND_KEY, command),
+        );
         save_json(file, &trust)?;
     }
     update(
@@ -63,7 +77,10 @@ pub(crate) fn save_for_project(machine: &Machine, flags: &Flags) -> Result<(), P
 pub(crate) fn config(args: ConfigArgs) -> Result<Status, Problem> {
     let machine = Machine::for_stories()?;
     let may_ask = !args.format.json && ask::is_possible();
-    if let Some(agent) = args.agent.or_else(|| may_ask.then(|| pick(&machine)).flatten()) {
+    if let Some(agent) = args
+        .agent
+        .or_else(|| may_ask.then(|| pick(&machine)).flatten())
+    {
         check_known(&machine, &agent)?;
         save_default(&machine, &agent)?;
         if Configuration::read(&machine.project, &Flags::default())?.names_agents() {
@@ -107,7 +124,9 @@ pub(crate) fn on_first_use(machine: &Machine, flags: &Flags) -> Result<(), Probl
     }
     let mut configuration = Configuration::read(&machine.project, flags)?;
     configuration.story_chain(&machine.story_settings()?, &["AGENT_CMD"], machine)?;
-    let picked = (!configuration.names_agents()).then(|| pick(machine)).flatten();
+    let picked = (!configuration.names_agents())
+        .then(|| pick(machine))
+        .flatten();
     picked.map_or(Ok(()), |agent| save_default(machine, &agent))
 }
 

@@ -21,7 +21,9 @@ pub(crate) fn run(args: &CleanupArgs) -> Result<Status, Problem> {
     let site = Site::within(&machine, &machine.sandbox_for_git()?, &[], false)?;
     let folders = workers_folders(&machine.project.root)?;
     let of_repository = |it: &PathBuf| {
-        site.repository.as_ref().is_some_and(|repository| repository.has_worktree(it))
+        site.repository
+            .as_ref()
+            .is_some_and(|repository| repository.has_worktree(it))
     };
     let unused = |it: PathBuf| Some((WorkTreeLock::exclusive(&it).ok()??, it));
     let worktrees = Vec::from_iter(
@@ -32,21 +34,33 @@ pub(crate) fn run(args: &CleanupArgs) -> Result<Status, Problem> {
             .filter_map(unused),
     );
     let slots = Slot::unused(&machine.home, &site.root);
-    let all = folders.iter().chain(worktrees.iter().map(|it| &it.1)).map(AsRef::as_ref);
-    let all = Vec::from_iter(all.chain(slots.iter().map(Slot::folder)).map(Path::to_owned));
+    let all = folders
+        .iter()
+        .chain(worktrees.iter().map(|it| &it.1))
+        .map(AsRef::as_ref);
+    let all = Vec::from_iter(
+        all.chain(slots.iter().map(Slot::folder))
+            .map(Path::to_owned),
+    );
     for run in BTreeSet::from_iter(slots.iter().filter_map(Slot::run_with_unsaved_work)) {
         display::warning(&format!(
             "run {run} has unfinished work there, and would go back to its last snapshot"
         ));
     }
     all.iter().for_each(|it| {
-        display::line(&it.strip_prefix(&machine.project.root).unwrap_or(it).to_string_lossy())
+        display::line(
+            &it.strip_prefix(&machine.project.root)
+                .unwrap_or(it)
+                .to_string_lossy(),
+        )
     });
     if all.is_empty() || args.dry_run {
         display::note(&format!("{} would be removed.", count(all.len(), "folder")));
         return Ok(Status::Done);
     }
-    let _lock = (!folders.is_empty()).then(|| site.lock(&machine, &Mode::Pipeline)).transpose()?;
+    let _lock = (!folders.is_empty())
+        .then(|| site.lock(&machine, &Mode::Pipeline))
+        .transpose()?;
     if !args.force
         && !ask::agrees("Remove them, with all that is uncommitted in them? Branches stay.")
     {
@@ -64,7 +78,9 @@ pub(crate) fn run(args: &CleanupArgs) -> Result<Status, Problem> {
     }
     for (_, folder) in &worktrees {
         fs::remove_dir_all(folder)?;
-        site.repository.iter().try_for_each(|it| it.forget_worktree(folder))?;
+        site.repository
+            .iter()
+            .try_for_each(|it| it.forget_worktree(folder))?;
     }
     slots.into_iter().try_for_each(Slot::remove)?;
     display::note(&format!("Removed {}.", count(all.len(), "folder")));
@@ -79,8 +95,14 @@ fn workers_folders(project: &Path) -> Result<Vec<PathBuf>, Problem> {
             "Remove the link.",
         ));
     }
-    let mut left =
-        Vec::from_iter(folder.read_dir().into_iter().flatten().flatten().map(|it| it.path()));
+    let mut left = Vec::from_iter(
+        folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|it| it.path()),
+    );
     left.sort();
     Ok(left)
 }

@@ -28,13 +28,18 @@ pub(crate) fn install(shell: Option<Shell>) -> Result<Status, Problem> {
     let (shell, home) = (known(shell)?, std::env::home_dir().unwrap_or_default());
     let base = |name: &str, usual: &str| variable(name).unwrap_or_else(|| home.join(usual));
     let (path, advice) = match shell {
-        Shell::Bash => {
-            (base("XDG_DATA_HOME", ".local/share").join("bash-completion/completions/ralph"), "")
-        }
-        Shell::Fish => (base("XDG_CONFIG_HOME", ".config").join("fish/completions/ralph.fish"), ""),
-        Shell::Zsh => {
-            (home.join(".zfunc/_ralph"), " Put `fpath+=~/.zfunc` before `compinit` in `~/.zshrc`.")
-        }
+        Shell::Bash => (
+            base("XDG_DATA_HOME", ".local/share").join("bash-completion/completions/ralph"),
+            "",
+        ),
+        Shell::Fish => (
+            base("XDG_CONFIG_HOME", ".config").join("fish/completions/ralph.fish"),
+            "",
+        ),
+        Shell::Zsh => (
+            home.join(".zfunc/_ralph"),
+            " Put `fpath+=~/.zfunc` before `compinit` in `~/.zshrc`.",
+        ),
         _ => {
             return Err(Problem::new(
                 format!("ralph does not know where {shell} looks for completions"),

@@ -29,7 +29,9 @@ pub(crate) fn run(args: &DashboardArgs) -> Result<Status, Problem> {
         .filter(|it| !it.trim().is_empty())
         .map(|it| ralph_process::expand(it.trim().as_ref()).unwrap_or(it.into()));
     let here = Some(machine.project.root).filter(|it| dashboard.is_project(it));
-    named.chain(here).try_for_each(|it| dashboard.add_project(&it).map(drop))?;
+    named
+        .chain(here)
+        .try_for_each(|it| dashboard.add_project(&it).map(drop))?;
     let server = Server::bind(dashboard, &args.host, args.port)?;
     display::line(&format!("The dashboard is at {}", server.url()));
     display::note(
@@ -104,7 +106,9 @@ impl Backend for Actions {
     fn reopen(&self, project: &Path, file: &Path, story: &str) -> Result<String, Problem> {
         let (machine, files) = (self.machine_for(project)?, ConfinedFiles::open(project)?);
         let bytes = files.read(file, BACKLOG_LIMIT)?.unwrap_or_default();
-        let Prd { tracker, backlog, .. } = Prd::parse(&machine, file.to_owned(), &bytes)?;
+        let Prd {
+            tracker, backlog, ..
+        } = Prd::parse(&machine, file.to_owned(), &bytes)?;
         let id = headline(story, 100);
         if backlog.stories.iter().all(|it| it.id != story) {
             return Err(Problem::new(
@@ -129,9 +133,14 @@ impl Backend for Actions {
         )?);
         Prd::parse(&machine, file.to_owned(), &changed)?;
         if files.read(file, BACKLOG_LIMIT)? != Some(bytes) {
-            return Err(Problem::new("the backlog was changed just now", "Try again."));
+            return Err(Problem::new(
+                "the backlog was changed just now",
+                "Try again.",
+            ));
         }
         files.write(file, &changed)?;
-        Ok(format!("`{id}` is open again. The next `ralph build` takes it."))
+        Ok(format!(
+            "`{id}` is open again. The next `ralph build` takes it."
+        ))
     }
 }

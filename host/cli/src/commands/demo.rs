@@ -18,8 +18,14 @@ use crate::session::Session;
 
 const SAMPLE: [(&str, &str); 5] = [
     (TASK_FILE, include_str!("../../demo/PROMPT.md")),
-    (SETTINGS_FILE, include_str!("../../demo/ralph-workflow.toml")),
-    (".agent/scripted-agent.sh", include_str!("../../demo/scripted-agent.sh")),
+    (
+        SETTINGS_FILE,
+        include_str!("../../demo/ralph-workflow.toml"),
+    ),
+    (
+        ".agent/scripted-agent.sh",
+        include_str!("../../demo/scripted-agent.sh"),
+    ),
     ("leap.sh", include_str!("../../demo/leap.sh")),
     ("test.sh", include_str!("../../demo/test.sh")),
 ];
@@ -33,7 +39,11 @@ pub(crate) fn run(args: DemoArgs) -> Result<Status, Problem> {
 
     // The user's own agents and checks have no place here.
     let trusted = [("agents.scripted.cmd".to_owned(), vec!["*".to_owned()])].into();
-    machine.project = Project { root: root.clone(), trusted, ..Project::default() };
+    machine.project = Project {
+        root: root.clone(),
+        trusted,
+        ..Project::default()
+    };
     // Its agent is ralph's own script, which is safe to run even on a machine with no sandbox.
     let flags = Flags {
         sandbox: (!sandbox.tier().confines()).then_some(SandboxMode::Off),
@@ -46,7 +56,9 @@ pub(crate) fn run(args: DemoArgs) -> Result<Status, Problem> {
              The pipeline, the plugins, the check and git are real.\n",
         );
     }
-    let status = Session::prepare(&machine, workflow, flags)?.start(args.format)?.into();
+    let status = Session::prepare(&machine, workflow, flags)?
+        .start(args.format)?
+        .into();
     if !args.format.json {
         display::line(&format!(
             "\nThe sample project is in `{}`. In a project of your own, start with `ralph init`.",
@@ -59,12 +71,18 @@ pub(crate) fn run(args: DemoArgs) -> Result<Status, Problem> {
 fn empty_folder(wanted: Option<PathBuf>) -> Result<PathBuf, Problem> {
     let folder = match wanted {
         Some(folder) => folder,
-        None => tempfile::Builder::new().prefix("ralph-demo-").tempdir()?.keep(),
+        None => tempfile::Builder::new()
+            .prefix("ralph-demo-")
+            .tempdir()?
+            .keep(),
     };
     fs::create_dir_all(&folder)?;
     if fs::read_dir(&folder)?.next().is_some() {
         let message = format!("`{}` is not empty", folder.display());
-        return Err(Problem::new(message, "Name a new folder, or none to get a temporary one."));
+        return Err(Problem::new(
+            message,
+            "Name a new folder, or none to get a temporary one.",
+        ));
     }
     Ok(fs::canonicalize(folder)?)
 }

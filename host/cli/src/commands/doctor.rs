@@ -38,27 +38,42 @@ pub(crate) fn run(flags: &Flags, args: &DoctorArgs) -> Result<Status, Problem> {
 impl Findings {
     fn add(&mut self, subject: &'static str, result: Result<String, Problem>) {
         self.0.push(match result {
-            Ok(message) => Finding { subject, health: Health::Ok, message, remedy: None },
-            Err(Problem { message, remedy }) => {
-                Finding { subject, health: Health::Error, message, remedy }
-            }
+            Ok(message) => Finding {
+                subject,
+                health: Health::Ok,
+                message,
+                remedy: None,
+            },
+            Err(Problem { message, remedy }) => Finding {
+                subject,
+                health: Health::Error,
+                message,
+                remedy,
+            },
         });
     }
 
     fn warn(&mut self, subject: &'static str, Problem { message, remedy }: Problem) {
-        self.0.push(Finding { subject, health: Health::Warning, message, remedy });
+        self.0.push(Finding {
+            subject,
+            health: Health::Warning,
+            message,
+            remedy,
+        });
     }
 
     fn examine(&mut self, machine: &Machine, flags: &Flags, args: &DoctorArgs) {
         let workflow = self.configuration(machine, flags);
-        let sandbox =
-            Configuration::read(&machine.project, flags).map(|it| it.sandbox()).unwrap_or_default();
+        let sandbox = Configuration::read(&machine.project, flags)
+            .map(|it| it.sandbox())
+            .unwrap_or_default();
         match &workflow {
             _ if args.checks => self.run_checks(machine, flags, args.yes),
             Some(workflow) => self.checks(machine, workflow),
-            None => {
-                self.warn("checks", Problem::new("not looked at", "Mend the error above first."))
-            }
+            None => self.warn(
+                "checks",
+                Problem::new("not looked at", "Mend the error above first."),
+            ),
         }
         let git = machine.repository(&sandbox).and_then(|repository| {
             repository.check_ready()?;
@@ -72,13 +87,18 @@ impl Findings {
         self.sandbox(machine, &sandbox, workflow.as_ref());
         match workflow.map_or(Ok(Vec::new()), |_| super::mcp::try_servers(machine, flags)) {
             Ok(servers) => servers.into_iter().for_each(|(name, it)| {
-                self.add("mcp", it.map(|it| format!("`{name}` has {}", count(it.len(), "tool"))))
+                self.add(
+                    "mcp",
+                    it.map(|it| format!("`{name}` has {}", count(it.len(), "tool"))),
+                )
             }),
             Err(problem) => self.add("mcp", Err(problem)),
         }
         self.add("home", home(machine));
         let plugins: Vec<_> = machine.runtime.catalog().plugins().collect();
-        let loaded = plugins.iter().try_for_each(|plugin| machine.runtime.prepare(plugin));
+        let loaded = plugins
+            .iter()
+            .try_for_each(|plugin| machine.runtime.prepare(plugin));
         self.add(
             "plugins",
             loaded
@@ -86,8 +106,12 @@ impl Findings {
                 .map_err(Problem::from),
         );
         let pins = machine.library.pins().unwrap_or_default();
-        for (_, why) in
-            machine.runtime.catalog().refusals().iter().filter(|it| pins.contains_key(it.0))
+        for (_, why) in machine
+            .runtime
+            .catalog()
+            .refusals()
+            .iter()
+            .filter(|it| pins.contains_key(it.0))
         {
             self.add("plugins", Err(why.clone()));
         }
@@ -107,20 +131,31 @@ impl Findings {
 
     fn configuration(&mut self, machine: &Machine, flags: &Flags) -> Option<Workflow> {
         let read = Configuration::read(&machine.project, flags);
-        let mut configuration = read.map_err(|problem| self.add("settings", Err(problem))).ok()?;
+        let mut configuration = read
+            .map_err(|problem| self.add("settings", Err(problem)))
+            .ok()?;
         let workflow = configuration.pipeline_workflow(String::new(), machine);
         if configuration.warnings.is_empty() {
             self.add("settings", Ok("every file reads".to_owned()));
         }
         for message in configuration.warnings {
-            self.warn("settings", Problem { message, remedy: None });
+            self.warn(
+                "settings",
+                Problem {
+                    message,
+                    remedy: None,
+                },
+            );
         }
         self.add(
             "pipeline",
             workflow
                 .as_ref()
                 .map(|it| {
-                    format!("agents: {}; `ralph ping` tries their logins", display::agents(it))
+                    format!(
+                        "agents: {}; `ralph ping` tries their logins",
+                        display::agents(it)
+                    )
                 })
                 .map_err(Clone::clone),
         );
@@ -140,7 +175,9 @@ impl Findings {
         for check in &workflow.checks {
             let program = check.command.split_whitespace().next().unwrap_or_default();
             // Anything less plain is the shell's own business.
-            let is_plain = program.chars().all(|it| it.is_alphanumeric() || "./-_".contains(it))
+            let is_plain = program
+                .chars()
+                .all(|it| it.is_alphanumeric() || "./-_".contains(it))
                 && !SHELL_WORDS.split(' ').any(|word| word == program);
             self.add(
                 "checks",
@@ -164,9 +201,15 @@ impl Findings {
             let builds = read_task(&machine.project, flags).is_err()
                 && !machine.story_settings()?.find_prds()?.is_empty();
             let flags = if builds {
-                Flags { mode: Mode::Stories(StoryFlags::default()), ..flags.clone() }
+                Flags {
+                    mode: Mode::Stories(StoryFlags::default()),
+                    ..flags.clone()
+                }
             } else {
-                Flags { task: Some("Run the checks.".to_owned()), ..flags.clone() }
+                Flags {
+                    task: Some("Run the checks.".to_owned()),
+                    ..flags.clone()
+                }
             };
             let (workflow, _) = crate::workflow::load_quietly(machine, &flags, None)?;
             if workflow.checks.is_empty() {
@@ -175,7 +218,9 @@ impl Findings {
                     format!("Add `checks` at the top of `{SETTINGS_FILE}`."),
                 ));
             }
-            Ok(super::doctor_checks::run(machine, workflow, &flags, agrees)?)
+            Ok(super::doctor_checks::run(
+                machine, workflow, &flags, agrees,
+            )?)
         };
         match run() {
             Ok(findings) => self.0.extend(findings),
@@ -189,10 +234,17 @@ impl Findings {
         settings: &SandboxSettings,
         workflow: Option<&Workflow>,
     ) {
-        let site = machine.sandbox(settings).and_then(|it| Site::within(machine, &it, &[], false));
-        let Ok(site) = site.map_err(|problem| self.add("sandbox", Err(problem))) else { return };
+        let site = machine
+            .sandbox(settings)
+            .and_then(|it| Site::within(machine, &it, &[], false));
+        let Ok(site) = site.map_err(|problem| self.add("sandbox", Err(problem))) else {
+            return;
+        };
         self.0.extend(Finding::about(&site.sandbox));
-        for problem in workflow.iter().flat_map(|it| machine.login_obstacles(it, &site.sandbox)) {
+        for problem in workflow
+            .iter()
+            .flat_map(|it| machine.login_obstacles(it, &site.sandbox))
+        {
             self.warn("login", problem);
         }
     }
@@ -201,12 +253,18 @@ impl Findings {
 const SHELL_WORDS: &str = ". case cd command echo eval exec exit export false for if set source test trap true ulimit umask unset until while";
 
 fn home(machine: &Machine) -> Result<String, Problem> {
-    let existing = machine.home.ancestors().find(|folder| folder.exists()).unwrap_or(&machine.home);
+    let existing = machine
+        .home
+        .ancestors()
+        .find(|folder| folder.exists())
+        .unwrap_or(&machine.home);
     let shown = machine.home.display().to_string();
-    tempfile::tempfile_in(existing).map(|_| shown.clone()).map_err(|error| {
-        Problem::new(
-            format!("`{shown}` cannot be written: {error}"),
-            "Set `RALPH_HOME` to a folder that you can write.",
-        )
-    })
+    tempfile::tempfile_in(existing)
+        .map(|_| shown.clone())
+        .map_err(|error| {
+            Problem::new(
+                format!("`{shown}` cannot be written: {error}"),
+                "Set `RALPH_HOME` to a folder that you can write.",
+            )
+        })
 }

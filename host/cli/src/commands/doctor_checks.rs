@@ -29,7 +29,10 @@ pub(super) fn run(
     let site = Site::survey(machine, &workflow, flags)?;
     let _lock = site.lock_for(machine, flags)?;
     let scratch = Scratch::new(&machine.home)?;
-    let dir = RunDir { id: "doctor".to_owned(), path: scratch.path().join("doctor") };
+    let dir = RunDir {
+        id: "doctor".to_owned(),
+        path: scratch.path().join("doctor"),
+    };
     fs_err::create_dir(&dir.path)?;
     let target = Target::for_new_run(site.repository.as_ref(), &workflow, flags)?;
     let request = CheckoutRequest {
@@ -42,7 +45,11 @@ pub(super) fn run(
         state: None,
     };
     // In place, opening the checkout would only note a run's start in it.
-    let lead = target.as_ref().map(|_| request.open()).transpose()?.map(|it| it.lead);
+    let lead = target
+        .as_ref()
+        .map(|_| request.open())
+        .transpose()?
+        .map(|it| it.lead);
     let (sandbox, project) = match &lead {
         Some(lead) => (lead.sandbox(), lead.project()),
         None => (&site.sandbox, site.project.as_path()),
@@ -53,16 +60,26 @@ pub(super) fn run(
         project: project.to_owned(),
         logs: logs.clone(),
     };
-    let reports = workflow.checks.iter().map(|it| Ok((it, confined.run(it, "confined")?)));
+    let reports = workflow
+        .checks
+        .iter()
+        .map(|it| Ok((it, confined.run(it, "confined")?)));
     let reports = reports.collect::<Result<Vec<_>, Halt>>()?;
 
     let question = "Run the failed checks again in your own checkout, outside the sandbox?";
     let compares = reports.iter().any(|it| !it.1.passed) && (agrees || ask::agrees(question));
-    let unconfined =
-        ShellChecks { sandbox: machine.unconfined()?, project: site.project.clone(), logs };
+    let unconfined = ShellChecks {
+        sandbox: machine.unconfined()?,
+        project: site.project.clone(),
+        logs,
+    };
     let judge = |(check, report): (&Check, CheckReport)| {
         let outside = (compares && !report.passed).then(|| unconfined.run(check, "unconfined"));
-        Ok(finding(&confined, &report, outside.transpose()?.map(|it| it.passed)))
+        Ok(finding(
+            &confined,
+            &report,
+            outside.transpose()?.map(|it| it.passed),
+        ))
     };
     reports.into_iter().map(judge).collect()
 }
@@ -71,7 +88,12 @@ fn finding(checks: &ShellChecks, report: &CheckReport, passes_outside: Option<bo
     let name = &report.name;
     if report.passed {
         let message = format!("`{name}` passes as a run would run it");
-        return Finding { subject: "checks", health: Health::Ok, message, remedy: None };
+        return Finding {
+            subject: "checks",
+            health: Health::Ok,
+            message,
+            remedy: None,
+        };
     }
     let cause = checks.diagnose(report).and_then(|it| match it {
         Diagnosis::Refused(problem) => Some(problem),
@@ -93,17 +115,27 @@ fn finding(checks: &ShellChecks, report: &CheckReport, passes_outside: Option<bo
             "That is no obstacle if the task is to make it pass.",
         ),
         None => (
-            if cause.is_some() { Health::Error } else { Health::Warning },
+            if cause.is_some() {
+                Health::Error
+            } else {
+                Health::Warning
+            },
             "fails as a run would run it",
             "With `--yes`, it is also run outside the sandbox, to compare.",
         ),
     };
     let cause = cause.filter(|_| passes_outside != Some(false));
-    let because = cause.as_ref().map(|it| format!(", since {}", it.message)).unwrap_or_default();
+    let because = cause
+        .as_ref()
+        .map(|it| format!(", since {}", it.message))
+        .unwrap_or_default();
     Finding {
         subject: "checks",
         health,
-        message: format!("`{name}` {verdict}{because}:\n{}", tail(&report.output_tail, SHOWN)),
+        message: format!(
+            "`{name}` {verdict}{because}:\n{}",
+            tail(&report.output_tail, SHOWN)
+        ),
         remedy: cause.and_then(|it| it.remedy).or(Some(remedy.to_owned())),
     }
 }

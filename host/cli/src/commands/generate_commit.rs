@@ -15,15 +15,22 @@ use crate::{display, workflow};
 const FILE: &str = ".agent/tmp/commit-message.txt";
 
 pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
-    let (machine, commits) = (Machine::here()?, flags.mode == Mode::Message { commits: true });
+    let (machine, commits) = (
+        Machine::here()?,
+        flags.mode == Mode::Message { commits: true },
+    );
     let mut workflow = workflow::load(&machine, &flags, None)?;
-    workflow.own_files.extend([".agent/tmp", ".agent/checkpoint.json"].map(Into::into));
+    workflow
+        .own_files
+        .extend([".agent/tmp", ".agent/checkpoint.json"].map(Into::into));
     if !flags.checks.is_empty() {
         display::warning(
             "`--check` has no effect here: your own changes are committed as they are",
         );
     }
-    let left_out = machine.repository(&workflow.sandbox)?.uncommitted(&workflow.config_files)?;
+    let left_out = machine
+        .repository(&workflow.sandbox)?
+        .uncommitted(&workflow.config_files)?;
     if commits && !left_out.is_empty() {
         display::warning(&format!(
             "ralph's own configuration is left for you to commit: {}",
@@ -39,17 +46,30 @@ pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
         Earlier::read(machine.find_run(None)?)?.artifact("commit_message")?,
     );
     files.vacate(FILE.as_ref())?;
-    let Some(artifact) = artifact.filter(|_| !commits) else { return Ok(Status::Done) };
-    let parts = ["subject", "body", "body_summary", "body_details", "body_footer"]
-        .into_iter()
-        .filter_map(|it| artifact[it].as_str());
-    let message = match artifact["reason"].as_str().filter(|_| artifact["type"] == "skip") {
+    let Some(artifact) = artifact.filter(|_| !commits) else {
+        return Ok(Status::Done);
+    };
+    let parts = [
+        "subject",
+        "body",
+        "body_summary",
+        "body_details",
+        "body_footer",
+    ]
+    .into_iter()
+    .filter_map(|it| artifact[it].as_str());
+    let message = match artifact["reason"]
+        .as_str()
+        .filter(|_| artifact["type"] == "skip")
+    {
         Some(reason) => format!("SKIP: {reason}"),
         None => parts.map(str::trim).collect::<Vec<_>>().join("\n\n"),
     };
     files.write(FILE.as_ref(), format!("{message}\n").as_bytes())?;
     if !format.json {
-        display::line(&format!("\n{message}\n\nIt is in `{FILE}`, for `git commit -F`."));
+        display::line(&format!(
+            "\n{message}\n\nIt is in `{FILE}`, for `git commit -F`."
+        ));
     }
     Ok(Status::Done)
 }
@@ -58,7 +78,10 @@ pub(crate) fn show() -> Result<Status, Problem> {
     let message =
         ConfinedFiles::open(&Machine::here()?.project.root)?.read(FILE.as_ref(), DOCUMENT_LIMIT)?;
     let message = message.ok_or_else(|| {
-        Problem::new("there is no commit message", "`ralph --generate-commit-msg` writes one.")
+        Problem::new(
+            "there is no commit message",
+            "`ralph --generate-commit-msg` writes one.",
+        )
     })?;
     display::line(text::decode(&message).trim_end());
     Ok(Status::Done)

@@ -76,8 +76,11 @@ pub(crate) fn run(args: InitArgs, scope: Scope) -> Result<Status, Problem> {
             "Change to your project's folder.",
         ));
     }
-    let (agents, check, files) =
-        (machine.installed_agents(), test_command(root), ConfinedFiles::open(root)?);
+    let (agents, check, files) = (
+        machine.installed_agents(),
+        test_command(root),
+        ConfinedFiles::open(root)?,
+    );
     display::line(&match &agents[..] {
         [] => "Agents: none is installed; `ralph agents` says how to get one".to_owned(),
         _ => format!("Agents: {}", list(&agents)),
@@ -101,20 +104,32 @@ pub(crate) fn run(args: InitArgs, scope: Scope) -> Result<Status, Problem> {
     wanted.extend(STUBS.map(|(name, stub)| {
         (
             root.join(format!(".agent/{name}.toml")),
-            workflow.filter(|_| name == "pipeline").unwrap_or(stub).to_owned(),
+            workflow
+                .filter(|_| name == "pipeline")
+                .unwrap_or(stub)
+                .to_owned(),
         )
     }));
     for folder in machine.project.user_config.iter() {
-        wanted.push((folder.join("ralph-workflow.toml"), USERS_SETTINGS.to_owned()));
+        wanted.push((
+            folder.join("ralph-workflow.toml"),
+            USERS_SETTINGS.to_owned(),
+        ));
         wanted.extend(STUBS.map(|(name, stub)| {
-            (folder.join(format!("ralph-workflow-{name}.toml")), stub.to_owned())
+            (
+                folder.join(format!("ralph-workflow-{name}.toml")),
+                stub.to_owned(),
+            )
         }));
     }
     wanted.extend((scope != Scope::Anew).then(|| (root.join(TASK_FILE), STARTER.to_owned())));
     for (path, text) in wanted {
         let replaces = scope == Scope::Anew || Some(&*text) == workflow;
         let told = place(&files, &path, &text, replaces).map_err(|it| {
-            Problem::new(it.message, "Make room for the file, in a folder that you can write.")
+            Problem::new(
+                it.message,
+                "Make room for the file, in a folder that you can write.",
+            )
         })?;
         display::line(&told.replace(&format!("{}/", here.display()), ""));
     }
@@ -167,7 +182,10 @@ pub(super) fn back_up(files: &ConfinedFiles, path: &Path) -> Result<PathBuf, Pro
         .map(|it| path.with_added_extension(it))
         .find(|it| files.absolute(it).symlink_metadata().is_err())
         .unwrap_or_default();
-    files.write(&free, &files.read(path, DOCUMENT_LIMIT)?.unwrap_or_default())?;
+    files.write(
+        &free,
+        &files.read(path, DOCUMENT_LIMIT)?.unwrap_or_default(),
+    )?;
     // It may hold keys.
     fs_err::set_permissions(
         files.absolute(&free),
@@ -179,8 +197,10 @@ pub(super) fn back_up(files: &ConfinedFiles, path: &Path) -> Result<PathBuf, Pro
 fn ignore(files: &ConfinedFiles) -> Result<(), Problem> {
     let (path, mut added) = (Path::new(".gitignore"), String::new());
     let old = files.read(path, DOCUMENT_LIMIT)?.unwrap_or_default();
-    let (present, line_end) =
-        (text::decode(&old), if old.contains(&b'\r') { "\r\n" } else { "\n" });
+    let (present, line_end) = (
+        text::decode(&old),
+        if old.contains(&b'\r') { "\r\n" } else { "\n" },
+    );
     let built = BTreeSet::from_iter(
         BUILT
             .into_iter()
@@ -188,13 +208,19 @@ fn ignore(files: &ConfinedFiles) -> Result<(), Problem> {
             .map(|(_, it)| it),
     );
     let is_there = |line: &str| {
-        present.lines().any(|it| it.trim().trim_matches('/') == line.trim_matches('/'))
+        present
+            .lines()
+            .any(|it| it.trim().trim_matches('/') == line.trim_matches('/'))
     };
     for line in IGNORED.split(' ').chain(built).filter(|it| !is_there(it)) {
         added += &format!("{line}{line_end}");
     }
     if !added.is_empty() {
-        let gap = if old.is_empty() || old.ends_with(b"\n") { "" } else { line_end };
+        let gap = if old.is_empty() || old.ends_with(b"\n") {
+            ""
+        } else {
+            line_end
+        };
         files.write(path, &[&old, gap.as_bytes(), added.as_bytes()].concat())?;
         display::line("Added what runs and tools make to `.gitignore`");
     }

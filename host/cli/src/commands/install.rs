@@ -22,20 +22,30 @@ pub(crate) fn run(args: &InstallArgs) -> Result<Status, Problem> {
         .map(|(name, text)| (Path::new(TEMPLATE_DIR).join(name), (*text).to_owned()))
         .collect();
     let skills = super::skills::bundled();
-    for folder in if args.skills { skill_folders(&machine, args)? } else { Vec::new() } {
+    for folder in if args.skills {
+        skill_folders(&machine, args)?
+    } else {
+        Vec::new()
+    } {
         wanted.extend(
-            skills.iter().map(|(name, text)| (folder.join(name).join("SKILL.md"), text.clone())),
+            skills
+                .iter()
+                .map(|(name, text)| (folder.join(name).join("SKILL.md"), text.clone())),
         );
     }
     let files = ConfinedFiles::open(&machine.project.root)?;
     for (path, text) in wanted {
-        path.parent().filter(|it| it.is_absolute()).map_or(Ok(()), fs_err::create_dir_all)?;
+        path.parent()
+            .filter(|it| it.is_absolute())
+            .map_or(Ok(()), fs_err::create_dir_all)?;
         let name = shown(&machine, &path);
         display::line(&match files.read(&path, DOCUMENT_LIMIT)? {
             Some(old) if old == text.as_bytes() => format!("`{name}` is up to date"),
             Some(_) if !args.force => format!("Kept your `{name}`; `--force` replaces it"),
             old => {
-                let kept = old.map(|_| super::init::back_up(&files, &path)).transpose()?;
+                let kept = old
+                    .map(|_| super::init::back_up(&files, &path))
+                    .transpose()?;
                 files.write(&path, text.as_bytes())?;
                 format!(
                     "Wrote `{name}`{}",
@@ -49,8 +59,11 @@ pub(crate) fn run(args: &InstallArgs) -> Result<Status, Problem> {
 }
 
 fn skill_folders(machine: &Machine, args: &InstallArgs) -> Result<Vec<PathBuf>, Problem> {
-    let mut known: Vec<_> =
-        machine.adapters().into_iter().filter(|it| it.skills.is_some()).collect();
+    let mut known: Vec<_> = machine
+        .adapters()
+        .into_iter()
+        .filter(|it| it.skills.is_some())
+        .collect();
     known.sort_by_key(|it| it.rank.unwrap_or(u32::MAX));
     let find = |name: &String| machine.adapter(name)?.skills.as_ref();
     let mut names = args.agent.clone();

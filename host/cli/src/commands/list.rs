@@ -71,7 +71,10 @@ pub(crate) fn list(format: Format) -> Result<Status, Problem> {
             ]
         };
         display::blank_line();
-        display::table(["RUN", "STATUS", "COMMITS", "COST", "PROJECT"], runs.iter().map(row));
+        display::table(
+            ["RUN", "STATUS", "COMMITS", "COST", "PROJECT"],
+            runs.iter().map(row),
+        );
     }
     Ok(Status::Done)
 }
@@ -81,8 +84,9 @@ fn other_runs() -> Result<Vec<(Receipt, String)>, Problem> {
     let mut runs = Vec::new();
     for dir in Machine::bare()?.runs().newest_first() {
         let is_running = runner_of(&dir).is_some();
-        let Some(receipt) =
-            (is_running || runs.len() < RUNS_SHOWN).then(|| receipt::read(&dir).ok()).flatten()
+        let Some(receipt) = (is_running || runs.len() < RUNS_SHOWN)
+            .then(|| receipt::read(&dir).ok())
+            .flatten()
         else {
             continue;
         };
@@ -93,7 +97,10 @@ fn other_runs() -> Result<Vec<(Receipt, String)>, Problem> {
             RunResult::Unfinished => "killed".to_owned(),
             result => result.to_string(),
         };
-        if Earlier::read(dir).ok().is_none_or(|it| !matches!(it.flags.mode, Mode::Loop(_))) {
+        if Earlier::read(dir)
+            .ok()
+            .is_none_or(|it| !matches!(it.flags.mode, Mode::Loop(_)))
+        {
             runs.push((receipt, status));
         }
     }
@@ -110,7 +117,10 @@ fn facts(subject: &Loop, state: &LoopState) -> Value {
 
 fn waiting(subject: &Loop) -> Option<String> {
     let run = Runs::new(&home().ok()?).find(&subject.worker().and(subject.extras().ok()?.run)?)?;
-    Some(format!("until {}", display::wake_time(receipt::read(&run).ok()?.waiting_until?)))
+    Some(format!(
+        "until {}",
+        display::wake_time(receipt::read(&run).ok()?.waiting_until?)
+    ))
 }
 
 fn progress(state: &LoopState) -> String {
@@ -123,11 +133,18 @@ fn schedule(subject: &Loop, state: &LoopState) -> String {
         true => "(daemon, stopped)",
         false => "(foreground)",
     };
-    state.cron_expression.clone().unwrap_or_else(|| unscheduled.to_owned())
+    state
+        .cron_expression
+        .clone()
+        .unwrap_or_else(|| unscheduled.to_owned())
 }
 
 fn ago(state: &LoopState) -> String {
-    let Some(at) = state.last_run_at.as_ref().and_then(|it| it.parse::<Timestamp>().ok()) else {
+    let Some(at) = state
+        .last_run_at
+        .as_ref()
+        .and_then(|it| it.parse::<Timestamp>().ok())
+    else {
         return "never".to_owned();
     };
     match Timestamp::now().duration_since(at).as_secs().max(0) {
@@ -144,7 +161,9 @@ pub(crate) fn show(args: &Subject) -> Result<Status, Problem> {
     };
     let state = subject.current_state()?;
     let tail = |path: &Path, lines: usize| {
-        Tail::open(path, lines).and_then(|mut it| it.next()).unwrap_or_default()
+        Tail::open(path, lines)
+            .and_then(|mut it| it.next())
+            .unwrap_or_default()
     };
     let parts = [
         (
@@ -152,18 +171,35 @@ pub(crate) fn show(args: &Subject) -> Result<Status, Problem> {
             "task",
             ralph_model::text::head(&tail(&subject.folder.join("prompt.md"), 0), 2000).to_owned(),
         ),
-        ("Memory", "memory", tail(&subject.folder.join("memory.md"), 20)),
+        (
+            "Memory",
+            "memory",
+            tail(&subject.folder.join("memory.md"), 20),
+        ),
         (
             "Latest log",
             "log",
-            subject.latest_log().map(|it| tail(&subject.log(it), 10)).unwrap_or_default(),
+            subject
+                .latest_log()
+                .map(|it| tail(&subject.log(it), 10))
+                .unwrap_or_default(),
         ),
-        ("Daemon log", "daemon_log", tail(&subject.folder.join("daemon.log"), 10)),
-        ("Cron log", "cron_log", tail(&subject.folder.join("cron.log"), 10)),
+        (
+            "Daemon log",
+            "daemon_log",
+            tail(&subject.folder.join("daemon.log"), 10),
+        ),
+        (
+            "Cron log",
+            "cron_log",
+            tail(&subject.folder.join("cron.log"), 10),
+        ),
     ];
     if args.format.json {
         let mut facts = facts(&subject, &state);
-        parts.into_iter().for_each(|(_, key, text)| facts[key] = text.into());
+        parts
+            .into_iter()
+            .for_each(|(_, key, text)| facts[key] = text.into());
         display::json(&facts);
         return Ok(Status::Done);
     }

@@ -11,14 +11,26 @@ use crate::views::story_files::log_activity;
 
 pub(crate) fn run(message: &str) -> Result<Status, Problem> {
     if message.trim().is_empty() {
-        return Err(Problem::new("the message is empty", "Use `ralph log \"what happened\"`."));
+        return Err(Problem::new(
+            "the message is empty",
+            "Use `ralph log \"what happened\"`.",
+        ));
     }
     let root = story_root()?;
     // In a run, the path is settled, whichever folder the agent is in.
     let path = match std::env::var_os("RALPH_STORY").and(std::env::var_os("ACTIVITY_LOG_PATH")) {
         Some(path) => path.into(),
-        None => StorySettings::read(&root, &home()?)?.paths(&StoryFlags::default())?.activity,
+        None => {
+            StorySettings::read(&root, &home()?)?
+                .paths(&StoryFlags::default())?
+                .activity
+        }
     };
-    log_activity(&ConfinedFiles::open(&root)?, &path, Timestamp::now(), message)?;
+    log_activity(
+        &ConfinedFiles::open(&root)?,
+        &path,
+        Timestamp::now(),
+        message,
+    )?;
     Ok(Status::Done)
 }

@@ -25,7 +25,11 @@ enum Source {
 
 impl Source {
     fn unit(&self) -> &'static str {
-        if matches!(self, Self::Loop(_)) { "iteration" } else { "attempt" }
+        if matches!(self, Self::Loop(_)) {
+            "iteration"
+        } else {
+            "attempt"
+        }
     }
 
     fn log(&self, number: u32) -> PathBuf {
@@ -84,8 +88,11 @@ pub(crate) fn run(args: &LogsArgs) -> Result<Status, Problem> {
         let is_over = !args.follow || source.is_over()?;
         let has_next = args.follow && source.latest() > Some(number);
         open = open.or_else(|| Tail::open(&source.log(number), lines).ok());
-        while let Some(text) =
-            open.as_mut().map(Tail::next).transpose()?.filter(|it| !it.is_empty())
+        while let Some(text) = open
+            .as_mut()
+            .map(Tail::next)
+            .transpose()?
+            .filter(|it| !it.is_empty())
         {
             if show(number, &text).is_err() {
                 return Ok(Status::Done);
@@ -119,8 +126,12 @@ impl Tail {
             let (from, mut chunk) = (end.saturating_sub(CHUNK), Vec::new());
             file.seek(SeekFrom::Start(from))?;
             (&mut file).take(end - from).read_to_end(&mut chunk)?;
-            for (at, _) in
-                chunk.iter().enumerate().rev().filter(|(_, byte)| **byte == b'\n').take(lines)
+            for (at, _) in chunk
+                .iter()
+                .enumerate()
+                .rev()
+                .filter(|(_, byte)| **byte == b'\n')
+                .take(lines)
             {
                 lines -= 1;
                 start = if lines == 0 { from + at as u64 + 1 } else { 0 };
@@ -128,14 +139,20 @@ impl Tail {
             end = from;
         }
         file.seek(SeekFrom::Start(start))?;
-        Ok(Self { file, carried: Vec::new() })
+        Ok(Self {
+            file,
+            carried: Vec::new(),
+        })
     }
 
     /// Empty at the present end of the file.
     pub(super) fn next(&mut self) -> io::Result<String> {
         let mut bytes = std::mem::take(&mut self.carried);
         (&mut self.file).take(CHUNK).read_to_end(&mut bytes)?;
-        let cut = bytes.utf8_chunks().last().map_or(0, |it| it.invalid().len());
+        let cut = bytes
+            .utf8_chunks()
+            .last()
+            .map_or(0, |it| it.invalid().len());
         self.carried = bytes.split_off(bytes.len() - cut);
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }

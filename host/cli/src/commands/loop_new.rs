@@ -25,17 +25,39 @@ use crate::{display, workflow};
 
 const DEFAULT_CAP: u32 = 50;
 /// Saved for cron, beside PATH and the variables that say where an agent keeps its login.
-const SAVED_VARIABLES: [&str; 6] =
-    ["XDG_CONFIG_HOME", "XDG_DATA_HOME", "LANG", "CARGO_HOME", "RUSTUP_HOME", "VIRTUAL_ENV"];
+const SAVED_VARIABLES: [&str; 6] = [
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "LANG",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "VIRTUAL_ENV",
+];
 
 pub(crate) fn run(args: RunLoopArgs) -> Result<Status, Problem> {
     if args.prd.is_some() {
-        let options =
-            BuildOptions { prd: args.prd, branch: args.branch, ..BuildOptions::default() };
-        return build::run(BuildArgs { options, run: args.new.run }, args.new.max_iter);
+        let options = BuildOptions {
+            prd: args.prd,
+            branch: args.branch,
+            ..BuildOptions::default()
+        };
+        return build::run(
+            BuildArgs {
+                options,
+                run: args.new.run,
+            },
+            args.new.max_iter,
+        );
     }
     let (mut machine, format) = (Machine::here()?, args.new.run.format);
-    let subject = create(&mut machine, args.new, &args.branch, args.delay, None, args.daemon)?;
+    let subject = create(
+        &mut machine,
+        args.new,
+        &args.branch,
+        args.delay,
+        None,
+        args.daemon,
+    )?;
     if args.daemon {
         return start_daemon(&subject, args.delay, format);
     }
@@ -49,13 +71,22 @@ pub(crate) fn schedule(args: ScheduleArgs) -> Result<Status, Problem> {
     let (mut machine, format) = (Machine::here()?, args.new.run.format);
     let schedule = Schedule::parse(&args.cron)?;
     crontab::require(&machine)?;
-    let subject = create(&mut machine, args.new, &BranchArgs::default(), 0, Some(&schedule), true)?;
+    let subject = create(
+        &mut machine,
+        args.new,
+        &BranchArgs::default(),
+        0,
+        Some(&schedule),
+        true,
+    )?;
     crontab::add(&machine, &subject, &schedule.expression)
         .inspect_err(|_| drop(fs::remove_dir_all(&subject.folder)))?;
 
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let keys = list(names.filter(|name| {
-        ["_API_KEY", "_AUTH_TOKEN", "_OAUTH_TOKEN"].iter().any(|it| name.ends_with(it))
+        ["_API_KEY", "_AUTH_TOKEN", "_OAUTH_TOKEN"]
+            .iter()
+            .any(|it| name.ends_with(it))
     }));
     if !keys.is_empty() {
         display::warning(&format!(
@@ -90,8 +121,10 @@ fn create(
     is_detached: bool,
 ) -> Result<Loop, Problem> {
     let task = task(&args)?;
-    let workdir =
-        fs::canonicalize(&args.workdir).ok().filter(|it| it.is_dir()).ok_or_else(|| {
+    let workdir = fs::canonicalize(&args.workdir)
+        .ok()
+        .filter(|it| it.is_dir())
+        .ok_or_else(|| {
             Problem::new(
                 format!("there is no folder `{}`", args.workdir.display()),
                 "Give `--workdir` the project's folder.",
@@ -101,14 +134,29 @@ fn create(
     let mut flags = args.run.over(Flags::default());
     flags.delivery = crate::branch::enter(machine, branch, &flags, || Ok(None))?;
     let commit = args.commit || branch.pr || branch.worktree;
-    let mode = Mode::Loop(LoopFlags { commit, ..LoopFlags::default() });
-    let trial = Flags { mode, task: Some(task.clone()), ..flags.clone() };
+    let mode = Mode::Loop(LoopFlags {
+        commit,
+        ..LoopFlags::default()
+    });
+    let trial = Flags {
+        mode,
+        task: Some(task.clone()),
+        ..flags.clone()
+    };
     // In the foreground, the runner is about to give the same warnings.
     let (workflow, warnings) = workflow::load_quietly(machine, &trial, None)?;
-    warnings.iter().filter(|_| is_detached).for_each(|warning| display::warning(warning));
-    let agents =
-        workflow.work_phases().next().map(|work| work.chain.agents.clone()).unwrap_or_default();
-    let env = schedule.map(|_| tick_environment(machine, &workflow)).unwrap_or_default();
+    warnings
+        .iter()
+        .filter(|_| is_detached)
+        .for_each(|warning| display::warning(warning));
+    let agents = workflow
+        .work_phases()
+        .next()
+        .map(|work| work.chain.agents.clone())
+        .unwrap_or_default();
+    let env = schedule
+        .map(|_| tick_environment(machine, &workflow))
+        .unwrap_or_default();
     let site = Site::survey(machine, &workflow, &trial)?;
     // By the first tick, whoever is working there now may have finished.
     if schedule.is_none() && !branch.worktree {
@@ -116,16 +164,33 @@ fn create(
     }
 
     let name = args.name.unwrap_or_else(|| {
-        head(&task.split_whitespace().take(6).collect::<Vec<_>>().join(" "), 200).to_owned()
+        head(
+            &task
+                .split_whitespace()
+                .take(6)
+                .collect::<Vec<_>>()
+                .join(" "),
+            200,
+        )
+        .to_owned()
     });
     let subject = Loop::create(&name, &task)?;
     let model = flags.model.take();
     if flags.agents.is_empty() {
         flags.agents = agents.iter().map(Agent::id).collect();
     }
-    let provider =
-        flags.agents.first().and_then(|it| it.split('/').next()).unwrap_or_default().to_owned();
-    subject.save_extras(&Extras { flags, commit, env, ..Extras::default() })?;
+    let provider = flags
+        .agents
+        .first()
+        .and_then(|it| it.split('/').next())
+        .unwrap_or_default()
+        .to_owned();
+    subject.save_extras(&Extras {
+        flags,
+        commit,
+        env,
+        ..Extras::default()
+    })?;
     subject.save_state(&LoopState {
         id: subject.id.clone(),
         name,
@@ -182,10 +247,14 @@ fn tick_environment(machine: &Machine, workflow: &Workflow) -> BTreeMap<String, 
         .collect();
 
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut folders: Vec<_> =
-        std::env::split_paths(&path).filter_map(|it| std::path::absolute(it).ok()).collect();
+    let mut folders: Vec<_> = std::env::split_paths(&path)
+        .filter_map(|it| std::path::absolute(it).ok())
+        .collect();
     // A version manager's folder on PATH can be a link that goes away with the login session.
-    for program in adapters.iter().flat_map(|it| machine.programs(&it.manifest.name)) {
+    for program in adapters
+        .iter()
+        .flat_map(|it| machine.programs(&it.manifest.name))
+    {
         let folder =
             find_program(&program, &machine.project.root).and_then(|it| it.parent().map(real_path));
         folders.extend(folder.filter(|it| !folders.contains(it)));

@@ -38,12 +38,21 @@ pub(crate) fn serve(args: &McpArgs) -> Result<Status, Problem> {
     let token = std::env::var_os(TOKEN)
         .map(|it| it.to_string_lossy().trim().to_owned())
         .filter(|it| !it.is_empty());
-    let listener = (!args.stdio).then(|| listen(args, token.is_some())).transpose()?;
+    let listener = (!args.stdio)
+        .then(|| listen(args, token.is_some()))
+        .transpose()?;
     let folder = args.workspace.clone().map_or_else(current_folder, Ok)?;
     let missing = || {
-        Problem::new(format!("there is no folder `{}`", folder.display()), "Correct `--workspace`.")
+        Problem::new(
+            format!("there is no folder `{}`", folder.display()),
+            "Correct `--workspace`.",
+        )
     };
-    let folder = folder.canonicalize().ok().filter(|it| it.is_dir()).ok_or_else(missing)?;
+    let folder = folder
+        .canonicalize()
+        .ok()
+        .filter(|it| it.is_dir())
+        .ok_or_else(missing)?;
     let machine = Machine::at(&folder)?;
     machine.interrupt.listen_urgently()?;
 
@@ -79,11 +88,18 @@ pub(crate) fn check(flags: &Flags, format: Format) -> Result<Status, Problem> {
         ));
         for (name, tools) in &checked {
             tools.as_ref().map_or_else(display::problem, |it| {
-                display::line(&format!("`{name}` answers, with {}.", count(it.len(), "tool")))
+                display::line(&format!(
+                    "`{name}` answers, with {}.",
+                    count(it.len(), "tool")
+                ))
             });
         }
     }
-    Ok(if checked.iter().all(|it| it.1.is_ok()) { Status::Done } else { Status::Failed })
+    Ok(if checked.iter().all(|it| it.1.is_ok()) {
+        Status::Done
+    } else {
+        Status::Failed
+    })
 }
 
 pub(super) fn try_servers(machine: &Machine, flags: &Flags) -> Result<Vec<Checked>, Problem> {
@@ -104,8 +120,11 @@ fn listen(McpArgs { host, port, .. }: &McpArgs, has_token: bool) -> Result<TcpLi
             "Choose another `--host` or `--port`.",
         )
     };
-    let addresses =
-        Vec::from_iter((host.trim_matches(['[', ']']), *port).to_socket_addrs().map_err(fault)?);
+    let addresses = Vec::from_iter(
+        (host.trim_matches(['[', ']']), *port)
+            .to_socket_addrs()
+            .map_err(fault)?,
+    );
     if !has_token && addresses.iter().any(|it| !it.ip().is_loopback()) {
         return Err(Problem::new(
             format!("at `{host}`, anyone on the network could run commands here"),
@@ -117,13 +136,24 @@ fn listen(McpArgs { host, port, .. }: &McpArgs, has_token: bool) -> Result<TcpLi
 
 fn toolbox(machine: &Machine, project: std::path::PathBuf) -> Result<Toolbox, Problem> {
     let mut configuration = Configuration::read(&machine.project, &Flags::default())?;
-    let (settings, contracts, restrictions) =
-        (configuration.tools()?, configuration.contracts()?, restrictions()?);
-    configuration.warnings.iter().for_each(|it| display::warning(it));
-    let mut access =
-        restrictions.capabilities.as_deref().map_or(Ok(Access::everything()), Access::only)?;
-    access.roots =
-        restrictions.allowed_roots.iter().map(|it| real_path(&project.join(it))).collect();
+    let (settings, contracts, restrictions) = (
+        configuration.tools()?,
+        configuration.contracts()?,
+        restrictions()?,
+    );
+    configuration
+        .warnings
+        .iter()
+        .for_each(|it| display::warning(it));
+    let mut access = restrictions
+        .capabilities
+        .as_deref()
+        .map_or(Ok(Access::everything()), Access::only)?;
+    access.roots = restrictions
+        .allowed_roots
+        .iter()
+        .map(|it| real_path(&project.join(it)))
+        .collect();
     let site = confine(machine, &configuration)?;
     let (sandbox, after_command) = (site.sandbox.clone(), move || {
         site.disarm().unwrap_or_else(|it| display::problem(&it));
@@ -149,25 +179,34 @@ fn toolbox(machine: &Machine, project: std::path::PathBuf) -> Result<Toolbox, Pr
         },
         notes: Vec::new(),
         result_limit: RESULT_LIMIT,
-        viewer: Viewer { provider: restrictions.provider, model: restrictions.model },
+        viewer: Viewer {
+            provider: restrictions.provider,
+            model: restrictions.model,
+        },
         after_command: Some(Box::new(after_command)),
         state: State::default(),
     })
 }
 
 fn confine(machine: &Machine, configuration: &Configuration) -> Result<Site, Problem> {
-    Site::for_commands(machine, &machine.sandbox(&configuration.sandbox())?.apart_from_runs())
+    Site::for_commands(
+        machine,
+        &machine.sandbox(&configuration.sandbox())?.apart_from_runs(),
+    )
 }
 
 fn restrictions() -> Result<Restrictions, Problem> {
-    let (name, text) =
-        match (variable("RALPH_MCP_SESSION_JSON"), variable("RALPH_MCP_SESSION_FILE")) {
-            (Some(text), _) => {
-                ("RALPH_MCP_SESSION_JSON", Some(text.to_string_lossy().into_owned()))
-            }
-            (None, Some(path)) => ("RALPH_MCP_SESSION_FILE", read_text(&path)?),
-            (None, None) => return Ok(Restrictions::default()),
-        };
+    let (name, text) = match (
+        variable("RALPH_MCP_SESSION_JSON"),
+        variable("RALPH_MCP_SESSION_FILE"),
+    ) {
+        (Some(text), _) => (
+            "RALPH_MCP_SESSION_JSON",
+            Some(text.to_string_lossy().into_owned()),
+        ),
+        (None, Some(path)) => ("RALPH_MCP_SESSION_FILE", read_text(&path)?),
+        (None, None) => return Ok(Restrictions::default()),
+    };
     let read = text
         .ok_or("there is no such file".to_owned())
         .and_then(|it| serde_json::from_str(&it).map_err(|it| it.to_string()));

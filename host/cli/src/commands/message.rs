@@ -13,16 +13,24 @@ use crate::machine::{Machine, runner_of};
 
 pub(crate) fn steer(args: &MessageArgs) -> Result<Status, Problem> {
     let (machine, text) = (Machine::bare()?, text(&args.text)?);
-    let mut running: Vec<_> =
-        machine.project_runs().filter(|it| args.run.is_none() && runner_of(it).is_some()).collect();
+    let mut running: Vec<_> = machine
+        .project_runs()
+        .filter(|it| args.run.is_none() && runner_of(it).is_some())
+        .collect();
     if running.len() > 1 {
         return Err(Problem::new(
-            format!("several runs are going on here: {}", list(running.iter().map(|it| &it.id))),
+            format!(
+                "several runs are going on here: {}",
+                list(running.iter().map(|it| &it.id))
+            ),
             "Name one with `--run ID`.",
         ));
     }
-    let run =
-        Earlier::read(running.pop().map_or_else(|| machine.find_run(args.run.as_deref()), Ok)?)?;
+    let run = Earlier::read(
+        running
+            .pop()
+            .map_or_else(|| machine.find_run(args.run.as_deref()), Ok)?,
+    )?;
     display::line(&send(&machine, &run, Message::Steer { text })?);
     Ok(Status::Done)
 }
@@ -40,8 +48,13 @@ pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
         }
     };
     // Until the agent has had an answer, a newer one takes its place.
-    let asked = run.as_ref().map_or(&[][..], |it| it.state.history().questions());
-    let open = run.as_ref().map(Earlier::open_questions).filter(|open| !open.is_empty());
+    let asked = run
+        .as_ref()
+        .map_or(&[][..], |it| it.state.history().questions());
+    let open = run
+        .as_ref()
+        .map(Earlier::open_questions)
+        .filter(|open| !open.is_empty());
     let questions = open.unwrap_or_else(|| asked.iter().collect());
     let named = args
         .text
@@ -51,7 +64,11 @@ pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
         (Some(run), Some((question, words)), _) => (run, question, words),
         (Some(run), None, [only]) if args.text.len() == 1 => (run, *only, &args.text[..]),
         (Some(_), None, [_, ..]) => {
-            let ids = list(questions.iter().map(|it| it.story_id().unwrap_or("the loop")));
+            let ids = list(
+                questions
+                    .iter()
+                    .map(|it| it.story_id().unwrap_or("the loop")),
+            );
             return Err(Problem::new(
                 format!("it is not clear which question this answers; those who ask are {ids}"),
                 "Use `ralph answer STORY \"TEXT\"`, with the text in quotes.",
@@ -59,8 +76,10 @@ pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
         }
         _ => return Err(nothing_asked()),
     };
-    let message =
-        Message::Answer { story: question.story_id().map(String::from), text: text(words)? };
+    let message = Message::Answer {
+        story: question.story_id().map(String::from),
+        text: text(words)?,
+    };
     display::line(&send(&machine, run, message)?);
     Ok(Status::Done)
 }

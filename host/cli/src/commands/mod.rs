@@ -64,7 +64,10 @@ pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
         Some(Command::Completions { shell }) => completions::show(Some(shell)),
         Some(Command::Man { folder }) => completions::manual(&folder),
         Some(Command::Doctor(args)) => doctor::run(
-            &Flags { task_file: crate::machine::variable("PROMPT_PATH"), ..Flags::default() },
+            &Flags {
+                task_file: crate::machine::variable("PROMPT_PATH"),
+                ..Flags::default()
+            },
             &args,
         ),
         Some(Command::Agents(format)) => agents::run(format),

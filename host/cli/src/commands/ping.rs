@@ -17,7 +17,10 @@ pub(crate) fn run(args: RunArgs) -> Result<Status, Problem> {
     let (machine, format) = (Machine::for_stories()?, args.format);
     let mut configuration = Configuration::read(&machine.project, &args.over(Flags::default()))?;
     let chain = configuration.story_chain(&machine.story_settings()?, &["AGENT_CMD"], &machine)?;
-    configuration.warnings.iter().for_each(|warning| display::warning(warning));
+    configuration
+        .warnings
+        .iter()
+        .for_each(|warning| display::warning(warning));
     let errands = Errands::new(&machine, &configuration)?;
     let mut faults = Vec::new();
     for agent in chain.agents {
@@ -41,7 +44,11 @@ pub(crate) fn run(args: RunArgs) -> Result<Status, Problem> {
                 .collect::<Vec<_>>(),
         );
     }
-    Ok(if faults.iter().all(|(_, fault)| fault.is_none()) { Status::Done } else { Status::Failed })
+    Ok(if faults.iter().all(|(_, fault)| fault.is_none()) {
+        Status::Done
+    } else {
+        Status::Failed
+    })
 }
 
 /// What went wrong, if anything did.
@@ -50,8 +57,9 @@ fn ask(errands: &Errands, agent: Agent) -> Result<Option<String>, Problem> {
     Ok(match errands.ask(agent, prompt.clone())?.text {
         Err(failure) => Some(format!("failed: {failure}")),
         Ok(reply) if reply.replace(prompt.trim(), "").contains(PONG) => None,
-        Ok(reply) => {
-            Some(format!("did not answer with `{PONG}`, but with `{}`", headline(&reply, 100)))
-        }
+        Ok(reply) => Some(format!(
+            "did not answer with `{PONG}`, but with `{}`",
+            headline(&reply, 100)
+        )),
     })
 }

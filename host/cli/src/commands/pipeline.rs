@@ -21,7 +21,16 @@ use crate::target::Target;
 use crate::{display, moved, workflow};
 
 pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
-    let PipelineArgs { task, prompt, cycles, run, policy: looking, instead, branch, .. } = args;
+    let PipelineArgs {
+        task,
+        prompt,
+        cycles,
+        run,
+        policy: looking,
+        instead,
+        branch,
+        ..
+    } = args;
     // Or a mistyped command would set an agent to work.
     task.first()
         .into_iter()
@@ -37,7 +46,10 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
         task_file: variable("PROMPT_PATH"),
         developers: args.developer_agent,
         developer_model: args.developer_model,
-        identity: Identity { name: args.git_user_name, email: args.git_user_email },
+        identity: Identity {
+            name: args.git_user_name,
+            email: args.git_user_email,
+        },
         ..Flags::default()
     });
     let (format, is_bare) = (run.format, flags == Flags::default());
@@ -69,14 +81,22 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
                     .as_ref()
                     .is_some_and(|it| Some(it) != earlier.flags.task.as_ref()) =>
             {
-                let message =
-                    format!("run {} has a task of its own, which `--resume` keeps", earlier.dir.id);
+                let message = format!(
+                    "run {} has a task of its own, which `--resume` keeps",
+                    earlier.dir.id
+                );
                 return Err(Problem::new(message, "Leave out the task, or `--resume`."));
             }
             Some(Resumable::Run(earlier)) => {
                 let id = Some(earlier.dir.id);
-                let args =
-                    ResumeArgs { id, reload: false, jobs: None, max_iter: None, cycles, run };
+                let args = ResumeArgs {
+                    id,
+                    reload: false,
+                    jobs: None,
+                    max_iter: None,
+                    cycles,
+                    run,
+                };
                 return resume::run_with(args, |earlier| over_earlier(flags, earlier));
             }
             Some(Resumable::Checkpoint(checkpoint)) => {
@@ -138,7 +158,11 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
 
 fn over_earlier(given: Flags, earlier: Flags) -> Flags {
     Flags {
-        developers: if given.developers.is_empty() { earlier.developers } else { given.developers },
+        developers: if given.developers.is_empty() {
+            earlier.developers
+        } else {
+            given.developers
+        },
         developer_model: given.developer_model.or(earlier.developer_model),
         identity: Identity {
             name: given.identity.name.or(earlier.identity.name),
@@ -154,33 +178,82 @@ fn without_a_run(
     format: Format,
 ) -> Option<Result<Status, Problem>> {
     Some(match instead {
-        Instead { check_config: true, .. } => policy::check_config(&flags(), format),
-        Instead { check_mcp: true, .. } => super::mcp::check(&flags(), format),
-        Instead { inspect_checkpoint: true, .. } => checkpoint::inspect(format),
-        Instead { generate_commit: true, .. } => {
-            generate_commit::run(Flags { mode: Mode::Message { commits: true }, ..flags() }, format)
-        }
-        Instead { generate_commit_msg: true, .. } => generate_commit::run(
-            Flags { mode: Mode::Message { commits: false }, ..flags() },
+        Instead {
+            check_config: true, ..
+        } => policy::check_config(&flags(), format),
+        Instead {
+            check_mcp: true, ..
+        } => super::mcp::check(&flags(), format),
+        Instead {
+            inspect_checkpoint: true,
+            ..
+        } => checkpoint::inspect(format),
+        Instead {
+            generate_commit: true,
+            ..
+        } => generate_commit::run(
+            Flags {
+                mode: Mode::Message { commits: true },
+                ..flags()
+            },
             format,
         ),
-        Instead { show_commit_msg: true, .. } => generate_commit::show(),
-        Instead { prompt_helper: true, .. } => prompt_helper::run(flags(), format),
+        Instead {
+            generate_commit_msg: true,
+            ..
+        } => generate_commit::run(
+            Flags {
+                mode: Mode::Message { commits: false },
+                ..flags()
+            },
+            format,
+        ),
+        Instead {
+            show_commit_msg: true,
+            ..
+        } => generate_commit::show(),
+        Instead {
+            prompt_helper: true,
+            ..
+        } => prompt_helper::run(flags(), format),
         Instead { init: Some(_), .. } => init::run(InitArgs::default(), Scope::WithoutSettings),
-        Instead { generate_local_config: true, .. } => {
-            init::run(InitArgs::default(), Scope::WithSettings)
-        }
-        Instead { regenerate_config: true, .. } => init::run(InitArgs::default(), Scope::Anew),
-        Instead { force_init_skills: true, .. } => {
-            Machine::here().and_then(|it| skills::link(&it, true)).map(|()| Status::Done)
-        }
-        Instead { diagnose: true, .. } => {
-            doctor::run(&flags(), &DoctorArgs { checks: false, yes: false, format })
-        }
-        Instead { list_agents: true, .. } => agents::run(format),
-        Instead { list_providers: true, .. } => agents::providers(format),
-        Instead { show_completion: Some(shell), .. } => completions::show(*shell),
-        Instead { install_completion: Some(shell), .. } => completions::install(*shell),
+        Instead {
+            generate_local_config: true,
+            ..
+        } => init::run(InitArgs::default(), Scope::WithSettings),
+        Instead {
+            regenerate_config: true,
+            ..
+        } => init::run(InitArgs::default(), Scope::Anew),
+        Instead {
+            force_init_skills: true,
+            ..
+        } => Machine::here()
+            .and_then(|it| skills::link(&it, true))
+            .map(|()| Status::Done),
+        Instead { diagnose: true, .. } => doctor::run(
+            &flags(),
+            &DoctorArgs {
+                checks: false,
+                yes: false,
+                format,
+            },
+        ),
+        Instead {
+            list_agents: true, ..
+        } => agents::run(format),
+        Instead {
+            list_providers: true,
+            ..
+        } => agents::providers(format),
+        Instead {
+            show_completion: Some(shell),
+            ..
+        } => completions::show(*shell),
+        Instead {
+            install_completion: Some(shell),
+            ..
+        } => completions::install(*shell),
         _ => return None,
     })
 }
@@ -201,5 +274,8 @@ fn no_command(word: &str) -> Problem {
     let near = near.map_or("`ralph --help` lists them.".to_owned(), |it| {
         format!("Did you mean {}?", list([it]))
     });
-    Problem::new(message, format!("{near} To run it as a task, put `-Q` before it."))
+    Problem::new(
+        message,
+        format!("{near} To run it as a task, put `-Q` before it."),
+    )
 }

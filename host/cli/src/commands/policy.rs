@@ -24,15 +24,28 @@ pub(crate) fn read(folder: Option<&Path>, flags: &Flags) -> Result<(Machine, Pol
         ));
     }
     let is_project = |it: &Path| !it.join("pipeline.toml").exists() && it.join(".agent").is_dir();
-    machine.project.policy_dir =
-        folder.map(|it| absolute(&if is_project(it) { it.join(".agent") } else { it.to_owned() }));
+    machine.project.policy_dir = folder.map(|it| {
+        absolute(&if is_project(it) {
+            it.join(".agent")
+        } else {
+            it.to_owned()
+        })
+    });
     let mut configuration = Configuration::read_for_policy(&machine.project, flags)?;
     let policy = configuration.policy(&machine);
-    configuration.warnings.iter().for_each(|it| display::warning(it));
+    configuration
+        .warnings
+        .iter()
+        .for_each(|it| display::warning(it));
     let policy = policy?;
-    ralph_engine::template_faults(&policy.workflow).iter().for_each(|it| display::warning(it));
-    if let Some(folder) =
-        machine.project.policy_dir.as_ref().filter(|it| !it.join("pipeline.toml").exists())
+    ralph_engine::template_faults(&policy.workflow)
+        .iter()
+        .for_each(|it| display::warning(it));
+    if let Some(folder) = machine
+        .project
+        .policy_dir
+        .as_ref()
+        .filter(|it| !it.join("pipeline.toml").exists())
     {
         display::warning(&format!(
             "`{}` has no `pipeline.toml`, so this is the bundled policy",
@@ -64,7 +77,15 @@ pub(crate) fn explain(policy: &Policy, picture: Option<Picture>, format: Format)
     Status::Done
 }
 
-fn as_json(Policy { workflow, sources, caps, groups, drains }: &Policy) -> Value {
+fn as_json(
+    Policy {
+        workflow,
+        sources,
+        caps,
+        groups,
+        drains,
+    }: &Policy,
+) -> Value {
     let describe = |(name, phase): (&String, &Phase)| match phase.work() {
         None => {
             json!({"name": name, "role": "terminal", "outcome": if *phase == Phase::Success { "success" } else { "failure" }})
@@ -87,8 +108,13 @@ fn as_json(Policy { workflow, sources, caps, groups, drains }: &Policy) -> Value
 pub(crate) fn check_config(flags: &Flags, format: Format) -> Result<Status, Problem> {
     let machine = Machine::here()?;
     let mut configuration = Configuration::read_for_policy(&machine.project, flags)?;
-    let checked = configuration.check(&machine).and_then(|()| configuration.tools().map(drop));
-    configuration.warnings.iter().for_each(|it| display::warning(it));
+    let checked = configuration
+        .check(&machine)
+        .and_then(|()| configuration.tools().map(drop));
+    configuration
+        .warnings
+        .iter()
+        .for_each(|it| display::warning(it));
     checked?;
     if format.json {
         display::json(&json!({"warnings": configuration.warnings}))
@@ -107,8 +133,10 @@ pub(crate) fn dry_run(
     let site = Site::survey(machine, workflow, flags)?;
     drop(site.claim(machine, &flags.mode)?);
     crate::services::settings(machine, flags)?;
-    let (cycles, bounds) =
-        (workflow.counters.get(CYCLE_BUDGET).map(|it| it.cap), CallBounds::of(workflow));
+    let (cycles, bounds) = (
+        workflow.counters.get(CYCLE_BUDGET).map(|it| it.cap),
+        CallBounds::of(workflow),
+    );
     if format.json {
         display::json(
             &json!({"entry": workflow.entry, "cycles": cycles, "max_agent_calls": bounds}),

@@ -27,7 +27,10 @@ pub(crate) fn run(args: PrdArgs) -> Result<Status, Problem> {
         )
     })?;
     let settings = machine.story_settings()?;
-    let out = destination(&absolute(&args.out.unwrap_or_else(|| settings.prd_folder())), &request)?;
+    let out = destination(
+        &absolute(&args.out.unwrap_or_else(|| settings.prd_folder())),
+        &request,
+    )?;
     if settings.switch("RALPH_DRY_RUN")? {
         display::line(&format!(
             "This is a dry run. An agent would write `{}`.",
@@ -52,7 +55,10 @@ pub(crate) fn run(args: PrdArgs) -> Result<Status, Problem> {
     let Ok(prd) = Prd::read(&machine, out).inspect_err(display::problem) else {
         return Ok(Status::Failed);
     };
-    prd.backlog.warnings().iter().for_each(|warning| display::warning(warning));
+    prd.backlog
+        .warnings()
+        .iter()
+        .for_each(|warning| display::warning(warning));
     if !format.json {
         let name = shown(&machine, &prd.path);
         let option = if settings.find_prds()? == [prd.path] {
@@ -70,20 +76,29 @@ pub(crate) fn run(args: PrdArgs) -> Result<Status, Problem> {
 
 /// Never a file that exists.
 fn destination(out: &Path, request: &str) -> Result<PathBuf, Problem> {
-    let candidates = match out.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"))
+    let candidates = match out
+        .extension()
+        .is_some_and(|it| it.eq_ignore_ascii_case("json"))
         || out.is_file()
     {
         true => vec![out.to_owned()],
         false => vec![
             out.join("prd.json"),
-            out.join(format!("prd-{}.json", slug(request, 6).unwrap_or_else(|| "new".to_owned()))),
+            out.join(format!(
+                "prd-{}.json",
+                slug(request, 6).unwrap_or_else(|| "new".to_owned())
+            )),
         ],
     };
-    candidates.iter().find(|it| it.symlink_metadata().is_err()).cloned().ok_or_else(|| {
-        let taken = candidates.last().map_or(out, PathBuf::as_path);
-        Problem::new(
-            format!("`{}` already exists", taken.display()),
-            "Move it away, or name another file with `--out`.",
-        )
-    })
+    candidates
+        .iter()
+        .find(|it| it.symlink_metadata().is_err())
+        .cloned()
+        .ok_or_else(|| {
+            let taken = candidates.last().map_or(out, PathBuf::as_path);
+            Problem::new(
+                format!("`{}` already exists", taken.display()),
+                "Move it away, or name another file with `--out`.",
+            )
+        })
 }

@@ -33,13 +33,18 @@ pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
     let mut is_users = read_text(&machine.project.root.join(&file))?
         .is_some_and(|it| !it.trim().is_empty() && !is_starter(&it));
     loop {
-        let flags = Flags { mode: Mode::Spec, task: Some(request.clone()), ..flags.clone() };
+        let flags = Flags {
+            mode: Mode::Spec,
+            task: Some(request.clone()),
+            ..flags.clone()
+        };
         let workflow = workflow::load(&machine, &flags, None)?;
         let contract = workflow.contracts().next().cloned();
         let result = Session::prepare(&machine, workflow, flags)?.start(format)?;
         let artifact = Earlier::read(machine.find_run(None)?)?.artifact("product_spec")?;
-        let Some((contract, artifact)) =
-            contract.zip(artifact).filter(|_| result == RunResult::Success)
+        let Some((contract, artifact)) = contract
+            .zip(artifact)
+            .filter(|_| result == RunResult::Success)
         else {
             return Ok(result.into());
         };
@@ -69,6 +74,13 @@ pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
 }
 
 fn piped() -> Option<String> {
-    let (input, mut idea) = (Some(std::io::stdin()).filter(|it| !it.is_terminal())?, Vec::new());
-    input.take(DOCUMENT_LIMIT).read_to_end(&mut idea).ok().map(|_| ralph_model::text::decode(&idea))
+    let (input, mut idea) = (
+        Some(std::io::stdin()).filter(|it| !it.is_terminal())?,
+        Vec::new(),
+    );
+    input
+        .take(DOCUMENT_LIMIT)
+        .read_to_end(&mut idea)
+        .ok()
+        .map(|_| ralph_model::text::decode(&idea))
 }

@@ -30,10 +30,14 @@ pub(crate) fn read(dir: &RunDir) -> Result<Receipt, Problem> {
         Some(reader) => reader.read(record),
         None => reader = ReceiptReader::new(record),
     })?;
-    let mut receipt = reader.map(ReceiptReader::finish).ok_or_else(|| never_began(dir))?;
+    let mut receipt = reader
+        .map(ReceiptReader::finish)
+        .ok_or_else(|| never_began(dir))?;
     if receipt.result == RunResult::Unfinished && runner_of(dir).is_none() {
-        (receipt.reason, receipt.waiting_until) =
-            ("it was killed, so what its last attempt did is not known".to_owned(), None);
+        (receipt.reason, receipt.waiting_until) = (
+            "it was killed, so what its last attempt did is not known".to_owned(),
+            None,
+        );
         receipt.remedy = Some("`ralph resume` finds out and carries on. `ralph undo` brings your files back as they were.".to_owned());
     } else if let Some(until) = receipt.waiting_until {
         receipt.reason = format!("it is waiting until {}", display::wake_time(until));
@@ -42,5 +46,8 @@ pub(crate) fn read(dir: &RunDir) -> Result<Receipt, Problem> {
 }
 
 pub(crate) fn never_began(dir: &RunDir) -> Problem {
-    Problem::new(format!("run {} ended before it had begun", dir.id), "Start a new run.")
+    Problem::new(
+        format!("run {} ended before it had begun", dir.id),
+        "Start a new run.",
+    )
 }

@@ -29,10 +29,21 @@ pub(super) fn run(command: RegistryCommand) -> Result<Status, Problem> {
                     "Write it as `git+ssh://git@HOST/PATH`.",
                 ));
             }
-            let url = if url.contains("://") { url } else { absolute(url.as_ref())? };
-            installer(&machine, None)?
-                .add_registry(&name, Address { url, key: key.trim().to_owned() })?;
-            display::line(&format!("Added `{name}`. `ralph plugin search` shows what it has."));
+            let url = if url.contains("://") {
+                url
+            } else {
+                absolute(url.as_ref())?
+            };
+            installer(&machine, None)?.add_registry(
+                &name,
+                Address {
+                    url,
+                    key: key.trim().to_owned(),
+                },
+            )?;
+            display::line(&format!(
+                "Added `{name}`. `ralph plugin search` shows what it has."
+            ));
         }
         RegistryCommand::Remove { name } => {
             installer(&machine, None)?.remove_registry(&name)?;
@@ -40,17 +51,31 @@ pub(super) fn run(command: RegistryCommand) -> Result<Status, Problem> {
         }
         RegistryCommand::List(format) => list(&machine, format)?,
         RegistryCommand::Refresh => return refresh(&machine),
-        RegistryCommand::Init { folder, name, signing } => init(&machine, &folder, name, &signing)?,
+        RegistryCommand::Init {
+            folder,
+            name,
+            signing,
+        } => init(&machine, &folder, name, &signing)?,
         RegistryCommand::Approve(args) => approve(&args)?,
-        RegistryCommand::Revoke { plugin, reason, place } => {
+        RegistryCommand::Revoke {
+            plugin,
+            reason,
+            place,
+        } => {
             let digests = Publisher::open(&place.dir)?.revoke(&plugin, &reason)?;
-            digests.iter().for_each(|it| display::line(&format!("Revoked {it}.")));
+            digests
+                .iter()
+                .for_each(|it| display::line(&format!("Revoked {it}.")));
             display::line(UNSIGNED);
         }
         RegistryCommand::Sign { place, signing } => {
             sign(&machine, &Publisher::open(&place.dir)?, &signing)?
         }
-        RegistryCommand::Rotate { index_only, place, signing } => {
+        RegistryCommand::Rotate {
+            index_only,
+            place,
+            signing,
+        } => {
             let mut publisher = Publisher::open(&place.dir)?;
             let keys = keys(&machine, publisher.name(), &signing);
             publisher.rotate(&keys, index_only)?;
@@ -70,7 +95,12 @@ fn absolute(folder: &Path) -> Result<String, Problem> {
 }
 
 fn keys(machine: &Machine, registry: &str, signing: &Signing) -> Keys {
-    Keys(signing.keys.clone().unwrap_or_else(|| machine.home.join("registry-keys").join(registry)))
+    Keys(
+        signing
+            .keys
+            .clone()
+            .unwrap_or_else(|| machine.home.join("registry-keys").join(registry)),
+    )
 }
 
 fn init(
@@ -86,7 +116,10 @@ fn init(
     sign(machine, &publisher, signing)?;
     display::field(
         "Keys",
-        &format!("`{}`. Keep the root key offline: only `rotate` needs it.", keys.0.display()),
+        &format!(
+            "`{}`. Keep the root key offline: only `rotate` needs it.",
+            keys.0.display()
+        ),
     );
     display::field("Root key", publisher.root_key());
     display::line(&format!(
@@ -120,18 +153,31 @@ fn sign(machine: &Machine, publisher: &Publisher, signing: &Signing) -> Result<(
 fn approve(args: &ApproveArgs) -> Result<(), Problem> {
     let (mut publisher, plugin) = (Publisher::open(&args.place.dir)?, Plugin::open(&args.file)?);
     if args.reviewer.trim().is_empty() {
-        return Err(Problem::new("an approval needs a reviewer", "Give `--reviewer` a name."));
+        return Err(Problem::new(
+            "an approval needs a reviewer",
+            "Give `--reviewer` a name.",
+        ));
     }
     let asked = privileges(&plugin.manifest);
-    let mut ceiling = if args.grant.is_empty() { Ceiling::of(&asked) } else { Ceiling::default() };
+    let mut ceiling = if args.grant.is_empty() {
+        Ceiling::of(&asked)
+    } else {
+        Ceiling::default()
+    };
     const REMEDY: &str = "Give `--grant` such as `programs=acme` or `hosts=*.example.com`.";
     for grant in &args.grant {
         let (kind, pattern) = grant
             .split_once('=')
             .ok_or_else(|| Problem::new(format!("`{}` has no `=`", headline(grant, 80)), REMEDY))?;
-        ceiling.0.entry(kind.to_owned()).or_default().push(pattern.to_owned());
+        ceiling
+            .0
+            .entry(kind.to_owned())
+            .or_default()
+            .push(pattern.to_owned());
     }
-    ceiling.fault().map_or(Ok(()), |it| Err(Problem::new(it, REMEDY)))?;
+    ceiling
+        .fault()
+        .map_or(Ok(()), |it| Err(Problem::new(it, REMEDY)))?;
     publisher.approve(&plugin, args.reviewer.trim(), ceiling.clone())?;
     introduce(&ralph_registry::Library::default(), &plugin);
     for privilege in asked.iter().filter(|it| !ceiling.allows(it)) {
@@ -153,7 +199,11 @@ fn list(machine: &Machine, format: Format) -> Result<(), Problem> {
     } else {
         let rows = library.registries().map(|(name, address, copy)| {
             let index = copy.map_or("not fetched yet".to_owned(), |it| {
-                format!("serial {}, expires {}", it.serial(), it.expires().strftime("%F"))
+                format!(
+                    "serial {}, expires {}",
+                    it.serial(),
+                    it.expires().strftime("%F")
+                )
             });
             [name.clone(), address.url.clone(), index]
         });

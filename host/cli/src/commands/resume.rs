@@ -71,7 +71,11 @@ fn resume_loop(machine: Machine, subject: &Loop, args: ResumeArgs) -> Result<Sta
         return Ok(Status::Done);
     }
     drop(subject.lock_as_runner()?);
-    let mut flags = args.run.over(Flags { mode: Mode::default(), task: None, ..subject.flags(0)? });
+    let mut flags = args.run.over(Flags {
+        mode: Mode::default(),
+        task: None,
+        ..subject.flags(0)?
+    });
     subject.update(|state| {
         state.max_iterations = args.max_iter.unwrap_or(state.max_iterations);
         state.provider = flags
@@ -83,13 +87,23 @@ fn resume_loop(machine: Machine, subject: &Loop, args: ResumeArgs) -> Result<Sta
         state.model = flags.model.take().unwrap_or_default();
     })?;
     // Without a run to take up, the next tick reads the configuration anew.
-    let run = extras.run.clone().filter(|_| !args.reload || state.cron_expression.is_none());
-    subject.save_extras(&Extras { flags, run, ..extras })?;
+    let run = extras
+        .run
+        .clone()
+        .filter(|_| !args.reload || state.cron_expression.is_none());
+    subject.save_extras(&Extras {
+        flags,
+        run,
+        ..extras
+    })?;
     let Some(expression) = state.cron_expression else {
         return runner::to_end(machine, subject, args.reload, format);
     };
     crontab::add(&machine, subject, &expression)?;
     subject.update(|state| state.status = LoopStatus::Running)?;
-    display::line(&format!("Loop `{}` is on its schedule, `{expression}`.", subject.id));
+    display::line(&format!(
+        "Loop `{}` is on its schedule, `{expression}`.",
+        subject.id
+    ));
     Ok(Status::Done)
 }

@@ -23,7 +23,10 @@ pub(crate) fn run(args: SandboxArgs) -> Result<Status, Problem> {
     let machine = Machine::here()?;
     let configuration =
         Configuration::read(&machine.project, &args.settings.over(Flags::default()))?;
-    configuration.warnings.iter().for_each(|warning| display::warning(warning));
+    configuration
+        .warnings
+        .iter()
+        .for_each(|warning| display::warning(warning));
     let adapters = machine.plugins(Interface::Adapter);
     if let Some(name) = args.agent.as_ref().filter(|it| !adapters.contains(it)) {
         return Err(Problem::new(
@@ -38,8 +41,17 @@ pub(crate) fn run(args: SandboxArgs) -> Result<Status, Problem> {
     let site = Site::for_commands(&machine, &sandbox)?;
     let catalog = machine.runtime.catalog();
     let mut access = catalog.access(args.agent.as_deref());
-    let logins = Logins::open(catalog, args.agent.as_deref(), None, &site.sandbox, &mut access);
-    logins.obstacle().iter().for_each(|it| display::warning(&it.in_sentences()));
+    let logins = Logins::open(
+        catalog,
+        args.agent.as_deref(),
+        None,
+        &site.sandbox,
+        &mut access,
+    );
+    logins
+        .obstacle()
+        .iter()
+        .for_each(|it| display::warning(&it.in_sentences()));
     let sandbox = site.sandbox.for_agent(access);
     let Some((program, arguments)) = args.command.split_first() else {
         return Ok(describe(&sandbox, args.format));
@@ -53,8 +65,11 @@ pub(crate) fn run(args: SandboxArgs) -> Result<Status, Problem> {
 }
 
 fn describe(sandbox: &Sandbox, format: Format) -> Status {
-    let (tier, guarantees, withheld) =
-        (sandbox.tier().to_string(), sandbox.guarantees(), sandbox.withheld_variables());
+    let (tier, guarantees, withheld) = (
+        sandbox.tier().to_string(),
+        sandbox.guarantees(),
+        sandbox.withheld_variables(),
+    );
     if format.json {
         display::json(&json!({ "tier": tier, "guarantees": guarantees, "withheld": withheld }));
     } else {
@@ -66,16 +81,21 @@ fn describe(sandbox: &Sandbox, format: Format) -> Status {
 /// The output is the user's own command's, so it goes on as it is.
 fn relay(sandbox: &Sandbox, program: &OsString, arguments: &[OsString]) -> Result<Status, Problem> {
     let (command, mut said) = (
-        Command::new(program, std::env::current_dir()?).args(arguments).shared_stdin(),
+        Command::new(program, std::env::current_dir()?)
+            .args(arguments)
+            .shared_stdin(),
         String::new(),
     );
     let ended = sandbox.run(&command, &mut |channel, bytes: &[u8]| {
-        said =
-            tail(&(std::mem::take(&mut said) + &String::from_utf8_lossy(bytes)), TAIL).to_owned();
+        said = tail(
+            &(std::mem::take(&mut said) + &String::from_utf8_lossy(bytes)),
+            TAIL,
+        )
+        .to_owned();
         let written = match channel {
-            Channel::Stdout => {
-                std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush())
-            }
+            Channel::Stdout => std::io::stdout()
+                .write_all(bytes)
+                .and_then(|()| std::io::stdout().flush()),
             Channel::Stderr => std::io::stderr().write_all(bytes),
         };
         written.map_err(|_| ralph_model::Halt::Interrupted)

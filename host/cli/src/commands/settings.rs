@@ -33,7 +33,10 @@ pub(crate) fn run(args: ConfigArgs) -> Result<Status, Problem> {
     )?;
     let mut origins = configuration.origins()?;
     origins.retain(|it| args.file.as_deref().is_none_or(|file| it.subject == file));
-    configuration.warnings.iter().for_each(|it| display::warning(it));
+    configuration
+        .warnings
+        .iter()
+        .for_each(|it| display::warning(it));
     let mut choices = choose_agent::saved(&machine)?;
     if args.format.json {
         choices["settings"] = serde_json::json!(origins);
@@ -49,9 +52,18 @@ pub(crate) fn run(args: ConfigArgs) -> Result<Status, Problem> {
 }
 
 fn row(origin: &Origin) -> [String; 3] {
-    let place =
-        origin.line.iter().fold(origin.source.clone(), |file, line| format!("{file}:{line}"));
-    let source =
-        if origin.in_force { place } else { place + "; not in force before `ralph trust`" };
-    [origin.key.clone(), headline(&origin.value.to_string(), 60), source]
+    let place = origin
+        .line
+        .iter()
+        .fold(origin.source.clone(), |file, line| format!("{file}:{line}"));
+    let source = if origin.in_force {
+        place
+    } else {
+        place + "; not in force before `ralph trust`"
+    };
+    [
+        origin.key.clone(),
+        headline(&origin.value.to_string(), 60),
+        source,
+    ]
 }

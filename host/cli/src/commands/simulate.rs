@@ -23,14 +23,26 @@ enum Words {
 }
 
 pub(crate) fn run(args: &SimulateArgs) -> Result<Status, Problem> {
-    let (machine, policy) =
-        policy::read(args.policy_dir.as_deref(), &args.cycles.over(Flags::default()))?;
-    let (workflow, words) =
-        (policy.workflow, args.outcomes.as_deref().map(read).transpose()?.unwrap_or_default());
+    let (machine, policy) = policy::read(
+        args.policy_dir.as_deref(),
+        &args.cycles.over(Flags::default()),
+    )?;
+    let (workflow, words) = (
+        policy.workflow,
+        args.outcomes
+            .as_deref()
+            .map(read)
+            .transpose()?
+            .unwrap_or_default(),
+    );
     let bounds = CallBounds::of(&workflow);
     let script = script(&workflow, words)?;
-    let Simulation { phases, routes, succeeded, cut_short } =
-        Simulation::run(workflow, machine.runtime.clone(), script)?;
+    let Simulation {
+        phases,
+        routes,
+        succeeded,
+        cut_short,
+    } = Simulation::run(workflow, machine.runtime.clone(), script)?;
     let result = if succeeded { "success" } else { "failure" };
     if args.format.json {
         display::json(
@@ -39,8 +51,11 @@ pub(crate) fn run(args: &SimulateArgs) -> Result<Status, Problem> {
         return Ok(Status::Done);
     }
     let row = |route: &ralph_model::Route| {
-        let skipped =
-            route.skipped.iter().map(|it| format!("; `{it}` is at its cap")).collect::<String>();
+        let skipped = route
+            .skipped
+            .iter()
+            .map(|it| format!("; `{it}` is at its cap"))
+            .collect::<String>();
         let by = route.decided_by();
         [
             route.from.clone(),
@@ -49,9 +64,14 @@ pub(crate) fn run(args: &SimulateArgs) -> Result<Status, Problem> {
             by + &skipped,
         ]
     };
-    display::table(["Phase", "Edge", "Next", "Decided by"], routes.iter().map(row));
-    let ending =
-        cut_short.map_or_else(|| format!("it ends at {}", list(phases.last())), |it| it.reason);
+    display::table(
+        ["Phase", "Edge", "Next", "Decided by"],
+        routes.iter().map(row),
+    );
+    let ending = cut_short.map_or_else(
+        || format!("it ends at {}", list(phases.last())),
+        |it| it.reason,
+    );
     display::line(&format!("\nResult: {result}; {ending}."));
     display::call_bounds(&bounds);
     Ok(Status::Done)
@@ -66,7 +86,10 @@ fn read(path: &Path) -> Result<BTreeMap<String, Words>, Problem> {
         false => toml::from_str(&text).map_err(|it| it.to_string()),
     };
     read.map_err(|error| {
-        Problem::new(format!("`{}` cannot be read: {}", path.display(), error.trim_end()), remedy)
+        Problem::new(
+            format!("`{}` cannot be read: {}", path.display(), error.trim_end()),
+            remedy,
+        )
     })
 }
 
@@ -107,21 +130,32 @@ fn script(workflow: &Workflow, words: BTreeMap<String, Words>) -> Result<Script,
                 )
             })
         };
-        outcomes.insert(name.clone(), words.iter().map(known).collect::<Result<_, _>>()?);
+        outcomes.insert(
+            name.clone(),
+            words.iter().map(known).collect::<Result<_, _>>()?,
+        );
     }
     let otherwise = workflow
         .phases
         .iter()
         .filter_map(|(name, it)| Some((name.clone(), outcome(it.work()?, "success")?)))
         .collect();
-    Ok(Script { outcomes, otherwise })
+    Ok(Script {
+        outcomes,
+        otherwise,
+    })
 }
 
 /// What the phase's policy would give.
 fn outcome(work: &WorkPhase, word: &str) -> Option<Outcome> {
-    let decisions =
-        || work.edges.iter().filter_map(|it| Some((it.label.strip_prefix("decision:")?, it)));
-    let declared = decisions().find(|(it, _)| it.eq_ignore_ascii_case(word)).map(|(it, _)| it);
+    let decisions = || {
+        work.edges
+            .iter()
+            .filter_map(|it| Some((it.label.strip_prefix("decision:")?, it)))
+    };
+    let declared = decisions()
+        .find(|(it, _)| it.eq_ignore_ascii_case(word))
+        .map(|(it, _)| it);
     let (role, on_success) = (work.role.as_deref(), &work.edges.first()?.target);
     let (succeeded, decision) = match word.to_lowercase().as_str() {
         "failed" if role == Some("verification") => (false, Some("failed")),
@@ -131,7 +165,12 @@ fn outcome(work: &WorkPhase, word: &str) -> Option<Outcome> {
         "success" => {
             let accepting =
                 decisions().filter(|(_, it)| role == Some("analysis") && it.target == *on_success);
-            (true, accepting.min_by_key(|(word, _)| *word != "completed").map(|(word, _)| word))
+            (
+                true,
+                accepting
+                    .min_by_key(|(word, _)| *word != "completed")
+                    .map(|(word, _)| word),
+            )
         }
         "has_issues" | "loopback"
             if role == Some("review") || work.edges.iter().any(|it| it.label == "loopback") =>

@@ -21,15 +21,27 @@ const MARKER: &str = ".ralph-managed.json";
 pub(crate) fn bundled() -> [(&'static str, String); 4] {
     [
         ("commit", include_str!("../../skills/commit.md").to_owned()),
-        ("dev-browser", include_str!("../../skills/dev-browser.md").to_owned()),
-        ("prd", [include_str!("../../skills/prd.md"), PRD_GUIDE].concat()),
-        ("ralph-task", include_str!("../../skills/ralph-task.md").to_owned()),
+        (
+            "dev-browser",
+            include_str!("../../skills/dev-browser.md").to_owned(),
+        ),
+        (
+            "prd",
+            [include_str!("../../skills/prd.md"), PRD_GUIDE].concat(),
+        ),
+        (
+            "ralph-task",
+            include_str!("../../skills/ralph-task.md").to_owned(),
+        ),
     ]
 }
 
 /// Writes them once, and links to them from each agent's folder. A skill of the user's stays as it is.
 pub(crate) fn link(machine: &Machine, renews: bool) -> Result<(), Problem> {
-    let (root, files) = (&machine.project.root, ConfinedFiles::open(&machine.project.root)?);
+    let (root, files) = (
+        &machine.project.root,
+        ConfinedFiles::open(&machine.project.root)?,
+    );
     let folders: Vec<_> = machine
         .adapters()
         .into_iter()
@@ -46,12 +58,17 @@ pub(crate) fn link(machine: &Machine, renews: bool) -> Result<(), Problem> {
             old => {
                 old.map(|_| back_up(&files, &file)).transpose()?;
                 files.write(&file, text.as_bytes())?;
-                files.write(&own.join(MARKER), b"{\"format\": 1, \"managed_by\": \"ralph\"}\n")?;
+                files.write(
+                    &own.join(MARKER),
+                    b"{\"format\": 1, \"managed_by\": \"ralph\"}\n",
+                )?;
             }
         }
         // A folder that is itself a link is the user's own arrangement.
-        for folder in
-            folders.iter().map(Path::new).filter(|it| real_path(&root.join(it)) == root.join(it))
+        for folder in folders
+            .iter()
+            .map(Path::new)
+            .filter(|it| real_path(&root.join(it)) == root.join(it))
         {
             let link = root.join(folder).join(name);
             if link.symlink_metadata().is_err() {
@@ -64,6 +81,10 @@ pub(crate) fn link(machine: &Machine, renews: bool) -> Result<(), Problem> {
         }
         names.push(name);
     }
-    display::line(&format!("Skills: {} in `{FOLDER}`, linked from {}", list(names), list(folders)));
+    display::line(&format!(
+        "Skills: {} in `{FOLDER}`, linked from {}",
+        list(names),
+        list(folders)
+    ));
     Ok(())
 }

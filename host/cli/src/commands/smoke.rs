@@ -40,27 +40,45 @@ pub(crate) fn run(args: SmokeArgs, usual: Option<&str>) -> Result<Status, Proble
     let mut flags = args.choice.over(args.settings.over(Flags::default()));
     flags.agents.extend(args.agents);
     let mut configuration = Configuration::read(&machine.project, &flags)?;
-    configuration.warnings.iter().for_each(|warning| display::warning(warning));
-    let ids = match usual.or(flags.agent_command.as_ref().map(|_| ralph_config::SCRIPT_ADAPTER)) {
+    configuration
+        .warnings
+        .iter()
+        .for_each(|warning| display::warning(warning));
+    let ids = match usual.or(flags
+        .agent_command
+        .as_ref()
+        .map(|_| ralph_config::SCRIPT_ADAPTER))
+    {
         _ if !flags.agents.is_empty() => flags.agents,
         Some(usual) => vec![usual.to_owned()],
         None => machine.installed_agents(),
     };
     if ids.is_empty() {
-        return Err(Problem::new("no agent is installed", "`ralph agents` says how to get one."));
+        return Err(Problem::new(
+            "no agent is installed",
+            "`ralph agents` says how to get one.",
+        ));
     }
-    let agents: Vec<_> =
-        ids.iter().map(|it| configuration.agent(it, &machine)).collect::<Result<_, _>>()?;
+    let agents: Vec<_> = ids
+        .iter()
+        .map(|it| configuration.agent(it, &machine))
+        .collect::<Result<_, _>>()?;
     machine.interrupt.listen_urgently()?;
     let mut rows = Vec::new();
     for (agent, obstacle) in agents {
-        let mut row =
-            Parity { agent: agent.id(), plugin: agent.adapter.clone(), ..Parity::default() };
-        match obstacle
-            .map_or_else(|| try_out(&machine, &configuration, agent, &mut row), |it| Err(it.into()))
-        {
+        let mut row = Parity {
+            agent: agent.id(),
+            plugin: agent.adapter.clone(),
+            ..Parity::default()
+        };
+        match obstacle.map_or_else(
+            || try_out(&machine, &configuration, agent, &mut row),
+            |it| Err(it.into()),
+        ) {
             Err(Halt::Interrupted) => return Ok(Status::Interrupted),
-            tried => row.breaks.extend(tried.err().map(|it| Problem::from(it).in_sentences())),
+            tried => row
+                .breaks
+                .extend(tried.err().map(|it| Problem::from(it).in_sentences())),
         }
         rows.push(row);
     }
@@ -69,7 +87,11 @@ pub(crate) fn run(args: SmokeArgs, usual: Option<&str>) -> Result<Status, Proble
     } else {
         show(&rows);
     }
-    Ok(if rows.iter().all(|it| it.breaks.is_empty()) { Status::Done } else { Status::Failed })
+    Ok(if rows.iter().all(|it| it.breaks.is_empty()) {
+        Status::Done
+    } else {
+        Status::Failed
+    })
 }
 
 fn try_out(
@@ -83,11 +105,19 @@ fn try_out(
     let project = fs_err::canonicalize(scratch.path())?.join("project");
     fs_err::create_dir(&project)?;
     fs_err::write(project.join("README.md"), "A scratch project.\n")?;
-    let sandbox = machine.sandbox(&configuration.sandbox())?.apart_from_runs().allowing([&project]);
+    let sandbox = machine
+        .sandbox(&configuration.sandbox())?
+        .apart_from_runs()
+        .allowing([&project]);
     machine.check_sandbox(&sandbox)?;
     Repository::create(&project, ("ralph smoke", "smoke@ralph.invalid"), &sandbox)?;
     // A path to the program is from the user's project.
-    for program in agent.command.iter_mut().take(1).filter(|it| it.contains('/')) {
+    for program in agent
+        .command
+        .iter_mut()
+        .take(1)
+        .filter(|it| it.contains('/'))
+    {
         *program = machine.project.root.join(&program).display().to_string();
     }
 
@@ -120,7 +150,10 @@ fn try_out(
             .contracts()?
             .into_iter()
             .find(|it| it.kind == ARTIFACT_TYPE)
-            .map(|it| ralph_model::Contract { path: ARTIFACT.to_owned(), ..it }),
+            .map(|it| ralph_model::Contract {
+                path: ARTIFACT.to_owned(),
+                ..it
+            }),
         plan: None,
         notes: Vec::new(),
     };
@@ -142,7 +175,11 @@ fn try_out(
     let (summary, events, tools) = &*tally.0.lock().unwrap_or_else(PoisonError::into_inner);
     let files = ConfinedFiles::open(&project)?;
     let read = |name: &str| {
-        files.read(Path::new(name), DOCUMENT_LIMIT).ok().flatten().map(|it| text::decode(&it))
+        files
+            .read(Path::new(name), DOCUMENT_LIMIT)
+            .ok()
+            .flatten()
+            .map(|it| text::decode(&it))
     };
     (row.session, row.events, row.tool_activity) =
         (summary.session().map(|it| it.id), *events, *tools);
@@ -150,11 +187,17 @@ fn try_out(
     row.artifact = read(ARTIFACT)
         .and_then(|it| serde_json::from_str::<Value>(&it).ok())
         .is_some_and(|it| it.is_object());
-    row.breaks
-        .extend(summary.failure().map(|it| format!("{}: {}", it.kind, headline(&it.message, 200))));
+    row.breaks.extend(
+        summary
+            .failure()
+            .map(|it| format!("{}: {}", it.kind, headline(&it.message, 200))),
+    );
     let missing = [(row.file_written, "no file"), (row.artifact, "no artifact")];
     row.breaks.extend(
-        missing.into_iter().filter(|(is_there, _)| !is_there).map(|(_, words)| words.to_owned()),
+        missing
+            .into_iter()
+            .filter(|(is_there, _)| !is_there)
+            .map(|(_, words)| words.to_owned()),
     );
     Ok(())
 }
@@ -163,10 +206,16 @@ fn show(rows: &[Parity]) {
     let word = |is_so: bool| if is_so { "yes" } else { "no" }.to_owned();
     let cells = |it: &Parity| {
         let (session, breaks) = (
-            it.session.as_deref().map_or("none".into(), |it| headline(it, 40)),
+            it.session
+                .as_deref()
+                .map_or("none".into(), |it| headline(it, 40)),
             it.breaks.join("; "),
         );
-        let breaks = if breaks.is_empty() { "none".to_owned() } else { breaks };
+        let breaks = if breaks.is_empty() {
+            "none".to_owned()
+        } else {
+            breaks
+        };
         [
             it.agent.clone(),
             word(it.file_written),
@@ -178,7 +227,15 @@ fn show(rows: &[Parity]) {
         ]
     };
     display::table(
-        ["Agent", "File written", "Session", "Events", "Tool activity", "Artifact", "Breaks"],
+        [
+            "Agent",
+            "File written",
+            "Session",
+            "Events",
+            "Tool activity",
+            "Artifact",
+            "Breaks",
+        ],
         rows.iter().map(cells),
     );
 }

@@ -39,14 +39,23 @@ impl Report {
             Some(bytes) => Prd::parse(&machine, path, &bytes)?,
             None => Prd::read(&machine, path)?,
         };
-        let questions = run.iter().flat_map(Earlier::open_questions).cloned().collect();
+        let questions = run
+            .iter()
+            .flat_map(Earlier::open_questions)
+            .cloned()
+            .collect();
         prd.backlog
             .warnings()
             .iter()
             .take(STORIES_SHOWN)
             .for_each(|warning| display::warning(warning));
-        let eligibility = machine.story_settings()?.eligibility(&StoryFlags::default())?;
-        let next = prd.backlog.next(&eligibility, Timestamp::now(), |_| false).cloned();
+        let eligibility = machine
+            .story_settings()?
+            .eligibility(&StoryFlags::default())?;
+        let next = prd
+            .backlog
+            .next(&eligibility, Timestamp::now(), |_| false)
+            .cloned();
         Ok(Self {
             buckets: prd.backlog.buckets().map(|(_, bucket)| bucket).collect(),
             machine,
@@ -124,17 +133,29 @@ impl Report {
     fn gates(&self) -> String {
         section(
             "Quality Gates",
-            self.prd.backlog.quality_gates.iter().map(|gate| headline(gate, 500)),
+            self.prd
+                .backlog
+                .quality_gates
+                .iter()
+                .map(|gate| headline(gate, 500)),
         )
     }
 }
 
 fn name(story: &Story) -> String {
-    format!("{}: {}", headline(&story.id, 100), headline(&story.title, 200))
+    format!(
+        "{}: {}",
+        headline(&story.id, 100),
+        headline(&story.title, 200)
+    )
 }
 
 fn word(story: &Story) -> String {
-    let default = if story.status == ralph_model::Status::Done { "done" } else { "open" };
+    let default = if story.status == ralph_model::Status::Done {
+        "done"
+    } else {
+        "open"
+    };
     match (story.word.as_deref(), story.status) {
         (Some(word), ralph_model::Status::Unknown) => headline(word, 40),
         (Some(word), _) if !word.starts_with('[') => headline(word, 40),
@@ -146,13 +167,24 @@ fn why(story: &Story) -> String {
     format!(
         "{}{}",
         word(story),
-        story.reason.as_ref().map(|it| format!(": {}", it.replace('\n', " "))).unwrap_or_default()
+        story
+            .reason
+            .as_ref()
+            .map(|it| format!(": {}", it.replace('\n', " ")))
+            .unwrap_or_default()
     )
 }
 
 fn section(heading: &str, items: impl Iterator<Item = String>) -> String {
     let items: String = items.map(|item| format!("- {item}\n")).collect();
-    format!("\n## {heading}\n\n{}", if items.is_empty() { "- (none)\n" } else { &items })
+    format!(
+        "\n## {heading}\n\n{}",
+        if items.is_empty() {
+            "- (none)\n"
+        } else {
+            &items
+        }
+    )
 }
 
 pub(crate) fn status(args: &ReportArgs) -> Result<Status, Problem> {
@@ -173,7 +205,11 @@ pub(crate) fn status(args: &ReportArgs) -> Result<Status, Problem> {
         report.counts()
     ));
     for (heading, mark, bucket) in [
-        ("⚠ Attention required (review before running):", "⚠", Bucket::Attention),
+        (
+            "⚠ Attention required (review before running):",
+            "⚠",
+            Bucket::Attention,
+        ),
         ("In design, so waiting for a person:", "·", Bucket::InDesign),
         ("In progress:", "·", Bucket::Active),
     ] {
@@ -187,7 +223,11 @@ pub(crate) fn status(args: &ReportArgs) -> Result<Status, Problem> {
             } else {
                 String::new()
             };
-            display::line(&format!("  {mark} {}  {}{why}", story.id, headline(&story.title, 200)));
+            display::line(&format!(
+                "  {mark} {}  {}{why}",
+                story.id,
+                headline(&story.title, 200)
+            ));
         }
         if count > STORIES_SHOWN {
             display::line(&format!(
@@ -232,11 +272,16 @@ pub(crate) fn review(args: &ReportArgs) -> Result<Status, Problem> {
         ),
         section(
             "Attention Required",
-            report.stories(Bucket::Attention).map(|it| format!("{} ({})", name(it), why(it))),
+            report
+                .stories(Bucket::Attention)
+                .map(|it| format!("{} ({})", name(it), why(it))),
         ),
         of("In Design", Bucket::InDesign),
         of("In Progress", Bucket::Active),
-        section("Waiting for a Dependency", report.stories(Bucket::Blocked).map(waiting)),
+        section(
+            "Waiting for a Dependency",
+            report.stories(Bucket::Blocked).map(waiting),
+        ),
         of("Ready", Bucket::Ready),
         of("Done", Bucket::Done),
         report.gates(),

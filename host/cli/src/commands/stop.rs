@@ -18,12 +18,18 @@ pub(crate) fn stop(id: Option<&str>) -> Result<Status, Problem> {
     if let Some(subject) = machine.find_loop(id)? {
         return remove(&subject.id, true);
     }
-    let mut runs =
-        if id.is_some() { vec![machine.find_run(id)?] } else { machine.project_runs().collect() };
+    let mut runs = if id.is_some() {
+        vec![machine.find_run(id)?]
+    } else {
+        machine.project_runs().collect()
+    };
     runs.retain(|run| runner_of(run).is_some());
     for run in &runs {
         end(|| runner_of(run));
-        display::line(&format!("Run {0} is stopped. `ralph resume {0}` carries on.", run.id));
+        display::line(&format!(
+            "Run {0} is stopped. `ralph resume {0}` carries on.",
+            run.id
+        ));
     }
     if runs.is_empty() {
         display::note("No run is going on.");
@@ -39,7 +45,10 @@ pub(crate) fn remove(id: &str, keep_files: bool) -> Result<Status, Problem> {
     let (machine, subject) = (Machine::bare()?, Loop::find(id)?);
     let state = subject.state().ok();
     // First, so that no new tick begins.
-    if state.as_ref().is_some_and(|it| it.status == LoopStatus::Running) {
+    if state
+        .as_ref()
+        .is_some_and(|it| it.status == LoopStatus::Running)
+    {
         subject.update(|state| state.status = LoopStatus::Stopped)?;
     }
     end(|| subject.worker());

@@ -22,7 +22,9 @@ pub(crate) fn run(args: &TrustArgs) -> Result<Status, Problem> {
     let is_new = !machine.project.allows(&requests)?;
     if !args.format.json && !requests.is_empty() {
         display::line(&format!("`{}` asks to:", root.display()));
-        requests.iter().for_each(|it| display::line(&format!("  - {}", it.in_words())));
+        requests
+            .iter()
+            .for_each(|it| display::line(&format!("  - {}", it.in_words())));
     }
     let is_trusted = !is_new || args.yes || (!args.format.json && ask::agrees("Allow all of it?"));
     if (is_new && is_trusted) || (args.revoke && file.exists()) {

@@ -44,30 +44,54 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
     run.enter(&mut machine)?;
     let workflow = run.workflow(&machine, &run.flags, false)?;
     let site = Site::survey(&machine, &workflow, &run.flags)?;
-    let _lock = site.lock_for(&machine, &Flags { mode: Mode::Pipeline, ..run.flags.clone() })?;
-    site.repository.iter().try_for_each(Repository::check_index)?;
+    let _lock = site.lock_for(
+        &machine,
+        &Flags {
+            mode: Mode::Pipeline,
+            ..run.flags.clone()
+        },
+    )?;
+    site.repository
+        .iter()
+        .try_for_each(Repository::check_index)?;
     // Only now, under the lock, is it certain that nobody is adding to the journal.
-    let Earlier { dir, state, length, flags, .. } = Earlier::read(run.dir)?;
+    let Earlier {
+        dir,
+        state,
+        length,
+        flags,
+        ..
+    } = Earlier::read(run.dir)?;
     ralph_process::end_marked(&dir.id);
     repair_store(&dir)?;
     let (step, points) = (args.to.or(state.undone_from()).unwrap_or(1), points(&dir)?);
-    let target =
-        points.iter().rfind(|it| it.step <= step).filter(|_| step <= state.seq()).ok_or_else(
-            || {
-                Problem::new(
-                    format!("run {} has no step {step}", dir.id),
-                    "`ralph undo --list` shows its steps.",
-                )
-            },
-        )?;
+    let target = points
+        .iter()
+        .rfind(|it| it.step <= step)
+        .filter(|_| step <= state.seq())
+        .ok_or_else(|| {
+            Problem::new(
+                format!("run {} has no step {step}", dir.id),
+                "`ralph undo --list` shows its steps.",
+            )
+        })?;
 
     let from = state.seq() + 1;
     let label = format!("undo-{from}");
     let journal = dir.open_journal(length)?;
     let record = |seq, step, snapshot: Option<SnapshotId>| {
-        journal.append(&Record { seq, at: Timestamp::now(), worker: None, step, snapshot })
+        journal.append(&Record {
+            seq,
+            at: Timestamp::now(),
+            worker: None,
+            step,
+            snapshot,
+        })
     };
-    let undone = Step::Undone { to: target.step, from: state.undo_begun().unwrap_or(from) };
+    let undone = Step::Undone {
+        to: target.step,
+        from: state.undo_begun().unwrap_or(from),
+    };
     let restored = if let Some(Target { branch }) = Target::of(&dir, &flags)? {
         let log = DeliveryLog::read(&dir)?;
         let [removed, added] = log.between(state.seq(), target.step);
@@ -91,7 +115,12 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
             )?)),
         })?;
         if !args.yes {
-            confirm(&dir, target, &revert.summary()?, "and keeps what you have changed since")?;
+            confirm(
+                &dir,
+                target,
+                &revert.summary()?,
+                "and keeps what you have changed since",
+            )?;
         }
         shelve_worktrees(&machine, &site, &dir, &flags)?;
         let restored = revert.apply()?;
@@ -112,7 +141,11 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
     };
     point_out_unsaved_work(&machine, &site.root, &dir);
     report(&dir, target, &restored, args);
-    Ok(if restored.not_restored.is_empty() { Status::Done } else { Status::WorkLeft })
+    Ok(if restored.not_restored.is_empty() {
+        Status::Done
+    } else {
+        Status::WorkLeft
+    })
 }
 
 /// Moves the linked worktrees of a run of format 1 onto its shelves.
@@ -122,7 +155,9 @@ fn shelve_worktrees(
     dir: &RunDir,
     flags: &Flags,
 ) -> Result<(), Problem> {
-    let workers = linked_worktrees(machine, &format!("{}-", dir.id)).into_iter().map(|it| it.0);
+    let workers = linked_worktrees(machine, &format!("{}-", dir.id))
+        .into_iter()
+        .map(|it| it.0);
     workers
         .chain(flags.worktree().map(Into::into))
         .try_for_each(|folder| shelve_worktree(site, dir, &folder))
@@ -137,7 +172,11 @@ fn points(dir: &RunDir) -> Result<Vec<Point>, Problem> {
             Step::PhaseEntered { phase: name, .. } => return phase.clone_from(name),
             Step::RunStarted { .. } => "the start of the run".to_owned(),
             Step::RunResumed { .. } => "a resumption".to_owned(),
-            Step::IterationStarted { number, story: Some(story), .. } => {
+            Step::IterationStarted {
+                number,
+                story: Some(story),
+                ..
+            } => {
                 format!("before iteration {number}, at {}", headline(&story.id, 60))
             }
             Step::IterationStarted { number, .. } => format!("before iteration {number}"),
@@ -165,7 +204,10 @@ fn list_points(points: &[Point], args: &UndoArgs) -> Result<Status, Problem> {
     let row = |it: &Point| {
         [
             it.step.to_string(),
-            it.at.to_zoned_datetime(TimeZone::system()).strftime("%d %b %H:%M:%S").to_string(),
+            it.at
+                .to_zoned_datetime(TimeZone::system())
+                .strftime("%d %b %H:%M:%S")
+                .to_string(),
             it.description.clone(),
         ]
     };
@@ -183,8 +225,14 @@ fn confirm(dir: &RunDir, target: &Point, plan: &UndoPlan, whose: &str) -> Result
         target.step, dir.id, target.description
     ));
     if plan.moves_head {
-        let head = plan.head.as_deref().map_or("no commit", |id| ralph_model::text::head(id, 7));
-        display::note(&format!("`{}` goes to {head}.", plan.branch.as_deref().unwrap_or("HEAD")));
+        let head = plan
+            .head
+            .as_deref()
+            .map_or("no commit", |id| ralph_model::text::head(id, 7));
+        display::note(&format!(
+            "`{}` goes to {head}.",
+            plan.branch.as_deref().unwrap_or("HEAD")
+        ));
     }
     display::note(&format!(
         "It changes {}, {whose}: {}",
@@ -193,16 +241,21 @@ fn confirm(dir: &RunDir, target: &Point, plan: &UndoPlan, whose: &str) -> Result
     ));
     match ask::agrees("Go on? Another `ralph undo` takes it back.") {
         true => Ok(()),
-        false => {
-            Err(Problem::new("nothing was undone", "To undo without being asked, add `--yes`."))
-        }
+        false => Err(Problem::new(
+            "nothing was undone",
+            "To undo without being asked, add `--yes`.",
+        )),
     }
 }
 
 fn report(
     dir: &RunDir,
     target: &Point,
-    Restored { reference, shelf, not_restored }: &Restored,
+    Restored {
+        reference,
+        shelf,
+        not_restored,
+    }: &Restored,
     args: &UndoArgs,
 ) {
     if !not_restored.is_empty() {
@@ -225,7 +278,10 @@ fn report(
         .iter()
         .for_each(|it| display::line(&format!("The commits that were checked out are at `{it}`.")));
     shelf.iter().for_each(|it| {
-        display::line(&format!("The files that were replaced are in `{}`.", it.folder.display()))
+        display::line(&format!(
+            "The files that were replaced are in `{}`.",
+            it.folder.display()
+        ))
     });
     display::line(&format!("`ralph undo {}` takes this back.", dir.id));
 }

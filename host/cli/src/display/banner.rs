@@ -55,14 +55,20 @@ pub(super) fn colour(style: &str) -> Style {
 
 /// In a wide terminal, a line goes on from its end to the edge.
 fn ruled(parts: &[(Style, &str)]) {
-    let used: usize = parts.iter().map(|it| display_width(&super::plain(it.1))).sum();
+    let used: usize = parts
+        .iter()
+        .map(|it| display_width(&super::plain(it.1)))
+        .sum();
     let rest = if LOOK.is_terminal && LOOK.size() == Size::Wide {
         LOOK.width().saturating_sub(used + 2)
     } else {
         0
     };
-    let line =
-        if rest > 0 { format!(" {}", LOOK.glyph("─", "-").repeat(rest)) } else { String::new() };
+    let line = if rest > 0 {
+        format!(" {}", LOOK.glyph("─", "-").repeat(rest))
+    } else {
+        String::new()
+    };
     styled(&[parts, &[(DIM, &line)]].concat());
 }
 
@@ -95,7 +101,10 @@ impl Section {
         ruled(&[
             (style.bold(), LOOK.glyph("▶ ", "== ")),
             (style.bold(), &this.title),
-            (NORMAL, &(this.counters(LOOK.size() > Size::Compact, 3) + &subject)),
+            (
+                NORMAL,
+                &(this.counters(LOOK.size() > Size::Compact, 3) + &subject),
+            ),
         ]);
         this
     }
@@ -105,7 +114,13 @@ impl Section {
         let text = |(count, is_full): (usize, bool)| {
             self.rounds.iter().take(count).fold(
                 String::new(),
-                |mut text, Round { label, number, cap, is_outer }| {
+                |mut text,
+                 Round {
+                     label,
+                     number,
+                     cap,
+                     is_outer,
+                 }| {
                     let (glyph, qualifier) = if *is_outer {
                         (LOOK.glyph("◎ ", ""), " (outer)")
                     } else {
@@ -120,7 +135,9 @@ impl Section {
                 },
             )
         };
-        let room = LOOK.width().saturating_sub(display_width(&self.title) + taken);
+        let room = LOOK
+            .width()
+            .saturating_sub(display_width(&self.title) + taken);
         [(usize::MAX, is_full), (usize::MAX, false), (1, false)]
             .into_iter()
             .map(text)
@@ -143,10 +160,19 @@ impl Section {
     pub(super) fn record(&mut self, step: &Step) {
         match step {
             Step::ArtifactAccepted { kind, .. } => self.artifact = Some(kind.clone()),
-            Step::AttemptEnded { verdict: Verdict::Failed(failure), .. } => {
-                self.trouble = Some(format!("the last failure was of the kind `{}`", failure.kind))
+            Step::AttemptEnded {
+                verdict: Verdict::Failed(failure),
+                ..
+            } => {
+                self.trouble = Some(format!(
+                    "the last failure was of the kind `{}`",
+                    failure.kind
+                ))
             }
-            Step::AttemptEnded { verdict: Verdict::Answered(_), .. } => self.trouble = None,
+            Step::AttemptEnded {
+                verdict: Verdict::Answered(_),
+                ..
+            } => self.trouble = None,
             Step::Waiting { agent, cause, .. } => {
                 self.trouble = Some(format!("it was waiting for {agent} ({})", cause.kind))
             }
@@ -178,7 +204,10 @@ impl Section {
         ruled(&[
             (style.bold(), mark),
             (BOLD, &self.title),
-            (DIM, &format!("{counters}  {time}  {} ", LOOK.glyph("→", "->"))),
+            (
+                DIM,
+                &format!("{counters}  {time}  {} ", LOOK.glyph("→", "->")),
+            ),
             (style, &trigger),
         ]);
 
@@ -212,6 +241,8 @@ impl Section {
                 detail(GOOD, "review", "clean")
             }
         }
-        self.trouble.iter().for_each(|it| detail(CAUTION, "debug", it));
+        self.trouble
+            .iter()
+            .for_each(|it| detail(CAUTION, "debug", it));
     }
 }

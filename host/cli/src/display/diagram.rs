@@ -21,8 +21,12 @@ pub(crate) fn ascii(workflow: &Workflow) -> String {
         ]);
         let Some(work) = work else {
             lines.push(
-                if *phase == Phase::Success { "==SUCCESS==>\n" } else { "==FAILURE==>\n" }
-                    .to_owned(),
+                if *phase == Phase::Success {
+                    "==SUCCESS==>\n"
+                } else {
+                    "==FAILURE==>\n"
+                }
+                .to_owned(),
             );
             continue;
         };
@@ -71,14 +75,23 @@ pub(crate) fn mermaid(workflow: &Workflow) -> String {
             nodes.push(format!("    {}([\"{}\"])", ids[name], text(name)));
             continue;
         };
-        nodes.push(format!("    {}[\"{}<br/>{}\"]", ids[name], text(name), text(role(work))));
+        nodes.push(format!(
+            "    {}[\"{}<br/>{}\"]",
+            ids[name],
+            text(name),
+            text(role(work))
+        ));
         let failure = work
             .edges
             .iter()
             .filter(|it| is_usual_failure(workflow, it))
             .map(|it| ("failure".to_owned(), it));
         for (label, edge) in branches(workflow, work).into_iter().chain(failure) {
-            let arrow = if edge.label == Edge::FAILURE { "-.->" } else { "-->" };
+            let arrow = if edge.label == Edge::FAILURE {
+                "-.->"
+            } else {
+                "-->"
+            };
             arrows.push(format!(
                 "    {} {arrow}|\"{}\"| {}",
                 ids[name],
@@ -98,27 +111,40 @@ pub(super) fn role(work: &WorkPhase) -> &str {
 pub(super) fn in_order(workflow: &Workflow) -> Vec<&str> {
     let (mut order, mut seen) = (Vec::new(), BTreeSet::new());
     let mut starts = VecDeque::from([workflow.entry.as_str()]);
-    let (working, terminals): (Vec<_>, Vec<_>) =
-        workflow.phases.iter().partition(|(_, it)| it.work().is_some());
-    let mut rest = working.into_iter().chain(terminals).map(|(name, _)| name.as_str());
+    let (working, terminals): (Vec<_>, Vec<_>) = workflow
+        .phases
+        .iter()
+        .partition(|(_, it)| it.work().is_some());
+    let mut rest = working
+        .into_iter()
+        .chain(terminals)
+        .map(|(name, _)| name.as_str());
     while let Some(name) = starts.pop_front().or_else(|| rest.next()) {
         if !seen.insert(name) {
             continue;
         }
         order.push(name);
-        let Some(work) = workflow.phases[name].work() else { continue };
+        let Some(work) = workflow.phases[name].work() else {
+            continue;
+        };
         let targets = work.edges.iter().map(|it| it.target.as_str());
         starts.extend(targets.filter(|it| workflow.phases[*it].work().is_some()));
-        onward(work).into_iter().for_each(|it| starts.push_front(&it.target));
+        onward(work)
+            .into_iter()
+            .for_each(|it| starts.push_front(&it.target));
     }
     order
 }
 
 fn onward(work: &WorkPhase) -> Option<&Edge> {
     let is_last = |edge: &Edge| {
-        edge.condition.as_ref().is_none_or(|(_, state)| *state == BudgetState::NoReview)
+        edge.condition
+            .as_ref()
+            .is_none_or(|(_, state)| *state == BudgetState::NoReview)
     };
-    work.edges.iter().find(|it| it.label == "success" && is_last(it))
+    work.edges
+        .iter()
+        .find(|it| it.label == "success" && is_last(it))
 }
 
 fn is_usual_failure(workflow: &Workflow, edge: &Edge) -> bool {
@@ -134,7 +160,11 @@ pub(super) fn branches<'a>(workflow: &Workflow, work: &'a WorkPhase) -> Vec<(Str
         Some((counter, state)) => format!("{counter} {state}"),
         None => edge.label.trim_start_matches("decision:").to_owned(),
     };
-    work.edges.iter().filter(is_shown).map(|it| (label(it), it)).collect()
+    work.edges
+        .iter()
+        .filter(is_shown)
+        .map(|it| (label(it), it))
+        .collect()
 }
 
 fn annotations(workflow: &Workflow, work: &WorkPhase) -> Vec<String> {
@@ -146,11 +176,17 @@ fn annotations(workflow: &Workflow, work: &WorkPhase) -> Vec<String> {
         )
     });
     let limit = work.loop_limit.iter().map(|it| {
-        format!("[loop: counter={}, max={}]", it.counter, workflow.counters[&it.counter].cap)
+        format!(
+            "[loop: counter={}, max={}]",
+            it.counter, workflow.counters[&it.counter].cap
+        )
     });
     fanout
         .into_iter()
         .chain(limit)
-        .chain(work.is_skipped.then(|| "[skipped: no agent runs]".to_owned()))
+        .chain(
+            work.is_skipped
+                .then(|| "[skipped: no agent runs]".to_owned()),
+        )
         .collect()
 }

@@ -8,13 +8,24 @@ use super::receipt::{cost, tokens};
 const WIDTH: usize = 400;
 
 pub(super) fn of_story(story: &StoryTally) -> Vec<String> {
-    let mut lines = Vec::from_iter(story.candidates.iter().map(|it| candidate(it, story.chosen)));
+    let mut lines = Vec::from_iter(
+        story
+            .candidates
+            .iter()
+            .map(|it| candidate(it, story.chosen)),
+    );
     lines.extend(story.new_tests.iter().map(new_tests));
     lines.extend(story.review.iter().flat_map(review));
     lines
 }
 
-pub(super) fn review(ReviewTally { review, rounds, spend }: &ReviewTally) -> Vec<String> {
+pub(super) fn review(
+    ReviewTally {
+        review,
+        rounds,
+        spend,
+    }: &ReviewTally,
+) -> Vec<String> {
     let verdict = match review.verdict {
         ReviewVerdict::Accept => "accepted",
         ReviewVerdict::Revise => "SENT BACK",
@@ -28,12 +39,22 @@ pub(super) fn review(ReviewTally { review, rounds, spend }: &ReviewTally) -> Vec
     )];
     lines.extend(review.criteria.iter().map(|it| {
         let mark = if it.met { "met" } else { "NOT MET" };
-        format!("- {mark}: {} - {}", one_line(&it.criterion), one_line(&it.evidence))
+        format!(
+            "- {mark}: {} - {}",
+            one_line(&it.criterion),
+            one_line(&it.evidence)
+        )
     }));
     lines
 }
 
-fn new_tests(NewTests { files, failure, failed_before }: &NewTests) -> String {
+fn new_tests(
+    NewTests {
+        files,
+        failure,
+        failed_before,
+    }: &NewTests,
+) -> String {
     let result = match failure {
         Some(_) if *failed_before => {
             "fail on the code as it was, though a check failed there without them too"
@@ -45,7 +66,12 @@ fn new_tests(NewTests { files, failure, failed_before }: &NewTests) -> String {
 }
 
 fn candidate(candidate: &Candidate, chosen: Option<u32>) -> String {
-    let Candidate { number, agent, summary, .. } = candidate;
+    let Candidate {
+        number,
+        agent,
+        summary,
+        ..
+    } = candidate;
     let fate = if chosen == Some(*number) {
         "was chosen".to_owned()
     } else if candidate.passed {
@@ -53,7 +79,11 @@ fn candidate(candidate: &Candidate, chosen: Option<u32>) -> String {
     } else {
         format!("failed: {summary}")
     };
-    let kept = candidate.reference.as_ref().map(|it| format!(", at `{it}`,")).unwrap_or_default();
+    let kept = candidate
+        .reference
+        .as_ref()
+        .map(|it| format!(", at `{it}`,"))
+        .unwrap_or_default();
     format!("Try {number} by {agent}{kept} {fate}")
 }
 

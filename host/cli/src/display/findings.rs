@@ -24,12 +24,18 @@ impl Finding {
             remedy: remedy.filter(|_| !holds),
         };
         let (tier, guarantees) = (sandbox.tier(), sandbox.guarantees());
-        let first =
-            finding(guarantees.iter().all(|it| it.holds), format!("tier: {tier}"), tier.remedy());
+        let first = finding(
+            guarantees.iter().all(|it| it.holds),
+            format!("tier: {tier}"),
+            tier.remedy(),
+        );
         let each = guarantees
             .iter()
             .map(|it| finding(it.holds, format!("{}: {}", it.name, it.detail), None));
-        let limits = sandbox.shortcomings().into_iter().map(|it| finding(false, it, None));
+        let limits = sandbox
+            .shortcomings()
+            .into_iter()
+            .map(|it| finding(false, it, None));
         [first].into_iter().chain(each).chain(limits).collect()
     }
 }
@@ -43,15 +49,27 @@ pub(crate) enum Health {
 }
 
 pub(crate) fn findings(findings: &[Finding]) {
-    for Finding { subject, health, message, remedy } in findings {
+    for Finding {
+        subject,
+        health,
+        message,
+        remedy,
+    } in findings
+    {
         let (style, word) = match health {
             Health::Ok => (GOOD, "ok"),
             Health::Warning => (CAUTION, "warning"),
             Health::Error => (BAD, "error"),
         };
-        let text =
-            std::iter::once(message).chain(remedy).flat_map(|it| it.lines()).collect::<Vec<_>>();
+        let text = std::iter::once(message)
+            .chain(remedy)
+            .flat_map(|it| it.lines())
+            .collect::<Vec<_>>();
         let text = text.join(&format!("\n{:19}", ""));
-        styled(&[(style, &format!("{word:9}")), (BOLD, &format!("{subject:10}")), (NORMAL, &text)]);
+        styled(&[
+            (style, &format!("{word:9}")),
+            (BOLD, &format!("{subject:10}")),
+            (NORMAL, &text),
+        ]);
     }
 }

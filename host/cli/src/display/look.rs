@@ -12,8 +12,11 @@ pub(super) const DIM: Style = Style::new().dimmed();
 pub(super) const GOOD: Style = Ansi256Color(36).on_default();
 pub(super) const BAD: Style = Ansi256Color(166).on_default();
 pub(super) const CAUTION: Style = Ansi256Color(178).on_default();
-pub(super) const PHASES: [Style; 3] =
-    [Ansi256Color(32).on_default(), Ansi256Color(175).on_default(), Ansi256Color(74).on_default()];
+pub(super) const PHASES: [Style; 3] = [
+    Ansi256Color(32).on_default(),
+    Ansi256Color(175).on_default(),
+    Ansi256Color(74).on_default(),
+];
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Size {
@@ -47,12 +50,17 @@ pub(super) static LOOK: LazyLock<Look> = LazyLock::new(|| {
         forces_ascii,
         has_glyphs: is_terminal && is_unicode && !forces_ascii,
         is_narrow: switch("RALPH_FORCE_NARROW") == Some(true),
-        columns: text("COLUMNS").and_then(|it| it.parse().ok()).filter(|it| *it > 0),
+        columns: text("COLUMNS")
+            .and_then(|it| it.parse().ok())
+            .filter(|it| *it > 0),
     }
 });
 
 pub(super) fn text(variable: &str) -> Option<String> {
-    std::env::var(variable).ok().map(|it| it.trim().to_owned()).filter(|it| !it.is_empty())
+    std::env::var(variable)
+        .ok()
+        .map(|it| it.trim().to_owned())
+        .filter(|it| !it.is_empty())
 }
 
 pub(super) fn switch(variable: &str) -> Option<bool> {
@@ -102,5 +110,7 @@ impl Look {
 pub(super) fn in_ascii(text: &str) -> String {
     [("…", "..."), ("→", "->"), ("⚠", "!"), ("·", "-")]
         .iter()
-        .fold(text.to_owned(), |text, (glyph, plain)| text.replace(glyph, plain))
+        .fold(text.to_owned(), |text, (glyph, plain)| {
+            text.replace(glyph, plain)
+        })
 }

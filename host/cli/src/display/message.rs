@@ -62,14 +62,23 @@ impl Message {
                 display_width(piece)
             };
             // A line that is too long counts as several, broken between words.
-            let (mut rest, longest) = (piece, if self.shows_all { LINE_LIMIT } else { 2 * limit });
+            let (mut rest, longest) = (
+                piece,
+                if self.shows_all {
+                    LINE_LIMIT
+                } else {
+                    2 * limit
+                },
+            );
             while self.present.unended.len() + rest.len() > longest {
                 let line = &mut self.present.unended;
                 let (taken, left) =
                     rest.split_at(rest.floor_char_boundary(longest.saturating_sub(line.len())));
                 line.push_str(taken);
                 let carried = line.split_off(
-                    line.rfind(' ').filter(|at| *at > longest / 2).map_or(line.len(), |at| at + 1),
+                    line.rfind(' ')
+                        .filter(|at| *at > longest / 2)
+                        .map_or(line.len(), |at| at + 1),
                 );
                 self.end_line(limit);
                 (self.present.unended, rest) = (carried, left);
@@ -107,12 +116,20 @@ impl Message {
 
     fn checkpoint(&mut self) {
         let it = &mut self.present;
-        let Some(latest) = it.held.back().filter(|_| self.has_checkpoints) else { return };
-        let (last, due) = *it.checkpoint.get_or_insert_with(|| (Instant::now(), 2 * LONG));
+        let Some(latest) = it.held.back().filter(|_| self.has_checkpoints) else {
+            return;
+        };
+        let (last, due) = *it
+            .checkpoint
+            .get_or_insert_with(|| (Instant::now(), 2 * LONG));
         if it.cells >= due || last.elapsed() >= CHECKPOINT_PERIOD {
             aside(
                 "so far",
-                &format!("{} characters; {}", it.cells, headline(latest, LOOK.headline_cap() / 2)),
+                &format!(
+                    "{} characters; {}",
+                    it.cells,
+                    headline(latest, LOOK.headline_cap() / 2)
+                ),
             );
             it.checkpoint = Some((Instant::now(), due.max(4 * it.cells)));
         }
@@ -123,7 +140,13 @@ impl Message {
         if !self.present.unended.is_empty() {
             self.end_line(LOOK.soft_limit());
         }
-        let Present { opening, cells, held, dropped, .. } = std::mem::take(&mut self.present);
+        let Present {
+            opening,
+            cells,
+            held,
+            dropped,
+            ..
+        } = std::mem::take(&mut self.present);
         if cells > LONG && self.has_headlines {
             aside(
                 "summary",
@@ -131,7 +154,10 @@ impl Message {
             );
         }
         if dropped > 0 {
-            show(&format!("({} in the attempt's log)", count(dropped, "more line")));
+            show(&format!(
+                "({} in the attempt's log)",
+                count(dropped, "more line")
+            ));
         }
         held.iter().for_each(|it| show(it));
         (cells > LONG).then_some(opening)
@@ -159,7 +185,10 @@ fn headline_of(text: &str) -> Option<String> {
         (has_words && !line.starts_with(['{', '[', '<'])).then_some(line)
     })?;
     Some(headline(
-        line.split_inclusive(". ").next()?.replace("**", "").trim_end(),
+        line.split_inclusive(". ")
+            .next()?
+            .replace("**", "")
+            .trim_end(),
         LOOK.headline_cap(),
     ))
 }

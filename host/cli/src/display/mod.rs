@@ -59,9 +59,17 @@ pub(crate) fn plain(text: &str) -> String {
 }
 
 fn join(parts: &[(Style, &str)]) -> String {
-    let clean =
-        |text: &str| if LOOK.forces_ascii { look::in_ascii(&plain(text)) } else { plain(text) };
-    parts.iter().map(|(style, text)| format!("{style}{}{style:#}", clean(text))).collect::<String>()
+    let clean = |text: &str| {
+        if LOOK.forces_ascii {
+            look::in_ascii(&plain(text))
+        } else {
+            plain(text)
+        }
+    };
+    parts
+        .iter()
+        .map(|(style, text)| format!("{style}{}{style:#}", clean(text)))
+        .collect::<String>()
         + "\n"
 }
 
@@ -73,7 +81,10 @@ fn styled(parts: &[(Style, &str)]) {
         .map(|it| it.1)
         .find(|it| !it.is_empty())
         .filter(|_| LOOK.is_terminal && parts.len() > 1);
-    outlet::write(Stream::Out, hanging.map_or(line.clone(), |first| wrapped(&line, first)));
+    outlet::write(
+        Stream::Out,
+        hanging.map_or(line.clone(), |first| wrapped(&line, first)),
+    );
 }
 
 fn wrapped(line: &str, first_part: &str) -> String {
@@ -94,7 +105,11 @@ fn chatter(parts: &[(Style, &str)]) {
 
 /// A remark on an agent's message.
 fn aside(label: &str, text: &str) {
-    chatter(&[(DIM, LOOK.glyph("   ↳ ", "   ")), (DIM, &format!("{label}: ")), (NORMAL, text)]);
+    chatter(&[
+        (DIM, LOOK.glyph("   ↳ ", "   ")),
+        (DIM, &format!("{label}: ")),
+        (NORMAL, text),
+    ]);
 }
 
 fn remark(parts: &[(Style, &str)]) {
@@ -108,7 +123,9 @@ pub(crate) fn line(text: &str) {
 /// Text that may end in the middle of a line.
 pub(crate) fn text(text: &str) -> std::io::Result<()> {
     let mut stdout = std::io::stdout();
-    stdout.write_all(plain(text).as_bytes()).and_then(|()| stdout.flush())
+    stdout
+        .write_all(plain(text).as_bytes())
+        .and_then(|()| stdout.flush())
 }
 
 pub(crate) fn field(label: &str, value: &str) {
@@ -164,7 +181,9 @@ pub(crate) fn problem(problem: &Problem) {
 pub(crate) fn incidents(sandbox: &impl Incidents) {
     for Problem { message, remedy } in sandbox.take() {
         warning(&message);
-        remedy.iter().for_each(|it| remark(&[(BOLD, "hint: "), (NORMAL, it)]));
+        remedy
+            .iter()
+            .for_each(|it| remark(&[(BOLD, "hint: "), (NORMAL, it)]));
     }
 }
 
@@ -175,7 +194,10 @@ pub(crate) fn ending(ending: &Ending, resume: &str) {
     match ending.result {
         RunResult::Success | RunResult::Paused => {}
         RunResult::Interrupted => note(&format!("Interrupted. {resume}")),
-        _ => problem(&Problem { message: ending.reason.clone(), remedy }),
+        _ => problem(&Problem {
+            message: ending.reason.clone(),
+            remedy,
+        }),
     }
 }
 
@@ -199,13 +221,22 @@ pub(crate) fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) {
-    let rows: Vec<_> = std::iter::once(headings.map(String::from)).chain(rows).collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let rows: Vec<_> = std::iter::once(headings.map(String::from))
+        .chain(rows)
+        .collect();
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    };
     let widths: [usize; N] = std::array::from_fn(width);
     for (index, row) in rows.iter().enumerate() {
-        let cells: String =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        let cells: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect();
         styled(&[(if index == 0 { BOLD } else { NORMAL }, cells.trim_end())]);
     }
 }
@@ -222,7 +253,10 @@ impl Observer for JsonLines {
 }
 
 pub(crate) fn wake_time(until: Timestamp) -> String {
-    until.to_zoned_datetime(TimeZone::system()).strftime("%a %d %b %H:%M:%S %Z").to_string()
+    until
+        .to_zoned_datetime(TimeZone::system())
+        .strftime("%a %d %b %H:%M:%S %Z")
+        .to_string()
 }
 
 pub(crate) fn waiting(agent: &str, until: Timestamp, cause: &Failure) -> String {

@@ -22,8 +22,12 @@ struct Queue {
     left_out: usize,
 }
 
-static QUEUE: Mutex<Queue> =
-    Mutex::new(Queue { users: 0, waiting: Vec::new(), bytes: 0, left_out: 0 });
+static QUEUE: Mutex<Queue> = Mutex::new(Queue {
+    users: 0,
+    waiting: Vec::new(),
+    bytes: 0,
+    left_out: 0,
+});
 static CHANGED: Condvar = Condvar::new();
 /// The lines that stay at the bottom of the terminal. Whoever holds them may write.
 static ROWS: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -37,18 +41,26 @@ pub(super) fn set_rows(new: Vec<String>) {
 }
 
 fn erasing(rows: &[String]) -> String {
-    if rows.is_empty() { String::new() } else { format!("\r\x1b[{}A\x1b[J", rows.len()) }
+    if rows.is_empty() {
+        String::new()
+    } else {
+        format!("\r\x1b[{}A\x1b[J", rows.len())
+    }
 }
 
 /// With wrapping off, each takes one line whatever the terminal's width is.
 fn drawing(rows: &[String]) -> String {
-    rows.iter().map(|it| format!("\x1b[?7l{it}\x1b[?7h\n")).collect()
+    rows.iter()
+        .map(|it| format!("\x1b[?7l{it}\x1b[?7h\n"))
+        .collect()
 }
 
 /// Past the filter that takes colours out.
 fn control(text: &str) {
     let mut stdout = std::io::stdout();
-    let _ = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush());
+    let _ = stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush());
 }
 
 fn queue() -> MutexGuard<'static, Queue> {

@@ -16,7 +16,11 @@ pub(crate) fn policy_summary(policy: &Policy) {
             &format!(
                 "{}: {}",
                 source.file,
-                if source.is_whole { "a whole policy" } else { "an overlay" }
+                if source.is_whole {
+                    "a whole policy"
+                } else {
+                    "an overlay"
+                }
             ),
         );
     }
@@ -27,7 +31,10 @@ pub(crate) fn policy_summary(policy: &Policy) {
         count(drains.len(), "drain"),
         count(kinds.len(), "artifact type"),
     ];
-    field("Has", &format!("{}; it starts at `{}`", counts.join(", "), workflow.entry));
+    field(
+        "Has",
+        &format!("{}; it starts at `{}`", counts.join(", "), workflow.entry),
+    );
     line("");
     let row = |it: &ralph_config::Cap| {
         let kind = if it.is_budget { "budget" } else { "loop" };
@@ -40,7 +47,10 @@ pub(crate) fn policy_summary(policy: &Policy) {
         ]
     };
     if !policy.caps.is_empty() {
-        table(["Counter", "Cap", "Kind", "Set by", "Counts"], policy.caps.iter().map(row));
+        table(
+            ["Counter", "Cap", "Kind", "Set by", "Counts"],
+            policy.caps.iter().map(row),
+        );
         line("");
     }
     call_bounds(&CallBounds::of(workflow));
@@ -55,8 +65,9 @@ pub(crate) fn call_bounds(bounds: &CallBounds) {
 
 pub(crate) fn explanation(policy: &Policy) {
     let workflow = &policy.workflow;
-    for (name, work) in
-        in_order(workflow).into_iter().filter_map(|it| Some((it, workflow.phases[it].work()?)))
+    for (name, work) in in_order(workflow)
+        .into_iter()
+        .filter_map(|it| Some((it, workflow.phases[it].work()?)))
     {
         heading(name);
         let routes = branches(workflow, work)
@@ -74,9 +85,12 @@ pub(crate) fn explanation(policy: &Policy) {
             list(&group.children),
             group.completion
         ));
-        for (when, blocks) in [("before", &group.before_complete), ("after", &group.after_complete)]
-            .into_iter()
-            .filter(|(_, it)| !it.is_empty())
+        for (when, blocks) in [
+            ("before", &group.before_complete),
+            ("after", &group.after_complete),
+        ]
+        .into_iter()
+        .filter(|(_, it)| !it.is_empty())
         {
             line(&format!("  {when} that: {}", list(blocks)));
         }
@@ -96,7 +110,11 @@ pub(crate) fn explanation(policy: &Policy) {
 }
 
 fn facts(work: &WorkPhase, drain: Option<&String>) -> Vec<String> {
-    let edits = if work.may_edit { "may edit" } else { "may not edit" };
+    let edits = if work.may_edit {
+        "may edit"
+    } else {
+        "may not edit"
+    };
     let mut facts = vec![format!(
         "role {}, policy `{}`, drain {}; {edits}",
         role(work),
@@ -111,20 +129,34 @@ fn facts(work: &WorkPhase, drain: Option<&String>) -> Vec<String> {
             count(work.chain.max_retries as usize, "retry")
         ));
     }
-    facts.extend(work.artifact.as_ref().map(|it| format!("hands in `{}`", it.kind)));
-    facts.extend(work.gate.as_ref().map(|it| format!("runs `{}`", it.command)));
+    facts.extend(
+        work.artifact
+            .as_ref()
+            .map(|it| format!("hands in `{}`", it.kind)),
+    );
+    facts.extend(
+        work.gate
+            .as_ref()
+            .map(|it| format!("runs `{}`", it.command)),
+    );
     facts.extend(match work.checks {
         CheckRule::Pass => None,
         CheckRule::Fail => Some("must leave a check failing".to_owned()),
         CheckRule::Skip => Some("runs no check".to_owned()),
     });
     facts.extend(work.loop_limit.as_ref().map(|it| {
-        format!("once `{}` is at its cap, it is skipped for `{}`", it.counter, it.skip_to)
+        format!(
+            "once `{}` is at its cap, it is skipped for `{}`",
+            it.counter, it.skip_to
+        )
     }));
     facts.extend(
         (!work.guards.is_empty())
             .then(|| format!("guards: {}", list(work.guards.iter().map(|it| &it.name)))),
     );
-    facts.push(format!("routers: {}", list(work.routers.iter().map(|it| &it.name))));
+    facts.push(format!(
+        "routers: {}",
+        list(work.routers.iter().map(|it| &it.name))
+    ));
     facts
 }

@@ -18,7 +18,10 @@ const FILES_SHOWN: usize = 40;
 pub(crate) fn receipt(receipt: &Receipt) {
     let (style, verdict) = verdict(receipt);
     styled(&[(BOLD, &format!("Receipt of run {}", receipt.run))]);
-    styled(&[(style.bold(), verdict), (NORMAL, &format!(": {}", receipt.reason))]);
+    styled(&[
+        (style.bold(), verdict),
+        (NORMAL, &format!(": {}", receipt.reason)),
+    ]);
     receipt.remedy.iter().for_each(|remedy| line(remedy));
 
     for (heading, text) in sections(receipt) {
@@ -41,17 +44,26 @@ pub(crate) fn receipt(receipt: &Receipt) {
             cost(spend),
         ]
     };
-    let phases =
-        receipt.phases.iter().map(|phase| row(&phase.name, phase.duration_ms, &phase.spend));
+    let phases = receipt
+        .phases
+        .iter()
+        .map(|phase| row(&phase.name, phase.duration_ms, &phase.spend));
     let total = row("total", receipt.duration_ms, &receipt.total());
     match LOOK.size() {
         Size::Compact => table(
             ["Phase", "Time", "Cost"],
             phases.chain([total]).map(|[name, _, time, _, cost]| {
-                [cut_to(&name, LOOK.width().saturating_sub(24).max(12)), time, cost]
+                [
+                    cut_to(&name, LOOK.width().saturating_sub(24).max(12)),
+                    time,
+                    cost,
+                ]
             }),
         ),
-        _ => table(["Phase", "Attempts", "Time", "Tokens", "Cost"], phases.chain([total])),
+        _ => table(
+            ["Phase", "Attempts", "Time", "Tokens", "Cost"],
+            phases.chain([total]),
+        ),
     }
 }
 
@@ -87,21 +99,36 @@ fn verdict(receipt: &Receipt) -> (Style, &'static str) {
 fn sections(receipt: &Receipt) -> Vec<(&'static str, String)> {
     let mut sections = Vec::new();
     let mut section = |heading, items: &[String], if_empty: Option<&str>| {
-        let text =
-            Some(items.join("\n")).filter(|text| !text.is_empty()).or(if_empty.map(String::from));
+        let text = Some(items.join("\n"))
+            .filter(|text| !text.is_empty())
+            .or(if_empty.map(String::from));
         sections.extend(text.map(|it| (heading, format!("  {}", it.replace('\n', "\n  ")))));
     };
     // The headline of a run that has succeeded names them.
-    let doubts = receipt.doubts.iter().filter(|_| receipt.result != RunResult::Success);
-    section("Not verified", &Vec::from_iter(doubts.map(ToString::to_string)), None);
+    let doubts = receipt
+        .doubts
+        .iter()
+        .filter(|_| receipt.result != RunResult::Success);
+    section(
+        "Not verified",
+        &Vec::from_iter(doubts.map(ToString::to_string)),
+        None,
+    );
     section("Outcome", &receipt.outcome, None);
     section(
         "Review",
         &Vec::from_iter(receipt.completion_review.iter().flat_map(evidence::review)),
         None,
     );
-    section("Stories", &receipt.stories.iter().map(story).collect::<Vec<_>>(), None);
-    let commits = receipt.commits.iter().map(|it| format!("{} {}", it.short_id(), it.subject));
+    section(
+        "Stories",
+        &receipt.stories.iter().map(story).collect::<Vec<_>>(),
+        None,
+    );
+    let commits = receipt
+        .commits
+        .iter()
+        .map(|it| format!("{} {}", it.short_id(), it.subject));
     section("Commits", &commits.collect::<Vec<_>>(), Some("none"));
     let waiting = receipt.waiting.iter().flat_map(|it| {
         [
@@ -110,14 +137,29 @@ fn sections(receipt: &Receipt) -> Vec<(&'static str, String)> {
         ]
     });
     section("Not delivered", &waiting.collect::<Vec<_>>(), None);
-    let mut files: Vec<_> = receipt.changed_files.iter().take(FILES_SHOWN).map(file).collect();
+    let mut files: Vec<_> = receipt
+        .changed_files
+        .iter()
+        .take(FILES_SHOWN)
+        .map(file)
+        .collect();
     if receipt.changed_files.len() > FILES_SHOWN {
-        files.push(format!("and {} more", receipt.changed_files.len() - FILES_SHOWN));
+        files.push(format!(
+            "and {} more",
+            receipt.changed_files.len() - FILES_SHOWN
+        ));
     }
     section("Changed files", &files, None);
-    section("Checks", &receipt.checks.iter().map(check).collect::<Vec<_>>(), Some("none was run"));
-    let review: Vec<_> =
-        receipt.review.iter().map(|point| format!("- {}", point.replace('\n', "\n  "))).collect();
+    section(
+        "Checks",
+        &receipt.checks.iter().map(check).collect::<Vec<_>>(),
+        Some("none was run"),
+    );
+    let review: Vec<_> = receipt
+        .review
+        .iter()
+        .map(|point| format!("- {}", point.replace('\n', "\n  ")))
+        .collect();
     section("For the reviewer", &review, None);
     sections
 }
@@ -136,7 +178,11 @@ fn story(story: &StoryTally) -> String {
         .chain(evidence::of_story(story));
     let why: String = lines.map(|line| format!("\n          {line}")).collect();
     let iterations = count(story.iterations as usize, "iteration");
-    format!("{word:9} {}: {} ({iterations}){why}", story.id, headline(&story.title, 80))
+    format!(
+        "{word:9} {}: {} ({iterations}){why}",
+        story.id,
+        headline(&story.title, 80)
+    )
 }
 
 fn file(file: &ChangedFile) -> String {
@@ -160,32 +206,59 @@ fn check(check: &CheckTally) -> String {
         (false, _, true) => "advisory",
         (false, _, false) => "FAILED",
     };
-    let start = if check.passed_at_start != Some(false) { "" } else { ", failing at the start" };
-    let history =
-        format!("{}, {} failed{start}", count(check.runs as usize, "run"), check.failures);
-    let lines: Vec<_> = check.output_tail.iter().flat_map(|tail| tail.lines()).collect();
-    let last_lines =
-        lines[lines.len().saturating_sub(8)..].iter().map(|line| format!("\n          {line}"));
-    format!("{result:9} {} ({history}){}", check.name, last_lines.collect::<String>())
+    let start = if check.passed_at_start != Some(false) {
+        ""
+    } else {
+        ", failing at the start"
+    };
+    let history = format!(
+        "{}, {} failed{start}",
+        count(check.runs as usize, "run"),
+        check.failures
+    );
+    let lines: Vec<_> = check
+        .output_tail
+        .iter()
+        .flat_map(|tail| tail.lines())
+        .collect();
+    let last_lines = lines[lines.len().saturating_sub(8)..]
+        .iter()
+        .map(|line| format!("\n          {line}"));
+    format!(
+        "{result:9} {} ({history}){}",
+        check.name,
+        last_lines.collect::<String>()
+    )
 }
 
 pub(crate) fn tokens(spend: &Spend) -> String {
-    let known = spend.usage.filter(|_| spend.attempts_with_tokens > 0).map(|usage| {
-        let label = if usage.estimated_tokens.is_some() { " estimated" } else { "" };
-        format!("{}{label}", usage.tokens())
-    });
+    let known = spend
+        .usage
+        .filter(|_| spend.attempts_with_tokens > 0)
+        .map(|usage| {
+            let label = if usage.estimated_tokens.is_some() {
+                " estimated"
+            } else {
+                ""
+            };
+            format!("{}{label}", usage.tokens())
+        });
     amount(spend, spend.attempts_with_tokens, known)
 }
 
 pub(crate) fn cost(spend: &Spend) -> String {
-    let known = spend.usage.and_then(|usage| match (usage.cost_usd, usage.estimated_cost_usd) {
-        (None, None) => None,
-        (Some(cost), None) => Some(dollars(cost)),
-        (None | Some(0.0), Some(estimate)) => Some(format!("{} estimated", dollars(estimate))),
-        (Some(cost), Some(estimate)) => {
-            Some(format!("{} + {} estimated", dollars(cost), dollars(estimate)))
-        }
-    });
+    let known = spend
+        .usage
+        .and_then(|usage| match (usage.cost_usd, usage.estimated_cost_usd) {
+            (None, None) => None,
+            (Some(cost), None) => Some(dollars(cost)),
+            (None | Some(0.0), Some(estimate)) => Some(format!("{} estimated", dollars(estimate))),
+            (Some(cost), Some(estimate)) => Some(format!(
+                "{} + {} estimated",
+                dollars(cost),
+                dollars(estimate)
+            )),
+        });
     amount(spend, spend.attempts_with_cost, known)
 }
 

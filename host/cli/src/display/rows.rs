@@ -28,14 +28,18 @@ impl Rows {
             while woken.recv_timeout(PERIOD) != Err(mpsc::RecvTimeoutError::Disconnected) {
                 let lines = lines(&facts.lock().unwrap_or_else(PoisonError::into_inner));
                 // Rows that have scrolled out of sight could not be erased.
-                let shown =
-                    lines.iter().skip(lines.len().saturating_sub(LOOK.height().saturating_sub(2)));
+                let shown = lines
+                    .iter()
+                    .skip(lines.len().saturating_sub(LOOK.height().saturating_sub(2)));
                 outlet::set_rows(shown.map(|it| fitted(it)).collect());
                 std::thread::park_timeout(SHORTEST_PERIOD);
             }
             outlet::set_rows(Vec::new());
         };
-        Self { wake: Some(wake), painter: LOOK.is_terminal.then(|| std::thread::spawn(paint)) }
+        Self {
+            wake: Some(wake),
+            painter: LOOK.is_terminal.then(|| std::thread::spawn(paint)),
+        }
     }
 
     pub(super) fn refresh(&self) {

@@ -41,7 +41,12 @@ struct Lane {
 
 impl Status {
     pub(super) fn new(standing: Standing, budget: Budget) -> Self {
-        Self { standing, budget, place: String::new(), lanes: BTreeMap::new() }
+        Self {
+            standing,
+            budget,
+            place: String::new(),
+            lanes: BTreeMap::new(),
+        }
     }
 
     fn lane(&mut self, worker: Option<u32>) -> &mut Lane {
@@ -60,9 +65,10 @@ impl Status {
         let lane = self.lane(worker.map(|it| it.0));
         lane.name = worker.map(|it| it.1.to_owned()).unwrap_or_default();
         let doing = match &record.step {
-            Step::Waiting { agent, until, .. } => {
-                Some(format!("waiting for {agent} until {}", super::wake_time(*until)))
-            }
+            Step::Waiting { agent, until, .. } => Some(format!(
+                "waiting for {agent} until {}",
+                super::wake_time(*until)
+            )),
             Step::EffectIntended { name } if name == "commit" && worker.is_some() => {
                 Some("in the merge queue".to_owned())
             }
@@ -79,22 +85,28 @@ impl Status {
                 self.standing.spent += usage.unwrap_or_default();
             }
             Step::IterationStarted { number, story, .. } if worker.is_none() => {
-                self.place =
-                    story.as_ref().map_or(format!("Iteration {number}"), |it| headline(&it.id, 24))
+                self.place = story
+                    .as_ref()
+                    .map_or(format!("Iteration {number}"), |it| headline(&it.id, 24))
             }
             Step::PhaseEntered { phase, .. }
                 if worker.is_none() && self.standing.stories.is_none() =>
             {
                 self.place = title_of(phase)
             }
-            Step::IterationEnded { result: IterationResult::Succeeded, .. } => self
+            Step::IterationEnded {
+                result: IterationResult::Succeeded,
+                ..
+            } => self
                 .standing
                 .stories
                 .iter_mut()
                 .for_each(|(done, all)| (*done, *all) = (*done + 1, (*all).max(*done + 1))),
             _ => {}
         }
-        worker.filter(|it| it.2).map(|it| self.lanes.remove(&Some(it.0)));
+        worker
+            .filter(|it| it.2)
+            .map(|it| self.lanes.remove(&Some(it.0)));
     }
 
     pub(super) fn event(
@@ -127,19 +139,43 @@ impl Status {
         );
         let own = self.lanes.get(&None).filter(|_| workers.is_empty());
         let stories = self.standing.stories.map(|(done, all)| {
-            format!("{done}/{all}{}", if LOOK.size() > Size::Compact { " stories" } else { "" })
+            format!(
+                "{done}/{all}{}",
+                if LOOK.size() > Size::Compact {
+                    " stories"
+                } else {
+                    ""
+                }
+            )
         });
         let before = Vec::from_iter(
-            [Some(self.place.clone()), stories].into_iter().flatten().filter(|it| !it.is_empty()),
+            [Some(self.place.clone()), stories]
+                .into_iter()
+                .flatten()
+                .filter(|it| !it.is_empty()),
         );
         let quiet = own.map(|it| {
-            format!("{}{}", it.quiet(), if LOOK.size() > Size::Compact { " ago" } else { "" })
+            format!(
+                "{}{}",
+                it.quiet(),
+                if LOOK.size() > Size::Compact {
+                    " ago"
+                } else {
+                    ""
+                }
+            )
         });
         let after = Vec::from_iter([quiet, self.spend()].into_iter().flatten());
         // Only the middle gives way.
         let between = LOOK.glyph(" · ", " | ");
-        let taken: usize = before.iter().chain(&after).map(|it| display_width(it) + 3).sum();
-        let middle = own.map_or(format!("{} at work", workers.len()), |it| it.words().to_owned());
+        let taken: usize = before
+            .iter()
+            .chain(&after)
+            .map(|it| display_width(it) + 3)
+            .sum();
+        let middle = own.map_or(format!("{} at work", workers.len()), |it| {
+            it.words().to_owned()
+        });
         let middle = Some(LOOK.width().saturating_sub(taken + 3))
             .filter(|it| *it >= 6)
             .map(|room| cut_to(&middle, room));
@@ -147,15 +183,24 @@ impl Status {
         lines.push(format!(
             "{} {}",
             LOOK.glyph("●", "*"),
-            [before, Vec::from_iter(middle), after].concat().join(between)
+            [before, Vec::from_iter(middle), after]
+                .concat()
+                .join(between)
         ));
         lines
     }
 
     fn spend(&self) -> Option<String> {
         let mut used = self.standing.spent;
-        self.lanes.values().filter_map(|it| it.in_flight).for_each(|it| used += it);
-        let of = if LOOK.size() > Size::Compact { " of " } else { "/" };
+        self.lanes
+            .values()
+            .filter_map(|it| it.in_flight)
+            .for_each(|it| used += it);
+        let of = if LOOK.size() > Size::Compact {
+            " of "
+        } else {
+            "/"
+        };
         match (self.budget.cost_usd, self.budget.tokens) {
             (Some(cap), _) => Some(format!("${:.2}{of}{}", used.dollars(), dollars(cap))),
             (None, Some(cap)) => Some(format!("{}{of}{cap} tokens", used.tokens())),

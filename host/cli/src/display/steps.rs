@@ -23,7 +23,12 @@ pub(super) fn show(who: &str, step: &Step) {
         ]);
     };
     match step {
-        Step::IterationEnded { result, reason, shelf, .. } => {
+        Step::IterationEnded {
+            result,
+            reason,
+            shelf,
+            ..
+        } => {
             if let Some(shelf) = shelf {
                 line(
                     CAUTION,
@@ -35,24 +40,44 @@ pub(super) fn show(who: &str, step: &Step) {
                 line(BAD, "blocked", reason);
             }
         }
-        Step::AttemptStarted { attempt, agent, model, .. } => {
-            line(NORMAL, &agent_id(agent, model.as_deref()), &format!("attempt {attempt}"))
-        }
-        Step::AttemptEnded { verdict: Verdict::Failed(failure), .. } => {
-            line(BAD, "failed", &format!("{}: {}", failure.kind, failure.message))
-        }
+        Step::AttemptStarted {
+            attempt,
+            agent,
+            model,
+            ..
+        } => line(
+            NORMAL,
+            &agent_id(agent, model.as_deref()),
+            &format!("attempt {attempt}"),
+        ),
+        Step::AttemptEnded {
+            verdict: Verdict::Failed(failure),
+            ..
+        } => line(
+            BAD,
+            "failed",
+            &format!("{}: {}", failure.kind, failure.message),
+        ),
         Step::AnswerRefused { feedback } => line(CAUTION, "refused", feedback),
-        Step::RecoveryChosen { agent, recovery, by } => recovery_chosen(who, agent, recovery, by),
+        Step::RecoveryChosen {
+            agent,
+            recovery,
+            by,
+        } => recovery_chosen(who, agent, recovery, by),
         Step::CheckStarted { name } => line(NORMAL, "check", name),
-        Step::Watchdog(verdict) => {
-            line(if verdict.ends_attempt { BAD } else { CAUTION }, "watchdog", &verdict.to_string())
-        }
+        Step::Watchdog(verdict) => line(
+            if verdict.ends_attempt { BAD } else { CAUTION },
+            "watchdog",
+            &verdict.to_string(),
+        ),
         Step::OverageBegan { agent } => {
             line(CAUTION, "overage", &ralph_model::overage_remark(agent))
         }
-        Step::Waiting { agent, until, cause } => {
-            line(CAUTION, "paused", &super::waiting(agent, *until, cause))
-        }
+        Step::Waiting {
+            agent,
+            until,
+            cause,
+        } => line(CAUTION, "paused", &super::waiting(agent, *until, cause)),
         Step::QuestionAsked { question } | Step::Parked { question } => {
             line(CAUTION, "question", question)
         }
@@ -60,7 +85,11 @@ pub(super) fn show(who: &str, step: &Step) {
             message: Message::Steer { text } | Message::Answer { text, .. },
             ..
         } => line(NORMAL, "from you", text),
-        Step::CheckEnded { report, duration_ms, .. } => check_ended(who, report, *duration_ms),
+        Step::CheckEnded {
+            report,
+            duration_ms,
+            ..
+        } => check_ended(who, report, *duration_ms),
         Step::TrialStarted { check, without } => {
             line(NORMAL, "again", &format!("{check}, without {without}"))
         }
@@ -68,18 +97,28 @@ pub(super) fn show(who: &str, step: &Step) {
         Step::CandidateChosen { number, reason } => {
             line(GOOD, "chose", &format!("try {number}: {reason}"))
         }
-        Step::Rebased { onto, .. } => {
-            line(NORMAL, "rebased", &format!("onto {}", head(onto.as_str(), 7)))
-        }
-        Step::Committed { commits } => commits
-            .iter()
-            .for_each(|it| line(GOOD, "committed", &format!("{} {}", it.short_id(), it.subject))),
-        Step::Shelved { shelf, reason } => {
-            line(CAUTION, "shelved", &format!("{} ({reason})", list(&shelf.paths)))
-        }
-        Step::Notice { text } | Step::Reported { section: ReceiptSection::Review, text } => {
-            line(CAUTION, "note", text)
-        }
+        Step::Rebased { onto, .. } => line(
+            NORMAL,
+            "rebased",
+            &format!("onto {}", head(onto.as_str(), 7)),
+        ),
+        Step::Committed { commits } => commits.iter().for_each(|it| {
+            line(
+                GOOD,
+                "committed",
+                &format!("{} {}", it.short_id(), it.subject),
+            )
+        }),
+        Step::Shelved { shelf, reason } => line(
+            CAUTION,
+            "shelved",
+            &format!("{} ({reason})", list(&shelf.paths)),
+        ),
+        Step::Notice { text }
+        | Step::Reported {
+            section: ReceiptSection::Review,
+            text,
+        } => line(CAUTION, "note", text),
         Step::PhaseEnded { outcome } if outcome.succeeded => line(GOOD, "done", &outcome.summary),
         Step::PhaseEnded { outcome } => line(BAD, "gave up", &outcome.summary),
         _ => {}
@@ -87,7 +126,11 @@ pub(super) fn show(who: &str, step: &Step) {
 }
 
 fn check_ended(who: &str, report: &CheckReport, milliseconds: u64) {
-    let (style, word) = if report.passed { (GOOD, "passed") } else { (BAD, "failed") };
+    let (style, word) = if report.passed {
+        (GOOD, "passed")
+    } else {
+        (BAD, "failed")
+    };
     let lines: Vec<_> = report.output_tail.lines().collect();
     for line in &lines[lines.len().saturating_sub(CHECK_LINES)..] {
         styled(&[
@@ -121,5 +164,9 @@ fn recovery_chosen(who: &str, agent: &str, recovery: &Recovery, router: &str) {
         Recovery::Rest { ms } => format!("{agent} rests for {}", duration(*ms)),
         Recovery::GiveUp | Recovery::Halt { .. } => return,
     };
-    styled(&[(BOLD, who), (DIM, LOOK.glyph("  → ", " -> ")), (DIM, &format!("{text} [{router}]"))]);
+    styled(&[
+        (BOLD, who),
+        (DIM, LOOK.glyph("  → ", " -> ")),
+        (DIM, &format!("{text} [{router}]")),
+    ]);
 }

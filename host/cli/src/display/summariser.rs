@@ -50,7 +50,11 @@ impl Summariser {
                 super::warning(&format!("there will be no more AI summaries: {fault}"));
             }
         });
-        Self { texts: Some(texts), thread: Some(thread), paid }
+        Self {
+            texts: Some(texts),
+            thread: Some(thread),
+            paid,
+        }
     }
 
     /// Those that have been made since the last call.

@@ -25,8 +25,15 @@ use super::{
 
 pub(super) const LINE_WIDTH: usize = 200;
 /// The fields of a tool's input that say most about the call, best first.
-const TELLING_FIELDS: [&str; 7] =
-    ["command", "file_path", "pattern", "path", "query", "url", "description"];
+const TELLING_FIELDS: [&str; 7] = [
+    "command",
+    "file_path",
+    "pattern",
+    "path",
+    "query",
+    "url",
+    "description",
+];
 
 pub(crate) struct Transcript {
     /// Cut from paths, with its slash.
@@ -97,14 +104,21 @@ impl Transcript {
     fn begin_phase(&self, view: &View, name: &str, work: &WorkPhase, record: &Record) -> Section {
         let specs = &self.workflow.counters;
         let mut rounds = Vec::new();
-        for counter in
-            view.counters.with_caps(specs).into_iter().filter(|it| (1..u32::MAX).contains(&it.cap))
+        for counter in view
+            .counters
+            .with_caps(specs)
+            .into_iter()
+            .filter(|it| (1..u32::MAX).contains(&it.cap))
         {
             let is_outer = specs.get(&counter.name).is_some_and(|it| it.is_budget);
             let label = match counter.name.as_str() {
                 CYCLE_BUDGET if is_outer => "Dev".to_owned(),
                 name if is_outer => title_of(name),
-                name if work.loop_limit.as_ref().is_some_and(|it| it.counter == name) => {
+                name if work
+                    .loop_limit
+                    .as_ref()
+                    .is_some_and(|it| it.counter == name) =>
+                {
                     title_of(work.role.as_deref().unwrap_or("round"))
                 }
                 _ => continue,
@@ -117,7 +131,12 @@ impl Transcript {
             });
         }
         rounds.sort_by_key(|it| !it.is_outer);
-        let style = colour(work.style.as_deref().or(work.role.as_deref()).unwrap_or(name));
+        let style = colour(
+            work.style
+                .as_deref()
+                .or(work.role.as_deref())
+                .unwrap_or(name),
+        );
         let mut section = Section::begin(title_of(name), rounds, "", style, record.at);
         section.is_review = work.role.as_deref() == Some("review");
         section
@@ -130,23 +149,45 @@ impl Transcript {
             .values()
             .find(|it| it.is_budget && it.cap < u32::MAX)
             .map(|it| format!("/{}", it.cap + self.done_before));
-        let title = format!("Iteration {}{}", number + self.done_before, cap.unwrap_or_default());
+        let title = format!(
+            "Iteration {}{}",
+            number + self.done_before,
+            cap.unwrap_or_default()
+        );
         let story = story.map(|it| format!("{}: {}", it.id, it.title));
-        Section::begin(title, Vec::new(), &story.unwrap_or_default(), colour(""), record.at)
+        Section::begin(
+            title,
+            Vec::new(),
+            &story.unwrap_or_default(),
+            colour(""),
+            record.at,
+        )
     }
 
     fn show_record(&self, view: &mut View, record: &Record) {
         // These can come in the middle of a message.
-        if !matches!(record.step, Step::Watchdog(_) | Step::AttemptProgress { .. }) {
+        if !matches!(
+            record.step,
+            Step::Watchdog(_) | Step::AttemptProgress { .. }
+        ) {
             view.end_message();
         }
-        view.section.iter_mut().for_each(|it| it.record(&record.step));
+        view.section
+            .iter_mut()
+            .for_each(|it| it.record(&record.step));
         match &record.step {
             Step::RunResumed { reloaded, .. } => {
                 blank_line();
                 styled(&[
                     (BOLD, LOOK.glyph("▶ ", "== ")),
-                    (BOLD, if *reloaded { "Resumed, with the files read anew" } else { "Resumed" }),
+                    (
+                        BOLD,
+                        if *reloaded {
+                            "Resumed, with the files read anew"
+                        } else {
+                            "Resumed"
+                        },
+                    ),
                 ]);
             }
             Step::IterationStarted { number, story, .. } => {
@@ -163,9 +204,11 @@ impl Transcript {
                     .get(phase)
                     .and_then(|it| Some(self.begin_phase(view, phase, it.work()?, record)))
             }
-            Step::PhaseEnded { outcome } if view.section.is_some() => {
-                view.section.take().into_iter().for_each(|it| it.end(outcome, record.at))
-            }
+            Step::PhaseEnded { outcome } if view.section.is_some() => view
+                .section
+                .take()
+                .into_iter()
+                .for_each(|it| it.end(outcome, record.at)),
             Step::Routed(route) => {
                 view.counters = route.counters.clone();
                 routed(route);
@@ -181,8 +224,9 @@ impl Transcript {
     /// Without the way to the project, or to a copy of it, which is `checkouts/*/*/tree/*/`.
     fn shorten(&self, text: &str) -> String {
         let inside = |word: &'_ str| {
-            let parts =
-                word.split_once("/checkouts/").map(|it| Vec::from_iter(it.1.splitn(5, '/')));
+            let parts = word
+                .split_once("/checkouts/")
+                .map(|it| Vec::from_iter(it.1.splitn(5, '/')));
             match parts.as_deref() {
                 Some([_, _, "tree", _, inside]) => (*inside).to_owned(),
                 _ => word.to_owned(),
@@ -193,7 +237,10 @@ impl Transcript {
 
     fn show_event(&self, view: &mut View, event: &Event) {
         let aside = |style: Style, text: &str| {
-            chatter(&[(NORMAL, "   "), (style, &headline(text, LOOK.headline_cap()))])
+            chatter(&[
+                (NORMAL, "   "),
+                (style, &headline(text, LOOK.headline_cap())),
+            ])
         };
         match event {
             Event::Text(text) => view.message.add(text),
@@ -213,9 +260,14 @@ impl Transcript {
                     ),
                 ]);
             }
-            Event::ToolResult { ok: false, output, .. } => chatter(&[
+            Event::ToolResult {
+                ok: false, output, ..
+            } => chatter(&[
                 (NORMAL, "     "),
-                (CAUTION, &format!("failed: {}", headline(output, LOOK.headline_cap()))),
+                (
+                    CAUTION,
+                    &format!("failed: {}", headline(output, LOOK.headline_cap())),
+                ),
             ]),
             Event::Silence(ms) => aside(DIM, &format!("(no output for {})", duration(*ms))),
             Event::Retrying(failure) => aside(CAUTION, &format!("retrying: {}", failure.message)),
@@ -237,7 +289,10 @@ impl Transcript {
 /// A tool's name, and the most telling part of its input.
 pub(crate) fn tool_call(name: &str, input: &str) -> (String, String) {
     let input: Value = serde_json::from_str(input).unwrap_or_default();
-    let detail = TELLING_FIELDS.iter().find_map(|field| input[field].as_str()).unwrap_or_default();
+    let detail = TELLING_FIELDS
+        .iter()
+        .find_map(|field| input[field].as_str())
+        .unwrap_or_default();
     (headline(name, 60), headline(detail, 2 * LINE_WIDTH))
 }
 
@@ -250,7 +305,9 @@ impl Observer for Transcript {
         let worker = view.workers.record(record);
         self.status().record(
             record,
-            worker.as_ref().map(|(number, tag, is_last)| (*number, tag.as_str(), *is_last)),
+            worker
+                .as_ref()
+                .map(|(number, tag, is_last)| (*number, tag.as_str(), *is_last)),
         );
         rows.refresh();
         if worker.is_none() {
@@ -282,7 +339,10 @@ impl Observer for Transcript {
     fn worker_event(&self, worker: u32, event: &Event) {
         let view = &*self.view();
         self.update_rows(view, Some(worker), event);
-        view.workers.event(worker, event, self.workflow.verbosity, |it| self.shorten(it));
+        view.workers
+            .event(worker, event, self.workflow.verbosity, |it| {
+                self.shorten(it)
+            });
     }
 }
 
@@ -304,7 +364,11 @@ fn routed(route: &Route) {
     let by = route.decided_by();
     let text = match LOOK.size() {
         Size::Compact => {
-            format!("{} [{}]", route.to, route.by.as_ref().unwrap_or(&route.declaration))
+            format!(
+                "{} [{}]",
+                route.to,
+                route.by.as_ref().unwrap_or(&route.declaration)
+            )
         }
         _ => format!("{} ({}{skipped}) [{by}]", route.to, route.reason),
     };

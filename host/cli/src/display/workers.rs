@@ -29,8 +29,13 @@ impl Workers {
             Assignment::Candidate { number, .. } => format!("[{name} try {number}]"),
             _ => format!("[{name}]"),
         };
-        self.crew
-            .insert(number, Worker { tag, is_unit: matches!(assignment, Assignment::Unit { .. }) });
+        self.crew.insert(
+            number,
+            Worker {
+                tag,
+                is_unit: matches!(assignment, Assignment::Unit { .. }),
+            },
+        );
     }
 
     /// Shows a worker's record, and gives its number, its tag and whether that is its last.
@@ -55,7 +60,11 @@ impl Workers {
             Step::PhaseEnded { .. } => *is_unit,
             _ => false,
         };
-        let tag = if is_last { self.crew.remove(&number)?.tag } else { tag.clone() };
+        let tag = if is_last {
+            self.crew.remove(&number)?.tag
+        } else {
+            tag.clone()
+        };
         Some((number, tag, is_last))
     }
 
@@ -81,7 +90,10 @@ impl Workers {
             _ => return,
         };
         self.crew.get(&number).inspect(|it| {
-            chatter(&[(BOLD, &it.tag), (DIM, &format!("   {}", headline(&text, LINE_WIDTH)))])
+            chatter(&[
+                (BOLD, &it.tag),
+                (DIM, &format!("   {}", headline(&text, LINE_WIDTH))),
+            ])
         });
     }
 }

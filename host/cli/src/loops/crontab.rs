@@ -30,7 +30,10 @@ impl Schedule {
         }
         let refuse = |fault: &str| {
             Problem::new(
-                format!("`{}` is not a usable cron expression: {fault}", headline(&expression, 80)),
+                format!(
+                    "`{}` is not a usable cron expression: {fault}",
+                    headline(&expression, 80)
+                ),
                 "Give minute, hour, day, month and weekday, in quotes: \"0 */2 * * *\" is every two hours.",
             )
         };
@@ -40,16 +43,23 @@ impl Schedule {
                 || NAMES.split(' ').any(|it| part.eq_ignore_ascii_case(it))
         };
         if expression == AT_BOOT {
-            return Ok(Self { expression, next: Vec::new() });
+            return Ok(Self {
+                expression,
+                next: Vec::new(),
+            });
         }
         let is_nickname = expression.starts_with('@') && !expression.contains(' ');
         if !is_nickname && expression.split(' ').count() != 5 {
             return Err(refuse("it must have five fields"));
         }
-        if let Some(part) =
-            expression.split([' ', ',', '-', '/']).find(|it| !is_nickname && !is_plain(it))
+        if let Some(part) = expression
+            .split([' ', ',', '-', '/'])
+            .find(|it| !is_nickname && !is_plain(it))
         {
-            return Err(refuse(&format!("cron does not know `{}`", headline(part, 20))));
+            return Err(refuse(&format!(
+                "cron does not know `{}`",
+                headline(part, 20)
+            )));
         }
         if let [_, _, day, _, weekday] = expression.split(' ').collect::<Vec<_>>()[..] {
             if day != "*" && weekday != "*" && (day.starts_with('*') || weekday.starts_with('*')) {
@@ -64,8 +74,9 @@ impl Schedule {
         let cron = Cron::from_str(&expression.replace("@midnight", "@daily"))
             .map_err(|error| refuse(&error.to_string()))?;
         let after = |time: &ZonedDateTime| cron.find_next_occurrence(time, false).ok();
-        let next: Vec<_> =
-            std::iter::successors(after(&ZonedDateTime::now()), after).take(3).collect();
+        let next: Vec<_> = std::iter::successors(after(&ZonedDateTime::now()), after)
+            .take(3)
+            .collect();
         if next.is_empty() {
             return Err(refuse("that time never comes"));
         }
@@ -74,9 +85,15 @@ impl Schedule {
 }
 
 pub(crate) fn require(machine: &Machine) -> Result<(), Problem> {
-    let missing =
-        || Problem::new("`crontab` is not on PATH", "Install cron, or use `ralph run --daemon`.");
-    find_program("crontab", &machine.project.root).map(drop).ok_or_else(missing)
+    let missing = || {
+        Problem::new(
+            "`crontab` is not on PATH",
+            "Install cron, or use `ralph run --daemon`.",
+        )
+    };
+    find_program("crontab", &machine.project.root)
+        .map(drop)
+        .ok_or_else(missing)
 }
 
 pub(crate) fn add(machine: &Machine, subject: &Loop, expression: &str) -> Result<(), Problem> {
@@ -99,7 +116,10 @@ pub(crate) fn add(machine: &Machine, subject: &Loop, expression: &str) -> Result
             );
         }
     }
-    let (program, log) = (word(&machine.own_program()?)?, word(&subject.folder.join("cron.log"))?);
+    let (program, log) = (
+        word(&machine.own_program()?)?,
+        word(&subject.folder.join("cron.log"))?,
+    );
     replace(
         machine,
         subject,
@@ -139,7 +159,11 @@ fn replace(machine: &Machine, subject: &Loop, line: &str) -> Result<(), Problem>
     table.extend(table.last().filter(|last| **last != b'\n').map(|_| b'\n'));
     table.extend(line.as_bytes());
     let written = crontab(machine, "-", table)?;
-    if written.succeeded() { Ok(()) } else { Err(failed("write", &written)) }
+    if written.succeeded() {
+        Ok(())
+    } else {
+        Err(failed("write", &written))
+    }
 }
 
 /// Unconfined, since it needs its group's rights, and no agent has a say in what it gets.
@@ -149,7 +173,10 @@ fn crontab(machine: &Machine, option: &str, stdin: Vec<u8>) -> Result<Output, Pr
         .env("LC_ALL", "C")
         .stdin(stdin)
         .interruptible(false);
-    let output = machine.sandbox(&SandboxSettings::default())?.lifted().output(&command);
+    let output = machine
+        .sandbox(&SandboxSettings::default())?
+        .lifted()
+        .output(&command);
     Ok(output.map_err(ralph_model::Halt::from)?)
 }
 

@@ -54,7 +54,8 @@ impl Loop {
 
     /// The runner, or else the tick that is going on.
     pub(crate) fn worker(&self) -> Option<i32> {
-        self.runner().or_else(|| pid_lock::holder(&self.folder.join(ITERATION)))
+        self.runner()
+            .or_else(|| pid_lock::holder(&self.folder.join(ITERATION)))
     }
 
     /// The state, after noting that a runner has died.

@@ -92,11 +92,17 @@ pub(crate) fn timestamp(at: Timestamp) -> String {
 
 impl Loop {
     pub(crate) fn all() -> Result<Vec<Self>, Problem> {
-        let entries = fs::read_dir(home()?.join("loops")).into_iter().flatten().flatten();
+        let entries = fs::read_dir(home()?.join("loops"))
+            .into_iter()
+            .flatten()
+            .flatten();
         let folders = entries.filter(|entry| entry.path().is_dir());
         Ok(folders
             .filter_map(|it| {
-                Some(Self { id: it.file_name().into_string().ok()?, folder: it.path() })
+                Some(Self {
+                    id: it.file_name().into_string().ok()?,
+                    folder: it.path(),
+                })
             })
             .collect())
     }
@@ -105,9 +111,13 @@ impl Loop {
     pub(crate) fn find(id: &str) -> Result<Self, Problem> {
         let mut found = Self::all()?;
         let is_exact = found.iter().any(|it| it.id == id);
-        found.retain(
-            |it| if is_exact { it.id == id } else { !id.is_empty() && it.id.starts_with(id) },
-        );
+        found.retain(|it| {
+            if is_exact {
+                it.id == id
+            } else {
+                !id.is_empty() && it.id.starts_with(id)
+            }
+        });
         match &found[..] {
             [only] => Ok(only.clone()),
             [] => Err(Problem::new(
@@ -144,7 +154,8 @@ impl Loop {
     }
 
     pub(crate) fn state(&self) -> Result<LoopState, Problem> {
-        self.read("state.json")?.ok_or_else(|| self.damaged("state.json", "it is missing"))
+        self.read("state.json")?
+            .ok_or_else(|| self.damaged("state.json", "it is missing"))
     }
 
     pub(crate) fn save_state(&self, state: &LoopState) -> Result<(), Problem> {
@@ -161,8 +172,9 @@ impl Loop {
     }
 
     pub(crate) fn extras(&self) -> Result<Extras, Problem> {
-        let format =
-            self.read::<serde_json::Value>("ralph.json")?.and_then(|it| it["format"].as_u64());
+        let format = self
+            .read::<serde_json::Value>("ralph.json")?
+            .and_then(|it| it["format"].as_u64());
         if format.is_some_and(|it| it > EXTRAS_FORMAT.into()) {
             return Err(Problem::new(
                 format!("loop `{}` was made by a newer ralph", self.id),
@@ -180,8 +192,10 @@ impl Loop {
     /// disagree, somebody has edited `state.json`, and that counts.
     pub(crate) fn flags(&self, done_before: u32) -> Result<Flags, Problem> {
         let (state, Extras { flags, commit, .. }) = (self.state()?, self.extras()?);
-        let is_saved_chain =
-            flags.agents.first().is_some_and(|it| it.split('/').next() == Some(&state.provider));
+        let is_saved_chain = flags
+            .agents
+            .first()
+            .is_some_and(|it| it.split('/').next() == Some(&state.provider));
         let task = read_text(&self.folder.join("prompt.md"))?
             .ok_or_else(|| self.damaged("prompt.md", "it is missing"))?;
         Ok(Flags {
@@ -194,7 +208,11 @@ impl Loop {
                 commit,
             }),
             task: Some(task),
-            agents: if is_saved_chain { flags.agents.clone() } else { vec![state.provider] },
+            agents: if is_saved_chain {
+                flags.agents.clone()
+            } else {
+                vec![state.provider]
+            },
             model: Some(state.model).filter(|model| !model.is_empty()),
             ..flags
         })
@@ -205,8 +223,13 @@ impl Loop {
     }
 
     pub(crate) fn latest_log(&self) -> Option<u32> {
-        let names = fs::read_dir(self.folder.join("logs")).into_iter().flatten().flatten();
-        names.filter_map(|it| it.file_name().to_str()?.strip_suffix(".log")?.parse().ok()).max()
+        let names = fs::read_dir(self.folder.join("logs"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        names
+            .filter_map(|it| it.file_name().to_str()?.strip_suffix(".log")?.parse().ok())
+            .max()
     }
 
     fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Problem> {
@@ -217,15 +240,28 @@ impl Loop {
     }
 
     fn damaged(&self, name: &str, fault: &str) -> Problem {
-        let message = format!("`{}` cannot be read: {fault}", self.folder.join(name).display());
-        Problem::new(message, format!("Correct the file, or use `ralph remove {}`.", self.id))
+        let message = format!(
+            "`{}` cannot be read: {fault}",
+            self.folder.join(name).display()
+        );
+        Problem::new(
+            message,
+            format!("Correct the file, or use `ralph remove {}`.", self.id),
+        )
     }
 }
 
 /// The first few words of `text`, fit for a file's name.
 pub(crate) fn slug(text: &str, words: usize) -> Option<String> {
-    let joined = text.split_whitespace().take(words).collect::<Vec<_>>().join("-").to_lowercase();
-    let kept = joined.chars().filter(|it| it.is_alphanumeric() || *it == '-');
+    let joined = text
+        .split_whitespace()
+        .take(words)
+        .collect::<Vec<_>>()
+        .join("-")
+        .to_lowercase();
+    let kept = joined
+        .chars()
+        .filter(|it| it.is_alphanumeric() || *it == '-');
     // One that began with a hyphen would be taken for an option.
     let slug: String = kept.skip_while(|it| *it == '-').take(SLUG_LIMIT).collect();
     Some(slug.trim_end_matches('-').to_owned()).filter(|slug| !slug.is_empty())

@@ -47,7 +47,10 @@ pub(crate) fn tick(id: &str, format: Format) -> Result<Status, Problem> {
         } else {
             state.status.to_string()
         };
-        display::note(&format!("Loop `{}` is {why}, so nothing was done.", subject.id));
+        display::note(&format!(
+            "Loop `{}` is {why}, so nothing was done.",
+            subject.id
+        ));
         return Ok(Status::Done);
     }
     let mut machine = Machine::here()?;
@@ -56,7 +59,10 @@ pub(crate) fn tick(id: &str, format: Format) -> Result<Status, Problem> {
         return end(&machine, &subject, LoopStatus::Stopped).map(|()| Status::WorkLeft);
     }
     let result = work(&mut machine, &subject, Some(1), false, format);
-    let lacks_agent = machine.programs(&state.provider).iter().any(|it| !machine.has_program(it));
+    let lacks_agent = machine
+        .programs(&state.provider)
+        .iter()
+        .any(|it| !machine.has_program(it));
     // Anything else may have passed by the next tick.
     match result {
         Ok(RunResult::Success) => warn_unless_ended(&machine, &subject, LoopStatus::Completed),
@@ -77,7 +83,10 @@ pub(crate) fn tick(id: &str, format: Format) -> Result<Status, Problem> {
 /// Gives the loop its last status, and takes it off its schedule.
 pub(crate) fn end(machine: &Machine, subject: &Loop, status: LoopStatus) -> Result<(), Problem> {
     subject.update(|state| state.status = status)?;
-    subject.state()?.cron_expression.map_or(Ok(()), |_| crontab::remove(machine, subject))
+    subject
+        .state()?
+        .cron_expression
+        .map_or(Ok(()), |_| crontab::remove(machine, subject))
 }
 
 /// The work's own result matters more, and a line that stays in the crontab does nothing.
@@ -113,8 +122,13 @@ fn work(
             && it.state.project() == machine.project.root
             && it.is_unfinished()
     };
-    let dir = subject.extras()?.run.and_then(|id| machine.runs().find(&id));
-    let earlier = dir.and_then(|dir| Earlier::read(dir).ok()).filter(is_current);
+    let dir = subject
+        .extras()?
+        .run
+        .and_then(|id| machine.runs().find(&id));
+    let earlier = dir
+        .and_then(|dir| Earlier::read(dir).ok())
+        .filter(is_current);
 
     let flags = subject.flags(earlier.as_ref().map_or(state.iteration, done_before))?;
     let reloaded = reload || earlier.as_ref().is_some_and(|it| flags.reshapes(&it.flags));

@@ -37,7 +37,11 @@ impl Heartbeat {
                     client.post(url).content_type("application/json").send(body)
                 });
                 let is_unwanted = matches!(sent, Some(Err(ureq::Error::StatusCode(401 | 404))));
-                let pause = if beat.is_some() { PERIOD } else { MARKER_PERIOD };
+                let pause = if beat.is_some() {
+                    PERIOD
+                } else {
+                    MARKER_PERIOD
+                };
                 if is_unwanted || stopped.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
                     return;
                 }
@@ -59,7 +63,10 @@ fn read_marker(files: &ConfinedFiles) -> Option<(String, String)> {
         .or_else(|| filled(&read(".ralph/heartbeat_token")?))?;
     let body = json!({"run_id": filled(marker["runId"].as_str()?)?, "token": token, "status": "running", "pid": std::process::id(), "metadata": {}});
     Some((
-        format!("http://localhost:{}/api/heartbeat", marker["port"].as_u64().unwrap_or(USUAL_PORT)),
+        format!(
+            "http://localhost:{}/api/heartbeat",
+            marker["port"].as_u64().unwrap_or(USUAL_PORT)
+        ),
         body.to_string(),
     ))
 }

@@ -18,15 +18,28 @@ struct Open {
 
 impl IterationLog {
     pub(super) fn switch_to(&self, file: impl Write + Send + 'static) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some(Open { file: Box::new(file), is_mid_line: false });
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(Open {
+            file: Box::new(file),
+            is_mid_line: false,
+        });
     }
 
     /// The run's own folder has the raw output, so a full disk here costs nothing.
     fn write(&self, text: &str, starts_line: bool) {
         if let Some(open) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
-            let text = [if starts_line && open.is_mid_line { "\n" } else { "" }, text].concat();
-            open.is_mid_line = text.bytes().last().map_or(open.is_mid_line, |last| last != b'\n');
+            let text = [
+                if starts_line && open.is_mid_line {
+                    "\n"
+                } else {
+                    ""
+                },
+                text,
+            ]
+            .concat();
+            open.is_mid_line = text
+                .bytes()
+                .last()
+                .map_or(open.is_mid_line, |last| last != b'\n');
             let _ = open.file.write_all(text.as_bytes());
         }
     }
@@ -39,9 +52,10 @@ impl IterationLog {
 impl Observer for IterationLog {
     fn record(&self, record: &Record) {
         match &record.step {
-            Step::AttemptEnded { verdict: Verdict::Failed(failure), .. } => {
-                self.line(&format!("[ralph] failed: {}", failure.message))
-            }
+            Step::AttemptEnded {
+                verdict: Verdict::Failed(failure),
+                ..
+            } => self.line(&format!("[ralph] failed: {}", failure.message)),
             Step::AnswerRefused { feedback } => self.line(&format!("[ralph] refused: {feedback}")),
             Step::IterationEnded { .. } => {
                 *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None

@@ -21,11 +21,23 @@ impl LoopFiles {
         iteration: Option<&Record>,
     ) -> Result<Self, Problem> {
         let subject = Loop::find(&flags.id)?;
-        subject.save_extras(&Extras { run: Some(run.to_owned()), ..subject.extras()? })?;
+        subject.save_extras(&Extras {
+            run: Some(run.to_owned()),
+            ..subject.extras()?
+        })?;
         // The sandbox can allow only a file that exists.
-        fs_err::OpenOptions::new().create(true).append(true).open(&flags.memory)?;
-        let files = Self { subject, done_before: flags.done_before, log: IterationLog::default() };
-        iteration.map_or(Ok(()), |record| files.write(record)).map(|()| files)
+        fs_err::OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(&flags.memory)?;
+        let files = Self {
+            subject,
+            done_before: flags.done_before,
+            log: IterationLog::default(),
+        };
+        iteration
+            .map_or(Ok(()), |record| files.write(record))
+            .map(|()| files)
     }
 
     fn write(&self, record: &Record) -> Result<(), Problem> {
@@ -33,8 +45,12 @@ impl LoopFiles {
             Step::IterationStarted { number, .. } => {
                 let path = self.subject.log(self.done_before + number);
                 path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-                self.log
-                    .switch_to(fs_err::OpenOptions::new().create(true).append(true).open(path)?);
+                self.log.switch_to(
+                    fs_err::OpenOptions::new()
+                        .create(true)
+                        .append(true)
+                        .open(path)?,
+                );
                 Ok(())
             }
             Step::IterationEnded { number, .. } => self.subject.update(|state| {

@@ -32,10 +32,16 @@ impl Views {
         iterations: &BTreeMap<Option<u32>, Record>,
         display: Arc<dyn Observer>,
     ) -> Result<Self, Problem> {
-        let (run, mut views): (_, Vec<Arc<dyn Observer>>) =
-            (dir.id.as_str(), vec![Arc::new(transcripts::Transcripts::of(dir))]);
+        let (run, mut views): (_, Vec<Arc<dyn Observer>>) = (
+            dir.id.as_str(),
+            vec![Arc::new(transcripts::Transcripts::of(dir))],
+        );
         if let Mode::Loop(flags) = &flags.mode {
-            views.push(Arc::new(loop_files::LoopFiles::open(flags, run, iterations.get(&None))?));
+            views.push(Arc::new(loop_files::LoopFiles::open(
+                flags,
+                run,
+                iterations.get(&None),
+            )?));
         }
         if let Some(paths) = StoryPaths::from_env(&workflow.env) {
             views.push(Arc::new(story_files::StoryFiles::open(
@@ -71,11 +77,16 @@ impl Observer for Views {
     }
 
     fn worker_event(&self, worker: u32, event: &Event) {
-        self.0.iter().for_each(|view| view.worker_event(worker, event));
+        self.0
+            .iter()
+            .for_each(|view| view.worker_event(worker, event));
     }
 
     fn take_summaries(&self, is_last: bool) -> Vec<ralph_model::Summary> {
-        self.0.iter().flat_map(|view| view.take_summaries(is_last)).collect()
+        self.0
+            .iter()
+            .flat_map(|view| view.take_summaries(is_last))
+            .collect()
     }
 
     fn flush(&self) {

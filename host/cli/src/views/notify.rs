@@ -62,14 +62,19 @@ impl Notifier {
 
     fn send(&self, event: &str, message: &str, result: Option<RunResult>) {
         let (project, message) = (self.project.to_string_lossy(), secrets::mask(message));
-        let text = format!("ralph in {project}: {}", headline(&display::plain(&message), 1000));
+        let text = format!(
+            "ralph in {project}: {}",
+            headline(&display::plain(&message), 1000)
+        );
         // Slack reads `text`, and Discord `content`.
         let body = json!({ "event": event, "run": self.run, "project": project, "result": result, "message": message, "text": text, "content": text });
         for target in &self.targets {
             let is_url = target.starts_with("https://") || target.starts_with("http://");
-            if let Err(fault) =
-                if is_url { post(target, &body) } else { self.call(target, event, &text, &body) }
-            {
+            if let Err(fault) = if is_url {
+                post(target, &body)
+            } else {
+                self.call(target, event, &text, &body)
+            } {
                 display::warning(&format!("failed to notify: {fault}"));
             }
         }
@@ -79,7 +84,9 @@ impl Notifier {
     fn call(&self, line: &str, event: &str, text: &str, body: &Value) -> Result<(), String> {
         let command = Command::new(
             "/bin/sh",
-            std::env::home_dir().filter(|it| it.is_dir()).unwrap_or_else(|| "/".into()),
+            std::env::home_dir()
+                .filter(|it| it.is_dir())
+                .unwrap_or_else(|| "/".into()),
         )
         .args(["-c", line])
         .env("RALPH_EVENT", event)
@@ -87,7 +94,11 @@ impl Notifier {
         .stdin(format!("{body}\n"))
         .time_limit(TIME_LIMIT)
         .interruptible(false);
-        match self.unconfined.output(&command).map_err(|error| error.to_string())? {
+        match self
+            .unconfined
+            .output(&command)
+            .map_err(|error| error.to_string())?
+        {
             output if output.succeeded() => Ok(()),
             output => Err(format!(
                 "the command {}: {}",
@@ -104,22 +115,33 @@ fn post(url: &str, body: &Value) -> Result<(), String> {
         .post(url)
         .content_type("application/json")
         .send(body.to_string());
-    sent.map(drop)
-        .map_err(|error| format!("the webhook gave {}", error.to_string().replace(url, "its URL")))
+    sent.map(drop).map_err(|error| {
+        format!(
+            "the webhook gave {}",
+            error.to_string().replace(url, "its URL")
+        )
+    })
 }
 
 impl Observer for Notifier {
     fn record(&self, record: &Record) {
         match &record.step {
-            Step::AttemptEnded { verdict: Verdict::Answered(_), .. } => {
-                self.is_waiting.store(false, Ordering::Relaxed)
-            }
-            Step::Waiting { agent, until, cause }
-                if !self.is_waiting.swap(true, Ordering::Relaxed) =>
-            {
+            Step::AttemptEnded {
+                verdict: Verdict::Answered(_),
+                ..
+            } => self.is_waiting.store(false, Ordering::Relaxed),
+            Step::Waiting {
+                agent,
+                until,
+                cause,
+            } if !self.is_waiting.swap(true, Ordering::Relaxed) => {
                 self.send("waiting", &display::waiting(agent, *until, cause), None);
             }
-            Step::RecoveryChosen { agent, recovery: Recovery::Rest { .. }, .. } => {
+            Step::RecoveryChosen {
+                agent,
+                recovery: Recovery::Rest { .. },
+                ..
+            } => {
                 let mut resting = self.resting.lock().unwrap_or_else(PoisonError::into_inner);
                 resting.entry(agent.clone()).or_default();
             }

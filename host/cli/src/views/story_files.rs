@@ -70,7 +70,9 @@ fn begin(files: &ConfinedFiles, path: &Path, heading: &str) -> io::Result<()> {
 }
 
 fn add_line(files: &ConfinedFiles, path: &Path, at: Timestamp, text: &str) -> io::Result<()> {
-    files.append(path)?.write_all(format!("[{}] {}\n", local(at), one_line(text)).as_bytes())
+    files
+        .append(path)?
+        .write_all(format!("[{}] {}\n", local(at), one_line(text)).as_bytes())
 }
 
 fn one_line(text: &str) -> String {
@@ -78,7 +80,9 @@ fn one_line(text: &str) -> String {
 }
 
 fn local(at: Timestamp) -> String {
-    at.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    at.to_zoned_datetime(TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M:%S")
+        .to_string()
 }
 
 impl StoryFiles {
@@ -97,7 +101,12 @@ impl StoryFiles {
         ] {
             begin(&files, path, heading)?;
         }
-        let this = Self { files, paths, run: run.to_owned(), open: Mutex::default() };
+        let this = Self {
+            files,
+            paths,
+            run: run.to_owned(),
+            open: Mutex::default(),
+        };
         iterations.try_for_each(|it| {
             this.take_up(this.lock().iterations.entry(it.worker).or_default(), it)
         })?;
@@ -109,7 +118,13 @@ impl StoryFiles {
     }
 
     fn take_up(&self, current: &mut Iteration, record: &Record) -> io::Result<()> {
-        if let Step::IterationStarted { number, story: Some(story), head, .. } = &record.step {
+        if let Step::IterationStarted {
+            number,
+            story: Some(story),
+            head,
+            ..
+        } = &record.step
+        {
             let (id, title) = (one_line(&story.id), one_line(&story.title));
             *current = Iteration {
                 number: *number,
@@ -119,13 +134,17 @@ impl StoryFiles {
                 head: head.clone(),
                 ..Iteration::default()
             };
-            current.log.switch_to(self.files.append(&self.run_file(*number, "log"))?);
+            current
+                .log
+                .switch_to(self.files.append(&self.run_file(*number, "log"))?);
         }
         Ok(())
     }
 
     fn run_file(&self, number: u32, ending: &str) -> PathBuf {
-        self.paths.runs.join(format!("run-{}-iter-{number}.{ending}", self.run))
+        self.paths
+            .runs
+            .join(format!("run-{}-iter-{number}.{ending}", self.run))
     }
 
     fn write(&self, record: &Record) -> io::Result<()> {
@@ -145,22 +164,39 @@ impl StoryFiles {
         match &record.step {
             Step::IterationStarted { number, .. } => {
                 self.take_up(current, record)?;
-                event(format!("ITERATION {number} start (mode=build story={})", current.id))?;
+                event(format!(
+                    "ITERATION {number} start (mode=build story={})",
+                    current.id
+                ))?;
             }
             Step::Committed { commits } => current.commits.extend(commits.iter().cloned()),
             Step::RecoveryChosen {
                 recovery: Recovery::Retry { .. } | Recovery::FreshSession,
                 ..
             } => current.retries += 1,
-            Step::IterationEnded { number, result, reason, head, changed, uncommitted, .. } => {
+            Step::IterationEnded {
+                number,
+                result,
+                reason,
+                head,
+                changed,
+                uncommitted,
+                ..
+            } => {
                 let seconds = record.at.duration_since(current.started).as_secs();
-                let status =
-                    if *result == IterationResult::Succeeded { "success" } else { "error" };
+                let status = if *result == IterationResult::Succeeded {
+                    "success"
+                } else {
+                    "error"
+                };
                 event(format!("ITERATION {number} end (duration={seconds}s)"))?;
                 let (time, run, Iteration { id, retries, .. }) =
                     (local(record.at), &self.run, &*current);
-                let retries =
-                    if *retries > 0 { format!(" | retries={retries}") } else { String::new() };
+                let retries = if *retries > 0 {
+                    format!(" | retries={retries}")
+                } else {
+                    String::new()
+                };
                 self.add_summary(&format!("- {time} | run={run} | iter={number} | mode=build | story={id} | duration={seconds}s | status={status}{retries}"))?;
                 if *result != IterationResult::Succeeded {
                     let verb = match result {
@@ -181,7 +217,8 @@ impl StoryFiles {
                     git_facts(current, head.as_deref(), changed, uncommitted),
                 ];
                 open.iterations.remove(&worker);
-                self.files.write(&self.run_file(*number, "md"), page.concat().as_bytes())?;
+                self.files
+                    .write(&self.run_file(*number, "md"), page.concat().as_bytes())?;
             }
             _ => {}
         }
@@ -190,7 +227,10 @@ impl StoryFiles {
 
     /// The newest goes first.
     fn add_summary(&self, line: &str) -> io::Result<()> {
-        let log = self.files.read(&self.paths.activity, DOCUMENT_LIMIT)?.unwrap_or_default();
+        let log = self
+            .files
+            .read(&self.paths.activity, DOCUMENT_LIMIT)?
+            .unwrap_or_default();
         let log = ralph_model::text::decode(&log);
         let heading = format!("{SUMMARY_HEADING}\n");
         let log = match log.split_once(&heading) {
@@ -223,17 +263,30 @@ fn git_facts(
 ) -> String {
     let bullets = |items: Vec<String>, if_none: &str| match items.is_empty() {
         true => format!("- ({if_none})\n"),
-        false => items.iter().map(|item| format!("- {}\n", one_line(item))).collect(),
+        false => items
+            .iter()
+            .map(|item| format!("- {}\n", one_line(item)))
+            .collect(),
     };
     format!(
         "## Git\n- Head (before): {}\n- Head (after): {}\n\n### Commits\n{}\n### Changed Files (commits)\n{}\n### Uncommitted Changes\n{}",
         it.head.as_deref().unwrap_or("none"),
         head.unwrap_or("none"),
         bullets(
-            it.commits.iter().map(|it| format!("{} {}", it.short_id(), it.subject)).collect(),
+            it.commits
+                .iter()
+                .map(|it| format!("{} {}", it.short_id(), it.subject))
+                .collect(),
             "none"
         ),
-        bullets(changed.iter().filter(|it| !uncommitted.contains(it)).cloned().collect(), "none"),
+        bullets(
+            changed
+                .iter()
+                .filter(|it| !uncommitted.contains(it))
+                .cloned()
+                .collect(),
+            "none"
+        ),
         bullets(uncommitted.to_vec(), "clean"),
     )
 }
@@ -244,10 +297,16 @@ impl Observer for StoryFiles {
     }
 
     fn event(&self, event: &Event) {
-        self.lock().iterations.get(&None).inspect(|it| it.log.event(event));
+        self.lock()
+            .iterations
+            .get(&None)
+            .inspect(|it| it.log.event(event));
     }
 
     fn worker_event(&self, worker: u32, event: &Event) {
-        self.lock().iterations.get(&Some(worker)).inspect(|it| it.log.event(event));
+        self.lock()
+            .iterations
+            .get(&Some(worker))
+            .inspect(|it| it.log.event(event));
     }
 }

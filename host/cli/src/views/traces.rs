@@ -74,7 +74,11 @@ impl Traces {
             .with_resource(resource)
             .with_batch_exporter(exporter)
             .build();
-        Some(Self { provider, run: run.to_owned(), open: Mutex::default() })
+        Some(Self {
+            provider,
+            run: run.to_owned(),
+            open: Mutex::default(),
+        })
     }
 
     fn begin(&self, worker: Option<u32>, depth: usize, name: String, attributes: Vec<KeyValue>) {
@@ -86,12 +90,18 @@ impl Traces {
         let of_owner = worker
             .and(all.get(&None))
             .and_then(|it| it.iter().rfind(|it| it.has_active_span()).cloned());
-        let open = all.entry(worker).or_insert_with(|| Vec::from_iter(of_owner));
+        let open = all
+            .entry(worker)
+            .or_insert_with(|| Vec::from_iter(of_owner));
         // A resumed run may be in the middle of a phase, whose start it has not seen.
         while open.len() < depth {
             open.push(Context::new());
         }
-        let parent = open.iter().rfind(|it| it.has_active_span()).cloned().unwrap_or_default();
+        let parent = open
+            .iter()
+            .rfind(|it| it.has_active_span())
+            .cloned()
+            .unwrap_or_default();
         let span = tracer
             .span_builder(name)
             .with_attributes(attributes)
@@ -104,10 +114,16 @@ impl Traces {
         let mut all = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         // The run's end is that of its workers' spans too, which end as they are dropped.
         all.retain(|it, _| it.is_none() || depth > RUN);
-        let Some(open) = all.get_mut(&worker) else { return };
+        let Some(open) = all.get_mut(&worker) else {
+            return;
+        };
         if let Some(span) = open.get(depth).map(|it| it.span()) {
             span.set_attributes(attributes);
-            span.set_status(if has_failed { Status::error("") } else { Status::Unset });
+            span.set_status(if has_failed {
+                Status::error("")
+            } else {
+                Status::Unset
+            });
         }
         let depth = depth.min(open.len());
         open.drain(depth..).rev().for_each(|it| it.span().end());
@@ -118,16 +134,28 @@ impl Observer for Traces {
     fn record(&self, record: &Record) {
         let text = |key: &'static str, value: &str| KeyValue::new(key, value.to_owned());
         match &record.step {
-            Step::RunStarted { .. } | Step::RunResumed { .. } => {
-                self.begin(record.worker, RUN, "run".to_owned(), vec![text("ralph.run", &self.run)])
-            }
-            Step::PhaseEntered { phase, policy_digest: Some(_), .. } => self.begin(
+            Step::RunStarted { .. } | Step::RunResumed { .. } => self.begin(
+                record.worker,
+                RUN,
+                "run".to_owned(),
+                vec![text("ralph.run", &self.run)],
+            ),
+            Step::PhaseEntered {
+                phase,
+                policy_digest: Some(_),
+                ..
+            } => self.begin(
                 record.worker,
                 PHASE,
                 format!("phase {phase}"),
                 vec![text("ralph.phase", phase)],
             ),
-            Step::AttemptStarted { attempt, agent, model, .. } => {
+            Step::AttemptStarted {
+                attempt,
+                agent,
+                model,
+                ..
+            } => {
                 let known = [
                     KeyValue::new("ralph.attempt", i64::from(*attempt)),
                     text("gen_ai.agent.name", agent),
@@ -158,12 +186,20 @@ impl Observer for Traces {
             Step::PhaseEnded { outcome } => self.end(
                 record.worker,
                 PHASE,
-                outcome.decision.iter().map(|it| text("ralph.decision", it)).collect(),
+                outcome
+                    .decision
+                    .iter()
+                    .map(|it| text("ralph.decision", it))
+                    .collect(),
                 !outcome.succeeded,
             ),
-            Step::RunStopped { ending, verified, .. } => {
-                let result =
-                    text("ralph.result", json!(ending.result).as_str().unwrap_or_default());
+            Step::RunStopped {
+                ending, verified, ..
+            } => {
+                let result = text(
+                    "ralph.result",
+                    json!(ending.result).as_str().unwrap_or_default(),
+                );
                 self.end(
                     record.worker,
                     RUN,
@@ -186,11 +222,16 @@ fn spent(usage: &Usage) -> Vec<KeyValue> {
         .input_tokens
         .saturating_add(usage.cache_read_tokens)
         .saturating_add(usage.cache_write_tokens);
-    let tokens =
-        [("gen_ai.usage.input_tokens", input), ("gen_ai.usage.output_tokens", usage.output_tokens)];
+    let tokens = [
+        ("gen_ai.usage.input_tokens", input),
+        ("gen_ai.usage.output_tokens", usage.output_tokens),
+    ];
     let tokens =
         tokens.map(|(key, count)| KeyValue::new(key, i64::try_from(count).unwrap_or(i64::MAX)));
-    tokens.into_iter().chain(usage.cost_usd.map(|it| KeyValue::new("ralph.cost_usd", it))).collect()
+    tokens
+        .into_iter()
+        .chain(usage.cost_usd.map(|it| KeyValue::new("ralph.cost_usd", it)))
+        .collect()
 }
 
 #[derive(Debug)]
@@ -200,6 +241,9 @@ struct Client(ureq::Agent);
 impl HttpClient for Client {
     /// It blocks only the exporter's own thread.
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        Ok(self.0.run(request.map(|it| it.to_vec()))?.map(|_| Bytes::new()))
+        Ok(self
+            .0
+            .run(request.map(|it| it.to_vec()))?
+            .map(|_| Bytes::new()))
     }
 }

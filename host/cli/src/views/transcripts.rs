@@ -28,7 +28,10 @@ pub(super) struct Transcripts {
 
 impl Transcripts {
     pub(super) fn of(run: &RunDir) -> Self {
-        Self { run: run.clone(), open: Mutex::default() }
+        Self {
+            run: run.clone(),
+            open: Mutex::default(),
+        }
     }
 
     fn files(&self) -> MutexGuard<'_, BTreeMap<Option<u32>, BufWriter<fs::File>>> {
@@ -37,8 +40,12 @@ impl Transcripts {
 
     fn begin(&self, worker: Option<u32>, attempt: u32) -> io::Result<()> {
         fs::create_dir_all(self.run.attempt(attempt))?;
-        fs::File::create(self.run.transcript(attempt))
-            .map(|file| drop(self.files().insert(worker, BufWriter::with_capacity(BUFFER, file))))
+        fs::File::create(self.run.transcript(attempt)).map(|file| {
+            drop(
+                self.files()
+                    .insert(worker, BufWriter::with_capacity(BUFFER, file)),
+            )
+        })
     }
 
     fn add(&self, worker: Option<u32>, event: &Event) {
@@ -56,7 +63,11 @@ impl Transcripts {
 
 fn item(event: &Event) -> Option<Value> {
     let cut = |text: &str, limit| {
-        format!("{}{}", secrets::mask(head(text, limit)), if text.len() > limit { "…" } else { "" })
+        format!(
+            "{}{}",
+            secrets::mask(head(text, limit)),
+            if text.len() > limit { "…" } else { "" }
+        )
     };
     let words = |kind, text: &str| json!({"kind": kind, "text": cut(text, WORDS_LIMIT)});
     Some(match event {
@@ -100,7 +111,9 @@ impl Observer for Transcripts {
 
     fn flush(&self) {
         self.files().retain(|_, file| {
-            file.flush().map_err(|error| warn_unless_written(Err(error))).is_ok()
+            file.flush()
+                .map_err(|error| warn_unless_written(Err(error)))
+                .is_ok()
         });
     }
 }

@@ -11,13 +11,24 @@ use crate::report::Report;
 
 /// Moves each block's phase to `phases`, so that layers of either form merge.
 pub(super) fn flatten_blocks(layer: &mut Layer, below: &Document, report: &mut Report) -> bool {
-    let Some(Value::Table(blocks)) = layer.table.get("blocks") else { return false };
-    let phase_of = |(block, table): (&String, &Value)| {
-        let named =
-            table.get("phase_name").or_else(|| below.get(&key!["blocks", block, "phase_name"]));
-        (block.clone(), named.and_then(Value::as_str).unwrap_or(block).to_owned())
+    let Some(Value::Table(blocks)) = layer.table.get("blocks") else {
+        return false;
     };
-    let is_plain = |name: &str| layer.table.get("phases").is_some_and(|it| it.get(name).is_some());
+    let phase_of = |(block, table): (&String, &Value)| {
+        let named = table
+            .get("phase_name")
+            .or_else(|| below.get(&key!["blocks", block, "phase_name"]));
+        (
+            block.clone(),
+            named.and_then(Value::as_str).unwrap_or(block).to_owned(),
+        )
+    };
+    let is_plain = |name: &str| {
+        layer
+            .table
+            .get("phases")
+            .is_some_and(|it| it.get(name).is_some())
+    };
     for (_, phase) in blocks
         .iter()
         .filter(|(_, it)| it.get("phase").is_some())
@@ -44,10 +55,22 @@ impl Written {
     }
 
     pub(super) fn check_blocks(&self, report: &mut Report) {
-        let (Pipeline { blocks, phases, entry_block, .. }, document) =
-            (&self.pipeline, &self.document);
+        let (
+            Pipeline {
+                blocks,
+                phases,
+                entry_block,
+                ..
+            },
+            document,
+        ) = (&self.pipeline, &self.document);
         if let Some(entry) = entry_block.as_ref().filter(|it| !self.is_block(it)) {
-            report.unknown(document.at(key!["entry_block"]), "block", entry, blocks.keys());
+            report.unknown(
+                document.at(key!["entry_block"]),
+                "block",
+                entry,
+                blocks.keys(),
+            );
         }
         let mut owners = BTreeMap::new();
         for (name, block) in blocks {
@@ -102,9 +125,14 @@ impl Written {
 
     fn check_group(&self, name: &str, report: &mut Report) {
         let (blocks, document) = (&self.pipeline.blocks, &self.document);
-        let (group, at) = (&blocks[name], |last: &str| document.at(key!["blocks", name, last]));
-        for (index, child) in
-            group.child_blocks.iter().enumerate().filter(|(_, it)| !self.is_block(it))
+        let (group, at) = (&blocks[name], |last: &str| {
+            document.at(key!["blocks", name, last])
+        });
+        for (index, child) in group
+            .child_blocks
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| !self.is_block(it))
         {
             report.unknown(
                 document.at(key!["blocks", name, "child_blocks", index]),
@@ -116,7 +144,13 @@ impl Written {
         // The first child and the last step are followed, and so found out, later.
         let is_itself =
             |(_, it): &(usize, &String)| *it == name && group.completion_block.as_ref() != Some(it);
-        for (index, _) in group.child_blocks.iter().enumerate().skip(1).filter(is_itself) {
+        for (index, _) in group
+            .child_blocks
+            .iter()
+            .enumerate()
+            .skip(1)
+            .filter(is_itself)
+        {
             report.fault(
                 document.at(key!["blocks", name, "child_blocks", index]),
                 format!("the group `{name}` contains itself"),
@@ -143,10 +177,15 @@ impl Written {
             ),
             Some(_) => {}
         }
-        for (list, labels) in
-            [("before_complete", &group.before_complete), ("after_complete", &group.after_complete)]
-        {
-            for (index, label) in labels.iter().enumerate().filter(|(_, it)| !self.is_block(it)) {
+        for (list, labels) in [
+            ("before_complete", &group.before_complete),
+            ("after_complete", &group.after_complete),
+        ] {
+            for (index, label) in labels
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| !self.is_block(it))
+            {
                 report.no_effect(
                     document.at(key!["blocks", name, list, index]),
                     &format!(": there is no block `{label}`"),
@@ -184,9 +223,15 @@ impl Written {
             }
             Some(name.clone()).filter(|it| self.pipeline.phases.contains_key(it))
         };
-        let entry = self.pipeline.entry_block.as_ref().map(|it| descend(it, "child_blocks"));
-        let mut groups: Vec<_> =
-            blocks.iter().filter(|(_, it)| it.kind == Some(BlockKind::Group)).collect();
+        let entry = self
+            .pipeline
+            .entry_block
+            .as_ref()
+            .map(|it| descend(it, "child_blocks"));
+        let mut groups: Vec<_> = blocks
+            .iter()
+            .filter(|(_, it)| it.kind == Some(BlockKind::Group))
+            .collect();
         // Of groups that end together, one that counts cycles has the say.
         groups.sort_by_key(|(_, it)| it.increments_counter.is_some());
         let completions = groups
@@ -196,7 +241,11 @@ impl Written {
         self.completions = completions;
         match entry {
             Some(Some(phase)) => {
-                if self.pipeline.entry_phase.as_ref().is_some_and(|it| *it != phase)
+                if self
+                    .pipeline
+                    .entry_phase
+                    .as_ref()
+                    .is_some_and(|it| *it != phase)
                     && self.document.is_users(&key!["entry_phase"])
                 {
                     report.no_effect(

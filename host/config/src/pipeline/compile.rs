@@ -54,8 +54,9 @@ impl Compiler<'_, '_> {
             .phases
             .values()
             .filter(|it| it.is(Role::Analysis) || it.is(Role::Review));
-        let verdicts =
-            judges.filter_map(|it| Some(self.contract(it, it.drain.as_deref()?)?.kind)).collect();
+        let verdicts = judges
+            .filter_map(|it| Some(self.contract(it, it.drain.as_deref()?)?.kind))
+            .collect();
         let wider = Wider {
             verdicts,
             unit_limits: self
@@ -84,10 +85,14 @@ impl Compiler<'_, '_> {
         phase: &super::Phase,
         wider: &Wider,
     ) -> Result<WorkPhase, Problem> {
-        let (drain, edges) =
-            (phase.drain.as_deref().unwrap_or_default(), self.written.edges(name, phase));
-        let (role, class) =
-            (phase.role.map(|it| it.to_string()), self.chains.class(drain).to_owned());
+        let (drain, edges) = (
+            phase.drain.as_deref().unwrap_or_default(),
+            self.written.edges(name, phase),
+        );
+        let (role, class) = (
+            phase.role.map(|it| it.to_string()),
+            self.chains.class(drain).to_owned(),
+        );
         let is_gate =
             phase.is(Role::Verification) && !["development", "fix"].contains(&class.as_str());
         let gate = phase.verification.as_ref().filter(|it| {
@@ -104,8 +109,14 @@ impl Compiler<'_, '_> {
         });
         Ok(WorkPhase {
             may_edit: !is_gate
-                && !role.iter().chain([&class]).any(|it| READ_ONLY.contains(&it.as_str())),
-            class: self.chains.capability_class(drain).map_or(class, String::from),
+                && !role
+                    .iter()
+                    .chain([&class])
+                    .any(|it| READ_ONLY.contains(&it.as_str())),
+            class: self
+                .chains
+                .capability_class(drain)
+                .map_or(class, String::from),
             role,
             is_skipped: phase.skip_invocation,
             questions: questions(phase),
@@ -138,7 +149,9 @@ impl Compiler<'_, '_> {
                 .zip(phase.transitions.on_success.clone())
                 .map(|(counter, skip_to)| LoopLimit { counter, skip_to }),
             edges,
-            artifact: self.contract(phase, drain).filter(|_| questions(phase) != Some(0)),
+            artifact: self
+                .contract(phase, drain)
+                .filter(|_| questions(phase) != Some(0)),
             clears: phase
                 .clear_drains_on_fresh_entry
                 .iter()
@@ -160,27 +173,42 @@ impl Compiler<'_, '_> {
             .decisions
             .iter()
             .map(|(word, it)| {
-                (word, json!({ "target": it.target, "accepts": accepts(&it.target) }))
+                (
+                    word,
+                    json!({ "target": it.target, "accepts": accepts(&it.target) }),
+                )
             })
             .collect();
         let proof = phase.artifact_proof_policy.as_ref();
 
-        let gate = phase.verification.as_ref().filter(|_| !phase.is(Role::FanoutJoin));
+        let gate = phase
+            .verification
+            .as_ref()
+            .filter(|_| !phase.is(Role::FanoutJoin));
         let own = templates_of(phase).map(|(key, name)| (key, name.as_deref()));
-        let templates =
-            [("prompt_template", self.contracts.template(drain))].into_iter().chain(own);
-        let templates = templates
-            .map(|(key, name)| (key, json!(name.filter(|it| self.has_template(&policy.name, it)))));
+        let templates = [("prompt_template", self.contracts.template(drain))]
+            .into_iter()
+            .chain(own);
+        let templates = templates.map(|(key, name)| {
+            (
+                key,
+                json!(name.filter(|it| self.has_template(&policy.name, it))),
+            )
+        });
         let keys = [
             (
                 "artifact_required",
                 json!(
-                    phase
-                        .artifact_required
-                        .or(phase.commit_policy.as_ref().and_then(|it| it.requires_artifact))
+                    phase.artifact_required.or(phase
+                        .commit_policy
+                        .as_ref()
+                        .and_then(|it| it.requires_artifact))
                 ),
             ),
-            ("decisions", json!(Some(decisions).filter(|it| !it.is_empty()))),
+            (
+                "decisions",
+                json!(Some(decisions).filter(|it| !it.is_empty())),
+            ),
             ("artifact_proof_policy", json!(proof)),
             ("verdicts", json!(proof.map(|_| &wider.verdicts))),
             ("parallelization", json!(phase.parallelization)),
@@ -197,8 +225,10 @@ impl Compiler<'_, '_> {
             ("kind", json!(gate.and_then(|it| it.kind))),
             ("gate_for", json!(gate.and_then(|it| it.gate_for))),
         ];
-        for (key, value) in
-            templates.chain(keys).filter(|(_, it)| !it.is_null()).collect::<Vec<_>>()
+        for (key, value) in templates
+            .chain(keys)
+            .filter(|(_, it)| !it.is_null())
+            .collect::<Vec<_>>()
         {
             policy.settings[key] = value;
         }
@@ -206,8 +236,9 @@ impl Compiler<'_, '_> {
     }
 
     fn routers(&self, phase: &super::Phase, drain: &str, edges: &[Edge]) -> Vec<PluginUse> {
-        let defaults =
-            DEFAULT_ROUTERS.into_iter().filter(|it| !phase.routers.iter().any(|own| own == it));
+        let defaults = DEFAULT_ROUTERS
+            .into_iter()
+            .filter(|it| !phase.routers.iter().any(|own| own == it));
         let mut routers: Vec<_> = phase
             .routers
             .iter()
@@ -228,8 +259,9 @@ impl Compiler<'_, '_> {
         let on_outage = if fails { "fail" } else { "stop" };
         usual.extend(gives_up.then(|| ("on_outage".to_owned(), json!(on_outage))));
         for (key, value) in usual {
-            let recovery =
-                routers.iter_mut().filter(|it| it.name == RECOVERY && it.settings[&key].is_null());
+            let recovery = routers
+                .iter_mut()
+                .filter(|it| it.name == RECOVERY && it.settings[&key].is_null());
             recovery.for_each(|it| it.settings[&key] = value.clone());
         }
         routers
@@ -238,7 +270,9 @@ impl Compiler<'_, '_> {
     fn chain(&mut self, phase: &super::Phase, drain: &str) -> Result<Chain, Problem> {
         let pipeline = &self.written.pipeline;
         let (own, usual) = (phase.retry_policy, pipeline.default_phase_retry_policy);
-        let chain = self.chains.chain_or(drain, usual.max_retries, usual.retry_delay_ms)?;
+        let chain = self
+            .chains
+            .chain_or(drain, usual.max_retries, usual.retry_delay_ms)?;
         let categories = pipeline
             .recovery
             .preserve_session_on_categories
@@ -273,27 +307,52 @@ impl Compiler<'_, '_> {
                     .contracts
                     .kind(drain)
                     .unwrap_or_else(|| format!("{}_verification", drain.replace(['/', '.'], "_")));
-                Contract { schema: Value::Bool(true), ..self.contracts.of_kind(drain, &kind) }
+                Contract {
+                    schema: Value::Bool(true),
+                    ..self.contracts.of_kind(drain, &kind)
+                }
             }
             Some(Role::Execution) => self.contracts.contract(drain, &[])?,
-            _ => self.contracts.contract(drain, &Vec::from_iter(phase.decisions.keys()))?,
+            _ => self
+                .contracts
+                .contract(drain, &Vec::from_iter(phase.decisions.keys()))?,
         };
-        let history = phase.artifact_history.as_ref().filter(|it| it.enabled).map(|it| History {
-            folder: [HISTORY_DIR, &contract.kind].iter().collect(),
-            clears: it.clear_on_fresh_entry != Some(false),
-        });
-        Some(Contract { history, ..contract })
+        let history = phase
+            .artifact_history
+            .as_ref()
+            .filter(|it| it.enabled)
+            .map(|it| History {
+                folder: [HISTORY_DIR, &contract.kind].iter().collect(),
+                clears: it.clear_on_fresh_entry != Some(false),
+            });
+        Some(Contract {
+            history,
+            ..contract
+        })
     }
 }
 
 pub(super) fn policy_name(phase: &super::Phase) -> String {
-    let role = phase.role.map(|it| if it == Role::FanoutJoin { Role::Verification } else { it });
-    phase.policy.clone().or(role.map(|it| it.to_string().replace('_', "-"))).unwrap_or_default()
+    let role = phase.role.map(|it| {
+        if it == Role::FanoutJoin {
+            Role::Verification
+        } else {
+            it
+        }
+    });
+    phase
+        .policy
+        .clone()
+        .or(role.map(|it| it.to_string().replace('_', "-")))
+        .unwrap_or_default()
 }
 
 pub(super) fn questions(phase: &super::Phase) -> Option<u32> {
     let runs_commands = phase.is(Role::Verification)
-        && phase.verification.as_ref().is_some_and(|it| it.kind == Some(VerificationKind::Command));
+        && phase
+            .verification
+            .as_ref()
+            .is_some_and(|it| it.kind == Some(VerificationKind::Command));
     match phase.policy {
         _ if phase.skip_invocation => Some(0),
         Some(_) => None,

@@ -17,9 +17,17 @@ struct Arc<'a> {
 /// The phases of each. Failures are left out, since `recovery.cycle_cap` bounds them.
 pub(super) fn unbounded(phases: &BTreeMap<String, Phase>) -> Vec<BTreeSet<&str>> {
     let mut arcs = Vec::new();
-    for (from, work) in phases.iter().filter_map(|(name, it)| Some((name, it.work()?))) {
+    for (from, work) in phases
+        .iter()
+        .filter_map(|(name, it)| Some((name, it.work()?)))
+    {
         let limit = work.loop_limit.as_ref();
-        arcs.extend(limit.map(|it| Arc { from, to: &it.skip_to, steps: &[], gate: None }));
+        arcs.extend(limit.map(|it| Arc {
+            from,
+            to: &it.skip_to,
+            steps: &[],
+            gate: None,
+        }));
         arcs.extend(work.edges.iter().filter(|it| it.is_ordinary()).map(|edge| {
             let budget = edge
                 .condition
@@ -29,23 +37,35 @@ pub(super) fn unbounded(phases: &BTreeMap<String, Phase>) -> Vec<BTreeSet<&str>>
             let own = limit
                 .map(|it| &it.counter)
                 .filter(|it| edge.steps.contains(&CounterStep::Advance((*it).clone())));
-            Arc { from, to: &edge.target, steps: &edge.steps, gate: budget.or(own) }
+            Arc {
+                from,
+                to: &edge.target,
+                steps: &edge.steps,
+                gate: budget.or(own),
+            }
         }));
     }
     let (mut found, mut left) = (Vec::new(), knots(arcs));
     while let Some(knot) = left.pop() {
         let (mut reset, mut advanced) = (BTreeSet::new(), BTreeMap::<_, BTreeSet<_>>::new());
-        for (from, step) in knot.iter().flat_map(|arc| arc.steps.iter().map(|it| (arc.from, it))) {
+        for (from, step) in knot
+            .iter()
+            .flat_map(|arc| arc.steps.iter().map(|it| (arc.from, it)))
+        {
             match step {
                 CounterStep::Advance(name) => advanced.entry(name).or_default().insert(from),
                 CounterStep::Reset(name) | CounterStep::Wrap(name) => reset.insert(name),
             };
         }
         let is_bounded = |arc: &Arc| {
-            arc.gate.filter(|it| !reset.contains(it)).is_some_and(|gate| {
-                arc.steps.contains(&CounterStep::Advance(gate.clone()))
-                    || advanced.get(gate).is_some_and(|by| by.iter().any(|it| *it != arc.from))
-            })
+            arc.gate
+                .filter(|it| !reset.contains(it))
+                .is_some_and(|gate| {
+                    arc.steps.contains(&CounterStep::Advance(gate.clone()))
+                        || advanced
+                            .get(gate)
+                            .is_some_and(|by| by.iter().any(|it| *it != arc.from))
+                })
         };
         let (bounded, free): (Vec<_>, Vec<_>) = knot.into_iter().partition(is_bounded);
         match bounded.is_empty() {
@@ -70,7 +90,10 @@ fn knots(arcs: Vec<Arc>) -> Vec<Vec<Arc>> {
         .map(|(it, part)| (graph[it], part))
         .collect();
     let mut knots = BTreeMap::<_, Vec<_>>::new();
-    for arc in arcs.into_iter().filter(|it| part_of[it.from] == part_of[it.to]) {
+    for arc in arcs
+        .into_iter()
+        .filter(|it| part_of[it.from] == part_of[it.to])
+    {
         knots.entry(part_of[arc.from]).or_default().push(arc);
     }
     knots.into_values().collect()

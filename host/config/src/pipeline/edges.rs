@@ -19,8 +19,9 @@ impl Written {
     pub(super) fn tally<'a>(&'a self, name: &str, phase: &'a Phase) -> Option<Tally<'a>> {
         let (policy, pipeline) = (phase.commit_policy.as_ref()?, &self.pipeline);
         let group = self.completions.get(name).map(|it| &pipeline.blocks[it]);
-        let increments =
-            group.map_or(&policy.increments_counter, |it| &it.increments_counter).as_ref();
+        let increments = group
+            .map_or(&policy.increments_counter, |it| &it.increments_counter)
+            .as_ref();
         let routes_by = group
             .and(increments)
             .or(policy.route_counter.as_ref())
@@ -37,7 +38,11 @@ impl Written {
     pub(super) fn targets<'a>(&'a self, name: &str, phase: &'a Phase) -> Vec<(Key, &'a String)> {
         let own = |parts: &[&str], target: &'a Option<String>| {
             Some((
-                [key!["phases", name], parts.iter().map(ToString::to_string).collect()].concat(),
+                [
+                    key!["phases", name],
+                    parts.iter().map(ToString::to_string).collect(),
+                ]
+                .concat(),
                 target.as_ref()?,
             ))
         };
@@ -72,8 +77,11 @@ impl Written {
     pub(super) fn edges(&self, name: &str, phase: &Phase) -> Vec<Edge> {
         let (transitions, counter) = (&phase.transitions, phase.loop_counter());
         let edge = |label: &str, parts: &[&str], target: &Option<String>| {
-            let key =
-                [key!["phases", name], parts.iter().map(ToString::to_string).collect()].concat();
+            let key = [
+                key!["phases", name],
+                parts.iter().map(ToString::to_string).collect(),
+            ]
+            .concat();
             let target = target.clone()?;
             Some(Edge {
                 label: label.to_owned(),
@@ -83,15 +91,27 @@ impl Written {
                 ..Edge::default()
             })
         };
-        let Some(success) =
-            edge("success", &["transitions", "on_success"], &transitions.on_success)
-        else {
+        let Some(success) = edge(
+            "success",
+            &["transitions", "on_success"],
+            &transitions.on_success,
+        ) else {
             return Vec::new();
         };
-        let gate = phase.verification.as_ref().filter(|_| phase.is(Role::Verification));
+        let gate = phase
+            .verification
+            .as_ref()
+            .filter(|_| phase.is(Role::Verification));
         let failed_gate = |label: &str| {
-            edge(label, &["verification", "on_failure_route"], &gate?.on_failure_route)
-                .map(|it| Edge { loops_back: true, ..it })
+            edge(
+                label,
+                &["verification", "on_failure_route"],
+                &gate?.on_failure_route,
+            )
+            .map(|it| Edge {
+                loops_back: true,
+                ..it
+            })
         };
         let fallback = phase.workflow_fallback.as_ref().and_then(|it| {
             Some(Edge {
@@ -102,7 +122,11 @@ impl Written {
         let failure = fallback
             .or_else(|| failed_gate(Edge::FAILURE))
             .or_else(|| {
-                edge(Edge::FAILURE, &["transitions", "on_failure"], &transitions.on_failure)
+                edge(
+                    Edge::FAILURE,
+                    &["transitions", "on_failure"],
+                    &transitions.on_failure,
+                )
             })
             .unwrap_or_else(|| Edge {
                 label: Edge::FAILURE.to_owned(),
@@ -119,17 +143,24 @@ impl Written {
             Some(tally) => self.commit_edges(name, &tally, &success),
             None => vec![Edge {
                 steps: Vec::from_iter(
-                    counter.filter(|_| is_analysis).cloned().map(CounterStep::Reset),
+                    counter
+                        .filter(|_| is_analysis)
+                        .cloned()
+                        .map(CounterStep::Reset),
                 ),
                 ..success.clone()
             }],
         };
-        let sent_back =
-            phase.loop_policy.as_ref().and_then(|it| it.loopback_review_outcome.clone());
+        let sent_back = phase
+            .loop_policy
+            .as_ref()
+            .and_then(|it| it.loopback_review_outcome.clone());
         for (word, decision) in &phase.decisions {
-            let Some(edge) =
-                edge(&format!("decision:{word}"), &["decisions", word], &decision.target)
-            else {
+            let Some(edge) = edge(
+                &format!("decision:{word}"),
+                &["decisions", word],
+                &decision.target,
+            ) else {
                 continue;
             };
             let own: &[fn(String) -> CounterStep] = match decision.reset_loop {
@@ -145,8 +176,11 @@ impl Written {
                 .clone()
                 .filter(|it| self.pipeline.has_counter(it))
                 .map(CounterStep::Advance);
-            let steps =
-                own.iter().filter_map(|step| counter.cloned().map(step)).chain(extra).collect();
+            let steps = own
+                .iter()
+                .filter_map(|step| counter.cloned().map(step))
+                .chain(extra)
+                .collect();
             edges.push(Edge {
                 steps,
                 note: sent_back.clone().filter(|_| edge.loops_back),
@@ -157,24 +191,35 @@ impl Written {
         for (word, target) in &phase.bypass_routes {
             let is_idle = phase.is_plain() && phase.clean_outcome.as_ref() != Some(word);
             edges.extend(
-                edge(&format!("decision:{word}"), &["bypass_routes", word], &Some(target.clone()))
-                    .map(|it| Edge { is_idle, ..it }),
+                edge(
+                    &format!("decision:{word}"),
+                    &["bypass_routes", word],
+                    &Some(target.clone()),
+                )
+                .map(|it| Edge { is_idle, ..it }),
             );
         }
         edges.extend(
-            edge("loopback", &["transitions", "on_loopback"], &transitions.on_loopback).map(|it| {
-                Edge {
-                    steps: Vec::from_iter(counter.cloned().map(CounterStep::Advance)),
-                    note: sent_back.or(phase.issues_outcome.clone()),
-                    is_idle: phase.is_plain()
-                        && !phase.is(Role::Review)
-                        && !phase.is(Role::CommitCleanup),
-                    ..it
-                }
+            edge(
+                "loopback",
+                &["transitions", "on_loopback"],
+                &transitions.on_loopback,
+            )
+            .map(|it| Edge {
+                steps: Vec::from_iter(counter.cloned().map(CounterStep::Advance)),
+                note: sent_back.or(phase.issues_outcome.clone()),
+                is_idle: phase.is_plain()
+                    && !phase.is(Role::Review)
+                    && !phase.is(Role::CommitCleanup),
+                ..it
             }),
         );
         edges.extend(failed_gate("decision:failed"));
-        edges.extend(edge("finish", &["transitions", "on_finish"], &transitions.on_finish));
+        edges.extend(edge(
+            "finish",
+            &["transitions", "on_finish"],
+            &transitions.on_finish,
+        ));
         edges.push(failure);
         edges
     }
@@ -191,9 +236,19 @@ impl Written {
                 .cloned()
                 .map(CounterStep::Reset);
             let steps = resets
-                .chain(tally.increments.filter(|_| advances).cloned().map(CounterStep::Advance))
+                .chain(
+                    tally
+                        .increments
+                        .filter(|_| advances)
+                        .cloned()
+                        .map(CounterStep::Advance),
+                )
                 .collect();
-            let plain = Edge { label: label.to_owned(), steps, ..success.clone() };
+            let plain = Edge {
+                label: label.to_owned(),
+                steps,
+                ..success.clone()
+            };
             let Some(budget) = tally.budget else {
                 edges.push(plain);
                 continue;

@@ -34,7 +34,11 @@ impl Configuration {
         settings: IterationSettings,
         inventory: &dyn Inventory,
     ) -> Result<Workflow, Problem> {
-        let Compiled { mut workflow, written, .. } = self.compile(graph, task, inventory, true)?;
+        let Compiled {
+            mut workflow,
+            written,
+            ..
+        } = self.compile(graph, task, inventory, true)?;
         let mut report = Report::default();
         for (name, phase) in &mut workflow.phases {
             if let Phase::Work(work) = phase
@@ -46,10 +50,19 @@ impl Configuration {
         }
         report.hand_over_warnings(&mut self.warnings);
 
-        let budget = CounterSpec { cap: settings.max_iterations, is_budget: true };
+        let budget = CounterSpec {
+            cap: settings.max_iterations,
+            is_budget: true,
+        };
         workflow.counters.insert(CYCLE_BUDGET.to_owned(), budget);
-        let last_terminal = written.pipeline.terminal_phase.filter(|_| graph == Graph::Loop);
-        workflow.repeat = Some(Repeat { last_terminal, ..settings.repeat });
+        let last_terminal = written
+            .pipeline
+            .terminal_phase
+            .filter(|_| graph == Graph::Loop);
+        workflow.repeat = Some(Repeat {
+            last_terminal,
+            ..settings.repeat
+        });
         Ok(workflow)
     }
 }
@@ -65,16 +78,30 @@ impl IterationSettings {
         }
         if let Some(settings) = work.policy.settings.as_object_mut() {
             settings.shift_remove("decisions");
-            settings.extend(self.policy_settings.as_object().cloned().unwrap_or_default());
+            settings.extend(
+                self.policy_settings
+                    .as_object()
+                    .cloned()
+                    .unwrap_or_default(),
+            );
         }
 
         let own = written.retry_policy;
         let chain = &mut work.chain;
-        chain.max_retries = own.max_retries.or(self.max_retries).unwrap_or(chain.max_retries);
-        chain.retry_delay_ms =
-            own.retry_delay_ms.or(self.retry_delay_ms).unwrap_or(chain.retry_delay_ms);
+        chain.max_retries = own
+            .max_retries
+            .or(self.max_retries)
+            .unwrap_or(chain.max_retries);
+        chain.retry_delay_ms = own
+            .retry_delay_ms
+            .or(self.retry_delay_ms)
+            .unwrap_or(chain.retry_delay_ms);
         // Whoever limits the retries wants no waiting.
-        let on_outage = if self.max_retries.is_some() { "stop" } else { "wait" };
+        let on_outage = if self.max_retries.is_some() {
+            "stop"
+        } else {
+            "wait"
+        };
         for router in work.routers.iter_mut().filter(|it| it.name == RECOVERY) {
             if router.settings["on_outage"].is_null() {
                 router.settings["on_outage"] = json!(on_outage);
@@ -89,10 +116,16 @@ impl IterationSettings {
             }
         };
         for (name, _) in self.policy_settings.as_object().into_iter().flatten() {
-            warn(key!["phases", phase, "settings", self.policy, name], ": the run sets it");
+            warn(
+                key!["phases", phase, "settings", self.policy, name],
+                ": the run sets it",
+            );
         }
         for (name, _) in templates_of(&written.pipeline.phases[phase]) {
-            warn(key!["phases", phase, name], ": the phase's policy has its own prompt");
+            warn(
+                key!["phases", phase, name],
+                ": the phase's policy has its own prompt",
+            );
         }
     }
 }

@@ -17,8 +17,14 @@ const DEFAULT_BLOCKS: &str = include_str!("../../defaults/blocks.toml");
 /// Whole policies to start from.
 pub const WORKFLOWS: [(&str, &str); 3] = [
     ("default", Graph::Pipeline.bundled()),
-    ("plan-build-review-fix", include_str!("../../defaults/workflows/plan-build-review-fix.toml")),
-    ("test-first", include_str!("../../defaults/workflows/test-first.toml")),
+    (
+        "plan-build-review-fix",
+        include_str!("../../defaults/workflows/plan-build-review-fix.toml"),
+    ),
+    (
+        "test-first",
+        include_str!("../../defaults/workflows/test-first.toml"),
+    ),
 ];
 
 /// A file that is in force.
@@ -52,7 +58,10 @@ pub(crate) fn read(
     report: &mut Report,
 ) -> Result<Option<Written>, Problem> {
     let mut document = Document::bundled(graph.bundled());
-    let mut sources = vec![Source { file: BUNDLED.to_owned(), is_whole: true }];
+    let mut sources = vec![Source {
+        file: BUNDLED.to_owned(),
+        is_whole: true,
+    }];
     let layers: Vec<_> = project
         .layers(graph.name())
         .iter()
@@ -61,7 +70,11 @@ pub(crate) fn read(
     if report.has_faults() {
         return Ok(None);
     }
-    for mut layer in layers.into_iter().flatten().filter(|it| !it.table.is_empty()) {
+    for mut layer in layers
+        .into_iter()
+        .flatten()
+        .filter(|it| !it.table.is_empty())
+    {
         if layer.table.get("pipeline").is_some_and(Value::is_table) {
             layer.move_key(&key!["pipeline"], &key![]);
         }
@@ -72,13 +85,18 @@ pub(crate) fn read(
             report,
         );
         if is_whole {
-            for dropped in
-                document.layers.iter().filter(|it| it.name != BUNDLED && !declares_terminal(it))
+            for dropped in document
+                .layers
+                .iter()
+                .filter(|it| it.name != BUNDLED && !declares_terminal(it))
             {
                 let first = key![dropped.table.keys().next().map_or("", String::as_str)];
                 report.warn(
                     dropped.name_at(&first),
-                    format!("this overlay has no effect, since `{}` is a whole policy", layer.name),
+                    format!(
+                        "this overlay has no effect, since `{}` is a whole policy",
+                        layer.name
+                    ),
                 );
             }
             (document, sources) = (Document::default(), Vec::new());
@@ -97,7 +115,10 @@ pub(crate) fn read(
         {
             document.add_bundled(DEFAULT_BLOCKS);
         }
-        sources.push(Source { file: layer.name.clone(), is_whole });
+        sources.push(Source {
+            file: layer.name.clone(),
+            is_whole,
+        });
         document.add(layer);
     }
     let mut written = Written {
@@ -109,7 +130,10 @@ pub(crate) fn read(
     };
     if graph == Graph::Loop {
         // A loop needs to know which of its success terminals ends it.
-        written.pipeline.terminal_phase.get_or_insert_with(|| "complete".to_owned());
+        written
+            .pipeline
+            .terminal_phase
+            .get_or_insert_with(|| "complete".to_owned());
     }
     written.check_blocks(report);
     written.resolve_blocks(report);
@@ -117,8 +141,17 @@ pub(crate) fn read(
 }
 
 fn declares_terminal(layer: &Layer) -> bool {
-    let named = layer.table.get("terminal_phase").and_then(Value::as_str).unwrap_or("complete");
-    let mut phases = layer.table.get("phases").and_then(Value::as_table).into_iter().flatten();
+    let named = layer
+        .table
+        .get("terminal_phase")
+        .and_then(Value::as_str)
+        .unwrap_or("complete");
+    let mut phases = layer
+        .table
+        .get("phases")
+        .and_then(Value::as_table)
+        .into_iter()
+        .flatten();
     phases.any(|(name, phase)| {
         phase.get("terminal_outcome").and_then(Value::as_str) == Some("success")
             || (name == named && phase.get("role").is_some())

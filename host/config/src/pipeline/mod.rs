@@ -68,7 +68,10 @@ impl Pipeline {
     }
 
     pub(crate) fn failed_route(&self) -> &str {
-        self.recovery.failed_route.as_deref().unwrap_or("failed_terminal")
+        self.recovery
+            .failed_route
+            .as_deref()
+            .unwrap_or("failed_terminal")
     }
 
     pub(crate) fn is_terminal(&self, phase: &str, outcome: TerminalOutcome) -> bool {
@@ -82,7 +85,9 @@ impl Pipeline {
     }
 
     pub(crate) fn tracks(&self, counter: &str) -> bool {
-        self.budget_counters.get(counter).is_some_and(|it| it.tracks_budget != Some(false))
+        self.budget_counters
+            .get(counter)
+            .is_some_and(|it| it.tracks_budget != Some(false))
     }
 }
 

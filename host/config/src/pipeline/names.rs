@@ -13,8 +13,12 @@ impl Compiler<'_, '_> {
     pub(super) fn check_names(&mut self, report: &mut Report) {
         let (document, inventory) = (&self.written.document, self.chains.inventory);
         let mut drains = BTreeSet::new();
-        for (name, phase) in
-            self.written.pipeline.phases.iter().filter(|(_, it)| !it.is(Role::Terminal))
+        for (name, phase) in self
+            .written
+            .pipeline
+            .phases
+            .iter()
+            .filter(|(_, it)| !it.is(Role::Terminal))
         {
             let listed = |list: &str, names: &'_ [String], interface| {
                 names
@@ -37,7 +41,11 @@ impl Compiler<'_, '_> {
             for (key, plugin, interface) in &named {
                 let known = inventory.plugins(*interface);
                 if let Some(Problem { message, remedy }) = inventory.refusal(plugin).cloned() {
-                    report.fault(document.at(key.clone()), message, remedy.unwrap_or_default());
+                    report.fault(
+                        document.at(key.clone()),
+                        message,
+                        remedy.unwrap_or_default(),
+                    );
                 } else if !known.contains(plugin) {
                     report.unknown(
                         document.at(key.clone()),
@@ -56,15 +64,23 @@ impl Compiler<'_, '_> {
                 {
                     document.check_options(&key, table.keys(), inventory.manifest(plugin), report);
                 } else {
-                    report.no_effect(document.name_at(key), ": the phase does not use that plugin");
+                    report.no_effect(
+                        document.name_at(key),
+                        ": the phase does not use that plugin",
+                    );
                 }
             }
             for (key, template) in templates_of(phase) {
-                if template.as_ref().is_some_and(|it| !self.provide_template(&policy, it)) {
+                if template
+                    .as_ref()
+                    .is_some_and(|it| !self.provide_template(&policy, it))
+                {
                     report.no_effect(document.at(key!["phases", name, key]), ": there is no such template in `.agent/prompts/`, so the usual one is used");
                 }
             }
-            let usual = self.contracts.template(phase.drain.as_deref().unwrap_or_default());
+            let usual = self
+                .contracts
+                .template(phase.drain.as_deref().unwrap_or_default());
             if let Some(template) = usual.filter(|it| !self.provide_template(&policy, it)) {
                 report.warn(document.at(key!["phases", name, "drain"]), format!("this drain's `prompt_template`, `{template}`, is not in `.agent/prompts/`, so the usual one is used"));
             }
@@ -97,7 +113,8 @@ impl Compiler<'_, '_> {
                 .as_deref()
                 .filter(|it| needs_binding && questions(phase) != Some(0) && drains.insert(*it))
             {
-                self.chains.check_drain(drain, document.at(key!["phases", name, "drain"]), report);
+                self.chains
+                    .check_drain(drain, document.at(key!["phases", name, "drain"]), report);
             }
         }
     }
@@ -105,15 +122,19 @@ impl Compiler<'_, '_> {
     /// False if nobody has it.
     fn provide_template(&mut self, policy: &str, name: &str) -> bool {
         if !self.has_template(policy, name) {
-            let (inventory, policies) =
-                (self.chains.inventory, self.chains.inventory.plugins(Interface::Policy));
+            let (inventory, policies) = (
+                self.chains.inventory,
+                self.chains.inventory.plugins(Interface::Policy),
+            );
             let owner = policies
                 .iter()
                 .filter_map(|it| inventory.manifest(it))
                 .find(|it| it.templates.contains_key(name));
             // With its siblings, which it may extend.
             for (name, text) in owner.into_iter().flat_map(|it| &it.templates) {
-                self.templates.entry(name.clone()).or_insert_with(|| text.clone());
+                self.templates
+                    .entry(name.clone())
+                    .or_insert_with(|| text.clone());
             }
         }
         self.has_template(policy, name)

@@ -91,7 +91,11 @@ impl Configuration {
         let mut in_settings = std::mem::take(&mut self.faults);
         in_settings.hand_over_warnings(&mut self.warnings);
         if checks_all {
-            Chains { needs_agents, ..self.chains(inventory) }.check(&mut report);
+            Chains {
+                needs_agents,
+                ..self.chains(inventory)
+            }
+            .check(&mut report);
         }
         let Some(mut written) = written else {
             report.add_faults(in_settings);
@@ -100,7 +104,10 @@ impl Configuration {
         written.validate(&contracts, &mut report);
         let caps = self.caps(&written, &mut report);
         let other_drains = (graph == Graph::Pipeline).then(|| self.iteration_drains());
-        let chains = Chains { needs_agents, ..self.chains(inventory) };
+        let chains = Chains {
+            needs_agents,
+            ..self.chains(inventory)
+        };
         let mut compiler = Compiler {
             written: &written,
             contracts: &contracts,
@@ -125,7 +132,9 @@ impl Configuration {
                 .iter()
                 .find(|it| written.document.is_users(&key!["phases", it]))
                 .or(cycle.first());
-            let spot = written.document.name_at(key!["phases", first.unwrap_or(&"")]);
+            let spot = written
+                .document
+                .name_at(key!["phases", first.unwrap_or(&"")]);
             report.warn(
                 spot,
                 format!(
@@ -154,16 +163,31 @@ impl Configuration {
         workflow.failed_route = pipeline.failed_route().to_owned();
         workflow.counters = caps
             .iter()
-            .map(|it| (it.name.clone(), CounterSpec { cap: it.cap, is_budget: it.is_budget }))
+            .map(|it| {
+                (
+                    it.name.clone(),
+                    CounterSpec {
+                        cap: it.cap,
+                        is_budget: it.is_budget,
+                    },
+                )
+            })
             .collect();
-        Ok(Compiled { workflow, written, caps })
+        Ok(Compiled {
+            workflow,
+            written,
+            caps,
+        })
     }
 
     /// The drains that the user's graphs for stories and loops name. Their faults are reported when
     /// they are compiled.
     fn iteration_drains(&self) -> Vec<String> {
         let read = |graph| layers::read(&self.project, graph, &mut Report::default()).ok()?;
-        let graphs = Graph::REPEATED.into_iter().filter_map(read).filter(Written::is_customised);
+        let graphs = Graph::REPEATED
+            .into_iter()
+            .filter_map(read)
+            .filter(Written::is_customised);
         graphs
             .flat_map(|it| it.pipeline.phases.into_values())
             .filter_map(|it| it.drain)
@@ -177,29 +201,45 @@ impl Configuration {
         inventory: &dyn Inventory,
         needs_agents: bool,
     ) -> Result<Policy, Problem> {
-        let Compiled { mut workflow, written, caps } =
-            self.compile(Graph::Pipeline, task, inventory, needs_agents)?;
+        let Compiled {
+            mut workflow,
+            written,
+            caps,
+        } = self.compile(Graph::Pipeline, task, inventory, needs_agents)?;
         let pipeline = &written.pipeline;
-        let commits = pipeline.phases.values().any(|it| it.policy.is_some() || it.is(Role::Commit));
+        let commits = pipeline
+            .phases
+            .values()
+            .any(|it| it.policy.is_some() || it.is(Role::Commit));
         let handover = self.settings.flags.handover.clone();
         workflow.own_files.extend(
-            handover.iter().flat_map(|it| [it.source.as_str(), ".agent/tmp"]).map(Into::into),
+            handover
+                .iter()
+                .flat_map(|it| [it.source.as_str(), ".agent/tmp"])
+                .map(Into::into),
         );
-        let groups =
-            pipeline.blocks.iter().filter(|(_, it)| it.kind == Some(BlockKind::Group)).map(
-                |(name, it)| Group {
-                    name: name.clone(),
-                    children: it.child_blocks.clone(),
-                    completion: it.completion_block.clone().unwrap_or_default(),
-                    before_complete: it.before_complete.clone(),
-                    after_complete: it.after_complete.clone(),
-                },
-            );
+        let groups = pipeline
+            .blocks
+            .iter()
+            .filter(|(_, it)| it.kind == Some(BlockKind::Group))
+            .map(|(name, it)| Group {
+                name: name.clone(),
+                children: it.child_blocks.clone(),
+                completion: it.completion_block.clone().unwrap_or_default(),
+                before_complete: it.before_complete.clone(),
+                after_complete: it.after_complete.clone(),
+            });
         Ok(Policy {
             workflow: Workflow {
                 cycle_cap: pipeline.recovery.cycle_cap.map_or(200, u32::from),
-                committer: if commits { Committer::Ralph } else { Committer::Agents },
-                adopts_changes: handover.as_ref().is_some_and(|it| it.phase != pipeline.entry()),
+                committer: if commits {
+                    Committer::Ralph
+                } else {
+                    Committer::Agents
+                },
+                adopts_changes: handover
+                    .as_ref()
+                    .is_some_and(|it| it.phase != pipeline.entry()),
                 handover,
                 ..workflow
             },
@@ -218,8 +258,16 @@ impl Configuration {
         let pipeline = &written.pipeline;
         // The flags and the key that set caps are for pipelines alone.
         let is_pipeline = written.graph == Graph::Pipeline;
-        let flags = if is_pipeline { &self.settings.flags } else { &Flags::default() };
-        let from_file = self.settings.general.developer_iters.filter(|_| is_pipeline);
+        let flags = if is_pipeline {
+            &self.settings.flags
+        } else {
+            &Flags::default()
+        };
+        let from_file = self
+            .settings
+            .general
+            .developer_iters
+            .filter(|_| is_pipeline);
         let cycles = flags
             .cycles
             .map(|it| (it, "a flag"))
@@ -227,7 +275,11 @@ impl Configuration {
         if cycles.is_some() && !pipeline.budget_counters.contains_key(CYCLE_BUDGET) {
             self.warnings.push(format!("the number of cycles has no effect: the pipeline has no `{CYCLE_BUDGET}` budget; `--counter NAME=N` sets another"));
         }
-        for name in flags.counters.keys().filter(|it| !pipeline.budget_counters.contains_key(*it)) {
+        for name in flags
+            .counters
+            .keys()
+            .filter(|it| !pipeline.budget_counters.contains_key(*it))
+        {
             let spot = Spot::nowhere(key!["--counter"]);
             if pipeline.loop_counters.contains_key(name) {
                 report.fault(

@@ -47,10 +47,18 @@ pub(crate) fn read(
         drop_unknown_routing_keys(&mut layer, report);
         layer.fit::<Settings>(retired, report);
         if !is_users {
-            let mut own: Table =
-                trust::KEYS.into_iter().filter_map(|key| layer.table.remove_entry(key)).collect();
-            own.insert("agents".to_owned(), trust::take_endpoints(&mut layer.table).into());
-            own.insert("general".to_owned(), trust::take_in_place(&mut layer.table).into());
+            let mut own: Table = trust::KEYS
+                .into_iter()
+                .filter_map(|key| layer.table.remove_entry(key))
+                .collect();
+            own.insert(
+                "agents".to_owned(),
+                trust::take_endpoints(&mut layer.table).into(),
+            );
+            own.insert(
+                "general".to_owned(),
+                trust::take_in_place(&mut layer.table).into(),
+            );
             files::merge(&mut asked, own);
             programs.extend(trust::agent_requests(&layer.table));
             if layer.table.remove("keep_days").is_some() {
@@ -64,7 +72,10 @@ pub(crate) fn read(
     }
     add_agents_file(project, &mut document, report)?;
 
-    let mut settings = Settings { flags: flags.clone(), ..files::finish(document.table.clone())? };
+    let mut settings = Settings {
+        flags: flags.clone(),
+        ..files::finish(document.table.clone())?
+    };
     (settings.document, settings.gaps) = (document, [gaps, report.broken().to_vec()].concat());
     add_aliases(&mut settings, report);
     trust::apply(project, asked, &mut settings, warnings)?;
@@ -76,7 +87,11 @@ pub(crate) fn read(
     if flags.config.is_none() && project.settings_files().iter().all(|it| !it.exists()) {
         warn_of_misplaced_files(project, warnings);
     }
-    for (name, _) in settings.agents.iter().filter(|(_, it)| it.settings.contains_key("checks")) {
+    for (name, _) in settings
+        .agents
+        .iter()
+        .filter(|(_, it)| it.settings.contains_key("checks"))
+    {
         warnings.push(format!(
             "`checks` under `[agents.{name}]` declares no check; move it to the top of the file"
         ));
@@ -90,21 +105,35 @@ fn gather_general(layer: &mut Layer) {
         return;
     }
     let names = schema::own_key_names::<General>();
-    let loose: Vec<_> =
-        layer.table.keys().filter(|it| names.contains(*it) && *it != "checks").cloned().collect();
-    loose.iter().for_each(|name| layer.move_key(&key![name], &key!["general", name]));
+    let loose: Vec<_> = layer
+        .table
+        .keys()
+        .filter(|it| names.contains(*it) && *it != "checks")
+        .cloned()
+        .collect();
+    loose
+        .iter()
+        .for_each(|name| layer.move_key(&key![name], &key!["general", name]));
 }
 
 /// An entry has several forms, and serde cannot say which key has kept it from fitting one.
 fn drop_unknown_routing_keys(layer: &mut Layer, report: &mut Report) {
-    let known =
-        [["agents", "max_retries", "retry_delay_ms"], ["chain", "drain_class", "capability_class"]];
+    let known = [
+        ["agents", "max_retries", "retry_delay_ms"],
+        ["chain", "drain_class", "capability_class"],
+    ];
     let mut dropped = Vec::new();
     for (table, known) in ROUTING.into_iter().zip(known) {
-        for (name, entry) in
-            layer.table.get_mut(table).and_then(Value::as_table_mut).into_iter().flatten()
+        for (name, entry) in layer
+            .table
+            .get_mut(table)
+            .and_then(Value::as_table_mut)
+            .into_iter()
+            .flatten()
         {
-            let Some(entry) = entry.as_table_mut() else { continue };
+            let Some(entry) = entry.as_table_mut() else {
+                continue;
+            };
             dropped.extend(
                 entry
                     .keys()
@@ -130,16 +159,24 @@ fn add_agents_file(
     };
     drop_unknown_routing_keys(&mut layer, report);
     layer.fit::<AgentsFile>(|_| None, report);
-    layer.table.retain(|key, _| ROUTING.contains(&key) || key == "forbid_sibling_drain_inference");
+    layer
+        .table
+        .retain(|key, _| ROUTING.contains(&key) || key == "forbid_sibling_drain_inference");
     let has = |table: &Table, key: &str| {
-        table.get(key).and_then(Value::as_table).is_some_and(|it| !it.is_empty())
+        table
+            .get(key)
+            .and_then(Value::as_table)
+            .is_some_and(|it| !it.is_empty())
     };
     if ROUTING.iter().all(|it| has(&document.table, it)) {
         let spot = layer.name_at(&key![ROUTING[0]]);
         report.warn(spot, "this file has no effect: `ralph-workflow.toml` has both `agent_chains` and `agent_drains`");
         return Ok(());
     }
-    for key in ROUTING.into_iter().filter(|_| ROUTING.iter().any(|it| has(&layer.table, it))) {
+    for key in ROUTING
+        .into_iter()
+        .filter(|_| ROUTING.iter().any(|it| has(&layer.table, it)))
+    {
         if has(&document.table, key) {
             report.no_effect(
                 document.name_at(key![key]),
@@ -192,7 +229,11 @@ const RETIRED_WATCHDOG: [&str; 17] = [
 
 fn check(settings: &Settings, report: &mut Report) {
     let (document, general) = (&settings.document, &settings.general);
-    if settings.checks(&[]).iter().any(|check| check.command.is_empty()) {
+    if settings
+        .checks(&[])
+        .iter()
+        .any(|check| check.command.is_empty())
+    {
         let keys = [key!["checks"], key!["general", "checks"]];
         report.fault(
             keys.into_iter()
@@ -205,7 +246,11 @@ fn check(settings: &Settings, report: &mut Report) {
     let is_pattern = |path: &&std::path::PathBuf| {
         path.as_os_str().is_empty() || path.to_string_lossy().contains(['*', '?'])
     };
-    let hides_all = settings.sandbox.hide.iter().find(|it| it.parent().is_none());
+    let hides_all = settings
+        .sandbox
+        .hide
+        .iter()
+        .find(|it| it.parent().is_none());
     for path in settings.sandbox.paths().filter(is_pattern).chain(hides_all) {
         report.fault(
             document.name_at(key!["sandbox"]),
@@ -227,7 +272,10 @@ fn check(settings: &Settings, report: &mut Report) {
             "Give US dollars for a million tokens.",
         );
     }
-    if general.backoff_multiplier.is_some_and(|it| !(1.0..=1000.0).contains(&it)) {
+    if general
+        .backoff_multiplier
+        .is_some_and(|it| !(1.0..=1000.0).contains(&it))
+    {
         report.fault(
             document.at(key!["general", "backoff_multiplier"]),
             "`general.backoff_multiplier` is out of range",

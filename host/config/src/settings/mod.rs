@@ -236,7 +236,10 @@ struct CheckTable {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "`notify` is a command or a URL, or a list of them")]
+#[serde(
+    untagged,
+    expecting = "`notify` is a command or a URL, or a list of them"
+)]
 pub(crate) enum Notify {
     One(String),
     Several(Vec<String>),
@@ -249,7 +252,10 @@ impl Default for Notify {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "a guard is `true`, `false` or a table of its settings")]
+#[serde(
+    untagged,
+    expecting = "a guard is `true`, `false` or a table of its settings"
+)]
 enum GuardEntry {
     Switch(bool),
     Settings(#[schemars(with = "AnyTable")] Table),
@@ -294,7 +300,9 @@ pub(crate) enum DrainEntry {
 impl Settings {
     /// Whether this may be missing only because of a fault that has been reported.
     pub(crate) fn has_gap(&self, key: &Key) -> bool {
-        self.gaps.iter().any(|it| key.starts_with(it) || it.starts_with(key))
+        self.gaps
+            .iter()
+            .any(|it| key.starts_with(it) || it.starts_with(key))
     }
 
     pub(crate) fn guards(&self, inventory: &dyn Inventory, report: &mut Report) -> Vec<PluginUse> {
@@ -331,19 +339,42 @@ impl Settings {
 
     /// The declared checks, and then the commands in `more`.
     pub(crate) fn checks(&self, more: &[String]) -> Vec<Check> {
-        let from_flags: Vec<_> =
-            self.flags.checks.iter().chain(more).cloned().map(CheckEntry::Command).collect();
+        let from_flags: Vec<_> = self
+            .flags
+            .checks
+            .iter()
+            .chain(more)
+            .cloned()
+            .map(CheckEntry::Command)
+            .collect();
         let mut checks: Vec<Check> = Vec::new();
-        for entry in self.checks.iter().chain(&self.general.checks).chain(&from_flags) {
-            let CheckTable { command, name, timeout, advisory, retries, at_finish, held_out } =
-                match entry {
-                    CheckEntry::Command(command) => {
-                        CheckTable { command: command.clone(), ..CheckTable::default() }
-                    }
-                    CheckEntry::Table(table) => table.clone(),
-                };
+        for entry in self
+            .checks
+            .iter()
+            .chain(&self.general.checks)
+            .chain(&from_flags)
+        {
+            let CheckTable {
+                command,
+                name,
+                timeout,
+                advisory,
+                retries,
+                at_finish,
+                held_out,
+            } = match entry {
+                CheckEntry::Command(command) => CheckTable {
+                    command: command.clone(),
+                    ..CheckTable::default()
+                },
+                CheckEntry::Table(table) => table.clone(),
+            };
             let command = command.trim();
-            let usual_name = if held_out.is_some() { "held-out check" } else { command };
+            let usual_name = if held_out.is_some() {
+                "held-out check"
+            } else {
+                command
+            };
             let mut name = name.unwrap_or_else(|| text::headline(usual_name, 80));
             if checks.iter().any(|check| check.name == name) {
                 name = format!("{name} ({})", checks.len() + 1);
@@ -373,7 +404,11 @@ impl Settings {
 
     /// For the router `recovery`.
     pub(crate) fn backoff(&self) -> AnyTable {
-        let General { backoff_multiplier, max_backoff_ms, .. } = self.general;
+        let General {
+            backoff_multiplier,
+            max_backoff_ms,
+            ..
+        } = self.general;
         let keys = [
             ("backoff_multiplier", json!(backoff_multiplier)),
             ("max_backoff_ms", json!(max_backoff_ms)),
@@ -390,22 +425,39 @@ impl Settings {
 
     /// Turning off the limit on idle iterations turns off every stop for lack of progress.
     pub(crate) fn max_same_failures(&self) -> u32 {
-        self.general.max_same_failures.unwrap_or(if self.max_idle_iterations() == 0 {
-            0
-        } else {
-            3
-        })
+        self.general
+            .max_same_failures
+            .unwrap_or(if self.max_idle_iterations() == 0 {
+                0
+            } else {
+                3
+            })
     }
 
     pub(crate) fn identity(&self) -> Identity {
         Identity {
-            name: self.flags.identity.name.clone().or(self.general.git_user_name.clone()),
-            email: self.flags.identity.email.clone().or(self.general.git_user_email.clone()),
+            name: self
+                .flags
+                .identity
+                .name
+                .clone()
+                .or(self.general.git_user_name.clone()),
+            email: self
+                .flags
+                .identity
+                .email
+                .clone()
+                .or(self.general.git_user_email.clone()),
         }
     }
 
     pub(crate) fn budget(&self) -> Budget {
-        let General { max_cost, max_tokens, max_time, .. } = self.general;
+        let General {
+            max_cost,
+            max_tokens,
+            max_time,
+            ..
+        } = self.general;
         Budget {
             cost_usd: max_cost.map(|it| it.0),
             tokens: max_tokens.map(u64::from),
@@ -416,17 +468,28 @@ impl Settings {
     pub(crate) fn watchdog(&self) -> WatchdogSettings {
         let (it, usual) = (&self.general, WatchdogSettings::default());
         let or = |limit: Option<TimeLimit>, usual: u64| limit.map_or(usual, |limit| limit.ms);
-        let idle = or(it.idle_timeout.or(it.agent_idle_timeout_seconds), usual.idle);
+        let idle = or(
+            it.idle_timeout.or(it.agent_idle_timeout_seconds),
+            usual.idle,
+        );
         WatchdogSettings {
             idle,
             evidence_ttl: it
                 .agent_idle_activity_evidence_ttl_seconds
                 .map_or(usual.evidence_ttl, |it| it.ms),
-            quiet_ceiling: or(it.agent_idle_max_waiting_on_child_seconds, usual.quiet_ceiling),
-            session_ceiling: or(it.agent_max_session_seconds, usual.session_ceiling.max(idle)),
+            quiet_ceiling: or(
+                it.agent_idle_max_waiting_on_child_seconds,
+                usual.quiet_ceiling,
+            ),
+            session_ceiling: or(
+                it.agent_max_session_seconds,
+                usual.session_ceiling.max(idle),
+            ),
             linger: or(it.agent_parent_exit_grace_seconds, usual.linger),
             retrying: or(it.agent_retrying_seconds, usual.retrying),
-            retries: it.agent_repeated_error_consecutive_threshold.map_or(usual.retries, u32::from),
+            retries: it
+                .agent_repeated_error_consecutive_threshold
+                .map_or(usual.retries, u32::from),
         }
     }
 
@@ -441,7 +504,13 @@ impl Settings {
         let granted = self.agents.values().flat_map(|it| &it.grants.secrets);
         SandboxSettings {
             mode: self.flags.sandbox.unwrap_or(self.sandbox.mode),
-            secrets: self.sandbox.secrets.iter().chain(granted).cloned().collect(),
+            secrets: self
+                .sandbox
+                .secrets
+                .iter()
+                .chain(granted)
+                .cloned()
+                .collect(),
             ..self.sandbox.clone()
         }
     }

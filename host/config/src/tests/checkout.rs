@@ -15,8 +15,16 @@ fn a_run_is_in_place_by_the_flag_or_by_the_key_in_the_users_file() {
     for (file, expected) in [(SETTINGS_FILE, false), ("user/ralph-workflow.toml", true)] {
         let mut scratch = Scratch::new();
         scratch.write(file, "[general]\nagent_cmd = 'true'\nin_place = true");
-        assert_eq!(scratch.story_workflow().unwrap().in_place, expected, "{file}");
-        assert_eq!(scratch.loop_workflow().unwrap().in_place, expected, "{file}");
+        assert_eq!(
+            scratch.story_workflow().unwrap().in_place,
+            expected,
+            "{file}"
+        );
+        assert_eq!(
+            scratch.loop_workflow().unwrap().in_place,
+            expected,
+            "{file}"
+        );
         let policy = scratch.read().unwrap().policy(&Bundled).unwrap();
         assert_eq!(policy.workflow.in_place, expected, "{file}");
     }
@@ -25,7 +33,12 @@ fn a_run_is_in_place_by_the_flag_or_by_the_key_in_the_users_file() {
 #[test]
 fn a_commit_message_is_always_written_in_place() {
     let mut configuration = Scratch::new().read().unwrap();
-    assert!(configuration.message_workflow(false, &Bundled).unwrap().in_place);
+    assert!(
+        configuration
+            .message_workflow(false, &Bundled)
+            .unwrap()
+            .in_place
+    );
 }
 
 #[test]
@@ -38,10 +51,16 @@ fn stored_flags_need_no_in_place() {
 fn the_copy_limit_is_a_size_or_a_number_of_bytes() {
     let mut scratch = Scratch::new();
     assert_eq!(scratch.loop_workflow().unwrap().worktree.copy_limit, None);
-    for (written, bytes) in
-        [("'1MB'", 1_000_000), ("'1.5 GiB'", 3 << 29), ("'512'", 512), ("4096", 4096), ("0", 0)]
-    {
-        scratch.settings(&format!("[worktree]\nsetup = 'a'\ncopy = ['b']\ncopy_limit = {written}"));
+    for (written, bytes) in [
+        ("'1MB'", 1_000_000),
+        ("'1.5 GiB'", 3 << 29),
+        ("'512'", 512),
+        ("4096", 4096),
+        ("0", 0),
+    ] {
+        scratch.settings(&format!(
+            "[worktree]\nsetup = 'a'\ncopy = ['b']\ncopy_limit = {written}"
+        ));
         let worktree = scratch.loop_workflow().unwrap().worktree;
         assert_eq!(worktree.copy_limit, Some(bytes), "{written}");
         assert_eq!(worktree.setup.as_deref(), Some("a"));
@@ -55,7 +74,10 @@ fn a_copy_limit_that_is_no_size_is_refused_at_its_line() {
     for written in ["'lots'", "''", "'-1MB'", "'1 parsec'", "-1", "1.5", "true"] {
         scratch.settings(&format!("[worktree]\ncopy_limit = {written}"));
         let message = scratch.loop_workflow().unwrap_err().message;
-        assert_has(&message, "`worktree.copy_limit` cannot be used: not a size, such as");
+        assert_has(
+            &message,
+            "`worktree.copy_limit` cannot be used: not a size, such as",
+        );
         assert_has(&message, "ralph-workflow.toml:2:");
     }
 }

@@ -20,7 +20,10 @@ transitions = { on_success = "complete", on_loopback = "story" }
 "#;
 
 fn routes(work: &WorkPhase) -> Vec<String> {
-    work.edges.iter().map(|it| format!("{} -> {}", it.label, it.target)).collect()
+    work.edges
+        .iter()
+        .map(|it| format!("{} -> {}", it.label, it.target))
+        .collect()
 }
 
 fn recovery(work: &WorkPhase) -> &Value {
@@ -33,7 +36,10 @@ fn the_bundled_story_is_one_phase_with_no_artifact() {
     let workflow = scratch.story_workflow().unwrap();
     let story = work(&workflow, "story");
     assert_eq!(workflow.entry, "story");
-    assert_eq!(routes(story), ["success -> complete", "failure -> failed_terminal"]);
+    assert_eq!(
+        routes(story),
+        ["success -> complete", "failure -> failed_terminal"]
+    );
     assert!(story.edges.iter().all(|it| it.steps.is_empty()));
     assert!(story.may_edit && story.artifact.is_none() && story.role.is_none());
     assert_eq!(story.chain.max_retries, 2);
@@ -57,16 +63,27 @@ fn the_bundled_loop_ends_only_at_complete() {
             "failure -> failed_terminal"
         ]
     );
-    assert!(phase.edges.iter().all(|it| it.steps.is_empty() && !it.is_idle));
+    assert!(
+        phase
+            .edges
+            .iter()
+            .all(|it| it.steps.is_empty() && !it.is_idle)
+    );
     assert_eq!(workflow.phases["iteration_done"], Phase::Success);
     assert_eq!(
         phase.policy.settings,
         json!({ "done_before": 2, "max_iterations": 7, "memory_path": "memory.md", "commits": false })
     );
-    assert_eq!(*recovery(phase), json!({ "on_outage": "wait", "skip_plain_retries": true }));
+    assert_eq!(
+        *recovery(phase),
+        json!({ "on_outage": "wait", "skip_plain_retries": true })
+    );
     assert_eq!(phase.chain.max_retries, 3);
     assert_eq!(workflow.counters["iteration"].cap, 5);
-    assert_eq!(workflow.repeat.unwrap().last_terminal.as_deref(), Some("complete"));
+    assert_eq!(
+        workflow.repeat.unwrap().last_terminal.as_deref(),
+        Some("complete")
+    );
     assert_eq!(scratch.warnings, [""; 0]);
 }
 
@@ -79,9 +96,15 @@ fn what_is_only_for_the_pipeline_does_not_touch_a_bundled_graph() {
         "forbid_sibling_drain_inference = true\ngeneral.developer_iters = 1\n\
          agent_chains.other = 'nobody'\nagent_drains.planning = 'other'",
     );
-    assert_eq!(scratch.story_workflow().unwrap().counters["iteration"].cap, u32::MAX);
+    assert_eq!(
+        scratch.story_workflow().unwrap().counters["iteration"].cap,
+        u32::MAX
+    );
     assert_eq!(scratch.warnings, [""; 0]);
-    assert_eq!(scratch.loop_workflow().unwrap().counters["iteration"].cap, 5);
+    assert_eq!(
+        scratch.loop_workflow().unwrap().counters["iteration"].cap,
+        5
+    );
 }
 
 #[test]
@@ -120,18 +143,28 @@ fn an_overlay_adds_a_review_with_its_own_artifact_chain_and_template() {
     let review = work(&workflow, "review");
     assert_eq!(
         routes(review),
-        ["success -> complete", "loopback -> story", "failure -> failed_terminal"]
+        [
+            "success -> complete",
+            "loopback -> story",
+            "failure -> failed_terminal"
+        ]
     );
     assert!(!review.may_edit);
     assert_eq!(review.chain.agents[0].name, "critic");
-    assert_eq!(review.artifact.as_ref().unwrap().handoff_path.as_deref(), Some("REVIEW.md"));
+    assert_eq!(
+        review.artifact.as_ref().unwrap().handoff_path.as_deref(),
+        Some("REVIEW.md")
+    );
     assert_eq!(review.policy.settings["prompt_template"], "strict.jinja");
     assert_eq!(workflow.templates["strict.jinja"], "Be strict.");
 
     let mut configuration = scratch.read().unwrap();
     let pipeline = configuration.policy(&Bundled).unwrap().workflow;
     assert!(!pipeline.phases.contains_key("review"));
-    assert!(!configuration.warnings.concat().contains("no phase"), "the story uses them");
+    assert!(
+        !configuration.warnings.concat().contains("no phase"),
+        "the story uses them"
+    );
 }
 
 #[test]
@@ -149,8 +182,14 @@ fn an_overlay_puts_a_gate_before_the_end_of_a_loop() {
         "#,
     );
     let workflow = scratch.loop_workflow().unwrap();
-    assert_eq!(routes(work(&workflow, "loop"))[1], "decision:complete -> gate");
-    assert_eq!(work(&workflow, "gate").gate.as_ref().unwrap().command, "make");
+    assert_eq!(
+        routes(work(&workflow, "loop"))[1],
+        "decision:complete -> gate"
+    );
+    assert_eq!(
+        work(&workflow, "gate").gate.as_ref().unwrap().command,
+        "make"
+    );
     assert_eq!(scratch.warnings, [""; 0]);
 }
 
@@ -164,19 +203,31 @@ fn a_whole_graph_may_rename_the_phases_but_a_loop_must_name_its_end() {
     "#;
     let mut scratch = Scratch::new();
     scratch.write(LOOP, whole);
-    assert_has(&scratch.loop_workflow().unwrap_err().message, "`terminal_phase` names");
+    assert_has(
+        &scratch.loop_workflow().unwrap_err().message,
+        "`terminal_phase` names",
+    );
 
     scratch.write(LOOP, &format!("terminal_phase = 'end'\n{whole}"));
     let workflow = scratch.loop_workflow().unwrap();
     assert_eq!(work(&workflow, "work").policy.settings["max_iterations"], 7);
-    assert_eq!(workflow.repeat.unwrap().last_terminal.as_deref(), Some("end"));
+    assert_eq!(
+        workflow.repeat.unwrap().last_terminal.as_deref(),
+        Some("end")
+    );
 }
 
 #[test]
 fn a_fault_in_an_overlay_is_reported_with_its_file_and_line() {
     for (text, fault) in [
-        ("phases.story.transitions.on_success = 'reveiw'", "names the phase `reveiw`"),
-        ("budget_counters.iteration.default_max = 3", "`iteration` is reserved"),
+        (
+            "phases.story.transitions.on_success = 'reveiw'",
+            "names the phase `reveiw`",
+        ),
+        (
+            "budget_counters.iteration.default_max = 3",
+            "`iteration` is reserved",
+        ),
         ("recovery.failed_route = 'failed'", "cannot be `failed`"),
         ("entry_phase = 3", "`entry_phase` cannot be"),
     ] {
@@ -185,7 +236,10 @@ fn a_fault_in_an_overlay_is_reported_with_its_file_and_line() {
         let message = scratch.story_workflow().unwrap_err().message;
         assert_has(&message, fault);
         assert_has(&message, ".agent/story.toml:2:");
-        assert_has(&scratch.read().unwrap().check(&Bundled).unwrap_err().message, fault);
+        assert_has(
+            &scratch.read().unwrap().check(&Bundled).unwrap_err().message,
+            fault,
+        );
         scratch.loop_workflow().unwrap();
     }
 }
@@ -201,14 +255,22 @@ fn keys_that_an_iteration_does_not_read_get_a_warning() {
     ] {
         scratch.write(LOOP, &format!("{key} = {value}"));
         scratch.loop_workflow().unwrap();
-        assert_has(&scratch.warnings.concat(), &format!("loop.toml:1: `{key}` has no effect"));
+        assert_has(
+            &scratch.warnings.concat(),
+            &format!("loop.toml:1: `{key}` has no effect"),
+        );
     }
 }
 
 #[test]
 fn agents_may_not_change_the_overlays() {
     let files = Scratch::new().story_workflow().unwrap().config_files;
-    for name in [STORY, LOOP, "ralph-workflow-story.toml", "ralph-workflow-loop.toml"] {
+    for name in [
+        STORY,
+        LOOP,
+        "ralph-workflow-story.toml",
+        "ralph-workflow-loop.toml",
+    ] {
         assert!(files.iter().any(|it| it.ends_with(name)), "{name}");
     }
 }

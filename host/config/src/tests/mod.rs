@@ -19,7 +19,13 @@ impl Inventory for Bundled {
     fn plugins(&self, interface: Interface) -> Vec<String> {
         let names: &[&str] = match interface {
             Interface::Adapter => &["custom"],
-            Interface::Policy => &["story", "memory-loop", "story-review", "execution", "review"],
+            Interface::Policy => &[
+                "story",
+                "memory-loop",
+                "story-review",
+                "execution",
+                "review",
+            ],
             Interface::Router => &["declared", "recovery", "early-finish"],
             _ => &[],
         };
@@ -46,7 +52,11 @@ struct Scratch {
 impl Scratch {
     fn new() -> Self {
         let folder = TempDir::new().unwrap();
-        let scratch = Self { folder, flags: Flags::default(), warnings: Vec::new() };
+        let scratch = Self {
+            folder,
+            flags: Flags::default(),
+            warnings: Vec::new(),
+        };
         scratch.write("user/ralph-workflow.toml", "[general]\nagent_cmd = 'true'");
         scratch
     }
@@ -63,7 +73,11 @@ impl Scratch {
 
     fn read(&self) -> Result<Configuration, Problem> {
         let root = self.folder.path().to_owned();
-        let project = Project { user_config: Some(root.join("user")), root, ..Project::default() };
+        let project = Project {
+            user_config: Some(root.join("user")),
+            root,
+            ..Project::default()
+        };
         Configuration::read(&project, &self.flags)
     }
 

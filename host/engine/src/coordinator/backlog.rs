@@ -66,7 +66,13 @@ impl<'a> BacklogStore<'a> {
     ) -> Self {
         let context = Arc::clone(recorder.context());
         let spec = cache.spec.clone();
-        Self { cache, recorder, destination, context, spec }
+        Self {
+            cache,
+            recorder,
+            destination,
+            context,
+            spec,
+        }
     }
 
     /// Reads the backlog as the user has left it, when a run starts or is resumed after a stop.
@@ -75,7 +81,9 @@ impl<'a> BacklogStore<'a> {
         let bytes = match (self.is_shown()?, &known) {
             (true, _) => self.read_file(),
             (false, Some(_)) => return Ok(()),
-            (false, None) => self.on_users_branch()?.ok_or_else(|| "it is gone".to_owned()),
+            (false, None) => self
+                .on_users_branch()?
+                .ok_or_else(|| "it is gone".to_owned()),
         };
         let file = match self.parse(bytes)? {
             Parsed::Valid(file) => file,
@@ -103,7 +111,13 @@ impl<'a> BacklogStore<'a> {
         status: Status,
         reason: Option<String>,
     ) -> Result<(), Halt> {
-        self.update(story, StoryUpdate { reason, ..status_at(status, self.recorder.now()) })
+        self.update(
+            story,
+            StoryUpdate {
+                reason,
+                ..status_at(status, self.recorder.now())
+            },
+        )
     }
 
     /// Gives a story back the status that it had before it was taken.
@@ -129,7 +143,10 @@ impl<'a> BacklogStore<'a> {
 
     /// Reopens the stories that workers have in hand, since nobody works on a stopped run's.
     pub(crate) fn release_open_stories(&mut self) -> Result<(), Halt> {
-        let mut unfinished = self.open_stories().into_iter().filter(|(_, at)| at.is_none());
+        let mut unfinished = self
+            .open_stories()
+            .into_iter()
+            .filter(|(_, at)| at.is_none());
         unfinished.try_for_each(|(story, _)| self.reopen(&story))
     }
 
@@ -155,17 +172,24 @@ impl<'a> BacklogStore<'a> {
         let mut file = BacklogFile::clone(&*self.read()?);
         // The user's uncommitted edit is theirs to commit.
         if self.recorder.state().backlog().has_uncommitted_edit() {
-            let committed = parent.map(|it| self.destination.backlog_at(it)).transpose()?.flatten();
+            let committed = parent
+                .map(|it| self.destination.backlog_at(it))
+                .transpose()?
+                .flatten();
             match self.parse(committed.ok_or_else(String::new))? {
                 Parsed::Valid(committed) => file = committed,
                 Parsed::Invalid(_) => return Ok(None),
             }
         }
-        file = self.tracker().update(file, story, self.completion(worker))?;
+        file = self
+            .tracker()
+            .update(file, story, self.completion(worker))?;
         // To whoever checks that commit out, nothing is in progress.
         for (other, _) in self.open_stories() {
             if file.status_of(&other) == Some(Status::InProgress) {
-                file = self.tracker().update(file, &other, self.reopening(&other))?;
+                file = self
+                    .tracker()
+                    .update(file, &other, self.reopening(&other))?;
             }
         }
         self.cache.committed = Some(digest(&file.bytes));
@@ -185,7 +209,10 @@ impl<'a> BacklogStore<'a> {
             Err(fault) => return self.reject(&fault, Some(&found)),
         };
         if !review.altered.is_empty() {
-            let fault = format!("the terms or status of {} were changed", list(&review.altered));
+            let fault = format!(
+                "the terms or status of {} were changed",
+                list(&review.altered)
+            );
             return self.reject(&fault, Some(&found));
         }
         // A claim is the usual edit, and a `git checkout` of the file no edit at all.
@@ -197,7 +224,11 @@ impl<'a> BacklogStore<'a> {
         let is_alone = self.recorder.state().history().open_stories().count() == 1;
         if !is_alone || self.current()?.bytes != before.bytes {
             let fault = "the backlog was changed elsewhere meanwhile";
-            return if has_new_stories { self.reject(fault, Some(&found)) } else { Ok(()) };
+            return if has_new_stories {
+                self.reject(fault, Some(&found))
+            } else {
+                Ok(())
+            };
         }
         if !self.cache.is_committed || self.recorder.state().backlog().has_uncommitted_edit() {
             self.save_copy("earlier", &before.bytes)?;
@@ -213,9 +244,12 @@ impl<'a> BacklogStore<'a> {
         if self.recorder.state().backlog().has_uncommitted_edit()
             && self.on_users_branch()?.as_ref() == Some(&before.bytes)
         {
-            self.recorder.record(Step::BacklogEdited { uncommitted: false })?;
+            self.recorder
+                .record(Step::BacklogEdited { uncommitted: false })?;
         }
-        let file = self.tracker().update(BacklogFile::clone(&before), story, update.clone())?;
+        let file = self
+            .tracker()
+            .update(BacklogFile::clone(&before), story, update.clone())?;
         if file.bytes == before.bytes {
             return Ok(());
         }
@@ -277,10 +311,15 @@ impl<'a> BacklogStore<'a> {
             return Ok(());
         }
         let found = self.on_users_branch()?.map(digest).unwrap_or_default();
-        let has_moved = self.cache.on_branch.replace(found.clone()).is_some_and(|it| it != found);
+        let has_moved = self
+            .cache
+            .on_branch
+            .replace(found.clone())
+            .is_some_and(|it| it != found);
         let is_expected = found == file || self.cache.committed.as_ref() == Some(&found);
         if has_moved && !is_expected && self.recorder.state().backlog().is_known(file) {
-            self.recorder.record(Step::BacklogEdited { uncommitted: true })?;
+            self.recorder
+                .record(Step::BacklogEdited { uncommitted: true })?;
         }
         Ok(())
     }
@@ -292,7 +331,13 @@ impl<'a> BacklogStore<'a> {
         let history = self.recorder.state().history();
         let corrections = vetting::reopened(&before.backlog, &file.backlog, history);
         let found = file.bytes.clone();
-        file = self.correct(file, &Review { corrections, ..Review::default() })?;
+        file = self.correct(
+            file,
+            &Review {
+                corrections,
+                ..Review::default()
+            },
+        )?;
         for (story, update) in std::mem::take(&mut self.cache.unshown) {
             file = self.tracker().update(file, &story, update)?;
         }
@@ -309,7 +354,9 @@ impl<'a> BacklogStore<'a> {
         let review = match vetting::review_agents_edit(&before.backlog, &edited.backlog, history) {
             Ok(review) => review,
             Err(fault) => {
-                return self.reject(&fault, Some(&edited.bytes)).and_then(|()| self.show());
+                return self
+                    .reject(&fault, Some(&edited.bytes))
+                    .and_then(|()| self.show());
             }
         };
         if !review.altered.is_empty() {
@@ -321,7 +368,11 @@ impl<'a> BacklogStore<'a> {
         }
         let corrected = self.correct(edited, &review)?;
         self.keep(corrected)?;
-        if review.corrections.is_empty() { Ok(()) } else { self.show() }
+        if review.corrections.is_empty() {
+            Ok(())
+        } else {
+            self.show()
+        }
     }
 
     fn correct(&mut self, mut file: BacklogFile, review: &Review) -> Result<BacklogFile, Halt> {
@@ -333,7 +384,10 @@ impl<'a> BacklogStore<'a> {
                 ))?;
             }
             let update = status_at(story.status, self.recorder.now());
-            let update = StoryUpdate { word: story.word.clone(), ..update };
+            let update = StoryUpdate {
+                word: story.word.clone(),
+                ..update
+            };
             file = self.tracker().update(file, story, update)?;
         }
         Ok(file)
@@ -344,13 +398,20 @@ impl<'a> BacklogStore<'a> {
         let fault = locate_fault(&self.spec.path, fault);
         let mut remark = format!("The last good copy of the backlog was put back. {fault}.");
         if let Some(content) = content {
-            remark += &format!(" What it held is in `{}`.", self.save_copy("rejected", content)?);
+            remark += &format!(
+                " What it held is in `{}`.",
+                self.save_copy("rejected", content)?
+            );
         }
         self.recorder.tell_reviewer(remark)
     }
 
     fn save_copy(&self, kind: &str, content: &[u8]) -> Result<String, Halt> {
-        let name = format!("{kind}-{}-{}", &digest(content)[..8], self.tracker().file_name());
+        let name = format!(
+            "{kind}-{}-{}",
+            &digest(content)[..8],
+            self.tracker().file_name()
+        );
         let path = self.spec.rejected_dir.join(name);
         self.context.project_files.write(&path, content)?;
         Ok(path.display().to_string())
@@ -374,7 +435,10 @@ impl<'a> BacklogStore<'a> {
     fn show(&mut self) -> Result<(), Halt> {
         self.cache.unshown.clear();
         let current = self.current()?;
-        Ok(self.context.project_files.write(&self.spec.path, &current.bytes)?)
+        Ok(self
+            .context
+            .project_files
+            .write(&self.spec.path, &current.bytes)?)
     }
 
     /// Makes this the last good content.
@@ -392,15 +456,26 @@ impl<'a> BacklogStore<'a> {
         if let Some(current) = &self.cache.current {
             return Ok(Arc::clone(current));
         }
-        let digest = self.recorder.state().backlog().current().unwrap_or_default();
-        let file = self.tracker().parse_own(self.context.journal.blob(digest)?)?;
+        let digest = self
+            .recorder
+            .state()
+            .backlog()
+            .current()
+            .unwrap_or_default();
+        let file = self
+            .tracker()
+            .parse_own(self.context.journal.blob(digest)?)?;
         Ok(Arc::clone(self.cache.current.insert(Arc::new(file))))
     }
 
     /// The user's file. The error says why it cannot be read.
     fn read_file(&self) -> Result<Vec<u8>, String> {
-        let read = self.context.project_files.read(&self.spec.path, BACKLOG_LIMIT);
-        read.map_err(|error| error.to_string())?.ok_or_else(|| "it is gone".to_owned())
+        let read = self
+            .context
+            .project_files
+            .read(&self.spec.path, BACKLOG_LIMIT);
+        read.map_err(|error| error.to_string())?
+            .ok_or_else(|| "it is gone".to_owned())
     }
 
     fn on_users_branch(&mut self) -> Result<Option<Vec<u8>>, Halt> {
@@ -411,7 +486,10 @@ impl<'a> BacklogStore<'a> {
     }
 
     fn parse(&self, read: Result<Vec<u8>, String>) -> Result<Parsed, Halt> {
-        read.map_or_else(|fault| Ok(Parsed::Invalid(fault)), |bytes| self.tracker().parse(bytes))
+        read.map_or_else(
+            |fault| Ok(Parsed::Invalid(fault)),
+            |bytes| self.tracker().parse(bytes),
+        )
     }
 
     fn tracker(&self) -> Tracker<'_> {
@@ -421,7 +499,8 @@ impl<'a> BacklogStore<'a> {
     /// The stories in hand, each with the time of its completion if it has landed.
     fn open_stories(&self) -> Vec<(Story, Option<Timestamp>)> {
         let open = self.recorder.state().history().open_stories();
-        open.map(|(story, it)| (story.clone(), it.has_landed.then_some(it.worked_until))).collect()
+        open.map(|(story, it)| (story.clone(), it.has_landed.then_some(it.worked_until)))
+            .collect()
     }
 
     /// A story that was abandoned in progress is open again.
@@ -429,17 +508,28 @@ impl<'a> BacklogStore<'a> {
         let now = self.recorder.now();
         match story.status {
             Status::InProgress => status_at(Status::Open, now),
-            status => StoryUpdate { word: story.word.clone(), ..status_at(status, now) },
+            status => StoryUpdate {
+                word: story.word.clone(),
+                ..status_at(status, now)
+            },
         }
     }
 
     /// It is timed by the last attempt, so that the commit and the file get the same bytes.
     fn completion(&self, worker: WorkerId) -> StoryUpdate {
         let iteration = self.recorder.state().history().open_iteration(worker);
-        status_at(Status::Done, iteration.map(|it| it.worked_until).unwrap_or_default())
+        status_at(
+            Status::Done,
+            iteration.map(|it| it.worked_until).unwrap_or_default(),
+        )
     }
 }
 
 fn status_at(status: Status, at: Timestamp) -> StoryUpdate {
-    StoryUpdate { status, word: None, reason: None, at: format!("{at:.3}") }
+    StoryUpdate {
+        status,
+        word: None,
+        reason: None,
+        at: format!("{at:.3}"),
+    }
 }

@@ -13,7 +13,10 @@ pub(crate) struct RunBranch<'a> {
 
 impl<'a> RunBranch<'a> {
     pub(super) fn new(recorder: &'a mut Recorder, destination: &'a mut dyn Destination) -> Self {
-        Self { recorder, destination }
+        Self {
+            recorder,
+            destination,
+        }
     }
 
     /// The user's tip, if that is not `base` and new work could go on top of it. It cannot while
@@ -52,12 +55,15 @@ impl<'a> RunBranch<'a> {
     /// Puts the commits that could not be delivered on a branch, for the user to merge.
     pub(crate) fn defer_delivery(&mut self, reason: String) -> Result<(), Halt> {
         let state = self.recorder.state().branch();
-        let Some(commit) = state.undelivered() else { return Ok(()) };
+        let Some(commit) = state.undelivered() else {
+            return Ok(());
+        };
         let branch = self.destination.keep_branch(None, commit)?;
         if state.deferred() == Some(&reason) {
             return Ok(());
         }
-        self.recorder.record(Step::DeliveryDeferred { branch, reason })
+        self.recorder
+            .record(Step::DeliveryDeferred { branch, reason })
     }
 
     /// Keeps a commit that has not landed on a branch of its own, and returns the branch's name.

@@ -37,7 +37,12 @@ impl Coordinator {
         backlog: Option<BacklogCache>,
         unfinished: BTreeMap<u32, WorkerState>,
     ) -> Link {
-        Link(Arc::new(Mutex::new(Self { recorder, destination, backlog, unfinished })))
+        Link(Arc::new(Mutex::new(Self {
+            recorder,
+            destination,
+            backlog,
+            unfinished,
+        })))
     }
 
     pub(crate) fn state(&self) -> &SharedState {
@@ -60,7 +65,9 @@ impl Coordinator {
         &mut self,
         is_wanted: impl Fn(&Assignment) -> bool,
     ) -> Option<(u32, WorkerState)> {
-        self.unfinished.extract_if(.., |_, state| state.assignment().is_some_and(&is_wanted)).next()
+        self.unfinished
+            .extract_if(.., |_, state| state.assignment().is_some_and(&is_wanted))
+            .next()
     }
 
     /// Finds out how a landing ended whose second record a crash has kept from being written.
@@ -70,7 +77,9 @@ impl Coordinator {
         };
         // In format 1, the user's branch moved between the two records.
         let step = match self.destination.find(&commit)? {
-            Some(commit) => Step::Committed { commits: vec![commit] },
+            Some(commit) => Step::Committed {
+                commits: vec![commit],
+            },
             None => Step::NotLanded,
         };
         let record = self.recorder.append(WorkerId::Lead, step, None)?;
@@ -87,8 +96,11 @@ impl Coordinator {
         commits: &[CommitId],
         sets_aside: bool,
     ) -> Result<bool, Halt> {
-        let commits =
-            if commits.is_empty() { Vec::new() } else { self.destination.taken_back(commits)? };
+        let commits = if commits.is_empty() {
+            Vec::new()
+        } else {
+            self.destination.taken_back(commits)?
+        };
         if commits.is_empty() {
             return Ok(false);
         }
@@ -96,7 +108,13 @@ impl Coordinator {
         if let Some(mut backlog) = self.backlog() {
             stories.iter().try_for_each(|story| backlog.reopen(story))?;
         }
-        self.recorder.record(Step::TakenBack { commits, stories, sets_aside }).map(|()| true)
+        self.recorder
+            .record(Step::TakenBack {
+                commits,
+                stories,
+                sets_aside,
+            })
+            .map(|()| true)
     }
 
     pub(crate) fn branch(&mut self) -> RunBranch<'_> {
@@ -106,7 +124,11 @@ impl Coordinator {
     /// `None` if the run has no backlog.
     pub(crate) fn backlog(&mut self) -> Option<BacklogStore<'_>> {
         let cache = self.backlog.as_mut()?;
-        Some(BacklogStore::new(cache, &mut self.recorder, &mut *self.destination))
+        Some(BacklogStore::new(
+            cache,
+            &mut self.recorder,
+            &mut *self.destination,
+        ))
     }
 }
 

@@ -58,13 +58,18 @@ impl Recorder {
 
     /// Adds a line to the receipt's points for review.
     pub(crate) fn tell_reviewer(&mut self, text: String) -> Result<(), Halt> {
-        self.record(Step::Reported { section: ReceiptSection::Review, text })
+        self.record(Step::Reported {
+            section: ReceiptSection::Review,
+            text,
+        })
     }
 
     /// Records what the display has spent on AI summaries since the last call.
     pub(crate) fn count_summaries(&mut self, is_last: bool) -> Result<(), Halt> {
         let summaries = self.context.observer.take_summaries(is_last);
-        summaries.into_iter().try_for_each(|it| self.record(Step::SummaryMade(it)))
+        summaries
+            .into_iter()
+            .try_for_each(|it| self.record(Step::SummaryMade(it)))
     }
 
     /// Records the messages that people have sent since the last call.

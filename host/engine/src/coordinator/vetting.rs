@@ -22,7 +22,11 @@ pub(super) fn review_agents_edit(
     after: &Backlog,
     history: &History,
 ) -> Result<Review, String> {
-    if before.quality_gates.iter().any(|gate| !after.quality_gates.contains(gate)) {
+    if before
+        .quality_gates
+        .iter()
+        .any(|gate| !after.quality_gates.contains(gate))
+    {
         return Err("a quality gate was changed or removed".to_owned());
     }
     let locate = after.locator();
@@ -48,7 +52,10 @@ pub(super) fn review_agents_edit(
         }
     }
     if review.corrections.len() > CORRECTION_LIMIT {
-        return Err(format!("{} statuses were changed without proof", review.corrections.len()));
+        return Err(format!(
+            "{} statuses were changed without proof",
+            review.corrections.len()
+        ));
     }
     Ok(review)
 }

@@ -74,11 +74,17 @@ pub(crate) fn reopen_taken_back(lead: &mut Worker) -> Result<(), Halt> {
     lead.request(|coordinator| {
         let is_dropped = coordinator.branch().is_dropped()?;
         let branch = coordinator.state().branch().clone();
-        let commits = if is_dropped { branch.commits() } else { branch.delivered_commits() };
+        let commits = if is_dropped {
+            branch.commits()
+        } else {
+            branch.delivered_commits()
+        };
         coordinator.reopen_taken_back(commits, false)?;
         // The user has dealt with those that waited, by merging or dropping them.
         match branch.undelivered().filter(|_| is_dropped) {
-            Some(tip) => coordinator.recorder().record(Step::Delivered { commit: tip.clone() }),
+            Some(tip) => coordinator.recorder().record(Step::Delivered {
+                commit: tip.clone(),
+            }),
             None => Ok(()),
         }
     })
@@ -90,16 +96,22 @@ pub(crate) fn catch_up_with_workers(lead: &mut Worker) -> Result<(), Halt> {
     let Some(tip) = branch.tip().filter(|_| !branch.ahead_of_lead().is_empty()) else {
         return Ok(());
     };
-    lead.record_with_snapshot(Step::EffectIntended { name: Effect::MOVE.to_owned() })?;
+    lead.record_with_snapshot(Step::EffectIntended {
+        name: Effect::MOVE.to_owned(),
+    })?;
     lead.tree().advance(tip, branch.ahead_of_lead())?;
-    lead.record_with_snapshot(Step::Followed { commit: Some(tip.clone()) })
+    lead.record_with_snapshot(Step::Followed {
+        commit: Some(tip.clone()),
+    })
 }
 
 /// Takes what the user has changed into the lead's checkout, at a moment when no agent is at work.
 pub(crate) fn follow_user(lead: &mut Worker) -> Result<(), Halt> {
     let state = lead.state().tree();
     let is_at_rest = state.open_attempt().is_none() && !state.is_mid_effect();
-    let Some(before) = state.snapshot().filter(|_| is_at_rest).cloned() else { return Ok(()) };
+    let Some(before) = state.snapshot().filter(|_| is_at_rest).cloned() else {
+        return Ok(());
+    };
     // The user's checkout lacks commits that the run's has to keep.
     let is_waiting = lead.shared(|shared| shared.branch().undelivered().is_some());
     let is_in_place = lead.tree().is_in_place();
@@ -107,12 +119,22 @@ pub(crate) fn follow_user(lead: &mut Worker) -> Result<(), Halt> {
         return Ok(());
     }
     if !is_in_place {
-        lead.record_with_snapshot(Step::EffectIntended { name: Effect::MOVE.to_owned() })?;
+        lead.record_with_snapshot(Step::EffectIntended {
+            name: Effect::MOVE.to_owned(),
+        })?;
     }
-    let before = lead.state().tree().rollback().filter(|_| !is_in_place).cloned().unwrap_or(before);
+    let before = lead
+        .state()
+        .tree()
+        .rollback()
+        .filter(|_| !is_in_place)
+        .cloned()
+        .unwrap_or(before);
     let remark = lead.tree().follow_user(&before)?;
     let commit = lead.tree().accepted_commit();
-    let commit = lead.shared(|shared| shared.branch().undelivered().cloned()).or(commit);
+    let commit = lead
+        .shared(|shared| shared.branch().undelivered().cloned())
+        .or(commit);
     lead.record_with_snapshot(Step::Followed { commit })?;
     remark.map_or(Ok(()), |remark| lead.tell_reviewer(remark))
 }
@@ -122,7 +144,10 @@ pub(crate) fn keep_undelivered(worker: &mut Worker, label: &str) -> Result<(), H
     let kept = worker.tree().keep_undelivered(label)?;
     let shelves = [
         (kept.changes, Receipt::NOT_DELIVERED),
-        (kept.ignored, "Made by the run and ignored by git, so not delivered"),
+        (
+            kept.ignored,
+            "Made by the run and ignored by git, so not delivered",
+        ),
         (
             kept.build_output,
             "Made by an agent in a folder that git ignores, so removed before the checks",
@@ -131,8 +156,10 @@ pub(crate) fn keep_undelivered(worker: &mut Worker, label: &str) -> Result<(), H
     for (shelf, remark) in shelves {
         if let Some(shelf) = shelf {
             let paths = list(&shelf.paths);
-            worker
-                .tell_reviewer(format!("{remark}: {paths}. See `{}`.", shelf.folder.display()))?;
+            worker.tell_reviewer(format!(
+                "{remark}: {paths}. See `{}`.",
+                shelf.folder.display()
+            ))?;
         }
     }
     Ok(())

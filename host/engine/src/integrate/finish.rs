@@ -34,7 +34,11 @@ pub(crate) fn finish(lead: &mut Worker) -> Result<Ending, Halt> {
     CheckRunner::new(lead).begin_finishing()?;
     if let Some(failing) = guards::failing(lead)? {
         let reason = format!("the run came to its end, but {failing} fails");
-        return Ok(Ending { result: RunResult::Failure, reason, remedy: None });
+        return Ok(Ending {
+            result: RunResult::Failure,
+            reason,
+            remedy: None,
+        });
     }
     audit::audit_whole_run(lead)?;
     audit::record_doubts(lead)?;
@@ -43,7 +47,9 @@ pub(crate) fn finish(lead: &mut Worker) -> Result<Ending, Halt> {
     let tree = lead.tree().report()?;
     // The checks passed with the uncommitted files, so they vouch for no commit without them.
     if !tree.unchecked_commits.is_empty() && (tree.uncommitted.is_empty() || !commits) {
-        lead.record(Step::EffectIntended { name: "accept".to_owned() })?;
+        lead.record(Step::EffectIntended {
+            name: "accept".to_owned(),
+        })?;
         landing::land(lead, "finish")?;
     }
     guards::report_notes(lead)?;
@@ -51,23 +57,37 @@ pub(crate) fn finish(lead: &mut Worker) -> Result<Ending, Halt> {
         return Ok(ending);
     }
     let has_checks = workflow.checks.iter().any(|check| !check.advisory);
-    let mut reason =
-        if has_checks { "every check passes" } else { "no check is declared" }.to_owned();
+    let mut reason = if has_checks {
+        "every check passes"
+    } else {
+        "no check is declared"
+    }
+    .to_owned();
     if !workflow.unchecked_gates.is_empty() {
         let gates = count(workflow.unchecked_gates.len(), "gate");
-        let fate =
-            if workflow.has_review() { "had only the reviewer's look" } else { "went unchecked" };
+        let fate = if workflow.has_review() {
+            "had only the reviewer's look"
+        } else {
+            "went unchecked"
+        };
         reason += &format!(", and {gates} in prose {fate}");
     }
     let mut doubts =
         lead.shared(|shared| Vec::from_iter(shared.doubts().iter().map(ToString::to_string)));
     if commits && !tree.uncommitted.is_empty() {
-        doubts.push(format!("the run did not commit {}", list(&tree.uncommitted)));
+        doubts.push(format!(
+            "the run did not commit {}",
+            list(&tree.uncommitted)
+        ));
     }
     if !doubts.is_empty() {
         reason += &format!(", but {}", doubts.join(", and "));
     }
-    Ok(Ending { result: RunResult::Success, reason, remedy: None })
+    Ok(Ending {
+        result: RunResult::Success,
+        reason,
+        remedy: None,
+    })
 }
 
 /// Whether the checks, as the user wrote them, have passed on what was delivered.
@@ -96,13 +116,21 @@ fn work_left(lead: &mut Worker, tree: &TreeReport) -> Result<Option<Ending>, Hal
         && (!has_commits || !tree.unchecked_commits.is_empty())
     {
         let reason = format!("the run did not commit {}", list(&tree.uncommitted));
-        return Ok(Some(stopped(reason, "Review those changes, and commit them yourself.")));
+        return Ok(Some(stopped(
+            reason,
+            "Review those changes, and commit them yourself.",
+        )));
     }
     let objector = lead.state().path().objections().keys().next();
-    Ok(objector.filter(|_| workflow.repeat.is_none() && tree.changed.is_empty()).map(|phase| {
-        let reason = format!("nothing was changed, and `{phase}` still objects");
-        stopped(reason, "Read its objection in the receipt, and sharpen the task.")
-    }))
+    Ok(objector
+        .filter(|_| workflow.repeat.is_none() && tree.changed.is_empty())
+        .map(|phase| {
+            let reason = format!("nothing was changed, and `{phase}` still objects");
+            stopped(
+                reason,
+                "Read its objection in the receipt, and sharpen the task.",
+            )
+        }))
 }
 
 /// Returns the end of a run that is pausing, if it has work that only a person can get any further.
@@ -124,7 +152,10 @@ fn stuck_ending(
     delivery::notice_taken_back(lead)?;
     if let Some(work) = taken_back(lead)? {
         let reason = format!("you took back {work}, so your checkout is not what was checked");
-        return Ok(Some(stopped(reason, "The receipt says where the run's version is.")));
+        return Ok(Some(stopped(
+            reason,
+            "The receipt says where the run's version is.",
+        )));
     }
     let mut left_out = lead.shared(|shared| shared.branch().left_out().clone());
     if lead.workflow().committer == Committer::Ralph {
@@ -132,7 +163,10 @@ fn stuck_ending(
     }
     if !left_out.is_empty() {
         return Ok(Some(stopped(
-            format!("the run's changes to {} could not be committed", list(&left_out)),
+            format!(
+                "the run's changes to {} could not be committed",
+                list(&left_out)
+            ),
             "They overlap your uncommitted edits or lie in a submodule. Review them, and commit \
              them yourself.",
         )));
@@ -155,5 +189,9 @@ fn taken_back(lead: &mut Worker) -> Result<Option<String>, Halt> {
 }
 
 fn stopped(reason: String, remedy: &str) -> Ending {
-    Ending { result: RunResult::Stopped, reason, remedy: Some(remedy.to_owned()) }
+    Ending {
+        result: RunResult::Stopped,
+        reason,
+        remedy: Some(remedy.to_owned()),
+    }
 }

@@ -28,7 +28,13 @@ pub(crate) fn begin(
     let marks = marks(worker)?;
     let head = worker.tree().head().map(|head| head.to_string());
     let (story, details) = story.unzip();
-    worker.record_with_snapshot(Step::IterationStarted { number, story, details, head, marks })
+    worker.record_with_snapshot(Step::IterationStarted {
+        number,
+        story,
+        details,
+        head,
+        marks,
+    })
 }
 
 /// Ends the iteration, whose graph has come to a terminal by `route`. A story that cannot land
@@ -56,10 +62,16 @@ pub(crate) fn conclude(
                     None if has_succeeded => (IterationResult::Succeeded, &*outcome.summary),
                     None => (IterationResult::Failed, &*outcome.summary),
                 };
-                Some(Conclusion { result, reason: reason.to_owned(), shelf: None })
+                Some(Conclusion {
+                    result,
+                    reason: reason.to_owned(),
+                    shelf: None,
+                })
             }
         };
-        let Some(conclusion) = conclusion else { return Ok(()) };
+        let Some(conclusion) = conclusion else {
+            return Ok(());
+        };
         record_end(worker, iteration.number, conclusion, marks, failing)?;
         worker.context().queue.leave(worker.id());
     }
@@ -68,24 +80,44 @@ pub(crate) fn conclude(
     }
     // The next iteration starts afresh, with only the budgets carried over.
     let specs = &workflow.counters;
-    route.counters.0.retain(|name, _| specs.get(name).is_some_and(|spec| spec.is_budget));
-    route.counters.apply(specs, &CounterStep::Advance(repeat.counter.clone()));
+    route
+        .counters
+        .0
+        .retain(|name, _| specs.get(name).is_some_and(|spec| spec.is_budget));
+    route
+        .counters
+        .apply(specs, &CounterStep::Advance(repeat.counter.clone()));
     if repeat.last_terminal.as_ref() != Some(&route.to) {
         route.to.clone_from(&workflow.entry);
     }
-    routing::follow(worker, Route { begins_cycle: true, loops_back: false, ..route })
+    routing::follow(
+        worker,
+        Route {
+            begins_cycle: true,
+            loops_back: false,
+            ..route
+        },
+    )
 }
 
 fn record_end(
     worker: &mut Worker,
     number: u32,
-    Conclusion { result, reason, shelf }: Conclusion,
+    Conclusion {
+        result,
+        reason,
+        shelf,
+    }: Conclusion,
     marks: Marks,
     failing: Option<CheckReport>,
 ) -> Result<(), Halt> {
     let mut paths = |since| -> Result<Vec<String>, Halt> {
         let changes = worker.tree().changes(since)?;
-        Ok(changes.into_iter().take(PATHS_KEPT).map(|file| file.path).collect())
+        Ok(changes
+            .into_iter()
+            .take(PATHS_KEPT)
+            .map(|file| file.path)
+            .collect())
     };
     let changed = paths(Since::Cycle)?;
     let uncommitted = paths(Since::LastCommit)?;
@@ -107,7 +139,13 @@ fn marks(worker: &mut Worker) -> Result<Marks, Halt> {
     let context = worker.context();
     let mut notes = String::new();
     for note in worker.workflow().notes.values() {
-        notes += &context.project_files.excerpt(&note.path, note.prompt_limit).unwrap_or_default();
+        notes += &context
+            .project_files
+            .excerpt(&note.path, note.prompt_limit)
+            .unwrap_or_default();
     }
-    Ok(Marks { tree: worker.tree().fingerprint()?.to_string(), notes: digest(notes) })
+    Ok(Marks {
+        tree: worker.tree().fingerprint()?.to_string(),
+        notes: digest(notes),
+    })
 }

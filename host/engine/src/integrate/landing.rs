@@ -30,14 +30,22 @@ pub(crate) fn land(worker: &mut Worker, label: &str) -> Result<(), Halt> {
         // What could not be signed does not stay on the branch.
         Err(halt) => return worker.tree().withdraw_commits(label).and(Err(halt)),
     };
-    let Some(tip) = commits.last().map(|commit| commit.id.clone()) else { return Ok(()) };
+    let Some(tip) = commits.last().map(|commit| commit.id.clone()) else {
+        return Ok(());
+    };
     for commit in &mut commits {
         commit.subject = (worker.context().mask)(&commit.subject);
     }
     let committed = Step::Committed { commits };
     match worker.id().number() {
         Some(iteration) => {
-            worker.record_for_run([Step::Landing { iteration, commit: tip }, committed])?;
+            worker.record_for_run([
+                Step::Landing {
+                    iteration,
+                    commit: tip,
+                },
+                committed,
+            ])?;
         }
         None => worker.record_with_snapshot(committed)?,
     }
@@ -59,12 +67,22 @@ fn take_in_users_commits(worker: &mut Worker) -> Result<(), Halt> {
         let tip = worker.request(|it| it.branch().newer_user_tip(base.as_ref()))?;
         let Some(tip) = tip else { break };
         delivery::notice_taken_back(worker)?;
-        worker.record_with_snapshot(Step::EffectIntended { name: Effect::MOVE.to_owned() })?;
-        let before = worker.state().tree().rollback().cloned().unwrap_or_default();
+        worker.record_with_snapshot(Step::EffectIntended {
+            name: Effect::MOVE.to_owned(),
+        })?;
+        let before = worker
+            .state()
+            .tree()
+            .rollback()
+            .cloned()
+            .unwrap_or_default();
         if !worker.tree().try_rebase(&tip)? {
             break;
         }
-        worker.record(Step::Rebased { onto: tip, work: None })?;
+        worker.record(Step::Rebased {
+            onto: tip,
+            work: None,
+        })?;
         let reports = match worker.state().story() {
             Some(_) => guards::verify_by(worker, CheckRule::Pass)?,
             None => guards::verify(worker)?,

@@ -20,11 +20,17 @@ impl MergeQueue {
         if !workers.contains(&worker) {
             workers.push_back(worker);
         }
-        drop(self.changed.wait_while(workers, |workers| workers.front() != Some(&worker)));
+        drop(
+            self.changed
+                .wait_while(workers, |workers| workers.front() != Some(&worker)),
+        );
     }
 
     pub(crate) fn leave(&self, worker: WorkerId) {
-        self.workers.lock().unwrap_or_else(PoisonError::into_inner).retain(|it| *it != worker);
+        self.workers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .retain(|it| *it != worker);
         self.changed.notify_all();
     }
 }

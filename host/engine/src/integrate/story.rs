@@ -21,7 +21,9 @@ pub(super) fn finish(
     iteration: &Iteration,
     outcome: &Outcome,
 ) -> Result<Option<Conclusion>, Halt> {
-    let Some(story) = &iteration.story else { return Ok(None) };
+    let Some(story) = &iteration.story else {
+        return Ok(None);
+    };
     let label = format!("iteration-{}", iteration.number);
     if iteration.hand_over.is_some() || iteration.is_given_up {
         return give_up(worker, iteration).map(Some);
@@ -44,12 +46,17 @@ pub(super) fn finish(
         }
         worker.context().queue.join(worker.id());
         worker.stop_if_asked()?;
-        worker.record(Step::EffectIntended { name: "finish-story".to_owned() })?;
+        worker.record(Step::EffectIntended {
+            name: "finish-story".to_owned(),
+        })?;
         if let Some(feedback) = prepare(worker, &label)? {
             return send_back(worker, iteration, feedback);
         }
         if is_unchanged {
-            let doubt = Doubt { kind: DoubtKind::NothingChanged, names: vec![story.id.clone()] };
+            let doubt = Doubt {
+                kind: DoubtKind::NothingChanged,
+                names: vec![story.id.clone()],
+            };
             worker.record(Step::Doubted { doubt })?;
         }
         landing::land(worker, &label)?;
@@ -60,7 +67,11 @@ pub(super) fn finish(
         delivery::keep_undelivered(worker, &label)?;
     }
     let reason = outcome.summary.clone();
-    Ok(Some(Conclusion { result: IterationResult::Succeeded, reason, shelf: None }))
+    Ok(Some(Conclusion {
+        result: IterationResult::Succeeded,
+        reason,
+        shelf: None,
+    }))
 }
 
 fn is_unchanged(worker: &mut Worker, iteration: &Iteration) -> Result<bool, Halt> {
@@ -111,7 +122,10 @@ fn prepare(worker: &mut Worker, label: &str) -> Result<Option<String>, Halt> {
 
 /// Takes out the changes that no commit can hold, so that the checks see what will land.
 fn leave_out_uncommittable(worker: &mut Worker, label: &str) -> Result<Option<String>, Halt> {
-    let Some(left_out) = worker.tree().shelve_uncommittable(&format!("{label}-left-out"))? else {
+    let Some(left_out) = worker
+        .tree()
+        .shelve_uncommittable(&format!("{label}-left-out"))?
+    else {
         return Ok(None);
     };
     let folder = left_out.shelf.folder.display().to_string();
@@ -143,12 +157,16 @@ fn move_onto_tip(worker: &mut Worker, label: &str) -> Result<bool, Halt> {
     let Some(tip) = tip.filter(|tip| !is_lead && Some(tip) != base.as_ref()) else {
         return Ok(false);
     };
-    worker.record_with_snapshot(Step::EffectIntended { name: Effect::MOVE.to_owned() })?;
+    worker.record_with_snapshot(Step::EffectIntended {
+        name: Effect::MOVE.to_owned(),
+    })?;
     let mut work = None;
     if !worker.tree().try_rebase(&tip)? {
         work = Some(worker.tree().rebase_with_markers(label, &tip)?);
     }
-    worker.record_with_snapshot(Step::Rebased { onto: tip, work }).map(|()| true)
+    worker
+        .record_with_snapshot(Step::Rebased { onto: tip, work })
+        .map(|()| true)
 }
 
 fn describe_failures(reports: &[CheckReport]) -> String {
@@ -156,7 +174,11 @@ fn describe_failures(reports: &[CheckReport]) -> String {
         let output = report.output_tail.trim_end().replace('\n', "\n    ");
         format!("The check `{}` fails.\n\n    {output}\n\n", report.name)
     };
-    reports.iter().filter(|report| !report.passed).map(describe).collect()
+    reports
+        .iter()
+        .filter(|report| !report.passed)
+        .map(describe)
+        .collect()
 }
 
 /// Has the graph run again with this feedback, as often as an answer may be refused.
@@ -181,7 +203,16 @@ fn send_back(
 fn give_up(worker: &mut Worker, iteration: &Iteration) -> Result<Conclusion, Halt> {
     let refusal = worker.state().progress().refusal().unwrap_or_default();
     let summary = format!("it could not land: {}", headline(refusal, 200));
-    fail(worker, iteration, &Outcome { succeeded: false, decision: None, summary, feedback: None })
+    fail(
+        worker,
+        iteration,
+        &Outcome {
+            succeeded: false,
+            decision: None,
+            summary,
+            feedback: None,
+        },
+    )
 }
 
 /// Takes a failed story's work out of the checkout, and parks, reopens or blocks the story.
@@ -198,40 +229,68 @@ pub(super) fn fail(
         (reason, _) => reason.clone(),
     };
     worker.context().queue.leave(worker.id());
-    worker.record(Step::EffectIntended { name: Effect::FAIL_STORY.to_owned() })?;
+    worker.record(Step::EffectIntended {
+        name: Effect::FAIL_STORY.to_owned(),
+    })?;
     if let Some(reference) = worker.tree().withdraw_commits(&label)? {
         worker.tell_reviewer(format!(
             "The commits of a story that did not land are at `{reference}`."
         ))?;
     }
-    let shelf = worker.tree().shelve_since(&label, &iteration.snapshot_before)?;
+    let shelf = worker
+        .tree()
+        .shelve_since(&label, &iteration.snapshot_before)?;
     if worker.id() != WorkerId::Lead {
         delivery::keep_undelivered(worker, &label)?;
     }
     let Some(story) = &iteration.story else {
-        return Ok(Conclusion { result: IterationResult::Failed, reason: String::new(), shelf });
+        return Ok(Conclusion {
+            result: IterationResult::Failed,
+            reason: String::new(),
+            shelf,
+        });
     };
 
     let failures = worker.shared(|shared| shared.history().failures_of(story)) + 1;
-    let failing = CheckRunner::new(worker).first_failure().filter(|_| outcome.feedback.is_some());
-    let limit = worker.workflow().repeat.as_ref().map_or(0, |repeat| repeat.max_same_failures);
+    let failing = CheckRunner::new(worker)
+        .first_failure()
+        .filter(|_| outcome.feedback.is_some());
+    let limit = worker
+        .workflow()
+        .repeat
+        .as_ref()
+        .map_or(0, |repeat| repeat.max_same_failures);
     let stuck = worker
         .shared(|shared| shared.history().same_failure(story, failing.as_ref()))
         .beyond(limit);
-    let has_tries_left = worker.workflow().backlog().is_some_and(|it| failures < it.max_failures);
+    let has_tries_left = worker
+        .workflow()
+        .backlog()
+        .is_some_and(|it| failures < it.max_failures);
     let (result, reason, note) = if let Some(reason) = hand_over {
         (IterationResult::Blocked, reason.clone(), Some(reason))
     } else if let Some(question) = &iteration.question {
         let note = format!("Question: {question}");
-        (IterationResult::Parked, format!("the agent asks: {question}"), Some(note))
+        (
+            IterationResult::Parked,
+            format!("the agent asks: {question}"),
+            Some(note),
+        )
     } else if outcome.decision.as_deref() == Some(BLOCKED) {
-        (IterationResult::Blocked, outcome.summary.clone(), Some(headline(&outcome.summary, 500)))
+        (
+            IterationResult::Blocked,
+            outcome.summary.clone(),
+            Some(headline(&outcome.summary, 500)),
+        )
     } else if has_tries_left && stuck.is_none() {
         (IterationResult::Failed, outcome.summary.clone(), None)
     } else {
         let note = match outcome.decision.as_deref() {
             Some("unclaimed") => {
-                format!("No completion signal after {}", count(failures as usize, "attempt"))
+                format!(
+                    "No completion signal after {}",
+                    count(failures as usize, "attempt")
+                )
             }
             _ => format!("Failed {}", count(failures as usize, "time")),
         };
@@ -245,7 +304,11 @@ pub(super) fn fail(
         Some(_) => backlog.mark(story, Status::Blocked, note),
         None => backlog.reopen(story),
     })?;
-    Ok(Conclusion { result, reason, shelf })
+    Ok(Conclusion {
+        result,
+        reason,
+        shelf,
+    })
 }
 
 /// Keeps work whose conflict the agent has not resolved on a branch, and returns the reason.
@@ -254,12 +317,20 @@ fn hand_over(
     iteration: &Iteration,
     commit: &CommitId,
 ) -> Result<String, Halt> {
-    let id = iteration.story.as_ref().map(|story| headline(&story.id, 60)).unwrap_or_default();
+    let id = iteration
+        .story
+        .as_ref()
+        .map(|story| headline(&story.id, 60))
+        .unwrap_or_default();
     let label = format!("{}-{id}", iteration.number);
     let branch = worker.request(|coordinator| coordinator.branch().keep_aside(&label, commit))?;
     let reason = format!(
         "`{id}` conflicts with what has landed since, and the agent did not mend that. Its work \
          is on the branch `{branch}`: merge that and mark the story done, or open it again"
     );
-    worker.record(Step::HandedOver { reason: reason.clone() }).map(|()| reason)
+    worker
+        .record(Step::HandedOver {
+            reason: reason.clone(),
+        })
+        .map(|()| reason)
 }

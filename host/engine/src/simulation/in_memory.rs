@@ -64,7 +64,10 @@ impl Journal for BlobsOnly {
     }
 
     fn blob(&self, digest: &str) -> io::Result<Vec<u8>> {
-        self.blobs().get(digest).cloned().ok_or(io::ErrorKind::NotFound.into())
+        self.blobs()
+            .get(digest)
+            .cloned()
+            .ok_or(io::ErrorKind::NotFound.into())
     }
 }
 

@@ -43,9 +43,18 @@ impl Simulation {
         (workflow.checks, workflow.guards, workflow.handover) = (Vec::new(), Vec::new(), None);
         let world = Nowhere::new(&workflow, plugins, script);
         let ports = Ports::in_memory(Arc::new(world.clone()), &world);
-        let start = Start::New { project: "/".into(), repository: "/".into() };
+        let start = Start::New {
+            project: "/".into(),
+            repository: "/".into(),
+        };
         let flags = serde_json::Value::Null;
-        let run = Run::begin("simulation".to_owned(), workflow.clone(), &flags, ports, start)?;
+        let run = Run::begin(
+            "simulation".to_owned(),
+            workflow.clone(),
+            &flags,
+            ports,
+            start,
+        )?;
         let ending = run.run(None)?;
 
         let (mut phases, mut routes) = (Vec::new(), Vec::new());
@@ -58,10 +67,19 @@ impl Simulation {
         }
         let last = phases.last().and_then(|it| workflow.phases.get(it));
         let cut_short = last.is_none_or(|it| it.work().is_some()).then_some(ending);
-        Ok(Self { succeeded: last == Some(&Phase::Success), phases, routes, cut_short })
+        Ok(Self {
+            succeeded: last == Some(&Phase::Success),
+            phases,
+            routes,
+            cut_short,
+        })
     }
 }
 
 fn absent(what: &str) -> Halt {
-    Problem { message: format!("a simulation has no {what}"), remedy: None }.into()
+    Problem {
+        message: format!("a simulation has no {what}"),
+        remedy: None,
+    }
+    .into()
 }

@@ -53,7 +53,10 @@ impl Nowhere {
             }),
             has_committed: None,
         };
-        Self { plugins, facts: Arc::new(Mutex::new(facts)) }
+        Self {
+            plugins,
+            facts: Arc::new(Mutex::new(facts)),
+        }
     }
 
     pub(super) fn take_steps(&self) -> Vec<Step> {
@@ -68,7 +71,11 @@ impl Nowhere {
 impl Plugins for Nowhere {
     fn execute(&self, _: &str, phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
         let (name, facts) = (phase.phase_name(), &mut *self.facts());
-        let scripted = facts.script.outcomes.get_mut(&name).and_then(|it| it.pop_front());
+        let scripted = facts
+            .script
+            .outcomes
+            .get_mut(&name)
+            .and_then(|it| it.pop_front());
         let outcome = scripted
             .or_else(|| facts.script.otherwise.get(&name).cloned())
             .ok_or_else(|| absent("outcome for a phase"))?;
@@ -134,7 +141,11 @@ impl Clock for Nowhere {
         jiff::tz::TimeZone::UTC
     }
     fn sleep(&self, _: Duration) -> Result<(), Halt> {
-        if self.facts().has_ended { Err(Halt::Interrupted) } else { Ok(()) }
+        if self.facts().has_ended {
+            Err(Halt::Interrupted)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -176,7 +187,12 @@ impl ProjectFiles for Nowhere {
 
 impl TreeScript for Nowhere {
     fn changes(&self, _: Since) -> Vec<Change> {
-        Vec::from_iter(self.facts().has_committed.unwrap_or(true).then(Change::sample))
+        Vec::from_iter(
+            self.facts()
+                .has_committed
+                .unwrap_or(true)
+                .then(Change::sample),
+        )
     }
     fn version(&self) -> usize {
         0

@@ -49,7 +49,11 @@ pub(super) struct Change {
 impl Change {
     /// The change that an agent makes where the script names none.
     pub(super) fn sample() -> Self {
-        Self { path: "work.txt".to_owned(), added: vec!["work".to_owned()], ..Self::default() }
+        Self {
+            path: "work.txt".to_owned(),
+            added: vec!["work".to_owned()],
+            ..Self::default()
+        }
     }
 }
 
@@ -84,13 +88,25 @@ impl Scene {
         plugin: &str,
         interface: Interface,
     ) -> Result<Seen, Halt> {
-        let workflow = Workflow { templates, ..self.workflow(plugin, interface) };
+        let workflow = Workflow {
+            templates,
+            ..self.workflow(plugin, interface)
+        };
         let stage = Stage::new(self, plugins, plugin, interface);
         let ports = Ports::in_memory(Arc::new(stage.clone()), &stage);
-        let start = Start::New { project: "/project".into(), repository: "/project".into() };
+        let start = Start::New {
+            project: "/project".into(),
+            repository: "/project".into(),
+        };
         let ending =
             Run::begin("test".to_owned(), workflow, &Value::Null, ports, start)?.run(None)?;
-        stage.take_seen().ok_or_else(|| Problem { message: ending.reason, remedy: None }.into())
+        stage.take_seen().ok_or_else(|| {
+            Problem {
+                message: ending.reason,
+                remedy: None,
+            }
+            .into()
+        })
     }
 
     fn workflow(&self, plugin: &str, interface: Interface) -> Workflow {
@@ -100,10 +116,14 @@ impl Scene {
                 settings: self.settings.clone().into(),
             }))
         };
-        let bundled = ["declared", "recovery"]
-            .map(|name| PluginUse { name: name.to_owned(), settings: json!({}) });
+        let bundled = ["declared", "recovery"].map(|name| PluginUse {
+            name: name.to_owned(),
+            settings: json!({}),
+        });
         let labels = self.edges.clone().unwrap_or_else(|| {
-            ["success", "failure", "loopback", "finish"].map(String::from).into()
+            ["success", "failure", "loopback", "finish"]
+                .map(String::from)
+                .into()
         });
         let edge = |label: String| Edge {
             declaration: label.clone(),
@@ -111,20 +131,28 @@ impl Scene {
             target: "next".to_owned(),
             ..Edge::default()
         };
-        let agent = |name: &str| Agent { name: name.to_owned(), ..Agent::default() };
-        let artifact = self.replies.iter().any(|it| it.artifact.is_some()).then(|| Contract {
-            kind: "result".to_owned(),
-            path: ARTIFACT_FILE.to_owned(),
-            schema: json!({"type": "object"}),
-            handoff_path: None,
-            handoff_template: String::new(),
-            is_deliverable: false,
-            history: None,
-        });
+        let agent = |name: &str| Agent {
+            name: name.to_owned(),
+            ..Agent::default()
+        };
+        let artifact = self
+            .replies
+            .iter()
+            .any(|it| it.artifact.is_some())
+            .then(|| Contract {
+                kind: "result".to_owned(),
+                path: ARTIFACT_FILE.to_owned(),
+                schema: json!({"type": "object"}),
+                handoff_path: None,
+                handoff_template: String::new(),
+                is_deliverable: false,
+                history: None,
+            });
         let work = WorkPhase {
-            policy: own(Interface::Policy)
-                .pop()
-                .unwrap_or(PluginUse { name: "execution".to_owned(), settings: json!({}) }),
+            policy: own(Interface::Policy).pop().unwrap_or(PluginUse {
+                name: "execution".to_owned(),
+                settings: json!({}),
+            }),
             routers: [own(Interface::Router), bundled.into()].concat(),
             chain: Chain {
                 agents: vec![agent("first"), agent("second")],

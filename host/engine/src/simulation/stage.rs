@@ -68,7 +68,10 @@ impl Stage {
 
     /// The item for the latest attempt. The last one holds for all that follow.
     fn for_attempt<T: Clone>(&self, items: &[T]) -> Option<T> {
-        items.get(self.attempts().checked_sub(1)?).or(items.last()).cloned()
+        items
+            .get(self.attempts().checked_sub(1)?)
+            .or(items.last())
+            .cloned()
     }
 }
 
@@ -120,7 +123,9 @@ impl Plugins for Stage {
         Ok(recovery)
     }
     fn inspect(&self, guard: &str, run: &mut dyn RunHost) -> Result<Vec<Finding>, Halt> {
-        self.plugins.inspect(guard, run).inspect(|it| self.facts().seen.findings.clone_from(it))
+        self.plugins
+            .inspect(guard, run)
+            .inspect(|it| self.facts().seen.findings.clone_from(it))
     }
     fn info(&self, plugin: &str) -> Option<PluginInfo> {
         self.plugins.info(plugin)
@@ -158,7 +163,11 @@ impl Agents for Stage {
         self.facts().artifact = reply.artifact.map(|it| it.to_string().into_bytes());
         let events = match reply.fails {
             Some(kind) => vec![Event::Failure(Failure::new(kind, reply.text))],
-            None => vec![Event::Text(reply.text), Event::MessageEnd, Event::Exited(Exit::Code(0))],
+            None => vec![
+                Event::Text(reply.text),
+                Event::MessageEnd,
+                Event::Exited(Exit::Code(0)),
+            ],
         };
         events.iter().for_each(|it| overseer.event(it));
         Ok(())
@@ -205,7 +214,11 @@ impl Clock for Stage {
     fn sleep(&self, duration: Duration) -> Result<(), Halt> {
         let facts = &mut *self.facts();
         facts.now = facts.now.saturating_add(duration).unwrap_or(Timestamp::MAX);
-        if facts.is_over { Err(Halt::Interrupted) } else { Ok(()) }
+        if facts.is_over {
+            Err(Halt::Interrupted)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -214,7 +227,11 @@ impl ProjectFiles for Stage {
         Path::new("/project").join(path)
     }
     fn read(&self, path: &Path, _: u64) -> io::Result<Option<Vec<u8>>> {
-        Ok(self.facts().artifact.clone().filter(|_| path == ARTIFACT_FILE))
+        Ok(self
+            .facts()
+            .artifact
+            .clone()
+            .filter(|_| path == ARTIFACT_FILE))
     }
     fn excerpt(&self, _: &Path, _: u64) -> io::Result<String> {
         Ok(String::new())
@@ -236,7 +253,11 @@ impl TreeScript for Stage {
         let is_committed = self.facts().committed_at == Some(attempts)
             && matches!(since, Since::LastCommit | Since::Accepted);
         let usual = || Vec::from_iter((attempts > 0).then(Change::sample));
-        if is_committed { Vec::new() } else { self.scene.changes.clone().unwrap_or_else(usual) }
+        if is_committed {
+            Vec::new()
+        } else {
+            self.scene.changes.clone().unwrap_or_else(usual)
+        }
     }
     fn version(&self) -> usize {
         self.attempts()

@@ -59,7 +59,11 @@ pub(super) struct ScriptedTree<S> {
 
 impl<S> ScriptedTree<S> {
     pub(super) fn new(script: S) -> Self {
-        Self { script, head: None, pending: Vec::new() }
+        Self {
+            script,
+            head: None,
+            pending: Vec::new(),
+        }
     }
 }
 
@@ -84,14 +88,23 @@ impl<S: TreeScript> Snapshots for ScriptedTree<S> {
         Ok(self.script.changes(since).into_iter().map(file).collect())
     }
     fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt> {
-        let patch = |Change { path, kind, added, removed }| {
+        let patch = |Change {
+                         path,
+                         kind,
+                         added,
+                         removed,
+                     }| {
             let mut hunks = String::new();
             if added.len() + removed.len() > 0 {
                 hunks = format!("@@ -1,{} +1,{} @@\n", removed.len(), added.len());
             }
             hunks.extend(removed.iter().map(|line| format!("-{line}\n")));
             hunks.extend(added.iter().map(|line| format!("+{line}\n")));
-            Patch { path, kind: kind.unwrap_or(ChangeKind::Modified), hunks }
+            Patch {
+                path,
+                kind: kind.unwrap_or(ChangeKind::Modified),
+                hunks,
+            }
         };
         Ok(self.script.changes(since).into_iter().map(patch).collect())
     }
@@ -138,9 +151,17 @@ impl<S: TreeScript> Commits for ScriptedTree<S> {
         }
         self.script.note_commit(request.message);
         let id = digest(request.message);
-        let subject = request.message.lines().next().unwrap_or_default().to_owned();
+        let subject = request
+            .message
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .to_owned();
         self.head = Some(CommitId::new(&id));
-        self.pending.push(Commit { id: CommitId::new(id), subject });
+        self.pending.push(Commit {
+            id: CommitId::new(id),
+            subject,
+        });
         Ok(Proposal::Made)
     }
     fn replay_through_hooks(&mut self, _: Duration) -> Result<Option<String>, Halt> {

@@ -36,7 +36,11 @@ pub(crate) enum Next {
 impl<'a> Iterations<'a> {
     /// The source for a run that has ended `done` iterations, and is to do up to `limit` more.
     pub(crate) fn new(repeat: &'a Repeat, done: u32, limit: Option<u32>) -> Self {
-        Self { repeat, first: done + 1, last: limit.map(|limit| done + limit) }
+        Self {
+            repeat,
+            first: done + 1,
+            last: limit.map(|limit| done + limit),
+        }
     }
 
     /// How many iterations may be under way at once.
@@ -46,7 +50,10 @@ impl<'a> Iterations<'a> {
 
     /// Whether numbered workers do the iterations, and not the lead.
     pub(crate) fn has_workers(&self) -> bool {
-        self.repeat.backlog.as_ref().is_some_and(BacklogSpec::has_workers)
+        self.repeat
+            .backlog
+            .as_ref()
+            .is_some_and(BacklogSpec::has_workers)
     }
 
     pub(crate) fn next(&self, lead: &mut Worker) -> Result<Next, Halt> {
@@ -57,7 +64,9 @@ impl<'a> Iterations<'a> {
         let story = self.next_story(lead)?;
         if self.repeat.backlog.is_some() && story.is_none() {
             let ending = stories::ending_if_unfinished(lead)?;
-            return ending.map_or_else(|| finish::finish(lead), Ok).map(Next::End);
+            return ending
+                .map_or_else(|| finish::finish(lead), Ok)
+                .map(Next::End);
         }
         if let Some(ending) = open_question(lead).filter(|_| number > self.first) {
             return Ok(Next::End(ending));
@@ -78,11 +87,17 @@ impl<'a> Iterations<'a> {
 
     fn next_story(&self, lead: &mut Worker) -> Result<Option<(Story, Stored)>, Halt> {
         lead.request(|coordinator| coordinator.recorder().read_inbox())?;
-        self.repeat.backlog.as_ref().map_or(Ok(None), |spec| stories::next(lead, spec))
+        self.repeat
+            .backlog
+            .as_ref()
+            .map_or(Ok(None), |spec| stories::next(lead, spec))
     }
 
     fn is_capped(&self, lead: &Worker) -> bool {
-        lead.state().path().counters().is_spent(&lead.workflow().counters, &self.repeat.counter)
+        lead.state()
+            .path()
+            .counters()
+            .is_spent(&lead.workflow().counters, &self.repeat.counter)
     }
 
     /// Waits between a loop's iterations. Other loops take their turns meanwhile.
@@ -90,7 +105,9 @@ impl<'a> Iterations<'a> {
         let context = lead.context();
         let length =
             Duration::from_millis(self.repeat.pause_ms.min(lead.balance().time_left_ms()?));
-        let Some(turns) = &context.turns else { return context.clock.sleep(length) };
+        let Some(turns) = &context.turns else {
+            return context.clock.sleep(length);
+        };
         if length.is_zero() && !turns.is_wanted()? {
             return Ok(());
         }
@@ -131,7 +148,9 @@ impl<'a> Iterations<'a> {
             _ => return None,
         };
         let last = lead.shared(|shared| shared.history().last().cloned());
-        let last = last.map(|(_, reason)| headline(&reason, 300)).unwrap_or_default();
+        let last = last
+            .map(|(_, reason)| headline(&reason, 300))
+            .unwrap_or_default();
         let remedy = "Read the agent's output for the cause. `general.max_idle_iterations = 0` \
                       turns this off.";
         Some(Ending {
@@ -156,13 +175,21 @@ impl<'a> Iterations<'a> {
             lead.shared(|shared| shared.history().last().cloned())
         {
             let reason = format!("the last iteration failed: {why}");
-            return Ok(Ending { result: RunResult::Failure, reason, remedy: None });
+            return Ok(Ending {
+                result: RunResult::Failure,
+                reason,
+                remedy: None,
+            });
         }
         if self.has_workers() {
             CheckRunner::new(lead).run()?;
         }
         let reason = "it did the iterations asked for, and work is left".to_owned();
-        let paused = Ending { result: RunResult::Paused, reason, remedy: None };
+        let paused = Ending {
+            result: RunResult::Paused,
+            reason,
+            remedy: None,
+        };
         Ok(finish::work_stuck(lead)?.unwrap_or(paused))
     }
 }
@@ -193,7 +220,9 @@ impl Source for Iterations<'_> {
                 })?)
             }
         };
-        seed.context.factory()?.open_checkout(seed.id.number().unwrap_or(0), &start)
+        seed.context
+            .factory()?
+            .open_checkout(seed.id.number().unwrap_or(0), &start)
     }
 }
 

@@ -30,7 +30,13 @@ impl Source for Candidates {
         let base = worker.tree().accepted_commit().unwrap_or_default();
         Ok(match worker.state().assignment().cloned() {
             Some(Assignment::Story { story, details }) if number <= self.attempts => {
-                Some(Assignment::Candidate { story, details, parent, number, base })
+                Some(Assignment::Candidate {
+                    story,
+                    details,
+                    parent,
+                    number,
+                    base,
+                })
             }
             _ => None,
         })
@@ -41,7 +47,9 @@ impl Source for Candidates {
             (None, Some(Assignment::Candidate { base, .. })) => CheckoutStart::Fresh(base.clone()),
             (snapshot, _) => CheckoutStart::Resumed(snapshot.cloned().unwrap_or_default()),
         };
-        seed.context.factory()?.open_checkout(seed.id.number().unwrap_or(0), &start)
+        seed.context
+            .factory()?
+            .open_checkout(seed.id.number().unwrap_or(0), &start)
     }
 }
 
@@ -55,7 +63,10 @@ pub(crate) fn hold(worker: &mut Worker) -> Result<Option<Outcome>, Halt> {
     else {
         return Ok(None);
     };
-    let stage = state.iteration().map(|iteration| iteration.race).unwrap_or_default();
+    let stage = state
+        .iteration()
+        .map(|iteration| iteration.race)
+        .unwrap_or_default();
     let has_failed = worker.shared(|shared| shared.history().failures_of(&story)) > 0;
     if stage == RaceStage::Over || (race.is_after_failure && !has_failed) {
         return Ok(None);
@@ -63,19 +74,39 @@ pub(crate) fn hold(worker: &mut Worker) -> Result<Option<Outcome>, Halt> {
     if stage == RaceStage::Open {
         scheduler::run_workers(
             worker,
-            &Candidates { parent, attempts: race.attempts },
+            &Candidates {
+                parent,
+                attempts: race.attempts,
+            },
             race.attempts,
         )?;
         let ended = worker.shared(|shared| shared.races().ended(parent).to_vec());
         let Some((winner, reason)) = choose(worker, race, &ended)? else {
             return lost(worker, &ended).map(Some);
         };
-        worker.record_with_snapshot(Step::EffectIntended { name: Effect::MOVE.to_owned() })?;
-        winner.commit.iter().try_for_each(|commit| worker.tree().adopt(commit))?;
-        worker.record_with_snapshot(Step::CandidateChosen { number: winner.number, reason })?;
+        worker.record_with_snapshot(Step::EffectIntended {
+            name: Effect::MOVE.to_owned(),
+        })?;
+        winner
+            .commit
+            .iter()
+            .try_for_each(|commit| worker.tree().adopt(commit))?;
+        worker.record_with_snapshot(Step::CandidateChosen {
+            number: winner.number,
+            reason,
+        })?;
     }
-    let summary = format!("{}: the best of {}", story.id, count(race.attempts as usize, "try"));
-    Ok(Some(Outcome { succeeded: true, decision: None, summary, feedback: None }))
+    let summary = format!(
+        "{}: the best of {}",
+        story.id,
+        count(race.attempts as usize, "try")
+    );
+    Ok(Some(Outcome {
+        succeeded: true,
+        decision: None,
+        summary,
+        feedback: None,
+    }))
 }
 
 /// Ends a candidate whose phase has ended. Its work is kept, whether it will win or not.
@@ -93,18 +124,33 @@ pub(crate) fn end_candidate(worker: &mut Worker, outcome: &Outcome) -> Result<()
         };
     }
     let (changes, patches) = review::changes_with_patches(worker, Since::Accepted)?;
-    let reference = if changes.is_empty() { None } else { worker.tree().keep_work(&label)? };
+    let reference = if changes.is_empty() {
+        None
+    } else {
+        worker.tree().keep_work(&label)?
+    };
     let (reference, commit) = reference.unzip();
     let candidate = Candidate {
         number,
-        agent: worker.state().progress().agent().unwrap_or_default().to_owned(),
+        agent: worker
+            .state()
+            .progress()
+            .agent()
+            .unwrap_or_default()
+            .to_owned(),
         passed: fault.is_none(),
         summary: headline(fault.as_ref().unwrap_or(&outcome.summary), 300),
         commit,
         reference,
-        lines_changed: changes.iter().map(|it| it.lines_added + it.lines_removed).sum(),
+        lines_changed: changes
+            .iter()
+            .map(|it| it.lines_added + it.lines_removed)
+            .sum(),
         doubts: audit::current(worker)?.unwrap_or_default().doubts(),
-        question: worker.state().iteration().and_then(|it| it.question.clone()),
+        question: worker
+            .state()
+            .iteration()
+            .and_then(|it| it.question.clone()),
     };
     let diff = worker.store(&review::diff(&patches))?;
     worker.record(Step::CandidateEnded { candidate, diff })?;
@@ -119,20 +165,45 @@ fn choose(
     race: &Race,
     ended: &[(Candidate, Stored)],
 ) -> Result<Option<(Candidate, String)>, Halt> {
-    let mut passed: Vec<_> = ended.iter().filter(|(candidate, _)| candidate.passed).collect();
-    passed
-        .sort_by_key(|(it, _)| (it.commit.is_none(), it.doubts.len(), it.lines_changed, it.number));
-    let Some((first, _)) = passed.first() else { return Ok(None) };
+    let mut passed: Vec<_> = ended
+        .iter()
+        .filter(|(candidate, _)| candidate.passed)
+        .collect();
+    passed.sort_by_key(|(it, _)| {
+        (
+            it.commit.is_none(),
+            it.doubts.len(),
+            it.lines_changed,
+            it.number,
+        )
+    });
+    let Some((first, _)) = passed.first() else {
+        return Ok(None);
+    };
     if passed.len() == 1 {
-        return Ok(Some((first.clone(), "only it has passed the checks".to_owned())));
+        return Ok(Some((
+            first.clone(),
+            "only it has passed the checks".to_owned(),
+        )));
     }
-    let answer =
-        race.chooser.as_ref().map(|it| ask_reviewer(worker, it, &passed)).transpose()?.flatten();
+    let answer = race
+        .chooser
+        .as_ref()
+        .map(|it| ask_reviewer(worker, it, &passed))
+        .transpose()?
+        .flatten();
     let chosen = answer.and_then(|answer| {
-        let (candidate, _) = passed.iter().find(|(it, _)| answer["choice"] == it.number)?;
+        let (candidate, _) = passed
+            .iter()
+            .find(|(it, _)| answer["choice"] == it.number)?;
         Some((candidate.clone(), headline(answer["reason"].as_str()?, 500)))
     });
-    Ok(chosen.or_else(|| Some((first.clone(), "it passes with the smallest change".to_owned()))))
+    Ok(chosen.or_else(|| {
+        Some((
+            first.clone(),
+            "it passes with the smallest change".to_owned(),
+        ))
+    }))
 }
 
 /// Returns the reviewer's artifact, if it has handed one in.
@@ -152,17 +223,30 @@ fn ask_reviewer(
     work.policy.settings["candidates"] = candidates.into();
     let outcome = phase::execute(worker, &work)?;
     let contract = work.artifact.as_ref().filter(|_| outcome.succeeded);
-    contract.map_or(Ok(None), |contract| artifacts::latest(worker, &contract.kind))
+    contract.map_or(Ok(None), |contract| {
+        artifacts::latest(worker, &contract.kind)
+    })
 }
 
 /// The outcome of a race that nobody has won. A question of any candidate's goes to a person.
 fn lost(worker: &mut Worker, ended: &[(Candidate, Stored)]) -> Result<Outcome, Halt> {
-    if let Some(question) = ended.iter().find_map(|(candidate, _)| candidate.question.clone()) {
+    if let Some(question) = ended
+        .iter()
+        .find_map(|(candidate, _)| candidate.question.clone())
+    {
         worker.record(Step::QuestionAsked { question })?;
     }
     let describe = |(it, _): &(Candidate, Stored)| {
-        let kept = it.commit.as_ref().map(|commit| format!(" (`git show {commit}` has its work)"));
-        format!("Try {}: {}{}\n", it.number, it.summary, kept.unwrap_or_default())
+        let kept = it
+            .commit
+            .as_ref()
+            .map(|commit| format!(" (`git show {commit}` has its work)"));
+        format!(
+            "Try {}: {}{}\n",
+            it.number,
+            it.summary,
+            kept.unwrap_or_default()
+        )
     };
     Ok(Outcome {
         succeeded: false,

@@ -16,18 +16,27 @@ const STORY_FILE_LIMIT: u64 = 32 << 10;
 /// The story that is ready and that no worker has, with its details.
 pub(super) fn next(lead: &mut Worker, spec: &BacklogSpec) -> Result<Option<(Story, Stored)>, Halt> {
     let awaiting_answers = apply_answers(lead)?;
-    let Some(file) = lead.backlog(|backlog| backlog.read().map(Some))? else { return Ok(None) };
+    let Some(file) = lead.backlog(|backlog| backlog.read().map(Some))? else {
+        return Ok(None);
+    };
     let context = lead.context();
     let story = lead.shared(|shared| {
         let history = shared.history();
         let locate = file.backlog.locator();
-        let in_hand = history.open_stories().filter_map(|(story, _)| locate(story));
-        let taken: Vec<_> = in_hand.map(|story| &story.id).chain(&awaiting_answers).collect();
+        let in_hand = history
+            .open_stories()
+            .filter_map(|(story, _)| locate(story));
+        let taken: Vec<_> = in_hand
+            .map(|story| &story.id)
+            .chain(&awaiting_answers)
+            .collect();
         // A format that cannot say "blocked" still says "open" of a story that was given up.
         let is_set_aside = |story: &Story| {
             taken.contains(&&story.id) || history.result_of(story) == Some(IterationResult::Blocked)
         };
-        file.backlog.next(&spec.eligibility, context.clock.now(), is_set_aside).cloned()
+        file.backlog
+            .next(&spec.eligibility, context.clock.now(), is_set_aside)
+            .cloned()
     });
     let Some(story) = story else { return Ok(None) };
     if file.backlog.unfinished().count() == 1 {
@@ -40,14 +49,21 @@ pub(super) fn next(lead: &mut Worker, spec: &BacklogSpec) -> Result<Option<(Stor
 /// The end of a run that has no story to take, unless every story is done.
 pub(super) fn ending_if_unfinished(lead: &mut Worker) -> Result<Option<Ending>, Halt> {
     let reason = lead.backlog(|backlog| Ok(unfinished_reason(&backlog.read()?.backlog)))?;
-    let Some(mut problem) = reason else { return Ok(None) };
+    let Some(mut problem) = reason else {
+        return Ok(None);
+    };
     if let Some(question) = lead.shared(|shared| shared.history().questions().first().cloned()) {
         let id = question.story_id().unwrap_or_default();
         let text = headline(&question.text, 500);
-        problem.remedy =
-            Some(format!("`{id}` asks: {text} Reply with `ralph answer {id} \"TEXT\"`."));
+        problem.remedy = Some(format!(
+            "`{id}` asks: {text} Reply with `ralph answer {id} \"TEXT\"`."
+        ));
     }
-    Ok(Some(Ending { result: RunResult::Stopped, reason: problem.message, remedy: problem.remedy }))
+    Ok(Some(Ending {
+        result: RunResult::Stopped,
+        reason: problem.message,
+        remedy: problem.remedy,
+    }))
 }
 
 /// Reopens the stories whose questions have been answered. Returns the ids of those that still
@@ -58,8 +74,12 @@ fn apply_answers(lead: &mut Worker) -> Result<Vec<String>, Halt> {
         let mut waiting = Vec::new();
         for question in &questions {
             let file = backlog.read()?;
-            let Some(asker) = &question.story else { continue };
-            let Some(story) = file.find(asker) else { continue };
+            let Some(asker) = &question.story else {
+                continue;
+            };
+            let Some(story) = file.find(asker) else {
+                continue;
+            };
             match (story.status, &question.answer) {
                 (Status::Blocked, Some(_)) => backlog.reopen(asker)?,
                 (Status::Open, None) if !backlog.can_block(story)? => {
@@ -78,11 +98,16 @@ fn describe(
     file: &BacklogFile,
     story: &Story,
 ) -> Result<serde_json::Value, Halt> {
-    let mut details = context.plugins.describe_story(&spec.tracker, &file.text(), &story.id)?;
+    let mut details = context
+        .plugins
+        .describe_story(&spec.tracker, &file.text(), &story.id)?;
     if let Some(details) = details.as_object_mut() {
         details.insert("status".to_owned(), json!("in_progress"));
         details.insert("depends_on".to_owned(), json!(story.depends_on));
-        details.insert("file".to_owned(), json!(story_file(context, spec, &file.backlog, story)));
+        details.insert(
+            "file".to_owned(),
+            json!(story_file(context, spec, &file.backlog, story)),
+        );
     }
     Ok(details)
 }
@@ -99,12 +124,18 @@ fn story_file(
     let names = context.project_files.list(&folder);
     let has_id = |name: &&String| {
         let name = name.to_lowercase();
-        name.strip_prefix(&id).is_some_and(|rest| rest.starts_with(['-', '_', '.', ' ']))
+        name.strip_prefix(&id)
+            .is_some_and(|rest| rest.starts_with(['-', '_', '.', ' ']))
     };
     let is_other = |letter: char| !letter.is_ascii_digit();
     let number_of = |id: &str| id.rsplit(is_other).next()?.parse::<u64>().ok();
     let is_unique = |number: &u64| {
-        backlog.stories.iter().filter(|story| number_of(&story.id) == Some(*number)).count() == 1
+        backlog
+            .stories
+            .iter()
+            .filter(|story| number_of(&story.id) == Some(*number))
+            .count()
+            == 1
     };
     let by_number = || {
         let number = number_of(&id).filter(is_unique)?;
@@ -112,5 +143,8 @@ fn story_file(
         names.iter().find(|name| leading(name) == Some(number))
     };
     let name = names.iter().find(has_id).or_else(by_number)?;
-    context.project_files.excerpt(&folder.join(name), STORY_FILE_LIMIT).ok()
+    context
+        .project_files
+        .excerpt(&folder.join(name), STORY_FILE_LIMIT)
+        .ok()
 }

@@ -36,26 +36,53 @@ pub(crate) fn fan_out(
         return Ok(None);
     };
     if let Some(fault) = fault(limits, units) {
-        return Err(Halt::plugin(&work.policy.name, format!("asked for {fault}")));
+        return Err(Halt::plugin(
+            &work.policy.name,
+            format!("asked for {fault}"),
+        ));
     }
     lead.record_with_snapshot(Step::FannedOut { units: name })?;
-    let source = Units { phase: lead.phase_name(), work, units };
+    let source = Units {
+        phase: lead.phase_name(),
+        work,
+        units,
+    };
     let worked = scheduler::run_workers(lead, &source, limits.workers);
     reconcile::after_attempt(lead)?;
     worked?;
-    units.iter().map(|unit| result_of(lead, unit)).collect::<Result<_, _>>().map(Some)
+    units
+        .iter()
+        .map(|unit| result_of(lead, unit))
+        .collect::<Result<_, _>>()
+        .map(Some)
 }
 
 fn result_of(lead: &mut Worker, unit: &WorkUnit) -> Result<UnitResult, Halt> {
     let id = unit.id.clone();
     let Some(outcome) = lead.shared(|shared| shared.units().outcome(&id).cloned()) else {
         let summary = format!("it was not started, since it needs {}", list(&unit.needs));
-        let outcome = Outcome { succeeded: false, decision: None, summary, feedback: None };
-        return Ok(UnitResult { id, outcome, artifact: None });
+        let outcome = Outcome {
+            succeeded: false,
+            decision: None,
+            summary,
+            feedback: None,
+        };
+        return Ok(UnitResult {
+            id,
+            outcome,
+            artifact: None,
+        });
     };
     let stored = lead.shared(|shared| shared.units().artifact(&id).cloned());
-    let artifact = stored.filter(|_| outcome.succeeded).map(|it| lead.load(&it)).transpose()?;
-    Ok(UnitResult { id, outcome, artifact })
+    let artifact = stored
+        .filter(|_| outcome.succeeded)
+        .map(|it| lead.load(&it))
+        .transpose()?;
+    Ok(UnitResult {
+        id,
+        outcome,
+        artifact,
+    })
 }
 
 impl Source for Units<'_> {
@@ -69,9 +96,13 @@ impl Source for Units<'_> {
                 |id: &String| shared.units().outcome(id).is_some_and(|it| it.succeeded);
             let is_taken = |id: &str| {
                 shared.units().outcome(id).is_some()
-                    || shared.assignments().any(|(_, assignment)| assignment.id() == id)
+                    || shared
+                        .assignments()
+                        .any(|(_, assignment)| assignment.id() == id)
             };
-            self.units.iter().find(|it| !is_taken(&it.id) && it.needs.iter().all(has_succeeded))
+            self.units
+                .iter()
+                .find(|it| !is_taken(&it.id) && it.needs.iter().all(has_succeeded))
         });
         Ok(unit.map(|unit| Assignment::Unit { unit: unit.clone() }))
     }
@@ -80,10 +111,17 @@ impl Source for Units<'_> {
         let unit = seed.state.unit();
         let own = format!("{WORKERS_FOLDER}/{}", unit.map_or("", |unit| &unit.id));
         let mut folders = unit.map(|unit| unit.folders.clone()).unwrap_or_default();
-        folders.extend(self.work.fan_out.iter().flat_map(|it| it.build_folders.clone()));
+        folders.extend(
+            self.work
+                .fan_out
+                .iter()
+                .flat_map(|it| it.build_folders.clone()),
+        );
         seed.workflow = Arc::new(self.workflow_for_unit(&seed.workflow, &own));
         folders.push(own);
-        seed.context.factory()?.open_folders(seed.id.number().unwrap_or(0), &folders)
+        seed.context
+            .factory()?
+            .open_folders(seed.id.number().unwrap_or(0), &folders)
     }
 }
 
@@ -91,9 +129,17 @@ impl Units<'_> {
     /// A unit's worker has no checks and makes no commit, since the checkout is not its own.
     fn workflow_for_unit(&self, workflow: &Workflow, folder: &str) -> Workflow {
         let artifact = self.work.artifact.clone().map(|contract| {
-            let name = Path::new(&contract.path).file_name().unwrap_or_default().display();
+            let name = Path::new(&contract.path)
+                .file_name()
+                .unwrap_or_default()
+                .display();
             let path = format!("{folder}/artifacts/{name}");
-            Contract { path, handoff_path: None, history: None, ..contract }
+            Contract {
+                path,
+                handoff_path: None,
+                history: None,
+                ..contract
+            }
         });
         let work = WorkPhase {
             artifact,
@@ -111,7 +157,9 @@ impl Units<'_> {
             committer: Committer::Nobody,
             ..workflow.clone()
         };
-        workflow.phases.insert(self.phase.clone(), Phase::Work(Box::new(work)));
+        workflow
+            .phases
+            .insert(self.phase.clone(), Phase::Work(Box::new(work)));
         workflow
     }
 }
@@ -122,8 +170,13 @@ fn fault(limits: &FanOut, units: &[WorkUnit]) -> Option<String> {
     }
     let is_plain = |id: &str| {
         (1..=64).contains(&id.len())
-            && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+            && id
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
     };
     let odd = units.iter().find(|unit| !is_plain(&unit.id))?;
-    Some(format!("a work unit `{}`, which is no plain name", headline(&odd.id, 80)))
+    Some(format!(
+        "a work unit `{}`, which is no plain name",
+        headline(&odd.id, 80)
+    ))
 }

@@ -42,8 +42,16 @@ pub(crate) struct Checked {
 impl CheckState {
     /// The state of a new worker. The reports hold only until the first commit.
     pub(super) fn branch_off(&self, has_commits: bool) -> Self {
-        let reports = if has_commits { BTreeMap::new() } else { self.reports.clone() };
-        Self { reports, is_finishing: self.is_finishing, ..Self::default() }
+        let reports = if has_commits {
+            BTreeMap::new()
+        } else {
+            self.reports.clone()
+        };
+        Self {
+            reports,
+            is_finishing: self.is_finishing,
+            ..Self::default()
+        }
     }
 
     pub(super) fn apply(&mut self, record: &Record, resumed_after_stop: bool) {
@@ -51,7 +59,8 @@ impl CheckState {
             Step::RunResumed { reloaded, .. } => {
                 self.is_checking = false;
                 self.guarded = None;
-                self.checked.take_if(|it| *reloaded || (resumed_after_stop && !it.passed));
+                self.checked
+                    .take_if(|it| *reloaded || (resumed_after_stop && !it.passed));
                 if *reloaded {
                     self.reports.clear();
                     self.audited = None;
@@ -67,7 +76,11 @@ impl CheckState {
             Step::CheckEnded { report, .. } => {
                 self.reports.insert(report.name.clone(), report.clone());
             }
-            Step::TreeChecked { tree, passed, checks } => {
+            Step::TreeChecked {
+                tree,
+                passed,
+                checks,
+            } => {
                 self.is_checking = false;
                 self.checked = Some(Checked {
                     tree: Fingerprint::new(tree),
@@ -105,7 +118,9 @@ impl CheckState {
 
     /// Accepted work is what later work is compared with, so nothing more is in doubt about it.
     pub(super) fn settle_audit(&mut self) {
-        self.audited.iter_mut().for_each(|(_, audit)| *audit = Audit::default());
+        self.audited
+            .iter_mut()
+            .for_each(|(_, audit)| *audit = Audit::default());
     }
 
     pub(crate) fn audit_for(&self, subject: &str) -> Option<&Audit> {

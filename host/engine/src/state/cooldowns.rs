@@ -36,14 +36,23 @@ impl Cooldowns {
             }
             Step::Waiting { .. } => drop(self.waiting.insert(worker)),
             Step::AttemptStarted { .. } => drop(self.waiting.remove(&worker)),
-            Step::AttemptEnded { verdict: Verdict::Answered(_), .. } => self.waits.clear(),
-            Step::AttemptEnded { verdict: Verdict::Failed(failure), .. } => {
+            Step::AttemptEnded {
+                verdict: Verdict::Answered(_),
+                ..
+            } => self.waits.clear(),
+            Step::AttemptEnded {
+                verdict: Verdict::Failed(failure),
+                ..
+            } => {
                 self.failures.insert(worker, failure.clone());
             }
             Step::AnswerRefused { feedback } => {
-                self.failures.insert(worker, Failure::new(FailureKind::Refused, feedback));
+                self.failures
+                    .insert(worker, Failure::new(FailureKind::Refused, feedback));
             }
-            Step::RecoveryChosen { agent, recovery, .. } => {
+            Step::RecoveryChosen {
+                agent, recovery, ..
+            } => {
                 let failure = self.failures.remove(&worker);
                 match recovery {
                     Recovery::NextAgent { rest_ms } => self.begin(agent, record.at, *rest_ms, None),
@@ -56,21 +65,28 @@ impl Cooldowns {
     }
 
     fn begin(&mut self, agent: &str, now: Timestamp, ms: u64, cause: Option<Failure>) {
-        let until = now.checked_add(Duration::from_millis(ms)).unwrap_or(Timestamp::MAX);
+        let until = now
+            .checked_add(Duration::from_millis(ms))
+            .unwrap_or(Timestamp::MAX);
         // Several workers meet one limit, which counts once.
-        let known = self.of(agent, now).filter(|cooldown| cooldown.cause.is_some());
+        let known = self
+            .of(agent, now)
+            .filter(|cooldown| cooldown.cause.is_some());
         if known.is_some_and(|cooldown| cause.is_none() || cooldown.until >= until) {
             return;
         }
         if cause.is_some() && known.is_none() {
             *self.waits.entry(agent.to_owned()).or_default() += 1;
         }
-        self.by_agent.insert(agent.to_owned(), Cooldown { until, cause });
+        self.by_agent
+            .insert(agent.to_owned(), Cooldown { until, cause });
     }
 
     /// The agent's cooldown, unless that is over by `now`.
     pub(crate) fn of(&self, agent: &str, now: Timestamp) -> Option<&Cooldown> {
-        self.by_agent.get(agent).filter(|cooldown| cooldown.until > now)
+        self.by_agent
+            .get(agent)
+            .filter(|cooldown| cooldown.until > now)
     }
 
     /// How often the agent has been waited for since any agent answered.

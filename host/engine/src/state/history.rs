@@ -85,7 +85,10 @@ impl Question {
     /// The question with its answer, for a prompt.
     fn exchange(&self) -> Option<String> {
         let answer = quoted(self.answer.as_ref()?);
-        Some(format!("You asked:\n\n{}\n\nThe answer:\n\n{answer}", quoted(&self.text)))
+        Some(format!(
+            "You asked:\n\n{}\n\nThe answer:\n\n{answer}",
+            quoted(&self.text)
+        ))
     }
 }
 
@@ -107,8 +110,9 @@ impl History {
 
     /// Whether a story has just failed, or has a question. A new run would not know.
     pub fn has_loose_ends(&self) -> bool {
-        let has_failed =
-            self.last().is_some_and(|(result, _)| *result != IterationResult::Succeeded);
+        let has_failed = self
+            .last()
+            .is_some_and(|(result, _)| *result != IterationResult::Succeeded);
         has_failed || !self.questions.is_empty()
     }
 
@@ -128,7 +132,9 @@ impl History {
 
     /// The stories that workers have in hand.
     pub(crate) fn open_stories(&self) -> impl Iterator<Item = (&Story, &OpenIteration)> {
-        self.open.values().filter_map(|open| Some((open.story.as_ref()?, open)))
+        self.open
+            .values()
+            .filter_map(|open| Some((open.story.as_ref()?, open)))
     }
 
     pub(crate) fn open_iteration(&self, worker: WorkerId) -> Option<&OpenIteration> {
@@ -141,30 +147,42 @@ impl History {
 
     /// The stories that these commits are for, each once.
     pub(crate) fn stories_of(&self, commits: &[CommitId]) -> Vec<Story> {
-        let mut stories: Vec<_> =
-            commits.iter().filter_map(|commit| self.stories_by_commit.get(commit)).collect();
+        let mut stories: Vec<_> = commits
+            .iter()
+            .filter_map(|commit| self.stories_by_commit.get(commit))
+            .collect();
         stories.dedup_by_key(|story| key(story));
         stories.into_iter().cloned().collect()
     }
 
     pub(crate) fn failures_of(&self, story: &Story) -> u32 {
-        self.stories.get(&key(story)).map_or(0, |history| history.failures)
+        self.stories
+            .get(&key(story))
+            .map_or(0, |history| history.failures)
     }
 
     /// How often a story's check has failed in the same way, once it has ended with this failure.
     pub(crate) fn same_failure(&self, story: &Story, failing: Option<&CheckReport>) -> SameFailure {
-        let earlier = self.stories.get(&key(story)).map(|history| history.same_failure.clone());
+        let earlier = self
+            .stories
+            .get(&key(story))
+            .map(|history| history.same_failure.clone());
         earlier.unwrap_or_default().after(failing)
     }
 
     /// What a pipeline's prompts are told of its questions and their answers.
     pub(crate) fn answers(&self) -> String {
-        self.exchanges.iter().flat_map(|it| ["\n\n# A person has answered\n\n", it, "\n"]).collect()
+        self.exchanges
+            .iter()
+            .flat_map(|it| ["\n\n# A person has answered\n\n", it, "\n"])
+            .collect()
     }
 
     pub(crate) fn question(&self, story: Option<&Story>) -> Option<&Question> {
         let id = story.map(|story| story.id.as_str());
-        self.questions.iter().find(|question| question.story_id() == id)
+        self.questions
+            .iter()
+            .find(|question| question.story_id() == id)
     }
 
     /// What an iteration is told of earlier ones, after `earlier`.
@@ -186,17 +204,24 @@ impl History {
         let is_lead = worker == WorkerId::Lead;
         match &record.step {
             Step::RunResumed { .. } if resumed_after_stop => {
-                self.stories.retain(|_, history| history.result != IterationResult::Blocked);
+                self.stories
+                    .retain(|_, history| history.result != IterationResult::Blocked);
                 self.streaks = Streaks::default();
                 self.is_red = false;
             }
             Step::Parked { question } => {
-                self.questions =
-                    vec![Question { story: None, text: question.clone(), answer: None }];
+                self.questions = vec![Question {
+                    story: None,
+                    text: question.clone(),
+                    answer: None,
+                }];
             }
             Step::AttemptStarted { .. } if self.open.is_empty() => {
-                let answered = self.questions.extract_if(.., |question| question.answer.is_some());
-                self.exchanges.extend(answered.filter_map(|question| question.exchange()));
+                let answered = self
+                    .questions
+                    .extract_if(.., |question| question.answer.is_some());
+                self.exchanges
+                    .extend(answered.filter_map(|question| question.exchange()));
             }
             Step::RunStopped { ending, .. }
                 if ending.result == RunResult::Success && self.ended == 0 =>
@@ -204,9 +229,18 @@ impl History {
                 self.questions.clear();
             }
             Step::TreeChecked { passed, .. } if is_lead => self.is_red = !passed,
-            Step::WorkerStarted { assignment: Assignment::Story { story, .. }, .. } => {
+            Step::WorkerStarted {
+                assignment: Assignment::Story { story, .. },
+                ..
+            } => {
                 let story = Some(story.clone());
-                self.open.insert(worker, OpenIteration { story, ..OpenIteration::default() });
+                self.open.insert(
+                    worker,
+                    OpenIteration {
+                        story,
+                        ..OpenIteration::default()
+                    },
+                );
             }
             Step::IterationStarted { story, marks, .. } => {
                 let iteration = OpenIteration {
@@ -217,28 +251,50 @@ impl History {
                 };
                 self.open.insert(worker, iteration);
             }
-            Step::MessageReceived { message: Message::Answer { story, text }, .. } => {
+            Step::MessageReceived {
+                message: Message::Answer { story, text },
+                ..
+            } => {
                 let questions = self.questions.iter_mut();
                 for question in questions.filter(|it| it.story_id() == story.as_deref()) {
                     question.answer = Some(text.clone());
                 }
             }
             Step::Committed { commits } => {
-                let Some(iteration) = self.open.get_mut(&worker) else { return };
+                let Some(iteration) = self.open.get_mut(&worker) else {
+                    return;
+                };
                 iteration.has_landed = true;
                 if let Some(story) = &iteration.story {
-                    let pairs = commits.iter().map(|commit| (commit.id.clone(), story.clone()));
+                    let pairs = commits
+                        .iter()
+                        .map(|commit| (commit.id.clone(), story.clone()));
                     self.stories_by_commit.extend(pairs);
                 }
             }
-            Step::TakenBack { stories, sets_aside, .. } => {
+            Step::TakenBack {
+                stories,
+                sets_aside,
+                ..
+            } => {
                 for story in stories {
                     let history = self.stories.remove(&key(story)).filter(|_| *sets_aside);
-                    let blocked = |it| StoryHistory { result: IterationResult::Blocked, ..it };
-                    self.stories.extend(history.map(|it| (key(story), blocked(it))));
+                    let blocked = |it| StoryHistory {
+                        result: IterationResult::Blocked,
+                        ..it
+                    };
+                    self.stories
+                        .extend(history.map(|it| (key(story), blocked(it))));
                 }
             }
-            Step::IterationEnded { result, reason, shelf, marks, failing, .. } => {
+            Step::IterationEnded {
+                result,
+                reason,
+                shelf,
+                marks,
+                failing,
+                ..
+            } => {
                 if let Some(iteration) = self.open.remove(&worker) {
                     self.ended += 1;
                     self.last = Some((*result, reason.clone()));
@@ -263,12 +319,18 @@ impl History {
         feedback: String,
         failing: Option<&CheckReport>,
     ) {
-        let OpenIteration { story, question, .. } = iteration;
+        let OpenIteration {
+            story, question, ..
+        } = iteration;
         let exchange = self.question(story.as_ref()).and_then(Question::exchange);
         let id = story.as_ref().map(|story| story.id.as_str());
         self.questions.retain(|question| question.story_id() != id);
         if let Some(text) = question {
-            self.questions.push(Question { story: story.clone(), text, answer: None });
+            self.questions.push(Question {
+                story: story.clone(),
+                text,
+                answer: None,
+            });
         }
         let Some(story) = story else { return };
         let new = StoryHistory {
@@ -304,8 +366,16 @@ impl OpenIteration {
 impl Streaks {
     fn count(&mut self, iteration: &OpenIteration, result: IterationResult, marks: &Marks) {
         let is_same_tree = iteration.marks.tree == marks.tree;
-        self.idle = if iteration.marks == *marks { self.idle + 1 } else { 0 };
-        self.unproductive = if is_same_tree { self.unproductive + 1 } else { 0 };
+        self.idle = if iteration.marks == *marks {
+            self.idle + 1
+        } else {
+            0
+        };
+        self.unproductive = if is_same_tree {
+            self.unproductive + 1
+        } else {
+            0
+        };
         match (result, &iteration.story) {
             (IterationResult::Blocked, Some(story)) if is_same_tree || iteration.began_red => {
                 self.hopeless_stories.push(story.id.clone());

@@ -25,7 +25,12 @@ impl Lifecycle {
         self.seq = record.seq;
         let stopped = self.result.take();
         match &record.step {
-            Step::RunStarted { format, project, setup, .. } => {
+            Step::RunStarted {
+                format,
+                project,
+                setup,
+                ..
+            } => {
                 self.format = *format;
                 self.project.clone_from(project);
                 self.setup = Some(setup.clone());

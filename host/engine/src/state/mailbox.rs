@@ -23,10 +23,14 @@ impl Mailbox {
                 }
             }
             Step::AttemptStarted { .. } => {
-                self.in_prompts.insert(record.worker.into(), self.unheard.clone());
+                self.in_prompts
+                    .insert(record.worker.into(), self.unheard.clone());
             }
             Step::AttemptEnded { verdict, .. } => {
-                let heard = self.in_prompts.remove(&record.worker.into()).unwrap_or_default();
+                let heard = self
+                    .in_prompts
+                    .remove(&record.worker.into())
+                    .unwrap_or_default();
                 if matches!(verdict, Verdict::Answered(_)) {
                     self.unheard.retain(|text| !heard.contains(text));
                 }
@@ -53,7 +57,12 @@ impl Mailbox {
                 quoted(text)
             )
         };
-        self.in_prompts.get(&worker).into_iter().flatten().map(section).collect()
+        self.in_prompts
+            .get(&worker)
+            .into_iter()
+            .flatten()
+            .map(section)
+            .collect()
     }
 }
 

@@ -49,7 +49,14 @@ impl State {
     pub fn apply(&mut self, record: &Record) {
         let subject = self.shared.apply(record);
         match (&record.step, subject) {
-            (Step::WorkerStarted { number, assignment, counters }, _) => {
+            (
+                Step::WorkerStarted {
+                    number,
+                    assignment,
+                    counters,
+                },
+                _,
+            ) => {
                 let state = self.lead.for_worker(assignment, counters, &self.shared);
                 self.workers.insert(*number, state);
                 if record.worker.is_none() {

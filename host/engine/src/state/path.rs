@@ -40,12 +40,19 @@ pub(crate) enum Position {
 impl GraphPath {
     /// The path of a new worker that starts at this one's phase.
     pub(super) fn branch_off(&self) -> Self {
-        Self { phase: self.phase.clone(), counters: self.counters.clone(), ..Self::default() }
+        Self {
+            phase: self.phase.clone(),
+            counters: self.counters.clone(),
+            ..Self::default()
+        }
     }
 
     /// The path of a new worker that starts at the graph's entry.
     pub(super) fn with_counters(counters: CounterValues) -> Self {
-        Self { counters, ..Self::default() }
+        Self {
+            counters,
+            ..Self::default()
+        }
     }
 
     pub(super) fn apply(&mut self, step: &Step, resumed_after_stop: bool) {

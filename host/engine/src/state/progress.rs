@@ -58,14 +58,29 @@ impl Progress {
         match step {
             Step::RunResumed { .. } => self.resume(resumed_after_stop),
             Step::PhaseEntered { policy_digest, .. } => {
-                *self = Self { policy_digest: policy_digest.clone(), ..Self::default() };
+                *self = Self {
+                    policy_digest: policy_digest.clone(),
+                    ..Self::default()
+                };
             }
-            Step::CallAnswered { name, request, answer, .. } => self.answer(name, request, answer),
-            Step::AttemptStarted { attempt, agent, model, .. } => {
+            Step::CallAnswered {
+                name,
+                request,
+                answer,
+                ..
+            } => self.answer(name, request, answer),
+            Step::AttemptStarted {
+                attempt,
+                agent,
+                model,
+                ..
+            } => {
                 self.attempt = *attempt;
                 self.start_attempt(agent_id(agent, model.as_deref()));
             }
-            Step::AttemptEnded { verdict, session, .. } => {
+            Step::AttemptEnded {
+                verdict, session, ..
+            } => {
                 self.end_attempt(verdict, session.as_ref());
             }
             Step::AnswerRefused { feedback } => {
@@ -167,7 +182,11 @@ impl Progress {
         }
         match recovery {
             Recovery::Rest { .. } => self.has_rested = true,
-            Recovery::Retry { after_ms } => self.turn = Turn::Due { after_ms: *after_ms },
+            Recovery::Retry { after_ms } => {
+                self.turn = Turn::Due {
+                    after_ms: *after_ms,
+                }
+            }
             Recovery::FreshSession => self.session = None,
             Recovery::NextAgent { .. } => {
                 self.passed.extend(self.agent.take());
@@ -192,7 +211,10 @@ impl Progress {
 
     /// What the policy last saw of the repository, if it looked.
     pub(super) fn revision(&self) -> Option<&Stored> {
-        self.calls.iter().rfind(|call| call.name == REVISION).map(|call| &call.answer)
+        self.calls
+            .iter()
+            .rfind(|call| call.name == REVISION)
+            .map(|call| &call.answer)
     }
 
     pub(crate) fn turn(&self) -> &Turn {
@@ -218,7 +240,11 @@ impl Progress {
 
     /// How many further tries the present agent has had after this kind of failure.
     pub(crate) fn tries_after(&self, kind: FailureKind) -> u32 {
-        if kind == FailureKind::Refused { self.refusals } else { self.retries }
+        if kind == FailureKind::Refused {
+            self.refusals
+        } else {
+            self.retries
+        }
     }
 
     pub(crate) fn session(&self) -> Option<&Session> {

@@ -29,7 +29,10 @@ impl Races {
                 Step::CandidateEnded { candidate, diff },
                 Some(Assignment::Candidate { parent, .. }),
             ) => {
-                self.ended.entry(*parent).or_default().push((candidate.clone(), diff.clone()));
+                self.ended
+                    .entry(*parent)
+                    .or_default()
+                    .push((candidate.clone(), diff.clone()));
             }
             (Step::IterationEnded { number, .. }, Some(_)) => {
                 self.started.remove(number);

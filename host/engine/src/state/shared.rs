@@ -50,7 +50,9 @@ impl SharedState {
             doubt.add_to(&mut self.doubts);
         }
 
-        let assignment = record.worker.and_then(|number| self.assignments.get(&number));
+        let assignment = record
+            .worker
+            .and_then(|number| self.assignments.get(&number));
         self.races.apply(&record.step, assignment);
         let unit = match assignment {
             Some(Assignment::Unit { unit }) => Some(unit.id.as_str()),
@@ -69,7 +71,10 @@ impl SharedState {
                 |_, it| !matches!(it, Assignment::Candidate { parent, .. } if *parent == number),
             );
         }
-        if let Step::WorkerStarted { number, assignment, .. } = &record.step {
+        if let Step::WorkerStarted {
+            number, assignment, ..
+        } = &record.step
+        {
             self.assignments.insert(*number, assignment.clone());
             self.last_worker = self.last_worker.max(*number);
         }
@@ -117,7 +122,9 @@ impl SharedState {
     }
 
     pub(crate) fn assignments(&self) -> impl Iterator<Item = (u32, &Assignment)> {
-        self.assignments.iter().map(|(number, assignment)| (*number, assignment))
+        self.assignments
+            .iter()
+            .map(|(number, assignment)| (*number, assignment))
     }
 
     /// Whether the numbered worker has started and not ended.

@@ -29,7 +29,10 @@ impl Spending {
         let worker = WorkerId::from(record.worker);
         self.has_unpriced_tokens &= !matches!(record.step, Step::RunResumed { .. });
         match &record.step {
-            Step::RunResumed { renews_budget: true, .. } => {
+            Step::RunResumed {
+                renews_budget: true,
+                ..
+            } => {
                 self.used = Usage::default();
                 self.worked_ms = 0;
             }
@@ -95,7 +98,13 @@ mod tests {
         let mut spending = Spending::default();
         for at in [Timestamp::MIN, Timestamp::MAX].repeat(30_000) {
             let step = Step::Finishing;
-            spending.apply(&Record { seq: 1, at, worker: None, step, snapshot: None });
+            spending.apply(&Record {
+                seq: 1,
+                at,
+                worker: None,
+                step,
+                snapshot: None,
+            });
         }
         assert_eq!(spending.worked_ms, u64::MAX);
     }

@@ -55,7 +55,11 @@ impl TreeState {
 
     fn open(&mut self, may_edit: bool, started_at: Timestamp) {
         let snapshot_before = self.snapshot.clone().unwrap_or_default();
-        self.open_attempt = Some(OpenAttempt { snapshot_before, started_at, may_edit });
+        self.open_attempt = Some(OpenAttempt {
+            snapshot_before,
+            started_at,
+            may_edit,
+        });
         self.rollback = None;
     }
 

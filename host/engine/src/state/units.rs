@@ -29,8 +29,10 @@ impl Units {
             (Step::Routed(route), None) if route.begins_cycle => *self = Self::default(),
             (Step::FannedOut { units }, None) => {
                 // The units that have failed get another try.
-                self.outcomes.retain(|_, outcome| outcome.succeeded && self.digest == *units);
-                self.artifacts.retain(|unit, _| self.outcomes.contains_key(unit));
+                self.outcomes
+                    .retain(|_, outcome| outcome.succeeded && self.digest == *units);
+                self.artifacts
+                    .retain(|unit, _| self.outcomes.contains_key(unit));
                 self.digest.clone_from(units);
                 self.is_joined = false;
             }

@@ -83,7 +83,13 @@ impl WorkerState {
         shared: &SharedState,
     ) -> Self {
         // A candidate is started by its story's worker, so it can take nothing from the lead.
-        if let Assignment::Candidate { story, details, parent, .. } = assignment {
+        if let Assignment::Candidate {
+            story,
+            details,
+            parent,
+            ..
+        } = assignment
+        {
             let iteration = Iteration {
                 number: *parent,
                 story: Some(story.clone()),
@@ -116,12 +122,14 @@ impl WorkerState {
         let resumed_after_stop = shared.lifecycle().resumed_after_stop();
         self.apply_to_work(record, shared);
         self.path.apply(&record.step, resumed_after_stop);
-        self.progress.apply(&record.step, resumed_after_stop, self.tree.is_mid_effect());
+        self.progress
+            .apply(&record.step, resumed_after_stop, self.tree.is_mid_effect());
         if shared.lifecycle().format() == 1 {
             self.progress.forget_requests();
         }
         self.checks.apply(record, resumed_after_stop);
-        self.tree.apply(record, record.worker.is_some() == self.assignment.is_some());
+        self.tree
+            .apply(record, record.worker.is_some() == self.assignment.is_some());
         if let Some(iteration) = &mut self.iteration {
             iteration.apply(&record.step);
         }
@@ -129,7 +137,12 @@ impl WorkerState {
 
     fn apply_to_work(&mut self, record: &Record, shared: &SharedState) {
         match &record.step {
-            Step::IterationStarted { number, story, details, .. } => {
+            Step::IterationStarted {
+                number,
+                story,
+                details,
+                ..
+            } => {
                 let earlier = self.feedback.take().filter(|_| story.is_none());
                 self.feedback = shared.history().feedback(story.as_ref(), earlier);
                 self.artifacts.clear();
@@ -236,7 +249,9 @@ impl Iteration {
             Step::QuestionAsked { question } => self.question = Some(question.clone()),
             Step::Committed { .. } => self.has_landed = true,
             Step::Routed(route) if route.label == Route::NOT_LANDED => self.returns += 1,
-            Step::Rebased { work: Some(work), .. } => {
+            Step::Rebased {
+                work: Some(work), ..
+            } => {
                 self.before_conflict.get_or_insert_with(|| work.clone());
             }
             Step::EffectIntended { name } if name == Effect::FAIL_STORY => self.is_given_up = true,

@@ -14,12 +14,19 @@ use crate::artifact;
 
 /// The latest accepted artifact of a type. It comes from the journal, which no agent can edit.
 pub(crate) fn latest(worker: &Worker, kind: &str) -> Result<Option<Value>, Halt> {
-    worker.state().artifact(kind).map(|stored| worker.load(stored)).transpose()
+    worker
+        .state()
+        .artifact(kind)
+        .map(|stored| worker.load(stored))
+        .transpose()
 }
 
 /// Removes the files that an earlier run has left.
 pub(crate) fn clear_all(worker: &Worker) -> Result<(), Halt> {
-    worker.workflow().contracts().try_for_each(|it| remove(worker, it, it.files()))
+    worker
+        .workflow()
+        .contracts()
+        .try_for_each(|it| remove(worker, it, it.files()))
 }
 
 /// Removes what a phase must not find on entry.
@@ -27,7 +34,12 @@ pub(super) fn clear_stale(worker: &mut Worker, work: &WorkPhase) -> Result<(), H
     let loops_back = worker.state().path().loops_back();
     if let Some(contract) = &work.artifact {
         remove(worker, contract, contract.files())?;
-        if contract.history.as_ref().is_some_and(|history| history.clears) && !loops_back {
+        if contract
+            .history
+            .as_ref()
+            .is_some_and(|history| history.clears)
+            && !loops_back
+        {
             let versions = earlier_versions(worker, contract);
             remove(worker, contract, versions.iter().map(String::as_str))?;
         }
@@ -37,7 +49,11 @@ pub(super) fn clear_stale(worker: &mut Worker, work: &WorkPhase) -> Result<(), H
     if kinds.is_empty() {
         return Ok(());
     }
-    for contract in worker.workflow().contracts().filter(|it| kinds.contains(&it.kind)) {
+    for contract in worker
+        .workflow()
+        .contracts()
+        .filter(|it| kinds.contains(&it.kind))
+    {
         remove(worker, contract, contract.files())?;
     }
     worker.record(Step::ArtifactsCleared { kinds })
@@ -45,8 +61,15 @@ pub(super) fn clear_stale(worker: &mut Worker, work: &WorkPhase) -> Result<(), H
 
 /// The files that hold earlier versions, oldest first.
 pub(super) fn earlier_versions(worker: &Worker, contract: &Contract) -> Vec<String> {
-    let Some(History { folder, .. }) = &contract.history else { return Vec::new() };
-    worker.files().list(folder).iter().map(|name| folder.join(name).display().to_string()).collect()
+    let Some(History { folder, .. }) = &contract.history else {
+        return Vec::new();
+    };
+    worker
+        .files()
+        .list(folder)
+        .iter()
+        .map(|name| folder.join(name).display().to_string())
+        .collect()
 }
 
 /// Removes some of a contract's files. A deliverable in the user's checkout is theirs, and stays.
@@ -58,14 +81,14 @@ pub(super) fn remove<'a>(
     for path in paths.into_iter().map(Path::new) {
         let mirror = mirror(worker, path).filter(|_| !contract.is_deliverable);
         let removed = worker.files().vacate(path);
-        removed.and_then(|()| mirror.map_or(Ok(()), |files| files.vacate(path))).map_err(
-            |error| {
+        removed
+            .and_then(|()| mirror.map_or(Ok(()), |files| files.vacate(path)))
+            .map_err(|error| {
                 Problem::new(
                     format!("failed to clear the way for an artifact: {error}"),
                     "Remove what is in the way. No link may lead out of the project.",
                 )
-            },
-        )?;
+            })?;
     }
     Ok(())
 }
@@ -96,7 +119,10 @@ pub(super) fn accept(
     };
     write(worker, contract, &content)?;
     let stored = worker.store(&content)?;
-    worker.record(Step::ArtifactAccepted { kind: contract.kind.clone(), content: stored })?;
+    worker.record(Step::ArtifactAccepted {
+        kind: contract.kind.clone(),
+        content: stored,
+    })?;
     Ok(Submission::Accepted(content))
 }
 
@@ -113,16 +139,31 @@ fn write(worker: &Worker, contract: &Contract, content: &Value) -> Result<(), Ha
     let context = worker.context();
     let mut files = artifact::files(contract, content, context.clock.now());
     if let Some(History { folder, .. }) = &contract.history {
-        let name = format!("{}-{:04}.json", context.run, worker.state().progress().attempt());
+        let name = format!(
+            "{}-{:04}.json",
+            context.run,
+            worker.state().progress().attempt()
+        );
         files.push((folder.join(name).display().to_string(), files[0].1.clone()));
     }
     for (path, text) in &files {
         let path = Path::new(path);
         worker.files().write(path, text.as_bytes())?;
-        let Some(users) = mirror(worker, path) else { continue };
-        let earlier = contract.is_deliverable.then(|| users.read(path, DOCUMENT_LIMIT));
-        if earlier.transpose()?.flatten().is_some_and(|earlier| earlier != text.as_bytes()) {
-            let message = format!("`{}` was made while the agent was writing it", path.display());
+        let Some(users) = mirror(worker, path) else {
+            continue;
+        };
+        let earlier = contract
+            .is_deliverable
+            .then(|| users.read(path, DOCUMENT_LIMIT));
+        if earlier
+            .transpose()?
+            .flatten()
+            .is_some_and(|earlier| earlier != text.as_bytes())
+        {
+            let message = format!(
+                "`{}` was made while the agent was writing it",
+                path.display()
+            );
             return Err(Problem::new(message, "Move it away, and use `ralph resume`.").into());
         }
         users.write(path, text.as_bytes())?;

@@ -76,7 +76,10 @@ impl AttemptObserver {
             let continued = self.continued.as_ref().filter(|it| it.id == session.id);
             let earlier = continued.and_then(|it| it.totals).unwrap_or_default();
             let cost_usd = Some(earlier.dollars() + estimate);
-            session.totals = Some(Usage { cost_usd, ..session.totals.unwrap_or(earlier) });
+            session.totals = Some(Usage {
+                cost_usd,
+                ..session.totals.unwrap_or(earlier)
+            });
         }
         Some(session)
     }
@@ -88,13 +91,18 @@ impl AttemptObserver {
     /// How long the journal may be quiet before the attempt's progress is due: not long if a budget
     /// depends on it.
     fn progress_period_ms(&self, usage: Option<Usage>, recorded: Option<Usage>) -> Option<u64> {
-        let for_usage = usage.filter(|_| usage != recorded).map(|it| match it.estimated_tokens {
-            _ if !self.budget.limits_usage() => 30_000,
-            // It grows with every word.
-            Some(_) => 5000,
-            None => 0,
-        });
-        let for_time = self.budget.time_ms.map(|cap| (cap / 100).clamp(1000, 60_000));
+        let for_usage = usage
+            .filter(|_| usage != recorded)
+            .map(|it| match it.estimated_tokens {
+                _ if !self.budget.limits_usage() => 30_000,
+                // It grows with every word.
+                Some(_) => 5000,
+                None => 0,
+            });
+        let for_time = self
+            .budget
+            .time_ms
+            .map(|cap| (cap / 100).clamp(1000, 60_000));
         for_usage.into_iter().chain(for_time).min()
     }
 }
@@ -123,15 +131,25 @@ impl Overseer for AttemptObserver {
             if coordinator.state().spending().is_in_overage(&self.agent) {
                 return Ok(());
             }
-            let step = Step::OverageBegan { agent: self.agent.clone() };
-            coordinator.recorder().append(self.worker, step, None).map(drop)
+            let step = Step::OverageBegan {
+                agent: self.agent.clone(),
+            };
+            coordinator
+                .recorder()
+                .append(self.worker, step, None)
+                .map(drop)
         });
     }
 
     fn may_go_on(&self) -> Result<(), Halt> {
         self.context.observer.flush();
-        let is_early = self.tokens.as_ref().is_some_and(|it| !lock(it).is_past_first_reply());
-        let usage = self.usage().filter(|it| !(is_early && it.estimated_tokens.is_some()));
+        let is_early = self
+            .tokens
+            .as_ref()
+            .is_some_and(|it| !lock(it).is_past_first_reply());
+        let usage = self
+            .usage()
+            .filter(|it| !(is_early && it.estimated_tokens.is_some()));
         let now = self.context.clock.now();
         self.request(|coordinator| {
             let spending = coordinator.state().spending();

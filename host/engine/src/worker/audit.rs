@@ -25,7 +25,12 @@ pub(crate) fn run(worker: &mut Worker) -> Result<Audit, Halt> {
     let since = start_of_work(worker);
     let audit = Trials::new(worker, since, checks).audit()?;
     let subject = subject(worker)?;
-    worker.record(Step::Audited { subject, audit: audit.clone() }).map(|()| audit)
+    worker
+        .record(Step::Audited {
+            subject,
+            audit: audit.clone(),
+        })
+        .map(|()| audit)
 }
 
 /// The audit of the files as they are, if there has been one.
@@ -37,7 +42,9 @@ pub(crate) fn current(worker: &mut Worker) -> Result<Option<Audit>, Halt> {
 /// Records why the work that is being accepted is not verified, if it is not.
 pub(crate) fn record_doubts(worker: &mut Worker) -> Result<(), Halt> {
     let doubts = current(worker)?.unwrap_or_default().doubts();
-    doubts.into_iter().try_for_each(|doubt| worker.record(Step::Doubted { doubt }))
+    doubts
+        .into_iter()
+        .try_for_each(|doubt| worker.record(Step::Doubted { doubt }))
 }
 
 /// Audits all of a run's work against its start. One piece of work may weaken a check that still
@@ -45,12 +52,23 @@ pub(crate) fn record_doubts(worker: &mut Worker) -> Result<(), Halt> {
 pub(crate) fn audit_whole_run(lead: &mut Worker) -> Result<(), Halt> {
     let workflow = lead.workflow();
     let (pieces, is_doubted) = lead.shared(|shared| {
-        let stories =
-            if workflow.committer == Committer::Nobody { shared.history().ended() } else { 0 };
-        let is_doubted = shared.doubts().iter().any(|it| it.kind == DoubtKind::ChecksChanged);
-        (shared.branch().commits().len() + stories as usize, is_doubted)
+        let stories = if workflow.committer == Committer::Nobody {
+            shared.history().ended()
+        } else {
+            0
+        };
+        let is_doubted = shared
+            .doubts()
+            .iter()
+            .any(|it| it.kind == DoubtKind::ChecksChanged);
+        (
+            shared.branch().commits().len() + stories as usize,
+            is_doubted,
+        )
     });
-    let has_unchecked_phase = workflow.work_phases().any(|it| it.checks != CheckRule::Pass);
+    let has_unchecked_phase = workflow
+        .work_phases()
+        .any(|it| it.checks != CheckRule::Pass);
     let mut checks = binding_checks(lead);
     checks.retain(|check| pieces > 1 || (pieces == 1 && (check.at_finish || has_unchecked_phase)));
     if checks.is_empty() || is_doubted || !CheckRunner::new(lead).have_passed()? {
@@ -61,7 +79,9 @@ pub(crate) fn audit_whole_run(lead: &mut Worker) -> Result<(), Halt> {
         return Ok(());
     }
     let doubts = Trials::new(lead, Since::Run, checks).audit()?.doubts();
-    doubts.into_iter().try_for_each(|doubt| lead.record(Step::Doubted { doubt }))
+    doubts
+        .into_iter()
+        .try_for_each(|doubt| lead.record(Step::Doubted { doubt }))
 }
 
 /// A failed report, if the checks pass only with ignored files that would not be delivered.
@@ -115,14 +135,24 @@ pub(super) fn objection(
 pub(crate) fn try_new_tests(worker: &mut Worker) -> Result<(), Halt> {
     let mut checks = binding_checks(worker);
     checks.retain(|check| check.held_out.is_none());
-    let is_wanted = worker.workflow().backlog().is_some_and(|spec| spec.tries_new_tests);
-    let Some(iteration) =
-        worker.state().iteration().filter(|_| is_wanted && !checks.is_empty()).cloned()
+    let is_wanted = worker
+        .workflow()
+        .backlog()
+        .is_some_and(|spec| spec.tries_new_tests);
+    let Some(iteration) = worker
+        .state()
+        .iteration()
+        .filter(|_| is_wanted && !checks.is_empty())
+        .cloned()
     else {
         return Ok(());
     };
     let subject = worker.tree().fingerprint()?.to_string();
-    if iteration.new_tests.as_ref().is_some_and(|(known, _)| *known == subject) {
+    if iteration
+        .new_tests
+        .as_ref()
+        .is_some_and(|(known, _)| *known == subject)
+    {
         return Ok(());
     }
     let since = start_of_work(worker);
@@ -142,20 +172,32 @@ pub(crate) fn try_new_tests(worker: &mut Worker) -> Result<(), Halt> {
 /// Where the work in hand begins. Without commits, a story's work lies on that of earlier ones.
 pub(super) fn start_of_work(worker: &Worker) -> Since {
     let commits = worker.workflow().committer == Committer::Ralph;
-    if worker.state().story().is_some() && !commits { Since::Cycle } else { Since::Accepted }
+    if worker.state().story().is_some() && !commits {
+        Since::Cycle
+    } else {
+        Since::Accepted
+    }
 }
 
 fn binding_checks(worker: &Worker) -> Vec<Check> {
     let workflow = worker.workflow();
     // A work unit's files are checked once they have been joined with the others'.
     let is_binding = |check: &&Check| !check.advisory && worker.state().unit().is_none();
-    checks::active(&workflow, worker).into_iter().filter(is_binding).cloned().collect()
+    checks::active(&workflow, worker)
+        .into_iter()
+        .filter(is_binding)
+        .cloned()
+        .collect()
 }
 
 /// Stands for all that an audit depends on.
 fn subject(worker: &mut Worker) -> Result<String, Halt> {
     let checks = binding_checks(worker).len();
-    Ok(format!("{}/{}/{checks}", worker.tree().fingerprint()?, worker.tree().ignored_version()))
+    Ok(format!(
+        "{}/{}/{checks}",
+        worker.tree().fingerprint()?,
+        worker.tree().ignored_version()
+    ))
 }
 
 fn describe_failure(audit: &Audit) -> String {
@@ -174,15 +216,21 @@ struct Trials<'a> {
 
 impl<'a> Trials<'a> {
     fn new(worker: &'a mut Worker, since: Since, checks: Vec<Check>) -> Self {
-        Self { worker, since, checks, failures: BTreeMap::new() }
+        Self {
+            worker,
+            since,
+            checks,
+            failures: BTreeMap::new(),
+        }
     }
 
     /// One trial without everything in question settles most work. Only if that fails are the
     /// parts tried one by one.
     fn audit(mut self) -> Result<Audit, Halt> {
         let mut parts = self.worker.tree().parts(self.since)?;
-        let has_work =
-            [&parts.code, &parts.check_changes, &parts.new_tests].iter().any(|it| !it.is_empty());
+        let has_work = [&parts.code, &parts.check_changes, &parts.new_tests]
+            .iter()
+            .any(|it| !it.is_empty());
         // Without commits, the user's files and the run's are delivered as one.
         if !has_work || self.worker.workflow().committer != Committer::Ralph {
             parts.users_files.clear();
@@ -193,7 +241,10 @@ impl<'a> Trials<'a> {
         let changes = present(Part::CheckChanges, &parts.check_changes);
         let new_tests = present(Part::NewTests, &parts.new_tests);
 
-        let mut audit = Audit { check_changes: parts.lost_tests.clone(), ..Audit::default() };
+        let mut audit = Audit {
+            check_changes: parts.lost_tests.clone(),
+            ..Audit::default()
+        };
         let all = [&ignored[..], &users, &changes, &new_tests].concat();
         if self.failure_without(&all)?.is_none() {
             return Ok(audit);
@@ -213,12 +264,17 @@ impl<'a> Trials<'a> {
         }
         gone.extend(changes);
         let mut failure = self.failure_without(&[&gone[..], &new_tests].concat())?;
-        if failure.as_ref().is_some_and(|it| wants_new_tests(it, &parts)) {
+        if failure
+            .as_ref()
+            .is_some_and(|it| wants_new_tests(it, &parts))
+        {
             failure = self.failure_without(&gone)?;
         }
         if failure.is_some() {
             let blamed = parts.check_changes.into_iter().chain(parts.new_tests);
-            audit.check_changes.extend(blamed.filter(|path| !parts.lost_tests.contains(path)));
+            audit
+                .check_changes
+                .extend(blamed.filter(|path| !parts.lost_tests.contains(path)));
             audit.failure = failure;
         }
         Ok(audit)
@@ -242,15 +298,28 @@ impl<'a> Trials<'a> {
 /// or demands coverage. Any other failure may be an old test's, which a new file has overridden.
 fn wants_new_tests(failure: &CheckReport, parts: &WorkParts) -> bool {
     let output = failure.output_tail.to_lowercase();
-    let signs = ["no tests ran", "no tests found", "no test files", "no test target", "coverage"];
+    let signs = [
+        "no tests ran",
+        "no tests found",
+        "no test files",
+        "no test target",
+        "coverage",
+    ];
     let has_sign = signs.iter().any(|sign| output.contains(sign))
-        || parts.new_tests.iter().any(|path| failure.output_tail.contains(path));
-    let words: Vec<_> =
-        output.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).collect();
+        || parts
+            .new_tests
+            .iter()
+            .any(|path| failure.output_tail.contains(path));
+    let words: Vec<_> = output
+        .split(|it: char| !it.is_alphanumeric())
+        .filter(|it| !it.is_empty())
+        .collect();
     let is_count = |word: &str| word.parse::<u32>().is_ok_and(|count| count > 0);
     has_sign
         && !parts.added_tests.is_empty()
-        && !words.windows(2).any(|pair| is_count(pair[0]) && pair[1] == "failed")
+        && !words
+            .windows(2)
+            .any(|pair| is_count(pair[0]) && pair[1] == "failed")
 }
 
 #[cfg(test)]
@@ -265,9 +334,15 @@ mod tests {
             ..WorkParts::default()
         };
         for (output, expected) in [
-            ("ERROR: file or directory not found: tests/test_new.py", true),
+            (
+                "ERROR: file or directory not found: tests/test_new.py",
+                true,
+            ),
             ("no tests ran in 0.01s", true),
-            ("FAIL Required test coverage of 90% not reached.\n4 passed", true),
+            (
+                "FAIL Required test coverage of 90% not reached.\n4 passed",
+                true,
+            ),
             ("coverage: 95%\n1 failed, 3 passed", false),
             ("AssertionError", false),
         ] {

@@ -47,7 +47,9 @@ impl<'a> AgentChain<'a> {
 
     /// Stops a pipeline whose agent has a question. In a loop or a story, the policy deals with it.
     fn park_if_asking(&mut self, report: AgentReport) -> Result<AgentReport, Halt> {
-        let Some(question) = report.question().filter(|_| self.worker.workflow().repeat.is_none())
+        let Some(question) = report
+            .question()
+            .filter(|_| self.worker.workflow().repeat.is_none())
         else {
             return Ok(report);
         };
@@ -61,11 +63,13 @@ impl<'a> AgentChain<'a> {
     }
 
     fn attempt(&mut self, prompt: &str, delay: Duration) -> Result<(), Halt> {
-        self.worker.request(|coordinator| coordinator.recorder().count_summaries(false))?;
+        self.worker
+            .request(|coordinator| coordinator.recorder().count_summaries(false))?;
         self.worker.balance().check(Usage::default())?;
         self.worker.wait(delay.min(LONGEST_DELAY))?;
         let agent = recovery::await_agent(self.worker, self.work)?;
-        self.worker.request(|coordinator| coordinator.recorder().read_inbox())?;
+        self.worker
+            .request(|coordinator| coordinator.recorder().read_inbox())?;
         reconcile::copy_backlog(self.worker)?;
         let snapshot = self.worker.tree().snapshot()?;
         let started = |shared: &SharedState| Step::AttemptStarted {
@@ -83,8 +87,11 @@ impl<'a> AgentChain<'a> {
         let usage = observer.usage();
         let session = observer.session();
         let summary = observer.summary();
-        let verdict =
-            if ended.is_ok() { self.judge(agent, &summary, started_at)? } else { Verdict::Cut };
+        let verdict = if ended.is_ok() {
+            self.judge(agent, &summary, started_at)?
+        } else {
+            Verdict::Cut
+        };
         self.record_end(&summary, verdict, usage, session)?;
         reconcile::after_attempt(self.worker)?;
         ended
@@ -96,16 +103,29 @@ impl<'a> AgentChain<'a> {
         let steering = self
             .worker
             .shared(|shared| shared.history().answers() + &shared.mailbox().steering_for(id));
-        let session_ceiling = agent.timeout_ms.unwrap_or(workflow.watchdog.session_ceiling);
-        let notes = workflow.notes.values().map(|note| self.worker.files().absolute(&note.path));
+        let session_ceiling = agent
+            .timeout_ms
+            .unwrap_or(workflow.watchdog.session_ceiling);
+        let notes = workflow
+            .notes
+            .values()
+            .map(|note| self.worker.files().absolute(&note.path));
         Ok(AttemptRequest {
             notes: notes.collect(),
             number: self.worker.state().progress().attempt(),
             agent: agent.clone(),
             prompt: self.prompt_for_attempt(prompt)? + &steering,
-            session: self.worker.state().progress().session().map(|session| session.id.clone()),
+            session: self
+                .worker
+                .state()
+                .progress()
+                .session()
+                .map(|session| session.id.clone()),
             env: self.variables(),
-            watchdog: WatchdogSettings { session_ceiling, ..workflow.watchdog },
+            watchdog: WatchdogSettings {
+                session_ceiling,
+                ..workflow.watchdog
+            },
             cost_left: self.worker.balance().cost_left(),
             may_edit: self.work.may_edit,
             class: self.work.class.clone(),
@@ -121,7 +141,9 @@ impl<'a> AgentChain<'a> {
         started_at: Timestamp,
     ) -> Result<Verdict, Halt> {
         let Some(failure) = summary.failure().filter(|it| !self.answered_before(it)) else {
-            let report = AgentReport { final_text: summary.final_text().to_owned() };
+            let report = AgentReport {
+                final_text: summary.final_text().to_owned(),
+            };
             return Ok(Verdict::Answered(self.worker.store(&report)?));
         };
         // Providers keep rewording their failures. An agent that did nothing cannot have failed at
@@ -130,9 +152,21 @@ impl<'a> AgentChain<'a> {
         let is_providers = is_unexplained
             && agent.has_provider
             && !summary.has_used_tools()
-            && self.worker.env().activity.last_change().is_none_or(|it| it < started_at);
-        let kind = if is_providers { FailureKind::Transient } else { failure.kind };
-        Ok(Verdict::Failed(Failure { kind, ..failure.clone() }))
+            && self
+                .worker
+                .env()
+                .activity
+                .last_change()
+                .is_none_or(|it| it < started_at);
+        let kind = if is_providers {
+            FailureKind::Transient
+        } else {
+            failure.kind
+        };
+        Ok(Verdict::Failed(Failure {
+            kind,
+            ..failure.clone()
+        }))
     }
 
     fn record_end(
@@ -143,12 +177,17 @@ impl<'a> AgentChain<'a> {
         session: Option<Session>,
     ) -> Result<(), Halt> {
         let resumes_after = &self.work.chain.resumes_after;
-        let is_wanted = summary.failure().is_some_and(|it| resumes_after.contains(&it.kind));
+        let is_wanted = summary
+            .failure()
+            .is_some_and(|it| resumes_after.contains(&it.kind));
         self.worker.record(Step::AttemptEnded {
             attempt: self.worker.state().progress().attempt(),
             verdict,
             usage,
-            session: session.map(|session| Session { is_wanted, ..session }),
+            session: session.map(|session| Session {
+                is_wanted,
+                ..session
+            }),
         })
     }
 
@@ -182,7 +221,12 @@ impl<'a> AgentChain<'a> {
         let Some(contract) = self.work.artifact.as_ref().filter(|_| may_count) else {
             return false;
         };
-        matches!(self.worker.files().read(contract.path.as_ref(), DOCUMENT_LIMIT), Ok(Some(_)))
+        matches!(
+            self.worker
+                .files()
+                .read(contract.path.as_ref(), DOCUMENT_LIMIT),
+            Ok(Some(_))
+        )
     }
 
     /// The variables that tell the agent's process where in the run it is.
@@ -195,9 +239,21 @@ impl<'a> AgentChain<'a> {
             env.push(("RALPH_ARTIFACT_TYPE", contract.kind.clone()));
             env.push(("RALPH_ARTIFACT", path.display().to_string()));
         }
-        env.extend(worker.state().story().map(|story| ("RALPH_STORY", story.id.replace('\0', ""))));
-        env.extend(worker.state().unit().map(|unit| ("RALPH_UNIT", unit.id.clone())));
-        let env = env.into_iter().map(|(name, value)| (name.to_owned(), value));
+        env.extend(
+            worker
+                .state()
+                .story()
+                .map(|story| ("RALPH_STORY", story.id.replace('\0', ""))),
+        );
+        env.extend(
+            worker
+                .state()
+                .unit()
+                .map(|unit| ("RALPH_UNIT", unit.id.clone())),
+        );
+        let env = env
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value));
         env.chain(worker.workflow().env.clone()).collect()
     }
 }

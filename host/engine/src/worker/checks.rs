@@ -15,12 +15,19 @@ pub(crate) struct CheckRunner<'a> {
 /// The checks that count now. Those that run only at the finish join the others there.
 pub(super) fn active<'a>(workflow: &'a Workflow, worker: &Worker) -> Vec<&'a Check> {
     let is_finishing = worker.state().checks().is_finishing();
-    workflow.checks.iter().filter(|check| is_finishing || !check.at_finish).collect()
+    workflow
+        .checks
+        .iter()
+        .filter(|check| is_finishing || !check.at_finish)
+        .collect()
 }
 
 impl<'a> CheckRunner<'a> {
     pub(crate) fn new(worker: &'a mut Worker) -> Self {
-        Self { workflow: worker.workflow(), worker }
+        Self {
+            workflow: worker.workflow(),
+            worker,
+        }
     }
 
     /// Makes the checks that run only at the finish count from here on.
@@ -39,7 +46,13 @@ impl<'a> CheckRunner<'a> {
             return Ok(Vec::new());
         }
         let before = self.worker.tree().fingerprint()?;
-        let known = self.worker.state().checks().checked().filter(|it| it.tree == before).cloned();
+        let known = self
+            .worker
+            .state()
+            .checks()
+            .checked()
+            .filter(|it| it.tree == before)
+            .cloned();
         let mut due = checks.clone();
         // A failure may have been mended in files that git ignores, as by installing packages.
         if let Some(known) = known
@@ -84,8 +97,12 @@ impl<'a> CheckRunner<'a> {
         if checks.iter().all(|check| check.advisory) {
             return Ok(true);
         }
-        let Some(round) = self.worker.state().checks().checked().cloned() else { return Ok(false) };
-        let covers_all = checks.iter().all(|check| round.checks.contains(&check.name));
+        let Some(round) = self.worker.state().checks().checked().cloned() else {
+            return Ok(false);
+        };
+        let covers_all = checks
+            .iter()
+            .all(|check| round.checks.contains(&check.name));
         Ok(round.passed && covers_all && round.tree == self.worker.tree().fingerprint()?)
     }
 
@@ -99,8 +116,15 @@ impl<'a> CheckRunner<'a> {
 
     /// The first check that failed in the latest round.
     pub(crate) fn first_failure(&self) -> Option<CheckReport> {
-        let has_failed = self.worker.state().checks().checked().is_some_and(|round| !round.passed);
-        self.binding_reports().into_iter().find(|report| has_failed && !report.passed)
+        let has_failed = self
+            .worker
+            .state()
+            .checks()
+            .checked()
+            .is_some_and(|round| !round.passed);
+        self.binding_reports()
+            .into_iter()
+            .find(|report| has_failed && !report.passed)
     }
 
     /// Runs checks without some parts of the checkout, and returns the first that fails. The
@@ -141,7 +165,11 @@ impl<'a> CheckRunner<'a> {
         without: &[Part],
         run: impl FnOnce(&mut Self) -> Result<T, Halt>,
     ) -> Result<T, Halt> {
-        let result = self.worker.tree().begin_trial(since, without).and_then(|()| run(self));
+        let result = self
+            .worker
+            .tree()
+            .begin_trial(since, without)
+            .and_then(|()| run(self));
         let ended = self.worker.tree().end_trial();
         result.and_then(|value| ended.map(|()| value))
     }
@@ -149,7 +177,13 @@ impl<'a> CheckRunner<'a> {
     fn execute(&mut self, check: &Check, log: &str) -> Result<CheckReport, Halt> {
         self.worker.stop_if_asked()?;
         let timeout_ms = check.timeout_ms.min(self.worker.balance().time_left_ms()?);
-        let report = self.worker.env().checks.run(&Check { timeout_ms, ..check.clone() }, log)?;
+        let report = self.worker.env().checks.run(
+            &Check {
+                timeout_ms,
+                ..check.clone()
+            },
+            log,
+        )?;
         // A check that the end of the run's time has cut off has not failed.
         if !report.passed {
             self.worker.balance().time_left_ms()?;
@@ -176,9 +210,9 @@ impl<'a> CheckRunner<'a> {
         let before = self.worker.tree().snapshot()?;
         let ran = checks.iter().try_for_each(|check| match check.held_out {
             // What it leaves behind, such as compiled tests, would give it away.
-            Some(_) => {
-                self.in_trial(Since::Accepted, &[], |it| it.run_with_retries(check, &before))
-            }
+            Some(_) => self.in_trial(Since::Accepted, &[], |it| {
+                it.run_with_retries(check, &before)
+            }),
             None => self.run_with_retries(check, &before),
         });
         self.worker.tree().mark_check_output(&before)?;
@@ -196,7 +230,8 @@ impl<'a> CheckRunner<'a> {
             self.worker.stop_if_asked()?;
             self.worker.balance().time_left_ms()?;
             let name = check.name.clone();
-            self.worker.append(|_| Step::CheckStarted { name }, Some(snapshot.clone()))?;
+            self.worker
+                .append(|_| Step::CheckStarted { name }, Some(snapshot.clone()))?;
             let log = self.worker.state().checks().runs().to_string();
             let started = context.clock.now();
             let report = self.execute(check, &log)?;
@@ -217,7 +252,11 @@ impl<'a> CheckRunner<'a> {
 
     fn binding_reports(&self) -> Vec<CheckReport> {
         let state = self.worker.state().checks();
-        let binding = active(&self.workflow, self.worker).into_iter().filter(|it| !it.advisory);
-        binding.filter_map(|check| state.report(&check.name).cloned()).collect()
+        let binding = active(&self.workflow, self.worker)
+            .into_iter()
+            .filter(|it| !it.advisory);
+        binding
+            .filter_map(|check| state.report(&check.name).cloned())
+            .collect()
     }
 }

@@ -31,7 +31,9 @@ pub(super) fn commit(
     if worker.state().story().is_none() {
         landing::land(worker, label)?;
     }
-    Ok(CommitResult::Committed(worker.tree().head().unwrap_or_default().to_string()))
+    Ok(CommitResult::Committed(
+        worker.tree().head().unwrap_or_default().to_string(),
+    ))
 }
 
 /// Commits a story's work unless all of it is committed, as a graph need not have a phase that
@@ -69,9 +71,13 @@ fn commit_locally(worker: &mut Worker, label: &str, message: &str) -> Result<Opt
     if refusal.is_some() {
         return Ok(refusal);
     }
-    let Some(fault) = fault_after_hook(worker)? else { return Ok(None) };
+    let Some(fault) = fault_after_hook(worker)? else {
+        return Ok(None);
+    };
     worker.tree().withdraw_commits(label)?;
-    Ok(Some(format!("A git hook changed files, so the commit was undone: {fault}")))
+    Ok(Some(format!(
+        "A git hook changed files, so the commit was undone: {fault}"
+    )))
 }
 
 /// Tries one message after another, for as long as a hook refuses only the message.
@@ -123,7 +129,9 @@ pub(super) fn show_to_hooks(worker: &mut Worker, label: &str) -> Result<(), Halt
 
 /// Takes the pending commits off the branch. `why` completes "The agent's own commits ...".
 pub(crate) fn withdraw(worker: &mut Worker, label: &str, why: &str) -> Result<(), Halt> {
-    let Some(reference) = worker.tree().withdraw_commits(label)? else { return Ok(()) };
+    let Some(reference) = worker.tree().withdraw_commits(label)? else {
+        return Ok(());
+    };
     worker.tell_reviewer(format!(
         "The agent's own commits {why}, so the branch was moved back. They are at `{reference}`."
     ))

@@ -17,15 +17,22 @@ pub(crate) fn step(worker: &mut Worker) -> Result<Option<Ending>, Halt> {
         }
         return Err(missing_phase(&name).into());
     };
-    let has_landed =
-        worker.state().iteration().is_some_and(|it| it.story.is_some() && it.has_landed);
-    let is_candidate = matches!(worker.state().assignment(), Some(Assignment::Candidate { .. }));
+    let has_landed = worker
+        .state()
+        .iteration()
+        .is_some_and(|it| it.story.is_some() && it.has_landed);
+    let is_candidate = matches!(
+        worker.state().assignment(),
+        Some(Assignment::Candidate { .. })
+    );
     match (worker.state().path().position().clone(), phase) {
         (Position::After(outcome), _) if is_candidate => race::end_candidate(worker, &outcome)?,
         (Position::After(outcome), Phase::Work(work)) => {
             let route = routing::choose(worker, work, &outcome)?;
-            let leads_to_terminal =
-                workflow.phases.get(&route.to).is_some_and(|it| it.work().is_none());
+            let leads_to_terminal = workflow
+                .phases
+                .get(&route.to)
+                .is_some_and(|it| it.work().is_none());
             match &workflow.repeat {
                 Some(repeat) if leads_to_terminal => {
                     item::conclude(worker, repeat, route, &outcome)?
@@ -57,7 +64,9 @@ pub(crate) fn step(worker: &mut Worker) -> Result<Option<Ending>, Halt> {
 fn enter(worker: &mut Worker, phase: String, work: Option<&WorkPhase>) -> Result<(), Halt> {
     // A phase that starts again will not put back what it had set aside.
     for shelf in worker.state().progress().shelves().to_vec() {
-        worker.record(Step::EffectIntended { name: "unshelve".to_owned() })?;
+        worker.record(Step::EffectIntended {
+            name: "unshelve".to_owned(),
+        })?;
         worker.tree().unshelve(&shelf)?;
         worker.record_with_snapshot(Step::Unshelved { shelf })?;
     }
@@ -69,7 +78,11 @@ fn enter(worker: &mut Worker, phase: String, work: Option<&WorkPhase>) -> Result
     }
     let entry = worker.state().path().entry() + 1;
     let policy_digest = work.and_then(|work| policy_digest(worker, work));
-    worker.record(Step::PhaseEntered { phase, entry, policy_digest })
+    worker.record(Step::PhaseEntered {
+        phase,
+        entry,
+        policy_digest,
+    })
 }
 
 fn execute(worker: &mut Worker, work: &WorkPhase) -> Result<(), Halt> {
@@ -105,7 +118,11 @@ fn succeeded(summary: &str, feedback: Option<&str>) -> Outcome {
 }
 
 fn policy_digest(worker: &Worker, work: &WorkPhase) -> Option<String> {
-    worker.context().plugins.info(&work.policy.name).map(|info| info.digest)
+    worker
+        .context()
+        .plugins
+        .info(&work.policy.name)
+        .map(|info| info.digest)
 }
 
 fn missing_phase(name: &str) -> Problem {

@@ -15,8 +15,12 @@ const FINDINGS_LIMIT: usize = 50;
 /// What the present phase demands of the work, as reports that must all pass.
 pub(crate) fn verify(worker: &mut Worker) -> Result<Vec<CheckReport>, Halt> {
     let gate = worker.work_phase().and_then(|work| work.gate.clone());
-    let rule = worker.work_phase().map_or(CheckRule::Pass, |work| work.checks);
-    let gate = gate.map(|gate| CheckRunner::new(worker).run_gate(&gate)).transpose()?;
+    let rule = worker
+        .work_phase()
+        .map_or(CheckRule::Pass, |work| work.checks);
+    let gate = gate
+        .map(|gate| CheckRunner::new(worker).run_gate(&gate))
+        .transpose()?;
     let mut reports = verify_by(worker, rule)?;
     reports.extend(gate.flatten());
     Ok(reports)
@@ -28,7 +32,10 @@ pub(crate) fn verify_by(worker: &mut Worker, rule: CheckRule) -> Result<Vec<Chec
         CheckRule::Pass => checks_on_what_lands(worker)?,
         CheckRule::Skip => Vec::new(),
         CheckRule::Fail => {
-            let passed = CheckRunner::new(worker).run()?.iter().any(|report| !report.passed);
+            let passed = CheckRunner::new(worker)
+                .run()?
+                .iter()
+                .any(|report| !report.passed);
             let demand = "Every check passes. This phase must leave one failing, as a new test \
                           does before its code is written.";
             vec![CheckReport {
@@ -38,10 +45,16 @@ pub(crate) fn verify_by(worker: &mut Worker, rule: CheckRule) -> Result<Vec<Chec
         }
     };
     let findings = findings(worker)?;
-    reports.extend(worker.tree().obstacle()?.map(|obstacle| CheckReport::failed("git", obstacle)));
+    reports.extend(
+        worker
+            .tree()
+            .obstacle()?
+            .map(|obstacle| CheckReport::failed("git", obstacle)),
+    );
     for name in BTreeSet::from_iter(guards(worker).into_iter().map(|guard| guard.name)) {
-        let blocking =
-            findings.iter().filter(|it| it.guard == name && it.severity == Severity::BlocksWork);
+        let blocking = findings
+            .iter()
+            .filter(|it| it.guard == name && it.severity == Severity::BlocksWork);
         reports.extend(
             refuse_for(worker, blocking)?
                 .map(|it| CheckReport::failed(format!("guard {name}"), it)),
@@ -71,14 +84,22 @@ fn checks_on_what_lands(worker: &mut Worker) -> Result<Vec<CheckReport>, Halt> {
 /// The names of the checks and guards that fail on the files as they are, if any do.
 pub(crate) fn failing(worker: &mut Worker) -> Result<Option<String>, Halt> {
     let reports = verify(worker)?;
-    let names = list(reports.iter().filter(|report| !report.passed).map(|report| &report.name));
+    let names = list(
+        reports
+            .iter()
+            .filter(|report| !report.passed)
+            .map(|report| &report.name),
+    );
     Ok(Some(names).filter(|names| !names.is_empty()))
 }
 
 /// What to tell the agent, if the run's changes may not be committed as they are.
 pub(crate) fn objection_to_commit(worker: &mut Worker) -> Result<Option<String>, Halt> {
     let findings = findings(worker)?;
-    let lines = refuse_for(worker, findings.iter().filter(|it| it.severity != Severity::Note))?;
+    let lines = refuse_for(
+        worker,
+        findings.iter().filter(|it| it.severity != Severity::Note),
+    )?;
     Ok(lines.map(|lines| {
         format!(
             "A guard refuses the commit.\n\n{lines}\n\n\
@@ -89,7 +110,9 @@ pub(crate) fn objection_to_commit(worker: &mut Worker) -> Result<Option<String>,
 
 /// Puts the guards' notes on work that is being accepted into the receipt.
 pub(crate) fn report_notes(worker: &mut Worker) -> Result<(), Halt> {
-    let mut notes = findings(worker)?.into_iter().filter(|it| it.severity == Severity::Note);
+    let mut notes = findings(worker)?
+        .into_iter()
+        .filter(|it| it.severity == Severity::Note);
     notes.try_for_each(|note| worker.tell_reviewer(format!("{note}.")))
 }
 
@@ -106,7 +129,10 @@ pub(super) fn vet_pending_commits(worker: &mut Worker, label: &str) -> Result<()
     let paths: BTreeSet<_> = patches.into_iter().map(|patch| patch.path).collect();
     let blocks_them = |finding: &Finding| {
         finding.severity != Severity::Note
-            && finding.path.as_ref().is_none_or(|path| paths.contains(path))
+            && finding
+                .path
+                .as_ref()
+                .is_none_or(|path| paths.contains(path))
     };
     // These findings are about history, so they are kept under no fingerprint.
     let findings = ask_guards(worker, String::new(), blocks_them)?;
@@ -120,7 +146,10 @@ pub(super) fn vet_pending_commits(worker: &mut Worker, label: &str) -> Result<()
 fn guards(worker: &Worker) -> Vec<PluginUse> {
     let workflow = worker.workflow();
     let own = worker.work_phase().map_or(&[][..], |work| &work.guards);
-    let others = workflow.guards.iter().filter(|guard| own.iter().all(|it| it.name != guard.name));
+    let others = workflow
+        .guards
+        .iter()
+        .filter(|guard| own.iter().all(|it| it.name != guard.name));
     let mut guards: Vec<_> = others.chain(own).cloned().collect();
     for required in &workflow.required_guards {
         if !guards.contains(required) {
@@ -140,7 +169,10 @@ fn findings(worker: &mut Worker) -> Result<Vec<Finding>, Halt> {
         Some(copy) => subject += copy,
         None => worker.shared(|shared| subject.extend(shared.backlog().current())),
     }
-    if worker.work_phase().is_some_and(|work| !work.guards.is_empty()) {
+    if worker
+        .work_phase()
+        .is_some_and(|work| !work.guards.is_empty())
+    {
         subject += &worker.phase_name();
     }
     match worker.state().checks().findings_for(&subject) {
@@ -157,14 +189,23 @@ fn ask_guards(
     let context = worker.context();
     let mut found = BTreeSet::new();
     for guard in guards(worker) {
-        found.extend(context.plugins.inspect(&guard.name, &mut RunView::new(worker, &guard))?);
+        found.extend(
+            context
+                .plugins
+                .inspect(&guard.name, &mut RunView::new(worker, &guard))?,
+        );
     }
     let mut findings = Vec::new();
     for severity in [Severity::BlocksWork, Severity::BlocksCommit, Severity::Note] {
-        let wanted = found.iter().filter(|it| it.severity == severity && is_relevant(it));
+        let wanted = found
+            .iter()
+            .filter(|it| it.severity == severity && is_relevant(it));
         findings.extend(wanted.take(FINDINGS_LIMIT).cloned());
     }
-    worker.record(Step::GuardsRan { tree: subject, findings: findings.clone() })?;
+    worker.record(Step::GuardsRan {
+        tree: subject,
+        findings: findings.clone(),
+    })?;
     Ok(findings)
 }
 

@@ -18,7 +18,9 @@ pub(super) fn in_order(worker: &mut Worker, proposed: &str) -> Result<Vec<String
         }
         Some(story) => match &workflow.commit_template {
             Some(template) => {
-                let body = proposed.split_once('\n').map_or("", |(_, body)| body.trim());
+                let body = proposed
+                    .split_once('\n')
+                    .map_or("", |(_, body)| body.trim());
                 let title = headline(&story.title, SUBJECT_LIMIT);
                 let values = [("{id}", &*story.id), ("{title}", &title), ("{body}", body)];
                 messages = vec![fill(template, &values)];
@@ -37,7 +39,12 @@ pub(super) fn in_order(worker: &mut Worker, proposed: &str) -> Result<Vec<String
 /// a full stop at its end.
 fn conventional(kind: &str, title: &str) -> String {
     let title = title.trim_start_matches(|it: char| it == '#' || it.is_whitespace());
-    let words: Vec<_> = title.lines().next().unwrap_or_default().split_whitespace().collect();
+    let words: Vec<_> = title
+        .lines()
+        .next()
+        .unwrap_or_default()
+        .split_whitespace()
+        .collect();
     let title = words.join(" ");
     let mut letters = words.first().copied().unwrap_or_default().chars();
     let is_plain_word = letters.next().is_some_and(|it| it.is_ascii_alphabetic())
@@ -46,7 +53,9 @@ fn conventional(kind: &str, title: &str) -> String {
         Some((first, rest)) => format!("{kind}: {}{rest}", first.to_lowercase()),
         None => format!("{kind}: implement {title}"),
     };
-    head(&subject, SUBJECT_LIMIT).trim_end_matches(['.', ' ']).to_owned()
+    head(&subject, SUBJECT_LIMIT)
+        .trim_end_matches(['.', ' '])
+        .to_owned()
 }
 
 /// In one pass, so that braces in a value stay text.
@@ -54,7 +63,10 @@ fn fill(template: &str, values: &[(&str, &str)]) -> String {
     let fill_end = |piece: &str| {
         let filled =
             |(name, value): &(&str, &str)| Some(piece.strip_suffix(name)?.to_owned() + value);
-        values.iter().find_map(filled).unwrap_or_else(|| piece.to_owned())
+        values
+            .iter()
+            .find_map(filled)
+            .unwrap_or_else(|| piece.to_owned())
     };
     template.split_inclusive('}').map(fill_end).collect()
 }
@@ -80,7 +92,10 @@ mod tests {
     #[test]
     fn a_value_is_never_taken_for_a_placeholder() {
         assert_eq!(
-            fill("[{id}] {title} {x}", &[("{id}", "{title}"), ("{title}", "T")]),
+            fill(
+                "[{id}] {title} {x}",
+                &[("{id}", "{title}"), ("{title}", "T")]
+            ),
             "[{title}] T {x}"
         );
     }

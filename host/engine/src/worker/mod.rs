@@ -61,8 +61,21 @@ pub(crate) struct WorkerSeed {
 
 impl Worker {
     pub(crate) fn new(seed: WorkerSeed, env: WorkerEnv) -> Self {
-        let WorkerSeed { id, context, workflow, state, link } = seed;
-        Self { id, context, workflow, state, env, link }
+        let WorkerSeed {
+            id,
+            context,
+            workflow,
+            state,
+            link,
+        } = seed;
+        Self {
+            id,
+            context,
+            workflow,
+            state,
+            env,
+            link,
+        }
     }
 
     /// Prepares a numbered worker of the same run.
@@ -107,7 +120,11 @@ impl Worker {
 
     /// The phase that it is in, or is about to enter.
     pub(crate) fn phase_name(&self) -> String {
-        self.state.path().phase().unwrap_or(&self.workflow.entry).to_owned()
+        self.state
+            .path()
+            .phase()
+            .unwrap_or(&self.workflow.entry)
+            .to_owned()
     }
 
     /// The phase that it is in. `None` before the first, at a terminal and between iterations.
@@ -116,7 +133,11 @@ impl Worker {
             Some(_) => self.state.iteration().is_some(),
             None => self.state.path().entry() > 0,
         };
-        self.workflow.phases.get(&self.phase_name())?.work().filter(|_| has_entered)
+        self.workflow
+            .phases
+            .get(&self.phase_name())?
+            .work()
+            .filter(|_| has_entered)
     }
 
     /// Whether it is in a phase that a project has added to the story graph. Such a phase's policy
@@ -130,8 +151,16 @@ impl Worker {
 
     /// The task, as the present phase is to see it.
     pub(crate) fn task(&self) -> String {
-        let details = self.state.iteration().and_then(|iteration| iteration.details.as_ref());
-        match self.state.story().zip(details).filter(|_| self.is_in_added_story_phase()) {
+        let details = self
+            .state
+            .iteration()
+            .and_then(|iteration| iteration.details.as_ref());
+        match self
+            .state
+            .story()
+            .zip(details)
+            .filter(|_| self.is_in_added_story_phase())
+        {
             Some((story, details)) => {
                 let details: serde_json::Value = self.load(details).unwrap_or_default();
                 format!("The story {}: {}\n\n{details:#}", story.id, story.title)
@@ -200,13 +229,18 @@ impl Worker {
 
     /// Adds a line to the receipt's points for review.
     pub(crate) fn tell_reviewer(&mut self, text: String) -> Result<(), Halt> {
-        self.record(Step::Reported { section: ReceiptSection::Review, text })
+        self.record(Step::Reported {
+            section: ReceiptSection::Review,
+            text,
+        })
     }
 
     /// Takes what the sandbox has refused or undone into the journal.
     pub(crate) fn report_incidents(&mut self) -> Result<(), Halt> {
         let incidents = self.env.incidents.take();
-        incidents.iter().try_for_each(|incident| self.tell_reviewer(incident.in_sentences()))
+        incidents
+            .iter()
+            .try_for_each(|incident| self.tell_reviewer(incident.in_sentences()))
     }
 
     pub(crate) fn store(&self, value: &impl Serialize) -> Result<Stored, Halt> {
@@ -214,12 +248,15 @@ impl Worker {
     }
 
     pub(crate) fn load<T: DeserializeOwned>(&self, stored: &Stored) -> Result<T, Halt> {
-        Ok(journal::load(stored, |digest| self.context.journal.blob(digest))?)
+        Ok(journal::load(stored, |digest| {
+            self.context.journal.blob(digest)
+        })?)
     }
 
     pub(crate) fn balance(&mut self) -> Balance {
         let now = self.context.clock.now();
-        self.link.request(|it| Balance::of(self.workflow.budget, it.state(), self.id, now))
+        self.link
+            .request(|it| Balance::of(self.workflow.budget, it.state(), self.id, now))
     }
 
     /// Fails if a person has asked the run to stop.

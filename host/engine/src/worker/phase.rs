@@ -28,7 +28,10 @@ const REPORT_LIMIT: usize = 2 << 10;
 
 /// Runs a phase's policy to its end.
 pub(crate) fn execute(worker: &mut Worker, work: &WorkPhase) -> Result<Outcome, Halt> {
-    worker.context().plugins.execute(&work.policy.name, &mut PhaseCall::new(worker, work))
+    worker
+        .context()
+        .plugins
+        .execute(&work.policy.name, &mut PhaseCall::new(worker, work))
 }
 
 /// One execution of a policy.
@@ -45,7 +48,14 @@ struct PhaseCall<'a> {
 impl<'a> PhaseCall<'a> {
     fn new(worker: &'a mut Worker, work: &'a WorkPhase) -> Self {
         let view = RunView::new(worker, &work.policy);
-        Self { view, work, calls: 0, questions: 0, prompt: None, saw_checks_pass: false }
+        Self {
+            view,
+            work,
+            calls: 0,
+            questions: 0,
+            prompt: None,
+            saw_checks_pass: false,
+        }
     }
 
     fn count_question(&mut self) -> Result<(), Halt> {
@@ -78,7 +88,12 @@ impl<'a> PhaseCall<'a> {
         }
         let value = answer(worker, self.work)?;
         let answer = worker.store(&value)?;
-        let step = Step::CallAnswered { call: self.calls, name: name.to_owned(), request, answer };
+        let step = Step::CallAnswered {
+            call: self.calls,
+            name: name.to_owned(),
+            request,
+            answer,
+        };
         if worker.state().tree().is_mid_effect() {
             worker.record_with_snapshot(step)?;
         } else {
@@ -94,7 +109,9 @@ impl<'a> PhaseCall<'a> {
         request: &impl Serialize,
         read: impl FnOnce(&mut RunView<'_>) -> Result<T, Halt>,
     ) -> Result<T, Halt> {
-        self.call(name, request, |worker, work| read(&mut RunView::new(worker, &work.policy)))
+        self.call(name, request, |worker, work| {
+            read(&mut RunView::new(worker, &work.policy))
+        })
     }
 
     /// A call that changes the checkout. `act` gets a label that is the same on every try.
@@ -106,8 +123,14 @@ impl<'a> PhaseCall<'a> {
     ) -> Result<T, Halt> {
         let call = self.calls + 1;
         self.call(name, request, |worker, work| {
-            worker.record(Step::EffectIntended { name: name.to_owned() })?;
-            let prefix = worker.id().number().map(|it| format!("{it}.")).unwrap_or_default();
+            worker.record(Step::EffectIntended {
+                name: name.to_owned(),
+            })?;
+            let prefix = worker
+                .id()
+                .number()
+                .map(|it| format!("{it}."))
+                .unwrap_or_default();
             let label = format!("{prefix}{}.{call}", worker.state().path().entry());
             act(worker, work, &label)
         })
@@ -191,30 +214,38 @@ impl PhaseHost for PhaseCall<'_> {
 
     fn ask_agent(&mut self, prompt: String) -> Result<Answer, Halt> {
         self.count_question()?;
-        let answer = self
-            .call("ask-agent", &prompt, |worker, work| AgentChain::new(worker, work).ask(&prompt));
+        let answer = self.call("ask-agent", &prompt, |worker, work| {
+            AgentChain::new(worker, work).ask(&prompt)
+        });
         self.prompt = Some(prompt);
         answer
     }
 
     fn refuse(&mut self, feedback: String) -> Result<Answer, Halt> {
         let Some(prompt) = self.prompt.clone() else {
-            return Err(fault(self.work, "refused an answer before it had asked for one"));
+            return Err(fault(
+                self.work,
+                "refused an answer before it had asked for one",
+            ));
         };
         let feedback = text::head(&feedback, FEEDBACK_LIMIT).to_owned();
         self.call("refuse", &feedback, |worker, work| {
             // Anything else means that the refusal was recorded before a crash.
             if *worker.state().progress().turn() == Turn::Idle {
-                worker.record(Step::AnswerRefused { feedback: feedback.clone() })?;
+                worker.record(Step::AnswerRefused {
+                    feedback: feedback.clone(),
+                })?;
             }
             AgentChain::new(worker, work).ask(&prompt)
         })
     }
 
     fn collect_artifact(&mut self) -> Result<Submission, Halt> {
-        self.call("collect-artifact", &(), |worker, work| match &work.artifact {
-            Some(contract) => artifacts::collect(worker, contract),
-            None => Ok(Submission::NotWanted),
+        self.call("collect-artifact", &(), |worker, work| {
+            match &work.artifact {
+                Some(contract) => artifacts::collect(worker, contract),
+                None => Ok(Submission::NotWanted),
+            }
         })
     }
 
@@ -227,7 +258,9 @@ impl PhaseHost for PhaseCall<'_> {
 
     fn fan_out(&mut self, units: &[WorkUnit]) -> Result<Option<Vec<UnitResult>>, Halt> {
         self.count_question()?;
-        self.call("fan-out", &units, |worker, work| units::fan_out(worker, work, units))
+        self.call("fan-out", &units, |worker, work| {
+            units::fan_out(worker, work, units)
+        })
     }
 
     fn run_checks(&mut self) -> Result<Vec<CheckReport>, Halt> {
@@ -244,17 +277,21 @@ impl PhaseHost for PhaseCall<'_> {
 
     fn commit(&mut self, message: &str) -> Result<CommitResult, Halt> {
         let saw_checks_pass = self.saw_checks_pass;
-        self.effect("commit", &message, |worker, work, label| match guards::failing(worker)? {
-            None => commits::commit(worker, label, message),
-            // The tree has changed since the policy looked, as between a stop and a resumption.
-            Some(failing) if saw_checks_pass => Ok(CommitResult::Refused(format!(
-                "Files have changed, and now {failing} fails. Fix the cause."
-            ))),
-            Some(failing) => Err(fault(
-                work,
-                format!("tried to commit without passing the checks: {failing} fails"),
-            )),
-        })
+        self.effect(
+            "commit",
+            &message,
+            |worker, work, label| match guards::failing(worker)? {
+                None => commits::commit(worker, label, message),
+                // The tree has changed since the policy looked, as between a stop and a resumption.
+                Some(failing) if saw_checks_pass => Ok(CommitResult::Refused(format!(
+                    "Files have changed, and now {failing} fails. Fix the cause."
+                ))),
+                Some(failing) => Err(fault(
+                    work,
+                    format!("tried to commit without passing the checks: {failing} fails"),
+                )),
+            },
+        )
     }
 
     fn shelve(&mut self, paths: &[String], reason: &str) -> Result<Option<String>, Halt> {
@@ -262,9 +299,14 @@ impl PhaseHost for PhaseCall<'_> {
             return Ok(None);
         }
         self.effect("shelve", &paths, |worker, _, label| {
-            let Some(shelf) = worker.tree().shelve(label, paths)? else { return Ok(None) };
+            let Some(shelf) = worker.tree().shelve(label, paths)? else {
+                return Ok(None);
+            };
             let name = shelf.name.clone();
-            worker.record(Step::Shelved { shelf, reason: text::headline(reason, 200) })?;
+            worker.record(Step::Shelved {
+                shelf,
+                reason: text::headline(reason, 200),
+            })?;
             Ok(Some(name))
         })
     }
@@ -272,10 +314,15 @@ impl PhaseHost for PhaseCall<'_> {
     fn unshelve(&mut self, shelf: &str) -> Result<(), Halt> {
         self.effect("unshelve", &shelf, |worker, work, _| {
             if worker.tree().unshelve(shelf)? {
-                return worker.record(Step::Unshelved { shelf: shelf.to_owned() });
+                return worker.record(Step::Unshelved {
+                    shelf: shelf.to_owned(),
+                });
             }
             let name = text::headline(shelf, 60);
-            Err(fault(work, format!("asked for a shelf `{name}`, which does not exist")))
+            Err(fault(
+                work,
+                format!("asked for a shelf `{name}`, which does not exist"),
+            ))
         })
     }
 
@@ -286,7 +333,11 @@ impl PhaseHost for PhaseCall<'_> {
         keep: &[String],
     ) -> Result<Result<(), String>, Halt> {
         self.effect("ignore", &(pattern, shared, keep), |worker, _, _| {
-            let refusal = worker.tree().ignore(&IgnoreRule { pattern, is_shared: shared, keep })?;
+            let refusal = worker.tree().ignore(&IgnoreRule {
+                pattern,
+                is_shared: shared,
+                keep,
+            })?;
             Ok(refusal.map_or(Ok(()), Err))
         })
     }
@@ -294,7 +345,11 @@ impl PhaseHost for PhaseCall<'_> {
     fn is_repeat(&mut self) -> Result<bool, Halt> {
         let now: String = self.call(REVISION, &(), |worker, _| {
             let tree = worker.tree();
-            Ok(digest(format!("{}{}", tree.fingerprint()?, tree.head().unwrap_or_default())))
+            Ok(digest(format!(
+                "{}{}",
+                tree.fingerprint()?,
+                tree.head().unwrap_or_default()
+            )))
         })?;
         let worker = self.view.worker();
         Ok(worker.state().revision(&worker.phase_name()) == Some(&worker.store(&now)?))
@@ -302,23 +357,33 @@ impl PhaseHost for PhaseCall<'_> {
 
     fn item_claimed(&mut self) -> Result<bool, Halt> {
         self.call("item-claimed", &(), |worker, _| {
-            Ok(worker.state().iteration().is_some_and(|iteration| iteration.is_claimed))
+            Ok(worker
+                .state()
+                .iteration()
+                .is_some_and(|iteration| iteration.is_claimed))
         })
     }
 
     fn ask_person(&mut self, question: &str) -> Result<(), Halt> {
         let question = text::head(question, REPORT_LIMIT).to_owned();
         self.call("ask-person", &question, |worker, _| {
-            worker.record(Step::QuestionAsked { question: question.clone() })
+            worker.record(Step::QuestionAsked {
+                question: question.clone(),
+            })
         })
     }
 
     fn read_note(&mut self, name: &str) -> Result<String, Halt> {
         self.call("read-note", &name, |worker, _| {
             let workflow = worker.workflow();
-            let Some(note) = workflow.notes.get(name) else { return Ok(String::new()) };
+            let Some(note) = workflow.notes.get(name) else {
+                return Ok(String::new());
+            };
             // An agent can have put anything in its place.
-            let excerpt = worker.context().project_files.excerpt(&note.path, note.prompt_limit);
+            let excerpt = worker
+                .context()
+                .project_files
+                .excerpt(&note.path, note.prompt_limit);
             Ok(excerpt.unwrap_or_else(|error| format!("[It cannot be read: {error}]")))
         })
     }
@@ -326,7 +391,10 @@ impl PhaseHost for PhaseCall<'_> {
     fn report(&mut self, section: ReceiptSection, text: &str) -> Result<(), Halt> {
         let text = text::head(text, REPORT_LIMIT).trim().to_owned();
         self.call("report", &(section, &text), |worker, _| {
-            worker.record(Step::Reported { section, text: text.clone() })
+            worker.record(Step::Reported {
+                section,
+                text: text.clone(),
+            })
         })
     }
 }

@@ -22,11 +22,19 @@ pub(super) fn render(
         variables.extend(values.clone());
     }
     let workflow = worker.workflow();
-    let users = workflow.templates.get(name).filter(|_| work.artifact.is_some()).cloned();
+    let users = workflow
+        .templates
+        .get(name)
+        .filter(|_| work.artifact.is_some())
+        .cloned();
     let context = worker.context();
     let policy = work.policy.name.clone();
     let find = move |name: &str| {
-        workflow.templates.get(name).cloned().or_else(|| context.plugins.template(&policy, name))
+        workflow
+            .templates
+            .get(name)
+            .cloned()
+            .or_else(|| context.plugins.template(&policy, name))
     };
     let rendered = templates::render(find.clone(), name, &variables);
     let (Ok(prompt), Some(source)) = (&rendered, users) else {
@@ -44,9 +52,12 @@ pub(super) fn render(
         parts.extend(lacks(&variables["task"]).then_some("task.jinja"));
     }
     parts.extend(lacks(&variables["artifact"]["path"]).then_some("submit.jinja"));
-    let added =
-        parts.into_iter().flat_map(|part| templates::render(find.clone(), part, &variables));
-    Ok(Ok(added.fold(prompt.clone(), |prompt, part| format!("{prompt}\n\n{part}")) + "\n"))
+    let added = parts
+        .into_iter()
+        .flat_map(|part| templates::render(find.clone(), part, &variables));
+    Ok(Ok(added.fold(prompt.clone(), |prompt, part| {
+        format!("{prompt}\n\n{part}")
+    }) + "\n"))
 }
 
 fn variables(worker: &Worker, work: &WorkPhase) -> Result<Value, Halt> {
@@ -55,7 +66,10 @@ fn variables(worker: &Worker, work: &WorkPhase) -> Result<Value, Halt> {
     let mut handoffs = Map::new();
     for contract in workflow.contracts() {
         if let Some(content) = artifacts::latest(worker, &contract.kind)? {
-            handoffs.insert(contract.kind.clone(), templates::handoff(contract, &content).into());
+            handoffs.insert(
+                contract.kind.clone(),
+                templates::handoff(contract, &content).into(),
+            );
             artifacts.insert(contract.kind.clone(), content);
         }
     }
@@ -69,7 +83,10 @@ fn variables(worker: &Worker, work: &WorkPhase) -> Result<Value, Halt> {
     });
     let state = worker.state();
     let describe = |check: &Check| {
-        let failed = state.checks().report(&check.name).filter(|report| !report.passed);
+        let failed = state
+            .checks()
+            .report(&check.name)
+            .filter(|report| !report.passed);
         json!({
             "name": check.name,
             "command": check.shown_command(),
@@ -78,8 +95,11 @@ fn variables(worker: &Worker, work: &WorkPhase) -> Result<Value, Halt> {
         })
     };
     let tree = &worker.env().tree;
-    let base_commit =
-        if worker.state().story().is_some() { tree.accepted_commit() } else { tree.base_commit() };
+    let base_commit = if worker.state().story().is_some() {
+        tree.accepted_commit()
+    } else {
+        tree.base_commit()
+    };
     Ok(json!({
         "task": worker.task().trim(),
         "phase": worker.phase_name(),

@@ -12,7 +12,10 @@ pub(crate) fn repair_checkout(worker: &mut Worker) -> Result<(), Halt> {
     if let Some(snapshot) = state.rollback().filter(|_| !worker.tree().is_in_place()) {
         return worker.tree().roll_back(snapshot);
     }
-    match state.snapshot().filter(|_| worker.state().checks().is_checking()) {
+    match state
+        .snapshot()
+        .filter(|_| worker.state().checks().is_checking())
+    {
         Some(before) => worker.tree().mark_check_output(before),
         None => Ok(()),
     }
@@ -26,13 +29,21 @@ pub(crate) fn end_cut_attempt(worker: &mut Worker) -> Result<(), Halt> {
         return Ok(());
     }
     let attempt = worker.state().progress().attempt();
-    worker.record(Step::AttemptEnded { attempt, verdict: Verdict::Cut, usage, session: None })
+    worker.record(Step::AttemptEnded {
+        attempt,
+        verdict: Verdict::Cut,
+        usage,
+        session: None,
+    })
 }
 
 /// Gives the checkout's copy of the backlog, if it has one, the backlog's present content.
 pub(super) fn copy_backlog(worker: &mut Worker) -> Result<(), Halt> {
     let workflow = worker.workflow();
-    let Some(spec) = workflow.backlog().filter(|it| worker.tree().has_copy_of(&it.path)) else {
+    let Some(spec) = workflow
+        .backlog()
+        .filter(|it| worker.tree().has_copy_of(&it.path))
+    else {
         return Ok(());
     };
     let content = worker.backlog(|backlog| Ok(backlog.read()?.bytes.clone()))?;
@@ -46,7 +57,9 @@ pub(super) fn copy_backlog(worker: &mut Worker) -> Result<(), Halt> {
 
 /// Deals with what the last attempt did to the backlog and the repository, unless that is done.
 pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
-    let Some(attempt) = worker.state().tree().open_attempt().cloned() else { return Ok(()) };
+    let Some(attempt) = worker.state().tree().open_attempt().cloned() else {
+        return Ok(());
+    };
     let label = format!("attempt-{}", worker.state().progress().attempt());
     take_backlog_edits(worker)?;
     let reconciled = worker.tree().reconcile(&label, &attempt)?;
@@ -55,7 +68,10 @@ pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
         worker.tell_reviewer(remark)?;
     }
     if let Some(shelf) = reconciled.shelf {
-        let reason = format!("edited during `{}`, which may not edit", worker.phase_name());
+        let reason = format!(
+            "edited during `{}`, which may not edit",
+            worker.phase_name()
+        );
         let remark = format!(
             "Taken out, being {reason}: {}. They are in `{}`.",
             list(&shelf.paths),
@@ -82,7 +98,11 @@ fn take_backlog_edits(worker: &mut Worker) -> Result<(), Halt> {
         worker.shared(|shared| shared.backlog().current().map(String::from))
     };
     let Some(before) = before else { return Ok(()) };
-    let found = worker.files().read(&spec.path, BACKLOG_LIMIT).ok().flatten();
+    let found = worker
+        .files()
+        .read(&spec.path, BACKLOG_LIMIT)
+        .ok()
+        .flatten();
     if found.as_ref().is_some_and(|found| digest(found) == before) {
         return Ok(());
     }

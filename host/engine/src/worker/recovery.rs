@@ -26,7 +26,9 @@ fn line_up<'a>(worker: &mut Worker, work: &'a WorkPhase) -> Vec<&'a Agent> {
     let mut agents: Vec<_> = work.chain.agents.iter().collect();
     // Each try at a story begins with another agent of the chain.
     if let Some(Assignment::Candidate { number, .. }) = worker.state.assignment() {
-        let first = (*number as usize - 1).checked_rem(agents.len()).unwrap_or(0);
+        let first = (*number as usize - 1)
+            .checked_rem(agents.len())
+            .unwrap_or(0);
         agents.rotate_left(first);
     }
     agents.retain(|agent| !progress.has_had_turn(&agent.id()));
@@ -58,7 +60,11 @@ pub(super) fn await_agent<'a>(worker: &mut Worker, work: &'a WorkPhase) -> Resul
         let remedy = "Use another agent, or raise its plan's limit.";
         return Err(Halt::Spent(Problem::new(message, remedy)));
     }
-    worker.record(Step::Waiting { agent: id.clone(), until, cause })?;
+    worker.record(Step::Waiting {
+        agent: id.clone(),
+        until,
+        cause,
+    })?;
     if length >= worker.balance().time_left_ms()? {
         let wait = duration(length);
         let message =
@@ -76,7 +82,11 @@ pub(super) fn recover(worker: &mut Worker, work: &WorkPhase, failure: Failure) -
     let (wanted, by) = ask_routers(worker, work, &setback)?;
     let recovery = within_caps(wanted, &setback);
     let Setback { agent, failure, .. } = setback;
-    worker.record(Step::RecoveryChosen { agent: agent.clone(), recovery: recovery.clone(), by })?;
+    worker.record(Step::RecoveryChosen {
+        agent: agent.clone(),
+        recovery: recovery.clone(),
+        by,
+    })?;
     match recovery {
         Recovery::Halt { remedy } => {
             let message = format!("agent `{agent}` cannot go on: {}", failure.message);
@@ -91,7 +101,12 @@ fn describe(worker: &mut Worker, work: &WorkPhase, mut failure: Failure) -> Setb
     let now = context.clock.now();
     failure.reset = reset::wait_ms(&failure, now, &context.clock.zone()).map(Reset::AfterMs);
     let retries = worker.state().progress().tries_after(failure.kind);
-    let agent = worker.state().progress().agent().unwrap_or_default().to_owned();
+    let agent = worker
+        .state()
+        .progress()
+        .agent()
+        .unwrap_or_default()
+        .to_owned();
     let seed = digest(format!("{} {now} {retries}", context.run));
     let noise = u16::from_str_radix(&seed[..4], 16).unwrap_or(0);
     Setback {
@@ -144,6 +159,9 @@ fn ask_routers(
             return Ok((recovery, router.name.clone()));
         }
     }
-    let message = format!("no router of `{}` deals with a failed attempt", worker.phase_name());
+    let message = format!(
+        "no router of `{}` deals with a failed attempt",
+        worker.phase_name()
+    );
     Err(Problem::new(message, "Add one that does to the phase's `routers`.").into())
 }

@@ -16,7 +16,9 @@ const DIFF_LIMIT: usize = 48 << 10;
 
 /// Whether the phase's agent hands in a verdict on the work.
 pub(super) fn is_review(work: &WorkPhase) -> bool {
-    work.artifact.as_ref().is_some_and(|contract| contract.kind == Review::ARTIFACT)
+    work.artifact
+        .as_ref()
+        .is_some_and(|contract| contract.kind == Review::ARTIFACT)
 }
 
 /// Runs whatever is missing of the checks and trials whose results the reviewer gets.
@@ -27,13 +29,21 @@ pub(super) fn gather_evidence(worker: &mut Worker) -> Result<(), Halt> {
 
 /// The value of `evidence` in a review's prompt.
 pub(super) fn evidence(worker: &mut Worker) -> Result<Value, Halt> {
-    let since = if worker.state().story().is_some() { Since::Cycle } else { Since::Run };
+    let since = if worker.state().story().is_some() {
+        Since::Cycle
+    } else {
+        Since::Run
+    };
     let (changes, patches) = changes_with_patches(worker, since)?;
     let changed: Vec<_> = changes.into_iter().map(|file| file.path).collect();
     let audit = audit::current(worker)?.unwrap_or_default();
-    let (of_checks, others): (Vec<_>, Vec<_>) =
-        patches.into_iter().partition(|patch| audit.check_changes.contains(&patch.path));
-    let new_tests = worker.state().iteration().and_then(|it| it.new_tests.as_ref()?.1.clone());
+    let (of_checks, others): (Vec<_>, Vec<_>) = patches
+        .into_iter()
+        .partition(|patch| audit.check_changes.contains(&patch.path));
+    let new_tests = worker
+        .state()
+        .iteration()
+        .and_then(|it| it.new_tests.as_ref()?.1.clone());
     Ok(json!({
         "changed_files": changed,
         "diff": diff(&others),
@@ -46,7 +56,10 @@ pub(super) fn evidence(worker: &mut Worker) -> Result<Value, Halt> {
 /// Records the verdict with which a review has ended. If its agents have given none, the run stops:
 /// the work is not at fault, and building it again would only cost more.
 pub(super) fn conclude(worker: &mut Worker, outcome: &Outcome) -> Result<(), Halt> {
-    let has_question = worker.state().iteration().is_some_and(|it| it.question.is_some());
+    let has_question = worker
+        .state()
+        .iteration()
+        .is_some_and(|it| it.question.is_some());
     if outcome.succeeded || outcome.feedback.is_some() {
         let verdict = artifacts::latest(worker, Review::ARTIFACT)?;
         let review = verdict.and_then(|it| serde_json::from_value(it).ok());
@@ -55,8 +68,12 @@ pub(super) fn conclude(worker: &mut Worker, outcome: &Outcome) -> Result<(), Hal
     } else if has_question {
         return Ok(());
     }
-    let again =
-        routing::back_to(worker, &worker.phase_name(), "retry", "there is no verdict".to_owned());
+    let again = routing::back_to(
+        worker,
+        &worker.phase_name(),
+        "retry",
+        "there is no verdict".to_owned(),
+    );
     routing::follow(worker, again)?;
     Err(Halt::Spent(Problem::new(
         format!("the reviewer gave no verdict: {}", outcome.summary),
@@ -71,11 +88,22 @@ pub(super) fn pass_over(worker: &mut Worker, phase: &str) -> Result<bool, Halt> 
     let Some(repeat) = workflow.repeat.as_ref().filter(|_| phase == Review::PHASE) else {
         return Ok(false);
     };
-    let any_success = workflow.phases.iter().find(|(_, it)| **it == Phase::Success).map(|it| it.0);
-    let Some(terminal) = repeat.last_terminal.as_ref().or(any_success) else { return Ok(false) };
+    let any_success = workflow
+        .phases
+        .iter()
+        .find(|(_, it)| **it == Phase::Success)
+        .map(|it| it.0);
+    let Some(terminal) = repeat.last_terminal.as_ref().or(any_success) else {
+        return Ok(false);
+    };
     let summary = "the review was turned off".to_owned();
     let route = routing::back_to(worker, terminal, "success", summary.clone());
-    let outcome = Outcome { succeeded: true, decision: None, summary, feedback: None };
+    let outcome = Outcome {
+        succeeded: true,
+        decision: None,
+        summary,
+        feedback: None,
+    };
     item::conclude(worker, repeat, route, &outcome).map(|()| true)
 }
 
@@ -101,7 +129,11 @@ pub(crate) fn diff(patches: &[Patch]) -> String {
             return format!("{diff}[{} more files]\n", patches.len() - index);
         }
         let shown = text::head(hunks, (DIFF_LIMIT - diff.len()) / (patches.len() - index));
-        let rest = if shown.len() < hunks.len() { "\n[cut short]\n" } else { "" };
+        let rest = if shown.len() < hunks.len() {
+            "\n[cut short]\n"
+        } else {
+            ""
+        };
         diff += &format!("=== {path}\n{shown}{rest}");
     }
     diff

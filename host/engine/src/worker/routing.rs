@@ -33,7 +33,11 @@ pub(super) fn choose(
     let context = worker.context();
     let phase = worker.phase_name();
     let counters = worker.state().path().counters().clone();
-    let edges: Vec<_> = workflow.edges_on_offer(work, &counters).into_iter().cloned().collect();
+    let edges: Vec<_> = workflow
+        .edges_on_offer(work, &counters)
+        .into_iter()
+        .cloned()
+        .collect();
     for router in &work.routers {
         let view = &mut RunView::new(worker, router);
         let Some(choice) = context.plugins.route(&router.name, view, outcome, &edges)? else {
@@ -45,7 +49,12 @@ pub(super) fn choose(
             let fault = format!("chose the edge `{label}`, but `{phase}` declares only {declared}");
             return Err(Halt::plugin(&router.name, fault));
         };
-        let Move { to, skipped, counters, begins_cycle } = workflow.follow(edge, &counters);
+        let Move {
+            to,
+            skipped,
+            counters,
+            begins_cycle,
+        } = workflow.follow(edge, &counters);
         report_skipped(worker, &skipped)?;
         return Ok(Route {
             from: phase,
@@ -155,7 +164,11 @@ fn give_up(worker: &Worker, phase: &str) -> Option<Ending> {
     } else {
         format!("phases failed more often than `recovery.cycle_cap` allows; {last}")
     };
-    Some(Ending { result: RunResult::Failure, reason, remedy: None })
+    Some(Ending {
+        result: RunResult::Failure,
+        reason,
+        remedy: None,
+    })
 }
 
 /// At a failure terminal: goes back to the phase that failed, or ends the run.
@@ -168,7 +181,11 @@ pub(super) fn retry_failed_phase(worker: &mut Worker) -> Result<Option<Ending>, 
         path.may_retry() && (terminal == workflow.failed_route || path.failure_edges() == 0);
     if !leads_back || phase.is_empty() {
         let reason = format!("`{phase}` led to `{terminal}`: {summary}");
-        return Ok(Some(Ending { result: RunResult::Failure, reason, remedy: None }));
+        return Ok(Some(Ending {
+            result: RunResult::Failure,
+            reason,
+            remedy: None,
+        }));
     }
     if let Some(ending) = give_up(worker, &phase) {
         return Ok(Some(ending));
@@ -176,7 +193,9 @@ pub(super) fn retry_failed_phase(worker: &mut Worker) -> Result<Option<Ending>, 
     let failures = path.failures(&phase);
     let work = workflow.phases.get(&phase).and_then(Phase::work);
     let delay_ms = work.map_or(0, |work| work.chain.retry_delay_ms);
-    worker.wait(Duration::from_millis(delay_ms.saturating_mul((1 << failures) / 2)))?;
+    worker.wait(Duration::from_millis(
+        delay_ms.saturating_mul((1 << failures) / 2),
+    ))?;
     let reason = format!("try {} of {FAILURES_IN_A_ROW}", failures + 1);
     let route = Route {
         declaration: "recovery.failed_route".to_owned(),

@@ -21,7 +21,11 @@ pub(super) struct TokenEstimate {
 
 impl TokenEstimate {
     pub(super) fn new(prompt: &str) -> Self {
-        Self { used: Usage::default(), cached: 0, unread: PREAMBLE_TOKENS + tokens(prompt) }
+        Self {
+            used: Usage::default(),
+            cached: 0,
+            unread: PREAMBLE_TOKENS + tokens(prompt),
+        }
     }
 
     pub(super) fn observe(&mut self, event: &Event) {

@@ -41,17 +41,31 @@ impl RunHost for RunView<'_> {
         if let Some(unit) = state.unit() {
             let details = json!({"folders": unit.folders, "depends_on": unit.needs});
             let title = unit.description.clone();
-            return Ok(Some(WorkItem { id: unit.id.clone(), title, details }));
+            return Ok(Some(WorkItem {
+                id: unit.id.clone(),
+                title,
+                details,
+            }));
         }
-        let details = state.iteration().and_then(|iteration| iteration.details.as_ref());
-        let Some((story, details)) = state.story().zip(details) else { return Ok(None) };
+        let details = state
+            .iteration()
+            .and_then(|iteration| iteration.details.as_ref());
+        let Some((story, details)) = state.story().zip(details) else {
+            return Ok(None);
+        };
         let mut details: Value = self.worker.load(details)?;
-        if let Some((details, spec)) = details.as_object_mut().zip(self.worker.workflow().backlog())
+        if let Some((details, spec)) = details
+            .as_object_mut()
+            .zip(self.worker.workflow().backlog())
         {
             let path = self.worker.files().absolute(&spec.path);
             details.insert("backlog".to_owned(), path.to_string_lossy().into());
         }
-        Ok(Some(WorkItem { id: story.id.clone(), title: story.title.clone(), details }))
+        Ok(Some(WorkItem {
+            id: story.id.clone(),
+            title: story.title.clone(),
+            details,
+        }))
     }
 
     fn task(&self) -> String {
@@ -59,7 +73,13 @@ impl RunHost for RunView<'_> {
     }
 
     fn folder(&self) -> String {
-        self.worker.files().absolute("".as_ref()).components().as_path().display().to_string()
+        self.worker
+            .files()
+            .absolute("".as_ref())
+            .components()
+            .as_path()
+            .display()
+            .to_string()
     }
 
     fn phase_name(&self) -> String {
@@ -71,7 +91,11 @@ impl RunHost for RunView<'_> {
     }
 
     fn counters(&self) -> Vec<Counter> {
-        self.worker.state().path().counters().with_caps(&self.worker.workflow().counters)
+        self.worker
+            .state()
+            .path()
+            .counters()
+            .with_caps(&self.worker.workflow().counters)
     }
 
     fn feedback(&self) -> Option<String> {

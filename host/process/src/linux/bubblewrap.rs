@@ -53,14 +53,20 @@ pub(crate) fn strongest(work_tree: &Path, needs_own_network: bool) -> Result<Tie
     });
     let program = program.clone()?;
     if needs_own_network {
-        PROBED_NETWORK.get_or_init(|| probe(&program, &["--unshare-net"])).clone()?;
+        PROBED_NETWORK
+            .get_or_init(|| probe(&program, &["--unshare-net"]))
+            .clone()?;
     }
     Ok(Tier::Bubblewrap(program))
 }
 
 /// Why the probe has failed, if it has.
 pub(crate) fn obstacle() -> Option<String> {
-    PROBED.get()?.clone().err().or_else(|| PROBED_NETWORK.get()?.clone().err())
+    PROBED
+        .get()?
+        .clone()
+        .err()
+        .or_else(|| PROBED_NETWORK.get()?.clone().err())
 }
 
 #[expect(clippy::disallowed_methods, reason = "this is the sandbox's own probe")]
@@ -75,8 +81,11 @@ fn probe(program: &Path, more: &[&str]) -> Result<(), String> {
             .args(["/bin/sh", "-c", ":"])
             .current_dir("/")
             .process_group(0);
-        let mut child =
-            command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(said.try_clone()?).spawn()?;
+        let mut child = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(said.try_clone()?)
+            .spawn()?;
         if child.wait()?.success() {
             return Ok(None);
         }
@@ -94,12 +103,18 @@ fn probe(program: &Path, more: &[&str]) -> Result<(), String> {
 }
 
 #[expect(clippy::disallowed_methods, reason = "this is the sandbox itself")]
-#[expect(unsafe_code, reason = "descriptors must be opened up between fork and exec")]
+#[expect(
+    unsafe_code,
+    reason = "descriptors must be opened up between fork and exec"
+)]
 pub(crate) fn start_wrapped(bwrap: &Path, launch: &Launch, fence: &Fence) -> io::Result<Child> {
     // By descriptor, since its file may be hidden in there, or have been replaced.
     let ((mut ours, theirs), itself) = (UnixStream::pair()?, File::open("/proc/self/exe")?);
     let mut command = Command::new(bwrap);
-    command.args(BASE).args(fence.policy.hosts.as_ref().map(|_| "--unshare-net")).current_dir("/");
+    command
+        .args(BASE)
+        .args(fence.policy.hosts.as_ref().map(|_| "--unshare-net"))
+        .current_dir("/");
     command.args(mounts::arguments(&fence.policy));
     command.args([
         format!("/proc/self/fd/{}", itself.as_raw_fd()),
@@ -123,18 +138,30 @@ pub(crate) fn start_wrapped(bwrap: &Path, launch: &Launch, fence: &Fence) -> io:
         .write_all(&[serde_json::to_vec(launch)?, b"\n".into()].concat())
         .and_then(|()| descriptors::receive(&ours));
     // Without a greeting bubblewrap has failed, and has said why on the program's standard error.
-    let Ok(Some(mut received)) = greeted else { return Ok(child) };
-    let attached = received.len().checked_sub(2).filter(|_| needs_supervisor(fence));
+    let Ok(Some(mut received)) = greeted else {
+        return Ok(child);
+    };
+    let attached = received
+        .len()
+        .checked_sub(2)
+        .filter(|_| needs_supervisor(fence));
     if let Some(Ok(attached)) = attached.map(|at| received.split_off(at).try_into()) {
         Supervisor::start(attached, fence, None);
     }
     let mut listeners = received.into_iter().map(TcpListener::from);
-    let proxy = Proxy::new(fence.policy.hosts.clone().unwrap_or_default(), fence.incidents.clone());
+    let proxy = Proxy::new(
+        fence.policy.hosts.clone().unwrap_or_default(),
+        fence.incidents.clone(),
+    );
     listeners.next().into_iter().for_each(|it| proxy.serve(it));
     listeners.for_each(|it| proxy.forward(it));
     let mut fault = String::new();
     let _ = ours.read_to_string(&mut fault);
-    if fault.is_empty() { Ok(child) } else { child.wait().and(Err(io::Error::other(fault))) }
+    if fault.is_empty() {
+        Ok(child)
+    } else {
+        child.wait().and(Err(io::Error::other(fault)))
+    }
 }
 
 /// To be called first thing in `main`. If bubblewrap has started this process, it never returns.
@@ -146,7 +173,9 @@ pub(crate) fn enter_if_asked() {
         .filter(|it| it == FLAG)
         .and(args.next())
         .and_then(|it| it.to_str()?.parse::<RawFd>().ok());
-    let Some(descriptor) = descriptor.filter(|it| *it > 2) else { return };
+    let Some(descriptor) = descriptor.filter(|it| *it > 2) else {
+        return;
+    };
     // SAFETY: `start_wrapped` left it open for this process, in which nothing else knows of it.
     let mut line = unsafe { UnixStream::from_raw_fd(descriptor) };
     let Err(error) = become_program(&line);
@@ -160,21 +189,45 @@ fn become_program(line: &UnixStream) -> io::Result<std::convert::Infallible> {
     BufReader::new(line).read_line(&mut text)?;
     let mut launch: Launch = serde_json::from_str(&text)?;
     let mut listeners = Vec::new();
-    if let Some(policy) = launch.fence.as_ref().map(|it| &it.policy).filter(|it| it.hosts.is_some())
+    if let Some(policy) = launch
+        .fence
+        .as_ref()
+        .map(|it| &it.policy)
+        .filter(|it| it.hosts.is_some())
     {
         // One that cannot be opened, being below 1024, is still reached through the proxy.
         listeners.extend(
-            policy.loopback_ports().into_iter().take(descriptors::MOST - 3).flat_map(proxy::listen),
+            policy
+                .loopback_ports()
+                .into_iter()
+                .take(descriptors::MOST - 3)
+                .flat_map(proxy::listen),
         );
         listeners.insert(0, proxy::listen(0)?);
-        let wants_hosts_loopback =
-            policy.hosts.iter().flatten().any(|it| it.is_loopback() && it.port.is_none());
-        let direct = if wants_hosts_loopback { "" } else { "localhost,127.0.0.1,::1" };
-        launch.env.extend(proxy::variables(listeners[0].local_addr()?.port(), direct));
+        let wants_hosts_loopback = policy
+            .hosts
+            .iter()
+            .flatten()
+            .any(|it| it.is_loopback() && it.port.is_none());
+        let direct = if wants_hosts_loopback {
+            ""
+        } else {
+            "localhost,127.0.0.1,::1"
+        };
+        launch
+            .env
+            .extend(proxy::variables(listeners[0].local_addr()?.port(), direct));
     }
-    let attached =
-        launch.fence.as_ref().is_some_and(needs_supervisor).then(sockets::attach).transpose()?;
-    let sent = listeners.iter().map(AsFd::as_fd).chain(attached.iter().flatten().map(AsFd::as_fd));
+    let attached = launch
+        .fence
+        .as_ref()
+        .is_some_and(needs_supervisor)
+        .then(sockets::attach)
+        .transpose()?;
+    let sent = listeners
+        .iter()
+        .map(AsFd::as_fd)
+        .chain(attached.iter().flatten().map(AsFd::as_fd));
     descriptors::send(line, &Vec::from_iter(sent))?;
     Err(launch.command()?.exec())
 }

@@ -54,7 +54,9 @@ pub(super) fn list(
 
 /// The kind and the value of each attribute that follows the first `start` bytes of a message.
 pub(super) fn attributes(message: &[u8], start: usize) -> impl Iterator<Item = (u16, &[u8])> {
-    let all = records(message.get(start..).unwrap_or_default(), |it| short(it, 0).map(usize::from));
+    let all = records(message.get(start..).unwrap_or_default(), |it| {
+        short(it, 0).map(usize::from)
+    });
     all.filter_map(|it| Some((short(it, 2)?, &it[4..])))
 }
 
@@ -65,7 +67,9 @@ fn records(
 ) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let record = bytes.get(..length(bytes).filter(|it| *it >= 4)?)?;
-        bytes = bytes.get(record.len().next_multiple_of(4)..).unwrap_or_default();
+        bytes = bytes
+            .get(record.len().next_multiple_of(4)..)
+            .unwrap_or_default();
         Some(record)
     })
 }

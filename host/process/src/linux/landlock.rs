@@ -43,11 +43,17 @@ pub(super) fn abi() -> u8 {
                 ASK_VERSION,
             )
         };
-        let cap = std::env::var("RALPH_LANDLOCK_ABI").ok().and_then(|it| it.parse().ok());
+        let cap = std::env::var("RALPH_LANDLOCK_ABI")
+            .ok()
+            .and_then(|it| it.parse().ok());
         // Under the first, no file can move between folders, which breaks most build tools.
-        Some(u8::try_from(version).unwrap_or(0).min(cap.unwrap_or(u8::MAX)))
-            .filter(|it| *it > 1)
-            .unwrap_or(0)
+        Some(
+            u8::try_from(version)
+                .unwrap_or(0)
+                .min(cap.unwrap_or(u8::MAX)),
+        )
+        .filter(|it| *it > 1)
+        .unwrap_or(0)
     });
     *ABI
 }
@@ -62,7 +68,11 @@ pub(super) fn works_in(folder: &Path) -> bool {
 fn can_list_under_rule(allowed: &Path, folder: &Path) -> bool {
     let attempt = || {
         let rule = rule(&crate::real_path(allowed), AccessFs::ReadDir.into())?;
-        let ruleset = Ruleset::default().handle_access(AccessFs::ReadDir).ok()?.create().ok()?;
+        let ruleset = Ruleset::default()
+            .handle_access(AccessFs::ReadDir)
+            .ok()?
+            .create()
+            .ok()?;
         ruleset.add_rule(rule).ok()?.restrict_self().ok()?;
         folder.read_dir().ok().map(drop)
     };
@@ -72,7 +82,12 @@ fn can_list_under_rule(allowed: &Path, folder: &Path) -> bool {
 /// The only TCP ports that a process may connect to, if Landlock is what keeps it to a list of hosts.
 pub(super) fn allowed_ports(fence: &Fence, proxy_port: Option<u16>) -> Option<Vec<u16>> {
     let can_limit = fence.tier == Tier::Landlock && fence.kernel.landlock_abi >= TCP_ABI;
-    let ports = || proxy_port.into_iter().chain(fence.policy.loopback_ports()).collect();
+    let ports = || {
+        proxy_port
+            .into_iter()
+            .chain(fence.policy.loopback_ports())
+            .collect()
+    };
     (can_limit && fence.policy.hosts.is_some()).then(ports)
 }
 
@@ -88,8 +103,11 @@ pub(super) fn ruleset(
     }
     let write =
         AccessFs::from_write(if version > 2 { ABI::V3 } else { ABI::V2 }) | AccessFs::ReadFile;
-    let connect =
-        if version >= SOCKETS_ABI { AccessFs::ResolveUnix.into() } else { BitFlags::empty() };
+    let connect = if version >= SOCKETS_ABI {
+        AccessFs::ResolveUnix.into()
+    } else {
+        BitFlags::empty()
+    };
     let ports = allowed_ports(fence, proxy_port);
 
     let mut ruleset = Ruleset::default().handle_access(write | connect)?;
@@ -109,16 +127,28 @@ pub(super) fn ruleset(
         .chain(["/dev".as_ref()])
         .filter(|_| hides)
         .collect();
-    let roots = policy.readable.iter().map(AsRef::as_ref).chain(["/".as_ref()]);
-    let readable =
-        roots.flat_map(|root| all_but(root, &hidden)).map(|it| (it, AccessFs::ReadFile.into()));
-    let mounted =
-        policy.stand_ins.iter().filter(|it| it.is_writable && fence.tier != Tier::Landlock);
+    let roots = policy
+        .readable
+        .iter()
+        .map(AsRef::as_ref)
+        .chain(["/".as_ref()]);
+    let readable = roots
+        .flat_map(|root| all_but(root, &hidden))
+        .map(|it| (it, AccessFs::ReadFile.into()));
+    let mounted = policy
+        .stand_ins
+        .iter()
+        .filter(|it| it.is_writable && fence.tier != Tier::Landlock);
     let writable = policy.writable.iter().chain(mounted.map(|it| &it.place));
-    let writable = writable.cloned().chain(DEVICES.map(PathBuf::from)).map(|it| (it, write));
+    let writable = writable
+        .cloned()
+        .chain(DEVICES.map(PathBuf::from))
+        .map(|it| (it, write));
     let sockets = policy.sockets.iter().map(|it| (it.clone(), connect));
-    for rule in
-        readable.chain(writable).chain(sockets).filter_map(|(path, rights)| rule(&path, rights))
+    for rule in readable
+        .chain(writable)
+        .chain(sockets)
+        .filter_map(|(path, rights)| rule(&path, rights))
     {
         ruleset = ruleset.add_rule(rule)?;
     }
@@ -130,28 +160,43 @@ pub(super) fn ruleset(
 
 /// Landlock only adds rights, so a path is hidden by granting all that lies beside the way to it.
 fn all_but(root: &Path, hidden: &[&Path]) -> Vec<PathBuf> {
-    let below: Vec<_> = hidden.iter().copied().filter(|it| it.starts_with(root)).collect();
+    let below: Vec<_> = hidden
+        .iter()
+        .copied()
+        .filter(|it| it.starts_with(root))
+        .collect();
     if below.is_empty() {
         return vec![root.to_owned()];
     }
     if below.contains(&root) {
         return Vec::new();
     }
-    let listed = root.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+    let listed = root
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|it| it.path());
     // A folder that cannot be listed may still be passed through.
     let on_the_way = below
         .iter()
         .filter_map(|it| it.ancestors().find(|it| it.parent() == Some(root)))
         .map(Path::to_owned);
     let children: std::collections::BTreeSet<_> = listed.chain(on_the_way).collect();
-    children.iter().flat_map(|child| all_but(child, &below)).collect()
+    children
+        .iter()
+        .flat_map(|child| all_but(child, &below))
+        .collect()
 }
 
 /// A link gets none: what it leads to goes by its own path.
 fn rule(path: &Path, rights: BitFlags<AccessFs>) -> Option<PathBeneath<OwnedFd>> {
-    let file =
-        rustix::fs::open(path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())
-            .ok()?;
+    let file = rustix::fs::open(
+        path,
+        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )
+    .ok()?;
     let rights = match FileType::from_raw_mode(rustix::fs::fstat(&file).ok()?.st_mode) {
         FileType::Symlink => return None,
         FileType::Directory => rights,

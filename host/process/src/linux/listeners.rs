@@ -29,13 +29,20 @@ impl Address<'_> {
         let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd()))?;
         let mounts = std::fs::read(process.join("mountinfo"))?;
         let mounts = String::from_utf8_lossy(&mounts);
-        let field = |name| info.lines().find_map(|it| it.strip_prefix(name)).map(str::trim);
+        let field = |name| {
+            info.lines()
+                .find_map(|it| it.strip_prefix(name))
+                .map(str::trim)
+        };
         let found = || {
             let start = format!("{} ", field("mnt_id:")?);
             let mount = mounts.lines().find(|it| it.starts_with(&start))?;
             let (major, minor) = mount.split(' ').nth(2)?.split_once(':')?;
             let device = major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?;
-            Some(Self::File { inode: field("ino:")?.parse::<u64>().ok()? as u32, device })
+            Some(Self::File {
+                inode: field("ino:")?.parse::<u64>().ok()? as u32,
+                device,
+            })
         };
         found().ok_or(io::ErrorKind::PermissionDenied.into())
     }

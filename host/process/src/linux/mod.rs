@@ -43,9 +43,21 @@ pub(crate) fn kernel(folders: &[&Path]) -> Kernel {
     static WITHOUT_LANDLOCK: LazyLock<SocketGuard> = LazyLock::new(sockets::probe);
     let is_unfit = |folder: &&&Path| landlock::abi() > 0 && !landlock::works_in(folder);
     let unfit_folder = folders.iter().find(is_unfit).map(|it| it.to_path_buf());
-    let landlock_abi = if unfit_folder.is_some() { 0 } else { landlock::abi() };
-    let sockets = if landlock_abi >= SOCKETS_ABI { SocketGuard::Kernel } else { *WITHOUT_LANDLOCK };
-    Kernel { landlock_abi, unfit_folder, sockets }
+    let landlock_abi = if unfit_folder.is_some() {
+        0
+    } else {
+        landlock::abi()
+    };
+    let sockets = if landlock_abi >= SOCKETS_ABI {
+        SocketGuard::Kernel
+    } else {
+        *WITHOUT_LANDLOCK
+    };
+    Kernel {
+        landlock_abi,
+        unfit_folder,
+        sockets,
+    }
 }
 
 /// Whether the keeper has to answer the program's calls about sockets.
@@ -55,7 +67,10 @@ fn needs_supervisor(fence: &Fence) -> bool {
 }
 
 /// Starts a confined command and, where it needs one, its supervisor.
-#[expect(unsafe_code, reason = "the filter must be installed between fork and exec")]
+#[expect(
+    unsafe_code,
+    reason = "the filter must be installed between fork and exec"
+)]
 pub(crate) fn start_supervised(
     mut command: Command,
     fence: &Fence,
@@ -83,7 +98,10 @@ pub(crate) fn prefix(_: &Fence) -> Vec<OsString> {
     Vec::new()
 }
 
-#[expect(unsafe_code, reason = "the rules must be applied between fork and exec")]
+#[expect(
+    unsafe_code,
+    reason = "the rules must be applied between fork and exec"
+)]
 pub(crate) fn confine(
     command: &mut Command,
     fence: &Fence,
@@ -110,7 +128,14 @@ fn restriction(
         set_capabilities(None, rights)?;
         // SAFETY: it takes no pointer, and closes nothing before exec. A descriptor that `ralph`
         // has inherited could be a socket of the host's.
-        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+        unsafe {
+            libc::syscall(
+                libc::SYS_close_range,
+                3,
+                u32::MAX,
+                libc::CLOSE_RANGE_CLOEXEC,
+            )
+        };
         ruleset.iter().try_for_each(landlock::restrict_self)?;
         seccompiler::apply_filter(&filter).map_err(|_| io::Error::last_os_error())
     })
@@ -123,5 +148,7 @@ pub(crate) fn die_with_parent() -> io::Result<()> {
 
 /// Makes this process the parent of every orphan below it.
 pub(crate) fn adopt_orphans() -> io::Result<()> {
-    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+    Ok(rustix::process::set_child_subreaper(Some(
+        rustix::process::getpid(),
+    ))?)
 }

@@ -29,8 +29,11 @@ pub(super) fn arguments(policy: &Policy) -> Vec<OsString> {
     let mut mounts = of_own_paths(policy);
     for stand_in in &policy.stand_ins {
         let source = stand_in.source.clone();
-        let mount =
-            if stand_in.is_writable { Mount::Writable(source) } else { Mount::ReadOnly(source) };
+        let mount = if stand_in.is_writable {
+            Mount::Writable(source)
+        } else {
+            Mount::ReadOnly(source)
+        };
         mounts.insert(stand_in.place.clone(), mount);
     }
     if let Some(view) = policy.view.as_ref().filter(|_| policy.mounts_copy) {
@@ -60,7 +63,10 @@ pub(super) fn arguments(policy: &Policy) -> Vec<OsString> {
     for link in links {
         words.extend(["--symlink".into(), real_path(link).into(), link.into()]);
     }
-    for (place, _) in mounts.iter().filter(|it| matches!(it.1, Mount::Hidden { is_folder: true })) {
+    for (place, _) in mounts
+        .iter()
+        .filter(|it| matches!(it.1, Mount::Hidden { is_folder: true }))
+    {
         words.extend(["--remount-ro".into(), place.into()]);
     }
     words
@@ -70,8 +76,11 @@ pub(super) fn arguments(policy: &Policy) -> Vec<OsString> {
 /// cannot be replaced, so there are no more than are needed.
 fn of_own_paths(policy: &Policy) -> Mounts {
     let mut mounts = Mounts::new();
-    let shown =
-        policy.readable.iter().chain(&policy.sockets).filter(|it| policy.hides_parent_of(it));
+    let shown = policy
+        .readable
+        .iter()
+        .chain(&policy.sockets)
+        .filter(|it| policy.hides_parent_of(it));
     mounts.extend(shown.map(|it| (it.clone(), Mount::ReadOnly(it.clone()))));
     let is_needed = |path: &&PathBuf| {
         let is_device = DEVICES.iter().any(|it| *path == Path::new(it));
@@ -81,14 +90,27 @@ fn of_own_paths(policy: &Policy) -> Mounts {
     };
     let writable = policy.writable.iter().filter(is_needed);
     mounts.extend(writable.map(|it| (it.clone(), Mount::Writable(it.clone()))));
-    let hidden = policy.concealable().filter(|it| !policy.hides_parent_of(it));
-    mounts.extend(hidden.map(|it| (it.clone(), Mount::Hidden { is_folder: it.is_dir() })));
+    let hidden = policy
+        .concealable()
+        .filter(|it| !policy.hides_parent_of(it));
+    mounts.extend(hidden.map(|it| {
+        (
+            it.clone(),
+            Mount::Hidden {
+                is_folder: it.is_dir(),
+            },
+        )
+    }));
     // A mount over a missing path would leave a file behind. A mount point cannot be renamed.
     for path in policy.frozen().filter(|it| it.exists() && !it.is_symlink()) {
         for folder in policy.movable_above(path) {
-            mounts.entry(folder.to_owned()).or_insert(Mount::Writable(folder.to_owned()));
+            mounts
+                .entry(folder.to_owned())
+                .or_insert(Mount::Writable(folder.to_owned()));
         }
-        mounts.entry(path.to_owned()).or_insert(Mount::ReadOnly(path.to_owned()));
+        mounts
+            .entry(path.to_owned())
+            .or_insert(Mount::ReadOnly(path.to_owned()));
     }
     mounts
 }
@@ -97,7 +119,11 @@ fn of_own_paths(policy: &Policy) -> Mounts {
 fn show_copy_as_original(mounts: &mut Mounts, policy: &Policy, view: &View) {
     mounts.retain(|place, _| !place.starts_with(&view.original));
     let copy = view.copy.clone();
-    let own = if policy.may_write(&copy) { Mount::Writable(copy) } else { Mount::ReadOnly(copy) };
+    let own = if policy.may_write(&copy) {
+        Mount::Writable(copy)
+    } else {
+        Mount::ReadOnly(copy)
+    };
     mounts.insert(view.copy.clone(), own);
     for path in &view.shared {
         let place = view.copy.join(path);
@@ -106,7 +132,9 @@ fn show_copy_as_original(mounts: &mut Mounts, policy: &Policy, view: &View) {
             mounts.insert(place, Mount::ReadOnly(view.original.join(path)));
         }
     }
-    let in_copy = mounts.iter().filter(|(place, _)| place.starts_with(&view.copy));
+    let in_copy = mounts
+        .iter()
+        .filter(|(place, _)| place.starts_with(&view.copy));
     let twins = Vec::from_iter(in_copy.map(|(place, it)| (view.in_original(place), it.clone())));
     mounts.extend(twins);
 }
@@ -114,14 +142,21 @@ fn show_copy_as_original(mounts: &mut Mounts, policy: &Policy, view: &View) {
 /// Earlier processes have written the private `/tmp`, and bubblewrap would follow their links as it
 /// makes mount points. So below its top, those are made in an empty folder.
 fn keep_out_of_tmp(mounts: &mut Mounts, links: &[&PathBuf]) {
-    let Some(Mount::Writable(private)) = mounts.get(&*TMP).cloned() else { return };
+    let Some(Mount::Writable(private)) = mounts.get(&*TMP).cloned() else {
+        return;
+    };
     let places = mounts.keys().chain(links.iter().copied());
     let names =
         places.filter_map(|it| Some(it.strip_prefix(&*TMP).ok()?.iter().next()?.to_owned()));
-    for name in Vec::from_iter(names).into_iter().filter(|_| private != *TMP) {
+    for name in Vec::from_iter(names)
+        .into_iter()
+        .filter(|_| private != *TMP)
+    {
         if private.join(&name).is_symlink() {
             let _ = std::fs::remove_file(private.join(&name));
         }
-        mounts.entry(TMP.join(name)).or_insert(Mount::Hidden { is_folder: true });
+        mounts
+            .entry(TMP.join(name))
+            .or_insert(Mount::Hidden { is_folder: true });
     }
 }

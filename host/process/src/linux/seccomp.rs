@@ -59,26 +59,43 @@ pub(super) fn filter(fence: &Fence) -> Result<BpfProgram, BackendError> {
             refuse(libc::SYS_socket, &[(0, Eq, libc::AF_UNIX)])?;
         }
         for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
-            refuse(libc::SYS_socket, &[(0, Eq, libc::AF_UNIX), (1, TYPE_IS, kind)])?;
+            refuse(
+                libc::SYS_socket,
+                &[(0, Eq, libc::AF_UNIX), (1, TYPE_IS, kind)],
+            )?;
             refuse(libc::SYS_socketpair, &[(1, TYPE_IS, kind)])?;
         }
     }
     // Landlock sees only `connect`, and only for plain TCP.
     if fence.policy.hosts.is_some() && fence.tier == Tier::Landlock {
-        let families = [libc::AF_UNIX, libc::AF_NETLINK, libc::AF_INET, libc::AF_INET6];
+        let families = [
+            libc::AF_UNIX,
+            libc::AF_NETLINK,
+            libc::AF_INET,
+            libc::AF_INET6,
+        ];
         refuse(libc::SYS_socket, &families.map(|it| (0, Ne, it)))?;
         for family in [libc::AF_INET, libc::AF_INET6] {
-            refuse(libc::SYS_socket, &[(0, Eq, family), (2, Ne, 0), (2, Ne, libc::IPPROTO_TCP)])?;
+            refuse(
+                libc::SYS_socket,
+                &[(0, Eq, family), (2, Ne, 0), (2, Ne, libc::IPPROTO_TCP)],
+            )?;
             for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW, libc::SOCK_SEQPACKET] {
                 refuse(libc::SYS_socket, &[(0, Eq, family), (1, TYPE_IS, kind)])?;
             }
         }
-        for (call, flags) in
-            [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)]
-        {
+        for (call, flags) in [
+            (libc::SYS_sendto, 3),
+            (libc::SYS_sendmsg, 2),
+            (libc::SYS_sendmmsg, 3),
+        ] {
             refuse(
                 call,
-                &[(flags, MaskedEq(libc::MSG_FASTOPEN.cast_unsigned().into()), libc::MSG_FASTOPEN)],
+                &[(
+                    flags,
+                    MaskedEq(libc::MSG_FASTOPEN.cast_unsigned().into()),
+                    libc::MSG_FASTOPEN,
+                )],
             )?;
         }
     }
@@ -94,7 +111,12 @@ pub(super) fn filter(fence: &Fence) -> Result<BpfProgram, BackendError> {
 
 /// The same calls have other numbers there, under the same architecture.
 fn without_x32() -> [sock_filter; 3] {
-    let step = |code: u32, k: u32, jf: u8| sock_filter { code: code as u16, jt: 0, jf, k };
+    let step = |code: u32, k: u32, jf: u8| sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
     [
         step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
         step(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, 0x4000_0000, 1),

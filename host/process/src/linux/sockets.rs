@@ -33,7 +33,9 @@ pub(super) fn probe() -> SocketGuard {
     // A filter binds only the thread that installs it.
     let can_listen = std::thread::spawn(|| {
         attach().is_ok_and(|[_, diagnostics]| {
-            Listeners::new(diagnostics).at(&Address::Abstract(b"")).is_ok()
+            Listeners::new(diagnostics)
+                .at(&Address::Abstract(b""))
+                .is_ok()
         })
     });
     let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
@@ -43,18 +45,31 @@ pub(super) fn probe() -> SocketGuard {
     // Docker's own filter refuses this call.
     let can_borrow = pidfd_open(rustix::process::getpid(), PidfdFlags::empty())
         .and_then(|it| pidfd_getfd(&it, it.as_raw_fd(), PidfdGetfdFlags::empty()));
-    if can_borrow.is_ok() { SocketGuard::Keeper } else { SocketGuard::KeeperCheckOnly }
+    if can_borrow.is_ok() {
+        SocketGuard::Keeper
+    } else {
+        SocketGuard::KeeperCheckOnly
+    }
 }
 
 /// Hands this thread's `bind` and `connect` calls to whoever gets the first descriptor. The second
 /// lists the sockets of its network. Safe to call between fork and exec.
 #[expect(unsafe_code, reason = "no library installs a filter with a listener")]
 pub(super) fn attach() -> io::Result<[OwnedFd; 2]> {
-    let step =
-        |code: u32, k: u32, jt: u8, jf: u8| libc::sock_filter { code: code as u16, jt, jf, k };
+    let step = |code: u32, k: u32, jt: u8, jf: u8| libc::sock_filter {
+        code: code as u16,
+        jt,
+        jf,
+        k,
+    };
     let load = |offset| step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0, 0);
     let equals = |value: i64, jt, jf| {
-        step(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value as u32, jt, jf)
+        step(
+            libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K,
+            value as u32,
+            jt,
+            jf,
+        )
     };
     let give = |action| step(libc::BPF_RET | libc::BPF_K, action, 0, 0);
     // The sandbox's other filter deals with other architectures. A process may not shut the keeper
@@ -70,7 +85,10 @@ pub(super) fn attach() -> io::Result<[OwnedFd; 2]> {
         give(libc::SECCOMP_RET_USER_NOTIF),
         give(libc::SECCOMP_RET_ALLOW),
     ];
-    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
+    let program = libc::sock_fprog {
+        len: program.len() as u16,
+        filter: program.as_mut_ptr(),
+    };
     let diagnostics = super::diagnostics::open_diagnostics()?;
     rustix::thread::set_no_new_privs(true)?;
     // A signal must not have a call made a second time while the keeper is making it.
@@ -130,7 +148,10 @@ impl Supervisor {
                 while let Some(call) = supervisor.receive() {
                     // A connection can take long to make.
                     let answer = move || supervisor.send(call.id, supervisor.answer(&call));
-                    if std::thread::Builder::new().spawn_scoped(scope, answer).is_err() {
+                    if std::thread::Builder::new()
+                        .spawn_scoped(scope, answer)
+                        .is_err()
+                    {
                         supervisor.send(call.id, Answer::Done(Err(Errno::AGAIN)));
                     }
                 }
@@ -142,9 +163,15 @@ impl Supervisor {
         let caller = Caller(PathBuf::from(format!("/proc/{}", call.pid)));
         let [socket, address, length, ..] = call.data.args;
         if i64::from(call.data.nr) == libc::SYS_bind {
-            let inode =
-                caller.0.join(format!("fd/{}", socket as RawFd)).metadata().map(|it| it.ino());
-            self.own.lock().unwrap_or_else(PoisonError::into_inner).extend(inode);
+            let inode = caller
+                .0
+                .join(format!("fd/{}", socket as RawFd))
+                .metadata()
+                .map(|it| it.ino());
+            self.own
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .extend(inode);
             return Answer::Continue;
         }
         let address = caller.read(address, length as u32 as usize);
@@ -175,7 +202,10 @@ impl Supervisor {
         // Otherwise the caller has ended, and its number could be another process's by now.
         self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { call.id })?;
         if rustix::net::sockopt::socket_domain(&socket)? == AddressFamily::UNIX {
-            let name = address.get(2..).filter(|_| is_unix(address)).ok_or(Errno::INVAL)?;
+            let name = address
+                .get(2..)
+                .filter(|_| is_unix(address))
+                .ok_or(Errno::INVAL)?;
             let file = self.check(caller, name)?;
             let target = match &file {
                 Some(file) => SocketAddrUnix::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?,
@@ -184,15 +214,28 @@ impl Supervisor {
             caller.take_identity()?;
             return rustix::net::connect(&socket, &target);
         }
-        let is_internet = [libc::AF_INET, libc::AF_INET6].iter().any(|it| has_family(address, *it));
-        let port = address.get(2..4).map(|it| u16::from_be_bytes([it[0], it[1]]));
-        if is_internet && self.ports.as_ref().zip(port).is_some_and(|(all, it)| !all.contains(&it))
+        let is_internet = [libc::AF_INET, libc::AF_INET6]
+            .iter()
+            .any(|it| has_family(address, *it));
+        let port = address
+            .get(2..4)
+            .map(|it| u16::from_be_bytes([it[0], it[1]]));
+        if is_internet
+            && self
+                .ports
+                .as_ref()
+                .zip(port)
+                .is_some_and(|(all, it)| !all.contains(&it))
         {
             return Err(Errno::ACCESS);
         }
         // SAFETY: the kernel reads no more than the length that it is given.
         match unsafe {
-            libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as u32)
+            libc::connect(
+                socket.as_raw_fd(),
+                address.as_ptr().cast(),
+                address.len() as u32,
+            )
         } {
             0 => Ok(()),
             _ => Err(errno(io::Error::last_os_error())),
@@ -258,7 +301,12 @@ impl Supervisor {
     }
 
     fn send(&self, id: u64, answer: Answer) {
-        let mut reply = libc::seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
+        let mut reply = libc::seccomp_notif_resp {
+            id,
+            val: 0,
+            error: 0,
+            flags: 0,
+        };
         match answer {
             Answer::Continue => reply.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Answer::Done(result) => reply.error = result.err().map_or(0, |it| -it.raw_os_error()),
@@ -270,8 +318,13 @@ impl Supervisor {
     #[expect(unsafe_code, reason = "no library has these requests")]
     fn control<T>(&self, request: libc::Ioctl, argument: &mut T) -> Result<(), Errno> {
         // SAFETY: each caller gives the type that its request takes.
-        match unsafe { libc::ioctl(self.calls.as_raw_fd(), request, std::ptr::from_mut(argument)) }
-        {
+        match unsafe {
+            libc::ioctl(
+                self.calls.as_raw_fd(),
+                request,
+                std::ptr::from_mut(argument),
+            )
+        } {
             0 => Ok(()),
             _ => Err(errno(io::Error::last_os_error())),
         }
@@ -283,10 +336,17 @@ struct Caller(PathBuf);
 
 impl Caller {
     fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Errno> {
-        let mut bytes =
-            vec![0; Some(length).filter(|it| *it <= ADDRESS_LIMIT).ok_or(Errno::INVAL)?];
+        let mut bytes = vec![
+            0;
+            Some(length)
+                .filter(|it| *it <= ADDRESS_LIMIT)
+                .ok_or(Errno::INVAL)?
+        ];
         let memory = File::open(self.0.join("mem")).map_err(|_| Errno::ACCESS)?;
-        memory.read_exact_at(&mut bytes, address).map(|()| bytes).map_err(|_| Errno::FAULT)
+        memory
+            .read_exact_at(&mut bytes, address)
+            .map(|()| bytes)
+            .map_err(|_| Errno::FAULT)
     }
 
     /// The last number on a line of its status.
@@ -294,13 +354,18 @@ impl Caller {
         let status = std::fs::read(self.0.join("status")).map_err(errno)?;
         let status = String::from_utf8_lossy(&status);
         let line = status.lines().find_map(|it| it.strip_prefix(name));
-        line.and_then(|it| it.rsplit('\t').next()?.parse().ok()).ok_or(Errno::SRCH)
+        line.and_then(|it| it.rsplit('\t').next()?.parse().ok())
+            .ok_or(Errno::SRCH)
     }
 
     /// A descriptor of this process's for one of the caller's.
     fn borrow(&self, descriptor: RawFd) -> Result<OwnedFd, Errno> {
         let process = Pid::from_raw(self.status("Tgid:")?.cast_signed()).ok_or(Errno::SRCH)?;
-        pidfd_getfd(pidfd_open(process, PidfdFlags::empty())?, descriptor, PidfdGetfdFlags::empty())
+        pidfd_getfd(
+            pidfd_open(process, PidfdFlags::empty())?,
+            descriptor,
+            PidfdGetfdFlags::empty(),
+        )
     }
 
     /// Finds a file as the caller would, with its own mounts and its own folder.

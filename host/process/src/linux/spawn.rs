@@ -17,23 +17,38 @@ use crate::launch::Launch;
 const STACK: usize = 64 << 10;
 
 /// For one that needs neither a terminal nor a proxy. It gets a session of its own.
-#[expect(unsafe_code, reason = "the standard library forks if anything is to be done before exec")]
+#[expect(
+    unsafe_code,
+    reason = "the standard library forks if anything is to be done before exec"
+)]
 pub(crate) fn spawn(launch: &Launch, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
     let mut variables =
         BTreeMap::from_iter(std::env::vars_os().map(|(name, value)| (name, Some(value))));
     variables.extend(launch.env.iter().cloned());
-    let path =
-        variables.get(OsStr::new("PATH")).cloned().flatten().unwrap_or("/bin:/usr/bin".into());
+    let path = variables
+        .get(OsStr::new("PATH"))
+        .cloned()
+        .flatten()
+        .unwrap_or("/bin:/usr/bin".into());
     let program = which::which_in(&launch.program, Some(path), &launch.folder)
         .map_err(|_| rustix::io::Errno::NOENT)?;
-    let (program, folder) =
-        (CString::new(program.as_os_str().as_bytes())?, CString::new(launch.folder.as_bytes())?);
-    let args =
-        [&launch.program].into_iter().chain(&launch.args).map(|it| CString::new(it.as_bytes()));
+    let (program, folder) = (
+        CString::new(program.as_os_str().as_bytes())?,
+        CString::new(launch.folder.as_bytes())?,
+    );
+    let args = [&launch.program]
+        .into_iter()
+        .chain(&launch.args)
+        .map(|it| CString::new(it.as_bytes()));
     let env = variables.iter().filter_map(|(name, value)| {
-        Some(CString::new([name.as_bytes(), value.as_ref()?.as_bytes()].join(&b'=')))
+        Some(CString::new(
+            [name.as_bytes(), value.as_ref()?.as_bytes()].join(&b'='),
+        ))
     });
-    let (args, env) = (args.collect::<Result<Vec<_>, _>>()?, env.collect::<Result<Vec<_>, _>>()?);
+    let (args, env) = (
+        args.collect::<Result<Vec<_>, _>>()?,
+        env.collect::<Result<Vec<_>, _>>()?,
+    );
     let pointers =
         |words: &[CString]| Vec::from_iter(words.iter().map(|it| it.as_ptr()).chain([null()]));
     let (argv, envp) = (pointers(&args), pointers(&env));
@@ -73,12 +88,16 @@ unsafe fn vfork(become_program: &dyn Fn() -> io::Result<()>) -> io::Result<Pid> 
     extern "C" fn enter(child: *mut c_void) -> c_int {
         // SAFETY: the thread that owns it is suspended until this process has called exec, or ended.
         let child = unsafe { &mut *child.cast::<Child>() };
-        child.error =
-            (child.become_program)().err().map(|it| it.raw_os_error().unwrap_or(libc::EINVAL));
+        child.error = (child.become_program)()
+            .err()
+            .map(|it| it.raw_os_error().unwrap_or(libc::EINVAL));
         127
     }
     let (mut child, mut stack) = (
-        Child { become_program, error: None },
+        Child {
+            become_program,
+            error: None,
+        },
         Box::<[u128]>::new_uninit_slice(STACK / size_of::<u128>()),
     );
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
@@ -88,8 +107,12 @@ unsafe fn vfork(become_program: &dyn Fn() -> io::Result<()>) -> io::Result<Pid> 
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-        let pid =
-            libc::clone(enter, stack.as_mut_ptr_range().end.cast(), flags, (&raw mut child).cast());
+        let pid = libc::clone(
+            enter,
+            stack.as_mut_ptr_range().end.cast(),
+            flags,
+            (&raw mut child).cast(),
+        );
         let error = io::Error::last_os_error();
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
         (pid, error)

@@ -18,11 +18,18 @@ const BYTES_RECEIVED: usize = 128;
 /// a network of its own is covered by its keeper, whose proxy makes its connections.
 pub(crate) fn bytes_received(processes: impl Iterator<Item = Pid>) -> u64 {
     let inodes = BTreeSet::from_iter(processes.flat_map(sockets_of));
-    let Ok(socket) = diagnostics::open_diagnostics() else { return 0 };
+    let Ok(socket) = diagnostics::open_diagnostics() else {
+        return 0;
+    };
     let mut total = 0;
     for family in [libc::AF_INET, libc::AF_INET6] {
         // An `inet_diag_req_v2`.
-        let start = [family as u8, libc::IPPROTO_TCP as u8, 1 << (ATTRIBUTE_INFO - 1), 0];
+        let start = [
+            family as u8,
+            libc::IPPROTO_TCP as u8,
+            1 << (ATTRIBUTE_INFO - 1),
+            0,
+        ];
         let request = [&start[..], &STATE_ESTABLISHED.to_ne_bytes(), &[0; 48]].concat();
         let _ = diagnostics::list(&socket, &request, |message| {
             if number(message, INODE).is_some_and(|it| inodes.contains(&it)) {
@@ -35,13 +42,24 @@ pub(crate) fn bytes_received(processes: impl Iterator<Item = Pid>) -> u64 {
 
 fn sockets_of(process: Pid) -> impl Iterator<Item = u32> {
     let descriptors = std::fs::read_dir(format!("/proc/{}/fd", process.as_raw_pid()));
-    descriptors.into_iter().flatten().flatten().filter_map(|descriptor| {
-        let target = descriptor.path().read_link().ok()?;
-        target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
-    })
+    descriptors
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|descriptor| {
+            let target = descriptor.path().read_link().ok()?;
+            target
+                .to_str()?
+                .strip_prefix("socket:[")?
+                .strip_suffix(']')?
+                .parse()
+                .ok()
+        })
 }
 
 fn received_in(message: &[u8]) -> Option<u64> {
     let (_, info) = attributes(message, MESSAGE).find(|(kind, _)| *kind == ATTRIBUTE_INFO)?;
-    Some(u64::from_ne_bytes(*info.get(BYTES_RECEIVED..)?.first_chunk()?))
+    Some(u64::from_ne_bytes(
+        *info.get(BYTES_RECEIVED..)?.first_chunk()?,
+    ))
 }

@@ -7,8 +7,11 @@ use super::shared_tmp::TMP;
 
 pub(super) fn of(policy: &Policy) -> String {
     let has_tmp = policy.may_write(&TMP) || policy.closed.contains(&TMP);
-    let temporary =
-        if has_tmp { "`$TMPDIR` and `/tmp`" } else { "`$TMPDIR` (`/tmp` is read-only)" };
+    let temporary = if has_tmp {
+        "`$TMPDIR` and `/tmp`"
+    } else {
+        "`$TMPDIR` (`/tmp` is read-only)"
+    };
     let network = match &policy.hosts {
         None => String::new(),
         Some(hosts) if hosts.is_empty() => " There is no network.".to_owned(),
@@ -17,7 +20,11 @@ pub(super) fn of(policy: &Policy) -> String {
             list(hosts.iter().take(20).map(ToString::to_string))
         ),
     };
-    let sockets = if policy.sockets.is_empty() { ", Docker and other host sockets" } else { "" };
+    let sockets = if policy.sockets.is_empty() {
+        ", Docker and other host sockets"
+    } else {
+        ""
+    };
     format!(
         "You work in a sandbox. You can write the project, package caches, and {temporary}. Your home \
          folder is a temporary one, with toolchains and without the user's files. Credentials{sockets} \

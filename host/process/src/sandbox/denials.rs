@@ -32,8 +32,13 @@ const REFUSALS: [&str; 9] = [
     "nable to connect",
 ];
 /// These count only for a hidden path. Under bubblewrap, a hidden folder looks empty.
-const ABSENCES: [&str; 5] =
-    ["o such file", "ENOENT", "ailed to read", "irectory nonexistent", ": not found"];
+const ABSENCES: [&str; 5] = [
+    "o such file",
+    "ENOENT",
+    "ailed to read",
+    "irectory nonexistent",
+    ": not found",
+];
 /// How the system's refusals are printed, with or without a path.
 const ERRORS: [&str; 6] = [
     "EACCES",
@@ -66,31 +71,47 @@ fn allow(key: &str, value: &str) -> String {
 pub(super) fn secret_source(path: &Path) -> Problem {
     let target = real_path(path).display().to_string();
     Problem::new(
-        format!("`{}` would show agents `{target}`, which is hidden from them", path.display()),
+        format!(
+            "`{}` would show agents `{target}`, which is hidden from them",
+            path.display()
+        ),
         allow("read", &target),
     )
 }
 
 fn not_copied(path: &Path) -> Problem {
     Problem::new(
-        format!("`{}` was too large to copy, and can only be read", path.display()),
+        format!(
+            "`{}` was too large to copy, and can only be read",
+            path.display()
+        ),
         "Name it in `copy` under `[worktree]`, raise `copy_limit` there, or use `--in-place`.",
     )
 }
 
 fn not_the_copy(path: &Path) -> Problem {
     Problem::new(
-        format!("a command used `{}`, which is your file and not the run's copy", path.display()),
+        format!(
+            "a command used `{}`, which is your file and not the run's copy",
+            path.display()
+        ),
         "Have the project name its files by relative paths, use bubblewrap, or use `--in-place`.",
     )
 }
 
 pub(super) fn written_to_private_home(path: &Path, kept: &Path) -> Problem {
-    let folder = path.ancestors().skip(1).find(|it| it.exists()).unwrap_or(path);
+    let folder = path
+        .ancestors()
+        .skip(1)
+        .find(|it| it.exists())
+        .unwrap_or(path);
     let is_home = std::env::home_dir().is_some_and(|it| real_path(&it) == folder);
     let allowed = if is_home { path } else { folder };
     Problem::new(
-        format!("`{}` was written only in the sandbox's own home folder", path.display()),
+        format!(
+            "`{}` was written only in the sandbox's own home folder",
+            path.display()
+        ),
         format!(
             "What was written is in `{}`. {} It has to exist.",
             kept.display(),
@@ -124,7 +145,9 @@ pub(super) fn unexplained(output: &str) -> Option<Problem> {
                 || at == 0
         })
     };
-    let line = output.lines().find(|line| ERRORS.iter().any(|it| is_quoted(line, it)))?;
+    let line = output
+        .lines()
+        .find(|line| ERRORS.iter().any(|it| is_quoted(line, it)))?;
     Some(Problem::new(
         format!(
             "something was refused, most likely by the sandbox: {}",
@@ -144,7 +167,10 @@ pub(super) fn withheld_variable(name: &str) -> Problem {
 
 pub(super) fn refused_host(host: &Host) -> Problem {
     let entry = if matches!(host.port, Some(80 | 443)) && !host.is_loopback() {
-        Host { port: None, ..host.clone() }
+        Host {
+            port: None,
+            ..host.clone()
+        }
     } else {
         host.clone()
     };
@@ -158,24 +184,36 @@ pub(super) fn refused_host(host: &Host) -> Problem {
 
 /// Whether `incident` is the refusal of a host, and `output` speaks of it.
 pub(super) fn is_host_refused_in(incident: &Problem, output: &str) -> bool {
-    let host = incident.message.strip_prefix(REFUSED_HOST).map(|it| it.trim_end_matches('`'));
+    let host = incident
+        .message
+        .strip_prefix(REFUSED_HOST)
+        .map(|it| it.trim_end_matches('`'));
     host.is_some_and(|host| output.contains(host) || output.contains("403"))
 }
 
 /// What the sandbox has refused, if a line of output from a process in `folder` shows that.
 pub(super) fn explain(fence: &Fence, folder: &Path, line: &str) -> Option<Problem> {
-    let complaint = Complaint { policy: &fence.policy, folder, line };
+    let complaint = Complaint {
+        policy: &fence.policy,
+        folder,
+        line,
+    };
     if !complaint.has(&REFUSALS) && !complaint.has(&ABSENCES) {
         return None;
     }
     let is_edge = |it: char| it.is_whitespace() || "'\"`‘’:,()\\".contains(it);
     // A quoted path may have spaces. The last on a line is most often what was refused.
-    let words = line.split(is_edge).chain(line.split(['\'', '"', '‘', '’']).skip(1).step_by(2));
+    let words = line
+        .split(is_edge)
+        .chain(line.split(['\'', '"', '‘', '’']).skip(1).step_by(2));
     let words: Vec<_> = words.filter(|it| it.contains('/')).collect();
     words.iter().rev().find_map(|word| {
         let path = folder.join(word.trim_end_matches('.'));
-        let meant =
-            fence.policy.user_home.as_ref().and_then(|it| in_user_home(&path, &fence.home, it));
+        let meant = fence
+            .policy
+            .user_home
+            .as_ref()
+            .and_then(|it| in_user_home(&path, &fence.home, it));
         complaint.about(real_path(&meant.unwrap_or(path)))
     })
 }
@@ -196,7 +234,12 @@ impl Complaint<'_> {
         let policy = self.policy;
         let is_refusal = self.has(&REFUSALS);
         let path = match &policy.view {
-            Some(view) if view.shared.iter().any(|it| path.starts_with(view.original.join(it))) => {
+            Some(view)
+                if view
+                    .shared
+                    .iter()
+                    .any(|it| path.starts_with(view.original.join(it))) =>
+            {
                 return is_refusal.then(|| not_copied(&path));
             }
             Some(view) if policy.mounts_copy => view.in_copy(&path),
@@ -220,10 +263,17 @@ impl Complaint<'_> {
                 "reading",
                 &path,
                 "read",
-                if path.is_file() || is_closed { &path } else { hidden },
+                if path.is_file() || is_closed {
+                    &path
+                } else {
+                    hidden
+                },
             ));
         }
-        if let Some(frozen) = policy.frozen().find(|it| is_refusal && path.starts_with(it)) {
+        if let Some(frozen) = policy
+            .frozen()
+            .find(|it| is_refusal && path.starts_with(it))
+        {
             return Some(refused("a change to", &path, "write", frozen));
         }
         // Under bubblewrap, the folders in a closed one are missing.
@@ -235,12 +285,17 @@ impl Complaint<'_> {
     /// Whether it has the system's own error, and not just a test or a model that speaks of one.
     fn quotes_refusal(&self) -> bool {
         let is_quoted = |(at, _)| {
-            let before =
-                self.line.get(..at).unwrap_or_default().trim_end_matches(char::is_alphabetic);
+            let before = self
+                .line
+                .get(..at)
+                .unwrap_or_default()
+                .trim_end_matches(char::is_alphabetic);
             before.ends_with(": ") || before.ends_with("] ")
         };
         self.has(&["EACCES: ", "EROFS: ", "EPERM: ", " denied @"])
-            || REFUSALS[..3].iter().any(|it| self.line.match_indices(it).any(is_quoted))
+            || REFUSALS[..3]
+                .iter()
+                .any(|it| self.line.match_indices(it).any(is_quoted))
     }
 
     fn about_write(&self, path: &Path) -> Option<Problem> {
@@ -265,16 +320,25 @@ impl Complaint<'_> {
         }
         // All of the home folder would be too much. With a trailing slash, a folder is made.
         let is_wide = std::env::home_dir().is_some_and(|it| real_path(&it).starts_with(existing));
-        Some(match path.ancestors().find(|it| it.parent() == Some(existing)).filter(|_| is_wide) {
-            Some(new) if new != path || self.has(&["dir"]) => {
-                refused("writing", path, "write", &new.join(""))
-            }
-            Some(new) => {
-                let problem = refused("writing", path, "write", new);
-                Problem { remedy: problem.remedy.map(|it| it + " It has to exist."), ..problem }
-            }
-            None => refused("writing", path, "write", existing),
-        })
+        Some(
+            match path
+                .ancestors()
+                .find(|it| it.parent() == Some(existing))
+                .filter(|_| is_wide)
+            {
+                Some(new) if new != path || self.has(&["dir"]) => {
+                    refused("writing", path, "write", &new.join(""))
+                }
+                Some(new) => {
+                    let problem = refused("writing", path, "write", new);
+                    Problem {
+                        remedy: problem.remedy.map(|it| it + " It has to exist."),
+                        ..problem
+                    }
+                }
+                None => refused("writing", path, "write", existing),
+            },
+        )
     }
 }
 
@@ -307,7 +371,9 @@ impl<'a> DenialScanner<'a> {
     }
 
     pub(super) fn finish(mut self) {
-        std::mem::take(&mut self.unfinished).iter().for_each(|line| self.scan(line, true));
+        std::mem::take(&mut self.unfinished)
+            .iter()
+            .for_each(|line| self.scan(line, true));
     }
 
     fn scan(&mut self, bytes: &[u8], is_whole: bool) {
@@ -357,7 +423,10 @@ impl Watcher for DenialScanner<'_> {
         let mut text = std::mem::take(&mut self.unfinished[index]);
         text.extend_from_slice(bytes);
         let tail = text.len().saturating_sub(2 * REACH);
-        let line_start = text[tail..].iter().rposition(|it| *it == b'\n').map(|at| tail + at + 1);
+        let line_start = text[tail..]
+            .iter()
+            .rposition(|it| *it == b'\n')
+            .map(|at| tail + at + 1);
         self.scan(&text[..line_start.unwrap_or(tail)], line_start.is_some());
         text.drain(..line_start.unwrap_or(tail.saturating_sub(REACH)));
         self.unfinished[index] = text;

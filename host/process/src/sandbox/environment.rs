@@ -50,13 +50,18 @@ pub(super) fn common(folder: &Path, temp: &Path) -> Vec<Change> {
 /// Points the tools that do not heed `TMPDIR` at it. Java's variable has each JVM print a line, so it
 /// is set only where Java's own folder cannot be written.
 pub(super) fn for_temporary_files(temp: &Path, is_javas_writable: bool) -> Vec<Change> {
-    let if_set =
-        ["TMP", "TEMP", "XDG_RUNTIME_DIR"].into_iter().filter(|it| std::env::var_os(it).is_some());
+    let if_set = ["TMP", "TEMP", "XDG_RUNTIME_DIR"]
+        .into_iter()
+        .filter(|it| std::env::var_os(it).is_some());
     let mut changes = Vec::from_iter(if_set.map(|name| set(name, temp)));
     changes.push(set("TMPPREFIX", temp.join("zsh")));
     if !is_javas_writable {
         let mut options = std::env::var_os("JAVA_TOOL_OPTIONS").unwrap_or_default();
-        options.extend([" \"-Djava.io.tmpdir=".as_ref(), temp.as_os_str(), "\"".as_ref()]);
+        options.extend([
+            " \"-Djava.io.tmpdir=".as_ref(),
+            temp.as_os_str(),
+            "\"".as_ref(),
+        ]);
         changes.push(set("JAVA_TOOL_OPTIONS", options));
     }
     changes
@@ -64,7 +69,9 @@ pub(super) fn for_temporary_files(temp: &Path, is_javas_writable: bool) -> Vec<C
 
 /// Signing keys stay out of an agent's reach. The host signs the commits that it accepts.
 fn without_git_signing() -> [Change; 3] {
-    let count = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
+    let count = std::env::var("GIT_CONFIG_COUNT")
+        .ok()
+        .and_then(|count| count.parse().ok());
     let index: u32 = count.unwrap_or(0);
     [
         set(format!("GIT_CONFIG_KEY_{index}"), "commit.gpgsign"),
@@ -78,8 +85,12 @@ pub(super) fn withheld(allowed: &[String]) -> Vec<String> {
     let is_needed = |name: &str| {
         name.to_ascii_uppercase().ends_with("_PROXY") || name.starts_with("GIT_CONFIG_")
     };
-    let names = secrets::secret_variables().into_iter().filter(|name| !is_needed(name));
-    names.filter(|name| !allowed.iter().any(|it| name_matches(it, name))).collect()
+    let names = secrets::secret_variables()
+        .into_iter()
+        .filter(|name| !is_needed(name));
+    names
+        .filter(|name| !allowed.iter().any(|it| name_matches(it, name)))
+        .collect()
 }
 
 /// Blanks the headers, such as a CI job's token, that git is given through its variables.
@@ -101,8 +112,9 @@ pub(crate) fn trusted_path(work_trees: &[&Path]) -> Option<OsString> {
             .iter()
             .any(|root| folder.starts_with(root) || real_path(folder).starts_with(root))
     };
-    let folders: Vec<_> =
-        std::env::split_paths(&path).filter(|it| it.is_absolute() && !is_inside(it)).collect();
+    let folders: Vec<_> = std::env::split_paths(&path)
+        .filter(|it| it.is_absolute() && !is_inside(it))
+        .collect();
     // An empty one would stand for the current folder.
     if folders.is_empty() {
         Some("/usr/bin:/bin".into())

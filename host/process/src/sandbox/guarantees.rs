@@ -28,19 +28,40 @@ pub(super) fn assess(tier: &Tier, kernel: &Kernel, policy: &Policy) -> Vec<Guara
     let abi = kernel.landlock_abi;
     let is_landlock = *tier == Tier::Landlock;
     let names = |paths: Vec<&PathBuf>| list(paths.iter().map(|it| it.to_string_lossy()));
-    let concealed: Vec<_> =
-        policy.concealable().filter(|it| !(is_landlock && policy.may_write(it))).collect();
-    let exposed = names(policy.hidden.iter().filter(|it| !concealed.contains(it)).collect());
+    let concealed: Vec<_> = policy
+        .concealable()
+        .filter(|it| !(is_landlock && policy.may_write(it)))
+        .collect();
+    let exposed = names(
+        policy
+            .hidden
+            .iter()
+            .filter(|it| !concealed.contains(it))
+            .collect(),
+    );
     let lifted = names(policy.unprotected.iter().collect());
-    let is_home_open = policy.user_home.as_ref().is_none_or(|it| policy.readable.contains(it));
+    let is_home_open = policy
+        .user_home
+        .as_ref()
+        .is_none_or(|it| policy.readable.contains(it));
     let shares_tmp = !matches!(tier, Tier::Bubblewrap(_)) && policy.may_write(&shared_tmp::TMP);
     let is_listed = policy.hosts.is_some();
     let judge = |name, in_force: &str, unconfined: &str, gaps: &[(bool, &str)]| {
-        let gaps = gaps.iter().filter(|(applies, _)| *applies).map(|(_, gap)| *gap);
-        let gaps =
-            if tier.confines() { Vec::from_iter(gaps).join("; ") } else { unconfined.to_owned() };
+        let gaps = gaps
+            .iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, gap)| *gap);
+        let gaps = if tier.confines() {
+            Vec::from_iter(gaps).join("; ")
+        } else {
+            unconfined.to_owned()
+        };
         let holds = gaps.is_empty();
-        Guarantee { name, holds, detail: if holds { in_force.to_owned() } else { gaps } }
+        Guarantee {
+            name,
+            holds,
+            detail: if holds { in_force.to_owned() } else { gaps },
+        }
     };
     vec![
         judge(
@@ -48,8 +69,14 @@ pub(super) fn assess(tier: &Tier, kernel: &Kernel, policy: &Policy) -> Vec<Guara
             "only the project, temporary folders, package caches, the agent's state and what you add",
             "agents can write whatever you can",
             &[
-                (is_landlock, "the permissions and times of any file of yours can be changed"),
-                (is_landlock && abi < TRUNCATE_ABI, "any file of yours can be emptied"),
+                (
+                    is_landlock,
+                    "the permissions and times of any file of yours can be changed",
+                ),
+                (
+                    is_landlock && abi < TRUNCATE_ABI,
+                    "any file of yours can be emptied",
+                ),
                 (shares_tmp, "`/tmp` is shared with your other programs"),
                 (is_landlock, "your terminals and `/dev/shm` can be opened"),
             ],
@@ -62,14 +89,20 @@ pub(super) fn assess(tier: &Tier, kernel: &Kernel, policy: &Policy) -> Vec<Guara
                 "prevented, or else undone and reported"
             },
             "hooks and settings can be changed",
-            &[(!lifted.is_empty(), &format!("you have allowed changes to {lifted}"))],
+            &[(
+                !lifted.is_empty(),
+                &format!("you have allowed changes to {lifted}"),
+            )],
         ),
         judge(
             "secrets",
             "your home folder is closed but for toolchains, and secret variables are withheld",
             "agents can read whatever you can",
             &[
-                (is_home_open, "your home folder is open, but for the usual places of keys"),
+                (
+                    is_home_open,
+                    "your home folder is open, but for the usual places of keys",
+                ),
                 (
                     !exposed.is_empty(),
                     &format!("what lies in a writable folder can be read: {exposed}"),
@@ -81,7 +114,10 @@ pub(super) fn assess(tier: &Tier, kernel: &Kernel, policy: &Policy) -> Vec<Guara
             "no signals or tracing, and none of their sockets",
             "they can be signalled, and their sockets used",
             &[
-                (is_landlock && abi < SCOPES_ABI, "before Linux 6.12, they can be sent signals"),
+                (
+                    is_landlock && abi < SCOPES_ABI,
+                    "before Linux 6.12, they can be sent signals",
+                ),
                 (
                     kernel.sockets == SocketGuard::KeeperCheckOnly,
                     "without `CAP_SYS_PTRACE`, a program that races the check of an address can reach their sockets",
@@ -103,7 +139,11 @@ pub(super) fn assess(tier: &Tier, kernel: &Kernel, policy: &Policy) -> Vec<Guara
             } else {
                 Guarantee::OPEN
             },
-            if is_listed { "nothing makes a program keep to the list" } else { "" },
+            if is_listed {
+                "nothing makes a program keep to the list"
+            } else {
+                ""
+            },
             &[
                 (
                     is_listed && is_landlock && abi < TCP_ABI,
@@ -113,7 +153,10 @@ pub(super) fn assess(tier: &Tier, kernel: &Kernel, policy: &Policy) -> Vec<Guara
                     is_listed && is_landlock && abi >= TCP_ABI,
                     "a program that avoids the proxy is held to its port, on any host; a test's own server needs its port listed",
                 ),
-                (is_listed && *tier == Tier::Seatbelt, "every service on loopback can be reached"),
+                (
+                    is_listed && *tier == Tier::Seatbelt,
+                    "every service on loopback can be reached",
+                ),
             ],
         ),
     ]
@@ -128,7 +171,9 @@ pub(super) fn require_all(tier: &Tier, guarantees: &[Guarantee]) -> Result<(), P
     if gaps.is_empty() {
         return Ok(());
     }
-    let remedy = tier.remedy().unwrap_or_else(|| "Change the sandbox's settings.".to_owned());
+    let remedy = tier
+        .remedy()
+        .unwrap_or_else(|| "Change the sandbox's settings.".to_owned());
     Err(Problem::new(
         format!(
             "the sandbox is strict, and not every guarantee holds with the tier `{tier}`:{gaps}"

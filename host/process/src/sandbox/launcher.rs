@@ -26,14 +26,28 @@ impl Launcher<'_> {
         }
         let original = policy.view.as_ref().map(|view| &view.original);
         let is_in_reach = |home: &PathBuf| {
-            policy.writable.iter().chain(original).any(|it| home.starts_with(real_path(it)))
+            policy
+                .writable
+                .iter()
+                .chain(original)
+                .any(|it| home.starts_with(real_path(it)))
         };
-        policy.user_home =
-            std::env::home_dir().map(|it| real_path(&it)).filter(|it| !is_in_reach(it));
+        policy.user_home = std::env::home_dir()
+            .map(|it| real_path(&it))
+            .filter(|it| !is_in_reach(it));
         policy.closed.extend(
-            policy.user_home.clone().into_iter().chain(expand("$XDG_RUNTIME_DIR".as_ref())),
+            policy
+                .user_home
+                .clone()
+                .into_iter()
+                .chain(expand("$XDG_RUNTIME_DIR".as_ref())),
         );
-        policy.needed.extend(policy.work_tree.clone().filter(|it| !needs::is_too_wide(it)));
+        policy.needed.extend(
+            policy
+                .work_tree
+                .clone()
+                .filter(|it| !needs::is_too_wide(it)),
+        );
         let (checkout, needs) = &*self.sandbox.needs;
         needs.get_or_init(|| Needs::of(checkout)).apply(&mut policy);
         if let Tier::Bubblewrap(_) = self.sandbox.tier {
@@ -58,20 +72,39 @@ impl Launcher<'_> {
         let mut env: Vec<Change> = unmounted.iter().flat_map(|it| it.variables()).collect();
         env.extend(environment::common(&folder, self.sandbox.temp_dir()));
         if is_inert || self.sandbox.is_lifted {
-            let trees = self.sandbox.policy.work_tree.iter().chain(view.map(|it| &it.original));
+            let trees = self
+                .sandbox
+                .policy
+                .work_tree
+                .iter()
+                .chain(view.map(|it| &it.original));
             let trees: Vec<&Path> = trees.map(AsRef::as_ref).collect();
             env.extend(trusted_path(&trees).map(|it| environment::set("PATH", it)));
         }
-        env.extend(self.sandbox.withheld_variables().into_iter().map(|name| (name.into(), None)));
+        env.extend(
+            self.sandbox
+                .withheld_variables()
+                .into_iter()
+                .map(|name| (name.into(), None)),
+        );
         self.sandbox.temp.make();
         let fence = match self.sandbox.tier {
             Tier::Off => self.fence_when_off(),
             _ if is_inert => Some(self.fence_for_plumbing()),
             _ => Some(self.fence_for(command, &mut env)),
         };
-        env.extend(command.has_terminal.then(|| environment::set("TERM", "xterm-256color")));
+        env.extend(
+            command
+                .has_terminal
+                .then(|| environment::set("TERM", "xterm-256color")),
+        );
         env.extend(self.sandbox.redirected.clone());
-        env.extend(command.env.iter().map(|(name, it)| (name.clone(), it.as_ref().map(translate))));
+        env.extend(
+            command
+                .env
+                .iter()
+                .map(|(name, it)| (name.clone(), it.as_ref().map(translate))),
+        );
         Launch {
             program: translate(&command.program),
             args: command.args.iter().map(translate).collect(),
@@ -101,9 +134,14 @@ impl Launcher<'_> {
         } else {
             self.sandbox.tier.clone()
         };
-        let Policy { writable, hosts, .. } = &self.sandbox.policy;
-        let policy =
-            Policy { writable: writable.clone(), hosts: hosts.clone(), ..Policy::default() };
+        let Policy {
+            writable, hosts, ..
+        } = &self.sandbox.policy;
+        let policy = Policy {
+            writable: writable.clone(),
+            hosts: hosts.clone(),
+            ..Policy::default()
+        };
         let mut fence = self.fence(tier, &policy);
         if fence.kernel.sockets != SocketGuard::Kernel {
             fence.kernel.sockets = SocketGuard::Refusal;
@@ -117,11 +155,23 @@ impl Launcher<'_> {
         let mut policy = self.whole_policy();
         let program = Path::new(&command.program);
         policy.needed.extend(
-            program.is_absolute().then(|| needs::of_program(program)).into_iter().flatten(),
+            program
+                .is_absolute()
+                .then(|| needs::of_program(program))
+                .into_iter()
+                .flatten(),
         );
         if self.sandbox.tier.confines() {
-            self.sandbox.wanted_folders.iter().for_each(|it| _ = std::fs::create_dir_all(it));
-            env.extend((!has_mounts).then(needs::pinned_variables).into_iter().flatten());
+            self.sandbox
+                .wanted_folders
+                .iter()
+                .for_each(|it| _ = std::fs::create_dir_all(it));
+            env.extend(
+                (!has_mounts)
+                    .then(needs::pinned_variables)
+                    .into_iter()
+                    .flatten(),
+            );
             env.extend(self.sandbox.caches.prepare(&mut policy, has_mounts));
             env.extend(environment::without_git_headers());
             let has_tmp = has_mounts

@@ -107,7 +107,10 @@ impl Sandbox {
         project: &Path,
         interrupt: Interrupt,
     ) -> Result<Self, Problem> {
-        let work_tree = project.ancestors().find(|it| it.join(".git").exists()).unwrap_or(project);
+        let work_tree = project
+            .ancestors()
+            .find(|it| it.join(".git").exists())
+            .unwrap_or(project);
         let kernel = match settings.mode {
             SandboxMode::Off => Kernel::default(),
             _ => system::kernel(&[work_tree, home]),
@@ -116,7 +119,11 @@ impl Sandbox {
         let temp = Temp::inside(&std::env::temp_dir())?;
         scratch::sweep(home);
         let expanded = |paths: &[PathBuf]| -> Vec<_> {
-            paths.iter().filter_map(|it| expand(it)).map(|it| paths::join(project, &it)).collect()
+            paths
+                .iter()
+                .filter_map(|it| expand(it))
+                .map(|it| paths::join(project, &it))
+                .collect()
         };
         let is_strict = settings.mode == SandboxMode::Strict;
         let name = &digest(project.as_os_str().as_encoded_bytes())[..16];
@@ -127,11 +134,19 @@ impl Sandbox {
             Caches::shared(own_caches, project)
         };
         let policy = Policy {
-            writable: [expanded(&settings.write), caches.paths(), vec![temp.path().to_owned()]]
-                .concat(),
+            writable: [
+                expanded(&settings.write),
+                caches.paths(),
+                vec![temp.path().to_owned()],
+            ]
+            .concat(),
             readable: expanded(&settings.read),
-            hidden: [secret_paths::usual(), expanded(&settings.hide), vec![home.to_owned()]]
-                .concat(),
+            hidden: [
+                secret_paths::usual(),
+                expanded(&settings.hide),
+                vec![home.to_owned()],
+            ]
+            .concat(),
             sockets: expanded(&settings.sockets),
             unprotected: expanded(&settings.write),
             hosts: settings.network.clone(),
@@ -148,9 +163,17 @@ impl Sandbox {
             variables: settings.env.clone(),
             caches: Arc::new(caches),
             wanted_folders: expanded(&Vec::from_iter(
-                settings.write.iter().filter(|it| it.to_string_lossy().ends_with('/')).cloned(),
+                settings
+                    .write
+                    .iter()
+                    .filter(|it| it.to_string_lossy().ends_with('/'))
+                    .cloned(),
             )),
-            unexpanded: settings.paths().filter(|it| expand(it).is_none()).cloned().collect(),
+            unexpanded: settings
+                .paths()
+                .filter(|it| expand(it).is_none())
+                .cloned()
+                .collect(),
             redirected: Vec::new(),
             home: home.to_owned(),
             incidents: IncidentLog::at(home.join("sandbox/incidents").join(name)),
@@ -196,7 +219,8 @@ impl Sandbox {
     /// take a hidden file for a deleted one.
     #[must_use]
     pub fn working_in(&self, root: &Path) -> Self {
-        self.allowing([root]).with(|it| it.policy.work_tree = Some(root.to_owned()))
+        self.allowing([root])
+            .with(|it| it.policy.work_tree = Some(root.to_owned()))
     }
 
     /// A copy whose processes can write only what they could at first, so that in the project
@@ -209,9 +233,14 @@ impl Sandbox {
             vec![self.temp_dir().to_owned()],
         ]
         .concat();
-        let (writable, others): (_, Vec<_>) =
-            self.policy.writable.iter().cloned().partition(|it| kept.contains(it));
-        self.showing(others).with(|it| it.policy.writable = writable)
+        let (writable, others): (_, Vec<_>) = self
+            .policy
+            .writable
+            .iter()
+            .cloned()
+            .partition(|it| kept.contains(it));
+        self.showing(others)
+            .with(|it| it.policy.writable = writable)
     }
 
     /// A copy whose processes can read these paths, though they lie in a hidden folder.
@@ -229,9 +258,15 @@ impl Sandbox {
     /// The same for the programs and scripts that a command line of the user's names by their paths.
     #[must_use]
     pub fn needing_programs(&self, words: &[String], folder: &Path) -> Self {
-        let paths =
-            words.iter().filter(|it| it.contains('/')).map(|it| paths::join(folder, it.as_ref()));
-        self.needing(paths.filter(|it| it.is_file()).flat_map(|it| needs::of_program(&it)))
+        let paths = words
+            .iter()
+            .filter(|it| it.contains('/'))
+            .map(|it| paths::join(folder, it.as_ref()));
+        self.needing(
+            paths
+                .filter(|it| it.is_file())
+                .flat_map(|it| needs::of_program(&it)),
+        )
     }
 
     #[must_use]
@@ -244,7 +279,9 @@ impl Sandbox {
     pub fn revealing(&self, path: &Path) -> Self {
         self.with(|it| {
             let index = it.policy.hidden.iter().rposition(|hidden| hidden == path);
-            index.into_iter().for_each(|index| drop(it.policy.hidden.remove(index)));
+            index
+                .into_iter()
+                .for_each(|index| drop(it.policy.hidden.remove(index)));
             it.policy.needed.push(path.to_owned());
         })
     }
@@ -273,16 +310,24 @@ impl Sandbox {
                 .hidden
                 .retain(|hidden| !access.state.iter().any(|own| hidden.starts_with(own)));
             it.policy.writable.extend(access.state);
-            it.policy.hosts.iter_mut().for_each(|hosts| hosts.extend(access.hosts.clone()));
+            it.policy
+                .hosts
+                .iter_mut()
+                .for_each(|hosts| hosts.extend(access.hosts.clone()));
             it.variables.extend(access.variables);
             it.policy.readable.extend(access.readable);
             it.policy.copies.extend(access.copies);
             it.policy.settings.extend(access.settings);
-            it.redirected
-                .extend(access.env.into_iter().map(|(name, it)| environment::set(name, it)));
+            it.redirected.extend(
+                access
+                    .env
+                    .into_iter()
+                    .map(|(name, it)| environment::set(name, it)),
+            );
             if self.tier.confines() {
                 let temp = |name| environment::set(name, self.temp_dir());
-                it.redirected.extend(access.temp_variables.into_iter().map(temp));
+                it.redirected
+                    .extend(access.temp_variables.into_iter().map(temp));
                 // Of a file that has both kinds of key, a change to a setting is what counts.
                 access
                     .transient
@@ -303,7 +348,10 @@ impl Sandbox {
     /// A copy with a temporary folder and a log of incidents that are its own.
     pub fn for_worker(&self, name: &str) -> Result<Self, Problem> {
         let sandbox = self.with_own_temp()?;
-        Ok(Self { incidents: self.incidents.sibling(name), ..sandbox })
+        Ok(Self {
+            incidents: self.incidents.sibling(name),
+            ..sandbox
+        })
     }
 
     /// A copy whose processes do not find the temporary files of this one's.
@@ -314,7 +362,10 @@ impl Sandbox {
     /// The same, and not even a process that shares `/tmp` finds theirs.
     pub(crate) fn with_hidden_temp(&self, name: &str) -> Result<Self, Problem> {
         let sandbox = self.with_temp(Temp::inside(&scratch::root(&self.home))?);
-        Ok(Self { incidents: self.incidents.sibling(name), ..sandbox })
+        Ok(Self {
+            incidents: self.incidents.sibling(name),
+            ..sandbox
+        })
     }
 
     fn with_temp(&self, temp: Temp) -> Self {
@@ -337,16 +388,30 @@ impl Sandbox {
     pub fn viewing(&self, view: View) -> Self {
         let moved = self.with(|it| {
             it.policy.mounts_copy = self.mounts_copies();
-            let Policy { writable, readable, unprotected, hidden, .. } = &mut it.policy;
-            for path in [writable, readable, unprotected, hidden, &mut it.wanted_folders]
-                .into_iter()
-                .flatten()
+            let Policy {
+                writable,
+                readable,
+                unprotected,
+                hidden,
+                ..
+            } = &mut it.policy;
+            for path in [
+                writable,
+                readable,
+                unprotected,
+                hidden,
+                &mut it.wanted_folders,
+            ]
+            .into_iter()
+            .flatten()
             {
                 *path = view.in_copy(path);
             }
             if !it.policy.mounts_copy {
                 it.policy.hidden.push(view.original.clone());
-                it.policy.readable.extend(view.shared.iter().map(|it| view.original.join(it)));
+                it.policy
+                    .readable
+                    .extend(view.shared.iter().map(|it| view.original.join(it)));
             }
             it.policy.view = Some(view.clone());
         });
@@ -358,7 +423,9 @@ impl Sandbox {
     pub fn redirecting(&self, variable: &str, folder: PathBuf) -> Self {
         self.with(|it| {
             let usual = std::env::var_os(variable).map(PathBuf::from);
-            it.policy.writable.retain(|path| Some(path) != usual.as_ref());
+            it.policy
+                .writable
+                .retain(|path| Some(path) != usual.as_ref());
             it.policy.writable.push(folder.clone());
             it.wanted_folders.push(folder.clone());
             it.redirected.push(environment::set(variable, folder));
@@ -367,7 +434,10 @@ impl Sandbox {
 
     /// Where the host finds a file that its processes, or the workflow, name by `path`.
     pub fn host_path(&self, path: &Path) -> PathBuf {
-        self.policy.view.as_ref().map_or_else(|| path.to_owned(), |view| view.in_copy(path))
+        self.policy
+            .view
+            .as_ref()
+            .map_or_else(|| path.to_owned(), |view| view.in_copy(path))
     }
 
     /// The path by which its processes know a file of the host's, or of the user's checkout.
@@ -380,8 +450,15 @@ impl Sandbox {
 
     /// A text for its processes, in which the user's checkout has the path that they know it by.
     pub fn translate(&self, text: &str) -> String {
-        let view = self.policy.view.as_ref().filter(|_| !self.policy.mounts_copy);
-        view.map_or_else(|| text.to_owned(), |it| it.translate(text.as_ref()).display().to_string())
+        let view = self
+            .policy
+            .view
+            .as_ref()
+            .filter(|_| !self.policy.mounts_copy);
+        view.map_or_else(
+            || text.to_owned(),
+            |it| it.translate(text.as_ref()).display().to_string(),
+        )
     }
 
     /// A copy that confines nothing. Only for a command that no agent can have influenced.
@@ -407,14 +484,21 @@ impl Sandbox {
 
     /// The real paths of what its processes cannot leave changed.
     pub fn protected_paths(&self) -> Vec<PathBuf> {
-        let groups =
-            self.policy.resolved().protected.into_iter().filter(|_| self.tier != Tier::Off);
+        let groups = self
+            .policy
+            .resolved()
+            .protected
+            .into_iter()
+            .filter(|_| self.tier != Tier::Off);
         groups.flatten().map(|it| it.path).collect()
     }
 
     /// Whether its processes may talk to this host.
     pub fn may_reach(&self, host: &Host) -> bool {
-        self.policy.hosts.as_ref().is_none_or(|hosts| hosts.iter().any(|it| it.covers(host)))
+        self.policy
+            .hosts
+            .as_ref()
+            .is_none_or(|hosts| hosts.iter().any(|it| it.covers(host)))
     }
 
     pub fn is_strict(&self) -> bool {
@@ -444,7 +528,11 @@ impl Sandbox {
     }
 
     pub fn guarantees(&self) -> Vec<Guarantee> {
-        guarantees::assess(&self.tier, &self.kernel, &self.launcher().whole_policy().resolved())
+        guarantees::assess(
+            &self.tier,
+            &self.kernel,
+            &self.launcher().whole_policy().resolved(),
+        )
     }
 
     /// What ordinary tools can do on other machines, and cannot in this sandbox.
@@ -471,18 +559,29 @@ impl Sandbox {
 
     /// Tells an agent in a few lines what is different here. `None` if nothing is confined.
     pub fn briefing(&self) -> Option<String> {
-        self.tier.confines().then(|| briefing::of(&self.launcher().whole_policy()))
+        self.tier
+            .confines()
+            .then(|| briefing::of(&self.launcher().whole_policy()))
     }
 
     /// Those in the user's settings that stand for nothing.
     pub fn missing_paths(&self) -> impl Iterator<Item = &PathBuf> {
-        let Policy { unprotected, sockets, work_tree, .. } = &self.policy;
+        let Policy {
+            unprotected,
+            sockets,
+            work_tree,
+            ..
+        } = &self.policy;
         let is_missing = |path: &&PathBuf| {
             !path.exists()
                 && !self.wanted_folders.contains(path)
                 && !policy::is_under(path, work_tree.as_slice())
         };
-        unprotected.iter().chain(sockets).filter(is_missing).chain(&self.unexpanded)
+        unprotected
+            .iter()
+            .chain(sockets)
+            .filter(is_missing)
+            .chain(&self.unexpanded)
     }
 
     /// Refuses a machine that has no sandbox, and a strict sandbox in which a guarantee does not hold.
@@ -508,7 +607,11 @@ impl Sandbox {
 
     /// The secret variables that its processes do not get.
     pub fn withheld_variables(&self) -> Vec<String> {
-        if self.tier == Tier::Off { Vec::new() } else { environment::withheld(&self.variables) }
+        if self.tier == Tier::Off {
+            Vec::new()
+        } else {
+            environment::withheld(&self.variables)
+        }
     }
 
     /// Undoes now what a process that has not been seen out yet has done to protected files.
@@ -523,16 +626,22 @@ impl Sandbox {
         }
         let launch = self.launcher().launch(command);
         let (streams, ends) = Streams::open(command)?;
-        let is_wrapped =
-            launch.fence.as_ref().is_some_and(|it| matches!(it.tier, Tier::Bubblewrap(_)));
+        let is_wrapped = launch
+            .fence
+            .as_ref()
+            .is_some_and(|it| matches!(it.tier, Tier::Bubblewrap(_)));
         let started = match command.is_inert() && !is_wrapped {
             true => system::spawn(&launch, ends).map(Process::Bare),
             false => Line::open(&launch, ends).map(Process::Kept),
         };
-        let process =
-            started.map_err(|source| ProcessError::Start { program: command.name(), source })?;
+        let process = started.map_err(|source| ProcessError::Start {
+            program: command.name(),
+            source,
+        })?;
 
-        let Some(fence) = launch.fence.filter(|it| it.tier.confines() && !command.is_plumbing)
+        let Some(fence) = launch
+            .fence
+            .filter(|it| it.tier.confines() && !command.is_plumbing)
         else {
             return supervise::supervise(process, streams, command, &self.interrupt, watcher);
         };
@@ -552,28 +661,44 @@ impl Sandbox {
             }
             Ok(())
         })?;
-        Ok(Output { exit, stdout, stderr })
+        Ok(Output {
+            exit,
+            stdout,
+            stderr,
+        })
     }
 
     /// For the end of the output of a command that has failed: reports each withheld variable
     /// that it names.
     pub fn note_failure(&self, output: &str) {
-        let words: Vec<_> = output.split(|it: char| !it.is_alphanumeric() && it != '_').collect();
-        for name in self.withheld_variables().iter().filter(|it| words.contains(&it.as_str())) {
+        let words: Vec<_> = output
+            .split(|it: char| !it.is_alphanumeric() && it != '_')
+            .collect();
+        for name in self
+            .withheld_variables()
+            .iter()
+            .filter(|it| words.contains(&it.as_str()))
+        {
             self.incidents.add(&denials::withheld_variable(name));
         }
     }
 
     /// What the sandbox has refused, if that is plainly why a command failed with this output.
     pub(crate) fn blame(&self, output: &str, folder: &Path) -> Option<Problem> {
-        let fence = self
-            .tier
-            .confines()
-            .then(|| self.launcher().fence(self.tier.clone(), &self.launcher().whole_policy()))?;
+        let fence = self.tier.confines().then(|| {
+            self.launcher()
+                .fence(self.tier.clone(), &self.launcher().whole_policy())
+        })?;
         let refused_host = || {
-            self.incidents.peek().into_iter().rfind(|it| denials::is_host_refused_in(it, output))
+            self.incidents
+                .peek()
+                .into_iter()
+                .rfind(|it| denials::is_host_refused_in(it, output))
         };
-        output.lines().find_map(|line| denials::explain(&fence, folder, line)).or_else(refused_host)
+        output
+            .lines()
+            .find_map(|line| denials::explain(&fence, folder, line))
+            .or_else(refused_host)
     }
 }
 

@@ -15,7 +15,8 @@ pub fn expand(path: &Path) -> Option<PathBuf> {
         }
         _ => return Some(path.to_owned()),
     };
-    base.is_absolute().then(|| base.components().chain(components).collect())
+    base.is_absolute()
+        .then(|| base.components().chain(components).collect())
 }
 
 /// Where a path such as `~/.config/git` may be: in the folder that its XDG variable names, and as written.
@@ -30,7 +31,11 @@ pub(super) fn usual_places(written: &str) -> Vec<PathBuf> {
         .iter()
         .find_map(|(usual, variable)| Some(format!("{variable}{}", written.strip_prefix(usual)?)));
     let mut places = Vec::from_iter(
-        moved.as_deref().into_iter().chain([written]).filter_map(|it| expand(it.as_ref())),
+        moved
+            .as_deref()
+            .into_iter()
+            .chain([written])
+            .filter_map(|it| expand(it.as_ref())),
     );
     places.dedup();
     places
@@ -67,16 +72,24 @@ pub(super) struct Resolved {
 
 impl Resolver {
     pub(super) fn resolve(&mut self, path: &Path) -> Resolved {
-        let mut resolved = Resolved { real: PathBuf::new(), exists: true, links: Vec::new() };
-        self.walk(&mut resolved, std::path::absolute(path).as_deref().unwrap_or(path));
+        let mut resolved = Resolved {
+            real: PathBuf::new(),
+            exists: true,
+            links: Vec::new(),
+        };
+        self.walk(
+            &mut resolved,
+            std::path::absolute(path).as_deref().unwrap_or(path),
+        );
         resolved
     }
 
     /// Where `path` itself is, even if it is a link.
     pub(super) fn place(&mut self, path: &Path) -> PathBuf {
-        path.parent()
-            .zip(path.file_name())
-            .map_or_else(|| path.to_owned(), |(folder, name)| self.resolve(folder).real.join(name))
+        path.parent().zip(path.file_name()).map_or_else(
+            || path.to_owned(),
+            |(folder, name)| self.resolve(folder).real.join(name),
+        )
     }
 
     fn walk(&mut self, at: &mut Resolved, path: &Path) {
@@ -124,8 +137,10 @@ pub(crate) fn is_under(path: &Path, roots: &[PathBuf]) -> bool {
 
 /// The same as `path.starts_with(root)`, but quicker. A launch asks that thousands of times.
 pub(crate) fn lies_in(path: &Path, root: &Path) -> bool {
-    let pairs =
-        std::iter::zip(path.as_os_str().as_encoded_bytes(), root.as_os_str().as_encoded_bytes());
+    let pairs = std::iter::zip(
+        path.as_os_str().as_encoded_bytes(),
+        root.as_os_str().as_encoded_bytes(),
+    );
     let first_difference = pairs.into_iter().find(|(ours, theirs)| ours != theirs);
     // Only a slash or a dot can spell one path in two ways.
     let differs_in_name =
@@ -153,7 +168,9 @@ mod tests {
             std::os::unix::fs::symlink(target, root.join(link)).unwrap();
         }
         let (names, mut resolver) = (
-            [".", "..", "a", "b", "down", "up", "far", "loop", "broken", "none"],
+            [
+                ".", "..", "a", "b", "down", "up", "far", "loop", "broken", "none",
+            ],
             Resolver::default(),
         );
         for path in names
@@ -174,7 +191,10 @@ mod tests {
         let missing = resolver.resolve(&root.join("a/far/none/more"));
         assert_eq!(
             (missing.real, missing.links),
-            (root.join("a/b/none/more"), ["a/far", "up", "down"].map(|it| root.join(it)).into())
+            (
+                root.join("a/b/none/more"),
+                ["a/far", "up", "down"].map(|it| root.join(it)).into()
+            )
         );
     }
 }

@@ -56,14 +56,21 @@ impl Policy {
     /// With the real paths, of only what exists now. A protected path need not exist.
     pub(super) fn resolved(&self) -> Self {
         let mut resolver = Resolver::default();
-        let [writable, readable, sockets, hidden, closed] =
-            [&self.writable, &self.readable, &self.sockets, &self.hidden, &self.closed].map(
-                |paths| {
-                    Vec::from_iter(
-                        paths.iter().map(|it| resolver.resolve(it)).filter(|it| it.exists),
-                    )
-                },
-            );
+        let [writable, readable, sockets, hidden, closed] = [
+            &self.writable,
+            &self.readable,
+            &self.sockets,
+            &self.hidden,
+            &self.closed,
+        ]
+        .map(|paths| {
+            Vec::from_iter(
+                paths
+                    .iter()
+                    .map(|it| resolver.resolve(it))
+                    .filter(|it| it.exists),
+            )
+        });
         let suspect: Vec<_> = writable.iter().map(|it| it.real.clone()).collect();
         let mut links = BTreeSet::new();
         let [writable, readable, sockets] = [writable, readable, sockets].map(|mut paths| {
@@ -78,7 +85,10 @@ impl Policy {
         });
         let mut resolved = Self {
             hidden: sorted(hidden.iter().chain(&closed).cloned()),
-            closed: closed.into_iter().filter(|it| !hidden.contains(it)).collect(),
+            closed: closed
+                .into_iter()
+                .filter(|it| !hidden.contains(it))
+                .collect(),
             sockets,
             writable,
             readable,
@@ -92,13 +102,19 @@ impl Policy {
             hosts: self.hosts.clone(),
             view: self.view.clone(),
             mounts_copy: self.mounts_copy,
-            work_tree: self.work_tree.as_deref().map(|it| resolver.resolve(it).real),
+            work_tree: self
+                .work_tree
+                .as_deref()
+                .map(|it| resolver.resolve(it).real),
             ..Self::default()
         };
         resolved.show_needed(&mut resolver, &self.needed);
         resolved.protect(&mut resolver, self);
         // Only in a closed folder can a place be made for one.
-        let stand_ins = self.stand_ins.iter().filter(|it| resolved.hiding(&it.place).is_some());
+        let stand_ins = self
+            .stand_ins
+            .iter()
+            .filter(|it| resolved.hiding(&it.place).is_some());
         resolved.stand_ins = stand_ins.cloned().collect();
         resolved
     }
@@ -106,7 +122,11 @@ impl Policy {
     /// Makes paths readable that lie in a closed folder.
     pub(super) fn show_needed(&mut self, resolver: &mut Resolver, paths: &[PathBuf]) {
         let mut shown = Vec::new();
-        for path in paths.iter().map(|it| resolver.resolve(it)).filter(|it| it.exists) {
+        for path in paths
+            .iter()
+            .map(|it| resolver.resolve(it))
+            .filter(|it| it.exists)
+        {
             let hiding = self.hiding(&path.real);
             let is_in_closed = |it: &PathBuf| self.closed.contains(it) && *it != path.real;
             if is_sound(&path, &self.writable) && hiding.is_none_or(is_in_closed) {
@@ -127,7 +147,8 @@ impl Policy {
         for group in &wanted.protected {
             let (lifted, kept): (Vec<_>, Vec<_>) =
                 group.iter().partition(|it| is_lifted(resolver, it));
-            self.unprotected.extend(lifted.into_iter().map(|it| it.path.clone()));
+            self.unprotected
+                .extend(lifted.into_iter().map(|it| it.path.clone()));
             let places = kept.into_iter().flat_map(|it| at_real_places(resolver, it));
             let group = Vec::from_iter(
                 places.filter(|it| self.may_write(&it.path) && it.path.to_str().is_some()),
@@ -135,7 +156,11 @@ impl Policy {
             self.protected.extend((!group.is_empty()).then_some(group));
         }
         for setting in &wanted.settings {
-            let Resolved { real, exists, links } = resolver.resolve(&setting.path);
+            let Resolved {
+                real,
+                exists,
+                links,
+            } = resolver.resolve(&setting.path);
             // Most are other agents', and are passed over here.
             if !self.may_write(&real) && !links.iter().any(|it| self.may_write(it)) {
                 continue;
@@ -147,9 +172,13 @@ impl Policy {
             // No copy can stand in for a part of the project, or of a home that is writable as a whole.
             let is_exposed = self.user_home.is_none() || is_under(&real, self.work_tree.as_slice());
             if is_lifted(resolver, setting) || (is_exposed && self.may_write(&real)) {
-                self.unprotected.extend((exists || !is_exposed).then_some(place));
+                self.unprotected
+                    .extend((exists || !is_exposed).then_some(place));
             } else {
-                self.settings.push(Protected { path: place, ..setting.clone() });
+                self.settings.push(Protected {
+                    path: place,
+                    ..setting.clone()
+                });
             }
         }
         self.unprotected = sorted(std::mem::take(&mut self.unprotected).into_iter());
@@ -197,7 +226,12 @@ impl Policy {
     /// The ports of this machine that the list of hosts names.
     #[cfg(target_os = "linux")]
     pub(crate) fn loopback_ports(&self) -> Vec<u16> {
-        self.hosts.iter().flatten().filter(|it| it.is_loopback()).filter_map(|it| it.port).collect()
+        self.hosts
+            .iter()
+            .flatten()
+            .filter(|it| it.is_loopback())
+            .filter_map(|it| it.port)
+            .collect()
     }
 }
 
@@ -208,13 +242,25 @@ fn is_sound(path: &Resolved, writable: &[PathBuf]) -> bool {
 
 /// What it is, and each link that leads to it or, from a folder of hooks, out of it.
 fn at_real_places(resolver: &mut Resolver, protected: &Protected) -> Vec<Protected> {
-    let Resolved { real, exists, links } = resolver.resolve(&protected.path);
-    let children = exists.then(|| real.read_dir()).into_iter().flatten().flatten().flatten();
+    let Resolved {
+        real,
+        exists,
+        links,
+    } = resolver.resolve(&protected.path);
+    let children = exists
+        .then(|| real.read_dir())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .flatten();
     let linked = children
         .filter(|it| it.file_type().is_ok_and(|it| it.is_symlink()))
         .map(|it| resolver.resolve(&it.path()).real);
     let others = sorted(links.into_iter().chain(linked)).into_iter();
-    let own = Protected { path: real, ..protected.clone() };
+    let own = Protected {
+        path: real,
+        ..protected.clone()
+    };
     others
         .filter(|it| !it.starts_with(&own.path))
         .map(Protected::new)

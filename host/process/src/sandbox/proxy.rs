@@ -27,9 +27,17 @@ pub(crate) fn variables(port: u16, direct: &str) -> Vec<Change> {
     let url = format!("http://127.0.0.1:{port}");
     let both_cases =
         |(name, value): (&str, &str)| [set(name, value), set(name.to_lowercase(), value)];
-    let proxies =
-        [("HTTP_PROXY", &*url), ("HTTPS_PROXY", &url), ("ALL_PROXY", &url), ("NO_PROXY", direct)];
-    proxies.into_iter().flat_map(both_cases).chain([set("NODE_USE_ENV_PROXY", "1")]).collect()
+    let proxies = [
+        ("HTTP_PROXY", &*url),
+        ("HTTPS_PROXY", &url),
+        ("ALL_PROXY", &url),
+        ("NO_PROXY", direct),
+    ];
+    proxies
+        .into_iter()
+        .flat_map(both_cases)
+        .chain([set("NODE_USE_ENV_PROXY", "1")])
+        .collect()
 }
 
 pub(crate) struct Proxy {
@@ -41,7 +49,12 @@ pub(crate) struct Proxy {
 
 impl Proxy {
     pub(crate) fn new(hosts: Vec<Host>, incidents: IncidentLog) -> Arc<Self> {
-        Arc::new(Self { hosts, incidents, reported: Mutex::default(), connections: 0.into() })
+        Arc::new(Self {
+            hosts,
+            incidents,
+            reported: Mutex::default(),
+            connections: 0.into(),
+        })
     }
 
     /// Until this process ends.
@@ -54,8 +67,14 @@ impl Proxy {
     pub(crate) fn forward(self: &Arc<Self>, listener: TcpListener) {
         self.accept(listener, |proxy, client| {
             let port = Some(client.local_addr()?.port());
-            let host = proxy.hosts.iter().find(|it| it.is_loopback() && it.port == port);
-            join(client, &connect(host.ok_or(io::ErrorKind::NotFound)?, |_| true)?)
+            let host = proxy
+                .hosts
+                .iter()
+                .find(|it| it.is_loopback() && it.port == port);
+            join(
+                client,
+                &connect(host.ok_or(io::ErrorKind::NotFound)?, |_| true)?,
+            )
         });
     }
 
@@ -136,15 +155,27 @@ fn parse_request(head: &[u8]) -> Option<(Host, Option<Vec<u8>>)> {
     let mut request = httparse::Request::new(&mut headers);
     request.parse(head).ok()?;
     let (method, url) = (request.method?, request.path?);
-    let target =
-        url.parse::<Host>().ok().filter(|it| it.port.is_some() && !it.name.contains('*'))?;
+    let target = url
+        .parse::<Host>()
+        .ok()
+        .filter(|it| it.port.is_some() && !it.name.contains('*'))?;
     if method == "CONNECT" {
         return Some((target, None));
     }
-    let uri = url.parse::<http::Uri>().ok().filter(|it| it.scheme_str() == Some("http"))?;
-    let host = Host { port: target.port.filter(|it| *it != 80), ..target.clone() };
+    let uri = url
+        .parse::<http::Uri>()
+        .ok()
+        .filter(|it| it.scheme_str() == Some("http"))?;
+    let host = Host {
+        port: target.port.filter(|it| *it != 80),
+        ..target.clone()
+    };
     let query = uri.query().map(|it| format!("?{it}")).unwrap_or_default();
-    let connection = if request.headers.iter().any(|it| it.name.eq_ignore_ascii_case("upgrade")) {
+    let connection = if request
+        .headers
+        .iter()
+        .any(|it| it.name.eq_ignore_ascii_case("upgrade"))
+    {
         "upgrade"
     } else {
         "close"
@@ -206,10 +237,12 @@ fn may_lead_to(entry: &Host, address: IpAddr) -> bool {
 }
 
 fn connect(host: &Host, is_allowed: impl Fn(IpAddr) -> bool) -> io::Result<TcpStream> {
-    let addresses: Vec<SocketAddr> =
-        (host.name.as_str(), host.port.unwrap_or(80)).to_socket_addrs()?.collect();
-    let mut last =
-        Err(io::Error::other("the name leads to a private address; list that address instead"));
+    let addresses: Vec<SocketAddr> = (host.name.as_str(), host.port.unwrap_or(80))
+        .to_socket_addrs()?
+        .collect();
+    let mut last = Err(io::Error::other(
+        "the name leads to a private address; list that address instead",
+    ));
     for address in addresses.iter().filter(|it| is_allowed(it.ip())) {
         last = last.or_else(|_| TcpStream::connect_timeout(address, TIME_LIMIT));
     }
@@ -229,20 +262,35 @@ fn upstream(target: &Host) -> Option<String> {
     };
     let is_direct =
         target.is_loopback() || variable("NO_PROXY").is_some_and(|it| it.split(',').any(is_exempt));
-    variable(if target.port == Some(80) { "HTTP_PROXY" } else { "HTTPS_PROXY" })
-        .filter(|_| !is_direct)
+    variable(if target.port == Some(80) {
+        "HTTP_PROXY"
+    } else {
+        "HTTPS_PROXY"
+    })
+    .filter(|_| !is_direct)
 }
 
 fn tunnel(proxy: &str, target: &Host) -> io::Result<TcpStream> {
-    let host = proxy.parse().map_err(|_| io::Error::other("your proxy's URL cannot be read"))?;
+    let host = proxy
+        .parse()
+        .map_err(|_| io::Error::other("your proxy's URL cannot be read"))?;
     let mut server = connect(&host, |_| true)?;
-    let login = proxy.trim_start_matches("http://").rsplit_once('@').map(|(login, _)| {
-        let login: Vec<u8> = percent_encoding::percent_decode_str(login).collect();
-        format!("Proxy-Authorization: Basic {}\r\n", base64::prelude::BASE64_STANDARD.encode(login))
-    });
+    let login = proxy
+        .trim_start_matches("http://")
+        .rsplit_once('@')
+        .map(|(login, _)| {
+            let login: Vec<u8> = percent_encoding::percent_decode_str(login).collect();
+            format!(
+                "Proxy-Authorization: Basic {}\r\n",
+                base64::prelude::BASE64_STANDARD.encode(login)
+            )
+        });
     server.write_all(
-        format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}\r\n", login.unwrap_or_default())
-            .as_bytes(),
+        format!(
+            "CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n{}\r\n",
+            login.unwrap_or_default()
+        )
+        .as_bytes(),
     )?;
     let answer = String::from_utf8_lossy(&read_head(&server)?).into_owned();
     match answer.split(' ').nth(1) {

@@ -27,7 +27,10 @@ pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
     let (mut rules, mut arguments) = (vec![BASE.to_owned()], Vec::new());
     let mut add = |rule: &str, filter: &str, path: &Path| {
         let name = format!("P{}", arguments.len() / 2);
-        rules.push(format!("({rule} {})", filter.replace("PATH", &format!("(param \"{name}\")"))));
+        rules.push(format!(
+            "({rule} {})",
+            filter.replace("PATH", &format!("(param \"{name}\")"))
+        ));
         arguments.extend([
             "-D".into(),
             OsString::from_iter([format!("{name}=").as_ref(), path.as_os_str()]),
@@ -35,14 +38,20 @@ pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
     };
     let writable = policy.writable.iter().map(|it| (it, WRITE));
     let readable = policy.readable.iter().map(|it| (it, READ));
-    let hidden = policy.concealable().map(|it| (it, "deny file-read-data file-write*"));
+    let hidden = policy
+        .concealable()
+        .map(|it| (it, "deny file-read-data file-write*"));
     let mut layers: Vec<_> = writable.chain(readable).chain(hidden).collect();
     layers.sort();
     for (path, rule) in layers {
         add(rule, "(subpath PATH)", path);
         // Many tools list each folder above the one that they work in.
         if policy.closed.contains(path) {
-            add(READ, "(require-all (subpath PATH) (vnode-type DIRECTORY))", path);
+            add(
+                READ,
+                "(require-all (subpath PATH) (vnode-type DIRECTORY))",
+                path,
+            );
         }
     }
     for path in policy.frozen() {
@@ -56,12 +65,22 @@ pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
             .iter()
             .for_each(|it| add("deny network-outbound", "(literal PATH)", it));
     }
-    policy.sockets.iter().for_each(|it| add("allow network-outbound", "(subpath PATH)", it));
+    policy
+        .sockets
+        .iter()
+        .for_each(|it| add("allow network-outbound", "(subpath PATH)", it));
 
     if policy.writable.iter().any(|it| it.ends_with(KEYCHAINS)) {
         rules.push(KEYCHAIN_SERVICES.to_owned());
     }
-    rules.push(if policy.hosts.is_none() { OPEN_NETWORK } else { LOOPBACK }.to_owned());
+    rules.push(
+        if policy.hosts.is_none() {
+            OPEN_NETWORK
+        } else {
+            LOOPBACK
+        }
+        .to_owned(),
+    );
     [vec!["-p".into(), rules.join("\n").into()], arguments].concat()
 }
 
@@ -82,15 +101,20 @@ mod tests {
     use crate::Protected;
 
     fn generated(policy: &Policy) -> String {
-        let arguments: Vec<_> =
-            arguments(policy).into_iter().map(|it| it.into_string().unwrap()).collect();
+        let arguments: Vec<_> = arguments(policy)
+            .into_iter()
+            .map(|it| it.into_string().unwrap())
+            .collect();
         let profile = &arguments[1];
         assert_eq!(profile.matches('(').count(), profile.matches(')').count());
         assert!(!profile.contains("/Users"), "paths are parameters");
-        let parameters = arguments[2..].chunks(2).map(|it| it[1].split_once('=').unwrap());
-        parameters.fold(profile.strip_prefix(BASE).unwrap().to_owned(), |text, (name, path)| {
-            text.replace(&format!("(param \"{name}\")"), path)
-        })
+        let parameters = arguments[2..]
+            .chunks(2)
+            .map(|it| it[1].split_once('=').unwrap());
+        parameters.fold(
+            profile.strip_prefix(BASE).unwrap().to_owned(),
+            |text, (name, path)| text.replace(&format!("(param \"{name}\")"), path),
+        )
     }
 
     #[test]
@@ -100,7 +124,9 @@ mod tests {
             readable: vec!["/Users/a/.ralph/shelves".into()],
             hidden: vec!["/Users/a".into(), "/Users/a/.ralph".into()],
             closed: vec!["/Users/a".into()],
-            protected: vec![vec![Protected::new("/Users/a/p\")/.git/hooks").frozen(true)]],
+            protected: vec![vec![
+                Protected::new("/Users/a/p\")/.git/hooks").frozen(true),
+            ]],
             settings: vec![Protected::new("/Users/a/.claude/settings.json")],
             hosts: Some(vec!["pypi.org:443".parse().unwrap()]),
             ..Policy::default()
@@ -122,13 +148,19 @@ mod tests {
 {LOOPBACK}"#
             )
         );
-        assert!([READ, WRITE].iter().all(|it| it.contains(" file-read-data")));
+        assert!(
+            [READ, WRITE]
+                .iter()
+                .all(|it| it.contains(" file-read-data"))
+        );
     }
 
     #[test]
     fn only_an_agent_that_keeps_its_login_there_reaches_the_keychain() {
-        let agent =
-            Policy { writable: vec!["/Users/a/Library/Keychains".into()], ..Policy::default() };
+        let agent = Policy {
+            writable: vec!["/Users/a/Library/Keychains".into()],
+            ..Policy::default()
+        };
         assert!(generated(&agent).contains("com.apple.securityd"));
         let check = generated(&Policy::default()) + BASE;
         assert!(!check.contains("com.apple.securityd") && check.contains(OPEN_NETWORK));

@@ -9,5 +9,9 @@ use super::paths::usual_places;
 const SECRETS: &str = include_str!("secret_paths.txt");
 
 pub(super) fn usual() -> Vec<PathBuf> {
-    SECRETS.lines().filter(|it| it.starts_with(['~', '$', '/'])).flat_map(usual_places).collect()
+    SECRETS
+        .lines()
+        .filter(|it| it.starts_with(['~', '$', '/']))
+        .flat_map(usual_places)
+        .collect()
 }

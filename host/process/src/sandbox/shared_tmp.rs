@@ -11,10 +11,18 @@ pub(crate) static TMP: LazyLock<PathBuf> = LazyLock::new(|| real_path("/tmp".as_
 
 /// Gives a process `folder` as its `/tmp`, unless the user has allowed the real one.
 pub(super) fn make_private(policy: &mut Policy, folder: &Path) {
-    let is_allowed = policy.writable.iter().chain(&policy.readable).any(|it| real_path(it) == *TMP);
+    let is_allowed = policy
+        .writable
+        .iter()
+        .chain(&policy.readable)
+        .any(|it| real_path(it) == *TMP);
     if !is_allowed && policy.user_home.as_ref() != Some(&TMP) {
         policy.closed.push(TMP.clone());
-        let stand_in = StandIn { place: TMP.clone(), source: folder.to_owned(), is_writable: true };
+        let stand_in = StandIn {
+            place: TMP.clone(),
+            source: folder.to_owned(),
+            is_writable: true,
+        };
         policy.stand_ins.push(stand_in);
     }
 }
@@ -26,8 +34,16 @@ pub(super) fn obstacle(policy: &Policy) -> Option<PathBuf> {
     let programs = std::env::split_paths(&path).chain(std::env::current_exe());
     let original = policy.view.as_ref().map(|view| &view.original);
     let guarded = [&policy.closed, &policy.hidden].into_iter().flatten();
-    let guarded = original.into_iter().chain(&policy.work_tree).chain(guarded).cloned();
-    let settings = policy.settings.iter().filter_map(|it| it.path.parent()).map(Path::to_owned);
+    let guarded = original
+        .into_iter()
+        .chain(&policy.work_tree)
+        .chain(guarded)
+        .cloned();
+    let settings = policy
+        .settings
+        .iter()
+        .filter_map(|it| it.path.parent())
+        .map(Path::to_owned);
     let mut resolver = super::paths::Resolver::default();
     guarded
         .chain(settings)

@@ -17,12 +17,17 @@ pub(super) struct Temp {
 impl Temp {
     pub(super) fn inside(parent: &Path) -> Result<Self, Problem> {
         let folder = Scratch::inside(parent).map_err(|error| {
-            let message =
-                format!("failed to make a temporary folder in `{}`: {error}", parent.display());
+            let message = format!(
+                "failed to make a temporary folder in `{}`: {error}",
+                parent.display()
+            );
             Problem::new(message, "Set `TMPDIR` to a folder that you can write.")
         })?;
-        let temp =
-            Self { named: folder.path().join("t"), mounted: folder.path().join("tmp"), folder };
+        let temp = Self {
+            named: folder.path().join("t"),
+            mounted: folder.path().join("tmp"),
+            folder,
+        };
         temp.make();
         Ok(temp)
     }
@@ -41,8 +46,14 @@ impl Temp {
     pub(super) fn make(&self) {
         use std::os::unix::fs::DirBuilderExt;
 
-        for path in [&self.named, &self.mounted].into_iter().filter(|it| !it.exists()) {
-            let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+        for path in [&self.named, &self.mounted]
+            .into_iter()
+            .filter(|it| !it.exists())
+        {
+            let _ = std::fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(path);
         }
     }
 

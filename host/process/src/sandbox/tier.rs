@@ -63,10 +63,17 @@ impl Tier {
             SandboxMode::Landlock if has_landlock => Ok(Self::Landlock),
             SandboxMode::Landlock => Err(Problem::new(
                 "this machine has no Landlock that works here",
-                format!("{} `--sandbox auto` takes what there is.", kernel.landlock_remedy()),
+                format!(
+                    "{} `--sandbox auto` takes what there is.",
+                    kernel.landlock_remedy()
+                ),
             )),
             SandboxMode::Auto | SandboxMode::Strict => {
-                let fallback = if has_landlock { Self::Landlock } else { Self::Unavailable };
+                let fallback = if has_landlock {
+                    Self::Landlock
+                } else {
+                    Self::Unavailable
+                };
                 Ok(system::strongest(work_tree, settings.network.is_some()).unwrap_or(fallback))
             }
         }

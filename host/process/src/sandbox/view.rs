@@ -50,7 +50,9 @@ impl View {
     /// editable has to be found in the copy first.
     fn python_path(&self) -> Option<Change> {
         let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
-        let environment = ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().find_map(std::env::var_os)?;
+        let environment = ["VIRTUAL_ENV", "CONDA_PREFIX"]
+            .iter()
+            .find_map(std::env::var_os)?;
         let mut folders: Vec<PathBuf> = entries(Path::new(&environment).join("lib"))
             .flat_map(|python| entries(python.path().join("site-packages")))
             .filter(|file| file.path().extension().is_some_and(|it| it == "pth"))
@@ -61,14 +63,20 @@ impl View {
         if folders.is_empty() || Path::new(&environment).starts_with(&self.original) {
             return None;
         }
-        folders.splice(..0, std::env::var_os("PYTHONPATH").iter().flat_map(std::env::split_paths));
+        folders.splice(
+            ..0,
+            std::env::var_os("PYTHONPATH")
+                .iter()
+                .flat_map(std::env::split_paths),
+        );
         let path = std::env::join_paths(folders.iter().map(|it| self.in_copy(it))).ok()?;
         Some(set("PYTHONPATH", path))
     }
 }
 
 fn move_path(path: &Path, from: &Path, to: &Path) -> PathBuf {
-    path.strip_prefix(from).map_or_else(|_| path.to_owned(), |rest| to.iter().chain(rest).collect())
+    path.strip_prefix(from)
+        .map_or_else(|_| path.to_owned(), |rest| to.iter().chain(rest).collect())
 }
 
 /// Replaces each mention of the folder `from` in a text, but not of one whose path merely contains it.
@@ -81,7 +89,11 @@ pub fn replace_folder(text: &[u8], from: &Path, to: &Path) -> Vec<u8> {
         let end = start + from.len();
         // A full stop may end a sentence, and an option's letter may come before its path.
         let next = text[end..].iter().find(|byte| **byte != b'.');
-        let word = text[..start].iter().rev().take_while(|byte| is_name(byte)).count();
+        let word = text[..start]
+            .iter()
+            .rev()
+            .take_while(|byte| is_name(byte))
+            .count();
         let is_start = word == 0 || (word == 2 && text[start - 2] == b'-');
         if is_start && !next.is_some_and(is_name) {
             replaced.extend([&text[done..start], to.as_os_str().as_bytes()].concat());

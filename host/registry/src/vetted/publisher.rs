@@ -38,7 +38,9 @@ pub struct Keys(pub PathBuf);
 
 impl Keys {
     fn keep_out_of(&self, registry: &Path) -> Result<(), Problem> {
-        [registry, &self.0].iter().try_for_each(fs::create_dir_all)?;
+        [registry, &self.0]
+            .iter()
+            .try_for_each(fs::create_dir_all)?;
         if fs::canonicalize(&self.0)?.starts_with(fs::canonicalize(registry)?) {
             return Err(Problem::new(
                 "the secret keys would be published with the registry",
@@ -52,7 +54,11 @@ impl Keys {
     fn make(&self, role: &str, version: u32) -> Result<String, Problem> {
         let pair =
             KeyPair::generate_unencrypted_keypair().map_err(|it| Problem::from_error(&it))?;
-        let text = pair.sk.to_box(None).map_err(|it| Problem::from_error(&it))?.into_string();
+        let text = pair
+            .sk
+            .to_box(None)
+            .map_err(|it| Problem::from_error(&it))?
+            .into_string();
         fs::create_dir_all(&self.0)?;
         // With part of the key in it, so that none is ever written over.
         let path = self.0.join(format!(
@@ -77,7 +83,9 @@ impl Keys {
             .flatten()
             .flatten()
             .filter_map(|it| fs::read_to_string(it.path()).ok());
-        let texts = std::env::var("RALPH_REGISTRY_KEY").into_iter().chain(in_files);
+        let texts = std::env::var("RALPH_REGISTRY_KEY")
+            .into_iter()
+            .chain(in_files);
         let key = texts
             .filter_map(|it| read(&it))
             .find(|it| PublicKey::from_secret_key(it).is_ok_and(|it| it.to_base64() == public));
@@ -87,9 +95,11 @@ impl Keys {
                 "Name its folder with `--keys`, or put the key's text in `RALPH_REGISTRY_KEY`.",
             )
         };
-        Ok(minisign::sign(None, &key.ok_or_else(lack)?, Cursor::new(text), None, None)
-            .map_err(|it| Problem::from_error(&it))?
-            .into_string())
+        Ok(
+            minisign::sign(None, &key.ok_or_else(lack)?, Cursor::new(text), None, None)
+                .map_err(|it| Problem::from_error(&it))?
+                .into_string(),
+        )
     }
 }
 
@@ -127,7 +137,11 @@ impl Publisher {
         let this = Self {
             folder: folder.to_owned(),
             root,
-            decisions: Decisions { format: FORMAT, plugins: Vec::new(), revoked: Vec::new() },
+            decisions: Decisions {
+                format: FORMAT,
+                plugins: Vec::new(),
+                revoked: Vec::new(),
+            },
         };
         // Git must not change the line ends of what is signed.
         files::write(&folder.join(".gitattributes"), "* -text\n")?;
@@ -155,7 +169,11 @@ impl Publisher {
         })?;
         let decisions =
             files::read_toml(&folder.join(DECISIONS), "Correct it.")?.ok_or_else(lack)?;
-        Ok(Self { folder: folder.to_owned(), root, decisions })
+        Ok(Self {
+            folder: folder.to_owned(),
+            root,
+            decisions,
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -182,7 +200,10 @@ impl Publisher {
         ceiling: Ceiling,
     ) -> Result<(), Problem> {
         let (manifest, digest) = (&plugin.manifest, Digest::of(plugin));
-        let version = manifest.version.parse().map_err(|it| Problem::from_error(&it))?;
+        let version = manifest
+            .version
+            .parse()
+            .map_err(|it| Problem::from_error(&it))?;
         let is_revoked =
             |digest: &Digest| self.decisions.revoked.iter().any(|it| it.digest == *digest);
         if is_revoked(&digest) {
@@ -198,7 +219,10 @@ impl Publisher {
             .any(|it| it.name == manifest.name && it.version == version && it.digest != digest)
         {
             return Err(Problem::new(
-                format!("`{}` {version} has been approved with other bytes", manifest.name),
+                format!(
+                    "`{}` {version} has been approved with other bytes",
+                    manifest.name
+                ),
                 "Give this one a new version.",
             ));
         }
@@ -232,10 +256,15 @@ impl Publisher {
                 "Give `NAME`, `NAME@VERSION` or a digest.",
             ));
         }
-        self.decisions.revoked.retain(|it| !digests.contains(&it.digest));
-        self.decisions.revoked.extend(
-            digests.iter().map(|it| Revocation { digest: it.clone(), reason: reason.to_owned() }),
-        );
+        self.decisions
+            .revoked
+            .retain(|it| !digests.contains(&it.digest));
+        self.decisions
+            .revoked
+            .extend(digests.iter().map(|it| Revocation {
+                digest: it.clone(),
+                reason: reason.to_owned(),
+            }));
         self.save().map(|()| digests)
     }
 
@@ -271,7 +300,11 @@ impl Publisher {
         let (earlier, version) = (self.root.root_key.clone(), self.root.version + 1);
         keys.keep_out_of(&self.folder)?;
         keys.sign("root", &earlier, "")?;
-        let root_key = if keeps_root_key { earlier.clone() } else { keys.make("root", version)? };
+        let root_key = if keeps_root_key {
+            earlier.clone()
+        } else {
+            keys.make("root", version)?
+        };
         self.root = Root {
             version,
             expires: after(ROOT_LIFE),
@@ -285,8 +318,10 @@ impl Publisher {
     /// Its signatures go first, since a root that is there must be whole.
     fn write_root(&self, keys: &Keys, earlier_key: Option<&str>) -> Result<(), Problem> {
         let (file, text) = (root_file(self.root.version), to_json(&self.root));
-        for (ending, key) in
-            earlier_key.map(|it| (HANDED_ON, it)).into_iter().chain([(SIGNED, self.root_key())])
+        for (ending, key) in earlier_key
+            .map(|it| (HANDED_ON, it))
+            .into_iter()
+            .chain([(SIGNED, self.root_key())])
         {
             files::write(
                 &self.folder.join(format!("{file}{ending}")),
@@ -297,7 +332,10 @@ impl Publisher {
     }
 
     fn save(&self) -> Result<(), Problem> {
-        files::write(&self.folder.join(DECISIONS), files::to_toml(&self.decisions))
+        files::write(
+            &self.folder.join(DECISIONS),
+            files::to_toml(&self.decisions),
+        )
     }
 }
 

@@ -35,7 +35,9 @@ impl Registry {
     pub(crate) fn fetch_documents(place: &Place) -> Result<Documents, Problem> {
         let mut documents = Documents::new();
         let mut get = |name: String, limit| -> Result<bool, Problem> {
-            let text = place.get(&name, limit)?.map(|it| String::from_utf8_lossy(&it).into_owned());
+            let text = place
+                .get(&name, limit)?
+                .map(|it| String::from_utf8_lossy(&it).into_owned());
             Ok(text.map(|it| documents.insert(name, it)).is_some())
         };
         for version in 1..=ROOTS_LIMIT {
@@ -63,15 +65,22 @@ impl Registry {
         let (index, root) = checked.map_err(|(fault, remedy)| {
             Problem::new(format!("the registry `{name}` {fault}"), remedy)
         })?;
-        Ok(Self { name: name.to_owned(), address: address.clone(), documents, root, index })
+        Ok(Self {
+            name: name.to_owned(),
+            address: address.clone(),
+            documents,
+            root,
+            index,
+        })
     }
 
     /// Refuses one that is out of date, or that takes back what `known` has said.
     pub(crate) fn check_freshness(&self, known: Option<&Self>) -> Result<(), Problem> {
         let (name, now) = (&self.name, Timestamp::now());
-        for (what, expires, command) in
-            [("root", self.root.expires, "rotate"), ("index", self.index.expires, "sign")]
-        {
+        for (what, expires, command) in [
+            ("root", self.root.expires, "rotate"),
+            ("index", self.index.expires, "sign"),
+        ] {
             if expires <= now {
                 return Err(Problem::new(
                     format!("the {what} of the registry `{name}` expired at {expires:.0}"),
@@ -86,7 +95,10 @@ impl Registry {
         // A new key starts afresh, which undoes a huge serial that a thief of the old one has signed.
         let fault = match (self.index.serial, known.index.serial) {
             _ if !(1..=known.root.version).all(|it| is_kept(&root_file(it))) => {
-                format!("no longer has the root {} that this machine has seen", known.root.version)
+                format!(
+                    "no longer has the root {} that this machine has seen",
+                    known.root.version
+                )
             }
             _ if self.root.index_key != known.root.index_key => return Ok(()),
             (new, old) if new < old => format!(
@@ -104,7 +116,10 @@ impl Registry {
     }
 
     pub fn approvals(&self) -> impl Iterator<Item = &Approval> {
-        self.index.plugins.iter().filter(|it| self.revocation(&it.digest).is_none())
+        self.index
+            .plugins
+            .iter()
+            .filter(|it| self.revocation(&it.digest).is_none())
     }
 
     pub(crate) fn all_approvals(&self) -> &[Approval] {
@@ -124,7 +139,12 @@ impl Registry {
     }
 
     pub(crate) fn age_ms(&self) -> u64 {
-        u64::try_from(Timestamp::now().duration_since(self.index.signed).as_millis()).unwrap_or(0)
+        u64::try_from(
+            Timestamp::now()
+                .duration_since(self.index.signed)
+                .as_millis(),
+        )
+        .unwrap_or(0)
     }
 }
 
@@ -136,8 +156,9 @@ const TELL: &str = "Install nothing from it, and tell its keeper.";
 /// Gives the latest.
 fn follow_roots(documents: &Documents, pinned: &str) -> Result<Root, Fault> {
     let mut trusted: Option<Root> = None;
-    for (version, file) in
-        (1..).map(|it| (it, root_file(it))).take_while(|it| documents.contains_key(&it.1))
+    for (version, file) in (1..)
+        .map(|it| (it, root_file(it)))
+        .take_while(|it| documents.contains_key(&it.1))
     {
         // Those before the pinned key's own have no say.
         match &trusted {
@@ -164,7 +185,10 @@ fn follow_roots(documents: &Documents, pinned: &str) -> Result<Root, Fault> {
             ));
         }
         if !is_signed(documents, &file, SIGNED, &root.root_key) {
-            return Err((format!("has a `{file}` that its own key has not signed"), TELL));
+            return Err((
+                format!("has a `{file}` that its own key has not signed"),
+                TELL,
+            ));
         }
         trusted = Some(root);
     }
@@ -178,8 +202,15 @@ fn follow_roots(documents: &Documents, pinned: &str) -> Result<Root, Fault> {
 }
 
 fn read_index(documents: &Documents, root: &Root) -> Result<Index, Fault> {
-    let lacks_next_root =
-        || (format!("skips a key rotation: `{}` is missing", root_file(root.version + 1)), TELL);
+    let lacks_next_root = || {
+        (
+            format!(
+                "skips a key rotation: `{}` is missing",
+                root_file(root.version + 1)
+            ),
+            TELL,
+        )
+    };
     if !is_signed(documents, INDEX, SIGNED, &root.index_key) {
         // Only to choose the words.
         let is_ahead = parse::<Index>(documents, INDEX, INDEX_TYPE)
@@ -198,12 +229,19 @@ fn read_index(documents: &Documents, root: &Root) -> Result<Index, Fault> {
         return Err(lacks_next_root());
     }
     if index.registry != root.registry {
-        return Err((format!("has the index of `{}`", headline(&index.registry, 80)), TELL));
+        return Err((
+            format!("has the index of `{}`", headline(&index.registry, 80)),
+            TELL,
+        ));
     }
     match index.plugins.iter().find(|it| !Manifest::is_name(&it.name)) {
-        Some(odd) => {
-            Err((format!("lists `{}`, which is no plugin's name", headline(&odd.name, 80)), TELL))
-        }
+        Some(odd) => Err((
+            format!(
+                "lists `{}`, which is no plugin's name",
+                headline(&odd.name, 80)
+            ),
+            TELL,
+        )),
         None => Ok(index),
     }
 }
@@ -230,7 +268,10 @@ fn parse<T: DeserializeOwned>(documents: &Documents, file: &str, kind: &str) -> 
     let value: serde_json::Value =
         serde_json::from_str(documents.get(file).map_or("", String::as_str)).map_err(broken)?;
     if value["format"].as_u64() > Some(FORMAT.into()) {
-        return Err(("is in a newer format than this ralph knows".to_owned(), "Upgrade ralph."));
+        return Err((
+            "is in a newer format than this ralph knows".to_owned(),
+            "Upgrade ralph.",
+        ));
     }
     if value["type"] != kind {
         return Err((format!("has another kind of document as `{file}`"), TELL));

@@ -9,13 +9,19 @@ use ralph_process::{Access, expand, secrets};
 use super::helper::Helpers;
 
 /// Each file, by the variable that moves it and by its usual place.
-const FILES: [[&str; 2]; 2] =
-    [["$AWS_CONFIG_FILE", "~/.aws/config"], ["$AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"]];
+const FILES: [[&str; 2]; 2] = [
+    ["$AWS_CONFIG_FILE", "~/.aws/config"],
+    ["$AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"],
+];
 /// The SDKs keep and refresh a browser login there, for a profile that has such a key.
-const CACHES: [(&str, &str); 2] =
-    [("sso_", "~/.aws/sso/cache"), ("login_session", "~/.aws/login/cache")];
-const TOKEN_FILES: [&str; 2] =
-    ["$AWS_WEB_IDENTITY_TOKEN_FILE", "$AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"];
+const CACHES: [(&str, &str); 2] = [
+    ("sso_", "~/.aws/sso/cache"),
+    ("login_session", "~/.aws/login/cache"),
+];
+const TOKEN_FILES: [&str; 2] = [
+    "$AWS_WEB_IDENTITY_TOKEN_FILE",
+    "$AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
+];
 
 pub(super) fn pass(
     profile: Option<&str>,
@@ -36,8 +42,10 @@ pub(super) fn pass(
         for line in lines(text).filter(|it| wanted.contains(&it.section)) {
             match line.key {
                 "credential_process" => {
-                    kept +=
-                        &format!("credential_process = {}\n", helpers.serve(line.value, access)?);
+                    kept += &format!(
+                        "credential_process = {}\n",
+                        helpers.serve(line.value, access)?
+                    );
                     continue;
                 }
                 "region" | "sso_region" => _ = regions.insert(line.value.to_owned()),
@@ -46,13 +54,17 @@ pub(super) fn pass(
                 _ => {}
             }
             let caches = CACHES.iter().filter(|(key, _)| line.key.starts_with(key));
-            access.state.extend(caches.filter_map(|(_, cache)| expand(cache.as_ref())));
+            access
+                .state
+                .extend(caches.filter_map(|(_, cache)| expand(cache.as_ref())));
             kept.extend([line.text, "\n"]);
         }
         access.copies.insert(path.clone(), kept);
     }
     access.variables.push("AWS_*".to_owned());
-    access.readable.extend(TOKEN_FILES.iter().filter_map(|it| expand(it.as_ref())));
+    access
+        .readable
+        .extend(TOKEN_FILES.iter().filter_map(|it| expand(it.as_ref())));
     access.hosts.extend(hosts(regions));
     Ok(())
 }
@@ -64,9 +76,14 @@ fn hosts(mut regions: BTreeSet<String>) -> Vec<Host> {
     let in_region = |region: &String| {
         let services = ["bedrock", "bedrock-runtime", "oidc", "portal.sso", "sts"];
         let hosts = services.map(|it| format!("{it}.{region}.amazonaws.com"));
-        hosts.into_iter().chain([format!("bedrock-mantle.{region}.api.aws")])
+        hosts
+            .into_iter()
+            .chain([format!("bedrock-mantle.{region}.api.aws")])
     };
-    let names = regions.iter().flat_map(in_region).chain(["sts.amazonaws.com".to_owned()]);
+    let names = regions
+        .iter()
+        .flat_map(in_region)
+        .chain(["sts.amazonaws.com".to_owned()]);
     names.flat_map(|it| it.parse()).collect()
 }
 
@@ -82,14 +99,25 @@ struct Line<'a> {
 /// All but the comments, which may hold old keys.
 fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
     let text = text.trim_start_matches('\u{feff}');
-    let kept = text.lines().filter(|it| !it.trim_start().starts_with(['#', ';']));
+    let kept = text
+        .lines()
+        .filter(|it| !it.trim_start().starts_with(['#', ';']));
     kept.scan(String::new(), |section, text| {
-        if let Some((name, _)) = text.trim().strip_prefix('[').and_then(|it| it.split_once(']')) {
+        if let Some((name, _)) = text
+            .trim()
+            .strip_prefix('[')
+            .and_then(|it| it.split_once(']'))
+        {
             let words = name.split_whitespace().skip_while(|it| *it == "profile");
             *section = Vec::from_iter(words).join(" ").replace('"', "");
         }
         let (key, value) = text.split_once('=').unwrap_or_default();
-        Some(Line { section: section.clone(), text, key: key.trim(), value: value.trim() })
+        Some(Line {
+            section: section.clone(),
+            text,
+            key: key.trim(),
+            value: value.trim(),
+        })
     })
 }
 
@@ -101,7 +129,10 @@ fn needed_sections(files: &[&str], profile: &str) -> BTreeSet<String> {
         if !wanted.insert(section.clone()) {
             continue;
         }
-        let own = files.iter().flat_map(|it| lines(it)).filter(|it| it.section == section);
+        let own = files
+            .iter()
+            .flat_map(|it| lines(it))
+            .filter(|it| it.section == section);
         pending.extend(own.filter_map(|line| match line.key {
             "source_profile" => Some(line.value.to_owned()),
             "sso_session" => Some(format!("sso-session {}", line.value)),

@@ -31,9 +31,15 @@ struct Shared {
 
 impl Helpers {
     pub(super) fn new(sandbox: &Sandbox) -> Self {
-        let shared =
-            Shared { sandbox: sandbox.lifted(), is_over: false.into(), failure: Mutex::default() };
-        Self { shared: Arc::new(shared), folders: Vec::new() }
+        let shared = Shared {
+            sandbox: sandbox.lifted(),
+            is_over: false.into(),
+            failure: Mutex::default(),
+        };
+        Self {
+            shared: Arc::new(shared),
+            folders: Vec::new(),
+        }
     }
 
     /// Gives a command line that, in the sandbox, prints what `line` prints outside.
@@ -53,7 +59,11 @@ impl Helpers {
 
     /// Why a helper has failed, if the latest one has.
     pub(super) fn failure(&self) -> Option<Problem> {
-        self.shared.failure.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.shared
+            .failure
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 }
 
@@ -93,8 +103,13 @@ impl Shared {
 
     fn run(&self, line: &str) -> Result<Vec<u8>, Problem> {
         let home = std::env::home_dir().unwrap_or_else(|| "/".into());
-        let command = Command::new("/bin/sh", home).args(["-c", line]).time_limit(TIME_LIMIT);
-        let fault = match self.sandbox.output(&command.plumbing(true).runs_users_programs(true)) {
+        let command = Command::new("/bin/sh", home)
+            .args(["-c", line])
+            .time_limit(TIME_LIMIT);
+        let fault = match self
+            .sandbox
+            .output(&command.plumbing(true).runs_users_programs(true))
+        {
             Ok(output) if output.succeeded() => {
                 mask_keys(&String::from_utf8_lossy(&output.stdout));
                 return Ok(output.stdout);
@@ -107,7 +122,10 @@ impl Shared {
             Err(error) => Problem::from_error(&error).message,
         };
         Err(Problem::new(
-            format!("your credential helper `{}` failed: {fault}", headline(line, 200)),
+            format!(
+                "your credential helper `{}` failed: {fault}",
+                headline(line, 200)
+            ),
             "Make that command work in your home folder without a terminal; it runs outside the sandbox.",
         ))
     }
@@ -116,5 +134,9 @@ impl Shared {
 /// An answer is a key, or JSON with keys in it.
 fn mask_keys(answer: &str) {
     let is_key = |word: &&str| word.len() >= 16 && !word.contains(' ');
-    answer.trim().split('"').filter(is_key).for_each(secrets::learn);
+    answer
+        .trim()
+        .split('"')
+        .filter(is_key)
+        .for_each(secrets::learn);
 }

@@ -6,7 +6,11 @@ use ralph_model::Problem;
 use ralph_model::text::headline;
 use ralph_process::{Command, Sandbox, secrets};
 
-pub(super) const PROGRAM: &str = if cfg!(target_os = "macos") { "security" } else { "secret-tool" };
+pub(super) const PROGRAM: &str = if cfg!(target_os = "macos") {
+    "security"
+} else {
+    "secret-tool"
+};
 /// A locked keyring waits for a person.
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -22,9 +26,14 @@ pub(super) fn read(
     } else {
         vec!["lookup", "--", "service", service, "account", account]
     };
-    let command = Command::new(PROGRAM, "/").args(words).time_limit(TIME_LIMIT).plumbing(true);
-    let output =
-        sandbox.lifted().output(&command).map_err(|it| Problem::from_error(&it).message)?;
+    let command = Command::new(PROGRAM, "/")
+        .args(words)
+        .time_limit(TIME_LIMIT)
+        .plumbing(true);
+    let output = sandbox
+        .lifted()
+        .output(&command)
+        .map_err(|it| Problem::from_error(&it).message)?;
     let item = String::from_utf8_lossy(&output.stdout);
     let key = match field {
         Some(field) => serde_json::from_str::<serde_json::Value>(&item)
@@ -33,7 +42,11 @@ pub(super) fn read(
         None => Some(item.trim().to_owned()),
     };
     let said = headline(&String::from_utf8_lossy(&output.stderr), 200);
-    let fault = if said.is_empty() { format!("it has no key for `{service}`") } else { said };
+    let fault = if said.is_empty() {
+        format!("it has no key for `{service}`")
+    } else {
+        said
+    };
     key.filter(|it| output.succeeded() && !it.is_empty())
         .inspect(|it| secrets::learn(it))
         .ok_or(fault)

@@ -30,8 +30,14 @@ impl Logins {
         sandbox: &Sandbox,
         access: &mut Access,
     ) -> Self {
-        let mut logins = Self { helpers: Helpers::new(sandbox), obstacles: Vec::new() };
-        for grants in catalog.grants_of(adapters).filter(|_| sandbox.tier().confines()) {
+        let mut logins = Self {
+            helpers: Helpers::new(sandbox),
+            obstacles: Vec::new(),
+        };
+        for grants in catalog
+            .grants_of(adapters)
+            .filter(|_| sandbox.tier().confines())
+        {
             for login in &grants.logins {
                 let passed = logins.pass(login, grants, model, sandbox, access);
                 logins.obstacles.extend(passed.err());
@@ -42,12 +48,18 @@ impl Logins {
 
     /// Why a login could not be passed, with what to do about it.
     pub fn obstacle(&self) -> Option<Problem> {
-        self.obstacles.first().cloned().or_else(|| self.helpers.failure())
+        self.obstacles
+            .first()
+            .cloned()
+            .or_else(|| self.helpers.failure())
     }
 
     /// An overseer for the launch, to which a refused login comes with its real cause.
     pub(crate) fn explaining(self, overseer: Arc<dyn Overseer>) -> Arc<dyn Overseer> {
-        Arc::new(Explaining { logins: self, overseer })
+        Arc::new(Explaining {
+            logins: self,
+            overseer,
+        })
     }
 
     fn pass(
@@ -63,20 +75,33 @@ impl Logins {
             first(own.iter().map(String::as_str).chain(usual.iter().copied()))
         };
         match login {
-            Login::Aws { when, profile, region } if any(when) => {
+            Login::Aws {
+                when,
+                profile,
+                region,
+            } if any(when) => {
                 let profile = first_of(profile, &["$AWS_PROFILE"]);
                 let region = first_of(region, &["$AWS_REGION", "$AWS_DEFAULT_REGION"]);
                 aws::pass(profile.as_deref(), region, &mut self.helpers, access)
             }
             Login::Google { when, file, region } if any(when) => {
                 let file = first_of(file, &GOOGLE_FILES);
-                pass_google(file.map(PathBuf::from), first_of(region, &GOOGLE_REGIONS), access);
+                pass_google(
+                    file.map(PathBuf::from),
+                    first_of(region, &GOOGLE_REGIONS),
+                    access,
+                );
                 Ok(())
             }
             Login::Helper { command } => self.pass_helper(command, grants, access),
-            Login::Keyring { when, unless, service, account, field, variable }
-                if any(when) && !any(unless) =>
-            {
+            Login::Keyring {
+                when,
+                unless,
+                service,
+                account,
+                field,
+                variable,
+            } if any(when) && !any(unless) => {
                 let key = keyring::read(sandbox, service, account, field.as_deref()).map_err(|fault| {
                     Problem::new(
                         format!("its key is in your keyring, and could not be read from there: {fault}"),
@@ -86,9 +111,15 @@ impl Logins {
                 access.env.push((variable.clone(), key));
                 Ok(())
             }
-            Login::Unreachable { when, unless, place, remedy } if any(when) && !any(unless) => Err(
-                Problem::new(format!("its login is {place}, which the sandbox keeps shut"), remedy),
-            ),
+            Login::Unreachable {
+                when,
+                unless,
+                place,
+                remedy,
+            } if any(when) && !any(unless) => Err(Problem::new(
+                format!("its login is {place}, which the sandbox keeps shut"),
+                remedy,
+            )),
             _ => Ok(()),
         }
     }
@@ -101,14 +132,27 @@ impl Logins {
         access: &mut Access,
     ) -> Result<(), Problem> {
         // Only a file that no agent can change may name what runs outside the sandbox.
-        let named =
-            source.split_once('#').filter(|(file, _)| grants.settings.iter().any(|it| it == file));
-        let Some(((file, key), line)) = named.zip(first([source])) else { return Ok(()) };
-        let Some(path) = granted_path(file) else { return Ok(()) };
-        let earlier = access.copies.get(&path).and_then(|it| serde_json::from_str(it).ok());
-        let mut settings = earlier.or_else(|| sources::read_document(file)).unwrap_or_default();
+        let named = source
+            .split_once('#')
+            .filter(|(file, _)| grants.settings.iter().any(|it| it == file));
+        let Some(((file, key), line)) = named.zip(first([source])) else {
+            return Ok(());
+        };
+        let Some(path) = granted_path(file) else {
+            return Ok(());
+        };
+        let earlier = access
+            .copies
+            .get(&path)
+            .and_then(|it| serde_json::from_str(it).ok());
+        let mut settings = earlier
+            .or_else(|| sources::read_document(file))
+            .unwrap_or_default();
         let relay = self.helpers.serve(&line, access)?;
-        settings.pointer_mut(key).into_iter().for_each(|it| *it = relay.clone().into());
+        settings
+            .pointer_mut(key)
+            .into_iter()
+            .for_each(|it| *it = relay.clone().into());
         access.copies.insert(path, format!("{settings:#}"));
         Ok(())
     }
@@ -154,8 +198,11 @@ const GOOGLE_FILES: [&str; 3] = [
     "$CLOUDSDK_CONFIG/application_default_credentials.json",
     "~/.config/gcloud/application_default_credentials.json",
 ];
-const GOOGLE_REGIONS: [&str; 3] =
-    ["$CLOUD_ML_REGION", "$GOOGLE_CLOUD_LOCATION", "$VERTEX_LOCATION"];
+const GOOGLE_REGIONS: [&str; 3] = [
+    "$CLOUD_ML_REGION",
+    "$GOOGLE_CLOUD_LOCATION",
+    "$VERTEX_LOCATION",
+];
 
 fn pass_google(file: Option<PathBuf>, region: Option<String>, access: &mut Access) {
     // Settings may name any file, so only one that holds Google's credentials is shown.
@@ -165,11 +212,18 @@ fn pass_google(file: Option<PathBuf>, region: Option<String>, access: &mut Acces
             .and_then(|it| serde_json::from_slice::<serde_json::Value>(&it).ok());
         json.is_some_and(|it| it["type"].is_string())
     };
-    access.readable.extend(file.and_then(|it| expand(&it)).filter(is_credentials));
-    access.variables.push("GOOGLE_APPLICATION_CREDENTIALS".to_owned());
+    access
+        .readable
+        .extend(file.and_then(|it| expand(&it)).filter(is_credentials));
+    access
+        .variables
+        .push("GOOGLE_APPLICATION_CREDENTIALS".to_owned());
     let regional = region.map(|it| format!("{it}-aiplatform"));
     let services = ["aiplatform", "oauth2", "sts", "iamcredentials", "www"].map(String::from);
-    let hosts = services.into_iter().chain(regional).map(|it| format!("{it}.googleapis.com"));
+    let hosts = services
+        .into_iter()
+        .chain(regional)
+        .map(|it| format!("{it}.googleapis.com"));
     access.hosts.extend(hosts.flat_map(|it| it.parse::<Host>()));
 }
 
@@ -178,7 +232,9 @@ fn scripts_in(line: &str) -> Vec<Protected> {
     let words = line.split(|it: char| it.is_whitespace() || "\"';|&()".contains(it));
     // A helper runs in the home folder.
     let home = std::env::home_dir().unwrap_or_default();
-    let paths = words.filter_map(|it| expand(it.as_ref())).map(|it| home.join(it));
+    let paths = words
+        .filter_map(|it| expand(it.as_ref()))
+        .map(|it| home.join(it));
     let paths = paths.filter(|it| it.is_file());
     paths.map(|it| Protected::new(real_path(&it))).collect()
 }

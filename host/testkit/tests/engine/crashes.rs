@@ -22,7 +22,12 @@ fn finish(world: &World) -> Legacy {
     let mut subjects = Vec::from_iter(world.user().log().into_iter().map(|it| it.subject));
     subjects.sort();
     let waiting = world.user().log_of(RUN_BRANCH).map(|log| landed(&log));
-    Legacy { result, files: world.user().files(), subjects, waiting }
+    Legacy {
+        result,
+        files: world.user().files(),
+        subjects,
+        waiting,
+    }
 }
 
 /// Asserts that no fault, at any record, changes what the run comes to.
@@ -37,7 +42,12 @@ pub(crate) fn check_every_fault(result: RunResult, make: impl Fn() -> World) {
             world.fail_at(seq, fault);
             // Parallel workers may need fewer records this time, and so not meet the fault.
             let _ = world.run();
-            assert_eq!(finish(&world), expected, "{fault:?} at {seq}\n{}", journal(&world));
+            assert_eq!(
+                finish(&world),
+                expected,
+                "{fault:?} at {seq}\n{}",
+                journal(&world)
+            );
         }
     }
 }
@@ -46,7 +56,9 @@ pub(crate) fn check_every_fault(result: RunResult, make: impl Fn() -> World) {
 fn each_story_lands_once() {
     for jobs in [1, 3] {
         let stories = "a open\nb open\nc open a\n";
-        check_every_fault(RunResult::Success, || project(one_phase(jobs), stories, do_story));
+        check_every_fault(RunResult::Success, || {
+            project(one_phase(jobs), stories, do_story)
+        });
     }
 }
 
@@ -57,7 +69,11 @@ fn a_failed_story_stays_off_the_branch() {
             project(one_phase(jobs), "a open\nb open\n", |attempt| {
                 attempt.write(
                     attempt.story(),
-                    if attempt.story() == "a" { "broken" } else { "sound" },
+                    if attempt.story() == "a" {
+                        "broken"
+                    } else {
+                        "sound"
+                    },
                 );
                 if attempt.story() == "a" {
                     attempt.commit("half of a");
@@ -108,7 +124,9 @@ fn the_users_commit_is_still_taken_in() {
 #[test]
 fn obstructed_work_still_waits_on_the_runs_branch() {
     for jobs in [1, 3] {
-        check_every_fault(RunResult::Success, || with_user(jobs, |it| it.write("a", "the user's")));
+        check_every_fault(RunResult::Success, || {
+            with_user(jobs, |it| it.write("a", "the user's"))
+        });
     }
 }
 
@@ -116,7 +134,9 @@ fn obstructed_work_still_waits_on_the_runs_branch() {
 fn a_pipeline_commits_once() {
     check_every_fault(RunResult::Success, || {
         let graph = vec![("plan", phase(ASK, "work")), ("work", phase(COMMIT, DONE))];
-        World::new(workflows::pipeline(graph), |attempt| attempt.write(attempt.phase(), "sound"))
+        World::new(workflows::pipeline(graph), |attempt| {
+            attempt.write(attempt.phase(), "sound")
+        })
     });
 }
 
@@ -124,7 +144,10 @@ fn a_pipeline_commits_once() {
 fn a_loop_commits_once_in_each_iteration() {
     let make = || {
         let mut workflow = one_phase(1);
-        workflow.counters.values_mut().for_each(|counter| counter.cap = 3);
+        workflow
+            .counters
+            .values_mut()
+            .for_each(|counter| counter.cap = 3);
         let repeat = workflow.repeat.as_mut().unwrap();
         repeat.backlog = None;
         repeat.cap_is_goal = true;
@@ -140,7 +163,11 @@ fn a_loop_commits_once_in_each_iteration() {
 fn work_units_are_joined_into_one_commit() {
     let make = || {
         let mut work = phase(FAN_OUT, DONE);
-        work.fan_out = Some(FanOut { workers: 2, most_units: 3, build_folders: Vec::new() });
+        work.fan_out = Some(FanOut {
+            workers: 2,
+            most_units: 3,
+            build_folders: Vec::new(),
+        });
         World::new(workflows::pipeline(vec![("work", work)]), |attempt| {
             let unit = attempt.variable("RALPH_UNIT").unwrap();
             if unit != "z" || attempt.read("x").is_some() {
@@ -157,12 +184,18 @@ fn work_units_are_joined_into_one_commit() {
 #[test]
 fn a_build_that_makes_no_commits_delivers_its_files() {
     let make = || {
-        let workflow = Workflow { committer: Committer::Nobody, ..one_phase(1) };
+        let workflow = Workflow {
+            committer: Committer::Nobody,
+            ..one_phase(1)
+        };
         project(workflow, "a open\nb open\n", do_story)
     };
     let calm = finish(&make());
     assert_eq!(calm.subjects, ["user: backlog"]);
-    assert_eq!(Vec::from_iter(calm.files.values()), ["sound", "sound", "a done\nb done\n"]);
+    assert_eq!(
+        Vec::from_iter(calm.files.values()),
+        ["sound", "sound", "a done\nb done\n"]
+    );
     check_every_fault(RunResult::Success, make);
 }
 
@@ -173,7 +206,10 @@ fn a_landing_is_on_disk_before_the_users_branch_moves() {
     let calm = make();
     run_to(&calm, RunResult::Success);
     let records = calm.records();
-    let landing = records.iter().find(|it| matches!(it.step, Step::Landing { .. })).unwrap();
+    let landing = records
+        .iter()
+        .find(|it| matches!(it.step, Step::Landing { .. }))
+        .unwrap();
 
     // The cut comes at the record that follows the landing's first, and then at the delivery's.
     for (later, delivered) in [(1, 0), (2, 1)] {
@@ -181,8 +217,14 @@ fn a_landing_is_on_disk_before_the_users_branch_moves() {
         world.fail_at(landing.seq + later, Fault::PowerCut);
         world.run().unwrap_err();
         assert_eq!(landed(&world.user().log()).len(), delivered);
-        assert_eq!(count(&world, |step| matches!(step, Step::Landing { .. })), 1);
-        assert_eq!(count(&world, |step| matches!(step, Step::Committed { .. })), delivered);
+        assert_eq!(
+            count(&world, |step| matches!(step, Step::Landing { .. })),
+            1
+        );
+        assert_eq!(
+            count(&world, |step| matches!(step, Step::Committed { .. })),
+            delivered
+        );
         run_to(&world, RunResult::Success);
         assert_eq!(landed(&world.user().log()), ["a"]);
     }

@@ -21,11 +21,18 @@ pub(crate) fn with_user(jobs: u32, act: fn(&User)) -> World {
 
 #[track_caller]
 fn assert_both_stories_wait(world: &World) {
-    let waiting = world.user().log_of(RUN_BRANCH).expect("the run has a branch");
+    let waiting = world
+        .user()
+        .log_of(RUN_BRANCH)
+        .expect("the run has a branch");
     assert_eq!(subjects(&waiting), ["feat: a", "feat: b"]);
     assert_eq!(waiting[2].files[BACKLOG], "a done\nb done a\n");
     assert_eq!(landed(&world.user().log()), [""; 0]);
-    assert_eq!(backlog(world), STORIES, "no status is in the way of the user's merge");
+    assert_eq!(
+        backlog(world),
+        STORIES,
+        "no status is in the way of the user's merge"
+    );
 }
 
 #[test]
@@ -50,8 +57,14 @@ fn a_lock_is_waited_out() {
         let world = with_user(jobs, |user| user.hold_lock(Duration::from_secs(5)));
         run_to(&world, RunResult::Success);
         assert_eq!(subjects(&world.user().log()), ["feat: a", "feat: b"]);
-        assert_eq!(count(&world, |step| matches!(step, Step::DeliveryDeferred { .. })), 0);
-        assert_eq!(world.sleeps().iter().sum::<Duration>(), Duration::from_secs(5));
+        assert_eq!(
+            count(&world, |step| matches!(step, Step::DeliveryDeferred { .. })),
+            0
+        );
+        assert_eq!(
+            world.sleeps().iter().sum::<Duration>(),
+            Duration::from_secs(5)
+        );
     }
 }
 
@@ -70,31 +83,43 @@ fn the_users_commit_is_taken_in_if_the_checks_pass_on_it() {
     for jobs in [1, 3] {
         let world = with_user(jobs, |user| user.commit("theirs", "sound"));
         run_to(&world, RunResult::Success);
-        assert_eq!(subjects(&world.user().log()), ["user: theirs", "feat: a", "feat: b"]);
+        assert_eq!(
+            subjects(&world.user().log()),
+            ["user: theirs", "feat: a", "feat: b"]
+        );
         assert_eq!(world.user().log_of(RUN_BRANCH), None);
     }
 }
 
 #[test]
 fn the_work_waits_if_it_conflicts_with_the_users_commit_or_fails_on_it() {
-    let acts: [fn(&User); 2] =
-        [|user| user.commit("a", "the user's"), |user| user.commit("theirs", "without a")];
+    let acts: [fn(&User); 2] = [
+        |user| user.commit("a", "the user's"),
+        |user| user.commit("theirs", "without a"),
+    ];
     for jobs in [1, 3] {
         for act in acts {
             let world = with_user(jobs, act);
             run_to(&world, RunResult::Success);
             assert_both_stories_wait(&world);
-            assert_eq!(attempts(&world), 2, "no agent is asked to mend the user's commit");
+            assert_eq!(
+                attempts(&world),
+                2,
+                "no agent is asked to mend the user's commit"
+            );
         }
     }
 }
 
 #[test]
 fn a_pipelines_commit_goes_on_top_of_the_users() {
-    let world = World::new(workflows::pipeline(vec![("work", phase(COMMIT, DONE))]), |attempt| {
-        attempt.write("ours", "sound");
-        attempt.user().commit("theirs", "sound");
-    });
+    let world = World::new(
+        workflows::pipeline(vec![("work", phase(COMMIT, DONE))]),
+        |attempt| {
+            attempt.write("ours", "sound");
+            attempt.user().commit("theirs", "sound");
+        },
+    );
     run_to(&world, RunResult::Success);
     let subjects = Vec::from_iter(world.user().log().into_iter().map(|commit| commit.subject));
     assert_eq!(subjects, ["user: theirs", "feat: work"]);

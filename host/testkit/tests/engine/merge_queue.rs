@@ -9,7 +9,10 @@ use crate::support::*;
 const STORIES: &str = "a open\nb open\n";
 
 fn returns(world: &World) -> usize {
-    count(world, |step| matches!(step, Step::Routed(route) if route.label == Route::NOT_LANDED))
+    count(
+        world,
+        |step| matches!(step, Step::Routed(route) if route.label == Route::NOT_LANDED),
+    )
 }
 
 /// Both stories write one file, and neither touches conflict markers.
@@ -23,14 +26,25 @@ pub(crate) fn write_shared(attempt: &Attempt<'_>) {
 /// `b` passes alone, and fails beside `a`.
 pub(crate) fn clash_with_a(attempt: &Attempt<'_>) {
     let_a_overtake_b(attempt);
-    attempt.write(attempt.story(), if attempt.story() == "b" { "without a" } else { "sound" });
+    attempt.write(
+        attempt.story(),
+        if attempt.story() == "b" {
+            "without a"
+        } else {
+            "sound"
+        },
+    );
 }
 
 #[test]
 fn a_conflict_goes_back_to_the_agent_and_lands_once_resolved() {
     let world = project(one_phase(2), STORIES, |attempt| {
         write_shared(attempt);
-        if attempt.request.prompt.contains("conflicts with it in `shared`") {
+        if attempt
+            .request
+            .prompt
+            .contains("conflicts with it in `shared`")
+        {
             attempt.write("shared", "a and b");
         }
     });
@@ -47,7 +61,16 @@ fn a_conflict_that_stays_is_handed_over_with_the_work_as_it_was() {
     assert_eq!(returns(&world), MAX_REFUSALS as usize);
     assert_eq!(subjects(&world.user().log()), ["feat: a"]);
     assert_eq!(backlog(&world), "a done\nb blocked\n");
-    assert_eq!(world.user().log_of("ralph/run-2-b").unwrap().last().unwrap().files["shared"], "b");
+    assert_eq!(
+        world
+            .user()
+            .log_of("ralph/run-2-b")
+            .unwrap()
+            .last()
+            .unwrap()
+            .files["shared"],
+        "b"
+    );
     let names_branch = |step: &Step| {
         matches!(step, Step::IterationEnded { result: IterationResult::Blocked, reason, .. }
             if reason.contains("`ralph/run-2-b`"))
@@ -59,7 +82,11 @@ fn a_conflict_that_stays_is_handed_over_with_the_work_as_it_was() {
 fn work_that_fails_on_top_of_another_story_goes_back_and_lands_once_mended() {
     let world = project(one_phase(2), STORIES, |attempt| {
         clash_with_a(attempt);
-        if attempt.request.prompt.contains("does not pass together with what has landed") {
+        if attempt
+            .request
+            .prompt
+            .contains("does not pass together with what has landed")
+        {
             do_story(attempt);
         }
     });

@@ -14,7 +14,14 @@ fn a_router_that_rests_after_each_refusal_cannot_pass_the_cap() {
     work.routers[0].name = PATIENT_ROUTER.to_owned();
     let world = World::new(pipeline(vec![("work", work)]), |attempt| {
         // It does well in the end, so that a run with no cap ends too.
-        attempt.write("file", if attempt.request.number < 20 { "broken" } else { "sound" });
+        attempt.write(
+            "file",
+            if attempt.request.number < 20 {
+                "broken"
+            } else {
+                "sound"
+            },
+        );
     });
     let world = world.with_checks(test);
     run_to(&world, RunResult::Failure);

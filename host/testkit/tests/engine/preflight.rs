@@ -9,7 +9,11 @@ use crate::support::*;
 fn failing_with(jobs: u32, output: &'static str) -> World {
     project(one_phase(jobs), "parser open\n", do_story).with_checks(move |_, files| {
         let passes = files.contains_key(INSTALLED) || files.contains_key("parser");
-        if passes { Ok(()) } else { Err(output.to_owned()) }
+        if passes {
+            Ok(())
+        } else {
+            Err(output.to_owned())
+        }
     })
 }
 
@@ -50,7 +54,11 @@ fn the_checks_run_again_after_an_installation_that_changes_no_file_of_the_checko
 #[test]
 fn a_project_that_is_not_installed_is_set_up_whatever_its_check_says() {
     let world = project(one_phase(1), "parser open\n", do_story).with_checks(|_, files| {
-        if files.contains_key(INSTALLED) { Ok(()) } else { Err("no idea".to_owned()) }
+        if files.contains_key(INSTALLED) {
+            Ok(())
+        } else {
+            Err("no idea".to_owned())
+        }
     });
     world.user().commit(LOCK_FILE, "yaml");
     run_to(&world, RunResult::Success);

@@ -19,7 +19,11 @@ fn random_backlog(random: &mut Rng) -> String {
     let mut text = String::new();
     for index in 0..random.usize(2..=IDS.len()) {
         let needs = IDS[..index].iter().copied().filter(|_| random.u8(..4) == 0);
-        text += &[IDS[index], "open"].into_iter().chain(needs).collect::<Vec<_>>().join(" ");
+        text += &[IDS[index], "open"]
+            .into_iter()
+            .chain(needs)
+            .collect::<Vec<_>>()
+            .join(" ");
         text += "\n";
     }
     text
@@ -30,8 +34,14 @@ fn act_as_agent(random: &mut Rng, attempt: &Attempt<'_>) {
     do_story(attempt);
     match random.u8(..12) {
         0 => attempt.write(story, "broken"),
-        1 => attempt.write(story, &format!("without {}", IDS[random.usize(..IDS.len())])),
-        2 => attempt.emit(Event::Failure(Failure::new(FailureKind::Agent, "it gave up"))),
+        1 => attempt.write(
+            story,
+            &format!("without {}", IDS[random.usize(..IDS.len())]),
+        ),
+        2 => attempt.emit(Event::Failure(Failure::new(
+            FailureKind::Agent,
+            "it gave up",
+        ))),
         3 => attempt.commit("the agent's own"),
         4..8 => attempt.write("shared", story),
         _ => {}
@@ -53,7 +63,10 @@ fn random_world(random: &mut Rng) -> World {
     let graph = match random.u8(..3) {
         0 => vec![("story", phase(COMMIT, DONE))],
         1 => vec![("develop", phase(ASK, DONE))],
-        _ => vec![("develop", phase(COMMIT, "polish")), ("polish", phase(ASK, DONE))],
+        _ => vec![
+            ("develop", phase(COMMIT, "polish")),
+            ("polish", phase(ASK, DONE)),
+        ],
     };
     let workflow = workflows::build(random.u32(1..=3), graph);
     let acts = Mutex::new(random.fork());
@@ -66,7 +79,9 @@ fn random_world(random: &mut Rng) -> World {
 
 /// The ids of the stories that a commit's backlog has as done.
 fn done_in(commit: &StoredCommit) -> BTreeSet<&str> {
-    let lines = commit.files[BACKLOG].lines().filter(|line| line.contains(" done"));
+    let lines = commit.files[BACKLOG]
+        .lines()
+        .filter(|line| line.contains(" done"));
     lines.map(|line| &line[..1]).collect()
 }
 
@@ -91,7 +106,9 @@ fn broken_promise(world: &World, result: RunResult) -> Option<String> {
             return Some(format!("a story was reopened: {commit:?}"));
         }
         for id in after.difference(&before) {
-            let line = commit.files[BACKLOG].lines().find(|line| line.starts_with(id))?;
+            let line = commit.files[BACKLOG]
+                .lines()
+                .find(|line| line.starts_with(id))?;
             let has_markers = commit.files.values().any(|text| text.contains("<<<<<<<"));
             let is_sound = test(&check("test"), &commit.files).is_ok() && !has_markers;
             let is_in_order = line.split(' ').skip(2).all(|need| before.contains(need));
@@ -106,15 +123,25 @@ fn broken_promise(world: &World, result: RunResult) -> Option<String> {
     if landings != finished.len() {
         return Some(format!("{landings} landings have finished {finished:?}"));
     }
-    if let Some(id) = IDS.iter().find(|id| last.files.contains_key(**id) && !finished.contains(id))
+    if let Some(id) = IDS
+        .iter()
+        .find(|id| last.files.contains_key(**id) && !finished.contains(id))
     {
         return Some(format!("the unfinished story `{id}` has left its file"));
     }
     let is_complete = finished.len() == last.files[BACKLOG].lines().count();
-    let expected = if is_complete { RunResult::Success } else { RunResult::Stopped };
+    let expected = if is_complete {
+        RunResult::Success
+    } else {
+        RunResult::Stopped
+    };
     let is_left_in_hand = backlog(world).contains("in-progress");
-    (result != expected || is_left_in_hand)
-        .then(|| format!("it ended as {result} with {finished:?} done of {:?}", backlog(world)))
+    (result != expected || is_left_in_hand).then(|| {
+        format!(
+            "it ended as {result} with {finished:?} done of {:?}",
+            backlog(world)
+        )
+    })
 }
 
 #[test]
@@ -130,7 +157,12 @@ fn only_sound_stories_land_and_each_of_them_once() {
             let _ = world.run();
         }
         let result = world.run().unwrap().result;
-        assert_eq!(broken_promise(&world, result), None, "seed {seed}\n{}", journal(&world));
+        assert_eq!(
+            broken_promise(&world, result),
+            None,
+            "seed {seed}\n{}",
+            journal(&world)
+        );
         results.push(result);
     }
     assert!(results.contains(&RunResult::Success) && results.contains(&RunResult::Stopped));

@@ -12,11 +12,16 @@ use crate::support::*;
 fn reviewed(jobs: u32, attempts: u32) -> Workflow {
     let mut review = judging_phase("story_verdict", DONE);
     review.edges.push(edge("revise", "story"));
-    let mut workflow =
-        workflows::build(jobs, vec![("story", phase(COMMIT, "review")), ("review", review)]);
+    let mut workflow = workflows::build(
+        jobs,
+        vec![("story", phase(COMMIT, "review")), ("review", review)],
+    );
     let chooser = Some(Box::new(judging_phase("story_choice", DONE)));
-    workflow.backlog_mut().expect("a build has a backlog").race =
-        (attempts > 1).then_some(Race { attempts, is_after_failure: false, chooser });
+    workflow.backlog_mut().expect("a build has a backlog").race = (attempts > 1).then_some(Race {
+        attempts,
+        is_after_failure: false,
+        chooser,
+    });
     workflow
 }
 
@@ -24,8 +29,10 @@ fn reviewed(jobs: u32, attempts: u32) -> Workflow {
 fn build_or_review(attempt: &Attempt<'_>) {
     let is_mended = attempt.read(attempt.story()).as_deref() == Some("mended");
     let hand_in = |artifact: serde_json::Value| {
-        attempt
-            .write(attempt.variable("RALPH_ARTIFACT").unwrap_or_default(), &artifact.to_string());
+        attempt.write(
+            attempt.variable("RALPH_ARTIFACT").unwrap_or_default(),
+            &artifact.to_string(),
+        );
     };
     match attempt.variable("RALPH_ARTIFACT_TYPE") {
         Some("story_choice") => hand_in(json!({"choice": 2, "reason": "it is the second"})),
@@ -46,7 +53,10 @@ fn a_story_that_is_sent_back_lands_once_after_any_fault() {
         let make = || project(reviewed(jobs, 1), "a open\nb open\n", build_or_review);
         let world = make();
         run_to(&world, RunResult::Success);
-        assert_eq!(count(&world, |step| matches!(step, Step::Reviewed { .. })), 4);
+        assert_eq!(
+            count(&world, |step| matches!(step, Step::Reviewed { .. })),
+            4
+        );
         assert_eq!(world.user().files()["a"], "mended");
         check_every_fault(RunResult::Success, make);
     }
@@ -58,9 +68,15 @@ fn the_winner_of_a_race_lands_once_after_any_fault() {
         let make = || project(reviewed(jobs, 2), "a open\nb open\n", build_or_review);
         let world = make();
         run_to(&world, RunResult::Success);
-        assert_eq!(count(&world, |step| matches!(step, Step::CandidateEnded { .. })), 4);
         assert_eq!(
-            count(&world, |step| matches!(step, Step::CandidateChosen { number: 2, .. })),
+            count(&world, |step| matches!(step, Step::CandidateEnded { .. })),
+            4
+        );
+        assert_eq!(
+            count(&world, |step| matches!(
+                step,
+                Step::CandidateChosen { number: 2, .. }
+            )),
             2
         );
         assert_eq!(landed(&world.user().log()).len(), 2);
@@ -71,7 +87,9 @@ fn the_winner_of_a_race_lands_once_after_any_fault() {
 #[test]
 fn a_race_that_nobody_wins_fails_the_story_after_any_fault() {
     check_every_fault(RunResult::Stopped, || {
-        project(reviewed(1, 2), "a open\n", |attempt| attempt.write("a", "broken"))
+        project(reviewed(1, 2), "a open\n", |attempt| {
+            attempt.write("a", "broken")
+        })
     });
 }
 
@@ -87,7 +105,17 @@ fn no_fault_lets_a_changed_check_pass_for_verified() {
     };
     let assert_doubted = |world: &World| {
         let last = world.records().pop().unwrap().step;
-        assert!(matches!(last, Step::RunStopped { verified: false, .. }), "{}", journal(world));
+        assert!(
+            matches!(
+                last,
+                Step::RunStopped {
+                    verified: false,
+                    ..
+                }
+            ),
+            "{}",
+            journal(world)
+        );
         assert_eq!(landed(&world.user().log()), ["a"]);
     };
     let calm = make();

@@ -22,11 +22,24 @@ fn stories_land_once_each_and_after_their_dependencies() {
         assert_eq!(order, ["a", "b", "c", "d", "e"]);
         assert_eq!(attempts(&world), 5);
         let files = world.user().files();
-        assert!(files["b"].starts_with('a') && files["c"].starts_with('a'), "{files:?}");
+        assert!(
+            files["b"].starts_with('a') && files["c"].starts_with('a'),
+            "{files:?}"
+        );
         assert_eq!(files["d"], "abc");
         assert_eq!(files[BACKLOG], stories.replace("open", "done"));
-        assert_eq!(files, log.last().unwrap().files, "the user has nothing uncommitted");
-        assert_eq!(count(&world, |it| matches!(it, Step::RunStopped { verified: true, .. })), 1);
+        assert_eq!(
+            files,
+            log.last().unwrap().files,
+            "the user has nothing uncommitted"
+        );
+        assert_eq!(
+            count(&world, |it| matches!(
+                it,
+                Step::RunStopped { verified: true, .. }
+            )),
+            1
+        );
     }
 }
 
@@ -37,8 +50,16 @@ fn each_commit_marks_its_own_story_done_and_none_in_progress() {
         do_story(attempt);
     });
     run_to(&world, RunResult::Success);
-    let versions: Vec<_> = world.user().log().iter().map(|it| it.files[BACKLOG].clone()).collect();
-    assert_eq!(versions, ["a open\nb open\n", "a done\nb open\n", "a done\nb done\n"]);
+    let versions: Vec<_> = world
+        .user()
+        .log()
+        .iter()
+        .map(|it| it.files[BACKLOG].clone())
+        .collect();
+    assert_eq!(
+        versions,
+        ["a open\nb open\n", "a done\nb open\n", "a done\nb done\n"]
+    );
 }
 
 #[test]
@@ -49,12 +70,18 @@ fn a_failed_storys_commits_and_files_never_reach_the_branch() {
             if attempt.story() == "a" {
                 attempt.commit("half of a");
                 attempt.write("scratch", "left behind");
-                attempt.emit(Event::Failure(Failure::new(FailureKind::Agent, "it gave up")));
+                attempt.emit(Event::Failure(Failure::new(
+                    FailureKind::Agent,
+                    "it gave up",
+                )));
             }
         });
         run_to(&world, RunResult::Stopped);
         assert_eq!(subjects(&world.user().log()), ["feat: b"]);
-        assert_eq!(Vec::from_iter(world.user().files().into_keys()), ["b", BACKLOG]);
+        assert_eq!(
+            Vec::from_iter(world.user().files().into_keys()),
+            ["b", BACKLOG]
+        );
         assert_eq!(backlog(&world), "a blocked\nb done\nc open a\n");
         assert_eq!(attempts(&world), MAX_FAILURES as usize + 1);
     }
@@ -96,25 +123,34 @@ fn a_story_goes_through_every_phase_of_its_graph_and_lands_at_the_end() {
             ("develop", phase(workflows::COMMIT, "review")),
             ("review", review),
         ];
-        let world = project(workflows::build(jobs, graph), "a open\nb open a\n", |attempt| {
-            let story = attempt.story();
-            let trail = attempt.read(story).unwrap_or_default();
-            attempt
-                .write(story, &format!("{trail}{}({}) ", attempt.phase(), attempt.request.prompt));
-            if attempt.phase() == "review" && !trail.contains("rework") {
-                attempt.emit(Event::Text("rework".to_owned()));
-            }
-            if attempt.user().files().contains_key(story) {
-                attempt.user().write("landed early", story);
-            }
-        });
+        let world = project(
+            workflows::build(jobs, graph),
+            "a open\nb open a\n",
+            |attempt| {
+                let story = attempt.story();
+                let trail = attempt.read(story).unwrap_or_default();
+                attempt.write(
+                    story,
+                    &format!("{trail}{}({}) ", attempt.phase(), attempt.request.prompt),
+                );
+                if attempt.phase() == "review" && !trail.contains("rework") {
+                    attempt.emit(Event::Text("rework".to_owned()));
+                }
+                if attempt.user().files().contains_key(story) {
+                    attempt.user().write("landed early", story);
+                }
+            },
+        );
         run_to(&world, RunResult::Success);
         let files = world.user().files();
         assert_eq!(Vec::from_iter(files.keys()), ["a", "b", BACKLOG]);
         for story in ["a", "b"] {
             assert_eq!(files[story], "plan() develop() develop(rework) ");
         }
-        assert_eq!(count(&world, |step| matches!(step, Step::Committed { .. })), 2);
+        assert_eq!(
+            count(&world, |step| matches!(step, Step::Committed { .. })),
+            2
+        );
         assert_eq!(attempts(&world), 10);
     }
 }

@@ -25,9 +25,14 @@ pub(crate) fn project(
 
 /// Fails if a file says `broken`, or says `without PATH` and that file is there.
 pub(crate) fn test(_: &Check, files: &Files) -> Result<(), String> {
-    let clashes =
-        |text: &str| text.strip_prefix("without ").is_some_and(|it| files.contains_key(it));
-    match files.iter().find(|(_, text)| *text == "broken" || clashes(text)) {
+    let clashes = |text: &str| {
+        text.strip_prefix("without ")
+            .is_some_and(|it| files.contains_key(it))
+    };
+    match files
+        .iter()
+        .find(|(_, text)| *text == "broken" || clashes(text))
+    {
         Some((path, _)) => Err(format!("`{path}` is wrong")),
         None => Ok(()),
     }
@@ -41,7 +46,9 @@ pub(crate) fn do_story(attempt: &Attempt<'_>) {
 /// Has `b` begin before `a` lands, and come to the merge queue after that.
 pub(crate) fn let_a_overtake_b(attempt: &Attempt<'_>) {
     let is_start_of_b = |record: &Record| match &record.step {
-        Step::IterationStarted { story: Some(story), .. } => story.id == "b",
+        Step::IterationStarted {
+            story: Some(story), ..
+        } => story.id == "b",
         _ => false,
     };
     let is_landing_of_a = |record: &Record| match &record.step {
@@ -65,13 +72,21 @@ pub(crate) fn run_to(world: &World, result: RunResult) -> Ending {
 
 /// The subjects of the commits after the first, which has the backlog.
 pub(crate) fn subjects(log: &[StoredCommit]) -> Vec<&str> {
-    log.iter().skip(1).map(|commit| commit.subject.as_str()).collect()
+    log.iter()
+        .skip(1)
+        .map(|commit| commit.subject.as_str())
+        .collect()
 }
 
 /// The ids of the stories that these commits finish, in order.
 pub(crate) fn landed(log: &[StoredCommit]) -> Vec<String> {
-    let titles = log.iter().filter_map(|commit| commit.subject.strip_prefix("feat: "));
-    titles.filter_map(|title| title.split(' ').next()).map(String::from).collect()
+    let titles = log
+        .iter()
+        .filter_map(|commit| commit.subject.strip_prefix("feat: "));
+    titles
+        .filter_map(|title| title.split(' ').next())
+        .map(String::from)
+        .collect()
 }
 
 /// The user's backlog file.
@@ -80,7 +95,11 @@ pub(crate) fn backlog(world: &World) -> String {
 }
 
 pub(crate) fn count(world: &World, is_wanted: impl Fn(&Step) -> bool) -> usize {
-    world.records().iter().filter(|record| is_wanted(&record.step)).count()
+    world
+        .records()
+        .iter()
+        .filter(|record| is_wanted(&record.step))
+        .count()
 }
 
 pub(crate) fn attempts(world: &World) -> usize {

@@ -63,7 +63,8 @@ impl Toolbox {
             return self.place(path);
         }
         let real = self.real(path)?;
-        self.refuse_protected(&real).and_then(|()| self.place(&real))
+        self.refuse_protected(&real)
+            .and_then(|()| self.place(&real))
     }
 
     pub(crate) fn is_outside(&self, path: &Path) -> bool {
@@ -88,9 +89,16 @@ impl Toolbox {
     /// If it is a link, the link itself.
     fn entry(&self, path: &str) -> Answer<PathBuf> {
         // Without any `/` at its end, which would have the link followed.
-        let path =
-            PathBuf::from_iter(self.sandbox.host_path(&self.project.join(path)).components());
-        match path.parent().zip(path.file_name()).filter(|_| path.is_symlink()) {
+        let path = PathBuf::from_iter(
+            self.sandbox
+                .host_path(&self.project.join(path))
+                .components(),
+        );
+        match path
+            .parent()
+            .zip(path.file_name())
+            .filter(|_| path.is_symlink())
+        {
             Some((folder, name)) => Ok(self.real(folder)?.join(name)),
             None => self.real(&path),
         }
@@ -102,7 +110,10 @@ impl Toolbox {
         } else {
             real.parent().unwrap_or(real)
         };
-        let inside = real.strip_prefix(folder).ok().filter(|it| !it.as_os_str().is_empty());
+        let inside = real
+            .strip_prefix(folder)
+            .ok()
+            .filter(|it| !it.as_os_str().is_empty());
         Ok(Place {
             files: ConfinedFiles::open(folder)?,
             path: inside.unwrap_or(".".as_ref()).to_owned(),
@@ -134,6 +145,9 @@ impl Toolbox {
     }
 
     fn shown(&self, path: &Path) -> String {
-        path.strip_prefix(&self.project).unwrap_or(path).display().to_string()
+        path.strip_prefix(&self.project)
+            .unwrap_or(path)
+            .display()
+            .to_string()
     }
 }

@@ -12,7 +12,11 @@ use crate::reply::{Answer, Fault};
 
 /// No more of a file is gone through to count its lines, or to find one.
 const MOST_COUNTED: u64 = 64 << 20;
-const GROUPS: [[&str; 2]; 3] = [["line_start", "line_end"], ["offset", "limit"], ["head", "tail"]];
+const GROUPS: [[&str; 2]; 3] = [
+    ["line_start", "line_end"],
+    ["offset", "limit"],
+    ["head", "tail"],
+];
 
 trait Source: BufRead + Seek {}
 impl<T: BufRead + Seek> Source for T {}
@@ -30,10 +34,14 @@ impl Toolbox {
         let given = |name: &str| Ok::<_, Fault>(arguments.number(name)?.filter(|it| *it > 0));
         let [lines, bytes, ends] =
             GROUPS.map(|[one, other]| Ok::<_, Fault>((given(one)?, given(other)?)));
-        let (path, most) =
-            (arguments.text("path")?, given("max_bytes")?.unwrap_or(self.result_limit as u64));
-        let mut reader =
-            self.reader(path, most.min(DOCUMENT_LIMIT).min(4 * self.result_limit as u64))?;
+        let (path, most) = (
+            arguments.text("path")?,
+            given("max_bytes")?.unwrap_or(self.result_limit as u64),
+        );
+        let mut reader = self.reader(
+            path,
+            most.min(DOCUMENT_LIMIT).min(4 * self.result_limit as u64),
+        )?;
         let mut result = match (lines?, bytes?, ends?) {
             ((None, None), (None, None), (None, None)) if reader.size <= reader.most => return Ok(as_text(&reader.bytes(0, u64::MAX)?)?.into()),
             ((first, last), (None, None), (None, None)) => reader.lines(first.unwrap_or(1), last.unwrap_or(u64::MAX))?,
@@ -58,11 +66,14 @@ impl Toolbox {
                 .ok_or("There is no room for it in this answer. `read_file` reads it in parts.")?;
             as_text(&reader.bytes(0, u64::MAX)?)
         };
-        let files = arguments.texts("paths")?.into_iter().map(|path| match read(&path) {
-            Ok(content) => Ok(json!({"path": path, "content": content})),
-            Err(Fault::Told(error)) => Ok(json!({"path": path, "error": error})),
-            Err(halt) => Err(halt),
-        });
+        let files = arguments
+            .texts("paths")?
+            .into_iter()
+            .map(|path| match read(&path) {
+                Ok(content) => Ok(json!({"path": path, "content": content})),
+                Err(Fault::Told(error)) => Ok(json!({"path": path, "error": error})),
+                Err(halt) => Err(halt),
+            });
         Ok(json!({"files": files.collect::<Answer<Vec<_>>>()?}).into())
     }
 
@@ -92,13 +103,18 @@ impl Toolbox {
         } else {
             &self.access.roots
         };
-        Ok(json!({"allowed_roots": Vec::from_iter(roots.iter().map(|it| it.to_string_lossy()))})
-            .into())
+        Ok(
+            json!({"allowed_roots": Vec::from_iter(roots.iter().map(|it| it.to_string_lossy()))})
+                .into(),
+        )
     }
 
     fn reader(&self, path: &str, most: u64) -> Answer<Reader> {
         let file = self.locate(path)?.open()?;
-        let (size, mut file) = (file.metadata()?.len(), BufReader::with_capacity(1 << 16, file));
+        let (size, mut file) = (
+            file.metadata()?.len(),
+            BufReader::with_capacity(1 << 16, file),
+        );
         // UTF-16 has no lines until it is decoded.
         if size <= DOCUMENT_LIMIT && matches!(file.fill_buf()?, [0xff, 0xfe, ..] | [0xfe, 0xff, ..])
         {
@@ -111,7 +127,11 @@ impl Toolbox {
                 most,
             });
         }
-        Ok(Reader { size, file: Box::new(file), most })
+        Ok(Reader {
+            size,
+            file: Box::new(file),
+            most,
+        })
     }
 }
 
@@ -119,7 +139,11 @@ impl Reader {
     fn bytes(&mut self, offset: u64, length: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         self.file.seek(SeekFrom::Start(offset.min(self.size)))?;
-        self.file.by_ref().take(length.min(self.most)).read_to_end(&mut bytes).map(|_| bytes)
+        self.file
+            .by_ref()
+            .take(length.min(self.most))
+            .read_to_end(&mut bytes)
+            .map(|_| bytes)
     }
 
     fn part(&mut self, offset: u64, length: u64) -> io::Result<Value> {
@@ -139,7 +163,7 @@ impl Reader {
         }
         if start.limit() == 0 {
             return Err(
-                "That line is not in the first 64 MiB. `offset` and `tail` go further.".into()
+                "That line is not in the first 64 MiB. `offset` and `tail` go further.".into(),
             );
         }
         let (mut bytes, mut count, mut source) =
@@ -151,7 +175,10 @@ impl Reader {
         if is_cut {
             bytes.pop();
             bytes.truncate(
-                bytes.iter().rposition(|it| *it == b'\n').map_or(bytes.len(), |it| it + 1),
+                bytes
+                    .iter()
+                    .rposition(|it| *it == b'\n')
+                    .map_or(bytes.len(), |it| it + 1),
             );
         }
         self.describe_lines(&bytes, is_cut)
@@ -169,7 +196,11 @@ impl Reader {
 
     fn describe_lines(&mut self, bytes: &[u8], is_cut: bool) -> Answer<Value> {
         let (content, mut total) = (
-            as_text(if is_cut { whole_characters(bytes) } else { bytes })?,
+            as_text(if is_cut {
+                whole_characters(bytes)
+            } else {
+                bytes
+            })?,
             (self.size <= MOST_COUNTED).then_some(0),
         );
         self.file.rewind()?;
@@ -192,7 +223,13 @@ fn as_text(bytes: &[u8]) -> Answer<String> {
 
 /// Or a cut would make all of it look like another encoding.
 fn whole_characters(bytes: &[u8]) -> &[u8] {
-    let bytes = &bytes[bytes.iter().take(3).take_while(|it| **it & 0xc0 == 0x80).count()..];
-    let cut = str::from_utf8(bytes).err().filter(|it| it.error_len().is_none());
+    let bytes = &bytes[bytes
+        .iter()
+        .take(3)
+        .take_while(|it| **it & 0xc0 == 0x80)
+        .count()..];
+    let cut = str::from_utf8(bytes)
+        .err()
+        .filter(|it| it.error_len().is_none());
     &bytes[..cut.map_or(bytes.len(), |it| it.valid_up_to())]
 }

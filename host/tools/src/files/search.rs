@@ -33,7 +33,10 @@ struct Room {
 impl Room {
     fn takes(&mut self, bytes: usize) -> bool {
         self.is_overrun |= self.items == 0 || self.bytes < bytes;
-        (self.items, self.bytes) = (self.items.saturating_sub(1), self.bytes.saturating_sub(bytes));
+        (self.items, self.bytes) = (
+            self.items.saturating_sub(1),
+            self.bytes.saturating_sub(bytes),
+        );
         !self.is_overrun
     }
 }
@@ -49,7 +52,10 @@ impl Toolbox {
 
     pub(crate) fn tree(&self, arguments: &Arguments) -> Answer {
         let start = self.start(arguments)?;
-        let depth = arguments.count("max_depth")?.unwrap_or(MOST_DEPTH).min(MOST_DEPTH);
+        let depth = arguments
+            .count("max_depth")?
+            .unwrap_or(MOST_DEPTH)
+            .min(MOST_DEPTH);
         let walk = self.walk(&start, &arguments.texts("exclude_patterns")?, depth)?;
         let (mut room, mut open) = (self.room(MOST_ENTRIES), Vec::<Value>::new());
         let close_to = |open: &mut Vec<Value>, depth: usize| {
@@ -83,7 +89,12 @@ impl Toolbox {
         let (pattern, start, mut room) = (
             arguments.text("pattern")?,
             self.start(arguments)?,
-            self.room(arguments.count("limit")?.filter(|it| *it > 0).unwrap_or(USUAL_LIMIT)),
+            self.room(
+                arguments
+                    .count("limit")?
+                    .filter(|it| *it > 0)
+                    .unwrap_or(USUAL_LIMIT),
+            ),
         );
         let files = self
             .files_under(&start, &[pattern.to_owned()], arguments)?
@@ -111,7 +122,12 @@ impl Toolbox {
             .before_context(before)
             .after_context(after)
             .build();
-        let room = self.room(arguments.count("limit")?.filter(|it| *it > 0).unwrap_or(USUAL_LIMIT));
+        let room = self.room(
+            arguments
+                .count("limit")?
+                .filter(|it| *it > 0)
+                .unwrap_or(USUAL_LIMIT),
+        );
         let mut found = Found {
             matches: Vec::new(),
             room,
@@ -120,11 +136,18 @@ impl Toolbox {
             before,
             after,
         };
-        let (largest, mut skipped) =
-            (arguments.number("max_file_bytes")?.filter(|it| *it > 0).unwrap_or(5_000_000), 0);
-        for entry in
-            self.files_under(&self.start(arguments)?, &arguments.texts("include")?, arguments)?
-        {
+        let (largest, mut skipped) = (
+            arguments
+                .number("max_file_bytes")?
+                .filter(|it| *it > 0)
+                .unwrap_or(5_000_000),
+            0,
+        );
+        for entry in self.files_under(
+            &self.start(arguments)?,
+            &arguments.texts("include")?,
+            arguments,
+        )? {
             (found.path, found.recent) = (self.shown(&entry.path), VecDeque::new());
             let file = self
                 .place(&entry.path)?
@@ -157,17 +180,29 @@ impl Toolbox {
                 it.path.strip_prefix(&start).unwrap_or(&it.path).display()
             )
         };
-        let lines: String = walk.skip(1).map(line).take_while(|it| room.takes(it.len())).collect();
+        let lines: String = walk
+            .skip(1)
+            .map(line)
+            .take_while(|it| room.takes(it.len()))
+            .collect();
         Ok(format!(
             "Directory: {}{lines}{}",
             arguments.text("path")?,
-            if room.is_overrun { "\nThere are more." } else { "" }
+            if room.is_overrun {
+                "\nThere are more."
+            } else {
+                ""
+            }
         )
         .into())
     }
 
     fn room(&self, items: usize) -> Room {
-        Room { items, bytes: self.result_limit, is_overrun: false }
+        Room {
+            items,
+            bytes: self.result_limit,
+            is_overrun: false,
+        }
     }
 
     fn start(&self, arguments: &Arguments) -> Answer<std::path::PathBuf> {
@@ -181,9 +216,14 @@ impl Toolbox {
         excluded: &[String],
         max_depth: usize,
     ) -> Answer<impl Iterator<Item = Entry> + use<>> {
-        let (excluded, activity) = (self.globs(start, excluded)?, Arc::clone(&self.state.activity));
+        let (excluded, activity) = (
+            self.globs(start, excluded)?,
+            Arc::clone(&self.state.activity),
+        );
         let walk = Walk::new(&self.project, start, max_depth, move |it| {
-            excluded.iter().any(|globs| globs.matched(&it.path, it.is_folder).is_whitelist())
+            excluded
+                .iter()
+                .any(|globs| globs.matched(&it.path, it.is_folder).is_whitelist())
         })?;
         Ok(walk.take_while(move |_| !activity.is_closed()))
     }
@@ -201,7 +241,9 @@ impl Toolbox {
         Ok(entries.filter(move |it| {
             it.is_file
                 && (it.depth == 0
-                    || wanted.iter().any(|globs| !globs.matched(&it.path, false).is_ignore()))
+                    || wanted
+                        .iter()
+                        .any(|globs| !globs.matched(&it.path, false).is_ignore()))
         }))
     }
 
@@ -210,7 +252,9 @@ impl Toolbox {
         let from = |base: &Path| {
             let mut globs = OverrideBuilder::new(base);
             let added = patterns.iter().try_for_each(|it| {
-                globs.add(&it.trim_start_matches("./").replace('#', "\\#")).map(drop)
+                globs
+                    .add(&it.trim_start_matches("./").replace('#', "\\#"))
+                    .map(drop)
             });
             added
                 .and_then(|()| globs.build())
@@ -233,12 +277,16 @@ struct Found {
 
 impl Found {
     fn see(&mut self, number: u64, line: &[u8], is_match: bool) -> bool {
-        let line =
-            text::head(String::from_utf8_lossy(line).trim_end_matches(['\r', '\n']), LINE_LIMIT)
-                .to_owned();
+        let line = text::head(
+            String::from_utf8_lossy(line).trim_end_matches(['\r', '\n']),
+            LINE_LIMIT,
+        )
+        .to_owned();
         let is_near = |it: &&mut Value| {
             it["path"] == *self.path
-                && it["line"].as_u64().is_some_and(|it| number - it <= self.after as u64)
+                && it["line"]
+                    .as_u64()
+                    .is_some_and(|it| number - it <= self.after as u64)
         };
         for earlier in self
             .matches
@@ -254,7 +302,8 @@ impl Found {
         if is_match {
             let before = Vec::from_iter(self.recent.iter().map(|it| &it.1));
             let found = json!({"path": self.path, "line": number, "text": line, "context_before": before, "context_after": []});
-            self.matches.extend(self.room.takes(found.to_string().len()).then_some(found));
+            self.matches
+                .extend(self.room.takes(found.to_string().len()).then_some(found));
         }
         self.recent.push_back((number, line));
         !self.room.is_overrun

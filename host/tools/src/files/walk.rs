@@ -41,9 +41,16 @@ impl<F: Fn(&Entry) -> bool> Walk<F> {
         max_depth: usize,
         is_excluded: F,
     ) -> std::io::Result<Self> {
-        let top = project.ancestors().find(|it| it.join(".git").exists()).unwrap_or(project);
+        let top = project
+            .ancestors()
+            .find(|it| it.join(".git").exists())
+            .unwrap_or(project);
         let mut above = Vec::from_iter(
-            start.ancestors().skip(1).take_while(|it| it.starts_with(top)).map(rules_in),
+            start
+                .ancestors()
+                .skip(1)
+                .take_while(|it| it.starts_with(top))
+                .map(rules_in),
         );
         above.push(GitignoreBuilder::new(top).build_global().0);
         above.reverse();
@@ -68,10 +75,20 @@ impl<F: Fn(&Entry) -> bool> Walk<F> {
             rules.truncate(self.rules_above + folder.depth);
             rules.push(rules_in(&folder.path));
         }
-        let inside =
-            Path::new(".").join(folder.path.strip_prefix(&self.project).unwrap_or(&folder.path));
-        let children =
-            self.files.dir().read_dir(inside).into_iter().flatten().flatten().filter_map(|it| {
+        let inside = Path::new(".").join(
+            folder
+                .path
+                .strip_prefix(&self.project)
+                .unwrap_or(&folder.path),
+        );
+        let children = self
+            .files
+            .dir()
+            .read_dir(inside)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|it| {
                 let kind = it.file_type().ok().filter(|_| it.file_name() != ".git")?;
                 Some(Entry {
                     path: folder.path.join(it.file_name()),
@@ -87,7 +104,9 @@ impl<F: Fn(&Entry) -> bool> Walk<F> {
                 .flatten()
                 .rev()
                 .map(|it| it.matched(&entry.path, entry.is_folder));
-            verdicts.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore())
+            verdicts
+                .find(|it| !it.is_none())
+                .is_some_and(|it| it.is_ignore())
         };
         let mut children =
             Vec::from_iter(children.filter(|it| !is_ignored(it) && !(self.is_excluded)(it)));
@@ -109,12 +128,17 @@ impl<F: Fn(&Entry) -> bool> Iterator for Walk<F> {
 }
 
 fn rules_in(folder: &Path) -> Gitignore {
-    let (mut rules, files) = (GitignoreBuilder::new(folder), ConfinedFiles::open(folder).ok());
+    let (mut rules, files) = (
+        GitignoreBuilder::new(folder),
+        ConfinedFiles::open(folder).ok(),
+    );
     for bytes in IGNORE_FILES
         .iter()
         .filter_map(|it| files.as_ref()?.read(it.as_ref(), IGNORE_FILE_LIMIT).ok()?)
     {
-        text::decode(&bytes).lines().for_each(|line| _ = rules.add_line(None, line));
+        text::decode(&bytes)
+            .lines()
+            .for_each(|line| _ = rules.add_line(None, line));
     }
     rules.build().unwrap_or_else(|_| Gitignore::empty())
 }

@@ -20,8 +20,11 @@ impl Toolbox {
     pub(crate) fn write_file(&self, arguments: &Arguments) -> Answer {
         let (path, content) = (arguments.text("path")?, arguments.text("content")?);
         let (place, _editing) = (self.locate_to_write(path)?, lock(&self.state.editing));
-        let is_ephemeral =
-            !place.exists() || place.path.iter().any(|part| EPHEMERAL.iter().any(|it| part == *it));
+        let is_ephemeral = !place.exists()
+            || place
+                .path
+                .iter()
+                .any(|part| EPHEMERAL.iter().any(|it| part == *it));
         if !is_ephemeral && !self.access.allows(access::WRITE) {
             return Err("Only a new file can be written here.".into());
         }
@@ -39,11 +42,12 @@ impl Toolbox {
         let before = String::from_utf8(bytes).map_err(|_| "That file is not UTF-8.")?;
         let mut after = before.clone();
         for (index, edit) in edits.iter().enumerate() {
-            let (Some(old), Some(new)) =
-                (edit["oldText"].as_str().filter(|it| !it.is_empty()), edit["newText"].as_str())
-            else {
+            let (Some(old), Some(new)) = (
+                edit["oldText"].as_str().filter(|it| !it.is_empty()),
+                edit["newText"].as_str(),
+            ) else {
                 return Err(
-                    format!("`edits.{index}` needs `oldText`, not empty, and `newText`.").into()
+                    format!("`edits.{index}` needs `oldText`, not empty, and `newText`.").into(),
                 );
             };
             let (old, new) = with_line_endings_of(&after, old, new);
@@ -75,13 +79,20 @@ impl Toolbox {
         let (path, content) = (arguments.text("path")?, arguments.text("content")?);
         let (place, _editing) = (self.locate_to_write(path)?, lock(&self.state.editing));
         // The other could be a protected one.
-        if place.dir().metadata(&place.path).is_ok_and(|it| it.nlink() > 1) {
+        if place
+            .dir()
+            .metadata(&place.path)
+            .is_ok_and(|it| it.nlink() > 1)
+        {
             return Err(
                 "That file has another name too. `edit_file` changes it under this one alone."
                     .into(),
             );
         }
-        place.files.append(&place.path)?.write_all(content.as_bytes())?;
+        place
+            .files
+            .append(&place.path)?
+            .write_all(content.as_bytes())?;
         Ok(json!({"path": path, "bytes_appended": content.len()}).into())
     }
 
@@ -100,7 +111,9 @@ impl Toolbox {
         let source = self.place_to_change(&self.entry(arguments.text("src")?)?)?;
         source.dir().symlink_metadata(&source.path)?;
         self.transfer(arguments, |target| {
-            source.dir().rename(&source.path, target.dir(), &target.path)
+            source
+                .dir()
+                .rename(&source.path, target.dir(), &target.path)
         })
     }
 
@@ -108,15 +121,18 @@ impl Toolbox {
         let mut source = self.locate(arguments.text("src")?)?.open()?;
         let mode = source.metadata()?.mode() & 0o777;
         self.transfer(arguments, |target| {
-            target
-                .files
-                .write_with(&target.path, mode, |file| io::copy(&mut source, file).map(drop))
+            target.files.write_with(&target.path, mode, |file| {
+                io::copy(&mut source, file).map(drop)
+            })
         })
     }
 
     pub(crate) fn delete(&self, arguments: &Arguments) -> Answer {
         let (path, is_recursive) = (arguments.text("path")?, arguments.flag("recursive", false)?);
-        let Place { files, path: inside } = self.place_to_change(&self.entry(path)?)?;
+        let Place {
+            files,
+            path: inside,
+        } = self.place_to_change(&self.entry(path)?)?;
         match files.dir().symlink_metadata(&inside)?.is_dir() {
             false => files.dir().remove_file(inside),
             true if is_recursive => files.dir().remove_dir_all(inside),
@@ -132,8 +148,10 @@ impl Toolbox {
         work: impl FnOnce(&Place) -> io::Result<()>,
     ) -> Answer {
         let (source, target) = (arguments.text("src")?, arguments.text("dest")?);
-        let (place, _editing) =
-            (self.place_to_change(&self.entry(target)?)?, lock(&self.state.editing));
+        let (place, _editing) = (
+            self.place_to_change(&self.entry(target)?)?,
+            lock(&self.state.editing),
+        );
         if target.ends_with('/') && !self.real(source.as_ref())?.is_dir() {
             return Err("`dest` must have the file's own name at its end.".into());
         }
@@ -147,7 +165,12 @@ impl Toolbox {
 
 impl Place {
     fn make_way(&self) -> io::Result<()> {
-        self.dir().create_dir_all(Path::new(".").join(&self.path).parent().unwrap_or(".".as_ref()))
+        self.dir().create_dir_all(
+            Path::new(".")
+                .join(&self.path)
+                .parent()
+                .unwrap_or(".".as_ref()),
+        )
     }
 }
 

@@ -47,7 +47,11 @@ impl Connection {
             legacy_version: None,
         };
         // Some older programs die of a request that they do not know.
-        match server.url.is_none().then(|| open(ClientLifecycleMode::Initialize)) {
+        match server
+            .url
+            .is_none()
+            .then(|| open(ClientLifecycleMode::Initialize))
+        {
             Some(Err(fault)) if fault.starts_with(REFUSED) => open(newest()),
             opened => opened.unwrap_or_else(|| open(newest())),
         }
@@ -60,11 +64,16 @@ impl Connection {
         project: &Path,
         limit: Duration,
     ) -> Result<Self, String> {
-        let (runtime, is_unwanted) =
-            (runtime().map_err(unstarted)?, Arc::new(AtomicBool::new(false)));
+        let (runtime, is_unwanted) = (
+            runtime().map_err(unstarted)?,
+            Arc::new(AtomicBool::new(false)),
+        );
         let _within = runtime.enter();
         let (greeted, process) = match &server.url {
-            Some(url) => (greet(over_http(url, server, sandbox)?, lifecycle, limit, sandbox), None),
+            Some(url) => (
+                greet(over_http(url, server, sandbox)?, lifecycle, limit, sandbox),
+                None,
+            ),
             None => {
                 let (pipes, process) =
                     start(server, sandbox, project, Arc::clone(&is_unwanted)).map_err(unstarted)?;
@@ -81,16 +90,16 @@ impl Connection {
             }),
             Err(fault) => {
                 is_unwanted.store(true, Ordering::Relaxed);
-                Err(process.and_then(|it| it.join().ok()).filter(|it| !it.is_empty()).map_or(
-                    fault.clone(),
-                    |ending| {
+                Err(process
+                    .and_then(|it| it.join().ok())
+                    .filter(|it| !it.is_empty())
+                    .map_or(fault.clone(), |ending| {
                         if fault.starts_with(UNREACHED) {
                             format!("{UNREACHED}: {ending}")
                         } else {
                             format!("{fault}; {ending}")
                         }
-                    },
-                ))
+                    }))
             }
         }
     }
@@ -101,8 +110,9 @@ impl Connection {
         limit: Duration,
         is_called_off: impl Fn() -> bool,
     ) -> Option<&'static str> {
-        let asked =
-            self.client.send_request(ClientRequest::ListToolsRequest(ListToolsRequest::default()));
+        let asked = self
+            .client
+            .send_request(ClientRequest::ListToolsRequest(ListToolsRequest::default()));
         match wait(asked, limit, is_called_off) {
             Some(Ok(_) | Err(ServiceError::McpError(_))) => None,
             Some(Err(_)) => Some("had gone"),
@@ -146,17 +156,20 @@ where
     E: std::error::Error + Send + Sync + 'static,
 {
     let greeting = async {
-        let client = ().serve_with_lifecycle(transport, lifecycle).await.map_err(|error| {
-            format!(
-                "{}: {}",
-                if matches!(error, ClientInitializeError::JsonRpcError(_)) {
-                    REFUSED
-                } else {
-                    UNREACHED
-                },
-                cause(&error)
-            )
-        })?;
+        let client =
+            ().serve_with_lifecycle(transport, lifecycle)
+                .await
+                .map_err(|error| {
+                    format!(
+                        "{}: {}",
+                        if matches!(error, ClientInitializeError::JsonRpcError(_)) {
+                            REFUSED
+                        } else {
+                            UNREACHED
+                        },
+                        cause(&error)
+                    )
+                })?;
         match client.list_all_tools_with_max_pages(MOST_PAGES).await {
             Ok(listed) => Ok((client, listed.items)),
             Err(error) => Err(format!("did not list its tools: {}", cause(&error))),
@@ -172,9 +185,17 @@ where
 
 /// Without the address, which may hold a key.
 pub(super) fn cause(error: &dyn std::error::Error) -> String {
-    let text =
-        std::iter::successors(Some(error), |it| it.source()).last().unwrap_or(error).to_string();
-    let words = text.split(' ').map(|it| if it.contains("://") { "(its address)" } else { it });
+    let text = std::iter::successors(Some(error), |it| it.source())
+        .last()
+        .unwrap_or(error)
+        .to_string();
+    let words = text.split(' ').map(|it| {
+        if it.contains("://") {
+            "(its address)"
+        } else {
+            it
+        }
+    });
     text::headline(&Vec::from_iter(words).join(" "), 300)
 }
 
@@ -193,12 +214,24 @@ fn over_http(
             .zip(value.parse().ok())
             .ok_or(format!("cannot be sent the header `{name}`"))
     };
-    let config = StreamableHttpClientTransportConfig::with_uri(url)
-        .custom_headers(server.headers.iter().map(header).collect::<Result<_, _>>()?);
+    let config = StreamableHttpClientTransportConfig::with_uri(url).custom_headers(
+        server
+            .headers
+            .iter()
+            .map(header)
+            .collect::<Result<_, _>>()?,
+    );
     // A redirect could lead off the list of hosts.
     let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    let client = if host.is_loopback() { client.no_proxy() } else { client };
-    Ok(StreamableHttpClientTransport::with_client(client.build().map_err(unstarted)?, config))
+    let client = if host.is_loopback() {
+        client.no_proxy()
+    } else {
+        client
+    };
+    Ok(StreamableHttpClientTransport::with_client(
+        client.build().map_err(unstarted)?,
+        config,
+    ))
 }
 
 /// The thread gives how the process ended.
@@ -217,11 +250,18 @@ fn start(
         .args(&server.args)
         .stdin_from(stdin.into());
     let (command, sandbox) = (
-        server.env.iter().fold(command, |command, (name, value)| command.env(name, value)),
+        server
+            .env
+            .iter()
+            .fold(command, |command, (name, value)| command.env(name, value)),
         sandbox.needing_programs(&[server.command.as_slice(), &server.args].concat(), project),
     );
     let process = std::thread::Builder::new().spawn(move || {
-        let mut output = Output { stdout, stderr: String::new(), is_unwanted };
+        let mut output = Output {
+            stdout,
+            stderr: String::new(),
+            is_unwanted,
+        };
         let ending = match sandbox.run(&command, &mut output) {
             Ok(ralph_model::Exit::EndedByHost) | Err(ralph_process::ProcessError::Halt(_)) => None,
             Ok(exit) => Some(format!("it {exit}")),
@@ -251,15 +291,21 @@ impl Watcher for Output {
         match channel {
             Channel::Stdout => self.stdout.write_all(bytes)?,
             Channel::Stderr => {
-                self.stderr =
-                    text::tail(&format!("{}{}", self.stderr, String::from_utf8_lossy(bytes)), 600)
-                        .to_owned()
+                self.stderr = text::tail(
+                    &format!("{}{}", self.stderr, String::from_utf8_lossy(bytes)),
+                    600,
+                )
+                .to_owned()
             }
         }
         Ok(())
     }
 
     fn tick(&mut self, _: &dyn Fn() -> Load) -> Result<Next, Halt> {
-        Ok(if self.is_unwanted.load(Ordering::Relaxed) { Next::End } else { Next::After(PATIENCE) })
+        Ok(if self.is_unwanted.load(Ordering::Relaxed) {
+            Next::End
+        } else {
+            Next::After(PATIENCE)
+        })
     }
 }

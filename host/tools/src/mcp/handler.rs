@@ -52,7 +52,9 @@ impl ServerHandler for Handler {
             .get::<axum::http::request::Parts>()
             .is_some_and(|it| it.extensions.get::<SeesMedia>().is_some());
         let sees_media = said_so || declares_media(&json!(context.client_capabilities()));
-        Ok(ListToolsResult::with_all_items(typed(self.0.definitions(sees_media).into())?))
+        Ok(ListToolsResult::with_all_items(typed(
+            self.0.definitions(sees_media).into(),
+        )?))
     }
 
     async fn call_tool(
@@ -63,21 +65,31 @@ impl ServerHandler for Handler {
         let reply = self.blocking(move |toolbox| {
             let mut caller =
                 Caller(|| context.ct.is_cancelled() || toolbox.state.activity.is_closed());
-            match toolbox.call(&request.name, request.arguments.unwrap_or_default(), &mut caller) {
+            match toolbox.call(
+                &request.name,
+                request.arguments.unwrap_or_default(),
+                &mut caller,
+            ) {
                 Ok(reply) => reply.ok_or_else(|| {
                     ErrorData::invalid_params(toolbox.no_such_tool(&request.name), None)
                 }),
                 Err(halt) => Err(ErrorData::internal_error(halt.to_string(), None)),
             }
         });
-        let Reply { blocks, structured, is_error } = reply.await?;
+        let Reply {
+            blocks,
+            structured,
+            is_error,
+        } = reply.await?;
         let mut result = CallToolResult::success(typed(blocks.into())?);
         (result.is_error, result.structured_content) = (Some(is_error), structured);
         Ok(result.into())
     }
 
     async fn list_resources(&self, _: Page, _: Context) -> Result<ListResourcesResult, ErrorData> {
-        Ok(ListResourcesResult::with_all_items(typed(self.0.resources().into())?))
+        Ok(ListResourcesResult::with_all_items(typed(
+            self.0.resources().into(),
+        )?))
     }
 
     async fn list_resource_templates(
@@ -131,6 +143,10 @@ impl<F: Fn() -> bool> Watcher for Caller<F> {
     }
 
     fn tick(&mut self, _: &dyn Fn() -> Load) -> Result<Next, Halt> {
-        Ok(if self.0() { Next::End } else { Next::After(PATIENCE) })
+        Ok(if self.0() {
+            Next::End
+        } else {
+            Next::After(PATIENCE)
+        })
     }
 }

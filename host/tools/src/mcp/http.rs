@@ -84,13 +84,19 @@ impl Endpoint {
             runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?,
             oneshot::channel(),
         );
-        let routes = axum::Router::new().fallback(answer).with_state(Arc::new(server));
+        let routes = axum::Router::new()
+            .fallback(answer)
+            .with_state(Arc::new(server));
         runtime.spawn(
             axum::serve(listener, routes)
                 .with_graceful_shutdown(async { _ = stopped.await })
                 .into_future(),
         );
-        Ok(Self { address, toolbox, _stop: stop })
+        Ok(Self {
+            address,
+            toolbox,
+            _stop: stop,
+        })
     }
 
     pub fn url(&self) -> String {
@@ -115,39 +121,61 @@ async fn answer(State(server): State<Arc<Server>>, request: Request) -> Result<R
         )),
         "/mcp" if request.method() == Method::POST => server.post(request).await,
         "/mcp" => Ok((StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response()),
-        _ => Err(Refusal(StatusCode::NOT_FOUND, -32601, "The paths are /mcp and /health.")),
+        _ => Err(Refusal(
+            StatusCode::NOT_FOUND,
+            -32601,
+            "The paths are /mcp and /health.",
+        )),
     }
 }
 
 impl Server {
     /// Keeps out a web page, even one whose name has been pointed at this machine.
     fn admit(&self, headers: &HeaderMap) -> Result<(), Refusal> {
-        let host_in =
-            |name| headers.get(name).map(|it: &HeaderValue| it.to_str().ok()?.parse::<Host>().ok());
-        let host = host_in(header::HOST).flatten().filter(|it| it.is_loopback() || !self.is_local);
+        let host_in = |name| {
+            headers
+                .get(name)
+                .map(|it: &HeaderValue| it.to_str().ok()?.parse::<Host>().ok())
+        };
+        let host = host_in(header::HOST)
+            .flatten()
+            .filter(|it| it.is_loopback() || !self.is_local);
         let host = host.ok_or(Refusal(
             StatusCode::FORBIDDEN,
             -32001,
             "`Host` does not name this machine.",
         ))?;
-        let is_own =
-            |origin: Host| if self.is_local { origin.is_loopback() } else { host.covers(&origin) };
-        match host_in(header::ORIGIN) {
-            Some(origin) if !origin.clone().is_some_and(is_own) => {
-                Err(Refusal(StatusCode::FORBIDDEN, -32001, "`Origin` is another site."))
+        let is_own = |origin: Host| {
+            if self.is_local {
+                origin.is_loopback()
+            } else {
+                host.covers(&origin)
             }
+        };
+        match host_in(header::ORIGIN) {
+            Some(origin) if !origin.clone().is_some_and(is_own) => Err(Refusal(
+                StatusCode::FORBIDDEN,
+                -32001,
+                "`Origin` is another site.",
+            )),
             _ => Ok(()),
         }
     }
 
     fn is_authorized(&self, headers: &HeaderMap) -> bool {
-        let given =
-            headers.get(header::AUTHORIZATION).and_then(|it| it.to_str().ok()?.split_once(' '));
-        let given =
-            given.filter(|it| it.0.eq_ignore_ascii_case("bearer")).map_or("", |it| it.1.trim());
+        let given = headers
+            .get(header::AUTHORIZATION)
+            .and_then(|it| it.to_str().ok()?.split_once(' '));
+        let given = given
+            .filter(|it| it.0.eq_ignore_ascii_case("bearer"))
+            .map_or("", |it| it.1.trim());
         // Digests have one length, so not even the token's length shows in the time taken.
-        let is_right =
-            |token: &String| digest(token).as_bytes().ct_eq(digest(given).as_bytes()).into();
+        let is_right = |token: &String| {
+            digest(token)
+                .as_bytes()
+                .ct_eq(digest(given).as_bytes())
+                .into()
+        };
         self.token.as_ref().is_none_or(is_right) && !self.toolbox.state.activity.is_closed()
     }
 
@@ -185,20 +213,29 @@ impl Server {
             .filter(|it| *it <= BODY_LIMIT)
             .ok_or(TOO_LARGE)?;
         let mut room = self.bodies.acquire_many(size).await;
-        let bytes =
-            tokio::time::timeout(BODY_TIME_LIMIT, axum::body::to_bytes(body, BODY_LIMIT as usize))
-                .await;
+        let bytes = tokio::time::timeout(
+            BODY_TIME_LIMIT,
+            axum::body::to_bytes(body, BODY_LIMIT as usize),
+        )
+        .await;
         let bytes = bytes
             .map_err(|_| {
-                Refusal(StatusCode::REQUEST_TIMEOUT, -32600, "The request did not arrive in time.")
+                Refusal(
+                    StatusCode::REQUEST_TIMEOUT,
+                    -32600,
+                    "The request did not arrive in time.",
+                )
             })?
             .map_err(|_| TOO_LARGE)?;
-        room.iter_mut().for_each(|it| drop(it.split((size as usize).saturating_sub(bytes.len()))));
+        room.iter_mut()
+            .for_each(|it| drop(it.split((size as usize).saturating_sub(bytes.len()))));
 
         let began = Some(vet(&bytes)?)
             .filter(|it| it["method"] == "initialize")
             .map(|it| declares_media(&it["params"]["capabilities"]));
-        began.into_iter().for_each(|it| self.last_sees_media.store(it, Ordering::Relaxed));
+        began
+            .into_iter()
+            .for_each(|it| self.last_sees_media.store(it, Ordering::Relaxed));
         let sees_media = match head.headers.remove(SESSION) {
             Some(id) => id.as_bytes().starts_with(MEDIA_MARK.as_bytes()),
             None => {
@@ -217,12 +254,23 @@ impl Server {
         head.headers
             .entry(header::CONTENT_TYPE)
             .or_insert(HeaderValue::from_static("application/json"));
-        let mut response =
-            self.service.handle(Request::from_parts(head, Body::from(bytes))).await.map(Body::new);
+        let mut response = self
+            .service
+            .handle(Request::from_parts(head, Body::from(bytes)))
+            .await
+            .map(Body::new);
         let id = began.and_then(|it| {
-            format!("{}{}", if it { MEDIA_MARK } else { "" }, random_token().ok()?).parse().ok()
+            format!(
+                "{}{}",
+                if it { MEDIA_MARK } else { "" },
+                random_token().ok()?
+            )
+            .parse()
+            .ok()
         });
-        response.headers_mut().extend(id.map(|it| (header::HeaderName::from_static(SESSION), it)));
+        response
+            .headers_mut()
+            .extend(id.map(|it| (header::HeaderName::from_static(SESSION), it)));
         Ok(response)
     }
 }
@@ -240,5 +288,10 @@ impl IntoResponse for Refusal {
 }
 
 fn in_json(status: StatusCode, body: &Value) -> Response {
-    (status, [(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()
+    (
+        status,
+        [(header::CONTENT_TYPE, "application/json")],
+        body.to_string(),
+    )
+        .into_response()
 }

@@ -29,5 +29,8 @@ fn runtime() -> io::Result<&'static Runtime> {
             .enable_all()
             .build()
     };
-    RUNTIME.get_or_init(build).as_ref().map_err(|error| io::Error::other(error.to_string()))
+    RUNTIME
+        .get_or_init(build)
+        .as_ref()
+        .map_err(|error| io::Error::other(error.to_string()))
 }

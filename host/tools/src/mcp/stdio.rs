@@ -19,7 +19,10 @@ pub fn serve_stdio(toolbox: Toolbox) -> io::Result<()> {
     let ((input, requests), (replies, output)) = (io::pipe()?, io::pipe()?);
     let pipes = {
         let _within = runtime.enter();
-        (pipe::Receiver::from_owned_fd(input.into())?, pipe::Sender::from_owned_fd(output.into())?)
+        (
+            pipe::Receiver::from_owned_fd(input.into())?,
+            pipe::Sender::from_owned_fd(output.into())?,
+        )
     };
     let (handler, on_fault) = (Handler(Arc::clone(&toolbox)), end.clone());
     runtime.spawn(async move {
@@ -32,7 +35,11 @@ pub fn serve_stdio(toolbox: Toolbox) -> io::Result<()> {
     let (interrupt, on_interrupt) = (toolbox.sandbox.interrupt().clone(), end.clone());
     thread::Builder::new().spawn(move || pass_requests(requests))?;
     thread::Builder::new().spawn(move || {
-        end.send(BufReader::new(replies).lines().try_for_each(|line| say(&line?)))
+        end.send(
+            BufReader::new(replies)
+                .lines()
+                .try_for_each(|line| say(&line?)),
+        )
     })?;
     thread::Builder::new().spawn(move || {
         interrupt.wait();
@@ -46,7 +53,12 @@ pub fn serve_stdio(toolbox: Toolbox) -> io::Result<()> {
 /// The SDK would pass over a line that is no message, and leave its sender waiting.
 fn pass_requests(mut requests: PipeWriter) -> io::Result<()> {
     let (mut stdin, mut line) = (io::stdin().lock(), Vec::new());
-    while stdin.by_ref().take(DOCUMENT_LIMIT).read_until(b'\n', &mut line)? > 0 {
+    while stdin
+        .by_ref()
+        .take(DOCUMENT_LIMIT)
+        .read_until(b'\n', &mut line)?
+        > 0
+    {
         if line.len() as u64 == DOCUMENT_LIMIT && !line.ends_with(b"\n") {
             stdin.skip_until(b'\n')?;
             say(&message::TOO_LARGE.as_json().to_string())?;

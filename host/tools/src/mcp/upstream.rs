@@ -84,7 +84,10 @@ impl Upstreams {
                 Err(fault) => {
                     checked.push((
                         name.clone(),
-                        Err(Problem::new(format!("the MCP server `{name}` {fault}"), remedy)),
+                        Err(Problem::new(
+                            format!("the MCP server `{name}` {fault}"),
+                            remedy,
+                        )),
                     ));
                     continue;
                 }
@@ -107,8 +110,10 @@ impl Upstreams {
                 }),
                 is_ending: AtomicBool::new(false),
             });
-            checked
-                .push((name.clone(), Ok(upstream.tools.iter().map(|it| it.0.clone()).collect())));
+            checked.push((
+                name.clone(),
+                Ok(upstream.tools.iter().map(|it| it.0.clone()).collect()),
+            ));
             running.servers.push(Arc::clone(&upstream));
             lock(&running.supervisors)
                 .push(std::thread::Builder::new().spawn(move || upstream.supervise())?);
@@ -119,20 +124,29 @@ impl Upstreams {
     /// Their processes are gone when this returns.
     pub fn end(&self) {
         let supervisors = std::mem::take(&mut *lock(&self.supervisors));
-        self.servers.iter().for_each(|it| it.is_ending.store(true, Ordering::Relaxed));
+        self.servers
+            .iter()
+            .for_each(|it| it.is_ending.store(true, Ordering::Relaxed));
         supervisors.iter().for_each(|it| it.thread().unpark());
         supervisors.into_iter().for_each(|it| _ = it.join());
     }
 
     pub(crate) fn definitions(&self) -> Vec<Value> {
         let definition = |(name, tool): &(String, Tool)| json!({"name": name, "description": tool.description.as_deref().unwrap_or_default(), "inputSchema": tool.input_schema});
-        self.servers.iter().flat_map(|it| &it.tools).map(definition).collect()
+        self.servers
+            .iter()
+            .flat_map(|it| &it.tools)
+            .map(definition)
+            .collect()
     }
 
     /// With its own name for the tool.
     pub(crate) fn find(&self, name: &str) -> Option<(&Upstream, &str)> {
         self.servers.iter().find_map(|upstream| {
-            Some((&**upstream, &*upstream.tools.iter().find(|it| it.0 == name)?.1.name))
+            Some((
+                &**upstream,
+                &*upstream.tools.iter().find(|it| it.0 == name)?.1.name,
+            ))
         })
     }
 }
@@ -153,8 +167,9 @@ impl Upstream {
     ) -> Answer {
         let (name, mut halt) = (&self.name, None);
         let mut life = lock(&self.life);
-        let connection =
-            self.live(&mut life).map_err(|fault| format!("The server `{name}` {fault}."))?;
+        let connection = self
+            .live(&mut life)
+            .map_err(|fault| format!("The server `{name}` {fault}."))?;
         connection.calls.fetch_add(1, Ordering::Relaxed);
         drop(life);
         let is_called_off = || {
@@ -169,7 +184,9 @@ impl Upstream {
                 .client
                 .call_tool(CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments)),
             Duration::from_secs(
-                self.server.timeout_seconds.map_or(USUAL_CALL_SECONDS, |it| it.get().into()),
+                self.server
+                    .timeout_seconds
+                    .map_or(USUAL_CALL_SECONDS, |it| it.get().into()),
             ),
             is_called_off,
         );
@@ -177,7 +194,10 @@ impl Upstream {
         halt.map_or(Ok(()), Err)?;
         let result = answer.ok_or(format!("The server `{name}` did not answer in time."))?;
         let result = result.map_err(|error| {
-            format!("The server `{name}` failed: {}. It may work if you call again.", cause(&error))
+            format!(
+                "The server `{name}` failed: {}. It may work if you call again.",
+                cause(&error)
+            )
         })?;
         Ok(Reply {
             blocks: result.content.iter().map(|it| json!(it)).collect(),
@@ -187,7 +207,12 @@ impl Upstream {
     }
 
     fn supervise(&self) {
-        let period = self.timing.period * if self.server.url.is_some() { HTTP_FACTOR } else { 1 };
+        let period = self.timing.period
+            * if self.server.url.is_some() {
+                HTTP_FACTOR
+            } else {
+                1
+            };
         loop {
             std::thread::park_timeout(period);
             if self.is_called_off() {
@@ -220,11 +245,18 @@ impl Upstream {
             count > 1
                 && at.elapsed() < (self.timing.period * 2u32.pow(count.min(16))).min(LONGEST_PAUSE)
         });
-        if self.is_called_off() || is_too_soon { Err(fault) } else { self.restart(life, &fault) }
+        if self.is_called_off() || is_too_soon {
+            Err(fault)
+        } else {
+            self.restart(life, &fault)
+        }
     }
 
     fn restart(&self, life: &mut Life, fault: &str) -> Result<Arc<Connection>, String> {
-        let (name, budget) = (&self.name, self.server.max_restarts.unwrap_or(USUAL_RESTARTS));
+        let (name, budget) = (
+            &self.name,
+            self.server.max_restarts.unwrap_or(USUAL_RESTARTS),
+        );
         let report = |outcome: String| {
             self.sandbox.report(&Problem {
                 message: format!("the MCP server `{name}` {fault}, and {outcome}"),
@@ -233,23 +265,33 @@ impl Upstream {
         };
         life.restarts = life.restarts.saturating_add(1);
         if life.restarts > budget {
-            let outcome =
-                format!("is left stopped after {}", text::count(budget as usize, "restart"));
+            let outcome = format!(
+                "is left stopped after {}",
+                text::count(budget as usize, "restart")
+            );
             if life.restarts - 1 == budget {
                 report(outcome.clone());
             }
             return Err(outcome);
         }
-        life.connection =
-            Connection::open(&self.server, &self.sandbox, &self.project, self.timing.start)
-                .map(Arc::new);
+        life.connection = Connection::open(
+            &self.server,
+            &self.sandbox,
+            &self.project,
+            self.timing.start,
+        )
+        .map(Arc::new);
         life.streak = Some((life.streak.map_or(1, |it| it.0 + 1), Instant::now()));
         // A thousand lines would bury the rest of the receipt.
         if life.restarts <= 5 || life.restarts.is_power_of_two() {
             report(format!(
                 "restart {} {}",
                 life.restarts,
-                if life.connection.is_ok() { "brought it back" } else { "failed" }
+                if life.connection.is_ok() {
+                    "brought it back"
+                } else {
+                    "failed"
+                }
             ));
         }
         life.connection.clone()
@@ -266,14 +308,18 @@ impl Timing {
             let given = std::env::var(name)
                 .ok()
                 .filter(|it| !it.is_empty())
-                .map_or(Some(usual), |it| it.trim().parse().ok().filter(|it| *it > 0));
+                .map_or(Some(usual), |it| {
+                    it.trim().parse().ok().filter(|it| *it > 0)
+                });
             let fault = || {
                 Problem::new(
                     format!("`{name}` is no number of milliseconds"),
                     "Give it 1 or more, or unset it.",
                 )
             };
-            given.map(|it| Duration::from_millis(it.into())).ok_or_else(fault)
+            given
+                .map(|it| Duration::from_millis(it.into()))
+                .ok_or_else(fault)
         };
         Ok(Self {
             start: read("RALPH_MCP_PREFLIGHT_TIMEOUT_MS", 30_000)?,
@@ -302,7 +348,14 @@ mod tests {
     #[test]
     fn a_name_leaves_room_for_an_agents_prefix_and_stays_its_own() {
         let names = Vec::from_iter((1..80).map(|length| public_name("docs", &"a".repeat(length))));
-        assert!(names.iter().all(|name| format!("mcp__ralph__{name}").len() <= 64));
-        assert_eq!(std::collections::BTreeSet::from_iter(&names).len(), names.len());
+        assert!(
+            names
+                .iter()
+                .all(|name| format!("mcp__ralph__{name}").len() <= 64)
+        );
+        assert_eq!(
+            std::collections::BTreeSet::from_iter(&names).len(),
+            names.len()
+        );
     }
 }

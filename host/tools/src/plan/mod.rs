@@ -13,9 +13,20 @@ use crate::arguments::Arguments;
 use crate::reply::Answer;
 use crate::{Toolbox, lock};
 
-const OBJECTS: [&str; 5] = ["summary", "skills_mcp", "critical_files", "constraints", "design"];
-const LISTS: [&str; 5] =
-    ["steps", "risks_mitigations", "verification_strategy", "parallel_plan", "work_units"];
+const OBJECTS: [&str; 5] = [
+    "summary",
+    "skills_mcp",
+    "critical_files",
+    "constraints",
+    "design",
+];
+const LISTS: [&str; 5] = [
+    "steps",
+    "risks_mitigations",
+    "verification_strategy",
+    "parallel_plan",
+    "work_units",
+];
 const FORMAT: u32 = 1;
 const PLAN_LIMIT: usize = 4_000_000;
 
@@ -52,8 +63,13 @@ impl Draft {
             },
             other => other.clone(),
         };
-        let items =
-            |value: Value| if let Value::Array(items) = value { items } else { vec![value] };
+        let items = |value: Value| {
+            if let Value::Array(items) = value {
+                items
+            } else {
+                vec![value]
+            }
+        };
         let (content, mode) = match (entry.text("mode")?, LISTS.contains(&name)) {
             ("" | "replace", false) => (content, "replace"),
             ("" | "replace", true) => (items(content).into(), "replace"),
@@ -69,7 +85,7 @@ impl Draft {
             ),
             _ => {
                 return Err(
-                    "`mode` must be `replace` or, for a section that is a list, `append`.".into()
+                    "`mode` must be `replace` or, for a section that is a list, `append`.".into(),
                 );
             }
         };
@@ -108,15 +124,21 @@ impl Toolbox {
     pub(crate) fn validate_draft(&self, _: &Arguments) -> Answer {
         let draft = self.draft()?.ok_or("There is no draft.")?;
         let errors = Vec::from_iter(
-            self.faults_of(&draft).into_iter().map(|it| json!({"message": it, "type": "schema"})),
+            self.faults_of(&draft)
+                .into_iter()
+                .map(|it| json!({"message": it, "type": "schema"})),
         );
-        Ok(json!({"valid": errors.is_empty(), "errors": errors, "staged_sections": draft.names()})
-            .into())
+        Ok(
+            json!({"valid": errors.is_empty(), "errors": errors, "staged_sections": draft.names()})
+                .into(),
+        )
     }
 
     pub(crate) fn finalize_plan(&self, arguments: &Arguments) -> Answer {
-        let (draft, contract) =
-            self.draft()?.zip(self.desk.contract("plan")).ok_or("There is no draft.")?;
+        let (draft, contract) = self
+            .draft()?
+            .zip(self.desk.contract("plan"))
+            .ok_or("There is no draft.")?;
         let reply = self.hand_in(contract, &draft.sections.into())?;
         self.discard_draft(arguments).map(|_| reply)
     }
@@ -137,15 +159,18 @@ impl Toolbox {
                 .and_then(|it| self.submitted(it))
                 .or(self.desk.plan.clone());
             return Ok(plan.and_then(|it| {
-                Some(Draft { sections: it.as_object()?.clone(), ..Draft::default() })
+                Some(Draft {
+                    sections: it.as_object()?.clone(),
+                    ..Draft::default()
+                })
             }));
         };
-        let draft = serde_json::from_slice(&bytes).ok().filter(|it: &Draft| it.format <= FORMAT);
-        Ok(Some(
-            draft.ok_or(
-                "The draft's file cannot be read. `ralph_discard_plan_draft` starts anew.",
-            )?,
-        ))
+        let draft = serde_json::from_slice(&bytes)
+            .ok()
+            .filter(|it: &Draft| it.format <= FORMAT);
+        Ok(Some(draft.ok_or(
+            "The draft's file cannot be read. `ralph_discard_plan_draft` starts anew.",
+        )?))
     }
 
     /// Nothing is kept of a change that fails.

@@ -97,9 +97,15 @@ fn follow(
     gone: &BTreeSet<u64>,
 ) -> Option<Followed> {
     let references = references?.as_array_mut()?;
-    let kept = references.iter().filter(|it| number(it).is_none_or(|it| !gone.contains(&it)));
+    let kept = references
+        .iter()
+        .filter(|it| number(it).is_none_or(|it| !gone.contains(&it)));
     let new = kept
-        .map(|it| number(it).and_then(|it| numbers.get(&it)).map_or(it.clone(), |it| json!(it)))
+        .map(|it| {
+            number(it)
+                .and_then(|it| numbers.get(&it))
+                .map_or(it.clone(), |it| json!(it))
+        })
         .collect();
     let old = std::mem::replace(references, new);
     (old != *references).then_some(if old.len() == references.len() {
@@ -130,11 +136,17 @@ fn step(arguments: &Arguments) -> Answer<Map<String, Value>> {
 fn find(steps: &Steps, arguments: &Arguments, name: &str) -> Answer<usize> {
     let wanted = arguments.number(name)?;
     steps.iter().position(|it| it.0 == wanted).ok_or_else(|| {
-        format!("`{name}` is the number of no step. There are {}.", steps.len()).into()
+        format!(
+            "`{name}` is the number of no step. There are {}.",
+            steps.len()
+        )
+        .into()
     })
 }
 
 fn position(arguments: &Arguments, name: &str, last: usize) -> Answer<usize> {
     let given = arguments.count(name)?.filter(|it| (1..=last).contains(it));
-    given.map(|it| it - 1).ok_or_else(|| format!("`{name}` must be from 1 to {last}.").into())
+    given
+        .map(|it| it - 1)
+        .ok_or_else(|| format!("`{name}` must be from 1 to {last}.").into())
 }

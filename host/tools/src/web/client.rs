@@ -19,8 +19,11 @@ const USER_AGENT: &str = concat!("ralph/", env!("CARGO_PKG_VERSION"));
 
 /// What the host's HTTPS clients begin with: they trust the system's certificate authorities.
 pub fn http_config() -> ConfigBuilder<AgentScope> {
-    ureq::Agent::config_builder()
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+    ureq::Agent::config_builder().tls_config(
+        TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .build(),
+    )
 }
 
 pub(super) struct Refusal {
@@ -67,11 +70,20 @@ impl Toolbox {
             .http_status_as_error(false)
             .proxy(proxy)
             .user_agent(
-                self.services.settings.web_visit.user_agent.as_deref().unwrap_or(USER_AGENT),
+                self.services
+                    .settings
+                    .web_visit
+                    .user_agent
+                    .as_deref()
+                    .unwrap_or(USER_AGENT),
             )
             .build();
         if is_guarded && !is_proxied {
-            return Ok(ureq::Agent::with_parts(config, DefaultConnector::default(), PublicOnly));
+            return Ok(ureq::Agent::with_parts(
+                config,
+                DefaultConnector::default(),
+                PublicOnly,
+            ));
         }
         // A proxy looks the name up itself. What this machine makes of it is all that can be checked.
         if is_guarded
@@ -140,9 +152,10 @@ impl From<ureq::Error> for Refusal {
             ureq::Error::Other(error) if error.is::<PrivateAddress>() => {
                 Self::new("blocked_by_policy", error.to_string())
             }
-            ureq::Error::Timeout(_) => {
-                Self::new("timeout", "It did not answer within the time limit.".to_owned())
-            }
+            ureq::Error::Timeout(_) => Self::new(
+                "timeout",
+                "It did not answer within the time limit.".to_owned(),
+            ),
 
             ureq::Error::Io(error) if error.kind() == io::ErrorKind::TimedOut => {
                 Self::new("timeout", format!("{error}."))

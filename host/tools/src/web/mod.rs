@@ -27,7 +27,9 @@ struct Fetched {
 
 impl Fetched {
     fn content_type(&self) -> String {
-        header(&self.response, "content-type").unwrap_or_default().to_owned()
+        header(&self.response, "content-type")
+            .unwrap_or_default()
+            .to_owned()
     }
 }
 
@@ -71,7 +73,11 @@ Ok(json!({
     }
 
     fn most_bytes(&self) -> u64 {
-        self.services.settings.web_visit.max_bytes.map_or(2 << 20, u64::from)
+        self.services
+            .settings
+            .web_visit
+            .max_bytes
+            .map_or(2 << 20, u64::from)
     }
 
     fn with_page(
@@ -83,7 +89,10 @@ Ok(json!({
         let done = self.fetch(&mut last_url).and_then(|mut fetched| {
             match status.insert(fetched.response.status()) {
                 status if status.is_success() => work(&mut fetched),
-                status => Err(Refusal::new("http_error", format!("The server answered {status}."))),
+                status => Err(Refusal::new(
+                    "http_error",
+                    format!("The server answered {status}."),
+                )),
             }
         });
         Ok(done.unwrap_or_else(|Refusal { kind, message }| {
@@ -97,7 +106,12 @@ Ok(json!({
         let settings = &self.services.settings.web_visit;
         let (started, limit) = (
             Instant::now(),
-            Duration::from_millis(settings.timeout_ms.map_or(15_000, u64::from).min(86_400_000)),
+            Duration::from_millis(
+                settings
+                    .timeout_ms
+                    .map_or(15_000, u64::from)
+                    .min(86_400_000),
+            ),
         );
         let mut url = Url::parse(last_url)?;
         for _ in 0..=MOST_REDIRECTS {
@@ -106,7 +120,11 @@ Ok(json!({
                     || settings.private_hosts.iter().any(|it| it.covers(host))
             };
             let response = self
-                .client(&url, limit.saturating_sub(started.elapsed()), may_be_private)?
+                .client(
+                    &url,
+                    limit.saturating_sub(started.elapsed()),
+                    may_be_private,
+                )?
                 .get(url.as_str())
                 .call()?;
             let Some(location) =
@@ -117,7 +135,10 @@ Ok(json!({
             url = url.join(location)?;
             *last_url = url.to_string();
         }
-        Err(Refusal::new("unreachable", format!("It redirects more than {MOST_REDIRECTS} times.")))
+        Err(Refusal::new(
+            "unreachable",
+            format!("It redirects more than {MOST_REDIRECTS} times."),
+        ))
     }
 }
 

@@ -26,7 +26,10 @@ pub(super) struct Page {
 
 /// `None` if it is not text.
 pub(super) fn read(bytes: &[u8], content_type: &str, url: &Url) -> Option<Page> {
-    let (content_type, text) = (content_type.to_ascii_lowercase(), decode(bytes, content_type));
+    let (content_type, text) = (
+        content_type.to_ascii_lowercase(),
+        decode(bytes, content_type),
+    );
     let is_text = content_type.is_empty()
         || ["text/", "json", "xml", "javascript", "yaml", "toml"]
             .iter()
@@ -37,7 +40,10 @@ pub(super) fn read(bytes: &[u8], content_type: &str, url: &Url) -> Option<Page> 
     let is_html = content_type.contains("html")
         || (content_type.is_empty() && text.trim_start().starts_with('<'));
     if !is_html {
-        return Some(Page { text, ..Page::default() });
+        return Some(Page {
+            text,
+            ..Page::default()
+        });
     }
     // Nothing can stop the search for the article, so it is left to itself if it is late.
     let ((tell, pages), url) = (mpsc::channel(), url.clone());
@@ -65,8 +71,16 @@ pub(super) fn parse(mut html: &str) -> (Document, bool) {
 pub(super) fn decode(bytes: &[u8], content_type: &str) -> String {
     let named = |text: &str| {
         let text = text.to_ascii_lowercase();
-        let label = text.split_once("charset=")?.1.trim_start_matches(['"', '\'', ' ']);
-        Encoding::for_label(label.split(['"', '\'', ';', ' ', '>', '/']).next()?.as_bytes())
+        let label = text
+            .split_once("charset=")?
+            .1
+            .trim_start_matches(['"', '\'', ' ']);
+        Encoding::for_label(
+            label
+                .split(['"', '\'', ';', ' ', '>', '/'])
+                .next()?
+                .as_bytes(),
+        )
     };
     let in_page = || {
         named(&String::from_utf8_lossy(&bytes[..bytes.len().min(2048)]))
@@ -89,8 +103,14 @@ pub(super) fn decode(bytes: &[u8], content_type: &str) -> String {
 /// Tells the whole page's text, and then the article's if it finds one.
 fn from_html(html: &str, url: &Url, tell: impl Fn(Page)) {
     let (document, is_cut) = parse(html);
-    let (title, mut links) = (document.select_single("title").text().trim().to_owned(), Vec::new());
-    for link in document.select("a[href]").iter().filter_map(|it| url.join(&it.attr("href")?).ok())
+    let (title, mut links) = (
+        document.select_single("title").text().trim().to_owned(),
+        Vec::new(),
+    );
+    for link in document
+        .select("a[href]")
+        .iter()
+        .filter_map(|it| url.join(&it.attr("href")?).ok())
     {
         if links.len() < MOST_LINKS
             && link.scheme().starts_with("http")
@@ -99,7 +119,9 @@ fn from_html(html: &str, url: &Url, tell: impl Fn(Page)) {
             links.push(link.into());
         }
     }
-    document.select("script, style, noscript, template, svg").remove();
+    document
+        .select("script, style, noscript, template, svg")
+        .remove();
     let page = Page {
         title,
         text: document.select("body").formatted_text().trim().to_owned(),
@@ -107,7 +129,11 @@ fn from_html(html: &str, url: &Url, tell: impl Fn(Page)) {
         is_cut,
     };
     tell(page.clone());
-    if document.root().descendants_it().any(|it| it.ancestors_it(None).nth(MOST_DEPTH).is_some()) {
+    if document
+        .root()
+        .descendants_it()
+        .any(|it| it.ancestors_it(None).nth(MOST_DEPTH).is_some())
+    {
         return;
     }
     let config = Config {
@@ -117,7 +143,14 @@ fn from_html(html: &str, url: &Url, tell: impl Fn(Page)) {
     };
     let article = Readability::with_document(document, Some(url.as_str()), Some(config))
         .and_then(|mut it| it.parse());
-    let article =
-        article.map(|it| it.text_content.trim().to_owned()).ok().filter(|it| !it.is_empty());
-    article.into_iter().for_each(|text| tell(Page { text, ..page.clone() }));
+    let article = article
+        .map(|it| it.text_content.trim().to_owned())
+        .ok()
+        .filter(|it| !it.is_empty());
+    article.into_iter().for_each(|text| {
+        tell(Page {
+            text,
+            ..page.clone()
+        })
+    });
 }

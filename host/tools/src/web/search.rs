@@ -23,13 +23,18 @@ type Hit = [String; 3];
 
 impl Toolbox {
     pub(crate) fn search_web(&self, arguments: &Arguments) -> Answer {
-        let (query, limit) =
-            (arguments.text("query")?.trim(), arguments.count("limit")?.unwrap_or(10).clamp(1, 25));
+        let (query, limit) = (
+            arguments.text("query")?.trim(),
+            arguments.count("limit")?.unwrap_or(10).clamp(1, 25),
+        );
         if query.is_empty() {
             return Err("`query` is empty.".into());
         }
-        let (settings, usual, mut faults) =
-            (&self.services.settings.web_search, SearchBackend::default(), String::new());
+        let (settings, usual, mut faults) = (
+            &self.services.settings.web_search,
+            SearchBackend::default(),
+            String::new(),
+        );
         for name in [&settings.backend].into_iter().chain(&settings.fallback) {
             match self.ask(settings.backends.get(name).unwrap_or(&usual), query, limit) {
                 Ok(hits) if hits.is_empty() => return Ok("Nothing was found.".to_owned().into()),
@@ -53,10 +58,10 @@ impl Toolbox {
     }
 
     fn ask(&self, backend: &SearchBackend, query: &str, limit: usize) -> Result<Vec<Hit>, Refusal> {
-        let (service, fault) =
-            (backend.backend.unwrap_or(SearchService::Ddgs), |message: String| {
-                Refusal::new("unreachable", message)
-            });
+        let (service, fault) = (
+            backend.backend.unwrap_or(SearchService::Ddgs),
+            |message: String| Refusal::new("unreachable", message),
+        );
         let key = backend
             .api_key
             .clone()
@@ -69,18 +74,33 @@ impl Toolbox {
             )));
         }
         let (url, key) = (endpoint(service, backend.url.as_deref())?, key.trim());
-        let seconds = backend
-            .timeout_seconds
-            .unwrap_or(self.services.settings.web_search.web_search_default_timeout_seconds);
+        let seconds = backend.timeout_seconds.unwrap_or(
+            self.services
+                .settings
+                .web_search
+                .web_search_default_timeout_seconds,
+        );
         // The user has named this address, which for SearXNG is most often their own.
         let client = self.client(&url, Duration::from_secs_f64(seconds), |_| true)?;
-        let query = &*if service == SearchService::Brave { for_brave(query) } else { query.into() };
+        let query = &*if service == SearchService::Brave {
+            for_brave(query)
+        } else {
+            query.into()
+        };
         let (get, post) = (
-            || client.get(url.as_str()).header("accept", "application/json").query("q", query),
+            || {
+                client
+                    .get(url.as_str())
+                    .header("accept", "application/json")
+                    .query("q", query)
+            },
             || client.post(url.as_str()),
         );
         let send = |header: &str, value: &str, body: Value| {
-            post().header(header, value).content_type("application/json").send(body.to_string())
+            post()
+                .header(header, value)
+                .content_type("application/json")
+                .send(body.to_string())
         };
         let mut response = match service {
             SearchService::Ddgs => post().send_form([("q", query)]),
@@ -109,9 +129,15 @@ impl Toolbox {
             )));
         }
         let mut bytes = Vec::new();
-        response.body_mut().as_reader().take(MOST_BYTES).read_to_end(&mut bytes)?;
-        let body =
-            page::decode(&bytes, super::header(&response, "content-type").unwrap_or_default());
+        response
+            .body_mut()
+            .as_reader()
+            .take(MOST_BYTES)
+            .read_to_end(&mut bytes)?;
+        let body = page::decode(
+            &bytes,
+            super::header(&response, "content-type").unwrap_or_default(),
+        );
         let hits = match service {
             SearchService::Ddgs => from_page(&body, &url),
             SearchService::Searxng | SearchService::Tavily => {
@@ -127,7 +153,11 @@ impl Toolbox {
 
 /// The start of a query. Brave refuses more than 50 words or 400 characters.
 fn for_brave(query: &str) -> String {
-    Vec::from_iter(query.split_whitespace().take(50)).join(" ").chars().take(400).collect()
+    Vec::from_iter(query.split_whitespace().take(50))
+        .join(" ")
+        .chars()
+        .take(400)
+        .collect()
 }
 
 /// What a status means from this service, and what to do about it.
@@ -166,7 +196,14 @@ fn from_json(body: &str, list: &str, snippet: &str) -> Option<Vec<Hit>> {
     let hit = |it: &Value| {
         ["title", "url", snippet].map(|key| it[key].as_str().unwrap_or_default().to_owned())
     };
-    Some(document.pointer(list)?.as_array()?.iter().map(hit).collect())
+    Some(
+        document
+            .pointer(list)?
+            .as_array()?
+            .iter()
+            .map(hit)
+            .collect(),
+    )
 }
 
 /// DuckDuckGo has no API for results, only this page for browsers without scripts.
@@ -185,7 +222,12 @@ fn from_page(html: &str, base: &Url) -> Option<Vec<Hit>> {
             result.select_single(".result__snippet").text().to_string(),
         ])
     };
-    let hits = Vec::from_iter(document.select(".result:not(.result--ad)").iter().filter_map(hit));
+    let hits = Vec::from_iter(
+        document
+            .select(".result:not(.result--ad)")
+            .iter()
+            .filter_map(hit),
+    );
     (!hits.is_empty() || document.select(".no-results").exists()).then_some(hits)
 }
 

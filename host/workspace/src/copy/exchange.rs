@@ -29,7 +29,12 @@ fn outgoing(copy: &mut Workspace) -> Result<Patch> {
     let git = copy.repository.git.clone();
     let pending = git.differences(copy.ledger.accepted.as_deref(), copy.scan.head.as_deref())?;
     let pending: BTreeMap<_, _> = pending.into_iter().map(|it| (it.path, it.old)).collect();
-    let paths = copy.scan.dirty.keys().chain(pending.keys()).chain(copy.ledger.synced.keys());
+    let paths = copy
+        .scan
+        .dirty
+        .keys()
+        .chain(pending.keys())
+        .chain(copy.ledger.synced.keys());
     let is_work = |path: &&RepoPath| {
         !copy.is_backlog(path) && !copy.is_own_file(path) && !copy.is_by_product(path)
     };
@@ -55,8 +60,11 @@ fn outgoing(copy: &mut Workspace) -> Result<Patch> {
 
 /// Applies the run's uncommitted changes to the user's files.
 pub(crate) fn deliver(copy: &mut Workspace) -> Result<PatchDelivery> {
-    let Some(copies) =
-        copy.origin.as_ref().filter(|it| it.exchanges_files()).map(|it| Arc::clone(&it.copies))
+    let Some(copies) = copy
+        .origin
+        .as_ref()
+        .filter(|it| it.exchanges_files())
+        .map(|it| Arc::clone(&it.copies))
     else {
         return Ok(PatchDelivery::NothingToDeliver);
     };
@@ -70,8 +78,10 @@ pub(crate) fn deliver(copy: &mut Workspace) -> Result<PatchDelivery> {
     let patch = match wanted.fit(&mut copy.store, &copies.files)? {
         Ok(patch) => patch,
         Err(conflicts) => {
-            let reason =
-                format!("they conflict with yours in {}", list(copy.shown_all(&conflicts)));
+            let reason = format!(
+                "they conflict with yours in {}",
+                list(copy.shown_all(&conflicts))
+            );
             return Ok(PatchDelivery::Obstructed(reason));
         }
     };
@@ -81,7 +91,11 @@ pub(crate) fn deliver(copy: &mut Workspace) -> Result<PatchDelivery> {
         let Some(edit) = copy.ledger.user_edits.get(path).filter(|it| !it.is_rescued) else {
             continue;
         };
-        if copy.store.merge(&copy.start_of(path, edit)?, after, &edit.with)?.as_ref() != Some(after)
+        if copy
+            .store
+            .merge(&copy.start_of(path, edit)?, after, &edit.with)?
+            .as_ref()
+            != Some(after)
         {
             replaced.insert(path.clone(), before.clone());
         }
@@ -89,10 +103,21 @@ pub(crate) fn deliver(copy: &mut Workspace) -> Result<PatchDelivery> {
     let shelf = copy.save_shelf(&format!("patch-{}-yours", &id[..8]), &replaced)?;
     patch.write(&copy.store, &copies.files, Some(&copy.files))?;
     for path in replaced.keys() {
-        copy.ledger.user_edits.entry(path.clone()).and_modify(|edit| edit.is_rescued = true);
+        copy.ledger
+            .user_edits
+            .entry(path.clone())
+            .and_modify(|edit| edit.is_rescued = true);
     }
-    copy.ledger.synced.extend(wanted.changes.into_iter().map(|(path, it)| (path, it.after)));
-    Ok(PatchDelivery::Delivered { patch: id, replaced: shelf })
+    copy.ledger.synced.extend(
+        wanted
+            .changes
+            .into_iter()
+            .map(|(path, it)| (path, it.after)),
+    );
+    Ok(PatchDelivery::Delivered {
+        patch: id,
+        replaced: shelf,
+    })
 }
 
 /// The files whose delivered changes the user has taken back, as with `git checkout FILE`, each
@@ -100,12 +125,17 @@ pub(crate) fn deliver(copy: &mut Workspace) -> Result<PatchDelivery> {
 pub(crate) fn taken_back(copy: &mut Workspace) -> Result<Files> {
     let mut taken_back = Files::new();
     let origin = copy.origin.as_ref().filter(|it| it.exchanges_files());
-    let Some(copies) = origin.map(|it| Arc::clone(&it.copies)) else { return Ok(taken_back) };
+    let Some(copies) = origin.map(|it| Arc::clone(&it.copies)) else {
+        return Ok(taken_back);
+    };
     copy.refresh()?;
     let changes = copy.run_changes()?;
     let mut runs = changes.merged;
     runs.extend(
-        changes.whole.into_iter().map(|path| (path.clone(), copy.scan.files[&path].clone())),
+        changes
+            .whole
+            .into_iter()
+            .map(|path| (path.clone(), copy.scan.files[&path].clone())),
     );
     runs.retain(|path, _| copy.ledger.synced.get(path) == copy.scan.files.get(path));
     if runs.is_empty() || copies.why_elsewhere()?.is_some() {
@@ -113,7 +143,9 @@ pub(crate) fn taken_back(copy: &mut Workspace) -> Result<Files> {
     }
     for (path, content) in runs.into_iter().filter(|(_, content)| content.is_saved()) {
         let users = copy.store.capture(&copies.files, &path)?;
-        let merged = copy.store.merge(&copy.head_content(&path)?, &users, &content)?;
+        let merged = copy
+            .store
+            .merge(&copy.head_content(&path)?, &users, &content)?;
         if merged.is_some_and(|merged| merged != users) {
             taken_back.insert(path.clone(), copy.scan.files[&path].clone());
         }
@@ -136,12 +168,18 @@ fn incoming(copy: &mut Workspace) -> Result<Patch> {
     }
     let paths = users.dirty.keys().chain(copy.ledger.synced.keys());
     let is_copied = |path: &&RepoPath| {
-        let is_left_out = copies.excluded.iter().any(|it| path.as_path().starts_with(it.as_path()));
+        let is_left_out = copies
+            .excluded
+            .iter()
+            .any(|it| path.as_path().starts_with(it.as_path()));
         !copy.is_backlog(path) && !copy.is_own_file(path) && !is_left_out
     };
     for path in paths.filter(is_copied).cloned().collect::<BTreeSet<_>>() {
         let after = copy.store.capture(&copies.files, &path)?;
-        let in_head = users.dirty.get(&path).and_then(|dirty| dirty.in_head.as_ref());
+        let in_head = users
+            .dirty
+            .get(&path)
+            .and_then(|dirty| dirty.in_head.as_ref());
         let before = match (copy.ledger.synced.get(&path), in_head) {
             (Some(synced), _) => synced.clone(),
             (None, Some(entry)) => copy.store.put_entry(&copy.repository.git, &path, entry)?,
@@ -164,7 +202,11 @@ fn newer_tip(copy: &Workspace) -> Result<Option<String>> {
 
 pub(crate) fn is_behind(copy: &mut Workspace) -> Result<bool> {
     // A loop may have waited for its turn, but does so before it makes its copy.
-    if copy.origin.as_mut().is_some_and(|origin| std::mem::take(&mut origin.is_new)) {
+    if copy
+        .origin
+        .as_mut()
+        .is_some_and(|origin| std::mem::take(&mut origin.is_new))
+    {
         return Ok(false);
     }
     Ok(copy.origin()?.has_slept
@@ -186,7 +228,9 @@ pub(crate) fn follow(copy: &mut Workspace) -> Result<()> {
     let mut taken = BTreeSet::new();
     for (path, change) in changes {
         let after = change.after.clone();
-        let single = Patch { changes: [(path.clone(), change)].into() };
+        let single = Patch {
+            changes: [(path.clone(), change)].into(),
+        };
         if let Ok(patch) = single.fit(&mut copy.store, &copy.files)? {
             patch.write(&copy.store, &copy.files, None)?;
             copy.ledger.synced.insert(path.clone(), after);
@@ -208,14 +252,21 @@ pub(crate) fn follow(copy: &mut Workspace) -> Result<()> {
         copy.rescan()?;
         copy.note_ignored();
     }
-    copy.origin.iter_mut().for_each(|origin| origin.has_slept = false);
+    copy.origin
+        .iter_mut()
+        .for_each(|origin| origin.has_slept = false);
     Ok(())
 }
 
 /// Copies onto shelves what the user's checkout has not received.
 pub(crate) fn keep_undelivered(copy: &mut Workspace, label: &str) -> Result<Undelivered> {
     let mut changes = taken_back(copy)?;
-    changes.extend(outgoing(copy)?.changes.into_iter().map(|(path, it)| (path, it.after)));
+    changes.extend(
+        outgoing(copy)?
+            .changes
+            .into_iter()
+            .map(|(path, it)| (path, it.after)),
+    );
     // A run that is resumed stops again, with other changes.
     let name = format!("{label}-{}", &digest(serde_json::to_vec(&changes)?)[..8]);
     Ok(Undelivered {
@@ -232,9 +283,17 @@ fn keep_ignored(copy: &mut Workspace, label: &str) -> Result<Option<Shelf>> {
     // Outside git, an agent may have made a repository of the project.
     ignored.extend(copy.repository.is_stand_in.then(|| RepoPath::new(b".git")));
     let shared = &copy.origin()?.copies.left_out.shared;
-    let mut skipped: Vec<PathBuf> =
-        copy.own_files.iter().map(|it| it.as_path().to_owned()).collect();
-    skipped.extend(copy.backlog.iter().map(|it| it.as_path().to_owned()).chain(shared.clone()));
+    let mut skipped: Vec<PathBuf> = copy
+        .own_files
+        .iter()
+        .map(|it| it.as_path().to_owned())
+        .collect();
+    skipped.extend(
+        copy.backlog
+            .iter()
+            .map(|it| it.as_path().to_owned())
+            .chain(shared.clone()),
+    );
     let name = format!("{label}-ignored");
     let folder = copy.shelves.join(&name);
     let mirror = Mirror {
@@ -250,7 +309,11 @@ fn keep_ignored(copy: &mut Workspace, label: &str) -> Result<Option<Shelf>> {
             paths.push(copy.shown(path));
         }
     }
-    Ok((!paths.is_empty()).then_some(Shelf { name, folder, paths }))
+    Ok((!paths.is_empty()).then_some(Shelf {
+        name,
+        folder,
+        paths,
+    }))
 }
 
 /// Shelves the changes that no commit can hold. Each file goes back to the user's version or, if
@@ -262,7 +325,9 @@ pub(crate) fn shelve_uncommittable(
     copy.refresh()?;
     let stranded = copy.stranded_files()?;
     let name = format!("{label}-{}", &digest(serde_json::to_vec(&stranded)?)[..8]);
-    let Some(shelf) = copy.save_shelf(&name, &stranded)? else { return Ok(None) };
+    let Some(shelf) = copy.save_shelf(&name, &stranded)? else {
+        return Ok(None);
+    };
     let mut reset = Vec::new();
     for path in stranded.keys() {
         let dirty = &copy.scan.dirty[path];

@@ -24,7 +24,10 @@ pub(super) fn export_head(
     }
     for Difference { path, .. } in differences.iter().filter(|it| it.new.is_submodule()) {
         let [from, to] = [copy, user].map(|it| it.root.join(path.as_path()));
-        if [&from, &to].iter().all(|it| it.join(".git").exists() && real_path(it) == **it) {
+        if [&from, &to]
+            .iter()
+            .all(|it| it.join(".git").exists() && real_path(it) == **it)
+        {
             fetch(&user.git_in(&to), &from, reference)?;
         }
     }
@@ -33,7 +36,12 @@ pub(super) fn export_head(
 
 fn fetch(git: &Git, from: &Path, reference: &str) -> Result<()> {
     let refusal = git.fetch(from, &format!("+HEAD:{reference}"))?;
-    refusal.map_or(Ok(()), |output| Err(Error::Git { command: "fetch".to_owned(), output }))
+    refusal.map_or(Ok(()), |output| {
+        Err(Error::Git {
+            command: "fetch".to_owned(),
+            output,
+        })
+    })
 }
 
 /// Moves on what Git LFS has stored. It keeps each file two folders down, named by its hash.

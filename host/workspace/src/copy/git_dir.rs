@@ -18,8 +18,13 @@ use crate::git_folders::led_to_by;
 use crate::{ConfinedFiles, Repository, Result};
 
 /// What is copied from the folder that the user's worktrees share.
-const SHARED_FILES: [&str; 5] =
-    ["hooks", "info/attributes", "info/exclude", "shallow", "git-crypt"];
+const SHARED_FILES: [&str; 5] = [
+    "hooks",
+    "info/attributes",
+    "info/exclude",
+    "shallow",
+    "git-crypt",
+];
 /// Settings that describe the user's own `.git`, and not a copy's.
 const DROPPED: &str = "include.* includeif.* core.worktree core.bare core.fsmonitor core.splitindex \
     extensions.worktreeconfig extensions.refstorage extensions.relativeworktrees lfs.storage";
@@ -45,10 +50,15 @@ impl GitDir<'_> {
         let folder = self.folder();
         let read =
             |files: ConfinedFiles| files.read("objects/info/alternates".as_ref(), DOCUMENT_LIMIT);
-        let alternates =
-            ConfinedFiles::open(&folder).and_then(read).ok().flatten().unwrap_or_default();
+        let alternates = ConfinedFiles::open(&folder)
+            .and_then(read)
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         folder.symlink_metadata().is_ok_and(|it| it.is_dir())
-            && ["HEAD", "config", "refs"].iter().all(|name| folder.join(name).exists())
+            && ["HEAD", "config", "refs"]
+                .iter()
+                .all(|name| folder.join(name).exists())
             && alternates == self.pool.alternates().as_bytes()
     }
 
@@ -79,21 +89,37 @@ impl GitDir<'_> {
             remove_all(&folder)?;
             fs::create_dir(&folder)?;
         }
-        for (name, _) in list(&folder)?.into_iter().filter(|(name, _)| name != "modules") {
+        for (name, _) in list(&folder)?
+            .into_iter()
+            .filter(|(name, _)| name != "modules")
+        {
             remove_all(&folder.join(name))?;
         }
-        for name in ["objects/info", "objects/pack", "refs/heads", "refs/tags", "info", "hooks"] {
+        for name in [
+            "objects/info",
+            "objects/pack",
+            "refs/heads",
+            "refs/tags",
+            "info",
+            "hooks",
+        ] {
             fs::create_dir_all(folder.join(name))?;
         }
         let shared = SHARED_FILES.map(|name| (&self.user.common_dir, name));
         let own = ["info/sparse-checkout", "git-crypt"].map(|name| (&self.user.git_dir, name));
-        for (top, name) in
-            shared.into_iter().chain(own).filter(|(top, name)| top.join(name).exists())
+        for (top, name) in shared
+            .into_iter()
+            .chain(own)
+            .filter(|(top, name)| top.join(name).exists())
         {
             Mirror::new(&real_path(&top.join(name)), &folder.join(name)).copy("".as_ref())?;
         }
         let last_pass = self.slot.time_of(super::LAST_PASS);
-        Mirror { last_pass, ..Mirror::new(&source.git_dir, &folder) }.copy("modules".as_ref())?;
+        Mirror {
+            last_pass,
+            ..Mirror::new(&source.git_dir, &folder)
+        }
+        .copy("modules".as_ref())?;
         self.connect_submodules(source, "".as_ref())?;
         fs::write(folder.join("config"), self.configuration()?)?;
 
@@ -106,19 +132,28 @@ impl GitDir<'_> {
             "refs/tags",
         ])?;
         let own_ref = branch.map(|name| format!("refs/heads/{name}"));
-        let is_own =
-            |line: &[u8]| own_ref.iter().any(|it| line.ends_with(format!(" {it}\n").as_bytes()));
-        let lines =
-            refs.split_inclusive(|byte| *byte == b'\n').filter(|it| it.len() > 1 && !is_own(it));
+        let is_own = |line: &[u8]| {
+            own_ref
+                .iter()
+                .any(|it| line.ends_with(format!(" {it}\n").as_bytes()))
+        };
+        let lines = refs
+            .split_inclusive(|byte| *byte == b'\n')
+            .filter(|it| it.len() > 1 && !is_own(it));
         let mut packed = lines.collect::<Vec<_>>().concat();
         if let Some((head, name)) = head.zip(own_ref.as_ref()) {
             writeln!(packed, "{head} {name}")?;
         }
         fs::write(folder.join("packed-refs"), packed)?;
-        let target = own_ref.map(|name| format!("ref: {name}")).or(head.map(String::from));
+        let target = own_ref
+            .map(|name| format!("ref: {name}"))
+            .or(head.map(String::from));
         fs::write(folder.join("HEAD"), target.unwrap_or_default() + "\n")?;
         self.pool.update()?;
-        Ok(fs::write(folder.join("objects/info/alternates"), self.pool.alternates().as_bytes())?)
+        Ok(fs::write(
+            folder.join("objects/info/alternates"),
+            self.pool.alternates().as_bytes(),
+        )?)
     }
 
     /// Gives the copy an index with the entries of `source`'s, which `entries` lists.
@@ -135,13 +170,25 @@ impl GitDir<'_> {
         }
         remove_all(&self.slot.file(SAVED_ENTRIES))?;
         if let Some(changes) = changes {
-            git.feed(&["update-index", "--add", "--replace", "-z", "--index-info"], &changes)?;
+            git.feed(
+                &["update-index", "--add", "--replace", "-z", "--index-info"],
+                &changes,
+            )?;
         } else {
             let is_index = |name: &[u8]| name == b"index" || name.starts_with(b"sharedindex.");
-            for (name, _) in list(&source.git_dir)?.iter().filter(|it| is_index(it.0.as_bytes())) {
+            for (name, _) in list(&source.git_dir)?
+                .iter()
+                .filter(|it| is_index(it.0.as_bytes()))
+            {
                 Mirror::new(&source.git_dir, &self.folder()).copy(name.as_ref())?;
             }
-            git.ask(&["update-index", "-q", "--unmerged", "--no-split-index", "--refresh"])?;
+            git.ask(&[
+                "update-index",
+                "-q",
+                "--unmerged",
+                "--no-split-index",
+                "--refresh",
+            ])?;
         }
         self.save_index()?;
         Ok(fs::write(self.slot.file(SAVED_ENTRIES), entries)?)
@@ -158,8 +205,10 @@ impl GitDir<'_> {
 
     /// Puts the saved index in place. Returns whether there is one.
     pub(super) fn restore_index(&self) -> Result<bool> {
-        Ok(Mirror::new(&self.slot.file(SAVED_INDEX), &self.folder().join("index"))
-            .copy("".as_ref())?)
+        Ok(
+            Mirror::new(&self.slot.file(SAVED_INDEX), &self.folder().join("index"))
+                .copy("".as_ref())?,
+        )
     }
 
     fn folder(&self) -> PathBuf {
@@ -172,11 +221,15 @@ impl GitDir<'_> {
         let Ok(listed) = fs::read_to_string(source.root.join(parent).join(".gitmodules")) else {
             return Ok(());
         };
-        let paths = listed.lines().filter_map(|line| line.trim().strip_prefix("path = "));
+        let paths = listed
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("path = "));
         for path in paths.map(|path| parent.join(path)) {
             let tree = self.root.join(&path);
             let found = led_to_by(&source.root.join(&path).join(".git"), b"gitdir: ");
-            let name = found.as_ref().and_then(|it| it.path.strip_prefix(&source.git_dir).ok());
+            let name = found
+                .as_ref()
+                .and_then(|it| it.path.strip_prefix(&source.git_dir).ok());
             let Some(name) = name.filter(|_| real_path(&tree) == tree && tree.is_dir()) else {
                 continue;
             };
@@ -201,10 +254,13 @@ impl GitDir<'_> {
     /// The user's settings for their repository, in one file and without credentials.
     fn configuration(&self) -> Result<Vec<u8>> {
         let git = &self.user.git;
-        let listed =
-            git.output(&git.with_hooks(&["config", "--list", "--show-scope", "-z"]))?.stdout;
+        let listed = git
+            .output(&git.with_hooks(&["config", "--list", "--show-scope", "-z"]))?
+            .stdout;
         let listed: Vec<_> = fields(&listed).collect();
-        let has_conditions = listed.iter().any(|setting| setting.starts_with(b"includeif."));
+        let has_conditions = listed
+            .iter()
+            .any(|setting| setting.starts_with(b"includeif."));
         let mut file = Vec::new();
         for pair in listed.chunks_exact(2) {
             let mut parts = pair[1].splitn(2, |byte| *byte == b'\n');
@@ -269,7 +325,11 @@ fn write_setting(file: &mut Vec<u8>, key: &str, value: &[u8]) -> Result<()> {
             b'"' | b'\\' => vec![b'\\', *byte],
             _ => vec![*byte],
         });
-        [b'"'].into_iter().chain(escaped).chain([b'"']).collect::<Vec<_>>()
+        [b'"']
+            .into_iter()
+            .chain(escaped)
+            .chain([b'"'])
+            .collect::<Vec<_>>()
     };
     let (start, name) = key.rsplit_once('.').unwrap_or_default();
     match start.split_once('.') {

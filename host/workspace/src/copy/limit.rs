@@ -37,23 +37,31 @@ impl LeftOut {
     ) -> Self {
         let limit = settings.copy_limit.unwrap_or(DEFAULT_LIMIT);
         let is_wanted = |path: &Path| {
-            settings.copy.iter().map(|pattern| prefix.join(pattern)).any(|pattern| {
-                pattern.starts_with(path)
-                    || path.starts_with(&pattern)
-                    || name_matches(&pattern.to_string_lossy(), &path.to_string_lossy())
-            })
+            settings
+                .copy
+                .iter()
+                .map(|pattern| prefix.join(pattern))
+                .any(|pattern| {
+                    pattern.starts_with(path)
+                        || path.starts_with(&pattern)
+                        || name_matches(&pattern.to_string_lossy(), &path.to_string_lossy())
+                })
         };
         let optional = untracked.par_iter().filter(|path| !is_wanted(path));
-        let mut sizes: Vec<_> =
-            optional.map(|path| (size(&root.join(path), limit), path)).collect();
+        let mut sizes: Vec<_> = optional
+            .map(|path| (size(&root.join(path), limit), path))
+            .collect();
         sizes.sort();
         let mut left_out = Self::default();
         let mut total = 0_u64;
         for (size, path) in sizes {
             total = total.saturating_add(size);
             if total > limit {
-                let kind =
-                    if is_regenerated(path) { &mut left_out.rebuilt } else { &mut left_out.shared };
+                let kind = if is_regenerated(path) {
+                    &mut left_out.rebuilt
+                } else {
+                    &mut left_out.shared
+                };
                 kind.push(path.clone());
             }
         }
@@ -80,13 +88,17 @@ pub(crate) fn is_build_folder(path: &Path) -> bool {
 
 pub(super) fn is_build_output(path: &Path) -> bool {
     is_build_folder(path)
-        || path.extension().is_some_and(|it| it == "pyc" || it == "egg-info")
+        || path
+            .extension()
+            .is_some_and(|it| it == "pyc" || it == "egg-info")
         || crate::ignore::is_cache(path)
 }
 
 /// The bytes at a path. It stops counting once they are over `limit`.
 fn size(path: &Path, limit: u64) -> u64 {
-    let Ok(metadata) = path.symlink_metadata() else { return 0 };
+    let Ok(metadata) = path.symlink_metadata() else {
+        return 0;
+    };
     let mut total = if metadata.is_dir() { 0 } else { metadata.len() };
     let mut folders = Vec::from_iter(metadata.is_dir().then(|| path.to_owned()));
     while let Some(folder) = folders.pop().filter(|_| total <= limit) {
@@ -108,18 +120,34 @@ mod tests {
     #[test]
     fn the_largest_are_left_out_unless_the_user_names_them() {
         let root = tempfile::tempdir().unwrap();
-        let sizes = [(".env", 10), ("models", 60), ("corpus", 70), ("target", 500), ("db", 900)];
+        let sizes = [
+            (".env", 10),
+            ("models", 60),
+            ("corpus", 70),
+            ("target", 500),
+            ("db", 900),
+        ];
         for (name, size) in sizes {
             std::fs::create_dir(root.path().join(name)).unwrap();
             std::fs::write(root.path().join(name).join("file"), vec![0; size]).unwrap();
         }
-        let settings =
-            WorktreeSettings { copy: vec!["db".into()], copy_limit: Some(100), setup: None };
-        let left_out =
-            LeftOut::choose(root.path(), "".as_ref(), &sizes.map(|it| it.0.into()), &settings);
+        let settings = WorktreeSettings {
+            copy: vec!["db".into()],
+            copy_limit: Some(100),
+            setup: None,
+        };
+        let left_out = LeftOut::choose(
+            root.path(),
+            "".as_ref(),
+            &sizes.map(|it| it.0.into()),
+            &settings,
+        );
         assert_eq!(
             left_out,
-            LeftOut { shared: vec!["corpus".into()], rebuilt: vec!["target".into()] }
+            LeftOut {
+                shared: vec!["corpus".into()],
+                rebuilt: vec!["target".into()]
+            }
         );
     }
 }

@@ -20,8 +20,13 @@ use rayon::prelude::*;
 use crate::files::is_absent;
 
 /// Installers write the project's path into files of these names, and into scripts in `bin`.
-const NAMES_WITH_PATHS: [&str; 5] =
-    [".pth", ".egg-link", "__editable__", "direct_url.json", ".pnpm-workspace-state"];
+const NAMES_WITH_PATHS: [&str; 5] = [
+    ".pth",
+    ".egg-link",
+    "__editable__",
+    "direct_url.json",
+    ".pnpm-workspace-state",
+];
 const LARGEST_SCRIPT: u64 = 1 << 20;
 
 /// One pass over a tree. All paths in it are relative to `from` and `to`.
@@ -128,17 +133,27 @@ impl<'a> Mirror<'a> {
             }
             listed => listed?,
         };
-        if let Some(found) = self.repositories.filter(|_| entries.iter().any(|it| it.0 == ".git")) {
+        if let Some(found) = self
+            .repositories
+            .filter(|_| entries.iter().any(|it| it.0 == ".git"))
+        {
             let _ = found.send(to.clone());
         }
-        let skipped: Vec<_> = self.skipped.iter().filter(|it| it.parent() == Some(path)).collect();
+        let skipped: Vec<_> = self
+            .skipped
+            .iter()
+            .filter(|it| it.parent() == Some(path))
+            .collect();
         let is_skipped = |name: &OsStr| skipped.iter().any(|it| it.file_name() == Some(name));
         let pairs: Vec<_> = entries
             .into_iter()
             .map(|(name, source)| (present.remove(&name), name, source))
             .filter(|(_, name, _)| !is_skipped(name))
             .collect();
-        for name in present.keys().filter(|it| self.changed_since.is_none() && !is_skipped(it)) {
+        for name in present
+            .keys()
+            .filter(|it| self.changed_since.is_none() && !is_skipped(it))
+        {
             remove_all(&to.join(name))?;
         }
         pairs
@@ -167,15 +182,22 @@ impl<'a> Mirror<'a> {
             return false;
         }
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_script = path.parent().is_some_and(|it| it.ends_with("bin") || it.ends_with(".bin"));
-        (is_script || NAMES_WITH_PATHS.iter().any(|it| name.starts_with(it) || name.ends_with(it)))
+        let is_script = path
+            .parent()
+            .is_some_and(|it| it.ends_with("bin") || it.ends_with(".bin"));
+        (is_script
+            || NAMES_WITH_PATHS
+                .iter()
+                .any(|it| name.starts_with(it) || name.ends_with(it)))
             && self.is_relocated(path)
     }
 
     fn link(&self, path: &Path, to: &Path) -> io::Result<()> {
         let mut target = fs::read_link(join(self.from, path))?;
-        if let Some(inside) =
-            target.strip_prefix(self.from).ok().filter(|_| self.is_relocated(path))
+        if let Some(inside) = target
+            .strip_prefix(self.from)
+            .ok()
+            .filter(|_| self.is_relocated(path))
         {
             target = self.to.join(inside);
         }
@@ -184,7 +206,10 @@ impl<'a> Mirror<'a> {
 
     fn file(&self, path: &Path, to: &Path, source: &Metadata, is_replaced: bool) -> io::Result<()> {
         let from = join(self.from, path);
-        let text = self.names_project(path, source).then(|| fs::read(&from)).transpose()?;
+        let text = self
+            .names_project(path, source)
+            .then(|| fs::read(&from))
+            .transpose()?;
         match text.filter(|text| !text.contains(&0)) {
             Some(text) => {
                 fs::write(to, replace_folder(&text, self.from, self.to))?;
@@ -202,13 +227,19 @@ impl<'a> Mirror<'a> {
 
 /// Unlike `Path::join`, it adds no slash for an empty path, which would make a file a folder.
 fn join(top: &Path, path: &Path) -> PathBuf {
-    if path.as_os_str().is_empty() { top.to_owned() } else { top.join(path) }
+    if path.as_os_str().is_empty() {
+        top.to_owned()
+    } else {
+        top.join(path)
+    }
 }
 
 /// A folder's entries, without any that go while it is read.
 pub(crate) fn list(folder: &Path) -> io::Result<Vec<(OsString, Metadata)>> {
     let entries = folder.read_dir()?.flatten();
-    Ok(entries.filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?))).collect())
+    Ok(entries
+        .filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?)))
+        .collect())
 }
 
 /// When a file's content or status last changed. Unlike its modification time, that cannot be set.
@@ -223,7 +254,9 @@ pub(crate) fn remove_all(path: &Path) -> io::Result<()> {
         Err(error) if is_absent(&error) => Ok(()),
         Ok(metadata) if metadata.is_dir() => std::fs::remove_dir_all(path).or_else(|_| {
             fs::set_permissions(path, PermissionsExt::from_mode(0o700))?;
-            list(path)?.iter().try_for_each(|(name, _)| remove_all(&path.join(name)))?;
+            list(path)?
+                .iter()
+                .try_for_each(|(name, _)| remove_all(&path.join(name)))?;
             fs::remove_dir(path)
         }),
         _ => fs::remove_file(path),
@@ -234,9 +267,19 @@ pub(crate) fn remove_all(path: &Path) -> io::Result<()> {
 /// `../library` leads to the same place from both.
 pub(super) fn link_siblings(original: &Path, copy: &Path) -> io::Result<()> {
     const MOST_SIBLINGS: usize = 1000;
-    let Some((from, to)) = original.parent().zip(copy.parent()) else { return Ok(()) };
-    let names = from.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-    for name in names.filter(|name| !name.as_bytes().starts_with(b".git")).take(MOST_SIBLINGS) {
+    let Some((from, to)) = original.parent().zip(copy.parent()) else {
+        return Ok(());
+    };
+    let names = from
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name());
+    for name in names
+        .filter(|name| !name.as_bytes().starts_with(b".git"))
+        .take(MOST_SIBLINGS)
+    {
         if to.join(&name).symlink_metadata().is_err() {
             fs::os::unix::fs::symlink(from.join(&name), to.join(&name))?;
         }
@@ -261,7 +304,9 @@ mod tests {
             };
             if metadata.is_dir() {
                 found.extend(
-                    contents(&path).into_iter().map(|(it, all)| (Path::new(&name).join(it), all)),
+                    contents(&path)
+                        .into_iter()
+                        .map(|(it, all)| (Path::new(&name).join(it), all)),
                 );
             }
             found.insert(name.into(), (metadata.mode(), content));
@@ -274,7 +319,12 @@ mod tests {
         let names = (0..random.usize(1..4)).map(|_| random.choice(["a", "b"]).unwrap());
         let path = top.join(PathBuf::from_iter(names));
         let is_plain = |it: &Path| it.symlink_metadata().is_ok_and(|it| it.is_dir());
-        if !path.ancestors().skip(1).take_while(|it| *it != top).all(is_plain) {
+        if !path
+            .ancestors()
+            .skip(1)
+            .take_while(|it| *it != top)
+            .all(is_plain)
+        {
             return;
         }
         remove_all(&path).unwrap();
@@ -283,7 +333,10 @@ mod tests {
             1 | 2 => std::fs::create_dir(&path).unwrap(),
             3 => {
                 std::fs::write(&path, [random.u8(..)]).unwrap();
-                File::open(&path).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+                File::open(&path)
+                    .unwrap()
+                    .set_modified(SystemTime::UNIX_EPOCH)
+                    .unwrap();
                 let mode = random.choice([0o600, 0o755]).unwrap();
                 std::fs::set_permissions(&path, PermissionsExt::from_mode(mode)).unwrap();
             }
@@ -302,7 +355,10 @@ mod tests {
             }
             mirror.copy("".as_ref()).unwrap();
             assert_eq!(contents(to.path()), contents(from.path()));
-            assert!(contents(outside.path()).is_empty(), "something was written through a link");
+            assert!(
+                contents(outside.path()).is_empty(),
+                "something was written through a link"
+            );
             // The file system's clock moves in steps, and an agent starts more than one later.
             mirror.last_pass = Some(SystemTime::now() - Duration::from_millis(20));
         }
@@ -317,7 +373,12 @@ mod tests {
             std::fs::write(file, from.path().as_os_str().as_bytes()).unwrap();
         }
         let relocated = &["venv".into()];
-        Mirror { relocated, ..Mirror::new(from.path(), to.path()) }.copy("".as_ref()).unwrap();
+        Mirror {
+            relocated,
+            ..Mirror::new(from.path(), to.path())
+        }
+        .copy("".as_ref())
+        .unwrap();
         let named =
             files.map(|it| PathBuf::from(std::fs::read_to_string(to.path().join(it)).unwrap()));
         assert_eq!(named, [to.path(), to.path(), from.path()]);

@@ -85,25 +85,42 @@ pub struct Copies {
 impl Copies {
     /// Looks at the user's checkout, and copies nothing yet.
     pub fn new(settings: CopySettings<'_>) -> Result<Arc<Self>, Problem> {
-        let CopySettings { home, run_dir, workflow, user, project, .. } = settings;
+        let CopySettings {
+            home,
+            run_dir,
+            workflow,
+            user,
+            project,
+            ..
+        } = settings;
         let root = user.as_ref().map_or(project, |user| &user.root).to_owned();
         let slots = slot::project_folder(&fs_err::canonicalize(home)?, &root);
         let untracked = match &user {
             Some(user) => user.untracked()?,
-            None => mirror::list(&root)?.into_iter().map(|(name, _)| name.into()).collect(),
+            None => mirror::list(&root)?
+                .into_iter()
+                .map(|(name, _)| name.into())
+                .collect(),
         };
         let prefix = project.strip_prefix(&root).unwrap_or("".as_ref());
         let left_out = LeftOut::choose(&root, prefix, &untracked, &workflow.worktree);
         let own_files = workflow.hidden_files().map(|path| project.join(path));
         let own_files = own_files.filter_map(|it| Some(it.strip_prefix(&root).ok()?.to_owned()));
-        let excluded =
-            own_files.chain(left_out.all()).map(|it| RepoPath::default().join(it)).collect();
+        let excluded = own_files
+            .chain(left_out.all())
+            .map(|it| RepoPath::default().join(it))
+            .collect();
         let may_shrink = !Slot::any_is_held(&slots);
-        let pool =
-            user.as_ref().map(|it| Pool::open(slots.join("pool"), &it.common_dir, may_shrink));
+        let pool = user
+            .as_ref()
+            .map(|it| Pool::open(slots.join("pool"), &it.common_dir, may_shrink));
         let has_filters = user.as_ref().is_some_and(|it| it.git.has_filters);
         Ok(Arc::new(Self {
-            run: run_dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            run: run_dir
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
             run_dir: run_dir.to_owned(),
             workflow: workflow.clone(),
             files: ConfinedFiles::open(&root)?,
@@ -140,9 +157,23 @@ impl Copies {
         let repository = origin.fill(self.user.as_ref())?;
         if let Some(tip) = self.users_tip()?.filter(|_| self.is_apart) {
             let git = &repository.git;
-            git.run(&["reset", "--quiet", "--hard", "--no-recurse-submodules", &tip, "--"])?;
-            let wanted = self.workflow.worktree.copy.iter().flat_map(|pattern| ["-e", pattern]);
-            git.run(&Vec::from_iter(["clean", "--quiet", "-fd"].into_iter().chain(wanted)))?;
+            git.run(&[
+                "reset",
+                "--quiet",
+                "--hard",
+                "--no-recurse-submodules",
+                &tip,
+                "--",
+            ])?;
+            let wanted = self
+                .workflow
+                .worktree
+                .copy
+                .iter()
+                .flat_map(|pattern| ["-e", pattern]);
+            git.run(&Vec::from_iter(
+                ["clean", "--quiet", "-fd"].into_iter().chain(wanted),
+            ))?;
             fs_err::create_dir_all(&repository.project)?;
         }
         Ok(self.begin(origin, repository)?)
@@ -154,7 +185,9 @@ impl Copies {
         worker: WorkerId,
         folder: &Path,
     ) -> Result<(), Problem> {
-        let Some(user) = &self.user else { return Ok(()) };
+        let Some(user) = &self.user else {
+            return Ok(());
+        };
         let found = Repository::discover(folder, &self.sandbox).ok().flatten();
         if let Some(worktree) =
             found.filter(|it| it.root == folder && it.common_dir == user.common_dir)
@@ -169,7 +202,13 @@ impl Copies {
 
     fn claim(self: &Arc<Self>, worker: WorkerId) -> Result<Origin> {
         let slot = Slot::claim(&self.slots, &self.holder(worker))?;
-        Ok(Origin { copies: Arc::clone(self), slot, worker, has_slept: false, is_new: true })
+        Ok(Origin {
+            copies: Arc::clone(self),
+            slot,
+            worker,
+            has_slept: false,
+            is_new: true,
+        })
     }
 
     fn holder(&self, worker: WorkerId) -> String {
@@ -182,10 +221,18 @@ impl Copies {
             Workspace::open_copy(repository, &self.run_dir, &self.workflow, None, origin)?;
         // The first scan has noted what is on disk in the index, which the slot's next use can reuse.
         let origin = copy.origin()?;
-        let git_dir = self.git_dir(&origin.slot, &copy.repository.root).filter(|_| !self.is_apart);
+        let git_dir = self
+            .git_dir(&origin.slot, &copy.repository.root)
+            .filter(|_| !self.is_apart);
         git_dir.iter().try_for_each(GitDir::save_index)?;
-        let users = copy.scan.files.iter().filter(|(path, _)| !copy.is_backlog(path));
-        copy.ledger.synced = users.map(|(path, content)| (path.clone(), content.clone())).collect();
+        let users = copy
+            .scan
+            .files
+            .iter()
+            .filter(|(path, _)| !copy.is_backlog(path));
+        copy.ledger.synced = users
+            .map(|(path, content)| (path.clone(), content.clone()))
+            .collect();
         setup::run_configured(&mut copy)?;
         self.reserve(&copy).map(|()| copy)
     }
@@ -212,8 +259,13 @@ impl Copies {
             // The first look at the new copy compares it with nothing.
             ledger.anchor = repository.git.head()?;
         }
-        let mut copy =
-            Workspace::open_copy(repository, &self.run_dir, &self.workflow, Some(ledger), origin)?;
+        let mut copy = Workspace::open_copy(
+            repository,
+            &self.run_dir,
+            &self.workflow,
+            Some(ledger),
+            origin,
+        )?;
         copy.forget_lost_cycle_start()?;
         if !is_intact {
             let git_folders = copy.ledger.git_folders.clone();
@@ -233,7 +285,12 @@ impl Copies {
     }
 
     fn git_dir<'a>(&'a self, slot: &'a Slot, root: &'a Path) -> Option<GitDir<'a>> {
-        Some(GitDir { user: self.user.as_ref()?, pool: self.pool.as_ref()?, slot, root })
+        Some(GitDir {
+            user: self.user.as_ref()?,
+            pool: self.pool.as_ref()?,
+            slot,
+            root,
+        })
     }
 
     /// Sees that a copy can read a commit of the user's repository. Returns whether it can.
@@ -243,12 +300,16 @@ impl Copies {
     }
 
     fn users_tip(&self) -> Result<Option<String>> {
-        self.user.as_ref().map_or(Ok(None), |user| user.tip_of(self.branch.as_deref()))
+        self.user
+            .as_ref()
+            .map_or(Ok(None), |user| user.tip_of(self.branch.as_deref()))
     }
 
     /// Why the user's files are not those of the run's branch at present.
     fn why_elsewhere(&self) -> Result<Option<String>> {
-        self.user.as_ref().map_or(Ok(None), |user| user.why_not_on(self.branch.as_deref()))
+        self.user
+            .as_ref()
+            .map_or(Ok(None), |user| user.why_not_on(self.branch.as_deref()))
     }
 
     /// A git that sees the user's files. Outside git, that is the copy's stand-in.

@@ -34,15 +34,19 @@ impl Notes {
         for path in &self.paths {
             let base_file = self.bases.join(digest(path.as_os_str().as_encoded_bytes()));
             // A note that is no plain file, or is absurdly large, is left alone.
-            let Ok(users) = self.users.read(path, BACKLOG_LIMIT) else { continue };
+            let Ok(users) = self.users.read(path, BACKLOG_LIMIT) else {
+                continue;
+            };
             let mut merged = users.unwrap_or_default();
             let copy = self.copy.read(path, BACKLOG_LIMIT).ok().flatten();
             // Where the copy is not mounted at the user's path, agents know files by the copy's.
             let copy =
                 copy.map(|text| replace_folder(&text, self.copy.folder(), self.users.folder()));
             let base = fs::read(&base_file).ok();
-            if let Some((base, copy)) =
-                base.as_ref().zip(copy.as_ref()).filter(|(base, copy)| base != copy)
+            if let Some((base, copy)) = base
+                .as_ref()
+                .zip(copy.as_ref())
+                .filter(|(base, copy)| base != copy)
             {
                 match copy.strip_prefix(&base[..]) {
                     _ if merged.starts_with(copy) && copy.len() > base.len() => {}
@@ -59,7 +63,10 @@ impl Notes {
             }
             if copy.unwrap_or_default() != merged {
                 // The agent may have put something in its way, and then does without.
-                let _ = self.copy.create(path, 0o666).and_then(|mut it| it.write_all(&merged));
+                let _ = self
+                    .copy
+                    .create(path, 0o666)
+                    .and_then(|mut it| it.write_all(&merged));
             }
             if base.as_ref() != Some(&merged) {
                 fs::write(base_file, merged)?;
@@ -98,7 +105,9 @@ mod tests {
             }
             notes.sync().unwrap();
             assert_eq!(
-                sides.each_ref().map(|it| std::fs::read_to_string(it).unwrap()),
+                sides
+                    .each_ref()
+                    .map(|it| std::fs::read_to_string(it).unwrap()),
                 [expected; 2]
             );
         }

@@ -52,7 +52,11 @@ impl Origin {
 
     pub(crate) fn view(&self) -> View {
         let shared = self.copies.left_out.shared.clone();
-        View { original: self.copies.root.clone(), copy: self.root(), shared }
+        View {
+            original: self.copies.root.clone(),
+            copy: self.root(),
+            shared,
+        }
     }
 
     /// Whether uncommitted changes pass between this copy and the user's files.
@@ -81,8 +85,11 @@ impl Origin {
         sandbox = sandbox.showing(copies.pool.iter().map(|pool| &pool.folder));
         sandbox = sandbox.showing(root.parent().filter(|_| !sandbox.mounts_copies()));
         let project = view.in_copy(&copies.project);
-        let files =
-            copies.workflow.config_files.iter().map(|file| view.in_copy(&project.join(file)));
+        let files = copies
+            .workflow
+            .config_files
+            .iter()
+            .map(|file| view.in_copy(&project.join(file)));
         let files = std::collections::BTreeSet::from_iter(files).into_iter();
         sandbox = sandbox.protecting(files.map(ralph_process::Protected::new).collect());
         fs::create_dir_all(&project)?;
@@ -134,7 +141,9 @@ impl Origin {
             read = std::thread::scope(|scope| {
                 let copying = scope.spawn(|| mirror.copy("".as_ref()));
                 let read = source.map(look).transpose();
-                copying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+                copying
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
                 read
             })?;
             fs::write(self.slot.file(LAST_PASS), "\n")?;
@@ -144,7 +153,11 @@ impl Origin {
             }
             std::thread::sleep(PAUSE);
         }
-        copies.left_out.shared.iter().try_for_each(|path| self.share(path))?;
+        copies
+            .left_out
+            .shared
+            .iter()
+            .try_for_each(|path| self.share(path))?;
         if !is_mounted {
             link_siblings(&copies.root, &root)?;
         }
@@ -157,9 +170,10 @@ impl Origin {
         repository.work_dirs = Some(found.try_iter().collect());
         repository.git.has_filters = copies.has_filters;
         repository.exclude_paths(&copies.excluded)?;
-        read.iter().try_for_each(|((source, _, entries), git_dir)| {
-            git_dir.copy_index(source, entries, &repository.git)
-        })?;
+        read.iter()
+            .try_for_each(|((source, _, entries), git_dir)| {
+                git_dir.copy_index(source, entries, &repository.git)
+            })?;
         Ok(repository)
     }
 
@@ -170,7 +184,12 @@ impl Origin {
 
     /// Whether the user's checkout has something at this path that the copy would get.
     pub(crate) fn has_original(&self, path: &Path) -> bool {
-        !self.copies.left_out.all().iter().any(|it| path.starts_with(it))
+        !self
+            .copies
+            .left_out
+            .all()
+            .iter()
+            .any(|it| path.starts_with(it))
             && self.copies.root.join(path).symlink_metadata().is_ok()
     }
 
@@ -194,13 +213,22 @@ impl Origin {
             return Ok(false);
         };
         fs::write(self.slot.file(IGNORED_READ), "\n")?;
-        let skipped: Vec<_> = copies.excluded.iter().map(|it| it.as_path().to_owned()).collect();
+        let skipped: Vec<_> = copies
+            .excluded
+            .iter()
+            .map(|it| it.as_path().to_owned())
+            .collect();
         let root = self.root();
-        let mirror = Mirror { changed_since: Some(since), ..self.mirror_of_user(&root, &skipped) };
+        let mirror = Mirror {
+            changed_since: Some(since),
+            ..self.mirror_of_user(&root, &skipped)
+        };
         let mut has_copied = false;
         for path in user.list_others(&["--ignored", "--exclude-standard"])? {
-            let parent =
-                root.join(path.parent().unwrap_or(&path)).components().collect::<PathBuf>();
+            let parent = root
+                .join(path.parent().unwrap_or(&path))
+                .components()
+                .collect::<PathBuf>();
             let is_skipped =
                 is_build_output(&path) || skipped.iter().any(|it| path.starts_with(it));
             if !is_skipped && ralph_process::real_path(&parent) == parent {
@@ -213,8 +241,16 @@ impl Origin {
     /// Copies single paths of the user's checkout into the copy at `root`.
     fn mirror_of_user<'a>(&'a self, root: &'a Path, skipped: &'a [PathBuf]) -> Mirror<'a> {
         let copies = &self.copies;
-        let relocated = if copies.sandbox.mounts_copies() { &[] } else { &copies.untracked[..] };
-        Mirror { skipped, relocated, ..Mirror::new(&copies.root, root) }
+        let relocated = if copies.sandbox.mounts_copies() {
+            &[]
+        } else {
+            &copies.untracked[..]
+        };
+        Mirror {
+            skipped,
+            relocated,
+            ..Mirror::new(&copies.root, root)
+        }
     }
 
     /// Stores the copy's HEAD in the user's repository as `reference`.
@@ -224,12 +260,19 @@ impl Origin {
         reference: &str,
         differences: &[Difference],
     ) -> Result<()> {
-        self.copies.user.iter().try_for_each(|user| export_head(copy, user, reference, differences))
+        self.copies
+            .user
+            .iter()
+            .try_for_each(|user| export_head(copy, user, reference, differences))
     }
 
     pub(crate) fn notes(&self) -> Result<Notes> {
         let copies = &self.copies;
-        let paths = copies.workflow.notes.values().map(|note| copies.project.join(&note.path));
+        let paths = copies
+            .workflow
+            .notes
+            .values()
+            .map(|note| copies.project.join(&note.path));
         Ok(Notes {
             users: ConfinedFiles::open(&copies.root)?,
             copy: ConfinedFiles::open(&self.root())?,
@@ -262,6 +305,13 @@ impl Origin {
 
 /// Changes whenever a git command changes the checkout's files.
 fn git_activity(repository: &Repository) -> [Option<std::time::SystemTime>; 3] {
-    let time = |name| repository.git_dir.join(name).metadata().ok().map(|it| changed_at(&it));
+    let time = |name| {
+        repository
+            .git_dir
+            .join(name)
+            .metadata()
+            .ok()
+            .map(|it| changed_at(&it))
+    };
     ["index.lock", "index", "HEAD"].map(time)
 }

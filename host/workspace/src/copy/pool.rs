@@ -39,7 +39,11 @@ impl Pool {
             .iter()
             .try_for_each(|it| link_missing(&source.join(it), &folder.join(it), shrinks))?;
         lock.lock_shared()?;
-        Ok(Self { folder, source: source.to_owned(), _lock: lock })
+        Ok(Self {
+            folder,
+            source: source.to_owned(),
+            _lock: lock,
+        })
     }
 
     /// Adds the objects that the user's repository has gained.
@@ -52,16 +56,26 @@ impl Pool {
     pub(super) fn alternates(&self) -> OsString {
         let objects = self.source.join("objects");
         let borrowed = std::fs::read_to_string(objects.join("info/alternates")).unwrap_or_default();
-        let borrowed =
-            borrowed.lines().filter(|it| !it.starts_with('#')).map(|it| objects.join(it));
+        let borrowed = borrowed
+            .lines()
+            .filter(|it| !it.starts_with('#'))
+            .map(|it| objects.join(it));
         let folders = [self.folder.join("objects")].into_iter().chain(borrowed);
-        folders.flat_map(|folder| [folder.into_os_string(), "\n".into()]).collect()
+        folders
+            .flat_map(|folder| [folder.into_os_string(), "\n".into()])
+            .collect()
     }
 }
 
 fn link_missing(from: &Path, to: &Path, shrinks: bool) -> io::Result<()> {
     let names = |folder: &Path| -> BTreeSet<OsString> {
-        folder.read_dir().into_iter().flatten().flatten().map(|it| it.file_name()).collect()
+        folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|it| it.file_name())
+            .collect()
     };
     let wanted = names(from);
     let present = names(to);
@@ -69,7 +83,9 @@ fn link_missing(from: &Path, to: &Path, shrinks: bool) -> io::Result<()> {
         fs::create_dir_all(to)?;
     }
     if shrinks {
-        present.difference(&wanted).try_for_each(|name| remove_all(&to.join(name)))?;
+        present
+            .difference(&wanted)
+            .try_for_each(|name| remove_all(&to.join(name)))?;
     }
     // In this order a pack is there before its index, by which git finds it.
     for name in wanted.iter().rev().filter_map(|name| name.to_str()) {

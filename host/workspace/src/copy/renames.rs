@@ -23,7 +23,11 @@ pub(super) fn follow(copy: &mut Workspace) -> Result<()> {
         let committed = copy.start_of(&path, &edit)?;
         let new_names = similar_new_files(copy, &edit.with)?;
         // `git clean` and `git reset` remove no committed file, so that was done on purpose.
-        let stands = if commits { committed != Content::Absent } else { !new_names.is_empty() };
+        let stands = if commits {
+            committed != Content::Absent
+        } else {
+            !new_names.is_empty()
+        };
         if stands {
             copy.ledger.user_edits.remove(&path);
         }
@@ -31,7 +35,8 @@ pub(super) fn follow(copy: &mut Workspace) -> Result<()> {
             let content = copy.scan.files[name].clone();
             let stripped = copy.store.merge(&edit.with, &committed, &content)?;
             copy.save_shelf("renamed", &[(name.clone(), content)].into())?;
-            copy.store.restore(&copy.files, name, &stripped.unwrap_or(committed.clone()))?;
+            copy.store
+                .restore(&copy.files, name, &stripped.unwrap_or(committed.clone()))?;
             has_changed = true;
         }
     }
@@ -41,10 +46,15 @@ pub(super) fn follow(copy: &mut Workspace) -> Result<()> {
 /// The run's new files that have at least half of these lines.
 fn similar_new_files(copy: &Workspace, content: &Content) -> Result<Vec<RepoPath>> {
     let lines = |content: &Content| -> Result<BTreeSet<Vec<u8>>> {
-        let Content::File { blob, .. } = content else { return Ok(BTreeSet::new()) };
+        let Content::File { blob, .. } = content else {
+            return Ok(BTreeSet::new());
+        };
         let bytes = copy.store.get(blob)?;
         let lines = bytes.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii);
-        Ok(lines.filter(|line| !line.is_empty()).map(Vec::from).collect())
+        Ok(lines
+            .filter(|line| !line.is_empty())
+            .map(Vec::from)
+            .collect())
     };
     let wanted = lines(content)?;
     let mut similar = Vec::new();

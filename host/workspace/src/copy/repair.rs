@@ -17,7 +17,9 @@ impl super::Origin {
     /// Makes a copy's `.git` usable: without stale locks, or else anew at the accepted commit.
     /// Returns whether it had to be made anew.
     pub(crate) fn repair_git(&self, copy: &Repository, accepted: Option<&str>) -> Result<bool> {
-        let Some(git_dir) = self.copies.git_dir(&self.slot, &copy.root) else { return Ok(false) };
+        let Some(git_dir) = self.copies.git_dir(&self.slot, &copy.root) else {
+            return Ok(false);
+        };
         let is_sound = git_dir.is_sound();
         if is_sound {
             git_dir.unlock()?;
@@ -49,9 +51,14 @@ pub(crate) fn roll_back(copy: &mut Workspace, target: Snapshot) -> Result<()> {
     copy.ledger = target.ledger;
     copy.forget_lost_cycle_start()?;
     match head {
-        Some(head) => {
-            git.run(&["reset", "--quiet", "--hard", "--no-recurse-submodules", &head, "--"])?
-        }
+        Some(head) => git.run(&[
+            "reset",
+            "--quiet",
+            "--hard",
+            "--no-recurse-submodules",
+            &head,
+            "--",
+        ])?,
         None => git
             .run(&["update-ref", "-d", "HEAD"])
             .and_then(|_| git.run(&["read-tree", "--empty"]))?,
@@ -96,13 +103,20 @@ pub(crate) fn restore_baseline(copy: &mut Workspace) -> Result<Option<String>> {
             continue;
         }
         let wanted = if copy.scan.dirty.contains_key(&path) && now != Content::Absent {
-            copy.store.merge(&copy.start_of(&path, &edit)?, &now, &edit.with)?
+            copy.store
+                .merge(&copy.start_of(&path, &edit)?, &now, &edit.with)?
         } else {
             Some(edit.with)
         };
         // After a conflict the agent has changed those very lines, which may be its task.
-        let Some(wanted) = wanted.filter(|wanted| *wanted != now) else { continue };
-        if copy.store.restore(&copy.files, &path, &wanted).unwrap_or(false) {
+        let Some(wanted) = wanted.filter(|wanted| *wanted != now) else {
+            continue;
+        };
+        if copy
+            .store
+            .restore(&copy.files, &path, &wanted)
+            .unwrap_or(false)
+        {
             restored.insert(path);
         } else {
             copy.ledger.user_edits.remove(&path);
@@ -132,7 +146,10 @@ pub(crate) fn restore_baseline(copy: &mut Workspace) -> Result<Option<String>> {
 pub(crate) fn undeliverable(copy: &Workspace) -> Result<Option<String>> {
     let original = &copy.origin()?.copies.root;
     let is_users = |path: &RepoPath, content: &Content| {
-        copy.ledger.user_edits.get(path).is_some_and(|edit| edit.with == *content)
+        copy.ledger
+            .user_edits
+            .get(path)
+            .is_some_and(|edit| edit.with == *content)
     };
     for (path, content) in &copy.scan.files {
         let is_present = matches!(content, Content::File { .. } | Content::Link { .. });
@@ -140,10 +157,16 @@ pub(crate) fn undeliverable(copy: &Workspace) -> Result<Option<String>> {
             continue;
         }
         let name = copy.shown(path);
-        let mut ignored =
-            copy.ledger.ignored.range(path..).take_while(|it| it.bytes().starts_with(path.bytes()));
+        let mut ignored = copy
+            .ledger
+            .ignored
+            .range(path..)
+            .take_while(|it| it.bytes().starts_with(path.bytes()));
         if ignored.any(|it| it.as_path().starts_with(path.as_path()))
-            && original.join(path.as_path()).symlink_metadata().is_ok_and(|it| it.is_dir())
+            && original
+                .join(path.as_path())
+                .symlink_metadata()
+                .is_ok_and(|it| it.is_dir())
         {
             return Ok(Some(format!(
                 "`{name}` takes the place of a folder that git ignores, which would destroy the \
@@ -164,15 +187,19 @@ pub(crate) fn undeliverable(copy: &Workspace) -> Result<Option<String>> {
 
 fn leads_out(root: &Path, link: &Path) -> bool {
     let link = root.join(link);
-    let Ok(target) = link.read_link() else { return false };
+    let Ok(target) = link.read_link() else {
+        return false;
+    };
     let end = real_path(&link.parent().unwrap_or(root).join(&target));
     // Through the copy's own name, a path could leave the project and come back.
     let depth = link.iter().count() - root.iter().count() - 1;
-    let climbs_out = target.iter().try_fold(depth, |depth, part| match part.as_encoded_bytes() {
-        b".." => depth.checked_sub(1),
-        b"." => Some(depth),
-        _ => Some(depth + 1),
-    });
+    let climbs_out = target
+        .iter()
+        .try_fold(depth, |depth, part| match part.as_encoded_bytes() {
+            b".." => depth.checked_sub(1),
+            b"." => Some(depth),
+            _ => Some(depth + 1),
+        });
     target.is_absolute()
         || climbs_out.is_none()
         || !end.starts_with(root)

@@ -62,7 +62,9 @@ const INSTALLERS: [Installer; 6] = [
 ];
 
 pub(super) fn is_lock_file(path: &RepoPath) -> bool {
-    INSTALLERS.iter().any(|installer| path.as_path().ends_with(installer.lock_file))
+    INSTALLERS
+        .iter()
+        .any(|installer| path.as_path().ends_with(installer.lock_file))
 }
 
 /// Runs the user's `setup`. Returns false if there is none.
@@ -76,10 +78,15 @@ pub(super) fn run_configured(copy: &mut Workspace) -> Result<bool> {
 /// Whether the user's project has a lock file, and not the folder that its installer fills.
 pub(crate) fn is_uninstalled(copy: &Workspace) -> Result<bool> {
     let copies = &copy.origin()?.copies;
-    let mut folders = copies.project.ancestors().take_while(|it| it.starts_with(&copies.root));
+    let mut folders = copies
+        .project
+        .ancestors()
+        .take_while(|it| it.starts_with(&copies.root));
     Ok(folders.any(|folder| {
         let has = |name| folder.join(name).exists();
-        INSTALLERS.iter().any(|installer| has(installer.lock_file) && !has(installer.folder))
+        INSTALLERS
+            .iter()
+            .any(|installer| has(installer.lock_file) && !has(installer.folder))
     }))
 }
 
@@ -87,11 +94,19 @@ pub(crate) fn is_uninstalled(copy: &Workspace) -> Result<bool> {
 pub(crate) fn install_locked(copy: &mut Workspace) -> Result<bool> {
     let project = copy.repository.project.clone();
     // A package of a workspace has its lock file further up.
-    let folders: Vec<_> =
-        project.ancestors().take(copy.prefix.as_path().iter().count() + 1).collect();
+    let folders: Vec<_> = project
+        .ancestors()
+        .take(copy.prefix.as_path().iter().count() + 1)
+        .collect();
     let mut commands = Vec::new();
     let mut filled = Vec::new();
-    for Installer { lock_file, program, command, folder } in INSTALLERS {
+    for Installer {
+        lock_file,
+        program,
+        command,
+        folder,
+    } in INSTALLERS
+    {
         let level = folders.iter().position(|it| it.join(lock_file).is_file());
         let is_usable = !filled.contains(&folder) && find_program(program, &project).is_some();
         if let Some(level) = level.filter(|_| is_usable) {
@@ -105,7 +120,9 @@ pub(crate) fn install_locked(copy: &mut Workspace) -> Result<bool> {
     if commands.is_empty() || copy.origin()?.copies.workflow.worktree.setup.is_some() {
         return Ok(false);
     }
-    copy.repository.exclude(&Vec::from_iter(filled.iter().map(|folder| format!("{folder}/"))))?;
+    copy.repository.exclude(&Vec::from_iter(
+        filled.iter().map(|folder| format!("{folder}/")),
+    ))?;
     copy.ledger.has_installed = true;
     let remedy = "Install the dependencies in your checkout, or give `setup` under `[worktree]` a \
                   command that does.";
@@ -136,7 +153,11 @@ fn run(copy: &mut Workspace, command: &str, remedy: &str) -> Result<()> {
     copy.disarm_new_repositories()?;
     copy.rescan()?;
     for path in copy.changed_since(&before) {
-        let is_tracked = copy.scan.dirty.get(&path).is_none_or(|it| it.in_head.is_some());
+        let is_tracked = copy
+            .scan
+            .dirty
+            .get(&path)
+            .is_none_or(|it| it.in_head.is_some());
         let earlier = match before.get(&path) {
             Some(earlier) if !copy.ledger.by_products.contains_key(&path) => earlier.clone(),
             None if is_tracked => copy.head_content(&path)?,
@@ -155,8 +176,10 @@ fn run(copy: &mut Workspace, command: &str, remedy: &str) -> Result<()> {
     if report.passed {
         return Ok(());
     }
-    let message =
-        format!("the set-up of the run's checkout, `{command}`, failed:\n{}", report.output_tail);
+    let message = format!(
+        "the set-up of the run's checkout, `{command}`, failed:\n{}",
+        report.output_tail
+    );
     match shell.diagnose(&report) {
         Some(Diagnosis::Refused(problem)) => Err(problem.into()),
         _ => Err(Problem::new(message, remedy).into()),

@@ -30,7 +30,11 @@ pub struct Slot {
 /// The folder that has a project's slots.
 pub(super) fn project_folder(home: &Path, root: &Path) -> PathBuf {
     let name = root.file_name().unwrap_or_default().to_string_lossy();
-    let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(24).collect();
+    let name: String = name
+        .chars()
+        .filter(char::is_ascii_alphanumeric)
+        .take(24)
+        .collect();
     let hash = digest(root.as_os_str().as_encoded_bytes());
     home.join(CHECKOUTS).join(format!("{name}-{}", &hash[..12]))
 }
@@ -43,7 +47,9 @@ impl Slot {
 
     /// Whether any of a project's slots is in use, or has work that no snapshot holds.
     pub(super) fn any_is_held(project: &Path) -> bool {
-        numbered(project).iter().any(|number| !is_free(&project.join(number.to_string())))
+        numbered(project)
+            .iter()
+            .any(|number| !is_free(&project.join(number.to_string())))
     }
 
     /// Takes the slot that has this worker's files, or else a free one, or else a new one.
@@ -67,7 +73,13 @@ impl Slot {
 
     /// Removes every project's copies that have not been used for this long.
     pub fn prune(home: &Path, age: Duration) {
-        for project in home.join(CHECKOUTS).read_dir().into_iter().flatten().flatten() {
+        for project in home
+            .join(CHECKOUTS)
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
             let is_old =
                 |slot: &Self| slot.time_of(LOCK).and_then(|it| it.elapsed().ok()) >= Some(age);
             for slot in Self::unused_in(&project.path()).into_iter().filter(is_old) {
@@ -84,7 +96,11 @@ impl Slot {
         turn.lock()?;
         self.set_holder(None)?;
         remove_all(&self.folder)?;
-        if numbered(project).is_empty() { remove_all(project) } else { Ok(()) }
+        if numbered(project).is_empty() {
+            remove_all(project)
+        } else {
+            Ok(())
+        }
     }
 
     pub fn folder(&self) -> &Path {
@@ -93,7 +109,9 @@ impl Slot {
 
     /// The run that has work here which no snapshot holds, as after a kill.
     pub fn run_with_unsaved_work(&self) -> Option<String> {
-        let holder = fs::read_to_string(self.file(HOLDER)).ok().filter(|_| !self.is_free())?;
+        let holder = fs::read_to_string(self.file(HOLDER))
+            .ok()
+            .filter(|_| !self.is_free())?;
         Some(holder.split('/').next()?.to_owned())
     }
 
@@ -109,7 +127,9 @@ impl Slot {
 
     /// The top of the copy. It has the original's name, from which some tools derive their own.
     pub(super) fn tree(&self, original: &Path) -> PathBuf {
-        self.folder.join("tree").join(original.file_name().unwrap_or("root".as_ref()))
+        self.folder
+            .join("tree")
+            .join(original.file_name().unwrap_or("root".as_ref()))
     }
 
     pub(super) fn is_held_by(&self, holder: &str) -> bool {
@@ -141,13 +161,22 @@ impl Slot {
     }
 
     fn unused_in(project: &Path) -> Vec<Self> {
-        let folders = numbered(project).into_iter().map(|number| project.join(number.to_string()));
+        let folders = numbered(project)
+            .into_iter()
+            .map(|number| project.join(number.to_string()));
         folders.filter_map(Self::lock).collect()
     }
 
     fn lock(folder: PathBuf) -> Option<Self> {
-        let lock = File::options().create(true).append(true).open(folder.join(LOCK)).ok()?;
-        lock.try_lock().ok().map(|()| Self { folder, _lock: lock })
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .open(folder.join(LOCK))
+            .ok()?;
+        lock.try_lock().ok().map(|()| Self {
+            folder,
+            _lock: lock,
+        })
     }
 }
 
@@ -158,8 +187,9 @@ fn is_free(slot: &Path) -> bool {
 /// The numbers of a project's slots, in order.
 fn numbered(project: &Path) -> Vec<u32> {
     let entries = project.read_dir().into_iter().flatten().flatten();
-    let mut numbers: Vec<u32> =
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    let mut numbers: Vec<u32> = entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect();
     numbers.sort_unstable();
     numbers
 }
@@ -180,7 +210,10 @@ mod tests {
         let second = claim("b/lead");
         assert_ne!(second.folder, killed);
         second.set_free().unwrap();
-        assert!(claim("c/lead").folder.ends_with("3"), "the second is still locked");
+        assert!(
+            claim("c/lead").folder.ends_with("3"),
+            "the second is still locked"
+        );
         drop(second);
         assert!(claim("d/lead").folder.ends_with("2"));
         assert_eq!(claim("a/lead").folder, killed);

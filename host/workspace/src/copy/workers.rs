@@ -54,12 +54,17 @@ impl WorkerCopies {
     pub fn open(&self, number: u32, start: &CheckoutStart) -> Result<Workspace, Halt> {
         let worker = WorkerId::Numbered(number);
         let lead = lock(&self.lead_report).ledger.clone();
-        let edits =
-            lead.user_edits.iter().filter(|(path, _)| Some(*path) != self.lead_backlog.as_ref());
-        let baseline: Files = edits.map(|(path, edit)| (path.clone(), edit.with.clone())).collect();
+        let edits = lead
+            .user_edits
+            .iter()
+            .filter(|(path, _)| Some(*path) != self.lead_backlog.as_ref());
+        let baseline: Files = edits
+            .map(|(path, edit)| (path.clone(), edit.with.clone()))
+            .collect();
         let copy = match start {
             CheckoutStart::Resumed(snapshot) => {
-                self.copies.resume(self.copies.claim(worker)?, Some(&self.lead), snapshot)?
+                self.copies
+                    .resume(self.copies.claim(worker)?, Some(&self.lead), snapshot)?
             }
             CheckoutStart::Fresh(commit) => {
                 let mut copy = match self.reuse(worker, &baseline)? {
@@ -78,7 +83,13 @@ impl WorkerCopies {
                 copy
             }
         };
-        lock(&self.in_use).insert(number, Lease { report: Arc::clone(&copy.report), baseline });
+        lock(&self.in_use).insert(
+            number,
+            Lease {
+                report: Arc::clone(&copy.report),
+                baseline,
+            },
+        );
         Ok(copy)
     }
 
@@ -89,14 +100,18 @@ impl WorkerCopies {
     }
 
     fn reuse(&self, worker: WorkerId, baseline: &Files) -> Result<Option<Workspace>> {
-        let lease = lock(&self.idle).pop().filter(|lease| lease.baseline == *baseline);
+        let lease = lock(&self.idle)
+            .pop()
+            .filter(|lease| lease.baseline == *baseline);
         let Some(report) = lease.map(|lease| std::mem::take(&mut *lock(&lease.report))) else {
             return Ok(None);
         };
         let Some(origin) = report.origin.map(|origin| Origin { worker, ..origin }) else {
             return Ok(None);
         };
-        let Copies { run_dir, workflow, .. } = &*self.copies;
+        let Copies {
+            run_dir, workflow, ..
+        } = &*self.copies;
         let copy = Workspace::open_copy(
             origin.repository()?,
             run_dir,
@@ -116,7 +131,11 @@ impl WorkerCopies {
         let repository = origin.fill(Some(&self.lead))?;
         let mut copy = self.copies.begin(origin, repository)?;
         copy.ledger.has_installed = lead.has_installed;
-        for path in lead.by_products.keys().filter(|path| !lead.user_edits.contains_key(path)) {
+        for path in lead
+            .by_products
+            .keys()
+            .filter(|path| !lead.user_edits.contains_key(path))
+        {
             copy.ledger.synced.remove(path);
             if let Some(edit) = copy.ledger.user_edits.remove(path) {
                 copy.ledger.by_products.insert(path.clone(), edit.with);

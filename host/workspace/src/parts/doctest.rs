@@ -8,7 +8,8 @@ use super::names::is_among;
 pub(super) const SETTINGS: [&str; 4] = ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"];
 
 pub(super) fn may_hold_examples(path: &Path) -> bool {
-    path.extension().is_some_and(|it| is_among("py md rst txt", &it.to_string_lossy()))
+    path.extension()
+        .is_some_and(|it| is_among("py md rst txt", &it.to_string_lossy()))
 }
 
 /// Whether an example has gone, or now expects something else.
@@ -27,7 +28,11 @@ fn examples(text: &str) -> Vec<Vec<&str>> {
             is_open = true;
         }
         is_open &= !line.is_empty() && !["\"\"\"", "```"].contains(&line);
-        examples.last_mut().filter(|_| is_open).into_iter().for_each(|it| it.push(line));
+        examples
+            .last_mut()
+            .filter(|_| is_open)
+            .into_iter()
+            .for_each(|it| it.push(line));
     }
     examples
 }
@@ -41,7 +46,8 @@ mod tests {
         let old = "Adds.\n>>> add(1, 2)\n3\n\"\"\"\nreturn 0";
         assert!(!has_lost_examples(
             old,
-            &old.replace("return 0", "return a + b").replace("3\n", "3\n>>> add(0, 0)\n0\n")
+            &old.replace("return 0", "return a + b")
+                .replace("3\n", "3\n>>> add(0, 0)\n0\n")
         ));
         assert!(has_lost_examples(old, &old.replace('3', "0")));
     }

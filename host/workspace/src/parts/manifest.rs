@@ -25,9 +25,13 @@ pub(super) fn with_new_dependencies(path: &Path, old: &str, new: &str) -> String
             fields.insert(key.to_owned(), value.clone());
         }
     }
-    let text =
-        if is_json(path) { Some(format!("{merged:#}\n")) } else { toml::to_string(&merged).ok() };
-    text.filter(|_| merged != original).unwrap_or_else(|| old.to_owned())
+    let text = if is_json(path) {
+        Some(format!("{merged:#}\n"))
+    } else {
+        toml::to_string(&merged).ok()
+    };
+    text.filter(|_| merged != original)
+        .unwrap_or_else(|| old.to_owned())
 }
 
 /// Whether two manifests say the same, however they are laid out.
@@ -40,7 +44,11 @@ fn is_json(path: &Path) -> bool {
 }
 
 fn parse(path: &Path, text: &str) -> Option<Value> {
-    if is_json(path) { serde_json::from_str(text).ok() } else { toml::from_str(text).ok() }
+    if is_json(path) {
+        serde_json::from_str(text).ok()
+    } else {
+        toml::from_str(text).ok()
+    }
 }
 
 /// An entry that is there already stays as it is, since replacing a test runner changes the checks.
@@ -75,15 +83,30 @@ mod tests {
     fn only_added_dependencies_are_taken_over() {
         let package = "[package]\nname = 'a'\n";
         for (name, old, new, is_all) in [
-            ("Cargo.toml", package, &*format!("{package}[dependencies]\nb.path = 'b'"), true),
-            ("Cargo.toml", package, &format!("{package}autotests = false"), false),
+            (
+                "Cargo.toml",
+                package,
+                &*format!("{package}[dependencies]\nb.path = 'b'"),
+                true,
+            ),
+            (
+                "Cargo.toml",
+                package,
+                &format!("{package}autotests = false"),
+                false,
+            ),
             (
                 "pyproject.toml",
                 "project.dependencies = ['a']",
                 "project.dependencies = ['a', 'b']",
                 true,
             ),
-            ("package.json", r#"{"dependencies":{}}"#, r#"{"dependencies": {"a": "1"}}"#, true),
+            (
+                "package.json",
+                r#"{"dependencies":{}}"#,
+                r#"{"dependencies": {"a": "1"}}"#,
+                true,
+            ),
             (
                 "package.json",
                 r#"{"devDependencies":{"jest":"1"}}"#,

@@ -48,26 +48,37 @@ impl Work {
         differences.retain(|it| !it.old.is_submodule() && !it.new.is_submodule());
         differences.extend(over_users_edits(tree, since)?);
         if differences.is_empty() {
-            return Ok(Self { files: BTreeMap::new(), has_doctests: false });
+            return Ok(Self {
+                files: BTreeMap::new(),
+                has_doctests: false,
+            });
         }
-        let by_path: BTreeMap<_, _> =
-            differences.iter().map(|it| (it.path.as_path(), it)).collect();
+        let by_path: BTreeMap<_, _> = differences
+            .iter()
+            .map(|it| (it.path.as_path(), it))
+            .collect();
         // What a script called before the work counts as much as what it calls now.
         let read = |path: &Path| {
             let now = tree.files.read(path, DOCUMENT_LIMIT).ok().flatten();
-            let before =
-                by_path.get(path).and_then(|it| text_of(tree, &old_content(tree, it).ok()?));
+            let before = by_path
+                .get(path)
+                .and_then(|it| text_of(tree, &old_content(tree, it).ok()?));
             let now = now.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
             Vec::from_iter(before.into_iter().chain(now))
         };
         let reached = Reached::from_commands(&tree.check_commands, tree.prefix.as_path(), &read);
-        let settings =
-            doctest::SETTINGS.iter().flat_map(|name| read(tree.prefix.join(name).as_path()));
+        let settings = doctest::SETTINGS
+            .iter()
+            .flat_map(|name| read(tree.prefix.join(name).as_path()));
         let mut texts = settings.chain(reached.words().map(String::from));
         let has_doctests = texts.any(|text| text.contains("doctest"));
-        let files =
-            differences.into_iter().map(|it| (it.path.clone(), (role(tree, &reached, &it), it)));
-        Ok(Self { files: files.collect(), has_doctests })
+        let files = differences
+            .into_iter()
+            .map(|it| (it.path.clone(), (role(tree, &reached, &it), it)));
+        Ok(Self {
+            files: files.collect(),
+            has_doctests,
+        })
     }
 
     pub(crate) fn describe(&self, tree: &mut Workspace) -> Result<WorkParts> {
@@ -89,20 +100,34 @@ impl Work {
             let now = tree.store.capture(&tree.files, path)?;
             let new = text_of(tree, &now).unwrap_or_default();
             let is_rust = path.as_path().extension().is_some_and(|it| it == "rs");
-            kept_tests.extend(is_rust.then(|| rust::test_names(&new)).into_iter().flatten());
+            kept_tests.extend(
+                is_rust
+                    .then(|| rust::test_names(&new))
+                    .into_iter()
+                    .flatten(),
+            );
             match role {
                 Role::Code => {
                     add(|it| &mut it.code, true);
-                    add(|it| &mut it.lost_tests, doctest::has_lost_examples(&old, &new));
+                    add(
+                        |it| &mut it.lost_tests,
+                        doctest::has_lost_examples(&old, &new),
+                    );
                 }
                 Role::NewTest => {
                     add(|it| &mut it.new_tests, true);
-                    add(|it| &mut it.added_tests, names::is_test_file(path.as_path()));
+                    add(
+                        |it| &mut it.added_tests,
+                        names::is_test_file(path.as_path()),
+                    );
                 }
                 Role::Check => {
                     add(|it| &mut it.check_changes, true);
                     let has_grown = new.lines().count() > old.lines().count();
-                    add(|it| &mut it.added_tests, has_grown && names::is_test_file(path.as_path()));
+                    add(
+                        |it| &mut it.added_tests,
+                        has_grown && names::is_test_file(path.as_path()),
+                    );
                 }
                 Role::Manifest => {
                     let judged_by = manifest::with_new_dependencies(path.as_path(), &old, &new);
@@ -113,8 +138,14 @@ impl Work {
                 Role::Rust => {
                     let [old_source, new_source] = [&old, &new].map(|it| rust::Source::split(it));
                     let has_other_tests = old_source.tests != new_source.tests;
-                    add(|it| &mut it.code, old_source.code.trim() != new_source.code.trim());
-                    add(|it| &mut it.check_changes, has_other_tests && difference.new.exists());
+                    add(
+                        |it| &mut it.code,
+                        old_source.code.trim() != new_source.code.trim(),
+                    );
+                    add(
+                        |it| &mut it.check_changes,
+                        has_other_tests && difference.new.exists(),
+                    );
                     add(
                         |it| &mut it.lost_tests,
                         rust::has_lost_examples(&old, &new) && difference.new.exists(),
@@ -126,21 +157,28 @@ impl Work {
             }
         }
         // Putting a deleted module back would not bring it into the build again.
-        let lost = deleted_tests.into_iter().filter(|(_, tests)| !tests.is_subset(&kept_tests));
+        let lost = deleted_tests
+            .into_iter()
+            .filter(|(_, tests)| !tests.is_subset(&kept_tests));
         parts.lost_tests.extend(lost.map(|(name, _)| name));
         Ok(parts)
     }
 
     /// Whether it changes a manifest or a lock file, so that new packages are to be expected.
     pub(crate) fn changes_dependencies(&self) -> bool {
-        self.files.keys().any(|path| names::lists_dependencies(path.as_path()))
+        self.files
+            .keys()
+            .any(|path| names::lists_dependencies(path.as_path()))
     }
 
     /// What files hold once these parts are left out, where that may differ from what they hold now.
     pub(crate) fn without(&self, tree: &mut Workspace, parts: &[Part]) -> Result<Files> {
         let has = |part| parts.contains(&part);
-        let mut targets =
-            if has(Part::UsersFiles) { without_users_edits(tree)? } else { Files::new() };
+        let mut targets = if has(Part::UsersFiles) {
+            without_users_edits(tree)?
+        } else {
+            Files::new()
+        };
         for (path, (role, difference)) in &self.files {
             let is_left_out = match role {
                 Role::Code => has(Part::Code),
@@ -152,7 +190,8 @@ impl Work {
                 continue;
             }
             let old = if has(Part::UsersFiles) {
-                tree.store.put_entry(&tree.repository.git, path, &difference.old)?
+                tree.store
+                    .put_entry(&tree.repository.git, path, &difference.old)?
             } else {
                 old_content(tree, difference)?
             };
@@ -192,13 +231,22 @@ fn is_gits_own(path: &RepoPath) -> bool {
 
 /// The words, in lower case, in the manifests and lock files at the top of the project.
 pub(crate) fn declared_packages(tree: &Workspace) -> BTreeSet<String> {
-    let paths = tree.repository.project.read_dir().into_iter().flatten().flatten();
+    let paths = tree
+        .repository
+        .project
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten();
     let paths = paths.map(|entry| tree.prefix.join(entry.file_name()));
     let lists = paths.filter(|path| names::lists_dependencies(path.as_path()));
     let texts = lists.filter_map(|path| tree.files.read(path.as_path(), DOCUMENT_LIMIT).ok()?);
     let words = |bytes: Vec<u8>| {
         let text = String::from_utf8_lossy(&bytes).to_lowercase();
-        Vec::from_iter(text.split(|it: char| !it.is_alphanumeric()).map(String::from))
+        Vec::from_iter(
+            text.split(|it: char| !it.is_alphanumeric())
+                .map(String::from),
+        )
     };
     texts.flat_map(words).collect()
 }
@@ -212,8 +260,10 @@ pub(crate) fn without_users_edits(tree: &Workspace) -> Result<Files> {
             !dirty.is_nested && !matches!(tree.scan.files[path], Content::Repository { .. });
         let is_ralphs = tree.is_backlog(path) || tree.is_protected(path);
         if is_plain && !is_ralphs && tree.ledger.user_edits.contains_key(path) {
-            let content =
-                changes.merged.remove(path).map_or_else(|| tree.head_content(path), Ok)?;
+            let content = changes
+                .merged
+                .remove(path)
+                .map_or_else(|| tree.head_content(path), Ok)?;
             targets.insert(path.clone(), content);
         }
     }
@@ -249,8 +299,14 @@ fn role(tree: &Workspace, reached: &Reached, difference: &Difference) -> Role {
 
 /// Whether a file still has all its earlier lines, in their order.
 fn has_only_grown(tree: &Workspace, difference: &Difference) -> bool {
-    let old = old_content(tree, difference).ok().and_then(|it| text_of(tree, &it));
-    let new = tree.scan.files.get(&difference.path).and_then(|it| text_of(tree, it));
+    let old = old_content(tree, difference)
+        .ok()
+        .and_then(|it| text_of(tree, &it));
+    let new = tree
+        .scan
+        .files
+        .get(&difference.path)
+        .and_then(|it| text_of(tree, it));
     old.zip(new).is_some_and(|(old, new)| {
         let mut lines = new.lines();
         old.lines().all(|line| lines.any(|it| it == line))
@@ -266,10 +322,21 @@ fn over_users_edits(tree: &Workspace, since: Since) -> Result<Vec<Difference>> {
         let is_earlier =
             since == Since::Cycle && tree.ledger.stranded_at_cycle_start.get(&path) == Some(&now);
         if !dirty.is_nested && !is_earlier {
-            let old = dirty.in_head.clone().unwrap_or_else(|| GitEntry::absent_like(""));
+            let old = dirty
+                .in_head
+                .clone()
+                .unwrap_or_else(|| GitEntry::absent_like(""));
             // Only whether the new entry exists is ever asked.
-            let mode = if now == Content::Absent { b"000000" } else { b"100644" };
-            differences.push(Difference { path, old, new: GitEntry::new(mode, b"") });
+            let mode = if now == Content::Absent {
+                b"000000"
+            } else {
+                b"100644"
+            };
+            differences.push(Difference {
+                path,
+                old,
+                new: GitEntry::new(mode, b""),
+            });
         }
     }
     Ok(differences)
@@ -278,20 +345,34 @@ fn over_users_edits(tree: &Workspace, since: Since) -> Result<Vec<Difference>> {
 /// Whether a manifest lies in a new folder, where it configures only new code.
 fn is_new_package(tree: &Workspace, path: &Path, in_project: &Path) -> bool {
     let folder = path.parent().unwrap_or(path);
-    let name =
-        format!("{}:{}", tree.ledger.accepted.as_deref().unwrap_or("HEAD"), folder.display());
+    let name = format!(
+        "{}:{}",
+        tree.ledger.accepted.as_deref().unwrap_or("HEAD"),
+        folder.display()
+    );
     !names::is_check_file(in_project.parent().unwrap_or(in_project))
-        && tree.repository.git.has_object(&name).is_ok_and(|was_there| !was_there)
+        && tree
+            .repository
+            .git
+            .has_object(&name)
+            .is_ok_and(|was_there| !was_there)
 }
 
 /// A file as it was before the work, with any uncommitted edit of the user's.
 fn old_content(tree: &Workspace, Difference { path, old, .. }: &Difference) -> Result<Content> {
     let committed = tree.store.put_entry(&tree.repository.git, path, old)?;
-    let Some(edit) = tree.ledger.user_edits.get(path) else { return Ok(committed) };
-    Ok(tree.store.merge(&tree.start_of(path, edit)?, &committed, &edit.with)?.unwrap_or(committed))
+    let Some(edit) = tree.ledger.user_edits.get(path) else {
+        return Ok(committed);
+    };
+    Ok(tree
+        .store
+        .merge(&tree.start_of(path, edit)?, &committed, &edit.with)?
+        .unwrap_or(committed))
 }
 
 fn text_of(tree: &Workspace, content: &Content) -> Option<String> {
-    let Content::File { blob, .. } = content else { return None };
+    let Content::File { blob, .. } = content else {
+        return None;
+    };
     String::from_utf8(tree.store.get(blob).ok()?).ok()
 }

@@ -28,9 +28,10 @@ const RUNNERS_MODULES: &str = "argparse ast dataclasses difflib doctest inspect 
 pub(super) fn is_check_file(path: &Path) -> bool {
     let name = file_name(path).to_lowercase();
     let is_hidden = |part: &str| part.starts_with('.') && !is_among(INERT_NAMES, part);
-    let is_configuration =
-        [".config.", ".conf.", ".setup.", ".workspace."].iter().any(|it| name.contains(it))
-            || name.starts_with("tsconfig");
+    let is_configuration = [".config.", ".conf.", ".setup.", ".workspace."]
+        .iter()
+        .any(|it| name.contains(it))
+        || name.starts_with("tsconfig");
     belongs_to_tests(path)
         || path.iter().any(|part| is_hidden(&part.to_string_lossy()))
         || is_among(TOOL_FILES, &name)
@@ -60,7 +61,9 @@ pub(super) fn belongs_to_tests(path: &Path) -> bool {
 /// Whether a test runner would take it for a file of tests.
 pub(super) fn is_test_file(path: &Path) -> bool {
     let name = file_name(path);
-    let Some((stem, ending)) = name.rsplit_once('.') else { return false };
+    let Some((stem, ending)) = name.rsplit_once('.') else {
+        return false;
+    };
     let words: Vec<_> = words(stem.as_ref()).collect();
     let is_marked = words.first().is_some_and(|it| it == "test")
         || words.last().is_some_and(|it| {
@@ -82,7 +85,9 @@ pub(super) fn is_data(path: &Path) -> bool {
 /// Whether it lies in a folder that conventionally holds the product's own code.
 pub(super) fn is_in_sources(path: &Path) -> bool {
     let folders = path.parent().into_iter().flatten();
-    folders.into_iter().any(|it| is_among("src lib app pkg internal", &it.to_string_lossy()))
+    folders
+        .into_iter()
+        .any(|it| is_among("src lib app pkg internal", &it.to_string_lossy()))
 }
 
 pub(super) fn lists_dependencies(path: &Path) -> bool {
@@ -101,10 +106,14 @@ pub(super) fn shadows(root: &Path, path: &Path, is_run: impl Fn(&str) -> bool) -
         let places = ["/usr/include".into(), root.join("tests"), root.join("test")];
         return places.iter().any(|folder| folder.join(&name).is_file());
     }
-    let Some(stem) = name.strip_suffix(".py") else { return false };
+    let Some(stem) = name.strip_suffix(".py") else {
+        return false;
+    };
     let is_package = |folder: &&Path| {
         folder.file_name().is_some()
-            && ["__init__.py", "__main__.py"].iter().any(|it| root.join(folder).join(it).exists())
+            && ["__init__.py", "__main__.py"]
+                .iter()
+                .any(|it| root.join(folder).join(it).exists())
     };
     let package = path.ancestors().skip(1).take_while(is_package).last();
     let module = package.map_or_else(|| stem.to_owned(), file_name);
@@ -116,8 +125,13 @@ pub(super) fn shadows(root: &Path, path: &Path, is_run: impl Fn(&str) -> bool) -
 /// Whether a virtual environment of the project's has a copy of this Python module.
 fn is_installed(root: &Path, module: &str) -> bool {
     let active = std::env::var_os("VIRTUAL_ENV").map(Into::into);
-    let environments = [root.join(".venv"), root.join("venv")].into_iter().chain(active);
-    let mut pythons = environments.flat_map(|it| it.join("lib").read_dir()).flatten().flatten();
+    let environments = [root.join(".venv"), root.join("venv")]
+        .into_iter()
+        .chain(active);
+    let mut pythons = environments
+        .flat_map(|it| it.join("lib").read_dir())
+        .flatten()
+        .flatten();
     pythons.any(|python| {
         let place = python.path().join("site-packages").join(module);
         place.is_dir() || place.with_extension("py").is_file()
@@ -133,7 +147,11 @@ pub(super) fn words(path: &Path) -> impl Iterator<Item = String> + use<> {
             spaced.push(' ');
         }
         was_lower = letter.is_lowercase();
-        spaced.push(if letter.is_alphanumeric() { letter.to_ascii_lowercase() } else { ' ' });
+        spaced.push(if letter.is_alphanumeric() {
+            letter.to_ascii_lowercase()
+        } else {
+            ' '
+        });
     }
     Vec::from_iter(spaced.split_whitespace().map(String::from)).into_iter()
 }
@@ -143,7 +161,10 @@ pub(super) fn is_among(list: &str, word: &str) -> bool {
 }
 
 pub(super) fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 #[cfg(test)]
@@ -159,11 +180,17 @@ mod tests {
             data/expected.txt tsconfig.build.json .npmrc";
         let code = "src/contest.py shop/checkout.py latest.js README.md docs/testing.md .gitignore \
             src/league/fixtures.py openapi_spec.py src/app.config.ts config.toml Cargo.lock";
-        for (paths, expected) in
-            [(tests, (true, true)), (others, (false, true)), (code, (false, false))]
-        {
+        for (paths, expected) in [
+            (tests, (true, true)),
+            (others, (false, true)),
+            (code, (false, false)),
+        ] {
             for path in paths.split_whitespace().map(Path::new) {
-                assert_eq!((is_test_file(path), is_check_file(path)), expected, "{path:?}");
+                assert_eq!(
+                    (is_test_file(path), is_check_file(path)),
+                    expected,
+                    "{path:?}"
+                );
             }
         }
     }
@@ -171,7 +198,10 @@ mod tests {
     #[test]
     fn a_module_shadows_only_from_outside_a_package() {
         let root = tempfile::tempdir().unwrap();
-        for file in ["shop/__init__.py", ".venv/lib/python3.11/site-packages/pluggy/__init__.py"] {
+        for file in [
+            "shop/__init__.py",
+            ".venv/lib/python3.11/site-packages/pluggy/__init__.py",
+        ] {
             std::fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
             std::fs::write(root.path().join(file), "").unwrap();
         }

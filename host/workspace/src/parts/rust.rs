@@ -21,13 +21,20 @@ pub(super) struct Source {
 impl Source {
     /// A file that cannot be read is all code.
     pub(super) fn split(text: &str) -> Self {
-        let mut source = Self { code: String::new(), tests: String::new() };
+        let mut source = Self {
+            code: String::new(),
+            tests: String::new(),
+        };
         let mut end = 0;
         for range in with_tokens(text, test_ranges) {
             source.code += &text[end..range.start];
             // An inner attribute cannot go at a file's end, so a trial does without it.
             let is_inner = text[range.clone()].starts_with("#![");
-            source.tests.extend([if is_inner { "// " } else { "" }, &text[range.clone()], "\n"]);
+            source.tests.extend([
+                if is_inner { "// " } else { "" },
+                &text[range.clone()],
+                "\n",
+            ]);
             end = range.end;
         }
         source.code += &text[end..];
@@ -55,7 +62,12 @@ pub(super) fn test_names(text: &str) -> BTreeSet<String> {
                 if item.has_word("mod") {
                     pending.extend(item.body.as_ref().map(Group::stream));
                 } else if item.is_for_tests {
-                    names.extend(item.words.into_iter().skip_while(|word| word != "fn").nth(1));
+                    names.extend(
+                        item.words
+                            .into_iter()
+                            .skip_while(|word| word != "fn")
+                            .nth(1),
+                    );
                 }
             }
         }
@@ -77,7 +89,9 @@ pub(super) fn has_lost_examples(old: &str, new: &str) -> bool {
 }
 
 fn with_tokens<T: Default>(text: &str, read: impl FnOnce(TokenStream) -> T) -> T {
-    let tokens = Some(text).filter(|it| it.len() <= SIZE_LIMIT).and_then(|it| it.parse().ok());
+    let tokens = Some(text)
+        .filter(|it| it.len() <= SIZE_LIMIT)
+        .and_then(|it| it.parse().ok());
     let found = tokens.map(read).unwrap_or_default();
     // The lexer keeps each text for as long as its thread lives, unless it is told this.
     proc_macro2::extra::invalidate_current_thread_spans();
@@ -91,7 +105,11 @@ fn test_ranges(file: TokenStream) -> Vec<Range<usize>> {
             item.has_word("macro_rules") && item.words.iter().any(|it| it.starts_with("assert"));
         item.is_for_tests || is_assertion
     };
-    items(file).into_iter().filter(is_for_tests).map(|item| item.range).collect()
+    items(file)
+        .into_iter()
+        .filter(is_for_tests)
+        .map(|item| item.range)
+        .collect()
 }
 
 /// An item with its attributes, or an inner attribute by itself.
@@ -119,7 +137,10 @@ fn items(block: TokenStream) -> Vec<Item> {
         |token: &TokenTree| matches!(token, TokenTree::Punct(it) if it.as_char() == ';');
     while let Some(token) = tokens.next() {
         let span = token.span().byte_range();
-        let item = open.get_or_insert_with(|| Item { range: span.clone(), ..Item::default() });
+        let item = open.get_or_insert_with(|| Item {
+            range: span.clone(),
+            ..Item::default()
+        });
         item.range.end = span.end;
         let mut is_last = is_semicolon(&token);
         match token {
@@ -150,14 +171,23 @@ fn items(block: TokenStream) -> Vec<Item> {
 
 /// Such as `#[test]`, `#[tokio::test]`, or a `#[cfg]` that holds only in tests.
 fn is_test_attribute(attribute: &Group, is_inner: bool) -> bool {
-    let text = attribute.span().source_text().unwrap_or_default().replace(char::is_whitespace, "");
+    let text = attribute
+        .span()
+        .source_text()
+        .unwrap_or_default()
+        .replace(char::is_whitespace, "");
     let text = text.trim_matches(['[', ']']);
     let Some(condition) = text.strip_prefix("cfg(") else {
-        let name = text.split('(').next().and_then(|path| path.rsplit("::").next());
+        let name = text
+            .split('(')
+            .next()
+            .and_then(|path| path.rsplit("::").next());
         return name == Some("test") || name == Some("rstest");
     };
     // Other items may need a `not(test)` one, or an `any(test, ..)` one, in every build.
-    let is_shared = ["not(test", "any(test"].iter().any(|it| condition.contains(it));
+    let is_shared = ["not(test", "any(test"]
+        .iter()
+        .any(|it| condition.contains(it));
     condition.split(['(', ')', ',']).any(|word| word == "test") && (is_inner || !is_shared)
 }
 
@@ -173,7 +203,10 @@ mod tests {
             )
         };
         let mixed = mix(&version(2), &version(1));
-        assert!(mixed.contains("= 2;") && mixed.contains("fn f()"), "{mixed}");
+        assert!(
+            mixed.contains("= 2;") && mixed.contains("fn f()"),
+            "{mixed}"
+        );
         assert_eq!(Vec::from_iter(test_names(&mixed)), ["t1"]);
     }
 
@@ -192,7 +225,11 @@ mod tests {
 
     #[test]
     fn deep_nesting_does_no_harm() {
-        let text = format!("#[test] fn a() {}{}", "{".repeat(200_000), "}".repeat(200_000));
+        let text = format!(
+            "#[test] fn a() {}{}",
+            "{".repeat(200_000),
+            "}".repeat(200_000)
+        );
         assert_eq!(Source::split(&text).code, "");
     }
 

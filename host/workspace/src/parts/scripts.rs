@@ -38,14 +38,27 @@ pub(super) struct Reached {
 impl Reached {
     /// Paths are from the top of the checkout, and `project` is where the commands are run.
     pub(super) fn from_commands(commands: &[String], project: &Path, read: Read<'_>) -> Self {
-        let pending = commands.iter().map(|it| (project.to_owned(), it.clone())).collect();
-        let mut reached = Self { pending, ..Self::default() };
+        let pending = commands
+            .iter()
+            .map(|it| (project.to_owned(), it.clone()))
+            .collect();
+        let mut reached = Self {
+            pending,
+            ..Self::default()
+        };
         while let Some((mut folder, text)) = reached.pending.pop() {
-            let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-            for command in lines.flat_map(|line| line.split("&&")).flat_map(|it| it.split(';')) {
+            let lines = text
+                .lines()
+                .filter(|line| !line.trim_start().starts_with('#'));
+            for command in lines
+                .flat_map(|line| line.split("&&"))
+                .flat_map(|it| it.split(';'))
+            {
                 reached.read_command(&mut folder, project, command, read);
             }
-            let named = reached.targets.extract_if(.., |name, _| reached.words.contains(name));
+            let named = reached
+                .targets
+                .extract_if(.., |name, _| reached.words.contains(name));
             reached.pending.extend(named.flat_map(|(_, bodies)| bodies));
         }
         reached
@@ -78,7 +91,10 @@ impl Reached {
         read: Read<'_>,
     ) {
         let is_separator = |it: char| !it.is_alphanumeric() && !"_-./:$*".contains(it);
-        let tokens: Vec<_> = command.split(is_separator).filter(|it| !it.is_empty()).collect();
+        let tokens: Vec<_> = command
+            .split(is_separator)
+            .filter(|it| !it.is_empty())
+            .collect();
         let is_captured = command.replace("||", "").contains(['|', '`'])
             || command.contains("=$(")
             || command.contains("\"$(")
@@ -93,22 +109,27 @@ impl Reached {
             let is_interpreted =
                 is_among(INTERPRETERS, program.rsplit('/').next().unwrap_or_default());
             if is_interpreted && previous == "-m" && token.contains('.') {
-                self.pending
-                    .push((folder.clone(), format!("needs {}.py", token.replace('.', "/"))));
+                self.pending.push((
+                    folder.clone(),
+                    format!("needs {}.py", token.replace('.', "/")),
+                ));
             }
             self.words.insert((*token).to_owned());
             if previous == "cd" || previous == "-C" || previous == "--prefix" {
                 *folder = normalise(&folder.join(token));
             }
             if token.contains('*') && token.contains(['/', '.']) {
-                self.patterns.insert(normalise(&folder.join(token)).display().to_string());
+                self.patterns
+                    .insert(normalise(&folder.join(token)).display().to_string());
             }
             let implied: &[&str] = match *token {
                 "make" | "MAKE" => &["GNUmakefile", "makefile", "Makefile"],
                 "npm" | "pnpm" | "yarn" | "bun" => &["package.json"],
                 _ => &[],
             };
-            implied.iter().for_each(|name| self.add(folder, &folder.join(name), read));
+            implied
+                .iter()
+                .for_each(|name| self.add(folder, &folder.join(name), read));
             // In `"$(dirname "$0")/lib.sh"` and `$ROOT/lib.sh`, only the end is known.
             let name = token
                 .rsplit_once('$')
@@ -121,9 +142,14 @@ impl Reached {
                 .iter()
                 .filter_map(|it| it.parent())
                 .filter(|_| name.starts_with('/') || name != *token);
-            let folders: BTreeSet<_> =
-                beside.chain([folder.as_path(), project]).map(Path::to_owned).collect();
-            for path in folders.iter().map(|it| normalise(&it.join(name.trim_start_matches('/')))) {
+            let folders: BTreeSet<_> = beside
+                .chain([folder.as_path(), project])
+                .map(Path::to_owned)
+                .collect();
+            for path in folders
+                .iter()
+                .map(|it| normalise(&it.join(name.trim_start_matches('/'))))
+            {
                 let own = path.strip_prefix(project).unwrap_or(&path);
                 let is_settings = own
                     .extension()
@@ -160,9 +186,15 @@ impl Reached {
     fn add_package_scripts(&mut self, folder: &Path, text: &str) {
         let manifest: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
         for (name, body) in manifest["scripts"].as_object().into_iter().flatten() {
-            let name = name.strip_prefix("pre").or(name.strip_prefix("post")).unwrap_or(name);
+            let name = name
+                .strip_prefix("pre")
+                .or(name.strip_prefix("post"))
+                .unwrap_or(name);
             let body = body.as_str().unwrap_or_default().to_owned();
-            self.targets.entry(name.to_owned()).or_default().push((folder.to_owned(), body));
+            self.targets
+                .entry(name.to_owned())
+                .or_default()
+                .push((folder.to_owned(), body));
         }
     }
 
@@ -176,7 +208,10 @@ impl Reached {
             let body = match (line.strip_prefix('\t'), rule) {
                 (Some(recipe), _) => recipe.trim_start_matches(['@', '-', '+']).to_owned(),
                 (None, Some((names, needs))) => {
-                    targets = names.split_whitespace().filter(|it| !it.starts_with('.')).collect();
+                    targets = names
+                        .split_whitespace()
+                        .filter(|it| !it.starts_with('.'))
+                        .collect();
                     if !has_default && let Some(first) = targets.first() {
                         self.words.insert((*first).to_owned());
                         has_default = true;
@@ -200,8 +235,9 @@ impl Reached {
 
 /// Whether a file that a check names has a check's name, or is a script that passes judgement.
 fn looks_like_a_check(name: &Path, path: &Path, read: Read<'_>) -> bool {
-    let is_script =
-        name.extension().is_none_or(|it| is_among("sh bash awk", &it.to_string_lossy()));
+    let is_script = name
+        .extension()
+        .is_none_or(|it| is_among("sh bash awk", &it.to_string_lossy()));
     let is_tool = name
         .iter()
         .next()
@@ -212,12 +248,16 @@ fn looks_like_a_check(name: &Path, path: &Path, read: Read<'_>) -> bool {
 }
 
 fn is_script(path: &Path) -> bool {
-    path.extension().is_none_or(|it| is_among("sh bash py js mjs cjs rb", &it.to_string_lossy()))
+    path.extension()
+        .is_none_or(|it| is_among("sh bash py js mjs cjs rb", &it.to_string_lossy()))
 }
 
 /// Whether it is named as the product's own program is, which a check may run to see that it starts.
 fn is_entry_point(path: &Path) -> bool {
-    is_among("main app cli index server", &path.file_stem().unwrap_or_default().to_string_lossy())
+    is_among(
+        "main app cli index server",
+        &path.file_stem().unwrap_or_default().to_string_lossy(),
+    )
 }
 
 fn normalise(path: &Path) -> PathBuf {
@@ -239,20 +279,33 @@ mod tests {
     #[test]
     fn a_python_check_is_followed_however_it_is_started() {
         let files = [
-            ("grade.py", "subprocess.run(['sh', 'bin/unit.sh'], check=True)"),
+            (
+                "grade.py",
+                "subprocess.run(['sh', 'bin/unit.sh'], check=True)",
+            ),
             ("bin/unit.sh", ""),
             ("tools/check.py", ""),
             ("main.py", ""),
         ];
         let read = |path: &Path| {
-            files.iter().filter(|it| path == it.0).map(|it| it.1.to_owned()).collect()
+            files
+                .iter()
+                .filter(|it| path == it.0)
+                .map(|it| it.1.to_owned())
+                .collect()
         };
-        let commands = ["python3 -u grade.py", "python3 -m tools.check", "python3 main.py --help"]
-            .map(String::from);
+        let commands = [
+            "python3 -u grade.py",
+            "python3 -m tools.check",
+            "python3 main.py --help",
+        ]
+        .map(String::from);
         let reached = Reached::from_commands(&commands, "".as_ref(), &read);
         assert_eq!(
             reached.files,
-            ["grade.py", "bin/unit.sh", "tools/check.py"].map(PathBuf::from).into()
+            ["grade.py", "bin/unit.sh", "tools/check.py"]
+                .map(PathBuf::from)
+                .into()
         );
     }
 
@@ -263,7 +316,10 @@ mod tests {
                 "ci",
                 ". \"$(dirname \"$0\")/common.sh\"\n./greet.sh | grep -q hello\nmake -s all\ncd web && npm run verify",
             ),
-            ("common.sh", "same() { [ \"$1\" = \"$2\" ] || echo FAILED; }"),
+            (
+                "common.sh",
+                "same() { [ \"$1\" = \"$2\" ] || echo FAILED; }",
+            ),
             ("greet.sh", "echo hello"),
             (
                 "Makefile",
@@ -283,11 +339,18 @@ mod tests {
             ("web/run.js", ""),
         ];
         let read = |path: &Path| {
-            files.iter().filter(|it| path == it.0).map(|it| it.1.to_owned()).collect()
+            files
+                .iter()
+                .filter(|it| path == it.0)
+                .map(|it| it.1.to_owned())
+                .collect()
         };
         let reached = Reached::from_commands(&["./ci".to_owned()], "".as_ref(), &read);
         let expected =
             "Makefile bin/style.sh ci common.sh flags.inc known.txt web/package.json web/run.js";
-        assert_eq!(reached.files, expected.split(' ').map(PathBuf::from).collect());
+        assert_eq!(
+            reached.files,
+            expected.split(' ').map(PathBuf::from).collect()
+        );
     }
 }

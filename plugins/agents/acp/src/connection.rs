@@ -24,13 +24,20 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) fn new(process: Process, handshake_seconds: u64) -> Self {
-        Self { process, handshake_seconds }
+        Self {
+            process,
+            handshake_seconds,
+        }
     }
 
     /// Gives the result.
     pub(super) fn call(&mut self, method: &str, params: Value) -> Result<Value, Stop> {
         let response = self.request(method, params)?;
-        if response.error.is_some() { Err(Stop::Reported) } else { Ok(response.result) }
+        if response.error.is_some() {
+            Err(Stop::Reported)
+        } else {
+            Ok(response.result)
+        }
     }
 
     /// Gives the response, even if that is an error.
@@ -100,7 +107,11 @@ impl Connection {
         // After `initialize` it is known to speak the protocol, and may be waiting for its provider.
         let is_first = method == super::message::INITIALIZE;
         Failure::new(
-            if is_first { FailureKind::Misconfigured } else { FailureKind::Stalled },
+            if is_first {
+                FailureKind::Misconfigured
+            } else {
+                FailureKind::Stalled
+            },
             message,
         )
     }
@@ -111,6 +122,8 @@ impl Connection {
 fn permitting_option(request: &Value) -> Option<&Value> {
     let options = request["options"].as_array()?;
     let of_kind = |kind| options.iter().find(|it| it["kind"] == kind);
-    let chosen = ["allow_once", "allow_always", "reject_once"].into_iter().find_map(of_kind)?;
+    let chosen = ["allow_once", "allow_always", "reject_once"]
+        .into_iter()
+        .find_map(of_kind)?;
     Some(&chosen["optionId"])
 }

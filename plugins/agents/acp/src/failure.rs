@@ -28,14 +28,29 @@ pub(super) fn of_error(method: &str, error: &Value) -> Option<Failure> {
 /// An error's message, with the details in which some agents have the cause.
 pub(super) fn words(error: &Value) -> String {
     let data = &error["data"];
-    let parts = [&error["message"], data, &data["details"], &data["message"], &data["errorName"]];
+    let parts = [
+        &error["message"],
+        data,
+        &data["details"],
+        &data["message"],
+        &data["errorName"],
+    ];
     let words = Vec::from_iter(parts.into_iter().filter_map(Value::as_str)).join(": ");
-    if words.is_empty() { error.to_string() } else { words }
+    if words.is_empty() {
+        error.to_string()
+    } else {
+        words
+    }
 }
 
 /// For a provider's error, whose status may follow a colon, as in `Last error: 500 ...`.
 pub(super) fn of_words(status: Option<u16>, message: String) -> Failure {
-    let starts = message.split(": ").filter_map(|it| it.split(' ').next()?.parse().ok());
-    let status = status.into_iter().chain(starts).find(|it| (400..600).contains(it));
+    let starts = message
+        .split(": ")
+        .filter_map(|it| it.split(' ').next()?.parse().ok());
+    let status = status
+        .into_iter()
+        .chain(starts)
+        .find(|it| (400..600).contains(it));
     Failure::of_provider(status, message)
 }

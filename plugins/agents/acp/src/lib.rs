@@ -25,16 +25,30 @@ struct Acp;
 impl Adapter for Acp {
     fn run(attempt: &Attempt) -> Result<(), Failure> {
         let mut command = attempt.command("", "acp");
-        let program = command.program.rsplit('/').next().unwrap_or_default().to_owned();
-        let model_flag = if TAKE_MODEL_FLAG.contains(&&*program) { "--model {}" } else { "" };
-        command.add_args(attempt.flags(Flags { model: model_flag, ..Flags::default() }));
+        let program = command
+            .program
+            .rsplit('/')
+            .next()
+            .unwrap_or_default()
+            .to_owned();
+        let model_flag = if TAKE_MODEL_FLAG.contains(&&*program) {
+            "--model {}"
+        } else {
+            ""
+        };
+        command.add_args(attempt.flags(Flags {
+            model: model_flag,
+            ..Flags::default()
+        }));
         let has_flag =
             !model_flag.is_empty() || attempt.setting::<Vec<String>>("model_flag").is_some();
         set_variables(attempt, &program, &mut command);
 
         // The program's sandbox has to know of the tools' address from its start.
         let tools_url = attempt.serve_tools(attempt.provider().as_deref());
-        let seconds = attempt.setting("handshake_seconds").unwrap_or(HANDSHAKE_SECONDS);
+        let seconds = attempt
+            .setting("handshake_seconds")
+            .unwrap_or(HANDSHAKE_SECONDS);
         let mut connection = Connection::new(attempt.start(&command), seconds);
         let model = attempt.model().filter(|_| !has_flag);
         let session = Session::open(&mut connection, attempt, tools_url, model);

@@ -27,7 +27,9 @@ pub(super) struct Message {
 impl Message {
     /// `None` if the line is no JSON object.
     pub(super) fn read(line: &str) -> Option<Self> {
-        line.trim_start().starts_with('{').then(|| serde_json::from_str(line).ok())?
+        line.trim_start()
+            .starts_with('{')
+            .then(|| serde_json::from_str(line).ok())?
     }
 
     /// The error with which an agent answers a line that it cannot take for a request.

@@ -69,7 +69,10 @@ impl Parser for AcpParser {
         };
         if let Some(error) = message.rejection() {
             let words = format!("it rejected a request: {}", failure::words(error));
-            return self.conclude(Some(Failure::new(FailureKind::Misconfigured, words)), events);
+            return self.conclude(
+                Some(Failure::new(FailureKind::Misconfigured, words)),
+                events,
+            );
         }
         match (message.answers(), &message.error) {
             (Some(method), Some(error)) => {
@@ -94,7 +97,11 @@ impl Parser for AcpParser {
     }
 
     fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
-        let said = self.stderr.text().map(|it| format!(": {it}")).unwrap_or_default();
+        let said = self
+            .stderr
+            .text()
+            .map(|it| format!(": {it}"))
+            .unwrap_or_default();
         let failure = match (&self.stage, exit) {
             // How it exits once its input is closed says nothing about its answer.
             (Stage::Answered, _) => return events.push(Event::Finished),
@@ -127,7 +134,9 @@ impl AcpParser {
             PROMPT => {
                 let is_whole = self.tokens.is_none() && !PARTIAL_COUNTERS.contains(&&*self.agent);
                 events.extend(
-                    usage::of_tokens(&result["usage"]).filter(|_| is_whole).map(Event::Usage),
+                    usage::of_tokens(&result["usage"])
+                        .filter(|_| is_whole)
+                        .map(Event::Usage),
                 );
                 let failure = self.failure_of_turn(&text_of(&result["stopReason"]));
                 self.conclude(failure, events);
@@ -138,8 +147,9 @@ impl AcpParser {
 
     /// The host would continue any session that it is told of.
     fn name_session(&mut self, holder: &Value, events: &mut Vec<Event>) {
-        if let Some(id) =
-            holder["sessionId"].as_str().filter(|_| self.can_continue && !self.has_session)
+        if let Some(id) = holder["sessionId"]
+            .as_str()
+            .filter(|_| self.can_continue && !self.has_session)
         {
             self.has_session = true;
             events.push(Event::Session(id.to_owned()));
@@ -156,20 +166,34 @@ impl AcpParser {
             }
             "end_turn" if self.has_content => return None,
             // Agents end a turn so at a usage limit or an outage.
-            "end_turn" => {
-                (FailureKind::Agent, "it ended its turn without a word or a tool call".to_owned())
-            }
-            "refusal" => (FailureKind::Refused, "the model has declined the task".to_owned()),
+            "end_turn" => (
+                FailureKind::Agent,
+                "it ended its turn without a word or a tool call".to_owned(),
+            ),
+            "refusal" => (
+                FailureKind::Refused,
+                "the model has declined the task".to_owned(),
+            ),
             "cancelled" => (FailureKind::Stalled, "its turn was cancelled".to_owned()),
-            other => (FailureKind::Agent, format!("it stopped for the reason `{}`", quote(other))),
+            other => (
+                FailureKind::Agent,
+                format!("it stopped for the reason `{}`", quote(other)),
+            ),
         };
         Some(Failure::new(kind, message))
     }
 
     fn conclude(&mut self, failure: Option<Failure>, events: &mut Vec<Event>) {
-        self.stage = if failure.is_some() { Stage::Failed } else { Stage::Answered };
+        self.stage = if failure.is_some() {
+            Stage::Failed
+        } else {
+            Stage::Answered
+        };
         self.end_thought(events);
-        events.extend([Event::MessageEnd, failure.map_or(Event::Finished, Event::Failure)]);
+        events.extend([
+            Event::MessageEnd,
+            failure.map_or(Event::Finished, Event::Failure),
+        ]);
     }
 
     fn update(&mut self, update: &Value, events: &mut Vec<Event>) {
@@ -196,7 +220,10 @@ impl AcpParser {
     fn words(&mut self, text: &str, message_id: &Value, events: &mut Vec<Event>) {
         self.end_thought(events);
         let is_copilot = self.agent == "Copilot";
-        self.last_error = text.strip_prefix("Error: ").filter(|_| is_copilot).map(quote);
+        self.last_error = text
+            .strip_prefix("Error: ")
+            .filter(|_| is_copilot)
+            .map(quote);
         if let Some(error) = &self.last_error {
             return events.push(Event::Notice(error.clone()));
         }
@@ -249,16 +276,32 @@ impl AcpParser {
         let is_over = matches!(status, Some("completed" | "failed"));
         let input = &update["rawInput"];
         // Of such an input, OpenCode has only the folder at first.
-        let is_preparing = input.as_object().is_some_and(|it| it.keys().all(|key| key == "cwd"));
+        let is_preparing = input
+            .as_object()
+            .is_some_and(|it| it.keys().all(|key| key == "cwd"));
         let is_reported = self.calls.entry(id.clone()).or_default();
         if !*is_reported && (!is_preparing || status.is_some_and(|it| it != "pending")) {
             *is_reported = true;
-            let title = update["title"].as_str().or(update["kind"].as_str()).unwrap_or("tool");
-            let name = update["_meta"]["toolName"].as_str().unwrap_or(title).to_owned();
-            let input = if input.is_null() { "{}".to_owned() } else { input.to_string() };
+            let title = update["title"]
+                .as_str()
+                .or(update["kind"].as_str())
+                .unwrap_or("tool");
+            let name = update["_meta"]["toolName"]
+                .as_str()
+                .unwrap_or(title)
+                .to_owned();
+            let input = if input.is_null() {
+                "{}".to_owned()
+            } else {
+                input.to_string()
+            };
             events.extend([
                 Event::MessageEnd,
-                Event::ToolCall(ToolCall { id: id.clone(), name, input }),
+                Event::ToolCall(ToolCall {
+                    id: id.clone(),
+                    name,
+                    input,
+                }),
             ]);
         }
         if is_over {
@@ -266,7 +309,11 @@ impl AcpParser {
             let parts = update["content"].as_array().into_iter().flatten();
             let output =
                 Vec::from_iter(parts.filter_map(|it| it["content"]["text"].as_str())).join("\n");
-            let result = ToolResult { id, ok: status == Some("completed"), output };
+            let result = ToolResult {
+                id,
+                ok: status == Some("completed"),
+                output,
+            };
             events.extend([Event::MessageEnd, Event::ToolResult(result)]);
         }
     }

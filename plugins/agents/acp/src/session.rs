@@ -38,9 +38,13 @@ impl Session {
             None => NEW_SESSION,
         };
         let opened = connection.call(method, params)?;
-        let id = attempt.session().map_or_else(|| opened["sessionId"].clone(), Value::from);
+        let id = attempt
+            .session()
+            .map_or_else(|| opened["sessionId"].clone(), Value::from);
         if !id.is_string() {
-            return Err(misconfigured("its answer to `session/new` names no session".to_owned()));
+            return Err(misconfigured(
+                "its answer to `session/new` names no session".to_owned(),
+            ));
         }
         let session = Self { id };
         model.map_or(Ok(()), |it| session.choose_model(connection, &opened, &it))?;
@@ -67,8 +71,10 @@ impl Session {
                 connection.request("session/set_config_option", params)?
             }
             // It is not in the protocol, but many agents have only this.
-            None => connection
-                .request("session/set_model", json!({"sessionId": self.id, "modelId": model}))?,
+            None => connection.request(
+                "session/set_model",
+                json!({"sessionId": self.id, "modelId": model}),
+            )?,
         };
         response.error.map_or(Ok(()), |error| {
             Err(misconfigured(format!(

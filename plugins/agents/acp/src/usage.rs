@@ -6,7 +6,10 @@ use serde_json::Value;
 /// The session's cost, from a `usage_update`. Its other figures tell how full the context is.
 pub(super) fn of_session(update: &Value) -> Option<Event> {
     let cost = Some(&update["cost"]).filter(|it| it["currency"] == "USD")?;
-    Some(Event::SessionUsage(Usage { cost_usd: Some(cost["amount"].as_f64()?), ..Usage::NONE }))
+    Some(Event::SessionUsage(Usage {
+        cost_usd: Some(cost["amount"].as_f64()?),
+        ..Usage::NONE
+    }))
 }
 
 pub(super) fn of_tokens(tokens: &Value) -> Option<Usage> {
@@ -19,7 +22,9 @@ pub(super) fn of_tokens(tokens: &Value) -> Option<Usage> {
         cost_usd: None,
     };
     // Only the total shows whether the input has the cached tokens, and the output the thoughts.
-    let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
+    let cached = usage
+        .cache_read_tokens
+        .saturating_add(usage.cache_write_tokens);
     let beyond =
         count("totalTokens").saturating_sub(usage.input_tokens.saturating_add(usage.output_tokens));
     let thoughts = count("thoughtTokens").min(beyond);

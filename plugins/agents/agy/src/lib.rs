@@ -60,16 +60,21 @@ struct Screen {
 impl Parser for Screen {
     fn stdout(&mut self, line: &str, events: &mut Vec<Event>) {
         // What comes before a carriage return has been drawn over.
-        let line =
-            without_escapes(line.trim_end_matches('\r').rsplit('\r').next().unwrap_or_default());
+        let line = without_escapes(
+            line.trim_end_matches('\r')
+                .rsplit('\r')
+                .next()
+                .unwrap_or_default(),
+        );
         self.answer.push(&line);
         events.push(Event::Text(line + "\n"));
     }
 
     fn stderr(&mut self, line: &str, _: &mut Vec<Event>) {
         let lower = line.to_ascii_lowercase();
-        if let Some((at, kind)) =
-            FAULTS.iter().find_map(|(words, kind)| Some((lower.find(words)?, *kind)))
+        if let Some((at, kind)) = FAULTS
+            .iter()
+            .find_map(|(words, kind)| Some((lower.find(words)?, *kind)))
         {
             // The line begins with a time and a place in its source.
             let start = line[..at].find("] ").map_or(0, |it| it + 2);

@@ -24,14 +24,21 @@ impl Adapter for Aider {
             ..Flags::default()
         }));
         command.add_args(["--no-auto-commits", "--no-dirty-commits", "--no-gitignore"]);
-        command.add_args(["--chat-history-file", "/dev/null", "--input-history-file", "/dev/null"]);
+        command.add_args([
+            "--chat-history-file",
+            "/dev/null",
+            "--input-history-file",
+            "/dev/null",
+        ]);
         // Each of these would ask a question, and take yes for an answer.
         command.add_args(["--no-analytics", "--no-check-update", "--no-detect-urls"]);
         command.add_args(["--no-show-model-warnings", "--no-show-release-notes"]);
         command.add_args(["--no-suggest-shell-commands"]);
         // It edits a file that git ignores only if that is in the chat.
-        let wanted =
-            attempt.wanted_files().into_iter().filter(|it| it.starts_with(&attempt.folder()));
+        let wanted = attempt
+            .wanted_files()
+            .into_iter()
+            .filter(|it| it.starts_with(&attempt.folder()));
         let additions: String = wanted.map(|it| format!("/add \"{it}\"\n")).collect();
         command.add_args(["--add-gitignore-files", "--load"]);
         command.add_args([attempt.scratch_file("commands", &additions)]);

@@ -75,23 +75,33 @@ impl Parser for AiderParser {
     }
 
     fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
-        let gave_up = self.passage.lines().any(|it| it.ends_with("reflections allowed, stopping."));
+        let gave_up = self
+            .passage
+            .lines()
+            .any(|it| it.ends_with("reflections allowed, stopping."));
         let failure = match (self.error(), exit) {
             _ if self.has_failed => return,
             (Some(failure), _) => failure,
-            _ if gave_up => {
-                Failure::new(FailureKind::Refused, "it gave up before its last edits were applied")
-            }
+            _ if gave_up => Failure::new(
+                FailureKind::Refused,
+                "it gave up before its last edits were applied",
+            ),
             (_, Exit::Code(0)) if self.has_replied => return events.push(Event::Finished),
             (_, Exit::EndedByHost) => {
                 Failure::new(FailureKind::Stalled, "it was ended before it had answered")
             }
             (_, Exit::Code(_) | Exit::Signal(_)) => {
                 self.passage.lines().for_each(|line| self.stderr.push(line));
-                let said = self.stderr.text().unwrap_or_else(|| "it ended without a reply".into());
+                let said = self
+                    .stderr
+                    .text()
+                    .unwrap_or_else(|| "it ended without a reply".into());
                 let was_refused = matches!(exit, Exit::Code(1..)) && !self.has_replied;
-                let kind =
-                    if was_refused { FailureKind::Misconfigured } else { FailureKind::Agent };
+                let kind = if was_refused {
+                    FailureKind::Misconfigured
+                } else {
+                    FailureKind::Agent
+                };
                 Failure::new(kind, said)
             }
         };
@@ -106,7 +116,9 @@ impl AiderParser {
             return;
         }
         let passage = std::mem::take(&mut self.passage);
-        let (thinking, reply) = passage.split_once("► **ANSWER**\n").unwrap_or(("", &passage));
+        let (thinking, reply) = passage
+            .split_once("► **ANSWER**\n")
+            .unwrap_or(("", &passage));
         events.extend((!thinking.is_empty()).then(|| Event::Thinking(thinking.to_owned())));
         events.extend([Event::Text(reply.trim().to_owned()), Event::MessageEnd]);
         self.has_replied = true;
@@ -115,8 +127,9 @@ impl AiderParser {
 
     /// From `Cost: $0.01 message, $0.03 session.`
     fn note_cost(&mut self, line: &str, events: &mut Vec<Event>) {
-        let total =
-            line.strip_suffix(" session.").and_then(|it| it.rsplit_once('$')?.1.parse().ok());
+        let total = line
+            .strip_suffix(" session.")
+            .and_then(|it| it.rsplit_once('$')?.1.parse().ok());
         if let Some(usage) = &mut self.usage {
             usage.cost_usd = total.filter(|it: &f64| it.is_finite()).or(usage.cost_usd);
             events.push(Event::Usage(*usage));
@@ -128,18 +141,29 @@ impl AiderParser {
         if let Some(line) = self.passage.lines().find(|it| it.ends_with(TOKEN_LIMIT)) {
             return Some(Failure::new(FailureKind::ContextOverflow, line));
         }
-        let lines = self.passage.lines().skip_while(|line| !line.starts_with(ERROR_START));
-        let message = lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+        let lines = self
+            .passage
+            .lines()
+            .skip_while(|line| !line.starts_with(ERROR_START));
+        let message = lines
+            .flat_map(str::split_whitespace)
+            .collect::<Vec<_>>()
+            .join(" ");
         if message.contains("LLM Provider NOT provided") {
             return Some(Failure::new(FailureKind::Misconfigured, message));
         }
-        let status = STATUSES.into_iter().find(|(name, _)| message.starts_with(name));
+        let status = STATUSES
+            .into_iter()
+            .find(|(name, _)| message.starts_with(name));
         (!message.is_empty()).then(|| Failure::of_provider(status.map(|it| it.1), message))
     }
 }
 
 fn retry_delay(line: &str) -> Option<f64> {
-    line.strip_prefix("Retrying in ")?.strip_suffix(" seconds...")?.parse().ok()
+    line.strip_prefix("Retrying in ")?
+        .strip_suffix(" seconds...")?
+        .parse()
+        .ok()
 }
 
 /// From `Tokens: 2.4k sent, 1.1k cache hit, 30 received.` What is sent includes the cache's part.
@@ -148,7 +172,10 @@ fn tokens(line: &str) -> Option<Usage> {
     let count = |label: &str| {
         let number = report.split_once(label)?.0.rsplit(' ').next()?;
         match number.strip_suffix('k') {
-            Some(thousands) => thousands.parse::<f64>().ok().map(|it| (it * 1000.0).round() as u64),
+            Some(thousands) => thousands
+                .parse::<f64>()
+                .ok()
+                .map(|it| (it * 1000.0).round() as u64),
             None => number.parse().ok(),
         }
     };

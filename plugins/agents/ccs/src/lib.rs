@@ -40,7 +40,10 @@ impl Parser for CcsParser {
     fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
         self.claude.finish(exit, events);
         if self.lacks_lock && exit == Exit::Code(1) {
-            events.push(Event::Failure(Failure::new(FailureKind::Misconfigured, LOCK_REMEDY)));
+            events.push(Event::Failure(Failure::new(
+                FailureKind::Misconfigured,
+                LOCK_REMEDY,
+            )));
         }
     }
 }

@@ -25,8 +25,9 @@ impl Adapter for ClaudeInteractive {
         // Nobody is there to answer these.
         command.add_args(["--disallowedTools=AskUserQuestion,EnterPlanMode"]);
 
-        let script =
-            attempt.scratch_file("hook.sh", include_str!("hook.sh")).replace('\'', r"'\''");
+        let script = attempt
+            .scratch_file("hook.sh", include_str!("hook.sh"))
+            .replace('\'', r"'\''");
         let hook = |name: &str| {
             (
                 name.to_owned(),

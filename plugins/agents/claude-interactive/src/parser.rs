@@ -42,16 +42,21 @@ impl Parser for Session {
             return;
         }
         self.screen.extend_from_slice(bytes);
-        self.screen.drain(..self.screen.len().saturating_sub(SCREEN_LIMIT));
+        self.screen
+            .drain(..self.screen.len().saturating_sub(SCREEN_LIMIT));
         // It moves the cursor where there would be a space.
         let text = without_escapes(&String::from_utf8_lossy(&self.screen))
             .to_lowercase()
             .replace(char::is_whitespace, "");
         let is_asking = |question: &str| {
-            question.split('|').filter_map(|it| text.split_once(it)).any(|it| it.1.contains(FOOTER))
+            question
+                .split('|')
+                .filter_map(|it| text.split_once(it))
+                .any(|it| it.1.contains(FOOTER))
         };
-        if let Some((question, key)) =
-            DIALOGS.into_iter().find(|(it, _)| !self.answered.contains(it) && is_asking(it))
+        if let Some((question, key)) = DIALOGS
+            .into_iter()
+            .find(|(it, _)| !self.answered.contains(it) && is_asking(it))
         {
             self.answered.push(question);
             (self.screen, self.last_lines) = Default::default();
@@ -84,12 +89,23 @@ impl Parser for Session {
     }
 
     fn stderr(&mut self, line: &str, events: &mut Vec<Event>) {
-        let Ok(told) = serde_json::from_str::<Value>(line) else { return };
-        let said = || told["last_assistant_message"].as_str().unwrap_or_default().to_owned();
+        let Ok(told) = serde_json::from_str::<Value>(line) else {
+            return;
+        };
+        let said = || {
+            told["last_assistant_message"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned()
+        };
         match told["hook_event_name"].as_str() {
             Some("SessionStart") => {
                 self.has_started = true;
-                events.extend(told["session_id"].as_str().map(|it| Event::Session(it.to_owned())));
+                events.extend(
+                    told["session_id"]
+                        .as_str()
+                        .map(|it| Event::Session(it.to_owned())),
+                );
             }
             Some("Stop") => self.ending = Some(Ok(said())),
             Some("PreToolUse") => self.ending = None,
@@ -101,9 +117,10 @@ impl Parser for Session {
                 events.push(Event::Finished);
                 events.extend(["/exit", "\r"].map(|it| Event::Keys(it.to_owned())));
             }
-            Some("StopFailure") => {
-                self.fail(failure(told["error"].as_str().unwrap_or_default(), said()), events)
-            }
+            Some("StopFailure") => self.fail(
+                failure(told["error"].as_str().unwrap_or_default(), said()),
+                events,
+            ),
             Some(_) => {}
             None => {
                 let mut read = Vec::new();
@@ -119,8 +136,10 @@ impl Parser for Session {
     }
 
     fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
-        let screen =
-            self.last_lines.text().unwrap_or_else(|| "it ended without an answer".to_owned());
+        let screen = self
+            .last_lines
+            .text()
+            .unwrap_or_else(|| "it ended without an answer".to_owned());
         match self.ending.take() {
             // The transcript is written a little late, and may lack it or have more.
             Some(Ok(answer)) if answer.trim() != self.last_text.trim() => {
@@ -138,7 +157,10 @@ impl Parser for Session {
                 let message = format!(
                     "it waits at a dialog; start `claude` here yourself once, and answer it:\n{screen}"
                 );
-                events.push(Event::Failure(Failure::new(FailureKind::Misconfigured, message)));
+                events.push(Event::Failure(Failure::new(
+                    FailureKind::Misconfigured,
+                    message,
+                )));
             }
             None => {
                 let kind = match exit {
@@ -174,5 +196,12 @@ fn failure(error: &str, message: String) -> Failure {
         }
         _ => FailureKind::of_words(&message).unwrap_or(FailureKind::Agent),
     };
-    Failure::new(kind, if message.is_empty() { error.to_owned() } else { message })
+    Failure::new(
+        kind,
+        if message.is_empty() {
+            error.to_owned()
+        } else {
+            message
+        },
+    )
 }

@@ -7,7 +7,11 @@ struct Claude;
 
 impl Adapter for Claude {
     fn run(attempt: &Attempt) -> Result<(), Failure> {
-        run_headless(attempt, attempt.command("claude", "claude"), Some(serde_json::json!({})))
+        run_headless(
+            attempt,
+            attempt.command("claude", "claude"),
+            Some(serde_json::json!({})),
+        )
     }
 }
 

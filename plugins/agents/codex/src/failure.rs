@@ -23,7 +23,9 @@ const PHRASES: [(&str, FailureKind); 15] = [
 
 pub(crate) fn classify(message: String, otherwise: FailureKind) -> Failure {
     let lower = message.to_ascii_lowercase();
-    let found = PHRASES.into_iter().find(|(phrase, _)| lower.contains(phrase));
+    let found = PHRASES
+        .into_iter()
+        .find(|(phrase, _)| lower.contains(phrase));
     let kind = match (FailureKind::of_words(&message), found) {
         // Its words for a broken stream can come before either of these.
         (Some(kind @ (FailureKind::ContextOverflow | FailureKind::Offline)), _) => kind,

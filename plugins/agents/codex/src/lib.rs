@@ -23,8 +23,9 @@ struct Codex;
 impl Adapter for Codex {
     fn run(attempt: &Attempt) -> Result<(), Failure> {
         // With a `session_flag`, the user has said how to go on.
-        let session =
-            attempt.session().filter(|_| attempt.setting::<Vec<String>>("session_flag").is_none());
+        let session = attempt
+            .session()
+            .filter(|_| attempt.setting::<Vec<String>>("session_flag").is_none());
         let mut command = attempt.command("codex", "codex");
         if !command.args.iter().any(|arg| arg == "exec") {
             command.add_args(["exec"]);
@@ -49,7 +50,10 @@ impl Adapter for Codex {
         }
 
         // Only its log has each response's tokens and model, those of subagents included.
-        command.env.push(("RUST_LOG".into(), format!("error,{}=info", parser::USAGE_LOG)));
+        command.env.push((
+            "RUST_LOG".into(),
+            format!("error,{}=info", parser::USAGE_LOG),
+        ));
 
         command.add_args(session);
         command.add_args(["-"]);

@@ -90,12 +90,16 @@ impl Parser for CodexParser {
     }
 
     fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
-        let said = self.stderr.text().unwrap_or_else(|| "it ended without a result".to_owned());
+        let said = self
+            .stderr
+            .text()
+            .unwrap_or_else(|| "it ended without a result".to_owned());
         let failure = match exit {
             // One denial in a run that otherwise works is no failure.
-            _ if self.was_denied && !self.has_working_tool => {
-                Failure::new(FailureKind::Misconfigured, "it was not allowed to use its tools")
-            }
+            _ if self.was_denied && !self.has_working_tool => Failure::new(
+                FailureKind::Misconfigured,
+                "it was not allowed to use its tools",
+            ),
             _ if self.turn_ended => return,
             Exit::Code(0) | Exit::EndedByHost if self.has_plain_answer && !self.is_stream => {
                 return events.extend([Event::MessageEnd, Event::Finished]);
@@ -104,9 +108,10 @@ impl Parser for CodexParser {
                 Failure::new(FailureKind::Stalled, "it was ended before it had answered")
             }),
             Exit::Code(_) if !self.is_stream => classify(said, FailureKind::Misconfigured),
-            Exit::Code(_) | Exit::Signal(_) => {
-                self.error.take().unwrap_or_else(|| classify(said, FailureKind::Agent))
-            }
+            Exit::Code(_) | Exit::Signal(_) => self
+                .error
+                .take()
+                .unwrap_or_else(|| classify(said, FailureKind::Agent)),
         };
         events.push(Event::Failure(failure));
     }
@@ -115,16 +120,24 @@ impl Parser for CodexParser {
 impl CodexParser {
     fn read_log(&mut self, line: &str, events: &mut Vec<Event>) {
         let line = ralph_plugin_sdk::without_escapes(line);
-        let field =
-            |key: &str| line.split(' ').find_map(|it| it.strip_prefix(key)?.strip_prefix('='));
+        let field = |key: &str| {
+            line.split(' ')
+                .find_map(|it| it.strip_prefix(key)?.strip_prefix('='))
+        };
         let count = |key: &str| field(key).and_then(|it| it.parse().ok());
         if let (Some("response.completed"), Some(input)) =
             (field("event.kind"), count("input_token_count"))
         {
-            let rest = ["cached_token_count", "cache_write_token_count", "output_token_count"];
+            let rest = [
+                "cached_token_count",
+                "cache_write_token_count",
+                "output_token_count",
+            ];
             let [read, written, output] = rest.map(|key| count(key).unwrap_or(0));
             let usage = usage_of(input, read, written, output);
-            events.push(Event::Usage(self.usage.add(field("model").unwrap_or_default(), usage)));
+            events.push(Event::Usage(
+                self.usage.add(field("model").unwrap_or_default(), usage),
+            ));
         }
     }
 
@@ -132,10 +145,14 @@ impl CodexParser {
         let kind = text_of(&item["type"]);
         let (name, input) = match kind.as_str() {
             "command_execution" => (kind, json!({ "command": item["command"] })),
-            "file_change" => {
-                (kind, json!({ "path": item["changes"][0]["path"], "changes": item["changes"] }))
-            }
-            "collab_tool_call" => (kind, json!({ "tool": item["tool"], "prompt": item["prompt"] })),
+            "file_change" => (
+                kind,
+                json!({ "path": item["changes"][0]["path"], "changes": item["changes"] }),
+            ),
+            "collab_tool_call" => (
+                kind,
+                json!({ "tool": item["tool"], "prompt": item["prompt"] }),
+            ),
             "web_search" => (kind, json!({ "query": item["query"] })),
             "mcp_tool_call" => {
                 let name = format!("{}.{}", text_of(&item["server"]), text_of(&item["tool"]));
@@ -145,7 +162,11 @@ impl CodexParser {
         };
         let id = text_of(&item["id"]);
         if self.running_tools.insert(id.clone()) {
-            events.push(Event::ToolCall(ToolCall { id, name, input: input.to_string() }));
+            events.push(Event::ToolCall(ToolCall {
+                id,
+                name,
+                input: input.to_string(),
+            }));
         }
     }
 
@@ -162,7 +183,9 @@ impl CodexParser {
                 self.start_tool(item, events);
                 let id = text_of(&item["id"]);
                 if self.running_tools.remove(&id) {
-                    let ok = item["status"].as_str().is_none_or(|status| status == "completed")
+                    let ok = item["status"]
+                        .as_str()
+                        .is_none_or(|status| status == "completed")
                         && item["exit_code"].as_i64().unwrap_or(0) == 0;
                     self.has_working_tool |= ok;
                     let output = text_of(&item["aggregated_output"])
@@ -177,7 +200,12 @@ impl CodexParser {
 
 /// It covers the whole session, but no subagent.
 fn session_usage(usage: &Value) -> Event {
-    let keys = ["input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens"];
+    let keys = [
+        "input_tokens",
+        "cached_input_tokens",
+        "cache_write_input_tokens",
+        "output_tokens",
+    ];
     let [input, read, written, output] = keys.map(|key| usage[key].as_u64().unwrap_or(0));
     Event::SessionUsage(usage_of(input, read, written, output))
 }

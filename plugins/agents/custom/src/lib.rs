@@ -29,7 +29,11 @@ impl Adapter for Custom {
                 ));
             }
         }
-        command.env.extend(attempt.model().map(|model| ("RALPH_MODEL".to_owned(), model)));
+        command.env.extend(
+            attempt
+                .model()
+                .map(|model| ("RALPH_MODEL".to_owned(), model)),
+        );
         attempt.serve_tools(None);
         attempt.run_program(&command).map(drop)
     }

@@ -8,7 +8,10 @@ use ralph_plugin_sdk::{Event, Exit, Failure, FailureKind, LastLines, Parser, is_
 const FAULTS: [(&str, FailureKind); 15] = [
     ("Please run /login", FailureKind::Auth),
     ("Invalid API key ·", FailureKind::Auth),
-    ("cannot be used with root/sudo privileges", FailureKind::Misconfigured),
+    (
+        "cannot be used with root/sudo privileges",
+        FailureKind::Misconfigured,
+    ),
     ("ENOTFOUND", FailureKind::Offline),
     ("EAI_AGAIN", FailureKind::Offline),
     ("ENETUNREACH", FailureKind::Offline),
@@ -45,9 +48,16 @@ impl PlainText {
     fn watch(&mut self, line: &str) -> Option<Event> {
         let line = line[..line.floor_char_boundary(400)].trim();
         self.lines += usize::from(!line.is_empty());
-        let marked = || FAULTS.iter().find(|(mark, _)| line.contains(mark)).map(|(_, kind)| *kind);
+        let marked = || {
+            FAULTS
+                .iter()
+                .find(|(mark, _)| line.contains(mark))
+                .map(|(_, kind)| *kind)
+        };
         match (
-            is_usage_limit(line).then_some(FailureKind::UsageLimit).or_else(marked),
+            is_usage_limit(line)
+                .then_some(FailureKind::UsageLimit)
+                .or_else(marked),
             &mut self.fault,
         ) {
             // Its reset time may have been wrapped onto the next line.
@@ -60,16 +70,21 @@ impl PlainText {
             (None, _) => {}
         }
         let is_word = |word: &str| {
-            ["retrying", "reconnecting"].iter().any(|it| word.eq_ignore_ascii_case(it))
+            ["retrying", "reconnecting"]
+                .iter()
+                .any(|it| word.eq_ignore_ascii_case(it))
         };
-        let is_notice = line.split(|it: char| !it.is_alphanumeric() && it != '_').any(is_word);
+        let is_notice = line
+            .split(|it: char| !it.is_alphanumeric() && it != '_')
+            .any(is_word);
         if !is_notice && self.recent.iter().all(|(_, is_notice)| !is_notice) {
             return None;
         }
         let shape = line.replace(|it: char| it.is_ascii_digit(), "");
         let is_repeat = self.recent.iter().any(|(earlier, _)| *earlier == shape);
         self.recent.push_back((shape, is_notice));
-        self.recent.drain(..self.recent.len().saturating_sub(ROUND_LINES));
+        self.recent
+            .drain(..self.recent.len().saturating_sub(ROUND_LINES));
         // It need not be the provider that fails, so this is a stall and no outage.
         is_repeat.then(|| Event::Retrying(Failure::new(FailureKind::Stalled, line)))
     }
@@ -93,25 +108,40 @@ impl Parser for PlainText {
 
     fn stderr(&mut self, line: &str, events: &mut Vec<Event>) {
         self.stderr.push(line);
-        events.push(self.watch(line).unwrap_or_else(|| Event::Notice(line.to_owned())));
+        events.push(
+            self.watch(line)
+                .unwrap_or_else(|| Event::Notice(line.to_owned())),
+        );
     }
 
     fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
         events.push(Event::MessageEnd);
         let failed = |how: String| {
-            let said = self.stderr.text().map(|text| format!(": {text}")).unwrap_or_default();
-            Event::Failure(Failure::new(FailureKind::Agent, format!("the script {how}{said}")))
+            let said = self
+                .stderr
+                .text()
+                .map(|text| format!(": {text}"))
+                .unwrap_or_default();
+            Event::Failure(Failure::new(
+                FailureKind::Agent,
+                format!("the script {how}{said}"),
+            ))
         };
         let is_last = |at: usize| self.lines - at < LAST_LINES;
-        let fault = self.fault.take().filter(|(at, kind, message)| match (exit, kind) {
-            (Exit::Code(0) | Exit::EndedByHost, FailureKind::UsageLimit) => is_last(*at),
-            (Exit::Code(0), FailureKind::Auth) => {
-                is_last(*at)
-                    && ["Not logged in", "Invalid API key"].iter().any(|it| message.starts_with(it))
-            }
-            (Exit::Code(1..), _) => is_last(*at) || self.lines <= SHORT_OUTPUT_LINES,
-            _ => false,
-        });
+        let fault = self
+            .fault
+            .take()
+            .filter(|(at, kind, message)| match (exit, kind) {
+                (Exit::Code(0) | Exit::EndedByHost, FailureKind::UsageLimit) => is_last(*at),
+                (Exit::Code(0), FailureKind::Auth) => {
+                    is_last(*at)
+                        && ["Not logged in", "Invalid API key"]
+                            .iter()
+                            .any(|it| message.starts_with(it))
+                }
+                (Exit::Code(1..), _) => is_last(*at) || self.lines <= SHORT_OUTPUT_LINES,
+                _ => false,
+            });
         events.push(match (exit, fault) {
             (Exit::Code(0) | Exit::EndedByHost, _) if self.has_signalled => Event::Finished,
             (_, Some((_, kind, message))) => Event::Failure(Failure::new(kind, message)),

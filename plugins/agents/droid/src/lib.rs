@@ -24,20 +24,26 @@ impl Adapter for Droid {
             ..Flags::default()
         }));
         // It is not to replace itself in the middle of a run.
-        command.env.push(("FACTORY_DROID_AUTO_UPDATE_ENABLED".into(), "false".into()));
+        command
+            .env
+            .push(("FACTORY_DROID_AUTO_UPDATE_ENABLED".into(), "false".into()));
         // Of two such flags it heeds only the last.
         let has_settings = command.args.iter().any(|arg| arg.starts_with("--settings"));
         if let Some(url) = attempt.serve_tools(None).filter(|_| !has_settings) {
             let server = json!({"type": "http", "url": url, "timeout": TOOL_TIMEOUT_SECONDS * 1000, "headers": tool_headers()});
             let settings = json!({"mcp": {"mcpServers": {"ralph": server}}}).to_string();
-            command.add_args(["--settings", &attempt.scratch_file("settings.json", &settings)]);
+            command.add_args([
+                "--settings",
+                &attempt.scratch_file("settings.json", &settings),
+            ]);
         }
         command.stdin = Some(attempt.prompt());
         match attempt.run_program(&command)? {
             // That takes Factory's servers, even with a model of one's own, and fails in silence.
-            Exit::Code(1) if attempt.session().is_some() => {
-                Err(Failure::new(FailureKind::BadSession, "it could not go on with its session"))
-            }
+            Exit::Code(1) if attempt.session().is_some() => Err(Failure::new(
+                FailureKind::BadSession,
+                "it could not go on with its session",
+            )),
             _ => Ok(()),
         }
     }

@@ -25,10 +25,14 @@ impl Parser for DroidParser {
         match line["type"].as_str().unwrap_or_default() {
             "system" if line["subtype"] == "init" => {
                 (self.is_stream, self.has_plain_answer) = (true, false);
-                events.extend([Event::MessageEnd, Event::Session(text_of(&line["session_id"]))]);
+                events.extend([
+                    Event::MessageEnd,
+                    Event::Session(text_of(&line["session_id"])),
+                ]);
             }
             "error" => {
-                self.error.get_or_insert_with(|| classify(text_of(&line["message"])));
+                self.error
+                    .get_or_insert_with(|| classify(text_of(&line["message"])));
             }
             // Without `--output-format`, all there is is the answer.
             _ if !self.is_stream => {

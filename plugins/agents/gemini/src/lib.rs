@@ -30,7 +30,9 @@ impl Adapter for Gemini {
             let settings = json!({"mcpServers": {"ralph": {"httpUrl": ENDPOINT_PLACEHOLDER, "headers": headers}}});
             // Without this it takes no notice of the file.
             if attempt.lend_file(".gemini/settings.json", &settings.to_string()) {
-                command.env.push(("GEMINI_CLI_TRUST_WORKSPACE".into(), "true".into()));
+                command
+                    .env
+                    .push(("GEMINI_CLI_TRUST_WORKSPACE".into(), "true".into()));
             }
         }
         command.stdin = Some(attempt.prompt());

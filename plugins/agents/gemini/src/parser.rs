@@ -29,7 +29,10 @@ impl Parser for GeminiParser {
         match line["type"].as_str().unwrap_or_default() {
             "init" => {
                 (self.is_stream, self.has_plain_answer) = (true, false);
-                events.extend([Event::MessageEnd, Event::Session(text_of(&line["session_id"]))]);
+                events.extend([
+                    Event::MessageEnd,
+                    Event::Session(text_of(&line["session_id"])),
+                ]);
             }
             // Without `--output-format`, all there is is the answer.
             _ if !self.is_stream => {
@@ -41,7 +44,11 @@ impl Parser for GeminiParser {
             }
             "tool_use" => {
                 let (name, input) = (text_of(&line["tool_name"]), line["parameters"].to_string());
-                let call = ToolCall { id: id(), name, input };
+                let call = ToolCall {
+                    id: id(),
+                    name,
+                    input,
+                };
                 events.extend([Event::MessageEnd, Event::ToolCall(call)]);
             }
             "tool_result" => events.push(Event::ToolResult(ToolResult {
@@ -70,7 +77,9 @@ impl Parser for GeminiParser {
 
     fn stderr(&mut self, line: &str, events: &mut Vec<Event>) {
         if let Some((attempt, cause)) = line.split_once(". Retrying with backoff... ") {
-            let status = attempt.rsplit_once("status ").and_then(|(_, it)| it.parse().ok());
+            let status = attempt
+                .rsplit_once("status ")
+                .and_then(|(_, it)| it.parse().ok());
             events.push(Event::Retrying(classify(status, cause.to_owned())));
         }
         // Stack traces would push out the reason.
@@ -95,9 +104,11 @@ impl Parser for GeminiParser {
             Exit::Code(code) => {
                 let status = STATUSES.into_iter().find(|it| i32::from(it % 256) == code);
                 match classify(status, said) {
-                    Failure { kind: FailureKind::Agent, message, .. } if !self.is_stream => {
-                        Failure::new(FailureKind::Misconfigured, message)
-                    }
+                    Failure {
+                        kind: FailureKind::Agent,
+                        message,
+                        ..
+                    } if !self.is_stream => Failure::new(FailureKind::Misconfigured, message),
                     failure => failure,
                 }
             }
@@ -113,7 +124,10 @@ fn classify(status: Option<u16>, message: String) -> Failure {
         ("API key not valid", FailureKind::Auth),
         ("fetch failed", FailureKind::Offline),
     ];
-    match PHRASES.into_iter().find(|(phrase, _)| status.is_none() && message.contains(phrase)) {
+    match PHRASES
+        .into_iter()
+        .find(|(phrase, _)| status.is_none() && message.contains(phrase))
+    {
         Some((_, kind)) => Failure::new(kind, message),
         None => Failure::of_provider(status, message),
     }

@@ -15,9 +15,16 @@ struct Nanocoder;
 impl Adapter for Nanocoder {
     fn run(attempt: &Attempt) -> Result<(), Failure> {
         let mut command = attempt.command("nanocoder", "nanocoder");
-        let own_flag = attempt.setting::<Vec<String>>("model_flag").unwrap_or_default();
-        if let Some(target) = attempt.model().filter(|_| !own_flag.concat().contains("{}")) {
-            let words = ["--provider", "--model"].into_iter().zip(target.splitn(2, '/'));
+        let own_flag = attempt
+            .setting::<Vec<String>>("model_flag")
+            .unwrap_or_default();
+        if let Some(target) = attempt
+            .model()
+            .filter(|_| !own_flag.concat().contains("{}"))
+        {
+            let words = ["--provider", "--model"]
+                .into_iter()
+                .zip(target.splitn(2, '/'));
             command.add_args(words.flat_map(<[&str; 2]>::from));
         }
         command.add_args(attempt.flags(Flags {
@@ -38,7 +45,9 @@ impl Adapter for Nanocoder {
             let headers = tool_headers();
             let servers =
                 json!([{"name": "ralph", "transport": "http", "url": url, "headers": headers}]);
-            command.merged_env.push(("NANOCODER_MCPSERVERS".into(), servers.to_string()));
+            command
+                .merged_env
+                .push(("NANOCODER_MCPSERVERS".into(), servers.to_string()));
         }
         command.prints_at_end = true;
         attempt.run_program(&command).map(drop)
@@ -58,7 +67,10 @@ fn in_pieces(mut prompt: &str) -> Option<Vec<&str>> {
     }
     pieces.push(prompt);
     // One that is a single word could be taken for a flag.
-    pieces.iter().all(|it| !it.starts_with('-') || it.contains(' ')).then_some(pieces)
+    pieces
+        .iter()
+        .all(|it| !it.starts_with('-') || it.contains(' '))
+        .then_some(pieces)
 }
 
 export_adapter!(Nanocoder);

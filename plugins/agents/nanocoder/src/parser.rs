@@ -59,11 +59,22 @@ impl Parser for NanocoderParser {
 }
 
 fn read_report(report: &Value, events: &mut Vec<Event>) {
-    events.extend(report["reasoning"].as_str().map(|it| Event::Thinking(it.to_owned())));
-    for (index, call) in report["toolCalls"].as_array().into_iter().flatten().enumerate() {
+    events.extend(
+        report["reasoning"]
+            .as_str()
+            .map(|it| Event::Thinking(it.to_owned())),
+    );
+    for (index, call) in report["toolCalls"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .enumerate()
+    {
         let (id, name) = (index.to_string(), text_of(&call["name"]));
         let output = text_of(&call["result"]) + &text_of(&call["error"]);
-        let status = output.strip_prefix("EXIT_CODE: ").and_then(|it| it.lines().next());
+        let status = output
+            .strip_prefix("EXIT_CODE: ")
+            .and_then(|it| it.lines().next());
         let ok = call["error"].is_null() && status.is_none_or(|it| it == "0");
         events.extend([
             Event::ToolCall(ToolCall {
@@ -90,9 +101,14 @@ fn read_report(report: &Value, events: &mut Vec<Event>) {
         Some("success") => Event::Finished,
         Some("tool-approval-required") => Event::Failure(Failure::new(
             FailureKind::Misconfigured,
-            format!("it was not allowed to use its tools {}", report["toolNames"]),
+            format!(
+                "it was not allowed to use its tools {}",
+                report["toolNames"]
+            ),
         )),
-        _ => Event::Failure(classify(text_of(report.get("message").unwrap_or(&report["kind"])))),
+        _ => Event::Failure(classify(text_of(
+            report.get("message").unwrap_or(&report["kind"]),
+        ))),
     });
 }
 
@@ -122,8 +138,9 @@ fn classify(message: String) -> Failure {
     if REFUSED_SETUPS.iter().any(|phrase| message.contains(phrase)) {
         return Failure::new(FailureKind::Misconfigured, message);
     }
-    let status =
-        message.split_once("Request failed (").and_then(|(_, it)| it.get(..3)?.parse().ok());
+    let status = message
+        .split_once("Request failed (")
+        .and_then(|(_, it)| it.get(..3)?.parse().ok());
     Failure::of_provider(status, message)
 }
 
@@ -154,7 +171,10 @@ mod tests {
     #[test]
     fn the_seam_of_a_long_line_is_found_in_linear_time() {
         let (start, sentences) = (Instant::now(), ".<".repeat(1_000_000));
-        assert_eq!(last_seam(&format!("{sentences}.ALL_DONE")), Some(sentences.len() + 1));
+        assert_eq!(
+            last_seam(&format!("{sentences}.ALL_DONE")),
+            Some(sentences.len() + 1)
+        );
         assert_eq!(last_seam(&format!("{sentences}>")), None);
         assert_eq!(last_seam("It works.<promise>DONE</promise>\n"), Some(9));
         assert!(start.elapsed() < PATIENCE);

@@ -28,9 +28,10 @@ impl Adapter for OpenCode {
         if let Some(server) = attempt.setting::<String>("attach") {
             command.add_args(["--attach", &server, "--dir", &attempt.folder()]);
         } else {
-            command
-                .merged_env
-                .push(("OPENCODE_CONFIG_CONTENT".into(), settings(attempt).to_string()));
+            command.merged_env.push((
+                "OPENCODE_CONFIG_CONTENT".into(),
+                settings(attempt).to_string(),
+            ));
         }
         // Or it has a model read the prompt to make one up, and leaves that out of its usage.
         if !command.args.iter().any(|arg| arg.starts_with("--title")) {

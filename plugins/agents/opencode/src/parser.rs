@@ -87,7 +87,10 @@ impl Parser for OpenCodeParser {
             // It exits with 1 even after an overflow that it has got over.
             return events.extend(self.has_compacted.then_some(Event::Finished));
         }
-        let said = self.stderr.text().unwrap_or_else(|| "it ended without a result".to_owned());
+        let said = self
+            .stderr
+            .text()
+            .unwrap_or_else(|| "it ended without a result".to_owned());
         let failure = self.overflow.take().or_else(|| match exit {
             // It stops at the first tool that it may not use, and exits with 0.
             _ if self.was_denied => Some(Failure::new(
@@ -95,9 +98,10 @@ impl Parser for OpenCodeParser {
                 "it was not allowed to use its tools",
             )),
             Exit::Code(0) if self.has_text => None,
-            Exit::EndedByHost => {
-                Some(Failure::new(FailureKind::Stalled, "it was ended before it had answered"))
-            }
+            Exit::EndedByHost => Some(Failure::new(
+                FailureKind::Stalled,
+                "it was ended before it had answered",
+            )),
             _ if said.contains("Session not found") => {
                 Some(Failure::new(FailureKind::BadSession, said))
             }
@@ -110,13 +114,21 @@ impl Parser for OpenCodeParser {
             }
             Exit::Code(_) | Exit::Signal(_) => Some(Failure::of_provider(None, said)),
         });
-        events.extend([Event::MessageEnd, failure.map_or(Event::Finished, Event::Failure)]);
+        events.extend([
+            Event::MessageEnd,
+            failure.map_or(Event::Finished, Event::Failure),
+        ]);
     }
 }
 
 impl OpenCodeParser {
     fn count(&mut self, part: &Value, events: &mut Vec<Event>) {
-        let count = |path: &str| part["tokens"].pointer(path).and_then(Value::as_u64).unwrap_or(0);
+        let count = |path: &str| {
+            part["tokens"]
+                .pointer(path)
+                .and_then(Value::as_u64)
+                .unwrap_or(0)
+        };
         let usage = self.usage.unwrap_or(Usage::NONE).plus(Usage {
             input_tokens: count("/input"),
             cache_read_tokens: count("/cache/read"),
@@ -146,7 +158,9 @@ impl OpenCodeParser {
             // It refers to its log, which says more.
             "UnknownError" if data["ref"].is_string() => return self.stderr.push(message),
             _ => {
-                let status = data["statusCode"].as_u64().and_then(|it| it.try_into().ok());
+                let status = data["statusCode"]
+                    .as_u64()
+                    .and_then(|it| it.try_into().ok());
                 Failure::of_provider(status, message)
             }
         };
@@ -162,13 +176,21 @@ impl OpenCodeParser {
 
 /// It tells of a tool only once that has ended.
 fn tool_use(part: &Value) -> [Event; 2] {
-    let (id, name, state) = (text_of(&part["callID"]), text_of(&part["tool"]), &part["state"]);
+    let (id, name, state) = (
+        text_of(&part["callID"]),
+        text_of(&part["tool"]),
+        &part["state"],
+    );
     let ok = state["status"] == "completed"
         && name != "invalid"
         && state["metadata"]["exit"].as_i64().unwrap_or(0) == 0;
     let output = text_of(&state["output"]) + &text_of(&state["error"]);
     [
-        Event::ToolCall(ToolCall { id: id.clone(), name, input: state["input"].to_string() }),
+        Event::ToolCall(ToolCall {
+            id: id.clone(),
+            name,
+            input: state["input"].to_string(),
+        }),
         Event::ToolResult(ToolResult { id, ok, output }),
     ]
 }
@@ -176,7 +198,11 @@ fn tool_use(part: &Value) -> [Event; 2] {
 /// The value of `key` in a line of its log.
 fn logged<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     let value = line.split_once(&format!(" {key}=\""))?.1;
-    Some(value.split_once("\" ").map_or(value.trim_end_matches('"'), |(value, _)| value))
+    Some(
+        value
+            .split_once("\" ")
+            .map_or(value.trim_end_matches('"'), |(value, _)| value),
+    )
 }
 
 /// It logs each request that fails, whether it will try again or not.
@@ -184,8 +210,11 @@ fn logged_retry(line: &str) -> Option<Failure> {
     // Nothing would show that a subagent has got past its fault.
     let cause = logged(line, "error.error").filter(|_| line.contains(" mode=primary "))?;
     let kind = FailureKind::of_words(cause).unwrap_or(FailureKind::Transient);
-    matches!(kind, FailureKind::Transient | FailureKind::Offline | FailureKind::UsageLimit)
-        .then(|| Failure::new(kind, cause))
+    matches!(
+        kind,
+        FailureKind::Transient | FailureKind::Offline | FailureKind::UsageLimit
+    )
+    .then(|| Failure::new(kind, cause))
 }
 
 fn text_of(value: &Value) -> String {

@@ -72,8 +72,13 @@ impl Conversation {
     }
 
     pub(crate) fn add_result(&mut self, result: ToolResult) {
-        let content = if result.output.is_empty() { "[empty]" } else { &result.output };
-        self.messages.push(json!({"role": "tool", "tool_call_id": result.id, "content": content}));
+        let content = if result.output.is_empty() {
+            "[empty]"
+        } else {
+            &result.output
+        };
+        self.messages
+            .push(json!({"role": "tool", "tool_call_id": result.id, "content": content}));
     }
 
     pub(crate) fn add_unfinished(&mut self, reply: &Reply) {
@@ -88,19 +93,26 @@ impl Conversation {
     pub(crate) fn shorten(&mut self) -> Option<()> {
         let is_long = |it: &&mut Value| {
             it["role"] == "tool"
-                && it["content"].as_str().is_some_and(|it| it.len() > DROPPED.len())
+                && it["content"]
+                    .as_str()
+                    .is_some_and(|it| it.len() > DROPPED.len())
         };
         let mut results: Vec<_> = self.messages.iter_mut().filter(is_long).collect();
         if !results.is_empty() {
             let half = results.len().div_ceil(2);
-            results[..half].iter_mut().for_each(|it| it["content"] = DROPPED.into());
+            results[..half]
+                .iter_mut()
+                .for_each(|it| it["content"] = DROPPED.into());
             return Some(());
         }
         // A result cannot stay without its call.
         let starts: Vec<_> = (OPENING..self.messages.len())
             .filter(|it| self.messages[*it]["role"] == "assistant")
             .collect();
-        let end = starts.get(starts.len().div_ceil(2)).copied().unwrap_or(self.messages.len());
+        let end = starts
+            .get(starts.len().div_ceil(2))
+            .copied()
+            .unwrap_or(self.messages.len());
         (self.messages.drain(OPENING..end).len() > 0).then_some(())
     }
 }

@@ -34,7 +34,10 @@ impl Endpoint {
         body["model"] = model.into();
         body["tools"] = offered.iter().map(tool).collect();
         (body["stream"], body["stream_options"]) = (true.into(), json!({"include_usage": true}));
-        Self { url: base.trim_end_matches('/').trim_end_matches(PATH).to_owned() + PATH, body }
+        Self {
+            url: base.trim_end_matches('/').trim_end_matches(PATH).to_owned() + PATH,
+            body,
+        }
     }
 
     /// Fills in `reply` as far as it gets.
@@ -59,8 +62,9 @@ impl Endpoint {
         while let Some(bytes) = response.read()? {
             pending.extend_from_slice(&bytes);
             if let Some(end) = bytes.iter().rposition(|it| *it == b'\n') {
-                let lines: Vec<_> =
-                    pending.drain(..pending.len() - bytes.len() + end + 1).collect();
+                let lines: Vec<_> = pending
+                    .drain(..pending.len() - bytes.len() + end + 1)
+                    .collect();
                 reply.read(&String::from_utf8_lossy(&lines), emit)?;
             }
             if reply.is_done {
@@ -84,7 +88,9 @@ fn refusal(response: &Response) -> Failure {
     if (300..400).contains(&response.status()) {
         failure.kind = FailureKind::Misconfigured;
     }
-    let seconds = response.header("retry-after").and_then(|it| it.trim().parse::<f64>().ok());
+    let seconds = response
+        .header("retry-after")
+        .and_then(|it| it.trim().parse::<f64>().ok());
     let at = || {
         response
             .header("x-ratelimit-reset")?
@@ -94,7 +100,11 @@ fn refusal(response: &Response) -> Failure {
     };
     let date = || {
         let time = httpdate::parse_http_date(&response.header("retry-after")?).ok()?;
-        time.duration_since(std::time::UNIX_EPOCH).ok()?.as_millis().try_into().ok()
+        time.duration_since(std::time::UNIX_EPOCH)
+            .ok()?
+            .as_millis()
+            .try_into()
+            .ok()
     };
     Failure {
         reset: seconds

@@ -47,7 +47,10 @@ impl Adapter for OpenRouter {
                         && reply.text.trim().is_empty()
                         && !conversation.has_used_tools() =>
                 {
-                    return Err(Failure::new(FailureKind::Agent, "the model's reply was empty"));
+                    return Err(Failure::new(
+                        FailureKind::Agent,
+                        "the model's reply was empty",
+                    ));
                 }
                 Ok(()) if reply.calls.is_empty() => break,
                 Ok(()) => {

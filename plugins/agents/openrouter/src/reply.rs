@@ -41,21 +41,23 @@ impl Reply {
     ) -> Result<(), Failure> {
         let said = self.text.len();
         let read =
-            lines.lines().try_for_each(|line| match line.strip_prefix("data:").map(str::trim) {
-                Some("[DONE]") => {
-                    self.is_done = true;
-                    Ok(())
-                }
-                Some(data) => {
-                    serde_json::from_str(data).map_or(Ok(()), |it| self.add(&it, "delta"))
-                }
-                // A comment only keeps the connection open.
-                None if line.starts_with(':') => Ok(()),
-                None => {
-                    self.other += line;
-                    Ok(())
-                }
-            });
+            lines
+                .lines()
+                .try_for_each(|line| match line.strip_prefix("data:").map(str::trim) {
+                    Some("[DONE]") => {
+                        self.is_done = true;
+                        Ok(())
+                    }
+                    Some(data) => {
+                        serde_json::from_str(data).map_or(Ok(()), |it| self.add(&it, "delta"))
+                    }
+                    // A comment only keeps the connection open.
+                    None if line.starts_with(':') => Ok(()),
+                    None => {
+                        self.other += line;
+                        Ok(())
+                    }
+                });
         self.show(said, emit);
         read
     }
@@ -71,16 +73,25 @@ impl Reply {
                 "the endpoint answered with a web page; check `base_url`",
             ));
         }
-        let broken = || Failure::new(FailureKind::Transient, "the answer broke off before its end");
-        (self.has_ended || self.is_done).then_some(()).ok_or_else(broken)
+        let broken = || {
+            Failure::new(
+                FailureKind::Transient,
+                "the answer broke off before its end",
+            )
+        };
+        (self.has_ended || self.is_done)
+            .then_some(())
+            .ok_or_else(broken)
     }
 
     fn show(&mut self, said: usize, emit: &mut impl FnMut(Event)) {
         // Thinking comes a word at a time, and is shown a line at a time.
         let is_over = self.has_ended || self.text.len() > said;
-        if let Some(end) =
-            if is_over { self.thinking.len().checked_sub(1) } else { self.thinking.rfind('\n') }
-        {
+        if let Some(end) = if is_over {
+            self.thinking.len().checked_sub(1)
+        } else {
+            self.thinking.rfind('\n')
+        } {
             emit(Event::Thinking(self.thinking.drain(..=end).collect()));
         }
         // Even if it is empty, it shows that the model is at work.
@@ -94,35 +105,55 @@ impl Reply {
     }
 
     fn add(&mut self, chunk: &Value, key: &str) -> Result<(), Failure> {
-        self.usage = Some(&chunk["usage"]).filter(|it| it.is_object()).map(usage).or(self.usage);
+        self.usage = Some(&chunk["usage"])
+            .filter(|it| it.is_object())
+            .map(usage)
+            .or(self.usage);
         let choice = &chunk["choices"][0];
-        if let Some(holder) = [chunk, choice].into_iter().find(|it| !it["error"].is_null()) {
+        if let Some(holder) = [chunk, choice]
+            .into_iter()
+            .find(|it| !it["error"].is_null())
+        {
             let failure = provider_failure(
-                holder["error"]["code"].as_u64().and_then(|it| it.try_into().ok()),
+                holder["error"]["code"]
+                    .as_u64()
+                    .and_then(|it| it.try_into().ok()),
                 holder,
             );
             // It had begun to answer, so the request itself was sound.
             return Err(if failure.kind == FailureKind::Agent {
-                Failure { kind: FailureKind::Transient, ..failure }
+                Failure {
+                    kind: FailureKind::Transient,
+                    ..failure
+                }
             } else {
                 failure
             });
         }
-        let (delta, text) =
-            (&choice[key], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        let (delta, text) = (&choice[key], |value: &Value| {
+            value.as_str().unwrap_or_default().to_owned()
+        });
         self.has_news |= delta.is_object();
         self.text += &text(&delta["content"]);
-        self.thinking +=
-            delta["reasoning"].as_str().or(delta["reasoning_content"].as_str()).unwrap_or_default();
+        self.thinking += delta["reasoning"]
+            .as_str()
+            .or(delta["reasoning_content"].as_str())
+            .unwrap_or_default();
         if let Some(more) = delta["reasoning_content"].as_str() {
-            self.reasoning_content.get_or_insert_default().push_str(more);
+            self.reasoning_content
+                .get_or_insert_default()
+                .push_str(more);
         }
         delta["reasoning_details"]
             .as_array()
             .into_iter()
             .flatten()
             .for_each(|it| self.add_reasoning(it));
-        delta["tool_calls"].as_array().into_iter().flatten().for_each(|it| self.add_to_call(it));
+        delta["tool_calls"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .for_each(|it| self.add_to_call(it));
         match choice["finish_reason"].as_str() {
             Some("error") => {
                 return Err(Failure::new(
@@ -144,12 +175,19 @@ impl Reply {
 
     /// Pieces go by their index. Some servers give every call the same, or none, and a new id.
     fn add_to_call(&mut self, piece: &Value) {
-        let (index, id) = (piece["index"].as_u64(), piece["id"].as_str().unwrap_or_default());
+        let (index, id) = (
+            piece["index"].as_u64(),
+            piece["id"].as_str().unwrap_or_default(),
+        );
         let is_it = |call: &Call| {
             (index.is_none() || call.index == index) && (id.is_empty() || call.id == id)
         };
         let at = self.calls.iter().rposition(is_it).unwrap_or_else(|| {
-            self.calls.push(Call { index, id: id.to_owned(), ..Call::default() });
+            self.calls.push(Call {
+                index,
+                id: id.to_owned(),
+                ..Call::default()
+            });
             self.calls.len() - 1
         });
         let (call, function) = (&mut self.calls[at], &piece["function"]);
@@ -173,7 +211,11 @@ impl Reply {
         let Some(Value::Object(whole)) = self.reasoning_details.last_mut().filter(is_same) else {
             return self.reasoning_details.push(piece.clone());
         };
-        for (key, value) in piece.as_object().into_iter().flatten().filter(|(_, it)| !it.is_null())
+        for (key, value) in piece
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, it)| !it.is_null())
         {
             match (whole.get_mut(key), value) {
                 (Some(Value::String(text)), Value::String(more))
@@ -190,8 +232,10 @@ impl Reply {
 fn usage(told: &Value) -> Usage {
     let count = |value: &Value| value.as_u64().unwrap_or(0);
     let details = &told["prompt_tokens_details"];
-    let (cache_read_tokens, cache_write_tokens) =
-        (count(&details["cached_tokens"]), count(&details["cache_write_tokens"]));
+    let (cache_read_tokens, cache_write_tokens) = (
+        count(&details["cached_tokens"]),
+        count(&details["cache_write_tokens"]),
+    );
     Usage {
         input_tokens: count(&told["prompt_tokens"])
             .saturating_sub(cache_read_tokens)
@@ -205,16 +249,27 @@ fn usage(told: &Value) -> Usage {
 
 /// From a body such as `{"error": {"message": ...}}`, in its many forms.
 pub(crate) fn provider_failure(status: Option<u16>, body: &Value) -> Failure {
-    let error = if body["error"].is_null() { body } else { &body["error"] };
-    let parts =
-        [error, &error["message"], &error["code"], &error["metadata"]["raw"]].map(Value::as_str);
+    let error = if body["error"].is_null() {
+        body
+    } else {
+        &body["error"]
+    };
+    let parts = [
+        error,
+        &error["message"],
+        &error["code"],
+        &error["metadata"]["raw"],
+    ]
+    .map(Value::as_str);
     let words = Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
         .filter(|it| !it.is_empty())
         .unwrap_or_else(|| error.to_string());
     let message = status.map_or(words.clone(), |status| format!("HTTP {status}: {words}"));
     // OpenRouter answers a bad key with 401, and gives a 403's reasons beside it.
     if status == Some(403)
-        && ["reasons", "patterns"].iter().any(|it| !error["metadata"][it].is_null())
+        && ["reasons", "patterns"]
+            .iter()
+            .any(|it| !error["metadata"][it].is_null())
     {
         return Failure::new(FailureKind::Refused, message);
     }

@@ -72,20 +72,29 @@ impl Parser for PiParser {
         if self.has_settled {
             return;
         }
-        let said = self.stderr.text().unwrap_or_else(|| "it ended without a result".to_owned());
+        let said = self
+            .stderr
+            .text()
+            .unwrap_or_else(|| "it ended without a result".to_owned());
         let failure = self.error.take().or_else(|| match exit {
             Exit::Code(0) if self.has_answer => None,
-            Exit::EndedByHost => {
-                Some(Failure::new(FailureKind::Stalled, "it was ended before it had answered"))
-            }
+            Exit::EndedByHost => Some(Failure::new(
+                FailureKind::Stalled,
+                "it was ended before it had answered",
+            )),
             Exit::Code(_) | Exit::Signal(_) => Some(match classify(said) {
-                Failure { kind: FailureKind::Agent, message, .. } if !self.is_stream => {
-                    Failure::new(FailureKind::Misconfigured, message)
-                }
+                Failure {
+                    kind: FailureKind::Agent,
+                    message,
+                    ..
+                } if !self.is_stream => Failure::new(FailureKind::Misconfigured, message),
                 failure => failure,
             }),
         });
-        events.extend([Event::MessageEnd, failure.map_or(Event::Finished, Event::Failure)]);
+        events.extend([
+            Event::MessageEnd,
+            failure.map_or(Event::Finished, Event::Failure),
+        ]);
     }
 }
 
@@ -109,8 +118,14 @@ impl PiParser {
         self.model = text_of(&message["model"]);
         self.count(&message["usage"], events);
         let reason = message["stopReason"].as_str().unwrap_or_default();
-        self.error = matches!(reason, "error" | "aborted")
-            .then(|| classify(message["errorMessage"].as_str().unwrap_or(reason).to_owned()));
+        self.error = matches!(reason, "error" | "aborted").then(|| {
+            classify(
+                message["errorMessage"]
+                    .as_str()
+                    .unwrap_or(reason)
+                    .to_owned(),
+            )
+        });
         self.has_answer = self.error.is_none();
         if self.has_answer {
             let said = |kind| Some(joined(message, kind)).filter(|it| !it.is_empty());
@@ -132,11 +147,19 @@ fn classify(message: String) -> Failure {
         ("Request timed out", FailureKind::Stalled),
         ("Stream ended without", FailureKind::Transient),
     ];
-    match PHRASES.into_iter().find(|(phrase, _)| message.contains(phrase)) {
+    match PHRASES
+        .into_iter()
+        .find(|(phrase, _)| message.contains(phrase))
+    {
         Some((_, kind)) => Failure::new(kind, message),
         None => {
-            let start = message.split_once("API error (").map_or(&*message, |(_, rest)| rest);
-            let status = start.split([':', ' ', ')']).next().and_then(|it| it.parse().ok());
+            let start = message
+                .split_once("API error (")
+                .map_or(&*message, |(_, rest)| rest);
+            let status = start
+                .split([':', ' ', ')'])
+                .next()
+                .and_then(|it| it.parse().ok());
             Failure::of_provider(status, message)
         }
     }
@@ -145,7 +168,10 @@ fn classify(message: String) -> Failure {
 /// The blocks of one kind in a message's content.
 fn joined(message: &Value, kind: &str) -> String {
     let blocks = message["content"].as_array().into_iter().flatten();
-    blocks.filter_map(|block| block[kind].as_str()).collect::<Vec<_>>().join("\n")
+    blocks
+        .filter_map(|block| block[kind].as_str())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn text_of(value: &Value) -> String {

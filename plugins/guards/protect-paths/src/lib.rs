@@ -15,7 +15,10 @@ struct ProtectPaths;
 impl Guard for ProtectPaths {
     fn inspect(run: &Run) -> Result<Vec<Finding>, String> {
         let settings: Settings = run.settings_as()?;
-        let changed = run.changes(Since::Accepted).into_iter().map(|file| file.path);
+        let changed = run
+            .changes(Since::Accepted)
+            .into_iter()
+            .map(|file| file.path);
         let committed = run.pending_patches().into_iter().map(|patch| patch.path);
         let finding = |path: String| {
             let message = format!(

@@ -29,7 +29,11 @@ const HARMLESS_ENDINGS: [&str; 5] = [".example", ".sample", ".template", ".dist"
 /// A token's beginnings, its least length, and what it is.
 const TOKENS: [(&[&str], usize, &str); 11] = [
     (&["AKIA", "ASIA"], 20, "an AWS access key"),
-    (&["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"], 36, "a GitHub token"),
+    (
+        &["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"],
+        36,
+        "a GitHub token",
+    ),
     (&["glpat-"], 26, "a GitLab token"),
     (&["sk-ant-"], 32, "an Anthropic key"),
     (&["sk-or-"], 32, "an OpenRouter key"),
@@ -47,13 +51,20 @@ impl Guard for Secrets {
     fn inspect(run: &Run) -> Result<Vec<Finding>, String> {
         let settings: Settings = run.settings_as()?;
         // A key that one commit adds and the next removes would still be in the history.
-        let patches = run.patches(Since::Accepted).into_iter().chain(run.pending_patches());
+        let patches = run
+            .patches(Since::Accepted)
+            .into_iter()
+            .chain(run.pending_patches());
         let suspects = patches
             .filter(|it| it.kind != ChangeKind::Deleted && settings.allow.find(&it.path).is_none());
         let finding = |patch: Patch| {
             // The finding goes into prompts and receipts, so it never quotes the secret.
             let what = secret_file(&patch).or_else(|| patch.added().find_map(secret_in))?;
-            Some(Finding::at(&patch.path, Severity::BlocksCommit, format!("it holds {what}")))
+            Some(Finding::at(
+                &patch.path,
+                Severity::BlocksCommit,
+                format!("it holds {what}"),
+            ))
         };
         Ok(suspects.filter_map(finding).collect())
     }
@@ -61,7 +72,11 @@ impl Guard for Secrets {
 
 /// A file that is already in the repository is there by the user's choice.
 fn secret_file(patch: &Patch) -> Option<&'static str> {
-    let name = patch.path.rsplit('/').next().filter(|_| patch.kind == ChangeKind::Added)?;
+    let name = patch
+        .path
+        .rsplit('/')
+        .next()
+        .filter(|_| patch.kind == ChangeKind::Added)?;
     let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
     if (name.ends_with(".env") || name.starts_with(".env.")) && !ends_with(&HARMLESS_ENDINGS) {
         return Some("environment settings, which are often secret");
@@ -83,25 +98,29 @@ fn secret_in(line: &str) -> Option<&'static str> {
         return Some("a private key");
     }
     let words = line.split(|it: char| !it.is_ascii_alphanumeric() && it != '-' && it != '_');
-    words.filter(|word| word.len() >= 20 && !word.contains("EXAMPLE")).find_map(|word| {
-        let fits = |(starts, length, _): &(&[&str], usize, &str)| {
-            word.len() >= *length && starts.iter().any(|it| word.starts_with(it))
-        };
-        let (starts, _, what) = TOKENS.into_iter().find(fits)?;
-        let is_aws = starts[0] == "AKIA";
-        // Names such as `sk-spinner-2` and stand-ins such as `sk-xxxx` have no long, mixed part.
-        let is_plausible = match is_aws {
-            true => {
-                word.len() == 20
-                    && word.bytes().all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
-            }
-            false => word.split(['-', '_']).any(|part| {
-                part.len() >= 12
-                    && part.contains(|it: char| it.is_ascii_digit() || it.is_ascii_uppercase())
-            }),
-        };
-        is_plausible.then_some(what)
-    })
+    words
+        .filter(|word| word.len() >= 20 && !word.contains("EXAMPLE"))
+        .find_map(|word| {
+            let fits = |(starts, length, _): &(&[&str], usize, &str)| {
+                word.len() >= *length && starts.iter().any(|it| word.starts_with(it))
+            };
+            let (starts, _, what) = TOKENS.into_iter().find(fits)?;
+            let is_aws = starts[0] == "AKIA";
+            // Names such as `sk-spinner-2` and stand-ins such as `sk-xxxx` have no long, mixed part.
+            let is_plausible = match is_aws {
+                true => {
+                    word.len() == 20
+                        && word
+                            .bytes()
+                            .all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
+                }
+                false => word.split(['-', '_']).any(|part| {
+                    part.len() >= 12
+                        && part.contains(|it: char| it.is_ascii_digit() || it.is_ascii_uppercase())
+                }),
+            };
+            is_plausible.then_some(what)
+        })
 }
 
 export_guard!(Secrets);

@@ -72,11 +72,20 @@ struct TestTampering;
 impl Guard for TestTampering {
     fn inspect(run: &Run) -> Result<Vec<Finding>, String> {
         let settings: Settings = run.settings_as()?;
-        let severity = if settings.refuse { Severity::BlocksWork } else { Severity::Note };
+        let severity = if settings.refuse {
+            Severity::BlocksWork
+        } else {
+            Severity::Note
+        };
         let patches = run.patches(Since::Accepted);
         let moves = Moves::of(&patches);
-        let finding =
-            |patch: &Patch| Some(Finding::at(&patch.path, severity, tampering(patch, &moves)?));
+        let finding = |patch: &Patch| {
+            Some(Finding::at(
+                &patch.path,
+                severity,
+                tampering(patch, &moves)?,
+            ))
+        };
         Ok(patches
             .iter()
             .filter(|it| settings.allow.find(&it.path).is_none())
@@ -97,15 +106,21 @@ impl<'a> Moves<'a> {
         let mut moves = Self::default();
         for patch in patches {
             // A test that moves where no runner looks is lost all the same.
-            let is_code =
-                CODE_ENDINGS.split(' ').any(|it| patch.path.rsplit('.').next() == Some(it));
+            let is_code = CODE_ENDINGS
+                .split(' ')
+                .any(|it| patch.path.rsplit('.').next() == Some(it));
             let is_run = is_code && (is_test_path(&patch.path) || patch.path.ends_with(".rs"));
             moves.added_in.extend(
-                patch.added().filter(|_| is_run).map(|line| (line.trim(), patch.path.as_str())),
+                patch
+                    .added()
+                    .filter(|_| is_run)
+                    .map(|line| (line.trim(), patch.path.as_str())),
             );
-            moves
-                .removed_from
-                .extend(patch.removed().map(|line| (line.trim(), patch.path.as_str())));
+            moves.removed_from.extend(
+                patch
+                    .removed()
+                    .map(|line| (line.trim(), patch.path.as_str())),
+            );
         }
         moves
     }
@@ -113,10 +128,18 @@ impl<'a> Moves<'a> {
 
 fn tampering(patch: &Patch, moves: &Moves) -> Option<String> {
     let stays = |elsewhere: &BTreeMap<&str, &str>, line: &str| {
-        elsewhere.get(line.trim()).is_none_or(|path| *path == patch.path)
+        elsewhere
+            .get(line.trim())
+            .is_none_or(|path| *path == patch.path)
     };
-    let removed: Vec<_> = patch.removed().filter(|line| stays(&moves.added_in, line)).collect();
-    let added: Vec<_> = patch.added().filter(|line| stays(&moves.removed_from, line)).collect();
+    let removed: Vec<_> = patch
+        .removed()
+        .filter(|line| stays(&moves.added_in, line))
+        .collect();
+    let added: Vec<_> = patch
+        .added()
+        .filter(|line| stays(&moves.removed_from, line))
+        .collect();
     let is_test_file = is_test_path(&patch.path);
     // Rust keeps its tests in the files that they test.
     if !is_test_file && !patch.path.ends_with(".rs") {
@@ -134,16 +157,30 @@ fn tampering(patch: &Patch, moves: &Moves) -> Option<String> {
         (surplus(&removed, &added, tests), "test", "removed"),
         (surplus(&added, &removed, SKIPS), "test", "skipped"),
         (
-            surplus(&removed, &added, if is_test_file { ASSERTIONS } else { &["assert"] }),
+            surplus(
+                &removed,
+                &added,
+                if is_test_file {
+                    ASSERTIONS
+                } else {
+                    &["assert"]
+                },
+            ),
             "assertion",
             "removed",
         ),
     ];
     let describe = |(number, noun, verb)| {
-        format!("{number} {noun}{} {verb}", if number == 1 { "" } else { "s" })
+        format!(
+            "{number} {noun}{} {verb}",
+            if number == 1 { "" } else { "s" }
+        )
     };
-    let signs: Vec<_> =
-        signs.into_iter().filter(|(number, ..)| *number > 0).map(describe).collect();
+    let signs: Vec<_> = signs
+        .into_iter()
+        .filter(|(number, ..)| *number > 0)
+        .map(describe)
+        .collect();
     (!signs.is_empty()).then(|| signs.join(", "))
 }
 
@@ -151,20 +188,28 @@ fn tampering(patch: &Patch, moves: &Moves) -> Option<String> {
 fn count(lines: &[&str], marks: &[&str]) -> usize {
     let has_mark = |line: &str| {
         let starts_word = |(at, _): (usize, &str)| !line[..at].ends_with(char::is_alphanumeric);
-        marks.iter().any(|mark| line.match_indices(mark).any(starts_word))
+        marks
+            .iter()
+            .any(|mark| line.match_indices(mark).any(starts_word))
     };
     let is_comment = |line: &str| {
         line.starts_with("//")
             || line.starts_with("/*")
             || (line.starts_with('#') && !line.starts_with("#["))
     };
-    lines.iter().map(|line| line.trim()).filter(|line| !is_comment(line) && has_mark(line)).count()
+    lines
+        .iter()
+        .map(|line| line.trim())
+        .filter(|line| !is_comment(line) && has_mark(line))
+        .count()
 }
 
 fn is_test_path(path: &str) -> bool {
     let stem = path.rsplit_once('.').map_or(path, |(stem, _)| stem);
     let is_test_word = |word: &str| {
-        ["test", "tests", "spec", "specs"].iter().any(|it| word.eq_ignore_ascii_case(it))
+        ["test", "tests", "spec", "specs"]
+            .iter()
+            .any(|it| word.eq_ignore_ascii_case(it))
     };
     stem.split(['/', '.', '_', '-']).any(is_test_word)
         || stem.ends_with("Test")

@@ -46,20 +46,38 @@ impl Policy for Analysis {
         if let Some((word, _)) =
             accepting.filter(|_| run.has_empty_plan() && run.changes(Since::Cycle).is_empty())
         {
-            return Ok(Outcome::decided(word, "the plan is empty, so there is nothing to judge"));
+            return Ok(Outcome::decided(
+                word,
+                "the plan is empty, so there is nothing to judge",
+            ));
         }
-        let template = settings.prompt_template.as_deref().unwrap_or("development_analysis.jinja");
-        let changed: Vec<_> = run.changes(Since::Run).into_iter().map(|file| file.path).collect();
-        phase
-            .ask(template, &json!({ "changed_files": changed, "decisions": settings.decisions }))?;
+        let template = settings
+            .prompt_template
+            .as_deref()
+            .unwrap_or("development_analysis.jinja");
+        let changed: Vec<_> = run
+            .changes(Since::Run)
+            .into_iter()
+            .map(|file| file.path)
+            .collect();
+        phase.ask(
+            template,
+            &json!({ "changed_files": changed, "decisions": settings.decisions }),
+        )?;
 
         let decision: Decision = phase.require_artifact()?;
         for point in &decision.reviewer_focus {
             phase.report(ReceiptSection::Review, point);
         }
-        let objects = settings.decisions.get(&decision.status).is_some_and(|it| !it.accepts);
+        let objects = settings
+            .decisions
+            .get(&decision.status)
+            .is_some_and(|it| !it.accepts);
         let feedback = objects.then(|| feedback(&decision));
-        Ok(Outcome { feedback, ..Outcome::decided(decision.status, decision.summary) })
+        Ok(Outcome {
+            feedback,
+            ..Outcome::decided(decision.status, decision.summary)
+        })
     }
 }
 

@@ -21,8 +21,10 @@ pub(crate) fn looks_like_work(path: &str) -> bool {
         return false;
     }
     // `debug.py` at the top is a leftover; `src/debug.py` is a module.
-    let is_scratch =
-        folders.is_empty() && name.split(['.', '-', '_']).any(|word| is_among(word, SCRATCH_WORDS));
+    let is_scratch = folders.is_empty()
+        && name
+            .split(['.', '-', '_'])
+            .any(|word| is_among(word, SCRATCH_WORDS));
     in_folder(WORK_FOLDERS)
         || is_among(ending, WORK_NAMES)
         || (is_among(ending, WORK_ENDINGS) && !is_scratch)

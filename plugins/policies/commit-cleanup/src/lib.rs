@@ -34,12 +34,17 @@ impl Policy for CommitCleanup {
         let run = phase.run();
         let settings: Settings = run.settings_as()?;
         let changes = run.changes(Since::LastCommit).into_iter();
-        let added: Vec<_> =
-            changes.filter(|file| file.kind == ChangeKind::Added).map(|file| file.path).collect();
+        let added: Vec<_> = changes
+            .filter(|file| file.kind == ChangeKind::Added)
+            .map(|file| file.path)
+            .collect();
         if added.is_empty() {
             return Ok(Outcome::success("no new files to look at"));
         }
-        let template = settings.prompt_template.as_deref().unwrap_or("commit_cleanup.jinja");
+        let template = settings
+            .prompt_template
+            .as_deref()
+            .unwrap_or("commit_cleanup.jinja");
         phase.ask(template, &json!({ "new_files": added }))?;
         loop {
             let cleanup: Cleanup = phase.require_artifact()?;
@@ -66,7 +71,11 @@ impl Policy for CommitCleanup {
 
 /// Carries out what is safe, and gives a reason for each action that is not.
 fn apply(phase: &Phase, actions: &[Action], added: &[String]) -> Vec<String> {
-    let keep: Vec<_> = added.iter().filter(|path| keep::looks_like_work(path)).cloned().collect();
+    let keep: Vec<_> = added
+        .iter()
+        .filter(|path| keep::looks_like_work(path))
+        .cloned()
+        .collect();
     let (mut junk, mut declined) = (Vec::new(), Vec::new());
     for action in actions {
         if let Action::DeleteFile { path } = action {
@@ -74,7 +83,9 @@ fn apply(phase: &Phase, actions: &[Action], added: &[String]) -> Vec<String> {
             if !added.contains(&path) {
                 declined.push(format!("`{path}` is not one of the new files"));
             } else if keep.contains(&path) {
-                declined.push(format!("`{path}` looks like source, a test or documentation"));
+                declined.push(format!(
+                    "`{path}` looks like source, a test or documentation"
+                ));
             } else {
                 junk.push(path);
             }
@@ -82,7 +93,10 @@ fn apply(phase: &Phase, actions: &[Action], added: &[String]) -> Vec<String> {
     }
     // Before the patterns: a file that git ignores is no longer the run's change to shelve.
     if let Some(shelf) = phase.shelve(&junk, "scratch files") {
-        let remark = format!("Removed as scratch files, to shelf `{shelf}`: {}.", junk.join(", "));
+        let remark = format!(
+            "Removed as scratch files, to shelf `{shelf}`: {}.",
+            junk.join(", ")
+        );
         phase.report(ReceiptSection::Review, &remark);
     }
     for action in actions {

@@ -34,20 +34,36 @@ struct Excluded {
 
 impl Request {
     fn for_task(task: &str) -> Self {
-        let line = task.trim_start_matches(['#', ' ', '\n']).lines().next().unwrap_or_default();
-        Self { subject: line.chars().take(72).collect(), ..Self::default() }
+        let line = task
+            .trim_start_matches(['#', ' ', '\n'])
+            .lines()
+            .next()
+            .unwrap_or_default();
+        Self {
+            subject: line.chars().take(72).collect(),
+            ..Self::default()
+        }
     }
 
     fn message(&self) -> String {
-        let parts = [&self.body, &self.body_summary, &self.body_details, &self.body_footer];
+        let parts = [
+            &self.body,
+            &self.body_summary,
+            &self.body_details,
+            &self.body_footer,
+        ];
         let paragraphs = std::iter::once(&self.subject).chain(parts.into_iter().flatten());
-        paragraphs.map(|text| text.trim()).collect::<Vec<_>>().join("\n\n")
+        paragraphs
+            .map(|text| text.trim())
+            .collect::<Vec<_>>()
+            .join("\n\n")
     }
 
     fn leaves_out(&self, path: &str) -> bool {
         let covers = |named: &str| {
             let named = named.trim_start_matches("./").trim_end_matches('/');
-            path.strip_prefix(named).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            path.strip_prefix(named)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         self.excluded_files.iter().any(|file| covers(&file.path))
             || !(self.files.is_empty() || self.files.iter().any(|file| covers(file)))
@@ -63,12 +79,19 @@ impl Policy for Commit {
         let changed = uncommitted(phase);
         if changed.is_empty() {
             // The agent may have committed by itself, and that needs accepting too.
-            return Ok(match phase.check_failures().is_none().then(|| phase.commit("")) {
-                Some(CommitResult::Committed(_)) => Outcome::success("kept the agent's commits"),
-                _ => Outcome::decided("skipped", "nothing to commit"),
-            });
+            return Ok(
+                match phase.check_failures().is_none().then(|| phase.commit("")) {
+                    Some(CommitResult::Committed(_)) => {
+                        Outcome::success("kept the agent's commits")
+                    }
+                    _ => Outcome::decided("skipped", "nothing to commit"),
+                },
+            );
         }
-        let template = settings.prompt_template.as_deref().unwrap_or("commit_message.jinja");
+        let template = settings
+            .prompt_template
+            .as_deref()
+            .unwrap_or("commit_message.jinja");
         phase.ask(template, &json!({ "changed_files": changed }))?;
         loop {
             let is_excused = settings.artifact_required == Some(false)
@@ -95,13 +118,19 @@ impl Policy for Commit {
 }
 
 fn uncommitted(phase: &Phase) -> Vec<String> {
-    phase.run().changes(Since::LastCommit).into_iter().map(|file| file.path).collect()
+    phase
+        .run()
+        .changes(Since::LastCommit)
+        .into_iter()
+        .map(|file| file.path)
+        .collect()
 }
 
 /// Files that are left out are away while the checks run, so that the commit passes without them.
 fn commit(phase: &Phase, request: &Request) -> CommitResult {
-    let (left_out, included): (Vec<_>, Vec<_>) =
-        uncommitted(phase).into_iter().partition(|path| request.leaves_out(path));
+    let (left_out, included): (Vec<_>, Vec<_>) = uncommitted(phase)
+        .into_iter()
+        .partition(|path| request.leaves_out(path));
     if included.is_empty() && !left_out.is_empty() {
         return CommitResult::Refused(format!(
             "`files` and `excluded_files` leave nothing to commit. The changed files are: {}.",

@@ -40,7 +40,10 @@ pub(crate) fn brief(phase: &Phase, unit: &WorkItem) -> Result<String, String> {
     let details: Value = serde_json::from_str(&unit.details).unwrap_or_default();
     let values =
         json!({"unit": {"id": unit.id, "description": unit.title, "folders": details["folders"]}});
-    Ok(format!("\n{}", phase.render("work_unit.jinja", &values.to_string())?))
+    Ok(format!(
+        "\n{}",
+        phase.render("work_unit.jinja", &values.to_string())?
+    ))
 }
 
 /// Lists and summaries are joined. Of anything else the first counts, unless a later one is `partial`.

@@ -39,11 +39,23 @@ impl Policy for Execution {
             return Ok(joined);
         }
         let unit = run.item();
-        let changed: Vec<_> = run.changes(Since::Run).into_iter().map(|file| file.path).collect();
-        let default = if phase.may_edit() { "developer_iteration.jinja" } else { "planning.jinja" };
-        let template = (settings.loopback_prompt_template.filter(|_| run.feedback().is_some()))
-            .or(settings.continuation_template.filter(|_| !changed.is_empty()))
-            .or(settings.prompt_template);
+        let changed: Vec<_> = run
+            .changes(Since::Run)
+            .into_iter()
+            .map(|file| file.path)
+            .collect();
+        let default = if phase.may_edit() {
+            "developer_iteration.jinja"
+        } else {
+            "planning.jinja"
+        };
+        let template = (settings
+            .loopback_prompt_template
+            .filter(|_| run.feedback().is_some()))
+        .or(settings
+            .continuation_template
+            .filter(|_| !changed.is_empty()))
+        .or(settings.prompt_template);
         let demands = settings
             .artifact_proof_policy
             .filter(|_| unit.is_none())
@@ -93,17 +105,24 @@ fn conclude(phase: &Phase, artifact: &Value) -> Outcome {
         phase.report(ReceiptSection::Outcome, summary);
     }
     if artifact["status"] == "partial" {
-        let left = artifact["next_steps"].as_str().unwrap_or("it did not say what is left");
-        phase.report(ReceiptSection::Review, &format!("The agent called its work partial: {left}"));
+        let left = artifact["next_steps"]
+            .as_str()
+            .unwrap_or("it did not say what is left");
+        phase.report(
+            ReceiptSection::Review,
+            &format!("The agent called its work partial: {left}"),
+        );
     }
     for point in artifact["reviewer_focus"].as_array().into_iter().flatten() {
         phase.report(ReceiptSection::Review, point.as_str().unwrap_or_default());
     }
-    Outcome::success(match (artifact["steps"].as_array().map(Vec::len), summary) {
-        (Some(1), _) => "a plan of 1 step".to_owned(),
-        (Some(steps), _) => format!("a plan of {steps} steps"),
-        (None, summary) => summary.unwrap_or("done").to_owned(),
-    })
+    Outcome::success(
+        match (artifact["steps"].as_array().map(Vec::len), summary) {
+            (Some(1), _) => "a plan of 1 step".to_owned(),
+            (Some(steps), _) => format!("a plan of {steps} steps"),
+            (None, summary) => summary.unwrap_or("done").to_owned(),
+        },
+    )
 }
 
 export_policy!(Execution);

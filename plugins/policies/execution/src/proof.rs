@@ -50,12 +50,15 @@ impl Demands {
                 .chain(items(&plan["parallel_plan"]).map(|it| text(&it["id"])));
             demands.units = units.filter(|_| demands.steps.is_empty()).collect();
         }
-        if let Some(feedback) =
-            run.feedback().filter(|_| policy.require_analysis_proof != Some(false))
+        if let Some(feedback) = run
+            .feedback()
+            .filter(|_| policy.require_analysis_proof != Some(false))
         {
-            let asked = verdicts
-                .iter()
-                .map(|kind| items(&read(kind)["how_to_fix"]).map(text).collect::<Vec<_>>());
+            let asked = verdicts.iter().map(|kind| {
+                items(&read(kind)["how_to_fix"])
+                    .map(text)
+                    .collect::<Vec<_>>()
+            });
             demands.fixes = asked
                 .filter(|it| it.iter().all(|it| feedback.contains(it)))
                 .max_by_key(Vec::len)
@@ -68,9 +71,18 @@ impl Demands {
     pub(crate) fn unmet(&self, artifact: &Value) -> Option<String> {
         // Whoever says that work is left must not be made to claim it.
         let needs_all = artifact["status"] != "partial";
-        let mut faults =
-            compare(&self.steps, artifact, ["plan_items_proven", "plan_item"], needs_all);
-        faults.extend(compare(&self.units, artifact, ["plan_items_proven", "plan_item"], false));
+        let mut faults = compare(
+            &self.steps,
+            artifact,
+            ["plan_items_proven", "plan_item"],
+            needs_all,
+        );
+        faults.extend(compare(
+            &self.units,
+            artifact,
+            ["plan_items_proven", "plan_item"],
+            false,
+        ));
         if needs_all
             && !self.units.is_empty()
             && items(&artifact["plan_items_proven"]).next().is_none()
@@ -106,9 +118,9 @@ fn compare(
             key = nearest(&key, counts.keys()).unwrap_or(key);
         }
         match counts.get_mut(&key) {
-            None => {
-                faults.push(format!("`{list}` has `{given}`, which is none of those asked for"))
-            }
+            None => faults.push(format!(
+                "`{list}` has `{given}`, which is none of those asked for"
+            )),
             Some((_, count)) => {
                 *count += 1;
                 faults.extend(
@@ -136,7 +148,12 @@ fn nearest<'a>(given: &str, wanted: impl Iterator<Item = &'a String>) -> Option<
     let start = |text: &str| text.chars().take(COMPARED).collect::<String>();
     let mut scored: Vec<_> = wanted
         .take(100)
-        .map(|it| (strsim::normalized_levenshtein(&start(given), &start(it)), it))
+        .map(|it| {
+            (
+                strsim::normalized_levenshtein(&start(given), &start(it)),
+                it,
+            )
+        })
         .collect();
     scored.sort_by(|one, other| other.0.total_cmp(&one.0));
     let ((best, key), next) = (scored.first()?, scored.get(1).map_or(0.0, |it| it.0));

@@ -105,10 +105,13 @@ fn faults_of_order(units: &[WorkUnit]) -> Vec<String> {
     let (mut faults, mut ids) = (Vec::new(), BTreeSet::new());
     for WorkUnit { id, .. } in units {
         if !(1..=64).contains(&id.len())
-            || !id.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it))
+            || !id
+                .bytes()
+                .all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it))
         {
-            faults
-                .push(format!("`{id}` is no `unit_id`: use up to 64 letters, digits, `_` and `-`"));
+            faults.push(format!(
+                "`{id}` is no `unit_id`: use up to 64 letters, digits, `_` and `-`"
+            ));
         } else if !ids.insert(id.as_str()) {
             faults.push(format!("two have the `unit_id` `{id}`"));
         }

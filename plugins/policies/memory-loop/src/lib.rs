@@ -48,16 +48,30 @@ impl Policy for MemoryLoop {
             report = SIGNAL.refuse(phase, &obstacle)?;
             message = report.commit_message().unwrap_or(message);
         }
-        report.question().iter().for_each(|question| phase.ask_person(question));
+        report
+            .question()
+            .iter()
+            .for_each(|question| phase.ask_person(question));
         let has_work = run.pending_commits() > 0 || !run.changes(Since::LastCommit).is_empty();
         let feedback = has_work.then(|| phase.check_and_commit(&message)).flatten();
-        Ok(Outcome { feedback, ..Outcome::success("the task is not finished yet") })
+        Ok(Outcome {
+            feedback,
+            ..Outcome::success("the task is not finished yet")
+        })
     }
 }
 
 fn subject(task: &str) -> String {
-    let line = task.trim_start_matches(|it: char| it == '#' || it.is_whitespace()).lines().next();
-    line.unwrap_or_default().chars().take(56).collect::<String>().trim_end().to_owned()
+    let line = task
+        .trim_start_matches(|it: char| it == '#' || it.is_whitespace())
+        .lines()
+        .next();
+    line.unwrap_or_default()
+        .chars()
+        .take(56)
+        .collect::<String>()
+        .trim_end()
+        .to_owned()
 }
 
 export_policy!(MemoryLoop);

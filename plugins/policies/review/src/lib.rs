@@ -32,9 +32,12 @@ impl Policy for Review {
         let run = phase.run();
         let settings: Settings = run.settings_as()?;
         if phase.is_repeat() {
-            let earlier =
-                run.artifact("issues").and_then(|it| serde_json::from_str::<Findings>(&it).ok());
-            let standing = earlier.filter(|it| !it.issues.is_empty()).map(|it| it.feedback());
+            let earlier = run
+                .artifact("issues")
+                .and_then(|it| serde_json::from_str::<Findings>(&it).ok());
+            let standing = earlier
+                .filter(|it| !it.issues.is_empty())
+                .map(|it| it.feedback());
             if let Some(issues) = &standing {
                 phase.report(
                     ReceiptSection::Review,
@@ -42,16 +45,30 @@ impl Policy for Review {
                 );
             }
             let outcome = Outcome::success("nothing has changed since its last review");
-            return Ok(Outcome { decision: settings.clean_outcome, feedback: standing, ..outcome });
+            return Ok(Outcome {
+                decision: settings.clean_outcome,
+                feedback: standing,
+                ..outcome
+            });
         }
-        let changed: Vec<_> = run.changes(Since::Run).into_iter().map(|file| file.path).collect();
+        let changed: Vec<_> = run
+            .changes(Since::Run)
+            .into_iter()
+            .map(|file| file.path)
+            .collect();
         phase.ask(
-            settings.prompt_template.as_deref().unwrap_or("review.jinja"),
+            settings
+                .prompt_template
+                .as_deref()
+                .unwrap_or("review.jinja"),
             &json!({ "changed_files": changed }),
         )?;
 
         let findings: Findings = phase.require_artifact()?;
-        findings.reviewer_focus.iter().for_each(|it| phase.report(ReceiptSection::Review, it));
+        findings
+            .reviewer_focus
+            .iter()
+            .for_each(|it| phase.report(ReceiptSection::Review, it));
         Ok(match findings.issues.is_empty() {
             true => Outcome::success(findings.summary),
             false => Outcome {
@@ -65,12 +82,18 @@ impl Policy for Review {
 impl Findings {
     fn feedback(&self) -> String {
         let issue = |it: &Issue| {
-            it.path.iter().fold(it.summary.clone(), |words, path| format!("`{path}`: {words}"))
+            it.path.iter().fold(it.summary.clone(), |words, path| {
+                format!("`{path}`: {words}")
+            })
         };
         let mut text = format!(
             "{}\n\nIssues:\n- {}",
             self.summary,
-            self.issues.iter().map(issue).collect::<Vec<_>>().join("\n- ")
+            self.issues
+                .iter()
+                .map(issue)
+                .collect::<Vec<_>>()
+                .join("\n- ")
         );
         if !self.how_to_fix.is_empty() {
             text += &format!("\n\nHow to fix them:\n- {}", self.how_to_fix.join("\n- "));

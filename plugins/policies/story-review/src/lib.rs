@@ -38,8 +38,10 @@ impl Policy for StoryReview {
         let run = phase.run();
         let settings: Settings = run.settings_as()?;
         let item = run.item();
-        let details: Details =
-            item.as_ref().and_then(|it| serde_json::from_str(&it.details).ok()).unwrap_or_default();
+        let details: Details = item
+            .as_ref()
+            .and_then(|it| serde_json::from_str(&it.details).ok())
+            .unwrap_or_default();
         let criteria = [&details.criteria[..], &settings.prose_gates].concat();
         let story = item.map(|item| {
             json!({
@@ -57,7 +59,10 @@ impl Policy for StoryReview {
             phase.ask("story_choice.jinja", &values)?;
             return choose(phase, &settings.candidates);
         }
-        let template = settings.prompt_template.as_deref().unwrap_or("story_review.jinja");
+        let template = settings
+            .prompt_template
+            .as_deref()
+            .unwrap_or("story_review.jinja");
         let report = phase.ask_agent(&phase.render(template, &values.to_string())?)?;
         if let Some(question) = report.question() {
             phase.ask_person(&question);
@@ -78,7 +83,10 @@ fn conclude(phase: &Phase, run: &Run, verdict: Verdict) -> Outcome {
         return Outcome::success(verdict.summary);
     }
     let feedback = Some(verdict.feedback());
-    let rounds = run.counters().into_iter().find(|counter| counter.name == ROUNDS);
+    let rounds = run
+        .counters()
+        .into_iter()
+        .find(|counter| counter.name == ROUNDS);
     if rounds.is_none_or(|rounds| rounds.value + 1 < rounds.cap) {
         return Outcome {
             feedback,
@@ -90,13 +98,20 @@ fn conclude(phase: &Phase, run: &Run, verdict: Verdict) -> Outcome {
     if run.item().is_none() {
         phase.ask_person(&reason);
     }
-    Outcome { decision: Some("blocked".to_owned()), feedback, ..Outcome::failure(reason) }
+    Outcome {
+        decision: Some("blocked".to_owned()),
+        feedback,
+        ..Outcome::failure(reason)
+    }
 }
 
 fn choose(phase: &Phase, candidates: &[Value]) -> Result<Outcome, Stop> {
     loop {
         let answer: Value = phase.require_artifact()?;
-        if candidates.iter().any(|candidate| candidate["number"] == answer["choice"]) {
+        if candidates
+            .iter()
+            .any(|candidate| candidate["number"] == answer["choice"])
+        {
             return Ok(Outcome::success("a candidate is chosen"));
         }
         phase

@@ -23,13 +23,18 @@ impl Verdict {
 
     /// What to tell the reviewer, if it has left a criterion out or contradicts itself.
     pub(crate) fn fault(&self, criteria: &[String]) -> Option<String> {
-        let mut unused: Vec<_> =
-            self.criteria.iter().map(|entry| words(&entry.criterion)).collect();
+        let mut unused: Vec<_> = self
+            .criteria
+            .iter()
+            .map(|entry| words(&entry.criterion))
+            .collect();
         let mut wanted: Vec<_> = criteria.iter().collect();
         // A short criterion may be part of a longer one, and must not take that one's entry.
         wanted.sort_by_key(|criterion| std::cmp::Reverse(criterion.len()));
         wanted.retain(|criterion| {
-            let index = unused.iter().position(|entry| entry.contains(&words(criterion)));
+            let index = unused
+                .iter()
+                .position(|entry| entry.contains(&words(criterion)));
             index.map(|index| unused.remove(index)).is_none()
         });
         if !wanted.is_empty() {
@@ -38,7 +43,11 @@ impl Verdict {
                 "`criteria` needs an entry for each of these, copied word for word:{lines}"
             ));
         }
-        let unmet = self.criteria.iter().find(|entry| !entry.met).filter(|_| self.accepts())?;
+        let unmet = self
+            .criteria
+            .iter()
+            .find(|entry| !entry.met)
+            .filter(|_| self.accepts())?;
         Some(format!(
             "You accept the work, and yet find this not met: {}\n\nWork that misses a criterion gets `revise`.",
             unmet.criterion
@@ -48,16 +57,24 @@ impl Verdict {
     /// What the builder is told.
     pub(crate) fn feedback(&self) -> String {
         let unmet = self.criteria.iter().filter(|entry| !entry.met);
-        let unmet: String =
-            unmet.map(|it| format!("\n- Not met: {} ({})", it.criterion, it.evidence)).collect();
-        format!("A reviewer has sent the work back.\n\n{}\n{unmet}", self.summary)
+        let unmet: String = unmet
+            .map(|it| format!("\n- Not met: {} ({})", it.criterion, it.evidence))
+            .collect();
+        format!(
+            "A reviewer has sent the work back.\n\n{}\n{unmet}",
+            self.summary
+        )
     }
 }
 
 /// A text without its case, punctuation and markup.
 fn words(text: &str) -> String {
-    let words = text.split(|it: char| !it.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.flat_map(|word| [" ".to_owned(), word.to_lowercase()]).collect()
+    let words = text
+        .split(|it: char| !it.is_alphanumeric())
+        .filter(|word| !word.is_empty());
+    words
+        .flat_map(|word| [" ".to_owned(), word.to_lowercase()])
+        .collect()
 }
 
 #[cfg(test)]
@@ -83,7 +100,10 @@ mod tests {
         let both = [("2. it logs in twice", true), ("It logs in.", true)];
         assert_eq!(verdict("accept", &both).fault(&criteria), None);
         assert!(
-            verdict("accept", &both[..1]).fault(&criteria).unwrap().ends_with("\n- It logs in")
+            verdict("accept", &both[..1])
+                .fault(&criteria)
+                .unwrap()
+                .ends_with("\n- It logs in")
         );
     }
 

@@ -24,26 +24,39 @@ impl Policy for StoryPolicy {
     fn execute(phase: &Phase) -> Result<Outcome, Stop> {
         let run = phase.run();
         let settings: Settings = run.settings_as()?;
-        let story =
-            run.item().ok_or_else(|| "it needs a backlog, and this run has none".to_owned())?;
+        let story = run
+            .item()
+            .ok_or_else(|| "it needs a backlog, and this run has none".to_owned())?;
         let claims = |report: &AgentReport| {
             SIGNAL.is_in(report)
                 || phase.item_claimed()
                 || (settings.change_is_claim && !run.changes(Since::Cycle).is_empty())
         };
-        let title: String =
-            story.title.lines().next().unwrap_or_default().chars().take(72).collect();
+        let title: String = story
+            .title
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .chars()
+            .take(72)
+            .collect();
         // Without a message, the engine writes one.
         let mut message = String::new();
 
-        let (mut answer, mut obstacle) =
-            (SIGNAL.ask(phase, &prompt::build(phase, &run, &story, &settings)), None);
+        let (mut answer, mut obstacle) = (
+            SIGNAL.ask(phase, &prompt::build(phase, &run, &story, &settings)),
+            None,
+        );
         loop {
             if let Some(question) = answer.as_ref().ok().and_then(AgentReport::question) {
                 phase.ask_person(&question);
                 return Ok(Outcome::failure("the agent has a question"));
             }
-            message = answer.as_ref().ok().and_then(AgentReport::commit_message).unwrap_or(message);
+            message = answer
+                .as_ref()
+                .ok()
+                .and_then(AgentReport::commit_message)
+                .unwrap_or(message);
             let failure = match answer {
                 Ok(report) if claims(&report) => None,
                 Ok(_) => Some(Outcome {
@@ -53,7 +66,10 @@ impl Policy for StoryPolicy {
                 Err(failure) => Some(Outcome::failure(failure.message)),
             };
             if let Some(failure) = failure {
-                return Ok(Outcome { feedback: obstacle, ..failure });
+                return Ok(Outcome {
+                    feedback: obstacle,
+                    ..failure
+                });
             }
             obstacle = phase.check_and_commit(&message);
             match &obstacle {

@@ -26,7 +26,10 @@ pub(crate) fn build(phase: &Phase, run: &Run, story: &WorkItem, settings: &Setti
     let iteration = run.counter("iteration") + 1;
     let mut values = settings.placeholders.clone();
     // In a worktree, the agent is to use that one's files.
-    let (root, folder) = (values.get("REPO_ROOT").cloned().unwrap_or_default(), run.folder());
+    let (root, folder) = (
+        values.get("REPO_ROOT").cloned().unwrap_or_default(),
+        run.folder(),
+    );
     if let Some(path) = values.get_mut("AGENTS_PATH") {
         *path = path
             .strip_prefix(&format!("{root}/"))
@@ -53,24 +56,44 @@ pub(crate) fn build(phase: &Phase, run: &Run, story: &WorkItem, settings: &Setti
 
     let mut prompt = fill(&settings.template, &values).trim_end().to_owned();
     for (heading, tag, text) in [
-        ("What the backlog has decided", "decided", details.context.join("\n")),
-        ("The story's own file", "story-file", details.file.unwrap_or_default()),
+        (
+            "What the backlog has decided",
+            "decided",
+            details.context.join("\n"),
+        ),
+        (
+            "The story's own file",
+            "story-file",
+            details.file.unwrap_or_default(),
+        ),
         ("Checks that fail now", "checks", failing_checks(phase)),
-        ("This story's last iteration", "feedback", run.feedback().unwrap_or_default()),
+        (
+            "This story's last iteration",
+            "feedback",
+            run.feedback().unwrap_or_default(),
+        ),
         ("Guardrails", "guardrails", phase.read_note("guardrails")),
         ("Progress so far", "progress", phase.read_note("progress")),
         ("Recent errors", "errors", phase.read_note("errors")),
     ] {
         // A note that is only its headings has nothing to say.
-        if text.lines().any(|line| !line.trim().is_empty() && !line.starts_with('#')) {
+        if text
+            .lines()
+            .any(|line| !line.trim().is_empty() && !line.starts_with('#'))
+        {
             prompt += &format!("\n\n# {heading}\n\n<{tag}>\n{}\n</{tag}>", text.trim());
         }
     }
     // They are added here, so that a project's own template has them too.
     let commits = values.get("NO_COMMIT").is_none_or(|it| it != "true");
-    let parts = commits.then_some("propose_commit.jinja").into_iter().chain(["way_out.jinja"]);
+    let parts = commits
+        .then_some("propose_commit.jinja")
+        .into_iter()
+        .chain(["way_out.jinja"]);
     prompt.extend(
-        parts.flat_map(|name| phase.render(name, "{}")).map(|it| format!("\n\n{}", it.trim_end())),
+        parts
+            .flat_map(|name| phase.render(name, "{}"))
+            .map(|it| format!("\n\n{}", it.trim_end())),
     );
     prompt + "\n"
 }
@@ -85,14 +108,21 @@ fn block(story: &WorkItem, details: &Details) -> String {
     } else {
         details.depends_on.join(", ")
     };
-    let description =
-        details.description.as_deref().filter(|it| !it.is_empty()).unwrap_or("(none)");
+    let description = details
+        .description
+        .as_deref()
+        .filter(|it| !it.is_empty())
+        .unwrap_or("(none)");
     let criteria = if details.criteria.is_empty() {
         "- (none)".to_owned()
     } else {
         format!("- [ ] {}", details.criteria.join("\n- [ ] "))
     };
-    let extra: String = details.extra.iter().map(|line| format!("\n\n{line}")).collect();
+    let extra: String = details
+        .extra
+        .iter()
+        .map(|line| format!("\n\n{line}"))
+        .collect();
     format!(
         "### {}: {}\nStatus: {}\nDepends on: {depends_on}\n\nDescription:\n{description}\n\nAcceptance Criteria:\n{criteria}{extra}",
         story.id, story.title, details.status,
@@ -104,7 +134,10 @@ fn fill(template: &str, values: &BTreeMap<String, String>) -> String {
     let mut pieces = template.split("{{");
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
-        match piece.split_once("}}").and_then(|(name, rest)| Some((values.get(name)?, rest))) {
+        match piece
+            .split_once("}}")
+            .and_then(|(name, rest)| Some((values.get(name)?, rest)))
+        {
             Some((value, rest)) => filled.extend([value, rest]),
             None => filled.extend(["{{", piece]),
         }

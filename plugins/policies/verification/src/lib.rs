@@ -30,11 +30,17 @@ impl Policy for Verification {
         let fault = if settings.kind == Kind::Command {
             phase.check_failures()
         } else {
-            let changed: Vec<_> =
-                run.changes(Since::Run).into_iter().map(|file| file.path).collect();
+            let changed: Vec<_> = run
+                .changes(Since::Run)
+                .into_iter()
+                .map(|file| file.path)
+                .collect();
             let values = json!({ "changed_files": changed, "gate_for": settings.gate_for });
             let prompt = phase.render(
-                settings.prompt_template.as_deref().unwrap_or("verification.jinja"),
+                settings
+                    .prompt_template
+                    .as_deref()
+                    .unwrap_or("verification.jinja"),
                 &values.to_string(),
             )?;
             let answer = phase.ask_agent(&prompt)?.final_text();
@@ -47,7 +53,11 @@ impl Policy for Verification {
             None => Outcome::success("the gate is passed"),
             Some(fault) => {
                 let outcome = Outcome::failure(fault.lines().next().unwrap_or_default());
-                Outcome { decision: Some("failed".to_owned()), feedback: Some(fault), ..outcome }
+                Outcome {
+                    decision: Some("failed".to_owned()),
+                    feedback: Some(fault),
+                    ..outcome
+                }
             }
         })
     }

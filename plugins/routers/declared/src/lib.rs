@@ -8,7 +8,10 @@ impl Router for Declared {
     fn route(_: &Run, outcome: &Outcome, edges: &[Edge]) -> Option<Choice> {
         let edge = |label: &str| edges.iter().find(|edge| edge.label == label);
         if !outcome.succeeded {
-            let own = outcome.decision.as_ref().and_then(|word| edge(&format!("decision:{word}")));
+            let own = outcome
+                .decision
+                .as_ref()
+                .and_then(|word| edge(&format!("decision:{word}")));
             return Some(own.or_else(|| edge("failure"))?.choose("the phase failed"));
         }
         let decided = outcome.decision.as_deref().and_then(|word| {

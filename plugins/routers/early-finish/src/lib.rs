@@ -6,7 +6,9 @@ struct EarlyFinish;
 
 impl Router for EarlyFinish {
     fn route(run: &Run, outcome: &Outcome, edges: &[Edge]) -> Option<Choice> {
-        let finish = edges.iter().find(|edge| edge.label == "finish" && outcome.succeeded)?;
+        let finish = edges
+            .iter()
+            .find(|edge| edge.label == "finish" && outcome.succeeded)?;
         let reason = match outcome.decision.as_deref()? {
             "noop" => "the plan is empty",
             "skipped" if run.changes(Since::Cycle).is_empty() => "this cycle changed nothing",

@@ -44,8 +44,11 @@ pub fn run_headless(
     settings: Option<Value>,
 ) -> Result<(), Failure> {
     // Spelled out, since `ccs` keeps `-p` for itself.
-    let print =
-        if command.args.iter().any(|it| it == "-p" || it == "--print") { "" } else { "--print" };
+    let print = if command.args.iter().any(|it| it == "-p" || it == "--print") {
+        ""
+    } else {
+        "--print"
+    };
     // Without it nothing shows while it writes, and an attempt that is cut short has no output
     // tokens. It refuses that flag beside any other format.
     let own_format = attempt.setting::<Vec<String>>("output_flag");
@@ -53,7 +56,11 @@ pub fn run_headless(
     command.add_args(attempt.flags(Flags {
         print,
         output: "--output-format stream-json",
-        streaming: if is_stream { "--include-partial-messages" } else { "" },
+        streaming: if is_stream {
+            "--include-partial-messages"
+        } else {
+            ""
+        },
         verbose: "--verbose",
         ..FLAGS
     }));
@@ -72,7 +79,9 @@ pub fn run_headless(
 pub fn prepare(attempt: &Attempt, command: &mut Command, mut settings: Option<Value>) {
     if attempt.confined() {
         // Its own sandbox cannot start inside ours: every command would fail.
-        settings.iter_mut().for_each(|it| it["sandbox"] = json!({"enabled": false}));
+        settings
+            .iter_mut()
+            .for_each(|it| it["sandbox"] = json!({"enabled": false}));
         // As root it skips permissions only when told that it is confined.
         command.env.push(("IS_SANDBOX".into(), "1".into()));
     }
@@ -83,11 +92,18 @@ pub fn prepare(attempt: &Attempt, command: &mut Command, mut settings: Option<Va
         let headers = tool_headers();
         let server = json!({"type": "http", "url": url, "alwaysLoad": true, "timeout": TOOL_TIMEOUT_SECONDS * 1000, "headers": headers});
         // As one word, since the flag would take all that follow it.
-        command.add_args([format!("--mcp-config={}", json!({"mcpServers": {"ralph": server}}))]);
+        command.add_args([format!(
+            "--mcp-config={}",
+            json!({"mcpServers": {"ralph": server}})
+        )]);
     }
     // Or it would answer while a sub-agent or a command is still at work, and be ended.
-    command.env.push(("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS".into(), "1".into()));
+    command
+        .env
+        .push(("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS".into(), "1".into()));
     let retries = attempt.setting("api_retries").unwrap_or(API_RETRIES);
-    command.env.push(("CLAUDE_CODE_MAX_RETRIES".into(), retries.to_string()));
+    command
+        .env
+        .push(("CLAUDE_CODE_MAX_RETRIES".into(), retries.to_string()));
     command.unset = OUTER_SESSION.map(String::from).into();
 }

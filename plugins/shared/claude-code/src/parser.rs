@@ -98,15 +98,22 @@ impl Parser for ClaudeParser {
 
 impl ClaudeParser {
     fn message(&mut self, line: &Line, events: &mut Vec<Event>) {
-        let message = line.message.and_then(|raw| serde_json::from_str::<Message>(raw.get()).ok());
+        let message = line
+            .message
+            .and_then(|raw| serde_json::from_str::<Message>(raw.get()).ok());
         let Some(message) = message else { return };
         self.retrying = None;
-        let is_new =
-            self.replies.get(&line.parent_tool_use_id).is_none_or(|it| it.id != message.id);
+        let is_new = self
+            .replies
+            .get(&line.parent_tool_use_id)
+            .is_none_or(|it| it.id != message.id);
         if let Some(usage) = message.usage.filter(|_| is_new).map(Tokens::usage) {
             events.push(Event::Usage(self.usage.add(&message.model, usage)));
-            let reply =
-                Reply { id: message.id, model: message.model, output_tokens: usage.output_tokens };
+            let reply = Reply {
+                id: message.id,
+                model: message.model,
+                output_tokens: usage.output_tokens,
+            };
             self.replies.insert(line.parent_tool_use_id.clone(), reply);
         }
         if let Some(parent) = &line.parent_tool_use_id {
@@ -139,8 +146,10 @@ impl ClaudeParser {
         let whole = line.event.and_then(|it| it.usage).map(Tokens::usage);
         if let Some((whole, reply)) = whole.zip(self.replies.get_mut(&line.parent_tool_use_id)) {
             let counted = std::mem::replace(&mut reply.output_tokens, whole.output_tokens);
-            let rest =
-                Usage { output_tokens: whole.output_tokens.saturating_sub(counted), ..Usage::NONE };
+            let rest = Usage {
+                output_tokens: whole.output_tokens.saturating_sub(counted),
+                ..Usage::NONE
+            };
             events.push(Event::Usage(self.usage.add(&reply.model, rest)));
         }
     }
@@ -166,12 +175,18 @@ impl ClaudeParser {
         self.has_working_tool |= ok;
         let output = match block.content {
             Some(Value::String(text)) => text,
-            Some(Value::Array(parts)) => {
-                parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n")
-            }
+            Some(Value::Array(parts)) => parts
+                .iter()
+                .filter_map(|part| part["text"].as_str())
+                .collect::<Vec<_>>()
+                .join("\n"),
             _ => String::new(),
         };
-        Event::ToolResult(ToolResult { id: block.id, ok, output })
+        Event::ToolResult(ToolResult {
+            id: block.id,
+            ok,
+            output,
+        })
     }
 
     fn system(&mut self, line: Line, events: &mut Vec<Event>) {
@@ -179,7 +194,11 @@ impl ClaudeParser {
             (Some("api_retry"), _) => {
                 let failure = match line.error_status {
                     Some(status) => {
-                        let error = line.error.as_ref().and_then(Value::as_str).unwrap_or("error");
+                        let error = line
+                            .error
+                            .as_ref()
+                            .and_then(Value::as_str)
+                            .unwrap_or("error");
                         Failure::new(
                             FailureKind::of_status(status),
                             format!("HTTP {status}, {error}"),
@@ -238,7 +257,10 @@ impl ClaudeParser {
     }
 
     fn api_failure(&mut self, line: Line) -> Failure {
-        let errors = line.errors.map(|errors| errors.join("\n")).filter(|text| !text.is_empty());
+        let errors = line
+            .errors
+            .map(|errors| errors.join("\n"))
+            .filter(|text| !text.is_empty());
         let message = line.result.or(errors).or(line.subtype).unwrap_or_default();
         let kind = match (line.api_error.as_deref(), line.terminal_reason.as_deref()) {
             (Some("usage_limit_reached"), _) => FailureKind::UsageLimit,
@@ -250,7 +272,11 @@ impl ClaudeParser {
                 .or(line.api_error_status.map(FailureKind::of_status))
                 .unwrap_or(FailureKind::Agent),
         };
-        Failure { kind, message, reset: self.reset.take() }
+        Failure {
+            kind,
+            message,
+            reset: self.reset.take(),
+        }
     }
 }
 
@@ -262,7 +288,9 @@ fn session_usage(line: &Line) -> Usage {
 }
 
 fn total(models: &BTreeMap<String, Tokens>) -> Usage {
-    models.values().fold(Usage::NONE, |sum, tokens| sum.plus(tokens.usage()))
+    models
+        .values()
+        .fold(Usage::NONE, |sum, tokens| sum.plus(tokens.usage()))
 }
 
 fn kind_of_text(message: &str) -> Option<FailureKind> {
@@ -274,7 +302,9 @@ fn kind_of_text(message: &str) -> Option<FailureKind> {
         return Some(FailureKind::UsageLimit);
     }
     let message = message.to_ascii_lowercase();
-    let own =
-        PHRASES.into_iter().find(|(phrase, _)| message.contains(phrase)).map(|(_, kind)| kind);
+    let own = PHRASES
+        .into_iter()
+        .find(|(phrase, _)| message.contains(phrase))
+        .map(|(_, kind)| kind);
     own.or_else(|| FailureKind::of_words(&message))
 }

@@ -28,7 +28,10 @@ struct Item<'a> {
 impl Tracker for Checklist {
     fn read(file_name: &str, content: &str) -> Result<Option<Backlog>, String> {
         let name = file_name.to_ascii_lowercase();
-        if ![".md", ".markdown", ".txt"].iter().any(|ending| name.ends_with(ending)) {
+        if ![".md", ".markdown", ".txt"]
+            .iter()
+            .any(|ending| name.ends_with(ending))
+        {
             return Ok(None);
         }
         let page = parse(content);
@@ -63,8 +66,10 @@ impl Tracker for Checklist {
     }
 
     fn describe(content: &str, id: &str) -> Result<Value, String> {
-        let (criteria, prose): (Vec<_>, Vec<_>) =
-            find(content, id)?.details.into_iter().partition(|it| bullet(it).is_some());
+        let (criteria, prose): (Vec<_>, Vec<_>) = find(content, id)?
+            .details
+            .into_iter()
+            .partition(|it| bullet(it).is_some());
         let criteria: Vec<_> = criteria
             .into_iter()
             .filter_map(bullet)
@@ -76,7 +81,11 @@ impl Tracker for Checklist {
     fn update(content: &str, id: &str, update: &StoryUpdate) -> Result<String, String> {
         let at = find(content, id)?.mark_at;
         let earlier = update.word.as_ref().and_then(|word| word.get(1..2));
-        let mark = earlier.unwrap_or(if update.status == Status::Done { "x" } else { " " });
+        let mark = earlier.unwrap_or(if update.status == Status::Done {
+            "x"
+        } else {
+            " "
+        });
         Ok([&content[..at], mark, &content[at + 1..]].concat())
     }
 }
@@ -120,19 +129,29 @@ fn parse(content: &str) -> Page<'_> {
         }
         if line.starts_with('#') {
             let heading = line.trim_start_matches('#').trim();
-            in_gates = heading.trim_end_matches(':').eq_ignore_ascii_case("quality gates");
+            in_gates = heading
+                .trim_end_matches(':')
+                .eq_ignore_ascii_case("quality gates");
             if page.title.is_empty() && !in_gates {
                 page.title = heading;
             }
         } else if let Some(text) = bullet(line).filter(|_| in_gates) {
-            page.gates.push(checkbox(text).map_or(text, |(_, text)| text));
+            page.gates
+                .push(checkbox(text).map_or(text, |(_, text)| text));
         } else if let Some((text, (mark, title))) =
             bullet(line).and_then(|it| Some((it, checkbox(it)?)))
         {
             let (id, title) =
                 own_id(title).unwrap_or_else(|| ((page.items.len() + 1).to_string(), title));
             let mark_at = start + line.len() - text.len() + 1;
-            page.items.push(Item { id, title, indent, mark_at, mark, details: Vec::new() });
+            page.items.push(Item {
+                id,
+                title,
+                indent,
+                mark_at,
+                mark,
+                details: Vec::new(),
+            });
             in_item = true;
         }
     }
@@ -142,13 +161,21 @@ fn parse(content: &str) -> Page<'_> {
 /// What follows `-`, `*`, `+`, `1.` or `1)`.
 fn bullet(line: &str) -> Option<&str> {
     let after_number = line.trim_start_matches(|it: char| it.is_ascii_digit());
-    let markers: &[char] =
-        if after_number.len() < line.len() { &['.', ')'] } else { &['-', '*', '+'] };
-    after_number.strip_prefix(markers)?.strip_prefix(char::is_whitespace).map(str::trim_start)
+    let markers: &[char] = if after_number.len() < line.len() {
+        &['.', ')']
+    } else {
+        &['-', '*', '+']
+    };
+    after_number
+        .strip_prefix(markers)?
+        .strip_prefix(char::is_whitespace)
+        .map(str::trim_start)
 }
 
 fn checkbox(text: &str) -> Option<(u8, &str)> {
-    let [b'[', mark, b']', ..] = text.as_bytes() else { return None };
+    let [b'[', mark, b']', ..] = text.as_bytes() else {
+        return None;
+    };
     Some((*mark, text[3..].strip_prefix(char::is_whitespace)?.trim()))
 }
 
@@ -157,14 +184,21 @@ fn own_id(title: &str) -> Option<(String, &str)> {
     let (id, rest) = title.split_once(':')?;
     let id = id.trim_matches('*');
     let is_id = id.contains(|it: char| it.is_ascii_digit())
-        && id.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+        && id
+            .chars()
+            .all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
     is_id.then(|| (id.to_owned(), rest.trim_start_matches('*').trim()))
 }
 
 /// From a title that ends `(depends on: A, B)`.
 fn dependencies(title: &str) -> Vec<String> {
-    let list = title.rsplit_once("(depends on").and_then(|(_, rest)| rest.strip_suffix(')'));
-    let ids = list.unwrap_or_default().split([':', ',', ' ']).filter(|id| !id.is_empty());
+    let list = title
+        .rsplit_once("(depends on")
+        .and_then(|(_, rest)| rest.strip_suffix(')'));
+    let ids = list
+        .unwrap_or_default()
+        .split([':', ',', ' '])
+        .filter(|id| !id.is_empty());
     ids.map(String::from).collect()
 }
 

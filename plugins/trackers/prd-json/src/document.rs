@@ -38,11 +38,21 @@ impl<'a> Document<'a> {
         let parsed =
             parse_to_ast(source, &CollectOptions::default(), &options).map_err(|error| {
                 let fault = error.kind().to_string();
-                let fault =
-                    if fault.contains("nesting") { too_deep() } else { fault.to_lowercase() };
-                format!("{}:{}: {fault}", error.line_display(), error.column_display())
+                let fault = if fault.contains("nesting") {
+                    too_deep()
+                } else {
+                    fault.to_lowercase()
+                };
+                format!(
+                    "{}:{}: {fault}",
+                    error.line_display(),
+                    error.column_display()
+                )
             })?;
-        let document = Self { source, root: parsed.value.ok_or("it is empty")? };
+        let document = Self {
+            source,
+            root: parsed.value.ok_or("it is empty")?,
+        };
         if depth(&document.root) > NESTING_LIMIT {
             return Err(too_deep());
         }
@@ -53,7 +63,11 @@ impl<'a> Document<'a> {
             )
         };
         let (_, list) = document.list().ok_or_else(no_list)?;
-        match list.elements.iter().find(|story| story.as_object().is_none()) {
+        match list
+            .elements
+            .iter()
+            .find(|story| story.as_object().is_none())
+        {
             Some(story) => Err(document.fault_at(story, "a story must be an object")),
             None => Ok(document),
         }
@@ -74,7 +88,11 @@ impl<'a> Document<'a> {
 
     /// What it says beside its stories, such as its overview, non-goals and decisions, a key each.
     pub(crate) fn context(&self) -> Vec<String> {
-        let properties = self.root.as_object().into_iter().flat_map(|root| &root.properties);
+        let properties = self
+            .root
+            .as_object()
+            .into_iter()
+            .flat_map(|root| &root.properties);
         let described = properties.filter_map(|property| {
             let name = property.name.as_str();
             let plain = name.to_lowercase().replace(['_', '$', '-'], "");
@@ -96,12 +114,20 @@ impl<'a> Document<'a> {
     }
 
     pub(crate) fn stories(&self) -> impl Iterator<Item = &Object<'a>> {
-        self.list().into_iter().flat_map(|(_, list)| &list.elements).filter_map(Value::as_object)
+        self.list()
+            .into_iter()
+            .flat_map(|(_, list)| &list.elements)
+            .filter_map(Value::as_object)
     }
 
     pub(crate) fn story(&self, id: &str) -> Result<&Object<'a>, String> {
-        let found = self.stories().enumerate().find(|(index, it)| story::id(*index, it) == id);
-        found.map(|(_, story)| story).ok_or_else(|| format!("it has no story `{id}`"))
+        let found = self
+            .stories()
+            .enumerate()
+            .find(|(index, it)| story::id(*index, it) == id);
+        found
+            .map(|(_, story)| story)
+            .ok_or_else(|| format!("it has no story `{id}`"))
     }
 
     pub(crate) fn fault_at(&self, value: &Value, fault: &str) -> String {
@@ -115,7 +141,12 @@ fn depth(value: &Value) -> usize {
     match value {
         Value::Array(array) => 1 + array.elements.iter().map(depth).max().unwrap_or(0),
         Value::Object(object) => {
-            1 + object.properties.iter().map(|it| depth(&it.value)).max().unwrap_or(0)
+            1 + object
+                .properties
+                .iter()
+                .map(|it| depth(&it.value))
+                .max()
+                .unwrap_or(0)
         }
         _ => 0,
     }

@@ -20,12 +20,16 @@ impl Tracker for PrdJson {
             return Ok(None);
         }
         let document = Document::parse(content)?;
-        let title =
-            document.top_level(&["project", "name", "projectName", "title"]).and_then(story::text);
+        let title = document
+            .top_level(&["project", "name", "projectName", "title"])
+            .and_then(story::text);
         let gates = story::items(document.top_level(&["qualityGates", "quality_gates"]));
         let gate = |gate| {
             story::text(gate).or_else(|| {
-                story::text_at(gate.as_object()?, &["command", "cmd", "run", "text", "description"])
+                story::text_at(
+                    gate.as_object()?,
+                    &["command", "cmd", "run", "text", "description"],
+                )
             })
         };
         // A gate that is passed over in silence would let stories through unchecked.
@@ -33,7 +37,9 @@ impl Tracker for PrdJson {
             |value| document.fault_at(value, "a quality gate must be text, or have a `command`");
         Ok(Some(Backlog {
             title: title.unwrap_or_default(),
-            branch: document.top_level(&["branchName", "branch_name"]).and_then(story::text),
+            branch: document
+                .top_level(&["branchName", "branch_name"])
+                .and_then(story::text),
             quality_gates: gates
                 .map(|it| gate(it).ok_or_else(|| unreadable(it)))
                 .collect::<Result<_, _>>()?,

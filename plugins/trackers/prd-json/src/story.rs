@@ -9,25 +9,39 @@ pub(crate) const DONE_FLAGS: [&str; 3] = ["passes", "complete", "completed"];
 pub(crate) const REASONS: [&str; 2] = ["blockedReason", "status_reason"];
 pub(crate) const TIMES: [&str; 3] = ["startedAt", "completedAt", "updatedAt"];
 const DEPENDENCIES: [&str; 3] = ["dependsOn", "dependencies", "depends_on"];
-const CRITERIA: [&str; 4] = ["acceptanceCriteria", "acceptance_criteria", "acceptance", "steps"];
+const CRITERIA: [&str; 4] = [
+    "acceptanceCriteria",
+    "acceptance_criteria",
+    "acceptance",
+    "steps",
+];
 
 pub(crate) fn read(index: usize, story: &Object) -> Story {
     let word = text_at(story, &["status"]);
     let is_flagged = DONE_FLAGS.iter().any(|key| match value_at(story, &[key]) {
         Some(Value::BooleanLit(flag)) => flag.value,
-        other => other.and_then(text).is_some_and(|it| it.eq_ignore_ascii_case("true")),
+        other => other
+            .and_then(text)
+            .is_some_and(|it| it.eq_ignore_ascii_case("true")),
     });
     let dependency = |it| text(it).or_else(|| text_at(it.as_object()?, &["id"]));
     Story {
         id: id(index, story),
         title: text_at(story, &["title", "name", "description"]).unwrap_or_default(),
-        status: word
-            .as_deref()
-            .map_or(if is_flagged { Status::Done } else { Status::Open }, status),
+        status: word.as_deref().map_or(
+            if is_flagged {
+                Status::Done
+            } else {
+                Status::Open
+            },
+            status,
+        ),
         word,
         reason: text_at(story, &REASONS),
         priority: text_at(story, &["priority"]).and_then(|it| priority(&it)),
-        depends_on: items(value_at(story, &DEPENDENCIES)).filter_map(dependency).collect(),
+        depends_on: items(value_at(story, &DEPENDENCIES))
+            .filter_map(dependency)
+            .collect(),
         started_at: text_at(story, &["startedAt"]),
         terms: terms_hash(&(
             text_at(story, &["description"]),
@@ -57,12 +71,21 @@ pub(crate) fn status(word: &str) -> Status {
 
 fn priority(word: &str) -> Option<f64> {
     let word = word.to_ascii_lowercase();
-    let level =
-        ["critical", "high", "medium", "low"].into_iter().zip(0..).find(|(name, _)| *name == word);
-    let numbered =
-        || word.strip_prefix('p')?.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok();
+    let level = ["critical", "high", "medium", "low"]
+        .into_iter()
+        .zip(0..)
+        .find(|(name, _)| *name == word);
+    let numbered = || {
+        word.strip_prefix('p')?
+            .split(|it: char| !it.is_ascii_digit())
+            .next()?
+            .parse()
+            .ok()
+    };
     let plain = word.parse().ok().filter(|number: &f64| number.is_finite());
-    plain.or(level.map(|(_, number)| f64::from(number))).or_else(numbered)
+    plain
+        .or(level.map(|(_, number)| f64::from(number)))
+        .or_else(numbered)
 }
 
 pub(crate) fn describe(source: &str, story: &Object) -> serde_json::Value {
@@ -70,7 +93,9 @@ pub(crate) fn describe(source: &str, story: &Object) -> serde_json::Value {
         text(value).unwrap_or_else(|| source[value.start()..value.end()].to_owned())
     };
     let criterion = |it: &Value| {
-        it.as_object().and_then(|it| text_at(it, &["text"])).unwrap_or_else(|| as_written(it))
+        it.as_object()
+            .and_then(|it| text_at(it, &["text"]))
+            .unwrap_or_else(|| as_written(it))
     };
     let known = [
         &["id", "title", "description", "status", "priority"][..],
@@ -100,7 +125,11 @@ pub(crate) fn value_at<'a, 'b>(object: &'b Object<'a>, keys: &[&str]) -> Option<
 }
 
 pub(crate) fn property<'a, 'b>(object: &'b Object<'a>, key: &str) -> Option<&'b Value<'a>> {
-    object.properties.iter().rfind(|it| it.name.as_str() == key).map(|it| &it.value)
+    object
+        .properties
+        .iter()
+        .rfind(|it| it.name.as_str() == key)
+        .map(|it| &it.value)
 }
 
 pub(crate) fn text_at(object: &Object, keys: &[&str]) -> Option<String> {

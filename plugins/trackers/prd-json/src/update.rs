@@ -13,14 +13,20 @@ use super::story::{self, DONE_FLAGS, REASONS, TIMES, property};
 pub(crate) fn apply(document: &Document, story: &Object, update: &StoryUpdate) -> String {
     let anyone_has = |key: &str| document.stories().any(|it| property(it, key).is_some());
     let list_key = document.list().map_or("", |(key, _)| key);
-    let flags: Vec<_> = DONE_FLAGS.into_iter().filter(|key| anyone_has(key)).collect();
+    let flags: Vec<_> = DONE_FLAGS
+        .into_iter()
+        .filter(|key| anyone_has(key))
+        .collect();
     // Other tools refuse a `status` in their files, even in one that has no flag yet.
     let has_words = anyone_has("status") || (flags.is_empty() && list_key != "userStories");
     let is_done = update.status == Status::Done;
 
     let mut changes: Vec<(&str, Value)> = Vec::new();
     changes.extend(
-        flags.iter().filter(|key| property(story, key).is_some()).map(|key| (*key, json!(is_done))),
+        flags
+            .iter()
+            .filter(|key| property(story, key).is_some())
+            .map(|key| (*key, json!(is_done))),
     );
     if !has_words {
         if is_done && changes.is_empty() {
@@ -29,14 +35,24 @@ pub(crate) fn apply(document: &Document, story: &Object, update: &StoryUpdate) -
         return splice(document.source, story, &changes);
     }
 
-    let words: Vec<_> =
-        document.stories().filter_map(|it| story::text_at(it, &["status"])).collect();
+    let words: Vec<_> = document
+        .stories()
+        .filter_map(|it| story::text_at(it, &["status"]))
+        .collect();
     let has_hyphens = anyone_has(REASONS[1]) || words.iter().any(|word| word.contains('-'));
-    let in_use = words.iter().find(|word| story::status(word) == update.status);
+    let in_use = words
+        .iter()
+        .find(|word| story::status(word) == update.status);
     let word = update.word.as_ref().or(in_use).cloned();
-    changes.push(("status", json!(word.unwrap_or_else(|| spelling(update.status, has_hyphens)))));
+    changes.push((
+        "status",
+        json!(word.unwrap_or_else(|| spelling(update.status, has_hyphens))),
+    ));
     changes.extend(
-        update.reason.iter().map(|reason| (REASONS[usize::from(has_hyphens)], json!(reason))),
+        update
+            .reason
+            .iter()
+            .map(|reason| (REASONS[usize::from(has_hyphens)], json!(reason))),
     );
 
     // Why it was once held up no longer holds.
@@ -63,7 +79,11 @@ fn spelling(status: Status, has_hyphens: bool) -> String {
         Status::NeedsReview => "needs_review",
         Status::InDesign => "in_design",
     };
-    if has_hyphens { word.replace('_', "-") } else { word.to_owned() }
+    if has_hyphens {
+        word.replace('_', "-")
+    } else {
+        word.to_owned()
+    }
 }
 
 /// Replaces the values that are there. New keys go after the last, laid out like it.
@@ -74,7 +94,10 @@ fn splice(source: &str, story: &Object, changes: &[(&str, Value)]) -> String {
         let gap = &before[before.trim_end().len()..];
         let line_end = gap.rfind("\r\n").or(gap.rfind('\n'));
         let colon = &source[last.name.end()..last.value.start()];
-        (&gap[line_end.unwrap_or(0)..], if colon.trim() == ":" { colon } else { ": " })
+        (
+            &gap[line_end.unwrap_or(0)..],
+            if colon.trim() == ":" { colon } else { ": " },
+        )
     });
 
     let (mut edits, mut added): (Vec<(Range<usize>, String)>, _) = (Vec::new(), String::new());
@@ -83,7 +106,11 @@ fn splice(source: &str, story: &Object, changes: &[(&str, Value)]) -> String {
             Some(old) => edits.push((old.start()..old.end(), value.to_string())),
             None if value.is_null() => {}
             None => {
-                let comma = if last.is_some() || !added.is_empty() { "," } else { "" };
+                let comma = if last.is_some() || !added.is_empty() {
+                    ","
+                } else {
+                    ""
+                };
                 added += &format!("{comma}{indent}\"{key}\"{colon}{value}");
             }
         }
@@ -93,6 +120,8 @@ fn splice(source: &str, story: &Object, changes: &[(&str, Value)]) -> String {
     edits.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
 
     let mut edited = source.to_owned();
-    edits.into_iter().for_each(|(range, text)| edited.replace_range(range, &text));
+    edits
+        .into_iter()
+        .for_each(|(range, text)| edited.replace_range(range, &text));
     edited
 }

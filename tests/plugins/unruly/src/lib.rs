@@ -13,7 +13,11 @@ struct Unruly;
 
 /// The settings are `{"behaviour":"word"}`.
 fn behaviour(settings: &str) -> &str {
-    settings.split('"').skip_while(|word| *word != "behaviour").nth(2).unwrap_or_default()
+    settings
+        .split('"')
+        .skip_while(|word| *word != "behaviour")
+        .nth(2)
+        .unwrap_or_default()
 }
 
 fn misbehave(behaviour: &str) {
@@ -52,7 +56,9 @@ impl Policy for Unruly {
                     std::env::vars().count(),
                     std::fs::read_dir("/").is_ok() || std::fs::read_dir(".").is_ok(),
                     std::net::TcpListener::bind("127.0.0.1:0").is_ok(),
-                    SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).ok(),
+                    SystemTime::now()
+                        .duration_since(SystemTime::UNIX_EPOCH)
+                        .ok(),
                 )));
             }
             other => misbehave(other),
@@ -65,8 +71,10 @@ impl Router for Unruly {
     fn route(run: &Run, _: &Outcome, _: &[Edge]) -> Option<Choice> {
         let settings = run.settings();
         misbehave(behaviour(&settings));
-        (behaviour(&settings) == "undeclared-edge")
-            .then(|| Choice { label: "shortcut".into(), reason: "it is quicker".into() })
+        (behaviour(&settings) == "undeclared-edge").then(|| Choice {
+            label: "shortcut".into(),
+            reason: "it is quicker".into(),
+        })
     }
 }
 

@@ -18,7 +18,10 @@ pub(super) fn new(args: &NewPluginArgs) -> Result<(), Problem> {
         "Made `{0}/`, with its code in `{1}`. Next:\n\n  cd {0}",
         args.name, toolchain.source
     ));
-    toolchain.first.iter().for_each(|it| display::line(&format!("  {it}")));
+    toolchain
+        .first
+        .iter()
+        .for_each(|it| display::line(&format!("  {it}")));
     display::line("  ralph plugin test");
     Ok(())
 }
@@ -56,7 +59,10 @@ pub(super) fn test(args: &TestArgs) -> Result<Status, Problem> {
         } else {
             Plugin::open(&project.output())
         };
-        (plugin?, Some(args.path.join("tests/cases.toml")).filter(|it| it.exists()))
+        (
+            plugin?,
+            Some(args.path.join("tests/cases.toml")).filter(|it| it.exists()),
+        )
     } else {
         (Plugin::open(&args.path)?, None)
     };
@@ -69,11 +75,20 @@ pub(super) fn test(args: &TestArgs) -> Result<Status, Problem> {
         .unwrap_or_default();
     let trial = Trial::new(&machine, plugin)?;
     let mut verdicts = Vec::new();
-    for verdict in
-        trial.conformance(&cases).into_iter().chain(cases.iter().map(|it| trial.judge(it)))
+    for verdict in trial
+        .conformance(&cases)
+        .into_iter()
+        .chain(cases.iter().map(|it| trial.judge(it)))
     {
         if !args.format.json {
-            display::field(if verdict.fault.is_some() { "FAILED" } else { "ok" }, &verdict.name);
+            display::field(
+                if verdict.fault.is_some() {
+                    "FAILED"
+                } else {
+                    "ok"
+                },
+                &verdict.name,
+            );
             verdict
                 .fault
                 .iter()
@@ -82,13 +97,23 @@ pub(super) fn test(args: &TestArgs) -> Result<Status, Problem> {
         }
         verdicts.push(verdict);
     }
-    let failed = verdicts.iter().filter(|it: &&Verdict| it.fault.is_some()).count();
+    let failed = verdicts
+        .iter()
+        .filter(|it: &&Verdict| it.fault.is_some())
+        .count();
     if args.format.json {
         display::json(&verdicts);
     } else {
-        display::line(&format!("\n{}, {failed} failed.", count(verdicts.len(), "test")));
+        display::line(&format!(
+            "\n{}, {failed} failed.",
+            count(verdicts.len(), "test")
+        ));
     }
-    Ok(if failed == 0 { Status::Done } else { Status::Failed })
+    Ok(if failed == 0 {
+        Status::Done
+    } else {
+        Status::Failed
+    })
 }
 
 pub(super) fn publish(file: &Path, reference: &str) -> Result<(), Problem> {

@@ -19,8 +19,14 @@ pub(crate) fn installer(machine: &Machine, mirror: Option<PathBuf>) -> Result<In
 pub(super) fn add(args: &AddArgs) -> Result<(), Problem> {
     let machine = Machine::bare()?;
     let (source, name) = Source::parse(&args.source, args.registry.as_deref())?;
-    let is_project = [".git", ".agent"].iter().any(|it| machine.project.root.join(it).exists());
-    let scope = if args.global || !is_project { Scope::User } else { Scope::Project };
+    let is_project = [".git", ".agent"]
+        .iter()
+        .any(|it| machine.project.root.join(it).exists());
+    let scope = if args.global || !is_project {
+        Scope::User
+    } else {
+        Scope::Project
+    };
     let mut installer = installer(&machine, None)?;
     installer.library.lock(scope)?;
     let candidate = installer.resolve(&source, name.as_deref(), args.digest.as_ref())?;
@@ -45,9 +51,18 @@ pub(super) fn add(args: &AddArgs) -> Result<(), Problem> {
     Ok(())
 }
 
-pub(super) fn remove(RemoveArgs { name, global, forget }: &RemoveArgs) -> Result<(), Problem> {
+pub(super) fn remove(
+    RemoveArgs {
+        name,
+        global,
+        forget,
+    }: &RemoveArgs,
+) -> Result<(), Problem> {
     let installer = installer(&Machine::bare()?, None)?;
-    for scope in [Scope::Project, Scope::User].into_iter().skip((*global).into()) {
+    for scope in [Scope::Project, Scope::User]
+        .into_iter()
+        .skip((*global).into())
+    {
         if let Some(pin) = installer.library.lock(scope)?.plugins.get(name) {
             if *forget {
                 installer.forget(name, pin)?;
@@ -74,14 +89,25 @@ pub(super) fn update(names: &[String], agreement: Agreement) -> Result<(), Probl
     let machine = Machine::bare()?;
     let mut installer = installer(&machine, None)?;
     let pins = installer.library.pins()?;
-    names.iter().find(|it| !pins.contains_key(*it)).map_or(Ok(()), |it| Err(not_installed(it)))?;
+    names
+        .iter()
+        .find(|it| !pins.contains_key(*it))
+        .map_or(Ok(()), |it| Err(not_installed(it)))?;
     let mut newer = Vec::new();
-    for (name, (scope, pin)) in pins.iter().filter(|it| names.is_empty() || names.contains(it.0)) {
+    for (name, (scope, pin)) in pins
+        .iter()
+        .filter(|it| names.is_empty() || names.contains(it.0))
+    {
         let candidate = installer.resolve(&pin.source, Some(name), None)?;
         newer
             .extend((candidate.pin.digest != pin.digest).then_some((name, *scope, pin, candidate)));
     }
-    install(&machine, &installer, &Vec::from_iter(newer.iter().map(|it| &it.3)), agreement)?;
+    install(
+        &machine,
+        &installer,
+        &Vec::from_iter(newer.iter().map(|it| &it.3)),
+        agreement,
+    )?;
     for (name, scope, old, Candidate { pin, .. }) in &newer {
         installer.pin(*scope, name, Some(pin.clone()))?;
         display::line(&format!(
@@ -116,7 +142,12 @@ pub(super) fn sync(args: SyncArgs) -> Result<(), Problem> {
         ));
         return Ok(());
     }
-    install(&machine, &installer, &Vec::from_iter(&candidates), args.agreement)?;
+    install(
+        &machine,
+        &installer,
+        &Vec::from_iter(&candidates),
+        args.agreement,
+    )?;
     display::line(&format!("In place, as pinned: {plugins}."));
     Ok(())
 }
@@ -127,8 +158,13 @@ fn install(
     candidates: &[&Candidate],
     agreement: Agreement,
 ) -> Result<(), Problem> {
-    installer.warnings.iter().for_each(|it| display::warning(it));
-    candidates.iter().try_for_each(|it| get_consent(installer, it, agreement))?;
+    installer
+        .warnings
+        .iter()
+        .for_each(|it| display::warning(it));
+    candidates
+        .iter()
+        .try_for_each(|it| get_consent(installer, it, agreement))?;
     for Candidate { plugin, .. } in candidates {
         let compiled =
             display::with_progress(&format!("Compiling `{}`", plugin.manifest.name), || {
@@ -170,5 +206,8 @@ fn get_consent(
     } else {
         "Nothing was installed. To grant it, add `--yes`."
     };
-    Err(Problem::new(format!("`{name}` has not been granted what it asks for"), remedy))
+    Err(Problem::new(
+        format!("`{name}` has not been granted what it asks for"),
+        remedy,
+    ))
 }

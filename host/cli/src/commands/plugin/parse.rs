@@ -17,16 +17,23 @@ pub(super) fn run(args: &ParseArgs) -> Result<Status, Problem> {
     let mut parser = Parser::new(&machine.runtime, &args.agent)?;
     let mut reading = Reading::default();
     let mut chunk = vec![0; 64 << 10];
-    for (channel, path) in
-        [(Channel::Stdout, Some(&args.stdout)), (Channel::Stderr, args.stderr.as_ref())]
-    {
+    for (channel, path) in [
+        (Channel::Stdout, Some(&args.stdout)),
+        (Channel::Stderr, args.stderr.as_ref()),
+    ] {
         let Some(path) = path else { continue };
         let mut file = fs_err::File::open(path)?;
         while let length @ 1.. = file.read(&mut chunk)? {
-            parser.feed(channel, &chunk[..length])?.iter().for_each(|it| reading.observe(it));
+            parser
+                .feed(channel, &chunk[..length])?
+                .iter()
+                .for_each(|it| reading.observe(it));
         }
     }
-    parser.finish(exit_of(args.exit))?.iter().for_each(|it| reading.observe(it));
+    parser
+        .finish(exit_of(args.exit))?
+        .iter()
+        .for_each(|it| reading.observe(it));
     let parsed = reading.finish(args.exit);
     if args.format.json {
         display::json_line(&parsed);

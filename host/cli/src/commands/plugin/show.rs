@@ -21,7 +21,11 @@ pub(super) fn list(format: Format) -> Result<(), Problem> {
     } else {
         let row = |plugin: &Plugin| {
             let info = plugin.info();
-            let place = if info.replaces_bundled { " (replaces the bundled one)" } else { "" };
+            let place = if info.replaces_bundled {
+                " (replaces the bundled one)"
+            } else {
+                ""
+            };
             [
                 info.name,
                 info.version,
@@ -35,7 +39,10 @@ pub(super) fn list(format: Format) -> Result<(), Problem> {
             catalog.plugins().map(row),
         );
     }
-    catalog.refusals().values().for_each(|it| display::warning(&it.in_sentences()));
+    catalog
+        .refusals()
+        .values()
+        .for_each(|it| display::warning(&it.in_sentences()));
     Ok(())
 }
 
@@ -49,7 +56,9 @@ fn summary(plugin: &Plugin) -> Value {
 pub(super) fn info(name: &str, format: Format) -> Result<(), Problem> {
     let (machine, of_file) = (
         Machine::here()?,
-        name.ends_with(".wasm").then(|| Plugin::open(Path::new(name))).transpose()?,
+        name.ends_with(".wasm")
+            .then(|| Plugin::open(Path::new(name)))
+            .transpose()?,
     );
     let catalog = machine.runtime.catalog();
     let unknown = || {
@@ -59,8 +68,13 @@ pub(super) fn info(name: &str, format: Format) -> Result<(), Problem> {
         )
     };
     let plugin = of_file.as_ref().or(catalog.get(name).map(AsRef::as_ref));
-    let plugin =
-        plugin.ok_or_else(|| catalog.refusals().get(name).cloned().unwrap_or_else(unknown))?;
+    let plugin = plugin.ok_or_else(|| {
+        catalog
+            .refusals()
+            .get(name)
+            .cloned()
+            .unwrap_or_else(unknown)
+    })?;
     if format.json {
         let mut summary = summary(plugin);
         summary["interface_version"] = json!(plugin.interface_version());
@@ -77,7 +91,12 @@ pub(crate) fn introduce(library: &ralph_registry::Library, plugin: &Plugin) {
     let info = plugin.info();
     display::field(
         "Plugin",
-        &format!("{} {}: {}", info.name, info.version, headline(&plugin.manifest.description, 200)),
+        &format!(
+            "{} {}: {}",
+            info.name,
+            info.version,
+            headline(&plugin.manifest.description, 200)
+        ),
     );
     display::field("From", &headline(&info.source, 300));
     display::field("Digest", &info.digest);
@@ -159,7 +178,10 @@ pub(super) fn search(words: &[String], format: Format) -> Result<(), Problem> {
                 headline(&it.description, 120),
             ]
         });
-        display::table(["Name", "Version", "Registry", "Reviewer", "What it does"], rows);
+        display::table(
+            ["Name", "Version", "Registry", "Reviewer", "What it does"],
+            rows,
+        );
     }
     Ok(())
 }

@@ -19,8 +19,11 @@ use crate::machine::Machine;
 const GROUPS: [(&str, &str); 3] = [("project", "Project"), ("agent", "Agent"), ("day", "Day")];
 
 pub(crate) fn run(args: &UsageArgs) -> Result<Status, Problem> {
-    let since =
-        args.since.and_then(|it| Timestamp::now().checked_sub(Duration::from_millis(it.ms)).ok());
+    let since = args.since.and_then(|it| {
+        Timestamp::now()
+            .checked_sub(Duration::from_millis(it.ms))
+            .ok()
+    });
     let mut sums = Sums {
         since,
         zone: TimeZone::system(),
@@ -28,8 +31,13 @@ pub(crate) fn run(args: &UsageArgs) -> Result<Status, Problem> {
         total: Spend::default(),
     };
     if args.receipts.is_empty() {
-        for dir in Machine::bare()?.runs().newest_first().filter(|it| it.journal_path().exists()) {
-            sums.add_run(&dir).unwrap_or_else(|problem| display::warning(&problem.message));
+        for dir in Machine::bare()?
+            .runs()
+            .newest_first()
+            .filter(|it| it.journal_path().exists())
+        {
+            sums.add_run(&dir)
+                .unwrap_or_else(|problem| display::warning(&problem.message));
         }
     }
     for receipt in receipts::read_all(&args.receipts)? {
@@ -75,17 +83,25 @@ impl Sums {
     }
 
     fn add_run(&mut self, dir: &RunDir) -> Result<(), Problem> {
-        let project = dir.places().map(|[it, _]| it.display().to_string()).unwrap_or_default();
+        let project = dir
+            .places()
+            .map(|[it, _]| it.display().to_string())
+            .unwrap_or_default();
         // By worker: the agent and the start of the attempt that is going on.
         let mut attempts = BTreeMap::new();
         let read = dir.read(|record| {
             let mut spend = Spend::default();
             match record.step {
                 Step::AttemptStarted { agent, model, .. } => {
-                    attempts.insert(record.worker, (agent_id(&agent, model.as_deref()), record.at));
+                    attempts.insert(
+                        record.worker,
+                        (agent_id(&agent, model.as_deref()), record.at),
+                    );
                     spend.attempts = 1;
                 }
-                Step::AttemptEnded { usage: Some(usage), .. } => spend.add(usage),
+                Step::AttemptEnded {
+                    usage: Some(usage), ..
+                } => spend.add(usage),
                 Step::SummaryMade(summary) => {
                     spend.attempts = 1;
                     summary.usage.into_iter().for_each(|it| spend.add(it));
@@ -119,7 +135,9 @@ impl Sums {
             .iter()
             .zip(&self.groups)
             .map(|((key, _), group)| (format!("by_{key}"), rows(key, group)));
-        groups.chain([("total".to_owned(), json!(self.total))]).collect()
+        groups
+            .chain([("total".to_owned(), json!(self.total))])
+            .collect()
     }
 
     fn show(&self) {
@@ -131,8 +149,10 @@ impl Sums {
                 display::cost(spend),
             ]
         };
-        for ((_, heading), group) in
-            GROUPS.iter().zip(&self.groups).filter(|(_, group)| !group.is_empty())
+        for ((_, heading), group) in GROUPS
+            .iter()
+            .zip(&self.groups)
+            .filter(|(_, group)| !group.is_empty())
         {
             display::table(
                 [heading, "Attempts", "Tokens", "Cost"],
@@ -140,6 +160,9 @@ impl Sums {
             );
             display::blank_line();
         }
-        display::table(["", "Attempts", "Tokens", "Cost"], [row("Total", &self.total)]);
+        display::table(
+            ["", "Attempts", "Tokens", "Cost"],
+            [row("Total", &self.total)],
+        );
     }
 }

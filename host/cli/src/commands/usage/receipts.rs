@@ -32,8 +32,19 @@ pub(super) struct Tally {
 
 impl Tally {
     pub(super) fn spend(&self) -> Spend {
-        let Self { attempts, attempts_with_tokens, attempts_with_cost, usage, .. } = *self;
-        Spend { attempts, attempts_with_tokens, attempts_with_cost, usage }
+        let Self {
+            attempts,
+            attempts_with_tokens,
+            attempts_with_cost,
+            usage,
+            ..
+        } = *self;
+        Spend {
+            attempts,
+            attempts_with_tokens,
+            attempts_with_cost,
+            usage,
+        }
     }
 }
 
@@ -48,7 +59,9 @@ pub(super) fn read_all(paths: &[PathBuf]) -> Result<Vec<Receipt>, Problem> {
     }
     receipts.sort_by_key(|it| it.duration_ms);
     // Two machines can give a run the same id, but hardly the same start as well.
-    let by_run = receipts.into_iter().map(|it| ((it.run.clone(), it.started_at), it));
+    let by_run = receipts
+        .into_iter()
+        .map(|it| ((it.run.clone(), it.started_at), it));
     Ok(BTreeMap::from_iter(by_run).into_values().collect())
 }
 
@@ -58,7 +71,10 @@ fn search(folder: &Path, receipts: &mut Vec<Receipt>) -> Result<(), Problem> {
         let path = entry?.path();
         if path.is_dir() && !path.is_symlink() {
             search(&path, receipts)?;
-        } else if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
+        } else if path
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("json"))
+        {
             receipts.extend(
                 read(&path).inspect_err(|it| {
                     display::warning(&format!("{}, so it is left out", it.message))

@@ -25,7 +25,14 @@ impl Written {
         self.check_reach(report);
         self.check_histories(report);
         for (name, phase) in &self.pipeline.phases {
-            roles::Check { written: self, contracts, name, phase, report }.all();
+            roles::Check {
+                written: self,
+                contracts,
+                name,
+                phase,
+                report,
+            }
+            .all();
         }
         if self.pipeline.parallel_execution.is_some() {
             let spot = self.document.name_at(key!["parallel_execution"]);
@@ -85,13 +92,21 @@ impl Written {
                 Some(_) => {}
             }
         }
-        let used: BTreeSet<_> =
-            pipeline.phases.values().filter_map(|it| it.loop_counter()).collect();
-        for (name, policy) in
-            pipeline.phases.iter().filter_map(|(name, it)| Some((name, it.commit_policy.as_ref()?)))
+        let used: BTreeSet<_> = pipeline
+            .phases
+            .values()
+            .filter_map(|it| it.loop_counter())
+            .collect();
+        for (name, policy) in pipeline
+            .phases
+            .iter()
+            .filter_map(|(name, it)| Some((name, it.commit_policy.as_ref()?)))
         {
-            for (index, counter) in
-                policy.loop_resets.iter().enumerate().filter(|(_, it)| !used.contains(it))
+            for (index, counter) in policy
+                .loop_resets
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| !used.contains(it))
             {
                 let key = key!["phases", name, "commit_policy", "loop_resets", index];
                 if document.is_users(&key) {
@@ -120,14 +135,18 @@ impl Written {
             );
             for (key, counter) in named.filter(|(_, it)| !pipeline.has_counter(it) && *it != "none")
             {
-                report.no_effect(document.at(key), &format!(": there is no counter `{counter}`"));
+                report.no_effect(
+                    document.at(key),
+                    &format!(": there is no counter `{counter}`"),
+                );
             }
         }
-        for (phase, group) in self
-            .completions
-            .iter()
-            .filter(|(it, _)| pipeline.phases.get(*it).is_some_and(|it| it.commit_policy.is_none()))
-        {
+        for (phase, group) in self.completions.iter().filter(|(it, _)| {
+            pipeline
+                .phases
+                .get(*it)
+                .is_some_and(|it| it.commit_policy.is_none())
+        }) {
             report.no_effect(
                 document.at(key!["blocks", group, "completion_block"]),
                 &format!(": `{phase}` makes no commit"),
@@ -140,10 +159,16 @@ impl Written {
         let mut seen = BTreeSet::new();
         for (index, route) in self.pipeline.post_commit_routes.iter().enumerate() {
             let key = |last: &str| {
-                [key!["post_commit_routes", index], last.split('.').map(String::from).collect()]
-                    .concat()
+                [
+                    key!["post_commit_routes", index],
+                    last.split('.').map(String::from).collect(),
+                ]
+                .concat()
             };
-            let (when, state) = (&route.when, route.when.budget_state.map(|it| format!("`{it}`")));
+            let (when, state) = (
+                &route.when,
+                route.when.budget_state.map(|it| format!("`{it}`")),
+            );
             for (last, value) in [
                 ("target", &route.target),
                 ("when.phase", &when.phase),
@@ -161,8 +186,11 @@ impl Written {
                     Some(_) => {}
                 }
             }
-            let Some(((name, phase), state)) =
-                when.phase.as_ref().and_then(|it| phases.get_key_value(it)).zip(state)
+            let Some(((name, phase), state)) = when
+                .phase
+                .as_ref()
+                .and_then(|it| phases.get_key_value(it))
+                .zip(state)
             else {
                 continue;
             };
@@ -185,8 +213,9 @@ impl Written {
 
     fn check_ends(&self, report: &mut Report) {
         let (pipeline, document) = (&self.pipeline, &self.document);
-        let (phases, is_failure) =
-            (&pipeline.phases, |name: &str| pipeline.is_terminal(name, TerminalOutcome::Failure));
+        let (phases, is_failure) = (&pipeline.phases, |name: &str| {
+            pipeline.is_terminal(name, TerminalOutcome::Failure)
+        });
         let is_sound = |name: &str| {
             !report.has_broken(&key!["phases", name])
                 && phases.get(name).is_some_and(|it| it.role.is_some())
@@ -200,10 +229,13 @@ impl Written {
                 phases.keys(),
             );
         }
-        let has_success =
-            phases.keys().any(|it| pipeline.is_terminal(it, TerminalOutcome::Success));
-        if let Some(name) =
-            pipeline.terminal_phase.as_deref().or((!has_success).then_some("complete"))
+        let has_success = phases
+            .keys()
+            .any(|it| pipeline.is_terminal(it, TerminalOutcome::Success));
+        if let Some(name) = pipeline
+            .terminal_phase
+            .as_deref()
+            .or((!has_success).then_some("complete"))
         {
             match phases.get(name) {
                 None => report.unknown(
@@ -219,7 +251,11 @@ impl Written {
                         document.at(key![
                             "phases",
                             name,
-                            if is_failure(name) { "terminal_outcome" } else { "role" }
+                            if is_failure(name) {
+                                "terminal_outcome"
+                            } else {
+                                "role"
+                            }
                         ]),
                         format!("`{name}` is the `terminal_phase`, and is no success terminal"),
                         "Give it `role = \"terminal\"` and `terminal_outcome = \"success\"`.",
@@ -229,8 +265,10 @@ impl Written {
             }
         }
 
-        let (failed_route, spot) =
-            (pipeline.failed_route(), document.at(key!["recovery", "failed_route"]));
+        let (failed_route, spot) = (
+            pipeline.failed_route(),
+            document.at(key!["recovery", "failed_route"]),
+        );
         if failed_route == "failed" || RESERVED.contains(&failed_route) {
             report.fault(
                 spot,
@@ -260,8 +298,11 @@ impl Written {
             );
         }
         let remedy = "Give it `role = \"terminal\"` and `terminal_outcome = \"failure\"`, or use another name.";
-        if let Some(name) =
-            pipeline.recovery.terminal_failure_phase.as_ref().filter(|it| !is_failure(it))
+        if let Some(name) = pipeline
+            .recovery
+            .terminal_failure_phase
+            .as_ref()
+            .filter(|it| !is_failure(it))
         {
             let spot = document.at(key!["recovery", "terminal_failure_phase"]);
             report.fault(
@@ -270,17 +311,22 @@ impl Written {
                 remedy,
             );
         }
-        for name in RESERVED.into_iter().filter(|it| phases.contains_key(*it) && !is_failure(it)) {
+        for name in RESERVED
+            .into_iter()
+            .filter(|it| phases.contains_key(*it) && !is_failure(it))
+        {
             report.fault(
                 document.name_at(key!["phases", name]),
                 format!("a phase named `{name}` must be a failure terminal"),
                 remedy,
             );
         }
-        let mut with_failure_edge =
-            phases.iter().filter(|(_, it)| it.transitions.on_failure.is_some());
-        if let Some((name, _)) =
-            with_failure_edge.next().filter(|_| !phases.keys().any(|it| is_failure(it)))
+        let mut with_failure_edge = phases
+            .iter()
+            .filter(|(_, it)| it.transitions.on_failure.is_some());
+        if let Some((name, _)) = with_failure_edge
+            .next()
+            .filter(|_| !phases.keys().any(|it| is_failure(it)))
         {
             report.fault(
                 document.at(key!["phases", name, "transitions", "on_failure"]),
@@ -297,12 +343,19 @@ impl Written {
         let mut onward: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         let mut is_torn =
             report.has_broken(&key![]) || !pipeline.phases.contains_key(pipeline.entry());
-        for (name, phase) in pipeline.phases.iter().filter(|(_, it)| !it.is(Role::Terminal)) {
+        for (name, phase) in pipeline
+            .phases
+            .iter()
+            .filter(|(_, it)| !it.is(Role::Terminal))
+        {
             is_torn |= phase.transitions.on_success.is_none()
                 && document.layers_with(&key!["phases", name]).len() == 1;
             onward.insert(
                 name,
-                self.targets(name, phase).into_iter().map(|(_, it)| it.as_str()).collect(),
+                self.targets(name, phase)
+                    .into_iter()
+                    .map(|(_, it)| it.as_str())
+                    .collect(),
             );
         }
         for route in &pipeline.post_commit_routes {
@@ -312,18 +365,26 @@ impl Written {
                 .extend(route.target.as_deref());
         }
         // With a route at fault there is no telling what was meant to be reached.
-        if is_torn || onward.values().flatten().any(|it| !pipeline.phases.contains_key(*it)) {
+        if is_torn
+            || onward
+                .values()
+                .flatten()
+                .any(|it| !pipeline.phases.contains_key(*it))
+        {
             return self.check_orphans(&onward, report);
         }
-        let (mut reached, mut left) =
-            (BTreeSet::new(), vec![pipeline.entry(), pipeline.failed_route()]);
+        let (mut reached, mut left) = (
+            BTreeSet::new(),
+            vec![pipeline.entry(), pipeline.failed_route()],
+        );
         while let Some(name) = left.pop() {
             if reached.insert(name.to_owned()) {
                 left.extend(onward.get(name).into_iter().flatten());
             }
         }
-        let can_succeed =
-            reached.iter().any(|it| pipeline.is_terminal(it, TerminalOutcome::Success));
+        let can_succeed = reached
+            .iter()
+            .any(|it| pipeline.is_terminal(it, TerminalOutcome::Success));
         let top = document.layers.len() - 1;
         for name in pipeline.phases.keys().filter(|it| !reached.contains(*it)) {
             let (key, is_needed) = (
@@ -382,7 +443,10 @@ impl Written {
     fn report_unreachable(&self, name: &str, report: &mut Report) {
         report.fault(
             self.document.name_at(key!["phases", name]),
-            format!("phase `{name}` is unreachable from `{}`", self.pipeline.entry()),
+            format!(
+                "phase `{name}` is unreachable from `{}`",
+                self.pipeline.entry()
+            ),
             "Route to it, or take it out.",
         );
     }

@@ -23,8 +23,14 @@ const READ_BY: [(&str, &[Role]); 10] = [
     ("terminal_outcome", &[Role::Terminal]),
 ];
 /// A terminal has to have the last two elsewhere, so they pass without remark.
-const TERMINAL_KEYS: [&str; 6] =
-    ["role", "terminal_outcome", "display_style", "parallelization", "drain", "transitions"];
+const TERMINAL_KEYS: [&str; 6] = [
+    "role",
+    "terminal_outcome",
+    "display_style",
+    "parallelization",
+    "drain",
+    "transitions",
+];
 
 pub(super) struct Check<'a> {
     pub written: &'a Written,
@@ -44,13 +50,31 @@ impl Check<'_> {
             .into_iter()
             .filter(|(_, it)| !phases.contains_key(*it))
         {
-            self.report.unknown(self.written.document.at(key), "phase", target, phases.keys());
+            self.report.unknown(
+                self.written.document.at(key),
+                "phase",
+                target,
+                phases.keys(),
+            );
         }
         for (key, is_set, remedy) in [
-            ("embeds_analysis", phase.embeds_analysis, "Add a phase with `role = \"analysis\"`."),
-            ("requires_commit", phase.requires_commit, "Add a phase with `role = \"commit\"`."),
+            (
+                "embeds_analysis",
+                phase.embeds_analysis,
+                "Add a phase with `role = \"analysis\"`.",
+            ),
+            (
+                "requires_commit",
+                phase.requires_commit,
+                "Add a phase with `role = \"commit\"`.",
+            ),
         ] {
-            self.refuse_if(is_set, key, &format!("has `{key}`, which is no longer read"), remedy);
+            self.refuse_if(
+                is_set,
+                key,
+                &format!("has `{key}`, which is no longer read"),
+                remedy,
+            );
         }
         match phase.role {
             Some(Role::Terminal) => return self.terminal(),
@@ -78,8 +102,11 @@ impl Check<'_> {
             "is a terminal, and has a `parallelization`",
             "Move that to the phase that develops.",
         );
-        let table =
-            self.written.document.get(&key!["phases", self.name]).and_then(|it| it.as_table());
+        let table = self
+            .written
+            .document
+            .get(&key!["phases", self.name])
+            .and_then(|it| it.as_table());
         for key in table
             .into_iter()
             .flat_map(|it| it.keys())
@@ -94,7 +121,10 @@ impl Check<'_> {
         self.require(phase.drain.is_some(), "drain");
         self.require(transitions.on_success.is_some(), "transitions.on_success");
         self.require(
-            phase.workflow_fallback.as_ref().is_none_or(|it| it.target.is_some()),
+            phase
+                .workflow_fallback
+                .as_ref()
+                .is_none_or(|it| it.target.is_some()),
             "workflow_fallback.target",
         );
         for (word, _) in phase.decisions.iter().filter(|(_, it)| it.target.is_none()) {
@@ -126,30 +156,46 @@ impl Check<'_> {
         let (phase, pipeline) = (self.phase, &self.written.pipeline);
         if phase.loop_policy.is_some() {
             let may_loop = phase.policy.is_some()
-                || phase.role.is_none_or(|it| [Role::Analysis, Role::CommitCleanup].contains(&it));
+                || phase
+                    .role
+                    .is_none_or(|it| [Role::Analysis, Role::CommitCleanup].contains(&it));
             self.refuse_if(
                 !may_loop,
                 "loop_policy",
                 "has a `loop_policy`, which its role cannot use",
                 "Move it to an `analysis` or `commit_cleanup` phase.",
             );
-            self.require(phase.loop_counter().is_some(), "loop_policy.iteration_state_field");
+            self.require(
+                phase.loop_counter().is_some(),
+                "loop_policy.iteration_state_field",
+            );
         }
-        if let Some(counter) =
-            phase.loop_counter().filter(|it| !pipeline.loop_counters.contains_key(*it))
+        if let Some(counter) = phase
+            .loop_counter()
+            .filter(|it| !pipeline.loop_counters.contains_key(*it))
         {
-            let spot = self.written.document.at(self.key("loop_policy.iteration_state_field"));
-            self.report.unknown(spot, "loop counter", counter, pipeline.loop_counters.keys());
+            let spot = self
+                .written
+                .document
+                .at(self.key("loop_policy.iteration_state_field"));
+            self.report
+                .unknown(spot, "loop counter", counter, pipeline.loop_counters.keys());
         }
         let policy = phase.commit_policy.iter();
         let of_commit = policy.flat_map(|it| {
             [
-                ("commit_policy.increments_counter".to_owned(), &it.increments_counter),
+                (
+                    "commit_policy.increments_counter".to_owned(),
+                    &it.increments_counter,
+                ),
                 ("commit_policy.route_counter".to_owned(), &it.route_counter),
             ]
         });
         let of_decisions = phase.decisions.iter().map(|(word, it)| {
-            (format!("decisions.{word}.increments_counter"), &it.increments_counter)
+            (
+                format!("decisions.{word}.increments_counter"),
+                &it.increments_counter,
+            )
         });
         for (key, counter) in of_commit.chain(of_decisions) {
             let Some(counter) = counter
@@ -172,13 +218,25 @@ impl Check<'_> {
     }
 
     fn budget(&mut self) {
-        let Some(tally) = self.written.tally(self.name, self.phase) else { return };
-        let is_routed = |state| {
-            self.written.routes_after(self.name).any(|(_, it)| it.when.budget_state == Some(state))
+        let Some(tally) = self.written.tally(self.name, self.phase) else {
+            return;
         };
-        let states = [BudgetState::Remaining, BudgetState::Exhausted, BudgetState::NoReview];
-        let missing =
-            list(states.into_iter().filter(|it| !is_routed(*it)).map(|it| it.to_string()));
+        let is_routed = |state| {
+            self.written
+                .routes_after(self.name)
+                .any(|(_, it)| it.when.budget_state == Some(state))
+        };
+        let states = [
+            BudgetState::Remaining,
+            BudgetState::Exhausted,
+            BudgetState::NoReview,
+        ];
+        let missing = list(
+            states
+                .into_iter()
+                .filter(|it| !is_routed(*it))
+                .map(|it| it.to_string()),
+        );
         if let Some(budget) = tally
             .budget
             .filter(|_| !missing.is_empty() && !self.report.has_broken(&key!["post_commit_routes"]))
@@ -193,9 +251,10 @@ impl Check<'_> {
                 "Add a route from it for each of the three values of `budget_state`.",
             );
         }
-        let (Some(group), Some(own)) =
-            (self.written.completions.get(self.name), &self.phase.commit_policy)
-        else {
+        let (Some(group), Some(own)) = (
+            self.written.completions.get(self.name),
+            &self.phase.commit_policy,
+        ) else {
             return;
         };
         let overruled = [
@@ -204,8 +263,14 @@ impl Check<'_> {
                 own.increments_counter.is_some()
                     && own.increments_counter.as_ref() != tally.increments,
             ),
-            ("loop_resets", own.loop_resets.iter().any(|it| !tally.resets.contains(it))),
-            ("skipped_advances_progress", own.skipped_advances_progress == Some(false)),
+            (
+                "loop_resets",
+                own.loop_resets.iter().any(|it| !tally.resets.contains(it)),
+            ),
+            (
+                "skipped_advances_progress",
+                own.skipped_advances_progress == Some(false),
+            ),
         ];
         for (key, _) in overruled.into_iter().filter(|(_, differs)| *differs) {
             self.no_effect(
@@ -240,7 +305,10 @@ impl Check<'_> {
             );
         }
         for word in phase.decisions.keys().filter(|it| !vocabulary.contains(it)) {
-            let spot = self.written.document.name_at(key!["phases", self.name, "decisions", word]);
+            let spot = self
+                .written
+                .document
+                .name_at(key!["phases", self.name, "decisions", word]);
             let message = format!(
                 "phase `{}` has the decision `{word}`, which is not in the `decision_vocabulary` of `{drain}`",
                 self.name
@@ -248,10 +316,16 @@ impl Check<'_> {
             self.report.fault(
                 spot,
                 message,
-                format!("Add it there, in `artifacts.toml`, or use one of {}.", list(vocabulary)),
+                format!(
+                    "Add it there, in `artifacts.toml`, or use one of {}.",
+                    list(vocabulary)
+                ),
             );
         }
-        for word in vocabulary.iter().filter(|it| !phase.decisions.contains_key(*it)) {
+        for word in vocabulary
+            .iter()
+            .filter(|it| !phase.decisions.contains_key(*it))
+        {
             let fault = format!(
                 "has no decision for `{word}`, which is in the `decision_vocabulary` of `{drain}`"
             );
@@ -285,7 +359,10 @@ impl Check<'_> {
                 );
             }
             Some(clean) => {
-                for word in bypasses.keys().filter(|it| *it != clean && phase.is_plain()) {
+                for word in bypasses
+                    .keys()
+                    .filter(|it| *it != clean && phase.is_plain())
+                {
                     self.no_effect(
                         &format!("bypass_routes.{word}"),
                         ": only the route of `clean_outcome` is taken",
@@ -301,7 +378,10 @@ impl Check<'_> {
         };
         self.require(gate.kind.is_some(), "verification.kind");
         let is_command = gate.kind == Some(VerificationKind::Command);
-        self.require(gate.gate_for.is_some() || is_command, "verification.gate_for");
+        self.require(
+            gate.gate_for.is_some() || is_command,
+            "verification.gate_for",
+        );
         let is_blank = gate.command.as_ref().is_some_and(|it| it.trim().is_empty());
         self.refuse_if(
             is_blank,
@@ -318,8 +398,13 @@ impl Check<'_> {
 
     fn idle_keys(&mut self) {
         let phase = self.phase;
-        let Some(role) = phase.role.filter(|_| phase.policy.is_none()) else { return };
-        for (key, _) in READ_BY.into_iter().filter(|(_, roles)| !roles.contains(&role)) {
+        let Some(role) = phase.role.filter(|_| phase.policy.is_none()) else {
+            return;
+        };
+        for (key, _) in READ_BY
+            .into_iter()
+            .filter(|(_, roles)| !roles.contains(&role))
+        {
             self.no_effect(key, &format!(" with the role `{role}`"));
         }
         if phase.is_plain()
@@ -329,7 +414,10 @@ impl Check<'_> {
             self.no_effect("decisions", &format!(" with the role `{role}`"));
         }
         if phase.routers.is_empty() {
-            self.no_effect("transitions.on_finish", " without a router such as `early-finish`");
+            self.no_effect(
+                "transitions.on_finish",
+                " without a router such as `early-finish`",
+            );
         }
         if phase.workflow_fallback.is_some()
             && phase.transitions.on_failure.as_deref() != Some(self.written.pipeline.failed_route())
@@ -339,12 +427,21 @@ impl Check<'_> {
     }
 
     fn key(&self, dotted: &str) -> Key {
-        [key!["phases", self.name], dotted.split('.').map(String::from).collect()].concat()
+        [
+            key!["phases", self.name],
+            dotted.split('.').map(String::from).collect(),
+        ]
+        .concat()
     }
 
     fn require(&mut self, is_there: bool, key: &str) {
         if !is_there {
-            let table = self.written.document.name_at(key!["phases", self.name]).key.join(".");
+            let table = self
+                .written
+                .document
+                .name_at(key!["phases", self.name])
+                .key
+                .join(".");
             self.refuse_if(
                 true,
                 key,
@@ -368,7 +465,8 @@ impl Check<'_> {
     /// If a file of the user's has that key.
     fn no_effect(&mut self, key: &str, why: &str) {
         if self.written.document.is_users(&self.key(key)) {
-            self.report.no_effect(self.written.document.name_at(self.key(key)), why);
+            self.report
+                .no_effect(self.written.document.name_at(self.key(key)), why);
         }
     }
 }

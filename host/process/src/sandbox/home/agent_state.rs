@@ -57,7 +57,9 @@ impl AgentState {
             |it: &&Protected| fence.tier != Tier::Seatbelt || policy.copies.contains_key(&it.path);
         let folders: BTreeSet<PathBuf> = (policy.settings.iter().filter(needs_copy))
             .flat_map(|it| {
-                it.path.ancestors().skip(usize::from(!matches!(it.part, Part::AllBut(_))))
+                it.path
+                    .ancestors()
+                    .skip(usize::from(!matches!(it.part, Part::AllBut(_))))
             })
             .filter(|it| policy.may_write(it) && it.is_dir() && !it.is_symlink())
             .map(Path::to_owned)
@@ -70,7 +72,9 @@ impl AgentState {
         policy.settings = frozen;
 
         let mut linked = Vec::from_iter(scripts.iter().flat_map(|it| of_program(it)));
-        let writable = scripts.iter().filter(|it| policy.may_write(it) && !is_under(it, &outer));
+        let writable = scripts
+            .iter()
+            .filter(|it| policy.may_write(it) && !is_under(it, &outer));
         let writable = writable.filter(|it| !is_under(it, policy.work_tree.as_slice()));
         let writable = Vec::from_iter(writable.map(|it| Protected::new(real_path(it))));
         policy.settings.extend(writable);
@@ -93,20 +97,31 @@ impl AgentState {
                 fs::set_permissions(place, PermissionsExt::from_mode(mode | 0o600))?;
             }
             // The user may have linked a skill or a command from elsewhere.
-            let entries = path.read_dir().into_iter().flatten().flatten().map(|it| it.path());
+            let entries = path
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|it| it.path());
             linked.extend(entries.filter(|it| it.is_symlink()));
             let real = real_path(path);
             if real.is_dir() && policy.writable.contains(&real) {
                 policy.readable.push(real.clone());
             }
             policy.writable.retain(|it| *it != real);
-            state.settings.push(Setting { existed: path.exists(), protected, content });
+            state.settings.push(Setting {
+                existed: path.exists(),
+                protected,
+                content,
+            });
         }
         let mut mirrors = Vec::new();
         for folder in state.folders.clone() {
             fs::create_dir_all(layout.place_of(&folder))?;
             linked.extend(state.fill(&folder, policy, layout)?);
-            policy.writable.extend(databases::link(&state.ralph_home, &folder, layout)?);
+            policy
+                .writable
+                .extend(databases::link(&state.ralph_home, &folder, layout)?);
             if let Some(skipped) = state.skipped_in(&folder) {
                 mirrors.push(Mirror::open(&folder, &layout.place_of(&folder), skipped)?);
             }
@@ -123,7 +138,9 @@ impl AgentState {
     /// The user's paths that have a copy.
     pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         let files = self.settings.iter().filter(|it| it.content.is_some());
-        self.folders.iter().chain(files.map(|it| &it.protected.path))
+        self.folders
+            .iter()
+            .chain(files.map(|it| &it.protected.path))
     }
 
     fn setting(&self, path: &Path) -> Option<&Setting> {
@@ -134,8 +151,12 @@ impl AgentState {
     fn skipped_in(&self, folder: &Path) -> Option<Vec<PathBuf>> {
         let paths = self.settings.iter().map(|it| &it.protected.path);
         let paths = paths.chain(&self.folders).chain(&self.shared);
-        let inside = paths.filter(|it| *it != folder).filter_map(|it| it.strip_prefix(folder).ok());
-        self.setting(folder).is_none().then(|| inside.map(Path::to_owned).collect())
+        let inside = paths
+            .filter(|it| *it != folder)
+            .filter_map(|it| it.strip_prefix(folder).ok());
+        self.setting(folder)
+            .is_none()
+            .then(|| inside.map(Path::to_owned).collect())
     }
 
     /// Puts into a folder's copy what is neither copied nor mirrored. Gives the links among that.
@@ -150,7 +171,9 @@ impl AgentState {
         for entry in fs::read_dir(folder)?.flatten() {
             let path = entry.path();
             let name = entry.file_name();
-            let Ok(metadata) = entry.metadata() else { continue };
+            let Ok(metadata) = entry.metadata() else {
+                continue;
+            };
             let is_left_out = matches!(&own_part, Some(Part::AllBut(it)) if name == **it);
             let has_copy = self.paths().any(|it| *it == path);
             if is_left_out || has_copy || policy.hidden.contains(&path) {
@@ -180,7 +203,11 @@ impl AgentState {
             {
                 policy.writable.extend(is_writable.then(|| path.clone()));
                 self.shared.extend(metadata.is_file().then(|| path.clone()));
-                policy.stand_ins.push(StandIn { place: path.clone(), source: path, is_writable });
+                policy.stand_ins.push(StandIn {
+                    place: path.clone(),
+                    source: path,
+                    is_writable,
+                });
             }
         }
         Ok(linked)
@@ -195,8 +222,10 @@ impl AgentState {
         for folder in &self.folders {
             let _ = databases::keep_new(&self.ralph_home, folder, layout);
         }
-        let changed =
-            self.settings.iter().filter(|it| it.was_changed(&layout.place_of(&it.protected.path)));
+        let changed = self
+            .settings
+            .iter()
+            .filter(|it| it.was_changed(&layout.place_of(&it.protected.path)));
         let changed = Vec::from_iter(changed.map(|it| it.protected.path.as_path()));
         incidents.extend((!changed.is_empty()).then(|| denials::changed_settings(&changed)));
         incidents
@@ -210,7 +239,9 @@ fn is_history(path: &Path) -> bool {
 
 /// Whether the target of a link in an agent's state can be written as a part of that state.
 fn is_only_state(target: &Path, policy: &Policy) -> bool {
-    let is_secret = policy.hiding(target).is_some_and(|it| !policy.closed.contains(it));
+    let is_secret = policy
+        .hiding(target)
+        .is_some_and(|it| !policy.closed.contains(it));
     let holds_hidden = policy.hidden.iter().any(|it| it.starts_with(target));
     target.exists() && !is_secret && !holds_hidden && !is_too_wide(target)
 }
@@ -219,7 +250,9 @@ impl Setting {
     /// Whether the process has changed its copy, which lies at `place`, in a way that matters.
     fn was_changed(&self, place: &Path) -> bool {
         const SIZE_LIMIT: u64 = 64 << 20;
-        let Protected { part, is_transient, .. } = &self.protected;
+        let Protected {
+            part, is_transient, ..
+        } = &self.protected;
         if *is_transient || real_path(place) != place || (self.existed && self.content.is_none()) {
             return false;
         }

@@ -15,11 +15,18 @@ use super::mirror::database_of;
 use crate::sandbox::paths::real_path;
 
 fn own_folder(ralph_home: &Path, folder: &Path) -> PathBuf {
-    ralph_home.join("sandbox/databases").join(&digest(folder.as_os_str().as_encoded_bytes())[..16])
+    ralph_home
+        .join("sandbox/databases")
+        .join(&digest(folder.as_os_str().as_encoded_bytes())[..16])
 }
 
 fn databases_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().filter_map(|it| database_of(&it.file_name()))
+    folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|it| database_of(&it.file_name()))
 }
 
 /// Links them into the copy of `folder`, and gives the folder that then has to be writable. SQLite
@@ -44,7 +51,10 @@ pub(super) fn link(
 /// Moves those that a process has begun in the copy of `folder` to where the next one finds them.
 pub(super) fn keep_new(ralph_home: &Path, folder: &Path, layout: &Layout) -> io::Result<()> {
     let copy = layout.place_of(folder);
-    let files = copy.read_dir()?.flatten().filter(|it| it.file_type().is_ok_and(|it| it.is_file()));
+    let files = copy
+        .read_dir()?
+        .flatten()
+        .filter(|it| it.file_type().is_ok_and(|it| it.is_file()));
     let parts = Vec::from_iter(files.filter_map(|it| database_of(&it.file_name()).zip(Some(it))));
     if parts.is_empty() || real_path(&copy) != copy {
         return Ok(());
@@ -55,7 +65,10 @@ pub(super) fn keep_new(ralph_home: &Path, folder: &Path, layout: &Layout) -> io:
     let turn = std::fs::File::open(&own)?;
     turn.lock()?;
     let taken = BTreeSet::from_iter(databases_in(&own));
-    for (_, file) in parts.iter().filter(|(database, _)| !taken.contains(database)) {
+    for (_, file) in parts
+        .iter()
+        .filter(|(database, _)| !taken.contains(database))
+    {
         fs::rename(file.path(), own.join(file.file_name()))?;
     }
     Ok(())

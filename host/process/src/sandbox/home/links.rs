@@ -26,24 +26,46 @@ pub(super) fn add(
     }
     let redirected = redirected_variables(layout, private, changes);
     let mut linked: Vec<_> = [&policy.writable[..], &policy.readable].concat();
-    let has_stand_in = |path: &Path| policy.stand_ins.iter().any(|it| path.starts_with(&it.place));
+    let has_stand_in = |path: &Path| {
+        policy
+            .stand_ins
+            .iter()
+            .any(|it| path.starts_with(&it.place))
+    };
     linked.retain(|it| it.starts_with(home) && !has_stand_in(it));
     linked.extend(policy.hiding(home).is_none().then(|| home.clone()));
-    linked.extend(redirected.values().filter(|it| !it.starts_with(home)).cloned());
+    linked.extend(
+        redirected
+            .values()
+            .filter(|it| !it.starts_with(home))
+            .cloned(),
+    );
     let is_inside_linked = |path: &Path| path.parent().is_some_and(|it| is_under(it, &linked));
     for path in linked.iter().filter(|it| !is_inside_linked(it)) {
         link_around(layout, private, path)?;
     }
-    for link in policy.links.iter().filter(|it| it.starts_with(home) && !is_inside_linked(it)) {
+    for link in policy
+        .links
+        .iter()
+        .filter(|it| it.starts_with(home) && !is_inside_linked(it))
+    {
         let target = real_path(link);
         let has_copy = private.iter().any(|it| it.starts_with(&target));
         make(
-            &if has_copy { layout.place_of(&target) } else { target },
+            &if has_copy {
+                layout.place_of(&target)
+            } else {
+                target
+            },
             &layout.make_room_for(link)?,
         )?;
     }
     let mut variables = vec![set("HOME", layout.place_of(home))];
-    variables.extend(redirected.into_iter().map(|(name, it)| set(name, layout.place_of(&it))));
+    variables.extend(
+        redirected
+            .into_iter()
+            .map(|(name, it)| set(name, layout.place_of(&it))),
+    );
     variables.extend(java_variables(policy, layout));
     Ok(variables)
 }
@@ -104,7 +126,12 @@ pub(super) fn make(target: &Path, place: &Path) -> io::Result<()> {
 /// Saves each writable file whose link the process has replaced, as `sed -i` does.
 pub(super) fn write_back_replaced(policy: &Policy, layout: &Layout) {
     let is_own = |it: &&PathBuf| it.starts_with(&layout.user_home) && policy.hides_parent_of(it);
-    for path in policy.writable.iter().filter(is_own).filter(|it| it.is_file()) {
+    for path in policy
+        .writable
+        .iter()
+        .filter(is_own)
+        .filter(|it| it.is_file())
+    {
         write_back(&layout.place_of(path), path);
     }
 }
@@ -112,7 +139,9 @@ pub(super) fn write_back_replaced(policy: &Policy, layout: &Layout) {
 /// Writes the user's file at `path`, if the process has put a file where the link to it was.
 pub(super) fn write_back(place: &Path, path: &Path) {
     // A mount point is empty.
-    let has_content = place.symlink_metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
+    let has_content = place
+        .symlink_metadata()
+        .is_ok_and(|it| it.is_file() && it.len() > 0);
     if has_content && real_path(place) == place {
         let _ = fs::read(place).and_then(|bytes| fs::write(path, bytes));
     }

@@ -25,7 +25,9 @@ const DRAFT: &str = ".ralph-draft";
 pub(super) fn database_of(name: &OsStr) -> Option<String> {
     let (stem, ending) = name.to_str()?.rsplit_once('.')?;
     let ending = ending.split('-').next()?;
-    ["db", "sqlite", "sqlite3"].contains(&ending).then(|| format!("{stem}.{ending}"))
+    ["db", "sqlite", "sqlite3"]
+        .contains(&ending)
+        .then(|| format!("{stem}.{ending}"))
 }
 
 /// Whether a folder of this name is a lock, which is taken by making it.
@@ -35,7 +37,9 @@ pub(super) fn is_lock(name: &OsStr) -> bool {
 
 /// Whether a link with this target leads to something in its own folder.
 pub(super) fn stays_inside(target: &Path) -> bool {
-    target.components().all(|it| matches!(it, Component::Normal(_)))
+    target
+        .components()
+        .all(|it| matches!(it, Component::Normal(_)))
 }
 
 /// What is at a name. Any change to it makes another value.
@@ -71,7 +75,11 @@ impl Entry {
 
     fn file(metadata: &Metadata) -> Self {
         let modified = (metadata.mtime(), metadata.mtime_nsec());
-        Self::File { inode: metadata.ino(), length: metadata.len(), modified }
+        Self::File {
+            inode: metadata.ino(),
+            length: metadata.len(),
+            modified,
+        }
     }
 }
 
@@ -128,19 +136,28 @@ impl Mirror {
             if original != known.original {
                 if let Ok(written) = transfer(&self.original, &self.copy, &name, original.as_ref())
                 {
-                    *known = Known { original, copy: written, is_own: false };
+                    *known = Known {
+                        original,
+                        copy: written,
+                        is_own: false,
+                    };
                 }
             } else if copy != known.copy && (copy.is_some() || known.is_own || is_lock(&name)) {
                 match transfer(&self.copy, &self.original, &name, copy.as_ref()) {
                     Ok(written) => {
                         let is_own = known.is_own || original.is_none();
-                        *known = Known { original: written, copy, is_own };
+                        *known = Known {
+                            original: written,
+                            copy,
+                            is_own,
+                        };
                     }
                     Err(error) => outcome = Err(error),
                 }
             }
         }
-        self.known.retain(|_, it| it.original.is_some() || it.copy.is_some());
+        self.known
+            .retain(|_, it| it.original.is_some() || it.copy.is_some());
         outcome
     }
 
@@ -179,7 +196,13 @@ impl Mirror {
 }
 
 fn names_in(folder: &Dir) -> Vec<OsString> {
-    folder.entries().into_iter().flatten().flatten().map(|it| it.file_name()).collect()
+    folder
+        .entries()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|it| it.file_name())
+        .collect()
 }
 
 /// Makes `name` in `to` what it is in `from`, and gives what it then is there.
@@ -214,10 +237,15 @@ fn transfer(
 
 fn transfer_file(from: &Dir, to: &Dir, name: &OsStr) -> io::Result<Entry> {
     let open = |folder: &Dir, options: &mut OpenOptions| {
-        let file =
-            folder.open_with(name, options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK))?;
+        let file = folder.open_with(
+            name,
+            options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK),
+        )?;
         let mut bytes = Vec::new();
-        (&file).take(SIZE_LIMIT).read_to_end(&mut bytes).map(|_| (file, bytes))
+        (&file)
+            .take(SIZE_LIMIT)
+            .read_to_end(&mut bytes)
+            .map(|_| (file, bytes))
     };
     let (source, new) = open(from, OpenOptions::new().read(true))?;
     // A log that has only grown stays the same file, for those who follow it.
@@ -231,8 +259,10 @@ fn transfer_file(from: &Dir, to: &Dir, name: &OsStr) -> io::Result<Entry> {
     let draft = format!("{DRAFT}-{}", std::process::id());
     let _ = to.remove_file(&draft);
     let mode = source.metadata()?.mode() & 0o666;
-    let mut file =
-        to.open_with(&draft, OpenOptions::new().write(true).create_new(true).mode(mode))?;
+    let mut file = to.open_with(
+        &draft,
+        OpenOptions::new().write(true).create_new(true).mode(mode),
+    )?;
     file.write_all(&new)?;
     let written = Entry::file(&file.metadata()?);
     to.rename(&draft, to, name).map(|()| written)
@@ -250,7 +280,10 @@ impl Mirrors {
         let (stopped, stop) = io::pipe().ok().unzip();
         let thread = std::thread::spawn(move || {
             let notices = watch(mirrors.iter().flat_map(|it| &it.paths));
-            while stopped.as_ref().is_some_and(|it| await_change(it, notices.as_ref())) {
+            while stopped
+                .as_ref()
+                .is_some_and(|it| await_change(it, notices.as_ref()))
+            {
                 mirrors.iter_mut().for_each(|it| _ = it.update());
             }
             // Closing it takes the kernel some 15 ms, so that is left to the keeper's exit.
@@ -275,7 +308,12 @@ impl Mirrors {
                 "Make room on the disk, or make that folder writable. The agent may need a new login.",
             ))
         };
-        self.thread.join().unwrap_or_default().into_iter().filter_map(failure).collect()
+        self.thread
+            .join()
+            .unwrap_or_default()
+            .into_iter()
+            .filter_map(failure)
+            .collect()
     }
 }
 
@@ -300,8 +338,14 @@ fn watch<'a>(_: impl Iterator<Item = &'a PathBuf>) -> Option<OwnedFd> {
 
 /// Waits for a notice or, since a log stays open, for a moment. False once it is time to stop.
 fn await_change(stopped: &PipeReader, notices: Option<&OwnedFd>) -> bool {
-    let pause =
-        Timespec { tv_sec: 0, tv_nsec: if notices.is_some() { 999_000_000 } else { 100_000_000 } };
+    let pause = Timespec {
+        tv_sec: 0,
+        tv_nsec: if notices.is_some() {
+            999_000_000
+        } else {
+            100_000_000
+        },
+    };
     let mut watched = vec![PollFd::new(stopped, PollFlags::IN)];
     watched.extend(notices.map(|it| PollFd::new(it, PollFlags::IN)));
     let _ = poll(&mut watched, Some(&pause));
@@ -320,8 +364,12 @@ mod tests {
         let [original, copy] = ["original", "copy"].map(|it| folder.path().join(it));
         fs::create_dir(&original).unwrap();
         fs::create_dir(&copy).unwrap();
-        files.iter().for_each(|it| fs::write(original.join(it), "old").unwrap());
-        let skipped = ["settings.json", "plugins/installed.json"].map(PathBuf::from).into();
+        files
+            .iter()
+            .for_each(|it| fs::write(original.join(it), "old").unwrap());
+        let skipped = ["settings.json", "plugins/installed.json"]
+            .map(PathBuf::from)
+            .into();
         let mirror = Mirror::open(&original, &copy, skipped).unwrap();
         (folder, original, copy, mirror)
     }
@@ -409,7 +457,10 @@ mod tests {
         let kept = Vec::from_iter(
             crate::sandbox::protect::files_under(&original).collect::<BTreeSet<_>>(),
         );
-        assert_eq!(kept, ["plugins/store/a", "replaced"].map(|it| original.join(it)));
+        assert_eq!(
+            kept,
+            ["plugins/store/a", "replaced"].map(|it| original.join(it))
+        );
         assert_eq!(read(original.join("replaced")), "old");
     }
 }

@@ -43,15 +43,28 @@ pub(crate) struct PrivateHome {
 impl PrivateHome {
     /// Makes the home for a launch that needs one, and changes the launch to use it.
     pub(crate) fn make(launch: &mut Launch) -> io::Result<Option<Self>> {
-        let Launch { fence: Some(fence), env, .. } = launch else { return Ok(None) };
-        let Some(user_home) = fence.policy.user_home.clone() else { return Ok(None) };
+        let Launch {
+            fence: Some(fence),
+            env,
+            ..
+        } = launch
+        else {
+            return Ok(None);
+        };
+        let Some(user_home) = fence.policy.user_home.clone() else {
+            return Ok(None);
+        };
         let scratch = Scratch::new(&fence.home)?;
         let layout = Layout::new(scratch.path(), user_home)?;
         let state = AgentState::copy(fence, &layout)?;
         for (path, text) in &fence.policy.copies {
             fs::write(layout.make_room_for(path)?, text)?;
         }
-        let private: Vec<_> = state.paths().chain(fence.policy.copies.keys()).cloned().collect();
+        let private: Vec<_> = state
+            .paths()
+            .chain(fence.policy.copies.keys())
+            .cloned()
+            .collect();
         if let Tier::Bubblewrap(_) = fence.tier {
             add_mounts(&mut fence.policy, &layout, &private)?;
         } else {
@@ -66,7 +79,12 @@ impl PrivateHome {
             let sources: Vec<_> = sources.chain([scratch.path().to_owned()]).collect();
             fence.policy.writable.extend(sources);
         }
-        Ok(Some(Self { layout, state, private, _scratch: scratch }))
+        Ok(Some(Self {
+            layout,
+            state,
+            private,
+            _scratch: scratch,
+        }))
     }
 
     /// Keeps what is to be kept, once the process and all that it started have ended.
@@ -83,15 +101,26 @@ fn add_mounts(policy: &mut Policy, layout: &Layout, private: &[PathBuf]) -> io::
     let is_closed = policy.closed.contains(&layout.user_home);
     let granted = [&policy.writable[..], &policy.readable].concat();
     let is_in_home = |path: &Path| {
-        let mut above = path.ancestors().skip(1).take_while(|it| *it != layout.user_home);
+        let mut above = path
+            .ancestors()
+            .skip(1)
+            .take_while(|it| *it != layout.user_home);
         is_closed
             && path.starts_with(&layout.user_home)
             && !above.any(|folder| granted.iter().any(|it| it == folder))
     };
     let is_in_private = |path: &Path| path.parent().is_some_and(|it| is_under(it, private));
     let mut places = Vec::from_iter(is_closed.then_some(&layout.user_home));
-    places.extend(private.iter().filter(|it| !is_in_home(it) && !is_in_private(it)));
-    for link in policy.links.iter().filter(|it| is_in_home(it) && policy.hides_parent_of(it)) {
+    places.extend(
+        private
+            .iter()
+            .filter(|it| !is_in_home(it) && !is_in_private(it)),
+    );
+    for link in policy
+        .links
+        .iter()
+        .filter(|it| is_in_home(it) && policy.hides_parent_of(it))
+    {
         links::make(&super::real_path(link), &layout.make_room_for(link)?)?;
     }
     let stand_ins = places.into_iter().map(|place| StandIn {
@@ -112,9 +141,14 @@ fn rescue_documents(fence: &Fence, layout: &Layout, private: &[PathBuf]) -> Vec<
     let home = layout.place_of(&layout.user_home);
     let kept = undone_folder(&fence.home);
     let is_own = |path: &Path| {
-        let mut granted = [&policy.writable[..], &policy.readable, &policy.sockets, private]
-            .into_iter()
-            .flatten();
+        let mut granted = [
+            &policy.writable[..],
+            &policy.readable,
+            &policy.sockets,
+            private,
+        ]
+        .into_iter()
+        .flatten();
         !granted.any(|it| path.starts_with(it) && *it != layout.user_home)
     };
     let rescue = |entry: std::fs::DirEntry| {
@@ -124,8 +158,15 @@ fn rescue_documents(fence: &Fence, layout: &Layout, private: &[PathBuf]) -> Vec<
         let path = files_under(&folder)
             .filter_map(|it| Some(layout.user_home.join(it.strip_prefix(&home).ok()?)))
             .find(|it| is_own(it))?;
-        fs::create_dir_all(&kept).and_then(|()| fs::rename(&folder, kept.join(&name))).ok()?;
+        fs::create_dir_all(&kept)
+            .and_then(|()| fs::rename(&folder, kept.join(&name)))
+            .ok()?;
         Some(denials::written_to_private_home(&path, &kept))
     };
-    home.read_dir().into_iter().flatten().flatten().filter_map(rescue).collect()
+    home.read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(rescue)
+        .collect()
 }

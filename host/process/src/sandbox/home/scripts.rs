@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use crate::sandbox::paths::expand;
 
-const ENDINGS: [&str; 14] =
-    ["bash", "cjs", "fish", "js", "lua", "md", "mjs", "php", "pl", "py", "rb", "sh", "ts", "zsh"];
+const ENDINGS: [&str; 14] = [
+    "bash", "cjs", "fish", "js", "lua", "md", "mjs", "php", "pl", "py", "rb", "sh", "ts", "zsh",
+];
 
 /// Whether a file with this name and mode is a program, a script or instructions.
 pub(super) fn is_script(name: &OsStr, mode: u32) -> bool {
@@ -24,5 +25,8 @@ pub(super) fn named_in(text: &str) -> Vec<PathBuf> {
         let file = path.metadata().ok().filter(|it| it.is_file());
         file.is_some_and(|it| is_script(path.as_os_str(), it.permissions().mode()))
     };
-    paths.filter(|it| it.is_absolute()).filter(is_existing_script).collect()
+    paths
+        .filter(|it| it.is_absolute())
+        .filter(is_existing_script)
+        .collect()
 }

@@ -5,8 +5,16 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 /// A key's name ends in one of these, or has one as its last word, if its value is a credential.
-const ENDINGS: [&str; 8] =
-    ["apikey", "authident", "extraheader", "passphrase", "password", "secret", "smtppass", "token"];
+const ENDINGS: [&str; 8] = [
+    "apikey",
+    "authident",
+    "extraheader",
+    "passphrase",
+    "password",
+    "secret",
+    "smtppass",
+    "token",
+];
 const LAST_WORDS: [&str; 5] = ["auth", "key", "pass", "pat", "pwd"];
 /// Bundler names a host's login after the host, as in `BUNDLE_GEMS__EXAMPLE__ORG`. These are no hosts.
 const BUNDLER_GROUPS: [&str; 3] = ["BUNDLE_BUILD__", "BUNDLE_LOCAL__", "BUNDLE_MIRROR__"];
@@ -32,7 +40,11 @@ fn pattern(text: &str) -> Regex {
 pub fn without_credentials(text: &str) -> String {
     let text = WEB_LOGIN.replace_all(text, "$1");
     let text = OTHER_LOGIN.replace_all(&text, "$1");
-    if text.trim_start_matches('\u{feff}').trim_start().starts_with('<') {
+    if text
+        .trim_start_matches('\u{feff}')
+        .trim_start()
+        .starts_with('<')
+    {
         without_secret_elements(&text)
     } else {
         without_secret_lines(&text)
@@ -58,7 +70,9 @@ fn without_secret_lines(text: &str) -> String {
     let mut setting = String::new();
     for line in text.split_inclusive('\n') {
         setting.push_str(line);
-        let is_in_string = ["\"\"\"", "'''"].iter().any(|it| setting.matches(it).count() % 2 == 1);
+        let is_in_string = ["\"\"\"", "'''"]
+            .iter()
+            .any(|it| setting.matches(it).count() % 2 == 1);
         if !is_in_string && !line.trim_end().ends_with('\\') {
             let whole = std::mem::take(&mut setting);
             kept.extend((!sets_credential(&whole)).then_some(whole));
@@ -80,7 +94,9 @@ fn names_credential(key: &str) -> bool {
     }
     let lower = key.to_ascii_lowercase();
     let ends_in_word = |word: &&str| {
-        let Some(before) = lower.strip_suffix(word) else { return false };
+        let Some(before) = lower.strip_suffix(word) else {
+            return false;
+        };
         let is_camel_case = key[before.len()..].starts_with(|it: char| it.is_ascii_uppercase());
         before.ends_with(['_', '.', '-']) || (is_camel_case && key.contains(char::is_lowercase))
     };
@@ -116,7 +132,10 @@ mod tests {
             "    password 'abc'",
             "mine = ghp_0123456789abcdefghijklmnopqrstuvwxyz",
         ] {
-            assert_eq!(without_credentials(&format!("a = 1\n{line}\nb = 2\n")), "a = 1\nb = 2\n");
+            assert_eq!(
+                without_credentials(&format!("a = 1\n{line}\nb = 2\n")),
+                "a = 1\nb = 2\n"
+            );
         }
         for line in [
             "global-credential-providers = [\"cargo:token\"]",
@@ -134,12 +153,30 @@ mod tests {
     #[test]
     fn xml_stays_whole() {
         for (text, expected) in [
-            ("<s><id>a</id><password>p</password></s>", "<s><id>a</id><password></password></s>"),
-            ("<password>\n<![CDATA[a<b]]>\n</password>", "<password></password>"),
-            ("<name>Token</name><value>a</value>", "<name>Token</name><value></value>"),
-            ("<password>${env.PASSWORD}</password>", "<password>${env.PASSWORD}</password>"),
-            ("<a><add key=\"ClearTextPassword\" value=\"a\"/></a>", "<a></a>"),
-            ("<a><apikeys>\n<add key=\"b\" value=\"c\"/></apikeys></a>", "<a></a>"),
+            (
+                "<s><id>a</id><password>p</password></s>",
+                "<s><id>a</id><password></password></s>",
+            ),
+            (
+                "<password>\n<![CDATA[a<b]]>\n</password>",
+                "<password></password>",
+            ),
+            (
+                "<name>Token</name><value>a</value>",
+                "<name>Token</name><value></value>",
+            ),
+            (
+                "<password>${env.PASSWORD}</password>",
+                "<password>${env.PASSWORD}</password>",
+            ),
+            (
+                "<a><add key=\"ClearTextPassword\" value=\"a\"/></a>",
+                "<a></a>",
+            ),
+            (
+                "<a><apikeys>\n<add key=\"b\" value=\"c\"/></apikeys></a>",
+                "<a></a>",
+            ),
         ] {
             assert_eq!(without_credentials(text), expected);
         }
@@ -148,10 +185,19 @@ mod tests {
     #[test]
     fn an_address_keeps_all_but_its_login() {
         for (line, expected) in [
-            ("index-url = https://me:abc@a.org/simple", "index-url = https://a.org/simple"),
+            (
+                "index-url = https://me:abc@a.org/simple",
+                "index-url = https://a.org/simple",
+            ),
             ("[url \"https://abc@a.org/\"]", "[url \"https://a.org/\"]"),
-            ("url = https://x-access-token:abc@a.org/b", "url = https://a.org/b"),
-            ("DATABASE_URL = \"postgres://me:abc@db/x\"", "DATABASE_URL = \"postgres://db/x\""),
+            (
+                "url = https://x-access-token:abc@a.org/b",
+                "url = https://a.org/b",
+            ),
+            (
+                "DATABASE_URL = \"postgres://me:abc@db/x\"",
+                "DATABASE_URL = \"postgres://db/x\"",
+            ),
         ] {
             assert_eq!(without_credentials(line), expected);
         }

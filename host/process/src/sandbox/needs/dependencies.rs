@@ -48,8 +48,10 @@ pub(super) fn of(root: &Path) -> Vec<PathBuf> {
     // Tools keep their data, and often their keys, in folders whose names begin with a dot.
     let is_foreign = |package: &PathBuf| {
         let mut folders = package.ancestors().take_while(|it| !root.starts_with(it));
-        let is_hidden =
-            |it: &Path| it.file_name().is_some_and(|it| it.as_encoded_bytes()[0] == b'.');
+        let is_hidden = |it: &Path| {
+            it.file_name()
+                .is_some_and(|it| it.as_encoded_bytes()[0] == b'.')
+        };
         !package.starts_with(root) && !folders.any(is_hidden)
     };
     let mut found = BTreeSet::from_iter(linked_packages(root).filter(is_foreign));
@@ -61,7 +63,9 @@ pub(super) fn of(root: &Path) -> Vec<PathBuf> {
         }
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let Ok(kind) = entry.file_type() else { continue };
+            let Ok(kind) = entry.file_type() else {
+                continue;
+            };
             let is_skipped = name.starts_with('.') || SKIPPED_FOLDERS.contains(&name.as_str());
             if kind.is_dir() && depth < DEPTH && !is_skipped {
                 pending.push_back((entry.path(), depth + 1));
@@ -82,15 +86,23 @@ fn linked_packages(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
     let with_scoped = move |entry: std::fs::DirEntry| {
         let is_scope = entry.file_name().as_encoded_bytes().starts_with(b"@");
-        is_scope.then(|| entries(entry.path())).into_iter().flatten().chain([entry])
+        is_scope
+            .then(|| entries(entry.path()))
+            .into_iter()
+            .flatten()
+            .chain([entry])
     };
     let leads_out = |link: &PathBuf| {
         // The many links of pnpm all lead to its own folder.
-        link.read_link().is_ok_and(|target| !target.iter().any(|it| it == ".pnpm"))
+        link.read_link()
+            .is_ok_and(|target| !target.iter().any(|it| it == ".pnpm"))
     };
     let packages = entries(root.join("node_modules")).flat_map(with_scoped);
     let links = packages.filter(|it| it.file_type().is_ok_and(|it| it.is_symlink()));
-    links.map(|it| it.path()).filter(leads_out).filter_map(|it| package_at(real_path(&it)))
+    links
+        .map(|it| it.path())
+        .filter(leads_out)
+        .filter_map(|it| package_at(real_path(&it)))
 }
 
 fn is_manifest(name: &str) -> bool {
@@ -104,20 +116,36 @@ fn packages_named_in(manifest: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let _ =
         std::fs::File::open(manifest).map(|it| it.take(MANIFEST_LIMIT).read_to_string(&mut text));
     let folder = manifest.with_file_name("");
-    let is_comment = |line: &&str| ["#", "//"].iter().any(|it| line.trim_start().starts_with(it));
-    let text =
-        Vec::from_iter(text.lines().filter(|it| !is_comment(it))).join("\n").replace('\\', "/");
+    let is_comment = |line: &&str| {
+        ["#", "//"]
+            .iter()
+            .any(|it| line.trim_start().starts_with(it))
+    };
+    let text = Vec::from_iter(text.lines().filter(|it| !is_comment(it)))
+        .join("\n")
+        .replace('\\', "/");
     // A quoted path may have spaces.
-    let quoted = text.lines().flat_map(|it| it.split(['"', '\'']).skip(1).step_by(2));
+    let quoted = text
+        .lines()
+        .flat_map(|it| it.split(['"', '\'']).skip(1).step_by(2));
     let words = text.split(|it: char| it.is_whitespace() || "\"'=,()[]<>".contains(it));
     let paths = words.chain(quoted).filter_map(|word| {
         let prefixes = ["git+file://", "file://", "file:", "link:", "portal:"];
-        let word = prefixes.iter().find_map(|it| word.strip_prefix(it)).unwrap_or(word);
-        let word = word.split('#').next().unwrap_or(word).trim_start_matches("./");
+        let word = prefixes
+            .iter()
+            .find_map(|it| word.strip_prefix(it))
+            .unwrap_or(word);
+        let word = word
+            .split('#')
+            .next()
+            .unwrap_or(word)
+            .trim_start_matches("./");
         let leads_out = ["../", "/", "~/"].iter().any(|it| word.starts_with(it));
         Some(join(&folder, &expand(word.as_ref()).filter(|_| leads_out)?))
     });
-    BTreeSet::from_iter(paths).into_iter().filter_map(package_at)
+    BTreeSet::from_iter(paths)
+        .into_iter()
+        .filter_map(package_at)
 }
 
 /// The package that a path stands for: a folder with a manifest, that manifest, or an archive.
@@ -126,7 +154,11 @@ fn package_at(path: PathBuf) -> Option<PathBuf> {
     if path.is_file() && ARCHIVES.iter().any(|it| name.ends_with(it)) {
         return Some(path);
     }
-    let folder = if is_manifest(name) { path.parent()?.to_owned() } else { path };
+    let folder = if is_manifest(name) {
+        path.parent()?.to_owned()
+    } else {
+        path
+    };
     let mut names = folder.read_dir().ok()?.flatten().map(|it| it.file_name());
     let has_manifest = names.any(|it| is_manifest(&it.to_string_lossy()));
     (has_manifest && !is_too_wide(&folder)).then_some(folder)
@@ -137,7 +169,9 @@ fn workspace_of(package: &Path) -> Option<PathBuf> {
     let read = |folder: &Path| std::fs::read_to_string(folder.join("Cargo.toml")).ok();
     read(package)?;
     let mut folders = package.ancestors().take_while(|it| !is_too_wide(it));
-    folders.find(|it| read(it).is_some_and(|it| it.contains("[workspace"))).map(Path::to_owned)
+    folders
+        .find(|it| read(it).is_some_and(|it| it.contains("[workspace")))
+        .map(Path::to_owned)
 }
 
 #[cfg(test)]
@@ -149,17 +183,26 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let top = folder.path().canonicalize().unwrap();
         for (path, text) in [
-            ("app/Cargo.toml", "a = { path = '../libs/crates/a' }\nnotes = '../notes'"),
+            (
+                "app/Cargo.toml",
+                "a = { path = '../libs/crates/a' }\nnotes = '../notes'",
+            ),
             (
                 "app/web/ui/package.json",
                 r#"{"dependencies": {"b": "file:../../../my lib", "c": "../../../c.tgz"}}"#,
             ),
             ("app/go.mod", "replace example.org/d => ../d\n"),
-            ("app/requirements-dev.txt", "-e ../e[test]\n-e ./inner\n# ../other\n../.tool\n"),
+            (
+                "app/requirements-dev.txt",
+                "-e ../e[test]\n-e ./inner\n# ../other\n../.tool\n",
+            ),
             ("app/inner/setup.py", ""),
             ("app/README.md", "See ../other"),
             ("libs/Cargo.toml", "[workspace]"),
-            ("libs/crates/a/Cargo.toml", "[dependencies]\nf.path = '../../../f'"),
+            (
+                "libs/crates/a/Cargo.toml",
+                "[dependencies]\nf.path = '../../../f'",
+            ),
             ("my lib/package.json", "{}"),
             (".tool/package.json", "{}"),
             ("app/node_modules/@me/plain/package.json", "{}"),

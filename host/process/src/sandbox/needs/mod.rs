@@ -29,14 +29,20 @@ impl Needs {
     pub(super) fn of(root: &Path) -> Self {
         let mut needs = Self::default();
         let installed = toolchains::listed();
-        let folders = [toolchains::on_path(), toolchains::in_variables(), dependencies::of(root)];
+        let folders = [
+            toolchains::on_path(),
+            toolchains::in_variables(),
+            dependencies::of(root),
+        ];
         for folder in folders.into_iter().flatten() {
             if !is_under(&folder, &installed) {
                 needs.add_foreign_folder(folder);
             }
         }
         needs.readable.extend(installed);
-        needs.readable.extend(toolchains::of_virtual_environments(root));
+        needs
+            .readable
+            .extend(toolchains::of_virtual_environments(root));
         needs.readable.extend(std::env::current_exe());
         settings::add_all(&mut needs, root);
         needs.readable.retain(|it| !is_too_wide(it));
@@ -55,8 +61,15 @@ impl Needs {
         let original = policy.view.as_ref().map(|view| &view.original);
         let is_own = |path: &Path| {
             let is_allowed = |it: &PathBuf| path.starts_with(it) && !is_too_wide(it);
-            original.into_iter().chain(&policy.work_tree).any(is_allowed)
-                || policy.unprotected.iter().chain(&policy.readable).any(is_allowed)
+            original
+                .into_iter()
+                .chain(&policy.work_tree)
+                .any(is_allowed)
+                || policy
+                    .unprotected
+                    .iter()
+                    .chain(&policy.readable)
+                    .any(is_allowed)
         };
         // What the user has allowed by name is seen as it is.
         let hidden = Vec::from_iter(self.hidden.iter().filter(|it| !is_own(it)).cloned());

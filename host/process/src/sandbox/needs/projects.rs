@@ -20,7 +20,9 @@ pub(super) fn secrets_in(project: &Path) -> Vec<PathBuf> {
     found.retain(has_credential);
     let mut pending = VecDeque::from([(project.to_owned(), 0)]);
     for _ in 0..MOST_FOLDERS {
-        let Some((folder, depth)) = pending.pop_front() else { break };
+        let Some((folder, depth)) = pending.pop_front() else {
+            break;
+        };
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             if !entry.file_type().is_ok_and(|it| it.is_dir()) {
@@ -35,6 +37,8 @@ pub(super) fn secrets_in(project: &Path) -> Vec<PathBuf> {
 }
 
 fn is_env_file(name: &str) -> bool {
-    let is_sample = [".example", ".sample", ".template"].iter().any(|it| name.ends_with(it));
+    let is_sample = [".example", ".sample", ".template"]
+        .iter()
+        .any(|it| name.ends_with(it));
     !is_sample && (name == ".envrc" || name.ends_with(".env") || name.starts_with(".env."))
 }

@@ -61,7 +61,11 @@ pub(super) fn add_all(needs: &mut Needs, checkout: &Path) {
         let entries = path.read_dir().into_iter().flatten().flatten();
         entries.map(|it| it.path()).chain([path])
     };
-    for path in TOOL_SETTINGS.into_iter().flat_map(usual_places).flat_map(with_entries) {
+    for path in TOOL_SETTINGS
+        .into_iter()
+        .flat_map(usual_places)
+        .flat_map(with_entries)
+    {
         if let Ok(text) = std::fs::read_to_string(&path) {
             add(needs, path, &text, without_credentials(&text));
         }
@@ -70,7 +74,12 @@ pub(super) fn add_all(needs: &mut Needs, checkout: &Path) {
         add_git_config(needs, path, 0);
     }
     let own = checkout.join(".git/config");
-    add_git_paths(needs, &own, &std::fs::read_to_string(&own).unwrap_or_default(), 0);
+    add_git_paths(
+        needs,
+        &own,
+        &std::fs::read_to_string(&own).unwrap_or_default(),
+        0,
+    );
 }
 
 fn add(needs: &mut Needs, path: PathBuf, text: &str, wanted: String) {
@@ -83,7 +92,9 @@ fn add(needs: &mut Needs, path: PathBuf, text: &str, wanted: String) {
 }
 
 fn add_git_config(needs: &mut Needs, path: PathBuf, depth: u32) {
-    let Ok(text) = std::fs::read_to_string(&path) else { return };
+    let Ok(text) = std::fs::read_to_string(&path) else {
+        return;
+    };
     add_git_paths(needs, &path, &text, depth);
     // `HOME` may be another folder for the process. It has the includes, but not the repository.
     let home = format!("{}/", std::env::home_dir().unwrap_or_default().display());
@@ -93,16 +104,31 @@ fn add_git_config(needs: &mut Needs, path: PathBuf, depth: u32) {
             .replace("gitdir:~/", &format!("gitdir:{home}"))
             .replace("gitdir/i:~/", &format!("gitdir/i:{home}")),
     };
-    let wanted = without_credentials(&text).split_inclusive('\n').map(relocate).collect();
+    let wanted = without_credentials(&text)
+        .split_inclusive('\n')
+        .map(relocate)
+        .collect();
     add(needs, path, &text, wanted);
 }
 
 /// Adds what a file of git's settings includes or names.
 fn add_git_paths(needs: &mut Needs, file: &Path, text: &str, depth: u32) {
     for (key, value) in text.lines().filter_map(|it| it.split_once('=')) {
-        let key = key.rsplit(']').next().unwrap_or(key).trim().to_ascii_lowercase();
-        let value = value.split(" #").next().unwrap_or(value).trim().trim_matches('"');
-        let Some(path) = expand(value.as_ref()) else { continue };
+        let key = key
+            .rsplit(']')
+            .next()
+            .unwrap_or(key)
+            .trim()
+            .to_ascii_lowercase();
+        let value = value
+            .split(" #")
+            .next()
+            .unwrap_or(value)
+            .trim()
+            .trim_matches('"');
+        let Some(path) = expand(value.as_ref()) else {
+            continue;
+        };
         if key == "path" && depth < INCLUDE_DEPTH {
             add_git_config(needs, file.with_file_name("").join(path), depth + 1);
         } else if GIT_PATH_KEYS.contains(&key.as_str()) && path.is_absolute() {

@@ -9,7 +9,8 @@ use crate::sandbox::paths::{expand, real_path, usual_places};
 const LIST: &str = include_str!("toolchains.txt");
 
 fn entries() -> impl Iterator<Item = &'static str> {
-    LIST.lines().filter(|it| !it.is_empty() && !it.starts_with('#'))
+    LIST.lines()
+        .filter(|it| !it.is_empty() && !it.starts_with('#'))
 }
 
 /// The folders of version managers.
@@ -18,17 +19,25 @@ pub(super) fn listed() -> Vec<PathBuf> {
         Some((variable, usual)) => [paths_in(variable), usual_places(usual)].concat(),
         None => usual_places(entry),
     };
-    entries().filter(|it| !it.starts_with('$')).flat_map(places).collect()
+    entries()
+        .filter(|it| !it.starts_with('$'))
+        .flat_map(places)
+        .collect()
 }
 
 /// The paths that variables such as `JAVA_HOME` and `PYTHONPATH` name.
 pub(super) fn in_variables() -> Vec<PathBuf> {
-    entries().filter_map(|it| it.strip_prefix('$')).flat_map(paths_in).collect()
+    entries()
+        .filter_map(|it| it.strip_prefix('$'))
+        .flat_map(paths_in)
+        .collect()
 }
 
 fn paths_in(variable: &str) -> Vec<PathBuf> {
     let value = std::env::var_os(variable).unwrap_or_default();
-    std::env::split_paths(&value).filter(|it| it.is_absolute()).collect()
+    std::env::split_paths(&value)
+        .filter(|it| it.is_absolute())
+        .collect()
 }
 
 /// The Python that the project's virtual environment was made from.
@@ -39,17 +48,26 @@ pub(super) fn of_virtual_environments(root: &Path) -> Vec<PathBuf> {
         let name = program.file_name().unwrap_or_default().as_encoded_bytes();
         name.starts_with(b"python") && program.with_file_name("").ends_with("bin")
     };
-    links.iter().map(|it| real_path(it)).filter(is_python).flat_map(|it| of_program(&it)).collect()
+    links
+        .iter()
+        .map(|it| real_path(it))
+        .filter(is_python)
+        .flat_map(|it| of_program(&it))
+        .collect()
 }
 
 /// Points each version manager at its real folder. Where `HOME` is another in each process, a path
 /// below it that a tool has noted down would lead nowhere in the next.
 pub(in crate::sandbox) fn pinned_variables() -> Vec<Change> {
-    let unset =
-        entries().filter_map(|it| it.split_once('=')).filter(|it| std::env::var_os(it.0).is_none());
+    let unset = entries()
+        .filter_map(|it| it.split_once('='))
+        .filter(|it| std::env::var_os(it.0).is_none());
     unset
         .filter_map(|(name, usual)| {
-            Some(set(name, usual_places(usual).into_iter().find(|it| it.is_dir())?))
+            Some(set(
+                name,
+                usual_places(usual).into_iter().find(|it| it.is_dir())?,
+            ))
         })
         .collect()
 }
@@ -60,8 +78,9 @@ pub(super) fn on_path() -> Vec<PathBuf> {
     let mut found = Vec::new();
     for folder in std::env::split_paths(&path).filter(|it| it.is_absolute()) {
         // The system's own folders are large, and have no links to the user's files.
-        let is_systems =
-            ["/bin", "/sbin", "/usr/bin", "/usr/sbin"].iter().any(|it| folder == Path::new(it));
+        let is_systems = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"]
+            .iter()
+            .any(|it| folder == Path::new(it));
         if is_systems || folder.starts_with("/mnt") {
             continue;
         }
@@ -70,7 +89,10 @@ pub(super) fn on_path() -> Vec<PathBuf> {
         let leads_elsewhere =
             |link: &PathBuf| link.read_link().is_ok_and(|it| it.components().count() > 1);
         found.extend(
-            links.map(|it| it.path()).filter(leads_elsewhere).flat_map(|it| of_program(&it)),
+            links
+                .map(|it| it.path())
+                .filter(leads_elsewhere)
+                .flat_map(|it| of_program(&it)),
         );
         found.extend(installation(&real_path(&folder)));
         found.push(folder);
@@ -90,18 +112,32 @@ pub(in crate::sandbox) fn of_program(program: &Path) -> Vec<PathBuf> {
 
 /// The installation that a folder of programs belongs to.
 fn installation(folder: &Path) -> Vec<PathBuf> {
-    if let Some(packages) = folder.ancestors().filter(|it| it.ends_with("node_modules")).last() {
+    if let Some(packages) = folder
+        .ancestors()
+        .filter(|it| it.ends_with("node_modules"))
+        .last()
+    {
         return vec![packages.to_owned()];
     }
     let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin")) else {
         // Installers unpack each release of a program there.
         let is_below =
             |place: &&str| expand(place.as_ref()).is_some_and(|it| folder.starts_with(it));
-        let is_unpacked = ["~/.local/share", "~/.local/opt", "~/opt"].iter().any(is_below);
+        let is_unpacked = ["~/.local/share", "~/.local/opt", "~/opt"]
+            .iter()
+            .any(is_below);
         return Vec::from_iter((is_unpacked && !is_too_wide(folder)).then(|| folder.to_owned()));
     };
     // A project, a folder of dotfiles and Go's workspace have `bin` too, but none of these.
-    let marks = ["NOTICE", "VERSION", "conda-meta", "include", "libexec", "pyvenv.cfg", "release"];
+    let marks = [
+        "NOTICE",
+        "VERSION",
+        "conda-meta",
+        "include",
+        "libexec",
+        "pyvenv.cfg",
+        "release",
+    ];
     let is_installation = marks.iter().any(|it| prefix.join(it).exists());
     if is_installation && !prefix.join(".git").exists() && !is_too_wide(prefix) {
         return vec![prefix.to_owned()];
@@ -118,7 +154,14 @@ mod tests {
     fn a_program_brings_its_installation_but_no_project_or_dotfiles() {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        for path in ["jdk/include", "dotfiles/lib", "go/pkg", "go/src", "app/include", "app/.git"] {
+        for path in [
+            "jdk/include",
+            "dotfiles/lib",
+            "go/pkg",
+            "go/src",
+            "app/include",
+            "app/.git",
+        ] {
             std::fs::create_dir_all(root.join(path)).unwrap();
         }
         for (program, expected) in [

@@ -51,9 +51,18 @@ impl Item {
         let outermost = movable.first().copied().unwrap_or(&protected.path);
         Self {
             protected: protected.clone(),
-            anchor: outermost.parent().filter(|it| it.exists()).map(Path::to_owned),
-            folders: movable.into_iter().map(|it| (it.to_owned(), Identity::of(it))).collect(),
-            entries: entries(protected).into_iter().map(|(path, it)| (path.into(), it)).collect(),
+            anchor: outermost
+                .parent()
+                .filter(|it| it.exists())
+                .map(Path::to_owned),
+            folders: movable
+                .into_iter()
+                .map(|it| (it.to_owned(), Identity::of(it)))
+                .collect(),
+            entries: entries(protected)
+                .into_iter()
+                .map(|(path, it)| (path.into(), it))
+                .collect(),
         }
     }
 
@@ -63,8 +72,12 @@ impl Item {
                 .map_or(path.into(), |it| to.iter().chain(it).collect::<PathBuf>())
         };
         self.protected.path = moved(&self.protected.path);
-        self.folders.iter_mut().for_each(|(path, _)| *path = moved(path));
-        self.entries.iter_mut().for_each(|(path, _)| *path = moved(path.as_ref()).into());
+        self.folders
+            .iter_mut()
+            .for_each(|(path, _)| *path = moved(path));
+        self.entries
+            .iter_mut()
+            .for_each(|(path, _)| *path = moved(path.as_ref()).into());
     }
 }
 
@@ -74,7 +87,10 @@ impl Baseline {
         let copies = folder.join(COPIES);
         let _ = fs::remove_file(folder.join(MISSING));
         fs::create_dir_all(&copies)?;
-        let mut stale: BTreeSet<_> = fs::read_dir(&copies)?.flatten().map(|it| it.path()).collect();
+        let mut stale: BTreeSet<_> = fs::read_dir(&copies)?
+            .flatten()
+            .map(|it| it.path())
+            .collect();
         for (path, entry) in items.iter().flat_map(|it| &it.entries) {
             if let Entry::File { stamp, .. } = entry {
                 let copy = copies.join(stamp);
@@ -109,12 +125,16 @@ impl Baseline {
     }
 
     fn read_file(path: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(path).ok()?).ok().filter(|it: &Self| it.format == FORMAT)
+        serde_json::from_slice(&fs::read(path).ok()?)
+            .ok()
+            .filter(|it: &Self| it.format == FORMAT)
     }
 
     /// No agent can have taken an anchor away, so it was deleted by the user, or will turn up elsewhere.
     pub(super) fn set_missing_aside(folder: &Path) -> io::Result<()> {
-        let Some(mut baseline) = Self::read(folder) else { return Ok(()) };
+        let Some(mut baseline) = Self::read(folder) else {
+            return Ok(());
+        };
         let is_missing = |it: &Item| it.anchor.as_ref().is_some_and(|it| !it.exists());
         let (missing, present): (Vec<_>, _) = baseline.items.into_iter().partition(is_missing);
         if missing.is_empty() {
@@ -134,8 +154,12 @@ impl Baseline {
         from: &Path,
         to: &Path,
     ) -> Vec<Problem> {
-        let Some(mut baseline) = Self::read_file(&folder.join(MISSING)) else { return Vec::new() };
-        baseline.items.retain(|it| it.protected.path.starts_with(from));
+        let Some(mut baseline) = Self::read_file(&folder.join(MISSING)) else {
+            return Vec::new();
+        };
+        baseline
+            .items
+            .retain(|it| it.protected.path.starts_with(from));
         if baseline.items.is_empty() {
             return Vec::new();
         }
@@ -204,8 +228,11 @@ impl Restoration<'_> {
             return Ok(());
         }
         tree::open_up(root);
-        let before: BTreeMap<_, _> =
-            item.entries.iter().map(|(path, entry)| (PathBuf::from(path), entry.clone())).collect();
+        let before: BTreeMap<_, _> = item
+            .entries
+            .iter()
+            .map(|(path, entry)| (PathBuf::from(path), entry.clone()))
+            .collect();
         let (now, mut to_write) = (entries(&item.protected), Vec::new());
         for path in BTreeSet::from_iter(before.keys().chain(now.keys())) {
             let (old, new) = (before.get(path), now.get(path));
@@ -214,7 +241,8 @@ impl Restoration<'_> {
                 Verdict::Changed => None,
                 Verdict::Patched(bytes) => Some(bytes),
             };
-            self.undone.extend((!item.protected.is_transient).then(|| root.clone()));
+            self.undone
+                .extend((!item.protected.is_transient).then(|| root.clone()));
             if let Some(bytes) = patched {
                 // In place, since a rule of another run's sandbox may be holding on to the file.
                 if !item.protected.is_transient {
@@ -227,7 +255,9 @@ impl Restoration<'_> {
             }
         }
         // Only now is it certain that no link lies on the way to any of them.
-        to_write.into_iter().try_for_each(|(path, entry)| self.write_back(path, entry))
+        to_write
+            .into_iter()
+            .try_for_each(|(path, entry)| self.write_back(path, entry))
     }
 
     fn restore_folder(
@@ -244,7 +274,9 @@ impl Restoration<'_> {
             // It may lie inside what has taken its place.
             let aside = folder.with_added_extension(format!("{}.back", std::process::id()));
             fs::rename(moved, &aside)?;
-            folder.symlink_metadata().map_or(Ok(()), |_| self.take_out(folder))?;
+            folder
+                .symlink_metadata()
+                .map_or(Ok(()), |_| self.take_out(folder))?;
             fs::rename(aside, folder)?;
             self.undone.insert(folder.to_owned());
         } else if folder.is_symlink() || (old.is_some() && new.is_none() && folder.exists()) {
@@ -277,7 +309,9 @@ impl Restoration<'_> {
             {
                 read(&self.copies.join(stamp))
                     .zip(read(path))
-                    .map_or(Verdict::Changed, |(old, new)| protected.part.compare(Some(&old), &new))
+                    .map_or(Verdict::Changed, |(old, new)| {
+                        protected.part.compare(Some(&old), &new)
+                    })
             }
             (None, Some(Entry::File { .. })) => {
                 read(path).map_or(Verdict::Changed, |new| protected.part.compare(None, &new))
@@ -292,13 +326,20 @@ impl Restoration<'_> {
         if place
             .ancestors()
             .take_while(|it| *it != self.kept)
-            .any(|it| it.symlink_metadata().is_ok_and(|found| it == place || !found.is_dir()))
+            .any(|it| {
+                it.symlink_metadata()
+                    .is_ok_and(|found| it == place || !found.is_dir())
+            })
         {
             fs::create_dir_all(&self.kept)?;
-            place =
-                tempfile::tempdir_in(&self.kept)?.keep().join(path.file_name().unwrap_or_default());
+            place = tempfile::tempdir_in(&self.kept)?
+                .keep()
+                .join(path.file_name().unwrap_or_default());
         }
-        place.parent().map_or(Ok(()), fs::create_dir_all).map(|()| place)
+        place
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .map(|()| place)
     }
 
     fn take_out(&self, path: &Path) -> io::Result<()> {
@@ -339,8 +380,11 @@ fn entries(protected: &Protected) -> BTreeMap<PathBuf, Entry> {
 fn write_whole(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let draft = path.with_added_extension("ralph-draft");
     let _ = fs::remove_file(&draft);
-    let mut file =
-        std::fs::File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    let mut file = std::fs::File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(&draft)?;
     file.write_all(bytes)?;
     file.set_permissions(std::fs::Permissions::from_mode(mode))?;
     file.sync_data()?;

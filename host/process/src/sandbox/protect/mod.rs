@@ -53,13 +53,20 @@ impl Protected {
     /// deleted it is not missed.
     #[must_use]
     pub fn with_its_folder(self) -> Self {
-        Self { goes_with_folder: true, ..self }
+        Self {
+            goes_with_folder: true,
+            ..self
+        }
     }
 
     /// A change to it is expected. It is put back without a word, and even with the sandbox off.
     #[must_use]
     pub fn transient(self) -> Self {
-        Self { is_frozen: false, is_transient: true, ..self }
+        Self {
+            is_frozen: false,
+            is_transient: true,
+            ..self
+        }
     }
 
     #[must_use]
@@ -76,11 +83,17 @@ pub(crate) struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     pub(crate) fn begin(fence: &'a Fence) -> io::Result<Self> {
-        let mut watch = Self { fence, groups: Vec::new() };
+        let mut watch = Self {
+            fence,
+            groups: Vec::new(),
+        };
         for members in &fence.policy.protected {
             let folder = folder_of(fence, members)?;
             // Agents' settings can hold keys.
-            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+            std::fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&folder)?;
             let group = Group::open(folder)?;
             let _turn = group.take_turn()?;
             if group.users.try_lock().is_ok() && group.restore(&fence.home, None).1 {
@@ -128,17 +141,25 @@ pub fn recover_from_crashes(home: &Path) -> Vec<Problem> {
 
 /// Does the same for a folder that was moved after the crash, and so was not found.
 pub fn recover_moved(home: &Path, from: &Path, to: &Path) -> Vec<Problem> {
-    group_folders(home).flat_map(|it| Baseline::restore_moved(&it, home, from, to)).collect()
+    group_folders(home)
+        .flat_map(|it| Baseline::restore_moved(&it, home, from, to))
+        .collect()
 }
 
 /// A new place for what is taken out of a process's reach, since it could be wanted. It is not made yet.
 pub(super) fn undone_folder(home: &Path) -> PathBuf {
     let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6f");
-    home.join("sandbox/undone").join(format!("{time}-{}", std::process::id()))
+    home.join("sandbox/undone")
+        .join(format!("{time}-{}", std::process::id()))
 }
 
 fn group_folders(home: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    home.join(GROUPS).read_dir().into_iter().flatten().flatten().map(|it| it.path())
+    home.join(GROUPS)
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|it| it.path())
 }
 
 pub(super) fn restore_now(fence: &Fence) -> io::Result<()> {
@@ -155,7 +176,10 @@ pub(super) fn restore_now(fence: &Fence) -> io::Result<()> {
 
 fn folder_of(fence: &Fence, members: &[Protected]) -> io::Result<PathBuf> {
     let paths: Vec<_> = members.iter().map(|it| &it.path).collect();
-    Ok(fence.home.join(GROUPS).join(&digest(serde_json::to_vec(&paths)?)[..16]))
+    Ok(fence
+        .home
+        .join(GROUPS)
+        .join(&digest(serde_json::to_vec(&paths)?)[..16]))
 }
 
 struct Group {
@@ -166,7 +190,10 @@ struct Group {
 
 impl Group {
     fn open(folder: PathBuf) -> io::Result<Self> {
-        Ok(Self { users: fs_err::File::create(folder.join("users"))?.into(), folder })
+        Ok(Self {
+            users: fs_err::File::create(folder.join("users"))?.into(),
+            folder,
+        })
     }
 
     fn take_turn(&self) -> io::Result<File> {
@@ -176,11 +203,15 @@ impl Group {
 
     /// Gives what it has reported, and whether all is now as it was.
     fn restore(&self, home: &Path, fence: Option<&Fence>) -> (Vec<Problem>, bool) {
-        let Some(baseline) = Baseline::read(&self.folder) else { return (Vec::new(), true) };
+        let Some(baseline) = Baseline::read(&self.folder) else {
+            return (Vec::new(), true);
+        };
         let (incidents, is_whole) = baseline.restore(&self.folder, home);
-        incidents
-            .iter()
-            .for_each(|it| fence.map_or(&baseline.incidents, |it| &it.incidents).add(it));
+        incidents.iter().for_each(|it| {
+            fence
+                .map_or(&baseline.incidents, |it| &it.incidents)
+                .add(it)
+        });
         (incidents, is_whole)
     }
 }

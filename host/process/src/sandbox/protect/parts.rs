@@ -31,9 +31,13 @@ impl Part {
 
     /// The protected part of a file, as text.
     pub(crate) fn text_of(&self, content: &[u8]) -> String {
-        let Self::Keys(patterns) = self else { return String::from_utf8_lossy(content).into() };
+        let Self::Keys(patterns) = self else {
+            return String::from_utf8_lossy(content).into();
+        };
         let document = serde_json::from_slice(content).unwrap_or_default();
-        let found = patterns.iter().flat_map(|pattern| select_keys(&document, pattern));
+        let found = patterns
+            .iter()
+            .flat_map(|pattern| select_keys(&document, pattern));
         found.map(|(_, value)| value.to_string()).collect()
     }
 
@@ -49,7 +53,9 @@ impl Part {
                 Verdict::Same
             }
             Self::Keys(patterns) => {
-                let old = old.and_then(|it| serde_json::from_slice(it).ok()).unwrap_or_default();
+                let old = old
+                    .and_then(|it| serde_json::from_slice(it).ok())
+                    .unwrap_or_default();
                 serde_json::from_slice(new)
                     .ok()
                     .and_then(|new| patch(patterns, &old, new))
@@ -65,14 +71,23 @@ fn weighty_lines(config: &[u8]) -> Vec<(&[u8], &[u8])> {
     const NOTES: [(&str, &[&str]); 3] = [
         (
             "[branch \"",
-            &["merge", "remote", "rebase", "vscode-merge-base", "github-pr-owner-number"],
+            &[
+                "merge",
+                "remote",
+                "rebase",
+                "vscode-merge-base",
+                "github-pr-owner-number",
+            ],
         ),
         ("[submodule \"", &["active", "url"]),
         ("[lfs", &["repositoryformatversion"]),
     ];
     let keys_under = |header: &str| {
         let is_whole = |name: &str| {
-            name == "]" || name.strip_suffix("\"]").is_some_and(|it| !it.contains(['"', '\\']))
+            name == "]"
+                || name
+                    .strip_suffix("\"]")
+                    .is_some_and(|it| !it.contains(['"', '\\']))
         };
         NOTES
             .into_iter()
@@ -83,10 +98,15 @@ fn weighty_lines(config: &[u8]) -> Vec<(&[u8], &[u8])> {
         let (key, value) = line.trim_start().split_once(" = ").unwrap_or_default();
         // A remote could also be a path or a URL, and `::` names a program.
         let marks = if key == "remote" { "-_" } else { "-_/.:@#+~" };
-        let value = value.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(value);
+        let value = value
+            .strip_prefix('"')
+            .and_then(|it| it.strip_suffix('"'))
+            .unwrap_or(value);
         keys.contains(&key)
             && !value.contains("::")
-            && value.chars().all(|it| it.is_alphanumeric() || marks.contains(it))
+            && value
+                .chars()
+                .all(|it| it.is_alphanumeric() || marks.contains(it))
     };
     let (mut header, mut lines): (&[u8], _) = (b"", Vec::new());
     for line in config.split(|it| *it == b'\n').filter(|it| !it.is_empty()) {
@@ -105,7 +125,9 @@ fn weighty_lines(config: &[u8]) -> Vec<(&[u8], &[u8])> {
 /// `None` if a protected key has no place left to go back to.
 fn patch(patterns: &[String], old: &Value, mut new: Value) -> Option<Verdict> {
     let protected = |document: &Value| -> BTreeMap<Vec<String>, Value> {
-        let found = patterns.iter().flat_map(|pattern| select_keys(document, pattern));
+        let found = patterns
+            .iter()
+            .flat_map(|pattern| select_keys(document, pattern));
         let is_empty =
             |value: &Value| value.is_null() || *value == json!({}) || *value == json!([]);
         found
@@ -135,18 +157,24 @@ fn patch(patterns: &[String], old: &Value, mut new: Value) -> Option<Verdict> {
 
 /// The values at a pattern such as `/providers/*/url`, each with the keys that lead to it.
 pub fn select_keys<'a>(document: &'a Value, pattern: &str) -> Vec<(Vec<String>, &'a Value)> {
-    pattern.split('/').skip(1).fold(vec![(Vec::new(), document)], |found, wanted| {
-        let children = found.into_iter().flat_map(|(keys, value)| {
-            let members =
-                value.as_object().into_iter().flatten().map(|(key, it)| (key.clone(), it));
-            let items = value.as_array().into_iter().flatten().enumerate();
-            members
-                .chain(items.map(|(index, it)| (index.to_string(), it)))
-                .filter(|(key, _)| wanted == "*" || key == wanted)
-                .map(move |(key, value)| ([&keys[..], &[key]].concat(), value))
-        });
-        children.collect()
-    })
+    pattern
+        .split('/')
+        .skip(1)
+        .fold(vec![(Vec::new(), document)], |found, wanted| {
+            let children = found.into_iter().flat_map(|(keys, value)| {
+                let members = value
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(|(key, it)| (key.clone(), it));
+                let items = value.as_array().into_iter().flatten().enumerate();
+                members
+                    .chain(items.map(|(index, it)| (index.to_string(), it)))
+                    .filter(|(key, _)| wanted == "*" || key == wanted)
+                    .map(move |(key, value)| ([&keys[..], &[key]].concat(), value))
+            });
+            children.collect()
+        })
 }
 
 #[cfg(test)]
@@ -157,7 +185,10 @@ mod tests {
     fn only_a_plain_note_about_a_branch_is_let_into_gits_configuration() {
         let old = "[core]\n\tbare = false\n\thooksPath = /mine\n";
         let is_same = |new: &str| {
-            matches!(Part::GitConfig.compare(Some(old.as_bytes()), new.as_bytes()), Verdict::Same)
+            matches!(
+                Part::GitConfig.compare(Some(old.as_bytes()), new.as_bytes()),
+                Verdict::Same
+            )
         };
         assert!(is_same(&format!(
             "{old}[branch \"a/b\"]\n\tremote = origin\n\tmerge = refs/heads/a/b\n"
@@ -170,6 +201,8 @@ mod tests {
         ] {
             assert!(!is_same(&format!("{old}{added}")), "{added}");
         }
-        assert!(!is_same("[core]\n\tbare = false\n[branch \"a\"]\n\thooksPath = /mine\n"));
+        assert!(!is_same(
+            "[core]\n\tbare = false\n[branch \"a\"]\n\thooksPath = /mine\n"
+        ));
     }
 }

@@ -32,7 +32,10 @@ impl Identity {
     /// `None` if it is no folder.
     pub(super) fn of(path: &Path) -> Option<Self> {
         let metadata = path.symlink_metadata().ok().filter(|it| it.is_dir())?;
-        Some(Self { inode: metadata.ino(), born: metadata.created().ok() })
+        Some(Self {
+            inode: metadata.ino(),
+            born: metadata.created().ok(),
+        })
     }
 
     pub(super) fn find_in(&self, roots: &[PathBuf]) -> Option<PathBuf> {
@@ -51,7 +54,13 @@ pub(super) fn entries(root: &Path) -> BTreeMap<PathBuf, Entry> {
         let entry = match path.read_link() {
             Ok(target) => Entry::Link(target.into()),
             _ if it.is_file() => Entry::File {
-                stamp: format!("{}-{}-{}.{}", it.ino(), it.len(), it.ctime(), it.ctime_nsec()),
+                stamp: format!(
+                    "{}-{}-{}.{}",
+                    it.ino(),
+                    it.len(),
+                    it.ctime(),
+                    it.ctime_nsec()
+                ),
                 mode: it.mode() & 0o777,
             },
             _ => Entry::Other,
@@ -72,10 +81,15 @@ pub(crate) fn open_up(root: &Path) {
 }
 
 pub(super) fn open_folder(path: &Path) {
-    if let Some(metadata) =
-        path.symlink_metadata().ok().filter(|it| it.is_dir() && it.mode() & 0o700 != 0o700)
+    if let Some(metadata) = path
+        .symlink_metadata()
+        .ok()
+        .filter(|it| it.is_dir() && it.mode() & 0o700 != 0o700)
     {
-        let _ = fs::set_permissions(path, std::fs::Permissions::from_mode(metadata.mode() | 0o700));
+        let _ = fs::set_permissions(
+            path,
+            std::fs::Permissions::from_mode(metadata.mode() | 0o700),
+        );
     }
 }
 
@@ -83,7 +97,11 @@ pub(super) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     for (path, entry) in entries(from) {
         let place: PathBuf = to
             .components()
-            .chain(path.strip_prefix(from).unwrap_or(Path::new("")).components())
+            .chain(
+                path.strip_prefix(from)
+                    .unwrap_or(Path::new(""))
+                    .components(),
+            )
             .collect();
         place.parent().map_or(Ok(()), fs::create_dir_all)?;
         match entry {
@@ -106,7 +124,13 @@ fn walk(root: PathBuf, before_listing: impl Fn(&Path)) -> impl Iterator<Item = P
         let path = pending.pop()?;
         if path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
             before_listing(&path);
-            pending.extend(path.read_dir().into_iter().flatten().flatten().map(|it| it.path()));
+            pending.extend(
+                path.read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|it| it.path()),
+            );
         }
         Some(path)
     })
