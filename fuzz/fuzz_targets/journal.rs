@@ -10,11 +10,7 @@ use ralph_model::ports::Journal;
 use ralph_model::{RUN_FORMAT, ReceiptReader, Record, Step};
 use serde_json::Value;
 
-use crate::journal::RunDir;
-
-#[expect(dead_code, unreachable_pub, reason = "it is a part of a library")]
-#[path = "../../host/engine/src/journal.rs"]
-mod journal;
+use ralph_journal::RunDir;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -57,7 +53,7 @@ fn check(run: &RunDir, bytes: &[u8]) -> Outcome {
     // It goes on as a resumed run does, after the last whole line.
     let file = run.open_journal(length)?;
     if let Ok(artifact) = serde_json::from_slice::<Value>(whole_lines.last().unwrap_or(&bytes)) {
-        let content = journal::store(&file, &artifact)?;
+        let content = ralph_model::Stored::new(&file, &artifact)?;
         assert_eq!(run.load::<Value>(&content)?, artifact);
         let step = Step::ArtifactAccepted {
             kind: "plan".to_owned(),

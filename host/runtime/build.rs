@@ -9,9 +9,9 @@ fn main() -> io::Result<()> {
             .map(PathBuf::from)
             .ok_or(io::ErrorKind::NotFound)
     };
-    let folder = variable("CARGO_MANIFEST_DIR")?.join("bundled");
-    println!("cargo::rerun-if-changed={}", folder.display());
-    let mut files = fs::read_dir(folder)?
+    let directory = variable("CARGO_MANIFEST_DIR")?.join("bundled");
+    println!("cargo::rerun-if-changed={}", directory.display());
+    let mut files = fs::read_dir(directory)?
         .map(|it| Ok(it?.path()))
         .collect::<io::Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|ending| ending == "wasm"));

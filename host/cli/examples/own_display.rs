@@ -1,4 +1,4 @@
-//! Runs the project in the current folder with a display of its own: a line for each phase.
+//! Runs the project in the current directory with a display of its own: a line for each phase.
 //!
 //!     cargo run --example own_display -- "fix the login bug"
 #![expect(clippy::print_stdout, reason = "that is its display")]

@@ -2,13 +2,13 @@
 
 use ralph_config::{Configuration, Delivery, Flags, Mode};
 use ralph_model::text::list;
-use ralph_model::{Problem, digest};
+use ralph_model::{Diagnostic, digest};
 use ralph_workspace::Repository;
 
 use crate::args::BranchArgs;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 use crate::pull_request::Forge;
-use crate::site::Site;
+use crate::site::RunCheckout;
 use crate::{display, target};
 
 const PREFIX: &str = "ralph/";
@@ -16,16 +16,16 @@ const PREFIX: &str = "ralph/";
 /// It comes before the run's files are read, since the branch may have others.
 /// `of_backlog` gives the PRD's own branch.
 pub(crate) fn enter(
-    machine: &Machine,
+    machine: &AppContext,
     args: &BranchArgs,
     flags: &Flags,
-    of_backlog: impl FnOnce() -> Result<Option<String>, Problem>,
-) -> Result<Option<Delivery>, Problem> {
+    of_backlog: impl FnOnce() -> Result<Option<String>, Diagnostic>,
+) -> Result<Option<Delivery>, Diagnostic> {
     if !args.is_given() {
         return Ok(None);
     }
     let sandbox = machine.sandbox(&Configuration::read(&machine.project, flags)?.sandbox())?;
-    let site = Site::within(machine, &sandbox, &[], true)?;
+    let site = RunCheckout::within(machine, &sandbox, &[], true)?;
     let Some(repository) = &site.repository else {
         unreachable!("`within` has required one")
     };
@@ -66,7 +66,7 @@ pub(crate) fn enter(
         .then(|| target::worktree_path(machine, &name[..12]));
     match (args.worktree, is_elsewhere) {
         (true, false) => {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("your checkout is on `{branch}`, which `--worktree` would change"),
                 "Leave out `--worktree`, or name another branch with `--branch`.",
             ));
@@ -93,7 +93,7 @@ fn new_name() -> String {
     )
 }
 
-fn warn_of_uncommitted(repository: &Repository) -> Result<(), Problem> {
+fn warn_of_uncommitted(repository: &Repository) -> Result<(), Diagnostic> {
     let paths = repository.changed_files()?;
     if !paths.is_empty() {
         display::warning(&format!(
@@ -108,11 +108,11 @@ fn warn_of_uncommitted(repository: &Repository) -> Result<(), Problem> {
 pub(crate) fn check(
     repository: &Repository,
     Delivery { branch, .. }: &Delivery,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     if repository.branch()?.as_ref() == Some(branch) {
         return Ok(());
     }
-    Err(Problem::new(
+    Err(Diagnostic::new(
         format!("this run works on the branch `{branch}`, and the checkout has left it"),
         "Go back to it with `git switch`.",
     ))

@@ -5,22 +5,23 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ralph_config::Flags;
-use ralph_engine::{RunDir, State};
-use ralph_model::{Halt, Problem, SnapshotId, WorkerId, Workflow};
+use ralph_engine::State;
+use ralph_journal::RunDir;
+use ralph_model::{Diagnostic, Halt, SnapshotId, WorkerId, Workflow};
 use ralph_workspace::{
     Copies, CopySettings, LeftOut, Repository, Slot, UserBranch, WorkerCopies, Workspace,
     repair_snapshots,
 };
 
 use crate::display;
-use crate::machine::Machine;
-use crate::site::Site;
+use crate::machine::AppContext;
+use crate::site::RunCheckout;
 use crate::target::{Target, linked_worktrees, shelve_worktree};
 
 /// What is needed to open them.
 pub(crate) struct CheckoutRequest<'a> {
-    pub machine: &'a Machine,
-    pub site: &'a Site,
+    pub machine: &'a AppContext,
+    pub site: &'a RunCheckout,
     pub dir: &'a RunDir,
     pub workflow: &'a Workflow,
     pub flags: &'a Flags,
@@ -98,7 +99,7 @@ impl CheckoutRequest<'_> {
         &self,
         user: Option<Repository>,
         branch: Option<String>,
-    ) -> Result<Arc<Copies>, Problem> {
+    ) -> Result<Arc<Copies>, Diagnostic> {
         let Self {
             machine,
             site,
@@ -120,13 +121,13 @@ impl CheckoutRequest<'_> {
         })?;
         // The linked worktrees of a run of format 1 become copies.
         match flags.worktree() {
-            Some(folder) if Target::is_saved_in(dir) => shelve_worktree(site, dir, folder)?,
-            Some(folder) => copies.adopt_worktree(WorkerId::Lead, folder)?,
+            Some(directory) if Target::is_saved_in(dir) => shelve_worktree(site, dir, directory)?,
+            Some(directory) => copies.adopt_worktree(WorkerId::Lead, directory)?,
             None => {}
         }
-        for (folder, number) in linked_worktrees(machine, &format!("{}-", dir.id)) {
+        for (directory, number) in linked_worktrees(machine, &format!("{}-", dir.id)) {
             number.parse().map_or(Ok(()), |it| {
-                copies.adopt_worktree(WorkerId::Numbered(it), &folder)
+                copies.adopt_worktree(WorkerId::Numbered(it), &directory)
             })?;
         }
         Ok(copies)
@@ -134,7 +135,7 @@ impl CheckoutRequest<'_> {
 }
 
 /// Lets a run go on although a power cut has taken some of its snapshots.
-pub(crate) fn repair_store(dir: &RunDir) -> Result<(), Problem> {
+pub(crate) fn repair_store(dir: &RunDir) -> Result<(), Diagnostic> {
     let mut series: BTreeMap<Option<u32>, Vec<SnapshotId>> = BTreeMap::new();
     dir.read(|record| {
         series
@@ -152,12 +153,12 @@ pub(crate) fn repair_store(dir: &RunDir) -> Result<(), Problem> {
 }
 
 /// Says where a killed run has work in copies of the checkout at `root`, which it will not open again.
-pub(crate) fn point_out_unsaved_work(machine: &Machine, root: &Path, dir: &RunDir) {
+pub(crate) fn point_out_unsaved_work(machine: &AppContext, root: &Path, dir: &RunDir) {
     for slot in Slot::unused(&machine.home, root) {
         if slot.run_with_unsaved_work().as_ref() == Some(&dir.id) {
             display::note(&format!(
                 "What the run had not finished is in `{}`.",
-                slot.folder().display()
+                slot.directory().display()
             ));
         }
     }

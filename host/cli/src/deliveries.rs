@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use ralph_engine::RunDir;
-use ralph_model::{CommitId, Problem, Step};
+use ralph_journal::RunDir;
+use ralph_model::{CommitId, Diagnostic, Step};
 use ralph_workspace::Deliveries;
 
 use crate::target::Target;
@@ -26,7 +26,7 @@ pub(crate) struct DeliveryLog {
 }
 
 impl DeliveryLog {
-    pub(crate) fn read(dir: &RunDir) -> Result<Self, Problem> {
+    pub(crate) fn read(dir: &RunDir) -> Result<Self, Diagnostic> {
         let mut events = Vec::new();
         let mut delivered = BTreeSet::new();
         let mut waiting = Vec::new();
@@ -78,7 +78,7 @@ impl DeliveryLog {
         dir: &RunDir,
         from: u64,
         to: u64,
-    ) -> Result<Vec<[Vec<u8>; 2]>, Problem> {
+    ) -> Result<Vec<[Vec<u8>; 2]>, Diagnostic> {
         let [removed, added] = self.differing(from, to);
         let events = removed
             .into_iter()

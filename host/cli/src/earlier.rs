@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use ralph_config::{Flags, Mode};
-use ralph_engine::{Question, RunDir, State};
+use ralph_engine::{Question, State};
+use ralph_journal::RunDir;
 use ralph_model::ports::Inbox;
-use ralph_model::{Check, Message, Problem, Record, Review, RunResult, Step, Workflow};
+use ralph_model::{Check, Diagnostic, Message, Record, Review, RunResult, Step, Workflow};
 
 use crate::commands::receipt;
 use crate::inbox::FileInbox;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 use crate::target::Target;
 
 /// A run as its journal has it.
-pub(crate) struct Earlier {
+pub(crate) struct StoredRun {
     pub dir: RunDir,
     pub state: State,
     pub flags: Flags,
@@ -24,8 +25,8 @@ pub(crate) struct Earlier {
     pub iterations: BTreeMap<Option<u32>, Record>,
 }
 
-impl Earlier {
-    pub(crate) fn read(dir: RunDir) -> Result<Self, Problem> {
+impl StoredRun {
+    pub(crate) fn read(dir: RunDir) -> Result<Self, Diagnostic> {
         crate::prune::check_whole(&dir)?;
         let (mut state, mut iterations) = (State::default(), BTreeMap::new());
         let length = dir.read(|record| {
@@ -52,26 +53,26 @@ impl Earlier {
     }
 
     /// The project's latest story run, unless it has been undone.
-    pub(crate) fn of_stories(machine: &Machine) -> Option<Self> {
+    pub(crate) fn of_stories(machine: &AppContext) -> Option<Self> {
         Self::of_stories_with(machine, |_| true).ok().flatten()
     }
 
     /// A journal that cannot be read is an error, or an older run would be taken for the latest.
     pub(crate) fn of_stories_with(
-        machine: &Machine,
+        machine: &AppContext,
         is_wanted: impl Fn(&Flags) -> bool,
-    ) -> Result<Option<Self>, Problem> {
+    ) -> Result<Option<Self>, Diagnostic> {
         for dir in machine
             .project_runs()
             .filter(|dir| crate::prune::check_whole(dir).is_ok())
         {
-            let folder = dir.path.clone();
+            let directory = dir.path.clone();
             let run = Self::read(dir).map_err(|problem| {
-                let remedy = format!(
+                let hint = format!(
                     "To go on without that run, move `{}` away.",
-                    folder.display()
+                    directory.display()
                 );
-                Problem::new(problem.message, remedy)
+                Diagnostic::new(problem.message, hint)
             })?;
             if run.prd().is_some() && is_wanted(&run.flags) {
                 return Ok(Some(run).filter(|it| it.state.undone_from().is_none()));
@@ -127,7 +128,7 @@ impl Earlier {
     }
 
     /// Makes its project the machine's.
-    pub(crate) fn enter(&self, machine: &mut Machine) -> Result<(), Problem> {
+    pub(crate) fn enter(&self, machine: &mut AppContext) -> Result<(), Diagnostic> {
         let message = format!(
             "the run's project `{}` is gone",
             self.state.project().display()
@@ -135,7 +136,7 @@ impl Earlier {
         if self.state.project().is_dir() {
             machine.enter(self.state.project().to_owned())
         } else {
-            Err(Problem::new(
+            Err(Diagnostic::new(
                 message,
                 "If it has moved, run this command there.",
             ))
@@ -145,10 +146,10 @@ impl Earlier {
     /// The workflow to go on with: its own, or with `reloaded` that of the files as they are.
     pub(crate) fn workflow(
         &self,
-        machine: &Machine,
+        machine: &AppContext,
         flags: &Flags,
         reloaded: bool,
-    ) -> Result<Workflow, Problem> {
+    ) -> Result<Workflow, Diagnostic> {
         let own = self
             .state
             .setup()
@@ -180,7 +181,7 @@ impl Earlier {
         if let Some(phase) = self.state.phase().filter(is_gone) {
             let message =
                 format!("the run is at phase `{phase}`, which the pipeline no longer has");
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 message,
                 "Resume without `--reload`, or start a new run.",
             ));
@@ -188,7 +189,7 @@ impl Earlier {
         Ok(workflow)
     }
 
-    pub(crate) fn artifact(&self, kind: &str) -> Result<Option<serde_json::Value>, Problem> {
+    pub(crate) fn artifact(&self, kind: &str) -> Result<Option<serde_json::Value>, Diagnostic> {
         self.state
             .artifact(kind)
             .map(|it| Ok(self.dir.load(it)?))

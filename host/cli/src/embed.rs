@@ -8,27 +8,27 @@ use std::sync::Arc;
 
 use ralph_config::Flags;
 pub use ralph_model::ports::Observer;
-pub use ralph_model::{Event, Problem, Record, RunResult, Step};
+pub use ralph_model::{Diagnostic as Problem, Event, Record, RunResult, Step};
 /// To be called first thing in `main`: the sandbox starts copies of the running program.
 pub use ralph_process::keeper::serve_if_asked;
 
 use crate::args::Format;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 use crate::session::Session;
 use crate::workflow;
 
 /// A run that is about to be made.
 #[must_use]
 pub struct Pipeline {
-    folder: PathBuf,
+    directory: PathBuf,
     flags: Flags,
 }
 
 impl Pipeline {
     /// For the project that `folder` lies in.
-    pub fn new(folder: impl Into<PathBuf>) -> Self {
+    pub fn new(directory: impl Into<PathBuf>) -> Self {
         Self {
-            folder: folder.into(),
+            directory: directory.into(),
             flags: Flags::default(),
         }
     }
@@ -60,7 +60,7 @@ impl Pipeline {
     /// Blocks until the run ends. Nothing goes to standard output, and warnings to standard error.
     /// It takes over the signals INT, TERM and HUP. An error means that no agent has run.
     pub fn run(self, display: Arc<dyn Observer>) -> Result<RunResult, Problem> {
-        let machine = Machine::at(&fs_err::canonicalize(&self.folder)?)?;
+        let machine = AppContext::at(&fs_err::canonicalize(&self.directory)?)?;
         let workflow = workflow::load(&machine, &self.flags, None)?;
         let mut session = Session::prepare(&machine, workflow, self.flags)?;
         session.display = Some(display);

@@ -3,21 +3,24 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ralph_config::Configuration;
-use ralph_model::ports::{Agents, AttemptRequest, Overseer};
-use ralph_model::{Agent, CostEstimator, Event, EventSummary, Problem, Usage, WatchdogSettings};
+use ralph_model::ports::{Agents, AttemptObserver, AttemptRequest};
+use ralph_model::{Agent, CostEstimator, Diagnostic, Event, EventSummary, Usage, WatchdogSettings};
 use ralph_process::Scratch;
 use ralph_runtime::PluginAgents;
 
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
-pub(crate) struct Errands {
+pub(crate) struct OneShotPrompts {
     pub agents: PluginAgents,
     pub watchdog: WatchdogSettings,
     _logs: Scratch,
 }
 
-impl Errands {
-    pub(crate) fn new(machine: &Machine, configuration: &Configuration) -> Result<Self, Problem> {
+impl OneShotPrompts {
+    pub(crate) fn new(
+        machine: &AppContext,
+        configuration: &Configuration,
+    ) -> Result<Self, Diagnostic> {
         let logs = Scratch::new(&machine.home)?;
         let (sandbox, watchdog) = (
             machine.sandbox(&configuration.sandbox())?.apart_from_runs(),
@@ -25,7 +28,7 @@ impl Errands {
         );
         machine.check_sandbox(&sandbox)?;
         let agents = PluginAgents {
-            folders: Vec::new(),
+            directories: Vec::new(),
             runtime: machine.runtime.clone(),
             sandbox,
             project: machine.project.root.clone(),
@@ -42,7 +45,7 @@ impl Errands {
         })
     }
 
-    pub(crate) fn ask(&self, agent: Agent, prompt: String) -> Result<Reply, Problem> {
+    pub(crate) fn ask(&self, agent: Agent, prompt: String) -> Result<Reply, Diagnostic> {
         let estimator = CostEstimator::for_agent(&agent);
         let listener = Arc::new(Listener::default());
         self.agents.attempt(
@@ -76,7 +79,7 @@ pub(crate) struct Reply {
 #[derive(Default)]
 struct Listener(Mutex<EventSummary>);
 
-impl Overseer for Listener {
+impl AttemptObserver for Listener {
     fn event(&self, event: &Event) {
         self.0
             .lock()

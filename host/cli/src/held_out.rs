@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ralph_model::{Problem, Workflow};
+use ralph_model::{Diagnostic, Workflow};
 use ralph_process::{Command, Sandbox};
 
 /// Refuses a run in which agents could read a held-out check's files, or the check could not.
@@ -10,16 +10,16 @@ pub(crate) fn require_hidden(
     workflow: &Workflow,
     root: &Path,
     sandbox: &Sandbox,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     for path in workflow
         .checks
         .iter()
         .filter_map(|check| check.held_out.as_deref())
     {
-        let refuse = |fault: &str, remedy| {
-            Err(Problem::new(
+        let refuse = |fault: &str, hint| {
+            Err(Diagnostic::new(
                 format!("the held-out `{}` {fault}", path.display()),
-                remedy,
+                hint,
             ))
         };
         let apart = "Move it to a folder of its own outside the project, which the sandbox does not allow or hide otherwise.";

@@ -1,12 +1,12 @@
-//! Messages from people to a run: a file each, in the run's folder, where no agent can write.
+//! Messages from people to a run: a file each, in the run's directory, where no agent can write.
 
 use std::path::PathBuf;
 
 use fs_err as fs;
 use jiff::Timestamp;
-use ralph_engine::RunDir;
+use ralph_journal::RunDir;
 use ralph_model::ports::Inbox;
-use ralph_model::{Message, Problem};
+use ralph_model::{Diagnostic, Message};
 
 use crate::machine::save_json;
 
@@ -17,7 +17,7 @@ impl FileInbox {
         Self(run.path.join("inbox"))
     }
 
-    pub(crate) fn send(&self, message: &Message) -> Result<(), Problem> {
+    pub(crate) fn send(&self, message: &Message) -> Result<(), Diagnostic> {
         save_json(
             &self.0.join(format!(
                 "{}-{}.json",

@@ -13,7 +13,6 @@ pub mod embed;
 mod errand;
 mod exit;
 mod held_out;
-mod http;
 mod inbox;
 mod loops;
 mod machine;

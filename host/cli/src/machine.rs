@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ralph_config::{Inventory, Project, StorySettings};
-use ralph_engine::{RunDir, Runs};
+use ralph_journal::{RunDir, Runs};
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{
-    Agent, Budget, Interface, Manifest, Measure, PluginUse, Problem, SandboxMode, SandboxSettings,
-    Workflow,
+    Agent, Budget, Diagnostic, Interface, Manifest, Measure, PluginUse, SandboxMode,
+    SandboxSettings, Workflow,
 };
 use ralph_process::{Access, Interrupt, Sandbox, find_program, real_path};
 use ralph_registry::{Library, Rules, Scope};
@@ -21,7 +21,7 @@ use crate::loops::Loop;
 
 /// Making one changes nothing on disk, but to undo what a crash has left planted.
 #[derive(Clone)]
-pub(crate) struct Machine {
+pub(crate) struct AppContext {
     /// Ralph's own state. No agent can write it.
     pub home: PathBuf,
     pub project: Project,
@@ -30,25 +30,25 @@ pub(crate) struct Machine {
     pub interrupt: Interrupt,
 }
 
-impl Machine {
-    /// For the project that the current folder lies in.
-    pub(crate) fn here() -> Result<Self, Problem> {
-        Self::at(&current_folder()?)
+impl AppContext {
+    /// For the project that the current directory lies in.
+    pub(crate) fn here() -> Result<Self, Diagnostic> {
+        Self::at(&current_dir()?)
     }
 
-    pub(crate) fn at(folder: &Path) -> Result<Self, Problem> {
-        let mut machine = Self::bare_at(folder)?;
+    pub(crate) fn at(directory: &Path) -> Result<Self, Diagnostic> {
+        let mut machine = Self::bare_at(directory)?;
         machine
             .enter(machine.project.root.clone())
             .map(|()| machine)
     }
 
     /// It has no plugins and no rules, so that no fault of theirs keeps a run from being stopped or read.
-    pub(crate) fn bare() -> Result<Self, Problem> {
-        Self::bare_at(&current_folder()?)
+    pub(crate) fn bare() -> Result<Self, Diagnostic> {
+        Self::bare_at(&current_dir()?)
     }
 
-    fn bare_at(folder: &Path) -> Result<Self, Problem> {
+    fn bare_at(directory: &Path) -> Result<Self, Diagnostic> {
         let user_config =
             variable("XDG_CONFIG_HOME").or_else(|| Some(std::env::home_dir()?.join(".config")));
         let home = home()?;
@@ -58,7 +58,7 @@ impl Machine {
         let trust_file = Some(home.join("trust.json"));
         Ok(Self {
             project: Project {
-                root: Project::find_root(folder).to_owned(),
+                root: Project::find_root(directory).to_owned(),
                 user_config,
                 trust_file,
                 policy_dir: None,
@@ -76,13 +76,13 @@ impl Machine {
     }
 
     /// For the story commands, whose project `RALPH_ROOT` can name.
-    pub(crate) fn for_stories() -> Result<Self, Problem> {
+    pub(crate) fn for_stories() -> Result<Self, Diagnostic> {
         let mut machine = Self::bare()?;
         machine.enter(story_root()?).map(|()| machine)
     }
 
     /// Turns to a project, with its plugins and rules.
-    pub(crate) fn enter(&mut self, root: PathBuf) -> Result<(), Problem> {
+    pub(crate) fn enter(&mut self, root: PathBuf) -> Result<(), Diagnostic> {
         self.project.root = root;
         let library = self.open_library()?;
         self.project.trusted = library.rules.trusted();
@@ -91,7 +91,7 @@ impl Machine {
         Ok(())
     }
 
-    pub(crate) fn open_library(&self) -> Result<Library, Problem> {
+    pub(crate) fn open_library(&self) -> Result<Library, Diagnostic> {
         let Project {
             root, user_config, ..
         } = &self.project;
@@ -103,7 +103,7 @@ impl Machine {
     }
 
     /// Why a budget could not limit one of a workflow's agents, if it could not.
-    pub(crate) fn blind_budget(&self, workflow: &Workflow, budget: Budget) -> Option<Problem> {
+    pub(crate) fn blind_budget(&self, workflow: &Workflow, budget: Budget) -> Option<Diagnostic> {
         workflow.agents().find_map(|agent| {
             let reports = &self.manifest(&agent.adapter)?.reports;
             let has_tokens = reports.contains(&Measure::Tokens);
@@ -112,12 +112,12 @@ impl Machine {
             let id = agent.id();
             if budget.tokens.is_some() && !has_tokens {
                 let other = if has_cost { "`--max-cost`" } else { "`--max-time`" };
-                return Some(Problem::new(
+                return Some(Diagnostic::new(
                     format!("`{id}` reports no tokens, so `--max-tokens` cannot limit it"),
                     format!("Use {other} in its place, or another agent."),
                 ));
             }
-            let remedy = if has_tokens && agent.model.is_some() {
+            let hint = if has_tokens && agent.model.is_some() {
 "Its model is not in the list of prices. Give its prices under `[prices]`, or use `--max-tokens` in its place."
 } else if has_tokens {
                 "Name its model, give its prices under `[prices]`, or use `--max-tokens` in its place."
@@ -125,12 +125,12 @@ impl Machine {
                 "Use `--max-time` in its place, or another agent."
             };
             let message = format!("the cost of `{id}` is unknown, so `--max-cost` cannot limit it");
-            (budget.cost_usd.is_some() && !has_cost).then(|| Problem::new(message, remedy))
+            (budget.cost_usd.is_some() && !has_cost).then(|| Diagnostic::new(message, hint))
         })
     }
 
     /// Holds a run to the rules. A plugin that does not load stops it, unless it could have no part in it.
-    pub(crate) fn govern(&self, workflow: &mut Workflow) -> Result<(), Problem> {
+    pub(crate) fn apply_rules(&self, workflow: &mut Workflow) -> Result<(), Diagnostic> {
         let wanted = workflow.budget;
         self.library.rules.apply(workflow);
         let Budget {
@@ -165,7 +165,7 @@ impl Machine {
             .iter()
             .find(|it| catalog.get(&it.name).is_none())
         {
-            Some(PluginUse { name, .. }) => Err(Problem::new(
+            Some(PluginUse { name, .. }) => Err(Diagnostic::new(
                 format!("the rules require the guard `{name}`, which is not installed"),
                 format!("Run `ralph plugin add --global {name}`."),
             )),
@@ -174,12 +174,12 @@ impl Machine {
     }
 
     /// For the user's own tools, which need their credentials.
-    pub(crate) fn no_sandbox(&self) -> Result<Sandbox, Problem> {
-        Ok(self.unconfined()?.lifted())
+    pub(crate) fn no_sandbox(&self) -> Result<Sandbox, Diagnostic> {
+        Ok(self.unconfined()?.unconfined())
     }
 
     /// For a command that the user has asked to have run just as they would run it.
-    pub(crate) fn unconfined(&self) -> Result<Sandbox, Problem> {
+    pub(crate) fn unconfined(&self) -> Result<Sandbox, Diagnostic> {
         let settings = SandboxSettings {
             mode: SandboxMode::Off,
             ..SandboxSettings::default()
@@ -192,12 +192,12 @@ impl Machine {
         )
     }
 
-    pub(crate) fn story_settings(&self) -> Result<StorySettings, Problem> {
+    pub(crate) fn story_settings(&self) -> Result<StorySettings, Diagnostic> {
         StorySettings::read(&self.project.root, &self.home)
     }
 
     /// This program: by its place on PATH if it has one, since that outlasts an upgrade.
-    pub(crate) fn own_program(&self) -> Result<PathBuf, Problem> {
+    pub(crate) fn own_program(&self) -> Result<PathBuf, Diagnostic> {
         let running = real_path(&std::env::current_exe()?);
         let on_path = find_program("ralph", &self.project.root)
             .filter(|it| it.is_absolute() && real_path(it) == running);
@@ -216,11 +216,11 @@ impl Machine {
     }
 
     /// The run or loop's run with this id, or else the project's latest.
-    pub(crate) fn find_run(&self, id: Option<&str>) -> Result<RunDir, Problem> {
+    pub(crate) fn find_run(&self, id: Option<&str>) -> Result<RunDir, Diagnostic> {
         let (runs, root) = (self.runs(), &self.project.root);
         let Some(id) = id else {
             return self.project_runs().next().ok_or_else(|| {
-                Problem::new(
+                Diagnostic::new(
                     format!("`{}` has had no run yet", root.display()),
                     "Start one with `ralph`.",
                 )
@@ -228,7 +228,7 @@ impl Machine {
         };
         let of_loop = || runs.find(&Loop::find(id).ok()?.extras().ok()?.run?);
         runs.find(id).or_else(of_loop).ok_or_else(|| {
-            Problem::new(
+            Diagnostic::new(
                 format!("there is no run `{id}`"),
                 "`ralph list` shows those that there are.",
             )
@@ -236,17 +236,17 @@ impl Machine {
     }
 
     /// The loop that `id` names, unless it is a run's.
-    pub(crate) fn find_loop(&self, id: Option<&str>) -> Result<Option<Loop>, Problem> {
+    pub(crate) fn find_loop(&self, id: Option<&str>) -> Result<Option<Loop>, Diagnostic> {
         id.filter(|id| self.runs().find(id).is_none())
             .map(Loop::find)
             .transpose()
     }
 
-    pub(crate) fn repository(&self, sandbox: &SandboxSettings) -> Result<Repository, Problem> {
+    pub(crate) fn repository(&self, sandbox: &SandboxSettings) -> Result<Repository, Diagnostic> {
         Repository::require(&self.project.root, &self.sandbox(sandbox)?)
     }
 
-    pub(crate) fn sandbox(&self, settings: &SandboxSettings) -> Result<Sandbox, Problem> {
+    pub(crate) fn sandbox(&self, settings: &SandboxSettings) -> Result<Sandbox, Diagnostic> {
         let settings = SandboxSettings {
             mode: self.library.rules.sandbox_mode(settings.mode),
             ..settings.clone()
@@ -266,7 +266,7 @@ impl Machine {
     }
 
     /// For commands that run no agent and no check, and so can do without a sandbox if there is none.
-    pub(crate) fn sandbox_for_git(&self) -> Result<Sandbox, Problem> {
+    pub(crate) fn sandbox_for_git(&self) -> Result<Sandbox, Diagnostic> {
         let sandbox = self.sandbox(&SandboxSettings::default())?;
         if sandbox.tier().confines() {
             Ok(sandbox)
@@ -275,8 +275,12 @@ impl Machine {
         }
     }
 
-    /// The logins of a workflow's agents that cannot be passed into the sandbox, each with its remedy.
-    pub(crate) fn login_obstacles(&self, workflow: &Workflow, sandbox: &Sandbox) -> Vec<Problem> {
+    /// The logins of a workflow's agents that cannot be passed into the sandbox, each with its hint.
+    pub(crate) fn login_obstacles(
+        &self,
+        workflow: &Workflow,
+        sandbox: &Sandbox,
+    ) -> Vec<Diagnostic> {
         let agents = BTreeMap::from_iter(workflow.agents().map(|it| (it.id(), it)));
         let obstacle = |(id, agent): (String, &Agent)| {
             let adapters = agent
@@ -292,7 +296,7 @@ impl Machine {
                 sandbox,
                 &mut Access::default(),
             );
-            logins.obstacle().map(|it| Problem {
+            logins.obstacle().map(|it| Diagnostic {
                 message: format!("agent `{id}`: {}", it.message),
                 ..it
             })
@@ -300,15 +304,15 @@ impl Machine {
         agents.into_iter().filter_map(obstacle).collect()
     }
 
-    pub(crate) fn check_sandbox(&self, sandbox: &Sandbox) -> Result<(), Problem> {
+    pub(crate) fn check_sandbox(&self, sandbox: &Sandbox) -> Result<(), Diagnostic> {
         // An agent that could write Ralph's home could forge the journal, or plant code in the cache.
         let mut writable = sandbox.writable().iter();
-        match writable.find(|folder| self.home.starts_with(real_path(folder))) {
-            Some(folder) => Err(Problem::new(
+        match writable.find(|directory| self.home.starts_with(real_path(directory))) {
+            Some(directory) => Err(Diagnostic::new(
                 format!(
                     "ralph's own folder `{}` is inside `{}`, which agents can write",
                     self.home.display(),
-                    folder.display()
+                    directory.display()
                 ),
                 "Set `RALPH_HOME` to a folder outside it.",
             )),
@@ -321,7 +325,7 @@ impl Machine {
     }
 }
 
-impl Inventory for Machine {
+impl Inventory for AppContext {
     fn plugins(&self, interface: Interface) -> Vec<String> {
         let catalog = self.runtime.catalog();
         let plugins = catalog.plugins().chain(catalog.presets());
@@ -333,7 +337,7 @@ impl Inventory for Machine {
         self.runtime.catalog().get(plugin).map(|it| &it.manifest)
     }
 
-    fn refusal(&self, plugin: &str) -> Option<&Problem> {
+    fn refusal(&self, plugin: &str) -> Option<&Diagnostic> {
         self.runtime.catalog().refusals().get(plugin)
     }
 
@@ -351,38 +355,38 @@ pub(crate) fn runner_of(run: &RunDir) -> Option<i32> {
     crate::pid_lock::holder(&runner_lock(run))
 }
 
-pub(crate) fn current_folder() -> Result<PathBuf, Problem> {
-    if let Some(folder) = variable("RALPH_WORKSPACE") {
+pub(crate) fn current_dir() -> Result<PathBuf, Diagnostic> {
+    if let Some(directory) = variable("RALPH_WORKSPACE") {
         let message = format!(
             "`RALPH_WORKSPACE` is `{}`, which is no folder",
-            folder.display()
+            directory.display()
         );
-        return folder
+        return directory
             .canonicalize()
             .ok()
             .filter(|it| it.is_dir())
-            .ok_or_else(|| Problem::new(message, "Correct it, or unset it."));
+            .ok_or_else(|| Diagnostic::new(message, "Correct it, or unset it."));
     }
     std::env::current_dir().map_err(|error| {
-        Problem::new(
+        Diagnostic::new(
             format!("the current folder cannot be used: {error}"),
             "Change to your project's folder.",
         )
     })
 }
 
-pub(crate) fn home() -> Result<PathBuf, Problem> {
+pub(crate) fn home() -> Result<PathBuf, Diagnostic> {
     let home = variable("RALPH_HOME").or_else(|| Some(std::env::home_dir()?.join(".ralph")));
-    let home =
-        home.ok_or_else(|| Problem::new("there is no home folder", "Set `HOME` or `RALPH_HOME`."))?;
+    let home = home
+        .ok_or_else(|| Diagnostic::new("there is no home folder", "Set `HOME` or `RALPH_HOME`."))?;
     Ok(real_path(&home))
 }
 
-pub(crate) fn story_root() -> Result<PathBuf, Problem> {
-    let folder = current_folder()?;
+pub(crate) fn story_root() -> Result<PathBuf, Diagnostic> {
+    let directory = current_dir()?;
     Ok(variable("RALPH_ROOT").map_or_else(
-        || Project::find_root(&folder).to_owned(),
-        |it| real_path(&folder.join(it)),
+        || Project::find_root(&directory).to_owned(),
+        |it| real_path(&directory.join(it)),
     ))
 }
 
@@ -398,11 +402,11 @@ pub(crate) fn shell_word(text: &str) -> String {
 }
 
 /// Replaces a file at once, so that a reader sees the old content or the new.
-pub(crate) fn save_json(path: &Path, value: &impl serde::Serialize) -> Result<(), Problem> {
-    let folder = path.parent().unwrap_or(path);
-    fs_err::create_dir_all(folder)?;
+pub(crate) fn save_json(path: &Path, value: &impl serde::Serialize) -> Result<(), Diagnostic> {
+    let directory = path.parent().unwrap_or(path);
+    fs_err::create_dir_all(directory)?;
     let json = serde_json::to_string_pretty(value).unwrap_or_default() + "\n";
-    Ok(ConfinedFiles::open(folder)?.write(path, json.as_bytes())?)
+    Ok(ConfinedFiles::open(directory)?.write(path, json.as_bytes())?)
 }
 
 pub(crate) fn variable(name: &str) -> Option<PathBuf> {
@@ -411,7 +415,7 @@ pub(crate) fn variable(name: &str) -> Option<PathBuf> {
         .map(PathBuf::from)
 }
 
-pub(crate) fn warn_of_recovery(incident: &Problem) {
-    let remedy = incident.remedy.as_deref().unwrap_or_default();
-    display::warning(&format!("after a crash, {}. {remedy}", incident.message));
+pub(crate) fn warn_of_recovery(incident: &Diagnostic) {
+    let hint = incident.hint.as_deref().unwrap_or_default();
+    display::warning(&format!("after a crash, {}. {hint}", incident.message));
 }

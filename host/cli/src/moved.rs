@@ -3,23 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use ralph_engine::RunDir;
+use ralph_journal::RunDir;
 use ralph_model::ports::{Journal, ProjectFiles};
-use ralph_model::{Problem, Record, Setup, Step, Stored};
+use ralph_model::{Diagnostic, Record, Setup, Step, Stored};
 use ralph_workspace::ConfinedFiles;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::commands::receipt;
-use crate::earlier::Earlier;
-use crate::machine::{Machine, runner_lock, warn_of_recovery};
+use crate::earlier::StoredRun;
+use crate::machine::{AppContext, runner_lock, warn_of_recovery};
 use crate::{display, pid_lock};
 
-/// In git's folder, which a move takes along and a clone does not.
+/// In git's directory, which a move takes along and a clone does not.
 const MARK_FILE: &str = "ralph-run.json";
 const MARK_FORMAT: u32 = 1;
 const MARK_LIMIT: u64 = 1 << 10;
-/// In a run's folder: the `checkout` of the mark that it was given.
+/// In a run's directory: the `checkout` of the mark that it was given.
 const CHECKOUT_FILE: &str = "checkout";
 
 #[derive(Serialize, Deserialize)]
@@ -31,7 +31,7 @@ struct Mark {
 }
 
 /// Makes it the checkout's latest run. A linked worktree gets no mark, since git cannot follow its move.
-pub(crate) fn mark(root: &Path, dir: &RunDir) -> Result<(), Problem> {
+pub(crate) fn mark(root: &Path, dir: &RunDir) -> Result<(), Diagnostic> {
     let Ok(files) = ConfinedFiles::open(&root.join(".git")) else {
         return Ok(());
     };
@@ -79,7 +79,7 @@ pub(crate) fn has_lost_checkout(dir: &RunDir) -> bool {
 }
 
 /// If the project's checkout has moved since its latest run, says so in that run's journal.
-pub(crate) fn follow(machine: &Machine) -> Result<(), Problem> {
+pub(crate) fn follow(machine: &AppContext) -> Result<(), Diagnostic> {
     let Some(root) = machine
         .project
         .root
@@ -105,7 +105,7 @@ pub(crate) fn follow(machine: &Machine) -> Result<(), Problem> {
     let Some(_running) = pid_lock::take(&runner_lock(&dir))? else {
         return Ok(());
     };
-    let Ok(Earlier { state, length, .. }) = Earlier::read(dir.clone()) else {
+    let Ok(StoredRun { state, length, .. }) = StoredRun::read(dir.clone()) else {
         return Ok(());
     };
 
@@ -116,7 +116,7 @@ pub(crate) fn follow(machine: &Machine) -> Result<(), Problem> {
             .cloned()
             .ok_or_else(|| receipt::never_began(&dir))?,
     );
-    let moved = |stored: &Stored| -> Result<Stored, Problem> {
+    let moved = |stored: &Stored| -> Result<Stored, Diagnostic> {
         let mut value = dir.load(stored)?;
         rebase(&mut value, &old_root, root);
         Ok(Stored::Blob(

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use ralph_config::Inventory;
 use ralph_engine::locate_fault;
 use ralph_model::ports::{Plugins, ProjectFiles};
-use ralph_model::text::{Saved, list};
-use ralph_model::{BACKLOG_LIMIT, Backlog, Interface, Problem};
+use ralph_model::text::{FileEncoding, list};
+use ralph_model::{BACKLOG_LIMIT, Backlog, Diagnostic, Interface};
 use ralph_workspace::ConfinedFiles;
 
 use crate::args::absolute;
 use crate::ask;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
 pub(crate) struct Prd {
     pub path: PathBuf,
@@ -22,14 +22,17 @@ pub(crate) struct Prd {
 impl Prd {
     /// The named one, or else the project's. Of several, a person at a terminal can choose; elsewhere it is
     /// the only one that has work left.
-    pub(crate) fn locate(machine: &Machine, named: Option<&Path>) -> Result<PathBuf, Problem> {
+    pub(crate) fn locate(
+        machine: &AppContext,
+        named: Option<&Path>,
+    ) -> Result<PathBuf, Diagnostic> {
         if let Some(path) = named {
             return Ok(absolute(path));
         }
         let found = machine.story_settings()?.find_prds()?;
         let names: Vec<_> = found.iter().map(|path| shown(machine, path)).collect();
         match &found[..] {
-            [] => Err(Problem::new(
+            [] => Err(Diagnostic::new(
                 format!("there is no PRD in `{}`", machine.project.root.display()),
                 "Have one written with `ralph prd \"what to build\"`, or name yours with `--prd PATH`.",
             )),
@@ -50,7 +53,7 @@ impl Prd {
                     only_open()
                 };
                 chosen.map(|it| absolute(it)).ok_or_else(|| {
-                    Problem::new(
+                    Diagnostic::new(
                         format!("there are several PRDs: {}", list(&names)),
                         "Name one with `--prd PATH`.",
                     )
@@ -59,24 +62,28 @@ impl Prd {
         }
     }
 
-    pub(crate) fn read(machine: &Machine, path: PathBuf) -> Result<Self, Problem> {
-        let remedy = "Name a PRD of up to 64 MiB with `--prd PATH`.";
+    pub(crate) fn read(machine: &AppContext, path: PathBuf) -> Result<Self, Diagnostic> {
+        let hint = "Name a PRD of up to 64 MiB with `--prd PATH`.";
         match ConfinedFiles::open(&machine.project.root)?.read(&path, BACKLOG_LIMIT) {
             Ok(Some(bytes)) => Self::parse(machine, path, &bytes),
-            Ok(None) => Err(Problem::new(
+            Ok(None) => Err(Diagnostic::new(
                 format!("there is no file `{}`", path.display()),
                 "Correct the path, or have a PRD written with `ralph prd`.",
             )),
-            Err(error) => Err(Problem::new(error.to_string(), remedy)),
+            Err(error) => Err(Diagnostic::new(error.to_string(), hint)),
         }
     }
 
-    pub(crate) fn parse(machine: &Machine, path: PathBuf, bytes: &[u8]) -> Result<Self, Problem> {
+    pub(crate) fn parse(
+        machine: &AppContext,
+        path: PathBuf,
+        bytes: &[u8],
+    ) -> Result<Self, Diagnostic> {
         let (name, content) = (
             path.file_name().unwrap_or_default().to_string_lossy(),
-            Saved::of(bytes).decode(bytes),
+            FileEncoding::of(bytes).decode(bytes),
         );
-        let unusable = |fault: &str, remedy: &str| Problem::new(locate_fault(&path, fault), remedy);
+        let unusable = |fault: &str, hint: &str| Diagnostic::new(locate_fault(&path, fault), hint);
         for tracker in machine.plugins(Interface::Tracker) {
             let read = machine.runtime.read_backlog(&tracker, &name, &content)?;
             let Some(backlog) = read.map_err(|fault| unusable(&fault, "Correct the file."))? else {
@@ -102,7 +109,7 @@ impl Prd {
 }
 
 /// From the project, if it lies in there.
-pub(crate) fn shown(machine: &Machine, path: &Path) -> String {
+pub(crate) fn shown(machine: &AppContext, path: &Path) -> String {
     path.strip_prefix(&machine.project.root)
         .unwrap_or(path)
         .display()

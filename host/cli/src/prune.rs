@@ -4,13 +4,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use fs_err as fs;
-use ralph_engine::RunDir;
-use ralph_model::Problem;
+use ralph_journal::RunDir;
+use ralph_model::Diagnostic;
 
 use ralph_workspace::Slot;
 
 use crate::loops::Loop;
-use crate::machine::{Machine, runner_of};
+use crate::machine::{AppContext, runner_of};
 use crate::target::Target;
 
 const DAY: Duration = Duration::from_hours(24);
@@ -19,7 +19,7 @@ const JOURNAL_DAYS: u32 = 365;
 const MARK: &str = "pruned";
 
 /// Does its work once a day at most. What cannot be removed now is tried again then.
-pub(crate) fn old_runs(machine: &Machine, keep_days: u32) {
+pub(crate) fn old_runs(machine: &AppContext, keep_days: u32) {
     let age = |path: &Path| {
         path.metadata()
             .and_then(|it| it.modified())
@@ -80,18 +80,18 @@ fn holds_users_work(run: &RunDir) -> bool {
 
 fn keep_journal_only(run: &RunDir) -> std::io::Result<()> {
     fs::write(run.path.join(MARK), "")?;
-    let mut folders = fs::read_dir(&run.path)?
+    let mut directories = fs::read_dir(&run.path)?
         .flatten()
         .map(|it| it.path())
         .filter(|it| it.is_dir());
-    folders.try_for_each(fs::remove_dir_all)
+    directories.try_for_each(fs::remove_dir_all)
 }
 
-pub(crate) fn check_whole(run: &RunDir) -> Result<(), Problem> {
+pub(crate) fn check_whole(run: &RunDir) -> Result<(), Diagnostic> {
     let message = format!("run {} is old, and only its journal is left", run.id);
-    let remedy = "`ralph receipt` still works. `keep_days` in your `ralph-workflow.toml` keeps runs for longer.";
+    let hint = "`ralph receipt` still works. `keep_days` in your `ralph-workflow.toml` keeps runs for longer.";
     if run.path.join(MARK).exists() {
-        Err(Problem::new(message, remedy))
+        Err(Diagnostic::new(message, hint))
     } else {
         Ok(())
     }

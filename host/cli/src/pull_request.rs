@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ralph_config::Delivery;
 use ralph_model::text::{head, headline};
-use ralph_model::{Problem, Receipt, RunResult};
+use ralph_model::{Diagnostic, Receipt, RunResult};
 use ralph_process::{Command, find_program};
 use ralph_workspace::{Remote, Repository};
 use serde_json::Value;
@@ -67,15 +67,15 @@ pub(crate) struct Forge<'a> {
 
 impl<'a> Forge<'a> {
     /// It is asked before a run too, so that a night's work does not end in a fault that was plain.
-    pub(crate) fn find(repository: &'a Repository, branch: &str) -> Result<Self, Problem> {
+    pub(crate) fn find(repository: &'a Repository, branch: &str) -> Result<Self, Diagnostic> {
         if repository.is_trunk(branch)? {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("`--pr` would push straight to `{branch}`"),
                 "Name another branch with `--branch`.",
             ));
         }
         let no_remote = || {
-            Problem::new(
+            Diagnostic::new(
                 "`--pr` has no remote to push to",
                 "Add one named `origin`, with `git remote add`.",
             )
@@ -93,7 +93,7 @@ impl<'a> Forge<'a> {
             let program = named.map_or("`gh` or `glab`".to_owned(), |it| {
                 format!("`{}`", it.program)
             });
-            Problem::new(
+            Diagnostic::new(
                 format!("`--pr` needs {program}, which is not on PATH"),
                 "Install it and log in, or use `--branch` alone.",
             )
@@ -114,7 +114,7 @@ impl<'a> Forge<'a> {
         Delivery { branch, base, .. }: &Delivery,
         task: &str,
         receipt: &Receipt,
-    ) -> Result<String, Problem> {
+    ) -> Result<String, Diagnostic> {
         let source = receipt
             .waiting
             .as_ref()
@@ -158,20 +158,20 @@ impl<'a> Forge<'a> {
             .to_owned())
     }
 
-    fn run(&self, words: &[&str], args: &[String]) -> Result<String, Problem> {
+    fn run(&self, words: &[&str], args: &[String]) -> Result<String, Diagnostic> {
         let program = self.dialect.program;
         let command = Command::new(program, &self.repository.root)
             .args(words)
             .args(args)
             .time_limit(TIME_LIMIT);
-        let fault = match self.repository.sandbox.lifted().output(&command) {
+        let fault = match self.repository.sandbox.unconfined().output(&command) {
             Ok(output) if output.succeeded() => {
                 return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
             }
             Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-            Err(error) => Problem::from_error(&error).message,
+            Err(error) => Diagnostic::from_error(&error).message,
         };
-        Err(Problem::new(
+        Err(Diagnostic::new(
             format!(
                 "the branch is pushed, and `{program}` failed: {}",
                 head(&fault, 1000)

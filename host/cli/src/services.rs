@@ -4,16 +4,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ralph_config::{Configuration, Flags};
-use ralph_model::{Problem, ToolSettings};
+use ralph_model::{Diagnostic, ToolSettings};
 use ralph_process::Sandbox;
 use ralph_tools::Services;
 use ralph_tools::mcp::Upstreams;
 
 use crate::display;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
 /// It shows that file's warnings.
-pub(crate) fn settings(machine: &Machine, flags: &Flags) -> Result<ToolSettings, Problem> {
+pub(crate) fn settings(machine: &AppContext, flags: &Flags) -> Result<ToolSettings, Diagnostic> {
     let mut configuration = Configuration::read(&machine.project, flags)?;
     configuration.warnings.clear();
     let settings = configuration.tools();
@@ -29,7 +29,7 @@ pub(crate) fn start(
     settings: ToolSettings,
     sandbox: &Sandbox,
     project: &Path,
-) -> Result<Arc<Services>, Problem> {
+) -> Result<Arc<Services>, Diagnostic> {
     let is_lenient = std::env::var("RALPH_MCP_STRICT")
         .is_ok_and(|it| ["0", "false", "no", "off"].contains(&&*it.trim().to_ascii_lowercase()));
     let (upstreams, checked) = Upstreams::start(&settings, sandbox, project)?;

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ralph_config::{Configuration, Flags, Mode};
-use ralph_engine::{Ports, Run, RunDir, Start};
+use ralph_engine::{Ports, Run, Start};
+use ralph_journal::RunDir;
 use ralph_model::ports::{Observer, Turns};
 use ralph_model::{
-    Agent, Budget, Ending, Halt, Problem, RunResult, Summary, ToolSettings, Usage, Workflow,
+    Agent, Budget, Diagnostic, Ending, Halt, RunResult, Summary, ToolSettings, Usage, Workflow,
 };
 use ralph_process::{StayAwake, secrets};
 use ralph_workspace::{ConfinedFiles, Repository, Turn, WorkTreeLock};
@@ -16,13 +17,13 @@ use crate::args::Format;
 use crate::checkouts::{CheckoutRequest, Checkouts};
 use crate::commands::receipt;
 use crate::display::{JsonLines, Standing, Summariser, Transcript};
-use crate::earlier::Earlier;
-use crate::errand::Errands;
+use crate::earlier::StoredRun;
+use crate::errand::OneShotPrompts;
 use crate::inbox::FileInbox;
-use crate::machine::{Machine, runner_lock};
+use crate::machine::{AppContext, runner_lock};
 use crate::prd::Prd;
 use crate::pull_request::Forge;
-use crate::site::Site;
+use crate::site::RunCheckout;
 use crate::target::Target;
 use crate::views::Views;
 use crate::workers::{Place, Workers};
@@ -32,14 +33,14 @@ const SUMMARY_LIMIT_MS: u64 = 60_000;
 
 /// A run that has passed every check that can be made beforehand, and holds its work tree.
 pub(crate) struct Session<'a> {
-    machine: &'a Machine,
+    machine: &'a AppContext,
     workflow: Workflow,
     flags: Flags,
     /// The user's checkout.
-    site: Site,
+    site: RunCheckout,
     tools: ToolSettings,
     /// Why its budget cannot be enforced. That keeps a new run from starting.
-    blind_budget: Option<Problem>,
+    blind_budget: Option<Diagnostic>,
     _lock: WorkTreeLock,
     /// How many iterations this process is to do, if not all.
     pub iterations: Option<u32>,
@@ -51,12 +52,12 @@ pub(crate) struct Session<'a> {
 impl<'a> Session<'a> {
     /// Changes nothing in the project.
     pub(crate) fn prepare(
-        machine: &'a Machine,
+        machine: &'a AppContext,
         mut workflow: Workflow,
         flags: Flags,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         let wanted = workflow.budget;
-        machine.govern(&mut workflow)?;
+        machine.apply_rules(&mut workflow)?;
         // The rules have their own test for the budgets that they set.
         let own = Budget {
             cost_usd: wanted
@@ -68,7 +69,7 @@ impl<'a> Session<'a> {
             ..wanted
         };
         let blind_budget = machine.blind_budget(&workflow, own);
-        let site = Site::survey(machine, &workflow, &flags)?;
+        let site = RunCheckout::survey(machine, &workflow, &flags)?;
         Ok(Self {
             blind_budget,
             tools: services::settings(machine, &flags)?,
@@ -83,7 +84,7 @@ impl<'a> Session<'a> {
         })
     }
 
-    pub(crate) fn start(self, format: Format) -> Result<RunResult, Problem> {
+    pub(crate) fn start(self, format: Format) -> Result<RunResult, Diagnostic> {
         self.run(None, false, format)
     }
 
@@ -92,7 +93,7 @@ impl<'a> Session<'a> {
         dir: RunDir,
         reloaded: bool,
         format: Format,
-    ) -> Result<RunResult, Problem> {
+    ) -> Result<RunResult, Diagnostic> {
         self.run(Some(dir), reloaded, format)
     }
 
@@ -101,7 +102,7 @@ impl<'a> Session<'a> {
         resumed: Option<RunDir>,
         reloaded: bool,
         format: Format,
-    ) -> Result<RunResult, Problem> {
+    ) -> Result<RunResult, Diagnostic> {
         self.machine.interrupt.listen(|| {
             display::note("Stopping after the current step. Press Ctrl-C again to stop at once.")
         })?;
@@ -113,7 +114,7 @@ impl<'a> Session<'a> {
         let is_new = resumed.is_none();
         let target = self.target(resumed.as_ref())?;
         // Only now, under the lock, is it certain that nobody is adding to the journal.
-        let (dir, start, length, iterations) = match resumed.map(Earlier::read).transpose()? {
+        let (dir, start, length, iterations) = match resumed.map(StoredRun::read).transpose()? {
             Some(it) => (
                 it.dir,
                 Start::Resume {
@@ -135,7 +136,7 @@ impl<'a> Session<'a> {
             ),
         };
         let busy = || {
-            Problem::new(
+            Diagnostic::new(
                 format!("run {} is going on", dir.id),
                 "`ralph stop` stops it.",
             )
@@ -166,7 +167,7 @@ impl<'a> Session<'a> {
             left_out,
         } = checkouts;
         let views = Views::open(
-            self.site.sandbox.lifted(),
+            self.site.sandbox.unconfined(),
             &project,
             &dir,
             &self.workflow,
@@ -222,7 +223,7 @@ impl<'a> Session<'a> {
         let ended = run.run(self.iterations);
         services.upstreams.end();
         let shown = ended
-            .map_err(Problem::from)
+            .map_err(Diagnostic::from)
             .and_then(|it| self.conclude(&dir, &it, format))
             .and_then(|result| self.deliver(&dir, result).map(|()| result));
         self.leave_branch(new_branch, shown.as_ref().ok());
@@ -233,7 +234,7 @@ impl<'a> Session<'a> {
     }
 
     /// Where the run works. It refuses a checkout that is not ready for it.
-    fn target(&self, resumed: Option<&RunDir>) -> Result<Option<Target>, Problem> {
+    fn target(&self, resumed: Option<&RunDir>) -> Result<Option<Target>, Diagnostic> {
         let repository = self.site.repository.as_ref();
         let target = match resumed {
             Some(dir) => Target::of(dir, &self.flags)?,
@@ -324,7 +325,7 @@ impl<'a> Session<'a> {
     }
 
     /// Whoever stops a run does not expect it to reach out.
-    fn deliver(&self, dir: &RunDir, result: RunResult) -> Result<(), Problem> {
+    fn deliver(&self, dir: &RunDir, result: RunResult) -> Result<(), Diagnostic> {
         let wanted = self
             .flags
             .delivery
@@ -391,7 +392,7 @@ impl<'a> Session<'a> {
         Arc::new(transcript)
     }
 
-    fn summariser(&self) -> Result<Option<Summariser>, Problem> {
+    fn summariser(&self) -> Result<Option<Summariser>, Diagnostic> {
         let usual = self.workflow.agents().next();
         let Some(id) = Summariser::wanted_agent(|| usual.map(Agent::id)) else {
             return Ok(None);
@@ -401,7 +402,7 @@ impl<'a> Session<'a> {
             .filter(|it| it.id() == id)
             .cloned()
             .map_or_else(|| configuration.agent(&id, self.machine).map(|it| it.0), Ok)?;
-        let mut errands = Errands::new(self.machine, &configuration)?;
+        let mut errands = OneShotPrompts::new(self.machine, &configuration)?;
         errands.watchdog.session_ceiling = SUMMARY_LIMIT_MS;
         Ok(Some(Summariser::start(move |prompt| {
             let reply = errands
@@ -431,17 +432,17 @@ impl<'a> Session<'a> {
         )?)))
     }
 
-    fn create_run_dir(&self) -> Result<RunDir, Problem> {
+    fn create_run_dir(&self) -> Result<RunDir, Diagnostic> {
         prune::old_runs(
             self.machine,
             Configuration::read(&self.machine.project, &self.flags)?.keep_days(),
         );
-        let remedy = "Set `RALPH_HOME` to a folder that you can write.";
+        let hint = "Set `RALPH_HOME` to a folder that you can write.";
         self.blind_budget.clone().map_or(Ok(()), Err)?;
         self.machine
             .runs()
             .create()
-            .map_err(|error| Problem::new(error.to_string(), remedy))
+            .map_err(|error| Diagnostic::new(error.to_string(), hint))
     }
 
     fn conclude(
@@ -449,7 +450,7 @@ impl<'a> Session<'a> {
         dir: &RunDir,
         ending: &Ending,
         format: Format,
-    ) -> Result<RunResult, Problem> {
+    ) -> Result<RunResult, Diagnostic> {
         // A tick's receipt would repeat all earlier ticks, and a PRD speaks for itself.
         let is_routine = match self.flags.mode {
             Mode::Prd(_) | Mode::Message { .. } | Mode::Spec => true,

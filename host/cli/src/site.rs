@@ -4,15 +4,16 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use ralph_config::{Flags, Mode};
-use ralph_engine::{RunDir, State};
-use ralph_model::{Committer, Identity, Problem, Workflow};
+use ralph_engine::State;
+use ralph_journal::RunDir;
+use ralph_model::{Committer, Diagnostic, Identity, Workflow};
 use ralph_process::{Protected, Sandbox};
-use ralph_workspace::{KnownFolders, Repository, WorkTreeLock, Workspace};
+use ralph_workspace::{KnownDirs, Repository, WorkTreeLock, Workspace};
 
-use crate::machine::{Machine, runner_of, variable};
+use crate::machine::{AppContext, runner_of, variable};
 
 #[derive(Clone)]
-pub(crate) struct Site {
+pub(crate) struct RunCheckout {
     /// `None` outside git.
     pub repository: Option<Repository>,
     /// The top of the work tree.
@@ -25,23 +26,23 @@ pub(crate) struct Site {
     /// Who commits, as far as git's configuration does not say.
     pub identity: Identity,
     /// Says so, if that is Ralph.
-    pub missing_identity: Option<Problem>,
+    pub missing_identity: Option<Diagnostic>,
     /// Those that are the user's, once that has been looked at.
-    git_folders: KnownFolders,
+    git_dirs: KnownDirs,
 }
 
-impl Site {
+impl RunCheckout {
     pub(crate) fn survey(
-        machine: &Machine,
+        machine: &AppContext,
         workflow: &Workflow,
         flags: &Flags,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         let commits = workflow.committer == Committer::Ralph;
         if !commits
             && (workflow.backlog().is_some_and(|it| it.has_workers())
                 || flags.worktree().is_some() && workflow.repeat.is_some())
         {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 "with `--jobs`, `--attempts` or `--worktree`, work reaches you only as commits, and this run would make none",
                 "Use a git repository and leave out `--no-commit`, or leave out those flags.",
             ));
@@ -63,7 +64,7 @@ impl Site {
             .map(|it| project.join(it));
         let task = (flags.task.is_none() && flags.mode == Mode::Pipeline)
             .then(|| project.join(flags.task_file()));
-        // The user has named these, so they may lie in the closed home folder.
+        // The user has named these, so they may lie in the closed home directory.
         let own = [
             flags.task_file.clone(),
             variable("PROMPT_BUILD"),
@@ -98,11 +99,11 @@ impl Site {
     }
 
     pub(crate) fn within(
-        machine: &Machine,
+        machine: &AppContext,
         sandbox: &Sandbox,
         config_files: &[PathBuf],
         needs_git: bool,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         let project = &machine.project.root;
         let files = BTreeSet::from_iter(config_files.iter().map(|it| project.join(it)));
         let (outside, sandbox) = (
@@ -124,23 +125,26 @@ impl Site {
             project: fs_err::canonicalize(project)?,
             sandbox,
             outside,
-            git_folders: KnownFolders::default(),
+            git_dirs: KnownDirs::default(),
             identity: Identity::default(),
             missing_identity: None,
         })
     }
 
     /// For commands that run as an agent's would, outside any run.
-    pub(crate) fn for_commands(machine: &Machine, sandbox: &Sandbox) -> Result<Self, Problem> {
+    pub(crate) fn for_commands(
+        machine: &AppContext,
+        sandbox: &Sandbox,
+    ) -> Result<Self, Diagnostic> {
         let mut site = Self::within(machine, sandbox, &machine.project.config_files(), false)?;
         if let Some(repository) = &mut site.repository {
-            (site.git_folders, site.sandbox) = (repository.protect()?, repository.sandbox.clone());
+            (site.git_dirs, site.sandbox) = (repository.protect()?, repository.sandbox.clone());
         }
         Ok(site)
     }
 
     /// For after such a command, which may have made a repository, even of the project itself.
-    pub(crate) fn disarm(&self) -> Result<(), Problem> {
+    pub(crate) fn disable_hooks(&self) -> Result<(), Diagnostic> {
         let made = || {
             Repository::discover(&self.root, &self.sandbox)
                 .ok()?
@@ -149,7 +153,7 @@ impl Site {
         self.repository
             .clone()
             .or_else(made)
-            .map_or(Ok(()), |it| it.disarm_all_but(&self.git_folders))
+            .map_or(Ok(()), |it| it.disable_hooks_except(&self.git_dirs))
     }
 
     /// Opens the user's own checkout for a run. With `state`, it is as the run left it.
@@ -158,7 +162,7 @@ impl Site {
         dir: &RunDir,
         workflow: &Workflow,
         state: Option<&State>,
-    ) -> Result<Workspace, Problem> {
+    ) -> Result<Workspace, Diagnostic> {
         let repository = match self
             .repository
             .clone()
@@ -181,19 +185,19 @@ impl Site {
     /// Locks what a run delivers to: the user's checkout or, with `--worktree`, its branch.
     pub(crate) fn lock_for(
         &self,
-        machine: &Machine,
+        machine: &AppContext,
         flags: &Flags,
-    ) -> Result<WorkTreeLock, Problem> {
+    ) -> Result<WorkTreeLock, Diagnostic> {
         let Some((path, delivery)) = flags.worktree().zip(flags.delivery.as_ref()) else {
             return self.lock(machine, &flags.mode);
         };
-        let folder = machine
+        let directory = machine
             .home
             .join("turns")
             .join(path.file_name().unwrap_or_default());
-        fs_err::create_dir_all(&folder)?;
-        WorkTreeLock::exclusive(&folder)?.ok_or_else(|| {
-            Problem::new(
+        fs_err::create_dir_all(&directory)?;
+        WorkTreeLock::exclusive(&directory)?.ok_or_else(|| {
+            Diagnostic::new(
                 format!("another run is working on the branch `{}`", delivery.branch),
                 "Wait for it, or name another with `--branch`.",
             )
@@ -201,7 +205,11 @@ impl Site {
     }
 
     /// Loops can share a work tree. Any other run needs it for itself.
-    pub(crate) fn lock(&self, machine: &Machine, mode: &Mode) -> Result<WorkTreeLock, Problem> {
+    pub(crate) fn lock(
+        &self,
+        machine: &AppContext,
+        mode: &Mode,
+    ) -> Result<WorkTreeLock, Diagnostic> {
         let lock = match mode {
             Mode::Loop(_) => WorkTreeLock::shared(&self.root)?,
             _ => WorkTreeLock::exclusive(&self.root)?,
@@ -213,7 +221,7 @@ impl Site {
             let holder =
                 runs.find_map(|run| Some(format!("run {} (process {})", run.id, runner_of(&run)?)));
             let holder = holder.as_deref().unwrap_or("another run");
-            Problem::new(
+            Diagnostic::new(
                 format!("{holder} is working in `{}`", self.root.display()),
                 "Wait for it to end, end it with `ralph stop`, or give this one `--worktree`.",
             )
@@ -222,7 +230,11 @@ impl Site {
     }
 
     /// For a run, which needs more than a lock.
-    pub(crate) fn claim(&self, machine: &Machine, mode: &Mode) -> Result<WorkTreeLock, Problem> {
+    pub(crate) fn claim(
+        &self,
+        machine: &AppContext,
+        mode: &Mode,
+    ) -> Result<WorkTreeLock, Diagnostic> {
         let lock = self.lock(machine, mode)?;
         self.repository
             .iter()

@@ -4,17 +4,17 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use ralph_config::Flags;
-use ralph_engine::RunDir;
+use ralph_journal::RunDir;
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{Problem, Workflow};
+use ralph_model::{Diagnostic, Workflow};
 use ralph_workspace::{ConfinedFiles, Repository};
 use serde::{Deserialize, Serialize};
 
 use crate::display;
-use crate::machine::Machine;
-use crate::site::Site;
+use crate::machine::AppContext;
+use crate::site::RunCheckout;
 
-/// In the folder of a run that has a checkout of its own.
+/// In the directory of a run that has a checkout of its own.
 const FILE: &str = "target.json";
 const WORKTREE_PREFIX: &str = "ralph-worktree-";
 
@@ -30,9 +30,9 @@ impl Target {
         repository: Option<&Repository>,
         workflow: &Workflow,
         flags: &Flags,
-    ) -> Result<Option<Self>, Problem> {
+    ) -> Result<Option<Self>, Diagnostic> {
         if flags.in_place && flags.worktree().is_some() {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 "`--worktree` keeps a run out of your checkout, and `--in-place` puts it there",
                 "Leave out one of them.",
             ));
@@ -49,7 +49,7 @@ impl Target {
     }
 
     /// A run of format 1 has no such file. It worked in place, unless it had `--worktree`.
-    pub(crate) fn of(dir: &RunDir, flags: &Flags) -> Result<Option<Self>, Problem> {
+    pub(crate) fn of(dir: &RunDir, flags: &Flags) -> Result<Option<Self>, Diagnostic> {
         let path = dir.path.join(FILE);
         if !path.exists() {
             let delivery = flags.delivery.as_ref().filter(|it| it.worktree.is_some());
@@ -60,7 +60,7 @@ impl Target {
         serde_json::from_slice(&fs::read(&path)?)
             .map(Some)
             .map_err(|error| {
-                Problem::new(
+                Diagnostic::new(
                     format!("`{}` is damaged: {error}", path.display()),
                     "Start a new run.",
                 )
@@ -71,7 +71,7 @@ impl Target {
         dir.path.join(FILE).exists()
     }
 
-    pub(crate) fn save(&self, dir: &RunDir) -> Result<(), Problem> {
+    pub(crate) fn save(&self, dir: &RunDir) -> Result<(), Diagnostic> {
         let content = serde_json::to_vec(self).unwrap_or_default();
         Ok(ConfinedFiles::open(&dir.path)?.write(FILE.as_ref(), &content)?)
     }
@@ -79,7 +79,7 @@ impl Target {
 
 /// The path by which runs with `--worktree` on one branch know each other. In format 1, it and
 /// each worker's were linked worktrees.
-pub(crate) fn worktree_path(machine: &Machine, name: &str) -> PathBuf {
+pub(crate) fn worktree_path(machine: &AppContext, name: &str) -> PathBuf {
     machine
         .home
         .join("worktrees")
@@ -87,7 +87,7 @@ pub(crate) fn worktree_path(machine: &Machine, name: &str) -> PathBuf {
 }
 
 /// The linked worktrees of format 1 whose names begin so, with the rest of each name.
-pub(crate) fn linked_worktrees(machine: &Machine, start: &str) -> Vec<(PathBuf, String)> {
+pub(crate) fn linked_worktrees(machine: &AppContext, start: &str) -> Vec<(PathBuf, String)> {
     let start = worktree_path(machine, start);
     let entries = start
         .parent()
@@ -110,14 +110,18 @@ pub(crate) fn linked_worktrees(machine: &Machine, start: &str) -> Vec<(PathBuf, 
 }
 
 /// Moves a linked worktree of format 1, if it is there, onto a run's shelves. That frees its branch.
-pub(crate) fn shelve_worktree(site: &Site, dir: &RunDir, folder: &Path) -> Result<(), Problem> {
-    if folder.exists() {
+pub(crate) fn shelve_worktree(
+    site: &RunCheckout,
+    dir: &RunDir,
+    directory: &Path,
+) -> Result<(), Diagnostic> {
+    if directory.exists() {
         let shelf = dir
             .path
             .join("shelves")
-            .join(folder.file_name().unwrap_or_default());
+            .join(directory.file_name().unwrap_or_default());
         fs::create_dir_all(dir.path.join("shelves"))?;
-        fs::rename(folder, &shelf)?;
+        fs::rename(directory, &shelf)?;
         display::note(&format!(
             "What an earlier worktree held is in `{}`.",
             shelf.display()
@@ -125,5 +129,5 @@ pub(crate) fn shelve_worktree(site: &Site, dir: &RunDir, folder: &Path) -> Resul
     }
     site.repository
         .iter()
-        .try_for_each(|repository| repository.forget_worktree(folder))
+        .try_for_each(|repository| repository.forget_worktree(directory))
 }

@@ -3,21 +3,22 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use ralph_engine::{RunDir, UntrackedTree};
+use ralph_engine::UntrackedTree;
+use ralph_journal::RunDir;
 use ralph_model::checkout::{Activity, CheckoutStart, WorkTree, WorkerEnv, WorkerFactory};
-use ralph_model::ports::{Agents, AttemptRequest, Overseer};
+use ralph_model::ports::{Agents, AttemptObserver, AttemptRequest};
 use ralph_model::text::{duration, headline};
-use ralph_model::{Halt, Problem, WatchdogSettings, WorkerId, Workflow};
+use ralph_model::{Diagnostic, Halt, WatchdogSettings, WorkerId, Workflow};
 use ralph_process::{Sandbox, ShellChecks, real_path};
 use ralph_runtime::PluginAgents;
 use ralph_tools::Services;
 use ralph_workspace::{ConfinedFiles, Notes, WorkerCopies, Workspace};
 
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
 /// Equips a run's workers, and is the engine's factory for the numbered ones.
 pub(crate) struct Workers {
-    pub machine: Machine,
+    pub machine: AppContext,
     pub dir: RunDir,
     pub workflow: Workflow,
     pub services: Arc<Services>,
@@ -34,24 +35,24 @@ pub(crate) struct Place {
     files: Arc<ConfinedFiles>,
     activity: Arc<dyn Activity>,
     notes: Option<Arc<Notes>>,
-    /// The folders that tools may write. If there is none, they may write anywhere in the project.
-    folders: Vec<PathBuf>,
+    /// The directories that tools may write. If there is none, they may write anywhere in the project.
+    directories: Vec<PathBuf>,
 }
 
 impl Place {
-    pub(crate) fn of(workspace: &Workspace) -> Result<Self, Problem> {
+    pub(crate) fn of(workspace: &Workspace) -> Result<Self, Diagnostic> {
         Ok(Self {
             project: workspace.project().to_owned(),
             sandbox: workspace.sandbox().clone(),
             files: Arc::new(workspace.project_files()?),
             activity: workspace.activity(),
             notes: workspace.notes()?.map(Arc::new),
-            folders: Vec::new(),
+            directories: Vec::new(),
         })
     }
 
     /// The sandbox can allow only what exists, and would follow a link to anywhere.
-    fn make_folder(&self, name: &str) -> Result<PathBuf, Problem> {
+    fn make_dir(&self, name: &str) -> Result<PathBuf, Diagnostic> {
         let inside = PathBuf::from_iter(
             Path::new(name)
                 .components()
@@ -62,7 +63,7 @@ impl Place {
             .components()
             .all(|it| matches!(it, Component::Normal(part) if !part.eq_ignore_ascii_case(".git")));
         if !is_plain || place == self.project || real_path(&place) != place {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("a worker cannot be given `{}`", headline(name, 200)),
                 "Name a folder inside the project, with no link on the way to it, in the plan or in `build_directories`.",
             ));
@@ -84,14 +85,14 @@ impl Agents for RunAgents {
     fn attempt(
         &self,
         mut request: AttemptRequest,
-        overseer: Arc<dyn Overseer>,
+        observer: Arc<dyn AttemptObserver>,
     ) -> Result<(), Halt> {
         if request.session.is_none() {
             request.prompt += &briefing(&self.agents.sandbox, request.watchdog);
         }
         let sync = || self.notes.as_ref().map_or(Ok(()), |notes| notes.sync());
         sync()?;
-        let attempted = self.agents.attempt(request, overseer);
+        let attempted = self.agents.attempt(request, observer);
         attempted.and(sync().map_err(Halt::from))
     }
 }
@@ -113,13 +114,13 @@ impl Workers {
         worker: Option<u32>,
         place: Place,
         tree: Box<dyn WorkTree>,
-    ) -> Result<WorkerEnv, Problem> {
+    ) -> Result<WorkerEnv, Diagnostic> {
         let Place {
             project,
             files,
             activity,
             notes,
-            folders,
+            directories,
             ..
         } = place;
         // A prompt can point to a shelf.
@@ -136,7 +137,7 @@ impl Workers {
                 .needing(backlog),
             project: project.clone(),
             logs: self.dir.path.join("attempts"),
-            folders,
+            directories,
         };
         let logs = WorkerId::from(worker).check_logs(&self.dir.path);
         Ok(WorkerEnv {
@@ -155,7 +156,7 @@ impl Workers {
     }
 
     /// The notes that lie outside what the sandbox can write. Those in the project's `.ralph` go by
-    /// that folder, since some are replaced as a whole.
+    /// that directory, since some are replaced as a whole.
     fn notes_outside(&self, sandbox: &Sandbox) -> Vec<PathBuf> {
         let project = sandbox.host_path(&real_path(&self.machine.project.root));
         let usual = project.join(".ralph");
@@ -180,7 +181,7 @@ impl Workers {
 
 impl WorkerFactory for Workers {
     fn open_checkout(&self, worker: u32, start: &CheckoutStart) -> Result<WorkerEnv, Halt> {
-        let lack = || Problem::new("this run can have no workers", "Leave out `--jobs`.");
+        let lack = || Diagnostic::new("this run can have no workers", "Leave out `--jobs`.");
         let workspace = self.copies.as_ref().ok_or_else(lack)?.open(worker, start)?;
         Ok(self.env(Some(worker), Place::of(&workspace)?, Box::new(workspace))?)
     }
@@ -190,19 +191,19 @@ impl WorkerFactory for Workers {
         Ok(())
     }
 
-    fn open_folders(&self, worker: u32, names: &[String]) -> Result<WorkerEnv, Halt> {
-        let folders = names
+    fn open_dirs(&self, worker: u32, names: &[String]) -> Result<WorkerEnv, Halt> {
+        let directories = names
             .iter()
-            .map(|it| self.lead.make_folder(it))
+            .map(|it| self.lead.make_dir(it))
             .collect::<Result<Vec<_>, _>>()?;
         let sandbox = self
             .lead
             .sandbox
             .for_worker(&format!("{}-{worker}", self.dir.id))?;
-        let sandbox = sandbox.only_reading_project().allowing(&folders);
+        let sandbox = sandbox.only_reading_project().allowing(&directories);
         let place = Place {
             sandbox,
-            folders,
+            directories,
             ..self.lead.clone()
         };
         Ok(self.env(Some(worker), place, UntrackedTree::open())?)

@@ -1,20 +1,20 @@
 //! Reads the files that a run of any kind needs.
 
 use ralph_config::{Configuration, Flags, Mode, StoryFlags, read_task};
-use ralph_model::{Committer, Problem, SandboxSettings, Workflow};
+use ralph_model::{Committer, Diagnostic, SandboxSettings, Workflow};
 use ralph_workspace::Repository;
 
 use crate::display;
-use crate::machine::{Machine, shell_word};
+use crate::machine::{AppContext, shell_word};
 use crate::prd::Prd;
 
 /// Shows any warnings. What is missing is reported in the order in which a person would mend it.
 /// `trusted_prd` stands in for a file that an agent may have changed.
 pub(crate) fn load(
-    machine: &Machine,
+    machine: &AppContext,
     flags: &Flags,
     trusted_prd: Option<Vec<u8>>,
-) -> Result<Workflow, Problem> {
+) -> Result<Workflow, Diagnostic> {
     let (workflow, warnings) = load_quietly(machine, flags, trusted_prd)?;
     warnings
         .iter()
@@ -24,10 +24,10 @@ pub(crate) fn load(
 
 /// Gives the warnings. They are shown only with an error, which they may explain.
 pub(crate) fn load_quietly(
-    machine: &Machine,
+    machine: &AppContext,
     flags: &Flags,
     trusted_prd: Option<Vec<u8>>,
-) -> Result<(Workflow, Vec<String>), Problem> {
+) -> Result<(Workflow, Vec<String>), Diagnostic> {
     let task = match flags.mode {
         Mode::Stories(_) | Mode::Message { .. } => String::new(),
         _ => read_task(&machine.project, flags)?,
@@ -58,11 +58,11 @@ pub(crate) fn load_quietly(
 }
 
 fn stories(
-    machine: &Machine,
+    machine: &AppContext,
     configuration: &mut Configuration,
     flags: &StoryFlags,
     trusted_prd: Option<Vec<u8>>,
-) -> Result<Workflow, Problem> {
+) -> Result<Workflow, Diagnostic> {
     let mut settings = machine.story_settings()?;
     configuration.warnings.append(&mut settings.warnings);
     let path = Prd::locate(machine, flags.prd.as_deref())?;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ralph_model::{Manifest, Problem};
+use ralph_model::{Diagnostic, Manifest};
 use serde::Deserialize;
 
 use crate::agents::SCRIPT_ADAPTER;
@@ -29,12 +29,12 @@ pub struct AgentChoice {
 
 impl AgentChoice {
     /// An empty one if there is no such file.
-    pub fn read(path: &Path) -> Result<Self, Problem> {
+    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
         let Some(text) = files::read_text(path)?.filter(|it| !it.trim().is_empty()) else {
             return Ok(Self::default());
         };
         serde_json::from_str(&text).map_err(|error| {
-            Problem::new(
+            Diagnostic::new(
                 format!("`{}` cannot be read: {error}", path.display()),
                 "Correct the file, or remove it.",
             )
@@ -46,7 +46,7 @@ impl AgentChoice {
 pub(crate) fn requests(
     story: &StorySettings,
     adapters: &[&Manifest],
-) -> Result<Vec<Request>, Problem> {
+) -> Result<Vec<Request>, Diagnostic> {
     let is_command = |name: &str| {
         name == "PRD_AGENT_CMD" || (name.starts_with("AGENT_") && name.ends_with("_CMD"))
     };
@@ -69,7 +69,7 @@ pub(crate) fn apply(
     story: &StorySettings,
     command_variables: &[&str],
     adapters: &[&Manifest],
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let requests = requests(story, adapters)?;
     for (agent, key) in choose(settings, story, command_variables, adapters)? {
         let mut asked = requests.iter().filter(|it| it.key == key);
@@ -84,7 +84,7 @@ fn choose(
     story: &StorySettings,
     command_variables: &[&str],
     adapters: &[&Manifest],
-) -> Result<Vec<(String, String)>, Problem> {
+) -> Result<Vec<(String, String)>, Diagnostic> {
     let variables = &story.variables;
     let saved = AgentChoice::read(&story.root.join(PROJECT_CHOICE_FILE))?;
     let line = command_variables

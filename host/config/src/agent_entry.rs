@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ralph_model::{Manifest, Problem};
+use ralph_model::{Diagnostic, Manifest};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -92,7 +92,7 @@ pub(crate) enum Alias {
 
 impl AgentEntry {
     /// For `ccs/NAME`, whether that is declared or not.
-    pub(crate) fn of_alias(settings: &Settings, name: &str) -> Result<Self, Problem> {
+    pub(crate) fn of_alias(settings: &Settings, name: &str) -> Result<Self, Diagnostic> {
         let mut table = settings.ccs.clone();
         table.extend([
             ("plugin".to_owned(), ALIAS_ADAPTER.into()),
@@ -104,7 +104,7 @@ impl AgentEntry {
             None => {}
         }
         files::finish(table).map_err(|fault| {
-            Problem::new(
+            Diagnostic::new(
                 format!("`ccs_aliases.{name}`: {}", fault.message.trim()),
                 "Correct it, or `[ccs]`.",
             )
@@ -170,7 +170,7 @@ impl AgentEntry {
     }
 
     /// For its adapter. Each `*_flag` is split into words.
-    pub(crate) fn settings(&self, name: &str, adapter: &str) -> Result<Value, Problem> {
+    pub(crate) fn settings(&self, name: &str, adapter: &str) -> Result<Value, Diagnostic> {
         let mut settings = self.settings.clone();
         settings.extend(
             self.display_name
@@ -182,7 +182,7 @@ impl AgentEntry {
             .filter(|(key, _)| key.ends_with("_flag"))
         {
             let words = value.as_str().and_then(shlex::split).ok_or_else(|| {
-                Problem::new(
+                Diagnostic::new(
                     format!("`{key}` of agent `{name}` cannot be split into words"),
                     "Give it as one string, with its quotes closed.",
                 )

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ralph_model::text::list;
-use ralph_model::{Agent, Grants, Interface, Price, Problem, agent_id, name_matches};
+use ralph_model::{Agent, Diagnostic, Grants, Interface, Price, agent_id, name_matches};
 
 use crate::Inventory;
 use crate::agent_entry::{ALIAS_ADAPTER, AgentEntry, AgentGrants, Overage};
@@ -25,7 +25,7 @@ pub(crate) struct Chains<'a> {
 
 impl Chains<'_> {
     /// An agent that is not installed is passed over, as long as another is left.
-    pub(crate) fn installed(&mut self, ids: &[String]) -> Result<Vec<Agent>, Problem> {
+    pub(crate) fn installed(&mut self, ids: &[String]) -> Result<Vec<Agent>, Diagnostic> {
         let (mut agents, mut missing) = (Vec::new(), Vec::new());
         for id in ids {
             let agent = self.agent(id.trim())?;
@@ -53,7 +53,7 @@ impl Chains<'_> {
     }
 
     /// From `name` or `name/model`. The name of an alias or a preset has a slash of its own.
-    pub(crate) fn agent(&self, id: &str) -> Result<Agent, Problem> {
+    pub(crate) fn agent(&self, id: &str) -> Result<Agent, Diagnostic> {
         let Settings {
             flags,
             general,
@@ -89,7 +89,7 @@ impl Chains<'_> {
             .parser()
             .filter(|it| !parsers.iter().any(|known| known == it))
         {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("agent `{name}` names the parser `{parser}`, and there is none such"),
                 format!("The parsers are {}.", list(&parsers)),
             ));
@@ -102,16 +102,16 @@ impl Chains<'_> {
         let adapters = self.inventory.plugins(Interface::Adapter);
         if !adapters.iter().any(|known| known == adapter) {
             let known = || adapters.iter().chain(agents.keys()).map(String::as_str);
-            let remedy = match nearest(adapter, known()) {
+            let hint = match nearest(adapter, known()) {
                 Some(nearest) => format!("Did you mean `{nearest}`?"),
                 None if agents.contains_key(name) => {
                     format!("Set `agents.{name}.plugin` to one of {}.", list(&adapters))
                 }
                 None => format!("The agents are {}.", list(known())),
             };
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("there is no agent named `{adapter}`"),
-                remedy,
+                hint,
             ));
         }
 
@@ -236,33 +236,33 @@ impl Chains<'_> {
             .unwrap_or_else(|| vec![line])
     }
 
-    pub(crate) fn obstacle(&self, agent: &Agent) -> Option<Problem> {
+    pub(crate) fn obstacle(&self, agent: &Agent) -> Option<Diagnostic> {
         let (name, manifest) = (&agent.name, self.inventory.manifest(&agent.adapter)?);
         let (programs, install) = (
             &manifest.grants.programs,
             manifest.install.as_deref().unwrap_or("give it a `cmd`"),
         );
         if let Some(key) = self.untrusted_key(agent, programs) {
-            return Some(Problem::new(
+            return Some(Diagnostic::new(
                 format!("this project sets `{key}` for agent `{name}`, which you have not allowed"),
                 "Look at it with `ralph trust`, since it gets your keys.",
             ));
         }
         if agent.command.is_empty() && !manifest.presets.is_empty() {
             let presets = Vec::from_iter(manifest.preset_manifests().map(|it| it.name));
-            return Some(Problem::new(
+            return Some(Diagnostic::new(
                 format!("agent `{}` has no command to run", agent.id()),
                 format!("Name one of {}, or give it a `cmd`.", presets.join(", ")),
             ));
         }
         if let Some(url) = agent.base_url.as_ref().filter(|it| !is_web_address(it)) {
-            return Some(Problem::new(
+            return Some(Diagnostic::new(
                 format!("the `base_url` of agent `{name}` is `{url}`, which is no URL"),
                 "Give one such as `http://localhost:11434/v1`.",
             ));
         }
         if agent.base_url.is_some() && agent.model.is_none() && agent.name != agent.adapter {
-            return Some(Problem::new(
+            return Some(Diagnostic::new(
                 format!("agent `{name}` has an endpoint, and no model"),
                 format!("Set `agents.{name}.model`, or use `{name}/MODEL`."),
             ));
@@ -274,7 +274,7 @@ impl Chains<'_> {
                 .or(agent.base_url.is_none().then_some(usual));
             let missing = needed.filter(|it| std::env::var_os(it).is_none_or(|it| it.is_empty()));
             return missing.map(|it| {
-                Problem::new(
+                Diagnostic::new(
                     format!("agent `{name}` has no key: `{it}` is not set"),
                     format!(
                         "To use it, {}.",
@@ -289,7 +289,7 @@ impl Chains<'_> {
         }
         if let Some(program) = agent.command.first().filter(|it| !programs.contains(it)) {
             return (!self.inventory.has_program(program)).then(|| {
-                Problem::new(
+                Diagnostic::new(
                     format!("agent `{name}` needs `{program}`, which is missing or not executable"),
                     "Correct the path, or make the file executable with `chmod +x`.",
                 )
@@ -299,7 +299,7 @@ impl Chains<'_> {
             .iter()
             .find(|program| !self.inventory.has_program(program))
         {
-            Some(program) => Some(Problem::new(
+            Some(program) => Some(Diagnostic::new(
                 format!("agent `{name}` is not installed: `{program}` is not on PATH"),
                 format!(
                     "Install it{}, or choose another with `--agent`.",
@@ -310,7 +310,7 @@ impl Chains<'_> {
                         .unwrap_or_default()
                 ),
             )),
-            None if programs.is_empty() => Some(Problem::new(
+            None if programs.is_empty() => Some(Diagnostic::new(
                 format!("agent `{name}` has no command to run"),
                 format!("To use it, {install}."),
             )),
@@ -343,7 +343,7 @@ impl Chains<'_> {
             .map(|it| it.1.as_str())
     }
 
-    fn no_agent(&self) -> Problem {
+    fn no_agent(&self) -> Diagnostic {
         let adapters = self
             .inventory
             .adapters()
@@ -351,10 +351,10 @@ impl Chains<'_> {
             .filter(|it| it.rank.is_some_and(|rank| rank <= 3));
         let hints =
             adapters.filter_map(|it| Some(format!("\n  {}: {}", it.name, it.install.as_ref()?)));
-        let remedy = format!(
+        let hint = format!(
             "Install one, or see `ralph demo`, which needs none. `ralph agents` lists them all.{}",
             hints.collect::<String>()
         );
-        Problem::new("no agent is installed", remedy)
+        Diagnostic::new("no agent is installed", hint)
     }
 }

@@ -1,6 +1,6 @@
 //! Which agents serve a drain.
 
-use ralph_model::{Chain, Problem};
+use ralph_model::{Chain, Diagnostic};
 
 use crate::agent_entry::{ALIAS_ADAPTER, AgentEntry};
 use crate::agents::{Chains, SCRIPT_ADAPTER};
@@ -91,7 +91,7 @@ impl Chains<'_> {
         is_own || self.settings.general.max_retries.is_some()
     }
 
-    pub(crate) fn chain(&mut self, drain: &str) -> Result<Chain, Problem> {
+    pub(crate) fn chain(&mut self, drain: &str) -> Result<Chain, Diagnostic> {
         self.chain_or(drain, None, None)
     }
 
@@ -101,7 +101,7 @@ impl Chains<'_> {
         drain: &str,
         retries: Option<u32>,
         delay_ms: Option<u64>,
-    ) -> Result<Chain, Problem> {
+    ) -> Result<Chain, Diagnostic> {
         let reviewers = if drain == REVIEW {
             review::reviewers(self.settings)
         } else {
@@ -187,7 +187,7 @@ impl Chains<'_> {
             .find(|it| self.settings.agent_chains.contains_key(*it)))
     }
 
-    fn entry(&self, drain: &str) -> Result<Option<&ChainEntry>, Problem> {
+    fn entry(&self, drain: &str) -> Result<Option<&ChainEntry>, Diagnostic> {
         let Settings {
             agent_chains: chains,
             general,
@@ -199,7 +199,7 @@ impl Chains<'_> {
         chains.get(name).map(Some).ok_or_else(|| {
             let message =
                 format!("`agent_drains.{drain}` names the chain `{name}`, which is not declared");
-            Problem::new(message, format!("Add `{name}` under `[agent_chains]`."))
+            Diagnostic::new(message, format!("Add `{name}` under `[agent_chains]`."))
         })
     }
 
@@ -233,7 +233,7 @@ impl Chains<'_> {
                 report.fault(
                     document.at(within(&list, index)),
                     format!("in the chain `{name}`, {problem}"),
-                    problem.remedy.unwrap_or_default(),
+                    problem.hint.unwrap_or_default(),
                 );
             }
         }
@@ -283,7 +283,7 @@ impl Chains<'_> {
     }
 
     /// What is wrong with naming this agent. The fault of one that is defined is its definition's.
-    fn fault_of(&self, id: &str) -> Option<Problem> {
+    fn fault_of(&self, id: &str) -> Option<Diagnostic> {
         let name = id.split('/').next().unwrap_or(id);
         let is_defined =
             self.settings.agents.contains_key(name) || self.settings.has_gap(&key!["agents", name]);
@@ -315,8 +315,8 @@ impl Chains<'_> {
                 .map(|it| (key!["prompt_helper", "agent"], it)),
         );
         for (key, fault) in defined.chain(named.map(|(key, id)| (key, self.fault_of(id.trim())))) {
-            if let Some(Problem { message, remedy }) = fault {
-                report.fault(document.at(key), message, remedy.unwrap_or_default());
+            if let Some(Diagnostic { message, hint }) = fault {
+                report.fault(document.at(key), message, hint.unwrap_or_default());
             }
         }
     }
@@ -348,22 +348,22 @@ impl Chains<'_> {
             })
         );
         if !drains.is_empty() && !drains.contains_key(drain) && !has_default {
-            let remedy = format!(
+            let hint = format!(
                 "Add `{drain} = \"CHAIN\"` under `[agent_drains]`, or set `general.agent` for all such drains."
             );
             report.fault(
                 spot,
                 format!("the drain `{drain}` is not bound to any chain"),
-                remedy,
+                hint,
             );
         } else if self.settings.forbid_sibling_drain_inference && !has_class {
-            let remedy = format!(
+            let hint = format!(
                 "Give `[agent_drains.{drain}]` one, as `forbid_sibling_drain_inference` demands."
             );
             report.fault(
                 spot,
                 format!("the drain `{drain}` has no `drain_class`"),
-                remedy,
+                hint,
             );
         }
     }

@@ -1,6 +1,6 @@
 //! Workflows that ask an agent for one thing: a commit message, or a task.
 
-use ralph_model::{Committer, Problem, Workflow};
+use ralph_model::{Committer, Diagnostic, Workflow};
 use serde_json::json;
 
 use crate::single_phase::{once, plugin};
@@ -13,7 +13,7 @@ impl Configuration {
         &mut self,
         commits: bool,
         inventory: &dyn Inventory,
-    ) -> Result<Workflow, Problem> {
+    ) -> Result<Workflow, Diagnostic> {
         let is_bound = |drain: &str| self.settings.agent_drains.contains_key(drain);
         let drain = if is_bound("development_commit") && !is_bound("commit") {
             "development_commit"
@@ -28,7 +28,7 @@ impl Configuration {
                 .is_none_or(|it| it.can_commit != Some(false))
         });
         if chain.agents.is_empty() {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 "every agent of the commit chain has `can_commit = false`",
                 "Name another with `--agent`.",
             ));
@@ -57,7 +57,7 @@ impl Configuration {
         &mut self,
         idea: String,
         inventory: &dyn Inventory,
-    ) -> Result<Workflow, Problem> {
+    ) -> Result<Workflow, Diagnostic> {
         if !self.settings.flags.names_agents() {
             self.settings
                 .flags

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use ralph_model::{Contract, Problem};
+use ralph_model::{Contract, Diagnostic};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -53,23 +53,23 @@ pub(crate) struct Contracts {
 
 impl Configuration {
     /// One for each type of artifact that is known here.
-    pub fn contracts(&mut self) -> Result<Vec<Contract>, Problem> {
+    pub fn contracts(&mut self) -> Result<Vec<Contract>, Diagnostic> {
         Ok(self.read_contracts()?.all())
     }
 
-    pub(crate) fn read_contracts(&mut self) -> Result<Contracts, Problem> {
+    pub(crate) fn read_contracts(&mut self) -> Result<Contracts, Diagnostic> {
         let mut report = Report::default();
         let contracts = read(&self.project, &mut report)?;
         report.conclude(&mut self.warnings).map(|()| contracts)
     }
 }
 
-pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Contracts, Problem> {
+pub(crate) fn read(project: &Project, report: &mut Report) -> Result<Contracts, Diagnostic> {
     read_layers(&project.layers("artifacts"), report)
 }
 
 /// The bundled artifacts, with these files laid over them.
-pub(crate) fn read_layers(paths: &[PathBuf], report: &mut Report) -> Result<Contracts, Problem> {
+pub(crate) fn read_layers(paths: &[PathBuf], report: &mut Report) -> Result<Contracts, Diagnostic> {
     let mut document = Document::bundled(DEFAULT);
     let mut is_whole = true;
     for path in paths.iter().filter(|it| it.exists()) {

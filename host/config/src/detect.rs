@@ -5,10 +5,10 @@ use std::path::Path;
 use crate::files::read_text;
 
 /// The command that runs the tests of the project in `folder`, if it looks like a known kind.
-pub fn test_command(folder: &Path) -> Option<&'static str> {
-    let has = |name: &str| folder.join(name).exists();
+pub fn test_command(directory: &Path) -> Option<&'static str> {
+    let has = |name: &str| directory.join(name).exists();
     let text = |name: &str| {
-        read_text(&folder.join(name))
+        read_text(&directory.join(name))
             .ok()
             .flatten()
             .unwrap_or_default()
@@ -39,7 +39,7 @@ pub fn test_command(folder: &Path) -> Option<&'static str> {
             .any(|file| text(file).contains("pytest"))
         || ["", "tests", "test"]
             .iter()
-            .any(|name| has_python_tests(&folder.join(name)))
+            .any(|name| has_python_tests(&directory.join(name)))
         || (["pyproject.toml", "setup.py"].into_iter().any(has) && has("tests"));
 
     let candidates = [
@@ -59,8 +59,8 @@ pub fn test_command(folder: &Path) -> Option<&'static str> {
         .map(|(_, command)| command)
 }
 
-fn has_python_tests(folder: &Path) -> bool {
-    let names = folder
+fn has_python_tests(directory: &Path) -> bool {
+    let names = directory
         .read_dir()
         .into_iter()
         .flatten()
@@ -78,13 +78,13 @@ mod tests {
     use super::*;
 
     fn check(files: &[(&str, &str)], expected: Option<&str>) {
-        let folder = tempfile::tempdir().unwrap();
+        let directory = tempfile::tempdir().unwrap();
         for (name, text) in files {
-            let path = folder.path().join(name);
+            let path = directory.path().join(name);
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, text).unwrap();
         }
-        assert_eq!(test_command(folder.path()), expected, "{files:?}");
+        assert_eq!(test_command(directory.path()), expected, "{files:?}");
     }
 
     #[test]

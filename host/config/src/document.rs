@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
 
-use ralph_model::{Manifest, Problem};
+use ralph_model::{Diagnostic, Manifest};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
@@ -49,7 +49,7 @@ pub(crate) struct Layer {
 
 impl Layer {
     /// `None` if there is no such file, or it is no TOML.
-    pub(crate) fn read(path: &Path, report: &mut Report) -> Result<Option<Self>, Problem> {
+    pub(crate) fn read(path: &Path, report: &mut Report) -> Result<Option<Self>, Diagnostic> {
         let here = std::env::current_dir().unwrap_or_default();
         let name = path
             .strip_prefix(here)
@@ -79,14 +79,14 @@ impl Layer {
                 span: error.span().unwrap_or_default(),
             };
             let line = if report.is_full() { break } else { spot.line() };
-            let remedy = match text[lines[line - 1]..].lines().next() {
+            let hint = match text[lines[line - 1]..].lines().next() {
                 Some(it) if it.contains(['“', '”', '‘', '’']) => {
                     format!("Use straight quotes on line {line}.")
                 }
                 _ => format!("Correct the TOML on line {line}."),
             };
             if seen.insert(line) {
-                report.fault(spot, error.message(), remedy);
+                report.fault(spot, error.message(), hint);
             }
         }
         let mut places = BTreeMap::new();
@@ -149,10 +149,10 @@ impl Layer {
                 Segment::Enum { .. } | Segment::Unknown => None,
             };
             let mut key: Key = error.path().iter().filter_map(part).collect();
-            let (message, remedy) = in_plain_words(error.inner().message());
+            let (message, hint) = in_plain_words(error.inner().message());
             let spot = self.spot(&key, |it| &it.value);
             let message = format!("`{}` {message}", spot.key.join("."));
-            report.fault(spot, message, remedy);
+            report.fault(spot, message, hint);
             // Without one of its items, the others of a list would not be found again.
             while remove(&mut self.table, &key).is_none() && key.pop().is_some() {}
             if key.is_empty() || report.is_full() {

@@ -3,14 +3,14 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use ralph_model::{DOCUMENT_LIMIT, Problem, text};
+use ralph_model::{DOCUMENT_LIMIT, Diagnostic, text};
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 /// `None` if there is no such file.
-pub fn read_text(path: &Path) -> Result<Option<String>, Problem> {
+pub fn read_text(path: &Path) -> Result<Option<String>, Diagnostic> {
     let problem =
-        |fault: String, remedy: &str| Problem::new(format!("`{}` {fault}", path.display()), remedy);
+        |fault: String, hint: &str| Diagnostic::new(format!("`{}` {fault}", path.display()), hint);
     let unreadable = |error| problem(format!("cannot be read: {error}"), "Check its permissions.");
     match path.metadata() {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
@@ -61,8 +61,8 @@ pub(crate) fn merge(base: &mut Table, layer: Table) {
     }
 }
 
-pub(crate) fn finish<T: DeserializeOwned>(merged: Table) -> Result<T, Problem> {
+pub(crate) fn finish<T: DeserializeOwned>(merged: Table) -> Result<T, Diagnostic> {
     merged
         .try_into()
-        .map_err(|error| Problem::from_error(&error))
+        .map_err(|error| Diagnostic::from_error(&error))
 }

@@ -1,6 +1,6 @@
 //! What this machine has: the plugins and programs that a configuration can name.
 
-use ralph_model::{Interface, Manifest, Problem};
+use ralph_model::{Diagnostic, Interface, Manifest};
 
 pub trait Inventory {
     /// The plugins that export an interface, by name.
@@ -8,7 +8,7 @@ pub trait Inventory {
     fn manifest(&self, plugin: &str) -> Option<&Manifest>;
     fn has_program(&self, program: &str) -> bool;
     /// Why a plugin that is there does not load.
-    fn refusal(&self, _plugin: &str) -> Option<&Problem> {
+    fn refusal(&self, _plugin: &str) -> Option<&Diagnostic> {
         None
     }
 

@@ -37,7 +37,7 @@ mod worktree;
 
 use std::collections::BTreeMap;
 
-use ralph_model::{Agent, Committer, Interface, Problem, Verbosity, Workflow};
+use ralph_model::{Agent, Committer, Diagnostic, Interface, Verbosity, Workflow};
 
 pub use agent_choice::{AgentChoice, CHOICE_COMMAND_KEY, PROJECT_CHOICE_FILE, USER_CHOICE_FILE};
 pub use agents::SCRIPT_ADAPTER;
@@ -67,13 +67,13 @@ pub struct Configuration {
 }
 
 impl Configuration {
-    pub fn read(project: &Project, flags: &Flags) -> Result<Self, Problem> {
+    pub fn read(project: &Project, flags: &Flags) -> Result<Self, Diagnostic> {
         let mut read = Self::read_for_policy(project, flags)?;
         read.faults.conclude(&mut read.warnings).map(|()| read)
     }
 
     /// It holds back the faults of the settings, to be reported with those of the policy.
-    pub fn read_for_policy(project: &Project, flags: &Flags) -> Result<Self, Problem> {
+    pub fn read_for_policy(project: &Project, flags: &Flags) -> Result<Self, Diagnostic> {
         let (mut faults, mut warnings, mut later) =
             (report::Report::default(), Vec::new(), Vec::new());
         let settings = settings::read(project, flags, &mut faults, &mut later)?;
@@ -88,7 +88,7 @@ impl Configuration {
     }
 
     /// The settings, the policy, and the graphs of stories and loops. No agent has to be installed.
-    pub fn check(&mut self, inventory: &dyn Inventory) -> Result<(), Problem> {
+    pub fn check(&mut self, inventory: &dyn Inventory) -> Result<(), Diagnostic> {
         self.policy(inventory)?;
         for graph in pipeline::Graph::REPEATED {
             self.compile(graph, String::new(), inventory, false)?;
@@ -118,7 +118,7 @@ impl Configuration {
         &self,
         story: &StorySettings,
         inventory: &dyn Inventory,
-    ) -> Result<Vec<Request>, Problem> {
+    ) -> Result<Vec<Request>, Diagnostic> {
         let mut requests = [&self.settings.requests[..], &self.settings.agent_requests].concat();
         requests.extend(agent_choice::requests(story, &inventory.adapters())?);
         requests.extend(self.tool_requests()?);
@@ -150,7 +150,7 @@ impl Configuration {
         &mut self,
         id: &str,
         inventory: &dyn Inventory,
-    ) -> Result<(Agent, Option<Problem>), Problem> {
+    ) -> Result<(Agent, Option<Diagnostic>), Diagnostic> {
         let chains = self.chains(inventory);
         let agent = chains.agent(id)?;
         Ok((agent.clone(), chains.obstacle(&agent)))
@@ -180,7 +180,7 @@ impl Configuration {
     }
 
     /// The declared checks and then the commands in `more`, with the real paths of held-out files.
-    fn checks(&self, more: &[String]) -> Result<Vec<ralph_model::Check>, Problem> {
+    fn checks(&self, more: &[String]) -> Result<Vec<ralph_model::Check>, Diagnostic> {
         let mut checks = self.settings.checks(more);
         for path in checks
             .iter_mut()
@@ -192,7 +192,7 @@ impl Configuration {
                 |(rest, home)| home.join(rest),
             );
             *path = whole.canonicalize().map_err(|error| {
-                Problem::new(
+                Diagnostic::new(
                     format!(
                         "the held-out `{}` cannot be opened: {error}",
                         whole.display()
@@ -205,7 +205,7 @@ impl Configuration {
     }
 
     /// What every kind of run has, without any phase.
-    fn common(&mut self, task: String, inventory: &dyn Inventory) -> Result<Workflow, Problem> {
+    fn common(&mut self, task: String, inventory: &dyn Inventory) -> Result<Workflow, Diagnostic> {
         let workflow = self.common_despite_faults(task, inventory)?;
         self.faults.conclude(&mut self.warnings).map(|()| workflow)
     }
@@ -214,7 +214,7 @@ impl Configuration {
         &mut self,
         task: String,
         inventory: &dyn Inventory,
-    ) -> Result<Workflow, Problem> {
+    ) -> Result<Workflow, Diagnostic> {
         self.chains(inventory).warn_of_idle_keys();
         let mut workflow = Workflow {
             task,

@@ -1,6 +1,6 @@
 //! The workflow of a loop.
 
-use ralph_model::{Committer, Note, Problem, Repeat, Workflow};
+use ralph_model::{Committer, Diagnostic, Note, Repeat, Workflow};
 use serde_json::json;
 
 use crate::pipeline::{CYCLE_BUDGET, Graph, IterationSettings};
@@ -15,7 +15,7 @@ impl Configuration {
         task: String,
         flags: &LoopFlags,
         inventory: &dyn Inventory,
-    ) -> Result<Workflow, Problem> {
+    ) -> Result<Workflow, Diagnostic> {
         let settings = IterationSettings {
             repeat: Repeat {
                 counter: CYCLE_BUDGET.to_owned(),

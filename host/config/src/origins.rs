@@ -1,6 +1,6 @@
 //! Each setting in force, with where it came from.
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use serde::Serialize;
 use serde_json::json;
 use toml::{Table, Value};
@@ -23,7 +23,7 @@ pub struct Origin {
 }
 
 impl Configuration {
-    pub fn origins(&mut self) -> Result<Vec<Origin>, Problem> {
+    pub fn origins(&mut self) -> Result<Vec<Origin>, Diagnostic> {
         let mut report = Report::default();
         let written = pipeline::read(&self.project, pipeline::Graph::Pipeline, &mut report)?;
         let contracts = contracts::read(&self.project, &mut report)?;

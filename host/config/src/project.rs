@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 
 use crate::{PROJECT_CHOICE_FILE, TASK_FILE, TEMPLATE_DIR, files};
 
@@ -63,7 +63,7 @@ const SHARED_TEMPLATES: [(&str, &str); 6] = [
 #[derive(Debug, Clone, Default)]
 pub struct Project {
     pub root: PathBuf,
-    /// The folder of the user's own configuration, such as `~/.config`.
+    /// The directory of the user's own configuration, such as `~/.config`.
     pub user_config: Option<PathBuf>,
     /// Where `ralph trust` keeps its answers. Without one, nothing is trusted.
     pub trust_file: Option<PathBuf>,
@@ -81,11 +81,11 @@ pub fn shared_templates() -> BTreeMap<String, String> {
 }
 
 impl Project {
-    /// The nearest folder, from `start` up to the top of the work tree, that has a task, a PRD
+    /// The nearest directory, from `start` up to the top of the work tree, that has a task, a PRD
     /// or a configuration; else that top; outside a repository, `start`.
     pub fn find_root(start: &Path) -> &Path {
-        let is_top = |folder: &&Path| folder.join(".git").exists();
-        let is_marked = |folder: &&Path| {
+        let is_top = |directory: &&Path| directory.join(".git").exists();
+        let is_marked = |directory: &&Path| {
             let marks = [
                 TASK_FILE,
                 SETTINGS_FILE,
@@ -98,15 +98,17 @@ impl Project {
             // A `prd.json` in one of these belongs to a project further up.
             let keeps_prds = ["tasks", "scripts/ralph"]
                 .iter()
-                .any(|it| folder.ends_with(it))
-                || folder.parent().is_some_and(|it| it.ends_with(SCRATCH_DIR));
+                .any(|it| directory.ends_with(it))
+                || directory
+                    .parent()
+                    .is_some_and(|it| it.ends_with(SCRATCH_DIR));
             let prds = OTHER_PRDS.into_iter().filter(|_| !keeps_prds);
             marks
                 .into_iter()
                 .chain(prds)
-                .any(|file| folder.join(file).exists())
+                .any(|file| directory.join(file).exists())
         };
-        let in_repository = start.ancestors().any(|folder| is_top(&folder));
+        let in_repository = start.ancestors().any(|directory| is_top(&directory));
         start
             .ancestors()
             .find(|it| in_repository && (is_marked(it) || is_top(it)))
@@ -140,7 +142,7 @@ impl Project {
         let users = self
             .user_config
             .iter()
-            .flat_map(|folder| names.map(|it| folder.join(it)));
+            .flat_map(|directory| names.map(|it| directory.join(it)));
         let main = self.in_main_checkout();
         let shared = main.iter().flat_map(|main| {
             CONFIG_FILES
@@ -209,7 +211,7 @@ impl Project {
     }
 
     /// They are read now, since an agent could change them later.
-    pub(crate) fn templates(&self) -> Result<BTreeMap<String, String>, Problem> {
+    pub(crate) fn templates(&self) -> Result<BTreeMap<String, String>, Diagnostic> {
         let mut templates = shared_templates();
         for path in self.template_files() {
             let name = path
@@ -221,11 +223,12 @@ impl Project {
                 continue;
             };
             // Other templates include it by either name.
-            let folder = path
+            let directory = path
                 .parent()
                 .and_then(Path::file_name)
                 .filter(|it| *it == "partials" || *it == "shared");
-            templates.extend(folder.map(|it| (format!("{}/{name}", it.display()), text.clone())));
+            templates
+                .extend(directory.map(|it| (format!("{}/{name}", it.display()), text.clone())));
             templates.insert(name, text);
         }
         Ok(templates)
@@ -240,7 +243,7 @@ impl Project {
             .flat_map(|dir| ["partials", "", "shared"].map(|it| dir.join("prompts").join(it)));
         let entries = users
             .chain(projects)
-            .filter_map(|folder| folder.read_dir().ok())
+            .filter_map(|directory| directory.read_dir().ok())
             .flatten()
             .flatten();
         entries
@@ -249,7 +252,7 @@ impl Project {
             .collect()
     }
 
-    /// The folder of the user's own templates.
+    /// The directory of the user's own templates.
     pub fn user_templates(&self) -> Option<PathBuf> {
         Some(self.user_config.as_ref()?.join("ralph-workflow-prompts"))
     }

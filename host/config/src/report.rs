@@ -1,9 +1,9 @@
-//! What is wrong with the user's files: all of it at once, each fault with its place and remedy.
+//! What is wrong with the user's files: all of it at once, each fault with its place and hint.
 
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::text::{count, headline, list};
 
 use crate::document::Key;
@@ -59,7 +59,7 @@ impl Spot<'_> {
 
 #[derive(Default)]
 pub(crate) struct Report {
-    /// Each with its file and its place there, its text, and its remedy.
+    /// Each with its file and its place there, its text, and its hint.
     faults: Vec<((String, usize), String, String)>,
     fault_count: usize,
     warnings: Vec<String>,
@@ -69,12 +69,7 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub(crate) fn fault(
-        &mut self,
-        spot: Spot,
-        message: impl AsRef<str>,
-        remedy: impl Into<String>,
-    ) {
+    pub(crate) fn fault(&mut self, spot: Spot, message: impl AsRef<str>, hint: impl Into<String>) {
         if self.broken.iter().any(|it| spot.sought.starts_with(it)) {
             return;
         }
@@ -85,7 +80,7 @@ impl Report {
                 _ => spot.excerpt(&headline(message.as_ref(), 400)),
             };
             self.faults
-                .push(((spot.file.to_owned(), spot.span.start), text, remedy.into()));
+                .push(((spot.file.to_owned(), spot.span.start), text, hint.into()));
         }
     }
 
@@ -97,7 +92,7 @@ impl Report {
         name: &str,
         known: impl Iterator<Item = &'a String> + Clone,
     ) {
-        let remedy = match if self.is_full() {
+        let hint = match if self.is_full() {
             None
         } else {
             nearest(name, known.clone().map(String::as_str))
@@ -110,7 +105,7 @@ impl Report {
             "`{}` names the {kind} `{name}`, which does not exist",
             spot.key.join(".")
         );
-        self.fault(spot, message, remedy);
+        self.fault(spot, message, hint);
     }
 
     pub(crate) fn mark_broken(&mut self, key: Key) {
@@ -162,9 +157,9 @@ impl Report {
         &mut self,
         read: Option<T>,
         warnings: &mut Vec<String>,
-    ) -> Result<T, Problem> {
+    ) -> Result<T, Diagnostic> {
         self.conclude(warnings)?;
-        read.ok_or_else(|| Problem::new("a file is no TOML", "Correct it."))
+        read.ok_or_else(|| Diagnostic::new("a file is no TOML", "Correct it."))
     }
 
     pub(crate) fn hand_over_warnings(&mut self, warnings: &mut Vec<String>) {
@@ -180,7 +175,7 @@ impl Report {
     }
 
     /// Hands over the warnings, and fails if there is any fault.
-    pub(crate) fn conclude(&mut self, warnings: &mut Vec<String>) -> Result<(), Problem> {
+    pub(crate) fn conclude(&mut self, warnings: &mut Vec<String>) -> Result<(), Diagnostic> {
         self.hand_over_warnings(warnings);
         let Self {
             mut faults,
@@ -189,16 +184,16 @@ impl Report {
         } = std::mem::take(self);
         faults.sort();
         faults.dedup();
-        let Some((_, last, mut remedy)) = faults.pop() else {
+        let Some((_, last, mut hint)) = faults.pop() else {
             return Ok(());
         };
         if fault_count > MOST_SHOWN {
-            remedy += "\n\nThere are more faults than these.";
+            hint += "\n\nThere are more faults than these.";
         }
         let earlier = faults
             .into_iter()
-            .map(|(_, text, remedy)| format!("{text}\nhint: {remedy}\n\n"));
+            .map(|(_, text, hint)| format!("{text}\nhint: {hint}\n\n"));
         let text: String = earlier.chain([last]).collect();
-        Err(Problem::new(text.trim_start_matches("error: "), remedy))
+        Err(Diagnostic::new(text.trim_start_matches("error: "), hint))
     }
 }

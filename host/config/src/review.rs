@@ -1,6 +1,6 @@
 //! The review of a story or of a loop's completion, and the race that its reviewer decides.
 
-use ralph_model::{Phase, Problem, Race, Review, WorkPhase, Workflow};
+use ralph_model::{Diagnostic, Phase, Race, Review, WorkPhase, Workflow};
 use serde_json::json;
 
 use crate::agents::SCRIPT_ADAPTER;
@@ -93,11 +93,11 @@ pub(crate) fn race(
     settings: &Settings,
     flags: &StoryFlags,
     commits: bool,
-) -> Result<Option<Race>, Problem> {
+) -> Result<Option<Race>, Diagnostic> {
     let usual = settings.general.attempts.filter(|_| commits).map(u32::from);
     let attempts = flags.attempts.or(usual).unwrap_or(1);
     if attempts > ATTEMPTS_LIMIT || (flags.after_failure && attempts == 1) {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             format!(
                 "a race needs from 2 to {ATTEMPTS_LIMIT} tries at a story, and this one would have {attempts}"
             ),

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ralph_model::{Chain, Contract, Edge, Phase, PluginUse, Problem, WorkPhase, Workflow};
+use ralph_model::{Chain, Contract, Diagnostic, Edge, Phase, PluginUse, WorkPhase, Workflow};
 use serde_json::{Value, json};
 
 use crate::{Configuration, Inventory, StorySettings, agent_choice};
@@ -22,7 +22,7 @@ impl Configuration {
         story: &StorySettings,
         command_variables: &[&str],
         inventory: &dyn Inventory,
-    ) -> Result<Chain, Problem> {
+    ) -> Result<Chain, Diagnostic> {
         agent_choice::apply(
             &self.project,
             &mut self.settings,
@@ -44,7 +44,7 @@ impl Configuration {
         story: &StorySettings,
         out: &Path,
         inventory: &dyn Inventory,
-    ) -> Result<Workflow, Problem> {
+    ) -> Result<Workflow, Diagnostic> {
         let contract = Contract {
             kind: "prd".to_owned(),
             path: out.display().to_string(),
@@ -89,7 +89,7 @@ impl Configuration {
         mut work: WorkPhase,
         task: String,
         inventory: &dyn Inventory,
-    ) -> Result<Workflow, Problem> {
+    ) -> Result<Workflow, Diagnostic> {
         let recovery = work
             .routers
             .last_mut()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use ralph_model::{Eligibility, Problem};
+use ralph_model::{Diagnostic, Eligibility};
 
 use crate::project::{OTHER_PRDS, PRD_DIR, SCRATCH_DIR};
 use crate::shell_file::Variables;
@@ -93,13 +93,13 @@ impl StoryPaths {
 }
 
 impl StorySettings {
-    pub fn read(root: &Path, home: &Path) -> Result<Self, Problem> {
+    pub fn read(root: &Path, home: &Path) -> Result<Self, Diagnostic> {
         let (mut variables, mut warnings) = (Variables::default(), Vec::new());
         for name in ["agents.sh", "config.sh"] {
             let path = root.join(TEMPLATE_DIR).join(name);
             let passed_over = variables.read(&files::read_text(&path)?.unwrap_or_default());
             let passed_over = passed_over.map_err(|fault| {
-                Problem::new(format!("{}:{fault}", path.display()), "Correct the file.")
+                Diagnostic::new(format!("{}:{fault}", path.display()), "Correct the file.")
             })?;
             if !passed_over.is_empty() {
                 let words = ralph_model::text::list(passed_over);
@@ -115,11 +115,11 @@ impl StorySettings {
     }
 
     /// The PRDs in the first place that has any. A named one is given even if it is missing.
-    pub fn find_prds(&self) -> Result<Vec<PathBuf>, Problem> {
-        let entries = |folder: &str| {
+    pub fn find_prds(&self) -> Result<Vec<PathBuf>, Diagnostic> {
+        let entries = |directory: &str| {
             let entries = self
                 .root
-                .join(folder)
+                .join(directory)
                 .read_dir()
                 .into_iter()
                 .flatten()
@@ -162,11 +162,11 @@ impl StorySettings {
     }
 
     /// Where a new PRD goes.
-    pub fn prd_folder(&self) -> PathBuf {
+    pub fn prd_dir(&self) -> PathBuf {
         self.root.join(PRD_DIR)
     }
 
-    pub fn paths(&self, flags: &StoryFlags) -> Result<StoryPaths, Problem> {
+    pub fn paths(&self, flags: &StoryFlags) -> Result<StoryPaths, Diagnostic> {
         let [progress, guardrails, errors, activity, runs, scratch] = StoryPaths::VARIABLES;
         Ok(StoryPaths {
             progress: flags
@@ -182,7 +182,7 @@ impl StorySettings {
     }
 
     /// A repository that someone has cloned must not be able to have files written outside it.
-    fn written_path(&self, name: &str, default: &str) -> Result<PathBuf, Problem> {
+    fn written_path(&self, name: &str, default: &str) -> Result<PathBuf, Diagnostic> {
         let (path, value) = (self.path(name, default), self.variables.get(name));
         let is_inside = path.starts_with(&self.root) && path != self.root;
         if !value.as_ref().is_some_and(|it| it.contains("$("))
@@ -194,7 +194,7 @@ impl StorySettings {
             "`{name}` in `config.sh` is `{}`, which is not a plain path inside the project",
             value.unwrap_or_default()
         );
-        Err(Problem::new(
+        Err(Diagnostic::new(
             message,
             "Use a path from the project's folder, or set it in the environment instead.",
         ))
@@ -221,30 +221,30 @@ impl StorySettings {
         resolved
     }
 
-    pub(crate) fn number(&self, name: &str) -> Result<Option<u32>, Problem> {
+    pub(crate) fn number(&self, name: &str) -> Result<Option<u32>, Diagnostic> {
         let parse = |value: String| {
             let message = format!("`{name}` is `{value}`, which is not a whole number");
             value.trim().parse().map_err(|_| {
-                Problem::new(message, "Correct it, in `config.sh` or in the environment.")
+                Diagnostic::new(message, "Correct it, in `config.sh` or in the environment.")
             })
         };
         self.variables.get(name).map(parse).transpose()
     }
 
     /// From `MAX_RETRIES`, which counts the first attempt too.
-    pub(crate) fn max_retries(&self) -> Result<Option<u32>, Problem> {
+    pub(crate) fn max_retries(&self) -> Result<Option<u32>, Diagnostic> {
         Ok(self
             .number("MAX_RETRIES")?
             .map(|attempts| attempts.saturating_sub(1)))
     }
 
-    pub(crate) fn retry_delay_ms(&self) -> Result<Option<u64>, Problem> {
+    pub(crate) fn retry_delay_ms(&self) -> Result<Option<u64>, Diagnostic> {
         Ok(self
             .number("RETRY_DELAY")?
             .map(|seconds| u64::from(seconds) * 1000))
     }
 
-    pub fn eligibility(&self, flags: &StoryFlags) -> Result<Eligibility, Problem> {
+    pub fn eligibility(&self, flags: &StoryFlags) -> Result<Eligibility, Diagnostic> {
         let stale_after_seconds = self
             .number("STALE_SECONDS")?
             .filter(|it| *it > 0)
@@ -255,7 +255,7 @@ impl StorySettings {
         })
     }
 
-    pub fn switch(&self, name: &str) -> Result<bool, Problem> {
+    pub fn switch(&self, name: &str) -> Result<bool, Diagnostic> {
         match self
             .variables
             .get(name)
@@ -266,7 +266,7 @@ impl StorySettings {
         {
             "1" | "true" | "yes" | "on" => Ok(true),
             "" | "0" | "false" | "no" | "off" => Ok(false),
-            other => Err(Problem::new(
+            other => Err(Diagnostic::new(
                 format!("`{name}` is `{other}`"),
                 "Set it to `true` or `false`.",
             )),
@@ -277,12 +277,12 @@ impl StorySettings {
         self.path("PROMPT_BUILD", USUAL_TEMPLATE)
     }
 
-    pub(crate) fn template(&self) -> Result<String, Problem> {
+    pub(crate) fn template(&self) -> Result<String, Diagnostic> {
         let path = self.template_path();
         match files::read_text(&path)? {
             Some(template) if !template.trim().is_empty() => Ok(template),
             None if path == self.root.join(USUAL_TEMPLATE) => Ok(TEMPLATES[0].1.to_owned()),
-            _ => Err(Problem::new(
+            _ => Err(Diagnostic::new(
                 format!(
                     "the prompt template `{}` is missing or empty",
                     path.display()

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use ralph_model::text::count;
 use ralph_model::{
-    Agent, Backlog, BacklogSpec, Check, Committer, Note, Phase, Problem, Repeat, Workflow,
+    Agent, Backlog, BacklogSpec, Check, Committer, Diagnostic, Note, Phase, Repeat, Workflow,
 };
 use serde_json::json;
 
@@ -32,7 +32,7 @@ impl Configuration {
         (prd, tracker, backlog): (&Path, &str, &Backlog),
         ralph: &str,
         inventory: &dyn Inventory,
-    ) -> Result<Workflow, Problem> {
+    ) -> Result<Workflow, Diagnostic> {
         let paths = story.paths(flags)?;
         let no_commit = flags.no_commit || story.switch("NO_COMMIT")?;
         agent_choice::apply(

@@ -1,6 +1,6 @@
 //! The task that a run is to do.
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 
 use crate::{Flags, Project, files};
 
@@ -25,11 +25,11 @@ What should be different afterwards, and why?
 - Files, interfaces or behaviour that must not change.
 ";
 
-pub fn read_task(project: &Project, flags: &Flags) -> Result<String, Problem> {
+pub fn read_task(project: &Project, flags: &Flags) -> Result<String, Diagnostic> {
     let inline = "or give the task directly: `ralph -Q \"fix the login bug\"`";
     if let Some(task) = &flags.task {
         return match task.trim() {
-            "" => Err(Problem::new(
+            "" => Err(Diagnostic::new(
                 "the task is empty",
                 "Say what to do: `ralph -Q \"fix the login bug\"`.",
             )),
@@ -38,7 +38,7 @@ pub fn read_task(project: &Project, flags: &Flags) -> Result<String, Problem> {
     }
     let file = flags.task_file().display();
     match files::read_text(&project.root.join(flags.task_file()))? {
-        None => Err(Problem::new(
+        None => Err(Diagnostic::new(
             format!(
                 "there is no task: `{}` has no `{file}`",
                 project.root.display()
@@ -47,11 +47,11 @@ pub fn read_task(project: &Project, flags: &Flags) -> Result<String, Problem> {
                 "Run `ralph init` and describe the task in `{file}`, {inline}. `ralph run \"TASK\"` starts a loop, and `ralph prd \"IDEA\"` a backlog."
             ),
         )),
-        Some(task) if task.trim().is_empty() => Err(Problem::new(
+        Some(task) if task.trim().is_empty() => Err(Diagnostic::new(
             format!("there is no task: `{file}` is empty"),
             format!("Describe the task there, {inline}."),
         )),
-        Some(task) if is_starter(&task) => Err(Problem::new(
+        Some(task) if is_starter(&task) => Err(Diagnostic::new(
             format!("`{file}` is still the starter"),
             format!(
                 "Edit it to describe your task, and delete the line that begins `{STARTER_MARK}`."

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ralph_model::text::list;
 use ralph_model::{
-    Host, McpServer, Problem, SearchBackend, SearchService, ToolSettings, Transport, WebSearch,
+    Diagnostic, Host, McpServer, SearchBackend, SearchService, ToolSettings, Transport, WebSearch,
 };
 use toml::Table;
 
@@ -17,7 +17,7 @@ use crate::{Configuration, Request, files};
 const ENTRIES: [&[&str]; 2] = [&["mcp_servers"], &["web_search", "backends"]];
 
 impl Configuration {
-    pub fn tools(&mut self) -> Result<ToolSettings, Problem> {
+    pub fn tools(&mut self) -> Result<ToolSettings, Diagnostic> {
         let mut report = Report::default();
         // Faults are looked for in all of it, and only what is trusted takes effect.
         let mut everything = Document::default();
@@ -90,7 +90,7 @@ impl Configuration {
     }
 
     /// What the project's `mcp.toml` asks for that needs the user's trust.
-    pub(crate) fn tool_requests(&self) -> Result<Vec<Request>, Problem> {
+    pub(crate) fn tool_requests(&self) -> Result<Vec<Request>, Diagnostic> {
         let mut all = Vec::new();
         let users = self.project.user_tool_settings();
         for path in self
@@ -137,7 +137,7 @@ fn retired(key: &str) -> Option<&'static str> {
 }
 
 /// Each server and private address in a layer, with the key that has to go if it is not trusted.
-fn requests(layer: &Table) -> Result<Vec<(Key, Request)>, Problem> {
+fn requests(layer: &Table) -> Result<Vec<(Key, Request)>, Diagnostic> {
     let settings: ToolSettings = files::finish(layer.clone())?;
     let mut found = Vec::new();
     let mut ask =
@@ -209,11 +209,11 @@ impl Check<'_> {
                 .bytes()
                 .all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || b"_-".contains(&it));
         if !is_plain || name == "ralph" || name.contains("__") {
-            let remedy = "Use small letters, digits, `-` and single `_`, starting with a letter, and not `ralph`.";
+            let hint = "Use small letters, digits, `-` and single `_`, starting with a letter, and not `ralph`.";
             self.report.fault(
                 self.document.name_at(key.clone()),
                 format!("a server cannot be named `{name}`"),
-                remedy,
+                hint,
             );
         }
         match server.transport {
@@ -288,13 +288,13 @@ impl Check<'_> {
         self.seconds(within(key, "timeout_seconds"), backend.timeout_seconds);
     }
 
-    fn require(&mut self, table: &Key, name: &str, remedy: &str) {
+    fn require(&mut self, table: &Key, name: &str, hint: &str) {
         let key = within(table, name);
         if self.document.get(&key).is_none() && !self.report.has_broken(table) {
             self.report.fault(
                 self.document.name_at(table.clone()),
                 format!("`{}` has no `{name}`", table.join(".")),
-                remedy,
+                hint,
             );
         }
     }

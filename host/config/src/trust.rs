@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ralph_model::{Problem, SandboxMode, name_matches};
+use ralph_model::{Diagnostic, SandboxMode, name_matches};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
@@ -120,7 +120,7 @@ pub struct Trust {
 
 impl Project {
     /// Whether the user, or the rules, have agreed to all of these.
-    pub fn allows(&self, requests: &[Request]) -> Result<bool, Problem> {
+    pub fn allows(&self, requests: &[Request]) -> Result<bool, Diagnostic> {
         let is_in_rules = |Request { key, value }: &Request| {
             let mut patterns = self.trusted.get(key).into_iter().flatten();
             patterns.any(|it| it == value || (!value.contains("..") && name_matches(it, value)))
@@ -147,15 +147,15 @@ impl Project {
 }
 
 impl Trust {
-    pub fn read(path: &Path) -> Result<Self, Problem> {
+    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
         let Some(text) = files::read_text(path)? else {
             return Ok(Self {
                 format: FORMAT,
                 projects: BTreeMap::new(),
             });
         };
-        let problem = |fault: &str, remedy: &str| {
-            Problem::new(format!("`{}` {fault}", path.display()), remedy)
+        let problem = |fault: &str, hint: &str| {
+            Diagnostic::new(format!("`{}` {fault}", path.display()), hint)
         };
         match serde_json::from_str::<Self>(&text) {
             Ok(trust) if trust.format <= FORMAT => Ok(trust),
@@ -214,7 +214,7 @@ pub(crate) fn apply(
     asked: Table,
     settings: &mut Settings,
     warnings: &mut Vec<String>,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let mode_word = asked
         .get("sandbox")
         .and_then(|it| it.get("mode")?.as_str())
@@ -370,7 +370,7 @@ pub(crate) fn require(
     settings: &mut Settings,
     pattern: &str,
     request: &Request,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     if !project.allows(std::slice::from_ref(request))? {
         settings
             .untrusted

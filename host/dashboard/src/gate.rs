@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
-use ralph_model::{Host, Problem, digest};
+use ralph_model::{Diagnostic, Host, digest};
 use subtle::ConstantTimeEq;
 
 use crate::random_hex;
@@ -34,7 +34,7 @@ fn is_same(given: &str, secret: &str) -> bool {
 }
 
 impl Gate {
-    pub(crate) fn new(is_local: bool) -> Result<Self, Problem> {
+    pub(crate) fn new(is_local: bool) -> Result<Self, Diagnostic> {
         Ok(Self {
             token: random_hex::<24>()?,
             ticket: Mutex::default(),
@@ -42,7 +42,7 @@ impl Gate {
         })
     }
 
-    pub(crate) fn issue_ticket(&self) -> Result<String, Problem> {
+    pub(crate) fn issue_ticket(&self) -> Result<String, Diagnostic> {
         Ok(self
             .ticket
             .lock()
@@ -82,7 +82,7 @@ impl Gate {
         let forbidden = |message| {
             Err(Refusal(
                 StatusCode::FORBIDDEN,
-                Problem::new(
+                Diagnostic::new(
                     message,
                     "Use the address that `ralph dashboard` has printed.",
                 ),
@@ -132,7 +132,7 @@ impl Gate {
 pub(crate) fn lacks_token() -> Refusal {
     Refusal(
         StatusCode::UNAUTHORIZED,
-        Problem::new(
+        Diagnostic::new(
             "that needs the dashboard's token",
             "Open the whole address that `ralph dashboard` has printed.",
         ),

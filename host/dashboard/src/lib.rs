@@ -22,8 +22,8 @@ mod timeline;
 
 use std::path::{Path, PathBuf};
 
-use ralph_engine::RunDir;
-use ralph_model::{Backlog, Message, Problem};
+use ralph_journal::RunDir;
+use ralph_model::{Backlog, Diagnostic, Message};
 
 use self::project_list::ProjectList;
 use self::run_index::RunIndex;
@@ -33,17 +33,22 @@ pub use self::server::Server;
 pub trait Backend: Send + Sync {
     fn is_running(&self, run: &RunDir) -> bool;
     /// Each with its story's id.
-    fn open_questions(&self, run: &RunDir) -> Result<Vec<(Option<String>, String)>, Problem>;
-    fn read_backlog(&self, project: &Path, file: &Path) -> Result<Backlog, Problem>;
+    fn open_questions(&self, run: &RunDir) -> Result<Vec<(Option<String>, String)>, Diagnostic>;
+    fn read_backlog(&self, project: &Path, file: &Path) -> Result<Backlog, Diagnostic>;
     /// Up to `limit` bytes of it. `None` if git no longer has the commit.
-    fn diff(&self, project: &Path, commit: &str, limit: usize) -> Result<Option<Vec<u8>>, Problem>;
-    fn stop(&self, run: &RunDir) -> Result<String, Problem>;
-    fn send(&self, run: &RunDir, message: Message) -> Result<String, Problem>;
-    fn reopen(&self, project: &Path, file: &Path, story: &str) -> Result<String, Problem>;
+    fn diff(
+        &self,
+        project: &Path,
+        commit: &str,
+        limit: usize,
+    ) -> Result<Option<Vec<u8>>, Diagnostic>;
+    fn stop(&self, run: &RunDir) -> Result<String, Diagnostic>;
+    fn send(&self, run: &RunDir, message: Message) -> Result<String, Diagnostic>;
+    fn reopen(&self, project: &Path, file: &Path, story: &str) -> Result<String, Diagnostic>;
 }
 
 pub struct Dashboard {
-    /// Ralph's own folder.
+    /// Ralph's own directory.
     home: PathBuf,
     projects: ProjectList,
     runs: RunIndex,
@@ -52,7 +57,7 @@ pub struct Dashboard {
 
 impl Dashboard {
     /// It is an error if the list of projects cannot be read.
-    pub fn open(home: &Path, backend: impl Backend + 'static) -> Result<Self, Problem> {
+    pub fn open(home: &Path, backend: impl Backend + 'static) -> Result<Self, Diagnostic> {
         let projects = ProjectList::at(home.join("dashboard.json"));
         projects.all()?;
         Ok(Self {
@@ -64,20 +69,20 @@ impl Dashboard {
     }
 
     /// Whether this tool, or another of its name, has been set up or run there.
-    pub fn is_project(&self, folder: &Path) -> bool {
-        let has = |name: &&str| folder.join(name).is_dir() && folder.join(name) != self.home;
-        [".ralph", ".agent", ".agents"].iter().any(has) || self.runs.has_any(folder)
+    pub fn is_project(&self, directory: &Path) -> bool {
+        let has = |name: &&str| directory.join(name).is_dir() && directory.join(name) != self.home;
+        [".ralph", ".agent", ".agents"].iter().any(has) || self.runs.has_any(directory)
     }
 
     /// Gives its name.
-    pub fn add_project(&self, folder: &Path) -> Result<String, Problem> {
+    pub fn add_project(&self, directory: &Path) -> Result<String, Diagnostic> {
         let refuse = |fault: &str| {
-            Problem::new(
-                format!("`{}` {fault}", folder.display()),
+            Diagnostic::new(
+                format!("`{}` {fault}", directory.display()),
                 "Name a git repository, or a folder in which ralph has run.",
             )
         };
-        let whole = folder
+        let whole = directory
             .canonicalize()
             .ok()
             .filter(|it| it.is_dir())
@@ -90,11 +95,11 @@ impl Dashboard {
     }
 }
 
-fn random_hex<const BYTES: usize>() -> Result<String, Problem> {
+fn random_hex<const BYTES: usize>() -> Result<String, Diagnostic> {
     let mut bytes = [0; BYTES];
-    getrandom::fill(&mut bytes).map_err(|error| Problem {
+    getrandom::fill(&mut bytes).map_err(|error| Diagnostic {
         message: error.to_string(),
-        remedy: None,
+        hint: None,
     })?;
     Ok(hex::encode(bytes))
 }

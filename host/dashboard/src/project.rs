@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use ralph_config::{Mode, StoryFlags, StoryPaths, StorySettings};
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{Backlog, Problem};
+use ralph_model::{Backlog, Diagnostic};
 use serde_json::{Value, json};
 
 use crate::Dashboard;
@@ -28,7 +28,7 @@ pub(crate) struct Project<'a> {
     /// Newest first.
     pub runs: Vec<Listed>,
     pub paths: Option<StoryPaths>,
-    settings: Result<StorySettings, Problem>,
+    settings: Result<StorySettings, Diagnostic>,
 }
 
 impl<'a> Project<'a> {
@@ -49,7 +49,7 @@ impl<'a> Project<'a> {
         }
     }
 
-    pub(crate) fn run(&self, listed: &Listed) -> Result<Run, Problem> {
+    pub(crate) fn run(&self, listed: &Listed) -> Result<Run, Diagnostic> {
         // In this order, a run that ends meanwhile is never taken for killed.
         let is_running = self.dashboard.backend.is_running(&listed.dir);
         let length = listed.dir.journal_path().metadata()?.len();
@@ -103,7 +103,7 @@ impl<'a> Project<'a> {
     }
 
     /// That of its latest story run, or else its first.
-    pub(crate) fn backlog_file(&self, recent: &[Run]) -> Result<Option<PathBuf>, Problem> {
+    pub(crate) fn backlog_file(&self, recent: &[Run]) -> Result<Option<PathBuf>, Diagnostic> {
         let of_run = recent
             .iter()
             .find_map(|it| match &it.summary.facts.flags.mode {
@@ -123,7 +123,7 @@ impl<'a> Project<'a> {
         }
     }
 
-    pub(crate) fn backlog(&self, recent: &[Run]) -> Result<Option<(PathBuf, Backlog)>, Problem> {
+    pub(crate) fn backlog(&self, recent: &[Run]) -> Result<Option<(PathBuf, Backlog)>, Diagnostic> {
         self.backlog_file(recent)?
             .map(|file| {
                 self.dashboard

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::ports::ProjectFiles;
 use ralph_workspace::ConfinedFiles;
 use serde::{Deserialize, Serialize};
@@ -35,11 +35,11 @@ impl ProjectList {
         Self(file)
     }
 
-    pub(crate) fn all(&self) -> Result<Vec<Entry>, Problem> {
+    pub(crate) fn all(&self) -> Result<Vec<Entry>, Diagnostic> {
         Ok(self.read()?.projects)
     }
 
-    fn read(&self) -> Result<Stored, Problem> {
+    fn read(&self) -> Result<Stored, Diagnostic> {
         let Some(text) = ralph_config::read_text(&self.0)?.filter(|it| !it.trim().is_empty())
         else {
             return Ok(Stored {
@@ -49,14 +49,14 @@ impl ProjectList {
             });
         };
         let broken = |error| {
-            Problem::new(
+            Diagnostic::new(
                 format!("`{}` cannot be read: {error}", self.0.display()),
                 "Correct it, or delete it and add your projects again.",
             )
         };
         let value: Value = serde_json::from_str(&text).map_err(broken)?;
         if value["version"].as_u64() > Some(VERSION.into()) {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("`{}` was written by a newer ralph", self.0.display()),
                 "Upgrade ralph.",
             ));
@@ -64,20 +64,20 @@ impl ProjectList {
         serde_json::from_value(value).map_err(broken)
     }
 
-    fn change(&self, change: impl FnOnce(&mut Vec<Entry>)) -> Result<(), Problem> {
-        let folder = self.0.parent().unwrap_or(&self.0);
-        fs_err::create_dir_all(folder)?;
+    fn change(&self, change: impl FnOnce(&mut Vec<Entry>)) -> Result<(), Diagnostic> {
+        let directory = self.0.parent().unwrap_or(&self.0);
+        fs_err::create_dir_all(directory)?;
         // Another dashboard may be changing it too.
-        let turn = std::fs::File::open(folder)?;
+        let turn = std::fs::File::open(directory)?;
         turn.lock()?;
         let mut stored = self.read()?;
         change(&mut stored.projects);
         let text =
-            serde_json::to_string_pretty(&stored).map_err(|it| Problem::from_error(&it))? + "\n";
-        Ok(ConfinedFiles::open(folder)?.write(&self.0, text.as_bytes())?)
+            serde_json::to_string_pretty(&stored).map_err(|it| Diagnostic::from_error(&it))? + "\n";
+        Ok(ConfinedFiles::open(directory)?.write(&self.0, text.as_bytes())?)
     }
 
-    pub(crate) fn add(&self, path: PathBuf) -> Result<String, Problem> {
+    pub(crate) fn add(&self, path: PathBuf) -> Result<String, Diagnostic> {
         let (name, digits) = (
             path.file_name()
                 .unwrap_or(path.as_os_str())
@@ -106,7 +106,7 @@ impl ProjectList {
             .map(|()| name)
     }
 
-    pub(crate) fn remove(&self, id: &str) -> Result<(), Problem> {
+    pub(crate) fn remove(&self, id: &str) -> Result<(), Diagnostic> {
         self.change(|all| all.retain(|it| it.id != id))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use axum::http::{Method, StatusCode};
-use ralph_model::{Message, Problem};
+use ralph_model::{Diagnostic, Message};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -13,11 +13,11 @@ use crate::project::Project;
 use crate::run::{Run, imported_view};
 use crate::{Dashboard, paging};
 
-const FOLDERS_SHOWN: usize = 2000;
+const DIRS_SHOWN: usize = 2000;
 
-pub(crate) struct Refusal(pub StatusCode, pub Problem);
+pub(crate) struct Refusal(pub StatusCode, pub Diagnostic);
 
-impl<T: Into<Problem>> From<T> for Refusal {
+impl<T: Into<Diagnostic>> From<T> for Refusal {
     fn from(problem: T) -> Self {
         Self(StatusCode::BAD_REQUEST, problem.into())
     }
@@ -26,7 +26,7 @@ impl<T: Into<Problem>> From<T> for Refusal {
 pub(crate) fn missing(what: &str) -> Refusal {
     Refusal(
         StatusCode::NOT_FOUND,
-        Problem::new(
+        Diagnostic::new(
             format!("there is no such {what}"),
             "It may have been removed, or pruned.",
         ),
@@ -76,7 +76,7 @@ impl Call {
             ("GET", ["session"]) => Ok(
                 json!({"version": env!("CARGO_PKG_VERSION"), "can_act": self.access == Access::Acts}),
             ),
-            ("GET", ["folders"]) => folders(dashboard, self.word("path")),
+            ("GET", ["folders"]) => directories(dashboard, self.word("path")),
             ("GET", ["projects"]) => Ok(dashboard
                 .projects
                 .all()?
@@ -192,11 +192,11 @@ impl Call {
             .filter(|it| !it.is_empty())
     }
 
-    fn number<T: std::str::FromStr>(&self, name: &str) -> Result<Option<T>, Problem> {
+    fn number<T: std::str::FromStr>(&self, name: &str) -> Result<Option<T>, Diagnostic> {
         self.word(name)
             .map(|it| {
                 it.parse().map_err(|_| {
-                    Problem::new(
+                    Diagnostic::new(
                         format!("`{name}` is no number"),
                         "Give a whole number, from 0.",
                     )
@@ -205,19 +205,19 @@ impl Call {
             .transpose()
     }
 
-    fn window(&self) -> Result<Window, Problem> {
+    fn window(&self) -> Result<Window, Diagnostic> {
         Ok(Window {
             offset: self.number("offset")?.unwrap_or(0),
             limit: self.number("limit")?.unwrap_or(50).min(500),
         })
     }
 
-    fn text(&self, name: &str) -> Result<&str, Problem> {
+    fn text(&self, name: &str) -> Result<&str, Diagnostic> {
         self.body[name]
             .as_str()
             .filter(|it| !it.trim().is_empty())
             .ok_or_else(|| {
-                Problem::new(
+                Diagnostic::new(
                     format!("there is no {name}"),
                     format!("Send a JSON object with `{name}`."),
                 )
@@ -230,24 +230,24 @@ fn from_home(path: &str) -> PathBuf {
     home.join(Path::new(path).strip_prefix("~").unwrap_or(path.as_ref()))
 }
 
-fn folders(dashboard: &Dashboard, path: Option<&str>) -> Answer {
+fn directories(dashboard: &Dashboard, path: Option<&str>) -> Answer {
     let unusable =
-        |error: std::io::Error| Problem::new(error.to_string(), "Choose another folder.");
+        |error: std::io::Error| Diagnostic::new(error.to_string(), "Choose another folder.");
     let path = fs_err::canonicalize(from_home(path.unwrap_or("~"))).map_err(unusable)?;
     let entries = fs_err::read_dir(&path)
         .map_err(unusable)?
         .flatten()
         .filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut folders = Vec::from_iter(
+    let mut directories = Vec::from_iter(
         entries
             .map(|it| it.path())
             .filter(|it| it.is_dir())
-            .take(FOLDERS_SHOWN),
+            .take(DIRS_SHOWN),
     );
-    folders.sort_by_key(|it| it.to_string_lossy().to_lowercase());
+    directories.sort_by_key(|it| it.to_string_lossy().to_lowercase());
     let is_project = |it: &Path| it.join(".git").exists() || dashboard.is_project(it);
-    let folder = |it: &PathBuf| json!({"name": it.file_name().unwrap_or_default().to_string_lossy(), "path": it.to_string_lossy(), "is_project": is_project(it)});
+    let directory = |it: &PathBuf| json!({"name": it.file_name().unwrap_or_default().to_string_lossy(), "path": it.to_string_lossy(), "is_project": is_project(it)});
     Ok(
-        json!({"path": path.to_string_lossy(), "parent": path.parent().map(Path::to_string_lossy), "is_project": is_project(&path), "folders": Vec::from_iter(folders.iter().map(folder))}),
+        json!({"path": path.to_string_lossy(), "parent": path.parent().map(Path::to_string_lossy), "is_project": is_project(&path), "folders": Vec::from_iter(directories.iter().map(directory))}),
     )
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use ralph_config::Mode;
-use ralph_engine::RunDir;
+use ralph_journal::RunDir;
 use ralph_model::text::headline;
-use ralph_model::{Phase, Problem, RunResult};
+use ralph_model::{Diagnostic, Phase, RunResult};
 use serde_json::{Value, json};
 
 use crate::Backend;
@@ -30,7 +30,7 @@ pub(crate) fn merged(mut first: Value, second: Value) -> Value {
 }
 
 /// For one whose journal cannot be read.
-pub(crate) fn damaged_row(dir: &RunDir, at: jiff::Timestamp, problem: &Problem) -> Value {
+pub(crate) fn damaged_row(dir: &RunDir, at: jiff::Timestamp, problem: &Diagnostic) -> Value {
     json!({
     "id": dir.id, "kind": "other", "task": "", "status": "failure", "reason": problem.message, "verified": false,
     "started_at": at, "last_at": at, "duration_ms": 0, "commits": 0, "spend": spend::view(&Default::default()),
@@ -103,7 +103,7 @@ impl Run {
             && backend
                 .open_questions(&self.dir)
                 .is_ok_and(|it| it.is_empty());
-        let remedy = match &receipt.remedy {
+        let hint = match &receipt.hint {
             _ if self.is_killed() => Some(format!(
                 "`ralph resume {}` finds out and carries on.",
                 receipt.run
@@ -112,12 +112,12 @@ impl Run {
                 "You have answered. `ralph resume {}` carries on with that.",
                 receipt.run
             )),
-            remedy => remedy.clone(),
+            hint => hint.clone(),
         };
         merged(
             self.row(),
             json!({
-            "remedy": remedy, "can_stop": self.is_running, "can_steer": !self.is_over(), "budget": facts.workflow.budget,
+            "remedy": hint, "can_stop": self.is_running, "can_steer": !self.is_over(), "budget": facts.workflow.budget,
             "now": Vec::from_iter(now.map(|it| &it.1.activity)), "outcome": receipt.outcome, "review": receipt.review,
             "doubts": Vec::from_iter(receipt.doubts.iter().map(ToString::to_string)), "checks": receipt.checks,
             "commit_list": receipt.commits, "changed_files": receipt.changed_files, "graph": self.graph(), "spend_by": facts.spend_by.view(),
@@ -173,7 +173,11 @@ impl Run {
     }
 
     /// `None` unless it is one of this run's.
-    pub(crate) fn commit(&self, id: &str, backend: &dyn Backend) -> Result<Option<Value>, Problem> {
+    pub(crate) fn commit(
+        &self,
+        id: &str,
+        backend: &dyn Backend,
+    ) -> Result<Option<Value>, Diagnostic> {
         let Summary { receipt, facts } = &*self.summary;
         let Some((commit, evidence)) = receipt
             .commits

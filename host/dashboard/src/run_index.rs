@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
-use ralph_engine::{RunDir, Runs};
-use ralph_model::Problem;
+use ralph_journal::{RunDir, Runs};
+use ralph_model::Diagnostic;
 
 use crate::summary::Summary;
 
@@ -79,7 +79,7 @@ impl RunIndex {
             .collect()
     }
 
-    pub(crate) fn summary(&self, run: &Listed) -> Result<Arc<Summary>, Problem> {
+    pub(crate) fn summary(&self, run: &Listed) -> Result<Arc<Summary>, Diagnostic> {
         let kept = || {
             self.summaries
                 .lock()

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Request, State, WebSocketUpgrade};
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_process::secrets;
 use serde_json::{Value, json};
 
@@ -66,10 +66,10 @@ struct Shared {
 }
 
 impl Server {
-    pub fn bind(dashboard: Dashboard, host: &str, port: u16) -> Result<Self, Problem> {
+    pub fn bind(dashboard: Dashboard, host: &str, port: u16) -> Result<Self, Diagnostic> {
         let name = host.trim_matches(['[', ']']);
         let unknown = || {
-            Problem::new(
+            Diagnostic::new(
                 format!("`{host}` is no address"),
                 "Give `--host` such as `localhost` or `0.0.0.0`.",
             )
@@ -80,7 +80,7 @@ impl Server {
             .and_then(|it| it.min_by_key(SocketAddr::is_ipv6))
             .ok_or_else(unknown)?;
         let listener = TcpListener::bind(wanted).map_err(|error| {
-            Problem::new(
+            Diagnostic::new(
                 format!("the dashboard cannot listen on {wanted}: {error}"),
                 "Give another `--port` or `--host`. With `--port 0` it finds a free one.",
             )
@@ -114,7 +114,7 @@ impl Server {
     }
 
     /// For a browser's arguments, which other processes can read.
-    pub fn url_for_one_use(&self) -> Result<String, Problem> {
+    pub fn url_for_one_use(&self) -> Result<String, Diagnostic> {
         Ok(format!(
             "{}/?ticket={}",
             self.address,
@@ -123,7 +123,7 @@ impl Server {
     }
 
     /// For as long as the process lasts.
-    pub fn serve(self) -> Result<(), Problem> {
+    pub fn serve(self) -> Result<(), Diagnostic> {
         self.listener.set_nonblocking(true)?;
         let routes = axum::Router::new().fallback(answer).with_state(self.shared);
         let runtime = tokio::runtime::Builder::new_current_thread()
@@ -174,7 +174,7 @@ impl Shared {
             Some("live") => {
                 let upgrade = WebSocketUpgrade::from_request_parts(&mut head, &())
                     .await
-                    .map_err(|it| Problem::new(it.body_text(), "Open it as a WebSocket."))?;
+                    .map_err(|it| Diagnostic::new(it.body_text(), "Open it as a WebSocket."))?;
                 // Before the page hears that it is connected, so that no change falls between.
                 let known = live::stamps(&dashboard).await;
                 Ok(upgrade
@@ -185,7 +185,10 @@ impl Shared {
                 let too_large = |_| {
                     Refusal(
                         StatusCode::PAYLOAD_TOO_LARGE,
-                        Problem::new("the request is over the limit of 1 MiB", "Send less text."),
+                        Diagnostic::new(
+                            "the request is over the limit of 1 MiB",
+                            "Send less text.",
+                        ),
                     )
                 };
                 let body = axum::body::to_bytes(body, BODY_LIMIT)
@@ -202,7 +205,10 @@ impl Shared {
                 Ok(in_json(
                     StatusCode::OK,
                     &answered.map_err(|it| {
-                        Refusal(StatusCode::INTERNAL_SERVER_ERROR, Problem::from_error(&it))
+                        Refusal(
+                            StatusCode::INTERNAL_SERVER_ERROR,
+                            Diagnostic::from_error(&it),
+                        )
                     })??,
                 ))
             }
@@ -230,6 +236,6 @@ impl Shared {
 
 /// Lets a debug build serve the page as it is on disk.
 fn being_edited(name: &str) -> Option<Vec<u8>> {
-    let folder = std::env::var_os("RALPH_DASHBOARD_PAGE").filter(|_| cfg!(debug_assertions))?;
-    fs_err::read(std::path::Path::new(&folder).join(name)).ok()
+    let directory = std::env::var_os("RALPH_DASHBOARD_PAGE").filter(|_| cfg!(debug_assertions))?;
+    fs_err::read(std::path::Path::new(&directory).join(name)).ok()
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use ralph_model::{Bucket, Problem, Status, Story};
+use ralph_model::{Bucket, Diagnostic, Status, Story};
 use serde_json::{Value, json};
 
 use crate::project::Project;
@@ -11,7 +11,11 @@ use crate::routes::Window;
 use crate::run::Run;
 
 impl Project<'_> {
-    pub(crate) fn stories(&self, buckets: Option<&str>, window: Window) -> Result<Value, Problem> {
+    pub(crate) fn stories(
+        &self,
+        buckets: Option<&str>,
+        window: Window,
+    ) -> Result<Value, Diagnostic> {
         let recent = self.recent_runs();
         let Some((_, backlog)) = self.backlog(&recent)? else {
             return Ok(window.of(0..0, |_| Value::Null));
@@ -55,18 +59,18 @@ impl Project<'_> {
         ))
     }
 
-    pub(crate) fn reopen(&self, id: &str) -> Result<String, Problem> {
+    pub(crate) fn reopen(&self, id: &str) -> Result<String, Diagnostic> {
         let recent = self.recent_runs();
         let (file, backlog) = self
             .backlog(&recent)?
-            .ok_or_else(|| Problem::new("the project has no backlog", "Reload the page."))?;
+            .ok_or_else(|| Diagnostic::new("the project has no backlog", "Reload the page."))?;
         if is_guarded(&recent)
             && backlog
                 .stories
                 .iter()
                 .any(|it| it.id == id && it.status == Status::Done)
         {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 "a build has not ended, and would mark that story done again",
                 "Stop it first or, if it was killed, resume it.",
             ));

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use ralph_config::Flags;
-use ralph_engine::RunDir;
+use ralph_journal::RunDir;
 use ralph_model::{
-    Attribution, CheckReport, Finding, IterationResult, Message, Problem, Receipt, ReceiptReader,
-    Record, Spend, Step, Usage, Workflow, agent_id,
+    Attribution, CheckReport, Diagnostic, Finding, IterationResult, Message, Receipt,
+    ReceiptReader, Record, Spend, Step, Usage, Workflow, agent_id,
 };
 use serde::Serialize;
 
@@ -81,7 +81,7 @@ pub(crate) struct Activity {
 }
 
 impl Summary {
-    pub(crate) fn read(dir: &RunDir) -> Result<Self, Problem> {
+    pub(crate) fn read(dir: &RunDir) -> Result<Self, Diagnostic> {
         let (mut reader, mut facts) = (None::<ReceiptReader>, Facts::default());
         dir.read(|record| {
             if let Step::RunStarted { setup, .. } | Step::RunResumed { setup, .. } = &record.step {
@@ -98,7 +98,7 @@ impl Summary {
             }
         })?;
         let unbegun = || {
-            Problem::new(
+            Diagnostic::new(
                 format!("run {} ended before it had begun", dir.id),
                 "Start a new run.",
             )

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use ralph_model::ports::Plugins;
-use ralph_model::text::{Saved, list};
-use ralph_model::{Backlog, BacklogSpec, Bucket, Halt, Problem, Status, Story, StoryUpdate};
+use ralph_model::text::{FileEncoding, list};
+use ralph_model::{Backlog, BacklogSpec, Bucket, Diagnostic, Halt, Status, Story, StoryUpdate};
 
 /// A backlog's bytes, and the stories in them.
 #[derive(Clone)]
@@ -15,7 +15,7 @@ pub(crate) struct BacklogFile {
 
 impl BacklogFile {
     pub(crate) fn text(&self) -> String {
-        Saved::of(&self.bytes).decode(&self.bytes)
+        FileEncoding::of(&self.bytes).decode(&self.bytes)
     }
 
     /// The story as this file has it, if it still has it.
@@ -57,7 +57,7 @@ impl<'a> Tracker<'a> {
     }
 
     pub(crate) fn parse(&self, bytes: Vec<u8>) -> Result<Parsed, Halt> {
-        let text = Saved::of(&bytes).decode(&bytes);
+        let text = FileEncoding::of(&bytes).decode(&bytes);
         Ok(
             match self
                 .plugins
@@ -97,7 +97,7 @@ impl<'a> Tracker<'a> {
         let text =
             self.plugins
                 .update_story(&self.spec.tracker, &file.text(), &found.id, update)?;
-        self.parse_own(Saved::of(&file.bytes).encode(&text))
+        self.parse_own(FileEncoding::of(&file.bytes).encode(&text))
     }
 }
 
@@ -110,7 +110,7 @@ pub fn locate_fault(path: &Path, fault: &str) -> String {
 }
 
 /// For a backlog with no story to take: why it is not finished, if it is not.
-pub fn unfinished_reason(backlog: &Backlog) -> Option<Problem> {
+pub fn unfinished_reason(backlog: &Backlog) -> Option<Diagnostic> {
     let mut parts = Vec::new();
     for (buckets, state) in [
         (
@@ -132,10 +132,10 @@ pub fn unfinished_reason(backlog: &Backlog) -> Option<Problem> {
         );
         parts.extend((!ids.is_empty()).then(|| format!("{state}: {ids}")));
     }
-    let remedy = match backlog.buckets().any(|(_, bucket)| bucket == Bucket::Ready) {
+    let hint = match backlog.buckets().any(|(_, bucket)| bucket == Bucket::Ready) {
         true => "The receipt says why. The next `ralph build` tries them again.",
         false => "`ralph status` says why. To have a story tried again, set its status to open.",
     };
     (!parts.is_empty())
-        .then(|| Problem::new(format!("no story is ready; {}", parts.join("; ")), remedy))
+        .then(|| Diagnostic::new(format!("no story is ready; {}", parts.join("; ")), hint))
 }

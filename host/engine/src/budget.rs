@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use ralph_model::text::{dollars, duration};
-use ralph_model::{Budget, Halt, Problem, Usage, WorkerId};
+use ralph_model::{Budget, Diagnostic, Halt, Usage, WorkerId};
 
 use crate::state::SharedState;
 
@@ -49,7 +49,7 @@ impl Balance {
             return Err(spent(message, "cost"));
         }
         if self.budget.cost_usd.is_some() && (self.has_unpriced_tokens || in_flight.lacks_cost()) {
-            return Err(Halt::Spent(Problem::new(
+            return Err(Halt::Spent(Diagnostic::new(
                 "an agent has used tokens and told no cost, so `--max-cost` cannot limit it",
                 "Give its prices under `[prices]`, and use `ralph resume`.",
             )));
@@ -90,7 +90,7 @@ impl Balance {
 
 /// The halt for a budget that is used up. `measure` completes the flag `--max-`.
 pub(crate) fn spent(message: String, measure: &str) -> Halt {
-    Halt::Spent(Problem::new(
+    Halt::Spent(Diagnostic::new(
         message,
         format!("Raise `--max-{measure}` to let it go on."),
     ))

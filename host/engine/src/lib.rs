@@ -13,7 +13,6 @@ mod bounds;
 mod budget;
 mod coordinator;
 mod integrate;
-mod journal;
 mod preflight;
 mod run;
 mod scheduler;
@@ -25,7 +24,6 @@ mod worker;
 
 pub use backlog::{locate_fault, unfinished_reason};
 pub use bounds::CallBounds;
-pub use journal::{FileJournal, RunDir, Runs};
 pub use run::{Ports, Run, Start};
 pub use simulation::{Scene, Script, Seen, Simulation, UntrackedTree};
 pub use state::{History, Question, State};

@@ -2,7 +2,7 @@
 
 use ralph_model::ports::Diagnosis;
 use ralph_model::text::headline;
-use ralph_model::{CheckReport, Halt, Problem, Step};
+use ralph_model::{CheckReport, Diagnostic, Halt, Step};
 
 use crate::worker::checks::CheckRunner;
 use crate::worker::{Worker, guards};
@@ -23,13 +23,13 @@ pub(crate) fn run(lead: &mut Worker) -> Result<(), Halt> {
     let Some((report, diagnosis)) = found else {
         return Ok(());
     };
-    let Problem { message, remedy } = match diagnosis {
+    let Diagnostic { message, hint } = match diagnosis {
         Diagnosis::Refused(problem) | Diagnosis::LikelyRefused(problem) => problem,
-        Diagnosis::MissingProgram(name) => Problem::new(
+        Diagnosis::MissingProgram(name) => Diagnostic::new(
             format!("`{}` is not on PATH", headline(&name, 60)),
             "Install it, or correct the check.",
         ),
-        Diagnosis::MissingModule(name) => Problem::new(
+        Diagnosis::MissingModule(name) => Diagnostic::new(
             format!(
                 "`{}` cannot be imported:\n{}",
                 headline(&name, 60),
@@ -40,7 +40,7 @@ pub(crate) fn run(lead: &mut Worker) -> Result<(), Halt> {
         ),
     };
     let message = format!("the check `{}` fails because {message}", report.name);
-    Err(Problem { message, remedy }.into())
+    Err(Diagnostic { message, hint }.into())
 }
 
 /// Returns whether it has installed the lock file's dependencies.
@@ -51,7 +51,7 @@ fn install_if_needed(lead: &mut Worker, diagnosis: Option<&Diagnosis>) -> Result
         // Not every tool's words for a missing package are known. This is a guess, so it may fail.
         None if !CheckRunner::new(lead).have_passed()? && lead.tree().lacks_dependencies()? => {
             match lead.tree().install_dependencies() {
-                Err(Halt::Problem(problem)) => {
+                Err(Halt::Diagnostic(problem)) => {
                     lead.tell_reviewer(problem.in_sentences()).map(|()| false)
                 }
                 installed => installed,

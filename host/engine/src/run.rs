@@ -7,7 +7,7 @@ use ralph_model::checkout::{Destination, WorkerEnv, WorkerFactory};
 use ralph_model::ports::{Clock, Inbox, Journal, Observer, Plugins, ProjectFiles, Turns};
 use ralph_model::text::headline;
 use ralph_model::{
-    Ending, Halt, Problem, RUN_FORMAT, RunResult, Setup, Step, Stored, WorkerId, Workflow,
+    Diagnostic, Ending, Halt, RUN_FORMAT, RunResult, Setup, Step, Stored, WorkerId, Workflow,
 };
 use serde_json::Value;
 
@@ -72,7 +72,7 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn factory(&self) -> Result<&dyn WorkerFactory, Halt> {
-        let lack = || Problem::new("this run can have no workers", "Leave out `--jobs`.").into();
+        let lack = || Diagnostic::new("this run can have no workers", "Leave out `--jobs`.").into();
         self.factory.as_deref().ok_or_else(lack)
     }
 }
@@ -288,17 +288,17 @@ fn ending_for(lead: &mut Worker, halt: Halt) -> Ending {
     let result = match halt {
         Halt::Interrupted => RunResult::Interrupted,
         Halt::Spent(_) => RunResult::Stopped,
-        Halt::Problem(_) if !has_begun => RunResult::Unstartable,
-        Halt::Problem(_) | Halt::Plugin { .. } => RunResult::Failure,
+        Halt::Diagnostic(_) if !has_begun => RunResult::Unstartable,
+        Halt::Diagnostic(_) | Halt::Plugin { .. } => RunResult::Failure,
     };
-    let Problem {
+    let Diagnostic {
         message: reason,
-        remedy,
+        hint,
     } = halt.into();
     Ending {
         result,
         reason,
-        remedy,
+        hint,
     }
 }
 

@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use ralph_model::{Assignment, CounterStep, Ending, Halt, Problem, Status, Step};
+use ralph_model::{Assignment, CounterStep, Diagnostic, Ending, Halt, Status, Step};
 
 use crate::integrate::{delivery, item};
 use crate::source::Source;
@@ -164,7 +164,7 @@ fn work_to_end(mut seed: WorkerSeed, source: &dyn Source) -> Result<(), Halt> {
     }));
     context.queue.leave(id);
     worked.unwrap_or_else(|_| {
-        Err(Problem::new("a worker has crashed", "Please report this.").into())
+        Err(Diagnostic::new("a worker has crashed", "Please report this.").into())
     })?;
     context
         .factory()?
@@ -182,10 +182,10 @@ fn work(worker: &mut Worker) -> Result<(), Halt> {
         item::begin(worker, number, Some((story, details)))?;
     }
     while worker.shared(|shared| shared.is_active(number)) {
-        if let Some(Ending { reason, remedy, .. }) = graph::step(worker)? {
-            return Err(Halt::Spent(Problem {
+        if let Some(Ending { reason, hint, .. }) = graph::step(worker)? {
+            return Err(Halt::Spent(Diagnostic {
                 message: reason,
-                remedy,
+                hint,
             }));
         }
     }

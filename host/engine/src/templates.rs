@@ -6,7 +6,7 @@ use std::io;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment};
-use ralph_model::{Contract, Problem};
+use ralph_model::{Contract, Diagnostic};
 use serde_json::{Value, json};
 
 /// A template can come from a plugin or a cloned repository, so its work and its output are bounded.
@@ -78,7 +78,7 @@ pub(crate) fn render(
         Ok(()) => Ok(String::from_utf8_lossy(&output.0).trim_end().to_owned()),
         Err(error) => Err(format!(
             "failed to fill the template `{name}`: {}",
-            Problem::from_error(&error)
+            Diagnostic::from_error(&error)
         )),
     }
 }

@@ -186,8 +186,8 @@ pub trait WorkerFactory: Send + Sync {
     fn open_checkout(&self, worker: u32, start: &CheckoutStart) -> Result<WorkerEnv, Halt>;
     /// Frees the checkout of a worker that has ended, for the next one to use.
     fn release_checkout(&self, worker: u32) -> Result<(), Halt>;
-    /// Opens the lead's checkout for a work unit, with only these folders writable.
-    fn open_folders(&self, worker: u32, folders: &[String]) -> Result<WorkerEnv, Halt>;
+    /// Opens the lead's checkout for a work unit, with only these directories writable.
+    fn open_dirs(&self, worker: u32, directories: &[String]) -> Result<WorkerEnv, Halt>;
 }
 
 /// What a worker's checkout holds when it is opened.
@@ -289,6 +289,6 @@ pub struct Undelivered {
     pub changes: Option<Shelf>,
     /// Files that the run made or changed, and that git ignores.
     pub ignored: Option<Shelf>,
-    /// New files in ignored build folders, which were removed before the checks.
+    /// New files in ignored build directories, which were removed before the checks.
     pub build_output: Option<Shelf>,
 }

@@ -1,22 +1,32 @@
-//! What stops work.
+//! Errors as people see them, and the reasons why a run stops.
+//!
+//! A library has typed errors of its own, which derive [`thiserror::Error`] for the message and the
+//! cause, and [`miette::Diagnostic`] for the hint. [`into_diagnostic!`] lets `?` turn them into a
+//! [`Diagnostic`] at the edge: at a port of the engine, or in the application.
 
-/// Something that a person has to mend, and how.
+use std::error::Error;
+use std::io::{self, ErrorKind};
+
+/// An error or a warning as a person sees it: what is wrong, and what to do about it.
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize, thiserror::Error)]
 #[error("{message}")]
-pub struct Problem {
+pub struct Diagnostic {
+    /// What is wrong, in lower case and with no full stop.
     pub message: String,
-    pub remedy: Option<String>,
+    /// What to do about it, in whole sentences.
+    #[serde(rename = "remedy")]
+    pub hint: Option<String>,
 }
 
-impl Problem {
-    pub fn new(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+impl Diagnostic {
+    pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self {
             message: message.into(),
-            remedy: Some(remedy.into()),
+            hint: Some(hint.into()),
         }
     }
 
-    /// The message as a sentence, and then the remedy.
+    /// The message as a sentence, and then the hint.
     pub fn in_sentences(&self) -> String {
         let mut letters = self.message.chars();
         let first: String = letters
@@ -27,34 +37,60 @@ impl Problem {
         format!(
             "{first}{}. {}",
             letters.as_str(),
-            self.remedy.as_deref().unwrap_or_default()
+            self.hint.as_deref().unwrap_or_default()
         )
         .trim_end()
         .to_owned()
     }
 
-    /// An error whose own text is all that can be said, with its causes.
-    pub fn from_error(error: &(dyn std::error::Error + 'static)) -> Self {
-        let causes = std::iter::successors(Some(error), |error| error.source());
-        let message = causes
-            .map(ToString::to_string)
-            .collect::<Vec<_>>()
-            .join(": ");
-        // Libraries wrap this error in their own, and keep only its words.
-        let is_full = ["No space left on device", "Disk quota exceeded"]
-            .iter()
-            .any(|it| message.contains(it));
+    /// Flattens an error and its causes into one message. Only a full disk gets a hint.
+    pub fn from_error(error: &(dyn Error + 'static)) -> Self {
+        let causes = || std::iter::successors(Some(error), |&error| error.source());
+        let is_disk_full = causes()
+            .filter_map(|cause| cause.downcast_ref::<io::Error>())
+            .any(|cause| {
+                matches!(
+                    cause.kind(),
+                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
+                )
+            });
+        let messages: Vec<String> = causes().map(ToString::to_string).collect();
         Self {
-            message,
-            remedy: is_full.then(|| "Make room on the disk.".to_owned()),
+            message: messages.join(": "),
+            hint: is_disk_full.then(|| "Make room on the disk.".to_owned()),
         }
+    }
+
+    /// Flattens a library's typed error. It keeps its own hint, unless the cause is a full disk.
+    pub fn from_typed(error: &(impl miette::Diagnostic + 'static)) -> Self {
+        let mut diagnostic = Self::from_error(error);
+        diagnostic.hint = diagnostic.hint.or_else(|| Some(error.help()?.to_string()));
+        diagnostic
     }
 }
 
-impl From<std::io::Error> for Problem {
-    fn from(error: std::io::Error) -> Self {
+impl From<io::Error> for Diagnostic {
+    fn from(error: io::Error) -> Self {
         Self::from_error(&error)
     }
+}
+
+/// Implements `From` for [`Diagnostic`] and [`Halt`], for each of the typed errors that it is given.
+#[macro_export]
+macro_rules! into_diagnostic {
+    ($($error:ty),+) => {$(
+        impl From<$error> for $crate::Diagnostic {
+            fn from(error: $error) -> Self {
+                Self::from_typed(&error)
+            }
+        }
+
+        impl From<$error> for $crate::Halt {
+            fn from(error: $error) -> Self {
+                $crate::Diagnostic::from(error).into()
+            }
+        }
+    )+};
 }
 
 /// Why a run cannot go on just now. Whatever the reason, it can be resumed.
@@ -65,10 +101,10 @@ pub enum Halt {
     #[error("plugin `{plugin}` {fault}")]
     Plugin { plugin: String, fault: String },
     #[error(transparent)]
-    Problem(#[from] Problem),
+    Diagnostic(#[from] Diagnostic),
     /// A budget or a cap is used up.
     #[error(transparent)]
-    Spent(Problem),
+    Spent(Diagnostic),
 }
 
 impl Halt {
@@ -81,10 +117,10 @@ impl Halt {
     }
 }
 
-impl From<Halt> for Problem {
+impl From<Halt> for Diagnostic {
     fn from(halt: Halt) -> Self {
         match halt {
-            Halt::Problem(problem) | Halt::Spent(problem) => problem,
+            Halt::Diagnostic(problem) | Halt::Spent(problem) => problem,
             Halt::Interrupted => Self::from_error(&halt),
             Halt::Plugin { .. } => Self::new(
                 halt.to_string(),
@@ -94,14 +130,14 @@ impl From<Halt> for Problem {
     }
 }
 
-impl From<std::io::Error> for Halt {
-    fn from(error: std::io::Error) -> Self {
-        Self::Problem(error.into())
+impl From<io::Error> for Halt {
+    fn from(error: io::Error) -> Self {
+        Self::Diagnostic(error.into())
     }
 }
 
 impl From<serde_json::Error> for Halt {
     fn from(error: serde_json::Error) -> Self {
-        Self::Problem(Problem::from_error(&error))
+        Self::Diagnostic(Diagnostic::from_error(&error))
     }
 }

@@ -64,7 +64,7 @@ impl WorkerId {
         }
     }
 
-    /// The folder, in that of its run, for the output of this worker's checks and set-up.
+    /// The directory, in that of its run, for the output of this worker's checks and set-up.
     pub fn check_logs(self, run_dir: &Path) -> PathBuf {
         let logs = run_dir.join("checks");
         self.number()

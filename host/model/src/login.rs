@@ -55,7 +55,8 @@ pub enum Login {
         /// Completes "its login is ...".
         place: String,
         /// What the user can do instead.
-        remedy: String,
+        #[serde(rename = "remedy")]
+        hint: String,
     },
 }
 

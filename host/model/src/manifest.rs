@@ -30,13 +30,13 @@ pub struct Manifest {
     /// For an agent: shell lines that other tools write to start it. For these, this adapter is used.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stock_lines: Vec<String>,
-    /// For an agent: the files and folders that it keeps in the project, which are nobody's change.
+    /// For an agent: the files and directories that it keeps in the project, which are nobody's change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub project_files: Vec<String>,
     /// For an agent: how long an attempt may take, unless the user gives it a `timeout`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<u32>,
-    /// For an agent: the folders in which it looks for skills, in a project and in the home folder.
+    /// For an agent: the directories in which it looks for skills, in a project and in the home directory.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skills: Option<[String; 2]>,
     /// The keys of its settings, so that the host can warn of any other.
@@ -133,7 +133,7 @@ pub struct Grants {
     /// Variables that its programs get though they look like secrets.
     pub secrets: Vec<String>,
     /// Paths that its programs may write and others may not read, each starting with `~/` or
-    /// `$VARIABLE`. A trailing `/` marks a folder, which is made if it is missing.
+    /// `$VARIABLE`. A trailing `/` marks a directory, which is made if it is missing.
     pub state: Vec<String>,
     /// Paths in its state of which its programs may change only a copy. `FILE#/a/*/b` names keys of a JSON file,
     /// and `FOLDER#!NAME` leaves one entry out.
@@ -154,7 +154,7 @@ pub struct Grants {
     /// Its logins that lie outside its state.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub logins: Vec<crate::Login>,
-    /// Variables by which its programs find a temporary folder, if they do not heed `TMPDIR`.
+    /// Variables by which its programs find a temporary directory, if they do not heed `TMPDIR`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub temp: Vec<String>,
 }

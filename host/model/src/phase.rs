@@ -20,7 +20,7 @@ pub struct Choice {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Setback {
+pub struct AttemptFailure {
     pub agent: String,
     pub failure: Failure,
     pub retries: u32,
@@ -34,12 +34,21 @@ pub struct Setback {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "kebab-case")]
 pub enum Recovery {
-    Retry { after_ms: u64 },
+    Retry {
+        after_ms: u64,
+    },
     FreshSession,
-    NextAgent { rest_ms: u64 },
-    Rest { ms: u64 },
+    NextAgent {
+        rest_ms: u64,
+    },
+    Rest {
+        ms: u64,
+    },
     GiveUp,
-    Halt { remedy: String },
+    Halt {
+        #[serde(rename = "remedy")]
+        hint: String,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

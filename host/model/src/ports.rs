@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    Agent, Answer, Backlog, ChangedFile, Check, CheckReport, Choice, CommitResult, Counter, Edge,
-    Event, Finding, Halt, Message, Outcome, Patch, PluginInfo, Problem, ReceiptSection, Record,
-    Recovery, Setback, Since, StoryUpdate, Submission, UnitResult, WatchdogSettings, WorkItem,
-    WorkUnit,
+    Agent, Answer, AttemptFailure, Backlog, ChangedFile, Check, CheckReport, Choice, CommitResult,
+    Counter, Diagnostic, Edge, Event, Finding, Halt, Message, Outcome, Patch, PluginInfo,
+    ReceiptSection, Record, Recovery, Since, StoryUpdate, Submission, UnitResult, WatchdogSettings,
+    WorkItem, WorkUnit,
 };
 
 /// Runs policies, routers, guards and trackers.
@@ -31,7 +31,7 @@ pub trait Plugins: Send + Sync {
         &self,
         router: &str,
         run: &mut dyn RunHost,
-        setback: &Setback,
+        failed: &AttemptFailure,
     ) -> Result<Option<Recovery>, Halt>;
     fn inspect(&self, guard: &str, run: &mut dyn RunHost) -> Result<Vec<Finding>, Halt>;
     /// The inner error is the file's fault. `None` means that it is not the tracker's format.
@@ -55,7 +55,7 @@ pub trait Plugins: Send + Sync {
 pub trait RunHost: Send {
     fn id(&self) -> String;
     fn task(&self) -> String;
-    fn folder(&self) -> String;
+    fn directory(&self) -> String;
     fn item(&self) -> Result<Option<WorkItem>, Halt>;
     fn phase_name(&self) -> String;
     fn settings(&self) -> Value;
@@ -117,7 +117,7 @@ pub struct AttemptRequest {
 }
 
 /// Follows one attempt.
-pub trait Overseer: Send + Sync {
+pub trait AttemptObserver: Send + Sync {
     fn event(&self, event: &Event);
     /// Tells what the attempt has used of one model so far.
     fn model_usage(&self, _model: &str, _usage: crate::Usage) {}
@@ -136,7 +136,11 @@ pub trait Overseer: Send + Sync {
 /// Runs agents.
 pub trait Agents: Send + Sync {
     /// Makes one attempt. Whatever becomes of it, its failure included, is told as events.
-    fn attempt(&self, request: AttemptRequest, overseer: Arc<dyn Overseer>) -> Result<(), Halt>;
+    fn attempt(
+        &self,
+        request: AttemptRequest,
+        observer: Arc<dyn AttemptObserver>,
+    ) -> Result<(), Halt>;
 }
 
 /// Runs the user's checks.
@@ -151,9 +155,9 @@ pub trait Checks: Send + Sync {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Diagnosis {
     /// The sandbox has refused something.
-    Refused(Problem),
+    Refused(Diagnostic),
     /// The system has refused something, and nothing shows that this was not the sandbox.
-    LikelyRefused(Problem),
+    LikelyRefused(Diagnostic),
     /// A program is not on `PATH`.
     MissingProgram(String),
     /// A module, package or gem cannot be imported.
@@ -163,7 +167,7 @@ pub enum Diagnosis {
 /// Holds what the sandbox has refused or undone.
 pub trait Incidents: Send + Sync {
     /// Those that have not been taken yet, each with how to allow it.
-    fn take(&self) -> Vec<Problem>;
+    fn take(&self) -> Vec<Diagnostic>;
 }
 
 /// Holds what people have sent to a run.
@@ -181,12 +185,12 @@ pub trait ProjectFiles: Send + Sync {
     fn read(&self, path: &Path, limit: u64) -> std::io::Result<Option<Vec<u8>>>;
     /// The file's text or, if that is over `limit` bytes, both its ends and where to find the rest.
     fn excerpt(&self, path: &Path, limit: u64) -> std::io::Result<String>;
-    /// The names in a folder, in order; none if there is no such folder.
-    fn list(&self, folder: &Path) -> Vec<String>;
+    /// The names in a directory, in order; none if there is no such directory.
+    fn list(&self, directory: &Path) -> Vec<String>;
     /// Replaces the file at once, so that a reader sees the old content or the new.
     fn write(&self, path: &Path, content: &[u8]) -> std::io::Result<()>;
-    /// Leaves the path free, with its folder in place.
-    fn vacate(&self, path: &Path) -> std::io::Result<()>;
+    /// Leaves the path free, with its directory in place.
+    fn clear(&self, path: &Path) -> std::io::Result<()>;
 }
 
 /// Lets runs that share a work tree take turns.

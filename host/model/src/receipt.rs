@@ -20,7 +20,8 @@ pub struct Receipt {
     pub project: PathBuf,
     pub result: RunResult,
     pub reason: String,
-    pub remedy: Option<String>,
+    #[serde(rename = "remedy")]
+    pub hint: Option<String>,
     /// While it waits for an agent that cannot work.
     pub waiting_until: Option<Timestamp>,
     /// Whether checks were declared, and all passed as the user wrote them on what was delivered.
@@ -233,7 +234,7 @@ impl ReceiptReader {
             project,
             result: RunResult::Unfinished,
             reason: UNFINISHED.to_owned(),
-            remedy: None,
+            hint: None,
             waiting_until: None,
             verified: false,
             doubts: Vec::new(),
@@ -285,7 +286,7 @@ impl ReceiptReader {
                 setup, reloaded, ..
             } => {
                 (receipt.result, receipt.reason) = (RunResult::Unfinished, UNFINISHED.to_owned());
-                (receipt.remedy, receipt.verified, self.tree) = (None, false, None);
+                (receipt.hint, receipt.verified, self.tree) = (None, false, None);
                 receipt.plugins = setup.plugins;
                 // The run has that work in hand again.
                 receipt
@@ -453,7 +454,7 @@ impl ReceiptReader {
             ),
             Step::HandedOver { reason } => add_once(&mut receipt.review, format!("{reason}.")),
             Step::Undone { to, .. } => {
-                receipt.remedy = Some(format!(
+                receipt.hint = Some(format!(
                     "Since then, `ralph undo` has put the work tree back to step {to}."
                 ));
                 receipt
@@ -479,7 +480,7 @@ impl ReceiptReader {
                 tree,
             } => {
                 (receipt.result, receipt.reason) = (ending.result, ending.reason);
-                (receipt.remedy, receipt.verified) = (ending.remedy, verified);
+                (receipt.hint, receipt.verified) = (ending.hint, verified);
                 self.tree = Some(tree);
             }
             _ => {}
@@ -532,7 +533,7 @@ impl ReceiptReader {
                 "Advisory, and failing",
             ),
             (
-                tree.stranded,
+                tree.uncommittable,
                 "Not committed, being mixed with your edits or inside a submodule",
             ),
             (tree.uncommitted, "Changed by the run and not committed"),
@@ -542,7 +543,7 @@ impl ReceiptReader {
                 "Your own uncommitted files, present during the checks",
             ),
             (
-                tree.by_products,
+                tree.build_artifacts,
                 "Written by the checks, and not ignored by git",
             ),
             (

@@ -1,18 +1,21 @@
 //! The journal's records. `docs/journal.md` describes the stored form.
 
+use std::io;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::ports::Journal;
 use crate::{
     AgentReport, Assignment, Audit, Candidate, CheckReport, Commit, CommitId, CounterValues, Doubt,
     Failure, Finding, Message, NewTests, Outcome, PluginInfo, ReceiptSection, Recovery, Review,
     Session, Shelf, SnapshotId, Story, TreeReport, Usage, WatchdogVerdict,
 };
 
-/// The version of a run's folder: its journal and everything that the journal refers to.
+/// The version of a run's directory: its journal and everything that the journal refers to.
 pub const RUN_FORMAT: u32 = 2;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -102,7 +105,8 @@ pub enum Step {
         story: Option<Story>,
         details: Option<Stored>,
         head: Option<String>,
-        marks: Marks,
+        #[serde(rename = "marks")]
+        fingerprints: Fingerprints,
     },
     /// The agent marked its own story done.
     StoryClaimed,
@@ -115,7 +119,8 @@ pub enum Step {
         changed: Vec<String>,
         uncommitted: Vec<String>,
         /// As the agent left them.
-        marks: Marks,
+        #[serde(rename = "marks")]
+        fingerprints: Fingerprints,
         /// The first check that the iteration has left failing.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         failing: Option<CheckReport>,
@@ -373,7 +378,7 @@ impl Step {
 
 /// Digests by which to tell whether an iteration has changed anything.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Marks {
+pub struct Fingerprints {
     pub tree: String,
     pub notes: String,
 }
@@ -394,6 +399,34 @@ pub struct Setup {
 pub enum Stored {
     Value(Value),
     Blob(String),
+}
+
+impl Stored {
+    /// The most bytes that a value in a record may have.
+    const INLINE_LIMIT: usize = 1024;
+    /// The most brackets that it may have. The JSON reader refuses a record that is nested deeply.
+    const INLINE_BRACKETS: usize = 100;
+
+    /// Stores a value: in its record if it is small, and otherwise as a blob of `journal`.
+    pub fn new(journal: &dyn Journal, value: &impl Serialize) -> io::Result<Self> {
+        let bytes = serde_json::to_vec(value)?;
+        let brackets = || bytes.iter().filter(|it| b"[{".contains(it)).count();
+        if bytes.len() > Self::INLINE_LIMIT || brackets() > Self::INLINE_BRACKETS {
+            return journal.put_blob(&bytes).map(Self::Blob);
+        }
+        Ok(Self::Value(serde_json::to_value(value)?))
+    }
+
+    /// Reads the value back. `blob` returns the bytes that are kept under a digest.
+    pub fn load<T: DeserializeOwned>(
+        &self,
+        blob: impl Fn(&str) -> io::Result<Vec<u8>>,
+    ) -> io::Result<T> {
+        Ok(match self {
+            Self::Value(value) => T::deserialize(value)?,
+            Self::Blob(digest) => serde_json::from_slice(&blob(digest)?)?,
+        })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -444,7 +477,8 @@ impl Route {
 pub struct Ending {
     pub result: RunResult,
     pub reason: String,
-    pub remedy: Option<String>,
+    #[serde(rename = "remedy")]
+    pub hint: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! What the user allows inside the sandbox.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -85,19 +85,6 @@ impl Host {
 
     pub fn is_loopback(&self) -> bool {
         self.name == "localhost" || self.address().is_some_and(|it| it.is_loopback())
-    }
-}
-
-/// Where a connection ends up: an IPv6 address can stand for an IPv4 one, mapped or by NAT64 or 6to4.
-pub fn destination(address: IpAddr) -> IpAddr {
-    let IpAddr::V6(long) = address else {
-        return address;
-    };
-    match long.segments() {
-        [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
-            Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into()
-        }
-        _ => long.to_canonical(),
     }
 }
 

@@ -4,7 +4,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 /// Text as editors save it, with any line ending.
 pub fn decode(bytes: &[u8]) -> String {
-    Saved::of(bytes)
+    FileEncoding::of(bytes)
         .decode(bytes)
         .replace("\r\n", "\n")
         .replace('\r', "\n")
@@ -13,12 +13,12 @@ pub fn decode(bytes: &[u8]) -> String {
 /// How a file was saved: as UTF-8 or UTF-16, with or without a byte-order mark, or else as
 /// Windows-1252. What it decodes, it encodes to the same bytes.
 #[derive(Debug, Clone, Copy)]
-pub struct Saved {
+pub struct FileEncoding {
     encoding: &'static Encoding,
     mark_length: usize,
 }
 
-impl Saved {
+impl FileEncoding {
     pub fn of(bytes: &[u8]) -> Self {
         let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or_else(|| match bytes {
             [1..=255, 0, ..] => (UTF_16LE, 0),
@@ -136,7 +136,7 @@ mod tests {
         ];
         for bytes in saved {
             assert_eq!(decode(&bytes), "aé\n", "{bytes:?}");
-            let saved = Saved::of(&bytes);
+            let saved = FileEncoding::of(&bytes);
             assert_eq!(saved.encode(&saved.decode(&bytes)), bytes);
         }
     }

@@ -55,7 +55,8 @@ impl Commit {
 pub struct Shelf {
     pub name: String,
     /// Holds the files as they were.
-    pub folder: PathBuf,
+    #[serde(rename = "folder")]
+    pub directory: PathBuf,
     pub paths: Vec<String>,
 }
 
@@ -67,12 +68,14 @@ pub struct TreeReport {
     /// The run's changes that are not committed.
     pub uncommitted: Vec<String>,
     /// The run's changes that cannot be committed: they overlap the user's, or lie in a submodule.
-    pub stranded: Vec<String>,
+    #[serde(rename = "stranded")]
+    pub uncommittable: Vec<String>,
     /// The user's uncommitted files, which the checks saw too.
     pub user_files: Vec<String>,
     /// Files that the checks wrote and that git does not ignore.
-    pub by_products: Vec<String>,
-    /// Files and folders that git ignores and that are new in this run.
+    #[serde(rename = "by_products")]
+    pub build_artifacts: Vec<String>,
+    /// Files and directories that git ignores and that are new in this run.
     pub new_ignored: Vec<String>,
     /// The agent's own commits that have not been accepted.
     pub unchecked_commits: Vec<Commit>,

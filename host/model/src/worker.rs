@@ -7,8 +7,8 @@ use crate::{CommitId, Outcome, Record, Step, Stored, Story};
 
 /// The most workers of one run.
 pub const JOBS_LIMIT: u32 = 256;
-/// Has a folder for each work unit's artifacts.
-pub const WORKERS_FOLDER: &str = ".agent/workers";
+/// Has a directory for each work unit's artifacts.
+pub const WORKERS_DIR: &str = ".agent/workers";
 
 /// What one worker is to do.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,7 +54,8 @@ impl Assignment {
 pub struct WorkUnit {
     pub id: String,
     pub description: String,
-    pub folders: Vec<String>,
+    #[serde(rename = "folders")]
+    pub directories: Vec<String>,
     pub needs: Vec<String>,
 }
 
@@ -71,7 +72,8 @@ pub struct FanOut {
     pub workers: u32,
     pub most_units: u32,
     /// Every worker may write these.
-    pub build_folders: Vec<String>,
+    #[serde(rename = "build_folders")]
+    pub build_dirs: Vec<String>,
 }
 
 /// How a run's own checkout is made from yours.
@@ -80,7 +82,7 @@ pub struct FanOut {
 pub struct WorktreeSettings {
     /// A shell line that runs in each new checkout, in the sandbox.
     pub setup: Option<String>,
-    /// Untracked files, folders or patterns that are copied whatever their size.
+    /// Untracked files, directories or patterns that are copied whatever their size.
     pub copy: Vec<String>,
     /// The most bytes of other untracked and ignored files to copy, if not the default.
     pub copy_limit: Option<u64>,

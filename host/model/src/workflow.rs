@@ -446,7 +446,8 @@ pub struct Contract {
 /// Where each accepted version of an artifact is kept.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct History {
-    pub folder: PathBuf,
+    #[serde(rename = "folder")]
+    pub directory: PathBuf,
     /// Emptied on entry, unless the phase is being looped back to.
     pub clears: bool,
 }

@@ -26,7 +26,7 @@ impl Checks for ShellChecks {
     fn run(&self, check: &Check, log: &str) -> Result<CheckReport, Halt> {
         fs::create_dir_all(&self.logs)?;
         let mut log = fs::File::create(self.logs.join(format!("{log}.log")))?;
-        // A temporary folder of its own keeps what a held-out check writes there from agents.
+        // A temporary directory of its own keeps what a held-out check writes there from agents.
         let sandbox = match &check.held_out {
             Some(path) => &self.sandbox.with_hidden_temp("held-out")?.revealing(path),
             None => &self.sandbox,

@@ -9,8 +9,8 @@ use std::time::Duration;
 use ralph_model::Exit;
 
 /// Where `program` is, by `PATH` or, if it has a slash, from `folder`.
-pub fn find_program(program: &str, folder: &Path) -> Option<PathBuf> {
-    which::which_in(program, std::env::var_os("PATH"), folder).ok()
+pub fn find_program(program: &str, directory: &Path) -> Option<PathBuf> {
+    which::which_in(program, std::env::var_os("PATH"), directory).ok()
 }
 
 #[derive(Debug, Clone)]
@@ -18,7 +18,7 @@ pub fn find_program(program: &str, folder: &Path) -> Option<PathBuf> {
 pub struct Command {
     pub(crate) program: OsString,
     pub(crate) args: Vec<OsString>,
-    pub(crate) folder: PathBuf,
+    pub(crate) directory: PathBuf,
     /// `None` withholds the variable.
     pub(crate) env: Vec<(OsString, Option<OsString>)>,
     pub(crate) stdin: Vec<u8>,
@@ -32,11 +32,11 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn new(program: impl Into<OsString>, folder: impl Into<PathBuf>) -> Self {
+    pub fn new(program: impl Into<OsString>, directory: impl Into<PathBuf>) -> Self {
         Self {
             program: program.into(),
             args: Vec::new(),
-            folder: folder.into(),
+            directory: directory.into(),
             env: Vec::new(),
             stdin: Vec::new(),
             time_limit: None,

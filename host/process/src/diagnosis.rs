@@ -46,7 +46,7 @@ fn missing_program(output: &str) -> Option<String> {
     })?;
     let is_installed = ["node_modules/", "venv/"]
         .iter()
-        .any(|folder| name.contains(folder));
+        .any(|directory| name.contains(directory));
     (is_installed || !name.contains(['/', ' ', '.'])).then(|| name.to_owned())
 }
 

@@ -19,7 +19,8 @@ use crate::{Tier, system};
 pub(crate) struct Launch {
     pub program: OsString,
     pub args: Vec<OsString>,
-    pub folder: OsString,
+    #[serde(rename = "folder")]
+    pub directory: OsString,
     /// In order.
     pub env: Vec<Change>,
     /// Its standard input is a terminal, which is to be its own.
@@ -74,7 +75,7 @@ impl Launch {
             process
                 .args(&words[1..])
                 .args(&self.args)
-                .current_dir(&self.folder),
+                .current_dir(&self.directory),
         );
         if self.has_terminal {
             take_terminal(&mut process);

@@ -29,7 +29,7 @@ pub use command::{Command, Output, find_program};
 pub use interrupt::Interrupt;
 pub use sandbox::{
     Access, Guarantee, Part, Protected, Sandbox, Tier, View, expand, real_path,
-    recover_from_crashes, recover_moved, replace_folder, select_keys, without_credentials,
+    recover_from_crashes, recover_moved, replace_dir, select_keys, without_credentials,
 };
 pub use scratch::{Scratch, named_pipe};
 pub use supervise::{Next, Watcher};
@@ -38,7 +38,7 @@ pub use watchdog::Watchdog;
 
 use std::io;
 
-use ralph_model::{Halt, Problem};
+use ralph_model::{Diagnostic, Halt};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProcessError {
@@ -60,7 +60,7 @@ impl From<ProcessError> for Halt {
         match error {
             ProcessError::Interrupted => Self::Interrupted,
             ProcessError::Halt(halt) => halt,
-            other => Problem::from_error(&other).into(),
+            other => Diagnostic::from_error(&other).into(),
         }
     }
 }

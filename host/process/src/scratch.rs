@@ -1,4 +1,4 @@
-//! Temporary folders, which go when their owner does.
+//! Temporary directories, which go when their owner does.
 
 use std::fs::{DirBuilder, File};
 use std::io;
@@ -8,19 +8,19 @@ use std::time::Duration;
 
 use crate::sandbox::protect::open_up;
 
-/// A folder this young may be one whose owner has yet to lock it.
+/// A directory this young may be one whose owner has yet to lock it.
 const GRACE: Duration = Duration::from_mins(1);
 
-/// A temporary folder that only this user can open. It is removed when it is dropped.
+/// A temporary directory that only this user can open. It is removed when it is dropped.
 #[derive(Debug)]
 pub struct Scratch {
     path: PathBuf,
-    /// Tells [`sweep`] that the folder is in use.
+    /// Tells [`sweep`] that the directory is in use.
     _lock: File,
 }
 
 impl Scratch {
-    /// Makes one in Ralph's own folder, where no confined process can reach it unless it is allowed to.
+    /// Makes one in Ralph's own directory, where no confined process can reach it unless it is allowed to.
     pub fn new(ralph_home: &Path) -> io::Result<Self> {
         Self::inside(&root(ralph_home))
     }
@@ -38,7 +38,7 @@ impl Scratch {
         Ok(Self { path, _lock: lock })
     }
 
-    /// The folder, by its real path.
+    /// The directory, by its real path.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -61,12 +61,12 @@ pub fn named_pipe(path: &Path) -> io::Result<()> {
     }
 }
 
-/// The folder that has the temporary folders in Ralph's own.
+/// The directory that has the temporary directories in Ralph's own.
 pub(crate) fn root(ralph_home: &Path) -> PathBuf {
     ralph_home.join("tmp")
 }
 
-/// Removes the folders of processes that were killed.
+/// Removes the directories of processes that were killed.
 pub(crate) fn sweep(ralph_home: &Path) {
     let is_abandoned = |path: &Path| {
         let age = path.metadata().ok()?.modified().ok()?.elapsed().ok()?;
@@ -79,7 +79,7 @@ pub(crate) fn sweep(ralph_home: &Path) {
     }
 }
 
-/// Some tools leave read-only folders behind, as Go does.
+/// Some tools leave read-only directories behind, as Go does.
 pub(crate) fn remove(path: &Path) {
     if std::fs::remove_dir_all(path).is_err() {
         open_up(path);

@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 pub(crate) struct Process {
     pub pid: Pid,
-    /// Its own processor time, and that of the children which it has waited for.
+    /// Its own CPU time, and that of the children which it has waited for.
     pub cpu: Duration,
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fs_err as fs;
-use ralph_model::{Interface, Problem};
+use ralph_model::{Diagnostic, Interface};
 use serde::{Deserialize, Serialize};
 
 use crate::files::{self, FORMAT};
@@ -56,7 +56,7 @@ impl Installer {
     }
 
     /// For one that the user has agreed to.
-    pub fn keep(&self, candidate: &Candidate) -> Result<(), Problem> {
+    pub fn keep(&self, candidate: &Candidate) -> Result<(), Diagnostic> {
         let Candidate { plugin, pin } = candidate;
         let agreement = Agreement {
             format: FORMAT,
@@ -71,7 +71,7 @@ impl Installer {
     }
 
     /// It loads nowhere on this machine until the user has agreed to it again.
-    pub fn forget(&self, name: &str, pin: &Pin) -> Result<(), Problem> {
+    pub fn forget(&self, name: &str, pin: &Pin) -> Result<(), Diagnostic> {
         let files = [
             self.agreement_file(name, &pin.source),
             self.library.stored(&pin.digest),
@@ -85,7 +85,7 @@ impl Installer {
     fn agreement_file(&self, name: &str, source: &Source) -> PathBuf {
         let origin = ralph_model::digest(source.origin(&self.library.project));
         self.library
-            .folder
+            .directory
             .join(format!("agreed/{name}-{}.toml", &origin[..16]))
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use ralph_model::text::list;
-use ralph_model::{Manifest, PLUGIN_LIMIT, Problem};
+use ralph_model::{Diagnostic, Manifest, PLUGIN_LIMIT};
 use ralph_process::Sandbox;
 use ralph_runtime::{INTERFACE_VERSION, Plugin};
 use semver::VersionReq;
@@ -36,10 +36,10 @@ pub struct Candidate {
 
 impl Installer {
     pub fn new(
-        open: impl Fn() -> Result<Library, Problem>,
+        open: impl Fn() -> Result<Library, Diagnostic>,
         sandbox: Sandbox,
         mirror: Option<PathBuf>,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         // What is read before the turn may be out of date by then.
         let _turn = open()?.take_turn()?;
         Ok(Self {
@@ -58,7 +58,7 @@ impl Installer {
         source: &Source,
         name: Option<&str>,
         expected: Option<&Digest>,
-    ) -> Result<Candidate, Problem> {
+    ) -> Result<Candidate, Diagnostic> {
         self.meet_registry(source);
         let (source, approved) = match source {
             Source::Registry {
@@ -78,7 +78,7 @@ impl Installer {
         })?;
         let plugin = Plugin::read(bytes, &shown)?;
         if let Some(name) = name.filter(|it| *it != plugin.manifest.name) {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!(
                     "`{shown}` has the plugin `{}` in place of `{name}`",
                     plugin.manifest.name
@@ -95,14 +95,14 @@ impl Installer {
     }
 
     /// Just the bytes that a lock file pins, from this machine if it has them.
-    pub fn reproduce(&mut self, name: &str, pin: &Pin) -> Result<Candidate, Problem> {
+    pub fn reproduce(&mut self, name: &str, pin: &Pin) -> Result<Candidate, Diagnostic> {
         if let Some(registry) = self.meet_registry(&pin.source) {
             self.refresh(registry)?;
         }
         let plugin = self.library.load(name, pin).or_else(|_| {
             let what = self.mirror.as_ref().map_or(pin.source.to_string(), |it| it.display().to_string());
-            let remedy = format!("Nothing was installed. If that change is meant, `ralph plugin update {name}` takes it.");
-            read_pinned(name, pin, self.fetch(&pin.source, Some(&pin.digest))?, &format!("the plugin `{name}` from `{what}`"), &remedy)
+            let hint = format!("Nothing was installed. If that change is meant, `ralph plugin update {name}` takes it.");
+            read_pinned(name, pin, self.fetch(&pin.source, Some(&pin.digest))?, &format!("the plugin `{name}` from `{what}`"), &hint)
         })?;
         self.vet(Candidate {
             plugin,
@@ -138,7 +138,7 @@ impl Installer {
             .then_some(registry)
     }
 
-    fn vet(&mut self, candidate: Candidate) -> Result<Candidate, Problem> {
+    fn vet(&mut self, candidate: Candidate) -> Result<Candidate, Diagnostic> {
         // Any registry may have revoked it. One that the user has added counts as last seen, if it fails.
         let of_rules = self.library.rules.registries();
         for name in Vec::from_iter(self.library.addresses.keys().cloned()) {
@@ -159,7 +159,7 @@ impl Installer {
         name: &str,
         registry: &str,
         range: &VersionReq,
-    ) -> Result<(Source, Digest), Problem> {
+    ) -> Result<(Source, Digest), Diagnostic> {
         if registry.is_empty() {
             self.refresh_all()
         } else {
@@ -172,19 +172,19 @@ impl Installer {
         let found = match &Vec::from_iter(self.library.registries.values().filter(claims))[..] {
             [found] => *found,
             [] if self.library.addresses.is_empty() => {
-                return Err(Problem::new(
+                return Err(Diagnostic::new(
                     format!("there is no registry to ask for `{name}`"),
                     "Add one with `ralph registry add`, or give a `.wasm` file or an address.",
                 ));
             }
             [] => {
-                return Err(Problem::new(
+                return Err(Diagnostic::new(
                     format!("no registry has a plugin `{name}`"),
                     "`ralph plugin search` shows those that there are.",
                 ));
             }
             several => {
-                return Err(Problem::new(
+                return Err(Diagnostic::new(
                     format!(
                         "the name `{name}` is claimed by the registries {}",
                         list(several.iter().map(|it| &it.name))
@@ -204,7 +204,7 @@ impl Installer {
             )
         });
         let best = best.ok_or_else(|| {
-            Problem::new(
+            Diagnostic::new(
                 format!("no version of `{name}` is in the range {range}"),
                 format!(
                     "The registry has {}.",
@@ -223,11 +223,11 @@ impl Installer {
         ))
     }
 
-    fn fetch(&self, source: &Source, digest: Option<&Digest>) -> Result<Vec<u8>, Problem> {
+    fn fetch(&self, source: &Source, digest: Option<&Digest>) -> Result<Vec<u8>, Diagnostic> {
         let found = match (source, digest, &self.mirror) {
             (_, Some(digest), Some(mirror)) => {
                 let lack = || {
-                    Problem::new(
+                    Diagnostic::new(
                         format!("the mirror has no `{}`", plugin_file(digest)),
                         "Make it anew with `ralph plugin sync --export`.",
                     )
@@ -270,7 +270,7 @@ impl Installer {
             }
         };
         found.ok_or_else(|| {
-            Problem::new(
+            Diagnostic::new(
                 format!("there is no such plugin at `{source}`"),
                 "Check the path, or that the address is right and public.",
             )
@@ -278,7 +278,7 @@ impl Installer {
     }
 
     /// `None` takes the plugin out.
-    pub fn pin(&self, scope: Scope, name: &str, pin: Option<Pin>) -> Result<(), Problem> {
+    pub fn pin(&self, scope: Scope, name: &str, pin: Option<Pin>) -> Result<(), Diagnostic> {
         let mut lock = self.library.lock(scope)?;
         match pin {
             Some(mut pin) => {
@@ -298,14 +298,17 @@ impl Installer {
     }
 
     /// Writes what `mirror` needs on a machine with no network.
-    pub fn export(&self, candidates: &[Candidate], folder: &Path) -> Result<(), Problem> {
-        fs::create_dir_all(folder)?;
+    pub fn export(&self, candidates: &[Candidate], directory: &Path) -> Result<(), Diagnostic> {
+        fs::create_dir_all(directory)?;
         candidates.iter().try_for_each(|it| {
-            files::write(&folder.join(plugin_file(&it.pin.digest)), it.plugin.bytes())
+            files::write(
+                &directory.join(plugin_file(&it.pin.digest)),
+                it.plugin.bytes(),
+            )
         })?;
         self.library
             .registries
             .values()
-            .try_for_each(|it| write_copy(folder, it))
+            .try_for_each(|it| write_copy(directory, it))
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use ralph_config::LOCK_FILE;
 use ralph_model::text::headline;
-use ralph_model::{Manifest, PLUGIN_LIMIT, Problem};
+use ralph_model::{Diagnostic, Manifest, PLUGIN_LIMIT};
 use ralph_runtime::{Catalog, Plugin};
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +26,7 @@ pub enum Scope {
 pub struct Library {
     pub rules: Rules,
     /// Under Ralph's home, so no agent can write it.
-    pub(crate) folder: PathBuf,
+    pub(crate) directory: PathBuf,
     pub(crate) project: PathBuf,
     /// As last fetched, and verified again just now.
     pub(crate) registries: BTreeMap<String, Registry>,
@@ -48,10 +48,10 @@ pub(crate) struct RegistryCopy {
 }
 
 impl Library {
-    pub fn open(home: &Path, project: &Path, rules: Rules) -> Result<Self, Problem> {
+    pub fn open(home: &Path, project: &Path, rules: Rules) -> Result<Self, Diagnostic> {
         let mut this = Self {
             rules,
-            folder: home.join("plugins"),
+            directory: home.join("plugins"),
             project: project.to_owned(),
             registries: BTreeMap::new(),
             addresses: BTreeMap::new(),
@@ -61,17 +61,17 @@ impl Library {
             .retain(|name, _| Manifest::is_name(name) && this.rules.forbidding(name).is_none());
         this.addresses.extend(this.rules.registries());
         for (name, address) in &this.addresses {
-            let remedy = "Delete it, and run `ralph registry refresh`.";
+            let hint = "Delete it, and run `ralph registry refresh`.";
             if let Some(RegistryCopy { documents, .. }) =
-                files::read_toml(&copy_file(&this.folder, name, address), remedy)?
+                files::read_toml(&copy_file(&this.directory, name, address), hint)?
             {
                 let registry = Registry::verify(name, address, documents).map_err(|it| {
-                    Problem::new(
+                    Diagnostic::new(
                         format!(
                             "in `{}`, {it}",
-                            copy_file(&this.folder, name, address).display()
+                            copy_file(&this.directory, name, address).display()
                         ),
-                        remedy,
+                        hint,
                     )
                 })?;
                 this.registries.insert(name.clone(), registry);
@@ -80,9 +80,9 @@ impl Library {
         Ok(this)
     }
 
-    pub(crate) fn own_registries(&self) -> Result<BTreeMap<String, Address>, Problem> {
+    pub(crate) fn own_registries(&self) -> Result<BTreeMap<String, Address>, Diagnostic> {
         let own: Option<OwnRegistries> = files::read_toml(
-            &self.folder.join("registries.toml"),
+            &self.directory.join("registries.toml"),
             "Correct it, or delete it.",
         )?;
         Ok(own.map(|it| it.registries).unwrap_or_default())
@@ -91,9 +91,9 @@ impl Library {
     pub(crate) fn save_own_registries(
         &self,
         registries: BTreeMap<String, Address>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Diagnostic> {
         files::write(
-            &self.folder.join("registries.toml"),
+            &self.directory.join("registries.toml"),
             files::to_toml(&OwnRegistries {
                 format: FORMAT,
                 registries,
@@ -110,17 +110,17 @@ impl Library {
 
     pub fn lock_file(&self, scope: Scope) -> PathBuf {
         match scope {
-            Scope::User => self.folder.join("plugins.lock"),
+            Scope::User => self.directory.join("plugins.lock"),
             Scope::Project => self.project.join(LOCK_FILE),
         }
     }
 
-    pub fn lock(&self, scope: Scope) -> Result<Lock, Problem> {
+    pub fn lock(&self, scope: Scope) -> Result<Lock, Diagnostic> {
         Lock::read(&self.lock_file(scope))
     }
 
     /// Those in force. The project's beat the user's.
-    pub fn pins(&self) -> Result<BTreeMap<String, (Scope, Pin)>, Problem> {
+    pub fn pins(&self) -> Result<BTreeMap<String, (Scope, Pin)>, Diagnostic> {
         let mut pins = BTreeMap::new();
         for scope in [Scope::User, Scope::Project] {
             pins.extend(
@@ -133,7 +133,7 @@ impl Library {
         Ok(pins)
     }
 
-    pub fn catalog(&self) -> Result<Catalog, Problem> {
+    pub fn catalog(&self) -> Result<Catalog, Diagnostic> {
         let mut catalog = Catalog::bundled()?;
         let refused = catalog
             .plugins()
@@ -155,14 +155,14 @@ impl Library {
 
     /// A file is there only once the user has agreed to what it asks for.
     pub(crate) fn stored(&self, digest: &Digest) -> PathBuf {
-        self.folder.join("store").join(digest.file_name())
+        self.directory.join("store").join(digest.file_name())
     }
 
-    pub(crate) fn load(&self, name: &str, pin: &Pin) -> Result<Plugin, Problem> {
+    pub(crate) fn load(&self, name: &str, pin: &Pin) -> Result<Plugin, Diagnostic> {
         const SYNC: &str = "Run `ralph plugin sync`.";
         let bytes = fetch::file(&self.stored(&pin.digest), PLUGIN_LIMIT)?;
         let bytes = bytes.ok_or_else(|| {
-            Problem::new(
+            Diagnostic::new(
                 format!("the plugin `{name}` is in a lock file, and not installed on this machine"),
                 SYNC,
             )
@@ -196,11 +196,11 @@ impl Library {
     }
 
     /// Whether it may load, wherever it came from.
-    pub(crate) fn vet(&self, plugin: &Plugin) -> Result<(), Problem> {
+    pub(crate) fn vet(&self, plugin: &Plugin) -> Result<(), Diagnostic> {
         let name = &plugin.manifest.name;
         for registry in self.registries.values() {
             if let Some(revocation) = registry.revocation(&Digest::of(plugin)) {
-                return Err(Problem::new(
+                return Err(Diagnostic::new(
                     format!(
                         "the registry `{}` has revoked the plugin `{name}` {}: {}",
                         registry.name,
@@ -222,7 +222,7 @@ impl Library {
             ))
         };
         if let Some((registry, privilege)) = self.approvals(plugin).find_map(above) {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!(
                     "the plugin `{name}` asks to {privilege}, which is above the ceiling that the registry `{}` has approved for it",
                     registry.name
@@ -234,16 +234,16 @@ impl Library {
     }
 
     /// Held while a lock file or a registry's copy is being changed.
-    pub(crate) fn take_turn(&self) -> Result<std::fs::File, Problem> {
-        fs::create_dir_all(&self.folder)?;
-        let turn = std::fs::File::open(&self.folder)?;
+    pub(crate) fn take_turn(&self) -> Result<std::fs::File, Diagnostic> {
+        fs::create_dir_all(&self.directory)?;
+        let turn = std::fs::File::open(&self.directory)?;
         Ok(turn.lock().map(|()| turn)?)
     }
 }
 
 /// Another key makes it another registry.
-pub(crate) fn copy_file(folder: &Path, name: &str, address: &Address) -> PathBuf {
-    folder.join(format!(
+pub(crate) fn copy_file(directory: &Path, name: &str, address: &Address) -> PathBuf {
+    directory.join(format!(
         "registries/{name}-{}.toml",
         &ralph_model::digest(address.key.trim())[..12]
     ))
@@ -255,12 +255,12 @@ pub(crate) fn read_pinned(
     pin: &Pin,
     bytes: Vec<u8>,
     what: &str,
-    remedy: &str,
-) -> Result<Plugin, Problem> {
-    pin.digest.check(&bytes, what, remedy)?;
+    hint: &str,
+) -> Result<Plugin, Diagnostic> {
+    pin.digest.check(&bytes, what, hint)?;
     let plugin = Plugin::read(bytes, &pin.source.to_string())?;
     if plugin.manifest.name != name {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             format!(
                 "what is pinned as `{name}` is the plugin `{}`",
                 plugin.manifest.name

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use ralph_model::text::headline;
-use ralph_model::{Manifest, Problem};
+use ralph_model::{Diagnostic, Manifest};
 use ralph_runtime::Plugin;
 use serde::{Deserialize, Serialize};
 
@@ -30,26 +30,26 @@ pub struct Pin {
 
 impl Lock {
     /// Empty if there is no such file.
-    pub(crate) fn read(path: &Path) -> Result<Self, Problem> {
-        const REMEDY: &str = "Correct it, or delete it and add the plugins again.";
-        let lock = files::read_toml(path, REMEDY)?.unwrap_or(Self {
+    pub(crate) fn read(path: &Path) -> Result<Self, Diagnostic> {
+        const HINT: &str = "Correct it, or delete it and add the plugins again.";
+        let lock = files::read_toml(path, HINT)?.unwrap_or(Self {
             format: FORMAT,
             plugins: BTreeMap::new(),
         });
         match lock.plugins.keys().find(|it| !Manifest::is_name(it)) {
-            Some(name) => Err(Problem::new(
+            Some(name) => Err(Diagnostic::new(
                 format!(
                     "`{}` has `{}`, which is no plugin's name",
                     path.display(),
                     headline(name, 80)
                 ),
-                REMEDY,
+                HINT,
             )),
             None => Ok(lock),
         }
     }
 
-    pub(crate) fn write(&self, path: &Path) -> Result<(), Problem> {
+    pub(crate) fn write(&self, path: &Path) -> Result<(), Diagnostic> {
         files::write(
             path,
             format!(
@@ -75,12 +75,12 @@ impl Digest {
     }
 
     /// `what` is said to have other bytes, if it has.
-    pub(crate) fn check(&self, bytes: &[u8], what: &str, remedy: &str) -> Result<(), Problem> {
+    pub(crate) fn check(&self, bytes: &[u8], what: &str, hint: &str) -> Result<(), Diagnostic> {
         match Self(ralph_model::digest(bytes)) {
             found if found == *self => Ok(()),
-            found => Err(Problem::new(
+            found => Err(Diagnostic::new(
                 format!("{what} has been changed: its digest is {found}, and should be {self}"),
-                remedy,
+                hint,
             )),
         }
     }

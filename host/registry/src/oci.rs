@@ -9,7 +9,7 @@ use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
-use ralph_model::{PLUGIN_LIMIT, Problem};
+use ralph_model::{Diagnostic, PLUGIN_LIMIT};
 use ralph_runtime::Plugin;
 use serde_json::json;
 
@@ -31,9 +31,9 @@ struct Repository {
 
 impl Repository {
     /// `actions` is `pull`, or `pull,push`.
-    fn open(text: &str, actions: &str) -> Result<Self, Problem> {
+    fn open(text: &str, actions: &str) -> Result<Self, Diagnostic> {
         let reference: Reference = text.trim_start_matches("oci://").parse().map_err(|error| {
-            Problem::new(
+            Diagnostic::new(
                 format!("`{text}` is no OCI reference: {error}"),
                 "Use such as `oci://ghcr.io/team/plugin:1.0.0`.",
             )
@@ -52,7 +52,7 @@ impl Repository {
             ..ClientConfig::default()
         };
         Ok(Self {
-            client: Client::try_from(config).map_err(|it| Problem::from_error(&it))?,
+            client: Client::try_from(config).map_err(|it| Diagnostic::from_error(&it))?,
             auth: credentials(&reference, is_local, actions)?,
             runtime: tokio::runtime::Builder::new_current_thread()
                 .enable_all()
@@ -61,7 +61,7 @@ impl Repository {
         })
     }
 
-    fn explain(&self, error: &OciDistributionError) -> Problem {
+    fn explain(&self, error: &OciDistributionError) -> Diagnostic {
         let (reference, registry) = (&self.reference, self.reference.registry());
         let has_code = |codes: &[OciErrorCode]| matches!(error, OciDistributionError::RegistryError { envelope, .. } if envelope.errors.iter().any(|it| codes.contains(&it.code)));
         let is_refused = matches!(
@@ -79,7 +79,7 @@ impl Repository {
             } else {
                 "with the stored password"
             };
-            return Problem::new(
+            return Diagnostic::new(
                 format!("`{registry}` refuses `{reference}` {who}"),
                 format!(
                     "Log in with `docker login {registry}`, and check the name: some registries refuse what they do not have."
@@ -87,15 +87,15 @@ impl Repository {
             );
         }
         if has_code(&[OciErrorCode::ManifestUnknown, OciErrorCode::NameUnknown]) {
-            return Problem::new(
+            return Diagnostic::new(
                 format!("`{registry}` has no `{reference}`"),
                 "Check the name and the tag.",
             );
         }
-        Problem::new(
+        Diagnostic::new(
             format!(
                 "failed to use `{reference}`: {}",
-                Problem::from_error(error)
+                Diagnostic::from_error(error)
             ),
             "Check the address, and `HTTPS_PROXY`.",
         )
@@ -106,7 +106,7 @@ fn credentials(
     reference: &Reference,
     is_local: bool,
     actions: &str,
-) -> Result<RegistryAuth, Problem> {
+) -> Result<RegistryAuth, Diagnostic> {
     let registry = reference.registry();
     let variable = |name: &str| {
         std::env::var(format!("RALPH_OCI_{name}"))
@@ -130,7 +130,7 @@ fn credentials(
             let address = format!("{scheme}://{}/v2/", reference.resolve_registry());
             let scope = format!("repository:{}:{actions}", reference.repository());
             exchange(&address, &token, &scope).map(RegistryAuth::Bearer).ok_or_else(|| {
-                Problem::new(
+                Diagnostic::new(
                     format!("`{registry}` did not accept Docker's stored token"),
                     format!(
                         "Log in again, with `docker login {registry}` or your cloud's own command."
@@ -138,7 +138,7 @@ fn credentials(
                 )
             })
         }
-        Err(CredentialRetrievalError::CredentialDecodingError) => Err(Problem::new(
+        Err(CredentialRetrievalError::CredentialDecodingError) => Err(Diagnostic::new(
             format!("Docker's stored password for `{registry}` cannot be read"),
             format!("Log in again with `docker login {registry}`."),
         )),
@@ -203,14 +203,14 @@ fn exchange(address: &str, identity_token: &str, scope: &str) -> Option<String> 
 }
 
 /// With `pinned`, it takes that layer, wherever the tag has moved.
-pub(crate) fn pull(reference: &str, pinned: Option<&Digest>) -> Result<Vec<u8>, Problem> {
+pub(crate) fn pull(reference: &str, pinned: Option<&Digest>) -> Result<Vec<u8>, Diagnostic> {
     let it = Repository::open(reference, "pull")?;
     it.runtime.block_on(async {
         let digest = match pinned {
             Some(digest) => it.client.auth(&it.reference, &it.auth, oci_client::RegistryOperation::Pull).await.map(|_| digest.to_string()).map_err(|error| it.explain(&error))?,
             None => match &it.client.pull_image_manifest(&it.reference, &it.auth).await.map_err(|error| it.explain(&error))?.0.layers[..] {
                 [layer] if layer.media_type == LAYER => layer.digest.clone(),
-                _ => return Err(Problem::new(format!("`{}` is no WebAssembly component, which has one layer of the type `{LAYER}`", it.reference), "Name what `ralph plugin publish` has put there.")),
+                _ => return Err(Diagnostic::new(format!("`{}` is no WebAssembly component, which has one layer of the type `{LAYER}`", it.reference), "Name what `ralph plugin publish` has put there.")),
             },
         };
         // Only the pages that are written take any memory.
@@ -219,14 +219,14 @@ pub(crate) fn pull(reference: &str, pinned: Option<&Digest>) -> Result<Vec<u8>, 
         match it.client.pull_blob(&it.reference, digest.as_str(), &mut cursor).await {
             Ok(()) => Ok(cursor.get_ref()[..cursor.position() as usize].to_vec()),
             Err(OciDistributionError::IoError(error)) if error.kind() == ErrorKind::WriteZero => Err(fetch::too_large(reference, PLUGIN_LIMIT)),
-            Err(OciDistributionError::DigestError(error)) => Err(Problem::new(format!("`{reference}` has been changed: {error}"), "Tell whoever keeps that registry.")),
+            Err(OciDistributionError::DigestError(error)) => Err(Diagnostic::new(format!("`{reference}` has been changed: {error}"), "Tell whoever keeps that registry.")),
             Err(error) => Err(it.explain(&error)),
         }
     })
 }
 
 /// With no tag, the plugin's version is one. Gives the whole reference.
-pub fn publish(plugin: &Plugin, reference: &str) -> Result<String, Problem> {
+pub fn publish(plugin: &Plugin, reference: &str) -> Result<String, Diagnostic> {
     let has_tag = reference
         .rsplit('/')
         .next()

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ralph_model::text::list;
-use ralph_model::{Manifest, Problem};
+use ralph_model::{Diagnostic, Manifest};
 
 use crate::fetch::Place;
 use crate::files::{self, FORMAT};
@@ -12,10 +12,10 @@ use crate::{Address, Installer, Registry};
 
 impl Installer {
     /// Fetches a registry's documents, and keeps them if they pass.
-    pub fn refresh(&mut self, name: &str) -> Result<&Registry, Problem> {
+    pub fn refresh(&mut self, name: &str) -> Result<&Registry, Diagnostic> {
         let known = list(self.library.addresses.keys());
         let unknown = || {
-            Problem::new(
+            Diagnostic::new(
                 format!("there is no registry `{name}`"),
                 if known.is_empty() {
                     "`ralph registry add` adds one.".to_owned()
@@ -42,21 +42,21 @@ impl Installer {
             };
             let registry = Registry::verify(name, &address, documents)?;
             registry.check_freshness(self.library.registries.get(name))?;
-            write_copy(&self.library.folder, &registry)?;
+            write_copy(&self.library.directory, &registry)?;
             self.library.registries.insert(name.to_owned(), registry);
             self.refreshed.insert(name.to_owned());
         }
         Ok(&self.library.registries[name])
     }
 
-    pub fn refresh_all(&mut self) -> Result<(), Problem> {
+    pub fn refresh_all(&mut self) -> Result<(), Diagnostic> {
         Vec::from_iter(self.library.addresses.keys().cloned())
             .iter()
             .try_for_each(|it| self.refresh(it).map(drop))
     }
 
-    pub fn add_registry(&mut self, name: &str, address: Address) -> Result<(), Problem> {
-        let refuse = |fault: String, remedy: &str| Err(Problem::new(fault, remedy));
+    pub fn add_registry(&mut self, name: &str, address: Address) -> Result<(), Diagnostic> {
+        let refuse = |fault: String, hint: &str| Err(Diagnostic::new(fault, hint));
         if !Manifest::is_name(name) {
             return refuse(
                 format!("a registry cannot be named `{name}`"),
@@ -84,7 +84,7 @@ impl Installer {
             );
         }
         let known = files::read_toml::<RegistryCopy>(
-            &copy_file(&self.library.folder, name, &address),
+            &copy_file(&self.library.directory, name, &address),
             "Delete it.",
         )?;
         self.library.registries.extend(
@@ -101,20 +101,20 @@ impl Installer {
         self.library.save_own_registries(own)
     }
 
-    pub fn remove_registry(&self, name: &str) -> Result<(), Problem> {
+    pub fn remove_registry(&self, name: &str) -> Result<(), Diagnostic> {
         let mut own = self.library.own_registries()?;
-        own.remove(name).ok_or_else(|| Problem::new(format!("you have added no registry `{name}`"), "`ralph registry list` shows them. One that a file of rules names is taken out there."))?;
+        own.remove(name).ok_or_else(|| Diagnostic::new(format!("you have added no registry `{name}`"), "`ralph registry list` shows them. One that a file of rules names is taken out there."))?;
         self.library.save_own_registries(own)
     }
 }
 
-pub(crate) fn write_copy(folder: &Path, registry: &Registry) -> Result<(), Problem> {
+pub(crate) fn write_copy(directory: &Path, registry: &Registry) -> Result<(), Diagnostic> {
     let copy = RegistryCopy {
         format: FORMAT,
         documents: registry.documents.clone(),
     };
     files::write(
-        &copy_file(folder, &registry.name, &registry.address),
+        &copy_file(directory, &registry.name, &registry.address),
         files::to_toml(&copy),
     )
 }

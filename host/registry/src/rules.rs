@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use ralph_config::{Dollars, RULES_FILE, SCRIPT_ADAPTER, TimeLimit};
 use ralph_model::text::duration;
-use ralph_model::{Agent, Manifest, Measure, PluginUse, Problem, SandboxMode, Workflow};
+use ralph_model::{Agent, Diagnostic, Manifest, Measure, PluginUse, SandboxMode, Workflow};
 use ralph_process::Tier;
 use ralph_runtime::Plugin;
 use serde::Deserialize;
@@ -57,9 +57,9 @@ impl Rules {
         named: Option<PathBuf>,
         user_config: Option<&Path>,
         project: &Path,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         if let Some(path) = named.as_ref().filter(|it| !it.is_file()) {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("`RALPH_RULES` is `{}`, which is no file", path.display()),
                 "Correct it.",
             ));
@@ -100,7 +100,7 @@ impl Rules {
                 layer.grants.fault()
             };
             if let Some(fault) = fault {
-                return Err(Problem::new(
+                return Err(Diagnostic::new(
                     format!("`{}` cannot be used: {fault}", path.display()),
                     "Correct it.",
                 ));
@@ -140,29 +140,29 @@ impl Rules {
         &self,
         plugin: &Plugin,
         registries: &BTreeMap<String, Registry>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Diagnostic> {
         self.0
             .iter()
             .try_for_each(|layer| match layer.objection(plugin, registries) {
-                Some((objection, remedy)) => Err(Problem::new(
+                Some((objection, hint)) => Err(Diagnostic::new(
                     format!(
                         "`{}` forbids the plugin `{}`: {objection}",
                         layer.path.display(),
                         plugin.manifest.name
                     ),
-                    remedy,
+                    hint,
                 )),
                 None => Ok(()),
             })
     }
 
-    pub fn vet_agent(&self, agent: &Agent, manifest: &Manifest) -> Result<(), Problem> {
+    pub fn vet_agent(&self, agent: &Agent, manifest: &Manifest) -> Result<(), Diagnostic> {
         let objection = self
             .0
             .iter()
             .find_map(|it| Some((it, it.objection_to_agent(agent, manifest)?)));
         objection.map_or(Ok(()), |(layer, why)| {
-            Err(Problem::new(
+            Err(Diagnostic::new(
                 format!(
                     "`{}` forbids the agent `{}`: {why}",
                     layer.path.display(),
@@ -208,7 +208,7 @@ impl Rules {
         }
     }
 
-    pub fn check_tier(&self, tier: &Tier) -> Result<(), Problem> {
+    pub fn check_tier(&self, tier: &Tier) -> Result<(), Diagnostic> {
         let is_met = |least| match least {
             MinSandbox::Landlock => tier.confines(),
             MinSandbox::Bubblewrap | MinSandbox::Strict => matches!(tier, Tier::Bubblewrap(_)),
@@ -220,19 +220,19 @@ impl Rules {
         else {
             return Ok(());
         };
-        Err(Problem {
+        Err(Diagnostic {
             message: format!(
                 "`{}` requires at least the sandbox `{}`, and this would be `{tier}`",
                 layer.path.display(),
                 format!("{least:?}").to_lowercase()
             ),
-            remedy: tier.remedy(),
+            hint: tier.hint(),
         })
     }
 }
 
 impl Layer {
-    /// With the remedy.
+    /// With the hint.
     fn objection(
         &self,
         plugin: &Plugin,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use ralph_model::text::headline;
-use ralph_model::{Manifest, Problem};
+use ralph_model::{Diagnostic, Manifest};
 use semver::VersionReq;
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +32,7 @@ pub enum Source {
 
 impl Source {
     /// From what a person has typed. For a registry's plugin, it gives the name too.
-    pub fn parse(text: &str, registry: Option<&str>) -> Result<(Self, Option<String>), Problem> {
+    pub fn parse(text: &str, registry: Option<&str>) -> Result<(Self, Option<String>), Diagnostic> {
         let host = text
             .split_once('/')
             .map(|it| it.0)
@@ -57,7 +57,7 @@ impl Source {
             None => return Self::in_registry(text, registry.unwrap_or_default()),
         };
         match registry {
-            Some(_) => Err(Problem::new(
+            Some(_) => Err(Diagnostic::new(
                 format!("`{source}` is no name in a registry"),
                 "Leave out `--registry`.",
             )),
@@ -65,10 +65,10 @@ impl Source {
         }
     }
 
-    fn in_registry(text: &str, registry: &str) -> Result<(Self, Option<String>), Problem> {
+    fn in_registry(text: &str, registry: &str) -> Result<(Self, Option<String>), Diagnostic> {
         let (name, range) = text.split_once('@').unwrap_or((text, "*"));
         if !Manifest::is_name(name) {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!(
                     "`{}` is neither a file nor a plugin's name, which has only lower-case letters, digits and hyphens",
                     headline(name, 80)
@@ -77,7 +77,7 @@ impl Source {
             ));
         }
         let range = range.parse().map_err(|error| {
-            Problem::new(
+            Diagnostic::new(
                 format!("`{}` is no range of versions: {error}", headline(range, 80)),
                 "Use such as `1.2`, `=1.2.3` or `>=1, <3`.",
             )
@@ -121,8 +121,8 @@ impl fmt::Display for Source {
 /// With no `..`, so that it shows whether the file lies in the project.
 fn whole_path(text: &str) -> std::io::Result<PathBuf> {
     let path = std::path::absolute(text)?;
-    let folder = path.parent().and_then(|it| it.canonicalize().ok());
-    Ok(folder
+    let directory = path.parent().and_then(|it| it.canonicalize().ok());
+    Ok(directory
         .zip(path.file_name())
-        .map_or(path.clone(), |(folder, name)| folder.join(name)))
+        .map_or(path.clone(), |(directory, name)| directory.join(name)))
 }

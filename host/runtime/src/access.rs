@@ -43,7 +43,7 @@ impl Catalog {
     }
 }
 
-/// The folders of its state are made now, since a rule needs something to hold on to.
+/// The directories of its state are made now, since a rule needs something to hold on to.
 pub(crate) fn add_grants(access: &mut Access, grants: &Grants) {
     for granted in &grants.state {
         let is_there =
@@ -69,8 +69,8 @@ fn protected(settings: &[String]) -> Vec<Protected> {
     );
     for granted in settings {
         match granted.split_once('#') {
-            Some((folder, name)) if name.starts_with('!') => whole.extend(
-                granted_path(folder)
+            Some((directory, name)) if name.starts_with('!') => whole.extend(
+                granted_path(directory)
                     .map(|it| Protected::new(it).only(Part::AllBut(name[1..].to_owned()))),
             ),
             Some((file, keys)) => granted_path(file)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use fs_err as fs;
-use ralph_model::ports::{Agents, AttemptRequest, Overseer};
+use ralph_model::ports::{Agents, AttemptObserver, AttemptRequest};
 use ralph_model::{Event, Grants, Halt, Interface, text};
 use ralph_process::Sandbox;
 use tempfile::TempDir;
@@ -26,20 +26,20 @@ pub struct PluginAgents {
     pub sandbox: Sandbox,
     pub project: PathBuf,
     pub services: Arc<ralph_tools::Services>,
-    /// Gets a folder for each attempt, with its prompt and raw output.
+    /// Gets a directory for each attempt, with its prompt and raw output.
     pub logs: PathBuf,
     /// If there are any, its tools write only in these.
-    pub folders: Vec<PathBuf>,
+    pub directories: Vec<PathBuf>,
 }
 
 pub(crate) struct Attempt {
     pub host: PluginAgents,
     pub request: AttemptRequest,
-    pub overseer: Arc<dyn Overseer>,
+    pub observer: Arc<dyn AttemptObserver>,
     pub logs: PathBuf,
     /// The programs that the adapter has started to talk with. They go before the tools that they call.
     pub conversations: Vec<Conversation>,
-    /// It goes before the folder that its tools write in.
+    /// It goes before the directory that its tools write in.
     pub served: Option<Served>,
     pub lent: Vec<Arc<LentFile>>,
     pub scratch: TempDir,
@@ -51,8 +51,12 @@ pub(crate) struct Attempt {
 }
 
 impl Agents for PluginAgents {
-    fn attempt(&self, request: AttemptRequest, overseer: Arc<dyn Overseer>) -> Result<(), Halt> {
-        self.carry_out(request, overseer, None).map(drop)
+    fn attempt(
+        &self,
+        request: AttemptRequest,
+        observer: Arc<dyn AttemptObserver>,
+    ) -> Result<(), Halt> {
+        self.carry_out(request, observer, None).map(drop)
     }
 }
 
@@ -60,16 +64,16 @@ impl PluginAgents {
     pub fn rehearse(
         &self,
         request: AttemptRequest,
-        overseer: Arc<dyn Overseer>,
+        observer: Arc<dyn AttemptObserver>,
         recording: Recording,
     ) -> Result<Started, Halt> {
-        self.carry_out(request, overseer, Some(recording))
+        self.carry_out(request, observer, Some(recording))
     }
 
     fn carry_out(
         &self,
         mut request: AttemptRequest,
-        overseer: Arc<dyn Overseer>,
+        observer: Arc<dyn AttemptObserver>,
         recording: Option<Recording>,
     ) -> Result<Started, Halt> {
         request.prompt = self.sandbox.translate(&request.prompt);
@@ -79,7 +83,7 @@ impl PluginAgents {
             logs.join("prompt.md"),
             &*ralph_process::secrets::mask(&request.prompt),
         )?;
-        // Not in the sandbox's own folder, where a process could put a link in the host's way.
+        // Not in the sandbox's own directory, where a process could put a link in the host's way.
         let scratch = tempfile::Builder::new()
             .prefix("scratch-")
             .tempdir_in(&logs)?;
@@ -87,7 +91,7 @@ impl PluginAgents {
         let attempt = Attempt {
             host: self.clone(),
             request,
-            overseer: Arc::clone(&overseer),
+            observer: Arc::clone(&observer),
             logs,
             scratch,
             conversations: Vec::new(),
@@ -122,7 +126,7 @@ impl PluginAgents {
             .ok()
             .and_then(|it| it.own.as_ref()?.fate().cloned());
         if let Some(failure) = fate.or(ended.err().map(Into::into)) {
-            overseer.event(&Event::Failure(failure));
+            observer.event(&Event::Failure(failure));
         }
         Ok(store
             .data_mut()

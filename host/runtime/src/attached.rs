@@ -28,7 +28,7 @@ impl Attempt {
     pub(crate) fn toolbox(&self) -> io::Result<Toolbox> {
         let (host, request) = (&self.host, &self.request);
         let mut access = Access::of_class(&request.class, request.may_edit);
-        access.roots.clone_from(&host.folders);
+        access.roots.clone_from(&host.directories);
         Ok(Toolbox {
             project: fs::canonicalize(&host.project)?,
             sandbox: host.sandbox.clone(),
@@ -93,7 +93,7 @@ impl Attempt {
         let lent = LentFile::place(files, path, content).map(|it| self.lent.push(it));
         let is_attached = lent.is_some() || theirs.contains(ENDPOINT_VARIABLE);
         if !is_attached {
-            self.overseer.event(&Event::Notice(format!(
+            self.observer.event(&Event::Notice(format!(
                 "it lacks ralph's tools until `{}` has this: {content}",
                 path.display()
             )));

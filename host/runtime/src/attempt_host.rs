@@ -133,7 +133,7 @@ impl wit::HostAttempt for Guest {
             .into());
         }
         let path = attempt.scratch.path().join(&name);
-        // Its programs can write parts of that folder.
+        // Its programs can write parts of that directory.
         ConfinedFiles::open(attempt.scratch.path())
             .and_then(|it| it.write(name.as_ref(), content.as_bytes()))
             .map_err(Halt::from)?;

@@ -19,14 +19,14 @@ const CHECKSUM_LENGTH: usize = 64;
 
 pub(crate) fn load_or_compile(
     engine: &Engine,
-    folder: &Path,
+    directory: &Path,
     plugin: &Plugin,
 ) -> wasmtime::Result<Component> {
     let mut compatibility = DefaultHasher::new();
     engine
         .precompile_compatibility_hash()
         .hash(&mut compatibility);
-    let entry = folder.join(format!(
+    let entry = directory.join(format!(
         "{}-{:016x}.cwasm",
         plugin.digest(),
         compatibility.finish()
@@ -36,7 +36,7 @@ pub(crate) fn load_or_compile(
     }
     let component = Component::new(engine, plugin.bytes())?;
     // A cache that cannot be written only costs time.
-    let _ = save(folder, &entry, &component.serialize()?);
+    let _ = save(directory, &entry, &component.serialize()?);
     Ok(component)
 }
 
@@ -52,9 +52,9 @@ fn load(engine: &Engine, entry: &Path) -> Option<Component> {
 }
 
 /// The entry appears by renaming, so of two processes that race, either one's is whole.
-fn save(folder: &Path, entry: &Path, code: &[u8]) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+fn save(directory: &Path, entry: &Path, code: &[u8]) -> io::Result<()> {
+    fs::create_dir_all(directory)?;
+    let mut file = tempfile::NamedTempFile::new_in(directory)?;
     file.write_all(code)?;
     file.write_all(digest(code).as_bytes())?;
     file.persist(entry)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 
 use crate::Plugin;
 
@@ -16,11 +16,11 @@ pub struct Catalog {
     presets: BTreeMap<String, Arc<Plugin>>,
     /// Replaced or refused. Their agents' logins must stay hidden all the same.
     pub(crate) set_aside: Vec<Arc<Plugin>>,
-    refusals: BTreeMap<String, Problem>,
+    refusals: BTreeMap<String, Diagnostic>,
 }
 
 impl Catalog {
-    pub fn bundled() -> Result<Self, Problem> {
+    pub fn bundled() -> Result<Self, Diagnostic> {
         let mut catalog = Self::default();
         for bytes in BUNDLED {
             catalog.add(Plugin::read(*bytes, Plugin::BUNDLED)?);
@@ -46,7 +46,7 @@ impl Catalog {
     }
 
     /// No plugin of this name loads, not even a bundled one in place of another that is at fault.
-    pub fn refuse(&mut self, name: &str, why: Problem) {
+    pub fn refuse(&mut self, name: &str, why: Diagnostic) {
         self.remove(name);
         self.refusals.insert(name.to_owned(), why);
     }
@@ -57,7 +57,7 @@ impl Catalog {
             .retain(|preset, _| preset.split('/').next() != Some(name));
     }
 
-    pub fn refusals(&self) -> &BTreeMap<String, Problem> {
+    pub fn refusals(&self) -> &BTreeMap<String, Diagnostic> {
         &self.refusals
     }
 

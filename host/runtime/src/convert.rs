@@ -60,7 +60,7 @@ same_fields!(model::Counter => run_host::Counter: name, value, cap);
 same_fields!(model::ChangedFile => types::ChangedFile: path, kind, lines_added, lines_removed);
 same_fields!(model::CheckReport => phase_host::CheckReport: name, passed, output_tail);
 same_fields!(model::Outcome => types::Outcome: succeeded, decision, summary, feedback);
-same_fields!(model::Setback => router::Setback: agent, failure, retries, max_retries, retry_delay_ms, agents_left, rests, jitter);
+same_fields!(model::AttemptFailure => router::Setback: agent, failure, retries, max_retries, retry_delay_ms, agents_left, rests, jitter);
 
 impl From<types::Usage> for model::Usage {
     fn from(usage: types::Usage) -> Self {
@@ -175,8 +175,8 @@ impl From<router::Recovery> for model::Recovery {
             router::Recovery::NextAgent(rest_ms) => Self::NextAgent { rest_ms },
             router::Recovery::Rest(ms) => Self::Rest { ms },
             router::Recovery::GiveUp => Self::GiveUp,
-            router::Recovery::Halt(remedy) => Self::Halt {
-                remedy: text::headline(&remedy, REMARK_LIMIT),
+            router::Recovery::Halt(hint) => Self::Halt {
+                hint: text::headline(&hint, REMARK_LIMIT),
             },
         }
     }
@@ -219,14 +219,14 @@ impl From<phase_host::WorkUnit> for model::WorkUnit {
         phase_host::WorkUnit {
             id,
             description,
-            folders,
+            folders: directories,
             needs,
         }: phase_host::WorkUnit,
     ) -> Self {
         Self {
             id,
             description,
-            folders,
+            directories,
             needs,
         }
     }

@@ -128,7 +128,7 @@ fn send(
     time_limit: Duration,
 ) -> Result<ureq::http::Response<ureq::Body>, ureq::Error> {
     let is_local = request.url.parse::<Host>().is_ok_and(|it| it.is_loopback());
-    let agent = ralph_tools::http_config()
+    let agent = ralph_util::http::config()
         .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))
         .http_status_as_error(false)
         .max_redirects(0)

@@ -18,7 +18,7 @@ pub(crate) struct LentFile {
     files: ConfinedFiles,
     path: PathBuf,
     content: String,
-    has_made_folder: bool,
+    has_made_dir: bool,
 }
 
 impl LentFile {
@@ -29,14 +29,14 @@ impl LentFile {
         if let Some(shared) = all.get(&place).and_then(Weak::upgrade) {
             return Some(shared);
         }
-        let folder = path
+        let directory = path
             .parent()
             .filter(|it| it.components().count() == 1 && *it != ".git")?;
         let is_there = |path: &Path| files.dir().symlink_metadata(path).is_ok();
         let is_left_over = files
             .excerpt(&marker, 1024)
             .is_ok_and(|it| it.starts_with(MARK));
-        if files.absolute(folder).is_symlink() || (is_there(&marker) && !is_left_over) {
+        if files.absolute(directory).is_symlink() || (is_there(&marker) && !is_left_over) {
             return None;
         }
         if is_there(path) && !(is_left_over && holds(&files, path, content)) {
@@ -44,7 +44,7 @@ impl LentFile {
             let _ = files.dir().remove_file(&marker);
             return None;
         }
-        let has_made_folder = files.dir().create_dir(folder).is_ok() || is_left_over;
+        let has_made_dir = files.dir().create_dir(directory).is_ok() || is_left_over;
         let rules = format!("{MARK}\n/{IGNORE_FILE}\n/{}\n", path.file_name()?.display());
         files
             .write(&marker, rules.as_bytes())
@@ -54,7 +54,7 @@ impl LentFile {
             files,
             path: path.to_owned(),
             content: content.to_owned(),
-            has_made_folder,
+            has_made_dir,
         });
         all.insert(place, Arc::downgrade(&lent));
         Some(lent)
@@ -76,7 +76,7 @@ impl Drop for LentFile {
         let _ = dir.remove_file(self.path.with_file_name(IGNORE_FILE));
         self.path
             .parent()
-            .filter(|_| self.has_made_folder)
+            .filter(|_| self.has_made_dir)
             .map(|it| dir.remove_dir(it));
     }
 }

@@ -29,7 +29,7 @@ pub(crate) const FOR_BACKLOG: Allowance = Allowance {
     output: 256 << 20,
 };
 
-/// How often processor time is looked at.
+/// How often CPU time is looked at.
 const TICK: Duration = Duration::from_secs(1);
 /// Calls to the host within one call.
 pub(crate) const HOST_CALLS: u32 = 1000;
@@ -71,7 +71,7 @@ impl Ticker {
 
 pub(crate) struct Meter {
     pub allowance: Allowance,
-    /// The thread's processor time at which the present call has used its share.
+    /// The thread's CPU time at which the present call has used its share.
     deadline: Duration,
     host_calls: u32,
     memory: usize,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ralph_model::ports::{AttemptRequest, Overseer};
+use ralph_model::ports::{AttemptObserver, AttemptRequest};
 use ralph_model::{Channel, Event, Failure, FailureKind, Halt};
 use ralph_process::{Load, Next, Watchdog, Watcher};
 
@@ -14,7 +14,7 @@ const REMINDER_MS: u64 = 60_000;
 
 pub(crate) struct Monitor {
     watchdog: Watchdog,
-    pub overseer: Arc<dyn Overseer>,
+    pub observer: Arc<dyn AttemptObserver>,
     /// The calls that the host is serving for it.
     pub tools: Option<Arc<ralph_tools::Activity>>,
     started: Instant,
@@ -28,12 +28,12 @@ impl Monitor {
     pub(crate) fn new(
         request: &AttemptRequest,
         prints_at_end: bool,
-        overseer: Arc<dyn Overseer>,
+        observer: Arc<dyn AttemptObserver>,
     ) -> Self {
         Self {
             watchdog: Watchdog::new(request.watchdog, prints_at_end),
             avoids_overage: request.agent.avoids_overage,
-            overseer,
+            observer,
             tools: None,
             started: Instant::now(),
             reminders: 0,
@@ -43,14 +43,14 @@ impl Monitor {
 
     /// For a piece of output, with what was made of it.
     pub(crate) fn observe(&mut self, events: &[Event]) {
-        events.iter().for_each(|event| self.overseer.event(event));
+        events.iter().for_each(|event| self.observer.event(event));
         // After the display, which a full pipe can hold up for any length of time.
         self.watchdog.observe(self.now(), events);
     }
 
     pub(crate) fn observe_overage(&mut self, Overage { reset }: Overage) {
         if !self.avoids_overage {
-            return self.overseer.overage();
+            return self.observer.overage();
         }
         let message = "it has reached its plan's limit, and is set not to spend paid credits";
         self.failure = Some(Failure {
@@ -77,7 +77,7 @@ impl Watcher for Monitor {
 
     fn tick(&mut self, load: &dyn Fn() -> Load) -> Result<Next, Halt> {
         // An answer that has been paid for is not thrown away.
-        self.overseer
+        self.observer
             .may_go_on()
             .or_else(|halt| self.watchdog.has_concluded().then_some(()).ok_or(halt))?;
         self.failure.take_if(|_| self.watchdog.has_concluded());
@@ -85,16 +85,16 @@ impl Watcher for Monitor {
             return Ok(Next::End);
         }
         let now = self.now();
-        let overseer = &self.overseer;
+        let observer = &self.observer;
         if self.tools.as_ref().is_some_and(|it| it.take_news()) {
             self.watchdog.observe_tool(now);
         }
         let silence = self.watchdog.silence(now);
         if std::mem::replace(&mut self.reminders, silence / REMINDER_MS) < self.reminders {
-            overseer.event(&Event::Silence(silence));
+            observer.event(&Event::Silence(silence));
         }
         let file_age = || {
-            let changed = overseer.last_file_change()?;
+            let changed = observer.last_file_change()?;
             Some(
                 u64::try_from(jiff::Timestamp::now().duration_since(changed).as_millis())
                     .unwrap_or(0),
@@ -112,7 +112,7 @@ impl Watcher for Monitor {
             .watchdog
             .failure(&verdict)
             .filter(|_| verdict.ends_attempt);
-        overseer.event(&Event::Watchdog(verdict));
+        observer.event(&Event::Watchdog(verdict));
         Ok(next)
     }
 }

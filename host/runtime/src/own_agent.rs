@@ -40,7 +40,7 @@ impl OwnAgent {
     pub(crate) fn begin(attempt: &Attempt, grants: &Grants) -> Result<Self, Halt> {
         let Attempt {
             request,
-            overseer,
+            observer,
             logs,
             ..
         } = attempt;
@@ -53,7 +53,7 @@ impl OwnAgent {
             toolbox,
             masker: Masker::of(variables().flat_map(std::env::var)),
             head: Head::default(),
-            monitor: Monitor::new(request, false, Arc::clone(overseer)),
+            monitor: Monitor::new(request, false, Arc::clone(observer)),
             time_limit: Duration::from_millis(request.watchdog.session_ceiling),
             log: fs::OpenOptions::new()
                 .create(true)

@@ -60,7 +60,7 @@ impl run_host::HostRun for Guest {
     }
 
     fn folder(&mut self, _: Resource<Run>) -> Result<String> {
-        self.with_run(|run| Ok(run.folder()))
+        self.with_run(|run| Ok(run.directory()))
     }
 
     fn item(&mut self, _: Resource<Run>) -> Result<Option<WorkItem>> {

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use ralph_model::text::headline;
-use ralph_model::{Interface, Manifest, PLUGIN_LIMIT, PluginInfo, Preset, Problem, digest};
+use ralph_model::{Diagnostic, Interface, Manifest, PLUGIN_LIMIT, PluginInfo, Preset, digest};
 use semver::Version;
 use wasm_encoder::{ComponentSection, CustomSection};
 use wasmparser::{Chunk, Encoding, Payload};
@@ -42,13 +42,10 @@ impl Plugin {
     pub const BUNDLED: &str = "bundled";
 
     /// `source` says where it came from.
-    pub fn read(bytes: impl Into<Cow<'static, [u8]>>, source: &str) -> Result<Self, Problem> {
+    pub fn read(bytes: impl Into<Cow<'static, [u8]>>, source: &str) -> Result<Self, Diagnostic> {
         let bytes = bytes.into();
-        let unusable = |fault: &str, remedy: &str| {
-            Problem::new(
-                format!("`{source}` is not a usable plugin: {fault}"),
-                remedy,
-            )
+        let unusable = |fault: &str, hint: &str| {
+            Diagnostic::new(format!("`{source}` is not a usable plugin: {fault}"), hint)
         };
         let Outline {
             manifests,
@@ -105,21 +102,21 @@ impl Plugin {
         })
     }
 
-    pub fn open(file: &Path) -> Result<Self, Problem> {
+    pub fn open(file: &Path) -> Result<Self, Diagnostic> {
         Self::read(Self::bytes_of(file)?, &file.to_string_lossy())
     }
 
     /// Of a file that is over the limit, only enough to show that.
-    pub fn bytes_of(file: &Path) -> Result<Vec<u8>, Problem> {
+    pub fn bytes_of(file: &Path) -> Result<Vec<u8>, Diagnostic> {
         let mut bytes = Vec::new();
         let read = fs_err::File::open(file)
             .and_then(|it| it.take(PLUGIN_LIMIT + 1).read_to_end(&mut bytes));
         read.map(|_| bytes)
-            .map_err(|error| Problem::new(error.to_string(), "Name a `.wasm` file."))
+            .map_err(|error| Diagnostic::new(error.to_string(), "Name a `.wasm` file."))
     }
 
     /// A component with this manifest, in place of any that it had.
-    pub fn pack(component: &[u8], manifest: &Manifest, source: &str) -> Result<Self, Problem> {
+    pub fn pack(component: &[u8], manifest: &Manifest, source: &str) -> Result<Self, Diagnostic> {
         let mut bytes = component.to_vec();
         if let Ok(Outline { manifests, .. }) = outline(component) {
             manifests

@@ -2,8 +2,8 @@
 
 use ralph_model::ports::{PhaseHost, Plugins, RunHost};
 use ralph_model::{
-    Backlog, Choice, Edge, Finding, Halt, Interface, Outcome, PluginInfo, Problem, Recovery,
-    Setback, StoryUpdate, text,
+    AttemptFailure, Backlog, Choice, Diagnostic, Edge, Finding, Halt, Interface, Outcome,
+    PluginInfo, Recovery, StoryUpdate, text,
 };
 use serde_json::Value;
 use wasmtime::Store;
@@ -68,7 +68,7 @@ fn misconfigured(plugin: &str, message: &str) -> Halt {
         "plugin `{plugin}` cannot work as it is configured: {}",
         text::headline(message, 1000)
     );
-    Problem::new(
+    Diagnostic::new(
         message,
         "Mend the configuration. A run reads it anew only with `--reload`.",
     )
@@ -133,9 +133,9 @@ impl Plugins for Runtime {
         &self,
         router: &str,
         run: &mut dyn RunHost,
-        setback: &Setback,
+        failed: &AttemptFailure,
     ) -> Result<Option<Recovery>, Halt> {
-        let setback = setback.clone().into();
+        let failed = failed.clone().into();
         let recovery = self.lending(
             router,
             Interface::Router,
@@ -144,7 +144,7 @@ impl Plugins for Runtime {
                 let plugin = RouterPlugin::new(&mut *store, instance)?;
                 plugin
                     .ralph_plugin_router()
-                    .call_recover(store, subject_handle(), &setback)
+                    .call_recover(store, subject_handle(), &failed)
             },
         )?;
         Ok(recovery.map(Into::into))

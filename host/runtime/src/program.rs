@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use fs_err as fs;
-use ralph_model::{Event, Exit, Failure, FailureKind, Grants, Halt, Problem};
+use ralph_model::{Diagnostic, Event, Exit, Failure, FailureKind, Grants, Halt};
 use ralph_process::{Command, ProcessError, Sandbox, Watcher};
 
 use crate::agents::Attempt;
@@ -48,11 +48,11 @@ impl Program {
             &mut access,
         );
 
-        let overseer = logins.explaining(Arc::clone(&attempt.overseer));
+        let observer = logins.explaining(Arc::clone(&attempt.observer));
         let mut monitor = Monitor::new(
             request,
             wanted.prints_at_end || agent.prints_at_end,
-            overseer,
+            observer,
         );
         monitor.tools = attempt
             .served
@@ -124,7 +124,7 @@ impl Program {
             Ok(exit) => Ok(Ok(exit)),
             Err(ref error @ ProcessError::Start { ref source, .. }) => Ok(Err(Failure::new(
                 kind_of(source),
-                Problem::from_error(error).message,
+                Diagnostic::from_error(error).message,
             ))),
             Err(error) => Err(error.into()),
         }
@@ -137,7 +137,7 @@ pub(crate) fn conclude(relay: Relay, ended: Ended) -> Result<Ended, Halt> {
         Ok(exit) => relay.finish(*exit)?,
         Err(failure) => relay
             .monitor
-            .overseer
+            .observer
             .event(&Event::Failure(failure.clone())),
     }
     Ok(ended)

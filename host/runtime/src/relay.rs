@@ -55,9 +55,9 @@ impl Relay {
         let events = self.parser.finish(exit)?;
         self.pass_on_reports();
         let Monitor {
-            overseer, failure, ..
+            observer, failure, ..
         } = self.monitor;
-        events.iter().for_each(|event| overseer.event(event));
+        events.iter().for_each(|event| observer.event(event));
         // The parser may know better, from an answer without a line end or an error of the agent's.
         let is_explained = events.iter().any(|event| match event {
             Event::Failure(failure) => failure.kind != FailureKind::Stalled,
@@ -66,14 +66,14 @@ impl Relay {
         failure
             .filter(|_| !is_explained && exit == Exit::EndedByHost)
             .into_iter()
-            .for_each(|it| overseer.event(&Event::Failure(it)));
+            .for_each(|it| observer.event(&Event::Failure(it)));
         Ok(())
     }
 
     fn pass_on_reports(&mut self) {
         let reports = self.parser.take_reports();
         for (model, usage) in reports.by_model {
-            self.monitor.overseer.model_usage(&model, usage);
+            self.monitor.observer.model_usage(&model, usage);
         }
         if let Some(overage) = reports.overage {
             self.monitor.observe_overage(overage);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use ralph_model::{Halt, Interface, Problem, text};
+use ralph_model::{Diagnostic, Halt, Interface, text};
 use wasmtime::component::{Instance, InstancePre, Linker, Resource};
 use wasmtime::{Config, Engine, Store};
 
@@ -24,11 +24,11 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    /// `cache` is the folder for compiled code. No agent may be able to write it.
-    pub fn new(catalog: Catalog, cache: PathBuf, listener: Listener) -> Result<Self, Problem> {
-        let linker = linker().map_err(|error| Problem {
+    /// `cache` is the directory for compiled code. No agent may be able to write it.
+    pub fn new(catalog: Catalog, cache: PathBuf, listener: Listener) -> Result<Self, Diagnostic> {
+        let linker = linker().map_err(|error| Diagnostic {
             message: format!("failed to set up the plugin runtime: {error:#}"),
-            remedy: None,
+            hint: None,
         })?;
         let ticker = Ticker::start(linker.engine().clone())?;
         Ok(Self {
@@ -118,7 +118,7 @@ impl Runtime {
                 "there is no {interface} plugin named `{}`",
                 text::headline(name, 60)
             );
-            Problem::new(message, "`ralph plugin list` shows those that there are.")
+            Diagnostic::new(message, "`ralph plugin list` shows those that there are.")
         })?;
         let linked = self.link(plugin)?;
         let mut store = Guest::store(

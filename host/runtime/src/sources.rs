@@ -6,7 +6,7 @@ use ralph_model::{name_matches, text};
 use ralph_process::{expand, select_keys};
 use serde_json::Value;
 
-/// The path of a file that a manifest names. It has to lie in the home folder or below a variable.
+/// The path of a file that a manifest names. It has to lie in the home directory or below a variable.
 pub(crate) fn granted_path(granted: &str) -> Option<PathBuf> {
     let is_sound = granted.starts_with('$')
         || granted

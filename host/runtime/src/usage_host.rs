@@ -28,7 +28,7 @@ impl wit::Host for Guest {
         let model = text::head(&model, NAME_LIMIT);
         let known = &mut self.usage.by_model;
         if let Subject::Attempt(attempt) = &self.subject {
-            attempt.overseer.model_usage(model, usage.into());
+            attempt.observer.model_usage(model, usage.into());
         } else if known.len() < MOST_MODELS || known.contains_key(model) {
             known.insert(model.to_owned(), usage.into());
         }

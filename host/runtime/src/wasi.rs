@@ -37,7 +37,7 @@ pub(crate) fn context(log: &Log) -> WasiCtx {
 
 pub(crate) fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_sync(linker)?;
-    // Sleeping uses no processor time, so no limit would end it.
+    // Sleeping uses no CPU time, so no limit would end it.
     linker.allow_shadowing(true);
     let mut clock = linker.instance(MONOTONIC_CLOCK)?;
     for name in ["now", "resolution"] {

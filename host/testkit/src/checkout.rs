@@ -12,7 +12,7 @@ use ralph_model::{
     SnapshotId, TreeReport, WorkParts, WorkerId, digest,
 };
 
-use crate::machine::{Folder, Machine, MachineState};
+use crate::machine::{Directory, Machine, MachineState};
 use crate::repository::{CONFLICT_MARKER, Files, StoredCommit, apply, copy_file, differences};
 
 /// A project that has this file has dependencies to install.
@@ -41,7 +41,7 @@ struct Ledger {
 /// A saved state of a checkout.
 #[derive(Clone)]
 pub(crate) struct Snapshot {
-    folder: Folder,
+    directory: Directory,
     ledger: Ledger,
 }
 
@@ -58,7 +58,7 @@ impl Checkout {
                 let cycle_start = files.clone();
                 state.checkouts.insert(
                     worker,
-                    Folder {
+                    Directory {
                         files,
                         head: commit.clone(),
                     },
@@ -70,8 +70,8 @@ impl Checkout {
                 }
             }
             CheckoutStart::Resumed(snapshot) => {
-                let Snapshot { folder, ledger } = load(&state, snapshot);
-                state.checkouts.entry(worker).or_insert(folder);
+                let Snapshot { directory, ledger } = load(&state, snapshot);
+                state.checkouts.entry(worker).or_insert(directory);
                 ledger
             }
         };
@@ -84,18 +84,18 @@ impl Checkout {
         checkout.end_trial().map(|()| checkout)
     }
 
-    fn folder(&self) -> Result<Folder, Halt> {
+    fn directory(&self) -> Result<Directory, Halt> {
         Ok(self.machine.live()?.checkout(self.worker).clone())
     }
 
-    fn edit(&self, change: impl FnOnce(&mut Folder)) -> Result<(), Halt> {
+    fn edit(&self, change: impl FnOnce(&mut Directory)) -> Result<(), Halt> {
         change(self.machine.live()?.checkout(self.worker));
         Ok(())
     }
 
     /// The tracked files as they are.
     fn work(&self) -> Result<Files, Halt> {
-        Ok(self.machine.tracked(&self.folder()?.files))
+        Ok(self.machine.tracked(&self.directory()?.files))
     }
 
     /// The tracked files of a commit.
@@ -107,7 +107,7 @@ impl Checkout {
 
     fn files_since(&self, since: Since) -> Result<Files, Halt> {
         match since {
-            Since::LastCommit => self.files_at(&self.folder()?.head),
+            Since::LastCommit => self.files_at(&self.directory()?.head),
             Since::Accepted => self.files_at(&self.ledger.accepted),
             Since::Cycle => Ok(self.machine.tracked(&self.ledger.cycle_start)),
             Since::Run => self.files_at(&self.ledger.base),
@@ -115,7 +115,7 @@ impl Checkout {
     }
 
     fn pending(&self) -> Result<Vec<CommitId>, Halt> {
-        let head = self.folder()?.head;
+        let head = self.directory()?.head;
         let history = self.machine.live()?.repository.history(&head);
         let accepted = history.iter().position(|id| *id == self.ledger.accepted);
         Ok(history[accepted.expect("HEAD lies on the accepted commit") + 1..].to_vec())
@@ -128,9 +128,9 @@ impl Checkout {
     /// Makes these the tracked files, with this HEAD.
     fn check_out(&self, head: &CommitId, files: &Files) -> Result<(), Halt> {
         let before = self.work()?;
-        self.edit(|folder| {
-            apply(&before, files, &mut folder.files);
-            folder.head = head.clone();
+        self.edit(|directory| {
+            apply(&before, files, &mut directory.files);
+            directory.head = head.clone();
         })
     }
 
@@ -154,7 +154,7 @@ impl Checkout {
         }
         Ok(state.shelves.get(label).map(|[shelved, left]| Shelf {
             name: label.to_owned(),
-            folder: Path::new("/shelves").join(label),
+            directory: Path::new("/shelves").join(label),
             paths: differences(shelved, left),
         }))
     }
@@ -196,7 +196,7 @@ fn patches(before: &Files, after: &Files) -> Vec<Patch> {
 impl Snapshots for Checkout {
     fn snapshot(&mut self) -> Result<SnapshotId, Halt> {
         let snapshot = Snapshot {
-            folder: self.folder()?,
+            directory: self.directory()?,
             ledger: self.ledger.clone(),
         };
         let mut state = self.machine.live()?;
@@ -238,9 +238,9 @@ impl Snapshots for Checkout {
         if attempt.may_edit {
             return Ok(Reconciled::default());
         }
-        let before = load(&*self.machine.live()?, &attempt.snapshot_before).folder;
+        let before = load(&*self.machine.live()?, &attempt.snapshot_before).directory;
         let files = self.machine.tracked(&before.files);
-        self.edit(|folder| folder.head = before.head)?;
+        self.edit(|directory| directory.head = before.head)?;
         let shelf = self.take_out(label, &differences(&files, &self.work()?), &files)?;
         Ok(Reconciled {
             remarks: Vec::new(),
@@ -268,7 +268,7 @@ impl Snapshots for Checkout {
 
 impl Commits for Checkout {
     fn head(&self) -> Option<CommitId> {
-        self.folder().ok().map(|folder| folder.head)
+        self.directory().ok().map(|directory| directory.head)
     }
 
     fn base_commit(&self) -> Option<CommitId> {
@@ -308,7 +308,7 @@ impl Commits for Checkout {
                 return Ok(Proposal::Made);
             }
         }
-        let Folder { files, head } = self.folder()?;
+        let Directory { files, head } = self.directory()?;
         let parent = self.stored(&head)?.files;
         let files = self.machine.staged(&files, &parent);
         if files == parent && !request.allow_empty {
@@ -327,7 +327,7 @@ impl Commits for Checkout {
             label,
         };
         let id = self.machine.live()?.repository.add(commit);
-        self.edit(|folder| folder.head = id)
+        self.edit(|directory| directory.head = id)
             .map(|()| Proposal::Made)
     }
 
@@ -336,7 +336,7 @@ impl Commits for Checkout {
     }
 
     fn keep_work(&mut self, label: &str) -> Result<Option<(String, CommitId)>, Halt> {
-        let Folder { files, mut head } = self.folder()?;
+        let Directory { files, mut head } = self.directory()?;
         let parent = self.stored(&head)?.files;
         let files = self.machine.staged(&files, &parent);
         let mut state = self.machine.live()?;
@@ -366,12 +366,12 @@ impl Commits for Checkout {
         if commit.files != self.stored(&head)?.files {
             head = self.machine.live()?.repository.add(commit);
         }
-        self.edit(|folder| folder.head = head)
+        self.edit(|directory| directory.head = head)
     }
 
     fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt> {
         let commits = self.pending_commits()?;
-        self.ledger.accepted = self.folder()?.head;
+        self.ledger.accepted = self.directory()?.head;
         Ok(commits)
     }
 
@@ -380,7 +380,7 @@ impl Commits for Checkout {
             .pending()?
             .last()
             .map(|_| format!("refs/ralph/{label}"));
-        self.edit(|folder| folder.head = self.ledger.accepted.clone())
+        self.edit(|directory| directory.head = self.ledger.accepted.clone())
             .map(|()| reference)
     }
 
@@ -452,7 +452,7 @@ impl Shelves for Checkout {
     }
 
     fn shelve_since(&mut self, label: &str, snapshot: &SnapshotId) -> Result<Option<Shelf>, Halt> {
-        let before = load(&*self.machine.live()?, snapshot).folder.files;
+        let before = load(&*self.machine.live()?, snapshot).directory.files;
         self.shelve(label, &differences(&before, &self.work()?))
     }
 
@@ -465,7 +465,7 @@ impl Shelves for Checkout {
         let Some([shelved, left]) = found else {
             return Ok(false);
         };
-        self.edit(|folder| drop(apply(&left, &shelved, &mut folder.files)))
+        self.edit(|directory| drop(apply(&left, &shelved, &mut directory.files)))
             .map(|()| true)
     }
 }
@@ -495,12 +495,12 @@ impl Trials for Checkout {
         let mut paths = self.parts(since)?.check_changes;
         paths.retain(|_| without.contains(&Part::CheckChanges));
         let before = self.files_since(since)?;
-        let folder = self.folder()?;
-        self.machine.live()?.trials.insert(self.worker, folder);
-        self.edit(|folder| {
+        let directory = self.directory()?;
+        self.machine.live()?.trials.insert(self.worker, directory);
+        self.edit(|directory| {
             paths
                 .iter()
-                .for_each(|path| copy_file(&before, path, &mut folder.files))
+                .for_each(|path| copy_file(&before, path, &mut directory.files))
         })
     }
 
@@ -509,7 +509,7 @@ impl Trials for Checkout {
         let saved = state.trials.remove(&self.worker);
         state
             .checkouts
-            .extend(saved.map(|folder| (self.worker, folder)));
+            .extend(saved.map(|directory| (self.worker, directory)));
         Ok(())
     }
 }
@@ -534,13 +534,13 @@ impl Isolation for Checkout {
     }
 
     fn roll_back(&mut self, snapshot: &SnapshotId) -> Result<(), Halt> {
-        let Snapshot { folder, ledger } = load(&*self.machine.live()?, snapshot);
+        let Snapshot { directory, ledger } = load(&*self.machine.live()?, snapshot);
         self.ledger = ledger;
-        self.check_out(&folder.head, &self.machine.tracked(&folder.files))
+        self.check_out(&directory.head, &self.machine.tracked(&directory.files))
     }
 
     fn lacks_dependencies(&mut self) -> Result<bool, Halt> {
-        let files = self.folder()?.files;
+        let files = self.directory()?.files;
         Ok(files.contains_key(LOCK_FILE) && !files.contains_key(INSTALLED))
     }
 
@@ -548,7 +548,7 @@ impl Isolation for Checkout {
         let Some(packages) = self.work()?.remove(LOCK_FILE) else {
             return Ok(false);
         };
-        self.edit(|folder| drop(folder.files.insert(INSTALLED.to_owned(), packages)))
+        self.edit(|directory| drop(directory.files.insert(INSTALLED.to_owned(), packages)))
             .map(|()| true)
     }
 

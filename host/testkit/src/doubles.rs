@@ -2,8 +2,8 @@
 
 use ralph_model::ports::{PhaseHost, Plugins, RunHost};
 use ralph_model::{
-    Backlog, Choice, CommitResult, Edge, Finding, Halt, Outcome, PluginInfo, Recovery, Setback,
-    Story, StoryUpdate, Submission, WorkUnit,
+    AttemptFailure, Backlog, Choice, CommitResult, Edge, Finding, Halt, Outcome, PluginInfo,
+    Recovery, Story, StoryUpdate, Submission, WorkUnit,
 };
 use serde_json::{Value, json};
 
@@ -38,7 +38,7 @@ fn fan_out(phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
     let unit = |id: &str, need: Option<&str>| WorkUnit {
         id: id.to_owned(),
         description: String::new(),
-        folders: vec![id.to_owned()],
+        directories: vec![id.to_owned()],
         needs: Vec::from_iter(need.map(String::from)),
     };
     let results = phase.fan_out(&[unit("x", None), unit("y", None), unit("z", Some("x"))])?;
@@ -143,7 +143,7 @@ impl Plugins for Doubles {
         &self,
         router: &str,
         _: &mut dyn RunHost,
-        _: &Setback,
+        _: &AttemptFailure,
     ) -> Result<Option<Recovery>, Halt> {
         Ok(Some(match router {
             PATIENT_ROUTER => Recovery::Rest { ms: 0 },

@@ -14,13 +14,13 @@ use crate::repository::Files;
 pub(crate) const PROJECT: &str = "/project";
 
 /// One checkout's files.
-pub(crate) struct FolderFiles {
+pub(crate) struct DirFiles {
     pub machine: Arc<Machine>,
     /// `None` for the user's checkout.
     pub worker: Option<WorkerId>,
 }
 
-impl FolderFiles {
+impl DirFiles {
     fn with<T>(&self, act: impl FnOnce(&mut Files) -> T) -> io::Result<T> {
         let mut state = self.machine.live()?;
         Ok(match self.worker {
@@ -38,7 +38,7 @@ pub(crate) fn relative(path: &Path) -> String {
         .to_string()
 }
 
-impl ProjectFiles for FolderFiles {
+impl ProjectFiles for DirFiles {
     fn absolute(&self, path: &Path) -> PathBuf {
         Path::new(PROJECT).join(path)
     }
@@ -51,8 +51,8 @@ impl ProjectFiles for FolderFiles {
         self.with(|files| files.get(&relative(path)).cloned().unwrap_or_default())
     }
 
-    fn list(&self, folder: &Path) -> Vec<String> {
-        let prefix = relative(folder) + "/";
+    fn list(&self, directory: &Path) -> Vec<String> {
+        let prefix = relative(directory) + "/";
         let name = |path: &String| path.strip_prefix(&prefix).map(String::from);
         self.with(|files| files.keys().filter_map(name).collect())
             .unwrap_or_default()
@@ -63,7 +63,7 @@ impl ProjectFiles for FolderFiles {
         self.with(|files| drop(files.insert(relative(path), text)))
     }
 
-    fn vacate(&self, path: &Path) -> io::Result<()> {
+    fn clear(&self, path: &Path) -> io::Result<()> {
         self.with(|files| drop(files.remove(&relative(path))))
     }
 }

@@ -24,21 +24,21 @@ pub(crate) struct Machine {
     pub recorded: Condvar,
     /// The backlog's path, if the run has one.
     pub backlog: Option<String>,
-    /// The files and folders whose changes are nobody's work.
+    /// The files and directories whose changes are nobody's work.
     untracked: Vec<PathBuf>,
 }
 
 #[derive(Default)]
 pub(crate) struct MachineState {
     pub repository: Repository,
-    pub user: Folder,
+    pub user: Directory,
     /// The run's own branches in the user's repository.
     pub branches: BTreeMap<String, CommitId>,
     /// Until when another git command holds a lock in the user's checkout.
     pub locked_until: Timestamp,
-    pub checkouts: BTreeMap<WorkerId, Folder>,
+    pub checkouts: BTreeMap<WorkerId, Directory>,
     /// Each checkout that is in a trial, as it was before.
-    pub trials: BTreeMap<WorkerId, Folder>,
+    pub trials: BTreeMap<WorkerId, Directory>,
     pub snapshots: Vec<Snapshot>,
     /// The files on each shelf, as they were before and after being shelved.
     pub shelves: BTreeMap<String, [Files; 2]>,
@@ -53,7 +53,7 @@ pub(crate) struct MachineState {
 
 /// A checkout's files and its HEAD.
 #[derive(Clone, Default)]
-pub(crate) struct Folder {
+pub(crate) struct Directory {
     pub files: Files,
     pub head: CommitId,
 }
@@ -141,7 +141,7 @@ impl MachineState {
         Timestamp::UNIX_EPOCH + self.sleeps.iter().sum::<Duration>()
     }
 
-    pub(crate) fn checkout(&mut self, worker: WorkerId) -> &mut Folder {
+    pub(crate) fn checkout(&mut self, worker: WorkerId) -> &mut Directory {
         self.checkouts
             .get_mut(&worker)
             .expect("a checkout is used only while it is open")

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ralph_model::ports::{Agents, AttemptRequest, Checks, Diagnosis, Overseer};
+use ralph_model::ports::{Agents, AttemptObserver, AttemptRequest, Checks, Diagnosis};
 use ralph_model::{Check, CheckReport, Event, Halt, Record, WorkerId};
 
 use crate::files::relative;
@@ -27,7 +27,7 @@ pub struct Attempt<'a> {
     pub request: &'a AttemptRequest,
     machine: &'a Arc<Machine>,
     worker: WorkerId,
-    overseer: &'a dyn Overseer,
+    observer: &'a dyn AttemptObserver,
 }
 
 impl Attempt<'_> {
@@ -72,18 +72,18 @@ impl Attempt<'_> {
         let Ok(mut state) = self.machine.live() else {
             return;
         };
-        let folder = state.checkout(self.worker).clone();
-        let parent = state.repository.files(&folder.head);
-        let files = self.machine.staged(&folder.files, parent);
+        let directory = state.checkout(self.worker).clone();
+        let parent = state.repository.files(&directory.head);
+        let files = self.machine.staged(&directory.files, parent);
         if files != *parent {
             state.checkout(self.worker).head =
-                state.repository.commit(&folder.head, subject, files);
+                state.repository.commit(&directory.head, subject, files);
         }
     }
 
     /// Reports what a parser would: text, usage or a failure.
     pub fn emit(&self, event: Event) {
-        self.overseer.event(&event);
+        self.observer.event(&event);
     }
 
     /// Reads the journal so far.
@@ -103,14 +103,18 @@ impl Attempt<'_> {
 }
 
 impl Agents for Scripts {
-    fn attempt(&self, request: AttemptRequest, overseer: Arc<dyn Overseer>) -> Result<(), Halt> {
+    fn attempt(
+        &self,
+        request: AttemptRequest,
+        observer: Arc<dyn AttemptObserver>,
+    ) -> Result<(), Halt> {
         drop(self.machine.live()?);
         let machine = &self.machine;
         (self.agent)(&Attempt {
             request: &request,
             machine,
             worker: self.worker,
-            overseer: &*overseer,
+            observer: &*observer,
         });
         if machine.live()?.is_interrupted {
             Err(Halt::Interrupted)

@@ -7,12 +7,12 @@ use ralph_engine::{Ports, Run, Start, State, UntrackedTree};
 use ralph_model::checkout::{CheckoutStart, WorkTree, WorkerEnv, WorkerFactory};
 use ralph_model::ports::{Inbox, Incidents, Observer, Plugins};
 use ralph_model::{
-    Check, Committer, Ending, Event, Halt, Message, Problem, Record, WorkerId, Workflow,
+    Check, Committer, Diagnostic, Ending, Event, Halt, Message, Record, WorkerId, Workflow,
 };
 
 use crate::checkout::Checkout;
 use crate::doubles::Doubles;
-use crate::files::{FolderFiles, PROJECT};
+use crate::files::{DirFiles, PROJECT};
 use crate::journal::Fault;
 use crate::machine::Machine;
 use crate::repository::Files;
@@ -122,7 +122,7 @@ impl World {
             inbox: Arc::new(Silence),
             mask: str::to_owned,
             turns: None,
-            project_files: Arc::new(FolderFiles {
+            project_files: Arc::new(DirFiles {
                 machine: self.machine.clone(),
                 worker: None,
             }),
@@ -154,7 +154,7 @@ impl World {
             checks: scripts,
             tree,
             activity: Arc::new(UntrackedTree),
-            files: Arc::new(FolderFiles {
+            files: Arc::new(DirFiles {
                 machine: self.machine.clone(),
                 worker: Some(owner),
             }),
@@ -176,8 +176,8 @@ impl WorkerFactory for World {
         Ok(())
     }
 
-    /// Nothing confines the worker to its folders.
-    fn open_folders(&self, _: u32, _: &[String]) -> Result<WorkerEnv, Halt> {
+    /// Nothing confines the worker to its directories.
+    fn open_dirs(&self, _: u32, _: &[String]) -> Result<WorkerEnv, Halt> {
         Ok(self.env(WorkerId::Lead, UntrackedTree::open()))
     }
 }
@@ -197,7 +197,7 @@ impl Inbox for Silence {
 }
 
 impl Incidents for Silence {
-    fn take(&self) -> Vec<Problem> {
+    fn take(&self) -> Vec<Diagnostic> {
         Vec::new()
     }
 }

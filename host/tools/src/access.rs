@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use ralph_model::{Problem, text};
+use ralph_model::{Diagnostic, text};
 
 pub(crate) const READ: &str = "workspace.read";
 pub(crate) const METADATA: &str = "workspace.metadata_read";
@@ -72,11 +72,11 @@ impl Access {
         access.without(if may_edit { &[] } else { CHANGES })
     }
 
-    pub fn only(names: &[String]) -> Result<Self, Problem> {
+    pub fn only(names: &[String]) -> Result<Self, Diagnostic> {
         let mut access = Self::everything();
         if let Some(name) = names.iter().find(|it| !access.allows(it)) {
             let message = format!("there is no capability `{}`", text::headline(name, 80));
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 message,
                 format!("The capabilities are {}.", text::list(&access.capabilities)),
             ));

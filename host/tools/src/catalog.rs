@@ -69,7 +69,7 @@ pub(crate) static TOOLS: [Tool; 44] = [
     tool("edit_file", EDIT, Quick(T::edit_file), "*path *edits:edits dry_run:boolean",
         "Replace text in a file. Each `oldText` must occur exactly once, or nothing is changed."),
     tool("append_file", EDIT, Quick(T::append_file), "*path *content", "Add to the end of a file."),
-    tool("create_directory", EDIT, Quick(T::create_folder), "*path", "Create a folder, with any that are missing above it."),
+    tool("create_directory", EDIT, Quick(T::create_dir), "*path", "Create a folder, with any that are missing above it."),
     tool("move_file", EDIT, Quick(T::move_file), "*src *dest overwrite:boolean", "Move or rename a file or folder."),
     tool("copy_file", EDIT, Quick(T::copy_file), "*src *dest overwrite:boolean", "Copy a file."),
     tool("delete_path", DELETE, Quick(T::delete), "*path recursive:boolean", "Delete a file or folder."),

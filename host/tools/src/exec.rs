@@ -118,7 +118,7 @@ impl Toolbox {
             watcher,
             streams: Default::default(),
             limit: self.result_limit.min(MOST_SHOWN),
-            folder: self.sandbox.temp_dir(),
+            directory: self.sandbox.temp_dir(),
         };
         let ended = self.sandbox.run(&command, &mut output);
         self.after_command.iter().for_each(|it| it());
@@ -146,7 +146,7 @@ struct Output<'a> {
     watcher: &'a mut dyn Watcher,
     streams: [Stream; 2],
     limit: usize,
-    folder: &'a Path,
+    directory: &'a Path,
 }
 
 #[derive(Default)]
@@ -158,7 +158,7 @@ struct Stream {
 }
 
 impl Stream {
-    fn add(&mut self, bytes: &[u8], limit: usize, folder: &Path) {
+    fn add(&mut self, bytes: &[u8], limit: usize, directory: &Path) {
         let (was_whole, room) = (
             self.kept.len() == self.length,
             MOST_SAVED.saturating_sub(self.length),
@@ -171,7 +171,7 @@ impl Stream {
         if was_whole {
             self.saved = tempfile::Builder::new()
                 .prefix("output-")
-                .tempfile_in(folder)
+                .tempfile_in(directory)
                 .ok()
                 .and_then(|it| it.keep().ok());
         }
@@ -212,7 +212,11 @@ impl Stream {
 
 impl Watcher for Output<'_> {
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Halt> {
-        self.streams[usize::from(channel == Channel::Stderr)].add(bytes, self.limit, self.folder);
+        self.streams[usize::from(channel == Channel::Stderr)].add(
+            bytes,
+            self.limit,
+            self.directory,
+        );
         self.watcher.output(channel, bytes)
     }
 

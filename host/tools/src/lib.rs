@@ -29,7 +29,6 @@ pub use crate::activity::Activity;
 pub use crate::artifacts::Desk;
 pub use crate::media::Viewer;
 pub use crate::reply::Reply;
-pub use crate::web::http_config;
 
 use crate::arguments::Arguments;
 use crate::catalog::{Run, TOOLS, Tool};

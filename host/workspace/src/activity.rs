@@ -32,7 +32,7 @@ impl Activity for TreeActivity {
         };
         // A log that grows is no sign of progress.
         let paths = dirty.filter(|path| !is_own(path) && !path.bytes().ends_with(b".log"));
-        // A file that is gone has left its mark on its folder.
+        // A file that is gone has left its mark on its directory.
         let changed = |path: PathBuf| {
             let metadata = path.ancestors().find_map(|it| it.symlink_metadata().ok())?;
             Timestamp::new(metadata.ctime(), metadata.ctime_nsec().try_into().ok()?).ok()

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::text::headline;
 
 use crate::Repository;
@@ -18,7 +18,7 @@ pub struct Remote {
 
 impl Repository {
     /// `None` if HEAD is detached.
-    pub fn branch(&self) -> Result<Option<String>, Problem> {
+    pub fn branch(&self) -> Result<Option<String>, Diagnostic> {
         let reference = self.git.ask(&["symbolic-ref", "--quiet", "HEAD"])?;
         Ok(reference.and_then(|it| it.strip_prefix("refs/heads/").map(String::from)))
     }
@@ -45,7 +45,7 @@ impl Repository {
 
     /// Makes a branch at a remote's of that name, or else at HEAD, unless there is one already.
     /// Returns whether it has.
-    pub fn create_branch(&self, name: &str) -> Result<bool, Problem> {
+    pub fn create_branch(&self, name: &str) -> Result<bool, Diagnostic> {
         if self.has_branch(name)? && self.tip_of(Some(name))?.is_some() {
             return Ok(false);
         }
@@ -61,34 +61,34 @@ impl Repository {
             remotes.lines().next().unwrap_or("HEAD"),
         ])? {
             None => Ok(true),
-            Some(said) => Err(Problem::new(
+            Some(said) => Err(Diagnostic::new(
                 format!("git cannot make the branch `{name}`: {said}"),
                 "It needs a commit to start from.",
             )),
         }
     }
 
-    pub fn delete_merged_branch(&self, name: &str) -> Result<(), Problem> {
+    pub fn delete_merged_branch(&self, name: &str) -> Result<(), Diagnostic> {
         Ok(self
             .git
             .run(&["branch", "--quiet", "--delete", name])
             .map(drop)?)
     }
 
-    /// Whether this folder is one of its linked worktrees, or was before that was deleted.
-    pub fn has_worktree(&self, folder: &Path) -> bool {
-        folder
+    /// Whether this directory is one of its linked worktrees, or was before that was deleted.
+    pub fn has_worktree(&self, directory: &Path) -> bool {
+        directory
             .file_name()
             .is_some_and(|name| self.common_dir.join("worktrees").join(name).exists())
     }
 
     /// Removes git's entry for a linked worktree, so that its branch is no longer checked out.
-    pub fn forget_worktree(&self, folder: &Path) -> Result<(), Problem> {
+    pub fn forget_worktree(&self, directory: &Path) -> Result<(), Diagnostic> {
         let entry = self
             .common_dir
             .join("worktrees")
-            .join(folder.file_name().unwrap_or_default());
-        Ok(if self.has_worktree(folder) {
+            .join(directory.file_name().unwrap_or_default());
+        Ok(if self.has_worktree(directory) {
             fs_err::remove_dir_all(entry)
         } else {
             Ok(())
@@ -96,14 +96,14 @@ impl Repository {
     }
 
     /// Whether this clone or a remote has it. A name that no branch can have is an error.
-    pub fn has_branch(&self, name: &str) -> Result<bool, Problem> {
+    pub fn has_branch(&self, name: &str) -> Result<bool, Diagnostic> {
         let reference = format!("refs/heads/{name}");
         if name.starts_with('-')
             || name == "@"
             || self.git.ask(&["check-ref-format", &reference])?.is_none()
         {
             let message = format!("a branch cannot be named `{}`", headline(name, 80));
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 message,
                 "Use a name such as `ralph/login`, as `--branch=NAME`.",
             ));
@@ -118,7 +118,7 @@ impl Repository {
     }
 
     /// Makes the branch if need be. Uncommitted changes come along.
-    pub fn switch_to(&self, name: &str) -> Result<(), Problem> {
+    pub fn switch_to(&self, name: &str) -> Result<(), Diagnostic> {
         let how = if self.has_branch(name)? {
             "--guess"
         } else {
@@ -134,7 +134,7 @@ impl Repository {
         if output.succeeded() {
             return Ok(());
         }
-        Err(Problem::new(
+        Err(Diagnostic::new(
             format!(
                 "git cannot change to the branch `{name}`: {}",
                 text(&output.stderr)
@@ -144,7 +144,7 @@ impl Repository {
     }
 
     /// The one that git would push `branch` to, or else the only one.
-    pub fn remote_for(&self, branch: &str) -> Result<Option<Remote>, Problem> {
+    pub fn remote_for(&self, branch: &str) -> Result<Option<Remote>, Diagnostic> {
         let (listed, mut wanted) = (self.git.line(&["remote"])?, Vec::new());
         for key in [
             format!("branch.{branch}.pushRemote"),
@@ -169,7 +169,7 @@ impl Repository {
     }
 
     /// As far as this clone knows.
-    pub fn remote_has(&self, remote: &Remote, branch: &str) -> Result<bool, Problem> {
+    pub fn remote_has(&self, remote: &Remote, branch: &str) -> Result<bool, Diagnostic> {
         Ok(self
             .git
             .ask(&[
@@ -181,7 +181,7 @@ impl Repository {
     }
 
     /// Whether it is the one that pull requests lead to.
-    pub fn is_trunk(&self, branch: &str) -> Result<bool, Problem> {
+    pub fn is_trunk(&self, branch: &str) -> Result<bool, Diagnostic> {
         let heads = self.git.line(&[
             "for-each-ref",
             "--format=%(symref:lstrip=3)",
@@ -197,9 +197,9 @@ impl Repository {
     ///
     /// It runs outside the sandbox, where the credentials are. So it runs no hook, which could run what an
     /// agent has written, and does itself what the hook of Git LFS would.
-    pub fn push(&self, remote: &Remote, source: &str, branch: &str) -> Result<(), Problem> {
+    pub fn push(&self, remote: &Remote, source: &str, branch: &str) -> Result<(), Diagnostic> {
         let (git, name) = (
-            Git::new(self.sandbox.lifted(), &self.root),
+            Git::new(self.sandbox.unconfined(), &self.root),
             remote.name.as_str(),
         );
         let refspec = format!("refs/heads/{source}:refs/heads/{branch}");
@@ -230,7 +230,7 @@ impl Repository {
                     "failed to push `{branch}` to `{name}`: {}",
                     text(&output.stderr)
                 );
-                return Err(Problem::new(
+                return Err(Diagnostic::new(
                     message,
                     "The work is on that branch. Mend the cause, and push it yourself.",
                 ));

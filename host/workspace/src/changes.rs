@@ -17,11 +17,13 @@ impl Workspace {
         let mut changed = self.list_separable_changes(since)?;
         // Work that cannot be told from the user's is no part of any tree, but it is work.
         if since == Since::Cycle {
-            let stranded = self
-                .stranded_files()?
+            let uncommittable = self
+                .uncommittable_files()?
                 .into_iter()
-                .filter(|(path, now)| self.ledger.stranded_at_cycle_start.get(path) != Some(now));
-            changed.extend(stranded.map(|(path, _)| ChangedFile {
+                .filter(|(path, now)| {
+                    self.ledger.uncommittable_at_cycle_start.get(path) != Some(now)
+                });
+            changed.extend(uncommittable.map(|(path, _)| ChangedFile {
                 path: self.shown(&path),
                 kind: ChangeKind::Modified,
                 lines_added: 0,

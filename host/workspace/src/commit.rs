@@ -2,7 +2,7 @@
 
 use ralph_model::checkout::{CommitRequest, Proposal};
 use ralph_model::text::{headline, list};
-use ralph_model::{Commit, Problem};
+use ralph_model::{Commit, Diagnostic};
 
 use crate::destination::tip_reference;
 use crate::git::{Difference, GitEntry, text};
@@ -103,7 +103,7 @@ impl Workspace {
         let users: Vec<_> = users.map(|it| self.shown(&it.path)).collect();
         if !users.is_empty() {
             self.move_back(self.origin.is_none().then_some(label), before.as_deref())?;
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!(
                     "a git hook added your uncommitted work to the commit: {}",
                     list(users)

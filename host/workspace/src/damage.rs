@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use fs_err as fs;
-use ralph_model::{Problem, SnapshotId};
+use ralph_model::{Diagnostic, SnapshotId};
 
 use crate::store::Store;
 use crate::workspace::Snapshot;
@@ -12,10 +12,10 @@ use crate::workspace::Snapshot;
 /// before it if there is any. `series` has each worker's snapshots, in order.
 ///
 /// Returns whether a snapshot was lost.
-pub fn repair_snapshots(run_dir: &Path, series: &[Vec<SnapshotId>]) -> Result<bool, Problem> {
-    let entries = |folder: &Path| folder.read_dir().into_iter().flatten().flatten();
+pub fn repair_snapshots(run_dir: &Path, series: &[Vec<SnapshotId>]) -> Result<bool, Diagnostic> {
+    let entries = |directory: &Path| directory.read_dir().into_iter().flatten().flatten();
     for object in
-        entries(&Store::folder(run_dir).join("objects")).flat_map(|it| entries(&it.path()))
+        entries(&Store::directory(run_dir).join("objects")).flat_map(|it| entries(&it.path()))
     {
         if object
             .metadata()

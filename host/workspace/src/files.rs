@@ -8,38 +8,39 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
 use ralph_model::digest;
 use ralph_model::ports::ProjectFiles;
-use ralph_model::text::{self, Saved};
+use ralph_model::text::{self, FileEncoding};
 use ralph_process::View;
 
 /// Of a file that is being written. A crash can leave one behind.
 pub(crate) const DRAFT_ENDING: &str = "ralph-draft";
 
-/// The files under one folder. No `..` or link leads out of it.
+/// The files under one directory. No `..` or link leads out of it.
 #[derive(Debug)]
 pub struct ConfinedFiles {
     pub(crate) dir: Dir,
-    folder: PathBuf,
-    /// Set if the folder lies in a copy of the user's checkout.
+    directory: PathBuf,
+    /// Set if the directory lies in a copy of the user's checkout.
     view: Option<View>,
 }
 
 impl ConfinedFiles {
-    pub fn open(folder: &Path) -> io::Result<Self> {
-        let dir = Dir::open_ambient_dir(folder, ambient_authority()).map_err(naming(folder))?;
+    pub fn open(directory: &Path) -> io::Result<Self> {
+        let dir =
+            Dir::open_ambient_dir(directory, ambient_authority()).map_err(naming(directory))?;
         Ok(Self {
             dir,
-            folder: folder.to_owned(),
+            directory: directory.to_owned(),
             view: None,
         })
     }
 
-    /// Has paths in the user's checkout stand for those in the copy that this folder lies in.
+    /// Has paths in the user's checkout stand for those in the copy that this directory lies in.
     pub(crate) fn seen_through(self, view: Option<View>) -> Self {
         Self { view, ..self }
     }
 
-    pub(crate) fn folder(&self) -> &Path {
-        &self.folder
+    pub(crate) fn directory(&self) -> &Path {
+        &self.directory
     }
 
     pub fn dir(&self) -> &Dir {
@@ -79,7 +80,7 @@ impl ConfinedFiles {
         self.remove(path)
     }
 
-    /// Removes a file, a link or an empty folder, if there is one.
+    /// Removes a file, a link or an empty directory, if there is one.
     pub(crate) fn remove(&self, path: &Path) -> io::Result<()> {
         let removed = match self.dir.symlink_metadata(path) {
             Ok(metadata) if metadata.is_dir() => self.dir.remove_dir(path),
@@ -92,7 +93,7 @@ impl ConfinedFiles {
 }
 
 impl ConfinedFiles {
-    /// Works on `path` from this folder or, for an absolute path outside it, from its own.
+    /// Works on `path` from this directory or, for an absolute path outside it, from its own.
     fn reach<T>(
         &self,
         path: &Path,
@@ -104,7 +105,7 @@ impl ConfinedFiles {
             return work(&Self::open(&view.copy)?, inside);
         }
         match (
-            path.strip_prefix(&self.folder),
+            path.strip_prefix(&self.directory),
             path.parent(),
             path.file_name(),
         ) {
@@ -219,7 +220,9 @@ impl ProjectFiles for ConfinedFiles {
     fn absolute(&self, path: &Path) -> PathBuf {
         self.view
             .as_ref()
-            .map_or(self.folder.clone(), |view| view.in_original(&self.folder))
+            .map_or(self.directory.clone(), |view| {
+                view.in_original(&self.directory)
+            })
             .join(path)
     }
 
@@ -255,7 +258,7 @@ impl ProjectFiles for ConfinedFiles {
             .iter()
             .rposition(|byte| *byte == b'\n')
             .unwrap_or(start.len());
-        let saved = Saved::of(&start[..whole_lines]);
+        let saved = FileEncoding::of(&start[..whole_lines]);
         let [start, end] = [
             saved.decode(&start),
             saved.decode(&[&start[..4.min(start.len())], &end].concat()),
@@ -268,9 +271,9 @@ impl ProjectFiles for ConfinedFiles {
         ))
     }
 
-    fn list(&self, folder: &Path) -> Vec<String> {
+    fn list(&self, directory: &Path) -> Vec<String> {
         let entries = self
-            .reach(folder, |files, path| files.dir.read_dir(path))
+            .reach(directory, |files, path| files.dir.read_dir(path))
             .into_iter()
             .flatten();
         let mut names: Vec<_> = entries
@@ -284,7 +287,7 @@ impl ProjectFiles for ConfinedFiles {
         self.write_with(path, 0o666, |file| file.write_all(content))
     }
 
-    fn vacate(&self, path: &Path) -> io::Result<()> {
+    fn clear(&self, path: &Path) -> io::Result<()> {
         self.reach(path, Self::free)
     }
 }
@@ -309,8 +312,8 @@ mod tests {
 
     #[test]
     fn a_long_note_reads_the_same_in_any_encoding() {
-        let folder = tempfile::tempdir().unwrap();
-        let files = ConfinedFiles::open(folder.path()).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let files = ConfinedFiles::open(directory.path()).unwrap();
         let text = format!("premier été\n{}dernier été\n", "ééééééé\n".repeat(500));
         for sample in [
             &b"utf-8"[..],
@@ -321,7 +324,7 @@ mod tests {
             b"\xe9",
         ] {
             files
-                .write("note".as_ref(), &Saved::of(sample).encode(&text))
+                .write("note".as_ref(), &FileEncoding::of(sample).encode(&text))
                 .unwrap();
             for limit in 200..208 {
                 let excerpt = files.excerpt("note".as_ref(), limit).unwrap();
@@ -333,8 +336,8 @@ mod tests {
 
     #[test]
     fn a_draft_that_a_crash_has_left_goes_with_the_next_write() {
-        let folder = tempfile::tempdir().unwrap();
-        let files = ConfinedFiles::open(folder.path()).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let files = ConfinedFiles::open(directory.path()).unwrap();
         drop(files.create_draft("prd.json".as_ref(), 0o666).unwrap());
         files.write("prd.json".as_ref(), b"whole").unwrap();
         assert_eq!(files.list(".".as_ref()), ["prd.json"]);
@@ -342,8 +345,8 @@ mod tests {
 
     #[test]
     fn two_writers_of_one_file_do_not_share_a_draft() {
-        let folder = tempfile::tempdir().unwrap();
-        let files = ConfinedFiles::open(folder.path()).unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let files = ConfinedFiles::open(directory.path()).unwrap();
         let path = Path::new("trust.json");
         let first = files.write_with(path, 0o666, |file| {
             files.write(path, b"second")?;

@@ -25,7 +25,7 @@ type Answer = (Vec<OsString>, Vec<u8>);
 #[derive(Debug, Clone)]
 pub(crate) struct Git {
     pub sandbox: Sandbox,
-    pub folder: PathBuf,
+    pub directory: PathBuf,
     /// Whether its configuration names programs, other than LFS, that git runs unasked.
     pub has_filters: bool,
     env: Vec<(OsString, OsString)>,
@@ -72,10 +72,10 @@ pub(crate) struct Difference {
 }
 
 impl Git {
-    pub(crate) fn new(sandbox: Sandbox, folder: &Path) -> Self {
+    pub(crate) fn new(sandbox: Sandbox, directory: &Path) -> Self {
         Self {
             sandbox,
-            folder: folder.to_owned(),
+            directory: directory.to_owned(),
             has_filters: false,
             env: Vec::new(),
             answers: Arc::default(),
@@ -89,9 +89,9 @@ impl Git {
     }
 
     /// A git with an index of its own, the file `name` in `folder`, which holds `commit`.
-    pub(crate) fn with_index(&self, folder: &Path, name: &str, commit: &str) -> Result<Self> {
-        let mut git = self.with_env("GIT_INDEX_FILE", folder.join(name));
-        git.sandbox = git.sandbox.allowing([folder]);
+    pub(crate) fn with_index(&self, directory: &Path, name: &str, commit: &str) -> Result<Self> {
+        let mut git = self.with_env("GIT_INDEX_FILE", directory.join(name));
+        git.sandbox = git.sandbox.allowing([directory]);
         git.run(&["read-tree", commit])?;
         Ok(git)
     }
@@ -103,7 +103,7 @@ impl Git {
     }
 
     pub(crate) fn with_hooks(&self, args: &[impl AsRef<OsStr>]) -> Command {
-        let command = Command::new("git", &self.folder)
+        let command = Command::new("git", &self.directory)
             // Neither may leave a process behind, nor `status` write the index.
             .args(["-c", "core.fsmonitor=false", "-c", "maintenance.auto=false"])
             // Git streams a file over this size, and so needs no more memory for a larger one.

@@ -2,7 +2,7 @@
 //! ever signed, moved off the branch or reported.
 
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{Commit, DOCUMENT_LIMIT, Problem};
+use ralph_model::{Commit, DOCUMENT_LIMIT, Diagnostic};
 
 use crate::git::range;
 use crate::{Result, Workspace};
@@ -70,16 +70,16 @@ impl Workspace {
         let saved = self.save_shelf("all-yours", &yours.collect())?.map(|it| {
             format!(
                 " What you had not committed is in `{}`.",
-                it.folder.display()
+                it.directory.display()
             )
         });
-        let remedy = format!(
+        let hint = format!(
             "Fetch it from a remote or a backup.{}",
             saved.unwrap_or_default()
         );
-        Err(Problem::new(
+        Err(Diagnostic::new(
             format!("the repository has lost the commit {base}, on which the run began"),
-            remedy,
+            hint,
         )
         .into())
     }
@@ -164,7 +164,7 @@ impl crate::Repository {
         &self,
         commit: &str,
         limit: usize,
-    ) -> Result<Option<Vec<u8>>, ralph_model::Problem> {
+    ) -> Result<Option<Vec<u8>>, ralph_model::Diagnostic> {
         let args = [
             "show",
             "--format=",
@@ -197,7 +197,7 @@ impl crate::Repository {
         match ended {
             _ if diff.len() == limit => Ok(Some(diff)),
             Ok(exit) => Ok((exit == ralph_model::Exit::Code(0)).then_some(diff)),
-            Err(error) => Err(ralph_model::Problem::from_error(&error)),
+            Err(error) => Err(ralph_model::Diagnostic::from_error(&error)),
         }
     }
 }

@@ -25,7 +25,7 @@ pub(crate) fn commit(
             .interruptible(true)
             .plumbing(false),
     );
-    tree.disarm_new_repositories()?;
+    tree.disable_hooks_of_new_repositories()?;
     match output {
         Err(Error::Process(ProcessError::TimedOut { seconds, .. })) => {
             Ok(Some(format!("A git hook was ended after {seconds} s.")))
@@ -84,12 +84,12 @@ fn replay_one(tree: &mut Workspace, id: &str, limit: Duration) -> Result<Option<
 }
 
 fn has_hooks(git: &Git) -> Result<bool> {
-    let folder = git
+    let directory = git
         .output(&git.with_hooks(&["rev-parse", "--git-path", "hooks"]))?
         .stdout;
-    let folder = git.sandbox.host_path(&git.folder.join(text(&folder)));
+    let directory = git.sandbox.host_path(&git.directory.join(text(&directory)));
     let is_program = |name| {
-        folder
+        directory
             .join(name)
             .metadata()
             .is_ok_and(|it| it.permissions().mode() & 0o111 != 0)

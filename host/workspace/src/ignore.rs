@@ -43,7 +43,7 @@ impl Workspace {
         if pattern.is_empty() || !is_plain || pattern.starts_with(['#', '!']) {
             return Ok(Err(format!("`{pattern}` is not a plain ignore pattern")));
         }
-        // The pattern is meant from the project's folder, and git reads it from the top.
+        // The pattern is meant from the project's directory, and git reads it from the top.
         let from_top = match pattern.trim_end_matches('/').contains('/') {
             true => format!(
                 "{}/{}",
@@ -99,7 +99,7 @@ impl Workspace {
         Ok(Ok(()))
     }
 
-    /// Leaves out a folder that git lists only because all in it is Ralph's.
+    /// Leaves out a directory that git lists only because all in it is Ralph's.
     fn ignored_by_others(&self) -> impl Iterator<Item = &RepoPath> {
         self.scan
             .ignored
@@ -116,7 +116,7 @@ impl Workspace {
         self.ignored_by_others().filter(is_new).cloned().collect()
     }
 
-    /// Names the user's ignored files and folders that have gone, each of them once.
+    /// Names the user's ignored files and directories that have gone, each of them once.
     pub(crate) fn note_lost_ignored(&mut self) -> Option<String> {
         let is_gone = |path: &&RepoPath| {
             !self.scan.files.contains_key(path)
@@ -171,7 +171,7 @@ impl Workspace {
         }
     }
 
-    /// This walks ignored folders, so it is only for the rare claim that changed nothing else.
+    /// This walks ignored directories, so it is only for the rare claim that changed nothing else.
     pub(crate) fn has_newer_ignored_file(&self, time: Timestamp) -> bool {
         self.ignored_by_others()
             .any(|path| has_newer(&self.repository.root.join(path.as_path()), time))

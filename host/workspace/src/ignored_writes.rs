@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use ralph_model::Shelf;
 use serde::{Deserialize, Serialize};
 
-use crate::copy::limit::{is_build_folder, is_dependency_folder};
+use crate::copy::limit::{is_build_dir, is_dependency_dir};
 use crate::copy::mirror::{Mirror, changed_at, list, remove_all};
 use crate::ignore::is_cache;
 use crate::path::RepoPath;
@@ -20,8 +20,8 @@ use crate::{Result, Workspace};
 /// Seconds from 1970 to a time before any source file, so that a build tool makes a file anew.
 const LONG_AGO: Duration = Duration::from_secs(400_000_000);
 
-/// Further folders that an installer fills, each with a file that lies beside it if that is so.
-const VENDOR_FOLDERS: [(&str, &str); 6] = [
+/// Further directories that an installer fills, each with a file that lies beside it if that is so.
+const VENDOR_DIRS: [(&str, &str); 6] = [
     ("deps", "mix.lock"),
     ("vendor", "go.mod"),
     ("vendor", "composer.json"),
@@ -29,7 +29,7 @@ const VENDOR_FOLDERS: [(&str, &str); 6] = [
     ("Pods", "Podfile"),
     ("bower_components", "bower.json"),
 ];
-/// The shelf for new files that are removed from build folders, and the most bytes of one of them.
+/// The shelf for new files that are removed from build directories, and the most bytes of one of them.
 const SHELF: &str = "build-output";
 const SHELVED_LIMIT: u64 = 5 << 20;
 
@@ -37,11 +37,11 @@ const SHELVED_LIMIT: u64 = 5 << 20;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct AgentWrites {
-    /// Files and folders that are neither dependencies nor build output.
+    /// Files and directories that are neither dependencies nor build output.
     pub files: BTreeSet<RepoPath>,
     /// What they have written among the dependencies since the last commit, each with whether it is new.
     pub dependencies: BTreeMap<RepoPath, bool>,
-    /// The build folders in which the last attempt's writes were undone.
+    /// The build directories in which the last attempt's writes were undone.
     pub undone: BTreeSet<RepoPath>,
     /// Build output that an agent has made anew, and that is the user's older version again.
     pub stale: BTreeSet<RepoPath>,
@@ -64,7 +64,7 @@ enum Kind {
     Other,
 }
 
-/// A file that has been written, or a folder that has been made.
+/// A file that has been written, or a directory that has been made.
 struct Written {
     path: RepoPath,
     kind: Kind,
@@ -78,7 +78,7 @@ struct Written {
 /// an agent which may not edit has written.
 pub(crate) fn after_attempt(tree: &mut Workspace, since: Timestamp, may_edit: bool) -> Result<()> {
     let is_copy = tree.origin.is_some();
-    // Walking the ignored folders takes time, and without checks nothing can depend on them.
+    // Walking the ignored directories takes time, and without checks nothing can depend on them.
     if tree.check_commands.is_empty() && (may_edit || !is_copy) {
         return Ok(());
     }
@@ -127,7 +127,7 @@ pub(crate) fn after_attempt(tree: &mut Workspace, since: Timestamp, may_edit: bo
         }
     }
     if is_copy {
-        writes.undone.extend(remove_empty_folders(tree, since)?);
+        writes.undone.extend(remove_empty_dirs(tree, since)?);
     }
     writes.noted_at = Timestamp::now();
     writes.version += u32::from(has_more);
@@ -146,7 +146,7 @@ pub(crate) fn after_checks(tree: &mut Workspace) {
             .iter()
             .any(|(_, metadata)| !metadata.created().is_ok_and(|it| it > noted_at))
     });
-    // Checks that write to those folders do a build of their own.
+    // Checks that write to those directories do a build of their own.
     let mut stale = writes
         .stale
         .iter()
@@ -157,18 +157,18 @@ pub(crate) fn after_checks(tree: &mut Workspace) {
 }
 
 /// The new build output that was removed after an attempt, and that no check has made again. It
-/// may be the work itself, in a folder that is only named like a build's.
+/// may be the work itself, in a directory that is only named like a build's.
 pub(crate) fn shelved_output(tree: &Workspace) -> Option<Shelf> {
     let is_gone = |path: &&RepoPath| !tree.files.dir.exists(path.as_path());
     let paths = tree.shown_all(tree.ledger.writes.shelved.iter().filter(is_gone));
     (!paths.is_empty()).then(|| Shelf {
         name: SHELF.to_owned(),
-        folder: tree.shelves.join(SHELF),
+        directory: tree.shelves.join(SHELF),
         paths,
     })
 }
 
-/// Copies a file or a folder to the shelf, unless it is large. Returns whether it has.
+/// Copies a file or a directory to the shelf, unless it is large. Returns whether it has.
 fn shelve(tree: &Workspace, path: &RepoPath) -> Result<bool> {
     let root = &tree.repository.root;
     let size: u64 = files_at(&root.join(path.as_path()))
@@ -179,14 +179,14 @@ fn shelve(tree: &Workspace, path: &RepoPath) -> Result<bool> {
         && Mirror::new(root, &tree.shelves.join(SHELF)).copy(path.as_path())?)
 }
 
-/// Removes the empty folders that have been made since then, which no commit can hold.
-fn remove_empty_folders(tree: &Workspace, since: Timestamp) -> Result<Vec<RepoPath>> {
+/// Removes the empty directories that have been made since then, which no commit can hold.
+fn remove_empty_dirs(tree: &Workspace, since: Timestamp) -> Result<Vec<RepoPath>> {
     let root = &tree.repository.root;
     let mut pending = tree.repository.list_others(&["--exclude-standard"])?;
     let mut removed = Vec::new();
-    while let Some(folder) = pending.pop() {
-        let path = RepoPath::default().join(&folder);
-        let Ok(metadata) = root.join(&folder).symlink_metadata() else {
+    while let Some(directory) = pending.pop() {
+        let path = RepoPath::default().join(&directory);
+        let Ok(metadata) = root.join(&directory).symlink_metadata() else {
             continue;
         };
         let is_new =
@@ -194,18 +194,18 @@ fn remove_empty_folders(tree: &Workspace, since: Timestamp) -> Result<Vec<RepoPa
         if !is_new
             || tree.holds_own_files(&path)
             || tree.scan.ignored.contains(&path)
-            || folder.ends_with(".git")
+            || directory.ends_with(".git")
         {
             continue;
         }
-        if files_at(&root.join(&folder)).is_empty() && !user_has(tree, &path) {
+        if files_at(&root.join(&directory)).is_empty() && !user_has(tree, &path) {
             remove(tree, &path)?;
             removed.push(path);
         } else {
             pending.extend(
-                list(&root.join(&folder))?
+                list(&root.join(&directory))?
                     .into_iter()
-                    .map(|(name, _)| folder.join(name)),
+                    .map(|(name, _)| directory.join(name)),
             );
         }
     }
@@ -230,7 +230,7 @@ pub(crate) fn outdate_builds(tree: &Workspace) -> Result<()> {
         }
     }
     tree.ledger
-        .by_products
+        .build_artifacts
         .keys()
         .for_each(|path| backdate(tree, path.as_path()));
     Ok(())
@@ -292,7 +292,7 @@ fn outdate(tree: &Workspace, Written { path, .. }: &Written) {
         .as_path()
         .extension()
         .is_some_and(|it| it == "o" || it == "a" || it == "so");
-    if tree.origin.is_some() || is_object || path.as_path().ancestors().any(is_build_folder) {
+    if tree.origin.is_some() || is_object || path.as_path().ancestors().any(is_build_dir) {
         backdate(tree, path.as_path());
     }
 }
@@ -319,7 +319,7 @@ pub(crate) fn set_times(tree: &Workspace, path: &Path, time: SystemTime) {
     }
 }
 
-/// The file at a path, or all in the folder there. It follows no link.
+/// The file at a path, or all in the directory there. It follows no link.
 fn files_at(path: &Path) -> Vec<(PathBuf, Metadata)> {
     let mut pending = Vec::from_iter(path.symlink_metadata().map(|it| (path.to_owned(), it)));
     let mut files = Vec::new();
@@ -389,7 +389,7 @@ fn written_since(tree: &Workspace, since: Timestamp) -> Vec<Written> {
     found
 }
 
-/// The kind of what lies at a path, in a folder of the kind `outer`.
+/// The kind of what lies at a path, in a directory of the kind `outer`.
 fn kind_of(root: &Path, path: &Path, outer: Kind) -> Kind {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     // A plain `cache` may be anybody's.
@@ -399,8 +399,8 @@ fn kind_of(root: &Path, path: &Path, outer: Kind) -> Kind {
         Kind::Other if name == ".cache" => Kind::BuildOutput,
         _ if is_tools_cache || is_bytecode(path) => Kind::Cache,
         Kind::Other
-            if is_dependency_folder(path)
-                || VENDOR_FOLDERS.iter().any(|(it, mark)| {
+            if is_dependency_dir(path)
+                || VENDOR_DIRS.iter().any(|(it, mark)| {
                     *it == name && root.join(path).with_file_name(mark).exists()
                 })
                 || has("pyvenv.cfg")
@@ -408,8 +408,8 @@ fn kind_of(root: &Path, path: &Path, outer: Kind) -> Kind {
         {
             Kind::Dependency
         }
-        Kind::Other if is_build_folder(path) && has("CACHEDIR.TAG") => Kind::Cache,
-        Kind::Other if is_build_folder(path) => Kind::BuildOutput,
+        Kind::Other if is_build_dir(path) && has("CACHEDIR.TAG") => Kind::Cache,
+        Kind::Other if is_build_dir(path) => Kind::BuildOutput,
         outer => outer,
     }
 }

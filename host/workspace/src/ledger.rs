@@ -12,7 +12,7 @@ use crate::path::RepoPath;
 use crate::scan::Files;
 use crate::store::Content;
 use crate::workspace::Snapshot;
-use crate::{KnownFolders, Result, Workspace};
+use crate::{KnownDirs, Result, Workspace};
 
 const LOCK_FILES: [&str; 8] = [
     "Cargo.lock",
@@ -34,13 +34,15 @@ pub(crate) struct Ledger {
     pub accepted: Option<String>,
     /// The run's tree when the present cycle began. `None` in the first.
     pub cycle_start: Option<String>,
-    pub stranded_at_cycle_start: Files,
+    #[serde(rename = "stranded_at_cycle_start")]
+    pub uncommittable_at_cycle_start: Files,
     /// Paths in the run's accepted commits.
     pub committed: BTreeSet<RepoPath>,
     pub user_edits: BTreeMap<RepoPath, UserEdit>,
     /// Files as a check left them. While they stay so, they are nobody's change.
-    pub by_products: Files,
-    /// The files and folders that git ignored at `ignored_at`, when they were last the user's alone.
+    #[serde(rename = "by_products")]
+    pub build_artifacts: Files,
+    /// The files and directories that git ignored at `ignored_at`, when they were last the user's alone.
     pub ignored: BTreeSet<RepoPath>,
     pub ignored_at: Timestamp,
     /// A blob with the other branches' tips at that time.
@@ -48,7 +50,8 @@ pub(crate) struct Ledger {
     /// Whether the backlog was tracked and unchanged at the start, and so goes into commits.
     pub commits_backlog: bool,
     /// As they were when the work tree was last the user's alone.
-    pub git_folders: KnownFolders,
+    #[serde(rename = "git_folders")]
+    pub git_dirs: KnownDirs,
     /// Files in conflict, as a rebase has left them.
     pub conflicts: BTreeMap<RepoPath, Option<Content>>,
     /// The commit with which the files are compared, if not `base`.
@@ -110,7 +113,7 @@ pub(crate) struct RunChanges {
     /// Paths that the user has changed too, with what they would hold without the user's part.
     pub merged: Files,
     /// Paths whose change cannot be told from the user's, or that lie in another repository.
-    pub stranded: Vec<RepoPath>,
+    pub uncommittable: Vec<RepoPath>,
 }
 
 impl Workspace {
@@ -120,35 +123,36 @@ impl Workspace {
             .scan
             .dirty
             .iter()
-            .filter(|(path, _)| !self.is_by_product(path))
+            .filter(|(path, _)| !self.is_build_artifact(path))
         {
             let now = &self.scan.files[path];
             match self.ledger.user_edits.get(path) {
                 Some(edit) if edit.without.is_none() && edit.with == *now => {}
-                _ if dirty.is_nested => changes.stranded.push(path.clone()),
+                _ if dirty.is_nested => changes.uncommittable.push(path.clone()),
                 None => changes.whole.push(path.clone()),
                 Some(edit) => match self.without_edit(path, edit, now)? {
                     Some(content) => drop(changes.merged.insert(path.clone(), content)),
-                    None => changes.stranded.push(path.clone()),
+                    None => changes.uncommittable.push(path.clone()),
                 },
             }
         }
         Ok(changes)
     }
 
-    pub(crate) fn stranded_files(&self) -> Result<Files> {
+    pub(crate) fn uncommittable_files(&self) -> Result<Files> {
         Ok(self
             .run_changes()?
-            .stranded
+            .uncommittable
             .into_iter()
             .map(|path| (path.clone(), self.scan.files[&path].clone()))
             .collect())
     }
 
-    pub(crate) fn is_by_product(&self, path: &RepoPath) -> bool {
-        let (Some(left), Some(now)) =
-            (self.ledger.by_products.get(path), self.scan.files.get(path))
-        else {
+    pub(crate) fn is_build_artifact(&self, path: &RepoPath) -> bool {
+        let (Some(left), Some(now)) = (
+            self.ledger.build_artifacts.get(path),
+            self.scan.files.get(path),
+        ) else {
             return false;
         };
         // An agent that runs the tests rewrites their binary files too.
@@ -193,20 +197,24 @@ impl Workspace {
         };
         let root = &self.repository.root;
         let is_repository =
-            |folder: &&Path| dirty.is_nested && root.join(folder).join(".git").exists();
-        let Some(folder) = path.as_path().ancestors().skip(1).find(is_repository) else {
+            |directory: &&Path| dirty.is_nested && root.join(directory).join(".git").exists();
+        let Some(directory) = path.as_path().ancestors().skip(1).find(is_repository) else {
             return self.store.put_entry(&self.repository.git, path, entry);
         };
-        let inner = RepoPath::default().join(path.as_path().strip_prefix(folder).unwrap_or(folder));
-        self.store
-            .put_entry(&self.repository.git_in(&root.join(folder)), &inner, entry)
+        let inner =
+            RepoPath::default().join(path.as_path().strip_prefix(directory).unwrap_or(directory));
+        self.store.put_entry(
+            &self.repository.git_in(&root.join(directory)),
+            &inner,
+            entry,
+        )
     }
 
     /// Takes the present state of `paths` for the user's. `runs` has what they held before,
     /// where that included a change of the run's.
     pub(crate) fn give_to_user(&mut self, paths: BTreeSet<RepoPath>, runs: &Files) -> Result<()> {
         for path in paths {
-            self.ledger.by_products.remove(&path);
+            self.ledger.build_artifacts.remove(&path);
             let earlier = self.ledger.user_edits.remove(&path);
             let Some(dirty) = self.scan.dirty.get(&path) else {
                 continue;
@@ -270,7 +278,7 @@ impl Workspace {
     /// Accounts for what the checks have done to the tree since `before`. A new file is a
     /// by-product. A change to a tracked one belongs with the run's work, as does a lock file
     /// which that work has brought about.
-    pub(crate) fn note_by_products(&mut self, before: &Snapshot) -> Result<()> {
+    pub(crate) fn note_build_artifacts(&mut self, before: &Snapshot) -> Result<()> {
         let has_work = !before.run_paths.is_empty() || before.head != self.ledger.base;
         for path in self.changed_since(&before.files) {
             let Some(dirty) = self.scan.dirty.get(&path) else {
@@ -282,9 +290,9 @@ impl Workspace {
                 .iter()
                 .any(|ending| path.bytes().ends_with(ending.as_bytes()));
             if (is_new && !(has_work && is_lock_file))
-                || self.ledger.by_products.contains_key(&path)
+                || self.ledger.build_artifacts.contains_key(&path)
             {
-                self.ledger.by_products.insert(path, now);
+                self.ledger.build_artifacts.insert(path, now);
             } else if let Some(edit) = self.ledger.user_edits.get_mut(&path)
                 && before.files.get(&path) == Some(&edit.with)
             {

@@ -12,7 +12,7 @@ mod damage;
 mod destination;
 mod files;
 mod git;
-mod git_folders;
+mod git_dirs;
 mod history;
 mod hooks;
 mod ignore;
@@ -44,14 +44,14 @@ pub use copy::{Copies, CopySettings, LeftOut, Notes, Slot, WorkerCopies};
 pub use damage::repair_snapshots;
 pub use destination::UserBranch;
 pub use files::ConfinedFiles;
-pub use git_folders::KnownFolders;
+pub use git_dirs::KnownDirs;
 pub use lock::{Turn, WorkTreeLock};
 pub use repository::Repository;
 pub use revert::{Deliveries, Revert, RevertRequest};
 pub use undo::{Restored, UndoPlan};
 pub use workspace::Workspace;
 
-use ralph_model::{Halt, Problem};
+use ralph_model::{Diagnostic, Halt};
 use ralph_process::ProcessError;
 
 #[derive(Debug, thiserror::Error)]
@@ -67,7 +67,7 @@ enum Error {
     #[error(transparent)]
     Process(#[from] ProcessError),
     #[error(transparent)]
-    Problem(#[from] Problem),
+    Diagnostic(#[from] Diagnostic),
     #[error(transparent)]
     Halt(Halt),
 }
@@ -78,14 +78,14 @@ impl From<Error> for Halt {
     fn from(error: Error) -> Self {
         match error {
             Error::Process(error) => error.into(),
-            Error::Problem(problem) => problem.into(),
+            Error::Diagnostic(problem) => problem.into(),
             Error::Halt(halt) => halt,
-            other => Problem::from_error(&other).into(),
+            other => Diagnostic::from_error(&other).into(),
         }
     }
 }
 
-impl From<Error> for Problem {
+impl From<Error> for Diagnostic {
     fn from(error: Error) -> Self {
         Halt::from(error).into()
     }

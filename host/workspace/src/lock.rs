@@ -12,23 +12,27 @@ use ralph_model::{Halt, digest};
 /// How often a waiting run looks for its turn. A blocking wait could not be interrupted.
 const POLL: Duration = Duration::from_millis(200);
 
-/// It is on the folder itself, so there is no file for an agent to remove, and none to go stale.
+/// It is on the directory itself, so there is no file for an agent to remove, and none to go stale.
 #[derive(Debug)]
 pub struct WorkTreeLock {
-    _folder: File,
+    _directory: File,
 }
 
 impl WorkTreeLock {
     /// `None` if any other run is there.
     pub fn exclusive(root: &Path) -> io::Result<Option<Self>> {
-        let folder = File::open(root)?;
-        Ok(is_taken(folder.try_lock())?.then_some(Self { _folder: folder }))
+        let directory = File::open(root)?;
+        Ok(is_taken(directory.try_lock())?.then_some(Self {
+            _directory: directory,
+        }))
     }
 
     /// For a run that takes [`Turn`]s. `None` if one that does not is there.
     pub fn shared(root: &Path) -> io::Result<Option<Self>> {
-        let folder = File::open(root)?;
-        Ok(is_taken(folder.try_lock_shared())?.then_some(Self { _folder: folder }))
+        let directory = File::open(root)?;
+        Ok(is_taken(directory.try_lock_shared())?.then_some(Self {
+            _directory: directory,
+        }))
     }
 }
 
@@ -43,14 +47,14 @@ pub struct Turn {
 impl Turn {
     /// Waits for the first turn. `folder` holds the lock files.
     pub fn take(
-        folder: &Path,
+        directory: &Path,
         root: &Path,
         clock: Arc<dyn Clock>,
         on_wait: impl FnOnce(),
     ) -> Result<Self, Halt> {
-        fs_err::create_dir_all(folder)?;
+        fs_err::create_dir_all(directory)?;
         let name = digest(root.as_os_str().as_encoded_bytes());
-        let open = |kind: &str| File::create(folder.join(format!("{}.{kind}", &name[..16])));
+        let open = |kind: &str| File::create(directory.join(format!("{}.{kind}", &name[..16])));
         let turn = Self {
             queue: open("queue")?,
             turn: open("turn")?,

@@ -78,12 +78,12 @@ impl Patch {
             .iter()
             .partition(|(_, change)| change.after == Content::Absent);
         for (path, Change { after, .. }) in removals.into_iter().chain(others) {
-            let is_folder = files
+            let is_dir = files
                 .dir
                 .symlink_metadata(path.as_path())
                 .is_ok_and(|it| it.is_dir());
             match source {
-                _ if is_folder && *after == Content::Absent => {}
+                _ if is_dir && *after == Content::Absent => {}
                 Some(source) => store.restore_or_copy(files, path, after, source)?,
                 None => _ = store.restore(files, path, after)?,
             }
@@ -91,8 +91,8 @@ impl Patch {
         Ok(())
     }
 
-    /// Whether something that the patch does not remove is in the way of a file: a folder with
-    /// files at its path, or a file or a link in place of one of its folders.
+    /// Whether something that the patch does not remove is in the way of a file: a directory with
+    /// files at its path, or a file or a link in place of one of its directories.
     fn is_blocked(&self, files: &ConfinedFiles, path: &Path) -> bool {
         let kind = |path: &Path| files.dir.symlink_metadata(path).ok().map(|it| it.is_dir());
         let stays = |path: &Path| {
@@ -100,9 +100,15 @@ impl Patch {
             change.is_none_or(|change| change.after != Content::Absent)
         };
         let mut below = Vec::from_iter((kind(path) == Some(true)).then(|| path.to_owned()));
-        while let Some(folder) = below.pop() {
-            for entry in files.dir.read_dir(&folder).into_iter().flatten().flatten() {
-                let inner = folder.join(entry.file_name());
+        while let Some(directory) = below.pop() {
+            for entry in files
+                .dir
+                .read_dir(&directory)
+                .into_iter()
+                .flatten()
+                .flatten()
+            {
+                let inner = directory.join(entry.file_name());
                 match kind(&inner) {
                     Some(true) => below.push(inner),
                     _ if stays(&inner) => return true,
@@ -112,6 +118,6 @@ impl Patch {
         }
         path.ancestors()
             .skip(1)
-            .any(|folder| kind(folder) == Some(false) && stays(folder))
+            .any(|directory| kind(directory) == Some(false) && stays(directory))
     }
 }

@@ -29,8 +29,8 @@ impl RepoPath {
     }
 
     /// As a person in `folder` would type it.
-    pub(crate) fn seen_from(&self, folder: &Self) -> String {
-        let mut ancestors = folder.as_path().ancestors().enumerate();
+    pub(crate) fn seen_from(&self, directory: &Self) -> String {
+        let mut ancestors = directory.as_path().ancestors().enumerate();
         let found =
             ancestors.find_map(|(up, it)| Some((up, self.as_path().strip_prefix(it).ok()?)));
         let (up, rest) = found.unwrap_or((0, self.as_path()));
@@ -63,8 +63,8 @@ mod tests {
 
     #[test]
     fn paths_are_shown_from_the_project() {
-        let shown = |path: &str, folder: &str| {
-            RepoPath::new(path.as_bytes()).seen_from(&RepoPath::new(folder.as_bytes()))
+        let shown = |path: &str, directory: &str| {
+            RepoPath::new(path.as_bytes()).seen_from(&RepoPath::new(directory.as_bytes()))
         };
         assert_eq!(shown("a/b/c", ""), "a/b/c");
         assert_eq!(shown("a/b/c", "a/"), "b/c");

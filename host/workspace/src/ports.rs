@@ -45,7 +45,7 @@ impl Snapshots for Workspace {
     fn begin_cycle(&mut self) -> Result<(), Halt> {
         self.refresh()?;
         self.ledger.cycle_start = Some(self.run_tree()?);
-        self.ledger.stranded_at_cycle_start = self.stranded_files()?;
+        self.ledger.uncommittable_at_cycle_start = self.uncommittable_files()?;
         Ok(())
     }
 
@@ -55,7 +55,7 @@ impl Snapshots for Workspace {
     }
 
     fn mark_check_output(&mut self, before: &SnapshotId) -> Result<(), Halt> {
-        self.disarm_new_repositories()?;
+        self.disable_hooks_of_new_repositories()?;
         self.rescan()?;
         ignored_writes::after_checks(self);
         let before = self.load(before)?;
@@ -63,7 +63,7 @@ impl Snapshots for Workspace {
         if before.head != self.scan.head && self.is_in_place() {
             return Ok(self.give_changes_to_user(before).map(drop)?);
         }
-        Ok(self.note_by_products(&before)?)
+        Ok(self.note_build_artifacts(&before)?)
     }
 
     fn ignore(&mut self, rule: &IgnoreRule<'_>) -> Result<Option<String>, Halt> {
@@ -81,17 +81,17 @@ impl Snapshots for Workspace {
         let users = self.ledger.user_edits.keys();
         let users =
             users.filter(|path| self.scan.dirty.contains_key(path) && !self.is_backlog(path));
-        let by_products = self
+        let build_artifacts = self
             .ledger
-            .by_products
+            .build_artifacts
             .keys()
-            .filter(|path| self.is_by_product(path));
+            .filter(|path| self.is_build_artifact(path));
         Ok(TreeReport {
             changed: self.list_changes(Since::Run)?,
             uncommitted,
-            stranded: self.shown_all(&self.run_changes()?.stranded),
+            uncommittable: self.shown_all(&self.run_changes()?.uncommittable),
             user_files: self.shown_all(users),
-            by_products: self.shown_all(by_products),
+            build_artifacts: self.shown_all(build_artifacts),
             new_ignored: self.shown_all(&self.newly_ignored()),
             unchecked_commits: self.unaccepted_commits()?,
         })
@@ -184,7 +184,7 @@ impl Commits for Workspace {
             self.ledger.accepted.clone_from(&self.scan.head);
             let users = self.scan.dirty.keys().chain(self.ledger.user_edits.keys());
             let users = users
-                .filter(|path| !self.is_by_product(path))
+                .filter(|path| !self.is_build_artifact(path))
                 .cloned()
                 .collect();
             self.give_to_user(users, &Files::new())?;

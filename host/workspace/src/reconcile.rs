@@ -41,7 +41,7 @@ impl Workspace {
             }
         }
         self.forget_lost_cycle_start()?;
-        self.disarm_new_repositories()?;
+        self.disable_hooks_of_new_repositories()?;
         self.rescan()?;
         self.claim_unignored(&before.files);
         let floor = match self.origin {
@@ -250,7 +250,7 @@ impl Workspace {
         Ok(Some(format!(
             "The agent altered or discarded your uncommitted changes to {}. Copy your versions back from `{}`, or use `ralph undo`.",
             list(&shelf.paths),
-            shelf.folder.display(),
+            shelf.directory.display(),
         )))
     }
 

@@ -5,13 +5,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use ralph_model::{Identity, Problem, Workflow};
+use ralph_model::{Diagnostic, Identity, Workflow};
 use ralph_process::{Sandbox, find_program};
 
 use crate::git::{Git, text};
 use crate::path::RepoPath;
 
-/// What git keeps in its folder while an operation waits for the user.
+/// What git keeps in its directory while an operation waits for the user.
 const OPERATIONS: [(&str, &str); 5] = [
     ("MERGE_HEAD", "merge"),
     ("rebase-merge", "rebase"),
@@ -29,26 +29,26 @@ pub struct Repository {
     /// Differs from `git_dir` in a linked worktree.
     pub(crate) common_dir: PathBuf,
     pub(crate) git: Git,
-    /// The sandbox that it was found with, now allowing the work tree and git's folders.
+    /// The sandbox that it was found with, now allowing the work tree and git's directories.
     pub sandbox: Sandbox,
     pub(crate) is_stand_in: bool,
-    /// Every folder in it that has a `.git`, if that is known without asking git.
+    /// Every directory in it that has a `.git`, if that is known without asking git.
     pub(crate) work_dirs: Option<Vec<PathBuf>>,
 }
 
 impl Repository {
-    pub fn require(project: &Path, sandbox: &Sandbox) -> Result<Self, Problem> {
+    pub fn require(project: &Path, sandbox: &Sandbox) -> Result<Self, Diagnostic> {
         Self::discover(project, sandbox)?.ok_or_else(|| {
-            Problem::new(
+            Diagnostic::new(
                 format!("`{}` is not in a git repository", project.display()),
                 "Run `git init` here, or change to your project's folder.",
             )
         })
     }
 
-    pub fn discover(project: &Path, sandbox: &Sandbox) -> Result<Option<Self>, Problem> {
+    pub fn discover(project: &Path, sandbox: &Sandbox) -> Result<Option<Self>, Diagnostic> {
         if find_program("git", project).is_none() {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 "`git` is not on PATH",
                 "Install git 2.34 or later.",
             ));
@@ -69,18 +69,18 @@ impl Repository {
             .stdout
             .split(|byte| *byte == b'\n')
             .filter(|line| !line.is_empty());
-        let folders: Vec<_> = lines
+        let directories: Vec<_> = lines
             .map(|line| PathBuf::from(OsStr::from_bytes(line)))
             .collect();
         let (true, Ok([root, git_dir, common_dir])) =
-            (output.succeeded(), <[_; 3]>::try_from(folders))
+            (output.succeeded(), <[_; 3]>::try_from(directories))
         else {
             let git_says = text(&output.stderr);
             if git_says.contains("not a git repository") {
                 return Ok(None);
             }
             let message = format!("git cannot work in `{}`: {git_says}", project.display());
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 message,
                 "Run `ralph` in a checkout where `git status` works.",
             ));
@@ -133,7 +133,7 @@ impl Repository {
             .map(|inside| RepoPath::default().join(inside))
     }
 
-    /// The outermost files and folders that git does not track.
+    /// The outermost files and directories that git does not track.
     pub(crate) fn untracked(&self) -> crate::Result<Vec<PathBuf>> {
         self.list_others(&[])
     }
@@ -150,7 +150,7 @@ impl Repository {
     }
 
     /// Git is told to ignore what Ralph writes, so a file that it still sees is the user's.
-    pub(crate) fn refuse_to_overwrite(&self, workflow: &Workflow) -> Result<(), Problem> {
+    pub(crate) fn refuse_to_overwrite(&self, workflow: &Workflow) -> Result<(), Diagnostic> {
         let files = workflow
             .contracts()
             .filter(|it| !it.is_deliverable)
@@ -162,7 +162,7 @@ impl Repository {
         );
         match &self.listed("--cached", &outside)?[..] {
             [] => Ok(()),
-            files => Err(Problem::new(
+            files => Err(Diagnostic::new(
                 format!(
                     "an artifact would take the place of your {}",
                     ralph_model::text::list(files)
@@ -173,9 +173,9 @@ impl Repository {
     }
 
     /// Refuses a repository in which a commit would fail, or would finish something of the user's.
-    pub fn check_ready(&self) -> Result<(), Problem> {
+    pub fn check_ready(&self) -> Result<(), Diagnostic> {
         if let Some(operation) = self.operation_in_progress() {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("a {operation} is in progress in `{}`", self.root.display()),
                 format!("Finish it, or run `git {operation} --abort`."),
             ));
@@ -183,7 +183,7 @@ impl Repository {
         self.check_index()
     }
 
-    pub fn check_index(&self) -> Result<(), Problem> {
+    pub fn check_index(&self) -> Result<(), Diagnostic> {
         // An editor's `git status` holds this lock too, but only for a moment.
         let lock = self.git_dir.join("index.lock");
         let age = lock
@@ -192,7 +192,7 @@ impl Repository {
             .ok()
             .and_then(|it| it.elapsed().ok());
         if age.is_some_and(|age| age.as_secs() >= 10) {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("git's index is locked by `{}`", lock.display()),
                 "If no git command is running, remove that file.",
             ));
@@ -212,7 +212,10 @@ impl Repository {
     }
 
     /// Where git does not know who is committing, fills in what `identity` lacks. Gives what to tell the user.
-    pub fn complete_identity(&self, identity: &mut Identity) -> Result<Option<Problem>, Problem> {
+    pub fn complete_identity(
+        &self,
+        identity: &mut Identity,
+    ) -> Result<Option<Diagnostic>, Diagnostic> {
         let mut given = self.clone();
         given.commit_as(identity);
         let known = |who| given.git.ask(&["var", who]);
@@ -239,14 +242,14 @@ impl Repository {
         let email = identity
             .email
             .get_or_insert(configured("user.email")?.unwrap_or("ralph@localhost".to_owned()));
-        Ok(Some(Problem::new(
+        Ok(Some(Diagnostic::new(
             format!("git does not know who you are, so commits are by `{name} <{email}>`"),
             "To have them be yours, set `user.name` and `user.email` with `git config --global`.",
         )))
     }
 
     /// Those of the project's `paths` that are new or changed.
-    pub fn uncommitted(&self, paths: &[PathBuf]) -> Result<Vec<String>, Problem> {
+    pub fn uncommitted(&self, paths: &[PathBuf]) -> Result<Vec<String>, Diagnostic> {
         self.listed("--modified", paths)
     }
 
@@ -264,7 +267,7 @@ impl Repository {
     }
 
     /// The tracked files that differ from HEAD.
-    pub fn changed_files(&self) -> Result<Vec<String>, Problem> {
+    pub fn changed_files(&self) -> Result<Vec<String>, Diagnostic> {
         let listed = self
             .git
             .ask(&["diff", "-z", "--name-only", "--no-ext-diff", "HEAD", "--"])?
@@ -273,7 +276,7 @@ impl Repository {
     }
 
     /// Those of `paths` that are of this `kind`, or are untracked and not ignored.
-    pub(crate) fn listed(&self, kind: &str, paths: &[PathBuf]) -> Result<Vec<String>, Problem> {
+    pub(crate) fn listed(&self, kind: &str, paths: &[PathBuf]) -> Result<Vec<String>, Diagnostic> {
         let inside = paths
             .iter()
             .map(|it| self.project.join(it))
@@ -306,8 +309,12 @@ impl Repository {
     }
 
     /// Makes a repository of `folder`, and commits what is there under an identity of its own.
-    pub fn create(folder: &Path, author: (&str, &str), sandbox: &Sandbox) -> Result<(), Problem> {
-        let git = Git::new(sandbox.allowing([folder]), folder);
+    pub fn create(
+        directory: &Path,
+        author: (&str, &str),
+        sandbox: &Sandbox,
+    ) -> Result<(), Diagnostic> {
+        let git = Git::new(sandbox.allowing([directory]), directory);
         git.run(&["init", "--quiet", "--initial-branch=main", "--template="])?;
         let (name, email) = author;
         let settings = [("user.name", name), ("user.email", email)];
@@ -324,8 +331,8 @@ impl Repository {
     }
 
     /// For a repository inside this one.
-    pub(crate) fn git_in(&self, folder: &Path) -> Git {
-        let mut git = Git::new(self.sandbox.clone(), folder);
+    pub(crate) fn git_in(&self, directory: &Path) -> Git {
+        let mut git = Git::new(self.sandbox.clone(), directory);
         git.has_filters = self.git.has_filters;
         git
     }

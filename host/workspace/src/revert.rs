@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use ralph_model::text::list;
-use ralph_model::{CommitId, Problem};
+use ralph_model::{CommitId, Diagnostic};
 
 use crate::destination::{explain, move_checkout};
 use crate::git::Git;
@@ -49,7 +49,7 @@ pub struct Revert<'a> {
 }
 
 impl<'a> Revert<'a> {
-    pub fn plan(request: RevertRequest<'a>) -> Result<Self, Problem> {
+    pub fn plan(request: RevertRequest<'a>) -> Result<Self, Diagnostic> {
         let store = Store::open(request.run_dir)?;
         let files = ConfinedFiles::open(request.root)?;
         let inside = request
@@ -71,7 +71,7 @@ impl<'a> Revert<'a> {
         Ok(revert)
     }
 
-    pub fn summary(&self) -> Result<UndoPlan, Problem> {
+    pub fn summary(&self) -> Result<UndoPlan, Diagnostic> {
         let mut paths: std::collections::BTreeSet<_> = self.patch.changes.keys().cloned().collect();
         if let Some((repository, [old, new])) =
             self.request.repository.zip(self.branch_move.as_ref())
@@ -95,7 +95,7 @@ impl<'a> Revert<'a> {
         })
     }
 
-    pub fn apply(self) -> Result<Restored, Problem> {
+    pub fn apply(self) -> Result<Restored, Diagnostic> {
         let mut reference = None;
         if let Some((repository, [old, new])) =
             self.request.repository.zip(self.branch_move.as_ref())
@@ -113,7 +113,7 @@ impl<'a> Revert<'a> {
             }
             if let Some(refusal) = self.move_branch(repository, old.as_deref(), new.as_deref())? {
                 let message = format!("nothing was undone, since {}", explain(&refusal));
-                return Err(Problem::new(
+                return Err(Diagnostic::new(
                     message,
                     "Commit or stash your changes, and try again.",
                 ));
@@ -249,7 +249,7 @@ impl<'a> Revert<'a> {
                     )
                     .is_err()
             {
-                return Err(Problem::new(
+                return Err(Diagnostic::new(
                     format!("nothing was undone, since your later commits conflict with undoing {commit}"),
                     "Use `git revert` on the commits that `ralph receipt` lists.",
                 )
@@ -313,7 +313,7 @@ impl<'a> Revert<'a> {
             }
         }
         if !conflicts.is_empty() {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!(
                     "nothing was undone, since you have changed the run's lines in {}",
                     list(conflicts)

@@ -29,7 +29,7 @@ pub(crate) struct Scan {
     /// The content of every path that is dirty or differs from the anchor, a commit at or
     /// after the run's start. All others are as in that commit.
     pub files: Files,
-    /// What git ignores. A folder is listed, and not walked.
+    /// What git ignores. A directory is listed, and not walked.
     pub ignored: BTreeSet<RepoPath>,
     /// Whether the index differs from HEAD, even in one of Ralph's own files.
     pub has_staged: bool,
@@ -75,8 +75,8 @@ impl Workspace {
                 .symlink_metadata(path.as_path().join(".git"))
                 .is_ok()
             {
-                let folder = self.repository.root.join(path.as_path());
-                let inner = status(&self.repository.git_in(&folder), &path)?;
+                let directory = self.repository.root.join(path.as_path());
+                let inner = status(&self.repository.git_in(&directory), &path)?;
                 pending.extend(inner.repositories());
                 scan.files
                     .insert(path, Content::Repository { head: inner.head });
@@ -247,7 +247,7 @@ pub(crate) fn status(git: &Git, prefix: &RepoPath) -> Result<Scan> {
             }
             [b"!", path] => _ = scan.ignored.insert(full(path)),
             [b"?", path] => {
-                // Git lists a folder only where it is a repository.
+                // Git lists a directory only where it is a repository.
                 let dirty = scan.dirty.entry(full(path)).or_default();
                 dirty.is_repository |= path.ends_with(b"/");
                 dirty.is_nested |= path.ends_with(b"/");

@@ -54,7 +54,7 @@ impl Workspace {
         });
 
         // An agent that only ran the tests has edited nothing.
-        let (rewritten, now) = (&mut self.ledger.by_products, &self.scan.files);
+        let (rewritten, now) = (&mut self.ledger.build_artifacts, &self.scan.files);
         rewritten.retain(|path, content| {
             paths.remove(path);
             now.get(path)
@@ -107,7 +107,7 @@ impl Workspace {
                 ));
             }
         }
-        // Removals came first, since a file may have to take the place of a folder.
+        // Removals came first, since a file may have to take the place of a directory.
         for (path, content) in to_write {
             self.store.restore(&self.files, path, content)?;
         }
@@ -142,9 +142,9 @@ impl Workspace {
         if saved.is_empty() && contents.is_empty() {
             return Ok(None);
         }
-        let folder = self.shelves.join(name);
-        fs::create_dir_all(&folder)?;
-        let shelf_files = ConfinedFiles::open(&folder)?;
+        let directory = self.shelves.join(name);
+        fs::create_dir_all(&directory)?;
+        let shelf_files = ConfinedFiles::open(&directory)?;
         for (path, content) in contents {
             if !saved.contains_key(path) && *content != Content::Absent {
                 self.store
@@ -160,7 +160,7 @@ impl Workspace {
         let paths = saved.keys().map(|path| self.shown(path)).collect();
         Ok(Some(Shelf {
             name: name.to_owned(),
-            folder,
+            directory,
             paths,
         }))
     }

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
-use ralph_model::{Commit, Problem};
+use ralph_model::{Commit, Diagnostic};
 
 use crate::git::{Git, fields, text};
 use crate::{Repository, Result};
@@ -24,7 +24,7 @@ pub(crate) struct Signer {
 
 impl Signer {
     /// `None` if the user does not sign commits. `folder` must be out of the agent's reach.
-    pub(crate) fn configured(repository: &Repository, folder: &Path) -> Result<Option<Self>> {
+    pub(crate) fn configured(repository: &Repository, directory: &Path) -> Result<Option<Self>> {
         // The sandbox turns signing off through this variable, so it gets the user's value back.
         let count = std::env::var_os("GIT_CONFIG_COUNT").unwrap_or_else(|| "0".into());
         let user = repository.git.with_env("GIT_CONFIG_COUNT", count);
@@ -46,11 +46,11 @@ impl Signer {
             .collect();
 
         let format = user.line(&["rev-parse", "--show-object-format"])?;
-        let git = Git::new(repository.sandbox.lifted(), &repository.root)
+        let git = Git::new(repository.sandbox.unconfined(), &repository.root)
             .with_env("GIT_CONFIG_GLOBAL", "/dev/null")
             .with_env("GIT_CONFIG_SYSTEM", "/dev/null")
-            .with_env("GIT_DIR", folder);
-        if !folder.join("objects").exists() {
+            .with_env("GIT_DIR", directory);
+        if !directory.join("objects").exists() {
             git.run(&[
                 "init",
                 "--quiet",
@@ -106,7 +106,7 @@ impl Signer {
                 .interruptible(true);
             let output = self.git.output(&command)?;
             if !output.succeeded() {
-                return Err(Problem::new(
+                return Err(Diagnostic::new(
                     format!("failed to sign the commit: {}", text(&output.stderr)),
                     "Unlock your signing key, so that `git commit -S` works without a prompt.",
                 )

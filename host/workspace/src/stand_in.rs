@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_process::Sandbox;
 
 use crate::git::{Git, fields, path_list};
@@ -14,11 +14,11 @@ use crate::{Repository, Result};
 impl Repository {
     /// Whether the run began outside a repository, whatever the project has become since.
     pub fn has_stand_in(run_dir: &Path) -> bool {
-        folder(run_dir).exists()
+        directory(run_dir).exists()
     }
 
     /// Opens the run's stand-in. A new one gets a commit of the project as it is.
-    pub fn stand_in(project: &Path, run_dir: &Path, sandbox: Sandbox) -> Result<Self, Problem> {
+    pub fn stand_in(project: &Path, run_dir: &Path, sandbox: Sandbox) -> Result<Self, Diagnostic> {
         Self::stand_in_without(project, run_dir, sandbox, &[])
     }
 
@@ -27,8 +27,8 @@ impl Repository {
         run_dir: &Path,
         sandbox: Sandbox,
         excluded: &[RepoPath],
-    ) -> Result<Self, Problem> {
-        let (project, git_dir) = (fs_err::canonicalize(project)?, folder(run_dir));
+    ) -> Result<Self, Diagnostic> {
+        let (project, git_dir) = (fs_err::canonicalize(project)?, directory(run_dir));
         fs_err::create_dir_all(&git_dir)?;
         let git = Git::new(sandbox.allowing([&git_dir]), &project)
             .with_env("GIT_DIR", &git_dir)
@@ -54,7 +54,7 @@ impl Repository {
     }
 }
 
-fn folder(run_dir: &Path) -> PathBuf {
+fn directory(run_dir: &Path) -> PathBuf {
     run_dir.join("project.git")
 }
 

@@ -122,19 +122,19 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub(crate) fn folder(run_dir: &Path) -> PathBuf {
+    pub(crate) fn directory(run_dir: &Path) -> PathBuf {
         run_dir.join("snapshots")
     }
 
     pub(crate) fn open(run_dir: &Path) -> Result<Self> {
-        let folder = Self::folder(run_dir);
+        let directory = Self::directory(run_dir);
         let mut options = git2::RepositoryInitOptions::new();
         // Workers open it side by side, and `init` would have each write its configuration.
-        let objects = git2::Repository::open_bare(&folder).or_else(|_| {
-            git2::Repository::init_opts(&folder, options.bare(true).external_template(false))
+        let objects = git2::Repository::open_bare(&directory).or_else(|_| {
+            git2::Repository::init_opts(&directory, options.bare(true).external_template(false))
         })?;
-        let earlier = fs::read_to_string(folder.join(EARLIER)).ok();
-        let earlier = earlier.map(|run| Self::folder(&run_dir.with_file_name(run)));
+        let earlier = fs::read_to_string(directory.join(EARLIER)).ok();
+        let earlier = earlier.map(|run| Self::directory(&run_dir.with_file_name(run)));
         Ok(Self {
             objects,
             earlier,
@@ -280,11 +280,11 @@ impl Store {
         )?)
     }
 
-    /// Saves what is at `path`. A folder counts as absent: its files have paths of their own.
+    /// Saves what is at `path`. A directory counts as absent: its files have paths of their own.
     pub(crate) fn capture(&mut self, files: &ConfinedFiles, path: &RepoPath) -> Result<Content> {
         let metadata = match files.dir.symlink_metadata(path.as_path()) {
             Ok(metadata) => metadata,
-            // Refused if a link has taken the place of one of its folders.
+            // Refused if a link has taken the place of one of its directories.
             Err(error)
                 if is_absent(&error) || error.kind() == std::io::ErrorKind::PermissionDenied =>
             {
@@ -293,10 +293,10 @@ impl Store {
             Err(error) => return Err(error.into()),
         };
         // To git, what lies behind a link is not at this path.
-        let is_link = |folder: &Path| {
+        let is_link = |directory: &Path| {
             files
                 .dir
-                .symlink_metadata(folder)
+                .symlink_metadata(directory)
                 .is_ok_and(|it| it.is_symlink())
         };
         if path.as_path().ancestors().skip(1).any(is_link) {
@@ -341,10 +341,10 @@ impl Store {
         match content {
             Content::Absent => {
                 files.remove(path)?;
-                // As git does, leave no empty folders behind.
+                // As git does, leave no empty directories behind.
                 path.ancestors()
                     .skip(1)
-                    .find(|folder| files.dir.remove_dir(folder).is_err());
+                    .find(|directory| files.dir.remove_dir(directory).is_err());
             }
             Content::File { blob, .. } | Content::Link { blob } if !self.has(blob) => {
                 return Ok(false);
@@ -438,8 +438,8 @@ impl Store {
 }
 
 fn object_file(store: &Path, blob: &str) -> PathBuf {
-    let (folder, name) = blob.split_at_checked(2).unwrap_or_default();
-    store.join("objects").join(folder).join(name)
+    let (directory, name) = blob.split_at_checked(2).unwrap_or_default();
+    store.join("objects").join(directory).join(name)
 }
 
 fn stamp(metadata: &Metadata) -> String {

@@ -47,7 +47,7 @@ impl UsersWork<'_> {
                 "-z",
                 "--stdin",
             ];
-            // It fails where a folder has taken a file's place, and the commit's version counts.
+            // It fails where a directory has taken a file's place, and the commit's version counts.
             let _ = users.feed(&args, &path_list(&changed));
         }
         let mut lacking = Vec::new();

@@ -1,6 +1,6 @@
 //! Takes parts of a checkout out for a trial of the checks, and puts them back.
 //!
-//! Each file that is in the way moves to a folder outside the checkout, which also has a list of
+//! Each file that is in the way moves to a directory outside the checkout, which also has a list of
 //! them. After a kill, the next run that opens the checkout ends the trial from that list.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use cap_std::fs::Permissions;
 use fs_err as fs;
 use jiff::Timestamp;
-use ralph_model::{Part, Problem, Since, WorkParts};
+use ralph_model::{Diagnostic, Part, Since, WorkParts};
 use serde::{Deserialize, Serialize};
 
 use crate::copy::mirror::{Mirror, remove_all};
@@ -34,15 +34,16 @@ struct Trial {
     targets: Files,
     /// Those among them at which there was something.
     moved: BTreeSet<RepoPath>,
-    /// The permissions of the folders around those, which are removed if that leaves them empty.
-    folders: BTreeMap<RepoPath, u32>,
+    /// The permissions of the directories around those, which are removed if that leaves them empty.
+    #[serde(rename = "folders")]
+    directories: BTreeMap<RepoPath, u32>,
     /// What git saw before.
     before: Files,
 }
 
 /// Where trials in the user's own checkout keep what they take out. It is the same for every run,
 /// so that any of them can end a trial that another has begun.
-pub(crate) fn folder_in_place(run_dir: &Path, root: &Path) -> io::Result<PathBuf> {
+pub(crate) fn dir_in_place(run_dir: &Path, root: &Path) -> io::Result<PathBuf> {
     let runs = fs::canonicalize(run_dir.join(".."))?;
     let name = &ralph_model::digest(root.as_os_str().as_encoded_bytes())[..16];
     Ok(runs.with_file_name("trials").join(name))
@@ -96,7 +97,7 @@ fn changed_dependencies<'a>(
             .unwrap_or_default();
         // A single file of such a name, such as `pytest.pth`, is no package.
         let is_declared = declared.contains(package) && tree.files.dir.is_dir(path.as_path());
-        // Installing what a project lacked makes a whole folder of dependencies.
+        // Installing what a project lacked makes a whole directory of dependencies.
         let is_installation = adds_packages || is_declared || tree.scan.ignored.contains(path);
         !(**is_new && is_installation)
     };
@@ -142,46 +143,46 @@ pub(crate) fn begin(tree: &mut Workspace, since: Since, without: &[Part]) -> Res
     let moved = outermost
         .map(|path| RepoPath::default().join(path))
         .collect();
-    let with_mode = |folder: &Path| {
+    let with_mode = |directory: &Path| {
         let mode = root
-            .join(folder)
+            .join(directory)
             .symlink_metadata()
             .ok()?
             .permissions()
             .mode();
-        Some((RepoPath::default().join(folder), mode))
+        Some((RepoPath::default().join(directory), mode))
     };
     let around = there.iter().flat_map(|path| path.ancestors().skip(1));
-    let folders = around
+    let directories = around
         .filter(|it| it.file_name().is_some())
         .filter_map(with_mode)
         .collect();
     let trial = Trial {
         targets,
         moved,
-        folders,
+        directories,
         before: tree.scan.files.clone(),
     };
 
-    fs::create_dir_all(&tree.trial_folder)?;
-    let mut list = tempfile::NamedTempFile::new_in(&tree.trial_folder)?;
+    fs::create_dir_all(&tree.trial_dir)?;
+    let mut list = tempfile::NamedTempFile::new_in(&tree.trial_dir)?;
     list.write_all(&serde_json::to_vec(&trial)?)?;
     list.as_file().sync_data()?;
-    list.persist(tree.trial_folder.join(LIST))
+    list.persist(tree.trial_dir.join(LIST))
         .map_err(|it| it.error)?;
     if !trial.targets.is_empty() {
         ignored_writes::outdate_builds(tree)?;
     }
     for path in &trial.moved {
-        move_path(root, &tree.trial_folder.join(MOVED), path.as_path())?;
-        // An empty folder would still be found, as a Python package for one.
-        let folders = path
+        move_path(root, &tree.trial_dir.join(MOVED), path.as_path())?;
+        // An empty directory would still be found, as a Python package for one.
+        let directories = path
             .as_path()
             .ancestors()
             .skip(1)
             .take_while(|it| *it != tree.prefix.as_path());
-        folders
-            .take_while(|folder| tree.files.dir.remove_dir(folder).is_ok())
+        directories
+            .take_while(|directory| tree.files.dir.remove_dir(directory).is_ok())
             .for_each(drop);
     }
     for (path, content) in trial
@@ -199,23 +200,23 @@ pub(crate) fn begin(tree: &mut Workspace, since: Since, without: &[Part]) -> Res
         origin.copy_again(path.as_path())?;
     }
     Ok(fs::write(
-        tree.trial_folder.join(READY),
+        tree.trial_dir.join(READY),
         Timestamp::now().to_string(),
     )?)
 }
 
 /// Ends the trial, if one has begun. In a copy, nothing that its checks have written stays.
 pub(crate) fn end(tree: &mut Workspace) -> Result<()> {
-    let Ok(list) = fs::read(tree.trial_folder.join(LIST)) else {
+    let Ok(list) = fs::read(tree.trial_dir.join(LIST)) else {
         return Ok(());
     };
     let trial: Trial = serde_json::from_slice(&list)?;
-    let ready = tree.trial_folder.join(READY);
+    let ready = tree.trial_dir.join(READY);
     if let Some(began) = fs::read_to_string(&ready)
         .ok()
         .and_then(|it| it.parse().ok())
     {
-        tree.disarm_new_repositories()?;
+        tree.disable_hooks_of_new_repositories()?;
         tree.rescan()?;
         ignored_writes::after_trial(tree, began)?;
         if tree.origin.is_some() {
@@ -224,7 +225,7 @@ pub(crate) fn end(tree: &mut Workspace) -> Result<()> {
         fs::remove_file(ready)?;
     }
     put_back(tree, &trial)?;
-    remove_all(&tree.trial_folder)?;
+    remove_all(&tree.trial_dir)?;
     tree.rescan()
 }
 
@@ -249,9 +250,9 @@ fn undo_visible_writes(tree: &Workspace, trial: &Trial) -> Result<()> {
 
 fn put_back(tree: &mut Workspace, trial: &Trial) -> Result<()> {
     let root = tree.repository.root.clone();
-    let moved = tree.trial_folder.join(MOVED);
+    let moved = tree.trial_dir.join(MOVED);
     let is_out = |path: &RepoPath| moved.join(path.as_path()).symlink_metadata().is_ok();
-    // One that was to move and is not in the folder has not left yet, or is back already.
+    // One that was to move and is not in the directory has not left yet, or is back already.
     let due: Vec<_> = trial
         .targets
         .iter()
@@ -266,9 +267,9 @@ fn put_back(tree: &mut Workspace, trial: &Trial) -> Result<()> {
             let shelf = tree
                 .save_shelf(&name, &[((*path).clone(), now)].into())?
                 .unwrap_or_default();
-            tree.repository.sandbox.report(&Problem::new(
+            tree.repository.sandbox.report(&Diagnostic::new(
                 format!("`{}` was changed while a trial of the checks had it out, and is now as it was before", tree.shown(path)),
-                format!("The changed version is in `{}`.", shelf.folder.display()),
+                format!("The changed version is in `{}`.", shelf.directory.display()),
             ));
         }
         if ralph_process::real_path(&parent) == parent {
@@ -284,16 +285,16 @@ fn put_back(tree: &mut Workspace, trial: &Trial) -> Result<()> {
             ignored_writes::set_times(tree, path.as_path(), SystemTime::now());
         }
     }
-    for (folder, mode) in &trial.folders {
+    for (directory, mode) in &trial.directories {
         let _ = tree.files.dir.set_permissions(
-            folder.as_path(),
+            directory.as_path(),
             Permissions::from_std(PermissionsExt::from_mode(*mode)),
         );
     }
     Ok(())
 }
 
-/// Moves a path from one folder to the same place in another, which may be on another file system.
+/// Moves a path from one directory to the same place in another, which may be on another file system.
 fn move_path(from: &Path, to: &Path, path: &Path) -> io::Result<()> {
     let parent = parent_of(to, path);
     fs::create_dir_all(&parent)?;

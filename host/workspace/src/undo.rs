@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{Problem, Shelf, SnapshotId};
+use ralph_model::{Diagnostic, Shelf, SnapshotId};
 
 use crate::path::RepoPath;
 use crate::store::Content;
@@ -28,7 +28,7 @@ pub struct Restored {
 }
 
 impl Workspace {
-    pub fn plan_undo(&mut self, snapshot: &SnapshotId) -> Result<UndoPlan, Problem> {
+    pub fn plan_undo(&mut self, snapshot: &SnapshotId) -> Result<UndoPlan, Diagnostic> {
         let target = self.load(snapshot)?;
         if let Some(head) = &target.head
             && self
@@ -38,7 +38,7 @@ impl Workspace {
                 .is_none()
         {
             let message = format!("the repository no longer has the commit {head}");
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 message,
                 "Fetch it from a remote or a backup, and try again.",
             ));
@@ -56,7 +56,7 @@ impl Workspace {
     }
 
     /// Files that git ignores are left as they are.
-    pub fn restore(&mut self, label: &str, snapshot: &SnapshotId) -> Result<Restored, Problem> {
+    pub fn restore(&mut self, label: &str, snapshot: &SnapshotId) -> Result<Restored, Diagnostic> {
         let target = self.load(snapshot)?;
         self.quit_operation()?;
         let reference = self.restore_head(label, &target)?;

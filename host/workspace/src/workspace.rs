@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use ralph_model::checkout::Activity;
 use ralph_model::text::list;
-use ralph_model::{Problem, SnapshotId, Workflow, digest};
+use ralph_model::{Diagnostic, SnapshotId, Workflow, digest};
 use ralph_process::Sandbox;
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +38,7 @@ pub struct Workspace {
     pub(crate) store: Store,
     pub(crate) shelves: PathBuf,
     /// Has what a trial has taken out of the checkout.
-    pub(crate) trial_folder: PathBuf,
+    pub(crate) trial_dir: PathBuf,
     /// The shell lines of the workflow's checks.
     pub(crate) check_commands: Vec<String>,
     pub(crate) signer: Option<Signer>,
@@ -66,7 +66,7 @@ pub(crate) struct Snapshot {
 }
 
 impl Workspace {
-    /// Opens the user's own checkout for the run whose folder is `run_dir`: at its last snapshot
+    /// Opens the user's own checkout for the run whose directory is `run_dir`: at its last snapshot
     /// or, for a new run, with all that is uncommitted taken for the user's. `was_at_rest` says that
     /// no agent has been at work unseen.
     pub fn open_in_place(
@@ -75,7 +75,7 @@ impl Workspace {
         workflow: &Workflow,
         snapshot: Option<&SnapshotId>,
         was_at_rest: bool,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         let load = |id: &SnapshotId| Store::open(run_dir)?.get_json::<Snapshot>(id.as_str());
         let ledger = snapshot
             .map(load)
@@ -99,8 +99,8 @@ impl Workspace {
         ledger: Option<Ledger>,
         origin: Origin,
     ) -> Result<Self> {
-        // A worktree of format 1 knew other git folders than the copy that has taken its place.
-        let is_adopted = |ledger: &Ledger| !ledger.git_folders.has_own() && !repository.is_stand_in;
+        // A worktree of format 1 knew other git directories than the copy that has taken its place.
+        let is_adopted = |ledger: &Ledger| !ledger.git_dirs.has_own() && !repository.is_stand_in;
         let was_at_rest = !origin.has_slept || ledger.as_ref().is_none_or(is_adopted);
         Self::open(
             repository,
@@ -121,7 +121,7 @@ impl Workspace {
         origin: Option<Origin>,
     ) -> Result<Self> {
         let is_new = ledger.is_none();
-        let git_folders = repository.protect()?;
+        let git_dirs = repository.protect()?;
         let mut ledger = match ledger {
             Some(ledger) => ledger,
             None => {
@@ -134,9 +134,9 @@ impl Workspace {
             }
         };
         if was_at_rest {
-            ledger.git_folders = git_folders;
+            ledger.git_dirs = git_dirs;
         } else {
-            repository.disarm_all_but(&ledger.git_folders)?;
+            repository.disable_hooks_except(&ledger.git_dirs)?;
         }
         let locate = |path: &Path| repository.locate(path);
         let hidden: Vec<_> = workflow.hidden_files().filter_map(locate).collect();
@@ -160,9 +160,9 @@ impl Workspace {
             scratch,
             store: Store::open(run_dir)?,
             shelves: run_dir.join("shelves"),
-            trial_folder: match &origin {
-                Some(origin) => origin.trial_folder(),
-                None => trial::folder_in_place(run_dir, &repository.root)?,
+            trial_dir: match &origin {
+                Some(origin) => origin.trial_dir(),
+                None => trial::dir_in_place(run_dir, &repository.root)?,
             },
             check_commands: workflow
                 .checks
@@ -194,11 +194,11 @@ impl Workspace {
     }
 
     /// Has a new run's snapshots share the files that an earlier run has stored.
-    pub fn share_snapshots(run_dir: &Path, earlier_run_dir: &Path) -> Result<(), Problem> {
+    pub fn share_snapshots(run_dir: &Path, earlier_run_dir: &Path) -> Result<(), Diagnostic> {
         Ok(Store::share(run_dir, earlier_run_dir)?)
     }
 
-    /// The project's folder in this checkout.
+    /// The project's directory in this checkout.
     pub fn project(&self) -> &Path {
         &self.repository.project
     }
@@ -217,7 +217,7 @@ impl Workspace {
     }
 
     /// `None` in place, where agents write the user's own notes.
-    pub fn notes(&self) -> Result<Option<Notes>, Problem> {
+    pub fn notes(&self) -> Result<Option<Notes>, Diagnostic> {
         Ok(self.origin.as_ref().map(Origin::notes).transpose()?)
     }
 
@@ -232,8 +232,10 @@ impl Workspace {
     }
 
     /// For after anything that an agent could have written has run.
-    pub(crate) fn disarm_new_repositories(&self) -> Result<()> {
-        Ok(self.repository.disarm_all_but(&self.ledger.git_folders)?)
+    pub(crate) fn disable_hooks_of_new_repositories(&self) -> Result<()> {
+        Ok(self
+            .repository
+            .disable_hooks_except(&self.ledger.git_dirs)?)
     }
 
     fn is_backlog_committed(&self) -> Result<bool> {
@@ -275,10 +277,10 @@ impl Workspace {
         (!names.is_empty()).then_some(names)
     }
 
-    pub(crate) fn holds_own_files(&self, folder: &RepoPath) -> bool {
+    pub(crate) fn holds_own_files(&self, directory: &RepoPath) -> bool {
         self.own_files
             .iter()
-            .any(|it| it.as_path().starts_with(folder.as_path()))
+            .any(|it| it.as_path().starts_with(directory.as_path()))
     }
 
     pub(crate) fn is_own_file(&self, path: &RepoPath) -> bool {
@@ -314,7 +316,7 @@ impl Workspace {
 
     pub(crate) fn origin(&self) -> Result<&Origin> {
         let in_place = || {
-            Problem::new(
+            Diagnostic::new(
                 "this needs a checkout of the run's own",
                 "Leave out `--in-place`.",
             )
@@ -338,7 +340,7 @@ impl Workspace {
     pub(crate) fn capture_state(&mut self) -> Result<Snapshot> {
         let is_runs = |path: &&RepoPath| match self.ledger.user_edits.get(path) {
             Some(edit) => edit.without.is_some() || edit.with != self.scan.files[path],
-            None => !self.is_by_product(path),
+            None => !self.is_build_artifact(path),
         };
         let run_paths = self.scan.dirty.keys().filter(is_runs).cloned().collect();
         // Only the user's own index is ever put back.
@@ -374,7 +376,7 @@ impl Workspace {
     pub(crate) fn digest_of_files(&self) -> Result<String> {
         let files = self.scan.files.iter();
         let files: Vec<_> = files
-            .filter(|it| !self.is_by_product(it.0) && !self.is_backlog(it.0))
+            .filter(|it| !self.is_build_artifact(it.0) && !self.is_backlog(it.0))
             .collect();
         let anchor = self.ledger.anchor.as_deref().unwrap_or_default();
         let found = digest([anchor.as_bytes(), &serde_json::to_vec(&files)?].concat());
@@ -402,7 +404,7 @@ impl Drop for Workspace {
         let Some(origin) = self.origin.take() else {
             return;
         };
-        let is_saved = !self.trial_folder.exists()
+        let is_saved = !self.trial_dir.exists()
             && self.refresh().is_ok()
             && self.scan.head == self.ledger.accepted
             && self

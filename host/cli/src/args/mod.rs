@@ -138,7 +138,8 @@ pub(crate) enum Command {
     /// Write the manual pages
     Man {
         /// The folder to write them to, such as ~/.local/share/man/man1
-        folder: PathBuf,
+        #[arg(value_name = "FOLDER")]
+        directory: PathBuf,
     },
     /// Say what is wrong, and how to mend it
     Doctor(DoctorArgs),
@@ -201,7 +202,8 @@ pub(crate) struct DashboardArgs {
 #[derive(Debug, Args)]
 pub(crate) struct DemoArgs {
     /// A new or empty folder for the sample project [default: a temporary one]
-    pub folder: Option<PathBuf>,
+    #[arg(value_name = "FOLDER")]
+    pub directory: Option<PathBuf>,
     #[command(flatten)]
     pub format: Format,
 }

@@ -45,7 +45,8 @@ pub(crate) enum PluginCommand {
     Build {
         /// The plugin's project
         #[arg(default_value = ".")]
-        folder: PathBuf,
+        #[arg(value_name = "FOLDER")]
+        directory: PathBuf,
     },
     /// Embed a manifest in a component that another toolchain has built
     Pack(PackArgs),

@@ -31,7 +31,8 @@ pub(crate) enum RegistryCommand {
     /// Make a registry in a folder, with new keys
     Init {
         /// The folder to make it in
-        folder: PathBuf,
+        #[arg(value_name = "FOLDER")]
+        directory: PathBuf,
         /// The registry's name [default: that of the folder]
         #[arg(long)]
         name: Option<String>,
@@ -48,12 +49,12 @@ pub(crate) enum RegistryCommand {
         #[arg(long)]
         reason: String,
         #[command(flatten)]
-        place: RegistryFolder,
+        place: RegistryDir,
     },
     /// Write and sign the index; do so after each change, and before it expires
     Sign {
         #[command(flatten)]
-        place: RegistryFolder,
+        place: RegistryDir,
         #[command(flatten)]
         signing: Signing,
     },
@@ -63,14 +64,14 @@ pub(crate) enum RegistryCommand {
         #[arg(long)]
         index_only: bool,
         #[command(flatten)]
-        place: RegistryFolder,
+        place: RegistryDir,
         #[command(flatten)]
         signing: Signing,
     },
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct RegistryFolder {
+pub(crate) struct RegistryDir {
     /// The registry's folder
     #[arg(long, value_name = "FOLDER", default_value = ".")]
     pub dir: PathBuf,
@@ -97,5 +98,5 @@ pub(crate) struct ApproveArgs {
     #[arg(long, value_name = "KIND=PATTERN")]
     pub grant: Vec<String>,
     #[command(flatten)]
-    pub place: RegistryFolder,
+    pub place: RegistryDir,
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use ralph_config::read_text;
 use ralph_engine::Scene;
 use ralph_model::text::headline;
-use ralph_model::{Interface, Problem};
+use ralph_model::{Diagnostic, Interface};
 use ralph_runtime::Plugin;
 use serde::Deserialize;
 use serde_json::Value;
@@ -49,9 +49,9 @@ struct CaseFile {
     case: Vec<toml::Table>,
 }
 
-pub(crate) fn read_cases(file: &Path, plugin: &Plugin) -> Result<Vec<Case>, Problem> {
+pub(crate) fn read_cases(file: &Path, plugin: &Plugin) -> Result<Vec<Case>, Diagnostic> {
     let broken = |fault: String| {
-        Problem::new(
+        Diagnostic::new(
             format!("`{}` cannot be used: {}", file.display(), fault.trim_end()),
             "Correct it. `docs/writing-plugins.md` lists a case's keys.",
         )

@@ -1,7 +1,7 @@
 //! What every plugin of a kind must do, whatever it is for.
 
 use ralph_model::ports::Plugins;
-use ralph_model::{Halt, Interface, Problem, Status, StoryUpdate};
+use ralph_model::{Diagnostic, Halt, Interface, Status, StoryUpdate};
 use serde_json::{Value, json};
 
 use super::cases::{Attempt, BacklogFile, Case, Given};
@@ -123,9 +123,9 @@ fn ensure(holds: bool, fault: impl FnOnce() -> String) -> Result<(), Halt> {
     if holds {
         Ok(())
     } else {
-        Err(Problem {
+        Err(Diagnostic {
             message: fault(),
-            remedy: None,
+            hint: None,
         }
         .into())
     }

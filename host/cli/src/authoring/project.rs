@@ -8,14 +8,14 @@ use clap::ValueEnum;
 use fs_err as fs;
 use ralph_config::read_text;
 use ralph_model::text::list;
-use ralph_model::{Channel, Exit, Manifest, Problem};
+use ralph_model::{Channel, Diagnostic, Exit, Manifest};
 use ralph_process::{Command, find_program};
 use ralph_runtime::Plugin;
 use serde_json::Value;
 
 use super::scaffold::{Toolchain, word};
 use crate::args::{Kind, Language};
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
 pub(crate) const MANIFEST: &str = "plugin.toml";
 /// Where a project's own copy of a toolchain is, which goes before any on PATH.
@@ -25,20 +25,20 @@ const NOT_SOURCE: [&str; 4] = ["__pycache__", "node_modules", "target", "tests"]
 
 pub(crate) struct PluginProject {
     pub manifest: Manifest,
-    folder: PathBuf,
+    directory: PathBuf,
     kind: Option<Kind>,
 }
 
 impl PluginProject {
-    pub(crate) fn read(file: &Path) -> Result<Self, Problem> {
+    pub(crate) fn read(file: &Path) -> Result<Self, Diagnostic> {
         let lack = || {
-            Problem::new(
+            Diagnostic::new(
                 format!("there is no `{}`", file.display()),
                 "Go to a plugin's folder, or make one with `ralph plugin new`.",
             )
         };
         let broken = |fault: String| {
-            Problem::new(
+            Diagnostic::new(
                 format!("`{}` cannot be used: {}", file.display(), fault.trim_end()),
                 "Correct it. `docs/writing-plugins.md` lists its keys.",
             )
@@ -60,8 +60,8 @@ impl PluginProject {
         if !unknown.is_empty() {
             return Err(broken(format!("a manifest has no key {}", list(unknown))));
         }
-        let folder = file.parent().unwrap_or(file).to_owned();
-        for entry in fs::read_dir(folder.join("templates"))
+        let directory = file.parent().unwrap_or(file).to_owned();
+        for entry in fs::read_dir(directory.join("templates"))
             .into_iter()
             .flatten()
             .flatten()
@@ -75,24 +75,24 @@ impl PluginProject {
         }
         Ok(Self {
             manifest,
-            folder,
+            directory,
             kind,
         })
     }
 
     pub(crate) fn output(&self) -> PathBuf {
-        self.folder.join(format!("{}.wasm", self.manifest.name))
+        self.directory.join(format!("{}.wasm", self.manifest.name))
     }
 
     /// Whether `build` knows its language, and a file has changed since the last one.
     pub(crate) fn is_stale(&self) -> bool {
         let built = self.output().metadata().and_then(|it| it.modified());
         built.map_or(true, |built| {
-            self.toolchain().is_ok() && has_newer_source(&self.folder, built)
+            self.toolchain().is_ok() && has_newer_source(&self.directory, built)
         })
     }
 
-    pub(crate) fn pack(&self, component: &Path, output: &Path) -> Result<Plugin, Problem> {
+    pub(crate) fn pack(&self, component: &Path, output: &Path) -> Result<Plugin, Diagnostic> {
         let plugin = Plugin::pack(
             &Plugin::bytes_of(component)?,
             &self.manifest,
@@ -102,17 +102,17 @@ impl PluginProject {
         Plugin::open(output)
     }
 
-    fn toolchain(&self) -> Result<Toolchain, Problem> {
+    fn toolchain(&self) -> Result<Toolchain, Diagnostic> {
         let mut all = Language::value_variants()
             .iter()
             .map(|it| Toolchain::of(*it))
             .collect::<Result<Vec<_>, _>>()?;
         match all
             .iter()
-            .position(|it| self.folder.join(&it.source).exists())
+            .position(|it| self.directory.join(&it.source).exists())
         {
             Some(found) => Ok(all.swap_remove(found)),
-            None => Err(Problem::new(
+            None => Err(Diagnostic::new(
                 format!(
                     "the project has none of {}",
                     list(all.iter().map(|it| &it.source))
@@ -123,13 +123,13 @@ impl PluginProject {
     }
 
     /// The toolchain runs as it would by hand, outside the sandbox.
-    pub(crate) fn build(&self, machine: &Machine) -> Result<Plugin, Problem> {
-        let (toolchain, folder) = (
+    pub(crate) fn build(&self, machine: &AppContext) -> Result<Plugin, Diagnostic> {
+        let (toolchain, directory) = (
             self.toolchain()?,
-            std::path::absolute(self.folder.join("."))?,
+            std::path::absolute(self.directory.join("."))?,
         );
         let kind = self.kind.ok_or_else(|| {
-            Problem::new(
+            Diagnostic::new(
                 format!("`{MANIFEST}` has no `kind`"),
                 "Add `agent`, `policy`, `router`, `guard` or `tracker` as that.",
             )
@@ -137,15 +137,15 @@ impl PluginProject {
         let name = &toolchain.program;
         let local = LOCAL_PROGRAMS
             .iter()
-            .map(|it| folder.join(it).join(name))
+            .map(|it| directory.join(it).join(name))
             .find(|it| it.exists());
         let program = local
-            .or_else(|| find_program(name, &folder))
+            .or_else(|| find_program(name, &directory))
             .ok_or_else(|| {
-                Problem::new(format!("`{name}` is not installed"), &toolchain.install)
+                Diagnostic::new(format!("`{name}` is not installed"), &toolchain.install)
             })?;
-        if !folder.join("sdk").exists() {
-            toolchain.write_sdk(&folder)?;
+        if !directory.join("sdk").exists() {
+            toolchain.write_sdk(&directory)?;
         }
         let scratch = tempfile::tempdir()?;
         let (component, mut printed) = (scratch.path().join("component.wasm"), Vec::new());
@@ -161,15 +161,15 @@ impl PluginProject {
         };
         let exit = machine
             .no_sandbox()?
-            .run(&Command::new(program, &folder).args(args), &mut relay)
-            .map_err(|it| Problem::from_error(&it))?;
+            .run(&Command::new(program, &directory).args(args), &mut relay)
+            .map_err(|it| Diagnostic::from_error(&it))?;
         let printed = String::from_utf8_lossy(&printed);
         if exit != Exit::Code(0) {
             printed
                 .lines()
                 .filter(|it| !it.starts_with('{'))
                 .for_each(crate::display::note);
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("`{name}` has failed"),
                 "Mend what it reports above.",
             ));
@@ -194,8 +194,8 @@ fn built_by_cargo(messages: &str) -> Option<PathBuf> {
     })
 }
 
-fn has_newer_source(folder: &Path, time: SystemTime) -> bool {
-    fs::read_dir(folder.join("."))
+fn has_newer_source(directory: &Path, time: SystemTime) -> bool {
+    fs::read_dir(directory.join("."))
         .into_iter()
         .flatten()
         .flatten()

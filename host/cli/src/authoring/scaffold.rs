@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::ValueEnum;
 use fs_err as fs;
 use ralph_model::text::headline;
-use ralph_model::{Manifest, Problem};
+use ralph_model::{Diagnostic, Manifest};
 use serde::Deserialize;
 
 use crate::args::{Kind, Language};
@@ -25,7 +25,7 @@ pub(crate) struct Toolchain {
     pub args: Vec<String>,
     /// What to run once in a new project.
     pub first: Option<String>,
-    /// The remedy if `program` is missing.
+    /// The hint if `program` is missing.
     pub install: String,
 }
 
@@ -36,20 +36,20 @@ pub(super) fn word(value: &impl ValueEnum) -> String {
         .unwrap_or_default()
 }
 
-/// Those in a folder, with their paths from there.
-fn files_in(folder: String) -> impl Iterator<Item = (&'static str, &'static str)> {
+/// Those in a directory, with their paths from there.
+fn files_in(directory: String) -> impl Iterator<Item = (&'static str, &'static str)> {
     FILES.iter().filter_map(move |(path, text)| {
-        Some((path.strip_prefix(&folder)?.strip_prefix('/')?, *text))
+        Some((path.strip_prefix(&directory)?.strip_prefix('/')?, *text))
     })
 }
 
-fn write(path: &Path, text: &str) -> Result<(), Problem> {
+fn write(path: &Path, text: &str) -> Result<(), Diagnostic> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     Ok(fs::write(path, text)?)
 }
 
 impl Toolchain {
-    pub(super) fn of(language: Language) -> Result<Self, Problem> {
+    pub(super) fn of(language: Language) -> Result<Self, Diagnostic> {
         let language = word(&language);
         let text = files_in(format!("projects/{language}"))
             .find(|it| it.0 == "toolchain.toml")
@@ -57,7 +57,7 @@ impl Toolchain {
             .1;
         Ok(Self {
             language,
-            ..toml::from_str(text).map_err(|it| Problem::from_error(&it))?
+            ..toml::from_str(text).map_err(|it| Diagnostic::from_error(&it))?
         })
     }
 
@@ -67,7 +67,7 @@ impl Toolchain {
             .filter_map(|(path, text)| Some((path.strip_suffix(".in")?, text)))
     }
 
-    pub(super) fn write_sdk(&self, project: &Path) -> Result<(), Problem> {
+    pub(super) fn write_sdk(&self, project: &Path) -> Result<(), Diagnostic> {
         for (from, to) in [("wit", "sdk/wit"), (&self.language, &self.sdk)] {
             files_in(from.to_owned())
                 .try_for_each(|(path, text)| write(&project.join(to).join(path), text))?;
@@ -78,19 +78,25 @@ impl Toolchain {
     }
 }
 
-/// Makes the folder `name` here.
-pub(crate) fn scaffold(name: &str, kind: Kind, language: Language) -> Result<Toolchain, Problem> {
+/// Makes the directory `name` here.
+pub(crate) fn scaffold(
+    name: &str,
+    kind: Kind,
+    language: Language,
+) -> Result<Toolchain, Diagnostic> {
     if !Manifest::is_name(name) || name.starts_with(|it: char| it.is_ascii_digit()) {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             format!("a plugin cannot be named `{}`", headline(name, 80)),
             "Begin with a letter, and use up to 64 lower-case letters, digits and hyphens.",
         ));
     }
-    let (folder, kind, toolchain) = (Path::new(name), word(&kind), Toolchain::of(language)?);
-    if folder.symlink_metadata().is_ok()
-        && folder.read_dir().map_or(true, |mut it| it.next().is_some())
+    let (directory, kind, toolchain) = (Path::new(name), word(&kind), Toolchain::of(language)?);
+    if directory.symlink_metadata().is_ok()
+        && directory
+            .read_dir()
+            .map_or(true, |mut it| it.next().is_some())
     {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             format!("`{name}` is there already"),
             "Use another name, or another folder.",
         ));
@@ -105,12 +111,12 @@ pub(crate) fn scaffold(name: &str, kind: Kind, language: Language) -> Result<Too
         .map(|it| ("README.md", it.1));
     for (path, text) in of_example.chain(readme).chain(toolchain.templates()) {
         write(
-            &folder.join(path),
+            &directory.join(path),
             &text
                 .replace(&example, name)
                 .replace("{{name}}", name)
                 .replace("{{source}}", &source),
         )?;
     }
-    toolchain.write_sdk(folder).map(|()| toolchain)
+    toolchain.write_sdk(directory).map(|()| toolchain)
 }

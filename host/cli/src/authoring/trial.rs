@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ralph_engine::Scene;
-use ralph_model::ports::{AttemptRequest, Overseer, Plugins};
-use ralph_model::{Agent, Channel, Event, Halt, Interface, Problem, SandboxSettings};
+use ralph_model::ports::{AttemptObserver, AttemptRequest, Plugins};
+use ralph_model::{Agent, Channel, Diagnostic, Event, Halt, Interface, SandboxSettings};
 use ralph_process::Sandbox;
 use ralph_runtime::{Catalog, Parser, Plugin, PluginAgents, Recording, Runtime};
 use serde::Serialize;
@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use super::cases::{Attempt, BacklogFile, Case, Given, differences};
 use super::{Reading, exit_of};
 use crate::display;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
 pub(crate) struct Trial {
     pub(super) name: String,
@@ -23,7 +23,7 @@ pub(crate) struct Trial {
     pub(super) runtime: Arc<Runtime>,
     sandbox: Sandbox,
     /// Stands in for a project.
-    folder: TempDir,
+    directory: TempDir,
 }
 
 #[derive(Serialize)]
@@ -33,14 +33,14 @@ pub(crate) struct Verdict {
 }
 
 impl Trial {
-    pub(crate) fn new(machine: &Machine, plugin: Plugin) -> Result<Self, Problem> {
+    pub(crate) fn new(machine: &AppContext, plugin: Plugin) -> Result<Self, Diagnostic> {
         let (name, interfaces, mut catalog) = (
             plugin.manifest.name.clone(),
             plugin.interfaces.clone(),
             Catalog::bundled()?,
         );
         catalog.add(plugin);
-        let (runtime, folder) = (
+        let (runtime, directory) = (
             Arc::new(machine.runtime.with(catalog)),
             tempfile::tempdir()?,
         );
@@ -54,7 +54,7 @@ impl Trial {
         let sandbox = Sandbox::new(
             &SandboxSettings::default(),
             &machine.home,
-            folder.path(),
+            directory.path(),
             machine.interrupt.clone(),
         )?;
         Ok(Self {
@@ -62,7 +62,7 @@ impl Trial {
             interfaces,
             runtime,
             sandbox: sandbox.apart_from_runs(),
-            folder,
+            directory,
         })
     }
 
@@ -99,10 +99,10 @@ impl Trial {
         let agents = PluginAgents {
             runtime: Arc::clone(&self.runtime),
             sandbox: self.sandbox.clone(),
-            project: self.folder.path().to_owned(),
+            project: self.directory.path().to_owned(),
             services: Arc::default(),
-            logs: self.folder.path().join("logs"),
-            folders: Vec::new(),
+            logs: self.directory.path().join("logs"),
+            directories: Vec::new(),
         };
         // An adapter with presets has no program of its own.
         let manifest = self
@@ -197,7 +197,7 @@ impl Trial {
 #[derive(Default)]
 struct Listener(Mutex<Reading>);
 
-impl Overseer for Listener {
+impl AttemptObserver for Listener {
     fn event(&self, event: &Event) {
         self.0
             .lock()

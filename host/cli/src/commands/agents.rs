@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ralph_config::{Configuration, Flags, Inventory};
 use ralph_model::text::headline;
-use ralph_model::{Agent, Problem};
+use ralph_model::{Agent, Diagnostic};
 use ralph_process::{Command, Sandbox};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::args::Format;
 use crate::display;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -28,8 +28,8 @@ struct Listed {
     install: Option<String>,
 }
 
-pub(crate) fn run(format: Format) -> Result<Status, Problem> {
-    let machine = Machine::here()?;
+pub(crate) fn run(format: Format) -> Result<Status, Diagnostic> {
+    let machine = AppContext::here()?;
     let mut configuration = Configuration::read(&machine.project, &Flags::default())?;
     configuration
         .warnings
@@ -80,10 +80,10 @@ pub(crate) fn run(format: Format) -> Result<Status, Problem> {
 }
 
 fn describe(
-    machine: &Machine,
+    machine: &AppContext,
     sandbox: &Sandbox,
     agent: &Agent,
-    obstacle: Option<&Problem>,
+    obstacle: Option<&Diagnostic>,
 ) -> Listed {
     let manifest = machine.manifest(&agent.adapter);
     let own_name = agent.settings["display_name"].as_str().map(String::from);
@@ -133,10 +133,10 @@ fn describe(
 }
 
 /// `--list-providers`, from the public catalogue that OpenCode uses.
-pub(crate) fn providers(format: Format) -> Result<Status, Problem> {
+pub(crate) fn providers(format: Format) -> Result<Status, Diagnostic> {
     let url = std::env::var("RALPH_MODELS_URL")
         .unwrap_or_else(|_| "https://models.dev/api.json".to_owned());
-    let fetched = crate::http::client(TIME_LIMIT)
+    let fetched = ralph_util::http::client(TIME_LIMIT)
         .get(&url)
         .call()
         .and_then(|mut it| it.body_mut().with_config().limit(64 << 20).read_to_vec());
@@ -144,7 +144,7 @@ pub(crate) fn providers(format: Format) -> Result<Status, Problem> {
         serde_json::from_slice::<BTreeMap<String, Value>>(&it).map_err(|it| it.to_string())
     });
     let catalogue = catalogue.map_err(|error| {
-        Problem::new(
+        Diagnostic::new(
             format!("`{url}` gave no catalogue: {error}"),
             "Check your connection. `ralph agents` needs none.",
         )

@@ -6,27 +6,27 @@ use jiff::Timestamp;
 use ralph_config::{Flags, Mode, StoryFlags};
 use ralph_engine::unfinished_reason;
 use ralph_model::text::{count, headline, list};
-use ralph_model::{Backlog, Problem, SandboxSettings, Story, Workflow};
+use ralph_model::{Backlog, Diagnostic, SandboxSettings, Story, Workflow};
 use serde_json::json;
 
 use crate::args::{BuildArgs, Format, absolute};
 use crate::commands::choose_agent;
-use crate::earlier::Earlier;
+use crate::earlier::StoredRun;
 use crate::exit::Status;
-use crate::machine::{Machine, runner_of};
+use crate::machine::{AppContext, runner_of};
 use crate::prd::Prd;
 use crate::session::Session;
 use crate::target::Target;
 use crate::{branch, display, moved, workflow};
 
-pub(crate) fn run(args: BuildArgs, iterations: Option<u32>) -> Result<Status, Problem> {
+pub(crate) fn run(args: BuildArgs, iterations: Option<u32>) -> Result<Status, Diagnostic> {
     build(args, iterations, |_, _| Ok(()))
 }
 
 pub(crate) fn run_and_save_agent(
     args: BuildArgs,
     iterations: Option<u32>,
-) -> Result<Status, Problem> {
+) -> Result<Status, Diagnostic> {
     build(args, iterations, |machine, flags| {
         if flags.names_agents() {
             choose_agent::save_for_project(machine, flags)
@@ -39,9 +39,9 @@ pub(crate) fn run_and_save_agent(
 fn build(
     BuildArgs { options, run }: BuildArgs,
     iterations: Option<u32>,
-    before_start: impl FnOnce(&Machine, &Flags) -> Result<(), Problem>,
-) -> Result<Status, Problem> {
-    let (machine, format) = (Machine::for_stories()?, run.format);
+    before_start: impl FnOnce(&AppContext, &Flags) -> Result<(), Diagnostic>,
+) -> Result<Status, Diagnostic> {
+    let (machine, format) = (AppContext::for_stories()?, run.format);
     moved::follow(&machine)?;
     let (settings, mut named) = (
         machine.story_settings()?,
@@ -70,11 +70,11 @@ fn build(
     // It knows whose change is whose, how often each story has failed, and what was asked.
     let worktree = delivery.as_ref().and_then(|it| it.worktree.as_deref());
     let is_in_place = run.clone().over(Flags::default()).in_place;
-    let earlier = Earlier::of_stories_with(&machine, |it| it.worktree() == worktree)?
+    let earlier = StoredRun::of_stories_with(&machine, |it| it.worktree() == worktree)?
         .filter(|it| !moved::has_lost_checkout(&it.dir))
         .filter(|it| !is_in_place || !Target::is_saved_in(&it.dir))
         .filter(|it| it.has_loose_ends() || misjudges_waiting_stories(&machine, it));
-    let path = match (&named, earlier.as_ref().and_then(Earlier::prd)) {
+    let path = match (&named, earlier.as_ref().and_then(StoredRun::prd)) {
         (None, Some(path)) if settings.find_prds()?.is_empty() => path.to_owned(),
         _ => Prd::locate(&machine, named.as_deref())?,
     };
@@ -91,7 +91,7 @@ fn build(
     };
     let prd = match earlier
         .as_ref()
-        .map(Earlier::trusted_prd)
+        .map(StoredRun::trusted_prd)
         .transpose()?
         .flatten()
     {
@@ -108,7 +108,7 @@ fn build(
         Timestamp::now(),
         |_| false,
     );
-    let has_more = |it: &Earlier| {
+    let has_more = |it: &StoredRun| {
         it.state.history().has_open_iteration()
             || (it.state.has_undelivered_commits() && !has_waiting_branch(&machine, it))
             || it.open_questions().len() < it.state.history().questions().len()
@@ -150,7 +150,7 @@ fn build(
 
 /// Whether a new run would be wrong about stories that this one has not delivered. It would build
 /// them again although they wait on its branch, or skip them although the user has deleted that.
-fn misjudges_waiting_stories(machine: &Machine, earlier: &Earlier) -> bool {
+fn misjudges_waiting_stories(machine: &AppContext, earlier: &StoredRun) -> bool {
     let path = earlier
         .prd()
         .filter(|_| earlier.state.has_undelivered_commits());
@@ -165,7 +165,7 @@ fn misjudges_waiting_stories(machine: &Machine, earlier: &Earlier) -> bool {
     are_open == has_waiting_branch(machine, earlier)
 }
 
-fn has_waiting_branch(machine: &Machine, earlier: &Earlier) -> bool {
+fn has_waiting_branch(machine: &AppContext, earlier: &StoredRun) -> bool {
     let repository = machine.repository(&SandboxSettings::default()).ok();
     let found = repository.zip(earlier.state.waiting_branch());
     found.is_some_and(|(repository, name)| repository.has_branch(name).unwrap_or(false))
@@ -173,11 +173,11 @@ fn has_waiting_branch(machine: &Machine, earlier: &Earlier) -> bool {
 
 /// The branch of the last build with `--worktree`, if that is unfinished.
 fn branch_to_go_on(
-    machine: &Machine,
+    machine: &AppContext,
     prd: Option<&Path>,
     backlog: &Backlog,
-) -> Result<Option<String>, Problem> {
-    let earlier = Earlier::of_stories_with(machine, |it| it.worktree().is_some())?;
+) -> Result<Option<String>, Diagnostic> {
+    let earlier = StoredRun::of_stories_with(machine, |it| it.worktree().is_some())?;
     let Some(earlier) = earlier.filter(|it| it.prd() == prd && runner_of(&it.dir).is_none()) else {
         return Ok(None);
     };
@@ -192,7 +192,7 @@ fn branch_to_go_on(
     if unmerged.is_empty() || earlier.state.undone_from().is_some() {
         return Ok(None);
     }
-    Err(Problem::new(
+    Err(Diagnostic::new(
         format!("the branch `{branch}` has finished {unmerged}, which would be built again"),
         format!(
             "Merge it, go on there with `--branch={branch}`, or name a new branch to start afresh."
@@ -220,7 +220,7 @@ fn nothing_to_take(prd: &Prd) -> Status {
 }
 
 /// It needs no agent, so one that is missing is only a warning.
-fn dry_run(next: Option<&Story>, workflow: Result<Workflow, Problem>, format: Format) -> Status {
+fn dry_run(next: Option<&Story>, workflow: Result<Workflow, Diagnostic>, format: Format) -> Status {
     let workflow = workflow
         .inspect_err(|problem| display::warning(&problem.message))
         .ok();

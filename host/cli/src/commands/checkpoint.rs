@@ -5,21 +5,21 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use ralph_config::{Configuration, Flags, Mode, read_text};
 use ralph_model::text::{headline, list};
-use ralph_model::{CounterValues, Handover, Phase, Problem, RunResult};
+use ralph_model::{CounterValues, Diagnostic, Handover, Phase, RunResult};
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::args::Format;
-use crate::earlier::Earlier;
+use crate::earlier::StoredRun;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 use crate::{display, moved, prune};
 
 /// Its versions differ in where they write it.
 const FILES: [&str; 2] = [".agent/checkpoint.json", "checkpoint.json"];
 
 pub(crate) enum Resumable {
-    Run(Box<Earlier>),
+    Run(Box<StoredRun>),
     Checkpoint(Checkpoint),
 }
 
@@ -38,10 +38,10 @@ pub(crate) struct Checkpoint {
 }
 
 /// An unfinished run comes first, since agents can write a checkpoint. One that is older than the last run has been taken up.
-pub(crate) fn find(machine: &Machine) -> Result<Option<Resumable>, Problem> {
+pub(crate) fn find(machine: &AppContext) -> Result<Option<Resumable>, Diagnostic> {
     let last = last_run(machine)?;
     let last_at = last.as_ref().map(|it| it.state.last_at());
-    match last.filter(Earlier::is_unfinished) {
+    match last.filter(StoredRun::is_unfinished) {
         Some(run) if moved::has_lost_checkout(&run.dir) => display::note(&format!(
             "Run {} did not finish, but it was in another checkout at this path.",
             run.dir.id
@@ -76,7 +76,7 @@ pub(crate) fn find(machine: &Machine) -> Result<Option<Resumable>, Problem> {
     let checkpoint =
         serde_json::from_str(&read_text(&machine.project.root.join(file))?.unwrap_or_default());
     let fault = |error| {
-        Problem::new(
+        Diagnostic::new(
             format!("`{file}` is no checkpoint: {error}"),
             "Move it away, or leave out `--resume`.",
         )
@@ -88,12 +88,12 @@ pub(crate) fn find(machine: &Machine) -> Result<Option<Resumable>, Problem> {
 }
 
 /// A journal that cannot be read is an error, or an older run would be taken for the last.
-fn last_run(machine: &Machine) -> Result<Option<Earlier>, Problem> {
+fn last_run(machine: &AppContext) -> Result<Option<StoredRun>, Diagnostic> {
     for dir in machine
         .project_runs()
         .filter(|it| prune::check_whole(it).is_ok())
     {
-        let run = Earlier::read(dir)?;
+        let run = StoredRun::read(dir)?;
         let has_begun = run.state.has_begun() || run.state.result() != Some(RunResult::Unstartable);
         if has_begun && matches!(run.flags.mode, Mode::Pipeline | Mode::Stories(_)) {
             return Ok(Some(run));
@@ -114,7 +114,11 @@ impl Checkpoint {
     }
 
     /// `flags`, for a run that starts where this one stood.
-    pub(crate) fn hand_over(self, machine: &Machine, mut flags: Flags) -> Result<Flags, Problem> {
+    pub(crate) fn hand_over(
+        self,
+        machine: &AppContext,
+        mut flags: Flags,
+    ) -> Result<Flags, Diagnostic> {
         let policy = Configuration::read(&machine.project, &flags)?.policy(machine)?;
         let (phases, specs) = (&policy.workflow.phases, &policy.workflow.counters);
         // From a failure it would have gone back to the phase that failed.
@@ -129,7 +133,7 @@ impl Checkpoint {
                 self.file,
                 headline(phase, 80)
             );
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 message,
                 "Put the phase back, or leave out `--resume` to start anew.",
             ));
@@ -175,8 +179,8 @@ impl Checkpoint {
     }
 }
 
-pub(crate) fn inspect(format: Format) -> Result<Status, Problem> {
-    let found = find(&Machine::here()?)?.map(|it| match it {
+pub(crate) fn inspect(format: Format) -> Result<Status, Diagnostic> {
+    let found = find(&AppContext::here()?)?.map(|it| match it {
         Resumable::Run(run) => (
             format!("run {}", run.dir.id),
             run.state.phase().unwrap_or_default().to_owned(),

@@ -6,26 +6,26 @@ use jiff::Timestamp;
 use ralph_config::{
     AgentChoice, Configuration, Flags, Inventory, PROJECT_CHOICE_FILE, USER_CHOICE_FILE, read_text,
 };
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_process::real_path;
 
 use serde_json::{Map, Value, json};
 
 use crate::args::{AgentArgs, ConfigArgs};
 use crate::exit::Status;
-use crate::machine::{Machine, save_json};
+use crate::machine::{AppContext, save_json};
 use crate::{ask, display};
 
-pub(crate) fn set_agent(args: AgentArgs) -> Result<Status, Problem> {
-    let (machine, flags) = (Machine::for_stories()?, args.over(Flags::default()));
+pub(crate) fn set_agent(args: AgentArgs) -> Result<Status, Diagnostic> {
+    let (machine, flags) = (AppContext::for_stories()?, args.over(Flags::default()));
     if !flags.names_agents() {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             "no agent is named",
             "Use `ralph set-agent --agent NAME`, perhaps with `--model M`.",
         ));
     }
     if flags.agents == ["custom"] && flags.agent_command.is_none() {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             "`custom` needs a script",
             "Name it with `--agent-cmd PATH`.",
         ));
@@ -39,13 +39,13 @@ pub(crate) fn set_agent(args: AgentArgs) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-pub(crate) fn save_for_project(machine: &Machine, flags: &Flags) -> Result<(), Problem> {
+pub(crate) fn save_for_project(machine: &AppContext, flags: &Flags) -> Result<(), Diagnostic> {
     let (root, path) = (
         &machine.project.root,
         machine.project.root.join(PROJECT_CHOICE_FILE),
     );
     if !real_path(&path).starts_with(root) {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             format!("`{PROJECT_CHOICE_FILE}` leads out of the project"),
             "Remove the link.",
         ));
@@ -74,8 +74,8 @@ pub(crate) fn save_for_project(machine: &Machine, flags: &Flags) -> Result<(), P
     )
 }
 
-pub(crate) fn config(args: ConfigArgs) -> Result<Status, Problem> {
-    let machine = Machine::for_stories()?;
+pub(crate) fn config(args: ConfigArgs) -> Result<Status, Diagnostic> {
+    let machine = AppContext::for_stories()?;
     let may_ask = !args.format.json && ask::is_possible();
     if let Some(agent) = args
         .agent
@@ -98,7 +98,7 @@ pub(crate) fn config(args: ConfigArgs) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-pub(crate) fn saved(machine: &Machine) -> Result<Value, Problem> {
+pub(crate) fn saved(machine: &AppContext) -> Result<Value, Diagnostic> {
     let default = AgentChoice::read(&machine.home.join(USER_CHOICE_FILE))?.agent;
     let project = AgentChoice::read(&machine.project.root.join(PROJECT_CHOICE_FILE))?.agent;
     Ok(json!({ "defaultAgent": default, "projectAgent": project }))
@@ -118,7 +118,7 @@ pub(crate) fn show_saved(choices: &Value) {
 }
 
 /// Asks a person who has several agents and has never chosen.
-pub(crate) fn on_first_use(machine: &Machine, flags: &Flags) -> Result<(), Problem> {
+pub(crate) fn on_first_use(machine: &AppContext, flags: &Flags) -> Result<(), Diagnostic> {
     if !ask::is_possible() || machine.installed_agents().len() < 2 {
         return Ok(());
     }
@@ -130,7 +130,7 @@ pub(crate) fn on_first_use(machine: &Machine, flags: &Flags) -> Result<(), Probl
     picked.map_or(Ok(()), |agent| save_default(machine, &agent))
 }
 
-fn pick(machine: &Machine) -> Option<String> {
+fn pick(machine: &AppContext) -> Option<String> {
     let mut agents = machine.installed_agents();
     if agents.is_empty() {
         let mut ranked = machine.adapters();
@@ -142,21 +142,21 @@ fn pick(machine: &Machine) -> Option<String> {
         .map(|at| agents.swap_remove(at))
 }
 
-fn check_known(machine: &Machine, id: &str) -> Result<(), Problem> {
+fn check_known(machine: &AppContext, id: &str) -> Result<(), Diagnostic> {
     let (name, known) = (
         id.split('/').next().unwrap_or_default(),
         Configuration::read(&machine.project, &Flags::default())?.agent_names(machine),
     );
     match known.iter().any(|it| it == name) || machine.adapter(name).is_some() {
         true => Ok(()),
-        false => Err(Problem::new(
+        false => Err(Diagnostic::new(
             format!("there is no agent named `{name}`"),
             format!("The agents are {}.", known.join(", ")),
         )),
     }
 }
 
-fn save_default(machine: &Machine, agent: &str) -> Result<(), Problem> {
+fn save_default(machine: &AppContext, agent: &str) -> Result<(), Diagnostic> {
     update(
         &real_path(&machine.home.join(USER_CHOICE_FILE)),
         json!({ "defaultAgent": agent, "configuredAt": now() }),
@@ -168,7 +168,7 @@ fn now() -> String {
 }
 
 /// Other tools' keys stay. A null takes its key out.
-fn update(path: &Path, changes: Value) -> Result<(), Problem> {
+fn update(path: &Path, changes: Value) -> Result<(), Diagnostic> {
     AgentChoice::read(path)?;
     let mut saved: Map<_, _> =
         serde_json::from_str(&read_text(path)?.unwrap_or_default()).unwrap_or_default();

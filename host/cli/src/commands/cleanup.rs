@@ -1,4 +1,4 @@
-//! `ralph cleanup`: removes the checkouts and the workers' folders that runs have left.
+//! `ralph cleanup`: removes the checkouts and the workers' directories that runs have left.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,20 +6,20 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use ralph_config::Mode;
 use ralph_model::text::count;
-use ralph_model::{Problem, WORKERS_FOLDER};
+use ralph_model::{Diagnostic, WORKERS_DIR};
 use ralph_process::real_path;
 use ralph_workspace::{Slot, WorkTreeLock};
 
 use crate::args::CleanupArgs;
 use crate::exit::Status;
-use crate::machine::Machine;
-use crate::site::Site;
+use crate::machine::AppContext;
+use crate::site::RunCheckout;
 use crate::{ask, display, target};
 
-pub(crate) fn run(args: &CleanupArgs) -> Result<Status, Problem> {
-    let machine = Machine::here()?;
-    let site = Site::within(&machine, &machine.sandbox_for_git()?, &[], false)?;
-    let folders = workers_folders(&machine.project.root)?;
+pub(crate) fn run(args: &CleanupArgs) -> Result<Status, Diagnostic> {
+    let machine = AppContext::here()?;
+    let site = RunCheckout::within(&machine, &machine.sandbox_for_git()?, &[], false)?;
+    let directories = workers_dirs(&machine.project.root)?;
     let of_repository = |it: &PathBuf| {
         site.repository
             .as_ref()
@@ -34,12 +34,12 @@ pub(crate) fn run(args: &CleanupArgs) -> Result<Status, Problem> {
             .filter_map(unused),
     );
     let slots = Slot::unused(&machine.home, &site.root);
-    let all = folders
+    let all = directories
         .iter()
         .chain(worktrees.iter().map(|it| &it.1))
         .map(AsRef::as_ref);
     let all = Vec::from_iter(
-        all.chain(slots.iter().map(Slot::folder))
+        all.chain(slots.iter().map(Slot::directory))
             .map(Path::to_owned),
     );
     for run in BTreeSet::from_iter(slots.iter().filter_map(Slot::run_with_unsaved_work)) {
@@ -58,45 +58,45 @@ pub(crate) fn run(args: &CleanupArgs) -> Result<Status, Problem> {
         display::note(&format!("{} would be removed.", count(all.len(), "folder")));
         return Ok(Status::Done);
     }
-    let _lock = (!folders.is_empty())
+    let _lock = (!directories.is_empty())
         .then(|| site.lock(&machine, &Mode::Pipeline))
         .transpose()?;
     if !args.force
         && !ask::agrees("Remove them, with all that is uncommitted in them? Branches stay.")
     {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             "nothing was removed",
             "Confirm at a terminal, or give `--force`.",
         ));
     }
-    for path in &folders {
+    for path in &directories {
         if path.symlink_metadata()?.is_dir() {
             fs::remove_dir_all(path)
         } else {
             fs::remove_file(path)
         }?;
     }
-    for (_, folder) in &worktrees {
-        fs::remove_dir_all(folder)?;
+    for (_, directory) in &worktrees {
+        fs::remove_dir_all(directory)?;
         site.repository
             .iter()
-            .try_for_each(|it| it.forget_worktree(folder))?;
+            .try_for_each(|it| it.forget_worktree(directory))?;
     }
     slots.into_iter().try_for_each(Slot::remove)?;
     display::note(&format!("Removed {}.", count(all.len(), "folder")));
     Ok(Status::Done)
 }
 
-fn workers_folders(project: &Path) -> Result<Vec<PathBuf>, Problem> {
-    let folder = project.join(WORKERS_FOLDER);
-    if real_path(&folder) != folder {
-        return Err(Problem::new(
-            format!("a link leads `{WORKERS_FOLDER}` elsewhere"),
+fn workers_dirs(project: &Path) -> Result<Vec<PathBuf>, Diagnostic> {
+    let directory = project.join(WORKERS_DIR);
+    if real_path(&directory) != directory {
+        return Err(Diagnostic::new(
+            format!("a link leads `{WORKERS_DIR}` elsewhere"),
             "Remove the link.",
         ));
     }
     let mut left = Vec::from_iter(
-        folder
+        directory
             .read_dir()
             .into_iter()
             .flatten()

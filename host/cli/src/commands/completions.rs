@@ -4,27 +4,30 @@ use std::path::Path;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 
 use crate::args::Cli;
 use crate::display;
 use crate::exit::Status;
 use crate::machine::variable;
 
-pub(crate) fn show(shell: Option<Shell>) -> Result<Status, Problem> {
+pub(crate) fn show(shell: Option<Shell>) -> Result<Status, Diagnostic> {
     display::line(script(known(shell)?).trim_end());
     Ok(Status::Done)
 }
 
-pub(crate) fn manual(folder: &Path) -> Result<Status, Problem> {
-    fs_err::create_dir_all(folder)?;
-    clap_mangen::generate_to(Cli::command(), folder)?;
-    display::line(&format!("The manual pages are in `{}`.", folder.display()));
+pub(crate) fn manual(directory: &Path) -> Result<Status, Diagnostic> {
+    fs_err::create_dir_all(directory)?;
+    clap_mangen::generate_to(Cli::command(), directory)?;
+    display::line(&format!(
+        "The manual pages are in `{}`.",
+        directory.display()
+    ));
     Ok(Status::Done)
 }
 
 /// It edits no start-up file.
-pub(crate) fn install(shell: Option<Shell>) -> Result<Status, Problem> {
+pub(crate) fn install(shell: Option<Shell>) -> Result<Status, Diagnostic> {
     let (shell, home) = (known(shell)?, std::env::home_dir().unwrap_or_default());
     let base = |name: &str, usual: &str| variable(name).unwrap_or_else(|| home.join(usual));
     let (path, advice) = match shell {
@@ -41,7 +44,7 @@ pub(crate) fn install(shell: Option<Shell>) -> Result<Status, Problem> {
             " Put `fpath+=~/.zfunc` before `compinit` in `~/.zshrc`.",
         ),
         _ => {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("ralph does not know where {shell} looks for completions"),
                 format!("Save what `ralph completions {shell}` prints."),
             ));
@@ -53,9 +56,9 @@ pub(crate) fn install(shell: Option<Shell>) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-fn known(shell: Option<Shell>) -> Result<Shell, Problem> {
+fn known(shell: Option<Shell>) -> Result<Shell, Diagnostic> {
     shell.or_else(Shell::from_env).ok_or_else(|| {
-        Problem::new(
+        Diagnostic::new(
             "`SHELL` names no shell that has completions",
             "Name one: bash, zsh, fish, elvish or powershell.",
         )

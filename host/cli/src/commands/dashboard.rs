@@ -5,22 +5,22 @@ use std::path::Path;
 use jiff::Timestamp;
 use ralph_config::{Configuration, Flags, Mode};
 use ralph_dashboard::{Backend, Dashboard, Server};
-use ralph_engine::RunDir;
+use ralph_journal::RunDir;
 use ralph_model::ports::{Plugins, ProjectFiles};
-use ralph_model::text::{Saved, headline};
-use ralph_model::{BACKLOG_LIMIT, Backlog, Message, Problem, StoryUpdate};
+use ralph_model::text::{FileEncoding, headline};
+use ralph_model::{BACKLOG_LIMIT, Backlog, Diagnostic, Message, StoryUpdate};
 use ralph_workspace::{ConfinedFiles, Repository};
 
 use super::{message, stop};
 use crate::args::DashboardArgs;
 use crate::display;
-use crate::earlier::Earlier;
+use crate::earlier::StoredRun;
 use crate::exit::Status;
-use crate::machine::{Machine, runner_of};
+use crate::machine::{AppContext, runner_of};
 use crate::prd::Prd;
 
-pub(crate) fn run(args: &DashboardArgs) -> Result<Status, Problem> {
-    let machine = Machine::bare()?;
+pub(crate) fn run(args: &DashboardArgs) -> Result<Status, Diagnostic> {
+    let machine = AppContext::bare()?;
     let dashboard = Dashboard::open(&machine.home, Actions(machine.clone()))?;
     // A shell expands only the first `~` in a list.
     let named = args
@@ -52,10 +52,10 @@ pub(crate) fn run(args: &DashboardArgs) -> Result<Status, Problem> {
     server.serve().map(|()| Status::Done)
 }
 
-struct Actions(Machine);
+struct Actions(AppContext);
 
 impl Actions {
-    fn machine_for(&self, project: &Path) -> Result<Machine, Problem> {
+    fn machine_for(&self, project: &Path) -> Result<AppContext, Diagnostic> {
         let mut machine = self.0.clone();
         machine.enter(project.to_owned()).map(|()| machine)
     }
@@ -66,19 +66,24 @@ impl Backend for Actions {
         runner_of(run).is_some()
     }
 
-    fn open_questions(&self, run: &RunDir) -> Result<Vec<(Option<String>, String)>, Problem> {
-        Ok(Earlier::read(run.clone())?
+    fn open_questions(&self, run: &RunDir) -> Result<Vec<(Option<String>, String)>, Diagnostic> {
+        Ok(StoredRun::read(run.clone())?
             .open_questions()
             .iter()
             .map(|it| (it.story_id().map(String::from), it.text.clone()))
             .collect())
     }
 
-    fn read_backlog(&self, project: &Path, file: &Path) -> Result<Backlog, Problem> {
+    fn read_backlog(&self, project: &Path, file: &Path) -> Result<Backlog, Diagnostic> {
         Ok(Prd::read(&self.machine_for(project)?, file.to_owned())?.backlog)
     }
 
-    fn diff(&self, project: &Path, commit: &str, limit: usize) -> Result<Option<Vec<u8>>, Problem> {
+    fn diff(
+        &self,
+        project: &Path,
+        commit: &str,
+        limit: usize,
+    ) -> Result<Option<Vec<u8>>, Diagnostic> {
         if !project.is_dir() {
             return Ok(None);
         }
@@ -91,19 +96,19 @@ impl Backend for Actions {
             .flatten())
     }
 
-    fn stop(&self, run: &RunDir) -> Result<String, Problem> {
-        let id = match Earlier::read(run.clone())?.flags.mode {
+    fn stop(&self, run: &RunDir) -> Result<String, Diagnostic> {
+        let id = match StoredRun::read(run.clone())?.flags.mode {
             Mode::Loop(flags) => flags.id,
             _ => run.id.clone(),
         };
         stop::stop(Some(&id)).map(|_| format!("Stopped. `ralph resume {id}` carries on."))
     }
 
-    fn send(&self, run: &RunDir, message: Message) -> Result<String, Problem> {
-        message::send(&self.0, &Earlier::read(run.clone())?, message)
+    fn send(&self, run: &RunDir, message: Message) -> Result<String, Diagnostic> {
+        message::send(&self.0, &StoredRun::read(run.clone())?, message)
     }
 
-    fn reopen(&self, project: &Path, file: &Path, story: &str) -> Result<String, Problem> {
+    fn reopen(&self, project: &Path, file: &Path, story: &str) -> Result<String, Diagnostic> {
         let (machine, files) = (self.machine_for(project)?, ConfinedFiles::open(project)?);
         let bytes = files.read(file, BACKLOG_LIMIT)?.unwrap_or_default();
         let Prd {
@@ -111,13 +116,13 @@ impl Backend for Actions {
         } = Prd::parse(&machine, file.to_owned(), &bytes)?;
         let id = headline(story, 100);
         if backlog.stories.iter().all(|it| it.id != story) {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("the backlog has no story `{id}`"),
                 "Reload the page.",
             ));
         }
         let (saved, update) = (
-            Saved::of(&bytes),
+            FileEncoding::of(&bytes),
             StoryUpdate {
                 status: ralph_model::Status::Open,
                 word: None,
@@ -133,7 +138,7 @@ impl Backend for Actions {
         )?);
         Prd::parse(&machine, file.to_owned(), &changed)?;
         if files.read(file, BACKLOG_LIMIT)? != Some(bytes) {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 "the backlog was changed just now",
                 "Try again.",
             ));

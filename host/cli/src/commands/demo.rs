@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use ralph_config::{Flags, Project, SETTINGS_FILE, TASK_FILE};
-use ralph_model::{Problem, SandboxMode};
+use ralph_model::{Diagnostic, SandboxMode};
 
 use ralph_workspace::Repository;
 
@@ -13,7 +13,7 @@ use crate::args::DemoArgs;
 
 use crate::display;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 use crate::session::Session;
 
 const SAMPLE: [(&str, &str); 5] = [
@@ -30,9 +30,9 @@ const SAMPLE: [(&str, &str); 5] = [
     ("test.sh", include_str!("../../demo/test.sh")),
 ];
 
-pub(crate) fn run(args: DemoArgs) -> Result<Status, Problem> {
-    let mut machine = Machine::here()?;
-    let root = empty_folder(args.folder)?;
+pub(crate) fn run(args: DemoArgs) -> Result<Status, Diagnostic> {
+    let mut machine = AppContext::here()?;
+    let root = empty_dir(args.directory)?;
     write_sample(&root)?;
     let sandbox = machine.sandbox_for_git()?;
     Repository::create(&root, ("ralph demo", "demo@ralph.invalid"), &sandbox)?;
@@ -68,23 +68,23 @@ pub(crate) fn run(args: DemoArgs) -> Result<Status, Problem> {
     Ok(status)
 }
 
-fn empty_folder(wanted: Option<PathBuf>) -> Result<PathBuf, Problem> {
-    let folder = match wanted {
-        Some(folder) => folder,
+fn empty_dir(wanted: Option<PathBuf>) -> Result<PathBuf, Diagnostic> {
+    let directory = match wanted {
+        Some(directory) => directory,
         None => tempfile::Builder::new()
             .prefix("ralph-demo-")
             .tempdir()?
             .keep(),
     };
-    fs::create_dir_all(&folder)?;
-    if fs::read_dir(&folder)?.next().is_some() {
-        let message = format!("`{}` is not empty", folder.display());
-        return Err(Problem::new(
+    fs::create_dir_all(&directory)?;
+    if fs::read_dir(&directory)?.next().is_some() {
+        let message = format!("`{}` is not empty", directory.display());
+        return Err(Diagnostic::new(
             message,
             "Name a new folder, or none to get a temporary one.",
         ));
     }
-    Ok(fs::canonicalize(folder)?)
+    Ok(fs::canonicalize(directory)?)
 }
 
 fn write_sample(root: &Path) -> std::io::Result<()> {

@@ -5,21 +5,21 @@ use ralph_config::{
     Configuration, Flags, Mode, SETTINGS_FILE, StoryFlags, read_task, test_command,
 };
 use ralph_model::text::count;
-use ralph_model::{Identity, Problem, SandboxSettings, Workflow};
+use ralph_model::{Diagnostic, Identity, SandboxSettings, Workflow};
 use ralph_process::find_program;
 
 use crate::args::DoctorArgs;
 use crate::display::{self, Finding, Health};
 use crate::exit::Status;
-use crate::machine::Machine;
-use crate::site::Site;
+use crate::machine::AppContext;
+use crate::site::RunCheckout;
 
 #[derive(Default)]
 struct Findings(Vec<Finding>);
 
-pub(crate) fn run(flags: &Flags, args: &DoctorArgs) -> Result<Status, Problem> {
+pub(crate) fn run(flags: &Flags, args: &DoctorArgs) -> Result<Status, Diagnostic> {
     let mut findings = Findings::default();
-    match Machine::here() {
+    match AppContext::here() {
         Ok(machine) => findings.examine(&machine, flags, args),
         Err(problem) => findings.add("ralph", Err(problem)),
     }
@@ -36,33 +36,33 @@ pub(crate) fn run(flags: &Flags, args: &DoctorArgs) -> Result<Status, Problem> {
 }
 
 impl Findings {
-    fn add(&mut self, subject: &'static str, result: Result<String, Problem>) {
+    fn add(&mut self, subject: &'static str, result: Result<String, Diagnostic>) {
         self.0.push(match result {
             Ok(message) => Finding {
                 subject,
                 health: Health::Ok,
                 message,
-                remedy: None,
+                hint: None,
             },
-            Err(Problem { message, remedy }) => Finding {
+            Err(Diagnostic { message, hint }) => Finding {
                 subject,
                 health: Health::Error,
                 message,
-                remedy,
+                hint,
             },
         });
     }
 
-    fn warn(&mut self, subject: &'static str, Problem { message, remedy }: Problem) {
+    fn warn(&mut self, subject: &'static str, Diagnostic { message, hint }: Diagnostic) {
         self.0.push(Finding {
             subject,
             health: Health::Warning,
             message,
-            remedy,
+            hint,
         });
     }
 
-    fn examine(&mut self, machine: &Machine, flags: &Flags, args: &DoctorArgs) {
+    fn examine(&mut self, machine: &AppContext, flags: &Flags, args: &DoctorArgs) {
         let workflow = self.configuration(machine, flags);
         let sandbox = Configuration::read(&machine.project, flags)
             .map(|it| it.sandbox())
@@ -72,7 +72,7 @@ impl Findings {
             Some(workflow) => self.checks(machine, workflow),
             None => self.warn(
                 "checks",
-                Problem::new("not looked at", "Mend the error above first."),
+                Diagnostic::new("not looked at", "Mend the error above first."),
             ),
         }
         let git = machine.repository(&sandbox).and_then(|repository| {
@@ -103,7 +103,7 @@ impl Findings {
             "plugins",
             loaded
                 .map(|()| format!("{} load", count(plugins.len(), "plugin")))
-                .map_err(Problem::from),
+                .map_err(Diagnostic::from),
         );
         let pins = machine.library.pins().unwrap_or_default();
         for (_, why) in machine
@@ -129,7 +129,7 @@ impl Findings {
         }
     }
 
-    fn configuration(&mut self, machine: &Machine, flags: &Flags) -> Option<Workflow> {
+    fn configuration(&mut self, machine: &AppContext, flags: &Flags) -> Option<Workflow> {
         let read = Configuration::read(&machine.project, flags);
         let mut configuration = read
             .map_err(|problem| self.add("settings", Err(problem)))
@@ -141,9 +141,9 @@ impl Findings {
         for message in configuration.warnings {
             self.warn(
                 "settings",
-                Problem {
+                Diagnostic {
                     message,
-                    remedy: None,
+                    hint: None,
                 },
             );
         }
@@ -162,14 +162,14 @@ impl Findings {
         workflow.ok()
     }
 
-    fn checks(&mut self, machine: &Machine, workflow: &Workflow) {
+    fn checks(&mut self, machine: &AppContext, workflow: &Workflow) {
         let root = &machine.project.root;
         if workflow.checks.is_empty() {
             let command = test_command(root).unwrap_or("YOUR TEST COMMAND");
-            let remedy = format!("Add `checks = [{command:?}]` at the top of `{SETTINGS_FILE}`.");
+            let hint = format!("Add `checks = [{command:?}]` at the top of `{SETTINGS_FILE}`.");
             self.warn(
                 "checks",
-                Problem::new("none is declared, so the work would go unverified", remedy),
+                Diagnostic::new("none is declared, so the work would go unverified", hint),
             );
         }
         for check in &workflow.checks {
@@ -182,7 +182,7 @@ impl Findings {
             self.add(
                 "checks",
                 match find_program(program, root) {
-                    None if is_plain => Err(Problem::new(
+                    None if is_plain => Err(Diagnostic::new(
                         format!(
                             "`{}` needs `{program}`, which is missing or not executable",
                             check.name
@@ -196,7 +196,7 @@ impl Findings {
     }
 
     /// The project's checks and, if it has a PRD and no task, that PRD's gates.
-    fn run_checks(&mut self, machine: &Machine, flags: &Flags, agrees: bool) {
+    fn run_checks(&mut self, machine: &AppContext, flags: &Flags, agrees: bool) {
         let run = || {
             let builds = read_task(&machine.project, flags).is_err()
                 && !machine.story_settings()?.find_prds()?.is_empty();
@@ -213,7 +213,7 @@ impl Findings {
             };
             let (workflow, _) = crate::workflow::load_quietly(machine, &flags, None)?;
             if workflow.checks.is_empty() {
-                return Err(Problem::new(
+                return Err(Diagnostic::new(
                     "none is declared",
                     format!("Add `checks` at the top of `{SETTINGS_FILE}`."),
                 ));
@@ -230,13 +230,13 @@ impl Findings {
 
     fn sandbox(
         &mut self,
-        machine: &Machine,
+        machine: &AppContext,
         settings: &SandboxSettings,
         workflow: Option<&Workflow>,
     ) {
         let site = machine
             .sandbox(settings)
-            .and_then(|it| Site::within(machine, &it, &[], false));
+            .and_then(|it| RunCheckout::within(machine, &it, &[], false));
         let Ok(site) = site.map_err(|problem| self.add("sandbox", Err(problem))) else {
             return;
         };
@@ -252,17 +252,17 @@ impl Findings {
 
 const SHELL_WORDS: &str = ". case cd command echo eval exec exit export false for if set source test trap true ulimit umask unset until while";
 
-fn home(machine: &Machine) -> Result<String, Problem> {
+fn home(machine: &AppContext) -> Result<String, Diagnostic> {
     let existing = machine
         .home
         .ancestors()
-        .find(|folder| folder.exists())
+        .find(|directory| directory.exists())
         .unwrap_or(&machine.home);
     let shown = machine.home.display().to_string();
     tempfile::tempfile_in(existing)
         .map(|_| shown.clone())
         .map_err(|error| {
-            Problem::new(
+            Diagnostic::new(
                 format!("`{shown}` cannot be written: {error}"),
                 "Set `RALPH_HOME` to a folder that you can write.",
             )

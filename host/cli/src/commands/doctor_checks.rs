@@ -1,17 +1,17 @@
 //! `ralph doctor --checks`: runs the checks as a run would and, if the user agrees, as they would.
 
 use ralph_config::Flags;
-use ralph_engine::RunDir;
+use ralph_journal::RunDir;
 use ralph_model::ports::{Checks, Diagnosis};
 use ralph_model::text::tail;
-use ralph_model::{Check, CheckReport, Halt, Problem, Workflow};
+use ralph_model::{Check, CheckReport, Diagnostic, Halt, Workflow};
 use ralph_process::{Scratch, ShellChecks};
 
 use crate::ask;
 use crate::checkouts::CheckoutRequest;
 use crate::display::{Finding, Health};
-use crate::machine::Machine;
-use crate::site::Site;
+use crate::machine::AppContext;
+use crate::site::RunCheckout;
 use crate::target::Target;
 
 /// As much of a failed check's output as is shown.
@@ -19,14 +19,14 @@ const SHOWN: usize = 1200;
 
 /// A finding for each check. With `agrees`, the user is not asked before one runs unconfined.
 pub(super) fn run(
-    machine: &Machine,
+    machine: &AppContext,
     mut workflow: Workflow,
     flags: &Flags,
     agrees: bool,
 ) -> Result<Vec<Finding>, Halt> {
-    machine.govern(&mut workflow)?;
+    machine.apply_rules(&mut workflow)?;
     machine.interrupt.listen_urgently()?;
-    let site = Site::survey(machine, &workflow, flags)?;
+    let site = RunCheckout::survey(machine, &workflow, flags)?;
     let _lock = site.lock_for(machine, flags)?;
     let scratch = Scratch::new(&machine.home)?;
     let dir = RunDir {
@@ -92,18 +92,18 @@ fn finding(checks: &ShellChecks, report: &CheckReport, passes_outside: Option<bo
             subject: "checks",
             health: Health::Ok,
             message,
-            remedy: None,
+            hint: None,
         };
     }
     let cause = checks.diagnose(report).and_then(|it| match it {
         Diagnosis::Refused(problem) => Some(problem),
         Diagnosis::LikelyRefused(_) => None,
-        Diagnosis::MissingProgram(name) | Diagnosis::MissingModule(name) => Some(Problem::new(
+        Diagnosis::MissingProgram(name) | Diagnosis::MissingModule(name) => Some(Diagnostic::new(
             format!("`{name}` is missing"),
             "If it is installed in your home folder, add its folder to `read` under `[sandbox]`.",
         )),
     });
-    let (health, verdict, remedy) = match passes_outside {
+    let (health, verdict, hint) = match passes_outside {
         Some(true) => (
             Health::Error,
             "passes in your checkout without the sandbox, and fails as a run would run it",
@@ -136,6 +136,6 @@ fn finding(checks: &ShellChecks, report: &CheckReport, passes_outside: Option<bo
             "`{name}` {verdict}{because}:\n{}",
             tail(&report.output_tail, SHOWN)
         ),
-        remedy: cause.and_then(|it| it.remedy).or(Some(remedy.to_owned())),
+        hint: cause.and_then(|it| it.hint).or(Some(hint.to_owned())),
     }
 }

@@ -2,21 +2,21 @@
 
 use ralph_config::{Flags, Mode};
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{DOCUMENT_LIMIT, Problem, RunResult, text};
+use ralph_model::{DOCUMENT_LIMIT, Diagnostic, RunResult, text};
 use ralph_workspace::ConfinedFiles;
 
 use crate::args::Format;
-use crate::earlier::Earlier;
+use crate::earlier::StoredRun;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 use crate::session::Session;
 use crate::{display, workflow};
 
 const FILE: &str = ".agent/tmp/commit-message.txt";
 
-pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
+pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Diagnostic> {
     let (machine, commits) = (
-        Machine::here()?,
+        AppContext::here()?,
         flags.mode == Mode::Message { commits: true },
     );
     let mut workflow = workflow::load(&machine, &flags, None)?;
@@ -43,9 +43,9 @@ pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
     }
     let (files, artifact) = (
         ConfinedFiles::open(&machine.project.root)?,
-        Earlier::read(machine.find_run(None)?)?.artifact("commit_message")?,
+        StoredRun::read(machine.find_run(None)?)?.artifact("commit_message")?,
     );
-    files.vacate(FILE.as_ref())?;
+    files.clear(FILE.as_ref())?;
     let Some(artifact) = artifact.filter(|_| !commits) else {
         return Ok(Status::Done);
     };
@@ -74,11 +74,11 @@ pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-pub(crate) fn show() -> Result<Status, Problem> {
-    let message =
-        ConfinedFiles::open(&Machine::here()?.project.root)?.read(FILE.as_ref(), DOCUMENT_LIMIT)?;
+pub(crate) fn show() -> Result<Status, Diagnostic> {
+    let message = ConfinedFiles::open(&AppContext::here()?.project.root)?
+        .read(FILE.as_ref(), DOCUMENT_LIMIT)?;
     let message = message.ok_or_else(|| {
-        Problem::new(
+        Diagnostic::new(
             "there is no commit message",
             "`ralph --generate-commit-msg` writes one.",
         )

@@ -8,7 +8,7 @@ use ralph_config::{
 };
 use ralph_model::ports::ProjectFiles;
 use ralph_model::text::{self, list};
-use ralph_model::{DOCUMENT_LIMIT, Problem, SandboxSettings};
+use ralph_model::{DOCUMENT_LIMIT, Diagnostic, SandboxSettings};
 use ralph_process::real_path;
 use ralph_workspace::ConfinedFiles;
 
@@ -16,7 +16,7 @@ use super::skills;
 use crate::args::InitArgs;
 use crate::display;
 use crate::exit::Status;
-use crate::machine::{Machine, current_folder};
+use crate::machine::{AppContext, current_dir};
 
 /// Each has only comments, so that the defaults stay in force and can improve.
 const STUBS: [(&str, &str); 3] = [
@@ -29,7 +29,7 @@ const USERS_SETTINGS: &str = include_str!("../../init/ralph-workflow.toml");
 const IGNORED: &str = "/.agent/artifacts/ /.agent/tmp/ /.agent/workers/ /.agent/PLAN.md /.agent/ISSUES.md /.agent/*_RESULT.md \
     /.agent/*_DECISION.md /.agent/*.bak* /wt-*/ __pycache__/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .venv/ node_modules/ \
     .phpunit.result.cache .gradle/ .bsp/ .dart_tool/ .terraform/ .vs/ .DS_Store Thumbs.db *.swp";
-/// Folders that are build output only beside these files.
+/// Directories that are build output only beside these files.
 const BUILT: [(&str, &str); 9] = [
     ("Cargo.toml", "/target/"),
     ("pom.xml", "/target/"),
@@ -51,9 +51,9 @@ pub(crate) enum Scope {
     Anew,
 }
 
-pub(crate) fn run(args: InitArgs, scope: Scope) -> Result<Status, Problem> {
-    let (mut machine, here) = (Machine::here()?, current_folder()?);
-    // A folder with tests of its own is a project, unless it lies in one that has been set up.
+pub(crate) fn run(args: InitArgs, scope: Scope) -> Result<Status, Diagnostic> {
+    let (mut machine, here) = (AppContext::here()?, current_dir()?);
+    // A directory with tests of its own is a project, unless it lies in one that has been set up.
     let is_set_up = [SETTINGS_FILE, ".agent/pipeline.toml"]
         .iter()
         .any(|it| machine.project.root.join(it).exists());
@@ -71,7 +71,7 @@ pub(crate) fn run(args: InitArgs, scope: Scope) -> Result<Status, Problem> {
         && repository.is_err()
         && std::env::home_dir().is_some_and(|it| real_path(&it) == *root)
     {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             "this is your home folder, not a project",
             "Change to your project's folder.",
         ));
@@ -110,14 +110,14 @@ pub(crate) fn run(args: InitArgs, scope: Scope) -> Result<Status, Problem> {
                 .to_owned(),
         )
     }));
-    for folder in machine.project.user_config.iter() {
+    for directory in machine.project.user_config.iter() {
         wanted.push((
-            folder.join("ralph-workflow.toml"),
+            directory.join("ralph-workflow.toml"),
             USERS_SETTINGS.to_owned(),
         ));
         wanted.extend(STUBS.map(|(name, stub)| {
             (
-                folder.join(format!("ralph-workflow-{name}.toml")),
+                directory.join(format!("ralph-workflow-{name}.toml")),
                 stub.to_owned(),
             )
         }));
@@ -126,7 +126,7 @@ pub(crate) fn run(args: InitArgs, scope: Scope) -> Result<Status, Problem> {
     for (path, text) in wanted {
         let replaces = scope == Scope::Anew || Some(&*text) == workflow;
         let told = place(&files, &path, &text, replaces).map_err(|it| {
-            Problem::new(
+            Diagnostic::new(
                 it.message,
                 "Make room for the file, in a folder that you can write.",
             )
@@ -155,7 +155,7 @@ fn place(
     path: &Path,
     text: &str,
     replaces: bool,
-) -> Result<String, Problem> {
+) -> Result<String, Diagnostic> {
     let (shown, is_there) = (path.display(), path.symlink_metadata().is_ok());
     if is_there && !replaces {
         return Ok(format!("Kept your `{shown}`"));
@@ -176,7 +176,7 @@ fn place(
 }
 
 /// Copies it to `NAME.bak` or, since no backup is written over, to `NAME.bak.2` and so on.
-pub(super) fn back_up(files: &ConfinedFiles, path: &Path) -> Result<PathBuf, Problem> {
+pub(super) fn back_up(files: &ConfinedFiles, path: &Path) -> Result<PathBuf, Diagnostic> {
     let names = std::iter::once("bak".to_owned()).chain((2..).map(|it| format!("bak.{it}")));
     let free = names
         .map(|it| path.with_added_extension(it))
@@ -194,7 +194,7 @@ pub(super) fn back_up(files: &ConfinedFiles, path: &Path) -> Result<PathBuf, Pro
     Ok(free)
 }
 
-fn ignore(files: &ConfinedFiles) -> Result<(), Problem> {
+fn ignore(files: &ConfinedFiles) -> Result<(), Diagnostic> {
     let (path, mut added) = (Path::new(".gitignore"), String::new());
     let old = files.read(path, DOCUMENT_LIMIT)?.unwrap_or_default();
     let (present, line_end) = (

@@ -5,32 +5,32 @@ use std::path::{Path, PathBuf};
 use ralph_config::{Configuration, Flags, Inventory, TEMPLATE_DIR, TEMPLATES};
 use ralph_model::ports::ProjectFiles;
 use ralph_model::text::list;
-use ralph_model::{DOCUMENT_LIMIT, Problem};
+use ralph_model::{DOCUMENT_LIMIT, Diagnostic};
 use ralph_process::real_path;
 use ralph_workspace::ConfinedFiles;
 
 use crate::args::InstallArgs;
 use crate::display;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 use crate::prd::shown;
 
-pub(crate) fn run(args: &InstallArgs) -> Result<Status, Problem> {
-    let machine = Machine::for_stories()?;
+pub(crate) fn run(args: &InstallArgs) -> Result<Status, Diagnostic> {
+    let machine = AppContext::for_stories()?;
     let mut wanted: Vec<_> = TEMPLATES
         .iter()
         .map(|(name, text)| (Path::new(TEMPLATE_DIR).join(name), (*text).to_owned()))
         .collect();
     let skills = super::skills::bundled();
-    for folder in if args.skills {
-        skill_folders(&machine, args)?
+    for directory in if args.skills {
+        skill_dirs(&machine, args)?
     } else {
         Vec::new()
     } {
         wanted.extend(
             skills
                 .iter()
-                .map(|(name, text)| (folder.join(name).join("SKILL.md"), text.clone())),
+                .map(|(name, text)| (directory.join(name).join("SKILL.md"), text.clone())),
         );
     }
     let files = ConfinedFiles::open(&machine.project.root)?;
@@ -58,7 +58,7 @@ pub(crate) fn run(args: &InstallArgs) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-fn skill_folders(machine: &Machine, args: &InstallArgs) -> Result<Vec<PathBuf>, Problem> {
+fn skill_dirs(machine: &AppContext, args: &InstallArgs) -> Result<Vec<PathBuf>, Diagnostic> {
     let mut known: Vec<_> = machine
         .adapters()
         .into_iter()
@@ -84,9 +84,9 @@ fn skill_folders(machine: &Machine, args: &InstallArgs) -> Result<Vec<PathBuf>, 
     if names.is_empty() {
         names.extend(known.first().map(|it| it.name.clone()));
     }
-    let folder = |name: &String| {
+    let directory = |name: &String| {
         let unknown = || {
-            Problem::new(
+            Diagnostic::new(
                 format!("ralph does not know where `{name}` keeps skills"),
                 format!("Use one of {}.", list(known.iter().map(|it| &it.name))),
             )
@@ -96,5 +96,5 @@ fn skill_folders(machine: &Machine, args: &InstallArgs) -> Result<Vec<PathBuf>, 
             .filter(|_| args.global)
             .map_or_else(|| in_project.into(), |home| real_path(&home.join(in_home))))
     };
-    names.iter().map(folder).collect()
+    names.iter().map(directory).collect()
 }

@@ -4,24 +4,24 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use ralph_model::text::headline;
-use ralph_model::{Problem, Receipt, RunResult};
+use ralph_model::{Diagnostic, Receipt, RunResult};
 use serde_json::{Value, json};
 
 use crate::args::{Format, Subject};
 use crate::commands::logs::Tail;
 use crate::commands::receipt;
 use crate::display;
-use crate::earlier::Earlier;
+use crate::earlier::StoredRun;
 use crate::exit::Status;
 use crate::loops::{Loop, LoopState};
-use crate::machine::{Machine, home, runner_of};
+use crate::machine::{AppContext, home, runner_of};
 use ralph_config::Mode;
-use ralph_engine::Runs;
+use ralph_journal::Runs;
 
 /// Besides any older ones that are still going on.
 const RUNS_SHOWN: usize = 10;
 
-pub(crate) fn list(format: Format) -> Result<Status, Problem> {
+pub(crate) fn list(format: Format) -> Result<Status, Diagnostic> {
     let mut loops = Vec::new();
     for subject in Loop::all()? {
         match subject.current_state() {
@@ -80,9 +80,9 @@ pub(crate) fn list(format: Format) -> Result<Status, Problem> {
 }
 
 /// The latest runs that are no loop's, each with its status.
-fn other_runs() -> Result<Vec<(Receipt, String)>, Problem> {
+fn other_runs() -> Result<Vec<(Receipt, String)>, Diagnostic> {
     let mut runs = Vec::new();
-    for dir in Machine::bare()?.runs().newest_first() {
+    for dir in AppContext::bare()?.runs().newest_first() {
         let is_running = runner_of(&dir).is_some();
         let Some(receipt) = (is_running || runs.len() < RUNS_SHOWN)
             .then(|| receipt::read(&dir).ok())
@@ -97,7 +97,7 @@ fn other_runs() -> Result<Vec<(Receipt, String)>, Problem> {
             RunResult::Unfinished => "killed".to_owned(),
             result => result.to_string(),
         };
-        if Earlier::read(dir)
+        if StoredRun::read(dir)
             .ok()
             .is_none_or(|it| !matches!(it.flags.mode, Mode::Loop(_)))
         {
@@ -111,7 +111,7 @@ fn facts(subject: &Loop, state: &LoopState) -> Value {
     let mut facts = json!(state);
     facts["kind"] = json!("loop");
     facts["run"] = json!(subject.extras().ok().and_then(|extras| extras.run));
-    facts["folder"] = json!(subject.folder.to_string_lossy());
+    facts["folder"] = json!(subject.directory.to_string_lossy());
     facts
 }
 
@@ -128,7 +128,7 @@ fn progress(state: &LoopState) -> String {
 }
 
 fn schedule(subject: &Loop, state: &LoopState) -> String {
-    let unscheduled = match subject.folder.join("daemon.log").exists() {
+    let unscheduled = match subject.directory.join("daemon.log").exists() {
         true if subject.runner().is_some() => "(daemon)",
         true => "(daemon, stopped)",
         false => "(foreground)",
@@ -155,8 +155,8 @@ fn ago(state: &LoopState) -> String {
     }
 }
 
-pub(crate) fn show(args: &Subject) -> Result<Status, Problem> {
-    let Some(subject) = Machine::bare()?.find_loop(args.id.as_deref())? else {
+pub(crate) fn show(args: &Subject) -> Result<Status, Diagnostic> {
+    let Some(subject) = AppContext::bare()?.find_loop(args.id.as_deref())? else {
         return receipt::run(args);
     };
     let state = subject.current_state()?;
@@ -169,12 +169,13 @@ pub(crate) fn show(args: &Subject) -> Result<Status, Problem> {
         (
             "Task",
             "task",
-            ralph_model::text::head(&tail(&subject.folder.join("prompt.md"), 0), 2000).to_owned(),
+            ralph_model::text::head(&tail(&subject.directory.join("prompt.md"), 0), 2000)
+                .to_owned(),
         ),
         (
             "Memory",
             "memory",
-            tail(&subject.folder.join("memory.md"), 20),
+            tail(&subject.directory.join("memory.md"), 20),
         ),
         (
             "Latest log",
@@ -187,12 +188,12 @@ pub(crate) fn show(args: &Subject) -> Result<Status, Problem> {
         (
             "Daemon log",
             "daemon_log",
-            tail(&subject.folder.join("daemon.log"), 10),
+            tail(&subject.directory.join("daemon.log"), 10),
         ),
         (
             "Cron log",
             "cron_log",
-            tail(&subject.folder.join("cron.log"), 10),
+            tail(&subject.directory.join("cron.log"), 10),
         ),
     ];
     if args.format.json {
@@ -224,7 +225,7 @@ pub(crate) fn show(args: &Subject) -> Result<Status, Problem> {
         ("Created", state.created_at.clone()),
         ("Last run", ago(&state)),
         ("Run", subject.extras()?.run.unwrap_or_default()),
-        ("Files", subject.folder.display().to_string()),
+        ("Files", subject.directory.display().to_string()),
     ] {
         if !value.is_empty() {
             display::field(label, &value);

@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use fs_err as fs;
-use ralph_engine::RunDir;
-use ralph_model::Problem;
+use ralph_journal::RunDir;
+use ralph_model::Diagnostic;
 use serde_json::json;
 
 use crate::args::LogsArgs;
 use crate::display;
 use crate::exit::Status;
 use crate::loops::{Loop, LoopStatus};
-use crate::machine::{Machine, runner_of};
+use crate::machine::{AppContext, runner_of};
 
 const CHUNK: u64 = 64 << 10;
 const FOLLOW_POLL: Duration = Duration::from_millis(100);
@@ -50,7 +50,7 @@ impl Source {
         }
     }
 
-    fn is_over(&self) -> Result<bool, Problem> {
+    fn is_over(&self) -> Result<bool, Diagnostic> {
         Ok(match self {
             Self::Loop(it) => {
                 it.current_state()?.status != LoopStatus::Running && it.worker().is_none()
@@ -60,8 +60,8 @@ impl Source {
     }
 }
 
-pub(crate) fn run(args: &LogsArgs) -> Result<Status, Problem> {
-    let (machine, id) = (Machine::here()?, args.subject.id.as_deref());
+pub(crate) fn run(args: &LogsArgs) -> Result<Status, Diagnostic> {
+    let (machine, id) = (AppContext::here()?, args.subject.id.as_deref());
     let source = match machine.find_loop(id)? {
         Some(subject) => Source::Loop(subject),
         None => Source::Run(machine.find_run(id)?),
@@ -73,7 +73,7 @@ pub(crate) fn run(args: &LogsArgs) -> Result<Status, Problem> {
             display::note(&format!("There is no log of any {unit}."));
             return Ok(Status::Done);
         };
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             format!("there is no log of {unit} {number}"),
             format!("The latest is {latest}."),
         ));

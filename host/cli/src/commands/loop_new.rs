@@ -8,7 +8,7 @@ use fs_err as fs;
 use jiff::Timestamp;
 use ralph_config::{Flags, Inventory, LoopFlags, Mode, read_text};
 use ralph_model::text::{head, list};
-use ralph_model::{Agent, Problem, Workflow};
+use ralph_model::{Agent, Diagnostic, Workflow};
 use ralph_process::{find_program, itself, real_path};
 use serde_json::json;
 
@@ -19,8 +19,8 @@ use crate::commands::build;
 use crate::exit::Status;
 use crate::loops::crontab::{self, Schedule};
 use crate::loops::{Extras, Loop, LoopState, LoopStatus, runner, timestamp};
-use crate::machine::Machine;
-use crate::site::Site;
+use crate::machine::AppContext;
+use crate::site::RunCheckout;
 use crate::{display, workflow};
 
 const DEFAULT_CAP: u32 = 50;
@@ -34,7 +34,7 @@ const SAVED_VARIABLES: [&str; 6] = [
     "VIRTUAL_ENV",
 ];
 
-pub(crate) fn run(args: RunLoopArgs) -> Result<Status, Problem> {
+pub(crate) fn run(args: RunLoopArgs) -> Result<Status, Diagnostic> {
     if args.prd.is_some() {
         let options = BuildOptions {
             prd: args.prd,
@@ -49,7 +49,7 @@ pub(crate) fn run(args: RunLoopArgs) -> Result<Status, Problem> {
             args.new.max_iter,
         );
     }
-    let (mut machine, format) = (Machine::here()?, args.new.run.format);
+    let (mut machine, format) = (AppContext::here()?, args.new.run.format);
     let subject = create(
         &mut machine,
         args.new,
@@ -67,8 +67,8 @@ pub(crate) fn run(args: RunLoopArgs) -> Result<Status, Problem> {
     runner::to_end(machine, &subject, false, format)
 }
 
-pub(crate) fn schedule(args: ScheduleArgs) -> Result<Status, Problem> {
-    let (mut machine, format) = (Machine::here()?, args.new.run.format);
+pub(crate) fn schedule(args: ScheduleArgs) -> Result<Status, Diagnostic> {
+    let (mut machine, format) = (AppContext::here()?, args.new.run.format);
     let schedule = Schedule::parse(&args.cron)?;
     crontab::require(&machine)?;
     let subject = create(
@@ -80,7 +80,7 @@ pub(crate) fn schedule(args: ScheduleArgs) -> Result<Status, Problem> {
         true,
     )?;
     crontab::add(&machine, &subject, &schedule.expression)
-        .inspect_err(|_| drop(fs::remove_dir_all(&subject.folder)))?;
+        .inspect_err(|_| drop(fs::remove_dir_all(&subject.directory)))?;
 
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let keys = list(names.filter(|name| {
@@ -113,19 +113,19 @@ pub(crate) fn schedule(args: ScheduleArgs) -> Result<Status, Problem> {
 
 /// Makes nothing unless the loop could run.
 fn create(
-    machine: &mut Machine,
+    machine: &mut AppContext,
     args: NewLoopArgs,
     branch: &BranchArgs,
     delay_seconds: u64,
     schedule: Option<&Schedule>,
     is_detached: bool,
-) -> Result<Loop, Problem> {
+) -> Result<Loop, Diagnostic> {
     let task = task(&args)?;
     let workdir = fs::canonicalize(&args.workdir)
         .ok()
         .filter(|it| it.is_dir())
         .ok_or_else(|| {
-            Problem::new(
+            Diagnostic::new(
                 format!("there is no folder `{}`", args.workdir.display()),
                 "Give `--workdir` the project's folder.",
             )
@@ -157,7 +157,7 @@ fn create(
     let env = schedule
         .map(|_| tick_environment(machine, &workflow))
         .unwrap_or_default();
-    let site = Site::survey(machine, &workflow, &trial)?;
+    let site = RunCheckout::survey(machine, &workflow, &trial)?;
     // By the first tick, whoever is working there now may have finished.
     if schedule.is_none() && !branch.worktree {
         site.claim(machine, &trial.mode)?;
@@ -208,9 +208,9 @@ fn create(
     Ok(subject)
 }
 
-fn task(args: &NewLoopArgs) -> Result<String, Problem> {
+fn task(args: &NewLoopArgs) -> Result<String, Diagnostic> {
     let missing = |path: &PathBuf| {
-        Problem::new(
+        Diagnostic::new(
             format!("there is no file `{}`", path.display()),
             "Give `--prompt-file` the task's file.",
         )
@@ -224,14 +224,14 @@ fn task(args: &NewLoopArgs) -> Result<String, Problem> {
     } else {
         " `-p` names the agent, not the prompt."
     };
-    let remedy = format!(
+    let hint = format!(
         "Give it in quotes, `ralph run \"fix the tests\"`, or with `--prompt-file FILE`.{provider}"
     );
     task.filter(|task| !task.trim().is_empty())
-        .ok_or_else(|| Problem::new("there is no task", remedy))
+        .ok_or_else(|| Diagnostic::new("there is no task", hint))
 }
 
-fn tick_environment(machine: &Machine, workflow: &Workflow) -> BTreeMap<String, String> {
+fn tick_environment(machine: &AppContext, workflow: &Workflow) -> BTreeMap<String, String> {
     let adapters: Vec<_> = workflow
         .plugin_names()
         .into_iter()
@@ -247,28 +247,28 @@ fn tick_environment(machine: &Machine, workflow: &Workflow) -> BTreeMap<String, 
         .collect();
 
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut folders: Vec<_> = std::env::split_paths(&path)
+    let mut directories: Vec<_> = std::env::split_paths(&path)
         .filter_map(|it| std::path::absolute(it).ok())
         .collect();
-    // A version manager's folder on PATH can be a link that goes away with the login session.
+    // A version manager's directory on PATH can be a link that goes away with the login session.
     for program in adapters
         .iter()
         .flat_map(|it| machine.programs(&it.manifest.name))
     {
-        let folder =
+        let directory =
             find_program(&program, &machine.project.root).and_then(|it| it.parent().map(real_path));
-        folders.extend(folder.filter(|it| !folders.contains(it)));
+        directories.extend(directory.filter(|it| !directories.contains(it)));
     }
     env.extend(
-        std::env::join_paths(folders)
+        std::env::join_paths(directories)
             .ok()
             .and_then(|it| Some(("PATH".to_owned(), it.into_string().ok()?))),
     );
     env
 }
 
-fn start_daemon(subject: &Loop, delay: u64, format: Format) -> Result<Status, Problem> {
-    let log = subject.folder.join("daemon.log");
+fn start_daemon(subject: &Loop, delay: u64, format: Format) -> Result<Status, Diagnostic> {
+    let log = subject.directory.join("daemon.log");
     let mut child = itself::spawn_daemon(
         &["_run-loop", &subject.id, "--delay", &delay.to_string()],
         fs::File::create(&log)?.into(),
@@ -277,7 +277,7 @@ fn start_daemon(subject: &Loop, delay: u64, format: Format) -> Result<Status, Pr
     while !subject.has_had_runner() {
         if child.try_wait()?.is_some() && !subject.has_had_runner() {
             subject.update(|state| state.status = LoopStatus::Failed)?;
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 "the loop ended as it began",
                 format!("`{}` says why.", log.display()),
             ));

@@ -4,7 +4,7 @@ use std::net::{TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 
 use ralph_config::{Configuration, Flags, read_text};
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::text::count;
 use ralph_process::real_path;
 
@@ -15,8 +15,8 @@ use serde_json::json;
 
 use crate::args::{Format, McpArgs};
 use crate::exit::Status;
-use crate::machine::{Machine, current_folder, variable};
-use crate::site::Site;
+use crate::machine::{AppContext, current_dir, variable};
+use crate::site::RunCheckout;
 use crate::{display, services};
 
 const TOKEN: &str = "MCP_AUTH_TOKEN";
@@ -34,29 +34,29 @@ struct Restrictions {
     model: Option<String>,
 }
 
-pub(crate) fn serve(args: &McpArgs) -> Result<Status, Problem> {
+pub(crate) fn serve(args: &McpArgs) -> Result<Status, Diagnostic> {
     let token = std::env::var_os(TOKEN)
         .map(|it| it.to_string_lossy().trim().to_owned())
         .filter(|it| !it.is_empty());
     let listener = (!args.stdio)
         .then(|| listen(args, token.is_some()))
         .transpose()?;
-    let folder = args.workspace.clone().map_or_else(current_folder, Ok)?;
+    let directory = args.workspace.clone().map_or_else(current_dir, Ok)?;
     let missing = || {
-        Problem::new(
-            format!("there is no folder `{}`", folder.display()),
+        Diagnostic::new(
+            format!("there is no folder `{}`", directory.display()),
             "Correct `--workspace`.",
         )
     };
-    let folder = folder
+    let directory = directory
         .canonicalize()
         .ok()
         .filter(|it| it.is_dir())
         .ok_or_else(missing)?;
-    let machine = Machine::at(&folder)?;
+    let machine = AppContext::at(&directory)?;
     machine.interrupt.listen_urgently()?;
 
-    let toolbox = toolbox(&machine, folder)?;
+    let toolbox = toolbox(&machine, directory)?;
     let (sandbox, services) = (toolbox.sandbox.clone(), Arc::clone(&toolbox.services));
     // As with JSON, no header is printed that would tell of them.
     display::warn_of_gaps(&sandbox, Format { json: true });
@@ -75,8 +75,8 @@ pub(crate) fn serve(args: &McpArgs) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-pub(crate) fn check(flags: &Flags, format: Format) -> Result<Status, Problem> {
-    let machine = Machine::here()?;
+pub(crate) fn check(flags: &Flags, format: Format) -> Result<Status, Diagnostic> {
+    let machine = AppContext::here()?;
     let checked = try_servers(&machine, flags)?;
     if format.json {
         let servers = checked.iter().map(|(name, it)| json!({"name": name, "tools": it.as_ref().ok(), "error": it.as_ref().err().map(|it| &it.message)}));
@@ -102,7 +102,7 @@ pub(crate) fn check(flags: &Flags, format: Format) -> Result<Status, Problem> {
     })
 }
 
-pub(super) fn try_servers(machine: &Machine, flags: &Flags) -> Result<Vec<Checked>, Problem> {
+pub(super) fn try_servers(machine: &AppContext, flags: &Flags) -> Result<Vec<Checked>, Diagnostic> {
     let settings = services::settings(machine, flags)?;
     if settings.mcp_servers.is_empty() {
         return Ok(Vec::new());
@@ -113,9 +113,12 @@ pub(super) fn try_servers(machine: &Machine, flags: &Flags) -> Result<Vec<Checke
     Ok(checked)
 }
 
-fn listen(McpArgs { host, port, .. }: &McpArgs, has_token: bool) -> Result<TcpListener, Problem> {
+fn listen(
+    McpArgs { host, port, .. }: &McpArgs,
+    has_token: bool,
+) -> Result<TcpListener, Diagnostic> {
     let fault = |error| {
-        Problem::new(
+        Diagnostic::new(
             format!("failed to listen on `{host}`, port {port}: {error}"),
             "Choose another `--host` or `--port`.",
         )
@@ -126,7 +129,7 @@ fn listen(McpArgs { host, port, .. }: &McpArgs, has_token: bool) -> Result<TcpLi
             .map_err(fault)?,
     );
     if !has_token && addresses.iter().any(|it| !it.ip().is_loopback()) {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             format!("at `{host}`, anyone on the network could run commands here"),
             format!("Set `{TOKEN}`, or leave out `--host`."),
         ));
@@ -134,7 +137,7 @@ fn listen(McpArgs { host, port, .. }: &McpArgs, has_token: bool) -> Result<TcpLi
     TcpListener::bind(&addresses[..]).map_err(fault)
 }
 
-fn toolbox(machine: &Machine, project: std::path::PathBuf) -> Result<Toolbox, Problem> {
+fn toolbox(machine: &AppContext, project: std::path::PathBuf) -> Result<Toolbox, Diagnostic> {
     let mut configuration = Configuration::read(&machine.project, &Flags::default())?;
     let (settings, contracts, restrictions) = (
         configuration.tools()?,
@@ -156,7 +159,8 @@ fn toolbox(machine: &Machine, project: std::path::PathBuf) -> Result<Toolbox, Pr
         .collect();
     let site = confine(machine, &configuration)?;
     let (sandbox, after_command) = (site.sandbox.clone(), move || {
-        site.disarm().unwrap_or_else(|it| display::problem(&it));
+        site.disable_hooks()
+            .unwrap_or_else(|it| display::problem(&it));
         display::incidents(&site.sandbox);
     });
     Ok(Toolbox {
@@ -188,14 +192,14 @@ fn toolbox(machine: &Machine, project: std::path::PathBuf) -> Result<Toolbox, Pr
     })
 }
 
-fn confine(machine: &Machine, configuration: &Configuration) -> Result<Site, Problem> {
-    Site::for_commands(
+fn confine(machine: &AppContext, configuration: &Configuration) -> Result<RunCheckout, Diagnostic> {
+    RunCheckout::for_commands(
         machine,
         &machine.sandbox(&configuration.sandbox())?.apart_from_runs(),
     )
 }
 
-fn restrictions() -> Result<Restrictions, Problem> {
+fn restrictions() -> Result<Restrictions, Diagnostic> {
     let (name, text) = match (
         variable("RALPH_MCP_SESSION_JSON"),
         variable("RALPH_MCP_SESSION_FILE"),
@@ -211,7 +215,7 @@ fn restrictions() -> Result<Restrictions, Problem> {
         .ok_or("there is no such file".to_owned())
         .and_then(|it| serde_json::from_str(&it).map_err(|it| it.to_string()));
     read.map_err(|fault| {
-        Problem::new(
+        Diagnostic::new(
             format!("`{name}` cannot be used: {fault}"),
             "Give a JSON object, with `capabilities` and `allowed_roots`.",
         )

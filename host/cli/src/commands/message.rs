@@ -2,23 +2,23 @@
 
 use ralph_config::Mode;
 use ralph_model::text::list;
-use ralph_model::{Message, Problem, RunResult};
+use ralph_model::{Diagnostic, Message, RunResult};
 
 use crate::args::MessageArgs;
 use crate::display;
-use crate::earlier::Earlier;
+use crate::earlier::StoredRun;
 use crate::exit::Status;
 use crate::inbox::FileInbox;
-use crate::machine::{Machine, runner_of};
+use crate::machine::{AppContext, runner_of};
 
-pub(crate) fn steer(args: &MessageArgs) -> Result<Status, Problem> {
-    let (machine, text) = (Machine::bare()?, text(&args.text)?);
+pub(crate) fn steer(args: &MessageArgs) -> Result<Status, Diagnostic> {
+    let (machine, text) = (AppContext::bare()?, text(&args.text)?);
     let mut running: Vec<_> = machine
         .project_runs()
         .filter(|it| args.run.is_none() && runner_of(it).is_some())
         .collect();
     if running.len() > 1 {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             format!(
                 "several runs are going on here: {}",
                 list(running.iter().map(|it| &it.id))
@@ -26,7 +26,7 @@ pub(crate) fn steer(args: &MessageArgs) -> Result<Status, Problem> {
             "Name one with `--run ID`.",
         ));
     }
-    let run = Earlier::read(
+    let run = StoredRun::read(
         running
             .pop()
             .map_or_else(|| machine.find_run(args.run.as_deref()), Ok)?,
@@ -35,15 +35,15 @@ pub(crate) fn steer(args: &MessageArgs) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
-    let machine = Machine::bare()?;
+pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Diagnostic> {
+    let machine = AppContext::bare()?;
     let run = match &args.run {
-        Some(id) => Some(Earlier::read(machine.find_run(Some(id))?)?),
+        Some(id) => Some(StoredRun::read(machine.find_run(Some(id))?)?),
         None => {
-            let latest = machine.find_run(None).and_then(Earlier::read).ok();
+            let latest = machine.find_run(None).and_then(StoredRun::read).ok();
             latest
                 .into_iter()
-                .chain(Earlier::of_stories(&machine))
+                .chain(StoredRun::of_stories(&machine))
                 .find(|it| !it.state.history().questions().is_empty())
         }
     };
@@ -53,7 +53,7 @@ pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
         .map_or(&[][..], |it| it.state.history().questions());
     let open = run
         .as_ref()
-        .map(Earlier::open_questions)
+        .map(StoredRun::open_questions)
         .filter(|open| !open.is_empty());
     let questions = open.unwrap_or_else(|| asked.iter().collect());
     let named = args
@@ -69,7 +69,7 @@ pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
                     .iter()
                     .map(|it| it.story_id().unwrap_or("the loop")),
             );
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("it is not clear which question this answers; those who ask are {ids}"),
                 "Use `ralph answer STORY \"TEXT\"`, with the text in quotes.",
             ));
@@ -84,30 +84,30 @@ pub(crate) fn answer(args: &MessageArgs) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-fn nothing_asked() -> Problem {
-    Problem::new(
+fn nothing_asked() -> Diagnostic {
+    Diagnostic::new(
         "no question is waiting for an answer",
         "To tell a run something unasked, use `ralph steer`.",
     )
 }
 
-fn text(words: &[String]) -> Result<String, Problem> {
+fn text(words: &[String]) -> Result<String, Diagnostic> {
     Some(words.join(" "))
         .filter(|it| !it.trim().is_empty())
-        .ok_or_else(|| Problem::new("there is no text", "Give it in quotes."))
+        .ok_or_else(|| Diagnostic::new("there is no text", "Give it in quotes."))
 }
 
 /// Gives what to tell the user.
 pub(super) fn send(
-    machine: &Machine,
-    run: &Earlier,
+    machine: &AppContext,
+    run: &StoredRun,
     mut message: Message,
-) -> Result<String, Problem> {
+) -> Result<String, Diagnostic> {
     let is_over =
         run.state.result() == Some(RunResult::Success) || run.state.undone_from().is_some();
     let (text, if_running) = match &mut message {
         Message::Steer { .. } if is_over => {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("run {} is over, so no prompt is left to reach", run.dir.id),
                 "Start a new run with this as its task.",
             ));
@@ -142,10 +142,10 @@ pub(super) fn send(
 }
 
 /// A plain `ralph build` takes up only the latest that worked in the checkout.
-fn is_next_build(machine: &Machine, run: &Earlier) -> bool {
+fn is_next_build(machine: &AppContext, run: &StoredRun) -> bool {
     let mut machine = machine.clone();
     run.state.project().clone_into(&mut machine.project.root);
-    Earlier::of_stories_with(&machine, |it| it.worktree().is_none())
+    StoredRun::of_stories_with(&machine, |it| it.worktree().is_none())
         .ok()
         .flatten()
         .is_some_and(|it| it.dir.id == run.dir.id)

@@ -40,13 +40,13 @@ mod undo;
 mod usage;
 
 use ralph_config::Flags;
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 
 use crate::args::{AnyRunCommand, Cli, Command, LoopCommand, StoryCommand};
 use crate::exit::Status;
 use crate::loops::runner;
 
-pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
+pub(crate) fn run(cli: Cli) -> Result<Status, Diagnostic> {
     match cli.command {
         None => pipeline::run(cli.pipeline),
         Some(Command::Loop(command)) => for_loops(command),
@@ -62,7 +62,7 @@ pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
         Some(Command::Simulate(args)) => simulate::run(&args),
         Some(Command::Cleanup(args)) => cleanup::run(&args),
         Some(Command::Completions { shell }) => completions::show(Some(shell)),
-        Some(Command::Man { folder }) => completions::manual(&folder),
+        Some(Command::Man { directory }) => completions::manual(&directory),
         Some(Command::Doctor(args)) => doctor::run(
             &Flags {
                 task_file: crate::machine::variable("PROMPT_PATH"),
@@ -82,7 +82,7 @@ pub(crate) fn run(cli: Cli) -> Result<Status, Problem> {
     }
 }
 
-fn for_loops(command: LoopCommand) -> Result<Status, Problem> {
+fn for_loops(command: LoopCommand) -> Result<Status, Diagnostic> {
     match command {
         LoopCommand::Run(args) => loop_new::run(args),
         LoopCommand::Schedule(args) => loop_new::schedule(args),
@@ -92,7 +92,7 @@ fn for_loops(command: LoopCommand) -> Result<Status, Problem> {
     }
 }
 
-fn for_any_run(command: AnyRunCommand) -> Result<Status, Problem> {
+fn for_any_run(command: AnyRunCommand) -> Result<Status, Diagnostic> {
     match command {
         AnyRunCommand::Resume(args) => resume::run(*args),
         AnyRunCommand::Receipt(args) if args.markdown => receipt::markdown(&args.subject),
@@ -107,7 +107,7 @@ fn for_any_run(command: AnyRunCommand) -> Result<Status, Problem> {
     }
 }
 
-fn for_stories(command: StoryCommand) -> Result<Status, Problem> {
+fn for_stories(command: StoryCommand) -> Result<Status, Diagnostic> {
     match command {
         StoryCommand::Prd(args) => prd::run(args),
         StoryCommand::Build(args) => build::run(args.build, args.iterations.or(args.max_iter)),

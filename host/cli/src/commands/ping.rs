@@ -2,33 +2,33 @@
 
 use ralph_config::{Configuration, Flags};
 use ralph_model::text::headline;
-use ralph_model::{Agent, Problem};
+use ralph_model::{Agent, Diagnostic};
 use serde_json::json;
 
 use crate::args::RunArgs;
 use crate::display;
-use crate::errand::Errands;
+use crate::errand::OneShotPrompts;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
 const PONG: &str = "<end>pong</end>";
 
-pub(crate) fn run(args: RunArgs) -> Result<Status, Problem> {
-    let (machine, format) = (Machine::for_stories()?, args.format);
+pub(crate) fn run(args: RunArgs) -> Result<Status, Diagnostic> {
+    let (machine, format) = (AppContext::for_stories()?, args.format);
     let mut configuration = Configuration::read(&machine.project, &args.over(Flags::default()))?;
     let chain = configuration.story_chain(&machine.story_settings()?, &["AGENT_CMD"], &machine)?;
     configuration
         .warnings
         .iter()
         .for_each(|warning| display::warning(warning));
-    let errands = Errands::new(&machine, &configuration)?;
+    let errands = OneShotPrompts::new(&machine, &configuration)?;
     let mut faults = Vec::new();
     for agent in chain.agents {
         let (id, fault) = (agent.id(), ask(&errands, agent)?);
         match &fault {
             _ if format.json => {}
             None => display::line(&format!("{id} answered: pong")),
-            Some(fault) => display::problem(&Problem::new(
+            Some(fault) => display::problem(&Diagnostic::new(
                 format!("{id} {fault}"),
                 "Start it by hand, to see whether it works and is logged in. `ralph doctor` checks the rest.",
             )),
@@ -52,7 +52,7 @@ pub(crate) fn run(args: RunArgs) -> Result<Status, Problem> {
 }
 
 /// What went wrong, if anything did.
-fn ask(errands: &Errands, agent: Agent) -> Result<Option<String>, Problem> {
+fn ask(errands: &OneShotPrompts, agent: Agent) -> Result<Option<String>, Diagnostic> {
     let prompt = format!("This is a health check. Use no tool, and reply with only this: {PONG}\n");
     Ok(match errands.ask(agent, prompt.clone())?.text {
         Err(failure) => Some(format!("failed: {failure}")),

@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 use ralph_config::{Flags, Mode};
 use ralph_model::text::{headline, list};
-use ralph_model::{Identity, Problem};
+use ralph_model::{Diagnostic, Identity};
 
 use super::checkpoint::{self, Resumable};
 use super::init::{self, Scope};
@@ -13,14 +13,14 @@ use super::{
 use crate::args::{
     BuildArgs, BuildOptions, Cli, DoctorArgs, Format, InitArgs, Instead, PipelineArgs, ResumeArgs,
 };
-use crate::earlier::Earlier;
+use crate::earlier::StoredRun;
 use crate::exit::Status;
-use crate::machine::{Machine, variable};
+use crate::machine::{AppContext, variable};
 use crate::session::Session;
 use crate::target::Target;
 use crate::{display, moved, workflow};
 
-pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
+pub(crate) fn run(args: PipelineArgs) -> Result<Status, Diagnostic> {
     let PipelineArgs {
         task,
         prompt,
@@ -62,7 +62,7 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
         });
     }
     if branch.is_given() && instead.generate_commit {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             "`--branch`, `--worktree` and `--pr` are for a run, not for `--generate-commit`",
             "Leave them out.",
         ));
@@ -71,7 +71,7 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
         return done;
     }
 
-    let machine = Machine::here()?;
+    let machine = AppContext::here()?;
     moved::follow(&machine)?;
     if instead.resume {
         match checkpoint::find(&machine)? {
@@ -85,7 +85,10 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
                     "run {} has a task of its own, which `--resume` keeps",
                     earlier.dir.id
                 );
-                return Err(Problem::new(message, "Leave out the task, or `--resume`."));
+                return Err(Diagnostic::new(
+                    message,
+                    "Leave out the task, or `--resume`.",
+                ));
             }
             Some(Resumable::Run(earlier)) => {
                 let id = Some(earlier.dir.id);
@@ -136,7 +139,7 @@ pub(crate) fn run(args: PipelineArgs) -> Result<Status, Problem> {
     }
     let earlier = machine
         .find_run(None)
-        .and_then(Earlier::read)
+        .and_then(StoredRun::read)
         .ok()
         .filter(|it| it.flags.worktree() == flags.worktree());
     let session = Session::prepare(&machine, workflow, flags)?;
@@ -176,7 +179,7 @@ fn without_a_run(
     instead: &Instead,
     flags: impl Fn() -> Flags,
     format: Format,
-) -> Option<Result<Status, Problem>> {
+) -> Option<Result<Status, Diagnostic>> {
     Some(match instead {
         Instead {
             check_config: true, ..
@@ -228,7 +231,7 @@ fn without_a_run(
         Instead {
             force_init_skills: true,
             ..
-        } => Machine::here()
+        } => AppContext::here()
             .and_then(|it| skills::link(&it, true))
             .map(|()| Status::Done),
         Instead { diagnose: true, .. } => doctor::run(
@@ -258,13 +261,13 @@ fn without_a_run(
     })
 }
 
-fn no_command(word: &str) -> Problem {
+fn no_command(word: &str) -> Diagnostic {
     let message = format!("`{}` is not a command", headline(word, 60));
     if word == "version" {
-        return Problem::new(message, "Use `ralph --version`.");
+        return Diagnostic::new(message, "Use `ralph --version`.");
     }
     if std::path::Path::new(word).is_file() {
-        return Problem::new(
+        return Diagnostic::new(
             message,
             "Bare `ralph` carries out `PROMPT.md`, or the file that `PROMPT_PATH` names. For a PRD, use `ralph build --prd FILE`.",
         );
@@ -274,7 +277,7 @@ fn no_command(word: &str) -> Problem {
     let near = near.map_or("`ralph --help` lists them.".to_owned(), |it| {
         format!("Did you mean {}?", list([it]))
     });
-    Problem::new(
+    Diagnostic::new(
         message,
         format!("{near} To run it as a task, put `-Q` before it."),
     )

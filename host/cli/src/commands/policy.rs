@@ -5,26 +5,29 @@ use std::path::Path;
 use ralph_config::{CYCLE_BUDGET, Configuration, Flags, Policy};
 use ralph_engine::CallBounds;
 use ralph_model::text::count;
-use ralph_model::{Agent, Phase, Problem, Workflow};
+use ralph_model::{Agent, Diagnostic, Phase, Workflow};
 use serde_json::{Value, json};
 
 use crate::args::{Format, Picture, absolute};
 use crate::display;
 use crate::exit::Status;
-use crate::machine::Machine;
-use crate::site::Site;
+use crate::machine::AppContext;
+use crate::site::RunCheckout;
 
 /// The one in `folder`, or else the project's. It shows any warnings.
-pub(crate) fn read(folder: Option<&Path>, flags: &Flags) -> Result<(Machine, Policy), Problem> {
-    let mut machine = Machine::here()?;
-    if let Some(folder) = folder.filter(|it| !it.is_dir()) {
-        return Err(Problem::new(
-            format!("there is no folder `{}`", folder.display()),
+pub(crate) fn read(
+    directory: Option<&Path>,
+    flags: &Flags,
+) -> Result<(AppContext, Policy), Diagnostic> {
+    let mut machine = AppContext::here()?;
+    if let Some(directory) = directory.filter(|it| !it.is_dir()) {
+        return Err(Diagnostic::new(
+            format!("there is no folder `{}`", directory.display()),
             "Name the folder that has `pipeline.toml`, such as `.agent`.",
         ));
     }
     let is_project = |it: &Path| !it.join("pipeline.toml").exists() && it.join(".agent").is_dir();
-    machine.project.policy_dir = folder.map(|it| {
+    machine.project.policy_dir = directory.map(|it| {
         absolute(&if is_project(it) {
             it.join(".agent")
         } else {
@@ -41,7 +44,7 @@ pub(crate) fn read(folder: Option<&Path>, flags: &Flags) -> Result<(Machine, Pol
     ralph_engine::template_faults(&policy.workflow)
         .iter()
         .for_each(|it| display::warning(it));
-    if let Some(folder) = machine
+    if let Some(directory) = machine
         .project
         .policy_dir
         .as_ref()
@@ -49,7 +52,7 @@ pub(crate) fn read(folder: Option<&Path>, flags: &Flags) -> Result<(Machine, Pol
     {
         display::warning(&format!(
             "`{}` has no `pipeline.toml`, so this is the bundled policy",
-            folder.display()
+            directory.display()
         ));
     }
     Ok((machine, policy))
@@ -105,8 +108,8 @@ fn as_json(
     })
 }
 
-pub(crate) fn check_config(flags: &Flags, format: Format) -> Result<Status, Problem> {
-    let machine = Machine::here()?;
+pub(crate) fn check_config(flags: &Flags, format: Format) -> Result<Status, Diagnostic> {
+    let machine = AppContext::here()?;
     let mut configuration = Configuration::read_for_policy(&machine.project, flags)?;
     let checked = configuration
         .check(&machine)
@@ -125,12 +128,12 @@ pub(crate) fn check_config(flags: &Flags, format: Format) -> Result<Status, Prob
 }
 
 pub(crate) fn dry_run(
-    machine: &Machine,
+    machine: &AppContext,
     workflow: &Workflow,
     flags: &Flags,
     format: Format,
-) -> Result<Status, Problem> {
-    let site = Site::survey(machine, workflow, flags)?;
+) -> Result<Status, Diagnostic> {
+    let site = RunCheckout::survey(machine, workflow, flags)?;
     drop(site.claim(machine, &flags.mode)?);
     crate::services::settings(machine, flags)?;
     let (cycles, bounds) = (

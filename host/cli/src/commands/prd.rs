@@ -4,31 +4,31 @@ use std::path::{Path, PathBuf};
 
 use ralph_config::{Flags, Mode};
 use ralph_model::text::count;
-use ralph_model::{Problem, RunResult};
+use ralph_model::{Diagnostic, RunResult};
 
 use crate::args::{PrdArgs, absolute};
 use crate::commands::choose_agent;
 use crate::exit::Status;
 use crate::loops::slug;
-use crate::machine::{Machine, shell_word};
+use crate::machine::{AppContext, shell_word};
 use crate::prd::{Prd, shown};
 use crate::session::Session;
 use crate::{ask, display, workflow};
 
-pub(crate) fn run(args: PrdArgs) -> Result<Status, Problem> {
-    let (machine, format) = (Machine::for_stories()?, args.run.format);
+pub(crate) fn run(args: PrdArgs) -> Result<Status, Diagnostic> {
+    let (machine, format) = (AppContext::for_stories()?, args.run.format);
     let request = Some(args.request.join(" "))
         .filter(|it| !it.trim().is_empty())
         .or_else(|| ask::line("What do you want to build?"));
     let request = request.ok_or_else(|| {
-        Problem::new(
+        Diagnostic::new(
             "there is no request",
             "Say what to build: `ralph prd \"a to-do app with due dates\"`.",
         )
     })?;
     let settings = machine.story_settings()?;
     let out = destination(
-        &absolute(&args.out.unwrap_or_else(|| settings.prd_folder())),
+        &absolute(&args.out.unwrap_or_else(|| settings.prd_dir())),
         &request,
     )?;
     if settings.switch("RALPH_DRY_RUN")? {
@@ -75,7 +75,7 @@ pub(crate) fn run(args: PrdArgs) -> Result<Status, Problem> {
 }
 
 /// Never a file that exists.
-fn destination(out: &Path, request: &str) -> Result<PathBuf, Problem> {
+fn destination(out: &Path, request: &str) -> Result<PathBuf, Diagnostic> {
     let candidates = match out
         .extension()
         .is_some_and(|it| it.eq_ignore_ascii_case("json"))
@@ -96,7 +96,7 @@ fn destination(out: &Path, request: &str) -> Result<PathBuf, Problem> {
         .cloned()
         .ok_or_else(|| {
             let taken = candidates.last().map_or(out, PathBuf::as_path);
-            Problem::new(
+            Diagnostic::new(
                 format!("`{}` already exists", taken.display()),
                 "Move it away, or name another file with `--out`.",
             )

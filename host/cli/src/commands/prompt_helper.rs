@@ -4,19 +4,19 @@ use std::io::{IsTerminal, Read};
 
 use ralph_config::{Flags, Mode, is_starter, read_text};
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{DOCUMENT_LIMIT, Problem, RunResult};
+use ralph_model::{DOCUMENT_LIMIT, Diagnostic, RunResult};
 use ralph_workspace::ConfinedFiles;
 
 use super::init::back_up;
 use crate::args::Format;
-use crate::earlier::Earlier;
+use crate::earlier::StoredRun;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 use crate::session::Session;
 use crate::{ask, display, workflow};
 
-pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
-    let (machine, file) = (Machine::here()?, flags.task_file().to_owned());
+pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Diagnostic> {
+    let (machine, file) = (AppContext::here()?, flags.task_file().to_owned());
     let idea = flags
         .task
         .clone()
@@ -24,7 +24,7 @@ pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
         .or_else(piped)
         .filter(|it| !it.trim().is_empty());
     let mut request = idea.ok_or_else(|| {
-        Problem::new(
+        Diagnostic::new(
             "there is no idea",
             "Give one: `ralph --prompt-helper \"let users export their data\"`.",
         )
@@ -41,7 +41,7 @@ pub(crate) fn run(flags: Flags, format: Format) -> Result<Status, Problem> {
         let workflow = workflow::load(&machine, &flags, None)?;
         let contract = workflow.contracts().next().cloned();
         let result = Session::prepare(&machine, workflow, flags)?.start(format)?;
-        let artifact = Earlier::read(machine.find_run(None)?)?.artifact("product_spec")?;
+        let artifact = StoredRun::read(machine.find_run(None)?)?.artifact("product_spec")?;
         let Some((contract, artifact)) = contract
             .zip(artifact)
             .filter(|_| result == RunResult::Success)

@@ -1,15 +1,15 @@
 //! `ralph receipt`: what a run came to.
 
-use ralph_engine::RunDir;
-use ralph_model::{Problem, Receipt, ReceiptReader, RunResult};
+use ralph_journal::RunDir;
+use ralph_model::{Diagnostic, Receipt, ReceiptReader, RunResult};
 
 use crate::args::Subject;
 use crate::exit::Status;
-use crate::machine::{Machine, runner_of};
+use crate::machine::{AppContext, runner_of};
 use crate::{display, pull_request};
 
-pub(crate) fn run(args: &Subject) -> Result<Status, Problem> {
-    let receipt = read(&Machine::bare()?.find_run(args.id.as_deref())?)?;
+pub(crate) fn run(args: &Subject) -> Result<Status, Diagnostic> {
+    let receipt = read(&AppContext::bare()?.find_run(args.id.as_deref())?)?;
     if args.format.json {
         display::json(&receipt);
     } else {
@@ -18,13 +18,13 @@ pub(crate) fn run(args: &Subject) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-pub(crate) fn markdown(args: &Subject) -> Result<Status, Problem> {
-    let receipt = read(&Machine::bare()?.find_run(args.id.as_deref())?)?;
+pub(crate) fn markdown(args: &Subject) -> Result<Status, Diagnostic> {
+    let receipt = read(&AppContext::bare()?.find_run(args.id.as_deref())?)?;
     display::text(&pull_request::markdown(&receipt))?;
     Ok(Status::Done)
 }
 
-pub(crate) fn read(dir: &RunDir) -> Result<Receipt, Problem> {
+pub(crate) fn read(dir: &RunDir) -> Result<Receipt, Diagnostic> {
     let mut reader: Option<ReceiptReader> = None;
     dir.read(|record| match &mut reader {
         Some(reader) => reader.read(record),
@@ -38,15 +38,15 @@ pub(crate) fn read(dir: &RunDir) -> Result<Receipt, Problem> {
             "it was killed, so what its last attempt did is not known".to_owned(),
             None,
         );
-        receipt.remedy = Some("`ralph resume` finds out and carries on. `ralph undo` brings your files back as they were.".to_owned());
+        receipt.hint = Some("`ralph resume` finds out and carries on. `ralph undo` brings your files back as they were.".to_owned());
     } else if let Some(until) = receipt.waiting_until {
         receipt.reason = format!("it is waiting until {}", display::wake_time(until));
     }
     Ok(receipt)
 }
 
-pub(crate) fn never_began(dir: &RunDir) -> Problem {
-    Problem::new(
+pub(crate) fn never_began(dir: &RunDir) -> Diagnostic {
+    Diagnostic::new(
         format!("run {} ended before it had begun", dir.id),
         "Start a new run.",
     )

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::text::{count, headline};
 use ralph_process::real_path;
 use ralph_registry::{Address, Ceiling, Keys, Publisher, privileges};
@@ -15,16 +15,16 @@ use super::plugin::show::introduce;
 use crate::args::{ApproveArgs, Format, RegistryCommand, Signing};
 use crate::display;
 use crate::exit::Status;
-use crate::machine::{Machine, shell_word};
+use crate::machine::{AppContext, shell_word};
 
 const UNSIGNED: &str = "It counts once you have run `ralph registry sign`.";
 
-pub(super) fn run(command: RegistryCommand) -> Result<Status, Problem> {
-    let machine = Machine::bare()?;
+pub(super) fn run(command: RegistryCommand) -> Result<Status, Diagnostic> {
+    let machine = AppContext::bare()?;
     match command {
         RegistryCommand::Add { name, url, key } => {
             if url.starts_with("git@") {
-                return Err(Problem::new(
+                return Err(Diagnostic::new(
                     format!("`{url}` is no address of a registry"),
                     "Write it as `git+ssh://git@HOST/PATH`.",
                 ));
@@ -52,10 +52,10 @@ pub(super) fn run(command: RegistryCommand) -> Result<Status, Problem> {
         RegistryCommand::List(format) => list(&machine, format)?,
         RegistryCommand::Refresh => return refresh(&machine),
         RegistryCommand::Init {
-            folder,
+            directory,
             name,
             signing,
-        } => init(&machine, &folder, name, &signing)?,
+        } => init(&machine, &directory, name, &signing)?,
         RegistryCommand::Approve(args) => approve(&args)?,
         RegistryCommand::Revoke {
             plugin,
@@ -90,11 +90,11 @@ pub(super) fn run(command: RegistryCommand) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-fn absolute(folder: &Path) -> Result<String, Problem> {
-    Ok(real_path(folder).display().to_string())
+fn absolute(directory: &Path) -> Result<String, Diagnostic> {
+    Ok(real_path(directory).display().to_string())
 }
 
-fn keys(machine: &Machine, registry: &str, signing: &Signing) -> Keys {
+fn keys(machine: &AppContext, registry: &str, signing: &Signing) -> Keys {
     Keys(
         signing
             .keys
@@ -104,15 +104,15 @@ fn keys(machine: &Machine, registry: &str, signing: &Signing) -> Keys {
 }
 
 fn init(
-    machine: &Machine,
-    folder: &Path,
+    machine: &AppContext,
+    directory: &Path,
     name: Option<String>,
     signing: &Signing,
-) -> Result<(), Problem> {
-    let whole = absolute(folder)?;
+) -> Result<(), Diagnostic> {
+    let whole = absolute(directory)?;
     let name = name.unwrap_or_else(|| whole.rsplit('/').next().unwrap_or_default().to_owned());
     let keys = keys(machine, &name, signing);
-    let publisher = Publisher::create(folder, &name, &keys)?;
+    let publisher = Publisher::create(directory, &name, &keys)?;
     sign(machine, &publisher, signing)?;
     display::field(
         "Keys",
@@ -130,7 +130,7 @@ fn init(
     Ok(())
 }
 
-fn sign(machine: &Machine, publisher: &Publisher, signing: &Signing) -> Result<(), Problem> {
+fn sign(machine: &AppContext, publisher: &Publisher, signing: &Signing) -> Result<(), Diagnostic> {
     let (serial, expires) = publisher.sign(
         &keys(machine, publisher.name(), signing),
         Duration::from_millis(signing.expires.ms),
@@ -150,10 +150,10 @@ fn sign(machine: &Machine, publisher: &Publisher, signing: &Signing) -> Result<(
     Ok(())
 }
 
-fn approve(args: &ApproveArgs) -> Result<(), Problem> {
+fn approve(args: &ApproveArgs) -> Result<(), Diagnostic> {
     let (mut publisher, plugin) = (Publisher::open(&args.place.dir)?, Plugin::open(&args.file)?);
     if args.reviewer.trim().is_empty() {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             "an approval needs a reviewer",
             "Give `--reviewer` a name.",
         ));
@@ -164,11 +164,11 @@ fn approve(args: &ApproveArgs) -> Result<(), Problem> {
     } else {
         Ceiling::default()
     };
-    const REMEDY: &str = "Give `--grant` such as `programs=acme` or `hosts=*.example.com`.";
+    const HINT: &str = "Give `--grant` such as `programs=acme` or `hosts=*.example.com`.";
     for grant in &args.grant {
-        let (kind, pattern) = grant
-            .split_once('=')
-            .ok_or_else(|| Problem::new(format!("`{}` has no `=`", headline(grant, 80)), REMEDY))?;
+        let (kind, pattern) = grant.split_once('=').ok_or_else(|| {
+            Diagnostic::new(format!("`{}` has no `=`", headline(grant, 80)), HINT)
+        })?;
         ceiling
             .0
             .entry(kind.to_owned())
@@ -177,7 +177,7 @@ fn approve(args: &ApproveArgs) -> Result<(), Problem> {
     }
     ceiling
         .fault()
-        .map_or(Ok(()), |it| Err(Problem::new(it, REMEDY)))?;
+        .map_or(Ok(()), |it| Err(Diagnostic::new(it, HINT)))?;
     publisher.approve(&plugin, args.reviewer.trim(), ceiling.clone())?;
     introduce(&ralph_registry::Library::default(), &plugin);
     for privilege in asked.iter().filter(|it| !ceiling.allows(it)) {
@@ -189,7 +189,7 @@ fn approve(args: &ApproveArgs) -> Result<(), Problem> {
     Ok(())
 }
 
-fn list(machine: &Machine, format: Format) -> Result<(), Problem> {
+fn list(machine: &AppContext, format: Format) -> Result<(), Diagnostic> {
     let library = machine.open_library()?;
     if format.json {
         let items = library.registries().map(|(name, address, copy)| json!({"name": name, "url": address.url, "key": address.key, "serial": copy.map(|it| it.serial()), "expires": copy.map(|it| it.expires())}));
@@ -213,7 +213,7 @@ fn list(machine: &Machine, format: Format) -> Result<(), Problem> {
 }
 
 /// One that fails does not keep the others' revocations from arriving.
-fn refresh(machine: &Machine) -> Result<Status, Problem> {
+fn refresh(machine: &AppContext) -> Result<Status, Diagnostic> {
     let (mut installer, mut status) = (installer(machine, None)?, Status::Done);
     for name in Vec::from_iter(installer.library.registries().map(|it| it.0.clone())) {
         match installer.refresh(&name) {

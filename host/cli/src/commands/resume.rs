@@ -1,17 +1,17 @@
 //! `ralph resume`: carries on from the journal.
 
 use ralph_config::{Flags, Mode};
-use ralph_model::{Problem, RunResult};
+use ralph_model::{Diagnostic, RunResult};
 
 use crate::args::ResumeArgs;
-use crate::earlier::Earlier;
+use crate::earlier::StoredRun;
 use crate::exit::Status;
 use crate::loops::{Extras, Loop, LoopStatus, crontab, runner};
-use crate::machine::Machine;
+use crate::machine::AppContext;
 use crate::session::Session;
 use crate::{display, moved};
 
-pub(crate) fn run(args: ResumeArgs) -> Result<Status, Problem> {
+pub(crate) fn run(args: ResumeArgs) -> Result<Status, Diagnostic> {
     run_with(args, |flags| flags)
 }
 
@@ -19,13 +19,13 @@ pub(crate) fn run(args: ResumeArgs) -> Result<Status, Problem> {
 pub(crate) fn run_with(
     args: ResumeArgs,
     over: impl FnOnce(Flags) -> Flags,
-) -> Result<Status, Problem> {
-    let mut machine = Machine::here()?;
+) -> Result<Status, Diagnostic> {
+    let mut machine = AppContext::here()?;
     moved::follow(&machine)?;
     if let Some(subject) = machine.find_loop(args.id.as_deref())? {
         return resume_loop(machine, &subject, args);
     }
-    let earlier = Earlier::read(machine.find_run(args.id.as_deref())?)?;
+    let earlier = StoredRun::read(machine.find_run(args.id.as_deref())?)?;
     if let Mode::Loop(flags) = &earlier.flags.mode {
         return resume_loop(machine, &Loop::find(&flags.id)?, args);
     }
@@ -39,7 +39,7 @@ pub(crate) fn run_with(
         return Ok(Status::Done);
     }
     if earlier.state.undone_from().is_some() {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             format!("run {} has been undone", earlier.dir.id),
             "Start a new run, or take the undo back with another `ralph undo`.",
         ));
@@ -61,7 +61,11 @@ pub(crate) fn run_with(
 }
 
 /// A scheduled loop goes back on its schedule; any other goes on here.
-fn resume_loop(machine: Machine, subject: &Loop, args: ResumeArgs) -> Result<Status, Problem> {
+fn resume_loop(
+    machine: AppContext,
+    subject: &Loop,
+    args: ResumeArgs,
+) -> Result<Status, Diagnostic> {
     let (state, extras, format) = (subject.current_state()?, subject.extras()?, args.run.format);
     if state.status == LoopStatus::Completed {
         display::note(&format!(

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use ralph_config::{Configuration, Flags, Inventory};
 use ralph_model::text::{list, tail};
-use ralph_model::{Channel, Exit, Interface, Problem};
+use ralph_model::{Channel, Diagnostic, Exit, Interface};
 use ralph_process::{Command, ProcessError, Sandbox};
 use ralph_runtime::Logins;
 use serde_json::json;
@@ -13,14 +13,14 @@ use serde_json::json;
 use crate::args::{Format, SandboxArgs};
 use crate::display::{self, Finding};
 use crate::exit::Status;
-use crate::machine::Machine;
-use crate::site::Site;
+use crate::machine::AppContext;
+use crate::site::RunCheckout;
 
 /// As much of a failing command's output as is searched for the names of withheld variables.
 const TAIL: usize = 6000;
 
-pub(crate) fn run(args: SandboxArgs) -> Result<Status, Problem> {
-    let machine = Machine::here()?;
+pub(crate) fn run(args: SandboxArgs) -> Result<Status, Diagnostic> {
+    let machine = AppContext::here()?;
     let configuration =
         Configuration::read(&machine.project, &args.settings.over(Flags::default()))?;
     configuration
@@ -29,7 +29,7 @@ pub(crate) fn run(args: SandboxArgs) -> Result<Status, Problem> {
         .for_each(|warning| display::warning(warning));
     let adapters = machine.plugins(Interface::Adapter);
     if let Some(name) = args.agent.as_ref().filter(|it| !adapters.contains(it)) {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             format!("there is no adapter named `{name}`"),
             format!("The adapters are {}.", list(&adapters)),
         ));
@@ -38,7 +38,7 @@ pub(crate) fn run(args: SandboxArgs) -> Result<Status, Problem> {
     if args.command.is_empty() && !sandbox.tier().confines() {
         return Ok(describe(&sandbox, args.format));
     }
-    let site = Site::for_commands(&machine, &sandbox)?;
+    let site = RunCheckout::for_commands(&machine, &sandbox)?;
     let catalog = machine.runtime.catalog();
     let mut access = catalog.access(args.agent.as_deref());
     let logins = Logins::open(
@@ -59,7 +59,7 @@ pub(crate) fn run(args: SandboxArgs) -> Result<Status, Problem> {
     display::warn_of_gaps(&sandbox, args.format);
     machine.interrupt.listen_urgently()?;
     let status = relay(&sandbox, program, arguments);
-    site.disarm()?;
+    site.disable_hooks()?;
     display::incidents(&sandbox);
     status
 }
@@ -79,7 +79,11 @@ fn describe(sandbox: &Sandbox, format: Format) -> Status {
 }
 
 /// The output is the user's own command's, so it goes on as it is.
-fn relay(sandbox: &Sandbox, program: &OsString, arguments: &[OsString]) -> Result<Status, Problem> {
+fn relay(
+    sandbox: &Sandbox,
+    program: &OsString,
+    arguments: &[OsString],
+) -> Result<Status, Diagnostic> {
     let (command, mut said) = (
         Command::new(program, std::env::current_dir()?)
             .args(arguments)
@@ -107,8 +111,8 @@ fn relay(sandbox: &Sandbox, program: &OsString, arguments: &[OsString]) -> Resul
             return Ok(Status::Interrupted);
         }
         Err(error) => {
-            return Err(Problem::new(
-                Problem::from_error(&error).message,
+            return Err(Diagnostic::new(
+                Diagnostic::from_error(&error).message,
                 "Name a program that is on PATH, after `--`.",
             ));
         }

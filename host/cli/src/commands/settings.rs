@@ -1,16 +1,16 @@
 //! `ralph config show` and `ralph config schema`.
 
 use ralph_config::{Configuration, Flags, Origin};
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::text::headline;
 
 use crate::args::ConfigArgs;
 use crate::commands::choose_agent;
 use crate::display;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
-pub(crate) fn run(args: ConfigArgs) -> Result<Status, Problem> {
+pub(crate) fn run(args: ConfigArgs) -> Result<Status, Diagnostic> {
     if args.action.as_deref() == Some("schema") {
         ralph_config::schemas()
             .iter()
@@ -19,14 +19,14 @@ pub(crate) fn run(args: ConfigArgs) -> Result<Status, Problem> {
         return Ok(Status::Done);
     }
     if let Some(file @ ("mcp" | "agents")) = args.file.as_deref() {
-        let remedy = if file == "mcp" {
+        let hint = if file == "mcp" {
             "It can hold keys. `ralph --check-mcp` checks it."
         } else {
             "Its keys are among those of `ralph-workflow`."
         };
-        return Err(Problem::new(format!("`{file}.toml` is not shown"), remedy));
+        return Err(Diagnostic::new(format!("`{file}.toml` is not shown"), hint));
     }
-    let machine = Machine::for_stories()?;
+    let machine = AppContext::for_stories()?;
     let mut configuration = Configuration::read(
         &machine.project,
         &args.cycles.over(args.settings.over(Flags::default())),

@@ -6,7 +6,7 @@ use std::path::Path;
 use ralph_config::{Flags, nearest, read_text};
 use ralph_engine::{CallBounds, Script, Simulation};
 use ralph_model::text::{headline, list};
-use ralph_model::{Outcome, Phase, Problem, WorkPhase, Workflow};
+use ralph_model::{Diagnostic, Outcome, Phase, WorkPhase, Workflow};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -22,7 +22,7 @@ enum Words {
     Several(Vec<String>),
 }
 
-pub(crate) fn run(args: &SimulateArgs) -> Result<Status, Problem> {
+pub(crate) fn run(args: &SimulateArgs) -> Result<Status, Diagnostic> {
     let (machine, policy) = policy::read(
         args.policy_dir.as_deref(),
         &args.cycles.over(Flags::default()),
@@ -77,37 +77,37 @@ pub(crate) fn run(args: &SimulateArgs) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-fn read(path: &Path) -> Result<BTreeMap<String, Words>, Problem> {
-    let remedy = r#"Give `--outcomes` a file such as {"development_analysis": ["request_changes", "completed"]}."#;
+fn read(path: &Path) -> Result<BTreeMap<String, Words>, Diagnostic> {
+    let hint = r#"Give `--outcomes` a file such as {"development_analysis": ["request_changes", "completed"]}."#;
     let text = read_text(path)?
-        .ok_or_else(|| Problem::new(format!("there is no file `{}`", path.display()), remedy))?;
+        .ok_or_else(|| Diagnostic::new(format!("there is no file `{}`", path.display()), hint))?;
     let read = match text.trim_start().starts_with('{') {
         true => serde_json::from_str(&text).map_err(|it| it.to_string()),
         false => toml::from_str(&text).map_err(|it| it.to_string()),
     };
     read.map_err(|error| {
-        Problem::new(
+        Diagnostic::new(
             format!("`{}` cannot be read: {}", path.display(), error.trim_end()),
-            remedy,
+            hint,
         )
     })
 }
 
-fn script(workflow: &Workflow, words: BTreeMap<String, Words>) -> Result<Script, Problem> {
+fn script(workflow: &Workflow, words: BTreeMap<String, Words>) -> Result<Script, Diagnostic> {
     let mut outcomes = BTreeMap::new();
     for (name, words) in words {
         let Some(work) = workflow.phases.get(&name).map(Phase::work) else {
             let known = || workflow.phases.keys().map(String::as_str);
-            let remedy = nearest(&name, known()).map_or_else(
+            let hint = nearest(&name, known()).map_or_else(
                 || format!("Its phases are {}.", list(known())),
                 |it| format!("Did you mean `{it}`?"),
             );
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!(
                     "the outcomes name the phase `{}`, which the policy does not have",
                     headline(&name, 80)
                 ),
-                remedy,
+                hint,
             ));
         };
         let words = match words {
@@ -124,7 +124,7 @@ fn script(workflow: &Workflow, words: BTreeMap<String, Words>) -> Result<Script,
                 });
                 let words =
                     std::collections::BTreeSet::from_iter(own.chain(["success", "failure"]));
-                Problem::new(
+                Diagnostic::new(
                     format!("`{name}` cannot end as `{}`", headline(word, 80)),
                     format!("Use one of {}.", list(words)),
                 )

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use ralph_config::{Inventory, PRD_GUIDE};
 use ralph_model::ports::ProjectFiles;
 use ralph_model::text::list;
-use ralph_model::{DOCUMENT_LIMIT, Problem};
+use ralph_model::{DOCUMENT_LIMIT, Diagnostic};
 use ralph_process::real_path;
 use ralph_workspace::ConfinedFiles;
 
 use super::init::back_up;
 use crate::display;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
 /// Has the real files. Several agents look here themselves.
-const FOLDER: &str = ".agents/skills";
+const DIR: &str = ".agents/skills";
 /// Beside a skill that is ralph's, and so may be written anew.
 const MARKER: &str = ".ralph-managed.json";
 
@@ -36,21 +36,21 @@ pub(crate) fn bundled() -> [(&'static str, String); 4] {
     ]
 }
 
-/// Writes them once, and links to them from each agent's folder. A skill of the user's stays as it is.
-pub(crate) fn link(machine: &Machine, renews: bool) -> Result<(), Problem> {
+/// Writes them once, and links to them from each agent's directory. A skill of the user's stays as it is.
+pub(crate) fn link(machine: &AppContext, renews: bool) -> Result<(), Diagnostic> {
     let (root, files) = (
         &machine.project.root,
         ConfinedFiles::open(&machine.project.root)?,
     );
-    let folders: Vec<_> = machine
+    let directories: Vec<_> = machine
         .adapters()
         .into_iter()
         .filter_map(|it| Some(&it.skills.as_ref()?[0]))
-        .filter(|it| *it != FOLDER)
+        .filter(|it| *it != DIR)
         .collect();
     let mut names = Vec::new();
     for (name, text) in bundled() {
-        let own = Path::new(FOLDER).join(name);
+        let own = Path::new(DIR).join(name);
         let (file, is_ours) = (own.join("SKILL.md"), root.join(&own).join(MARKER).exists());
         match files.read(&file, DOCUMENT_LIMIT)? {
             Some(_) if !is_ours => continue,
@@ -64,17 +64,21 @@ pub(crate) fn link(machine: &Machine, renews: bool) -> Result<(), Problem> {
                 )?;
             }
         }
-        // A folder that is itself a link is the user's own arrangement.
-        for folder in folders
+        // A directory that is itself a link is the user's own arrangement.
+        for directory in directories
             .iter()
             .map(Path::new)
             .filter(|it| real_path(&root.join(it)) == root.join(it))
         {
-            let link = root.join(folder).join(name);
+            let link = root.join(directory).join(name);
             if link.symlink_metadata().is_err() {
-                fs_err::create_dir_all(root.join(folder))?;
+                fs_err::create_dir_all(root.join(directory))?;
                 fs_err::os::unix::fs::symlink(
-                    folder.iter().map(|_| "..").collect::<PathBuf>().join(&own),
+                    directory
+                        .iter()
+                        .map(|_| "..")
+                        .collect::<PathBuf>()
+                        .join(&own),
                     link,
                 )?;
             }
@@ -82,9 +86,9 @@ pub(crate) fn link(machine: &Machine, renews: bool) -> Result<(), Problem> {
         names.push(name);
     }
     display::line(&format!(
-        "Skills: {} in `{FOLDER}`, linked from {}",
+        "Skills: {} in `{DIR}`, linked from {}",
         list(names),
-        list(folders)
+        list(directories)
     ));
     Ok(())
 }

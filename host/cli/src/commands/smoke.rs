@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ralph_config::{Configuration, Flags, Inventory};
-use ralph_model::ports::{Agents, AttemptRequest, Overseer, ProjectFiles};
+use ralph_model::ports::{Agents, AttemptObserver, AttemptRequest, ProjectFiles};
 use ralph_model::text::{self, headline};
-use ralph_model::{Agent, DOCUMENT_LIMIT, Event, EventSummary, Halt, Problem, WatchdogSettings};
+use ralph_model::{Agent, DOCUMENT_LIMIT, Diagnostic, Event, EventSummary, Halt, WatchdogSettings};
 use ralph_runtime::PluginAgents;
 use ralph_workspace::{ConfinedFiles, Repository};
 use serde::Serialize;
@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::args::SmokeArgs;
 use crate::display;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
 const FILE: &str = "smoke.txt";
 const ARTIFACT: &str = "result.json";
@@ -35,8 +35,8 @@ struct Parity {
 }
 
 /// `usual` is the agent to try if none is named.
-pub(crate) fn run(args: SmokeArgs, usual: Option<&str>) -> Result<Status, Problem> {
-    let machine = Machine::here()?;
+pub(crate) fn run(args: SmokeArgs, usual: Option<&str>) -> Result<Status, Diagnostic> {
+    let machine = AppContext::here()?;
     let mut flags = args.choice.over(args.settings.over(Flags::default()));
     flags.agents.extend(args.agents);
     let mut configuration = Configuration::read(&machine.project, &flags)?;
@@ -54,7 +54,7 @@ pub(crate) fn run(args: SmokeArgs, usual: Option<&str>) -> Result<Status, Proble
         None => machine.installed_agents(),
     };
     if ids.is_empty() {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             "no agent is installed",
             "`ralph agents` says how to get one.",
         ));
@@ -78,7 +78,7 @@ pub(crate) fn run(args: SmokeArgs, usual: Option<&str>) -> Result<Status, Proble
             Err(Halt::Interrupted) => return Ok(Status::Interrupted),
             tried => row
                 .breaks
-                .extend(tried.err().map(|it| Problem::from(it).in_sentences())),
+                .extend(tried.err().map(|it| Diagnostic::from(it).in_sentences())),
         }
         rows.push(row);
     }
@@ -95,7 +95,7 @@ pub(crate) fn run(args: SmokeArgs, usual: Option<&str>) -> Result<Status, Proble
 }
 
 fn try_out(
-    machine: &Machine,
+    machine: &AppContext,
     configuration: &Configuration,
     mut agent: Agent,
     row: &mut Parity,
@@ -159,7 +159,7 @@ fn try_out(
     };
     let (agents, tally) = (
         PluginAgents {
-            folders: Vec::new(),
+            directories: Vec::new(),
             runtime: machine.runtime.clone(),
             sandbox,
             project: project.clone(),
@@ -244,7 +244,7 @@ fn show(rows: &[Parity]) {
 #[derive(Default)]
 struct Tally(Mutex<(EventSummary, u64, bool)>);
 
-impl Overseer for Tally {
+impl AttemptObserver for Tally {
     fn event(&self, event: &Event) {
         let (summary, events, tools) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         summary.observe(event);

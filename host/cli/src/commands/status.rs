@@ -4,15 +4,15 @@ use jiff::Timestamp;
 use ralph_config::StoryFlags;
 use ralph_model::ports::ProjectFiles;
 use ralph_model::text::{headline, list};
-use ralph_model::{Bucket, Problem, Story};
+use ralph_model::{Bucket, Diagnostic, Story};
 use ralph_workspace::ConfinedFiles;
 use serde_json::json;
 
 use crate::args::ReportArgs;
 use crate::display;
-use crate::earlier::Earlier;
+use crate::earlier::StoredRun;
 use crate::exit::Status;
-use crate::machine::{Machine, runner_of};
+use crate::machine::{AppContext, runner_of};
 use crate::prd::{Prd, shown};
 use ralph_engine::Question;
 
@@ -21,7 +21,7 @@ const BAR_WIDTH: usize = 28;
 const STORIES_SHOWN: usize = 30;
 
 struct Report {
-    machine: Machine,
+    machine: AppContext,
     prd: Prd,
     buckets: Vec<Bucket>,
     next: Option<Story>,
@@ -29,19 +29,19 @@ struct Report {
 }
 
 impl Report {
-    fn read(args: &ReportArgs) -> Result<Self, Problem> {
-        let machine = Machine::for_stories()?;
+    fn read(args: &ReportArgs) -> Result<Self, Diagnostic> {
+        let machine = AppContext::for_stories()?;
         let path = Prd::locate(&machine, args.prd.as_deref())?;
-        let run = Earlier::of_stories(&machine).filter(|it| it.prd() == Some(&path));
+        let run = StoredRun::of_stories(&machine).filter(|it| it.prd() == Some(&path));
         let killed = run.as_ref().filter(|it| runner_of(&it.dir).is_none());
         // What an agent wrote just before a crash has not been vetted.
-        let prd = match killed.map(Earlier::trusted_prd).transpose()?.flatten() {
+        let prd = match killed.map(StoredRun::trusted_prd).transpose()?.flatten() {
             Some(bytes) => Prd::parse(&machine, path, &bytes)?,
             None => Prd::read(&machine, path)?,
         };
         let questions = run
             .iter()
-            .flat_map(Earlier::open_questions)
+            .flat_map(StoredRun::open_questions)
             .cloned()
             .collect();
         prd.backlog
@@ -187,7 +187,7 @@ fn section(heading: &str, items: impl Iterator<Item = String>) -> String {
     )
 }
 
-pub(crate) fn status(args: &ReportArgs) -> Result<Status, Problem> {
+pub(crate) fn status(args: &ReportArgs) -> Result<Status, Diagnostic> {
     let report = Report::read(args)?;
     if args.format.json {
         return Ok(report.print_json());
@@ -254,7 +254,7 @@ pub(crate) fn status(args: &ReportArgs) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-pub(crate) fn review(args: &ReportArgs) -> Result<Status, Problem> {
+pub(crate) fn review(args: &ReportArgs) -> Result<Status, Diagnostic> {
     let report = Report::read(args)?;
     if args.format.json {
         return Ok(report.print_json());
@@ -290,7 +290,7 @@ pub(crate) fn review(args: &ReportArgs) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-pub(crate) fn overview(args: &ReportArgs) -> Result<Status, Problem> {
+pub(crate) fn overview(args: &ReportArgs) -> Result<Status, Diagnostic> {
     let report = Report::read(args)?;
     let line = |story: &Story| {
         let depends = if story.depends_on.is_empty() {

@@ -2,19 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_process::itself;
 
 use crate::display;
 use crate::exit::Status;
 use crate::loops::{Loop, LoopStatus, crontab};
-use crate::machine::{Machine, runner_of};
+use crate::machine::{AppContext, runner_of};
 
 /// How long a runner has between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(30);
 
-pub(crate) fn stop(id: Option<&str>) -> Result<Status, Problem> {
-    let machine = Machine::bare()?;
+pub(crate) fn stop(id: Option<&str>) -> Result<Status, Diagnostic> {
+    let machine = AppContext::bare()?;
     if let Some(subject) = machine.find_loop(id)? {
         return remove(&subject.id, true);
     }
@@ -41,8 +41,8 @@ pub(crate) fn stop(id: Option<&str>) -> Result<Status, Problem> {
 }
 
 /// Works on a loop whose state is damaged too.
-pub(crate) fn remove(id: &str, keep_files: bool) -> Result<Status, Problem> {
-    let (machine, subject) = (Machine::bare()?, Loop::find(id)?);
+pub(crate) fn remove(id: &str, keep_files: bool) -> Result<Status, Diagnostic> {
+    let (machine, subject) = (AppContext::bare()?, Loop::find(id)?);
     let state = subject.state().ok();
     // First, so that no new tick begins.
     if state
@@ -60,10 +60,10 @@ pub(crate) fn remove(id: &str, keep_files: bool) -> Result<Status, Problem> {
             "Loop `{}` is {}. Its files are in `{}`.",
             subject.id,
             subject.state()?.status,
-            subject.folder.display()
+            subject.directory.display()
         ));
     } else {
-        fs_err::remove_dir_all(&subject.folder)?;
+        fs_err::remove_dir_all(&subject.directory)?;
         display::line(&format!("Removed loop `{}`.", subject.id));
     }
     Ok(Status::Done)

@@ -1,16 +1,16 @@
 //! `ralph trust`: shows what a project's configuration asks for, and remembers the answer.
 
 use ralph_config::{Configuration, Flags, Trust};
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use serde_json::json;
 
 use crate::args::TrustArgs;
 use crate::exit::Status;
-use crate::machine::{Machine, save_json};
+use crate::machine::{AppContext, save_json};
 use crate::{ask, display};
 
-pub(crate) fn run(args: &TrustArgs) -> Result<Status, Problem> {
-    let machine = Machine::here()?;
+pub(crate) fn run(args: &TrustArgs) -> Result<Status, Diagnostic> {
+    let machine = AppContext::here()?;
     let root = &machine.project.root;
     let file = machine.project.trust_file.clone().unwrap_or_default();
     let requests = if args.revoke {
@@ -42,7 +42,7 @@ pub(crate) fn run(args: &TrustArgs) -> Result<Status, Problem> {
             "That is allowed, until it asks for anything else or you use `ralph trust --revoke`.",
         ),
         (false, _) => {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 "nothing was allowed",
                 "To allow it without being asked, add `--yes`.",
             ));

@@ -4,11 +4,11 @@
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use ralph_config::{Flags, Mode};
-use ralph_engine::RunDir;
+use ralph_journal::RunDir;
 use ralph_model::checkout::Snapshots;
 use ralph_model::ports::Journal;
 use ralph_model::text::{count, headline, list};
-use ralph_model::{Problem, Record, SnapshotId, Step};
+use ralph_model::{Diagnostic, Record, SnapshotId, Step};
 use ralph_workspace::{Repository, Restored, Revert, RevertRequest, UndoPlan};
 use serde::Serialize;
 use serde_json::json;
@@ -16,10 +16,10 @@ use serde_json::json;
 use crate::args::UndoArgs;
 use crate::checkouts::{point_out_unsaved_work, repair_store};
 use crate::deliveries::DeliveryLog;
-use crate::earlier::Earlier;
+use crate::earlier::StoredRun;
 use crate::exit::Status;
-use crate::machine::Machine;
-use crate::site::Site;
+use crate::machine::AppContext;
+use crate::site::RunCheckout;
 use crate::target::{Target, linked_worktrees, shelve_worktree};
 use crate::{ask, display};
 
@@ -33,17 +33,17 @@ struct Point {
     snapshot: SnapshotId,
 }
 
-pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
-    let mut machine = Machine::here()?;
+pub(crate) fn run(args: &UndoArgs) -> Result<Status, Diagnostic> {
+    let mut machine = AppContext::here()?;
     crate::moved::follow(&machine)?;
     let dir = machine.find_run(args.subject.id.as_deref())?;
     if args.list {
         return list_points(&points(&dir)?, args);
     }
-    let run = Earlier::read(dir)?;
+    let run = StoredRun::read(dir)?;
     run.enter(&mut machine)?;
     let workflow = run.workflow(&machine, &run.flags, false)?;
-    let site = Site::survey(&machine, &workflow, &run.flags)?;
+    let site = RunCheckout::survey(&machine, &workflow, &run.flags)?;
     let _lock = site.lock_for(
         &machine,
         &Flags {
@@ -55,13 +55,13 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
         .iter()
         .try_for_each(Repository::check_index)?;
     // Only now, under the lock, is it certain that nobody is adding to the journal.
-    let Earlier {
+    let StoredRun {
         dir,
         state,
         length,
         flags,
         ..
-    } = Earlier::read(run.dir)?;
+    } = StoredRun::read(run.dir)?;
     ralph_process::end_marked(&dir.id);
     repair_store(&dir)?;
     let (step, points) = (args.to.or(state.undone_from()).unwrap_or(1), points(&dir)?);
@@ -70,7 +70,7 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
         .rfind(|it| it.step <= step)
         .filter(|_| step <= state.seq())
         .ok_or_else(|| {
-            Problem::new(
+            Diagnostic::new(
                 format!("run {} has no step {step}", dir.id),
                 "`ralph undo --list` shows its steps.",
             )
@@ -150,20 +150,20 @@ pub(crate) fn run(args: &UndoArgs) -> Result<Status, Problem> {
 
 /// Moves the linked worktrees of a run of format 1 onto its shelves.
 fn shelve_worktrees(
-    machine: &Machine,
-    site: &Site,
+    machine: &AppContext,
+    site: &RunCheckout,
     dir: &RunDir,
     flags: &Flags,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let workers = linked_worktrees(machine, &format!("{}-", dir.id))
         .into_iter()
         .map(|it| it.0);
     workers
         .chain(flags.worktree().map(Into::into))
-        .try_for_each(|folder| shelve_worktree(site, dir, &folder))
+        .try_for_each(|directory| shelve_worktree(site, dir, &directory))
 }
 
-fn points(dir: &RunDir) -> Result<Vec<Point>, Problem> {
+fn points(dir: &RunDir) -> Result<Vec<Point>, Diagnostic> {
     let (mut points, mut phase) = (Vec::new(), String::new());
     dir.read(|record| {
         let description = match &record.step {
@@ -200,7 +200,7 @@ fn points(dir: &RunDir) -> Result<Vec<Point>, Problem> {
     Ok(points)
 }
 
-fn list_points(points: &[Point], args: &UndoArgs) -> Result<Status, Problem> {
+fn list_points(points: &[Point], args: &UndoArgs) -> Result<Status, Diagnostic> {
     let row = |it: &Point| {
         [
             it.step.to_string(),
@@ -219,7 +219,7 @@ fn list_points(points: &[Point], args: &UndoArgs) -> Result<Status, Problem> {
     Ok(Status::Done)
 }
 
-fn confirm(dir: &RunDir, target: &Point, plan: &UndoPlan, whose: &str) -> Result<(), Problem> {
+fn confirm(dir: &RunDir, target: &Point, plan: &UndoPlan, whose: &str) -> Result<(), Diagnostic> {
     display::note(&format!(
         "This goes back to step {} of run {}: {}.",
         target.step, dir.id, target.description
@@ -241,7 +241,7 @@ fn confirm(dir: &RunDir, target: &Point, plan: &UndoPlan, whose: &str) -> Result
     ));
     match ask::agrees("Go on? Another `ralph undo` takes it back.") {
         true => Ok(()),
-        false => Err(Problem::new(
+        false => Err(Diagnostic::new(
             "nothing was undone",
             "To undo without being asked, add `--yes`.",
         )),
@@ -280,7 +280,7 @@ fn report(
     shelf.iter().for_each(|it| {
         display::line(&format!(
             "The files that were replaced are in `{}`.",
-            it.folder.display()
+            it.directory.display()
         ))
     });
     display::line(&format!("`ralph undo {}` takes this back.", dir.id));

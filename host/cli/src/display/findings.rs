@@ -11,23 +11,24 @@ pub(crate) struct Finding {
     pub subject: &'static str,
     pub health: Health,
     pub message: String,
-    pub remedy: Option<String>,
+    #[serde(rename = "remedy")]
+    pub hint: Option<String>,
 }
 
 impl Finding {
     /// The tier, and then each guarantee.
     pub(crate) fn about(sandbox: &Sandbox) -> Vec<Self> {
-        let finding = |holds: bool, message: String, remedy: Option<String>| Self {
+        let finding = |holds: bool, message: String, hint: Option<String>| Self {
             subject: "sandbox",
             health: if holds { Health::Ok } else { Health::Warning },
             message,
-            remedy: remedy.filter(|_| !holds),
+            hint: hint.filter(|_| !holds),
         };
         let (tier, guarantees) = (sandbox.tier(), sandbox.guarantees());
         let first = finding(
             guarantees.iter().all(|it| it.holds),
             format!("tier: {tier}"),
-            tier.remedy(),
+            tier.hint(),
         );
         let each = guarantees
             .iter()
@@ -53,7 +54,7 @@ pub(crate) fn findings(findings: &[Finding]) {
         subject,
         health,
         message,
-        remedy,
+        hint,
     } in findings
     {
         let (style, word) = match health {
@@ -62,7 +63,7 @@ pub(crate) fn findings(findings: &[Finding]) {
             Health::Error => (BAD, "error"),
         };
         let text = std::iter::once(message)
-            .chain(remedy)
+            .chain(hint)
             .flat_map(|it| it.lines())
             .collect::<Vec<_>>();
         let text = text.join(&format!("\n{:19}", ""));

@@ -28,7 +28,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use ralph_model::ports::{Incidents, Observer};
 use ralph_model::text::duration;
-use ralph_model::{Ending, Event, Failure, Problem, Record, RunResult};
+use ralph_model::{Diagnostic, Ending, Event, Failure, Record, RunResult};
 use ralph_process::secrets;
 use serde::Serialize;
 
@@ -170,33 +170,32 @@ pub(crate) fn with_progress<T>(what: &str, work: impl FnOnce() -> T) -> T {
     work()
 }
 
-pub(crate) fn problem(problem: &Problem) {
+pub(crate) fn problem(problem: &Diagnostic) {
     remark(&[(BAD.bold(), "error: "), (NORMAL, &problem.message)]);
-    if let Some(remedy) = &problem.remedy {
-        remark(&[(BOLD, "hint: "), (NORMAL, remedy)]);
+    if let Some(hint) = &problem.hint {
+        remark(&[(BOLD, "hint: "), (NORMAL, hint)]);
     }
 }
 
 /// For a command that has no journal to put them in.
 pub(crate) fn incidents(sandbox: &impl Incidents) {
-    for Problem { message, remedy } in sandbox.take() {
+    for Diagnostic { message, hint } in sandbox.take() {
         warning(&message);
-        remedy
-            .iter()
+        hint.iter()
             .for_each(|it| remark(&[(BOLD, "hint: "), (NORMAL, it)]));
     }
 }
 
 /// Says on standard error why a run did not succeed, for whoever reads only that.
 pub(crate) fn ending(ending: &Ending, resume: &str) {
-    let remedy = format!("{} {resume}", ending.remedy.as_deref().unwrap_or_default());
-    let remedy = Some(remedy.trim().to_owned()).filter(|it| !it.is_empty());
+    let hint = format!("{} {resume}", ending.hint.as_deref().unwrap_or_default());
+    let hint = Some(hint.trim().to_owned()).filter(|it| !it.is_empty());
     match ending.result {
         RunResult::Success | RunResult::Paused => {}
         RunResult::Interrupted => note(&format!("Interrupted. {resume}")),
-        _ => problem(&Problem {
+        _ => problem(&Diagnostic {
             message: ending.reason.clone(),
-            remedy,
+            hint,
         }),
     }
 }

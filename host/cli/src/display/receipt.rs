@@ -22,7 +22,7 @@ pub(crate) fn receipt(receipt: &Receipt) {
         (style.bold(), verdict),
         (NORMAL, &format!(": {}", receipt.reason)),
     ]);
-    receipt.remedy.iter().for_each(|remedy| line(remedy));
+    receipt.hint.iter().for_each(|hint| line(hint));
 
     for (heading, text) in sections(receipt) {
         blank_line();

@@ -11,10 +11,10 @@ use ralph_workspace::{LeftOut, Workspace};
 
 use super::{field, warning};
 use crate::args::Format;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
 /// The installed plugins that have a part in the run, and the files of rules that hold for it.
-pub(crate) fn plugins_in_force(machine: &Machine, workflow: &Workflow) {
+pub(crate) fn plugins_in_force(machine: &AppContext, workflow: &Workflow) {
     let used = workflow
         .plugin_names()
         .into_iter()

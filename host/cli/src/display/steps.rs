@@ -33,7 +33,7 @@ pub(super) fn show(who: &str, step: &Step) {
                 line(
                     CAUTION,
                     "shelved",
-                    &format!("{} in `{}`", list(&shelf.paths), shelf.folder.display()),
+                    &format!("{} in `{}`", list(&shelf.paths), shelf.directory.display()),
                 );
             }
             if *result == IterationResult::Blocked {

@@ -5,11 +5,11 @@ use std::str::FromStr;
 use croner::Cron;
 use jiff::ZonedDateTime;
 use ralph_model::text::headline;
-use ralph_model::{Problem, SandboxSettings};
+use ralph_model::{Diagnostic, SandboxSettings};
 use ralph_process::{Command, Output, find_program};
 
 use super::Loop;
-use crate::machine::{Machine, shell_word};
+use crate::machine::{AppContext, shell_word};
 
 const AT_BOOT: &str = "@reboot";
 const NAMES: &str = "jan feb mar apr may jun jul aug sep oct nov dec sun mon tue wed thu fri sat";
@@ -22,14 +22,14 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    pub(crate) fn parse(text: &str) -> Result<Self, Problem> {
+    pub(crate) fn parse(text: &str) -> Result<Self, Diagnostic> {
         let mut expression = text.split_whitespace().collect::<Vec<_>>().join(" ");
         // To Debian's cron, Sunday is day 0 even at the end of a range, which is then empty.
         while let Some(at) = expression.to_ascii_lowercase().find("-sun") {
             expression.replace_range(at..at + 4, "-7");
         }
         let refuse = |fault: &str| {
-            Problem::new(
+            Diagnostic::new(
                 format!(
                     "`{}` is not a usable cron expression: {fault}",
                     headline(&expression, 80)
@@ -84,9 +84,9 @@ impl Schedule {
     }
 }
 
-pub(crate) fn require(machine: &Machine) -> Result<(), Problem> {
+pub(crate) fn require(machine: &AppContext) -> Result<(), Diagnostic> {
     let missing = || {
-        Problem::new(
+        Diagnostic::new(
             "`crontab` is not on PATH",
             "Install cron, or use `ralph run --daemon`.",
         )
@@ -96,12 +96,16 @@ pub(crate) fn require(machine: &Machine) -> Result<(), Problem> {
         .ok_or_else(missing)
 }
 
-pub(crate) fn add(machine: &Machine, subject: &Loop, expression: &str) -> Result<(), Problem> {
+pub(crate) fn add(
+    machine: &AppContext,
+    subject: &Loop,
+    expression: &str,
+) -> Result<(), Diagnostic> {
     let word = |path: &std::path::Path| match path.to_str().filter(|it| !it.contains(['\n', '\\']))
     {
         // To cron, a bare `%` ends the command.
         Some(path) => Ok(shell_word(path).replace('%', "\\%")),
-        None => Err(Problem::new(
+        None => Err(Diagnostic::new(
             format!("a crontab cannot hold the path `{}`", path.display()),
             "Use one without a backslash or a line break.",
         )),
@@ -118,7 +122,7 @@ pub(crate) fn add(machine: &Machine, subject: &Loop, expression: &str) -> Result
     }
     let (program, log) = (
         word(&machine.own_program()?)?,
-        word(&subject.folder.join("cron.log"))?,
+        word(&subject.directory.join("cron.log"))?,
     );
     replace(
         machine,
@@ -131,7 +135,7 @@ pub(crate) fn add(machine: &Machine, subject: &Loop, expression: &str) -> Result
     )
 }
 
-pub(crate) fn remove(machine: &Machine, subject: &Loop) -> Result<(), Problem> {
+pub(crate) fn remove(machine: &AppContext, subject: &Loop) -> Result<(), Diagnostic> {
     replace(machine, subject, "")
 }
 
@@ -139,7 +143,7 @@ fn tag(subject: &Loop) -> String {
     format!("# ralph:{}", subject.id)
 }
 
-fn replace(machine: &Machine, subject: &Loop, line: &str) -> Result<(), Problem> {
+fn replace(machine: &AppContext, subject: &Loop, line: &str) -> Result<(), Diagnostic> {
     require(machine)?;
     // Two loops may end at once.
     let lock = std::fs::File::create(machine.home.join("crontab.lock"))?;
@@ -167,7 +171,7 @@ fn replace(machine: &Machine, subject: &Loop, line: &str) -> Result<(), Problem>
 }
 
 /// Unconfined, since it needs its group's rights, and no agent has a say in what it gets.
-fn crontab(machine: &Machine, option: &str, stdin: Vec<u8>) -> Result<Output, Problem> {
+fn crontab(machine: &AppContext, option: &str, stdin: Vec<u8>) -> Result<Output, Diagnostic> {
     let command = Command::new("crontab", &machine.home)
         .args([option])
         .env("LC_ALL", "C")
@@ -175,15 +179,15 @@ fn crontab(machine: &Machine, option: &str, stdin: Vec<u8>) -> Result<Output, Pr
         .interruptible(false);
     let output = machine
         .sandbox(&SandboxSettings::default())?
-        .lifted()
+        .unconfined()
         .output(&command);
     Ok(output.map_err(ralph_model::Halt::from)?)
 }
 
-fn failed(verb: &str, output: &Output) -> Problem {
+fn failed(verb: &str, output: &Output) -> Diagnostic {
     let message = format!(
         "failed to {verb} your crontab: {}",
         String::from_utf8_lossy(&output.stderr).trim()
     );
-    Problem::new(message, "It is unchanged. See that `crontab -l` works.")
+    Diagnostic::new(message, "It is unchanged. See that `crontab -l` works.")
 }

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 
 use fs_err as fs;
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 
 use super::{Loop, LoopState, LoopStatus};
 use crate::pid_lock;
@@ -17,27 +17,30 @@ const RUNNER_PID: &str = "daemon.pid";
 impl Loop {
     /// `None` if an iteration is going on.
     pub(crate) fn lock_iteration(&self) -> io::Result<Option<File>> {
-        pid_lock::take(&self.folder.join(ITERATION))
+        pid_lock::take(&self.directory.join(ITERATION))
     }
 
     /// Both locks, for a process that runs the loop to its end.
-    pub(crate) fn lock_as_runner(&self) -> Result<[File; 2], Problem> {
+    pub(crate) fn lock_as_runner(&self) -> Result<[File; 2], Diagnostic> {
         let busy = || {
-            Problem::new(
+            Diagnostic::new(
                 format!("loop `{}` is running", self.id),
                 format!("`ralph stop {}` stops it.", self.id),
             )
         };
         let locks = [
-            pid_lock::take(&self.folder.join(RUNNER))?.ok_or_else(busy)?,
+            pid_lock::take(&self.directory.join(RUNNER))?.ok_or_else(busy)?,
             self.lock_iteration()?.ok_or_else(busy)?,
         ];
-        fs::write(self.folder.join(RUNNER_PID), std::process::id().to_string())?;
+        fs::write(
+            self.directory.join(RUNNER_PID),
+            std::process::id().to_string(),
+        )?;
         Ok(locks)
     }
 
     pub(crate) fn has_had_runner(&self) -> bool {
-        self.folder.join(RUNNER_PID).exists()
+        self.directory.join(RUNNER_PID).exists()
     }
 
     /// The process that runs the loop, if there is one.
@@ -47,19 +50,19 @@ impl Loop {
             fs::read(format!("/proc/{pid}/cmdline"))
                 .is_ok_and(|it| String::from_utf8_lossy(&it).contains("ralph"))
         };
-        pid_lock::pid_in(&self.folder.join(RUNNER_PID)).filter(|pid| {
-            pid_lock::is_held(&self.folder.join(RUNNER)).unwrap_or_else(|| is_ralph(pid))
+        pid_lock::pid_in(&self.directory.join(RUNNER_PID)).filter(|pid| {
+            pid_lock::is_held(&self.directory.join(RUNNER)).unwrap_or_else(|| is_ralph(pid))
         })
     }
 
     /// The runner, or else the tick that is going on.
     pub(crate) fn worker(&self) -> Option<i32> {
         self.runner()
-            .or_else(|| pid_lock::holder(&self.folder.join(ITERATION)))
+            .or_else(|| pid_lock::holder(&self.directory.join(ITERATION)))
     }
 
     /// The state, after noting that a runner has died.
-    pub(crate) fn current_state(&self) -> Result<LoopState, Problem> {
+    pub(crate) fn current_state(&self) -> Result<LoopState, Diagnostic> {
         let is_orphaned = |state: &LoopState| {
             state.status == LoopStatus::Running
                 && state.cron_expression.is_none()

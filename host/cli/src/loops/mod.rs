@@ -1,4 +1,4 @@
-//! A loop's folder under `loops/`, in the layout that ralph-py reads too.
+//! A loop's directory under `loops/`, in the layout that ralph-py reads too.
 
 pub(crate) mod crontab;
 mod locks;
@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use fs_err as fs;
 use jiff::Timestamp;
 use ralph_config::{Flags, LoopFlags, Mode, read_text};
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::text::list;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ const SLUG_LIMIT: usize = 48;
 #[derive(Debug, Clone)]
 pub(crate) struct Loop {
     pub id: String,
-    pub folder: PathBuf,
+    pub directory: PathBuf,
 }
 
 /// `state.json`. To ralph-py any other key is damage, so new ones go in [`Extras`].
@@ -91,24 +91,24 @@ pub(crate) fn timestamp(at: Timestamp) -> String {
 }
 
 impl Loop {
-    pub(crate) fn all() -> Result<Vec<Self>, Problem> {
+    pub(crate) fn all() -> Result<Vec<Self>, Diagnostic> {
         let entries = fs::read_dir(home()?.join("loops"))
             .into_iter()
             .flatten()
             .flatten();
-        let folders = entries.filter(|entry| entry.path().is_dir());
-        Ok(folders
+        let directories = entries.filter(|entry| entry.path().is_dir());
+        Ok(directories
             .filter_map(|it| {
                 Some(Self {
                     id: it.file_name().into_string().ok()?,
-                    folder: it.path(),
+                    directory: it.path(),
                 })
             })
             .collect())
     }
 
     /// By its id, or by a beginning that only one id has.
-    pub(crate) fn find(id: &str) -> Result<Self, Problem> {
+    pub(crate) fn find(id: &str) -> Result<Self, Diagnostic> {
         let mut found = Self::all()?;
         let is_exact = found.iter().any(|it| it.id == id);
         found.retain(|it| {
@@ -120,19 +120,19 @@ impl Loop {
         });
         match &found[..] {
             [only] => Ok(only.clone()),
-            [] => Err(Problem::new(
+            [] => Err(Diagnostic::new(
                 format!("there is no loop or run `{id}`"),
                 "`ralph list` shows those that there are.",
             )),
-            _ => Err(Problem::new(
+            _ => Err(Diagnostic::new(
                 format!("`{id}` could be {}", list(found.iter().map(|it| &it.id))),
                 "Give the whole id.",
             )),
         }
     }
 
-    /// Makes the folder, with all but its state.
-    pub(crate) fn create(name: &str, task: &str) -> Result<Self, Problem> {
+    /// Makes the directory, with all but its state.
+    pub(crate) fn create(name: &str, task: &str) -> Result<Self, Diagnostic> {
         let loops = home()?.join("loops");
         fs::create_dir_all(&loops)?;
         loop {
@@ -141,42 +141,42 @@ impl Loop {
                 slug(name, 3).unwrap_or_else(|| "loop".to_owned()),
                 fastrand::u16(..)
             );
-            let folder = loops.join(&id);
-            match std::fs::DirBuilder::new().mode(0o700).create(&folder) {
+            let directory = loops.join(&id);
+            match std::fs::DirBuilder::new().mode(0o700).create(&directory) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
                 made => made?,
             }
-            fs::create_dir(folder.join("logs"))?;
-            fs::write(folder.join("prompt.md"), task)?;
-            fs::write(folder.join("memory.md"), "")?;
-            return Ok(Self { id, folder });
+            fs::create_dir(directory.join("logs"))?;
+            fs::write(directory.join("prompt.md"), task)?;
+            fs::write(directory.join("memory.md"), "")?;
+            return Ok(Self { id, directory });
         }
     }
 
-    pub(crate) fn state(&self) -> Result<LoopState, Problem> {
+    pub(crate) fn state(&self) -> Result<LoopState, Diagnostic> {
         self.read("state.json")?
             .ok_or_else(|| self.damaged("state.json", "it is missing"))
     }
 
-    pub(crate) fn save_state(&self, state: &LoopState) -> Result<(), Problem> {
-        save_json(&self.folder.join("state.json"), state)
+    pub(crate) fn save_state(&self, state: &LoopState) -> Result<(), Diagnostic> {
+        save_json(&self.directory.join("state.json"), state)
     }
 
     /// A runner and `ralph stop` may both be at it.
-    pub(crate) fn update(&self, change: impl FnOnce(&mut LoopState)) -> Result<(), Problem> {
-        let folder = std::fs::File::open(&self.folder)?;
-        folder.lock()?;
+    pub(crate) fn update(&self, change: impl FnOnce(&mut LoopState)) -> Result<(), Diagnostic> {
+        let directory = std::fs::File::open(&self.directory)?;
+        directory.lock()?;
         let mut state = self.state()?;
         change(&mut state);
         self.save_state(&state)
     }
 
-    pub(crate) fn extras(&self) -> Result<Extras, Problem> {
+    pub(crate) fn extras(&self) -> Result<Extras, Diagnostic> {
         let format = self
             .read::<serde_json::Value>("ralph.json")?
             .and_then(|it| it["format"].as_u64());
         if format.is_some_and(|it| it > EXTRAS_FORMAT.into()) {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("loop `{}` was made by a newer ralph", self.id),
                 "Upgrade ralph.",
             ));
@@ -184,24 +184,24 @@ impl Loop {
         Ok(self.read("ralph.json")?.unwrap_or_default())
     }
 
-    pub(crate) fn save_extras(&self, extras: &Extras) -> Result<(), Problem> {
-        save_json(&self.folder.join("ralph.json"), extras)
+    pub(crate) fn save_extras(&self, extras: &Extras) -> Result<(), Diagnostic> {
+        save_json(&self.directory.join("ralph.json"), extras)
     }
 
     /// The flags for a run that began after `done_before` iterations. Where the two files
     /// disagree, somebody has edited `state.json`, and that counts.
-    pub(crate) fn flags(&self, done_before: u32) -> Result<Flags, Problem> {
+    pub(crate) fn flags(&self, done_before: u32) -> Result<Flags, Diagnostic> {
         let (state, Extras { flags, commit, .. }) = (self.state()?, self.extras()?);
         let is_saved_chain = flags
             .agents
             .first()
             .is_some_and(|it| it.split('/').next() == Some(&state.provider));
-        let task = read_text(&self.folder.join("prompt.md"))?
+        let task = read_text(&self.directory.join("prompt.md"))?
             .ok_or_else(|| self.damaged("prompt.md", "it is missing"))?;
         Ok(Flags {
             mode: Mode::Loop(LoopFlags {
                 id: self.id.clone(),
-                memory: self.folder.join("memory.md"),
+                memory: self.directory.join("memory.md"),
                 done_before,
                 max_iterations: state.max_iterations,
                 delay_seconds: state.delay_seconds,
@@ -219,11 +219,11 @@ impl Loop {
     }
 
     pub(crate) fn log(&self, iteration: u32) -> PathBuf {
-        self.folder.join(format!("logs/{iteration:03}.log"))
+        self.directory.join(format!("logs/{iteration:03}.log"))
     }
 
     pub(crate) fn latest_log(&self) -> Option<u32> {
-        let names = fs::read_dir(self.folder.join("logs"))
+        let names = fs::read_dir(self.directory.join("logs"))
             .into_iter()
             .flatten()
             .flatten();
@@ -232,19 +232,21 @@ impl Loop {
             .max()
     }
 
-    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Problem> {
+    fn read<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Diagnostic> {
         let parse = |text: String| {
             serde_json::from_str(&text).map_err(|error| self.damaged(name, &error.to_string()))
         };
-        read_text(&self.folder.join(name))?.map(parse).transpose()
+        read_text(&self.directory.join(name))?
+            .map(parse)
+            .transpose()
     }
 
-    fn damaged(&self, name: &str, fault: &str) -> Problem {
+    fn damaged(&self, name: &str, fault: &str) -> Diagnostic {
         let message = format!(
             "`{}` cannot be read: {fault}",
-            self.folder.join(name).display()
+            self.directory.join(name).display()
         );
-        Problem::new(
+        Diagnostic::new(
             message,
             format!("Correct the file, or use `ralph remove {}`.", self.id),
         )

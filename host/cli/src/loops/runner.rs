@@ -1,29 +1,29 @@
 //! Runs a loop: to its end, or for one tick. Either takes up the loop's run where it stood.
 
 use ralph_config::{Inventory, Mode};
-use ralph_model::{Problem, RunResult};
+use ralph_model::{Diagnostic, RunResult};
 
 use super::{Loop, LoopStatus, crontab};
 use crate::args::Format;
 use crate::display;
-use crate::earlier::Earlier;
+use crate::earlier::StoredRun;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 use crate::session::Session;
 use crate::workflow;
 
-pub(crate) fn daemon(id: &str, delay: Option<u64>) -> Result<Status, Problem> {
+pub(crate) fn daemon(id: &str, delay: Option<u64>) -> Result<Status, Diagnostic> {
     let subject = Loop::find(id)?;
     subject.update(|state| state.delay_seconds = delay.unwrap_or(state.delay_seconds))?;
-    to_end(Machine::here()?, &subject, false, Format { json: false })
+    to_end(AppContext::here()?, &subject, false, Format { json: false })
 }
 
 pub(crate) fn to_end(
-    mut machine: Machine,
+    mut machine: AppContext,
     subject: &Loop,
     reload: bool,
     format: Format,
-) -> Result<Status, Problem> {
+) -> Result<Status, Diagnostic> {
     let _locks = subject.lock_as_runner()?;
     subject.update(|state| state.status = LoopStatus::Running)?;
     let result = work(&mut machine, subject, None, reload, format);
@@ -36,7 +36,7 @@ pub(crate) fn to_end(
     result.map(Status::from)
 }
 
-pub(crate) fn tick(id: &str, format: Format) -> Result<Status, Problem> {
+pub(crate) fn tick(id: &str, format: Format) -> Result<Status, Diagnostic> {
     let subject = Loop::find(id)?;
     ralph_process::itself::restart_with(&subject.extras()?.env)?;
     let lock = subject.lock_iteration()?;
@@ -53,7 +53,7 @@ pub(crate) fn tick(id: &str, format: Format) -> Result<Status, Problem> {
         ));
         return Ok(Status::Done);
     }
-    let mut machine = Machine::here()?;
+    let mut machine = AppContext::here()?;
     if state.iteration >= state.max_iterations {
         display::note(&format!("Loop `{}` has reached its cap.", subject.id));
         return end(&machine, &subject, LoopStatus::Stopped).map(|()| Status::WorkLeft);
@@ -81,7 +81,11 @@ pub(crate) fn tick(id: &str, format: Format) -> Result<Status, Problem> {
 }
 
 /// Gives the loop its last status, and takes it off its schedule.
-pub(crate) fn end(machine: &Machine, subject: &Loop, status: LoopStatus) -> Result<(), Problem> {
+pub(crate) fn end(
+    machine: &AppContext,
+    subject: &Loop,
+    status: LoopStatus,
+) -> Result<(), Diagnostic> {
     subject.update(|state| state.status = status)?;
     subject
         .state()?
@@ -90,34 +94,34 @@ pub(crate) fn end(machine: &Machine, subject: &Loop, status: LoopStatus) -> Resu
 }
 
 /// The work's own result matters more, and a line that stays in the crontab does nothing.
-fn warn_unless_ended(machine: &Machine, subject: &Loop, status: LoopStatus) {
+fn warn_unless_ended(machine: &AppContext, subject: &Loop, status: LoopStatus) {
     if let Err(problem) = end(machine, subject, status) {
         display::warning(&problem.message);
     }
 }
 
 fn work(
-    machine: &mut Machine,
+    machine: &mut AppContext,
     subject: &Loop,
     iterations: Option<u32>,
     reload: bool,
     format: Format,
-) -> Result<RunResult, Problem> {
+) -> Result<RunResult, Diagnostic> {
     let state = subject.state()?;
     if !state.workdir.is_dir() {
         let message = format!("the loop's folder `{}` is gone", state.workdir.display());
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             message,
             format!("Put it back, and use `ralph resume {}`.", subject.id),
         ));
     }
     machine.enter(fs_err::canonicalize(&state.workdir)?)?;
-    let done_before = |earlier: &Earlier| match &earlier.flags.mode {
+    let done_before = |earlier: &StoredRun| match &earlier.flags.mode {
         Mode::Loop(flags) => flags.done_before,
         _ => 0,
     };
-    // Another tool may have done iterations since, or the folder may have been changed.
-    let is_current = |it: &Earlier| {
+    // Another tool may have done iterations since, or the directory may have been changed.
+    let is_current = |it: &StoredRun| {
         state.iteration <= done_before(it) + it.state.history().ended()
             && it.state.project() == machine.project.root
             && it.is_unfinished()
@@ -127,7 +131,7 @@ fn work(
         .run
         .and_then(|id| machine.runs().find(&id));
     let earlier = dir
-        .and_then(|dir| Earlier::read(dir).ok())
+        .and_then(|dir| StoredRun::read(dir).ok())
         .filter(is_current);
 
     let flags = subject.flags(earlier.as_ref().map_or(state.iteration, done_before))?;

@@ -24,7 +24,7 @@ impl IterationLog {
         });
     }
 
-    /// The run's own folder has the raw output, so a full disk here costs nothing.
+    /// The run's own directory has the raw output, so a full disk here costs nothing.
     fn write(&self, text: &str, starts_line: bool) {
         if let Some(open) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner) {
             let text = [

@@ -2,7 +2,7 @@
 
 use ralph_config::LoopFlags;
 use ralph_model::ports::Observer;
-use ralph_model::{Event, Problem, Record, Step};
+use ralph_model::{Diagnostic, Event, Record, Step};
 
 use super::iteration_log::IterationLog;
 use super::warn_unless_written;
@@ -19,7 +19,7 @@ impl LoopFiles {
         flags: &LoopFlags,
         run: &str,
         iteration: Option<&Record>,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         let subject = Loop::find(&flags.id)?;
         subject.save_extras(&Extras {
             run: Some(run.to_owned()),
@@ -40,7 +40,7 @@ impl LoopFiles {
             .map(|()| files)
     }
 
-    fn write(&self, record: &Record) -> Result<(), Problem> {
+    fn write(&self, record: &Record) -> Result<(), Diagnostic> {
         match record.step {
             Step::IterationStarted { number, .. } => {
                 let path = self.subject.log(self.done_before + number);

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use ralph_config::{Flags, Mode, StoryPaths};
 use ralph_model::ports::Observer;
-use ralph_model::{Event, Problem, Record, Workflow};
+use ralph_model::{Diagnostic, Event, Record, Workflow};
 
 use ralph_process::Sandbox;
 
@@ -26,12 +26,12 @@ impl Views {
     pub(crate) fn open(
         unconfined: Sandbox,
         project: &Path,
-        dir: &ralph_engine::RunDir,
+        dir: &ralph_journal::RunDir,
         workflow: &Workflow,
         flags: &Flags,
         iterations: &BTreeMap<Option<u32>, Record>,
         display: Arc<dyn Observer>,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         let (run, mut views): (_, Vec<Arc<dyn Observer>>) = (
             dir.id.as_str(),
             vec![Arc::new(transcripts::Transcripts::of(dir))],
@@ -94,7 +94,7 @@ impl Observer for Views {
     }
 }
 
-fn warn_unless_written(written: Result<(), impl Into<Problem>>) {
+fn warn_unless_written(written: Result<(), impl Into<Diagnostic>>) {
     if let Err(error) = written {
         crate::display::warning(&error.into().message);
     }

@@ -80,7 +80,7 @@ impl Notifier {
         }
     }
 
-    /// Not from the project's folder, where an agent could have changed a script.
+    /// Not from the project's directory, where an agent could have changed a script.
     fn call(&self, line: &str, event: &str, text: &str, body: &Value) -> Result<(), String> {
         let command = Command::new(
             "/bin/sh",
@@ -111,7 +111,7 @@ impl Notifier {
 
 /// The error never names the URL, which is often a secret.
 fn post(url: &str, body: &Value) -> Result<(), String> {
-    let sent = crate::http::client(TIME_LIMIT)
+    let sent = ralph_util::http::client(TIME_LIMIT)
         .post(url)
         .content_type("application/json")
         .send(body.to_string());

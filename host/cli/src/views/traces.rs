@@ -60,7 +60,7 @@ impl Traces {
         let exporter = SpanExporter::builder()
             .with_http()
             .with_protocol(protocol)
-            .with_http_client(Client(crate::http::client(TIME_LIMIT)))
+            .with_http_client(Client(ralph_util::http::client(TIME_LIMIT)))
             .build();
         let exporter = exporter
             .inspect_err(|error| display::warning(&format!("no traces are sent: {error}")))

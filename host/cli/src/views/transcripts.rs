@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use fs_err as fs;
-use ralph_engine::RunDir;
+use ralph_journal::RunDir;
 use ralph_model::ports::Observer;
 use ralph_model::text::head;
 use ralph_model::{Event, Record, Step};

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ralph_model::{
-    Chain, Check, Contract, Edge, FailureKind, FanOut, History, JOBS_LIMIT, LoopLimit, Phase,
-    PluginUse, Problem, WorkPhase,
+    Chain, Check, Contract, Diagnostic, Edge, FailureKind, FanOut, History, JOBS_LIMIT, LoopLimit,
+    Phase, PluginUse, WorkPhase,
 };
 use serde_json::{Value, json};
 
@@ -47,7 +47,7 @@ impl Compiler<'_, '_> {
                 .is_some_and(|it| it.templates.contains_key(name))
     }
 
-    pub(super) fn phases(&mut self) -> Result<BTreeMap<String, Phase>, Problem> {
+    pub(super) fn phases(&mut self) -> Result<BTreeMap<String, Phase>, Diagnostic> {
         let judges = self
             .written
             .pipeline
@@ -84,7 +84,7 @@ impl Compiler<'_, '_> {
         name: &str,
         phase: &super::Phase,
         wider: &Wider,
-    ) -> Result<WorkPhase, Problem> {
+    ) -> Result<WorkPhase, Diagnostic> {
         let (drain, edges) = (
             phase.drain.as_deref().unwrap_or_default(),
             self.written.edges(name, phase),
@@ -105,7 +105,7 @@ impl Compiler<'_, '_> {
         let fan_out = parallel.map(|it| FanOut {
             workers: it.max_parallel_workers.get().min(JOBS_LIMIT),
             most_units: it.max_work_units.get(),
-            build_folders: it.build_directories.clone(),
+            build_dirs: it.build_directories.clone(),
         });
         Ok(WorkPhase {
             may_edit: !is_gate
@@ -267,7 +267,7 @@ impl Compiler<'_, '_> {
         routers
     }
 
-    fn chain(&mut self, phase: &super::Phase, drain: &str) -> Result<Chain, Problem> {
+    fn chain(&mut self, phase: &super::Phase, drain: &str) -> Result<Chain, Diagnostic> {
         let pipeline = &self.written.pipeline;
         let (own, usual) = (phase.retry_policy, pipeline.default_phase_retry_policy);
         let chain = self
@@ -322,7 +322,7 @@ impl Compiler<'_, '_> {
             .as_ref()
             .filter(|it| it.enabled)
             .map(|it| History {
-                folder: [HISTORY_DIR, &contract.kind].iter().collect(),
+                directory: [HISTORY_DIR, &contract.kind].iter().collect(),
                 clears: it.clear_on_fresh_entry != Some(false),
             });
         Some(Contract {

@@ -1,6 +1,6 @@
 //! Compiles the graph of a story or a loop, and adds what flags and settings say.
 
-use ralph_model::{CounterSpec, Phase, Problem, Repeat, WorkPhase, Workflow};
+use ralph_model::{CounterSpec, Diagnostic, Phase, Repeat, WorkPhase, Workflow};
 use serde_json::{Value, json};
 
 use super::compile::{RECOVERY, templates_of};
@@ -33,7 +33,7 @@ impl Configuration {
         task: String,
         settings: IterationSettings,
         inventory: &dyn Inventory,
-    ) -> Result<Workflow, Problem> {
+    ) -> Result<Workflow, Diagnostic> {
         let Compiled {
             mut workflow,
             written,

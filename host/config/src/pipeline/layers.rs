@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use serde::Serialize;
 use toml::Value;
 
@@ -56,7 +56,7 @@ pub(crate) fn read(
     project: &Project,
     graph: Graph,
     report: &mut Report,
-) -> Result<Option<Written>, Problem> {
+) -> Result<Option<Written>, Diagnostic> {
     let mut document = Document::bundled(graph.bundled());
     let mut sources = vec![Source {
         file: BUNDLED.to_owned(),

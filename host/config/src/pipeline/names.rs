@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ralph_model::{Interface, Problem};
+use ralph_model::{Diagnostic, Interface};
 
 use super::compile::{Compiler, DEFAULT_ROUTERS, policy_name, questions, templates_of};
 use super::{Graph, Role};
@@ -40,12 +40,8 @@ impl Compiler<'_, '_> {
             );
             for (key, plugin, interface) in &named {
                 let known = inventory.plugins(*interface);
-                if let Some(Problem { message, remedy }) = inventory.refusal(plugin).cloned() {
-                    report.fault(
-                        document.at(key.clone()),
-                        message,
-                        remedy.unwrap_or_default(),
-                    );
+                if let Some(Diagnostic { message, hint }) = inventory.refusal(plugin).cloned() {
+                    report.fault(document.at(key.clone()), message, hint.unwrap_or_default());
                 } else if !known.contains(plugin) {
                     report.unknown(
                         document.at(key.clone()),

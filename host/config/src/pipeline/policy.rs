@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ralph_model::text::list;
-use ralph_model::{Committer, CounterSpec, Problem, WORKERS_FOLDER, Workflow};
+use ralph_model::{Committer, CounterSpec, Diagnostic, WORKERS_DIR, Workflow};
 use serde::Serialize;
 
 use super::compile::{Compiler, HISTORY_DIR};
@@ -55,9 +55,9 @@ impl Configuration {
         &mut self,
         task: String,
         inventory: &dyn Inventory,
-    ) -> Result<Workflow, Problem> {
+    ) -> Result<Workflow, Diagnostic> {
         if self.settings.flags.review.is_some() {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 "`--review` is for builds and loops, and a pipeline has its own reviewing phases",
                 "Leave it out. `[agent_chains]` gives those phases their agents.",
             ));
@@ -66,7 +66,7 @@ impl Configuration {
     }
 
     /// For looking at, so no agent has to be installed.
-    pub fn policy(&mut self, inventory: &dyn Inventory) -> Result<Policy, Problem> {
+    pub fn policy(&mut self, inventory: &dyn Inventory) -> Result<Policy, Diagnostic> {
         self.pipeline_policy(String::new(), inventory, false)
     }
 
@@ -76,7 +76,7 @@ impl Configuration {
         task: String,
         inventory: &dyn Inventory,
         needs_agents: bool,
-    ) -> Result<Compiled, Problem> {
+    ) -> Result<Compiled, Diagnostic> {
         let mut report = Report::default();
         let written = layers::read(&self.project, graph, &mut report)?;
         // A bundled story or loop has no artifact and one drain, so faults in others do not stop it.
@@ -156,7 +156,7 @@ impl Configuration {
                 .values()
                 .filter_map(|it| it.work()?.fan_out.as_ref())
                 .take(1)
-                .map(|_| WORKERS_FOLDER.into()),
+                .map(|_| WORKERS_DIR.into()),
         );
         workflow.phases = phases;
         workflow.entry = pipeline.entry().to_owned();
@@ -200,7 +200,7 @@ impl Configuration {
         task: String,
         inventory: &dyn Inventory,
         needs_agents: bool,
-    ) -> Result<Policy, Problem> {
+    ) -> Result<Policy, Diagnostic> {
         let Compiled {
             mut workflow,
             written,

@@ -1,6 +1,6 @@
 //! Finds and merges the files of settings.
 
-use ralph_model::{Price, Problem};
+use ralph_model::{Diagnostic, Price};
 use toml::{Table, Value};
 
 use super::{AgentsFile, General, Settings};
@@ -17,9 +17,9 @@ pub(crate) fn read(
     flags: &Flags,
     report: &mut Report,
     warnings: &mut Vec<String>,
-) -> Result<Settings, Problem> {
+) -> Result<Settings, Diagnostic> {
     if let Some(path) = flags.config.as_ref().filter(|it| !it.exists()) {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             format!("there is no file `{}`", path.display()),
             "Give `--config` the path of a TOML file.",
         ));
@@ -153,7 +153,7 @@ fn add_agents_file(
     project: &Project,
     document: &mut Document,
     report: &mut Report,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let Some(mut layer) = Layer::read(&project.policy_file("agents.toml"), report)? else {
         return Ok(());
     };

@@ -5,7 +5,7 @@ mod graphs;
 
 use std::path::Path;
 
-use ralph_model::{Backlog, Interface, Manifest, Problem, WorkPhase, Workflow};
+use ralph_model::{Backlog, Diagnostic, Interface, Manifest, WorkPhase, Workflow};
 use tempfile::TempDir;
 
 use crate::{
@@ -43,7 +43,7 @@ impl Inventory for Bundled {
 
 /// A project whose user has one script as their agent.
 struct Scratch {
-    folder: TempDir,
+    directory: TempDir,
     flags: Flags,
     /// The warnings about the last workflow that was built.
     warnings: Vec<String>,
@@ -51,9 +51,9 @@ struct Scratch {
 
 impl Scratch {
     fn new() -> Self {
-        let folder = TempDir::new().unwrap();
+        let directory = TempDir::new().unwrap();
         let scratch = Self {
-            folder,
+            directory,
             flags: Flags::default(),
             warnings: Vec::new(),
         };
@@ -62,7 +62,7 @@ impl Scratch {
     }
 
     fn write(&self, path: &str, text: &str) {
-        let path = self.folder.path().join(path);
+        let path = self.directory.path().join(path);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, text).unwrap();
     }
@@ -71,8 +71,8 @@ impl Scratch {
         self.write(SETTINGS_FILE, text);
     }
 
-    fn read(&self) -> Result<Configuration, Problem> {
-        let root = self.folder.path().to_owned();
+    fn read(&self) -> Result<Configuration, Diagnostic> {
+        let root = self.directory.path().to_owned();
         let project = Project {
             user_config: Some(root.join("user")),
             root,
@@ -81,8 +81,8 @@ impl Scratch {
         Configuration::read(&project, &self.flags)
     }
 
-    fn story_workflow(&mut self) -> Result<Workflow, Problem> {
-        let root = self.folder.path();
+    fn story_workflow(&mut self) -> Result<Workflow, Diagnostic> {
+        let root = self.directory.path();
         let story = StorySettings::read(root, &root.join("home"))?;
         let backlog = Backlog {
             title: String::new(),
@@ -98,7 +98,7 @@ impl Scratch {
         workflow
     }
 
-    fn loop_workflow(&mut self) -> Result<Workflow, Problem> {
+    fn loop_workflow(&mut self) -> Result<Workflow, Diagnostic> {
         let flags = LoopFlags {
             memory: "memory.md".into(),
             done_before: 2,

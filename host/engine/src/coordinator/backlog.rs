@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use ralph_model::checkout::Destination;
 use ralph_model::text::list;
 use ralph_model::{
-    BACKLOG_LIMIT, BacklogSpec, Halt, Problem, Status, Step, Story, StoryUpdate, WorkerId, digest,
+    BACKLOG_LIMIT, BacklogSpec, Diagnostic, Halt, Status, Step, Story, StoryUpdate, WorkerId,
+    digest,
 };
 
 use super::Recorder;
@@ -89,7 +90,7 @@ impl<'a> BacklogStore<'a> {
             Parsed::Valid(file) => file,
             Parsed::Invalid(fault) => {
                 let message = locate_fault(&self.spec.path, &fault);
-                return Err(Problem::new(message, "Correct the file.").into());
+                return Err(Diagnostic::new(message, "Correct the file.").into());
             }
         };
         if known.is_some_and(|known| known != digest(&file.bytes)) {

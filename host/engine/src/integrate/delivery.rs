@@ -45,7 +45,7 @@ pub(crate) fn deliver_changes(worker: &mut Worker) -> Result<Option<String>, Hal
                     "The run changed lines that you had not committed, in {}. Your versions are \
                      in `{}`, and `ralph undo` brings them back.",
                     list(&shelf.paths),
-                    shelf.folder.display()
+                    shelf.directory.display()
                 ))?;
             }
             Ok(None)
@@ -158,7 +158,7 @@ pub(crate) fn keep_undelivered(worker: &mut Worker, label: &str) -> Result<(), H
             let paths = list(&shelf.paths);
             worker.tell_reviewer(format!(
                 "{remark}: {paths}. See `{}`.",
-                shelf.folder.display()
+                shelf.directory.display()
             ))?;
         }
     }

@@ -37,7 +37,7 @@ pub(crate) fn finish(lead: &mut Worker) -> Result<Ending, Halt> {
         return Ok(Ending {
             result: RunResult::Failure,
             reason,
-            remedy: None,
+            hint: None,
         });
     }
     audit::audit_whole_run(lead)?;
@@ -86,7 +86,7 @@ pub(crate) fn finish(lead: &mut Worker) -> Result<Ending, Halt> {
     Ok(Ending {
         result: RunResult::Success,
         reason,
-        remedy: None,
+        hint: None,
     })
 }
 
@@ -159,7 +159,7 @@ fn stuck_ending(
     }
     let mut left_out = lead.shared(|shared| shared.branch().left_out().clone());
     if lead.workflow().committer == Committer::Ralph {
-        left_out.extend(tree.stranded.iter().cloned());
+        left_out.extend(tree.uncommittable.iter().cloned());
     }
     if !left_out.is_empty() {
         return Ok(Some(stopped(
@@ -188,10 +188,10 @@ fn taken_back(lead: &mut Worker) -> Result<Option<String>, Halt> {
     Ok((!files.is_empty()).then(|| format!("the run's changes to {}", list(&files))))
 }
 
-fn stopped(reason: String, remedy: &str) -> Ending {
+fn stopped(reason: String, hint: &str) -> Ending {
     Ending {
         result: RunResult::Stopped,
         reason,
-        remedy: Some(remedy.to_owned()),
+        hint: Some(hint.to_owned()),
     }
 }

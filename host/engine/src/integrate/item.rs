@@ -1,8 +1,8 @@
 //! The start and the end of an iteration, which takes one item through the graph.
 
 use ralph_model::{
-    CheckReport, Committer, CounterStep, Halt, IterationResult, Marks, Outcome, Phase, Repeat,
-    Route, Shelf, Since, Step, Stored, Story, WorkerId, digest,
+    CheckReport, Committer, CounterStep, Fingerprints, Halt, IterationResult, Outcome, Phase,
+    Repeat, Route, Shelf, Since, Step, Stored, Story, WorkerId, digest,
 };
 
 use super::{delivery, story};
@@ -25,7 +25,7 @@ pub(crate) fn begin(
     number: u32,
     story: Option<(Story, Stored)>,
 ) -> Result<(), Halt> {
-    let marks = marks(worker)?;
+    let fingerprints = fingerprints(worker)?;
     let head = worker.tree().head().map(|head| head.to_string());
     let (story, details) = story.unzip();
     worker.record_with_snapshot(Step::IterationStarted {
@@ -33,7 +33,7 @@ pub(crate) fn begin(
         story,
         details,
         head,
-        marks,
+        fingerprints,
     })
 }
 
@@ -48,7 +48,7 @@ pub(crate) fn conclude(
     let workflow = worker.workflow();
     if let Some(iteration) = worker.state().iteration().cloned() {
         let has_succeeded = workflow.phases.get(&route.to) == Some(&Phase::Success);
-        let marks = marks(worker)?;
+        let fingerprints = fingerprints(worker)?;
         let failing = CheckRunner::new(worker).first_failure();
         let conclusion = match &iteration.story {
             Some(_) if has_succeeded => story::finish(worker, &iteration, outcome)?,
@@ -72,7 +72,7 @@ pub(crate) fn conclude(
         let Some(conclusion) = conclusion else {
             return Ok(());
         };
-        record_end(worker, iteration.number, conclusion, marks, failing)?;
+        record_end(worker, iteration.number, conclusion, fingerprints, failing)?;
         worker.context().queue.leave(worker.id());
     }
     if worker.id() != WorkerId::Lead {
@@ -108,7 +108,7 @@ fn record_end(
         reason,
         shelf,
     }: Conclusion,
-    marks: Marks,
+    fingerprints: Fingerprints,
     failing: Option<CheckReport>,
 ) -> Result<(), Halt> {
     let mut paths = |since| -> Result<Vec<String>, Halt> {
@@ -130,12 +130,12 @@ fn record_end(
         head,
         changed,
         uncommitted,
-        marks,
+        fingerprints,
         failing,
     })
 }
 
-fn marks(worker: &mut Worker) -> Result<Marks, Halt> {
+fn fingerprints(worker: &mut Worker) -> Result<Fingerprints, Halt> {
     let context = worker.context();
     let mut notes = String::new();
     for note in worker.workflow().notes.values() {
@@ -144,7 +144,7 @@ fn marks(worker: &mut Worker) -> Result<Marks, Halt> {
             .excerpt(&note.path, note.prompt_limit)
             .unwrap_or_default();
     }
-    Ok(Marks {
+    Ok(Fingerprints {
         tree: worker.tree().fingerprint()?.to_string(),
         notes: digest(notes),
     })

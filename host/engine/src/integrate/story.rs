@@ -128,13 +128,13 @@ fn leave_out_uncommittable(worker: &mut Worker, label: &str) -> Result<Option<St
     else {
         return Ok(None);
     };
-    let folder = left_out.shelf.folder.display().to_string();
+    let directory = left_out.shelf.directory.display().to_string();
     let mut paths = left_out.shelf.paths;
     paths.retain(|path| !left_out.reset.contains(path));
     if !paths.is_empty() {
         worker.tell_reviewer(format!(
             "No commit can hold the changes to {}, which you have not committed or which lie in a \
-             submodule. They are in `{folder}`.",
+             submodule. They are in `{directory}`.",
             list(&paths)
         ))?;
         worker.record_with_snapshot(Step::LeftOut { paths })?;
@@ -143,7 +143,7 @@ fn leave_out_uncommittable(worker: &mut Worker, label: &str) -> Result<Option<St
         format!(
             "Your changes to {} were mixed with somebody else's uncommitted edits, which may not \
              be committed. Those files are now as in the last commit. Make your own changes to \
-             them again. Your earlier versions are in {folder}",
+             them again. Your earlier versions are in {directory}",
             list(&left_out.reset)
         )
     }))

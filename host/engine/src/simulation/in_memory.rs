@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ralph_model::checkout::{CommitDelivery, Destination, WorkerEnv};
 use ralph_model::ports::*;
-use ralph_model::{Commit, CommitId, Halt, Message, Problem, Record, digest};
+use ralph_model::{Commit, CommitId, Diagnostic, Halt, Message, Record, digest};
 
 use super::absent;
 use super::tree::{ScriptedTree, TreeScript, UntrackedTree};
@@ -80,7 +80,7 @@ impl Inbox for Silence {
 }
 
 impl Incidents for Silence {
-    fn take(&self) -> Vec<Problem> {
+    fn take(&self) -> Vec<Diagnostic> {
         Vec::new()
     }
 }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use ralph_model::ports::Plugins;
-use ralph_model::{Ending, Halt, Outcome, Phase, Problem, Route, Step, Workflow};
+use ralph_model::{Diagnostic, Ending, Halt, Outcome, Phase, Route, Step, Workflow};
 
 use self::nowhere::Nowhere;
 pub use self::scene::{Scene, Seen};
@@ -77,9 +77,9 @@ impl Simulation {
 }
 
 fn absent(what: &str) -> Halt {
-    Problem {
+    Diagnostic {
         message: format!("a simulation has no {what}"),
-        remedy: None,
+        hint: None,
     }
     .into()
 }

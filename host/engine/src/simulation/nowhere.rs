@@ -100,7 +100,12 @@ impl Plugins for Nowhere {
     fn template(&self, _: &str, _: &str) -> Option<String> {
         None
     }
-    fn recover(&self, _: &str, _: &mut dyn RunHost, _: &Setback) -> Result<Option<Recovery>, Halt> {
+    fn recover(
+        &self,
+        _: &str,
+        _: &mut dyn RunHost,
+        _: &AttemptFailure,
+    ) -> Result<Option<Recovery>, Halt> {
         Err(absent("attempts"))
     }
     fn inspect(&self, _: &str, _: &mut dyn RunHost) -> Result<Vec<Finding>, Halt> {
@@ -150,7 +155,7 @@ impl Clock for Nowhere {
 }
 
 impl Agents for Nowhere {
-    fn attempt(&self, _: AttemptRequest, _: Arc<dyn Overseer>) -> Result<(), Halt> {
+    fn attempt(&self, _: AttemptRequest, _: Arc<dyn AttemptObserver>) -> Result<(), Halt> {
         Err(absent("agents"))
     }
 }
@@ -180,7 +185,7 @@ impl ProjectFiles for Nowhere {
     fn write(&self, _: &Path, _: &[u8]) -> io::Result<()> {
         Ok(())
     }
-    fn vacate(&self, _: &Path) -> io::Result<()> {
+    fn clear(&self, _: &Path) -> io::Result<()> {
         Ok(())
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use ralph_model::ports::Plugins;
 use ralph_model::{
-    Agent, Chain, ChangeKind, Check, Choice, Contract, Edge, FailureKind, Finding, Halt, Interface,
-    Outcome, Phase, PluginUse, Problem, Recovery, WorkPhase, Workflow,
+    Agent, Chain, ChangeKind, Check, Choice, Contract, Diagnostic, Edge, FailureKind, Finding,
+    Halt, Interface, Outcome, Phase, PluginUse, Recovery, WorkPhase, Workflow,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -101,9 +101,9 @@ impl Scene {
         let ending =
             Run::begin("test".to_owned(), workflow, &Value::Null, ports, start)?.run(None)?;
         stage.take_seen().ok_or_else(|| {
-            Problem {
+            Diagnostic {
                 message: ending.reason,
-                remedy: None,
+                hint: None,
             }
             .into()
         })

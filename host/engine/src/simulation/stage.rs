@@ -112,9 +112,9 @@ impl Plugins for Stage {
         &self,
         router: &str,
         run: &mut dyn RunHost,
-        setback: &Setback,
+        failed: &AttemptFailure,
     ) -> Result<Option<Recovery>, Halt> {
-        let recovery = self.plugins.recover(router, run, setback)?;
+        let recovery = self.plugins.recover(router, run, failed)?;
         let facts = &mut *self.facts();
         if router == self.subject && facts.seen.recovery.is_none() {
             facts.seen.recovery.clone_from(&recovery);
@@ -150,12 +150,16 @@ impl Plugins for Stage {
 }
 
 impl Agents for Stage {
-    fn attempt(&self, request: AttemptRequest, overseer: Arc<dyn Overseer>) -> Result<(), Halt> {
+    fn attempt(
+        &self,
+        request: AttemptRequest,
+        observer: Arc<dyn AttemptObserver>,
+    ) -> Result<(), Halt> {
         self.facts().seen.prompts.push(request.prompt);
         if self.attempts() > MOST_ATTEMPTS {
-            return Err(Problem {
+            return Err(Diagnostic {
                 message: format!("the phase has not ended after {MOST_ATTEMPTS} attempts"),
-                remedy: None,
+                hint: None,
             }
             .into());
         }
@@ -169,7 +173,7 @@ impl Agents for Stage {
                 Event::Exited(Exit::Code(0)),
             ],
         };
-        events.iter().for_each(|it| overseer.event(it));
+        events.iter().for_each(|it| observer.event(it));
         Ok(())
     }
 }
@@ -242,7 +246,7 @@ impl ProjectFiles for Stage {
     fn write(&self, _: &Path, _: &[u8]) -> io::Result<()> {
         Ok(())
     }
-    fn vacate(&self, _: &Path) -> io::Result<()> {
+    fn clear(&self, _: &Path) -> io::Result<()> {
         Ok(())
     }
 }

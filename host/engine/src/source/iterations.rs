@@ -5,7 +5,7 @@ use std::time::Duration;
 use ralph_model::checkout::{CheckoutStart, WorkerEnv};
 use ralph_model::text::{count, headline, list};
 use ralph_model::{
-    Assignment, BacklogSpec, Ending, Halt, IterationResult, Problem, Repeat, RunResult, Stored,
+    Assignment, BacklogSpec, Diagnostic, Ending, Halt, IterationResult, Repeat, RunResult, Stored,
     Story,
 };
 
@@ -122,12 +122,12 @@ impl<'a> Iterations<'a> {
         let streaks = lead.shared(|shared| shared.history().streaks().clone());
         let stuck = streaks.same_failure.beyond(self.repeat.max_same_failures);
         if let Some(reason) = stuck.filter(|_| self.repeat.backlog.is_none()) {
-            let remedy = "Mend the cause or sharpen the task, and resume. For a check that is to fail \
+            let hint = "Mend the cause or sharpen the task, and resume. For a check that is to fail \
                           until the end, raise `general.max_same_failures`.";
             return Some(Ending {
                 result: RunResult::Stopped,
                 reason,
-                remedy: Some(remedy.to_owned()),
+                hint: Some(hint.to_owned()),
             });
         }
         let evidence = match self.repeat.backlog {
@@ -151,12 +151,12 @@ impl<'a> Iterations<'a> {
         let last = last
             .map(|(_, reason)| headline(&reason, 300))
             .unwrap_or_default();
-        let remedy = "Read the agent's output for the cause. `general.max_idle_iterations = 0` \
+        let hint = "Read the agent's output for the cause. `general.max_idle_iterations = 0` \
                       turns this off.";
         Some(Ending {
             result: RunResult::Stopped,
             reason: format!("no progress: {evidence}. The last ended with: {last}"),
-            remedy: Some(remedy.to_owned()),
+            hint: Some(hint.to_owned()),
         })
     }
 
@@ -168,7 +168,7 @@ impl<'a> Iterations<'a> {
             return Ok(Ending {
                 result: RunResult::Stopped,
                 reason: format!("it reached its cap after {done}"),
-                remedy: Some("To go on, raise the cap with `--max-iter N`.".to_owned()),
+                hint: Some("To go on, raise the cap with `--max-iter N`.".to_owned()),
             });
         }
         if let Some((IterationResult::Failed | IterationResult::Blocked, why)) =
@@ -178,7 +178,7 @@ impl<'a> Iterations<'a> {
             return Ok(Ending {
                 result: RunResult::Failure,
                 reason,
-                remedy: None,
+                hint: None,
             });
         }
         if self.has_workers() {
@@ -188,7 +188,7 @@ impl<'a> Iterations<'a> {
         let paused = Ending {
             result: RunResult::Paused,
             reason,
-            remedy: None,
+            hint: None,
         };
         Ok(finish::work_stuck(lead)?.unwrap_or(paused))
     }
@@ -213,7 +213,7 @@ impl Source for Iterations<'_> {
             None => {
                 let tip = seed.link.request(|it| it.state().branch().tip().cloned());
                 CheckoutStart::Fresh(tip.ok_or_else(|| {
-                    Problem::new(
+                    Diagnostic::new(
                         "the repository has no commit for workers to start from",
                         "Make a first commit, or leave out `--jobs`.",
                     )
@@ -232,6 +232,6 @@ fn open_question(lead: &mut Worker) -> Option<Ending> {
     Some(Ending {
         result: RunResult::Stopped,
         reason: format!("the agent asks: {}", question.text),
-        remedy: Some("Reply with `ralph answer \"TEXT\"`.".to_owned()),
+        hint: Some("Reply with `ralph answer \"TEXT\"`.".to_owned()),
     })
 }

@@ -55,14 +55,14 @@ pub(super) fn ending_if_unfinished(lead: &mut Worker) -> Result<Option<Ending>, 
     if let Some(question) = lead.shared(|shared| shared.history().questions().first().cloned()) {
         let id = question.story_id().unwrap_or_default();
         let text = headline(&question.text, 500);
-        problem.remedy = Some(format!(
+        problem.hint = Some(format!(
             "`{id}` asks: {text} Reply with `ralph answer {id} \"TEXT\"`."
         ));
     }
     Ok(Some(Ending {
         result: RunResult::Stopped,
         reason: problem.message,
-        remedy: problem.remedy,
+        hint: problem.hint,
     }))
 }
 
@@ -119,9 +119,9 @@ fn story_file(
     backlog: &Backlog,
     story: &Story,
 ) -> Option<String> {
-    let folder = spec.path.with_file_name("issues");
+    let directory = spec.path.with_file_name("issues");
     let id = story.id.to_lowercase();
-    let names = context.project_files.list(&folder);
+    let names = context.project_files.list(&directory);
     let has_id = |name: &&String| {
         let name = name.to_lowercase();
         name.strip_prefix(&id)
@@ -145,6 +145,6 @@ fn story_file(
     let name = names.iter().find(has_id).or_else(by_number)?;
     context
         .project_files
-        .excerpt(&folder.join(name), STORY_FILE_LIMIT)
+        .excerpt(&directory.join(name), STORY_FILE_LIMIT)
         .ok()
 }

@@ -1,5 +1,5 @@
 //! Fan-out: a worker for each work unit of a plan, all in the lead's checkout, each confined to its
-//! own folders.
+//! own directories.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use ralph_model::checkout::WorkerEnv;
 use ralph_model::text::{headline, list};
 use ralph_model::{
     Assignment, CheckRule, Committer, Contract, FanOut, Halt, Outcome, Phase, Step, UnitResult,
-    WORKERS_FOLDER, WorkPhase, WorkUnit, Workflow, digest,
+    WORKERS_DIR, WorkPhase, WorkUnit, Workflow, digest,
 };
 
 use super::Source;
@@ -109,31 +109,33 @@ impl Source for Units<'_> {
 
     fn open(&self, seed: &mut WorkerSeed) -> Result<WorkerEnv, Halt> {
         let unit = seed.state.unit();
-        let own = format!("{WORKERS_FOLDER}/{}", unit.map_or("", |unit| &unit.id));
-        let mut folders = unit.map(|unit| unit.folders.clone()).unwrap_or_default();
-        folders.extend(
+        let own = format!("{WORKERS_DIR}/{}", unit.map_or("", |unit| &unit.id));
+        let mut directories = unit
+            .map(|unit| unit.directories.clone())
+            .unwrap_or_default();
+        directories.extend(
             self.work
                 .fan_out
                 .iter()
-                .flat_map(|it| it.build_folders.clone()),
+                .flat_map(|it| it.build_dirs.clone()),
         );
         seed.workflow = Arc::new(self.workflow_for_unit(&seed.workflow, &own));
-        folders.push(own);
+        directories.push(own);
         seed.context
             .factory()?
-            .open_folders(seed.id.number().unwrap_or(0), &folders)
+            .open_dirs(seed.id.number().unwrap_or(0), &directories)
     }
 }
 
 impl Units<'_> {
     /// A unit's worker has no checks and makes no commit, since the checkout is not its own.
-    fn workflow_for_unit(&self, workflow: &Workflow, folder: &str) -> Workflow {
+    fn workflow_for_unit(&self, workflow: &Workflow, directory: &str) -> Workflow {
         let artifact = self.work.artifact.clone().map(|contract| {
             let name = Path::new(&contract.path)
                 .file_name()
                 .unwrap_or_default()
                 .display();
-            let path = format!("{folder}/artifacts/{name}");
+            let path = format!("{directory}/artifacts/{name}");
             Contract {
                 path,
                 handoff_path: None,

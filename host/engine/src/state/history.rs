@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use ralph_model::text::list;
 use ralph_model::{
-    Assignment, CheckReport, CommitId, IterationResult, Marks, Message, Record, RunResult, Shelf,
-    Step, Story, WorkerId,
+    Assignment, CheckReport, CommitId, Fingerprints, IterationResult, Message, Record, RunResult,
+    Shelf, Step, Story, WorkerId,
 };
 
 use super::mailbox::quoted;
@@ -41,7 +41,7 @@ pub(crate) struct OpenIteration {
     question: Option<String>,
     /// The feedback with which its last phase ended.
     obstacle: Option<String>,
-    marks: Marks,
+    fingerprints: Fingerprints,
     began_red: bool,
 }
 
@@ -242,10 +242,14 @@ impl History {
                     },
                 );
             }
-            Step::IterationStarted { story, marks, .. } => {
+            Step::IterationStarted {
+                story,
+                fingerprints,
+                ..
+            } => {
                 let iteration = OpenIteration {
                     story: story.clone(),
-                    marks: marks.clone(),
+                    fingerprints: fingerprints.clone(),
                     began_red: is_lead && self.is_red,
                     ..OpenIteration::default()
                 };
@@ -291,14 +295,14 @@ impl History {
                 result,
                 reason,
                 shelf,
-                marks,
+                fingerprints,
                 failing,
                 ..
             } => {
                 if let Some(iteration) = self.open.remove(&worker) {
                     self.ended += 1;
                     self.last = Some((*result, reason.clone()));
-                    self.streaks.count(&iteration, *result, marks);
+                    self.streaks.count(&iteration, *result, fingerprints);
                     let feedback = feedback(reason, iteration.obstacle.as_deref(), shelf.as_ref());
                     self.streaks.same_failure = self.streaks.same_failure.after(failing.as_ref());
                     self.conclude(iteration, *result, feedback, failing.as_ref());
@@ -364,9 +368,14 @@ impl OpenIteration {
 }
 
 impl Streaks {
-    fn count(&mut self, iteration: &OpenIteration, result: IterationResult, marks: &Marks) {
-        let is_same_tree = iteration.marks.tree == marks.tree;
-        self.idle = if iteration.marks == *marks {
+    fn count(
+        &mut self,
+        iteration: &OpenIteration,
+        result: IterationResult,
+        fingerprints: &Fingerprints,
+    ) {
+        let is_same_tree = iteration.fingerprints.tree == fingerprints.tree;
+        self.idle = if iteration.fingerprints == *fingerprints {
             self.idle + 1
         } else {
             0
@@ -397,11 +406,14 @@ fn feedback(reason: &str, obstacle: Option<&str>, shelf: Option<&Shelf>) -> Stri
     if let Some(obstacle) = obstacle {
         feedback += &format!("\n\n{obstacle}");
     }
-    if let Some(Shelf { folder, paths, .. }) = shelf {
+    if let Some(Shelf {
+        directory, paths, ..
+    }) = shelf
+    {
         feedback += &format!(
             "\n\nIts uncommitted changes to {} were taken out. Copy back what is of use from {}",
             list(paths),
-            folder.display()
+            directory.display()
         );
     }
     feedback

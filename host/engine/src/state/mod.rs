@@ -84,7 +84,7 @@ impl State {
         (self.shared, self.lead, self.workers)
     }
 
-    /// The project's folder.
+    /// The project's directory.
     pub fn project(&self) -> &Path {
         self.shared.lifecycle().project()
     }

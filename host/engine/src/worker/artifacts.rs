@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{
-    Contract, DOCUMENT_LIMIT, Halt, History, Problem, Step, Submission, WorkPhase, WorkerId, text,
+    Contract, DOCUMENT_LIMIT, Diagnostic, Halt, History, Step, Submission, WorkPhase, WorkerId,
+    text,
 };
 use serde_json::Value;
 
@@ -61,14 +62,14 @@ pub(super) fn clear_stale(worker: &mut Worker, work: &WorkPhase) -> Result<(), H
 
 /// The files that hold earlier versions, oldest first.
 pub(super) fn earlier_versions(worker: &Worker, contract: &Contract) -> Vec<String> {
-    let Some(History { folder, .. }) = &contract.history else {
+    let Some(History { directory, .. }) = &contract.history else {
         return Vec::new();
     };
     worker
         .files()
-        .list(folder)
+        .list(directory)
         .iter()
-        .map(|name| folder.join(name).display().to_string())
+        .map(|name| directory.join(name).display().to_string())
         .collect()
 }
 
@@ -80,11 +81,11 @@ pub(super) fn remove<'a>(
 ) -> Result<(), Halt> {
     for path in paths.into_iter().map(Path::new) {
         let mirror = mirror(worker, path).filter(|_| !contract.is_deliverable);
-        let removed = worker.files().vacate(path);
+        let removed = worker.files().clear(path);
         removed
-            .and_then(|()| mirror.map_or(Ok(()), |files| files.vacate(path)))
+            .and_then(|()| mirror.map_or(Ok(()), |files| files.clear(path)))
             .map_err(|error| {
-                Problem::new(
+                Diagnostic::new(
                     format!("failed to clear the way for an artifact: {error}"),
                     "Remove what is in the way. No link may lead out of the project.",
                 )
@@ -138,13 +139,16 @@ fn invalid(worker: &Worker, contract: &Contract, faults: &[String]) -> Submissio
 fn write(worker: &Worker, contract: &Contract, content: &Value) -> Result<(), Halt> {
     let context = worker.context();
     let mut files = artifact::files(contract, content, context.clock.now());
-    if let Some(History { folder, .. }) = &contract.history {
+    if let Some(History { directory, .. }) = &contract.history {
         let name = format!(
             "{}-{:04}.json",
             context.run,
             worker.state().progress().attempt()
         );
-        files.push((folder.join(name).display().to_string(), files[0].1.clone()));
+        files.push((
+            directory.join(name).display().to_string(),
+            files[0].1.clone(),
+        ));
     }
     for (path, text) in &files {
         let path = Path::new(path);
@@ -164,7 +168,7 @@ fn write(worker: &Worker, contract: &Contract, content: &Value) -> Result<(), Ha
                 "`{}` was made while the agent was writing it",
                 path.display()
             );
-            return Err(Problem::new(message, "Move it away, and use `ralph resume`.").into());
+            return Err(Diagnostic::new(message, "Move it away, and use `ralph resume`.").into());
         }
         users.write(path, text.as_bytes())?;
     }

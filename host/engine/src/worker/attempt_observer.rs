@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use ralph_model::checkout::Activity;
-use ralph_model::ports::{AttemptRequest, Overseer};
+use ralph_model::ports::{AttemptObserver, AttemptRequest};
 use ralph_model::{
     Budget, CostEstimator, Event, EventSummary, Halt, Session, Step, Usage, WorkerId,
 };
@@ -16,7 +16,7 @@ use crate::coordinator::{Coordinator, Link};
 use crate::run::Context;
 
 /// The engine's side of a running attempt. Its records change only the shared state.
-pub(super) struct AttemptObserver {
+pub(super) struct AttemptRecorder {
     worker: WorkerId,
     context: Arc<Context>,
     link: Mutex<Link>,
@@ -31,7 +31,7 @@ pub(super) struct AttemptObserver {
     summary: Mutex<EventSummary>,
 }
 
-impl AttemptObserver {
+impl AttemptRecorder {
     pub(super) fn new(worker: &Worker, request: &AttemptRequest) -> Self {
         let needs_estimate = worker.workflow.budget.limits_usage() && request.agent.reports_usage;
         Self {
@@ -107,7 +107,7 @@ impl AttemptObserver {
     }
 }
 
-impl Overseer for AttemptObserver {
+impl AttemptObserver for AttemptRecorder {
     fn event(&self, event: &Event) {
         self.summary().observe(event);
         self.tokens.iter().for_each(|it| lock(it).observe(event));

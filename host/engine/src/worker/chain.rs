@@ -6,11 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use ralph_model::ports::AttemptRequest;
 use ralph_model::{
-    Agent, AgentReport, Answer, DOCUMENT_LIMIT, EventSummary, Failure, FailureKind, Halt, Problem,
-    Session, Step, Usage, Verdict, WatchdogSettings, WorkPhase, text,
+    Agent, AgentReport, Answer, DOCUMENT_LIMIT, Diagnostic, EventSummary, Failure, FailureKind,
+    Halt, Session, Step, Usage, Verdict, WatchdogSettings, WorkPhase, text,
 };
 
-use super::attempt_observer::AttemptObserver;
+use super::attempt_observer::AttemptRecorder;
 use super::{Worker, artifacts, reconcile, recovery};
 use crate::state::{SharedState, Turn};
 
@@ -56,7 +56,7 @@ impl<'a> AgentChain<'a> {
         let question = text::head(&question, QUESTION_LENGTH).to_owned();
         let message = format!("the agent asks: {question}");
         self.worker.record(Step::Parked { question })?;
-        Err(Halt::Spent(Problem::new(
+        Err(Halt::Spent(Diagnostic::new(
             message,
             "Reply with `ralph answer \"TEXT\"`, and use `ralph resume`.",
         )))
@@ -81,7 +81,7 @@ impl<'a> AgentChain<'a> {
         self.worker.append(started, Some(snapshot))?;
 
         let request = self.request(agent, prompt)?;
-        let observer = Arc::new(AttemptObserver::new(self.worker, &request));
+        let observer = Arc::new(AttemptRecorder::new(self.worker, &request));
         let started_at = self.worker.context().clock.now();
         let ended = self.worker.env().agents.attempt(request, observer.clone());
         let usage = observer.usage();

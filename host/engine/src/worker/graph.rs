@@ -1,6 +1,6 @@
 //! The one loop: enter a phase, execute its policy, follow an edge.
 
-use ralph_model::{Assignment, Ending, Halt, Outcome, Phase, Problem, Step, WorkPhase};
+use ralph_model::{Assignment, Diagnostic, Ending, Halt, Outcome, Phase, Step, WorkPhase};
 
 use super::{Worker, artifacts, phase, review, routing};
 use crate::integrate::{finish, item};
@@ -125,8 +125,8 @@ fn policy_digest(worker: &Worker, work: &WorkPhase) -> Option<String> {
         .map(|info| info.digest)
 }
 
-fn missing_phase(name: &str) -> Problem {
-    Problem::new(
+fn missing_phase(name: &str) -> Diagnostic {
+    Diagnostic::new(
         format!("the run is at phase `{name}`, which the pipeline does not have"),
         "Put the phase back and use `ralph resume --reload`, or start a new run.",
     )

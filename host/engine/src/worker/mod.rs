@@ -36,7 +36,6 @@ pub(crate) use self::phase::{QUESTION_LIMIT, REVISION};
 pub(crate) use self::routing::visit_cap;
 use crate::budget::Balance;
 use crate::coordinator::{BacklogStore, Coordinator, Link};
-use crate::journal;
 use crate::run::Context;
 use crate::state::{SharedState, WorkerState};
 
@@ -244,13 +243,11 @@ impl Worker {
     }
 
     pub(crate) fn store(&self, value: &impl Serialize) -> Result<Stored, Halt> {
-        Ok(journal::store(&*self.context.journal, value)?)
+        Ok(Stored::new(&*self.context.journal, value)?)
     }
 
     pub(crate) fn load<T: DeserializeOwned>(&self, stored: &Stored) -> Result<T, Halt> {
-        Ok(journal::load(stored, |digest| {
-            self.context.journal.blob(digest)
-        })?)
+        Ok(stored.load(|digest| self.context.journal.blob(digest))?)
     }
 
     pub(crate) fn balance(&mut self) -> Balance {

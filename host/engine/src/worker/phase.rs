@@ -4,7 +4,7 @@
 use ralph_model::checkout::IgnoreRule;
 use ralph_model::ports::{PhaseHost, RunHost};
 use ralph_model::{
-    Answer, ChangedFile, CheckReport, CommitResult, Counter, Halt, Outcome, Patch, Problem,
+    Answer, ChangedFile, CheckReport, CommitResult, Counter, Diagnostic, Halt, Outcome, Patch,
     ReceiptSection, Since, Step, Submission, UnitResult, WorkItem, WorkPhase, WorkUnit, digest,
     text,
 };
@@ -81,8 +81,8 @@ impl<'a> PhaseCall<'a> {
             if earlier.name != name || earlier.request.as_ref().is_some_and(|it| *it != request) {
                 let change =
                     format!("made another call than before when it was replayed (`{name}`)");
-                let remedy = "`ralph resume --reload` starts the phase again.";
-                return Err(Problem::new(fault(self.work, change).to_string(), remedy).into());
+                let hint = "`ralph resume --reload` starts the phase again.";
+                return Err(Diagnostic::new(fault(self.work, change).to_string(), hint).into());
             }
             return worker.load(&earlier.answer);
         }
@@ -155,8 +155,8 @@ impl RunHost for PhaseCall<'_> {
         self.view.task()
     }
 
-    fn folder(&self) -> String {
-        self.view.folder()
+    fn directory(&self) -> String {
+        self.view.directory()
     }
 
     fn phase_name(&self) -> String {

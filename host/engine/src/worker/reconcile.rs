@@ -75,7 +75,7 @@ pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
         let remark = format!(
             "Taken out, being {reason}: {}. They are in `{}`.",
             list(&shelf.paths),
-            shelf.folder.display()
+            shelf.directory.display()
         );
         worker.record(Step::Shelved { shelf, reason })?;
         worker.tell_reviewer(remark)?;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use ralph_model::text::{count, duration};
 use ralph_model::{
-    Agent, Assignment, Failure, FailureKind, Halt, Problem, Recovery, Reset, Setback, Step, Usage,
-    WorkPhase, digest, reset,
+    Agent, Assignment, AttemptFailure, Diagnostic, Failure, FailureKind, Halt, Recovery, Reset,
+    Step, Usage, WorkPhase, digest, reset,
 };
 
 use super::Worker;
@@ -44,7 +44,7 @@ fn line_up<'a>(worker: &mut Worker, work: &'a WorkPhase) -> Vec<&'a Agent> {
 
 /// The agent for the next attempt, once it can work.
 pub(super) fn await_agent<'a>(worker: &mut Worker, work: &'a WorkPhase) -> Result<&'a Agent, Halt> {
-    let no_agent = || Problem::new("the phase has no agent", "Name one with `--agent`.");
+    let no_agent = || Diagnostic::new("the phase has no agent", "Name one with `--agent`.");
     let agent = *line_up(worker, work).first().ok_or_else(no_agent)?;
     let id = agent.id();
     let now = worker.context.clock.now();
@@ -57,8 +57,8 @@ pub(super) fn await_agent<'a>(worker: &mut Worker, work: &'a WorkPhase) -> Resul
     if length > LONGEST_WAIT_MS {
         let days = count((length / 86_400_000) as usize, "day");
         let message = format!("agent `{id}` cannot work for another {days}: {why}");
-        let remedy = "Use another agent, or raise its plan's limit.";
-        return Err(Halt::Spent(Problem::new(message, remedy)));
+        let hint = "Use another agent, or raise its plan's limit.";
+        return Err(Halt::Spent(Diagnostic::new(message, hint)));
     }
     worker.record(Step::Waiting {
         agent: id.clone(),
@@ -78,25 +78,25 @@ pub(super) fn await_agent<'a>(worker: &mut Worker, work: &'a WorkPhase) -> Resul
 pub(super) fn recover(worker: &mut Worker, work: &WorkPhase, failure: Failure) -> Result<(), Halt> {
     // An agent that was given all that was left of the budget fails when that is gone.
     worker.balance().check(Usage::default())?;
-    let setback = describe(worker, work, failure);
-    let (wanted, by) = ask_routers(worker, work, &setback)?;
-    let recovery = within_caps(wanted, &setback);
-    let Setback { agent, failure, .. } = setback;
+    let failed = describe(worker, work, failure);
+    let (wanted, by) = ask_routers(worker, work, &failed)?;
+    let recovery = within_caps(wanted, &failed);
+    let AttemptFailure { agent, failure, .. } = failed;
     worker.record(Step::RecoveryChosen {
         agent: agent.clone(),
         recovery: recovery.clone(),
         by,
     })?;
     match recovery {
-        Recovery::Halt { remedy } => {
+        Recovery::Halt { hint } => {
             let message = format!("agent `{agent}` cannot go on: {}", failure.message);
-            Err(Problem::new(message, remedy).into())
+            Err(Diagnostic::new(message, hint).into())
         }
         _ => Ok(()),
     }
 }
 
-fn describe(worker: &mut Worker, work: &WorkPhase, mut failure: Failure) -> Setback {
+fn describe(worker: &mut Worker, work: &WorkPhase, mut failure: Failure) -> AttemptFailure {
     let context = worker.context();
     let now = context.clock.now();
     failure.reset = reset::wait_ms(&failure, now, &context.clock.zone()).map(Reset::AfterMs);
@@ -109,7 +109,7 @@ fn describe(worker: &mut Worker, work: &WorkPhase, mut failure: Failure) -> Setb
         .to_owned();
     let seed = digest(format!("{} {now} {retries}", context.run));
     let noise = u16::from_str_radix(&seed[..4], 16).unwrap_or(0);
-    Setback {
+    AttemptFailure {
         rests: worker.shared(|shared| shared.cooldowns().waits(&agent)),
         agent,
         jitter: f64::from(noise) / 65_536.0,
@@ -125,23 +125,23 @@ fn describe(worker: &mut Worker, work: &WorkPhase, mut failure: Failure) -> Setb
     }
 }
 
-fn within_caps(wanted: Recovery, setback: &Setback) -> Recovery {
+fn within_caps(wanted: Recovery, failed: &AttemptFailure) -> Recovery {
     let uses_a_try = match wanted {
         Recovery::Retry { .. } | Recovery::FreshSession => true,
-        Recovery::Rest { .. } => setback.failure.kind == FailureKind::Refused,
+        Recovery::Rest { .. } => failed.failure.kind == FailureKind::Refused,
         _ => false,
     };
     let recovery = match wanted {
-        _ if uses_a_try && setback.retries >= setback.max_retries => {
+        _ if uses_a_try && failed.retries >= failed.max_retries => {
             Recovery::NextAgent { rest_ms: 0 }
         }
-        Recovery::Rest { .. } if setback.rests >= WAIT_LIMIT => Recovery::Halt {
-            remedy: format!("It was waited for {WAIT_LIMIT} times. Try again once it works."),
+        Recovery::Rest { .. } if failed.rests >= WAIT_LIMIT => Recovery::Halt {
+            hint: format!("It was waited for {WAIT_LIMIT} times. Try again once it works."),
         },
         other => other,
     };
     match recovery {
-        Recovery::NextAgent { .. } if setback.agents_left == 0 => Recovery::GiveUp,
+        Recovery::NextAgent { .. } if failed.agents_left == 0 => Recovery::GiveUp,
         other => other,
     }
 }
@@ -150,12 +150,12 @@ fn within_caps(wanted: Recovery, setback: &Setback) -> Recovery {
 fn ask_routers(
     worker: &mut Worker,
     work: &WorkPhase,
-    setback: &Setback,
+    failed: &AttemptFailure,
 ) -> Result<(Recovery, String), Halt> {
     let context = worker.context();
     for router in &work.routers {
         let view = &mut RunView::new(worker, router);
-        if let Some(recovery) = context.plugins.recover(&router.name, view, setback)? {
+        if let Some(recovery) = context.plugins.recover(&router.name, view, failed)? {
             return Ok((recovery, router.name.clone()));
         }
     }
@@ -163,5 +163,5 @@ fn ask_routers(
         "no router of `{}` deals with a failed attempt",
         worker.phase_name()
     );
-    Err(Problem::new(message, "Add one that does to the phase's `routers`.").into())
+    Err(Diagnostic::new(message, "Add one that does to the phase's `routers`.").into())
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use ralph_model::{
-    ChangedFile, CheckRule, Halt, Outcome, Patch, Phase, Problem, Review, Since, Step, WorkPhase,
-    text,
+    ChangedFile, CheckRule, Diagnostic, Halt, Outcome, Patch, Phase, Review, Since, Step,
+    WorkPhase, text,
 };
 use serde_json::{Value, json};
 
@@ -75,7 +75,7 @@ pub(super) fn conclude(worker: &mut Worker, outcome: &Outcome) -> Result<(), Hal
         "there is no verdict".to_owned(),
     );
     routing::follow(worker, again)?;
-    Err(Halt::Spent(Problem::new(
+    Err(Halt::Spent(Diagnostic::new(
         format!("the reviewer gave no verdict: {}", outcome.summary),
         "The work is kept. Mend that agent, or resume with `--review AGENT` or `--review off`.",
     )))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ralph_model::text::{self, list};
 use ralph_model::{
-    Ending, Halt, Handover, Move, Outcome, Phase, Problem, Route, RunResult, Step, WorkPhase,
+    Diagnostic, Ending, Halt, Handover, Move, Outcome, Phase, Route, RunResult, Step, WorkPhase,
     Workflow,
 };
 
@@ -73,7 +73,7 @@ pub(super) fn choose(
         });
     }
     let message = format!("no router chose a way out of `{phase}`");
-    Err(Problem::new(
+    Err(Diagnostic::new(
         message,
         "Declare a transition for this outcome in the graph's file under `.agent/`.",
     )
@@ -145,7 +145,7 @@ pub(super) fn refuse_entry(worker: &Worker, phase: &str) -> Option<Ending> {
     (visits >= visit_cap(&workflow)).then(|| Ending {
         result: RunResult::Stopped,
         reason: format!("`{phase}` was entered {visits} times in one cycle"),
-        remedy: Some(
+        hint: Some(
             "Bound that loop with a counter in the graph's file under `.agent/`.".to_owned(),
         ),
     })
@@ -167,7 +167,7 @@ fn give_up(worker: &Worker, phase: &str) -> Option<Ending> {
     Some(Ending {
         result: RunResult::Failure,
         reason,
-        remedy: None,
+        hint: None,
     })
 }
 
@@ -184,7 +184,7 @@ pub(super) fn retry_failed_phase(worker: &mut Worker) -> Result<Option<Ending>, 
         return Ok(Some(Ending {
             result: RunResult::Failure,
             reason,
-            remedy: None,
+            hint: None,
         }));
     }
     if let Some(ending) = give_up(worker, &phase) {

@@ -39,7 +39,7 @@ impl RunHost for RunView<'_> {
     fn item(&self) -> Result<Option<WorkItem>, Halt> {
         let state = self.worker.state();
         if let Some(unit) = state.unit() {
-            let details = json!({"folders": unit.folders, "depends_on": unit.needs});
+            let details = json!({"folders": unit.directories, "depends_on": unit.needs});
             let title = unit.description.clone();
             return Ok(Some(WorkItem {
                 id: unit.id.clone(),
@@ -72,7 +72,7 @@ impl RunHost for RunView<'_> {
         self.worker.task()
     }
 
-    fn folder(&self) -> String {
+    fn directory(&self) -> String {
         self.worker
             .files()
             .absolute("".as_ref())

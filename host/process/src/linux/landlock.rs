@@ -46,7 +46,7 @@ pub(super) fn abi() -> u8 {
         let cap = std::env::var("RALPH_LANDLOCK_ABI")
             .ok()
             .and_then(|it| it.parse().ok());
-        // Under the first, no file can move between folders, which breaks most build tools.
+        // Under the first, no file can move between directories, which breaks most build tools.
         Some(
             u8::try_from(version)
                 .unwrap_or(0)
@@ -58,14 +58,14 @@ pub(super) fn abi() -> u8 {
     *ABI
 }
 
-/// Whether a rule for a folder lets it be used. It does not on a file system that gives a file
-/// another identity each time that it is looked up. A folder that is missing is not held against it.
-pub(super) fn works_in(folder: &Path) -> bool {
-    folder.read_dir().is_err() || can_list_under_rule(folder, folder)
+/// Whether a rule for a directory lets it be used. It does not on a file system that gives a file
+/// another identity each time that it is looked up. A directory that is missing is not held against it.
+pub(super) fn works_in(directory: &Path) -> bool {
+    directory.read_dir().is_err() || can_list_under_rule(directory, directory)
 }
 
 /// Lists `folder` on a thread that may list only what is below `allowed`.
-fn can_list_under_rule(allowed: &Path, folder: &Path) -> bool {
+fn can_list_under_rule(allowed: &Path, directory: &Path) -> bool {
     let attempt = || {
         let rule = rule(&crate::real_path(allowed), AccessFs::ReadDir.into())?;
         let ruleset = Ruleset::default()
@@ -74,7 +74,7 @@ fn can_list_under_rule(allowed: &Path, folder: &Path) -> bool {
             .create()
             .ok()?;
         ruleset.add_rule(rule).ok()?.restrict_self().ok()?;
-        folder.read_dir().ok().map(drop)
+        directory.read_dir().ok().map(drop)
     };
     std::thread::scope(|scope| scope.spawn(attempt).join()).is_ok_and(|it| it.is_some())
 }
@@ -177,7 +177,7 @@ fn all_but(root: &Path, hidden: &[&Path]) -> Vec<PathBuf> {
         .flatten()
         .flatten()
         .map(|it| it.path());
-    // A folder that cannot be listed may still be passed through.
+    // A directory that cannot be listed may still be passed through.
     let on_the_way = below
         .iter()
         .filter_map(|it| it.ancestors().find(|it| it.parent() == Some(root)))
@@ -221,11 +221,11 @@ mod tests {
 
     #[test]
     fn a_folder_that_its_rule_does_not_cover_is_found_out() {
-        let [folder, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let [directory, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         if abi() == 0 {
             return eprintln!("skipped, since this kernel has no Landlock");
         }
-        assert!(works_in(folder.path()));
-        assert!(!can_list_under_rule(other.path(), folder.path()));
+        assert!(works_in(directory.path()));
+        assert!(!can_list_under_rule(other.path(), directory.path()));
     }
 }

@@ -24,7 +24,7 @@ pub(super) enum Address<'a> {
 }
 
 impl Address<'_> {
-    /// For a file that was found through the mounts of the process whose folder in `/proc` is given.
+    /// For a file that was found through the mounts of the process whose directory in `/proc` is given.
     pub(super) fn of_file(file: &File, process: &Path) -> io::Result<Self> {
         let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd()))?;
         let mounts = std::fs::read(process.join("mountinfo"))?;

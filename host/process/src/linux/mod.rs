@@ -38,12 +38,12 @@ const ROOTS_RIGHTS: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::SETGID)
     .union(CapabilitySet::NET_BIND_SERVICE);
 
-/// What the kernel offers for work in these folders.
-pub(crate) fn kernel(folders: &[&Path]) -> Kernel {
+/// What the kernel offers for work in these directories.
+pub(crate) fn kernel(directories: &[&Path]) -> Kernel {
     static WITHOUT_LANDLOCK: LazyLock<SocketGuard> = LazyLock::new(sockets::probe);
-    let is_unfit = |folder: &&&Path| landlock::abi() > 0 && !landlock::works_in(folder);
-    let unfit_folder = folders.iter().find(is_unfit).map(|it| it.to_path_buf());
-    let landlock_abi = if unfit_folder.is_some() {
+    let is_unfit = |directory: &&&Path| landlock::abi() > 0 && !landlock::works_in(directory);
+    let unfit_dir = directories.iter().find(is_unfit).map(|it| it.to_path_buf());
+    let landlock_abi = if unfit_dir.is_some() {
         0
     } else {
         landlock::abi()
@@ -55,7 +55,7 @@ pub(crate) fn kernel(folders: &[&Path]) -> Kernel {
     };
     Kernel {
         landlock_abi,
-        unfit_folder,
+        unfit_dir,
         sockets,
     }
 }

@@ -15,9 +15,9 @@ use crate::sandbox::shared_tmp::TMP;
 enum Mount {
     Writable(PathBuf),
     ReadOnly(PathBuf),
-    /// An empty folder, or an empty file.
+    /// An empty directory, or an empty file.
     Hidden {
-        is_folder: bool,
+        is_dir: bool,
     },
 }
 
@@ -53,8 +53,8 @@ pub(super) fn arguments(policy: &Policy) -> Vec<OsString> {
             }
             Mount::Writable(source) => words.extend(["--bind".into(), source.into()]),
             Mount::ReadOnly(source) => words.extend(["--ro-bind".into(), source.into()]),
-            Mount::Hidden { is_folder: true } => words.push("--tmpfs".into()),
-            Mount::Hidden { is_folder: false } => {
+            Mount::Hidden { is_dir: true } => words.push("--tmpfs".into()),
+            Mount::Hidden { is_dir: false } => {
                 words.extend(["--ro-bind".into(), "/dev/null".into()])
             }
         }
@@ -65,7 +65,7 @@ pub(super) fn arguments(policy: &Policy) -> Vec<OsString> {
     }
     for (place, _) in mounts
         .iter()
-        .filter(|it| matches!(it.1, Mount::Hidden { is_folder: true }))
+        .filter(|it| matches!(it.1, Mount::Hidden { is_dir: true }))
     {
         words.extend(["--remount-ro".into(), place.into()]);
     }
@@ -97,16 +97,16 @@ fn of_own_paths(policy: &Policy) -> Mounts {
         (
             it.clone(),
             Mount::Hidden {
-                is_folder: it.is_dir(),
+                is_dir: it.is_dir(),
             },
         )
     }));
     // A mount over a missing path would leave a file behind. A mount point cannot be renamed.
     for path in policy.frozen().filter(|it| it.exists() && !it.is_symlink()) {
-        for folder in policy.movable_above(path) {
+        for directory in policy.movable_above(path) {
             mounts
-                .entry(folder.to_owned())
-                .or_insert(Mount::Writable(folder.to_owned()));
+                .entry(directory.to_owned())
+                .or_insert(Mount::Writable(directory.to_owned()));
         }
         mounts
             .entry(path.to_owned())
@@ -140,7 +140,7 @@ fn show_copy_as_original(mounts: &mut Mounts, policy: &Policy, view: &View) {
 }
 
 /// Earlier processes have written the private `/tmp`, and bubblewrap would follow their links as it
-/// makes mount points. So below its top, those are made in an empty folder.
+/// makes mount points. So below its top, those are made in an empty directory.
 fn keep_out_of_tmp(mounts: &mut Mounts, links: &[&PathBuf]) {
     let Some(Mount::Writable(private)) = mounts.get(&*TMP).cloned() else {
         return;
@@ -157,6 +157,6 @@ fn keep_out_of_tmp(mounts: &mut Mounts, links: &[&PathBuf]) {
         }
         mounts
             .entry(TMP.join(name))
-            .or_insert(Mount::Hidden { is_folder: true });
+            .or_insert(Mount::Hidden { is_dir: true });
     }
 }

@@ -114,7 +114,7 @@ pub(super) struct Supervisor {
     listeners: Listeners,
     /// The inodes of the sockets that the sandbox has bound.
     own: Mutex<HashSet<u64>>,
-    /// The user's sockets that may be used, or folders of them.
+    /// The user's sockets that may be used, or directories of them.
     allowed: Vec<PathBuf>,
     /// The only ports that may be reached, if Landlock limits them. Its rules do not bind the keeper.
     ports: Option<Vec<u16>>,
@@ -331,7 +331,7 @@ impl Supervisor {
     }
 }
 
-/// The thread that is waiting for an answer, by its folder in `/proc`.
+/// The thread that is waiting for an answer, by its directory in `/proc`.
 struct Caller(PathBuf);
 
 impl Caller {
@@ -368,7 +368,7 @@ impl Caller {
         )
     }
 
-    /// Finds a file as the caller would, with its own mounts and its own folder.
+    /// Finds a file as the caller would, with its own mounts and its own directory.
     fn open(&self, path: &Path) -> Result<File, Errno> {
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         let open = |path: PathBuf| rustix::fs::open(path, flags, Mode::empty());

@@ -30,11 +30,11 @@ pub(crate) fn spawn(launch: &Launch, [stdin, stdout, stderr]: [OwnedFd; 3]) -> i
         .cloned()
         .flatten()
         .unwrap_or("/bin:/usr/bin".into());
-    let program = which::which_in(&launch.program, Some(path), &launch.folder)
+    let program = which::which_in(&launch.program, Some(path), &launch.directory)
         .map_err(|_| rustix::io::Errno::NOENT)?;
-    let (program, folder) = (
+    let (program, directory) = (
         CString::new(program.as_os_str().as_bytes())?,
-        CString::new(launch.folder.as_bytes())?,
+        CString::new(launch.directory.as_bytes())?,
     );
     let args = [&launch.program]
         .into_iter()
@@ -65,7 +65,7 @@ pub(crate) fn spawn(launch: &Launch, [stdin, stdout, stderr]: [OwnedFd; 3]) -> i
         rustix::stdio::dup2_stdin(&stdin)?;
         rustix::stdio::dup2_stdout(&stdout)?;
         rustix::stdio::dup2_stderr(&stderr)?;
-        rustix::process::chdir(&folder)?;
+        rustix::process::chdir(&directory)?;
         restrict.iter().try_for_each(|it| it())?;
         reset_signals();
         // SAFETY: both lists end in a null pointer, and what they point to outlives the call.

@@ -6,7 +6,7 @@ use super::environment::{Change, set};
 use super::paths::{expand, real_path, usual_places};
 use super::policy::{Policy, StandIn};
 
-/// The variable that moves a cache, and its usual place. Never a folder that also holds
+/// The variable that moves a cache, and its usual place. Never a directory that also holds
 /// settings, credentials or programs on `PATH`.
 const MOVABLE: [(&str, &str); 20] = [
     ("npm_config_cache", "~/.npm"),
@@ -30,7 +30,7 @@ const MOVABLE: [(&str, &str); 20] = [
     ("COURSIER_CACHE", "~/.cache/coursier/v1"),
     ("PUB_CACHE", "~/.pub-cache"),
 ];
-/// Caches that are found by their place in the home folder.
+/// Caches that are found by their place in the home directory.
 const FIXED: [&str; 14] = [
     "~/.cache/composer",
     "~/.cache/golangci-lint",
@@ -49,7 +49,7 @@ const FIXED: [&str; 14] = [
 ];
 /// These are shared if they are set.
 const NAMED: [&str; 2] = ["CARGO_TARGET_DIR", "GOMODCACHE"];
-const CARGO_FOLDERS: [&str; 2] = ["registry", "git"];
+const CARGO_DIRS: [&str; 2] = ["registry", "git"];
 const CARGO_FILES: [&str; 3] = [".package-cache", ".package-cache-mutate", ".global-cache"];
 const PNPM_STORES: [&str; 3] = [
     "$PNPM_HOME/store",
@@ -67,7 +67,7 @@ const MARKS: [(&str, &str); 4] = [
 #[derive(Debug)]
 pub(super) struct Caches {
     shared: Vec<PathBuf>,
-    /// Ralph's own for this project, with a folder for each variable in `moved`.
+    /// Ralph's own for this project, with a directory for each variable in `moved`.
     own: PathBuf,
     moved: Vec<&'static str>,
     /// Variables that name a shared cache, since `HOME` may not lead to it by the same path.
@@ -87,7 +87,7 @@ impl Caches {
                 .filter_map(|it| expand(format!("${it}").as_ref())),
         );
         for (variable, usual) in MOVABLE {
-            // The rest of Go's folder has programs.
+            // The rest of Go's directory has programs.
             let part = if variable == "GOPATH" { "pkg" } else { "" };
             match place(variable, usual).filter(|it| it.join(part).is_dir()) {
                 Some(path) => {
@@ -103,7 +103,7 @@ impl Caches {
         }
         match cargo_home() {
             Some(home) => caches.shared.extend(
-                CARGO_FOLDERS
+                CARGO_DIRS
                     .iter()
                     .chain(&CARGO_FILES)
                     .map(|it| home.join(it)),
@@ -181,7 +181,7 @@ impl Caches {
             .extend(self.stand_ins.iter().filter(is_there).cloned());
         match (cargo_home(), self.moved.contains(&"CARGO_HOME")) {
             (Some(home), false) => {
-                CARGO_FOLDERS
+                CARGO_DIRS
                     .iter()
                     .for_each(|it| _ = std::fs::create_dir(home.join(it)));
                 CARGO_FILES[..2]

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use ralph_model::text::list;
-use ralph_model::{Channel, Halt, Host, Problem};
+use ralph_model::{Channel, Diagnostic, Halt, Host};
 use rustix::fs::Access;
 
 use super::home::in_user_home;
@@ -31,7 +31,7 @@ const REFUSALS: [&str; 9] = [
     "annot connect",
     "nable to connect",
 ];
-/// These count only for a hidden path. Under bubblewrap, a hidden folder looks empty.
+/// These count only for a hidden path. Under bubblewrap, a hidden directory looks empty.
 const ABSENCES: [&str; 5] = [
     "o such file",
     "ENOENT",
@@ -68,9 +68,9 @@ fn allow(key: &str, value: &str) -> String {
     )
 }
 
-pub(super) fn secret_source(path: &Path) -> Problem {
+pub(super) fn secret_source(path: &Path) -> Diagnostic {
     let target = real_path(path).display().to_string();
-    Problem::new(
+    Diagnostic::new(
         format!(
             "`{}` would show agents `{target}`, which is hidden from them",
             path.display()
@@ -79,8 +79,8 @@ pub(super) fn secret_source(path: &Path) -> Problem {
     )
 }
 
-fn not_copied(path: &Path) -> Problem {
-    Problem::new(
+fn not_copied(path: &Path) -> Diagnostic {
+    Diagnostic::new(
         format!(
             "`{}` was too large to copy, and can only be read",
             path.display()
@@ -89,8 +89,8 @@ fn not_copied(path: &Path) -> Problem {
     )
 }
 
-fn not_the_copy(path: &Path) -> Problem {
-    Problem::new(
+fn not_the_copy(path: &Path) -> Diagnostic {
+    Diagnostic::new(
         format!(
             "a command used `{}`, which is your file and not the run's copy",
             path.display()
@@ -99,15 +99,15 @@ fn not_the_copy(path: &Path) -> Problem {
     )
 }
 
-pub(super) fn written_to_private_home(path: &Path, kept: &Path) -> Problem {
-    let folder = path
+pub(super) fn written_to_private_home(path: &Path, kept: &Path) -> Diagnostic {
+    let directory = path
         .ancestors()
         .skip(1)
         .find(|it| it.exists())
         .unwrap_or(path);
-    let is_home = std::env::home_dir().is_some_and(|it| real_path(&it) == folder);
-    let allowed = if is_home { path } else { folder };
-    Problem::new(
+    let is_home = std::env::home_dir().is_some_and(|it| real_path(&it) == directory);
+    let allowed = if is_home { path } else { directory };
+    Diagnostic::new(
         format!(
             "`{}` was written only in the sandbox's own home folder",
             path.display()
@@ -120,8 +120,8 @@ pub(super) fn written_to_private_home(path: &Path, kept: &Path) -> Problem {
     )
 }
 
-pub(super) fn changed_settings(paths: &[&Path]) -> Problem {
-    Problem::new(
+pub(super) fn changed_settings(paths: &[&Path]) -> Diagnostic {
+    Diagnostic::new(
         format!(
             "the sandbox did not keep a change to {}",
             list(paths.iter().map(|it| it.to_string_lossy()))
@@ -131,7 +131,7 @@ pub(super) fn changed_settings(paths: &[&Path]) -> Problem {
 }
 
 /// For output that shows a refusal by the system, though no path in it is known to be fenced off.
-pub(super) fn unexplained(output: &str) -> Option<Problem> {
+pub(super) fn unexplained(output: &str) -> Option<Diagnostic> {
     // As an error is quoted, and not as a test's name or source speaks of one.
     let is_quoted = |line: &str, error: &str| {
         let lower = [error.to_owned(), error.to_lowercase()];
@@ -148,7 +148,7 @@ pub(super) fn unexplained(output: &str) -> Option<Problem> {
     let line = output
         .lines()
         .find(|line| ERRORS.iter().any(|it| is_quoted(line, it)))?;
-    Some(Problem::new(
+    Some(Diagnostic::new(
         format!(
             "something was refused, most likely by the sandbox: {}",
             ralph_model::text::headline(line.trim(), 300)
@@ -158,14 +158,14 @@ pub(super) fn unexplained(output: &str) -> Option<Problem> {
     ))
 }
 
-pub(super) fn withheld_variable(name: &str) -> Problem {
-    Problem::new(
+pub(super) fn withheld_variable(name: &str) -> Diagnostic {
+    Diagnostic::new(
         format!("the sandbox withheld `{name}`, which a failing command names"),
         allow("env", name),
     )
 }
 
-pub(super) fn refused_host(host: &Host) -> Problem {
+pub(super) fn refused_host(host: &Host) -> Diagnostic {
     let entry = if matches!(host.port, Some(80 | 443)) && !host.is_loopback() {
         Host {
             port: None,
@@ -174,7 +174,7 @@ pub(super) fn refused_host(host: &Host) -> Problem {
     } else {
         host.clone()
     };
-    Problem::new(
+    Diagnostic::new(
         format!("{REFUSED_HOST}{entry}`"),
         format!(
             "To allow it, add `\"{entry}\"` to `network` under `[sandbox]` in `~/.config/ralph-workflow.toml`."
@@ -183,7 +183,7 @@ pub(super) fn refused_host(host: &Host) -> Problem {
 }
 
 /// Whether `incident` is the refusal of a host, and `output` speaks of it.
-pub(super) fn is_host_refused_in(incident: &Problem, output: &str) -> bool {
+pub(super) fn is_host_refused_in(incident: &Diagnostic, output: &str) -> bool {
     let host = incident
         .message
         .strip_prefix(REFUSED_HOST)
@@ -192,10 +192,10 @@ pub(super) fn is_host_refused_in(incident: &Problem, output: &str) -> bool {
 }
 
 /// What the sandbox has refused, if a line of output from a process in `folder` shows that.
-pub(super) fn explain(fence: &Fence, folder: &Path, line: &str) -> Option<Problem> {
+pub(super) fn explain(fence: &Fence, directory: &Path, line: &str) -> Option<Diagnostic> {
     let complaint = Complaint {
         policy: &fence.policy,
-        folder,
+        directory,
         line,
     };
     if !complaint.has(&REFUSALS) && !complaint.has(&ABSENCES) {
@@ -208,7 +208,7 @@ pub(super) fn explain(fence: &Fence, folder: &Path, line: &str) -> Option<Proble
         .chain(line.split(['\'', '"', '‘', '’']).skip(1).step_by(2));
     let words: Vec<_> = words.filter(|it| it.contains('/')).collect();
     words.iter().rev().find_map(|word| {
-        let path = folder.join(word.trim_end_matches('.'));
+        let path = directory.join(word.trim_end_matches('.'));
         let meant = fence
             .policy
             .user_home
@@ -221,7 +221,7 @@ pub(super) fn explain(fence: &Fence, folder: &Path, line: &str) -> Option<Proble
 /// A line that says that something was refused or is missing.
 struct Complaint<'a> {
     policy: &'a Policy,
-    folder: &'a Path,
+    directory: &'a Path,
     line: &'a str,
 }
 
@@ -230,7 +230,7 @@ impl Complaint<'_> {
         words.iter().any(|it| self.line.contains(it))
     }
 
-    fn about(&self, path: PathBuf) -> Option<Problem> {
+    fn about(&self, path: PathBuf) -> Option<Diagnostic> {
         let policy = self.policy;
         let is_refusal = self.has(&REFUSALS);
         let path = match &policy.view {
@@ -258,7 +258,7 @@ impl Complaint<'_> {
         if let Some(hidden) =
             hidden.filter(|it| path.exists() && !is_write && !(is_closed && **it == path))
         {
-            // One file is enough, where the whole folder would be too much.
+            // One file is enough, where the whole directory would be too much.
             return Some(refused(
                 "reading",
                 &path,
@@ -276,7 +276,7 @@ impl Complaint<'_> {
         {
             return Some(refused("a change to", &path, "write", frozen));
         }
-        // Under bubblewrap, the folders in a closed one are missing.
+        // Under bubblewrap, the directories in a closed one are missing.
         let is_refused =
             self.quotes_refusal() || (is_closed && is_write && path.parent()?.exists());
         (is_refused && (hidden.is_none() || is_closed)).then(|| self.about_write(&path))?
@@ -298,7 +298,7 @@ impl Complaint<'_> {
                 .any(|it| self.line.match_indices(it).any(is_quoted))
     }
 
-    fn about_write(&self, path: &Path) -> Option<Problem> {
+    fn about_write(&self, path: &Path) -> Option<Diagnostic> {
         let existing = path.ancestors().find(|it| it.exists())?;
         let can = |access| rustix::fs::access(existing, access).is_ok();
         // A program names itself, and a URL has slashes too.
@@ -306,19 +306,19 @@ impl Complaint<'_> {
         if is_other || self.policy.may_write(existing) || !can(Access::WRITE_OK) {
             return None;
         }
-        if path.starts_with(real_path(self.folder)) {
-            return Some(Problem::new(
+        if path.starts_with(real_path(self.directory)) {
+            return Some(Diagnostic::new(
                 format!("the sandbox refused writing `{}`", path.display()),
                 "A work unit may write only its `allowed_directories`, and the `build_directories`.",
             ));
         }
         if existing == *TMP {
-            return Some(Problem::new(
+            return Some(Diagnostic::new(
                 format!("the sandbox refused writing `{}`", path.display()),
                 "Install bubblewrap, which gives it a `/tmp` of its own, or keep the project and `RALPH_HOME` out of `/tmp`.",
             ));
         }
-        // All of the home folder would be too much. With a trailing slash, a folder is made.
+        // All of the home directory would be too much. With a trailing slash, a directory is made.
         let is_wide = std::env::home_dir().is_some_and(|it| real_path(&it).starts_with(existing));
         Some(
             match path
@@ -331,8 +331,8 @@ impl Complaint<'_> {
                 }
                 Some(new) => {
                     let problem = refused("writing", path, "write", new);
-                    Problem {
-                        remedy: problem.remedy.map(|it| it + " It has to exist."),
+                    Diagnostic {
+                        hint: problem.hint.map(|it| it + " It has to exist."),
                         ..problem
                     }
                 }
@@ -342,27 +342,27 @@ impl Complaint<'_> {
     }
 }
 
-fn refused(action: &str, path: &Path, key: &str, allowed: &Path) -> Problem {
+fn refused(action: &str, path: &Path, key: &str, allowed: &Path) -> Diagnostic {
     let message = format!("the sandbox refused {action} `{}`", path.display());
-    Problem::new(message, allow(key, &allowed.to_string_lossy()))
+    Diagnostic::new(message, allow(key, &allowed.to_string_lossy()))
 }
 
 /// Reads a process's output on its way to a watcher.
 pub(super) struct DenialScanner<'a> {
     fence: &'a Fence,
-    folder: &'a Path,
+    directory: &'a Path,
     watcher: &'a mut dyn Watcher,
     /// The end of each output's unfinished line.
     unfinished: [Vec<u8>; 2],
     lines_read: usize,
-    found: Vec<Problem>,
+    found: Vec<Diagnostic>,
 }
 
 impl<'a> DenialScanner<'a> {
-    pub(super) fn new(fence: &'a Fence, folder: &'a Path, watcher: &'a mut dyn Watcher) -> Self {
+    pub(super) fn new(fence: &'a Fence, directory: &'a Path, watcher: &'a mut dyn Watcher) -> Self {
         Self {
             fence,
-            folder,
+            directory,
             watcher,
             unfinished: Default::default(),
             lines_read: 0,
@@ -407,8 +407,8 @@ impl<'a> DenialScanner<'a> {
                     .filter(|_| !is_whole || found.end() + REACH < bytes.len()))
                 .map_or(&*after, |it| it.0);
             let line = format!("{start}{end}");
-            if let Some(denial) = explain(self.fence, self.folder, &line)
-                .filter(|new| self.found.iter().all(|it| it.remedy != new.remedy))
+            if let Some(denial) = explain(self.fence, self.directory, &line)
+                .filter(|new| self.found.iter().all(|it| it.hint != new.hint))
             {
                 self.fence.incidents.add(&denial);
                 self.found.push(denial);

@@ -37,8 +37,8 @@ pub(super) fn set(name: impl Into<OsString>, value: impl Into<OsString>) -> Chan
 }
 
 /// For every process, confined or not.
-pub(super) fn common(folder: &Path, temp: &Path) -> Vec<Change> {
-    let own = [set("PWD", folder), set("TMPDIR", temp)];
+pub(super) fn common(directory: &Path, temp: &Path) -> Vec<Change> {
+    let own = [set("PWD", directory), set("TMPDIR", temp)];
     INHERITED_CONTEXT
         .into_iter()
         .map(|name| (name.into(), None))
@@ -48,7 +48,7 @@ pub(super) fn common(folder: &Path, temp: &Path) -> Vec<Change> {
 }
 
 /// Points the tools that do not heed `TMPDIR` at it. Java's variable has each JVM print a line, so it
-/// is set only where Java's own folder cannot be written.
+/// is set only where Java's own directory cannot be written.
 pub(super) fn for_temporary_files(temp: &Path, is_javas_writable: bool) -> Vec<Change> {
     let if_set = ["TMP", "TEMP", "XDG_RUNTIME_DIR"]
         .into_iter()
@@ -107,18 +107,18 @@ pub(super) fn without_git_headers() -> impl Iterator<Item = Change> {
 /// A `PATH` for Ralph's own commands, on which no agent can have put a program.
 pub(crate) fn trusted_path(work_trees: &[&Path]) -> Option<OsString> {
     let path = std::env::var_os("PATH")?;
-    let is_inside = |folder: &Path| {
+    let is_inside = |directory: &Path| {
         work_trees
             .iter()
-            .any(|root| folder.starts_with(root) || real_path(folder).starts_with(root))
+            .any(|root| directory.starts_with(root) || real_path(directory).starts_with(root))
     };
-    let folders: Vec<_> = std::env::split_paths(&path)
+    let directories: Vec<_> = std::env::split_paths(&path)
         .filter(|it| it.is_absolute() && !is_inside(it))
         .collect();
-    // An empty one would stand for the current folder.
-    if folders.is_empty() {
+    // An empty one would stand for the current directory.
+    if directories.is_empty() {
         Some("/usr/bin:/bin".into())
     } else {
-        std::env::join_paths(folders).ok()
+        std::env::join_paths(directories).ok()
     }
 }

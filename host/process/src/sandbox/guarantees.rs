@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::text::list;
 use serde::Serialize;
 
@@ -39,7 +39,7 @@ pub(super) fn assess(tier: &Tier, kernel: &Kernel, policy: &Policy) -> Vec<Guara
             .filter(|it| !concealed.contains(it))
             .collect(),
     );
-    let lifted = names(policy.unprotected.iter().collect());
+    let unconfined = names(policy.unprotected.iter().collect());
     let is_home_open = policy
         .user_home
         .as_ref()
@@ -90,8 +90,8 @@ pub(super) fn assess(tier: &Tier, kernel: &Kernel, policy: &Policy) -> Vec<Guara
             },
             "hooks and settings can be changed",
             &[(
-                !lifted.is_empty(),
-                &format!("you have allowed changes to {lifted}"),
+                !unconfined.is_empty(),
+                &format!("you have allowed changes to {unconfined}"),
             )],
         ),
         judge(
@@ -162,7 +162,7 @@ pub(super) fn assess(tier: &Tier, kernel: &Kernel, policy: &Policy) -> Vec<Guara
     ]
 }
 
-pub(super) fn require_all(tier: &Tier, guarantees: &[Guarantee]) -> Result<(), Problem> {
+pub(super) fn require_all(tier: &Tier, guarantees: &[Guarantee]) -> Result<(), Diagnostic> {
     let gaps: String = guarantees
         .iter()
         .filter(|it| !it.holds)
@@ -171,13 +171,13 @@ pub(super) fn require_all(tier: &Tier, guarantees: &[Guarantee]) -> Result<(), P
     if gaps.is_empty() {
         return Ok(());
     }
-    let remedy = tier
-        .remedy()
+    let hint = tier
+        .hint()
         .unwrap_or_else(|| "Change the sandbox's settings.".to_owned());
-    Err(Problem::new(
+    Err(Diagnostic::new(
         format!(
             "the sandbox is strict, and not every guarantee holds with the tier `{tier}`:{gaps}"
         ),
-        format!("{remedy} `--sandbox auto` runs with what there is."),
+        format!("{hint} `--sandbox auto` runs with what there is."),
     ))
 }

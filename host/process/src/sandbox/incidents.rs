@@ -5,7 +5,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ impl IncidentLog {
     }
 
     /// A full disk must not keep the sandbox from its work.
-    pub(crate) fn add(&self, incident: &Problem) {
+    pub(crate) fn add(&self, incident: &Diagnostic) {
         let _ = self.0.parent().map(std::fs::create_dir_all);
         let line = serde_json::to_string(incident).unwrap_or_default() + "\n";
         let _ = std::fs::File::options()
@@ -31,7 +31,7 @@ impl IncidentLog {
             .and_then(|mut it| it.write_all(line.as_bytes()));
     }
 
-    pub(super) fn peek(&self) -> Vec<Problem> {
+    pub(super) fn peek(&self) -> Vec<Diagnostic> {
         let mut incidents = Vec::new();
         for incident in std::fs::read_to_string(&self.0)
             .unwrap_or_default()
@@ -45,7 +45,7 @@ impl IncidentLog {
         incidents
     }
 
-    pub(super) fn take(&self) -> Vec<Problem> {
+    pub(super) fn take(&self) -> Vec<Diagnostic> {
         let taken = self.sibling("taken");
         let _ = std::fs::rename(&self.0, &taken.0);
         let incidents = taken.peek();

@@ -18,7 +18,7 @@ pub(super) struct Launcher<'a> {
 }
 
 impl Launcher<'_> {
-    /// The policy with what this machine adds to it: the closed home folder, and `/tmp`.
+    /// The policy with what this machine adds to it: the closed home directory, and `/tmp`.
     pub(super) fn whole_policy(&self) -> Policy {
         let mut policy = self.sandbox.policy.clone();
         if !self.sandbox.tier.confines() {
@@ -58,19 +58,19 @@ impl Launcher<'_> {
         policy
     }
 
-    /// The command with its folder, its variables and its fence.
+    /// The command with its directory, its variables and its fence.
     pub(super) fn launch(&self, command: &Command) -> Launch {
         let is_inert = command.is_inert();
         let view = self.sandbox.policy.view.as_ref();
         let unmounted = view.filter(|_| !self.sandbox.policy.mounts_copy && !is_inert);
         let translate = |text: &OsString| unmounted.map_or(text.clone(), |it| it.translate(text));
-        let folder = if command.is_plumbing {
-            command.folder.clone()
+        let directory = if command.is_plumbing {
+            command.directory.clone()
         } else {
-            self.sandbox.visible_path(&command.folder)
+            self.sandbox.visible_path(&command.directory)
         };
         let mut env: Vec<Change> = unmounted.iter().flat_map(|it| it.variables()).collect();
-        env.extend(environment::common(&folder, self.sandbox.temp_dir()));
+        env.extend(environment::common(&directory, self.sandbox.temp_dir()));
         if is_inert || self.sandbox.is_lifted {
             let trees = self
                 .sandbox
@@ -108,7 +108,7 @@ impl Launcher<'_> {
         Launch {
             program: translate(&command.program),
             args: command.args.iter().map(translate).collect(),
-            folder: folder.into(),
+            directory: directory.into(),
             env,
             has_terminal: command.has_terminal,
             fence,
@@ -163,7 +163,7 @@ impl Launcher<'_> {
         );
         if self.sandbox.tier.confines() {
             self.sandbox
-                .wanted_folders
+                .wanted_dirs
                 .iter()
                 .for_each(|it| _ = std::fs::create_dir_all(it));
             env.extend(

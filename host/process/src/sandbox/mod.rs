@@ -26,7 +26,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use ralph_model::ports::Incidents;
-use ralph_model::{Channel, Exit, Host, Problem, SandboxMode, SandboxSettings, digest};
+use ralph_model::{Channel, Diagnostic, Exit, Host, SandboxMode, SandboxSettings, digest};
 
 pub(crate) use self::environment::{Change, trusted_path};
 pub use self::guarantees::Guarantee;
@@ -35,7 +35,7 @@ pub use self::needs::without_credentials;
 pub use self::paths::{expand, real_path};
 pub use self::protect::{Part, Protected, recover_from_crashes, recover_moved, select_keys};
 pub use self::tier::Tier;
-pub use self::view::{View, replace_folder};
+pub use self::view::{View, replace_dir};
 
 use self::caches::Caches;
 use self::denials::DenialScanner;
@@ -63,13 +63,13 @@ pub struct Sandbox {
     /// Patterns for the secret variables that are passed on.
     variables: Vec<String>,
     caches: Arc<Caches>,
-    /// The top of the user's checkout, and what work on it needs from the home folder.
+    /// The top of the user's checkout, and what work on it needs from the home directory.
     needs: Arc<(PathBuf, OnceLock<Needs>)>,
-    /// Writable folders to make if they are missing.
-    wanted_folders: Vec<PathBuf>,
+    /// Writable directories to make if they are missing.
+    wanted_dirs: Vec<PathBuf>,
     /// Paths in the settings that begin with a variable which is not set.
     unexpanded: Vec<PathBuf>,
-    /// Variables that name other folders than the user's do.
+    /// Variables that name other directories than the user's do.
     redirected: Vec<Change>,
     /// Ralph's own.
     home: PathBuf,
@@ -92,21 +92,21 @@ pub struct Access {
     pub copies: BTreeMap<PathBuf, String>,
     /// Files in its state of which it may change only a copy, beside its settings.
     pub settings: Vec<Protected>,
-    /// Variables that are to name its temporary folder.
+    /// Variables that are to name its temporary directory.
     pub temp_variables: Vec<String>,
     /// Variables that hold a login.
     pub env: Vec<(String, String)>,
 }
 
 impl Sandbox {
-    /// At first it allows a private temporary folder, package caches and what the user has added.
-    /// `home` is Ralph's own folder.
+    /// At first it allows a private temporary directory, package caches and what the user has added.
+    /// `home` is Ralph's own directory.
     pub fn new(
         settings: &SandboxSettings,
         home: &Path,
         project: &Path,
         interrupt: Interrupt,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         let work_tree = project
             .ancestors()
             .find(|it| it.join(".git").exists())
@@ -162,7 +162,7 @@ impl Sandbox {
             policy,
             variables: settings.env.clone(),
             caches: Arc::new(caches),
-            wanted_folders: expanded(&Vec::from_iter(
+            wanted_dirs: expanded(&Vec::from_iter(
                 settings
                     .write
                     .iter()
@@ -199,12 +199,12 @@ impl Sandbox {
         self.temp.path()
     }
 
-    /// Removes that folder now, for a process that is about to exit without dropping anything.
+    /// Removes that directory now, for a process that is about to exit without dropping anything.
     pub fn remove_temp_dir(&self) {
         self.temp.remove();
     }
 
-    /// A temporary folder for the host, which its processes cannot reach unless they are allowed to.
+    /// A temporary directory for the host, which its processes cannot reach unless they are allowed to.
     pub fn scratch(&self) -> std::io::Result<Scratch> {
         Scratch::new(&self.home)
     }
@@ -243,13 +243,13 @@ impl Sandbox {
             .with(|it| it.policy.writable = writable)
     }
 
-    /// A copy whose processes can read these paths, though they lie in a hidden folder.
+    /// A copy whose processes can read these paths, though they lie in a hidden directory.
     #[must_use]
     pub fn showing(&self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         self.with(|it| it.policy.readable.extend(paths.into_iter().map(Into::into)))
     }
 
-    /// A copy whose processes can read these paths in the closed home folder, unless they are secret.
+    /// A copy whose processes can read these paths in the closed home directory, unless they are secret.
     #[must_use]
     pub fn needing(&self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         self.with(|it| it.policy.needed.extend(paths.into_iter().map(Into::into)))
@@ -257,11 +257,11 @@ impl Sandbox {
 
     /// The same for the programs and scripts that a command line of the user's names by their paths.
     #[must_use]
-    pub fn needing_programs(&self, words: &[String], folder: &Path) -> Self {
+    pub fn needing_programs(&self, words: &[String], directory: &Path) -> Self {
         let paths = words
             .iter()
             .filter(|it| it.contains('/'))
-            .map(|it| paths::join(folder, it.as_ref()));
+            .map(|it| paths::join(directory, it.as_ref()));
         self.needing(
             paths
                 .filter(|it| it.is_file())
@@ -345,8 +345,8 @@ impl Sandbox {
         self.with(|it| it.incidents = self.incidents.sibling(&std::process::id().to_string()))
     }
 
-    /// A copy with a temporary folder and a log of incidents that are its own.
-    pub fn for_worker(&self, name: &str) -> Result<Self, Problem> {
+    /// A copy with a temporary directory and a log of incidents that are its own.
+    pub fn for_worker(&self, name: &str) -> Result<Self, Diagnostic> {
         let sandbox = self.with_own_temp()?;
         Ok(Self {
             incidents: self.incidents.sibling(name),
@@ -355,12 +355,12 @@ impl Sandbox {
     }
 
     /// A copy whose processes do not find the temporary files of this one's.
-    pub fn with_own_temp(&self) -> Result<Self, Problem> {
+    pub fn with_own_temp(&self) -> Result<Self, Diagnostic> {
         Ok(self.with_temp(Temp::inside(&std::env::temp_dir())?))
     }
 
     /// The same, and not even a process that shares `/tmp` finds theirs.
-    pub(crate) fn with_hidden_temp(&self, name: &str) -> Result<Self, Problem> {
+    pub(crate) fn with_hidden_temp(&self, name: &str) -> Result<Self, Diagnostic> {
         let sandbox = self.with_temp(Temp::inside(&scratch::root(&self.home))?);
         Ok(Self {
             incidents: self.incidents.sibling(name),
@@ -395,15 +395,9 @@ impl Sandbox {
                 hidden,
                 ..
             } = &mut it.policy;
-            for path in [
-                writable,
-                readable,
-                unprotected,
-                hidden,
-                &mut it.wanted_folders,
-            ]
-            .into_iter()
-            .flatten()
+            for path in [writable, readable, unprotected, hidden, &mut it.wanted_dirs]
+                .into_iter()
+                .flatten()
             {
                 *path = view.in_copy(path);
             }
@@ -418,17 +412,17 @@ impl Sandbox {
         moved.working_in(&view.copy)
     }
 
-    /// A sandbox whose processes get this folder in place of the one that `variable` names.
+    /// A sandbox whose processes get this directory in place of the one that `variable` names.
     #[must_use]
-    pub fn redirecting(&self, variable: &str, folder: PathBuf) -> Self {
+    pub fn redirecting(&self, variable: &str, directory: PathBuf) -> Self {
         self.with(|it| {
             let usual = std::env::var_os(variable).map(PathBuf::from);
             it.policy
                 .writable
                 .retain(|path| Some(path) != usual.as_ref());
-            it.policy.writable.push(folder.clone());
-            it.wanted_folders.push(folder.clone());
-            it.redirected.push(environment::set(variable, folder));
+            it.policy.writable.push(directory.clone());
+            it.wanted_dirs.push(directory.clone());
+            it.redirected.push(environment::set(variable, directory));
         })
     }
 
@@ -463,12 +457,12 @@ impl Sandbox {
 
     /// A copy that confines nothing. Only for a command that no agent can have influenced.
     #[must_use]
-    pub fn lifted(&self) -> Self {
+    pub fn unconfined(&self) -> Self {
         self.with(|it| (it.tier, it.is_lifted) = (Tier::Off, true))
     }
 
     /// What a failed command's output shows to have been refused, even if it names no path.
-    pub(crate) fn suspect(&self, output: &str) -> Option<Problem> {
+    pub(crate) fn suspect(&self, output: &str) -> Option<Diagnostic> {
         denials::unexplained(output).filter(|_| self.tier.confines())
     }
 
@@ -506,7 +500,10 @@ impl Sandbox {
     }
 
     /// Refuses a file that the host is to read for an agent, if it leads to a secret.
-    pub fn check_sources(&self, paths: impl IntoIterator<Item = PathBuf>) -> Result<(), Problem> {
+    pub fn check_sources(
+        &self,
+        paths: impl IntoIterator<Item = PathBuf>,
+    ) -> Result<(), Diagnostic> {
         let policy = self.launcher().whole_policy().resolved();
         let is_secret = |real: &Path| {
             real.starts_with("/proc")
@@ -523,7 +520,7 @@ impl Sandbox {
         }
     }
 
-    pub fn report(&self, incident: &Problem) {
+    pub fn report(&self, incident: &Diagnostic) {
         self.incidents.add(incident);
     }
 
@@ -574,7 +571,7 @@ impl Sandbox {
         } = &self.policy;
         let is_missing = |path: &&PathBuf| {
             !path.exists()
-                && !self.wanted_folders.contains(path)
+                && !self.wanted_dirs.contains(path)
                 && !policy::is_under(path, work_tree.as_slice())
         };
         unprotected
@@ -585,15 +582,15 @@ impl Sandbox {
     }
 
     /// Refuses a machine that has no sandbox, and a strict sandbox in which a guarantee does not hold.
-    pub fn check_strength(&self) -> Result<(), Problem> {
+    pub fn check_strength(&self) -> Result<(), Diagnostic> {
         if self.tier == Tier::Unavailable {
             let landlock =
-                cfg!(target_os = "linux").then(|| format!("{} ", self.kernel.landlock_remedy()));
-            return Err(Problem::new(
+                cfg!(target_os = "linux").then(|| format!("{} ", self.kernel.landlock_hint()));
+            return Err(Diagnostic::new(
                 "this machine has no sandbox, so agents could do whatever you can",
                 format!(
                     "{} {}In a container or a machine that you can lose, `--sandbox off` runs without one.",
-                    self.tier.remedy().unwrap_or_default(),
+                    self.tier.hint().unwrap_or_default(),
                     landlock.unwrap_or_default()
                 ),
             ));
@@ -645,7 +642,7 @@ impl Sandbox {
         else {
             return supervise::supervise(process, streams, command, &self.interrupt, watcher);
         };
-        let mut scanner = DenialScanner::new(&fence, &command.folder, watcher);
+        let mut scanner = DenialScanner::new(&fence, &command.directory, watcher);
         let exit = supervise::supervise(process, streams, command, &self.interrupt, &mut scanner);
         scanner.finish();
         exit
@@ -684,7 +681,7 @@ impl Sandbox {
     }
 
     /// What the sandbox has refused, if that is plainly why a command failed with this output.
-    pub(crate) fn blame(&self, output: &str, folder: &Path) -> Option<Problem> {
+    pub(crate) fn blame(&self, output: &str, directory: &Path) -> Option<Diagnostic> {
         let fence = self.tier.confines().then(|| {
             self.launcher()
                 .fence(self.tier.clone(), &self.launcher().whole_policy())
@@ -697,13 +694,13 @@ impl Sandbox {
         };
         output
             .lines()
-            .find_map(|line| denials::explain(&fence, folder, line))
+            .find_map(|line| denials::explain(&fence, directory, line))
             .or_else(refused_host)
     }
 }
 
 impl Incidents for Sandbox {
-    fn take(&self) -> Vec<Problem> {
+    fn take(&self) -> Vec<Diagnostic> {
         self.incidents.take()
     }
 }

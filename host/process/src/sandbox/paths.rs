@@ -19,7 +19,7 @@ pub fn expand(path: &Path) -> Option<PathBuf> {
         .then(|| base.components().chain(components).collect())
 }
 
-/// Where a path such as `~/.config/git` may be: in the folder that its XDG variable names, and as written.
+/// Where a path such as `~/.config/git` may be: in the directory that its XDG variable names, and as written.
 pub(super) fn usual_places(written: &str) -> Vec<PathBuf> {
     let standard = [
         ("~/.config/", "$XDG_CONFIG_HOME/"),
@@ -88,7 +88,7 @@ impl Resolver {
     pub(super) fn place(&mut self, path: &Path) -> PathBuf {
         path.parent().zip(path.file_name()).map_or_else(
             || path.to_owned(),
-            |(folder, name)| self.resolve(folder).real.join(name),
+            |(directory, name)| self.resolve(directory).real.join(name),
         )
     }
 
@@ -154,8 +154,8 @@ mod tests {
 
     #[test]
     fn paths_resolve_as_the_system_resolves_them() {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().canonicalize().unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let root = directory.path().canonicalize().unwrap();
         std::fs::create_dir_all(root.join("a/b")).unwrap();
         let absolute = root.join("up/b");
         for (link, target) in [

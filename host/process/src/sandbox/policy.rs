@@ -16,13 +16,13 @@ pub(crate) struct Policy {
     pub writable: Vec<PathBuf>,
     pub readable: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
-    /// Folders that are hidden but for what is `needed`, such as the user's home. Once resolved,
+    /// Directories that are hidden but for what is `needed`, such as the user's home. Once resolved,
     /// they are in `hidden` too.
     pub closed: Vec<PathBuf>,
-    /// What can be read in a closed folder, unless it is hidden for another reason. Once resolved,
+    /// What can be read in a closed directory, unless it is hidden for another reason. Once resolved,
     /// it has joined `readable`.
     pub needed: Vec<PathBuf>,
-    /// Once resolved: the links in hidden folders that lead to what can be used.
+    /// Once resolved: the links in hidden directories that lead to what can be used.
     pub links: BTreeSet<PathBuf>,
     pub sockets: Vec<PathBuf>,
     pub protected: Vec<Vec<Protected>>,
@@ -33,7 +33,7 @@ pub(crate) struct Policy {
     pub stand_ins: Vec<StandIn>,
     /// What the user has named as writable, and so is not protected. Once resolved, only what else would be.
     pub unprotected: Vec<PathBuf>,
-    /// Set if the process gets a home folder of its own in place of this one.
+    /// Set if the process gets a home directory of its own in place of this one.
     pub user_home: Option<PathBuf>,
     pub work_tree: Option<PathBuf>,
     /// Set if the work tree is a copy of the user's.
@@ -44,7 +44,7 @@ pub(crate) struct Policy {
     pub hosts: Option<Vec<Host>>,
 }
 
-/// A file or a folder that a process finds at another path: by a mount, or by a link in its home.
+/// A file or a directory that a process finds at another path: by a mount, or by a link in its home.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct StandIn {
     pub place: PathBuf,
@@ -110,7 +110,7 @@ impl Policy {
         };
         resolved.show_needed(&mut resolver, &self.needed);
         resolved.protect(&mut resolver, self);
-        // Only in a closed folder can a place be made for one.
+        // Only in a closed directory can a place be made for one.
         let stand_ins = self
             .stand_ins
             .iter()
@@ -119,7 +119,7 @@ impl Policy {
         resolved
     }
 
-    /// Makes paths readable that lie in a closed folder.
+    /// Makes paths readable that lie in a closed directory.
     pub(super) fn show_needed(&mut self, resolver: &mut Resolver, paths: &[PathBuf]) {
         let mut shown = Vec::new();
         for path in paths
@@ -145,10 +145,10 @@ impl Policy {
             !matches!(it.part, Part::Keys(_)) && named.contains(&resolver.place(&it.path))
         };
         for group in &wanted.protected {
-            let (lifted, kept): (Vec<_>, Vec<_>) =
+            let (unconfined, kept): (Vec<_>, Vec<_>) =
                 group.iter().partition(|it| is_lifted(resolver, it));
             self.unprotected
-                .extend(lifted.into_iter().map(|it| it.path.clone()));
+                .extend(unconfined.into_iter().map(|it| it.path.clone()));
             let places = kept.into_iter().flat_map(|it| at_real_places(resolver, it));
             let group = Vec::from_iter(
                 places.filter(|it| self.may_write(&it.path) && it.path.to_str().is_some()),
@@ -195,7 +195,7 @@ impl Policy {
         (!shown.any(|it| lies_in(path, it) && lies_in(it, hidden))).then_some(hidden)
     }
 
-    /// Whether the folder that holds `path` is hidden.
+    /// Whether the directory that holds `path` is hidden.
     pub(crate) fn hides_parent_of(&self, path: &Path) -> bool {
         path.parent().is_some_and(|it| self.hiding(it).is_some())
     }
@@ -212,15 +212,15 @@ impl Policy {
         protected.chain(&self.settings).map(|it| it.path.as_path())
     }
 
-    /// The folders above `path` that could be renamed, outermost first.
+    /// The directories above `path` that could be renamed, outermost first.
     pub(crate) fn movable_above<'a>(&self, path: &'a Path) -> Vec<&'a Path> {
-        let mut folders: Vec<_> = path
+        let mut directories: Vec<_> = path
             .ancestors()
             .skip(1)
             .filter(|it| it.parent().is_some_and(|it| self.may_write(it)))
             .collect();
-        folders.reverse();
-        folders
+        directories.reverse();
+        directories
     }
 
     /// The ports of this machine that the list of hosts names.
@@ -240,7 +240,7 @@ fn is_sound(path: &Resolved, writable: &[PathBuf]) -> bool {
     !path.links.iter().any(|it| is_under(it, writable))
 }
 
-/// What it is, and each link that leads to it or, from a folder of hooks, out of it.
+/// What it is, and each link that leads to it or, from a directory of hooks, out of it.
 fn at_real_places(resolver: &mut Resolver, protected: &Protected) -> Vec<Protected> {
     let Resolved {
         real,

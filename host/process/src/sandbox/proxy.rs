@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use base64::Engine;
-use ralph_model::{Host, destination};
+use ralph_model::Host;
+use ralph_util::address::{Scope, scope};
 
 use super::environment::{Change, set};
 use super::{IncidentLog, denials};
@@ -222,18 +223,12 @@ fn refuse(mut client: &TcpStream, status: &str, reason: &str) -> io::Result<()> 
 /// Whoever controls a name must not be able to point it at this machine or its cloud's metadata,
 /// nor, where the user has not spelled the name out, at the local network.
 fn may_lead_to(entry: &Host, address: IpAddr) -> bool {
-    let address = destination(address);
-    let (is_link_local, is_private) = match address {
-        IpAddr::V4(it) => (
-            it.is_link_local(),
-            it.is_private() || (it.octets()[0] == 100 && it.octets()[1] & 0xc0 == 64),
-        ),
-        IpAddr::V6(it) => (it.is_unicast_link_local(), it.is_unique_local()),
+    let is_allowed_by_name = match scope(address) {
+        Scope::Local => false,
+        Scope::Private => !entry.name.starts_with('*'),
+        Scope::Reserved | Scope::Public => true,
     };
-    let is_here = address.is_loopback() || address.is_unspecified();
-    entry.address().is_some()
-        || entry.is_loopback()
-        || !(is_here || is_link_local || (is_private && entry.name.starts_with('*')))
+    is_allowed_by_name || entry.address().is_some() || entry.is_loopback()
 }
 
 fn connect(host: &Host, is_allowed: impl Fn(IpAddr) -> bool) -> io::Result<TcpStream> {

@@ -8,7 +8,7 @@ use super::policy::Policy;
 use super::shared_tmp::TMP;
 
 const BASE: &str = include_str!("seatbelt.sb");
-/// Whoever may write this folder keeps a login in the Keychain.
+/// Whoever may write this directory keeps a login in the Keychain.
 const KEYCHAINS: &str = "Library/Keychains";
 const KEYCHAIN_SERVICES: &str = r#"(allow mach-lookup (global-name "com.apple.securityd.xpc") (global-name "com.apple.securityd"))
 (allow ipc-posix-shm (ipc-posix-name "com.apple.AppleDatabaseChanged"))"#;
@@ -45,7 +45,7 @@ pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
     layers.sort();
     for (path, rule) in layers {
         add(rule, "(subpath PATH)", path);
-        // Many tools list each folder above the one that they work in.
+        // Many tools list each directory above the one that they work in.
         if policy.closed.contains(path) {
             add(
                 READ,
@@ -56,8 +56,8 @@ pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
     }
     for path in policy.frozen() {
         add("deny file-write*", "(subpath PATH)", path);
-        for folder in policy.movable_above(path) {
-            add("deny file-write-unlink", "(literal PATH)", folder);
+        for directory in policy.movable_above(path) {
+            add("deny file-write-unlink", "(literal PATH)", directory);
         }
     }
     if policy.may_write(&TMP) {
@@ -85,8 +85,8 @@ pub(crate) fn arguments(policy: &Policy) -> Vec<OsString> {
 }
 
 /// The sockets of the user's programs, such as `ssh-agent` and tmux, down to a depth.
-fn sockets_in(folder: &Path, depth: u32) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
+fn sockets_in(directory: &Path, depth: u32) -> Vec<PathBuf> {
+    let entries = directory.read_dir().into_iter().flatten().flatten();
     let sockets = |entry: std::fs::DirEntry| match entry.file_type() {
         Ok(kind) if kind.is_socket() => vec![entry.path()],
         Ok(kind) if kind.is_dir() && depth > 0 => sockets_in(&entry.path(), depth - 1),
@@ -168,11 +168,11 @@ mod tests {
 
     #[test]
     fn the_users_sockets_in_a_shared_folder_are_found() {
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::create_dir(folder.path().join("ssh-a")).unwrap();
-        std::fs::write(folder.path().join("plain"), "").unwrap();
-        let socket = folder.path().join("ssh-a/agent");
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::create_dir(directory.path().join("ssh-a")).unwrap();
+        std::fs::write(directory.path().join("plain"), "").unwrap();
+        let socket = directory.path().join("ssh-a/agent");
         let _server = std::os::unix::net::UnixListener::bind(&socket).unwrap();
-        assert_eq!(sockets_in(folder.path(), 2), [socket]);
+        assert_eq!(sockets_in(directory.path(), 2), [socket]);
     }
 }

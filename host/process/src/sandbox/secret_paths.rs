@@ -1,6 +1,6 @@
 //! Where keys, credentials, browser profiles and logins are kept.
 //!
-//! The home folder is closed, so this matters where the user opens it, or a toolchain's folder holds one.
+//! The home directory is closed, so this matters where the user opens it, or a toolchain's directory holds one.
 
 use std::path::PathBuf;
 

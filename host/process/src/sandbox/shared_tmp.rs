@@ -10,7 +10,7 @@ use super::policy::{Policy, StandIn};
 pub(crate) static TMP: LazyLock<PathBuf> = LazyLock::new(|| real_path("/tmp".as_ref()));
 
 /// Gives a process `folder` as its `/tmp`, unless the user has allowed the real one.
-pub(super) fn make_private(policy: &mut Policy, folder: &Path) {
+pub(super) fn make_private(policy: &mut Policy, directory: &Path) {
     let is_allowed = policy
         .writable
         .iter()
@@ -20,14 +20,14 @@ pub(super) fn make_private(policy: &mut Policy, folder: &Path) {
         policy.closed.push(TMP.clone());
         let stand_in = StandIn {
             place: TMP.clone(),
-            source: folder.to_owned(),
+            source: directory.to_owned(),
             is_writable: true,
         };
         policy.stand_ins.push(stand_in);
     }
 }
 
-/// The first thing in `/tmp` that keeps it from being shared. Without mounts, a folder can be made
+/// The first thing in `/tmp` that keeps it from being shared. Without mounts, a directory can be made
 /// writable only with all that is in it.
 pub(super) fn obstacle(policy: &Policy) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();

@@ -1,32 +1,32 @@
-//! The temporary folders of a sandbox's processes.
+//! The temporary directories of a sandbox's processes.
 
 use std::path::{Path, PathBuf};
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 
 use crate::{Scratch, scratch};
 
 #[derive(Debug)]
 pub(super) struct Temp {
-    folder: Scratch,
+    directory: Scratch,
     /// Side by side, so that no process can put a link in the place of either.
     named: PathBuf,
     mounted: PathBuf,
 }
 
 impl Temp {
-    pub(super) fn inside(parent: &Path) -> Result<Self, Problem> {
-        let folder = Scratch::inside(parent).map_err(|error| {
+    pub(super) fn inside(parent: &Path) -> Result<Self, Diagnostic> {
+        let directory = Scratch::inside(parent).map_err(|error| {
             let message = format!(
                 "failed to make a temporary folder in `{}`: {error}",
                 parent.display()
             );
-            Problem::new(message, "Set `TMPDIR` to a folder that you can write.")
+            Diagnostic::new(message, "Set `TMPDIR` to a folder that you can write.")
         })?;
         let temp = Self {
-            named: folder.path().join("t"),
-            mounted: folder.path().join("tmp"),
-            folder,
+            named: directory.path().join("t"),
+            mounted: directory.path().join("tmp"),
+            directory,
         };
         temp.make();
         Ok(temp)
@@ -58,6 +58,6 @@ impl Temp {
     }
 
     pub(super) fn remove(&self) {
-        scratch::remove(self.folder.path());
+        scratch::remove(self.directory.path());
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use ralph_model::{Problem, SandboxMode, SandboxSettings};
+use ralph_model::{Diagnostic, SandboxMode, SandboxSettings};
 use serde::{Deserialize, Serialize};
 
 use crate::system;
@@ -32,8 +32,9 @@ pub enum Tier {
 pub(crate) struct Kernel {
     /// Zero without Landlock.
     pub landlock_abi: u8,
-    /// A folder on whose file system Landlock refuses what its rules allow, so that it is not used.
-    pub unfit_folder: Option<PathBuf>,
+    /// A directory on whose file system Landlock refuses what its rules allow, so that it is not used.
+    #[serde(rename = "unfit_folder")]
+    pub unfit_dir: Option<PathBuf>,
     pub sockets: SocketGuard,
 }
 
@@ -56,16 +57,16 @@ impl Tier {
         settings: &SandboxSettings,
         work_tree: &Path,
         kernel: &Kernel,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         let has_landlock = kernel.landlock_abi > 0;
         match settings.mode {
             SandboxMode::Off => Ok(Self::Off),
             SandboxMode::Landlock if has_landlock => Ok(Self::Landlock),
-            SandboxMode::Landlock => Err(Problem::new(
+            SandboxMode::Landlock => Err(Diagnostic::new(
                 "this machine has no Landlock that works here",
                 format!(
                     "{} `--sandbox auto` takes what there is.",
-                    kernel.landlock_remedy()
+                    kernel.landlock_hint()
                 ),
             )),
             SandboxMode::Auto | SandboxMode::Strict => {
@@ -84,7 +85,7 @@ impl Tier {
     }
 
     /// How to get a stronger one, if there is any.
-    pub fn remedy(&self) -> Option<String> {
+    pub fn hint(&self) -> Option<String> {
         matches!(self, Self::Landlock | Self::Unavailable | Self::Off)
             .then(|| system::obstacle().unwrap_or_else(|| "Use the mode `auto`.".to_owned()))
     }
@@ -92,11 +93,11 @@ impl Tier {
 
 impl Kernel {
     /// How to get Landlock.
-    pub(super) fn landlock_remedy(&self) -> String {
-        match &self.unfit_folder {
-            Some(folder) => format!(
+    pub(super) fn landlock_hint(&self) -> String {
+        match &self.unfit_dir {
+            Some(directory) => format!(
                 "Landlock fails on the file system of `{}`, as it does on WSL's `/mnt/c` and Docker Desktop's bind mounts; move that folder to a Linux file system.",
-                folder.display()
+                directory.display()
             ),
             None => "Landlock needs Linux 5.19 or later, with that module enabled.".to_owned(),
         }

@@ -1,6 +1,6 @@
 //! How processes see a run's copy of the user's checkout.
 //!
-//! Installed programs name the user's folder: an editable Python install, a script's first line,
+//! Installed programs name the user's directory: an editable Python install, a script's first line,
 //! `PATH`. So the copy is either mounted at that path, or the path is hidden and every mention of it
 //! that Ralph passes on is changed to the copy's.
 
@@ -34,7 +34,7 @@ impl View {
     }
 
     pub(super) fn translate(&self, text: &OsStr) -> OsString {
-        OsString::from_vec(replace_folder(text.as_bytes(), &self.original, &self.copy))
+        OsString::from_vec(replace_dir(text.as_bytes(), &self.original, &self.copy))
     }
 
     /// The variables that point a process at the copy, where that is not mounted.
@@ -49,27 +49,27 @@ impl View {
     /// A virtual environment outside the project is not copied, so what is installed in it as
     /// editable has to be found in the copy first.
     fn python_path(&self) -> Option<Change> {
-        let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
+        let entries = |directory: PathBuf| directory.read_dir().into_iter().flatten().flatten();
         let environment = ["VIRTUAL_ENV", "CONDA_PREFIX"]
             .iter()
             .find_map(std::env::var_os)?;
-        let mut folders: Vec<PathBuf> = entries(Path::new(&environment).join("lib"))
+        let mut directories: Vec<PathBuf> = entries(Path::new(&environment).join("lib"))
             .flat_map(|python| entries(python.path().join("site-packages")))
             .filter(|file| file.path().extension().is_some_and(|it| it == "pth"))
             .flat_map(|file| std::fs::read_to_string(file.path()))
             .flat_map(|text| text.lines().map(PathBuf::from).collect::<Vec<_>>())
-            .filter(|folder| folder.starts_with(&self.original))
+            .filter(|directory| directory.starts_with(&self.original))
             .collect();
-        if folders.is_empty() || Path::new(&environment).starts_with(&self.original) {
+        if directories.is_empty() || Path::new(&environment).starts_with(&self.original) {
             return None;
         }
-        folders.splice(
+        directories.splice(
             ..0,
             std::env::var_os("PYTHONPATH")
                 .iter()
                 .flat_map(std::env::split_paths),
         );
-        let path = std::env::join_paths(folders.iter().map(|it| self.in_copy(it))).ok()?;
+        let path = std::env::join_paths(directories.iter().map(|it| self.in_copy(it))).ok()?;
         Some(set("PYTHONPATH", path))
     }
 }
@@ -79,8 +79,8 @@ fn move_path(path: &Path, from: &Path, to: &Path) -> PathBuf {
         .map_or_else(|_| path.to_owned(), |rest| to.iter().chain(rest).collect())
 }
 
-/// Replaces each mention of the folder `from` in a text, but not of one whose path merely contains it.
-pub fn replace_folder(text: &[u8], from: &Path, to: &Path) -> Vec<u8> {
+/// Replaces each mention of the directory `from` in a text, but not of one whose path merely contains it.
+pub fn replace_dir(text: &[u8], from: &Path, to: &Path) -> Vec<u8> {
     let from = from.as_os_str().as_bytes();
     let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-".contains(byte);
     let mut replaced = Vec::new();
@@ -123,7 +123,7 @@ mod tests {
                 "/apple /app.old /app-2 /srv/app /copy/app",
             ),
         ] {
-            let replaced = replace_folder(text.as_bytes(), "/app".as_ref(), "/copy/app".as_ref());
+            let replaced = replace_dir(text.as_bytes(), "/app".as_ref(), "/copy/app".as_ref());
             assert_eq!(String::from_utf8(replaced).unwrap(), expected);
         }
     }

@@ -1,4 +1,4 @@
-//! Keeps a registry's folder: what is approved, and the signatures.
+//! Keeps a registry's directory: what is approved, and the signatures.
 
 use std::io::{Cursor, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use fs_err as fs;
 use jiff::Timestamp;
 use minisign::{KeyPair, PublicKey, SecretKey, SecretKeyBox};
-use ralph_model::{Manifest, Problem};
+use ralph_model::{Diagnostic, Manifest};
 use ralph_runtime::Plugin;
 use serde::{Deserialize, Serialize};
 
@@ -33,16 +33,16 @@ struct Decisions {
     revoked: Vec<Revocation>,
 }
 
-/// The folder of a registry's secret keys. Each file is named for the root that brought it in.
+/// The directory of a registry's secret keys. Each file is named for the root that brought it in.
 pub struct Keys(pub PathBuf);
 
 impl Keys {
-    fn keep_out_of(&self, registry: &Path) -> Result<(), Problem> {
+    fn keep_out_of(&self, registry: &Path) -> Result<(), Diagnostic> {
         [registry, &self.0]
             .iter()
             .try_for_each(fs::create_dir_all)?;
         if fs::canonicalize(&self.0)?.starts_with(fs::canonicalize(registry)?) {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 "the secret keys would be published with the registry",
                 "Give `--keys` a folder outside it.",
             ));
@@ -51,13 +51,13 @@ impl Keys {
     }
 
     /// Gives the public key.
-    fn make(&self, role: &str, version: u32) -> Result<String, Problem> {
+    fn make(&self, role: &str, version: u32) -> Result<String, Diagnostic> {
         let pair =
-            KeyPair::generate_unencrypted_keypair().map_err(|it| Problem::from_error(&it))?;
+            KeyPair::generate_unencrypted_keypair().map_err(|it| Diagnostic::from_error(&it))?;
         let text = pair
             .sk
             .to_box(None)
-            .map_err(|it| Problem::from_error(&it))?
+            .map_err(|it| Diagnostic::from_error(&it))?
             .into_string();
         fs::create_dir_all(&self.0)?;
         // With part of the key in it, so that none is ever written over.
@@ -74,7 +74,7 @@ impl Keys {
         Ok(pair.pk.to_base64())
     }
 
-    fn sign(&self, role: &str, public: &str, text: &str) -> Result<String, Problem> {
+    fn sign(&self, role: &str, public: &str, text: &str) -> Result<String, Diagnostic> {
         let read = |text: &str| {
             SecretKey::from_unencrypted_box(SecretKeyBox::from_string(text).ok()?).ok()
         };
@@ -90,40 +90,40 @@ impl Keys {
             .filter_map(|it| read(&it))
             .find(|it| PublicKey::from_secret_key(it).is_ok_and(|it| it.to_base64() == public));
         let lack = || {
-            Problem::new(
+            Diagnostic::new(
                 format!("the registry's {role} key is not in `{}`", self.0.display()),
                 "Name its folder with `--keys`, or put the key's text in `RALPH_REGISTRY_KEY`.",
             )
         };
         Ok(
             minisign::sign(None, &key.ok_or_else(lack)?, Cursor::new(text), None, None)
-                .map_err(|it| Problem::from_error(&it))?
+                .map_err(|it| Diagnostic::from_error(&it))?
                 .into_string(),
         )
     }
 }
 
 pub struct Publisher {
-    folder: PathBuf,
+    directory: PathBuf,
     root: Root,
     decisions: Decisions,
 }
 
 impl Publisher {
-    pub fn create(folder: &Path, name: &str, keys: &Keys) -> Result<Self, Problem> {
+    pub fn create(directory: &Path, name: &str, keys: &Keys) -> Result<Self, Diagnostic> {
         if !Manifest::is_name(name) {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("a registry cannot be named `{name}`"),
                 "Give `--name` lower-case letters, digits and hyphens.",
             ));
         }
-        if folder.join(root_file(1)).exists() {
-            return Err(Problem::new(
-                format!("`{}` is a registry already", folder.display()),
+        if directory.join(root_file(1)).exists() {
+            return Err(Diagnostic::new(
+                format!("`{}` is a registry already", directory.display()),
                 "`ralph registry rotate` gives it new keys.",
             ));
         }
-        keys.keep_out_of(folder)?;
+        keys.keep_out_of(directory)?;
         let (root_key, index_key) = (keys.make("root", 1)?, keys.make("index", 1)?);
         let root = Root {
             r#type: ROOT_TYPE.to_owned(),
@@ -135,7 +135,7 @@ impl Publisher {
             index_key,
         };
         let this = Self {
-            folder: folder.to_owned(),
+            directory: directory.to_owned(),
             root,
             decisions: Decisions {
                 format: FORMAT,
@@ -144,33 +144,33 @@ impl Publisher {
             },
         };
         // Git must not change the line ends of what is signed.
-        files::write(&folder.join(".gitattributes"), "* -text\n")?;
+        files::write(&directory.join(".gitattributes"), "* -text\n")?;
         this.save()?;
         this.write_root(keys, None).map(|()| this)
     }
 
-    pub fn open(folder: &Path) -> Result<Self, Problem> {
+    pub fn open(directory: &Path) -> Result<Self, Diagnostic> {
         let lack = || {
-            Problem::new(
-                format!("`{}` is no registry", folder.display()),
+            Diagnostic::new(
+                format!("`{}` is no registry", directory.display()),
                 "Name its folder with `--dir`, or make one with `ralph registry init`.",
             )
         };
         let latest = (1..)
-            .map(|it| folder.join(root_file(it)))
+            .map(|it| directory.join(root_file(it)))
             .take_while(|it| it.exists())
             .last()
             .ok_or_else(lack)?;
         let root = serde_json::from_slice(&fs::read(&latest)?).map_err(|it| {
-            Problem::new(
+            Diagnostic::new(
                 format!("`{}` is damaged: {it}", latest.display()),
                 "Put it back as it was.",
             )
         })?;
         let decisions =
-            files::read_toml(&folder.join(DECISIONS), "Correct it.")?.ok_or_else(lack)?;
+            files::read_toml(&directory.join(DECISIONS), "Correct it.")?.ok_or_else(lack)?;
         Ok(Self {
-            folder: folder.to_owned(),
+            directory: directory.to_owned(),
             root,
             decisions,
         })
@@ -198,16 +198,16 @@ impl Publisher {
         plugin: &Plugin,
         reviewer: &str,
         ceiling: Ceiling,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Diagnostic> {
         let (manifest, digest) = (&plugin.manifest, Digest::of(plugin));
         let version = manifest
             .version
             .parse()
-            .map_err(|it| Problem::from_error(&it))?;
+            .map_err(|it| Diagnostic::from_error(&it))?;
         let is_revoked =
             |digest: &Digest| self.decisions.revoked.iter().any(|it| it.digest == *digest);
         if is_revoked(&digest) {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("{digest} has been revoked"),
                 "Approve a mended version.",
             ));
@@ -218,7 +218,7 @@ impl Publisher {
             .iter()
             .any(|it| it.name == manifest.name && it.version == version && it.digest != digest)
         {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!(
                     "`{}` {version} has been approved with other bytes",
                     manifest.name
@@ -226,7 +226,7 @@ impl Publisher {
                 "Give this one a new version.",
             ));
         }
-        files::write(&self.folder.join(plugin_file(&digest)), plugin.bytes())?;
+        files::write(&self.directory.join(plugin_file(&digest)), plugin.bytes())?;
         self.decisions.plugins.retain(|it| it.digest != digest);
         self.decisions.plugins.push(Approval {
             name: manifest.name.clone(),
@@ -243,7 +243,7 @@ impl Publisher {
     }
 
     /// `what` is any digest, or an approved `NAME` or `NAME@VERSION`. Gives the digests.
-    pub fn revoke(&mut self, what: &str, reason: &str) -> Result<Vec<Digest>, Problem> {
+    pub fn revoke(&mut self, what: &str, reason: &str) -> Result<Vec<Digest>, Diagnostic> {
         let named = self
             .decisions
             .plugins
@@ -251,7 +251,7 @@ impl Publisher {
             .filter(|it| it.name == what || format!("{}@{}", it.name, it.version) == what);
         let digests = Vec::from_iter(named.map(|it| it.digest.clone()).chain(what.parse()));
         if digests.is_empty() {
-            return Err(Problem::new(
+            return Err(Diagnostic::new(
                 format!("the registry has not approved `{what}`"),
                 "Give `NAME`, `NAME@VERSION` or a digest.",
             ));
@@ -269,8 +269,8 @@ impl Publisher {
     }
 
     /// Gives the new serial, and when it expires.
-    pub fn sign(&self, keys: &Keys, life: Duration) -> Result<(u64, Timestamp), Problem> {
-        let earlier = fs::read(self.folder.join(INDEX))
+    pub fn sign(&self, keys: &Keys, life: Duration) -> Result<(u64, Timestamp), Diagnostic> {
+        let earlier = fs::read(self.directory.join(INDEX))
             .ok()
             .and_then(|it| serde_json::from_slice::<Index>(&it).ok());
         let index = Index {
@@ -290,15 +290,15 @@ impl Publisher {
         };
         let text = to_json(&index);
         let signature = keys.sign("index", &self.root.index_key, &text)?;
-        files::write(&self.folder.join(INDEX), text)?;
-        files::write(&self.folder.join(format!("{INDEX}{SIGNED}")), signature)
+        files::write(&self.directory.join(INDEX), text)?;
+        files::write(&self.directory.join(format!("{INDEX}{SIGNED}")), signature)
             .map(|()| (index.serial, index.expires))
     }
 
     /// A new root, with a new index key and, unless it `keeps_root_key`, a new root key.
-    pub fn rotate(&mut self, keys: &Keys, keeps_root_key: bool) -> Result<(), Problem> {
+    pub fn rotate(&mut self, keys: &Keys, keeps_root_key: bool) -> Result<(), Diagnostic> {
         let (earlier, version) = (self.root.root_key.clone(), self.root.version + 1);
-        keys.keep_out_of(&self.folder)?;
+        keys.keep_out_of(&self.directory)?;
         keys.sign("root", &earlier, "")?;
         let root_key = if keeps_root_key {
             earlier.clone()
@@ -316,7 +316,7 @@ impl Publisher {
     }
 
     /// Its signatures go first, since a root that is there must be whole.
-    fn write_root(&self, keys: &Keys, earlier_key: Option<&str>) -> Result<(), Problem> {
+    fn write_root(&self, keys: &Keys, earlier_key: Option<&str>) -> Result<(), Diagnostic> {
         let (file, text) = (root_file(self.root.version), to_json(&self.root));
         for (ending, key) in earlier_key
             .map(|it| (HANDED_ON, it))
@@ -324,16 +324,16 @@ impl Publisher {
             .chain([(SIGNED, self.root_key())])
         {
             files::write(
-                &self.folder.join(format!("{file}{ending}")),
+                &self.directory.join(format!("{file}{ending}")),
                 keys.sign("root", key, &text)?,
             )?;
         }
-        files::write(&self.folder.join(file), text)
+        files::write(&self.directory.join(file), text)
     }
 
-    fn save(&self) -> Result<(), Problem> {
+    fn save(&self) -> Result<(), Diagnostic> {
         files::write(
-            &self.folder.join(DECISIONS),
+            &self.directory.join(DECISIONS),
             files::to_toml(&self.decisions),
         )
     }

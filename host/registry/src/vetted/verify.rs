@@ -5,7 +5,7 @@ use std::io::Cursor;
 use jiff::Timestamp;
 use minisign::{PublicKey, SignatureBox};
 use ralph_model::text::headline;
-use ralph_model::{DOCUMENT_LIMIT, Manifest, Problem};
+use ralph_model::{DOCUMENT_LIMIT, Diagnostic, Manifest};
 use serde::de::DeserializeOwned;
 
 use super::{
@@ -32,9 +32,9 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub(crate) fn fetch_documents(place: &Place) -> Result<Documents, Problem> {
+    pub(crate) fn fetch_documents(place: &Place) -> Result<Documents, Diagnostic> {
         let mut documents = Documents::new();
-        let mut get = |name: String, limit| -> Result<bool, Problem> {
+        let mut get = |name: String, limit| -> Result<bool, Diagnostic> {
             let text = place
                 .get(&name, limit)?
                 .map(|it| String::from_utf8_lossy(&it).into_owned());
@@ -59,11 +59,11 @@ impl Registry {
         name: &str,
         address: &Address,
         documents: Documents,
-    ) -> Result<Self, Problem> {
+    ) -> Result<Self, Diagnostic> {
         let checked = follow_roots(&documents, &address.key)
             .and_then(|root| Ok((read_index(&documents, &root)?, root)));
-        let (index, root) = checked.map_err(|(fault, remedy)| {
-            Problem::new(format!("the registry `{name}` {fault}"), remedy)
+        let (index, root) = checked.map_err(|(fault, hint)| {
+            Diagnostic::new(format!("the registry `{name}` {fault}"), hint)
         })?;
         Ok(Self {
             name: name.to_owned(),
@@ -75,14 +75,14 @@ impl Registry {
     }
 
     /// Refuses one that is out of date, or that takes back what `known` has said.
-    pub(crate) fn check_freshness(&self, known: Option<&Self>) -> Result<(), Problem> {
+    pub(crate) fn check_freshness(&self, known: Option<&Self>) -> Result<(), Diagnostic> {
         let (name, now) = (&self.name, Timestamp::now());
         for (what, expires, command) in [
             ("root", self.root.expires, "rotate"),
             ("index", self.index.expires, "sign"),
         ] {
             if expires <= now {
-                return Err(Problem::new(
+                return Err(Diagnostic::new(
                     format!("the {what} of the registry `{name}` expired at {expires:.0}"),
                     format!(
                         "Its keeper has to run `ralph registry {command}`. Check this machine's clock too."
@@ -109,7 +109,7 @@ impl Registry {
             }
             _ => return Ok(()),
         };
-        Err(Problem::new(
+        Err(Diagnostic::new(
             format!("the registry `{name}` {fault}"),
             "That could hide a revocation. If a mirror is behind, update it; else tell the registry's keeper.",
         ))
@@ -148,7 +148,7 @@ impl Registry {
     }
 }
 
-/// Completes "the registry ...", with the remedy.
+/// Completes "the registry ...", with the hint.
 type Fault = (String, &'static str);
 
 const TELL: &str = "Install nothing from it, and tell its keeper.";

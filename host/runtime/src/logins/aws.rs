@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use ralph_model::{Host, Problem};
+use ralph_model::{Diagnostic, Host};
 use ralph_process::{Access, expand, secrets};
 
 use super::helper::Helpers;
@@ -28,7 +28,7 @@ pub(super) fn pass(
     region: Option<String>,
     helpers: &mut Helpers,
     access: &mut Access,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let read = |places: &[&str; 2]| {
         let path = places.iter().find_map(|it| expand(it.as_ref()))?;
         Some((std::fs::read_to_string(&path).ok()?, path))

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::text::headline;
 use ralph_process::{Access, Command, Sandbox, Scratch, named_pipe, secrets};
 
@@ -20,45 +20,45 @@ const TIME_LIMIT: Duration = Duration::from_mins(2);
 pub(super) struct Helpers {
     shared: Arc<Shared>,
     /// Each has one pipe.
-    folders: Vec<Scratch>,
+    directories: Vec<Scratch>,
 }
 
 struct Shared {
     sandbox: Sandbox,
     is_over: AtomicBool,
-    failure: Mutex<Option<Problem>>,
+    failure: Mutex<Option<Diagnostic>>,
 }
 
 impl Helpers {
     pub(super) fn new(sandbox: &Sandbox) -> Self {
         let shared = Shared {
-            sandbox: sandbox.lifted(),
+            sandbox: sandbox.unconfined(),
             is_over: false.into(),
             failure: Mutex::default(),
         };
         Self {
             shared: Arc::new(shared),
-            folders: Vec::new(),
+            directories: Vec::new(),
         }
     }
 
     /// Gives a command line that, in the sandbox, prints what `line` prints outside.
-    pub(super) fn serve(&mut self, line: &str, access: &mut Access) -> Result<String, Problem> {
-        let folder = self.shared.sandbox.scratch()?;
-        let pipe = pipe_in(&folder);
+    pub(super) fn serve(&mut self, line: &str, access: &mut Access) -> Result<String, Diagnostic> {
+        let directory = self.shared.sandbox.scratch()?;
+        let pipe = pipe_in(&directory);
         named_pipe(&pipe)?;
-        access.readable.push(folder.path().to_owned());
+        access.readable.push(directory.path().to_owned());
         access.settings.extend(super::scripts_in(line));
         let relay = shlex::try_join(["/bin/cat", &pipe.to_string_lossy()]).unwrap_or_default();
         let (shared, line) = (Arc::clone(&self.shared), line.to_owned());
         std::thread::Builder::new()
             .spawn(move || while shared.answer(&pipe, &line).unwrap_or(false) {})?;
-        self.folders.push(folder);
+        self.directories.push(directory);
         Ok(relay)
     }
 
     /// Why a helper has failed, if the latest one has.
-    pub(super) fn failure(&self) -> Option<Problem> {
+    pub(super) fn failure(&self) -> Option<Diagnostic> {
         self.shared
             .failure
             .lock()
@@ -73,15 +73,15 @@ impl Drop for Helpers {
         // A reader wakes the thread. It stays until the pipe is gone, for one that is not yet waiting.
         let mut reading = std::fs::File::options();
         reading.read(true).custom_flags(libc::O_NONBLOCK);
-        for folder in self.folders.drain(..) {
-            let _reader = reading.open(pipe_in(&folder));
-            drop(folder);
+        for directory in self.directories.drain(..) {
+            let _reader = reading.open(pipe_in(&directory));
+            drop(directory);
         }
     }
 }
 
-fn pipe_in(folder: &Scratch) -> PathBuf {
-    folder.path().join("login")
+fn pipe_in(directory: &Scratch) -> PathBuf {
+    directory.path().join("login")
 }
 
 impl Shared {
@@ -101,7 +101,7 @@ impl Shared {
         Ok(true)
     }
 
-    fn run(&self, line: &str) -> Result<Vec<u8>, Problem> {
+    fn run(&self, line: &str) -> Result<Vec<u8>, Diagnostic> {
         let home = std::env::home_dir().unwrap_or_else(|| "/".into());
         let command = Command::new("/bin/sh", home)
             .args(["-c", line])
@@ -119,9 +119,9 @@ impl Shared {
                 output.exit,
                 headline(&String::from_utf8_lossy(&output.stderr), 300)
             ),
-            Err(error) => Problem::from_error(&error).message,
+            Err(error) => Diagnostic::from_error(&error).message,
         };
-        Err(Problem::new(
+        Err(Diagnostic::new(
             format!(
                 "your credential helper `{}` failed: {fault}",
                 headline(line, 200)

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::text::headline;
 use ralph_process::{Command, Sandbox, secrets};
 
@@ -31,9 +31,9 @@ pub(super) fn read(
         .time_limit(TIME_LIMIT)
         .plumbing(true);
     let output = sandbox
-        .lifted()
+        .unconfined()
         .output(&command)
-        .map_err(|it| Problem::from_error(&it).message)?;
+        .map_err(|it| Diagnostic::from_error(&it).message)?;
     let item = String::from_utf8_lossy(&output.stdout);
     let key = match field {
         Some(field) => serde_json::from_str::<serde_json::Value>(&item)

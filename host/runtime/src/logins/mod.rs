@@ -7,8 +7,8 @@ mod keyring;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ralph_model::ports::Overseer;
-use ralph_model::{Event, Failure, FailureKind, Grants, Halt, Host, Login, Problem};
+use ralph_model::ports::AttemptObserver;
+use ralph_model::{Diagnostic, Event, Failure, FailureKind, Grants, Halt, Host, Login};
 use ralph_process::{Access, Protected, Sandbox, expand, real_path};
 
 use self::helper::Helpers;
@@ -18,7 +18,7 @@ use crate::sources::{self, first, granted_path, holds};
 /// The logins of one launch. Its helpers answer until it is dropped.
 pub struct Logins {
     helpers: Helpers,
-    obstacles: Vec<Problem>,
+    obstacles: Vec<Diagnostic>,
 }
 
 impl Logins {
@@ -47,7 +47,7 @@ impl Logins {
     }
 
     /// Why a login could not be passed, with what to do about it.
-    pub fn obstacle(&self) -> Option<Problem> {
+    pub fn obstacle(&self) -> Option<Diagnostic> {
         self.obstacles
             .first()
             .cloned()
@@ -55,10 +55,10 @@ impl Logins {
     }
 
     /// An overseer for the launch, to which a refused login comes with its real cause.
-    pub(crate) fn explaining(self, overseer: Arc<dyn Overseer>) -> Arc<dyn Overseer> {
+    pub(crate) fn explaining(self, observer: Arc<dyn AttemptObserver>) -> Arc<dyn AttemptObserver> {
         Arc::new(Explaining {
             logins: self,
-            overseer,
+            observer,
         })
     }
 
@@ -69,7 +69,7 @@ impl Logins {
         model: Option<&str>,
         sandbox: &Sandbox,
         access: &mut Access,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Diagnostic> {
         let any = |conditions: &[String]| conditions.iter().any(|it| holds(it, model));
         let first_of = |own: &[String], usual: &[&str]| {
             first(own.iter().map(String::as_str).chain(usual.iter().copied()))
@@ -103,7 +103,7 @@ impl Logins {
                 variable,
             } if any(when) && !any(unless) => {
                 let key = keyring::read(sandbox, service, account, field.as_deref()).map_err(|fault| {
-                    Problem::new(
+                    Diagnostic::new(
                         format!("its key is in your keyring, and could not be read from there: {fault}"),
                         format!("Unlock the keyring and install `{}`, or set `{variable}`.", keyring::PROGRAM),
                     )
@@ -115,10 +115,10 @@ impl Logins {
                 when,
                 unless,
                 place,
-                remedy,
-            } if any(when) && !any(unless) => Err(Problem::new(
+                hint,
+            } if any(when) && !any(unless) => Err(Diagnostic::new(
                 format!("its login is {place}, which the sandbox keeps shut"),
-                remedy,
+                hint,
             )),
             _ => Ok(()),
         }
@@ -130,7 +130,7 @@ impl Logins {
         source: &str,
         grants: &Grants,
         access: &mut Access,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), Diagnostic> {
         // Only a file that no agent can change may name what runs outside the sandbox.
         let named = source
             .split_once('#')
@@ -160,36 +160,36 @@ impl Logins {
 
 struct Explaining {
     logins: Logins,
-    overseer: Arc<dyn Overseer>,
+    observer: Arc<dyn AttemptObserver>,
 }
 
-impl Overseer for Explaining {
+impl AttemptObserver for Explaining {
     fn event(&self, event: &Event) {
         let is_refused = matches!(event, Event::Failure(it) if it.kind == FailureKind::Auth);
         // To be told to log in would not help.
         match is_refused.then(|| self.logins.obstacle()).flatten() {
-            Some(it) => self.overseer.event(&Event::Failure(Failure::new(
+            Some(it) => self.observer.event(&Event::Failure(Failure::new(
                 FailureKind::Misconfigured,
                 it.in_sentences(),
             ))),
-            None => self.overseer.event(event),
+            None => self.observer.event(event),
         }
     }
 
     fn model_usage(&self, model: &str, usage: ralph_model::Usage) {
-        self.overseer.model_usage(model, usage);
+        self.observer.model_usage(model, usage);
     }
 
     fn overage(&self) {
-        self.overseer.overage();
+        self.observer.overage();
     }
 
     fn may_go_on(&self) -> Result<(), Halt> {
-        self.overseer.may_go_on()
+        self.observer.may_go_on()
     }
 
     fn last_file_change(&self) -> Option<jiff::Timestamp> {
-        self.overseer.last_file_change()
+        self.observer.last_file_change()
     }
 }
 
@@ -230,7 +230,7 @@ fn pass_google(file: Option<PathBuf>, region: Option<String>, access: &mut Acces
 /// The files that a command line names, which must stay as the user has written them.
 fn scripts_in(line: &str) -> Vec<Protected> {
     let words = line.split(|it: char| it.is_whitespace() || "\"';|&()".contains(it));
-    // A helper runs in the home folder.
+    // A helper runs in the home directory.
     let home = std::env::home_dir().unwrap_or_default();
     let paths = words
         .filter_map(|it| expand(it.as_ref()))

@@ -166,7 +166,7 @@ fn work_units_are_joined_into_one_commit() {
         work.fan_out = Some(FanOut {
             workers: 2,
             most_units: 3,
-            build_folders: Vec::new(),
+            build_dirs: Vec::new(),
         });
         World::new(workflows::pipeline(vec![("work", work)]), |attempt| {
             let unit = attempt.variable("RALPH_UNIT").unwrap();

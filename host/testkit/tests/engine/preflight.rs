@@ -27,7 +27,7 @@ fn a_missing_program_or_module_stops_the_run_before_any_agent() {
             let world = failing_with(jobs, output);
             let ending = run_to(&world, RunResult::Unstartable);
             assert!(ending.reason.contains(reason), "{}", ending.reason);
-            assert!(ending.remedy.unwrap().starts_with("Install it"));
+            assert!(ending.hint.unwrap().starts_with("Install it"));
             assert_eq!(attempts(&world), 0);
             assert_eq!(backlog(&world), "parser open\n");
         }

@@ -15,7 +15,7 @@ use ralph_workspace::ConfinedFiles;
 use crate::Toolbox;
 use crate::reply::Answer;
 
-/// A path under an open folder, out of which nothing leads even if a link is made meanwhile.
+/// A path under an open directory, out of which nothing leads even if a link is made meanwhile.
 pub(crate) struct Place {
     pub files: ConfinedFiles,
     pub path: PathBuf,
@@ -99,23 +99,23 @@ impl Toolbox {
             .zip(path.file_name())
             .filter(|_| path.is_symlink())
         {
-            Some((folder, name)) => Ok(self.real(folder)?.join(name)),
+            Some((directory, name)) => Ok(self.real(directory)?.join(name)),
             None => self.real(&path),
         }
     }
 
     fn place(&self, real: &Path) -> Answer<Place> {
-        let folder = if real.starts_with(&self.project) {
+        let directory = if real.starts_with(&self.project) {
             &self.project
         } else {
             real.parent().unwrap_or(real)
         };
         let inside = real
-            .strip_prefix(folder)
+            .strip_prefix(directory)
             .ok()
             .filter(|it| !it.as_os_str().is_empty());
         Ok(Place {
-            files: ConfinedFiles::open(folder)?,
+            files: ConfinedFiles::open(directory)?,
             path: inside.unwrap_or(".".as_ref()).to_owned(),
         })
     }

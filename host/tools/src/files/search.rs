@@ -1,4 +1,4 @@
-//! Listing folders, finding files, and finding lines in them.
+//! Listing directories, finding files, and finding lines in them.
 
 use std::collections::VecDeque;
 use std::io;
@@ -71,7 +71,7 @@ impl Toolbox {
         {
             close_to(&mut open, entry.depth);
             let name = entry.path.file_name().unwrap_or_default().to_string_lossy();
-            open.push(if entry.is_folder {
+            open.push(if entry.is_dir {
                 json!({"name": name, "type": "dir", "children": []})
             } else {
                 json!({"name": name, "type": "file"})
@@ -176,7 +176,7 @@ impl Toolbox {
         let line = |it: Entry| {
             format!(
                 "\n[{}] {}",
-                if it.is_folder { "DIR" } else { "FILE" },
+                if it.is_dir { "DIR" } else { "FILE" },
                 it.path.strip_prefix(&start).unwrap_or(&it.path).display()
             )
         };
@@ -223,7 +223,7 @@ impl Toolbox {
         let walk = Walk::new(&self.project, start, max_depth, move |it| {
             excluded
                 .iter()
-                .any(|globs| globs.matched(&it.path, it.is_folder).is_whitelist())
+                .any(|globs| globs.matched(&it.path, it.is_dir).is_whitelist())
         })?;
         Ok(walk.take_while(move |_| !activity.is_closed()))
     }

@@ -1,4 +1,4 @@
-//! Walks a folder in order of names, following no link.
+//! Walks a directory in order of names, following no link.
 //!
 //! The `ignore` crate's own walk would open whatever is named as an ignore file, even a named pipe.
 
@@ -9,7 +9,7 @@ use ralph_model::ports::ProjectFiles;
 use ralph_model::text;
 use ralph_workspace::ConfinedFiles;
 
-/// Of several in one folder, a later one has the say.
+/// Of several in one directory, a later one has the say.
 const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
 const IGNORE_FILE_LIMIT: u64 = 256 << 10;
 
@@ -17,7 +17,7 @@ pub(super) struct Entry {
     pub path: PathBuf,
     /// 0 for the start.
     pub depth: usize,
-    pub is_folder: bool,
+    pub is_dir: bool,
     pub is_file: bool,
 }
 
@@ -26,7 +26,7 @@ pub(super) struct Walk<F> {
     project: PathBuf,
     /// The next is the last.
     left: Vec<Entry>,
-    /// From the outermost to that of the folder being listed. `None` shows what is ignored too.
+    /// From the outermost to that of the directory being listed. `None` shows what is ignored too.
     rules: Option<Vec<Gitignore>>,
     rules_above: usize,
     max_depth: usize,
@@ -60,7 +60,7 @@ impl<F: Fn(&Entry) -> bool> Walk<F> {
             left: vec![Entry {
                 path: start.to_owned(),
                 depth: 0,
-                is_folder: start.is_dir(),
+                is_dir: start.is_dir(),
                 is_file: start.is_file(),
             }],
             rules_above: above.len(),
@@ -70,16 +70,16 @@ impl<F: Fn(&Entry) -> bool> Walk<F> {
         })
     }
 
-    fn open(&mut self, folder: &Entry) {
+    fn open(&mut self, directory: &Entry) {
         if let Some(rules) = &mut self.rules {
-            rules.truncate(self.rules_above + folder.depth);
-            rules.push(rules_in(&folder.path));
+            rules.truncate(self.rules_above + directory.depth);
+            rules.push(rules_in(&directory.path));
         }
         let inside = Path::new(".").join(
-            folder
+            directory
                 .path
                 .strip_prefix(&self.project)
-                .unwrap_or(&folder.path),
+                .unwrap_or(&directory.path),
         );
         let children = self
             .files
@@ -91,9 +91,9 @@ impl<F: Fn(&Entry) -> bool> Walk<F> {
             .filter_map(|it| {
                 let kind = it.file_type().ok().filter(|_| it.file_name() != ".git")?;
                 Some(Entry {
-                    path: folder.path.join(it.file_name()),
-                    depth: folder.depth + 1,
-                    is_folder: kind.is_dir(),
+                    path: directory.path.join(it.file_name()),
+                    depth: directory.depth + 1,
+                    is_dir: kind.is_dir(),
                     is_file: kind.is_file(),
                 })
             });
@@ -103,7 +103,7 @@ impl<F: Fn(&Entry) -> bool> Walk<F> {
                 .iter()
                 .flatten()
                 .rev()
-                .map(|it| it.matched(&entry.path, entry.is_folder));
+                .map(|it| it.matched(&entry.path, entry.is_dir));
             verdicts
                 .find(|it| !it.is_none())
                 .is_some_and(|it| it.is_ignore())
@@ -120,17 +120,17 @@ impl<F: Fn(&Entry) -> bool> Iterator for Walk<F> {
 
     fn next(&mut self) -> Option<Entry> {
         let entry = self.left.pop()?;
-        if entry.is_folder && entry.depth < self.max_depth {
+        if entry.is_dir && entry.depth < self.max_depth {
             self.open(&entry);
         }
         Some(entry)
     }
 }
 
-fn rules_in(folder: &Path) -> Gitignore {
+fn rules_in(directory: &Path) -> Gitignore {
     let (mut rules, files) = (
-        GitignoreBuilder::new(folder),
-        ConfinedFiles::open(folder).ok(),
+        GitignoreBuilder::new(directory),
+        ConfinedFiles::open(directory).ok(),
     );
     for bytes in IGNORE_FILES
         .iter()

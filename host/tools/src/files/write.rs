@@ -96,12 +96,12 @@ impl Toolbox {
         Ok(json!({"path": path, "bytes_appended": content.len()}).into())
     }
 
-    pub(crate) fn create_folder(&self, arguments: &Arguments) -> Answer {
+    pub(crate) fn create_dir(&self, arguments: &Arguments) -> Answer {
         let path = arguments.text("path")?;
         let real = self.real(path.as_ref())?;
         let is_new = !real.is_dir();
         if is_new {
-            // A folder is harmless above something that is protected.
+            // A directory is harmless above something that is protected.
             self.place_to_change(&real.join("-"))?.make_way()?;
         }
         Ok(json!({"path": path, "created": is_new}).into())

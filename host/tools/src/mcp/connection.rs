@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use ralph_model::{Channel, Halt, Host, McpServer, Problem, text};
+use ralph_model::{Channel, Diagnostic, Halt, Host, McpServer, text};
 use ralph_process::{Command, Load, Next, Sandbox, Watcher};
 use rmcp::model::{ClientRequest, ListToolsRequest, ProtocolVersion, Tool};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
@@ -265,7 +265,7 @@ fn start(
         let ending = match sandbox.run(&command, &mut output) {
             Ok(ralph_model::Exit::EndedByHost) | Err(ralph_process::ProcessError::Halt(_)) => None,
             Ok(exit) => Some(format!("it {exit}")),
-            Err(error) => Some(Problem::from_error(&error).message),
+            Err(error) => Some(Diagnostic::from_error(&error).message),
         };
         let said = Some(output.stderr.trim())
             .filter(|it| !it.is_empty())

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use ralph_model::{McpServer, Problem, ToolSettings, digest, text};
+use ralph_model::{Diagnostic, McpServer, ToolSettings, digest, text};
 use ralph_process::{Load, Next, Sandbox, Watcher};
 use rmcp::model::{CallToolRequestParams, Tool};
 use serde_json::{Map, Value, json};
@@ -30,7 +30,7 @@ pub struct Upstreams {
 }
 
 /// A server's name, and its tools or why it has none.
-pub type Checked = (String, Result<Vec<String>, Problem>);
+pub type Checked = (String, Result<Vec<String>, Diagnostic>);
 
 #[derive(Clone, Copy)]
 struct Timing {
@@ -65,7 +65,7 @@ impl Upstreams {
         settings: &ToolSettings,
         sandbox: &Sandbox,
         project: &Path,
-    ) -> Result<(Self, Vec<Checked>), Problem> {
+    ) -> Result<(Self, Vec<Checked>), Diagnostic> {
         let (timing, mut running, mut checked) =
             (Timing::from_variables()?, Self::default(), Vec::new());
         let opened: Vec<_> = std::thread::scope(|scope| {
@@ -78,15 +78,15 @@ impl Upstreams {
                 .collect()
         });
         for ((name, server), opened) in settings.mcp_servers.iter().zip(opened) {
-            let remedy = "Correct its entry in `mcp.toml`. With `RALPH_MCP_STRICT=0` a run goes on without it.";
+            let hint = "Correct its entry in `mcp.toml`. With `RALPH_MCP_STRICT=0` a run goes on without it.";
             let connection = match opened {
                 Ok(connection) => connection,
                 Err(fault) => {
                     checked.push((
                         name.clone(),
-                        Err(Problem::new(
+                        Err(Diagnostic::new(
                             format!("the MCP server `{name}` {fault}"),
-                            remedy,
+                            hint,
                         )),
                     ));
                     continue;
@@ -258,9 +258,9 @@ impl Upstream {
             self.server.max_restarts.unwrap_or(USUAL_RESTARTS),
         );
         let report = |outcome: String| {
-            self.sandbox.report(&Problem {
+            self.sandbox.report(&Diagnostic {
                 message: format!("the MCP server `{name}` {fault}, and {outcome}"),
-                remedy: None,
+                hint: None,
             })
         };
         life.restarts = life.restarts.saturating_add(1);
@@ -303,7 +303,7 @@ impl Upstream {
 }
 
 impl Timing {
-    fn from_variables() -> Result<Self, Problem> {
+    fn from_variables() -> Result<Self, Diagnostic> {
         let read = |name: &str, usual: u32| {
             let given = std::env::var(name)
                 .ok()
@@ -312,7 +312,7 @@ impl Timing {
                     it.trim().parse().ok().filter(|it| *it > 0)
                 });
             let fault = || {
-                Problem::new(
+                Diagnostic::new(
                     format!("`{name}` is no number of milliseconds"),
                     "Give it 1 or more, or unset it.",
                 )

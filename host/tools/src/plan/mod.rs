@@ -145,7 +145,7 @@ impl Toolbox {
 
     pub(crate) fn discard_draft(&self, _: &Arguments) -> Answer {
         let place = self.locate_own(&self.desk.draft)?;
-        place.files.vacate(&place.path)?;
+        place.files.clear(&place.path)?;
         Ok("The draft is discarded.".to_owned().into())
     }
 

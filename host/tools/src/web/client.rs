@@ -4,11 +4,10 @@ use std::io;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use ralph_model::{Host, destination};
-use ureq::config::{Config, ConfigBuilder};
+use ralph_model::Host;
+use ralph_util::address::{Scope, scope};
+use ureq::config::Config;
 use ureq::http::Uri;
-use ureq::tls::{RootCerts, TlsConfig};
-use ureq::typestate::AgentScope;
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 use url::Url;
@@ -16,15 +15,6 @@ use url::Url;
 use crate::Toolbox;
 
 const USER_AGENT: &str = concat!("ralph/", env!("CARGO_PKG_VERSION"));
-
-/// What the host's HTTPS clients begin with: they trust the system's certificate authorities.
-pub fn http_config() -> ConfigBuilder<AgentScope> {
-    ureq::Agent::config_builder().tls_config(
-        TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .build(),
-    )
-}
 
 pub(super) struct Refusal {
     pub kind: &'static str,
@@ -64,7 +54,7 @@ impl Toolbox {
         let proxy =
             ureq::Proxy::try_from_env().filter(|it| !it.is_no_proxy(&uri) && !host.is_loopback());
         let (is_guarded, is_proxied) = (!may_be_private(&host), proxy.is_some());
-        let config = http_config()
+        let config = ralph_util::http::config()
             .timeout_global(Some(limit))
             .max_redirects(0)
             .http_status_as_error(false)
@@ -118,18 +108,7 @@ impl Resolver for PublicOnly {
 }
 
 fn is_private(address: IpAddr) -> bool {
-    match destination(address) {
-        IpAddr::V4(it) => {
-            it.is_private()
-                || it.is_loopback()
-                || it.is_link_local()
-                || matches!(
-                    it.octets(),
-                    [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18..20, ..]
-                )
-        }
-        IpAddr::V6(it) => !(0x2000..0x4000).contains(&it.segments()[0]),
-    }
+    scope(address) != Scope::Public
 }
 
 impl Refusal {
@@ -174,23 +153,5 @@ impl From<io::Error> for Refusal {
 impl From<url::ParseError> for Refusal {
     fn from(error: url::ParseError) -> Self {
         Self::new("invalid_url", format!("That is no whole address: {error}."))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_private_address_is_known_in_every_form() {
-        let private = "0.0.0.0 10.1.2.3 100.64.0.1 127.0.0.2 169.254.1.1 172.31.0.1 192.168.1.1 224.0.0.1 255.255.255.255 \
-                       :: ::1 ::ffff:10.0.0.1 ::127.0.0.1 64:ff9b::7f00:1 2002:c0a8:101:: fd00::1 fe80::1 ff02::1";
-        let public =
-            "192.0.2.1 100.128.0.1 172.32.0.1 2001:db8::1 ::ffff:192.0.2.1 64:ff9b::c000:201";
-        for (addresses, wanted) in [(private, true), (public, false)] {
-            addresses
-                .split(' ')
-                .for_each(|it| assert_eq!(is_private(it.parse().unwrap()), wanted, "{it}"));
-        }
     }
 }

@@ -13,7 +13,6 @@ use ureq::http::Response;
 use url::Url;
 
 use self::client::Refusal;
-pub use self::client::http_config;
 use crate::arguments::Arguments;
 use crate::reply::Answer;
 use crate::{Reply, Toolbox};

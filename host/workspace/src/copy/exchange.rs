@@ -36,7 +36,7 @@ fn outgoing(copy: &mut Workspace) -> Result<Patch> {
         .chain(pending.keys())
         .chain(copy.ledger.synced.keys());
     let is_work = |path: &&RepoPath| {
-        !copy.is_backlog(path) && !copy.is_own_file(path) && !copy.is_by_product(path)
+        !copy.is_backlog(path) && !copy.is_own_file(path) && !copy.is_build_artifact(path)
     };
     let paths: BTreeSet<_> = paths.filter(is_work).cloned().collect();
     let mut patch = Patch::default();
@@ -295,11 +295,11 @@ fn keep_ignored(copy: &mut Workspace, label: &str) -> Result<Option<Shelf>> {
             .chain(shared.clone()),
     );
     let name = format!("{label}-ignored");
-    let folder = copy.shelves.join(&name);
+    let directory = copy.shelves.join(&name);
     let mirror = Mirror {
         skipped: &skipped,
         changed_since: Some(ignored_writes::system_time(since)),
-        ..Mirror::new(&copy.repository.root, &folder)
+        ..Mirror::new(&copy.repository.root, &directory)
     };
     let is_wanted =
         |path: &Path| !path.ancestors().any(is_regenerated) && !skipped.iter().any(|it| it == path);
@@ -311,7 +311,7 @@ fn keep_ignored(copy: &mut Workspace, label: &str) -> Result<Option<Shelf>> {
     }
     Ok((!paths.is_empty()).then_some(Shelf {
         name,
-        folder,
+        directory,
         paths,
     }))
 }
@@ -323,13 +323,16 @@ pub(crate) fn shelve_uncommittable(
     label: &str,
 ) -> Result<Option<(Shelf, Vec<String>)>> {
     copy.refresh()?;
-    let stranded = copy.stranded_files()?;
-    let name = format!("{label}-{}", &digest(serde_json::to_vec(&stranded)?)[..8]);
-    let Some(shelf) = copy.save_shelf(&name, &stranded)? else {
+    let uncommittable = copy.uncommittable_files()?;
+    let name = format!(
+        "{label}-{}",
+        &digest(serde_json::to_vec(&uncommittable)?)[..8]
+    );
+    let Some(shelf) = copy.save_shelf(&name, &uncommittable)? else {
         return Ok(None);
     };
     let mut reset = Vec::new();
-    for path in stranded.keys() {
+    for path in uncommittable.keys() {
         let dirty = &copy.scan.dirty[path];
         if dirty.in_head.is_some() && !dirty.is_nested {
             copy.ledger.user_edits.remove(path);

@@ -44,7 +44,7 @@ fn fetch(git: &Git, from: &Path, reference: &str) -> Result<()> {
     })
 }
 
-/// Moves on what Git LFS has stored. It keeps each file two folders down, named by its hash.
+/// Moves on what Git LFS has stored. It keeps each file two directories down, named by its hash.
 fn copy_large_files(from: &Path, to: &Path, depth: u8) -> Result<()> {
     for (name, metadata) in list(from).unwrap_or_default() {
         if metadata.is_dir() && depth < 2 {

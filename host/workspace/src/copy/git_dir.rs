@@ -8,16 +8,16 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{DOCUMENT_LIMIT, name_matches};
-use ralph_process::{real_path, replace_folder, without_credentials};
+use ralph_process::{real_path, replace_dir, without_credentials};
 
 use super::mirror::{Mirror, list, remove_all};
 use super::pool::Pool;
 use super::slot::Slot;
 use crate::git::{Git, fields, text};
-use crate::git_folders::led_to_by;
+use crate::git_dirs::led_to_by;
 use crate::{ConfinedFiles, Repository, Result};
 
-/// What is copied from the folder that the user's worktrees share.
+/// What is copied from the directory that the user's worktrees share.
 const SHARED_FILES: [&str; 5] = [
     "hooks",
     "info/attributes",
@@ -47,30 +47,30 @@ pub(super) struct GitDir<'a> {
 impl GitDir<'_> {
     /// Whether an agent has left enough of it to go on with.
     pub(super) fn is_sound(&self) -> bool {
-        let folder = self.folder();
+        let directory = self.directory();
         let read =
             |files: ConfinedFiles| files.read("objects/info/alternates".as_ref(), DOCUMENT_LIMIT);
-        let alternates = ConfinedFiles::open(&folder)
+        let alternates = ConfinedFiles::open(&directory)
             .and_then(read)
             .ok()
             .flatten()
             .unwrap_or_default();
-        folder.symlink_metadata().is_ok_and(|it| it.is_dir())
+        directory.symlink_metadata().is_ok_and(|it| it.is_dir())
             && ["HEAD", "config", "refs"]
                 .iter()
-                .all(|name| folder.join(name).exists())
+                .all(|name| directory.join(name).exists())
             && alternates == self.pool.alternates().as_bytes()
     }
 
     /// Removes the locks of a git that was killed. No process is running in the copy.
     pub(super) fn unlock(&self) -> Result<()> {
-        let mut folders = vec![self.folder()];
-        while let Some(folder) = folders.pop() {
-            for (name, metadata) in list(&folder)? {
-                if metadata.is_dir() && (name == "refs" || folder != self.folder()) {
-                    folders.push(folder.join(name));
+        let mut directories = vec![self.directory()];
+        while let Some(directory) = directories.pop() {
+            for (name, metadata) in list(&directory)? {
+                if metadata.is_dir() && (name == "refs" || directory != self.directory()) {
+                    directories.push(directory.join(name));
                 } else if name.as_bytes().ends_with(b".lock") {
-                    remove_all(&folder.join(name))?;
+                    remove_all(&directory.join(name))?;
                 }
             }
         }
@@ -84,16 +84,16 @@ impl GitDir<'_> {
         branch: Option<&str>,
         head: Option<&str>,
     ) -> Result<()> {
-        let folder = self.folder();
-        if !folder.symlink_metadata().is_ok_and(|it| it.is_dir()) {
-            remove_all(&folder)?;
-            fs::create_dir(&folder)?;
+        let directory = self.directory();
+        if !directory.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+            remove_all(&directory)?;
+            fs::create_dir(&directory)?;
         }
-        for (name, _) in list(&folder)?
+        for (name, _) in list(&directory)?
             .into_iter()
             .filter(|(name, _)| name != "modules")
         {
-            remove_all(&folder.join(name))?;
+            remove_all(&directory.join(name))?;
         }
         for name in [
             "objects/info",
@@ -103,7 +103,7 @@ impl GitDir<'_> {
             "info",
             "hooks",
         ] {
-            fs::create_dir_all(folder.join(name))?;
+            fs::create_dir_all(directory.join(name))?;
         }
         let shared = SHARED_FILES.map(|name| (&self.user.common_dir, name));
         let own = ["info/sparse-checkout", "git-crypt"].map(|name| (&self.user.git_dir, name));
@@ -112,16 +112,16 @@ impl GitDir<'_> {
             .chain(own)
             .filter(|(top, name)| top.join(name).exists())
         {
-            Mirror::new(&real_path(&top.join(name)), &folder.join(name)).copy("".as_ref())?;
+            Mirror::new(&real_path(&top.join(name)), &directory.join(name)).copy("".as_ref())?;
         }
         let last_pass = self.slot.time_of(super::LAST_PASS);
         Mirror {
             last_pass,
-            ..Mirror::new(&source.git_dir, &folder)
+            ..Mirror::new(&source.git_dir, &directory)
         }
         .copy("modules".as_ref())?;
         self.connect_submodules(source, "".as_ref())?;
-        fs::write(folder.join("config"), self.configuration()?)?;
+        fs::write(directory.join("config"), self.configuration()?)?;
 
         let format = "--format=%(if)%(symref)%(then)%(else)%(objectname) %(refname)%(end)";
         let refs = self.user.git.run(&[
@@ -144,14 +144,14 @@ impl GitDir<'_> {
         if let Some((head, name)) = head.zip(own_ref.as_ref()) {
             writeln!(packed, "{head} {name}")?;
         }
-        fs::write(folder.join("packed-refs"), packed)?;
+        fs::write(directory.join("packed-refs"), packed)?;
         let target = own_ref
             .map(|name| format!("ref: {name}"))
             .or(head.map(String::from));
-        fs::write(folder.join("HEAD"), target.unwrap_or_default() + "\n")?;
+        fs::write(directory.join("HEAD"), target.unwrap_or_default() + "\n")?;
         self.pool.update()?;
         Ok(fs::write(
-            folder.join("objects/info/alternates"),
+            directory.join("objects/info/alternates"),
             self.pool.alternates().as_bytes(),
         )?)
     }
@@ -180,7 +180,7 @@ impl GitDir<'_> {
                 .iter()
                 .filter(|it| is_index(it.0.as_bytes()))
             {
-                Mirror::new(&source.git_dir, &self.folder()).copy(name.as_ref())?;
+                Mirror::new(&source.git_dir, &self.directory()).copy(name.as_ref())?;
             }
             git.ask(&[
                 "update-index",
@@ -197,7 +197,7 @@ impl GitDir<'_> {
     /// Saves the index for the slot's next use. Its entries must be those that it was given.
     pub(super) fn save_index(&self) -> Result<()> {
         let draft = self.slot.file("index-draft");
-        if Mirror::new(&self.folder().join("index"), &draft).copy("".as_ref())? {
+        if Mirror::new(&self.directory().join("index"), &draft).copy("".as_ref())? {
             return Ok(fs::rename(draft, self.slot.file(SAVED_INDEX))?);
         }
         Ok(remove_all(&self.slot.file(SAVED_INDEX))?)
@@ -205,17 +205,18 @@ impl GitDir<'_> {
 
     /// Puts the saved index in place. Returns whether there is one.
     pub(super) fn restore_index(&self) -> Result<bool> {
-        Ok(
-            Mirror::new(&self.slot.file(SAVED_INDEX), &self.folder().join("index"))
-                .copy("".as_ref())?,
+        Ok(Mirror::new(
+            &self.slot.file(SAVED_INDEX),
+            &self.directory().join("index"),
         )
+        .copy("".as_ref())?)
     }
 
-    fn folder(&self) -> PathBuf {
+    fn directory(&self) -> PathBuf {
         self.root.join(".git")
     }
 
-    /// A submodule and its git folder name each other by paths, which hold for the copy only if
+    /// A submodule and its git directory name each other by paths, which hold for the copy only if
     /// they are relative and the source is no linked worktree.
     fn connect_submodules(&self, source: &Repository, parent: &Path) -> Result<()> {
         let Ok(listed) = fs::read_to_string(source.root.join(parent).join(".gitmodules")) else {
@@ -241,7 +242,7 @@ impl GitDir<'_> {
                 [b"gitdir: ", pointer.as_os_str().as_bytes(), b"\n"].concat(),
             )?;
             let work_tree = up(name).join("..").join(&path);
-            let config = self.folder().join(name).join("config");
+            let config = self.directory().join(name).join("config");
             if let Ok(text) = fs::read_to_string(&config) {
                 fs::write(&config, without_credentials(&text))?;
             }
@@ -273,7 +274,7 @@ impl GitDir<'_> {
             };
             if is_wanted && !is_in(DROPPED) {
                 let value =
-                    replace_folder(parts.next().unwrap_or(b"true"), &self.user.root, self.root);
+                    replace_dir(parts.next().unwrap_or(b"true"), &self.user.root, self.root);
                 let mut setting = Vec::new();
                 write_setting(&mut setting, &key, &value)?;
                 // A CI job's checkout has its token there.

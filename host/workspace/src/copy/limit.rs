@@ -10,13 +10,13 @@ use super::mirror::list;
 /// How many bytes of files that git does not track go into a copy, unless the user says.
 const DEFAULT_LIMIT: u64 = 2 << 30;
 
-/// Folders that a build writes, and makes anew if they are missing.
-const BUILD_FOLDERS: [&str; 12] = [
+/// Directories that a build writes, and makes anew if they are missing.
+const BUILD_DIRS: [&str; 12] = [
     "target", "build", "_build", "dist", "out", "obj", ".build", ".gradle", ".next", ".turbo",
     ".tox", "coverage",
 ];
-/// Folders that an installer fills.
-const DEPENDENCY_FOLDERS: [&str; 5] = ["node_modules", ".venv", "venv", ".bundle", ".yarn"];
+/// Directories that an installer fills.
+const DEPENDENCY_DIRS: [&str; 5] = ["node_modules", ".venv", "venv", ".bundle", ".yarn"];
 
 /// What a copy lacks, by paths from the top of the checkout.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -28,7 +28,7 @@ pub struct LeftOut {
 }
 
 impl LeftOut {
-    /// Leaves out the largest of the untracked files and folders, until the rest is within the limit.
+    /// Leaves out the largest of the untracked files and directories, until the rest is within the limit.
     pub(super) fn choose(
         root: &Path,
         prefix: &Path,
@@ -75,19 +75,19 @@ impl LeftOut {
 
 /// Whether a build, a test run or an installer would make this again.
 pub(super) fn is_regenerated(path: &Path) -> bool {
-    is_build_output(path) || is_dependency_folder(path)
+    is_build_output(path) || is_dependency_dir(path)
 }
 
-pub(crate) fn is_dependency_folder(path: &Path) -> bool {
-    DEPENDENCY_FOLDERS.iter().any(|name| path.ends_with(name))
+pub(crate) fn is_dependency_dir(path: &Path) -> bool {
+    DEPENDENCY_DIRS.iter().any(|name| path.ends_with(name))
 }
 
-pub(crate) fn is_build_folder(path: &Path) -> bool {
-    BUILD_FOLDERS.iter().any(|name| path.ends_with(name))
+pub(crate) fn is_build_dir(path: &Path) -> bool {
+    BUILD_DIRS.iter().any(|name| path.ends_with(name))
 }
 
 pub(super) fn is_build_output(path: &Path) -> bool {
-    is_build_folder(path)
+    is_build_dir(path)
         || path
             .extension()
             .is_some_and(|it| it == "pyc" || it == "egg-info")
@@ -100,11 +100,11 @@ fn size(path: &Path, limit: u64) -> u64 {
         return 0;
     };
     let mut total = if metadata.is_dir() { 0 } else { metadata.len() };
-    let mut folders = Vec::from_iter(metadata.is_dir().then(|| path.to_owned()));
-    while let Some(folder) = folders.pop().filter(|_| total <= limit) {
-        for (name, metadata) in list(&folder).unwrap_or_default() {
+    let mut directories = Vec::from_iter(metadata.is_dir().then(|| path.to_owned()));
+    while let Some(directory) = directories.pop().filter(|_| total <= limit) {
+        for (name, metadata) in list(&directory).unwrap_or_default() {
             if metadata.is_dir() {
-                folders.push(folder.join(name));
+                directories.push(directory.join(name));
             } else {
                 total = total.saturating_add(metadata.len());
             }

@@ -1,4 +1,4 @@
-//! Makes one folder like another, and copies only what differs.
+//! Makes one directory like another, and copies only what differs.
 //!
 //! The standard library's `copy` makes a reflink or a clone where the file system can. There are
 //! no hard links, through which a write would reach the user's file.
@@ -14,7 +14,7 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, SystemTime};
 
 use fs_err as fs;
-use ralph_process::replace_folder;
+use ralph_process::replace_dir;
 use rayon::prelude::*;
 
 use crate::files::is_absent;
@@ -36,7 +36,7 @@ pub(crate) struct Mirror<'a> {
     pub to: &'a Path,
     /// What is neither copied nor removed.
     pub skipped: &'a [PathBuf],
-    /// Folders in whose links and launcher scripts `from` is replaced with `to`.
+    /// Directories in whose links and launcher scripts `from` is replaced with `to`.
     pub relocated: &'a [PathBuf],
     /// When the last pass ended. A file of the target that has changed since is copied again.
     pub last_pass: Option<SystemTime>,
@@ -44,7 +44,7 @@ pub(crate) struct Mirror<'a> {
     pub touches: bool,
     /// If set, only what has changed in the source since then is copied, and nothing is removed.
     pub changed_since: Option<SystemTime>,
-    /// If set, it gets each folder of the target that has a `.git`.
+    /// If set, it gets each directory of the target that has a `.git`.
     pub repositories: Option<&'a Sender<PathBuf>>,
 }
 
@@ -62,7 +62,7 @@ impl<'a> Mirror<'a> {
         }
     }
 
-    /// Mirrors a file or a folder. Returns whether any file was written.
+    /// Mirrors a file or a directory. Returns whether any file was written.
     pub(crate) fn copy(&self, path: &Path) -> io::Result<bool> {
         let target = join(self.to, path);
         target.parent().map_or(Ok(()), fs::create_dir_all)?;
@@ -75,7 +75,7 @@ impl<'a> Mirror<'a> {
 
     fn entry(&self, path: &Path, source: &Metadata, target: Option<&Metadata>) -> io::Result<bool> {
         if source.is_dir() {
-            return self.folder(path, source, target);
+            return self.directory(path, source, target);
         }
         let is_current = match (self.changed_since, target) {
             (Some(time), _) => changed_at(source) < time,
@@ -105,7 +105,7 @@ impl<'a> Mirror<'a> {
         }
     }
 
-    fn folder(
+    fn directory(
         &self,
         path: &Path,
         source: &Metadata,
@@ -174,7 +174,9 @@ impl<'a> Mirror<'a> {
     }
 
     fn is_relocated(&self, path: &Path) -> bool {
-        self.relocated.iter().any(|folder| path.starts_with(folder))
+        self.relocated
+            .iter()
+            .any(|directory| path.starts_with(directory))
     }
 
     fn names_project(&self, path: &Path, source: &Metadata) -> bool {
@@ -212,7 +214,7 @@ impl<'a> Mirror<'a> {
             .transpose()?;
         match text.filter(|text| !text.contains(&0)) {
             Some(text) => {
-                fs::write(to, replace_folder(&text, self.from, self.to))?;
+                fs::write(to, replace_dir(&text, self.from, self.to))?;
                 fs::set_permissions(to, source.permissions())?;
             }
             None => _ = fs::copy(&from, to)?,
@@ -225,7 +227,7 @@ impl<'a> Mirror<'a> {
     }
 }
 
-/// Unlike `Path::join`, it adds no slash for an empty path, which would make a file a folder.
+/// Unlike `Path::join`, it adds no slash for an empty path, which would make a file a directory.
 fn join(top: &Path, path: &Path) -> PathBuf {
     if path.as_os_str().is_empty() {
         top.to_owned()
@@ -234,9 +236,9 @@ fn join(top: &Path, path: &Path) -> PathBuf {
     }
 }
 
-/// A folder's entries, without any that go while it is read.
-pub(crate) fn list(folder: &Path) -> io::Result<Vec<(OsString, Metadata)>> {
-    let entries = folder.read_dir()?.flatten();
+/// A directory's entries, without any that go while it is read.
+pub(crate) fn list(directory: &Path) -> io::Result<Vec<(OsString, Metadata)>> {
+    let entries = directory.read_dir()?.flatten();
     Ok(entries
         .filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?)))
         .collect())
@@ -248,7 +250,7 @@ pub(crate) fn changed_at(metadata: &Metadata) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().try_into().unwrap_or(0), nanoseconds)
 }
 
-/// Removes whatever is at a path, even folders that a tool has made read-only.
+/// Removes whatever is at a path, even directories that a tool has made read-only.
 pub(crate) fn remove_all(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Err(error) if is_absent(&error) => Ok(()),
@@ -263,7 +265,7 @@ pub(crate) fn remove_all(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Gives a copy's parent folder links to what lies beside the original, so that a path such as
+/// Gives a copy's parent directory links to what lies beside the original, so that a path such as
 /// `../library` leads to the same place from both.
 pub(super) fn link_siblings(original: &Path, copy: &Path) -> io::Result<()> {
     const MOST_SIBLINGS: usize = 1000;
@@ -293,7 +295,7 @@ mod tests {
 
     use super::*;
 
-    /// Every entry below a folder, with its mode and its content or target.
+    /// Every entry below a directory, with its mode and its content or target.
     fn contents(top: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
         let mut found = BTreeMap::new();
         for (name, metadata) in list(top).unwrap() {
@@ -314,7 +316,7 @@ mod tests {
         found
     }
 
-    /// Puts a file, a link, a folder or nothing at a random path. Files all have one size and time.
+    /// Puts a file, a link, a directory or nothing at a random path. Files all have one size and time.
     fn disturb(top: &Path, outside: &Path, random: &mut fastrand::Rng) {
         let names = (0..random.usize(1..4)).map(|_| random.choice(["a", "b"]).unwrap());
         let path = top.join(PathBuf::from_iter(names));

@@ -18,7 +18,7 @@ mod workers;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ralph_model::{Halt, Identity, Problem, SnapshotId, WorkerId, Workflow};
+use ralph_model::{Diagnostic, Halt, Identity, SnapshotId, WorkerId, Workflow};
 use ralph_process::Sandbox;
 
 use self::git_dir::GitDir;
@@ -40,13 +40,13 @@ const LAST_PASS: &str = "mirrored";
 
 /// What copies are made from, and for.
 pub struct CopySettings<'a> {
-    /// Ralph's own folder.
+    /// Ralph's own directory.
     pub home: &'a Path,
     pub run_dir: &'a Path,
     pub workflow: &'a Workflow,
     /// The repository, with its filters noted. `None` outside git.
     pub user: Option<Repository>,
-    /// The user's project folder, with its links followed.
+    /// The user's project directory, with its links followed.
     pub project: &'a Path,
     /// It allows no checkout yet.
     pub sandbox: &'a Sandbox,
@@ -71,11 +71,11 @@ pub struct Copies {
     identity: Identity,
     branch: Option<String>,
     is_apart: bool,
-    /// The folder of the project's slots.
+    /// The directory of the project's slots.
     slots: PathBuf,
     pool: Option<Pool>,
     has_filters: bool,
-    /// The outermost files and folders that git does not track.
+    /// The outermost files and directories that git does not track.
     untracked: Vec<PathBuf>,
     left_out: LeftOut,
     /// What a copy's git has to ignore: Ralph's own files, and what is left out.
@@ -84,7 +84,7 @@ pub struct Copies {
 
 impl Copies {
     /// Looks at the user's checkout, and copies nothing yet.
-    pub fn new(settings: CopySettings<'_>) -> Result<Arc<Self>, Problem> {
+    pub fn new(settings: CopySettings<'_>) -> Result<Arc<Self>, Diagnostic> {
         let CopySettings {
             home,
             run_dir,
@@ -94,7 +94,7 @@ impl Copies {
             ..
         } = settings;
         let root = user.as_ref().map_or(project, |user| &user.root).to_owned();
-        let slots = slot::project_folder(&fs_err::canonicalize(home)?, &root);
+        let slots = slot::project_dir(&fs_err::canonicalize(home)?, &root);
         let untracked = match &user {
             Some(user) => user.untracked()?,
             None => mirror::list(&root)?
@@ -183,21 +183,23 @@ impl Copies {
     pub fn adopt_worktree(
         self: &Arc<Self>,
         worker: WorkerId,
-        folder: &Path,
-    ) -> Result<(), Problem> {
+        directory: &Path,
+    ) -> Result<(), Diagnostic> {
         let Some(user) = &self.user else {
             return Ok(());
         };
-        let found = Repository::discover(folder, &self.sandbox).ok().flatten();
+        let found = Repository::discover(directory, &self.sandbox)
+            .ok()
+            .flatten();
         if let Some(worktree) =
-            found.filter(|it| it.root == folder && it.common_dir == user.common_dir)
+            found.filter(|it| it.root == directory && it.common_dir == user.common_dir)
         {
             let origin = self.claim(worker)?;
             origin.fill(Some(&worktree))?;
             origin.slot.set_holder(Some(&self.holder(worker)))?;
-            mirror::remove_all(folder)?;
+            mirror::remove_all(directory)?;
         }
-        user.forget_worktree(folder)
+        user.forget_worktree(directory)
     }
 
     fn claim(self: &Arc<Self>, worker: WorkerId) -> Result<Origin> {
@@ -268,9 +270,9 @@ impl Copies {
         )?;
         copy.forget_lost_cycle_start()?;
         if !is_intact {
-            let git_folders = copy.ledger.git_folders.clone();
+            let git_dirs = copy.ledger.git_dirs.clone();
             repair::roll_back(&mut copy, snapshot)?;
-            copy.ledger.git_folders = git_folders;
+            copy.ledger.git_dirs = git_dirs;
             copy.note_ignored();
             if !setup::run_configured(&mut copy)? && copy.ledger.has_installed {
                 setup::install_locked(&mut copy)?;
@@ -317,7 +319,7 @@ impl Copies {
         self.user.as_ref().map_or_else(
             || {
                 let mut git = copy.git.with_env("GIT_WORK_TREE", &self.root);
-                git.folder.clone_from(&self.root);
+                git.directory.clone_from(&self.root);
                 git
             },
             |user| user.git.clone(),

@@ -8,7 +8,7 @@ use fs_err as fs;
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{BACKLOG_LIMIT, digest};
 
-use ralph_process::replace_folder;
+use ralph_process::replace_dir;
 
 use crate::ConfinedFiles;
 use crate::merge::merge_keeping_both;
@@ -41,7 +41,7 @@ impl Notes {
             let copy = self.copy.read(path, BACKLOG_LIMIT).ok().flatten();
             // Where the copy is not mounted at the user's path, agents know files by the copy's.
             let copy =
-                copy.map(|text| replace_folder(&text, self.copy.folder(), self.users.folder()));
+                copy.map(|text| replace_dir(&text, self.copy.directory(), self.users.directory()));
             let base = fs::read(&base_file).ok();
             if let Some((base, copy)) = base
                 .as_ref()

@@ -22,7 +22,7 @@ use crate::{ConfinedFiles, Repository, Result};
 const IGNORED_READ: &str = "ignored-read";
 const NOTES: &str = "notes";
 const TRIAL: &str = "trial";
-/// Build folders that a variable puts outside the project. One that the user's checkout and a copy
+/// Build directories that a variable puts outside the project. One that the user's checkout and a copy
 /// shared would take either's output for the other's.
 const BUILD_VARIABLES: [&str; 2] = ["CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT"];
 /// How often the files are read again if a git command has changed them meanwhile.
@@ -82,7 +82,7 @@ impl Origin {
         for variable in self.build_variables() {
             sandbox = sandbox.redirecting(variable, self.slot.file(&variable.to_lowercase()));
         }
-        sandbox = sandbox.showing(copies.pool.iter().map(|pool| &pool.folder));
+        sandbox = sandbox.showing(copies.pool.iter().map(|pool| &pool.directory));
         sandbox = sandbox.showing(root.parent().filter(|_| !sandbox.mounts_copies()));
         let project = view.in_copy(&copies.project);
         let files = copies
@@ -109,7 +109,7 @@ impl Origin {
         let root = self.root();
         self.slot.set_holder(None)?;
         remove_all(&self.slot.file(NOTES))?;
-        remove_all(&self.trial_folder())?;
+        remove_all(&self.trial_dir())?;
         fs::write(self.slot.file(IGNORED_READ), "\n")?;
         let mut skipped = copies.left_out.all();
         skipped.extend(source.map(|_| ".git".into()));
@@ -178,7 +178,7 @@ impl Origin {
     }
 
     /// Where a trial keeps what it has taken out of the copy.
-    pub(crate) fn trial_folder(&self) -> PathBuf {
+    pub(crate) fn trial_dir(&self) -> PathBuf {
         self.slot.file(TRIAL)
     }
 
@@ -193,7 +193,7 @@ impl Origin {
             && self.copies.root.join(path).symlink_metadata().is_ok()
     }
 
-    /// Copies one of the user's ignored files or folders again. Returns whether there is any.
+    /// Copies one of the user's ignored files or directories again. Returns whether there is any.
     pub(crate) fn copy_again(&self, path: &Path) -> Result<bool> {
         let copies = &self.copies;
         if copies.left_out.shared.iter().any(|it| it == path) {

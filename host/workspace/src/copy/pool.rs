@@ -14,11 +14,11 @@ use fs_err as fs;
 use super::mirror::remove_all;
 use crate::files::is_absent;
 
-/// Git LFS looks for its objects beside each folder that git borrows from.
+/// Git LFS looks for its objects beside each directory that git borrows from.
 const STORES: [&str; 2] = ["objects", "lfs/objects"];
 
 pub(super) struct Pool {
-    pub folder: PathBuf,
+    pub directory: PathBuf,
     /// The user's `.git`.
     source: PathBuf,
     /// Shared by all who use the pool.
@@ -28,19 +28,19 @@ pub(super) struct Pool {
 impl Pool {
     /// Opens and updates the pool. With `may_shrink`, it drops what the user's repository has,
     /// unless another run is using it.
-    pub(super) fn open(folder: PathBuf, source: &Path, may_shrink: bool) -> io::Result<Self> {
-        fs::create_dir_all(&folder)?;
-        let lock = File::open(&folder)?;
+    pub(super) fn open(directory: PathBuf, source: &Path, may_shrink: bool) -> io::Result<Self> {
+        fs::create_dir_all(&directory)?;
+        let lock = File::open(&directory)?;
         let shrinks = may_shrink && lock.try_lock().is_ok();
         if !shrinks {
             lock.lock_shared()?;
         }
         STORES
             .iter()
-            .try_for_each(|it| link_missing(&source.join(it), &folder.join(it), shrinks))?;
+            .try_for_each(|it| link_missing(&source.join(it), &directory.join(it), shrinks))?;
         lock.lock_shared()?;
         Ok(Self {
-            folder,
+            directory,
             source: source.to_owned(),
             _lock: lock,
         })
@@ -48,7 +48,8 @@ impl Pool {
 
     /// Adds the objects that the user's repository has gained.
     pub(super) fn update(&self) -> io::Result<()> {
-        let link = |store| link_missing(&self.source.join(store), &self.folder.join(store), false);
+        let link =
+            |store| link_missing(&self.source.join(store), &self.directory.join(store), false);
         STORES.into_iter().try_for_each(link)
     }
 
@@ -60,16 +61,16 @@ impl Pool {
             .lines()
             .filter(|it| !it.starts_with('#'))
             .map(|it| objects.join(it));
-        let folders = [self.folder.join("objects")].into_iter().chain(borrowed);
-        folders
-            .flat_map(|folder| [folder.into_os_string(), "\n".into()])
+        let directories = [self.directory.join("objects")].into_iter().chain(borrowed);
+        directories
+            .flat_map(|directory| [directory.into_os_string(), "\n".into()])
             .collect()
     }
 }
 
 fn link_missing(from: &Path, to: &Path, shrinks: bool) -> io::Result<()> {
-    let names = |folder: &Path| -> BTreeSet<OsString> {
-        folder
+    let names = |directory: &Path| -> BTreeSet<OsString> {
+        directory
             .read_dir()
             .into_iter()
             .flatten()
@@ -115,9 +116,9 @@ fn link(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Copies a file so that nobody finds a part of it under its name.
 pub(super) fn copy_whole(from: &Path, to: &Path) -> io::Result<()> {
-    let folder = to.parent().unwrap_or(to);
-    fs::create_dir_all(folder)?;
-    let draft = tempfile::NamedTempFile::new_in(folder)?;
+    let directory = to.parent().unwrap_or(to);
+    fs::create_dir_all(directory)?;
+    let draft = tempfile::NamedTempFile::new_in(directory)?;
     fs::copy(from, &draft)?;
     draft.persist(to).map(drop).map_err(|it| it.error)
 }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{DOCUMENT_LIMIT, Problem};
+use ralph_model::{DOCUMENT_LIMIT, Diagnostic};
 
 use super::{repair, setup};
 use crate::git::{Difference, Git, fields, text};
@@ -25,7 +25,7 @@ pub(crate) struct Rebase<'a> {
     /// How `tip` differs from the commit that the work lies on.
     incoming: BTreeMap<RepoPath, Difference>,
     /// The files with edits that no commit holds.
-    lifted: Files,
+    unconfined: Files,
     /// Whether the present cycle has changed nothing yet.
     is_cycle_new: bool,
 }
@@ -54,14 +54,14 @@ impl<'a> Rebase<'a> {
                     .insert(path.clone(), UserEdit::over_head(content.clone()));
             }
         }
-        let mut lifted = copy.scan.files.clone();
-        lifted.retain(|path, _| copy.ledger.user_edits.contains_key(path));
+        let mut unconfined = copy.scan.files.clone();
+        unconfined.retain(|path, _| copy.ledger.user_edits.contains_key(path));
         Ok(Self {
             copy,
             git,
             tip,
             incoming,
-            lifted,
+            unconfined,
             is_cycle_new,
         })
     }
@@ -71,7 +71,7 @@ impl<'a> Rebase<'a> {
     pub(crate) fn pick(self) -> Result<bool> {
         let changes = self.copy.run_changes()?;
         if changes
-            .stranded
+            .uncommittable
             .iter()
             .any(|path| self.incoming.contains_key(path))
         {
@@ -153,7 +153,7 @@ impl<'a> Rebase<'a> {
         if !output.succeeded() && conflicts.is_empty() {
             let said = text(&[output.stdout, output.stderr].concat());
             let message = format!("git cannot merge a story with what has landed: {said}");
-            return Err(Problem::new(message, "Run the build again with `--jobs 1`.").into());
+            return Err(Diagnostic::new(message, "Run the build again with `--jobs 1`.").into());
         }
         conflicts.retain(|path| !self.copy.is_backlog(path));
         self.reset("--mixed", self.tip)?;
@@ -175,7 +175,7 @@ impl<'a> Rebase<'a> {
 
     /// Lays the user's edits on again, and brings the ledger up to date.
     fn finish(mut self, conflicts: &BTreeSet<RepoPath>) -> Result<()> {
-        for (path, content) in std::mem::take(&mut self.lifted) {
+        for (path, content) in std::mem::take(&mut self.unconfined) {
             let Some(edit) = self.copy.ledger.user_edits.remove(&path) else {
                 continue;
             };
@@ -233,7 +233,7 @@ impl<'a> Rebase<'a> {
             let installed = setup::run_configured(copy).and_then(|_| setup::install_locked(copy));
             match installed {
                 // The checks will show whether it matters.
-                Err(Error::Problem(problem)) => copy.repository.sandbox.report(&problem),
+                Err(Error::Diagnostic(problem)) => copy.repository.sandbox.report(&problem),
                 other => _ = other?,
             }
         }

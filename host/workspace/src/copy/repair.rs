@@ -71,7 +71,7 @@ pub(crate) fn roll_back(copy: &mut Workspace, target: Snapshot) -> Result<()> {
             wanted.insert(path.clone(), copy.head_content(path)?);
         }
     }
-    // Removals come first, since a file may have to take the place of a folder.
+    // Removals come first, since a file may have to take the place of a directory.
     let (removals, others): (Vec<_>, Vec<_>) =
         wanted.iter().partition(|it| *it.1 == Content::Absent);
     for (path, content) in removals.into_iter().chain(others) {
@@ -153,7 +153,7 @@ pub(crate) fn undeliverable(copy: &Workspace) -> Result<Option<String>> {
     };
     for (path, content) in &copy.scan.files {
         let is_present = matches!(content, Content::File { .. } | Content::Link { .. });
-        if !is_present || is_users(path, content) || copy.is_by_product(path) {
+        if !is_present || is_users(path, content) || copy.is_build_artifact(path) {
             continue;
         }
         let name = copy.shown(path);
@@ -212,8 +212,8 @@ mod tests {
 
     #[test]
     fn a_link_leads_out_by_its_text_or_through_another_link() {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().canonicalize().unwrap().join("shop");
+        let directory = tempfile::tempdir().unwrap();
+        let root = directory.path().canonicalize().unwrap().join("shop");
         std::fs::create_dir_all(root.join("docs")).unwrap();
         for (link, target, expected) in [
             ("docs/a", "../README.md", false),

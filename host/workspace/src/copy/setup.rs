@@ -1,7 +1,7 @@
 //! Runs the command that prepares a copy: the user's `setup`, or the one for a lock file.
 
 use ralph_model::ports::{Checks, Diagnosis};
-use ralph_model::{Check, Problem};
+use ralph_model::{Check, Diagnostic};
 use ralph_process::{ShellChecks, find_program};
 
 use crate::path::RepoPath;
@@ -17,7 +17,7 @@ struct Installer {
     /// It keeps what is already installed, since it may fail for lack of a network.
     command: &'static str,
     /// What it fills.
-    folder: &'static str,
+    directory: &'static str,
 }
 
 const INSTALLERS: [Installer; 6] = [
@@ -25,7 +25,7 @@ const INSTALLERS: [Installer; 6] = [
         lock_file: "uv.lock",
         program: "uv",
         command: "uv sync --frozen --inexact",
-        folder: ".venv",
+        directory: ".venv",
     },
     Installer {
         lock_file: "poetry.lock",
@@ -33,31 +33,31 @@ const INSTALLERS: [Installer; 6] = [
         // Without a `.venv`, it would install into the user's own environment in its cache.
         command: "{ [ -d .venv ] || poetry run python -m venv --without-pip .venv; } && \
                   poetry install --no-interaction",
-        folder: ".venv",
+        directory: ".venv",
     },
     Installer {
         lock_file: "package-lock.json",
         program: "npm",
         command: "if [ -d node_modules ]; then npm install --no-save; else npm ci; fi",
-        folder: "node_modules",
+        directory: "node_modules",
     },
     Installer {
         lock_file: "pnpm-lock.yaml",
         program: "pnpm",
         command: "CI=true pnpm install --frozen-lockfile",
-        folder: "node_modules",
+        directory: "node_modules",
     },
     Installer {
         lock_file: "yarn.lock",
         program: "yarn",
         command: "yarn install --frozen-lockfile",
-        folder: "node_modules",
+        directory: "node_modules",
     },
     Installer {
         lock_file: "Gemfile.lock",
         program: "bundle",
         command: "bundle config set --local path .bundle/gems && BUNDLE_FROZEN=true bundle install",
-        folder: ".bundle",
+        directory: ".bundle",
     },
 ];
 
@@ -75,18 +75,18 @@ pub(super) fn run_configured(copy: &mut Workspace) -> Result<bool> {
     run(copy, &command, "Correct `setup` under `[worktree]`.").map(|()| true)
 }
 
-/// Whether the user's project has a lock file, and not the folder that its installer fills.
+/// Whether the user's project has a lock file, and not the directory that its installer fills.
 pub(crate) fn is_uninstalled(copy: &Workspace) -> Result<bool> {
     let copies = &copy.origin()?.copies;
-    let mut folders = copies
+    let mut directories = copies
         .project
         .ancestors()
         .take_while(|it| it.starts_with(&copies.root));
-    Ok(folders.any(|folder| {
-        let has = |name| folder.join(name).exists();
+    Ok(directories.any(|directory| {
+        let has = |name| directory.join(name).exists();
         INSTALLERS
             .iter()
-            .any(|installer| has(installer.lock_file) && !has(installer.folder))
+            .any(|installer| has(installer.lock_file) && !has(installer.directory))
     }))
 }
 
@@ -94,7 +94,7 @@ pub(crate) fn is_uninstalled(copy: &Workspace) -> Result<bool> {
 pub(crate) fn install_locked(copy: &mut Workspace) -> Result<bool> {
     let project = copy.repository.project.clone();
     // A package of a workspace has its lock file further up.
-    let folders: Vec<_> = project
+    let directories: Vec<_> = project
         .ancestors()
         .take(copy.prefix.as_path().iter().count() + 1)
         .collect();
@@ -104,13 +104,15 @@ pub(crate) fn install_locked(copy: &mut Workspace) -> Result<bool> {
         lock_file,
         program,
         command,
-        folder,
+        directory,
     } in INSTALLERS
     {
-        let level = folders.iter().position(|it| it.join(lock_file).is_file());
-        let is_usable = !filled.contains(&folder) && find_program(program, &project).is_some();
+        let level = directories
+            .iter()
+            .position(|it| it.join(lock_file).is_file());
+        let is_usable = !filled.contains(&directory) && find_program(program, &project).is_some();
         if let Some(level) = level.filter(|_| is_usable) {
-            filled.push(folder);
+            filled.push(directory);
             commands.push(match level {
                 0 => command.to_owned(),
                 _ => format!("(cd {} && {command})", "../".repeat(level)),
@@ -121,17 +123,17 @@ pub(crate) fn install_locked(copy: &mut Workspace) -> Result<bool> {
         return Ok(false);
     }
     copy.repository.exclude(&Vec::from_iter(
-        filled.iter().map(|folder| format!("{folder}/")),
+        filled.iter().map(|directory| format!("{directory}/")),
     ))?;
     copy.ledger.has_installed = true;
-    let remedy = "Install the dependencies in your checkout, or give `setup` under `[worktree]` a \
+    let hint = "Install the dependencies in your checkout, or give `setup` under `[worktree]` a \
                   command that does.";
-    run(copy, &commands.join(" && "), remedy).map(|()| true)
+    run(copy, &commands.join(" && "), hint).map(|()| true)
 }
 
 /// Runs a command whose changes are nobody's work: new files are never committed or delivered, and
 /// tracked ones are put back.
-fn run(copy: &mut Workspace, command: &str, remedy: &str) -> Result<()> {
+fn run(copy: &mut Workspace, command: &str, hint: &str) -> Result<()> {
     copy.rescan()?;
     let before: Files = copy.scan.files.clone();
     let check = Check {
@@ -150,7 +152,7 @@ fn run(copy: &mut Workspace, command: &str, remedy: &str) -> Result<()> {
         logs: origin.worker.check_logs(&origin.copies.run_dir),
     };
     let report = shell.run(&check, "setup");
-    copy.disarm_new_repositories()?;
+    copy.disable_hooks_of_new_repositories()?;
     copy.rescan()?;
     for path in copy.changed_since(&before) {
         let is_tracked = copy
@@ -159,11 +161,11 @@ fn run(copy: &mut Workspace, command: &str, remedy: &str) -> Result<()> {
             .get(&path)
             .is_none_or(|it| it.in_head.is_some());
         let earlier = match before.get(&path) {
-            Some(earlier) if !copy.ledger.by_products.contains_key(&path) => earlier.clone(),
+            Some(earlier) if !copy.ledger.build_artifacts.contains_key(&path) => earlier.clone(),
             None if is_tracked => copy.head_content(&path)?,
             _ => {
                 copy.ledger
-                    .by_products
+                    .build_artifacts
                     .extend(copy.scan.files.get(&path).cloned().map(|it| (path, it)));
                 continue;
             }
@@ -182,6 +184,6 @@ fn run(copy: &mut Workspace, command: &str, remedy: &str) -> Result<()> {
     );
     match shell.diagnose(&report) {
         Some(Diagnosis::Refused(problem)) => Err(problem.into()),
-        _ => Err(Problem::new(message, remedy).into()),
+        _ => Err(Diagnostic::new(message, hint).into()),
     }
 }

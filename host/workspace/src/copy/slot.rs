@@ -1,4 +1,4 @@
-//! The folders that hold copies, and who is using each.
+//! The directories that hold copies, and who is using each.
 //!
 //! A project has `checkouts/NAME-HASH/` under Ralph's home, with a numbered slot for each copy.
 
@@ -23,12 +23,12 @@ const LOCK: &str = "lock";
 /// A place for one copy. It is locked for as long as this value lives.
 #[derive(Debug)]
 pub struct Slot {
-    folder: PathBuf,
+    directory: PathBuf,
     _lock: File,
 }
 
-/// The folder that has a project's slots.
-pub(super) fn project_folder(home: &Path, root: &Path) -> PathBuf {
+/// The directory that has a project's slots.
+pub(super) fn project_dir(home: &Path, root: &Path) -> PathBuf {
     let name = root.file_name().unwrap_or_default().to_string_lossy();
     let name: String = name
         .chars()
@@ -42,7 +42,7 @@ pub(super) fn project_folder(home: &Path, root: &Path) -> PathBuf {
 impl Slot {
     /// The project's slots that no process is using.
     pub fn unused(home: &Path, root: &Path) -> Vec<Self> {
-        Self::unused_in(&project_folder(home, root))
+        Self::unused_in(&project_dir(home, root))
     }
 
     /// Whether any of a project's slots is in use, or has work that no snapshot holds.
@@ -91,11 +91,11 @@ impl Slot {
 
     /// Removes the slot and, with the last one, all else that is kept for the project.
     pub fn remove(self) -> io::Result<()> {
-        let project = self.folder.parent().unwrap_or(&self.folder);
+        let project = self.directory.parent().unwrap_or(&self.directory);
         let turn = File::open(project)?;
         turn.lock()?;
         self.set_holder(None)?;
-        remove_all(&self.folder)?;
+        remove_all(&self.directory)?;
         if numbered(project).is_empty() {
             remove_all(project)
         } else {
@@ -103,8 +103,8 @@ impl Slot {
         }
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    pub fn directory(&self) -> &Path {
+        &self.directory
     }
 
     /// The run that has work here which no snapshot holds, as after a kill.
@@ -117,7 +117,7 @@ impl Slot {
 
     /// A file of the slot's own, which agents can neither read nor write.
     pub(super) fn file(&self, name: &str) -> PathBuf {
-        self.folder.join(name)
+        self.directory.join(name)
     }
 
     /// When such a file was last written.
@@ -127,7 +127,7 @@ impl Slot {
 
     /// The top of the copy. It has the original's name, from which some tools derive their own.
     pub(super) fn tree(&self, original: &Path) -> PathBuf {
-        self.folder
+        self.directory
             .join("tree")
             .join(original.file_name().unwrap_or("root".as_ref()))
     }
@@ -150,31 +150,31 @@ impl Slot {
     }
 
     fn is_free(&self) -> bool {
-        is_free(&self.folder)
+        is_free(&self.directory)
     }
 
     fn create(project: &Path) -> io::Result<Self> {
         let number = numbered(project).last().map_or(1, |last| last + 1);
-        let folder = project.join(number.to_string());
-        fs::create_dir(&folder)?;
-        Self::lock(folder).ok_or_else(|| io::Error::other("failed to lock a new checkout"))
+        let directory = project.join(number.to_string());
+        fs::create_dir(&directory)?;
+        Self::lock(directory).ok_or_else(|| io::Error::other("failed to lock a new checkout"))
     }
 
     fn unused_in(project: &Path) -> Vec<Self> {
-        let folders = numbered(project)
+        let directories = numbered(project)
             .into_iter()
             .map(|number| project.join(number.to_string()));
-        folders.filter_map(Self::lock).collect()
+        directories.filter_map(Self::lock).collect()
     }
 
-    fn lock(folder: PathBuf) -> Option<Self> {
+    fn lock(directory: PathBuf) -> Option<Self> {
         let lock = File::options()
             .create(true)
             .append(true)
-            .open(folder.join(LOCK))
+            .open(directory.join(LOCK))
             .ok()?;
         lock.try_lock().ok().map(|()| Self {
-            folder,
+            directory,
             _lock: lock,
         })
     }
@@ -206,16 +206,16 @@ mod tests {
             slot.set_holder(Some(holder)).unwrap();
             slot
         };
-        let killed = claim("a/lead").folder;
+        let killed = claim("a/lead").directory;
         let second = claim("b/lead");
-        assert_ne!(second.folder, killed);
+        assert_ne!(second.directory, killed);
         second.set_free().unwrap();
         assert!(
-            claim("c/lead").folder.ends_with("3"),
+            claim("c/lead").directory.ends_with("3"),
             "the second is still locked"
         );
         drop(second);
-        assert!(claim("d/lead").folder.ends_with("2"));
-        assert_eq!(claim("a/lead").folder, killed);
+        assert!(claim("d/lead").directory.ends_with("2"));
+        assert_eq!(claim("a/lead").directory, killed);
     }
 }

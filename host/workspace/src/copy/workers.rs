@@ -132,13 +132,13 @@ impl WorkerCopies {
         let mut copy = self.copies.begin(origin, repository)?;
         copy.ledger.has_installed = lead.has_installed;
         for path in lead
-            .by_products
+            .build_artifacts
             .keys()
             .filter(|path| !lead.user_edits.contains_key(path))
         {
             copy.ledger.synced.remove(path);
             if let Some(edit) = copy.ledger.user_edits.remove(path) {
-                copy.ledger.by_products.insert(path.clone(), edit.with);
+                copy.ledger.build_artifacts.insert(path.clone(), edit.with);
             }
         }
         Ok(copy)

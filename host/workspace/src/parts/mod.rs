@@ -317,10 +317,10 @@ fn has_only_grown(tree: &Workspace, difference: &Difference) -> bool {
 /// written. No tree of the run's has those.
 fn over_users_edits(tree: &Workspace, since: Since) -> Result<Vec<Difference>> {
     let mut differences = Vec::new();
-    for (path, now) in tree.stranded_files()? {
+    for (path, now) in tree.uncommittable_files()? {
         let dirty = &tree.scan.dirty[&path];
-        let is_earlier =
-            since == Since::Cycle && tree.ledger.stranded_at_cycle_start.get(&path) == Some(&now);
+        let is_earlier = since == Since::Cycle
+            && tree.ledger.uncommittable_at_cycle_start.get(&path) == Some(&now);
         if !dirty.is_nested && !is_earlier {
             let old = dirty
                 .in_head
@@ -342,13 +342,13 @@ fn over_users_edits(tree: &Workspace, since: Since) -> Result<Vec<Difference>> {
     Ok(differences)
 }
 
-/// Whether a manifest lies in a new folder, where it configures only new code.
+/// Whether a manifest lies in a new directory, where it configures only new code.
 fn is_new_package(tree: &Workspace, path: &Path, in_project: &Path) -> bool {
-    let folder = path.parent().unwrap_or(path);
+    let directory = path.parent().unwrap_or(path);
     let name = format!(
         "{}:{}",
         tree.ledger.accepted.as_deref().unwrap_or("HEAD"),
-        folder.display()
+        directory.display()
     );
     !names::is_check_file(in_project.parent().unwrap_or(in_project))
         && tree

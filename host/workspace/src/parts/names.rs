@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-/// A folder or a file with one of these words in its name belongs to the tests.
+/// A directory or a file with one of these words in its name belongs to the tests.
 const TEST_WORDS: &str = "test tests testing testdata testutil testutils testlib unittest unittests \
     conftest e2e cypress snap";
 const LOOSER_WORDS: &str =
@@ -44,7 +44,7 @@ pub(super) fn belongs_to_tests(path: &Path) -> bool {
     let is_prose = path.extension().is_some_and(|it| it == "md") && !path.starts_with("tests");
     // In the product's own code, a `spec` or a `fixture` may be just what the product is about.
     let is_product = is_in_sources(path) || path.extension().is_some_and(|it| it == "py");
-    let is_marked_folder = |it: &Path| {
+    let is_marked_dir = |it: &Path| {
         file_name(it).starts_with("__")
             && words(it.file_name().unwrap_or_default().as_ref())
                 .any(|it| is_among(LOOSER_WORDS, &it))
@@ -53,9 +53,7 @@ pub(super) fn belongs_to_tests(path: &Path) -> bool {
         is_among(TEST_WORDS, &word) || (!is_product && is_among(LOOSER_WORDS, &word))
     };
     !is_prose
-        && (words(path).any(is_marked)
-            || is_test_file(path)
-            || path.ancestors().any(is_marked_folder))
+        && (words(path).any(is_marked) || is_test_file(path) || path.ancestors().any(is_marked_dir))
 }
 
 /// Whether a test runner would take it for a file of tests.
@@ -69,8 +67,8 @@ pub(super) fn is_test_file(path: &Path) -> bool {
         || words.last().is_some_and(|it| {
             is_among("test tests", it) || (it == "spec" && ending != "py" && ending != "rs")
         });
-    let folder = path.parent().map(file_name).unwrap_or_default();
-    let is_placed = folder == "__tests__" || (folder == "tests" && ending == "rs");
+    let directory = path.parent().map(file_name).unwrap_or_default();
+    let is_placed = directory == "__tests__" || (directory == "tests" && ending == "rs");
     is_among(CODE_ENDINGS, ending) && ((is_marked && words.len() > 1) || is_placed)
 }
 
@@ -82,10 +80,10 @@ pub(super) fn is_data(path: &Path) -> bool {
         && !is_in_sources(path)
 }
 
-/// Whether it lies in a folder that conventionally holds the product's own code.
+/// Whether it lies in a directory that conventionally holds the product's own code.
 pub(super) fn is_in_sources(path: &Path) -> bool {
-    let folders = path.parent().into_iter().flatten();
-    folders
+    let directories = path.parent().into_iter().flatten();
+    directories
         .into_iter()
         .any(|it| is_among("src lib app pkg internal", &it.to_string_lossy()))
 }
@@ -104,16 +102,18 @@ pub(super) fn shadows(root: &Path, path: &Path, is_run: impl Fn(&str) -> bool) -
     let name = file_name(path);
     if name.ends_with(".h") {
         let places = ["/usr/include".into(), root.join("tests"), root.join("test")];
-        return places.iter().any(|folder| folder.join(&name).is_file());
+        return places
+            .iter()
+            .any(|directory| directory.join(&name).is_file());
     }
     let Some(stem) = name.strip_suffix(".py") else {
         return false;
     };
-    let is_package = |folder: &&Path| {
-        folder.file_name().is_some()
+    let is_package = |directory: &&Path| {
+        directory.file_name().is_some()
             && ["__init__.py", "__main__.py"]
                 .iter()
-                .any(|it| root.join(folder).join(it).exists())
+                .any(|it| root.join(directory).join(it).exists())
     };
     let package = path.ancestors().skip(1).take_while(is_package).last();
     let module = package.map_or_else(|| stem.to_owned(), file_name);

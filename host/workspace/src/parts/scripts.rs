@@ -29,7 +29,7 @@ pub(super) struct Reached {
     patterns: BTreeSet<String>,
     /// Every word on the lines that are run.
     words: BTreeSet<String>,
-    /// Lines to read, each with the folder in which it is run.
+    /// Lines to read, each with the directory in which it is run.
     pending: Vec<(PathBuf, String)>,
     /// The bodies of package scripts and make targets that no line has named yet.
     targets: BTreeMap<String, Vec<(PathBuf, String)>>,
@@ -46,7 +46,7 @@ impl Reached {
             pending,
             ..Self::default()
         };
-        while let Some((mut folder, text)) = reached.pending.pop() {
+        while let Some((mut directory, text)) = reached.pending.pop() {
             let lines = text
                 .lines()
                 .filter(|line| !line.trim_start().starts_with('#'));
@@ -54,7 +54,7 @@ impl Reached {
                 .flat_map(|line| line.split("&&"))
                 .flat_map(|it| it.split(';'))
             {
-                reached.read_command(&mut folder, project, command, read);
+                reached.read_command(&mut directory, project, command, read);
             }
             let named = reached
                 .targets
@@ -85,7 +85,7 @@ impl Reached {
 
     fn read_command(
         &mut self,
-        folder: &mut PathBuf,
+        directory: &mut PathBuf,
         project: &Path,
         command: &str,
         read: Read<'_>,
@@ -110,17 +110,17 @@ impl Reached {
                 is_among(INTERPRETERS, program.rsplit('/').next().unwrap_or_default());
             if is_interpreted && previous == "-m" && token.contains('.') {
                 self.pending.push((
-                    folder.clone(),
+                    directory.clone(),
                     format!("needs {}.py", token.replace('.', "/")),
                 ));
             }
             self.words.insert((*token).to_owned());
             if previous == "cd" || previous == "-C" || previous == "--prefix" {
-                *folder = normalise(&folder.join(token));
+                *directory = normalise(&directory.join(token));
             }
             if token.contains('*') && token.contains(['/', '.']) {
                 self.patterns
-                    .insert(normalise(&folder.join(token)).display().to_string());
+                    .insert(normalise(&directory.join(token)).display().to_string());
             }
             let implied: &[&str] = match *token {
                 "make" | "MAKE" => &["GNUmakefile", "makefile", "Makefile"],
@@ -129,7 +129,7 @@ impl Reached {
             };
             implied
                 .iter()
-                .for_each(|name| self.add(folder, &folder.join(name), read));
+                .for_each(|name| self.add(directory, &directory.join(name), read));
             // In `"$(dirname "$0")/lib.sh"` and `$ROOT/lib.sh`, only the end is known.
             let name = token
                 .rsplit_once('$')
@@ -142,11 +142,11 @@ impl Reached {
                 .iter()
                 .filter_map(|it| it.parent())
                 .filter(|_| name.starts_with('/') || name != *token);
-            let folders: BTreeSet<_> = beside
-                .chain([folder.as_path(), project])
+            let directories: BTreeSet<_> = beside
+                .chain([directory.as_path(), project])
                 .map(Path::to_owned)
                 .collect();
-            for path in folders
+            for path in directories
                 .iter()
                 .map(|it| normalise(&it.join(name.trim_start_matches('/'))))
             {
@@ -160,13 +160,13 @@ impl Reached {
                     || (is_settings && previous.starts_with('-'))
                     || (!is_in_sources(own) && looks_like_a_check(own, &path, read));
                 if is_check {
-                    self.add(folder, &path, read);
+                    self.add(directory, &path, read);
                 }
             }
         }
     }
 
-    fn add(&mut self, folder: &Path, path: &Path, read: Read<'_>) {
+    fn add(&mut self, directory: &Path, path: &Path, read: Read<'_>) {
         if self.files.len() >= FILE_LIMIT || self.files.contains(path) {
             return;
         }
@@ -174,16 +174,16 @@ impl Reached {
         for text in read(path) {
             self.files.insert(path.to_owned());
             if name == "package.json" {
-                self.add_package_scripts(folder, &text);
+                self.add_package_scripts(directory, &text);
             } else if name.to_lowercase().ends_with("makefile") || name.ends_with(".mk") {
-                self.add_make_targets(folder, &text);
+                self.add_make_targets(directory, &text);
             } else if is_script(path) && !is_test_file(path) {
-                self.pending.push((folder.to_owned(), text));
+                self.pending.push((directory.to_owned(), text));
             }
         }
     }
 
-    fn add_package_scripts(&mut self, folder: &Path, text: &str) {
+    fn add_package_scripts(&mut self, directory: &Path, text: &str) {
         let manifest: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
         for (name, body) in manifest["scripts"].as_object().into_iter().flatten() {
             let name = name
@@ -194,11 +194,11 @@ impl Reached {
             self.targets
                 .entry(name.to_owned())
                 .or_default()
-                .push((folder.to_owned(), body));
+                .push((directory.to_owned(), body));
         }
     }
 
-    fn add_make_targets(&mut self, folder: &Path, text: &str) {
+    fn add_make_targets(&mut self, directory: &Path, text: &str) {
         let mut targets = Vec::new();
         let mut has_default = false;
         for line in text.lines() {
@@ -219,7 +219,7 @@ impl Reached {
                     format!("needs {needs}")
                 }
                 (None, None) => {
-                    self.pending.push((folder.to_owned(), line.to_owned()));
+                    self.pending.push((directory.to_owned(), line.to_owned()));
                     continue;
                 }
             };
@@ -227,7 +227,7 @@ impl Reached {
                 self.targets
                     .entry((*target).to_owned())
                     .or_default()
-                    .push((folder.to_owned(), body.clone()));
+                    .push((directory.to_owned(), body.clone()));
             }
         }
     }

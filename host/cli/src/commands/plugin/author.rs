@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::text::count;
 use ralph_runtime::Plugin;
 
@@ -10,9 +10,9 @@ use crate::args::{NewPluginArgs, PackArgs, TestArgs};
 use crate::authoring::{self, PluginProject, Trial, Verdict};
 use crate::display;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
-pub(super) fn new(args: &NewPluginArgs) -> Result<(), Problem> {
+pub(super) fn new(args: &NewPluginArgs) -> Result<(), Diagnostic> {
     let toolchain = authoring::scaffold(&args.name, args.kind, args.lang)?;
     display::line(&format!(
         "Made `{0}/`, with its code in `{1}`. Next:\n\n  cd {0}",
@@ -26,13 +26,13 @@ pub(super) fn new(args: &NewPluginArgs) -> Result<(), Problem> {
     Ok(())
 }
 
-pub(super) fn build(folder: &Path) -> Result<(), Problem> {
-    let project = PluginProject::read(&folder.join(authoring::MANIFEST))?;
-    report(&project.build(&Machine::bare()?)?, &project.output());
+pub(super) fn build(directory: &Path) -> Result<(), Diagnostic> {
+    let project = PluginProject::read(&directory.join(authoring::MANIFEST))?;
+    report(&project.build(&AppContext::bare()?)?, &project.output());
     Ok(())
 }
 
-pub(super) fn pack(args: &PackArgs) -> Result<(), Problem> {
+pub(super) fn pack(args: &PackArgs) -> Result<(), Diagnostic> {
     let project = PluginProject::read(&args.manifest)?;
     let output = args
         .output
@@ -50,8 +50,8 @@ fn report(plugin: &Plugin, file: &Path) {
     ));
 }
 
-pub(super) fn test(args: &TestArgs) -> Result<Status, Problem> {
-    let machine = Machine::bare()?;
+pub(super) fn test(args: &TestArgs) -> Result<Status, Diagnostic> {
+    let machine = AppContext::bare()?;
     let (plugin, own_cases) = if args.path.is_dir() {
         let project = PluginProject::read(&args.path.join(authoring::MANIFEST))?;
         let plugin = if project.is_stale() {
@@ -116,7 +116,7 @@ pub(super) fn test(args: &TestArgs) -> Result<Status, Problem> {
     })
 }
 
-pub(super) fn publish(file: &Path, reference: &str) -> Result<(), Problem> {
+pub(super) fn publish(file: &Path, reference: &str) -> Result<(), Diagnostic> {
     let plugin = Plugin::open(file)?;
     let whole = display::with_progress(&format!("Publishing `{}`", plugin.manifest.name), || {
         ralph_registry::publish(&plugin, reference)

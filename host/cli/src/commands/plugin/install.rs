@@ -2,22 +2,25 @@
 
 use std::path::PathBuf;
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::text::{count, headline};
 use ralph_registry::{Candidate, Consent, Installer, Scope, Source};
 use ralph_runtime::Catalog;
 
 use super::show;
 use crate::args::{AddArgs, Agreement, RemoveArgs, SyncArgs};
-use crate::machine::Machine;
+use crate::machine::AppContext;
 use crate::{ask, display};
 
-pub(crate) fn installer(machine: &Machine, mirror: Option<PathBuf>) -> Result<Installer, Problem> {
+pub(crate) fn installer(
+    machine: &AppContext,
+    mirror: Option<PathBuf>,
+) -> Result<Installer, Diagnostic> {
     Installer::new(|| machine.open_library(), machine.no_sandbox()?, mirror)
 }
 
-pub(super) fn add(args: &AddArgs) -> Result<(), Problem> {
-    let machine = Machine::bare()?;
+pub(super) fn add(args: &AddArgs) -> Result<(), Diagnostic> {
+    let machine = AppContext::bare()?;
     let (source, name) = Source::parse(&args.source, args.registry.as_deref())?;
     let is_project = [".git", ".agent"]
         .iter()
@@ -57,8 +60,8 @@ pub(super) fn remove(
         global,
         forget,
     }: &RemoveArgs,
-) -> Result<(), Problem> {
-    let installer = installer(&Machine::bare()?, None)?;
+) -> Result<(), Diagnostic> {
+    let installer = installer(&AppContext::bare()?, None)?;
     for scope in [Scope::Project, Scope::User]
         .into_iter()
         .skip((*global).into())
@@ -78,15 +81,15 @@ pub(super) fn remove(
     Err(not_installed(name))
 }
 
-fn not_installed(name: &str) -> Problem {
-    Problem::new(
+fn not_installed(name: &str) -> Diagnostic {
+    Diagnostic::new(
         format!("no plugin `{}` has been installed", headline(name, 80)),
         "`ralph plugin list` shows those that there are. A bundled one is part of ralph.",
     )
 }
 
-pub(super) fn update(names: &[String], agreement: Agreement) -> Result<(), Problem> {
-    let machine = Machine::bare()?;
+pub(super) fn update(names: &[String], agreement: Agreement) -> Result<(), Diagnostic> {
+    let machine = AppContext::bare()?;
     let mut installer = installer(&machine, None)?;
     let pins = installer.library.pins()?;
     names
@@ -122,8 +125,8 @@ pub(super) fn update(names: &[String], agreement: Agreement) -> Result<(), Probl
     Ok(())
 }
 
-pub(super) fn sync(args: SyncArgs) -> Result<(), Problem> {
-    let machine = Machine::bare()?;
+pub(super) fn sync(args: SyncArgs) -> Result<(), Diagnostic> {
+    let machine = AppContext::bare()?;
     let mut installer = installer(&machine, args.mirror)?;
     let mut pins = installer.library.pins()?;
     if args.export.is_some() && pins.values().any(|it| it.0 == Scope::Project) {
@@ -134,11 +137,11 @@ pub(super) fn sync(args: SyncArgs) -> Result<(), Problem> {
         .map(|(name, (_, pin))| installer.reproduce(name, pin))
         .collect::<Result<Vec<_>, _>>()?;
     let plugins = count(candidates.len(), "plugin");
-    if let Some(folder) = args.export {
-        installer.export(&candidates, &folder)?;
+    if let Some(directory) = args.export {
+        installer.export(&candidates, &directory)?;
         display::line(&format!(
             "Wrote {plugins} to `{}`, for `ralph plugin sync --mirror`.",
-            folder.display()
+            directory.display()
         ));
         return Ok(());
     }
@@ -153,11 +156,11 @@ pub(super) fn sync(args: SyncArgs) -> Result<(), Problem> {
 }
 
 fn install(
-    machine: &Machine,
+    machine: &AppContext,
     installer: &Installer,
     candidates: &[&Candidate],
     agreement: Agreement,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     installer
         .warnings
         .iter()
@@ -171,7 +174,7 @@ fn install(
                 machine.runtime.prepare(plugin)
             });
         compiled.map_err(|it| {
-            Problem::new(it.to_string(), "Nothing was installed. Tell its author.")
+            Diagnostic::new(it.to_string(), "Nothing was installed. Tell its author.")
         })?;
     }
     candidates.iter().try_for_each(|it| installer.keep(it))
@@ -181,7 +184,7 @@ fn get_consent(
     installer: &Installer,
     candidate: &Candidate,
     agreement: Agreement,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let (plugin, consent) = (&candidate.plugin, installer.consent(candidate));
     let name = &plugin.manifest.name;
     match &consent {
@@ -201,13 +204,13 @@ fn get_consent(
     if matches!(consent, Consent::Given) || agreement.yes || ask::agrees("Grant that?") {
         return Ok(());
     }
-    let remedy = if ask::is_possible() {
+    let hint = if ask::is_possible() {
         "Nothing was installed."
     } else {
         "Nothing was installed. To grant it, add `--yes`."
     };
-    Err(Problem::new(
+    Err(Diagnostic::new(
         format!("`{name}` has not been granted what it asks for"),
-        remedy,
+        hint,
     ))
 }

@@ -5,12 +5,12 @@ pub(super) mod install;
 mod parse;
 pub(super) mod show;
 
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 
 use crate::args::PluginCommand;
 use crate::exit::Status;
 
-pub(super) fn run(command: PluginCommand) -> Result<Status, Problem> {
+pub(super) fn run(command: PluginCommand) -> Result<Status, Diagnostic> {
     match command {
         PluginCommand::Parse(args) => return parse::run(&args),
         PluginCommand::Test(args) => return author::test(&args),
@@ -22,7 +22,7 @@ pub(super) fn run(command: PluginCommand) -> Result<Status, Problem> {
         PluginCommand::Update { names, agreement } => install::update(&names, agreement),
         PluginCommand::Sync(args) => install::sync(args),
         PluginCommand::New(args) => author::new(&args),
-        PluginCommand::Build { folder } => author::build(&folder),
+        PluginCommand::Build { directory } => author::build(&directory),
         PluginCommand::Pack(args) => author::pack(&args),
         PluginCommand::Publish { file, reference } => author::publish(&file, &reference),
     }

@@ -2,18 +2,18 @@
 
 use std::io::Read;
 
-use ralph_model::{Channel, Problem};
+use ralph_model::{Channel, Diagnostic};
 use ralph_runtime::Parser;
 
 use crate::args::ParseArgs;
 use crate::authoring::{Reading, exit_of};
 use crate::display;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
 /// The report is JSON with or without `--json`, which only puts it on one line.
-pub(super) fn run(args: &ParseArgs) -> Result<Status, Problem> {
-    let machine = Machine::here()?;
+pub(super) fn run(args: &ParseArgs) -> Result<Status, Diagnostic> {
+    let machine = AppContext::here()?;
     let mut parser = Parser::new(&machine.runtime, &args.agent)?;
     let mut reading = Reading::default();
     let mut chunk = vec![0; 64 << 10];

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ralph_model::text::headline;
-use ralph_model::{Interface, Problem};
+use ralph_model::{Diagnostic, Interface};
 use ralph_registry::{Privilege, privileges};
 use ralph_runtime::Plugin;
 use serde_json::{Value, json};
@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::install::installer;
 use crate::args::Format;
 use crate::display;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
-pub(super) fn list(format: Format) -> Result<(), Problem> {
-    let machine = Machine::here()?;
+pub(super) fn list(format: Format) -> Result<(), Diagnostic> {
+    let machine = AppContext::here()?;
     let catalog = machine.runtime.catalog();
     if format.json {
         display::json(&Vec::from_iter(catalog.plugins().map(summary)));
@@ -53,16 +53,16 @@ fn summary(plugin: &Plugin) -> Value {
     summary
 }
 
-pub(super) fn info(name: &str, format: Format) -> Result<(), Problem> {
+pub(super) fn info(name: &str, format: Format) -> Result<(), Diagnostic> {
     let (machine, of_file) = (
-        Machine::here()?,
+        AppContext::here()?,
         name.ends_with(".wasm")
             .then(|| Plugin::open(Path::new(name)))
             .transpose()?,
     );
     let catalog = machine.runtime.catalog();
     let unknown = || {
-        Problem::new(
+        Diagnostic::new(
             format!("there is no plugin `{}`", headline(name, 80)),
             "`ralph plugin list` shows those that there are.",
         )
@@ -141,10 +141,10 @@ fn kinds(interfaces: &[Interface]) -> String {
     Vec::from_iter(interfaces.iter().map(ToString::to_string)).join(", ")
 }
 
-pub(super) fn search(words: &[String], format: Format) -> Result<(), Problem> {
-    let mut installer = installer(&Machine::bare()?, None)?;
+pub(super) fn search(words: &[String], format: Format) -> Result<(), Diagnostic> {
+    let mut installer = installer(&AppContext::bare()?, None)?;
     if installer.library.registries().next().is_none() {
-        return Err(Problem::new(
+        return Err(Diagnostic::new(
             "there is no registry to search",
             "Add one with `ralph registry add`.",
         ));

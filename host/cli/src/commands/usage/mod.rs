@@ -7,18 +7,18 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use ralph_engine::RunDir;
-use ralph_model::{Problem, Spend, Step, agent_id};
+use ralph_journal::RunDir;
+use ralph_model::{Diagnostic, Spend, Step, agent_id};
 use serde_json::{Map, Value, json};
 
 use crate::args::UsageArgs;
 use crate::display;
 use crate::exit::Status;
-use crate::machine::Machine;
+use crate::machine::AppContext;
 
 const GROUPS: [(&str, &str); 3] = [("project", "Project"), ("agent", "Agent"), ("day", "Day")];
 
-pub(crate) fn run(args: &UsageArgs) -> Result<Status, Problem> {
+pub(crate) fn run(args: &UsageArgs) -> Result<Status, Diagnostic> {
     let since = args.since.and_then(|it| {
         Timestamp::now()
             .checked_sub(Duration::from_millis(it.ms))
@@ -31,7 +31,7 @@ pub(crate) fn run(args: &UsageArgs) -> Result<Status, Problem> {
         total: Spend::default(),
     };
     if args.receipts.is_empty() {
-        for dir in Machine::bare()?
+        for dir in AppContext::bare()?
             .runs()
             .newest_first()
             .filter(|it| it.journal_path().exists())
@@ -82,7 +82,7 @@ impl Sums {
         }
     }
 
-    fn add_run(&mut self, dir: &RunDir) -> Result<(), Problem> {
+    fn add_run(&mut self, dir: &RunDir) -> Result<(), Diagnostic> {
         let project = dir
             .places()
             .map(|[it, _]| it.display().to_string())

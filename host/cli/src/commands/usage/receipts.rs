@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use ralph_config::read_text;
-use ralph_model::{Problem, Spend, Usage};
+use ralph_model::{Diagnostic, Spend, Usage};
 use serde::Deserialize;
 
 use crate::display;
@@ -49,7 +49,7 @@ impl Tally {
 }
 
 /// One for each run. A run that was resumed may have several, of which the last covers all.
-pub(super) fn read_all(paths: &[PathBuf]) -> Result<Vec<Receipt>, Problem> {
+pub(super) fn read_all(paths: &[PathBuf]) -> Result<Vec<Receipt>, Diagnostic> {
     let mut receipts = Vec::new();
     for path in paths {
         match path.is_dir() {
@@ -66,8 +66,8 @@ pub(super) fn read_all(paths: &[PathBuf]) -> Result<Vec<Receipt>, Problem> {
 }
 
 /// One job that died before it had a receipt must not hide what the others have spent.
-fn search(folder: &Path, receipts: &mut Vec<Receipt>) -> Result<(), Problem> {
-    for entry in fs_err::read_dir(folder)? {
+fn search(directory: &Path, receipts: &mut Vec<Receipt>) -> Result<(), Diagnostic> {
+    for entry in fs_err::read_dir(directory)? {
         let path = entry?.path();
         if path.is_dir() && !path.is_symlink() {
             search(&path, receipts)?;
@@ -85,9 +85,9 @@ fn search(folder: &Path, receipts: &mut Vec<Receipt>) -> Result<(), Problem> {
     Ok(())
 }
 
-fn read(path: &Path) -> Result<Receipt, Problem> {
+fn read(path: &Path) -> Result<Receipt, Diagnostic> {
     let fault = |message| {
-        Problem::new(
+        Diagnostic::new(
             message,
             "Give files that `ralph receipt --json` has written, or folders of them.",
         )

@@ -297,7 +297,7 @@ impl Written {
                 "Call it `failed_route`.",
             );
         }
-        let remedy = "Give it `role = \"terminal\"` and `terminal_outcome = \"failure\"`, or use another name.";
+        let hint = "Give it `role = \"terminal\"` and `terminal_outcome = \"failure\"`, or use another name.";
         if let Some(name) = pipeline
             .recovery
             .terminal_failure_phase
@@ -308,7 +308,7 @@ impl Written {
             report.fault(
                 spot,
                 format!("the `terminal_failure_phase`, `{name}`, is no failure terminal"),
-                remedy,
+                hint,
             );
         }
         for name in RESERVED
@@ -318,7 +318,7 @@ impl Written {
             report.fault(
                 document.name_at(key!["phases", name]),
                 format!("a phase named `{name}` must be a failure terminal"),
-                remedy,
+                hint,
             );
         }
         let mut with_failure_edge = phases

@@ -57,7 +57,7 @@ impl Check<'_> {
                 phases.keys(),
             );
         }
-        for (key, is_set, remedy) in [
+        for (key, is_set, hint) in [
             (
                 "embeds_analysis",
                 phase.embeds_analysis,
@@ -73,7 +73,7 @@ impl Check<'_> {
                 is_set,
                 key,
                 &format!("has `{key}`, which is no longer read"),
-                remedy,
+                hint,
             );
         }
         match phase.role {
@@ -293,7 +293,7 @@ impl Check<'_> {
         };
         let vocabulary = self.contracts.vocabulary(drain);
         if vocabulary.is_empty() {
-            let remedy = format!(
+            let hint = format!(
                 "In `artifacts.toml`, give the drain `{drain}` an entry with `decision_vocabulary = {:?}`.",
                 Vec::from_iter(phase.decisions.keys())
             );
@@ -301,7 +301,7 @@ impl Check<'_> {
                 true,
                 "drain",
                 &format!("has no `decision_vocabulary` for its drain `{drain}`"),
-                &remedy,
+                &hint,
             );
         }
         for word in phase.decisions.keys().filter(|it| !vocabulary.contains(it)) {
@@ -452,12 +452,12 @@ impl Check<'_> {
     }
 
     /// `fault` follows the phase's name.
-    fn refuse_if(&mut self, is_so: bool, key: &str, fault: &str, remedy: &str) {
+    fn refuse_if(&mut self, is_so: bool, key: &str, fault: &str, hint: &str) {
         if is_so {
             self.report.fault(
                 self.written.document.at(self.key(key)),
                 format!("phase `{}` {fault}", self.name),
-                remedy,
+                hint,
             );
         }
     }

@@ -1,8 +1,8 @@
-//! Gives a process its own copy of each folder that holds an agent's settings.
+//! Gives a process its own copy of each directory that holds an agent's settings.
 //!
-//! The agent has to write its login and its sessions there, and no tier can allow a folder but for
-//! some of its names. So the process gets another folder. In it the settings are copies that are
-//! thrown away, the other folders are the user's own, and the other files are [mirrored](super::mirror).
+//! The agent has to write its login and its sessions there, and no tier can allow a directory but for
+//! some of its names. So the process gets another directory. In it the settings are copies that are
+//! thrown away, the other directories are the user's own, and the other files are [mirrored](super::mirror).
 
 use std::collections::BTreeSet;
 use std::io;
@@ -10,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 
 use super::layout::Layout;
 use super::mirror::{Mirror, Mirrors, is_lock, stays_inside};
@@ -24,10 +24,10 @@ use crate::sandbox::paths::{Resolver, real_path};
 use crate::sandbox::policy::{Policy, StandIn, is_under};
 use crate::sandbox::protect::{Part, Protected, files_under};
 
-/// The folders and files that a process has copies of.
+/// The directories and files that a process has copies of.
 pub(super) struct AgentState {
-    /// Each folder that has a setting somewhere below it, and could be written.
-    folders: BTreeSet<PathBuf>,
+    /// Each directory that has a setting somewhere below it, and could be written.
+    directories: BTreeSet<PathBuf>,
     settings: Vec<Setting>,
     /// The scripts and instructions that the settings name.
     scripts: Vec<PathBuf>,
@@ -39,7 +39,7 @@ pub(super) struct AgentState {
 
 struct Setting {
     protected: Protected,
-    /// What its copy was given. `None` if it is missing, or a folder.
+    /// What its copy was given. `None` if it is missing, or a directory.
     content: Option<Vec<u8>>,
     existed: bool,
 }
@@ -55,7 +55,7 @@ impl AgentState {
         // Seatbelt can refuse a write by its path, so it needs a copy only for other content.
         let needs_copy =
             |it: &&Protected| fence.tier != Tier::Seatbelt || policy.copies.contains_key(&it.path);
-        let folders: BTreeSet<PathBuf> = (policy.settings.iter().filter(needs_copy))
+        let directories: BTreeSet<PathBuf> = (policy.settings.iter().filter(needs_copy))
             .flat_map(|it| {
                 it.path
                     .ancestors()
@@ -64,7 +64,7 @@ impl AgentState {
             .filter(|it| policy.may_write(it) && it.is_dir() && !it.is_symlink())
             .map(Path::to_owned)
             .collect();
-        let outer = Vec::from_iter(folders.iter().cloned());
+        let outer = Vec::from_iter(directories.iter().cloned());
         let is_copied = |it: &Protected| {
             is_under(&it.path, &outer) || !policy.may_write(&it.path.with_file_name(""))
         };
@@ -79,7 +79,7 @@ impl AgentState {
         let writable = Vec::from_iter(writable.map(|it| Protected::new(real_path(it))));
         policy.settings.extend(writable);
         let mut state = Self {
-            folders,
+            directories,
             settings: Vec::new(),
             scripts: scripts.iter().map(|it| real_path(it)).collect(),
             shared: Vec::new(),
@@ -116,18 +116,22 @@ impl AgentState {
             });
         }
         let mut mirrors = Vec::new();
-        for folder in state.folders.clone() {
-            fs::create_dir_all(layout.place_of(&folder))?;
-            linked.extend(state.fill(&folder, policy, layout)?);
+        for directory in state.directories.clone() {
+            fs::create_dir_all(layout.place_of(&directory))?;
+            linked.extend(state.fill(&directory, policy, layout)?);
             policy
                 .writable
-                .extend(databases::link(&state.ralph_home, &folder, layout)?);
-            if let Some(skipped) = state.skipped_in(&folder) {
-                mirrors.push(Mirror::open(&folder, &layout.place_of(&folder), skipped)?);
+                .extend(databases::link(&state.ralph_home, &directory, layout)?);
+            if let Some(skipped) = state.skipped_in(&directory) {
+                mirrors.push(Mirror::open(
+                    &directory,
+                    &layout.place_of(&directory),
+                    skipped,
+                )?);
             }
         }
-        policy.writable.retain(|it| !state.folders.contains(it));
-        policy.readable.extend(state.folders.iter().cloned());
+        policy.writable.retain(|it| !state.directories.contains(it));
+        policy.readable.extend(state.directories.iter().cloned());
         policy.show_needed(&mut Resolver::default(), &linked);
         if !mirrors.is_empty() {
             state.mirrors = Some(Mirrors::start(mirrors));
@@ -138,7 +142,7 @@ impl AgentState {
     /// The user's paths that have a copy.
     pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         let files = self.settings.iter().filter(|it| it.content.is_some());
-        self.folders
+        self.directories
             .iter()
             .chain(files.map(|it| &it.protected.path))
     }
@@ -147,28 +151,28 @@ impl AgentState {
         self.settings.iter().find(|it| it.protected.path == path)
     }
 
-    /// The paths below a folder that never go back to the user. `None` if none does.
-    fn skipped_in(&self, folder: &Path) -> Option<Vec<PathBuf>> {
+    /// The paths below a directory that never go back to the user. `None` if none does.
+    fn skipped_in(&self, directory: &Path) -> Option<Vec<PathBuf>> {
         let paths = self.settings.iter().map(|it| &it.protected.path);
-        let paths = paths.chain(&self.folders).chain(&self.shared);
+        let paths = paths.chain(&self.directories).chain(&self.shared);
         let inside = paths
-            .filter(|it| *it != folder)
-            .filter_map(|it| it.strip_prefix(folder).ok());
-        self.setting(folder)
+            .filter(|it| *it != directory)
+            .filter_map(|it| it.strip_prefix(directory).ok());
+        self.setting(directory)
             .is_none()
             .then(|| inside.map(Path::to_owned).collect())
     }
 
-    /// Puts into a folder's copy what is neither copied nor mirrored. Gives the links among that.
+    /// Puts into a directory's copy what is neither copied nor mirrored. Gives the links among that.
     fn fill(
         &mut self,
-        folder: &Path,
+        directory: &Path,
         policy: &mut Policy,
         layout: &Layout,
     ) -> io::Result<Vec<PathBuf>> {
-        let own_part = self.setting(folder).map(|it| it.protected.part.clone());
+        let own_part = self.setting(directory).map(|it| it.protected.part.clone());
         let mut linked = Vec::new();
-        for entry in fs::read_dir(folder)?.flatten() {
+        for entry in fs::read_dir(directory)?.flatten() {
             let path = entry.path();
             let name = entry.file_name();
             let Ok(metadata) = entry.metadata() else {
@@ -214,13 +218,13 @@ impl AgentState {
     }
 
     /// Gives the user what is new in the copies, and tells of each setting that was changed there.
-    pub(super) fn finish(mut self, layout: &Layout) -> Vec<Problem> {
+    pub(super) fn finish(mut self, layout: &Layout) -> Vec<Diagnostic> {
         let mut incidents = self.mirrors.take().map(Mirrors::finish).unwrap_or_default();
         for link in self.shared.iter().filter(|it| it.is_symlink()) {
             links::write_back(&layout.place_of(link), link);
         }
-        for folder in &self.folders {
-            let _ = databases::keep_new(&self.ralph_home, folder, layout);
+        for directory in &self.directories {
+            let _ = databases::keep_new(&self.ralph_home, directory, layout);
         }
         let changed = self
             .settings

@@ -14,14 +14,14 @@ use super::links;
 use super::mirror::database_of;
 use crate::sandbox::paths::real_path;
 
-fn own_folder(ralph_home: &Path, folder: &Path) -> PathBuf {
+fn own_dir(ralph_home: &Path, directory: &Path) -> PathBuf {
     ralph_home
         .join("sandbox/databases")
-        .join(&digest(folder.as_os_str().as_encoded_bytes())[..16])
+        .join(&digest(directory.as_os_str().as_encoded_bytes())[..16])
 }
 
-fn databases_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
-    folder
+fn databases_in(directory: &Path) -> impl Iterator<Item = String> + use<> {
+    directory
         .read_dir()
         .into_iter()
         .flatten()
@@ -29,28 +29,28 @@ fn databases_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
         .filter_map(|it| database_of(&it.file_name()))
 }
 
-/// Links them into the copy of `folder`, and gives the folder that then has to be writable. SQLite
+/// Links them into the copy of `folder`, and gives the directory that then has to be writable. SQLite
 /// follows such a link, and keeps its other files beside the target.
 pub(super) fn link(
     ralph_home: &Path,
-    folder: &Path,
+    directory: &Path,
     layout: &Layout,
 ) -> io::Result<Option<PathBuf>> {
-    let own = own_folder(ralph_home, folder);
-    let names = BTreeSet::from_iter(databases_in(folder).chain(databases_in(&own)));
+    let own = own_dir(ralph_home, directory);
+    let names = BTreeSet::from_iter(databases_in(directory).chain(databases_in(&own)));
     if names.is_empty() {
         return Ok(None);
     }
     fs::create_dir_all(&own)?;
     for name in names {
-        links::make(&own.join(&name), &layout.place_of(&folder.join(name)))?;
+        links::make(&own.join(&name), &layout.place_of(&directory.join(name)))?;
     }
     Ok(Some(own))
 }
 
 /// Moves those that a process has begun in the copy of `folder` to where the next one finds them.
-pub(super) fn keep_new(ralph_home: &Path, folder: &Path, layout: &Layout) -> io::Result<()> {
-    let copy = layout.place_of(folder);
+pub(super) fn keep_new(ralph_home: &Path, directory: &Path, layout: &Layout) -> io::Result<()> {
+    let copy = layout.place_of(directory);
     let files = copy
         .read_dir()?
         .flatten()
@@ -59,7 +59,7 @@ pub(super) fn keep_new(ralph_home: &Path, folder: &Path, layout: &Layout) -> io:
     if parts.is_empty() || real_path(&copy) != copy {
         return Ok(());
     }
-    let own = own_folder(ralph_home, folder);
+    let own = own_dir(ralph_home, directory);
     fs::create_dir_all(&own)?;
     // A database and its log must come from one process.
     let turn = std::fs::File::open(&own)?;

@@ -1,4 +1,4 @@
-//! Where in a process's private folder each of the user's paths has its counterpart.
+//! Where in a process's private directory each of the user's paths has its counterpart.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -38,7 +38,7 @@ impl Layout {
         }
     }
 
-    /// The same, with the folders above it made.
+    /// The same, with the directories above it made.
     pub(super) fn make_room_for(&self, path: &Path) -> io::Result<PathBuf> {
         let place = self.place_of(path);
         place

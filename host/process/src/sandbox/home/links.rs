@@ -70,7 +70,7 @@ pub(super) fn add(
     Ok(variables)
 }
 
-/// Those that name one of the user's standard folders, or lead to a path that has a copy.
+/// Those that name one of the user's standard directories, or lead to a path that has a copy.
 fn redirected_variables(
     layout: &Layout,
     private: &[PathBuf],
@@ -90,7 +90,7 @@ fn redirected_variables(
     paths.filter(is_redirected).collect()
 }
 
-/// Java takes the home folder from the password database, and not from `HOME`.
+/// Java takes the home directory from the password database, and not from `HOME`.
 fn java_variables(policy: &Policy, layout: &Layout) -> Vec<Change> {
     let home = layout.place_of(&layout.user_home);
     let mut maven = std::env::var_os("MAVEN_OPTS").unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Keeps the files in a folder and in a process's copy of it alike, while the process runs.
+//! Keeps the files in a directory and in a process's copy of it alike, while the process runs.
 //!
 //! A login is refreshed by replacing its file, and the old one then stops working. So a change has
 //! to reach the user's own sessions and other workers at once, and so do the locks around it.
@@ -12,7 +12,7 @@ use std::thread::JoinHandle;
 use std::time::SystemTime;
 
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::scripts::is_script;
@@ -30,12 +30,12 @@ pub(super) fn database_of(name: &OsStr) -> Option<String> {
         .then(|| format!("{stem}.{ending}"))
 }
 
-/// Whether a folder of this name is a lock, which is taken by making it.
+/// Whether a directory of this name is a lock, which is taken by making it.
 pub(super) fn is_lock(name: &OsStr) -> bool {
     name.as_encoded_bytes().ends_with(b".lock")
 }
 
-/// Whether a link with this target leads to something in its own folder.
+/// Whether a link with this target leads to something in its own directory.
 pub(super) fn stays_inside(target: &Path) -> bool {
     target
         .components()
@@ -58,10 +58,10 @@ enum Entry {
 }
 
 impl Entry {
-    fn at(folder: &Dir, name: &OsStr) -> Option<Self> {
-        let metadata = folder.symlink_metadata(name).ok()?;
+    fn at(directory: &Dir, name: &OsStr) -> Option<Self> {
+        let metadata = directory.symlink_metadata(name).ok()?;
         let is_plain = !is_script(name, metadata.mode()) && metadata.len() <= SIZE_LIMIT;
-        Some(match folder.read_link_contents(name) {
+        Some(match directory.read_link_contents(name) {
             Ok(target) if stays_inside(&target) => Self::Link(target),
             _ if metadata.is_dir() && is_lock(name) => {
                 Self::Lock(metadata.modified().ok()?.into_std())
@@ -92,12 +92,12 @@ struct Known {
     is_own: bool,
 }
 
-/// One folder and its copy. The process can put links in the copy, so neither is used by its path.
+/// One directory and its copy. The process can put links in the copy, so neither is used by its path.
 pub(super) struct Mirror {
     paths: [PathBuf; 2],
     original: Dir,
     copy: Dir,
-    /// What never goes back to the user, by its path from the folder.
+    /// What never goes back to the user, by its path from the directory.
     skipped: Vec<PathBuf>,
     known: BTreeMap<OsString, Known>,
 }
@@ -170,13 +170,17 @@ impl Mirror {
         }
     }
 
-    /// Gives the user the folders that the process has made, such as that of its first session.
-    fn keep_new_folders(&self, folder: &Path) -> io::Result<()> {
-        let is_top = folder == Path::new("");
-        for entry in self.copy.read_dir(Path::new(".").join(folder))?.flatten() {
-            let path = folder.join(entry.file_name());
-            let is_folder = entry.file_type()?.is_dir();
-            if self.skipped.contains(&path) || (is_top && (!is_folder || is_lock(path.as_ref()))) {
+    /// Gives the user the directories that the process has made, such as that of its first session.
+    fn keep_new_dirs(&self, directory: &Path) -> io::Result<()> {
+        let is_top = directory == Path::new("");
+        for entry in self
+            .copy
+            .read_dir(Path::new(".").join(directory))?
+            .flatten()
+        {
+            let path = directory.join(entry.file_name());
+            let is_dir = entry.file_type()?.is_dir();
+            if self.skipped.contains(&path) || (is_top && (!is_dir || is_lock(path.as_ref()))) {
                 continue;
             }
             let holds_skipped = self.skipped.iter().any(|it| it.starts_with(&path));
@@ -184,9 +188,9 @@ impl Mirror {
             if is_new && !holds_skipped && self.copy.rename(&path, &self.original, &path).is_ok() {
                 continue;
             }
-            if is_folder {
+            if is_dir {
                 self.original.create_dir_all(&path)?;
-                self.keep_new_folders(&path)?;
+                self.keep_new_dirs(&path)?;
             } else if is_new && entry.file_type()?.is_file() {
                 self.copy.copy(&path, &self.original, &path)?;
             }
@@ -195,8 +199,8 @@ impl Mirror {
     }
 }
 
-fn names_in(folder: &Dir) -> Vec<OsString> {
-    folder
+fn names_in(directory: &Dir) -> Vec<OsString> {
+    directory
         .entries()
         .into_iter()
         .flatten()
@@ -236,8 +240,8 @@ fn transfer(
 }
 
 fn transfer_file(from: &Dir, to: &Dir, name: &OsStr) -> io::Result<Entry> {
-    let open = |folder: &Dir, options: &mut OpenOptions| {
-        let file = folder.open_with(
+    let open = |directory: &Dir, options: &mut OpenOptions| {
+        let file = directory.open_with(
             name,
             options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK),
         )?;
@@ -294,13 +298,13 @@ impl Mirrors {
     }
 
     /// Passes on the last changes, and tells of those that could not be saved.
-    pub(super) fn finish(self) -> Vec<Problem> {
+    pub(super) fn finish(self) -> Vec<Diagnostic> {
         drop(self.stop);
         let failure = |mut mirror: Mirror| {
             let updated = mirror.update();
             mirror.release_locks();
-            let error = updated.and(mirror.keep_new_folders("".as_ref())).err()?;
-            Some(Problem::new(
+            let error = updated.and(mirror.keep_new_dirs("".as_ref())).err()?;
+            Some(Diagnostic::new(
                 format!(
                     "an agent's changes to `{}` could not be saved: {error}",
                     mirror.paths[0].display()
@@ -317,16 +321,16 @@ impl Mirrors {
     }
 }
 
-/// A descriptor that becomes readable when a file in one of the folders has been written.
+/// A descriptor that becomes readable when a file in one of the directories has been written.
 #[cfg(target_os = "linux")]
-fn watch<'a>(folders: impl Iterator<Item = &'a PathBuf>) -> Option<OwnedFd> {
+fn watch<'a>(directories: impl Iterator<Item = &'a PathBuf>) -> Option<OwnedFd> {
     use rustix::fs::inotify::{CreateFlags, WatchFlags, add_watch, init};
 
     let notices = init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
     let events =
         WatchFlags::CLOSE_WRITE | WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
-    for folder in folders {
-        add_watch(&notices, folder, events | WatchFlags::DONT_FOLLOW).ok()?;
+    for directory in directories {
+        add_watch(&notices, directory, events | WatchFlags::DONT_FOLLOW).ok()?;
     }
     Some(notices)
 }
@@ -360,8 +364,8 @@ mod tests {
     use super::*;
 
     fn mirrored(files: &[&str]) -> (tempfile::TempDir, PathBuf, PathBuf, Mirror) {
-        let folder = tempfile::tempdir().unwrap();
-        let [original, copy] = ["original", "copy"].map(|it| folder.path().join(it));
+        let directory = tempfile::tempdir().unwrap();
+        let [original, copy] = ["original", "copy"].map(|it| directory.path().join(it));
         fs::create_dir(&original).unwrap();
         fs::create_dir(&copy).unwrap();
         files
@@ -371,7 +375,7 @@ mod tests {
             .map(PathBuf::from)
             .into();
         let mirror = Mirror::open(&original, &copy, skipped).unwrap();
-        (folder, original, copy, mirror)
+        (directory, original, copy, mirror)
     }
 
     fn read(path: PathBuf) -> String {
@@ -380,7 +384,8 @@ mod tests {
 
     #[test]
     fn changes_go_both_ways_and_the_users_wins() {
-        let (_folder, original, copy, mut mirror) = mirrored(&["login", "theirs", "both", "gone"]);
+        let (_directory, original, copy, mut mirror) =
+            mirrored(&["login", "theirs", "both", "gone"]);
         fs::write(copy.join("login"), "refreshed").unwrap();
         fs::write(original.join("theirs"), "the user's").unwrap();
         fs::write(original.join("both"), "the user's").unwrap();
@@ -400,7 +405,7 @@ mod tests {
 
     #[test]
     fn a_lock_is_held_on_both_sides_until_its_holder_lets_go() {
-        let (_folder, original, copy, mut mirror) = mirrored(&[]);
+        let (_directory, original, copy, mut mirror) = mirrored(&[]);
         for (holder, other) in [(&copy, &original), (&original, &copy)] {
             fs::create_dir(holder.join("refresh.lock")).unwrap();
             mirror.update().unwrap();
@@ -413,7 +418,7 @@ mod tests {
 
     #[test]
     fn a_lock_keeps_its_time_and_a_stale_one_can_be_taken_over() {
-        let (_folder, original, copy, mut mirror) = mirrored(&[]);
+        let (_directory, original, copy, mut mirror) = mirrored(&[]);
         let [theirs, ours] = [original, copy].map(|it| it.join("refresh.lock"));
         let time = |lock: &Path| lock.metadata().unwrap().modified().unwrap();
         fs::create_dir(&theirs).unwrap();
@@ -436,8 +441,8 @@ mod tests {
     fn settings_programs_databases_and_links_that_lead_out_stay_in_the_copy() {
         use std::os::unix::fs::{PermissionsExt, symlink};
 
-        let (folder, original, copy, mut mirror) = mirrored(&["replaced"]);
-        fs::write(folder.path().join("secret"), "hidden").unwrap();
+        let (directory, original, copy, mut mirror) = mirrored(&["replaced"]);
+        fs::write(directory.path().join("secret"), "hidden").unwrap();
         fs::create_dir_all(copy.join("plugins/store")).unwrap();
         for name in [
             "settings.json",
@@ -453,7 +458,7 @@ mod tests {
         fs::remove_file(copy.join("replaced")).unwrap();
         symlink("../secret", copy.join("replaced")).unwrap();
         mirror.update().unwrap();
-        mirror.keep_new_folders("".as_ref()).unwrap();
+        mirror.keep_new_dirs("".as_ref()).unwrap();
         let kept = Vec::from_iter(
             crate::sandbox::protect::files_under(&original).collect::<BTreeSet<_>>(),
         );

@@ -1,4 +1,4 @@
-//! The home folder that each confined process gets in place of the user's.
+//! The home directory that each confined process gets in place of the user's.
 //!
 //! It starts with only what the process may use, so tools find no settings that they may not read,
 //! and can write their own. With a mount namespace it is mounted over the user's. Elsewhere `HOME`
@@ -15,7 +15,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 
 use self::agent_state::AgentState;
 use self::layout::Layout;
@@ -23,13 +23,13 @@ pub(super) use self::layout::in_user_home;
 use super::denials;
 use super::environment::Change;
 use super::policy::{Policy, StandIn, is_under};
-use super::protect::{files_under, undone_folder};
+use super::protect::{files_under, undone_dir};
 use crate::Tier;
 use crate::launch::{Fence, Launch};
 use crate::scratch::Scratch;
 
-/// Tools keep their own files there, as they do in folders whose names begin with a dot.
-const TOOLS_FOLDERS: [&str; 3] = ["Library", "go", "snap"];
+/// Tools keep their own files there, as they do in directories whose names begin with a dot.
+const TOOLS_DIRS: [&str; 3] = ["Library", "go", "snap"];
 
 pub(crate) struct PrivateHome {
     layout: Layout,
@@ -107,7 +107,7 @@ fn add_mounts(policy: &mut Policy, layout: &Layout, private: &[PathBuf]) -> io::
             .take_while(|it| *it != layout.user_home);
         is_closed
             && path.starts_with(&layout.user_home)
-            && !above.any(|folder| granted.iter().any(|it| it == folder))
+            && !above.any(|directory| granted.iter().any(|it| it == directory))
     };
     let is_in_private = |path: &Path| path.parent().is_some_and(|it| is_under(it, private));
     let mut places = Vec::from_iter(is_closed.then_some(&layout.user_home));
@@ -136,10 +136,10 @@ fn add_mounts(policy: &mut Policy, layout: &Layout, private: &[PathBuf]) -> io::
 }
 
 /// Moves out what the process has saved in its home as if that were the user's, such as `~/report.md`.
-fn rescue_documents(fence: &Fence, layout: &Layout, private: &[PathBuf]) -> Vec<Problem> {
+fn rescue_documents(fence: &Fence, layout: &Layout, private: &[PathBuf]) -> Vec<Diagnostic> {
     let policy = &fence.policy;
     let home = layout.place_of(&layout.user_home);
-    let kept = undone_folder(&fence.home);
+    let kept = undone_dir(&fence.home);
     let is_own = |path: &Path| {
         let mut granted = [
             &policy.writable[..],
@@ -153,13 +153,13 @@ fn rescue_documents(fence: &Fence, layout: &Layout, private: &[PathBuf]) -> Vec<
     };
     let rescue = |entry: std::fs::DirEntry| {
         let name = entry.file_name().into_string().ok()?;
-        let is_tools = name.starts_with('.') || TOOLS_FOLDERS.contains(&name.as_str());
-        let folder = (!is_tools).then(|| entry.path())?;
-        let path = files_under(&folder)
+        let is_tools = name.starts_with('.') || TOOLS_DIRS.contains(&name.as_str());
+        let directory = (!is_tools).then(|| entry.path())?;
+        let path = files_under(&directory)
             .filter_map(|it| Some(layout.user_home.join(it.strip_prefix(&home).ok()?)))
             .find(|it| is_own(it))?;
         fs::create_dir_all(&kept)
-            .and_then(|()| fs::rename(&folder, kept.join(&name)))
+            .and_then(|()| fs::rename(&directory, kept.join(&name)))
             .ok()?;
         Some(denials::written_to_private_home(&path, &kept))
     };

@@ -37,36 +37,36 @@ const MANIFESTS: [&str; 23] = [
 ];
 const MANIFEST_ENDINGS: [&str; 4] = [".cabal", ".csproj", ".fsproj", ".gemspec"];
 const ARCHIVES: [&str; 5] = [".gem", ".jar", ".tar.gz", ".tgz", ".whl"];
-const SKIPPED_FOLDERS: [&str; 5] = ["build", "dist", "node_modules", "target", "vendor"];
-/// How far below a project's top, and in how many folders, manifests are looked for.
+const SKIPPED_DIRS: [&str; 5] = ["build", "dist", "node_modules", "target", "vendor"];
+/// How far below a project's top, and in how many directories, manifests are looked for.
 const DEPTH: u32 = 2;
-const MOST_FOLDERS: usize = 200;
+const MOST_DIRS: usize = 200;
 const MANIFEST_LIMIT: u64 = 256 << 10;
 
 /// The path dependencies of the project at `root`, and theirs in turn.
 pub(super) fn of(root: &Path) -> Vec<PathBuf> {
-    // Tools keep their data, and often their keys, in folders whose names begin with a dot.
+    // Tools keep their data, and often their keys, in directories whose names begin with a dot.
     let is_foreign = |package: &PathBuf| {
-        let mut folders = package.ancestors().take_while(|it| !root.starts_with(it));
+        let mut directories = package.ancestors().take_while(|it| !root.starts_with(it));
         let is_hidden = |it: &Path| {
             it.file_name()
                 .is_some_and(|it| it.as_encoded_bytes()[0] == b'.')
         };
-        !package.starts_with(root) && !folders.any(is_hidden)
+        !package.starts_with(root) && !directories.any(is_hidden)
     };
     let mut found = BTreeSet::from_iter(linked_packages(root).filter(is_foreign));
     let mut seen = BTreeSet::new();
     let mut pending = VecDeque::from([(root.to_owned(), 0)]);
-    while let Some((folder, depth)) = pending.pop_front().filter(|_| seen.len() < MOST_FOLDERS) {
-        if !seen.insert(folder.clone()) {
+    while let Some((directory, depth)) = pending.pop_front().filter(|_| seen.len() < MOST_DIRS) {
+        if !seen.insert(directory.clone()) {
             continue;
         }
-        for entry in folder.read_dir().into_iter().flatten().flatten() {
+        for entry in directory.read_dir().into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             let Ok(kind) = entry.file_type() else {
                 continue;
             };
-            let is_skipped = name.starts_with('.') || SKIPPED_FOLDERS.contains(&name.as_str());
+            let is_skipped = name.starts_with('.') || SKIPPED_DIRS.contains(&name.as_str());
             if kind.is_dir() && depth < DEPTH && !is_skipped {
                 pending.push_back((entry.path(), depth + 1));
             } else if kind.is_file() && is_manifest(&name) {
@@ -83,7 +83,7 @@ pub(super) fn of(root: &Path) -> Vec<PathBuf> {
 }
 
 fn linked_packages(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten();
+    let entries = |directory: PathBuf| directory.read_dir().into_iter().flatten().flatten();
     let with_scoped = move |entry: std::fs::DirEntry| {
         let is_scope = entry.file_name().as_encoded_bytes().starts_with(b"@");
         is_scope
@@ -93,7 +93,7 @@ fn linked_packages(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
             .chain([entry])
     };
     let leads_out = |link: &PathBuf| {
-        // The many links of pnpm all lead to its own folder.
+        // The many links of pnpm all lead to its own directory.
         link.read_link()
             .is_ok_and(|target| !target.iter().any(|it| it == ".pnpm"))
     };
@@ -115,7 +115,7 @@ fn packages_named_in(manifest: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let mut text = String::new();
     let _ =
         std::fs::File::open(manifest).map(|it| it.take(MANIFEST_LIMIT).read_to_string(&mut text));
-    let folder = manifest.with_file_name("");
+    let directory = manifest.with_file_name("");
     let is_comment = |line: &&str| {
         ["#", "//"]
             .iter()
@@ -141,35 +141,42 @@ fn packages_named_in(manifest: &Path) -> impl Iterator<Item = PathBuf> + use<> {
             .unwrap_or(word)
             .trim_start_matches("./");
         let leads_out = ["../", "/", "~/"].iter().any(|it| word.starts_with(it));
-        Some(join(&folder, &expand(word.as_ref()).filter(|_| leads_out)?))
+        Some(join(
+            &directory,
+            &expand(word.as_ref()).filter(|_| leads_out)?,
+        ))
     });
     BTreeSet::from_iter(paths)
         .into_iter()
         .filter_map(package_at)
 }
 
-/// The package that a path stands for: a folder with a manifest, that manifest, or an archive.
+/// The package that a path stands for: a directory with a manifest, that manifest, or an archive.
 fn package_at(path: PathBuf) -> Option<PathBuf> {
     let name = path.file_name()?.to_str()?;
     if path.is_file() && ARCHIVES.iter().any(|it| name.ends_with(it)) {
         return Some(path);
     }
-    let folder = if is_manifest(name) {
+    let directory = if is_manifest(name) {
         path.parent()?.to_owned()
     } else {
         path
     };
-    let mut names = folder.read_dir().ok()?.flatten().map(|it| it.file_name());
+    let mut names = directory
+        .read_dir()
+        .ok()?
+        .flatten()
+        .map(|it| it.file_name());
     let has_manifest = names.any(|it| is_manifest(&it.to_string_lossy()));
-    (has_manifest && !is_too_wide(&folder)).then_some(folder)
+    (has_manifest && !is_too_wide(&directory)).then_some(directory)
 }
 
 /// A crate takes its version and its dependencies from the Cargo workspace that it lies in.
 fn workspace_of(package: &Path) -> Option<PathBuf> {
-    let read = |folder: &Path| std::fs::read_to_string(folder.join("Cargo.toml")).ok();
+    let read = |directory: &Path| std::fs::read_to_string(directory.join("Cargo.toml")).ok();
     read(package)?;
-    let mut folders = package.ancestors().take_while(|it| !is_too_wide(it));
-    folders
+    let mut directories = package.ancestors().take_while(|it| !is_too_wide(it));
+    directories
         .find(|it| read(it).is_some_and(|it| it.contains("[workspace")))
         .map(Path::to_owned)
 }
@@ -180,8 +187,8 @@ mod tests {
 
     #[test]
     fn only_packages_that_a_manifest_names_are_found() {
-        let folder = tempfile::tempdir().unwrap();
-        let top = folder.path().canonicalize().unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let top = directory.path().canonicalize().unwrap();
         for (path, text) in [
             (
                 "app/Cargo.toml",

@@ -1,4 +1,4 @@
-//! What ordinary work needs from the closed home folder: toolchains, tools' settings, and the
+//! What ordinary work needs from the closed home directory: toolchains, tools' settings, and the
 //! project's path dependencies.
 
 mod credentials;
@@ -29,14 +29,14 @@ impl Needs {
     pub(super) fn of(root: &Path) -> Self {
         let mut needs = Self::default();
         let installed = toolchains::listed();
-        let folders = [
+        let directories = [
             toolchains::on_path(),
             toolchains::in_variables(),
             dependencies::of(root),
         ];
-        for folder in folders.into_iter().flatten() {
-            if !is_under(&folder, &installed) {
-                needs.add_foreign_folder(folder);
+        for directory in directories.into_iter().flatten() {
+            if !is_under(&directory, &installed) {
+                needs.add_foreign_dir(directory);
             }
         }
         needs.readable.extend(installed);
@@ -49,12 +49,14 @@ impl Needs {
         needs
     }
 
-    /// Adds a folder that may be another project's, without that project's secrets.
-    fn add_foreign_folder(&mut self, folder: PathBuf) {
-        if std::env::home_dir().is_some_and(|it| folder.starts_with(it)) && !is_too_wide(&folder) {
-            self.hidden.extend(projects::secrets_in(&folder));
+    /// Adds a directory that may be another project's, without that project's secrets.
+    fn add_foreign_dir(&mut self, directory: PathBuf) {
+        if std::env::home_dir().is_some_and(|it| directory.starts_with(it))
+            && !is_too_wide(&directory)
+        {
+            self.hidden.extend(projects::secrets_in(&directory));
         }
-        self.readable.push(folder);
+        self.readable.push(directory);
     }
 
     pub(super) fn apply(&self, policy: &mut Policy) {
@@ -83,10 +85,10 @@ impl Needs {
     }
 }
 
-/// Whether a folder holds the user's files in general, and not one tool's.
-pub(super) fn is_too_wide(folder: &Path) -> bool {
+/// Whether a directory holds the user's files in general, and not one tool's.
+pub(super) fn is_too_wide(directory: &Path) -> bool {
     let home = std::env::home_dir().unwrap_or_default();
     [".config", ".cache", ".local/share", "Library"]
         .iter()
-        .any(|it| home.join(it).starts_with(folder))
+        .any(|it| home.join(it).starts_with(directory))
 }

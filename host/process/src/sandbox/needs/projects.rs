@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::without_credentials;
 
-/// How far below the project's top, and in how many folders, they are looked for.
+/// How far below the project's top, and in how many directories, they are looked for.
 const DEPTH: u32 = 3;
-const MOST_FOLDERS: usize = 200;
-const SKIPPED_FOLDERS: [&str; 4] = ["include", "node_modules", "site-packages", "target"];
+const MOST_DIRS: usize = 200;
+const SKIPPED_DIRS: [&str; 4] = ["include", "node_modules", "site-packages", "target"];
 /// Tools fail if they cannot read these, so they are hidden only if they hold a credential.
 const SETTINGS: [&str; 3] = [".git/config", ".npmrc", ".yarnrc.yml"];
 
@@ -19,16 +19,15 @@ pub(super) fn secrets_in(project: &Path) -> Vec<PathBuf> {
     let mut found = Vec::from_iter(SETTINGS.map(|it| project.join(it)));
     found.retain(has_credential);
     let mut pending = VecDeque::from([(project.to_owned(), 0)]);
-    for _ in 0..MOST_FOLDERS {
-        let Some((folder, depth)) = pending.pop_front() else {
+    for _ in 0..MOST_DIRS {
+        let Some((directory, depth)) = pending.pop_front() else {
             break;
         };
-        for entry in folder.read_dir().into_iter().flatten().flatten() {
+        for entry in directory.read_dir().into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             if !entry.file_type().is_ok_and(|it| it.is_dir()) {
                 found.extend(is_env_file(&name).then(|| entry.path()));
-            } else if depth < DEPTH && !name.starts_with('.') && !SKIPPED_FOLDERS.contains(&&*name)
-            {
+            } else if depth < DEPTH && !name.starts_with('.') && !SKIPPED_DIRS.contains(&&*name) {
                 pending.push_back((entry.path(), depth + 1));
             }
         }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Needs, without_credentials};
 use crate::sandbox::paths::{expand, usual_places};
 
-/// Files, and folders of files.
+/// Files, and directories of files.
 const TOOL_SETTINGS: [&str; 34] = [
     "$CARGO_HOME/config",
     "$CARGO_HOME/config.toml",
@@ -43,7 +43,7 @@ const TOOL_SETTINGS: [&str; 34] = [
     "~/.yarnrc.yml",
 ];
 const GIT_SETTINGS: [&str; 3] = ["$GIT_CONFIG_GLOBAL", "~/.gitconfig", "~/.config/git/config"];
-/// Git's keys that name a file or a folder which it reads.
+/// Git's keys that name a file or a directory which it reads.
 const GIT_PATH_KEYS: [&str; 7] = [
     "attributesfile",
     "excludesfile",
@@ -96,7 +96,7 @@ fn add_git_config(needs: &mut Needs, path: PathBuf, depth: u32) {
         return;
     };
     add_git_paths(needs, &path, &text, depth);
-    // `HOME` may be another folder for the process. It has the includes, but not the repository.
+    // `HOME` may be another directory for the process. It has the includes, but not the repository.
     let home = format!("{}/", std::env::home_dir().unwrap_or_default().display());
     let relocate = |line: &str| match line.split_once('=') {
         Some((key, _)) if key.trim().eq_ignore_ascii_case("path") => line.replacen(&home, "~/", 1),

@@ -13,7 +13,7 @@ fn entries() -> impl Iterator<Item = &'static str> {
         .filter(|it| !it.is_empty() && !it.starts_with('#'))
 }
 
-/// The folders of version managers.
+/// The directories of version managers.
 pub(super) fn listed() -> Vec<PathBuf> {
     let places = |entry: &str| match entry.split_once('=') {
         Some((variable, usual)) => [paths_in(variable), usual_places(usual)].concat(),
@@ -56,7 +56,7 @@ pub(super) fn of_virtual_environments(root: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Points each version manager at its real folder. Where `HOME` is another in each process, a path
+/// Points each version manager at its real directory. Where `HOME` is another in each process, a path
 /// below it that a tool has noted down would lead nowhere in the next.
 pub(in crate::sandbox) fn pinned_variables() -> Vec<Change> {
     let unset = entries()
@@ -72,19 +72,19 @@ pub(in crate::sandbox) fn pinned_variables() -> Vec<Change> {
         .collect()
 }
 
-/// The folders on `PATH`, with the installations that they belong to or have links into.
+/// The directories on `PATH`, with the installations that they belong to or have links into.
 pub(super) fn on_path() -> Vec<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let mut found = Vec::new();
-    for folder in std::env::split_paths(&path).filter(|it| it.is_absolute()) {
-        // The system's own folders are large, and have no links to the user's files.
+    for directory in std::env::split_paths(&path).filter(|it| it.is_absolute()) {
+        // The system's own directories are large, and have no links to the user's files.
         let is_systems = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"]
             .iter()
-            .any(|it| folder == Path::new(it));
-        if is_systems || folder.starts_with("/mnt") {
+            .any(|it| directory == Path::new(it));
+        if is_systems || directory.starts_with("/mnt") {
             continue;
         }
-        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let entries = directory.read_dir().into_iter().flatten().flatten();
         let links = entries.filter(|it| it.file_type().is_ok_and(|it| it.is_symlink()));
         let leads_elsewhere =
             |link: &PathBuf| link.read_link().is_ok_and(|it| it.components().count() > 1);
@@ -94,8 +94,8 @@ pub(super) fn on_path() -> Vec<PathBuf> {
                 .filter(leads_elsewhere)
                 .flat_map(|it| of_program(&it)),
         );
-        found.extend(installation(&real_path(&folder)));
-        found.push(folder);
+        found.extend(installation(&real_path(&directory)));
+        found.push(directory);
     }
     found.sort();
     found.dedup();
@@ -110,25 +110,27 @@ pub(in crate::sandbox) fn of_program(program: &Path) -> Vec<PathBuf> {
     needed
 }
 
-/// The installation that a folder of programs belongs to.
-fn installation(folder: &Path) -> Vec<PathBuf> {
-    if let Some(packages) = folder
+/// The installation that a directory of programs belongs to.
+fn installation(directory: &Path) -> Vec<PathBuf> {
+    if let Some(packages) = directory
         .ancestors()
         .filter(|it| it.ends_with("node_modules"))
         .last()
     {
         return vec![packages.to_owned()];
     }
-    let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin")) else {
+    let Some(prefix) = directory.parent().filter(|_| directory.ends_with("bin")) else {
         // Installers unpack each release of a program there.
         let is_below =
-            |place: &&str| expand(place.as_ref()).is_some_and(|it| folder.starts_with(it));
+            |place: &&str| expand(place.as_ref()).is_some_and(|it| directory.starts_with(it));
         let is_unpacked = ["~/.local/share", "~/.local/opt", "~/opt"]
             .iter()
             .any(is_below);
-        return Vec::from_iter((is_unpacked && !is_too_wide(folder)).then(|| folder.to_owned()));
+        return Vec::from_iter(
+            (is_unpacked && !is_too_wide(directory)).then(|| directory.to_owned()),
+        );
     };
-    // A project, a folder of dotfiles and Go's workspace have `bin` too, but none of these.
+    // A project, a directory of dotfiles and Go's workspace have `bin` too, but none of these.
     let marks = [
         "NOTICE",
         "VERSION",
@@ -152,8 +154,8 @@ mod tests {
 
     #[test]
     fn a_program_brings_its_installation_but_no_project_or_dotfiles() {
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().canonicalize().unwrap();
+        let directory = tempfile::tempdir().unwrap();
+        let root = directory.path().canonicalize().unwrap();
         for path in [
             "jdk/include",
             "dotfiles/lib",

@@ -7,7 +7,7 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use ralph_model::Problem;
+use ralph_model::Diagnostic;
 use ralph_model::text::list;
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +30,7 @@ pub(super) struct Baseline {
     format: u32,
     /// Where to report, if the keeper that recorded this cannot.
     pub incidents: IncidentLog,
-    /// Where a folder could have been moved to.
+    /// Where a directory could have been moved to.
     writable: Vec<PathBuf>,
     items: Vec<Item>,
 }
@@ -38,10 +38,11 @@ pub(super) struct Baseline {
 #[derive(Serialize, Deserialize)]
 struct Item {
     protected: Protected,
-    /// The nearest folder above it that the sandbox could not replace, if that was there.
+    /// The nearest directory above it that the sandbox could not replace, if that was there.
     anchor: Option<PathBuf>,
     /// Those above it that could be replaced, outermost first. `None` if there was none.
-    folders: Vec<(PathBuf, Option<Identity>)>,
+    #[serde(rename = "folders")]
+    directories: Vec<(PathBuf, Option<Identity>)>,
     entries: Vec<(OsString, Entry)>,
 }
 
@@ -55,7 +56,7 @@ impl Item {
                 .parent()
                 .filter(|it| it.exists())
                 .map(Path::to_owned),
-            folders: movable
+            directories: movable
                 .into_iter()
                 .map(|it| (it.to_owned(), Identity::of(it)))
                 .collect(),
@@ -72,7 +73,7 @@ impl Item {
                 .map_or(path.into(), |it| to.iter().chain(it).collect::<PathBuf>())
         };
         self.protected.path = moved(&self.protected.path);
-        self.folders
+        self.directories
             .iter_mut()
             .for_each(|(path, _)| *path = moved(path));
         self.entries
@@ -82,10 +83,10 @@ impl Item {
 }
 
 impl Baseline {
-    pub(super) fn record(folder: &Path, fence: &Fence, members: &[Protected]) -> io::Result<()> {
+    pub(super) fn record(directory: &Path, fence: &Fence, members: &[Protected]) -> io::Result<()> {
         let items = Vec::from_iter(members.iter().map(|it| Item::of(it, fence)));
-        let copies = folder.join(COPIES);
-        let _ = fs::remove_file(folder.join(MISSING));
+        let copies = directory.join(COPIES);
+        let _ = fs::remove_file(directory.join(MISSING));
         fs::create_dir_all(&copies)?;
         let mut stale: BTreeSet<_> = fs::read_dir(&copies)?
             .flatten()
@@ -110,18 +111,18 @@ impl Baseline {
         };
         let bytes = serde_json::to_vec(&baseline)?;
         // Most often nothing has changed, and that spares a wait for the disk.
-        match fs::read(folder.join(RETIRED)).is_ok_and(|it| it == bytes) {
-            true => fs::rename(folder.join(RETIRED), folder.join(FILE)),
-            false => write_whole(&folder.join(FILE), &bytes, 0o600),
+        match fs::read(directory.join(RETIRED)).is_ok_and(|it| it == bytes) {
+            true => fs::rename(directory.join(RETIRED), directory.join(FILE)),
+            false => write_whole(&directory.join(FILE), &bytes, 0o600),
         }
     }
 
-    pub(super) fn exists(folder: &Path) -> bool {
-        folder.join(FILE).exists()
+    pub(super) fn exists(directory: &Path) -> bool {
+        directory.join(FILE).exists()
     }
 
-    pub(super) fn read(folder: &Path) -> Option<Self> {
-        Self::read_file(&folder.join(FILE))
+    pub(super) fn read(directory: &Path) -> Option<Self> {
+        Self::read_file(&directory.join(FILE))
     }
 
     fn read_file(path: &Path) -> Option<Self> {
@@ -131,8 +132,8 @@ impl Baseline {
     }
 
     /// No agent can have taken an anchor away, so it was deleted by the user, or will turn up elsewhere.
-    pub(super) fn set_missing_aside(folder: &Path) -> io::Result<()> {
-        let Some(mut baseline) = Self::read(folder) else {
+    pub(super) fn set_missing_aside(directory: &Path) -> io::Result<()> {
+        let Some(mut baseline) = Self::read(directory) else {
             return Ok(());
         };
         let is_missing = |it: &Item| it.anchor.as_ref().is_some_and(|it| !it.exists());
@@ -142,19 +143,23 @@ impl Baseline {
         }
         for (name, items) in [(MISSING, missing), (FILE, present)] {
             baseline.items = items;
-            write_whole(&folder.join(name), &serde_json::to_vec(&baseline)?, 0o600)?;
+            write_whole(
+                &directory.join(name),
+                &serde_json::to_vec(&baseline)?,
+                0o600,
+            )?;
         }
         Ok(())
     }
 
-    /// Restores what was set aside, if it lay in a folder that has moved.
+    /// Restores what was set aside, if it lay in a directory that has moved.
     pub(super) fn restore_moved(
-        folder: &Path,
+        directory: &Path,
         home: &Path,
         from: &Path,
         to: &Path,
-    ) -> Vec<Problem> {
-        let Some(mut baseline) = Self::read_file(&folder.join(MISSING)) else {
+    ) -> Vec<Diagnostic> {
+        let Some(mut baseline) = Self::read_file(&directory.join(MISSING)) else {
             return Vec::new();
         };
         baseline
@@ -165,26 +170,26 @@ impl Baseline {
         }
         baseline.items.iter_mut().for_each(|it| it.rebase(from, to));
         baseline.writable = vec![to.to_owned()];
-        let (incidents, _) = baseline.restore(folder, home);
-        let _ = fs::remove_file(folder.join(MISSING));
+        let (incidents, _) = baseline.restore(directory, home);
+        let _ = fs::remove_file(directory.join(MISSING));
         incidents
     }
 
-    pub(super) fn forget(folder: &Path) {
-        let _ = fs::rename(folder.join(FILE), folder.join(RETIRED));
+    pub(super) fn forget(directory: &Path) {
+        let _ = fs::rename(directory.join(FILE), directory.join(RETIRED));
     }
 
     /// Gives what to report, and whether all is now as it was.
-    pub(super) fn restore(&self, folder: &Path, home: &Path) -> (Vec<Problem>, bool) {
+    pub(super) fn restore(&self, directory: &Path, home: &Path) -> (Vec<Diagnostic>, bool) {
         let mut work = Restoration {
             baseline: self,
-            copies: folder.join(COPIES),
-            kept: super::undone_folder(home),
+            copies: directory.join(COPIES),
+            kept: super::undone_dir(home),
             undone: BTreeSet::new(),
         };
         let failure = |item: &Item, error| {
             let path = item.protected.path.display();
-            Problem::new(
+            Diagnostic::new(
                 format!("`{path}` was changed, and could not be put back: {error}"),
                 "Look at it before you use git or an agent here.",
             )
@@ -201,7 +206,7 @@ impl Baseline {
             } else {
                 String::new()
             };
-            incidents.push(Problem::new(
+            incidents.push(Diagnostic::new(
                 format!("the sandbox undid a change to {}", list(work.undone.iter().map(|it| it.to_string_lossy()))),
                 format!("{kept}If the change was yours, make it again between runs; to let agents make it, name that path in `sandbox.write`."),
             ));
@@ -220,11 +225,11 @@ struct Restoration<'a> {
 
 impl Restoration<'_> {
     fn restore(&mut self, item: &Item) -> io::Result<()> {
-        for (folder, identity) in &item.folders {
-            self.restore_folder(folder, identity.as_ref(), item.protected.goes_with_folder)?;
+        for (directory, identity) in &item.directories {
+            self.restore_dir(directory, identity.as_ref(), item.protected.goes_with_dir)?;
         }
         let root = &item.protected.path;
-        if item.protected.goes_with_folder && root.parent().is_some_and(|it| !it.exists()) {
+        if item.protected.goes_with_dir && root.parent().is_some_and(|it| !it.exists()) {
             return Ok(());
         }
         tree::open_up(root);
@@ -260,30 +265,30 @@ impl Restoration<'_> {
             .try_for_each(|(path, entry)| self.write_back(path, entry))
     }
 
-    fn restore_folder(
+    fn restore_dir(
         &mut self,
-        folder: &Path,
+        directory: &Path,
         old: Option<&Identity>,
         is_wanted_back: bool,
     ) -> io::Result<()> {
-        let new = Identity::of(folder);
+        let new = Identity::of(directory);
         let moved = old
             .filter(|old| is_wanted_back && new.as_ref() != Some(old))
             .and_then(|old| old.find_in(&self.baseline.writable));
         if let Some(moved) = moved {
             // It may lie inside what has taken its place.
-            let aside = folder.with_added_extension(format!("{}.back", std::process::id()));
+            let aside = directory.with_added_extension(format!("{}.back", std::process::id()));
             fs::rename(moved, &aside)?;
-            folder
+            directory
                 .symlink_metadata()
-                .map_or(Ok(()), |_| self.take_out(folder))?;
-            fs::rename(aside, folder)?;
-            self.undone.insert(folder.to_owned());
-        } else if folder.is_symlink() || (old.is_some() && new.is_none() && folder.exists()) {
-            self.take_out(folder)?;
-            self.undone.insert(folder.to_owned());
+                .map_or(Ok(()), |_| self.take_out(directory))?;
+            fs::rename(aside, directory)?;
+            self.undone.insert(directory.to_owned());
+        } else if directory.is_symlink() || (old.is_some() && new.is_none() && directory.exists()) {
+            self.take_out(directory)?;
+            self.undone.insert(directory.to_owned());
         }
-        tree::open_folder(folder);
+        tree::open_dir(directory);
         Ok(())
     }
 
@@ -356,7 +361,7 @@ impl Restoration<'_> {
     }
 
     fn write_back(&self, path: &Path, entry: &Entry) -> io::Result<()> {
-        // Only empty folders can be left there.
+        // Only empty directories can be left there.
         if path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
             fs::remove_dir_all(path)?;
         }

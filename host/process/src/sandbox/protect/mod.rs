@@ -1,4 +1,4 @@
-//! Puts back files that lie in a writable folder, and that would be run outside the sandbox.
+//! Puts back files that lie in a writable directory, and that would be run outside the sandbox.
 //!
 //! A keeper records each group of them before its program starts, and compares afterwards. The
 //! record stays on disk meanwhile, so after a crash of the whole machine the next `ralph` compares.
@@ -12,7 +12,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use ralph_model::{Problem, digest};
+use ralph_model::{Diagnostic, digest};
 use serde::{Deserialize, Serialize};
 
 use self::baseline::Baseline;
@@ -22,12 +22,13 @@ use crate::launch::Fence;
 
 const GROUPS: &str = "sandbox/protected";
 
-/// A file or a folder that has to stay as it is, or stay absent.
+/// A file or a directory that has to stay as it is, or stay absent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Protected {
     pub(crate) path: PathBuf,
     pub(crate) is_frozen: bool,
-    pub(crate) goes_with_folder: bool,
+    #[serde(rename = "goes_with_folder")]
+    pub(crate) goes_with_dir: bool,
     pub(crate) is_transient: bool,
     pub(crate) part: Part,
 }
@@ -37,7 +38,7 @@ impl Protected {
         Self {
             path: path.into(),
             is_frozen: false,
-            goes_with_folder: false,
+            goes_with_dir: false,
             is_transient: false,
             part: Part::Whole,
         }
@@ -49,12 +50,12 @@ impl Protected {
         Self { is_frozen, ..self }
     }
 
-    /// It means nothing without its folder: if that is moved it is moved back, and if that is
+    /// It means nothing without its directory: if that is moved it is moved back, and if that is
     /// deleted it is not missed.
     #[must_use]
-    pub fn with_its_folder(self) -> Self {
+    pub fn with_its_dir(self) -> Self {
         Self {
-            goes_with_folder: true,
+            goes_with_dir: true,
             ..self
         }
     }
@@ -88,16 +89,16 @@ impl<'a> Watch<'a> {
             groups: Vec::new(),
         };
         for members in &fence.policy.protected {
-            let folder = folder_of(fence, members)?;
+            let directory = dir_of(fence, members)?;
             // Agents' settings can hold keys.
             std::fs::DirBuilder::new()
                 .recursive(true)
                 .mode(0o700)
-                .create(&folder)?;
-            let group = Group::open(folder)?;
+                .create(&directory)?;
+            let group = Group::open(directory)?;
             let _turn = group.take_turn()?;
             if group.users.try_lock().is_ok() && group.restore(&fence.home, None).1 {
-                Baseline::record(&group.folder, fence, members)?;
+                Baseline::record(&group.directory, fence, members)?;
             }
             group.users.lock_shared()?;
             watch.groups.push(group);
@@ -112,7 +113,7 @@ impl Drop for Watch<'_> {
             let _turn = group.take_turn();
             let (_, is_whole) = group.restore(&self.fence.home, Some(self.fence));
             if group.users.unlock().is_ok() && is_whole && group.users.try_lock().is_ok() {
-                Baseline::forget(&group.folder);
+                Baseline::forget(&group.directory);
                 let _ = group.users.unlock();
             }
         }
@@ -120,18 +121,18 @@ impl Drop for Watch<'_> {
 }
 
 /// Does what keepers that were killed have left undone, and says what that was.
-pub fn recover_from_crashes(home: &Path) -> Vec<Problem> {
+pub fn recover_from_crashes(home: &Path) -> Vec<Diagnostic> {
     let recover = |group: Group| {
         let _turn = group.take_turn().ok()?;
         group.users.try_lock().ok()?;
-        Baseline::set_missing_aside(&group.folder).ok()?;
+        Baseline::set_missing_aside(&group.directory).ok()?;
         let (incidents, is_whole) = group.restore(home, None);
         if is_whole {
-            Baseline::forget(&group.folder);
+            Baseline::forget(&group.directory);
         }
         group.users.unlock().ok().map(|()| incidents)
     };
-    group_folders(home)
+    group_dirs(home)
         .filter(|it| Baseline::exists(it))
         .flat_map(Group::open)
         .filter_map(recover)
@@ -139,21 +140,21 @@ pub fn recover_from_crashes(home: &Path) -> Vec<Problem> {
         .collect()
 }
 
-/// Does the same for a folder that was moved after the crash, and so was not found.
-pub fn recover_moved(home: &Path, from: &Path, to: &Path) -> Vec<Problem> {
-    group_folders(home)
+/// Does the same for a directory that was moved after the crash, and so was not found.
+pub fn recover_moved(home: &Path, from: &Path, to: &Path) -> Vec<Diagnostic> {
+    group_dirs(home)
         .flat_map(|it| Baseline::restore_moved(&it, home, from, to))
         .collect()
 }
 
 /// A new place for what is taken out of a process's reach, since it could be wanted. It is not made yet.
-pub(super) fn undone_folder(home: &Path) -> PathBuf {
+pub(super) fn undone_dir(home: &Path) -> PathBuf {
     let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6f");
     home.join("sandbox/undone")
         .join(format!("{time}-{}", std::process::id()))
 }
 
-fn group_folders(home: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+fn group_dirs(home: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     home.join(GROUPS)
         .read_dir()
         .into_iter()
@@ -164,9 +165,9 @@ fn group_folders(home: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 pub(super) fn restore_now(fence: &Fence) -> io::Result<()> {
     for members in &fence.policy.protected {
-        let folder = folder_of(fence, members)?;
-        if Baseline::exists(&folder) {
-            let group = Group::open(folder)?;
+        let directory = dir_of(fence, members)?;
+        if Baseline::exists(&directory) {
+            let group = Group::open(directory)?;
             let _turn = group.take_turn()?;
             group.restore(&fence.home, Some(fence));
         }
@@ -174,7 +175,7 @@ pub(super) fn restore_now(fence: &Fence) -> io::Result<()> {
     Ok(())
 }
 
-fn folder_of(fence: &Fence, members: &[Protected]) -> io::Result<PathBuf> {
+fn dir_of(fence: &Fence, members: &[Protected]) -> io::Result<PathBuf> {
     let paths: Vec<_> = members.iter().map(|it| &it.path).collect();
     Ok(fence
         .home
@@ -183,30 +184,30 @@ fn folder_of(fence: &Fence, members: &[Protected]) -> io::Result<PathBuf> {
 }
 
 struct Group {
-    folder: PathBuf,
+    directory: PathBuf,
     /// Each keeper that relies on the baseline holds a shared lock on this.
     users: File,
 }
 
 impl Group {
-    fn open(folder: PathBuf) -> io::Result<Self> {
+    fn open(directory: PathBuf) -> io::Result<Self> {
         Ok(Self {
-            users: fs_err::File::create(folder.join("users"))?.into(),
-            folder,
+            users: fs_err::File::create(directory.join("users"))?.into(),
+            directory,
         })
     }
 
     fn take_turn(&self) -> io::Result<File> {
-        let turn = File::open(&self.folder)?;
+        let turn = File::open(&self.directory)?;
         turn.lock().map(|()| turn)
     }
 
     /// Gives what it has reported, and whether all is now as it was.
-    fn restore(&self, home: &Path, fence: Option<&Fence>) -> (Vec<Problem>, bool) {
-        let Some(baseline) = Baseline::read(&self.folder) else {
+    fn restore(&self, home: &Path, fence: Option<&Fence>) -> (Vec<Diagnostic>, bool) {
+        let Some(baseline) = Baseline::read(&self.directory) else {
             return (Vec::new(), true);
         };
-        let (incidents, is_whole) = baseline.restore(&self.folder, home);
+        let (incidents, is_whole) = baseline.restore(&self.directory, home);
         incidents.iter().for_each(|it| {
             fence
                 .map_or(&baseline.incidents, |it| &it.incidents)

@@ -13,7 +13,7 @@ pub enum Part {
     GitConfig,
     /// These keys of a JSON file, each such as `/projects/*/hooks`.
     Keys(Vec<String>),
-    /// Of a folder, all but what has this name in it.
+    /// Of a directory, all but what has this name in it.
     AllBut(String),
 }
 

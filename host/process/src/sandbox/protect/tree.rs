@@ -21,7 +21,7 @@ pub(super) enum Entry {
     Other,
 }
 
-/// Tells a folder under whatever name. A number alone would not, since numbers are used again.
+/// Tells a directory under whatever name. A number alone would not, since numbers are used again.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Identity {
     inode: u64,
@@ -29,7 +29,7 @@ pub(super) struct Identity {
 }
 
 impl Identity {
-    /// `None` if it is no folder.
+    /// `None` if it is no directory.
     pub(super) fn of(path: &Path) -> Option<Self> {
         let metadata = path.symlink_metadata().ok().filter(|it| it.is_dir())?;
         Some(Self {
@@ -47,7 +47,7 @@ impl Identity {
     }
 }
 
-/// All that is at or under `root`, but for the folders themselves.
+/// All that is at or under `root`, but for the directories themselves.
 pub(super) fn entries(root: &Path) -> BTreeMap<PathBuf, Entry> {
     let entry = |path: PathBuf| {
         let it = path.symlink_metadata().ok().filter(|it| !it.is_dir())?;
@@ -75,12 +75,12 @@ pub(crate) fn files_under(root: &Path) -> impl Iterator<Item = PathBuf> + use<> 
     walk(root.to_owned(), |_| ()).filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_file()))
 }
 
-/// Git would still find a hook in a folder that cannot be listed.
+/// Git would still find a hook in a directory that cannot be listed.
 pub(crate) fn open_up(root: &Path) {
-    walk(root.to_owned(), open_folder).for_each(drop);
+    walk(root.to_owned(), open_dir).for_each(drop);
 }
 
-pub(super) fn open_folder(path: &Path) {
+pub(super) fn open_dir(path: &Path) {
     if let Some(metadata) = path
         .symlink_metadata()
         .ok()

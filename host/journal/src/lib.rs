@@ -1,4 +1,4 @@
-//! Runs on disk: a folder each, with an append-only journal.
+//! Runs on disk: a directory each, with an append-only journal.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -8,18 +8,13 @@ use std::sync::{Mutex, PoisonError};
 use fs_err as fs;
 use jiff::Timestamp;
 use ralph_model::ports::Journal;
-use ralph_model::{Problem, RUN_FORMAT, Record, Step, Stored, digest};
-use serde::Serialize;
+use ralph_model::{Diagnostic, RUN_FORMAT, Record, Step, Stored, digest};
 use serde::de::DeserializeOwned;
 
-/// A value longer than this is kept beside the journal, so that its lines stay short.
-const INLINE_LIMIT: usize = 1024;
-/// So is one with more arrays and objects. A line nested 128 deep could never be read again.
-const INLINE_BRACKETS: usize = 100;
 /// A copy of the last `run-moved` record, so that finding a project's runs reads no whole journal.
 const LAST_MOVE: &str = "moved.json";
 
-/// The folder that holds all runs.
+/// The directory that holds all runs.
 pub struct Runs(PathBuf);
 
 impl Runs {
@@ -27,7 +22,7 @@ impl Runs {
         Self(home.join("runs"))
     }
 
-    /// Makes the folder of a new run. Ids sort by time.
+    /// Makes the directory of a new run. Ids sort by time.
     pub fn create(&self) -> io::Result<RunDir> {
         fs::create_dir_all(&self.0)?;
         loop {
@@ -74,9 +69,9 @@ impl Runs {
             .filter_map(|entry| entry.file_name().into_string().ok())
             .collect();
         ids.sort();
-        let folder = self.0.clone();
+        let directory = self.0.clone();
         ids.into_iter().rev().map(move |id| RunDir {
-            path: folder.join(&id),
+            path: directory.join(&id),
             id,
         })
     }
@@ -93,7 +88,7 @@ impl RunDir {
         self.path.join("journal.jsonl")
     }
 
-    /// The folder of an attempt's logs.
+    /// The directory of an attempt's logs.
     pub fn attempt(&self, number: u32) -> PathBuf {
         self.path.join(format!("attempts/{number}"))
     }
@@ -130,7 +125,7 @@ impl RunDir {
 
     /// Hands over each record, and gives the length of the journal's whole lines. A last line
     /// without its end was cut off by a crash, and counts as never written.
-    pub fn read(&self, mut each: impl FnMut(Record)) -> Result<u64, Problem> {
+    pub fn read(&self, mut each: impl FnMut(Record)) -> Result<u64, Diagnostic> {
         let mut reader = BufReader::new(fs::File::open(self.journal_path())?);
         let (mut line, mut length) = (Vec::new(), 0);
         for number in 1.. {
@@ -155,11 +150,11 @@ impl RunDir {
                     "run {} is stored in format {format}, which is newer than this ralph",
                     self.id
                 );
-                return Err(Problem::new(message, "Upgrade ralph."));
+                return Err(Diagnostic::new(message, "Upgrade ralph."));
             }
             each(record.map_err(|error| {
                 let path = self.journal_path();
-                Problem::new(
+                Diagnostic::new(
                     format!("`{}` is damaged at line {number}: {error}", path.display()),
                     "Move that run's folder away, and start a new run. Your commits are not affected.",
                 )
@@ -170,7 +165,7 @@ impl RunDir {
     }
 
     pub fn load<T: DeserializeOwned>(&self, stored: &Stored) -> io::Result<T> {
-        load(stored, |digest| self.blob(digest))
+        stored.load(|digest| self.blob(digest))
     }
 
     pub fn blob(&self, digest: &str) -> io::Result<Vec<u8>> {
@@ -242,25 +237,6 @@ fn crash_if_asked(seq: u64) {
     }
 }
 
-pub(crate) fn store(journal: &dyn Journal, value: &impl Serialize) -> io::Result<Stored> {
-    let bytes = serde_json::to_vec(value)?;
-    let brackets = || bytes.iter().filter(|it| b"[{".contains(it)).count();
-    if bytes.len() > INLINE_LIMIT || brackets() > INLINE_BRACKETS {
-        return journal.put_blob(&bytes).map(Stored::Blob);
-    }
-    Ok(Stored::Value(serde_json::to_value(value)?))
-}
-
-pub(crate) fn load<T: DeserializeOwned>(
-    stored: &Stored,
-    blob: impl Fn(&str) -> io::Result<Vec<u8>>,
-) -> io::Result<T> {
-    Ok(match stored {
-        Stored::Value(value) => T::deserialize(value)?,
-        Stored::Blob(digest) => serde_json::from_slice(&blob(digest)?)?,
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};
@@ -280,10 +256,7 @@ mod tests {
                 "setup": setup, "reloaded": false, "renews_budget": false,
             });
             fs::write(run.journal_path(), format!("{first}\n{resumed}\n")).unwrap();
-            assert_eq!(
-                run.read(drop).unwrap_err().remedy.unwrap(),
-                "Upgrade ralph."
-            );
+            assert_eq!(run.read(drop).unwrap_err().hint.unwrap(), "Upgrade ralph.");
         }
     }
 
@@ -293,7 +266,7 @@ mod tests {
         let run = Runs::new(home.path()).create().unwrap();
         let journal = run.open_journal(0).unwrap();
         let value = (0..127).fold(json!(1), |inner, _| json!([inner]));
-        let content = store(&journal, &value).unwrap();
+        let content = Stored::new(&journal, &value).unwrap();
         assert_eq!(run.load::<Value>(&content).unwrap(), value);
 
         let step = Step::ArtifactAccepted {

@@ -1,7 +1,7 @@
-//! Finds every git folder of a work tree, and disarms those that an agent has made.
+//! Finds every git directory of a work tree, and disarms those that an agent has made.
 //!
 //! Git runs what a submodule's configuration names even for a `git status` above it, and any
-//! other's for whoever changes into its folder.
+//! other's for whoever changes into its directory.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use ralph_model::ports::ProjectFiles;
 use ralph_model::text::list;
-use ralph_model::{Problem, name_matches};
+use ralph_model::{Diagnostic, name_matches};
 use ralph_process::Tier;
 use serde::{Deserialize, Serialize};
 
@@ -23,29 +23,29 @@ const HARMLESS: &str = "core.repositoryformatversion core.filemode core.bare cor
     core.symlinks core.precomposeunicode core.sparsecheckout* index.sparse extensions.* remote.*.url remote.*.fetch remote.*.promisor \
     remote.*.partialclonefilter remote.*.tagopt branch.*.remote branch.*.merge submodule.*.url submodule.*active user.name user.email lfs.repositoryformatversion";
 
-/// The git folders that are the user's, named from the work tree's top so that it can be moved.
+/// The git directories that are the user's, named from the work tree's top so that it can be moved.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct KnownFolders(BTreeSet<String>);
+pub struct KnownDirs(BTreeSet<String>);
 
-pub(crate) struct GitFolder {
+pub(crate) struct GitDir {
     /// With its links followed.
     pub path: PathBuf,
-    /// The `.git` or `commondir` that leads to it, unless that is the folder itself.
+    /// The `.git` or `commondir` that leads to it, unless that is the directory itself.
     pub pointer: Option<PathBuf>,
 }
 
-impl KnownFolders {
-    /// False for those of a linked worktree, whose git folder lies elsewhere.
+impl KnownDirs {
+    /// False for those of a linked worktree, whose git directory lies elsewhere.
     pub(crate) fn has_own(&self) -> bool {
         self.0.contains(".git")
     }
 
-    pub(crate) fn of(folders: &[GitFolder], root: &Path) -> Self {
-        Self(folders.iter().map(|it| it.name_from(root)).collect())
+    pub(crate) fn of(directories: &[GitDir], root: &Path) -> Self {
+        Self(directories.iter().map(|it| it.name_from(root)).collect())
     }
 }
 
-impl GitFolder {
+impl GitDir {
     fn name_from(&self, root: &Path) -> String {
         self.path
             .strip_prefix(root)
@@ -58,29 +58,29 @@ impl GitFolder {
 impl Repository {
     /// Those of `more_work_dirs` and, with `asks_git`, those that git sees. Each is visited before git is asked
     /// anything in it.
-    pub(crate) fn visit_git_folders(
+    pub(crate) fn visit_git_dirs(
         &self,
         more_work_dirs: Vec<PathBuf>,
         asks_git: bool,
-        mut visit: impl FnMut(GitFolder) -> Result<()>,
+        mut visit: impl FnMut(GitDir) -> Result<()>,
     ) -> Result<()> {
         let mut seen = BTreeSet::new();
-        let mut explore = |start: GitFolder| {
+        let mut explore = |start: GitDir| {
             let mut pending = vec![start];
-            while let Some(folder) = pending.pop() {
-                if seen.insert(folder.path.clone()) {
-                    pending.extend(led_to_by(&folder.path.join("commondir"), b""));
+            while let Some(directory) = pending.pop() {
+                if seen.insert(directory.path.clone()) {
+                    pending.extend(led_to_by(&directory.path.join("commondir"), b""));
                     pending.extend(
                         ["worktrees", "modules"]
                             .iter()
-                            .flat_map(|it| kept_under(&folder.path.join(it))),
+                            .flat_map(|it| kept_under(&directory.path.join(it))),
                     );
                 }
-                visit(folder)?;
+                visit(directory)?;
             }
             Ok::<_, crate::Error>(())
         };
-        explore(GitFolder {
+        explore(GitDir {
             path: self.git_dir.clone(),
             pointer: None,
         })?;
@@ -89,10 +89,10 @@ impl Repository {
             pending.extend(work_dirs(&self.git)?);
         }
         while let Some(work_dir) = pending.pop() {
-            let Some(folder) = led_to_by(&work_dir.join(".git"), b"gitdir: ") else {
+            let Some(directory) = led_to_by(&work_dir.join(".git"), b"gitdir: ") else {
                 continue;
             };
-            explore(folder)?;
+            explore(directory)?;
             if asks_git && work_dir != self.root {
                 pending.extend(
                     work_dirs(&self.git_in(&work_dir))?
@@ -104,20 +104,20 @@ impl Repository {
         Ok(())
     }
 
-    /// Takes out of every other git folder what would run a program, and reports that.
-    pub fn disarm_all_but(&self, known: &KnownFolders) -> Result<(), Problem> {
+    /// Takes out of every other git directory what would run a program, and reports that.
+    pub fn disable_hooks_except(&self, known: &KnownDirs) -> Result<(), Diagnostic> {
         let mut done = known.0.clone();
-        let disarm = |folder: GitFolder| {
-            let is_inside =
-                folder.path.starts_with(&self.root) || folder.path.starts_with(&self.common_dir);
-            let name = folder.name_from(&self.root);
+        let disable_hooks = |directory: GitDir| {
+            let is_inside = directory.path.starts_with(&self.root)
+                || directory.path.starts_with(&self.common_dir);
+            let name = directory.name_from(&self.root);
             if known.0.contains(&name) || (is_inside && !done.insert(name)) {
                 return Ok(());
             }
-            let (place, taken) = match &folder.pointer {
-                Some(pointer) if !is_inside => (pointer, self.cut_off(pointer, &folder.path)?),
+            let (place, taken) = match &directory.pointer {
+                Some(pointer) if !is_inside => (pointer, self.cut_off(pointer, &directory.path)?),
                 _ if !is_inside => return Ok(()),
-                _ => (&folder.path, self.disarm(&folder.path)?),
+                _ => (&directory.path, self.disable_hooks(&directory.path)?),
             };
             if !taken.is_empty() {
                 let message = format!(
@@ -125,14 +125,14 @@ impl Repository {
                     list(taken),
                     place.display()
                 );
-                self.sandbox.report(&Problem::new(message, "Git would have run that outside the sandbox. Each file is kept there as it was, as `NAME.disabled`."));
+                self.sandbox.report(&Diagnostic::new(message, "Git would have run that outside the sandbox. Each file is kept there as it was, as `NAME.disabled`."));
             }
             Ok(())
         };
         if *self.sandbox.tier() == Tier::Off {
             Ok(())
         } else {
-            Ok(self.visit_git_folders(Vec::new(), true, disarm)?)
+            Ok(self.visit_git_dirs(Vec::new(), true, disable_hooks)?)
         }
     }
 
@@ -145,9 +145,9 @@ impl Repository {
         Ok(vec![format!("gitdir: {}", target.display())])
     }
 
-    fn disarm(&self, folder: &Path) -> Result<Vec<String>> {
+    fn disable_hooks(&self, directory: &Path) -> Result<Vec<String>> {
         let (files, git, mut taken) = (
-            ConfinedFiles::open(folder)?,
+            ConfinedFiles::open(directory)?,
             Git::new(self.sandbox.clone(), "/".as_ref()),
             Vec::new(),
         );
@@ -176,7 +176,7 @@ impl Repository {
                         &[
                             "config".as_ref(),
                             "--file".as_ref(),
-                            folder.join(file).as_os_str(),
+                            directory.join(file).as_os_str(),
                         ],
                         args,
                     ]
@@ -192,7 +192,7 @@ impl Repository {
                     ])
                     .map(|_| String::from_utf8_lossy(key).into_owned())
                 };
-                let keys = fields(&settings).filter_map(|it| self.harmful_key(folder, it));
+                let keys = fields(&settings).filter_map(|it| self.harmful_key(directory, it));
                 let keys = BTreeSet::from_iter(keys);
                 if let Some(bytes) = files
                     .read(file.as_ref(), ralph_model::DOCUMENT_LIMIT)?
@@ -212,7 +212,7 @@ impl Repository {
         }
         if kind("hooks").is_some_and(|it| it.is_dir()) {
             fs_err::set_permissions(
-                folder.join("hooks"),
+                directory.join("hooks"),
                 std::os::unix::fs::PermissionsExt::from_mode(0o755),
             )?;
         }
@@ -232,7 +232,7 @@ impl Repository {
         Ok(taken)
     }
 
-    fn harmful_key<'a>(&self, folder: &Path, setting: &'a [u8]) -> Option<&'a [u8]> {
+    fn harmful_key<'a>(&self, directory: &Path, setting: &'a [u8]) -> Option<&'a [u8]> {
         let mut parts = setting.splitn(2, |it| *it == b'\n');
         let (key, value) = (
             parts.next()?,
@@ -240,7 +240,7 @@ impl Repository {
         );
         let is_harmless = match key {
             // Anywhere else, it would be where the next run may write.
-            b"core.worktree" => folder
+            b"core.worktree" => directory
                 .join(value)
                 .canonicalize()
                 .is_ok_and(|it| it.starts_with(&self.root)),
@@ -252,7 +252,7 @@ impl Repository {
     }
 }
 
-/// Every folder in which git sees a file, and every repository that it sees.
+/// Every directory in which git sees a file, and every repository that it sees.
 fn work_dirs(git: &Git) -> Result<BTreeSet<PathBuf>> {
     let arguments = [
         "ls-files",
@@ -265,7 +265,7 @@ fn work_dirs(git: &Git) -> Result<BTreeSet<PathBuf>> {
     let listed = git
         .output(&git.command(&arguments).runs_users_programs(false))?
         .stdout;
-    let mut folders = BTreeSet::from([Path::new("")]);
+    let mut directories = BTreeSet::from([Path::new("")]);
     for line in fields(&listed) {
         let (details, name) = match line.strip_prefix(b"? ") {
             Some(name) => (&line[..0], name),
@@ -279,10 +279,10 @@ fn work_dirs(git: &Git) -> Result<BTreeSet<PathBuf>> {
         let above = Path::new(OsStr::from_bytes(name))
             .ancestors()
             .skip(usize::from(!is_repository));
-        above.take_while(|it| folders.insert(it)).for_each(drop);
+        above.take_while(|it| directories.insert(it)).for_each(drop);
     }
-    let full = folders.into_iter().map(|it| {
-        git.folder
+    let full = directories.into_iter().map(|it| {
+        git.directory
             .components()
             .chain(it.components())
             .collect::<PathBuf>()
@@ -296,8 +296,8 @@ fn work_dirs(git: &Git) -> Result<BTreeSet<PathBuf>> {
         .collect())
 }
 
-/// From a folder, a link to one, or a file with `prefix` and a path.
-pub(crate) fn led_to_by(pointer: &Path, prefix: &[u8]) -> Option<GitFolder> {
+/// From a directory, a link to one, or a file with `prefix` and a path.
+pub(crate) fn led_to_by(pointer: &Path, prefix: &[u8]) -> Option<GitDir> {
     let metadata = pointer.metadata().ok()?;
     let target = match metadata.is_file() && metadata.len() < 1 << 20 {
         true => {
@@ -309,15 +309,15 @@ pub(crate) fn led_to_by(pointer: &Path, prefix: &[u8]) -> Option<GitFolder> {
         false => pointer.to_owned(),
     };
     let path = target.canonicalize().ok().filter(|it| it.is_dir())?;
-    Some(GitFolder {
+    Some(GitDir {
         pointer: (path != pointer).then(|| pointer.to_owned()),
         path,
     })
 }
 
 /// Those of linked worktrees, or of submodules, whose names can have slashes.
-fn kept_under(folder: &Path) -> Vec<GitFolder> {
-    let entries = folder
+fn kept_under(directory: &Path) -> Vec<GitDir> {
+    let entries = directory
         .read_dir()
         .into_iter()
         .flatten()
