@@ -7,7 +7,6 @@
 //!
 //! **Invariant:** no Wasmtime, process or git. The world is reached through [`Ports`].
 
-pub mod artifact;
 mod backlog;
 mod bounds;
 mod budget;
@@ -19,12 +18,11 @@ mod scheduler;
 mod simulation;
 mod source;
 mod state;
-mod templates;
 mod worker;
 
 pub use backlog::{locate_fault, unfinished_reason};
 pub use bounds::CallBounds;
+pub use ralph_artifact::templates::{handoff, template_warnings as template_faults};
 pub use run::{Ports, Run, Start};
 pub use simulation::{Scene, Script, Seen, Simulation, UntrackedTree};
 pub use state::{History, Question, State};
-pub use templates::{handoff, template_faults};

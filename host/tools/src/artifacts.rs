@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use ralph_engine::artifact;
+use ralph_artifact as artifact;
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{Contract, DOCUMENT_LIMIT, text};
 use ralph_process::secrets;

@@ -11,7 +11,6 @@ use ralph_model::{
 use serde_json::Value;
 
 use super::Worker;
-use crate::artifact;
 
 /// The latest accepted artifact of a type. It comes from the journal, which no agent can edit.
 pub(crate) fn latest(worker: &Worker, kind: &str) -> Result<Option<Value>, Halt> {
@@ -114,7 +113,7 @@ pub(super) fn accept(
     contract: &Contract,
     text: &str,
 ) -> Result<Submission, Halt> {
-    let content = match artifact::read(contract, &(worker.context().mask)(text)) {
+    let content = match ralph_artifact::read(contract, &(worker.context().mask)(text)) {
         Ok(content) => content,
         Err(faults) => return Ok(invalid(worker, contract, &faults)),
     };
@@ -138,7 +137,7 @@ fn invalid(worker: &Worker, contract: &Contract, faults: &[String]) -> Submissio
 
 fn write(worker: &Worker, contract: &Contract, content: &Value) -> Result<(), Halt> {
     let context = worker.context();
-    let mut files = artifact::files(contract, content, context.clock.now());
+    let mut files = ralph_artifact::files(contract, content, context.clock.now());
     if let Some(History { directory, .. }) = &contract.history {
         let name = format!(
             "{}-{:04}.json",

@@ -1,11 +1,11 @@
 //! Fills a policy's prompt templates. `docs/pipeline.md` lists the variables.
 
+use ralph_artifact::templates;
 use ralph_model::text::list;
-use ralph_model::{Check, Halt, WorkPhase};
+use ralph_model::{Check, Diagnostic, Halt, WorkPhase};
 use serde_json::{Map, Value, json};
 
 use super::{Worker, artifacts, checks, review};
-use crate::templates;
 
 /// Renders a prompt. The inner error is for the policy: the template is missing or broken.
 pub(super) fn render(
@@ -36,7 +36,8 @@ pub(super) fn render(
             .cloned()
             .or_else(|| context.plugins.template(&policy, name))
     };
-    let rendered = templates::render(find.clone(), name, &variables);
+    let rendered = templates::render(find.clone(), name, &variables)
+        .map_err(|error| Diagnostic::from_error(&error).message);
     let (Ok(prompt), Some(source)) = (&rendered, users) else {
         return Ok(rendered.map(|prompt| prompt + "\n"));
     };

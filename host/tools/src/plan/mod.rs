@@ -3,7 +3,7 @@
 mod steps;
 
 use jiff::Timestamp;
-use ralph_engine::artifact;
+use ralph_artifact as artifact;
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{DOCUMENT_LIMIT, text};
 use serde::{Deserialize, Serialize};

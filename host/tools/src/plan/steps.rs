@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ralph_engine::artifact;
+use ralph_artifact as artifact;
 use serde_json::{Map, Value, json};
 
 use crate::Toolbox;
