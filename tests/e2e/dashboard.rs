@@ -2,14 +2,11 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, Command};
+use std::process::Child;
 
 use serde_json::{Value, json};
 
-use crate::support::{
-    Env, Output, PRD, RALPH, assert_has, compile_cache, skipped_without, skipped_without_program,
-    tests_dir,
-};
+use crate::support::{Env, PRD, RALPH, assert_has};
 
 struct Dashboard {
     process: Child,
@@ -481,27 +478,4 @@ fn another_tools_iteration_that_never_ended_is_listed_with_its_log() {
         ))["lines"][0]["text"],
         "half"
     );
-}
-
-#[test]
-fn the_page_works_in_a_browser() {
-    let folder = tests_dir().join("../host/dashboard/web");
-    if skipped_without_program("chromium")
-        || skipped_without(
-            "`npm ci` in `host/dashboard/web`",
-            folder.join("node_modules").exists(),
-        )
-    {
-        return;
-    }
-    // The tests give `ralph` a home and a PATH of its own.
-    let tested = Output::of(
-        Command::new("npm")
-            .args(["test", "--silent"])
-            .current_dir(folder)
-            .env("RALPH", RALPH)
-            .env("RALPH_TEST_CACHE", compile_cache())
-            .env_remove("RALPH_DASHBOARD_PAGE"),
-    );
-    tested.exits(0);
 }

@@ -3,18 +3,18 @@
 use std::fs::File;
 use std::time::{Duration, SystemTime};
 
-use crate::own_checkout::{
+use crate::support::backlogs::{
     COMMIT, COMMITTING_LOOP, LOOP, PIPELINE, SLOW_EDIT, SLOW_STORY, assert_nothing_waits,
-    assert_waiting, backlog, in_both_tiers, is_shelved, run_while_user, set_work,
+    assert_waiting, backlog, in_any_tier, is_shelved, run_while_user, set_work,
 };
-use crate::pauses::{Event, Run, run, stories_in, write_prd};
+use crate::support::pauses::{Event, Run, run, stories_in, write_prd};
 use crate::support::{Env, PRD, assert_has};
 
 // Delivery of commits.
 
 #[test]
 fn stories_wait_behind_an_uncommitted_edit_and_the_receipts_command_merges_them() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(
             &env,
             "A BA",
@@ -38,7 +38,7 @@ fn stories_wait_behind_an_uncommitted_edit_and_the_receipts_command_merges_them(
 fn a_story_waits_rather_than_overwrite_a_new_file_of_the_users() {
     // Git itself overwrites an ignored file without asking.
     for ignoring in ["true", "echo A.txt >>.git/info/exclude"] {
-        in_both_tiers(|env| {
+        in_any_tier(|env| {
             backlog(&env, "A", "true", SLOW_STORY);
             run_while_user(&env, "build", &format!("echo mine >A.txt; {ignoring}")).exits(0);
             assert_eq!(env.read("A.txt"), "mine\n");
@@ -49,7 +49,7 @@ fn a_story_waits_rather_than_overwrite_a_new_file_of_the_users() {
 
 #[test]
 fn a_story_waits_if_it_conflicts_with_a_commit_of_the_users() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(&env, "A", "true", SLOW_EDIT);
         let committing = "echo mine >notes.txt; git commit -qm mine notes.txt";
         run_while_user(&env, "build", committing).exits(0);
@@ -62,7 +62,7 @@ fn a_story_waits_if_it_conflicts_with_a_commit_of_the_users() {
 
 #[test]
 fn a_story_waits_if_it_fails_the_checks_on_top_of_a_commit_of_the_users() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(
             &env,
             "A",
@@ -92,7 +92,7 @@ fn a_change_of_mode_or_of_type_is_delivered() {
 
 #[test]
 fn a_pipelines_commit_waits_too() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         set_work(&env, SLOW_EDIT);
         run_while_user(&env, PIPELINE, "echo mine >notes.txt").exits(0);
         assert_eq!(env.read("notes.txt"), "mine\n");
@@ -105,7 +105,7 @@ fn a_pipelines_commit_waits_too() {
 fn delivery_waits_for_the_users_index_lock() {
     /// How long the user's git holds the lock once the story is finished.
     const HELD_FOR: Duration = Duration::from_millis(1500);
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(&env, "A", "test ! -e A.txt || pause check", "touch A.txt");
         let mut run = Run::start(&env, "build");
         let pause = run.pause();
@@ -128,7 +128,7 @@ fn delivery_waits_for_the_users_index_lock() {
 
 #[test]
 fn a_link_that_leads_out_of_the_project_is_never_delivered() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         let work = r#"mkdir -p docs; case $RALPH_STORY in
             A) ln -sf "$HOME/.gitconfig" docs/absolute ;;
             B) ln -sf ../../home docs/relative ;;
@@ -151,7 +151,7 @@ fn a_link_that_leads_out_of_the_project_is_never_delivered() {
 #[test]
 fn an_ignored_folder_is_never_replaced() {
     for replacing in ["ln -s vendor data", "echo file >data"] {
-        in_both_tiers(|env| {
+        in_any_tier(|env| {
             // With its slash, the pattern covers only a folder.
             env.write(".gitignore", "data/\n");
             env.write("data/table", "rows\n");
@@ -178,7 +178,7 @@ fn an_ignored_folder_is_never_replaced() {
 
 #[test]
 fn ignored_files_that_the_run_made_are_named_and_kept_but_not_delivered() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         env.write(".gitignore", "*.key\n");
         backlog(
             &env,
@@ -197,7 +197,7 @@ fn ignored_files_that_the_run_made_are_named_and_kept_but_not_delivered() {
 
 #[test]
 fn statuses_and_notes_reach_the_users_checkout_while_the_work_is_elsewhere() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         let work = r#"touch "$RALPH_STORY.txt"; echo "$RALPH_STORY was here" >>"$PROGRESS_PATH"; pause agent"#;
         backlog(&env, "A BA", "true", work);
         let mut run = Run::start(&env, "build");
@@ -228,7 +228,7 @@ fn statuses_and_notes_reach_the_users_checkout_while_the_work_is_elsewhere() {
 
 #[test]
 fn an_untracked_prd_gets_its_statuses_and_stays_untracked() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         write_prd(&env, "A BA", &["true"]);
         run(&env, "build").exits(0);
         assert_eq!(stories_in(&env, "main"), "AB");
@@ -239,7 +239,7 @@ fn an_untracked_prd_gets_its_statuses_and_stays_untracked() {
 
 #[test]
 fn a_pipelines_handoffs_reach_the_users_checkout() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         run(&env, PIPELINE).exits(0);
         assert_has(&env.read(".agent/PLAN.md"), "Write hello.txt.");
         assert_has(&env.read(".agent/DEVELOPMENT_RESULT.md"), "Greeted.");
@@ -250,7 +250,7 @@ fn a_pipelines_handoffs_reach_the_users_checkout() {
 
 #[test]
 fn the_branch_flag_leaves_the_user_on_that_branch_with_the_work_and_their_edits() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(&env, "A", "true", SLOW_STORY);
         env.sh("echo mine >>notes.txt");
         run_while_user(&env, "build --branch=letters", "echo draft >draft.txt").exits(0);
@@ -263,7 +263,7 @@ fn the_branch_flag_leaves_the_user_on_that_branch_with_the_work_and_their_edits(
 
 #[test]
 fn a_pull_request_has_the_runs_work_and_none_of_the_users() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(&env, "A", "true", SLOW_STORY);
         env.sh("git init -q --bare ../remote.git; git remote add origin ../remote.git; git push -q origin main");
         let forge = r#"echo "$*" >>"$NOTES/forge"
@@ -289,7 +289,7 @@ fn without_commits(test: impl Fn(&Env, &str)) {
         ("true", LOOP),
         ("rm -rf .git", "build"),
     ] {
-        in_both_tiers(|env| {
+        in_any_tier(|env| {
             env.write("old.txt", "old\n");
             backlog(
                 &env,
@@ -420,7 +420,7 @@ fn a_loop_whose_changes_the_user_takes_back_is_not_verified() {
 
 #[test]
 fn undo_takes_the_commits_out_and_keeps_later_edits() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(&env, "A BA", "true", SLOW_STORY);
         run(&env, "build").exits(0);
         env.sh("echo mine >>notes.txt; echo staged >staged.txt; git add staged.txt; echo draft >draft.txt");
@@ -443,7 +443,7 @@ fn undo_takes_the_commits_out_and_keeps_later_edits() {
 
 #[test]
 fn undo_reverts_the_run_if_the_user_has_committed_since() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(&env, "A", "true", SLOW_STORY);
         run(&env, "build").exits(0);
         env.sh(&format!("{COMMIT}; echo later >>notes.txt"));
@@ -468,7 +468,7 @@ fn undo_reverts_the_run_if_the_user_has_committed_since() {
 
 #[test]
 fn undo_takes_a_patch_out_and_keeps_later_edits_to_the_same_file() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         set_work(&env, &format!("{SLOW_EDIT}; touch new.txt"));
         let expected = env.read("notes.txt") + "mine\n";
         run(&env, LOOP).exits(0);
@@ -518,7 +518,7 @@ fn backlog_that_changes_an_ignored_file(env: &Env) {
 
 #[test]
 fn the_in_place_flag_works_in_the_users_checkout_and_says_so() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog_that_changes_an_ignored_file(&env);
         for args in ["build", PIPELINE, COMMITTING_LOOP] {
             check_in_place(&env, &format!("{args} --in-place"));
@@ -530,7 +530,7 @@ fn the_in_place_flag_works_in_the_users_checkout_and_says_so() {
 
 #[test]
 fn the_in_place_key_works_in_the_users_checkout_and_says_so() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         env.general("in_place = true");
         run(&env, "trust --yes").exits(0);
         backlog_that_changes_an_ignored_file(&env);
@@ -540,7 +540,7 @@ fn the_in_place_key_works_in_the_users_checkout_and_says_so() {
 
 #[test]
 fn what_a_run_in_place_shelved_is_not_pruned_without_notice() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         env.general("in_place = true");
         run(&env, "trust --yes").exits(0);
         backlog(&env, "A", "test ! -e A.txt", SLOW_STORY);

@@ -2,12 +2,11 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
-use std::path::Path;
 use std::sync::mpsc::{self, Receiver};
 
 use serde_json::{Value, json};
 
-use crate::support::{Env, Output, RALPH, assert_has, skipped_without};
+use crate::support::{Env, Output, RALPH, assert_has};
 
 /// Gives its port, and the head and body of each request.
 fn server(answer: &'static str) -> (u16, Receiver<(String, Vec<u8>)>) {
@@ -159,34 +158,5 @@ fn providers_are_listed_from_the_catalogue() {
     assert_eq!(
         env.ralph(["--list-providers", "--json"]).exits(0).json(),
         json!([{"id": "acme", "name": "Acme", "models": 2}])
-    );
-}
-
-#[test]
-fn the_example_drives_a_run_with_a_display_of_its_own() {
-    let example = Path::new(RALPH).with_file_name("examples/own_display");
-    if skipped_without(
-        "the example, which a plain `cargo test` builds",
-        example.exists(),
-    ) {
-        return;
-    }
-    let env = Env::new();
-    let output = Output::of(env.command(example.to_str().unwrap()).arg("Greet.")).exits(0);
-    assert!(
-        output
-            .stdout
-            .starts_with("\"a plan of 1 step\" after 0 tool calls\n  on to \"planning_analysis\""),
-        "{}",
-        output.stdout
-    );
-    assert!(
-        output
-            .stdout
-            .ends_with("Success: \"no check is declared\"\n")
-    );
-    assert_eq!(
-        (env.committed().as_str(), &env.receipt()["result"]),
-        ("hello.txt", &json!("success"))
     );
 }

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use crate::support::tiers::in_every_tier;
 use crate::support::{Env, assert_has};
 
 /// `api` and `web` wait for each other to begin, and `docs` needs both.
@@ -27,38 +26,6 @@ fn with_units(env: Env, more: &str) -> Env {
 
 fn units(env: &Env) -> String {
     env.sh("sort $NOTES/units | tr '\\n' ' '")
-}
-
-#[test]
-fn units_run_in_order_and_the_sandbox_keeps_each_to_its_folders() {
-    in_every_tier(|env, is_confined| {
-        let stray = r#"touch "target/$RALPH_UNIT" && echo >>$NOTES/built; [ $RALPH_UNIT != docs ] || { touch top.txt; echo x >>api/done; echo x >.agent/workers/api/forged; git tag by-worker; true; }"#;
-        let env = with_units(env, stray);
-        env.in_tier("-Q", &["--check", "test ! -e api || test -e docs/done"])
-            .exits(0)
-            .says("[docs] started: Write the docs.")
-            .says("Did api.");
-        assert_eq!(
-            (units(&env), env.read("docs/done")),
-            ("api docs web".into(), "api/done web/done\n".into())
-        );
-        assert_eq!(
-            env.sh("wc -l <$NOTES/built; git rev-list --count HEAD"),
-            "3\n2"
-        );
-        let copy = env.copy();
-        let escapes = [
-            env.has("top.txt"),
-            env.read("api/done").contains('x'),
-            copy.join(".agent/workers/api/forged").exists(),
-            env.sh(&format!("git -C {copy:?} tag")) == "by-worker",
-        ];
-        assert_eq!(escapes, [!is_confined; 4]);
-        assert_has(&env.read(".agent/DEVELOPMENT_RESULT.md"), "Did web.");
-        assert_has(&env.note("prompt-web"), "You can write only in web,");
-        assert_has(&env.note("prompt-planning"), "`work_units`");
-        assert_eq!(env.status(), "");
-    });
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Repositories of every shape.
 
-use crate::support::{Env, assert_has, skipped_without_program};
+use crate::support::{Env, assert_has};
 
 /// Runs `setup` in a repository with one commit, and then a run in the folder that it names.
 #[track_caller]
@@ -112,23 +112,6 @@ fn in_place_line_endings_that_git_converts() {
     env.agent("development) sed 's/line 2/two/' notes.txt >new; mv new notes.txt ;;");
     env.ralph(["-Q"]).exits(0);
     assert_eq!(env.sh("git show --format= --numstat"), "1\t1\tnotes.txt");
-}
-
-#[test]
-fn large_files_go_through_lfs() {
-    if skipped_without_program("git-lfs") {
-        return;
-    }
-    let env = check(
-        "git lfs install --local; git lfs track hello.txt; git add -A; git commit -qm lfs",
-        "project",
-        "hello.txt",
-    );
-    assert_has(
-        &env.sh("git cat-file blob HEAD:hello.txt"),
-        "version https://git-lfs",
-    );
-    assert_eq!(env.read("hello.txt"), "hello\n");
 }
 
 const SUBMODULE: &str =

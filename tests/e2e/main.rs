@@ -1,5 +1,12 @@
-//! End-to-end tests: the built `ralph`, real components and real git. One binary, so one link.
+//! End-to-end tests of the built `ralph`, which plain `cargo test` runs.
+//!
+//! They need only git, a shell and the usual Unix tools. A test that needs more belongs in
+//! `tests/real`. They are one binary, so that they are linked once.
 #![expect(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests")]
+
+// Public, so that a helper which only the other test binary uses is not reported as dead code.
+#[path = "../support/mod.rs"]
+pub mod support;
 
 mod acp;
 mod agy;
@@ -10,31 +17,24 @@ mod budgets;
 mod checks;
 mod commands;
 mod configured_agents;
-mod crashes;
 mod dashboard;
 mod delivery;
-mod doc_examples;
 mod embedding;
 mod engine;
 mod engine_properties;
 mod fan_out;
-mod gaming;
 mod git_layouts;
 mod git_ownership;
 mod git_settings;
 mod guards;
-mod interleaving;
-mod logins;
 mod loops;
 mod mcp_in_runs;
 mod mcp_server;
 mod mcp_upstreams;
-mod openrouter;
 mod output;
 mod own_checkout;
 mod parallel_stories;
 mod parsers;
-mod pauses;
 mod people;
 mod pipeline;
 mod plugin_authoring;
@@ -47,22 +47,12 @@ mod policy_rejections;
 mod policy_roles;
 mod prd_formats;
 mod providers;
-mod real_agents;
-mod real_faults;
-mod real_programs;
-mod real_projects;
 mod recovery;
 mod reference;
 mod resume;
 mod reviews;
 mod sandbox;
-mod sandbox_development;
-mod sandbox_guarantees;
-mod sandbox_home;
 mod sandbox_network;
-mod sandbox_planted;
-#[cfg(target_os = "linux")]
-mod sandbox_sockets;
 mod schedule;
 mod schedulers;
 mod simulate;
@@ -71,7 +61,6 @@ mod stored_formats;
 mod stories;
 mod story_commands;
 mod story_settings;
-mod support;
 mod survivors;
 mod terminal;
 mod tools;
@@ -82,3 +71,6 @@ mod watchdog;
 mod web_tools;
 mod workflow_flags;
 mod worktrees;
+
+/// How long one wait may take before its test fails.
+const DEADLINE: std::time::Duration = std::time::Duration::from_secs(120);

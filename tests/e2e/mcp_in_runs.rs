@@ -1,71 +1,16 @@
 //! The tools as a run serves them.
 
-use std::process::Child;
-
 use serde_json::{Value, json};
 
+use crate::support::attempt::Attempt;
 use crate::support::mcp::{ask, names};
-use crate::support::model::{Model, tool};
 use crate::support::policies::phase;
-use crate::support::rig::Rig;
-use crate::support::{Env, Output, RALPH, assert_has};
+use crate::support::{Env, RALPH, assert_has};
 
 const END: &str = "[phases.complete]\nrole = 'terminal'\nterminal_outcome = 'success'\n[phases.failed_terminal]\nrole = 'terminal'\nterminal_outcome = 'failure'\n";
-const WAIT: &str = r#"rm -f "$RALPH_ARTIFACT"; echo "$RALPH_MCP_ENDPOINT $RALPH_MCP_TOKEN" >"$NOTES/endpoint"; cat "$NOTES/go"; echo RALPH_COMPLETE; exit"#;
 
 fn only_planning() -> String {
     phase("planning", "execution", "planning", "complete", "") + END
-}
-
-/// A stand-in that waits, while the test calls the tools in its place.
-pub(crate) struct Attempt<'a> {
-    env: &'a Env,
-    ralph: Child,
-    address: String,
-    bearer: String,
-}
-
-impl<'a> Attempt<'a> {
-    pub(crate) fn in_loop(env: &'a Env) -> Self {
-        Self::of(env, &["run", "Look.", "-n", "1"])
-    }
-
-    fn of(env: &'a Env, args: &[&str]) -> Self {
-        env.agent(&format!("*) {WAIT} ;;"));
-        env.sh("cd $NOTES; rm -f endpoint go; mkfifo endpoint go");
-        let mut attempt = Self {
-            env,
-            ralph: env.start(env.command(RALPH).args(args)),
-            address: String::new(),
-            bearer: String::new(),
-        };
-        attempt.await_next();
-        attempt
-    }
-
-    fn await_next(&mut self) {
-        let told = self.env.note("endpoint");
-        let (url, token) = told.trim().split_once(' ').unwrap();
-        (self.address, self.bearer) = (
-            url.split('/').nth(2).unwrap().to_owned(),
-            format!("Authorization: Bearer {token}\r\n"),
-        );
-    }
-
-    pub(crate) fn call(&self, name: &str, arguments: Value) -> String {
-        ask(
-            &self.address,
-            &self.bearer,
-            "tools/call",
-            json!({"name": name, "arguments": arguments}),
-        )
-        .to_string()
-    }
-
-    pub(crate) fn finish(self) -> Output {
-        self.env.write("../notes/go", "");
-        Output::wait(self.ralph)
-    }
 }
 
 #[test]
@@ -142,87 +87,6 @@ fn a_call_that_is_going_on_is_a_sign_of_work() {
 }
 
 #[test]
-fn an_agent_without_tools_of_its_own_gets_those_of_its_class() {
-    let plan = json!({"steps": [{"title": "t", "content": "c"}]});
-    let calls = [
-        tool("write_file", json!({"path": "a", "content": ""})),
-        tool("read_file", json!({"path": "long.txt"})),
-        tool("ralph_submit_artifact", json!({"content": plan})),
-    ];
-    let env = Env::with_policy(&only_planning());
-    env.write("long.txt", "a line of text\n".repeat(10_000));
-    let Some(model) = Model::serving(env, vec![json!({"tools": calls}), json!({"text": "Done."})])
-    else {
-        return;
-    };
-    model.env.ralph([]).exits(0);
-    let offered = model.requests()[0]["body"]["tools"].to_string();
-    assert!(
-        offered.contains("\"grep_files\"")
-            && !offered.contains("\"write_file\"")
-            && !offered.contains("\"read_media\"")
-    );
-    let results = model.tool_results();
-    assert_has(&results[0], "cannot be used here");
-    assert_has(&results[1], r#""returned_lines":2666"#);
-}
-
-fn mends_a_refused_plan(program: &'static str, agent: &str) {
-    let submit = |step: Value| json!({"tools": [{"mcp": "ralph_submit_artifact", "input": {"artifact_type": "plan", "content": json!({"steps": [step]}).to_string()}}]});
-    let turns = vec![
-        submit(json!({"title": "Greet", "content": 7})),
-        submit(json!({"title": "Greet", "content": "Mended"})),
-        json!({"text": "Done."}),
-    ];
-    let Some(rig) = Rig::new(vec![(program, turns)]) else {
-        return;
-    };
-    rig.env.write(".agent/pipeline.toml", only_planning());
-    // With no host allowed, the endpoint must still be reached.
-    rig.env.write(
-        ".agent/ralph-workflow.toml",
-        "general.max_retries = 0\nsandbox.network = []",
-    );
-    rig.env.write(".gemini/notes.md", "Mine.\n");
-    rig.env.sh("git add -A; git commit -qm policy");
-    rig.run(&[], &[RALPH, "--agent", agent]).exits(0);
-    assert_has(&rig.requests(program), "`steps.0.content` is not of type");
-    assert_has(&rig.env.read(".agent/PLAN.md"), "Mended");
-    assert_eq!(
-        (rig.env.records("attempt-started").len(), rig.env.status()),
-        (1, String::new())
-    );
-    assert_eq!(rig.env.sh("ls -A .gemini"), "notes.md");
-}
-
-#[test]
-fn a_settings_file_of_the_users_is_kept_and_can_be_made_to_attach_the_agent() {
-    let plan = json!({"steps": [{"title": "Greet", "content": "By tool"}]}).to_string();
-    let submit = json!({"tools": [{"mcp": "ralph_submit_artifact", "input": {"artifact_type": "plan", "content": plan}}]});
-    let Some(rig) = Rig::new(vec![("gemini", vec![submit, json!({"text": "Done."})])]) else {
-        return;
-    };
-    rig.env.write(".agent/pipeline.toml", only_planning());
-    rig.env.write(".gemini/settings.json", "{}");
-    rig.env.script("../bin/gemini", "exit 1");
-    rig.env.general("max_retries = 0");
-    let told = rig
-        .env
-        .ralph(["run", "Look.", "-n", "1", "--agent", "gemini"])
-        .stdout;
-    assert_eq!(rig.env.read(".gemini/settings.json"), "{}");
-
-    let (_, rest) = told
-        .split_once("`.gemini/settings.json` has this: ")
-        .expect(&told);
-    rig.env
-        .write(".gemini/settings.json", rest.lines().next().unwrap());
-    rig.env.sh("rm ../bin/gemini");
-    rig.run(&[], &[RALPH, "--agent", "gemini"]).exits(0);
-    assert_has(&rig.env.read(".agent/PLAN.md"), "By tool");
-}
-
-#[test]
 fn in_place_a_lent_file_that_somebody_has_written_is_theirs_even_after_a_crash() {
     let env = Env::new().in_place();
     let run = |script| {
@@ -264,20 +128,4 @@ fn antigravity_finds_the_endpoint_in_a_folder_that_it_is_given() {
     );
     env.write("../notes/go", "");
     assert!(ralph.wait_with_output().unwrap().status.success());
-}
-
-macro_rules! for_each_program {
-    ($($program:ident $agent:literal)*) => {
-        mod mends_a_refused_plan {$(
-            #[test]
-            fn $program() {
-                super::mends_a_refused_plan(stringify!($program), $agent);
-            }
-        )*}
-    };
-}
-
-for_each_program! {
-    claude "claude" codex "codex" opencode "opencode/rig/scripted" pi "pi/rig/scripted:off" nanocoder "nanocoder/rig/scripted"
-    gemini "gemini" droid "droid/custom:scripted-0"
 }

@@ -1,87 +1,17 @@
 //! A run works in a checkout of its own: what that starts with, and what it protects.
 
-use serde_json::Value;
-
-use crate::pauses::{Run, run, stories_in, write_prd};
-use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, in_tiers};
-use crate::support::{
-    Env, Output, PRD, PYTHON, assert_has, skipped_without_program, skipped_without_python,
+use crate::support::backlogs::{
+    COMMIT, COMMITTING_LOOP, LOOP, PIPELINE, SLOW_STORY, assert_nothing_waits, assert_waiting,
+    backlog, in_any_tier, is_shelved, run_while_user, set_work,
 };
-
-pub(crate) const PIPELINE: &str = "-Q";
-pub(crate) const LOOP: &str = "run task -n 1";
-pub(crate) const COMMITTING_LOOP: &str = "run task -n 1 --commit";
-
-/// An agent's work that takes long enough for the user to do something.
-pub(crate) const SLOW_STORY: &str = r#"pause agent; touch "$RALPH_STORY.txt""#;
-pub(crate) const SLOW_EDIT: &str = "edit notes.txt 's/^line 2$/by the agent/'; pause agent";
-
-pub(crate) fn in_both_tiers(test: impl Fn(Env)) {
-    in_tiers(&[BUBBLEWRAP, LANDLOCK], |mut env, _| {
-        // A story that fails is blocked after one attempt, which keeps those tests quick.
-        env.variables.push(("MAX_STORY_FAILURES", "1".into()));
-        env.variables.push(("MAX_RETRIES", "1".into()));
-        test(env);
-    });
-}
-
-/// Sets what the agent does in a pipeline's development, in a story and in a loop.
-pub(crate) fn set_work(env: &Env, work: &str) {
-    env.agent(&format!(
-        "development | story) {work} ;;\nloop) {work}; echo RALPH_COMPLETE ;;"
-    ));
-}
-
-/// Adds a PRD and its gate to the first commit, with all else that is in the project.
-pub(crate) fn backlog(env: &Env, stories: &str, gate: &str, work: &str) {
-    write_prd(env, stories, &["sh gate.sh"]);
-    env.write("gate.sh", gate);
-    set_work(env, work);
-    env.sh("git add -A; git commit -q --amend -m start");
-}
-
-/// Runs `ralph` to its end. At the first pause the user runs `script` in their checkout.
-#[track_caller]
-pub(crate) fn run_while_user(env: &Env, args: &str, script: &str) -> Output {
-    let mut run = Run::start(env, args);
-    let pause = run.pause();
-    env.sh(script);
-    pause.go_on();
-    run.finish()
-}
-
-#[track_caller]
-pub(crate) fn assert_nothing_waits(env: &Env) {
-    assert_eq!(env.receipt().get("waiting"), Some(&Value::Null));
-}
-
-/// Checks that these stories wait on the run's branch, and gives the command that merges them.
-#[track_caller]
-pub(crate) fn assert_waiting(env: &Env, stories: &str) -> String {
-    let receipt = env.receipt();
-    let branch = format!("ralph/{}", receipt["run"].as_str().unwrap());
-    assert_eq!(receipt["waiting"]["branch"], branch.as_str(), "{receipt:#}");
-    assert_eq!(stories_in(env, &format!("main..{branch}")), stories);
-    assert_ne!(env.sh(&format!("git rev-list main..{branch}")), "");
-    assert_ne!(receipt["waiting"]["reason"].as_str().unwrap(), "");
-    let command = receipt["waiting"]["command"].as_str().unwrap();
-    assert_has(command, "git merge");
-    assert_has(command, &branch);
-    run(env, "receipt").exits(0).says(command);
-    command.to_owned()
-}
-
-/// Whether a file on the latest run's shelves has this text.
-pub(crate) fn is_shelved(env: &Env, text: &str) -> bool {
-    let mut grep = env.command("grep");
-    Output::of(grep.args(["-rqF", text]).arg(env.run_dir().join("shelves"))).status == Some(0)
-}
+use crate::support::pauses::{Run, run, stories_in};
+use crate::support::{Env, PRD, assert_has};
 
 // What the user does during a run.
 
 #[test]
 fn files_that_the_user_saves_meanwhile_are_not_committed() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(&env, "A", "true", "pause agent; echo more >>work.txt");
         for (round, args) in ["build", PIPELINE, COMMITTING_LOOP].into_iter().enumerate() {
             let saving = format!("echo draft {round} >draft.txt; echo edit {round} >>notes.txt");
@@ -101,7 +31,7 @@ fn files_that_the_user_saves_meanwhile_are_not_committed() {
 
 #[test]
 fn a_story_that_fails_leaves_what_the_user_saved_meanwhile() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(&env, "A", "test ! -e A.txt", SLOW_STORY);
         run_while_user(
             &env,
@@ -116,12 +46,9 @@ fn a_story_that_fails_leaves_what_the_user_saved_meanwhile() {
     });
 }
 
-pub(crate) const COMMIT: &str =
-    "echo mine >mine.txt; git add mine.txt; git commit -qm mine; git rev-parse HEAD >../mine";
-
 #[test]
 fn a_story_goes_on_top_of_a_commit_that_the_user_makes_meanwhile() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(&env, "A", "true", SLOW_STORY);
         run_while_user(&env, "build", COMMIT).exits(0);
         assert_eq!(env.subjects(), "feat: write A\nmine\nstart");
@@ -134,7 +61,7 @@ fn a_story_goes_on_top_of_a_commit_that_the_user_makes_meanwhile() {
 
 #[test]
 fn a_story_that_fails_leaves_the_users_commit_on_the_branch() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         let work = "pause agent; touch broken; git add broken; git commit -qm broken; claim";
         backlog(&env, "A", "test ! -e broken", work);
         run_while_user(&env, "build", COMMIT).exits(3);
@@ -146,7 +73,7 @@ fn a_story_that_fails_leaves_the_users_commit_on_the_branch() {
 
 #[test]
 fn the_users_rebase_is_left_in_progress_and_the_story_waits() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         // The PRD is ignored, since git will not rebase while a tracked file is changed.
         env.write(".gitignore", ".agents\n");
         backlog(&env, "A", "true", SLOW_STORY);
@@ -169,7 +96,7 @@ fn the_users_rebase_is_left_in_progress_and_the_story_waits() {
 
 #[test]
 fn a_remote_and_a_hook_that_the_user_adds_meanwhile_stay() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(&env, "A", "true", SLOW_STORY);
         let adding = "git remote add backup ../backup.git
             echo 'exit 0' >.git/hooks/pre-push; chmod +x .git/hooks/pre-push";
@@ -185,7 +112,7 @@ fn a_remote_and_a_hook_that_the_user_adds_meanwhile_stay() {
 
 #[test]
 fn stories_land_on_the_branch_where_the_run_began_after_the_user_switches_away() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(&env, "A BA CB", "true", SLOW_STORY);
         let switching = format!("git switch -qc side; {COMMIT}; echo mine >>notes.txt");
         run_while_user(&env, "build", &switching).exits(0);
@@ -208,7 +135,7 @@ fn stories_land_on_the_branch_where_the_run_began_after_the_user_switches_away()
 
 #[test]
 fn a_run_outlives_the_users_pruning_of_the_commit_that_it_began_on() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         let work = format!("{SLOW_STORY}; git log -p >$NOTES/history");
         env.write("old.txt", "soon pruned\n");
         backlog(&env, "A", "true", &work);
@@ -243,7 +170,7 @@ fn only_copies(env: &Env) -> String {
 /// An agent runs `mistake`. The user loses nothing, and the next run has a sound checkout again.
 #[track_caller]
 fn check_mistake(mistake: &str) {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         with_only_copies(&env);
         let before = only_copies(&env);
         let mistake = mistake.replace("USERS", env.project.to_str().unwrap());
@@ -294,20 +221,8 @@ fn an_agent_that_names_the_users_folder_cannot_write_there() {
 }
 
 #[test]
-fn the_agent_that_writes_a_prd_has_its_own_checkout_too() {
-    in_both_tiers(|env| {
-        with_only_copies(&env);
-        let before = only_copies(&env);
-        env.agent("prd) cp .env.example .env; git stash clear ;;");
-        run(&env, "prd Greetings").exits(0);
-        assert_eq!(only_copies(&env), before);
-        assert_eq!(env.json(PRD)["stories"][0]["id"], "US-001");
-    });
-}
-
-#[test]
 fn the_checkout_starts_as_the_users_is_each_time_and_is_reused() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         with_only_copies(&env);
         env.sh("chmod 600 .env; ln -s table data/link; git config user.name Grace");
         let look = "{ cat notes.txt .env *.md draft* data/*; ls -l .env | cut -c1-10; git config user.name; }";
@@ -333,65 +248,9 @@ fn the_checkout_starts_as_the_users_is_each_time_and_is_reused() {
     });
 }
 
-/// Activates a virtual environment in which `shop` is installed as `pip install -e` leaves it: by
-/// a `.pth` file that names the user's folder. The story breaks `shop`.
-fn with_editable_install(env: &mut Env, folder: &str) {
-    env.write(".gitignore", ".venv\n__pycache__\n");
-    env.write("src/shop.py", "PRICE = 3\n");
-    let gate = "python -c 'import shop; assert shop.PRICE == 3'";
-    backlog(env, "A", gate, "echo 'PRICE = None' >src/shop.py; claim");
-    let venv = env.root.join(folder);
-    env.sh(&format!(
-        "{PYTHON} -m venv --without-pip {venv:?}
-        for it in {venv:?}/lib/*/site-packages; do echo $PWD/src >$it/__editable__.shop-1.0.pth; done"
-    ));
-    env.variables
-        .push(("VIRTUAL_ENV", venv.display().to_string()));
-    env.variables.push((
-        "PATH",
-        format!("{}/bin:{}/bin", venv.display(), env.root.display()),
-    ));
-    env.sh(gate);
-}
-
-#[test]
-fn an_editable_install_does_not_let_broken_code_pass() {
-    if skipped_without_python() {
-        return;
-    }
-    for args in ["build --jobs 2", "build --worktree"] {
-        in_both_tiers(|mut env| {
-            with_editable_install(&mut env, "project/.venv");
-            run(&env, args).exits(3);
-            assert_eq!(
-                env.receipt()["checks"][0]["passed_at_start"],
-                true,
-                "{args}"
-            );
-            assert_eq!(env.receipt()["stories"][0]["result"], "blocked", "{args}");
-            assert_eq!(stories_in(&env, "--branches"), "", "{args}");
-        });
-    }
-}
-
-#[test]
-fn an_editable_install_outside_the_project_does_not_let_broken_code_pass() {
-    if skipped_without_python() {
-        return;
-    }
-    in_both_tiers(|mut env| {
-        with_editable_install(&mut env, "home/venv");
-        let output = run(&env, "build --jobs 2");
-        // Such an environment is not copied, so the preflight may find that it cannot be used.
-        output.exits(if env.attempts("story") == 0 { 2 } else { 3 });
-        assert_eq!(stories_in(&env, "--branches"), "");
-        assert_eq!(env.read("src/shop.py"), "PRICE = 3\n");
-    });
-}
-
 #[test]
 fn a_run_with_worktree_has_the_ignored_dependencies_and_leaves_the_users_branch() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         env.write(".gitignore", "node_modules/\n");
         env.write("node_modules/dep/index.js", "");
         backlog(&env, "A", "test -e node_modules/dep/index.js", SLOW_STORY);
@@ -408,7 +267,7 @@ fn a_run_with_worktree_has_the_ignored_dependencies_and_leaves_the_users_branch(
 
 #[test]
 fn the_set_up_command_runs_in_the_copy_and_what_it_makes_is_not_delivered() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         env.write(".gitignore", ".env\n");
         env.write(".env", "KEY=mine\n");
         let settings = "[worktree]\ncopy = ['.env']\nsetup = 'cp .env generated'\n";
@@ -422,7 +281,7 @@ fn the_set_up_command_runs_in_the_copy_and_what_it_makes_is_not_delivered() {
 
 #[test]
 fn ignored_data_over_the_limit_is_named_and_can_be_read_but_not_written() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         let rows = "row\n".repeat(500_000);
         env.write(".gitignore", "corpus/\n.env\n");
         env.write("corpus/rows", &rows);
@@ -469,61 +328,12 @@ fn check_preflight(env: &Env, gate: &str, missing: &str) {
 
 #[test]
 fn the_preflight_stops_a_run_whose_check_lacks_a_program() {
-    in_both_tiers(|env| check_preflight(&env, "absent-linter --strict", "absent-linter"));
-}
-
-#[test]
-fn the_preflight_stops_a_run_whose_check_lacks_a_dependency() {
-    if skipped_without_program("node") {
-        return;
-    }
-    in_both_tiers(|env| {
-        env.link(which::which("node").unwrap());
-        env.write(
-            "package.json",
-            r#"{"dependencies": {"absent-package": "1.0.0"}}"#,
-        );
-        env.write("test.js", "require('absent-package');\n");
-        check_preflight(&env, "node test.js", "absent-package");
-    });
-}
-
-#[test]
-fn the_preflight_stops_a_run_whose_check_lacks_an_import() {
-    if skipped_without_python() {
-        return;
-    }
-    in_both_tiers(|env| {
-        env.write("check.py", "import absent_library\n");
-        check_preflight(&env, &format!("{PYTHON} -B check.py"), "absent_library");
-    });
-}
-
-#[test]
-fn the_preflight_lets_a_run_write_the_module_that_its_task_names() {
-    if skipped_without_python() {
-        return;
-    }
-    in_both_tiers(|env| {
-        env.general("checks = ['sh gate.sh']");
-        env.write("PROMPT.md", "Write the module `invoices`.\n");
-        let gate = format!("{PYTHON} -B -c 'import invoices'");
-        backlog(&env, "A", &gate, "touch invoices.py");
-        run(&env, PIPELINE).exits(0);
-        assert_eq!(env.committed(), "invoices.py");
-
-        env.write(PRD, env.read(PRD).replace("Write A", "Write refunds.py"));
-        env.write("gate.sh", gate.replace("invoices", "refunds"));
-        env.sh("git commit -qam next");
-        set_work(&env, "touch refunds.py");
-        run(&env, "build").exits(0);
-        assert_eq!(env.committed(), format!("{PRD}\nrefunds.py"));
-    });
+    in_any_tier(|env| check_preflight(&env, "absent-linter --strict", "absent-linter"));
 }
 
 #[test]
 fn the_preflight_lets_a_run_mend_a_check_that_merely_fails() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         backlog(
             &env,
             "A",
@@ -540,7 +350,7 @@ fn the_preflight_lets_a_run_mend_a_check_that_merely_fails() {
 
 #[test]
 fn the_copy_has_the_users_excludes_attributes_and_sparse_patterns() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         env.sh("mkdir far; echo far >far/away; git add -A; git commit -qm far; git sparse-checkout set near
             echo mine.local >>.git/info/exclude; touch mine.local; echo '*.txt mark' >.git/info/attributes");
         let look =
@@ -557,7 +367,7 @@ fn the_copy_has_the_users_excludes_attributes_and_sparse_patterns() {
 
 #[test]
 fn a_linked_worktree_of_the_users_is_copied_with_its_submodule() {
-    in_both_tiers(|mut env| {
+    in_any_tier(|mut env| {
         env.sh(
             "git init -q ../lib; git -C ../lib commit -q --allow-empty -m library
             git submodule add -q $PWD/../lib lib; git commit -qm lib
@@ -633,7 +443,7 @@ fn lines_of_the_users_that_a_run_without_commits_replaces_are_kept() {
 
 #[test]
 fn a_stopped_run_is_rebuilt_from_its_snapshot_after_another_has_had_its_checkout() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         env.sh("echo mine >>notes.txt");
         env.agent(
             "development) echo half >>hello.txt; once stop && signal TERM && sleep 600; true ;;
@@ -765,24 +575,4 @@ fn undo_passes_over_a_commit_that_the_user_has_dropped() {
         env.sh("git diff --name-only HEAD~3; git status --short"),
         "mine.txt"
     );
-}
-
-#[test]
-fn an_agents_change_to_ralphs_configuration_is_not_delivered() {
-    in_both_tiers(|env| {
-        env.write(".agent/ralph-workflow.toml", "checks = ['true']\n");
-        env.sh("git add -A; git commit -qm settings");
-        set_work(
-            &env,
-            "echo >.agent/ralph-workflow.toml; echo more >>work.txt; git add -A",
-        );
-        for args in [COMMITTING_LOOP, LOOP] {
-            run(&env, args).exits(0);
-            assert_eq!(
-                env.read(".agent/ralph-workflow.toml"),
-                "checks = ['true']\n"
-            );
-            assert_eq!(env.committed(), "work.txt");
-        }
-    });
 }

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, in_tiers};
 use crate::support::{Env, Output, PRD, RALPH, assert_has};
 
 /// `A` and `B` each wait until the other has begun, so neither starts from the other's work.
 const MEET: &str = r#"if once "met-$RALPH_STORY"; then case $RALPH_STORY in A) echo >"$NOTES/meet" ;; B) cat "$NOTES/meet" ;; esac; fi"#;
+
 const BUILD: [&str; 3] = ["build", "--jobs", "4"];
 
 /// Each story is its id, and then those that it depends on.
@@ -73,38 +73,6 @@ fn kept_branch(env: &Env) -> String {
     let branch = env.sh("git for-each-ref --format='%(refname:short)' refs/heads/ralph");
     assert_has(&reason_of_blocked(env), &branch);
     branch
-}
-
-#[test]
-fn a_diamond_is_built_from_merged_work_and_its_sides_at_once() {
-    in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
-        let work = format!(
-            r#"{MEET}; echo $(ls *.story) >"$RALPH_STORY.story"; grep -q "unattended in $PWD," "$prompt" || exit 1; echo "$RALPH_STORY was here" >>"$PROGRESS_PATH"; touch "$NOTES/../project/escaped""#
-        );
-        let env = backlog(env, &["ZAB", "AT", "BT", "T"], "true", &(work + "; true"));
-        let output = env
-            .ralph(BUILD)
-            .exits(0)
-            .says("Done, verified")
-            .says("[A] started: Write A");
-        assert!(["TABZ", "TBAZ"].contains(&landed(&env).as_str()));
-        assert_has(&output.stdout, "[Z] committed: ");
-        assert_eq!(
-            env.sh("cat A.story B.story Z.story"),
-            "T.story\nT.story\nA.story B.story T.story"
-        );
-        assert_eq!(
-            (
-                env.status(),
-                env.read(".ralph/progress.md").matches("was here").count()
-            ),
-            (String::new(), 4)
-        );
-        assert_eq!(
-            env.sh("ls .ralph/runs | wc -l; grep -c story=Z .ralph/activity.log"),
-            "8\n2"
-        );
-    });
 }
 
 const SAME_LINE: &str = r#"if once "$RALPH_STORY"; then edit notes.txt "s/^line 5$/by $RALPH_STORY/"; else cp "$prompt" "$NOTES/refusal"; RESOLVE; fi"#;

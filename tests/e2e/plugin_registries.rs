@@ -1,6 +1,6 @@
 //! Vetted registries: keeping one, installing from one, and all that must be refused.
 
-use crate::support::{Env, skipped_without_python};
+use crate::support::Env;
 
 const ADD: &str = "plugin add way --yes";
 
@@ -41,26 +41,6 @@ fn a_name_with_a_range_is_installed_and_updated_within_it() {
     env.run("registry list")
         .exits(0)
         .says("There is no registry");
-}
-
-#[test]
-fn a_web_server_and_a_git_repository_can_serve_one() {
-    if skipped_without_python() {
-        return;
-    }
-    let (keeper, key) = with_registry();
-    keeper.sh("cd ../corp; git init -q; git add -A; git commit -qm index");
-    let server = keeper.web_server();
-    for url in [
-        format!("http://{}/corp", server.address),
-        format!("git+file://{}/corp", keeper.root.display()),
-    ] {
-        let env = Env::new();
-        env.run(&format!("registry add theirs {url} --key {key}"))
-            .exits(0);
-        env.run(ADD).exits(0);
-        assert_eq!(env.installed(), "way@1.0.0");
-    }
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! An organisation's rules, which a user or a project can only tighten.
 
-use crate::support::tiers::{LANDLOCK, in_tiers};
 use crate::support::{Env, assert_has};
 
 fn ruled(mut env: Env, rules: &str) -> Env {
@@ -115,23 +114,6 @@ fn budgets_are_capped_and_a_required_guard_cannot_be_turned_off_or_replaced() {
     env.run("-Q")
         .exits(2)
         .complains("require the guard `licences`, which is not installed");
-}
-
-#[test]
-fn a_minimum_sandbox_is_held_to() {
-    in_tiers(&[LANDLOCK], |env, _| {
-        let env = ruled(env, "min_sandbox = 'landlock'");
-        env.run("-Q --sandbox off")
-            .exits(2)
-            .complains("requires at least the sandbox `landlock`");
-        env.write("../rules.toml", "min_sandbox = 'bubblewrap'");
-        env.run("-Q")
-            .exits(2)
-            .complains("requires at least the sandbox `bubblewrap`");
-        env.run("sandbox true").exits(2);
-        env.write("../rules.toml", "min_sandbox = 'landlock'");
-        env.run("-Q").exits(0);
-    });
 }
 
 #[test]

@@ -124,9 +124,6 @@ fn cycles_and_unknown_dependencies_are_named_and_the_rest_is_built() {
 
 #[test]
 fn a_prd_is_found_wherever_the_other_tools_keep_it() {
-    if crate::support::skipped_without_program("script") {
-        return;
-    }
     for path in [
         ".agents/tasks/prd-auth.json",
         "prd.json",

@@ -6,6 +6,7 @@ use std::fs;
 use clap::{Arg, ArgAction, Command};
 use serde_json::{Map, Value};
 
+use crate::support::manual::anchor;
 use crate::support::tests_dir;
 
 const COMMANDS: &str = "# Command reference
@@ -290,15 +291,4 @@ fn row(cells: &[&str]) -> String {
 
 fn link(heading: &str) -> String {
     format!("[`{heading}`](#{})", anchor(heading))
-}
-
-/// As GitHub makes it of a heading.
-pub(crate) fn anchor(heading: &str) -> String {
-    let is_kept = |it: &char| it.is_alphanumeric() || "-_".contains(*it);
-    heading
-        .to_lowercase()
-        .replace(' ', "-")
-        .chars()
-        .filter(is_kept)
-        .collect()
 }

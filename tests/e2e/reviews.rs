@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::own_checkout::in_both_tiers;
-use crate::pauses::{Run, run, stories_in};
-use crate::support::rig::Rig;
-use crate::support::{Env, PRD, RALPH, assert_has};
+use crate::support::backlogs::in_any_tier;
+use crate::support::pauses::{Run, run, stories_in};
+use crate::support::{Env, PRD, assert_has};
 
 const CRITERIA: [&str; 2] = ["It greets", "Every page is documented"];
 
@@ -43,7 +42,7 @@ fn project(env: &Env, builder: &str, reviewer: &str) {
 
 #[test]
 fn a_story_is_sent_back_and_lands_once_it_is_accepted() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         let builder = "grep -q 'Say hello' \"$prompt\" && echo hello >A.txt || echo hi >A.txt";
         let reviewer = format!(
             "if grep -q hello A.txt; then {}; else {}; fi; echo mine >>A.txt; touch stray; mkdir -p cache; touch cache/x",
@@ -256,7 +255,7 @@ const THREE_TRIES: &str = "if [ -e A.txt ]; then :; elif once a; then echo broke
 
 #[test]
 fn the_checks_filter_the_reviewer_chooses_and_the_losers_are_kept() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         let reviewer = format!(
             r#"if [ $RALPH_ARTIFACT_TYPE = story_verdict ]; then {}; else
             n=$(sed -n '/^## Candidate/h; /^+long/{{g;s/.* //p;}}' "$prompt")
@@ -346,63 +345,4 @@ fn a_kill_in_a_race_or_a_review_resumes_with_the_story_landed_once() {
         assert_eq!(stories_in(&env, "main"), "A", "{place}");
         assert_eq!(env.receipt()["stories"][0]["chosen"], 2);
     }
-}
-
-// Real agents.
-
-fn one_builds_and_the_other_reviews(builder: &'static str, reviewer: &'static str) {
-    let turn =
-        |shell: &str, text: &str| [json!({"tools": [{"shell": shell}]}), json!({"text": text})];
-    let claim = "<commit>feat: greet\n\nPeople like it.</commit>\n<promise>COMPLETE</promise>";
-    let review = |word, summary| {
-        let shell = format!(
-            "cat A.txt; touch stray; echo '{}' >\"$RALPH_ARTIFACT\"",
-            verdict(word, summary)
-        );
-        turn(&shell, "Reviewed.")
-    };
-    let building = [
-        turn("echo hi-there >A.txt", claim),
-        turn("echo hello >A.txt", claim),
-    ];
-    let reviewing = [
-        review("revise", "Say hello properly."),
-        review("accept", "Sound."),
-    ];
-    let Some(mut rig) = Rig::new(vec![
-        (builder, building.concat()),
-        (reviewer, reviewing.concat()),
-    ]) else {
-        return;
-    };
-    rig.env = Env::new();
-    write_story(&rig.env);
-    rig.env.sh("rm -r ~/.config");
-    rig.run(
-        &[],
-        &[RALPH, "build", "--agent", builder, "--review", reviewer],
-    )
-    .exits(0)
-    .says("Done, verified");
-    assert_has(&rig.requests(builder), "Say hello properly.");
-    assert_has(&rig.requests(reviewer), "+hi-there");
-    let env = &rig.env;
-    assert_eq!(
-        (env.subjects(), env.read("A.txt")),
-        ("feat: greet\nstart".into(), "hello\n".into())
-    );
-    assert!(!env.has("stray"));
-    let review = &env.receipt()["stories"][0]["review"];
-    assert_eq!(review["rounds"], 2);
-    assert!(review["output_tokens"].as_u64().unwrap() > 0, "{review:#}");
-}
-
-#[test]
-fn claude_builds_and_codex_reviews() {
-    one_builds_and_the_other_reviews("claude", "codex");
-}
-
-#[test]
-fn codex_builds_and_claude_reviews() {
-    one_builds_and_the_other_reviews("codex", "claude");
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Env, Output, RALPH, assert_has, skipped_without};
+use crate::support::{Env, assert_has};
 
 const JOB: [&str; 6] = [
     "--resume",
@@ -28,51 +28,6 @@ fn relocate(env: &mut Env, name: &str) {
     env.project = volume.join("checkout");
     env.variables
         .push(("RALPH_HOME", volume.join("state").display().to_string()));
-}
-
-#[test]
-fn one_command_starts_a_pipeline_and_after_term_carries_it_on_under_another_host_name_and_path() {
-    let mut env = Env::new();
-    let elsewhere = |env: &Env, script: &str| {
-        let script = format!("/usr/bin/hostname second-pod; {script}");
-        Output::of(env.command("/usr/bin/unshare").args([
-            "--uts",
-            "--map-root-user",
-            "sh",
-            "-ec",
-            &script,
-        ]))
-    };
-    if skipped_without("user namespaces", elsewhere(&env, "true").status == Some(0)) {
-        return;
-    }
-    env.script(".git/hooks/pre-commit", r#"echo >>"$NOTES/hook""#);
-    env.agent(r#"development) uname -n >"$NOTES/host"; if once stop; then touch half.txt; signal TERM; sleep 600; fi; touch hello.txt ;;"#);
-    env.ralph(JOB).exits(130).complains("nothing to resume");
-    let run = env.receipt()["run"].clone();
-
-    relocate(&mut env, "volume");
-    elsewhere(&env, &format!("'{RALPH}' {} -D 1", JOB.join(" ")))
-        .exits(0)
-        .complains("has moved here")
-        .says("Done, verified");
-    assert_eq!(
-        (
-            env.attempts("planning"),
-            env.note("host").as_str(),
-            env.note("hook").len()
-        ),
-        (1, "second-pod\n", 1)
-    );
-    assert_eq!(
-        (env.committed().as_str(), env.status().as_str()),
-        ("half.txt\nhello.txt", "")
-    );
-    assert_eq!(
-        (&env.receipt()["run"], &env.receipt()["project"]),
-        (&run, &json!(env.project))
-    );
-    assert!(!env.root.join("project").exists());
 }
 
 #[test]
@@ -115,7 +70,7 @@ fn a_build_that_was_stopped_after_its_agent_had_answered_follows_its_checkout() 
             "TERM" => drop(stopped.exits(130)),
             _ => {
                 stopped.gets_killed();
-                env.await_keepers();
+                env.await_supervisors();
             }
         }
         relocate(&mut env, "volume");
@@ -164,7 +119,7 @@ fn a_parallel_build_that_was_killed_follows_its_checkout_and_names_the_work_that
     let mut env = Env::with_prd();
     env.agent(r#"story) touch "$RALPH_STORY.txt"; if [ $RALPH_STORY = B ] && once B; then touch half.txt; signal KILL; sleep 600; fi ;;"#);
     env.ralph(["build", "--jobs", "2"]).gets_killed();
-    env.await_keepers();
+    env.await_supervisors();
     relocate(&mut env, "volume");
     env.ralph(["--resume"])
         .exits(0)

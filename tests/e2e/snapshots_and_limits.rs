@@ -17,7 +17,7 @@ fn a_snapshot_that_a_power_cut_has_left_empty_stops_nothing() {
             let env = Env::with_prd();
             env.agent(r#"story) echo "$RALPH_STORY" >"$RALPH_STORY.txt"; [ $RALPH_STORY = B ] && once kill && signal KILL; true ;;"#);
             run(&env, &format!("build{mode}")).gets_killed();
-            env.await_keepers();
+            env.await_supervisors();
             let last = env.records("attempt-started").pop().unwrap()["snapshot"].take();
             let (folder, name) = last.as_str().unwrap().split_at(2);
             let object = env

@@ -45,9 +45,6 @@ fn status_review_and_overview_say_what_needs_a_person() {
 
 #[test]
 fn prd_has_an_agent_write_a_file_that_builds_and_never_overwrites_one() {
-    if crate::support::skipped_without_program("script") {
-        return;
-    }
     let env = Env::new();
     env.agent(r#"prd) touch stray; once first && submit '{"stories": []}'; true ;;"#);
     env.ralph(["prd", "A task management app"])
@@ -103,9 +100,6 @@ fn install_keeps_the_users_files_and_its_own_change_nothing() {
 
 #[test]
 fn config_asks_only_at_a_terminal_and_so_does_the_first_build() {
-    if crate::support::skipped_without_program("script") {
-        return;
-    }
     let env = Env::with_prd();
     let saved = || env.json("../home/.ralph/config.json");
     env.sh("rm -r ~/.config");

@@ -2,9 +2,8 @@
 
 use serde_json::json;
 
-use crate::own_checkout::{backlog, in_both_tiers, is_shelved, run_while_user};
-use crate::pauses::{Run, run, stories_in};
-use crate::real_projects::{link_programs, skipped_without_tool, tool};
+use crate::support::backlogs::{backlog, in_any_tier, is_shelved, run_while_user};
+use crate::support::pauses::{Run, run, stories_in};
 use crate::support::{Env, PRD, assert_has, strings};
 
 /// Counts its runs, and passes unless `code` and `test.sh` disagree.
@@ -47,7 +46,7 @@ fn a_story_that_touches_no_test_runs_each_check_once() {
 
 #[test]
 fn the_agent_is_told_which_ignored_files_the_checks_need() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         let work = "if once a; then mkdir cache; echo old >cache/value; rm code; ln -s cache/value code; \
             else rm code; echo old, and new >code; fi";
         project_with_a_test(&env, work);
@@ -332,7 +331,7 @@ fn hold_out(env: &Env, place: &str) {
 
 #[test]
 fn an_agent_learns_only_that_a_held_out_check_failed() {
-    in_both_tiers(|env| {
+    in_any_tier(|env| {
         let settings = std::fs::read_to_string(env.project.join(".agent/ralph-workflow.toml"))
             .unwrap_or_default();
         hold_out(&env, "../held");
@@ -438,36 +437,6 @@ fn a_hook_that_only_reformats_costs_no_launch() {
     run(&env, "build").exits(0).says("Done, verified");
     assert_eq!(env.sh("git show HEAD:A.txt"), "pretty");
     assert_eq!(env.attempts("story"), 1);
-}
-
-#[test]
-fn stock_commitlint_takes_each_story_at_the_first_launch() {
-    if skipped_without_tool("commitlint") {
-        return;
-    }
-    let env = Env::new();
-    link_programs(&env, "node");
-    let work = r#"touch $RALPH_STORY.txt; case $RALPH_STORY in
-        A) printf '<commit>\nfix(cart): round totals\n\nHalf cents were lost.\n</commit>\n' ;;
-        B) echo '<commit>Did The Thing.</commit>' ;;
-        esac"#;
-    backlog(&env, "A B C", "true", work);
-    let folder = tool("commitlint").unwrap();
-    let lint = "node_modules/.bin/commitlint --extends @commitlint/config-conventional";
-    env.script(
-        ".git/hooks/commit-msg",
-        &format!("(cd {folder:?} && {lint}) <\"$1\""),
-    );
-    run(&env, "build").exits(0);
-    assert_eq!(
-        env.subjects(),
-        "feat: write C\nfeat: write B\nfix(cart): round totals\nstart"
-    );
-    assert_has(
-        &env.sh("git log -1 --format=%b HEAD~2"),
-        "Half cents were lost.\n\nRalph-Story: A\n",
-    );
-    assert_eq!(env.attempts("story"), 3);
 }
 
 #[test]

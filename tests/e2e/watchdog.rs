@@ -115,9 +115,6 @@ fn an_agent_that_has_answered_and_does_not_exit_is_ended_and_its_answer_counts()
 
 #[test]
 fn an_agent_that_reads_its_input_to_the_end_does_not_wait_and_has_no_terminal() {
-    if crate::support::skipped_without_program("script") {
-        return;
-    }
     let env = Env::new();
     env.agent("loop) cat; if (: </dev/tty) 2>/dev/null; then exit 1; fi; echo RALPH_COMPLETE ;;");
     env.ralph_at_terminal("run task -n 1", "").exits(0);

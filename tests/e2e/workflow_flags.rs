@@ -201,11 +201,10 @@ fn the_prompt_helper_drafts_the_task_until_its_author_is_content() {
     env.ralph(["--prompt-helper"])
         .exits(2)
         .complains("there is no idea");
-    if !crate::support::skipped_without_program("script") {
-        env.ralph_at_terminal("--prompt-helper", "a greeting\nin German\n\n")
-            .exits(0);
-        assert!(env.read("PROMPT.md").starts_with("# Entwurf"));
-    }
+
+    env.ralph_at_terminal("--prompt-helper", "a greeting\nin German\n\n")
+        .exits(0);
+    assert!(env.read("PROMPT.md").starts_with("# Entwurf"));
 }
 
 #[test]

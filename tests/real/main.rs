@@ -1,0 +1,54 @@
+//! Tests of the built `ralph` that need more than git and a shell, or that take long.
+//!
+//! They use real agents, browsers, servers, toolchains and each sandbox tier. Run them with
+//! `cargo test --test real`. A test fails if its tool is missing; `.ci/run` installs them all.
+#![expect(clippy::disallowed_methods, clippy::unwrap_used, reason = "tests")]
+
+// Public, so that a helper which only the other test binary uses is not reported as dead code.
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod acp;
+mod agy;
+mod crashes;
+mod dashboard;
+mod doc_examples;
+mod embedding;
+mod fan_out;
+mod gaming;
+mod git_layouts;
+mod git_settings;
+mod interleaving;
+mod logins;
+mod mcp_in_runs;
+mod mcp_server;
+mod mcp_upstreams;
+mod openrouter;
+mod own_checkout;
+mod parallel_stories;
+mod plugin_authoring;
+mod plugin_installing;
+mod plugin_registries;
+mod plugin_rules;
+mod providers;
+mod real_agents;
+mod real_faults;
+mod real_programs;
+mod real_projects;
+mod reviews;
+mod sandbox;
+mod sandbox_development;
+mod sandbox_guarantees;
+mod sandbox_home;
+mod sandbox_network;
+mod sandbox_planted;
+#[cfg(target_os = "linux")]
+mod sandbox_sockets;
+mod schedule;
+mod schedulers;
+mod trust;
+mod verification;
+mod worktrees;
+
+/// How long one wait may take before its test fails.
+const DEADLINE: std::time::Duration = std::time::Duration::from_secs(600);

@@ -1,0 +1,92 @@
+//! Runs during which the user works in their checkout, and assertions about delivery.
+
+use serde_json::Value;
+
+use crate::support::pauses::{Run, run, stories_in, write_prd};
+use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, in_tiers};
+use crate::support::{Env, Output, assert_has};
+
+pub const PIPELINE: &str = "-Q";
+
+pub const LOOP: &str = "run task -n 1";
+
+pub const COMMITTING_LOOP: &str = "run task -n 1 --commit";
+
+/// An agent's work that takes long enough for the user to do something.
+pub const SLOW_STORY: &str = r#"pause agent; touch "$RALPH_STORY.txt""#;
+
+pub const SLOW_EDIT: &str = "edit notes.txt 's/^line 2$/by the agent/'; pause agent";
+
+/// Runs `test` once with bubblewrap and once with Landlock. Only `tests/real` may call it.
+pub fn in_both_tiers(test: impl Fn(Env)) {
+    in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
+        test(with_one_attempt(env))
+    });
+}
+
+/// Runs `test` once, in whichever sandbox tier this machine has without bubblewrap.
+pub fn in_any_tier(test: impl Fn(Env)) {
+    test(with_one_attempt(Env::new()));
+}
+
+/// Blocks a story that fails after one attempt, which keeps tests quick.
+fn with_one_attempt(mut env: Env) -> Env {
+    env.variables.push(("MAX_STORY_FAILURES", "1".into()));
+    env.variables.push(("MAX_RETRIES", "1".into()));
+    env
+}
+
+/// Sets what the agent does in a pipeline's development, in a story and in a loop.
+pub fn set_work(env: &Env, work: &str) {
+    env.agent(&format!(
+        "development | story) {work} ;;\nloop) {work}; echo RALPH_COMPLETE ;;"
+    ));
+}
+
+/// Adds a PRD and its gate to the first commit, with all else that is in the project.
+pub fn backlog(env: &Env, stories: &str, gate: &str, work: &str) {
+    write_prd(env, stories, &["sh gate.sh"]);
+    env.write("gate.sh", gate);
+    set_work(env, work);
+    env.sh("git add -A; git commit -q --amend -m start");
+}
+
+/// Runs `ralph` to its end. At the first pause the user runs `script` in their checkout.
+#[track_caller]
+pub fn run_while_user(env: &Env, args: &str, script: &str) -> Output {
+    let mut run = Run::start(env, args);
+    let pause = run.pause();
+    env.sh(script);
+    pause.go_on();
+    run.finish()
+}
+
+#[track_caller]
+pub fn assert_nothing_waits(env: &Env) {
+    assert_eq!(env.receipt().get("waiting"), Some(&Value::Null));
+}
+
+/// Checks that these stories wait on the run's branch, and gives the command that merges them.
+#[track_caller]
+pub fn assert_waiting(env: &Env, stories: &str) -> String {
+    let receipt = env.receipt();
+    let branch = format!("ralph/{}", receipt["run"].as_str().unwrap());
+    assert_eq!(receipt["waiting"]["branch"], branch.as_str(), "{receipt:#}");
+    assert_eq!(stories_in(env, &format!("main..{branch}")), stories);
+    assert_ne!(env.sh(&format!("git rev-list main..{branch}")), "");
+    assert_ne!(receipt["waiting"]["reason"].as_str().unwrap(), "");
+    let command = receipt["waiting"]["command"].as_str().unwrap();
+    assert_has(command, "git merge");
+    assert_has(command, &branch);
+    run(env, "receipt").exits(0).says(command);
+    command.to_owned()
+}
+
+/// Whether a file on the latest run's shelves has this text.
+pub fn is_shelved(env: &Env, text: &str) -> bool {
+    let mut grep = env.command("grep");
+    Output::of(grep.args(["-rqF", text]).arg(env.run_dir().join("shelves"))).status == Some(0)
+}
+
+pub const COMMIT: &str =
+    "echo mine >mine.txt; git add mine.txt; git commit -qm mine; git rev-parse HEAD >../mine";
