@@ -1,1 +1,3 @@
 //! Other tools' files and formats.
+
+pub mod imported_runs;

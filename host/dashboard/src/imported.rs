@@ -1,135 +1,71 @@
-//! Runs that another tool has left behind: the "Run Summary" of a project's `activity.log`.
+//! Shows another tool's runs in the same forms as Ralph's own.
 
-use std::collections::BTreeMap;
-
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
-use ralph_model::Spend;
+use ralph_compat::imported_runs::{ImportedIteration, ImportedRun};
 use ralph_model::text::count;
-use serde_json::{Value, json};
 
-use crate::spend;
-use crate::summary::Lap;
+use crate::run::{Row, View};
+use crate::summary::Timing;
 use crate::timeline::{Entry, Tone};
 
-pub(crate) struct ImportedRun {
-    pub id: String,
-    /// Each with its number, oldest first. There is at least one.
-    pub laps: Vec<(u32, Lap)>,
-}
-
-/// `files` are those in `runs/`, where an iteration that was cut short has only its log.
-pub(crate) fn read(
-    activity_log: &str,
-    files: impl Iterator<Item = String>,
-    changed: impl Fn(&str) -> Option<Timestamp>,
-    is_own: impl Fn(&str) -> bool,
-) -> Vec<ImportedRun> {
-    let mut runs = BTreeMap::<_, BTreeMap<_, _>>::new();
-    for (id, number, lap) in activity_log
-        .lines()
-        .filter_map(summary)
-        .filter(|it| !is_own(&it.0))
-    {
-        runs.entry(id).or_default().entry(number).or_insert(lap);
-    }
-    for name in files {
-        let parts = name
-            .strip_prefix("run-")
-            .and_then(|it| it.strip_suffix(".log")?.rsplit_once("-iter-"));
-        if let Some((id, Ok(number))) = parts
-            .filter(|it| !is_own(it.0))
-            .map(|(id, number)| (id, number.parse::<u32>()))
-            && runs.get(id).is_none_or(|it| !it.contains_key(&number))
-            && let Some(at) = changed(&name)
-        {
-            let lap = Lap {
-                at,
-                label: format!("Iteration {number}"),
-                duration_ms: 0,
-                succeeded: false,
-                story: None,
-            };
-            runs.entry(id.to_owned()).or_default().insert(number, lap);
+/// Returns a run's row in the list of runs.
+pub(crate) fn row(run: &ImportedRun) -> Row {
+    let failed = run.iterations.iter().filter(|it| !it.succeeded).count();
+    let iterations = count(run.iterations.len(), "iteration");
+    Row {
+        id: run.id.clone(),
+        kind: "imported",
+        task: "A run of another tool".to_owned(),
+        status: if run.last().succeeded {
+            "success"
+        } else {
+            "failure"
         }
+        .into(),
+        reason: format!("{iterations}, of which {failed} failed"),
+        started_at: run.started_at(),
+        last_at: run.last().ended_at,
+        duration_ms: run.iterations.iter().map(|it| it.duration_ms).sum(),
+        ..Row::default()
     }
-    runs.into_iter()
-        .map(|(id, laps)| ImportedRun {
-            id,
-            laps: laps.into_iter().collect(),
-        })
-        .collect()
 }
 
-fn summary(line: &str) -> Option<(String, u32, Lap)> {
-    let mut parts = line.strip_prefix("- ")?.split('|').map(str::trim);
-    let at = TimeZone::system()
-        .to_timestamp(parts.next()?.parse().ok()?)
-        .ok()?;
-    let fields = BTreeMap::from_iter(parts.filter_map(|it| it.split_once('=')));
-    let (id, number, story) = (
-        *fields.get("run")?,
-        *fields.get("iter")?,
-        fields.get("story").map(|it| (*it).to_owned()),
-    );
-    let seconds = fields
-        .get("duration")
-        .and_then(|it| it.trim_end_matches('s').parse::<u32>().ok())
-        .unwrap_or(0);
-    let label = story
-        .clone()
-        .unwrap_or_else(|| format!("Iteration {number}"));
-    let lap = Lap {
-        at,
-        label,
-        duration_ms: u64::from(seconds) * 1000,
-        succeeded: fields.get("status") == Some(&"success"),
-        story,
+/// Returns a run's page, on which all but its row is empty.
+pub(crate) fn view(run: &ImportedRun) -> View<'_> {
+    View {
+        row: row(run),
+        ..View::default()
+    }
+}
+
+/// Returns a run's timeline, with an entry for each iteration.
+pub(crate) fn timeline(run: &ImportedRun) -> Vec<Entry> {
+    let entry = |(index, iteration): (usize, &ImportedIteration)| Entry {
+        index,
+        at: iteration.started_at(),
+        item: iteration.story.clone(),
+        duration_ms: Some(iteration.duration_ms),
+        log: Some(format!("iteration/{}", run.log_file(iteration))),
+        ..Entry::new(
+            "iteration",
+            Tone::of(iteration.succeeded),
+            title(iteration),
+            "",
+        )
     };
-    Some((id.to_owned(), number.parse().ok()?, lap))
+    run.iterations.iter().enumerate().map(entry).collect()
 }
 
-fn start_of(lap: &Lap) -> Timestamp {
-    lap.at
-        .checked_sub(SignedDuration::from_millis(lap.duration_ms.cast_signed()))
-        .unwrap_or(lap.at)
+/// Returns an iteration's point in the project's metrics.
+pub(crate) fn timing(iteration: &ImportedIteration) -> Timing {
+    Timing {
+        at: iteration.ended_at,
+        label: iteration.story.clone().unwrap_or_else(|| title(iteration)),
+        duration_ms: iteration.duration_ms,
+        succeeded: iteration.succeeded,
+        story: iteration.story.clone(),
+    }
 }
 
-impl ImportedRun {
-    pub(crate) fn started_at(&self) -> Timestamp {
-        start_of(&self.laps[0].1)
-    }
-
-    pub(crate) fn last_at(&self) -> Timestamp {
-        self.laps[self.laps.len() - 1].1.at
-    }
-
-    pub(crate) fn row(&self) -> Value {
-        let failed = self.laps.iter().filter(|it| !it.1.succeeded).count();
-        json!({
-        "id": self.id, "kind": "imported", "task": "A run of another tool",
-        "status": if self.laps.last().is_some_and(|it| it.1.succeeded) { "success" } else { "failure" },
-        "reason": format!("{}, of which {failed} failed", count(self.laps.len(), "iteration")),
-        "verified": false, "started_at": self.started_at(), "last_at": self.last_at(),
-        "duration_ms": self.laps.iter().map(|it| it.1.duration_ms).sum::<u64>(),
-        "commits": 0, "spend": spend::view(&Spend::default()),
-        })
-    }
-
-    pub(crate) fn timeline(&self) -> Vec<Entry> {
-        let entry = |(index, (number, lap)): (usize, &(u32, Lap))| Entry {
-            index,
-            at: start_of(lap),
-            item: lap.story.clone(),
-            duration_ms: Some(lap.duration_ms),
-            log: Some(format!("iteration/run-{}-iter-{number}.log", self.id)),
-            ..Entry::new(
-                "iteration",
-                Tone::of(lap.succeeded),
-                format!("Iteration {number}"),
-                "",
-            )
-        };
-        self.laps.iter().enumerate().map(entry).collect()
-    }
+fn title(iteration: &ImportedIteration) -> String {
+    format!("Iteration {}", iteration.number)
 }

@@ -1,89 +1,73 @@
-//! A project over time.
+//! The JSON of a project's charts: durations, stories done over time, and spend.
 
 use std::collections::BTreeMap;
 
 use ralph_model::{Spend, Status};
 use serde_json::{Value, json};
 
+use crate::imported;
 use crate::project::Project;
-use crate::spend::{self, SpendBy};
-use crate::summary::Lap;
+use crate::spend::{SpendBy, SpendView};
+use crate::summary::Timing;
 
 const RUNS_COUNTED: usize = 50;
-const LAPS_SHOWN: usize = 200;
+const TIMINGS_SHOWN: usize = 200;
 
-/// Of the latest runs.
+/// The sum of a project's latest runs. Imported runs count if it has too few of its own.
 #[derive(Default)]
 pub(crate) struct History {
-    /// Oldest first.
-    pub laps: Vec<Lap>,
+    /// Every iteration or phase that has ended, oldest first.
+    pub timings: Vec<Timing>,
+    /// The number of runs that were counted.
     runs: usize,
     spend: Spend,
     spend_by: SpendBy,
 }
 
-impl Project<'_> {
-    pub(crate) fn history(&self) -> History {
-        let mut history = History::default();
-        for run in self
-            .runs
-            .iter()
-            .take(RUNS_COUNTED)
-            .filter_map(|it| self.dashboard.runs.summary(it).ok())
-        {
-            history.laps.extend(run.facts.laps.iter().cloned());
+impl History {
+    pub(crate) fn of(project: &Project) -> Self {
+        let mut history = Self::default();
+        let latest = project.runs.iter().take(RUNS_COUNTED);
+        for run in latest.flat_map(|it| project.dashboard.runs.summary(it)) {
+            history.timings.extend_from_slice(&run.details.timings);
             history.spend += run.spend();
-            history.spend_by.add(&run.facts.spend_by);
+            history.spend_by.add(&run.details.spend_by);
             history.runs += 1;
         }
-        for run in self
-            .imported_runs()
-            .into_iter()
-            .rev()
-            .take(RUNS_COUNTED - history.runs)
-        {
-            history.laps.extend(run.laps.into_iter().map(|it| it.1));
+        let room = RUNS_COUNTED - history.runs;
+        for run in project.imported_runs().iter().rev().take(room) {
+            history
+                .timings
+                .extend(run.iterations.iter().map(imported::timing));
             history.runs += 1;
         }
-        history.laps.sort_by_key(|it| it.at);
+        history.timings.sort_by_key(|it| it.at);
         history
     }
+}
 
-    pub(crate) fn metrics(&self) -> Value {
-        let History {
-            laps,
-            runs,
-            spend,
-            spend_by,
-        } = self.history();
-        let stories = self
-            .backlog(&self.recent_runs())
-            .ok()
-            .flatten()
-            .map(|it| it.1.stories)
-            .unwrap_or_default();
-        let finished = BTreeMap::from_iter(
-            laps.iter()
-                .filter(|it| it.succeeded)
-                .filter_map(|it| Some((it.story.as_ref()?, it.at))),
-        );
-        // Those that were done before any of these runs have no time, and come first.
-        let mut times = Vec::from_iter(
-            stories
-                .iter()
-                .filter(|it| it.status == Status::Done)
-                .map(|it| finished.get(&it.id)),
-        );
-        times.sort();
-        let completion = Vec::from_iter(
-            times
-                .iter()
-                .zip(1..)
-                .filter_map(|(at, done)| Some(json!({"at": (*at)?, "done": done}))),
-        );
-        json!({
-        "runs_counted": runs, "iterations": laps[laps.len().saturating_sub(LAPS_SHOWN)..], "completion": completion,
-        "total_stories": stories.len(), "spend": spend::view(&spend), "spend_by": spend_by.view(),
-        })
-    }
+/// Returns a project's metrics.
+pub(crate) fn view(project: &Project) -> Value {
+    let history = History::of(project);
+    let timings = &history.timings;
+    let stories = match project.backlog(&project.recent_runs()) {
+        Ok(Some((_, backlog))) => backlog.stories,
+        _ => Vec::new(),
+    };
+    let succeeded = timings.iter().filter(|it| it.succeeded);
+    let done_at = BTreeMap::from_iter(succeeded.filter_map(|it| Some((it.story.as_ref()?, it.at))));
+    // A story that was done before any of these runs has no time. It sorts first, and so counts
+    // towards every point without having one of its own.
+    let done = stories.iter().filter(|it| it.status == Status::Done);
+    let mut times = Vec::from_iter(done.map(|it| done_at.get(&it.id)));
+    times.sort();
+    let point = |(at, done): (Option<_>, u32)| Some(json!({"at": at?, "done": done}));
+    json!({
+        "runs_counted": history.runs,
+        "iterations": timings[timings.len().saturating_sub(TIMINGS_SHOWN)..],
+        "completion": Vec::from_iter(times.into_iter().zip(1..).filter_map(point)),
+        "total_stories": stories.len(),
+        "spend": SpendView::of(&history.spend),
+        "spend_by": history.spend_by.view(),
+    })
 }

@@ -1,209 +1,157 @@
-//! One project: its runs and its backlog, and what the overview says of it.
+//! One project, opened for one request: its runs, its backlog and its files.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
+use ralph_compat::imported_runs::{self, ImportedRun};
 use ralph_config::{Mode, StoryFlags, StoryPaths, StorySettings};
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{Backlog, Diagnostic};
-use serde_json::{Value, json};
+use ralph_workspace::ConfinedFiles;
 
-use crate::Dashboard;
-use crate::imported::{self, ImportedRun};
-use crate::project_list::Entry;
-use crate::routes::Window;
-use crate::run::{Run, damaged_row};
-use crate::run_index::Listed;
+use crate::dashboard::Dashboard;
+use crate::project_list::ListedProject;
+use crate::run::Run;
+use crate::run_index::ListedRun;
 
-/// Of the runs that did something last, so many are asked whether they are going on, or have questions.
-const RECENT: usize = 10;
-const SUMMARY_LIMIT: u64 = 4 << 20;
+/// The number of runs that count as recent. Only those are searched for a process or a question.
+const RECENT_RUNS: usize = 10;
+/// The most bytes of `activity.log` that are searched for imported runs.
+const ACTIVITY_LIMIT: u64 = 4 << 20;
+/// The files of an attempt that may be shown as logs, each with its label.
+pub(crate) const ATTEMPT_FILES: [(&str, &str); 3] = [
+    ("stdout", "output"),
+    ("stderr", "errors"),
+    ("prompt.md", "prompt"),
+];
 
+/// A project on the dashboard's list.
 pub(crate) struct Project<'a> {
     pub dashboard: &'a Dashboard,
-    pub entry: Entry,
-    /// With its links followed.
+    pub listed: ListedProject,
+    /// The project's directory, with its links resolved.
     pub root: PathBuf,
-    /// Newest first.
-    pub runs: Vec<Listed>,
+    /// The runs that have journals, newest first.
+    pub runs: Vec<ListedRun>,
+    /// The paths of the project's notes and logs, unless its settings cannot be read.
     pub paths: Option<StoryPaths>,
     settings: Result<StorySettings, Diagnostic>,
 }
 
 impl<'a> Project<'a> {
-    pub(crate) fn open(dashboard: &'a Dashboard, entry: Entry) -> Self {
-        let root = entry.path.canonicalize().unwrap_or(entry.path.clone());
+    /// Opens a project. One that is missing or has broken settings still opens, to be shown so.
+    pub(crate) fn open(dashboard: &'a Dashboard, listed: ListedProject) -> Self {
+        let root = listed.path.canonicalize().unwrap_or(listed.path.clone());
         let settings = StorySettings::read(&root, &dashboard.home);
-        let paths = settings
-            .as_ref()
-            .ok()
-            .and_then(|it| it.paths(&StoryFlags::default()).ok());
+        let paths = |settings: &StorySettings| settings.paths(&StoryFlags::default()).ok();
         Self {
             runs: dashboard.runs.of(&root),
+            paths: settings.as_ref().ok().and_then(paths),
             dashboard,
-            entry,
+            listed,
             root,
-            paths,
             settings,
         }
     }
 
-    pub(crate) fn run(&self, listed: &Listed) -> Result<Run, Diagnostic> {
-        // In this order, a run that ends meanwhile is never taken for killed.
+    pub(crate) fn find_run(&self, id: &str) -> Option<&ListedRun> {
+        self.runs.iter().find(|it| it.dir.id == id)
+    }
+
+    /// Reads a run as it is now.
+    pub(crate) fn run(&self, listed: &ListedRun) -> Result<Run, Diagnostic> {
+        // Asking before reading the journal keeps a run that ends meanwhile from seeming killed.
         let is_running = self.dashboard.backend.is_running(&listed.dir);
-        let length = listed.dir.journal_path().metadata()?.len();
+        let listed = ListedRun::of(listed.dir.clone())?;
         Ok(Run {
-            dir: listed.dir.clone(),
-            summary: self.dashboard.runs.summary(&Listed {
-                length,
-                ..listed.clone()
-            })?,
+            summary: self.dashboard.runs.summary(&listed)?,
+            dir: listed.dir,
             is_running,
         })
     }
 
-    /// Those that are going on come first.
+    /// Reads the runs whose journals changed last. Those that are running come first.
     pub(crate) fn recent_runs(&self) -> Vec<Run> {
         let mut listed = Vec::from_iter(&self.runs);
-        listed.sort_by_key(|it| std::cmp::Reverse(it.changed));
-        let mut runs = Vec::from_iter(
-            listed
-                .iter()
-                .take(RECENT)
-                .filter_map(|it| self.run(it).ok()),
-        );
+        listed.sort_by_key(|it| Reverse(it.modified));
+        listed.truncate(RECENT_RUNS);
+        let mut runs = Vec::from_iter(listed.into_iter().flat_map(|it| self.run(it)));
         runs.sort_by_key(|it| !it.is_running);
         runs
     }
 
+    /// Reads the runs that another tool has left in the project, in the order of their ids.
     pub(crate) fn imported_runs(&self) -> Vec<ImportedRun> {
-        let log = self.paths.as_ref().and_then(|it| {
-            self.files_for(&it.activity)?
-                .excerpt(&it.activity, SUMMARY_LIMIT)
-                .ok()
-        });
-        let names = self
-            .paths
-            .iter()
-            .flat_map(|it| self.files_for(&it.runs).map(|files| files.list(&it.runs)))
-            .flatten();
-        let changed = |name: &str| {
-            self.open_log(&format!("iteration/{name}"))?
-                .metadata()
-                .ok()?
-                .modified()
-                .ok()?
-                .try_into()
-                .ok()
+        let Some(StoryPaths { activity, runs, .. }) = &self.paths else {
+            return Vec::new();
         };
-        imported::read(&log.unwrap_or_default(), names, changed, |id| {
-            self.runs.binary_search_by(|it| id.cmp(&it.dir.id)).is_ok()
-        })
+        let read = |files: ConfinedFiles| files.excerpt(activity, ACTIVITY_LIMIT).ok();
+        let log = self.files_for(activity).and_then(read).unwrap_or_default();
+        let names = self.files_for(runs).map(|files| files.list(runs));
+        let modified = |name: &str| {
+            let file = self.open_log(&format!("iteration/{name}"))?;
+            file.metadata().ok()?.modified().ok()?.try_into().ok()
+        };
+        let is_own = |id: &str| self.runs.binary_search_by(|it| id.cmp(&it.dir.id)).is_ok();
+        imported_runs::read(&log, names.unwrap_or_default(), modified, is_own)
     }
 
-    /// That of its latest story run, or else its first.
+    /// Finds the backlog of the latest story run, or else the project's first backlog.
     pub(crate) fn backlog_file(&self, recent: &[Run]) -> Result<Option<PathBuf>, Diagnostic> {
-        let of_run = recent
-            .iter()
-            .find_map(|it| match &it.summary.facts.flags.mode {
-                Mode::Stories(flags) => flags.prd.clone().filter(|it| it.exists()),
-                _ => None,
-            });
-        match of_run {
-            Some(file) => Ok(Some(file)),
-            None if !self.root.exists() => Ok(None),
-            None => Ok(self
-                .settings
-                .as_ref()
-                .map_err(Clone::clone)?
-                .find_prds()?
-                .into_iter()
-                .next()),
+        for run in recent {
+            if let Mode::Stories(flags) = &run.summary.details.flags.mode
+                && let Some(file) = flags.prd.as_ref().filter(|it| it.exists())
+            {
+                return Ok(Some(file.clone()));
+            }
         }
+        if !self.root.exists() {
+            return Ok(None);
+        }
+        let settings = self.settings.as_ref().map_err(Clone::clone)?;
+        Ok(settings.find_prds()?.into_iter().next())
     }
 
+    /// Reads the backlog that [`backlog_file`](Self::backlog_file) finds.
     pub(crate) fn backlog(&self, recent: &[Run]) -> Result<Option<(PathBuf, Backlog)>, Diagnostic> {
-        self.backlog_file(recent)?
-            .map(|file| {
-                self.dashboard
-                    .backend
-                    .read_backlog(&self.root, &file)
-                    .map(|it| (file, it))
-            })
-            .transpose()
-    }
-
-    pub(crate) fn shown(&self, path: &Path) -> String {
-        path.strip_prefix(&self.root)
-            .unwrap_or(path)
-            .display()
-            .to_string()
-    }
-
-    pub(crate) fn view(&self) -> Value {
-        let (recent, imported) = (self.recent_runs(), self.imported_runs());
-        let backlog = self.backlog(&recent);
-        let found = backlog.as_ref().ok().and_then(Option::as_ref);
-        let summary = found.map(|(file, backlog)| {
-let mut counts = BTreeMap::<_, u32>::new();
-backlog.buckets().for_each(|(_, it)| *counts.entry(it.to_string()).or_default() += 1);
-json!({"title": backlog.title, "path": self.shown(file), "gates": backlog.quality_gates, "total": backlog.stories.len(), "counts": counts})
-});
-        let latest = recent.first().map(Run::row).or_else(|| {
-            imported
-                .iter()
-                .max_by_key(|it| it.last_at())
-                .map(ImportedRun::row)
-        });
-        json!({
-        "id": self.entry.id, "name": self.entry.name, "path": self.root.to_string_lossy(), "is_missing": !self.root.is_dir(),
-        "run_count": self.runs.len() + imported.len(), "last_activity": latest.as_ref().map(|it| &it["last_at"]), "latest": latest,
-        "backlog": summary, "backlog_problem": backlog.as_ref().err(), "questions": self.questions(&recent, found.map(|it| &it.1)),
-        })
-    }
-
-    /// One about a story that has been done since needs no answer.
-    fn questions(&self, recent: &[Run], backlog: Option<&Backlog>) -> Vec<Value> {
-        let is_moot =
-            |id: &String| backlog.is_some_and(|it| it.unfinished().all(|it| it.id != *id));
-        let of_run = |run: &Run| {
-            let asked = self
-                .dashboard
-                .backend
-                .open_questions(&run.dir)
-                .unwrap_or_default()
-                .into_iter();
-            Vec::from_iter(
-                asked
-                    .filter(|it| !it.0.as_ref().is_some_and(is_moot))
-                    .map(|(story, text)| json!({"run": run.dir.id, "story": story, "text": text})),
-            )
+        let Some(file) = self.backlog_file(recent)? else {
+            return Ok(None);
         };
-        recent
-            .iter()
-            .filter(|it| it.summary.facts.has_asked && !it.is_over())
-            .flat_map(of_run)
-            .collect()
+        let backlog = self.dashboard.backend.read_backlog(&self.root, &file)?;
+        Ok(Some((file, backlog)))
     }
 
-    /// Its own come before those of another tool.
-    pub(crate) fn run_rows(&self, window: Window) -> Value {
-        let mut imported = self.imported_runs();
-        imported.sort_by_key(|it| std::cmp::Reverse(it.started_at()));
-        let row = |at: usize| match self.runs.get(at) {
-            Some(listed) => self.run(listed).map_or_else(
-                |problem| {
-                    damaged_row(
-                        &listed.dir,
-                        Timestamp::try_from(listed.changed).unwrap_or_default(),
-                        &problem,
-                    )
-                },
-                |it| it.row(),
-            ),
-            None => imported[at - self.runs.len()].row(),
+    /// Returns a path as it is shown: relative to the project, if it lies there.
+    pub(crate) fn display(&self, path: &Path) -> String {
+        let relative = path.strip_prefix(&self.root).unwrap_or(path);
+        relative.display().to_string()
+    }
+
+    /// Opens a log by the name that the page has for it: `activity`, `errors`, `iteration/FILE` or
+    /// `run/ID/ATTEMPT/FILE`.
+    pub(crate) fn open_log(&self, name: &str) -> Option<File> {
+        let path = match Vec::from_iter(name.split('/'))[..] {
+            ["activity"] => self.paths.as_ref()?.activity.clone(),
+            ["errors"] => self.paths.as_ref()?.errors.clone(),
+            ["iteration", file] if file.starts_with("run-") && file.ends_with(".log") => {
+                self.paths.as_ref()?.runs.join(file)
+            }
+            ["run", id, number, file] if ATTEMPT_FILES.iter().any(|(known, _)| *known == file) => {
+                let attempt = self.find_run(id)?.dir.attempt(number.parse().ok()?);
+                return File::open(attempt.join(file)).ok();
+            }
+            _ => return None,
         };
-        window.of(0..self.runs.len() + imported.len(), row)
+        let relative = path.strip_prefix(&self.root).unwrap_or(&path);
+        Some(self.files_for(&path)?.open_file(relative).ok()?.into_std())
+    }
+
+    /// Opens the project's directory to read `path`, if that lies inside it. A project's settings
+    /// could name any file of the user's.
+    pub(crate) fn files_for(&self, path: &Path) -> Option<ConfinedFiles> {
+        let is_inside =
+            self.root.join(path).starts_with(&self.root) && path.iter().all(|it| it != "..");
+        ConfinedFiles::open(&self.root).ok().filter(|_| is_inside)
     }
 }

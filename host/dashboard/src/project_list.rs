@@ -1,112 +1,106 @@
-//! `dashboard.json`, in the format of canivel/ralph. Keys that it does not know are kept.
+//! The list of projects, `dashboard.json`. Another tool's dashboard uses the same file, so keys
+//! that are not known here are kept.
 
+use std::io;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use ralph_model::Diagnostic;
 use ralph_model::ports::ProjectFiles;
 use ralph_workspace::ConfinedFiles;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
+use crate::auth::random_hex;
+use crate::error::Error;
+
+/// The version of the file's format, which is that of canivel/ralph.
 const VERSION: u32 = 1;
 
-pub(crate) struct ProjectList(PathBuf);
+/// The path of the list. It is read anew each time, since other processes change it.
+pub(crate) struct ProjectList(pub PathBuf);
 
-#[derive(Serialize, Deserialize)]
+/// The content of the file.
+#[derive(Default, Serialize, Deserialize)]
 struct Stored {
     version: u32,
-    projects: Vec<Entry>,
+    projects: Vec<ListedProject>,
     #[serde(flatten)]
-    rest: Map<String, Value>,
+    other_keys: Map<String, Value>,
 }
 
+/// One project's entry in the list.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct ListedProject {
+    /// The id by which routes name the project.
     pub id: String,
     pub path: PathBuf,
     pub name: String,
     #[serde(flatten)]
-    rest: Map<String, Value>,
+    other_keys: Map<String, Value>,
 }
 
 impl ProjectList {
-    pub(crate) fn at(file: PathBuf) -> Self {
-        Self(file)
-    }
-
-    pub(crate) fn all(&self) -> Result<Vec<Entry>, Diagnostic> {
+    pub(crate) fn all(&self) -> Result<Vec<ListedProject>, Error> {
         Ok(self.read()?.projects)
     }
 
-    fn read(&self) -> Result<Stored, Diagnostic> {
-        let Some(text) = ralph_config::read_text(&self.0)?.filter(|it| !it.trim().is_empty())
-        else {
-            return Ok(Stored {
-                version: VERSION,
-                projects: Vec::new(),
-                rest: Map::new(),
-            });
-        };
-        let broken = |error| {
-            Diagnostic::new(
-                format!("`{}` cannot be read: {error}", self.0.display()),
-                "Correct it, or delete it and add your projects again.",
-            )
-        };
-        let value: Value = serde_json::from_str(&text).map_err(broken)?;
-        if value["version"].as_u64() > Some(VERSION.into()) {
-            return Err(Diagnostic::new(
-                format!("`{}` was written by a newer ralph", self.0.display()),
-                "Upgrade ralph.",
-            ));
-        }
-        serde_json::from_value(value).map_err(broken)
-    }
-
-    fn change(&self, change: impl FnOnce(&mut Vec<Entry>)) -> Result<(), Diagnostic> {
-        let directory = self.0.parent().unwrap_or(&self.0);
-        fs_err::create_dir_all(directory)?;
-        // Another dashboard may be changing it too.
-        let turn = std::fs::File::open(directory)?;
-        turn.lock()?;
-        let mut stored = self.read()?;
-        change(&mut stored.projects);
-        let text =
-            serde_json::to_string_pretty(&stored).map_err(|it| Diagnostic::from_error(&it))? + "\n";
-        Ok(ConfinedFiles::open(directory)?.write(&self.0, text.as_bytes())?)
-    }
-
-    pub(crate) fn add(&self, path: PathBuf) -> Result<String, Diagnostic> {
-        let (name, digits) = (
-            path.file_name()
-                .unwrap_or(path.as_os_str())
-                .to_string_lossy()
-                .into_owned(),
-            crate::random_hex::<16>()?,
-        );
-        let id = format!(
-            "{}-{}-4{}-8{}-{}",
-            &digits[..8],
-            &digits[8..12],
-            &digits[13..16],
-            &digits[17..20],
-            &digits[20..]
-        );
-        let entry = Entry {
-            id,
+    /// Adds a project unless its path is listed already, and returns its name.
+    pub(crate) fn add(&self, path: PathBuf) -> Result<String, Error> {
+        let name = path.file_name().unwrap_or(path.as_os_str());
+        let name = name.to_string_lossy().into_owned();
+        let added_at = format!("{:.3}", Timestamp::now());
+        let project = ListedProject {
+            id: random_uuid()?,
             path,
             name: name.clone(),
-            rest: Map::from_iter([(
-                "addedAt".to_owned(),
-                json!(format!("{:.3}", Timestamp::now())),
-            )]),
+            other_keys: Map::from_iter([("addedAt".to_owned(), added_at.into())]),
         };
-        self.change(|all| all.extend(all.iter().all(|it| it.path != entry.path).then_some(entry)))
-            .map(|()| name)
+        self.change(|projects| {
+            if projects.iter().all(|it| it.path != project.path) {
+                projects.push(project);
+            }
+        })?;
+        Ok(name)
     }
 
-    pub(crate) fn remove(&self, id: &str) -> Result<(), Diagnostic> {
-        self.change(|all| all.retain(|it| it.id != id))
+    pub(crate) fn remove(&self, id: &str) -> Result<(), Error> {
+        self.change(|projects| projects.retain(|it| it.id != id))
     }
+
+    fn read(&self) -> Result<Stored, Error> {
+        let text = ralph_config::read_text(&self.0)?.unwrap_or_default();
+        if text.trim().is_empty() {
+            return Ok(Stored {
+                version: VERSION,
+                ..Stored::default()
+            });
+        }
+        let malformed = |error| Error::MalformedList(self.0.clone(), error);
+        let value: Value = serde_json::from_str(&text).map_err(malformed)?;
+        if value["version"].as_u64() > Some(VERSION.into()) {
+            return Err(Error::NewerList(self.0.clone()));
+        }
+        serde_json::from_value(value).map_err(malformed)
+    }
+
+    /// Rewrites the list under a lock, since another dashboard may be changing it too.
+    fn change(&self, change: impl FnOnce(&mut Vec<ListedProject>)) -> Result<(), Error> {
+        let directory = self.0.parent().unwrap_or(&self.0);
+        fs_err::create_dir_all(directory)?;
+        let lock = std::fs::File::open(directory)?;
+        lock.lock()?;
+        let mut stored = self.read()?;
+        change(&mut stored.projects);
+        let text = serde_json::to_string_pretty(&stored).map_err(io::Error::other)? + "\n";
+        Ok(ConfinedFiles::open(directory)?.write(&self.0, text.as_bytes())?)
+    }
+}
+
+/// Makes a random UUID, of version 4.
+fn random_uuid() -> io::Result<String> {
+    let mut id = random_hex::<15>()?;
+    for (position, text) in [(8, "-"), (13, "-4"), (18, "-8"), (23, "-")] {
+        id.insert_str(position, text);
+    }
+    Ok(id)
 }

@@ -1,8 +1,11 @@
-//! Which runs belong to a project. Each journal's first line is read once, and the rest only when shown.
+//! Finds the runs of a project, and caches their summaries.
+//!
+//! Each journal's first line is read once, and the rest only when its run is shown.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use ralph_journal::{RunDir, Runs};
@@ -10,21 +13,35 @@ use ralph_model::Diagnostic;
 
 use crate::summary::Summary;
 
-const SUMMARIES_KEPT: usize = 100;
+const SUMMARIES_CACHED: usize = 100;
 
+/// All the runs in Ralph's home.
 pub(crate) struct RunIndex {
     runs: Runs,
-    /// By id: the run, its project and its work tree.
+    /// By id: each run, with the directories of its project and its work tree.
     places: Mutex<BTreeMap<String, (RunDir, [PathBuf; 2])>>,
-    /// With the length of the journal that each was made of, newest first.
+    /// The summaries made last, newest first, each with the size that its journal had.
     summaries: Mutex<VecDeque<(u64, Arc<Summary>)>>,
 }
 
-#[derive(Clone)]
-pub(crate) struct Listed {
+/// A run whose journal has been found, and not read.
+pub(crate) struct ListedRun {
     pub dir: RunDir,
-    pub length: u64,
-    pub changed: SystemTime,
+    /// The journal's size in bytes. A journal only grows, so this shows any change.
+    pub journal_size: u64,
+    /// The time of the last write to the journal.
+    pub modified: SystemTime,
+}
+
+impl ListedRun {
+    pub(crate) fn of(dir: RunDir) -> io::Result<Self> {
+        let metadata = dir.journal_path().metadata()?;
+        Ok(Self {
+            dir,
+            journal_size: metadata.len(),
+            modified: metadata.modified()?,
+        })
+    }
 }
 
 impl RunIndex {
@@ -38,63 +55,54 @@ impl RunIndex {
         this
     }
 
+    /// Adds the runs that are new, and drops those that are gone.
     pub(crate) fn refresh(&self) {
-        let mut places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut places = lock(&self.places);
         let mut known = std::mem::take(&mut *places);
-        let place = |dir: RunDir| {
-            known
-                .remove_entry(&dir.id)
-                .or_else(|| dir.places().map(|it| (dir.id.clone(), (dir, it))))
-        };
-        places.extend(self.runs.newest_first().filter_map(place));
+        for dir in self.runs.newest_first() {
+            if let Some((id, run)) = known.remove_entry(&dir.id) {
+                places.insert(id, run);
+            } else if let Some(directories) = dir.places() {
+                places.insert(dir.id.clone(), (dir, directories));
+            }
+        }
     }
 
     fn dirs_of(&self, project: &Path) -> Vec<RunDir> {
-        let places = self.places.lock().unwrap_or_else(PoisonError::into_inner);
-        places
-            .values()
-            .rev()
-            .filter(|it| it.1.iter().any(|it| it == project))
-            .map(|it| it.0.clone())
-            .collect()
+        let places = lock(&self.places);
+        let newest_first = places.values().rev();
+        let found =
+            newest_first.filter(|(_, directories)| directories.iter().any(|it| it == project));
+        found.map(|(dir, _)| dir.clone()).collect()
     }
 
+    /// Whether any run has `project` as its project or its work tree.
     pub(crate) fn has_any(&self, project: &Path) -> bool {
         !self.dirs_of(project).is_empty()
     }
 
-    /// Newest first.
-    pub(crate) fn of(&self, project: &Path) -> Vec<Listed> {
-        let listed = |dir: RunDir| {
-            let facts = dir.journal_path().metadata().ok()?;
-            Some(Listed {
-                dir,
-                length: facts.len(),
-                changed: facts.modified().ok()?,
-            })
-        };
-        self.dirs_of(project)
-            .into_iter()
-            .filter_map(listed)
-            .collect()
+    /// Lists a project's runs, newest first.
+    pub(crate) fn of(&self, project: &Path) -> Vec<ListedRun> {
+        let dirs = self.dirs_of(project).into_iter();
+        dirs.flat_map(ListedRun::of).collect()
     }
 
-    pub(crate) fn summary(&self, run: &Listed) -> Result<Arc<Summary>, Diagnostic> {
-        let kept = || {
-            self.summaries
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-        };
-        if let Some((_, summary)) = kept()
-            .iter()
-            .find(|(length, it)| *length == run.length && it.receipt.run == run.dir.id)
-        {
-            return Ok(Arc::clone(summary));
+    /// Returns a run's summary, from the cache unless its journal has grown.
+    pub(crate) fn summary(&self, run: &ListedRun) -> Result<Arc<Summary>, Diagnostic> {
+        for (size, summary) in lock(&self.summaries).iter() {
+            if *size == run.journal_size && summary.receipt.run == run.dir.id {
+                return Ok(Arc::clone(summary));
+            }
         }
-        let (summary, mut kept) = (Arc::new(Summary::read(&run.dir)?), kept());
-        kept.retain(|it| it.1.receipt.run != run.dir.id);
-        kept.push_front((run.length, Arc::clone(&summary)));
-        kept.truncate(SUMMARIES_KEPT);
+        let summary = Arc::new(Summary::read(&run.dir)?);
+        let mut cache = lock(&self.summaries);
+        cache.retain(|(_, cached)| cached.receipt.run != run.dir.id);
+        cache.push_front((run.journal_size, Arc::clone(&summary)));
+        cache.truncate(SUMMARIES_CACHED);
         Ok(summary)
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

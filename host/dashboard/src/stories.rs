@@ -1,88 +1,92 @@
-//! A project's stories, each with the work that went into it, and opening one again.
+//! The JSON of a project's stories, with the work that went into each; and reopening one.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use ralph_model::{Bucket, Diagnostic, Status, Story};
+use ralph_model::{Bucket, Status, Story};
 use serde_json::{Value, json};
 
+use crate::error::Refusal;
+use crate::metrics::History;
+use crate::paging::Window;
 use crate::project::Project;
-use crate::routes::Window;
 use crate::run::Run;
 
-impl Project<'_> {
-    pub(crate) fn stories(
-        &self,
-        buckets: Option<&str>,
-        window: Window,
-    ) -> Result<Value, Diagnostic> {
-        let recent = self.recent_runs();
-        let Some((_, backlog)) = self.backlog(&recent)? else {
-            return Ok(window.of(0..0, |_| Value::Null));
-        };
-        let (mut worked, mut started) = (BTreeMap::<_, (u32, u64)>::new(), BTreeMap::new());
-        for lap in self.history().laps {
-            let (iterations, elapsed) = worked.entry(lap.story).or_default();
-            (*iterations, *elapsed) = (*iterations + 1, *elapsed + lap.duration_ms);
-        }
-        for facts in recent
-            .iter()
-            .filter(|it| it.is_running)
-            .map(|it| &it.summary.facts)
-        {
-            let open = facts
-                .timeline
-                .iter()
-                .filter(|it| it.kind == "iteration" && it.duration_ms.is_none());
-            started.extend(open.filter_map(|it| Some((it.item.as_ref()?, it.at))));
-        }
-        let unfinished = BTreeSet::from_iter(backlog.unfinished().map(|it| &it.id));
-        let story = |(story, bucket): (&Story, Bucket)| {
-            let (worked, started) = (worked.get(&Some(story.id.clone())), started.get(&story.id));
-            let in_file = story
-                .started_at
-                .as_ref()
-                .and_then(|it| it.parse::<Timestamp>().ok());
-            json!({
-            "id": story.id, "title": story.title, "bucket": bucket, "reason": story.reason.as_ref().or(story.word.as_ref().filter(|_| bucket == Bucket::Attention)),
-            "waiting_on": Vec::from_iter(story.depends_on.iter().filter(|it| bucket == Bucket::Blocked && unfinished.contains(it))),
-            "started_at": started.copied().or(in_file).filter(|_| bucket == Bucket::Active), "elapsed_ms": worked.map(|it| it.1), "iterations": worked.map_or(0, |it| it.0),
-            "can_reopen": started.is_none() && !matches!(bucket, Bucket::Ready | Bucket::Blocked) && !(bucket == Bucket::Done && is_guarded(&recent)),
-            })
-        };
-        let is_wanted = |bucket: Bucket| {
-            buckets.is_none_or(|words| words.split(',').any(|it| it == bucket.to_string()))
-        };
-        Ok(window.of(
-            Vec::from_iter(backlog.buckets().filter(|it| is_wanted(it.1))).into_iter(),
-            story,
-        ))
+/// Returns a page of the backlog's stories. `buckets` is a comma-separated list of those to show.
+pub(crate) fn list(
+    project: &Project,
+    buckets: Option<&str>,
+    window: Window,
+) -> Result<Value, Refusal> {
+    let recent = project.recent_runs();
+    let Some((_, backlog)) = project.backlog(&recent)? else {
+        return Ok(window.page(0..0, |_| Value::Null));
+    };
+    let mut durations = BTreeMap::<_, Vec<u64>>::new();
+    for timing in History::of(project).timings {
+        durations
+            .entry(timing.story)
+            .or_default()
+            .push(timing.duration_ms);
     }
-
-    pub(crate) fn reopen(&self, id: &str) -> Result<String, Diagnostic> {
-        let recent = self.recent_runs();
-        let (file, backlog) = self
-            .backlog(&recent)?
-            .ok_or_else(|| Diagnostic::new("the project has no backlog", "Reload the page."))?;
-        if is_guarded(&recent)
-            && backlog
-                .stories
-                .iter()
-                .any(|it| it.id == id && it.status == Status::Done)
-        {
-            return Err(Diagnostic::new(
-                "a build has not ended, and would mark that story done again",
-                "Stop it first or, if it was killed, resume it.",
-            ));
-        }
-        self.dashboard.backend.reopen(&self.root, &file, id)
+    let in_progress = stories_in_progress(&recent);
+    let unfinished = BTreeSet::from_iter(backlog.unfinished().map(|it| &it.id));
+    let view = |(story, bucket): (&Story, Bucket)| {
+        let durations = durations.get(&Some(story.id.clone()));
+        let odd_status = story.word.as_ref().filter(|_| bucket == Bucket::Attention);
+        let is_awaited = |id: &&String| bucket == Bucket::Blocked && unfinished.contains(id);
+        let running_since = in_progress.get(&story.id).copied();
+        let started_at = running_since.or_else(|| story.started_at.as_ref()?.parse().ok());
+        let can_reopen = match bucket {
+            Bucket::Ready | Bucket::Blocked => false,
+            Bucket::Done if is_guarded(&recent) => false,
+            _ => running_since.is_none(),
+        };
+        json!({
+            "id": story.id,
+            "title": story.title,
+            "bucket": bucket,
+            "reason": story.reason.as_ref().or(odd_status),
+            "waiting_on": Vec::from_iter(story.depends_on.iter().filter(is_awaited)),
+            "started_at": started_at.filter(|_| bucket == Bucket::Active),
+            "elapsed_ms": durations.map(|it| it.iter().sum::<u64>()),
+            "iterations": durations.map_or(0, Vec::len),
+            "can_reopen": can_reopen,
+        })
+    };
+    let mut stories = Vec::from_iter(backlog.buckets());
+    if let Some(wanted) = buckets {
+        stories.retain(|(_, bucket)| wanted.split(',').any(|it| it == bucket.to_string()));
     }
+    Ok(window.page(stories.into_iter(), view))
 }
 
-/// Goes by the latest build.
+/// Returns, by story id, the start of the iteration that is working on the story just now.
+fn stories_in_progress(recent: &[Run]) -> BTreeMap<&String, Timestamp> {
+    let running = recent.iter().filter(|run| run.is_running);
+    running
+        .flat_map(|run| &run.summary.details.timeline)
+        .filter(|entry| entry.kind == "iteration" && entry.duration_ms.is_none())
+        .filter_map(|entry| Some((entry.item.as_ref()?, entry.at)))
+        .collect()
+}
+
+/// Reopens a story, unless it is done and a build would mark it so again.
+pub(crate) fn reopen(project: &Project, id: &str) -> Result<String, Refusal> {
+    let recent = project.recent_runs();
+    let (file, backlog) = project.backlog(&recent)?.ok_or(Refusal::NoBacklog)?;
+    let is_done = |story: &Story| story.id == id && story.status == Status::Done;
+    if is_guarded(&recent) && backlog.stories.iter().any(is_done) {
+        return Err(Refusal::BuildUnfinished);
+    }
+    Ok(project.dashboard.backend.reopen(&project.root, &file, id)?)
+}
+
+/// Whether the latest build would undo the reopening of a story that is done.
 fn is_guarded(recent: &[Run]) -> bool {
+    let is_build = |run: &&Run| run.summary.details.workflow.backlog().is_some();
     recent
         .iter()
-        .find(|it| it.summary.facts.workflow.backlog().is_some())
+        .find(is_build)
         .is_some_and(Run::guards_done_stories)
 }

@@ -14,39 +14,48 @@ use serde::Serialize;
 use crate::spend::SpendBy;
 use crate::timeline::{self, Entry};
 
+/// What a run's journal says.
 pub(crate) struct Summary {
     pub receipt: Receipt,
-    pub facts: Facts,
+    pub details: Details,
 }
 
+/// What the page needs of a run, and its receipt does not have.
 #[derive(Default)]
-pub(crate) struct Facts {
+pub(crate) struct Details {
+    /// The workflow at the latest start or resumption. It is empty if the run has been pruned.
     pub workflow: Workflow,
+    /// The flags at the latest start or resumption. They are the defaults if it has been pruned.
     pub flags: Flags,
+    /// The time of the last record.
     pub last_at: Timestamp,
     pub is_undone: bool,
+    /// Whether an agent has ever asked a question.
     pub has_asked: bool,
-    /// No answer to its last question is in the journal.
+    /// Whether the journal has no answer after its last question.
     pub awaits_answer: bool,
-    /// It has had an iteration, and whether for a story. A pruned run has no workflow to say so.
-    pub repeats_stories: Option<bool>,
+    /// Whether the run's iterations are for stories, or `None` if it has had no iteration. A
+    /// pruned run has no workflow that would say so.
+    pub iterates_stories: Option<bool>,
+    /// The run's steps, oldest first.
     pub timeline: Vec<Entry>,
-    pub laps: Vec<Lap>,
+    pub timings: Vec<Timing>,
     pub spend_by: SpendBy,
-    /// By phase, a terminal included.
-    pub entries: BTreeMap<String, u32>,
-    /// By their ends: how often, the label and the last reason.
-    pub routes: BTreeMap<(String, String), (u32, String, String)>,
-    /// By commit.
+    /// How often each phase has been entered, terminal ones included.
+    pub phase_entries: BTreeMap<String, u32>,
+    /// The routes that were taken, by the phase that they left and then the one that they reached.
+    pub routes: BTreeMap<String, BTreeMap<String, TakenRoute>>,
+    /// The evidence for each commit, by its id.
     pub evidence: BTreeMap<String, Evidence>,
-    /// Of the run itself, and of each worker that has not ended.
-    pub lanes: BTreeMap<Option<u32>, Lane>,
+    /// The lead, under `None`, and each numbered worker that has not ended.
+    pub workers: BTreeMap<Option<u32>, WorkerState>,
     attribution: Attribution,
 }
 
-/// An iteration or, in a pipeline, a phase.
+/// The duration and result of an iteration or, in a pipeline, of a phase.
 #[derive(Clone, Serialize)]
-pub(crate) struct Lap {
+pub(crate) struct Timing {
+    /// The time at which it ended.
     pub at: Timestamp,
     pub label: String,
     pub duration_ms: u64,
@@ -55,223 +64,227 @@ pub(crate) struct Lap {
     pub story: Option<String>,
 }
 
+/// How often a run went from one phase to another, with the label and reason of the last time.
+#[derive(Default)]
+pub(crate) struct TakenRoute {
+    pub count: u32,
+    pub label: String,
+    pub reason: String,
+}
+
+/// A worker's latest report of each check, by name, and the guards' latest findings.
 #[derive(Clone, Default)]
 pub(crate) struct Evidence {
     pub checks: BTreeMap<String, CheckReport>,
     pub findings: Vec<Finding>,
 }
 
+/// What the records so far say of one worker.
 #[derive(Default)]
-pub(crate) struct Lane {
+pub(crate) struct WorkerState {
     pub activity: Activity,
-    in_flight: Option<Usage>,
+    /// What the running attempt has reported so far.
+    usage_so_far: Option<Usage>,
     evidence: Evidence,
-    /// The places in the timeline of its entries that have not ended, by kind.
-    open: BTreeMap<&'static str, usize>,
+    /// By kind, the index in the timeline of the worker's latest entry, until that ends.
+    open_entries: BTreeMap<&'static str, usize>,
 }
 
+/// What a worker is doing just now.
 #[derive(Default, Serialize)]
 pub(crate) struct Activity {
+    /// The id of its story or work unit.
     pub item: Option<String>,
     pub phase: Option<String>,
     doing: String,
     since: Timestamp,
+    /// The end of its wait, if it is waiting.
     until: Option<Timestamp>,
     pub attempt: Option<u32>,
 }
 
 impl Summary {
+    /// Reads a run's journal.
     pub(crate) fn read(dir: &RunDir) -> Result<Self, Diagnostic> {
-        let (mut reader, mut facts) = (None::<ReceiptReader>, Facts::default());
+        let mut reader = None::<ReceiptReader>;
+        let mut details = Details::default();
         dir.read(|record| {
             if let Step::RunStarted { setup, .. } | Step::RunResumed { setup, .. } = &record.step {
                 // A run that has been pruned has only its journal.
-                (facts.workflow, facts.flags) = (
-                    dir.load(&setup.workflow).unwrap_or_default(),
-                    dir.load(&setup.flags).unwrap_or_default(),
-                );
+                details.workflow = dir.load(&setup.workflow).unwrap_or_default();
+                details.flags = dir.load(&setup.flags).unwrap_or_default();
             }
-            facts.read(&dir.id, &record);
+            details.apply(&dir.id, &record);
             match &mut reader {
                 Some(reader) => reader.read(record),
                 None => reader = ReceiptReader::new(record),
             }
         })?;
-        let unbegun = || {
-            Diagnostic::new(
-                format!("run {} ended before it had begun", dir.id),
-                "Start a new run.",
-            )
+        let Some(receipt) = reader.map(ReceiptReader::finish) else {
+            let message = format!("run {} ended before it had begun", dir.id);
+            return Err(Diagnostic::new(message, "Start a new run."));
         };
-        let receipt = reader.ok_or_else(unbegun)?.finish();
-        facts.spend_by.phase = receipt
-            .phases
-            .iter()
-            .map(|it| (it.name.clone(), it.spend))
-            .collect();
-        facts.spend_by.agent = receipt
-            .usage
-            .iter()
-            .map(|it| (agent_id(&it.agent, it.model.as_deref()), it.spend))
-            .collect();
-        Ok(Self { receipt, facts })
+        for phase in &receipt.phases {
+            details
+                .spend_by
+                .phase
+                .insert(phase.name.clone(), phase.spend);
+        }
+        for usage in &receipt.usage {
+            let agent = agent_id(&usage.agent, usage.model.as_deref());
+            details.spend_by.agent.insert(agent, usage.spend);
+        }
+        Ok(Self { receipt, details })
     }
 
-    /// With what the attempts that are going on have reported so far.
+    /// Returns the run's total spend, with what its running attempts have reported so far.
     pub(crate) fn spend(&self) -> Spend {
         let mut total = self.receipt.total();
-        self.facts
-            .lanes
-            .values()
-            .filter_map(|it| it.in_flight)
-            .for_each(|it| total.add(it));
+        let workers = self.details.workers.values();
+        for usage in workers.filter_map(|it| it.usage_so_far) {
+            total.add(usage);
+        }
         total
     }
 }
 
-impl Facts {
-    fn read(&mut self, run: &str, record: &Record) {
+impl Details {
+    /// Takes in the next record of the run with the id `run`.
+    fn apply(&mut self, run: &str, record: &Record) {
         match &record.step {
-            Step::IterationStarted { story, .. } => self.repeats_stories = Some(story.is_some()),
-            Step::RunResumed { .. } => self.bridge_stop(record),
+            Step::IterationStarted { story, .. } => self.iterates_stories = Some(story.is_some()),
+            Step::RunResumed { .. } => self.resume(record),
             _ => {}
         }
-        let worker = self.attribution.worker_of(record);
-        let mut lane = self.lanes.remove(&worker).unwrap_or_default();
-        lane.follow(record);
-        for entry in timeline::entries(run, &record.step, self.repeats_stories.is_some()) {
-            lane.open.insert(entry.kind, self.timeline.len());
-            self.timeline.push(Entry {
-                index: self.timeline.len(),
-                at: record.at,
-                item: lane.activity.item.clone(),
-                ..entry
-            });
+        let has_iterations = self.iterates_stories.is_some();
+        let number = self.attribution.worker_of(record);
+        let mut worker = self.workers.remove(&number).unwrap_or_default();
+        worker.apply(record);
+        for mut entry in timeline::entries(run, &record.step, has_iterations) {
+            entry.index = self.timeline.len();
+            entry.at = record.at;
+            entry.item = worker.activity.item.clone();
+            worker.open_entries.insert(entry.kind, entry.index);
+            self.timeline.push(entry);
         }
-        self.count(&mut lane, record);
-        let is_last = match record.step {
+        self.tally(&mut worker, record);
+        let has_ended = match record.step {
             Step::IterationEnded { .. } | Step::CandidateEnded { .. } => true,
-            Step::PhaseEnded { .. } => worker.is_some() && self.repeats_stories.is_none(),
+            // A work unit's worker has a single phase.
+            Step::PhaseEnded { .. } => number.is_some() && !has_iterations,
             _ => false,
         };
-        if !is_last {
-            self.lanes.insert(worker, lane);
+        if !has_ended {
+            self.workers.insert(number, worker);
         }
         self.last_at = record.at;
     }
 
-    /// The time between two processes is no working time, and no attempt outlasts one.
-    fn bridge_stop(&mut self, resumed: &Record) {
-        for lane in self.lanes.values_mut() {
-            lane.open.values().for_each(|at| {
-                self.timeline[*at].stopped_for += resumed.at.duration_since(self.last_at)
-            });
-            lane.open
-                .remove("attempt")
-                .map(|at| self.timeline[at].end(resumed));
+    /// Accounts for a resumption. The time since the last process is not working time, and no
+    /// attempt outlives its process.
+    fn resume(&mut self, record: &Record) {
+        for worker in self.workers.values_mut() {
+            for index in worker.open_entries.values() {
+                self.timeline[*index].stopped_for += record.at.duration_since(self.last_at);
+            }
+            if let Some(index) = worker.open_entries.remove("attempt") {
+                self.timeline[index].end(record);
+            }
         }
     }
 
-    fn count(&mut self, lane: &mut Lane, record: &Record) {
-        let story = lane.activity.item.clone();
-        let mut end = |kind| {
-            lane.open.remove(kind).map(|at| {
-                (
-                    self.timeline[at].end(record),
-                    self.timeline[at].title.clone(),
-                )
+    /// Ends the timeline's entry that a record ends, and adds the record to the totals.
+    fn tally(&mut self, worker: &mut WorkerState, record: &Record) {
+        let story = worker.activity.item.clone();
+        let mut end = |kind, succeeded, story: Option<String>| {
+            let entry = &mut self.timeline[worker.open_entries.remove(kind)?];
+            Some(Timing {
+                at: record.at,
+                label: story.clone().unwrap_or_else(|| entry.title.clone()),
+                duration_ms: entry.end(record),
+                succeeded,
+                story,
             })
         };
         match &record.step {
-            Step::AttemptStarted { .. } => story
-                .into_iter()
-                .for_each(|it| self.spend_by.story.entry(it).or_default().attempts += 1),
+            Step::AttemptStarted { .. } => {
+                if let Some(story) = story {
+                    self.spend_by.story.entry(story).or_default().attempts += 1;
+                }
+            }
             Step::AttemptEnded { usage, .. } => {
-                end("attempt");
-                story
-                    .zip(*usage)
-                    .into_iter()
-                    .for_each(|(story, it)| self.spend_by.story.entry(story).or_default().add(it));
+                end("attempt", false, None);
+                if let (Some(story), Some(usage)) = (story, usage) {
+                    self.spend_by.story.entry(story).or_default().add(*usage);
+                }
             }
             Step::PhaseEnded { outcome } => {
-                self.laps
-                    .extend(end("phase").map(|(duration_ms, label)| Lap {
-                        at: record.at,
-                        label,
-                        duration_ms,
-                        succeeded: outcome.succeeded,
-                        story: None,
-                    }));
+                self.timings.extend(end("phase", outcome.succeeded, None))
             }
             Step::IterationEnded { result, .. } => {
                 let succeeded = *result == IterationResult::Succeeded;
-                self.laps
-                    .extend(end("iteration").map(|(duration_ms, title)| Lap {
-                        at: record.at,
-                        label: story.clone().unwrap_or(title),
-                        duration_ms,
-                        succeeded,
-                        story,
-                    }));
+                self.timings.extend(end("iteration", succeeded, story));
             }
             Step::PhaseEntered { phase, .. } => {
-                *self.entries.entry(phase.clone()).or_default() += 1
+                *self.phase_entries.entry(phase.clone()).or_default() += 1;
             }
             Step::Routed(route) => {
-                let taken = self
-                    .routes
-                    .entry((route.from.clone(), route.to.clone()))
-                    .or_default();
-                *taken = (taken.0 + 1, route.label.clone(), route.reason.clone());
+                let from = self.routes.entry(route.from.clone()).or_default();
+                let taken = from.entry(route.to.clone()).or_default();
+                taken.count += 1;
+                taken.label = route.label.clone();
+                taken.reason = route.reason.clone();
             }
-            Step::Committed { commits } => self.evidence.extend(
-                commits
-                    .iter()
-                    .map(|it| (it.id.to_string(), lane.evidence.clone())),
-            ),
+            Step::Committed { commits } => {
+                for commit in commits {
+                    self.evidence
+                        .insert(commit.id.to_string(), worker.evidence.clone());
+                }
+            }
             Step::QuestionAsked { .. } | Step::Parked { .. } => {
-                (self.has_asked, self.awaits_answer) = (true, true)
+                self.has_asked = true;
+                self.awaits_answer = true;
             }
             Step::MessageReceived {
                 message: Message::Answer { .. },
                 ..
             } => self.awaits_answer = false,
-            Step::Undone { .. } | Step::RunResumed { .. } => {
-                self.is_undone = matches!(record.step, Step::Undone { .. })
-            }
+            Step::Undone { .. } => self.is_undone = true,
+            Step::RunResumed { .. } => self.is_undone = false,
             _ => {}
         }
     }
 }
 
-impl Lane {
-    fn follow(&mut self, Record { at, step, .. }: &Record) {
+impl WorkerState {
+    /// Takes in the worker's next record.
+    fn apply(&mut self, Record { at, step, .. }: &Record) {
         let activity = &mut self.activity;
         match step {
-            Step::WorkerStarted { assignment, .. } => {
-                activity.item = Some(assignment.id().to_owned())
-            }
+            Step::WorkerStarted { assignment, .. } => activity.item = Some(assignment.id().into()),
             Step::IterationStarted { story, .. } => {
-                activity.item = story.as_ref().map(|it| it.id.clone())
+                activity.item = story.as_ref().map(|it| it.id.clone());
             }
             Step::PhaseEntered { phase, .. } => activity.phase = Some(phase.clone()),
             Step::AttemptStarted { attempt, .. } => activity.attempt = Some(*attempt),
-            Step::AttemptProgress { usage } => self.in_flight = *usage,
-            Step::AttemptEnded { .. } => (activity.attempt, self.in_flight) = (None, None),
-            Step::CheckEnded { report, .. } => drop(
-                self.evidence
-                    .checks
-                    .insert(report.name.clone(), report.clone()),
-            ),
+            Step::AttemptProgress { usage } => self.usage_so_far = *usage,
+            Step::AttemptEnded { .. } => {
+                activity.attempt = None;
+                self.usage_so_far = None;
+            }
+            Step::CheckEnded { report, .. } => {
+                let checks = &mut self.evidence.checks;
+                checks.insert(report.name.clone(), report.clone());
+            }
             Step::GuardsRan { findings, .. } => self.evidence.findings.clone_from(findings),
             _ => {}
         }
         if let Some(doing) = step.activity() {
-            (activity.doing, activity.since) = (doing, *at);
-            activity.until = if let Step::Waiting { until, .. } = step {
-                Some(*until)
-            } else {
-                None
+            activity.doing = doing;
+            activity.since = *at;
+            activity.until = match step {
+                Step::Waiting { until, .. } => Some(*until),
+                _ => None,
             };
         }
     }

@@ -1,4 +1,4 @@
-//! A journal's records, as steps for people.
+//! Turns a journal's records into the entries of a timeline for people.
 
 use jiff::{SignedDuration, Timestamp};
 use ralph_model::text::{head, headline, list, tail};
@@ -7,8 +7,12 @@ use ralph_model::{
 };
 use serde::Serialize;
 
+use self::Tone::{Bad, Caution, Good, Plain};
+
+/// The most bytes in an entry's detail.
 const DETAIL_LIMIT: usize = 4000;
 
+/// How an entry is coloured.
 #[derive(Clone, Copy, Default, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Tone {
@@ -21,29 +25,36 @@ pub(crate) enum Tone {
 
 impl Tone {
     pub(crate) fn of(is_good: bool) -> Self {
-        if is_good { Self::Good } else { Self::Bad }
+        if is_good { Good } else { Bad }
     }
 }
 
+/// One step in a timeline. An iteration, a phase or an attempt lasts until a later record ends it.
 #[derive(Clone, Default, Serialize)]
 pub(crate) struct Entry {
+    /// The entry's place in the timeline.
     pub index: usize,
+    /// The time at which the step began.
     pub at: Timestamp,
     pub kind: &'static str,
+    /// The id of the story or work unit that the step belongs to.
     pub item: Option<String>,
     pub title: String,
     pub detail: Option<String>,
     pub tone: Tone,
+    /// The step's working time, once it has ended.
     pub duration_ms: Option<u64>,
     pub attempt: Option<u32>,
     pub commit: Option<String>,
+    /// The name of the step's log, for the route `log`.
     pub log: Option<String>,
-    /// For how long since its start the run has been stopped.
+    /// How long the run has been stopped since the step began.
     #[serde(skip)]
     pub stopped_for: SignedDuration,
 }
 
 impl Entry {
+    /// Makes an entry with no time or place yet. An empty `detail` stands for none.
     pub(crate) fn new(
         kind: &'static str,
         tone: Tone,
@@ -59,34 +70,29 @@ impl Entry {
         }
     }
 
-    /// For one that has lasted until this record. Gives how long.
+    /// Ends the entry at `record`, which gives it its tone and detail. Returns its duration.
     pub(crate) fn end(&mut self, record: &Record) -> u64 {
+        let cut_short = (Caution, "It was cut short.".to_owned());
         let (tone, detail) = match &record.step {
-            Step::AttemptEnded {
-                verdict: Verdict::Answered(_),
-                ..
-            } => (Tone::Good, String::new()),
-            Step::AttemptEnded {
-                verdict: Verdict::Failed(it),
-                ..
-            } => (Tone::Bad, format!("{}: {}", it.kind, it.message)),
+            Step::AttemptEnded { verdict, .. } => match verdict {
+                Verdict::Answered(_) => (Good, String::new()),
+                Verdict::Failed(failure) => (Bad, format!("{}: {}", failure.kind, failure.message)),
+                _ => cut_short,
+            },
             Step::PhaseEnded { outcome } => (Tone::of(outcome.succeeded), outcome.summary.clone()),
-            Step::IterationEnded {
-                result: IterationResult::Parked,
-                reason,
-                ..
-            } => (Tone::Caution, reason.clone()),
-            Step::IterationEnded { result, reason, .. } => (
-                Tone::of(*result == IterationResult::Succeeded),
-                reason.clone(),
-            ),
-            _ => (Tone::Caution, "It was cut short.".to_owned()),
+            Step::IterationEnded { result, reason, .. } => match result {
+                IterationResult::Succeeded => (Good, reason.clone()),
+                IterationResult::Parked => (Caution, reason.clone()),
+                _ => (Bad, reason.clone()),
+            },
+            _ => cut_short,
         };
-        (self.tone, self.detail) = (tone, detail_of(&detail));
-        *self.duration_ms.insert(
-            u64::try_from((record.at.duration_since(self.at) - self.stopped_for).as_millis())
-                .unwrap_or(0),
-        )
+        self.tone = tone;
+        self.detail = detail_of(&detail);
+        let worked = record.at.duration_since(self.at) - self.stopped_for;
+        *self
+            .duration_ms
+            .insert(worked.as_millis().try_into().unwrap_or(0))
     }
 }
 
@@ -94,138 +100,109 @@ fn detail_of(text: &str) -> Option<String> {
     Some(head(text.trim(), DETAIL_LIMIT).to_owned()).filter(|it| !it.is_empty())
 }
 
-/// Those that a step begins. In a run that `repeats`, its iterations say all that phases and routes would.
-pub(crate) fn entries(run: &str, step: &Step, repeats: bool) -> Vec<Entry> {
-    use Tone::{Bad, Caution, Good, Plain};
-    vec![match step {
+/// Makes an entry for something that the user should look at.
+fn caution(title: impl AsRef<str>, detail: &str) -> Entry {
+    Entry::new("note", Caution, title, detail)
+}
+
+/// Returns the entries that a step of the run with the id `run` begins. If the run
+/// `has_iterations`, its phases and routes are left out, since the iterations say as much.
+pub(crate) fn entries(run: &str, step: &Step, has_iterations: bool) -> Vec<Entry> {
+    let entry = match step {
         Step::RunResumed { .. } => Entry::new("note", Plain, "Resumed", ""),
         Step::IterationStarted { number, story, .. } => {
             let story = story.as_ref().map(|it| format!(": {}", it.title));
-            Entry::new(
-                "iteration",
-                Plain,
-                format!("Iteration {number}{}", story.unwrap_or_default()),
-                "",
-            )
+            let title = format!("Iteration {number}{}", story.unwrap_or_default());
+            Entry::new("iteration", Plain, title, "")
         }
+        // A terminal phase has no policy, and gets no entry.
         Step::PhaseEntered {
             phase,
             policy_digest: Some(_),
             ..
-        } if !repeats => Entry::new("phase", Plain, phase, ""),
-        Step::Routed(route) if !repeats => {
-            let by = route
-                .by
-                .as_ref()
-                .map(|it| format!(", chosen by {it}"))
-                .unwrap_or_default();
-            Entry::new(
-                "route",
-                Plain,
-                format!("{} → {}", route.from, route.to),
-                &format!("{} ({}{by})", route.reason, route.declaration),
-            )
+        } if !has_iterations => Entry::new("phase", Plain, phase, ""),
+        Step::Routed(route) if !has_iterations => {
+            let by = route.by.as_ref().map(|it| format!(", chosen by {it}"));
+            let by = by.unwrap_or_default();
+            let title = format!("{} → {}", route.from, route.to);
+            let detail = format!("{} ({}{by})", route.reason, route.declaration);
+            Entry::new("route", Plain, title, &detail)
         }
         Step::AttemptStarted {
             attempt,
             agent,
             model,
             ..
-        } => Entry {
-            attempt: Some(*attempt),
-            log: Some(format!("run/{run}/{attempt}/stdout")),
-            ..Entry::new(
-                "attempt",
-                Plain,
-                format!("Attempt {attempt} by {}", agent_id(agent, model.as_deref())),
-                "",
-            )
-        },
+        } => {
+            let title = format!("Attempt {attempt} by {}", agent_id(agent, model.as_deref()));
+            Entry {
+                attempt: Some(*attempt),
+                log: Some(format!("run/{run}/{attempt}/stdout")),
+                ..Entry::new("attempt", Plain, title, "")
+            }
+        }
         Step::CheckEnded {
             report,
             duration_ms,
             advisory,
             ..
         } => {
-            let (tone, word, output) = if report.passed {
-                (Good, "passed", "")
+            let mut entry = if report.passed {
+                Entry::new("check", Good, format!("Check passed: {}", report.name), "")
             } else {
-                (
-                    if *advisory { Caution } else { Bad },
-                    "failed",
+                let tone = if *advisory { Caution } else { Bad };
+                let title = format!("Check failed: {}", report.name);
+                Entry::new(
+                    "check",
+                    tone,
+                    title,
                     tail(&report.output_tail, DETAIL_LIMIT),
                 )
             };
-            Entry {
-                duration_ms: Some(*duration_ms),
-                ..Entry::new(
-                    "check",
-                    tone,
-                    format!("Check {word}: {}", report.name),
-                    output,
-                )
-            }
+            entry.duration_ms = Some(*duration_ms);
+            entry
         }
         Step::Committed { commits } => {
-            return commits
-                .iter()
-                .map(|it| Entry {
-                    commit: Some(it.id.to_string()),
-                    ..Entry::new("commit", Good, &it.subject, "")
-                })
-                .collect();
+            let entries = commits.iter().map(|commit| Entry {
+                commit: Some(commit.id.to_string()),
+                ..Entry::new("commit", Good, &commit.subject, "")
+            });
+            return entries.collect();
         }
-        Step::Waiting { agent, cause, .. } => Entry::new(
-            "wait",
-            Caution,
-            format!("Waiting for {agent}"),
-            &format!("{}: {}", cause.kind, cause.message),
-        ),
+        Step::Waiting { agent, cause, .. } => {
+            let detail = format!("{}: {}", cause.kind, cause.message);
+            Entry::new("wait", Caution, format!("Waiting for {agent}"), &detail)
+        }
         Step::QuestionAsked { question } | Step::Parked { question } => {
             Entry::new("question", Caution, "The agent asked", question)
         }
-        Step::MessageReceived {
-            message: Message::Steer { text },
-            ..
-        } => Entry::new("message", Plain, "You steered it", text),
-        Step::MessageReceived {
-            message: Message::Answer { text, .. },
-            ..
-        } => Entry::new("message", Plain, "You answered", text),
-        Step::AnswerRefused { feedback } => {
-            Entry::new("note", Caution, "The work was sent back", feedback)
-        }
+        Step::MessageReceived { message, .. } => match message {
+            Message::Steer { text } => Entry::new("message", Plain, "You steered it", text),
+            Message::Answer { text, .. } => Entry::new("message", Plain, "You answered", text),
+        },
+        Step::AnswerRefused { feedback } => caution("The work was sent back", feedback),
         Step::RecoveryChosen {
             agent,
             recovery: Recovery::NextAgent { .. },
             by,
-        } => Entry::new(
-            "note",
-            Caution,
-            format!("The next agent takes over from {agent}"),
-            &format!("Chosen by {by}."),
-        ),
-        Step::Watchdog(verdict) => Entry::new(
-            "note",
-            if verdict.ends_attempt { Bad } else { Caution },
-            "Watchdog",
-            &verdict.to_string(),
-        ),
-        Step::Shelved { shelf, reason } => Entry::new(
-            "note",
-            Caution,
-            format!("Shelved {}", list(&shelf.paths)),
-            reason,
-        ),
-        Step::HandedOver { reason } => Entry::new("note", Caution, "It needs a person", reason),
+        } => {
+            let title = format!("The next agent takes over from {agent}");
+            caution(title, &format!("Chosen by {by}."))
+        }
+        Step::Watchdog(verdict) => {
+            let tone = if verdict.ends_attempt { Bad } else { Caution };
+            Entry::new("note", tone, "Watchdog", &verdict.to_string())
+        }
+        Step::Shelved { shelf, reason } => {
+            caution(format!("Shelved {}", list(&shelf.paths)), reason)
+        }
+        Step::HandedOver { reason } => caution("It needs a person", reason),
         Step::Notice { text }
         | Step::Reported {
             section: ReceiptSection::Review,
             text,
-        } => Entry::new("note", Caution, "For the reviewer", text),
-        Step::Undone { to, .. } => {
-            Entry::new("note", Caution, format!("Undone, back to step {to}"), "")
-        }
+        } => caution("For the reviewer", text),
+        Step::Undone { to, .. } => caution(format!("Undone, back to step {to}"), ""),
         Step::RunStopped { ending, .. } => {
             let (tone, title) = match ending.result {
                 RunResult::Success => (Good, "Done"),
@@ -236,5 +213,6 @@ pub(crate) fn entries(run: &str, step: &Step, repeats: bool) -> Vec<Entry> {
             Entry::new("end", tone, title, &ending.reason)
         }
         _ => return Vec::new(),
-    }]
+    };
+    vec![entry]
 }

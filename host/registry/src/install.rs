@@ -1,314 +1,311 @@
-//! Gets plugins onto this machine. A plugin is kept only once it has passed every check.
+//! Changes a library: fetches and pins plugins, and adds, refreshes and removes registries.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use fs_err as fs;
-use ralph_model::text::list;
 use ralph_model::{Diagnostic, Manifest, PLUGIN_LIMIT};
 use ralph_process::Sandbox;
-use ralph_runtime::{INTERFACE_VERSION, Plugin};
+use ralph_runtime::Plugin;
 use semver::VersionReq;
+use tracing::debug;
 
-use crate::fetch::{self, Place};
-use crate::library::read_pinned;
-use crate::registries::write_copy;
-use crate::vetted::plugin_file;
-use crate::{Address, Digest, Library, Pin, Registry, Scope, Source, files, oci};
+use crate::digest::Digest;
+use crate::error::{FetchError, PluginError, RegistryError, Result};
+use crate::fetch::{self, Location};
+use crate::library::{Library, Scope};
+use crate::lock::{Candidate, Pin};
+use crate::registries::{copy_file, read_copy, write_copy};
+use crate::source::Source;
+use crate::vetted::{Address, Registry, plugin_file};
+use crate::{files, oci};
 
+/// A library that is locked for changes, with the means to reach the network.
+///
+/// To install a plugin, get a [`Candidate`] from [`resolve`](Self::resolve) or
+/// [`reproduce`](Self::reproduce), ask the user if the library's store lacks their consent, keep it
+/// in that store, and [`pin`](Self::pin) it.
 pub struct Installer {
+    /// The library, as read once the lock was held.
     pub library: Library,
-    /// It confines nothing.
-    pub(crate) sandbox: Sandbox,
-    /// With one, nothing is fetched from anywhere else.
-    pub(crate) mirror: Option<PathBuf>,
-    pub(crate) refreshed: BTreeSet<String>,
     /// What the user should know, though it stops nothing.
     pub warnings: BTreeSet<String>,
-    _turn: std::fs::File,
-}
-
-/// A plugin that the rules allow, and that is not installed yet.
-pub struct Candidate {
-    pub plugin: Plugin,
-    pub pin: Pin,
+    /// An unconfined sandbox, in which git clones registries.
+    sandbox: Sandbox,
+    /// A directory that [`export`](Self::export) wrote. If set, nothing is fetched from elsewhere.
+    mirror: Option<PathBuf>,
+    /// The registries that have been fetched already. Once is enough for one command.
+    refreshed: BTreeSet<String>,
+    /// The lock that keeps other processes from changing lock files and registries' copies.
+    _lock: File,
 }
 
 impl Installer {
+    /// Waits for other installers to finish. It calls `open` a second time then, since what was
+    /// read before may be out of date.
     pub fn new(
         open: impl Fn() -> Result<Library, Diagnostic>,
         sandbox: Sandbox,
         mirror: Option<PathBuf>,
-    ) -> Result<Self, Diagnostic> {
-        // What is read before the turn may be out of date by then.
-        let _turn = open()?.take_turn()?;
+    ) -> Result<Self> {
+        let directory = open()?.store.directory;
+        fs_err::create_dir_all(&directory)?;
+        let lock = File::open(directory)?;
+        lock.lock()?;
         Ok(Self {
             library: open()?,
+            warnings: BTreeSet::new(),
             sandbox,
             mirror,
             refreshed: BTreeSet::new(),
-            warnings: BTreeSet::new(),
-            _turn,
+            _lock: lock,
         })
     }
 
-    /// What `source` has now. `name` is that which it must have, and which a registry is asked for.
+    /// Fetches and vets the plugin that `source` has now. If given, `name` and `expected` are the
+    /// name and digest that it must have. A registry is asked for `name`.
     pub fn resolve(
         &mut self,
         source: &Source,
         name: Option<&str>,
         expected: Option<&Digest>,
-    ) -> Result<Candidate, Diagnostic> {
-        self.meet_registry(source);
+    ) -> Result<Candidate> {
+        self.adopt_registry(source);
         let (source, approved) = match source {
             Source::Registry {
                 registry, range, ..
-            } => self
-                .choose(name.unwrap_or_default(), registry, range)
-                .map(|(source, digest)| (source, Some(digest)))?,
+            } => {
+                let (source, digest) = self.choose(name.unwrap_or_default(), registry, range)?;
+                (source, Some(digest))
+            }
             other => (other.clone(), None),
         };
-        let (bytes, shown) = (self.fetch(&source, approved.as_ref())?, source.to_string());
-        approved.iter().chain(expected).try_for_each(|it| {
-            it.check(
-                &bytes,
-                &format!("the file from `{shown}`"),
-                "Nothing was installed. Tell whoever publishes it.",
-            )
-        })?;
+        let bytes = self.fetch(&source, approved.as_ref())?;
+        let shown = source.to_string();
+        for digest in approved.iter().chain(expected) {
+            let changed = |mismatch| PluginError::WrongBytes(shown.clone(), mismatch);
+            digest.check(&bytes).map_err(changed)?;
+        }
         let plugin = Plugin::read(bytes, &shown)?;
         if let Some(name) = name.filter(|it| *it != plugin.manifest.name) {
-            return Err(Diagnostic::new(
-                format!(
-                    "`{shown}` has the plugin `{}` in place of `{name}`",
-                    plugin.manifest.name
-                ),
-                "Nothing was installed. Tell whoever publishes it.",
-            ));
+            return Err(PluginError::WrongName(shown, plugin.manifest.name, name.into()).into());
         }
         let pin = Pin {
             version: plugin.manifest.version.clone(),
             digest: Digest::of(&plugin),
             source,
         };
-        self.vet(Candidate { plugin, pin })
+        self.vet(plugin, pin)
     }
 
-    /// Just the bytes that a lock file pins, from this machine if it has them.
-    pub fn reproduce(&mut self, name: &str, pin: &Pin) -> Result<Candidate, Diagnostic> {
-        if let Some(registry) = self.meet_registry(&pin.source) {
+    /// Gets and vets exactly the bytes that a lock file pins, from the store if it has them.
+    pub fn reproduce(&mut self, name: &str, pin: &Pin) -> Result<Candidate> {
+        if let Some(registry) = self.adopt_registry(&pin.source) {
             self.refresh(registry)?;
         }
-        let plugin = self.library.load(name, pin).or_else(|_| {
-            let what = self.mirror.as_ref().map_or(pin.source.to_string(), |it| it.display().to_string());
-            let hint = format!("Nothing was installed. If that change is meant, `ralph plugin update {name}` takes it.");
-            read_pinned(name, pin, self.fetch(&pin.source, Some(&pin.digest))?, &format!("the plugin `{name}` from `{what}`"), &hint)
+        let plugin = self.library.store.load(name, pin).or_else(|error| {
+            debug!(%error, "fetching a pinned plugin");
+            let bytes = self.fetch(&pin.source, Some(&pin.digest))?;
+            let origin = match &self.mirror {
+                Some(mirror) => mirror.display().to_string(),
+                None => pin.source.to_string(),
+            };
+            let changed = |mismatch| PluginError::ChangedAtSource(name.into(), origin, mismatch);
+            pin.digest.check(&bytes).map_err(changed)?;
+            pin.read_plugin(name, bytes)
         })?;
-        self.vet(Candidate {
-            plugin,
-            pin: pin.clone(),
-        })
+        self.vet(plugin, pin.clone())
     }
 
-    /// Gives a pin's registry. One that this machine lacks is believed for this command, by the pinned key.
-    fn meet_registry<'a>(&mut self, source: &'a Source) -> Option<&'a str> {
+    /// Returns the name of a source's registry, if that is in force. One that this machine lacks
+    /// is put in force for this command, with the address and key from the lock file.
+    fn adopt_registry<'a>(&mut self, source: &'a Source) -> Option<&'a str> {
         let Source::Registry {
             registry, url, key, ..
         } = source
         else {
             return None;
         };
-        if Manifest::is_name(registry)
-            && !self.library.addresses.contains_key(registry)
-            && self.library.rules.forbidding(registry).is_none()
-            && !key.is_empty()
-        {
-            self.library.addresses.insert(
-                registry.clone(),
-                Address {
-                    url: url.clone(),
-                    key: key.clone(),
-                },
-            );
-            self.warnings.insert(format!("this machine will learn of no revocation by `{registry}` until you have added that registry, whose address and key the lock file gives as {url:?} and {key:?}; see `ralph registry add`"));
+        let addresses = &mut self.library.registries.addresses;
+        if !addresses.contains_key(registry) {
+            let is_forbidden = self.library.rules.forbidding(registry).is_some();
+            if is_forbidden || key.is_empty() || !Manifest::is_name(registry) {
+                return None;
+            }
+            addresses.insert(registry.clone(), Address::new(url, key));
+            self.warnings.insert(format!(
+                "this machine will learn of no revocation by `{registry}` until you have added \
+                 that registry, whose address and key the lock file gives as {url:?} and {key:?}; \
+                 see `ralph registry add`"
+            ));
         }
-        self.library
-            .addresses
-            .contains_key(registry)
-            .then_some(registry)
+        Some(registry)
     }
 
-    fn vet(&mut self, candidate: Candidate) -> Result<Candidate, Diagnostic> {
-        // Any registry may have revoked it. One that the user has added counts as last seen, if it fails.
-        let of_rules = self.library.rules.registries();
-        for name in Vec::from_iter(self.library.addresses.keys().cloned()) {
-            match self.refresh(&name).map(drop) {
-                Err(problem) if of_rules.contains_key(&name) => return Err(problem),
-                Err(problem) => drop(self.warnings.insert(format!(
-                    "new revocations may have been missed, since {problem}"
-                ))),
-                Ok(()) => {}
+    /// Vets a plugin after refreshing every registry, since any may have revoked it. A registry
+    /// that the rules name must answer; for another, the last copy will do.
+    fn vet(&mut self, plugin: Plugin, pin: Pin) -> Result<Candidate> {
+        let required = self.library.rules.registries();
+        for name in self.registry_names() {
+            if let Err(error) = self.refresh(&name) {
+                if required.contains_key(&name) {
+                    return Err(error);
+                }
+                let error = Diagnostic::from(error);
+                let warning = format!("new revocations may have been missed, since {error}");
+                self.warnings.insert(warning);
             }
         }
-        self.library.vet(&candidate.plugin).map(|()| candidate)
+        self.library.vet(&plugin)?;
+        Ok(Candidate { plugin, pin })
     }
 
-    /// A name never falls through from one registry to another, so every one has to answer.
+    /// Chooses a plugin's registry and version. If `registry` is empty then every registry has to
+    /// answer, so that a name never falls through from one to another.
     fn choose(
         &mut self,
         name: &str,
         registry: &str,
         range: &VersionReq,
-    ) -> Result<(Source, Digest), Diagnostic> {
+    ) -> Result<(Source, Digest)> {
         if registry.is_empty() {
-            self.refresh_all()
+            self.refresh_all()?;
         } else {
-            self.refresh(registry).map(drop)
-        }?;
-        let claims = |it: &&Registry| {
-            (registry.is_empty() || it.name == registry)
-                && it.all_approvals().iter().any(|it| it.name == name)
+            self.refresh(registry)?;
+        }
+        let (found, approval) = self.library.registries.choose(name, registry, range)?;
+        debug!(name, registry = found.name, version = %approval.version, "chose a plugin");
+        let source = Source::Registry {
+            registry: found.name.clone(),
+            url: found.address.url.clone(),
+            key: found.address.key.clone(),
+            range: range.clone(),
         };
-        let found = match &Vec::from_iter(self.library.registries.values().filter(claims))[..] {
-            [found] => *found,
-            [] if self.library.addresses.is_empty() => {
-                return Err(Diagnostic::new(
-                    format!("there is no registry to ask for `{name}`"),
-                    "Add one with `ralph registry add`, or give a `.wasm` file or an address.",
-                ));
-            }
-            [] => {
-                return Err(Diagnostic::new(
-                    format!("no registry has a plugin `{name}`"),
-                    "`ralph plugin search` shows those that there are.",
-                ));
-            }
-            several => {
-                return Err(Diagnostic::new(
-                    format!(
-                        "the name `{name}` is claimed by the registries {}",
-                        list(several.iter().map(|it| &it.name))
-                    ),
-                    "Say which you mean with `--registry`.",
-                ));
-            }
-        };
-        let versions = Vec::from_iter(found.all_approvals().iter().filter(|it| it.name == name));
-        // One that is revoked or too new is taken only for want of another, and is then refused with its reason.
-        let fitting = versions.iter().filter(|it| range.matches(&it.version));
-        let best = fitting.max_by_key(|it| {
-            (
-                found.revocation(&it.digest).is_none(),
-                it.interface <= INTERFACE_VERSION,
-                &it.version,
-            )
-        });
-        let best = best.ok_or_else(|| {
-            Diagnostic::new(
-                format!("no version of `{name}` is in the range {range}"),
-                format!(
-                    "The registry has {}.",
-                    list(versions.iter().map(|it| it.version.to_string()))
-                ),
-            )
-        })?;
-        Ok((
-            Source::Registry {
-                registry: found.name.clone(),
-                url: found.address.url.clone(),
-                key: found.address.key.clone(),
-                range: range.clone(),
-            },
-            best.digest.clone(),
-        ))
+        Ok((source, approval.digest.clone()))
     }
 
-    fn fetch(&self, source: &Source, digest: Option<&Digest>) -> Result<Vec<u8>, Diagnostic> {
-        let found = match (source, digest, &self.mirror) {
-            (_, Some(digest), Some(mirror)) => {
-                let lack = || {
-                    Diagnostic::new(
-                        format!("the mirror has no `{}`", plugin_file(digest)),
-                        "Make it anew with `ralph plugin sync --export`.",
-                    )
-                };
-                Some(
-                    fetch::file(&mirror.join(plugin_file(digest)), PLUGIN_LIMIT)?
-                        .ok_or_else(lack)?,
-                )
-            }
-            (Source::File { path }, ..) => {
-                fetch::file(&self.library.project.join(path), PLUGIN_LIMIT)?
-            }
-            (Source::Url { url }, ..) => fetch::download(url, PLUGIN_LIMIT)?,
-            (Source::Oci { reference }, ..) => Some(oci::pull(reference, digest)?),
-            (Source::Registry { registry, url, .. }, ..) => {
-                let known = self.library.registries.get(registry);
-                let place = Place::open(known.map_or(url, |it| &it.address.url), &self.sandbox)?;
-                let bytes = digest
-                    .map(|it| place.get(&plugin_file(it), PLUGIN_LIMIT))
-                    .transpose()?
-                    .flatten();
-                let size = known
-                    .and_then(|it| {
-                        it.all_approvals()
-                            .iter()
-                            .find(|it| Some(&it.digest) == digest)
-                    })
-                    .map(|it| it.size);
-                if let Some((bytes, size)) = bytes
-                    .as_ref()
-                    .zip(size)
-                    .filter(|(bytes, size)| (bytes.len() as u64) < *size)
+    /// Fetches a plugin's bytes. `digest` only helps to find them: the caller checks it.
+    fn fetch(&self, source: &Source, digest: Option<&Digest>) -> Result<Vec<u8>> {
+        if let (Some(mirror), Some(digest)) = (&self.mirror, digest) {
+            let file = plugin_file(digest);
+            let found = fetch::file(&mirror.join(&file), PLUGIN_LIMIT)?;
+            return Ok(found.ok_or(FetchError::NotInMirror(file))?);
+        }
+        let project = &self.library.store.project;
+        let found = match (source, digest) {
+            (Source::File { path }, _) => fetch::file(&project.join(path), PLUGIN_LIMIT)?,
+            (Source::Url { url }, _) => fetch::download(url, PLUGIN_LIMIT)?,
+            (Source::Oci { reference }, _) => Some(oci::pull(reference, digest)?),
+            (Source::Registry { .. }, None) => None,
+            (Source::Registry { registry, url, .. }, Some(digest)) => {
+                let copy = self.library.registries.fetched.get(registry);
+                let location =
+                    Location::open(copy.map_or(url, |it| &it.address.url), &self.sandbox)?;
+                let found = location.get(&plugin_file(digest), PLUGIN_LIMIT)?;
+                if let Some(bytes) = &found
+                    && let Some(size) = copy.and_then(|it| it.size_of(digest))
+                    && (bytes.len() as u64) < size
                 {
-                    return Err(fetch::cut_short(
-                        &source.to_string(),
-                        &format!("at {} of {size} bytes", bytes.len()),
-                    ));
+                    let extent = format!("at {} of {size} bytes", bytes.len());
+                    return Err(FetchError::CutShort(source.to_string(), extent).into());
                 }
-                bytes
+                found
             }
         };
-        found.ok_or_else(|| {
-            Diagnostic::new(
-                format!("there is no such plugin at `{source}`"),
-                "Check the path, or that the address is right and public.",
-            )
-        })
+        Ok(found.ok_or_else(|| FetchError::NotFound(source.to_string()))?)
     }
 
-    /// `None` takes the plugin out.
-    pub fn pin(&self, scope: Scope, name: &str, pin: Option<Pin>) -> Result<(), Diagnostic> {
+    /// Writes a pin into a lock file. A file in the project is pinned there by its relative path,
+    /// so that other clones find it.
+    pub fn pin(&self, scope: Scope, name: &str, mut pin: Pin) -> Result<()> {
+        if let Source::File { path } = &mut pin.source {
+            let project = &self.library.store.project;
+            let absolute = project.join(&path);
+            *path = match absolute.strip_prefix(project) {
+                Ok(relative) if scope == Scope::Project => relative.to_owned(),
+                _ => absolute,
+            };
+        }
         let mut lock = self.library.lock(scope)?;
-        match pin {
-            Some(mut pin) => {
-                if let Source::File { path } = &mut pin.source {
-                    let whole = self.library.project.join(&path);
-                    *path = whole
-                        .strip_prefix(&self.library.project)
-                        .ok()
-                        .filter(|_| scope == Scope::Project)
-                        .map_or(whole.clone(), PathBuf::from);
-                }
-                lock.plugins.insert(name.to_owned(), pin)
-            }
-            None => lock.plugins.remove(name),
-        };
+        lock.plugins.insert(name.to_owned(), pin);
         lock.write(&self.library.lock_file(scope))
     }
 
-    /// Writes what `mirror` needs on a machine with no network.
-    pub fn export(&self, candidates: &[Candidate], directory: &Path) -> Result<(), Diagnostic> {
-        fs::create_dir_all(directory)?;
-        candidates.iter().try_for_each(|it| {
-            files::write(
-                &directory.join(plugin_file(&it.pin.digest)),
-                it.plugin.bytes(),
-            )
-        })?;
-        self.library
-            .registries
-            .values()
-            .try_for_each(|it| write_copy(directory, it))
+    /// Takes a plugin out of a lock file.
+    pub fn unpin(&self, scope: Scope, name: &str) -> Result<()> {
+        let mut lock = self.library.lock(scope)?;
+        lock.plugins.remove(name);
+        lock.write(&self.library.lock_file(scope))
+    }
+
+    /// Writes a mirror: the plugins and registries' copies that a machine with no network needs.
+    pub fn export(&self, candidates: &[Candidate], directory: &Path) -> Result<()> {
+        fs_err::create_dir_all(directory)?;
+        for Candidate { plugin, pin } in candidates {
+            files::write(&directory.join(plugin_file(&pin.digest)), plugin.bytes())?;
+        }
+        for registry in self.library.registries.fetched.values() {
+            write_copy(directory, registry)?;
+        }
+        Ok(())
+    }
+
+    /// Lists the names of the registries in force.
+    pub fn registry_names(&self) -> Vec<String> {
+        self.library.registries.addresses.keys().cloned().collect()
+    }
+
+    /// Fetches a registry's documents, and keeps them if they verify and are fresh.
+    pub fn refresh(&mut self, name: &str) -> Result<&Registry> {
+        let registries = &mut self.library.registries;
+        let address = registries.address(name)?;
+        if !self.refreshed.contains(name) {
+            debug!(name, "refreshing a registry");
+            let documents = if let Some(mirror) = &self.mirror {
+                let file = copy_file(mirror, name, address);
+                read_copy(&file, "Export the mirror again.")?.unwrap_or_default()
+            } else {
+                Registry::fetch_documents(&Location::open(&address.url, &self.sandbox)?)?
+            };
+            registries.update(name, documents)?;
+            self.refreshed.insert(name.to_owned());
+        }
+        Ok(&registries.fetched[name])
+    }
+
+    /// Refreshes every registry, and stops at the first that fails.
+    pub fn refresh_all(&mut self) -> Result<()> {
+        for name in self.registry_names() {
+            self.refresh(&name)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a registry to the user's list, once it has been fetched and verified.
+    pub fn add_registry(&mut self, name: &str, address: Address) -> Result<()> {
+        let existing = self.library.registries.addresses.get(name);
+        if !Manifest::is_name(name) {
+            return Err(RegistryError::BadName(name.to_owned()).into());
+        } else if minisign::PublicKey::from_base64(&address.key).is_err() {
+            return Err(RegistryError::BadKey.into());
+        } else if let Some(file) = self.library.rules.forbidding(name) {
+            return Err(RegistryError::Forbidden(file.to_owned()).into());
+        } else if existing.is_some_and(|it| *it != address) {
+            return Err(RegistryError::NameTaken(name.to_owned()).into());
+        }
+        self.library.registries.insert(name, &address)?;
+        self.refresh(name)?;
+        let mut added = self.library.registries.added()?;
+        added.insert(name.to_owned(), address);
+        self.library.registries.save_added(added)
+    }
+
+    /// Takes a registry off the user's list.
+    pub fn remove_registry(&self, name: &str) -> Result<()> {
+        let mut added = self.library.registries.added()?;
+        if added.remove(name).is_none() {
+            return Err(RegistryError::NotAdded(name.to_owned()).into());
+        }
+        self.library.registries.save_added(added)
     }
 }

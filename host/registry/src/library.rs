@@ -3,270 +3,135 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use fs_err as fs;
 use ralph_config::LOCK_FILE;
 use ralph_model::text::headline;
-use ralph_model::{Diagnostic, Manifest, PLUGIN_LIMIT};
 use ralph_runtime::{Catalog, Plugin};
-use serde::{Deserialize, Serialize};
+use tracing::debug;
 
-use crate::files::{self, FORMAT};
-use crate::vetted::Documents;
-use crate::{Address, Approval, Digest, Lock, Pin, Registry, Rules, fetch, privileges};
+use crate::digest::Digest;
+use crate::error::{PluginError, Result};
+use crate::lock::{Lock, Pin};
+use crate::privileges::privileges;
+use crate::registries::Registries;
+use crate::rules::Rules;
+use crate::store::Store;
+use crate::vetted::{Address, Approval, Registry};
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
+/// Which of the two lock files pins a plugin.
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Scope {
-    /// For all of the user's projects.
+    /// The user's lock file, which holds for all of their projects.
     User,
+    /// The project's lock file, which is committed.
     Project,
 }
 
+/// Everything local that decides which plugins one project can use. The default one is empty.
 #[derive(Default)]
 pub struct Library {
+    /// The rules of the organisation, the user and the project.
     pub rules: Rules,
-    /// Under Ralph's home, so no agent can write it.
-    pub(crate) directory: PathBuf,
-    pub(crate) project: PathBuf,
-    /// As last fetched, and verified again just now.
-    pub(crate) registries: BTreeMap<String, Registry>,
-    pub(crate) addresses: BTreeMap<String, Address>,
-}
-
-/// The registries that the user has added.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct OwnRegistries {
-    pub format: u32,
-    pub registries: BTreeMap<String, Address>,
-}
-
-/// One registry's documents, in one file so that they change together.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct RegistryCopy {
-    pub format: u32,
-    pub documents: Documents,
+    /// The installed plugins.
+    pub store: Store,
+    pub(crate) registries: Registries,
 }
 
 impl Library {
-    pub fn open(home: &Path, project: &Path, rules: Rules) -> Result<Self, Diagnostic> {
-        let mut this = Self {
-            rules,
+    /// Opens the library that Ralph's `home` has for `project`.
+    pub fn open(home: &Path, project: &Path, rules: Rules) -> Result<Self> {
+        let store = Store {
             directory: home.join("plugins"),
             project: project.to_owned(),
-            registries: BTreeMap::new(),
-            addresses: BTreeMap::new(),
         };
-        this.addresses = this.own_registries()?;
-        this.addresses
-            .retain(|name, _| Manifest::is_name(name) && this.rules.forbidding(name).is_none());
-        this.addresses.extend(this.rules.registries());
-        for (name, address) in &this.addresses {
-            let hint = "Delete it, and run `ralph registry refresh`.";
-            if let Some(RegistryCopy { documents, .. }) =
-                files::read_toml(&copy_file(&this.directory, name, address), hint)?
-            {
-                let registry = Registry::verify(name, address, documents).map_err(|it| {
-                    Diagnostic::new(
-                        format!(
-                            "in `{}`, {it}",
-                            copy_file(&this.directory, name, address).display()
-                        ),
-                        hint,
-                    )
-                })?;
-                this.registries.insert(name.clone(), registry);
-            }
-        }
-        Ok(this)
+        Ok(Self {
+            registries: Registries::open(&store.directory, &rules)?,
+            rules,
+            store,
+        })
     }
 
-    pub(crate) fn own_registries(&self) -> Result<BTreeMap<String, Address>, Diagnostic> {
-        let own: Option<OwnRegistries> = files::read_toml(
-            &self.directory.join("registries.toml"),
-            "Correct it, or delete it.",
-        )?;
-        Ok(own.map(|it| it.registries).unwrap_or_default())
-    }
-
-    pub(crate) fn save_own_registries(
-        &self,
-        registries: BTreeMap<String, Address>,
-    ) -> Result<(), Diagnostic> {
-        files::write(
-            &self.directory.join("registries.toml"),
-            files::to_toml(&OwnRegistries {
-                format: FORMAT,
-                registries,
-            }),
-        )
-    }
-
-    /// Each with what was last fetched of it.
+    /// Lists each registry's name, its address, and its copy if one has been fetched.
     pub fn registries(&self) -> impl Iterator<Item = (&String, &Address, Option<&Registry>)> {
-        self.addresses
-            .iter()
-            .map(|(name, address)| (name, address, self.registries.get(name)))
+        let addresses = self.registries.addresses.iter();
+        addresses.map(|(name, address)| (name, address, self.registries.fetched.get(name)))
     }
 
+    /// Returns the path of a lock file.
     pub fn lock_file(&self, scope: Scope) -> PathBuf {
         match scope {
-            Scope::User => self.directory.join("plugins.lock"),
-            Scope::Project => self.project.join(LOCK_FILE),
+            Scope::User => self.store.directory.join("plugins.lock"),
+            Scope::Project => self.store.project.join(LOCK_FILE),
         }
     }
 
-    pub fn lock(&self, scope: Scope) -> Result<Lock, Diagnostic> {
+    /// Reads a lock file.
+    pub fn lock(&self, scope: Scope) -> Result<Lock> {
         Lock::read(&self.lock_file(scope))
     }
 
-    /// Those in force. The project's beat the user's.
-    pub fn pins(&self) -> Result<BTreeMap<String, (Scope, Pin)>, Diagnostic> {
+    /// Reads the pins in force, by plugin name. The project's replace the user's.
+    pub fn pins(&self) -> Result<BTreeMap<String, (Scope, Pin)>> {
         let mut pins = BTreeMap::new();
         for scope in [Scope::User, Scope::Project] {
-            pins.extend(
-                self.lock(scope)?
-                    .plugins
-                    .into_iter()
-                    .map(|(name, pin)| (name, (scope, pin))),
-            );
+            for (name, pin) in self.lock(scope)?.plugins {
+                pins.insert(name, (scope, pin));
+            }
         }
         Ok(pins)
     }
 
-    pub fn catalog(&self) -> Result<Catalog, Diagnostic> {
+    /// Loads the bundled and the pinned plugins. One that may not load is not an error here: the
+    /// catalog records why, for a run that would use it.
+    pub fn catalog(&self) -> Result<Catalog> {
         let mut catalog = Catalog::bundled()?;
-        let refused = catalog
-            .plugins()
-            .filter_map(|it| Some((it.manifest.name.clone(), self.vet(it).err()?)));
-        Vec::from_iter(refused)
-            .into_iter()
-            .for_each(|(name, why)| catalog.refuse(&name, why));
-        for (name, (_, pin)) in self.pins()? {
-            match self
-                .load(&name, &pin)
-                .and_then(|it| self.vet(&it).map(|()| it))
-            {
+        let mut refused = BTreeMap::new();
+        for plugin in catalog.plugins() {
+            if let Err(error) = self.vet(plugin) {
+                refused.insert(plugin.manifest.name.clone(), error);
+            }
+        }
+        for (name, error) in refused {
+            catalog.refuse(&name, error.into());
+        }
+        for (name, (scope, pin)) in self.pins()? {
+            let loaded = self.store.load(&name, &pin);
+            let vetted = loaded.and_then(|plugin| self.vet(&plugin).map(|()| plugin));
+            debug!(name, ?scope, loads = vetted.is_ok(), "pinned plugin");
+            match vetted {
                 Ok(plugin) => catalog.add(plugin),
-                Err(why) => catalog.refuse(&name, why),
+                Err(error) => catalog.refuse(&name, error.into()),
             }
         }
         Ok(catalog)
     }
 
-    /// A file is there only once the user has agreed to what it asks for.
-    pub(crate) fn stored(&self, digest: &Digest) -> PathBuf {
-        self.directory.join("store").join(digest.file_name())
-    }
-
-    pub(crate) fn load(&self, name: &str, pin: &Pin) -> Result<Plugin, Diagnostic> {
-        const SYNC: &str = "Run `ralph plugin sync`.";
-        let bytes = fetch::file(&self.stored(&pin.digest), PLUGIN_LIMIT)?;
-        let bytes = bytes.ok_or_else(|| {
-            Diagnostic::new(
-                format!("the plugin `{name}` is in a lock file, and not installed on this machine"),
-                SYNC,
-            )
-        })?;
-        read_pinned(
-            name,
-            pin,
-            bytes,
-            &format!("the installed plugin `{name}`"),
-            SYNC,
-        )
-    }
-
+    /// Finds the first registry that has approved a plugin's bytes, and its approval.
     pub fn approval(&self, plugin: &Plugin) -> Option<(&Registry, &Approval)> {
-        self.approvals(plugin).next()
+        let mut registries = self.registries.fetched.values();
+        registries.find_map(|registry| Some((registry, registry.approval(plugin)?)))
     }
 
-    fn approvals<'a>(
-        &'a self,
-        plugin: &Plugin,
-    ) -> impl Iterator<Item = (&'a Registry, &'a Approval)> + use<'a> {
-        let digest = (!self.registries.is_empty()).then(|| Digest::of(plugin));
-        self.registries.values().filter_map(move |registry| {
-            Some((
-                registry,
-                registry
-                    .approvals()
-                    .find(|it| Some(&it.digest) == digest.as_ref())?,
-            ))
-        })
-    }
-
-    /// Whether it may load, wherever it came from.
-    pub(crate) fn vet(&self, plugin: &Plugin) -> Result<(), Diagnostic> {
-        let name = &plugin.manifest.name;
-        for registry in self.registries.values() {
-            if let Some(revocation) = registry.revocation(&Digest::of(plugin)) {
-                return Err(Diagnostic::new(
-                    format!(
-                        "the registry `{}` has revoked the plugin `{name}` {}: {}",
-                        registry.name,
-                        plugin.manifest.version,
-                        headline(&revocation.reason, 300)
-                    ),
-                    format!(
-                        "Take another version with `ralph plugin update {name}`, or use `ralph plugin remove {name}`."
-                    ),
-                ));
+    /// Checks that a plugin may load, wherever it came from: that no registry has revoked it or
+    /// approved it with less than it asks for, and that the rules allow it.
+    pub(crate) fn vet(&self, plugin: &Plugin) -> Result<()> {
+        let manifest = &plugin.manifest;
+        let name = manifest.name.clone();
+        for (registry, copy) in &self.registries.fetched {
+            if let Some(revocation) = copy.revocation(&Digest::of(plugin)) {
+                let version = manifest.version.clone();
+                let reason = headline(&revocation.reason, 300);
+                return Err(PluginError::Revoked(registry.clone(), name, version, reason).into());
             }
         }
-        let above = |(registry, approval): (_, &Approval)| {
-            Some((
-                registry,
-                privileges(&plugin.manifest)
+        for (registry, copy) in &self.registries.fetched {
+            if let Some(Approval { ceiling, .. }) = copy.approval(plugin)
+                && let Some(excess) = privileges(manifest)
                     .into_iter()
-                    .find(|it| !approval.ceiling.allows(it))?,
-            ))
-        };
-        if let Some((registry, privilege)) = self.approvals(plugin).find_map(above) {
-            return Err(Diagnostic::new(
-                format!(
-                    "the plugin `{name}` asks to {privilege}, which is above the ceiling that the registry `{}` has approved for it",
-                    registry.name
-                ),
-                "Ask its reviewer, or its author for a version that asks for less.",
-            ));
+                    .find(|it| !ceiling.allows(it))
+            {
+                return Err(PluginError::AboveCeiling(name, excess, registry.clone()).into());
+            }
         }
-        self.rules.vet(plugin, &self.registries)
+        Ok(self.rules.vet(plugin, &self.registries.fetched)?)
     }
-
-    /// Held while a lock file or a registry's copy is being changed.
-    pub(crate) fn take_turn(&self) -> Result<std::fs::File, Diagnostic> {
-        fs::create_dir_all(&self.directory)?;
-        let turn = std::fs::File::open(&self.directory)?;
-        Ok(turn.lock().map(|()| turn)?)
-    }
-}
-
-/// Another key makes it another registry.
-pub(crate) fn copy_file(directory: &Path, name: &str, address: &Address) -> PathBuf {
-    directory.join(format!(
-        "registries/{name}-{}.toml",
-        &ralph_model::digest(address.key.trim())[..12]
-    ))
-}
-
-/// `what` is said to have been changed, if it has.
-pub(crate) fn read_pinned(
-    name: &str,
-    pin: &Pin,
-    bytes: Vec<u8>,
-    what: &str,
-    hint: &str,
-) -> Result<Plugin, Diagnostic> {
-    pin.digest.check(&bytes, what, hint)?;
-    let plugin = Plugin::read(bytes, &pin.source.to_string())?;
-    if plugin.manifest.name != name {
-        return Err(Diagnostic::new(
-            format!(
-                "what is pinned as `{name}` is the plugin `{}`",
-                plugin.manifest.name
-            ),
-            format!("Use `ralph plugin remove {name}`, and add the right one."),
-        ));
-    }
-    Ok(plugin)
 }

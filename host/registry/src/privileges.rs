@@ -1,13 +1,13 @@
-//! All that a manifest asks for, as a flat list: to be shown, and held against a ceiling.
+//! All that a manifest asks for, as a flat list, to show to the user and to compare with a ceiling.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use ralph_model::text::{headline, list};
+use ralph_model::text::headline;
 use ralph_model::{Host, Login, Manifest, name_matches};
 use serde::{Deserialize, Serialize};
 
-/// Each by its key in a manifest, with the words that follow "It may".
+/// The kinds of privilege: each one's key in a manifest, and the words that follow "It may".
 const KINDS: [(&str, &str); 19] = [
     ("actions", ""),
     ("programs", "start the program"),
@@ -32,6 +32,7 @@ const KINDS: [(&str, &str); 19] = [
     ("stock_lines", "take the place of the command line"),
     ("rank", "be chosen when you name no agent, in place"),
 ];
+/// The words for each value of the kind `actions`.
 const ACTIONS: [(&str, &str); 6] = [
     ("ask-agent", "prompt your agents, which costs money"),
     ("run-checks", "run your checks"),
@@ -47,18 +48,20 @@ const ACTIONS: [(&str, &str); 6] = [
     ),
 ];
 
+/// One thing that a plugin asks to be allowed, such as starting one program.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Privilege {
+    /// The manifest's key that asks for it, such as `programs`.
     pub kind: &'static str,
+    /// One of that key's values, such as a program's name.
     pub value: String,
 }
 
+/// Lists all that a manifest and its presets ask for.
 pub fn privileges(manifest: &Manifest) -> Vec<Privilege> {
     let mut all = own_privileges(manifest);
-    for privilege in manifest
-        .preset_manifests()
-        .flat_map(|it| own_privileges(&it))
-    {
+    let presets = manifest.preset_manifests();
+    for privilege in presets.flat_map(|preset| own_privileges(&preset)) {
         if !all.contains(&privilege) {
             all.push(privilege);
         }
@@ -66,8 +69,11 @@ pub fn privileges(manifest: &Manifest) -> Vec<Privilege> {
     all
 }
 
+/// Lists what a manifest asks for, leaving its presets aside.
 fn own_privileges(manifest: &Manifest) -> Vec<Privilege> {
     let grants = &manifest.grants;
+    let keys = grants.keys.iter();
+    // These are in the order of `KINDS`.
     let values: [Vec<String>; KINDS.len()] = [
         grants.actions.iter().map(ToString::to_string).collect(),
         grants.programs.clone(),
@@ -80,11 +86,7 @@ fn own_privileges(manifest: &Manifest) -> Vec<Privilege> {
         grants.borrows.clone(),
         grants.logs.clone(),
         grants.lends.clone(),
-        grants
-            .keys
-            .iter()
-            .map(|(host, variable)| format!("{host}={variable}"))
-            .collect(),
+        keys.map(|(host, name)| format!("{host}={name}")).collect(),
         grants.logins.iter().filter_map(Login::privilege).collect(),
         grants.temp.clone(),
         manifest.project_files.clone(),
@@ -93,15 +95,15 @@ fn own_privileges(manifest: &Manifest) -> Vec<Privilege> {
         manifest.stock_lines.clone(),
         manifest.rank.iter().map(ToString::to_string).collect(),
     ];
-    let mut all =
-        Vec::from_iter(KINDS.iter().zip(values).flat_map(|((kind, _), values)| {
-            values.into_iter().map(|value| Privilege { kind, value })
-        }));
+    let mut all = Vec::new();
+    for ((kind, _), values) in KINDS.iter().zip(values) {
+        all.extend(values.into_iter().map(|value| Privilege { kind, value }));
+    }
     all.dedup();
     all
 }
 
-/// Follows "It may". The value is quoted, so that it cannot pass for other lines.
+/// Writes the words that follow "It may". The value is quoted, so that it cannot forge other lines.
 impl fmt::Display for Privilege {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let words = |table: &[(&str, &'static str)], key: &str| {
@@ -114,63 +116,68 @@ impl fmt::Display for Privilege {
     }
 }
 
-/// By kind, the patterns that a privilege must match. One `*` in a pattern stands for any text.
+/// The most that a plugin may ask for: by kind, the patterns that a privilege's value must match.
+/// One `*` in a pattern stands for any text.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Ceiling(pub BTreeMap<String, Vec<String>>);
+pub struct Ceiling(BTreeMap<String, Vec<String>>);
+
+/// The error for a ceiling with a key that is no kind of privilege.
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is no kind of grant; those are {known}", known = KINDS.map(|it| it.0).join(", "))]
+pub struct UnknownGrantKind(String);
 
 impl Ceiling {
-    /// One that allows just these.
+    /// Makes a ceiling that allows exactly these privileges.
     pub fn of(privileges: &[Privilege]) -> Self {
         let mut ceiling = Self::default();
-        privileges.iter().for_each(|it| {
-            ceiling
-                .0
-                .entry(it.kind.to_owned())
-                .or_default()
-                .push(it.value.clone())
-        });
+        for privilege in privileges {
+            ceiling.allow(privilege.kind, &privilege.value);
+        }
         ceiling
     }
 
-    pub fn allows(&self, privilege: &Privilege) -> bool {
-        let (value, mut patterns) = (
-            &privilege.value,
-            self.0.get(privilege.kind).into_iter().flatten(),
-        );
-        patterns.any(|it| {
-            it == value
-                || it == "*"
-                || if privilege.kind == "hosts" {
-                    covers_host(it, value)
-                } else {
-                    name_matches(it, value)
-                }
-        })
+    /// Adds a pattern for one kind of privilege.
+    pub fn allow(&mut self, kind: &str, pattern: &str) {
+        self.0.entry(kind.into()).or_default().push(pattern.into());
     }
 
-    /// A slip in a kind's name would cap nothing.
-    pub fn fault(&self) -> Option<String> {
-        let unknown = self
-            .0
-            .keys()
-            .find(|kind| KINDS.iter().all(|it| it.0 != *kind))?;
-        let known = KINDS.map(|it| it.0).join(", ");
-        Some(format!(
-            "{} is no kind of grant; those are {known}",
-            list([headline(unknown, 60)])
-        ))
+    /// Whether a pattern matches the privilege.
+    pub fn allows(&self, Privilege { kind, value }: &Privilege) -> bool {
+        let covers = |pattern: &str| match *kind {
+            "hosts" => covers_host(pattern, value),
+            _ => name_matches(pattern, value),
+        };
+        let mut patterns = self.0.get(*kind).into_iter().flatten();
+        patterns.any(|pattern| pattern == value || pattern == "*" || covers(pattern))
+    }
+
+    /// Whether this lists the privilege's kind and does not allow it. Rules use this, since they
+    /// leave a kind that they do not list uncapped.
+    pub(crate) fn caps(&self, privilege: &Privilege) -> bool {
+        self.0.contains_key(privilege.kind) && !self.allows(privilege)
+    }
+
+    /// Checks that every key is a kind of privilege, since a misspelt one would cap nothing.
+    pub fn check_kinds(&self) -> Result<(), UnknownGrantKind> {
+        let is_known = |key: &str| KINDS.iter().any(|(kind, _)| *kind == key);
+        match self.0.keys().find(|key| !is_known(key)) {
+            Some(key) => Err(UnknownGrantKind(headline(key, 60))),
+            None => Ok(()),
+        }
     }
 }
 
-/// By the host that it stands for, since a URL can end in any name. A variable or a file's key can
-/// stand for any host, so only a pattern of its own form covers that.
+/// Whether a pattern covers a value of the kind `hosts`.
+///
+/// A plain value is compared by its host, since a URL can end in any name. A `$VARIABLE` or a
+/// `FILE#KEY` can stand for any host, so only a pattern of the same form covers it.
 fn covers_host(pattern: &str, value: &str) -> bool {
     let form = |text: &str| (text.contains('#'), text.starts_with('$'));
     match form(value) {
         (false, false) => value
-            .parse::<Host>()
-            .is_ok_and(|it| name_matches(pattern, &it.name)),
+            .parse()
+            .is_ok_and(|host: Host| name_matches(pattern, &host.name)),
         indirect => form(pattern) == indirect && name_matches(pattern, value),
     }
 }

@@ -1,22 +1,29 @@
 //! An organisation's rules, and what a user or a project adds to them.
 //!
-//! Each file is held to by itself. So another can only ever tighten, and nothing is merged.
+//! Each file is enforced by itself, and none is merged with another. So a further file can only
+//! tighten the rules. `docs/registries.md` describes the keys.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use ralph_config::{Dollars, RULES_FILE, SCRIPT_ADAPTER, TimeLimit};
-use ralph_model::text::duration;
-use ralph_model::{Agent, Diagnostic, Manifest, Measure, PluginUse, SandboxMode, Workflow};
+use ralph_model::{Agent, Interface, Manifest, Measure, PluginUse, SandboxMode, Workflow};
 use ralph_process::Tier;
 use ralph_runtime::Plugin;
 use serde::Deserialize;
+use tracing::debug;
 
-use crate::{Address, Ceiling, Digest, Privilege, Registry, files, privileges};
+use crate::digest::Digest;
+use crate::error::{Objection, Result, RulesError};
+use crate::files;
+use crate::privileges::{Ceiling, Privilege, privileges};
+use crate::vetted::{Address, Registry};
 
-const OF_MACHINE: &str = "/etc/ralph/rules.toml";
+/// The rules that a machine's administrator has set.
+const MACHINE_FILE: &str = "/etc/ralph/rules.toml";
 
+/// One file of rules.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Layer {
@@ -24,21 +31,28 @@ struct Layer {
     path: PathBuf,
     #[serde(rename = "format")]
     _format: Option<u32>,
+    /// Registries that are in force whether or not the user has added them.
     registries: BTreeMap<String, Address>,
+    /// Whether a plugin that is not bundled needs the approval of one of `registries` or, if that
+    /// is empty, of any registry.
     only_registries: bool,
-    /// Names, or `KIND:*`. Without it, all.
+    /// The bundled plugins that may load, as names or `KIND:*`. If unset, all may.
     bundled: Option<Vec<String>>,
+    /// The age of a registry's index beyond which only bundled plugins load.
     max_index_age: Option<TimeLimit>,
-    /// A kind that it does not list is not capped.
+    /// The most that any plugin may ask for. A kind that it does not list is not capped.
     grants: Ceiling,
     max_cost: Option<Dollars>,
     max_tokens: Option<NonZeroU64>,
     max_time: Option<TimeLimit>,
+    /// The guards that every run must use, with their settings.
     guards: BTreeMap<String, toml::Table>,
     min_sandbox: Option<MinSandbox>,
+    /// By setting, the values that a project may set without the user's trusting it.
     trust: BTreeMap<String, Vec<String>>,
 }
 
+/// The weakest sandbox that a file of rules accepts.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum MinSandbox {
@@ -47,304 +61,224 @@ enum MinSandbox {
     Strict,
 }
 
-/// The machine's first.
+/// Every file of rules that holds for a project, the machine's first.
 #[derive(Debug, Default)]
 pub struct Rules(Vec<Layer>);
 
 impl Rules {
-    /// `named` is a further file of the organisation's, which must exist.
+    /// Reads the rules of the machine, of `RALPH_RULES`, of the user and of the project. `named` is
+    /// that variable's file, and the only one that must exist.
     pub fn read(
         named: Option<PathBuf>,
         user_config: Option<&Path>,
         project: &Path,
-    ) -> Result<Self, Diagnostic> {
+    ) -> Result<Self> {
+        const HINT: &str = "Have it corrected. Until then no plugin loads.";
         if let Some(path) = named.as_ref().filter(|it| !it.is_file()) {
-            return Err(Diagnostic::new(
-                format!("`RALPH_RULES` is `{}`, which is no file", path.display()),
-                "Correct it.",
-            ));
+            return Err(RulesError::Missing(path.clone()).into());
         }
-        let (mut layers, of_project) = (Vec::<Layer>::new(), project.join(RULES_FILE));
-        for path in [
-            Some(OF_MACHINE.into()),
-            named,
-            user_config.map(|it| it.join("ralph-rules.toml")),
-            Some(of_project.clone()),
-        ]
-        .into_iter()
-        .flatten()
-        {
-            let Some(layer) =
-                files::read_toml::<Layer>(&path, "Have it corrected. Until then no plugin loads.")?
-            else {
+        let project_file = project.join(RULES_FILE);
+        let mut paths = vec![PathBuf::from(MACHINE_FILE)];
+        paths.extend(named);
+        paths.extend(user_config.map(|it| it.join("ralph-rules.toml")));
+        paths.push(project_file.clone());
+        let mut rules = Self::default();
+        for path in paths {
+            let Some(layer) = files::read_toml::<Layer>(&path, HINT)? else {
                 continue;
             };
-            let is_taken = |(name, address): &(&String, &Address)| {
-                layers
-                    .iter()
-                    .any(|it| it.registries.get(*name).is_some_and(|it| it != *address))
-            };
-            let fault = if path == of_project
-                && !(layer.registries.is_empty() && layer.trust.is_empty())
-            {
-                Some("a project can only tighten the rules, so it cannot have `registries` or `trust`".to_owned())
-            } else if let Some((name, _)) = layer
-                .registries
-                .iter()
-                .find(|it| is_taken(it) || !Manifest::is_name(it.0))
-            {
-                Some(format!(
-                    "the registry `{name}` is another file's, or that is no plain name"
-                ))
-            } else {
-                layer.grants.fault()
-            };
-            if let Some(fault) = fault {
-                return Err(Diagnostic::new(
-                    format!("`{}` cannot be used: {fault}", path.display()),
-                    "Correct it.",
-                ));
+            debug!(?path, "read a file of rules");
+            let loosens = !layer.registries.is_empty() || !layer.trust.is_empty();
+            if path == project_file && loosens {
+                return Err(RulesError::ProjectLoosens(path).into());
             }
-            layers.push(Layer { path, ..layer });
+            let earlier = rules.registries();
+            for (name, address) in &layer.registries {
+                if !Manifest::is_name(name) || earlier.get(name).is_some_and(|it| it != address) {
+                    return Err(RulesError::BadRegistry(path, name.clone()).into());
+                }
+            }
+            if let Err(error) = layer.grants.check_kinds() {
+                return Err(RulesError::BadGrants(path, error).into());
+            }
+            rules.0.push(Layer { path, ..layer });
         }
-        Ok(Self(layers))
+        Ok(rules)
     }
 
+    /// Lists the files that the rules were read from.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.0.iter().map(|it| it.path.as_path())
     }
 
+    /// Returns the registries that any file names.
     pub(crate) fn registries(&self) -> BTreeMap<String, Address> {
         self.0.iter().flat_map(|it| it.registries.clone()).collect()
     }
 
-    /// The file that forbids using this registry, if any does.
+    /// Returns the file that forbids using a registry, if any does.
     pub(crate) fn forbidding(&self, registry: &str) -> Option<&Path> {
-        let forbids = |it: &&Layer| {
-            it.only_registries && !it.registries.is_empty() && !it.registries.contains_key(registry)
-        };
+        let forbids = |layer: &&Layer| layer.only_registries && !layer.relies_on(registry);
         self.0.iter().find(forbids).map(|it| it.path.as_path())
     }
 
+    /// Returns, by setting, the values that a project may set without the user's trusting it.
     pub fn trusted(&self) -> BTreeMap<String, Vec<String>> {
         let mut trusted = BTreeMap::<_, Vec<_>>::new();
-        self.0
-            .iter()
-            .flat_map(|it| it.trust.clone())
-            .for_each(|(key, it)| trusted.entry(key).or_default().extend(it));
+        for (key, values) in self.0.iter().flat_map(|it| it.trust.clone()) {
+            trusted.entry(key).or_default().extend(values);
+        }
         trusted
     }
 
-    /// `registries` are all that this machine has fetched.
+    /// Checks that every file allows a plugin. `fetched` is this machine's copies of registries.
     pub(crate) fn vet(
         &self,
         plugin: &Plugin,
-        registries: &BTreeMap<String, Registry>,
-    ) -> Result<(), Diagnostic> {
-        self.0
-            .iter()
-            .try_for_each(|layer| match layer.objection(plugin, registries) {
-                Some((objection, hint)) => Err(Diagnostic::new(
-                    format!(
-                        "`{}` forbids the plugin `{}`: {objection}",
-                        layer.path.display(),
-                        plugin.manifest.name
-                    ),
-                    hint,
-                )),
-                None => Ok(()),
-            })
+        fetched: &BTreeMap<String, Registry>,
+    ) -> Result<(), RulesError> {
+        for layer in &self.0 {
+            layer.vet(plugin, fetched).map_err(|why| {
+                RulesError::ForbidsPlugin(layer.path.clone(), plugin.manifest.name.clone(), why)
+            })?;
+        }
+        Ok(())
     }
 
-    pub fn vet_agent(&self, agent: &Agent, manifest: &Manifest) -> Result<(), Diagnostic> {
-        let objection = self
-            .0
-            .iter()
-            .find_map(|it| Some((it, it.objection_to_agent(agent, manifest)?)));
-        objection.map_or(Ok(()), |(layer, why)| {
-            Err(Diagnostic::new(
-                format!(
-                    "`{}` forbids the agent `{}`: {why}",
-                    layer.path.display(),
-                    agent.name
-                ),
-                "Use another, or ask whoever keeps that file.",
-            ))
-        })
+    /// Checks that every file allows an agent as it is configured. `manifest` is its adapter's.
+    pub fn vet_agent(&self, agent: &Agent, manifest: &Manifest) -> Result<(), RulesError> {
+        for layer in &self.0 {
+            let forbids =
+                |why| RulesError::ForbidsAgent(layer.path.clone(), agent.name.clone(), why);
+            layer.vet_agent(agent, manifest).map_err(forbids)?;
+        }
+        Ok(())
     }
 
-    /// Lowers its budgets, and adds the guards that are required.
+    /// Lowers a workflow's budgets to the caps, and sets the guards that are required.
     pub fn apply(&self, workflow: &mut Workflow) {
         fn lower<T: PartialOrd + Copy>(value: &mut Option<T>, cap: Option<T>) {
-            *value = cap
-                .filter(|cap| value.is_none_or(|it| it > *cap))
-                .or(*value);
+            if cap.is_some() && (value.is_none() || *value > cap) {
+                *value = cap;
+            }
         }
         workflow.required_guards.clear();
         for layer in &self.0 {
             lower(&mut workflow.budget.cost_usd, layer.max_cost.map(|it| it.0));
             lower(&mut workflow.budget.tokens, layer.max_tokens.map(u64::from));
             lower(&mut workflow.budget.time_ms, layer.max_time.map(|it| it.ms));
-            let guard = |(name, settings): (&String, _)| PluginUse {
-                name: name.clone(),
-                settings: serde_json::json!(settings),
-            };
-            workflow
-                .required_guards
-                .extend(layer.guards.iter().map(guard));
+            for (name, settings) in &layer.guards {
+                workflow.required_guards.push(PluginUse {
+                    name: name.clone(),
+                    settings: serde_json::json!(settings),
+                });
+            }
         }
     }
 
-    /// The mode to use, where `wanted` is the user's.
+    /// Returns the sandbox mode to use when the user has asked for `wanted`.
     pub fn sandbox_mode(&self, wanted: SandboxMode) -> SandboxMode {
-        let is_strict = self
-            .0
-            .iter()
-            .any(|it| it.min_sandbox == Some(MinSandbox::Strict));
-        if is_strict && wanted == SandboxMode::Auto {
-            SandboxMode::Strict
-        } else {
-            wanted
+        let is_strict = |layer: &Layer| layer.min_sandbox == Some(MinSandbox::Strict);
+        match wanted {
+            SandboxMode::Auto if self.0.iter().any(is_strict) => SandboxMode::Strict,
+            _ => wanted,
         }
     }
 
-    pub fn check_tier(&self, tier: &Tier) -> Result<(), Diagnostic> {
-        let is_met = |least| match least {
-            MinSandbox::Landlock => tier.confines(),
-            MinSandbox::Bubblewrap | MinSandbox::Strict => matches!(tier, Tier::Bubblewrap(_)),
-        };
-        let Some((layer, least)) = self
-            .0
-            .iter()
-            .find_map(|it| Some((it, it.min_sandbox.filter(|least| !is_met(*least))?)))
-        else {
-            return Ok(());
-        };
-        Err(Diagnostic {
-            message: format!(
-                "`{}` requires at least the sandbox `{}`, and this would be `{tier}`",
-                layer.path.display(),
-                format!("{least:?}").to_lowercase()
-            ),
-            hint: tier.hint(),
-        })
+    /// Checks that a sandbox's tier is as strong as every file requires.
+    pub fn check_tier(&self, tier: &Tier) -> Result<(), RulesError> {
+        for layer in &self.0 {
+            let is_bubblewrap = matches!(tier, Tier::Bubblewrap(_));
+            let required = match layer.min_sandbox {
+                Some(MinSandbox::Landlock) if !tier.confines() => "landlock",
+                Some(MinSandbox::Bubblewrap) if !is_bubblewrap => "bubblewrap",
+                Some(MinSandbox::Strict) if !is_bubblewrap => "strict",
+                _ => continue,
+            };
+            let file = layer.path.clone();
+            return Err(RulesError::WeakSandbox(
+                file,
+                required,
+                tier.to_string(),
+                tier.hint(),
+            ));
+        }
+        Ok(())
     }
 }
 
 impl Layer {
-    /// With the hint.
-    fn objection(
-        &self,
-        plugin: &Plugin,
-        registries: &BTreeMap<String, Registry>,
-    ) -> Option<(String, &'static str)> {
-        const ASK: &str = "Use another, or ask whoever keeps that file.";
+    /// Whether a registry's approvals count for this file. If it names no registry, all count.
+    fn relies_on(&self, registry: &str) -> bool {
+        self.registries.is_empty() || self.registries.contains_key(registry)
+    }
+
+    /// Whether `bundled` allows the plugin `name`, which has these interfaces.
+    fn allows_bundled(&self, name: &str, interfaces: &[Interface]) -> bool {
+        let Some(allowed) = &self.bundled else {
+            return true;
+        };
+        let is_kind_allowed = |kind| allowed.contains(&format!("{kind}:*"));
+        allowed.iter().any(|it| it == name) || interfaces.iter().any(is_kind_allowed)
+    }
+
+    fn vet(&self, plugin: &Plugin, fetched: &BTreeMap<String, Registry>) -> Result<(), Objection> {
         let name = &plugin.manifest.name;
-        let reached = plugin.manifest.grants.keys.keys().map(|it| Privilege {
+        let mut asked = privileges(&plugin.manifest);
+        // A plugin reaches the hosts to which it sends the user's keys.
+        asked.extend(plugin.manifest.grants.keys.keys().map(|host| Privilege {
             kind: "hosts",
-            value: it.clone(),
-        });
-        if let Some(privilege) = privileges(&plugin.manifest)
-            .into_iter()
-            .chain(reached)
-            .find(|it| self.caps(it))
-        {
-            return Some((
-                format!("it asks to {privilege}, which is above the ceiling"),
-                ASK,
-            ));
+            value: host.clone(),
+        }));
+        if let Some(excess) = asked.into_iter().find(|it| self.grants.caps(it)) {
+            return Err(Objection::AboveCeiling(excess));
         }
         if plugin.is_bundled() {
-            let names = Vec::from_iter(
-                plugin
-                    .interfaces
-                    .iter()
-                    .map(|it| format!("{it}:*"))
-                    .chain([name.clone()]),
-            );
-            let is_left_out = self
-                .bundled
-                .as_ref()
-                .is_some_and(|chosen| !names.iter().any(|it| chosen.contains(it)));
-            return is_left_out.then(|| {
-                (
-                    "it is not among the bundled plugins that are allowed".to_owned(),
-                    ASK,
-                )
-            });
+            let is_allowed = self.allows_bundled(name, &plugin.interfaces);
+            return is_allowed.then_some(()).ok_or(Objection::NotListed);
         }
-        let digest = Digest::of(plugin);
-        let is_named =
-            |it: &&Registry| self.registries.is_empty() || self.registries.contains_key(&it.name);
-        let is_ours = registries
-            .values()
-            .filter(is_named)
-            .any(|it| it.approvals().any(|it| it.digest == digest));
-        if self.only_registries && !is_ours {
-            return Some((
-                format!("no registry that is allowed has approved {digest}"),
-                "Install it by name from such a registry, or have it approved there.",
-            ));
+        let relied_on = || fetched.values().filter(|it| self.relies_on(&it.name));
+        let is_approved = relied_on().any(|it| it.approval(plugin).is_some());
+        if self.only_registries && !is_approved {
+            return Err(Objection::Unapproved(Digest::of(plugin)));
         }
-        if self.guards.contains_key(name) && (!is_ours || self.registries.is_empty()) {
-            return Some(("it would take the place of a required guard, and none of that file's registries has approved it".to_owned(), ASK));
+        if self.guards.contains_key(name) && (!is_approved || self.registries.is_empty()) {
+            return Err(Objection::ReplacesGuard);
         }
-        // Any of them may have revoked it.
-        let limit = self.max_index_age?.ms;
-        if let Some(name) = self
-            .registries
-            .keys()
-            .find(|it| !registries.contains_key(*it))
+        // Every registry must be fresh, since any of them may have revoked the plugin.
+        if let Some(limit) = self.max_index_age {
+            if let Some(name) = self.registries.keys().find(|it| !fetched.contains_key(*it)) {
+                return Err(Objection::IndexMissing(name.clone()));
+            }
+            if let Some(stale) = relied_on().find(|it| it.age_ms() > limit.ms) {
+                return Err(Objection::IndexStale(stale.name.clone(), limit.ms));
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks what the user's or the project's settings have made of an adapter.
+    fn vet_agent(&self, agent: &Agent, manifest: &Manifest) -> Result<(), Objection> {
+        if let Some(program) = agent.command.first()
+            && !manifest.grants.programs.contains(program)
         {
-            return Some((
-                format!("the index of `{name}` has not been fetched"),
-                "Run `ralph registry refresh`.",
-            ));
+            let privilege = Privilege {
+                kind: "programs",
+                value: program.clone(),
+            };
+            let allows_scripts = self.allows_bundled(SCRIPT_ADAPTER, &[Interface::Adapter]);
+            if !allows_scripts || self.grants.caps(&privilege) {
+                return Err(Objection::Program(privilege.value));
+            }
         }
-        let stale = registries
-            .values()
-            .filter(is_named)
-            .find(|it| it.age_ms() > limit)?;
-        Some((
-            format!(
-                "the index of `{}` was signed more than {} ago",
-                stale.name,
-                duration(limit)
-            ),
-            "Run `ralph registry refresh`. If that does not help, its keeper has to sign it again.",
-        ))
-    }
-
-    fn caps(&self, privilege: &Privilege) -> bool {
-        self.grants.0.contains_key(privilege.kind) && !self.grants.allows(privilege)
-    }
-
-    /// What the user's or the project's settings have made of an adapter.
-    fn objection_to_agent(&self, agent: &Agent, manifest: &Manifest) -> Option<String> {
-        let own = agent
-            .command
-            .first()
-            .filter(|it| !manifest.grants.programs.contains(it));
-        let allows_scripts = self.bundled.as_ref().is_none_or(|it| {
-            it.iter()
-                .any(|it| it == SCRIPT_ADAPTER || it == "adapter:*")
-        });
-        if let Some(program) = own.filter(|it| {
-            !allows_scripts
-                || self.caps(&Privilege {
-                    kind: "programs",
-                    value: (*it).clone(),
-                })
-        }) {
-            return Some(format!("it is set to start `{program}`"));
-        }
-        // Prices are the user's or the project's to set, so they hold nobody to a cap.
+        // A cost estimated from prices does not count, since the user or the project sets those.
         let reports = |measure| manifest.reports.contains(&measure);
         let is_bounded = reports(Measure::Cost)
             || self.max_time.is_some()
             || (self.max_tokens.is_some() && reports(Measure::Tokens));
-        (self.max_cost.is_some() && !is_bounded).then(|| {
-            "it reports no cost, and that file has no other budget that would hold it".to_owned()
-        })
+        if self.max_cost.is_some() && !is_bounded {
+            return Err(Objection::Unbounded);
+        }
+        Ok(())
     }
 }

@@ -3,106 +3,97 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use ralph_model::text::headline;
-use ralph_model::{Diagnostic, Manifest};
+use ralph_model::Manifest;
 use semver::VersionReq;
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Result, SourceError};
+
+/// The place from which a plugin is fetched, as a lock file records it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "source", rename_all = "lowercase")]
 pub enum Source {
-    /// From the project, if it lies there.
+    /// A local file.
     File {
+        /// The file's path: relative to the project if it lies there, or else absolute.
         path: PathBuf,
     },
+    /// A file on a web server.
     Url {
+        /// The file's address.
         url: String,
     },
+    /// An artifact in an OCI registry.
     Oci {
+        /// The artifact's reference, without `oci://`.
         reference: String,
     },
-    /// With `url` and `key`, a machine that does not know the registry can check it. They are empty until it is resolved.
+    /// A vetted registry.
     Registry {
+        /// The registry's name. Until the source is resolved, it may be empty for any registry.
         registry: String,
+        /// The registry's address, for machines that have not added it. Empty until resolved.
         url: String,
+        /// The registry's root key, for machines that have not added it. Empty until resolved.
         key: String,
+        /// The versions that an update may take.
         range: VersionReq,
     },
 }
 
 impl Source {
-    /// From what a person has typed. For a registry's plugin, it gives the name too.
-    pub fn parse(text: &str, registry: Option<&str>) -> Result<(Self, Option<String>), Diagnostic> {
-        let host = text
-            .split_once('/')
-            .map(|it| it.0)
-            .filter(|it| !it.starts_with('.') && (it.contains(['.', ':']) || *it == "localhost"));
+    /// Parses what a person has typed, with the value of `--registry`. For a plugin in a registry,
+    /// it returns the plugin's name too.
+    pub fn parse(text: &str, registry: Option<&str>) -> Result<(Self, Option<String>)> {
+        let is_file =
+            text.ends_with(".wasm") || text.contains(['/', '.']) && Path::new(text).is_file();
+        let starts_with_host = text.split_once('/').is_some_and(|(first, _)| {
+            !first.starts_with('.') && (first.contains(['.', ':']) || first == "localhost")
+        });
+        let oci = |reference: &str| Self::Oci {
+            reference: reference.to_owned(),
+        };
         let source = match text.split_once("://") {
-            Some(("oci", reference)) => Self::Oci {
-                reference: reference.to_owned(),
+            Some(("oci", reference)) => oci(reference),
+            Some(_) => Self::Url { url: text.into() },
+            None if is_file => Self::File {
+                path: absolute(text)?,
             },
-            Some(_) => Self::Url {
-                url: text.to_owned(),
-            },
-            None if text.ends_with(".wasm")
-                || (text.contains(['/', '.']) && Path::new(text).is_file()) =>
-            {
-                Self::File {
-                    path: whole_path(text)?,
-                }
-            }
-            None if host.is_some() => Self::Oci {
-                reference: text.to_owned(),
-            },
+            None if starts_with_host => oci(text),
             None => return Self::in_registry(text, registry.unwrap_or_default()),
         };
         match registry {
-            Some(_) => Err(Diagnostic::new(
-                format!("`{source}` is no name in a registry"),
-                "Leave out `--registry`.",
-            )),
+            Some(_) => Err(SourceError::NotInRegistry(source.to_string()).into()),
             None => Ok((source, None)),
         }
     }
 
-    fn in_registry(text: &str, registry: &str) -> Result<(Self, Option<String>), Diagnostic> {
+    /// Parses `NAME` or `NAME@RANGE`.
+    fn in_registry(text: &str, registry: &str) -> Result<(Self, Option<String>)> {
         let (name, range) = text.split_once('@').unwrap_or((text, "*"));
         if !Manifest::is_name(name) {
-            return Err(Diagnostic::new(
-                format!(
-                    "`{}` is neither a file nor a plugin's name, which has only lower-case letters, digits and hyphens",
-                    headline(name, 80)
-                ),
-                "Give a `.wasm` file, an `https://` or `oci://` address, or `NAME[@RANGE]`.",
-            ));
+            return Err(SourceError::BadName(name.to_owned()).into());
         }
-        let range = range.parse().map_err(|error| {
-            Diagnostic::new(
-                format!("`{}` is no range of versions: {error}", headline(range, 80)),
-                "Use such as `1.2`, `=1.2.3` or `>=1, <3`.",
-            )
-        })?;
-        Ok((
-            Self::Registry {
-                registry: registry.to_owned(),
-                url: String::new(),
-                key: String::new(),
-                range,
-            },
-            Some(name.to_owned()),
-        ))
+        let invalid = |error| SourceError::BadRange(range.to_owned(), error);
+        let source = Self::Registry {
+            registry: registry.to_owned(),
+            url: String::new(),
+            key: String::new(),
+            range: range.parse().map_err(invalid)?,
+        };
+        Ok((source, Some(name.to_owned())))
     }
 
-    /// The same for every version that comes from the same hands.
+    /// Returns text that is the same for every version from the same publisher. The user's consent
+    /// is recorded under it.
     pub(crate) fn origin(&self, project: &Path) -> String {
         match self {
             Self::File { path } => project.join(path).display().to_string(),
             Self::Url { url } | Self::Registry { url, .. } => url.clone(),
-            Self::Oci { reference } => reference
-                .parse::<oci_client::Reference>()
-                .map_or(reference.clone(), |it| {
-                    format!("oci://{}/{}", it.registry(), it.repository())
-                }),
+            Self::Oci { reference } => match reference.parse::<oci_client::Reference>() {
+                Ok(parsed) => format!("oci://{}/{}", parsed.registry(), parsed.repository()),
+                Err(_) => reference.clone(),
+            },
         }
     }
 }
@@ -118,11 +109,9 @@ impl fmt::Display for Source {
     }
 }
 
-/// With no `..`, so that it shows whether the file lies in the project.
-fn whole_path(text: &str) -> std::io::Result<PathBuf> {
+/// Makes a file's path absolute and free of `..`, so that it shows whether it lies in the project.
+fn absolute(text: &str) -> std::io::Result<PathBuf> {
     let path = std::path::absolute(text)?;
-    let directory = path.parent().and_then(|it| it.canonicalize().ok());
-    Ok(directory
-        .zip(path.file_name())
-        .map_or(path.clone(), |(directory, name)| directory.join(name)))
+    let resolve = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    Ok(resolve().unwrap_or(path))
 }
