@@ -95,11 +95,8 @@ impl AppContext {
         let Project {
             root, user_config, ..
         } = &self.project;
-        Library::open(
-            &self.home,
-            root,
-            Rules::read(variable("RALPH_RULES"), user_config.as_deref(), root)?,
-        )
+        let rules = Rules::read(variable("RALPH_RULES"), user_config.as_deref(), root)?;
+        Ok(Library::open(&self.home, root, rules)?)
     }
 
     /// Why a budget could not limit one of a workflow's agents, if it could not.
@@ -316,11 +313,10 @@ impl AppContext {
                 ),
                 "Set `RALPH_HOME` to a folder outside it.",
             )),
-            None => self
-                .library
-                .rules
-                .check_tier(sandbox.tier())
-                .and_then(|()| sandbox.check_strength()),
+            None => {
+                self.library.rules.check_tier(sandbox.tier())?;
+                sandbox.check_strength()
+            }
         }
     }
 }

@@ -1,290 +1,255 @@
-//! What every plugin of a kind must do, whatever it is for.
+//! The conformance checks: what every plugin with an interface must do, whatever it is for.
 
 use ralph_model::ports::Plugins;
 use ralph_model::{Diagnostic, Halt, Interface, Status, StoryUpdate};
 use serde_json::{Value, json};
 
 use super::cases::{Attempt, BacklogFile, Case, Given};
-use super::{Trial, Verdict};
+use super::harness::{Harness, TestResult};
 
-/// Linux refuses a longer argument or variable.
-const WORD_LIMIT: usize = 128 << 10;
+/// The length from which Linux refuses an argument or a variable.
+const ARGUMENT_LIMIT: usize = 128 << 10;
+/// Output that is not UTF-8, has colours, and has JSON that is broken or of the wrong shape.
 const JUNK: &[u8] = b"\xff\xfe\x00\x1b[31m\n\n{\"type\":\n[]\nnull\n7\n{\"type\": 7}\r\n\"";
-const FAILURES: [&str; 9] = [
-    "transient",
-    "usage-limit",
-    "offline",
-    "auth",
-    "misconfigured",
-    "context-overflow",
-    "bad-session",
-    "stalled",
-    "agent",
-];
+const FAILURE_KINDS: &str =
+    "transient usage-limit offline auth misconfigured context-overflow bad-session stalled agent";
 
-type Check = fn(&Trial, &[Case]) -> Result<(), Halt>;
+/// A check, which is given the author's cases as samples.
+type Check = fn(&Harness, &[Case]) -> Result<(), Halt>;
 
-const CHECKS: [(Interface, &str, Check); 11] = [
-    (
-        Interface::Adapter,
+/// Runs the checks for each of a plugin's interfaces.
+pub(crate) fn check_conformance(harness: &Harness, cases: &[Case]) -> Vec<TestResult> {
+    use Interface::{Adapter, Guard, Parser, Policy, Router, Tracker};
+    let mut results = Vec::new();
+    let mut check = |interface, name: &str, check: Check| {
+        if harness.interfaces.contains(&interface) {
+            results.push(TestResult {
+                name: format!("{interface}: {name}"),
+                error: check(harness, cases).err().map(|it| it.to_string()),
+            });
+        }
+    };
+    check(
+        Adapter,
         "a program that fails makes the attempt fail",
         reports_failure,
-    ),
-    (
-        Interface::Adapter,
+    );
+    check(
+        Adapter,
         "a prompt of 300 KB reaches the program",
         passes_long_prompt,
-    ),
-    (
-        Interface::Parser,
-        "no output and no junk makes it trap",
-        |trial, _| {
-            [&b""[..], JUNK, &[b'x'; 1 << 20]]
-                .iter()
-                .try_for_each(|it| trial.parse(it, it, 1, 64 << 10).map(drop))
-        },
-    ),
-    (
-        Interface::Parser,
+    );
+    check(Parser, "no output and no junk makes it trap", survives_junk);
+    check(
+        Parser,
         "where the output is cut into pieces makes no difference",
         ignores_cuts,
-    ),
-    (
-        Interface::Policy,
-        "it ends when every agent fails",
-        |trial, cases| {
-            play(
-                trial,
-                Interface::Policy,
-                cases,
-                json!({"replies": [{"fails": "agent"}]}),
-            )
-        },
-    ),
-    (
-        Interface::Policy,
+    );
+    check(Policy, "it ends when every agent fails", ends_on_failure);
+    check(
+        Policy,
         "it ends, with no commit, when the checks never pass",
-        |trial, cases| play(trial, Interface::Policy, cases, json!({"checks": [false]})),
-    ),
-    (
-        Interface::Router,
+        ends_on_failed_checks,
+    );
+    check(
+        Router,
         "it chooses only edges that are declared",
         chooses_declared_edges,
-    ),
-    (
-        Interface::Router,
-        "it takes each kind of failure",
-        |trial, cases| {
-            FAILURES.iter().try_for_each(|it| {
-                play(
-                    trial,
-                    Interface::Router,
-                    cases,
-                    json!({"replies": [{"fails": it}, {}]}),
-                )
-            })
-        },
-    ),
-    (
-        Interface::Guard,
+    );
+    check(Router, "it takes each kind of failure", takes_failures);
+    check(
+        Guard,
         "it reads no change, a deletion and a binary file",
-        |trial, cases| {
-            [json!([]), json!([{"path": "größe/ä b", "kind": "deleted", "removed": [""]}, {"path": "image.png"}])].iter().try_for_each(|it| play(trial, Interface::Guard, cases, json!({"changes": it})))
-        },
-    ),
-    (
-        Interface::Tracker,
+        reads_odd_changes,
+    );
+    check(
+        Tracker,
         "it leaves a file of another format alone",
         leaves_other_files,
-    ),
-    (
-        Interface::Tracker,
+    );
+    check(
+        Tracker,
         "in your cases, marking a story done changes just that story",
         marks_stories,
-    ),
-];
-
-impl Trial {
-    /// The author's cases serve as samples, and the first of a kind gives the settings and the replies.
-    pub(crate) fn conformance(&self, cases: &[Case]) -> Vec<Verdict> {
-        let verdict = |(interface, name, check): &(Interface, &str, Check)| Verdict {
-            name: format!("{interface}: {name}"),
-            fault: check(self, cases).err().map(|it| it.to_string()),
-        };
-        CHECKS
-            .iter()
-            .filter(|it| self.interfaces.contains(&it.0))
-            .map(verdict)
-            .collect()
-    }
+    );
+    results
 }
 
-fn ensure(holds: bool, fault: impl FnOnce() -> String) -> Result<(), Halt> {
+/// Fails a check with `message`, unless the condition `holds`.
+fn ensure(holds: bool, message: impl Into<String>) -> Result<(), Halt> {
     if holds {
-        Ok(())
-    } else {
-        Err(Diagnostic {
-            message: fault(),
-            hint: None,
-        }
-        .into())
+        return Ok(());
     }
+    let message = message.into();
+    Err(Diagnostic {
+        message,
+        hint: None,
+    }
+    .into())
 }
 
+/// Lists the inputs of the cases for an adapter or a parser.
 fn attempts(cases: &[Case]) -> impl Iterator<Item = &Attempt> {
-    cases.iter().filter_map(|case| {
-        if let Given::Attempt(it) = &case.given {
-            Some(it)
-        } else {
-            None
-        }
+    cases.iter().filter_map(|case| match &case.given {
+        Given::Attempt(attempt) => Some(attempt),
+        _ => None,
     })
 }
 
-fn attempt_with(cases: &[Case], prompt: String) -> Attempt {
-    let (model, settings) = attempts(cases)
-        .next()
-        .map(|it| (it.model.clone(), it.settings.clone()))
-        .unwrap_or_default();
+/// Makes an attempt whose program prints nothing, with the model and settings of the first case.
+fn silent_attempt(cases: &[Case], prompt: String, exit: i32) -> Attempt {
+    let first = attempts(cases).next().cloned().unwrap_or_default();
     Attempt {
         prompt,
-        model,
-        settings,
+        exit,
+        model: first.model,
+        settings: first.settings,
         ..Attempt::default()
     }
 }
 
-fn reports_failure(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
-    let found = trial.attempt(&Attempt {
-        exit: 1,
-        ..attempt_with(cases, "Greet.".to_owned())
-    })?;
-    ensure(!found["failure"].is_null(), || {
-        "the program printed nothing and exited with 1, and that counted as success".to_owned()
-    })
-}
-
-fn passes_long_prompt(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
-    const END: &str = "the very end of the prompt";
-    let found = trial.attempt(&attempt_with(cases, "words ".repeat(50_000) + END))?;
-    // One that is an agent itself starts none.
-    let Some(words) = found["command"].as_array().filter(|it| !it.is_empty()) else {
-        return Ok(());
-    };
-    let words = words.iter().chain(
-        found["env"]
-            .as_object()
-            .into_iter()
-            .flat_map(|it| it.values()),
-    );
-    ensure(
-        words
-            .filter_map(Value::as_str)
-            .all(|it| it.len() < WORD_LIMIT),
-        || {
-            "it is in an argument or a variable, which cannot be that long; use standard input or a scratch file".to_owned()
-        },
-    )?;
-    // A program that never answers is not sent a prompt.
-    ensure(
-        found["talks"] == true || found.to_string().contains(END),
-        || "its end is neither on standard input nor in a scratch file".to_owned(),
-    )
-}
-
-fn ignores_cuts(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
-    let samples = attempts(cases).map(|it| (it.stdout.as_bytes(), it.stderr.as_bytes(), it.exit));
-    samples
-        .chain([(JUNK, JUNK, 0)])
-        .try_for_each(|(stdout, stderr, exit)| {
-            let whole = trial.parse(stdout, stderr, exit, usize::MAX)?;
-            let cut = trial.parse(stdout, stderr, exit, 1 + stdout.len() / 5000)?;
-            ensure(whole == cut, || {
-                format!("whole, it reads as {whole}\nin pieces, as {cut}")
-            })
-        })
-}
-
-fn play(trial: &Trial, interface: Interface, cases: &[Case], mut scene: Value) -> Result<(), Halt> {
+/// Plays a scene. What it lacks of settings, task and replies comes from the interface's first case.
+fn play(
+    harness: &Harness,
+    interface: Interface,
+    cases: &[Case],
+    mut scene: Value,
+) -> Result<(), Halt> {
     let first = cases.iter().find_map(|case| match &case.given {
-        Given::Scene(kind, scene) if *kind == interface => Some(scene),
+        Given::Scene(kind, sample) if *kind == interface => Some(sample),
         _ => None,
     });
     for key in ["settings", "task", "replies"] {
-        if let Some(value) = first
-            .and_then(|it| it.get(key))
-            .filter(|_| scene.get(key).is_none())
+        if scene.get(key).is_none()
+            && let Some(value) = first.and_then(|it| it.get(key))
         {
             scene[key] = value.clone();
         }
     }
-    trial.play(interface, scene).map(drop)
+    harness.play(interface, scene).map(drop)
 }
 
-fn chooses_declared_edges(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
-    let outcomes = [
-        json!({}),
-        json!({"succeeded": false}),
-        json!({"decision": "unheard-of"}),
-    ];
-    outcomes.iter().try_for_each(|it| {
-        play(
-            trial,
-            Interface::Router,
-            cases,
-            json!({"outcome": it, "edges": ["success", "failure"]}),
-        )
-    })
+fn reports_failure(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
+    let found = harness.attempt(&silent_attempt(cases, "Greet.".to_owned(), 1))?;
+    let message = "the program printed nothing and exited with 1, and that counted as success";
+    ensure(!found["failure"].is_null(), message)
 }
 
-fn leaves_other_files(trial: &Trial, _: &[Case]) -> Result<(), Halt> {
-    let found = trial.read_backlog(&BacklogFile {
+fn passes_long_prompt(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
+    const END: &str = "the very end of the prompt";
+    let found = harness.attempt(&silent_attempt(cases, "words ".repeat(50_000) + END, 0))?;
+    // A plugin that is itself the agent starts no program.
+    let Some(arguments) = found["command"].as_array().filter(|it| !it.is_empty()) else {
+        return Ok(());
+    };
+    let variables = found["env"]
+        .as_object()
+        .into_iter()
+        .flat_map(|it| it.values());
+    let mut texts = arguments.iter().chain(variables).filter_map(Value::as_str);
+    ensure(
+        texts.all(|it| it.len() < ARGUMENT_LIMIT),
+        "it is in an argument or a variable, which cannot be that long; use standard input or a \
+         scratch file",
+    )?;
+    // An adapter that talks with its program sends no prompt to one that never answers.
+    ensure(
+        found["talks"] == true || found.to_string().contains(END),
+        "its end is neither on standard input nor in a scratch file",
+    )
+}
+
+fn survives_junk(harness: &Harness, _: &[Case]) -> Result<(), Halt> {
+    for output in [&b""[..], JUNK, &[b'x'; 1 << 20]] {
+        harness.parse(output, output, 1, 64 << 10)?;
+    }
+    Ok(())
+}
+
+fn ignores_cuts(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
+    let samples = attempts(cases).map(|it| (it.stdout.as_bytes(), it.stderr.as_bytes(), it.exit));
+    for (stdout, stderr, exit) in samples.chain([(JUNK, JUNK, 0)]) {
+        let whole = harness.parse(stdout, stderr, exit, usize::MAX)?;
+        let cut = harness.parse(stdout, stderr, exit, 1 + stdout.len() / 5000)?;
+        let message = format!("whole, it reads as {whole}\nin pieces, as {cut}");
+        ensure(whole == cut, message)?;
+    }
+    Ok(())
+}
+
+fn ends_on_failure(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
+    let scene = json!({"replies": [{"fails": "agent"}]});
+    play(harness, Interface::Policy, cases, scene)
+}
+
+fn ends_on_failed_checks(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
+    let scene = json!({"checks": [false]});
+    play(harness, Interface::Policy, cases, scene)
+}
+
+fn chooses_declared_edges(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
+    let unknown_decision = json!({"decision": "unheard-of"});
+    for outcome in [json!({}), json!({"succeeded": false}), unknown_decision] {
+        let scene = json!({"outcome": outcome, "edges": ["success", "failure"]});
+        play(harness, Interface::Router, cases, scene)?;
+    }
+    Ok(())
+}
+
+fn takes_failures(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
+    for kind in FAILURE_KINDS.split(' ') {
+        let scene = json!({"replies": [{"fails": kind}, {}]});
+        play(harness, Interface::Router, cases, scene)?;
+    }
+    Ok(())
+}
+
+fn reads_odd_changes(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
+    let deletion = json!({"path": "größe/ä b", "kind": "deleted", "removed": [""]});
+    play(harness, Interface::Guard, cases, json!({"changes": []}))?;
+    let scene = json!({"changes": [deletion, {"path": "image.png"}]});
+    play(harness, Interface::Guard, cases, scene)
+}
+
+fn leaves_other_files(harness: &Harness, _: &[Case]) -> Result<(), Halt> {
+    let found = harness.read_backlog(&BacklogFile {
         file_name: "notes.unheard-of".to_owned(),
         content: String::from_utf8_lossy(JUNK).into_owned(),
     })?;
-    ensure(found == json!({"stories": null}), || {
-        format!("it should give no backlog and no error for `notes.unheard-of`, and gives {found}")
-    })
+    ensure(
+        found == json!({"stories": null}),
+        format!("it should give no backlog and no error for `notes.unheard-of`, and gives {found}"),
+    )
 }
 
-fn marks_stories(trial: &Trial, cases: &[Case]) -> Result<(), Halt> {
-    let (runtime, name) = (&trial.runtime, &trial.name);
+fn marks_stories(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
+    let Harness { runtime, name, .. } = harness;
     for case in cases {
         let Given::Backlog(BacklogFile { file_name, content }) = &case.given else {
             continue;
         };
         let statuses = |text: &str| -> Result<Vec<_>, Halt> {
-            let stories = runtime
-                .read_backlog(name, file_name, text)?
-                .ok()
-                .flatten()
-                .map(|it| it.stories)
-                .unwrap_or_default();
-            Ok(stories
-                .into_iter()
-                .map(|it| (it.id, it.status, it.terms))
-                .collect())
+            let Ok(Some(backlog)) = runtime.read_backlog(name, file_name, text)? else {
+                return Ok(Vec::new());
+            };
+            let stories = backlog.stories.into_iter();
+            Ok(stories.map(|it| (it.id, it.status, it.terms)).collect())
         };
         let before = statuses(content)?;
-        for (at, (id, ..)) in before.iter().enumerate().take(50) {
-            ensure(
-                runtime.describe_story(name, content, id)?.is_object(),
-                || format!("the description of `{id}` is no object"),
-            )?;
+        for (index, (id, ..)) in before.iter().enumerate().take(50) {
+            let is_object = runtime.describe_story(name, content, id)?.is_object();
+            ensure(is_object, format!("the description of `{id}` is no object"))?;
             let update = StoryUpdate {
                 status: Status::Done,
                 word: None,
                 reason: None,
                 at: "2000-01-01T00:00:00Z".to_owned(),
             };
-            let (after, mut wanted) = (
-                runtime.update_story(name, content, id, update)?,
-                before.clone(),
-            );
-            wanted[at].1 = Status::Done;
-            ensure(statuses(&after)? == wanted, || {
-                format!("with `{id}` done, `{file_name}` became:\n{after}")
-            })?;
+            let after = runtime.update_story(name, content, id, update)?;
+            let mut expected = before.clone();
+            expected[index].1 = Status::Done;
+            let message = format!("with `{id}` done, `{file_name}` became:\n{after}");
+            ensure(statuses(&after)? == expected, message)?;
         }
     }
     Ok(())

@@ -1,14 +1,15 @@
-//! What a plugin's author needs: a project, its build, and trials in the real host.
+//! The tools for a plugin's author: making a project, building it, and testing it in the real host.
 
 mod cases;
 mod conformance;
+mod harness;
 mod project;
-mod reading;
+mod report;
 mod scaffold;
-mod trial;
 
 pub(crate) use cases::read_cases;
+pub(crate) use conformance::check_conformance;
+pub(crate) use harness::{Harness, TestResult};
 pub(crate) use project::{MANIFEST, PluginProject};
-pub(crate) use reading::{Reading, exit_of};
+pub(crate) use report::{ReportBuilder, exit_of};
 pub(crate) use scaffold::scaffold;
-pub(crate) use trial::{Trial, Verdict};

@@ -1,4 +1,5 @@
-//! A plugin's project: its `plugin.toml`, and the way from its source to one file.
+//! A plugin's project: reading its `plugin.toml`, building its component, and packing both into
+//! one `.wasm` file.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -13,64 +14,57 @@ use ralph_process::{Command, find_program};
 use ralph_runtime::Plugin;
 use serde_json::Value;
 
-use super::scaffold::{Toolchain, word};
+use super::scaffold::{Toolchain, flag_value};
 use crate::args::{Kind, Language};
 use crate::machine::AppContext;
 
+/// The name of a project's manifest.
 pub(crate) const MANIFEST: &str = "plugin.toml";
-/// Where a project's own copy of a toolchain is, which goes before any on PATH.
+/// The directories of a project's own copy of a toolchain, which goes before any on `PATH`.
 const LOCAL_PROGRAMS: [&str; 2] = ["node_modules/.bin", ".venv/bin"];
-/// What is in these has no bearing on the component.
+/// The directories whose content has no bearing on the component.
 const NOT_SOURCE: [&str; 4] = ["__pycache__", "node_modules", "target", "tests"];
 
+/// The directory in which an author writes one plugin.
 pub(crate) struct PluginProject {
+    /// The manifest, with the files in `templates/` as its templates.
     pub manifest: Manifest,
     directory: PathBuf,
+    /// The kind of plugin. Only a build needs it, to choose the WIT world.
     kind: Option<Kind>,
 }
 
 impl PluginProject {
+    /// Reads a project from the path of its manifest.
     pub(crate) fn read(file: &Path) -> Result<Self, Diagnostic> {
-        let lack = || {
-            Diagnostic::new(
+        let Some(text) = read_text(file)? else {
+            return Err(Diagnostic::new(
                 format!("there is no `{}`", file.display()),
                 "Go to a plugin's folder, or make one with `ralph plugin new`.",
-            )
+            ));
         };
-        let broken = |fault: String| {
+        let unusable = |reason: String| {
             Diagnostic::new(
-                format!("`{}` cannot be used: {}", file.display(), fault.trim_end()),
+                format!("`{}` cannot be used: {}", file.display(), reason.trim_end()),
                 "Correct it. `docs/writing-plugins.md` lists its keys.",
             )
         };
-        let mut table: toml::Table = read_text(file)?
-            .ok_or_else(lack)?
-            .parse()
-            .map_err(|it| broken(format!("{it}")))?;
-        let kind = table
-            .remove("kind")
-            .map(toml::Value::try_into)
-            .transpose()
-            .map_err(|it| broken(format!("`kind`: {it}")))?;
+        let malformed = |error: toml::de::Error| unusable(error.to_string());
+        let mut table: toml::Table = text.parse().map_err(malformed)?;
+        let kind = table.remove("kind").map(toml::Value::try_into).transpose();
+        let kind = kind.map_err(|error| unusable(format!("`kind`: {error}")))?;
         table.insert("format".into(), Manifest::FORMAT.into());
         let mut unknown = Vec::new();
-        let mut manifest: Manifest =
-            serde_ignored::deserialize(table, |key| unknown.push(key.to_string()))
-                .map_err(|it| broken(it.to_string()))?;
+        let parsed = serde_ignored::deserialize(table, |key| unknown.push(key.to_string()));
+        let mut manifest: Manifest = parsed.map_err(malformed)?;
         if !unknown.is_empty() {
-            return Err(broken(format!("a manifest has no key {}", list(unknown))));
+            return Err(unusable(format!("a manifest has no key {}", list(unknown))));
         }
         let directory = file.parent().unwrap_or(file).to_owned();
-        for entry in fs::read_dir(directory.join("templates"))
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            if !name.starts_with('.') && entry.path().is_file() {
-                manifest
-                    .templates
-                    .insert(name, read_text(&entry.path())?.unwrap_or_default());
+        for (name, entry) in visible_entries(&directory.join("templates")) {
+            if entry.path().is_file() {
+                let text = read_text(&entry.path())?.unwrap_or_default();
+                manifest.templates.insert(name, text);
             }
         }
         Ok(Self {
@@ -80,131 +74,123 @@ impl PluginProject {
         })
     }
 
+    /// Returns the path at which a build writes the plugin.
     pub(crate) fn output(&self) -> PathBuf {
         self.directory.join(format!("{}.wasm", self.manifest.name))
     }
 
-    /// Whether `build` knows its language, and a file has changed since the last one.
+    /// Whether the plugin needs building: it has never been built, or its language is known and a
+    /// source file has changed since.
     pub(crate) fn is_stale(&self) -> bool {
-        let built = self.output().metadata().and_then(|it| it.modified());
-        built.map_or(true, |built| {
-            self.toolchain().is_ok() && has_newer_source(&self.directory, built)
-        })
+        match self.output().metadata().and_then(|it| it.modified()) {
+            Ok(built) => self.toolchain().is_ok() && has_newer_source(&self.directory, built),
+            Err(_) => true,
+        }
     }
 
+    /// Writes a component to `output`, with this project's manifest in it.
     pub(crate) fn pack(&self, component: &Path, output: &Path) -> Result<Plugin, Diagnostic> {
-        let plugin = Plugin::pack(
-            &Plugin::bytes_of(component)?,
-            &self.manifest,
-            &component.to_string_lossy(),
-        )?;
+        let bytes = Plugin::bytes_of(component)?;
+        let plugin = Plugin::pack(&bytes, &self.manifest, &component.to_string_lossy())?;
         fs::write(output, plugin.bytes())?;
         Plugin::open(output)
     }
 
+    /// Finds the toolchain whose source file the project has.
     fn toolchain(&self) -> Result<Toolchain, Diagnostic> {
-        let mut all = Language::value_variants()
-            .iter()
-            .map(|it| Toolchain::of(*it))
-            .collect::<Result<Vec<_>, _>>()?;
-        match all
-            .iter()
-            .position(|it| self.directory.join(&it.source).exists())
-        {
-            Some(found) => Ok(all.swap_remove(found)),
-            None => Err(Diagnostic::new(
-                format!(
-                    "the project has none of {}",
-                    list(all.iter().map(|it| &it.source))
-                ),
-                "Build its component yourself, and use `ralph plugin pack`.",
-            )),
+        let mut sources = Vec::new();
+        for language in Language::value_variants() {
+            let toolchain = Toolchain::of(*language)?;
+            if self.directory.join(&toolchain.source).exists() {
+                return Ok(toolchain);
+            }
+            sources.push(toolchain.source);
         }
+        Err(Diagnostic::new(
+            format!("the project has none of {}", list(sources)),
+            "Build its component yourself, and use `ralph plugin pack`.",
+        ))
     }
 
-    /// The toolchain runs as it would by hand, outside the sandbox.
-    pub(crate) fn build(&self, machine: &AppContext) -> Result<Plugin, Diagnostic> {
-        let (toolchain, directory) = (
-            self.toolchain()?,
-            std::path::absolute(self.directory.join("."))?,
-        );
-        let kind = self.kind.ok_or_else(|| {
-            Diagnostic::new(
+    /// Builds and packs the plugin. The toolchain runs unconfined, as it would by hand.
+    pub(crate) fn build(&self, context: &AppContext) -> Result<Plugin, Diagnostic> {
+        let toolchain = self.toolchain()?;
+        let directory = std::path::absolute(self.directory.join("."))?;
+        let Some(kind) = self.kind else {
+            return Err(Diagnostic::new(
                 format!("`{MANIFEST}` has no `kind`"),
                 "Add `agent`, `policy`, `router`, `guard` or `tracker` as that.",
-            )
-        })?;
+            ));
+        };
         let name = &toolchain.program;
-        let local = LOCAL_PROGRAMS
-            .iter()
-            .map(|it| directory.join(it).join(name))
-            .find(|it| it.exists());
-        let program = local
-            .or_else(|| find_program(name, &directory))
-            .ok_or_else(|| {
-                Diagnostic::new(format!("`{name}` is not installed"), &toolchain.install)
-            })?;
+        let local = LOCAL_PROGRAMS.map(|it| directory.join(it).join(name));
+        let local = local.into_iter().find(|it| it.exists());
+        let Some(program) = local.or_else(|| find_program(name, &directory)) else {
+            let message = format!("`{name}` is not installed");
+            return Err(Diagnostic::new(message, &toolchain.install));
+        };
         if !directory.join("sdk").exists() {
             toolchain.write_sdk(&directory)?;
         }
         let scratch = tempfile::tempdir()?;
-        let (component, mut printed) = (scratch.path().join("component.wasm"), Vec::new());
-        let args = toolchain.args.iter().map(|it| {
-            it.replace("{{kind}}", &word(&kind))
+        let component = scratch.path().join("component.wasm");
+        let command = Command::new(program, &directory).args(toolchain.args.iter().map(|arg| {
+            arg.replace("{{kind}}", &flag_value(&kind))
                 .replace("{{output}}", &component.to_string_lossy())
-        });
+        }));
+        let mut stdout = Vec::new();
         let mut relay = |channel, bytes: &[u8]| {
-            Ok(match channel {
-                Channel::Stdout => printed.write_all(bytes),
-                Channel::Stderr => std::io::stderr().write_all(bytes),
-            }?)
+            match channel {
+                Channel::Stdout => stdout.extend(bytes),
+                Channel::Stderr => std::io::stderr().write_all(bytes)?,
+            }
+            Ok(())
         };
-        let exit = machine
-            .no_sandbox()?
-            .run(&Command::new(program, &directory).args(args), &mut relay)
-            .map_err(|it| Diagnostic::from_error(&it))?;
-        let printed = String::from_utf8_lossy(&printed);
-        if exit != Exit::Code(0) {
-            printed
-                .lines()
-                .filter(|it| !it.starts_with('{'))
-                .for_each(crate::display::note);
-            return Err(Diagnostic::new(
-                format!("`{name}` has failed"),
-                "Mend what it reports above.",
-            ));
+        let exit = context.no_sandbox()?.run(&command, &mut relay);
+        let stdout = String::from_utf8_lossy(&stdout);
+        if exit.map_err(|error| Diagnostic::from_error(&error))? != Exit::Code(0) {
+            // Cargo's lines of JSON are not for people.
+            for line in stdout.lines().filter(|it| !it.starts_with('{')) {
+                crate::display::note(line);
+            }
+            let message = format!("`{name}` has failed");
+            return Err(Diagnostic::new(message, "Mend what it reports above."));
         }
-        self.pack(
-            &built_by_cargo(&printed).unwrap_or(component),
-            &self.output(),
-        )
+        let component = built_by_cargo(&stdout).unwrap_or(component);
+        self.pack(&component, &self.output())
     }
 }
 
-/// Cargo chooses the place itself, and names it in its messages.
+/// Finds the component in Cargo's messages. Unlike the other toolchains, it chooses the path itself.
 fn built_by_cargo(messages: &str) -> Option<PathBuf> {
     messages.lines().rev().find_map(|line| {
         let message: Value = serde_json::from_str(line).ok()?;
-        message["filenames"]
+        let mut files = message["filenames"]
             .as_array()?
             .iter()
-            .filter_map(Value::as_str)
-            .find(|it| it.ends_with(".wasm"))
-            .map(PathBuf::from)
+            .filter_map(Value::as_str);
+        files.find(|it| it.ends_with(".wasm")).map(PathBuf::from)
     })
 }
 
+/// Whether any source file in or below `directory` has changed since `time`.
 fn has_newer_source(directory: &Path, time: SystemTime) -> bool {
-    fs::read_dir(directory.join("."))
+    visible_entries(directory).any(|(name, entry)| match entry.metadata() {
+        _ if NOT_SOURCE.contains(&name.as_str()) => false,
+        Ok(metadata) if metadata.is_dir() => has_newer_source(&entry.path(), time),
+        Ok(metadata) => metadata.modified().is_ok_and(|it| it > time),
+        Err(_) => false,
+    })
+}
+
+/// Lists a directory's entries with their names, except hidden ones. An empty path is the current
+/// directory, and one that cannot be read has no entries.
+fn visible_entries(directory: &Path) -> impl Iterator<Item = (String, fs::DirEntry)> + use<> {
+    let entries = fs::read_dir(directory.join("."))
         .into_iter()
         .flatten()
-        .flatten()
-        .any(|entry| {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            match entry.metadata() {
-                _ if name.starts_with('.') || NOT_SOURCE.contains(&name.as_str()) => false,
-                Ok(it) if it.is_dir() => has_newer_source(&entry.path(), time),
-                other => other.and_then(|it| it.modified()).is_ok_and(|it| it > time),
-            }
-        })
+        .flatten();
+    entries
+        .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry))
+        .filter(|(name, _)| !name.starts_with('.'))
 }

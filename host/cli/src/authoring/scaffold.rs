@@ -1,5 +1,6 @@
 //! Writes a plugin's project, from the copy of `sdk/` that is part of this program.
 
+use std::io;
 use std::path::Path;
 
 use clap::ValueEnum;
@@ -10,75 +11,62 @@ use serde::Deserialize;
 
 use crate::args::{Kind, Language};
 
-/// Each with its path in `host/cli/sdk`.
+/// The SDKs' files, each with its path in `host/cli/sdk`, which links to `sdk/` and `wit/`.
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sdk.rs"));
 
-/// How a language's projects are laid out and built.
+/// How a language's projects are laid out and built, from `sdk/projects/LANGUAGE/toolchain.toml`.
 #[derive(Deserialize)]
 pub(crate) struct Toolchain {
     #[serde(skip)]
     language: String,
+    /// The file with the plugin's code. A project's language is known by it.
     pub source: String,
-    /// Where the SDK's own code goes.
+    /// The directory in a project for the SDK's own code.
     sdk: String,
+    /// The program that builds the component.
     pub program: String,
+    /// The program's arguments, in which `{{kind}}` and `{{output}}` are filled in.
     pub args: Vec<String>,
-    /// What to run once in a new project.
+    /// A command to run once in a new project.
     pub first: Option<String>,
-    /// The hint if `program` is missing.
+    /// The hint for when `program` is missing.
     pub install: String,
-}
-
-pub(super) fn word(value: &impl ValueEnum) -> String {
-    value
-        .to_possible_value()
-        .map(|it| it.get_name().to_owned())
-        .unwrap_or_default()
-}
-
-/// Those in a directory, with their paths from there.
-fn files_in(directory: String) -> impl Iterator<Item = (&'static str, &'static str)> {
-    FILES.iter().filter_map(move |(path, text)| {
-        Some((path.strip_prefix(&directory)?.strip_prefix('/')?, *text))
-    })
-}
-
-fn write(path: &Path, text: &str) -> Result<(), Diagnostic> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    Ok(fs::write(path, text)?)
 }
 
 impl Toolchain {
     pub(super) fn of(language: Language) -> Result<Self, Diagnostic> {
-        let language = word(&language);
-        let text = files_in(format!("projects/{language}"))
-            .find(|it| it.0 == "toolchain.toml")
-            .unwrap_or_default()
-            .1;
+        let language = flag_value(&language);
+        let text = file(&format!("projects/{language}/toolchain.toml"));
+        let toolchain = toml::from_str(text).map_err(|error| Diagnostic::from_error(&error))?;
         Ok(Self {
             language,
-            ..toml::from_str(text).map_err(|it| Diagnostic::from_error(&it))?
+            ..toolchain
         })
     }
 
-    /// The files that each of its projects has, with placeholders.
+    /// Lists the templates of the files that every project in this language has.
     fn templates<'a>(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
         files_in(format!("projects/{}", self.language))
             .filter_map(|(path, text)| Some((path.strip_suffix(".in")?, text)))
     }
 
-    pub(super) fn write_sdk(&self, project: &Path) -> Result<(), Diagnostic> {
+    /// Writes the WIT files and this language's SDK into a project.
+    pub(super) fn write_sdk(&self, project: &Path) -> io::Result<()> {
         for (from, to) in [("wit", "sdk/wit"), (&self.language, &self.sdk)] {
-            files_in(from.to_owned())
-                .try_for_each(|(path, text)| write(&project.join(to).join(path), text))?;
+            for (path, text) in files_in(from.to_owned()) {
+                write(&project.join(to).join(path), text)?;
+            }
         }
-        self.templates()
-            .filter(|it| it.0.starts_with("sdk/"))
-            .try_for_each(|(path, text)| write(&project.join(path), text))
+        for (path, text) in self.templates() {
+            if path.starts_with("sdk/") {
+                write(&project.join(path), text)?;
+            }
+        }
+        Ok(())
     }
 }
 
-/// Makes the directory `name` here.
+/// Makes a project from the example of its kind, in the new directory `name` in the current one.
 pub(crate) fn scaffold(
     name: &str,
     kind: Kind,
@@ -90,33 +78,55 @@ pub(crate) fn scaffold(
             "Begin with a letter, and use up to 64 lower-case letters, digits and hyphens.",
         ));
     }
-    let (directory, kind, toolchain) = (Path::new(name), word(&kind), Toolchain::of(language)?);
-    if directory.symlink_metadata().is_ok()
-        && directory
-            .read_dir()
-            .map_or(true, |mut it| it.next().is_some())
-    {
+    let directory = Path::new(name);
+    let is_empty = directory.read_dir().is_ok_and(|mut it| it.next().is_none());
+    if directory.symlink_metadata().is_ok() && !is_empty {
         return Err(Diagnostic::new(
             format!("`{name}` is there already"),
             "Use another name, or another folder.",
         ));
     }
-    let (source, example) = (toolchain.source.clone(), format!("example-{kind}"));
-    let of_example = files_in(format!("examples/{kind}")).filter_map(|(path, text)| match path {
-        _ if source.ends_with(path) => Some((source.as_str(), text)),
-        _ => (path == "plugin.toml" || path.contains('/')).then_some((path, text)),
-    });
-    let readme = files_in("projects".to_owned())
-        .filter(|it| it.0 == "README.md.in")
-        .map(|it| ("README.md", it.1));
-    for (path, text) in of_example.chain(readme).chain(toolchain.templates()) {
-        write(
-            &directory.join(path),
-            &text
-                .replace(&example, name)
-                .replace("{{name}}", name)
-                .replace("{{source}}", &source),
-        )?;
+    let kind = flag_value(&kind);
+    let toolchain = Toolchain::of(language)?;
+    let mut files = vec![("README.md", file("projects/README.md.in"))];
+    // An example has its source in every language, and only this language's is taken.
+    for (path, text) in files_in(format!("examples/{kind}")) {
+        if toolchain.source.ends_with(path) {
+            files.push((&toolchain.source, text));
+        } else if path == "plugin.toml" || path.contains('/') {
+            files.push((path, text));
+        }
     }
-    toolchain.write_sdk(directory).map(|()| toolchain)
+    for (path, text) in files.into_iter().chain(toolchain.templates()) {
+        let text = text
+            .replace(&format!("example-{kind}"), name)
+            .replace("{{name}}", name)
+            .replace("{{source}}", &toolchain.source);
+        write(&directory.join(path), &text)?;
+    }
+    toolchain.write_sdk(directory)?;
+    Ok(toolchain)
+}
+
+/// Returns the word for a value on the command line, which also names its directory in the SDK.
+pub(super) fn flag_value(value: &impl ValueEnum) -> String {
+    let possible = value.to_possible_value();
+    possible.map_or(String::new(), |it| it.get_name().to_owned())
+}
+
+/// Returns the text of an embedded file.
+fn file(path: &str) -> &'static str {
+    FILES.iter().find(|it| it.0 == path).map_or("", |it| it.1)
+}
+
+/// Lists the embedded files in a directory, with their paths from there.
+fn files_in(directory: String) -> impl Iterator<Item = (&'static str, &'static str)> {
+    FILES.iter().filter_map(move |(path, text)| {
+        Some((path.strip_prefix(&directory)?.strip_prefix('/')?, *text))
+    })
+}
+
+fn write(path: &Path, text: &str) -> io::Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    fs::write(path, text)
 }

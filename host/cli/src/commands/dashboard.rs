@@ -49,7 +49,8 @@ pub(crate) fn run(args: &DashboardArgs) -> Result<Status, Diagnostic> {
             "no browser could be started ({error}), so open the address yourself"
         ));
     }
-    server.serve().map(|()| Status::Done)
+    server.serve()?;
+    Ok(Status::Done)
 }
 
 struct Actions(AppContext);

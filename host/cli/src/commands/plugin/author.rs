@@ -1,128 +1,107 @@
-//! `ralph plugin new`, `build`, `pack`, `test` and `publish`.
+//! The commands for a plugin's author: `ralph plugin new`, `build`, `pack`, `test` and `publish`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ralph_model::Diagnostic;
 use ralph_model::text::count;
 use ralph_runtime::Plugin;
 
 use crate::args::{NewPluginArgs, PackArgs, TestArgs};
-use crate::authoring::{self, PluginProject, Trial, Verdict};
+use crate::authoring::{self, Harness, PluginProject, TestResult};
 use crate::display;
 use crate::exit::Status;
 use crate::machine::AppContext;
 
+/// Makes a project, and says what to do next.
 pub(super) fn new(args: &NewPluginArgs) -> Result<(), Diagnostic> {
     let toolchain = authoring::scaffold(&args.name, args.kind, args.lang)?;
     display::line(&format!(
         "Made `{0}/`, with its code in `{1}`. Next:\n\n  cd {0}",
         args.name, toolchain.source
     ));
-    toolchain
-        .first
-        .iter()
-        .for_each(|it| display::line(&format!("  {it}")));
+    if let Some(command) = toolchain.first {
+        display::line(&format!("  {command}"));
+    }
     display::line("  ralph plugin test");
     Ok(())
 }
 
+/// Builds the project in `directory` with its language's toolchain.
 pub(super) fn build(directory: &Path) -> Result<(), Diagnostic> {
     let project = PluginProject::read(&directory.join(authoring::MANIFEST))?;
-    report(&project.build(&AppContext::bare()?)?, &project.output());
+    report_written(&project.build(&AppContext::bare()?)?, &project.output());
     Ok(())
 }
 
+/// Makes a plugin of a manifest and a component that the author has built.
 pub(super) fn pack(args: &PackArgs) -> Result<(), Diagnostic> {
     let project = PluginProject::read(&args.manifest)?;
-    let output = args
-        .output
-        .clone()
-        .unwrap_or_else(|| PathBuf::from(format!("{}.wasm", project.manifest.name)));
-    report(&project.pack(&args.component, &output)?, &output);
+    let default = format!("{}.wasm", project.manifest.name);
+    let output = args.output.as_deref().unwrap_or(default.as_ref());
+    report_written(&project.pack(&args.component, output)?, output);
     Ok(())
 }
 
-fn report(plugin: &Plugin, file: &Path) {
-    display::line(&format!(
-        "Wrote `{}` ({} KB).",
-        file.display(),
-        plugin.bytes().len().div_ceil(1000)
-    ));
+fn report_written(plugin: &Plugin, file: &Path) {
+    let kilobytes = plugin.bytes().len().div_ceil(1000);
+    display::line(&format!("Wrote `{}` ({kilobytes} KB).", file.display()));
 }
 
+/// Runs the conformance checks and the author's cases, on a plugin's file or on a project. A
+/// project is built first if need be.
 pub(super) fn test(args: &TestArgs) -> Result<Status, Diagnostic> {
-    let machine = AppContext::bare()?;
-    let (plugin, own_cases) = if args.path.is_dir() {
+    let context = AppContext::bare()?;
+    let plugin = if args.path.is_dir() {
         let project = PluginProject::read(&args.path.join(authoring::MANIFEST))?;
-        let plugin = if project.is_stale() {
-            project.build(&machine)
+        if project.is_stale() {
+            project.build(&context)?
         } else {
-            Plugin::open(&project.output())
-        };
-        (
-            plugin?,
-            Some(args.path.join("tests/cases.toml")).filter(|it| it.exists()),
-        )
-    } else {
-        (Plugin::open(&args.path)?, None)
-    };
-    let cases = args
-        .cases
-        .clone()
-        .or(own_cases)
-        .map(|it| authoring::read_cases(&it, &plugin))
-        .transpose()?
-        .unwrap_or_default();
-    let trial = Trial::new(&machine, plugin)?;
-    let mut verdicts = Vec::new();
-    for verdict in trial
-        .conformance(&cases)
-        .into_iter()
-        .chain(cases.iter().map(|it| trial.judge(it)))
-    {
-        if !args.format.json {
-            display::field(
-                if verdict.fault.is_some() {
-                    "FAILED"
-                } else {
-                    "ok"
-                },
-                &verdict.name,
-            );
-            verdict
-                .fault
-                .iter()
-                .flat_map(|it| it.lines())
-                .for_each(|it| display::field("", &format!("  {it}")));
+            Plugin::open(&project.output())?
         }
-        verdicts.push(verdict);
-    }
-    let failed = verdicts
-        .iter()
-        .filter(|it: &&Verdict| it.fault.is_some())
-        .count();
+    } else {
+        Plugin::open(&args.path)?
+    };
+    let project_cases = Some(args.path.join("tests/cases.toml")).filter(|it| it.exists());
+    let cases = match args.cases.clone().or(project_cases) {
+        Some(file) => authoring::read_cases(&file, &plugin)?,
+        None => Vec::new(),
+    };
+    let harness = Harness::new(&context, plugin)?;
+    let conformance = authoring::check_conformance(&harness, &cases).into_iter();
+    let all = conformance.chain(cases.iter().map(|case| harness.run_case(case)));
+    let results: Vec<_> = if args.format.json {
+        all.collect()
+    } else {
+        all.inspect(show_result).collect()
+    };
+    let failed = results.iter().filter(|it| it.error.is_some()).count();
     if args.format.json {
-        display::json(&verdicts);
+        display::json(&results);
     } else {
-        display::line(&format!(
-            "\n{}, {failed} failed.",
-            count(verdicts.len(), "test")
-        ));
+        let tests = count(results.len(), "test");
+        display::line(&format!("\n{tests}, {failed} failed."));
     }
-    Ok(if failed == 0 {
-        Status::Done
-    } else {
-        Status::Failed
-    })
+    match failed {
+        0 => Ok(Status::Done),
+        _ => Ok(Status::Failed),
+    }
 }
 
+fn show_result(TestResult { name, error }: &TestResult) {
+    display::field(if error.is_some() { "FAILED" } else { "ok" }, name);
+    for line in error.as_deref().unwrap_or_default().lines() {
+        display::field("", &format!("  {line}"));
+    }
+}
+
+/// Pushes a plugin's file to an OCI registry.
 pub(super) fn publish(file: &Path, reference: &str) -> Result<(), Diagnostic> {
     let plugin = Plugin::open(file)?;
-    let whole = display::with_progress(&format!("Publishing `{}`", plugin.manifest.name), || {
-        ralph_registry::publish(&plugin, reference)
-    })?;
+    let activity = format!("Publishing `{}`", plugin.manifest.name);
+    let reference =
+        display::with_progress(&activity, || ralph_registry::publish(&plugin, reference))?;
     display::line(&format!(
-        "Published. To install it: ralph plugin add {whole} --digest sha256:{}",
+        "Published. To install it: ralph plugin add {reference} --digest sha256:{}",
         plugin.digest()
     ));
     Ok(())

@@ -1,80 +1,84 @@
-//! `ralph plugin add`, `remove`, `update` and `sync`. Each changes the installed set wholly or not at all.
+//! `ralph plugin add`, `remove`, `update`, `sync` and `search`: the commands that use an installer.
+//!
+//! Each changes the set of installed plugins wholly or not at all.
 
+use std::cmp::Reverse;
 use std::path::PathBuf;
 
+use ralph_config::LOCK_FILE;
 use ralph_model::Diagnostic;
 use ralph_model::text::{count, headline};
-use ralph_registry::{Candidate, Consent, Installer, Scope, Source};
+use ralph_registry::{Candidate, Consent, Installer, Library, Scope, Source};
 use ralph_runtime::Catalog;
 
 use super::show;
-use crate::args::{AddArgs, Agreement, RemoveArgs, SyncArgs};
+use crate::args::{AddArgs, Agreement, Format, RemoveArgs, SyncArgs};
 use crate::machine::AppContext;
 use crate::{ask, display};
 
+/// Locks the project's library for changes. With a `mirror`, nothing is fetched from elsewhere.
 pub(crate) fn installer(
-    machine: &AppContext,
+    context: &AppContext,
     mirror: Option<PathBuf>,
 ) -> Result<Installer, Diagnostic> {
-    Installer::new(|| machine.open_library(), machine.no_sandbox()?, mirror)
+    let sandbox = context.no_sandbox()?;
+    Ok(Installer::new(|| context.open_library(), sandbox, mirror)?)
 }
 
+/// Installs a plugin and pins it: for the project or, outside one, for the user.
 pub(super) fn add(args: &AddArgs) -> Result<(), Diagnostic> {
-    let machine = AppContext::bare()?;
+    let context = AppContext::bare()?;
+    let root = &context.project.root;
     let (source, name) = Source::parse(&args.source, args.registry.as_deref())?;
-    let is_project = [".git", ".agent"]
-        .iter()
-        .any(|it| machine.project.root.join(it).exists());
+    let is_project = root.join(".git").exists() || root.join(".agent").exists();
     let scope = if args.global || !is_project {
         Scope::User
     } else {
         Scope::Project
     };
-    let mut installer = installer(&machine, None)?;
+    let mut installer = installer(&context, None)?;
+    // A lock file that cannot be read should stop the command before anything is installed.
     installer.library.lock(scope)?;
     let candidate = installer.resolve(&source, name.as_deref(), args.digest.as_ref())?;
-    install(&machine, &installer, &[&candidate], args.agreement)?;
+    install(
+        &context,
+        &installer,
+        std::slice::from_ref(&candidate),
+        args.agreement,
+    )?;
     let Candidate { plugin, pin } = candidate;
-    let (name, version) = (&plugin.manifest.name, &plugin.manifest.version);
-    if scope == Scope::Project
-        && matches!(&pin.source, Source::File { path } if !path.starts_with(&machine.project.root))
-    {
+    let is_outside = matches!(&pin.source, Source::File { path } if !path.starts_with(root));
+    if scope == Scope::Project && is_outside {
         display::warning(
-            "that file lies outside the project, so other machines will not find it; move it in, publish it, or use `--global`",
+            "that file lies outside the project, so other machines will not find it; move it in, \
+             publish it, or use `--global`",
         );
     }
-    installer.pin(scope, name, Some(pin))?;
+    let installed = format!("Installed `{}` {}", plugin.manifest.name, pin.version);
+    installer.pin(scope, &plugin.manifest.name, pin)?;
     display::line(&match scope {
-        Scope::User => format!("Installed `{name}` {version}, for all your projects."),
-        Scope::Project => format!(
-            "Installed `{name}` {version}. Commit `{}`; others then run `ralph plugin sync`.",
-            ralph_config::LOCK_FILE
-        ),
+        Scope::User => format!("{installed}, for all your projects."),
+        Scope::Project => {
+            format!("{installed}. Commit `{LOCK_FILE}`; others then run `ralph plugin sync`.")
+        }
     });
     Ok(())
 }
 
-pub(super) fn remove(
-    RemoveArgs {
-        name,
-        global,
-        forget,
-    }: &RemoveArgs,
-) -> Result<(), Diagnostic> {
+/// Takes a plugin out of the project's lock file or, if that lacks it, out of the user's.
+pub(super) fn remove(args: &RemoveArgs) -> Result<(), Diagnostic> {
+    let name = &args.name;
     let installer = installer(&AppContext::bare()?, None)?;
-    for scope in [Scope::Project, Scope::User]
-        .into_iter()
-        .skip((*global).into())
-    {
-        if let Some(pin) = installer.library.lock(scope)?.plugins.get(name) {
-            if *forget {
-                installer.forget(name, pin)?;
+    for scope in [Scope::Project, Scope::User] {
+        if (scope == Scope::User || !args.global)
+            && let Some(pin) = installer.library.lock(scope)?.plugins.get(name)
+        {
+            if args.forget {
+                installer.library.store.forget(name, pin)?;
             }
-            installer.pin(scope, name, None)?;
-            display::line(&format!(
-                "Took `{name}` out of `{}`.",
-                installer.library.lock_file(scope).display()
-            ));
+            installer.unpin(scope, name)?;
+            let file = installer.library.lock_file(scope);
+            display::line(&format!("Took `{name}` out of `{}`.", file.display()));
             return Ok(());
         }
     }
@@ -88,54 +92,51 @@ fn not_installed(name: &str) -> Diagnostic {
     )
 }
 
+/// Installs and pins what the sources of the named plugins, or else of all, have now.
 pub(super) fn update(names: &[String], agreement: Agreement) -> Result<(), Diagnostic> {
-    let machine = AppContext::bare()?;
-    let mut installer = installer(&machine, None)?;
-    let pins = installer.library.pins()?;
-    names
-        .iter()
-        .find(|it| !pins.contains_key(*it))
-        .map_or(Ok(()), |it| Err(not_installed(it)))?;
-    let mut newer = Vec::new();
-    for (name, (scope, pin)) in pins
-        .iter()
-        .filter(|it| names.is_empty() || names.contains(it.0))
-    {
+    let context = AppContext::bare()?;
+    let mut installer = installer(&context, None)?;
+    let mut pins = installer.library.pins()?;
+    if let Some(name) = names.iter().find(|it| !pins.contains_key(*it)) {
+        return Err(not_installed(name));
+    }
+    pins.retain(|name, _| names.is_empty() || names.contains(name));
+    let mut changed = Vec::new();
+    for (name, (_, pin)) in &pins {
         let candidate = installer.resolve(&pin.source, Some(name), None)?;
-        newer
-            .extend((candidate.pin.digest != pin.digest).then_some((name, *scope, pin, candidate)));
+        if candidate.pin.digest != pin.digest {
+            changed.push(candidate);
+        }
     }
-    install(
-        &machine,
-        &installer,
-        &Vec::from_iter(newer.iter().map(|it| &it.3)),
-        agreement,
-    )?;
-    for (name, scope, old, Candidate { pin, .. }) in &newer {
-        installer.pin(*scope, name, Some(pin.clone()))?;
-        display::line(&format!(
-            "`{name}` has gone from {} to {}.",
-            headline(&old.version, 40),
-            pin.version
-        ));
-    }
-    if newer.is_empty() {
+    install(&context, &installer, &changed, agreement)?;
+    if changed.is_empty() {
         display::line("There is nothing newer.");
+    }
+    for Candidate { plugin, pin } in changed {
+        let name = &plugin.manifest.name;
+        let (scope, old) = &pins[name];
+        let old = headline(&old.version, 40);
+        let message = format!("`{name}` has gone from {old} to {}.", pin.version);
+        installer.pin(*scope, name, pin)?;
+        display::line(&message);
     }
     Ok(())
 }
 
+/// Installs exactly what the lock files pin, or exports that as a mirror.
 pub(super) fn sync(args: SyncArgs) -> Result<(), Diagnostic> {
-    let machine = AppContext::bare()?;
-    let mut installer = installer(&machine, args.mirror)?;
-    let mut pins = installer.library.pins()?;
-    if args.export.is_some() && pins.values().any(|it| it.0 == Scope::Project) {
-        pins.retain(|_, it| it.0 == Scope::Project);
+    let context = AppContext::bare()?;
+    let mut installer = installer(&context, args.mirror)?;
+    let mut pins = Vec::from_iter(installer.library.pins()?);
+    // A project's mirror is for other people, so it leaves the user's own plugins out.
+    let is_projects = |(_, (scope, _)): &(_, (Scope, _))| *scope == Scope::Project;
+    if args.export.is_some() && pins.iter().any(is_projects) {
+        pins.retain(is_projects);
     }
-    let candidates = pins
-        .iter()
-        .map(|(name, (_, pin))| installer.reproduce(name, pin))
-        .collect::<Result<Vec<_>, _>>()?;
+    let mut candidates = Vec::new();
+    for (name, (_, pin)) in &pins {
+        candidates.push(installer.reproduce(name, pin)?);
+    }
     let plugins = count(candidates.len(), "plugin");
     if let Some(directory) = args.export {
         installer.export(&candidates, &directory)?;
@@ -143,65 +144,62 @@ pub(super) fn sync(args: SyncArgs) -> Result<(), Diagnostic> {
             "Wrote {plugins} to `{}`, for `ralph plugin sync --mirror`.",
             directory.display()
         ));
-        return Ok(());
+    } else {
+        install(&context, &installer, &candidates, args.agreement)?;
+        display::line(&format!("In place, as pinned: {plugins}."));
     }
-    install(
-        &machine,
-        &installer,
-        &Vec::from_iter(&candidates),
-        args.agreement,
-    )?;
-    display::line(&format!("In place, as pinned: {plugins}."));
     Ok(())
 }
 
+/// Stores the candidates, but only once the user has agreed to all and all have compiled.
 fn install(
-    machine: &AppContext,
+    context: &AppContext,
     installer: &Installer,
-    candidates: &[&Candidate],
+    candidates: &[Candidate],
     agreement: Agreement,
 ) -> Result<(), Diagnostic> {
-    installer
-        .warnings
-        .iter()
-        .for_each(|it| display::warning(it));
-    candidates
-        .iter()
-        .try_for_each(|it| get_consent(installer, it, agreement))?;
+    for warning in &installer.warnings {
+        display::warning(warning);
+    }
+    for candidate in candidates {
+        get_consent(&installer.library, candidate, agreement)?;
+    }
     for Candidate { plugin, .. } in candidates {
-        let compiled =
-            display::with_progress(&format!("Compiling `{}`", plugin.manifest.name), || {
-                machine.runtime.prepare(plugin)
-            });
-        compiled.map_err(|it| {
-            Diagnostic::new(it.to_string(), "Nothing was installed. Tell its author.")
+        let activity = format!("Compiling `{}`", plugin.manifest.name);
+        display::with_progress(&activity, || context.runtime.prepare(plugin)).map_err(|error| {
+            Diagnostic::new(error.to_string(), "Nothing was installed. Tell its author.")
         })?;
     }
-    candidates.iter().try_for_each(|it| installer.keep(it))
+    for candidate in candidates {
+        installer.library.store.keep(candidate)?;
+    }
+    Ok(())
 }
 
+/// Shows what a plugin asks for beyond what the user has granted it, and asks whether to grant it.
 fn get_consent(
-    installer: &Installer,
+    library: &Library,
     candidate: &Candidate,
     agreement: Agreement,
 ) -> Result<(), Diagnostic> {
-    let (plugin, consent) = (&candidate.plugin, installer.consent(candidate));
+    let plugin = &candidate.plugin;
     let name = &plugin.manifest.name;
+    let consent = library.store.consent(candidate);
     match &consent {
         Consent::Given => {}
-        Consent::Lacking => show::introduce(&installer.library, plugin),
+        Consent::Lacking => show::describe(library, plugin),
         Consent::Outgrown(privileges, interfaces) => {
             display::line(&format!(
                 "`{name}` {} asks for more than you have granted it. It may also:",
                 plugin.manifest.version
             ));
-            show::powers(interfaces, privileges);
+            show::permissions(interfaces, privileges);
         }
     }
     if Catalog::bundled()?.get(name).is_some() {
         display::line(&format!("It takes the place of the bundled `{name}`."));
     }
-    if matches!(consent, Consent::Given) || agreement.yes || ask::agrees("Grant that?") {
+    if consent == Consent::Given || agreement.yes || ask::agrees("Grant that?") {
         return Ok(());
     }
     let hint = if ask::is_possible() {
@@ -209,8 +207,31 @@ fn get_consent(
     } else {
         "Nothing was installed. To grant it, add `--yes`."
     };
-    Err(Diagnostic::new(
-        format!("`{name}` has not been granted what it asks for"),
-        hint,
-    ))
+    let message = format!("`{name}` has not been granted what it asks for");
+    Err(Diagnostic::new(message, hint))
+}
+
+/// Lists the latest version, in each registry, of the plugins that match all of `words`.
+pub(super) fn search(words: &[String], format: Format) -> Result<(), Diagnostic> {
+    let mut installer = installer(&AppContext::bare()?, None)?;
+    if installer.registry_names().is_empty() {
+        return Err(Diagnostic::new(
+            "there is no registry to search",
+            "Add one with `ralph registry add`.",
+        ));
+    }
+    installer.refresh_all()?;
+    let mut found = Vec::new();
+    for (registry, _, copy) in installer.library.registries() {
+        for approval in copy.into_iter().flat_map(|it| it.approvals()) {
+            let text = format!("{} {}", approval.name, approval.description).to_lowercase();
+            if words.iter().all(|word| text.contains(&word.to_lowercase())) {
+                found.push((registry.as_str(), approval));
+            }
+        }
+    }
+    found.sort_by_key(|(registry, it)| (&it.name, *registry, Reverse(&it.version)));
+    found.dedup_by_key(|(registry, it)| (&it.name, *registry));
+    show::approvals(&found, format);
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! `ralph plugin`.
+//! `ralph plugin`: the commands for those who use plugins, and for those who write them.
 
 mod author;
 pub(super) mod install;
@@ -10,13 +10,14 @@ use ralph_model::Diagnostic;
 use crate::args::PluginCommand;
 use crate::exit::Status;
 
+/// Runs a subcommand.
 pub(super) fn run(command: PluginCommand) -> Result<Status, Diagnostic> {
     match command {
         PluginCommand::Parse(args) => return parse::run(&args),
         PluginCommand::Test(args) => return author::test(&args),
         PluginCommand::List(format) => show::list(format),
         PluginCommand::Info { plugin, format } => show::info(&plugin, format),
-        PluginCommand::Search { words, format } => show::search(&words, format),
+        PluginCommand::Search { words, format } => install::search(&words, format),
         PluginCommand::Add(args) => install::add(&args),
         PluginCommand::Remove(args) => install::remove(&args),
         PluginCommand::Update { names, agreement } => install::update(&names, agreement),

@@ -6,16 +6,17 @@ use ralph_model::{Channel, Diagnostic};
 use ralph_runtime::Parser;
 
 use crate::args::ParseArgs;
-use crate::authoring::{Reading, exit_of};
+use crate::authoring::{ReportBuilder, exit_of};
 use crate::display;
 use crate::exit::Status;
 use crate::machine::AppContext;
 
-/// The report is JSON with or without `--json`, which only puts it on one line.
+/// Feeds the files to the parser, and prints its report. That is JSON with or without `--json`,
+/// which only puts it on one line.
 pub(super) fn run(args: &ParseArgs) -> Result<Status, Diagnostic> {
-    let machine = AppContext::here()?;
-    let mut parser = Parser::new(&machine.runtime, &args.agent)?;
-    let mut reading = Reading::default();
+    let context = AppContext::here()?;
+    let mut parser = Parser::new(&context.runtime, &args.agent)?;
+    let mut builder = ReportBuilder::default();
     let mut chunk = vec![0; 64 << 10];
     for (channel, path) in [
         (Channel::Stdout, Some(&args.stdout)),
@@ -24,21 +25,15 @@ pub(super) fn run(args: &ParseArgs) -> Result<Status, Diagnostic> {
         let Some(path) = path else { continue };
         let mut file = fs_err::File::open(path)?;
         while let length @ 1.. = file.read(&mut chunk)? {
-            parser
-                .feed(channel, &chunk[..length])?
-                .iter()
-                .for_each(|it| reading.observe(it));
+            builder.observe(&parser.feed(channel, &chunk[..length])?);
         }
     }
-    parser
-        .finish(exit_of(args.exit))?
-        .iter()
-        .for_each(|it| reading.observe(it));
-    let parsed = reading.finish(args.exit);
+    builder.observe(&parser.finish(exit_of(args.exit))?);
+    let report = builder.finish(args.exit);
     if args.format.json {
-        display::json_line(&parsed);
+        display::json_line(&report);
     } else {
-        display::json(&parsed);
+        display::json(&report);
     }
     Ok(Status::Done)
 }

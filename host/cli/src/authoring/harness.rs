@@ -1,0 +1,188 @@
+//! Runs a plugin in the real host, with recordings in place of programs and agents.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use ralph_engine::Scene;
+use ralph_model::ports::{AttemptObserver, AttemptRequest, Plugins};
+use ralph_model::{Agent, Channel, Diagnostic, Event, Halt, Interface, SandboxSettings};
+use ralph_process::Sandbox;
+use ralph_runtime::{Catalog, Parser, Plugin, PluginAgents, Recording, Runtime};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::cases::{Attempt, BacklogFile, Case, Given, differences};
+use super::report::{ReportBuilder, exit_of};
+use crate::display;
+use crate::machine::AppContext;
+
+/// One plugin under test. Each way of calling it returns JSON, for a case's `expect` to match.
+pub(crate) struct Harness {
+    pub(super) name: String,
+    pub(super) interfaces: Vec<Interface>,
+    /// A runtime with this plugin and the bundled ones.
+    pub(super) runtime: Arc<Runtime>,
+    sandbox: Sandbox,
+    /// An empty directory that stands in for a project.
+    directory: TempDir,
+}
+
+/// The result of one case or one conformance check.
+#[derive(Serialize)]
+pub(crate) struct TestResult {
+    pub name: String,
+    /// What went wrong, or `None` if the test passed.
+    #[serde(rename = "fault")]
+    pub error: Option<String>,
+}
+
+impl Harness {
+    /// Compiles a plugin for testing.
+    pub(crate) fn new(context: &AppContext, plugin: Plugin) -> Result<Self, Diagnostic> {
+        let name = plugin.manifest.name.clone();
+        let interfaces = plugin.interfaces.clone();
+        let mut catalog = Catalog::bundled()?;
+        catalog.add(plugin);
+        let runtime = Arc::new(context.runtime.with(catalog));
+        if let Some(plugin) = runtime.catalog().get(&name) {
+            display::with_progress(&format!("Compiling `{name}`"), || runtime.prepare(plugin))?;
+        }
+        let directory = tempfile::tempdir()?;
+        let settings = SandboxSettings::default();
+        let interrupt = context.interrupt.clone();
+        let sandbox = Sandbox::new(&settings, &context.home, directory.path(), interrupt)?;
+        Ok(Self {
+            name,
+            interfaces,
+            runtime,
+            sandbox: sandbox.apart_from_runs(),
+            directory,
+        })
+    }
+
+    /// Runs one of the author's cases. An error fails it, unless it expects an `error`.
+    pub(crate) fn run_case(&self, case: &Case) -> TestResult {
+        let is_adapter = self.interfaces.contains(&Interface::Adapter);
+        let found = match &case.given {
+            Given::Attempt(attempt) if is_adapter => self.attempt(attempt),
+            Given::Attempt(Attempt {
+                stdout,
+                stderr,
+                exit,
+                ..
+            }) => self.parse(stdout.as_bytes(), stderr.as_bytes(), *exit, usize::MAX),
+            Given::Scene(interface, scene) => self.play(*interface, scene.clone()),
+            Given::Backlog(file) => self.read_backlog(file),
+        };
+        let errors = match found.map_err(|error| error.to_string()) {
+            Ok(found) => differences("expect", &case.expected, &found),
+            Err(error) if case.expected.get("error").is_none() => vec![error],
+            Err(error) => differences("expect", &case.expected, &json!({"error": error})),
+        };
+        TestResult {
+            name: case.name.clone(),
+            error: (!errors.is_empty()).then(|| errors.join("\n")),
+        }
+    }
+
+    /// Has an adapter make one attempt, with `given`'s output in place of its program's. Returns
+    /// the report on its events, and what it would have started.
+    pub(super) fn attempt(&self, given: &Attempt) -> Result<Value, Halt> {
+        let agents = PluginAgents {
+            runtime: Arc::clone(&self.runtime),
+            sandbox: self.sandbox.clone(),
+            project: self.directory.path().to_owned(),
+            services: Arc::default(),
+            logs: self.directory.path().join("logs"),
+            directories: Vec::new(),
+        };
+        let mut agent = Agent {
+            name: self.name.clone(),
+            adapter: self.name.clone(),
+            model: given.model.clone(),
+            settings: given.settings.clone().into(),
+            ..Agent::default()
+        };
+        // An adapter with presets has no program of its own, so its first preset is tested.
+        if let Some(plugin) = self.runtime.catalog().get(&self.name)
+            && let Some(preset) = plugin.manifest.preset_manifests().next()
+        {
+            agent.adapter = preset.name;
+            agent.command = preset.command;
+        }
+        let request = AttemptRequest {
+            agent,
+            prompt: given.prompt.clone(),
+            session: given.session.clone(),
+            may_edit: true,
+            ..AttemptRequest::default()
+        };
+        let recording = Recording {
+            stdout: given.stdout.clone(),
+            stderr: given.stderr.clone(),
+            exit: exit_of(Some(given.exit)),
+        };
+        let observer = Arc::new(Observer::default());
+        let started = agents.rehearse(request, observer.clone(), recording)?;
+        let builder = std::mem::take(&mut *observer.lock());
+        let mut found = json!(builder.finish(Some(given.exit)));
+        if let (Value::Object(found), Value::Object(started)) = (&mut found, json!(started)) {
+            found.extend(started);
+        }
+        Ok(found)
+    }
+
+    /// Feeds a parser a program's output in pieces of `size` bytes, and returns the report on it.
+    pub(super) fn parse(
+        &self,
+        stdout: &[u8],
+        stderr: &[u8],
+        status: i32,
+        size: usize,
+    ) -> Result<Value, Halt> {
+        let mut parser = Parser::new(&self.runtime, &self.name)?;
+        let mut builder = ReportBuilder::default();
+        for (channel, bytes) in [(Channel::Stdout, stdout), (Channel::Stderr, stderr)] {
+            for piece in bytes.chunks(size) {
+                builder.observe(&parser.feed(channel, piece)?);
+            }
+        }
+        builder.observe(&parser.finish(exit_of(Some(status)))?);
+        Ok(json!(builder.finish(Some(status))))
+    }
+
+    /// Calls a policy, a router or a guard in a simulated run, which `scene` describes.
+    pub(super) fn play(&self, interface: Interface, scene: Value) -> Result<Value, Halt> {
+        let scene: Scene = serde_json::from_value(scene)?;
+        let templates = ralph_config::shared_templates();
+        let played = scene.play(self.runtime.clone(), templates, &self.name, interface)?;
+        Ok(json!(played))
+    }
+
+    /// Has a tracker read a file.
+    pub(super) fn read_backlog(&self, file: &BacklogFile) -> Result<Value, Halt> {
+        let BacklogFile { file_name, content } = file;
+        let found = match self.runtime.read_backlog(&self.name, file_name, content)? {
+            Ok(Some(backlog)) => json!(backlog),
+            Ok(None) => json!({"stories": null}),
+            Err(error) => json!({"error": error}),
+        };
+        Ok(found)
+    }
+}
+
+/// Collects an attempt's events.
+#[derive(Default)]
+struct Observer(Mutex<ReportBuilder>);
+
+impl Observer {
+    fn lock(&self) -> MutexGuard<'_, ReportBuilder> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl AttemptObserver for Observer {
+    fn event(&self, event: &Event) {
+        self.lock().observe(std::slice::from_ref(event));
+    }
+}
