@@ -34,7 +34,7 @@ impl Parser for Agent {
                 name: text("name"),
                 input: line["input"].to_string(),
             })),
-            // Its words decide whether ralph retries, waits or stops.
+            // The error's wording decides whether ralph retries, waits or stops.
             "error" => events.push(Event::Failure(Failure::of_provider(None, text("message")))),
             _ => {}
         }

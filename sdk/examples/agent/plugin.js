@@ -34,7 +34,7 @@ export function parser(emit) {
             input: record.input,
           });
         case "error":
-          // Its words decide whether ralph retries, waits or stops.
+          // The error's wording decides whether ralph retries, waits or stops.
           return emit({ type: "failure", failure: Failure.ofProvider(text("message")) });
       }
     },

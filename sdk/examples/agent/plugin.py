@@ -40,7 +40,7 @@ class Reader(Parser):
             case "tool":
                 yield ToolCall(text("id"), text("name"), fields.get("input"))
             case "error":
-                # Its words decide whether ralph retries, waits or stops.
+                # The error's wording decides whether ralph retries, waits or stops.
                 yield Failure.of_provider(text("message"))
 
     def stderr(self, line: str) -> Iterator[Event]:

@@ -1,3 +1,5 @@
+// The `Attempt` that an agent plugin's `run` is given.
+
 /** @import * as wit from "ralph:plugin/attempt-host@1.1.0" */
 /** @import { Attempt, Command, Emit, Flags, Response } from "./types.js" */
 import { checked, eventToHost, exitFromHost, methodsOf, toJson, toU64 } from "./convert.js";
@@ -8,6 +10,7 @@ import { startProcess } from "./process.js";
 const ARGUMENT_LIMIT = 100_000;
 
 /**
+ * Wraps the host's attempt in the SDK's interface.
  * @param {wit.Attempt} resource
  * @returns {Attempt}
  */
@@ -28,11 +31,12 @@ export function attemptOf(resource) {
     promptArgument() {
       const prompt = host.prompt();
       if (new TextEncoder().encode(prompt).length <= ARGUMENT_LIMIT && !prompt.includes("\0")) {
-        // Or it could be taken for a flag.
+        // The space keeps a leading dash from being read as a flag.
         return prompt.startsWith("-") ? ` ${prompt}` : prompt;
       }
       const file = host.scratchFile("prompt.md", prompt);
-      return `Your task is in the file ${file}. Read all of it first, in parts if need be, and then do as it says.`;
+      const advice = "Read all of it first, in parts if need be, and then do as it says.";
+      return `Your task is in the file ${file}. ${advice}`;
     },
 
     command(usual, parser) {
@@ -54,6 +58,7 @@ export function attemptOf(resource) {
 }
 
 /**
+ * Checks a command, and fills in its defaults.
  * @param {Command} command
  * @returns {wit.Command}
  */
@@ -70,6 +75,7 @@ function commandToHost(command) {
 }
 
 /**
+ * Wraps the host's response. `emit` is told of each line that is skipped.
  * @param {wit.Response} resource
  * @param {Emit} emit
  * @returns {Response}
@@ -81,17 +87,20 @@ function responseOf(resource, emit) {
     for (let bytes; (bytes = host.read());) yield* lines.feed(lines.decode(bytes));
     yield* lines.end();
   }
-  // Without `return`, a loop that ends early leaves the rest for the next one.
+  // The iterator has no `return`, so a loop that ends early leaves the rest for the next one.
   const rest = read();
   return { ...host, lines: () => ({ [Symbol.iterator]: () => ({ next: () => rest.next() }) }) };
 }
 
 /**
+ * Implements `Attempt.flags`.
  * @param {Attempt} attempt
  * @param {Flags} usual
  */
 function flags(attempt, usual) {
-  const [settings, model, session] = [attempt.settings(), attempt.model(), attempt.session()];
+  const settings = attempt.settings();
+  const model = attempt.model();
+  const session = attempt.session();
   /** @type {(key: keyof Flags) => string[] | undefined} */
   const own = (key) =>
     Array.isArray(settings[`${key}_flag`]) ? settings[`${key}_flag`] : undefined;
@@ -101,7 +110,7 @@ function flags(attempt, usual) {
   const fill = (words, value) => words.map((it) => it.split("{}").join(value));
 
   const plain = /** @type {const} */ (["print", "output", "streaming", "verbose", "yolo"]);
-  // The user's flag most often has its value in it, and then yields to a model that is named.
+  // A `model_flag` with no `{}` names a model itself, and is used only if no other is named.
   const flag = own("model") ?? [];
   const [template, whole] = flag.some((it) => it.includes("{}"))
     ? [flag, []]

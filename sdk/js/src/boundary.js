@@ -5,26 +5,27 @@
 import { Problem } from "./errors.js";
 
 /**
- * This runs during the build, so that is when a fault is reported.
+ * Imports the author's plugin and checks its exports. This runs during the build, so an error fails
+ * the build.
  * @param {string} kind
  * @param {string[][]} needs It must export a function of each list.
  * @returns {Promise<Json>}
  */
 export async function load(kind, needs) {
   const plugin = await import("#plugin").catch(crash);
-  const faults = needs.flatMap((names) => {
+  const errors = needs.flatMap((names) => {
     const found = names.filter((name) => plugin[name] !== undefined);
     if (found.length === 0) return [`it must export a function \`${names.join("` or `")}\``];
     return found
       .filter((name) => Object.prototype.toString.call(plugin[name]) !== "[object Function]")
       .map((name) => `\`${name}\` must be a function, and not \`async\``);
   });
-  if (faults.length > 0) crash(`\`plugin.js\` is no ${kind}: ${faults.join("; ")}`);
+  if (errors.length > 0) crash(`\`plugin.js\` is no ${kind}: ${errors.join("; ")}`);
   return plugin;
 }
 
 /**
- * Runs an export that has no errors.
+ * Runs an export that has no error result, so that any exception is a trap.
  * @template T
  * @param {() => T} work
  */
@@ -37,7 +38,8 @@ export function infallible(work) {
 }
 
 /**
- * Runs an export that gives a `result`.
+ * Runs an export that returns a `result`. An exception of the `expected` class becomes its error,
+ * and any other is a trap.
  * @template T
  * @template {Error} E
  * @param {new (...args: never[]) => E} expected
@@ -48,8 +50,8 @@ export function fallible(expected, toHost, work) {
   try {
     return work();
   } catch (error) {
-    // The bindings catch everything, and read `payload` as the result's error. So only from there
-    // can an exception get out.
+    // The bindings catch every exception, and read its `payload` as the result's error. So an
+    // exception can get past them, to become a trap, only from that getter.
     throw {
       get payload() {
         if (error instanceof expected) return infallible(() => toHost(error));
@@ -60,7 +62,7 @@ export function fallible(expected, toHost, work) {
 }
 
 /**
- * Runs an export whose error is a text.
+ * Runs an export whose error result is text, which comes from a `Problem`.
  * @template T
  * @param {() => T} work
  */
@@ -74,11 +76,11 @@ export const reporting = (work) => fallible(Problem, (problem) => problem.messag
 function crash(error) {
   const places = `${error?.stack}`.split("\n").flatMap((frame) => {
     const [, file, line] = /@(.*):(\d+):\d+$/.exec(frame) ?? [];
-    // That is the bindings' file.
+    // `initializer.js` is the bindings' own file.
     const place = file && !file.endsWith("initializer.js") && AUTHORS_LINES[line];
     return place ? [`\n    at ${place}`] : [];
   });
   console.error(`${error}${places.slice(0, 8).join("")}`);
-  // Of an `Error`, the engine would print places in the bundle too.
+  // This is a string because, for an `Error`, the engine would print places in the bundle too.
   throw "uncaught exception";
 }

@@ -1,4 +1,4 @@
-// Between the SDK's values and those of the generated bindings.
+// Converts between the SDK's values and those of the generated bindings.
 
 /** @import * as wit from "ralph:plugin/types@1.1.0" */
 /** @import { Event, Exit, Json, Reset, Usage } from "./types.js" */
@@ -6,7 +6,7 @@ import { Failure, Problem } from "./errors.js";
 import { typeOf } from "./json.js";
 
 /**
- * A host resource's methods as a plain object, each throwing the SDK's errors.
+ * Returns a host resource's methods as a plain object, each throwing the SDK's errors.
  * @template {object} T
  * @param {T} resource
  * @returns {Pick<T, keyof T & string>}
@@ -30,7 +30,8 @@ export function methodsOf(resource) {
 }
 
 /**
- * The bindings check these too, but say neither which field is wrong nor where it came from.
+ * Returns `value`, after checking the types of its `fields`. The bindings check them too, but say
+ * neither which field is wrong nor where it came from.
  * @template T
  * @param {string} what
  * @param {T} value

@@ -1,6 +1,8 @@
+// The errors that a plugin throws, and the classification of providers' errors.
+
 /** @import { FailureKind, Reset } from "./types.js" */
 
-/** A fault that the user must mend, such as a bad setting or backlog. They are shown its message. */
+/** An error that the user must correct, such as a bad setting or backlog. They see its message. */
 export class Problem extends Error {
   name = "Problem";
 }
@@ -21,21 +23,23 @@ export class Failure extends Error {
   }
 
   /**
-   * A provider's error, by its words and its HTTP status. Never use it on the model's own words.
+   * Classifies a provider's error by its words and its HTTP status. Never use it on the model's own
+   * words.
    * @param {string} message
    * @param {number} [status]
    */
   static ofProvider(message, status = 0) {
     if (status === 403 && BLOCKED_REQUEST.test(message)) return new Failure("refused", message);
     const byWords = kindOfWords(message);
-    // No status tells these from the others that have it.
+    // These share their HTTP statuses with other kinds, so only the words tell them apart.
     const isSure = byWords === "context-overflow" || byWords === "usage-limit";
     return new Failure(isSure ? byWords : (kindOfStatus(status) ?? byWords ?? "agent"), message);
   }
 }
 
 /**
- * The first that is found decides.
+ * Providers' phrases for each kind of failure, in lower case. The first that is found decides. All
+ * three SDKs have this list.
  * @type {[FailureKind, RegExp][]}
  */
 const PHRASES = [
@@ -71,10 +75,13 @@ const PHRASES = [
   ["transient", /no messages returned/],
 ];
 
-/** A 403 with one of these refuses the request, and not the login. */
+/** The words with which a 403 refuses the request, and not the login. */
 const BLOCKED_REQUEST = /moderation|flagged|guardrail|content (policy|filter)/i;
 
-/** How a message about a plan's limit begins. One that merely mentions a limit is none. */
+/**
+ * The openings of messages that say that a plan's limit has been reached. Only the opening counts,
+ * since other messages may mention a limit.
+ */
 const LIMIT_OPENINGS = [
   /^((claude ai|claude|weekly|monthly) )?usage limit reached/,
   /^(5-hour|session|weekly) limit reached/,
@@ -96,7 +103,10 @@ const LIMIT_OPENINGS = [
   /^400 you have reached your specified api usage limits/,
 ];
 
-/** @param {string} message */
+/**
+ * Returns the kind for a message in one of the providers' usual wordings.
+ * @param {string} message
+ */
 function kindOfWords(message) {
   const lower = message.toLowerCase();
   const opening = lower
@@ -109,6 +119,7 @@ function kindOfWords(message) {
 }
 
 /**
+ * Returns the kind that an HTTP status stands for.
  * @param {number} status
  * @returns {FailureKind | undefined}
  */

@@ -1,3 +1,5 @@
+// The types and values that a plugin imports as `#ralph`.
+
 export type * from "./types.js";
 export { Failure, Problem } from "./errors.js";
 export { jsonObject, termsHash } from "./json.js";

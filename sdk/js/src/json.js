@@ -1,7 +1,9 @@
+// Helpers for JSON values.
+
 /** @import { Json } from "./types.js" */
 
 /**
- * The object that a line of JSON holds, or an empty one if it holds anything else.
+ * Parses a JSON object. The result is empty if the line holds anything else.
  * @param {string} line
  * @returns {Record<string, Json>}
  */
@@ -15,7 +17,8 @@ export function jsonObject(line) {
 }
 
 /**
- * For a story's `terms`. It is the same in every build, and for any order of an object's keys.
+ * Hashes what a story asks for, to make its `terms`. The result is the same in every build, and for
+ * any order of an object's keys.
  * @param {Json} terms
  */
 export function termsHash(terms) {
@@ -24,7 +27,7 @@ export function termsHash(terms) {
       ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)))
       : value,
   );
-  // Two halves, since BigInt is slow. A number holds 53 of their bits.
+  // The hash has two 32-bit halves, since BigInt is slow. A number holds 53 of their bits.
   let low = 0x811c9dc5;
   let high = 0;
   for (let at = 0; at < text.length; at++) {
@@ -35,7 +38,7 @@ export function termsHash(terms) {
 }
 
 /**
- * As a user would call it.
+ * Returns the name that a user would have for a value's type, as in TOML.
  * @param {unknown} value
  */
 export function typeOf(value) {

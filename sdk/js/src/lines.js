@@ -1,4 +1,6 @@
-/** In characters. The engine could not handle a much longer line within a call's time and memory. */
+// Cuts a stream of bytes into lines.
+
+/** The most characters in a line. The engine could not handle many more within a call's limits. */
 const LINE_LIMIT = 8_000_000;
 
 /** Joins chunks into lines, wherever they were cut. */
@@ -14,7 +16,7 @@ export class Lines {
   }
 
   /**
-   * A chunk's text. A character that is cut off waits for the next one.
+   * Decodes a chunk. A character that is cut off waits for the next chunk.
    * @param {Uint8Array} bytes
    */
   decode(bytes) {
@@ -22,7 +24,7 @@ export class Lines {
   }
 
   /**
-   * The lines that `text` completes.
+   * Yields the lines that `text` completes.
    * @param {string} text
    */
   *feed(text) {
@@ -38,7 +40,7 @@ export class Lines {
     this.#extend(rest);
   }
 
-  /** The last line, if it has no ending. */
+  /** Yields the last line, if it has no ending. */
   *end() {
     this.#extend(this.#decoder.decode());
     if (this.#partial) yield* this.feed("\n");

@@ -1,3 +1,5 @@
+// The `Phase` that a policy plugin's `execute` is given.
+
 /** @import * as wit from "ralph:plugin/phase-host@1.1.0" */
 /** @import { Phase, Run, Submission } from "./types.js" */
 import { fromJson, methodsOf, toJson } from "./convert.js";
@@ -5,6 +7,7 @@ import { Problem } from "./errors.js";
 import { runOf } from "./run.js";
 
 /**
+ * Wraps the host's phase in the SDK's interface.
  * @param {wit.Phase} resource
  * @returns {Phase}
  */
@@ -47,7 +50,8 @@ export function phaseOf(resource) {
         const output = outputTail.trimEnd().replaceAll("\n", "\n    ");
         return `The check \`${name}\` fails.\n\n    ${output}\n\n`;
       });
-      return `${reports.join("")}Fix the cause. Do not weaken, skip or delete a test to get past it.`;
+      const advice = "Fix the cause. Do not weaken, skip or delete a test to get past it.";
+      return reports.join("") + advice;
     },
 
     commit(message) {

@@ -1,8 +1,11 @@
+// The `Process` with which an agent plugin talks to a running program.
+
 /** @import { Output, Process } from "./types.js" */
 import * as wit from "ralph:plugin/process-host@1.1.0";
 import { exitFromHost, methodsOf, toU64 } from "./convert.js";
 
 /**
+ * Starts a program, and wraps the host's process in the SDK's interface.
  * @param {wit.Attempt} attempt
  * @param {wit.Command} command
  * @returns {Process}

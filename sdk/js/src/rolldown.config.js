@@ -32,8 +32,9 @@ export default {
               ? [[line + 1, `${entry.originalSource}:${entry.originalLine + 1}`]]
               : [];
           });
-          // On the first line, so that none moves.
-          chunk.code = `const AUTHORS_LINES = ${JSON.stringify(Object.fromEntries(places))};${chunk.code}`;
+          // The table shares the first line, so that no line's number changes.
+          const table = JSON.stringify(Object.fromEntries(places));
+          chunk.code = `const AUTHORS_LINES = ${table};${chunk.code}`;
         }
       },
     },

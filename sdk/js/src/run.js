@@ -1,3 +1,5 @@
+// The `Run` that policies, routers and guards read.
+
 /** @import * as wit from "ralph:plugin/run-host@1.1.0" */
 /** @import { Patch, Run } from "./types.js" */
 import { fromJson, methodsOf } from "./convert.js";
@@ -5,6 +7,7 @@ import { Problem } from "./errors.js";
 import { typeOf } from "./json.js";
 
 /**
+ * Wraps the host's run in the SDK's interface.
  * @param {wit.Run} resource
  * @returns {Run}
  */

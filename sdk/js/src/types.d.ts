@@ -23,30 +23,41 @@ export type FailureKind =
   | "stalled"
   | "agent";
 
-/** When to try again. `at` is in milliseconds since 1970, and `wallClock` such as "in 2 hours". */
+/**
+ * The time from which trying again makes sense. `at` is in milliseconds since 1970, and `wallClock`
+ * is the agent's own words, such as "in 2 hours".
+ */
 export type Reset = { afterMs: number } | { at: number } | { wallClock: string };
 
-/** How a process ended. It has neither if the host ended it. */
+/** The way in which a process ended. It has neither field if the host ended it. */
 export interface Exit {
+  /** The status with which the process exited. */
   code?: number;
+  /** The signal that killed the process. */
   signal?: number;
 }
 
 /** Tokens and money. A count that is left out is 0. */
 export interface Usage {
-  /** Without what came from the cache. */
+  /** Input tokens, without those that came from the cache. */
   inputTokens?: number;
+  /** Input tokens that came from the cache. */
   cacheReadTokens?: number;
+  /** Input tokens that were written to the cache. */
   cacheWriteTokens?: number;
+  /** Tokens that the model produced. */
   outputTokens?: number;
-  /** Only if the agent reports it. */
+  /** The cost in US dollars, only if the agent reports it. It is never guessed. */
   costUsd?: number;
 }
 
 /** The answer to the tool call with the same id. */
 export interface ToolResult {
+  /** The id of the call. */
   id: string;
+  /** Whether the tool succeeded. */
   ok: boolean;
+  /** The tool's output, or its error. */
   output: string;
 }
 
@@ -68,32 +79,40 @@ export type Emit = (event: Event) => void;
  * replaced. The order between the two streams is not defined.
  */
 export interface Parser {
+  /** Reads a line of standard output. */
   stdout?(line: string): void;
+  /** Reads a line of standard error. */
   stderr?(line: string): void;
-  /** Sees standard output as it comes, before it is cut into lines. A terminal's need have none. */
+  /** Reads standard output before it is cut into lines. A terminal's may have no line ends. */
   screen?(text: string): void;
-  /** A status other than 0 fails the attempt, unless this emits `finished`. */
+  /**
+   * Emits the last events, once the process has ended. A status other than 0 fails the attempt,
+   * unless this emits `finished`.
+   */
   finish?(exit: Exit): void;
 }
 
-/** A program to run in the project's folder, inside the sandbox. Each variable must be granted. */
+/**
+ * A program to run in the project's directory, inside the sandbox. Each variable must be granted.
+ */
 export interface Command {
-  /** One of the granted programs, or the first word of `configuredCommand`. */
+  /** One of the granted programs, or the first word of the configured command. */
   program: string;
+  /** The program's arguments. */
   args: string[];
   /** The plugin whose parser reads the output. */
   parser: string;
-  /** Variables to set. */
+  /** Variables to set. Each name must be granted. */
   env?: Record<string, string>;
   /** Variables that hold JSON. Each is merged into what the user has in it. */
   mergedEnv?: Record<string, Json>;
-  /** Variables to withhold. */
+  /** Variables to withhold. Each name must be granted. */
   unset?: string[];
-  /** Written to standard input, which `runProgram` then closes. */
+  /** Text for standard input, which is then closed unless the adapter talks with the program. */
   stdin?: string;
-  /** It says nothing until it has finished, so its silence is no sign of a hang. */
+  /** Whether the program is silent until it has finished, so that silence is no sign of a hang. */
   printsAtEnd?: boolean;
-  /** Runs it in a terminal, with no `stdin`. */
+  /** Whether the program runs in a terminal, with no `stdin`. */
   terminal?: boolean;
 }
 
@@ -102,37 +121,44 @@ export interface Command {
  * `output_flag` and so on take their places.
  */
 export interface Flags {
-  /** Has it answer and exit. */
+  /** The flag that makes the agent answer and exit. */
   print?: string;
-  /** Chooses the format of its output. */
+  /** The flag that chooses the format of the output. */
   output?: string;
-  /** Has it stream parts of messages. */
+  /** The flag that makes the agent stream parts of messages. */
   streaming?: string;
-  /** Has it tell more. */
+  /** The flag that makes the agent print more. */
   verbose?: string;
-  /** Turns off its permission prompts. */
+  /** The flag that turns off permission prompts. */
   yolo?: string;
-  /** Used if there is a model, for which `{}` stands. */
+  /** The flag that names the model, for which `{}` stands. It is used only if there is one. */
   model?: string;
-  /** Used if there is a session to continue, for which `{}` stands. */
+  /** The flag that continues a session, for which `{}` stands. It is used only if there is one. */
   session?: string;
 }
 
 /** An HTTP POST to a granted host, or to the user's `baseUrl`. No redirect is followed. */
 export interface Request {
+  /** The address to post to. */
   url: string;
+  /** The headers, by name. */
   headers?: Record<string, string>;
   /** The header in which the host puts that host's key, after `prefix`. */
   keyHeader?: { name: string; prefix?: string };
+  /** The request's body. */
   body: string;
 }
 
-/** Any key in it is masked. A later request ends it. Reading can throw a `Failure`. */
+/**
+ * The response to a `Request`. Any key in it is masked. A later request ends it. Reading can throw
+ * a `Failure`.
+ */
 export interface Response {
+  /** The HTTP status. */
   status(): number;
-  /** By its name in any case. */
+  /** A header, by its name in any case. */
   header(name: string): string | undefined;
-  /** Waits for more of the body, and gives `undefined` at its end. */
+  /** Waits for more of the body, and returns `undefined` at its end. */
   read(): Uint8Array | undefined;
   /** The rest of the body, a line at a time as it comes. */
   lines(): Iterable<string>;
@@ -169,15 +195,15 @@ export interface Process extends Disposable {
 
 /** One try by one agent at one prompt. What runs or waits can throw a `Failure`. */
 export interface Attempt {
-  /** What the agent is to be asked. It can be longer than an argument may be. */
+  /** The prompt for the agent. It can be longer than an argument may be. */
   prompt(): string;
   /** The prompt or, if that is too long for an argument, a request to read it from a file. */
   promptArgument(): string;
-  /** The project's folder, in which programs run. */
+  /** The project's directory, in which programs run. */
   folder(): string;
   /** The files that the prompt asks to have written. */
   wantedFiles(): string[];
-  /** As the user wrote it after the slash in `AGENT/MODEL`. */
+  /** The model's name, as the user wrote it after the slash in `AGENT/MODEL`. */
   model(): string | undefined;
   /** The agent's session to continue. */
   session(): string | undefined;
@@ -192,18 +218,20 @@ export interface Attempt {
 
   /** The user's command for this agent, or else `program`. The plugin `parser` reads its output. */
   command(program: string, parser: string): Command;
-  /** The arguments that come of `usual` and the user's own flags. */
+  /** Returns the arguments for the `usual` flags, or for the user's own where they have set any. */
   flags(usual: Flags): string[];
-  /** Writes a file that lasts as long as the attempt, and gives its path. */
+  /** Writes a file that lasts as long as the attempt, and returns its path. */
   scratchFile(name: string, content: string): string;
   /**
-   * Serves the host's tools over MCP, and gives the URL, unless the user has turned that off.
+   * Serves the host's tools over MCP, and returns the URL, unless the user has turned that off.
    * Programs get it as `RALPH_MCP_ENDPOINT`, and the bearer token as `RALPH_MCP_TOKEN`.
    */
   serveTools(provider?: string): string | undefined;
   /** The bearer token, for a program that cannot take it from a variable. */
   toolsToken(): string | undefined;
-  /** Puts a granted file in the project until the attempt ends. False if the user's is in the way. */
+  /**
+   * Puts a granted file in the project until the attempt ends. False if the user's is in the way.
+   */
   lendFile(path: string, content: string): boolean;
   /** Runs a program to its end. Its parser's events go straight to the host. */
   runProgram(command: Command): Exit;
@@ -213,70 +241,88 @@ export interface Attempt {
    */
   start(command: Command): Process;
 
-  /** This and the rest are for a plugin that is an agent itself. */
+  /**
+   * Tells the host what the agent has done. This method and those below are for a plugin that is an
+   * agent itself.
+   */
   emit: Emit;
   /** The endpoint that the user has given this agent. */
   baseUrl(): string | undefined;
-  /** Sends a request, and gives the response once its headers are there. */
+  /** Sends a request, and returns the response once its headers are there. */
   post(request: Request): Response;
   /** Waits, as between retries. */
   sleep(ms: number): void;
   /** The host's tools. */
   tools(): { name: string; description: string; input_schema: Json }[];
-  /** Needs the grant `use-tools`. A tool's own fault is a result that is not `ok`. */
+  /**
+   * Calls one of the host's tools. A tool's own error is a result that is not `ok`.
+   *
+   * Needs the grant `use-tools`.
+   */
   callTool(id: string, name: string, input: Json): ToolResult;
 }
 
 // What policies, routers and guards read
 
-/** `accepted` is the last commit that is the user's or has passed the checks and guards. */
+/**
+ * The point at which a list of changes starts.
+ *
+ * `accepted` is the last commit that is the user's or has passed the checks and guards.
+ */
 export type Since = "last-commit" | "accepted" | "cycle" | "run";
 
-/** A renaming is a deletion and an addition. */
+/** The kind of change to a file. A renaming is a deletion and an addition. */
 export type ChangeKind = "added" | "modified" | "deleted";
 
-/** Its path is relative to the project. */
+/** A file that the run changed. */
 export interface ChangedFile {
+  /** The file's path, relative to the project. */
   path: string;
+  /** The kind of change. */
   kind: ChangeKind;
+  /** The number of lines added. */
   linesAdded: number;
+  /** The number of lines removed. */
   linesRemoved: number;
 }
 
 /** A change to one file. A binary file, or one over 8 MiB, has no hunks. */
 export interface Patch {
+  /** The file's path, relative to the project. */
   path: string;
+  /** The kind of change. */
   kind: ChangeKind;
-  /** Of a unified diff without context. */
+  /** The hunks of a unified diff without context. */
   hunks: string;
-  /** The lines that it adds. */
+  /** Returns the lines that the patch adds. */
   added(): string[];
-  /** The lines that it removes. */
+  /** Returns the lines that the patch removes. */
   removed(): string[];
 }
 
 /** How a phase ended. A router turns this into an edge of the graph. */
 export interface Outcome {
+  /** Whether the phase succeeded. */
   succeeded: boolean;
   /** One line for the person watching. */
   summary: string;
-  /** A word that says which way it went. */
+  /** A word for the way that the phase went, such as one from its decision vocabulary. */
   decision?: string;
-  /** Shown to the agent of the phase that comes next. */
+  /** Text for the agent of the phase that comes next. */
   feedback?: string;
 }
 
 /** The run, as seen from the current phase. */
 export interface Run {
-  /** As `ralph list` shows it. */
+  /** The run's id, as `ralph list` shows it. */
   id(): string;
   /** What the user has asked for: the spec, the loop's task or the backlog's title. */
   task(): string;
-  /** The folder that agents work in. */
+  /** The directory that agents work in. */
   folder(): string;
   /** The story or work unit that the engine has chosen. */
   item(): { id: string; title: string; details: Json } | undefined;
-  /** As the user's policy calls the present phase. */
+  /** The present phase's name in the pipeline file. */
   phaseName(): string;
   /** This plugin's table for this phase. */
   settings(): Record<string, Json>;
@@ -290,11 +336,11 @@ export interface Run {
   artifact(kind: string): Json;
   /** What this run has changed, the agent's commits included and the user's edits left out. */
   changes(since: Since): ChangedFile[];
-  /** The same changes, with their lines. */
+  /** The changes that `changes` lists, with their lines. */
   patches(since: Since): Patch[];
   /** How many commits of the agent's wait to be accepted. */
   pendingCommits(): number;
-  /** What each of those changes, even if a later one changes it back. */
+  /** The patches of each pending commit, even if a later one reverts them. */
   pendingPatches(): Patch[];
   /** Whether every declared check has passed on the tree as it is now. It runs none. */
   checksPass(): boolean;
@@ -304,16 +350,17 @@ export interface Run {
 
 /** What an agent said when it finished. */
 export interface AgentReport {
+  /** The assistant's last message. */
   finalText: string;
 }
 
-/** What the agent handed in. `fault` is written for the agent. */
+/** The result of validating what the agent handed in. `fault` is feedback for the agent. */
 export type Submission =
   | { status: "accepted"; artifact: Json }
   | { status: "not-wanted" }
   | { status: "missing" | "invalid"; fault: string };
 
-/** `reason` is such as a hook's output. */
+/** The result of asking for a commit. A refusal's `reason` may be a hook's output. */
 export type CommitResult =
   | { status: "committed"; id: string }
   | { status: "nothing-to-commit" }
@@ -321,23 +368,25 @@ export type CommitResult =
 
 /** A part of a plan that one worker can do. */
 export interface WorkUnit {
-  /** Up to 64 letters, digits, `_` and `-`. */
+  /** The unit's id, of up to 64 letters, digits, `_` and `-`. */
   id: string;
+  /** The work to do. */
   description: string;
-  /** The project's folders that its worker can write. */
+  /** The project's directories that its worker can write. */
   folders: string[];
   /** The ids of the units that must have succeeded first. */
   needs?: string[];
 }
 
 /**
- * One entry into one phase. After a crash the host runs the policy again and answers from its
- * journal, so a policy must make the same calls when given the same answers.
+ * The host's side of one execution of a phase. After a crash the host runs the policy again and
+ * answers from its journal, so a policy must make the same calls when given the same answers.
  *
- * What asks an agent needs the grant `ask-agent`, and throws a `Failure` once no agent is left.
+ * A method that asks an agent needs the grant `ask-agent`, and throws a `Failure` once no agent is
+ * left.
  */
 export interface Phase {
-  /** What this policy may read. */
+  /** The run, from which this policy reads its settings and the run's state. */
   run(): Run;
   /** Whether the agent's edits are kept. Where they are not, the host shelves them. */
   mayEdit(): boolean;
@@ -362,11 +411,11 @@ export interface Phase {
   fanOut(units: WorkUnit[]): { id: string; outcome: Outcome; artifact?: Json }[] | undefined;
   /** Runs the user's checks, and the guards. Needs the grant `run-checks`. */
   runChecks(): { name: string; passed: boolean; outputTail: string }[];
-  /** Runs the checks. If any fails, gives what to tell the agent. */
+  /** Runs the checks. If any fails, returns what to tell the agent. */
   checkFailures(): string | undefined;
   /** Commits the run's changes. Not to be called while a check fails. Needs the grant `commit`. */
   commit(message: string): CommitResult;
-  /** Runs the checks and, if they pass, commits. Gives what stands in the way, if anything does. */
+  /** Runs the checks and, if they pass, commits. Returns the reason if either step fails. */
   checkAndCommit(message: string): string | undefined;
   /** Puts uncommitted changes to these paths on a shelf, and names it. Needs the grant `shelve`. */
   shelve(paths: string[], reason: string): string | undefined;
@@ -377,11 +426,16 @@ export interface Phase {
    * matches a tracked file or one in `keep`. Needs the grant `ignore`.
    */
   ignore(pattern: string, options?: { shared?: boolean; keep?: string[] }): void;
-  /** Whether the commit and the files are as when this phase, in its last success, asked this. */
+  /**
+   * Whether nothing has changed since the phase last succeeded: the commit and the files are as
+   * they were when it called this then.
+   */
   isRepeat(): boolean;
   /** Whether the agent has marked its story done in the backlog. That is only a claim. */
   itemClaimed(): boolean;
-  /** Leaves a question for a person. The story or loop waits until the answer comes as `feedback`. */
+  /**
+   * Leaves a question for a person. The story or loop waits until the answer comes as `feedback`.
+   */
   askPerson(question: string): void;
   /** One of the workflow's notes, such as `memory`. */
   readNote(name: string): string;
@@ -391,41 +445,46 @@ export interface Phase {
 
 // Routers
 
-/** A declared way out: `success`, `failure`, `loopback`, `finish` or `decision:<word>`. */
+/** A declared way out of a phase. */
 export interface Edge {
+  /** The edge's label: `success`, `failure`, `loopback`, `finish` or `decision:<word>`. */
   label: string;
+  /** The phase that the edge leads to. */
   target: string;
 }
 
 /** The label of an edge, and why, for the person watching. */
 export interface Choice {
+  /** The label of the chosen edge. */
   label: string;
+  /** The reason for the choice, for the person watching. */
   reason: string;
 }
 
 /** A failed or refused attempt. */
 export interface Setback {
+  /** The name of the agent that made the attempt. */
   agent: string;
-  /** The host has turned any reset time into `afterMs`. */
+  /** The failure. The host has turned any reset time into milliseconds from now. */
   failure: Failure;
-  /** Retries that this agent has had in this phase. Refusals and other failures count apart. */
+  /** This agent's retries in this phase so far. Refusals and other failures count apart. */
   retries: number;
-  /** Past this, the engine takes the next agent, whatever a router says. */
+  /** The retries after which the engine takes the next agent, whatever a router says. */
   maxRetries: number;
   /** The chain's first delay between retries. */
   retryDelayMs: number;
-  /** Agents of the chain that have not had their turn. */
+  /** The number of agents in the chain that have not been tried yet. */
   agentsLeft: number;
-  /** How often this agent has rested since any agent last answered. */
+  /** The number of cooldowns that this agent has had since any agent last answered. */
   rests: number;
-  /** From 0 up to 1, for spreading out retries. */
+  /** A number from 0 up to 1 that differs from run to run, for spreading out retries. */
   jitter: number;
 }
 
 /**
- * What to do about a setback. `ms`, 0 if left out, is the delay before a `retry`, how long later
- * phases try this agent last after `next-agent`, or the length of its `rest`. `halt` stops the run,
- * and its `message` tells a person what to do.
+ * What to do about a failed or refused attempt. `ms`, 0 if left out, is the delay before a `retry`,
+ * how long later phases try this agent last after `next-agent`, or the length of the cooldown for
+ * `rest`. `halt` stops the run, and its `message` tells a person what to do.
  */
 export type Recovery =
   | { action: "retry" | "next-agent" | "rest"; ms?: number }
@@ -436,15 +495,17 @@ export type Recovery =
 
 /** One objection, to a file or to the whole change. */
 export interface Finding {
+  /** The file that the finding is about, unless it is about the whole change. */
   path?: string;
+  /** The objection, for the agent and the person watching. */
   message: string;
-  /** A `note` goes on the receipt, and `blocks-work` counts as a failed check. */
+  /** The finding's consequence. */
   severity: "note" | "blocks-commit" | "blocks-work";
 }
 
 // Trackers
 
-/** `blocked`, `needs-review`, `in-design` and `unknown` wait for a person. */
+/** A story's status. `blocked`, `needs-review`, `in-design` and `unknown` wait for a person. */
 export type Status =
   | "open"
   | "in-progress"
@@ -457,25 +518,31 @@ export type Status =
 
 /** One item of work, with no more than the engine needs to schedule it. */
 export interface Story {
+  /** The story's id, which is unique in its backlog. */
   id: string;
+  /** The story's title. */
   title: string;
+  /** The story's status. */
   status: Status;
   /** The `termsHash` of what the story asks for, by which a change to that is noticed. */
   terms: number;
   /** The status as the file spells it. */
   word?: string;
-  /** Why it needs a person. */
+  /** The reason why the story needs a person. */
   reason?: string;
-  /** The lowest goes first, and a story with none last. */
+  /** The story's priority. The lowest goes first, and a story with none last. */
   priority?: number;
+  /** The ids of the stories that must be done first. */
   dependsOn?: string[];
-  /** As the file has it. */
+  /** The time at which work on the story began, as the file spells it. */
   startedAt?: string;
 }
 
-/** A whole file. */
+/** The content of a backlog file. */
 export interface Backlog {
+  /** The backlog's title. */
   title: string;
+  /** The stories, in the file's order. */
   stories: Story[];
   /** The branch that `--branch` works on, unless the user names one. */
   branch?: string;
@@ -485,50 +552,68 @@ export interface Backlog {
 
 /** What a prompt needs of a story. */
 export interface StoryDetails {
+  /** The work that the story asks for. */
   description?: string;
+  /** The story's acceptance criteria. */
   criteria?: string[];
+  /** Everything else that the backlog says of the story. */
   extra?: Json;
 }
 
 /** A new status for one story. */
 export interface StoryUpdate {
+  /** The new status. */
   status: Status;
   /** The spelling to use, when an earlier status is being put back. */
   word?: string;
+  /** The reason why the story needs a person. */
   reason?: string;
-  /** The time, in RFC 3339. */
+  /** The time of the change, in RFC 3339. */
   at: string;
 }
 
 // What `plugin.js` exports, by its kind
 
+/** The exports of an agent plugin. */
 export interface Agent {
   /** Makes one attempt. Throw a `Failure` for what the parser cannot see. */
   run(attempt: Attempt): void;
-  /** Called once for each process. */
+  /** Makes a parser, which reports through `emit`. Each process gets its own. */
   parser(emit: Emit): Parser;
 }
 
+/** The exports of a policy plugin. */
 export interface Policy {
-  /** A `Failure` that is thrown fails the phase, and a `Problem` stops the run. */
+  /** Does the phase's work. Throwing a `Failure` fails the phase, and a `Problem` stops the run. */
   execute(phase: Phase): Outcome;
 }
 
-/** It needs one of the two. `undefined` leaves the choice to the next router in the phase's list. */
+/**
+ * The exports of a router plugin, which needs at least one of them. Returning `undefined` leaves
+ * the choice to the next router in the phase's list.
+ */
 export interface Router {
+  /** Chooses among the declared edges of a phase that has ended. */
   route?(run: Run, outcome: Outcome, edges: Edge[]): Choice | undefined;
+  /** Chooses what to do after a failed or refused attempt. */
   recover?(run: Run, setback: Setback): Recovery | undefined;
 }
 
+/** The exports of a guard plugin. */
 export interface Guard {
-  /** A `Problem` that is thrown stops the run. */
+  /** Returns the guard's findings. Throwing a `Problem` stops the run. */
   inspect(run: Run): Finding[];
 }
 
+/** The exports of a tracker plugin. */
 export interface Tracker {
-  /** `undefined` if this is not its format. A `Problem` starts with `line:column: ` if it can. */
+  /**
+   * Parses a backlog, or returns `undefined` if the file is not in this tracker's format. A
+   * `Problem` starts with `line:column: ` where it has a place.
+   */
   read(fileName: string, content: string): Backlog | undefined;
+  /** Returns what a prompt needs of one story. */
   describe(content: string, id: string): StoryDetails;
-  /** The same file with that story changed, and every other byte as it was. */
+  /** Returns the file with one story changed, and every other byte as it was. */
   update(content: string, id: string, update: StoryUpdate): string;
 }

@@ -8,7 +8,8 @@ import { resetToHost, usageToHost } from "./convert.js";
 let host;
 
 /**
- * Called only in an agent, so that no other kind of plugin imports the interface.
+ * Connects this module to the host. Only an agent does so, so that no other kind of plugin imports
+ * the interface.
  * @param {typeof wit} usageHost
  */
 export function setUsageHost(usageHost) {
@@ -16,7 +17,7 @@ export function setUsageHost(usageHost) {
 }
 
 /**
- * Tells what this attempt has used of one model so far, as a part of the `usage` event's total. A
+ * Reports what this attempt has used of one model so far, as a part of the `usage` event's total. A
  * later report replaces an earlier one. Where no cost is reported, the host prices the model by its
  * name.
  * @param {string} model
@@ -27,7 +28,7 @@ export function reportModel(model, usage) {
 }
 
 /**
- * Tells that the agent is past its plan's limit, and goes on with paid credits until `reset`. The
+ * Reports that the agent is past its plan's limit, and goes on with paid credits until `reset`. The
  * host tells the user or, if they want that, ends the attempt and waits.
  * @param {Reset} [reset]
  */

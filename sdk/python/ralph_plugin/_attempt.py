@@ -1,4 +1,4 @@
-"""Starting an agent, or being one."""
+"""What an agent plugin's `run` is given: the attempt, and its commands and requests."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,27 +9,32 @@ from ._failure import Failure
 from ._host import Configured, Json, Resource, from_json, to_json
 from ._process import Process
 
-# Linux allows an argument 128 KiB.
+# The most bytes that one argument can safely have. Linux allows 128 KiB.
 ARGUMENT_LIMIT = 100_000
 
 
 @dataclass
 class Command:
-    """A program to run in the project's folder, inside the sandbox. Variables must be granted."""
+    """A program to run in the project's directory, in the sandbox. Variables must be granted."""
 
     program: str
+    """One of the granted programs, or the first word of the configured command."""
     parser: str
     """The plugin whose parser reads the output."""
     args: list[str] = field(default_factory=list)
+    """The program's arguments."""
     env: dict[str, str] = field(default_factory=dict)
+    """Variables to set. Each name must be granted."""
     merged_env: dict[str, Json] = field(default_factory=dict)
     """Variables that hold JSON. Each is merged into what the user has in it."""
     unset: list[str] = field(default_factory=list)
+    """Variables to withhold. Each name must be granted."""
     stdin: str | None = None
+    """Text for standard input, which is then closed unless the adapter talks with the program."""
     prints_at_end: bool = False
-    """It says nothing until it has finished, so its silence is no sign of a hang."""
+    """Whether the program is silent until it has finished, so that silence is no sign of a hang."""
     terminal: bool = False
-    """Runs it in a terminal, with no `stdin`. Its `stderr` is the file named by `RALPH_EVENTS`."""
+    """Whether it runs in a terminal, with no `stdin` and the file `RALPH_EVENTS` as `stderr`."""
 
 
 @dataclass
@@ -37,8 +42,11 @@ class Request:
     """An HTTP POST to a granted host, or to the user's `base_url`. No redirect is followed."""
 
     url: str
+    """The address to post to."""
     body: str
+    """The request's body."""
     headers: Mapping[str, str] = field(default_factory=dict)
+    """The headers, by name."""
     key_header: tuple[str, str] | None = None
     """A header's name, and the text to put before the key, which the host fills in."""
 
@@ -60,7 +68,8 @@ class Response(Resource):
 
     def lines(self) -> Iterator[str]:
         """The rest of the body, a line at a time. Raises `Failure`."""
-        lines, chunk = Lines(), cast(bytes | None, b"")
+        lines = Lines()
+        chunk: bytes | None = b""
         while chunk is not None:
             chunk = self.read()
             for line in lines.end() if chunk is None else lines.feed(chunk):
@@ -73,14 +82,14 @@ class Attempt(Configured):
     """One try by one agent at one prompt."""
 
     def prompt(self) -> str:
-        """What the agent is to be asked. It can be longer than an argument may be."""
+        """The prompt for the agent. It can be longer than an argument may be."""
         return self._call("prompt")
 
     def prompt_argument(self) -> str:
         """The prompt or, if that cannot be an argument, a request to read it from a file."""
         prompt = self.prompt()
         if len(prompt.encode()) <= ARGUMENT_LIMIT and "\0" not in prompt:
-            # Or it could be taken for a flag.
+            # The space keeps a leading dash from being read as a flag.
             return f" {prompt}" if prompt.startswith("-") else prompt
         return (
             f"Your task is in the file {self.scratch_file('prompt.md', prompt)}. "
@@ -88,7 +97,7 @@ class Attempt(Configured):
         )
 
     def folder(self) -> str:
-        """The project's folder, in which programs run."""
+        """The project's directory, in which programs run."""
         return self._call("folder")
 
     def wanted_files(self) -> list[str]:
@@ -96,7 +105,7 @@ class Attempt(Configured):
         return self._call("wanted_files")
 
     def model(self) -> str | None:
-        """As the user wrote it after the slash in `AGENT/MODEL`."""
+        """The model's name, as the user wrote it after the slash in `AGENT/MODEL`."""
         return self._call("model")
 
     def session(self) -> str | None:
@@ -131,7 +140,7 @@ class Attempt(Configured):
         model: str = "",
         session: str = "",
     ) -> list[str]:
-        """The arguments that come of an agent's usual flags, each as words with spaces between.
+        """Returns the arguments for an agent's usual flags, each given as words with spaces.
 
         The user's `print_flag`, `output_flag` and so on take their places. `model` and `session`
         are used if the attempt has one, for which `{}` stands.
@@ -145,7 +154,7 @@ class Attempt(Configured):
         def fill(template: list[str], value: str | None) -> list[str]:
             return [] if value is None else [it.replace("{}", value) for it in template]
 
-        # The user's flag most often has its value in it, and then yields to a model that is named.
+        # A `model_flag` with no `{}` names a model itself, and is used only if no other is named.
         own = words("model", "")
         template, whole = (own, []) if any("{}" in it for it in own) else (model.split(), own)
         return [
@@ -159,11 +168,11 @@ class Attempt(Configured):
         ]
 
     def scratch_file(self, name: str, content: str) -> str:
-        """Writes a file that lasts as long as the attempt, and gives its path."""
+        """Writes a file that lasts as long as the attempt, and returns its path."""
         return self._call("scratch_file", name, content)
 
     def serve_tools(self, provider: str | None = None) -> str | None:
-        """Serves the host's tools over MCP, and gives the URL; `None` with `mcp = false`.
+        """Serves the host's tools over MCP, and returns the URL; `None` with `mcp = false`.
 
         Programs get it as `RALPH_MCP_ENDPOINT`, and the bearer token as `RALPH_MCP_TOKEN`.
         `provider` is the model's, such as `anthropic`.
@@ -177,7 +186,7 @@ class Attempt(Configured):
     def lend_file(self, path: str, content: str) -> bool:
         """Puts a granted `FOLDER/NAME` in the project until the attempt ends, unseen by git.
 
-        A file of the user's stays, and gives true only if it mentions `RALPH_MCP_ENDPOINT`.
+        A file of the user's stays, and then this is true only if that mentions `RALPH_MCP_ENDPOINT`.
         """
         return self._call("lend_file", path, content)
 
@@ -201,7 +210,10 @@ class Attempt(Configured):
         return self._call("base_url")
 
     def post(self, request: Request) -> Response:
-        """Gives the response once its headers are there, or raises `Failure`. Needs `keys`."""
+        """Sends a request, and returns the response once its headers are there.
+
+        Raises `Failure`. Needs the grant `keys`.
+        """
         return self._call("post", request)
 
     def sleep(self, ms: int) -> None:
@@ -213,10 +225,14 @@ class Attempt(Configured):
         return cast(list[dict[str, Json]], from_json(self._call("tools")))
 
     def call_tool(self, id: str, name: str, input: Json) -> ToolResult:
-        """Needs the grant `use-tools`. A tool's own fault is a result that is not `ok`."""
+        """Calls one of the host's tools. A tool's own error is a result that is not `ok`.
+
+        Needs the grant `use-tools`.
+        """
         return self._call("call_tool", id, name, to_json(input))
 
 
 def _for_host(command: Command) -> Command:
+    """Returns the command with its merged variables as JSON text."""
     merged: dict[str, Json] = {name: to_json(it) for name, it in command.merged_env.items()}
     return replace(command, merged_env=merged)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ._failure import Failure
 from ._host import Json
 
-# A longer line is skipped with a notice. The host's log still has it whole.
+# The most bytes in a line. A longer one is skipped with a notice, and the host's log still has it.
 LINE_LIMIT = 32 << 20
 
 
@@ -41,8 +41,11 @@ class ToolCall:
     """An agent's use of one of its tools."""
 
     id: str
+    """The call's id, which its result repeats."""
     name: str
+    """The tool's name."""
     input: Json
+    """The tool's arguments."""
 
 
 @dataclass
@@ -50,8 +53,11 @@ class ToolResult:
     """The answer to the `ToolCall` with the same id."""
 
     id: str
+    """The id of the call."""
     ok: bool
+    """Whether the tool succeeded."""
     output: str
+    """The tool's output, or its error."""
 
 
 @dataclass
@@ -66,12 +72,15 @@ class Usage:
     """What this attempt has used so far. A later report replaces an earlier one."""
 
     input_tokens: int = 0
-    """Leaves out what came from the cache."""
+    """Input tokens, without those that came from the cache."""
     cache_read_tokens: int = 0
+    """Input tokens that came from the cache."""
     cache_write_tokens: int = 0
+    """Input tokens that were written to the cache."""
     output_tokens: int = 0
+    """Tokens that the model produced."""
     cost_usd: float | None = None
-    """Only as the agent reports it, never guessed."""
+    """The cost in US dollars, only if the agent reports it. It is never guessed."""
 
 
 @dataclass
@@ -123,6 +132,7 @@ Event = (
     | Notice
     | Keys
 )
+"""One thing that an agent did, the same for every agent."""
 
 
 @dataclass
@@ -145,6 +155,7 @@ class EndedByHost:
 
 
 Exit = Code | Signal | EndedByHost
+"""The way in which a process ended."""
 
 
 class Parser:
@@ -155,7 +166,7 @@ class Parser:
     """
 
     def screen(self, chunk: bytes) -> Iterable[Event]:
-        """Sees standard output as it comes. That of a terminal may have no lines."""
+        """Reads standard output before it is cut into lines. A terminal's may have no line ends."""
         return ()
 
     def stdout(self, line: str) -> Iterable[Event]:
@@ -167,7 +178,10 @@ class Parser:
         return ()
 
     def finish(self, exit: Exit) -> Iterable[Event]:
-        """Draws conclusions. A status other than 0 fails the attempt, unless given `Finished`."""
+        """Returns the last events, once the process has ended.
+
+        A status other than 0 fails the attempt, unless `Finished` is among them.
+        """
         return ()
 
 
@@ -179,6 +193,7 @@ class Lines:
         self._skipping = False
 
     def feed(self, chunk: bytes) -> Iterator[str | None]:
+        """Yields the lines that `chunk` completes."""
         pieces = chunk.split(b"\n")
         for count, piece in enumerate(pieces, 1):
             if not self._skipping:
@@ -195,4 +210,5 @@ class Lines:
                 self._skipping = False
 
     def end(self) -> Iterator[str | None]:
+        """Yields the last line, if it has no ending."""
         return self.feed(b"\n" if self._partial else b"")

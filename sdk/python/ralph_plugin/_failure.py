@@ -16,6 +16,7 @@ FailureKind = Literal[
     "stalled",
     "agent",
 ]
+"""Why an attempt failed, in the terms that decide what to do next. `types.wit` explains each."""
 
 
 @dataclass
@@ -40,6 +41,7 @@ class WallClock:
 
 
 Reset = AfterMs | At | WallClock
+"""The time from which trying again makes sense, as the agent put it."""
 
 
 @dataclass(eq=False)
@@ -47,19 +49,25 @@ class Failure(Exception):
     """A failed attempt. Raise it from an agent's `run`, or give it as an event."""
 
     kind: FailureKind
+    """The kind of failure, which decides what is done next."""
     message: str
+    """The reason, for the person watching."""
     reset: Reset | None = None
+    """The time from which trying again makes sense, if the agent names one."""
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.message}"
 
     @staticmethod
     def of_provider(message: str, status: int | None = None) -> "Failure":
-        """A provider's error, by its words and HTTP status. Never use it on the model's words."""
+        """Classifies a provider's error by its words and its HTTP status.
+
+        Never use it on the model's own words.
+        """
         if status == 403 and re.search(_BLOCKED_REQUEST, message.lower()):
             return Failure("refused", message)
         by_words = _kind_of_words(message)
-        # No status tells these from the others that have it.
+        # These share their HTTP statuses with other kinds, so only the words tell them apart.
         if status is None or by_words in ("context-overflow", "usage-limit"):
             return Failure(by_words or "agent", message)
         by_status = "transient" if status >= 500 else _STATUSES.get(status)
@@ -91,7 +99,8 @@ _STATUSES: dict[int, FailureKind] = {
     429: "transient",
 }
 
-# The first that is found decides.
+# Providers' phrases for each kind of failure, in lower case. The first that is found decides. All
+# three SDKs have this list.
 _PHRASES: list[tuple[FailureKind, str]] = [
     ("context-overflow", "context_length_exceeded|context length|context window"),
     ("context-overflow", "context_window_exceeded|context size|context limit|context overflow"),
@@ -124,7 +133,7 @@ _PHRASES: list[tuple[FailureKind, str]] = [
     ("transient", "socket hang up|no messages returned"),
 ]
 
-# A 403 with one of these refuses the request, and not the login.
+# The words with which a 403 refuses the request, and not the login.
 _BLOCKED_REQUEST = "moderation|flagged|guardrail|content (policy|filter)"
 
 _LIMIT = re.compile(

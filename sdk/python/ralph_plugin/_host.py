@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias, TypeVar, cast
 
 Json: TypeAlias = "bool | int | float | str | Sequence[Json] | Mapping[str, Json] | None"
+"""A JSON value, whose shape the user's configuration or an agent decides."""
 
 T = TypeVar("T")
 
@@ -14,7 +15,7 @@ class PluginError(Exception):
 
 
 def json_object(text: str | bytes) -> dict[str, Json]:
-    """The JSON object in `text`. It is empty if `text` is anything else."""
+    """Parses a JSON object. The result is empty if `text` is anything else."""
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):
@@ -23,15 +24,17 @@ def json_object(text: str | bytes) -> dict[str, Json]:
 
 
 def from_json(text: str | None) -> Json:
+    """Parses JSON from the host, which may have sent none."""
     return None if text is None else cast(Json, json.loads(text))
 
 
 def to_json(value: Json) -> str:
+    """Serialises a value for the host."""
     return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 class Resource:
-    """Something of the host's. It lasts no longer than the call in which the plugin got it."""
+    """A handle to an object in the host, valid only during the call in which the plugin got it."""
 
     def __init__(self, host: Callable[[str, Sequence[object]], object]) -> None:
         self._host = host
@@ -42,13 +45,16 @@ class Resource:
 
 
 class Configured(Resource):
+    """A resource through which a plugin reads its settings."""
+
     def settings(self) -> dict[str, Json]:
         """This plugin's table in the user's configuration."""
         return json_object(self._call("settings"))
 
     def setting(self, key: str, default: T) -> T:
         """One setting, or `default`. Raises `PluginError` if its type is not that of `default`."""
-        value, wanted = self.settings().get(key, default), type(default)
+        value = self.settings().get(key, default)
+        wanted = type(default)
         if wanted is float and type(value) is int:
             value = float(value)
         if default is not None and type(value) is not wanted:

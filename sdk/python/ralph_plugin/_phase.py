@@ -1,4 +1,4 @@
-"""Carrying out a phase."""
+"""What a policy's `execute` is given and returns: the phase, and the results of its steps."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from ._host import Json, PluginError, Resource, to_json
 from ._run import Run
 
 ReceiptSection = Literal["outcome", "review"]
+"""The parts of the receipt that a policy can add to."""
 
 
 @dataclass
@@ -15,21 +16,22 @@ class Outcome:
     """How a phase ended. A router turns this into an edge of the graph."""
 
     succeeded: bool
+    """Whether the phase succeeded."""
     summary: str
     """One line for the person watching."""
     decision: str | None = None
-    """A word that says which way it went."""
+    """A word for the way that the phase went, such as one from its decision vocabulary."""
     feedback: str | None = None
-    """Shown to the agent of the phase that comes next."""
+    """Text for the agent of the phase that comes next."""
 
     @staticmethod
     def success(summary: str, decision: str | None = None) -> "Outcome":
-        """A success, which may have gone the way of a decision."""
+        """Makes a success, with a decision by which a router can choose an edge if one is given."""
         return Outcome(True, summary, decision)
 
     @staticmethod
     def failure(summary: str, feedback: str | None = None) -> "Outcome":
-        """A failure, which may leave feedback."""
+        """Makes a failure, with feedback for the next phase's agent if any is given."""
         return Outcome(False, summary, feedback=feedback)
 
 
@@ -60,6 +62,7 @@ class Invalid:
 
 
 Submission = Accepted | NotWanted | Missing | Invalid
+"""The result of validating what the agent handed in."""
 
 
 @dataclass
@@ -82,6 +85,7 @@ class Refused:
 
 
 CommitResult = Committed | NothingToCommit | Refused
+"""The result of asking for a commit."""
 
 
 @dataclass
@@ -89,8 +93,11 @@ class CheckReport:
     """The result of one of the user's checks."""
 
     name: str
+    """The check's name."""
     passed: bool
+    """Whether the check passed."""
     output_tail: str
+    """The end of what the check printed."""
 
 
 @dataclass
@@ -98,21 +105,25 @@ class WorkUnit:
     """A part of a plan that one worker can do."""
 
     id: str
-    """Up to 64 letters, digits, `_` and `-`."""
+    """The unit's id, of up to 64 letters, digits, `_` and `-`."""
     description: str
+    """The work to do."""
     folders: Sequence[str]
-    """The project's folders that its worker can write."""
+    """The project's directories that its worker can write."""
     needs: Sequence[str] = ()
     """The ids of the units that must have succeeded first."""
 
 
 @dataclass
 class UnitResult:
-    """What came of a unit. `artifact` is what its worker handed in, if it succeeded."""
+    """The result of one work unit."""
 
     id: str
+    """The unit's id."""
     outcome: Outcome
+    """The outcome of the unit's phase."""
     artifact: Json
+    """The artifact that the unit's worker handed in, if it succeeded."""
 
 
 class AgentReport(Resource):
@@ -124,14 +135,14 @@ class AgentReport(Resource):
 
 
 class Phase(Resource):
-    """One entry into one phase.
+    """The host's side of one execution of a phase.
 
     After a crash the host runs the policy again and answers from the journal, so a policy must
     make the same calls when given the same answers.
     """
 
     def run(self) -> Run:
-        """What this policy may read, its settings included."""
+        """The run, from which this policy reads its settings and the run's state."""
         return self._call("run")
 
     def may_edit(self) -> bool:
@@ -183,7 +194,7 @@ class Phase(Resource):
         return self._call("run_checks")
 
     def check_failures(self) -> str | None:
-        """Runs the checks. If any fails, gives what to tell the agent."""
+        """Runs the checks. If any fails, returns what to tell the agent."""
         failures = ""
         for check in self.run_checks():
             if not check.passed:
@@ -193,18 +204,18 @@ class Phase(Resource):
         return failures + advice if failures else None
 
     def commit(self, message: str) -> CommitResult:
-        """Commits the run's changes. To call it while a check fails is a fault. Needs `commit`."""
+        """Commits the run's changes. It must not be called while a check fails. Needs `commit`."""
         return self._call("commit", message)
 
     def check_and_commit(self, message: str) -> str | None:
-        """Runs the checks and, if they pass, commits. Gives what stands in the way, if anything."""
+        """Runs the checks and, if they pass, commits. Returns the reason if either step fails."""
         if failures := self.check_failures():
             return failures
         result = self.commit(message)
         return result.reason if isinstance(result, Refused) else None
 
     def shelve(self, paths: Sequence[str], reason: str) -> str | None:
-        """Takes uncommitted changes out of the tree, and gives the shelf's name. Needs `shelve`."""
+        """Moves uncommitted changes to a shelf, and returns its name. Needs `shelve`."""
         return self._call("shelve", paths, reason)
 
     def unshelve(self, shelf: str) -> None:
@@ -219,7 +230,10 @@ class Phase(Resource):
         self._host("ignore", [pattern, shared, keep])
 
     def is_repeat(self) -> bool:
-        """Whether the commit and the files are as when this phase last asked and then succeeded."""
+        """Whether the commit and the files are as they were when the phase last succeeded.
+
+        That success counts only if the policy called this then.
+        """
         return self._call("is_repeat")
 
     def item_claimed(self) -> bool:
@@ -227,11 +241,14 @@ class Phase(Resource):
         return self._call("item_claimed")
 
     def ask_person(self, question: str) -> None:
-        """Parks the story, or stops the loop, after this iteration. The answer is `feedback`."""
+        """Leaves a question for a person, whose answer comes as `feedback`.
+
+        When this iteration ends, its story is parked, or its loop stops, until then.
+        """
         self._host("ask_person", [question])
 
     def read_note(self, name: str) -> str:
-        """One of the workflow's notes, such as `memory`. Of a long one it gives both ends."""
+        """Reads one of the workflow's notes, such as `memory`. Of a long one, only both ends."""
         return self._call("read_note", name)
 
     def report(self, section: ReceiptSection, text: str) -> None:

@@ -34,6 +34,7 @@ class Exited:
 
 
 Output = Line | Timeout | Ending | Exited
+"""The result of `Process.read_line`."""
 
 
 class Process(Resource):

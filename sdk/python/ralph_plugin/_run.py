@@ -7,12 +7,20 @@ from ._failure import Failure
 from ._host import Configured, Json, from_json
 
 ChangeKind = Literal["added", "modified", "deleted"]
+"""The kind of change to a file. A renaming is a deletion and an addition."""
 
 Since = Literal["last-commit", "accepted", "cycle", "run"]
-"""`accepted` is the last commit that is the user's or has passed the checks and guards."""
+"""The point at which a list of changes starts.
+
+`accepted` is the last commit that is the user's or has passed the checks and guards.
+"""
 
 Severity = Literal["note", "blocks-commit", "blocks-work"]
-"""The receipt points it out; it cannot be committed; it counts as a failed check."""
+"""A finding's consequence.
+
+A `note` goes on the receipt, `blocks-commit` keeps the change from being committed, and
+`blocks-work` counts as a failed check.
+"""
 
 
 @dataclass
@@ -20,8 +28,11 @@ class Counter:
     """A loop or budget counter. Only the engine changes one."""
 
     name: str
+    """The counter's name in the workflow."""
     value: int
+    """The present count."""
     cap: int
+    """The count's limit."""
 
 
 @dataclass
@@ -29,9 +40,13 @@ class ChangedFile:
     """A file that the run changed. Its path is relative to the project."""
 
     path: str
+    """The file's path, relative to the project."""
     kind: ChangeKind
+    """The kind of change."""
     lines_added: int
+    """The number of lines added."""
     lines_removed: int
+    """The number of lines removed."""
 
 
 @dataclass
@@ -39,16 +54,18 @@ class Patch:
     """A change to one file. A binary file, or one over 8 MiB, has no hunks."""
 
     path: str
+    """The file's path, relative to the project."""
     kind: ChangeKind
+    """The kind of change."""
     hunks: str
-    """Those of a unified diff without context."""
+    """The hunks of a unified diff without context."""
 
     def added(self) -> list[str]:
-        """The lines that it adds."""
+        """Returns the lines that the patch adds."""
         return self._lines("+")
 
     def removed(self) -> list[str]:
-        """The lines that it removes."""
+        """Returns the lines that the patch removes."""
         return self._lines("-")
 
     def _lines(self, sign: str) -> list[str]:
@@ -61,15 +78,18 @@ class WorkItem:
     """The story or work unit that the engine has chosen."""
 
     id: str
+    """The id of the story or unit."""
     title: str
+    """The title of the story or unit."""
     details: Json
+    """Everything else that a prompt needs of the item."""
 
 
 class Run(Configured):
     """The run, as seen from the current phase."""
 
     def id(self) -> str:
-        """As `ralph list` shows it."""
+        """The run's id, as `ralph list` shows it."""
         return self._call("id")
 
     def task(self) -> str:
@@ -77,15 +97,15 @@ class Run(Configured):
         return self._call("task")
 
     def folder(self) -> str:
-        """The folder that agents work in: the project's, or its place in a worktree."""
+        """The directory that agents work in: the project's, or its place in a worktree."""
         return self._call("folder")
 
     def item(self) -> WorkItem | None:
-        """`None` outside a story or a work unit."""
+        """The present story or work unit, or `None` if there is neither."""
         return self._call("item")
 
     def phase_name(self) -> str:
-        """As the user's policy calls the present phase."""
+        """The present phase's name in the pipeline file."""
         return self._call("phase_name")
 
     def counters(self) -> list[Counter]:
@@ -105,7 +125,7 @@ class Run(Configured):
         return self._call("changes", since)
 
     def patches(self, since: Since) -> list[Patch]:
-        """The same changes, with their lines."""
+        """The changes that `changes` lists, with their lines."""
         return self._call("patches", since)
 
     def pending_commits(self) -> int:
@@ -113,7 +133,7 @@ class Run(Configured):
         return self._call("pending_commits")
 
     def pending_patches(self) -> list[Patch]:
-        """What each of those changes, even if a later one changes it back."""
+        """The patches of each pending commit, even if a later one reverts them."""
         return self._call("pending_patches")
 
     def checks_pass(self) -> bool:
@@ -126,8 +146,11 @@ class Finding:
     """A guard's objection, to a file or to the whole change."""
 
     message: str
+    """The objection, for the agent and the person watching."""
     severity: Severity
+    """The finding's consequence."""
     path: str | None = None
+    """The file that the finding is about, unless it is about the whole change."""
 
 
 @dataclass
@@ -135,7 +158,9 @@ class Choice:
     """The label of an edge, and why, for the person watching."""
 
     label: str
+    """The label of the chosen edge."""
     reason: str
+    """The reason for the choice, for the person watching."""
 
 
 @dataclass
@@ -143,8 +168,9 @@ class Edge:
     """A declared way out of the phase."""
 
     label: str
-    """`success`, `failure`, `loopback`, `finish` or `decision:<word>`."""
+    """The edge's label: `success`, `failure`, `loopback`, `finish` or `decision:<word>`."""
     target: str
+    """The phase that the edge leads to."""
 
     def choose(self, reason: str) -> Choice:
         """Chooses this edge."""
@@ -156,17 +182,21 @@ class Setback:
     """A failed or refused attempt."""
 
     agent: str
+    """The name of the agent that made the attempt."""
     failure: Failure
-    """The host has turned its reset time into `AfterMs`."""
+    """The failure. The host has turned any reset time into milliseconds from now."""
     retries: int
-    """Those that this agent has had in this phase. Refusals and other failures count apart."""
+    """This agent's retries in this phase so far. Refusals and other failures count apart."""
     max_retries: int
+    """The retries after which the engine takes the next agent, whatever a router says."""
     retry_delay_ms: int
+    """The chain's first delay between retries."""
     agents_left: int
+    """The number of agents in the chain that have not been tried yet."""
     rests: int
-    """How often this agent has rested since any agent last answered."""
+    """The number of cooldowns that this agent has had since any agent last answered."""
     jitter: float
-    """From 0 up to 1, for spreading out retries."""
+    """A number from 0 up to 1 that differs from run to run, for spreading out retries."""
 
 
 @dataclass
@@ -190,14 +220,14 @@ class NextAgent:
 
 @dataclass
 class Rest:
-    """This agent cannot work for so many milliseconds. It uses up no retry."""
+    """Put this agent on cooldown for so many milliseconds. It uses up no retry."""
 
     ms: int
 
 
 @dataclass
 class GiveUp:
-    """The phase's question goes unanswered."""
+    """Make no further attempt, so that the policy's prompt goes unanswered."""
 
 
 @dataclass
@@ -208,3 +238,4 @@ class Halt:
 
 
 Recovery = RetryAfterMs | FreshSession | NextAgent | Rest | GiveUp | Halt
+"""What to do about a failed or refused attempt."""

@@ -1,4 +1,4 @@
-//! Starting an agent.
+//! The [`Adapter`] trait, and helpers for putting an agent's command together.
 
 use crate::bindings::adapter::exports::ralph::plugin::adapter::Guest;
 use crate::{Attempt, Command, Failure, Process};
@@ -13,10 +13,11 @@ pub const TOKEN_VARIABLE: &str = "RALPH_MCP_TOKEN";
 /// less than a tool may take.
 pub const TOOL_TIMEOUT_SECONDS: u64 = 600;
 
-/// Stands for the URL of [`Attempt::serve_tools`], to a program that fills in `${NAME}`.
+/// The placeholder for the URL of [`Attempt::serve_tools`], in the settings of a program that
+/// expands `${NAME}`.
 pub const ENDPOINT_PLACEHOLDER: &str = "${RALPH_MCP_ENDPOINT}";
 
-/// The headers for that URL, to such a program.
+/// Returns the headers for [`ENDPOINT_PLACEHOLDER`], with a placeholder for the token.
 pub fn tool_headers() -> serde_json::Value {
     serde_json::json!({"Authorization": format!("Bearer ${{{TOKEN_VARIABLE}}}")})
 }
@@ -25,19 +26,19 @@ pub fn tool_headers() -> serde_json::Value {
 /// `output_flag` and so on take their places.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Flags<'a> {
-    /// Has it answer and exit.
+    /// The flag that makes the agent answer and exit.
     pub print: &'a str,
-    /// Chooses the format of its output.
+    /// The flag that chooses the format of the output.
     pub output: &'a str,
-    /// Has it stream parts of messages.
+    /// The flag that makes the agent stream parts of messages.
     pub streaming: &'a str,
-    /// Has it tell more.
+    /// The flag that makes the agent print more.
     pub verbose: &'a str,
-    /// Turns off its permission prompts.
+    /// The flag that turns off permission prompts.
     pub yolo: &'a str,
-    /// Used if there is a model, for which `{}` stands.
+    /// The flag that names the model, for which `{}` stands. It is used only if there is one.
     pub model: &'a str,
-    /// Used if there is a session to continue, for which `{}` stands.
+    /// The flag that continues a session, for which `{}` stands. It is used only if there is one.
     pub session: &'a str,
 }
 
@@ -62,63 +63,49 @@ macro_rules! export_adapter {
 }
 
 impl Attempt {
-    /// One of this agent's settings. `None` if it is not set, or is not a `T`.
+    /// Returns one of this agent's settings, or `None` if it is not set or is not a `T`.
     pub fn setting<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
         let mut settings: serde_json::Value = serde_json::from_str(&self.settings()).ok()?;
         serde_json::from_value(settings.get_mut(key)?.take()).ok()
     }
 
-    /// The arguments that come of `usual` and the user's own flags.
+    /// Returns the arguments for the `usual` flags, or for the user's own where they have set any.
     pub fn flags(&self, usual: Flags) -> Vec<String> {
-        let own = |key: &str| self.setting::<Vec<String>>(key);
-        let split = |usual: &str| {
-            usual
-                .split_whitespace()
-                .map(String::from)
-                .collect::<Vec<_>>()
-        };
-        let fill = |words: Vec<String>, value: String| {
-            words
-                .iter()
-                .map(|it| it.replace("{}", &value))
-                .collect::<Vec<_>>()
-        };
-        let plain = [
-            ("print_flag", usual.print),
-            ("output_flag", usual.output),
-            ("streaming_flag", usual.streaming),
-            ("verbose_flag", usual.verbose),
-            ("yolo_flag", usual.yolo),
-        ];
-        let mut words: Vec<_> = plain
-            .into_iter()
-            .flat_map(|(key, usual)| own(key).unwrap_or_else(|| split(usual)))
-            .collect();
-        // The user's flag most often has its value in it, and then yields to a model that is named.
-        let (template, whole) = match own("model_flag") {
-            Some(flag) if flag.iter().any(|it| it.contains("{}")) => (flag, Vec::new()),
+        let own = |name: &str| self.setting::<Vec<String>>(&format!("{name}_flag"));
+        let split = |flag: &str| Vec::from_iter(flag.split_whitespace().map(String::from));
+        let choose = |name, usual| own(name).unwrap_or_else(|| split(usual));
+        let mut words = [
+            choose("print", usual.print),
+            choose("output", usual.output),
+            choose("streaming", usual.streaming),
+            choose("verbose", usual.verbose),
+            choose("yolo", usual.yolo),
+        ]
+        .concat();
+        // A `model_flag` with no `{}` names a model itself, and is used only if no other is named.
+        let (template, fallback) = match own("model") {
+            Some(flag) if flag.iter().any(|word| word.contains("{}")) => (flag, Vec::new()),
             flag => (split(usual.model), flag.unwrap_or_default()),
         };
-        words.extend(
-            self.model()
-                .filter(|_| !template.is_empty())
-                .map_or(whole, |model| fill(template, model)),
-        );
-        words.extend(self.session().into_iter().flat_map(|id| {
-            fill(
-                own("session_flag").unwrap_or_else(|| split(usual.session)),
-                id,
-            )
-        }));
+        match self.model() {
+            Some(model) if !template.is_empty() => {
+                words.extend(template.iter().map(|word| word.replace("{}", &model)));
+            }
+            _ => words.extend(fallback),
+        }
+        if let Some(id) = self.session() {
+            let template = choose("session", usual.session);
+            words.extend(template.iter().map(|word| word.replace("{}", &id)));
+        }
         words
     }
 
-    /// For an agent that takes its prompt only as an argument: the prompt or, if that is too long
-    /// for one, a request to read it from a file.
+    /// Returns the prompt as an argument, for an agent that takes it in no other way. If it cannot
+    /// be one, the argument is a request to read it from a file.
     pub fn prompt_argument(&self) -> String {
         let prompt = self.prompt();
         if prompt.len() <= ARGUMENT_LIMIT && !prompt.contains('\0') {
-            // Or it could be taken for a flag.
+            // The space keeps a leading dash from being read as a flag.
             return if prompt.starts_with('-') {
                 format!(" {prompt}")
             } else {
@@ -126,7 +113,8 @@ impl Attempt {
             };
         }
         format!(
-            "Your task is in the file {}. Read all of it first, in parts if need be, and then do as it says.",
+            "Your task is in the file {}. Read all of it first, in parts if need be, and then \
+             do as it says.",
             self.scratch_file("prompt.md", &prompt)
         )
     }
@@ -136,13 +124,13 @@ impl Attempt {
         Process::start(self, command)
     }
 
-    /// What comes before the first `/` of the model, for an agent that has many providers.
+    /// Returns the part of the model's name before its first `/`, for an agent with many providers.
     pub fn provider(&self) -> Option<String> {
         Some(self.model()?.split_once('/')?.0.to_owned())
     }
 
-    /// The command that the user configured for this agent, or else `program`.
-    /// The plugin named `parser` reads its output.
+    /// Returns the command that the user configured for this agent, or else `program`. The plugin
+    /// named `parser` reads its output.
     pub fn command(&self, program: &str, parser: &str) -> Command {
         let mut words = self.configured_command().into_iter();
         Command {

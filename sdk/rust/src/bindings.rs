@@ -1,4 +1,5 @@
-//! Generated from `wit/`. Each kind of plugin has a module, so that one exports only what it names.
+//! The bindings, generated from `wit/`. Each kind of plugin has its own module, so that a plugin
+//! exports only the interfaces that it names.
 #![allow(unsafe_code, missing_docs, reason = "generated code")]
 
 pub mod host {

@@ -1,8 +1,9 @@
-//! How providers say what has gone wrong.
+//! Classifies providers' errors, by their wording and their HTTP status.
 
 use crate::{Failure, FailureKind, is_usage_limit};
 
-/// In lower case. The first that is found decides.
+/// Providers' phrases for each kind of failure, in lower case. The first that is found decides. All
+/// three SDKs have this list.
 const PHRASES: [(FailureKind, &[&str]); 7] = [
     (
         FailureKind::ContextOverflow,
@@ -128,7 +129,7 @@ const PHRASES: [(FailureKind, &[&str]); 7] = [
         ],
     ),
 ];
-/// A 403 with one of these refuses the request, and not the login. That counts against the task.
+/// The words with which a 403 refuses the request, and not the login.
 const BLOCKED_REQUEST: [&str; 5] = [
     "moderation",
     "flagged",
@@ -138,7 +139,7 @@ const BLOCKED_REQUEST: [&str; 5] = [
 ];
 
 impl Failure {
-    /// A failure with no reset time.
+    /// Makes a failure with no reset time.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self {
             kind,
@@ -147,28 +148,28 @@ impl Failure {
         }
     }
 
-    /// A provider's error, by its words and its HTTP status. Never use it on the model's own words.
+    /// Classifies a provider's error by its words and its HTTP status. Never use it on the model's
+    /// own words.
     pub fn of_provider(status: Option<u16>, message: impl Into<String>) -> Self {
         let message = message.into();
         let lower = message.to_ascii_lowercase();
         if status == Some(403) && BLOCKED_REQUEST.iter().any(|it| lower.contains(it)) {
             return Self::new(FailureKind::Refused, message);
         }
-        let kind = match (
-            FailureKind::of_words(&message),
-            status.map(FailureKind::of_status),
-        ) {
-            // No status tells these from the others that have it.
-            (Some(kind @ (FailureKind::ContextOverflow | FailureKind::UsageLimit)), _) => kind,
-            (by_words, None | Some(FailureKind::Agent)) => by_words.unwrap_or(FailureKind::Agent),
-            (_, Some(kind)) => kind,
+        let by_words = FailureKind::of_words(&message);
+        let by_status = status.map_or(FailureKind::Agent, FailureKind::of_status);
+        let kind = match by_words {
+            // These share their HTTP statuses with other kinds, so only the words tell them apart.
+            Some(kind @ (FailureKind::ContextOverflow | FailureKind::UsageLimit)) => kind,
+            Some(kind) if by_status == FailureKind::Agent => kind,
+            _ => by_status,
         };
         Self::new(kind, message)
     }
 }
 
 impl FailureKind {
-    /// What an HTTP status from a model's provider stands for.
+    /// Returns the kind that an HTTP status from a model's provider stands for.
     pub fn of_status(status: u16) -> Self {
         match status {
             401 | 403 => Self::Auth,
@@ -180,18 +181,15 @@ impl FailureKind {
         }
     }
 
-    /// What the usual wordings of providers and their client libraries stand for.
+    /// Returns the kind for a message in one of the usual wordings of providers and their client
+    /// libraries.
     pub fn of_words(message: &str) -> Option<Self> {
+        if is_usage_limit(message) {
+            return Some(Self::UsageLimit);
+        }
         let lower = message.to_ascii_lowercase();
-        let has_any = |phrases: &[&str]| phrases.iter().any(|it| lower.contains(it));
-        let found = || {
-            PHRASES
-                .into_iter()
-                .find(|(_, phrases)| has_any(phrases))
-                .map(|(kind, _)| kind)
-        };
-        is_usage_limit(message)
-            .then_some(Self::UsageLimit)
-            .or_else(found)
+        let has_any = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
+        let (kind, _) = PHRASES.into_iter().find(|(_, phrases)| has_any(phrases))?;
+        Some(kind)
     }
 }

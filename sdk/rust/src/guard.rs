@@ -1,4 +1,4 @@
-//! Looking over a run's changes.
+//! The [`Guard`] trait, and helpers for reading a run's changes.
 
 use serde::Deserialize;
 
@@ -7,7 +7,8 @@ use crate::{Finding, Patch, Run, Severity};
 
 /// Looks at the run's changes, and may object.
 pub trait Guard {
-    /// An error means that the guard cannot work as configured. It stops the run.
+    /// Returns the guard's findings. An error means that the guard cannot work as configured, and
+    /// stops the run.
     fn inspect(run: &Run) -> Result<Vec<Finding>, String>;
 }
 
@@ -26,7 +27,7 @@ macro_rules! export_guard {
 }
 
 impl Finding {
-    /// A finding about one file.
+    /// Makes a finding about one file.
     pub fn at(path: &str, severity: Severity, message: impl Into<String>) -> Self {
         Self {
             path: Some(path.to_owned()),
@@ -37,24 +38,24 @@ impl Finding {
 }
 
 impl Patch {
-    /// The lines that it adds.
+    /// Returns the lines that the patch adds.
     pub fn added(&self) -> impl Iterator<Item = &str> {
         self.hunks.lines().filter_map(|line| line.strip_prefix('+'))
     }
 
-    /// The lines that it removes.
+    /// Returns the lines that the patch removes.
     pub fn removed(&self) -> impl Iterator<Item = &str> {
         self.hunks.lines().filter_map(|line| line.strip_prefix('-'))
     }
 }
 
 /// Patterns from a user's settings, read as in `.gitignore`: one without a slash inside matches
-/// at any depth, and one that matches a folder matches all that is in it.
+/// at any depth, and one that matches a directory matches all that is in it.
 #[derive(Debug, Default, Deserialize)]
 pub struct Globs(Vec<String>);
 
 impl Globs {
-    /// The first pattern that matches `path`.
+    /// Returns the first pattern that matches `path`.
     pub fn find(&self, path: &str) -> Option<&str> {
         let matches = |pattern: &&str| {
             let pattern = pattern.trim_end_matches('/');
@@ -63,8 +64,8 @@ impl Globs {
                 "{anywhere}{}",
                 pattern.trim_start_matches("./").trim_start_matches('/')
             );
-            let folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-            folders
+            let directories = path.match_indices('/').map(|(end, _)| &path[..end]);
+            directories
                 .chain([path])
                 .any(|candidate| glob_match::glob_match(&glob, candidate))
         };

@@ -1,6 +1,7 @@
-//! How agents say that a plan's limit has been reached.
+//! Recognises the messages with which agents say that a plan's limit has been reached.
 
-/// In lower case, with plain apostrophes.
+/// The openings of such messages, in lower case and with plain apostrophes. All three SDKs have
+/// this list.
 const OPENINGS: [&str; 27] = [
     "5-hour limit reached",
     "claude ai usage limit reached",
@@ -30,26 +31,26 @@ const OPENINGS: [&str; 27] = [
     "your workspace is out of credits",
     "400 you have reached your specified api usage limits",
 ];
-/// Each is followed by a few words, and then by "limit".
+/// Further openings, which count if "limit" is among the next few words.
 const LIMIT_OPENINGS: [&str; 3] = [
     "you've hit your ",
     "you have hit your ",
     "you've reached your ",
 ];
 
-/// Whether `line` is such a message, and does not merely mention one. It may follow a symbol or a
-/// label such as `ERROR:`. The host finds the reset time in it.
+/// Whether `line` says that a plan's limit has been reached, and does not merely mention one. The
+/// message may follow a symbol or a label such as `ERROR:`. The host finds the reset time in it.
 pub fn is_usage_limit(line: &str) -> bool {
     let line = line[..line.floor_char_boundary(300)]
         .to_lowercase()
         .replace('’', "'");
     let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
-    let unlabelled = line
-        .split_once("error: ")
-        .filter(|(label, _)| label.len() <= 24)
-        .map_or(&*line, |(_, rest)| rest);
+    let unlabelled = match line.split_once("error: ") {
+        Some((label, rest)) if label.len() <= 24 => rest,
+        _ => &line,
+    };
     let text = unlabelled.trim_start_matches(|it: char| !it.is_alphanumeric());
+    let names_limit = |rest: &str| rest.split(' ').take(4).any(|it| it.starts_with("limit"));
     let rest = LIMIT_OPENINGS.iter().find_map(|it| text.strip_prefix(it));
-    let is_hit = rest.is_some_and(|rest| rest.split(' ').take(4).any(|it| it.starts_with("limit")));
-    is_hit || OPENINGS.iter().any(|opening| text.starts_with(opening))
+    rest.is_some_and(names_limit) || OPENINGS.iter().any(|opening| text.starts_with(opening))
 }

@@ -1,4 +1,4 @@
-//! Reading an agent's output, a line at a time.
+//! The [`Parser`] trait, and the code that cuts a process's output into lines for it.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -6,7 +6,8 @@ use std::collections::VecDeque;
 use crate::bindings::parser::exports::ralph::plugin::parser::{Channel, Guest, GuestReader};
 use crate::{Event, Exit};
 
-/// A longer line is skipped with a notice. The host's log still has it whole.
+/// The most bytes in a line. A longer one is skipped with a notice, and the host's log still has
+/// it.
 const LINE_LIMIT: usize = 32 << 20;
 
 /// Turns one process's output into events.
@@ -14,13 +15,13 @@ const LINE_LIMIT: usize = 32 << 20;
 /// Lines arrive whole and without their ending, however the bytes were split. Invalid UTF-8 is
 /// replaced. The order between the two streams is not defined.
 pub trait Parser: Default + 'static {
-    /// Sees standard output as it comes, before it is cut into lines. A terminal's need have none.
+    /// Reads standard output before it is cut into lines. A terminal's may have no line ends.
     fn screen(&mut self, _bytes: &[u8], _events: &mut Vec<Event>) {}
     /// Reads a line of standard output.
     fn stdout(&mut self, line: &str, events: &mut Vec<Event>);
     /// Reads a line of standard error.
     fn stderr(&mut self, line: &str, events: &mut Vec<Event>);
-    /// Draws conclusions, once the process has ended. A status other than 0 fails the attempt,
+    /// Adds the last events, once the process has ended. A status other than 0 fails the attempt,
     /// unless this adds [`Event::Finished`].
     fn finish(&mut self, exit: Exit, events: &mut Vec<Event>);
 }
@@ -55,13 +56,14 @@ impl LastLines {
         }
     }
 
-    /// The lines, if there are any.
+    /// Returns the lines as one text, if there are any.
     pub fn text(&self) -> Option<String> {
         (!self.0.is_empty()).then(|| Vec::from(self.0.clone()).join("\n"))
     }
 }
 
-/// What [`export_parser`] exports: a parser, and the lines of its two streams.
+/// The type that [`export_parser`] exports: a parser, with the unfinished lines of its standard
+/// output and standard error.
 pub struct LineReader<P>(RefCell<(P, Lines, Lines)>);
 
 impl<P: Parser> Guest for LineReader<P> {
@@ -79,9 +81,13 @@ impl<P: Parser> GuestReader for LineReader<P> {
         match channel {
             Channel::Stdout => {
                 parser.screen(&bytes, &mut events);
-                stdout.feed(&bytes, &mut events, |it, to| parser.stdout(it, to))
+                stdout.feed(&bytes, &mut events, |line, events| {
+                    parser.stdout(line, events)
+                })
             }
-            Channel::Stderr => stderr.feed(&bytes, &mut events, |it, to| parser.stderr(it, to)),
+            Channel::Stderr => stderr.feed(&bytes, &mut events, |line, events| {
+                parser.stderr(line, events)
+            }),
         }
         events
     }
@@ -89,11 +95,11 @@ impl<P: Parser> GuestReader for LineReader<P> {
     fn finish(&self, exit: Exit) -> Vec<Event> {
         let (parser, stdout, stderr) = &mut *self.0.borrow_mut();
         let mut events = Vec::new();
-        stdout.feed(stdout.missing_end(), &mut events, |it, to| {
-            parser.stdout(it, to)
+        stdout.feed(stdout.missing_end(), &mut events, |line, events| {
+            parser.stdout(line, events)
         });
-        stderr.feed(stderr.missing_end(), &mut events, |it, to| {
-            parser.stderr(it, to)
+        stderr.feed(stderr.missing_end(), &mut events, |line, events| {
+            parser.stderr(line, events)
         });
         parser.finish(exit, &mut events);
         events
@@ -103,11 +109,14 @@ impl<P: Parser> GuestReader for LineReader<P> {
 /// Joins chunks into lines.
 #[derive(Default)]
 struct Lines {
+    /// The start of a line whose end has not come yet.
     partial: Vec<u8>,
+    /// Whether the present line is over the limit.
     skipping: bool,
 }
 
 impl Lines {
+    /// Returns the bytes that would end the last line, if it is unfinished.
     fn missing_end(&self) -> &'static [u8] {
         if self.partial.is_empty() { b"" } else { b"\n" }
     }
@@ -138,7 +147,8 @@ impl Lines {
             return;
         }
         if self.partial.len() + bytes.len() > LINE_LIMIT {
-            (self.partial, self.skipping) = (Vec::new(), true);
+            self.partial = Vec::new();
+            self.skipping = true;
             events.push(Event::Notice(
                 "skipped a line of output over 32 MiB".to_owned(),
             ));

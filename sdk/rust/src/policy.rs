@@ -1,4 +1,4 @@
-//! Carrying out a phase.
+//! The [`Policy`] trait, and helpers for the steps that most policies share.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -15,7 +15,7 @@ pub trait Policy {
     fn execute(phase: &Phase) -> Result<Outcome, Stop>;
 }
 
-/// Why a policy ends without an outcome of its own. Made for `?`.
+/// Why a policy ends without an outcome of its own. `?` converts the host's errors into it.
 #[derive(Debug)]
 pub enum Stop {
     /// No agent of the chain gave an acceptable answer. The phase fails, and is routed.
@@ -62,7 +62,7 @@ macro_rules! export_policy {
 }
 
 impl Outcome {
-    /// A success with no decision and no feedback.
+    /// Makes a success with no decision and no feedback.
     pub fn success(summary: impl Into<String>) -> Self {
         Self {
             succeeded: true,
@@ -72,7 +72,7 @@ impl Outcome {
         }
     }
 
-    /// A failure with no decision and no feedback.
+    /// Makes a failure with no decision and no feedback.
     pub fn failure(summary: impl Into<String>) -> Self {
         Self {
             succeeded: false,
@@ -80,7 +80,7 @@ impl Outcome {
         }
     }
 
-    /// A success that went the way of `decision`.
+    /// Makes a success with a decision, by which a router can choose an edge.
     pub fn decided(decision: impl Into<String>, summary: impl Into<String>) -> Self {
         Self {
             decision: Some(decision.into()),
@@ -90,7 +90,7 @@ impl Outcome {
 }
 
 impl Run {
-    /// The present value of a counter; zero if there is none of that name.
+    /// Returns the present value of a counter, or 0 if there is none of that name.
     pub fn counter(&self, name: &str) -> u32 {
         self.counters()
             .iter()
@@ -105,17 +105,14 @@ impl Run {
             .is_some_and(|it| is_empty_plan(&it))
     }
 
-    /// This plugin's table for this phase, as a type. `?` works on it in a policy or a guard.
+    /// Parses this plugin's settings for this phase. `?` works on the result in a policy or a
+    /// guard.
     pub fn settings_as<T: DeserializeOwned>(&self) -> Result<T, String> {
         serde_json::from_str(&self.settings()).map_err(|error| {
-            // The place is one in the host's JSON, which no user has seen.
-            let fault = error.to_string();
-            format!(
-                "bad settings: {}",
-                fault
-                    .rsplit_once(" at line ")
-                    .map_or(&*fault, |(fault, _)| fault)
-            )
+            // The line and column are those of the host's JSON, which no user has seen.
+            let message = error.to_string();
+            let end = message.rfind(" at line ").unwrap_or(message.len());
+            format!("bad settings: {}", &message[..end])
         })
     }
 }
@@ -128,25 +125,25 @@ impl Phase {
         Ok(())
     }
 
-    /// The phase's artifact. The agent's answer is refused until there is a valid one.
+    /// Returns the phase's artifact. The agent's answer is refused until there is a valid one.
     pub fn require_artifact<T: DeserializeOwned>(&self) -> Result<T, Stop> {
         loop {
-            let fault = match self.collect_artifact() {
+            let feedback = match self.collect_artifact() {
                 Submission::Accepted(json) => match serde_json::from_str(&json) {
                     Ok(artifact) => return Ok(artifact),
                     Err(error) => format!("The artifact cannot be used: {error}."),
                 },
-                Submission::Missing(fault) | Submission::Invalid(fault) => fault,
+                Submission::Missing(feedback) | Submission::Invalid(feedback) => feedback,
                 Submission::NotWanted => {
                     let message = "the phase's drain needs an entry in `artifacts.toml`";
                     return Err(Stop::Misconfigured(message.to_owned()));
                 }
             };
-            self.refuse(&fault)?;
+            self.refuse(&feedback)?;
         }
     }
 
-    /// Runs the checks and, if they pass, commits. Gives what stands in the way, if anything does.
+    /// Runs the checks and, if they pass, commits. Returns the reason if either step fails.
     pub fn check_and_commit(&self, message: &str) -> Option<String> {
         self.check_failures()
             .or_else(|| match self.commit(message) {
@@ -155,7 +152,7 @@ impl Phase {
             })
     }
 
-    /// Runs the checks. If any fails, gives what to tell the agent.
+    /// Runs the checks. If any fails, returns what to tell the agent.
     pub fn check_failures(&self) -> Option<String> {
         let describe = |check: &CheckReport| {
             let output = check.output_tail.trim_end().replace('\n', "\n    ");

@@ -1,4 +1,4 @@
-//! Choosing what comes next.
+//! The [`Router`] trait.
 
 use crate::bindings::router::exports::ralph::plugin::router::Guest;
 use crate::{Choice, Edge, Outcome, Recovery, Run, Setback};

@@ -1,13 +1,14 @@
-//! What a program has written to a terminal.
+//! Reads what a program has written to a terminal.
 
-/// The text alone. A sequence that is cut off at the end is left out too.
+/// Removes escape sequences and control characters, even a sequence that is cut off at the end.
 pub fn without_escapes(screen: &str) -> String {
-    let (mut text, mut rest) = (String::new(), screen.chars());
+    let mut text = String::new();
+    let mut rest = screen.chars();
     while let Some(next) = rest.next() {
         match next {
             '\x1b' => match rest.next() {
                 Some('[') => _ = rest.find(|it| ('@'..='~').contains(it)),
-                // A string ends in BEL, or in ESC and one more character.
+                // These begin a string, which ends in BEL, or in ESC and one more character.
                 Some(']' | 'P' | '_')
                     if rest.find(|it| ['\x07', '\x1b'].contains(it)) == Some('\x1b') =>
                 {

@@ -1,4 +1,4 @@
-//! The word by which an agent claims to be done.
+//! The marks in an agent's reply: its claim to be done, a commit message and a question.
 
 use crate::{AgentReport, Failure, Phase};
 
@@ -15,7 +15,7 @@ impl Signal {
         report.final_text().lines().any(|line| self.is(line))
     }
 
-    /// Asks the phase's agents.
+    /// Asks the phase's agents, with any line of the prompt that is the signal put in backticks.
     pub fn ask(self, phase: &Phase, prompt: &str) -> Result<AgentReport, Failure> {
         phase.ask_agent(&self.defuse(prompt))
     }
@@ -33,6 +33,7 @@ impl Signal {
         line.trim() == self.0
     }
 
+    /// Puts backticks around each line that is the signal, so that an echo of it does not count.
     fn defuse(self, text: &str) -> String {
         let quoted = format!("`{}`", self.0);
         let quote = |line: &str| {
@@ -47,14 +48,15 @@ impl Signal {
 }
 
 impl AgentReport {
-    /// The commit message that the agent proposes in its last message, as `<commit>...</commit>`.
+    /// Returns the commit message that the agent's last message proposes as `<commit>...</commit>`.
     pub fn commit_message(&self) -> Option<String> {
         let text = format!("\n{}", self.final_text());
         let (message, _) = text.rsplit_once("\n<commit>")?.1.split_once("</commit>")?;
         Some(message.trim().to_owned()).filter(|message| !message.is_empty())
     }
 
-    /// What the agent asks a person, if its last message ends with `<question>...</question>`.
+    /// Returns the agent's question for a person, if its last message ends with
+    /// `<question>...</question>`.
     pub fn question(&self) -> Option<String> {
         let text = format!("\n{}", self.final_text());
         let (_, question) = text

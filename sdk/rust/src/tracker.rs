@@ -1,4 +1,4 @@
-//! Reading and editing a backlog.
+//! The [`Tracker`] trait.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
@@ -9,12 +9,13 @@ use crate::{Backlog, StoryUpdate};
 
 /// Reads and edits one backlog format.
 pub trait Tracker {
-    /// `None` if this is not its format. An error starts with `line:column: ` where it has a place.
+    /// Parses a backlog, or returns `None` if the file is not in this tracker's format. An error
+    /// starts with `line:column: ` where it has a place.
     fn read(file_name: &str, content: &str) -> Result<Option<Backlog>, String>;
-    /// What a prompt needs: `description`, a list of `criteria`, and `extra` for all else.
-    /// `context` may list what the backlog says of the whole project.
+    /// Returns what a prompt needs of a story: `description`, a list of `criteria`, and `extra` for
+    /// all else. `context` may list what the backlog says of the whole project.
     fn describe(content: &str, id: &str) -> Result<Value, String>;
-    /// The same file with that story changed, and every other byte as it was.
+    /// Returns the file with one story changed, and every other byte as it was.
     fn update(content: &str, id: &str, update: &StoryUpdate) -> Result<String, String>;
 }
 
@@ -40,7 +41,7 @@ macro_rules! export_tracker {
     };
 }
 
-/// For a story's `terms`.
+/// Hashes what a story asks for, to make its `terms`.
 pub fn terms_hash(terms: &impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(terms)
 }

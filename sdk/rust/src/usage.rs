@@ -1,11 +1,11 @@
-//! Adding up what an agent has used.
+//! Adds up the tokens and money that an agent has used.
 
 use std::collections::BTreeMap;
 
 use crate::bindings::host::ralph::plugin::usage_host;
 use crate::{Reset, Usage};
 
-/// A parser that is compiled for a test has no host.
+/// Whether there is a host to call. A parser that is compiled for a test has none.
 const HAS_HOST: bool = cfg!(target_arch = "wasm32");
 
 /// Adds up an attempt's usage by model, and tells the host, which prices each model by its name.
@@ -13,7 +13,8 @@ const HAS_HOST: bool = cfg!(target_arch = "wasm32");
 pub struct ModelUsage(BTreeMap<String, Usage>);
 
 impl ModelUsage {
-    /// Adds what one response has used. Gives the total of all models, for [`crate::Event::Usage`].
+    /// Adds what one response has used. Returns the total of all models, for
+    /// [`crate::Event::Usage`].
     pub fn add(&mut self, model: &str, more: Usage) -> Usage {
         let usage = self.0.entry(model.to_owned()).or_insert(Usage::NONE);
         *usage = usage.plus(more);
@@ -24,7 +25,8 @@ impl ModelUsage {
     }
 }
 
-/// Tells the host that the agent is past its plan's limit, and goes on with paid credits until `reset`.
+/// Tells the host that the agent is past its plan's limit, and goes on with paid credits until
+/// `reset`.
 pub fn report_overage(reset: Option<&Reset>) {
     if HAS_HOST {
         usage_host::report_overage(reset);
@@ -41,7 +43,7 @@ impl Usage {
         cost_usd: None,
     };
 
-    /// The sum. Its cost is known if that of either is.
+    /// Returns the sum of two usages. Its cost is known if that of either is.
     #[must_use]
     pub fn plus(self, more: Self) -> Self {
         Self {

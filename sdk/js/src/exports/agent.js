@@ -1,3 +1,5 @@
+// The entry module of the world `agent-plugin`, which calls the author's `plugin.js`.
+
 /** @import * as wit from "ralph:plugin/parser@1.1.0" */
 /** @import { Agent, Emit } from "../types.js" */
 import * as usageHost from "ralph:plugin/usage-host@1.1.0";

@@ -1,3 +1,5 @@
+// The entry module of the world `guard-plugin`, which calls the author's `plugin.js`.
+
 /** @import { Guard } from "../types.js" */
 import { load, reporting } from "../boundary.js";
 import { checked } from "../convert.js";

@@ -1,3 +1,5 @@
+// The entry module of the world `policy-plugin`, which calls the author's `plugin.js`.
+
 /** @import { Policy } from "../types.js" */
 import { load, reporting } from "../boundary.js";
 import { checked } from "../convert.js";

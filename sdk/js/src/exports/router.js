@@ -1,3 +1,5 @@
+// The entry module of the world `router-plugin`, which calls the author's `plugin.js`.
+
 /** @import * as wit from "ralph:plugin/router@1.1.0" */
 /** @import { Recovery, Router } from "../types.js" */
 import { infallible, load } from "../boundary.js";

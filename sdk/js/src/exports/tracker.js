@@ -1,3 +1,5 @@
+// The entry module of the world `tracker-plugin`, which calls the author's `plugin.js`.
+
 /** @import * as wit from "ralph:plugin/tracker@1.1.0" */
 /** @import { Story, Tracker } from "../types.js" */
 import { load, reporting } from "../boundary.js";

@@ -24,7 +24,7 @@ hints = cache(get_type_hints)
 
 
 def lift(value: Any) -> Any:
-    """The SDK's form of one of the host's values."""
+    """Converts one of the host's values to the SDK's form."""
     if value is None or isinstance(value, (str, bytes, int, float)):
         return value
     if isinstance(value, list):
@@ -40,7 +40,10 @@ def lift(value: Any) -> Any:
 
 
 def lower(value: Any, wanted: Any, place: str) -> Any:
-    """`value` as the type `wanted`. It checks all, since the bindings' faults name no place."""
+    """Converts one of the SDK's values to the bindings' type `wanted`.
+
+    It checks every part and names `place` in an error, which the bindings' own errors do not.
+    """
     if wanted is str and isinstance(value, str):
         return value if value.isascii() else _without_surrogates(value)
     if wanted is bool and isinstance(value, bool):
@@ -53,7 +56,8 @@ def lower(value: Any, wanted: Any, place: str) -> Any:
         return float(value)
     if wanted is NoneType:
         return None
-    origin, args = get_origin(wanted), get_args(wanted)
+    origin = get_origin(wanted)
+    args = get_args(wanted)
     if origin is list:
         items = value.items() if isinstance(value, Mapping) else value
         if hasattr(items, "__iter__") and not isinstance(items, str):
@@ -118,8 +122,8 @@ def call_host(owner: Any, method: str, args: Sequence[object]) -> object:
     try:
         return lift(function(*lowered))
     except Err as error:
-        fault = lift(error.value)
-    raise PluginError(fault) if isinstance(fault, str) else fault
+        cause = lift(error.value)
+    raise PluginError(cause) if isinstance(cause, str) else cause
 
 
 def _without_surrogates(text: str) -> str:
@@ -141,5 +145,5 @@ def _cases(options: tuple[Any, ...]) -> dict[str, Any]:
     return {it.__name__.rpartition("_")[2]: it for it in options if it is not NoneType}
 
 
-# Loads the codec while there are files.
+# Load the codec during the build, since a running plugin has no files.
 _without_surrogates("")

@@ -16,10 +16,10 @@ from ralph_plugin import PluginError
 
 from ._convert import hints, lift, lower
 
-# The host keeps the last 1000 bytes to explain a trap.
+# The most frames of a traceback to print. The host keeps the last 1000 bytes to explain a trap.
 FRAMES_SHOWN = 6
 
-# Not a terminal, so Python would hold lines back.
+# The streams are not a terminal, so Python would otherwise hold lines back.
 for _stream in (sys.stdout, sys.stderr):
     _stream.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
 
@@ -36,12 +36,12 @@ _SOURCES = {
 
 
 def lacks(what: str) -> NoReturn:
-    """Fails the build."""
+    """Fails the build, because `plugin.py` does not define `what`."""
     raise ImportError(f"`plugin.py` must define {what}, for the `kind` in `plugin.toml`") from None
 
 
 def function(name: str, *parameters: str) -> Any:
-    """The author's function of that name."""
+    """Returns the author's function `name`, which must accept these parameters."""
     found: Any = getattr(plugin, name, None)
     try:
         inspect.signature(found).bind(*parameters)
@@ -51,11 +51,12 @@ def function(name: str, *parameters: str) -> Any:
 
 
 def export(declared: Any, body: Callable[..., object], *, may_fail: bool = False) -> Any:
-    """The bindings' method `declared`, carried out by `body` on the SDK's values.
+    """Implements the bindings' method `declared` with `body`, which uses the SDK's values.
 
-    With `may_fail`, a `PluginError` is its error.
+    With `may_fail`, a `PluginError` becomes the method's error result.
     """
-    wanted, place = hints(declared)["return"], f"the result of `{declared.__name__}`"
+    wanted = hints(declared)["return"]
+    place = f"the result of `{declared.__name__}`"
 
     def call(*args: object) -> object:
         try:
@@ -100,5 +101,5 @@ def _crash(error: BaseException) -> NoReturn:
         print(f"{place}: {source}" if source else place, file=sys.stderr)
     hint = " (import it at the top of the file)" if isinstance(error, ModuleNotFoundError) else ""
     print(f"{type(error).__name__}: {error}{hint}", file=sys.stderr, flush=True)
-    # Left to the bindings, it would be followed by a panic of theirs that buries it.
+    # If the exception reached the bindings, they would panic, and that message would bury this one.
     os.abort()

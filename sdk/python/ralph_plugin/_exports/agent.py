@@ -26,7 +26,7 @@ if not (isinstance(_reader, type) and issubclass(_reader, ralph_plugin.Parser)):
 _EVENTS = hints(parser.Reader.feed)["return"]
 
 
-# It becomes a method of the bindings, and like theirs has a type only for its argument.
+# This becomes a method of the bindings, and like theirs has a type only for its argument.
 def _start(self, command: attempt_host.Command) -> object:  # type: ignore[no-untyped-def]
     return process_host.Process.start(self, command)
 
@@ -44,14 +44,18 @@ def _attempt(attempt: Attempt) -> None:
 
 
 class Adapter:
+    """The exported interface `adapter`."""
+
     run = export(exports.Adapter.run, _attempt)
 
 
 class Parser:
-    pass
+    """The exported interface `parser`, which has only the resource `Reader`."""
 
 
 class Reader:
+    """The exported resource, which cuts output into lines for the author's `Reader`."""
+
     @guarded
     def __init__(self) -> None:
         self._parser: Any = _reader()
