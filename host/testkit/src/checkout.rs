@@ -1,87 +1,73 @@
-//! A worker's own checkout.
+//! A worker's own checkout, in memory. It stands in for `ralph-workspace`.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use ralph_model::checkout::*;
+use ralph_model::checkout::{
+    CheckoutStart, CommitRequest, Commits, IgnoreRule, Isolation, OpenAttempt, PatchDelivery,
+    Proposal, Reconciled, Shelves, Snapshots, Trials, Uncommittable, Undelivered,
+};
 use ralph_model::text::list;
 use ralph_model::{
     ChangeKind, ChangedFile, Commit, CommitId, Fingerprint, Halt, Part, Patch, Shelf, Since,
     SnapshotId, TreeReport, WorkParts, WorkerId, digest,
 };
 
-use crate::machine::{Directory, Machine, MachineState};
+use crate::machine::{Baselines, Directory, Machine, MachineState, ShelfContent, Snapshot};
+use crate::paths::{CHECK_FILE, INSTALLED, LOCK_FILE, TEST_FILE, is_in_project};
 use crate::repository::{CONFLICT_MARKER, Files, StoredCommit, apply, copy_file, differences};
 
-/// A project that has this file has dependencies to install.
-pub const LOCK_FILE: &str = "lock";
-/// Installing copies the lock file here. Like a cache in the user's home, no snapshot notices it.
-pub const INSTALLED: &str = "installed";
-
-/// A file whose name begins so is part of the checks.
-pub const CHECK_FILE: &str = "check";
-
-/// One process's handle on a checkout.
+/// A handle on a checkout, which lasts as long as one process of the run.
 pub(crate) struct Checkout {
     machine: Arc<Machine>,
     worker: WorkerId,
-    ledger: Ledger,
-}
-
-/// What a process knows of a checkout. A kill loses all of it that no recorded snapshot has.
-#[derive(Clone)]
-struct Ledger {
-    base: CommitId,
-    accepted: CommitId,
-    cycle_start: Files,
-}
-
-/// A saved state of a checkout.
-#[derive(Clone)]
-pub(crate) struct Snapshot {
-    directory: Directory,
-    ledger: Ledger,
+    baselines: Baselines,
 }
 
 impl Checkout {
+    /// Opens a worker's checkout, and ends any trial that a kill has left it in.
     pub(crate) fn open(
         machine: Arc<Machine>,
         worker: WorkerId,
         start: &CheckoutStart,
     ) -> Result<Self, Halt> {
         let mut state = machine.live()?;
-        let ledger = match start {
+        let baselines = match start {
             CheckoutStart::Fresh(commit) => {
                 let files = state.repository.files(commit).clone();
                 let cycle_start = files.clone();
-                state.checkouts.insert(
-                    worker,
-                    Directory {
-                        files,
-                        head: commit.clone(),
-                    },
-                );
-                Ledger {
+                let directory = Directory {
+                    files,
+                    head: commit.clone(),
+                    last_write: None,
+                };
+                state.checkouts.insert(worker, directory);
+                Baselines {
                     base: commit.clone(),
                     accepted: commit.clone(),
                     cycle_start,
+                    delivered: None,
                 }
             }
             CheckoutStart::Resumed(snapshot) => {
-                let Snapshot { directory, ledger } = load(&state, snapshot);
+                let Snapshot {
+                    directory,
+                    baselines,
+                } = load_snapshot(&state, snapshot);
                 state.checkouts.entry(worker).or_insert(directory);
-                ledger
+                baselines
             }
         };
         drop(state);
         let mut checkout = Self {
             machine,
             worker,
-            ledger,
+            baselines,
         };
-        checkout.end_trial().map(|()| checkout)
+        checkout.end_trial()?;
+        Ok(checkout)
     }
 
     fn directory(&self) -> Result<Directory, Halt> {
@@ -93,31 +79,33 @@ impl Checkout {
         Ok(())
     }
 
-    /// The tracked files as they are.
+    /// Returns the tracked files in the checkout.
     fn work(&self) -> Result<Files, Halt> {
         Ok(self.machine.tracked(&self.directory()?.files))
     }
 
-    /// The tracked files of a commit.
+    /// Returns the tracked files of a commit.
     fn files_at(&self, commit: &CommitId) -> Result<Files, Halt> {
         Ok(self
             .machine
             .tracked(self.machine.live()?.repository.files(commit)))
     }
 
+    /// Returns the tracked files as they were at the point from which changes are counted.
     fn files_since(&self, since: Since) -> Result<Files, Halt> {
         match since {
             Since::LastCommit => self.files_at(&self.directory()?.head),
-            Since::Accepted => self.files_at(&self.ledger.accepted),
-            Since::Cycle => Ok(self.machine.tracked(&self.ledger.cycle_start)),
-            Since::Run => self.files_at(&self.ledger.base),
+            Since::Accepted => self.files_at(&self.baselines.accepted),
+            Since::Cycle => Ok(self.machine.tracked(&self.baselines.cycle_start)),
+            Since::Run => self.files_at(&self.baselines.base),
         }
     }
 
+    /// Returns the commits after the accepted one, oldest first.
     fn pending(&self) -> Result<Vec<CommitId>, Halt> {
         let head = self.directory()?.head;
         let history = self.machine.live()?.repository.history(&head);
-        let accepted = history.iter().position(|id| *id == self.ledger.accepted);
+        let accepted = history.iter().position(|id| *id == self.baselines.accepted);
         Ok(history[accepted.expect("HEAD lies on the accepted commit") + 1..].to_vec())
     }
 
@@ -125,7 +113,7 @@ impl Checkout {
         Ok(self.machine.live()?.repository.get(commit).clone())
     }
 
-    /// Makes these the tracked files, with this HEAD.
+    /// Replaces the tracked files and HEAD.
     fn check_out(&self, head: &CommitId, files: &Files) -> Result<(), Halt> {
         let before = self.work()?;
         self.edit(|directory| {
@@ -134,7 +122,7 @@ impl Checkout {
         })
     }
 
-    /// Makes `paths` what they are in `target`, and keeps what they were under the label.
+    /// Resets `paths` to their content in `target`, and keeps the changes on the shelf `label`.
     fn take_out(
         &self,
         label: &str,
@@ -143,24 +131,31 @@ impl Checkout {
     ) -> Result<Option<Shelf>, Halt> {
         let work = self.work()?;
         let state = &mut *self.machine.live()?;
-        for path in differences(&work, target)
-            .iter()
-            .filter(|path| paths.contains(path))
-        {
-            let [shelved, left] = state.shelves.entry(label.to_owned()).or_default();
-            copy_file(&work, path, shelved);
-            copy_file(target, path, left);
+        let mut changed = differences(&work, target);
+        changed.retain(|path| paths.contains(path));
+        for path in &changed {
+            let shelf = state.shelves.entry(label.to_owned()).or_default();
+            copy_file(&work, path, &mut shelf.shelved);
+            copy_file(target, path, &mut shelf.left);
             copy_file(target, path, &mut state.checkout(self.worker).files);
         }
-        Ok(state.shelves.get(label).map(|[shelved, left]| Shelf {
+        Ok(state.shelves.get(label).map(|shelf| Shelf {
             name: label.to_owned(),
             directory: Path::new("/shelves").join(label),
-            paths: differences(shelved, left),
+            paths: differences(&shelf.shelved, &shelf.left),
         }))
+    }
+
+    /// Points a reference of the run's at a commit, and returns the reference's name.
+    fn keep_reference(&self, label: &str, commit: CommitId) -> Result<String, Halt> {
+        let name = format!("refs/ralph/{label}");
+        self.machine.live()?.references.insert(name.clone(), commit);
+        Ok(name)
     }
 }
 
-fn load(state: &MachineState, snapshot: &SnapshotId) -> Snapshot {
+/// Returns the snapshot with this id.
+fn load_snapshot(state: &MachineState, snapshot: &SnapshotId) -> Snapshot {
     let index: usize = snapshot
         .as_str()
         .parse()
@@ -168,6 +163,7 @@ fn load(state: &MachineState, snapshot: &SnapshotId) -> Snapshot {
     state.snapshots[index].clone()
 }
 
+/// Returns a patch for each changed file. Each removes all the old lines, and adds all the new.
 fn patches(before: &Files, after: &Files) -> Vec<Patch> {
     let patch = |path: String| {
         let kind = match (before.get(&path), after.get(&path)) {
@@ -175,16 +171,8 @@ fn patches(before: &Files, after: &Files) -> Vec<Patch> {
             (_, None) => ChangeKind::Deleted,
             _ => ChangeKind::Modified,
         };
-        let old: Vec<_> = before
-            .get(&path)
-            .into_iter()
-            .flat_map(|it| it.lines())
-            .collect();
-        let new: Vec<_> = after
-            .get(&path)
-            .into_iter()
-            .flat_map(|it| it.lines())
-            .collect();
+        let old = Vec::from_iter(before.get(&path).map_or("", String::as_str).lines());
+        let new = Vec::from_iter(after.get(&path).map_or("", String::as_str).lines());
         let mut hunks = format!("@@ -1,{} +1,{} @@\n", old.len(), new.len());
         hunks.extend(old.iter().map(|line| format!("-{line}\n")));
         hunks.extend(new.iter().map(|line| format!("+{line}\n")));
@@ -197,7 +185,7 @@ impl Snapshots for Checkout {
     fn snapshot(&mut self) -> Result<SnapshotId, Halt> {
         let snapshot = Snapshot {
             directory: self.directory()?,
-            ledger: self.ledger.clone(),
+            baselines: self.baselines.clone(),
         };
         let mut state = self.machine.live()?;
         state.snapshots.push(snapshot);
@@ -230,7 +218,7 @@ impl Snapshots for Checkout {
     }
 
     fn begin_cycle(&mut self) -> Result<(), Halt> {
-        self.ledger.cycle_start = self.work()?;
+        self.baselines.cycle_start = self.work()?;
         Ok(())
     }
 
@@ -238,7 +226,7 @@ impl Snapshots for Checkout {
         if attempt.may_edit {
             return Ok(Reconciled::default());
         }
-        let before = load(&*self.machine.live()?, &attempt.snapshot_before).directory;
+        let before = load_snapshot(&*self.machine.live()?, &attempt.snapshot_before).directory;
         let files = self.machine.tracked(&before.files);
         self.edit(|directory| directory.head = before.head)?;
         let shelf = self.take_out(label, &differences(&files, &self.work()?), &files)?;
@@ -272,11 +260,11 @@ impl Commits for Checkout {
     }
 
     fn base_commit(&self) -> Option<CommitId> {
-        Some(self.ledger.base.clone())
+        Some(self.baselines.base.clone())
     }
 
     fn accepted_commit(&self) -> Option<CommitId> {
-        Some(self.ledger.accepted.clone())
+        Some(self.baselines.accepted.clone())
     }
 
     fn obstacle(&mut self) -> Result<Option<String>, Halt> {
@@ -308,27 +296,29 @@ impl Commits for Checkout {
                 return Ok(Proposal::Made);
             }
         }
-        let Directory { files, head } = self.directory()?;
-        let parent = self.stored(&head)?.files;
-        let files = self.machine.staged(&files, &parent);
-        if files == parent && !request.allow_empty {
+        let Directory { files, head, .. } = self.directory()?;
+        let last = self.stored(&head)?;
+        let files = self.machine.staged(&files, &last.files);
+        // A story that was sent back still lands as one commit of the engine's.
+        let amends = last.label.is_some() && head != self.baselines.accepted;
+        if files == last.files && amends {
+            return Ok(Proposal::Made);
+        }
+        if files == last.files && !request.allow_empty {
             return Ok(Proposal::NothingToCommit);
         }
-        let subject = request
-            .message
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .to_owned();
+        let message = request.message;
+        let (subject, body) = message.split_once('\n').unwrap_or((message, ""));
         let commit = StoredCommit {
-            parent: Some(head),
-            subject,
+            parent: if amends { last.parent } else { Some(head) },
+            subject: subject.to_owned(),
+            body: body.trim().to_owned(),
             files,
             label,
         };
         let id = self.machine.live()?.repository.add(commit);
-        self.edit(|directory| directory.head = id)
-            .map(|()| Proposal::Made)
+        self.edit(|directory| directory.head = id)?;
+        Ok(Proposal::Made)
     }
 
     fn replay_through_hooks(&mut self, _: Duration) -> Result<Option<String>, Halt> {
@@ -336,16 +326,15 @@ impl Commits for Checkout {
     }
 
     fn keep_work(&mut self, label: &str) -> Result<Option<(String, CommitId)>, Halt> {
-        let Directory { files, mut head } = self.directory()?;
+        let Directory {
+            files, mut head, ..
+        } = self.directory()?;
         let parent = self.stored(&head)?.files;
         let files = self.machine.staged(&files, &parent);
-        let mut state = self.machine.live()?;
         if files != parent {
-            head = state.repository.commit(&head, label, files);
+            head = self.machine.live()?.repository.commit(&head, label, files);
         }
-        let reference = format!("refs/ralph/{label}");
-        state.branches.insert(reference.clone(), head.clone());
-        Ok(Some((reference, head)))
+        Ok(Some((self.keep_reference(label, head.clone())?, head)))
     }
 
     fn adopt(&mut self, commit: &CommitId) -> Result<(), Halt> {
@@ -357,10 +346,11 @@ impl Commits for Checkout {
             return Ok(());
         };
         let mut commit = self.stored(&last)?;
-        if let Some((path, content)) = self.machine.backlog.clone().zip(content) {
-            commit
-                .files
-                .insert(path, String::from_utf8_lossy(content).into_owned());
+        if let Some(path) = &self.machine.backlog
+            && let Some(content) = content
+        {
+            let text = String::from_utf8_lossy(content).into_owned();
+            commit.files.insert(path.clone(), text);
         }
         let mut head = commit.parent.clone().unwrap_or_default();
         if commit.files != self.stored(&head)?.files {
@@ -371,17 +361,19 @@ impl Commits for Checkout {
 
     fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt> {
         let commits = self.pending_commits()?;
-        self.ledger.accepted = self.directory()?.head;
+        self.baselines.accepted = self.directory()?.head;
+        if !commits.is_empty() {
+            self.baselines.delivered = None;
+        }
         Ok(commits)
     }
 
     fn withdraw_commits(&mut self, label: &str) -> Result<Option<String>, Halt> {
-        let reference = self
-            .pending()?
-            .last()
-            .map(|_| format!("refs/ralph/{label}"));
-        self.edit(|directory| directory.head = self.ledger.accepted.clone())
-            .map(|()| reference)
+        let Some(tip) = self.pending()?.pop() else {
+            return Ok(None);
+        };
+        self.edit(|directory| directory.head = self.baselines.accepted.clone())?;
+        self.keep_reference(label, tip).map(Some)
     }
 
     fn try_rebase(&mut self, tip: &CommitId) -> Result<bool, Halt> {
@@ -401,22 +393,17 @@ impl Commits for Checkout {
             head = self.machine.live()?.repository.add(moved);
         }
         let mut files = self.files_at(&head)?;
-        if !apply(
-            &self.files_since(Since::LastCommit)?,
-            &self.work()?,
-            &mut files,
-        )
-        .is_empty()
-        {
+        let committed = self.files_since(Since::LastCommit)?;
+        if !apply(&committed, &self.work()?, &mut files).is_empty() {
             return Ok(false);
         }
         self.check_out(&head, &files)?;
-        self.ledger.accepted = tip.clone();
+        self.baselines.accepted = tip.clone();
         Ok(true)
     }
 
     fn rebase_with_markers(&mut self, label: &str, tip: &CommitId) -> Result<CommitId, Halt> {
-        let accepted = &self.ledger.accepted;
+        let accepted = &self.baselines.accepted;
         let work = self.work()?;
         let staged = self.machine.staged(&work, &self.stored(accepted)?.files);
         let kept = self
@@ -427,7 +414,7 @@ impl Commits for Checkout {
         let mut files = self.files_at(tip)?;
         apply(&self.files_at(accepted)?, &work, &mut files);
         self.check_out(tip, &files)?;
-        self.ledger.accepted = tip.clone();
+        self.baselines.accepted = tip.clone();
         Ok(kept)
     }
 
@@ -441,7 +428,7 @@ impl Commits for Checkout {
 
     fn advance(&mut self, tip: &CommitId, _: &[CommitId]) -> Result<(), Halt> {
         self.check_out(tip, &self.files_at(tip)?)?;
-        self.ledger.accepted = tip.clone();
+        self.baselines.accepted = tip.clone();
         Ok(())
     }
 }
@@ -452,8 +439,14 @@ impl Shelves for Checkout {
     }
 
     fn shelve_since(&mut self, label: &str, snapshot: &SnapshotId) -> Result<Option<Shelf>, Halt> {
-        let before = load(&*self.machine.live()?, snapshot).directory.files;
-        self.shelve(label, &differences(&before, &self.work()?))
+        let before = load_snapshot(&*self.machine.live()?, snapshot).directory;
+        let files = self.machine.tracked(&before.files);
+        let changed = differences(&files, &self.work()?);
+        // After a rebase, the snapshot lacks what other workers have landed.
+        if before.head != self.directory()?.head {
+            return self.shelve(label, &changed);
+        }
+        self.take_out(label, &changed, &files)
     }
 
     fn shelve_uncommittable(&mut self, _: &str) -> Result<Option<Uncommittable>, Halt> {
@@ -462,25 +455,31 @@ impl Shelves for Checkout {
 
     fn unshelve(&mut self, shelf: &str) -> Result<bool, Halt> {
         let found = self.machine.live()?.shelves.get(shelf).cloned();
-        let Some([shelved, left]) = found else {
+        let Some(ShelfContent { shelved, left }) = found else {
             return Ok(false);
         };
-        self.edit(|directory| drop(apply(&left, &shelved, &mut directory.files)))
-            .map(|()| true)
+        self.edit(|directory| drop(apply(&left, &shelved, &mut directory.files)))?;
+        Ok(true)
     }
 }
 
 impl Trials for Checkout {
+    /// Sorts the changed files by their names: see [`CHECK_FILE`] and [`TEST_FILE`].
     fn parts(&mut self, since: Since) -> Result<WorkParts, Halt> {
-        let changed = differences(&self.files_since(since)?, &self.work()?);
-        let (check_changes, code) = changed
-            .into_iter()
-            .partition(|it| it.starts_with(CHECK_FILE));
-        Ok(WorkParts {
-            check_changes,
-            code,
-            ..WorkParts::default()
-        })
+        let before = self.files_since(since)?;
+        let mut parts = WorkParts::default();
+        for path in differences(&before, &self.work()?) {
+            let is_test = path.starts_with(TEST_FILE);
+            if is_test && !before.contains_key(&path) {
+                parts.added_tests.push(path.clone());
+                parts.new_tests.push(path);
+            } else if is_test || path.starts_with(CHECK_FILE) {
+                parts.check_changes.push(path);
+            } else {
+                parts.code.push(path);
+            }
+        }
+        Ok(parts)
     }
 
     fn ignored_version(&self) -> u32 {
@@ -492,24 +491,29 @@ impl Trials for Checkout {
     }
 
     fn begin_trial(&mut self, since: Since, without: &[Part]) -> Result<(), Halt> {
-        let mut paths = self.parts(since)?.check_changes;
-        paths.retain(|_| without.contains(&Part::CheckChanges));
+        let parts = self.parts(since)?;
+        let left_out = without.iter().flat_map(|part| match part {
+            Part::CheckChanges => &parts.check_changes,
+            Part::NewTests => &parts.new_tests,
+            Part::Code => &parts.code,
+            Part::IgnoredFiles => &parts.ignored_files,
+            Part::UsersFiles => &parts.users_files,
+        });
         let before = self.files_since(since)?;
         let directory = self.directory()?;
         self.machine.live()?.trials.insert(self.worker, directory);
         self.edit(|directory| {
-            paths
-                .iter()
-                .for_each(|path| copy_file(&before, path, &mut directory.files))
+            for path in left_out {
+                copy_file(&before, path, &mut directory.files);
+            }
         })
     }
 
     fn end_trial(&mut self) -> Result<(), Halt> {
         let mut state = self.machine.live()?;
-        let saved = state.trials.remove(&self.worker);
-        state
-            .checkouts
-            .extend(saved.map(|directory| (self.worker, directory)));
+        if let Some(directory) = state.trials.remove(&self.worker) {
+            state.checkouts.insert(self.worker, directory);
+        }
         Ok(())
     }
 }
@@ -519,23 +523,29 @@ impl Isolation for Checkout {
         false
     }
 
-    fn has_copy_of(&self, _: &Path) -> bool {
-        true
+    fn has_copy_of(&self, path: &Path) -> bool {
+        is_in_project(path)
     }
 
     fn is_behind_user(&mut self) -> Result<bool, Halt> {
-        Ok(self.machine.live()?.user.head != self.ledger.accepted)
+        Ok(self.machine.live()?.user.head != self.baselines.accepted)
     }
 
     fn follow_user(&mut self, _: &SnapshotId) -> Result<Option<String>, Halt> {
         let tip = self.machine.live()?.user.head.clone();
-        Ok((!self.try_rebase(&tip)?)
-            .then(|| "Your commits conflict with the run's work.".to_owned()))
+        if self.try_rebase(&tip)? {
+            return Ok(None);
+        }
+        let remark = "Your commits conflict with the run's work.";
+        Ok(Some(remark.to_owned()))
     }
 
     fn roll_back(&mut self, snapshot: &SnapshotId) -> Result<(), Halt> {
-        let Snapshot { directory, ledger } = load(&*self.machine.live()?, snapshot);
-        self.ledger = ledger;
+        let Snapshot {
+            directory,
+            baselines,
+        } = load_snapshot(&*self.machine.live()?, snapshot);
+        self.baselines = baselines;
         self.check_out(&directory.head, &self.machine.tracked(&directory.files))
     }
 
@@ -548,12 +558,15 @@ impl Isolation for Checkout {
         let Some(packages) = self.work()?.remove(LOCK_FILE) else {
             return Ok(false);
         };
-        self.edit(|directory| drop(directory.files.insert(INSTALLED.to_owned(), packages)))
-            .map(|()| true)
+        self.edit(|directory| drop(directory.files.insert(INSTALLED.to_owned(), packages)))?;
+        Ok(true)
     }
 
     fn deliver_changes(&mut self) -> Result<PatchDelivery, Halt> {
-        let before = self.files_since(Since::LastCommit)?;
+        let before = match self.baselines.delivered.clone() {
+            Some(files) => files,
+            None => self.files_since(Since::LastCommit)?,
+        };
         let work = self.work()?;
         let mut state = self.machine.live()?;
         let mut files = state.user.files.clone();
@@ -564,6 +577,7 @@ impl Isolation for Checkout {
                 list(conflicts)
             )));
         }
+        self.baselines.delivered = Some(work.clone());
         if files == state.user.files {
             return Ok(PatchDelivery::NothingToDeliver);
         }

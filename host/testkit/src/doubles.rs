@@ -1,4 +1,4 @@
-//! Test doubles for the plugins: the least that takes a story through the engine.
+//! Test doubles for the plugins. They do just enough to take a story through the engine.
 
 use ralph_model::ports::{PhaseHost, Plugins, RunHost};
 use ralph_model::{
@@ -14,15 +14,10 @@ pub(crate) struct Doubles;
 
 /// Runs the checks and commits. Returns what to tell the agent if either fails.
 fn check_and_commit(phase: &mut dyn PhaseHost) -> Result<Option<String>, Halt> {
-    if let Some(report) = phase
-        .run_checks()?
-        .into_iter()
-        .find(|report| !report.passed)
-    {
-        return Ok(Some(format!(
-            "`{}` fails: {}",
-            report.name, report.output_tail
-        )));
+    let reports = phase.run_checks()?;
+    if let Some(failed) = reports.iter().find(|report| !report.passed) {
+        let feedback = format!("`{}` fails: {}", failed.name, failed.output_tail);
+        return Ok(Some(feedback));
     }
     let id = phase
         .item()?
@@ -33,7 +28,7 @@ fn check_and_commit(phase: &mut dyn PhaseHost) -> Result<Option<String>, Halt> {
     })
 }
 
-/// The lead's part of [`FAN_OUT`].
+/// Does the lead's part of [`FAN_OUT`]: hands out the units, and commits if they all succeed.
 fn fan_out(phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
     let unit = |id: &str, need: Option<&str>| WorkUnit {
         id: id.to_owned(),
@@ -42,8 +37,9 @@ fn fan_out(phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
         needs: Vec::from_iter(need.map(String::from)),
     };
     let results = phase.fan_out(&[unit("x", None), unit("y", None), unit("z", Some("x"))])?;
-    let succeeded = results.is_some_and(|all| all.iter().all(|it| it.outcome.succeeded))
-        && check_and_commit(phase)?.is_none();
+    let units_succeeded =
+        results.is_some_and(|results| results.iter().all(|unit| unit.outcome.succeeded));
+    let succeeded = units_succeeded && check_and_commit(phase)?.is_none();
     Ok(Outcome {
         succeeded,
         decision: None,
@@ -52,7 +48,7 @@ fn fan_out(phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
     })
 }
 
-/// Parses `ID STATUS DEPENDENCY...`.
+/// Parses one line of a backlog: `ID STATUS DEPENDENCY...`.
 fn parse_story(line: &str) -> Option<Story> {
     let mut words = line.split_whitespace().map(String::from);
     let id = words.next()?;
@@ -78,15 +74,15 @@ impl Plugins for Doubles {
         None
     }
 
-    /// The prompt is the feedback, and whatever the agent says is the phase's decision.
+    /// Asks the agent with the last feedback as its prompt. Its answer is the phase's decision.
     fn execute(&self, policy: &str, phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
         if policy == FAN_OUT && phase.item()?.is_none() {
             return fan_out(phase);
         }
         let mut answer = phase.ask_agent(phase.feedback().unwrap_or_default())?;
         if policy == JUDGE
-            && let (Ok(report), Submission::Accepted(artifact)) =
-                (&mut answer, phase.collect_artifact()?)
+            && let Submission::Accepted(artifact) = phase.collect_artifact()?
+            && let Ok(report) = &mut answer
         {
             report.final_text = artifact["verdict"]
                 .as_str()
@@ -138,7 +134,7 @@ impl Plugins for Doubles {
         }))
     }
 
-    /// It never gives up, so that only the engine's caps end a chain.
+    /// Never gives up, so that only the engine's caps end a chain.
     fn recover(
         &self,
         router: &str,

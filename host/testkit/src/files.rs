@@ -1,69 +1,78 @@
-//! The files of the user's checkout or of a worker's, by path.
+//! Access by path to the files of the user's checkout or of a worker's.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use ralph_model::WorkerId;
+use ralph_model::checkout::Activity;
 use ralph_model::ports::ProjectFiles;
 
 use crate::machine::Machine;
+use crate::paths::{PROJECT, file_key};
 use crate::repository::Files;
 
-/// The path at which every checkout appears.
-pub(crate) const PROJECT: &str = "/project";
-
-/// One checkout's files.
-pub(crate) struct DirFiles {
+/// The files of one checkout. No limit on the size of a read is enforced.
+pub(crate) struct CheckoutFiles {
     pub machine: Arc<Machine>,
-    /// `None` for the user's checkout.
+    /// The worker that owns the checkout, or `None` for the user.
     pub worker: Option<WorkerId>,
 }
 
-impl DirFiles {
-    fn with<T>(&self, act: impl FnOnce(&mut Files) -> T) -> io::Result<T> {
+impl CheckoutFiles {
+    /// Calls `act` with the files among which `path` lies, and with its key.
+    fn access<T>(&self, path: &Path, act: impl FnOnce(&mut Files, String) -> T) -> io::Result<T> {
         let mut state = self.machine.live()?;
-        Ok(match self.worker {
-            Some(worker) => act(&mut state.checkout(worker).files),
-            None => act(&mut state.user.files),
-        })
+        let files = match self.worker {
+            Some(worker) => state.files_for(worker, path),
+            None => &mut state.user.files,
+        };
+        Ok(act(files, file_key(path)))
+    }
+
+    fn text(&self, path: &Path) -> io::Result<Option<String>> {
+        self.access(path, |files, key| files.get(&key).cloned())
     }
 }
 
-/// The path from the project.
-pub(crate) fn relative(path: &Path) -> String {
-    path.strip_prefix(PROJECT)
-        .unwrap_or(path)
-        .display()
-        .to_string()
-}
-
-impl ProjectFiles for DirFiles {
+impl ProjectFiles for CheckoutFiles {
     fn absolute(&self, path: &Path) -> PathBuf {
         Path::new(PROJECT).join(path)
     }
 
     fn read(&self, path: &Path, _: u64) -> io::Result<Option<Vec<u8>>> {
-        self.with(|files| files.get(&relative(path)).cloned().map(String::into_bytes))
+        Ok(self.text(path)?.map(String::into_bytes))
     }
 
     fn excerpt(&self, path: &Path, _: u64) -> io::Result<String> {
-        self.with(|files| files.get(&relative(path)).cloned().unwrap_or_default())
+        Ok(self.text(path)?.unwrap_or_default())
     }
 
     fn list(&self, directory: &Path) -> Vec<String> {
-        let prefix = relative(directory) + "/";
-        let name = |path: &String| path.strip_prefix(&prefix).map(String::from);
-        self.with(|files| files.keys().filter_map(name).collect())
-            .unwrap_or_default()
+        let names = self.access(directory, |files, key| {
+            let prefix = key + "/";
+            let inside = files.keys().filter_map(|path| path.strip_prefix(&prefix));
+            inside.map(String::from).collect()
+        });
+        names.unwrap_or_default()
     }
 
     fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
         let text = String::from_utf8(content.to_owned()).map_err(io::Error::other)?;
-        self.with(|files| drop(files.insert(relative(path), text)))
+        self.access(path, |files, key| files.insert(key, text))?;
+        Ok(())
     }
 
     fn clear(&self, path: &Path) -> io::Result<()> {
-        self.with(|files| drop(files.remove(&relative(path))))
+        self.access(path, |files, key| files.remove(&key))?;
+        Ok(())
+    }
+}
+
+impl Activity for CheckoutFiles {
+    fn last_change(&self) -> Option<Timestamp> {
+        let state = self.machine.state();
+        state.checkouts.get(&self.worker?)?.last_write
     }
 }

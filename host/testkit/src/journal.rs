@@ -1,69 +1,42 @@
-//! A journal that can end the run at any record.
+//! The in-memory journal, which also injects the fault that a test has scheduled.
 
 use std::io;
 
 use ralph_model::ports::Journal;
 use ralph_model::{Record, digest};
 
+use crate::fault::Fault;
 use crate::machine::{Machine, killed};
-
-/// What cuts a run short at a record.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fault {
-    /// The process dies with all that leads up to the record done, and the record not written.
-    KillBefore,
-    /// The process dies as soon as the record is written.
-    KillAfter,
-    /// Like `KillBefore`, but the journal also loses the records since it was last synced.
-    PowerCut,
-    /// A person asks the run to stop.
-    Interrupt,
-}
-
-impl Fault {
-    pub const ALL: [Self; 4] = [
-        Self::KillBefore,
-        Self::KillAfter,
-        Self::PowerCut,
-        Self::Interrupt,
-    ];
-}
 
 impl Journal for Machine {
     fn append(&self, record: &Record) -> io::Result<()> {
         let mut state = self.live()?;
-        assert_eq!(
-            record.seq,
-            state.records.len() as u64 + 1,
-            "records are numbered in order"
-        );
-        // It goes through text, as to a file and back.
+        let next_seq = state.records.len() as u64 + 1;
+        assert_eq!(record.seq, next_seq, "records are numbered in order");
+        // A round trip through JSON loses whatever a real journal would lose.
         let record: Record = serde_json::from_slice(&serde_json::to_vec(record)?)?;
-        let fault = state
-            .fault
-            .take_if(|(seq, _)| *seq == record.seq)
-            .map(|(_, fault)| fault);
-        match fault {
-            Some(Fault::KillBefore) => {}
-            Some(Fault::PowerCut) => {
-                let last_synced = state
-                    .records
-                    .iter()
-                    .rposition(|it| it.step.must_be_synced());
-                state
-                    .records
-                    .truncate(last_synced.map_or(0, |index| index + 1));
+        let due = state.fault.take_if(|(seq, _)| *seq == record.seq);
+        match due.map(|(_, fault)| fault) {
+            None => state.records.push(record),
+            Some(Fault::Interrupt) => {
+                state.records.push(record);
+                state.is_interrupted = true;
             }
-            Some(Fault::KillAfter | Fault::Interrupt) | None => state.records.push(record),
+            Some(Fault::KillBefore) => state.is_killed = true,
+            Some(Fault::KillAfter) => {
+                state.records.push(record);
+                state.is_killed = true;
+            }
+            Some(Fault::PowerCut) => {
+                drop_unsynced(&mut state.records);
+                state.is_killed = true;
+            }
         }
-        state.is_interrupted |= fault == Some(Fault::Interrupt);
-        state.is_killed = fault.is_some_and(|fault| fault != Fault::Interrupt);
-        self.recorded.notify_all();
+        self.changed.notify_all();
         if state.is_killed {
-            Err(killed())
-        } else {
-            Ok(())
+            return Err(killed());
         }
+        Ok(())
     }
 
     fn put_blob(&self, bytes: &[u8]) -> io::Result<String> {
@@ -73,10 +46,15 @@ impl Journal for Machine {
     }
 
     fn blob(&self, digest: &str) -> io::Result<Vec<u8>> {
-        self.live()?
-            .blobs
-            .get(digest)
-            .cloned()
-            .ok_or(io::ErrorKind::NotFound.into())
+        let bytes = self.live()?.blobs.get(digest).cloned();
+        bytes.ok_or(io::ErrorKind::NotFound.into())
     }
+}
+
+/// Removes the records after the last one that had to be synced to disk.
+fn drop_unsynced(records: &mut Vec<Record>) {
+    let last_synced = records
+        .iter()
+        .rposition(|record| record.step.must_be_synced());
+    records.truncate(last_synced.map_or(0, |index| index + 1));
 }

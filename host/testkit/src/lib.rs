@@ -1,24 +1,28 @@
 //! In-memory ports and scripted agents, for testing the real engine in milliseconds.
 //!
-//! A [`World`] is one project with one run, which a [`Fault`] can cut short at any record.
+//! A [`World`] is one project with one run. A test gives it a workflow and a closure that plays
+//! the agent, acts as the [`User`], and can inject a [`Fault`] at any record of the journal.
 //!
-//! **Invariant:** no disk, process, git or WebAssembly. Files merge whole, the run always has a
-//! checkout of its own, and that starts without the user's uncommitted edits. Tests of anything
-//! finer need the real workspace.
+//! **Invariant:** no disk, process, git or WebAssembly. Files are merged whole, the run always has
+//! a checkout of its own, and that checkout starts without the user's uncommitted edits. A test of
+//! anything finer needs the real workspace.
+#![warn(missing_docs)]
 
 mod checkout;
 mod doubles;
+mod fault;
 mod files;
 mod journal;
 mod machine;
+mod paths;
 mod repository;
 mod scripts;
 mod user;
 pub mod workflows;
 mod world;
 
-pub use checkout::{CHECK_FILE, INSTALLED, LOCK_FILE};
-pub use journal::Fault;
+pub use fault::Fault;
+pub use paths::{CHECK_FILE, INSTALLED, LOCK_FILE, PROJECT, TEST_FILE};
 pub use repository::{Files, StoredCommit};
 pub use scripts::Attempt;
 pub use user::User;

@@ -1,53 +1,67 @@
-//! All that outlasts a run's process, and the clock.
+//! The simulated computer: everything that outlasts a run's process, and the clock.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use ralph_model::ports::Clock;
-use ralph_model::{CommitId, Halt, Record, WorkerId, Workflow};
+use ralph_model::{CommitId, Halt, Message, Record, WorkerId, Workflow};
 
-use crate::checkout::Snapshot;
-use crate::journal::Fault;
+use crate::fault::Fault;
+use crate::paths::{INSTALLED, file_key, is_in_project};
 use crate::repository::{Files, Repository, StoredCommit, copy_file};
 
-/// Turns a script that waits for something that never comes into a failed test.
+/// The real time for which a script may wait for a record, before its test fails.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
-/// What every port works on.
+/// The simulated computer, which all the ports share.
 pub(crate) struct Machine {
     state: Mutex<MachineState>,
-    /// Signalled with each record, and at a fault.
-    pub recorded: Condvar,
-    /// The backlog's path, if the run has one.
+    /// Wakes the scripts that wait, after each record and each fault.
+    pub changed: Condvar,
+    /// The backlog's path, if the run has a backlog.
     pub backlog: Option<String>,
-    /// The files and directories whose changes are nobody's work.
-    untracked: Vec<PathBuf>,
+    /// The files and directories whose changes do not count as work.
+    untracked: Vec<String>,
 }
 
+/// The contents of the simulated disk, and the state of the run's process.
 #[derive(Default)]
 pub(crate) struct MachineState {
+    /// All commits, whoever made them.
     pub repository: Repository,
+    /// The user's checkout. Its files include those outside the project.
     pub user: Directory,
-    /// The run's own branches in the user's repository.
-    pub branches: BTreeMap<String, CommitId>,
-    /// Until when another git command holds a lock in the user's checkout.
+    /// The branches and other references that the run has made in the user's repository.
+    pub references: BTreeMap<String, CommitId>,
+    /// The time until which another git command holds a lock in the user's checkout.
     pub locked_until: Timestamp,
+    /// The workers' checkouts.
     pub checkouts: BTreeMap<WorkerId, Directory>,
-    /// Each checkout that is in a trial, as it was before.
+    /// The state to which each checkout that is in a trial goes back afterwards.
     pub trials: BTreeMap<WorkerId, Directory>,
+    /// All snapshots. A snapshot's id is its index.
     pub snapshots: Vec<Snapshot>,
-    /// The files on each shelf, as they were before and after being shelved.
-    pub shelves: BTreeMap<String, [Files; 2]>,
+    /// The shelves, by name.
+    pub shelves: BTreeMap<String, ShelfContent>,
+    /// The journal's records.
     pub records: Vec<Record>,
+    /// The journal's blobs, by digest.
     pub blobs: BTreeMap<String, Vec<u8>>,
+    /// The messages that the user has sent to the run, oldest first.
+    pub inbox: Vec<Message>,
+    /// The time on the clock.
+    pub now: Timestamp,
+    /// The length of each sleep of the run's.
     pub sleeps: Vec<Duration>,
-    /// The fault to come, and the number of the record at which it does.
+    /// The fault to inject, with the number of the record at which it is due.
     pub fault: Option<(u64, Fault)>,
+    /// Whether the run's process is dead.
     pub is_killed: bool,
+    /// Whether a person has asked the run to stop.
     pub is_interrupted: bool,
 }
 
@@ -56,73 +70,100 @@ pub(crate) struct MachineState {
 pub(crate) struct Directory {
     pub files: Files,
     pub head: CommitId,
+    /// The time at which an agent last wrote a file here.
+    pub last_write: Option<Timestamp>,
+}
+
+/// A saved state of a checkout.
+#[derive(Clone)]
+pub(crate) struct Snapshot {
+    pub directory: Directory,
+    pub baselines: Baselines,
+}
+
+/// The points from which a checkout's changes are counted.
+///
+/// The run's process keeps them in memory, so a kill loses all that no recorded snapshot has.
+#[derive(Clone)]
+pub(crate) struct Baselines {
+    /// The commit on which the run began.
+    pub base: CommitId,
+    /// The commit on which the pending commits lie.
+    pub accepted: CommitId,
+    /// The files at the start of the present cycle.
+    pub cycle_start: Files,
+    /// The files when their uncommitted changes were last delivered, unless a commit has followed.
+    pub delivered: Option<Files>,
+}
+
+/// The files that were changed in a checkout and then moved to a shelf.
+#[derive(Clone, Default)]
+pub(crate) struct ShelfContent {
+    /// The files with their changes.
+    pub shelved: Files,
+    /// The same files without the changes, as they were left in the checkout.
+    pub left: Files,
 }
 
 impl Machine {
-    /// A machine on which the user has one commit, with no files.
+    /// Creates a machine on which the user has one commit, with no files.
     pub(crate) fn new(workflow: &Workflow) -> Self {
         let mut state = MachineState::default();
-        let subject = "start".to_owned();
-        let root = StoredCommit {
-            parent: None,
-            subject,
-            files: Files::new(),
-            label: None,
-        };
-        state.user.head = state.repository.add(root);
-        let backlog = workflow.backlog().map(|spec| spec.path.as_path());
-        let untracked = workflow
-            .hidden_files()
-            .chain(backlog)
-            .chain([crate::INSTALLED.as_ref()]);
+        state.user.head = state.repository.add(StoredCommit {
+            subject: "start".to_owned(),
+            ..StoredCommit::default()
+        });
+        let backlog = workflow.backlog().map(|spec| file_key(&spec.path));
+        let mut untracked = Vec::from_iter(workflow.hidden_files().map(file_key));
+        untracked.extend(backlog.clone());
+        untracked.push(INSTALLED.to_owned());
         Self {
             state: Mutex::new(state),
-            recorded: Condvar::new(),
-            backlog: backlog.map(|path| path.display().to_string()),
-            untracked: untracked.map(Path::to_owned).collect(),
+            changed: Condvar::new(),
+            backlog,
+            untracked,
         }
     }
 
-    /// The state, for the test and the user, who outlive a kill.
+    /// Locks the state for the test or the user, both of which outlive a kill.
     pub(crate) fn state(&self) -> MutexGuard<'_, MachineState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The state, for a port. It fails after a kill, so that the threads that are left do nothing.
+    /// Locks the state for a port. Fails after a kill, so that the run's threads change nothing.
     pub(crate) fn live(&self) -> io::Result<MutexGuard<'_, MachineState>> {
-        Some(self.state())
-            .filter(|state| !state.is_killed)
-            .ok_or_else(killed)
+        let state = self.state();
+        if state.is_killed {
+            return Err(killed());
+        }
+        Ok(state)
     }
 
-    /// Blocks until the records satisfy `is_due`, or a fault has struck.
+    /// Blocks until the records satisfy `is_due`, or the run is killed or interrupted.
     pub(crate) fn wait_for(&self, is_due: impl Fn(&[Record]) -> bool) {
         let must_wait = |state: &mut MachineState| {
             !(state.is_killed || state.is_interrupted || is_due(&state.records))
         };
-        let waited = self
-            .recorded
-            .wait_timeout_while(self.state(), LONGEST_WAIT, must_wait);
-        let has_timed_out = waited.unwrap_or_else(PoisonError::into_inner).1.timed_out();
+        let (_state, wait) = self
+            .changed
+            .wait_timeout_while(self.state(), LONGEST_WAIT, must_wait)
+            .unwrap_or_else(PoisonError::into_inner);
         assert!(
-            !has_timed_out,
+            !wait.timed_out(),
             "a script waits for a record that does not come"
         );
     }
 
-    /// The files that count as work.
+    /// Returns those of `files` that count as work.
     pub(crate) fn tracked(&self, files: &Files) -> Files {
-        let is_untracked = |path: &str| {
-            self.untracked
-                .iter()
-                .any(|it| Path::new(path).starts_with(it))
-        };
         let mut files = files.clone();
-        files.retain(|path, _| !is_untracked(path));
+        for untracked in &self.untracked {
+            files.retain(|path, _| !Path::new(path).starts_with(untracked));
+        }
         files
     }
 
-    /// What a commit of `files` holds, if its parent holds `parent`. The backlog stays as it is.
+    /// Returns the content of a commit of `files`: the tracked ones, and the backlog of `parent`.
     pub(crate) fn staged(&self, files: &Files, parent: &Files) -> Files {
         let mut staged = self.tracked(files);
         if let Some(backlog) = &self.backlog {
@@ -132,26 +173,34 @@ impl Machine {
     }
 }
 
+/// Returns the error with which every port fails after a kill.
 pub(crate) fn killed() -> io::Error {
     io::Error::other("the process was killed")
 }
 
 impl MachineState {
-    pub(crate) fn now(&self) -> Timestamp {
-        Timestamp::UNIX_EPOCH + self.sleeps.iter().sum::<Duration>()
-    }
-
+    /// Returns a worker's checkout, which must be open.
     pub(crate) fn checkout(&mut self, worker: WorkerId) -> &mut Directory {
         self.checkouts
             .get_mut(&worker)
             .expect("a checkout is used only while it is open")
     }
+
+    /// Returns the files among which a worker finds `path`. Outside the project, they are the
+    /// user's.
+    pub(crate) fn files_for(&mut self, worker: WorkerId, path: impl AsRef<Path>) -> &mut Files {
+        if is_in_project(path) {
+            &mut self.checkout(worker).files
+        } else {
+            &mut self.user.files
+        }
+    }
 }
 
-/// Time passes only by sleeping, and sleeping takes none.
+/// A clock that never blocks: a sleep only moves it forward.
 impl Clock for Machine {
     fn now(&self) -> Timestamp {
-        self.state().now()
+        self.state().now
     }
 
     fn zone(&self) -> jiff::tz::TimeZone {
@@ -163,9 +212,10 @@ impl Clock for Machine {
         if state.is_interrupted {
             return Err(Halt::Interrupted);
         }
-        state
-            .sleeps
-            .extend(Some(duration).filter(|it| !it.is_zero()));
+        if !duration.is_zero() {
+            state.now += duration;
+            state.sleeps.push(duration);
+        }
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Commits that map paths to text, and a merge of whole files.
+//! A stand-in for git: commits that map paths to text, and a merge that takes each file whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,12 +8,17 @@ use ralph_model::{Commit, CommitId, digest};
 pub type Files = BTreeMap<String, String>;
 
 /// A commit, with all of its files.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct StoredCommit {
+    /// The commit before this one, or `None` for the root.
     pub parent: Option<CommitId>,
+    /// The first line of the message.
     pub subject: String,
+    /// The rest of the message.
+    pub body: String,
+    /// Every file in the commit, changed or not.
     pub files: Files,
-    /// The label under which the engine asked for it, if it did.
+    /// The label under which the engine asked for the commit, if it did.
     pub label: Option<String>,
 }
 
@@ -24,20 +29,20 @@ pub(crate) struct Repository {
 }
 
 impl Repository {
+    /// Stores a commit, and returns its id.
     pub(crate) fn add(&mut self, commit: StoredCommit) -> CommitId {
         let id = CommitId::new(digest(format!("{commit:?}")));
         self.commits.insert(id.clone(), commit);
         id
     }
 
-    /// Adds a commit that has no label.
+    /// Stores a commit that has no body and no label, and returns its id.
     pub(crate) fn commit(&mut self, parent: &CommitId, subject: &str, files: Files) -> CommitId {
-        let parent = Some(parent.clone());
         self.add(StoredCommit {
-            parent,
+            parent: Some(parent.clone()),
             subject: subject.to_owned(),
             files,
-            label: None,
+            ..StoredCommit::default()
         })
     }
 
@@ -49,6 +54,7 @@ impl Repository {
         &self.get(id).files
     }
 
+    /// Returns a commit's id and subject, as the engine knows them.
     pub(crate) fn describe(&self, id: &CommitId) -> Commit {
         Commit {
             id: id.clone(),
@@ -56,7 +62,7 @@ impl Repository {
         }
     }
 
-    /// The commits up to `tip`, oldest first.
+    /// Returns the commits up to `tip`, oldest first.
     pub(crate) fn history(&self, tip: &CommitId) -> Vec<CommitId> {
         let ids = std::iter::successors(Some(tip.clone()), |id| self.get(id).parent.clone());
         let mut ids: Vec<_> = ids.collect();
@@ -64,12 +70,13 @@ impl Repository {
         ids
     }
 
+    /// Returns whether `ancestor` is `tip`, or is in its history.
     pub(crate) fn contains(&self, tip: &CommitId, ancestor: &CommitId) -> bool {
         self.history(tip).contains(ancestor)
     }
 }
 
-/// The paths at which two sets of files differ.
+/// Returns the paths at which two sets of files differ.
 pub(crate) fn differences(one: &Files, other: &Files) -> Vec<String> {
     let paths: BTreeSet<_> = one.keys().chain(other.keys()).collect();
     paths
@@ -79,7 +86,7 @@ pub(crate) fn differences(one: &Files, other: &Files) -> Vec<String> {
         .collect()
 }
 
-/// Makes the file at `path` what it is in `source`, which may lack it.
+/// Copies one file from `source` to `target`, or deletes it if `source` lacks it.
 pub(crate) fn copy_file(source: &Files, path: &str, target: &mut Files) {
     match source.get(path) {
         Some(text) => target.insert(path.to_owned(), text.clone()),
@@ -90,16 +97,18 @@ pub(crate) fn copy_file(source: &Files, path: &str, target: &mut Files) {
 /// The first line of a file with a conflict.
 pub(crate) const CONFLICT_MARKER: &str = "<<<<<<<";
 
-/// Applies the changes from `before` to `after` to `target`. Returns the paths that `target` has
-/// changed in another way, which now have conflict markers.
+/// Applies the changes from `before` to `after` to `target`.
+///
+/// Returns the paths that `target` has changed in another way. Those files get conflict markers.
 pub(crate) fn apply(before: &Files, after: &Files, target: &mut Files) -> Vec<String> {
     let mut conflicts = Vec::new();
     for path in differences(before, after) {
-        if [before.get(&path), after.get(&path)].contains(&target.get(&path)) {
+        let current = target.get(&path);
+        if current == before.get(&path) || current == after.get(&path) {
             copy_file(after, &path, target);
             continue;
         }
-        let theirs = target.get(&path).cloned().unwrap_or_default();
+        let theirs = current.cloned().unwrap_or_default();
         let ours = after.get(&path).cloned().unwrap_or_default();
         let marked = format!("{CONFLICT_MARKER}\n{theirs}\n=======\n{ours}\n>>>>>>>");
         target.insert(path.clone(), marked);

@@ -1,69 +1,79 @@
 //! Agents and checks that are closures over a checkout's files.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use ralph_model::ports::{Agents, AttemptObserver, AttemptRequest, Checks, Diagnosis};
 use ralph_model::{Check, CheckReport, Event, Halt, Record, WorkerId};
 
-use crate::files::relative;
 use crate::machine::Machine;
-use crate::repository::Files;
+use crate::paths::file_key;
+use crate::repository::{Files, apply};
 use crate::user::User;
 
+/// A closure that plays every agent.
 pub(crate) type AgentScript = dyn Fn(&Attempt<'_>) + Send + Sync;
-/// The error is the output of a check that fails.
-pub(crate) type CheckScript = dyn Fn(&Check, &Files) -> Result<(), String> + Send + Sync;
+/// A closure that plays every check. Its error is the output of a check that fails.
+pub(crate) type CheckScript = dyn Fn(&Check, &mut Files) -> Result<(), String> + Send + Sync;
 
 /// The agents and the checks of one worker.
 pub(crate) struct Scripts {
     pub machine: Arc<Machine>,
+    /// The worker in whose checkout they work.
     pub worker: WorkerId,
     pub agent: Arc<AgentScript>,
     pub check: Arc<CheckScript>,
 }
 
-/// One attempt, as a scripted agent sees it. After a kill, nothing that it does changes a file.
+/// One attempt, as a scripted agent sees it. After a kill, its methods change no file.
 pub struct Attempt<'a> {
+    /// The engine's request, with the prompt.
     pub request: &'a AttemptRequest,
+    /// The engine's side of the attempt, to which a real adapter reports.
+    pub observer: &'a dyn AttemptObserver,
     machine: &'a Arc<Machine>,
     worker: WorkerId,
-    observer: &'a dyn AttemptObserver,
+    /// The reason for which the engine has ended the attempt, if it has.
+    halt: OnceCell<Halt>,
 }
 
 impl Attempt<'_> {
-    /// One of the variables that the agent's process gets.
+    /// Returns one of the environment variables that the agent's process would get.
     pub fn variable(&self, name: &str) -> Option<&str> {
-        self.request
-            .env
-            .iter()
-            .find(|(it, _)| it == name)
-            .map(|(_, value)| value.as_str())
+        let (_, value) = self.request.env.iter().find(|(key, _)| key == name)?;
+        Some(value)
     }
 
-    /// The story's id, which is empty if there is no story.
+    /// Returns the story's id, or an empty string if there is no story.
     pub fn story(&self) -> &str {
         self.variable("RALPH_STORY").unwrap_or_default()
     }
 
+    /// Returns the name of the phase.
     pub fn phase(&self) -> &str {
         self.variable("RALPH_PHASE").unwrap_or_default()
     }
 
+    /// Returns the text of a file, if it exists.
     pub fn read(&self, path: &str) -> Option<String> {
-        self.machine
-            .state()
-            .checkout(self.worker)
-            .files
-            .get(&relative(path.as_ref()))
-            .cloned()
+        let mut state = self.machine.state();
+        let files = state.files_for(self.worker, path);
+        files.get(&file_key(path)).cloned()
     }
 
+    /// Creates or replaces a file.
     pub fn write(&self, path: &str, text: &str) {
         if let Ok(mut state) = self.machine.live() {
-            state
-                .checkout(self.worker)
-                .files
-                .insert(relative(path.as_ref()), text.to_owned());
+            let files = state.files_for(self.worker, path);
+            files.insert(file_key(path), text.to_owned());
+            state.checkout(self.worker).last_write = Some(state.now);
+        }
+    }
+
+    /// Deletes a file, if it exists.
+    pub fn remove(&self, path: &str) {
+        if let Ok(mut state) = self.machine.live() {
+            state.files_for(self.worker, path).remove(&file_key(path));
         }
     }
 
@@ -76,27 +86,37 @@ impl Attempt<'_> {
         let parent = state.repository.files(&directory.head);
         let files = self.machine.staged(&directory.files, parent);
         if files != *parent {
-            state.checkout(self.worker).head =
-                state.repository.commit(&directory.head, subject, files);
+            let commit = state.repository.commit(&directory.head, subject, files);
+            state.checkout(self.worker).head = commit;
         }
     }
 
-    /// Reports what a parser would: text, usage or a failure.
+    /// Reports an event, as a parser would: text, usage or a failure, for example.
     pub fn emit(&self, event: Event) {
         self.observer.event(&event);
     }
 
-    /// Reads the journal so far.
+    /// Asks the engine whether the attempt may go on, as the host does while a real agent works.
+    ///
+    /// After a refusal, the attempt counts as cut short, whatever else the script does.
+    pub fn may_go_on(&self) -> bool {
+        if let Err(halt) = self.observer.may_go_on() {
+            self.halt.get_or_init(|| halt);
+        }
+        self.halt.get().is_none()
+    }
+
+    /// Calls `read` with the journal's records so far.
     pub fn read_journal<T>(&self, read: impl FnOnce(&[Record]) -> T) -> T {
         read(&self.machine.state().records)
     }
 
-    /// Blocks until the journal satisfies `is_due`, which puts parallel workers in a known order.
+    /// Blocks until the journal satisfies `is_due`. Tests put parallel workers in order with it.
     pub fn wait_for(&self, is_due: impl Fn(&[Record]) -> bool) {
         self.machine.wait_for(is_due);
     }
 
-    /// The user, for what they do while the agent works.
+    /// Returns the user, so that a test can have them act while the agent works.
     pub fn user(&self) -> User {
         User(Arc::clone(self.machine))
     }
@@ -108,41 +128,47 @@ impl Agents for Scripts {
         request: AttemptRequest,
         observer: Arc<dyn AttemptObserver>,
     ) -> Result<(), Halt> {
+        // A dead process starts no agent.
         drop(self.machine.live()?);
-        let machine = &self.machine;
-        (self.agent)(&Attempt {
+        let attempt = Attempt {
             request: &request,
-            machine,
-            worker: self.worker,
             observer: &*observer,
-        });
-        if machine.live()?.is_interrupted {
-            Err(Halt::Interrupted)
-        } else {
-            Ok(())
+            machine: &self.machine,
+            worker: self.worker,
+            halt: OnceCell::new(),
+        };
+        (self.agent)(&attempt);
+        if self.machine.live()?.is_interrupted {
+            return Err(Halt::Interrupted);
+        }
+        match attempt.halt.into_inner() {
+            Some(halt) => Err(halt),
+            None => Ok(()),
         }
     }
 }
 
 impl Checks for Scripts {
     fn run(&self, check: &Check, _: &str) -> Result<CheckReport, Halt> {
-        let files = self.machine.live()?.checkout(self.worker).files.clone();
-        let failure = (self.check)(check, &files).err();
-        let passed = failure.is_none();
+        let before = self.machine.live()?.checkout(self.worker).files.clone();
+        let mut after = before.clone();
+        let failure = (self.check)(check, &mut after).err();
+        let mut state = self.machine.live()?;
+        apply(&before, &after, &mut state.checkout(self.worker).files);
         Ok(CheckReport {
             name: check.name.clone(),
-            passed,
+            passed: failure.is_none(),
             output_tail: failure.unwrap_or_default(),
         })
     }
 
-    /// It knows the outputs `NAME: not found` and `No module named NAME`.
+    /// Recognises the outputs `NAME: not found` and `No module named NAME`.
     fn diagnose(&self, report: &CheckReport) -> Option<Diagnosis> {
         let output = &report.output_tail;
-        let program = output.strip_suffix(": not found").map(String::from);
-        let module = output.strip_prefix("No module named ").map(String::from);
-        program
-            .map(Diagnosis::MissingProgram)
-            .or(module.map(Diagnosis::MissingModule))
+        if let Some(program) = output.strip_suffix(": not found") {
+            return Some(Diagnosis::MissingProgram(program.to_owned()));
+        }
+        let module = output.strip_prefix("No module named ")?;
+        Some(Diagnosis::MissingModule(module.to_owned()))
     }
 }

@@ -1,27 +1,26 @@
-//! The user's checkout: what they do in it, and how the run delivers to it.
+//! The simulated user: what they do to their checkout and to the run, and how the run delivers
+//! work to them.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use ralph_model::checkout::{CommitDelivery, Destination};
+use ralph_model::ports::Inbox;
 use ralph_model::text::list;
-use ralph_model::{Commit, CommitId, Halt};
+use ralph_model::{Commit, CommitId, Halt, Message};
 
 use crate::machine::Machine;
 use crate::repository::{Files, StoredCommit, apply, copy_file};
 
-/// The user, who may act at any time.
+/// The person who started the run. They may act at any time, also from within a script.
 #[derive(Clone)]
 pub struct User(pub(crate) Arc<Machine>);
 
 impl User {
     /// Saves a file, and leaves it uncommitted.
     pub fn write(&self, path: &str, text: &str) {
-        self.0
-            .state()
-            .user
-            .files
-            .insert(path.to_owned(), text.to_owned());
+        let files = &mut self.0.state().user.files;
+        files.insert(path.to_owned(), text.to_owned());
     }
 
     /// Discards the uncommitted edit of a file.
@@ -34,39 +33,73 @@ impl User {
         );
     }
 
-    /// Saves a file and commits it alone, as `user: PATH`.
+    /// Saves a file and commits it alone, with the subject `user: PATH`.
     pub fn commit(&self, path: &str, text: &str) {
+        let file = Files::from([(path.to_owned(), text.to_owned())]);
+        self.commit_files(&format!("user: {path}"), file);
+    }
+
+    /// Saves some files and commits only those.
+    pub fn commit_files(&self, subject: &str, changed: Files) {
         let state = &mut *self.0.state();
         let mut files = state.repository.files(&state.user.head).clone();
-        files.insert(path.to_owned(), text.to_owned());
-        copy_file(&files, path, &mut state.user.files);
-        state.user.head =
-            state
-                .repository
-                .commit(&state.user.head, &format!("user: {path}"), files);
+        files.extend(changed.clone());
+        state.user.files.extend(changed);
+        state.user.head = state.repository.commit(&state.user.head, subject, files);
     }
 
-    /// Runs a git command that holds the index's lock for so long.
+    /// Starts a git command that holds the index's lock for this long.
     pub fn hold_lock(&self, length: Duration) {
         let mut state = self.0.state();
-        state.locked_until = state.now() + length;
+        state.locked_until = state.now + length;
     }
 
-    /// The files in their checkout.
+    /// Lets time pass. A script calls this to be slow.
+    pub fn wait(&self, length: Duration) {
+        self.0.state().now += length;
+    }
+
+    /// Sends the run a message, as `ralph steer` and `ralph answer` do.
+    pub fn send(&self, message: Message) {
+        self.0.state().inbox.push(message);
+    }
+
+    /// Asks the run to stop, as Ctrl-C does.
+    pub fn interrupt(&self) {
+        self.0.state().is_interrupted = true;
+        self.0.changed.notify_all();
+    }
+
+    /// Kills the run's process.
+    pub fn kill(&self) {
+        self.0.state().is_killed = true;
+        self.0.changed.notify_all();
+    }
+
+    /// Returns the files in the user's checkout.
     pub fn files(&self) -> Files {
         self.0.state().user.files.clone()
     }
 
-    /// The commits on their branch, oldest first, without the empty one at its root.
+    /// Returns the commits on the user's branch, oldest first, without the empty one at its root.
     pub fn log(&self) -> Vec<StoredCommit> {
         let head = self.0.state().user.head.clone();
         self.log_to(&head)
     }
 
-    /// The same for a branch that the run has made.
-    pub fn log_of(&self, branch: &str) -> Option<Vec<StoredCommit>> {
-        let tip = self.0.state().branches.get(branch).cloned();
-        tip.map(|tip| self.log_to(&tip))
+    /// Returns the commits on a branch or other reference that the run has made, like
+    /// [`Self::log`].
+    pub fn log_of(&self, reference: &str) -> Option<Vec<StoredCommit>> {
+        let tip = self.0.state().references.get(reference).cloned()?;
+        Some(self.log_to(&tip))
+    }
+
+    /// Returns whether the run has a backlog, and the user's latest commit holds it.
+    pub(crate) fn has_committed_backlog(&self) -> bool {
+        let state = self.0.state();
+        let files = state.repository.files(&state.user.head);
+        let backlog = self.0.backlog.as_ref();
+        backlog.is_some_and(|path| files.contains_key(path))
     }
 
     fn log_to(&self, tip: &CommitId) -> Vec<StoredCommit> {
@@ -77,6 +110,13 @@ impl User {
             .skip(1)
             .map(|id| repository.get(id).clone())
             .collect()
+    }
+}
+
+impl Inbox for User {
+    fn messages(&self) -> Vec<(String, Message)> {
+        let ids = (1_u32..).map(|number| number.to_string());
+        ids.zip(self.0.state().inbox.clone()).collect()
     }
 }
 
@@ -95,7 +135,7 @@ impl Destination for User {
         Ok(is_there.then(|| state.repository.describe(commit)))
     }
 
-    /// It leaves the backlog's file alone, which the engine writes itself.
+    /// Fast-forwards the user's branch and files, except the backlog, which the engine writes.
     fn deliver(&mut self, commit: &CommitId) -> Result<CommitDelivery, Halt> {
         let state = &mut *self.0.live()?;
         if state.repository.contains(&state.user.head, commit) {
@@ -106,7 +146,7 @@ impl Destination for User {
                 "your branch has other commits".to_owned(),
             ));
         }
-        if state.now() < state.locked_until {
+        if state.now < state.locked_until {
             return Ok(CommitDelivery::Locked);
         }
         let before = self.0.tracked(state.repository.files(&state.user.head));
@@ -125,19 +165,22 @@ impl Destination for User {
     }
 
     fn keep_branch(&mut self, label: Option<&str>, commit: &CommitId) -> Result<String, Halt> {
-        let name = label.map_or_else(
-            || "ralph/run".to_owned(),
-            |label| format!("ralph/run-{label}"),
-        );
-        self.0.live()?.branches.insert(name.clone(), commit.clone());
+        let name = match label {
+            Some(label) => format!("ralph/run-{label}"),
+            None => "ralph/run".to_owned(),
+        };
+        self.0
+            .live()?
+            .references
+            .insert(name.clone(), commit.clone());
         Ok(name)
     }
 
     fn has_branch(&mut self, name: &str) -> Result<bool, Halt> {
-        Ok(self.0.live()?.branches.contains_key(name))
+        Ok(self.0.live()?.references.contains_key(name))
     }
 
-    /// This user never rewrites history, so it goes by the commits' ids.
+    /// Goes by the commits' ids alone, since this user never rewrites history.
     fn taken_back(&mut self, commits: &[CommitId]) -> Result<Vec<CommitId>, Halt> {
         let state = self.0.live()?;
         let is_gone = |commit: &&CommitId| !state.repository.contains(&state.user.head, commit);
@@ -150,11 +193,10 @@ impl Destination for User {
 
     fn backlog_at(&mut self, commit: &CommitId) -> Result<Option<Vec<u8>>, Halt> {
         let state = self.0.live()?;
-        let text = self
-            .0
-            .backlog
-            .as_ref()
-            .and_then(|path| state.repository.files(commit).get(path));
+        let Some(path) = &self.0.backlog else {
+            return Ok(None);
+        };
+        let text = state.repository.files(commit).get(path);
         Ok(text.cloned().map(String::into_bytes))
     }
 

@@ -1,4 +1,4 @@
-//! Workflows for the plugins' test doubles.
+//! Builders of small workflows, and the names of the test doubles that serve as their plugins.
 
 use ralph_model::{
     Agent, BacklogSpec, Chain, Check, Contract, CounterSpec, Edge, Eligibility, Phase, PluginUse,
@@ -7,27 +7,30 @@ use ralph_model::{
 
 /// The backlog's path. Each of its lines is `ID STATUS DEPENDENCY...`.
 pub const BACKLOG: &str = "backlog";
-/// The policy that only asks the agent. What that says, if anything, is the label of the way out.
+/// The policy that only asks the agent. Any text in the answer is the label of the edge to take.
 pub const ASK: &str = "ask";
-/// The policy that also has the agent mend what fails, and commits as `feat: ID`.
+/// The policy that also has the agent repair failing checks, and then commits as `feat: ID`.
 pub const COMMIT: &str = "commit";
-/// The policy that takes the agent's artifact. Any `verdict` in it but `accept` is the way out.
+/// The policy that collects the agent's artifact. Its `verdict`, unless that is `accept`, is the
+/// label of the edge to take.
 pub const JUDGE: &str = "judge";
-/// Like [`COMMIT`], but workers do the units `x`, `y` and `z`, of which the last needs the first.
+/// The policy that has workers do the units `x`, `y` and `z`, and then commits like [`COMMIT`]. The
+/// unit `z` needs `x`.
 pub const FAN_OUT: &str = "fan-out";
-/// A router that meets every setback with a rest of no length. Any other retries.
+/// The router that answers every failed attempt with a cooldown of no length. A router of any other
+/// name retries.
 pub const PATIENT_ROUTER: &str = "patient";
-/// The success terminal.
+/// The name of the success terminal.
 pub const DONE: &str = "done";
-/// How often an answer may be refused, or a story sent back.
+/// The number of times that an answer may be refused, or a story sent back.
 pub const MAX_REFUSALS: u32 = 2;
-/// The failed iterations after which a story is blocked.
+/// The number of failed iterations after which a story is blocked.
 pub const MAX_FAILURES: u32 = 2;
 
 const FAILED: &str = "failed";
 const ITERATION: &str = "iteration";
 
-/// A phase with one agent, that leads to `next` if it succeeds.
+/// Returns a phase that has one agent, and leads to `next` if it succeeds.
 pub fn phase(policy: &str, next: &str) -> WorkPhase {
     let plugin = |name: &str| PluginUse {
         name: name.to_owned(),
@@ -51,7 +54,7 @@ pub fn phase(policy: &str, next: &str) -> WorkPhase {
     }
 }
 
-/// A phase whose agent may not edit, and hands in an artifact of this type.
+/// Returns a phase whose agent may not edit, and hands in an artifact of the type `kind`.
 pub fn judging_phase(kind: &str, next: &str) -> WorkPhase {
     let contract = Contract {
         kind: kind.to_owned(),
@@ -69,6 +72,7 @@ pub fn judging_phase(kind: &str, next: &str) -> WorkPhase {
     }
 }
 
+/// Returns an edge that has no condition and changes no counter.
 pub fn edge(label: &str, target: &str) -> Edge {
     Edge {
         label: label.to_owned(),
@@ -77,6 +81,7 @@ pub fn edge(label: &str, target: &str) -> Edge {
     }
 }
 
+/// Returns a check that must pass, and whose command is its name.
 pub fn check(name: &str) -> Check {
     Check {
         name: name.to_owned(),
@@ -89,7 +94,8 @@ pub fn check(name: &str) -> Check {
     }
 }
 
-/// A graph that is gone through once, from its first phase, with the check `test`.
+/// Returns a workflow that goes through these phases once, from the first, and has the check
+/// `test`.
 pub fn pipeline(phases: Vec<(&str, WorkPhase)>) -> Workflow {
     let entry = phases
         .first()
@@ -108,7 +114,8 @@ pub fn pipeline(phases: Vec<(&str, WorkPhase)>) -> Workflow {
     }
 }
 
-/// The same graph for each story of [`BACKLOG`].
+/// Returns a workflow that goes through these phases for each story of [`BACKLOG`], `jobs` stories
+/// at a time.
 pub fn build(jobs: u32, phases: Vec<(&str, WorkPhase)>) -> Workflow {
     let backlog = BacklogSpec {
         path: BACKLOG.into(),
@@ -129,15 +136,12 @@ pub fn build(jobs: u32, phases: Vec<(&str, WorkPhase)>) -> Workflow {
         last_terminal: None,
         backlog: Some(backlog),
     };
+    let iterations = CounterSpec {
+        cap: 100,
+        is_budget: true,
+    };
     Workflow {
-        counters: [(
-            ITERATION.to_owned(),
-            CounterSpec {
-                cap: 100,
-                is_budget: true,
-            },
-        )]
-        .into(),
+        counters: [(ITERATION.to_owned(), iterations)].into(),
         repeat: Some(repeat),
         ..pipeline(phases)
     }

@@ -1,25 +1,24 @@
-//! Puts the ports together, and starts or resumes the run.
+//! The entry point for tests: it puts the ports together, and starts or resumes the run.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use ralph_engine::{Ports, Run, Start, State, UntrackedTree};
 use ralph_model::checkout::{CheckoutStart, WorkTree, WorkerEnv, WorkerFactory};
-use ralph_model::ports::{Inbox, Incidents, Observer, Plugins};
-use ralph_model::{
-    Check, Committer, Diagnostic, Ending, Event, Halt, Message, Record, WorkerId, Workflow,
-};
+use ralph_model::ports::{Incidents, Observer, Plugins};
+use ralph_model::{Check, Committer, Diagnostic, Ending, Event, Halt, Record, WorkerId, Workflow};
 
 use crate::checkout::Checkout;
 use crate::doubles::Doubles;
-use crate::files::{DirFiles, PROJECT};
-use crate::journal::Fault;
+use crate::fault::Fault;
+use crate::files::CheckoutFiles;
 use crate::machine::Machine;
+use crate::paths::PROJECT;
 use crate::repository::Files;
 use crate::scripts::{AgentScript, Attempt, CheckScript, Scripts};
 use crate::user::User;
 
-/// A project in memory, with one run.
+/// A project in memory, with one run. Clones share the project and the run's journal.
 #[derive(Clone)]
 pub struct World {
     machine: Arc<Machine>,
@@ -30,7 +29,8 @@ pub struct World {
 }
 
 impl World {
-    /// A world with no files, whose checks pass and whose plugins are the test doubles.
+    /// Creates a world with no files, in which `agent` plays every agent. Its checks pass, and its
+    /// plugins are the test doubles that [`crate::workflows`] names.
     pub fn new(workflow: Workflow, agent: impl Fn(&Attempt<'_>) + Send + Sync + 'static) -> Self {
         Self {
             machine: Arc::new(Machine::new(&workflow)),
@@ -41,11 +41,20 @@ impl World {
         }
     }
 
-    /// Has `check` stand in for every check and gate. Its error is the output of one that fails.
+    /// Has `check` play every check and gate. Its error is the output of one that fails.
     #[must_use]
     pub fn with_checks(
         self,
         check: impl Fn(&Check, &Files) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        self.with_checks_that_write(move |declared, files| check(declared, files))
+    }
+
+    /// Has `check` play every check and gate, and lets it change files, as a formatter does.
+    #[must_use]
+    pub fn with_checks_that_write(
+        self,
+        check: impl Fn(&Check, &mut Files) -> Result<(), String> + Send + Sync + 'static,
     ) -> Self {
         Self {
             check: Arc::new(check),
@@ -53,24 +62,64 @@ impl World {
         }
     }
 
+    /// Replaces the test doubles with other plugins.
     #[must_use]
     pub fn with_plugins(self, plugins: Arc<dyn Plugins>) -> Self {
         Self { plugins, ..self }
     }
 
+    /// Returns the user, through whom a test sets the project up and looks at the results.
     pub fn user(&self) -> User {
         User(Arc::clone(&self.machine))
     }
 
-    /// Has the next [`Self::run`] meet a fault at the record with this number, counted from 1.
+    /// Returns the workflow, for a change that applies from the next [`Self::run`] on.
+    pub fn workflow_mut(&mut self) -> &mut Workflow {
+        &mut self.workflow
+    }
+
+    /// Injects a fault into the next [`Self::run`], at the record with this number, counted from 1.
     pub fn fail_at(&self, seq: u64, fault: Fault) {
         self.machine.state().fault = Some((seq, fault));
     }
 
-    /// Starts the run, or resumes it if the journal has anything. After a kill it returns an error.
+    /// Starts the run, or resumes it if its journal has records. Returns an error after a kill.
     pub fn run(&self) -> Result<Ending, Halt> {
+        self.start_process(false)
+    }
+
+    /// Resumes the run with another workflow, as after the configuration has been read anew.
+    pub fn run_reloaded(&mut self, workflow: Workflow) -> Result<Ending, Halt> {
+        self.workflow = workflow;
+        self.start_process(true)
+    }
+
+    /// Returns the journal's records.
+    pub fn records(&self) -> Vec<Record> {
+        self.machine.state().records.clone()
+    }
+
+    /// Returns the length of each sleep of the run's.
+    pub fn sleeps(&self) -> Vec<Duration> {
+        self.machine.state().sleeps.clone()
+    }
+
+    /// Returns the files in the lead's checkout, which may not have reached the user.
+    pub fn lead_files(&self) -> Files {
+        self.machine.state().checkout(WorkerId::Lead).files.clone()
+    }
+
+    /// Returns the files on the shelf with this name, if there is one.
+    pub fn shelf(&self, name: &str) -> Option<Files> {
+        Some(self.machine.state().shelves.get(name)?.shelved.clone())
+    }
+
+    /// Does what one `ralph` process would, from reading the journal to recording the run's end.
+    fn start_process(&self, reloaded: bool) -> Result<Ending, Halt> {
         let mut state = State::default();
-        self.records().iter().for_each(|record| state.apply(record));
+        for record in self.records() {
+            state.apply(&record);
+        }
         let checkout = match state.snapshot() {
             Some(snapshot) => CheckoutStart::Resumed(snapshot.clone()),
             None => CheckoutStart::Fresh(self.machine.state().user.head.clone()),
@@ -78,7 +127,7 @@ impl World {
         let start = match state.setup() {
             Some(_) => Start::Resume {
                 state: Box::new(state),
-                reloaded: false,
+                reloaded,
                 renews_budget: false,
             },
             None => Start::New {
@@ -87,15 +136,11 @@ impl World {
             },
         };
         let ports = self.ports(&checkout)?;
+        let workflow = self.workflow.clone();
         let flags = serde_json::Value::Null;
-        let run = Run::begin(
-            "run".to_owned(),
-            self.workflow.clone(),
-            &flags,
-            ports,
-            start,
-        );
+        let run = Run::begin("run".to_owned(), workflow, &flags, ports, start);
         let ending = run.and_then(|run| run.run(None));
+
         let mut machine = self.machine.state();
         machine.fault = None;
         machine.is_killed = false;
@@ -103,45 +148,35 @@ impl World {
         ending
     }
 
-    /// The journal.
-    pub fn records(&self) -> Vec<Record> {
-        self.machine.state().records.clone()
-    }
-
-    /// Each time that the run has slept.
-    pub fn sleeps(&self) -> Vec<Duration> {
-        self.machine.state().sleeps.clone()
-    }
-
     fn ports(&self, checkout: &CheckoutStart) -> Result<Ports, Halt> {
+        let commits = self.workflow.committer == Committer::Ralph;
         Ok(Ports {
             plugins: Arc::clone(&self.plugins),
             clock: self.machine.clone(),
             journal: self.machine.clone(),
-            observer: Arc::new(Silence),
-            inbox: Arc::new(Silence),
+            observer: Arc::new(NoOp),
+            inbox: Arc::new(self.user()),
             mask: str::to_owned,
             turns: None,
-            project_files: Arc::new(DirFiles {
-                machine: self.machine.clone(),
-                worker: None,
-            }),
+            project_files: self.files_of(None),
             destination: Box::new(self.user()),
-            commits_backlog: self.workflow.backlog().is_some()
-                && self.workflow.committer == Committer::Ralph,
+            commits_backlog: commits && self.user().has_committed_backlog(),
             lead: self.open(WorkerId::Lead, checkout)?,
             factory: Some(Arc::new(self.clone())),
         })
     }
 
-    fn open(&self, worker: WorkerId, start: &CheckoutStart) -> Result<WorkerEnv, Halt> {
-        Ok(self.env(
-            worker,
-            Box::new(Checkout::open(self.machine.clone(), worker, start)?),
-        ))
+    fn files_of(&self, worker: Option<WorkerId>) -> Arc<CheckoutFiles> {
+        let machine = Arc::clone(&self.machine);
+        Arc::new(CheckoutFiles { machine, worker })
     }
 
-    /// The surroundings of a worker that works in the checkout of `owner`.
+    fn open(&self, worker: WorkerId, start: &CheckoutStart) -> Result<WorkerEnv, Halt> {
+        let checkout = Checkout::open(Arc::clone(&self.machine), worker, start)?;
+        Ok(self.env(worker, Box::new(checkout)))
+    }
+
+    /// Returns the ports of a worker that works in the checkout of `owner`.
     fn env(&self, owner: WorkerId, tree: Box<dyn WorkTree>) -> WorkerEnv {
         let scripts = Arc::new(Scripts {
             machine: Arc::clone(&self.machine),
@@ -149,16 +184,14 @@ impl World {
             agent: Arc::clone(&self.agent),
             check: Arc::clone(&self.check),
         });
+        let files = self.files_of(Some(owner));
         WorkerEnv {
             agents: scripts.clone(),
             checks: scripts,
             tree,
-            activity: Arc::new(UntrackedTree),
-            files: Arc::new(DirFiles {
-                machine: self.machine.clone(),
-                worker: Some(owner),
-            }),
-            incidents: Arc::new(Silence),
+            activity: files.clone(),
+            files,
+            incidents: Arc::new(NoOp),
         }
     }
 }
@@ -169,34 +202,26 @@ impl WorkerFactory for World {
     }
 
     fn release_checkout(&self, worker: u32) -> Result<(), Halt> {
-        self.machine
-            .live()?
-            .checkouts
-            .remove(&WorkerId::Numbered(worker));
+        let worker = WorkerId::Numbered(worker);
+        self.machine.live()?.checkouts.remove(&worker);
         Ok(())
     }
 
-    /// Nothing confines the worker to its directories.
+    /// Opens the lead's checkout. Without a sandbox, the worker can write all of it.
     fn open_dirs(&self, _: u32, _: &[String]) -> Result<WorkerEnv, Halt> {
         Ok(self.env(WorkerId::Lead, UntrackedTree::open()))
     }
 }
 
-/// Nobody watches the run or writes to it, and it has no sandbox.
-struct Silence;
+/// The ports that do nothing here, since the run has no display and no sandbox.
+struct NoOp;
 
-impl Observer for Silence {
+impl Observer for NoOp {
     fn record(&self, _: &Record) {}
     fn event(&self, _: &Event) {}
 }
 
-impl Inbox for Silence {
-    fn messages(&self) -> Vec<(String, Message)> {
-        Vec::new()
-    }
-}
-
-impl Incidents for Silence {
+impl Incidents for NoOp {
     fn take(&self) -> Vec<Diagnostic> {
         Vec::new()
     }

@@ -1,4 +1,6 @@
-//! A fault at every record, and then a resumption.
+//! Runs that meet a fault at each record in turn, and are then resumed.
+//!
+//! Unless `CI` is set, only a sample of the records is tried.
 
 use ralph_model::{Committer, FanOut, RunResult, Step, Workflow};
 use ralph_testkit::workflows::{self, ASK, COMMIT, DONE, FAN_OUT, phase};
@@ -8,21 +10,22 @@ use crate::delivery::with_user;
 use crate::merge_queue::{clash_with_a, write_shared};
 use crate::support::*;
 
-/// All that a run leaves the user with, but for the order in which parallel stories have landed.
+/// All that a run leaves the user with, except the order in which parallel stories have landed.
 #[derive(Debug, PartialEq)]
-struct Legacy {
+struct FinalState {
     result: RunResult,
     files: Files,
     subjects: Vec<String>,
     waiting: Option<Vec<String>>,
 }
 
-fn finish(world: &World) -> Legacy {
+/// Starts or resumes the run, and returns its final state.
+fn finish(world: &World) -> FinalState {
     let result = world.run().expect("no fault is left").result;
     let mut subjects = Vec::from_iter(world.user().log().into_iter().map(|it| it.subject));
     subjects.sort();
     let waiting = world.user().log_of(RUN_BRANCH).map(|log| landed(&log));
-    Legacy {
+    FinalState {
         result,
         files: world.user().files(),
         subjects,
@@ -33,22 +36,16 @@ fn finish(world: &World) -> Legacy {
 /// Asserts that no fault, at any record, changes what the run comes to.
 #[track_caller]
 pub(crate) fn check_every_fault(result: RunResult, make: impl Fn() -> World) {
-    let calm = make();
-    let expected = finish(&calm);
-    assert_eq!(expected.result, result, "{}", journal(&calm));
-    for fault in Fault::ALL {
-        for seq in 1..=calm.records().len() as u64 {
-            let world = make();
-            world.fail_at(seq, fault);
-            // Parallel workers may need fewer records this time, and so not meet the fault.
-            let _ = world.run();
-            assert_eq!(
-                finish(&world),
-                expected,
-                "{fault:?} at {seq}\n{}",
-                journal(&world)
-            );
-        }
+    let undisturbed = make();
+    let expected = finish(&undisturbed);
+    assert_eq!(expected.result, result, "{}", journal(&undisturbed));
+    for (fault, seq) in fault_points(&undisturbed) {
+        let world = make();
+        world.fail_at(seq, fault);
+        // Parallel workers may need fewer records this time, and so not meet the fault.
+        let _ = world.run();
+        let found = finish(&world);
+        assert_eq!(found, expected, "{fault:?} at {seq}\n{}", journal(&world));
     }
 }
 
@@ -101,7 +98,7 @@ fn a_conflict_is_still_handed_over() {
 }
 
 #[test]
-fn work_that_fails_on_top_of_another_story_is_still_mended() {
+fn work_that_fails_on_top_of_another_story_is_still_repaired() {
     check_every_fault(RunResult::Success, || {
         project(one_phase(2), "a open\nb open\n", |attempt| {
             clash_with_a(attempt);
@@ -175,9 +172,9 @@ fn work_units_are_joined_into_one_commit() {
             }
         })
     };
-    let calm = finish(&make());
-    assert_eq!(calm.subjects, ["feat: work"]);
-    assert_eq!(Vec::from_iter(calm.files.keys()), ["x", "y", "z"]);
+    let undisturbed = finish(&make());
+    assert_eq!(undisturbed.subjects, ["feat: work"]);
+    assert_eq!(Vec::from_iter(undisturbed.files.keys()), ["x", "y", "z"]);
     check_every_fault(RunResult::Success, make);
 }
 
@@ -190,10 +187,10 @@ fn a_build_that_makes_no_commits_delivers_its_files() {
         };
         project(workflow, "a open\nb open\n", do_story)
     };
-    let calm = finish(&make());
-    assert_eq!(calm.subjects, ["user: backlog"]);
+    let undisturbed = finish(&make());
+    assert_eq!(undisturbed.subjects, ["user: backlog"]);
     assert_eq!(
-        Vec::from_iter(calm.files.values()),
+        Vec::from_iter(undisturbed.files.values()),
         ["sound", "sound", "a done\nb done\n"]
     );
     check_every_fault(RunResult::Success, make);
@@ -203,9 +200,9 @@ fn a_build_that_makes_no_commits_delivers_its_files() {
 #[test]
 fn a_landing_is_on_disk_before_the_users_branch_moves() {
     let make = || project(one_phase(2), "a open\n", do_story);
-    let calm = make();
-    run_to(&calm, RunResult::Success);
-    let records = calm.records();
+    let undisturbed = make();
+    run_to(&undisturbed, RunResult::Success);
+    let records = undisturbed.records();
     let landing = records
         .iter()
         .find(|it| matches!(it.step, Step::Landing { .. }))

@@ -10,7 +10,7 @@ use crate::support::*;
 
 const STORIES: &str = "a open\nb open a\n";
 
-/// Two stories in a row, during the first of which the user does something once.
+/// Returns a project with two stories in a row. During the first, the user does `act` once.
 pub(crate) fn with_user(jobs: u32, act: fn(&User)) -> World {
     let once = std::sync::Once::new();
     project(one_phase(jobs), STORIES, move |attempt| {
@@ -105,7 +105,7 @@ fn the_work_waits_if_it_conflicts_with_the_users_commit_or_fails_on_it() {
             assert_eq!(
                 attempts(&world),
                 2,
-                "no agent is asked to mend the user's commit"
+                "no agent is asked to repair the user's commit"
             );
         }
     }

@@ -8,6 +8,7 @@ use crate::support::*;
 
 const STORIES: &str = "a open\nb open\n";
 
+/// Returns how often a story went back to its agent because it could not land.
 fn returns(world: &World) -> usize {
     count(
         world,
@@ -15,7 +16,7 @@ fn returns(world: &World) -> usize {
     )
 }
 
-/// Both stories write one file, and neither touches conflict markers.
+/// Plays an agent that writes the same file for both stories, and never resolves a conflict.
 pub(crate) fn write_shared(attempt: &Attempt<'_>) {
     let_a_overtake_b(attempt);
     if attempt.read("shared").is_none() {
@@ -23,7 +24,7 @@ pub(crate) fn write_shared(attempt: &Attempt<'_>) {
     }
 }
 
-/// `b` passes alone, and fails beside `a`.
+/// Plays an agent whose work on `b` passes alone, and fails together with `a`.
 pub(crate) fn clash_with_a(attempt: &Attempt<'_>) {
     let_a_overtake_b(attempt);
     attempt.write(
@@ -79,7 +80,7 @@ fn a_conflict_that_stays_is_handed_over_with_the_work_as_it_was() {
 }
 
 #[test]
-fn work_that_fails_on_top_of_another_story_goes_back_and_lands_once_mended() {
+fn work_that_fails_on_top_of_another_story_goes_back_and_lands_once_repaired() {
     let world = project(one_phase(2), STORIES, |attempt| {
         clash_with_a(attempt);
         if attempt

@@ -1,4 +1,4 @@
-//! What the engine holds a phase to, whatever its plugins do.
+//! The limits and gates that the engine enforces on a phase, whatever its plugins do.
 
 use ralph_model::{RunResult, Step};
 use ralph_testkit::World;
@@ -9,11 +9,11 @@ use ralph_testkit::workflows::{
 use crate::support::*;
 
 #[test]
-fn a_router_that_rests_after_each_refusal_cannot_pass_the_cap() {
+fn a_router_that_chooses_a_cooldown_after_each_refusal_cannot_pass_the_cap() {
     let mut work = phase(COMMIT, DONE);
     work.routers[0].name = PATIENT_ROUTER.to_owned();
     let world = World::new(pipeline(vec![("work", work)]), |attempt| {
-        // It does well in the end, so that a run with no cap ends too.
+        // The agent succeeds in the end, so that this test ends even if the cap is not enforced.
         attempt.write(
             "file",
             if attempt.request.number < 20 {

@@ -5,7 +5,7 @@ use ralph_testkit::{INSTALLED, LOCK_FILE, World};
 
 use crate::support::*;
 
-/// A project whose check fails with this output until something is installed or written.
+/// Returns a project whose check fails with this output until something is installed or written.
 fn failing_with(jobs: u32, output: &'static str) -> World {
     project(one_phase(jobs), "parser open\n", do_story).with_checks(move |_, files| {
         let passes = files.contains_key(INSTALLED) || files.contains_key("parser");

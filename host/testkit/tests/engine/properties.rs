@@ -1,4 +1,4 @@
-//! Random backlogs, agents, users and faults.
+//! Invariants of a build that hold for random backlogs, agents, users and faults.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -11,7 +11,7 @@ use ralph_testkit::{Attempt, Fault, StoredCommit, World};
 
 use crate::support::*;
 
-const SEEDS: u64 = 150;
+const SEEDS: usize = 150;
 const IDS: [&str; 5] = ["a", "b", "c", "d", "e"];
 const USERS_EDIT: &str = "the user's edit";
 
@@ -77,7 +77,7 @@ fn random_world(random: &mut Rng) -> World {
     })
 }
 
-/// The ids of the stories that a commit's backlog has as done.
+/// Returns the ids of the stories that a commit's backlog has as done.
 fn done_in(commit: &StoredCommit) -> BTreeSet<&str> {
     let lines = commit.files[BACKLOG]
         .lines()
@@ -85,8 +85,8 @@ fn done_in(commit: &StoredCommit) -> BTreeSet<&str> {
     lines.map(|line| &line[..1]).collect()
 }
 
-/// The first promise that the run has broken, if any.
-fn broken_promise(world: &World, result: RunResult) -> Option<String> {
+/// Describes the first invariant that the run has broken, if any.
+fn broken_invariant(world: &World, result: RunResult) -> Option<String> {
     let records = world.records();
     let last_delivery = records.iter().rev().find_map(|record| match record.step {
         Step::Delivered { .. } => Some(world.user().log()),
@@ -147,7 +147,7 @@ fn broken_promise(world: &World, result: RunResult) -> Option<String> {
 #[test]
 fn only_sound_stories_land_and_each_of_them_once() {
     let mut results = Vec::new();
-    for seed in 0..SEEDS {
+    for seed in seeds(SEEDS) {
         let random = &mut Rng::with_seed(seed);
         let world = random_world(random);
         for _ in 0..random.u8(..4) {
@@ -158,7 +158,7 @@ fn only_sound_stories_land_and_each_of_them_once() {
         }
         let result = world.run().unwrap().result;
         assert_eq!(
-            broken_promise(&world, result),
+            broken_invariant(&world, result),
             None,
             "seed {seed}\n{}",
             journal(&world)

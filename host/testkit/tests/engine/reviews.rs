@@ -2,13 +2,13 @@
 
 use ralph_model::{Race, RunResult, Step, Workflow};
 use ralph_testkit::workflows::{self, COMMIT, DONE, edge, judging_phase, phase};
-use ralph_testkit::{Attempt, CHECK_FILE, Fault, World};
+use ralph_testkit::{Attempt, CHECK_FILE, World};
 use serde_json::json;
 
 use crate::crashes::check_every_fault;
 use crate::support::*;
 
-/// A build whose stories are reviewed, after so many tries side by side.
+/// Returns a build whose stories are reviewed, each after `attempts` tries side by side.
 fn reviewed(jobs: u32, attempts: u32) -> Workflow {
     let mut review = judging_phase("story_verdict", DONE);
     review.edges.push(edge("revise", "story"));
@@ -25,9 +25,10 @@ fn reviewed(jobs: u32, attempts: u32) -> Workflow {
     workflow
 }
 
-/// The reviewer sends a story back until it says `mended`, and chooses the second candidate.
+/// Plays the builder and the reviewer, which sends a story back until its file says `revised`, and
+/// chooses the second candidate of a race.
 fn build_or_review(attempt: &Attempt<'_>) {
-    let is_mended = attempt.read(attempt.story()).as_deref() == Some("mended");
+    let is_revised = attempt.read(attempt.story()).as_deref() == Some("revised");
     let hand_in = |artifact: serde_json::Value| {
         attempt.write(
             attempt.variable("RALPH_ARTIFACT").unwrap_or_default(),
@@ -37,11 +38,11 @@ fn build_or_review(attempt: &Attempt<'_>) {
     match attempt.variable("RALPH_ARTIFACT_TYPE") {
         Some("story_choice") => hand_in(json!({"choice": 2, "reason": "it is the second"})),
         Some(_) => {
-            let verdict = if is_mended { "accept" } else { "revise" };
+            let verdict = if is_revised { "accept" } else { "revise" };
             hand_in(json!({"verdict": verdict, "summary": "seen", "criteria": []}));
         }
         None if attempt.request.prompt.contains("revise") => {
-            attempt.write(attempt.story(), "mended")
+            attempt.write(attempt.story(), "revised")
         }
         None => attempt.write(attempt.story(), "rough"),
     }
@@ -57,7 +58,7 @@ fn a_story_that_is_sent_back_lands_once_after_any_fault() {
             count(&world, |step| matches!(step, Step::Reviewed { .. })),
             4
         );
-        assert_eq!(world.user().files()["a"], "mended");
+        assert_eq!(world.user().files()["a"], "revised");
         check_every_fault(RunResult::Success, make);
     }
 }
@@ -118,14 +119,11 @@ fn no_fault_lets_a_changed_check_pass_for_verified() {
         );
         assert_eq!(landed(&world.user().log()), ["a"]);
     };
-    let calm = make();
-    run_to(&calm, RunResult::Success);
-    assert_doubted(&calm);
-    assert_eq!(attempts(&calm), 2);
-    for (fault, seq) in Fault::ALL
-        .into_iter()
-        .flat_map(|it| (1..=calm.records().len() as u64).map(move |seq| (it, seq)))
-    {
+    let undisturbed = make();
+    run_to(&undisturbed, RunResult::Success);
+    assert_doubted(&undisturbed);
+    assert_eq!(attempts(&undisturbed), 2);
+    for (fault, seq) in fault_points(&undisturbed) {
         let world = make();
         world.fail_at(seq, fault);
         let _ = world.run();

@@ -1,18 +1,47 @@
-//! The projects, agents and questions that the tests share.
+//! The projects, agents and assertions that the tests share.
 
 use ralph_model::{Check, Ending, Record, RunResult, Step, Workflow};
 use ralph_testkit::workflows::{self, BACKLOG, COMMIT, DONE, phase};
-use ralph_testkit::{Attempt, Files, StoredCommit, World};
+use ralph_testkit::{Attempt, Fault, Files, StoredCommit, World};
 
 /// The branch on which undelivered commits wait.
 pub(crate) const RUN_BRANCH: &str = "ralph/run";
 
-/// A build whose graph is one phase that commits.
+/// Returns the cases to try out of `0..count`: all if `CI` is set, and otherwise every `step`th,
+/// from `first`. Trying them all takes minutes.
+pub(crate) fn sample(count: usize, first: usize, step: usize) -> Vec<usize> {
+    match std::env::var_os("CI") {
+        Some(_) => (0..count).collect(),
+        None => (first..count).step_by(step).collect(),
+    }
+}
+
+/// Returns a [`sample`] of the seeds for a test with random cases.
+pub(crate) fn seeds(count: usize) -> Vec<u64> {
+    let seeds = sample(count, 0, 6).into_iter();
+    seeds.map(|seed| seed as u64).collect()
+}
+
+/// Returns a [`sample`] of each fault at each record of a finished run, with the record's number.
+pub(crate) fn fault_points(world: &World) -> Vec<(Fault, u64)> {
+    const STEP: usize = 24;
+    let records = world.records().len();
+    let mut points = Vec::new();
+    for (index, fault) in Fault::ALL.into_iter().enumerate() {
+        // Each kind of fault strikes at other records.
+        let first = index * STEP / Fault::ALL.len();
+        let indices = sample(records, first, STEP).into_iter();
+        points.extend(indices.map(|index| (fault, index as u64 + 1)));
+    }
+    points
+}
+
+/// Returns a build whose graph is one phase that commits.
 pub(crate) fn one_phase(jobs: u32) -> Workflow {
     workflows::build(jobs, vec![("story", phase(COMMIT, DONE))])
 }
 
-/// A project with a committed backlog and the check [`test`].
+/// Returns a project with a committed backlog and the check [`test`].
 pub(crate) fn project(
     workflow: Workflow,
     backlog: &str,
@@ -23,22 +52,18 @@ pub(crate) fn project(
     world
 }
 
-/// Fails if a file says `broken`, or says `without PATH` and that file is there.
+/// Plays the check. It fails if a file says `broken`, or says `without PATH` and that file exists.
 pub(crate) fn test(_: &Check, files: &Files) -> Result<(), String> {
-    let clashes = |text: &str| {
-        text.strip_prefix("without ")
-            .is_some_and(|it| files.contains_key(it))
-    };
-    match files
-        .iter()
-        .find(|(_, text)| *text == "broken" || clashes(text))
-    {
-        Some((path, _)) => Err(format!("`{path}` is wrong")),
-        None => Ok(()),
+    for (path, text) in files {
+        let unwanted = text.strip_prefix("without ");
+        if text == "broken" || unwanted.is_some_and(|other| files.contains_key(other)) {
+            return Err(format!("`{path}` is wrong"));
+        }
     }
+    Ok(())
 }
 
-/// An agent that writes a sound file, named after its story.
+/// Plays an agent that writes a sound file, named after its story.
 pub(crate) fn do_story(attempt: &Attempt<'_>) {
     attempt.write(attempt.story(), "sound");
 }
@@ -62,7 +87,7 @@ pub(crate) fn let_a_overtake_b(attempt: &Attempt<'_>) {
     }
 }
 
-/// Runs to the end, which must be this one.
+/// Runs to the end, and asserts that the run has this result.
 #[track_caller]
 pub(crate) fn run_to(world: &World, result: RunResult) -> Ending {
     let ending = world.run().expect("no fault was asked for");
@@ -70,7 +95,7 @@ pub(crate) fn run_to(world: &World, result: RunResult) -> Ending {
     ending
 }
 
-/// The subjects of the commits after the first, which has the backlog.
+/// Returns the subjects of the commits after the first, which adds the backlog.
 pub(crate) fn subjects(log: &[StoredCommit]) -> Vec<&str> {
     log.iter()
         .skip(1)
@@ -78,7 +103,7 @@ pub(crate) fn subjects(log: &[StoredCommit]) -> Vec<&str> {
         .collect()
 }
 
-/// The ids of the stories that these commits finish, in order.
+/// Returns the ids of the stories that these commits finish, in order.
 pub(crate) fn landed(log: &[StoredCommit]) -> Vec<String> {
     let titles = log
         .iter()
@@ -89,11 +114,12 @@ pub(crate) fn landed(log: &[StoredCommit]) -> Vec<String> {
         .collect()
 }
 
-/// The user's backlog file.
+/// Returns the text of the user's backlog file.
 pub(crate) fn backlog(world: &World) -> String {
     world.user().files()[BACKLOG].clone()
 }
 
+/// Returns the number of steps in the journal that satisfy `is_wanted`.
 pub(crate) fn count(world: &World, is_wanted: impl Fn(&Step) -> bool) -> usize {
     world
         .records()
@@ -102,11 +128,12 @@ pub(crate) fn count(world: &World, is_wanted: impl Fn(&Step) -> bool) -> usize {
         .count()
 }
 
+/// Returns the number of attempts that the run has started.
 pub(crate) fn attempts(world: &World) -> usize {
     count(world, |step| matches!(step, Step::AttemptStarted { .. }))
 }
 
-/// The journal with a line for each record, for the message of a test that fails.
+/// Returns the journal with a line for each record, for the message of a test that fails.
 pub(crate) fn journal(world: &World) -> String {
     let line = |record: &Record| {
         let step = format!("{:?}", record.step);

@@ -1,0 +1,21 @@
+//! Tests of the engine together with the real configuration and the bundled plugins.
+//!
+//! Only the world is simulated. Start with [`harness::Project`] to write such a test.
+
+mod artifacts;
+mod budgets;
+mod checks;
+mod fan_out;
+mod guards;
+mod harness;
+mod parallel_stories;
+mod people;
+mod pipeline;
+mod prd_formats;
+mod races;
+mod random_pipelines;
+mod recovery;
+mod reviews;
+mod routing;
+mod simulation;
+mod stories;
