@@ -4,11 +4,7 @@ use std::path::PathBuf;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    let variable = |name| {
-        env::var_os(name)
-            .map(PathBuf::from)
-            .ok_or(io::ErrorKind::NotFound)
-    };
+    let variable = |name| env::var(name).map(PathBuf::from).map_err(io::Error::other);
     let directory = variable("CARGO_MANIFEST_DIR")?.join("bundled");
     println!("cargo::rerun-if-changed={}", directory.display());
     let mut files = fs::read_dir(directory)?
@@ -20,8 +16,6 @@ fn main() -> io::Result<()> {
         .iter()
         .map(|file| format!("include_bytes!({file:?}),"))
         .collect();
-    fs::write(
-        variable("OUT_DIR")?.join("bundled.rs"),
-        format!("&[{items}]"),
-    )
+    let listing = variable("OUT_DIR")?.join("bundled.rs");
+    fs::write(listing, format!("&[{items}]"))
 }

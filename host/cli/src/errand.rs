@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use ralph_agents::PluginAgents;
 use ralph_config::Configuration;
 use ralph_model::ports::{Agents, AttemptObserver, AttemptRequest};
 use ralph_model::{Agent, CostEstimator, Diagnostic, Event, EventSummary, Usage, WatchdogSettings};
 use ralph_process::Scratch;
-use ralph_runtime::PluginAgents;
 
 use crate::machine::AppContext;
 

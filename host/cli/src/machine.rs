@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ralph_agents::{AgentGrants, Logins};
 use ralph_config::{Inventory, Project, StorySettings};
 use ralph_journal::{RunDir, Runs};
 use ralph_model::ports::ProjectFiles;
@@ -13,7 +14,7 @@ use ralph_model::{
 };
 use ralph_process::{Access, Interrupt, Sandbox, find_program, real_path};
 use ralph_registry::{Library, Rules, Scope};
-use ralph_runtime::{Catalog, Logins, Runtime};
+use ralph_runtime::{Catalog, Runtime};
 use ralph_workspace::{ConfinedFiles, Repository};
 
 use crate::display;

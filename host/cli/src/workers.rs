@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use ralph_agents::PluginAgents;
 use ralph_engine::UntrackedTree;
 use ralph_journal::RunDir;
 use ralph_model::checkout::{Activity, CheckoutStart, WorkTree, WorkerEnv, WorkerFactory};
@@ -10,7 +11,6 @@ use ralph_model::ports::{Agents, AttemptObserver, AttemptRequest};
 use ralph_model::text::{duration, headline};
 use ralph_model::{Diagnostic, Halt, WatchdogSettings, WorkerId, Workflow};
 use ralph_process::{Sandbox, ShellChecks, real_path};
-use ralph_runtime::PluginAgents;
 use ralph_tools::Services;
 use ralph_workspace::{ConfinedFiles, Notes, WorkerCopies, Workspace};
 

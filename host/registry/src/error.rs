@@ -33,6 +33,9 @@ pub enum Error {
     /// A plugin cannot be found, installed or loaded.
     #[diagnostic(transparent)]
     Plugin(#[from] PluginError),
+    /// A file is no usable plugin.
+    #[diagnostic(transparent)]
+    Read(#[from] ralph_runtime::ReadError),
     /// A vetted registry cannot be added or believed.
     #[diagnostic(transparent)]
     Registry(#[from] RegistryError),

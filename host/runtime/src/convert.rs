@@ -1,32 +1,37 @@
-//! Between the generated types and the model's. No other crate sees a generated one.
+//! Converts between the types generated from WIT and the host's own, which other crates see.
+//!
+//! Text that comes from a plugin is cut to length here.
 
 use ralph_model::{self as model, text};
 
+use crate::attempt::{CallError, HttpRequest, ProcessOutput, ProgramRequest};
 use crate::bindings::guard::exports::ralph::plugin::guard;
 use crate::bindings::parser::exports::ralph::plugin::parser;
 use crate::bindings::router::exports::ralph::plugin::router;
 use crate::bindings::tracker::exports::ralph::plugin::tracker;
-use crate::bindings::{phase_host, run_host, types};
+use crate::bindings::{Fallible, attempt_host, phase_host, process_host, run_host, types};
 
-/// A plugin's remarks go into the journal, whose lines stay short.
+/// The most bytes of a plugin's summary or reason. These go into the journal, whose lines stay
+/// short.
 const REMARK_LIMIT: usize = 500;
+/// The most bytes of the feedback that a policy leaves for the next phase.
 const FEEDBACK_LIMIT: usize = 64 << 10;
 
-/// For types whose cases have the same names and contents.
+/// Implements `From` between enums whose variants have the same names.
 macro_rules! same_cases {
     ($from:ty => $to:ty: $($case:ident $(($content:ident))?),+) => {
         impl From<$from> for $to {
             fn from(value: $from) -> Self {
                 type Source = $from;
                 match value {
-                    $(Source::$case $(($content))? => Self::$case $(($content))?),+
+                    $(Source::$case $(($content))? => Self::$case $(($content.into()))?),+
                 }
             }
         }
     };
 }
 
-/// For records whose fields have the same names.
+/// Implements `From` between structs whose fields have the same names.
 macro_rules! same_fields {
     ($from:ty => $to:ty: $($field:ident),+) => {
         impl From<$from> for $to {
@@ -38,9 +43,11 @@ macro_rules! same_fields {
 }
 
 same_cases!(types::FailureKind => model::FailureKind:
-    Transient, UsageLimit, Offline, Auth, Misconfigured, ContextOverflow, BadSession, Refused, Stalled, Agent);
+    Transient, UsageLimit, Offline, Auth, Misconfigured, ContextOverflow, BadSession,
+    Refused, Stalled, Agent);
 same_cases!(model::FailureKind => types::FailureKind:
-    Transient, UsageLimit, Offline, Auth, Misconfigured, ContextOverflow, BadSession, Refused, Stalled, Agent);
+    Transient, UsageLimit, Offline, Auth, Misconfigured, ContextOverflow, BadSession,
+    Refused, Stalled, Agent);
 same_cases!(types::Reset => model::Reset: AfterMs(ms), At(instant), WallClock(time));
 same_cases!(model::Reset => types::Reset: AfterMs(ms), At(instant), WallClock(time));
 same_cases!(model::Exit => types::Exit: Code(code), Signal(signal), EndedByHost);
@@ -48,30 +55,39 @@ same_cases!(model::Channel => parser::Channel: Stdout, Stderr);
 same_cases!(model::ChangeKind => types::ChangeKind: Added, Modified, Deleted);
 same_cases!(run_host::Since => model::Since: LastCommit, Accepted, Cycle, Run);
 same_cases!(guard::Severity => model::Severity: Note, BlocksCommit, BlocksWork);
-same_cases!(tracker::Status => model::Status: Open, InProgress, Done, Blocked, ToRevise, NeedsReview, InDesign, Unknown);
-same_cases!(model::Status => tracker::Status: Open, InProgress, Done, Blocked, ToRevise, NeedsReview, InDesign, Unknown);
+same_cases!(tracker::Status => model::Status:
+    Open, InProgress, Done, Blocked, ToRevise, NeedsReview, InDesign, Unknown);
+same_cases!(model::Status => tracker::Status:
+    Open, InProgress, Done, Blocked, ToRevise, NeedsReview, InDesign, Unknown);
 same_cases!(phase_host::ReceiptSection => model::ReceiptSection: Outcome, Review);
-same_cases!(model::CommitResult => phase_host::CommitResult: Committed(id), NothingToCommit, Refused(reason));
+same_cases!(model::CommitResult => phase_host::CommitResult:
+    Committed(id), NothingToCommit, Refused(reason));
+same_cases!(ProcessOutput => process_host::Output: Line(line), Timeout, Ending, Exited(exit));
 
+same_fields!(attempt_host::Command => ProgramRequest:
+    program, args, env, merged_env, unset, stdin, parser, prints_at_end, terminal);
+same_fields!(attempt_host::Request => HttpRequest: url, headers, key_header, body);
+same_fields!(model::Edge => router::Edge: label, target);
 same_fields!(model::Patch => run_host::Patch: path, kind, hunks);
 same_fields!(model::StoryUpdate => tracker::StoryUpdate: status, word, reason, at);
-same_fields!(tracker::Story => model::Story: id, title, status, word, reason, priority, depends_on, started_at, terms);
+same_fields!(tracker::Story => model::Story:
+    id, title, status, word, reason, priority, depends_on, started_at, terms);
 same_fields!(model::Counter => run_host::Counter: name, value, cap);
 same_fields!(model::ChangedFile => types::ChangedFile: path, kind, lines_added, lines_removed);
 same_fields!(model::CheckReport => phase_host::CheckReport: name, passed, output_tail);
 same_fields!(model::Outcome => types::Outcome: succeeded, decision, summary, feedback);
-same_fields!(model::AttemptFailure => router::Setback: agent, failure, retries, max_retries, retry_delay_ms, agents_left, rests, jitter);
+same_fields!(model::AttemptFailure => router::Setback:
+    agent, failure, retries, max_retries, retry_delay_ms, agents_left, rests, jitter);
 
 impl From<types::Usage> for model::Usage {
     fn from(usage: types::Usage) -> Self {
+        let is_plausible = |cost: &f64| cost.is_finite() && *cost >= 0.0;
         Self {
             input_tokens: usage.input_tokens,
             cache_read_tokens: usage.cache_read_tokens,
             cache_write_tokens: usage.cache_write_tokens,
             output_tokens: usage.output_tokens,
-            cost_usd: usage
-                .cost_usd
-                .filter(|cost| cost.is_finite() && *cost >= 0.0),
+            cost_usd: usage.cost_usd.filter(is_plausible),
             ..Self::default()
         }
     }
@@ -125,15 +141,13 @@ impl From<types::Event> for model::Event {
 
 impl From<types::Outcome> for model::Outcome {
     fn from(outcome: types::Outcome) -> Self {
+        let shorten_decision = |word: String| text::headline(&word, REMARK_LIMIT);
+        let shorten_feedback = |all: String| text::head(&all, FEEDBACK_LIMIT).to_owned();
         Self {
             succeeded: outcome.succeeded,
-            decision: outcome
-                .decision
-                .map(|word| text::headline(&word, REMARK_LIMIT)),
+            decision: outcome.decision.map(shorten_decision),
             summary: text::headline(&outcome.summary, REMARK_LIMIT),
-            feedback: outcome
-                .feedback
-                .map(|feedback| text::head(&feedback, FEEDBACK_LIMIT).to_owned()),
+            feedback: outcome.feedback.map(shorten_feedback),
         }
     }
 }
@@ -143,17 +157,8 @@ impl From<model::Submission> for phase_host::Submission {
         match submission {
             model::Submission::Accepted(content) => Self::Accepted(content.to_string()),
             model::Submission::NotWanted => Self::NotWanted,
-            model::Submission::Missing(fault) => Self::Missing(fault),
-            model::Submission::Invalid(fault) => Self::Invalid(fault),
-        }
-    }
-}
-
-impl From<&model::Edge> for router::Edge {
-    fn from(edge: &model::Edge) -> Self {
-        Self {
-            label: edge.label.clone(),
-            target: edge.target.clone(),
+            model::Submission::Missing(message) => Self::Missing(message),
+            model::Submission::Invalid(message) => Self::Invalid(message),
         }
     }
 }
@@ -194,56 +199,56 @@ impl From<model::WorkItem> for run_host::WorkItem {
 
 impl From<tracker::Backlog> for model::Backlog {
     fn from(backlog: tracker::Backlog) -> Self {
-        let stories = backlog.stories.into_iter().map(Into::into).collect();
         Self {
             title: backlog.title,
             branch: backlog.branch,
             quality_gates: backlog.quality_gates,
-            stories,
+            stories: all(backlog.stories),
         }
     }
 }
 
-pub(crate) fn finding(guard: &str, found: guard::Finding) -> model::Finding {
-    let message = text::headline(&found.message, REMARK_LIMIT);
-    model::Finding {
-        guard: guard.to_owned(),
-        path: found.path,
-        message,
-        severity: found.severity.into(),
-    }
-}
-
 impl From<phase_host::WorkUnit> for model::WorkUnit {
-    fn from(
-        phase_host::WorkUnit {
-            id,
-            description,
-            folders: directories,
-            needs,
-        }: phase_host::WorkUnit,
-    ) -> Self {
+    fn from(unit: phase_host::WorkUnit) -> Self {
         Self {
-            id,
-            description,
-            directories,
-            needs,
+            id: unit.id,
+            description: unit.description,
+            directories: unit.folders,
+            needs: unit.needs,
         }
     }
 }
 
 impl From<model::UnitResult> for phase_host::UnitResult {
-    fn from(
-        model::UnitResult {
-            id,
-            outcome,
-            artifact,
-        }: model::UnitResult,
-    ) -> Self {
+    fn from(result: model::UnitResult) -> Self {
         Self {
-            id,
-            outcome: outcome.into(),
-            artifact: artifact.map(|it| it.to_string()),
+            id: result.id,
+            outcome: result.outcome.into(),
+            artifact: result.artifact.map(|json| json.to_string()),
         }
+    }
+}
+
+/// Converts a finding, and adds the name of the guard that made it.
+pub(crate) fn finding(guard: &str, found: guard::Finding) -> model::Finding {
+    model::Finding {
+        guard: guard.to_owned(),
+        path: found.path,
+        message: text::headline(&found.message, REMARK_LIMIT),
+        severity: found.severity.into(),
+    }
+}
+
+/// Converts each item of a list.
+pub(crate) fn all<T: Into<U>, U>(items: Vec<T>) -> Vec<U> {
+    items.into_iter().map(Into::into).collect()
+}
+
+/// Converts the result of an adapter's call: a failure is returned to it, and a halt traps it.
+pub(crate) fn to_adapter<T>(result: Result<T, CallError>) -> Fallible<T> {
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(CallError::Failed(failure)) => Ok(Err(failure.into())),
+        Err(CallError::Halt(halt)) => Err(halt.into()),
     }
 }

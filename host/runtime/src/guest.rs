@@ -1,36 +1,59 @@
-//! One instance of a plugin, and what the host holds on its behalf.
+//! The host's state for one instance of a plugin, and the one way to call into an instance.
 
 use std::sync::Arc;
 
 use ralph_model::ports::{PhaseHost, RunHost};
-use ralph_model::{Action, Halt};
-use wasmtime::component::ResourceTable;
+use ralph_model::{Action, Halt, Interface};
+use wasmtime::component::{Resource, ResourceTable};
 use wasmtime::{Engine, Store, Trap, UpdateDeadline};
-
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use crate::agents::Attempt;
-use crate::limits::{self, Meter, Ticker, Violation};
-use crate::log::{Listener, Log};
-use crate::usage_host::UsageReports;
-use crate::{Plugin, wasi};
+use crate::attempt::AttemptHost;
+use crate::limits::{self, Meter, Ticker, Violation, ensure};
+use crate::log::{Log, LogListener};
+use crate::plugin::Plugin;
+use crate::usage::UsageReports;
+use crate::wasi;
 
-/// What an instance was made for. It can reach nothing else.
-pub(crate) enum Subject {
-    Bytes,
-    Backlog,
-    Attempt(Box<Attempt>),
-    /// These two are borrowed for one call: see `Runtime::lending`.
-    Run(&'static mut dyn RunHost),
-    Phase(&'static mut dyn PhaseHost),
+/// What an instance was made for, with the one part of the host that it can call.
+pub(crate) enum Subject<'a> {
+    Adapter(&'a mut dyn AttemptHost),
+    Parser,
+    Policy(&'a mut dyn PhaseHost),
+    Router(&'a mut dyn RunHost),
+    Guard(&'a mut dyn RunHost),
+    Tracker,
 }
 
+impl Subject<'_> {
+    /// Returns the interface that the plugin has to export.
+    pub(crate) fn interface(&self) -> Interface {
+        match self {
+            Self::Adapter(_) => Interface::Adapter,
+            Self::Parser => Interface::Parser,
+            Self::Policy(_) => Interface::Policy,
+            Self::Router(_) => Interface::Router,
+            Self::Guard(_) => Interface::Guard,
+            Self::Tracker => Interface::Tracker,
+        }
+    }
+}
+
+/// Returns the handle by which a plugin names its attempt, run, phase or latest response. An
+/// instance has only one of each, so the handle needs no number of its own.
+pub(crate) fn sole_handle<T: 'static>() -> Resource<T> {
+    Resource::new_own(0)
+}
+
+/// The data of a Wasmtime store: all that the host keeps for one instance of a plugin.
 pub(crate) struct Guest {
     pub plugin: Arc<Plugin>,
-    pub subject: Subject,
+    /// What the instance can call. The lifetime is a fiction: see `Runtime::call_once`.
+    pub subject: Subject<'static>,
     pub meter: Meter,
-    /// The agents' last messages, by the number of their `agent-report`.
-    pub reports: Vec<String>,
+    /// The agents' last messages, for a policy. The index is the number of the `agent-report`.
+    pub final_texts: Vec<String>,
+    /// What a parser has reported, until its owner takes it.
     pub usage: UsageReports,
     wasi: WasiCtx,
     table: ResourceTable,
@@ -38,51 +61,106 @@ pub(crate) struct Guest {
 }
 
 impl Guest {
+    /// Makes the store for one instance, with its limits in force.
     pub(crate) fn store(
         engine: &Engine,
         ticker: Ticker,
         plugin: Arc<Plugin>,
-        subject: Subject,
-        listener: Listener,
+        subject: Subject<'static>,
+        listener: LogListener,
     ) -> Store<Self> {
         let log = Log::new(&plugin.manifest.name, listener);
-        let (wasi, mut table) = (wasi::context(&log), ResourceTable::new());
-        table.set_max_capacity(limits::HANDLES);
-        let allowance = if matches!(subject, Subject::Backlog) {
-            limits::FOR_BACKLOG
-        } else {
-            limits::USUAL
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(limits::MAX_HANDLES);
+        let limits = match subject {
+            Subject::Tracker => limits::TRACKER,
+            _ => limits::DEFAULT,
         };
         let guest = Self {
             plugin,
             subject,
-            meter: Meter::new(allowance),
-            reports: Vec::new(),
+            meter: Meter::new(limits),
+            final_texts: Vec::new(),
             usage: UsageReports::default(),
-            wasi,
+            wasi: wasi::context(&log),
             table,
             log,
         };
         let mut store = Store::new(engine, guest);
         store.limiter(|guest| &mut guest.meter);
-        store.set_hostcall_fuel(allowance.output);
+        store.set_hostcall_fuel(limits.output);
         store.set_epoch_deadline(1);
-        ticker.wind();
+        ticker.request_tick();
         store.epoch_deadline_callback(move |store| {
             store.data().meter.check_cpu()?;
-            ticker.wind();
+            ticker.request_tick();
             Ok(UpdateDeadline::Continue(1))
         });
         store
     }
 
+    /// Fails unless the plugin is granted `action`.
     pub(crate) fn require(&self, action: Action) -> Result<(), Violation> {
-        if self.plugin.manifest.grants.actions.contains(&action) {
-            return Ok(());
+        let actions = &self.plugin.manifest.grants.actions;
+        ensure(actions.contains(&action), Violation::Action(action))
+    }
+
+    /// Counts a call to the host, and returns the adapter's attempt.
+    pub(crate) fn attempt(&mut self) -> Result<&mut dyn AttemptHost, Violation> {
+        self.meter.count_host_call()?;
+        match &mut self.subject {
+            Subject::Adapter(attempt) => Ok(&mut **attempt),
+            _ => Err(Violation::WrongSubject("an attempt")),
         }
-        Err(Violation(format!(
-            "used `{action}`, which it was not granted"
-        )))
+    }
+
+    /// Counts a call to the host, and makes it on the run at no cost in CPU time to the plugin.
+    pub(crate) fn with_run<T>(
+        &mut self,
+        call: impl FnOnce(&mut dyn RunHost) -> Result<T, Halt>,
+    ) -> wasmtime::Result<T> {
+        self.meter.count_host_call()?;
+        let run: &mut dyn RunHost = match &mut self.subject {
+            Subject::Router(run) | Subject::Guard(run) => &mut **run,
+            Subject::Policy(phase) => &mut **phase,
+            _ => return Err(Violation::WrongSubject("a run").into()),
+        };
+        Ok(self.meter.excluding(|| call(run))?)
+    }
+
+    /// Counts a call to the host, and makes it on the phase at no cost in CPU time to the plugin.
+    pub(crate) fn with_phase<T>(
+        &mut self,
+        call: impl FnOnce(&mut dyn PhaseHost) -> Result<T, Halt>,
+    ) -> wasmtime::Result<T> {
+        self.meter.count_host_call()?;
+        let Subject::Policy(phase) = &mut self.subject else {
+            return Err(Violation::WrongSubject("a phase").into());
+        };
+        Ok(self.meter.excluding(|| call(&mut **phase))?)
+    }
+
+    /// Turns the error of a call into the reason to stop the run. That names the plugin, unless
+    /// the error is the host's own halt passing through.
+    fn explain(&self, error: &wasmtime::Error) -> Halt {
+        if let Some(halt) = error.downcast_ref::<Halt>() {
+            return halt.clone();
+        }
+        let message = if let Some(violation) = error.downcast_ref::<Violation>() {
+            violation.to_string()
+        } else if let Some(trap) = error.downcast_ref::<Trap>() {
+            match self.log.tail().as_str() {
+                "" => format!("trapped: {trap}"),
+                printed => format!("trapped: {printed}"),
+            }
+        } else if format!("{error:#}").contains("fuel allocated for hostcalls") {
+            // Wasmtime has no public type for this error.
+            let limit = self.meter.limits.output >> 20;
+            format!("handed over more than its limit of {limit} MiB at once")
+        } else {
+            format!("failed: {error:#} {}", self.log.tail())
+        };
+        Halt::plugin(&self.plugin.manifest.name, message.trim_end())
     }
 }
 
@@ -95,40 +173,22 @@ impl WasiView for Guest {
     }
 }
 
-/// Makes one call into a plugin, within its limits. Whatever goes wrong names the plugin, unless
-/// it is the host's own halt passing through.
+/// Makes one call into a plugin, within its limits and in a span of the diagnostic log.
 pub(crate) fn call<T>(
+    store: &mut Store<Guest>,
+    function: &str,
+    call: impl FnOnce(&mut Store<Guest>) -> wasmtime::Result<T>,
+) -> Result<T, Halt> {
+    let plugin = store.data().plugin.manifest.name.as_str();
+    let _span = tracing::debug_span!("plugin", plugin, function).entered();
+    call_without_span(store, call)
+}
+
+/// Makes one call into a plugin, within its limits. This is for calls too frequent to log.
+pub(crate) fn call_without_span<T>(
     store: &mut Store<Guest>,
     call: impl FnOnce(&mut Store<Guest>) -> wasmtime::Result<T>,
 ) -> Result<T, Halt> {
-    store.data_mut().meter.begin_call();
-    call(store).map_err(|error| {
-        if let Some(halt) = error.downcast_ref::<Halt>() {
-            return halt.clone();
-        }
-        let guest = store.data();
-        let fault = if let Some(Violation(fault)) = error.downcast_ref() {
-            fault.clone()
-        } else if let Some(trap) = error.downcast_ref::<Trap>() {
-            let said = guest.log.last_words();
-            format!(
-                "trapped: {}",
-                if said.is_empty() {
-                    trap.to_string()
-                } else {
-                    said
-                }
-            )
-        } else if format!("{error:#}").contains("fuel allocated for hostcalls") {
-            format!(
-                "handed over more than its limit of {} MiB at once",
-                guest.meter.allowance.output >> 20
-            )
-        } else {
-            format!("failed: {error:#} {}", guest.log.last_words())
-                .trim_end()
-                .to_owned()
-        };
-        Halt::plugin(&guest.plugin.manifest.name, fault)
-    })
+    store.data_mut().meter.renew();
+    call(store).map_err(|error| store.data().explain(&error))
 }

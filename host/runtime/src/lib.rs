@@ -1,43 +1,40 @@
 //! Runs plugins: WebAssembly components with no authority beyond their grants.
 //!
-//! **Invariant:** the only crate that knows WIT or Wasmtime.
+//! A [`Plugin`] is one component with its manifest, and the [`Catalog`] holds all that are
+//! available. The [`Runtime`] compiles them and calls their exports. The calls that a plugin makes
+//! in return arrive in `imports/`, which checks each against the plugin's grants and limits.
+//!
+//! **Invariant:** the only crate that knows WIT or Wasmtime. It starts no process and makes no
+//! request: an adapter does those through the [`AttemptHost`] that its caller passes in.
 
-mod access;
-mod agents;
-mod attached;
-mod attempt_host;
+#![warn(missing_docs)]
+
+mod attempt;
 mod bindings;
 mod cache;
 mod catalog;
-mod conversation;
 mod convert;
-mod follow;
+mod grants;
 mod guest;
-mod http;
-mod lent_file;
+mod imports;
 mod limits;
 mod log;
-mod logins;
-mod monitor;
-mod own_agent;
+mod manifest;
 mod parser;
-mod phase_host;
 mod plugin;
 mod plugins;
-mod process_host;
-mod program;
-mod recording;
-mod relay;
 mod runtime;
-mod sources;
-mod usage_host;
+mod usage;
 mod wasi;
 
-pub use agents::PluginAgents;
+pub use attempt::{
+    AttemptHost, CallError, HttpRequest, ProcessId, ProcessOutput, ProgramRequest, ResponseHead,
+    ToolOutput,
+};
 pub use catalog::Catalog;
-pub use log::Listener;
-pub use logins::Logins;
+pub use log::LogListener;
+pub use manifest::ManifestError;
 pub use parser::Parser;
-pub use plugin::{INTERFACE_VERSION, Plugin};
-pub use recording::{Recording, Started};
-pub use runtime::Runtime;
+pub use plugin::{Defect, INTERFACE_VERSION, Plugin, ReadError};
+pub use runtime::{Runtime, SetupError};
+pub use usage::{Overage, UsageReports};

@@ -1,117 +1,182 @@
-//! What one call into a plugin may use.
+//! What a plugin may use, the meter that counts it, and the errors for going beyond it.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::Duration;
 
+use ralph_model::Action;
+use ralph_model::text::headline;
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{Engine, ResourceLimiter};
 
+use crate::attempt::ProcessId;
+
+/// The limits that differ between kinds of plugin.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Allowance {
-    /// Processor time for one call, less what the host spends on agents, checks and git.
+pub(crate) struct Limits {
+    /// The CPU time for one call, not counting what the host spends on agents, checks and git.
     pub cpu: Duration,
-    /// All of an instance's memories and tables together.
+    /// The bytes of all of an instance's memories and tables together.
     pub memory: usize,
-    /// What a plugin may hand over in one call or result.
+    /// The bytes that a plugin may pass to the host in one call or result. It is also the limit
+    /// for all its scratch files, and for all that it writes to one process.
     pub output: usize,
 }
 
-pub(crate) const USUAL: Allowance = Allowance {
+/// The limits of every plugin but a tracker.
+pub(crate) const DEFAULT: Limits = Limits {
     cpu: Duration::from_secs(5),
     memory: 256 << 20,
     output: 64 << 20,
 };
-/// A tracker holds the largest backlog, its syntax tree and an edited copy at once.
-pub(crate) const FOR_BACKLOG: Allowance = Allowance {
+/// The limits of a tracker, which holds a backlog, its syntax tree and an edited copy at once.
+pub(crate) const TRACKER: Limits = Limits {
     cpu: Duration::from_secs(30),
     memory: 2 << 30,
     output: 256 << 20,
 };
 
-/// How often CPU time is looked at.
+/// How often a running plugin's CPU time is checked.
 const TICK: Duration = Duration::from_secs(1);
-/// Calls to the host within one call.
-pub(crate) const HOST_CALLS: u32 = 1000;
-/// Programs that an adapter may start in one attempt.
-pub(crate) const PROGRAMS: u32 = 8;
-/// Handles to WASI's resources.
-pub(crate) const HANDLES: usize = 10_000;
+/// The most calls to the host within one call into a plugin.
+const MAX_HOST_CALLS: u32 = 1000;
+/// The most programs that an adapter may start in one attempt.
+const MAX_PROGRAMS: u32 = 8;
+/// The most handles to WASI's resources that one instance may hold.
+pub(crate) const MAX_HANDLES: usize = 10_000;
 
-/// A plugin has gone beyond a limit or a grant. The text completes "plugin `name` ...".
+/// How a plugin has gone beyond a limit or a grant. Each message completes "plugin `name` ...".
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Violation(pub String);
+pub(crate) enum Violation {
+    #[error("ran past its limit of {} s of processor time", .0.as_secs())]
+    CpuTime(Duration),
+    #[error("asked for more than its {} MiB of memory", .0 >> 20)]
+    Memory(usize),
+    #[error("called the host more than {MAX_HOST_CALLS} times in one step")]
+    HostCalls,
+    #[error("started more than {MAX_PROGRAMS} programs in one attempt")]
+    Programs,
+    #[error("wrote more than {} MiB of scratch files", .0 >> 20)]
+    ScratchBytes(usize),
+    #[error("wrote more than {} MiB to one program", .0 >> 20)]
+    InputBytes(usize),
+    #[error("tried to sleep, but a plugin's clock stands still")]
+    Sleep,
+    #[error("used {0} that it does not have")]
+    WrongSubject(&'static str),
+    #[error("used `{0}`, which it was not granted")]
+    Action(Action),
+    #[error("tried to start `{}`, a program that it was not granted", headline(.0, 200))]
+    Program(String),
+    #[error("tried to change `{}`, a variable that it was not granted", headline(.0, 200))]
+    Variable(String),
+    #[error("tried to write `{}`, a file that it was not granted", headline(.0, 200))]
+    File(String),
+    #[error("tried to reach `{}`, which it was not granted", headline(.0, 200))]
+    Url(String),
+    #[error("asked for a scratch file `{}`, which is not a plain name", headline(.0, 200))]
+    ScratchName(String),
+    #[error("asked for a terminal for a program that it talks with")]
+    Terminal,
+}
 
-/// Interrupts running plugins, so that their time can be looked at. It ticks only after it has been
-/// wound, and so does not wake a host whose plugins are all waiting.
+/// A thread that interrupts running plugins, so that their CPU time can be checked.
+///
+/// It ticks only on request, and so does not wake a host whose plugins are all waiting.
 #[derive(Clone)]
 pub(crate) struct Ticker(SyncSender<()>);
 
 impl Ticker {
+    /// Starts the thread, which ends when the last clone is dropped.
     pub(crate) fn start(engine: Engine) -> io::Result<Self> {
-        let (sender, windings) = sync_channel(1);
-        std::thread::Builder::new()
-            .name("plugin clock".into())
-            .spawn(move || {
-                // Twice, since the first tick could come before the plugin has set its next deadline.
-                for () in windings.into_iter().flat_map(|()| [(); 2]) {
+        let (sender, requests) = sync_channel(1);
+        let thread = std::thread::Builder::new().name("plugin clock".into());
+        thread.spawn(move || {
+            for () in requests {
+                // The first tick could come before the plugin has set its next deadline.
+                for _ in 0..2 {
                     std::thread::sleep(TICK);
                     engine.increment_epoch();
                 }
-            })?;
+            }
+        })?;
         Ok(Self(sender))
     }
 
     /// Makes sure that another tick is to come.
-    pub(crate) fn wind(&self) {
+    pub(crate) fn request_tick(&self) {
+        // If the channel is full, a request is already waiting.
         let _ = self.0.try_send(());
     }
 }
 
+/// Counts what one instance uses, and refuses what is over its limits.
 pub(crate) struct Meter {
-    pub allowance: Allowance,
+    pub limits: Limits,
     /// The thread's CPU time at which the present call has used its share.
     deadline: Duration,
     host_calls: u32,
     memory: usize,
+    programs: u32,
+    scratch_bytes: usize,
+    input_bytes: BTreeMap<ProcessId, usize>,
 }
 
 impl Meter {
-    pub(crate) fn new(allowance: Allowance) -> Self {
+    /// Makes a meter for an instance that has used nothing.
+    pub(crate) fn new(limits: Limits) -> Self {
         Self {
-            allowance,
+            limits,
             deadline: Duration::ZERO,
             host_calls: 0,
             memory: 0,
+            programs: 0,
+            scratch_bytes: 0,
+            input_bytes: BTreeMap::new(),
         }
     }
 
-    pub(crate) fn begin_call(&mut self) {
-        (self.deadline, self.host_calls) = (thread_cpu_time() + self.allowance.cpu, 0);
+    /// Gives the plugin its full CPU time and host calls again.
+    pub(crate) fn renew(&mut self) {
+        self.deadline = thread_cpu_time() + self.limits.cpu;
+        self.host_calls = 0;
     }
 
+    /// Fails if the present call has used up its CPU time.
     pub(crate) fn check_cpu(&self) -> Result<(), Violation> {
-        if thread_cpu_time() > self.deadline {
-            return Err(Violation(format!(
-                "ran past its limit of {} s of processor time",
-                self.allowance.cpu.as_secs()
-            )));
-        }
-        Ok(())
+        let is_allowed = thread_cpu_time() <= self.deadline;
+        ensure(is_allowed, Violation::CpuTime(self.limits.cpu))
     }
 
+    /// Counts one call to the host.
     pub(crate) fn count_host_call(&mut self) -> Result<(), Violation> {
         self.host_calls += 1;
-        if self.host_calls > HOST_CALLS {
-            return Err(Violation(format!(
-                "called the host more than {HOST_CALLS} times in one step"
-            )));
-        }
-        Ok(())
+        ensure(self.host_calls <= MAX_HOST_CALLS, Violation::HostCalls)
     }
 
-    /// Does work of the host's, which the plugin is not charged for.
+    /// Counts one program that an adapter starts.
+    pub(crate) fn count_program(&mut self) -> Result<(), Violation> {
+        self.programs += 1;
+        ensure(self.programs <= MAX_PROGRAMS, Violation::Programs)
+    }
+
+    /// Counts the bytes of one scratch file.
+    pub(crate) fn count_scratch(&mut self, bytes: usize) -> Result<(), Violation> {
+        let limit = self.limits.output;
+        self.scratch_bytes += bytes;
+        ensure(self.scratch_bytes <= limit, Violation::ScratchBytes(limit))
+    }
+
+    /// Counts bytes that an adapter writes to a process.
+    pub(crate) fn count_input(&mut self, to: ProcessId, bytes: usize) -> Result<(), Violation> {
+        let limit = self.limits.output;
+        let total = self.input_bytes.entry(to).or_default();
+        *total += bytes;
+        ensure(*total <= limit, Violation::InputBytes(limit))
+    }
+
+    /// Does work of the host's, whose CPU time the plugin is not charged for.
     pub(crate) fn excluding<T>(&mut self, work: impl FnOnce() -> T) -> T {
         let start = thread_cpu_time();
         let result = work();
@@ -119,15 +184,10 @@ impl Meter {
         result
     }
 
-    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+    fn count_memory(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        let limit = self.limits.memory;
         self.memory = self.memory.saturating_add(bytes);
-        if self.memory > self.allowance.memory {
-            return Err(Violation(format!(
-                "asked for more than its {} MiB of memory",
-                self.allowance.memory >> 20
-            ))
-            .into());
-        }
+        ensure(self.memory <= limit, Violation::Memory(limit))?;
         Ok(true)
     }
 }
@@ -135,30 +195,32 @@ impl Meter {
 impl ResourceLimiter for Meter {
     fn memory_growing(
         &mut self,
-        current: usize,
-        desired: usize,
+        old: usize,
+        new: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        self.grow(desired.saturating_sub(current))
+        self.count_memory(new.saturating_sub(old))
     }
 
     fn table_growing(
         &mut self,
-        current: usize,
-        desired: usize,
+        old: usize,
+        new: usize,
         _: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        self.grow(
-            desired
-                .saturating_sub(current)
-                .saturating_mul(size_of::<usize>()),
-        )
+        let elements = new.saturating_sub(old);
+        self.count_memory(elements.saturating_mul(size_of::<usize>()))
     }
 
-    /// Each one reserves gigabytes of address space.
+    /// Allows few memories, since each reserves gigabytes of address space.
     fn memories(&self) -> usize {
         8
     }
+}
+
+/// Fails with `violation` unless the plugin's request is allowed.
+pub(crate) fn ensure(is_allowed: bool, violation: Violation) -> Result<(), Violation> {
+    if is_allowed { Ok(()) } else { Err(violation) }
 }
 
 fn thread_cpu_time() -> Duration {

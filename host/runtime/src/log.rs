@@ -1,4 +1,4 @@
-//! What a plugin prints: each line is passed on, and the last ones explain a trap.
+//! Collects what a plugin prints: each line is passed on, and the last ones explain a trap.
 
 use std::io;
 use std::pin::Pin;
@@ -11,32 +11,37 @@ use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
-/// Of one instance. It may print more, which nobody is told.
-const LINES_PASSED_ON: usize = 1000;
+/// The most lines of one instance that reach the listener.
+const MAX_LINES: usize = 1000;
+/// The most bytes that are kept of one line.
 const LINE_LIMIT: usize = 2000;
-/// What Rust and JavaScript add to each of their crashes.
+/// Words of the lines that Rust and JavaScript add to every crash, which are left out.
 const NOISE: [&str; 2] = ["RUST_BACKTRACE", "mozalloc_abort"];
 
-/// Gets a plugin's name, and a line that it has printed.
-pub type Listener = fn(&str, &str);
+/// A function that gets a plugin's name, and a line that the plugin has printed.
+pub type LogListener = fn(&str, &str);
 
+/// The standard output and standard error of one instance.
 #[derive(Clone)]
 pub(crate) struct Log(Arc<Mutex<Lines>>);
 
 struct Lines {
     plugin: String,
-    listener: Listener,
-    unended: Vec<u8>,
+    listener: LogListener,
+    /// The start of a line that has not ended yet.
+    partial: Vec<u8>,
     count: usize,
+    /// The end of all that was printed, joined into one line.
     last: String,
 }
 
 impl Log {
-    pub(crate) fn new(plugin: &str, listener: Listener) -> Self {
+    /// Makes an empty log for an instance of the plugin of this name.
+    pub(crate) fn new(plugin: &str, listener: LogListener) -> Self {
         Self(Arc::new(Mutex::new(Lines {
             plugin: plugin.to_owned(),
             listener,
-            unended: Vec::new(),
+            partial: Vec::new(),
             count: 0,
             last: String::new(),
         })))
@@ -45,40 +50,35 @@ impl Log {
     fn add(&self, bytes: &[u8]) {
         let lines = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         for piece in bytes.split_inclusive(|it| *it == b'\n') {
-            lines.unended.extend(
-                piece
-                    .iter()
-                    .take(LINE_LIMIT.saturating_sub(lines.unended.len())),
-            );
+            let room = LINE_LIMIT.saturating_sub(lines.partial.len());
+            lines.partial.extend(piece.iter().take(room));
             if piece.ends_with(b"\n") {
-                lines.end();
+                lines.end_line();
             }
         }
     }
 
-    /// The end of what it has printed, on one line.
-    pub(crate) fn last_words(&self) -> String {
+    /// Returns the end of what the plugin has printed, on one line.
+    pub(crate) fn tail(&self) -> String {
         let lines = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        lines.end();
+        lines.end_line();
         lines.last.trim().to_owned()
     }
 }
 
 impl Lines {
-    fn end(&mut self) {
-        let bytes = std::mem::take(&mut self.unended);
+    fn end_line(&mut self) {
+        let bytes = std::mem::take(&mut self.partial);
         let line = String::from_utf8_lossy(&bytes);
         let line = line.trim_end();
         if line.is_empty() || NOISE.iter().any(|it| line.contains(it)) {
             return;
         }
         self.count += 1;
-        match self.count {
-            ..=LINES_PASSED_ON => (self.listener)(&self.plugin, line),
-            count if count == LINES_PASSED_ON + 1 => {
-                (self.listener)(&self.plugin, "(the rest is not shown)")
-            }
-            _ => {}
+        if self.count <= MAX_LINES {
+            (self.listener)(&self.plugin, line);
+        } else if self.count == MAX_LINES + 1 {
+            (self.listener)(&self.plugin, "(the rest is not shown)");
         }
         self.last = text::tail(&format!("{} {}", self.last, line.trim()), 1000).to_owned();
     }
@@ -86,7 +86,7 @@ impl Lines {
 
 impl Drop for Lines {
     fn drop(&mut self) {
-        self.end();
+        self.end_line();
     }
 }
 

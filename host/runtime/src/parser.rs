@@ -1,35 +1,33 @@
-//! A parser plugin, reading one process's output.
+//! Calls into a parser: the plugin that turns an agent's output into events.
 
-use ralph_model::{Channel, Event, Exit, Halt, Interface};
+use ralph_model::{Channel, Event, Exit, Halt};
 use wasmtime::Store;
 use wasmtime::component::ResourceAny;
 
-use crate::Runtime;
 use crate::bindings::parser::ParserPlugin;
+use crate::convert;
 use crate::guest::{self, Guest, Subject};
-use crate::usage_host::UsageReports;
+use crate::runtime::Runtime;
+use crate::usage::UsageReports;
 
+/// An instance of a parser plugin, which reads the output of one process.
 pub struct Parser {
     store: Store<Guest>,
     plugin: ParserPlugin,
+    /// The plugin's `reader` resource, which holds its state between chunks.
     reader: ResourceAny,
 }
 
 impl Parser {
+    /// Makes a fresh instance of the parser of this name.
     pub fn new(runtime: &Runtime, name: &str) -> Result<Self, Halt> {
-        let (store, (plugin, reader)) = runtime.instantiate(
-            name,
-            Interface::Parser,
-            Subject::Bytes,
-            |store, instance| {
-                let plugin = ParserPlugin::new(&mut *store, instance)?;
-                let reader = plugin
-                    .ralph_plugin_parser()
-                    .reader()
-                    .call_constructor(store)?;
-                Ok((plugin, reader))
-            },
-        )?;
+        let (mut store, instance) = runtime.instantiate(name, Subject::Parser)?;
+        let (plugin, reader) = guest::call(&mut store, "new", |store| {
+            let plugin = ParserPlugin::new(&mut *store, &instance)?;
+            let readers = plugin.ralph_plugin_parser().reader();
+            let reader = readers.call_constructor(store)?;
+            Ok((plugin, reader))
+        })?;
         Ok(Self {
             store,
             plugin,
@@ -37,26 +35,27 @@ impl Parser {
         })
     }
 
+    /// Passes on a chunk of output, which may end anywhere, and returns the events it completes.
     pub fn feed(&mut self, channel: Channel, bytes: &[u8]) -> Result<Vec<Event>, Halt> {
         let reader = self.plugin.ralph_plugin_parser().reader();
-        let events = guest::call(&mut self.store, |store| {
+        let events = guest::call_without_span(&mut self.store, |store| {
             reader.call_feed(store, self.reader, channel.into(), bytes)
         })?;
-        Ok(events.into_iter().map(Event::from).collect())
+        Ok(convert::all(events))
     }
 
-    /// What it has told about the cost since this was last called.
+    /// Returns what the parser has reported about cost since this was last called.
     pub fn take_reports(&mut self) -> UsageReports {
         std::mem::take(&mut self.store.data_mut().usage)
     }
 
-    /// The last events, and the exit itself, unless the parser has seen that and is content.
+    /// Tells the parser that the process has ended, and returns its last events. The exit is added
+    /// as an event, unless the parser says that the agent has finished.
     pub fn finish(&mut self, exit: Exit) -> Result<Vec<Event>, Halt> {
         let reader = self.plugin.ralph_plugin_parser().reader();
-        let events = guest::call(&mut self.store, |store| {
+        let mut events = convert::all(guest::call(&mut self.store, "finish", |store| {
             reader.call_finish(store, self.reader, exit.into())
-        })?;
-        let mut events: Vec<_> = events.into_iter().map(Event::from).collect();
+        })?);
         if !events.contains(&Event::Finished) {
             events.push(Event::Exited(exit));
         }

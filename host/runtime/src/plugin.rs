@@ -1,100 +1,131 @@
 //! One plugin's file, and what can be read from it without compiling it.
 
 use std::borrow::Cow;
-use std::io::Read;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use ralph_model::text::headline;
-use ralph_model::{Diagnostic, Interface, Manifest, PLUGIN_LIMIT, PluginInfo, Preset, digest};
+use ralph_model::{Interface, Manifest, PLUGIN_LIMIT, PluginInfo, digest};
 use semver::Version;
 use wasm_encoder::{ComponentSection, CustomSection};
 use wasmparser::{Chunk, Encoding, Payload};
 
-/// Of the package in `wit/`.
-pub const INTERFACE_VERSION: Version = Version::new(1, 1, 0);
-const PACKAGE: &str = "ralph:plugin/";
-const NO_COMPONENT: &str = "it is not a whole WebAssembly component";
+use crate::manifest::{self, ManifestError};
 
+/// The version of the plugin interface: the package in `wit/`.
+pub const INTERFACE_VERSION: Version = Version::new(1, 1, 0);
+/// The start of the name of each import and export from that package.
+const PACKAGE: &str = "ralph:plugin/";
+const BUILD_HINT: &str = "Name a `.wasm` file that `ralph plugin build` or `pack` has made.";
+
+/// A WebAssembly component with a valid manifest.
+#[derive(Clone)]
 pub struct Plugin {
+    /// What the plugin says about itself, with its grants.
     pub manifest: Manifest,
+    /// The plugin interfaces that it exports, in order.
     pub interfaces: Vec<Interface>,
-    /// Each of its imports and exports, by its full name.
+    /// The full name of each of the component's imports.
     pub imports: Vec<String>,
+    /// The full name of each of the component's exports.
     pub exports: Vec<String>,
+    /// Whether it has taken the place of a bundled plugin. The catalog sets this.
     pub(crate) replaces_bundled: bool,
+    /// Where it came from, as shown to the user.
     source: String,
+    /// The component, which its presets share. Only a bundled one is borrowed.
     bytes: Arc<Cow<'static, [u8]>>,
     digest: OnceLock<String>,
 }
 
-/// What the outermost component has.
-#[derive(Default)]
-struct Outline {
-    /// Each with its whole section, and its content.
-    manifests: Vec<(Range<usize>, Range<usize>)>,
-    imports: Vec<String>,
-    exports: Vec<String>,
+/// Why a plugin could not be read.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum ReadError {
+    /// The file could not be read.
+    #[error(transparent)]
+    #[diagnostic(help("Name a `.wasm` file."))]
+    Unreadable(#[from] io::Error),
+    /// The bytes are no plugin that this host can use.
+    #[error("`{origin}` is not a usable plugin")]
+    #[diagnostic(forward(defect))]
+    Unusable {
+        /// Where the bytes came from.
+        origin: String,
+        /// What is wrong with them.
+        #[source]
+        defect: Defect,
+    },
+}
+
+ralph_model::into_diagnostic!(ReadError);
+
+/// What is wrong with a file that should be a plugin.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum Defect {
+    /// The file is over [`PLUGIN_LIMIT`].
+    #[error("it is over the limit of {} MiB", PLUGIN_LIMIT >> 20)]
+    #[diagnostic(help("{BUILD_HINT}"))]
+    TooLarge,
+    /// The file is cut short, a core module, or not WebAssembly.
+    #[error("it is not a whole WebAssembly component")]
+    #[diagnostic(help("{BUILD_HINT}"))]
+    NotAComponent,
+    /// The component needs this version of the interface, which is too new.
+    #[error(
+        "it was built for version {0} of the plugin interface, which is newer than this ralph's \
+         {INTERFACE_VERSION}"
+    )]
+    #[diagnostic(help("Upgrade ralph, or take an older version of the plugin."))]
+    NewerInterface(Version),
+    /// The manifest is missing or invalid.
+    #[error(transparent)]
+    #[diagnostic(help(
+        "Its author mends that in `plugin.toml`, and embeds that with `ralph plugin pack`."
+    ))]
+    Manifest(#[from] ManifestError),
+    /// The component exports nothing that the host could call.
+    #[error("it exports no interface of `ralph:plugin`")]
+    #[diagnostic(help("Build it for one of the worlds in `wit/`."))]
+    NoInterface,
 }
 
 impl Plugin {
+    /// The source of the plugins that are built into `ralph`.
     pub const BUNDLED: &str = "bundled";
 
-    /// `source` says where it came from.
-    pub fn read(bytes: impl Into<Cow<'static, [u8]>>, source: &str) -> Result<Self, Diagnostic> {
-        let bytes = bytes.into();
-        let unusable = |fault: &str, hint: &str| {
-            Diagnostic::new(format!("`{source}` is not a usable plugin: {fault}"), hint)
-        };
-        let Outline {
-            manifests,
-            imports,
-            exports,
-        } = outline(&bytes).map_err(|it| {
-            unusable(
-                &it,
-                "Name a `.wasm` file that `ralph plugin build` or `pack` has made.",
-            )
-        })?;
-        if let Some(needed) =
-            newest_interface(imports.iter().chain(&exports)).filter(|it| *it > INTERFACE_VERSION)
-        {
-            return Err(unusable(
-                &format!(
-                    "it was built for version {needed} of the plugin interface, which is newer than this ralph's {INTERFACE_VERSION}"
-                ),
-                "Upgrade ralph, or take an older version of the plugin.",
-            ));
+    /// Reads a plugin from a component's bytes. `source` says where they came from.
+    pub fn read(bytes: impl Into<Cow<'static, [u8]>>, source: &str) -> Result<Self, ReadError> {
+        Self::validate(bytes.into(), source).map_err(|defect| ReadError::Unusable {
+            origin: source.to_owned(),
+            defect,
+        })
+    }
+
+    fn validate(bytes: Cow<'static, [u8]>, source: &str) -> Result<Self, Defect> {
+        let outline = Outline::of(&bytes)?;
+        let needed = interface_version(&outline.imports, &outline.exports);
+        if needed > INTERFACE_VERSION {
+            return Err(Defect::NewerInterface(needed));
         }
-        let manifest = match &manifests[..] {
-            [(_, content)] => parse_manifest(&bytes[content.clone()]),
-            [] => Err(format!("it has no `{}` section", Manifest::SECTION)),
-            _ => Err("it has several manifests".to_owned()),
-        };
-        let manifest = manifest.map_err(|it| {
-            unusable(
-                &it,
-                "Its author mends that in `plugin.toml`, and embeds that with `ralph plugin pack`.",
-            )
-        })?;
-        let mut interfaces = Vec::from_iter(
-            exports
-                .iter()
-                .filter_map(|it| serde_json::from_value(ours(it)?.0.into()).ok()),
-        );
+        let manifest = match &outline.manifests[..] {
+            [section] => manifest::parse(&bytes[section.content.clone()]),
+            [] => Err(ManifestError::Missing),
+            _ => Err(ManifestError::Several),
+        }?;
+        let exported = outline.exports.iter().filter_map(|it| split_name(it));
+        let mut interfaces: Vec<Interface> = exported
+            .filter_map(|(name, _)| serde_json::from_value(name.into()).ok())
+            .collect();
         interfaces.sort();
         if interfaces.is_empty() {
-            return Err(unusable(
-                "it exports no interface of `ralph:plugin`",
-                "Build it for one of the worlds in `wit/`.",
-            ));
+            return Err(Defect::NoInterface);
         }
         Ok(Self {
             manifest,
             interfaces,
-            imports,
-            exports,
+            imports: outline.imports,
+            exports: outline.exports,
             replaces_bundled: false,
             source: source.to_owned(),
             bytes: Arc::new(bytes),
@@ -102,74 +133,67 @@ impl Plugin {
         })
     }
 
-    pub fn open(file: &Path) -> Result<Self, Diagnostic> {
+    /// Reads a plugin from a file.
+    pub fn open(file: &Path) -> Result<Self, ReadError> {
         Self::read(Self::bytes_of(file)?, &file.to_string_lossy())
     }
 
-    /// Of a file that is over the limit, only enough to show that.
-    pub fn bytes_of(file: &Path) -> Result<Vec<u8>, Diagnostic> {
+    /// Reads a component's file. Of one that is over the limit, it reads only enough to show that.
+    pub fn bytes_of(file: &Path) -> Result<Vec<u8>, ReadError> {
         let mut bytes = Vec::new();
-        let read = fs_err::File::open(file)
-            .and_then(|it| it.take(PLUGIN_LIMIT + 1).read_to_end(&mut bytes));
-        read.map(|_| bytes)
-            .map_err(|error| Diagnostic::new(error.to_string(), "Name a `.wasm` file."))
+        let mut file = fs_err::File::open(file)?.take(PLUGIN_LIMIT + 1);
+        file.read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
-    /// A component with this manifest, in place of any that it had.
-    pub fn pack(component: &[u8], manifest: &Manifest, source: &str) -> Result<Self, Diagnostic> {
+    /// Makes a plugin by embedding `manifest` in a component, in place of any that it had.
+    pub fn pack(component: &[u8], manifest: &Manifest, source: &str) -> Result<Self, ReadError> {
         let mut bytes = component.to_vec();
-        if let Ok(Outline { manifests, .. }) = outline(component) {
-            manifests
-                .into_iter()
-                .rev()
-                .for_each(|(section, _)| drop(bytes.drain(section)));
-            let data = serde_json::to_vec(manifest).unwrap_or_default().into();
-            CustomSection {
-                name: Manifest::SECTION.into(),
-                data,
+        // If this fails, `read` says why.
+        if let Ok(outline) = Outline::of(component) {
+            for old in outline.manifests.into_iter().rev() {
+                bytes.drain(old.whole);
             }
-            .append_to_component(&mut bytes);
+            let section = CustomSection {
+                name: Manifest::SECTION.into(),
+                data: serde_json::to_vec(manifest).unwrap_or_default().into(),
+            };
+            section.append_to_component(&mut bytes);
         }
         Self::read(bytes, source)
     }
 
-    /// The same component for each of its presets, with that preset's manifest.
+    /// Returns an adapter for each preset: the same component, with that preset's manifest.
     pub(crate) fn presets(&self) -> impl Iterator<Item = Self> {
-        self.manifest.preset_manifests().map(|manifest| Self {
-            manifest,
-            interfaces: Vec::from_iter(
-                self.interfaces
-                    .iter()
-                    .copied()
-                    .filter(|it| *it == Interface::Adapter),
-            ),
-            imports: self.imports.clone(),
-            exports: self.exports.clone(),
-            replaces_bundled: self.replaces_bundled,
-            source: self.source.clone(),
-            bytes: Arc::clone(&self.bytes),
-            digest: OnceLock::new(),
+        self.manifest.preset_manifests().map(|manifest| {
+            let mut preset = self.clone();
+            preset.manifest = manifest;
+            preset.interfaces.retain(|it| *it == Interface::Adapter);
+            preset
         })
     }
 
+    /// Returns the component's bytes.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    /// In hexadecimal.
+    /// Returns the SHA-256 of the component, in hexadecimal.
     pub fn digest(&self) -> &str {
         self.digest.get_or_init(|| digest(self.bytes()))
     }
 
-    /// The version of `wit/` that it was built for.
+    /// Returns the version of `wit/` that the plugin was built for.
     pub fn interface_version(&self) -> Version {
-        newest_interface(self.imports.iter().chain(&self.exports)).unwrap_or(INTERFACE_VERSION)
+        interface_version(&self.imports, &self.exports)
     }
 
+    /// Whether the plugin is built into `ralph`.
     pub fn is_bundled(&self) -> bool {
         matches!(*self.bytes, Cow::Borrowed(_))
     }
 
+    /// Describes the plugin, for the journal and for lists.
     pub fn info(&self) -> PluginInfo {
         PluginInfo {
             name: self.manifest.name.clone(),
@@ -182,114 +206,83 @@ impl Plugin {
     }
 }
 
-fn outline(bytes: &[u8]) -> Result<Outline, String> {
-    if bytes.len() as u64 > PLUGIN_LIMIT {
-        return Err(format!(
-            "it is over the limit of {} MiB",
-            PLUGIN_LIMIT >> 20
-        ));
-    }
-    let (mut outline, mut parser, mut end) = (Outline::default(), wasmparser::Parser::new(0), 0);
-    loop {
-        let Some(Ok(Chunk::Parsed { consumed, payload })) =
-            bytes.get(end..).map(|rest| parser.parse(rest, true))
-        else {
-            return Err(NO_COMPONENT.into());
-        };
-        let start = end;
-        end += consumed;
-        match payload {
-            Payload::Version {
-                encoding: Encoding::Module,
-                ..
-            } => return Err(NO_COMPONENT.into()),
-            Payload::End(_) => return Ok(outline),
-            // Every start of `ralph` comes here for every plugin, so their code stays unread.
-            Payload::ModuleSection {
-                unchecked_range, ..
+/// The manifests, imports and exports of the outermost component in a file.
+#[derive(Default)]
+struct Outline {
+    manifests: Vec<Section>,
+    imports: Vec<String>,
+    exports: Vec<String>,
+}
+
+/// Where a custom section lies in the file, with its header and without.
+struct Section {
+    whole: Range<usize>,
+    content: Range<usize>,
+}
+
+impl Outline {
+    fn of(bytes: &[u8]) -> Result<Self, Defect> {
+        if bytes.len() as u64 > PLUGIN_LIMIT {
+            return Err(Defect::TooLarge);
+        }
+        let mut outline = Self::default();
+        let mut parser = wasmparser::Parser::new(0);
+        let mut end = 0;
+        loop {
+            let rest = bytes.get(end..).ok_or(Defect::NotAComponent)?;
+            let Ok(Chunk::Parsed { consumed, payload }) = parser.parse(rest, true) else {
+                return Err(Defect::NotAComponent);
+            };
+            let start = end;
+            end += consumed;
+            match payload {
+                Payload::Version {
+                    encoding: Encoding::Module,
+                    ..
+                } => {
+                    return Err(Defect::NotAComponent);
+                }
+                Payload::End(_) => return Ok(outline),
+                // Every start of `ralph` comes here for every plugin, so their code is skipped.
+                Payload::ModuleSection {
+                    unchecked_range, ..
+                }
+                | Payload::ComponentSection {
+                    unchecked_range, ..
+                } => end = unchecked_range.end,
+                Payload::CustomSection(section) if section.name() == Manifest::SECTION => {
+                    outline.manifests.push(Section {
+                        whole: start..end,
+                        content: section.data_offset()..end,
+                    });
+                }
+                Payload::ComponentImportSection(imports) => {
+                    let names = imports.into_iter().flatten().map(|it| it.name.name);
+                    outline.imports.extend(names.map(String::from));
+                }
+                Payload::ComponentExportSection(exports) => {
+                    let names = exports.into_iter().flatten().map(|it| it.name.name);
+                    outline.exports.extend(names.map(String::from));
+                }
+                _ => {}
             }
-            | Payload::ComponentSection {
-                unchecked_range, ..
-            } => end = unchecked_range.end,
-            Payload::CustomSection(section) if section.name() == Manifest::SECTION => outline
-                .manifests
-                .push((start..end, section.data_offset()..end)),
-            Payload::ComponentImportSection(all) => outline
-                .imports
-                .extend(all.into_iter().flatten().map(|it| it.name.name.to_owned())),
-            Payload::ComponentExportSection(all) => outline
-                .exports
-                .extend(all.into_iter().flatten().map(|it| it.name.name.to_owned())),
-            _ => {}
         }
     }
 }
 
-fn parse_manifest(json: &[u8]) -> Result<Manifest, String> {
-    let broken = |error: serde_json::Error| format!("its manifest is broken ({error})");
-    let document: serde_json::Value = serde_json::from_slice(json).map_err(broken)?;
-    if document["format"]
-        .as_u64()
-        .is_some_and(|format| format > Manifest::FORMAT.into())
-    {
-        return Err("it was made for a newer version of ralph".into());
-    }
-    let manifest: Manifest = serde_json::from_value(document).map_err(broken)?;
-    if let Some(name) = manifest
-        .aliases
-        .iter()
-        .map(|it| it.replace('_', "-"))
-        .chain([manifest.name.clone()])
-        .chain(manifest.presets.keys().cloned())
-        .find(|it| !Manifest::is_name(it))
-    {
-        return Err(format!(
-            "its name, `{}`, must be up to 64 lower-case letters, digits and hyphens",
-            headline(&name, 80)
-        ));
-    }
-    if Version::parse(&manifest.version).is_err() {
-        return Err(format!(
-            "its version, `{}`, must be such as 1.2.0",
-            headline(&manifest.version, 80)
-        ));
-    }
-    let is_sound = |it: &Preset| {
-        it.command
-            .first()
-            .is_some_and(|first| it.grants.programs.contains(first))
-    };
-    if let Some((name, _)) = manifest.presets.iter().find(|(_, it)| !is_sound(it)) {
-        return Err(format!(
-            "the `command` of its preset `{name}` must begin with one of that preset's `programs`"
-        ));
-    }
-    let granted = manifest
-        .all_grants()
-        .flat_map(|it| [&it.state, &it.settings, &it.transient, &it.logs, &it.lends]);
-    let mut paths = granted
-        .flatten()
-        .chain(&manifest.project_files)
-        .chain(manifest.skills.iter().flatten());
-    let wayward = paths
-        .find(|path| path.starts_with('/') || path.split('/').any(|it| it == ".."))
-        .cloned();
-    drop(paths);
-    match wayward {
-        Some(path) => Err(format!(
-            "it asks for `{}`, and no path in a manifest may have `..` or begin with `/`",
-            headline(&path, 200)
-        )),
-        None => Ok(manifest),
-    }
-}
-
-/// The interface and its version, from such as `ralph:plugin/router@1.0.0`.
-fn ours(name: &str) -> Option<(&str, Version)> {
+/// Splits a name such as `ralph:plugin/router@1.0.0` into the interface and its version. Returns
+/// `None` for a name from another package.
+fn split_name(name: &str) -> Option<(&str, Version)> {
     let (interface, version) = name.strip_prefix(PACKAGE)?.split_once('@')?;
     Some((interface, version.parse().ok()?))
 }
 
-fn newest_interface<'a>(names: impl Iterator<Item = &'a String>) -> Option<Version> {
-    names.filter_map(|it| Some(ours(it)?.1)).max()
+/// Returns the newest version of the plugin interface among these names.
+fn interface_version(imports: &[String], exports: &[String]) -> Version {
+    let ours = imports
+        .iter()
+        .chain(exports)
+        .filter_map(|it| split_name(it));
+    let newest = ours.map(|(_, version)| version).max();
+    newest.unwrap_or(INTERFACE_VERSION)
 }

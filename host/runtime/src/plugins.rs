@@ -2,78 +2,20 @@
 
 use ralph_model::ports::{PhaseHost, Plugins, RunHost};
 use ralph_model::{
-    AttemptFailure, Backlog, Choice, Diagnostic, Edge, Finding, Halt, Interface, Outcome,
-    PluginInfo, Recovery, StoryUpdate, text,
+    AttemptFailure, Backlog, Choice, Diagnostic, Edge, Finding, Halt, Outcome, PluginInfo,
+    Recovery, StoryUpdate, text,
 };
 use serde_json::Value;
 use wasmtime::Store;
-use wasmtime::component::Instance;
 
 use crate::bindings::guard::GuardPlugin;
 use crate::bindings::policy::PolicyPlugin;
 use crate::bindings::router::RouterPlugin;
 use crate::bindings::tracker::TrackerPlugin;
 use crate::bindings::tracker::exports::ralph::plugin::tracker::Guest as Tracker;
-use crate::guest::{self, Guest, Subject};
-use crate::runtime::subject_handle;
-use crate::{Runtime, convert};
-
-/// A part of the engine that a plugin may call back into, for the length of one call.
-enum Loan<'a> {
-    Run(&'a mut dyn RunHost),
-    Phase(&'a mut dyn PhaseHost),
-}
-
-impl Runtime {
-    /// Makes one call into a fresh instance that can reach `loan`.
-    #[expect(
-        unsafe_code,
-        reason = "Wasmtime requires a store's data to be `'static`"
-    )]
-    fn lending<T: 'static>(
-        &self,
-        name: &str,
-        interface: Interface,
-        loan: Loan<'_>,
-        call: impl FnOnce(&mut Store<Guest>, &Instance) -> wasmtime::Result<T>,
-    ) -> Result<T, Halt> {
-        // SAFETY: only the store holds the reference, and the store is dropped before this function
-        // returns or unwinds. No caller takes the subject out of it.
-        let subject = match unsafe { std::mem::transmute::<Loan<'_>, Loan<'static>>(loan) } {
-            Loan::Run(run) => Subject::Run(run),
-            Loan::Phase(phase) => Subject::Phase(phase),
-        };
-        let (mut store, instance) =
-            self.instantiate(name, interface, subject, |_, instance| Ok(*instance))?;
-        guest::call(&mut store, |store| call(store, &instance))
-    }
-
-    fn ask_tracker<T>(
-        &self,
-        name: &str,
-        ask: impl FnOnce(&Tracker, &mut Store<Guest>) -> wasmtime::Result<T>,
-    ) -> Result<T, Halt> {
-        let (mut store, plugin) =
-            self.instantiate(name, Interface::Tracker, Subject::Backlog, |store, it| {
-                TrackerPlugin::new(store, it)
-            })?;
-        guest::call(&mut store, |store| {
-            ask(plugin.ralph_plugin_tracker(), store)
-        })
-    }
-}
-
-fn misconfigured(plugin: &str, message: &str) -> Halt {
-    let message = format!(
-        "plugin `{plugin}` cannot work as it is configured: {}",
-        text::headline(message, 1000)
-    );
-    Diagnostic::new(
-        message,
-        "Mend the configuration. A run reads it anew only with `--reload`.",
-    )
-    .into()
-}
+use crate::convert;
+use crate::guest::{Guest, Subject, sole_handle};
+use crate::runtime::Runtime;
 
 impl Plugins for Runtime {
     fn info(&self, plugin: &str) -> Option<PluginInfo> {
@@ -81,92 +23,62 @@ impl Plugins for Runtime {
     }
 
     fn template(&self, plugin: &str, name: &str) -> Option<String> {
-        self.catalog()
-            .get(plugin)?
-            .manifest
-            .templates
-            .get(name)
-            .cloned()
+        let manifest = &self.catalog().get(plugin)?.manifest;
+        manifest.templates.get(name).cloned()
     }
 
-    fn execute(&self, policy: &str, phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
-        let ended = self.lending(
-            policy,
-            Interface::Policy,
-            Loan::Phase(phase),
-            |store, instance| {
-                let plugin = PolicyPlugin::new(&mut *store, instance)?;
-                plugin
-                    .ralph_plugin_policy()
-                    .call_execute(store, subject_handle())
-            },
-        )?;
-        ended
-            .map(Outcome::from)
-            .map_err(|message| misconfigured(policy, &message))
+    fn execute(&self, name: &str, phase: &mut dyn PhaseHost) -> Result<Outcome, Halt> {
+        let subject = Subject::Policy(phase);
+        let ended = self.call_once(name, "execute", subject, |store, instance| {
+            let plugin = PolicyPlugin::new(&mut *store, instance)?;
+            let policy = plugin.ralph_plugin_policy();
+            policy.call_execute(store, sole_handle())
+        })?;
+        let outcome = ended.map_err(|message| misconfigured(name, &message))?;
+        Ok(outcome.into())
     }
 
     fn route(
         &self,
-        router: &str,
+        name: &str,
         run: &mut dyn RunHost,
         outcome: &Outcome,
         edges: &[Edge],
     ) -> Result<Option<Choice>, Halt> {
         let outcome = outcome.clone().into();
-        let edges: Vec<_> = edges.iter().map(Into::into).collect();
-        let choice = self.lending(
-            router,
-            Interface::Router,
-            Loan::Run(run),
-            |store, instance| {
-                let plugin = RouterPlugin::new(&mut *store, instance)?;
-                plugin
-                    .ralph_plugin_router()
-                    .call_route(store, subject_handle(), &outcome, &edges)
-            },
-        )?;
+        let edges = convert::all(edges.to_vec());
+        let choice = self.call_once(name, "route", Subject::Router(run), |store, instance| {
+            let plugin = RouterPlugin::new(&mut *store, instance)?;
+            let router = plugin.ralph_plugin_router();
+            router.call_route(store, sole_handle(), &outcome, &edges)
+        })?;
         Ok(choice.map(Into::into))
     }
 
     fn recover(
         &self,
-        router: &str,
+        name: &str,
         run: &mut dyn RunHost,
         failed: &AttemptFailure,
     ) -> Result<Option<Recovery>, Halt> {
         let failed = failed.clone().into();
-        let recovery = self.lending(
-            router,
-            Interface::Router,
-            Loan::Run(run),
-            |store, instance| {
-                let plugin = RouterPlugin::new(&mut *store, instance)?;
-                plugin
-                    .ralph_plugin_router()
-                    .call_recover(store, subject_handle(), &failed)
-            },
-        )?;
-        Ok(recovery.map(Into::into))
+        let chosen = self.call_once(name, "recover", Subject::Router(run), |store, instance| {
+            let plugin = RouterPlugin::new(&mut *store, instance)?;
+            let router = plugin.ralph_plugin_router();
+            router.call_recover(store, sole_handle(), &failed)
+        })?;
+        Ok(chosen.map(Into::into))
     }
 
-    fn inspect(&self, guard: &str, run: &mut dyn RunHost) -> Result<Vec<Finding>, Halt> {
-        let found = self.lending(
-            guard,
-            Interface::Guard,
-            Loan::Run(run),
-            |store, instance| {
-                let plugin = GuardPlugin::new(&mut *store, instance)?;
-                plugin
-                    .ralph_plugin_guard()
-                    .call_inspect(store, subject_handle())
-            },
-        )?;
-        let found = found.map_err(|message| misconfigured(guard, &message))?;
-        Ok(found
-            .into_iter()
-            .map(|it| convert::finding(guard, it))
-            .collect())
+    fn inspect(&self, name: &str, run: &mut dyn RunHost) -> Result<Vec<Finding>, Halt> {
+        let found = self.call_once(name, "inspect", Subject::Guard(run), |store, instance| {
+            let plugin = GuardPlugin::new(&mut *store, instance)?;
+            let guard = plugin.ralph_plugin_guard();
+            guard.call_inspect(store, sole_handle())
+        })?;
+        let found = found.map_err(|message| misconfigured(name, &message))?;
+        let findings = found.into_iter().map(|it| convert::finding(name, it));
+        Ok(findings.collect())
     }
 
     fn read_backlog(
@@ -175,32 +87,54 @@ impl Plugins for Runtime {
         file_name: &str,
         content: &str,
     ) -> Result<Result<Option<Backlog>, String>, Halt> {
-        let read =
-            self.ask_tracker(tracker, |it, store| it.call_read(store, file_name, content))?;
+        let read = call_tracker(self, tracker, "read", |tracker, store| {
+            tracker.call_read(store, file_name, content)
+        })?;
         Ok(read
             .map(|it| it.map(Into::into))
-            .map_err(|fault| text::headline(&fault, 1000)))
+            .map_err(|error| text::headline(&error, 1000)))
     }
 
-    fn describe_story(&self, tracker: &str, content: &str, id: &str) -> Result<Value, Halt> {
-        let details =
-            self.ask_tracker(tracker, |it, store| it.call_describe(store, content, id))?;
-        let details =
-            details.and_then(|json| serde_json::from_str(&json).map_err(|error| error.to_string()));
-        details
-            .map_err(|fault| Halt::plugin(tracker, format!("failed to describe `{id}`: {fault}")))
+    fn describe_story(&self, name: &str, content: &str, id: &str) -> Result<Value, Halt> {
+        let failed = |error| Halt::plugin(name, format!("failed to describe `{id}`: {error}"));
+        let details = call_tracker(self, name, "describe", |tracker, store| {
+            tracker.call_describe(store, content, id)
+        })?;
+        serde_json::from_str(&details.map_err(failed)?).map_err(|error| failed(error.to_string()))
     }
 
     fn update_story(
         &self,
-        tracker: &str,
+        name: &str,
         content: &str,
         id: &str,
         update: StoryUpdate,
     ) -> Result<String, Halt> {
-        let updated = self.ask_tracker(tracker, |it, store| {
-            it.call_update(store, content, id, &update.into())
+        let updated = call_tracker(self, name, "update", |tracker, store| {
+            tracker.call_update(store, content, id, &update.into())
         })?;
-        updated.map_err(|fault| Halt::plugin(tracker, format!("failed to update `{id}`: {fault}")))
+        updated.map_err(|error| Halt::plugin(name, format!("failed to update `{id}`: {error}")))
     }
+}
+
+/// Makes one call into a fresh instance of a tracker.
+fn call_tracker<T: 'static>(
+    runtime: &Runtime,
+    name: &str,
+    function: &str,
+    call: impl FnOnce(&Tracker, &mut Store<Guest>) -> wasmtime::Result<T>,
+) -> Result<T, Halt> {
+    runtime.call_once(name, function, Subject::Tracker, |store, instance| {
+        let plugin = TrackerPlugin::new(&mut *store, instance)?;
+        call(plugin.ralph_plugin_tracker(), store)
+    })
+}
+
+/// Makes the error for a policy or guard that has rejected its settings with `message`.
+fn misconfigured(plugin: &str, message: &str) -> Diagnostic {
+    let message = text::headline(message, 1000);
+    Diagnostic::new(
+        format!("plugin `{plugin}` cannot work as it is configured: {message}"),
+        "Mend the configuration. A run reads it anew only with `--reload`.",
+    )
 }

@@ -1,26 +1,24 @@
-//! A WASI with no files, sockets or variables, a clock that stands still, and seeded randomness.
-//! It lets ordinary libraries link, and keeps a policy's replay exact.
+//! The WASI that plugins get: no files, sockets or variables, a clock that stands still, and
+//! seeded randomness. It lets ordinary libraries link, and keeps a policy's replay exact.
 
 use std::time::Duration;
 
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi::p2::DynPollable;
+use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtx, WasiView};
 
-use wasmtime_wasi::{Deterministic, HostMonotonicClock, HostWallClock, WasiCtx};
-
-use crate::guest::Guest;
 use crate::limits::Violation;
 use crate::log::Log;
 
+/// The name of the monotonic clock. It has the version that `wasmtime-wasi` defines, so as to take
+/// that one's place.
+const MONOTONIC_CLOCK: &str = "wasi:clocks/monotonic-clock@0.2.12";
+
+/// Makes the WASI state of one instance, whose output goes to `log`.
 pub(crate) fn context(log: &Log) -> WasiCtx {
-    let noise = || {
-        Deterministic::new(
-            ralph_model::digest("ralph")
-                .bytes()
-                .map(|it| it.wrapping_mul(167))
-                .collect(),
-        )
-    };
+    // Any fixed bytes would do. Multiplying spreads the hexadecimal digits over a byte's range.
+    let seed = ralph_model::digest("ralph");
+    let noise = || Deterministic::new(seed.bytes().map(|it| it.wrapping_mul(167)).collect());
     WasiCtx::builder()
         .stdout(log.clone())
         .stderr(log.clone())
@@ -35,34 +33,24 @@ pub(crate) fn context(log: &Log) -> WasiCtx {
         .build()
 }
 
-pub(crate) fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
+/// Offers plugins WASI, with a monotonic clock that traps any attempt to sleep.
+pub(crate) fn add_to_linker<T: WasiView>(linker: &mut Linker<T>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_sync(linker)?;
     // Sleeping uses no CPU time, so no limit would end it.
     linker.allow_shadowing(true);
     let mut clock = linker.instance(MONOTONIC_CLOCK)?;
-    for name in ["now", "resolution"] {
-        clock.func_wrap(name, move |_, (): ()| {
-            Ok((u64::from(name == "resolution"),))
-        })?;
-    }
+    clock.func_wrap("now", |_, (): ()| Ok((0_u64,)))?;
+    clock.func_wrap("resolution", |_, (): ()| Ok((1_u64,)))?;
     for name in ["subscribe-instant", "subscribe-duration"] {
-        clock.func_wrap(
-            name,
-            |_, (_,): (u64,)| -> wasmtime::Result<(Resource<DynPollable>,)> {
-                Err(
-                    Violation("tried to sleep, but a plugin's clock stands still".to_owned())
-                        .into(),
-                )
-            },
-        )?;
+        clock.func_wrap(name, |_, (_,): (u64,)| {
+            Err::<(Resource<DynPollable>,), _>(Violation::Sleep.into())
+        })?;
     }
     linker.allow_shadowing(false);
     Ok(())
 }
 
-/// Under the version that `wasmtime-wasi` defines, so as to take its place.
-const MONOTONIC_CLOCK: &str = "wasi:clocks/monotonic-clock@0.2.12";
-
+/// A clock that always shows zero.
 struct Stopped;
 
 impl HostWallClock for Stopped {

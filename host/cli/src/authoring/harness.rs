@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use ralph_agents::{PluginAgents, Recording};
 use ralph_engine::Scene;
 use ralph_model::ports::{AttemptObserver, AttemptRequest, Plugins};
 use ralph_model::{Agent, Channel, Diagnostic, Event, Halt, Interface, SandboxSettings};
 use ralph_process::Sandbox;
-use ralph_runtime::{Catalog, Parser, Plugin, PluginAgents, Recording, Runtime};
+use ralph_runtime::{Catalog, Parser, Plugin, Runtime};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;

@@ -93,7 +93,7 @@ impl PluginProject {
         let bytes = Plugin::bytes_of(component)?;
         let plugin = Plugin::pack(&bytes, &self.manifest, &component.to_string_lossy())?;
         fs::write(output, plugin.bytes())?;
-        Plugin::open(output)
+        Ok(Plugin::open(output)?)
     }
 
     /// Finds the toolchain whose source file the project has.

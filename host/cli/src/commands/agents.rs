@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use ralph_agents::AgentGrants;
 use ralph_config::{Configuration, Flags, Inventory};
 use ralph_model::text::headline;
 use ralph_model::{Agent, Diagnostic};

@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 use std::io::Write;
 
+use ralph_agents::{AgentGrants, Logins};
 use ralph_config::{Configuration, Flags, Inventory};
 use ralph_model::text::{list, tail};
 use ralph_model::{Channel, Diagnostic, Exit, Interface};
 use ralph_process::{Command, ProcessError, Sandbox};
-use ralph_runtime::Logins;
 use serde_json::json;
 
 use crate::args::{Format, SandboxArgs};

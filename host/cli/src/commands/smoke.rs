@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use ralph_agents::PluginAgents;
 use ralph_config::{Configuration, Flags, Inventory};
 use ralph_model::ports::{Agents, AttemptObserver, AttemptRequest, ProjectFiles};
 use ralph_model::text::{self, headline};
 use ralph_model::{Agent, DOCUMENT_LIMIT, Diagnostic, Event, EventSummary, Halt, WatchdogSettings};
-use ralph_runtime::PluginAgents;
 use ralph_workspace::{ConfinedFiles, Repository};
 use serde::Serialize;
 use serde_json::Value;

@@ -1,4 +1,4 @@
-//! Generated from `wit/`, with a module for what each version of the interface has added.
+//! The code generated from `wit/`, with a module for what each version has added.
 //!
 //! Wasmtime matches a plugin's imports and exports to these by semantic version, so a plugin that
 //! was built for an older one needs no bindings of its own.
@@ -12,6 +12,10 @@ pub(crate) use self::v1_0::host::ralph::plugin::{attempt_host, phase_host, run_h
 pub(crate) use self::v1_0::{adapter, guard, parser, policy, router, tracker};
 pub(crate) use self::v1_1::ralph::plugin::{process_host, usage_host};
 use crate::guest::Guest;
+
+/// What a host function returns if its type in WIT is a `result`, as the generated traits demand.
+/// The outer error traps the plugin, and the inner one is returned to it.
+pub(crate) type Fallible<T, E = types::Failure> = wasmtime::Result<Result<T, E>>;
 
 /// Offers plugins the host's side of every version.
 pub(crate) fn add_to_linker(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {

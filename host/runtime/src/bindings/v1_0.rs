@@ -1,5 +1,6 @@
 //! Interface 1.0: what the host offers, and a module for each kind of plugin.
 
+/// The interfaces that plugins import. The other modules reuse its types, through `with`.
 pub(crate) mod host {
     wasmtime::component::bindgen!({
         path: "wit",
@@ -16,16 +17,23 @@ pub(crate) mod host {
 pub(crate) mod adapter {
     wasmtime::component::bindgen!({
         path: "wit",
-        inline: "package ralph:runtime; world adapter-plugin { export ralph:plugin/adapter@1.1.0; }",
+        inline: "package ralph:runtime; world adapter-plugin {
+            export ralph:plugin/adapter@1.1.0;
+        }",
         imports: { default: trappable },
-        with: { "ralph:plugin/types": super::host::ralph::plugin::types, "ralph:plugin/attempt-host": super::host::ralph::plugin::attempt_host },
+        with: {
+            "ralph:plugin/types": super::host::ralph::plugin::types,
+            "ralph:plugin/attempt-host": super::host::ralph::plugin::attempt_host,
+        },
     });
 }
 
 pub(crate) mod parser {
     wasmtime::component::bindgen!({
         path: "wit",
-        inline: "package ralph:runtime; world parser-plugin { export ralph:plugin/parser@1.1.0; }",
+        inline: "package ralph:runtime; world parser-plugin {
+            export ralph:plugin/parser@1.1.0;
+        }",
         imports: { default: trappable },
         with: { "ralph:plugin/types": super::host::ralph::plugin::types },
     });
@@ -49,7 +57,10 @@ pub(crate) mod router {
         path: "wit",
         world: "router-plugin",
         imports: { default: trappable },
-        with: { "ralph:plugin/types": super::host::ralph::plugin::types, "ralph:plugin/run-host": super::host::ralph::plugin::run_host },
+        with: {
+            "ralph:plugin/types": super::host::ralph::plugin::types,
+            "ralph:plugin/run-host": super::host::ralph::plugin::run_host,
+        },
     });
 }
 
@@ -58,7 +69,10 @@ pub(crate) mod guard {
         path: "wit",
         world: "guard-plugin",
         imports: { default: trappable },
-        with: { "ralph:plugin/types": super::host::ralph::plugin::types, "ralph:plugin/run-host": super::host::ralph::plugin::run_host },
+        with: {
+            "ralph:plugin/types": super::host::ralph::plugin::types,
+            "ralph:plugin/run-host": super::host::ralph::plugin::run_host,
+        },
     });
 }
 
