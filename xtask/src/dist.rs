@@ -1,4 +1,5 @@
-//! Packs the programs with their completions, manual pages and licences, laid out as a prefix such as `/usr/local`.
+//! Packs the programs with their completions, manual pages and licences. The archive is laid out
+//! as a prefix such as `/usr/local`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,23 +11,28 @@ use serde_json::Value;
 
 use crate::cargo::{Profile, build, cargo, output, target};
 
+/// The programs in the archive's `bin`.
 pub(crate) const PROGRAMS: [&str; 3] = ["ralph", "ralph-mcp", "ralph-prompt"];
+/// Each shell, with the path of its completions in the archive.
 pub(crate) const COMPLETIONS: [(&str, &str); 3] = [
     ("bash", "share/bash-completion/completions/ralph"),
     ("fish", "share/fish/vendor_completions.d/ralph.fish"),
-    ("zsh", "share/zsh/site-functions/_ralph"),
+    ("zsh", "share/zsh/scratch-functions/_ralph"),
 ];
+/// The directory of the manual pages in the archive.
 pub(crate) const MANUAL: &str = "share/man/man1";
 
+/// Writes the archive and its checksum to `target/dist`, and returns the archive's path.
 pub(crate) fn archive(root: &Path, profile: Profile) -> Result<PathBuf> {
-    let (built, stage) = (build(root, profile)?, tempfile::tempdir()?);
+    let built = build(root, profile)?;
+    let stage = tempfile::tempdir()?;
     let platform = output(Command::new("rustc").args(["--print", "host-tuple"]))?
         .trim()
         .to_owned();
     let name = format!("ralph-{}-{platform}", env!("CARGO_PKG_VERSION"));
     let place = |path: &str| -> Result<PathBuf> {
         let path = stage.path().join(&name).join(path);
-        fs::create_dir_all(path.parent().context("no folder")?)?;
+        fs::create_dir_all(path.parent().context("no directory")?)?;
         Ok(path)
     };
     for program in PROGRAMS {
@@ -60,15 +66,23 @@ pub(crate) fn archive(root: &Path, profile: Profile) -> Result<PathBuf> {
     )?;
     output(
         Command::new("cp")
-            .args(["-R", "README.md", "CHANGELOG.md", "LICENSE", "docs"])
+            .args([
+                "-R",
+                "README.md",
+                "CHANGELOG.md",
+                "CONTRIBUTING.md",
+                "LICENSE",
+                "docs",
+            ])
             .arg(place("share/doc/ralph")?)
             .current_dir(root),
     )?;
 
-    let (folder, file) = (target(root).join("dist"), format!("{name}.tar.gz"));
-    fs::create_dir_all(&folder)?;
-    let archive = folder.join(&file);
-    // Or root would unpack the files as the builder's.
+    let directory = target(root).join("dist");
+    let file = format!("{name}.tar.gz");
+    fs::create_dir_all(&directory)?;
+    let archive = directory.join(&file);
+    // Without these owners, root would unpack the files under the builder's user id.
     output(
         Command::new("tar")
             .args(["--owner=0", "--group=0", "-czf"])
@@ -83,31 +97,26 @@ pub(crate) fn archive(root: &Path, profile: Profile) -> Result<PathBuf> {
     Ok(archive)
 }
 
-/// Each text once, under the names of the crates that have it.
+/// Returns the dependencies' licences. Each text appears once, under the names of the crates that
+/// have it.
 fn licences(root: &Path, platform: &str) -> Result<String> {
-    let metadata: Value = serde_json::from_str(&output(cargo(root).args([
-        "metadata",
-        "--locked",
-        "--format-version=1",
-        "--filter-platform",
-        platform,
-    ]))?)?;
+    let mut command = cargo(root);
+    command.args(["metadata", "--locked", "--format-version=1"]);
+    let metadata = output(command.args(["--filter-platform", platform]))?;
+    let metadata: Value = serde_json::from_str(&metadata)?;
+    let packages = metadata["packages"].as_array().context("no packages")?;
     let mut texts = BTreeMap::<_, Vec<_>>::new();
-    for package in metadata["packages"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter(|it| !it["source"].is_null())
-    {
+    // The workspace's own crates have no source.
+    for package in packages.iter().filter(|it| !it["source"].is_null()) {
         let [name, licence, manifest] = ["name", "license", "manifest_path"]
             .map(|key| package[key].as_str().unwrap_or_default());
-        let mut found = notices(Path::new(manifest).parent().context("no folder")?)?;
+        let mut found = notices(Path::new(manifest).parent().context("no directory")?)?;
         if found.is_empty() {
             found.push(format!("Licensed under {licence}.\n"));
         }
-        found
-            .into_iter()
-            .for_each(|text| texts.entry(text).or_default().push(name));
+        for text in found {
+            texts.entry(text).or_default().push(name);
+        }
     }
     let texts = String::from_iter(
         texts
@@ -119,11 +128,12 @@ fn licences(root: &Path, platform: &str) -> Result<String> {
     ))
 }
 
-/// Those of a crate, and of a C library that it has in a folder.
-fn notices(folder: &Path) -> Result<Vec<String>> {
-    let entries = |folder: &Path| {
+/// Returns the texts of a crate's licence files. It looks one directory down too, where a crate
+/// keeps a C library.
+fn notices(directory: &Path) -> Result<Vec<String>> {
+    let entries = |directory: &Path| {
         Vec::from_iter(
-            folder
+            directory
                 .read_dir()
                 .into_iter()
                 .flatten()
@@ -142,7 +152,7 @@ fn notices(folder: &Path) -> Result<Vec<String>> {
                 .iter()
                 .any(|it| name.starts_with(it))
     };
-    let files = entries(folder)
+    let files = entries(directory)
         .into_iter()
         .flat_map(|it| [entries(&it), vec![it]].concat())
         .filter(is_notice);

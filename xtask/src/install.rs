@@ -9,18 +9,13 @@ use fs_err as fs;
 use crate::cargo::{Profile, cargo, output, target};
 use crate::dist::{self, COMPLETIONS, MANUAL, PROGRAMS};
 
+/// Makes the archive, unpacks it, and tries it.
 pub(crate) fn from_archive(root: &Path, profile: Profile) -> Result<()> {
-    let (archive, prefix) = (dist::archive(root, profile)?, tempfile::tempdir()?);
-    output(
-        Command::new("tar")
-            .args(["--strip-components=1", "-xzf"])
-            .arg(archive)
-            .current_dir(&prefix),
-    )?;
-    let (pages, completions) = (
-        ["ralph.1", "ralph-build.1"].map(|it| format!("{MANUAL}/{it}")),
-        COMPLETIONS.map(|it| it.1.to_owned()),
-    );
+    let archive = dist::archive(root, profile)?;
+    let prefix = tempfile::tempdir()?;
+    unpack(&archive, prefix.path())?;
+    let pages = ["ralph.1", "ralph-build.1"].map(|page| format!("{MANUAL}/{page}"));
+    let completions = COMPLETIONS.map(|(_, path)| path.to_owned());
     for file in pages.iter().chain(&completions) {
         ensure!(
             fs::read_to_string(prefix.path().join(file))?.contains("sandbox"),
@@ -30,7 +25,7 @@ pub(crate) fn from_archive(root: &Path, profile: Profile) -> Result<()> {
     run_demo(prefix.path())
 }
 
-/// Of the commit that is checked out.
+/// Installs the commit that is checked out with `cargo install --git`, and tries it.
 pub(crate) fn from_git(root: &Path) -> Result<()> {
     let prefix = tempfile::tempdir()?;
     output(install(root, prefix.path()).args([
@@ -42,8 +37,11 @@ pub(crate) fn from_git(root: &Path) -> Result<()> {
     run_demo(prefix.path())
 }
 
+/// Installs from the crates that `cargo package` makes, and tries the result. This shows that each
+/// crate holds every file that it needs.
 pub(crate) fn from_crates(root: &Path) -> Result<()> {
-    let (prefix, packed) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let prefix = tempfile::tempdir()?;
+    let packed = tempfile::tempdir()?;
     output(
         cargo(root)
             .args([
@@ -56,10 +54,8 @@ pub(crate) fn from_crates(root: &Path) -> Result<()> {
             ])
             .arg(packed.path()),
     )?;
-    let (mut install, ending) = (
-        install(root, prefix.path()),
-        concat!("-", env!("CARGO_PKG_VERSION"), ".crate"),
-    );
+    let mut install = install(root, prefix.path());
+    let ending = concat!("-", env!("CARGO_PKG_VERSION"), ".crate");
     for entry in fs::read_dir(packed.path().join("package"))? {
         let file = entry?.path();
         let Some(name) = file
@@ -68,18 +64,16 @@ pub(crate) fn from_crates(root: &Path) -> Result<()> {
         else {
             continue;
         };
-        let folder = packed.path().join(name);
-        fs::create_dir(&folder)?;
-        output(
-            Command::new("tar")
-                .args(["--strip-components=1", "-xzf"])
-                .arg(&file)
-                .current_dir(&folder),
-        )?;
+        let directory = packed.path().join(name);
+        fs::create_dir(&directory)?;
+        unpack(&file, &directory)?;
         // These stand in for a registry that has them.
-        install.arg(format!("--config=patch.crates-io.{name}.path={folder:?}"));
+        install.arg(format!(
+            "--config=patch.crates-io.{name}.path={directory:?}"
+        ));
     }
-    // A crate has none of the workspace's profiles, so all is built anew, and this is the quickest way.
+    // A packaged crate lacks the workspace's profiles, so everything is rebuilt. A debug build
+    // without debug information is the quickest.
     output(
         install
             .args(["--debug", "--config=profile.dev.debug=false", "--path"])
@@ -88,7 +82,15 @@ pub(crate) fn from_crates(root: &Path) -> Result<()> {
     run_demo(prefix.path())
 }
 
-/// It shares the checkout's built dependencies, and nothing else.
+/// Unpacks an archive into `directory`, without the archive's own top directory.
+fn unpack(archive: &Path, directory: &Path) -> Result<()> {
+    let mut tar = Command::new("tar");
+    tar.args(["--strip-components=1", "-xzf"]).arg(archive);
+    output(tar.current_dir(directory)).map(drop)
+}
+
+/// Prepares a `cargo install` into `prefix`, which shares only built dependencies with the
+/// checkout.
 fn install(root: &Path, prefix: &Path) -> Command {
     let mut install = cargo(prefix);
     install
@@ -97,9 +99,11 @@ fn install(root: &Path, prefix: &Path) -> Command {
     install
 }
 
-/// With a fresh home, and only git and the shell's tools on its PATH.
+/// Runs the installed `ralph demo` with a fresh home, and only git and the shell's tools on PATH.
 fn run_demo(prefix: &Path) -> Result<()> {
-    let script = r#"mkdir home tools; for tool in cat git grep mkdir rm sed sh sleep; do ln -s "$(command -v $tool)" tools; done"#;
+    let script = r#"mkdir home tools
+        for tool in cat git grep mkdir rm sed sh sleep
+        do ln -s "$(command -v $tool)" tools; done"#;
     output(Command::new("sh").args(["-ec", script]).current_dir(prefix))?;
     let run = |program: &str, argument: &str| {
         let mut command = Command::new(prefix.join("bin").join(program));
@@ -110,9 +114,9 @@ fn run_demo(prefix: &Path) -> Result<()> {
             .env("TMPDIR", prefix.join("home"));
         output(command.arg(argument).current_dir(prefix))
     };
-    PROGRAMS
-        .iter()
-        .try_for_each(|it| run(it, "--help").map(drop))?;
+    for program in PROGRAMS {
+        run(program, "--help")?;
+    }
     let shown = run("ralph", "demo")?;
     ensure!(
         shown.contains("Done, verified"),

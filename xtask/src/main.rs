@@ -1,4 +1,4 @@
-//! Chores of this repository: `cargo xtask <chore>`.
+//! The tasks that maintain this repository, run as `cargo xtask TASK`. `USAGE` lists them.
 #![expect(
     clippy::print_stdout,
     clippy::disallowed_methods,
@@ -37,7 +37,7 @@ bench    Measures the archive's build: beside a shell loop (the default), over a
          measure in place of that build, and for `sandbox` RALPH_OTHER one beside it.
 prices   Renews the bundled list of models' prices. It needs pip.
 dist     Makes the archive of a release, in target/dist.
-try      Installs ralph that way in a temporary folder, and runs its demo.";
+try      Installs ralph that way in a temporary directory, and runs its demo.";
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -62,6 +62,7 @@ fn main() -> Result<()> {
     }
 }
 
+/// Returns the top directory of the repository.
 fn root() -> &'static Path {
     let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
     xtask.parent().unwrap_or(xtask)

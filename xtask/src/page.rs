@@ -7,35 +7,39 @@ use anyhow::{Result, ensure};
 use fs_err as fs;
 use ralph_model::digest;
 
-use crate::sources::folder_digest;
+use crate::sources::directory_digest;
 
+/// The directory of the page's source.
 const WEB: &str = "host/dashboard/web";
+/// The directory of the built page.
 const PAGE: &str = "host/dashboard/page";
+/// The file with the digests of the source and the page, as of the last build.
 const RECORD: &str = "host/dashboard/built.toml";
-const REMEDY: &str = "run `cargo xtask page` and commit the result";
+const HINT: &str = "run `cargo xtask page` and commit the result";
 
+/// Builds the page, and records its digests.
 pub(crate) fn rebuild(root: &Path) -> Result<()> {
     build(root)?;
     Ok(fs::write(root.join(RECORD), record(root)?)?)
 }
 
-/// If the page was stale, it is left rebuilt.
+/// Fails unless the committed page is what its source builds. A page that differs is left rebuilt.
 pub(crate) fn check(root: &Path) -> Result<()> {
     check_record(root)?;
     build(root)?;
     ensure!(
         check_record(root).is_ok(),
-        "the page rebuilds differently: {REMEDY}"
+        "the page rebuilds differently: {HINT}"
     );
     println!("the page rebuilds byte for byte");
     Ok(())
 }
 
-/// Needs no Node.
+/// Fails unless the recorded digests are current. This needs no Node.
 fn check_record(root: &Path) -> Result<()> {
     ensure!(
         fs::read_to_string(root.join(RECORD))? == record(root)?,
-        "the page is older than its source: {REMEDY}"
+        "the page is older than its source: {HINT}"
     );
     Ok(())
 }
@@ -52,6 +56,7 @@ fn build(root: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Returns the text that [`RECORD`] should have.
 fn record(root: &Path) -> Result<String> {
     let mut files = Vec::from_iter(
         fs::read_dir(root.join(WEB))?
@@ -64,10 +69,10 @@ fn record(root: &Path) -> Result<String> {
         .iter()
         .map(|it| Ok(digest(fs::read(it)?)))
         .collect::<Result<String>>()?;
-    let source = digest(settings + &folder_digest(&root.join(WEB).join("src"))?);
+    let source = digest(settings + &directory_digest(&root.join(WEB).join("src"))?);
     Ok(format!(
         "# Written by `cargo xtask page`.\nsource = \"{source}\"\npage = \"{}\"\n",
-        folder_digest(&root.join(PAGE))?
+        directory_digest(&root.join(PAGE))?
     ))
 }
 

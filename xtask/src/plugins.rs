@@ -13,8 +13,9 @@ use wasm_encoder::{ComponentSection, CustomSection};
 use crate::sources::{self, Source};
 
 const TARGET: &str = "wasm32-wasip2";
+/// The file that holds the [`Record`].
 const RECORD: &str = "plugins/built.toml";
-const REMEDY: &str = "run `cargo xtask plugins` and commit the result";
+const HINT: &str = "run `cargo xtask plugins` and commit the result";
 
 /// What each committed component was built from. It is kept apart from the components, so that
 /// an edit which leaves one as it was costs the repository nothing.
@@ -24,12 +25,14 @@ struct Record {
     components: BTreeMap<String, Built>,
 }
 
+/// The digests of one component's sources, and of the component.
 #[derive(PartialEq, Serialize, Deserialize)]
 struct Built {
     source: String,
     sha256: String,
 }
 
+/// Builds every component, and writes those that changed and the record.
 pub(crate) fn rebuild(root: &Path) -> Result<()> {
     let mut record = Record {
         compiler: compiler()?,
@@ -55,6 +58,7 @@ pub(crate) fn rebuild(root: &Path) -> Result<()> {
     Ok(fs::write(root.join(RECORD), text)?)
 }
 
+/// Fails unless every committed component is what its source builds.
 pub(crate) fn check(root: &Path) -> Result<()> {
     let record = check_record(root)?;
     if record.compiler != compiler()? {
@@ -68,7 +72,7 @@ pub(crate) fn check(root: &Path) -> Result<()> {
         let path = source.component;
         ensure!(
             fs::read(root.join(&path))? == bytes,
-            "{path} rebuilds differently: {REMEDY}"
+            "{path} rebuilds differently: {HINT}"
         );
     }
     println!(
@@ -78,30 +82,28 @@ pub(crate) fn check(root: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Needs no WebAssembly toolchain.
+/// Returns the record, and fails unless its digests are current. This needs no WebAssembly
+/// toolchain.
 fn check_record(root: &Path) -> Result<Record> {
     let record: Record = toml::from_str(&fs::read_to_string(root.join(RECORD))?)?;
     let sources = sources::find(root)?;
     ensure!(
         sources.len() == record.components.len(),
-        "a plugin was added or removed: {REMEDY}"
+        "a plugin was added or removed: {HINT}"
     );
-    for Source {
-        component,
-        digest: source,
-        ..
-    } in sources
-    {
+    for source in sources {
+        let component = source.component;
         let found = Built {
-            source,
+            source: source.digest,
             sha256: digest(fs::read(root.join(&component))?),
         };
         let is_fresh = record.components.get(&component) == Some(&found);
-        ensure!(is_fresh, "{component} is older than its source: {REMEDY}");
+        ensure!(is_fresh, "{component} is older than its source: {HINT}");
     }
     Ok(record)
 }
 
+/// Builds every plugin, and returns each with its component, manifest included.
 fn build(root: &Path) -> Result<Vec<(Source, Vec<u8>)>> {
     let target_dir = root.join("target/plugins");
     let cargo_home = std::env::var_os("CARGO_HOME")
@@ -160,6 +162,7 @@ fn build(root: &Path) -> Result<Vec<(Source, Vec<u8>)>> {
         .collect()
 }
 
+/// Returns the version of the installed compiler.
 fn compiler() -> Result<String> {
     let output = Command::new("rustc").arg("--version").output()?;
     Ok(String::from_utf8(output.stdout)?.trim().to_owned())

@@ -10,7 +10,9 @@ use fs_err as fs;
 use serde_json::Value;
 
 const LIST: &str = "host/model/src/prices.tsv";
+/// The file that holds the list's licence.
 pub(crate) const LICENCE: &str = "host/model/src/prices.license";
+/// The path of the prices inside LiteLLM's wheel.
 const SOURCE: &str = "litellm/model_prices_and_context_window_backup.json";
 /// The makers of models. Those who resell them have other prices for the same names.
 const PROVIDERS: [&str; 10] = [
@@ -32,12 +34,13 @@ const PRICE_KEYS: [&str; 4] = [
     "cache_creation_input_token_cost",
 ];
 
+/// Downloads LiteLLM with pip, and rewrites the list and its licence.
 pub(crate) fn refresh(root: &Path) -> Result<()> {
-    let folder = tempfile::tempdir()?;
+    let directory = tempfile::tempdir()?;
     let python = |arguments: &[&str]| -> Result<()> {
         let status = Command::new("python3")
             .args(arguments)
-            .current_dir(&folder)
+            .current_dir(&directory)
             .status()?;
         ensure!(status.success(), "`python3 {}` failed", arguments.join(" "));
         Ok(())
@@ -51,21 +54,21 @@ pub(crate) fn refresh(root: &Path) -> Result<()> {
         "--only-binary=:all:",
         "litellm",
     ])?;
-    let wheel = fs::read_dir(folder.path())?
+    let wheel = fs::read_dir(directory.path())?
         .next()
         .context("pip saved no file")??
         .file_name();
     let wheel = wheel.to_string_lossy();
     python(&["-m", "zipfile", "--extract", &wheel, "."])?;
     let models: BTreeMap<String, Value> =
-        serde_json::from_slice(&fs::read(folder.path().join(SOURCE))?)?;
+        serde_json::from_slice(&fs::read(directory.path().join(SOURCE))?)?;
 
     let version = wheel
         .split('-')
         .nth(1)
         .context("the wheel's name has no version")?;
     let licence = fs::read_to_string(
-        folder
+        directory
             .path()
             .join(format!("litellm-{version}.dist-info/licenses/LICENSE")),
     )?;
@@ -79,7 +82,8 @@ pub(crate) fn refresh(root: &Path) -> Result<()> {
     let mut text = format!(
         "# US dollars for a million tokens: input, output, cache read, cache write.\n\
          # Written by `cargo xtask prices`.\n\
-         # Source: LiteLLM {version} (https://github.com/BerriAI/litellm), copyright 2023 Berri AI, MIT licence.\n\
+         # Source: LiteLLM {version} (https://github.com/BerriAI/litellm), \
+         copyright 2023 Berri AI, MIT licence.\n\
          # Date: {}\n",
         jiff::Timestamp::now().strftime("%F")
     );
@@ -96,18 +100,17 @@ pub(crate) fn refresh(root: &Path) -> Result<()> {
     Ok(fs::write(root.join(LIST), text)?)
 }
 
+/// Returns a model's name and its columns of prices, or `None` if the list should leave it out.
 fn row<'a>(name: &'a str, model: &Value) -> Option<(&'a str, String)> {
     let provider = model["litellm_provider"]
         .as_str()
         .filter(|it| PROVIDERS.contains(it))?;
-    let name = name
-        .strip_prefix(provider)
-        .and_then(|it| it.strip_prefix('/'))
-        .unwrap_or(name);
+    let name = name.strip_prefix(&format!("{provider}/")).unwrap_or(name);
     let is_chat = ["chat", "responses"].iter().any(|it| model["mode"] == *it);
-    let prices = PRICE_KEYS.map(|key| model[key].as_f64().map(|it| (it * 1e12).round() / 1e6));
+    let per_million = |per_token: f64| (per_token * 1e12).round() / 1e6;
+    let prices = PRICE_KEYS.map(|key| model[key].as_f64().map(per_million));
     // A free trial would make the whole family look free.
-    let is_paid = prices[..2].iter().all(|it| it.is_some_and(|it| it > 0.0));
-    let columns = prices.map(|it| it.map(|it| it.to_string()).unwrap_or_default());
+    let is_paid = matches!(prices, [Some(input), Some(output), ..] if input > 0.0 && output > 0.0);
+    let columns = prices.map(|price| price.map(|it| it.to_string()).unwrap_or_default());
     (is_chat && is_paid && !name.contains([':', '/'])).then(|| (name, columns.join("\t")))
 }

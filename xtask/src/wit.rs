@@ -1,10 +1,10 @@
-//! Holds `wit/` to its promises: all of it is documented, and nothing that was released changes.
+//! Tests that all of `wit/` is documented, and that nothing in it changes once it is released.
 
 use std::collections::BTreeSet;
 
 use wit_parser::{Docs, Function, Handle, Resolve, Type, TypeDefKind};
 
-/// Each item as a line that has its whole shape, with its comment.
+/// Returns each item of the interface as one line that spells out its shape, with its comment.
 fn items() -> Vec<(String, Docs)> {
     let mut wit = Resolve::new();
     wit.push_dir(crate::root().join("wit")).unwrap();
@@ -59,6 +59,7 @@ fn signature(wit: &Resolve, function: &Function) -> String {
     )
 }
 
+/// Returns a type's name, or its shape if it has none.
 fn named(wit: &Resolve, kind: Option<Type>) -> String {
     match kind {
         None => "_".to_owned(),
@@ -70,20 +71,21 @@ fn named(wit: &Resolve, kind: Option<Type>) -> String {
     }
 }
 
+/// Spells out a type's definition, such as `record<id: string>`.
 fn shape(wit: &Resolve, kind: &TypeDefKind) -> String {
     let of = |it: &Type| named(wit, Some(*it));
     let parts: Vec<_> = match kind {
-        TypeDefKind::Record(it) => it
+        TypeDefKind::Record(record) => record
             .fields
             .iter()
-            .map(|it| format!("{}: {}", it.name, of(&it.ty)))
+            .map(|field| format!("{}: {}", field.name, of(&field.ty)))
             .collect(),
-        TypeDefKind::Variant(it) => it
+        TypeDefKind::Variant(variant) => variant
             .cases
             .iter()
-            .map(|it| format!("{}: {}", it.name, named(wit, it.ty)))
+            .map(|case| format!("{}: {}", case.name, named(wit, case.ty)))
             .collect(),
-        TypeDefKind::Enum(it) => it.cases.iter().map(|it| it.name.clone()).collect(),
+        TypeDefKind::Enum(plain) => plain.cases.iter().map(|case| case.name.clone()).collect(),
         TypeDefKind::Tuple(it) => it.types.iter().map(of).collect(),
         TypeDefKind::Result(it) => vec![named(wit, it.ok), named(wit, it.err)],
         TypeDefKind::Option(it) | TypeDefKind::List(it) | TypeDefKind::Type(it) => vec![of(it)],

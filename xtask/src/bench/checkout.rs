@@ -10,9 +10,8 @@ use anyhow::{Context, Result, ensure};
 use fs_err as fs;
 use serde_json::Value;
 
-use super::floor::{number, repeated, time};
 use super::parallel::with_stories;
-use super::{Site, WINDOW, median};
+use super::{BUBBLEWRAP, Scratch, WINDOW, median, repeated, status_number, time, write_files};
 
 const TRACKED_FILES: usize = 100_000;
 const IGNORED_FILES: usize = 26_000;
@@ -21,9 +20,9 @@ const STORIES: usize = 300;
 /// How often the first start is measured. It is fewer than `WINDOW`, since each leaves two copies.
 const FIRST_STARTS: usize = 3;
 
-const BUBBLEWRAP: &str = "/usr/bin/bwrap";
-/// The goals: the wait for the first agent on a small repository, and the most memory.
+/// The goal for the wait until the first agent starts, on a small repository.
 const START_MS: f64 = 300.0;
+/// The goal for peak memory.
 const MEMORY_MB: f64 = 50.0;
 
 #[derive(Debug, Clone, Copy)]
@@ -38,6 +37,7 @@ struct Start {
     megabytes: f64,
 }
 
+/// Prints each measurement beside its goal, for each tier of the sandbox.
 pub(crate) fn checkout(root: &Path) -> Result<()> {
     println!("each time is the median of {WINDOW}, or of {FIRST_STARTS} for a first start");
     let bubblewrap = Path::new(BUBBLEWRAP).exists().then_some(Tier::Bubblewrap);
@@ -55,35 +55,37 @@ pub(crate) fn checkout(root: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Measures a start that reuses the checkout, on a small repository and on a large one.
 fn reused_checkout(root: &Path, tier: Tier) -> Result<()> {
-    let site = with_timed_agent(root, tier)?;
-    let small = Vec::from_iter((0..WINDOW).map(|_| start(&site)));
+    let scratch = with_timed_agent(root, tier)?;
+    let small = Vec::from_iter((0..WINDOW).map(|_| start(&scratch)));
     report("small repository, reused", small, START_MS)?;
 
-    write_files(&site.path("project/src"), TRACKED_FILES, b"text\n")?;
+    write_files(&scratch.path("project/src"), TRACKED_FILES, b"text\n")?;
     // Git reads a file again for as long as the index is no newer.
     std::thread::sleep(Duration::from_secs(2));
-    time(site.git("add -A"))?;
-    time(site.git("-c gc.auto=0 commit -qm files"))?;
-    start(&site)?;
-    let status = repeated(|| time(site.git("status")))?;
+    time(scratch.git("add -A"))?;
+    time(scratch.git("-c gc.auto=0 commit -qm files"))?;
+    start(&scratch)?;
+    let status = repeated(|| time(scratch.git("status")))?;
     let name = format!("{TRACKED_FILES} tracked files");
     row(&format!("{name}: `git status` (ms)"), status, None);
-    let large = Vec::from_iter((0..WINDOW).map(|_| start(&site)));
+    let large = Vec::from_iter((0..WINDOW).map(|_| start(&scratch)));
     report(&format!("{name}, reused"), large, 3.0 * status + START_MS)
 }
 
+/// Measures a start that has to copy many ignored files, beside `cp -a`.
 fn first_start(root: &Path, tier: Tier) -> Result<()> {
-    let site = with_timed_agent(root, tier)?;
-    let dependencies = site.path("project/node_modules");
+    let scratch = with_timed_agent(root, tier)?;
+    let dependencies = scratch.path("project/node_modules");
     write_files(
         &dependencies,
         IGNORED_FILES,
         &vec![b'x'; IGNORED_BYTES / IGNORED_FILES],
     )?;
-    fs::write(site.path("project/.gitignore"), "node_modules/\n")?;
-    time(site.git("add -A"))?;
-    time(site.git("commit -qm ignore"))?;
+    fs::write(scratch.path("project/.gitignore"), "node_modules/\n")?;
+    time(scratch.git("add -A"))?;
+    time(scratch.git("commit -qm ignore"))?;
 
     let mut copies = Vec::new();
     let mut starts = Vec::new();
@@ -91,16 +93,16 @@ fn first_start(root: &Path, tier: Tier) -> Result<()> {
         let mut copy = Command::new("cp");
         copy.arg("-a")
             .arg(&dependencies)
-            .arg(site.path(&format!("copy-{round}")));
+            .arg(scratch.path(&format!("copy-{round}")));
         flush_disks()?;
         copies.push(time(copy)?);
 
-        let checkouts = site.path("home/.ralph/checkouts");
+        let checkouts = scratch.path("home/.ralph/checkouts");
         if checkouts.exists() {
-            fs::rename(checkouts, site.path(&format!("checkouts-{round}")))?;
+            fs::rename(checkouts, scratch.path(&format!("checkouts-{round}")))?;
         }
         flush_disks()?;
-        starts.push(start(&site));
+        starts.push(start(&scratch));
     }
     let copy = median(copies.into_iter());
     let name = format!(
@@ -111,10 +113,11 @@ fn first_start(root: &Path, tier: Tier) -> Result<()> {
     report(&format!("{name}, new"), starts, 1.5 * copy)
 }
 
+/// Measures whether a story takes longer late in a long build than early in it.
 fn long_backlog(root: &Path, tier: Tier) -> Result<()> {
-    let site = with_stories(root, STORIES, "echo done >$RALPH_STORY")?;
-    use_tier(&site, tier)?;
-    let mut run = site
+    let scratch = with_stories(root, STORIES, "echo done >$RALPH_STORY")?;
+    use_tier(&scratch, tier)?;
+    let mut run = scratch
         .build(1)
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
@@ -159,29 +162,29 @@ fn long_backlog(root: &Path, tier: Tier) -> Result<()> {
     Ok(())
 }
 
-/// A repository whose agent notes when it starts. One run has compiled the plugins.
-fn with_timed_agent(root: &Path, tier: Tier) -> Result<Site> {
-    let site = Site::new(root)?;
-    use_tier(&site, tier)?;
-    site.agent(
+/// Makes a project whose agent notes when it starts, and runs it once to compile the plugins.
+fn with_timed_agent(root: &Path, tier: Tier) -> Result<Scratch> {
+    let scratch = Scratch::new(root)?;
+    use_tier(&scratch, tier)?;
+    scratch.agent(
         "claude",
         r#"date +%s%N >started; echo '{"type":"result","result":"More to do."}'"#,
     )?;
-    start(&site)?;
-    Ok(site)
+    start(&scratch)?;
+    Ok(scratch)
 }
 
-/// `ralph` takes bubblewrap if that is on its PATH, and otherwise Landlock.
-fn use_tier(site: &Site, tier: Tier) -> Result<()> {
+/// Selects the tier: `ralph` takes bubblewrap if that is on its PATH, and otherwise Landlock.
+fn use_tier(scratch: &Scratch, tier: Tier) -> Result<()> {
     if let Tier::Bubblewrap = tier {
-        symlink(BUBBLEWRAP, site.path("bin/bwrap"))?;
+        symlink(BUBBLEWRAP, scratch.path("bin/bwrap"))?;
     }
     Ok(())
 }
 
 /// Runs one iteration of a loop, which delivers the time at which its agent started.
-fn start(site: &Site) -> Result<Start> {
-    let mut command = site.ralph("run task -p claude -d 0 -n 1");
+fn start(scratch: &Scratch) -> Result<Start> {
+    let mut command = scratch.ralph("run task -p claude -d 0 -n 1");
     let launched = SystemTime::UNIX_EPOCH.elapsed()?;
     let mut run = command
         .stdout(Stdio::null())
@@ -192,7 +195,7 @@ fn start(site: &Site) -> Result<Start> {
         megabytes = peak_megabytes(&run).unwrap_or(megabytes);
         std::thread::sleep(Duration::from_millis(10));
     }
-    let note = site.path("project/started");
+    let note = scratch.path("project/started");
     let nanoseconds = fs::read_to_string(&note)
         .context("no agent started")?
         .trim()
@@ -205,20 +208,11 @@ fn start(site: &Site) -> Result<Start> {
     })
 }
 
-/// The most memory that the process has had so far, or `None` once it has ended.
+/// Returns the most memory that the process has had so far, or `None` once it has ended.
 fn peak_megabytes(process: &Child) -> Option<f64> {
-    let kibibytes = number(&PathBuf::from(format!("/proc/{}", process.id())), "VmHWM:").ok()?;
+    let kibibytes =
+        status_number(&PathBuf::from(format!("/proc/{}", process.id())), "VmHWM:").ok()?;
     Some(kibibytes * 1024.0 / 1e6)
-}
-
-/// Writes files twenty to a folder.
-fn write_files(top: &Path, count: usize, content: &[u8]) -> Result<()> {
-    for file in 0..count {
-        let folder = top.join(format!("{}/{}", file / 1000, file / 20));
-        fs::create_dir_all(&folder)?;
-        fs::write(folder.join(format!("{file}.txt")), content)?;
-    }
-    Ok(())
 }
 
 /// Writes out what is pending, so that one copy does not pay for the one before it.

@@ -1,31 +1,36 @@
-//! `ralph run` beside the least that does the job, a shell loop, and beside ralph-py. All have the same stand-in agent.
+//! Compares `ralph run` with ralph-py, and with the floor: a bare shell loop, which is the least
+//! that does the job. All three run the same stand-in agent.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fs_err as fs;
-use serde_json::json;
 
-use super::{Site, WINDOW, median};
+use super::{Scratch, WINDOW, repeated, status_number, time, tool_result, write_files};
 use crate::cargo::{output, target};
 
+/// The stand-in's answer, which never ends the loop.
 const MORE: &str = r#"echo '{"type":"result","result":"More to do."}'"#;
 const RALPH_PY: &str = "ralph-py==0.4.0";
+/// How long wake-ups are counted while the agent prints nothing.
 const SILENCE: Duration = Duration::from_secs(10);
-const FILES: u32 = 100_000;
+/// How many files the large repository tracks.
+const FILES: usize = 100_000;
 
+/// A program that runs an agent in a loop.
 #[derive(Clone)]
 enum Runner {
     Shell,
-    /// Ours and ralph-py take the same words.
+    /// This `ralph` or ralph-py, which take the same arguments.
     Ralph(PathBuf),
 }
 
+/// Prints a table of the runners' times and memory.
 pub(crate) fn floor(root: &Path) -> Result<()> {
-    let site = Site::new(root)?;
-    let ours = Runner::Ralph(site.ralph.clone());
+    let scratch = Scratch::new(root)?;
+    let ours = Runner::Ralph(scratch.ralph.clone());
     let theirs =
         install_ralph_py(root).inspect_err(|error| println!("ralph-py is left out: {error}"));
     let runners = Vec::from_iter(
@@ -38,87 +43,83 @@ pub(crate) fn floor(root: &Path) -> Result<()> {
         "", "floor", "ralph", "ralph-py"
     );
     let compare = |name: &str, measure: &dyn Fn(&Runner) -> Result<f64>| {
-        runners
+        let figures = runners
             .iter()
-            .map(|it| repeated(|| measure(it)))
-            .collect::<Result<Vec<_>>>()
-            .map(|it| row(name, it.into_iter().map(Some)))
+            .map(|runner| repeated(|| measure(runner)).map(Some));
+        row(name, figures.collect::<Result<Vec<_>>>()?);
+        anyhow::Ok(())
     };
 
-    site.agent("claude", &format!("date +%s%N >started; {MORE}"))?;
-    site.time(&ours, 1)?;
-    compare("launch to first agent (ms)", &|it| site.launch(it))?;
+    scratch.agent("claude", &format!("date +%s%N >started; {MORE}"))?;
+    scratch.time(&ours, 1)?;
+    compare("launch to first agent (ms)", &|it| scratch.launch(it))?;
     let first_ever = || {
-        fs::remove_dir_all(site.path("home/.ralph"))
-            .map_err(Into::into)
-            .and_then(|()| site.launch(&ours))
+        fs::remove_dir_all(scratch.path("home/.ralph"))?;
+        scratch.launch(&ours)
     };
     row(
         "the same, first launch ever (ms)",
         [None, Some(repeated(first_ever)?)],
     );
 
-    site.agent("claude", &format!("echo $$ >count; {MORE}"))?;
+    scratch.agent("claude", &format!("echo $$ >count; {MORE}"))?;
     compare("an iteration that edits a file (ms)", &|it| {
-        site.iteration(it, 50)
+        scratch.iteration(it, 50)
     })?;
 
-    let result = json!({"type": "user", "message": {"content": [{"type": "tool_result", "content": "x".repeat(1916)}]}});
-    let line = format!("{result}\n");
-    fs::write(site.path("stream"), line.repeat(100_000_000 / line.len()))?;
-    site.agent("claude", &format!("cat ../stream; {MORE}"))?;
-    compare("relaying 100 MB (ms)", &|it| site.time(it, 1))?;
+    let line = format!("{}\n", tool_result(1916));
+    fs::write(
+        scratch.path("stream"),
+        line.repeat(100_000_000 / line.len()),
+    )?;
+    scratch.agent("claude", &format!("cat ../stream; {MORE}"))?;
+    compare("relaying 100 MB (ms)", &|it| scratch.time(it, 1))?;
 
-    site.agent(
+    scratch.agent(
         "claude",
         &format!(
             "cat ../stream; echo >started; sleep {}; {MORE}",
             SILENCE.as_secs() + 5
         ),
     )?;
-    let silences = runners[1..]
-        .iter()
-        .map(|it| site.while_silent(it))
-        .collect::<Result<Vec<_>>>()?;
-    for (at, name) in [
-        "peak memory meanwhile (MB), once",
-        "wake-ups a second in silence, once",
-    ]
-    .into_iter()
-    .enumerate()
-    {
-        row(
-            name,
-            [None]
-                .into_iter()
-                .chain(silences.iter().map(|it| Some(it[at]))),
-        );
+    // The shell loop has no figures here.
+    let mut memory = vec![None];
+    let mut wake_ups = vec![None];
+    for runner in &runners[1..] {
+        let [megabytes, per_second] = scratch.while_silent(runner)?;
+        memory.push(Some(megabytes));
+        wake_ups.push(Some(per_second));
     }
+    row("peak memory meanwhile (MB), once", memory);
+    row("wake-ups a second in silence, once", wake_ups);
 
-    site.agent("claude", &format!("echo $$ >count; {MORE}"))?;
-    let small = repeated(|| site.iteration(&ours, 50))?;
-    site.add_files()?;
-    let status = repeated(|| time(site.git("status")))?;
+    scratch.agent("claude", &format!("echo $$ >count; {MORE}"))?;
+    let small = repeated(|| scratch.iteration(&ours, 50))?;
+    scratch.add_files()?;
+    let status = repeated(|| time(scratch.git("status")))?;
     row("100,000 files: `git status` (ms)", [Some(status)]);
     row(
         "what they add to an iteration (ms)",
-        [None, Some(repeated(|| site.iteration(&ours, 10))? - small)],
+        [
+            None,
+            Some(repeated(|| scratch.iteration(&ours, 10))? - small),
+        ],
     );
     Ok(())
 }
 
 fn install_ralph_py(root: &Path) -> Result<PathBuf> {
-    let folder = target(root).join("ralph-py");
-    if !folder.join("bin/ralph").exists() {
-        output(Command::new("python3").args(["-m", "venv"]).arg(&folder))?;
-        output(Command::new(folder.join("bin/pip")).args([
+    let directory = target(root).join("ralph-py");
+    if !directory.join("bin/ralph").exists() {
+        output(Command::new("python3").args(["-m", "venv"]).arg(&directory))?;
+        output(Command::new(directory.join("bin/pip")).args([
             "install",
             "--quiet",
             "--disable-pip-version-check",
             RALPH_PY,
         ]))?;
     }
-    Ok(folder.join("bin/ralph"))
+    Ok(directory.join("bin/ralph"))
 }
 
 fn row(name: &str, figures: impl IntoIterator<Item = Option<f64>>) {
@@ -134,39 +135,14 @@ fn row(name: &str, figures: impl IntoIterator<Item = Option<f64>>) {
     );
 }
 
-pub(super) fn repeated(measure: impl Fn() -> Result<f64>) -> Result<f64> {
-    Ok(median(
-        (0..WINDOW)
-            .map(|_| measure())
-            .collect::<Result<Vec<_>>>()?
-            .into_iter(),
-    ))
-}
-
-/// In milliseconds. No loop is ever told that it is done, so each ends at its cap.
-pub(super) fn time(mut command: Command) -> Result<f64> {
-    let start = Instant::now();
-    ensure!(
-        matches!(command.status()?.code(), Some(0 | 3)),
-        "{command:?} failed"
-    );
-    Ok(start.elapsed().as_secs_f64() * 1e3)
-}
-
-impl Site {
-    pub(super) fn git(&self, args: &str) -> Command {
-        let mut git = self.command(&self.path("bin/git"));
-        git.args(args.split(' ')).stdout(Stdio::null());
-        git
-    }
-
-    /// Each starts from a clean work tree.
+impl Scratch {
+    /// Cleans the work tree, and prepares the command of a loop.
     fn start(&self, runner: &Runner, iterations: u32) -> Result<Command> {
-        ["checkout -q count", "clean -qf"]
-            .into_iter()
-            .try_for_each(|it| time(self.git(it)).map(drop))?;
+        time(self.git("checkout -q count"))?;
+        time(self.git("clean -qf"))?;
         let script = format!(
-            "i=0; while [ $((i += 1)) -le {iterations} ]; do echo task | claude -p | tee ../log; grep -q RALPH_COMPLETE ../log && break; done; true"
+            "i=0; while [ $((i += 1)) -le {iterations} ]; do \
+             echo task | claude -p | tee ../log; grep -q RALPH_COMPLETE ../log && break; done; true"
         );
         let (program, args) = match runner {
             Runner::Shell => (Path::new("/bin/sh"), vec!["-c".to_owned(), script]),
@@ -186,16 +162,20 @@ impl Site {
         Ok(command)
     }
 
+    /// Returns the milliseconds that a whole loop takes.
     fn time(&self, runner: &Runner, iterations: u32) -> Result<f64> {
         time(self.start(runner, iterations)?)
     }
 
+    /// Returns the milliseconds that one more iteration adds, as the mean of `sample` iterations.
     fn iteration(&self, runner: &Runner, sample: u32) -> Result<f64> {
         Ok((self.time(runner, sample + 1)? - self.time(runner, 1)?) / f64::from(sample))
     }
 
+    /// Returns the milliseconds from starting the runner until its agent starts.
     fn launch(&self, runner: &Runner) -> Result<f64> {
-        let (command, start) = (self.start(runner, 1)?, SystemTime::UNIX_EPOCH.elapsed()?);
+        let command = self.start(runner, 1)?;
+        let start = SystemTime::UNIX_EPOCH.elapsed()?;
         time(command)?;
         let started = Duration::from_nanos(
             fs::read_to_string(self.path("project/started"))?
@@ -205,7 +185,8 @@ impl Site {
         Ok((started - start).as_secs_f64() * 1e3)
     }
 
-    /// The most memory that the runner has had, and how often its threads then wake up.
+    /// Returns the runner's peak memory in megabytes, and its wake-ups a second while the agent is
+    /// silent.
     fn while_silent(&self, runner: &Runner) -> Result<[f64; 2]> {
         let mut run = self.start(runner, 1)?.spawn()?;
         while !self.path("project/started").exists() {
@@ -216,48 +197,27 @@ impl Site {
         let process = PathBuf::from(format!("/proc/{}", run.id()));
         let switches = || {
             fs::read_dir(process.join("task"))?
-                .map(|it| number(&it?.path(), "voluntary_ctxt_switches:"))
+                .map(|it| status_number(&it?.path(), "voluntary_ctxt_switches:"))
                 .sum::<Result<f64>>()
         };
         let before = switches()?;
         std::thread::sleep(SILENCE);
         let figures = [
-            number(&process, "VmHWM:")? * 1024.0 / 1e6,
+            status_number(&process, "VmHWM:")? * 1024.0 / 1e6,
             (switches()? - before) / SILENCE.as_secs_f64(),
         ];
         run.wait()?;
         Ok(figures)
     }
 
-    /// Twenty to a folder, and as many again that git ignores.
+    /// Commits [`FILES`] files, and adds as many that git ignores.
     fn add_files(&self) -> Result<()> {
-        for (top, file) in ["src", "node_modules"]
-            .into_iter()
-            .flat_map(|top| (0..FILES).map(move |it| (top, it)))
-        {
-            let folder = self.path(&format!("project/{top}/{}/{}", file / 1000, file / 20));
-            fs::create_dir_all(&folder)?;
-            fs::write(folder.join(format!("{file}.txt")), "text\n")?;
-        }
+        write_files(&self.path("project/src"), FILES, b"text\n")?;
+        write_files(&self.path("project/node_modules"), FILES, b"text\n")?;
         fs::write(self.path("project/.gitignore"), "node_modules/\n")?;
         // Git reads a file again for as long as the index is no newer.
         std::thread::sleep(Duration::from_secs(2));
-        ["add -A", "-c gc.auto=0 commit -qm files"]
-            .into_iter()
-            .try_for_each(|it| time(self.git(it)).map(drop))
+        time(self.git("add -A"))?;
+        time(self.git("-c gc.auto=0 commit -qm files")).map(drop)
     }
-}
-
-pub(super) fn number(process: &Path, key: &str) -> Result<f64> {
-    let status = fs::read_to_string(process.join("status"))?;
-    status
-        .lines()
-        .find_map(|it| {
-            it.strip_prefix(key)?
-                .split_whitespace()
-                .next()?
-                .parse()
-                .ok()
-        })
-        .with_context(|| format!("no {key}"))
 }

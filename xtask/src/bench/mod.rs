@@ -9,7 +9,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use fs_err as fs;
@@ -23,48 +23,56 @@ pub(crate) use self::floor::floor;
 pub(crate) use self::parallel::parallel;
 pub(crate) use self::sandbox::sandbox;
 
+const BUBBLEWRAP: &str = "/usr/bin/bwrap";
+/// The length of the loop that [`endurance`] runs.
 const ITERATIONS: u32 = 1000;
-/// Each figure is over so many iterations, the named one the last of them.
+/// How many measurements each reported median is taken over.
 const WINDOW: usize = 9;
 
-/// A fresh home and repository, and a PATH that has no real agent on it.
-struct Site {
+/// A temporary directory with a fresh `home`, a `project`, and a `bin` that has no real agent in
+/// it.
+struct Scratch {
+    /// The program that is measured.
     ralph: PathBuf,
-    folder: TempDir,
+    directory: TempDir,
 }
 
-impl Site {
+impl Scratch {
     fn new(root: &Path) -> Result<Self> {
         let ralph = match std::env::var_os("RALPH") {
             Some(program) => fs::canonicalize(program)?,
             None => build(root, Profile::Dist)?.join("ralph"),
         };
         // Not in `/tmp`, where the sandbox would hide the stand-in's files.
-        let site = Self {
+        let scratch = Self {
             ralph,
-            folder: tempfile::tempdir_in("/var/tmp")?,
+            directory: tempfile::tempdir_in("/var/tmp")?,
         };
-        let script = "mkdir bin home project; for tool in cat date git grep sleep tee; do ln -s \"$(command -v $tool)\" bin; done
-            cd project; git init -q; echo start >count; git add count; git -c user.name=b -c user.email=b@b.invalid -c commit.gpgsign=false commit -qm start";
+        let script = r#"mkdir bin home project
+            for tool in cat date git grep sleep tee; do ln -s "$(command -v $tool)" bin; done
+            cd project; git init -q; echo start >count; git add count
+            git -c user.name=b -c user.email=b@b.invalid -c commit.gpgsign=false \
+                commit -qm start"#;
         ensure!(
             Command::new("sh")
                 .args(["-ec", script])
-                .current_dir(site.folder.path())
+                .current_dir(scratch.directory.path())
                 .status()?
                 .success(),
             "git failed"
         );
         fs::write(
-            site.path("home/.gitconfig"),
+            scratch.path("home/.gitconfig"),
             "[user]\nname = b\nemail = b@b.invalid\n",
         )?;
-        Ok(site)
+        Ok(scratch)
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
+        self.directory.path().join(name)
     }
 
+    /// Installs a shell script as the program `name`.
     fn agent(&self, name: &str, script: &str) -> Result<()> {
         fs::write(
             self.path("bin").join(name),
@@ -76,12 +84,21 @@ impl Site {
         )?)
     }
 
+    /// Prepares `ralph` in the project. `args` is split at its spaces.
     fn ralph(&self, args: &str) -> Command {
         let mut command = self.command(&self.ralph);
         command.args(args.split(' '));
         command
     }
 
+    /// Prepares a quiet `git` in the project. `args` is split at its spaces.
+    fn git(&self, args: &str) -> Command {
+        let mut git = self.command(&self.path("bin/git"));
+        git.args(args.split(' ')).stdout(Stdio::null());
+        git
+    }
+
+    /// Prepares a program in the project, with none of the user's environment.
     fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command
@@ -95,28 +112,31 @@ impl Site {
     }
 }
 
-/// A loop in which each iteration prints a megabyte of Claude Code's stream, edits, is checked and is committed.
+/// Measures time, memory and open files over a long loop. Each iteration prints a megabyte of
+/// Claude Code's stream, edits, is checked and is committed.
 pub(crate) fn endurance(root: &Path) -> Result<()> {
-    let site = Site::new(root)?;
-    let result = json!({"type": "user", "message": {"content": [{"type": "tool_result", "content": "x".repeat(2000)}]}});
+    let scratch = Scratch::new(root)?;
+    let result = tool_result(2000);
     let stream =
         format!("{result}\n").repeat(500) + "{\"type\":\"result\",\"result\":\"More to do.\"}\n";
-    fs::write(site.path("stream"), &stream)?;
-    site.agent("claude", "echo $$ >count; cat ../stream")?;
+    fs::write(scratch.path("stream"), &stream)?;
+    scratch.agent("claude", "echo $$ >count; cat ../stream")?;
 
-    let mut run = site
+    let mut run = scratch
         .ralph(&format!(
             "run task --commit --check true --json -d 0 -n {ITERATIONS}"
         ))
         .stdout(Stdio::piped())
         .spawn()?;
-    let (process, mut ends) = (PathBuf::from(format!("/proc/{}", run.id())), Vec::new());
-    let (mut memory, mut files) = (Vec::new(), Vec::new());
+    let process = PathBuf::from(format!("/proc/{}", run.id()));
+    let mut ends = Vec::new();
+    let mut memory = Vec::new();
+    let mut files = Vec::new();
     for line in BufReader::new(run.stdout.take().context("no output")?).lines() {
         match serde_json::from_str::<Value>(&line?)?["type"].as_str() {
             Some("iteration-ended") => ends.push(Instant::now()),
             Some("attempt-ended") => {
-                memory.push(floor::number(&process, "VmRSS:")? / 1024.0);
+                memory.push(status_number(&process, "VmRSS:")? / 1024.0);
                 files.push(fs::read_dir(process.join("fd"))?.count());
             }
             _ => {}
@@ -140,55 +160,97 @@ pub(crate) fn endurance(root: &Path) -> Result<()> {
                 .clone()
                 .map(|at| (ends[at] - ends[at - 1]).as_secs_f64() * 1e3),
         );
-        let (memory, files) = (
-            median(window.clone().map(|at| memory[at])),
-            median(window.map(|at| files[at] as f64)),
-        );
+        let memory = median(window.clone().map(|at| memory[at]));
+        let files = median(window.map(|at| files[at] as f64));
         println!("{last:9}  {time:9.1}  {memory:14.1}  {files:10}");
     }
     Ok(())
 }
 
-/// `ralph status` on chains of stories, less its time on a single one.
+/// Measures `ralph status` on long chains of stories, less its time on a single story.
 pub(crate) fn backlog(root: &Path) -> Result<()> {
-    let site = Site::new(root)?;
+    let scratch = Scratch::new(root)?;
     let time = |count: u32| -> Result<f64> {
         let story = |id: u32| {
+            let previous = id.checked_sub(1).map(|it| format!("US-{it}"));
             json!({
-                "id": format!("US-{id}"), "title": "A title", "description": "Some words. ".repeat(10), "status": "open",
-                "acceptanceCriteria": ["One", "Two"], "dependsOn": Vec::from_iter(id.checked_sub(1).map(|it| format!("US-{it}"))),
+                "id": format!("US-{id}"),
+                "title": "A title",
+                "description": "Some words. ".repeat(10),
+                "status": "open",
+                "acceptanceCriteria": ["One", "Two"],
+                "dependsOn": Vec::from_iter(previous),
             })
         };
         fs::write(
-            site.path("project/prd.json"),
+            scratch.path("project/prd.json"),
             format!(
                 "{:#}",
                 json!({"stories": (0..count).map(story).collect::<Vec<_>>()})
             ),
         )?;
-        let once = |_| -> Result<Duration> {
+        repeated(|| {
             let start = Instant::now();
             ensure!(
-                site.ralph("status").output()?.status.success(),
+                scratch.ralph("status").output()?.status.success(),
                 "`ralph status` failed"
             );
-            Ok(start.elapsed())
-        };
-        Ok(median(
-            (0..WINDOW)
-                .map(once)
-                .collect::<Result<Vec<_>>>()?
-                .iter()
-                .map(|it| it.as_secs_f64() * 1e3),
-        ))
+            Ok(start.elapsed().as_secs_f64() * 1e3)
+        })
     };
     let start_up = time(1)?;
     println!(
         "start-up {start_up:.1} ms; each figure is the median of {WINDOW}\n  stories  more (ms)"
     );
-    [1000, 10_000, 100_000]
-        .into_iter()
-        .try_for_each(|count| time(count).map(|ms| println!("{count:9}  {:9.1}", ms - start_up)))
+    for count in [1000, 10_000, 100_000] {
+        println!("{count:9}  {:9.1}", time(count)? - start_up);
+    }
+    Ok(())
+}
+
+/// Returns an event of Claude Code's stream that carries so many bytes of a tool's result.
+fn tool_result(length: usize) -> Value {
+    let result = json!({"type": "tool_result", "content": "x".repeat(length)});
+    json!({"type": "user", "message": {"content": [result]}})
+}
+
+/// Returns the median of [`WINDOW`] measurements.
+fn repeated(measure: impl Fn() -> Result<f64>) -> Result<f64> {
+    let figures = (0..WINDOW).map(|_| measure()).collect::<Result<Vec<_>>>()?;
+    Ok(median(figures.into_iter()))
+}
+
+/// Runs a command, and returns how many milliseconds it took. Status 3 is no failure, since every
+/// loop here ends at its cap.
+fn time(mut command: Command) -> Result<f64> {
+    let start = Instant::now();
+    ensure!(
+        matches!(command.status()?.code(), Some(0 | 3)),
+        "{command:?} failed"
+    );
+    Ok(start.elapsed().as_secs_f64() * 1e3)
+}
+
+/// Returns the number after `key` in the `status` file of a process's directory in `/proc`.
+fn status_number(process: &Path, key: &str) -> Result<f64> {
+    let status = fs::read_to_string(process.join("status"))?;
+    number_after(&status, key).with_context(|| format!("no {key}"))
+}
+
+/// Returns the number on the line of `text` that starts with `key`.
+fn number_after(text: &str, key: &str) -> Option<f64> {
+    let value = text.lines().find_map(|line| line.strip_prefix(key))?;
+    value.split_whitespace().next()?.parse().ok()
+}
+
+/// Writes `count` files under `top`, twenty to a directory.
+fn write_files(top: &Path, count: usize, content: &[u8]) -> Result<()> {
+    for file in 0..count {
+        let directory = top.join(format!("{}/{}", file / 1000, file / 20));
+        fs::create_dir_all(&directory)?;
+        fs::write(directory.join(format!("{file}.txt")), content)?;
+    }
+    Ok(())
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {

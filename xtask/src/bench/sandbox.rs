@@ -8,17 +8,20 @@ use fs_err as fs;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Site, median};
+use super::{BUBBLEWRAP, Scratch, median};
 
-/// Each build runs so many loops, in turns, so that both meet the same load.
+/// How many loops each build runs. The builds alternate, so that both meet the same load.
 const ROUNDS: usize = 5;
 const ITERATIONS: usize = 15;
-const BUBBLEWRAP: &str = "/usr/bin/bwrap";
-/// A home folder that has been in use: toolchains, caches, keys, and Claude Code's state.
-const FOLDERS: &str = ".cargo/bin .cargo/registry .rustup .nvm .pyenv .local/lib .npm .cache/pip .cache/uv \
-    .m2/repository .ssh .aws .gnupg .config/gh .codex .claude/projects .claude/sessions .claude/debug \
-    .claude/backups .claude/plans .claude/todos .claude/shell-snapshots .claude/file-history .claude/statsig \
-    .claude/commands .claude/skills .claude/plugins/cache .claude/plugins/marketplaces";
+/// The directories of a home that has been in use: toolchains, caches, keys and Claude Code's
+/// state.
+const DIRECTORIES: &str = "\
+    .cargo/bin .cargo/registry .rustup .nvm .pyenv .local/lib .npm .cache/pip .cache/uv \
+    .m2/repository .ssh .aws .gnupg .config/gh .codex .claude/projects .claude/sessions \
+    .claude/debug .claude/backups .claude/plans .claude/todos .claude/shell-snapshots \
+    .claude/file-history .claude/statsig .claude/commands .claude/skills .claude/plugins/cache \
+    .claude/plugins/marketplaces";
+/// The files of that home, with their sizes in bytes.
 const FILES: [(&str, usize); 5] = [
     (".claude.json", 100_000),
     (".claude/.credentials.json", 500),
@@ -27,7 +30,8 @@ const FILES: [(&str, usize); 5] = [
     (".claude/settings.json", 500),
 ];
 
-/// Times, in a loop, each attempt from its first record until its agent runs, and each empty check whole.
+/// Prints two times for each tier: from an attempt's first record until its agent runs, and the
+/// whole of a check that does nothing.
 pub(crate) fn sandbox(root: &Path) -> Result<()> {
     let other = std::env::var_os("RALPH_OTHER")
         .map(fs::canonicalize)
@@ -44,17 +48,17 @@ pub(crate) fn sandbox(root: &Path) -> Result<()> {
     let tiers = 1 + usize::from(Path::new(BUBBLEWRAP).exists());
     for tier in ["landlock", "bubblewrap"].into_iter().take(tiers) {
         for (kernel, abi) in [("", "99"), (", as on Linux 6.8", "4")] {
-            let site = Site::new(root)?;
-            fill_home(&site.path("home"))?;
+            let scratch = Scratch::new(root)?;
+            fill_home(&scratch.path("home"))?;
             if tier == "bubblewrap" {
-                symlink(BUBBLEWRAP, site.path("bin/bwrap"))?;
+                symlink(BUBBLEWRAP, scratch.path("bin/bwrap"))?;
             }
-            site.agent("claude", "date +%s%N | tee count")?;
-            let programs = Vec::from_iter([&site.ralph].into_iter().chain(&other));
+            scratch.agent("claude", "date +%s%N | tee count")?;
+            let programs = Vec::from_iter([&scratch.ralph].into_iter().chain(&other));
             let mut times = vec![[Vec::new(), Vec::new()]; programs.len()];
             for _ in 0..ROUNDS {
                 for (program, times) in programs.iter().zip(&mut times) {
-                    time_starts(&site, program, abi, times)?;
+                    time_starts(&scratch, program, abi, times)?;
                 }
             }
             let figures = times
@@ -71,14 +75,14 @@ pub(crate) fn sandbox(root: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Runs one loop, whose agent prints the time, and adds to the two lists.
+/// Runs one loop, whose agent prints the time, and adds its measurements to `agent` and `check`.
 fn time_starts(
-    site: &Site,
+    scratch: &Scratch,
     program: &Path,
     abi: &str,
     [agent, check]: &mut [Vec<f64>; 2],
 ) -> Result<()> {
-    let mut command = site.command(program);
+    let mut command = scratch.command(program);
     command.args(
         format!("run task --in-place --commit --json -d 0 -n {ITERATIONS} --check").split(' '),
     );
@@ -113,9 +117,9 @@ fn time_starts(
 }
 
 fn fill_home(home: &Path) -> Result<()> {
-    FOLDERS
-        .split_whitespace()
-        .try_for_each(|it| fs::create_dir_all(home.join(it)))?;
+    for directory in DIRECTORIES.split_whitespace() {
+        fs::create_dir_all(home.join(directory))?;
+    }
     for (name, size) in FILES {
         fs::write(
             home.join(name),
