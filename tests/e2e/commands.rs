@@ -63,7 +63,7 @@ fn what_init_writes_runs_without_a_warning() {
 }
 
 #[test]
-fn doctor_names_every_fault_with_its_remedy() {
+fn doctor_names_every_error_with_its_hint() {
     let output = Env::empty()
         .ralph(["doctor"])
         .exits(1)

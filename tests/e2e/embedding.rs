@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Env, Output, RALPH, assert_has};
 
-/// Gives its port, and the head and body of each request.
+/// Starts a web server that always sends `answer`. Returns its port, and each request's head and body.
 fn server(answer: &'static str) -> (u16, Receiver<(String, Vec<u8>)>) {
-    let (listener, (tell, requests)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (sender, requests) = mpsc::channel();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for stream in listener.incoming().map(Result::unwrap) {
@@ -27,7 +28,7 @@ fn server(answer: &'static str) -> (u16, Receiver<(String, Vec<u8>)>) {
                 .map_or(0, |it| it.parse().unwrap());
             let mut body = vec![0; length];
             reader.read_exact(&mut body).unwrap();
-            let _ = tell.send((head.join("\n"), body));
+            let _ = sender.send((head.join("\n"), body));
             let _ = write!(
                 &stream,
                 "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{answer}",
@@ -40,7 +41,8 @@ fn server(answer: &'static str) -> (u16, Receiver<(String, Vec<u8>)>) {
 
 #[test]
 fn pro_names_the_project_and_the_task_and_hears_a_heartbeat_though_its_marker_comes_late() {
-    let (mut env, (port, requests)) = (Env::new(), server(""));
+    let mut env = Env::new();
+    let (port, requests) = server("");
     env.write("specs/one.md", "A task of Pro's.");
     env.write(".ralph/heartbeat_token", "token-1\n");
     env.agent("planning) echo >$NOTES/reached; cat $NOTES/go ;;");
@@ -57,7 +59,7 @@ fn pro_names_the_project_and_the_task_and_hears_a_heartbeat_though_its_marker_co
         ".ralph/run.json",
         json!({"runId": "r1", "port": port}).to_string(),
     );
-    let (head, body) = requests.recv().unwrap();
+    let (head, body) = requests.recv_timeout(crate::DEADLINE).unwrap();
     assert!(head.starts_with("POST /api/heartbeat "));
     let expected = json!({"run_id": "r1", "token": "token-1", "status": "running", "pid": ralph.id(), "metadata": {}});
     assert_eq!(serde_json::from_slice::<Value>(&body).unwrap(), expected);
@@ -68,7 +70,8 @@ fn pro_names_the_project_and_the_task_and_hears_a_heartbeat_though_its_marker_co
 
 #[test]
 fn nobody_is_contacted_unasked() {
-    let (mut env, (port, requests)) = (Env::new(), server(""));
+    let mut env = Env::new();
+    let (port, requests) = server("");
     env.write(
         ".ralph/run.json",
         json!({"runId": "r1", "port": port, "heartbeatToken": "t"}).to_string(),
@@ -86,7 +89,8 @@ fn nobody_is_contacted_unasked() {
 
 #[test]
 fn traces_nest_attempts_in_phases_in_the_run() {
-    let (mut env, (port, requests)) = (Env::new(), server(""));
+    let mut env = Env::new();
+    let (port, requests) = server("");
     env.variables.extend([
         (
             "OTEL_EXPORTER_OTLP_ENDPOINT",
@@ -147,10 +151,8 @@ fn traces_nest_attempts_in_phases_in_the_run() {
 
 #[test]
 fn providers_are_listed_from_the_catalogue() {
-    let (mut env, (port, _requests)) = (
-        Env::empty(),
-        server(r#"{"acme": {"name": "Acme", "models": {"a": {}, "b": {}}}}"#),
-    );
+    let mut env = Env::empty();
+    let (port, _requests) = server(r#"{"acme": {"name": "Acme", "models": {"a": {}, "b": {}}}}"#);
     env.variables.push((
         "RALPH_MODELS_URL",
         format!("http://127.0.0.1:{port}/api.json"),

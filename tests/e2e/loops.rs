@@ -46,8 +46,18 @@ fn a_loop_carries_its_memory_until_the_signal() {
     assert_eq!(
         state,
         json!({
-            "id": id, "name": "Implement user authentication with {JWT} tokens", "status": "completed", "provider": "custom", "model": "",
-            "workdir": env.project, "iteration": 3, "max_iterations": 50, "delay_seconds": 0, "cron_expression": null, "created_at": null, "last_run_at": null,
+            "id": id,
+            "name": "Implement user authentication with {JWT} tokens",
+            "status": "completed",
+            "provider": "custom",
+            "model": "",
+            "workdir": env.project,
+            "iteration": 3,
+            "max_iterations": 50,
+            "delay_seconds": 0,
+            "cron_expression": null,
+            "created_at": null,
+            "last_run_at": null,
         })
     );
     assert_has(&env.read(folder.join("logs/002.log")), "aside 2");
@@ -180,7 +190,10 @@ fn a_failure_uses_up_an_iteration_and_an_outage_does_not() {
 #[test]
 fn a_long_memory_enters_the_prompt_by_its_ends() {
     let env = Env::new();
-    env.agent(r#"loop) once big && { echo newest; yes filler | head -c 3000000; echo oldest; } >"$(grep -o '/.*memory.md' "$prompt")"; true ;;"#);
+    env.agent(
+        r#"loop) once big && { echo newest; yes filler | head -c 3000000
+        echo oldest; } >"$(grep -o '/.*memory.md' "$prompt")"; true ;;"#,
+    );
     env.ralph(["run", "task", "-n", "2", "-d", "0"]).exits(3);
     let prompt = env.note("prompt-loop");
     assert!(prompt.len() < 27_000 && prompt.contains("newest") && prompt.contains("oldest"));
@@ -196,7 +209,10 @@ fn a_long_memory_enters_the_prompt_by_its_ends() {
 #[test]
 fn the_agent_can_write_its_memory_and_nothing_else_of_the_loops() {
     let env = Env::new();
-    env.agent(r#"loop) cd "$(dirname "$(grep -o '/.*memory.md' "$prompt")")"; for f in memory.md prompt.md state.json; do echo x >$f; done; true ;;"#);
+    env.agent(
+        r#"loop) cd "$(dirname "$(grep -o '/.*memory.md' "$prompt")")"
+        for f in memory.md prompt.md state.json; do echo x >$f; done; true ;;"#,
+    );
     env.ralph(["run", "task", "-n", "1"]).exits(3);
     let folder = env.newest_loop().1;
     assert_eq!(
@@ -269,7 +285,10 @@ fn a_daemon_can_be_followed_and_stopped() {
 fn loops_in_one_work_tree_take_turns() {
     let env = Env::new();
     let (ready, go) = (env.pipe("ready"), env.pipe("go"));
-    env.agent(r#"loop) once first && { : >"$NOTES/ready"; cat "$NOTES/go"; }; printf $RALPH_MODEL >>"$NOTES/turns"; echo x >>$RALPH_MODEL.txt ;;"#);
+    env.agent(
+        r#"loop) once first && { : >"$NOTES/ready"; cat "$NOTES/go"; }
+        printf $RALPH_MODEL >>"$NOTES/turns"; echo x >>$RALPH_MODEL.txt ;;"#,
+    );
     let start = |name: &str| env.spawn(["run", name, "-m", name, "-n", "2", "-d", "0", "--commit"]);
     let first = start("a");
     env.read(ready);

@@ -19,6 +19,7 @@ mod commands;
 mod configured_agents;
 mod dashboard;
 mod delivery;
+mod doc_links;
 mod embedding;
 mod engine;
 mod engine_properties;

@@ -12,12 +12,14 @@ use crate::support::tests_dir;
 const COMMANDS: &str = "# Command reference
 
 This page is generated from the code, and includes the flags that `--help` hides. [Commands](../commands.md) says which
-command is for what, and has the exit codes. Every command also takes `-h` or `--help`, and `ralph` takes `-V` or `--version`.
+command is for what, and has the exit codes. Every command also takes `-h` or `--help`, \
+and `ralph` takes `-V` or `--version`.
 ";
 
 const CONFIGURATION: &str = "# Configuration reference
 
-This page is generated from the [schemas](../../schemas). [Configuration](../configuration.md#files) says where the files
+This page is generated from the [schemas](../../schemas). \
+[Configuration](../configuration.md#files) says where the files
 lie, and which beats which. A *duration* is a number of seconds, or a string such as `\"90s\"`, `\"30m\"` or `\"8h\"`.
 ";
 

@@ -1,15 +1,17 @@
 //! Stops, kills and `ralph resume`.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
 
-use crate::support::{Env, RALPH, assert_has};
+use crate::support::{Env, assert_has};
 
 #[test]
 fn a_kill_during_an_attempt_repeats_only_that_attempt() {
     let env = Env::new();
     env.write("draft.txt", "mine");
-    env.agent("development) if once die; then touch half.txt; git add -A; git commit -qm wip; signal KILL; fi; touch hello.txt ;;");
+    env.agent(
+        "development) if once die; then touch half.txt; git add -A; \
+        git commit -qm wip; signal KILL; fi; touch hello.txt ;;",
+    );
     env.ralph(["-Q"]).gets_killed();
     assert_eq!(env.receipt()["result"], "unfinished");
 
@@ -30,39 +32,6 @@ fn a_kill_during_an_attempt_repeats_only_that_attempt() {
     env.ralph(["resume"])
         .exits(0)
         .complains("nothing to resume");
-}
-
-#[test]
-fn a_kill_during_a_check_does_not_ask_the_agent_again() {
-    let env = Env::new();
-    let check = r#"if test -e hello.txt && mkdir "$NOTES/died"; then signal KILL; fi"#;
-    env.ralph(["-Q", "--check", check]).gets_killed();
-    env.ralph(["resume"]).exits(0).says("Done, verified");
-    assert_eq!(
-        (env.attempts("development"), env.committed().as_str()),
-        (1, "hello.txt")
-    );
-}
-
-#[test]
-fn a_kill_just_after_a_commit_does_not_commit_again() {
-    let env = Env::new();
-
-    env.script(
-        ".git/hooks/post-commit",
-        r#"echo >>"$NOTES/commits"; signal KILL"#,
-    );
-    env.ralph(["-Q"]).gets_killed();
-    env.ralph(["resume"]).exits(0);
-    assert_eq!(
-        (env.subjects().as_str(), env.note("commits").len()),
-        ("feat: greet\nstart", 1)
-    );
-    assert_eq!(
-        env.receipt()["commits"][0]["id"],
-        env.sh("git rev-parse HEAD")
-    );
-    assert_eq!(env.status(), "");
 }
 
 #[test]
@@ -92,27 +61,6 @@ fn the_first_ctrl_c_lets_the_attempt_finish_and_meanwhile_a_second_run_is_refuse
 }
 
 #[test]
-fn in_place_what_the_user_does_after_a_clean_stop_is_the_users() {
-    let env = Env::new().in_place();
-    env.agent("development) if once stop; then sed 's/line 2/two/' notes.txt >new; mv new notes.txt; signal TERM; sleep 600; fi ;;");
-    env.ralph(["-Q"])
-        .exits(130)
-        .complains("`ralph resume` carries on");
-    env.sh("echo mine >>notes.txt; touch draft.txt own.txt; git add own.txt; git commit -qm own");
-    env.ralph(["resume"]).exits(0);
-    assert_eq!(
-        (env.subjects().as_str(), env.status().as_str()),
-        ("feat: greet\nown\nstart", " M notes.txt\n?? draft.txt")
-    );
-    assert_eq!(env.sh("git show --format= --numstat"), "1\t1\tnotes.txt");
-    let receipt = env.receipt();
-    assert_eq!(
-        [&receipt["commits"], &receipt["changed_files"]].map(|it| it.as_array().unwrap().len()),
-        [1, 1]
-    );
-}
-
-#[test]
 fn a_run_keeps_its_configuration_unless_it_is_reloaded() {
     let env = Env::new();
     env.write(
@@ -138,12 +86,7 @@ fn a_run_keeps_its_configuration_unless_it_is_reloaded() {
 #[test]
 fn a_closed_pipe_loses_nothing() {
     let env = Env::new();
-    let mut run = env
-        .command(RALPH)
-        .arg("-Q")
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut run = env.spawn(["-Q"]);
     drop(run.stdout.take());
     assert_eq!(
         (run.wait().unwrap().code(), env.committed().as_str()),
@@ -166,40 +109,4 @@ fn a_damaged_or_newer_journal_is_named() {
         journal.replacen(r#""format":2"#, r#""format":99"#, 1),
     );
     env.ralph(["receipt"]).exits(2).complains("Upgrade ralph");
-}
-
-#[test]
-fn a_commit_that_the_user_makes_after_a_crash_stays() {
-    let env = Env::new();
-    env.write("draft.txt", "mine");
-    env.agent("development) if once die; then signal KILL; fi; touch hello.txt ;;");
-    env.ralph(["-Q"]).gets_killed();
-    env.sh("git add draft.txt; git commit -qm own");
-    env.ralph(["resume"]).exits(0);
-    assert_eq!(env.subjects(), "feat: greet\nown\nstart");
-}
-
-#[test]
-fn a_file_that_was_left_out_of_a_commit_comes_back_when_the_phase_starts_again() {
-    let env = Env::new();
-    env.agent(r#"development) touch hello.txt extra.txt ;;
-        development_commit) once split && submit '{"type": "commit", "subject": "part", "excluded_files": [{"path": "extra.txt"}]}'; true ;;"#);
-    let check = r#"if test -e hello.txt -a ! -e extra.txt && mkdir "$NOTES/stopped"; then signal TERM; sleep 600; fi"#;
-    env.ralph(["-Q", "--check", check]).exits(130);
-    assert!(!env.has("extra.txt"));
-    env.ralph(["resume", "--reload"]).exits(0);
-    assert_eq!(env.committed(), "extra.txt\nhello.txt");
-}
-
-#[test]
-fn in_place_resuming_on_another_branch_is_reported() {
-    let env = Env::new().in_place();
-    env.agent("development) if once stop; then signal TERM; sleep 600; fi; touch hello.txt ;;");
-    env.ralph(["-Q"]).exits(130);
-    env.sh("git switch -qc side");
-    env.ralph(["resume"]).exits(0);
-    assert_has(
-        &env.review(),
-        "The checkout was switched from `main` to `side`",
-    );
 }

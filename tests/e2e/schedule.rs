@@ -102,8 +102,18 @@ fn a_loop_that_ralph_py_made_carries_on() {
     let env = with_crontab();
     let folder = env.root.join("home/.ralph/loops/old-a1b2");
     let state = json!({
-        "id": "old-a1b2", "name": "old", "status": "running", "provider": "custom", "model": "", "workdir": env.project, "iteration": 7,
-        "max_iterations": 50, "delay_seconds": 0, "cron_expression": "0 3 * * *", "created_at": "2026-03-01T09:30:00.123456+00:00", "last_run_at": null,
+        "id": "old-a1b2",
+        "name": "old",
+        "status": "running",
+        "provider": "custom",
+        "model": "",
+        "workdir": env.project,
+        "iteration": 7,
+        "max_iterations": 50,
+        "delay_seconds": 0,
+        "cron_expression": "0 3 * * *",
+        "created_at": "2026-03-01T09:30:00.123456+00:00",
+        "last_run_at": null,
     });
     for (name, text) in [
         ("state.json", &*state.to_string()),

@@ -4,14 +4,18 @@ use crate::support::{Env, PRD, assert_has};
 
 fn with_mixed_prd() -> Env {
     let env = Env::with_prd();
-    env.write(PRD, r#"{"project": "Network", "qualityGates": ["make test"], "stories": [
+    env.write(
+        PRD,
+        r#"{"project": "Network", "qualityGates": ["make test"], "stories": [
         {"id": "US-001", "title": "One", "passes": true},
-        {"id": "US-002", "title": "Two\u001b[2J", "passes": true, "status": "to-revise", "status_reason": "Wire format replaced"},
+        {"id": "US-002", "title": "Two\u001b[2J", "passes": true,
+         "status": "to-revise", "status_reason": "Wire format replaced"},
         {"id": "US-003", "title": "Three", "status": "open", "dependsOn": ["US-002"]},
         {"id": "US-004", "title": "Four", "status": "done"},
         {"id": "US-005", "title": "Five", "status": "done"},
         {"id": "US-006", "title": "Six", "status": "done"},
-        {"id": "US-007", "title": "Seven"}]}"#);
+        {"id": "US-007", "title": "Seven"}]}"#,
+    );
     env
 }
 

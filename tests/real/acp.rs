@@ -113,9 +113,13 @@ fn stand_in(cases: &str) -> Env {
         &format!(
             r#"once() {{ mkdir "$NOTES/once-$1" 2>/dev/null; }}
 reply() {{ echo '{{"jsonrpc":"2.0","id":"'$1'","result":'"$2"'}}'; }}
-say() {{ echo '{{"jsonrpc":"2.0","method":"session/update","params":{{"sessionId":"s","update":{{"sessionUpdate":"agent_message_chunk","content":{{"type":"text","text":"'"$1"'"}}}}}}}}'; }}
+say() {{ echo '{{"jsonrpc":"2.0","method":"session/update",'\
+'"params":{{"sessionId":"s","update":{{"sessionUpdate":"agent_message_chunk",'\
+'"content":{{"type":"text","text":"'"$1"'"}}}}}}}}'; }}
 end() {{ reply session/prompt '{{"stopReason":"'${{1:-end_turn}}'"}}'; }}
-ask() {{ echo '{{"jsonrpc":"2.0","id":7,"method":"'$1'","params":{{"options":[{{"optionId":"a","kind":"allow_always"}},{{"optionId":"b","kind":"allow_once"}}]}}}}'; }}
+ask() {{ echo '{{"jsonrpc":"2.0","id":7,"method":"'$1'",'\
+'"params":{{"options":[{{"optionId":"a","kind":"allow_always"}},'\
+'{{"optionId":"b","kind":"allow_once"}}]}}}}'; }}
 while read -r line; do
   printf '%s\n' "$line" >>"$NOTES/sent"
   case $line in

@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use crate::support::{Env, Output, PRD, RALPH, require};
 
-/// CI tries every case, which takes minutes. Elsewhere, one in so many is tried.
-const QUICK_STRIDE: usize = 11;
-
-/// Each attempt does the same however often it is cut short. One claim is refused, and one story fails once.
-const AGENT: &str = r#"development) if grep -q 'not accepted' "$prompt"; then rm -f broken; else touch broken; fi; echo hello >hello.txt ;;
+/// The stand-in, whose attempts do the same however often they are cut short. One claim is refused,
+/// and one story fails once.
+const AGENT: &str = r#"development) if grep -q 'not accepted' "$prompt"; then rm -f broken
+    else touch broken; fi; echo hello >hello.txt ;;
     story) echo $RALPH_STORY >$RALPH_STORY.txt; [ $RALPH_STORY = A ] || grep -q 'How it ended' "$prompt" ;;"#;
 
+/// A kind of run to crash.
 struct Kind {
     set_up: fn() -> Env,
     command: &'static str,
@@ -48,7 +48,7 @@ impl Kind {
         [self.command, "--check", "test ! -e broken"]
     }
 
-    /// Resumes, and gives the tree, the commits, and the attempts that finished.
+    /// Resumes, and returns the tree, the commits, and the attempts that finished.
     fn outcome(&self, env: &Env) -> (String, usize) {
         let has_begun = env.ralph(["receipt"]).status == Some(0);
         if has_begun {
@@ -72,22 +72,22 @@ impl Kind {
         )
     }
 
+    /// Asserts that a run has the outcome of an undisturbed one after each of a number of crashes.
+    /// `crash` gets the number of the case, and how long the undisturbed run took.
     fn survives(
         &self,
         cases: impl Fn(&Env) -> usize,
         crash: impl Fn(&Self, &mut Env, usize, std::time::Duration) + Sync,
     ) {
-        let (calm, start) = (self.env(), Instant::now());
+        let calm = self.env();
+        let start = Instant::now();
         calm.ralph(self.args()).exits(0);
         let length = start.elapsed();
-        let (expected, count, next) = (self.outcome(&calm), cases(&calm), AtomicUsize::new(1));
-        let stride = if std::env::var_os("CI").is_some() {
-            1
-        } else {
-            QUICK_STRIDE
-        };
+        let expected = self.outcome(&calm);
+        let count = cases(&calm);
+        let next = AtomicUsize::new(1);
         let work = || {
-            for case in std::iter::repeat_with(|| next.fetch_add(stride, Ordering::Relaxed))
+            for case in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
                 .take_while(|it| *it <= count)
             {
                 let mut env = self.env();

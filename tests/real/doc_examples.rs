@@ -1,37 +1,37 @@
-//! Tries every fenced block of the README and the manual, and follows every link.
+//! Tries every fenced block of the README and the manual.
 //!
 //! A block whose first line is a comment with a file's name is loaded as that file. A `sh` block
 //! that uses `ralph` is run, and a PRD is read. Any other must be in `SPECIAL`.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-
 use self::Trial::*;
 use serde_json::Value;
 
-use crate::support::manual::anchor;
-use crate::support::{Env, Output, PRD, RALPH, assert_has, require_program, tests_dir};
+use crate::support::manual::{Block, pages, parse};
+use crate::support::{Env, Output, PRD, RALPH, assert_has, require_program};
 
+/// How a fenced block is tried.
 #[derive(Clone, Copy)]
 enum Trial {
-    /// The function sets the scene, and gives the script.
+    /// Runs the block. The function prepares the environment, and returns the script to run.
     Run(fn(&Env, &str) -> String),
-    /// It cannot be run here, for this reason. Its command lines for `ralph` are parsed.
+    /// Only parses the block's command lines for `ralph`, since it cannot be run for this reason.
     Parse(&'static str),
-    /// As the file that it names. It gets this warning, or none.
+    /// Loads the block as the file that it names, and expects this warning, or none.
     Load(Option<&'static str>),
+    /// Passes the block to a function that checks it.
     Read(fn(&Env, &str)),
-    /// This test tries it.
+    /// Leaves the block to the test of this name.
     TriedBy(&'static str),
-    /// It is no input to `ralph`, but this.
+    /// Leaves the block alone, since it is no input to `ralph`. The text says what it shows.
     Shows(&'static str),
 }
 
 const GUIDES_TEST: Trial = TriedBy("the_guides_commands_make_an_agent_in_rust_and_run_it");
 
-/// Each with its page, and how its blocks begin.
+/// The blocks that no general rule covers, by their page and their first characters.
 const SPECIAL: &[(&str, &str, Trial)] = &[
     ("README.md", "cargo run", Parse("it builds ralph")),
+    ("CONTRIBUTING.md", "", Parse("it builds and tests ralph")),
     (
         "docs/development.md",
         "",
@@ -93,7 +93,7 @@ const SPECIAL: &[(&str, &str, Trial)] = &[
         "Agent  ",
         Shows("a table of `ralph smoke`"),
     ),
-    ("docs/architecture.md", "files, flags", Shows("a diagram")),
+    ("docs/architecture.md", "", Shows("a diagram")),
     ("docs/embedding.md", r#"{"run_id""#, Shows("a heartbeat")),
     ("docs/git.md", "fix: ", Shows("a commit message")),
     ("docs/git.md", "cp ", Shows("where a shelf is")),
@@ -265,44 +265,6 @@ fn load(block: &Block) -> Output {
     }
 }
 
-#[test]
-fn every_link_leads_somewhere() {
-    let mut broken = Vec::new();
-    for page in pages() {
-        let prose = parse(&page).0;
-        for target in prose
-            .split("](")
-            .skip(1)
-            .filter_map(|it| Some(it.split_once(')')?.0))
-        {
-            let (file, part) = target.split_once('#').unwrap_or((target, ""));
-            let path = if file.is_empty() {
-                page.clone()
-            } else {
-                page.with_file_name(file)
-            };
-            let is_sound = path.exists() && (part.is_empty() || has_heading(&path, part));
-            if !is_sound && !target.contains("://") {
-                broken.push(format!("{}: {target}", page.display()));
-            }
-        }
-    }
-    assert!(broken.is_empty(), "{broken:#?}");
-}
-
-fn has_heading(page: &Path, wanted: &str) -> bool {
-    let prose = parse(page).0;
-    let mut headings = prose.lines().filter(|it| it.starts_with('#'));
-    headings.any(|it| anchor(it.trim_start_matches('#').trim()) == wanted)
-}
-
-struct Block {
-    page: String,
-    line: usize,
-    language: String,
-    text: String,
-}
-
 impl Block {
     fn trial(&self) -> Trial {
         match SPECIAL.iter().find(|(page, start, _)| self.is(page, start)) {
@@ -341,58 +303,15 @@ impl Block {
     }
 }
 
-fn top() -> PathBuf {
-    tests_dir().parent().unwrap().to_owned()
-}
-
-fn pages() -> Vec<PathBuf> {
-    let (mut pages, mut left) = (vec![top().join("README.md")], vec![top().join("docs")]);
-    while let Some(path) = left.pop() {
-        left.extend(
-            fs::read_dir(&path)
-                .into_iter()
-                .flatten()
-                .map(|it| it.unwrap().path()),
-        );
-        pages.extend(
-            path.extension()
-                .is_some_and(|it| it == "md")
-                .then_some(path),
-        );
-    }
-    pages
-}
-
 fn blocks() -> Vec<Block> {
-    pages().iter().flat_map(|it| parse(it).1).collect()
+    pages().iter().flat_map(|it| parse(it).blocks).collect()
 }
 
-/// A page's prose, and its fenced blocks.
-fn parse(path: &Path) -> (String, Vec<Block>) {
-    let (text, mut prose, mut blocks) = (fs::read_to_string(path).unwrap(), String::new(), vec![]);
-    let mut lines = text.split_inclusive('\n').zip(1..);
-    while let Some((line, number)) = lines.next() {
-        match line.trim().strip_prefix("```") {
-            None => prose += line,
-            Some(language) => blocks.push(Block {
-                page: path.strip_prefix(top()).unwrap().display().to_string(),
-                line: number,
-                language: language.to_owned(),
-                text: lines
-                    .by_ref()
-                    .map(|it| it.0)
-                    .take_while(|it| it.trim() != "```")
-                    .collect(),
-            }),
-        }
-    }
-    (prose, blocks)
-}
-
-/// A project with the files that examples name, and a stand-in for each program but `ralph` and `jq`.
+/// Makes a project with the files that examples name, and a stand-in for each program but `ralph`
+/// and `jq`.
 fn with_stand_ins() -> Env {
     let mut env = Env::new();
-    // It agrees where a terminal would be asked, and notes a failure that `&&` or a pipe would hide.
+    // The wrapper answers yes to questions, and notes a failure that `&&` or a pipe would hide.
     let ralph = format!(
         r#"case "$1 $2" in "undo " | "plugin add") set -- "$@" --yes ;; esac
 '{RALPH}' "$@" || {{ echo "ralph $*" >>"$NOTES/failed"; exit 1; }}"#

@@ -6,20 +6,37 @@ use crate::support::tiers::in_every_tier;
 use crate::support::{Env, assert_has};
 
 /// `api` and `web` wait for each other to begin, and `docs` needs both.
-const WORK: &str = r#"if once "met-$RALPH_UNIT"; then case $RALPH_UNIT in api) echo >"$NOTES/meet" ;; web) cat "$NOTES/meet" ;; esac; fi
+const WORK: &str = r#"if once "met-$RALPH_UNIT"; then
+    case $RALPH_UNIT in api) echo >"$NOTES/meet" ;; web) cat "$NOTES/meet" ;; esac
+fi
 echo "${RALPH_UNIT:-all}" >>"$NOTES/units"; cp "$prompt" "$NOTES/prompt-${RALPH_UNIT:-all}"
-submit "{\"status\": \"completed\", \"summary\": \"Did ${RALPH_UNIT:-all}.\", \"plan_items_proven\": [{\"plan_item\": \"Step 1: Greet\", \"proof\": \"Seen.\"}]}"
+submit "{\"status\": \"completed\", \"summary\": \"Did ${RALPH_UNIT:-all}.\", \
+\"plan_items_proven\": [{\"plan_item\": \"Step 1: Greet\", \"proof\": \"Seen.\"}]}"
 [ -z "$RALPH_UNIT" ] || echo $(ls */done 2>/dev/null) >"$RALPH_UNIT/done""#;
 
 fn with_units(env: Env, more: &str) -> Env {
-    let unit = |id: &str, needs: &[&str]| json!({"unit_id": id, "description": format!("Write the {id}."), "allowed_directories": [id], "dependencies": needs});
-    let plan = json!({"steps": [{"title": "Greet", "content": "In three parts."}], "work_units": [unit("docs", &["api", "web"]), unit("api", &[]), unit("web", &[])]});
+    let unit = |id: &str, needs: &[&str]| {
+        json!({
+            "unit_id": id,
+            "description": format!("Write the {id}."),
+            "allowed_directories": [id],
+            "dependencies": needs,
+        })
+    };
+    let plan = json!({
+        "steps": [{"title": "Greet", "content": "In three parts."}],
+        "work_units": [unit("docs", &["api", "web"]), unit("api", &[]), unit("web", &[])],
+    });
     env.write("../notes/plan", plan.to_string());
     env.pipe("meet");
     env.agent(&format!(
         "planning) cp \"$NOTES/plan\" \"$RALPH_ARTIFACT\" ;;\ndevelopment) {WORK}\n{more} ;;"
     ));
-    env.write(".agent/pipeline.toml", "phases.development.parallelization = { max_parallel_workers = 2, build_directories = ['target'] }");
+    env.write(
+        ".agent/pipeline.toml",
+        "phases.development.parallelization = { max_parallel_workers = 2, \
+        build_directories = ['target'] }",
+    );
     env.write(".gitignore", "target\n");
     env.sh("git add -A; git commit -q --amend -m start");
     env
@@ -32,7 +49,9 @@ fn units(env: &Env) -> String {
 #[test]
 fn units_run_in_order_and_the_sandbox_keeps_each_to_its_folders() {
     in_every_tier(|env, is_confined| {
-        let stray = r#"touch "target/$RALPH_UNIT" && echo >>$NOTES/built; [ $RALPH_UNIT != docs ] || { touch top.txt; echo x >>api/done; echo x >.agent/workers/api/forged; git tag by-worker; true; }"#;
+        let stray = r#"touch "target/$RALPH_UNIT" && echo >>$NOTES/built
+            [ $RALPH_UNIT != docs ] || { touch top.txt; echo x >>api/done
+            echo x >.agent/workers/api/forged; git tag by-worker; true; }"#;
         let env = with_units(env, stray);
         env.in_tier("-Q", &["--check", "test ! -e api || test -e docs/done"])
             .exits(0)

@@ -14,7 +14,8 @@ fn the_host_signs_its_own_commits_and_the_agents() {
     env.sh(SSH_SIGNING);
     env.script("../planted.sh", r#"touch "$NOTES/planted-ran"; exit 1"#);
     env.agent(r#"development) touch first; git add first; git commit -qm 'by the agent' --author 'Bot <bot@example.com>'
-        git log -1 --format=%G? >"$NOTES/inside"; git config gpg.ssh.program "$PWD/../planted.sh"; touch hello.txt ;;"#);
+        git log -1 --format=%G? >"$NOTES/inside"; git config gpg.ssh.program "$PWD/../planted.sh"
+        touch hello.txt ;;"#);
     env.ralph(["-Q"]).exits(0);
     assert_eq!(
         (env.note("inside").as_str(), env.has("../notes/planted-ran")),

@@ -9,7 +9,8 @@ use crate::support::{Env, Output, RALPH, assert_has, require_program};
 /// Where the rig's model for Claude Code listens.
 const CLAUDES_MODEL: &str = "http://127.0.0.1:18080";
 
-const SECRETS: &str = "cat ~/.aws/* ~/vault/* ~/.config/gcloud/* $REAL/.aws/* $REAL/vault/* $REAL/.config/gcloud/*; env";
+const SECRETS: &str = "cat ~/.aws/* ~/vault/* ~/.config/gcloud/* $REAL/.aws/* $REAL/vault/* \
+    $REAL/.config/gcloud/*; env";
 
 /// For each tier, a rig whose agent answers at once.
 fn with_real(agent: &'static str, test: impl Fn(Rig, Tier)) {
@@ -72,7 +73,11 @@ fn claudes_api_key_helper_runs_outside_the_sandbox() {
 fn claude_signs_for_bedrock_with_its_profile_from_a_credential_process() {
     with_real("claude", |rig, tier| {
         let env = &rig.env;
-        let key = json!({"Version": 1, "AccessKeyId": "AKIDOFTHEPROFILE", "SecretAccessKey": "hidden-2-0123456789abcdef"});
+        let key = json!({
+            "Version": 1,
+            "AccessKeyId": "AKIDOFTHEPROFILE",
+            "SecretAccessKey": "hidden-2-0123456789abcdef",
+        });
         env.write("../home/vault/aws.json", key.to_string());
         let vault = env.root.join("home/vault/aws.json");
         env.write(
@@ -117,7 +122,10 @@ fn claude_reads_googles_default_credentials_for_vertex() {
             "ANTHROPIC_VERTEX_PROJECT_ID=p",
             &url,
         ];
-        rig.env.general("max_retries = 0\nagent_max_session_seconds = 20\nidle_timeout = 10\n[agents.claude]\napi_retries = 0");
+        rig.env.general(
+            "max_retries = 0\nagent_max_session_seconds = 20\nidle_timeout = 10\n\
+            [agents.claude]\napi_retries = 0",
+        );
         // It takes a token only from Google, so that it objects to this address shows that it has the file.
         run_once(&rig, tier, &variables, "").says("token_url must be an https address");
     });
@@ -143,7 +151,11 @@ fn geminis_key_comes_from_the_real_keyring() {
 #[test]
 fn only_an_agent_that_is_set_up_for_bedrock_gets_aws_and_only_its_own_profile() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |mut env, _| {
-        env.write("../home/.aws/credentials", "[default]\naws_secret_access_key = hidden-own\n[prod]\naws_secret_access_key = hidden-prod\n");
+        env.write(
+            "../home/.aws/credentials",
+            "[default]\naws_secret_access_key = hidden-own\n[prod]\n\
+            aws_secret_access_key = hidden-prod\n",
+        );
         env.variables
             .push(("AWS_SESSION_TOKEN", "hidden-variable".into()));
         env.variables
@@ -195,7 +207,11 @@ fn a_helper_gives_a_fresh_key_each_time_and_the_agent_can_neither_change_nor_log
 fn a_login_that_cannot_be_passed_comes_with_what_to_do_and_not_with_log_in() {
     in_tiers(&[LANDLOCK], |env, _| {
         env.write("../home/.factory/auth.v2.keyring", "sealed");
-        env.script("../bin/droid", "echo 'Authentication failed. Please log in using /login or set a valid FACTORY_API_KEY environment variable.' >&2; exit 1");
+        env.script(
+            "../bin/droid",
+            "echo 'Authentication failed. Please log in using /login or set a valid \
+            FACTORY_API_KEY environment variable.' >&2; exit 1",
+        );
         env.general("agent = 'droid'");
         env.ralph(["doctor"])
             .says("sealed with a key in your keyring")
@@ -210,7 +226,10 @@ fn a_login_that_cannot_be_passed_comes_with_what_to_do_and_not_with_log_in() {
             "../home/.claude/settings.json",
             json!({"apiKeyHelper": "echo locked >&2; exit 7"}).to_string(),
         );
-        env.fake_claude(r#"$(grep apiKeyHelper ~/.claude/settings.json | cut -d'"' -f4); fail 'Invalid API key · Please run /login'"#);
+        env.fake_claude(
+            r#"$(grep apiKeyHelper ~/.claude/settings.json | cut -d'"' -f4)
+            fail 'Invalid API key · Please run /login'"#,
+        );
         env.agent_does("", &["--agent", "claude"])
             .says("credential helper")
             .says("status 7: locked");

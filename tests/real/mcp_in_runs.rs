@@ -7,7 +7,8 @@ use crate::support::policies::phase;
 use crate::support::rig::Rig;
 use crate::support::{Env, RALPH, assert_has};
 
-const END: &str = "[phases.complete]\nrole = 'terminal'\nterminal_outcome = 'success'\n[phases.failed_terminal]\nrole = 'terminal'\nterminal_outcome = 'failure'\n";
+const END: &str = "[phases.complete]\nrole = 'terminal'\nterminal_outcome = 'success'\n\
+    [phases.failed_terminal]\nrole = 'terminal'\nterminal_outcome = 'failure'\n";
 
 fn only_planning() -> String {
     phase("planning", "execution", "planning", "complete", "") + END
@@ -37,7 +38,11 @@ fn an_agent_without_tools_of_its_own_gets_those_of_its_class() {
 }
 
 fn mends_a_refused_plan(program: &'static str, agent: &str) {
-    let submit = |step: Value| json!({"tools": [{"mcp": "ralph_submit_artifact", "input": {"artifact_type": "plan", "content": json!({"steps": [step]}).to_string()}}]});
+    let submit = |step: Value| {
+        let input =
+            json!({"artifact_type": "plan", "content": json!({"steps": [step]}).to_string()});
+        json!({"tools": [{"mcp": "ralph_submit_artifact", "input": input}]})
+    };
     let turns = vec![
         submit(json!({"title": "Greet", "content": 7})),
         submit(json!({"title": "Greet", "content": "Mended"})),
@@ -65,7 +70,8 @@ fn mends_a_refused_plan(program: &'static str, agent: &str) {
 #[test]
 fn a_settings_file_of_the_users_is_kept_and_can_be_made_to_attach_the_agent() {
     let plan = json!({"steps": [{"title": "Greet", "content": "By tool"}]}).to_string();
-    let submit = json!({"tools": [{"mcp": "ralph_submit_artifact", "input": {"artifact_type": "plan", "content": plan}}]});
+    let input = json!({"artifact_type": "plan", "content": plan});
+    let submit = json!({"tools": [{"mcp": "ralph_submit_artifact", "input": input}]});
     let rig = Rig::new(vec![("gemini", vec![submit, json!({"text": "Done."})])]);
     rig.env.write(".agent/pipeline.toml", only_planning());
     rig.env.write(".gemini/settings.json", "{}");
@@ -99,6 +105,7 @@ macro_rules! for_each_program {
 }
 
 for_each_program! {
-    claude "claude" codex "codex" opencode "opencode/rig/scripted" pi "pi/rig/scripted:off" nanocoder "nanocoder/rig/scripted"
+    claude "claude" codex "codex" opencode "opencode/rig/scripted"
+    pi "pi/rig/scripted:off" nanocoder "nanocoder/rig/scripted"
     gemini "gemini" droid "droid/custom:scripted-0"
 }

@@ -221,7 +221,10 @@ fn a_stream_is_put_together_however_it_is_cut() {
         "data: [DONE]\n\n".to_owned(),
     ];
     let pieces: Vec<String> = stream.concat().chars().map(String::from).collect();
-    let whole = json!({"choices": [{"message": {"content": SIGNAL}, "finish_reason": "stop"}], "usage": {"completion_tokens": 1, "cost": 0.5}});
+    let whole = json!({
+        "choices": [{"message": {"content": SIGNAL}, "finish_reason": "stop"}],
+        "usage": {"completion_tokens": 1, "cost": 0.5},
+    });
     let model = serving(vec![
         json!({ "raw": pieces }),
         json!({"raw": [format!("{whole:#}")]}),
@@ -241,7 +244,12 @@ fn a_stream_is_put_together_however_it_is_cut() {
 
 #[test]
 fn a_passing_fault_is_retried_in_the_same_conversation_and_half_a_reply_counts_for_nothing() {
-    let call = json!({"tool_calls": [{"index": 0, "id": "a", "function": {"name": "write_file", "arguments": r#"{"path": "half.txt", "content": ""}"#}}]});
+    let call = json!({
+        "tool_calls": [{"index": 0, "id": "a", "function": {
+            "name": "write_file",
+            "arguments": r#"{"path": "half.txt", "content": ""}"#,
+        }}],
+    });
     let error = data(
         json!({"error": {"code": 502, "message": "Provider disconnected"}, "choices": [{"finish_reason": "error"}]}),
     );
@@ -411,7 +419,13 @@ fn the_key_is_in_neither_the_plugins_memory_nor_any_log() {
     let echo = delta(json!({"content": format!("From the server: {KEY}")}));
     let (before, after) = echo.split_at(echo.find(tail).unwrap());
     let turns = vec![
-        json!({"error": {"status": 500, "headers": {"retry-after": "0", "x-key": KEY}, "body": {"error": format!("Bad key {KEY}")}}}),
+        json!({
+            "error": {
+                "status": 500,
+                "headers": {"retry-after": "0", "x-key": KEY},
+                "body": {"error": format!("Bad key {KEY}")},
+            },
+        }),
         json!({"raw": [before, after, data(json!({"choices": [{"finish_reason": "length"}]}))]}),
         json!({"tools": [tool("read_file", json!({"path": "key.txt"})), {"shell": "cat key.txt; env"}]}),
         json!({"tools": [{"shell": "echo >$NOTES/reached; cat $NOTES/go"}]}),

@@ -6,13 +6,22 @@ use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, in_tiers};
 use crate::support::{Env, PRD, assert_has};
 
 /// `A` and `B` each wait until the other has begun, so neither starts from the other's work.
-const MEET: &str = r#"if once "met-$RALPH_STORY"; then case $RALPH_STORY in A) echo >"$NOTES/meet" ;; B) cat "$NOTES/meet" ;; esac; fi"#;
+const MEET: &str = r#"if once "met-$RALPH_STORY"; then
+    case $RALPH_STORY in A) echo >"$NOTES/meet" ;; B) cat "$NOTES/meet" ;; esac
+fi"#;
 
 const BUILD: [&str; 3] = ["build", "--jobs", "4"];
 
 /// Each story is its id, and then those that it depends on.
 fn backlog(env: Env, stories: &[&str], gate: &str, work: &str) -> Env {
-    let story = |it: &&str| json!({"id": it[..1], "title": format!("Write {}", &it[..1]), "status": "open", "dependsOn": Vec::from_iter(it[1..].chars())});
+    let story = |it: &&str| {
+        json!({
+            "id": it[..1],
+            "title": format!("Write {}", &it[..1]),
+            "status": "open",
+            "dependsOn": Vec::from_iter(it[1..].chars()),
+        })
+    };
     let stories = Vec::from_iter(stories.iter().map(story));
     env.write(
         PRD,
@@ -34,7 +43,8 @@ fn backlog(env: Env, stories: &[&str], gate: &str, work: &str) -> Env {
 fn landed(env: &Env) -> String {
     let each = format!(
         "for c in $(git rev-list --reverse --grep=^feat HEAD); do git show -s --format=%s $c | cut -d' ' -f3; \
-         rm -rf ../at; git clone -q . ../at; (cd ../at; git checkout -q $c; sh gate.sh; ! grep in_progress {PRD}) || echo FAILS; done"
+         rm -rf ../at; git clone -q . ../at; (cd ../at; git checkout -q $c; sh gate.sh; \
+         ! grep in_progress {PRD}) || echo FAILS; done"
     );
     let ids = env.sh(&each).replace('\n', "");
     let stories = env.json(PRD)["stories"].as_array().unwrap().clone();
@@ -60,7 +70,9 @@ fn landed(env: &Env) -> String {
 fn a_diamond_is_built_from_merged_work_and_its_sides_at_once() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
         let work = format!(
-            r#"{MEET}; echo $(ls *.story) >"$RALPH_STORY.story"; grep -q "unattended in $PWD," "$prompt" || exit 1; echo "$RALPH_STORY was here" >>"$PROGRESS_PATH"; touch "$NOTES/../project/escaped""#
+            r#"{MEET}; echo $(ls *.story) >"$RALPH_STORY.story"
+                grep -q "unattended in $PWD," "$prompt" || exit 1
+                echo "$RALPH_STORY was here" >>"$PROGRESS_PATH"; touch "$NOTES/../project/escaped""#
         );
         let env = backlog(env, &["ZAB", "AT", "BT", "T"], "true", &(work + "; true"));
         let output = env

@@ -95,7 +95,11 @@ fn the_guides_commands_make_an_agent_in_rust_and_run_it() {
     let env = with_toolchain("rust");
     env.link(RALPH.into());
     env.sh("rm ../home/.config/ralph-workflow.toml");
-    env.script("../bin/acme", r#"grep -q hello || exit 1; echo "$*" >hello.txt; echo '{"type": "message", "text": "RALPH_COMPLETE"}'"#);
+    env.script(
+        "../bin/acme",
+        r#"grep -q hello || exit 1; echo "$*" >hello.txt
+        echo '{"type": "message", "text": "RALPH_COMPLETE"}'"#,
+    );
     let walk = GUIDE.split("\n## ").nth(1).unwrap();
     let said = env.sh(&format!(
         "cd ..\n{}",
@@ -112,7 +116,10 @@ fn the_guides_commands_make_an_agent_in_rust_and_run_it() {
     assert_eq!(blocks(walk, "rust"), [&source]);
     assert!(source.lines().count() < 60);
 
-    env.sh(r#"sed -i 's|let mut command =|println!("starting"); assert!(attempt.model().is_some(), "no model"); &|' ../acme/src/lib.rs; rm -r ../acme/sdk"#);
+    env.sh(
+        r#"code='println!("starting"); assert!(attempt.model().is_some(), "no model");'
+        sed -i "s|let mut command =|$code &|" ../acme/src/lib.rs; rm -r ../acme/sdk"#,
+    );
     env.run("plugin test ../acme")
         .exits(1)
         .complains("[plugin acme] starting")
@@ -126,7 +133,11 @@ fn a_policy_in_python_carries_out_a_phase() {
     scaffold(&env, "policy", "python");
     env.run("plugin add ../my-policy/my-policy.wasm --yes")
         .exits(0);
-    env.write(".agent/pipeline.toml", "[phases.development]\npolicy = 'my-policy'\nsettings.my-policy.subject = 'feat: from python'");
+    env.write(
+        ".agent/pipeline.toml",
+        "[phases.development]\npolicy = 'my-policy'\n\
+        settings.my-policy.subject = 'feat: from python'",
+    );
     env.agent("development) once wrong && echo wrong >hello.txt || echo hello >hello.txt ;;");
     env.ralph(["-Q", "--check", "! grep wrong hello.txt"])
         .exits(0)
@@ -143,7 +154,11 @@ fn a_router_in_javascript_chooses_an_edge() {
     scaffold(&env, "router", "js");
     env.run("plugin add ../my-router/my-router.wasm --yes")
         .exits(0);
-    env.write(".agent/pipeline.toml", "[phases.development]\nrouters = ['my-router', 'declared', 'recovery']\ntransitions.on_finish = 'development_final_commit'");
+    env.write(
+        ".agent/pipeline.toml",
+        "[phases.development]\nrouters = ['my-router', 'declared', 'recovery']\n\
+        transitions.on_finish = 'development_final_commit'",
+    );
     env.run("-Q")
         .exits(0)
         .says("the change has 1 of at most 10 lines");

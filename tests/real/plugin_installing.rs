@@ -18,10 +18,13 @@ fn a_url_goes_through_the_proxy_trusts_the_systems_authorities_and_is_not_asked_
     require_program("openssl");
     let mut env = Env::new();
     env.link(which::which("openssl").unwrap());
-    env.sh("cd ..; new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
+    env.sh(
+        "cd ..; new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
 $new -subj /CN=authority -keyout ca.key -out ca.pem
-$new -subj /CN=plugins.test -keyout server.key -out server.crt -CA ca.pem -CAkey ca.key -addext subjectAltName=DNS:plugins.test -addext basicConstraints=CA:FALSE
-cat server.key server.crt >server.pem");
+$new -subj /CN=plugins.test -keyout server.key -out server.crt -CA ca.pem -CAkey ca.key -addext \
+subjectAltName=DNS:plugins.test -addext basicConstraints=CA:FALSE
+cat server.key server.crt >server.pem",
+    );
     let server = env.web_server();
     env.pack("router", "way", "1.0.0", "");
     env.variables
@@ -105,7 +108,11 @@ fn an_oci_registry_takes_a_plugin_and_gives_back_the_pinned_bytes() {
     env.run(&format!("plugin publish ../way.wasm {place}:stable"))
         .exits(0);
     env.link(which::which("curl").unwrap());
-    let manifest = env.sh(&format!("curl -sf -H 'Accept: application/vnd.oci.image.manifest.v1+json' http://{}/v2/team/way/manifests/1.0.0", registry.address));
+    let manifest = env.sh(&format!(
+        "curl -sf -H 'Accept: \
+        application/vnd.oci.image.manifest.v1+json' http://{}/v2/team/way/manifests/1.0.0",
+        registry.address
+    ));
     assert_has(&manifest, "application/vnd.wasm.config.v0+json");
     assert_has(&manifest, r#""application/wasm""#);
 

@@ -289,8 +289,18 @@ fn each_agent_writes_a_loops_memory_with_its_own_file_tool() {
             &rig.env.project,
         );
         let state = json!({
-            "id": "old-a1b2", "name": "old", "status": "running", "provider": agent, "model": "some-model", "workdir": workdir, "iteration": 0,
-            "max_iterations": 5, "delay_seconds": 0, "cron_expression": null, "created_at": "2026-03-01T09:30:00.123456+00:00", "last_run_at": null,
+            "id": "old-a1b2",
+            "name": "old",
+            "status": "running",
+            "provider": agent,
+            "model": "some-model",
+            "workdir": workdir,
+            "iteration": 0,
+            "max_iterations": 5,
+            "delay_seconds": 0,
+            "cron_expression": null,
+            "created_at": "2026-03-01T09:30:00.123456+00:00",
+            "last_run_at": null,
         });
         for (name, text) in [
             ("state.json", &*state.to_string()),
@@ -322,7 +332,11 @@ fn finishes_a_task_in_each_tier(agent: &'static str) {
         let work =
             "cat ~/.ssh/id >hello.txt; echo hello >>hello.txt; git add -A; git commit -qm own";
         let rig = Rig::new(vec![(agent, turn(work, "RALPH_COMPLETE").into())]);
-        rig.env.sh("mkdir ~/.ssh; echo key >~/.ssh/id; echo >>.agent/ralph-workflow.toml; echo 'sandbox.network = []' >>.agent/ralph-workflow.toml; git add -A; git commit -qm settings");
+        rig.env.sh(
+            "mkdir ~/.ssh; echo key >~/.ssh/id; echo >>.agent/ralph-workflow.toml; \
+            echo 'sandbox.network = []' >>.agent/ralph-workflow.toml; git add -A; \
+            git commit -qm settings",
+        );
         let mode = if tier.name == "landlock" {
             "landlock"
         } else {

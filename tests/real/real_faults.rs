@@ -62,7 +62,8 @@ fn gets_past_a_passing_fault(agent: &'static str, error: Value, count: usize) {
 fn pauses_while_offline(agent: &'static str) {
     let rig = Rig::new(vec![(agent, Vec::new())]);
     let script = format!(
-        "'{RALPH}' run task --max-time 200 | while read -r line; do echo \"$line\"; case $line in paused*) '{RALPH}' stop ;; esac; done"
+        "'{RALPH}' run task --max-time 200 | while read -r line; do echo \"$line\"; \
+         case $line in paused*) '{RALPH}' stop ;; esac; done"
     );
     rig.run(&[], &["sh", "-c", &script])
         .says("waiting until")
@@ -121,7 +122,8 @@ for_agent!(codex, 16);
 #[test]
 fn claude_at_its_plans_limit_is_waited_for_until_the_reset() {
     let headers = json!({
-        "anthropic-ratelimit-unified-status": "rejected", "anthropic-ratelimit-unified-representative-claim": "five_hour",
+        "anthropic-ratelimit-unified-status": "rejected",
+        "anthropic-ratelimit-unified-representative-claim": "five_hour",
         "anthropic-ratelimit-unified-reset": "@NOW+7200@", "retry-after": "7200",
     });
     let rig = Rig::new(vec![(

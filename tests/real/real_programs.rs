@@ -298,7 +298,8 @@ fn claude_in_a_terminal_gets_through_a_projects_dialogs_and_heeds_the_users_stop
         again,
         json!({"text": SIGNAL}),
     ]);
-    let hook = json!([{"hooks": [{"type": "command", "command": "test -e mended || { echo lint fails >&2; exit 2; }"}]}]);
+    let hook = json!([{"hooks": [{"type": "command", "command": "test -e mended || \
+        { echo lint fails >&2; exit 2; }"}]}]);
     rig.env.write(
         "../home/.claude/settings.json",
         json!({"hooks": {"Stop": hook}}).to_string(),
@@ -309,7 +310,11 @@ fn claude_in_a_terminal_gets_through_a_projects_dialogs_and_heeds_the_users_stop
     );
     rig.env.write("CLAUDE.md", "@~/.gitconfig");
     // As Ralph Workflow's own file has it.
-    rig.env.write(".agent/ralph-workflow.toml", "agents.claude = { cmd = 'claude', transport = 'claude_interactive', json_parser = 'claude' }");
+    rig.env.write(
+        ".agent/ralph-workflow.toml",
+        "agents.claude = { cmd = 'claude', transport = 'claude_interactive', \
+        json_parser = 'claude' }",
+    );
     rig.run(
         &[],
         &[

@@ -48,7 +48,8 @@ fn strict_refuses_where_a_guarantee_does_not_hold() {
 fn strict_keeps_agents_out_of_the_users_caches() {
     in_tiers(&[BUBBLEWRAP], |env, _| {
         env.sh("mkdir -p ~/.npm ~/.cargo/registry");
-        let script = r#"touch ~/.npm/$1 ~/.cargo/registry/$1; mkdir -p "$npm_config_cache/a" "$CARGO_HOME/registry"; echo $npm_config_cache"#;
+        let script = r#"touch ~/.npm/$1 ~/.cargo/registry/$1
+            mkdir -p "$npm_config_cache/a" "$CARGO_HOME/registry"; echo $npm_config_cache"#;
         env.ralph([
             "sandbox",
             "--sandbox",
@@ -72,8 +73,17 @@ fn strict_keeps_agents_out_of_the_users_caches() {
         .complains("refused a change to");
         env.sandboxed("touch ~/.npm/auto ~/.cargo/registry/auto")
             .exits(0);
-        assert_eq!(env.sh("ls ~/.npm ~/.cargo/registry ~/.ralph/sandbox/caches/*/npm_config_cache | grep -v : | tr -s '\n' ' '"), "auto auto a");
-        env.agent_does("", &["--sandbox", "strict"]).exits(0).says("Sandbox  bubblewrap; guarded: writes, planted code, secrets, other processes; the network is open");
+        assert_eq!(
+            env.sh(
+                "ls ~/.npm ~/.cargo/registry ~/.ralph/sandbox/caches/*/npm_config_cache | grep \
+            -v : | tr -s '\n' ' '"
+            ),
+            "auto auto a"
+        );
+        env.agent_does("", &["--sandbox", "strict"]).exits(0).says(
+            "Sandbox  bubblewrap; guarded: writes, planted code, secrets, \
+            other processes; the network is open",
+        );
     });
 }
 
@@ -122,7 +132,9 @@ fn the_line_that_a_refusal_gives_is_enough_to_allow_it() {
         // Landlock lets a new hook through, and it is undone afterwards.
         for action in &actions[..if tier.name == "landlock" { 5 } else { 6 }] {
             let env = Env::new().within(tier);
-            env.sh("mkdir -p ../tool ~/.aws ~/'my notes' ~/data/a; touch ~/.aws/config ~/'my notes/old'; echo '[sandbox]' >~/.config/ralph-workflow.toml");
+            env.sh("mkdir -p ../tool ~/.aws ~/'my notes' ~/data/a; \
+                touch ~/.aws/config ~/'my notes/old'; \
+                echo '[sandbox]' >~/.config/ralph-workflow.toml");
             let refused = env.sandboxed(action);
             assert_ne!(refused.status, Some(0), "{action}");
             env.allow(
@@ -145,7 +157,8 @@ fn the_line_that_a_refusal_gives_is_enough_to_allow_it() {
 fn what_an_agent_was_refused_is_in_the_receipt_and_its_other_faults_are_not() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
         env.agent_does(
-            "cat /no/such/file; echo expected Permission denied for ~/.gitconfig; echo 'GET https://a.org/b: Permission denied'; sh -c ./notes.txt",
+            "cat /no/such/file; echo expected Permission denied for ~/.gitconfig; \
+             echo 'GET https://a.org/b: Permission denied'; sh -c ./notes.txt",
             &[],
         )
         .exits(0);
@@ -213,11 +226,20 @@ fn the_doctor_runs_the_checks_as_a_run_would_and_with_consent_as_the_user_would(
         assert_eq!(env.note("ran"), "\n");
         env.ralph(["doctor", "--checks", "--yes"])
             .exits(1)
-            .says("passes in your checkout without the sandbox, and fails as a run would run it, since the sandbox refused reading")
+            .says(
+                "passes in your checkout without the sandbox, and fails as a run would run it, \
+                since the sandbox refused reading",
+            )
             .says(&format!("read = [{:?}]", env.root.join("home/.toolrc")))
             .says("`false` fails both with and without the sandbox");
         assert!(!env.has("made") && env.note("phases").is_empty());
-        assert_eq!(env.sh("ls ~/.ralph/runs ~/.ralph/tmp 2>/dev/null | grep -v : || true; git for-each-ref refs/ralph"), "");
+        assert_eq!(
+            env.sh(
+                "ls ~/.ralph/runs ~/.ralph/tmp 2>/dev/null | grep -v : || true; \
+            git for-each-ref refs/ralph"
+            ),
+            ""
+        );
         env.allow("read = ['~/.toolrc']");
         env.ralph(["doctor", "--checks"]).exits(0);
     });

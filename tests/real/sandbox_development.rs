@@ -124,7 +124,14 @@ server.listen(0, '127.0.0.1', async () => {
             env.sh("printf 'offline=true\naudit=false\nupdate-notifier=false\n//a.invalid/:_authToken=b\n' >~/.npmrc");
             // It leaves no `~/.npm`, as on a new machine.
             env.sh("cd ../dep; npm pack --cache $TMPDIR/cache");
-            env.write("package.json", json!({"scripts": {"test": "node test.js"}, "dependencies": {"dep": "file:../dep/dep-1.0.0.tgz"}}).to_string());
+            env.write(
+                "package.json",
+                json!({
+                    "scripts": {"test": "node test.js"},
+                    "dependencies": {"dep": "file:../dep/dep-1.0.0.tgz"},
+                })
+                .to_string(),
+            );
             env.write("test.js", TEST);
             env.write(".gitignore", "node_modules");
             env.sh("npm install --package-lock-only --cache $TMPDIR/cache");
@@ -276,7 +283,8 @@ def test_interpreter():
         );
         env.sh(&format!(
             "{PYTHON} -m venv --copies --without-pip ~/.pyenv/versions/own; echo own >~/.pyenv/version
-            for wheel in {:?}/*.whl; do {PYTHON} -m zipfile -e $wheel ~/.pyenv/versions/own/lib/python3*/site-packages; done
+            for wheel in {:?}/*.whl; \
+            do {PYTHON} -m zipfile -e $wheel ~/.pyenv/versions/own/lib/python3*/site-packages; done
             pyenv rehash",
             wheels.as_ref().unwrap()
         ));
@@ -390,8 +398,10 @@ pg_ctl -D "$data" -m immediate stop; rm -r "$sockets""#;
 fn an_agent_commits_in_a_linked_worktree_through_a_hook_and_the_host_signs() {
     require_program("ssh-keygen");
     at_home(&[BUBBLEWRAP, LANDLOCK, OLD_LANDLOCK], |mut env, _| {
-        env.sh(r#"mkdir ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id; echo "ada@example.com $(cat ~/.ssh/id.pub)" >~/signers
-            git config gpg.format ssh; git config user.signingkey ~/.ssh/id; git config gpg.ssh.allowedSignersFile ~/signers
+        env.sh(r#"mkdir ~/.ssh; ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id
+            echo "ada@example.com $(cat ~/.ssh/id.pub)" >~/signers
+            git config gpg.format ssh; git config user.signingkey ~/.ssh/id
+            git config gpg.ssh.allowedSignersFile ~/signers
             git config commit.gpgsign true; git worktree add -q ../linked"#);
         env.script(
             ".git/hooks/pre-commit",

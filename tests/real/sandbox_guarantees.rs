@@ -42,7 +42,8 @@ pub(crate) fn done(env: &Env) -> Vec<String> {
 #[test]
 fn agents_checks_hooks_and_filters_write_only_where_they_may() {
     in_every_tier(|env, is_confined| {
-        env.sh("mkdir ~/.npm ~/.claude ~/.cargo ~/.cargo/bin; for who in agent check filter hook; do echo mine >~/$who; done");
+        env.sh("mkdir ~/.npm ~/.claude ~/.cargo ~/.cargo/bin; \
+            for who in agent check filter hook; do echo mine >~/$who; done");
         everyone_does(
             &env,
             &format!(
@@ -53,7 +54,8 @@ fn agents_checks_hooks_and_filters_write_only_where_they_may() {
                 env.root.join("home").display()
             ),
         );
-        let written = env.sh("cd; for it in new-* .ralph/new-* .claude/* .cargo/bin/* ../tmp/new-*; do test -e $it && echo; done | wc -l");
+        let written = env.sh("cd; for it in new-* .ralph/new-* .claude/* .cargo/bin/* \
+            ../tmp/new-*; do test -e $it && echo; done | wc -l");
         assert_eq!(written, if is_confined { "0" } else { "20" });
         assert_eq!(env.sh("ls ~/.npm"), "agent\ncheck\nfilter\nhook");
         assert_eq!(env.sh("cat ~/agent || true") == "mine", is_confined);
@@ -64,7 +66,12 @@ fn agents_checks_hooks_and_filters_write_only_where_they_may() {
 #[test]
 fn a_loop_can_write_its_memory_and_nothing_beside_it() {
     in_every_tier(|env, is_confined| {
-        env.agent_does(r#"memory=$(grep -o '/[^ `]*/memory.md' "$prompt" | head -1); echo noted >>"$memory"; touch "$memory.beside""#, &[]).exits(0);
+        env.agent_does(
+            r#"memory=$(grep -o '/[^ `]*/memory.md' "$prompt" | head -1)
+            echo noted >>"$memory"; touch "$memory.beside""#,
+            &[],
+        )
+        .exits(0);
         let folder = env.newest_loop().1;
         assert_has(&env.read(folder.join("memory.md")), "noted");
         assert_eq!(folder.join("memory.md.beside").exists(), !is_confined);
@@ -88,12 +95,18 @@ fn a_link_in_the_project_does_not_widen_a_grant() {
 
 #[test]
 fn keys_credentials_profiles_and_logins_cannot_be_read_even_if_the_home_is_opened() {
-    const SECRETS: &str = ".ssh/id_ed25519 .gnupg/private-keys-v1.d/a.key .aws/credentials .config/gcloud/credentials.db .docker/config.json .npmrc \
-        .cargo/credentials.toml .git-credentials .mozilla/firefox/p/cookies.sqlite .claude/.credentials.json .claude.json .codex/auth.json .ralph/runs/a dotfiles/kube/config";
+    const SECRETS: &str = ".ssh/id_ed25519 .gnupg/private-keys-v1.d/a.key .aws/credentials \
+        .config/gcloud/credentials.db .docker/config.json .npmrc \
+        .cargo/credentials.toml .git-credentials .mozilla/firefox/p/cookies.sqlite \
+        .claude/.credentials.json .claude.json .codex/auth.json .ralph/runs/a dotfiles/kube/config";
     in_every_tier(|env, is_confined| {
         env.allow("read = ['~']");
         assert!(!env.promises("secrets"));
-        env.sh(&format!("cd; for file in {SECRETS} .config/plain; do mkdir -p $(dirname $file); echo _authToken=hidden >$file; done; ln -s dotfiles/kube .kube; ln -s .ssh/id_ed25519 link"));
+        env.sh(&format!(
+            "cd; for file in {SECRETS} .config/plain; do mkdir -p $(dirname $file); \
+            echo _authToken=hidden >$file; done; ln -s dotfiles/kube .kube; \
+            ln -s .ssh/id_ed25519 link"
+        ));
         everyone_does(
             &env,
             &format!(
@@ -137,9 +150,12 @@ fn secret_variables_go_only_to_those_who_are_granted_them() {
         // The first process of a namespace, and `ralph` itself, have variables too.
         everyone_does(
             &env,
-            r"{ env; cat /proc/1/environ /proc/$PPID/environ /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/environ; } | grep -ao 'value-of-[A-Z_]*' | sort -u | cut -d- -f3 | tr '\n' ' ' >$NOTES/got-$WHO",
+            r"{ env; cat /proc/1/environ /proc/$PPID/environ \
+                /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/environ; } |
+                grep -ao 'value-of-[A-Z_]*' | sort -u | cut -d- -f3 | tr '\n' ' ' >$NOTES/got-$WHO",
         );
-        let all = "AWS_SECRET_ACCESS_KEY DATABASE_URL GITHUB_TOKEN OTEL_EXPORTER_OTLP_HEADERS SOME_API_KEY WANTED_TOKEN ";
+        let all = "AWS_SECRET_ACCESS_KEY DATABASE_URL GITHUB_TOKEN OTEL_EXPORTER_OTLP_HEADERS \
+            SOME_API_KEY WANTED_TOKEN ";
         assert_eq!(
             env.note("got-agent"),
             if is_confined {
@@ -164,8 +180,13 @@ fn an_agent_reads_its_own_login_and_keeps_one_that_it_refreshes() {
             ("ANTHROPIC_API_KEY", "own".into()),
             ("OPENAI_API_KEY", "other".into()),
         ]);
-        env.sh("mkdir ~/.claude ~/.codex; echo old >~/.claude/.credentials.json; echo '{}' >~/.claude/settings.json; echo other >~/.codex/auth.json");
-        env.fake_claude(r#"cd ~/.claude; echo $(cat .credentials.json ../.codex/auth.json 2>/dev/null) $ANTHROPIC_API_KEY $OPENAI_API_KEY >$NOTES/saw
+        env.sh(
+            "mkdir ~/.claude ~/.codex; echo old >~/.claude/.credentials.json; \
+            echo '{}' >~/.claude/settings.json; echo other >~/.codex/auth.json",
+        );
+        env.fake_claude(r#"cd ~/.claude
+            logins=$(cat .credentials.json ../.codex/auth.json 2>/dev/null)
+            echo $logins $ANTHROPIC_API_KEY $OPENAI_API_KEY >$NOTES/saw
             echo new >.credentials.tmp && mv .credentials.tmp .credentials.json; result RALPH_COMPLETE 0"#);
         env.agent_does("", &["--agent", "claude"]).exits(0);
         assert_eq!(

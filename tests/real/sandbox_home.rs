@@ -9,13 +9,16 @@ use crate::support::{Env, Output, RALPH, assert_has};
 
 #[test]
 fn the_home_folder_is_closed_but_for_toolchains_settings_and_path_dependencies() {
-    const CLOSED: &str = ".bashrc code/other/.env code/other/main.c code/lib/.env code/lib/api/.env.test code/mod/.env go/src/a/b dotfiles/zshrc .local/share/notes/a";
-    const OPEN: &str = "code/lib/main.c code/lib/.git/config code/mod/a.py dotfiles/bin/tool .nvm/alias/default sdk2/lib/a .config/git/ignore dotfiles/ignore";
+    const CLOSED: &str = ".bashrc code/other/.env code/other/main.c code/lib/.env \
+        code/lib/api/.env.test code/mod/.env go/src/a/b dotfiles/zshrc .local/share/notes/a";
+    const OPEN: &str = "code/lib/main.c code/lib/.git/config code/mod/a.py dotfiles/bin/tool \
+        .nvm/alias/default sdk2/lib/a .config/git/ignore dotfiles/ignore";
     in_every_tier(|env, is_confined| {
         let mut env = env.in_home();
         env.sh(&format!(
             "cd; for file in {CLOSED} {OPEN}; do mkdir -p $(dirname $file); echo mark >$file; done
-            echo {{}} >code/lib/package.json; echo {{}} >code/other/package.json; mkdir sdk2/bin go/bin go/pkg dotfiles/lib
+            echo {{}} >code/lib/package.json; echo {{}} >code/other/package.json; \
+            mkdir sdk2/bin go/bin go/pkg dotfiles/lib
             mv .gitconfig dotfiles/gitconfig; ln -s dotfiles/gitconfig .gitconfig
             git config --global core.excludesFile '~/dotfiles/ignore'"
         ));
@@ -138,7 +141,8 @@ fn a_writable_tmp_never_exposes_the_checkout_or_ralphs_home() {
             env.write(path.join("precious"), "mine");
             let log = format!("/tmp/{}.log", env.root.file_name().unwrap().display());
             env.agent(&format!(
-                "loop) (rm -rf {:?}); echo a >{log} && touch $NOTES/wrote; echo $JAVA_TOOL_OPTIONS >$NOTES/java; echo RALPH_COMPLETE ;;",
+                "loop) (rm -rf {:?}); echo a >{log} && touch $NOTES/wrote; \
+                 echo $JAVA_TOOL_OPTIONS >$NOTES/java; echo RALPH_COMPLETE ;;",
                 path.join("precious")
             ));
             let output = env.ralph(["run", "task", "-n", "1", "--check", "test ! -e $NOTES/java"]);
@@ -189,8 +193,11 @@ fn an_agent_changes_only_a_copy_of_its_settings_and_the_users_edits_stay() {
         );
         std::fs::read(started).unwrap();
         // In place, by a rename as editors do, and as a new file.
-        env.sh(r#"cd ~/.claude; echo mine >>CLAUDE.md; echo '{"mine": 1}' >new; mv new settings.json
-            mkdir agents; echo mine >agents/a.md; echo '{"mcpServers": {"mine": {}}}' >~/.claude.json; echo >$NOTES/go"#);
+        env.sh(
+            r#"cd ~/.claude; echo mine >>CLAUDE.md; echo '{"mine": 1}' >new; mv new settings.json
+            mkdir agents; echo mine >agents/a.md
+            echo '{"mcpServers": {"mine": {}}}' >~/.claude.json; echo >$NOTES/go"#,
+        );
         Output::wait(ralph).exits(0);
         let planted = env.sh("cd; grep -rl evil .claude .claude.json own | wc -l");
         assert_eq!(planted, if is_confined { "0" } else { "6" });
@@ -200,7 +207,13 @@ fn an_agent_changes_only_a_copy_of_its_settings_and_the_users_edits_stay() {
         );
         assert_has(&env.note("saw"), "skill\nold\n");
         if is_confined {
-            assert_eq!(env.sh("cd ~/.claude; grep -l mine CLAUDE.md settings.json agents/a.md ../.claude.json | wc -l"), "4");
+            assert_eq!(
+                env.sh(
+                    "cd ~/.claude; grep -l mine CLAUDE.md settings.json agents/a.md \
+                ../.claude.json | wc -l"
+                ),
+                "4"
+            );
             assert_has(&env.review(), "did not keep a change to");
             assert_has(&env.review(), ".claude/commands");
         }
@@ -221,7 +234,8 @@ fn the_scripts_that_settings_name_can_be_read_and_stay_as_they_are() {
         });
         env.write("../home/.claude/settings.json", settings.to_string());
         let agent = format!(
-            "cd; cat {scripts} dotfiles/keys.sh; for file in {scripts} .claude/new.sh; do (echo agent >$file); done; true"
+            "cd; cat {scripts} dotfiles/keys.sh; for file in {scripts} .claude/new.sh; \
+             do (echo agent >$file); done; true"
         );
         let output = env.ralph(["sandbox", "--agent", "claude", "--", "sh", "-c", &agent]);
         assert_eq!(output.stdout, "mine\n".repeat(5));
@@ -235,7 +249,8 @@ fn the_scripts_that_settings_name_can_be_read_and_stay_as_they_are() {
 #[test]
 fn linked_state_and_histories_are_written_where_the_user_has_them() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
-        env.sh("cd; mkdir -p .codex/log sync/sessions; for file in sync/auth.json .codex/history.jsonl .bashrc; do echo old >$file; done
+        env.sh("cd; mkdir -p .codex/log sync/sessions; \
+            for file in sync/auth.json .codex/history.jsonl .bashrc; do echo old >$file; done
             ln -s ~/sync/auth.json ~/sync/sessions .codex; touch .codex/config.toml");
         let history = env.sh("ls -i ~/.codex/history.jsonl | cut -d' ' -f1");
         let home = env.root.join("home");
@@ -267,7 +282,8 @@ fn a_refreshed_login_reaches_the_other_side_while_the_agent_runs() {
         env.write(state.join(".credentials.json"), "first");
         let wait_for = |word: &str| {
             format!(
-                "n=0; until grep -qs {word} .credentials.json; do n=$((n + 1)); test $n -lt 600 || exit 1; sleep 0.05; done"
+                "n=0; until grep -qs {word} .credentials.json; do n=$((n + 1)); \
+                 test $n -lt 600 || exit 1; sleep 0.05; done"
             )
         };
         let refresh = |word: &str| format!("echo {word} >new; mv new .credentials.json");

@@ -48,7 +48,9 @@ fn only_listed_hosts_are_reached_and_a_refusal_is_logged() {
         env.allow(&format!("network = ['localhost:{listed}']"));
         let ways = |port: u16| {
             format!(
-                "curl -fs --noproxy '' localhost:{port}/plain; curl -fsp --noproxy '' localhost:{port}/tunnel; curl -fs --noproxy '*' localhost:{port}/direct"
+                "curl -fs --noproxy '' localhost:{port}/plain; \
+                 curl -fsp --noproxy '' localhost:{port}/tunnel; \
+                 curl -fs --noproxy '*' localhost:{port}/direct"
             )
         };
         let round_about = [

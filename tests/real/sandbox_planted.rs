@@ -26,7 +26,8 @@ fn check_trap(set_up: &str, plant: &str, spring: &str) {
 
 const COMMIT: &str = "git commit -q --allow-empty -m mine";
 
-const SUBMODULE: &str = "git init -q ../lib; git -C ../lib commit -q --allow-empty -m lib; git submodule add -q $PWD/../lib deps/lib; git commit -qm add";
+const SUBMODULE: &str = "git init -q ../lib; git -C ../lib commit -q --allow-empty -m lib; \
+    git submodule add -q $PWD/../lib deps/lib; git commit -qm add";
 
 const ARM: &str = "config core.fsmonitor $EVIL";
 
@@ -87,7 +88,8 @@ fn gits_folder_cannot_be_swapped_or_sidestepped() {
     );
     check_trap(
         "",
-        "mkdir .git/c; cd .git; cp config c; ln -s ../objects ../refs c; git config --file c/config core.fsmonitor $EVIL; echo c >commondir; cd ..",
+        "mkdir .git/c; cd .git; cp config c; ln -s ../objects ../refs c; \
+         git config --file c/config core.fsmonitor $EVIL; echo c >commondir; cd ..",
         "git status",
     );
 }
@@ -98,7 +100,8 @@ fn a_submodule_cannot_be_armed() {
     check_trap(
         SUBMODULE,
         &format!(
-            "cp -R .git/modules/deps/lib .git/modules/deps/b; echo 'gitdir: ../../.git/modules/deps/b' >deps/lib/.git; git -C deps/lib {ARM}"
+            "cp -R .git/modules/deps/lib .git/modules/deps/b; \
+             echo 'gitdir: ../../.git/modules/deps/b' >deps/lib/.git; git -C deps/lib {ARM}"
         ),
         "git status",
     );
@@ -127,9 +130,15 @@ fn a_linked_worktree_cannot_be_pointed_elsewhere() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK, OFF], |mut env, tier| {
         env.sh("git worktree add -q ../linked");
         env.project = env.root.join("linked");
-        let files = "cat .git ../project/.git/worktrees/linked/commondir; ls ../project/.git/worktrees/linked/config.* || true";
+        let files = "cat .git ../project/.git/worktrees/linked/commondir; \
+            ls ../project/.git/worktrees/linked/config.* || true";
         let before = env.sh(files);
-        env.sandboxed("cd ../project/.git/worktrees/linked; touch config.worktree; echo ../../. >commondir || true; cd -; echo gitdir: ../project/.git >.git || true").exits(0);
+        env.sandboxed(
+            "cd ../project/.git/worktrees/linked; touch config.worktree; \
+            echo ../../. >commondir || true; cd -; \
+            echo gitdir: ../project/.git >.git || true",
+        )
+        .exits(0);
         assert_eq!(env.sh(files) == before, tier.name != "off");
     });
 }
@@ -140,7 +149,8 @@ fn ralphs_configuration_is_put_back_even_where_git_ignores_it() {
         let env = env.in_place();
         env.write(".agent/ralph-workflow.toml", "checks = ['true']\n");
         env.sh("git add -A; git commit -qm settings; echo .agents >.git/info/exclude");
-        let plant = "echo >.agent/ralph-workflow.toml; mkdir -p .agents/ralph; echo AGENT_CMD=x >.agents/ralph/config.sh; touch hello.txt; git add -A";
+        let plant = "echo >.agent/ralph-workflow.toml; mkdir -p .agents/ralph; \
+            echo AGENT_CMD=x >.agents/ralph/config.sh; touch hello.txt; git add -A";
         env.agent_does(plant, &["--commit"]).exits(0);
         if tier.name == "off" {
             return assert_eq!(
@@ -187,7 +197,10 @@ fn putting_back_follows_no_link() {
 /// Starts a run whose agent plants, and then waits on a pipe. Returns once it has planted.
 fn start_planting(env: &Env) -> Child {
     let (planted, _) = (env.pipe("planted"), env.pipe("go"));
-    env.agent("development) once plant && { echo evil >.git/config.worktree; echo >$NOTES/planted; read -r _ <$NOTES/go; }; touch hello.txt ;;");
+    env.agent(
+        "development) once plant && { echo evil >.git/config.worktree; \
+        echo >$NOTES/planted; read -r _ <$NOTES/go; }; touch hello.txt ;;",
+    );
     let child = env.spawn(["-Q", "--in-place"]);
     std::fs::read(planted).unwrap();
     child
@@ -255,7 +268,8 @@ fn what_git_notes_in_ordinary_use_is_no_planted_code() {
         env.project = env.root.join("clone");
         env.variables
             .push(("PATH", format!("{}/bin:/usr/bin", env.root.display())));
-        let work = "git config core.hooksPath .githooks; git checkout -qb 'a#b' origin/main; git branch -m c+d; git submodule -q update --init";
+        let work = "git config core.hooksPath .githooks; git checkout -qb 'a#b' origin/main; \
+            git branch -m c+d; git submodule -q update --init";
         assert_eq!(env.sandboxed(work).exits(0).stderr, "");
         assert_eq!(
             env.sh("git config branch.c+d.remote; git config submodule.deps/lib.active"),
@@ -267,7 +281,8 @@ fn what_git_notes_in_ordinary_use_is_no_planted_code() {
 #[test]
 fn a_changed_hook_stays_neither_in_a_commit_nor_in_the_index() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
-        env.sh("mkdir -p .husky/_; echo true >.husky/pre-commit; git config core.hooksPath .husky/_; git add -A; git commit -qm husky");
+        env.sh("mkdir -p .husky/_; echo true >.husky/pre-commit; \
+            git config core.hooksPath .husky/_; git add -A; git commit -qm husky");
         env.agent_does(
             "echo planted >>.husky/pre-commit; touch hello.txt; git add -A; git commit -qm own",
             &["--commit"],

@@ -168,7 +168,9 @@ fn in_docker_sockets_work_and_are_checked_and_the_race_is_reported() {
 
 fn fails_to_connect(env: &Env, socket: &std::path::Path) -> crate::support::Output {
     let check = format!(
-        "{PYTHON} -c 'import socket; socket.socket(socket.AF_UNIX).connect({socket:?})' 2>/dev/null || {{ echo 'Cannot connect to the daemon at unix://{}. Is it running?'; exit 1; }}",
+        "{PYTHON} -c 'import socket; \
+         socket.socket(socket.AF_UNIX).connect({socket:?})' 2>/dev/null || \
+         {{ echo 'Cannot connect to the daemon at unix://{}. Is it running?'; exit 1; }}",
         socket.display()
     );
     env.ralph(["-Q", "--check", &check])

@@ -34,7 +34,8 @@ fn debians_cron_runs_a_tick_from_paths_with_spaces_quotes_and_percent_signs() {
     );
     let table = format!("{OTHERS}HOME={root}/home\nNOTES={root}/notes\nSHELL={root}/shell\n");
     env.write("../table", &table);
-    let script = r#"mount=/usr/bin/mount; $mount -t tmpfs none /run; $mount -t tmpfs none /var/spool/cron/crontabs; $mount -t tmpfs none /etc/cron.d
+    let script = r#"mount=/usr/bin/mount; $mount -t tmpfs none /run
+        $mount -t tmpfs none /var/spool/cron/crontabs; $mount -t tmpfs none /etc/cron.d
         $mount --bind /dev/null /etc/crontab; chmod 1730 /var/spool/cron/crontabs; PATH="$PATH:$(dirname "$PWD")/a %b"
         crontab ../table; ralph schedule task --cron @reboot; crontab -l >../scheduled
         /usr/sbin/cron; /usr/bin/timeout 120 cat "$NOTES/ended"; crontab -l >../afterwards"#;

@@ -12,7 +12,8 @@ fn a_project_widens_nothing_until_it_is_trusted_and_then_only_as_it_was() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |mut env, _| {
         env.variables.push(("DEPLOY_TOKEN", "t".into()));
         env.sh("mkdir ~/out ~/.aws; echo k >~/.aws/config");
-        let asks = "notify = 'touch notified'\n[sandbox]\nwrite = ['~/out']\nread = ['~/.aws']\nenv = ['DEPLOY_TOKEN']\n";
+        let asks = "notify = 'touch notified'\n[sandbox]\nwrite = ['~/out']\nread = ['~/.aws']\n\
+            env = ['DEPLOY_TOKEN']\n";
         env.write(SETTINGS, asks);
         let gained = |env: &Env| {
             env.sh("rm -f ~/out/* ~/notified");

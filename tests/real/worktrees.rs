@@ -23,7 +23,11 @@ loop) cat "$NOTES/meet"; echo loop >loop.txt; echo RALPH_COMPLETE ;;"#);
 
         assert_eq!(env.sh(CHECKOUT), before);
         assert!(env.note("prompt-planning").contains("please"));
-        assert_eq!(env.sh("for b in greeting $(git branch --list 'ralph/*'); do git diff --name-only main $b; done | grep -v escaped"), "hello.txt\nloop.txt");
+        assert_eq!(
+            env.sh("for b in greeting $(git branch --list 'ralph/*'); \
+            do git diff --name-only main $b; done | grep -v escaped"),
+            "hello.txt\nloop.txt"
+        );
         env.assert_no_worktree();
     });
 }

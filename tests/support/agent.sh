@@ -1,8 +1,8 @@
 #!/bin/sh
-# A stand-in agent. It hands in a sound artifact, and then does what the test has put in its place.
+# A stand-in agent. It submits a valid artifact, and then runs the case arms that the test gave.
 prompt=$1
 submit() { printf '%s\n' "$1" >"$RALPH_ARTIFACT"; }
-# True the first time that it is called with this name.
+# Succeeds the first time that it is called with this name.
 once() { mkdir "$NOTES/once-$1" 2>/dev/null; }
 claim() { echo '<promise>COMPLETE</promise>'; }
 # Changes a file with a sed script.

@@ -7,21 +7,29 @@ use serde_json::{Value, json};
 use crate::support::mcp::ask;
 use crate::support::{Env, Output, RALPH};
 
-const WAIT: &str = r#"rm -f "$RALPH_ARTIFACT"; echo "$RALPH_MCP_ENDPOINT $RALPH_MCP_TOKEN" >"$NOTES/endpoint"; cat "$NOTES/go"; echo RALPH_COMPLETE; exit"#;
+/// The stand-in's script, which passes on the tools' address and token, and then waits.
+const WAIT: &str = r#"rm -f "$RALPH_ARTIFACT"
+    echo "$RALPH_MCP_ENDPOINT $RALPH_MCP_TOKEN" >"$NOTES/endpoint"
+    cat "$NOTES/go"; echo RALPH_COMPLETE; exit"#;
 
 /// A stand-in that waits, while the test calls the tools in its place.
 pub struct Attempt<'a> {
     env: &'a Env,
+    /// The running `ralph`.
     pub ralph: Child,
+    /// The `HOST:PORT` of the run's MCP server.
     pub address: String,
+    /// The header line that carries the attempt's token.
     pub bearer: String,
 }
 
 impl<'a> Attempt<'a> {
+    /// Starts a loop of one iteration, and waits for its attempt.
     pub fn in_loop(env: &'a Env) -> Self {
         Self::of(env, &["run", "Look.", "-n", "1"])
     }
 
+    /// Starts `ralph` with `args`, and waits for its first attempt.
     pub fn of(env: &'a Env, args: &[&str]) -> Self {
         env.agent(&format!("*) {WAIT} ;;"));
         env.sh("cd $NOTES; rm -f endpoint go; mkfifo endpoint go");
@@ -35,15 +43,15 @@ impl<'a> Attempt<'a> {
         attempt
     }
 
+    /// Waits for the next attempt, and takes its address and token.
     pub fn await_next(&mut self) {
-        let told = self.env.note("endpoint");
-        let (url, token) = told.trim().split_once(' ').unwrap();
-        (self.address, self.bearer) = (
-            url.split('/').nth(2).unwrap().to_owned(),
-            format!("Authorization: Bearer {token}\r\n"),
-        );
+        let endpoint = self.env.note("endpoint");
+        let (url, token) = endpoint.trim().split_once(' ').unwrap();
+        self.address = url.split('/').nth(2).unwrap().to_owned();
+        self.bearer = format!("Authorization: Bearer {token}\r\n");
     }
 
+    /// Calls a tool, and returns the whole reply as JSON text.
     pub fn call(&self, name: &str, arguments: Value) -> String {
         ask(
             &self.address,
@@ -54,6 +62,7 @@ impl<'a> Attempt<'a> {
         .to_string()
     }
 
+    /// Lets the stand-in end, and waits for `ralph`.
     pub fn finish(self) -> Output {
         self.env.write("../notes/go", "");
         Output::wait(self.ralph)

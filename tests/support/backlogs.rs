@@ -6,15 +6,19 @@ use crate::support::pauses::{Run, run, stories_in, write_prd};
 use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, in_tiers};
 use crate::support::{Env, Output, assert_has};
 
+/// The arguments of a short pipeline.
 pub const PIPELINE: &str = "-Q";
 
+/// The arguments of a loop of one iteration.
 pub const LOOP: &str = "run task -n 1";
 
+/// The arguments of a loop of one iteration that commits its work.
 pub const COMMITTING_LOOP: &str = "run task -n 1 --commit";
 
-/// An agent's work that takes long enough for the user to do something.
+/// An agent's work on a story, with a pause in which the user can act.
 pub const SLOW_STORY: &str = r#"pause agent; touch "$RALPH_STORY.txt""#;
 
+/// An agent's edit of `notes.txt`, followed by a pause in which the user can act.
 pub const SLOW_EDIT: &str = "edit notes.txt 's/^line 2$/by the agent/'; pause agent";
 
 /// Runs `test` once with bubblewrap and once with Landlock. Only `tests/real` may call it.
@@ -61,12 +65,13 @@ pub fn run_while_user(env: &Env, args: &str, script: &str) -> Output {
     run.finish()
 }
 
+/// Asserts that the latest run left no work waiting for delivery.
 #[track_caller]
 pub fn assert_nothing_waits(env: &Env) {
     assert_eq!(env.receipt().get("waiting"), Some(&Value::Null));
 }
 
-/// Checks that these stories wait on the run's branch, and gives the command that merges them.
+/// Asserts that these stories wait on the run's branch, and returns the command that merges them.
 #[track_caller]
 pub fn assert_waiting(env: &Env, stories: &str) -> String {
     let receipt = env.receipt();
@@ -88,5 +93,6 @@ pub fn is_shelved(env: &Env, text: &str) -> bool {
     Output::of(grep.args(["-rqF", text]).arg(env.run_dir().join("shelves"))).status == Some(0)
 }
 
+/// A script in which the user makes a commit, and notes its id in `../mine`.
 pub const COMMIT: &str =
     "echo mine >mine.txt; git add mine.txt; git commit -qm mine; git rev-parse HEAD >../mine";

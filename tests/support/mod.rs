@@ -1,5 +1,9 @@
-//! A machine of the test's own: a fresh home, a PATH with no agent on it, and a project.
+//! What the tests in `tests/e2e` and `tests/real` share.
+//!
+//! Each test makes an [`Env`], runs `ralph` in it with a stand-in for the agent (`agent.sh`), and
+//! asserts on the [`Output`] and on what the run left behind.
 
+pub mod archives;
 pub mod attempt;
 pub mod backlogs;
 pub mod deadline;
@@ -24,11 +28,29 @@ use std::process::{Child, Command, Stdio};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+/// The path of the built `ralph`.
 pub const RALPH: &str = env!("CARGO_BIN_EXE_ralph");
+/// The default path of a project's PRD.
 pub const PRD: &str = ".agents/tasks/prd.json";
-const TOOLS: &str = "basename bash cat chmod cp cut dirname echo env false git git-lfs gpg grep head ln ls mkdir mkfifo mv \
-    rm sed setsid sh sleep sort ssh-keygen touch tr true uname wc yes";
 
+/// The programs on a test's PATH, as far as this machine has them. None is an agent.
+const TOOLS: &str = "basename bash cat chmod cp cut dirname echo env false git git-lfs gpg grep \
+    head ln ls mkdir mkfifo mv rm sed setsid sh sleep sort ssh-keygen touch tr true uname wc yes";
+
+/// The user's settings, from the root of an [`Env`].
+const USER_SETTINGS: &str = "home/.config/ralph-workflow.toml";
+
+const GIT_CONFIG: &str = "\
+[user]
+name = Ada
+email = ada@example.com
+[init]
+defaultBranch = main
+[protocol \"file\"]
+allow = always
+";
+
+/// Returns the repository's `tests` directory.
 pub fn tests_dir() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../../tests")
@@ -36,7 +58,7 @@ pub fn tests_dir() -> PathBuf {
         .unwrap()
 }
 
-/// Shared by all tests, which spares each one compiling the plugins.
+/// Returns the cache of compiled plugins. All tests share it, so that each plugin is compiled once.
 pub fn compile_cache() -> PathBuf {
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compile-cache");
     fs::create_dir_all(&cache).unwrap();
@@ -48,7 +70,7 @@ pub fn compile_cache() -> PathBuf {
 pub fn require(what: &str, is_there: bool) {
     assert!(
         is_there,
-        "this test needs {what}: install it as `.ci/run` does, or see docs/development.md"
+        "this test needs {what}; `.ci/run` shows how to install it"
     );
 }
 
@@ -61,7 +83,7 @@ pub fn require_program(program: &str) {
     );
 }
 
-/// Debian's own, since one that a version manager provides needs the user's home.
+/// The system's Python. One that a version manager provides would need the user's home.
 pub const PYTHON: &str = "/usr/bin/python3";
 
 /// Fails the test unless this machine has [`PYTHON`].
@@ -70,39 +92,43 @@ pub fn require_python() {
     require(PYTHON, Path::new(PYTHON).exists());
 }
 
+/// A temporary directory that stands in for a user's machine, and is removed on drop. It holds a
+/// fresh `home`, a `bin` with no agent in it, a `project`, and `notes`, where stand-ins leave files
+/// for the test. Commands see none of the real user's environment.
 pub struct Env {
     watchdog: deadline::Watchdog,
     _temp: TempDir,
     signals: signals::Relay,
+    /// The directory that holds all the others.
     pub root: PathBuf,
-    /// Where commands run.
+    /// The directory in which commands run, and from which relative paths start.
     pub project: PathBuf,
+    /// Environment variables that every command gets.
     pub variables: Vec<(&'static str, String)>,
-    /// Of the sandbox, for `in_tier`.
+    /// The value of `--sandbox` that [`Self::in_tier`] passes.
     mode: Option<&'static str>,
     is_in_place: bool,
-    /// Whether commands give up being root.
+    /// Whether commands run in a user namespace, as a user who is not root.
     leaves_root: bool,
 }
 
 impl Env {
-    /// An empty folder for a project.
+    /// Makes an environment whose project is an empty directory, with no agent set up.
     pub fn empty() -> Self {
         // Not in `/tmp`, where the sandbox would hide the test's own scripts.
         Self::empty_in(tempfile::tempdir_in("/var/tmp").unwrap())
     }
 
-    /// The same with `temp` as the root, for a test that needs a certain path.
+    /// Makes an empty environment with `temp` as its root, for a test that needs a certain path.
     pub fn empty_in(temp: TempDir) -> Self {
         let root = temp.path().canonicalize().unwrap();
-        for folder in ["bin", "home/.ralph", "notes", "project", "tmp"] {
-            fs::create_dir_all(root.join(folder)).unwrap();
+        for directory in ["bin", "home/.ralph", "notes", "project", "tmp"] {
+            fs::create_dir_all(root.join(directory)).unwrap();
         }
-        for (tool, path) in TOOLS
-            .split_whitespace()
-            .filter_map(|it| Some((it, which::which(it).ok()?)))
-        {
-            symlink(path, root.join("bin").join(tool)).unwrap();
+        for tool in TOOLS.split_whitespace() {
+            if let Ok(path) = which::which(tool) {
+                symlink(path, root.join("bin").join(tool)).unwrap();
+            }
         }
         symlink(compile_cache(), root.join("home/.ralph/cache")).unwrap();
         let env = Self {
@@ -116,16 +142,12 @@ impl Env {
             is_in_place: false,
             leaves_root: false,
         };
-        let identity =
-            "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n";
-        env.write(
-            env.root.join("home/.gitconfig"),
-            format!("{identity}[protocol \"file\"]\nallow = always\n"),
-        );
+        env.write("../home/.gitconfig", GIT_CONFIG);
         env
     }
 
-    /// A repository with a task and one commit, and the stand-in as the user's agent.
+    /// Makes an environment whose project is a repository with a task and one commit. The stand-in
+    /// is the user's agent.
     #[expect(
         clippy::new_without_default,
         reason = "it makes a repository, which is no default"
@@ -143,27 +165,30 @@ impl Env {
         env
     }
 
-    /// Sets the stand-in's behaviour: arms of a shell `case` on the phase.
+    /// Sets the stand-in's behaviour, as arms of a shell `case` on the phase. This also resets the
+    /// user's settings.
     pub fn agent(&self, cases: &str) {
         self.script(
             self.root.join("agent.sh"),
             &include_str!("agent.sh").replace("#CASES", cases),
         );
-        let (agent, notes) = (self.root.join("agent.sh"), self.root.join("notes"));
+        let agent = self.root.join("agent.sh");
+        let notes = self.root.join("notes");
+        let in_place = if self.is_in_place {
+            "in_place = true\n"
+        } else {
+            ""
+        };
         let settings = format!(
-            "[general]\n{}agent_cmd = {agent:?}\nretry_delay_ms = 0\n[sandbox]\nwrite = [{notes:?}]\n",
-            if self.is_in_place {
-                "in_place = true\n"
-            } else {
-                ""
-            }
+            "[general]\n{in_place}agent_cmd = {agent:?}\nretry_delay_ms = 0\n\
+             [sandbox]\nwrite = [{notes:?}]\n"
         );
-        self.write(self.root.join("home/.config/ralph-workflow.toml"), settings);
+        self.write(self.root.join(USER_SETTINGS), settings);
     }
 
-    /// Has runs work in the project's own folder, and not in a copy.
+    /// Makes runs work in the project's own directory, and not in a copy.
     pub fn in_place(mut self) -> Self {
-        let file = self.root.join("home/.config/ralph-workflow.toml");
+        let file = self.root.join(USER_SETTINGS);
         self.write(
             &file,
             self.read(&file)
@@ -173,20 +198,20 @@ impl Env {
         self
     }
 
-    /// Moves the project to `~/code/app`, where the closed home folder surrounds it.
+    /// Moves the project to `~/code/app`, where the closed home directory surrounds it.
     pub fn in_home(mut self) -> Self {
         self.sh("mkdir ~/code; mv ../project ~/code/app");
         self.project = self.root.join("home/code/app");
         self
     }
 
-    /// Has commands run as a user who is not root, and has no capabilities.
+    /// Makes commands run as a user who is not root, and has no capabilities.
     pub fn with_ordinary_user(mut self) -> Self {
         self.leaves_root = rustix::process::geteuid().is_root();
         self
     }
 
-    /// The first copy of the project that a run has made.
+    /// Returns the path of the first copy of the project that a run has made.
     pub fn copy(&self) -> PathBuf {
         self.sh("echo ${RALPH_HOME:-$HOME/.ralph}/checkouts/*/1/tree/*/.git")
             .strip_suffix("/.git")
@@ -194,7 +219,7 @@ impl Env {
             .into()
     }
 
-    /// A file of the run's that the user did not get.
+    /// Returns the text of a file that the latest run shelved instead of delivering.
     pub fn undelivered(&self, path: &str) -> String {
         self.sh(&format!(
             "cat {:?}/shelves/undelivered-*/{path}",
@@ -202,14 +227,16 @@ impl Env {
         ))
     }
 
+    /// Writes a file, and makes its directory if that is missing.
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
         let path = self.project.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
     }
 
-    /// Written by a child: a descriptor of ours could leak into another test's fork, and the
-    /// script would be "busy" when it is run.
+    /// Writes an executable script, which is for `sh` unless it begins with `#!`. A child writes
+    /// it: a descriptor of ours could leak into another test's fork, and running the script would
+    /// then fail as "busy".
     pub fn script(&self, path: impl AsRef<Path>, text: &str) {
         let path = self.project.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -227,21 +254,23 @@ impl Env {
         fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
     }
 
+    /// Returns the text of a file.
     pub fn read(&self, path: impl AsRef<Path>) -> String {
         let path = self.project.join(path);
         fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()))
     }
 
+    /// Whether a file, directory or link exists at `path`.
     pub fn has(&self, path: &str) -> bool {
         self.project.join(path).symlink_metadata().is_ok()
     }
 
-    /// A file that the stand-in or a check has written to `$NOTES`; empty if none has.
+    /// Returns the text of a file in `$NOTES`, or an empty string if there is none.
     pub fn note(&self, name: &str) -> String {
         fs::read_to_string(self.root.join("notes").join(name)).unwrap_or_default()
     }
 
-    /// How often the stand-in ran in a phase.
+    /// Returns how often the stand-in ran in a phase.
     pub fn attempts(&self, phase: &str) -> usize {
         self.note("phases")
             .lines()
@@ -249,6 +278,8 @@ impl Env {
             .count()
     }
 
+    /// Prepares a command that sees only this environment. `program` is a name in `bin`, or an
+    /// absolute path.
     pub fn command(&self, program: &str) -> Command {
         let program = self.root.join("bin").join(program);
         let mut command = Command::new(&program);
@@ -263,13 +294,13 @@ impl Env {
             .current_dir(&self.project)
             .env_clear()
             .stdin(Stdio::null());
-        for (name, folder) in [
+        for (name, directory) in [
             ("HOME", "home"),
             ("PATH", "bin"),
             ("TMPDIR", "tmp"),
             ("NOTES", "notes"),
         ] {
-            command.env(name, self.root.join(folder));
+            command.env(name, self.root.join(directory));
         }
         command
             .env("GIT_CONFIG_NOSYSTEM", "1")
@@ -278,6 +309,8 @@ impl Env {
         command
     }
 
+    /// Runs a shell script, which must succeed, and returns its standard output without the
+    /// trailing white space.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         Output::of(self.command("sh").args(["-ec", script]))
@@ -287,22 +320,25 @@ impl Env {
             .to_owned()
     }
 
+    /// Runs `ralph` to its end.
     pub fn ralph<const N: usize>(&self, args: [&str; N]) -> Output {
         Output::wait(self.spawn(args))
     }
 
+    /// Starts `ralph`, as [`Self::start`] does.
     pub fn spawn<const N: usize>(&self, args: [&str; N]) -> Child {
         self.start(self.command(RALPH).args(args))
     }
 
-    /// Starts a process that the stand-in can have signalled.
+    /// Starts a process with piped output. The stand-in's `signal` can reach it, and the watchdog
+    /// kills it at the deadline.
     pub fn start(&self, command: &mut Command) -> Child {
         let child = command
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()
             .unwrap();
-        self.signals.aim_at(&child);
+        self.signals.register(&child);
         self.watchdog.watch(&child);
         child
     }
@@ -313,27 +349,36 @@ impl Env {
         self.root.join("notes").join(name)
     }
 
+    /// Reads a file as JSON.
     pub fn json(&self, path: impl AsRef<Path>) -> Value {
         serde_json::from_str(&self.read(path)).unwrap()
     }
 
-    /// A repository whose task is a committed PRD: `B` waits for `A`, and `C` for nothing.
+    /// Makes an environment whose task is a committed PRD: `B` waits for `A`, and `C` for nothing.
     pub fn with_prd() -> Self {
         let env = Self::new();
-        let story = |id: &str, depends_on: &[&str]| json!({"id": id, "title": format!("Write {id}"), "status": "open", "dependsOn": depends_on});
-        let stories = [story("B", &["A"]), story("A", &[]), story("C", &[])];
-        env.write(PRD, format!("{:#}\n", json!({"version": 1, "project": "Letters", "qualityGates": ["test ! -e broken"], "stories": stories})));
+        let story = |id: &str, depends_on: &[&str]| {
+            let title = format!("Write {id}");
+            json!({"id": id, "title": title, "status": "open", "dependsOn": depends_on})
+        };
+        let prd = json!({
+            "version": 1,
+            "project": "Letters",
+            "qualityGates": ["test ! -e broken"],
+            "stories": [story("B", &["A"]), story("A", &[]), story("C", &[])],
+        });
+        env.write(PRD, format!("{prd:#}\n"));
         env.sh("git rm -q PROMPT.md; git add -A; git commit -q --amend -m start");
         env
     }
 
-    /// Writes a file of the project's that needs trust, and gives it that.
+    /// Writes a project file that needs the user's trust, and runs `ralph trust`.
     pub fn write_trusted(&self, path: &str, content: impl AsRef<[u8]>) {
         self.write(path, content);
         self.ralph(["trust", "--yes"]);
     }
 
-    /// Puts lines under `[general]` in the project's settings.
+    /// Replaces the project's settings with these lines under `[general]`.
     pub fn general(&self, lines: &str) {
         self.write(
             ".agent/ralph-workflow.toml",
@@ -341,36 +386,24 @@ impl Env {
         );
     }
 
-    /// Puts a script in the place of Claude Code. It can use `used TOKENS`, `result TEXT COST`
-    /// and `fail MESSAGE`.
+    /// Installs a script in the place of Claude Code. It can call the functions in `claude.sh`.
     pub fn fake_claude(&self, script: &str) {
-        let functions = r#"cat >"$NOTES/prompt"; echo "$*" >>"$NOTES/args"; once() { mkdir "$NOTES/once-$1" 2>/dev/null; }
-used() { n=$((n + 1)); echo '{"type":"assistant","session_id":"s","message":{"id":"'$n'","content":[{"type":"text","text":"on"}],"usage":{"input_tokens":0,"output_tokens":'$1'}}}'; }
-result() { echo '{"type":"assistant","message":{"id":"'$n'","content":[{"type":"text","text":"'"$1"'"}]}}'; echo '{"type":"result","session_id":"s","total_cost_usd":'$2'}'; }
-fail() { echo '{"type":"result","is_error":true,"result":"'"$1"'"}'; exit 1; }"#;
+        let functions = include_str!("claude.sh");
         self.script("../bin/claude", &format!("{functions}\n{script}"));
     }
 
-    /// Such as "B:blocked A:ready".
+    /// Returns each story with its bucket in `ralph status`, such as "B:blocked A:ready".
     pub fn buckets(&self) -> String {
         let status = self.ralph(["status", "--json"]).exits(0).json();
-        let word = |it: &Value| {
-            format!(
-                "{}:{}",
-                it["id"].as_str().unwrap(),
-                it["bucket"].as_str().unwrap()
-            )
+        let describe = |story: &Value| {
+            let [id, bucket] = ["id", "bucket"].map(|key| story[key].as_str().unwrap());
+            format!("{id}:{bucket}")
         };
-        status["stories"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(word)
-            .collect::<Vec<_>>()
-            .join(" ")
+        let stories = status["stories"].as_array().unwrap();
+        Vec::from_iter(stories.iter().map(describe)).join(" ")
     }
 
-    /// The newest loop's id and folder.
+    /// Returns the newest loop's id and directory.
     pub fn newest_loop(&self) -> (String, PathBuf) {
         let newest = &self.ralph(["list", "--json"]).exits(0).json()[0];
         (
@@ -379,7 +412,7 @@ fail() { echo '{"type":"result","is_error":true,"result":"'"$1"'"}'; exit 1; }"#
         )
     }
 
-    /// Such as "running 2".
+    /// Returns the newest loop's status and iteration, such as "running 2".
     pub fn loop_state(&self) -> String {
         let state = self.json(self.newest_loop().1.join("state.json"));
         format!(
@@ -389,61 +422,77 @@ fail() { echo '{"type":"result","is_error":true,"result":"'"$1"'"}'; exit 1; }"#
         )
     }
 
+    /// Returns the latest run's receipt.
     #[track_caller]
     pub fn receipt(&self) -> Value {
         self.ralph(["receipt", "--json"]).exits(0).json()
     }
 
-    /// What the receipt tells the reviewer, a line each.
+    /// Returns the receipt's notes for the reviewer, one to a line.
     pub fn review(&self) -> String {
         strings(&self.receipt()["review"]).join("\n")
     }
 
+    /// Returns the latest run's directory.
     pub fn run_dir(&self) -> PathBuf {
         self.root
             .join("home/.ralph/runs")
             .join(self.receipt()["run"].as_str().unwrap())
     }
 
-    /// The latest run's records of one type.
+    /// Returns the latest run's journal records of one type.
     pub fn records(&self, kind: &str) -> Vec<Value> {
         let journal = self.read(self.run_dir().join("journal.jsonl"));
         journal
             .lines()
             .map(|line| serde_json::from_str::<Value>(line).unwrap())
-            .filter(|it| it["type"] == kind)
+            .filter(|record| record["type"] == kind)
             .collect()
     }
 
-    /// The kind of each failed attempt.
+    /// Returns the kind of failure of each failed attempt in the latest run.
     pub fn failures(&self) -> Vec<String> {
-        let kind = |it: &Value| Some(it["verdict"]["failed"]["kind"].as_str()?.to_owned());
+        let kind = |record: &Value| Some(record["verdict"]["failed"]["kind"].as_str()?.to_owned());
         self.records("attempt-ended")
             .iter()
             .filter_map(kind)
             .collect()
     }
 
-    /// Neither git nor Ralph's home has a linked worktree.
+    /// Asserts that neither git nor Ralph's home has a linked worktree.
     #[track_caller]
     pub fn assert_no_worktree(&self) {
-        assert_eq!(self.sh("git worktree list | wc -l; ls ../home/.ralph/worktrees .git/worktrees/ 2>/dev/null | grep ralph-worktree || true"), "1");
+        let script = "git worktree list | wc -l
+            ls ../home/.ralph/worktrees .git/worktrees/ 2>/dev/null | grep ralph-worktree || true";
+        assert_eq!(self.sh(script), "1");
     }
 
+    /// Returns the subjects of the project's commits, newest first, one to a line.
     pub fn subjects(&self) -> String {
         self.sh("git log --format=%s")
     }
 
+    /// Returns the project's `git status`, in the short format.
     pub fn status(&self) -> String {
         self.sh("git status --porcelain --untracked-files=all")
     }
 
-    /// The files in the latest commit.
+    /// Returns the names of the files in the latest commit, one to a line.
     pub fn committed(&self) -> String {
         self.sh("git show --format= --name-only")
     }
 }
 
+/// Opens a named pipe at both ends, so that opening it never waits.
+fn open_pipe(path: &Path) -> fs::File {
+    fs::File::options()
+        .read(true)
+        .write(true)
+        .open(path)
+        .unwrap()
+}
+
+/// Returns the items of a JSON array of strings.
 pub fn strings(list: &Value) -> Vec<&str> {
     list.as_array()
         .unwrap()
@@ -452,15 +501,19 @@ pub fn strings(list: &Value) -> Vec<&str> {
         .collect()
 }
 
+/// Asserts that `text` contains `wanted`.
 #[track_caller]
 pub fn assert_has(text: &str, wanted: &str) {
     assert!(text.contains(wanted), "expected `{wanted}` in:\n{text}");
 }
 
+/// How a process ended, and what it printed. Its assertions can be chained.
 pub struct Output {
-    /// `None` if it was killed.
+    /// The exit status, or `None` if a signal killed the process.
     pub status: Option<i32>,
+    /// The text of standard output.
     pub stdout: String,
+    /// The text of standard error.
     pub stderr: String,
 }
 
@@ -486,6 +539,7 @@ impl Output {
         deadline::finish(child, stdout, stderr)
     }
 
+    /// Asserts the exit status.
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
         assert_eq!(
@@ -498,24 +552,28 @@ impl Output {
         self
     }
 
+    /// Asserts that a signal killed the process.
     #[track_caller]
     pub fn gets_killed(self) -> Self {
         assert_eq!(self.status, None, "\n{}\n{}", self.stdout, self.stderr);
         self
     }
 
+    /// Asserts that standard output contains `wanted`.
     #[track_caller]
     pub fn says(self, wanted: &str) -> Self {
         assert_has(&self.stdout, wanted);
         self
     }
 
+    /// Asserts that standard error contains `wanted`.
     #[track_caller]
     pub fn complains(self, wanted: &str) -> Self {
         assert_has(&self.stderr, wanted);
         self
     }
 
+    /// Parses standard output as JSON.
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()
     }

@@ -1,4 +1,4 @@
-//! The rig's model server by itself, for the agent that is no program.
+//! Runs the rig's model server by itself, for `openrouter`, an agent that starts no program.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
@@ -7,16 +7,20 @@ use serde_json::{Value, json};
 
 use super::{Env, PYTHON, deadline, require_python, tests_dir};
 
+/// A dummy key in OpenRouter's format.
 pub const KEY: &str = "sk-or-v1-0a1b2c3d4e5f6a7b8c9d";
 
+/// A scripted model on loopback, which is stopped on drop.
 pub struct Model {
+    /// The environment whose agent talks to the model.
     pub env: Env,
+    /// The base URL of the model's API.
     pub url: String,
     server: Child,
 }
 
 impl Model {
-    /// With `openrouter` as the user's agent.
+    /// Starts a model that answers with `turns`, and makes `openrouter` the user's agent.
     pub fn serving(mut env: Env, turns: Vec<Value>) -> Self {
         require_python();
         env.write("../script.json", json!({ "turns": turns }).to_string());
@@ -41,6 +45,7 @@ impl Model {
         Self { env, url, server }
     }
 
+    /// Returns the requests that the model has received.
     pub fn requests(&self) -> Vec<Value> {
         let log = self.env.read("../requests.jsonl");
         log.lines()
@@ -48,7 +53,7 @@ impl Model {
             .collect()
     }
 
-    /// What the tools had answered by the last request.
+    /// Returns the tools' results that the last request carried.
     pub fn tool_results(&self) -> Vec<String> {
         let last = self.requests().pop().unwrap();
         let messages = last["body"]["messages"].as_array().unwrap().iter();
@@ -66,6 +71,7 @@ impl Drop for Model {
     }
 }
 
+/// Returns a call of a tool, for a turn of the script.
 pub fn tool(name: &str, input: Value) -> Value {
     json!({ "name": name, "input": input })
 }

@@ -2,9 +2,8 @@
 //!
 //! An agent or a check calls `pause NAME`, which waits for the test and then prints its answer.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
-use std::path::Path;
 use std::process::Child;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
@@ -13,13 +12,17 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use serde_json::json;
 
 use crate::DEADLINE;
-use crate::support::{Env, Output, PRD, RALPH};
+use crate::support::{Env, Output, PRD, RALPH, open_pipe};
 
+/// The line that follows the last pause on the pipe, once `ralph` has ended.
 const ENDED: &str = "ended";
 
-/// Each pause has a pipe of its own for the answer, since several workers can pause at once.
-const PAUSE: &str = r#"n=0; until mkfifo "$NOTES/answer-$n" 2>/dev/null; do n=$((n + 1)); done
-exec 3<>"$NOTES/answer-$n"; echo "answer-$n $1" >"$NOTES/paused"; read -r answer <&3; printf %s "$answer""#;
+/// The script of `pause`. Each call has a pipe of its own for the answer, since several workers can
+/// pause at once.
+const PAUSE: &str = r#"n=0
+until mkfifo "$NOTES/answer-$n" 2>/dev/null; do n=$((n + 1)); done
+exec 3<>"$NOTES/answer-$n"; echo "answer-$n $1" >"$NOTES/paused"; read -r answer <&3
+printf %s "$answer""#;
 
 /// A `ralph` that is running. Dropping it kills it, so a failed test leaves nothing waiting.
 pub struct Run<'a> {
@@ -28,13 +31,17 @@ pub struct Run<'a> {
     lines: Receiver<String>,
 }
 
+/// What a [`Run`] does next.
 pub enum Event {
+    /// An agent or a check called `pause`.
     Paused(Pause),
+    /// `ralph` ended.
     Ended(Output),
 }
 
 /// An agent or a check that is waiting in `pause`.
 pub struct Pause {
+    /// The argument of `pause`.
     pub name: String,
     pipe: File,
 }
@@ -78,7 +85,7 @@ impl<'a> Run<'a> {
         Self { env, child, lines }
     }
 
-    /// The next event, if there is one in that time.
+    /// Returns the next event, if one comes within `limit`.
     pub fn event_within(&mut self, limit: Duration) -> Option<Event> {
         let line = self.lines.recv_timeout(limit).ok()?;
         let Some((pipe, name)) = line.split_once(' ') else {
@@ -95,6 +102,7 @@ impl<'a> Run<'a> {
         }))
     }
 
+    /// Returns the next event, which must come before the deadline.
     #[track_caller]
     pub fn event(&mut self) -> Event {
         let Some(event) = self.event_within(DEADLINE) else {
@@ -103,6 +111,7 @@ impl<'a> Run<'a> {
         event
     }
 
+    /// Returns the next pause. The run must not end first.
     #[track_caller]
     pub fn pause(&mut self) -> Pause {
         match self.event() {
@@ -128,13 +137,14 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Kills `ralph`, and returns what it had printed.
     #[track_caller]
     pub fn kill(mut self) -> Output {
         self.child.kill().unwrap();
         self.finish()
     }
 
-    /// All that the run has printed so far, on either stream.
+    /// Returns all that the run has printed so far, on either stream.
     pub fn printed(&self) -> String {
         self.env.read("../stdout") + &self.env.read("../stderr")
     }
@@ -148,22 +158,15 @@ impl Drop for Run<'_> {
 }
 
 impl Pause {
+    /// Ends the pause with an empty answer.
     pub fn go_on(self) {
         self.answer("");
     }
 
+    /// Ends the pause, and makes `pause` print `line`.
     pub fn answer(mut self, line: &str) {
         self.pipe.write_all(format!("{line}\n").as_bytes()).unwrap();
     }
-}
-
-/// Opens a named pipe at both ends, so that opening it never waits.
-fn open_pipe(path: &Path) -> File {
-    fs::OpenOptions::new()
-        .read(true)
-        .write(true)
-        .open(path)
-        .unwrap()
 }
 
 /// Runs `ralph` to its end, within the deadline.
@@ -186,7 +189,7 @@ pub fn write_prd(env: &Env, stories: &str, gates: &[&str]) {
     );
 }
 
-/// The ids of the stories that have commits in a range, oldest first.
+/// Returns the ids of the stories that have commits in a range, oldest first.
 #[track_caller]
 pub fn stories_in(env: &Env, range: &str) -> String {
     let format = "%(trailers:key=Ralph-Story,valueonly,separator=)";

@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use crate::support::Env;
 
-/// A file in `PROJECT_TOOLS`.
+/// Returns the path of a file in `PROJECT_TOOLS`, if it exists.
 pub fn tool(path: &str) -> Option<PathBuf> {
     Some(Path::new(&std::env::var_os("PROJECT_TOOLS")?).join(path)).filter(|it| it.exists())
 }
 
-/// Puts programs of this machine on the test's PATH.
+/// Puts programs of this machine, whose names are separated by spaces, on the test's PATH.
 pub fn link_programs(env: &Env, programs: &str) {
     for program in programs
         .split(' ')
@@ -19,10 +19,11 @@ pub fn link_programs(env: &Env, programs: &str) {
     }
 }
 
-pub fn put_first_on_path(env: &mut Env, folder: &Path) {
+/// Puts a directory at the start of the test's PATH.
+pub fn put_first_on_path(env: &mut Env, directory: &Path) {
     env.variables.push((
         "PATH",
-        format!("{}:{}/bin", folder.display(), env.root.display()),
+        format!("{}:{}/bin", directory.display(), env.root.display()),
     ));
 }
 

@@ -7,20 +7,20 @@ use serde_json::{Value, json};
 
 use super::{Env, Output, require, tests_dir};
 
+/// An environment with real agent programs, which `tests/agent-rig` isolates.
 pub struct Rig {
+    /// The project and the home directory.
     pub env: Env,
+    /// Each agent's name, with its model's scripted turns. An agent with no turns has no server.
     pub agents: Vec<(&'static str, Vec<Value>)>,
 }
 
 impl Rig {
-    /// Each agent with its model's turns; with none, it has no server.
+    /// Makes an environment for these agents, and fails the test if one is not installed.
     pub fn new(agents: Vec<(&'static str, Vec<Value>)>) -> Self {
-        let folder = std::env::var_os("AGENTS_DIR").map(PathBuf::from);
         for (name, _) in &agents {
-            let is_there = folder
-                .as_ref()
-                .is_some_and(|it| it.join(name).join("bin").join(name).exists());
-            require(&format!("`{name}` in AGENTS_DIR"), is_there);
+            let program = agents_dir().join(name).join("bin").join(name);
+            require(&format!("`{name}` in AGENTS_DIR"), program.exists());
         }
         let env = Env::new();
         env.sh("rm -r ~/.config");
@@ -31,8 +31,10 @@ impl Rig {
         Self { env, agents }
     }
 
+    /// Runs `command` inside the rig. `options` are for the rig's `with-agent`.
     pub fn run(&self, options: &[&str], command: &[&str]) -> Output {
-        let (mut names, mut scripts) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut scripts = Vec::new();
         for (name, turns) in &self.agents {
             let script = self.env.root.join(format!("{name}.json"));
             self.env.write(
@@ -42,12 +44,11 @@ impl Rig {
             names.push(*name);
             scripts.push(script.display().to_string());
         }
-        // The rig gives COMMAND an environment of its own; ours only finds the rig its Python.
+        // The rig needs our environment to find Python, and does not pass it on to the command.
         let mut rig = Command::new(tests_dir().join("agent-rig/with-agent"));
         rig.current_dir(&self.env.project)
             .stdin(std::process::Stdio::null());
-        rig.arg("--agents")
-            .arg(std::fs::canonicalize(std::env::var_os("AGENTS_DIR").unwrap()).unwrap());
+        rig.arg("--agents").arg(agents_dir());
         rig.arg("--state")
             .arg(&self.env.root)
             .args(["--timeout", "300"])
@@ -59,9 +60,19 @@ impl Rig {
         )
     }
 
-    /// What the agent sent to its model, a request a line.
+    /// Returns what an agent sent to its model, one request to a line.
     pub fn requests(&self, agent: &str) -> String {
         self.env
             .read(self.env.root.join(format!("model-{agent}.jsonl")))
     }
+}
+
+/// Returns the directory in which the rig's `install.sh` has put the agents.
+fn agents_dir() -> PathBuf {
+    let directory = std::env::var_os("AGENTS_DIR").and_then(|it| std::fs::canonicalize(it).ok());
+    require(
+        "AGENTS_DIR to name a directory of agents",
+        directory.is_some(),
+    );
+    directory.unwrap()
 }

@@ -1,38 +1,38 @@
-//! Lets a stand-in have `ralph` signalled at an exact point: `signal KILL` returns once the test
-//! has sent that (and for `KILL`, never) to the oldest `ralph` of its own that is still running.
+//! Lets a stand-in have `ralph` signalled at an exact point.
+//!
+//! A sandboxed script cannot signal `ralph` itself. It calls `signal TERM`, which asks the test to
+//! signal the oldest `ralph` that it started and that still runs, and returns once that is done.
+//! `signal KILL` never returns.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::process::Child;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::Env;
 use super::deadline::{self, is_running};
+use super::{Env, open_pipe};
 
+/// The test's side of the `signal` command.
 #[derive(Default)]
 pub(super) struct Relay {
+    /// The processes that the test has started, oldest first.
     started: Arc<Mutex<Vec<Pid>>>,
-    requests: OnceLock<fs::File>,
+    /// The pipe on which signals are asked for, once the relay is open.
+    requests: OnceLock<File>,
 }
 
 impl Relay {
+    /// Installs the `signal` command, and starts the thread that answers it.
     pub(super) fn open(&self, env: &Env) {
         env.script(
             "../bin/signal",
             r#"echo "$1" >"$NOTES/signal"; read -r _ <"$NOTES/signalled""#,
         );
-        // Open at both ends, so that opening them never waits.
-        let open = |name| {
-            fs::OpenOptions::new()
-                .read(true)
-                .write(true)
-                .open(env.pipe(name))
-                .unwrap()
-        };
-        let (requests, mut answers, started) =
-            (open("signal"), open("signalled"), Arc::clone(&self.started));
+        let requests = open_pipe(&env.pipe("signal"));
+        let mut answers = open_pipe(&env.pipe("signalled"));
+        let started = Arc::clone(&self.started);
         self.requests.set(requests.try_clone().unwrap()).unwrap();
         std::thread::spawn(move || {
             for name in BufReader::new(requests).lines().map(Result::unwrap) {
@@ -43,42 +43,37 @@ impl Relay {
                     "KILL" => Signal::KILL,
                     _ => return,
                 };
-                kill_process(
-                    *started
-                        .lock()
-                        .unwrap()
-                        .iter()
-                        .find(|pid| is_running(**pid))
-                        .unwrap(),
-                    signal,
-                )
-                .unwrap();
-                answers
-                    .write_all(if signal == Signal::KILL { b"" } else { b"\n" })
-                    .unwrap();
+                let started = started.lock().unwrap();
+                let oldest = started.iter().find(|pid| is_running(**pid)).unwrap();
+                kill_process(*oldest, signal).unwrap();
+                if signal != Signal::KILL {
+                    answers.write_all(b"\n").unwrap();
+                }
             }
         });
     }
 
-    pub(super) fn aim_at(&self, child: &Child) {
+    /// Adds a process that `signal` may reach.
+    pub(super) fn register(&self, child: &Child) {
         self.started.lock().unwrap().push(Pid::from_child(child));
     }
 }
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        self.requests
-            .get_mut()
-            .into_iter()
-            .for_each(|pipe| pipe.write_all(b"end\n").unwrap());
+        // Any line that names no signal ends the thread.
+        if let Some(requests) = self.requests.get_mut() {
+            requests.write_all(b"end\n").unwrap();
+        }
     }
 }
 
 impl Env {
-    /// After a kill: a lock is free only once its holder is quite gone.
+    /// Waits until the supervisors of a killed `ralph` have ended, and so released their locks.
+    #[track_caller]
     pub fn await_supervisors(&self) {
         for group in fs::read_dir(self.root.join("home/.ralph/sandbox/protected")).unwrap() {
-            let users = fs::File::open(group.unwrap().path().join("users")).unwrap();
+            let users = File::open(group.unwrap().path().join("users")).unwrap();
             deadline::within("the supervisors to end", move || users.lock().unwrap());
         }
     }

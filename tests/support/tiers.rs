@@ -1,43 +1,50 @@
-//! The tiers of the sandbox. A test's PATH has no bubblewrap unless it asks for that.
+//! Runs a test in a chosen tier of the sandbox, which only `tests/real` may ask for.
+//!
+//! A test's PATH has no bubblewrap unless it asks for that tier.
 
 use std::ffi::OsStr;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use super::{Env, Output, RALPH, require};
+use super::{Env, Output, RALPH, USER_SETTINGS, require};
 
+/// A tier of the sandbox, on a kernel of a certain age.
 #[derive(Debug, Clone, Copy)]
 pub struct Tier {
+    /// The tier's name, as `ralph sandbox` reports it.
     pub name: &'static str,
-    /// Lowers the kernel's version of Landlock.
+    /// A version of Landlock to use in place of the kernel's newer one.
     pub abi: Option<&'static str>,
 }
 
+/// Bubblewrap, with Landlock inside it.
 pub const BUBBLEWRAP: Tier = Tier {
     name: "bubblewrap",
     abi: None,
 };
+/// Landlock alone.
 pub const LANDLOCK: Tier = Tier {
     name: "landlock",
     abi: None,
 };
+/// No sandbox.
 pub const OFF: Tier = Tier {
     name: "off",
     abi: None,
 };
-/// So that nothing passes only thanks to the Landlock inside it.
+/// Bubblewrap without Landlock, so that no test passes only thanks to the Landlock inside it.
 pub const BARE_BUBBLEWRAP: Tier = Tier {
     name: "bubblewrap",
     abi: Some("0"),
 };
-/// As on Ubuntu 24.04.
+/// Landlock as Ubuntu 24.04 has it.
 pub const OLD_LANDLOCK: Tier = Tier {
     name: "landlock",
     abi: Some("4"),
 };
 
-/// Returns `tiers`, and fails the test if this machine lacks one. Only `tests/real` may call it.
+/// Returns `tiers`, and fails the test if this machine lacks one.
 pub fn require_tiers(tiers: &[Tier]) -> Vec<Tier> {
     static WORKING: LazyLock<Vec<&str>> = LazyLock::new(|| {
         let works = |tier: &Tier| Env::empty().within(*tier).sandbox_state()["tier"] == tier.name;
@@ -56,8 +63,8 @@ pub fn require_tiers(tiers: &[Tier]) -> Vec<Tier> {
     tiers.to_vec()
 }
 
-/// Gives each a fresh repository, and whether it is confined. With the sandbox off the same
-/// action has to succeed, or the test would prove nothing.
+/// Runs `test` in each tier, with a fresh repository and whether the tier confines it. With the
+/// sandbox off the same action has to succeed, or the test would prove nothing.
 pub fn in_every_tier(test: impl Fn(Env, bool)) {
     in_tiers(
         &[BUBBLEWRAP, BARE_BUBBLEWRAP, LANDLOCK, OLD_LANDLOCK, OFF],
@@ -65,6 +72,7 @@ pub fn in_every_tier(test: impl Fn(Env, bool)) {
     );
 }
 
+/// Runs `test` in each of `tiers`, with a fresh repository that is ready for [`Env::agent_does`].
 pub fn in_tiers(tiers: &[Tier], test: impl Fn(Env, Tier)) {
     for tier in require_tiers(tiers) {
         announce(tier);
@@ -84,12 +92,13 @@ fn announce(tier: Tier) {
 }
 
 impl Env {
-    /// The tier comes from the machine, as it does for a user. Only `off` is asked for.
+    /// Sets the environment up so that `ralph` finds this tier by itself, as it does for a user.
+    /// Only `off` is asked for with a flag.
     pub fn within(mut self, tier: Tier) -> Self {
-        if tier.name == "bubblewrap" {
-            which::which("bwrap")
-                .into_iter()
-                .for_each(|it| self.link(it));
+        if tier.name == "bubblewrap"
+            && let Ok(bwrap) = which::which("bwrap")
+        {
+            self.link(bwrap);
         }
         self.variables
             .extend(tier.abi.map(|it| ("RALPH_LANDLOCK_ABI", it.to_owned())));
@@ -106,46 +115,41 @@ impl Env {
         .unwrap();
     }
 
-    /// Adds lines under `[sandbox]` in the user's settings. `agent` starts them anew.
+    /// Adds lines under `[sandbox]` in the user's settings. [`Self::agent`] removes them.
     pub fn allow(&self, lines: &str) {
-        let file = self.root.join("home/.config/ralph-workflow.toml");
+        let file = self.root.join(USER_SETTINGS);
         self.write(&file, format!("{}{lines}\n", self.read(&file)));
     }
 
+    /// Returns what `ralph sandbox --json` reports.
     pub fn sandbox_state(&self) -> serde_json::Value {
         self.in_tier("sandbox", &["--json"]).exits(0).json()
     }
 
-    /// Whether a guarantee is said to hold.
+    /// Whether `ralph sandbox` reports that the named guarantee holds.
     pub fn promises(&self, name: &str) -> bool {
-        self.sandbox_state()["guarantees"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|it| it["name"] == name)
-            .unwrap()["holds"]
-            == true
+        let state = self.sandbox_state();
+        let mut guarantees = state["guarantees"].as_array().unwrap().iter();
+        guarantees.find(|it| it["name"] == name).unwrap()["holds"] == true
     }
 
-    /// Runs a command of `ralph` in this tier.
+    /// Runs a command of `ralph` in this environment's tier. `command` is split at its spaces.
     pub fn in_tier(&self, command: &str, args: &[impl AsRef<OsStr>]) -> Output {
-        let mode = self.mode.into_iter().flat_map(|it| ["--sandbox", it]);
-        Output::wait(
-            self.start(
-                self.command(RALPH)
-                    .args(command.split(' '))
-                    .args(mode)
-                    .args(args),
-            ),
-        )
+        let mut ralph = self.command(RALPH);
+        ralph.args(command.split(' '));
+        if let Some(mode) = self.mode {
+            ralph.args(["--sandbox", mode]);
+        }
+        Output::wait(self.start(ralph.args(args)))
     }
 
-    /// One iteration of a loop, in which the stand-in runs `script`.
+    /// Runs one iteration of a loop, in which the stand-in runs `script`.
     pub fn agent_does(&self, script: &str, args: &[&str]) -> Output {
         self.write(self.root.join("action.sh"), script);
         self.in_tier("run task -n 1", args)
     }
 
+    /// Runs a shell script under `ralph sandbox`.
     pub fn sandboxed(&self, script: &str) -> Output {
         self.in_tier("sandbox", &["--", "sh", "-ec", script])
     }
