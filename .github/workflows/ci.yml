@@ -39,6 +39,6 @@ jobs:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
-      # With `CI` set, a test that needs one of Linux's tiers would fail, and not be skipped.
+      # The real tier needs Linux's sandboxes, so only the plain tests run here.
       - name: Test
-        run: env -u CI cargo test --locked --no-fail-fast
+        run: cargo test --locked --no-fail-fast
