@@ -1,4 +1,4 @@
-//! Reading a journal, folding it into a state and a receipt, and writing it again.
+//! Reads a journal, folds it into a state and a receipt, and writes it again.
 #![no_main]
 
 use std::error::Error;
@@ -16,15 +16,16 @@ type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // In memory if it can be, since the journal syncs what it writes.
-    let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir());
-    let folder = folder.expect("a folder for the run");
+    let directory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir());
+    let directory = directory.expect("a directory for the run");
     let run = RunDir {
         id: "run".to_owned(),
-        path: folder.path().to_owned(),
+        path: directory.path().to_owned(),
     };
     check(&run, stretched(input).as_deref().unwrap_or(input)).expect("what is written can be read");
 });
 
+/// Checks that a journal with this content is read to its last whole line, and can be added to.
 fn check(run: &RunDir, bytes: &[u8]) -> Outcome {
     fs::write(run.journal_path(), bytes)?;
     run.places();
@@ -34,9 +35,18 @@ fn check(run: &RunDir, bytes: &[u8]) -> Outcome {
             .filter(|line| line.ends_with(b"\n")),
     );
     let mut count = 0;
-    let read = run.read(|_| count += 1).ok().map(|length| (count, length));
-    assert!(read.is_none_or(|it| it == (whole_lines.len(), whole_lines.concat().len() as u64)));
-    let (count, length) = read.unwrap_or_default();
+    let length = match run.read(|_| count += 1) {
+        Ok(length) => {
+            assert_eq!(count, whole_lines.len());
+            assert_eq!(length, whole_lines.concat().len() as u64);
+            length
+        }
+        // A journal that cannot be read is written anew.
+        Err(_) => {
+            count = 0;
+            0
+        }
+    };
 
     // Most changes damage a line, and the others are still worth folding.
     let mut records: Vec<Record> = whole_lines
@@ -50,10 +60,10 @@ fn check(run: &RunDir, bytes: &[u8]) -> Outcome {
         Step::RunStarted { format, .. } | Step::RunResumed { format, .. } => format <= RUN_FORMAT,
         _ => true,
     });
-    // It goes on as a resumed run does, after the last whole line.
+    // Appending goes on as in a resumed run, after the last whole line.
     let file = run.open_journal(length)?;
     if let Ok(artifact) = serde_json::from_slice::<Value>(whole_lines.last().unwrap_or(&bytes)) {
-        let content = ralph_model::Stored::new(&file, &artifact)?;
+        let content = ralph_model::Stored::new(&artifact, |bytes| file.put_blob(bytes))?;
         assert_eq!(run.load::<Value>(&content)?, artifact);
         let step = Step::ArtifactAccepted {
             kind: "plan".to_owned(),
@@ -67,23 +77,30 @@ fn check(run: &RunDir, bytes: &[u8]) -> Outcome {
             snapshot: None,
         });
     }
-    records.iter().try_for_each(|record| file.append(record))?;
+    for record in &records {
+        file.append(record)?;
+    }
     let mut found = Vec::new();
     run.read(|record| found.push(record))?;
     assert_eq!(found[count..], records);
     Ok(())
 }
 
+/// Checks that the state and the receipt of these records are consistent.
 fn fold(records: &[Record]) -> Outcome {
     let mut state = State::default();
-    records.iter().for_each(|record| state.apply(record));
+    for record in records {
+        state.apply(record);
+    }
     assert_eq!(state.seq(), records.last().map_or(0, |it| it.seq));
 
     let mut records = records.iter().cloned();
     let Some(mut reader) = records.next().and_then(ReceiptReader::new) else {
         return Ok(());
     };
-    records.for_each(|record| reader.read(record));
+    for record in records {
+        reader.read(record);
+    }
     let receipt = reader.finish();
     serde_json::to_vec(&receipt)?;
     let phases = receipt.phases.iter();

@@ -3,8 +3,8 @@
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use ralph_engine::reset::wait_ms;
 use ralph_fuzz::{Dice, stretched};
-use ralph_model::reset::wait_ms;
 use ralph_model::{Failure, FailureKind, Reset};
 
 /// With clocks that change by an hour, by half of one, at midnight, and never.

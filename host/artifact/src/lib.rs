@@ -1,7 +1,7 @@
 //! Takes an artifact from the text that an agent wrote to the files that store it.
 //!
 //! An *artifact* is the JSON document that a phase's agent hands in, such as a plan. Its
-//! [`Contract`] gives its schema and its paths. The engine and the agents' tools both accept
+//! [`Contract`] has its schema and its paths. The engine and the agents' tools both accept
 //! artifacts, and share this crate so that they judge them alike.
 
 #![warn(missing_docs)]

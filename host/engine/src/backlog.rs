@@ -14,15 +14,17 @@ pub(crate) struct BacklogFile {
 }
 
 impl BacklogFile {
+    /// Returns the file's decoded text.
     pub(crate) fn text(&self) -> String {
         FileEncoding::of(&self.bytes).decode(&self.bytes)
     }
 
-    /// The story as this file has it, if it still has it.
+    /// Returns a story of an earlier reading as this file has it, if it still has it.
     pub(crate) fn find(&self, story: &Story) -> Option<&Story> {
         self.backlog.locator()(story)
     }
 
+    /// Returns the status that a story of an earlier reading has in this file.
     pub(crate) fn status_of(&self, story: &Story) -> Option<Status> {
         self.find(story).map(|found| found.status)
     }
@@ -31,7 +33,7 @@ impl BacklogFile {
 /// What a tracker makes of some bytes.
 pub(crate) enum Parsed {
     Valid(BacklogFile),
-    /// Says what is wrong with them.
+    /// The bytes are no usable backlog, for this reason.
     Invalid(String),
 }
 
@@ -47,44 +49,41 @@ impl<'a> Tracker<'a> {
         Self { plugins, spec }
     }
 
+    /// Returns the name of the backlog's file, without its directory.
     pub(crate) fn file_name(&self) -> String {
-        self.spec
-            .path
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
+        let name = self.spec.path.file_name().unwrap_or_default();
+        name.to_string_lossy().into_owned()
     }
 
+    /// Parses a backlog's bytes, and checks that a run can work from them.
     pub(crate) fn parse(&self, bytes: Vec<u8>) -> Result<Parsed, Halt> {
         let text = FileEncoding::of(&bytes).decode(&bytes);
-        Ok(
-            match self
-                .plugins
-                .read_backlog(&self.spec.tracker, &self.file_name(), &text)?
-            {
-                Ok(Some(backlog)) => match backlog.defect() {
-                    Some(defect) => Parsed::Invalid(defect),
-                    None => Parsed::Valid(BacklogFile { bytes, backlog }),
-                },
-                Ok(None) => Parsed::Invalid("it is no longer a backlog".to_owned()),
-                Err(fault) => Parsed::Invalid(fault),
+        let tracker = &self.spec.tracker;
+        let reading = self
+            .plugins
+            .read_backlog(tracker, &self.file_name(), &text)?;
+        Ok(match reading {
+            Ok(Some(backlog)) => match backlog.defect() {
+                Some(defect) => Parsed::Invalid(defect),
+                None => Parsed::Valid(BacklogFile { bytes, backlog }),
             },
-        )
+            Ok(None) => Parsed::Invalid("it is no longer a backlog".to_owned()),
+            Err(error) => Parsed::Invalid(error),
+        })
     }
 
-    /// Parses bytes that the tracker has read or written before, so that a fault is the tracker's.
+    /// Parses bytes that the tracker has read or written before, so that an error is the tracker's.
     pub(crate) fn parse_own(&self, bytes: Vec<u8>) -> Result<BacklogFile, Halt> {
         match self.parse(bytes)? {
             Parsed::Valid(file) => Ok(file),
-            Parsed::Invalid(fault) => {
-                let fault = format!("would have broken the backlog: {fault}");
-                Err(Halt::plugin(&self.spec.tracker, fault))
+            Parsed::Invalid(error) => {
+                let error = format!("would have broken the backlog: {error}");
+                Err(Halt::plugin(&self.spec.tracker, error))
             }
         }
     }
 
-    /// The file with a story's status changed. If it lacks the story, it stays as it is.
+    /// Returns the file with a story's status changed. A file that lacks the story stays as it is.
     pub(crate) fn update(
         &self,
         file: BacklogFile,
@@ -102,40 +101,39 @@ impl<'a> Tracker<'a> {
 }
 
 /// Puts a file's name before a tracker's error, which may begin with a line and a column.
-pub fn locate_fault(path: &Path, fault: &str) -> String {
-    match fault.starts_with(|it: char| it.is_ascii_digit()) {
-        true => format!("{}:{fault}", path.display()),
-        false => format!("`{}` cannot be used: {fault}", path.display()),
+pub fn locate_fault(path: &Path, error: &str) -> String {
+    if error.starts_with(|first: char| first.is_ascii_digit()) {
+        format!("{}:{error}", path.display())
+    } else {
+        format!("`{}` cannot be used: {error}", path.display())
     }
 }
 
-/// For a backlog with no story to take: why it is not finished, if it is not.
+/// Explains why a backlog that has no story to take is not finished. Returns `None` if it is.
 pub fn unfinished_reason(backlog: &Backlog) -> Option<Diagnostic> {
     let mut parts = Vec::new();
-    for (buckets, state) in [
-        (
-            &[Bucket::Attention, Bucket::InDesign][..],
-            "in need of a person",
-        ),
-        (
-            &[Bucket::Ready],
-            "set aside in this run, which the file cannot show",
-        ),
-        (&[Bucket::Active], "marked as in progress"),
-        (&[Bucket::Blocked], "waiting for a dependency"),
-    ] {
-        let ids = list(
-            backlog
-                .buckets()
-                .filter(|(_, it)| buckets.contains(it))
-                .map(|(story, _)| &story.id),
-        );
-        parts.extend((!ids.is_empty()).then(|| format!("{state}: {ids}")));
-    }
-    let hint = match backlog.buckets().any(|(_, bucket)| bucket == Bucket::Ready) {
-        true => "The receipt says why. The next `ralph build` tries them again.",
-        false => "`ralph status` says why. To have a story tried again, set its status to open.",
+    let mut describe = |buckets: &[Bucket], state: &str| {
+        let stories = backlog.buckets().filter(|(_, it)| buckets.contains(it));
+        let ids = list(stories.map(|(story, _)| &story.id));
+        if !ids.is_empty() {
+            parts.push(format!("{state}: {ids}"));
+        }
     };
-    (!parts.is_empty())
-        .then(|| Diagnostic::new(format!("no story is ready; {}", parts.join("; ")), hint))
+    describe(
+        &[Bucket::Attention, Bucket::InDesign],
+        "in need of a person",
+    );
+    describe(
+        &[Bucket::Ready],
+        "set aside in this run, which the file cannot show",
+    );
+    describe(&[Bucket::Active], "marked as in progress");
+    describe(&[Bucket::Blocked], "waiting for a dependency");
+    let hint = if backlog.buckets().any(|(_, bucket)| bucket == Bucket::Ready) {
+        "The receipt says why. The next `ralph build` tries them again."
+    } else {
+        "`ralph status` says why. To have a story tried again, set its status to open."
+    };
+    let message = format!("no story is ready; {}", parts.join("; "));
+    (!parts.is_empty()).then(|| Diagnostic::new(message, hint))
 }

@@ -1,129 +1,133 @@
-//! The most agent calls that a workflow can make.
+//! Works out the most agent calls that a workflow can make.
 
 use std::collections::HashMap;
 
-use ralph_model::{CounterValues, Edge, Phase, WorkPhase, Workflow};
+use ralph_model::{CounterValues, Edge, WorkPhase, Workflow};
 use serde::Serialize;
 
-use crate::worker::{QUESTION_LIMIT, visit_cap};
+use crate::moves;
+use crate::worker::phase::PROMPT_LIMIT;
+use crate::worker::routing::visit_cap;
 
-/// Of the places that are looked at. Past it, the engine's own cap is the answer.
-const PLACE_LIMIT: usize = 200_000;
+/// The most nodes that are searched. Past that, the bound follows from the engine's own caps.
+const NODE_LIMIT: usize = 200_000;
 
-/// An attempt that ends in a wait for a limit or a connection is not counted.
+/// Upper bounds on a run's attempts. One that ends in a wait for a limit or a connection is not
+/// counted.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct CallBounds {
-    /// If every first answer is accepted.
+    /// The bound if every first answer is accepted.
     pub without_retries: u64,
-    /// If every retry and fallback is used, and no phase fails.
+    /// The bound if every retry and fallback is used, and no phase fails.
     pub with_retries: u64,
-    /// If phases also fail, as often as the workflow allows.
+    /// The bound if phases also fail, as often as the workflow allows.
     pub with_failures: u64,
 }
 
-type Place = (String, CounterValues);
+/// A state that a run can be in: a phase, with the counters' values.
+type Node = (String, CounterValues);
+
+/// A measure of one entry into a phase.
+type Weight = fn(&WorkPhase) -> u64;
 
 impl CallBounds {
+    /// Works out the bounds of a workflow.
     pub fn of(workflow: &Workflow) -> Self {
-        // Each worker has tries of its own.
-        let askers = |work: &WorkPhase| {
-            1 + work
-                .fan_out
-                .as_ref()
-                .map_or(0, |it| u64::from(it.most_units))
+        let bound = |weight: Weight| match heaviest_path(workflow, weight) {
+            Some(one_pass) => one_pass.saturating_mul(passes(workflow)),
+            None => at_the_cap(workflow, weight),
         };
-        let each = |work: &WorkPhase| u64::from(work.questions.unwrap_or(QUESTION_LIMIT));
-        let questions = |work: &WorkPhase| each(work) * askers(work);
-        let attempts = |work: &WorkPhase| {
-            let tries = 1 + u64::from(work.chain.max_retries) + u64::from(work.chain.max_refusals);
-            let most = each(work)
-                .checked_sub(1)
-                .map_or(0, |more| more + tries * work.chain.agents.len() as u64);
-            most.saturating_mul(askers(work))
-        };
-        // A check that runs only at the finish can send the run back to its start, once.
-        let passes = 1 + u64::from(workflow.checks.iter().any(|it| it.at_finish));
-        let bound = |weight: &dyn Fn(&WorkPhase) -> u64| {
-            heaviest_path(workflow, weight).map_or_else(
-                || at_the_cap(workflow, weight),
-                |it| it.saturating_mul(passes),
-            )
-        };
-        let (without_retries, with_retries) = (bound(&questions), bound(&attempts));
-        let ends_or_retries = |edge: &Edge| {
-            edge.label != Edge::FAILURE || workflow.phases[&edge.target].work().is_none()
-        };
-        let with_failures = if workflow
-            .work_phases()
-            .flat_map(|it| &it.edges)
-            .all(ends_or_retries)
-        {
-            let dearest = workflow.work_phases().map(attempts).max().unwrap_or(0);
-            with_retries.saturating_add(dearest.saturating_mul(workflow.cycle_cap.into()))
+        let with_retries = bound(most_attempts);
+        let mut edges = workflow.work_phases().flat_map(|work| &work.edges);
+        let failure_leads_on = edges
+            .any(|edge| edge.label == Edge::FAILURE && workflow.work_phase(&edge.target).is_some());
+        let with_failures = if failure_leads_on {
+            at_the_cap(workflow, most_attempts)
         } else {
-            at_the_cap(workflow, &attempts)
+            // Each failure can only have its own phase entered again.
+            let dearest = workflow.work_phases().map(most_attempts).max().unwrap_or(0);
+            with_retries.saturating_add(dearest.saturating_mul(workflow.cycle_cap.into()))
         };
         Self {
-            without_retries,
+            without_retries: bound(|work| prompts(work) * executions(work)),
             with_retries,
             with_failures,
         }
     }
 }
 
-/// With every phase entered as often as the engine lets it be, in every cycle.
-fn at_the_cap(workflow: &Workflow, weight: &dyn Fn(&WorkPhase) -> u64) -> u64 {
-    let budgets = workflow
-        .counters
-        .values()
-        .filter(|it| it.is_budget)
-        .map(|it| u64::from(it.cap));
-    let cycles =
-        1 + budgets.sum::<u64>() + u64::from(workflow.checks.iter().any(|it| it.at_finish));
-    let round = workflow
-        .work_phases()
-        .map(weight)
-        .fold(0, u64::saturating_add);
+/// Returns how often one entry runs the phase's policy: once, and once more for each work unit.
+fn executions(work: &WorkPhase) -> u64 {
+    1 + u64::from(work.fan_out.as_ref().map_or(0, |it| it.most_units))
+}
+
+/// Returns the most prompts that one execution of the phase's policy sends.
+fn prompts(work: &WorkPhase) -> u64 {
+    work.questions.unwrap_or(PROMPT_LIMIT).into()
+}
+
+/// Returns the most attempts of one entry. All the prompts of an execution share its retries.
+fn most_attempts(work: &WorkPhase) -> u64 {
+    let Some(further_prompts) = prompts(work).checked_sub(1) else {
+        return 0;
+    };
+    let tries = 1 + u64::from(work.chain.max_retries) + u64::from(work.chain.max_refusals);
+    let most = further_prompts + tries * work.chain.agents.len() as u64;
+    most.saturating_mul(executions(work))
+}
+
+/// Returns how often the graph can be gone through. A check that runs only at the finish can send
+/// the run back to its start, once.
+fn passes(workflow: &Workflow) -> u64 {
+    1 + u64::from(workflow.checks.iter().any(|check| check.at_finish))
+}
+
+/// Returns the weight of entering every phase as often as the engine allows, in every cycle.
+fn at_the_cap(workflow: &Workflow, weight: Weight) -> u64 {
+    let budgets = workflow.counters.values().filter(|spec| spec.is_budget);
+    let cycles = passes(workflow) + budgets.map(|spec| u64::from(spec.cap)).sum::<u64>();
+    let weights = workflow.work_phases().map(weight);
+    let round = weights.fold(0, u64::saturating_add);
     round
         .saturating_mul(visit_cap(workflow).into())
         .saturating_mul(cycles)
 }
 
-/// `None` if a run can come back to where it has been, counters and all.
-fn heaviest_path(workflow: &Workflow, weight: &dyn Fn(&WorkPhase) -> u64) -> Option<u64> {
-    let onward = |work: &WorkPhase, counters: &CounterValues| -> Vec<Place> {
-        let edges = workflow
-            .edges_on_offer(work, counters)
-            .into_iter()
-            .filter(|it| it.is_ordinary());
-        edges
-            .map(|edge| workflow.follow(edge, counters))
-            .map(|it| (it.to, it.counters))
-            .collect()
-    };
+/// Returns the weight of the heaviest way through the graph on which no phase fails. Returns `None`
+/// if a run can come back to a node, or there are too many nodes.
+fn heaviest_path(workflow: &Workflow, weight: Weight) -> Option<u64> {
     let start = (workflow.entry.clone(), CounterValues::default());
-    // A place has `None` while the search is beyond it.
-    let (mut known, mut stack) = (
-        HashMap::<Place, Option<u64>>::new(),
-        vec![(start.clone(), false)],
-    );
-    while let Some((place, is_return)) = stack.pop() {
-        let work = workflow.phases.get(&place.0).and_then(Phase::work);
-        let next = work.map(|it| onward(it, &place.1)).unwrap_or_default();
-        match known.get(&place) {
+    // The heaviest way on from each node. It is `None` while the search is beyond that node.
+    let mut heaviest = HashMap::<Node, Option<u64>>::new();
+    let mut stack = vec![(start.clone(), false)];
+    while let Some((node, is_return)) = stack.pop() {
+        let next = successors(workflow, &node);
+        match heaviest.get(&node) {
             _ if is_return => {
-                let rest = next.iter().filter_map(|it| known[it]).max().unwrap_or(0);
-                known.insert(place, Some(rest.saturating_add(work.map_or(0, weight))));
+                let own = workflow.work_phase(&node.0).map_or(0, weight);
+                let onward = next.iter().filter_map(|it| heaviest[it]).max().unwrap_or(0);
+                heaviest.insert(node, Some(onward.saturating_add(own)));
             }
             Some(Some(_)) => {}
             Some(None) => return None,
-            None if known.len() > PLACE_LIMIT => return None,
+            None if heaviest.len() > NODE_LIMIT => return None,
             None => {
-                known.insert(place.clone(), None);
-                stack.push((place, true));
+                heaviest.insert(node.clone(), None);
+                stack.push((node, true));
                 stack.extend(next.into_iter().map(|it| (it, false)));
             }
         }
     }
-    known[&start]
+    heaviest[&start]
+}
+
+/// Returns the nodes that a run can go on to, if the phase does not fail.
+fn successors(workflow: &Workflow, (phase, counters): &Node) -> Vec<Node> {
+    let Some(work) = workflow.work_phase(phase) else {
+        return Vec::new();
+    };
+    let edges = moves::edges_on_offer(workflow, work, counters).into_iter();
+    let ordinary = edges.filter(Edge::is_ordinary);
+    let moves = ordinary.map(|edge| moves::follow(workflow, &edge, counters));
+    moves.map(|it| (it.to, it.counters)).collect()
 }

@@ -15,19 +15,19 @@ pub(crate) struct Balance {
 }
 
 impl Balance {
-    /// The balance as a worker sees it, which leaves out that worker's present attempt.
+    /// Returns the balance as a worker sees it, which leaves out that worker's present attempt.
     pub(crate) fn of(
         budget: Budget,
         state: &SharedState,
         worker: WorkerId,
         now: Timestamp,
     ) -> Self {
-        let spending = state.spending();
+        let spending = &state.spending;
         Self {
             budget,
             used: spending.used_by_others(worker),
             worked_ms: spending.worked_ms_at(now),
-            has_unpriced_tokens: spending.has_unpriced_tokens(),
+            has_unpriced_tokens: spending.has_unpriced_tokens,
         }
     }
 
@@ -35,17 +35,12 @@ impl Balance {
     pub(crate) fn check(&self, in_flight: Usage) -> Result<(), Halt> {
         let mut used = self.used;
         used += in_flight;
+        let qualifier = |is_estimate: bool| if is_estimate { "an estimated " } else { "" };
         if let Some(cap) = self.budget.cost_usd.filter(|cap| used.dollars() >= *cap) {
-            let about = if used.estimated_cost_usd.is_some() {
-                "an estimated "
-            } else {
-                ""
-            };
+            let about = qualifier(used.estimated_cost_usd.is_some());
             let amount = dollars(used.dollars());
-            let message = format!(
-                "it has spent {about}{amount} of its budget of {}",
-                dollars(cap)
-            );
+            let cap = dollars(cap);
+            let message = format!("it has spent {about}{amount} of its budget of {cap}");
             return Err(spent(message, "cost"));
         }
         if self.budget.cost_usd.is_some() && (self.has_unpriced_tokens || in_flight.lacks_cost()) {
@@ -55,43 +50,34 @@ impl Balance {
             )));
         }
         if let Some(cap) = self.budget.tokens.filter(|cap| used.tokens() >= *cap) {
-            let about = if used.estimated_tokens.is_some() {
-                "an estimated "
-            } else {
-                ""
-            };
-            let message = format!(
-                "it has used {about}{} tokens of its budget of {cap}",
-                used.tokens()
-            );
+            let about = qualifier(used.estimated_tokens.is_some());
+            let amount = used.tokens();
+            let message = format!("it has used {about}{amount} tokens of its budget of {cap}");
             return Err(spent(message, "tokens"));
         }
         self.time_left_ms().map(drop)
     }
 
+    /// Returns the US dollars that are left, if the budget limits cost.
     pub(crate) fn cost_left(&self) -> Option<f64> {
         self.budget.cost_usd.map(|cap| cap - self.used.dollars())
     }
 
-    /// Fails if there is none left.
+    /// Returns the working time that is left, and fails if there is none.
     pub(crate) fn time_left_ms(&self) -> Result<u64, Halt> {
         let Some(cap) = self.budget.time_ms else {
             return Ok(u64::MAX);
         };
-        match cap.saturating_sub(self.worked_ms) {
-            0 => Err(spent(
-                format!("it has used its time budget of {}", duration(cap)),
-                "time",
-            )),
-            left => Ok(left),
+        if self.worked_ms >= cap {
+            let message = format!("it has used its time budget of {}", duration(cap));
+            return Err(spent(message, "time"));
         }
+        Ok(cap - self.worked_ms)
     }
 }
 
-/// The halt for a budget that is used up. `measure` completes the flag `--max-`.
+/// Makes the halt for a budget that is used up. `measure` completes the flag `--max-`.
 pub(crate) fn spent(message: String, measure: &str) -> Halt {
-    Halt::Spent(Diagnostic::new(
-        message,
-        format!("Raise `--max-{measure}` to let it go on."),
-    ))
+    let hint = format!("Raise `--max-{measure}` to let it go on.");
+    Halt::Spent(Diagnostic::new(message, hint))
 }

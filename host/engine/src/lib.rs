@@ -1,18 +1,25 @@
-//! The phase engine and its journal.
+//! The phase engine.
 //!
-//! A [source](source) yields work items, a [worker](worker) takes each through a phase graph in a
-//! checkout, and the result is [integrated](integrate) and delivered. The
-//! [coordinator](coordinator) owns what the workers share. All state is a fold over the journal's
-//! records, so resuming is reading the journal and carrying on.
+//! A `source` yields work items, a `worker` takes each through a phase graph in a checkout, and
+//! `integrate` lands and delivers the result. The `coordinator` owns what the workers share. All
+//! `state` is a fold over the journal's records, so resuming is reading the journal and carrying
+//! on. To follow a run, read `run.rs`, `scheduler.rs` and `worker/graph.rs`.
 //!
 //! **Invariant:** no Wasmtime, process or git. The world is reached through [`Ports`].
+
+#![warn(missing_docs)]
 
 mod backlog;
 mod bounds;
 mod budget;
+mod context;
 mod coordinator;
 mod integrate;
+mod merge_queue;
+mod moves;
+mod pool;
 mod preflight;
+pub mod reset;
 mod run;
 mod scheduler;
 mod simulation;
@@ -24,5 +31,5 @@ pub use backlog::{locate_fault, unfinished_reason};
 pub use bounds::CallBounds;
 pub use ralph_artifact::templates::{handoff, template_warnings as template_faults};
 pub use run::{Ports, Run, Start};
-pub use simulation::{Scene, Script, Seen, Simulation, UntrackedTree};
+pub use simulation::{Observed, Scene, Script, Simulation, UntrackedTree};
 pub use state::{History, Question, State};

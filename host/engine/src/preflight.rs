@@ -1,4 +1,5 @@
-//! Tries the checks before any agent is paid, and stops a run in which they could never pass.
+//! The preflight: tries the checks before any agent is paid, and stops a run in which they could
+//! never pass.
 
 use ralph_model::ports::Diagnosis;
 use ralph_model::text::headline;
@@ -7,7 +8,7 @@ use ralph_model::{CheckReport, Diagnostic, Halt, Step};
 use crate::worker::checks::CheckRunner;
 use crate::worker::{Worker, guards};
 
-/// Runs the checks. If one lacks a dependency, it installs those of the lock file and tries again.
+/// Runs the checks. If one lacks a dependency, installs those of the lock file and tries again.
 pub(crate) fn run(lead: &mut Worker) -> Result<(), Halt> {
     let mut found = first_obstacle(lead)?;
     if install_if_needed(lead, found.as_ref().map(|(_, diagnosis)| diagnosis))? {
@@ -24,7 +25,7 @@ pub(crate) fn run(lead: &mut Worker) -> Result<(), Halt> {
         return Ok(());
     };
     let Diagnostic { message, hint } = match diagnosis {
-        Diagnosis::Refused(problem) | Diagnosis::LikelyRefused(problem) => problem,
+        Diagnosis::Refused(refusal) | Diagnosis::LikelyRefused(refusal) => refusal,
         Diagnosis::MissingProgram(name) => Diagnostic::new(
             format!("`{}` is not on PATH", headline(&name, 60)),
             "Install it, or correct the check.",
@@ -43,7 +44,7 @@ pub(crate) fn run(lead: &mut Worker) -> Result<(), Halt> {
     Err(Diagnostic { message, hint }.into())
 }
 
-/// Returns whether it has installed the lock file's dependencies.
+/// Installs the lock file's dependencies if a check seems to lack one. Returns whether it has.
 fn install_if_needed(lead: &mut Worker, diagnosis: Option<&Diagnosis>) -> Result<bool, Halt> {
     match diagnosis {
         Some(Diagnosis::Refused(_) | Diagnosis::LikelyRefused(_)) => Ok(false),
@@ -51,8 +52,8 @@ fn install_if_needed(lead: &mut Worker, diagnosis: Option<&Diagnosis>) -> Result
         // Not every tool's words for a missing package are known. This is a guess, so it may fail.
         None if !CheckRunner::new(lead).have_passed()? && lead.tree().lacks_dependencies()? => {
             match lead.tree().install_dependencies() {
-                Err(Halt::Diagnostic(problem)) => {
-                    lead.tell_reviewer(problem.in_sentences()).map(|()| false)
+                Err(Halt::Diagnostic(error)) => {
+                    lead.tell_reviewer(error.in_sentences()).map(|()| false)
                 }
                 installed => installed,
             }
@@ -61,12 +62,10 @@ fn install_if_needed(lead: &mut Worker, diagnosis: Option<&Diagnosis>) -> Result
     }
 }
 
-/// The first check that fails for a reason that is no part of the task.
+/// Returns the first check that fails for a reason that is no part of the task.
 fn first_obstacle(lead: &mut Worker) -> Result<Option<(CheckReport, Diagnosis)>, Halt> {
-    for report in guards::verify(lead)?
-        .into_iter()
-        .filter(|report| !report.passed)
-    {
+    let reports = guards::verify(lead)?;
+    for report in reports.into_iter().filter(|report| !report.passed) {
         match lead.env().checks.diagnose(&report) {
             Some(Diagnosis::MissingModule(name)) if is_to_be_written(lead, &name, &report)? => {}
             Some(Diagnosis::LikelyRefused(_)) if is_about_refusals(lead)? => {}
@@ -82,29 +81,26 @@ fn first_obstacle(lead: &mut Worker) -> Result<Option<(CheckReport, Diagnosis)>,
 fn is_to_be_written(lead: &mut Worker, module: &str, report: &CheckReport) -> Result<bool, Halt> {
     let module = module.to_lowercase();
     let output = report.output_tail.to_lowercase();
-    let test_names = [
-        format!("test_{module}."),
-        format!("{module}_test."),
-        format!("{module}_spec."),
-    ];
+    let test_names = ["test_{}.", "{}_test.", "{}_spec."].map(|it| it.replace("{}", &module));
     if test_names.iter().any(|name| output.contains(name)) {
         return Ok(true);
     }
     let workflow = lead.workflow();
     // A module that the check's own command runs is a tool, whoever else mentions it.
-    let is_word = |text: &str| {
-        text.to_lowercase()
-            .split(|it: char| !is_name_part(it))
-            .any(|it| it == module)
-    };
     let runs_it = |command: &str| command.to_lowercase().contains(&format!("-m {module}"));
     if workflow.checks.iter().any(|check| runs_it(&check.command)) {
         return Ok(false);
     }
-    Ok(is_word(&workflow.task) || is_word(&backlog_without_checks(lead)?))
+    let is_separator = |letter: char| !letter.is_alphanumeric() && !"_-@".contains(letter);
+    let names_it = |text: &str| {
+        text.to_lowercase()
+            .split(is_separator)
+            .any(|it| it == module)
+    };
+    Ok(names_it(&workflow.task) || names_it(&backlog_without_checks(lead)?))
 }
 
-/// Whether the task or the backlog speaks of such an error, which is then the work itself.
+/// Whether the task or the backlog speaks of permission errors, which are then the work itself.
 fn is_about_refusals(lead: &mut Worker) -> Result<bool, Halt> {
     let text = format!("{} {}", lead.workflow().task, backlog_without_checks(lead)?).to_lowercase();
     let errors = [
@@ -119,6 +115,7 @@ fn is_about_refusals(lead: &mut Worker) -> Result<bool, Halt> {
     Ok(errors.iter().any(|it| text.contains(it)))
 }
 
+/// Returns the backlog's text without the checks' commands, which say nothing about the task.
 fn backlog_without_checks(lead: &mut Worker) -> Result<String, Halt> {
     let mut backlog = lead.backlog(|backlog| Ok(backlog.read()?.text()))?;
     for check in &lead.workflow().checks {
@@ -126,8 +123,4 @@ fn backlog_without_checks(lead: &mut Worker) -> Result<String, Halt> {
         backlog = backlog.replace(&as_json, "").replace(&check.command, "");
     }
     Ok(backlog)
-}
-
-fn is_name_part(letter: char) -> bool {
-    letter.is_alphanumeric() || "_-@".contains(letter)
 }

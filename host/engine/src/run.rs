@@ -6,23 +6,29 @@ use std::sync::Arc;
 use ralph_model::checkout::{Destination, WorkerEnv, WorkerFactory};
 use ralph_model::ports::{Clock, Inbox, Journal, Observer, Plugins, ProjectFiles, Turns};
 use ralph_model::text::headline;
-use ralph_model::{
-    Diagnostic, Ending, Halt, RUN_FORMAT, RunResult, Setup, Step, Stored, WorkerId, Workflow,
-};
+use ralph_model::{Ending, Halt, RUN_FORMAT, RunResult, Setup, Step, Stored, WorkerId, Workflow};
 use serde_json::Value;
+use tracing::{Span, debug, info_span, warn};
 
+use crate::context::Context;
 use crate::coordinator::{BacklogCache, Coordinator, Recorder};
-use crate::integrate::{MergeQueue, delivery, finish};
+use crate::integrate::{delivery, finish};
+use crate::merge_queue::MergeQueue;
 use crate::state::State;
-use crate::worker::{Worker, WorkerSeed, artifacts, commits, reconcile, routing};
+use crate::worker::{Worker, WorkerSeed, artifacts, commits, graph, reconcile, routing};
 use crate::{preflight, scheduler};
 
 /// All that the engine uses of the world.
 pub struct Ports {
+    /// Runs policies, routers, guards and trackers.
     pub plugins: Arc<dyn Plugins>,
+    /// Tells the time, waits, and says when a person has asked the run to stop.
     pub clock: Arc<dyn Clock>,
+    /// Stores the run's records.
     pub journal: Arc<dyn Journal>,
+    /// Follows the run, for the display and the views.
     pub observer: Arc<dyn Observer>,
+    /// Holds what people have sent to the run.
     pub inbox: Arc<dyn Inbox>,
     /// Takes secrets out of text that does not come from a process.
     pub mask: fn(&str) -> String,
@@ -30,56 +36,40 @@ pub struct Ports {
     pub turns: Option<Arc<dyn Turns>>,
     /// The files of the user's checkout.
     pub project_files: Arc<dyn ProjectFiles>,
+    /// The branch in the user's repository that gets the run's commits.
     pub destination: Box<dyn Destination>,
     /// Whether the backlog's file goes into the stories' commits.
     pub commits_backlog: bool,
     /// The lead's agents, checks and checkout.
     pub lead: WorkerEnv,
-    /// Without one, there are no numbered workers.
+    /// Opens checkouts for numbered workers. Without one, there are none.
     pub factory: Option<Arc<dyn WorkerFactory>>,
 }
 
 /// How a run comes to be running.
 pub enum Start {
+    /// The run starts for the first time.
     New {
+        /// The directory in which the user has started it.
         project: PathBuf,
+        /// The root of the work tree that holds the project.
         repository: PathBuf,
     },
-    /// `reloaded` says that the workflow is not the one that the journal has.
+    /// The run goes on from where its journal ends.
     Resume {
+        /// The fold of the journal.
         state: Box<State>,
+        /// Whether the workflow differs from the one that the journal has.
         reloaded: bool,
+        /// Whether what the run has used so far no longer counts against its budget.
         renews_budget: bool,
     },
-}
-
-/// What never changes while a run is going, and so can be read by every thread.
-pub(crate) struct Context {
-    /// The run's id.
-    pub run: String,
-    pub plugins: Arc<dyn Plugins>,
-    pub clock: Arc<dyn Clock>,
-    pub journal: Arc<dyn Journal>,
-    pub observer: Arc<dyn Observer>,
-    pub inbox: Arc<dyn Inbox>,
-    pub mask: fn(&str) -> String,
-    pub turns: Option<Arc<dyn Turns>>,
-    pub project_files: Arc<dyn ProjectFiles>,
-    pub commits_backlog: bool,
-    pub queue: MergeQueue,
-    factory: Option<Arc<dyn WorkerFactory>>,
-}
-
-impl Context {
-    pub(crate) fn factory(&self) -> Result<&dyn WorkerFactory, Halt> {
-        let lack = || Diagnostic::new("this run can have no workers", "Leave out `--jobs`.").into();
-        self.factory.as_deref().ok_or_else(lack)
-    }
 }
 
 /// A run whose start or resumption has been recorded.
 pub struct Run {
     lead: Worker,
+    span: Span,
 }
 
 impl Run {
@@ -91,7 +81,9 @@ impl Run {
         ports: Ports,
         start: Start,
     ) -> Result<Self, Halt> {
-        // These are never in the record, which `--json` prints: a webhook's URL is a secret.
+        let span = info_span!("run", %id);
+        let _entered = span.clone().entered();
+        // These are always blobs, since `--json` prints the record and a webhook's URL is a secret.
         let store = |bytes: Vec<u8>| ports.journal.put_blob(&bytes).map(Stored::Blob);
         let plugins = workflow.plugin_names().into_iter();
         let setup = Setup {
@@ -117,7 +109,7 @@ impl Run {
                     setup,
                 };
                 lead.record_with_snapshot(started)?;
-                Ok(Self { lead })
+                Ok(Self { lead, span })
             }
             Start::Resume {
                 state,
@@ -133,9 +125,11 @@ impl Run {
                     renews_budget,
                 };
                 lead.record_with_snapshot(resumed)?;
-                remark.map_or(Ok(()), |remark| lead.tell_reviewer(remark))?;
-                reconcile::end_cut_attempt(&mut lead)?;
-                Ok(Self { lead })
+                if let Some(remark) = remark {
+                    lead.tell_reviewer(remark)?;
+                }
+                reconcile::end_cancelled_attempt(&mut lead)?;
+                Ok(Self { lead, span })
             }
         }
     }
@@ -143,30 +137,29 @@ impl Run {
     /// Runs until there is an end, or for so many iterations. An error means that even the end
     /// could not be recorded.
     pub fn run(mut self, iterations: Option<u32>) -> Result<Ending, Halt> {
+        let _entered = self.span.enter();
         let lead = &mut self.lead;
         let ending = drive(lead, iterations).unwrap_or_else(|halt| ending_for(lead, halt));
+        debug!(result = %ending.result, "the run is stopping");
         lead.report_incidents()?;
-        lead.request(|coordinator| coordinator.recorder().count_summaries(true))?;
+        lead.request(|coordinator| coordinator.recorder.count_summaries(true))?;
         if ending.result == RunResult::Success {
             report_unheard_steering(lead)?;
         }
         // The repository may be what has broken, and the end is recorded all the same.
-        let _ = delivery::deliver_commits(lead);
-        if lead.shared(|shared| shared.backlog().current().is_some()) {
-            let _ = lead.backlog(|backlog| backlog.read().map(drop));
+        or_warn("deliver the commits", delivery::deliver_commits(lead));
+        if lead.shared(|shared| shared.backlog.current().is_some()) {
+            or_warn("read the backlog", lead.backlog(|it| it.read().map(drop)));
         }
-        let _ = delivery::keep_undelivered(lead, "undelivered");
-        let verified = finish::is_verified(lead).unwrap_or(false);
-        let tree = lead.tree().report().unwrap_or_default();
-        let snapshot = lead.tree().snapshot().ok();
-        lead.append(
-            |_| Step::RunStopped {
-                ending: ending.clone(),
-                verified,
-                tree,
-            },
-            snapshot,
-        )?;
+        let kept = delivery::keep_undelivered(lead, "undelivered");
+        or_warn("keep the undelivered changes", kept);
+        let stopped = Step::RunStopped {
+            ending: ending.clone(),
+            verified: or_warn("verify the work", finish::is_verified(lead)),
+            tree: or_warn("describe the checkout", lead.tree().report()),
+        };
+        let snapshot = or_warn("take a snapshot", lead.tree().snapshot().map(Some));
+        lead.append(|_| stopped, snapshot)?;
         Ok(ending)
     }
 }
@@ -187,73 +180,66 @@ fn assemble(run: String, workflow: Workflow, ports: Ports, state: State) -> Work
         queue: MergeQueue::default(),
         factory: ports.factory,
     });
-    let (shared, state, workers) = state.into_parts();
     let backlog = workflow.backlog().map(|spec| {
-        let files = &context.project_files;
-        let is_in_project = files
-            .absolute(&spec.path)
-            .starts_with(files.absolute("".as_ref()));
+        let project = context.project_files.absolute("".as_ref());
+        let path = context.project_files.absolute(&spec.path);
         // Numbered workers get copies even where the lead works in place.
-        let only_workers_edit = spec.has_workers() && state.iteration().is_none() && is_in_project;
+        let only_workers_edit =
+            spec.has_workers() && state.lead.iteration().is_none() && path.starts_with(project);
         let is_exposed = !only_workers_edit && !ports.lead.tree.has_copy_of(&spec.path);
-        BacklogCache::new(spec.clone(), is_exposed, ports.commits_backlog)
+        BacklogCache::new(spec.clone(), is_exposed)
     });
-    let recorder = Recorder::new(Arc::clone(&context), shared);
-    let link = Coordinator::start(recorder, ports.destination, backlog, workers);
-    let workflow = Arc::new(workflow);
-    Worker::new(
-        WorkerSeed {
-            id: WorkerId::Lead,
-            context,
-            workflow,
-            state,
-            link,
-        },
-        ports.lead,
-    )
+    let recorder = Recorder::new(Arc::clone(&context), state.shared);
+    let seed = WorkerSeed {
+        id: WorkerId::Lead,
+        context,
+        workflow: Arc::new(workflow),
+        state: state.lead,
+        link: Coordinator::start(recorder, ports.destination, backlog, state.workers),
+        thread_main: graph::do_assignment,
+    };
+    Worker::new(seed, ports.lead)
 }
 
 /// Prepares the lead's checkout for the snapshot of a resumption. In place, that has to tell the
-/// user's changes since the stop from the run's.
+/// user's changes since the stop from the run's. Returns anything that a reviewer should know.
 fn take_up_checkout(lead: &mut Worker) -> Result<Option<String>, Halt> {
     reconcile::repair_checkout(lead)?;
     let state = lead.state();
-    let was_at_rest = state.tree().open_attempt().is_none()
-        && !state.tree().is_mid_effect()
-        && !state.checks().is_checking();
-    match state.tree().snapshot().filter(|_| was_at_rest).cloned() {
-        Some(before) if lead.tree().is_in_place() => lead.tree().follow_user(&before),
+    let was_at_rest = state.tree.is_at_rest() && !state.checks.is_checking;
+    match state.tree.snapshot.clone() {
+        Some(before) if was_at_rest && lead.tree().is_in_place() => {
+            lead.tree().follow_user(&before)
+        }
         _ => Ok(None),
     }
 }
 
+/// Recovers, runs the preflight if the run is new, and then works until the run ends.
 fn drive(lead: &mut Worker, iterations: Option<u32>) -> Result<Ending, Halt> {
     let workflow = lead.workflow();
     recover(lead)?;
-    if !lead.shared(|shared| shared.lifecycle().has_begun()) {
+    if !lead.shared(|shared| shared.lifecycle.has_begun) {
         match &workflow.handover {
-            Some(handover) => routing::take_over(lead, handover)?,
+            Some(checkpoint) => routing::go_to_checkpoint(lead, checkpoint)?,
             None => artifacts::clear_all(lead)?,
         }
-        for gate in workflow
-            .unchecked_gates
-            .iter()
-            .filter(|_| !workflow.has_review())
-        {
-            lead.tell_reviewer(format!(
-                "Not checked, since this gate is not a command: {gate}"
-            ))?;
+        // A reviewer gets these gates as criteria.
+        if !workflow.has_review() {
+            for gate in &workflow.unchecked_gates {
+                lead.tell_reviewer(format!(
+                    "Not checked, since this gate is not a command: {gate}"
+                ))?;
+            }
         }
         preflight::run(lead)?;
     }
     let ending = scheduler::run(lead, iterations)?;
     // A pipeline that gives up leaves no commit behind that the checks have not passed. In a loop,
-    // a later iteration may yet mend it.
+    // a later iteration may yet repair it.
     if ending.result != RunResult::Success && workflow.repeat.is_none() {
-        lead.record(Step::EffectIntended {
-            name: "withdraw".to_owned(),
-        })?;
-        let label = format!("unchecked-{}", lead.state().path().entry());
+        lead.intend("withdraw")?;
+        let label = format!("unchecked-{}", lead.state().path.entry);
         commits::withdraw(lead, &label, "were never accepted")?;
     }
     Ok(ending)
@@ -261,14 +247,15 @@ fn drive(lead: &mut Worker, iterations: Option<u32>) -> Result<Ending, Halt> {
 
 /// Completes what an earlier process has left undone, and takes in what the user has done since.
 fn recover(lead: &mut Worker) -> Result<(), Halt> {
-    let is_new = lead.shared(|shared| shared.lifecycle().seq() == 1);
-    lead.request(|coordinator| coordinator.settle_cut_landing())?;
+    let is_new = lead.shared(|shared| shared.lifecycle.seq == 1);
+    lead.request(|coordinator| coordinator.reconcile_landing())?;
     // After a kill, the file may be behind the journal, or hold an agent's edits.
-    let is_users = lead.shared(|shared| {
-        shared.backlog().current().is_none()
-            || (shared.lifecycle().resumed_after_stop() && shared.branch().undelivered().is_none())
+    let can_trust_file = lead.shared(|shared| {
+        let was_handed_back =
+            shared.lifecycle.resumed_after_stop && shared.branch.undelivered().is_none();
+        shared.backlog.current().is_none() || was_handed_back
     });
-    if is_users && lead.state().tree().open_attempt().is_none() {
+    if can_trust_file && lead.state().tree.open_attempt.is_none() {
         lead.backlog(|backlog| backlog.take_on_trust())?;
     }
     reconcile::after_attempt(lead)?;
@@ -281,34 +268,35 @@ fn recover(lead: &mut Worker) -> Result<(), Halt> {
     lead.backlog(|backlog| backlog.hold_open_stories())
 }
 
+/// Reopens the stories in hand, and returns the ending of a run that has halted.
 fn ending_for(lead: &mut Worker, halt: Halt) -> Ending {
-    // The backlog may be what has broken, and the first fault is the one to report.
-    let _ = lead.backlog(|backlog| backlog.release_open_stories());
-    let has_begun = lead.shared(|shared| shared.lifecycle().has_begun());
+    // The backlog may be what has broken, and the first error is the one to report.
+    let released = lead.backlog(|backlog| backlog.release_open_stories());
+    or_warn("reopen the stories", released);
+    let has_begun = lead.shared(|shared| shared.lifecycle.has_begun);
     let result = match halt {
         Halt::Interrupted => RunResult::Interrupted,
         Halt::Spent(_) => RunResult::Stopped,
         Halt::Diagnostic(_) if !has_begun => RunResult::Unstartable,
         Halt::Diagnostic(_) | Halt::Plugin { .. } => RunResult::Failure,
     };
-    let Diagnostic {
-        message: reason,
-        hint,
-    } = halt.into();
-    Ending {
-        result,
-        reason,
-        hint,
-    }
+    Ending::from_diagnostic(result, halt.into())
 }
 
+/// Puts the steering that reached no agent into the receipt.
 fn report_unheard_steering(lead: &mut Worker) -> Result<(), Halt> {
-    lead.request(|coordinator| coordinator.recorder().read_inbox())?;
-    for text in lead.shared(|shared| shared.mailbox().unheard().to_vec()) {
-        lead.tell_reviewer(format!(
-            "This came too late for any prompt: {}",
-            headline(&text, 500)
-        ))?;
+    lead.read_inbox()?;
+    for text in lead.shared(|shared| shared.mailbox.unheard.clone()) {
+        let text = headline(&text, 500);
+        lead.tell_reviewer(format!("This came too late for any prompt: {text}"))?;
     }
     Ok(())
+}
+
+/// Logs an error that must not keep the run's end from being recorded, and returns the default.
+fn or_warn<T: Default>(action: &str, result: Result<T, Halt>) -> T {
+    result.unwrap_or_else(|error| {
+        warn!(%error, "failed to {action}");
+        T::default()
+    })
 }

@@ -1,106 +1,140 @@
-//! Stories, and the one rule for which comes next.
+//! A backlog of stories, the rule for which story comes next, and the checks of its dependencies.
 
 use std::collections::{BTreeSet, HashMap};
 
 use jiff::Timestamp;
+use petgraph::algo::kosaraju_scc;
+use petgraph::graph::{DiGraph, NodeIndex};
 use serde::{Deserialize, Serialize};
 
+use crate::limits::elapsed_ms;
 use crate::text::list;
 
+/// The most bytes that a backlog's file may have.
 pub const BACKLOG_LIMIT: u64 = 64 << 20;
+/// The most stories that a backlog may have.
 const STORY_LIMIT: usize = 100_000;
+/// The most dependency cycles that are warned of.
+const CYCLES_SHOWN: usize = 10;
 
+/// A story's status, whatever the backlog's format calls it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
+    /// The story has not been started.
     Open,
+    /// A run or a person is working on the story.
     InProgress,
+    /// The story is finished.
     Done,
+    /// The story was given up, or has a question, and waits for a person.
     Blocked,
+    /// A person has asked for the story's work to be revised.
     ToRevise,
+    /// The story's work waits for a person's review.
     NeedsReview,
+    /// A person is still writing the story.
     InDesign,
+    /// The file has a status that its tracker does not know.
     Unknown,
 }
 
-/// `wit/plugin.wit` documents each field.
+/// One item of a backlog, with no more than the engine needs to schedule it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Story {
+    /// Identifies the story in its backlog. In some formats it is only the story's position.
     pub id: String,
+    /// The story's name, for people.
     pub title: String,
+    /// The status that the file gives the story.
     pub status: Status,
+    /// The status as the file spells it, if the format has words for statuses.
     pub word: Option<String>,
+    /// Why the story needs a person.
     pub reason: Option<String>,
+    /// The story's place in the order: the lowest goes first, and one with none last.
     pub priority: Option<f64>,
+    /// The ids of the stories that must be done first.
     pub depends_on: Vec<String>,
+    /// When work on the story began, as the file has it.
     pub started_at: Option<String>,
+    /// A hash of what the story asks for, by which a change to that is noticed.
     #[serde(skip)]
     pub terms: u64,
 }
 
+/// A new status for one story, for its tracker to write.
 #[derive(Debug, Clone, PartialEq)]
 pub struct StoryUpdate {
+    /// The new status.
     pub status: Status,
+    /// The spelling to use, when an earlier status is being put back.
     pub word: Option<String>,
+    /// Why the story needs a person.
     pub reason: Option<String>,
+    /// The time of the change, in RFC 3339.
     pub at: String,
 }
 
+/// The content of a backlog's file, as its tracker reads it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Backlog {
+    /// The name of the whole piece of work.
     pub title: String,
+    /// The branch that `--branch` works on, unless the user names one.
     pub branch: Option<String>,
+    /// Conditions that all work must meet. Those that are shell lines become checks.
     pub quality_gates: Vec<String>,
+    /// The stories, in the file's order.
     pub stories: Vec<Story>,
 }
 
+/// The group under which a story is shown. It follows from the status and the dependencies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Bucket {
+    /// The story is finished.
     Done,
-    /// It needs a person.
+    /// The story needs a person, as one with [`Status::Blocked`] does.
     Attention,
+    /// The story is in progress.
     Active,
+    /// The story is still being written.
     InDesign,
+    /// The story is open, and its dependencies are done.
     Ready,
-    /// It waits for a dependency.
+    /// The story is open, and waits for a dependency.
     Blocked,
 }
 
-impl std::fmt::Display for Bucket {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(formatter)
-    }
-}
+display_as_serialized!(Bucket);
 
 /// Which stories may be taken besides the open ones.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Eligibility {
+    /// Whether stories that are to be revised or reviewed may be taken.
     pub include_revise: bool,
-    /// A story that has been in progress for longer counts as abandoned.
+    /// How long a story may be in progress before it counts as abandoned, and may be taken.
     pub stale_after_seconds: Option<u64>,
 }
 
 impl Eligibility {
+    /// Whether the story's status allows it to be taken.
     fn admits(&self, story: &Story, now: Timestamp) -> bool {
-        let started = story
-            .started_at
-            .as_ref()
-            .and_then(|time| time.parse::<Timestamp>().ok());
-        let is_stale = |limit| {
-            started.is_none_or(|at| now.duration_since(at).as_secs().max(0).unsigned_abs() > limit)
-        };
-        match story.status {
-            Status::Open => true,
-            Status::ToRevise | Status::NeedsReview => self.include_revise,
-            Status::InProgress => self.stale_after_seconds.is_some_and(is_stale),
+        match (story.status, self.stale_after_seconds) {
+            (Status::Open, _) => true,
+            (Status::ToRevise | Status::NeedsReview, _) => self.include_revise,
+            (Status::InProgress, Some(limit)) => {
+                let started = story.started_at.as_ref().and_then(|time| time.parse().ok());
+                started.is_none_or(|started| elapsed_ms(started, now) / 1000 > limit)
+            }
             _ => false,
         }
     }
 }
 
 impl Backlog {
-    /// Each story with its bucket, in the file's order.
+    /// Returns each story with its bucket, in the file's order.
     pub fn buckets(&self) -> impl Iterator<Item = (&Story, Bucket)> {
         let is_unblocked = self.unblocked();
         self.stories.iter().map(move |story| {
@@ -118,7 +152,7 @@ impl Backlog {
         })
     }
 
-    /// The story of lowest priority that can be taken, and of those the first.
+    /// Returns the story to take next: of those that can be taken, the first of lowest priority.
     pub fn next(
         &self,
         eligibility: &Eligibility,
@@ -126,30 +160,29 @@ impl Backlog {
         is_set_aside: impl Fn(&Story) -> bool,
     ) -> Option<&Story> {
         let is_unblocked = self.unblocked();
+        let can_be_taken = |story: &&Story| {
+            eligibility.admits(story, now) && is_unblocked(story) && !is_set_aside(story)
+        };
         let rank = |story: &Story| story.priority.unwrap_or(f64::INFINITY);
-        let takeable = self
-            .stories
-            .iter()
-            .filter(|it| eligibility.admits(it, now) && is_unblocked(it) && !is_set_aside(it));
-        takeable.min_by(|a, b| rank(a).total_cmp(&rank(b)))
+        let candidates = self.stories.iter().filter(can_be_taken);
+        candidates.min_by(|a, b| rank(a).total_cmp(&rank(b)))
     }
 
+    /// Returns a test of whether all of a story's dependencies are done.
     fn unblocked(&self) -> impl Fn(&Story) -> bool {
-        let done = self
-            .stories
-            .iter()
-            .filter(|story| story.status == Status::Done);
+        let done = self.stories.iter().filter(|it| it.status == Status::Done);
         let done: BTreeSet<&str> = done.map(|story| story.id.as_str()).collect();
         move |story| story.depends_on.iter().all(|id| done.contains(id.as_str()))
     }
 
+    /// Returns the stories that are not done.
     pub fn unfinished(&self) -> impl Iterator<Item = &Story> {
         self.stories
             .iter()
             .filter(|story| story.status != Status::Done)
     }
 
-    /// Why no run can work from it, if none can.
+    /// Returns why no run can work from this backlog, if none can.
     pub fn defect(&self) -> Option<String> {
         let mut seen = BTreeSet::new();
         let ids = self.stories.iter().map(|story| story.id.as_str());
@@ -164,102 +197,64 @@ impl Backlog {
         }
     }
 
-    /// Dependencies that can never be met.
+    /// Returns a warning for each dependency that can never be met.
     pub fn warnings(&self) -> Vec<String> {
-        let index: HashMap<_, _> = self
-            .stories
-            .iter()
-            .enumerate()
-            .map(|(at, it)| (it.id.as_str(), at))
-            .collect();
+        let ids = self.stories.iter().map(|story| story.id.as_str());
+        let positions: HashMap<_, _> = ids.zip(0..).collect();
+        let mut dependencies = Vec::new();
         let mut warnings = Vec::new();
         for story in self.unfinished() {
-            let unknown = list(
-                story
-                    .depends_on
-                    .iter()
-                    .filter(|id| !index.contains_key(id.as_str())),
-            );
+            let mut unknown = Vec::new();
+            for id in &story.depends_on {
+                match positions.get(id.as_str()) {
+                    Some(&needed) => dependencies.push((positions[story.id.as_str()], needed)),
+                    None => unknown.push(id),
+                }
+            }
             if !unknown.is_empty() {
+                let unknown = list(unknown);
                 warnings.push(format!(
                     "`{}` depends on the unknown story {unknown}",
                     story.id
                 ));
             }
         }
-        warnings.extend(
-            self.cycles(&index)
-                .iter()
-                .map(|ids| format!("these stories form a dependency cycle: {ids}")),
-        );
+        for cycle in cycles(dependencies).iter().take(CYCLES_SHOWN) {
+            let ids = list(cycle.iter().map(|node| &self.stories[node.index()].id));
+            warnings.push(format!("these stories form a dependency cycle: {ids}"));
+        }
         warnings
     }
 
-    /// A depth-first walk with a stack of its own, since a chain may be 100,000 long.
-    fn cycles(&self, index: &HashMap<&str, usize>) -> Vec<String> {
-        const ENOUGH: usize = 10;
-        let mut seen: Vec<_> = self
-            .stories
-            .iter()
-            .map(|story| story.status == Status::Done)
-            .collect();
-        let (mut depth_on_path, mut cycles) = (vec![None; seen.len()], Vec::new());
-        for start in 0..seen.len() {
-            let mut path = Vec::new();
-            let mut next = Some(start);
-            loop {
-                if let Some(at) = next.filter(|at| !std::mem::replace(&mut seen[*at], true)) {
-                    depth_on_path[at] = Some(path.len());
-                    path.push((
-                        at,
-                        self.stories[at]
-                            .depends_on
-                            .iter()
-                            .filter_map(|id| index.get(id.as_str())),
-                    ));
-                } else if let Some(depth) = next
-                    .and_then(|at| depth_on_path[at])
-                    .filter(|_| cycles.len() < ENOUGH)
-                {
-                    cycles.push(list(
-                        path[depth..].iter().map(|(at, _)| &self.stories[*at].id),
-                    ));
-                }
-                let Some((at, dependencies)) = path.last_mut() else {
-                    break;
-                };
-                next = dependencies.next().copied();
-                if next.is_none() {
-                    depth_on_path[*at] = None;
-                    path.pop();
-                }
-            }
-        }
-        cycles
-    }
-
-    /// Finds stories of an earlier reading in this one. Ids that are only positions shift when a
-    /// story is inserted, so a title counts for more than an id.
+    /// Returns a function that finds the stories of an earlier reading in this one. Ids that are
+    /// only positions shift when a story is inserted, so for those the title counts for more.
     pub fn locator<'a>(&'a self) -> impl Fn(&Story) -> Option<&'a Story> {
-        let by_id: HashMap<_, _> = self.stories.iter().map(|it| (it.id.as_str(), it)).collect();
-        let by_title: HashMap<_, _> = self
-            .stories
-            .iter()
-            .map(|it| (it.title.as_str(), it))
-            .collect();
+        let stories = self.stories.iter();
+        let by_id: HashMap<_, _> = stories.clone().map(|it| (it.id.as_str(), it)).collect();
+        let by_title: HashMap<_, _> = stories.map(|it| (it.title.as_str(), it)).collect();
         move |earlier| {
             let same_id = by_id.get(earlier.id.as_str()).copied();
             let is_position = earlier.id.bytes().all(|byte| byte.is_ascii_digit());
-            let same_title = by_title
-                .get(earlier.title.as_str())
-                .copied()
-                .filter(|_| is_position);
-            same_id
-                .filter(|it| it.title == earlier.title)
-                .or(same_title)
-                .or(same_id)
+            if !is_position || same_id.is_some_and(|story| story.title == earlier.title) {
+                return same_id;
+            }
+            by_title.get(earlier.title.as_str()).copied().or(same_id)
         }
     }
+}
+
+/// Returns the groups of nodes that lie on cycles, in order, each from its lowest node.
+fn cycles(edges: Vec<(u32, u32)>) -> Vec<Vec<NodeIndex>> {
+    let graph = DiGraph::<(), ()>::from_edges(edges);
+    // Unlike Tarjan's, this search does not recurse, and a chain may be 100,000 stories long.
+    let mut cycles = kosaraju_scc(&graph);
+    cycles.retain(|nodes| nodes.len() > 1 || graph.contains_edge(nodes[0], nodes[0]));
+    for nodes in &mut cycles {
+        let lowest = (0..nodes.len()).min_by_key(|&index| nodes[index]);
+        nodes.rotate_left(lowest.unwrap_or(0));
+    }
+    cycles.sort();
+    cycles
 }
 
 #[cfg(test)]
@@ -303,6 +298,12 @@ mod tests {
             backlog([vec![1, 2], vec![3], vec![3], vec![]]).warnings(),
             [""; 0]
         );
+    }
+
+    #[test]
+    fn a_cycle_is_named_in_the_order_of_its_dependencies() {
+        let warnings = backlog([vec![2], vec![0], vec![1]]).warnings();
+        assert!(warnings[0].ends_with("`0`, `2`, `1`"), "{warnings:?}");
     }
 
     #[test]

@@ -25,13 +25,13 @@ impl<T: Snapshots + Commits + Shelves + Trials + Isolation + Send> WorkTree for 
 pub trait Snapshots {
     /// Saves the checkout's state.
     fn snapshot(&mut self) -> Result<SnapshotId, Halt>;
-    /// A digest of the files, against which check results are kept.
+    /// Returns a digest of the files, against which check results are kept.
     fn fingerprint(&mut self) -> Result<Fingerprint, Halt>;
     /// Whether a file that git ignores, and so no fingerprint covers, is newer than `time`.
     fn ignored_files_changed(&mut self, time: Timestamp) -> Result<bool, Halt>;
-    /// The files that the run has changed.
+    /// Returns the files that the run has changed.
     fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt>;
-    /// The lines that the run has changed.
+    /// Returns the lines that the run has changed.
     fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt>;
     /// Sets the point from which [`Since::Cycle`] counts.
     fn begin_cycle(&mut self) -> Result<(), Halt>;
@@ -47,28 +47,30 @@ pub trait Snapshots {
 
 /// Makes, accepts and moves a checkout's commits. A commit is *pending* until it is accepted.
 pub trait Commits {
-    /// HEAD, as last seen.
+    /// Returns HEAD, as last seen.
     fn head(&self) -> Option<CommitId>;
-    /// The commit on which the run began.
+    /// Returns the commit on which the run began.
     fn base_commit(&self) -> Option<CommitId>;
-    /// The commit on which the pending commits lie.
+    /// Returns the commit on which the pending commits lie.
     fn accepted_commit(&self) -> Option<CommitId>;
-    /// What to tell the agent if the work cannot be committed or delivered in its present form.
+    /// Returns what to tell the agent if the work cannot be committed or delivered as it is.
     fn obstacle(&mut self) -> Result<Option<String>, Halt>;
-    /// The pending commits, oldest first.
+    /// Returns the pending commits, oldest first.
     fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt>;
-    /// The lines that each pending commit changes.
+    /// Returns the lines that each pending commit changes.
     fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt>;
-    /// Commits the run's changes through the user's hooks, unless that label has a commit already.
+    /// Commits the run's changes through the user's hooks, unless the label has a commit already.
     fn propose_commit(&mut self, request: &CommitRequest<'_>) -> Result<Proposal, Halt>;
-    /// Shows the hooks the pending commits that they have not seen. Returns any objection of theirs.
+    /// Runs the hooks on the pending commits that they have not seen. Returns any objection.
     fn replay_through_hooks(&mut self, time_limit: Duration) -> Result<Option<String>, Halt>;
-    /// Stores all the work in the user's repository as a commit, and returns the reference to that
-    /// and its id. It changes no branch of theirs.
+    /// Stores all the work in the user's repository as a commit, and returns its git reference and
+    /// its id. No branch of the user's changes.
     fn keep_work(&mut self, label: &str) -> Result<Option<(String, CommitId)>, Halt>;
-    /// Makes commits that another worker has kept the pending ones of a checkout that has no work.
+    /// Takes over work that another worker has kept, as pending commits. The checkout must have no
+    /// work of its own.
     fn adopt(&mut self, commit: &CommitId) -> Result<(), Halt>;
-    /// Puts this content of the backlog into the last pending commit, and drops that if it is empty.
+    /// Puts this content of the backlog into the last pending commit, and drops that commit if it
+    /// is then empty.
     fn amend_backlog(&mut self, content: Option<&[u8]>) -> Result<(), Halt>;
     /// Signs the pending commits if the user signs, stores them in the user's repository, and
     /// returns them.
@@ -82,13 +84,13 @@ pub trait Commits {
     /// Moves all the work onto `tip`, uncommitted and with conflict markers. Returns a commit that
     /// has the work as it was.
     fn rebase_with_markers(&mut self, label: &str, tip: &CommitId) -> Result<CommitId, Halt>;
-    /// The files in which a conflict has not been resolved yet.
+    /// Returns the files in which a conflict has not been resolved yet.
     fn unresolved_conflicts(&mut self) -> Result<Vec<String>, Halt>;
     /// Moves a checkout that has no work on to `tip`, which other workers have reached by `landed`.
     fn advance(&mut self, tip: &CommitId, landed: &[CommitId]) -> Result<(), Halt>;
 }
 
-/// Takes changes out of a checkout without losing them.
+/// Takes changes out of a checkout and saves them on a *shelf*, from which they can be put back.
 pub trait Shelves {
     /// Shelves the run's changes to these files.
     fn shelve(&mut self, label: &str, paths: &[String]) -> Result<Option<Shelf>, Halt>;
@@ -103,15 +105,17 @@ pub trait Shelves {
 
 /// Leaves parts of a checkout out for a *trial*: a further run of the checks.
 pub trait Trials {
-    /// Sorts the work since some point, and what else the checkout holds.
+    /// Sorts the work since some point, and whatever else the checkout holds, into [`Part`]s.
     fn parts(&mut self, since: Since) -> Result<WorkParts, Halt>;
-    /// Changes whenever an agent writes ignored files, which no fingerprint covers.
+    /// Returns a number that changes whenever an agent writes ignored files, which no fingerprint
+    /// covers.
     fn ignored_version(&self) -> u32;
-    /// The build output that the last attempt wrote, and that was undone after it.
+    /// Returns the build output that the last attempt wrote, and that was undone after it.
     fn undone_build_output(&self) -> Vec<String>;
     /// Takes the parts out. Until the trial has ended, only checks may use the checkout.
     fn begin_trial(&mut self, since: Since, without: &[Part]) -> Result<(), Halt>;
-    /// Puts them back, and undoes what the checks have written. Opening a checkout does so too.
+    /// Puts the parts back, and undoes what the checks have written. Opening a checkout does so
+    /// too.
     fn end_trial(&mut self) -> Result<(), Halt>;
 }
 
@@ -134,7 +138,7 @@ pub trait Isolation {
     fn install_dependencies(&mut self) -> Result<bool, Halt>;
     /// Applies a copy's uncommitted changes to the user's checkout: all of them, or none.
     fn deliver_changes(&mut self) -> Result<PatchDelivery, Halt>;
-    /// The files whose delivered, uncommitted changes the user has taken out of their checkout.
+    /// Returns the files whose delivered, uncommitted changes the user has since removed.
     fn changes_taken_back(&mut self) -> Result<Vec<String>, Halt>;
     /// Copies what a copy holds and has not delivered onto shelves.
     fn keep_undelivered(&mut self, label: &str) -> Result<Undelivered, Halt>;
@@ -142,11 +146,11 @@ pub trait Isolation {
 
 /// The branch in the user's repository that gets the run's commits.
 pub trait Destination: Send {
-    /// The branch's tip. `None` if it has no commit, or is gone.
+    /// Returns the branch's tip, or `None` if it has no commit or is gone.
     fn tip(&mut self) -> Result<Option<CommitId>, Halt>;
     /// Whether `ancestor` is `commit`, or is in its history.
     fn contains(&mut self, commit: &CommitId, ancestor: &CommitId) -> Result<bool, Halt>;
-    /// The commit with this id, if the branch has it.
+    /// Returns the commit with this id, if the branch has it.
     fn find(&mut self, commit: &CommitId) -> Result<Option<Commit>, Halt>;
     /// Fast-forwards the branch, and the user's files if it is checked out.
     fn deliver(&mut self, commit: &CommitId) -> Result<CommitDelivery, Halt>;
@@ -154,33 +158,39 @@ pub trait Destination: Send {
     fn keep_branch(&mut self, label: Option<&str>, commit: &CommitId) -> Result<String, Halt>;
     /// Whether the repository has a branch of this name.
     fn has_branch(&mut self, name: &str) -> Result<bool, Halt>;
-    /// The commits among these, oldest first, whose changes the user no longer has.
+    /// Returns those of the commits whose changes the user no longer has, oldest first.
     fn taken_back(&mut self, commits: &[CommitId]) -> Result<Vec<CommitId>, Halt>;
     /// Whether the user's checkout is on the branch, with no merge or rebase under way.
     fn is_checked_out(&mut self) -> Result<bool, Halt>;
-    /// The backlog's content in a commit.
+    /// Returns the backlog's content in a commit.
     fn backlog_at(&mut self, commit: &CommitId) -> Result<Option<Vec<u8>>, Halt>;
-    /// Gives the user's backlog file the content that their HEAD has.
+    /// Resets the user's backlog file to the content that their HEAD has.
     fn reset_backlog(&mut self) -> Result<(), Halt>;
 }
 
 /// Watches a checkout from another thread while an agent works in it.
 pub trait Activity: Send + Sync {
-    /// When a file that git sees last changed, or a commit was made.
+    /// Returns when a file that git sees last changed, or a commit was last made.
     fn last_change(&self) -> Option<Timestamp>;
 }
 
-/// All that one worker has of its own.
+/// The ports that each worker has of its own.
 pub struct WorkerEnv {
+    /// Runs agents in the worker's checkout.
     pub agents: Arc<dyn Agents>,
+    /// Runs checks in the worker's checkout.
     pub checks: Arc<dyn Checks>,
+    /// The worker's checkout.
     pub tree: Box<dyn WorkTree>,
+    /// Watches that checkout while an agent works.
     pub activity: Arc<dyn Activity>,
+    /// Reads and writes that checkout's files.
     pub files: Arc<dyn ProjectFiles>,
+    /// What the worker's sandbox has refused or undone.
     pub incidents: Arc<dyn Incidents>,
 }
 
-/// Provides for workers that run side by side.
+/// Opens checkouts for the numbered workers, which run side by side.
 pub trait WorkerFactory: Send + Sync {
     /// Opens a checkout for the story worker with this number.
     fn open_checkout(&self, worker: u32, start: &CheckoutStart) -> Result<WorkerEnv, Halt>;
@@ -199,12 +209,14 @@ pub enum CheckoutStart {
     Resumed(SnapshotId),
 }
 
-/// An attempt whose effects on the repository have not been dealt with.
+/// An attempt whose effects on the repository have not been reconciled yet.
 #[derive(Debug, Clone, PartialEq)]
 pub struct OpenAttempt {
+    /// The checkout as it was when the attempt started.
     pub snapshot_before: SnapshotId,
+    /// When the attempt started.
     pub started_at: Timestamp,
-    /// If not, all that it did is shelved.
+    /// Whether the attempt was allowed to edit. If not, all that it did is shelved.
     pub may_edit: bool,
 }
 
@@ -220,17 +232,20 @@ pub struct Reconciled {
 /// A pattern for git to ignore.
 #[derive(Debug)]
 pub struct IgnoreRule<'a> {
+    /// The pattern, in the syntax of `.gitignore`.
     pub pattern: &'a str,
     /// Whether it goes into `.gitignore`, and so to everyone.
     pub is_shared: bool,
-    /// New files that it may not hide.
+    /// New files that the pattern must not hide.
     pub keep: &'a [String],
 }
 
 /// A commit to make.
 #[derive(Debug)]
 pub struct CommitRequest<'a> {
+    /// Identifies the request, so that repeating it after a crash makes no second commit.
     pub label: &'a str,
+    /// The commit's message.
     pub message: &'a str,
     /// The id of the story that it is for, which goes into a trailer.
     pub story: Option<&'a str>,
@@ -243,8 +258,11 @@ pub struct CommitRequest<'a> {
 /// What became of a [`CommitRequest`].
 #[derive(Debug, Clone, PartialEq)]
 pub enum Proposal {
+    /// The commit exists, and is pending.
     Made,
+    /// The run has no uncommitted changes.
     NothingToCommit,
+    /// The commit was refused, for this reason.
     Refused(String),
     /// The files have passed, and a hook has refused the message.
     MessageRefused(String),
@@ -253,6 +271,7 @@ pub enum Proposal {
 /// Changes that were shelved because no commit could hold them.
 #[derive(Debug)]
 pub struct Uncommittable {
+    /// The shelf that holds the changes.
     pub shelf: Shelf,
     /// The files that are now as last committed, so that the agent can change them again.
     pub reset: Vec<String>,
@@ -261,24 +280,27 @@ pub struct Uncommittable {
 /// What became of delivering commits.
 #[derive(Debug, Clone, PartialEq)]
 pub enum CommitDelivery {
+    /// The user's branch has the commits.
     Delivered,
     /// Another git command holds a lock, and may soon be done.
     Locked,
-    /// It cannot be done, for this reason.
+    /// The commits cannot be delivered, for this reason.
     Obstructed(String),
 }
 
 /// What became of delivering uncommitted changes.
 #[derive(Debug, Clone, PartialEq)]
 pub enum PatchDelivery {
+    /// The user's checkout has all the changes already.
     NothingToDeliver,
+    /// The changes were applied to the user's checkout.
     Delivered {
         /// Names the stored files from before and after, for `ralph undo`.
         patch: String,
         /// The user's uncommitted versions of files in which the run replaced their lines.
         replaced: Option<Shelf>,
     },
-    /// It cannot be done, for this reason.
+    /// The changes cannot be delivered, for this reason.
     Obstructed(String),
 }
 

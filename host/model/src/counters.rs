@@ -1,4 +1,7 @@
-//! Loop and budget counters.
+//! Counters, which bound the cycles of a phase graph.
+//!
+//! A *budget* counter counts whole cycles of work. Any other is a *loop* counter, which counts the
+//! repeats of some phases within one cycle.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +10,7 @@ use serde::{Deserialize, Serialize};
 /// A counter as declared.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct CounterSpec {
+    /// The highest value that the counter can reach.
     pub cap: u32,
     /// Whether it counts whole cycles, and so decides where a commit leads.
     pub is_budget: bool,
@@ -15,8 +19,11 @@ pub struct CounterSpec {
 /// A counter with its present value.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Counter {
+    /// The counter's name in the pipeline file.
     pub name: String,
+    /// The present value.
     pub value: u32,
+    /// The highest value that the counter can reach.
     pub cap: u32,
 }
 
@@ -24,13 +31,16 @@ pub struct Counter {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum CounterStep {
+    /// Sets the counter to zero.
     Reset(String),
     /// Adds one, up to the cap.
     Advance(String),
-    /// Resets it, if it has come to its cap.
+    /// Sets the counter to zero if it has reached its cap.
     Wrap(String),
 }
 
+// How much is left of the budgets, as seen from one budget counter. An edge can depend on it.
+#[expect(missing_docs, reason = "doc comments here become the JSON schema")]
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum BudgetState {
@@ -41,21 +51,19 @@ pub enum BudgetState {
     NoReview,
 }
 
-impl std::fmt::Display for BudgetState {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(formatter)
-    }
-}
+display_as_serialized!(BudgetState);
 
 /// The values of a run's counters. One that is absent stands at zero.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CounterValues(pub BTreeMap<String, u32>);
 
 impl CounterValues {
+    /// Returns a counter's value.
     pub fn get(&self, name: &str) -> u32 {
         self.0.get(name).copied().unwrap_or(0)
     }
 
+    /// Changes a counter by one step.
     pub fn apply(&mut self, specs: &BTreeMap<String, CounterSpec>, step: &CounterStep) {
         match step {
             CounterStep::Reset(name) => self.0.remove(name),
@@ -66,25 +74,31 @@ impl CounterValues {
         };
     }
 
+    /// Whether a counter has reached its cap. One that is not declared counts as spent.
     pub fn is_spent(&self, specs: &BTreeMap<String, CounterSpec>, name: &str) -> bool {
         specs
             .get(name)
             .is_none_or(|spec| self.get(name) >= spec.cap)
     }
 
+    /// Whether any budget counter is below its cap.
+    pub fn has_budget_left(&self, specs: &BTreeMap<String, CounterSpec>) -> bool {
+        let mut budgets = specs.iter().filter(|(_, spec)| spec.is_budget);
+        budgets.any(|(name, _)| !self.is_spent(specs, name))
+    }
+
+    /// Returns how much is left of the budgets, as seen from the counter `name`.
     pub fn budget_state(&self, specs: &BTreeMap<String, CounterSpec>, name: &str) -> BudgetState {
         if !self.is_spent(specs, name) {
             BudgetState::Remaining
-        } else if specs
-            .iter()
-            .any(|(other, spec)| spec.is_budget && !self.is_spent(specs, other))
-        {
+        } else if self.has_budget_left(specs) {
             BudgetState::Exhausted
         } else {
             BudgetState::NoReview
         }
     }
 
+    /// Returns every declared counter, with its value and its cap.
     pub fn with_caps(&self, specs: &BTreeMap<String, CounterSpec>) -> Vec<Counter> {
         let counter = |(name, spec): (&String, &CounterSpec)| Counter {
             name: name.clone(),

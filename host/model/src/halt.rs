@@ -1,8 +1,9 @@
 //! Errors as people see them, and the reasons why a run stops.
 //!
 //! A library has typed errors of its own, which derive [`thiserror::Error`] for the message and the
-//! cause, and [`miette::Diagnostic`] for the hint. [`into_diagnostic!`] lets `?` turn them into a
-//! [`Diagnostic`] at the edge: at a port of the engine, or in the application.
+//! cause, and [`miette::Diagnostic`] for the hint. [`into_diagnostic!`](crate::into_diagnostic)
+//! lets `?` turn them into a [`Diagnostic`] at the edge: at a port of the engine, or in the
+//! application.
 
 use std::error::Error;
 use std::io::{self, ErrorKind};
@@ -19,6 +20,7 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    /// Makes a diagnostic with a hint.
     pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self {
             message: message.into(),
@@ -26,21 +28,20 @@ impl Diagnostic {
         }
     }
 
-    /// The message as a sentence, and then the hint.
+    /// Makes a diagnostic for which there is no useful hint.
+    pub fn without_hint(message: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+            hint: None,
+        }
+    }
+
+    /// Returns the message as a sentence, followed by the hint.
     pub fn in_sentences(&self) -> String {
-        let mut letters = self.message.chars();
-        let first: String = letters
-            .next()
-            .into_iter()
-            .flat_map(char::to_uppercase)
-            .collect();
-        format!(
-            "{first}{}. {}",
-            letters.as_str(),
-            self.hint.as_deref().unwrap_or_default()
-        )
-        .trim_end()
-        .to_owned()
+        let (first, rest) = self.message.split_at(self.message.ceil_char_boundary(1));
+        let hint = self.hint.as_deref().unwrap_or_default();
+        let sentences = format!("{}{rest}. {hint}", first.to_uppercase());
+        sentences.trim_end().to_owned()
     }
 
     /// Flattens an error and its causes into one message. Only a full disk gets a hint.
@@ -49,10 +50,7 @@ impl Diagnostic {
         let is_disk_full = causes()
             .filter_map(|cause| cause.downcast_ref::<io::Error>())
             .any(|cause| {
-                matches!(
-                    cause.kind(),
-                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
-                )
+                [ErrorKind::StorageFull, ErrorKind::QuotaExceeded].contains(&cause.kind())
             });
         let messages: Vec<String> = causes().map(ToString::to_string).collect();
         Self {
@@ -75,7 +73,7 @@ impl From<io::Error> for Diagnostic {
     }
 }
 
-/// Implements `From` for [`Diagnostic`] and [`Halt`], for each of the typed errors that it is given.
+/// Converts each of the given typed errors into [`Diagnostic`] and [`Halt`], with `From`.
 #[macro_export]
 macro_rules! into_diagnostic {
     ($($error:ty),+) => {$(
@@ -96,23 +94,31 @@ macro_rules! into_diagnostic {
 /// Why a run cannot go on just now. Whatever the reason, it can be resumed.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Halt {
+    /// A person has asked the run to stop.
     #[error("interrupted")]
     Interrupted,
+    /// A plugin has crashed, or broken its contract.
     #[error("plugin `{plugin}` {fault}")]
-    Plugin { plugin: String, fault: String },
+    Plugin {
+        /// The plugin's name.
+        plugin: String,
+        /// What it did, completing the sentence "plugin `name` ...".
+        fault: String,
+    },
+    /// Something else has failed.
     #[error(transparent)]
     Diagnostic(#[from] Diagnostic),
-    /// A budget or a cap is used up.
+    /// A budget or a cap is used up, or the run needs a person. Nothing has failed.
     #[error(transparent)]
     Spent(Diagnostic),
 }
 
 impl Halt {
-    /// `fault` completes the sentence "plugin `name` ...".
-    pub fn plugin(plugin: &str, fault: impl Into<String>) -> Self {
+    /// Blames a plugin. `misdeed` completes the sentence "plugin `name` ...".
+    pub fn plugin(plugin: &str, misdeed: impl Into<String>) -> Self {
         Self::Plugin {
             plugin: plugin.to_owned(),
-            fault: fault.into(),
+            fault: misdeed.into(),
         }
     }
 }
@@ -120,7 +126,7 @@ impl Halt {
 impl From<Halt> for Diagnostic {
     fn from(halt: Halt) -> Self {
         match halt {
-            Halt::Diagnostic(problem) | Halt::Spent(problem) => problem,
+            Halt::Diagnostic(diagnostic) | Halt::Spent(diagnostic) => diagnostic,
             Halt::Interrupted => Self::from_error(&halt),
             Halt::Plugin { .. } => Self::new(
                 halt.to_string(),

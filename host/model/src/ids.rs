@@ -13,10 +13,12 @@ macro_rules! text_id {
         pub struct $name(String);
 
         impl $name {
+            /// Wraps the text of an id.
             pub fn new(id: impl Into<String>) -> Self {
                 Self(id.into())
             }
 
+            /// Returns the id's text.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -56,7 +58,7 @@ pub enum WorkerId {
 }
 
 impl WorkerId {
-    /// The `worker` field of this worker's records.
+    /// Returns the `worker` field of this worker's records.
     pub fn number(self) -> Option<u32> {
         match self {
             Self::Lead => None,
@@ -64,11 +66,12 @@ impl WorkerId {
         }
     }
 
-    /// The directory, in that of its run, for the output of this worker's checks and set-up.
+    /// Returns the directory, within the run's, for the output of this worker's checks and set-up.
     pub fn check_logs(self, run_dir: &Path) -> PathBuf {
-        let logs = run_dir.join("checks");
-        self.number()
-            .map_or(logs.clone(), |number| logs.join(format!("worker-{number}")))
+        match self {
+            Self::Lead => run_dir.join("checks"),
+            Self::Numbered(number) => run_dir.join(format!("checks/worker-{number}")),
+        }
     }
 }
 

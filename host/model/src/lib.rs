@@ -1,51 +1,94 @@
 //! The plain types that the parts of `ralph` share, and the traits through which the engine
 //! reaches the world. Nothing here does I/O.
 
+#![warn(missing_docs)]
+
+/// Implements `Display` for enums without fields, as the words under which serde stores them.
+macro_rules! display_as_serialized {
+    ($($name:ty),+) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.serialize(formatter)
+            }
+        }
+    )+};
+}
+
 mod agent;
 mod backlog;
 pub mod checkout;
+mod cost_estimator;
 mod counters;
+mod event_summary;
 mod evidence;
+mod graph;
 mod halt;
 mod ids;
 mod limits;
 mod login;
 mod manifest;
-mod moves;
 mod phase;
 pub mod ports;
 mod prices;
 mod receipt;
+mod receipt_reader;
 mod record;
-pub mod reset;
 mod sandbox;
 mod secret;
+mod stored;
 pub mod text;
 mod tools;
 mod tree;
+mod usage;
 mod worker;
 mod workflow;
 
-pub use agent::*;
-pub use backlog::*;
-pub use counters::*;
-pub use evidence::*;
-pub use halt::*;
-pub use ids::*;
-pub use limits::*;
-pub use login::*;
-pub use manifest::*;
-pub use moves::Move;
-pub use phase::*;
-pub use prices::*;
-pub use receipt::*;
-pub use record::*;
-pub use sandbox::*;
-pub use secret::*;
-pub use tools::*;
-pub use tree::*;
-pub use worker::*;
-pub use workflow::*;
+pub use agent::{Channel, Event, Exit, Failure, FailureKind, Reset, Session};
+pub use backlog::{BACKLOG_LIMIT, Backlog, Bucket, Eligibility, Status, Story, StoryUpdate};
+pub use cost_estimator::CostEstimator;
+pub use counters::{BudgetState, Counter, CounterSpec, CounterStep, CounterValues};
+pub use event_summary::EventSummary;
+pub use evidence::{
+    Audit, Candidate, Criterion, Doubt, DoubtKind, NewTests, Part, Review, ReviewVerdict, WorkParts,
+};
+pub use graph::{
+    Agent, Chain, Check, CheckRule, Contract, Edge, History, LoopLimit, Phase, PluginUse,
+    WorkPhase, agent_id,
+};
+pub use halt::{Diagnostic, Halt};
+pub use ids::{CommitId, Fingerprint, SnapshotId, WorkerId};
+pub use limits::{Budget, Evidence, WatchdogSettings, WatchdogVerdict, elapsed_ms};
+pub use login::Login;
+pub use manifest::{Action, Grants, Interface, Manifest, Measure, PluginInfo, Preset};
+pub use phase::{
+    AgentReport, Answer, AttemptFailure, CheckReport, Choice, CommitResult, Finding, Message,
+    Outcome, ReceiptSection, Recovery, Severity, Submission, WorkItem,
+};
+pub use prices::Price;
+pub use receipt::{
+    AgentTally, CheckTally, PhaseTally, Receipt, ReviewTally, Spend, StoryTally, WaitingWork,
+    overage_remark, usage_or_nulls,
+};
+pub use receipt_reader::ReceiptReader;
+pub use record::{
+    Attribution, Ending, Fingerprints, IterationResult, RUN_FORMAT, Record, Route, RunResult,
+    Setup, Step, Summary, Verdict,
+};
+pub use sandbox::{Host, InvalidHost, SandboxMode, SandboxSettings, name_matches};
+pub use secret::{has_known_key, secret_in};
+pub use stored::Stored;
+pub use tools::{
+    McpServer, MediaSettings, SearchBackend, SearchService, ToolSettings, Transport, WebSearch,
+    WebVisit,
+};
+pub use tree::{ChangeKind, ChangedFile, Commit, Patch, Shelf, Since, TreeReport};
+pub use usage::Usage;
+pub use worker::{
+    Assignment, FanOut, JOBS_LIMIT, UnitResult, WORKERS_DIR, WorkUnit, WorktreeSettings,
+};
+pub use workflow::{
+    BacklogSpec, Committer, Handover, Identity, Note, Race, Repeat, Verbosity, Workflow,
+};
 
 use sha2::{Digest, Sha256};
 
@@ -55,7 +98,7 @@ pub const DOCUMENT_LIMIT: u64 = 16 << 20;
 /// The most bytes that a plugin may have.
 pub const PLUGIN_LIMIT: u64 = 128 << 20;
 
-/// The SHA-256 of `bytes`, in hexadecimal.
+/// Returns the SHA-256 of `bytes`, in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
 }

@@ -12,47 +12,55 @@ use serde::{Deserialize, Serialize};
 pub enum Login {
     /// Amazon Bedrock: AWS's variables, and the one profile that is in use.
     Aws {
-        /// Conditions, of which one must hold.
+        /// Conditions, any of which shows that this login is in use.
         when: Vec<String>,
-        /// Sources that come before `AWS_PROFILE`.
+        /// Sources of the profile's name that come before `AWS_PROFILE`.
         #[serde(default)]
         profile: Vec<String>,
-        /// Sources that come before `AWS_REGION`.
+        /// Sources of the region that come before `AWS_REGION`.
         #[serde(default)]
         region: Vec<String>,
     },
     /// Vertex AI: Google's application default credentials.
     Google {
+        /// Conditions, any of which shows that this login is in use.
         when: Vec<String>,
-        /// Sources that come before `GOOGLE_APPLICATION_CREDENTIALS`.
+        /// Sources of the credentials' path that come before `GOOGLE_APPLICATION_CREDENTIALS`.
         #[serde(default)]
         file: Vec<String>,
+        /// Sources of the region.
         #[serde(default)]
         region: Vec<String>,
     },
     /// A command of the user's that prints a key. The host runs it outside the sandbox.
     Helper {
-        /// `FILE#/key`, where the JSON file is among the adapter's `settings`.
+        /// The source of the command: `FILE#/key`, in a JSON file among the adapter's `settings`.
         command: String,
     },
     /// A key in the system's keyring, which the host passes in a variable.
     Keyring {
+        /// Conditions, any of which shows that this login is in use.
         when: Vec<String>,
         /// Conditions that show another login, so that this one is not needed.
         #[serde(default)]
         unless: Vec<String>,
+        /// The service of the keyring's item.
         service: String,
+        /// The account of the keyring's item.
         account: String,
         /// Where the key is, if the item is JSON, such as `/token`.
         field: Option<String>,
+        /// The variable in which the agent gets the key.
         variable: String,
     },
     /// A login that cannot be passed safely.
     Unreachable {
+        /// Conditions, any of which shows that this login is in use.
         when: Vec<String>,
+        /// Conditions that show another login, so that this one is not needed.
         #[serde(default)]
         unless: Vec<String>,
-        /// Completes "its login is ...".
+        /// Where the login is kept, completing "its login is ...".
         place: String,
         /// What the user can do instead.
         #[serde(rename = "remedy")]
@@ -61,7 +69,7 @@ pub enum Login {
 }
 
 impl Login {
-    /// What an adapter gains by it, in a few words. `None` if it gains nothing.
+    /// Describes the access that this login grants an adapter, if it grants any.
     pub fn privilege(&self) -> Option<String> {
         match self {
             Self::Aws { .. } => Some("aws".to_owned()),

@@ -1,113 +1,120 @@
-//! What a plugin says about itself.
+//! What a plugin says about itself, and what it is granted.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Stored as JSON in a custom section of the component, where it can be read without compiling.
+/// A plugin's description of itself. It is stored as JSON in a custom section of the component,
+/// where it can be read without compiling.
+///
+/// The fields from `install` to `skills` apply only to an agent's adapter.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
+    /// The version of the manifest's format.
     pub format: u32,
+    /// The plugin's name, which must satisfy [`Self::is_name`].
     pub name: String,
+    /// The plugin's own version.
     pub version: String,
+    /// What the plugin does, in one line.
     pub description: String,
-    /// For an agent: how to get its program.
+    /// How to install the agent's program.
     pub install: Option<String>,
-    /// For an agent: what it tells of its usage.
+    /// What the agent reports of its usage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reports: Vec<Measure>,
-    /// For an agent: the model whose list price holds, where that of the model in use is not known.
+    /// The model whose list price applies when the price of the model in use is not known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priced_as: Option<String>,
-    /// For an agent: its other names.
+    /// The agent's other names.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
-    /// For an agent: its place among the installed ones, where the user names none. Without one, it
+    /// The agent's place among the installed ones, when the user names none. An agent with no rank
     /// runs only when named.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<u32>,
-    /// For an agent: shell lines that other tools write to start it. For these, this adapter is used.
+    /// Shell lines that other tools write to start the agent. This adapter is used for them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stock_lines: Vec<String>,
-    /// For an agent: the files and directories that it keeps in the project, which are nobody's change.
+    /// Files and directories that the agent keeps in the project, which count as nobody's change.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub project_files: Vec<String>,
-    /// For an agent: how long an attempt may take, unless the user gives it a `timeout`.
+    /// How long an attempt may take, unless the user sets a `timeout`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<u32>,
-    /// For an agent: the directories in which it looks for skills, in a project and in the home directory.
+    /// The directories in which the agent looks for skills: in a project, and in the user's home.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skills: Option<[String; 2]>,
-    /// The keys of its settings, so that the host can warn of any other.
+    /// The keys of the plugin's settings, so that the host can warn of any other.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub options: Option<Vec<String>>,
+    /// What the plugin may do.
     #[serde(default)]
     pub grants: Grants,
+    /// The plugin's own Jinja templates, by name.
     #[serde(default)]
     pub templates: BTreeMap<String, String>,
-    /// For an adapter that serves many programs: each of them, as the agent `ADAPTER/NAME`.
+    /// The programs of an adapter that serves many. Each is the agent `ADAPTER/NAME`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub presets: BTreeMap<String, Preset>,
-    /// Set for a preset: its program and fixed arguments.
+    /// The program and its fixed arguments, if this manifest was made from a preset.
     #[serde(skip)]
     pub command: Vec<String>,
 }
 
-/// One of the programs that an adapter knows. Only its own programs get its grants.
+/// One of the programs that an adapter knows. Only that program gets the preset's grants.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Preset {
+    /// What the program is, in one line.
     pub description: String,
+    /// The program and its fixed arguments.
     pub command: Vec<String>,
+    /// How to install the program.
     pub install: Option<String>,
+    /// What the program reports of its usage.
     #[serde(default)]
     pub reports: Vec<Measure>,
+    /// The model whose list price applies when the price of the model in use is not known.
     pub priced_as: Option<String>,
+    /// What the program may do.
     #[serde(default)]
     pub grants: Grants,
 }
 
 impl Manifest {
+    /// The name of the component's custom section that holds the manifest.
     pub const SECTION: &str = "ralph-manifest";
+    /// The version of the manifest's format that this host reads.
     pub const FORMAT: u32 = 1;
 
-    /// Its own grants, and then those of each preset.
+    /// Returns the plugin's own grants, and then those of each preset.
     pub fn all_grants(&self) -> impl Iterator<Item = &Grants> {
-        [&self.grants]
-            .into_iter()
-            .chain(self.presets.values().map(|it| &it.grants))
+        let of_presets = self.presets.values().map(|preset| &preset.grants);
+        std::iter::once(&self.grants).chain(of_presets)
     }
 
-    /// Each preset as the manifest of an agent. It may also set the adapter's own variables.
+    /// Returns each preset as the manifest of an agent, which may also set the adapter's variables.
     pub fn preset_manifests(&self) -> impl Iterator<Item = Self> {
-        self.presets.iter().map(|(name, preset)| {
-            let Preset {
-                description,
-                command,
-                install,
-                reports,
-                priced_as,
-                mut grants,
-            } = preset.clone();
-            grants.env.extend(self.grants.env.iter().cloned());
+        self.presets.clone().into_iter().map(|(name, mut preset)| {
+            preset.grants.env.extend(self.grants.env.iter().cloned());
             Self {
                 format: self.format,
                 name: format!("{}/{name}", self.name),
                 version: self.version.clone(),
                 options: self.options.clone(),
-                description,
-                command,
-                install,
-                reports,
-                priced_as,
-                grants,
+                description: preset.description,
+                command: preset.command,
+                install: preset.install,
+                reports: preset.reports,
+                priced_as: preset.priced_as,
+                grants: preset.grants,
                 ..Self::default()
             }
         })
     }
 
-    /// Of a plugin or a registry. Such a name is safe as part of a path or a command.
+    /// Whether `text` may name a plugin or a registry. Such a name is safe in a path or a command.
     pub fn is_name(text: &str) -> bool {
         let is_plain =
             |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
@@ -115,10 +122,13 @@ impl Manifest {
     }
 }
 
+/// Something that an agent can report of its usage.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Measure {
+    /// Counts of tokens.
     Tokens,
+    /// The cost in US dollars.
     Cost,
 }
 
@@ -128,30 +138,34 @@ pub enum Measure {
 pub struct Grants {
     /// Programs that an adapter may start, by name.
     pub programs: Vec<String>,
-    /// Variables that it may set or withhold. A `*` matches any text.
+    /// Variables that the adapter may set or withhold. A `*` matches any text.
     pub env: Vec<String>,
     /// Variables that its programs get though they look like secrets.
     pub secrets: Vec<String>,
     /// Paths that its programs may write and others may not read, each starting with `~/` or
     /// `$VARIABLE`. A trailing `/` marks a directory, which is made if it is missing.
     pub state: Vec<String>,
-    /// Paths in its state of which its programs may change only a copy. `FILE#/a/*/b` names keys of a JSON file,
-    /// and `FOLDER#!NAME` leaves one entry out.
+    /// Paths in its state of which its programs may change only a copy. `FILE#/a/*/b` names keys of
+    /// a JSON file, and `DIRECTORY#!NAME` leaves one entry out.
     pub settings: Vec<String>,
-    /// Like `settings`, for what its own program changes as it runs. That is not kept, nor reported.
+    /// Paths like those in `settings`, but which its program changes routinely as it runs. Such
+    /// changes are neither kept nor reported.
     pub transient: Vec<String>,
-    /// Its model's provider: a host, a `$VARIABLE` with a URL, or `FILE#/key` in JSON or TOML.
+    /// The hosts of its model's provider. Each is a host, a `$VARIABLE` with a URL, or `FILE#/key`
+    /// in JSON or TOML.
     pub hosts: Vec<String>,
-    /// Adapters whose programs its own start, and whose state, secrets and hosts those need.
+    /// Other adapters whose programs its own start, so that it needs their state, secrets and
+    /// hosts.
     pub borrows: Vec<String>,
-    /// Files in its state. What a program adds to one is given to the parser, as standard error.
+    /// Log files in its state. What a program adds to one goes to the parser, as standard error.
     pub logs: Vec<String>,
-    /// Files, each `FOLDER/NAME`, that it may put in the project for the length of an attempt.
+    /// Files, each `DIRECTORY/NAME`, that it may put in the project for the length of an attempt.
     pub lends: Vec<String>,
-    /// For its own requests: each host, with the variable whose value the host sends there as a key.
+    /// The hosts that the adapter may send requests to, each with the variable that holds its key.
     pub keys: BTreeMap<String, String>,
+    /// The host calls that the plugin may make.
     pub actions: Vec<Action>,
-    /// Its logins that lie outside its state.
+    /// The agent's logins that lie outside its state.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub logins: Vec<crate::Login>,
     /// Variables by which its programs find a temporary directory, if they do not heed `TMPDIR`.
@@ -160,6 +174,7 @@ pub struct Grants {
 }
 
 impl Grants {
+    /// Whether the adapter may set or withhold this variable.
     pub fn allows_variable(&self, name: &str) -> bool {
         self.env
             .iter()
@@ -167,52 +182,58 @@ impl Grants {
     }
 }
 
-/// What a policy can be granted or, with `UseTools`, an adapter.
+/// A host call that needs a grant. `UseTools` is for adapters, and the others for policies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
+    /// Prompting the phase's agents.
     AskAgent,
+    /// Running the user's checks.
     RunChecks,
+    /// Committing the run's changes.
     Commit,
+    /// Taking changes out of the checkout, and putting them back.
     Shelve,
+    /// Adding a pattern for git to ignore.
     Ignore,
+    /// Calling the host's tools.
     UseTools,
 }
 
+/// A kind of plugin. One component may be of several kinds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Interface {
+    /// Starts an agent.
     Adapter,
+    /// Turns an agent's output into events.
     Parser,
+    /// Carries out a phase.
     Policy,
+    /// Chooses the next phase, and how to recover from a failed attempt.
     Router,
+    /// Inspects the run's changes, and may object.
     Guard,
+    /// Reads and edits one format of backlog.
     Tracker,
 }
 
-impl fmt::Display for Action {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
-impl fmt::Display for Interface {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
+display_as_serialized!(Action, Interface);
 
 /// A plugin that is loaded.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PluginInfo {
+    /// The name in the plugin's manifest.
     pub name: String,
+    /// The version in the plugin's manifest.
     pub version: String,
-    /// Read from the component's exports, so not a mere claim.
+    /// The kinds of plugin that it is. They are read from its exports, so are no mere claim.
     pub interfaces: Vec<Interface>,
+    /// The digest of the component.
     pub digest: String,
-    /// `bundled`, or where it was installed from.
+    /// Where the plugin was installed from, or `bundled`.
     pub source: String,
-    /// It has taken the place of a bundled plugin.
+    /// Whether it has taken the place of a bundled plugin.
     #[serde(default)]
     pub replaces_bundled: bool,
 }

@@ -1,12 +1,10 @@
-//! What tokens cost: by the user's prices, or by the list that is bundled.
-
-use std::collections::BTreeMap;
+//! What tokens cost, and the bundled list of models' prices.
 
 use serde::{Deserialize, Serialize};
 
 use crate::Usage;
 
-/// A model and its four prices on each line. `cargo xtask prices` writes it.
+/// The bundled prices: a model and its four prices on each line. `cargo xtask prices` writes it.
 const LIST: &str = include_str!("prices.tsv");
 
 /// US dollars for a million tokens.
@@ -24,44 +22,37 @@ pub struct Price {
 }
 
 impl Price {
-    /// The list price of a model. One that is newer than the list has that of the newest in its
-    /// family, and one that has left the list that of the dearest.
+    /// Returns the list price of a model. A model that is newer than the list has the price of the
+    /// newest in its family, and one that has left the list that of the most expensive.
     pub fn listed(model: &str) -> Option<Self> {
         if model.ends_with(":free") || model.ends_with("-free") {
-            return Some(Self {
-                input: 0.0,
-                output: 0.0,
-                cache_read: None,
-                cache_write: None,
-            });
+            return Self::parse("0\t0");
         }
-        let wanted = ModelName::read(model);
-        let rows = LIST.lines().filter_map(|line| line.split_once('\t'));
-        let family = rows
-            .map(|(name, prices)| (ModelName::read(name), prices))
+        let wanted = ModelName::parse(model);
+        let family: Vec<(ModelName, Self)> = LIST
+            .lines()
+            .filter_map(|line| line.split_once('\t'))
+            .map(|(name, prices)| (ModelName::parse(name), prices))
             .filter(|(name, _)| name.family == wanted.family)
-            .filter_map(|(name, prices)| Some((name, Self::read(prices)?)));
-        let family = Vec::from_iter(family);
-        let same = family
+            .filter_map(|(name, prices)| Some((name, Self::parse(prices)?)))
+            .collect();
+        let same_version = family
             .iter()
-            .filter(|(name, _)| name.version == wanted.version);
-        let newest = family.iter().max_by_key(|(name, _)| &name.version);
-        let is_past = |(name, _): &&(ModelName, Self)| {
-            wanted.version.is_empty() || name.version < wanted.version
-        };
-        let dearest = || {
-            family
-                .iter()
-                .max_by(|a, b| a.1.output.total_cmp(&b.1.output))
-        };
-        let found = same.max_by_key(|(name, _)| name.text == wanted.text);
-        found
-            .or(newest.filter(is_past))
-            .or_else(dearest)
-            .map(|(_, price)| *price)
+            .filter(|(name, _)| name.version == wanted.version)
+            .max_by_key(|(name, _)| name.text == wanted.text);
+        let newest_if_older = family
+            .iter()
+            .max_by_key(|(name, _)| &name.version)
+            .filter(|(name, _)| wanted.version.is_empty() || name.version < wanted.version);
+        let dearest = family
+            .iter()
+            .max_by(|(_, a), (_, b)| a.output.total_cmp(&b.output));
+        let (_, price) = same_version.or(newest_if_older).or(dearest)?;
+        Some(*price)
     }
 
-    fn read(prices: &str) -> Option<Self> {
+    /// Parses the prices on a line of the list.
+    fn parse(prices: &str) -> Option<Self> {
         let mut prices = prices.split('\t').map(|it| it.parse().ok());
         let mut next = || prices.next().flatten();
         Some(Self {
@@ -72,127 +63,64 @@ impl Price {
         })
     }
 
-    /// The day on which the bundled list was made.
+    /// Returns the day on which the bundled list was made.
     pub fn list_date() -> &'static str {
         LIST.lines()
             .find_map(|it| it.strip_prefix("# Date: "))
             .unwrap_or_default()
     }
 
-    fn of(self, usage: &Usage) -> f64 {
-        let parts = [
-            (usage.input_tokens, self.input),
-            (usage.output_tokens, self.output),
-            (
+    /// Returns the US dollars that `usage` costs at this price.
+    pub(crate) fn of(self, usage: &Usage) -> f64 {
+        let cost = |tokens: u64, price: f64| tokens as f64 * price / 1e6;
+        cost(usage.input_tokens, self.input)
+            + cost(usage.output_tokens, self.output)
+            + cost(
                 usage.cache_read_tokens,
                 self.cache_read.unwrap_or(self.input),
-            ),
-            (
+            )
+            + cost(
                 usage.cache_write_tokens,
                 self.cache_write.unwrap_or(self.input),
-            ),
-        ];
-        parts
-            .into_iter()
-            .map(|(tokens, price)| tokens as f64 * price / 1e6)
-            .sum()
+            )
     }
 }
 
 /// A model's name, without what differs from one provider or agent to the next.
 #[derive(Debug, Default)]
 struct ModelName {
+    /// The name in lower case, without a provider's prefix or suffix.
     text: String,
-    /// Such as `claude` and `opus`.
+    /// The words of the name that are not numbers.
     family: Vec<String>,
+    /// The numbers of the name, up to any date.
     version: Vec<u32>,
 }
 
 impl ModelName {
-    fn read(text: &str) -> Self {
+    fn parse(text: &str) -> Self {
         let text = text.to_ascii_lowercase();
         // As in `anthropic/claude-opus-5.5:high`, `us.anthropic.claude-opus-5-v1:0` and `opus[1m]`.
         let name = text.rsplit('/').next().unwrap_or_default();
         let name = name.rsplit("anthropic.").next().unwrap_or_default();
         let name = name.split([':', '[', '@']).next().unwrap_or_default();
-        let mut read = Self {
+        let mut parsed = Self {
             text: name.to_owned(),
             ..Self::default()
         };
         for word in name.split(['-', '.', '_', ' ']) {
             match word.parse() {
-                Ok(number) if word.len() < 4 && !word.starts_with('0') => read.version.push(number),
-                Ok(_) if word == "0" => read.version.push(0),
+                Ok(number) if word.len() < 4 && !word.starts_with('0') => {
+                    parsed.version.push(number)
+                }
+                Ok(_) if word == "0" => parsed.version.push(0),
                 // A date ends the name.
                 Ok(_) => break,
                 Err(_) if ["latest", "preview", "v1"].contains(&word) => {}
-                Err(_) => read.family.push(word.to_owned()),
+                Err(_) => parsed.family.push(word.to_owned()),
             }
         }
-        read
-    }
-}
-
-/// Estimates what one attempt has cost, where its agent does not say.
-#[derive(Debug, Default)]
-pub struct CostEstimator {
-    /// The user's price for this agent, which holds for all of its models.
-    own: Option<Price>,
-    /// The list price of the model that the agent is taken to use.
-    usual: Option<Price>,
-    by_model: BTreeMap<String, (Option<Price>, Usage)>,
-}
-
-impl CostEstimator {
-    const MOST_MODELS: usize = 32;
-
-    pub fn for_agent(agent: &crate::Agent) -> Self {
-        Self {
-            own: agent.price,
-            usual: agent.list_price,
-            by_model: BTreeMap::new(),
-        }
-    }
-
-    /// Takes in what the attempt has used of one model so far.
-    pub fn observe(&mut self, model: &str, usage: Usage) {
-        if let Some(known) = self.by_model.get_mut(model) {
-            known.1 = usage;
-        } else if self.by_model.len() < Self::MOST_MODELS {
-            self.by_model
-                .insert(model.to_owned(), (Price::listed(model), usage));
-        }
-    }
-
-    /// The dollars for all of the attempt's tokens. `None` if some have no price.
-    pub fn dollars(&self, total: &Usage) -> Option<f64> {
-        if let Some(own) = self.own {
-            return Some(own.of(total));
-        }
-        let mut dollars = 0.0;
-        let mut rest = *total;
-        for (price, usage) in self.by_model.values() {
-            dollars += price.or(self.usual)?.of(usage);
-            rest = rest.since(*usage);
-        }
-        let is_all_priced = rest.tokens() == 0 && !self.by_model.is_empty();
-        Some(
-            dollars
-                + if is_all_priced {
-                    0.0
-                } else {
-                    self.usual?.of(&rest)
-                },
-        )
-    }
-
-    /// Adds an estimate to a usage that has no cost.
-    pub fn complete(&self, usage: Usage) -> Usage {
-        let estimate = usage.lacks_cost().then(|| self.dollars(&usage)).flatten();
-        Usage {
-            estimated_cost_usd: estimate,
-            ..usage
-        }
+        parsed
     }
 }
 
@@ -230,30 +158,5 @@ mod tests {
         );
         assert_eq!(Price::listed("my-own-model"), None);
         assert!(Price::list_date().parse::<jiff::civil::Date>().is_ok());
-    }
-
-    #[test]
-    fn each_model_has_its_price_unless_the_user_has_given_one() {
-        let million = |count: u64| Usage {
-            output_tokens: count * 1_000_000,
-            ..Usage::default()
-        };
-        let flat = |output| {
-            Some(Price {
-                input: 0.0,
-                output,
-                cache_read: None,
-                cache_write: None,
-            })
-        };
-        let mut estimator = CostEstimator::default();
-        estimator.observe("claude-sonnet-4-5", million(1));
-        estimator.observe("claude-haiku-4-5", million(2));
-        assert_eq!(estimator.dollars(&million(3)), Some(25.0));
-        assert_eq!(estimator.dollars(&million(4)), None);
-        estimator.usual = flat(100.0);
-        assert_eq!(estimator.dollars(&million(4)), Some(125.0));
-        estimator.own = flat(1.0);
-        assert_eq!(estimator.dollars(&million(4)), Some(4.0));
     }
 }

@@ -1,32 +1,36 @@
-//! The receipt: what a run came to, read from its journal.
+//! The receipt: what a run came to. `docs/json.md` describes its JSON form.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::text::{headline, list};
 use crate::{
-    Assignment, Candidate, ChangedFile, Commit, CommitId, Doubt, IterationResult, Message,
-    NewTests, PluginInfo, ReceiptSection, Record, Review, RunResult, Step, Story, TreeReport,
-    Usage,
+    Candidate, ChangedFile, Commit, Doubt, IterationResult, NewTests, PluginInfo, Review,
+    RunResult, Usage,
 };
 
-#[derive(Debug, Clone, Serialize)]
+/// What a run came to, as [`crate::ReceiptReader`] reads it from the journal.
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Receipt {
+    /// The run's id.
     pub run: String,
+    /// The root of the work tree that holds the project.
     pub repository: PathBuf,
+    /// The directory in which the user started the run.
     pub project: PathBuf,
+    /// How the run ended.
     pub result: RunResult,
+    /// Why it ended so.
     pub reason: String,
+    /// What the user can do next.
     #[serde(rename = "remedy")]
     pub hint: Option<String>,
-    /// While it waits for an agent that cannot work.
+    /// When the run goes on, if it is waiting for an agent's cooldown.
     pub waiting_until: Option<Timestamp>,
     /// Whether checks were declared, and all passed as the user wrote them on what was delivered.
     pub verified: bool,
-    /// Why it is not verified, although the checks pass.
+    /// Why the run is not verified, although the checks pass.
     pub doubts: Vec<Doubt>,
     /// What was done, in the policies' words.
     pub outcome: Vec<String>,
@@ -34,84 +38,118 @@ pub struct Receipt {
     pub stories: Vec<StoryTally>,
     /// The reviewer's last answer on a loop's completion.
     pub completion_review: Option<ReviewTally>,
+    /// The run's commits, oldest first, without those that the user has taken back.
     pub commits: Vec<Commit>,
     /// Where the commits are, if they have not reached the user's branch.
     pub waiting: Option<WaitingWork>,
+    /// All that the run changed, committed or not. It is empty until the run has stopped.
     pub changed_files: Vec<ChangedFile>,
+    /// The results of each check.
     pub checks: Vec<CheckTally>,
     /// What a reviewer should look at.
     pub review: Vec<String>,
+    /// When the run first started.
     pub started_at: Timestamp,
-    /// Working time. It leaves out the time between a stop and a resumption.
+    /// The working time, which leaves out the time between a stop and a resumption.
     pub duration_ms: u64,
+    /// The time and usage of each phase.
     pub phases: Vec<PhaseTally>,
+    /// The usage of each agent and model.
     pub usage: Vec<AgentTally>,
+    /// The plugins that the run last used.
     pub plugins: Vec<PluginInfo>,
 }
 
 /// Commits that wait on the run's own branch.
 #[derive(Debug, Clone, Serialize)]
 pub struct WaitingWork {
+    /// The branch's name.
     pub branch: String,
     /// The command that merges them.
     pub command: String,
+    /// Why the commits could not be delivered.
     pub reason: String,
 }
 
+/// What came of one story.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct StoryTally {
+    /// The story's id.
     pub id: String,
+    /// The story's title.
     pub title: String,
+    /// How many iterations were begun at the story.
     pub iterations: u32,
-    /// Null while an iteration is going on.
+    /// How the last iteration ended. `None` while it is going on.
     pub result: Option<IterationResult>,
+    /// Why the last iteration ended so.
     pub reason: String,
+    /// The reviewer's last answer on the story.
     pub review: Option<ReviewTally>,
+    /// How the story's new tests fared on the code as it was.
     pub new_tests: Option<NewTests>,
-    /// The tries of its last race, and the number of the one that was chosen.
+    /// The tries of the story's last race.
     pub candidates: Vec<Candidate>,
+    /// The number of the try that was chosen.
     pub chosen: Option<u32>,
 }
 
 /// A reviewer's last answer, with what all its rounds have cost.
 #[derive(Debug, Clone, Serialize)]
 pub struct ReviewTally {
+    /// The last answer.
     #[serde(flatten)]
     pub review: Review,
+    /// How many answers the reviewer gave.
     pub rounds: u32,
+    /// The usage of all the rounds.
     #[serde(flatten)]
     pub spend: Spend,
 }
 
+/// The results of one check.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct CheckTally {
+    /// The check's name.
     pub name: String,
-    /// The latest result.
+    /// Whether the latest run of it passed.
     pub passed: bool,
-    /// Null for one that runs only at the finish.
+    /// Whether the first run of it passed. `None` for a check that runs only at the finish.
     pub passed_at_start: Option<bool>,
+    /// Whether a failure of it is only reported.
     pub advisory: bool,
-    /// It has passed on a retry.
+    /// Whether it has failed and then passed on the same files.
     pub flaky: bool,
+    /// How often it ran.
     pub runs: u32,
+    /// How often it failed.
     pub failures: u32,
-    /// From the latest run, if that failed.
+    /// The end of its latest output, if that run failed.
     pub output_tail: Option<String>,
 }
 
+/// The time and usage of one phase.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct PhaseTally {
+    /// The phase's name.
     pub name: String,
+    /// How often the phase was entered.
     pub entries: u32,
+    /// The working time spent in the phase.
     pub duration_ms: u64,
+    /// The usage of the phase's attempts.
     #[serde(flatten)]
     pub spend: Spend,
 }
 
+/// The usage of one agent with one model.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct AgentTally {
+    /// The agent's name.
     pub agent: String,
+    /// The model that the user named for it.
     pub model: Option<String>,
+    /// The usage of its attempts.
     #[serde(flatten)]
     pub spend: Spend,
 }
@@ -119,14 +157,19 @@ pub struct AgentTally {
 /// Usage over some attempts. What no attempt reported is unknown, never zero.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
 pub struct Spend {
+    /// How many attempts were started.
     pub attempts: u32,
+    /// How many of them have a count of tokens.
     pub attempts_with_tokens: u32,
+    /// How many of them have a cost, reported or estimated.
     pub attempts_with_cost: u32,
+    /// The sum of what is known.
     #[serde(flatten, serialize_with = "usage_or_nulls")]
     pub usage: Option<Usage>,
 }
 
-/// Writes a usage's keys in any case, so that scripts can rely on them.
+/// Serializes a usage, with null for each key if there is none, so that scripts can rely on the
+/// keys.
 pub fn usage_or_nulls<S: serde::Serializer>(
     usage: &Option<Usage>,
     serializer: S,
@@ -145,6 +188,7 @@ pub fn usage_or_nulls<S: serde::Serializer>(
 }
 
 impl Spend {
+    /// Adds the usage of an attempt that `attempts` has counted already.
     pub fn add(&mut self, usage: Usage) {
         let has_only_cost = usage.tokens() == 0 && usage.dollars() > 0.0;
         self.attempts_with_tokens += u32::from(!has_only_cost);
@@ -165,490 +209,20 @@ impl std::ops::AddAssign for Spend {
 }
 
 impl Receipt {
-    /// Begins the remark on changes that a stopped run has only in its own checkout.
-    pub const NOT_DELIVERED: &str = "Changed by the run, and not in your checkout";
-
+    /// Returns the usage of all agents together.
     pub fn total(&self) -> Spend {
         let mut total = Spend::default();
-        self.usage.iter().for_each(|it| total += it.spend);
+        for agent in &self.usage {
+            total += agent.spend;
+        }
         total
     }
-
-    fn take_back(&mut self, commits: &[CommitId], stories: &[Story]) {
-        let gone = self
-            .commits
-            .extract_if(.., |commit| commits.contains(&commit.id));
-        let gone: Vec<_> = gone
-            .map(|it| format!("{} {}", it.short_id(), it.subject))
-            .collect();
-        self.review.push(format!("You took back {}.", list(gone)));
-        for tally in self
-            .stories
-            .iter_mut()
-            .filter(|it| stories.iter().any(|story| story.id == it.id))
-        {
-            tally.result = Some(IterationResult::Blocked);
-            tally.reason = "you took its commits back".to_owned();
-        }
-    }
 }
 
-const UNFINISHED: &str = "it is still going";
-
-/// Builds a receipt, a record at a time.
-pub struct ReceiptReader {
-    receipt: Receipt,
-    last_at: Timestamp,
-    /// By worker.
-    places: BTreeMap<Option<u32>, Place>,
-    tree: Option<TreeReport>,
-    is_finishing: bool,
-}
-
-/// The tallies that the run, or one of its workers, is adding to.
-#[derive(Clone, Copy, Default)]
-struct Place {
-    phase: Option<usize>,
-    agent: Option<usize>,
-    story: Option<usize>,
-    /// Since it entered its phase.
-    spend: Spend,
-}
-
-impl ReceiptReader {
-    /// `None` if `first` is not the start of a run.
-    pub fn new(first: Record) -> Option<Self> {
-        let Step::RunStarted {
-            run,
-            project,
-            repository,
-            setup,
-            ..
-        } = first.step
-        else {
-            return None;
-        };
-        let receipt = Receipt {
-            run,
-            repository,
-            project,
-            result: RunResult::Unfinished,
-            reason: UNFINISHED.to_owned(),
-            hint: None,
-            waiting_until: None,
-            verified: false,
-            doubts: Vec::new(),
-            completion_review: None,
-            outcome: Vec::new(),
-            stories: Vec::new(),
-            commits: Vec::new(),
-            waiting: None,
-            changed_files: Vec::new(),
-            checks: Vec::new(),
-            review: Vec::new(),
-            started_at: first.at,
-            duration_ms: 0,
-            phases: Vec::new(),
-            usage: Vec::new(),
-            plugins: setup.plugins,
-        };
-        Some(Self {
-            receipt,
-            last_at: first.at,
-            places: BTreeMap::new(),
-            tree: None,
-            is_finishing: false,
-        })
-    }
-
-    pub fn read(&mut self, record: Record) {
-        self.count_time(&record);
-        if let Step::WorkerStarted {
-            number,
-            assignment: Assignment::Candidate { parent, .. },
-            ..
-        } = record.step
-        {
-            let story = self.places.get(&Some(parent)).and_then(|place| place.story);
-            self.places.entry(Some(number)).or_default().story = story;
-        }
-        let (receipt, place) = (
-            &mut self.receipt,
-            self.places.entry(record.worker).or_default(),
-        );
-        receipt.waiting_until = if let Step::Waiting { until, .. } = record.step {
-            Some(until)
-        } else {
-            None
-        };
-        match record.step {
-            Step::RunResumed {
-                setup, reloaded, ..
-            } => {
-                (receipt.result, receipt.reason) = (RunResult::Unfinished, UNFINISHED.to_owned());
-                (receipt.hint, receipt.verified, self.tree) = (None, false, None);
-                receipt.plugins = setup.plugins;
-                // The run has that work in hand again.
-                receipt
-                    .review
-                    .retain(|remark| !remark.starts_with(Receipt::NOT_DELIVERED));
-                if reloaded {
-                    receipt.checks.clear();
-                    add_once(
-                        &mut receipt.review,
-                        "The configuration was reloaded mid-run.".into(),
-                    );
-                }
-            }
-            Step::RunMoved {
-                project,
-                repository,
-                ..
-            } => (receipt.project, receipt.repository) = (project, repository),
-            Step::PhaseEntered {
-                policy_digest: None,
-                ..
-            } => place.phase = None,
-            Step::PhaseEntered { phase: name, .. } => {
-                let new = PhaseTally {
-                    name: name.clone(),
-                    ..PhaseTally::default()
-                };
-                let index = find_or_add(&mut receipt.phases, |tally| tally.name == name, new);
-                receipt.phases[index].entries += 1;
-                place.phase = Some(index);
-                place.spend = Spend::default();
-            }
-            Step::AttemptStarted { agent, model, .. } => {
-                let new = AgentTally {
-                    agent: agent.clone(),
-                    model: model.clone(),
-                    ..<_>::default()
-                };
-                let is_it = |tally: &AgentTally| tally.agent == agent && tally.model == model;
-                place.agent = Some(find_or_add(&mut receipt.usage, is_it, new));
-                place.update_spend(receipt, |spend| spend.attempts += 1);
-            }
-            Step::AttemptEnded {
-                usage: Some(usage), ..
-            } => {
-                place.update_spend(receipt, |spend| spend.add(usage));
-            }
-            Step::SummaryMade(crate::Summary {
-                agent,
-                model,
-                usage,
-            }) => {
-                let new = AgentTally {
-                    agent: agent.clone(),
-                    model: model.clone(),
-                    ..<_>::default()
-                };
-                let index = find_or_add(
-                    &mut receipt.usage,
-                    |it| it.agent == agent && it.model == model,
-                    new,
-                );
-                let spend = &mut receipt.usage[index].spend;
-                spend.attempts += 1;
-                usage.into_iter().for_each(|it| spend.add(it));
-            }
-            Step::CheckEnded {
-                report,
-                advisory,
-                is_retry,
-                ..
-            } => {
-                let name = report.name.clone();
-                let passed_at_start = (!self.is_finishing).then_some(report.passed);
-                let new = CheckTally {
-                    name,
-                    passed_at_start,
-                    ..<_>::default()
-                };
-                let index = find_or_add(&mut receipt.checks, |it| it.name == report.name, new);
-                let tally = &mut receipt.checks[index];
-                (tally.passed, tally.advisory) = (report.passed, advisory);
-                tally.flaky |= is_retry && report.passed;
-                tally.runs += 1;
-                tally.failures += u32::from(!report.passed);
-                tally.output_tail = (!report.passed).then_some(report.output_tail);
-            }
-            Step::IterationStarted {
-                story: Some(story), ..
-            } => {
-                let new = StoryTally {
-                    id: story.id.clone(),
-                    title: story.title.clone(),
-                    ..<_>::default()
-                };
-                let index = find_or_add(
-                    &mut receipt.stories,
-                    |it| it.id == story.id && it.title == story.title,
-                    new,
-                );
-                let tally = &mut receipt.stories[index];
-                (tally.iterations, tally.result, place.story) =
-                    (tally.iterations + 1, None, Some(index));
-            }
-            Step::IterationEnded { result, reason, .. } => {
-                if let Some(tally) = place.story.take().map(|index| &mut receipt.stories[index]) {
-                    (tally.result, tally.reason) = (Some(result), reason);
-                }
-            }
-            Step::Doubted { doubt } => doubt.add_to(&mut receipt.doubts),
-            Step::Reviewed { review } => {
-                let tally = match place.story {
-                    Some(index) => &mut receipt.stories[index].review,
-                    None => &mut receipt.completion_review,
-                };
-                let (rounds, mut spend) = tally
-                    .as_ref()
-                    .map(|it| (it.rounds, it.spend))
-                    .unwrap_or_default();
-                spend += std::mem::take(&mut place.spend);
-                *tally = Some(ReviewTally {
-                    review,
-                    rounds: rounds + 1,
-                    spend,
-                });
-            }
-            step @ (Step::NewTestsTried { .. }
-            | Step::CandidateEnded { .. }
-            | Step::CandidateChosen { .. }) => {
-                place
-                    .story
-                    .into_iter()
-                    .for_each(|index| receipt.stories[index].take_evidence(&step));
-            }
-            Step::Finishing => self.is_finishing = true,
-            Step::Committed { commits } => receipt.commits.extend(commits),
-            Step::DeliveryDeferred { branch, reason } => {
-                let command = format!("git merge {branch}");
-                receipt.waiting = Some(WaitingWork {
-                    branch,
-                    command,
-                    reason,
-                });
-            }
-            Step::Delivered { .. } => receipt.waiting = None,
-            Step::TakenBack {
-                commits, stories, ..
-            } => receipt.take_back(&commits, &stories),
-            Step::QuestionAsked { question } | Step::Parked { question } => {
-                add_once(&mut receipt.review, format!("The agent asked: {question}"))
-            }
-            Step::MessageReceived {
-                message: Message::Steer { text },
-                ..
-            } => add_once(
-                &mut receipt.review,
-                format!("You steered it: {}", headline(&text, 500)),
-            ),
-            Step::MessageReceived {
-                message: Message::Answer { text, .. },
-                ..
-            } => add_once(
-                &mut receipt.review,
-                format!("You answered: {}", headline(&text, 500)),
-            ),
-            Step::HandedOver { reason } => add_once(&mut receipt.review, format!("{reason}.")),
-            Step::Undone { to, .. } => {
-                receipt.hint = Some(format!(
-                    "Since then, `ralph undo` has put the work tree back to step {to}."
-                ));
-                receipt
-                    .review
-                    .push(format!("`ralph undo` put the work tree back to step {to}."))
-            }
-            Step::Reported {
-                section: ReceiptSection::Outcome,
-                text,
-            } => {
-                add_once(&mut receipt.outcome, text);
-            }
-            Step::Reported {
-                section: ReceiptSection::Review,
-                text,
-            } => {
-                add_once(&mut receipt.review, text);
-            }
-            Step::OverageBegan { agent } => add_once(&mut receipt.review, overage_remark(&agent)),
-            Step::RunStopped {
-                ending,
-                verified,
-                tree,
-            } => {
-                (receipt.result, receipt.reason) = (ending.result, ending.reason);
-                (receipt.hint, receipt.verified) = (ending.hint, verified);
-                self.tree = Some(tree);
-            }
-            _ => {}
-        }
-    }
-
-    fn count_time(&mut self, record: &Record) {
-        let gap = record
-            .at
-            .duration_since(std::mem::replace(&mut self.last_at, record.at));
-        if !record.step.follows_a_stop() {
-            let gap = u64::try_from(gap.as_millis()).unwrap_or(0);
-            self.receipt.duration_ms = self.receipt.duration_ms.saturating_add(gap);
-            // Workers overlap, and the time counts once.
-            let phase_of = |worker| self.places.get(&worker)?.phase;
-            if let Some(index) = phase_of(record.worker).or(phase_of(None)) {
-                let phase = &mut self.receipt.phases[index];
-                phase.duration_ms = phase.duration_ms.saturating_add(gap);
-            }
-        }
-    }
-
-    pub fn finish(self) -> Receipt {
-        let (mut receipt, tree) = (self.receipt, self.tree.unwrap_or_default());
-        let unchecked = tree
-            .unchecked_commits
-            .iter()
-            .map(|it| it.short_id().to_owned())
-            .collect();
-        let user_files = if receipt.checks.is_empty() {
-            Vec::new()
-        } else {
-            tree.user_files
-        };
-        let checks = |is_it: fn(&CheckTally) -> bool| {
-            receipt
-                .checks
-                .iter()
-                .filter(|it| is_it(it))
-                .map(|it| it.name.clone())
-                .collect()
-        };
-        for (names, remark) in [
-            (
-                checks(|it| it.flaky),
-                "Flaky, having failed and then passed on the same tree",
-            ),
-            (
-                checks(|it| it.advisory && !it.passed),
-                "Advisory, and failing",
-            ),
-            (
-                tree.uncommittable,
-                "Not committed, being mixed with your edits or inside a submodule",
-            ),
-            (tree.uncommitted, "Changed by the run and not committed"),
-            (unchecked, "Committed by the agent and not checked"),
-            (
-                user_files,
-                "Your own uncommitted files, present during the checks",
-            ),
-            (
-                tree.build_artifacts,
-                "Written by the checks, and not ignored by git",
-            ),
-            (
-                tree.new_ignored,
-                "New, and ignored by git, so a fresh checkout will lack them",
-            ),
-        ] {
-            if !names.is_empty() {
-                receipt.review.push(format!("{remark}: {}.", list(&names)));
-            }
-        }
-        receipt.changed_files = tree.changed;
-        receipt
-    }
-}
-
-impl StoryTally {
-    fn take_evidence(&mut self, step: &Step) {
-        match step {
-            Step::NewTestsTried { tests, .. } => self.new_tests.clone_from(tests),
-            Step::CandidateEnded { candidate, .. } => {
-                self.candidates.retain(|it| it.number != candidate.number);
-                self.candidates.push(candidate.clone());
-                self.candidates.sort_by_key(|it| it.number);
-                self.chosen = None;
-            }
-            Step::CandidateChosen { number, .. } => self.chosen = Some(*number),
-            _ => {}
-        }
-    }
-}
-
-impl Place {
-    fn update_spend(&mut self, receipt: &mut Receipt, update: impl Fn(&mut Spend)) {
-        update(&mut self.spend);
-        if let (Some(phase), Some(agent)) = (self.phase, self.agent) {
-            update(&mut receipt.phases[phase].spend);
-            update(&mut receipt.usage[agent].spend);
-        }
-    }
-}
-
-fn find_or_add<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: T) -> usize {
-    items.iter().position(is_it).unwrap_or_else(|| {
-        items.push(new);
-        items.len() - 1
-    })
-}
-
-fn add_once(lines: &mut Vec<String>, line: String) {
-    if !lines.contains(&line) {
-        lines.push(line);
-    }
-}
-
-/// What the user is told when an agent begins to use paid credits.
+/// Returns what the user is told when an agent begins to use paid credits.
 pub fn overage_remark(agent: &str) -> String {
     format!(
-        "`{agent}` is past its plan's limit, and now spends paid credits. With `overage = \"wait\"` \
-         in its `[agents]` table, it would wait for the reset."
+        "`{agent}` is past its plan's limit, and now spends paid credits. With \
+         `overage = \"wait\"` in its `[agents]` table, it would wait for the reset."
     )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Setup, Stored};
-
-    #[test]
-    fn wild_times_do_not_overflow_the_durations() {
-        let record = |at, step| Record {
-            seq: 1,
-            at,
-            worker: None,
-            step,
-            snapshot: None,
-        };
-        let (workflow, flags) = (Stored::Blob("w".into()), Stored::Blob("f".into()));
-        let setup = Setup {
-            ralph_version: "1".into(),
-            workflow,
-            flags,
-            plugins: Vec::new(),
-        };
-        let (run, project, repository) = <_>::default();
-        let start = Step::RunStarted {
-            format: 1,
-            run,
-            project,
-            repository,
-            setup,
-        };
-        let mut reader = ReceiptReader::new(record(Timestamp::MIN, start)).unwrap();
-        let entry = Step::PhaseEntered {
-            phase: "p".into(),
-            entry: 1,
-            policy_digest: Some("d".into()),
-        };
-        for at in [Timestamp::MIN, Timestamp::MAX].repeat(30_000) {
-            reader.read(record(at, entry.clone()));
-        }
-        let receipt = reader.finish();
-        assert_eq!(
-            [receipt.duration_ms, receipt.phases[0].duration_ms],
-            [u64::MAX; 2]
-        );
-    }
 }

@@ -1,4 +1,4 @@
-//! What the user allows inside the sandbox.
+//! What the user allows inside the sandbox, and the network hosts that such rules name.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -32,6 +32,7 @@ pub struct SandboxSettings {
 }
 
 impl SandboxSettings {
+    /// Returns every path that the settings name.
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         [&self.write, &self.read, &self.hide, &self.sockets]
             .into_iter()
@@ -39,6 +40,8 @@ impl SandboxSettings {
     }
 }
 
+// Which tier of the sandbox to use, if any.
+#[expect(missing_docs, reason = "doc comments here become the JSON schema")]
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
 )]
@@ -69,49 +72,53 @@ pub fn name_matches(pattern: &str, name: &str) -> bool {
 )]
 #[serde(try_from = "String", into = "String")]
 pub struct Host {
-    /// In lower case, and without brackets.
+    /// The name or address, in lower case and without brackets.
     pub name: String,
+    /// The port. `None` stands for any.
     pub port: Option<u16>,
 }
 
 impl Host {
+    /// Whether this host, as an entry in a list of allowed ones, allows `other`.
     pub fn covers(&self, other: &Self) -> bool {
         name_matches(&self.name, &other.name) && self.port.is_none_or(|it| other.port == Some(it))
     }
 
+    /// Returns the address, if the host is given as one.
     pub fn address(&self) -> Option<IpAddr> {
         self.name.parse().ok()
     }
 
+    /// Whether the host is this machine.
     pub fn is_loopback(&self) -> bool {
         self.name == "localhost" || self.address().is_some_and(|it| it.is_loopback())
     }
 }
 
-impl FromStr for Host {
-    type Err = String;
+/// A text that should name a [`Host`] does not.
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is not a host, such as `pypi.org`, `*.npmjs.org` or `localhost:5432`")]
+pub struct InvalidHost(String);
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let fault = || {
-            let text = crate::text::headline(text, 80);
-            format!("`{text}` is not a host, such as `pypi.org`, `*.npmjs.org` or `localhost:5432`")
-        };
-        let uri: http::Uri = text.trim().parse().map_err(|_| fault())?;
-        let authority = uri.authority().ok_or_else(fault)?;
+impl FromStr for Host {
+    type Err = InvalidHost;
+
+    fn from_str(text: &str) -> Result<Self, InvalidHost> {
+        let invalid = || InvalidHost(crate::text::headline(text, 80));
+        let uri: http::Uri = text.trim().parse().map_err(|_| invalid())?;
+        let authority = uri.authority().ok_or_else(invalid)?;
         let name = authority
             .host()
             .trim_matches(['[', ']'])
             .trim_end_matches('.')
             .to_ascii_lowercase();
         let plain = name.strip_prefix("*.").unwrap_or(&name);
-        let is_name = !plain.is_empty()
-            && plain
-                .bytes()
-                .all(|it| it.is_ascii_alphanumeric() || b"-._".contains(&it));
+        let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+        let is_name = !plain.is_empty() && plain.bytes().all(is_name_byte);
         let has_bad_port =
             authority.port().is_none() && !authority.as_str().ends_with(authority.host());
         if has_bad_port || !(is_name || name.parse::<IpAddr>().is_ok()) {
-            return Err(fault());
+            return Err(invalid());
         }
         let usual_port = uri
             .scheme_str()
@@ -124,9 +131,9 @@ impl FromStr for Host {
 }
 
 impl TryFrom<String> for Host {
-    type Error = String;
+    type Error = InvalidHost;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(text: String) -> Result<Self, InvalidHost> {
         text.parse()
     }
 }
@@ -139,12 +146,12 @@ impl From<Host> for String {
 
 impl fmt::Display for Host {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.name.contains(':') {
-            true => write!(formatter, "[{}]", self.name)?,
-            false => formatter.write_str(&self.name)?,
+        let port = self.port.map(|port| format!(":{port}")).unwrap_or_default();
+        if self.name.contains(':') {
+            write!(formatter, "[{}]{port}", self.name)
+        } else {
+            write!(formatter, "{}{port}", self.name)
         }
-        self.port
-            .map_or(Ok(()), |port| write!(formatter, ":{port}"))
     }
 }
 

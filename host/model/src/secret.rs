@@ -1,6 +1,6 @@
-//! Tells which variables are secrets.
+//! Tells which environment variables hold secrets, by their names and by the shape of their values.
 
-/// A name is a secret's if it has one of these in it, ends in one, or has one as its last word.
+/// A variable whose name contains one of these holds a secret.
 const PARTS: [&str; 8] = [
     "ACCESS_KEY",
     "CREDENTIAL",
@@ -11,6 +11,7 @@ const PARTS: [&str; 8] = [
     "SECRET",
     "TOKEN_",
 ];
+/// A variable whose name ends in one of these holds a secret.
 const ENDINGS: [&str; 5] = [
     "APIKEY",
     "CONNECTION_STRING",
@@ -18,6 +19,7 @@ const ENDINGS: [&str; 5] = [
     "WEBHOOK_URL",
     "_PWD",
 ];
+/// A variable whose name has one of these as its last word holds a secret.
 const LAST_WORDS: [&str; 7] = ["AUTH", "COOKIE", "DSN", "JWT", "KEY", "PASS", "PAT"];
 /// How the keys of well-known services begin.
 const KEY_PREFIXES: [&str; 14] = [
@@ -37,33 +39,35 @@ const KEY_PREFIXES: [&str; 14] = [
     "xoxp-",
 ];
 
-/// The secret in a variable: all of it, going by its name or its shape, or the password of a URL.
+/// Returns the secret in a variable: the password if it is a URL with one, or else all of it if its
+/// name or its shape suggests a secret.
 pub fn secret_in<'a>(name: &str, value: &'a str) -> Option<&'a str> {
     url_password(value).or((looks_secret(name) || has_known_key(value)).then_some(value))
 }
 
 /// Whether a text has a private key, or a word in the shape of a well-known service's key.
 pub fn has_known_key(text: &str) -> bool {
-    let mut words = text.split(|it: char| !it.is_ascii_alphanumeric() && !"_-/.".contains(it));
+    let is_separator = |letter: char| !letter.is_ascii_alphanumeric() && !"_-/.".contains(letter);
     let is_key = |word: &str| {
-        let is_mixed = word.contains(|it: char| it.is_ascii_digit()) && !word.contains('/');
-        word.len() >= 20 && is_mixed && KEY_PREFIXES.iter().any(|it| word.starts_with(it))
+        let has_digit = word.contains(|letter: char| letter.is_ascii_digit());
+        let has_prefix = KEY_PREFIXES.iter().any(|prefix| word.starts_with(prefix));
+        word.len() >= 20 && has_digit && has_prefix && !word.contains('/')
     };
-    text.contains("PRIVATE KEY-----") || words.any(is_key)
+    text.contains("PRIVATE KEY-----") || text.split(is_separator).any(is_key)
 }
 
+/// Whether a variable's name suggests that it holds a secret.
 fn looks_secret(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
-    PARTS.iter().any(|it| name.contains(it))
+    let last_word = name.rsplit('_').next().unwrap_or_default();
+    PARTS.iter().any(|part| name.contains(part))
         || (name.starts_with("OTEL_") && name.ends_with("_HEADERS"))
-        || ENDINGS.iter().any(|it| name.ends_with(it))
-        || name
-            .rsplit('_')
-            .next()
-            .is_some_and(|word| LAST_WORDS.contains(&word))
+        || ENDINGS.iter().any(|ending| name.ends_with(ending))
+        || LAST_WORDS.contains(&last_word)
 }
 
-pub fn url_password(value: &str) -> Option<&str> {
+/// Returns the password in a URL, if it has one.
+fn url_password(value: &str) -> Option<&str> {
     let authority = value.split_once("://")?.1.split('/').next()?;
     Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
 }

@@ -1,8 +1,8 @@
-//! Decoding, shortening and counting text.
+//! Decodes text, shortens it, and formats numbers and lists for people.
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-/// Text as editors save it, with any line ending.
+/// Decodes a text file in any of the usual encodings, and turns its line endings into `\n`.
 pub fn decode(bytes: &[u8]) -> String {
     FileEncoding::of(bytes)
         .decode(bytes)
@@ -11,14 +11,16 @@ pub fn decode(bytes: &[u8]) -> String {
 }
 
 /// How a file was saved: as UTF-8 or UTF-16, with or without a byte-order mark, or else as
-/// Windows-1252. What it decodes, it encodes to the same bytes.
+/// Windows-1252. Encoding a decoded text again results in the same bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct FileEncoding {
     encoding: &'static Encoding,
+    /// The length of the byte-order mark, or zero.
     mark_length: usize,
 }
 
 impl FileEncoding {
+    /// Detects the encoding of a file's content.
     pub fn of(bytes: &[u8]) -> Self {
         let (encoding, mark_length) = Encoding::for_bom(bytes).unwrap_or_else(|| match bytes {
             [1..=255, 0, ..] => (UTF_16LE, 0),
@@ -32,13 +34,14 @@ impl FileEncoding {
         }
     }
 
+    /// Decodes the file's content, without its byte-order mark.
     pub fn decode(self, bytes: &[u8]) -> String {
-        self.encoding
-            .decode_without_bom_handling(&bytes[self.mark_length..])
-            .0
-            .into_owned()
+        let content = &bytes[self.mark_length..];
+        let (text, _) = self.encoding.decode_without_bom_handling(content);
+        text.into_owned()
     }
 
+    /// Encodes text as the file was, with any byte-order mark.
     pub fn encode(self, text: &str) -> Vec<u8> {
         let text = [if self.mark_length > 0 { "\u{feff}" } else { "" }, text].concat();
         match self.encoding {
@@ -49,31 +52,27 @@ impl FileEncoding {
     }
 }
 
-/// At most the first `limit` bytes of `text`, cut between characters.
+/// Returns at most the first `limit` bytes of `text`, cut between characters.
 pub fn head(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
 }
 
-/// At most the last `limit` bytes of `text`, cut between characters.
+/// Returns at most the last `limit` bytes of `text`, cut between characters.
 pub fn tail(text: &str, limit: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
 }
 
-/// The first line that has anything on it, cut to `limit` characters.
+/// Returns the first line that is not blank, cut to `limit` characters.
 pub fn headline(text: &str, limit: usize) -> String {
-    let line = text
-        .trim_start()
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .trim_end();
+    let first_line = text.trim_start().lines().next();
+    let line = first_line.unwrap_or_default().trim_end();
     match line.char_indices().nth(limit) {
         Some((end, _)) => format!("{}…", &line[..end]),
         None => line.to_owned(),
     }
 }
 
-/// "1 file", "2 files", "2 stories".
+/// Formats a number with its noun: "1 file", "2 files", "2 stories".
 pub fn count(number: usize, noun: &str) -> String {
     match noun.strip_suffix("ry") {
         _ if number == 1 => format!("1 {noun}"),
@@ -82,7 +81,7 @@ pub fn count(number: usize, noun: &str) -> String {
     }
 }
 
-/// "850 ms", "12.3 s", "4 min 05 s", "2 h 07 min".
+/// Formats a duration: "850 ms", "12.3 s", "4 min 05 s", "2 h 07 min".
 pub fn duration(milliseconds: u64) -> String {
     match milliseconds / 1000 {
         0 => format!("{milliseconds} ms"),
@@ -94,6 +93,7 @@ pub fn duration(milliseconds: u64) -> String {
     }
 }
 
+/// Formats US dollars, with four decimals for a small amount and two for any other.
 pub fn dollars(amount: f64) -> String {
     if amount < 0.1 {
         format!("${amount:.4}")
@@ -102,7 +102,7 @@ pub fn dollars(amount: f64) -> String {
     }
 }
 
-/// The first few names in backticks, and how many more there are.
+/// Formats the first few names in backticks, and says how many more there are.
 pub fn list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     const SHOWN: usize = 12;
     let mut names = names.into_iter();
@@ -128,16 +128,16 @@ mod tests {
                 .flat_map(u16::to_le_bytes)
                 .collect::<Vec<_>>()
         };
-        let saved = [
+        let files = [
             "\u{feff}aé\r\n".into(),
             utf16("\u{feff}aé\r\n"),
             utf16("aé\n"),
             b"a\xe9\r".to_vec(),
         ];
-        for bytes in saved {
+        for bytes in files {
             assert_eq!(decode(&bytes), "aé\n", "{bytes:?}");
-            let saved = FileEncoding::of(&bytes);
-            assert_eq!(saved.encode(&saved.decode(&bytes)), bytes);
+            let encoding = FileEncoding::of(&bytes);
+            assert_eq!(encoding.encode(&encoding.decode(&bytes)), bytes);
         }
     }
 

@@ -1,6 +1,9 @@
-//! `mcp.toml`: the user's own MCP servers, and the settings of the web and media tools.
+//! The content of `mcp.toml`: the user's own MCP servers, and the settings of the web and media
+//! tools.
 //!
 //! It can hold keys, so it is no part of a [`crate::Workflow`] and never reaches a journal.
+
+#![expect(missing_docs, reason = "doc comments here become the JSON schema")]
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -24,6 +27,7 @@ pub struct ToolSettings {
     pub media: MediaSettings,
 }
 
+// One of the user's own MCP servers.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct McpServer {
@@ -46,6 +50,7 @@ pub struct McpServer {
     pub max_restarts: Option<u32>,
 }
 
+// How the host talks to an MCP server.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Transport {
@@ -53,6 +58,7 @@ pub enum Transport {
     Http,
 }
 
+// The settings of the tool `web_search`.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct WebSearch {
@@ -69,7 +75,7 @@ pub struct WebSearch {
 }
 
 impl WebSearch {
-    /// It needs no entry.
+    /// The default backend, which needs no entry in `backends`.
     pub const USUAL_BACKEND: &str = "ddgs";
 }
 
@@ -85,6 +91,7 @@ impl Default for WebSearch {
     }
 }
 
+// A search service, with the user's key for it.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct SearchBackend {
@@ -101,6 +108,7 @@ pub struct SearchBackend {
     pub timeout_seconds: Option<f64>,
 }
 
+// The search services that the host can use.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SearchService {
@@ -112,11 +120,13 @@ pub enum SearchService {
 }
 
 impl SearchService {
+    /// Whether the service can be used only with an API key.
     pub fn needs_key(self) -> bool {
         !matches!(self, Self::Ddgs | Self::Searxng)
     }
 }
 
+// The settings of the tools `visit_url` and `download_url`.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct WebVisit {
@@ -151,6 +161,7 @@ impl Default for WebVisit {
     }
 }
 
+// The settings of the tools `read_media` and `read_image`.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct MediaSettings {

@@ -1,57 +1,72 @@
-//! Everything that a run needs from the user's files and flags, resolved and validated.
-//! A run stores its workflow, so a new field needs a serde default.
+//! The workflow: everything that a run needs from the user's files and flags, resolved and
+//! validated.
+//!
+//! A run stores its workflow and reads it back to resume, so a new field needs a serde default.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::{
-    Budget, BudgetState, CounterSpec, CounterStep, CounterValues, Eligibility, FailureKind, FanOut,
-    Price, SandboxSettings, WatchdogSettings, WorktreeSettings,
+    Agent, Budget, Check, Contract, CounterSpec, CounterStep, CounterValues, Edge, Eligibility,
+    Phase, PluginUse, SandboxSettings, WatchdogSettings, WorkPhase, WorktreeSettings,
 };
 
+/// What a run is to do, and within which limits.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Workflow {
+    /// What the user has asked for: the spec, the loop's task or the backlog's title.
     pub task: String,
+    /// The name of the first phase.
     pub entry: String,
+    /// The graph's phases, by name.
     pub phases: BTreeMap<String, Phase>,
+    /// The graph's counters, by name.
     pub counters: BTreeMap<String, CounterSpec>,
     /// Where a failed phase leads. If that is a terminal, the failed phase is entered again.
     pub failed_route: String,
     /// How often a run may take `failed_route`.
     pub cycle_cap: u32,
+    /// The user's checks, which decide whether work is done.
     pub checks: Vec<Check>,
     /// Templates by name. They take the place of a plugin's own.
     pub templates: BTreeMap<String, String>,
+    /// What the user allows inside the sandbox.
     pub sandbox: SandboxSettings,
-    /// Gates in prose, which no command can check.
+    /// Quality gates that are written in prose, which no command can check.
     pub unchecked_gates: Vec<String>,
+    /// The guards that inspect the work in every phase.
     pub guards: Vec<PluginUse>,
-    /// Those that the organisation requires, whose place none can take.
+    /// The guards that the user's organisation requires, which no phase can replace.
     pub required_guards: Vec<PluginUse>,
+    /// Who may commit.
     pub committer: Committer,
     /// How the graph is run again and again, in a loop or a build.
     pub repeat: Option<Repeat>,
     /// Files that agents write and prompts quote, by name.
     pub notes: BTreeMap<String, Note>,
-    /// Further files and folders that are Ralph's, and so nobody's change.
+    /// Further files and directories that are Ralph's, and so count as nobody's change.
     pub own_files: Vec<PathBuf>,
-    /// What an agent does to these is undone.
+    /// The files that configure the run. What an agent does to them is undone.
     pub config_files: Vec<PathBuf>,
     /// Further variables for agents.
     pub env: BTreeMap<String, String>,
+    /// The most that the run may use.
     pub budget: Budget,
+    /// When to end an agent that is stuck.
     pub watchdog: WatchdogSettings,
-    /// Shell lines and URLs to tell when the run ends, waits or needs a person.
+    /// Shell lines and URLs to notify when the run ends, waits or needs a person.
     pub notify: Vec<String>,
-    /// Where another tool's run had got to.
+    /// Where another tool's run had got to, if this run is to go on from there.
     pub handover: Option<Handover>,
-    /// The user has asked to have their own uncommitted changes committed.
+    /// Whether the user has asked to have their own uncommitted changes committed.
     pub adopts_changes: bool,
+    /// The author of the run's commits.
     pub identity: Identity,
+    /// How much of what agents say is shown.
     pub verbosity: Verbosity,
+    /// How the run's own checkout is made.
     pub worktree: WorktreeSettings,
     /// Whether a new run works in the user's checkout, and not in a copy.
     #[serde(default)]
@@ -65,24 +80,32 @@ pub struct Workflow {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verbosity {
+    /// Nothing that agents say is shown.
     Quiet,
+    /// Long messages are cut short.
     #[default]
     Normal,
+    /// Messages are shown whole.
     Full,
 }
 
+/// The point that another tool's run had reached, from which a new run goes on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Handover {
+    /// The phase to enter.
     pub phase: String,
+    /// The counters at that point.
     pub counters: CounterValues,
-    /// The file that says so.
+    /// The path of the checkpoint's file.
     pub source: String,
 }
 
-/// Who commits, where that is not for git's settings to say.
+/// The author of commits. What is not given here comes from git's settings.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
+    /// The author's name.
     pub name: Option<String>,
+    /// The author's email address.
     pub email: Option<String>,
 }
 
@@ -90,48 +113,56 @@ pub struct Identity {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Committer {
-    /// Agents may, and Ralph commits what they leave.
+    /// Agents may commit, and Ralph commits what they leave.
     #[default]
     Ralph,
+    /// Only agents commit.
     Agents,
     /// An agent's commits are undone, and their files kept.
     Nobody,
 }
 
+/// How a loop or a story build takes the graph again and again, once for each *iteration*.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Repeat {
     /// The budget counter that each iteration advances.
     pub counter: String,
-    /// Whether its cap is what the user asked to have done, and not a limit.
+    /// Whether that counter's cap is what the user asked to have done, and not a limit.
     pub cap_is_goal: bool,
+    /// How long to wait between a loop's iterations.
     pub pause_ms: u64,
-    /// So many in a row that change nothing stop the run. Zero for no limit.
+    /// How many iterations in a row may change nothing before the run stops. Zero is no limit.
     pub max_idle_iterations: u32,
-    /// So many in a row that leave one check failing in the same way end a loop, or block a story.
-    /// Zero for no limit.
+    /// How many iterations in a row may leave one check failing in the same way, before a loop ends
+    /// or a story is blocked. Zero is no limit.
     #[serde(default)]
     pub max_same_failures: u32,
     /// The terminal that ends the run. Any other ends only the iteration.
     #[serde(default)]
     pub last_terminal: Option<String>,
-    /// With one, each iteration is for a story.
+    /// The backlog, if each iteration is for a story.
     pub backlog: Option<BacklogSpec>,
 }
 
+/// The backlog of a story build, and how its stories are worked on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BacklogSpec {
+    /// The backlog's file.
     pub path: PathBuf,
+    /// The name of the plugin that knows the file's format.
     pub tracker: String,
+    /// Which stories may be taken.
     pub eligibility: Eligibility,
-    /// Failed iterations after which a story is blocked.
+    /// How many iterations at a story may fail before it is blocked.
     pub max_failures: u32,
     /// How many stories are worked on at once. With more than one, each gets a checkout.
     pub jobs: u32,
-    /// Keeps what is taken out when the last good copy is put back.
+    /// The directory that keeps copies of the backlog's rejected versions.
     pub rejected_dir: PathBuf,
     /// Whether a story's new tests are run on the code as it was.
     #[serde(default)]
     pub tries_new_tests: bool,
+    /// Whether, and how, several tries are made at each story.
     #[serde(default)]
     pub race: Option<Race>,
 }
@@ -146,27 +177,37 @@ impl BacklogSpec {
 /// Several tries at each story, side by side, of which one is chosen.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Race {
+    /// How many tries are made.
     pub attempts: u32,
-    /// Whether it is only for a story that has failed once.
+    /// Whether a race is held only for a story that has failed before.
     pub is_after_failure: bool,
     /// How the reviewer is asked to choose. Without one, the smallest change wins.
     pub chooser: Option<Box<WorkPhase>>,
 }
 
+/// A file that agents keep and prompts quote, such as a loop's memory.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Note {
+    /// The note's file.
     pub path: PathBuf,
-    /// The most bytes of it that go into a prompt.
+    /// The most bytes of the note that go into a prompt.
     pub prompt_limit: u64,
 }
 
 impl Workflow {
+    /// Returns the phases that are not terminals.
     pub fn work_phases(&self) -> impl Iterator<Item = &WorkPhase> {
         self.phases.values().filter_map(Phase::work)
     }
 
+    /// Returns the agents of every phase. One that serves several phases is repeated.
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {
         self.work_phases().flat_map(|phase| &phase.chain.agents)
+    }
+
+    /// Returns the phase of this name, unless it is a terminal.
+    pub fn work_phase(&self, name: &str) -> Option<&WorkPhase> {
+        self.phases.get(name)?.work()
     }
 
     /// Whether a phase has a reviewer give a verdict on the work.
@@ -175,10 +216,17 @@ impl Workflow {
             .any(|contract| contract.kind == crate::Review::ARTIFACT)
     }
 
+    /// Whether Ralph commits the work that agents leave uncommitted.
+    pub fn ralph_commits(&self) -> bool {
+        self.committer == Committer::Ralph
+    }
+
+    /// Returns the backlog's settings, if the run builds stories.
     pub fn backlog(&self) -> Option<&BacklogSpec> {
         self.repeat.as_ref()?.backlog.as_ref()
     }
 
+    /// Returns the backlog's settings, for changing.
     pub fn backlog_mut(&mut self) -> Option<&mut BacklogSpec> {
         self.repeat.as_mut()?.backlog.as_mut()
     }
@@ -211,275 +259,34 @@ impl Workflow {
             .insert(ITERATION_DONE.to_owned(), Phase::Success);
     }
 
+    /// Returns the name of every plugin that the workflow uses.
     pub fn plugin_names(&self) -> BTreeSet<&str> {
-        let mut names: BTreeSet<_> = self
-            .guards
-            .iter()
-            .chain(&self.required_guards)
-            .map(|guard| guard.name.as_str())
-            .collect();
+        let guards = self.guards.iter().chain(&self.required_guards);
+        let plugins = guards.chain(self.work_phases().flat_map(WorkPhase::plugins));
+        let mut names: BTreeSet<_> = plugins.map(|plugin| plugin.name.as_str()).collect();
+        names.extend(self.agents().map(|agent| agent.adapter.as_str()));
         names.extend(self.backlog().map(|backlog| backlog.tracker.as_str()));
-        for phase in self.work_phases() {
-            names.extend(phase.plugins().map(|it| it.name.as_str()));
-            names.extend(
-                phase
-                    .chain
-                    .agents
-                    .iter()
-                    .map(|agent| agent.adapter.as_str()),
-            );
-        }
         names
     }
 
-    /// The project-relative files that Ralph and its agents exchange artifacts through.
+    /// Returns the files through which Ralph and its agents exchange artifacts.
     pub fn artifact_files(&self) -> impl Iterator<Item = &str> {
         self.contracts().flat_map(Contract::files)
     }
 
-    /// Ralph's own files and folders, which git is told to ignore.
+    /// Returns Ralph's own files and directories, which git is told to ignore.
     pub fn hidden_files(&self) -> impl Iterator<Item = &Path> {
-        let artifacts = self
-            .contracts()
-            .filter(|it| !it.is_deliverable)
-            .flat_map(Contract::files);
-        let others = self
-            .notes
-            .values()
-            .map(|note| &note.path)
-            .chain(&self.own_files);
-        artifacts.map(Path::new).chain(others.map(PathBuf::as_path))
+        let internal = self.contracts().filter(|contract| !contract.is_deliverable);
+        let artifacts = internal.flat_map(Contract::files).map(Path::new);
+        let notes = self.notes.values().map(|note| &note.path);
+        artifacts.chain(notes.chain(&self.own_files).map(PathBuf::as_path))
     }
 
+    /// Returns the contract of every artifact that an agent may hand in.
     pub fn contracts(&self) -> impl Iterator<Item = &Contract> {
-        let chooser = self
-            .backlog()
-            .and_then(|spec| spec.race.as_ref()?.chooser.as_deref());
-        self.work_phases()
-            .chain(chooser)
-            .filter_map(|phase| phase.artifact.as_ref())
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Phase {
-    Work(Box<WorkPhase>),
-    Success,
-    Failure,
-}
-
-impl Phase {
-    pub fn work(&self) -> Option<&WorkPhase> {
-        match self {
-            Self::Work(work) => Some(work),
-            Self::Success | Self::Failure => None,
-        }
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct WorkPhase {
-    /// As the user's file calls it.
-    pub role: Option<String>,
-    /// The kind of work, which decides what tools its agents get.
-    pub class: String,
-    /// It succeeds without its policy being asked.
-    pub is_skipped: bool,
-    /// How often its policy asks the agents, where that is known.
-    pub questions: Option<u32>,
-    pub policy: PluginUse,
-    /// Asked in order, until one chooses.
-    pub routers: Vec<PluginUse>,
-    pub chain: Chain,
-    /// Where several share a label, the first whose condition holds is the one on offer.
-    pub edges: Vec<Edge>,
-    pub loop_limit: Option<LoopLimit>,
-    pub artifact: Option<Contract>,
-    /// Artifact types that are dropped on entry, unless the phase is being looped back to.
-    pub clears: Vec<String>,
-    pub may_edit: bool,
-    pub checks: CheckRule,
-    /// A check for this phase alone.
-    pub gate: Option<Check>,
-    /// They join the run's guards, or take the place of those with their names.
-    pub guards: Vec<PluginUse>,
-    pub style: Option<String>,
-    pub fan_out: Option<FanOut>,
-}
-
-impl WorkPhase {
-    pub fn plugins(&self) -> impl Iterator<Item = &PluginUse> {
-        self.routers
-            .iter()
-            .chain(&self.guards)
-            .chain([&self.policy])
-    }
-}
-
-/// What a phase needs of the checks.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum CheckRule {
-    #[default]
-    Pass,
-    /// As when tests are written first.
-    Fail,
-    Skip,
-}
-
-/// A plugin, with its settings for one phase.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct PluginUse {
-    pub name: String,
-    pub settings: Value,
-}
-
-/// Once `counter` is at its cap, a move to the phase resets it and goes on to `skip_to`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct LoopLimit {
-    pub counter: String,
-    pub skip_to: String,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Edge {
-    pub label: String,
-    pub target: String,
-    /// The key in the user's file that declares it.
-    pub declaration: String,
-    pub steps: Vec<CounterStep>,
-    /// A budget counter, and the state that `steps` must leave it in.
-    pub condition: Option<(String, BudgetState)>,
-    /// Whether it sends work back, so that the target keeps its artifacts.
-    pub loops_back: bool,
-    /// It is declared, and none of the phase's plugins ever chooses it.
-    pub is_idle: bool,
-    /// What the user's file says of it.
-    pub note: Option<String>,
-}
-
-impl Edge {
-    pub const FAILURE: &str = "failure";
-    /// Out of a commit phase that has made none.
-    pub const NO_COMMIT: &str = "decision:skipped";
-
-    /// Whether a run in which no phase fails can take it.
-    pub fn is_ordinary(&self) -> bool {
-        self.label != Self::FAILURE && !self.is_idle
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Chain {
-    pub agents: Vec<Agent>,
-    pub max_retries: u32,
-    pub max_refusals: u32,
-    pub retry_delay_ms: u64,
-    /// Further kinds of failure after which a retry continues the session.
-    pub resumes_after: Vec<FailureKind>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Agent {
-    /// As the user calls it, without the model.
-    pub name: String,
-    pub adapter: String,
-    pub model: Option<String>,
-    /// The program and fixed arguments, where the user gave them.
-    pub command: Vec<String>,
-    /// For a shell line that starts another adapter's program: the adapter whose state it needs.
-    pub state_of: Option<String>,
-    pub prints_at_end: bool,
-    /// The plugin that reads its output, where that is not the one that its adapter chooses.
-    pub parser: Option<String>,
-    pub timeout_ms: Option<u64>,
-    /// Where its adapter's own requests go, and the variable with their key, if the user has said.
-    pub base_url: Option<String>,
-    pub key_variable: Option<String>,
-    /// The user's own price for it.
-    pub price: Option<Price>,
-    /// The bundled price of its model or, if that is not known, of its adapter's usual one.
-    #[serde(default)]
-    pub list_price: Option<Price>,
-    /// Whether its adapter tells of tokens or of cost.
-    #[serde(default)]
-    pub reports_usage: bool,
-    /// False for a script, which may fail for any reason and need not ask a model.
-    #[serde(default)]
-    pub has_provider: bool,
-    /// At its plan's limit it rests, even if it could go on with paid credits.
-    #[serde(default)]
-    pub avoids_overage: bool,
-    /// The state, secrets and hosts that the user has given it, beside its adapter's.
-    #[serde(default)]
-    pub grants: crate::Grants,
-    pub settings: Value,
-}
-
-impl Agent {
-    /// The name with the model, as written in a chain.
-    pub fn id(&self) -> String {
-        agent_id(&self.name, self.model.as_deref())
-    }
-}
-
-pub fn agent_id(name: &str, model: Option<&str>) -> String {
-    model.map_or_else(|| name.to_owned(), |model| format!("{name}/{model}"))
-}
-
-/// What a phase's agent has to hand in.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Contract {
-    pub kind: String,
-    pub path: String,
-    pub schema: Value,
-    pub handoff_path: Option<String>,
-    pub handoff_template: String,
-    /// The file is what the user asked for, so it gets no envelope and git may see it.
-    pub is_deliverable: bool,
-    pub history: Option<History>,
-}
-
-/// Where each accepted version of an artifact is kept.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct History {
-    #[serde(rename = "folder")]
-    pub directory: PathBuf,
-    /// Emptied on entry, unless the phase is being looped back to.
-    pub clears: bool,
-}
-
-impl Contract {
-    pub fn files(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(self.path.as_str()).chain(self.handoff_path.as_deref())
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Check {
-    pub name: String,
-    /// A line for `sh -c`.
-    pub command: String,
-    pub timeout_ms: u64,
-    /// Its failure is reported, and refuses nothing.
-    pub advisory: bool,
-    pub retries: u32,
-    pub at_finish: bool,
-    /// A file or folder that only this check can read. Agents learn only whether it passes.
-    #[serde(default)]
-    pub held_out: Option<PathBuf>,
-}
-
-impl Check {
-    /// The command as agents may know it.
-    pub fn shown_command(&self) -> &str {
-        if self.held_out.is_some() {
-            &self.name
-        } else {
-            &self.command
-        }
+        let race = self.backlog().and_then(|spec| spec.race.as_ref());
+        let chooser = race.and_then(|race| race.chooser.as_deref());
+        let phases = self.work_phases().chain(chooser);
+        phases.filter_map(|phase| phase.artifact.as_ref())
     }
 }

@@ -1,29 +1,29 @@
-//! The run's backlog. The journal has its last good content, and the user's file shows that.
+//! The run's backlog. The journal has its last good content, and the user's file *shows* that.
 //!
 //! The user may edit their file at any time. Agents edit a copy, unless the run is in place.
 
+use std::io;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use ralph_model::checkout::Destination;
 use ralph_model::text::list;
 use ralph_model::{
-    BACKLOG_LIMIT, BacklogSpec, Diagnostic, Halt, Status, Step, Story, StoryUpdate, WorkerId,
-    digest,
+    BACKLOG_LIMIT, BacklogSpec, CommitId, Diagnostic, Halt, Status, Step, Story, StoryUpdate,
+    WorkerId, digest,
 };
 
-use super::Recorder;
-use super::vetting::{self, Review};
+use super::recorder::Recorder;
+use super::vetting;
 use crate::backlog::{BacklogFile, Parsed, Tracker, locate_fault};
-use crate::run::Context;
+use crate::state::{BacklogState, History};
 
 /// What the coordinator knows of the backlog between requests.
 pub(crate) struct BacklogCache {
     spec: BacklogSpec,
     /// Whether agents can write the user's own file, so that no edit of it can be trusted.
     is_exposed: bool,
-    /// Whether the stories' commits include the file.
-    is_committed: bool,
+    /// The last good content, once it has been parsed.
     current: Option<Arc<BacklogFile>>,
     /// The digest of the version in the latest commit, which `git stash` would bring back.
     committed: Option<String>,
@@ -31,65 +31,47 @@ pub(crate) struct BacklogCache {
     on_branch: Option<String>,
     /// Updates that the user's file has not had, because it could not be written.
     unshown: Vec<(Story, StoryUpdate)>,
-    /// The fault of the user's file that was last reported.
-    fault: Option<String>,
+    /// Whether the receipt says already that the user's file has been invalid.
+    has_reported_invalid: bool,
 }
 
 impl BacklogCache {
-    pub(crate) fn new(spec: BacklogSpec, is_exposed: bool, is_committed: bool) -> Self {
+    /// Makes the cache of a backlog that has not been read yet.
+    pub(crate) fn new(spec: BacklogSpec, is_exposed: bool) -> Self {
         Self {
             spec,
             is_exposed,
-            is_committed,
             current: None,
             committed: None,
             on_branch: None,
             unshown: Vec::new(),
-            fault: None,
+            has_reported_invalid: false,
         }
     }
 }
 
 /// Reads and updates the backlog, for one request.
 pub(crate) struct BacklogStore<'a> {
-    cache: &'a mut BacklogCache,
-    recorder: &'a mut Recorder,
-    destination: &'a mut dyn Destination,
-    context: Arc<Context>,
-    spec: BacklogSpec,
+    pub(super) cache: &'a mut BacklogCache,
+    pub(super) recorder: &'a mut Recorder,
+    pub(super) destination: &'a mut dyn Destination,
 }
 
-impl<'a> BacklogStore<'a> {
-    pub(super) fn new(
-        cache: &'a mut BacklogCache,
-        recorder: &'a mut Recorder,
-        destination: &'a mut dyn Destination,
-    ) -> Self {
-        let context = Arc::clone(recorder.context());
-        let spec = cache.spec.clone();
-        Self {
-            cache,
-            recorder,
-            destination,
-            context,
-            spec,
-        }
-    }
-
+impl BacklogStore<'_> {
     /// Reads the backlog as the user has left it, when a run starts or is resumed after a stop.
     pub(crate) fn take_on_trust(&mut self) -> Result<(), Halt> {
-        let known = self.recorder.state().backlog().current().map(String::from);
-        let bytes = match (self.is_shown()?, &known) {
-            (true, _) => self.read_file(),
-            (false, Some(_)) => return Ok(()),
-            (false, None) => self
-                .on_users_branch()?
-                .ok_or_else(|| "it is gone".to_owned()),
+        let known = self.versions().current().map(String::from);
+        let bytes = if self.is_shown()? {
+            self.read_file()
+        } else if known.is_none() {
+            self.on_users_branch()?.ok_or_else(gone)
+        } else {
+            return Ok(());
         };
-        let file = match self.parse(bytes)? {
+        let file = match self.parse(&bytes)? {
             Parsed::Valid(file) => file,
-            Parsed::Invalid(fault) => {
-                let message = locate_fault(&self.spec.path, &fault);
+            Parsed::Invalid(error) => {
+                let message = locate_fault(&self.cache.spec.path, &error);
                 return Err(Diagnostic::new(message, "Correct the file.").into());
             }
         };
@@ -99,29 +81,24 @@ impl<'a> BacklogStore<'a> {
         self.keep(file)
     }
 
-    /// The backlog, with any edits that the user's file has had.
+    /// Returns the backlog, with any edits that the user's file has had.
     pub(crate) fn read(&mut self) -> Result<Arc<BacklogFile>, Halt> {
         self.refresh()?;
         self.current()
     }
 
-    /// Gives a story a status.
+    /// Sets a story's status.
     pub(crate) fn mark(
         &mut self,
         story: &Story,
         status: Status,
         reason: Option<String>,
     ) -> Result<(), Halt> {
-        self.update(
-            story,
-            StoryUpdate {
-                reason,
-                ..status_at(status, self.recorder.now())
-            },
-        )
+        let update = status_at(status, self.recorder.now());
+        self.update(story, StoryUpdate { reason, ..update })
     }
 
-    /// Gives a story back the status that it had before it was taken.
+    /// Puts back the status that a story had before it was taken.
     pub(crate) fn reopen(&mut self, story: &Story) -> Result<(), Halt> {
         self.update(story, self.reopening(story))
     }
@@ -144,53 +121,48 @@ impl<'a> BacklogStore<'a> {
 
     /// Reopens the stories that workers have in hand, since nobody works on a stopped run's.
     pub(crate) fn release_open_stories(&mut self) -> Result<(), Halt> {
-        let mut unfinished = self
-            .open_stories()
-            .into_iter()
-            .filter(|(_, at)| at.is_none());
-        unfinished.try_for_each(|(story, _)| self.reopen(&story))
+        for (story, landed_at) in self.open_stories() {
+            if landed_at.is_none() {
+                self.reopen(&story)?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether the file's format can say that a story is blocked.
     pub(crate) fn can_block(&mut self, story: &Story) -> Result<bool, Halt> {
-        let file = BacklogFile::clone(&*self.current()?);
+        let file = Arc::unwrap_or_clone(self.current()?);
         let blocked = status_at(Status::Blocked, self.recorder.now());
         let file = self.tracker().update(file, story, blocked)?;
         Ok(file.status_of(story) == Some(Status::Blocked))
     }
 
-    /// The content for the commit that finishes the worker's story. `None` if commits leave the
-    /// file out.
+    /// Returns the content for the commit, on `parent`, that finishes the worker's story. Returns
+    /// `None` if that commit leaves the file out.
     pub(crate) fn content_for_commit(
         &mut self,
         story: &Story,
         worker: WorkerId,
-        parent: Option<&ralph_model::CommitId>,
+        parent: Option<&CommitId>,
     ) -> Result<Option<Vec<u8>>, Halt> {
-        if !self.cache.is_committed {
+        if !self.is_committed() {
             return Ok(None);
         }
-        let mut file = BacklogFile::clone(&*self.read()?);
+        let mut file = Arc::unwrap_or_clone(self.read()?);
         // The user's uncommitted edit is theirs to commit.
-        if self.recorder.state().backlog().has_uncommitted_edit() {
-            let committed = parent
-                .map(|it| self.destination.backlog_at(it))
-                .transpose()?
-                .flatten();
-            match self.parse(committed.ok_or_else(String::new))? {
+        if self.versions().has_uncommitted_edit {
+            let committed = self.content_at(parent)?.ok_or_else(gone);
+            match self.parse(&committed)? {
                 Parsed::Valid(committed) => file = committed,
                 Parsed::Invalid(_) => return Ok(None),
             }
         }
-        file = self
-            .tracker()
-            .update(file, story, self.completion(worker))?;
+        let tracker = self.tracker();
+        file = tracker.update(file, story, self.completion(worker))?;
         // To whoever checks that commit out, nothing is in progress.
         for (other, _) in self.open_stories() {
             if file.status_of(&other) == Some(Status::InProgress) {
-                file = self
-                    .tracker()
-                    .update(file, &other, self.reopening(&other))?;
+                file = tracker.update(file, &other, self.reopening(&other))?;
             }
         }
         self.cache.committed = Some(digest(&file.bytes));
@@ -202,103 +174,98 @@ impl<'a> BacklogStore<'a> {
     pub(crate) fn merge_copy(&mut self, before: &BacklogFile, found: Vec<u8>) -> Result<(), Halt> {
         let after = match self.tracker().parse(found.clone())? {
             Parsed::Valid(after) => after,
-            Parsed::Invalid(fault) => return self.reject(&fault, Some(&found)),
+            Parsed::Invalid(error) => return self.reject(&error, Some(&found)),
         };
-        let history = self.recorder.state().history();
-        let review = match vetting::review_agents_edit(&before.backlog, &after.backlog, history) {
-            Ok(review) => review,
-            Err(fault) => return self.reject(&fault, Some(&found)),
+        let vetted = match vetting::vet_agents_edit(&before.backlog, &after.backlog, self.history())
+        {
+            Ok(vetted) => vetted,
+            Err(rejection) => return self.reject(&rejection.to_string(), Some(&found)),
         };
-        if !review.altered.is_empty() {
-            let fault = format!(
-                "the terms or status of {} were changed",
-                list(&review.altered)
-            );
-            return self.reject(&fault, Some(&found));
+        if !vetted.altered.is_empty() {
+            let ids = list(&vetted.altered);
+            let reason = format!("the terms or status of {ids} were changed");
+            return self.reject(&reason, Some(&found));
         }
-        // A claim is the usual edit, and a `git checkout` of the file no edit at all.
-        let has_new_stories = after.backlog.stories.len() > before.backlog.stories.len();
+        // A `git checkout` of the file is no edit.
         if Some(&found) == self.on_users_branch()?.as_ref() {
             return Ok(());
         }
-        let is_writable = self.refresh()?;
-        let is_alone = self.recorder.state().history().open_stories().count() == 1;
+        let is_in_step = self.refresh()?;
+        let is_alone = self.history().open_stories().count() == 1;
         if !is_alone || self.current()?.bytes != before.bytes {
-            let fault = "the backlog was changed elsewhere meanwhile";
-            return if has_new_stories {
-                self.reject(fault, Some(&found))
-            } else {
-                Ok(())
-            };
+            // The usual edit is only a claim to be done, whose loss needs no report.
+            if after.backlog.stories.len() > before.backlog.stories.len() {
+                self.reject("the backlog was changed elsewhere meanwhile", Some(&found))?;
+            }
+            return Ok(());
         }
-        if !self.cache.is_committed || self.recorder.state().backlog().has_uncommitted_edit() {
+        if !self.is_committed() || self.versions().has_uncommitted_edit {
             self.save_copy("earlier", &before.bytes)?;
         }
-        let corrected = self.correct(after, &review)?;
+        let corrected = self.correct(after, &vetted.corrections)?;
         self.keep(corrected)?;
-        if is_writable { self.show() } else { Ok(()) }
+        if is_in_step { self.show() } else { Ok(()) }
     }
 
+    /// Changes one story in the journal's copy and, as soon as possible, in the user's file.
     fn update(&mut self, story: &Story, update: StoryUpdate) -> Result<(), Halt> {
-        let is_writable = self.refresh()?;
+        let is_in_step = self.refresh()?;
         let before = self.current()?;
-        if self.recorder.state().backlog().has_uncommitted_edit()
+        if self.versions().has_uncommitted_edit
             && self.on_users_branch()?.as_ref() == Some(&before.bytes)
         {
-            self.recorder
-                .record(Step::BacklogEdited { uncommitted: false })?;
+            self.record_edit(false)?;
         }
-        let file = self
-            .tracker()
-            .update(BacklogFile::clone(&before), story, update.clone())?;
+        let file = BacklogFile::clone(&before);
+        let file = self.tracker().update(file, story, update.clone())?;
         if file.bytes == before.bytes {
             return Ok(());
         }
         self.keep(file)?;
         // The tracker has taken a moment, in which the user may have saved.
-        if is_writable && self.read_file().is_ok_and(|now| now == before.bytes) {
+        if is_in_step && self.read_file().is_ok_and(|now| now == before.bytes) {
             return self.show();
         }
         self.cache.unshown.push((story.clone(), update));
         self.refresh().map(drop)
     }
 
-    /// Brings the user's file and the journal's copy into line. Returns whether they are.
+    /// Brings the user's file and the journal's copy into step. Returns whether they are.
     fn refresh(&mut self) -> Result<bool, Halt> {
         let current = self.current()?;
         let found = self.read_file();
         let found_digest = found.as_ref().map(digest).unwrap_or_default();
         self.watch_users_branch(&found_digest)?;
-        let state = self.recorder.state().backlog();
-        let is_ours = state.is_known(&found_digest) || state.current() == Some(&found_digest);
-        let has_edit = state.has_uncommitted_edit();
+        let versions = self.versions();
+        let is_ours = versions.is_known(&found_digest) || versions.current() == Some(&found_digest);
+        let has_edit = versions.has_uncommitted_edit;
+        let is_committed_version = self.cache.committed == Some(found_digest);
         if !self.is_shown()? {
             // An uncommitted status would be in the way of the user's switch or merge.
-            if is_ours && !has_edit && self.cache.committed.as_ref() != Some(&found_digest) {
+            if is_ours && !has_edit && !is_committed_version {
                 self.destination.reset_backlog()?;
             }
             return Ok(false);
         }
-        let is_committed_version = !has_edit && self.cache.committed == Some(found_digest);
-        if is_ours || is_committed_version {
-            if found.as_ref() != Ok(&current.bytes) {
+        if is_ours || (is_committed_version && !has_edit) {
+            if !found.is_ok_and(|found| found == current.bytes) {
                 self.show()?;
             }
             return Ok(true);
         }
-        match self.parse(found.clone())? {
+        match self.parse(&found)? {
             Parsed::Valid(edited) if self.cache.is_exposed => self.vet(&current, edited)?,
             Parsed::Valid(edited) => self.adopt(&current, edited)?,
-            Parsed::Invalid(fault) if self.cache.is_exposed => {
-                self.reject(&fault, found.ok().as_deref())?;
+            Parsed::Invalid(error) if self.cache.is_exposed => {
+                self.reject(&error, found.ok().as_deref())?;
                 self.show()?;
             }
-            Parsed::Invalid(fault) => {
-                if self.cache.fault.replace(fault.clone()).is_none() {
-                    let fault = locate_fault(&self.spec.path, &fault);
-                    let remark =
-                        format!("The run left the backlog's file alone for a time. {fault}.");
-                    self.recorder.tell_reviewer(remark)?;
+            Parsed::Invalid(error) => {
+                if !std::mem::replace(&mut self.cache.has_reported_invalid, true) {
+                    let error = locate_fault(&self.cache.spec.path, &error);
+                    self.recorder.tell_reviewer(format!(
+                        "The run left the backlog's file alone for a time. {error}."
+                    ))?;
                 }
                 return Ok(false);
             }
@@ -307,38 +274,28 @@ impl<'a> BacklogStore<'a> {
     }
 
     /// Notices when an edit becomes uncommitted although the file stays, as by `git reset HEAD~`.
+    /// `file` is the digest of the user's file.
     fn watch_users_branch(&mut self, file: &str) -> Result<(), Halt> {
-        if !self.cache.is_committed || self.cache.is_exposed {
+        if !self.is_committed() || self.cache.is_exposed {
             return Ok(());
         }
         let found = self.on_users_branch()?.map(digest).unwrap_or_default();
-        let has_moved = self
-            .cache
-            .on_branch
-            .replace(found.clone())
-            .is_some_and(|it| it != found);
+        let earlier = self.cache.on_branch.replace(found.clone());
+        let has_moved = earlier.is_some_and(|earlier| earlier != found);
         let is_expected = found == file || self.cache.committed.as_ref() == Some(&found);
-        if has_moved && !is_expected && self.recorder.state().backlog().is_known(file) {
-            self.recorder
-                .record(Step::BacklogEdited { uncommitted: true })?;
+        if has_moved && !is_expected && self.versions().is_known(file) {
+            self.record_edit(true)?;
         }
         Ok(())
     }
 
-    /// Takes over an edit of the user's.
+    /// Takes over an edit of the user's, and applies the updates that their file has missed.
     fn adopt(&mut self, before: &BacklogFile, mut file: BacklogFile) -> Result<(), Halt> {
         self.note_users_edit(&file.bytes)?;
         self.keep(file.clone())?;
-        let history = self.recorder.state().history();
-        let corrections = vetting::reopened(&before.backlog, &file.backlog, history);
+        let reopened = vetting::reopened(&before.backlog, &file.backlog, self.history());
         let found = file.bytes.clone();
-        file = self.correct(
-            file,
-            &Review {
-                corrections,
-                ..Review::default()
-            },
-        )?;
+        file = self.correct(file, &reopened)?;
         for (story, update) in std::mem::take(&mut self.cache.unshown) {
             file = self.tracker().update(file, &story, update)?;
         }
@@ -351,181 +308,188 @@ impl<'a> BacklogStore<'a> {
 
     /// Takes over an edit that may be an agent's, after putting right what may not stand.
     fn vet(&mut self, before: &BacklogFile, edited: BacklogFile) -> Result<(), Halt> {
-        let history = self.recorder.state().history();
-        let review = match vetting::review_agents_edit(&before.backlog, &edited.backlog, history) {
-            Ok(review) => review,
-            Err(fault) => {
-                return self
-                    .reject(&fault, Some(&edited.bytes))
-                    .and_then(|()| self.show());
-            }
-        };
-        if !review.altered.is_empty() {
+        let vetted =
+            match vetting::vet_agents_edit(&before.backlog, &edited.backlog, self.history()) {
+                Ok(vetted) => vetted,
+                Err(rejection) => {
+                    self.reject(&rejection.to_string(), Some(&edited.bytes))?;
+                    return self.show();
+                }
+            };
+        if !vetted.altered.is_empty() {
             self.recorder.tell_reviewer(format!(
                 "The description, criteria, dependencies or status of {} changed during the run. \
                  See that this was you.",
-                list(&review.altered)
+                list(&vetted.altered)
             ))?;
         }
-        let corrected = self.correct(edited, &review)?;
+        let corrected = self.correct(edited, &vetted.corrections)?;
         self.keep(corrected)?;
-        if review.corrections.is_empty() {
-            Ok(())
-        } else {
-            self.show()
+        if !vetted.corrections.is_empty() {
+            self.show()?;
         }
+        Ok(())
     }
 
-    fn correct(&mut self, mut file: BacklogFile, review: &Review) -> Result<BacklogFile, Halt> {
-        for story in &review.corrections {
-            if !vetting::is_in_hand(story, self.recorder.state().history()) {
+    /// Returns the file with the statuses of these stories put back to what they were.
+    fn correct(&mut self, mut file: BacklogFile, stories: &[Story]) -> Result<BacklogFile, Halt> {
+        for story in stories {
+            if !vetting::is_in_hand(story, self.history()) {
                 self.recorder.tell_reviewer(format!(
                     "The status of `{}` was changed during an attempt, and was put back.",
                     story.id
                 ))?;
             }
-            let update = status_at(story.status, self.recorder.now());
-            let update = StoryUpdate {
-                word: story.word.clone(),
-                ..update
-            };
-            file = self.tracker().update(file, story, update)?;
+            file = self.tracker().update(file, story, self.restoring(story))?;
         }
         Ok(file)
     }
 
     /// Reports an edit that does not stand, and keeps a copy of it.
-    fn reject(&mut self, fault: &str, content: Option<&[u8]>) -> Result<(), Halt> {
-        let fault = locate_fault(&self.spec.path, fault);
-        let mut remark = format!("The last good copy of the backlog was put back. {fault}.");
+    fn reject(&mut self, reason: &str, content: Option<&[u8]>) -> Result<(), Halt> {
+        let reason = locate_fault(&self.cache.spec.path, reason);
+        let mut remark = format!("The last good copy of the backlog was put back. {reason}.");
         if let Some(content) = content {
-            remark += &format!(
-                " What it held is in `{}`.",
-                self.save_copy("rejected", content)?
-            );
+            let copy = self.save_copy("rejected", content)?;
+            remark += &format!(" What it held is in `{copy}`.");
         }
         self.recorder.tell_reviewer(remark)
     }
 
+    /// Saves a version of the backlog for the user, and returns the copy's path.
     fn save_copy(&self, kind: &str, content: &[u8]) -> Result<String, Halt> {
-        let name = format!(
-            "{kind}-{}-{}",
-            &digest(content)[..8],
-            self.tracker().file_name()
-        );
-        let path = self.spec.rejected_dir.join(name);
-        self.context.project_files.write(&path, content)?;
+        let file_name = self.tracker().file_name();
+        let name = format!("{kind}-{}-{file_name}", &digest(content)[..8]);
+        let path = self.cache.spec.rejected_dir.join(name);
+        self.recorder.context.project_files.write(&path, content)?;
         Ok(path.display().to_string())
     }
 
+    /// Records that the user has given the backlog this content.
     fn note_users_edit(&mut self, content: &[u8]) -> Result<(), Halt> {
         let uncommitted = self.on_users_branch()?.as_deref() != Some(content);
+        self.record_edit(uncommitted)
+    }
+
+    fn record_edit(&mut self, uncommitted: bool) -> Result<(), Halt> {
         self.recorder.record(Step::BacklogEdited { uncommitted })
     }
 
     /// Whether the user's file is to show the run's statuses. One that goes into the commits does
     /// so only while the user's checkout has those commits.
     fn is_shown(&mut self) -> Result<bool, Halt> {
-        if !self.cache.is_committed {
-            return Ok(true);
-        }
-        let is_waiting = self.recorder.state().branch().deferred().is_some();
-        Ok(!is_waiting && self.destination.is_checked_out()?)
+        let is_waiting = self.recorder.state.branch.deferred().is_some();
+        Ok(!self.is_committed() || (!is_waiting && self.destination.is_checked_out()?))
     }
 
+    /// Writes the last good content to the user's file.
     fn show(&mut self) -> Result<(), Halt> {
         self.cache.unshown.clear();
         let current = self.current()?;
-        Ok(self
-            .context
-            .project_files
-            .write(&self.spec.path, &current.bytes)?)
+        let files = &self.recorder.context.project_files;
+        Ok(files.write(&self.cache.spec.path, &current.bytes)?)
     }
 
-    /// Makes this the last good content.
+    /// Makes this file the last good content.
     fn keep(&mut self, file: BacklogFile) -> Result<(), Halt> {
-        let blob = self.context.journal.put_blob(&file.bytes)?;
+        let blob = self.recorder.context.journal.put_blob(&file.bytes)?;
         self.cache.current = Some(Arc::new(file));
-        let state = self.recorder.state().backlog();
-        if state.current() == Some(&blob) && state.is_known(&blob) {
+        if self.versions().current() == Some(&blob) && self.versions().is_known(&blob) {
             return Ok(());
         }
         self.recorder.record(Step::BacklogRead { blob })
     }
 
+    /// Returns the last good content, without looking at the user's file.
     fn current(&mut self) -> Result<Arc<BacklogFile>, Halt> {
         if let Some(current) = &self.cache.current {
             return Ok(Arc::clone(current));
         }
-        let digest = self
-            .recorder
-            .state()
-            .backlog()
-            .current()
-            .unwrap_or_default();
-        let file = self
-            .tracker()
-            .parse_own(self.context.journal.blob(digest)?)?;
-        Ok(Arc::clone(self.cache.current.insert(Arc::new(file))))
+        let digest = self.versions().current().unwrap_or_default();
+        let bytes = self.recorder.context.journal.blob(digest)?;
+        let file = Arc::new(self.tracker().parse_own(bytes)?);
+        Ok(Arc::clone(self.cache.current.insert(file)))
     }
 
-    /// The user's file. The error says why it cannot be read.
-    fn read_file(&self) -> Result<Vec<u8>, String> {
-        let read = self
-            .context
-            .project_files
-            .read(&self.spec.path, BACKLOG_LIMIT);
-        read.map_err(|error| error.to_string())?
-            .ok_or_else(|| "it is gone".to_owned())
+    /// Reads the user's file.
+    fn read_file(&self) -> io::Result<Vec<u8>> {
+        let files = &self.recorder.context.project_files;
+        let content = files.read(&self.cache.spec.path, BACKLOG_LIMIT)?;
+        content.ok_or_else(gone)
     }
 
+    /// Returns the backlog's content at the tip of the user's branch.
     fn on_users_branch(&mut self) -> Result<Option<Vec<u8>>, Halt> {
-        match self.destination.tip()? {
-            Some(tip) => self.destination.backlog_at(&tip),
+        let tip = self.destination.tip()?;
+        self.content_at(tip.as_ref())
+    }
+
+    fn content_at(&mut self, commit: Option<&CommitId>) -> Result<Option<Vec<u8>>, Halt> {
+        match commit {
+            Some(commit) => self.destination.backlog_at(commit),
             None => Ok(None),
         }
     }
 
-    fn parse(&self, read: Result<Vec<u8>, String>) -> Result<Parsed, Halt> {
-        read.map_or_else(
-            |fault| Ok(Parsed::Invalid(fault)),
-            |bytes| self.tracker().parse(bytes),
-        )
+    /// Parses what has been read. A file that could not be read is invalid.
+    fn parse(&self, read: &io::Result<Vec<u8>>) -> Result<Parsed, Halt> {
+        match read {
+            Ok(bytes) => self.tracker().parse(bytes.clone()),
+            Err(error) => Ok(Parsed::Invalid(error.to_string())),
+        }
     }
 
     fn tracker(&self) -> Tracker<'_> {
-        Tracker::new(&*self.context.plugins, &self.spec)
+        Tracker::new(&*self.recorder.context.plugins, &self.cache.spec)
     }
 
-    /// The stories in hand, each with the time of its completion if it has landed.
+    /// Whether the stories' commits include the backlog's file.
+    fn is_committed(&self) -> bool {
+        self.recorder.context.commits_backlog
+    }
+
+    fn versions(&self) -> &BacklogState {
+        &self.recorder.state.backlog
+    }
+
+    fn history(&self) -> &History {
+        &self.recorder.state.history
+    }
+
+    /// Returns the stories in hand, each with the time of its completion if it has landed.
     fn open_stories(&self) -> Vec<(Story, Option<Timestamp>)> {
-        let open = self.recorder.state().history().open_stories();
+        let open = self.history().open_stories();
         open.map(|(story, it)| (story.clone(), it.has_landed.then_some(it.worked_until)))
             .collect()
     }
 
-    /// A story that was abandoned in progress is open again.
+    /// Returns the update that undoes the taking of a story. One that had been abandoned in
+    /// progress becomes open.
     fn reopening(&self, story: &Story) -> StoryUpdate {
-        let now = self.recorder.now();
         match story.status {
-            Status::InProgress => status_at(Status::Open, now),
-            status => StoryUpdate {
-                word: story.word.clone(),
-                ..status_at(status, now)
-            },
+            Status::InProgress => status_at(Status::Open, self.recorder.now()),
+            _ => self.restoring(story),
         }
     }
 
-    /// It is timed by the last attempt, so that the commit and the file get the same bytes.
+    /// Returns the update that puts back the status that `story` has, as it was spelled.
+    fn restoring(&self, story: &Story) -> StoryUpdate {
+        StoryUpdate {
+            word: story.word.clone(),
+            ..status_at(story.status, self.recorder.now())
+        }
+    }
+
+    /// Returns the update that marks the worker's story done. It has the time of the last attempt,
+    /// so that the commit and the file get the same bytes.
     fn completion(&self, worker: WorkerId) -> StoryUpdate {
-        let iteration = self.recorder.state().history().open_iteration(worker);
-        status_at(
-            Status::Done,
-            iteration.map(|it| it.worked_until).unwrap_or_default(),
-        )
+        let iteration = self.history().open_iteration(worker);
+        let at = iteration.map(|it| it.worked_until).unwrap_or_default();
+        status_at(Status::Done, at)
     }
 }
 
+/// Makes an update with no spelling or reason.
 fn status_at(status: Status, at: Timestamp) -> StoryUpdate {
     StoryUpdate {
         status,
@@ -533,4 +497,9 @@ fn status_at(status: Status, at: Timestamp) -> StoryUpdate {
         reason: None,
         at: format!("{at:.3}"),
     }
+}
+
+/// Makes the error for a backlog whose file does not exist.
+fn gone() -> io::Error {
+    io::Error::new(io::ErrorKind::NotFound, "it is gone")
 }

@@ -3,24 +3,17 @@
 use ralph_model::checkout::{CommitDelivery, Destination};
 use ralph_model::{CommitId, Halt, Step};
 
-use super::Recorder;
+use super::recorder::Recorder;
 
 /// The run's line of commits, in relation to the user's branch.
 pub(crate) struct RunBranch<'a> {
-    recorder: &'a mut Recorder,
-    destination: &'a mut dyn Destination,
+    pub(super) recorder: &'a mut Recorder,
+    pub(super) destination: &'a mut dyn Destination,
 }
 
-impl<'a> RunBranch<'a> {
-    pub(super) fn new(recorder: &'a mut Recorder, destination: &'a mut dyn Destination) -> Self {
-        Self {
-            recorder,
-            destination,
-        }
-    }
-
-    /// The user's tip, if that is not `base` and new work could go on top of it. It cannot while
-    /// it lacks commits of the run's, since those would then be left behind.
+impl RunBranch<'_> {
+    /// Returns the user's tip, if that is not `base` and new work could go on top of it. It cannot
+    /// while the tip lacks commits of the run's, since those would then be left behind.
     pub(crate) fn newer_user_tip(
         &mut self,
         base: Option<&CommitId>,
@@ -28,7 +21,7 @@ impl<'a> RunBranch<'a> {
         let Some(tip) = self.destination.tip()?.filter(|tip| Some(tip) != base) else {
             return Ok(None);
         };
-        match self.recorder.state().branch().undelivered() {
+        match self.recorder.state.branch.undelivered() {
             Some(waiting) if !self.destination.contains(&tip, waiting)? => Ok(None),
             _ => Ok(Some(tip)),
         }
@@ -36,13 +29,15 @@ impl<'a> RunBranch<'a> {
 
     /// Whether the user has deleted the branch on which commits were waiting.
     pub(crate) fn is_dropped(&mut self) -> Result<bool, Halt> {
-        let name = self.recorder.state().branch().waiting_branch();
-        name.map_or(Ok(false), |name| Ok(!self.destination.has_branch(name)?))
+        match self.recorder.state.branch.waiting_branch() {
+            Some(name) => Ok(!self.destination.has_branch(name)?),
+            None => Ok(false),
+        }
     }
 
     /// Tries once to deliver the commits that the user's branch lacks.
     pub(crate) fn try_delivery(&mut self) -> Result<CommitDelivery, Halt> {
-        let Some(commit) = self.recorder.state().branch().undelivered().cloned() else {
+        let Some(commit) = self.recorder.state.branch.undelivered().cloned() else {
             return Ok(CommitDelivery::Delivered);
         };
         let delivery = self.destination.deliver(&commit)?;
@@ -54,7 +49,7 @@ impl<'a> RunBranch<'a> {
 
     /// Puts the commits that could not be delivered on a branch, for the user to merge.
     pub(crate) fn defer_delivery(&mut self, reason: String) -> Result<(), Halt> {
-        let state = self.recorder.state().branch();
+        let state = &self.recorder.state.branch;
         let Some(commit) = state.undelivered() else {
             return Ok(());
         };

@@ -22,7 +22,7 @@ use crate::state::{SharedState, WorkerState};
 
 /// The owner of a run's shared state.
 pub(crate) struct Coordinator {
-    recorder: Recorder,
+    pub recorder: Recorder,
     destination: Box<dyn Destination>,
     backlog: Option<BacklogCache>,
     /// The states of numbered workers that an earlier process has left, until each is started.
@@ -30,7 +30,7 @@ pub(crate) struct Coordinator {
 }
 
 impl Coordinator {
-    /// Returns the first link to a new coordinator.
+    /// Makes a coordinator, and returns the first link to it.
     pub(crate) fn start(
         recorder: Recorder,
         destination: Box<dyn Destination>,
@@ -45,18 +45,15 @@ impl Coordinator {
         })))
     }
 
+    /// Returns the shared state, as of the last record.
     pub(crate) fn state(&self) -> &SharedState {
-        self.recorder.state()
-    }
-
-    pub(crate) fn recorder(&mut self) -> &mut Recorder {
-        &mut self.recorder
+        &self.recorder.state
     }
 
     /// Applies the record of a resumption to the workers that have not been started yet.
     pub(crate) fn resume_unfinished(&mut self, record: &Record) {
         for state in self.unfinished.values_mut() {
-            state.apply(record, self.recorder.state());
+            state.apply(record, &self.recorder.state);
         }
     }
 
@@ -66,13 +63,15 @@ impl Coordinator {
         is_wanted: impl Fn(&Assignment) -> bool,
     ) -> Option<(u32, WorkerState)> {
         self.unfinished
-            .extract_if(.., |_, state| state.assignment().is_some_and(&is_wanted))
+            .extract_if(.., |_, state| {
+                state.assignment.as_ref().is_some_and(&is_wanted)
+            })
             .next()
     }
 
-    /// Finds out how a landing ended whose second record a crash has kept from being written.
-    pub(crate) fn settle_cut_landing(&mut self) -> Result<(), Halt> {
-        let Some((worker, commit)) = self.state().branch().landing().cloned() else {
+    /// Finds out and records how a landing ended, if a crash came between its two records.
+    pub(crate) fn reconcile_landing(&mut self) -> Result<(), Halt> {
+        let Some((worker, commit)) = self.state().branch.landing.clone() else {
             return Ok(());
         };
         // In format 1, the user's branch moved between the two records.
@@ -84,7 +83,7 @@ impl Coordinator {
         };
         let record = self.recorder.append(WorkerId::Lead, step, None)?;
         if let Some(state) = self.unfinished.get_mut(&worker) {
-            state.apply(&record, self.recorder.state());
+            state.apply(&record, &self.recorder.state);
         }
         Ok(())
     }
@@ -96,43 +95,46 @@ impl Coordinator {
         commits: &[CommitId],
         sets_aside: bool,
     ) -> Result<bool, Halt> {
-        let commits = if commits.is_empty() {
-            Vec::new()
-        } else {
-            self.destination.taken_back(commits)?
-        };
         if commits.is_empty() {
             return Ok(false);
         }
-        let stories = self.state().history().stories_of(&commits);
-        if let Some(mut backlog) = self.backlog() {
-            stories.iter().try_for_each(|story| backlog.reopen(story))?;
+        let commits = self.destination.taken_back(commits)?;
+        if commits.is_empty() {
+            return Ok(false);
         }
-        self.recorder
-            .record(Step::TakenBack {
-                commits,
-                stories,
-                sets_aside,
-            })
-            .map(|()| true)
+        let stories = self.state().history.stories_of(&commits);
+        if let Some(mut backlog) = self.backlog() {
+            for story in &stories {
+                backlog.reopen(story)?;
+            }
+        }
+        self.recorder.record(Step::TakenBack {
+            commits,
+            stories,
+            sets_aside,
+        })?;
+        Ok(true)
     }
 
+    /// Returns access to the run's branch.
     pub(crate) fn branch(&mut self) -> RunBranch<'_> {
-        RunBranch::new(&mut self.recorder, &mut *self.destination)
+        RunBranch {
+            recorder: &mut self.recorder,
+            destination: &mut *self.destination,
+        }
     }
 
-    /// `None` if the run has no backlog.
+    /// Returns access to the backlog, or `None` if the run has none.
     pub(crate) fn backlog(&mut self) -> Option<BacklogStore<'_>> {
-        let cache = self.backlog.as_mut()?;
-        Some(BacklogStore::new(
-            cache,
-            &mut self.recorder,
-            &mut *self.destination,
-        ))
+        Some(BacklogStore {
+            cache: self.backlog.as_mut()?,
+            recorder: &mut self.recorder,
+            destination: &mut *self.destination,
+        })
     }
 }
 
-/// One thread's line to the coordinator.
+/// One thread's handle on the coordinator.
 pub(crate) struct Link(Arc<Mutex<Coordinator>>);
 
 impl Link {

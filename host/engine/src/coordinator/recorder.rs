@@ -5,26 +5,18 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use ralph_model::{Halt, ReceiptSection, Record, SnapshotId, Step, WorkerId};
 
-use crate::run::Context;
+use crate::context::Context;
 use crate::state::SharedState;
 
 /// Writes the journal, and keeps the shared state up with it.
 pub(crate) struct Recorder {
-    context: Arc<Context>,
-    state: SharedState,
+    pub(super) context: Arc<Context>,
+    pub(super) state: SharedState,
 }
 
 impl Recorder {
     pub(crate) fn new(context: Arc<Context>, state: SharedState) -> Self {
         Self { context, state }
-    }
-
-    pub(crate) fn state(&self) -> &SharedState {
-        &self.state
-    }
-
-    pub(super) fn context(&self) -> &Arc<Context> {
-        &self.context
     }
 
     pub(super) fn now(&self) -> Timestamp {
@@ -39,12 +31,18 @@ impl Recorder {
         snapshot: Option<SnapshotId>,
     ) -> Result<Record, Halt> {
         let record = Record {
-            seq: self.state.lifecycle().seq() + 1,
+            seq: self.state.lifecycle.seq + 1,
             at: self.now(),
             worker: worker.number(),
             step,
             snapshot,
         };
+        tracing::debug!(
+            seq = record.seq,
+            worker = record.worker,
+            r#type = type_of(&record.step),
+            "record"
+        );
         self.context.journal.append(&record)?;
         self.state.apply(&record);
         self.context.observer.record(&record);
@@ -66,19 +64,25 @@ impl Recorder {
 
     /// Records what the display has spent on AI summaries since the last call.
     pub(crate) fn count_summaries(&mut self, is_last: bool) -> Result<(), Halt> {
-        let summaries = self.context.observer.take_summaries(is_last);
-        summaries
-            .into_iter()
-            .try_for_each(|it| self.record(Step::SummaryMade(it)))
+        for summary in self.context.observer.take_summaries(is_last) {
+            self.record(Step::SummaryMade(summary))?;
+        }
+        Ok(())
     }
 
     /// Records the messages that people have sent since the last call.
     pub(crate) fn read_inbox(&mut self) -> Result<(), Halt> {
         for (id, message) in self.context.inbox.messages() {
-            if !self.state.mailbox().has_seen(&id) {
+            if !self.state.mailbox.seen.contains(&id) {
                 self.record(Step::MessageReceived { id, message })?;
             }
         }
         Ok(())
     }
+}
+
+/// Returns the `type` under which a step is stored. Nothing else of it is fit for the log.
+fn type_of(step: &Step) -> Option<String> {
+    let stored = serde_json::to_value(step).ok()?;
+    stored["type"].as_str().map(String::from)
 }

@@ -5,21 +5,23 @@ use std::time::Duration;
 
 use ralph_model::checkout::{CommitDelivery, PatchDelivery};
 use ralph_model::text::list;
-use ralph_model::{Halt, Receipt, Step};
+use ralph_model::{Halt, Step};
 
-use crate::state::Effect;
 use crate::worker::Worker;
 
-/// An editor's `git status` holds the index for a moment, and a commit for as long as its hooks.
+/// How often delivery is tried while git is locked. An editor's `git status` holds the index for a
+/// moment, and a commit for as long as its hooks.
 const LOCKED_TRIES: u32 = 150;
+/// The pause between those tries.
 const LOCKED_PAUSE: Duration = Duration::from_millis(200);
-/// Why commits wait after that. Such a lock may be stale, so it is not waited for again.
+/// The reason that the journal stores if the lock outlasts the tries. Such a lock may be stale, so
+/// it is not waited for again, even by a resumed run.
 const LOCKED: &str = "another git command holds a lock";
 
 /// Delivers the commits that the user's branch lacks. If that cannot be done, they wait on the
 /// run's own branch.
 pub(crate) fn deliver_commits(worker: &mut Worker) -> Result<(), Halt> {
-    let has_waited = worker.shared(|shared| shared.branch().deferred() == Some(LOCKED));
+    let has_waited = worker.shared(|shared| shared.branch.deferred() == Some(LOCKED));
     let mut tries = if has_waited { 1 } else { LOCKED_TRIES };
     let reason = loop {
         tries -= 1;
@@ -30,6 +32,7 @@ pub(crate) fn deliver_commits(worker: &mut Worker) -> Result<(), Halt> {
             CommitDelivery::Locked => break LOCKED.to_owned(),
         }
     };
+    tracing::debug!(reason, "the commits cannot be delivered");
     worker.request(|coordinator| coordinator.branch().defer_delivery(reason))
 }
 
@@ -53,14 +56,15 @@ pub(crate) fn deliver_changes(worker: &mut Worker) -> Result<Option<String>, Hal
     }
 }
 
-/// Notices delivered commits that the user has taken back while the run is going. Their stories are
-/// open again, and are left for a later build, since the user did not want what this one made.
+/// Notices delivered commits that the user has taken back while the run is going, and returns
+/// whether there are any. Their stories are open again, but are left for a later build, since the
+/// user did not want what this one made.
 pub(crate) fn notice_taken_back(worker: &mut Worker) -> Result<bool, Halt> {
     if worker.tree().is_in_place() {
         return Ok(false);
     }
     worker.request(|coordinator| {
-        let commits = coordinator.state().branch().delivered_commits().to_vec();
+        let commits = coordinator.state().branch.delivered_commits().to_vec();
         coordinator.reopen_taken_back(&commits, true)
     })
 }
@@ -73,93 +77,74 @@ pub(crate) fn reopen_taken_back(lead: &mut Worker) -> Result<(), Halt> {
     }
     lead.request(|coordinator| {
         let is_dropped = coordinator.branch().is_dropped()?;
-        let branch = coordinator.state().branch().clone();
+        let branch = coordinator.state().branch.clone();
         let commits = if is_dropped {
-            branch.commits()
+            &branch.commits
         } else {
             branch.delivered_commits()
         };
         coordinator.reopen_taken_back(commits, false)?;
         // The user has dealt with those that waited, by merging or dropping them.
-        match branch.undelivered().filter(|_| is_dropped) {
-            Some(tip) => coordinator.recorder().record(Step::Delivered {
-                commit: tip.clone(),
-            }),
-            None => Ok(()),
+        if is_dropped && let Some(commit) = branch.undelivered().cloned() {
+            coordinator.recorder.record(Step::Delivered { commit })?;
         }
+        Ok(())
     })
 }
 
 /// Moves the lead's checkout on to what numbered workers have landed.
 pub(crate) fn catch_up_with_workers(lead: &mut Worker) -> Result<(), Halt> {
-    let branch = lead.shared(|shared| shared.branch().clone());
-    let Some(tip) = branch.tip().filter(|_| !branch.ahead_of_lead().is_empty()) else {
+    let branch = lead.shared(|shared| shared.branch.clone());
+    let Some(tip) = branch.tip.filter(|_| !branch.ahead_of_lead.is_empty()) else {
         return Ok(());
     };
-    lead.record_with_snapshot(Step::EffectIntended {
-        name: Effect::MOVE.to_owned(),
-    })?;
-    lead.tree().advance(tip, branch.ahead_of_lead())?;
-    lead.record_with_snapshot(Step::Followed {
-        commit: Some(tip.clone()),
-    })
+    lead.intend_move()?;
+    lead.tree().advance(&tip, &branch.ahead_of_lead)?;
+    lead.record_with_snapshot(Step::Followed { commit: Some(tip) })
 }
 
 /// Takes what the user has changed into the lead's checkout, at a moment when no agent is at work.
 pub(crate) fn follow_user(lead: &mut Worker) -> Result<(), Halt> {
-    let state = lead.state().tree();
-    let is_at_rest = state.open_attempt().is_none() && !state.is_mid_effect();
-    let Some(before) = state.snapshot().filter(|_| is_at_rest).cloned() else {
+    let state = &lead.state().tree;
+    let Some(before) = state.snapshot.clone().filter(|_| state.is_at_rest()) else {
         return Ok(());
     };
-    // The user's checkout lacks commits that the run's has to keep.
-    let is_waiting = lead.shared(|shared| shared.branch().undelivered().is_some());
+    // A copy cannot follow a checkout that lacks commits which the copy has to keep.
+    let is_waiting = lead.shared(|shared| shared.branch.undelivered().is_some());
     let is_in_place = lead.tree().is_in_place();
     if (is_waiting && !is_in_place) || !lead.tree().is_behind_user()? {
         return Ok(());
     }
-    if !is_in_place {
-        lead.record_with_snapshot(Step::EffectIntended {
-            name: Effect::MOVE.to_owned(),
-        })?;
-    }
-    let before = lead
-        .state()
-        .tree()
-        .rollback()
-        .filter(|_| !is_in_place)
-        .cloned()
-        .unwrap_or(before);
+    let before = if is_in_place {
+        before
+    } else {
+        lead.intend_move()?
+    };
     let remark = lead.tree().follow_user(&before)?;
-    let commit = lead.tree().accepted_commit();
-    let commit = lead
-        .shared(|shared| shared.branch().undelivered().cloned())
-        .or(commit);
+    let undelivered = lead.shared(|shared| shared.branch.undelivered().cloned());
+    let commit = undelivered.or(lead.tree().accepted_commit());
     lead.record_with_snapshot(Step::Followed { commit })?;
-    remark.map_or(Ok(()), |remark| lead.tell_reviewer(remark))
+    if let Some(remark) = remark {
+        lead.tell_reviewer(remark)?;
+    }
+    Ok(())
 }
 
 /// Keeps what the checkout holds and the user has not received, and says where.
 pub(crate) fn keep_undelivered(worker: &mut Worker, label: &str) -> Result<(), Halt> {
+    const IGNORED: &str = "Made by the run and ignored by git, so not delivered";
+    const BUILT: &str =
+        "Made by an agent in a folder that git ignores, so removed before the checks";
     let kept = worker.tree().keep_undelivered(label)?;
-    let shelves = [
-        (kept.changes, Receipt::NOT_DELIVERED),
-        (
-            kept.ignored,
-            "Made by the run and ignored by git, so not delivered",
-        ),
-        (
-            kept.build_output,
-            "Made by an agent in a folder that git ignores, so removed before the checks",
-        ),
-    ];
-    for (shelf, remark) in shelves {
+    for (shelf, remark) in [
+        (kept.changes, Step::NOT_DELIVERED),
+        (kept.ignored, IGNORED),
+        (kept.build_output, BUILT),
+    ] {
         if let Some(shelf) = shelf {
             let paths = list(&shelf.paths);
-            worker.tell_reviewer(format!(
-                "{remark}: {paths}. See `{}`.",
-                shelf.directory.display()
-            ))?;
+            let directory = shelf.directory.display();
+            worker.tell_reviewer(format!("{remark}: {paths}. See `{directory}`."))?;
         }
     }
     Ok(())

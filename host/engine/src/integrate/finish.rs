@@ -1,21 +1,20 @@
 //! The end of a run that has done its work. Success needs the checks to pass.
 
 use ralph_model::text::{count, list};
-use ralph_model::{Committer, Ending, Halt, Route, RunResult, Since, Step, TreeReport};
+use ralph_model::{Committer, Ending, Halt, Route, RunResult, Since, TreeReport};
 
 use super::{delivery, landing};
 use crate::worker::checks::CheckRunner;
 use crate::worker::{Worker, audit, guards, routing};
 
-/// At a success terminal. No agent has yet been shown the checks that run only here, so if one
-/// of them fails, and the budget allows, the run goes back to its start, once.
+/// Finishes a run that has reached a success terminal. No agent has yet been shown the checks that
+/// run only here, so if one fails, and the budget allows, the run goes back to its start, once.
 pub(crate) fn finish_or_go_back(lead: &mut Worker) -> Result<Option<Ending>, Halt> {
     CheckRunner::new(lead).begin_finishing()?;
     let workflow = lead.workflow();
-    let path = lead.state().path();
-    let mut budgets = workflow.counters.iter().filter(|(_, spec)| spec.is_budget);
-    let has_budget = budgets.any(|(name, _)| !path.counters().is_spent(&workflow.counters, name));
-    let may_go_back = lead.state().checks().is_finishing() && !path.has_gone_back() && has_budget;
+    let state = lead.state();
+    let has_budget = state.path.counters.has_budget_left(&workflow.counters);
+    let may_go_back = state.checks.is_finishing && !state.path.has_gone_back && has_budget;
     let Some(failing) = guards::failing(lead)?.filter(|_| may_go_back) else {
         return finish(lead).map(Some);
     };
@@ -34,35 +33,27 @@ pub(crate) fn finish(lead: &mut Worker) -> Result<Ending, Halt> {
     CheckRunner::new(lead).begin_finishing()?;
     if let Some(failing) = guards::failing(lead)? {
         let reason = format!("the run came to its end, but {failing} fails");
-        return Ok(Ending {
-            result: RunResult::Failure,
-            reason,
-            hint: None,
-        });
+        return Ok(Ending::new(RunResult::Failure, reason));
     }
     audit::audit_whole_run(lead)?;
     audit::record_doubts(lead)?;
     let workflow = lead.workflow();
-    let commits = workflow.committer == Committer::Ralph;
     let tree = lead.tree().report()?;
+    let is_incomplete = workflow.ralph_commits() && !tree.uncommitted.is_empty();
     // The checks passed with the uncommitted files, so they vouch for no commit without them.
-    if !tree.unchecked_commits.is_empty() && (tree.uncommitted.is_empty() || !commits) {
-        lead.record(Step::EffectIntended {
-            name: "accept".to_owned(),
-        })?;
+    if !tree.unchecked_commits.is_empty() && !is_incomplete {
+        lead.intend("accept")?;
         landing::land(lead, "finish")?;
     }
     guards::report_notes(lead)?;
     if let Some(ending) = work_left(lead, &tree)? {
         return Ok(ending);
     }
-    let has_checks = workflow.checks.iter().any(|check| !check.advisory);
-    let mut reason = if has_checks {
-        "every check passes"
+    let mut reason = if workflow.checks.iter().any(|check| !check.advisory) {
+        "every check passes".to_owned()
     } else {
-        "no check is declared"
-    }
-    .to_owned();
+        "no check is declared".to_owned()
+    };
     if !workflow.unchecked_gates.is_empty() {
         let gates = count(workflow.unchecked_gates.len(), "gate");
         let fate = if workflow.has_review() {
@@ -72,22 +63,16 @@ pub(crate) fn finish(lead: &mut Worker) -> Result<Ending, Halt> {
         };
         reason += &format!(", and {gates} in prose {fate}");
     }
-    let mut doubts =
-        lead.shared(|shared| Vec::from_iter(shared.doubts().iter().map(ToString::to_string)));
-    if commits && !tree.uncommitted.is_empty() {
-        doubts.push(format!(
-            "the run did not commit {}",
-            list(&tree.uncommitted)
-        ));
+    let doubts = lead.shared(|shared| shared.doubts.clone());
+    let mut doubts: Vec<_> = doubts.iter().map(ToString::to_string).collect();
+    if is_incomplete {
+        let paths = list(&tree.uncommitted);
+        doubts.push(format!("the run did not commit {paths}"));
     }
     if !doubts.is_empty() {
         reason += &format!(", but {}", doubts.join(", and "));
     }
-    Ok(Ending {
-        result: RunResult::Success,
-        reason,
-        hint: None,
-    })
+    Ok(Ending::new(RunResult::Success, reason))
 }
 
 /// Whether the checks, as the user wrote them, have passed on what was delivered.
@@ -100,37 +85,33 @@ pub(crate) fn is_verified(lead: &mut Worker) -> Result<bool, Halt> {
         Some(audit) => audit.doubts().is_empty(),
         None => lead.tree().changes(Since::Accepted)?.is_empty(),
     };
-    Ok(is_sound && lead.shared(|shared| shared.doubts().is_empty()))
+    Ok(is_sound && lead.shared(|shared| shared.doubts.is_empty()))
 }
 
-/// Delivers what is uncommitted, and says why a run whose checks pass is not done all the same.
+/// Delivers what is uncommitted. Returns the end of a run that is not done although its checks
+/// pass.
 fn work_left(lead: &mut Worker, tree: &TreeReport) -> Result<Option<Ending>, Halt> {
     let obstruction = delivery::deliver_changes(lead)?;
     if let Some(ending) = stuck_ending(lead, tree, obstruction)? {
         return Ok(Some(ending));
     }
     let workflow = lead.workflow();
-    let has_commits = lead.shared(|shared| shared.branch().has_commits());
-    if workflow.committer == Committer::Ralph
-        && !tree.uncommitted.is_empty()
-        && (!has_commits || !tree.unchecked_commits.is_empty())
-    {
+    let has_commits = lead.shared(|shared| shared.branch.has_commits);
+    let has_leftovers = workflow.ralph_commits() && !tree.uncommitted.is_empty();
+    if has_leftovers && (!has_commits || !tree.unchecked_commits.is_empty()) {
         let reason = format!("the run did not commit {}", list(&tree.uncommitted));
-        return Ok(Some(stopped(
-            reason,
-            "Review those changes, and commit them yourself.",
-        )));
+        let hint = "Review those changes, and commit them yourself.";
+        return Ok(Some(Ending::stopped(reason, hint)));
     }
-    let objector = lead.state().path().objections().keys().next();
-    Ok(objector
-        .filter(|_| workflow.repeat.is_none() && tree.changed.is_empty())
-        .map(|phase| {
-            let reason = format!("nothing was changed, and `{phase}` still objects");
-            stopped(
-                reason,
-                "Read its objection in the receipt, and sharpen the task.",
-            )
-        }))
+    if workflow.repeat.is_none()
+        && tree.changed.is_empty()
+        && let Some(phase) = lead.state().path.objections.keys().next()
+    {
+        let reason = format!("nothing was changed, and `{phase}` still objects");
+        let hint = "Read its objection in the receipt, and sharpen the task.";
+        return Ok(Some(Ending::stopped(reason, hint)));
+    }
+    Ok(None)
 }
 
 /// Returns the end of a run that is pausing, if it has work that only a person can get any further.
@@ -144,6 +125,8 @@ pub(crate) fn work_stuck(lead: &mut Worker) -> Result<Option<Ending>, Halt> {
     stuck_ending(lead, &tree, obstruction)
 }
 
+/// Returns the end of a run whose work has not fully reached the user: it was taken back, is
+/// uncommittable, or has met an `obstruction` in its delivery.
 fn stuck_ending(
     lead: &mut Worker,
     tree: &TreeReport,
@@ -152,27 +135,23 @@ fn stuck_ending(
     delivery::notice_taken_back(lead)?;
     if let Some(work) = taken_back(lead)? {
         let reason = format!("you took back {work}, so your checkout is not what was checked");
-        return Ok(Some(stopped(
-            reason,
-            "The receipt says where the run's version is.",
-        )));
+        let hint = "The receipt says where the run's version is.";
+        return Ok(Some(Ending::stopped(reason, hint)));
     }
-    let mut left_out = lead.shared(|shared| shared.branch().left_out().clone());
-    if lead.workflow().committer == Committer::Ralph {
+    let mut left_out = lead.shared(|shared| shared.branch.left_out.clone());
+    if lead.workflow().ralph_commits() {
         left_out.extend(tree.uncommittable.iter().cloned());
     }
     if !left_out.is_empty() {
-        return Ok(Some(stopped(
-            format!(
-                "the run's changes to {} could not be committed",
-                list(&left_out)
-            ),
+        let paths = list(&left_out);
+        return Ok(Some(Ending::stopped(
+            format!("the run's changes to {paths} could not be committed"),
             "They overlap your uncommitted edits or lie in a submodule. Review them, and commit \
              them yourself.",
         )));
     }
     Ok(obstruction.map(|obstruction| {
-        stopped(
+        Ending::stopped(
             format!("the run's changes could not be delivered: {obstruction}"),
             "The receipt says where they are. Merge them yourself, or clear the way and resume.",
         )
@@ -181,17 +160,9 @@ fn stuck_ending(
 
 /// Names the work that the lead's checkout has, and that the user has taken out of theirs.
 fn taken_back(lead: &mut Worker) -> Result<Option<String>, Halt> {
-    if lead.shared(|shared| shared.branch().is_taken_back()) {
+    if lead.shared(|shared| shared.branch.is_taken_back) {
         return Ok(Some("commits of the run's".to_owned()));
     }
     let files = lead.tree().changes_taken_back()?;
     Ok((!files.is_empty()).then(|| format!("the run's changes to {}", list(&files))))
-}
-
-fn stopped(reason: String, hint: &str) -> Ending {
-    Ending {
-        result: RunResult::Stopped,
-        reason,
-        hint: Some(hint.to_owned()),
-    }
 }

@@ -1,23 +1,18 @@
 //! The start and the end of an iteration, which takes one item through the graph.
 
 use ralph_model::{
-    CheckReport, Committer, CounterStep, Fingerprints, Halt, IterationResult, Outcome, Phase,
-    Repeat, Route, Shelf, Since, Step, Stored, Story, WorkerId, digest,
+    CounterStep, Fingerprints, Halt, IterationResult, Outcome, Phase, Repeat, Route, Since, Step,
+    Stored, Story, WorkerId, digest,
 };
 
-use super::{delivery, story};
+use super::delivery;
+use super::story::{self, Conclusion};
+use crate::state::Iteration;
 use crate::worker::checks::CheckRunner;
 use crate::worker::{Worker, routing};
 
 /// How many paths the record of an iteration names.
 const PATHS_KEPT: usize = 200;
-
-/// How an iteration has ended.
-pub(super) struct Conclusion {
-    pub result: IterationResult,
-    pub reason: String,
-    pub shelf: Option<Shelf>,
-}
 
 /// Records the start of an iteration. A loop's has no story.
 pub(crate) fn begin(
@@ -48,31 +43,9 @@ pub(crate) fn conclude(
     let workflow = worker.workflow();
     if let Some(iteration) = worker.state().iteration().cloned() {
         let has_succeeded = workflow.phases.get(&route.to) == Some(&Phase::Success);
-        let fingerprints = fingerprints(worker)?;
-        let failing = CheckRunner::new(worker).first_failure();
-        let conclusion = match &iteration.story {
-            Some(_) if has_succeeded => story::finish(worker, &iteration, outcome)?,
-            Some(_) => Some(story::fail(worker, &iteration, outcome)?),
-            None => {
-                if workflow.committer != Committer::Ralph {
-                    delivery::deliver_changes(worker)?;
-                }
-                let (result, reason) = match iteration.question {
-                    Some(_) => (IterationResult::Parked, "the agent has a question"),
-                    None if has_succeeded => (IterationResult::Succeeded, &*outcome.summary),
-                    None => (IterationResult::Failed, &*outcome.summary),
-                };
-                Some(Conclusion {
-                    result,
-                    reason: reason.to_owned(),
-                    shelf: None,
-                })
-            }
-        };
-        let Some(conclusion) = conclusion else {
+        if !end_iteration(worker, &iteration, has_succeeded, outcome)? {
             return Ok(());
-        };
-        record_end(worker, iteration.number, conclusion, fingerprints, failing)?;
+        }
         worker.context().queue.leave(worker.id());
     }
     if worker.id() != WorkerId::Lead {
@@ -80,69 +53,78 @@ pub(crate) fn conclude(
     }
     // The next iteration starts afresh, with only the budgets carried over.
     let specs = &workflow.counters;
-    route
-        .counters
-        .0
-        .retain(|name, _| specs.get(name).is_some_and(|spec| spec.is_budget));
-    route
-        .counters
-        .apply(specs, &CounterStep::Advance(repeat.counter.clone()));
+    let is_budget = |name: &str| specs.get(name).is_some_and(|spec| spec.is_budget);
+    route.counters.0.retain(|name, _| is_budget(name));
+    let next_iteration = CounterStep::Advance(repeat.counter.clone());
+    route.counters.apply(specs, &next_iteration);
     if repeat.last_terminal.as_ref() != Some(&route.to) {
         route.to.clone_from(&workflow.entry);
     }
-    routing::follow(
-        worker,
-        Route {
-            begins_cycle: true,
-            loops_back: false,
-            ..route
-        },
-    )
+    route.begins_cycle = true;
+    route.loops_back = false;
+    routing::follow(worker, route)
 }
 
-fn record_end(
+/// Lands or fails the iteration's work, and records its end. Returns false if its story has gone
+/// back to the agent instead.
+fn end_iteration(
     worker: &mut Worker,
-    number: u32,
-    Conclusion {
-        result,
-        reason,
-        shelf,
-    }: Conclusion,
-    fingerprints: Fingerprints,
-    failing: Option<CheckReport>,
-) -> Result<(), Halt> {
-    let mut paths = |since| -> Result<Vec<String>, Halt> {
-        let changes = worker.tree().changes(since)?;
-        Ok(changes
-            .into_iter()
-            .take(PATHS_KEPT)
-            .map(|file| file.path)
-            .collect())
+    iteration: &Iteration,
+    has_succeeded: bool,
+    outcome: &Outcome,
+) -> Result<bool, Halt> {
+    let fingerprints = fingerprints(worker)?;
+    let failing = CheckRunner::new(worker).first_failure();
+    let conclusion = match &iteration.story {
+        Some(_) if has_succeeded => match story::finish(worker, iteration, outcome)? {
+            Some(conclusion) => conclusion,
+            None => return Ok(false),
+        },
+        Some(_) => story::fail(worker, iteration, outcome)?,
+        None => {
+            if !worker.workflow().ralph_commits() {
+                delivery::deliver_changes(worker)?;
+            }
+            let (result, reason) = match iteration.question {
+                Some(_) => (IterationResult::Parked, "the agent has a question"),
+                None if has_succeeded => (IterationResult::Succeeded, &*outcome.summary),
+                None => (IterationResult::Failed, &*outcome.summary),
+            };
+            Conclusion {
+                result,
+                reason: reason.to_owned(),
+                shelf: None,
+            }
+        }
     };
-    let changed = paths(Since::Cycle)?;
-    let uncommitted = paths(Since::LastCommit)?;
-    let head = worker.tree().head().map(|head| head.to_string());
-    worker.record_with_snapshot(Step::IterationEnded {
-        number,
-        result,
-        reason,
-        shelf,
-        head,
-        changed,
-        uncommitted,
+    let ended = Step::IterationEnded {
+        number: iteration.number,
+        result: conclusion.result,
+        reason: conclusion.reason,
+        shelf: conclusion.shelf,
+        changed: changed_paths(worker, Since::Cycle)?,
+        uncommitted: changed_paths(worker, Since::LastCommit)?,
+        head: worker.tree().head().map(|head| head.to_string()),
         fingerprints,
         failing,
-    })
+    };
+    worker.record_with_snapshot(ended)?;
+    Ok(true)
 }
 
+/// Returns the first few paths that have changed since some point.
+fn changed_paths(worker: &mut Worker, since: Since) -> Result<Vec<String>, Halt> {
+    let changes = worker.tree().changes(since)?.into_iter();
+    Ok(changes.take(PATHS_KEPT).map(|file| file.path).collect())
+}
+
+/// Returns the digests of the checkout's files and of the notes.
 fn fingerprints(worker: &mut Worker) -> Result<Fingerprints, Halt> {
-    let context = worker.context();
+    let files = &worker.context().project_files;
     let mut notes = String::new();
     for note in worker.workflow().notes.values() {
-        notes += &context
-            .project_files
-            .excerpt(&note.path, note.prompt_limit)
-            .unwrap_or_default();
+        let excerpt = files.excerpt(&note.path, note.prompt_limit);
+        notes += &excerpt.unwrap_or_default();
     }
     Ok(Fingerprints {
         tree: worker.tree().fingerprint()?.to_string(),

@@ -1,9 +1,9 @@
 //! Lands a worker's pending commits: they become the run's branch, and are delivered.
 
-use ralph_model::{CheckRule, Committer, Halt, Step};
+use ralph_model::{CheckRule, Halt, Step};
 
 use super::delivery;
-use crate::state::Effect;
+
 use crate::worker::{Worker, audit, guards};
 
 /// How often work is moved onto commits that the user goes on making while it is checked.
@@ -12,15 +12,15 @@ const REBASE_LIMIT: u32 = 3;
 /// Lands pending commits that lie on the run's tip and have passed the checks there.
 pub(crate) fn land(worker: &mut Worker, label: &str) -> Result<(), Halt> {
     take_in_users_commits(worker)?;
-    let commits = worker.workflow().committer == Committer::Ralph;
-    if let Some(story) = worker.state().story().filter(|_| commits).cloned() {
+    let ralph_commits = worker.workflow().ralph_commits();
+    if ralph_commits && let Some(story) = worker.state().story().cloned() {
         let id = worker.id();
         let parent = worker.tree().accepted_commit();
         let content = worker.backlog(|it| it.content_for_commit(&story, id, parent.as_ref()))?;
         worker.tree().amend_backlog(content.as_deref())?;
     }
     // An agent may commit files that earlier iterations have delivered uncommitted.
-    if !commits {
+    if !ralph_commits {
         delivery::deliver_changes(worker)?;
     }
     guards::report_notes(worker)?;
@@ -30,7 +30,7 @@ pub(crate) fn land(worker: &mut Worker, label: &str) -> Result<(), Halt> {
         // What could not be signed does not stay on the branch.
         Err(halt) => return worker.tree().withdraw_commits(label).and(Err(halt)),
     };
-    let Some(tip) = commits.last().map(|commit| commit.id.clone()) else {
+    let Some(commit) = commits.last().map(|commit| commit.id.clone()) else {
         return Ok(());
     };
     for commit in &mut commits {
@@ -39,13 +39,7 @@ pub(crate) fn land(worker: &mut Worker, label: &str) -> Result<(), Halt> {
     let committed = Step::Committed { commits };
     match worker.id().number() {
         Some(iteration) => {
-            worker.record_for_run([
-                Step::Landing {
-                    iteration,
-                    commit: tip,
-                },
-                committed,
-            ])?;
+            worker.record_for_run([Step::Landing { iteration, commit }, committed])?;
         }
         None => worker.record_with_snapshot(committed)?,
     }
@@ -67,15 +61,7 @@ fn take_in_users_commits(worker: &mut Worker) -> Result<(), Halt> {
         let tip = worker.request(|it| it.branch().newer_user_tip(base.as_ref()))?;
         let Some(tip) = tip else { break };
         delivery::notice_taken_back(worker)?;
-        worker.record_with_snapshot(Step::EffectIntended {
-            name: Effect::MOVE.to_owned(),
-        })?;
-        let before = worker
-            .state()
-            .tree()
-            .rollback()
-            .cloned()
-            .unwrap_or_default();
+        let before = worker.intend_move()?;
         if !worker.tree().try_rebase(&tip)? {
             break;
         }

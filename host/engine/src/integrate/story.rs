@@ -2,11 +2,10 @@
 
 use ralph_model::text::{count, headline, list};
 use ralph_model::{
-    CheckReport, CheckRule, CommitId, Committer, Doubt, DoubtKind, Halt, IterationResult, Outcome,
-    Phase, Route, Since, Status, Step, WorkerId,
+    CheckReport, CheckRule, CommitId, Doubt, DoubtKind, Halt, IterationResult, Outcome, Route,
+    Shelf, Since, Status, Step, WorkerId,
 };
 
-use super::item::Conclusion;
 use super::{delivery, landing};
 use crate::state::{Effect, Iteration};
 use crate::worker::checks::CheckRunner;
@@ -14,6 +13,16 @@ use crate::worker::{Worker, audit, commits, guards, routing};
 
 /// The decision with which a failed phase says that another iteration would not help.
 const BLOCKED: &str = "blocked";
+/// The decision with which a failed phase says that its agent never claimed to be done.
+const UNCLAIMED: &str = "unclaimed";
+
+/// How an iteration has ended.
+pub(super) struct Conclusion {
+    pub result: IterationResult,
+    pub reason: String,
+    /// The uncommitted work of a story that has not landed.
+    pub shelf: Option<Shelf>,
+}
 
 /// Lands a story whose graph has succeeded. Returns `None` if it has gone back to its agent.
 pub(super) fn finish(
@@ -25,19 +34,16 @@ pub(super) fn finish(
         return Ok(None);
     };
     let label = format!("iteration-{}", iteration.number);
-    if iteration.hand_over.is_some() || iteration.is_given_up {
+    if iteration.escalation.is_some() || iteration.is_given_up {
         return give_up(worker, iteration).map(Some);
     }
     if !iteration.has_landed {
         let is_unchanged = is_unchanged(worker, iteration)?;
         if is_unchanged && !iteration.is_accepted {
-            let summary =
-                "The agent changed nothing, and no reviewer has found the story met".to_owned();
+            let summary = "The agent changed nothing, and no reviewer has found the story met";
             let outcome = Outcome {
-                succeeded: false,
                 decision: Some(BLOCKED.to_owned()),
-                summary,
-                feedback: None,
+                ..Outcome::failure(summary)
             };
             return fail(worker, iteration, &outcome).map(Some);
         }
@@ -46,9 +52,7 @@ pub(super) fn finish(
         }
         worker.context().queue.join(worker.id());
         worker.stop_if_asked()?;
-        worker.record(Step::EffectIntended {
-            name: "finish-story".to_owned(),
-        })?;
+        worker.intend("finish-story")?;
         if let Some(feedback) = prepare(worker, &label)? {
             return send_back(worker, iteration, feedback);
         }
@@ -66,14 +70,14 @@ pub(super) fn finish(
     if id != WorkerId::Lead {
         delivery::keep_undelivered(worker, &label)?;
     }
-    let reason = outcome.summary.clone();
     Ok(Some(Conclusion {
         result: IterationResult::Succeeded,
-        reason,
+        reason: outcome.summary.clone(),
         shelf: None,
     }))
 }
 
+/// Whether the iteration has changed nothing at all.
 fn is_unchanged(worker: &mut Worker, iteration: &Iteration) -> Result<bool, Halt> {
     let tree = worker.tree();
     // In place, the task may be to change files that git ignores.
@@ -85,7 +89,7 @@ fn is_unchanged(worker: &mut Worker, iteration: &Iteration) -> Result<bool, Halt
 /// Gets all of the story's work committed on the run's tip, with the checks passing there.
 /// Returns what to tell the agent if that fails.
 fn prepare(worker: &mut Worker, label: &str) -> Result<Option<String>, Halt> {
-    let commits = worker.workflow().committer == Committer::Ralph;
+    let commits = worker.workflow().ralph_commits();
     if commits && let Some(feedback) = leave_out_uncommittable(worker, label)? {
         return Ok(Some(feedback));
     }
@@ -120,12 +124,11 @@ fn prepare(worker: &mut Worker, label: &str) -> Result<Option<String>, Halt> {
     commits::commit_remainder(worker, label)
 }
 
-/// Takes out the changes that no commit can hold, so that the checks see what will land.
+/// Takes out the changes that no commit can hold, so that the checks see what will land. Returns
+/// what to tell the agent if it has to make some of them again.
 fn leave_out_uncommittable(worker: &mut Worker, label: &str) -> Result<Option<String>, Halt> {
-    let Some(left_out) = worker
-        .tree()
-        .shelve_uncommittable(&format!("{label}-left-out"))?
-    else {
+    let label = format!("{label}-left-out");
+    let Some(left_out) = worker.tree().shelve_uncommittable(&label)? else {
         return Ok(None);
     };
     let directory = left_out.shelf.directory.display().to_string();
@@ -151,34 +154,29 @@ fn leave_out_uncommittable(worker: &mut Worker, label: &str) -> Result<Option<St
 
 /// Moves the work onto what other workers have landed. Returns whether there was anything.
 fn move_onto_tip(worker: &mut Worker, label: &str) -> Result<bool, Halt> {
-    let tip = worker.shared(|shared| shared.branch().tip().cloned());
+    let tip = worker.shared(|shared| shared.branch.tip.clone());
     let base = worker.tree().accepted_commit();
     let is_lead = worker.id() == WorkerId::Lead;
     let Some(tip) = tip.filter(|tip| !is_lead && Some(tip) != base.as_ref()) else {
         return Ok(false);
     };
-    worker.record_with_snapshot(Step::EffectIntended {
-        name: Effect::MOVE.to_owned(),
-    })?;
+    worker.intend_move()?;
     let mut work = None;
     if !worker.tree().try_rebase(&tip)? {
         work = Some(worker.tree().rebase_with_markers(label, &tip)?);
     }
-    worker
-        .record_with_snapshot(Step::Rebased { onto: tip, work })
-        .map(|()| true)
+    worker.record_with_snapshot(Step::Rebased { onto: tip, work })?;
+    Ok(true)
 }
 
+/// Describes the checks that fail, for the agent.
 fn describe_failures(reports: &[CheckReport]) -> String {
-    let describe = |report: &CheckReport| {
+    let mut text = String::new();
+    for report in reports.iter().filter(|report| !report.passed) {
         let output = report.output_tail.trim_end().replace('\n', "\n    ");
-        format!("The check `{}` fails.\n\n    {output}\n\n", report.name)
-    };
-    reports
-        .iter()
-        .filter(|report| !report.passed)
-        .map(describe)
-        .collect()
+        text += &format!("The check `{}` fails.\n\n    {output}\n\n", report.name);
+    }
+    text
 }
 
 /// Has the graph run again with this feedback, as often as an answer may be refused.
@@ -188,7 +186,7 @@ fn send_back(
     feedback: String,
 ) -> Result<Option<Conclusion>, Halt> {
     let workflow = worker.workflow();
-    let entry = workflow.phases.get(&workflow.entry).and_then(Phase::work);
+    let entry = workflow.work_phase(&workflow.entry);
     let reason = headline(&feedback, 200);
     worker.record_with_snapshot(Step::AnswerRefused { feedback })?;
     if iteration.returns < entry.map_or(0, |work| work.chain.max_refusals) {
@@ -201,18 +199,9 @@ fn send_back(
 
 /// Fails a story whose graph has succeeded, for the reason that it was last refused.
 fn give_up(worker: &mut Worker, iteration: &Iteration) -> Result<Conclusion, Halt> {
-    let refusal = worker.state().progress().refusal().unwrap_or_default();
-    let summary = format!("it could not land: {}", headline(refusal, 200));
-    fail(
-        worker,
-        iteration,
-        &Outcome {
-            succeeded: false,
-            decision: None,
-            summary,
-            feedback: None,
-        },
-    )
+    let refusal = worker.state().progress.refusal.clone().unwrap_or_default();
+    let summary = format!("it could not land: {}", headline(&refusal, 200));
+    fail(worker, iteration, &Outcome::failure(summary))
 }
 
 /// Takes a failed story's work out of the checkout, and parks, reopens or blocks the story.
@@ -222,88 +211,49 @@ pub(super) fn fail(
     outcome: &Outcome,
 ) -> Result<Conclusion, Halt> {
     let label = format!("iteration-{}", iteration.number);
-    let hand_over = match (&iteration.hand_over, &iteration.before_conflict) {
+    let escalation = match (&iteration.escalation, &iteration.before_conflict) {
         (None, Some(commit)) if iteration.question.is_none() => {
-            Some(hand_over(worker, iteration, commit)?)
+            Some(escalate(worker, iteration, commit)?)
         }
         (reason, _) => reason.clone(),
     };
     worker.context().queue.leave(worker.id());
-    worker.record(Step::EffectIntended {
-        name: Effect::FAIL_STORY.to_owned(),
-    })?;
+    worker.intend(Effect::FAIL_STORY)?;
     if let Some(reference) = worker.tree().withdraw_commits(&label)? {
-        worker.tell_reviewer(format!(
-            "The commits of a story that did not land are at `{reference}`."
-        ))?;
+        let remark = format!("The commits of a story that did not land are at `{reference}`.");
+        worker.tell_reviewer(remark)?;
     }
-    let shelf = worker
-        .tree()
-        .shelve_since(&label, &iteration.snapshot_before)?;
+    let before = &iteration.snapshot_before;
+    let shelf = worker.tree().shelve_since(&label, before)?;
     if worker.id() != WorkerId::Lead {
         delivery::keep_undelivered(worker, &label)?;
     }
-    let Some(story) = &iteration.story else {
-        return Ok(Conclusion {
-            result: IterationResult::Failed,
-            reason: String::new(),
-            shelf,
-        });
-    };
-
-    let failures = worker.shared(|shared| shared.history().failures_of(story)) + 1;
-    let failing = CheckRunner::new(worker)
-        .first_failure()
-        .filter(|_| outcome.feedback.is_some());
-    let limit = worker
-        .workflow()
-        .repeat
-        .as_ref()
-        .map_or(0, |repeat| repeat.max_same_failures);
-    let stuck = worker
-        .shared(|shared| shared.history().same_failure(story, failing.as_ref()))
-        .beyond(limit);
-    let has_tries_left = worker
-        .workflow()
-        .backlog()
-        .is_some_and(|it| failures < it.max_failures);
-    let (result, reason, note) = if let Some(reason) = hand_over {
+    // The note is the reason that a blocked story gets in the backlog.
+    let (result, reason, note) = if let Some(reason) = escalation {
         (IterationResult::Blocked, reason.clone(), Some(reason))
     } else if let Some(question) = &iteration.question {
         let note = format!("Question: {question}");
-        (
-            IterationResult::Parked,
-            format!("the agent asks: {question}"),
-            Some(note),
-        )
+        let reason = format!("the agent asks: {question}");
+        (IterationResult::Parked, reason, Some(note))
     } else if outcome.decision.as_deref() == Some(BLOCKED) {
+        let note = headline(&outcome.summary, 500);
         (
             IterationResult::Blocked,
             outcome.summary.clone(),
-            Some(headline(&outcome.summary, 500)),
-        )
-    } else if has_tries_left && stuck.is_none() {
-        (IterationResult::Failed, outcome.summary.clone(), None)
-    } else {
-        let note = match outcome.decision.as_deref() {
-            Some("unclaimed") => {
-                format!(
-                    "No completion signal after {}",
-                    count(failures as usize, "attempt")
-                )
-            }
-            _ => format!("Failed {}", count(failures as usize, "time")),
-        };
-        (
-            IterationResult::Blocked,
-            format!("{note}; {}", stuck.as_ref().unwrap_or(&outcome.summary)),
             Some(note),
         )
+    } else if let Some((note, cause)) = out_of_tries(worker, iteration, outcome) {
+        let reason = format!("{note}; {cause}");
+        (IterationResult::Blocked, reason, Some(note))
+    } else {
+        (IterationResult::Failed, outcome.summary.clone(), None)
     };
-    worker.backlog(|backlog| match note {
-        Some(_) => backlog.mark(story, Status::Blocked, note),
-        None => backlog.reopen(story),
-    })?;
+    if let Some(story) = &iteration.story {
+        worker.backlog(|backlog| match note {
+            Some(_) => backlog.mark(story, Status::Blocked, note),
+            None => backlog.reopen(story),
+        })?;
+    }
     Ok(Conclusion {
         result,
         reason,
@@ -311,26 +261,44 @@ pub(super) fn fail(
     })
 }
 
-/// Keeps work whose conflict the agent has not resolved on a branch, and returns the reason.
-fn hand_over(
+/// Returns a note for the backlog and the cause of the last failure, if the story has failed too
+/// often, or too often in the same way.
+fn out_of_tries(
     worker: &mut Worker,
     iteration: &Iteration,
-    commit: &CommitId,
-) -> Result<String, Halt> {
-    let id = iteration
-        .story
-        .as_ref()
-        .map(|story| headline(&story.id, 60))
-        .unwrap_or_default();
+    outcome: &Outcome,
+) -> Option<(String, String)> {
+    let workflow = worker.workflow();
+    let story = iteration.story.as_ref()?;
+    let failures = worker.shared(|shared| shared.history.failures_of(story)) + 1;
+    let failing = CheckRunner::new(worker).first_failure();
+    let failing = failing.filter(|_| outcome.feedback.is_some());
+    let same_failure = worker.shared(|it| it.history.same_failure(story, failing.as_ref()));
+    let stuck = same_failure.beyond(workflow.repeat.as_ref()?.max_same_failures);
+    let max_failures = workflow.backlog().map_or(0, |spec| spec.max_failures);
+    if failures < max_failures && stuck.is_none() {
+        return None;
+    }
+    let times = |noun| count(failures as usize, noun);
+    let note = match outcome.decision.as_deref() {
+        Some(UNCLAIMED) => format!("No completion signal after {}", times("attempt")),
+        _ => format!("Failed {}", times("time")),
+    };
+    Some((note, stuck.unwrap_or_else(|| outcome.summary.clone())))
+}
+
+/// Leaves a conflict that the agent has not resolved to a person, with the work on a branch.
+/// Returns what that person is told.
+fn escalate(worker: &mut Worker, iteration: &Iteration, commit: &CommitId) -> Result<String, Halt> {
+    let id = headline(iteration.story.as_ref().map_or("", |story| &story.id), 60);
     let label = format!("{}-{id}", iteration.number);
     let branch = worker.request(|coordinator| coordinator.branch().keep_aside(&label, commit))?;
     let reason = format!(
         "`{id}` conflicts with what has landed since, and the agent did not mend that. Its work \
          is on the branch `{branch}`: merge that and mark the story done, or open it again"
     );
-    worker
-        .record(Step::HandedOver {
-            reason: reason.clone(),
-        })
-        .map(|()| reason)
+    worker.record(Step::HandedOver {
+        reason: reason.clone(),
+    })?;
+    Ok(reason)
 }

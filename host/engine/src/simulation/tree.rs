@@ -1,25 +1,32 @@
 //! A checkout with no files behind it, whose changes come from a script.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use ralph_model::checkout::*;
-use ralph_model::{
-    ChangeKind, ChangedFile, Commit, CommitId, Fingerprint, Halt, Part, Patch, Shelf, Since,
-    SnapshotId, TreeReport, WorkParts, digest,
+use ralph_model::checkout::{
+    Activity, CommitRequest, Commits, IgnoreRule, Isolation, OpenAttempt, PatchDelivery, Proposal,
+    Reconciled, Shelves, Snapshots, Trials, Uncommittable, Undelivered, WorkTree,
 };
-
-use super::absent;
-use super::scene::Change;
+use ralph_model::{
+    ChangeKind, ChangedFile, Commit, CommitId, Diagnostic, Fingerprint, Halt, Part, Patch, Shelf,
+    Since, SnapshotId, TreeReport, WorkParts, digest,
+};
+use serde::Deserialize;
 
 /// Says what a [`ScriptedTree`] holds.
-pub(super) trait TreeScript: Send {
+pub(super) trait TreeScript: Send + Sync {
+    /// Returns the changes since some point.
     fn changes(&self, since: Since) -> Vec<Change>;
-    /// A number that differs whenever the files do.
-    fn version(&self) -> usize;
-    fn begin_cycle(&self);
-    fn note_commit(&self, message: &str);
+    /// Returns a number that differs whenever the files do.
+    fn version(&self) -> usize {
+        0
+    }
+    /// Learns that a new cycle begins.
+    fn begin_cycle(&self) {}
+    /// Learns that the changes have been committed.
+    fn note_commit(&self, _message: &str) {}
 }
 
 /// The view of a worker that shares the lead's checkout. The lead tracks the changes there, so this
@@ -27,9 +34,9 @@ pub(super) trait TreeScript: Send {
 pub struct UntrackedTree;
 
 impl UntrackedTree {
-    /// A checkout with that view.
+    /// Returns a checkout with that view.
     pub fn open() -> Box<dyn WorkTree> {
-        Box::new(ScriptedTree::new(Self))
+        Box::new(ScriptedTree::new(Arc::new(Self)))
     }
 }
 
@@ -37,11 +44,6 @@ impl TreeScript for UntrackedTree {
     fn changes(&self, _: Since) -> Vec<Change> {
         Vec::new()
     }
-    fn version(&self) -> usize {
-        0
-    }
-    fn begin_cycle(&self) {}
-    fn note_commit(&self, _: &str) {}
 }
 
 impl Activity for UntrackedTree {
@@ -51,14 +53,14 @@ impl Activity for UntrackedTree {
 }
 
 /// A checkout that is in place, has no history, and shelves and ignores nothing.
-pub(super) struct ScriptedTree<S> {
-    script: S,
+pub(super) struct ScriptedTree {
+    script: Arc<dyn TreeScript>,
     head: Option<CommitId>,
     pending: Vec<Commit>,
 }
 
-impl<S> ScriptedTree<S> {
-    pub(super) fn new(script: S) -> Self {
+impl ScriptedTree {
+    pub(super) fn new(script: Arc<dyn TreeScript>) -> Self {
         Self {
             script,
             head: None,
@@ -67,7 +69,7 @@ impl<S> ScriptedTree<S> {
     }
 }
 
-impl<S: TreeScript> Snapshots for ScriptedTree<S> {
+impl Snapshots for ScriptedTree {
     fn snapshot(&mut self) -> Result<SnapshotId, Halt> {
         Ok(SnapshotId::default())
     }
@@ -88,21 +90,18 @@ impl<S: TreeScript> Snapshots for ScriptedTree<S> {
         Ok(self.script.changes(since).into_iter().map(file).collect())
     }
     fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt> {
-        let patch = |Change {
-                         path,
-                         kind,
-                         added,
-                         removed,
-                     }| {
+        let patch = |change: Change| {
+            let removed = change.removed.len();
+            let added = change.added.len();
             let mut hunks = String::new();
-            if added.len() + removed.len() > 0 {
-                hunks = format!("@@ -1,{} +1,{} @@\n", removed.len(), added.len());
+            if added + removed > 0 {
+                hunks = format!("@@ -1,{removed} +1,{added} @@\n");
             }
-            hunks.extend(removed.iter().map(|line| format!("-{line}\n")));
-            hunks.extend(added.iter().map(|line| format!("+{line}\n")));
+            hunks.extend(change.removed.iter().map(|line| format!("-{line}\n")));
+            hunks.extend(change.added.iter().map(|line| format!("+{line}\n")));
             Patch {
-                path,
-                kind: kind.unwrap_or(ChangeKind::Modified),
+                path: change.path,
+                kind: change.kind.unwrap_or(ChangeKind::Modified),
                 hunks,
             }
         };
@@ -126,7 +125,7 @@ impl<S: TreeScript> Snapshots for ScriptedTree<S> {
     }
 }
 
-impl<S: TreeScript> Commits for ScriptedTree<S> {
+impl Commits for ScriptedTree {
     fn head(&self) -> Option<CommitId> {
         self.head.clone()
     }
@@ -150,18 +149,10 @@ impl<S: TreeScript> Commits for ScriptedTree<S> {
             return Ok(Proposal::NothingToCommit);
         }
         self.script.note_commit(request.message);
-        let id = digest(request.message);
-        let subject = request
-            .message
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .to_owned();
-        self.head = Some(CommitId::new(&id));
-        self.pending.push(Commit {
-            id: CommitId::new(id),
-            subject,
-        });
+        let id = CommitId::new(digest(request.message));
+        let subject = request.message.lines().next().unwrap_or_default().into();
+        self.head = Some(id.clone());
+        self.pending.push(Commit { id, subject });
         Ok(Proposal::Made)
     }
     fn replay_through_hooks(&mut self, _: Duration) -> Result<Option<String>, Halt> {
@@ -197,7 +188,7 @@ impl<S: TreeScript> Commits for ScriptedTree<S> {
     }
 }
 
-impl<S: TreeScript> Shelves for ScriptedTree<S> {
+impl Shelves for ScriptedTree {
     fn shelve(&mut self, _: &str, _: &[String]) -> Result<Option<Shelf>, Halt> {
         Ok(None)
     }
@@ -213,7 +204,7 @@ impl<S: TreeScript> Shelves for ScriptedTree<S> {
 }
 
 /// A script has only code, so there is nothing to leave out.
-impl<S: TreeScript> Trials for ScriptedTree<S> {
+impl Trials for ScriptedTree {
     fn parts(&mut self, _: Since) -> Result<WorkParts, Halt> {
         Ok(WorkParts::default())
     }
@@ -231,7 +222,7 @@ impl<S: TreeScript> Trials for ScriptedTree<S> {
     }
 }
 
-impl<S: TreeScript> Isolation for ScriptedTree<S> {
+impl Isolation for ScriptedTree {
     fn is_in_place(&self) -> bool {
         true
     }
@@ -262,4 +253,30 @@ impl<S: TreeScript> Isolation for ScriptedTree<S> {
     fn keep_undelivered(&mut self, _: &str) -> Result<Undelivered, Halt> {
         Ok(Undelivered::default())
     }
+}
+
+/// A scripted change to one file: the lines that it adds and removes.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Change {
+    pub path: String,
+    pub kind: Option<ChangeKind>,
+    pub added: Vec<String>,
+    pub removed: Vec<String>,
+}
+
+impl Change {
+    /// Returns the change that an agent makes where the script names none.
+    pub(super) fn sample() -> Self {
+        Self {
+            path: "work.txt".to_owned(),
+            added: vec!["work".to_owned()],
+            ..Self::default()
+        }
+    }
+}
+
+/// Makes the halt for a call that needs something which a scripted run lacks.
+pub(super) fn absent(what: &str) -> Halt {
+    Diagnostic::without_hint(format!("a simulation has no {what}")).into()
 }

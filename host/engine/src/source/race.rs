@@ -3,14 +3,13 @@
 //! The race takes the place of the graph's first phase. The winner's work then goes through the
 //! rest of the graph, its review included, like any other.
 
-use ralph_model::checkout::{CheckoutStart, WorkerEnv};
+use ralph_model::checkout::{CheckoutStart, WorkerEnv, WorkerFactory};
 use ralph_model::text::{count, headline};
 use ralph_model::{Assignment, Candidate, Halt, Outcome, Race, Since, Step, Stored, WorkPhase};
 use serde_json::{Value, json};
 
-use super::Source;
-use crate::scheduler;
-use crate::state::{Effect, RaceStage};
+use crate::pool::{self, Source};
+use crate::state::RaceStage;
 use crate::worker::{Worker, WorkerSeed, artifacts, audit, commits, guards, phase, review};
 
 /// The tries at the story of the worker `parent`.
@@ -21,14 +20,14 @@ struct Candidates {
 
 impl Source for Candidates {
     fn owns(&self, assignment: &Assignment) -> bool {
-        matches!(assignment, Assignment::Candidate { parent, .. } if *parent == self.parent)
+        assignment.parent() == Some(self.parent)
     }
 
     fn next_assignment(&self, worker: &mut Worker) -> Result<Option<Assignment>, Halt> {
         let parent = self.parent;
-        let number = worker.shared(|shared| shared.races().started(parent)) + 1;
+        let number = worker.shared(|shared| shared.races.started(parent)) + 1;
         let base = worker.tree().accepted_commit().unwrap_or_default();
-        Ok(match worker.state().assignment().cloned() {
+        Ok(match worker.state().assignment.clone() {
             Some(Assignment::Story { story, details }) if number <= self.attempts => {
                 Some(Assignment::Candidate {
                     story,
@@ -42,14 +41,17 @@ impl Source for Candidates {
         })
     }
 
-    fn open(&self, seed: &mut WorkerSeed) -> Result<WorkerEnv, Halt> {
-        let start = match (seed.state.tree().snapshot(), seed.state.assignment()) {
+    fn open(
+        &self,
+        factory: &dyn WorkerFactory,
+        number: u32,
+        seed: &mut WorkerSeed,
+    ) -> Result<WorkerEnv, Halt> {
+        let start = match (seed.state.tree.snapshot.clone(), &seed.state.assignment) {
             (None, Some(Assignment::Candidate { base, .. })) => CheckoutStart::Fresh(base.clone()),
-            (snapshot, _) => CheckoutStart::Resumed(snapshot.cloned().unwrap_or_default()),
+            (snapshot, _) => CheckoutStart::Resumed(snapshot.unwrap_or_default()),
         };
-        seed.context
-            .factory()?
-            .open_checkout(seed.id.number().unwrap_or(0), &start)
+        factory.open_checkout(number, &start)
     }
 }
 
@@ -57,72 +59,51 @@ impl Source for Candidates {
 pub(crate) fn hold(worker: &mut Worker) -> Result<Option<Outcome>, Halt> {
     let workflow = worker.workflow();
     let race = workflow.backlog().and_then(|spec| spec.race.as_ref());
-    let state = worker.state();
+    let assignment = worker.state().assignment.clone();
     let (Some(race), Some(parent), Some(Assignment::Story { story, .. })) =
-        (race, worker.id().number(), state.assignment().cloned())
+        (race, worker.id().number(), assignment)
     else {
         return Ok(None);
     };
-    let stage = state
-        .iteration()
-        .map(|iteration| iteration.race)
-        .unwrap_or_default();
-    let has_failed = worker.shared(|shared| shared.history().failures_of(&story)) > 0;
+    let iteration = worker.state().iteration();
+    let stage = iteration.map_or(RaceStage::Open, |iteration| iteration.race);
+    let has_failed = worker.shared(|shared| shared.history.failures_of(&story)) > 0;
     if stage == RaceStage::Over || (race.is_after_failure && !has_failed) {
         return Ok(None);
     }
+    let attempts = race.attempts;
     if stage == RaceStage::Open {
-        scheduler::run_workers(
-            worker,
-            &Candidates {
-                parent,
-                attempts: race.attempts,
-            },
-            race.attempts,
-        )?;
-        let ended = worker.shared(|shared| shared.races().ended(parent).to_vec());
+        pool::run_workers(worker, &Candidates { parent, attempts }, attempts)?;
+        let ended = worker.shared(|shared| shared.races.ended(parent).to_vec());
         let Some((winner, reason)) = choose(worker, race, &ended)? else {
             return lost(worker, &ended).map(Some);
         };
-        worker.record_with_snapshot(Step::EffectIntended {
-            name: Effect::MOVE.to_owned(),
-        })?;
-        winner
-            .commit
-            .iter()
-            .try_for_each(|commit| worker.tree().adopt(commit))?;
-        worker.record_with_snapshot(Step::CandidateChosen {
-            number: winner.number,
-            reason,
-        })?;
+        worker.intend_move()?;
+        if let Some(commit) = &winner.commit {
+            worker.tree().adopt(commit)?;
+        }
+        let number = winner.number;
+        worker.record_with_snapshot(Step::CandidateChosen { number, reason })?;
     }
-    let summary = format!(
-        "{}: the best of {}",
-        story.id,
-        count(race.attempts as usize, "try")
-    );
-    Ok(Some(Outcome {
-        succeeded: true,
-        decision: None,
-        summary,
-        feedback: None,
-    }))
+    let tries = count(attempts as usize, "try");
+    let summary = format!("{}: the best of {tries}", story.id);
+    Ok(Some(Outcome::success(summary)))
 }
 
 /// Ends a candidate whose phase has ended. Its work is kept, whether it will win or not.
 pub(crate) fn end_candidate(worker: &mut Worker, outcome: &Outcome) -> Result<(), Halt> {
-    let Some(Assignment::Candidate { parent, number, .. }) = worker.state().assignment().cloned()
+    let Some(Assignment::Candidate { parent, number, .. }) = worker.state().assignment.clone()
     else {
         return Ok(());
     };
     let label = format!("iteration-{parent}-candidate-{number}");
-    let mut fault = (!outcome.succeeded).then(|| outcome.summary.clone());
-    if fault.is_none() {
-        fault = match guards::failing(worker)? {
-            Some(names) => Some(format!("{names} fails")),
-            None => commits::commit_remainder(worker, &label)?,
-        };
-    }
+    let failure = if !outcome.succeeded {
+        Some(outcome.summary.clone())
+    } else if let Some(names) = guards::failing(worker)? {
+        Some(format!("{names} fails"))
+    } else {
+        commits::commit_remainder(worker, &label)?
+    };
     let (changes, patches) = review::changes_with_patches(worker, Since::Accepted)?;
     let reference = if changes.is_empty() {
         None
@@ -130,27 +111,17 @@ pub(crate) fn end_candidate(worker: &mut Worker, outcome: &Outcome) -> Result<()
         worker.tree().keep_work(&label)?
     };
     let (reference, commit) = reference.unzip();
+    let lines = changes.iter().map(|it| it.lines_added + it.lines_removed);
     let candidate = Candidate {
         number,
-        agent: worker
-            .state()
-            .progress()
-            .agent()
-            .unwrap_or_default()
-            .to_owned(),
-        passed: fault.is_none(),
-        summary: headline(fault.as_ref().unwrap_or(&outcome.summary), 300),
+        agent: worker.state().progress.agent.clone().unwrap_or_default(),
+        passed: failure.is_none(),
+        summary: headline(failure.as_ref().unwrap_or(&outcome.summary), 300),
         commit,
         reference,
-        lines_changed: changes
-            .iter()
-            .map(|it| it.lines_added + it.lines_removed)
-            .sum(),
+        lines_changed: lines.sum(),
         doubts: audit::current(worker)?.unwrap_or_default().doubts(),
-        question: worker
-            .state()
-            .iteration()
-            .and_then(|it| it.question.clone()),
+        question: worker.state().question().cloned(),
     };
     let diff = worker.store(&review::diff(&patches))?;
     worker.record(Step::CandidateEnded { candidate, diff })?;
@@ -159,54 +130,37 @@ pub(crate) fn end_candidate(worker: &mut Worker, outcome: &Outcome) -> Result<()
     worker.tree().snapshot().map(drop)
 }
 
-/// The winner, and why. The checks filter, and the reviewer chooses among the rest.
+/// Returns the winner, and why it has won. The checks filter, and the reviewer chooses among the
+/// rest. Without its choice, the winner is the least doubtful and then the smallest change.
 fn choose(
     worker: &mut Worker,
     race: &Race,
     ended: &[(Candidate, Stored)],
 ) -> Result<Option<(Candidate, String)>, Halt> {
-    let mut passed: Vec<_> = ended
-        .iter()
-        .filter(|(candidate, _)| candidate.passed)
-        .collect();
-    passed.sort_by_key(|(it, _)| {
-        (
-            it.commit.is_none(),
-            it.doubts.len(),
-            it.lines_changed,
-            it.number,
-        )
-    });
-    let Some((first, _)) = passed.first() else {
+    let passed: Vec<_> = ended.iter().filter(|(it, _)| it.passed).collect();
+    let mut candidates = passed.iter().map(|(candidate, _)| candidate);
+    let rank = |it: &&Candidate| {
+        let has_no_work = it.commit.is_none();
+        (has_no_work, it.doubts.len(), it.lines_changed, it.number)
+    };
+    let Some(best) = candidates.clone().min_by_key(rank).cloned() else {
         return Ok(None);
     };
     if passed.len() == 1 {
-        return Ok(Some((
-            first.clone(),
-            "only it has passed the checks".to_owned(),
-        )));
+        return Ok(Some((best, "only it has passed the checks".to_owned())));
     }
-    let answer = race
-        .chooser
-        .as_ref()
-        .map(|it| ask_reviewer(worker, it, &passed))
-        .transpose()?
-        .flatten();
-    let chosen = answer.and_then(|answer| {
-        let (candidate, _) = passed
-            .iter()
-            .find(|(it, _)| answer["choice"] == it.number)?;
-        Some((candidate.clone(), headline(answer["reason"].as_str()?, 500)))
-    });
-    Ok(chosen.or_else(|| {
-        Some((
-            first.clone(),
-            "it passes with the smallest change".to_owned(),
-        ))
-    }))
+    if let Some(chooser) = &race.chooser
+        && let Some(answer) = ask_reviewer(worker, chooser, &passed)?
+        && let Some(chosen) = candidates.find(|it| answer["choice"] == it.number)
+        && let Some(reason) = answer["reason"].as_str()
+    {
+        return Ok(Some((chosen.clone(), headline(reason, 500))));
+    }
+    let reason = "it passes with the smallest change".to_owned();
+    Ok(Some((best, reason)))
 }
 
-/// Returns the reviewer's artifact, if it has handed one in.
+/// Has the reviewer choose among the candidates. Returns its artifact, if it has handed one in.
 fn ask_reviewer(
     worker: &mut Worker,
     chooser: &WorkPhase,
@@ -222,36 +176,27 @@ fn ask_reviewer(
     let mut work = chooser.clone();
     work.policy.settings["candidates"] = candidates.into();
     let outcome = phase::execute(worker, &work)?;
-    let contract = work.artifact.as_ref().filter(|_| outcome.succeeded);
-    contract.map_or(Ok(None), |contract| {
-        artifacts::latest(worker, &contract.kind)
-    })
+    match &work.artifact {
+        Some(contract) if outcome.succeeded => artifacts::latest(worker, &contract.kind),
+        _ => Ok(None),
+    }
 }
 
-/// The outcome of a race that nobody has won. A question of any candidate's goes to a person.
+/// Returns the outcome of a race that nobody has won. Any candidate's question goes to a person.
 fn lost(worker: &mut Worker, ended: &[(Candidate, Stored)]) -> Result<Outcome, Halt> {
-    if let Some(question) = ended
-        .iter()
-        .find_map(|(candidate, _)| candidate.question.clone())
-    {
+    if let Some(question) = ended.iter().find_map(|(it, _)| it.question.clone()) {
         worker.record(Step::QuestionAsked { question })?;
     }
-    let describe = |(it, _): &(Candidate, Stored)| {
-        let kept = it
-            .commit
-            .as_ref()
-            .map(|commit| format!(" (`git show {commit}` has its work)"));
-        format!(
-            "Try {}: {}{}\n",
-            it.number,
-            it.summary,
-            kept.unwrap_or_default()
-        )
-    };
+    let mut feedback = String::new();
+    for (candidate, _) in ended {
+        feedback += &format!("Try {}: {}", candidate.number, candidate.summary);
+        if let Some(commit) = &candidate.commit {
+            feedback += &format!(" (`git show {commit}` has its work)");
+        }
+        feedback += "\n";
+    }
     Ok(Outcome {
-        succeeded: false,
-        decision: None,
-        summary: format!("none of {} has passed", count(ended.len(), "try")),
-        feedback: Some(ended.iter().map(describe).collect()),
+        feedback: Some(feedback),
+        ..Outcome::failure(format!("none of {} has passed", count(ended.len(), "try")))
     })
 }

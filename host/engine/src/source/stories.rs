@@ -7,13 +7,14 @@ use ralph_model::{
 use serde_json::json;
 
 use crate::backlog::{BacklogFile, unfinished_reason};
-use crate::run::Context;
+use crate::context::Context;
 use crate::worker::Worker;
 use crate::worker::checks::CheckRunner;
 
+/// The most bytes of a story's own file that go into a prompt.
 const STORY_FILE_LIMIT: u64 = 32 << 10;
 
-/// The story that is ready and that no worker has, with its details.
+/// Returns the next story that is ready and that no worker has, with its details.
 pub(super) fn next(lead: &mut Worker, spec: &BacklogSpec) -> Result<Option<(Story, Stored)>, Halt> {
     let awaiting_answers = apply_answers(lead)?;
     let Some(file) = lead.backlog(|backlog| backlog.read().map(Some))? else {
@@ -21,18 +22,14 @@ pub(super) fn next(lead: &mut Worker, spec: &BacklogSpec) -> Result<Option<(Stor
     };
     let context = lead.context();
     let story = lead.shared(|shared| {
-        let history = shared.history();
+        let history = &shared.history;
         let locate = file.backlog.locator();
-        let in_hand = history
-            .open_stories()
-            .filter_map(|(story, _)| locate(story));
-        let taken: Vec<_> = in_hand
-            .map(|story| &story.id)
-            .chain(&awaiting_answers)
-            .collect();
+        let in_hand = history.open_stories().filter_map(|(it, _)| locate(it));
+        let mut taken = awaiting_answers;
+        taken.extend(in_hand.map(|story| story.id.clone()));
         // A format that cannot say "blocked" still says "open" of a story that was given up.
         let is_set_aside = |story: &Story| {
-            taken.contains(&&story.id) || history.result_of(story) == Some(IterationResult::Blocked)
+            taken.contains(&story.id) || history.result_of(story) == Some(IterationResult::Blocked)
         };
         file.backlog
             .next(&spec.eligibility, context.clock.now(), is_set_aside)
@@ -46,30 +43,26 @@ pub(super) fn next(lead: &mut Worker, spec: &BacklogSpec) -> Result<Option<(Stor
     Ok(Some((story, details)))
 }
 
-/// The end of a run that has no story to take, unless every story is done.
+/// Returns the end of a run that has no story to take, unless every story is done.
 pub(super) fn ending_if_unfinished(lead: &mut Worker) -> Result<Option<Ending>, Halt> {
     let reason = lead.backlog(|backlog| Ok(unfinished_reason(&backlog.read()?.backlog)))?;
-    let Some(mut problem) = reason else {
+    let Some(mut reason) = reason else {
         return Ok(None);
     };
-    if let Some(question) = lead.shared(|shared| shared.history().questions().first().cloned()) {
+    if let Some(question) = lead.shared(|shared| shared.history.questions().first().cloned()) {
         let id = question.story_id().unwrap_or_default();
         let text = headline(&question.text, 500);
-        problem.hint = Some(format!(
+        reason.hint = Some(format!(
             "`{id}` asks: {text} Reply with `ralph answer {id} \"TEXT\"`."
         ));
     }
-    Ok(Some(Ending {
-        result: RunResult::Stopped,
-        reason: problem.message,
-        hint: problem.hint,
-    }))
+    Ok(Some(Ending::from_diagnostic(RunResult::Stopped, reason)))
 }
 
 /// Reopens the stories whose questions have been answered. Returns the ids of those that still
 /// wait, in a format that cannot show it. In any other, a person may reopen one without answering.
 fn apply_answers(lead: &mut Worker) -> Result<Vec<String>, Halt> {
-    let questions = lead.shared(|shared| shared.history().questions().to_vec());
+    let questions = lead.shared(|shared| shared.history.questions().to_vec());
     lead.backlog(|backlog| {
         let mut waiting = Vec::new();
         for question in &questions {
@@ -92,27 +85,25 @@ fn apply_answers(lead: &mut Worker) -> Result<Vec<String>, Halt> {
     })
 }
 
+/// Returns what a prompt needs of a story: the tracker's description, and what the engine adds.
 fn describe(
     context: &Context,
     spec: &BacklogSpec,
     file: &BacklogFile,
     story: &Story,
 ) -> Result<serde_json::Value, Halt> {
-    let mut details = context
-        .plugins
-        .describe_story(&spec.tracker, &file.text(), &story.id)?;
-    if let Some(details) = details.as_object_mut() {
-        details.insert("status".to_owned(), json!("in_progress"));
-        details.insert("depends_on".to_owned(), json!(story.depends_on));
-        details.insert(
-            "file".to_owned(),
-            json!(story_file(context, spec, &file.backlog, story)),
-        );
+    let plugins = &context.plugins;
+    let mut details = plugins.describe_story(&spec.tracker, &file.text(), &story.id)?;
+    if details.is_object() {
+        details["status"] = json!("in_progress");
+        details["depends_on"] = json!(story.depends_on);
+        details["file"] = json!(story_file(context, spec, &file.backlog, story));
     }
     Ok(details)
 }
 
-/// The story's file in `issues/` beside the backlog: named for its id, or else for its number.
+/// Reads the story's own file in `issues/` beside the backlog. That is named for the story's id, or
+/// else for the number at the end of the id, if no other story has that number.
 fn story_file(
     context: &Context,
     spec: &BacklogSpec,
@@ -129,22 +120,13 @@ fn story_file(
     };
     let is_other = |letter: char| !letter.is_ascii_digit();
     let number_of = |id: &str| id.rsplit(is_other).next()?.parse::<u64>().ok();
-    let is_unique = |number: &u64| {
-        backlog
-            .stories
-            .iter()
-            .filter(|story| number_of(&story.id) == Some(*number))
-            .count()
-            == 1
-    };
     let by_number = || {
-        let number = number_of(&id).filter(is_unique)?;
+        let number = Some(number_of(&id)?);
+        let numbers = backlog.stories.iter().map(|story| number_of(&story.id));
+        let is_unique = numbers.filter(|other| *other == number).count() == 1;
         let leading = |name: &str| name.split(is_other).next()?.parse().ok();
-        names.iter().find(|name| leading(name) == Some(number))
+        names.iter().find(|it| is_unique && leading(it) == number)
     };
-    let name = names.iter().find(has_id).or_else(by_number)?;
-    context
-        .project_files
-        .excerpt(&directory.join(name), STORY_FILE_LIMIT)
-        .ok()
+    let path = directory.join(names.iter().find(has_id).or_else(by_number)?);
+    context.project_files.excerpt(&path, STORY_FILE_LIMIT).ok()
 }

@@ -7,25 +7,30 @@ use ralph_model::{CommitId, Record, Step};
 /// The line of commits that a run adds to.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct BranchState {
-    tip: Option<CommitId>,
-    has_commits: bool,
+    /// The commit on which the next work goes.
+    pub tip: Option<CommitId>,
+    /// Whether the run has ever had a commit accepted.
+    pub has_commits: bool,
+    /// Whether the user's branch lacks the tip.
     is_delivery_due: bool,
     /// The run's commits that the user has not taken back, oldest first.
-    commits: Vec<CommitId>,
+    pub commits: Vec<CommitId>,
     /// How many of those the user's branch has not had yet.
-    undelivered: usize,
+    undelivered_count: usize,
     /// Whether the user has taken back commits that the tip still has.
-    is_taken_back: bool,
+    pub is_taken_back: bool,
     /// The branch on which the commits wait, and why, if delivery has been tried.
     deferred: Option<(String, String)>,
     /// The numbered worker whose commit is being recorded, and that commit.
-    landing: Option<(u32, CommitId)>,
+    pub landing: Option<(u32, CommitId)>,
     /// Commits of numbered workers that the lead's checkout does not have yet.
-    ahead_of_lead: Vec<CommitId>,
-    left_out: BTreeSet<String>,
+    pub ahead_of_lead: Vec<CommitId>,
+    /// The files whose changes were left out of stories that have landed.
+    pub left_out: BTreeSet<String>,
 }
 
 impl BranchState {
+    /// Takes in the next record.
     pub(super) fn apply(&mut self, record: &Record, format: u32) {
         match &record.step {
             Step::Landing { iteration, commit } => {
@@ -38,7 +43,7 @@ impl BranchState {
                     self.ahead_of_lead.extend(ids.clone());
                 }
                 self.commits.extend(ids.clone());
-                self.undelivered += commits.len();
+                self.undelivered_count += commits.len();
                 self.is_taken_back = false;
                 self.tip = ids.next_back();
                 self.has_commits = true;
@@ -52,7 +57,7 @@ impl BranchState {
             }
             Step::Delivered { .. } => {
                 self.is_delivery_due = false;
-                self.undelivered = 0;
+                self.undelivered_count = 0;
                 self.deferred = None;
             }
             Step::DeliveryDeferred { branch, reason } => {
@@ -67,65 +72,40 @@ impl BranchState {
         }
     }
 
-    pub(crate) fn tip(&self) -> Option<&CommitId> {
-        self.tip.as_ref()
-    }
-
-    pub(crate) fn has_commits(&self) -> bool {
-        self.has_commits
-    }
-
-    /// The tip, if the user's branch lacks it.
+    /// Returns the tip, if the user's branch lacks it.
     pub(crate) fn undelivered(&self) -> Option<&CommitId> {
         self.tip.as_ref().filter(|_| self.is_delivery_due)
     }
 
-    /// Why the commits wait.
+    /// Returns why the commits wait, if delivery has been tried.
     pub(crate) fn deferred(&self) -> Option<&str> {
         self.deferred.as_ref().map(|(_, reason)| reason.as_str())
     }
 
-    /// The branch on which they wait.
+    /// Returns the branch on which the commits wait, if delivery has been tried.
     pub(crate) fn waiting_branch(&self) -> Option<&str> {
         self.deferred.as_ref().map(|(branch, _)| branch.as_str())
     }
 
-    pub(crate) fn commits(&self) -> &[CommitId] {
-        &self.commits
-    }
-
+    /// Returns the run's commits that the user's branch has had, oldest first.
     pub(crate) fn delivered_commits(&self) -> &[CommitId] {
-        &self.commits[..self.commits.len().saturating_sub(self.undelivered)]
-    }
-
-    pub(crate) fn is_taken_back(&self) -> bool {
-        self.is_taken_back
-    }
-
-    pub(crate) fn landing(&self) -> Option<&(u32, CommitId)> {
-        self.landing.as_ref()
-    }
-
-    pub(crate) fn ahead_of_lead(&self) -> &[CommitId] {
-        &self.ahead_of_lead
-    }
-
-    /// The files whose changes were left out of stories that have landed.
-    pub(crate) fn left_out(&self) -> &BTreeSet<String> {
-        &self.left_out
+        &self.commits[..self.commits.len().saturating_sub(self.undelivered_count)]
     }
 }
 
 /// The versions that a backlog has had, by their digests.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct BacklogState {
+    /// The last good version.
     current: Option<String>,
     /// Every version since the user last edited it.
     known: BTreeSet<String>,
-    has_uncommitted_edit: bool,
+    /// Whether the backlog holds an edit that the user has made during the run, and not committed.
+    pub has_uncommitted_edit: bool,
 }
 
 impl BacklogState {
+    /// Takes in the next record.
     pub(super) fn apply(&mut self, record: &Record) {
         match &record.step {
             Step::BacklogRead { blob } if record.worker.is_none() => {
@@ -140,7 +120,7 @@ impl BacklogState {
         }
     }
 
-    /// The last good version.
+    /// Returns the digest of the last good version.
     pub(crate) fn current(&self) -> Option<&str> {
         self.current.as_deref()
     }
@@ -148,10 +128,5 @@ impl BacklogState {
     /// Whether the run has had this version. `git stash`, for one, brings an earlier one back.
     pub(crate) fn is_known(&self, digest: &str) -> bool {
         self.known.contains(digest)
-    }
-
-    /// Whether it holds an edit that the user has made during the run, and not committed.
-    pub(crate) fn has_uncommitted_edit(&self) -> bool {
-        self.has_uncommitted_edit
     }
 }

@@ -8,19 +8,24 @@ use ralph_model::{Audit, CheckReport, Finding, Fingerprint, Record, Step};
 /// The latest results of checks and guards.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct CheckState {
-    runs: u32,
-    reports: BTreeMap<String, CheckReport>,
-    checked: Option<Checked>,
-    is_checking: bool,
-    is_finishing: bool,
+    /// How many checks have been started.
+    pub runs: u32,
+    /// The latest report of each check, by its name.
+    pub reports: BTreeMap<String, CheckReport>,
+    /// The latest round of checks, unless another has begun or it no longer holds.
+    pub round: Option<Round>,
+    /// Whether a round of checks has begun and not ended.
+    pub is_checking: bool,
+    /// Whether the checks that run only at the finish count.
+    pub is_finishing: bool,
     /// What the guards were last asked about, and what they found.
     guarded: Option<(String, Vec<Finding>)>,
     /// What was last audited, and what was found.
     audited: Option<(String, Audit)>,
-    objection: Objection,
+    pub objection: Objection,
 }
 
-/// How far the one objection to changed checks has come, for the work in hand.
+/// How far the objection to changed checks has come. It is raised once for each piece of work.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) enum Objection {
     #[default]
@@ -30,38 +35,40 @@ pub(crate) enum Objection {
     Answered,
 }
 
-/// A round of checks, and the files that it stands for.
+/// One run of several checks, and the files for which its results hold.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Checked {
+pub(crate) struct Round {
     pub tree: Fingerprint,
+    /// Whether every check that is not advisory passed.
     pub passed: bool,
+    /// The names of the checks that the round covers.
     pub checks: Vec<String>,
     pub at: Timestamp,
 }
 
 impl CheckState {
-    /// The state of a new worker. The reports hold only until the first commit.
+    /// Returns the state for a new worker. The reports hold only until the run's first commit.
     pub(super) fn branch_off(&self, has_commits: bool) -> Self {
-        let reports = if has_commits {
-            BTreeMap::new()
-        } else {
-            self.reports.clone()
-        };
-        Self {
-            reports,
+        let mut state = Self {
             is_finishing: self.is_finishing,
             ..Self::default()
+        };
+        if !has_commits {
+            state.reports.clone_from(&self.reports);
         }
+        state
     }
 
+    /// Takes in the next record.
     pub(super) fn apply(&mut self, record: &Record, resumed_after_stop: bool) {
         match &record.step {
             Step::RunResumed { reloaded, .. } => {
                 self.is_checking = false;
                 self.guarded = None;
-                self.checked
-                    .take_if(|it| *reloaded || (resumed_after_stop && !it.passed));
+                // A person may have repaired the cause of a failure.
+                self.round.take_if(|it| resumed_after_stop && !it.passed);
                 if *reloaded {
+                    self.round = None;
                     self.reports.clear();
                     self.audited = None;
                 }
@@ -70,7 +77,7 @@ impl CheckState {
             Step::Finishing => self.is_finishing = true,
             Step::CheckStarted { .. } => {
                 self.runs += 1;
-                self.checked = None;
+                self.round = None;
                 self.is_checking = true;
             }
             Step::CheckEnded { report, .. } => {
@@ -82,7 +89,7 @@ impl CheckState {
                 checks,
             } => {
                 self.is_checking = false;
-                self.checked = Some(Checked {
+                self.round = Some(Round {
                     tree: Fingerprint::new(tree),
                     passed: *passed,
                     checks: checks.clone(),
@@ -93,7 +100,7 @@ impl CheckState {
                 self.guarded = Some((tree.clone(), findings.clone()));
             }
             Step::Rebased { .. } => {
-                self.checked = None;
+                self.round = None;
                 self.guarded = None;
                 self.audited = None;
             }
@@ -110,26 +117,24 @@ impl CheckState {
             Step::Committed { .. } => {
                 self.guarded = None;
                 self.objection = Objection::NotRaised;
-                self.settle_audit();
+                self.clear_audit();
             }
             _ => {}
         }
     }
 
-    /// Accepted work is what later work is compared with, so nothing more is in doubt about it.
-    pub(super) fn settle_audit(&mut self) {
-        self.audited
-            .iter_mut()
-            .for_each(|(_, audit)| *audit = Audit::default());
+    /// Empties the audit of work that has been accepted. Later work is compared with that work, so
+    /// nothing more is in doubt about it.
+    pub(super) fn clear_audit(&mut self) {
+        if let Some((_, audit)) = &mut self.audited {
+            *audit = Audit::default();
+        }
     }
 
+    /// Returns the latest audit, if it was of `subject`.
     pub(crate) fn audit_for(&self, subject: &str) -> Option<&Audit> {
         let (known, audit) = self.audited.as_ref()?;
         (known == subject).then_some(audit)
-    }
-
-    pub(crate) fn objection(&self) -> Objection {
-        self.objection
     }
 
     /// Whether any check has failed when it last ran.
@@ -137,29 +142,7 @@ impl CheckState {
         self.reports.values().any(|report| !report.passed)
     }
 
-    /// How many checks have been started.
-    pub(crate) fn runs(&self) -> u32 {
-        self.runs
-    }
-
-    pub(crate) fn report(&self, check: &str) -> Option<&CheckReport> {
-        self.reports.get(check)
-    }
-
-    pub(crate) fn checked(&self) -> Option<&Checked> {
-        self.checked.as_ref()
-    }
-
-    /// Whether a round of checks has begun and not ended.
-    pub(crate) fn is_checking(&self) -> bool {
-        self.is_checking
-    }
-
-    /// Whether the checks that run only at the finish count.
-    pub(crate) fn is_finishing(&self) -> bool {
-        self.is_finishing
-    }
-
+    /// Returns the guards' latest findings, if they were about `subject`.
     pub(crate) fn findings_for(&self, subject: &str) -> Option<&[Finding]> {
         let (known, findings) = self.guarded.as_ref()?;
         (known == subject).then_some(findings)

@@ -9,23 +9,27 @@ use ralph_model::{Failure, FailureKind, Record, Recovery, Step, Verdict, WorkerI
 /// The cooldowns of a run's agents. One worker's usage limit holds for all.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Cooldowns {
+    /// Each agent's latest cooldown, which may be over.
     by_agent: BTreeMap<String, Cooldown>,
     /// How often each agent has been waited for since any agent answered.
     waits: BTreeMap<String, u32>,
     /// Each worker's latest failure, which is the cause of the cooldown that follows it.
     failures: BTreeMap<WorkerId, Failure>,
+    /// The workers that are waiting for a cooldown to end.
     waiting: BTreeSet<WorkerId>,
 }
 
 /// A time in which an agent is avoided.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Cooldown {
+    /// When the cooldown ends.
     pub until: Timestamp,
     /// Why the agent cannot work before then. Without a cause, it is only tried last.
     pub cause: Option<Failure>,
 }
 
 impl Cooldowns {
+    /// Takes in the next record.
     pub(super) fn apply(&mut self, record: &Record, resumed_after_stop: bool) {
         let worker = WorkerId::from(record.worker);
         match &record.step {
@@ -36,16 +40,11 @@ impl Cooldowns {
             }
             Step::Waiting { .. } => drop(self.waiting.insert(worker)),
             Step::AttemptStarted { .. } => drop(self.waiting.remove(&worker)),
-            Step::AttemptEnded {
-                verdict: Verdict::Answered(_),
-                ..
-            } => self.waits.clear(),
-            Step::AttemptEnded {
-                verdict: Verdict::Failed(failure),
-                ..
-            } => {
-                self.failures.insert(worker, failure.clone());
-            }
+            Step::AttemptEnded { verdict, .. } => match verdict {
+                Verdict::Answered(_) => self.waits.clear(),
+                Verdict::Failed(failure) => drop(self.failures.insert(worker, failure.clone())),
+                Verdict::Cut => {}
+            },
             Step::AnswerRefused { feedback } => {
                 self.failures
                     .insert(worker, Failure::new(FailureKind::Refused, feedback));
@@ -64,6 +63,7 @@ impl Cooldowns {
         }
     }
 
+    /// Begins a cooldown of `ms` milliseconds, unless the agent has a stricter one already.
     fn begin(&mut self, agent: &str, now: Timestamp, ms: u64, cause: Option<Failure>) {
         let until = now
             .checked_add(Duration::from_millis(ms))
@@ -82,14 +82,14 @@ impl Cooldowns {
             .insert(agent.to_owned(), Cooldown { until, cause });
     }
 
-    /// The agent's cooldown, unless that is over by `now`.
+    /// Returns the agent's cooldown, unless that is over by `now`.
     pub(crate) fn of(&self, agent: &str, now: Timestamp) -> Option<&Cooldown> {
         self.by_agent
             .get(agent)
             .filter(|cooldown| cooldown.until > now)
     }
 
-    /// How often the agent has been waited for since any agent answered.
+    /// Returns how often the agent has been waited for since any agent answered.
     pub(crate) fn waits(&self, agent: &str) -> u32 {
         self.waits.get(agent).copied().unwrap_or(0)
     }

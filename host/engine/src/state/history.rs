@@ -15,19 +15,22 @@ use super::same_failure::SameFailure;
 /// The iterations of all workers, past and present.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct History {
+    /// How many iterations have ended.
     ended: u32,
-    last: Option<(IterationResult, String)>,
+    /// How the last iteration ended, and why.
+    pub(crate) last: Option<(IterationResult, String)>,
+    /// The iteration that each worker is in.
     open: BTreeMap<WorkerId, OpenIteration>,
     questions: Vec<Question>,
-    /// In a pipeline: the questions that have been answered, which hold for the rest of the run.
+    /// A pipeline's answered questions, each with its answer. They hold for the rest of the run.
     exchanges: Vec<String>,
-    streaks: Streaks,
+    pub(crate) streaks: Streaks,
     /// What has come of each story, by its id and title.
     stories: BTreeMap<(String, String), StoryHistory>,
     /// The story of each commit that is for one.
     stories_by_commit: BTreeMap<CommitId, Story>,
     /// Whether a check fails in the lead's checkout.
-    is_red: bool,
+    lead_is_failing: bool,
 }
 
 /// An iteration that has not ended.
@@ -38,11 +41,14 @@ pub(crate) struct OpenIteration {
     pub has_landed: bool,
     /// When its last attempt ended, which is when its story counts as done.
     pub worked_until: Timestamp,
+    /// What the agent has asked a person.
     question: Option<String>,
     /// The feedback with which its last phase ended.
     obstacle: Option<String>,
+    /// The files and notes when the iteration began.
     fingerprints: Fingerprints,
-    began_red: bool,
+    /// Whether a check failed when the iteration began.
+    began_failing: bool,
 }
 
 /// The latest iterations in a row that got nowhere.
@@ -54,14 +60,17 @@ pub(crate) struct Streaks {
     pub unproductive: u32,
     /// The stories that were blocked with nothing changed, or with a check failing beforehand.
     pub hopeless_stories: Vec<String>,
+    /// How many left one check failing in the same way.
     pub same_failure: SameFailure,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// What has come of the iterations at one story.
+#[derive(Debug, Clone, Default, PartialEq)]
 struct StoryHistory {
     failures: u32,
     same_failure: SameFailure,
-    result: IterationResult,
+    result: Option<IterationResult>,
+    /// What the next iteration is told of the last one.
     feedback: String,
     /// Questions and answers, which hold for every later iteration.
     exchanges: Vec<String>,
@@ -70,19 +79,29 @@ struct StoryHistory {
 /// What an agent has asked a person. It is kept until the iteration that got the answer has ended.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Question {
-    /// `None` in a loop.
+    /// The story whose agent asked. `None` in a loop or a pipeline.
     pub story: Option<Story>,
+    /// The question.
     pub text: String,
+    /// The person's answer, once it has come.
     pub answer: Option<String>,
 }
 
 impl Question {
-    /// The id of the story whose agent asked.
+    fn unanswered(story: Option<Story>, text: String) -> Self {
+        Self {
+            story,
+            text,
+            answer: None,
+        }
+    }
+
+    /// Returns the id of the story whose agent asked.
     pub fn story_id(&self) -> Option<&str> {
         self.story.as_ref().map(|story| story.id.as_str())
     }
 
-    /// The question with its answer, for a prompt.
+    /// Formats the question with its answer for a prompt, once it has been answered.
     fn exchange(&self) -> Option<String> {
         let answer = quoted(self.answer.as_ref()?);
         Some(format!(
@@ -93,12 +112,12 @@ impl Question {
 }
 
 impl History {
-    /// How many iterations have ended.
+    /// Returns how many iterations have ended.
     pub fn ended(&self) -> u32 {
         self.ended
     }
 
-    /// The agents' questions, answered or not.
+    /// Returns the agents' questions, answered or not.
     pub fn questions(&self) -> &[Question] {
         &self.questions
     }
@@ -110,9 +129,8 @@ impl History {
 
     /// Whether a story has just failed, or has a question. A new run would not know.
     pub fn has_loose_ends(&self) -> bool {
-        let has_failed = self
-            .last()
-            .is_some_and(|(result, _)| *result != IterationResult::Succeeded);
+        let has_failed =
+            matches!(self.last, Some((result, _)) if result != IterationResult::Succeeded);
         has_failed || !self.questions.is_empty()
     }
 
@@ -121,31 +139,24 @@ impl History {
         self.result_of(story) == Some(IterationResult::Succeeded)
     }
 
-    /// How the last iteration ended, and why.
-    pub(crate) fn last(&self) -> Option<&(IterationResult, String)> {
-        self.last.as_ref()
-    }
-
-    pub(crate) fn streaks(&self) -> &Streaks {
-        &self.streaks
-    }
-
-    /// The stories that workers have in hand.
+    /// Returns the stories that workers have in hand.
     pub(crate) fn open_stories(&self) -> impl Iterator<Item = (&Story, &OpenIteration)> {
         self.open
             .values()
             .filter_map(|open| Some((open.story.as_ref()?, open)))
     }
 
+    /// Returns the iteration that a worker is in.
     pub(crate) fn open_iteration(&self, worker: WorkerId) -> Option<&OpenIteration> {
         self.open.get(&worker)
     }
 
+    /// Returns how the story's last iteration ended, if it has had one.
     pub(crate) fn result_of(&self, story: &Story) -> Option<IterationResult> {
-        self.stories.get(&key(story)).map(|history| history.result)
+        self.stories.get(&key(story))?.result
     }
 
-    /// The stories that these commits are for, each once.
+    /// Returns the stories that these commits are for, each once.
     pub(crate) fn stories_of(&self, commits: &[CommitId]) -> Vec<Story> {
         let mut stories: Vec<_> = commits
             .iter()
@@ -155,13 +166,15 @@ impl History {
         stories.into_iter().cloned().collect()
     }
 
+    /// Returns how many of the story's iterations have failed.
     pub(crate) fn failures_of(&self, story: &Story) -> u32 {
         self.stories
             .get(&key(story))
             .map_or(0, |history| history.failures)
     }
 
-    /// How often a story's check has failed in the same way, once it has ended with this failure.
+    /// Returns how often a story's check will have failed in the same way, once its present
+    /// iteration has ended with `failing`.
     pub(crate) fn same_failure(&self, story: &Story, failing: Option<&CheckReport>) -> SameFailure {
         let earlier = self
             .stories
@@ -170,7 +183,7 @@ impl History {
         earlier.unwrap_or_default().after(failing)
     }
 
-    /// What a pipeline's prompts are told of its questions and their answers.
+    /// Returns what a pipeline's prompts are told of its questions and their answers.
     pub(crate) fn answers(&self) -> String {
         self.exchanges
             .iter()
@@ -178,6 +191,7 @@ impl History {
             .collect()
     }
 
+    /// Returns the question of a story's agent or, given `None`, of a loop's or pipeline's.
     pub(crate) fn question(&self, story: Option<&Story>) -> Option<&Question> {
         let id = story.map(|story| story.id.as_str());
         self.questions
@@ -185,7 +199,7 @@ impl History {
             .find(|question| question.story_id() == id)
     }
 
-    /// What an iteration is told of earlier ones, after `earlier`.
+    /// Returns what a new iteration is told of earlier ones, beginning with `earlier`.
     pub(super) fn feedback(
         &self,
         story: Option<&Story>,
@@ -200,21 +214,18 @@ impl History {
         Some(parts.join("\n\n")).filter(|text| !text.is_empty())
     }
 
+    /// Takes in a record about `worker`.
     pub(super) fn apply(&mut self, record: &Record, worker: WorkerId, resumed_after_stop: bool) {
         let is_lead = worker == WorkerId::Lead;
         match &record.step {
             Step::RunResumed { .. } if resumed_after_stop => {
                 self.stories
-                    .retain(|_, history| history.result != IterationResult::Blocked);
+                    .retain(|_, history| history.result != Some(IterationResult::Blocked));
                 self.streaks = Streaks::default();
-                self.is_red = false;
+                self.lead_is_failing = false;
             }
             Step::Parked { question } => {
-                self.questions = vec![Question {
-                    story: None,
-                    text: question.clone(),
-                    answer: None,
-                }];
+                self.questions = vec![Question::unanswered(None, question.clone())];
             }
             Step::AttemptStarted { .. } if self.open.is_empty() => {
                 let answered = self
@@ -228,19 +239,17 @@ impl History {
             {
                 self.questions.clear();
             }
-            Step::TreeChecked { passed, .. } if is_lead => self.is_red = !passed,
+            Step::TreeChecked { passed, .. } if is_lead => self.lead_is_failing = !passed,
             Step::WorkerStarted {
                 assignment: Assignment::Story { story, .. },
                 ..
             } => {
                 let story = Some(story.clone());
-                self.open.insert(
-                    worker,
-                    OpenIteration {
-                        story,
-                        ..OpenIteration::default()
-                    },
-                );
+                let iteration = OpenIteration {
+                    story,
+                    ..OpenIteration::default()
+                };
+                self.open.insert(worker, iteration);
             }
             Step::IterationStarted {
                 story,
@@ -250,7 +259,7 @@ impl History {
                 let iteration = OpenIteration {
                     story: story.clone(),
                     fingerprints: fingerprints.clone(),
-                    began_red: is_lead && self.is_red,
+                    began_failing: is_lead && self.lead_is_failing,
                     ..OpenIteration::default()
                 };
                 self.open.insert(worker, iteration);
@@ -270,10 +279,10 @@ impl History {
                 };
                 iteration.has_landed = true;
                 if let Some(story) = &iteration.story {
-                    let pairs = commits
-                        .iter()
-                        .map(|commit| (commit.id.clone(), story.clone()));
-                    self.stories_by_commit.extend(pairs);
+                    for commit in commits {
+                        self.stories_by_commit
+                            .insert(commit.id.clone(), story.clone());
+                    }
                 }
             }
             Step::TakenBack {
@@ -282,13 +291,11 @@ impl History {
                 ..
             } => {
                 for story in stories {
-                    let history = self.stories.remove(&key(story)).filter(|_| *sets_aside);
-                    let blocked = |it| StoryHistory {
-                        result: IterationResult::Blocked,
-                        ..it
-                    };
-                    self.stories
-                        .extend(history.map(|it| (key(story), blocked(it))));
+                    if !sets_aside {
+                        self.stories.remove(&key(story));
+                    } else if let Some(history) = self.stories.get_mut(&key(story)) {
+                        history.result = Some(IterationResult::Blocked);
+                    }
                 }
             }
             Step::IterationEnded {
@@ -316,6 +323,7 @@ impl History {
         }
     }
 
+    /// Files the question and the result of an iteration that has ended.
     fn conclude(
         &mut self,
         iteration: OpenIteration,
@@ -323,34 +331,22 @@ impl History {
         feedback: String,
         failing: Option<&CheckReport>,
     ) {
-        let OpenIteration {
-            story, question, ..
-        } = iteration;
+        let story = iteration.story;
         let exchange = self.question(story.as_ref()).and_then(Question::exchange);
         let id = story.as_ref().map(|story| story.id.as_str());
         self.questions.retain(|question| question.story_id() != id);
-        if let Some(text) = question {
-            self.questions.push(Question {
-                story: story.clone(),
-                text,
-                answer: None,
-            });
+        if let Some(text) = iteration.question {
+            self.questions
+                .push(Question::unanswered(story.clone(), text));
         }
         let Some(story) = story else { return };
-        let new = StoryHistory {
-            failures: 0,
-            same_failure: SameFailure::default(),
-            result,
-            feedback: String::new(),
-            exchanges: vec![],
-        };
-        let history = self.stories.entry(key(&story)).or_insert(new);
+        let history = self.stories.entry(key(&story)).or_default();
         if matches!(result, IterationResult::Failed | IterationResult::Blocked) {
             history.failures += 1;
         }
         history.exchanges.extend(exchange);
         history.same_failure = history.same_failure.after(failing);
-        history.result = result;
+        history.result = Some(result);
         history.feedback = feedback;
     }
 }
@@ -368,6 +364,7 @@ impl OpenIteration {
 }
 
 impl Streaks {
+    /// Counts an iteration that has ended with these fingerprints.
     fn count(
         &mut self,
         iteration: &OpenIteration,
@@ -375,18 +372,11 @@ impl Streaks {
         fingerprints: &Fingerprints,
     ) {
         let is_same_tree = iteration.fingerprints.tree == fingerprints.tree;
-        self.idle = if iteration.fingerprints == *fingerprints {
-            self.idle + 1
-        } else {
-            0
-        };
-        self.unproductive = if is_same_tree {
-            self.unproductive + 1
-        } else {
-            0
-        };
+        let extend = |streak: u32, goes_on: bool| if goes_on { streak + 1 } else { 0 };
+        self.idle = extend(self.idle, iteration.fingerprints == *fingerprints);
+        self.unproductive = extend(self.unproductive, is_same_tree);
         match (result, &iteration.story) {
-            (IterationResult::Blocked, Some(story)) if is_same_tree || iteration.began_red => {
+            (IterationResult::Blocked, Some(story)) if is_same_tree || iteration.began_failing => {
                 self.hopeless_stories.push(story.id.clone());
             }
             (IterationResult::Blocked | IterationResult::Succeeded, _) => {
@@ -397,23 +387,22 @@ impl Streaks {
     }
 }
 
+/// Identifies a story. The title is a part of that, since an id may be only a position.
 fn key(story: &Story) -> (String, String) {
     (story.id.clone(), story.title.clone())
 }
 
+/// Describes a finished iteration for the agent of the next one.
 fn feedback(reason: &str, obstacle: Option<&str>, shelf: Option<&Shelf>) -> String {
     let mut feedback = format!("How it ended: {reason}");
     if let Some(obstacle) = obstacle {
         feedback += &format!("\n\n{obstacle}");
     }
-    if let Some(Shelf {
-        directory, paths, ..
-    }) = shelf
-    {
+    if let Some(shelf) = shelf {
         feedback += &format!(
             "\n\nIts uncommitted changes to {} were taken out. Copy back what is of use from {}",
-            list(paths),
-            directory.display()
+            list(&shelf.paths),
+            shelf.directory.display()
         );
     }
     feedback

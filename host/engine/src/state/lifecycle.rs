@@ -1,26 +1,35 @@
 //! How a run started, stopped and was undone.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use ralph_model::{Record, RunResult, Setup, Step};
 
-/// The facts about a run as a whole.
+/// The state of a run as a whole.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Lifecycle {
-    seq: u64,
-    project: PathBuf,
-    setup: Option<Setup>,
+    /// The number of the last record.
+    pub seq: u64,
+    /// The directory in which the user started the run.
+    pub project: PathBuf,
+    /// What the run works with. `None` before the first record.
+    pub setup: Option<Setup>,
     /// The format in which the latest process wrote.
-    format: u32,
-    result: Option<RunResult>,
-    /// Whether the run had stopped, and was not killed, before it was last resumed.
-    resumed_after_stop: bool,
-    has_begun: bool,
-    undone_from: Option<u64>,
-    undo_begun: Option<u64>,
+    pub format: u32,
+    /// How the run stopped, if that is the last thing that it did.
+    pub result: Option<RunResult>,
+    /// Whether the run had stopped, and was not killed, before it was last resumed. A person has
+    /// then seen it stop, and may have repaired the cause.
+    pub resumed_after_stop: bool,
+    /// Whether any phase has been entered, or any worker started.
+    pub has_begun: bool,
+    /// The step from before the first undo, unless a later undo has gone back there.
+    pub undone_from: Option<u64>,
+    /// The first step of an undo that has not been completed.
+    pub undo_begun: Option<u64>,
 }
 
 impl Lifecycle {
+    /// Takes in the next record.
     pub(super) fn apply(&mut self, record: &Record) {
         self.seq = record.seq;
         let stopped = self.result.take();
@@ -61,42 +70,5 @@ impl Lifecycle {
             }
             _ => {}
         }
-    }
-
-    pub(crate) fn seq(&self) -> u64 {
-        self.seq
-    }
-
-    pub(crate) fn project(&self) -> &Path {
-        &self.project
-    }
-
-    pub(crate) fn setup(&self) -> Option<&Setup> {
-        self.setup.as_ref()
-    }
-
-    pub(super) fn format(&self) -> u32 {
-        self.format
-    }
-
-    pub(crate) fn result(&self) -> Option<RunResult> {
-        self.result
-    }
-
-    /// A person has then seen the run stop, and may have mended the cause.
-    pub(crate) fn resumed_after_stop(&self) -> bool {
-        self.resumed_after_stop
-    }
-
-    pub(crate) fn has_begun(&self) -> bool {
-        self.has_begun
-    }
-
-    pub(crate) fn undone_from(&self) -> Option<u64> {
-        self.undone_from
-    }
-
-    pub(crate) fn undo_begun(&self) -> Option<u64> {
-        self.undo_begun
     }
 }

@@ -4,33 +4,34 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ralph_model::{Message, Record, Step, Verdict, WorkerId};
 
-/// Tracks which messages have been read, and which steering has reached an agent.
+/// Tracks which messages have been read, and which *steering* (a person's instruction to a running
+/// agent) has reached an agent.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Mailbox {
-    seen: BTreeSet<String>,
-    unheard: Vec<String>,
+    /// The ids of the messages that have been read.
+    pub seen: BTreeSet<String>,
+    /// The steering that has been in no prompt that got an answer.
+    pub unheard: Vec<String>,
     /// The steering in the prompt of each attempt that is going on.
     in_prompts: BTreeMap<WorkerId, Vec<String>>,
 }
 
 impl Mailbox {
+    /// Takes in the next record.
     pub(super) fn apply(&mut self, record: &Record) {
+        let worker = WorkerId::from(record.worker);
         match &record.step {
             Step::MessageReceived { id, message } => {
                 let is_new = self.seen.insert(id.clone());
-                if let (true, Message::Steer { text }) = (is_new, message) {
+                if is_new && let Message::Steer { text } = message {
                     self.unheard.push(text.clone());
                 }
             }
             Step::AttemptStarted { .. } => {
-                self.in_prompts
-                    .insert(record.worker.into(), self.unheard.clone());
+                self.in_prompts.insert(worker, self.unheard.clone());
             }
             Step::AttemptEnded { verdict, .. } => {
-                let heard = self
-                    .in_prompts
-                    .remove(&record.worker.into())
-                    .unwrap_or_default();
+                let heard = self.in_prompts.remove(&worker).unwrap_or_default();
                 if matches!(verdict, Verdict::Answered(_)) {
                     self.unheard.retain(|text| !heard.contains(text));
                 }
@@ -39,16 +40,7 @@ impl Mailbox {
         }
     }
 
-    pub(crate) fn has_seen(&self, id: &str) -> bool {
-        self.seen.contains(id)
-    }
-
-    /// The steering that was in no prompt that got an answer.
-    pub(crate) fn unheard(&self) -> &[String] {
-        &self.unheard
-    }
-
-    /// The end of the prompt for this worker's present attempt.
+    /// Returns the steering to add to the prompt of this worker's present attempt.
     pub(crate) fn steering_for(&self, worker: WorkerId) -> String {
         let section = |text: &String| {
             format!(
@@ -57,12 +49,8 @@ impl Mailbox {
                 quoted(text)
             )
         };
-        self.in_prompts
-            .get(&worker)
-            .into_iter()
-            .flatten()
-            .map(section)
-            .collect()
+        let steering = self.in_prompts.get(&worker).into_iter().flatten();
+        steering.map(section).collect()
     }
 }
 

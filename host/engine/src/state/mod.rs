@@ -1,7 +1,8 @@
 //! Where a run stands: a fold over its records, with no I/O and no clock.
 //!
 //! While a run is going, the coordinator owns the [`SharedState`] and each worker its own
-//! [`WorkerState`]. [`State`] is both together, as read from a journal.
+//! [`WorkerState`]. [`State`] is both together, as read from a journal. The owners lend them out
+//! only for reading, so nothing but an `apply` method changes a field.
 
 mod branch;
 mod checks;
@@ -27,10 +28,11 @@ use ralph_model::{
     Assignment, CounterValues, Record, RunResult, Setup, SnapshotId, Step, Stored, Usage, WorkerId,
 };
 
+pub(crate) use self::branch::BacklogState;
 pub(crate) use self::checks::Objection;
 pub use self::history::{History, Question};
 pub(crate) use self::path::Position;
-pub(crate) use self::progress::Turn;
+pub(crate) use self::progress::{PromptState, REVISION_CALL};
 pub(crate) use self::shared::SharedState;
 pub(crate) use self::tree::Effect;
 pub(crate) use self::worker::{Iteration, RaceStage, WorkerState};
@@ -38,38 +40,38 @@ pub(crate) use self::worker::{Iteration, RaceStage, WorkerState};
 /// A whole run, as its journal has it.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct State {
-    shared: SharedState,
-    lead: WorkerState,
+    /// What the workers share.
+    pub(crate) shared: SharedState,
+    /// The state of the lead worker.
+    pub(crate) lead: WorkerState,
     /// The numbered workers that have not ended.
-    workers: BTreeMap<u32, WorkerState>,
+    pub(crate) workers: BTreeMap<u32, WorkerState>,
 }
 
 impl State {
     /// Takes in the journal's next record.
     pub fn apply(&mut self, record: &Record) {
         let subject = self.shared.apply(record);
+        if let Step::WorkerStarted {
+            number,
+            assignment,
+            counters,
+        } = &record.step
+        {
+            let state = self.lead.for_worker(assignment, counters, &self.shared);
+            self.workers.insert(*number, state);
+        }
         match (&record.step, subject) {
-            (
-                Step::WorkerStarted {
-                    number,
-                    assignment,
-                    counters,
-                },
-                _,
-            ) => {
-                let state = self.lead.for_worker(assignment, counters, &self.shared);
-                self.workers.insert(*number, state);
-                if record.worker.is_none() {
-                    self.lead.apply(record, &self.shared);
-                }
-            }
+            (Step::WorkerStarted { .. }, _) if record.worker.is_some() => {}
             (Step::RunResumed { .. } | Step::RunMoved { .. }, _) => {
                 self.lead.apply(record, &self.shared);
                 for worker in self.workers.values_mut() {
                     worker.apply(record, &self.shared);
                 }
             }
-            (_, WorkerId::Lead) => self.lead.apply(record, &self.shared),
+            (Step::WorkerStarted { .. }, _) | (_, WorkerId::Lead) => {
+                self.lead.apply(record, &self.shared)
+            }
             (_, WorkerId::Numbered(number)) if self.shared.is_active(number) => {
                 if let Some(worker) = self.workers.get_mut(&number) {
                     worker.apply(record, &self.shared);
@@ -79,109 +81,104 @@ impl State {
         }
     }
 
-    /// Splits it among its owners: the coordinator, the lead and the numbered workers.
-    pub(crate) fn into_parts(self) -> (SharedState, WorkerState, BTreeMap<u32, WorkerState>) {
-        (self.shared, self.lead, self.workers)
-    }
-
-    /// The project's directory.
+    /// Returns the project's directory.
     pub fn project(&self) -> &Path {
-        self.shared.lifecycle().project()
+        &self.shared.lifecycle.project
     }
 
-    /// What the run works with. `None` if it never began.
+    /// Returns what the run works with, or `None` if it never began.
     pub fn setup(&self) -> Option<&Setup> {
-        self.shared.lifecycle().setup()
+        self.shared.lifecycle.setup.as_ref()
     }
 
-    /// How the run stopped, if that is the last thing that it did.
+    /// Returns how the run stopped, if that is the last thing that it did.
     pub fn result(&self) -> Option<RunResult> {
-        self.shared.lifecycle().result()
+        self.shared.lifecycle.result
     }
 
-    /// The number of the last record.
+    /// Returns the number of the last record.
     pub fn seq(&self) -> u64 {
-        self.shared.lifecycle().seq()
+        self.shared.lifecycle.seq
     }
 
-    /// The time of the last record.
+    /// Returns the time of the last record.
     pub fn last_at(&self) -> Timestamp {
-        self.shared.spending().last_at()
+        self.shared.spending.last_at
     }
 
-    /// If the run has been undone: the step from before that.
+    /// Returns the step from before the first undo, if the run has been undone.
     pub fn undone_from(&self) -> Option<u64> {
-        self.shared.lifecycle().undone_from()
+        self.shared.lifecycle.undone_from
     }
 
-    /// The first step of an undo that was cut short.
+    /// Returns the first step of an undo that was cut short.
     pub fn undo_begun(&self) -> Option<u64> {
-        self.shared.lifecycle().undo_begun()
+        self.shared.lifecycle.undo_begun
     }
 
     /// Whether any agent may have been asked.
     pub fn has_begun(&self) -> bool {
-        self.shared.lifecycle().has_begun()
+        self.shared.lifecycle.has_begun
     }
 
-    /// The run's iterations and stories.
+    /// Returns the run's iterations and stories.
     pub fn history(&self) -> &History {
-        self.shared.history()
+        &self.shared.history
     }
 
-    /// What counts against the budget.
+    /// Returns the usage that counts against the budget.
     pub fn used(&self) -> Usage {
-        self.shared.spending().used_by_others(WorkerId::Lead)
+        self.shared.spending.used_by_others(WorkerId::Lead)
     }
 
     /// Whether the run has read the message with this id.
     pub fn has_seen_message(&self, id: &str) -> bool {
-        self.shared.mailbox().has_seen(id)
+        self.shared.mailbox.seen.contains(id)
     }
 
     /// Whether any steering has yet to reach an agent.
     pub fn has_unheard_steering(&self) -> bool {
-        !self.shared.mailbox().unheard().is_empty()
+        !self.shared.mailbox.unheard.is_empty()
     }
 
     /// Whether the user's branch lacks commits of the run's.
     pub fn has_undelivered_commits(&self) -> bool {
-        self.shared.branch().undelivered().is_some()
+        self.shared.branch.undelivered().is_some()
     }
 
-    /// The branch on which such commits wait, once delivery has been tried.
+    /// Returns the branch on which undelivered commits wait, once delivery has been tried.
     pub fn waiting_branch(&self) -> Option<&str> {
-        self.shared.branch().waiting_branch()
+        self.shared.branch.waiting_branch()
     }
 
-    /// The digest of the backlog's last good content.
+    /// Returns the digest of the backlog's last good content.
     pub fn backlog(&self) -> Option<&str> {
-        self.shared.backlog().current()
+        self.shared.backlog.current()
     }
 
-    /// The numbered workers that have not ended, and what each is doing.
+    /// Returns the numbered workers that have not ended, and what each is doing.
     pub fn assignments(&self) -> impl Iterator<Item = (u32, &Assignment)> {
         self.shared.assignments()
     }
 
-    /// The phase that the lead is in or is about to enter. `None` before the first.
+    /// Returns the phase that the lead is in or is about to enter. `None` before the first.
     pub fn phase(&self) -> Option<&str> {
-        self.lead.path().phase()
+        self.lead.path.phase()
     }
 
-    /// The lead's counters.
+    /// Returns the lead's counters.
     pub fn counters(&self) -> &CounterValues {
-        self.lead.path().counters()
+        &self.lead.path.counters
     }
 
-    /// The lead's latest accepted artifact of a type.
+    /// Returns the lead's latest accepted artifact of a type.
     pub fn artifact(&self, kind: &str) -> Option<&Stored> {
         self.lead.artifact(kind)
     }
 
-    /// The latest snapshot of the lead's checkout.
+    /// Returns the latest snapshot of the lead's checkout.
     pub fn snapshot(&self) -> Option<&SnapshotId> {
-        self.lead.tree().snapshot()
+        self.lead.tree.snapshot.as_ref()
     }
 
     /// Whether the run has stopped in good order, with no agent's changes left unseen.
@@ -191,6 +188,6 @@ impl State {
 
     /// Whether the lead's agent may have changed files that the run has not looked at since.
     pub fn has_open_attempt(&self) -> bool {
-        self.lead.tree().open_attempt().is_some()
+        self.lead.tree.open_attempt.is_some()
     }
 }

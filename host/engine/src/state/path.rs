@@ -7,38 +7,44 @@ use ralph_model::{CounterValues, Edge, Outcome, Route, Step};
 /// Where a worker is in the graph, and what it has met on the way there.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct GraphPath {
+    /// The phase that the worker is in, or is about to enter. `None` before the first.
     phase: Option<String>,
-    position: Position,
-    /// How many times a phase has been entered.
-    entry: u32,
-    counters: CounterValues,
-    loops_back: bool,
+    pub position: Position,
+    /// How many times any phase has been entered.
+    pub entry: u32,
+    pub counters: CounterValues,
+    /// Whether the last route sent work back.
+    pub loops_back: bool,
     /// The phase that ended last, and its summary.
-    previous: Option<(String, String)>,
+    pub previous: Option<(String, String)>,
     /// The feedback that each phase gave when it last ended.
-    objections: BTreeMap<String, String>,
+    pub objections: BTreeMap<String, String>,
     /// Entries into each phase in this cycle.
     visits: BTreeMap<String, u32>,
     /// Failures of each phase since any phase succeeded.
     failures: BTreeMap<String, u32>,
-    failure_edges: u32,
+    /// How many failure edges have been taken since the run last stopped.
+    pub failure_edges: u32,
     /// Whether a failure terminal leads back to the previous phase.
-    may_retry: bool,
-    /// Whether it has left a success terminal, for a check that runs only there.
-    has_gone_back: bool,
+    pub may_retry: bool,
+    /// Whether the worker has left a success terminal, for a check that runs only there.
+    pub has_gone_back: bool,
 }
 
 /// Where a worker is in relation to its phase.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) enum Position {
+    /// The phase has been chosen, and not entered yet.
     #[default]
     Before,
+    /// The phase has been entered, and has not ended.
     Inside,
+    /// The phase has ended like this, and no route has been chosen yet.
     After(Outcome),
 }
 
 impl GraphPath {
-    /// The path of a new worker that starts at this one's phase.
+    /// Returns the path of a new worker that starts at this one's phase.
     pub(super) fn branch_off(&self) -> Self {
         Self {
             phase: self.phase.clone(),
@@ -47,7 +53,7 @@ impl GraphPath {
         }
     }
 
-    /// The path of a new worker that starts at the graph's entry.
+    /// Returns the path of a new worker that starts at the graph's entry.
     pub(super) fn with_counters(counters: CounterValues) -> Self {
         Self {
             counters,
@@ -55,6 +61,7 @@ impl GraphPath {
         }
     }
 
+    /// Takes in the next step.
     pub(super) fn apply(&mut self, step: &Step, resumed_after_stop: bool) {
         match step {
             Step::RunMoved { .. } | Step::Parked { .. } => self.restart_phase(),
@@ -117,51 +124,18 @@ impl GraphPath {
         }
     }
 
+    /// Returns the phase that the worker is in, or is about to enter.
     pub(crate) fn phase(&self) -> Option<&str> {
         self.phase.as_deref()
     }
 
-    pub(crate) fn position(&self) -> &Position {
-        &self.position
-    }
-
-    pub(crate) fn entry(&self) -> u32 {
-        self.entry
-    }
-
-    pub(crate) fn counters(&self) -> &CounterValues {
-        &self.counters
-    }
-
-    pub(crate) fn loops_back(&self) -> bool {
-        self.loops_back
-    }
-
-    pub(crate) fn previous(&self) -> Option<&(String, String)> {
-        self.previous.as_ref()
-    }
-
-    pub(crate) fn objections(&self) -> &BTreeMap<String, String> {
-        &self.objections
-    }
-
+    /// Returns how often a phase has been entered in this cycle.
     pub(crate) fn visits(&self, phase: &str) -> u32 {
         self.visits.get(phase).copied().unwrap_or(0)
     }
 
+    /// Returns how often a phase has failed since any phase succeeded.
     pub(crate) fn failures(&self, phase: &str) -> u32 {
         self.failures.get(phase).copied().unwrap_or(0)
-    }
-
-    pub(crate) fn failure_edges(&self) -> u32 {
-        self.failure_edges
-    }
-
-    pub(crate) fn may_retry(&self) -> bool {
-        self.may_retry
-    }
-
-    pub(crate) fn has_gone_back(&self) -> bool {
-        self.has_gone_back
     }
 }

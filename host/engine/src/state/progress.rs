@@ -2,33 +2,40 @@
 
 use ralph_model::{Failure, FailureKind, Recovery, Session, Step, Stored, Verdict, agent_id};
 
-use crate::worker::REVISION;
+/// The name in the journal of the call behind `is-repeat`, whose answer is a digest of HEAD and
+/// the files.
+pub(crate) const REVISION_CALL: &str = "revision";
 
 /// How far the present entry into a phase has come.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Progress {
-    policy_digest: Option<String>,
-    calls: Vec<AnsweredCall>,
-    turn: Turn,
+    /// The digest of the policy with which the phase was entered.
+    pub policy_digest: Option<String>,
+    /// The policy's calls that have been answered, in order.
+    pub calls: Vec<AnsweredCall>,
+    pub prompt: PromptState,
     /// The number of the latest attempt.
-    attempt: u32,
-    /// The agent whose turn it is, once it has begun.
-    agent: Option<String>,
-    /// Whether it has had a cooldown since, so that the chain's order counts again.
-    has_rested: bool,
-    /// Agents that have had their turn.
-    passed: Vec<String>,
+    pub attempt: u32,
+    /// The agent that made the latest attempt, unless the chain has moved on from it.
+    pub agent: Option<String>,
+    /// Whether that agent has had a cooldown since, so that the chain's order counts again.
+    has_had_cooldown: bool,
+    /// The agents from which the chain has moved on.
+    pub passed_over: Vec<String>,
+    /// The present agent's retries after failures.
     retries: u32,
+    /// The present agent's retries after its answers were turned down.
     refusals: u32,
-    session: Option<Session>,
+    /// The conversation that the next attempt continues.
+    pub session: Option<Session>,
     /// Why the last answer to the present prompt was turned down.
-    refusal: Option<String>,
+    pub refusal: Option<String>,
     /// The commit that the call in progress has made.
-    committed: Option<String>,
+    pub committed: Option<String>,
     /// Shelves that the policy has made, and not put back.
-    shelves: Vec<String>,
+    pub shelves: Vec<String>,
     /// Whether the verdict of this entry has been recorded.
-    is_reviewed: bool,
+    pub is_reviewed: bool,
 }
 
 /// A call of the policy's, with the answer that a replay gets.
@@ -42,18 +49,22 @@ pub(crate) struct AnsweredCall {
 
 /// Where the policy's present prompt to the agents stands.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) enum Turn {
+pub(crate) enum PromptState {
+    /// No prompt is waiting for an answer.
     #[default]
     Idle,
-    Due {
-        after_ms: u64,
-    },
+    /// An attempt is going on, or is to be made after this delay.
+    Due { after_ms: u64 },
+    /// An agent has answered with this report, which the policy has not received yet.
     Answered(Stored),
+    /// The last attempt has failed, and no recovery has been chosen yet.
     Failed(Failure),
+    /// No agent is left to try.
     GaveUp(Failure),
 }
 
 impl Progress {
+    /// Takes in the next step.
     pub(super) fn apply(&mut self, step: &Step, resumed_after_stop: bool, is_mid_effect: bool) {
         match step {
             Step::RunResumed { .. } => self.resume(resumed_after_stop),
@@ -85,7 +96,7 @@ impl Progress {
             }
             Step::AnswerRefused { feedback } => {
                 self.refusal = Some(feedback.clone());
-                self.turn = Turn::Failed(Failure::new(FailureKind::Refused, feedback));
+                self.prompt = PromptState::Failed(Failure::new(FailureKind::Refused, feedback));
             }
             Step::RecoveryChosen { recovery, .. } => self.recover(recovery),
             Step::Committed { commits } => {
@@ -100,19 +111,22 @@ impl Progress {
     }
 
     fn resume(&mut self, after_stop: bool) {
-        if let Turn::Due { after_ms } = &mut self.turn {
+        if let PromptState::Due { after_ms } = &mut self.prompt {
             *after_ms = 0;
         }
         if after_stop {
-            self.passed.clear();
+            self.passed_over.clear();
             self.retries = 0;
             self.refusals = 0;
         }
     }
 
-    /// In format 1, a worker's prompts had the path of its linked worktree, which no prompt has now.
+    /// Stops a replay from comparing the calls' arguments. In format 1, a worker's prompts had the
+    /// path of its linked worktree, which no prompt has in later formats.
     pub(super) fn forget_requests(&mut self) {
-        self.calls.iter_mut().for_each(|call| call.request = None);
+        for call in &mut self.calls {
+            call.request = None;
+        }
     }
 
     fn answer(&mut self, name: &str, request: &str, answer: &Stored) {
@@ -123,13 +137,13 @@ impl Progress {
         });
         self.committed = None;
         // Once the chain has given up, it stays so for the rest of this entry.
-        if !matches!(self.turn, Turn::GaveUp(_)) {
-            self.turn = Turn::Idle;
+        if !matches!(self.prompt, PromptState::GaveUp(_)) {
+            self.prompt = PromptState::Idle;
         }
     }
 
     fn start_attempt(&mut self, agent: String) {
-        if self.turn == Turn::Idle {
+        if self.prompt == PromptState::Idle {
             self.session = None;
             self.refusal = None;
         }
@@ -137,8 +151,8 @@ impl Progress {
             self.start_afresh();
         }
         self.agent = Some(agent);
-        self.has_rested = false;
-        self.turn = Turn::Due { after_ms: 0 };
+        self.has_had_cooldown = false;
+        self.prompt = PromptState::Due { after_ms: 0 };
     }
 
     fn start_afresh(&mut self) {
@@ -149,12 +163,15 @@ impl Progress {
 
     fn end_attempt(&mut self, verdict: &Verdict, session: Option<&Session>) {
         // A conversation is worth continuing if it led to an answer, or was only cut off.
+        let is_passing = |kind| {
+            matches!(
+                kind,
+                FailureKind::Transient | FailureKind::Offline | FailureKind::UsageLimit
+            )
+        };
         let is_worth_keeping = |session: &Session| match verdict {
             Verdict::Answered(_) => true,
-            Verdict::Failed(Failure {
-                kind: FailureKind::Transient | FailureKind::Offline | FailureKind::UsageLimit,
-                ..
-            }) => session.has_work,
+            Verdict::Failed(failure) if is_passing(failure.kind) => session.has_work,
             Verdict::Failed(_) | Verdict::Cut => session.has_work && session.is_wanted,
         };
         match (session, &mut self.session) {
@@ -163,15 +180,15 @@ impl Progress {
             _ => {}
         }
         match verdict {
-            Verdict::Answered(report) => self.turn = Turn::Answered(report.clone()),
-            Verdict::Failed(failure) => self.turn = Turn::Failed(failure.clone()),
+            Verdict::Answered(report) => self.prompt = PromptState::Answered(report.clone()),
+            Verdict::Failed(failure) => self.prompt = PromptState::Failed(failure.clone()),
             Verdict::Cut => {}
         }
     }
 
     fn recover(&mut self, recovery: &Recovery) {
-        let Turn::Failed(failure) = std::mem::replace(&mut self.turn, Turn::Due { after_ms: 0 })
-        else {
+        let due = |after_ms| PromptState::Due { after_ms };
+        let PromptState::Failed(failure) = std::mem::replace(&mut self.prompt, due(0)) else {
             return;
         };
         // A refused answer was paid for, so it counts even if the router chooses to wait.
@@ -181,18 +198,14 @@ impl Progress {
             self.retries += 1;
         }
         match recovery {
-            Recovery::Rest { .. } => self.has_rested = true,
-            Recovery::Retry { after_ms } => {
-                self.turn = Turn::Due {
-                    after_ms: *after_ms,
-                }
-            }
+            Recovery::Rest { .. } => self.has_had_cooldown = true,
+            Recovery::Retry { after_ms } => self.prompt = due(*after_ms),
             Recovery::FreshSession => self.session = None,
             Recovery::NextAgent { .. } => {
-                self.passed.extend(self.agent.take());
+                self.passed_over.extend(self.agent.take());
                 self.start_afresh();
             }
-            Recovery::GiveUp => self.turn = Turn::GaveUp(failure),
+            Recovery::GiveUp => self.prompt = PromptState::GaveUp(failure),
             Recovery::Halt { .. } => {
                 self.agent = None;
                 self.session = None;
@@ -200,70 +213,25 @@ impl Progress {
         }
     }
 
-    pub(crate) fn policy_digest(&self) -> Option<&String> {
-        self.policy_digest.as_ref()
-    }
-
-    /// The policy's call with this index, if it has been answered.
-    pub(crate) fn call(&self, index: u32) -> Option<&AnsweredCall> {
-        self.calls.get(index as usize)
-    }
-
-    /// What the policy last saw of the repository, if it looked.
+    /// Returns what the policy last saw of the repository, if it looked.
     pub(super) fn revision(&self) -> Option<&Stored> {
         self.calls
             .iter()
-            .rfind(|call| call.name == REVISION)
+            .rfind(|call| call.name == REVISION_CALL)
             .map(|call| &call.answer)
     }
 
-    pub(crate) fn turn(&self) -> &Turn {
-        &self.turn
+    /// Whether this agent is at work on the prompt, and so comes before the others of its chain.
+    pub(crate) fn is_current(&self, agent: &str) -> bool {
+        self.agent.as_deref() == Some(agent) && !self.has_had_cooldown
     }
 
-    pub(crate) fn attempt(&self) -> u32 {
-        self.attempt
-    }
-
-    pub(crate) fn agent(&self) -> Option<&str> {
-        self.agent.as_deref()
-    }
-
-    /// Whether this agent goes on with its turn.
-    pub(crate) fn is_turn_of(&self, agent: &str) -> bool {
-        self.agent() == Some(agent) && !self.has_rested
-    }
-
-    pub(crate) fn has_had_turn(&self, agent: &str) -> bool {
-        self.passed.iter().any(|passed| passed == agent)
-    }
-
-    /// How many further tries the present agent has had after this kind of failure.
+    /// Returns how many further tries the present agent has had after this kind of failure.
     pub(crate) fn tries_after(&self, kind: FailureKind) -> u32 {
         if kind == FailureKind::Refused {
             self.refusals
         } else {
             self.retries
         }
-    }
-
-    pub(crate) fn session(&self) -> Option<&Session> {
-        self.session.as_ref()
-    }
-
-    pub(crate) fn refusal(&self) -> Option<&str> {
-        self.refusal.as_deref()
-    }
-
-    pub(crate) fn committed(&self) -> Option<&str> {
-        self.committed.as_deref()
-    }
-
-    pub(crate) fn is_reviewed(&self) -> bool {
-        self.is_reviewed
-    }
-
-    pub(crate) fn shelves(&self) -> &[String] {
-        &self.shelves
     }
 }

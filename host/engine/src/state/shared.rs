@@ -4,31 +4,32 @@ use std::collections::BTreeMap;
 
 use ralph_model::{Assignment, Attribution, Doubt, Record, Step, WorkerId};
 
-use super::History;
 use super::branch::{BacklogState, BranchState};
 use super::cooldowns::Cooldowns;
+use super::history::History;
 use super::lifecycle::Lifecycle;
 use super::mailbox::Mailbox;
 use super::races::Races;
 use super::spending::Spending;
-use super::units::Units;
+use super::units::UnitState;
 
 /// All that the workers of a run share.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct SharedState {
-    lifecycle: Lifecycle,
-    spending: Spending,
-    cooldowns: Cooldowns,
-    mailbox: Mailbox,
-    history: History,
-    branch: BranchState,
-    backlog: BacklogState,
-    units: Units,
-    races: Races,
+    pub lifecycle: Lifecycle,
+    pub spending: Spending,
+    pub cooldowns: Cooldowns,
+    pub mailbox: Mailbox,
+    pub history: History,
+    pub branch: BranchState,
+    pub backlog: BacklogState,
+    pub units: UnitState,
+    pub races: Races,
     /// Why the work that has been accepted is not verified.
-    doubts: Vec<Doubt>,
+    pub doubts: Vec<Doubt>,
     /// The numbered workers that have not ended.
     assignments: BTreeMap<u32, Assignment>,
+    /// The highest number that a worker has had.
     last_worker: u32,
     attribution: Attribution,
 }
@@ -38,12 +39,12 @@ impl SharedState {
     pub(crate) fn apply(&mut self, record: &Record) -> WorkerId {
         let subject = WorkerId::from(self.attribution.worker_of(record));
         self.lifecycle.apply(record);
-        let resumed_after_stop = self.lifecycle.resumed_after_stop();
+        let resumed_after_stop = self.lifecycle.resumed_after_stop;
         self.spending.apply(record);
         self.cooldowns.apply(record, resumed_after_stop);
         self.mailbox.apply(record);
         self.history.apply(record, subject, resumed_after_stop);
-        self.branch.apply(record, self.lifecycle.format());
+        self.branch.apply(record, self.lifecycle.format);
         self.backlog.apply(record);
 
         if let Step::Doubted { doubt } = &record.step {
@@ -64,12 +65,11 @@ impl SharedState {
             Step::PhaseEnded { .. } => unit.is_some(),
             _ => false,
         };
-        if let Some(number) = record.worker.filter(|_| ends_worker) {
+        if ends_worker && let Some(number) = record.worker {
             self.assignments.remove(&number);
             // Reloaded settings may have called off a race that was going on.
-            self.assignments.retain(
-                |_, it| !matches!(it, Assignment::Candidate { parent, .. } if *parent == number),
-            );
+            self.assignments
+                .retain(|_, other| other.parent() != Some(number));
         }
         if let Step::WorkerStarted {
             number, assignment, ..
@@ -81,46 +81,7 @@ impl SharedState {
         subject
     }
 
-    pub(crate) fn lifecycle(&self) -> &Lifecycle {
-        &self.lifecycle
-    }
-
-    pub(crate) fn spending(&self) -> &Spending {
-        &self.spending
-    }
-
-    pub(crate) fn cooldowns(&self) -> &Cooldowns {
-        &self.cooldowns
-    }
-
-    pub(crate) fn mailbox(&self) -> &Mailbox {
-        &self.mailbox
-    }
-
-    pub(crate) fn history(&self) -> &History {
-        &self.history
-    }
-
-    pub(crate) fn branch(&self) -> &BranchState {
-        &self.branch
-    }
-
-    pub(crate) fn backlog(&self) -> &BacklogState {
-        &self.backlog
-    }
-
-    pub(crate) fn units(&self) -> &Units {
-        &self.units
-    }
-
-    pub(crate) fn races(&self) -> &Races {
-        &self.races
-    }
-
-    pub(crate) fn doubts(&self) -> &[Doubt] {
-        &self.doubts
-    }
-
+    /// Returns the numbered workers that have not ended, and what each is doing.
     pub(crate) fn assignments(&self) -> impl Iterator<Item = (u32, &Assignment)> {
         self.assignments
             .iter()
@@ -132,7 +93,7 @@ impl SharedState {
         self.assignments.contains_key(&worker)
     }
 
-    /// The number for the next worker. A story's worker gives its number to its iteration.
+    /// Returns the number for the next worker. A story's worker gives it to its iteration too.
     pub(crate) fn next_number(&self) -> u32 {
         self.last_worker.max(self.history.ended()) + 1
     }

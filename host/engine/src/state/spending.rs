@@ -3,24 +3,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use ralph_model::{Record, Step, Usage, WorkerId};
+use ralph_model::{Record, Step, Usage, WorkerId, elapsed_ms};
 
 /// What all workers together have used.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Spending {
-    last_at: Timestamp,
+    /// The time of the last record.
+    pub last_at: Timestamp,
+    /// The working time up to the last record.
     worked_ms: u64,
+    /// The usage of the attempts that have ended.
     used: Usage,
-    attempts: u32,
+    /// How many attempts have been started.
+    pub attempts: u32,
     /// What each attempt that has not ended has reported so far.
     in_flight: BTreeMap<WorkerId, Usage>,
     /// Whether an attempt has used tokens of no known price, since the run last started.
-    has_unpriced_tokens: bool,
+    pub has_unpriced_tokens: bool,
     /// The agents that have gone on with paid credits, past their plan's limit.
-    in_overage: BTreeSet<String>,
+    pub in_overage: BTreeSet<String>,
 }
 
 impl Spending {
+    /// Takes in the next record.
     pub(super) fn apply(&mut self, record: &Record) {
         if !record.step.follows_a_stop() {
             self.worked_ms = self.worked_ms_at(record.at);
@@ -51,35 +56,17 @@ impl Spending {
         }
     }
 
-    pub(crate) fn last_at(&self) -> Timestamp {
-        self.last_at
-    }
-
-    pub(crate) fn has_unpriced_tokens(&self) -> bool {
-        self.has_unpriced_tokens
-    }
-
-    pub(crate) fn is_in_overage(&self, agent: &str) -> bool {
-        self.in_overage.contains(agent)
-    }
-
-    /// How many attempts have been started.
-    pub(crate) fn attempts(&self) -> u32 {
-        self.attempts
-    }
-
-    /// The working time by `now`, which leaves out the time for which the run was stopped.
+    /// Returns the working time by `now`, which leaves out the time for which the run was stopped.
     pub(crate) fn worked_ms_at(&self, now: Timestamp) -> u64 {
-        let gap = u64::try_from(now.duration_since(self.last_at).as_millis()).unwrap_or(0);
-        self.worked_ms.saturating_add(gap)
+        self.worked_ms.saturating_add(elapsed_ms(self.last_at, now))
     }
 
-    /// What this worker's present attempt has reported so far.
+    /// Returns what this worker's present attempt has reported so far.
     pub(crate) fn in_flight(&self, worker: WorkerId) -> Option<Usage> {
         self.in_flight.get(&worker).copied()
     }
 
-    /// All that has been used, but for this worker's present attempt.
+    /// Returns all that has been used, except by this worker's present attempt.
     pub(crate) fn used_by_others(&self, worker: WorkerId) -> Usage {
         let mut used = self.used;
         for (_, usage) in self.in_flight.iter().filter(|(other, _)| **other != worker) {

@@ -7,10 +7,14 @@ use ralph_model::{Record, SnapshotId, Step};
 /// A checkout's latest snapshot, and what has been begun since.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct TreeState {
-    snapshot: Option<SnapshotId>,
-    open_attempt: Option<OpenAttempt>,
-    is_mid_effect: bool,
-    rollback: Option<SnapshotId>,
+    /// The checkout's latest snapshot.
+    pub snapshot: Option<SnapshotId>,
+    /// The attempt whose effects have not been reconciled yet.
+    pub open_attempt: Option<OpenAttempt>,
+    /// Whether the checkout may hold changes of the engine's that no snapshot has yet.
+    pub is_mid_effect: bool,
+    /// The snapshot from before a move that has not been completed.
+    pub rollback: Option<SnapshotId>,
 }
 
 /// The names in `effect-intended` records that the state depends on.
@@ -25,10 +29,10 @@ impl Effect {
 }
 
 impl TreeState {
-    /// `is_own` says that the record's snapshot, if it has one, is of this checkout.
+    /// Takes in a record. `is_own` says that any snapshot of the record's is of this checkout.
     pub(super) fn apply(&mut self, record: &Record, is_own: bool) {
-        if let Some(snapshot) = record.snapshot.as_ref().filter(|_| is_own) {
-            self.snapshot = Some(snapshot.clone());
+        if is_own && record.snapshot.is_some() {
+            self.snapshot.clone_from(&record.snapshot);
         }
         match &record.step {
             Step::EffectIntended { name } if name == Effect::MOVE => {
@@ -63,21 +67,8 @@ impl TreeState {
         self.rollback = None;
     }
 
-    pub(crate) fn snapshot(&self) -> Option<&SnapshotId> {
-        self.snapshot.as_ref()
-    }
-
-    pub(crate) fn open_attempt(&self) -> Option<&OpenAttempt> {
-        self.open_attempt.as_ref()
-    }
-
-    /// Whether the checkout may hold changes of the engine's that no snapshot has yet.
-    pub(crate) fn is_mid_effect(&self) -> bool {
-        self.is_mid_effect
-    }
-
-    /// The snapshot from before a move that has not been completed.
-    pub(crate) fn rollback(&self) -> Option<&SnapshotId> {
-        self.rollback.as_ref()
+    /// Whether neither an agent nor the engine may have changed files since the snapshot.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        self.open_attempt.is_none() && !self.is_mid_effect
     }
 }

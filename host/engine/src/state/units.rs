@@ -6,16 +6,19 @@ use ralph_model::{Outcome, Record, Step, Stored};
 
 /// The latest work units that a policy has fanned out in this cycle.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Units {
+pub(crate) struct UnitState {
+    /// The digest of the units, by which a repeat of the same ones is recognised.
     digest: String,
-    outcomes: BTreeMap<String, Outcome>,
-    artifacts: BTreeMap<String, Stored>,
+    /// How each unit has ended, by its id.
+    pub outcomes: BTreeMap<String, Outcome>,
+    /// What each unit's worker has handed in, by the unit's id.
+    pub artifacts: BTreeMap<String, Stored>,
     /// Whether a phase has succeeded since they were fanned out.
     is_joined: bool,
 }
 
-impl Units {
-    /// `unit` is the id of the work unit that the record is about, if any.
+impl UnitState {
+    /// Takes in a record. `unit` is the id of the work unit that the record is about, if any.
     pub(super) fn apply(&mut self, record: &Record, unit: Option<&str>) {
         match (&record.step, unit) {
             (Step::ArtifactAccepted { content, .. }, Some(unit)) => {
@@ -43,13 +46,5 @@ impl Units {
     /// Whether the units with this digest are done, and their work has been joined.
     pub(crate) fn are_joined(&self, digest: &str) -> bool {
         self.is_joined && self.digest == digest
-    }
-
-    pub(crate) fn outcome(&self, unit: &str) -> Option<&Outcome> {
-        self.outcomes.get(unit)
-    }
-
-    pub(crate) fn artifact(&self, unit: &str) -> Option<&Stored> {
-        self.artifacts.get(unit)
     }
 }

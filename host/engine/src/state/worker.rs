@@ -8,56 +8,60 @@ use ralph_model::{
     SnapshotId, Step, Stored, Story, WorkUnit,
 };
 
-use super::SharedState;
 use super::checks::CheckState;
 use super::path::GraphPath;
 use super::progress::Progress;
+use super::shared::SharedState;
 use super::tree::{Effect, TreeState};
 
 /// Where one worker stands.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct WorkerState {
-    /// `None` for the lead.
-    assignment: Option<Assignment>,
-    path: GraphPath,
-    progress: Progress,
-    checks: CheckState,
-    tree: TreeState,
+    /// What a numbered worker is to do. `None` for the lead.
+    pub assignment: Option<Assignment>,
+    pub path: GraphPath,
+    pub progress: Progress,
+    pub checks: CheckState,
+    pub tree: TreeState,
     iteration: Option<Iteration>,
     /// What the next prompt is told of earlier work.
-    feedback: Option<String>,
+    pub feedback: Option<String>,
     /// The latest accepted artifact of each type.
     artifacts: BTreeMap<String, Stored>,
     /// What each phase saw of the repository when it last succeeded, if it looked.
-    revisions: BTreeMap<String, Stored>,
-    /// The digest of what its copy of the backlog held before the last attempt.
-    backlog_copy: Option<String>,
+    pub revisions: BTreeMap<String, Stored>,
+    /// The digest of what the worker's copy of the backlog held before the last attempt.
+    pub backlog_copy: Option<String>,
 }
 
 /// The iteration that a worker is in.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Iteration {
     pub number: u32,
+    /// The checkout as it was when the iteration began.
     pub snapshot_before: SnapshotId,
     pub story: Option<Story>,
+    /// What a prompt needs of the story.
     pub details: Option<Stored>,
     /// Whether the agent has marked the story done since its last answer was refused.
     pub is_claimed: bool,
+    /// What the agent has asked a person.
     pub question: Option<String>,
+    /// Whether the iteration's commits are on the run's branch.
     pub has_landed: bool,
     /// How often the story has gone back to the agent because it could not land.
     pub returns: u32,
     /// A commit with the work as it was before its first conflict.
     pub before_conflict: Option<CommitId>,
-    /// Why the story needs a person.
-    pub hand_over: Option<String>,
+    /// Why the story has been left to a person.
+    pub escalation: Option<String>,
     /// Whether its work is being taken out, so that what is left must not land.
     pub is_given_up: bool,
     pub started_at: Timestamp,
-    /// Whether changes that no commit can hold have been taken out of it.
+    /// Whether uncommittable changes have been taken out of the work.
     pub has_left_out: bool,
-    /// Whether a check was known to fail then.
-    pub began_red: bool,
+    /// Whether a check was known to fail when the iteration began.
+    pub began_failing: bool,
     /// The fingerprint for which its new tests were tried, and how they fared if it has any.
     pub new_tests: Option<(String, Option<NewTests>)>,
     /// Whether its reviewer's last verdict was to accept it.
@@ -68,14 +72,17 @@ pub(crate) struct Iteration {
 /// How far an iteration has come with the race that may take the place of its first phase.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) enum RaceStage {
+    /// A race may be going on, or may yet be held.
     #[default]
     Open,
+    /// The winner's work has been taken over, and the first phase has not ended yet.
     Chosen,
+    /// The first phase has ended.
     Over,
 }
 
 impl WorkerState {
-    /// The state in which a numbered worker starts, if this is the lead's.
+    /// Returns the state in which a numbered worker starts, when this worker starts it.
     pub(crate) fn for_worker(
         &self,
         assignment: &Assignment,
@@ -100,14 +107,14 @@ impl WorkerState {
                 assignment: Some(assignment.clone()),
                 path: GraphPath::with_counters(counters.clone()),
                 iteration: Some(iteration),
-                feedback: shared.history().feedback(Some(story), None),
+                feedback: shared.history.feedback(Some(story), None),
                 ..Self::default()
             };
         }
         let mut state = Self {
             assignment: Some(assignment.clone()),
             path: self.path.branch_off(),
-            checks: self.checks.branch_off(shared.branch().has_commits()),
+            checks: self.checks.branch_off(shared.branch.has_commits),
             ..Self::default()
         };
         if let Assignment::Unit { .. } = assignment {
@@ -119,22 +126,23 @@ impl WorkerState {
 
     /// Takes in a record about this worker, which `shared` has taken in already.
     pub(crate) fn apply(&mut self, record: &Record, shared: &SharedState) {
-        let resumed_after_stop = shared.lifecycle().resumed_after_stop();
+        let resumed_after_stop = shared.lifecycle.resumed_after_stop;
         self.apply_to_work(record, shared);
         self.path.apply(&record.step, resumed_after_stop);
         self.progress
-            .apply(&record.step, resumed_after_stop, self.tree.is_mid_effect());
-        if shared.lifecycle().format() == 1 {
+            .apply(&record.step, resumed_after_stop, self.tree.is_mid_effect);
+        if shared.lifecycle.format == 1 {
             self.progress.forget_requests();
         }
         self.checks.apply(record, resumed_after_stop);
-        self.tree
-            .apply(record, record.worker.is_some() == self.assignment.is_some());
+        let is_own = record.worker.is_some() == self.assignment.is_some();
+        self.tree.apply(record, is_own);
         if let Some(iteration) = &mut self.iteration {
             iteration.apply(&record.step);
         }
     }
 
+    /// Updates the iteration, the feedback and the artifacts.
     fn apply_to_work(&mut self, record: &Record, shared: &SharedState) {
         match &record.step {
             Step::IterationStarted {
@@ -144,7 +152,7 @@ impl WorkerState {
                 ..
             } => {
                 let earlier = self.feedback.take().filter(|_| story.is_none());
-                self.feedback = shared.history().feedback(story.as_ref(), earlier);
+                self.feedback = shared.history.feedback(story.as_ref(), earlier);
                 self.artifacts.clear();
                 self.iteration = Some(Iteration {
                     number: *number,
@@ -152,14 +160,14 @@ impl WorkerState {
                     story: story.clone(),
                     details: details.clone(),
                     started_at: record.at,
-                    began_red: self.checks.has_failure(),
+                    began_failing: self.checks.has_failure(),
                     ..Iteration::default()
                 });
             }
             Step::IterationEnded { result, .. } => {
                 let had_story = self.iteration.take().is_some_and(|it| it.story.is_some());
                 if had_story && *result == IterationResult::Succeeded {
-                    self.checks.settle_audit();
+                    self.checks.clear_audit();
                 }
             }
             Step::PhaseEnded { outcome } => {
@@ -167,13 +175,15 @@ impl WorkerState {
                 if outcome.succeeded || outcome.feedback.is_some() {
                     self.feedback.clone_from(&outcome.feedback);
                 }
-                if let Some(revision) = self.progress.revision().filter(|_| outcome.succeeded) {
+                if outcome.succeeded
+                    && let Some(revision) = self.progress.revision()
+                {
                     let phase = self.path.phase().unwrap_or_default().to_owned();
                     self.revisions.insert(phase, revision.clone());
                 }
             }
             Step::Routed(route) if route.label == Route::NOT_LANDED => {
-                self.feedback = self.progress.refusal().map(String::from);
+                self.feedback = self.progress.refusal.clone();
             }
             Step::ArtifactAccepted { kind, content } => {
                 self.artifacts.insert(kind.clone(), content.clone());
@@ -188,11 +198,7 @@ impl WorkerState {
         }
     }
 
-    pub(crate) fn assignment(&self) -> Option<&Assignment> {
-        self.assignment.as_ref()
-    }
-
-    /// The work unit that it is for, if it is for one.
+    /// Returns the worker's work unit, if it has one.
     pub(crate) fn unit(&self) -> Option<&WorkUnit> {
         match &self.assignment {
             Some(Assignment::Unit { unit }) => Some(unit),
@@ -200,44 +206,29 @@ impl WorkerState {
         }
     }
 
-    pub(crate) fn path(&self) -> &GraphPath {
-        &self.path
-    }
-
-    pub(crate) fn progress(&self) -> &Progress {
-        &self.progress
-    }
-
-    pub(crate) fn checks(&self) -> &CheckState {
-        &self.checks
-    }
-
-    pub(crate) fn tree(&self) -> &TreeState {
-        &self.tree
-    }
-
+    /// Returns the iteration that the worker is in. A pipeline has none.
     pub(crate) fn iteration(&self) -> Option<&Iteration> {
         self.iteration.as_ref()
     }
 
+    /// Returns the story of the present iteration, if there is one.
     pub(crate) fn story(&self) -> Option<&Story> {
         self.iteration.as_ref()?.story.as_ref()
     }
 
-    pub(crate) fn feedback(&self) -> Option<&str> {
-        self.feedback.as_deref()
+    /// Returns that story with what a prompt needs of it.
+    pub(crate) fn story_with_details(&self) -> Option<(&Story, &Stored)> {
+        Some((self.story()?, self.iteration()?.details.as_ref()?))
     }
 
+    /// Returns what the agent has asked a person in the present iteration.
+    pub(crate) fn question(&self) -> Option<&String> {
+        self.iteration()?.question.as_ref()
+    }
+
+    /// Returns the latest accepted artifact of a type.
     pub(crate) fn artifact(&self, kind: &str) -> Option<&Stored> {
         self.artifacts.get(kind)
-    }
-
-    pub(crate) fn revision(&self, phase: &str) -> Option<&Stored> {
-        self.revisions.get(phase)
-    }
-
-    pub(crate) fn backlog_copy(&self) -> Option<&str> {
-        self.backlog_copy.as_deref()
     }
 }
 
@@ -262,7 +253,7 @@ impl Iteration {
             Step::Reviewed { review } => self.is_accepted = review.verdict == ReviewVerdict::Accept,
             Step::CandidateChosen { .. } => self.race = RaceStage::Chosen,
             Step::PhaseEnded { .. } => self.race = RaceStage::Over,
-            Step::HandedOver { reason } => self.hand_over = Some(reason.clone()),
+            Step::HandedOver { reason } => self.escalation = Some(reason.clone()),
             _ => {}
         }
     }

@@ -1,45 +1,35 @@
-//! What agents hand in: JSON that is validated, kept in the journal, and written out as Markdown.
+//! Accepts, stores and clears artifacts: the JSON documents that agents hand in. An accepted one is
+//! kept in the journal, and written to its files.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use ralph_model::ports::ProjectFiles;
 use ralph_model::{
-    Contract, DOCUMENT_LIMIT, Diagnostic, Halt, History, Step, Submission, WorkPhase, WorkerId,
-    text,
+    Contract, DOCUMENT_LIMIT, Diagnostic, Halt, Step, Submission, WorkPhase, WorkerId, text,
 };
 use serde_json::Value;
 
 use super::Worker;
 
-/// The latest accepted artifact of a type. It comes from the journal, which no agent can edit.
+/// Returns the latest accepted artifact of a type, from the journal, which no agent can edit.
 pub(crate) fn latest(worker: &Worker, kind: &str) -> Result<Option<Value>, Halt> {
-    worker
-        .state()
-        .artifact(kind)
-        .map(|stored| worker.load(stored))
-        .transpose()
+    let stored = worker.state.artifact(kind);
+    stored.map(|stored| worker.load(stored)).transpose()
 }
 
 /// Removes the files that an earlier run has left.
 pub(crate) fn clear_all(worker: &Worker) -> Result<(), Halt> {
-    worker
-        .workflow()
-        .contracts()
-        .try_for_each(|it| remove(worker, it, it.files()))
+    for contract in worker.workflow.contracts() {
+        remove(worker, contract, contract.files())?;
+    }
+    Ok(())
 }
 
 /// Removes what a phase must not find on entry.
 pub(super) fn clear_stale(worker: &mut Worker, work: &WorkPhase) -> Result<(), Halt> {
-    let loops_back = worker.state().path().loops_back();
+    let loops_back = worker.state().path.loops_back;
     if let Some(contract) = &work.artifact {
         remove(worker, contract, contract.files())?;
-        if contract
-            .history
-            .as_ref()
-            .is_some_and(|history| history.clears)
-            && !loops_back
-        {
+        if !loops_back && contract.history.as_ref().is_some_and(|it| it.clears) {
             let versions = earlier_versions(worker, contract);
             remove(worker, contract, versions.iter().map(String::as_str))?;
         }
@@ -49,27 +39,22 @@ pub(super) fn clear_stale(worker: &mut Worker, work: &WorkPhase) -> Result<(), H
     if kinds.is_empty() {
         return Ok(());
     }
-    for contract in worker
-        .workflow()
-        .contracts()
-        .filter(|it| kinds.contains(&it.kind))
-    {
-        remove(worker, contract, contract.files())?;
+    for contract in worker.workflow.contracts() {
+        if kinds.contains(&contract.kind) {
+            remove(worker, contract, contract.files())?;
+        }
     }
     worker.record(Step::ArtifactsCleared { kinds })
 }
 
-/// The files that hold earlier versions, oldest first.
+/// Returns the files that hold an artifact's earlier versions, oldest first.
 pub(super) fn earlier_versions(worker: &Worker, contract: &Contract) -> Vec<String> {
-    let Some(History { directory, .. }) = &contract.history else {
+    let Some(history) = &contract.history else {
         return Vec::new();
     };
-    worker
-        .files()
-        .list(directory)
-        .iter()
-        .map(|name| directory.join(name).display().to_string())
-        .collect()
+    let names = worker.files().list(&history.directory);
+    let path = |name| history.directory.join(name).display().to_string();
+    names.into_iter().map(path).collect()
 }
 
 /// Removes some of a contract's files. A deliverable in the user's checkout is theirs, and stays.
@@ -78,17 +63,18 @@ pub(super) fn remove<'a>(
     contract: &Contract,
     paths: impl IntoIterator<Item = &'a str>,
 ) -> Result<(), Halt> {
+    let in_the_way = |error| {
+        Diagnostic::new(
+            format!("failed to clear the way for an artifact: {error}"),
+            "Remove what is in the way. No link may lead out of the project.",
+        )
+    };
     for path in paths.into_iter().map(Path::new) {
-        let mirror = mirror(worker, path).filter(|_| !contract.is_deliverable);
-        let removed = worker.files().clear(path);
-        removed
-            .and_then(|()| mirror.map_or(Ok(()), |files| files.clear(path)))
-            .map_err(|error| {
-                Diagnostic::new(
-                    format!("failed to clear the way for an artifact: {error}"),
-                    "Remove what is in the way. No link may lead out of the project.",
-                )
-            })?;
+        worker.files().clear(path).map_err(in_the_way)?;
+        if !contract.is_deliverable && is_mirrored(worker, path) {
+            let users = &worker.context.project_files;
+            users.clear(path).map_err(in_the_way)?;
+        }
     }
     Ok(())
 }
@@ -98,7 +84,8 @@ pub(super) fn collect(worker: &mut Worker, contract: &Contract) -> Result<Submis
     match worker.files().read(contract.path.as_ref(), DOCUMENT_LIMIT) {
         Ok(Some(bytes)) => accept(worker, contract, &text::decode(&bytes)),
         Ok(None) => Ok(Submission::Missing(format!(
-            "The `{}` artifact is missing.\n\nWrite it to `{}`, as JSON that fits this schema:\n\n{}",
+            "The `{}` artifact is missing.\n\n\
+             Write it to `{}`, as JSON that fits this schema:\n\n{}",
             contract.kind,
             worker.files().absolute(contract.path.as_ref()).display(),
             contract.schema,
@@ -115,7 +102,7 @@ pub(super) fn accept(
 ) -> Result<Submission, Halt> {
     let content = match ralph_artifact::read(contract, &(worker.context().mask)(text)) {
         Ok(content) => content,
-        Err(faults) => return Ok(invalid(worker, contract, &faults)),
+        Err(errors) => return Ok(invalid(worker, contract, &errors)),
     };
     write(worker, contract, &content)?;
     let stored = worker.store(&content)?;
@@ -126,56 +113,45 @@ pub(super) fn accept(
     Ok(Submission::Accepted(content))
 }
 
-fn invalid(worker: &Worker, contract: &Contract, faults: &[String]) -> Submission {
+/// Makes the submission that tells the agent what to correct.
+fn invalid(worker: &Worker, contract: &Contract, errors: &[String]) -> Submission {
     Submission::Invalid(format!(
         "The `{}` artifact is not valid: {}.\n\nCorrect `{}`, keeping what was right.",
         contract.kind,
-        faults.join(";\n"),
+        errors.join(";\n"),
         worker.files().absolute(contract.path.as_ref()).display(),
     ))
 }
 
+/// Writes an accepted artifact's files: the JSON, any handoff and any version for the history.
 fn write(worker: &Worker, contract: &Contract, content: &Value) -> Result<(), Halt> {
-    let context = worker.context();
+    let context = &worker.context;
     let mut files = ralph_artifact::files(contract, content, context.clock.now());
-    if let Some(History { directory, .. }) = &contract.history {
-        let name = format!(
-            "{}-{:04}.json",
-            context.run,
-            worker.state().progress().attempt()
-        );
-        files.push((
-            directory.join(name).display().to_string(),
-            files[0].1.clone(),
-        ));
+    if let Some(history) = &contract.history {
+        let name = format!("{}-{:04}.json", context.run, worker.state.progress.attempt);
+        let path = history.directory.join(name).display().to_string();
+        files.push((path, files[0].1.clone()));
     }
-    for (path, text) in &files {
-        let path = Path::new(path);
+    for (name, text) in &files {
+        let path = Path::new(name);
         worker.files().write(path, text.as_bytes())?;
-        let Some(users) = mirror(worker, path) else {
+        if !is_mirrored(worker, path) {
             continue;
-        };
-        let earlier = contract
-            .is_deliverable
-            .then(|| users.read(path, DOCUMENT_LIMIT));
-        if earlier
-            .transpose()?
-            .flatten()
-            .is_some_and(|earlier| earlier != text.as_bytes())
+        }
+        // A deliverable must not replace a file that the user has made meanwhile.
+        if contract.is_deliverable
+            && let Some(users) = context.project_files.read(path, DOCUMENT_LIMIT)?
+            && users != text.as_bytes()
         {
-            let message = format!(
-                "`{}` was made while the agent was writing it",
-                path.display()
-            );
+            let message = format!("`{name}` was made while the agent was writing it");
             return Err(Diagnostic::new(message, "Move it away, and use `ralph resume`.").into());
         }
-        users.write(path, text.as_bytes())?;
+        context.project_files.write(path, text.as_bytes())?;
     }
     Ok(())
 }
 
-/// The user's files, if they are to show this artifact as well as the worker's own checkout.
-fn mirror(worker: &Worker, path: &Path) -> Option<Arc<dyn ProjectFiles>> {
-    let is_shown = worker.id() == WorkerId::Lead && worker.env().tree.has_copy_of(path);
-    is_shown.then(|| Arc::clone(&worker.context().project_files))
+/// Whether the user's checkout is to have this artifact's file, as well as the worker's copy.
+fn is_mirrored(worker: &Worker, path: &Path) -> bool {
+    worker.id == WorkerId::Lead && worker.env.tree.has_copy_of(path)
 }

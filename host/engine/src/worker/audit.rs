@@ -1,5 +1,5 @@
-//! Finds out what passing checks depend on: files that the commit lacks, or changes to the checks
-//! themselves. It runs them again without those, in a *trial*.
+//! The *audit*, which finds out what passing checks depend on: files that the commit lacks, or
+//! changes to the checks themselves. It runs the checks again without those, in a *trial*.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use super::Worker;
 use super::checks::{self, CheckRunner};
 use crate::state::Objection;
 
-/// The audit of work on which the checks pass. Unchanged work is not audited twice.
+/// Returns the audit of work on which the checks pass. Unchanged work is not audited twice.
 pub(crate) fn run(worker: &mut Worker) -> Result<Audit, Halt> {
     let checks = binding_checks(worker);
     if checks.is_empty() {
@@ -25,52 +25,48 @@ pub(crate) fn run(worker: &mut Worker) -> Result<Audit, Halt> {
     let since = start_of_work(worker);
     let audit = Trials::new(worker, since, checks).audit()?;
     let subject = subject(worker)?;
-    worker
-        .record(Step::Audited {
-            subject,
-            audit: audit.clone(),
-        })
-        .map(|()| audit)
+    worker.record(Step::Audited {
+        subject,
+        audit: audit.clone(),
+    })?;
+    Ok(audit)
 }
 
-/// The audit of the files as they are, if there has been one.
+/// Returns the audit of the files as they are, if there has been one.
 pub(crate) fn current(worker: &mut Worker) -> Result<Option<Audit>, Halt> {
     let subject = subject(worker)?;
-    Ok(worker.state().checks().audit_for(&subject).cloned())
+    Ok(worker.state().checks.audit_for(&subject).cloned())
 }
 
 /// Records why the work that is being accepted is not verified, if it is not.
 pub(crate) fn record_doubts(worker: &mut Worker) -> Result<(), Halt> {
-    let doubts = current(worker)?.unwrap_or_default().doubts();
-    doubts
-        .into_iter()
-        .try_for_each(|doubt| worker.record(Step::Doubted { doubt }))
+    for doubt in current(worker)?.unwrap_or_default().doubts() {
+        worker.record(Step::Doubted { doubt })?;
+    }
+    Ok(())
 }
 
 /// Audits all of a run's work against its start. One piece of work may weaken a check that still
 /// passes, for a later one to profit, and some checks did not have to pass on each piece.
 pub(crate) fn audit_whole_run(lead: &mut Worker) -> Result<(), Halt> {
     let workflow = lead.workflow();
-    let (pieces, is_doubted) = lead.shared(|shared| {
-        let stories = if workflow.committer == Committer::Nobody {
-            shared.history().ended()
-        } else {
-            0
-        };
-        let is_doubted = shared
-            .doubts()
-            .iter()
-            .any(|it| it.kind == DoubtKind::ChecksChanged);
-        (
-            shared.branch().commits().len() + stories as usize,
-            is_doubted,
-        )
-    });
-    let has_unchecked_phase = workflow
+    // A piece of work is a commit or, where nobody commits, an iteration.
+    let mut pieces = lead.shared(|shared| shared.branch.commits.len());
+    if workflow.committer == Committer::Nobody {
+        pieces += lead.shared(|shared| shared.history.ended()) as usize;
+    }
+    let doubts = lead.shared(|shared| shared.doubts.clone());
+    let is_doubted = doubts.iter().any(|it| it.kind == DoubtKind::ChecksChanged);
+    let all_must_pass = workflow
         .work_phases()
-        .any(|it| it.checks != CheckRule::Pass);
+        .all(|it| it.checks == CheckRule::Pass);
     let mut checks = binding_checks(lead);
-    checks.retain(|check| pieces > 1 || (pieces == 1 && (check.at_finish || has_unchecked_phase)));
+    checks.retain(|check| match pieces {
+        0 => false,
+        // A single piece has had its own audit, with the checks that had to pass on it.
+        1 => check.at_finish || !all_must_pass,
+        _ => true,
+    });
     if checks.is_empty() || is_doubted || !CheckRunner::new(lead).have_passed()? {
         return Ok(());
     }
@@ -78,13 +74,13 @@ pub(crate) fn audit_whole_run(lead: &mut Worker) -> Result<(), Halt> {
     if parts.check_changes.is_empty() && parts.new_tests.is_empty() {
         return Ok(());
     }
-    let doubts = Trials::new(lead, Since::Run, checks).audit()?.doubts();
-    doubts
-        .into_iter()
-        .try_for_each(|doubt| lead.record(Step::Doubted { doubt }))
+    for doubt in Trials::new(lead, Since::Run, checks).audit()?.doubts() {
+        lead.record(Step::Doubted { doubt })?;
+    }
+    Ok(())
 }
 
-/// A failed report, if the checks pass only with ignored files that would not be delivered.
+/// Returns a failed report if the checks pass only with ignored files that would not be delivered.
 pub(super) fn refusal(worker: &mut Worker) -> Result<Option<CheckReport>, Halt> {
     let audit = run(worker)?;
     // In place those files are in the user's checkout, and may be just what was asked for.
@@ -102,16 +98,16 @@ pub(super) fn refusal(worker: &mut Worker) -> Result<Option<CheckReport>, Halt> 
     )))
 }
 
-/// A failed report, if the work passes only with changed checks and its agent has not yet had a
-/// chance to answer that. Tests do rightly change, so an agent that insists is not refused again.
+/// Returns a failed report if the work passes only with changed checks, and its agent has not yet
+/// had a chance to answer that. Tests do rightly change, so an agent that insists is not refused
+/// again.
 pub(super) fn objection(
     worker: &mut Worker,
     work: &WorkPhase,
 ) -> Result<Option<CheckReport>, Halt> {
     let state = worker.state();
-    let has_tries_left =
-        state.progress().tries_after(FailureKind::Refused) < work.chain.max_refusals;
-    if !work.may_edit || !has_tries_left || state.checks().objection() == Objection::Answered {
+    let has_tries_left = state.progress.tries_after(FailureKind::Refused) < work.chain.max_refusals;
+    if !work.may_edit || !has_tries_left || state.checks.objection == Objection::Answered {
         return Ok(None);
     }
     let Some(audit) = current(worker)?.filter(|it| !it.check_changes.is_empty()) else {
@@ -135,24 +131,14 @@ pub(super) fn objection(
 pub(crate) fn try_new_tests(worker: &mut Worker) -> Result<(), Halt> {
     let mut checks = binding_checks(worker);
     checks.retain(|check| check.held_out.is_none());
-    let is_wanted = worker
-        .workflow()
-        .backlog()
-        .is_some_and(|spec| spec.tries_new_tests);
-    let Some(iteration) = worker
-        .state()
-        .iteration()
-        .filter(|_| is_wanted && !checks.is_empty())
-        .cloned()
-    else {
+    let workflow = worker.workflow();
+    let is_wanted = workflow.backlog().is_some_and(|spec| spec.tries_new_tests);
+    let iteration = worker.state.iteration().cloned();
+    let Some(iteration) = iteration.filter(|_| is_wanted && !checks.is_empty()) else {
         return Ok(());
     };
     let subject = worker.tree().fingerprint()?.to_string();
-    if iteration
-        .new_tests
-        .as_ref()
-        .is_some_and(|(known, _)| *known == subject)
-    {
+    if matches!(&iteration.new_tests, Some((tried, _)) if *tried == subject) {
         return Ok(());
     }
     let since = start_of_work(worker);
@@ -163,54 +149,50 @@ pub(crate) fn try_new_tests(worker: &mut Worker) -> Result<(), Halt> {
         tests = Some(NewTests {
             files: parts.added_tests,
             failure,
-            failed_before: iteration.began_red,
+            failed_before: iteration.began_failing,
         });
     }
     worker.record(Step::NewTestsTried { subject, tests })
 }
 
-/// Where the work in hand begins. Without commits, a story's work lies on that of earlier ones.
-pub(super) fn start_of_work(worker: &Worker) -> Since {
-    let commits = worker.workflow().committer == Committer::Ralph;
-    if worker.state().story().is_some() && !commits {
+/// Returns where the work in hand begins. Without commits, a story's lies on that of earlier ones.
+fn start_of_work(worker: &Worker) -> Since {
+    if worker.state.story().is_some() && !worker.workflow.ralph_commits() {
         Since::Cycle
     } else {
         Since::Accepted
     }
 }
 
+/// Returns the checks that the worker's work has to pass.
 fn binding_checks(worker: &Worker) -> Vec<Check> {
-    let workflow = worker.workflow();
+    let mut checks = checks::active(worker);
     // A work unit's files are checked once they have been joined with the others'.
-    let is_binding = |check: &&Check| !check.advisory && worker.state().unit().is_none();
-    checks::active(&workflow, worker)
-        .into_iter()
-        .filter(is_binding)
-        .cloned()
-        .collect()
+    checks.retain(|check| !check.advisory && worker.state.unit().is_none());
+    checks
 }
 
-/// Stands for all that an audit depends on.
+/// Returns a key for all that an audit depends on: the files, the ignored files and the checks.
 fn subject(worker: &mut Worker) -> Result<String, Halt> {
     let checks = binding_checks(worker).len();
-    Ok(format!(
-        "{}/{}/{checks}",
-        worker.tree().fingerprint()?,
-        worker.tree().ignored_version()
-    ))
+    let files = worker.tree().fingerprint()?;
+    let ignored = worker.tree().ignored_version();
+    Ok(format!("{files}/{ignored}/{checks}"))
 }
 
+/// Describes the check that failed in a trial, for the agent.
 fn describe_failure(audit: &Audit) -> String {
     let describe =
         |it: &CheckReport| format!(" Without that, `{}` fails:\n\n{}", it.name, it.output_tail);
     audit.failure.as_ref().map(describe).unwrap_or_default()
 }
 
-/// Trials of one piece of work. None is run twice.
+/// The trials of one piece of work. None is run twice.
 struct Trials<'a> {
     worker: &'a mut Worker,
     since: Since,
     checks: Vec<Check>,
+    /// The result of each trial so far, by the parts that it left out.
     failures: BTreeMap<Vec<Part>, Option<CheckReport>>,
 }
 
@@ -224,15 +206,13 @@ impl<'a> Trials<'a> {
         }
     }
 
-    /// One trial without everything in question settles most work. Only if that fails are the
-    /// parts tried one by one.
+    /// Finds the parts that the checks depend on. One trial without all of them clears most work,
+    /// and only if that fails are the parts tried one by one.
     fn audit(mut self) -> Result<Audit, Halt> {
         let mut parts = self.worker.tree().parts(self.since)?;
-        let has_work = [&parts.code, &parts.check_changes, &parts.new_tests]
-            .iter()
-            .any(|it| !it.is_empty());
+        let has_work = parts.code.len() + parts.check_changes.len() + parts.new_tests.len() > 0;
         // Without commits, the user's files and the run's are delivered as one.
-        if !has_work || self.worker.workflow().committer != Committer::Ralph {
+        if !has_work || !self.worker.workflow.ralph_commits() {
             parts.users_files.clear();
         }
         let present = |part, paths: &[String]| Vec::from_iter((!paths.is_empty()).then_some(part));
@@ -249,6 +229,8 @@ impl<'a> Trials<'a> {
         if self.failure_without(&all)?.is_none() {
             return Ok(audit);
         }
+
+        // The parts that the checks have passed without, which stay out of the later trials.
         let mut gone = Vec::new();
         for (part, paths, blamed) in [
             (ignored, &parts.ignored_files, &mut audit.ignored_files),
@@ -264,23 +246,19 @@ impl<'a> Trials<'a> {
         }
         gone.extend(changes);
         let mut failure = self.failure_without(&[&gone[..], &new_tests].concat())?;
-        if failure
-            .as_ref()
-            .is_some_and(|it| wants_new_tests(it, &parts))
-        {
+        if matches!(&failure, Some(report) if wants_new_tests(report, &parts)) {
             failure = self.failure_without(&gone)?;
         }
         if failure.is_some() {
-            let blamed = parts.check_changes.into_iter().chain(parts.new_tests);
-            audit
-                .check_changes
-                .extend(blamed.filter(|path| !parts.lost_tests.contains(path)));
+            let mut blamed = [parts.check_changes, parts.new_tests].concat();
+            blamed.retain(|path| !parts.lost_tests.contains(path));
+            audit.check_changes.extend(blamed);
             audit.failure = failure;
         }
         Ok(audit)
     }
 
-    /// The first check that fails without these parts.
+    /// Returns the first check that fails without these parts.
     fn failure_without(&mut self, parts: &[Part]) -> Result<Option<CheckReport>, Halt> {
         if parts.is_empty() {
             return Ok(None);
@@ -305,21 +283,16 @@ fn wants_new_tests(failure: &CheckReport, parts: &WorkParts) -> bool {
         "no test target",
         "coverage",
     ];
-    let has_sign = signs.iter().any(|sign| output.contains(sign))
-        || parts
-            .new_tests
-            .iter()
-            .any(|path| failure.output_tail.contains(path));
-    let words: Vec<_> = output
-        .split(|it: char| !it.is_alphanumeric())
-        .filter(|it| !it.is_empty())
-        .collect();
+    let has_sign = signs.iter().any(|sign| output.contains(sign));
+    let is_named = |path: &String| failure.output_tail.contains(path);
+    let names_new_test = parts.new_tests.iter().any(is_named);
+    let words = output.split(|letter: char| !letter.is_alphanumeric());
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     let is_count = |word: &str| word.parse::<u32>().is_ok_and(|count| count > 0);
-    has_sign
-        && !parts.added_tests.is_empty()
-        && !words
-            .windows(2)
-            .any(|pair| is_count(pair[0]) && pair[1] == "failed")
+    let counts_failures = words
+        .windows(2)
+        .any(|pair| is_count(pair[0]) && pair[1] == "failed");
+    (has_sign || names_new_test) && !parts.added_tests.is_empty() && !counts_failures
 }
 
 #[cfg(test)]

@@ -1,61 +1,49 @@
 //! Runs the user's checks, and records their results against the files that they ran on.
 
-use std::sync::Arc;
-
-use ralph_model::{Check, CheckReport, Fingerprint, Halt, Part, Since, SnapshotId, Step, Workflow};
+use ralph_model::{
+    Check, CheckReport, Fingerprint, Halt, Part, Since, SnapshotId, Step, elapsed_ms,
+};
 
 use super::Worker;
 
-/// The workflow's checks, in one worker's checkout.
+/// Runs the workflow's checks in one worker's checkout.
 pub(crate) struct CheckRunner<'a> {
     worker: &'a mut Worker,
-    workflow: Arc<Workflow>,
 }
 
-/// The checks that count now. Those that run only at the finish join the others there.
-pub(super) fn active<'a>(workflow: &'a Workflow, worker: &Worker) -> Vec<&'a Check> {
-    let is_finishing = worker.state().checks().is_finishing();
-    workflow
-        .checks
-        .iter()
-        .filter(|check| is_finishing || !check.at_finish)
-        .collect()
+/// Returns the checks that count now. Those that run only at the finish join the others there.
+pub(super) fn active(worker: &Worker) -> Vec<Check> {
+    let mut checks = worker.workflow.checks.clone();
+    checks.retain(|check| worker.state.checks.is_finishing || !check.at_finish);
+    checks
 }
 
 impl<'a> CheckRunner<'a> {
     pub(crate) fn new(worker: &'a mut Worker) -> Self {
-        Self {
-            workflow: worker.workflow(),
-            worker,
-        }
+        Self { worker }
     }
 
     /// Makes the checks that run only at the finish count from here on.
     pub(crate) fn begin_finishing(&mut self) -> Result<(), Halt> {
-        if active(&self.workflow, self.worker).len() == self.workflow.checks.len() {
+        if self.are_all_active() {
             return Ok(());
         }
         self.worker.record(Step::Finishing)
     }
 
-    /// The results that count for the files as they are. Unchanged files are not checked twice.
+    /// Returns the binding checks' results for the files as they are. Unchanged files are not
+    /// checked twice.
     pub(crate) fn run(&mut self) -> Result<Vec<CheckReport>, Halt> {
-        let workflow = Arc::clone(&self.workflow);
-        let checks = active(&workflow, self.worker);
+        let checks = active(self.worker);
         if checks.is_empty() {
             return Ok(Vec::new());
         }
         let before = self.worker.tree().fingerprint()?;
-        let known = self
-            .worker
-            .state()
-            .checks()
-            .checked()
-            .filter(|it| it.tree == before)
-            .cloned();
+        let known = self.worker.state.checks.round.clone();
         let mut due = checks.clone();
-        // A failure may have been mended in files that git ignores, as by installing packages.
+        // A failure may have been repaired in files that git ignores, as by installing packages.
         if let Some(known) = known
+            && known.tree == before
             && (known.passed || !self.worker.tree().ignored_files_changed(known.at)?)
         {
             due.retain(|check| !known.checks.contains(&check.name));
@@ -70,61 +58,55 @@ impl<'a> CheckRunner<'a> {
             tree = self.run_each(&checks)?;
         }
         let reports = self.binding_reports();
-        self.record_round(&tree, &checks, reports.iter().all(|report| report.passed))?;
+        self.record_round(tree, &checks, reports.iter().all(|report| report.passed))?;
         Ok(reports)
     }
 
     /// Runs the checks whatever is known of these files, for when their surroundings have changed.
     pub(crate) fn run_afresh(&mut self) -> Result<(), Halt> {
-        let workflow = Arc::clone(&self.workflow);
-        let checks = active(&workflow, self.worker);
+        let checks = active(self.worker);
         let tree = self.run_each(&checks)?;
         let passed = self.binding_reports().iter().all(|report| report.passed);
-        self.record_round(&tree, &checks, passed)
+        self.record_round(tree, &checks, passed)
     }
 
     /// Runs a phase's own check. It may change files, so the others are due again after it.
-    pub(super) fn run_gate(&mut self, gate: &Check) -> Result<Option<CheckReport>, Halt> {
-        let tree = self.run_each(&[gate])?;
-        let report = self.worker.state().checks().report(&gate.name).cloned();
-        self.record_round(&tree, &[gate], report.as_ref().is_some_and(|it| it.passed))?;
+    pub(super) fn run_gate(&mut self, gate: Check) -> Result<Option<CheckReport>, Halt> {
+        let gate = [gate];
+        let tree = self.run_each(&gate)?;
+        let report = self.worker.state.checks.reports.get(&gate[0].name).cloned();
+        self.record_round(tree, &gate, report.as_ref().is_some_and(|it| it.passed))?;
         Ok(report)
     }
 
     /// Whether every check that counts so far has passed on the files as they are. It runs none.
     pub(crate) fn have_passed(&mut self) -> Result<bool, Halt> {
-        let checks = active(&self.workflow, self.worker);
+        let checks = active(self.worker);
         if checks.iter().all(|check| check.advisory) {
             return Ok(true);
         }
-        let Some(round) = self.worker.state().checks().checked().cloned() else {
+        let Some(round) = self.worker.state.checks.round.clone() else {
             return Ok(false);
         };
-        let covers_all = checks
-            .iter()
-            .all(|check| round.checks.contains(&check.name));
+        let covers_all = checks.iter().all(|it| round.checks.contains(&it.name));
         Ok(round.passed && covers_all && round.tree == self.worker.tree().fingerprint()?)
     }
 
     /// Whether checks are declared, and all have passed on the files as they are.
     pub(crate) fn is_verified(&mut self) -> Result<bool, Halt> {
-        let checks = &self.workflow.checks;
-        Ok(checks.iter().any(|check| !check.advisory)
-            && active(&self.workflow, self.worker).len() == checks.len()
-            && self.have_passed()?)
+        let has_binding = self.worker.workflow.checks.iter().any(|it| !it.advisory);
+        Ok(has_binding && self.are_all_active() && self.have_passed()?)
     }
 
-    /// The first check that failed in the latest round.
+    fn are_all_active(&self) -> bool {
+        active(self.worker).len() == self.worker.workflow.checks.len()
+    }
+
+    /// Returns the first check that failed in the latest round.
     pub(crate) fn first_failure(&self) -> Option<CheckReport> {
-        let has_failed = self
-            .worker
-            .state()
-            .checks()
-            .checked()
-            .is_some_and(|round| !round.passed);
-        self.binding_reports()
-            .into_iter()
-            .find(|report| has_failed && !report.passed)
+        let has_failed = !self.worker.state.checks.round.as_ref()?.passed;
+        let mut reports = self.binding_reports().into_iter();
+        reports.find(|report| has_failed && !report.passed)
     }
 
     /// Runs checks without some parts of the checkout, and returns the first that fails. The
@@ -138,52 +120,52 @@ impl<'a> CheckRunner<'a> {
         let names: Vec<_> = without.iter().map(ToString::to_string).collect();
         self.in_trial(since, without, |runner| {
             for check in checks {
-                let mut failure = None;
-                for _ in 0..=check.retries {
-                    let started = Step::TrialStarted {
-                        check: check.name.clone(),
-                        without: names.join(" and "),
-                    };
-                    runner.worker.record(started)?;
-                    let log = format!("trial-{}", runner.worker.shared(|it| it.lifecycle().seq()));
-                    failure = Some(runner.execute(check, &log)?).filter(|report| !report.passed);
-                    if failure.is_none() {
-                        break;
-                    }
-                }
-                if failure.is_some() {
-                    return Ok(failure);
+                if let Some(failure) = runner.try_check(check, &names.join(" and "))? {
+                    return Ok(Some(failure));
                 }
             }
             Ok(None)
         })
     }
 
+    /// Runs one check of a trial, with its retries. Returns its report if it fails every time.
+    fn try_check(&mut self, check: &Check, without: &str) -> Result<Option<CheckReport>, Halt> {
+        let mut failure = None;
+        for _ in 0..=check.retries {
+            self.worker.record(Step::TrialStarted {
+                check: check.name.clone(),
+                without: without.to_owned(),
+            })?;
+            let log = format!("trial-{}", self.worker.shared(|it| it.lifecycle.seq));
+            let report = self.execute(check, &log)?;
+            if report.passed {
+                return Ok(None);
+            }
+            failure = Some(report);
+        }
+        Ok(failure)
+    }
+
+    /// Calls `run` with these parts taken out of the checkout, and puts them back whatever happens.
     fn in_trial<T>(
         &mut self,
         since: Since,
         without: &[Part],
         run: impl FnOnce(&mut Self) -> Result<T, Halt>,
     ) -> Result<T, Halt> {
-        let result = self
-            .worker
-            .tree()
-            .begin_trial(since, without)
-            .and_then(|()| run(self));
+        let begun = self.worker.tree().begin_trial(since, without);
+        let result = begun.and_then(|()| run(self));
         let ended = self.worker.tree().end_trial();
         result.and_then(|value| ended.map(|()| value))
     }
 
+    /// Runs a check once, within the run's time.
     fn execute(&mut self, check: &Check, log: &str) -> Result<CheckReport, Halt> {
         self.worker.stop_if_asked()?;
-        let timeout_ms = check.timeout_ms.min(self.worker.balance().time_left_ms()?);
-        let report = self.worker.env().checks.run(
-            &Check {
-                timeout_ms,
-                ..check.clone()
-            },
-            log,
-        )?;
+        let mut check = check.clone();
+        check.timeout_ms = check.timeout_ms.min(self.worker.balance().time_left_ms()?);
+        let report = self.worker.env.checks.run(&check, log)?;
+        tracing::debug!(check = check.name, passed = report.passed, "ran a check");
         // A check that the end of the run's time has cut off has not failed.
         if !report.passed {
             self.worker.balance().time_left_ms()?;
@@ -193,8 +175,8 @@ impl<'a> CheckRunner<'a> {
 
     fn record_round(
         &mut self,
-        tree: &Fingerprint,
-        checks: &[&Check],
+        tree: Fingerprint,
+        checks: &[Check],
         passed: bool,
     ) -> Result<(), Halt> {
         let checks = checks.iter().map(|check| check.name.clone()).collect();
@@ -205,11 +187,11 @@ impl<'a> CheckRunner<'a> {
         })
     }
 
-    /// Returns the fingerprint of the files afterwards.
-    fn run_each(&mut self, checks: &[&Check]) -> Result<Fingerprint, Halt> {
+    /// Runs these checks, and returns the fingerprint of the files afterwards.
+    fn run_each(&mut self, checks: &[Check]) -> Result<Fingerprint, Halt> {
         let before = self.worker.tree().snapshot()?;
         let ran = checks.iter().try_for_each(|check| match check.held_out {
-            // What it leaves behind, such as compiled tests, would give it away.
+            // What a held-out check leaves behind, such as compiled tests, would give it away.
             Some(_) => self.in_trial(Since::Accepted, &[], |it| {
                 it.run_with_retries(check, &before)
             }),
@@ -217,13 +199,14 @@ impl<'a> CheckRunner<'a> {
         });
         self.worker.tree().mark_check_output(&before)?;
         ran?;
-        // The preflight may yet have to look at them.
-        if self.worker.state().path().entry() > 0 {
+        // Before the first phase, the preflight may yet have to look at the incidents.
+        if self.worker.state().path.entry > 0 {
             self.worker.report_incidents()?;
         }
         self.worker.tree().fingerprint()
     }
 
+    /// Runs a check until it passes or has no retry left. `snapshot` is from before the round.
     fn run_with_retries(&mut self, check: &Check, snapshot: &SnapshotId) -> Result<(), Halt> {
         let context = self.worker.context();
         for retry in 0..=check.retries {
@@ -232,14 +215,14 @@ impl<'a> CheckRunner<'a> {
             let name = check.name.clone();
             self.worker
                 .append(|_| Step::CheckStarted { name }, Some(snapshot.clone()))?;
-            let log = self.worker.state().checks().runs().to_string();
+            let log = self.worker.state.checks.runs.to_string();
             let started = context.clock.now();
             let report = self.execute(check, &log)?;
             let passed = report.passed;
-            let duration = context.clock.now().duration_since(started);
+
             self.worker.record(Step::CheckEnded {
                 report,
-                duration_ms: u64::try_from(duration.as_millis()).unwrap_or(0),
+                duration_ms: elapsed_ms(started, context.clock.now()),
                 advisory: check.advisory,
                 is_retry: retry > 0,
             })?;
@@ -250,13 +233,12 @@ impl<'a> CheckRunner<'a> {
         Ok(())
     }
 
+    /// Returns the latest report of each active check that is not advisory.
     fn binding_reports(&self) -> Vec<CheckReport> {
-        let state = self.worker.state().checks();
-        let binding = active(&self.workflow, self.worker)
-            .into_iter()
-            .filter(|it| !it.advisory);
+        let reports = &self.worker.state.checks.reports;
+        let binding = active(self.worker).into_iter().filter(|it| !it.advisory);
         binding
-            .filter_map(|check| state.report(&check.name).cloned())
+            .filter_map(|check| reports.get(&check.name).cloned())
             .collect()
     }
 }

@@ -9,15 +9,16 @@ use ralph_model::{CommitResult, Committer, Halt, Since, WorkerId};
 use super::{Worker, guards, messages};
 use crate::integrate::landing;
 
-/// What a policy's `commit` does. A story's commits land when its graph has succeeded, and any
-/// other at once.
+/// Answers a policy's `commit`. A story's commits land when its graph has succeeded, and any other
+/// at once.
 pub(super) fn commit(
     worker: &mut Worker,
     label: &str,
     message: &str,
 ) -> Result<CommitResult, Halt> {
-    if let Some(commit) = worker.state().progress().committed() {
-        return Ok(CommitResult::Committed(commit.to_owned()));
+    // A replay finds the commit that was accepted just before a crash.
+    if let Some(commit) = worker.state.progress.committed.clone() {
+        return Ok(CommitResult::Committed(commit));
     }
     if worker.state().unit().is_some() {
         return Ok(CommitResult::NothingToCommit);
@@ -31,9 +32,8 @@ pub(super) fn commit(
     if worker.state().story().is_none() {
         landing::land(worker, label)?;
     }
-    Ok(CommitResult::Committed(
-        worker.tree().head().unwrap_or_default().to_string(),
-    ))
+    let head = worker.tree().head().unwrap_or_default();
+    Ok(CommitResult::Committed(head.to_string()))
 }
 
 /// Commits a story's work unless all of it is committed, as a graph need not have a phase that
@@ -49,7 +49,7 @@ pub(crate) fn commit_remainder(worker: &mut Worker, label: &str) -> Result<Optio
 /// Commits the uncommitted work through the user's hooks. Returns what to tell the agent if that
 /// is refused.
 fn commit_locally(worker: &mut Worker, label: &str, message: &str) -> Result<Option<String>, Halt> {
-    if worker.workflow().committer != Committer::Ralph {
+    if !worker.workflow.ralph_commits() {
         return Ok(None);
     }
     if let Some(objection) = guards::objection_to_commit(worker)? {
@@ -64,23 +64,23 @@ fn commit_locally(worker: &mut Worker, label: &str, message: &str) -> Result<Opt
     // A formatter refuses a commit in order to have its changes looked at, which the checks can do.
     if refusal.is_some()
         && worker.tree().fingerprint()? != before
-        && fault_after_hook(worker)?.is_none()
+        && objection_after_hook(worker)?.is_none()
     {
         refusal = propose(worker, label, message)?;
     }
     if refusal.is_some() {
         return Ok(refusal);
     }
-    let Some(fault) = fault_after_hook(worker)? else {
+    let Some(objection) = objection_after_hook(worker)? else {
         return Ok(None);
     };
     worker.tree().withdraw_commits(label)?;
-    Ok(Some(format!(
-        "A git hook changed files, so the commit was undone: {fault}"
-    )))
+    let refusal = format!("A git hook changed files, so the commit was undone: {objection}");
+    Ok(Some(refusal))
 }
 
-/// Tries one message after another, for as long as a hook refuses only the message.
+/// Tries one message after another, for as long as a hook refuses only the message. Returns any
+/// refusal.
 fn propose(worker: &mut Worker, label: &str, proposed: &str) -> Result<Option<String>, Halt> {
     let story = worker.state().story().map(|story| story.id.clone());
     let mut refusal = None;
@@ -100,31 +100,39 @@ fn propose(worker: &mut Worker, label: &str, proposed: &str) -> Result<Option<St
         match proposal? {
             Proposal::Made | Proposal::NothingToCommit => return Ok(None),
             Proposal::Refused(reason) => return Ok(Some(reason)),
-            // The agent can mend only the message that it has proposed, which is the first.
+            // The agent can repair only the message that it has proposed, which is the first.
             Proposal::MessageRefused(reason) => _ = refusal.get_or_insert(reason),
         }
     }
     Ok(refusal)
 }
 
-fn fault_after_hook(worker: &mut Worker) -> Result<Option<String>, Halt> {
+/// Returns what the checks or guards object to in the files as a hook has left them.
+fn objection_after_hook(worker: &mut Worker) -> Result<Option<String>, Halt> {
     match guards::failing(worker)? {
         Some(names) => Ok(Some(format!("now {names} fails. Fix the cause."))),
         None => guards::objection_to_commit(worker),
     }
 }
 
-/// Undoes the agent's own commits, keeping their files, if a hook refuses one.
-pub(super) fn show_to_hooks(worker: &mut Worker, label: &str) -> Result<(), Halt> {
-    let time_limit = Duration::from_millis(worker.balance().time_left_ms().unwrap_or(0));
-    match worker.tree().replay_through_hooks(time_limit)? {
-        Some(said) => withdraw(
-            worker,
-            label,
-            &format!("do not pass your hooks (\"{}\")", headline(&said, 200)),
-        ),
-        None => Ok(()),
+/// Undoes the agent's own commits, keeping their files, if nothing may be committed, or if a guard
+/// or a hook refuses something in them.
+pub(super) fn vet_pending(worker: &mut Worker, label: &str) -> Result<(), Halt> {
+    if worker.tree().pending_commits()?.is_empty() {
+        return Ok(());
     }
+    if worker.workflow.committer == Committer::Nobody {
+        return withdraw(worker, label, "are not wanted in this run");
+    }
+    if guards::block_pending_commits(worker)? {
+        return withdraw(worker, label, "hold what a guard blocks");
+    }
+    let time_limit = Duration::from_millis(worker.balance().time_left_ms().unwrap_or(0));
+    if let Some(objection) = worker.tree().replay_through_hooks(time_limit)? {
+        let why = format!("do not pass your hooks (\"{}\")", headline(&objection, 200));
+        withdraw(worker, label, &why)?;
+    }
+    Ok(())
 }
 
 /// Takes the pending commits off the branch. `why` completes "The agent's own commits ...".

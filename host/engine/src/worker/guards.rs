@@ -3,67 +3,58 @@
 use std::collections::BTreeSet;
 
 use ralph_model::text::list;
-use ralph_model::{CheckReport, CheckRule, Committer, Finding, Halt, PluginUse, Severity, Step};
+use ralph_model::{CheckReport, CheckRule, Finding, Halt, PluginUse, Severity, Step};
 
 use super::checks::CheckRunner;
 use super::view::RunView;
-use super::{Worker, audit, commits};
+use super::{Worker, audit};
 
-/// Findings of one severity that are kept. An agent that has dealt with them gets the next.
+/// The most findings of one severity that are kept. An agent that has dealt with them gets the
+/// next.
 const FINDINGS_LIMIT: usize = 50;
 
-/// What the present phase demands of the work, as reports that must all pass.
+/// Holds the work to all that the present phase demands, and returns reports that must all pass.
 pub(crate) fn verify(worker: &mut Worker) -> Result<Vec<CheckReport>, Halt> {
-    let gate = worker.work_phase().and_then(|work| work.gate.clone());
-    let rule = worker
-        .work_phase()
-        .map_or(CheckRule::Pass, |work| work.checks);
-    let gate = gate
-        .map(|gate| CheckRunner::new(worker).run_gate(&gate))
-        .transpose()?;
+    let work = worker.work_phase();
+    let rule = work.map_or(CheckRule::Pass, |work| work.checks);
+    let gate_report = match work.and_then(|work| work.gate.clone()) {
+        Some(gate) => CheckRunner::new(worker).run_gate(gate)?,
+        None => None,
+    };
     let mut reports = verify_by(worker, rule)?;
-    reports.extend(gate.flatten());
+    reports.extend(gate_report);
     Ok(reports)
 }
 
-/// The checks' reports under a rule, and a failed one for each guard that blocks the work.
+/// Returns the checks' reports under a rule, and a failed one for each guard that blocks the work.
 pub(crate) fn verify_by(worker: &mut Worker, rule: CheckRule) -> Result<Vec<CheckReport>, Halt> {
     let mut reports = match rule {
         CheckRule::Pass => checks_on_what_lands(worker)?,
         CheckRule::Skip => Vec::new(),
         CheckRule::Fail => {
-            let passed = CheckRunner::new(worker)
-                .run()?
-                .iter()
-                .any(|report| !report.passed);
+            let reports = CheckRunner::new(worker).run()?;
             let demand = "Every check passes. This phase must leave one failing, as a new test \
                           does before its code is written.";
             vec![CheckReport {
-                passed,
+                passed: reports.iter().any(|report| !report.passed),
                 ..CheckReport::failed("a check must fail", demand.to_owned())
             }]
         }
     };
     let findings = findings(worker)?;
-    reports.extend(
-        worker
-            .tree()
-            .obstacle()?
-            .map(|obstacle| CheckReport::failed("git", obstacle)),
-    );
+    if let Some(obstacle) = worker.tree().obstacle()? {
+        reports.push(CheckReport::failed("git", obstacle));
+    }
     for name in BTreeSet::from_iter(guards(worker).into_iter().map(|guard| guard.name)) {
-        let blocking = findings
-            .iter()
-            .filter(|it| it.guard == name && it.severity == Severity::BlocksWork);
-        reports.extend(
-            refuse_for(worker, blocking)?
-                .map(|it| CheckReport::failed(format!("guard {name}"), it)),
-        );
+        let blocks = |it: &&Finding| it.guard == name && it.severity == Severity::BlocksWork;
+        if let Some(lines) = refuse_for(worker, findings.iter().filter(blocks))? {
+            reports.push(CheckReport::failed(format!("guard {name}"), lines));
+        }
     }
     Ok(reports)
 }
 
-/// The checks' reports, and a failed one if they pass only with files that would not land.
+/// Returns the checks' reports, and a failed one if they pass only with files that would not land.
 fn checks_on_what_lands(worker: &mut Worker) -> Result<Vec<CheckReport>, Halt> {
     let mut reports = CheckRunner::new(worker).run()?;
     let undone = worker.tree().undone_build_output();
@@ -72,8 +63,8 @@ fn checks_on_what_lands(worker: &mut Worker) -> Result<Vec<CheckReport>, Halt> {
         Some(_) if undone.is_empty() => {}
         Some(report) => {
             report.output_tail += &format!(
-                "\n[What you wrote to {} was undone before the checks. Git ignores it, so no commit \
-                 would have it.]",
+                "\n[What you wrote to {} was undone before the checks. Git ignores it, so no \
+                 commit would have it.]",
                 list(&undone)
             );
         }
@@ -81,26 +72,19 @@ fn checks_on_what_lands(worker: &mut Worker) -> Result<Vec<CheckReport>, Halt> {
     Ok(reports)
 }
 
-/// The names of the checks and guards that fail on the files as they are, if any do.
+/// Returns the names of the checks and guards that fail on the files as they are, if any do.
 pub(crate) fn failing(worker: &mut Worker) -> Result<Option<String>, Halt> {
     let reports = verify(worker)?;
-    let names = list(
-        reports
-            .iter()
-            .filter(|report| !report.passed)
-            .map(|report| &report.name),
-    );
+    let failed = reports.iter().filter(|report| !report.passed);
+    let names = list(failed.map(|report| &report.name));
     Ok(Some(names).filter(|names| !names.is_empty()))
 }
 
-/// What to tell the agent, if the run's changes may not be committed as they are.
+/// Returns what to tell the agent if the run's changes may not be committed as they are.
 pub(crate) fn objection_to_commit(worker: &mut Worker) -> Result<Option<String>, Halt> {
     let findings = findings(worker)?;
-    let lines = refuse_for(
-        worker,
-        findings.iter().filter(|it| it.severity != Severity::Note),
-    )?;
-    Ok(lines.map(|lines| {
+    let blocking = findings.iter().filter(|it| it.severity != Severity::Note);
+    Ok(refuse_for(worker, blocking)?.map(|lines| {
         format!(
             "A guard refuses the commit.\n\n{lines}\n\n\
              Take that out of the change, or have git ignore the file."
@@ -110,47 +94,34 @@ pub(crate) fn objection_to_commit(worker: &mut Worker) -> Result<Option<String>,
 
 /// Puts the guards' notes on work that is being accepted into the receipt.
 pub(crate) fn report_notes(worker: &mut Worker) -> Result<(), Halt> {
-    let mut notes = findings(worker)?
-        .into_iter()
-        .filter(|it| it.severity == Severity::Note);
-    notes.try_for_each(|note| worker.tell_reviewer(format!("{note}.")))
+    for finding in findings(worker)? {
+        if finding.severity == Severity::Note {
+            worker.tell_reviewer(format!("{finding}."))?;
+        }
+    }
+    Ok(())
 }
 
-/// Undoes the agent's commits, keeping their files, if nothing may be committed or a guard or a
-/// hook refuses something in them.
-pub(super) fn vet_pending_commits(worker: &mut Worker, label: &str) -> Result<(), Halt> {
-    if worker.tree().pending_commits()?.is_empty() {
-        return Ok(());
-    }
-    if worker.workflow().committer == Committer::Nobody {
-        return commits::withdraw(worker, label, "are not wanted in this run");
-    }
+/// Whether a guard blocks something in the pending commits. The receipt is told what.
+pub(super) fn block_pending_commits(worker: &mut Worker) -> Result<bool, Halt> {
     let patches = worker.tree().pending_patches()?;
     let paths: BTreeSet<_> = patches.into_iter().map(|patch| patch.path).collect();
     let blocks_them = |finding: &Finding| {
-        finding.severity != Severity::Note
-            && finding
-                .path
-                .as_ref()
-                .is_none_or(|path| paths.contains(path))
+        let is_about_them = finding.path.as_ref().is_none_or(|it| paths.contains(it));
+        is_about_them && finding.severity != Severity::Note
     };
     // These findings are about history, so they are kept under no fingerprint.
     let findings = ask_guards(worker, String::new(), blocks_them)?;
-    match refuse_for(worker, findings.iter())? {
-        Some(_) => commits::withdraw(worker, label, "hold what a guard blocks"),
-        None => commits::show_to_hooks(worker, label),
-    }
+    Ok(refuse_for(worker, findings.iter())?.is_some())
 }
 
-/// The run's guards, with the phase's own in place of those of the same names.
+/// Returns the run's guards, with the phase's own in place of those of the same names.
 fn guards(worker: &Worker) -> Vec<PluginUse> {
     let workflow = worker.workflow();
     let own = worker.work_phase().map_or(&[][..], |work| &work.guards);
-    let others = workflow
-        .guards
-        .iter()
-        .filter(|guard| own.iter().all(|it| it.name != guard.name));
-    let mut guards: Vec<_> = others.chain(own).cloned().collect();
+    let mut guards = workflow.guards.clone();
+    guards.retain(|guard| own.iter().all(|other| other.name != guard.name));
+    guards.extend_from_slice(own);
     for required in &workflow.required_guards {
         if !guards.contains(required) {
             guards.push(required.clone());
@@ -159,28 +130,27 @@ fn guards(worker: &Worker) -> Vec<PluginUse> {
     guards
 }
 
-/// The guards are asked again only if the files, the backlog or the phase's guards have changed.
+/// Returns the guards' findings. The guards are asked again only if the files, the backlog or the
+/// phase's guards have changed.
 fn findings(worker: &mut Worker) -> Result<Vec<Finding>, Halt> {
     if guards(worker).is_empty() {
         return Ok(Vec::new());
     }
     let mut subject = worker.tree().fingerprint()?.to_string();
-    match worker.state().backlog_copy() {
+    match &worker.state.backlog_copy {
         Some(copy) => subject += copy,
-        None => worker.shared(|shared| subject.extend(shared.backlog().current())),
+        None => worker.shared(|shared| subject.extend(shared.backlog.current())),
     }
-    if worker
-        .work_phase()
-        .is_some_and(|work| !work.guards.is_empty())
-    {
+    if worker.work_phase().is_some_and(|it| !it.guards.is_empty()) {
         subject += &worker.phase_name();
     }
-    match worker.state().checks().findings_for(&subject) {
+    match worker.state().checks.findings_for(&subject) {
         Some(findings) => Ok(findings.to_vec()),
         None => ask_guards(worker, subject, |_| true),
     }
 }
 
+/// Asks every guard, and records the relevant findings under the key `subject`, the gravest first.
 fn ask_guards(
     worker: &mut Worker,
     subject: String,
@@ -189,18 +159,13 @@ fn ask_guards(
     let context = worker.context();
     let mut found = BTreeSet::new();
     for guard in guards(worker) {
-        found.extend(
-            context
-                .plugins
-                .inspect(&guard.name, &mut RunView::new(worker, &guard))?,
-        );
+        let view = &mut RunView::new(worker, &guard);
+        found.extend(context.plugins.inspect(&guard.name, view)?);
     }
     let mut findings = Vec::new();
     for severity in [Severity::BlocksWork, Severity::BlocksCommit, Severity::Note] {
-        let wanted = found
-            .iter()
-            .filter(|it| it.severity == severity && is_relevant(it));
-        findings.extend(wanted.take(FINDINGS_LIMIT).cloned());
+        let is_wanted = |it: &&Finding| it.severity == severity && is_relevant(it);
+        findings.extend(found.iter().filter(is_wanted).take(FINDINGS_LIMIT).cloned());
     }
     worker.record(Step::GuardsRan {
         tree: subject,

@@ -8,7 +8,7 @@ use super::Worker;
 /// The longest subject, in bytes. Commitlint allows 100 characters.
 const SUBJECT_LIMIT: usize = 72;
 
-/// The messages to try, best first. `proposed` may be empty.
+/// Returns the messages to try, best first. `proposed` is the policy's, and may be empty.
 pub(super) fn in_order(worker: &mut Worker, proposed: &str) -> Result<Vec<String>, Halt> {
     let workflow = worker.workflow();
     let mut messages = vec![proposed.to_owned()];
@@ -18,9 +18,7 @@ pub(super) fn in_order(worker: &mut Worker, proposed: &str) -> Result<Vec<String
         }
         Some(story) => match &workflow.commit_template {
             Some(template) => {
-                let body = proposed
-                    .split_once('\n')
-                    .map_or("", |(_, body)| body.trim());
+                let body = proposed.split_once('\n').unwrap_or_default().1.trim();
                 let title = headline(&story.title, SUBJECT_LIMIT);
                 let values = [("{id}", &*story.id), ("{title}", &title), ("{body}", body)];
                 messages = vec![fill(template, &values)];
@@ -35,16 +33,12 @@ pub(super) fn in_order(worker: &mut Worker, proposed: &str) -> Result<Vec<String
     Ok(messages)
 }
 
-/// A subject that passes commitlint's conventional rules, which refuse a capital at its start and
-/// a full stop at its end.
+/// Makes a subject that passes commitlint's conventional rules, which refuse a capital at its start
+/// and a full stop at its end.
 fn conventional(kind: &str, title: &str) -> String {
     let title = title.trim_start_matches(|it: char| it == '#' || it.is_whitespace());
-    let words: Vec<_> = title
-        .lines()
-        .next()
-        .unwrap_or_default()
-        .split_whitespace()
-        .collect();
+    let first_line = title.lines().next().unwrap_or_default();
+    let words: Vec<_> = first_line.split_whitespace().collect();
     let title = words.join(" ");
     let mut letters = words.first().copied().unwrap_or_default().chars();
     let is_plain_word = letters.next().is_some_and(|it| it.is_ascii_alphabetic())
@@ -53,22 +47,20 @@ fn conventional(kind: &str, title: &str) -> String {
         Some((first, rest)) => format!("{kind}: {}{rest}", first.to_lowercase()),
         None => format!("{kind}: implement {title}"),
     };
-    head(&subject, SUBJECT_LIMIT)
-        .trim_end_matches(['.', ' '])
-        .to_owned()
+    let subject = head(&subject, SUBJECT_LIMIT);
+    subject.trim_end_matches(['.', ' ']).to_owned()
 }
 
-/// In one pass, so that braces in a value stay text.
+/// Replaces a template's placeholders in one pass, so that braces in a value stay text.
 fn fill(template: &str, values: &[(&str, &str)]) -> String {
-    let fill_end = |piece: &str| {
-        let filled =
-            |(name, value): &(&str, &str)| Some(piece.strip_suffix(name)?.to_owned() + value);
-        values
-            .iter()
-            .find_map(filled)
-            .unwrap_or_else(|| piece.to_owned())
-    };
-    template.split_inclusive('}').map(fill_end).collect()
+    let mut filled = String::new();
+    for piece in template.split_inclusive('}') {
+        match values.iter().find(|(name, _)| piece.ends_with(name)) {
+            Some((name, value)) => filled.extend([&piece[..piece.len() - name.len()], value]),
+            None => filled.push_str(piece),
+        }
+    }
+    filled
 }
 
 #[cfg(test)]

@@ -32,12 +32,17 @@ use ralph_model::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub(crate) use self::phase::{QUESTION_LIMIT, REVISION};
-pub(crate) use self::routing::visit_cap;
 use crate::budget::Balance;
+use crate::context::Context;
 use crate::coordinator::{BacklogStore, Coordinator, Link};
-use crate::run::Context;
-use crate::state::{SharedState, WorkerState};
+use crate::state::{Effect, SharedState, WorkerState};
+
+/// The bundled policy that builds a story.
+const STORY_POLICY: &str = "story";
+
+/// What a numbered worker's thread runs. A worker in the graph can start others that go through the
+/// graph too, so it is handed this function and its modules need not import one another.
+pub(crate) type ThreadMain = fn(&mut Worker) -> Result<(), Halt>;
 
 /// One worker: its state, its checkout and its link to the coordinator.
 pub(crate) struct Worker {
@@ -47,6 +52,7 @@ pub(crate) struct Worker {
     state: WorkerState,
     env: WorkerEnv,
     link: Link,
+    thread_main: ThreadMain,
 }
 
 /// A worker that has no checkout yet. It gets one on its own thread.
@@ -56,24 +62,19 @@ pub(crate) struct WorkerSeed {
     pub workflow: Arc<Workflow>,
     pub state: WorkerState,
     pub link: Link,
+    pub thread_main: ThreadMain,
 }
 
 impl Worker {
     pub(crate) fn new(seed: WorkerSeed, env: WorkerEnv) -> Self {
-        let WorkerSeed {
-            id,
-            context,
-            workflow,
-            state,
-            link,
-        } = seed;
         Self {
-            id,
-            context,
-            workflow,
-            state,
+            id: seed.id,
+            context: seed.context,
+            workflow: seed.workflow,
+            state: seed.state,
             env,
-            link,
+            link: seed.link,
+            thread_main: seed.thread_main,
         }
     }
 
@@ -85,6 +86,7 @@ impl Worker {
             workflow: self.workflow(),
             state,
             link: self.link.fork(),
+            thread_main: self.thread_main,
         }
     }
 
@@ -92,79 +94,68 @@ impl Worker {
         self.id
     }
 
+    /// Returns a handle on the context that does not borrow the worker.
     pub(crate) fn context(&self) -> Arc<Context> {
         Arc::clone(&self.context)
     }
 
+    /// Returns a handle on the workflow that does not borrow the worker.
     pub(crate) fn workflow(&self) -> Arc<Workflow> {
         Arc::clone(&self.workflow)
     }
 
+    /// Returns the worker's own state, as of its last record.
     pub(crate) fn state(&self) -> &WorkerState {
         &self.state
     }
 
+    /// Returns the ports that the worker has of its own.
     pub(crate) fn env(&self) -> &WorkerEnv {
         &self.env
     }
 
+    /// Returns the worker's checkout.
     pub(crate) fn tree(&mut self) -> &mut dyn WorkTree {
         &mut *self.env.tree
     }
 
-    /// The files of its checkout.
+    /// Returns the files of the worker's checkout.
     pub(crate) fn files(&self) -> &dyn ProjectFiles {
         &*self.env.files
     }
 
-    /// The phase that it is in, or is about to enter.
+    /// Returns the name of the phase that the worker is in, or is about to enter.
     pub(crate) fn phase_name(&self) -> String {
-        self.state
-            .path()
-            .phase()
-            .unwrap_or(&self.workflow.entry)
-            .to_owned()
+        let phase = self.state.path.phase();
+        phase.unwrap_or(&self.workflow.entry).to_owned()
     }
 
-    /// The phase that it is in. `None` before the first, at a terminal and between iterations.
+    /// Returns the phase that the worker is in: none before the first, at a terminal or between
+    /// iterations.
     pub(crate) fn work_phase(&self) -> Option<&WorkPhase> {
         let has_entered = match self.workflow.repeat {
             Some(_) => self.state.iteration().is_some(),
-            None => self.state.path().entry() > 0,
+            None => self.state.path.entry > 0,
         };
-        self.workflow
-            .phases
-            .get(&self.phase_name())?
-            .work()
-            .filter(|_| has_entered)
+        let work = self.workflow.work_phase(&self.phase_name());
+        work.filter(|_| has_entered)
     }
 
-    /// Whether it is in a phase that a project has added to the story graph. Such a phase's policy
-    /// knows nothing of stories, so the story is presented to it as a whole run.
+    /// Whether the worker is in a phase that a project has added to the story graph. Such a phase's
+    /// policy knows nothing of stories, so the story is presented to it as a whole run.
     pub(crate) fn is_in_added_story_phase(&self) -> bool {
-        let is_added = self
-            .work_phase()
-            .is_some_and(|work| work.policy.name != "story" && !review::is_review(work));
-        is_added && self.state.story().is_some()
+        let is_added = |work: &WorkPhase| work.policy.name != STORY_POLICY && !work.is_review();
+        self.state.story().is_some() && self.work_phase().is_some_and(is_added)
     }
 
-    /// The task, as the present phase is to see it.
+    /// Returns the task, as the present phase is to see it.
     pub(crate) fn task(&self) -> String {
-        let details = self
-            .state
-            .iteration()
-            .and_then(|iteration| iteration.details.as_ref());
-        match self
-            .state
-            .story()
-            .zip(details)
-            .filter(|_| self.is_in_added_story_phase())
-        {
-            Some((story, details)) => {
+        match self.state.story_with_details() {
+            Some((story, details)) if self.is_in_added_story_phase() => {
                 let details: serde_json::Value = self.load(details).unwrap_or_default();
                 format!("The story {}: {}\n\n{details:#}", story.id, story.title)
             }
-            None => self.workflow.task.clone(),
+            _ => self.workflow.task.clone(),
         }
     }
 
@@ -178,7 +169,7 @@ impl Worker {
         self.request(|coordinator| read(coordinator.state()))
     }
 
-    /// Sends a request about the backlog. Without one, it returns the default.
+    /// Sends a request about the backlog. Returns the default if the run has no backlog.
     pub(crate) fn backlog<T: Default>(
         &mut self,
         serve: impl FnOnce(&mut BacklogStore<'_>) -> Result<T, Halt>,
@@ -189,13 +180,33 @@ impl Worker {
         })
     }
 
+    /// Appends a step to the journal, and applies it to the state.
     pub(crate) fn record(&mut self, step: Step) -> Result<(), Halt> {
         self.append(|_| step, None)
     }
 
+    /// Records a step together with the checkout's present state.
     pub(crate) fn record_with_snapshot(&mut self, step: Step) -> Result<(), Halt> {
         let snapshot = self.tree().snapshot()?;
         self.append(|_| step, Some(snapshot))
+    }
+
+    /// Records that the checkout or the repository is about to be changed, in the way `name` says.
+    pub(crate) fn intend(&mut self, name: &str) -> Result<(), Halt> {
+        let name = name.to_owned();
+        self.record(Step::EffectIntended { name })
+    }
+
+    /// Records that the checkout is about to be moved, and returns the snapshot to roll back to.
+    pub(crate) fn intend_move(&mut self) -> Result<SnapshotId, Halt> {
+        let name = Effect::MOVE.to_owned();
+        self.record_with_snapshot(Step::EffectIntended { name })?;
+        Ok(self.state.tree.rollback.clone().unwrap_or_default())
+    }
+
+    /// Records the messages that people have sent to the run since the last look.
+    pub(crate) fn read_inbox(&mut self) -> Result<(), Halt> {
+        self.request(|it| it.recorder.read_inbox())
     }
 
     /// Records the step that `make` derives from the shared state as it is just before.
@@ -206,7 +217,7 @@ impl Worker {
     ) -> Result<(), Halt> {
         self.link.request(|coordinator| {
             let step = make(coordinator.state());
-            let record = coordinator.recorder().append(self.id, step, snapshot)?;
+            let record = coordinator.recorder.append(self.id, step, snapshot)?;
             if let Step::RunResumed { .. } = record.step {
                 coordinator.resume_unfinished(&record);
             }
@@ -219,7 +230,7 @@ impl Worker {
     pub(crate) fn record_for_run(&mut self, steps: [Step; 2]) -> Result<(), Halt> {
         self.link.request(|coordinator| {
             for step in steps {
-                let record = coordinator.recorder().append(WorkerId::Lead, step, None)?;
+                let record = coordinator.recorder.append(WorkerId::Lead, step, None)?;
                 self.state.apply(&record, coordinator.state());
             }
             Ok(())
@@ -236,20 +247,23 @@ impl Worker {
 
     /// Takes what the sandbox has refused or undone into the journal.
     pub(crate) fn report_incidents(&mut self) -> Result<(), Halt> {
-        let incidents = self.env.incidents.take();
-        incidents
-            .iter()
-            .try_for_each(|incident| self.tell_reviewer(incident.in_sentences()))
+        for incident in self.env.incidents.take() {
+            self.tell_reviewer(incident.in_sentences())?;
+        }
+        Ok(())
     }
 
+    /// Prepares a value for a record, as a blob if it is large.
     pub(crate) fn store(&self, value: &impl Serialize) -> Result<Stored, Halt> {
-        Ok(Stored::new(&*self.context.journal, value)?)
+        Ok(Stored::new(value, |it| self.context.journal.put_blob(it))?)
     }
 
+    /// Reads a value that a record holds or refers to.
     pub(crate) fn load<T: DeserializeOwned>(&self, stored: &Stored) -> Result<T, Halt> {
         Ok(stored.load(|digest| self.context.journal.blob(digest))?)
     }
 
+    /// Returns what is left of the run's budget.
     pub(crate) fn balance(&mut self) -> Balance {
         let now = self.context.clock.now();
         self.link

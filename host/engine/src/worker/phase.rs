@@ -1,5 +1,5 @@
-//! What policies call. A policy's calls are journalled with their answers, and
-//! answered from the journal when it runs again after a crash.
+//! The host's side of a policy's calls. Each call is journalled with its answer, and answered from
+//! the journal when the policy runs again after a crash.
 
 use ralph_model::checkout::IgnoreRule;
 use ralph_model::ports::{PhaseHost, RunHost};
@@ -16,53 +16,50 @@ use super::chain::AgentChain;
 use super::view::RunView;
 use super::{Worker, artifacts, audit, commits, guards, prompts};
 use crate::source::units;
-use crate::state::Turn;
+use crate::state::{PromptState, REVISION_CALL};
 
-/// Each question can cost a whole chain of attempts, so a policy that asks without end is stopped.
-pub(crate) const QUESTION_LIMIT: u32 = 20;
-/// The name in the journal of the call behind `is-repeat`.
-pub(crate) const REVISION: &str = "revision";
-/// The longest feedback, and the longest line of a receipt, in bytes.
+/// The most prompts of one execution of a policy. Each can cost a whole chain of attempts, so a
+/// policy that sends them without end is stopped.
+pub(crate) const PROMPT_LIMIT: u32 = 20;
+/// The most bytes of feedback for an agent.
 const FEEDBACK_LIMIT: usize = 64 << 10;
+/// The most bytes of a line for the receipt, or of a question for a person.
 const REPORT_LIMIT: usize = 2 << 10;
 
 /// Runs a phase's policy to its end.
 pub(crate) fn execute(worker: &mut Worker, work: &WorkPhase) -> Result<Outcome, Halt> {
-    worker
-        .context()
-        .plugins
-        .execute(&work.policy.name, &mut PhaseCall::new(worker, work))
+    let plugins = &worker.context().plugins;
+    let mut execution = Execution {
+        view: RunView::new(worker, &work.policy),
+        work,
+        calls: 0,
+        prompts: 0,
+        prompt: None,
+        saw_checks_pass: false,
+    };
+    plugins.execute(&work.policy.name, &mut execution)
 }
 
 /// One execution of a policy.
-struct PhaseCall<'a> {
+struct Execution<'a> {
     view: RunView<'a>,
     work: &'a WorkPhase,
+    /// How many journalled calls the policy has made.
     calls: u32,
-    questions: u32,
+    /// How many prompts the policy has sent.
+    prompts: u32,
+    /// The latest prompt, which is sent again if its answer is refused.
     prompt: Option<String>,
     /// Whether the checks passed when the policy last ran them.
     saw_checks_pass: bool,
 }
 
-impl<'a> PhaseCall<'a> {
-    fn new(worker: &'a mut Worker, work: &'a WorkPhase) -> Self {
-        let view = RunView::new(worker, &work.policy);
-        Self {
-            view,
-            work,
-            calls: 0,
-            questions: 0,
-            prompt: None,
-            saw_checks_pass: false,
-        }
-    }
-
-    fn count_question(&mut self) -> Result<(), Halt> {
-        self.questions += 1;
-        if self.questions > QUESTION_LIMIT {
-            let excess = format!("asked the agents more than {QUESTION_LIMIT} times in one phase");
-            return Err(fault(self.work, excess));
+impl Execution<'_> {
+    fn count_prompt(&mut self) -> Result<(), Halt> {
+        self.prompts += 1;
+        if self.prompts > PROMPT_LIMIT {
+            let excess = format!("asked the agents more than {PROMPT_LIMIT} times in one phase");
+            return Err(blame(self.work, excess));
         }
         Ok(())
     }
@@ -74,15 +71,15 @@ impl<'a> PhaseCall<'a> {
         request: &impl Serialize,
         answer: impl FnOnce(&mut Worker, &WorkPhase) -> Result<T, Halt>,
     ) -> Result<T, Halt> {
-        let worker = self.view.worker();
+        let worker = &mut *self.view.worker;
         let request = digest(serde_json::to_vec(request)?)[..16].to_owned();
         self.calls += 1;
-        if let Some(earlier) = worker.state().progress().call(self.calls - 1) {
+        if let Some(earlier) = worker.state().progress.calls.get(self.calls as usize - 1) {
             if earlier.name != name || earlier.request.as_ref().is_some_and(|it| *it != request) {
                 let change =
                     format!("made another call than before when it was replayed (`{name}`)");
                 let hint = "`ralph resume --reload` starts the phase again.";
-                return Err(Diagnostic::new(fault(self.work, change).to_string(), hint).into());
+                return Err(Diagnostic::new(blame(self.work, change).to_string(), hint).into());
             }
             return worker.load(&earlier.answer);
         }
@@ -94,7 +91,7 @@ impl<'a> PhaseCall<'a> {
             request,
             answer,
         };
-        if worker.state().tree().is_mid_effect() {
+        if worker.state().tree.is_mid_effect {
             worker.record_with_snapshot(step)?;
         } else {
             worker.record(step)?;
@@ -102,7 +99,7 @@ impl<'a> PhaseCall<'a> {
         Ok(value)
     }
 
-    /// A call that only reads what a router could.
+    /// Answers a call that only reads, as a router could too.
     fn query<T: Serialize + DeserializeOwned>(
         &mut self,
         name: &str,
@@ -114,7 +111,7 @@ impl<'a> PhaseCall<'a> {
         })
     }
 
-    /// A call that changes the checkout. `act` gets a label that is the same on every try.
+    /// Answers a call that changes the checkout. `act` gets a label that is the same on every try.
     fn effect<T: Serialize + DeserializeOwned>(
         &mut self,
         name: &str,
@@ -123,26 +120,24 @@ impl<'a> PhaseCall<'a> {
     ) -> Result<T, Halt> {
         let call = self.calls + 1;
         self.call(name, request, |worker, work| {
-            worker.record(Step::EffectIntended {
-                name: name.to_owned(),
-            })?;
-            let prefix = worker
-                .id()
-                .number()
-                .map(|it| format!("{it}."))
-                .unwrap_or_default();
-            let label = format!("{prefix}{}.{call}", worker.state().path().entry());
+            worker.intend(name)?;
+            let entry = worker.state().path.entry;
+            let label = match worker.id().number() {
+                Some(number) => format!("{number}.{entry}.{call}"),
+                None => format!("{entry}.{call}"),
+            };
             act(worker, work, &label)
         })
     }
 }
 
-fn fault(work: &WorkPhase, fault: impl Into<String>) -> Halt {
-    Halt::plugin(&work.policy.name, fault)
+/// Makes the halt for a policy that has broken its contract.
+fn blame(work: &WorkPhase, misdeed: impl Into<String>) -> Halt {
+    Halt::plugin(&work.policy.name, misdeed)
 }
 
 /// What cannot change during a phase needs no record.
-impl RunHost for PhaseCall<'_> {
+impl RunHost for Execution<'_> {
     fn id(&self) -> String {
         self.view.id()
     }
@@ -201,7 +196,7 @@ impl RunHost for PhaseCall<'_> {
     }
 }
 
-impl PhaseHost for PhaseCall<'_> {
+impl PhaseHost for Execution<'_> {
     fn may_edit(&self) -> bool {
         self.work.may_edit
     }
@@ -213,7 +208,7 @@ impl PhaseHost for PhaseCall<'_> {
     }
 
     fn ask_agent(&mut self, prompt: String) -> Result<Answer, Halt> {
-        self.count_question()?;
+        self.count_prompt()?;
         let answer = self.call("ask-agent", &prompt, |worker, work| {
             AgentChain::new(worker, work).ask(&prompt)
         });
@@ -223,18 +218,15 @@ impl PhaseHost for PhaseCall<'_> {
 
     fn refuse(&mut self, feedback: String) -> Result<Answer, Halt> {
         let Some(prompt) = self.prompt.clone() else {
-            return Err(fault(
-                self.work,
-                "refused an answer before it had asked for one",
-            ));
+            let misdeed = "refused an answer before it had asked for one";
+            return Err(blame(self.work, misdeed));
         };
         let feedback = text::head(&feedback, FEEDBACK_LIMIT).to_owned();
         self.call("refuse", &feedback, |worker, work| {
             // Anything else means that the refusal was recorded before a crash.
-            if *worker.state().progress().turn() == Turn::Idle {
-                worker.record(Step::AnswerRefused {
-                    feedback: feedback.clone(),
-                })?;
+            if worker.state().progress.prompt == PromptState::Idle {
+                let feedback = feedback.clone();
+                worker.record(Step::AnswerRefused { feedback })?;
             }
             AgentChain::new(worker, work).ask(&prompt)
         })
@@ -257,7 +249,7 @@ impl PhaseHost for PhaseCall<'_> {
     }
 
     fn fan_out(&mut self, units: &[WorkUnit]) -> Result<Option<Vec<UnitResult>>, Halt> {
-        self.count_question()?;
+        self.count_prompt()?;
         self.call("fan-out", &units, |worker, work| {
             units::fan_out(worker, work, units)
         })
@@ -277,21 +269,19 @@ impl PhaseHost for PhaseCall<'_> {
 
     fn commit(&mut self, message: &str) -> Result<CommitResult, Halt> {
         let saw_checks_pass = self.saw_checks_pass;
-        self.effect(
-            "commit",
-            &message,
-            |worker, work, label| match guards::failing(worker)? {
-                None => commits::commit(worker, label, message),
-                // The tree has changed since the policy looked, as between a stop and a resumption.
-                Some(failing) if saw_checks_pass => Ok(CommitResult::Refused(format!(
-                    "Files have changed, and now {failing} fails. Fix the cause."
-                ))),
-                Some(failing) => Err(fault(
-                    work,
-                    format!("tried to commit without passing the checks: {failing} fails"),
-                )),
-            },
-        )
+        self.effect("commit", &message, |worker, work, label| {
+            let Some(failing) = guards::failing(worker)? else {
+                return commits::commit(worker, label, message);
+            };
+            if saw_checks_pass {
+                // Files have changed since the policy looked, as between a stop and a resumption.
+                let refusal =
+                    format!("Files have changed, and now {failing} fails. Fix the cause.");
+                return Ok(CommitResult::Refused(refusal));
+            }
+            let misdeed = format!("tried to commit without passing the checks: {failing} fails");
+            Err(blame(work, misdeed))
+        })
     }
 
     fn shelve(&mut self, paths: &[String], reason: &str) -> Result<Option<String>, Halt> {
@@ -303,10 +293,8 @@ impl PhaseHost for PhaseCall<'_> {
                 return Ok(None);
             };
             let name = shelf.name.clone();
-            worker.record(Step::Shelved {
-                shelf,
-                reason: text::headline(reason, 200),
-            })?;
+            let reason = text::headline(reason, 200);
+            worker.record(Step::Shelved { shelf, reason })?;
             Ok(Some(name))
         })
     }
@@ -314,15 +302,12 @@ impl PhaseHost for PhaseCall<'_> {
     fn unshelve(&mut self, shelf: &str) -> Result<(), Halt> {
         self.effect("unshelve", &shelf, |worker, work, _| {
             if worker.tree().unshelve(shelf)? {
-                return worker.record(Step::Unshelved {
-                    shelf: shelf.to_owned(),
-                });
+                let shelf = shelf.to_owned();
+                return worker.record(Step::Unshelved { shelf });
             }
             let name = text::headline(shelf, 60);
-            Err(fault(
-                work,
-                format!("asked for a shelf `{name}`, which does not exist"),
-            ))
+            let misdeed = format!("asked for a shelf `{name}`, which does not exist");
+            Err(blame(work, misdeed))
         })
     }
 
@@ -343,33 +328,27 @@ impl PhaseHost for PhaseCall<'_> {
     }
 
     fn is_repeat(&mut self) -> Result<bool, Halt> {
-        let now: String = self.call(REVISION, &(), |worker, _| {
-            let tree = worker.tree();
-            Ok(digest(format!(
-                "{}{}",
-                tree.fingerprint()?,
-                tree.head().unwrap_or_default()
-            )))
+        let now: String = self.call(REVISION_CALL, &(), |worker, _| {
+            let fingerprint = worker.tree().fingerprint()?;
+            let head = worker.tree().head().unwrap_or_default();
+            Ok(digest(format!("{fingerprint}{head}")))
         })?;
-        let worker = self.view.worker();
-        Ok(worker.state().revision(&worker.phase_name()) == Some(&worker.store(&now)?))
+        let worker = &*self.view.worker;
+        let earlier = worker.state().revisions.get(&worker.phase_name());
+        Ok(earlier == Some(&worker.store(&now)?))
     }
 
     fn item_claimed(&mut self) -> Result<bool, Halt> {
         self.call("item-claimed", &(), |worker, _| {
-            Ok(worker
-                .state()
-                .iteration()
-                .is_some_and(|iteration| iteration.is_claimed))
+            Ok(worker.state().iteration().is_some_and(|it| it.is_claimed))
         })
     }
 
     fn ask_person(&mut self, question: &str) -> Result<(), Halt> {
         let question = text::head(question, REPORT_LIMIT).to_owned();
         self.call("ask-person", &question, |worker, _| {
-            worker.record(Step::QuestionAsked {
-                question: question.clone(),
-            })
+            let question = question.clone();
+            worker.record(Step::QuestionAsked { question })
         })
     }
 
@@ -380,10 +359,8 @@ impl PhaseHost for PhaseCall<'_> {
                 return Ok(String::new());
             };
             // An agent can have put anything in its place.
-            let excerpt = worker
-                .context()
-                .project_files
-                .excerpt(&note.path, note.prompt_limit);
+            let files = &worker.context.project_files;
+            let excerpt = files.excerpt(&note.path, note.prompt_limit);
             Ok(excerpt.unwrap_or_else(|error| format!("[It cannot be read: {error}]")))
         })
     }
@@ -391,10 +368,8 @@ impl PhaseHost for PhaseCall<'_> {
     fn report(&mut self, section: ReceiptSection, text: &str) -> Result<(), Halt> {
         let text = text::head(text, REPORT_LIMIT).trim().to_owned();
         self.call("report", &(section, &text), |worker, _| {
-            worker.record(Step::Reported {
-                section,
-                text: text.clone(),
-            })
+            let text = text.clone();
+            worker.record(Step::Reported { section, text })
         })
     }
 }

@@ -15,62 +15,56 @@ pub(super) fn render(
     values: &Value,
 ) -> Result<Result<String, String>, Halt> {
     let mut variables = variables(worker, work)?;
-    if review::is_review(work) {
+    if work.is_review() {
         variables["evidence"] = review::evidence(worker)?;
     }
     if let (Some(variables), Some(values)) = (variables.as_object_mut(), values.as_object()) {
         variables.extend(values.clone());
     }
     let workflow = worker.workflow();
-    let users = workflow
-        .templates
-        .get(name)
-        .filter(|_| work.artifact.is_some())
-        .cloned();
+    let users = workflow.templates.get(name).cloned();
     let context = worker.context();
     let policy = work.policy.name.clone();
-    let find = move |name: &str| {
-        workflow
-            .templates
-            .get(name)
-            .cloned()
-            .or_else(|| context.plugins.template(&policy, name))
+    let find = move |name: &str| match workflow.templates.get(name) {
+        Some(source) => Some(source.clone()),
+        None => context.plugins.template(&policy, name),
     };
-    let rendered = templates::render(find.clone(), name, &variables)
-        .map_err(|error| Diagnostic::from_error(&error).message);
-    let (Ok(prompt), Some(source)) = (&rendered, users) else {
-        return Ok(rendered.map(|prompt| prompt + "\n"));
+    let mut prompt = match templates::render(find.clone(), name, &variables) {
+        Ok(prompt) => prompt,
+        Err(error) => return Ok(Err(Diagnostic::from_error(&error).message)),
     };
-    // A template that was written for another tool knows neither our variables nor how to hand in.
-    let unknown = templates::unknown_variables(&source, &variables);
-    let lacks = |value: &Value| !prompt.contains(value.as_str().unwrap_or_default());
-    let mut parts = Vec::new();
-    if !unknown.is_empty() {
-        let unknown = list(&unknown);
-        worker.tell_reviewer(format!(
-            "The template `{name}` uses {unknown}, which ralph leaves empty."
-        ))?;
-        parts.extend(lacks(&variables["task"]).then_some("task.jinja"));
+    // A user's template may have been written for another tool, and so know neither our variables
+    // nor how to hand an artifact in. What it leaves out is added.
+    if work.artifact.is_some()
+        && let Some(source) = users
+    {
+        let unknown = list(templates::unknown_variables(&source, &variables));
+        let lacks = |value: &Value| !prompt.contains(value.as_str().unwrap_or_default());
+        let mut parts = Vec::new();
+        if !unknown.is_empty() {
+            let remark = format!("The template `{name}` uses {unknown}, which ralph leaves empty.");
+            worker.tell_reviewer(remark)?;
+            parts.extend(lacks(&variables["task"]).then_some("task.jinja"));
+        }
+        parts.extend(lacks(&variables["artifact"]["path"]).then_some("submit.jinja"));
+        for part in parts {
+            if let Ok(text) = templates::render(find.clone(), part, &variables) {
+                prompt += &format!("\n\n{text}");
+            }
+        }
     }
-    parts.extend(lacks(&variables["artifact"]["path"]).then_some("submit.jinja"));
-    let added = parts
-        .into_iter()
-        .flat_map(|part| templates::render(find.clone(), part, &variables));
-    Ok(Ok(added.fold(prompt.clone(), |prompt, part| {
-        format!("{prompt}\n\n{part}")
-    }) + "\n"))
+    Ok(Ok(prompt + "\n"))
 }
 
+/// Returns the variables that every template gets.
 fn variables(worker: &Worker, work: &WorkPhase) -> Result<Value, Halt> {
     let workflow = worker.workflow();
     let mut artifacts = Map::new();
     let mut handoffs = Map::new();
     for contract in workflow.contracts() {
         if let Some(content) = artifacts::latest(worker, &contract.kind)? {
-            handoffs.insert(
-                contract.kind.clone(),
-                templates::handoff(contract, &content).into(),
-            );
+            let handoff = templates::handoff(contract, &content);
+            handoffs.insert(contract.kind.clone(), handoff.into());
             artifacts.insert(contract.kind.clone(), content);
         }
     }
@@ -84,10 +78,8 @@ fn variables(worker: &Worker, work: &WorkPhase) -> Result<Value, Halt> {
     });
     let state = worker.state();
     let describe = |check: &Check| {
-        let failed = state
-            .checks()
-            .report(&check.name)
-            .filter(|report| !report.passed);
+        let report = state.checks.reports.get(&check.name);
+        let failed = report.filter(|report| !report.passed);
         json!({
             "name": check.name,
             "command": check.shown_command(),
@@ -104,10 +96,10 @@ fn variables(worker: &Worker, work: &WorkPhase) -> Result<Value, Halt> {
     Ok(json!({
         "task": worker.task().trim(),
         "phase": worker.phase_name(),
-        "feedback": state.feedback(),
+        "feedback": state.feedback,
         "check_rule": work.checks,
-        "checks": checks::active(&workflow, worker).into_iter().map(describe).collect::<Vec<_>>(),
-        "counters": state.path().counters().with_caps(&workflow.counters),
+        "checks": checks::active(worker).iter().map(describe).collect::<Vec<_>>(),
+        "counters": state.path.counters.with_caps(&workflow.counters),
         "base_commit": base_commit,
         "artifact": artifact,
         "artifacts": artifacts,

@@ -3,64 +3,59 @@
 use ralph_model::text::list;
 use ralph_model::{BACKLOG_LIMIT, Halt, Status, Step, Verdict, digest};
 
-use super::{Worker, guards};
+use super::{Worker, commits};
 use crate::backlog::{Parsed, Tracker};
 
-/// Finishes with what a crash or a stop has left half done, before anything else is recorded.
+/// Cleans up after a move or a round of checks that a crash or a stop has cut short. That must
+/// happen before anything else is recorded.
 pub(crate) fn repair_checkout(worker: &mut Worker) -> Result<(), Halt> {
-    let state = worker.state().tree().clone();
-    if let Some(snapshot) = state.rollback().filter(|_| !worker.tree().is_in_place()) {
-        return worker.tree().roll_back(snapshot);
-    }
-    match state
-        .snapshot()
-        .filter(|_| worker.state().checks().is_checking())
-    {
-        Some(before) => worker.tree().mark_check_output(before),
-        None => Ok(()),
+    let state = worker.state.tree.clone();
+    match (state.rollback, state.snapshot) {
+        (Some(before), _) if !worker.tree().is_in_place() => worker.tree().roll_back(&before),
+        (_, Some(before)) if worker.state.checks.is_checking => {
+            worker.tree().mark_check_output(&before)
+        }
+        _ => Ok(()),
     }
 }
 
 /// Records the end of an attempt that a crash cut short, so that its usage counts.
-pub(crate) fn end_cut_attempt(worker: &mut Worker) -> Result<(), Halt> {
+pub(crate) fn end_cancelled_attempt(worker: &mut Worker) -> Result<(), Halt> {
     let id = worker.id();
-    let usage = worker.shared(|shared| shared.spending().in_flight(id));
+    let usage = worker.shared(|shared| shared.spending.in_flight(id));
     if usage.is_none() {
         return Ok(());
     }
-    let attempt = worker.state().progress().attempt();
     worker.record(Step::AttemptEnded {
-        attempt,
+        attempt: worker.state.progress.attempt,
         verdict: Verdict::Cut,
         usage,
         session: None,
     })
 }
 
-/// Gives the checkout's copy of the backlog, if it has one, the backlog's present content.
+/// Writes the backlog's present content to the checkout's copy of it, if it has one.
 pub(super) fn copy_backlog(worker: &mut Worker) -> Result<(), Halt> {
     let workflow = worker.workflow();
-    let Some(spec) = workflow
-        .backlog()
-        .filter(|it| worker.tree().has_copy_of(&it.path))
-    else {
+    let spec = workflow.backlog();
+    let Some(spec) = spec.filter(|spec| worker.tree().has_copy_of(&spec.path)) else {
         return Ok(());
     };
     let content = worker.backlog(|backlog| Ok(backlog.read()?.bytes.clone()))?;
     worker.files().write(&spec.path, &content)?;
     let blob = digest(&content);
-    if worker.state().backlog_copy() == Some(&blob) {
+    if worker.state.backlog_copy.as_ref() == Some(&blob) {
         return Ok(());
     }
     worker.record(Step::BacklogCopied { blob })
 }
 
-/// Deals with what the last attempt did to the backlog and the repository, unless that is done.
+/// Reconciles what the last attempt did to the backlog and the repository, unless that is done.
 pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
-    let Some(attempt) = worker.state().tree().open_attempt().cloned() else {
+    let Some(attempt) = worker.state.tree.open_attempt.clone() else {
         return Ok(());
     };
-    let label = format!("attempt-{}", worker.state().progress().attempt());
+    let label = format!("attempt-{}", worker.state().progress.attempt);
     take_backlog_edits(worker)?;
     let reconciled = worker.tree().reconcile(&label, &attempt)?;
     worker.report_incidents()?;
@@ -68,10 +63,8 @@ pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
         worker.tell_reviewer(remark)?;
     }
     if let Some(shelf) = reconciled.shelf {
-        let reason = format!(
-            "edited during `{}`, which may not edit",
-            worker.phase_name()
-        );
+        let phase = worker.phase_name();
+        let reason = format!("edited during `{phase}`, which may not edit");
         let remark = format!(
             "Taken out, being {reason}: {}. They are in `{}`.",
             list(&shelf.paths),
@@ -80,7 +73,7 @@ pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
         worker.record(Step::Shelved { shelf, reason })?;
         worker.tell_reviewer(remark)?;
     }
-    guards::vet_pending_commits(worker, &label)?;
+    commits::vet_pending(worker, &label)?;
     worker.record_with_snapshot(Step::AttemptSettled)
 }
 
@@ -88,26 +81,25 @@ pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
 fn take_backlog_edits(worker: &mut Worker) -> Result<(), Halt> {
     let workflow = worker.workflow();
     let context = worker.context();
-    let Some((spec, story)) = workflow.backlog().zip(worker.state().story().cloned()) else {
+    let (Some(spec), Some(story)) = (workflow.backlog(), worker.state.story().cloned()) else {
         return Ok(());
     };
     let is_copy = worker.tree().has_copy_of(&spec.path);
     let before = if is_copy {
-        worker.state().backlog_copy().map(String::from)
+        worker.state.backlog_copy.clone()
     } else {
-        worker.shared(|shared| shared.backlog().current().map(String::from))
+        worker.shared(|shared| shared.backlog.current().map(String::from))
     };
     let Some(before) = before else { return Ok(()) };
-    let found = worker
-        .files()
-        .read(&spec.path, BACKLOG_LIMIT)
-        .ok()
-        .flatten();
+    let read = worker.files().read(&spec.path, BACKLOG_LIMIT);
+    // A file that cannot be read counts as removed.
+    let found = read.unwrap_or_default();
     if found.as_ref().is_some_and(|found| digest(found) == before) {
         return Ok(());
     }
     let tracker = Tracker::new(&*context.plugins, spec);
-    if let Some(Parsed::Valid(file)) = found.clone().map(|it| tracker.parse(it)).transpose()?
+    if let Some(found) = &found
+        && let Parsed::Valid(file) = tracker.parse(found.clone())?
         && file.status_of(&story) == Some(Status::Done)
     {
         worker.record(Step::StoryClaimed)?;

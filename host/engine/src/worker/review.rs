@@ -1,10 +1,9 @@
-//! Gives a reviewer its evidence, and records its verdict. The reviewing itself is a policy's.
+//! Gathers a reviewer's evidence, and records its verdict. The reviewing itself is a policy's job.
 
 use std::collections::BTreeSet;
 
 use ralph_model::{
-    ChangedFile, CheckRule, Diagnostic, Halt, Outcome, Patch, Phase, Review, Since, Step,
-    WorkPhase, text,
+    ChangedFile, CheckRule, Diagnostic, Halt, Outcome, Patch, Phase, Review, Since, Step, text,
 };
 use serde_json::{Value, json};
 
@@ -14,20 +13,13 @@ use crate::integrate::item;
 /// The most bytes of a diff that go into a prompt. An agent can ask git for the rest.
 const DIFF_LIMIT: usize = 48 << 10;
 
-/// Whether the phase's agent hands in a verdict on the work.
-pub(super) fn is_review(work: &WorkPhase) -> bool {
-    work.artifact
-        .as_ref()
-        .is_some_and(|contract| contract.kind == Review::ARTIFACT)
-}
-
 /// Runs whatever is missing of the checks and trials whose results the reviewer gets.
 pub(super) fn gather_evidence(worker: &mut Worker) -> Result<(), Halt> {
     guards::verify_by(worker, CheckRule::Pass)?;
     audit::try_new_tests(worker)
 }
 
-/// The value of `evidence` in a review's prompt.
+/// Returns the value of the variable `evidence` in a review's prompt.
 pub(super) fn evidence(worker: &mut Worker) -> Result<Value, Halt> {
     let since = if worker.state().story().is_some() {
         Since::Cycle
@@ -40,10 +32,8 @@ pub(super) fn evidence(worker: &mut Worker) -> Result<Value, Halt> {
     let (of_checks, others): (Vec<_>, Vec<_>) = patches
         .into_iter()
         .partition(|patch| audit.check_changes.contains(&patch.path));
-    let new_tests = worker
-        .state()
-        .iteration()
-        .and_then(|it| it.new_tests.as_ref()?.1.clone());
+    let iteration = worker.state.iteration();
+    let new_tests = iteration.and_then(|it| it.new_tests.as_ref()?.1.clone());
     Ok(json!({
         "changed_files": changed,
         "diff": diff(&others),
@@ -54,26 +44,23 @@ pub(super) fn evidence(worker: &mut Worker) -> Result<Value, Halt> {
 }
 
 /// Records the verdict with which a review has ended. If its agents have given none, the run stops:
-/// the work is not at fault, and building it again would only cost more.
+/// the work is not to blame, and building it again would only cost more.
 pub(super) fn conclude(worker: &mut Worker, outcome: &Outcome) -> Result<(), Halt> {
-    let has_question = worker
-        .state()
-        .iteration()
-        .is_some_and(|it| it.question.is_some());
     if outcome.succeeded || outcome.feedback.is_some() {
-        let verdict = artifacts::latest(worker, Review::ARTIFACT)?;
-        let review = verdict.and_then(|it| serde_json::from_value(it).ok());
-        let review = review.filter(|_| !worker.state().progress().is_reviewed());
-        return review.map_or(Ok(()), |review| worker.record(Step::Reviewed { review }));
-    } else if has_question {
+        if let Some(verdict) = artifacts::latest(worker, Review::ARTIFACT)?
+            && let Ok(review) = serde_json::from_value(verdict)
+            && !worker.state.progress.is_reviewed
+        {
+            worker.record(Step::Reviewed { review })?;
+        }
         return Ok(());
     }
-    let again = routing::back_to(
-        worker,
-        &worker.phase_name(),
-        "retry",
-        "there is no verdict".to_owned(),
-    );
+    if worker.state.question().is_some() {
+        return Ok(());
+    }
+    // A resumed run then enters the review again.
+    let reason = "there is no verdict".to_owned();
+    let again = routing::back_to(worker, &worker.phase_name(), "retry", reason);
     routing::follow(worker, again)?;
     Err(Halt::Spent(Diagnostic::new(
         format!("the reviewer gave no verdict: {}", outcome.summary),
@@ -81,33 +68,24 @@ pub(super) fn conclude(worker: &mut Worker, outcome: &Outcome) -> Result<(), Hal
     )))
 }
 
-/// Ends the iteration of a worker that was at its review when that was turned off. Returns false if
-/// the phase that the graph lacks is another.
+/// Ends the iteration of a worker that was at its review when reviews were turned off. Returns
+/// false if `phase`, which the graph lacks, is not the review.
 pub(super) fn pass_over(worker: &mut Worker, phase: &str) -> Result<bool, Halt> {
     let workflow = worker.workflow();
     let Some(repeat) = workflow.repeat.as_ref().filter(|_| phase == Review::PHASE) else {
         return Ok(false);
     };
-    let any_success = workflow
-        .phases
-        .iter()
-        .find(|(_, it)| **it == Phase::Success)
-        .map(|it| it.0);
+    let mut phases = workflow.phases.iter();
+    let any_success = phases.find_map(|(name, phase)| (*phase == Phase::Success).then_some(name));
     let Some(terminal) = repeat.last_terminal.as_ref().or(any_success) else {
         return Ok(false);
     };
-    let summary = "the review was turned off".to_owned();
-    let route = routing::back_to(worker, terminal, "success", summary.clone());
-    let outcome = Outcome {
-        succeeded: true,
-        decision: None,
-        summary,
-        feedback: None,
-    };
+    let outcome = Outcome::success("the review was turned off");
+    let route = routing::back_to(worker, terminal, "success", outcome.summary.clone());
     item::conclude(worker, repeat, route, &outcome).map(|()| true)
 }
 
-/// The files that the work changes, and their patches. The backlog's patch is no part of it.
+/// Returns the files that the work changes, and their patches. The backlog's patch is left out.
 pub(crate) fn changes_with_patches(
     worker: &mut Worker,
     since: Since,
@@ -119,7 +97,8 @@ pub(crate) fn changes_with_patches(
     Ok((changes, patches))
 }
 
-/// Patches as one text. Each file gets a fair share of the limit, so that none hides another.
+/// Joins patches into one text. Each file gets a fair share of the limit, so that none hides
+/// another.
 pub(crate) fn diff(patches: &[Patch]) -> String {
     let mut by_size: Vec<_> = patches.iter().collect();
     by_size.sort_by_key(|patch| patch.hunks.len());
@@ -129,12 +108,10 @@ pub(crate) fn diff(patches: &[Patch]) -> String {
             return format!("{diff}[{} more files]\n", patches.len() - index);
         }
         let shown = text::head(hunks, (DIFF_LIMIT - diff.len()) / (patches.len() - index));
-        let rest = if shown.len() < hunks.len() {
-            "\n[cut short]\n"
-        } else {
-            ""
-        };
-        diff += &format!("=== {path}\n{shown}{rest}");
+        diff += &format!("=== {path}\n{shown}");
+        if shown.len() < hunks.len() {
+            diff += "\n[cut short]\n";
+        }
     }
     diff
 }

@@ -4,20 +4,20 @@ use std::time::Duration;
 
 use ralph_model::text::{self, list};
 use ralph_model::{
-    Diagnostic, Ending, Halt, Handover, Move, Outcome, Phase, Route, RunResult, Step, WorkPhase,
-    Workflow,
+    Diagnostic, Ending, Halt, Handover, Outcome, Route, RunResult, Step, WorkPhase, Workflow,
 };
 
 use super::view::RunView;
 use super::{Worker, artifacts};
+use crate::moves;
 
-/// A phase that fails this often, with no phase succeeding in between, is given up.
+/// How often a phase may fail, with no phase succeeding in between, before the run gives up.
 const FAILURES_IN_A_ROW: u32 = 3;
-/// Entries into one phase in one cycle, beyond what the loop counters allow. It ends a loop
-/// that no counter bounds.
+/// The entries into one phase that a cycle may have beyond what the loop counters allow. This ends
+/// a loop that no counter bounds.
 const SPARE_VISITS: u32 = 100;
 
-/// How often one phase may be entered in one cycle.
+/// Returns how often one phase may be entered in one cycle.
 pub(crate) fn visit_cap(workflow: &Workflow) -> u32 {
     let loops = workflow.counters.values().filter(|spec| !spec.is_budget);
     loops.fold(SPARE_VISITS, |sum, spec| sum.saturating_add(spec.cap))
@@ -32,12 +32,8 @@ pub(super) fn choose(
     let workflow = worker.workflow();
     let context = worker.context();
     let phase = worker.phase_name();
-    let counters = worker.state().path().counters().clone();
-    let edges: Vec<_> = workflow
-        .edges_on_offer(work, &counters)
-        .into_iter()
-        .cloned()
-        .collect();
+    let counters = worker.state().path.counters.clone();
+    let edges = moves::edges_on_offer(&workflow, work, &counters);
     for router in &work.routers {
         let view = &mut RunView::new(worker, router);
         let Some(choice) = context.plugins.route(&router.name, view, outcome, &edges)? else {
@@ -46,19 +42,14 @@ pub(super) fn choose(
         let Some(edge) = edges.iter().find(|edge| edge.label == choice.label) else {
             let label = text::headline(&choice.label, 60);
             let declared = list(edges.iter().map(|edge| &edge.label));
-            let fault = format!("chose the edge `{label}`, but `{phase}` declares only {declared}");
-            return Err(Halt::plugin(&router.name, fault));
+            let error = format!("chose the edge `{label}`, but `{phase}` declares only {declared}");
+            return Err(Halt::plugin(&router.name, error));
         };
-        let Move {
-            to,
-            skipped,
-            counters,
-            begins_cycle,
-        } = workflow.follow(edge, &counters);
-        report_skipped(worker, &skipped)?;
+        let taken = moves::follow(&workflow, edge, &counters);
+        report_skipped(worker, &taken.skipped)?;
         return Ok(Route {
             from: phase,
-            to,
+            to: taken.to,
             label: choice.label,
             reason: match &edge.note {
                 Some(note) => format!("{}: {note}", choice.reason),
@@ -66,23 +57,21 @@ pub(super) fn choose(
             },
             by: Some(router.name.clone()),
             declaration: edge.declaration.clone(),
-            skipped,
-            counters,
-            begins_cycle,
+            skipped: taken.skipped,
+            counters: taken.counters,
+            begins_cycle: taken.begins_cycle,
             loops_back: edge.loops_back,
         });
     }
     let message = format!("no router chose a way out of `{phase}`");
-    Err(Diagnostic::new(
-        message,
-        "Declare a transition for this outcome in the graph's file under `.agent/`.",
-    )
-    .into())
+    let hint = "Declare a transition for this outcome in the graph's file under `.agent/`.";
+    Err(Diagnostic::new(message, hint).into())
 }
 
+/// Tells the reviewer of each phase that is passed over while it still has an objection.
 fn report_skipped(worker: &mut Worker, skipped: &[String]) -> Result<(), Halt> {
     for phase in skipped {
-        if let Some(objection) = worker.state().path().objections().get(phase) {
+        if let Some(objection) = worker.state().path.objections.get(phase) {
             let objection = text::head(objection, 2000).replace("\n\n", "\n");
             worker.tell_reviewer(format!(
                 "`{phase}` reached its cap, so nobody saw whether its last objection was met: \
@@ -102,7 +91,8 @@ pub(crate) fn follow(worker: &mut Worker, route: Route) -> Result<(), Halt> {
     worker.record_with_snapshot(Step::Routed(route))
 }
 
-/// A route back to an earlier phase that the engine has chosen itself. It changes no counter.
+/// Makes a route back to an earlier phase, which the engine has chosen itself. It changes no
+/// counter.
 pub(crate) fn back_to(worker: &Worker, to: &str, label: &str, reason: String) -> Route {
     Route {
         from: worker.phase_name(),
@@ -112,14 +102,14 @@ pub(crate) fn back_to(worker: &Worker, to: &str, label: &str, reason: String) ->
         by: None,
         declaration: label.to_owned(),
         skipped: Vec::new(),
-        counters: worker.state().path().counters().clone(),
+        counters: worker.state().path.counters.clone(),
         begins_cycle: false,
         loops_back: true,
     }
 }
 
 /// Goes to where another tool's run stood, with the artifacts that it has left.
-pub(crate) fn take_over(worker: &mut Worker, handover: &Handover) -> Result<(), Halt> {
+pub(crate) fn go_to_checkpoint(worker: &mut Worker, checkpoint: &Handover) -> Result<(), Halt> {
     for contract in worker.workflow().contracts() {
         if worker.state().artifact(&contract.kind).is_none() {
             artifacts::collect(worker, contract)?;
@@ -127,75 +117,65 @@ pub(crate) fn take_over(worker: &mut Worker, handover: &Handover) -> Result<(), 
     }
     let reason = "an earlier run had got there".to_owned();
     let route = Route {
-        declaration: handover.source.clone(),
-        counters: handover.counters.clone(),
-        ..back_to(worker, &handover.phase, "checkpoint", reason)
+        declaration: checkpoint.source.clone(),
+        counters: checkpoint.counters.clone(),
+        ..back_to(worker, &checkpoint.phase, "checkpoint", reason)
     };
     follow(worker, route)
 }
 
-/// The end of the run, if entering this phase would pass a cap.
+/// Returns the end of the run if entering this phase would pass a cap.
 pub(super) fn refuse_entry(worker: &Worker, phase: &str) -> Option<Ending> {
     let workflow = worker.workflow();
     // A failure ends only an iteration, and the source decides whether there is another.
-    if let Some(ending) = give_up(worker, phase).filter(|_| workflow.repeat.is_none()) {
+    if workflow.repeat.is_none()
+        && let Some(ending) = give_up(worker, phase)
+    {
         return Some(ending);
     }
-    let visits = worker.state().path().visits(phase);
-    (visits >= visit_cap(&workflow)).then(|| Ending {
-        result: RunResult::Stopped,
-        reason: format!("`{phase}` was entered {visits} times in one cycle"),
-        hint: Some(
-            "Bound that loop with a counter in the graph's file under `.agent/`.".to_owned(),
-        ),
-    })
+    let visits = worker.state().path.visits(phase);
+    let reason = format!("`{phase}` was entered {visits} times in one cycle");
+    let hint = "Bound that loop with a counter in the graph's file under `.agent/`.";
+    (visits >= visit_cap(&workflow)).then(|| Ending::stopped(reason, hint))
 }
 
+/// Returns the end of a run in which this phase, or phases in general, have failed too often.
 fn give_up(worker: &Worker, phase: &str) -> Option<Ending> {
-    let path = worker.state().path();
+    let path = &worker.state.path;
     let cap = worker.workflow().cycle_cap;
-    let last = path.previous().map_or("", |(_, summary)| summary);
+    let last = path.previous.as_ref().map_or("", |(_, summary)| summary);
     let reason = if path.failures(phase) >= FAILURES_IN_A_ROW {
         format!("`{phase}` failed {FAILURES_IN_A_ROW} times in a row; {last}")
-    } else if path.failure_edges() <= cap {
+    } else if path.failure_edges <= cap {
         return None;
     } else if cap == 0 {
         last.to_owned()
     } else {
         format!("phases failed more often than `recovery.cycle_cap` allows; {last}")
     };
-    Some(Ending {
-        result: RunResult::Failure,
-        reason,
-        hint: None,
-    })
+    Some(Ending::new(RunResult::Failure, reason))
 }
 
-/// At a failure terminal: goes back to the phase that failed, or ends the run.
+/// Leaves a failure terminal: goes back to the phase that failed, or ends the run.
 pub(super) fn retry_failed_phase(worker: &mut Worker) -> Result<Option<Ending>, Halt> {
     let workflow = worker.workflow();
     let terminal = worker.phase_name();
-    let path = worker.state().path();
-    let (phase, summary) = path.previous().cloned().unwrap_or_default();
+    let path = &worker.state.path;
+    let (phase, summary) = path.previous.clone().unwrap_or_default();
     let leads_back =
-        path.may_retry() && (terminal == workflow.failed_route || path.failure_edges() == 0);
+        path.may_retry && (terminal == workflow.failed_route || path.failure_edges == 0);
     if !leads_back || phase.is_empty() {
         let reason = format!("`{phase}` led to `{terminal}`: {summary}");
-        return Ok(Some(Ending {
-            result: RunResult::Failure,
-            reason,
-            hint: None,
-        }));
+        return Ok(Some(Ending::new(RunResult::Failure, reason)));
     }
     if let Some(ending) = give_up(worker, &phase) {
         return Ok(Some(ending));
     }
     let failures = path.failures(&phase);
-    let work = workflow.phases.get(&phase).and_then(Phase::work);
+    let work = workflow.work_phase(&phase);
     let delay_ms = work.map_or(0, |work| work.chain.retry_delay_ms);
-    worker.wait(Duration::from_millis(
-        delay_ms.saturating_mul((1 << failures) / 2),
-    ))?;
+    let backoff_ms = delay_ms.saturating_mul((1 << failures) / 2);
+    worker.wait(Duration::from_millis(backoff_ms))?;
     let reason = format!("try {} of {FAILURES_IN_A_ROW}", failures + 1);
     let route = Route {
         declaration: "recovery.failed_route".to_owned(),

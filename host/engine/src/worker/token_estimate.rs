@@ -1,25 +1,28 @@
 //! Estimates an attempt's tokens from its events, for a budget, while its agent has reported none.
 //!
-//! Some agents tell their usage only when they finish. One that kept crashing would cost nothing.
+//! Some agents report their usage only when they finish. One that kept crashing would otherwise
+//! cost nothing.
 
 use ralph_model::{Event, Usage};
 
 const BYTES_PER_TOKEN: usize = 4;
-/// About what an agent's own instructions and tools take.
+/// The rough size of an agent's own instructions and tools.
 const PREAMBLE_TOKENS: u64 = 10_000;
-/// An agent compacts its conversation at about this size.
+/// The rough size at which an agent compacts its conversation.
 const CONTEXT_TOKENS: u64 = 200_000;
 
-/// Follows the conversation. Each reply of the model reads all that came before it.
+/// An estimate that follows the conversation. Each reply of the model reads all that came before
+/// it.
 pub(super) struct TokenEstimate {
     used: Usage,
     /// What the model has read or written before, and so finds in its cache.
     cached: u64,
-    /// What it has yet to read: the prompt, or tools' results.
+    /// What the model has yet to read: the prompt, or tools' results.
     unread: u64,
 }
 
 impl TokenEstimate {
+    /// Starts the estimate for an attempt with this prompt.
     pub(super) fn new(prompt: &str) -> Self {
         Self {
             used: Usage::default(),
@@ -28,6 +31,7 @@ impl TokenEstimate {
         }
     }
 
+    /// Takes in the attempt's next event.
     pub(super) fn observe(&mut self, event: &Event) {
         let written = match event {
             Event::Text(text) | Event::Thinking(text) if !text.is_empty() => text,
@@ -44,12 +48,12 @@ impl TokenEstimate {
         self.cached += tokens(written);
     }
 
-    /// Whether the model has replied more than once. Before that, the agent's own report may be on its way.
+    /// Whether the model has replied more than once.
     pub(super) fn is_past_first_reply(&self) -> bool {
         self.used.cache_read_tokens > 0
     }
 
-    /// `None` until the model has replied.
+    /// Returns the estimate, once the model has replied.
     pub(super) fn usage(&self) -> Option<Usage> {
         Some(self.used).filter(|it| it.tokens() > 0)
     }

@@ -1,4 +1,5 @@
-//! What routers and guards may read. They are not replayed; only their verdicts are kept.
+//! What routers and guards may read of a run. Their calls are not journalled; only their verdicts
+//! are.
 
 use ralph_model::ports::RunHost;
 use ralph_model::{ChangedFile, Counter, Halt, Patch, PluginUse, Since, WorkItem};
@@ -9,7 +10,7 @@ use super::{Worker, artifacts};
 
 /// A worker, as one plugin sees it.
 pub(super) struct RunView<'a> {
-    worker: &'a mut Worker,
+    pub worker: &'a mut Worker,
     plugin: &'a PluginUse,
 }
 
@@ -18,16 +19,14 @@ impl<'a> RunView<'a> {
         Self { worker, plugin }
     }
 
+    /// Makes "since the run began" mean "since the story began", for a phase that is shown one
+    /// story as a whole run.
     fn narrowed(&self, since: Since) -> Since {
         if since == Since::Run && self.worker.is_in_added_story_phase() {
             Since::Accepted
         } else {
             since
         }
-    }
-
-    pub(super) fn worker(&mut self) -> &mut Worker {
-        self.worker
     }
 }
 
@@ -37,32 +36,25 @@ impl RunHost for RunView<'_> {
     }
 
     fn item(&self) -> Result<Option<WorkItem>, Halt> {
-        let state = self.worker.state();
-        if let Some(unit) = state.unit() {
-            let details = json!({"folders": unit.directories, "depends_on": unit.needs});
-            let title = unit.description.clone();
+        if let Some(unit) = self.worker.state.unit() {
             return Ok(Some(WorkItem {
                 id: unit.id.clone(),
-                title,
-                details,
+                title: unit.description.clone(),
+                details: json!({"folders": unit.directories, "depends_on": unit.needs}),
             }));
         }
-        let details = state
-            .iteration()
-            .and_then(|iteration| iteration.details.as_ref());
-        let Some((story, details)) = state.story().zip(details) else {
+        let Some((story, details)) = self.worker.state.story_with_details() else {
             return Ok(None);
         };
         let mut details: Value = self.worker.load(details)?;
-        if let Some((details, spec)) = details
-            .as_object_mut()
-            .zip(self.worker.workflow().backlog())
+        if details.is_object()
+            && let Some(spec) = self.worker.workflow.backlog()
         {
             let path = self.worker.files().absolute(&spec.path);
-            details.insert("backlog".to_owned(), path.to_string_lossy().into());
+            details["backlog"] = path.to_string_lossy().into();
         }
         Ok(Some(WorkItem {
-            id: story.id.clone(),
+            id: story.id.to_string(),
             title: story.title.clone(),
             details,
         }))
@@ -73,13 +65,9 @@ impl RunHost for RunView<'_> {
     }
 
     fn directory(&self) -> String {
-        self.worker
-            .files()
-            .absolute("".as_ref())
-            .components()
-            .as_path()
-            .display()
-            .to_string()
+        let project = self.worker.files().absolute("".as_ref());
+        // Going through the components drops the trailing slash.
+        project.components().as_path().display().to_string()
     }
 
     fn phase_name(&self) -> String {
@@ -91,15 +79,12 @@ impl RunHost for RunView<'_> {
     }
 
     fn counters(&self) -> Vec<Counter> {
-        self.worker
-            .state()
-            .path()
-            .counters()
-            .with_caps(&self.worker.workflow().counters)
+        let specs = &self.worker.workflow.counters;
+        self.worker.state.path.counters.with_caps(specs)
     }
 
     fn feedback(&self) -> Option<String> {
-        self.worker.state().feedback().map(String::from)
+        self.worker.state.feedback.clone()
     }
 
     fn artifact(&mut self, kind: &str) -> Result<Option<Value>, Halt> {

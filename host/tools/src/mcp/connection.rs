@@ -204,7 +204,7 @@ fn over_http(
     server: &McpServer,
     sandbox: &Sandbox,
 ) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
-    let host: Host = url.parse()?;
+    let host = url.parse::<Host>().map_err(|error| error.to_string())?;
     if !sandbox.may_reach(&host) {
         return Err(format!("is at `{host}`, which is not in `sandbox.network`"));
     }

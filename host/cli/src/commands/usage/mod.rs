@@ -119,7 +119,7 @@ impl Sums {
                 .into_iter()
                 .for_each(|(agent, at)| self.add(&project, agent, *at, spend));
         });
-        read.map(drop)
+        Ok(read.map(drop)?)
     }
 
     fn to_json(&self) -> Map<String, Value> {

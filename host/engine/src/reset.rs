@@ -3,18 +3,18 @@
 use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use ralph_model::{Failure, FailureKind, Reset, elapsed_ms};
 
-use crate::{Failure, FailureKind, Reset};
-
+/// The words after which a message names the time.
 const LEAD_INS: [&str; 3] = ["try again", "resets", "reset"];
 const MONTHS: [&str; 12] = [
     "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
 ];
-/// A time of day that passed less long ago is not tomorrow's: the limit has outlasted it.
+/// How long after a time of day it still means today. The limit has then merely outlasted it.
 const JUST_PASSED: SignedDuration = SignedDuration::from_hours(2);
 
-/// Milliseconds until the failure's reset, zero if that has passed. `local` is for a time that
-/// names no zone.
+/// Returns the milliseconds until the failure's reset, or zero if that has passed. `local` is the
+/// zone of a time that names none.
 pub fn wait_ms(failure: &Failure, now: Timestamp, local: &TimeZone) -> Option<u64> {
     let at = match &failure.reset {
         Some(Reset::AfterMs(ms)) => return Some(*ms),
@@ -25,9 +25,10 @@ pub fn wait_ms(failure: &Failure, now: Timestamp, local: &TimeZone) -> Option<u6
         }
         None => return None,
     };
-    Some(u64::try_from(at.duration_since(now).as_millis()).unwrap_or(0))
+    Some(elapsed_ms(now, at))
 }
 
+/// Finds the reset in a whole error message: as Unix seconds after a `|`, or after a lead-in.
 fn in_message(message: &str, now: Timestamp, local: &TimeZone) -> Option<Timestamp> {
     let message = message.split_whitespace().collect::<Vec<_>>().join(" ");
     let epoch = message
@@ -42,6 +43,7 @@ fn in_message(message: &str, now: Timestamp, local: &TimeZone) -> Option<Timesta
         .find_map(|lead| read(&message[lower.find(lead)? + lead.len()..], now, local))
 }
 
+/// Parses a span such as "in 2 hours", or a time such as "Nov 10, 7pm (UTC)".
 fn read(text: &str, now: Timestamp, local: &TimeZone) -> Option<Timestamp> {
     let (before, bracketed) = text.split_once('(').unwrap_or((text, ""));
     let before = before.to_ascii_lowercase();
@@ -49,42 +51,31 @@ fn read(text: &str, now: Timestamp, local: &TimeZone) -> Option<Timestamp> {
     if let ["in" | "after", rest @ ..] = &words[..] {
         return now.checked_add(span(rest)?).ok();
     }
-    let named = bracketed
+    let zone = bracketed
         .split_once(')')
-        .and_then(|(name, _)| TimeZone::get(&name.replace(' ', "")).ok());
-    let zone = named
+        .and_then(|(name, _)| TimeZone::get(&name.replace(' ', "")).ok())
         .or(words.contains(&"utc").then_some(TimeZone::UTC))
         .unwrap_or_else(|| local.clone());
-    let (today, time) = (
-        now.to_zoned_datetime(zone.clone()).date(),
-        time_of_day(&words),
-    );
-    let at = |date: Date| {
-        zone.to_ambiguous_timestamp(date.to_datetime(time.unwrap_or_default()))
-            .later()
-            .ok()
+    let today = now.to_zoned_datetime(zone.clone()).date();
+    let time = time_of_day(&words);
+    let on = |date: Result<Date, jiff::Error>| {
+        let civil = date.ok()?.to_datetime(time.unwrap_or_default());
+        zone.to_ambiguous_timestamp(civil).later().ok()
     };
     match month_and_day(&words) {
-        Some((month, day, Some(year))) => at(Date::new(year, month, day).ok()?),
-        Some((month, day, None)) => {
-            let years =
-                [-1, 0, 1].map(|offset| at(Date::new(today.year() + offset, month, day).ok()?));
-            years
-                .into_iter()
-                .flatten()
-                .min_by_key(|it| it.duration_since(now).abs())
-        }
-        None => {
-            let days =
-                time.map(|_| [today.yesterday().ok(), Some(today), today.tomorrow().ok()])?;
-            days.into_iter()
-                .filter_map(|day| at(day?))
-                .find(|it| now.duration_since(*it) < JUST_PASSED)
-        }
+        Some((month, day, Some(year))) => on(Date::new(year, month, day)),
+        Some((month, day, None)) => (-1..=1)
+            .filter_map(|offset| on(Date::new(today.year() + offset, month, day)))
+            .min_by_key(|at| at.duration_since(now).abs()),
+        None if time.is_some() => [today.yesterday(), Ok(today), today.tomorrow()]
+            .into_iter()
+            .filter_map(on)
+            .find(|at| now.duration_since(*at) < JUST_PASSED),
+        None => None,
     }
 }
 
-/// Runs of digits, runs of letters, and colons.
+/// Splits the start of a text into runs of digits, of letters and of colons, and drops the rest.
 fn pieces(text: &str) -> Vec<&str> {
     let class = |byte: &u8| {
         [
@@ -100,6 +91,7 @@ fn pieces(text: &str) -> Vec<&str> {
         .collect()
 }
 
+/// Adds up the leading pairs of a number and a unit, as in "5 days 22 hours".
 fn span(words: &[&str]) -> Option<SignedDuration> {
     let words: Vec<_> = words.iter().filter(|word| **word != "and").collect();
     let seconds = words.chunks_exact(2).map_while(|pair| {
@@ -115,6 +107,7 @@ fn span(words: &[&str]) -> Option<SignedDuration> {
     seconds.reduce(|a, b| a + b).map(SignedDuration::from_secs)
 }
 
+/// Finds the first time such as "15:30", "3:30 pm" or "3pm".
 fn time_of_day(words: &[&str]) -> Option<Time> {
     (0..words.len()).find_map(|at| {
         let (hour, minute, half) = match words[at..] {
@@ -125,36 +118,30 @@ fn time_of_day(words: &[&str]) -> Option<Time> {
             _ => return None,
         };
         let hour: i8 = hour.parse().ok()?;
-        let hour = if half.is_empty() {
-            hour
-        } else {
-            hour % 12 + if half == "pm" { 12 } else { 0 }
+        let hour = match half {
+            "am" => hour % 12,
+            "pm" => hour % 12 + 12,
+            _ => hour,
         };
         Time::new(hour, minute.parse().ok()?, 0, 0).ok()
     })
 }
 
+/// Finds the first month's name that a day follows, and any year.
 fn month_and_day(words: &[&str]) -> Option<(i8, i8, Option<i16>)> {
-    let date = words.windows(2).find_map(|pair| {
-        let month = MONTHS
-            .iter()
-            .zip(1..)
-            .find(|(name, _)| pair[0].starts_with(**name))?
-            .1;
-        Some((month, pair[1].parse().ok()?))
-    });
-    let year = words
-        .iter()
-        .filter(|word| word.len() == 4)
-        .find_map(|word| word.parse().ok());
-    date.map(|(month, day)| (month, day, year))
+    let (month, day) = words.windows(2).find_map(|pair| {
+        let index = MONTHS.iter().position(|name| pair[0].starts_with(name))?;
+        Some((index as i8 + 1, pair[1].parse().ok()?))
+    })?;
+    let mut years = words.iter().filter(|word| word.len() == 4);
+    Some((month, day, years.find_map(|word| word.parse().ok())))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// It is noon in UTC and 14:00 on the machine, on 4 July 2026.
+    /// Checks the reset as read at noon in UTC, which is 14:00 on the machine, on 4 July 2026.
     #[track_caller]
     fn check(message: &str, expected: Option<&str>) {
         let now: Timestamp = "2026-07-04T12:00:00Z".parse().unwrap();
@@ -185,7 +172,8 @@ mod tests {
             ),
             ("5-hour limit reached ∙ resets 2am", "07-05 00:00"),
             (
-                "Weekly limit reached · resets 10am (Asia/Seoul) · /upgrade to Max or turn on /extra-usage",
+                "Weekly limit reached · resets 10am (Asia/Seoul) · \
+                 /upgrade to Max or turn on /extra-usage",
                 "07-05 01:00",
             ),
             (
@@ -209,7 +197,8 @@ mod tests {
                 "07-04 17:00",
             ),
             (
-                "You've hit your usage limit. Upgrade (https://x.test), or try again in 5 days 22 hours 11 minutes.",
+                "You've hit your usage limit. Upgrade (https://x.test), \
+                 or try again in 5 days 22 hours 11 minutes.",
                 "07-10 10:11",
             ),
             (
@@ -230,7 +219,8 @@ mod tests {
             ),
             ("Usage limit reached. Resets in 13min.", "07-04 12:13"),
             (
-                "You have exhausted your capacity on this model. Your quota will reset after 8h44m7s.",
+                "You have exhausted your capacity on this model. \
+                 Your quota will reset after 8h44m7s.",
                 "07-04 20:44:07",
             ),
         ] {
@@ -257,7 +247,8 @@ mod tests {
     #[test]
     fn words_that_give_no_time_give_none() {
         check(
-            "You've hit your usage limit. Upgrade or wait for limits to reset (every 5h and every week.).",
+            "You've hit your usage limit. Upgrade or wait for limits to reset \
+             (every 5h and every week.).",
             None,
         );
         check(
