@@ -53,7 +53,6 @@ mod reference;
 mod resume;
 mod reviews;
 mod sandbox;
-mod sandbox_network;
 mod schedule;
 mod schedulers;
 mod simulate;

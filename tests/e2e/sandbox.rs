@@ -33,14 +33,6 @@ fn the_host_follows_no_link_out_of_the_project() {
 }
 
 #[test]
-fn a_child_that_holds_the_pipe_delays_nothing_and_temporary_folders_go() {
-    let env = Env::new();
-    env.agent("development) sleep 6000 & touch hello.txt ;;");
-    env.ralph(["-Q"]).exits(0);
-    assert_eq!(env.sh("ls ../tmp"), "");
-}
-
-#[test]
 fn the_context_of_an_outer_run_or_hook_does_not_leak_in() {
     let mut env = Env::new();
     env.agent(r#"planning) echo "$RALPH_PHASE $RALPH_STORY$GIT_DIR" >"$NOTES/told" ;;"#);
@@ -49,14 +41,12 @@ fn the_context_of_an_outer_run_or_hook_does_not_leak_in() {
         .into();
     env.ralph(["-Q"]).exits(0);
     env.variables.clear();
-    assert_eq!(
-        (env.note("told").as_str(), env.committed().as_str()),
-        ("planning \n", "hello.txt")
-    );
+    assert_eq!(env.note("told"), "planning \n");
+    assert_eq!(env.committed(), "hello.txt");
 }
 
 #[test]
-fn a_path_that_could_match_nothing_is_not_passed_over_in_silence() {
+fn a_path_or_a_host_that_could_match_nothing_is_reported() {
     let env = Env::new();
     env.allow("hide = ['$UNSET/a']");
     env.sandboxed("true")
@@ -64,4 +54,11 @@ fn a_path_that_could_match_nothing_is_not_passed_over_in_silence() {
         .complains("`$UNSET/a`, in the sandbox's settings, does not exist");
     env.allow("read = ['~/dat*']");
     env.sandboxed("true").exits(2).complains("with no pattern");
+
+    let env = Env::new();
+    env.allow("network = ['pypi.org', 'two words']");
+    env.ralph(["-Q"])
+        .exits(2)
+        .complains("ralph-workflow.toml:6:")
+        .complains("`two words` is not a host");
 }

@@ -4,12 +4,15 @@ use std::io::Read;
 
 use crate::support::{Env, Output};
 
-/// Leaves three processes that each hold a pipe open: in a session of its own, orphaned, and deaf.
-const STRAYS: &str = r#"exec 9>"$NOTES/held"; setsid sleep 600 & (env -i sh -c 'sleep 600 &' &); (trap '' TERM HUP; exec sleep 600) &"#;
+/// A script that leaves three processes: one in a session of its own, an orphan, and one that
+/// ignores signals. Each holds the pipe `held` open, and the script's output too.
+const STRAYS: &str = "exec 9>\"$NOTES/held\"; setsid sleep 600 & \
+    (env -i sh -c 'sleep 600 &' &); (trap '' TERM HUP; exec sleep 600) &";
 
-/// Returns once no process holds the pipe.
+/// Starts `ralph`, and returns its output once no process holds the pipe `held`.
 fn outlive(env: &Env, run: impl FnOnce() -> std::process::Child) -> Output {
-    let (pipe, child) = (env.pipe("held"), run());
+    let pipe = env.pipe("held");
+    let child = run();
     std::fs::File::open(pipe)
         .unwrap()
         .read_to_end(&mut Vec::new())
@@ -32,19 +35,11 @@ fn no_orphan_survives_however_the_attempt_or_ralph_ends() {
             STRAYS.replace("env -i", "env -i PATH=$PATH")
         ));
         let idle = if ending == "sleep 600" { "1" } else { "600" };
-        assert_eq!(
-            outlive(&env, || env.spawn([
-                "run",
-                "task",
-                "-n",
-                "1",
-                "--idle-timeout",
-                idle
-            ]))
-            .status,
-            status,
-            "{ending}"
-        );
+        let args = ["run", "task", "-n", "1", "--idle-timeout", idle];
+        assert_eq!(outlive(&env, || env.spawn(args)).status, status, "{ending}");
+        if status == Some(0) {
+            assert_eq!(env.sh("ls ../tmp"), "", "temporary directories are removed");
+        }
         assert_eq!(
             env.attempts("loop"),
             1,

@@ -12,7 +12,7 @@ use crate::support::{Env, PYTHON, require, require_program, require_python};
 
 const TIERS: [Tier; 2] = [BUBBLEWRAP, LANDLOCK];
 
-/// For what uses Unix sockets, which the keeper has to guard where Landlock does not.
+/// For what uses Unix sockets, which the supervisor has to guard where Landlock does not.
 const WITH_OLD_KERNELS: [Tier; 4] = [BUBBLEWRAP, BARE_BUBBLEWRAP, LANDLOCK, OLD_LANDLOCK];
 
 fn at_home(tiers: &[Tier], test: impl Fn(Env, Tier)) {

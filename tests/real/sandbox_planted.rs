@@ -208,12 +208,12 @@ fn start_planting(env: &Env) -> Child {
 
 fn plant_and_crash(env: &Env) {
     let mut ralph = start_planting(env);
-    let keeper = env.sh(&format!(
+    let supervisor = env.sh(&format!(
         "for it in $(cat /proc/{}/task/*/children); do cat /proc/$it/task/*/children; done",
         ralph.id()
     ));
     env.sh(&format!(
-        "kill -STOP {keeper}; kill -KILL {} {keeper}",
+        "kill -STOP {supervisor}; kill -KILL {} {supervisor}",
         ralph.id()
     ));
     ralph.wait().unwrap();

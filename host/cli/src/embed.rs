@@ -10,7 +10,7 @@ use ralph_config::Flags;
 pub use ralph_model::ports::Observer;
 pub use ralph_model::{Diagnostic as Problem, Event, Record, RunResult, Step};
 /// To be called first thing in `main`: the sandbox starts copies of the running program.
-pub use ralph_process::keeper::serve_if_asked;
+pub use ralph_process::serve_if_asked;
 
 use crate::args::Format;
 use crate::machine::AppContext;

@@ -44,7 +44,7 @@ pub fn command() -> clap::Command {
 
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    ralph_process::keeper::serve_if_asked();
+    ralph_process::serve_if_asked();
     let status = commands::run(Cli::parse_from(args::command_first(
         std::env::args_os().collect(),
     )));

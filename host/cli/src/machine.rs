@@ -188,6 +188,7 @@ impl AppContext {
             &self.project.root,
             self.interrupt.clone(),
         )
+        .map_err(Into::into)
     }
 
     pub(crate) fn story_settings(&self) -> Result<StorySettings, Diagnostic> {
@@ -316,7 +317,7 @@ impl AppContext {
             )),
             None => {
                 self.library.rules.check_tier(sandbox.tier())?;
-                sandbox.check_strength()
+                Ok(sandbox.check_strength()?)
             }
         }
     }

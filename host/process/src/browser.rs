@@ -4,6 +4,9 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
+use crate::sandbox::environment::trusted_path;
+
+/// Opens `url` with `$BROWSER`, or else with the system's opener, and does not wait for it.
 #[expect(clippy::disallowed_methods, reason = "it is the user's own program")]
 pub fn open_in_browser(url: &str) -> io::Result<()> {
     let usual = if cfg!(target_os = "macos") {
@@ -11,13 +14,9 @@ pub fn open_in_browser(url: &str) -> io::Result<()> {
     } else {
         "xdg-open"
     };
-    let mut command = Command::new(
-        std::env::var_os("BROWSER")
-            .filter(|it| !it.is_empty())
-            .unwrap_or(usual.into()),
-    );
-    command.envs(crate::sandbox::trusted_path(&[]).map(|it| ("PATH", it)));
-    let mut child = command
+    let chosen = std::env::var_os("BROWSER").filter(|it| !it.is_empty());
+    let mut child = Command::new(chosen.unwrap_or(usual.into()))
+        .envs(trusted_path(&[]).map(|it| ("PATH", it)))
         .arg(url)
         .current_dir("/")
         .process_group(0)

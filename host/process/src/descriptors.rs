@@ -1,4 +1,4 @@
-//! Hands open files to another process.
+//! Passes open file descriptors to another process over a Unix socket.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -11,10 +11,12 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 
-pub(crate) const MOST: usize = 200;
+/// The most descriptors that one message can carry.
+pub(crate) const MAX_DESCRIPTORS: usize = 200;
 
+/// Sends `descriptors` in one message. Safe to call between fork and exec.
 pub(crate) fn send(socket: &UnixStream, descriptors: &[BorrowedFd]) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(descriptors));
     retry_on_intr(|| {
@@ -28,28 +30,22 @@ pub(crate) fn send(socket: &UnixStream, descriptors: &[BorrowedFd]) -> io::Resul
     Ok(())
 }
 
-/// `None` if the other end has closed. For a process that starts no other meanwhile.
+/// Receives one message's descriptors, or `None` if the other end has closed.
+///
+/// They become close-on-exec only afterwards, so the caller must start no process meanwhile.
 pub(crate) fn receive(socket: &UnixStream) -> io::Result<Option<Vec<OwnedFd>>> {
-    let (mut space, mut byte) = (
-        [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST))],
-        [0],
-    );
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    let received = retry_on_intr(|| {
-        recvmsg(
-            socket,
-            &mut [IoSliceMut::new(&mut byte)],
-            &mut control,
-            RecvFlags::empty(),
-        )
-    })?;
+    let mut byte = [0];
+    let mut data = [IoSliceMut::new(&mut byte)];
+    let received = retry_on_intr(|| recvmsg(socket, &mut data, &mut control, RecvFlags::empty()))?;
     let lists = control.drain().filter_map(|message| match message {
         RecvAncillaryMessage::ScmRights(descriptors) => Some(descriptors),
         _ => None,
     });
     let descriptors = Vec::from_iter(lists.flatten());
-    descriptors
-        .iter()
-        .try_for_each(|it| fcntl_setfd(it, FdFlags::CLOEXEC))?;
+    for descriptor in &descriptors {
+        fcntl_setfd(descriptor, FdFlags::CLOEXEC)?;
+    }
     Ok((received.bytes > 0).then_some(descriptors))
 }

@@ -1,5 +1,6 @@
 //! Recognises in a failed check's output that a program or a module is missing.
 
+use ralph_model::Exit;
 use ralph_model::ports::Diagnosis;
 
 /// What comes before a missing module's name, in Python, Node.js, Ruby and their installers.
@@ -14,71 +15,63 @@ const MISSING_MODULE: [&str; 8] = [
     "Command not found: ",
 ];
 
-pub(crate) fn diagnose(output: &str) -> Option<Diagnosis> {
-    let module = || {
-        output
-            .lines()
-            .find_map(missing_module)
-            .map(Diagnosis::MissingModule)
-    };
-    missing_program(output)
-        .map(Diagnosis::MissingProgram)
-        .or_else(module)
+/// Returns the line that is added to a failed check's output, to say how it ended.
+pub(crate) fn exit_note(exit: &Exit) -> String {
+    format!("[it {exit}]")
 }
 
-/// One that a shell or `make` has looked for on PATH. A script of the project's is named by a path,
-/// and may be what the task is to write.
-fn missing_program(output: &str) -> Option<String> {
-    let is_not_found = ["status 127]", "Error 127", "ENOENT", "exit code 127"];
-    if !is_not_found.iter().any(|mark| output.contains(mark)) {
+/// Names the program or the module whose absence `output` reports.
+pub(crate) fn diagnose(output: &str) -> Option<Diagnosis> {
+    if let Some(program) = missing_program(output) {
+        return Some(Diagnosis::MissingProgram(program.to_owned()));
+    }
+    let module = output.lines().find_map(missing_module)?;
+    Some(Diagnosis::MissingModule(module.to_owned()))
+}
+
+/// Finds a program that a shell or `make` has looked for on `PATH`. A script of the project's does
+/// not count: it is named by a path, and may be what the task is to write.
+fn missing_program(output: &str) -> Option<&str> {
+    const ENDINGS: [&str; 3] = [
+        ": not found",
+        ": command not found",
+        ": No such file or directory",
+    ];
+    // A shell exits with 127 when it cannot find a program.
+    let own_note = exit_note(&Exit::Code(127));
+    let signs = [own_note.as_str(), "Error 127", "ENOENT", "exit code 127"];
+    if !signs.iter().any(|sign| output.contains(sign)) {
         return None;
     }
     let name = output.lines().rev().find_map(|line| {
-        let endings = [
-            ": not found",
-            ": command not found",
-            ": No such file or directory",
-        ];
-        let start = endings
-            .iter()
-            .find_map(|ending| line.strip_suffix(ending))?;
+        let start = ENDINGS.iter().find_map(|it| line.strip_suffix(it))?;
         Some(start.rsplit_once(": ")?.1.trim_matches(['\'', '‘', '’']))
     })?;
-    let is_installed = ["node_modules/", "venv/"]
-        .iter()
-        .any(|directory| name.contains(directory));
-    (is_installed || !name.contains(['/', ' ', '.'])).then(|| name.to_owned())
+    let is_dependency = name.contains("node_modules/") || name.contains("venv/");
+    (is_dependency || !name.contains(['/', ' ', '.'])).then_some(name)
 }
 
-/// A top-level package. A file or a submodule of the project's may be what the task is to write.
-fn missing_module(line: &str) -> Option<String> {
+/// Finds a missing top-level package. A file or a submodule of the project's does not count, since
+/// it may be what the task is to write.
+fn missing_module(line: &str) -> Option<&str> {
     // Yarn names no package.
     if line.starts_with("Usage Error: ") && line.contains("running an install") {
-        return Some("node_modules".to_owned());
+        return Some("node_modules");
     }
-    let is_gem = ["in locally installed gems", "in any of the sources"]
-        .iter()
-        .any(|it| line.contains(it));
+    let is_gem =
+        line.contains("in locally installed gems") || line.contains("in any of the sources");
     if is_gem && !line.contains("Could not find gem ") {
-        return Some(
-            line.split_once("Could not find ")?
-                .1
-                .split([' ', ','])
-                .next()?
-                .to_owned(),
-        );
+        let (_, rest) = line.split_once("Could not find ")?;
+        return rest.split([' ', ',']).next();
     }
-    let (start, rest) = MISSING_MODULE
+    let (prefix, rest) = MISSING_MODULE
         .iter()
         .find_map(|it| Some((it, line.split_once(it)?.1)))?;
-    let name = rest
-        .trim_start_matches(['\'', '"', '`'])
-        .split(['\'', '"', '`', ' '])
-        .next()?;
-    let is_own = name.starts_with(['.', '/', '~', '#'])
-        || name.starts_with("@/")
-        || (*start == MISSING_MODULE[0] && name.contains('.'));
-    (!is_own && !name.is_empty()).then(|| name.to_owned())
+    let unquoted = rest.trim_start_matches(['\'', '"', '`']);
+    let name = unquoted.split(['\'', '"', '`', ' ']).next()?;
+    let is_python_submodule = *prefix == MISSING_MODULE[0] && name.contains('.');
+    let is_own = name.starts_with(['.', '/', '~', '#']) || name.starts_with("@/");
+    (!is_own && !is_python_submodule && !name.is_empty()).then_some(name)
 }
 
 #[cfg(test)]
@@ -124,7 +117,8 @@ mod tests {
             ),
             ("Command not found: pytest", module("pytest")),
             (
-                "Usage Error: Couldn't find the node_modules state file - running an install might help",
+                "Usage Error: Couldn't find the node_modules state file - running an \
+                     install might help",
                 module("node_modules"),
             ),
             (

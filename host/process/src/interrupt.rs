@@ -1,4 +1,4 @@
-//! Ctrl-C, TERM and HUP.
+//! Turns Ctrl-C, TERM and HUP into a request to stop that other threads can wait for.
 
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -10,22 +10,28 @@ use ralph_model::ports::Clock;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-/// A person's request to stop. The first Ctrl-C lets the running process finish; a second,
-/// or TERM or HUP, ends it.
+use crate::sync::lock;
+
+/// The user's request to stop. The first Ctrl-C lets the running process finish. A second one, or
+/// TERM or HUP, makes the request *urgent*, which ends that process.
 #[derive(Debug, Clone)]
 pub struct Interrupt(Arc<Shared>);
 
+/// The state that all clones of an [`Interrupt`] share.
 #[derive(Debug)]
 struct Shared {
     is_requested: Mutex<bool>,
+    /// Notified when `is_requested` is set.
     changed: Condvar,
+    /// A pipe that becomes readable once the request is urgent, and so can be polled with a
+    /// process's.
     urgent: PipeReader,
-    /// Dropped to make `urgent` readable, which wakes whoever is polling a process.
+    /// The other end of `urgent`, which is dropped to make the request urgent.
     until_urgent: Mutex<Option<PipeWriter>>,
 }
 
 impl Interrupt {
-    /// One that nothing triggers until [`Self::listen`].
+    /// Creates an interrupt that no signal triggers until [`Self::listen`] is called.
     pub fn new() -> io::Result<Self> {
         let (urgent, writer) = io::pipe()?;
         Ok(Self(Arc::new(Shared {
@@ -36,79 +42,50 @@ impl Interrupt {
         })))
     }
 
-    /// Takes over this process's signals.
+    /// Takes over this process's signals, on a thread that calls `on_first_ctrl_c`.
     pub fn listen(&self, on_first_ctrl_c: impl Fn() + Send + 'static) -> io::Result<()> {
-        let mut signals = Signals::new(
-            [SIGINT, SIGTERM]
-                .into_iter()
-                .chain((!is_ignored(SIGHUP)).then_some(SIGHUP)),
-        )?;
+        let hangup = (!is_ignored(SIGHUP)).then_some(SIGHUP);
+        let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hangup))?;
         let shared = Arc::clone(&self.0);
-        std::thread::Builder::new()
-            .name("signals".into())
-            .spawn(move || {
-                for signal in &mut signals {
-                    let was_requested = std::mem::replace(
-                        &mut *shared
-                            .is_requested
-                            .lock()
-                            .unwrap_or_else(PoisonError::into_inner),
-                        true,
-                    );
-                    shared.changed.notify_all();
-                    if signal == SIGINT && !was_requested {
-                        on_first_ctrl_c();
-                    } else {
-                        shared
-                            .until_urgent
-                            .lock()
-                            .unwrap_or_else(PoisonError::into_inner)
-                            .take();
-                    }
+        let handle_signals = move || {
+            for signal in &mut signals {
+                let was_requested = std::mem::replace(&mut *lock(&shared.is_requested), true);
+                shared.changed.notify_all();
+                if signal == SIGINT && !was_requested {
+                    on_first_ctrl_c();
+                } else {
+                    lock(&shared.until_urgent).take();
                 }
-            })?;
-        Ok(())
+            }
+        };
+        let thread = std::thread::Builder::new().name("signals".into());
+        thread.spawn(handle_signals).map(drop)
     }
 
-    /// The same, but the first Ctrl-C already ends the running process.
+    /// Takes over this process's signals, and treats even the first Ctrl-C as urgent.
     pub fn listen_urgently(&self) -> io::Result<()> {
         let shared = Arc::clone(&self.0);
-        self.listen(move || {
-            drop(
-                shared
-                    .until_urgent
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .take(),
-            )
-        })
+        self.listen(move || drop(lock(&shared.until_urgent).take()))
     }
 
-    /// Returns once a stop has been asked for.
+    /// Blocks until a stop is requested.
     pub fn wait(&self) {
-        let is_requested = self
-            .0
-            .is_requested
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let is_requested = lock(&self.0.is_requested);
         drop(self.0.changed.wait_while(is_requested, |it| !*it));
     }
 
-    /// Whether what is running has to end now.
+    /// Whether the running process has to end now.
     pub fn is_urgent(&self) -> bool {
-        self.0
-            .until_urgent
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .is_none()
+        lock(&self.0.until_urgent).is_none()
     }
 
+    /// Returns a descriptor that becomes readable once the request is urgent.
     pub(crate) fn urgent(&self) -> BorrowedFd<'_> {
         self.0.urgent.as_fd()
     }
 }
 
-/// As HUP is under `nohup`.
+/// Whether this process ignores `signal`, as it does HUP under `nohup`.
 #[expect(unsafe_code, reason = "no safe interface reads a signal's disposition")]
 fn is_ignored(signal: i32) -> bool {
     // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
@@ -131,13 +108,9 @@ impl Clock for Interrupt {
 
     fn sleep(&self, duration: Duration) -> Result<(), Halt> {
         // A timer stands still while the machine sleeps, so the wall clock is read again and again.
-        const LONGEST_NAP: Duration = Duration::from_secs(5);
+        const MAX_WAIT: Duration = Duration::from_secs(5);
         let start = SystemTime::now();
-        let mut is_requested = self
-            .0
-            .is_requested
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
+        let mut is_requested = lock(&self.0.is_requested);
         while !*is_requested {
             let left = duration.saturating_sub(start.elapsed().unwrap_or(duration));
             if left.is_zero() {
@@ -146,7 +119,7 @@ impl Clock for Interrupt {
             (is_requested, _) = self
                 .0
                 .changed
-                .wait_timeout(is_requested, left.min(LONGEST_NAP))
+                .wait_timeout(is_requested, left.min(MAX_WAIT))
                 .unwrap_or_else(PoisonError::into_inner);
         }
         Err(Halt::Interrupted)

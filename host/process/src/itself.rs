@@ -1,4 +1,4 @@
-//! Starts and ends other copies of `ralph`. These are the host, so they are not confined.
+//! Starts and ends other instances of `ralph`. They are the host, so they are not confined.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-/// Starts a copy that outlives this one and its terminal.
+/// Starts an instance that outlives this one and its terminal, and writes its output to `log`.
 #[expect(unsafe_code, reason = "a new session must begin between fork and exec")]
 pub fn spawn_daemon(args: &[&str], log: File) -> io::Result<Child> {
     let mut command = command()?;
@@ -22,32 +22,33 @@ pub fn spawn_daemon(args: &[&str], log: File) -> io::Result<Child> {
     command.spawn()
 }
 
-/// Starts this process over with these variables, unless it has them already.
+/// Re-executes this process with `variables` set. Returns `Ok` only if they are set already.
 pub fn restart_with(variables: &BTreeMap<String, String>) -> io::Result<()> {
-    if variables
-        .iter()
-        .all(|(name, value)| std::env::var(name).as_ref() == Ok(value))
-    {
+    let is_set = |(name, value)| std::env::var(name).as_ref() == Ok(value);
+    if variables.iter().all(is_set) {
         return Ok(());
     }
-    Err(command()?
-        .args(std::env::args_os().skip(1))
-        .envs(variables)
-        .exec())
+    let args = std::env::args_os().skip(1);
+    Err(command()?.args(args).envs(variables).exec())
 }
 
-/// Asks a copy to stop at once, leaving its run resumable.
+/// Asks an instance to stop at once, leaving its run resumable.
 pub fn terminate(pid: i32) {
     signal(pid, Signal::TERM);
 }
 
+/// Kills an instance, with no chance to clean up.
 pub fn kill(pid: i32) {
     signal(pid, Signal::KILL);
 }
 
 fn signal(pid: i32, signal: Signal) {
-    // One that has ended meanwhile needs no signal.
-    let _ = Pid::from_raw(pid.max(0)).map(|pid| kill_process(pid, signal));
+    if let Some(process) = Pid::from_raw(pid.max(0))
+        && let Err(error) = kill_process(process, signal)
+    {
+        // Most often it has ended already.
+        tracing::debug!(pid, %error, "failed to signal another instance");
+    }
 }
 
 #[expect(clippy::disallowed_methods, reason = "the program is ralph itself")]

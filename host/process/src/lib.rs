@@ -1,66 +1,67 @@
 //! Starts and confines every process that `ralph` runs. No other crate starts one.
+//!
+//! A caller describes a program with [`Command`] and runs it through a [`Sandbox`]:
+//!
+//! 1. `sandbox/config.rs` turns the two into a `Launch`, with the sandbox rules resolved.
+//! 2. `supervisor/` forks a process that starts the program, and cleans up after it.
+//! 3. `linux/` or `sandbox/seatbelt.rs` enforces the rules, by the means that the [`Tier`] names.
+//! 4. `relay.rs` feeds the program's input, and passes its output to a [`Watcher`].
 
-mod awake;
+#![warn(missing_docs)]
+
 mod browser;
 mod checks;
 mod command;
 mod descriptors;
 mod diagnosis;
+mod error;
+mod files;
 mod interrupt;
 pub mod itself;
-pub mod keeper;
 mod launch;
-mod nursery;
+mod paths;
+mod process_table;
+mod relay;
 mod sandbox;
 mod scratch;
 pub mod secrets;
+mod stay_awake;
 mod streams;
-mod supervise;
+mod supervisor;
+mod sync;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "other_system.rs")]
 mod system;
-mod table;
 mod watchdog;
+mod watcher;
 
-pub use awake::StayAwake;
 pub use browser::open_in_browser;
 pub use checks::ShellChecks;
 pub use command::{Command, Output, find_program};
+pub use error::{ProcessError, SandboxError};
 pub use interrupt::Interrupt;
-pub use sandbox::{
-    Access, Guarantee, Part, Protected, Sandbox, Tier, View, expand, real_path,
-    recover_from_crashes, recover_moved, replace_dir, select_keys, without_credentials,
-};
+pub use paths::{expand, real_path};
+pub use process_table::{Load, end_marked};
+pub use sandbox::Sandbox;
+pub use sandbox::access::Access;
+pub use sandbox::allowlist::credentials::without_credentials;
+pub use sandbox::guarantees::Guarantee;
+pub use sandbox::protect::parts::{Part, select_keys};
+pub use sandbox::protect::protected::Protected;
+pub use sandbox::protect::{recover_from_crashes, recover_moved};
+pub use sandbox::tier::Tier;
+pub use sandbox::view::{View, replace_dir};
 pub use scratch::{Scratch, named_pipe};
-pub use supervise::{Next, Watcher};
-pub use table::{Load, end_marked};
+pub use stay_awake::StayAwake;
 pub use watchdog::Watchdog;
+pub use watcher::{Next, Watcher};
 
-use std::io;
-
-use ralph_model::{Diagnostic, Halt};
-
-#[derive(Debug, thiserror::Error)]
-pub enum ProcessError {
-    #[error("failed to start `{program}`")]
-    Start { program: String, source: io::Error },
-    #[error("`{program}` ran past its limit of {seconds} s")]
-    TimedOut { program: String, seconds: u64 },
-    #[error("interrupted")]
-    Interrupted,
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    /// From the reader of the output.
-    #[error(transparent)]
-    Halt(#[from] Halt),
-}
-
-impl From<ProcessError> for Halt {
-    fn from(error: ProcessError) -> Self {
-        match error {
-            ProcessError::Interrupted => Self::Interrupted,
-            ProcessError::Halt(halt) => halt,
-            other => Diagnostic::from_error(&other).into(),
-        }
-    }
+/// Acts as a helper process, if this process was started as one. Call it first thing in `main`.
+///
+/// `ralph` starts its own executable as the fork server, and as the entry point inside bubblewrap.
+/// In those processes this never returns.
+pub fn serve_if_asked() {
+    #[cfg(target_os = "linux")]
+    system::enter_if_asked();
+    supervisor::fork_server::serve_if_asked();
 }

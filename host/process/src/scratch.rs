@@ -1,4 +1,4 @@
-//! Temporary directories, which go when their owner does.
+//! Temporary directories, which are removed when dropped, or by a later sweep after a crash.
 
 use std::fs::{DirBuilder, File};
 use std::io;
@@ -6,30 +6,30 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::sandbox::protect::open_up;
+use crate::files::{list_dir, make_accessible};
 
-/// A directory this young may be one whose owner has yet to lock it.
+/// The age below which a directory is never swept, since its owner may have yet to lock it.
 const GRACE: Duration = Duration::from_mins(1);
 
 /// A temporary directory that only this user can open. It is removed when it is dropped.
 #[derive(Debug)]
 pub struct Scratch {
     path: PathBuf,
-    /// Tells [`sweep`] that the directory is in use.
+    /// A shared lock on the directory, which tells [`sweep`] that it is in use.
     _lock: File,
 }
 
 impl Scratch {
-    /// Makes one in Ralph's own directory, where no confined process can reach it unless it is allowed to.
+    /// Creates a directory inside Ralph's own, where no confined process can reach it unless
+    /// allowed to.
     pub fn new(ralph_home: &Path) -> io::Result<Self> {
         Self::inside(&root(ralph_home))
     }
 
+    /// Creates a directory with a random name in `parent`.
     pub(crate) fn inside(parent: &Path) -> io::Result<Self> {
         DirBuilder::new().recursive(true).create(parent)?;
-        let name: String = std::iter::repeat_with(fastrand::alphanumeric)
-            .take(6)
-            .collect();
+        let name: String = (0..6).map(|_| fastrand::alphanumeric()).collect();
         let path = parent.canonicalize()?.join(format!("ralph-{name}"));
         DirBuilder::new().mode(0o700).create(&path)?;
         let lock = File::open(&path)?;
@@ -38,7 +38,7 @@ impl Scratch {
         Ok(Self { path, _lock: lock })
     }
 
-    /// The directory, by its real path.
+    /// Returns the directory's real path.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -61,7 +61,7 @@ pub fn named_pipe(path: &Path) -> io::Result<()> {
     }
 }
 
-/// The directory that has the temporary directories in Ralph's own.
+/// Returns the parent of the directories that [`Scratch::new`] creates.
 pub(crate) fn root(ralph_home: &Path) -> PathBuf {
     ralph_home.join("tmp")
 }
@@ -72,17 +72,18 @@ pub(crate) fn sweep(ralph_home: &Path) {
         let age = path.metadata().ok()?.modified().ok()?.elapsed().ok()?;
         Some(age > GRACE && File::open(path).ok()?.try_lock().is_ok())
     };
-    for entry in root(ralph_home).read_dir().into_iter().flatten().flatten() {
+    for entry in list_dir(&root(ralph_home)) {
         if is_abandoned(&entry.path()) == Some(true) {
+            tracing::debug!(path = ?entry.path(), "removing an abandoned directory");
             remove(&entry.path());
         }
     }
 }
 
-/// Some tools leave read-only directories behind, as Go does.
+/// Removes a directory tree, even one with read-only directories, such as Go leaves behind.
 pub(crate) fn remove(path: &Path) {
     if std::fs::remove_dir_all(path).is_err() {
-        open_up(path);
+        make_accessible(path);
         let _ = std::fs::remove_dir_all(path);
     }
 }
@@ -94,7 +95,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_sweep_removes_only_old_folders_that_nobody_holds() {
+    fn a_sweep_removes_only_old_directories_that_nobody_holds() {
         let home = tempfile::tempdir().unwrap();
         let held = Scratch::new(home.path()).unwrap();
         let [abandoned, young] = ["abandoned", "young"].map(|it| root(home.path()).join(it));

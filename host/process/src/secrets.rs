@@ -1,17 +1,21 @@
-//! Keeps the values of secret variables out of logs and receipts.
+//! Keeps secret values out of logs and receipts.
+//!
+//! The secrets are known process-wide. They start as the environment variables that look like
+//! credentials, and each is replaced by `[masked NAME]`.
 
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use ralph_model::secret_in;
+use ralph_model::{name_matches, secret_in};
 
-/// A shorter value would turn up by chance.
+/// The length of the shortest value that is masked. A shorter one would turn up by chance.
 const SHORTEST: usize = 8;
 
+/// The secrets that this process knows. Adding one replaces the whole set, so readers hold no lock.
 static KNOWN: LazyLock<RwLock<Arc<Secrets>>> = LazyLock::new(|| {
     let variables = std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     RwLock::new(Arc::new(Secrets::among(variables)))
 });
 
@@ -19,12 +23,12 @@ fn known() -> Arc<Secrets> {
     Arc::clone(&KNOWN.read().unwrap_or_else(PoisonError::into_inner))
 }
 
-/// The names of this process's variables that hold a secret.
+/// Returns the names of this process's variables that hold a secret.
 pub(crate) fn secret_variables() -> Vec<String> {
     known().names.clone()
 }
 
-/// From now on, also masks a key that is in no variable, such as one from the keyring.
+/// Adds a secret that is in no variable, such as a key from the keyring.
 pub fn learn(key: &str) {
     let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
     if !known.values.iter().any(|it| it == key.trim()) {
@@ -34,16 +38,13 @@ pub fn learn(key: &str) {
     }
 }
 
-/// From now on, the variables that fit these patterns are secrets, whatever they look like.
+/// Treats the variables whose names match `patterns` as secrets, whatever their values look like.
 pub fn declare(patterns: &[String]) {
     let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
     for (name, value) in std::env::vars_os() {
         let name = name.to_string_lossy().into_owned();
-        if patterns
-            .iter()
-            .any(|it| ralph_model::name_matches(it, &name))
-            && !known.names.contains(&name)
-        {
+        let is_declared = patterns.iter().any(|it| name_matches(it, &name));
+        if is_declared && !known.names.contains(&name) {
             let mut more = Secrets::clone(&known);
             more.add(&name, &value.to_string_lossy());
             more.names.push(name);
@@ -52,23 +53,26 @@ pub fn declare(patterns: &[String]) {
     }
 }
 
+/// Replaces each known secret in `text` with its label.
 pub fn mask(text: &str) -> Cow<'_, str> {
-    let known = known();
-    match &known.finder {
-        Some(finder) if finder.is_match(text) => finder.replace_all(text, &known.labels).into(),
-        _ => text.into(),
-    }
+    known().mask(text)
 }
 
+/// A set of secrets, and the automaton that finds them.
 #[derive(Clone, Default)]
 struct Secrets {
+    /// The variables that hold a secret.
     names: Vec<String>,
+    /// The texts to mask.
     values: Vec<String>,
+    /// The replacement for each of `values`.
     labels: Vec<String>,
+    /// The automaton over `values`. `None` if there are none.
     finder: Option<AhoCorasick>,
 }
 
 impl Secrets {
+    /// Collects the secrets in pairs of a variable's name and its value.
     fn among(variables: impl Iterator<Item = (String, String)>) -> Self {
         let mut secrets = Self::default();
         for (name, value) in variables {
@@ -80,43 +84,43 @@ impl Secrets {
         secrets.with_finder()
     }
 
+    /// Adds `value` as it is and as JSON escapes it, unless masking it would do harm.
     fn add(&mut self, name: &str, value: &str) {
-        let name: String = name
-            .chars()
-            .filter(|it| it.is_ascii_alphanumeric() || *it == '_')
-            .collect();
         // A path is no secret, and a word or a number could be part of an agent's own format.
-        let is_word = value
+        let is_lowercase = value
             .bytes()
-            .all(|it| it.is_ascii_lowercase() || it == b'_')
-            && value.len() < 2 * SHORTEST;
-        if value.trim().len() >= SHORTEST
-            && !value.starts_with('/')
-            && !is_word
-            && value.parse::<f64>().is_err()
-        {
-            let in_json = serde_json::Value::from(value.trim()).to_string();
-            self.values.extend([
-                value.trim().to_owned(),
-                in_json[1..in_json.len() - 1].to_owned(),
-            ]);
-            self.labels
-                .extend([format!("[masked {name}]"), format!("[masked {name}]")]);
+            .all(|it| it.is_ascii_lowercase() || it == b'_');
+        let is_word = is_lowercase && value.len() < 2 * SHORTEST;
+        let is_ordinary = is_word || value.starts_with('/') || value.parse::<f64>().is_ok();
+        let value = value.trim();
+        if is_ordinary || value.len() < SHORTEST {
+            return;
+        }
+        let name = name.replace(|it: char| !it.is_ascii_alphanumeric() && it != '_', "");
+        let quoted = serde_json::Value::from(value).to_string();
+        for spelling in [value, &quoted[1..quoted.len() - 1]] {
+            self.values.push(spelling.to_owned());
+            self.labels.push(format!("[masked {name}]"));
         }
     }
 
-    fn with_finder(self) -> Self {
-        let finder = AhoCorasick::builder()
-            .match_kind(MatchKind::LeftmostLongest)
-            .build(&self.values)
-            .ok();
-        Self {
-            finder: finder.filter(|_| !self.values.is_empty()),
-            ..self
+    /// Rebuilds the finder, after values have been added.
+    fn with_finder(mut self) -> Self {
+        let mut builder = AhoCorasick::builder();
+        builder.match_kind(MatchKind::LeftmostLongest);
+        let finder = builder.build(&self.values).ok();
+        self.finder = finder.filter(|_| !self.values.is_empty());
+        self
+    }
+
+    fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match &self.finder {
+            Some(finder) if finder.is_match(text) => finder.replace_all(text, &self.labels).into(),
+            _ => text.into(),
         }
     }
 
-    /// How much of the end of `bytes` could be the beginning of a secret.
+    /// Returns the length of the longest end of `bytes` that could be the beginning of a secret.
     fn unfinished(&self, bytes: &[u8]) -> usize {
         let longest = |value: &String| {
             (1..value.len())
@@ -127,21 +131,21 @@ impl Secrets {
     }
 }
 
-/// Masks a stream, however it is cut into chunks.
+/// A filter that masks a stream, however that is cut into chunks.
 #[derive(Clone, Default)]
 pub struct Masker {
-    /// By default, those that this process knows at the time.
+    /// The secrets to mask. `None` stands for those that this process knows at the time.
     secrets: Option<Arc<Secrets>>,
+    /// The end of the stream so far, held back because a secret may begin in it.
     held: Vec<u8>,
 }
 
 impl Masker {
-    /// For these keys, whatever their variables are called.
+    /// Creates a masker for only these keys, whatever their variables are called.
     pub fn of(keys: impl IntoIterator<Item = String>) -> Self {
+        let variables = keys.into_iter().map(|key| ("KEY".to_owned(), key));
         Self {
-            secrets: Some(Arc::new(Secrets::among(
-                keys.into_iter().map(|it| ("KEY".to_owned(), it)),
-            ))),
+            secrets: Some(Arc::new(Secrets::among(variables))),
             held: Vec::new(),
         }
     }
@@ -150,43 +154,35 @@ impl Masker {
         self.secrets.clone().unwrap_or_else(known)
     }
 
+    /// Masks a complete text, apart from the stream.
     pub fn whole(&self, text: &str) -> String {
-        let secrets = self.secrets();
-        secrets.finder.as_ref().map_or_else(
-            || text.to_owned(),
-            |it| it.replace_all(text, &secrets.labels),
-        )
+        self.secrets().mask(text).into_owned()
     }
 
+    /// Ends the stream, and returns what was held back, masked.
     pub fn finish(&mut self) -> Vec<u8> {
         let held = std::mem::take(&mut self.held);
         let secrets = self.secrets();
-        secrets
-            .finder
-            .as_ref()
-            .map(|it| it.replace_all_bytes(&held, &secrets.labels))
-            .unwrap_or(held)
+        match &secrets.finder {
+            Some(finder) => finder.replace_all_bytes(&held, &secrets.labels),
+            None => held,
+        }
     }
 
+    /// Takes the next chunk, and returns as much masked output as is safe to pass on.
     pub fn feed<'a>(&mut self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let secrets = self.secrets();
         let Some(finder) = &secrets.finder else {
             return bytes.into();
         };
         self.held.extend_from_slice(bytes);
-        let (mut masked, mut done) = (Vec::new(), 0);
+        let mut masked = Vec::new();
+        let mut done = 0;
         let safe = self.held.len() - secrets.unfinished(&self.held);
-        for found in finder
-            .find_iter(&self.held)
-            .take_while(|it| it.start() < safe)
-        {
-            masked.extend(
-                [
-                    &self.held[done..found.start()],
-                    secrets.labels[found.pattern()].as_bytes(),
-                ]
-                .concat(),
-            );
+        let matches = finder.find_iter(&self.held);
+        for found in matches.take_while(|it| it.start() < safe) {
+            masked.extend_from_slice(&self.held[done..found.start()]);
+            masked.extend_from_slice(secrets.labels[found.pattern()].as_bytes());
             done = found.end();
         }
         masked.extend_from_slice(&self.held[done..safe.max(done)]);

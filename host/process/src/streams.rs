@@ -8,9 +8,9 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{Winsize, tcsetwinsize};
 
-use crate::Command;
+use crate::command::Command;
 
-/// Wide, so that a program which wraps its answer seldom has to.
+/// The size of a process's terminal. It is wide, so that a program seldom has to wrap its answer.
 const SIZE: Winsize = Winsize {
     ws_row: 50,
     ws_col: 200,
@@ -18,15 +18,18 @@ const SIZE: Winsize = Winsize {
     ws_ypixel: 0,
 };
 
-/// Our ends of them.
+/// `ralph`'s ends of a process's standard streams.
 pub(crate) struct Streams {
+    /// The input. `None` if the process reads it from elsewhere.
     pub stdin: Option<OwnedFd>,
+    /// The output.
     pub stdout: Option<OwnedFd>,
+    /// The error output. `None` for a terminal, where it is part of `stdout`.
     pub stderr: Option<OwnedFd>,
 }
 
 impl Streams {
-    /// Gives the process's ends too.
+    /// Opens the streams that `command` asks for. Returns `ralph`'s ends, and the process's.
     pub(crate) fn open(command: &Command) -> io::Result<(Self, [OwnedFd; 3])> {
         if !command.has_terminal {
             let (their_in, stdin) = match &command.stdin_source {
@@ -34,7 +37,8 @@ impl Streams {
                 None if command.shares_stdin => (io::stdin().as_fd().try_clone_to_owned()?, None),
                 None => io::pipe().map(|(theirs, ours)| (theirs.into(), Some(ours.into())))?,
             };
-            let ((stdout, their_out), (stderr, their_err)) = (io::pipe()?, io::pipe()?);
+            let (stdout, their_out) = io::pipe()?;
+            let (stderr, their_err) = io::pipe()?;
             let ours = Self {
                 stdin,
                 stdout: Some(stdout.into()),
@@ -45,11 +49,8 @@ impl Streams {
         let ours = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
         fcntl_setfd(&ours, FdFlags::CLOEXEC)?;
         grantpt(&ours).and_then(|()| unlockpt(&ours))?;
-        let theirs = rustix::fs::open(
-            ptsname(&ours, Vec::new())?,
-            OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?;
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let theirs = rustix::fs::open(ptsname(&ours, Vec::new())?, flags, Mode::empty())?;
         tcsetwinsize(&theirs, SIZE)?;
         let ours = Self {
             stdin: Some(ours.try_clone()?),

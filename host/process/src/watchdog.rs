@@ -1,5 +1,11 @@
-//! Tells a working agent from a stuck one. It has no clock: each call is given the time since the
-//! launch, which does not run while the machine sleeps.
+//! Tells a working agent from a stuck one.
+//!
+//! An agent that prints nothing for the `idle` time is ended, unless another *channel* shows recent
+//! work: a tool call, a changed file, CPU time or network traffic. Such a silence is *excused*, up
+//! to a ceiling.
+//!
+//! The watchdog has no clock. Each call is given `now`, the milliseconds since the launch, which do
+//! not count while the machine sleeps. The settings are in milliseconds too.
 
 use std::time::Duration;
 
@@ -7,8 +13,9 @@ use jiff::Timestamp;
 use ralph_model::text::duration;
 use ralph_model::{Event, Evidence, Failure, FailureKind, WatchdogSettings, WatchdogVerdict};
 
-use crate::Load;
+use crate::process_table::Load;
 
+/// The names of the channels that can show work. The constants below index them.
 const CHANNELS: [&str; 6] = ["output", "tool", "subagent", "workspace", "cpu", "network"];
 const OUTPUT: usize = 0;
 const TOOL: usize = 1;
@@ -16,25 +23,36 @@ const SUBAGENT: usize = 2;
 const WORKSPACE: usize = 3;
 const CPU: usize = 4;
 const NETWORK: usize = 5;
-/// The share of one core that is more than timers and spinners use.
+/// The share of one core above which an agent is working, and not just running timers and spinners.
 const BUSY_PERCENT: u128 = 10;
-/// The bytes a second that are more than what keeps a connection open.
+/// The bytes a second above which a connection carries an answer, and not just keep-alives.
 const ANSWER_RATE: u64 = 20;
 
+/// The judge of one attempt's liveness.
 pub struct Watchdog {
     settings: WatchdogSettings,
+    /// Whether the agent prints nothing until it has finished.
     prints_at_end: bool,
-    /// For each channel, when it last showed work, and how often it has.
-    seen: [(Option<u64>, u64); CHANNELS.len()],
-    /// Its latest retries, until it shows progress.
+    /// The activity of each of [`CHANNELS`].
+    seen: [Activity; CHANNELS.len()],
+    /// The agent's latest retries, until it shows progress.
     retrying: Option<Retries>,
-    /// It has given its answer, or its reason for failing, and has done nothing since.
+    /// Whether the agent has given its answer, or its reason for failing, and has done nothing
+    /// since.
     has_concluded: bool,
-    /// A time, and the load by then.
+    /// The time and the value of the last measurement of the load.
     sample: Option<(u64, Load)>,
+    /// The total time of excused silence.
     excused: u64,
-    /// When this silence was last excused.
+    /// When the present silence was last excused.
     excused_at: Option<u64>,
+}
+
+/// The work that one channel has shown.
+#[derive(Clone, Copy, Default)]
+struct Activity {
+    last_at: Option<u64>,
+    count: u64,
 }
 
 /// Retries that have followed one another closely.
@@ -46,6 +64,8 @@ struct Retries {
 }
 
 impl Watchdog {
+    /// Creates a watchdog for an attempt that starts now. `prints_at_end` excuses the silence of an
+    /// agent that prints nothing until it has finished.
     pub fn new(mut settings: WatchdogSettings, prints_at_end: bool) -> Self {
         settings.evidence_ttl = settings.evidence_ttl.min(settings.idle);
         Self {
@@ -60,20 +80,23 @@ impl Watchdog {
         }
     }
 
-    /// How often to [`Self::judge`].
+    /// Returns how often to call [`Self::judge`].
     pub fn period(&self) -> Duration {
         Duration::from_millis((self.settings.idle / 8).clamp(20, 1000))
     }
 
+    /// Whether the agent has given its answer, or its reason for failing, and has done nothing
+    /// since.
     pub fn has_concluded(&self) -> bool {
         self.has_concluded
     }
 
+    /// Returns the milliseconds since the last output that showed work.
     pub fn silence(&self, now: u64) -> u64 {
-        now.saturating_sub(self.seen[OUTPUT].0.unwrap_or(0))
+        now.saturating_sub(self.seen[OUTPUT].last_at.unwrap_or(0))
     }
 
-    /// Takes in a piece of output, with what the parser made of it.
+    /// Records a piece of output, given as the events that the parser made of it.
     pub fn observe(&mut self, now: u64, events: &[Event]) {
         for event in events {
             if event.is_progress() {
@@ -84,7 +107,8 @@ impl Watchdog {
                 Event::ToolCall { .. } | Event::ToolResult { .. } => self.note(TOOL, now),
                 Event::Subagent(_) => self.note(SUBAGENT, now),
                 Event::Finished | Event::Failure(_) => {
-                    (self.has_concluded, self.retrying) = (true, None)
+                    self.has_concluded = true;
+                    self.retrying = None;
                 }
                 Event::Retrying(failure) => {
                     let earlier = self.present_retries(now);
@@ -110,25 +134,27 @@ impl Watchdog {
         }
     }
 
-    /// Its retries, unless none has followed for a while. The last one may then have worked, since
-    /// many agents print nothing until the model's answer is whole.
+    /// Returns the agent's retries, unless none has followed for a while. The last one may then
+    /// have worked, since many agents print nothing until the model's answer is whole.
     fn present_retries(&self, now: u64) -> Option<&Retries> {
-        let has_lapsed = |it: &Retries| {
-            it.failure.kind != FailureKind::Stalled && now - it.last_at > self.settings.retrying
-        };
-        self.retrying.as_ref().filter(|it| !has_lapsed(it))
+        let retries = self.retrying.as_ref()?;
+        let has_lapsed = retries.failure.kind != FailureKind::Stalled
+            && now - retries.last_at > self.settings.retrying;
+        (!has_lapsed).then_some(retries)
     }
 
-    /// For a call that the host is serving, which the agent's output may not show.
+    /// Records a tool call that the host is serving, which the agent's output may not show.
     pub fn observe_tool(&mut self, now: u64) {
         self.note(TOOL, now);
     }
 
+    /// Records that `channel` showed work at the time `at`.
     fn note(&mut self, channel: usize, at: u64) {
-        self.seen[channel] = (Some(at), self.seen[channel].1 + 1);
+        self.seen[channel].last_at = Some(at);
+        self.seen[channel].count += 1;
     }
 
-    /// Why the attempt failed, if the verdict that ended it leaves that to the watchdog.
+    /// Returns why the attempt that `verdict` ended has failed. `None` if the agent had concluded.
     pub fn failure(&self, verdict: &WatchdogVerdict) -> Option<Failure> {
         match &self.retrying {
             _ if self.has_concluded => None,
@@ -137,120 +163,93 @@ impl Watchdog {
         }
     }
 
-    /// A verdict that ends the attempt, or the first that excuses a silence. `load` measures its
-    /// processes, and `file_age` gives the time since a file changed.
+    /// Returns a verdict that ends the attempt, or the first one that excuses a silence. `load`
+    /// measures the agent's processes, and `file_age` returns the time since a file changed.
     pub fn judge(
         &mut self,
         now: u64,
         load: impl FnOnce() -> Load,
         file_age: impl FnOnce() -> Option<u64>,
     ) -> Option<WatchdogVerdict> {
-        let WatchdogSettings {
-            idle,
-            evidence_ttl,
-            quiet_ceiling,
-            linger,
-            ..
-        } = self.settings;
+        let settings = self.settings;
         let silence = self.silence(now);
-        if self.has_concluded && silence >= linger.min(idle) && now < self.settings.session_ceiling
-        {
-            // What still changes files has not quite finished.
-            let is_editing =
-                silence < idle && file_age().is_some_and(|age| age < linger.min(silence));
-            return (!is_editing).then(|| {
-                self.verdict(
-                    now,
-                    true,
-                    "it has finished, and did not exit".to_owned(),
-                    None,
-                )
-            });
+        let has_lingered = self.has_concluded && silence >= settings.linger.min(settings.idle);
+        if has_lingered && now < settings.session_ceiling {
+            // An agent that still changes files has not quite finished.
+            let is_recent = |age| age < settings.linger.min(silence);
+            let is_editing = silence < settings.idle && file_age().is_some_and(is_recent);
+            let reason = "it has finished, and did not exit".to_owned();
+            return (!is_editing).then(|| self.verdict(now, true, reason, None));
         }
-        if let Some(reason) = self.past_a_limit(now) {
+        if let Some(reason) = self.exceeded_limit(now) {
             return Some(self.verdict(now, true, reason, None));
         }
-        if silence + evidence_ttl >= idle {
+        if silence + settings.evidence_ttl >= settings.idle {
             self.take_sample(now, load);
         }
-        if silence < idle {
+        if silence < settings.idle {
             return None;
         }
         if self.fresh_channel(now).is_none()
-            && let Some(at) = file_age()
-                .and_then(|age| now.checked_sub(age))
-                .filter(|at| Some(*at) > self.seen[WORKSPACE].0)
+            && let Some(changed_at) = file_age().and_then(|age| now.checked_sub(age))
+            && Some(changed_at) > self.seen[WORKSPACE].last_at
         {
-            self.note(WORKSPACE, at);
+            self.note(WORKSPACE, changed_at);
         }
-        let (channel, reason) = (
-            self.fresh_channel(now),
-            format!("no output for {}", duration(silence)),
-        );
+        self.judge_silence(now)
+    }
+
+    /// Ends or excuses a silence that has lasted longer than the `idle` time.
+    fn judge_silence(&mut self, now: u64) -> Option<WatchdogVerdict> {
+        let silence = duration(self.silence(now));
+        let channel = self.fresh_channel(now);
         let is_retrying = self.present_retries(now).is_some();
         if channel.is_none() && (is_retrying || !self.prints_at_end) {
-            let reason = if is_retrying {
-                format!("nothing but retries for {}", duration(silence))
+            let symptom = if is_retrying {
+                "nothing but retries"
             } else {
-                reason
+                "no output"
             };
-            return Some(self.verdict(
-                now,
-                true,
-                format!("{reason}, and no other sign of work"),
-                None,
-            ));
+            let reason = format!("{symptom} for {silence}, and no other sign of work");
+            return Some(self.verdict(now, true, reason, None));
         }
-        let earlier = self.excused_at.replace(now);
-        self.excused += now - earlier.unwrap_or(now);
-        if self.excused >= quiet_ceiling {
-            return Some(self.verdict(
-                now,
-                true,
-                format!(
-                    "it has been silent for its ceiling of {}",
-                    duration(quiet_ceiling)
-                ),
-                channel,
-            ));
+        let last_excused = self.excused_at.replace(now);
+        self.excused += now - last_excused.unwrap_or(now);
+        if self.excused >= self.settings.quiet_ceiling {
+            let ceiling = duration(self.settings.quiet_ceiling);
+            let reason = format!("it has been silent for its ceiling of {ceiling}");
+            return Some(self.verdict(now, true, reason, channel));
         }
-        let excuse = if channel.is_some() {
-            "it is at work"
-        } else {
-            "it prints only at its end"
+        if last_excused.is_some() {
+            return None;
+        }
+        let reason = match channel {
+            Some(_) => format!("no output for {silence}, but it is at work"),
+            None => format!("no output for {silence}, but it prints only at its end"),
         };
-        earlier
-            .is_none()
-            .then(|| self.verdict(now, false, format!("{reason}, but {excuse}"), channel))
+        Some(self.verdict(now, false, reason, channel))
     }
 
-    fn past_a_limit(&self, now: u64) -> Option<String> {
-        let WatchdogSettings {
-            session_ceiling,
-            retrying,
-            retries,
-            ..
-        } = self.settings;
-        let is_hopeless = |it: &&Retries| match it.failure.kind {
+    /// Returns the reason to end the attempt, if it is past its ceiling or retries in vain.
+    fn exceeded_limit(&self, now: u64) -> Option<String> {
+        if now >= self.settings.session_ceiling {
+            let ceiling = duration(self.settings.session_ceiling);
+            return Some(format!("it reached its ceiling of {ceiling}"));
+        }
+        let retries = self.retrying.as_ref()?;
+        let time_spent = retries.last_at - retries.first_at;
+        let is_hopeless = match retries.failure.kind {
             FailureKind::UsageLimit | FailureKind::Misconfigured => true,
             // One refusal may only be a token that is being refreshed.
-            FailureKind::Auth => it.count >= 2,
+            FailureKind::Auth => retries.count >= 2,
             FailureKind::Stalled => false,
-            _ => it.count >= retries || it.last_at - it.first_at >= retrying,
+            _ => retries.count >= self.settings.retries || time_spent >= self.settings.retrying,
         };
-        if now >= session_ceiling {
-            Some(format!(
-                "it reached its ceiling of {}",
-                duration(session_ceiling)
-            ))
-        } else {
-            self.retrying
-                .as_ref()
-                .filter(is_hopeless)
-                .map(|_| "it does nothing but retry".to_owned())
-        }
+        is_hopeless.then(|| "it does nothing but retry".to_owned())
     }
 
+    /// Measures the load, at most three times in each `evidence_ttl`, and notes CPU or network
+    /// work.
     fn take_sample(&mut self, now: u64, load: impl FnOnce() -> Load) {
         let is_early = self
             .sample
@@ -271,20 +270,18 @@ impl Watchdog {
         }
     }
 
+    /// Returns the first channel, other than output, that has shown work within `evidence_ttl`.
     fn fresh_channel(&self, now: u64) -> Option<usize> {
-        // Retrying uses the processor and the network too.
-        (TOOL..=if self.present_retries(now).is_some() {
-            WORKSPACE
-        } else {
-            NETWORK
-        })
-            .find(|it| {
-                self.seen[*it]
-                    .0
-                    .is_some_and(|at| now - at < self.settings.evidence_ttl)
-            })
+        // Retrying uses the CPU and the network too, so those do not count then.
+        let last = match self.present_retries(now) {
+            Some(_) => WORKSPACE,
+            None => NETWORK,
+        };
+        let is_fresh = |at| now - at < self.settings.evidence_ttl;
+        (TOOL..=last).find(|channel| self.seen[*channel].last_at.is_some_and(is_fresh))
     }
 
+    /// Builds a verdict, with the evidence of every channel.
     fn verdict(
         &self,
         now: u64,
@@ -292,13 +289,13 @@ impl Watchdog {
         reason: String,
         active: Option<usize>,
     ) -> WatchdogVerdict {
-        let evidence = |(channel, (at, counter)): (&str, (Option<u64>, u64))| {
-            let age = at.map(|at| Duration::from_millis(now - at));
+        let evidence = |(channel, activity): (&str, Activity)| {
+            let age = activity.last_at.map(|at| Duration::from_millis(now - at));
             Evidence {
                 channel: channel.to_owned(),
                 last_at: age.map(|age| Timestamp::now() - age),
                 age_seconds: age.map(|it| it.as_secs_f64()),
-                counter,
+                counter: activity.count,
             }
         };
         let evidence_summary = CHANNELS.into_iter().zip(self.seen).map(evidence).collect();
@@ -325,8 +322,8 @@ mod tests {
         prints_at_end: bool,
     }
 
-    /// The second at which it is ended, and the kind of failure.
-    fn fate(settings: WatchdogSettings, agent: Agent) -> (u64, Option<FailureKind>) {
+    /// Returns the second at which the agent is ended, and the kind of failure.
+    fn outcome(settings: WatchdogSettings, agent: Agent) -> (u64, Option<FailureKind>) {
         let mut dog = Watchdog::new(settings, agent.prints_at_end);
         let step = |second: u64| {
             if let Some(event) = agent.says.and_then(|says| says(second)) {
@@ -348,7 +345,7 @@ mod tests {
     }
 
     fn talking(says: fn(u64) -> Option<Event>) -> (u64, Option<FailureKind>) {
-        fate(
+        outcome(
             WatchdogSettings::default(),
             Agent {
                 says: Some(says),
@@ -438,7 +435,10 @@ mod tests {
                 15,
             ),
         ] {
-            assert_eq!(fate(settings, agent), (second, Some(FailureKind::Stalled)));
+            assert_eq!(
+                outcome(settings, agent),
+                (second, Some(FailureKind::Stalled))
+            );
         }
     }
 
@@ -492,7 +492,7 @@ mod tests {
                 bytes_a_second,
                 ..Agent::default()
             };
-            assert_eq!(fate(WatchdogSettings::default(), agent).0, second);
+            assert_eq!(outcome(WatchdogSettings::default(), agent).0, second);
         }
         let after_the_lapse = |at| match at {
             0 => retry(FailureKind::Transient),

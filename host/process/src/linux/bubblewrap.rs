@@ -1,12 +1,12 @@
-//! Starts a program in namespaces of its own.
+//! Starts a program in namespaces of its own, with bubblewrap.
 //!
 //! Bubblewrap cannot mount anything under Landlock, so it starts a copy of `ralph`, which applies
-//! that and then becomes the program. Where the sandbox has its own network, that copy first opens
-//! the proxy's ports in it. It hands those, and what a supervisor needs, out to the keeper.
+//! Landlock and then becomes the program. Where the sandbox has its own network, that copy first
+//! opens the proxy's ports in it. It sends those listeners, and the socket broker's descriptors,
+//! out to the supervisor.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
-
 use std::net::TcpListener;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
@@ -17,17 +17,20 @@ use std::sync::OnceLock;
 
 use ralph_model::text::headline;
 use rustix::io::{FdFlags, fcntl_setfd};
-
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::sockets::{self, Supervisor};
-use super::{mounts, needs_supervisor};
-use crate::launch::{Fence, Launch, detach};
+use super::broker::{self, SocketBroker, needs_broker};
+use super::{confine, mounts};
+use crate::descriptors;
+use crate::launch::{Launch, detach};
+use crate::sandbox::environment::trusted_path;
 use crate::sandbox::proxy::{self, Proxy};
-use crate::sandbox::trusted_path;
-use crate::{Tier, descriptors};
+use crate::sandbox::spec::SandboxSpec;
+use crate::sandbox::tier::Tier;
 
+/// The argument that makes `ralph` the entry point inside bubblewrap.
 const FLAG: &str = "--enter-sandbox";
+/// The arguments of every bubblewrap sandbox: its own processes, and a read-only view of the files.
 const BASE: [&str; 10] = [
     "--die-with-parent",
     "--unshare-pid",
@@ -41,83 +44,97 @@ const BASE: [&str; 10] = [
     "/proc",
 ];
 
-static PROBED: OnceLock<Result<PathBuf, String>> = OnceLock::new();
-static PROBED_NETWORK: OnceLock<Result<(), String>> = OnceLock::new();
+/// The path of a `bwrap` that works, which is probed once for each process.
+static PROBED: OnceLock<Result<PathBuf, ProbeError>> = OnceLock::new();
+/// Whether that `bwrap` can also make a network namespace.
+static PROBED_NETWORK: OnceLock<Result<(), ProbeError>> = OnceLock::new();
 
-/// The error says how to get it.
-pub(crate) fn strongest(work_tree: &Path, needs_own_network: bool) -> Result<Tier, String> {
+/// Why bubblewrap cannot be used. The text is a hint on how to get it.
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) enum ProbeError {
+    /// No `bwrap` is on the trusted `PATH`.
+    #[error("Install bubblewrap.")]
+    Missing,
+    /// `bwrap` failed with this message.
+    #[error(
+        "Bubblewrap fails here ({0}). It needs user namespaces: on Ubuntu, an \
+             AppArmor profile for `bwrap` allows them."
+    )]
+    Failed(String),
+}
+
+/// Returns the bubblewrap tier, if it works here.
+pub(crate) fn strongest(work_tree: &Path, needs_own_network: bool) -> Result<Tier, ProbeError> {
     let program = PROBED.get_or_init(|| {
         let program = which::which_in("bwrap", trusted_path(&[work_tree]), "/")
-            .map_err(|_| "Install bubblewrap.".to_owned())?;
+            .map_err(|_| ProbeError::Missing)?;
         probe(&program, &[]).map(|()| program)
     });
     let program = program.clone()?;
     if needs_own_network {
-        PROBED_NETWORK
-            .get_or_init(|| probe(&program, &["--unshare-net"]))
-            .clone()?;
+        let network = PROBED_NETWORK.get_or_init(|| probe(&program, &["--unshare-net"]));
+        network.clone()?;
     }
     Ok(Tier::Bubblewrap(program))
 }
 
-/// Why the probe has failed, if it has.
-pub(crate) fn obstacle() -> Option<String> {
-    PROBED
-        .get()?
-        .clone()
-        .err()
-        .or_else(|| PROBED_NETWORK.get()?.clone().err())
+/// Returns the error of an earlier call of [`strongest`], if there was one.
+pub(crate) fn probe_error() -> Option<ProbeError> {
+    match PROBED.get()? {
+        Ok(_) => PROBED_NETWORK.get()?.clone().err(),
+        Err(error) => Some(error.clone()),
+    }
 }
 
+/// Runs an empty script under bubblewrap, with `options` added to the usual ones.
 #[expect(clippy::disallowed_methods, reason = "this is the sandbox's own probe")]
-fn probe(program: &Path, more: &[&str]) -> Result<(), String> {
-    let attempt = || -> io::Result<Option<String>> {
-        // When it fails it can leave a process behind, which would hold a pipe open for ever.
-        let (mut command, mut said, mut text) =
-            (Command::new(program), tempfile::tempfile()?, String::new());
-        command
-            .args(BASE)
-            .args(more)
-            .args(["/bin/sh", "-c", ":"])
+fn probe(program: &Path, options: &[&str]) -> Result<(), ProbeError> {
+    let failure = || -> io::Result<Option<String>> {
+        // A failure can leave a process behind, which would hold a pipe open for ever.
+        let mut stderr = tempfile::tempfile()?;
+        let mut child = Command::new(program)
+            .args([&BASE[..], options, &["/bin/sh", "-c", ":"]].concat())
             .current_dir("/")
-            .process_group(0);
-        let mut child = command
+            .process_group(0)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
-            .stderr(said.try_clone()?)
+            .stderr(stderr.try_clone()?)
             .spawn()?;
         if child.wait()?.success() {
             return Ok(None);
         }
         let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-        said.rewind()
-            .and_then(|()| said.read_to_string(&mut text))
-            .map(|_| Some(headline(&text, 200)))
+        stderr.rewind()?;
+        Ok(Some(headline(&io::read_to_string(stderr)?, 200)))
     };
-    let Some(fault) = attempt().unwrap_or_else(|error| Some(error.to_string())) else {
-        return Ok(());
-    };
-    Err(format!(
-        "Bubblewrap fails here ({fault}). It needs user namespaces: on Ubuntu, an AppArmor profile for `bwrap` allows them."
-    ))
+    match failure() {
+        Ok(None) => Ok(()),
+        Ok(Some(message)) => Err(ProbeError::Failed(message)),
+        Err(error) => Err(ProbeError::Failed(error.to_string())),
+    }
 }
 
+/// Starts the program from a supervisor, under `bwrap`, with the proxy and the broker that it
+/// needs.
 #[expect(clippy::disallowed_methods, reason = "this is the sandbox itself")]
-#[expect(
-    unsafe_code,
-    reason = "descriptors must be opened up between fork and exec"
-)]
-pub(crate) fn start_wrapped(bwrap: &Path, launch: &Launch, fence: &Fence) -> io::Result<Child> {
-    // By descriptor, since its file may be hidden in there, or have been replaced.
-    let ((mut ours, theirs), itself) = (UnixStream::pair()?, File::open("/proc/self/exe")?);
+#[expect(unsafe_code, reason = "descriptors are changed between fork and exec")]
+pub(crate) fn start_wrapped(
+    bwrap: &Path,
+    launch: &Launch,
+    spec: &SandboxSpec,
+) -> io::Result<Child> {
+    // `ralph` is passed by descriptor, since its file may be hidden in there, or have been
+    // replaced.
+    let executable = File::open("/proc/self/exe")?;
+    let (mut ours, theirs) = UnixStream::pair()?;
     let mut command = Command::new(bwrap);
     command
         .args(BASE)
-        .args(fence.policy.hosts.as_ref().map(|_| "--unshare-net"))
+        .args(spec.rules.hosts.as_ref().map(|_| "--unshare-net"))
         .current_dir("/");
-    command.args(mounts::arguments(&fence.policy));
+    command.args(mounts::arguments(&spec.rules));
     command.args([
-        format!("/proc/self/fd/{}", itself.as_raw_fd()),
+        format!("/proc/self/fd/{}", executable.as_raw_fd()),
         FLAG.to_owned(),
         theirs.as_raw_fd().to_string(),
     ]);
@@ -125,109 +142,95 @@ pub(crate) fn start_wrapped(bwrap: &Path, launch: &Launch, fence: &Fence) -> io:
     for (name, _) in launch.env.iter().filter(|(_, value)| value.is_none()) {
         command.env_remove(name);
     }
-    let open_up = move || {
-        Ok([theirs.as_fd(), itself.as_fd()]
+    let let_inherit = move || {
+        Ok([theirs.as_fd(), executable.as_fd()]
             .iter()
             .try_for_each(|it| fcntl_setfd(it, FdFlags::empty()))?)
     };
     // SAFETY: the closure makes system calls only; it neither allocates nor locks.
-    let mut child = unsafe { detach(&mut command).pre_exec(open_up) }.spawn()?;
+    let mut child = unsafe { detach(&mut command).pre_exec(let_inherit) }.spawn()?;
     drop(command);
 
-    let greeted = ours
+    let reply = ours
         .write_all(&[serde_json::to_vec(launch)?, b"\n".into()].concat())
         .and_then(|()| descriptors::receive(&ours));
-    // Without a greeting bubblewrap has failed, and has said why on the program's standard error.
-    let Ok(Some(mut received)) = greeted else {
+    // If nothing comes back, bubblewrap has failed, and has said why on the program's standard
+    // error.
+    let Ok(Some(mut received)) = reply else {
         return Ok(child);
     };
-    let attached = received
-        .len()
-        .checked_sub(2)
-        .filter(|_| needs_supervisor(fence));
-    if let Some(Ok(attached)) = attached.map(|at| received.split_off(at).try_into()) {
-        Supervisor::start(attached, fence, None);
+    // The broker's two descriptors come last. Before them are the proxy's listener, and then those
+    // of the forwarded ports.
+    if needs_broker(spec)
+        && let Some(at) = received.len().checked_sub(2)
+        && let Ok(attached) = received.split_off(at).try_into()
+    {
+        SocketBroker::start(attached, spec, None);
     }
     let mut listeners = received.into_iter().map(TcpListener::from);
-    let proxy = Proxy::new(
-        fence.policy.hosts.clone().unwrap_or_default(),
-        fence.incidents.clone(),
-    );
-    listeners.next().into_iter().for_each(|it| proxy.serve(it));
+    let hosts = spec.rules.hosts.clone().unwrap_or_default();
+    let proxy = Proxy::new(hosts, spec.incidents.clone());
+    if let Some(listener) = listeners.next() {
+        proxy.serve(listener);
+    }
     listeners.for_each(|it| proxy.forward(it));
-    let mut fault = String::new();
-    let _ = ours.read_to_string(&mut fault);
-    if fault.is_empty() {
+    // The socket closes at a successful exec. Otherwise it carries the error.
+    let mut error = String::new();
+    let _ = ours.read_to_string(&mut error);
+    if error.is_empty() {
         Ok(child)
     } else {
-        child.wait().and(Err(io::Error::other(fault)))
+        child.wait().and(Err(io::Error::other(error)))
     }
 }
 
-/// To be called first thing in `main`. If bubblewrap has started this process, it never returns.
+/// Becomes the confined program, or exits, if bubblewrap has started this process.
 #[expect(unsafe_code, reason = "the descriptor is inherited")]
 pub(crate) fn enter_if_asked() {
     let mut args = std::env::args_os().skip(1);
-    let descriptor = args
-        .next()
-        .filter(|it| it == FLAG)
-        .and(args.next())
-        .and_then(|it| it.to_str()?.parse::<RawFd>().ok());
+    if args.next().is_none_or(|it| it != FLAG) {
+        return;
+    }
+    let descriptor: Option<RawFd> = args.next().and_then(|it| it.to_str()?.parse().ok());
     let Some(descriptor) = descriptor.filter(|it| *it > 2) else {
         return;
     };
     // SAFETY: `start_wrapped` left it open for this process, in which nothing else knows of it.
-    let mut line = unsafe { UnixStream::from_raw_fd(descriptor) };
-    let Err(error) = become_program(&line);
-    let _ = line.write_all(error.to_string().as_bytes());
+    let mut socket = unsafe { UnixStream::from_raw_fd(descriptor) };
+    let Err(error) = become_program(&socket);
+    let _ = socket.write_all(error.to_string().as_bytes());
     std::process::exit(127);
 }
 
-fn become_program(line: &UnixStream) -> io::Result<std::convert::Infallible> {
-    fcntl_setfd(line, FdFlags::CLOEXEC)?;
+/// Reads the launch, sends out the descriptors that the supervisor needs, and executes the program.
+fn become_program(socket: &UnixStream) -> io::Result<std::convert::Infallible> {
+    fcntl_setfd(socket, FdFlags::CLOEXEC)?;
     let mut text = String::new();
-    BufReader::new(line).read_line(&mut text)?;
+    BufReader::new(socket).read_line(&mut text)?;
     let mut launch: Launch = serde_json::from_str(&text)?;
     let mut listeners = Vec::new();
-    if let Some(policy) = launch
-        .fence
-        .as_ref()
-        .map(|it| &it.policy)
-        .filter(|it| it.hosts.is_some())
+    if let Some(spec) = &launch.spec
+        && let Some(hosts) = &spec.rules.hosts
     {
-        // One that cannot be opened, being below 1024, is still reached through the proxy.
-        listeners.extend(
-            policy
-                .loopback_ports()
-                .into_iter()
-                .take(descriptors::MOST - 3)
-                .flat_map(proxy::listen),
-        );
+        // A port that cannot be opened, being below 1024, is still reached through the proxy.
+        let ports = spec.rules.loopback_ports().into_iter();
+        let room = descriptors::MAX_DESCRIPTORS - 3;
+        listeners.extend(ports.take(room).flat_map(proxy::listen));
         listeners.insert(0, proxy::listen(0)?);
-        let wants_hosts_loopback = policy
-            .hosts
-            .iter()
-            .flatten()
-            .any(|it| it.is_loopback() && it.port.is_none());
-        let direct = if wants_hosts_loopback {
+        // If all of the machine's loopback is allowed, even that has to go through the proxy.
+        let allows_loopback = hosts.iter().any(|it| it.is_loopback() && it.port.is_none());
+        let direct = if allows_loopback {
             ""
         } else {
             "localhost,127.0.0.1,::1"
         };
-        launch
-            .env
-            .extend(proxy::variables(listeners[0].local_addr()?.port(), direct));
+        let proxy_port = listeners[0].local_addr()?.port();
+        launch.env.extend(proxy::variables(proxy_port, direct));
     }
-    let attached = launch
-        .fence
-        .as_ref()
-        .is_some_and(needs_supervisor)
-        .then(sockets::attach)
-        .transpose()?;
-    let sent = listeners
-        .iter()
-        .map(AsFd::as_fd)
-        .chain(attached.iter().flatten().map(AsFd::as_fd));
-    descriptors::send(line, &Vec::from_iter(sent))?;
-    Err(launch.command()?.exec())
+    let has_broker = launch.spec.as_ref().is_some_and(needs_broker);
+    let attached = has_broker.then(broker::attach).transpose()?;
+    let mut sent = Vec::from_iter(listeners.iter().map(AsFd::as_fd));
+    sent.extend(attached.iter().flatten().map(AsFd::as_fd));
+    descriptors::send(socket, &sent)?;
+    Err(confine::command(&launch, None)?.exec())
 }

@@ -1,5 +1,6 @@
-//! A policy as Landlock's rules.
+//! Translates sandbox rules into a Landlock ruleset, and finds out whether Landlock works.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -11,11 +12,13 @@ use landlock::{
 };
 use rustix::fs::{FileType, Mode, OFlags};
 
-use crate::Tier;
-use crate::launch::Fence;
-use crate::sandbox::tier::{SCOPES_ABI, SOCKETS_ABI, TCP_ABI};
+use crate::files::list_dir;
+use crate::paths::real_path;
+use crate::sandbox::spec::SandboxSpec;
+use crate::sandbox::tier::{SCOPES_ABI, SOCKETS_ABI, TCP_ABI, Tier};
 
-/// The rest of `/dev` is hidden with the secrets, since root could read a whole disk there.
+/// The devices that every process may use. The rest of `/dev` is hidden with the secrets, since
+/// root could read a whole disk there.
 pub(super) const DEVICES: [&str; 9] = [
     "/dev/null",
     "/dev/zero",
@@ -28,8 +31,8 @@ pub(super) const DEVICES: [&str; 9] = [
     "/dev/shm",
 ];
 
-/// The kernel's version of Landlock, or zero. `RALPH_LANDLOCK_ABI` lowers it, to try what an
-/// older kernel would get.
+/// Returns the kernel's version of Landlock, or zero if it has none that can be used.
+/// `RALPH_LANDLOCK_ABI` lowers it, to try what an older kernel would get.
 #[expect(unsafe_code, reason = "the library keeps the version to itself")]
 pub(super) fn abi() -> u8 {
     const ASK_VERSION: u32 = 1;
@@ -43,61 +46,52 @@ pub(super) fn abi() -> u8 {
                 ASK_VERSION,
             )
         };
-        let cap = std::env::var("RALPH_LANDLOCK_ABI")
-            .ok()
-            .and_then(|it| it.parse().ok());
-        // Under the first, no file can move between directories, which breaks most build tools.
-        Some(
-            u8::try_from(version)
-                .unwrap_or(0)
-                .min(cap.unwrap_or(u8::MAX)),
-        )
-        .filter(|it| *it > 1)
-        .unwrap_or(0)
+        let cap = std::env::var("RALPH_LANDLOCK_ABI").unwrap_or_default();
+        let version = u8::try_from(version).unwrap_or(0);
+        let version = version.min(cap.parse().unwrap_or(u8::MAX));
+        // Under version 1, no file can move between directories, which breaks most build tools.
+        if version > 1 { version } else { 0 }
     });
     *ABI
 }
 
-/// Whether a rule for a directory lets it be used. It does not on a file system that gives a file
-/// another identity each time that it is looked up. A directory that is missing is not held against it.
+/// Whether Landlock honours a rule for `directory`. It does not on a file system that gives a file
+/// another identity at each lookup. A missing directory counts as working.
 pub(super) fn works_in(directory: &Path) -> bool {
     directory.read_dir().is_err() || can_list_under_rule(directory, directory)
 }
 
-/// Lists `folder` on a thread that may list only what is below `allowed`.
+/// Whether `directory` can be listed on a thread that may list only what is below `allowed`.
 fn can_list_under_rule(allowed: &Path, directory: &Path) -> bool {
     let attempt = || {
-        let rule = rule(&crate::real_path(allowed), AccessFs::ReadDir.into())?;
-        let ruleset = Ruleset::default()
-            .handle_access(AccessFs::ReadDir)
-            .ok()?
-            .create()
-            .ok()?;
+        let rule = rule(&real_path(allowed), AccessFs::ReadDir.into())?;
+        let ruleset = Ruleset::default().handle_access(AccessFs::ReadDir).ok()?;
+        let ruleset = ruleset.create().ok()?;
         ruleset.add_rule(rule).ok()?.restrict_self().ok()?;
         directory.read_dir().ok().map(drop)
     };
     std::thread::scope(|scope| scope.spawn(attempt).join()).is_ok_and(|it| it.is_some())
 }
 
-/// The only TCP ports that a process may connect to, if Landlock is what keeps it to a list of hosts.
-pub(super) fn allowed_ports(fence: &Fence, proxy_port: Option<u16>) -> Option<Vec<u16>> {
-    let can_limit = fence.tier == Tier::Landlock && fence.kernel.landlock_abi >= TCP_ABI;
-    let ports = || {
-        proxy_port
-            .into_iter()
-            .chain(fence.policy.loopback_ports())
-            .collect()
-    };
-    (can_limit && fence.policy.hosts.is_some()).then(ports)
+/// Returns the only TCP ports that a process may connect to, if Landlock is what keeps it to a list
+/// of hosts.
+pub(super) fn allowed_ports(spec: &SandboxSpec, proxy_port: Option<u16>) -> Option<Vec<u16>> {
+    let can_limit = spec.tier == Tier::Landlock && spec.kernel.landlock_abi >= TCP_ABI;
+    if !can_limit || spec.rules.hosts.is_none() {
+        return None;
+    }
+    let mut ports = spec.rules.loopback_ports();
+    ports.extend(proxy_port);
+    Some(ports)
 }
 
-/// `None` where there is no Landlock.
+/// Builds the ruleset for a sandbox. Returns `None` where there is no Landlock.
 pub(super) fn ruleset(
-    fence: &Fence,
+    spec: &SandboxSpec,
     proxy_port: Option<u16>,
 ) -> Result<Option<OwnedFd>, RulesetError> {
-    let policy = &fence.policy;
-    let version = fence.kernel.landlock_abi;
+    let rules = &spec.rules;
+    let version = spec.kernel.landlock_abi;
     if version == 0 {
         return Ok(None);
     }
@@ -108,7 +102,7 @@ pub(super) fn ruleset(
     } else {
         BitFlags::empty()
     };
-    let ports = allowed_ports(fence, proxy_port);
+    let ports = allowed_ports(spec, proxy_port);
 
     let mut ruleset = Ruleset::default().handle_access(write | connect)?;
     if version >= SCOPES_ABI {
@@ -119,38 +113,27 @@ pub(super) fn ruleset(
     }
     let mut ruleset = ruleset.create()?;
     // Mounts hide better: a file that is replaced beside a hidden one stays readable.
-    let hides = fence.tier == Tier::Landlock && !policy.hidden.is_empty();
-    let hidden: Vec<&Path> = policy
-        .hidden
-        .iter()
-        .map(AsRef::as_ref)
-        .chain(["/dev".as_ref()])
-        .filter(|_| hides)
-        .collect();
-    let roots = policy
-        .readable
-        .iter()
-        .map(AsRef::as_ref)
-        .chain(["/".as_ref()]);
-    let readable = roots
-        .flat_map(|root| all_but(root, &hidden))
-        .map(|it| (it, AccessFs::ReadFile.into()));
-    let mounted = policy
-        .stand_ins
-        .iter()
-        .filter(|it| it.is_writable && fence.tier != Tier::Landlock);
-    let writable = policy.writable.iter().chain(mounted.map(|it| &it.place));
-    let writable = writable
-        .cloned()
-        .chain(DEVICES.map(PathBuf::from))
-        .map(|it| (it, write));
-    let sockets = policy.sockets.iter().map(|it| (it.clone(), connect));
-    for rule in readable
-        .chain(writable)
-        .chain(sockets)
-        .filter_map(|(path, rights)| rule(&path, rights))
-    {
-        ruleset = ruleset.add_rule(rule)?;
+    let mut hidden: Vec<&Path> = Vec::new();
+    if spec.tier == Tier::Landlock && !rules.hidden.is_empty() {
+        hidden.extend(rules.hidden.iter().map(PathBuf::as_path));
+        hidden.push("/dev".as_ref());
+    }
+    let mut grants = Vec::new();
+    for root in rules.readable.iter().chain([&PathBuf::from("/")]) {
+        let readable = all_but(root, &hidden).into_iter();
+        grants.extend(readable.map(|it| (it, AccessFs::ReadFile.into())));
+    }
+    grants.extend(rules.writable.iter().map(|it| (it.clone(), write)));
+    if spec.tier != Tier::Landlock {
+        let mounted = rules.mappings.iter().filter(|it| it.is_writable);
+        grants.extend(mounted.map(|it| (it.place.clone(), write)));
+    }
+    grants.extend(DEVICES.map(|it| (PathBuf::from(it), write)));
+    grants.extend(rules.sockets.iter().map(|it| (it.clone(), connect)));
+    for (path, rights) in grants {
+        if let Some(rule) = rule(&path, rights) {
+            ruleset = ruleset.add_rule(rule)?;
+        }
     }
     for port in ports.into_iter().flatten() {
         ruleset = ruleset.add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
@@ -158,45 +141,30 @@ pub(super) fn ruleset(
     Ok(ruleset.into())
 }
 
-/// Landlock only adds rights, so a path is hidden by granting all that lies beside the way to it.
+/// Returns the paths that together cover all of `root` but for `hidden`. Landlock only adds rights,
+/// so a path is hidden by granting all that lies beside the way to it.
 fn all_but(root: &Path, hidden: &[&Path]) -> Vec<PathBuf> {
-    let below: Vec<_> = hidden
-        .iter()
-        .copied()
-        .filter(|it| it.starts_with(root))
-        .collect();
+    let below = Vec::from_iter(hidden.iter().copied().filter(|it| it.starts_with(root)));
     if below.is_empty() {
         return vec![root.to_owned()];
     }
     if below.contains(&root) {
         return Vec::new();
     }
-    let listed = root
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|it| it.path());
+    let mut children = BTreeSet::from_iter(list_dir(root).map(|it| it.path()));
     // A directory that cannot be listed may still be passed through.
-    let on_the_way = below
-        .iter()
-        .filter_map(|it| it.ancestors().find(|it| it.parent() == Some(root)))
-        .map(Path::to_owned);
-    let children: std::collections::BTreeSet<_> = listed.chain(on_the_way).collect();
-    children
-        .iter()
-        .flat_map(|child| all_but(child, &below))
-        .collect()
+    for path in &below {
+        let on_the_way = path.ancestors().find(|it| it.parent() == Some(root));
+        children.extend(on_the_way.map(Path::to_owned));
+    }
+    children.iter().flat_map(|it| all_but(it, &below)).collect()
 }
 
-/// A link gets none: what it leads to goes by its own path.
+/// Builds a rule that grants `rights` at or under `path`. A link gets none, since its target is
+/// governed by its own path.
 fn rule(path: &Path, rights: BitFlags<AccessFs>) -> Option<PathBeneath<OwnedFd>> {
-    let file = rustix::fs::open(
-        path,
-        OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-        Mode::empty(),
-    )
-    .ok()?;
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let file = rustix::fs::open(path, flags, Mode::empty()).ok()?;
     let rights = match FileType::from_raw_mode(rustix::fs::fstat(&file).ok()?.st_mode) {
         FileType::Symlink => return None,
         FileType::Directory => rights,
@@ -205,7 +173,7 @@ fn rule(path: &Path, rights: BitFlags<AccessFs>) -> Option<PathBeneath<OwnedFd>>
     (!rights.is_empty()).then(|| PathBeneath::new(file, rights))
 }
 
-/// Safe to call between fork and exec.
+/// Applies a ruleset to the calling thread. Safe to call between fork and exec.
 #[expect(unsafe_code, reason = "the library's own call may allocate")]
 pub(super) fn restrict_self(ruleset: &OwnedFd) -> io::Result<()> {
     // SAFETY: the call takes an open descriptor, and no pointer.
@@ -220,7 +188,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_folder_that_its_rule_does_not_cover_is_found_out() {
+    fn a_directory_that_its_rule_does_not_cover_is_found_out() {
         let [directory, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         if abi() == 0 {
             return eprintln!("skipped, since this kernel has no Landlock");

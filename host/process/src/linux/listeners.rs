@@ -4,10 +4,12 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use super::diagnostics::{self, attributes, number};
+use super::sock_diag::{self, attributes, u32_at};
+use crate::sync::lock;
 
+// These are from `<linux/unix_diag.h>` and `<net/tcp_states.h>`.
 const STATE_LISTEN: u32 = 1 << 10;
 const SHOW_NAME_AND_FILE: u32 = 0b11;
 const ATTRIBUTE_NAME: u16 = 0;
@@ -17,36 +19,32 @@ const MESSAGE: usize = 16;
 
 /// What a Unix socket is bound to.
 pub(super) enum Address<'a> {
-    /// With its leading zero.
+    /// An abstract name, with its leading zero byte.
     Abstract(&'a [u8]),
-    /// As the kernel numbers it, which on Btrfs or an overlay is not as `stat` does.
+    /// A socket file, as the kernel numbers it. On Btrfs or an overlay, `stat` gives other numbers.
     File { inode: u32, device: u32 },
 }
 
 impl Address<'_> {
-    /// For a file that was found through the mounts of the process whose directory in `/proc` is given.
+    /// Returns the address of a file that was opened through the mounts of a process. `process` is
+    /// that process's directory in `/proc`.
     pub(super) fn of_file(file: &File, process: &Path) -> io::Result<Self> {
         let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd()))?;
         let mounts = std::fs::read(process.join("mountinfo"))?;
         let mounts = String::from_utf8_lossy(&mounts);
-        let field = |name| {
-            info.lines()
-                .find_map(|it| it.strip_prefix(name))
-                .map(str::trim)
-        };
+        let field = |name| Some(info.lines().find_map(|it| it.strip_prefix(name))?.trim());
         let found = || {
             let start = format!("{} ", field("mnt_id:")?);
             let mount = mounts.lines().find(|it| it.starts_with(&start))?;
             let (major, minor) = mount.split(' ').nth(2)?.split_once(':')?;
             let device = major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?;
-            Some(Self::File {
-                inode: field("ino:")?.parse::<u64>().ok()? as u32,
-                device,
-            })
+            let inode = field("ino:")?.parse::<u64>().ok()? as u32;
+            Some(Self::File { inode, device })
         };
         found().ok_or(io::ErrorKind::PermissionDenied.into())
     }
 
+    /// Whether an attribute of a listed socket names this address.
     fn matches(&self, kind: u16, value: &[u8]) -> bool {
         match self {
             Self::Abstract(name) => kind == ATTRIBUTE_NAME && value == *name,
@@ -58,17 +56,18 @@ impl Address<'_> {
     }
 }
 
-/// The listening Unix sockets of one network.
+/// A view of the listening Unix sockets of one network namespace.
 pub(super) struct Listeners(Mutex<OwnedFd>);
 
 impl Listeners {
+    /// Wraps a socket from [`sock_diag::open`].
     pub(super) fn new(diagnostics: OwnedFd) -> Self {
         Self(Mutex::new(diagnostics))
     }
 
-    /// The inodes of those at an address.
+    /// Returns the inodes of the sockets that listen at `address`.
     pub(super) fn at(&self, address: &Address) -> io::Result<Vec<u64>> {
-        let socket = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let socket = lock(&self.0);
         // A `unix_diag_req`.
         let request: [&[u8]; 5] = [
             &[libc::AF_UNIX as u8, 0, 0, 0],
@@ -78,9 +77,9 @@ impl Listeners {
             &[0; 8],
         ];
         let mut found = Vec::new();
-        diagnostics::list(&socket, &request.concat(), |message| {
+        sock_diag::list(&socket, &request.concat(), |message| {
             if attributes(message, MESSAGE).any(|(kind, value)| address.matches(kind, value)) {
-                found.extend(number(message, 4).map(u64::from));
+                found.extend(u32_at(message, 4).map(u64::from));
             }
         })?;
         Ok(found)

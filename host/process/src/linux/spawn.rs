@@ -1,6 +1,7 @@
 //! Starts a program without copying this process, as `posix_spawn` does, but confined.
 //!
-//! A fork costs `ralph` about as much as a small git command takes, and there are dozens to a story.
+//! A fork costs `ralph` about as much as a small git command takes, and there are dozens to a
+//! story.
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr, c_int, c_void};
@@ -12,56 +13,46 @@ use std::ptr::{null, null_mut};
 
 use rustix::process::{Pid, WaitOptions, waitpid};
 
-use crate::launch::Launch;
+use super::confine::restriction;
+use crate::launch::{Launch, die_with_parent};
 
+/// The size of the child's stack, until exec.
 const STACK: usize = 64 << 10;
 
-/// For one that needs neither a terminal nor a proxy. It gets a session of its own.
-#[expect(
-    unsafe_code,
-    reason = "the standard library forks if anything is to be done before exec"
-)]
+/// Starts a program with no supervisor, in a session of its own. It can have neither a terminal nor
+/// a proxy.
+#[expect(unsafe_code, reason = "`Command` forks to do anything before exec")]
 pub(crate) fn spawn(launch: &Launch, [stdin, stdout, stderr]: [OwnedFd; 3]) -> io::Result<Pid> {
     let mut variables =
         BTreeMap::from_iter(std::env::vars_os().map(|(name, value)| (name, Some(value))));
     variables.extend(launch.env.iter().cloned());
-    let path = variables
-        .get(OsStr::new("PATH"))
-        .cloned()
-        .flatten()
-        .unwrap_or("/bin:/usr/bin".into());
+    let path = variables.get(OsStr::new("PATH")).cloned().flatten();
+    let path = path.unwrap_or("/bin:/usr/bin".into());
     let program = which::which_in(&launch.program, Some(path), &launch.directory)
         .map_err(|_| rustix::io::Errno::NOENT)?;
-    let (program, directory) = (
-        CString::new(program.as_os_str().as_bytes())?,
-        CString::new(launch.directory.as_bytes())?,
-    );
-    let args = [&launch.program]
-        .into_iter()
-        .chain(&launch.args)
-        .map(|it| CString::new(it.as_bytes()));
-    let env = variables.iter().filter_map(|(name, value)| {
-        Some(CString::new(
-            [name.as_bytes(), value.as_ref()?.as_bytes()].join(&b'='),
-        ))
-    });
-    let (args, env) = (
-        args.collect::<Result<Vec<_>, _>>()?,
-        env.collect::<Result<Vec<_>, _>>()?,
-    );
+    let program = CString::new(program.as_os_str().as_bytes())?;
+    let directory = CString::new(launch.directory.as_bytes())?;
+    let mut args = Vec::new();
+    for word in [&launch.program].into_iter().chain(&launch.args) {
+        args.push(CString::new(word.as_bytes())?);
+    }
+    let mut env = Vec::new();
+    for (name, value) in &variables {
+        if let Some(value) = value {
+            let variable = [name.as_bytes(), value.as_bytes()].join(&b'=');
+            env.push(CString::new(variable)?);
+        }
+    }
     let pointers =
         |words: &[CString]| Vec::from_iter(words.iter().map(|it| it.as_ptr()).chain([null()]));
-    let (argv, envp) = (pointers(&args), pointers(&env));
-    let restrict = launch
-        .fence
-        .as_ref()
-        .filter(|it| it.tier.confines())
-        .map(|it| super::restriction(it, None))
-        .transpose()?;
+    let argv = pointers(&args);
+    let envp = pointers(&env);
+    let restrict = launch.confinement().map(|spec| restriction(spec, None));
+    let restrict = restrict.transpose()?;
 
     let become_program = || {
         rustix::process::setsid()?;
-        super::die_with_parent()?;
+        die_with_parent()?;
         rustix::stdio::dup2_stdin(&stdin)?;
         rustix::stdio::dup2_stdout(&stdout)?;
         rustix::stdio::dup2_stderr(&stderr)?;
@@ -76,31 +67,36 @@ pub(crate) fn spawn(launch: &Launch, [stdin, stdout, stderr]: [OwnedFd; 3]) -> i
     unsafe { vfork(&become_program) }
 }
 
+/// The memory through which the parent and the child communicate.
 struct Child<'a> {
     become_program: &'a dyn Fn() -> io::Result<()>,
+    /// The error number with which `become_program` has failed.
     error: Option<i32>,
 }
 
+/// Runs `become_program` in a new process, and suspends this thread until that has called exec.
+///
 /// # Safety
-/// The child shares this process's memory until it has called exec, so it may only make system calls.
+///
+/// The child shares this process's memory until then, so it may only make system calls.
 #[expect(unsafe_code, reason = "see above")]
 unsafe fn vfork(become_program: &dyn Fn() -> io::Result<()>) -> io::Result<Pid> {
     extern "C" fn enter(child: *mut c_void) -> c_int {
-        // SAFETY: the thread that owns it is suspended until this process has called exec, or ended.
+        // SAFETY: the thread that owns it is suspended until this process has called exec, or
+        // ended.
         let child = unsafe { &mut *child.cast::<Child>() };
         child.error = (child.become_program)()
             .err()
             .map(|it| it.raw_os_error().unwrap_or(libc::EINVAL));
         127
     }
-    let (mut child, mut stack) = (
-        Child {
-            become_program,
-            error: None,
-        },
-        Box::<[u128]>::new_uninit_slice(STACK / size_of::<u128>()),
-    );
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut child = Child {
+        become_program,
+        error: None,
+    };
+    let mut stack = Box::<[u128]>::new_uninit_slice(STACK / size_of::<u128>());
+    let mut all = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
     // SAFETY: the stack is aligned, and outlives the child's use of it. No handler of ours can run
     // there, since all signals are blocked until the child has reset them.
     let (pid, error) = unsafe {
@@ -119,13 +115,15 @@ unsafe fn vfork(become_program: &dyn Fn() -> io::Result<()>) -> io::Result<Pid> 
     };
     let pid = Pid::from_raw(pid.max(0)).ok_or(error)?;
     match child.error {
-        Some(error) => waitpid(Some(pid), WaitOptions::empty())
-            .map_err(Into::into)
-            .and(Err(io::Error::from_raw_os_error(error))),
+        Some(error) => {
+            waitpid(Some(pid), WaitOptions::empty())?;
+            Err(io::Error::from_raw_os_error(error))
+        }
         None => Ok(pid),
     }
 }
 
+/// Gives every signal its default action, and unblocks it.
 #[expect(unsafe_code, reason = "the standard library has no such calls")]
 fn reset_signals() {
     let mut none = MaybeUninit::uninit();

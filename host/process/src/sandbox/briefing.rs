@@ -2,17 +2,18 @@
 
 use ralph_model::text::list;
 
-use super::policy::Policy;
-use super::shared_tmp::TMP;
+use super::rules::SandboxRules;
+use crate::paths::TMP;
 
-pub(super) fn of(policy: &Policy) -> String {
-    let has_tmp = policy.may_write(&TMP) || policy.closed.contains(&TMP);
+/// Describes `rules` in a paragraph for a prompt.
+pub(super) fn of(rules: &SandboxRules) -> String {
+    let has_tmp = rules.may_write(&TMP) || rules.closed.contains(&TMP);
     let temporary = if has_tmp {
         "`$TMPDIR` and `/tmp`"
     } else {
         "`$TMPDIR` (`/tmp` is read-only)"
     };
-    let network = match &policy.hosts {
+    let network = match &rules.hosts {
         None => String::new(),
         Some(hosts) if hosts.is_empty() => " There is no network.".to_owned(),
         Some(hosts) => format!(
@@ -20,15 +21,16 @@ pub(super) fn of(policy: &Policy) -> String {
             list(hosts.iter().take(20).map(ToString::to_string))
         ),
     };
-    let sockets = if policy.sockets.is_empty() {
+    let sockets = if rules.sockets.is_empty() {
         ", Docker and other host sockets"
     } else {
         ""
     };
     format!(
-        "You work in a sandbox. You can write the project, package caches, and {temporary}. Your home \
-         folder is a temporary one, with toolchains and without the user's files. Credentials{sockets} \
-         and `sudo` are out of reach.{network} If the sandbox refuses something that the task needs, say \
-         so in your reply. Do not change code or tests to get around it."
+        "You work in a sandbox. You can write the project, package caches, and {temporary}. Your \
+         home folder is a temporary one, with toolchains and without the user's files. \
+         Credentials{sockets} and `sudo` are out of reach.{network} If the sandbox refuses \
+         something that the task needs, say so in your reply. Do not change code or tests to get \
+         around it."
     )
 }

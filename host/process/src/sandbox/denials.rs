@@ -1,26 +1,23 @@
-//! Tells the user what the sandbox has refused, and the line that allows it.
+//! Recognises in a line of a process's output what the sandbox has refused.
 //!
-//! The kernel tells only the process, so this reads that one's complaints. A path counts if the
-//! sandbox does fence it off, and the user could use it outside.
+//! The kernel tells only the process, so its error messages are all that there is to go by. A path
+//! in one counts if the sandbox does forbid it, and the user could use it outside.
 
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, MatchKind};
-use ralph_model::text::list;
-use ralph_model::{Channel, Diagnostic, Halt, Host};
+use ralph_model::Diagnostic;
 use rustix::fs::Access;
 
-use super::home::in_user_home;
-use super::paths::real_path;
-use super::policy::{Policy, is_under};
-use super::shared_tmp::TMP;
-use crate::launch::Fence;
-use crate::{Load, Next, Watcher};
+use super::home::layout::in_user_home;
+use super::messages::{self, refused, refused_write};
+use super::rules::SandboxRules;
+use super::spec::SandboxSpec;
+use crate::paths::{TMP, is_under, real_path};
 
-/// Each lacks its first letter, whose case varies.
-const REFUSALS: [&str; 9] = [
+/// Phrases that say that something was refused. Where the case of a first letter varies, it is left
+/// out. The first three are the system's own messages.
+pub(super) const REFUSALS: [&str; 9] = [
     "ermission denied",
     "ead-only file system",
     "peration not permitted",
@@ -31,15 +28,16 @@ const REFUSALS: [&str; 9] = [
     "annot connect",
     "nable to connect",
 ];
-/// These count only for a hidden path. Under bubblewrap, a hidden directory looks empty.
-const ABSENCES: [&str; 5] = [
+/// Phrases that say that something is missing. They count only for a hidden path, since under
+/// bubblewrap a hidden directory looks empty.
+pub(super) const ABSENCES: [&str; 5] = [
     "o such file",
     "ENOENT",
     "ailed to read",
     "irectory nonexistent",
     ": not found",
 ];
-/// How the system's refusals are printed, with or without a path.
+/// The system's refusals as they are printed, with or without a path.
 const ERRORS: [&str; 6] = [
     "EACCES",
     "EPERM",
@@ -48,396 +46,154 @@ const ERRORS: [&str; 6] = [
     "Permission denied",
     "Read-only file system",
 ];
-/// How far from such words a path is looked for, and how many are looked into.
-const REACH: usize = 600;
-const MOST_LINES: usize = 500;
-const MOST_INCIDENTS: usize = 5;
-const REFUSED_HOST: &str = "the sandbox refused a connection to `";
 
-/// All output passes through it, and only this kind of match is searched for with SIMD.
-static COMPLAINTS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-    AhoCorasick::builder()
-        .match_kind(MatchKind::LeftmostFirst)
-        .build(REFUSALS.iter().chain(&ABSENCES))
-        .ok()
-});
-
-fn allow(key: &str, value: &str) -> String {
-    format!(
-        "To allow it, put `{key} = [{value:?}]` under `[sandbox]` in `~/.config/ralph-workflow.toml`."
-    )
-}
-
-pub(super) fn secret_source(path: &Path) -> Diagnostic {
-    let target = real_path(path).display().to_string();
-    Diagnostic::new(
-        format!(
-            "`{}` would show agents `{target}`, which is hidden from them",
-            path.display()
-        ),
-        allow("read", &target),
-    )
-}
-
-fn not_copied(path: &Path) -> Diagnostic {
-    Diagnostic::new(
-        format!(
-            "`{}` was too large to copy, and can only be read",
-            path.display()
-        ),
-        "Name it in `copy` under `[worktree]`, raise `copy_limit` there, or use `--in-place`.",
-    )
-}
-
-fn not_the_copy(path: &Path) -> Diagnostic {
-    Diagnostic::new(
-        format!(
-            "a command used `{}`, which is your file and not the run's copy",
-            path.display()
-        ),
-        "Have the project name its files by relative paths, use bubblewrap, or use `--in-place`.",
-    )
-}
-
-pub(super) fn written_to_private_home(path: &Path, kept: &Path) -> Diagnostic {
-    let directory = path
-        .ancestors()
-        .skip(1)
-        .find(|it| it.exists())
-        .unwrap_or(path);
-    let is_home = std::env::home_dir().is_some_and(|it| real_path(&it) == directory);
-    let allowed = if is_home { path } else { directory };
-    Diagnostic::new(
-        format!(
-            "`{}` was written only in the sandbox's own home folder",
-            path.display()
-        ),
-        format!(
-            "What was written is in `{}`. {} It has to exist.",
-            kept.display(),
-            allow("write", &allowed.to_string_lossy())
-        ),
-    )
-}
-
-pub(super) fn changed_settings(paths: &[&Path]) -> Diagnostic {
-    Diagnostic::new(
-        format!(
-            "the sandbox did not keep a change to {}",
-            list(paths.iter().map(|it| it.to_string_lossy()))
-        ),
-        "Agents get a copy of their settings. To let them change yours, name that path in `sandbox.write`.",
-    )
-}
-
-/// For output that shows a refusal by the system, though no path in it is known to be fenced off.
+/// Finds a refusal by the system in `output`, even if it names no path that the sandbox forbids.
 pub(super) fn unexplained(output: &str) -> Option<Diagnostic> {
-    // As an error is quoted, and not as a test's name or source speaks of one.
-    let is_quoted = |line: &str, error: &str| {
-        let lower = [error.to_owned(), error.to_lowercase()];
-        let mut found = lower[..if error.contains(' ') { 2 } else { 1 }]
-            .iter()
-            .flat_map(|it| line.match_indices(it));
-        found.any(|(at, _)| {
-            [": ", "] ", " (", "listen ", "connect ", "spawn "]
-                .iter()
-                .any(|it| line[..at].ends_with(it))
-                || at == 0
+    let quotes_error = |line: &&str| {
+        ERRORS.iter().any(|error| {
+            // Some runtimes print a message in lower case, but none does so with a code.
+            let is_message = error.contains(' ');
+            is_quoted(line, error) || (is_message && is_quoted(line, &error.to_lowercase()))
         })
     };
-    let line = output
-        .lines()
-        .find(|line| ERRORS.iter().any(|it| is_quoted(line, it)))?;
-    Some(Diagnostic::new(
-        format!(
-            "something was refused, most likely by the sandbox: {}",
-            ralph_model::text::headline(line.trim(), 300)
-        ),
-        "`ralph doctor --checks` shows whether it passes outside the sandbox, and `[sandbox]` in \
-         `~/.config/ralph-workflow.toml` allows more. If that error is what the agent is to mend, name it in the task.",
-    ))
+    let line = output.lines().find(quotes_error)?;
+    Some(messages::likely_refused(line))
 }
 
-pub(super) fn withheld_variable(name: &str) -> Diagnostic {
-    Diagnostic::new(
-        format!("the sandbox withheld `{name}`, which a failing command names"),
-        allow("env", name),
-    )
+/// Whether `line` has `error` as programs quote one, and not as a test's name or source mentions
+/// it.
+fn is_quoted(line: &str, error: &str) -> bool {
+    const LEAD_INS: [&str; 6] = [": ", "] ", " (", "listen ", "connect ", "spawn "];
+    line.match_indices(error)
+        .any(|(at, _)| at == 0 || LEAD_INS.iter().any(|it| line[..at].ends_with(it)))
 }
 
-pub(super) fn refused_host(host: &Host) -> Diagnostic {
-    let entry = if matches!(host.port, Some(80 | 443)) && !host.is_loopback() {
-        Host {
-            port: None,
-            ..host.clone()
-        }
-    } else {
-        host.clone()
-    };
-    Diagnostic::new(
-        format!("{REFUSED_HOST}{entry}`"),
-        format!(
-            "To allow it, add `\"{entry}\"` to `network` under `[sandbox]` in `~/.config/ralph-workflow.toml`."
-        ),
-    )
-}
-
-/// Whether `incident` is the refusal of a host, and `output` speaks of it.
-pub(super) fn is_host_refused_in(incident: &Diagnostic, output: &str) -> bool {
-    let host = incident
-        .message
-        .strip_prefix(REFUSED_HOST)
-        .map(|it| it.trim_end_matches('`'));
-    host.is_some_and(|host| output.contains(host) || output.contains("403"))
-}
-
-/// What the sandbox has refused, if a line of output from a process in `folder` shows that.
-pub(super) fn explain(fence: &Fence, directory: &Path, line: &str) -> Option<Diagnostic> {
-    let complaint = Complaint {
-        policy: &fence.policy,
+/// Returns what the sandbox has refused, if a line of output from a process in `directory` shows
+/// it.
+pub(super) fn explain(spec: &SandboxSpec, directory: &Path, line: &str) -> Option<Diagnostic> {
+    let rules = &spec.rules;
+    let error = ErrorLine {
+        rules,
         directory,
         line,
     };
-    if !complaint.has(&REFUSALS) && !complaint.has(&ABSENCES) {
+    if !error.has(&REFUSALS) && !error.has(&ABSENCES) {
         return None;
     }
-    let is_edge = |it: char| it.is_whitespace() || "'\"`‘’:,()\\".contains(it);
-    // A quoted path may have spaces. The last on a line is most often what was refused.
-    let words = line
-        .split(is_edge)
-        .chain(line.split(['\'', '"', '‘', '’']).skip(1).step_by(2));
-    let words: Vec<_> = words.filter(|it| it.contains('/')).collect();
-    words.iter().rev().find_map(|word| {
+    let is_separator = |it: char| it.is_whitespace() || "'\"`‘’:,()\\".contains(it);
+    // A quoted path may have spaces. The last path on a line is most often what was refused.
+    let quoted = line.split(['\'', '"', '‘', '’']).skip(1).step_by(2);
+    let words = line.split(is_separator).chain(quoted);
+    let paths = Vec::from_iter(words.filter(|it| it.contains('/')));
+    paths.iter().rev().find_map(|word| {
         let path = directory.join(word.trim_end_matches('.'));
-        let meant = fence
-            .policy
-            .user_home
-            .as_ref()
-            .and_then(|it| in_user_home(&path, &fence.home, it));
-        complaint.about(real_path(&meant.unwrap_or(path)))
+        let user_home = rules.user_home.as_ref();
+        let users_path = user_home.and_then(|home| in_user_home(&path, &spec.ralph_home, home));
+        error.denial_of(real_path(&users_path.unwrap_or(path)))
     })
 }
 
-/// A line that says that something was refused or is missing.
-struct Complaint<'a> {
-    policy: &'a Policy,
+/// A line of output that says that something was refused or is missing.
+struct ErrorLine<'a> {
+    rules: &'a SandboxRules,
+    /// The working directory of the process that printed it.
     directory: &'a Path,
     line: &'a str,
 }
 
-impl Complaint<'_> {
-    fn has(&self, words: &[&str]) -> bool {
-        words.iter().any(|it| self.line.contains(it))
+impl ErrorLine<'_> {
+    /// Whether the line has one of `phrases`.
+    fn has(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|it| self.line.contains(it))
     }
 
-    fn about(&self, path: PathBuf) -> Option<Diagnostic> {
-        let policy = self.policy;
+    /// Returns the denial, if a rule about `path` accounts for the line.
+    fn denial_of(&self, mut path: PathBuf) -> Option<Diagnostic> {
+        let rules = self.rules;
         let is_refusal = self.has(&REFUSALS);
-        let path = match &policy.view {
-            Some(view)
-                if view
-                    .shared
-                    .iter()
-                    .any(|it| path.starts_with(view.original.join(it))) =>
-            {
-                return is_refusal.then(|| not_copied(&path));
+        if let Some(view) = &rules.view {
+            if view.shared_paths().any(|it| path.starts_with(it)) {
+                return is_refusal.then(|| messages::not_copied(&path));
+            } else if rules.mounts_copy {
+                path = view.in_copy(&path);
+            } else if path.starts_with(&view.original) {
+                return is_refusal.then(|| messages::not_the_copy(&path));
             }
-            Some(view) if policy.mounts_copy => view.in_copy(&path),
-            Some(view) if path.starts_with(&view.original) => {
-                return is_refusal.then(|| not_the_copy(&path));
-            }
-            _ => path,
-        };
-        if path.metadata().is_ok_and(|it| it.file_type().is_socket()) {
-            return (!is_under(&path, &policy.sockets))
-                .then(|| refused("the socket", &path, "sockets", &path));
         }
-        let hidden = policy.hiding(&path);
-        let is_closed = hidden.is_some_and(|it| policy.closed.contains(it));
+        if path.metadata().is_ok_and(|it| it.file_type().is_socket()) {
+            let is_allowed = is_under(&path, &rules.sockets);
+            return (!is_allowed).then(|| refused("the socket", &path, "sockets", &path));
+        }
+        let hidden = rules.hiding(&path);
+        let is_closed = hidden.is_some_and(|it| rules.closed.contains(it));
+        let is_closed_dir_itself = is_closed && hidden == Some(&path);
         let is_write = self.has(&["cannot touch", "cannot create"]);
-        if let Some(hidden) =
-            hidden.filter(|it| path.exists() && !is_write && !(is_closed && **it == path))
+        if let Some(hidden) = hidden
+            && path.exists()
+            && !is_write
+            && !is_closed_dir_itself
         {
             // One file is enough, where the whole directory would be too much.
-            return Some(refused(
-                "reading",
-                &path,
-                "read",
-                if path.is_file() || is_closed {
-                    &path
-                } else {
-                    hidden
-                },
-            ));
+            let is_narrow = path.is_file() || is_closed;
+            let allowed = if is_narrow { &path } else { hidden };
+            return Some(refused("reading", &path, "read", allowed));
         }
-        if let Some(frozen) = policy
-            .frozen()
-            .find(|it| is_refusal && path.starts_with(it))
-        {
+        if is_refusal && let Some(frozen) = rules.frozen().find(|it| path.starts_with(it)) {
             return Some(refused("a change to", &path, "write", frozen));
         }
         // Under bubblewrap, the directories in a closed one are missing.
         let is_refused =
             self.quotes_refusal() || (is_closed && is_write && path.parent()?.exists());
-        (is_refused && (hidden.is_none() || is_closed)).then(|| self.about_write(&path))?
+        if !is_refused || (hidden.is_some() && !is_closed) {
+            return None;
+        }
+        self.denial_of_write(&path)
     }
 
-    /// Whether it has the system's own error, and not just a test or a model that speaks of one.
+    /// Whether the line has the system's own error, and not just a test's or a model's mention of
+    /// one.
     fn quotes_refusal(&self) -> bool {
         let is_quoted = |(at, _)| {
-            let before = self
-                .line
-                .get(..at)
-                .unwrap_or_default()
-                .trim_end_matches(char::is_alphabetic);
+            let before = self.line.get(..at).unwrap_or_default();
+            let before = before.trim_end_matches(char::is_alphabetic);
             before.ends_with(": ") || before.ends_with("] ")
         };
+        let quotes = |phrase: &&str| self.line.match_indices(phrase).any(is_quoted);
         self.has(&["EACCES: ", "EROFS: ", "EPERM: ", " denied @"])
-            || REFUSALS[..3]
-                .iter()
-                .any(|it| self.line.match_indices(it).any(is_quoted))
+            || REFUSALS[..3].iter().any(quotes)
     }
 
-    fn about_write(&self, path: &Path) -> Option<Diagnostic> {
+    /// Returns the denial, if only the sandbox keeps the user from writing `path`.
+    fn denial_of_write(&self, path: &Path) -> Option<Diagnostic> {
+        const IN_PROJECT: &str =
+            "A work unit may write only its `allowed_directories`, and the `build_directories`.";
+        const IN_TMP: &str = "Install bubblewrap, which gives it a `/tmp` of its own, or keep the \
+             project and `RALPH_HOME` out of `/tmp`.";
         let existing = path.ancestors().find(|it| it.exists())?;
         let can = |access| rustix::fs::access(existing, access).is_ok();
-        // A program names itself, and a URL has slashes too.
-        let is_other = (existing.is_file() && can(Access::EXEC_OK)) || existing.parent().is_none();
-        if is_other || self.policy.may_write(existing) || !can(Access::WRITE_OK) {
+        // A program names itself in its errors, and a URL has slashes too.
+        let is_program = existing.is_file() && can(Access::EXEC_OK);
+        let is_no_target = is_program || existing.parent().is_none();
+        if is_no_target || self.rules.may_write(existing) || !can(Access::WRITE_OK) {
             return None;
         }
         if path.starts_with(real_path(self.directory)) {
-            return Some(Diagnostic::new(
-                format!("the sandbox refused writing `{}`", path.display()),
-                "A work unit may write only its `allowed_directories`, and the `build_directories`.",
-            ));
+            return Some(refused_write(path, IN_PROJECT));
         }
         if existing == *TMP {
-            return Some(Diagnostic::new(
-                format!("the sandbox refused writing `{}`", path.display()),
-                "Install bubblewrap, which gives it a `/tmp` of its own, or keep the project and `RALPH_HOME` out of `/tmp`.",
-            ));
+            return Some(refused_write(path, IN_TMP));
         }
-        // All of the home directory would be too much. With a trailing slash, a directory is made.
-        let is_wide = std::env::home_dir().is_some_and(|it| real_path(&it).starts_with(existing));
-        Some(
-            match path
-                .ancestors()
-                .find(|it| it.parent() == Some(existing))
-                .filter(|_| is_wide)
-            {
-                Some(new) if new != path || self.has(&["dir"]) => {
-                    refused("writing", path, "write", &new.join(""))
-                }
-                Some(new) => {
-                    let problem = refused("writing", path, "write", new);
-                    Diagnostic {
-                        hint: problem.hint.map(|it| it + " It has to exist."),
-                        ..problem
-                    }
-                }
-                None => refused("writing", path, "write", existing),
-            },
-        )
-    }
-}
-
-fn refused(action: &str, path: &Path, key: &str, allowed: &Path) -> Diagnostic {
-    let message = format!("the sandbox refused {action} `{}`", path.display());
-    Diagnostic::new(message, allow(key, &allowed.to_string_lossy()))
-}
-
-/// Reads a process's output on its way to a watcher.
-pub(super) struct DenialScanner<'a> {
-    fence: &'a Fence,
-    directory: &'a Path,
-    watcher: &'a mut dyn Watcher,
-    /// The end of each output's unfinished line.
-    unfinished: [Vec<u8>; 2],
-    lines_read: usize,
-    found: Vec<Diagnostic>,
-}
-
-impl<'a> DenialScanner<'a> {
-    pub(super) fn new(fence: &'a Fence, directory: &'a Path, watcher: &'a mut dyn Watcher) -> Self {
-        Self {
-            fence,
-            directory,
-            watcher,
-            unfinished: Default::default(),
-            lines_read: 0,
-            found: Vec::new(),
-        }
-    }
-
-    pub(super) fn finish(mut self) {
-        std::mem::take(&mut self.unfinished)
-            .iter()
-            .for_each(|line| self.scan(line, true));
-    }
-
-    fn scan(&mut self, bytes: &[u8], is_whole: bool) {
-        for found in COMPLAINTS.iter().flat_map(|it| it.find_iter(bytes)) {
-            if self.lines_read == MOST_LINES || self.found.len() == MOST_INCIDENTS {
-                return;
-            }
-            self.lines_read += 1;
-            // An agent quotes its tools' output in JSON.
-            let text = |bytes| {
-                let text = ["\\n", "\":\"", "\",\""]
-                    .iter()
-                    .fold(String::from_utf8_lossy(bytes).into_owned(), |text, end| {
-                        text.replace(end, "\n")
-                    });
-                text.replace("\\u2018", "'").replace("\\u2019", "'")
-            };
-            let (before, after) = (
-                text(&bytes[found.start().saturating_sub(REACH)..found.start()]),
-                text(&bytes[found.start()..bytes.len().min(found.end() + REACH)]),
-            );
-            // A window that ends inside a line may end inside a word.
-            let start = before
-                .rsplit_once('\n')
-                .or(before.split_once(' ').filter(|_| found.start() > REACH))
-                .map_or(&*before, |it| it.1);
-            let end = after
-                .split_once('\n')
-                .or(after
-                    .rsplit_once(' ')
-                    .filter(|_| !is_whole || found.end() + REACH < bytes.len()))
-                .map_or(&*after, |it| it.0);
-            let line = format!("{start}{end}");
-            if let Some(denial) = explain(self.fence, self.directory, &line)
-                .filter(|new| self.found.iter().all(|it| it.hint != new.hint))
-            {
-                self.fence.incidents.add(&denial);
-                self.found.push(denial);
-            }
-        }
-    }
-}
-
-impl Watcher for DenialScanner<'_> {
-    fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Halt> {
-        let index = usize::from(channel == Channel::Stderr);
-        let mut text = std::mem::take(&mut self.unfinished[index]);
-        text.extend_from_slice(bytes);
-        let tail = text.len().saturating_sub(2 * REACH);
-        let line_start = text[tail..]
-            .iter()
-            .rposition(|it| *it == b'\n')
-            .map(|at| tail + at + 1);
-        self.scan(&text[..line_start.unwrap_or(tail)], line_start.is_some());
-        text.drain(..line_start.unwrap_or(tail.saturating_sub(REACH)));
-        self.unfinished[index] = text;
-        self.watcher.output(channel, bytes)
-    }
-
-    fn tick(&mut self, load: &dyn Fn() -> Load) -> Result<Next, Halt> {
-        self.watcher.tick(load)
-    }
-
-    fn keys(&mut self) -> Option<String> {
-        self.watcher.keys()
+        // All of the home directory would be too much, so the hint names what is new in it.
+        let holds_home =
+            std::env::home_dir().is_some_and(|it| real_path(&it).starts_with(existing));
+        let new = path.ancestors().find(|it| it.parent() == Some(existing));
+        let allow = |allowed: &Path| messages::allow("write", &allowed.to_string_lossy());
+        let hint = match new.filter(|_| holds_home) {
+            // A directory that is allowed with a trailing slash is made.
+            Some(new) if new != path || self.has(&["dir"]) => allow(&new.join("")),
+            Some(new) => allow(new) + " It has to exist.",
+            None => allow(existing),
+        };
+        Some(refused_write(path, &hint))
     }
 }

@@ -2,62 +2,59 @@
 
 use std::path::{Path, PathBuf};
 
-use ralph_model::Diagnostic;
+use crate::error::SandboxError;
+use crate::files::create_private_dir;
+use crate::scratch::{self, Scratch};
 
-use crate::{Scratch, scratch};
-
+/// A sandbox's `TMPDIR` and its private `/tmp`. They lie side by side, so that no process can put a
+/// link in the place of either.
 #[derive(Debug)]
-pub(super) struct Temp {
-    directory: Scratch,
-    /// Side by side, so that no process can put a link in the place of either.
-    named: PathBuf,
-    mounted: PathBuf,
+pub(super) struct TempDirs {
+    parent: Scratch,
+    tmpdir: PathBuf,
+    private_tmp: PathBuf,
 }
 
-impl Temp {
-    pub(super) fn inside(parent: &Path) -> Result<Self, Diagnostic> {
-        let directory = Scratch::inside(parent).map_err(|error| {
-            let message = format!(
-                "failed to make a temporary folder in `{}`: {error}",
-                parent.display()
-            );
-            Diagnostic::new(message, "Set `TMPDIR` to a folder that you can write.")
+impl TempDirs {
+    /// Creates both in a new directory in `parent`.
+    pub(super) fn inside(parent: &Path) -> Result<Self, SandboxError> {
+        let parent = Scratch::inside(parent).map_err(|source| SandboxError::TempDir {
+            parent: parent.to_owned(),
+            source,
         })?;
         let temp = Self {
-            named: directory.path().join("t"),
-            mounted: directory.path().join("tmp"),
-            directory,
+            tmpdir: parent.path().join("t"),
+            private_tmp: parent.path().join("tmp"),
+            parent,
         };
         temp.make();
         Ok(temp)
     }
 
-    /// The one that `TMPDIR` names.
+    /// Returns the directory that `TMPDIR` names.
     pub(super) fn path(&self) -> &Path {
-        &self.named
+        &self.tmpdir
     }
 
-    /// The one that is mounted at `/tmp`.
-    pub(super) fn in_place_of_tmp(&self) -> &Path {
-        &self.mounted
+    /// Returns the directory that is mounted at `/tmp`.
+    pub(super) fn private_tmp(&self) -> &Path {
+        &self.private_tmp
     }
 
-    /// Makes them, or makes them again after a process has cleared out a shared `/tmp`.
+    /// Creates the directories, or creates them again after a process has cleared out a shared
+    /// `/tmp`.
     pub(super) fn make(&self) {
-        use std::os::unix::fs::DirBuilderExt;
-
-        for path in [&self.named, &self.mounted]
-            .into_iter()
-            .filter(|it| !it.exists())
-        {
-            let _ = std::fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(path);
+        for path in [&self.tmpdir, &self.private_tmp] {
+            if !path.exists()
+                && let Err(error) = create_private_dir(path)
+            {
+                tracing::warn!(?path, %error, "failed to make a temporary directory");
+            }
         }
     }
 
+    /// Removes the directories now, and not only when they are dropped.
     pub(super) fn remove(&self) {
-        scratch::remove(self.directory.path());
+        scratch::remove(self.parent.path());
     }
 }

@@ -1,40 +1,46 @@
-//! The means of confinement, and which of them this machine has.
+//! The *tiers*, which are the means of confinement, and the kernel features that they rest on.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use ralph_model::{Diagnostic, SandboxMode, SandboxSettings};
 use serde::{Deserialize, Serialize};
 
-use crate::system;
-
-/// The versions of Landlock that first govern each of these.
+/// The first version of Landlock that governs truncating a file.
 pub(crate) const TRUNCATE_ABI: u8 = 3;
+/// The first version of Landlock that governs TCP ports.
 pub(crate) const TCP_ABI: u8 = 4;
+/// The first version of Landlock that governs signals and abstract Unix sockets.
 pub(crate) const SCOPES_ABI: u8 = 6;
+/// The first version of Landlock that governs Unix sockets with a path.
 #[cfg(target_os = "linux")]
 pub(crate) const SOCKETS_ABI: u8 = 9;
 
+/// The means by which processes are confined.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Tier {
-    /// With the program's path. Landlock, where there is any, applies inside it too.
+    /// Linux namespaces, set up by the `bwrap` at this path. Landlock, where there is any, applies
+    /// inside them too.
     Bubblewrap(PathBuf),
+    /// Landlock and seccomp alone, with no namespaces.
     Landlock,
+    /// The `sandbox-exec` of macOS.
     Seatbelt,
-    /// This machine has no means, so no agent and no check is run.
+    /// No means works on this machine, so no agent and no check is run.
     Unavailable,
-    /// The user turned it off.
+    /// The sandbox is turned off.
     Off,
 }
 
 /// What the kernel offers a sandbox in one project.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Kernel {
-    /// Zero without Landlock.
+    /// The version of Landlock, or zero if it cannot be used.
     pub landlock_abi: u8,
-    /// A directory on whose file system Landlock refuses what its rules allow, so that it is not used.
+    /// A directory on whose file system Landlock refuses what its rules allow. If there is one,
+    /// Landlock is not used.
     #[serde(rename = "unfit_folder")]
-    pub unfit_dir: Option<PathBuf>,
+    pub unsupported_dir: Option<PathBuf>,
+    /// What guards other processes' Unix sockets.
     pub sockets: SocketGuard,
 }
 
@@ -44,59 +50,34 @@ pub(crate) enum SocketGuard {
     /// Landlock or Seatbelt.
     #[default]
     Kernel,
-    /// The keeper checks each connection, and makes it.
-    Keeper,
-    /// The keeper checks each connection, but has to leave it to the caller.
-    KeeperCheckOnly,
+    /// The socket broker checks each connection, and makes it.
+    Broker,
+    /// The socket broker checks each connection, but has to leave it to the caller to make.
+    BrokerCheckOnly,
     /// No Unix socket can be made, unless the user has allowed one.
     Refusal,
 }
 
 impl Tier {
-    pub(super) fn choose(
-        settings: &SandboxSettings,
-        work_tree: &Path,
-        kernel: &Kernel,
-    ) -> Result<Self, Diagnostic> {
-        let has_landlock = kernel.landlock_abi > 0;
-        match settings.mode {
-            SandboxMode::Off => Ok(Self::Off),
-            SandboxMode::Landlock if has_landlock => Ok(Self::Landlock),
-            SandboxMode::Landlock => Err(Diagnostic::new(
-                "this machine has no Landlock that works here",
-                format!(
-                    "{} `--sandbox auto` takes what there is.",
-                    kernel.landlock_hint()
-                ),
-            )),
-            SandboxMode::Auto | SandboxMode::Strict => {
-                let fallback = if has_landlock {
-                    Self::Landlock
-                } else {
-                    Self::Unavailable
-                };
-                Ok(system::strongest(work_tree, settings.network.is_some()).unwrap_or(fallback))
-            }
-        }
-    }
-
+    /// Whether this tier restricts processes at all.
     pub fn confines(&self) -> bool {
         !matches!(self, Self::Unavailable | Self::Off)
     }
 
-    /// How to get a stronger one, if there is any.
-    pub fn hint(&self) -> Option<String> {
-        matches!(self, Self::Landlock | Self::Unavailable | Self::Off)
-            .then(|| system::obstacle().unwrap_or_else(|| "Use the mode `auto`.".to_owned()))
+    /// Whether processes get a mount namespace, in which paths can be covered and replaced.
+    pub(crate) fn has_mounts(&self) -> bool {
+        matches!(self, Self::Bubblewrap(_))
     }
 }
 
 impl Kernel {
-    /// How to get Landlock.
+    /// Returns a hint on how to get Landlock.
     pub(super) fn landlock_hint(&self) -> String {
-        match &self.unfit_dir {
+        match &self.unsupported_dir {
             Some(directory) => format!(
-                "Landlock fails on the file system of `{}`, as it does on WSL's `/mnt/c` and Docker Desktop's bind mounts; move that folder to a Linux file system.",
+                "Landlock fails on the file system of `{}`, as it does on WSL's `/mnt/c` \
+                     and Docker Desktop's bind mounts; move that folder to a Linux file \
+                     system.",
                 directory.display()
             ),
             None => "Landlock needs Linux 5.19 or later, with that module enabled.".to_owned(),

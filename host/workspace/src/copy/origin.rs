@@ -77,7 +77,9 @@ impl Origin {
         let view = self.view();
         let mut sandbox = copies.sandbox.viewing(view.clone());
         if let Some(number) = self.worker.number() {
-            sandbox = sandbox.for_worker(&format!("{}-{number}", copies.run))?;
+            sandbox = sandbox
+                .for_worker(&format!("{}-{number}", copies.run))
+                .map_err(ralph_model::Diagnostic::from)?;
         }
         for variable in self.build_variables() {
             sandbox = sandbox.redirecting(variable, self.slot.file(&variable.to_lowercase()));

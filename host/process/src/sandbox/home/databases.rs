@@ -1,6 +1,7 @@
-//! The SQLite databases beside an agent's settings, such as Codex's index of its sessions.
+//! The SQLite databases beside an agent's settings, such as an index of its sessions.
 //!
-//! A database cannot be mirrored while it is in use. So Ralph's agents have their own, which they share.
+//! A database cannot be mirrored while it is in use. So the agents that Ralph starts have their
+//! own, which they share with each other.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -12,25 +13,22 @@ use ralph_model::digest;
 use super::layout::Layout;
 use super::links;
 use super::mirror::database_of;
-use crate::sandbox::paths::real_path;
+use crate::files::list_dir;
+use crate::paths::real_path;
 
+/// Returns the directory in which Ralph keeps the databases for one of an agent's directories.
 fn own_dir(ralph_home: &Path, directory: &Path) -> PathBuf {
-    ralph_home
-        .join("sandbox/databases")
-        .join(&digest(directory.as_os_str().as_encoded_bytes())[..16])
+    let id = digest(directory.as_os_str().as_encoded_bytes());
+    ralph_home.join("sandbox/databases").join(&id[..16])
 }
 
+/// Returns the database's name for each file in `directory` that is part of one.
 fn databases_in(directory: &Path) -> impl Iterator<Item = String> + use<> {
-    directory
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|it| database_of(&it.file_name()))
+    list_dir(directory).filter_map(|it| database_of(&it.file_name()))
 }
 
-/// Links them into the copy of `folder`, and gives the directory that then has to be writable. SQLite
-/// follows such a link, and keeps its other files beside the target.
+/// Links Ralph's databases into the copy of `directory`, and returns the directory that then has to
+/// be writable. SQLite follows such a link, and keeps its other files beside the target.
 pub(super) fn link(
     ralph_home: &Path,
     directory: &Path,
@@ -43,33 +41,31 @@ pub(super) fn link(
     }
     fs::create_dir_all(&own)?;
     for name in names {
-        links::make(&own.join(&name), &layout.place_of(&directory.join(name)))?;
+        links::make(&own.join(&name), &layout.counterpart(&directory.join(name)))?;
     }
     Ok(Some(own))
 }
 
-/// Moves those that a process has begun in the copy of `folder` to where the next one finds them.
+/// Moves the databases that a process has created in the copy of `directory` to where the next
+/// process finds them.
 pub(super) fn keep_new(ralph_home: &Path, directory: &Path, layout: &Layout) -> io::Result<()> {
-    let copy = layout.place_of(directory);
-    let files = copy
-        .read_dir()?
-        .flatten()
-        .filter(|it| it.file_type().is_ok_and(|it| it.is_file()));
-    let parts = Vec::from_iter(files.filter_map(|it| database_of(&it.file_name()).zip(Some(it))));
+    let copy = layout.counterpart(directory);
+    let entries = copy.read_dir()?.flatten();
+    let files = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_file()));
+    let parts = Vec::from_iter(files.filter_map(|it| Some((database_of(&it.file_name())?, it))));
     if parts.is_empty() || real_path(&copy) != copy {
         return Ok(());
     }
     let own = own_dir(ralph_home, directory);
     fs::create_dir_all(&own)?;
     // A database and its log must come from one process.
-    let turn = std::fs::File::open(&own)?;
-    turn.lock()?;
+    let lock = std::fs::File::open(&own)?;
+    lock.lock()?;
     let taken = BTreeSet::from_iter(databases_in(&own));
-    for (_, file) in parts
-        .iter()
-        .filter(|(database, _)| !taken.contains(database))
-    {
-        fs::rename(file.path(), own.join(file.file_name()))?;
+    for (database, file) in parts {
+        if !taken.contains(&database) {
+            fs::rename(file.path(), own.join(file.file_name()))?;
+        }
     }
     Ok(())
 }

@@ -1,22 +1,29 @@
-//! Where in a process's private directory each of the user's paths has its counterpart.
+//! The layout of a process's private directory, in which each of the user's paths has a
+//! *counterpart*.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 
+use crate::files::create_parent;
+use crate::paths::rebase;
 use crate::scratch;
 
+/// The subdirectory for what lies in the user's home.
 const HOME: &str = "home";
-/// For what lies outside the user's home, by its whole path.
+/// The subdirectory for what lies outside the user's home, by its whole path.
 const ELSEWHERE: &str = "elsewhere";
 
+/// The map from the user's paths to those in one private directory.
 pub(super) struct Layout {
     root: PathBuf,
+    /// The real path of the user's home directory.
     pub user_home: PathBuf,
 }
 
 impl Layout {
+    /// Creates the empty private home in `root`.
     pub(super) fn new(root: &Path, user_home: PathBuf) -> io::Result<Self> {
         fs::create_dir(root.join(HOME))?;
         Ok(Self {
@@ -25,39 +32,26 @@ impl Layout {
         })
     }
 
-    /// The counterpart of one of the user's real paths.
-    pub(super) fn place_of(&self, path: &Path) -> PathBuf {
-        match path.strip_prefix(&self.user_home) {
-            Ok(inside) => self.root.join(HOME).iter().chain(inside).collect(),
-            Err(_) => self
-                .root
-                .join(ELSEWHERE)
-                .iter()
-                .chain(path.iter().skip(1))
-                .collect(),
+    /// Returns the counterpart of one of the user's real paths.
+    pub(super) fn counterpart(&self, path: &Path) -> PathBuf {
+        if path.starts_with(&self.user_home) {
+            rebase(path, &self.user_home, &self.root.join(HOME))
+        } else {
+            rebase(path, "/".as_ref(), &self.root.join(ELSEWHERE))
         }
     }
 
-    /// The same, with the directories above it made.
-    pub(super) fn make_room_for(&self, path: &Path) -> io::Result<PathBuf> {
-        let place = self.place_of(path);
-        place
-            .parent()
-            .map_or(Ok(()), fs::create_dir_all)
-            .map(|()| place)
+    /// Returns the counterpart of a path, and creates the directories above it.
+    pub(super) fn prepare_counterpart(&self, path: &Path) -> io::Result<PathBuf> {
+        let place = self.counterpart(path);
+        create_parent(&place)?;
+        Ok(place)
     }
 }
 
-/// The user's path that a process means, if it names one in its private home.
-pub(in crate::sandbox) fn in_user_home(
-    path: &Path,
-    ralph_home: &Path,
-    user_home: &Path,
-) -> Option<PathBuf> {
-    let mut parts = path
-        .strip_prefix(scratch::root(ralph_home))
-        .ok()?
-        .iter()
-        .skip(1);
+/// Returns the user's path that a process means, if `path` lies in a private home.
+pub(crate) fn in_user_home(path: &Path, ralph_home: &Path, user_home: &Path) -> Option<PathBuf> {
+    let in_scratch = path.strip_prefix(scratch::root(ralph_home)).ok()?;
+    let mut parts = in_scratch.iter().skip(1);
     (parts.next()? == HOME).then(|| user_home.iter().chain(parts).collect())
 }

@@ -13,21 +13,22 @@ use std::time::SystemTime;
 
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use ralph_model::Diagnostic;
+use ralph_util::atomic::{self, DRAFT_EXTENSION};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::scripts::is_script;
 
-/// A larger file is no login, and the process does without it.
+/// The size of the largest file that is mirrored. A larger one is no login, and the process does
+/// without it.
 const SIZE_LIMIT: u64 = 8 << 20;
-const DRAFT: &str = ".ralph-draft";
 
-/// The SQLite database that a file of this name is, or is a part of, as `a.db-wal` is of `a.db`.
+/// Returns the SQLite database that a file of this name is, or is a part of, as `a.db-wal` is of
+/// `a.db`.
 pub(super) fn database_of(name: &OsStr) -> Option<String> {
     let (stem, ending) = name.to_str()?.rsplit_once('.')?;
     let ending = ending.split('-').next()?;
-    ["db", "sqlite", "sqlite3"]
-        .contains(&ending)
-        .then(|| format!("{stem}.{ending}"))
+    let is_database = ["db", "sqlite", "sqlite3"].contains(&ending);
+    is_database.then(|| format!("{stem}.{ending}"))
 }
 
 /// Whether a directory of this name is a lock, which is taken by making it.
@@ -37,27 +38,29 @@ pub(super) fn is_lock(name: &OsStr) -> bool {
 
 /// Whether a link with this target leads to something in its own directory.
 pub(super) fn stays_inside(target: &Path) -> bool {
-    target
-        .components()
-        .all(|it| matches!(it, Component::Normal(_)))
+    let mut components = target.components();
+    components.all(|it| matches!(it, Component::Normal(_)))
 }
 
-/// What is at a name. Any change to it makes another value.
+/// The state of a directory entry. Any change to the entry makes another value.
 #[derive(Debug, Clone, PartialEq)]
 enum Entry {
+    /// A small file that is neither a script nor a database.
     File {
         inode: u64,
         length: u64,
         modified: (i64, i64),
     },
-    /// With its time, by which others tell whether its holder is still alive.
+    /// A lock directory, with its time, by which others tell whether its holder is still alive.
     Lock(SystemTime),
+    /// A link whose target stays inside the directory.
     Link(PathBuf),
     /// Anything else. It is neither mirrored nor replaced.
     Other,
 }
 
 impl Entry {
+    /// Reads the state of `name`. Returns `None` if nothing is there.
     fn at(directory: &Dir, name: &OsStr) -> Option<Self> {
         let metadata = directory.symlink_metadata(name).ok()?;
         let is_plain = !is_script(name, metadata.mode()) && metadata.len() <= SIZE_LIMIT;
@@ -85,25 +88,29 @@ impl Entry {
 
 /// Both sides of a name, as they were when they were last alike.
 #[derive(Default)]
-struct Known {
+struct Synced {
     original: Option<Entry>,
     copy: Option<Entry>,
-    /// The process made it. Only then, or if it is a lock, may it remove the user's too.
+    /// Whether the process made the entry. Only then, or if it is a lock, may the process remove
+    /// the user's too.
     is_own: bool,
 }
 
-/// One directory and its copy. The process can put links in the copy, so neither is used by its path.
+/// One directory and its copy. The process can put links in the copy, so neither is used by its
+/// path.
 pub(super) struct Mirror {
+    /// The paths of the original and of the copy, for watching and for messages.
     paths: [PathBuf; 2],
     original: Dir,
     copy: Dir,
     /// What never goes back to the user, by its path from the directory.
     skipped: Vec<PathBuf>,
-    known: BTreeMap<OsString, Known>,
+    /// The state of each name after its last transfer.
+    synced: BTreeMap<OsString, Synced>,
 }
 
 impl Mirror {
-    /// Gives the copy the original's files.
+    /// Opens both directories, and fills the copy with the original's files.
     pub(super) fn open(original: &Path, copy: &Path, skipped: Vec<PathBuf>) -> io::Result<Self> {
         let open = |path| Dir::open_ambient_dir(path, cap_std::ambient_authority());
         let mut mirror = Self {
@@ -111,7 +118,7 @@ impl Mirror {
             original: open(original)?,
             copy: open(copy)?,
             skipped,
-            known: BTreeMap::new(),
+            synced: BTreeMap::new(),
         };
         let _ = mirror.update();
         Ok(mirror)
@@ -119,68 +126,64 @@ impl Mirror {
 
     /// Passes on each change since the last time. Where both sides have changed, the user's wins.
     fn update(&mut self) -> io::Result<()> {
-        let mut names = BTreeSet::from_iter(self.known.keys().cloned());
+        let mut names = BTreeSet::from_iter(self.synced.keys().cloned());
         names.extend([&self.original, &self.copy].into_iter().flat_map(names_in));
         names.retain(|name| {
-            !name.as_encoded_bytes().starts_with(DRAFT.as_bytes())
-                && !self.skipped.iter().any(|it| it == name)
+            let is_draft = Path::new(name).extension() == Some(DRAFT_EXTENSION.as_ref());
+            !is_draft && !self.skipped.iter().any(|it| it == name)
         });
         let mut outcome = Ok(());
         for name in names {
             let original = Entry::at(&self.original, &name);
             let copy = Entry::at(&self.copy, &name);
-            let known = self.known.entry(name.clone()).or_default();
+            let synced = self.synced.entry(name.clone()).or_default();
             if [&original, &copy].contains(&&Some(Entry::Other)) {
                 continue;
             }
-            if original != known.original {
-                if let Ok(written) = transfer(&self.original, &self.copy, &name, original.as_ref())
-                {
-                    *known = Known {
+            let may_pass_on = copy.is_some() || synced.is_own || is_lock(&name);
+            if original != synced.original {
+                if let Ok(copy) = transfer(&self.original, &self.copy, &name, original.as_ref()) {
+                    *synced = Synced {
                         original,
-                        copy: written,
+                        copy,
                         is_own: false,
                     };
                 }
-            } else if copy != known.copy && (copy.is_some() || known.is_own || is_lock(&name)) {
+            } else if copy != synced.copy && may_pass_on {
                 match transfer(&self.copy, &self.original, &name, copy.as_ref()) {
                     Ok(written) => {
-                        let is_own = known.is_own || original.is_none();
-                        *known = Known {
-                            original: written,
-                            copy,
-                            is_own,
-                        };
+                        synced.is_own |= original.is_none();
+                        synced.original = written;
+                        synced.copy = copy;
                     }
                     Err(error) => outcome = Err(error),
                 }
             }
         }
-        self.known
+        self.synced
             .retain(|_, it| it.original.is_some() || it.copy.is_some());
         outcome
     }
 
     /// Removes the locks that a killed process has left.
     fn release_locks(&self) {
-        for (name, known) in self.known.iter().filter(|it| it.1.is_own) {
-            if matches!(known.original, Some(Entry::Lock(_))) {
+        for (name, synced) in self.synced.iter().filter(|it| it.1.is_own) {
+            if matches!(synced.original, Some(Entry::Lock(_))) {
                 let _ = self.original.remove_dir(name);
             }
         }
     }
 
-    /// Gives the user the directories that the process has made, such as that of its first session.
+    /// Moves to the user the directories that the process has made, such as that of its first
+    /// session. `directory` is relative to the mirror's top.
     fn keep_new_dirs(&self, directory: &Path) -> io::Result<()> {
         let is_top = directory == Path::new("");
-        for entry in self
-            .copy
-            .read_dir(Path::new(".").join(directory))?
-            .flatten()
-        {
+        let entries = self.copy.read_dir(Path::new(".").join(directory))?;
+        for entry in entries.flatten() {
             let path = directory.join(entry.file_name());
             let is_dir = entry.file_type()?.is_dir();
-            if self.skipped.contains(&path) || (is_top && (!is_dir || is_lock(path.as_ref()))) {
+            let is_mirrored = is_top && (!is_dir || is_lock(path.as_ref()));
+            if is_mirrored || self.skipped.contains(&path) {
                 continue;
             }
             let holds_skipped = self.skipped.iter().any(|it| it.starts_with(&path));
@@ -200,16 +203,12 @@ impl Mirror {
 }
 
 fn names_in(directory: &Dir) -> Vec<OsString> {
-    directory
-        .entries()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|it| it.file_name())
-        .collect()
+    let entries = directory.entries().into_iter().flatten().flatten();
+    entries.map(|it| it.file_name()).collect()
 }
 
-/// Makes `name` in `to` what it is in `from`, and gives what it then is there.
+/// Makes `name` in `to` what it is in `from`, which is `entry`, and returns what it then is in
+/// `to`.
 fn transfer(
     from: &Dir,
     to: &Dir,
@@ -239,17 +238,14 @@ fn transfer(
     Ok(Entry::at(to, name))
 }
 
+/// Copies a file, by appending to the old one or else by replacing it atomically.
 fn transfer_file(from: &Dir, to: &Dir, name: &OsStr) -> io::Result<Entry> {
     let open = |directory: &Dir, options: &mut OpenOptions| {
-        let file = directory.open_with(
-            name,
-            options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK),
-        )?;
+        options.custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
+        let file = directory.open_with(name, options)?;
         let mut bytes = Vec::new();
-        (&file)
-            .take(SIZE_LIMIT)
-            .read_to_end(&mut bytes)
-            .map(|_| (file, bytes))
+        (&file).take(SIZE_LIMIT).read_to_end(&mut bytes)?;
+        io::Result::Ok((file, bytes))
     };
     let (source, new) = open(from, OpenOptions::new().read(true))?;
     // A log that has only grown stays the same file, for those who follow it.
@@ -260,68 +256,60 @@ fn transfer_file(from: &Dir, to: &Dir, name: &OsStr) -> io::Result<Entry> {
         file.write_all(&new[old.len()..])?;
         return Ok(Entry::file(&file.metadata()?));
     }
-    let draft = format!("{DRAFT}-{}", std::process::id());
-    let _ = to.remove_file(&draft);
     let mode = source.metadata()?.mode() & 0o666;
-    let mut file = to.open_with(
-        &draft,
-        OpenOptions::new().write(true).create_new(true).mode(mode),
-    )?;
-    file.write_all(&new)?;
-    let written = Entry::file(&file.metadata()?);
-    to.rename(&draft, to, name).map(|()| written)
+    atomic::replace_in(to, name.as_ref(), mode, |file| {
+        file.write_all(&new)?;
+        Ok(Entry::file(&file.metadata()?))
+    })
 }
 
 /// Mirrors that a thread keeps up to date.
 pub(super) struct Mirrors {
-    /// Closing it ends the thread.
+    /// A pipe whose closing ends the thread.
     stop: Option<PipeWriter>,
     thread: JoinHandle<Vec<Mirror>>,
 }
 
 impl Mirrors {
+    /// Starts the thread.
     pub(super) fn start(mut mirrors: Vec<Mirror>) -> Self {
         let (stopped, stop) = io::pipe().ok().unzip();
         let thread = std::thread::spawn(move || {
             let notices = watch(mirrors.iter().flat_map(|it| &it.paths));
-            while stopped
-                .as_ref()
-                .is_some_and(|it| await_change(it, notices.as_ref()))
+            while let Some(stopped) = &stopped
+                && await_change(stopped, notices.as_ref())
             {
                 mirrors.iter_mut().for_each(|it| _ = it.update());
             }
-            // Closing it takes the kernel some 15 ms, so that is left to the keeper's exit.
+            // Closing an inotify descriptor takes some 15 ms, so that is left to the supervisor's
+            // exit.
             std::mem::forget(notices);
             mirrors
         });
         Self { stop, thread }
     }
 
-    /// Passes on the last changes, and tells of those that could not be saved.
+    /// Passes on the last changes, and reports those that could not be saved.
     pub(super) fn finish(self) -> Vec<Diagnostic> {
         drop(self.stop);
         let failure = |mut mirror: Mirror| {
             let updated = mirror.update();
             mirror.release_locks();
             let error = updated.and(mirror.keep_new_dirs("".as_ref())).err()?;
+            let directory = mirror.paths[0].display();
             Some(Diagnostic::new(
-                format!(
-                    "an agent's changes to `{}` could not be saved: {error}",
-                    mirror.paths[0].display()
-                ),
-                "Make room on the disk, or make that folder writable. The agent may need a new login.",
+                format!("an agent's changes to `{directory}` could not be saved: {error}"),
+                "Make room on the disk, or make that folder writable. The agent may need a \
+                     new login.",
             ))
         };
-        self.thread
-            .join()
-            .unwrap_or_default()
-            .into_iter()
-            .filter_map(failure)
-            .collect()
+        let mirrors = self.thread.join().unwrap_or_default();
+        mirrors.into_iter().filter_map(failure).collect()
     }
 }
 
-/// A descriptor that becomes readable when a file in one of the directories has been written.
+/// Returns a descriptor that becomes readable when a file in one of the directories has been
+/// written.
 #[cfg(target_os = "linux")]
 fn watch<'a>(directories: impl Iterator<Item = &'a PathBuf>) -> Option<OwnedFd> {
     use rustix::fs::inotify::{CreateFlags, WatchFlags, add_watch, init};
@@ -335,20 +323,19 @@ fn watch<'a>(directories: impl Iterator<Item = &'a PathBuf>) -> Option<OwnedFd> 
     Some(notices)
 }
 
+/// Returns `None`, since only Linux has inotify. The mirrors are polled instead.
 #[cfg(not(target_os = "linux"))]
 fn watch<'a>(_: impl Iterator<Item = &'a PathBuf>) -> Option<OwnedFd> {
     None
 }
 
-/// Waits for a notice or, since a log stays open, for a moment. False once it is time to stop.
+/// Waits for a notice or, since a log that stays open sends none, for a moment. Returns false once
+/// it is time to stop.
 fn await_change(stopped: &PipeReader, notices: Option<&OwnedFd>) -> bool {
+    let milliseconds = if notices.is_some() { 999 } else { 100 };
     let pause = Timespec {
         tv_sec: 0,
-        tv_nsec: if notices.is_some() {
-            999_000_000
-        } else {
-            100_000_000
-        },
+        tv_nsec: milliseconds * 1_000_000,
     };
     let mut watched = vec![PollFd::new(stopped, PollFlags::IN)];
     watched.extend(notices.map(|it| PollFd::new(it, PollFlags::IN)));
@@ -459,9 +446,7 @@ mod tests {
         symlink("../secret", copy.join("replaced")).unwrap();
         mirror.update().unwrap();
         mirror.keep_new_dirs("".as_ref()).unwrap();
-        let kept = Vec::from_iter(
-            crate::sandbox::protect::files_under(&original).collect::<BTreeSet<_>>(),
-        );
+        let kept = Vec::from_iter(crate::files::files_under(&original).collect::<BTreeSet<_>>());
         assert_eq!(
             kept,
             ["plugins/store/a", "replaced"].map(|it| original.join(it))

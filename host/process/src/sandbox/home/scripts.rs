@@ -4,8 +4,9 @@ use std::ffi::OsStr;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::sandbox::paths::expand;
+use crate::paths::expand;
 
+/// The extensions of scripts and of instructions.
 const ENDINGS: [&str; 14] = [
     "bash", "cjs", "fish", "js", "lua", "md", "mjs", "php", "pl", "py", "rb", "sh", "ts", "zsh",
 ];
@@ -16,8 +17,9 @@ pub(super) fn is_script(name: &OsStr, mode: u32) -> bool {
     mode & 0o111 != 0 || ending.is_some_and(|it| ENDINGS.contains(&it))
 }
 
-/// The scripts that a text names by a whole path, as a hook's command or an `@` import does. No
-/// other kind of file counts, since settings also name files in order to keep the agent from them.
+/// Returns the scripts that a text names by a whole path, as a hook's command or an `@` import
+/// does. No other kind of file counts, since settings also name files in order to keep the agent
+/// from them.
 pub(super) fn named_in(text: &str) -> Vec<PathBuf> {
     let words = text.split(|it: char| it.is_whitespace() || "\"'\\;|&,[]".contains(it));
     let paths = words.filter_map(|it| expand(it.trim_start_matches('@').as_ref()));
@@ -25,8 +27,5 @@ pub(super) fn named_in(text: &str) -> Vec<PathBuf> {
         let file = path.metadata().ok().filter(|it| it.is_file());
         file.is_some_and(|it| is_script(path.as_os_str(), it.permissions().mode()))
     };
-    paths
-        .filter(|it| it.is_absolute())
-        .filter(is_existing_script)
-        .collect()
+    Vec::from_iter(paths.filter(|it| it.is_absolute() && is_existing_script(it)))
 }

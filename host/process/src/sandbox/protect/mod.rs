@@ -1,136 +1,88 @@
-//! Puts back files that lie in a writable directory, and that would be run outside the sandbox.
+//! Restores *protected* files: those that lie in a writable directory, and would be run outside the
+//! sandbox, such as git's hooks.
 //!
-//! A keeper records each group of them before its program starts, and compares afterwards. The
-//! record stays on disk meanwhile, so after a crash of the whole machine the next `ralph` compares.
+//! A supervisor records a *baseline* of each group of them before its program starts, and restores
+//! it afterwards. The baseline stays on disk meanwhile, so after a crash of the whole machine the
+//! next `ralph` restores it.
 
-mod baseline;
-mod parts;
+pub(super) mod baseline;
+pub(crate) mod parts;
+pub(crate) mod protected;
 mod tree;
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use ralph_model::{Diagnostic, digest};
-use serde::{Deserialize, Serialize};
 
-use self::baseline::Baseline;
-pub use self::parts::{Part, select_keys};
-pub(crate) use self::tree::{files_under, open_up};
-use crate::launch::Fence;
+use self::baseline::{Baseline, Restored};
+use self::protected::Protected;
+use super::spec::SandboxSpec;
+use crate::files::{create_private_dir, list_dir};
 
+/// The directory in Ralph's own that has a subdirectory for each group.
 const GROUPS: &str = "sandbox/protected";
 
-/// A file or a directory that has to stay as it is, or stay absent.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Protected {
-    pub(crate) path: PathBuf,
-    pub(crate) is_frozen: bool,
-    #[serde(rename = "goes_with_folder")]
-    pub(crate) goes_with_dir: bool,
-    pub(crate) is_transient: bool,
-    pub(crate) part: Part,
-}
-
-impl Protected {
-    pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self {
-            path: path.into(),
-            is_frozen: false,
-            goes_with_dir: false,
-            is_transient: false,
-            part: Part::Whole,
-        }
-    }
-
-    /// Makes it read-only too, where the tier can. Not for what git or an installer may rewrite.
-    #[must_use]
-    pub fn frozen(self, is_frozen: bool) -> Self {
-        Self { is_frozen, ..self }
-    }
-
-    /// It means nothing without its directory: if that is moved it is moved back, and if that is
-    /// deleted it is not missed.
-    #[must_use]
-    pub fn with_its_dir(self) -> Self {
-        Self {
-            goes_with_dir: true,
-            ..self
-        }
-    }
-
-    /// A change to it is expected. It is put back without a word, and even with the sandbox off.
-    #[must_use]
-    pub fn transient(self) -> Self {
-        Self {
-            is_frozen: false,
-            is_transient: true,
-            ..self
-        }
-    }
-
-    #[must_use]
-    pub fn only(self, part: Part) -> Self {
-        Self { part, ..self }
-    }
-}
-
-/// Lasts as long as one program.
-pub(crate) struct Watch<'a> {
-    fence: &'a Fence,
+/// A guard that restores a sandbox's protected files when it is dropped. It lasts as long as one
+/// program.
+pub(crate) struct ProtectionGuard<'a> {
+    spec: &'a SandboxSpec,
     groups: Vec<Group>,
 }
 
-impl<'a> Watch<'a> {
-    pub(crate) fn begin(fence: &'a Fence) -> io::Result<Self> {
-        let mut watch = Self {
-            fence,
+impl<'a> ProtectionGuard<'a> {
+    /// Records a baseline for each group that has none in use.
+    pub(crate) fn begin(spec: &'a SandboxSpec) -> io::Result<Self> {
+        let mut guard = Self {
+            spec,
             groups: Vec::new(),
         };
-        for members in &fence.policy.protected {
-            let directory = dir_of(fence, members)?;
-            // Agents' settings can hold keys.
-            std::fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&directory)?;
+        for members in &spec.rules.protected {
+            let directory = dir_of(spec, members)?;
+            // The baseline has copies of agents' settings, which can hold keys.
+            create_private_dir(&directory)?;
             let group = Group::open(directory)?;
-            let _turn = group.take_turn()?;
-            if group.users.try_lock().is_ok() && group.restore(&fence.home, None).1 {
-                Baseline::record(&group.directory, fence, members)?;
+            let _lock = group.lock()?;
+            // The first user records the baseline, after restoring any that a crash has left.
+            if group.users.try_lock().is_ok() && group.restore(&spec.ralph_home, None).is_complete {
+                Baseline::record(&group.directory, spec, members)?;
             }
             group.users.lock_shared()?;
-            watch.groups.push(group);
+            guard.groups.push(group);
         }
-        Ok(watch)
+        Ok(guard)
     }
 }
 
-impl Drop for Watch<'_> {
+impl Drop for ProtectionGuard<'_> {
     fn drop(&mut self) {
         for group in &self.groups {
-            let _turn = group.take_turn();
-            let (_, is_whole) = group.restore(&self.fence.home, Some(self.fence));
-            if group.users.unlock().is_ok() && is_whole && group.users.try_lock().is_ok() {
-                Baseline::forget(&group.directory);
+            let _lock = group.lock();
+            let restored = group.restore(&self.spec.ralph_home, Some(self.spec));
+            // The last user retires the baseline, unless something is still not restored.
+            let has_left = group.users.unlock().is_ok();
+            if has_left && restored.is_complete && group.users.try_lock().is_ok() {
+                Baseline::retire(&group.directory);
                 let _ = group.users.unlock();
             }
         }
     }
 }
 
-/// Does what keepers that were killed have left undone, and says what that was.
+/// Restores the baselines that killed supervisors have left in Ralph's directory `home`, and
+/// returns what that undid.
 pub fn recover_from_crashes(home: &Path) -> Vec<Diagnostic> {
     let recover = |group: Group| {
-        let _turn = group.take_turn().ok()?;
+        let _lock = group.lock().ok()?;
         group.users.try_lock().ok()?;
         Baseline::set_missing_aside(&group.directory).ok()?;
-        let (incidents, is_whole) = group.restore(home, None);
-        if is_whole {
-            Baseline::forget(&group.directory);
+        let restored = group.restore(home, None);
+        tracing::debug!(group = ?group.directory, restored.is_complete, "recovered from a crash");
+        if restored.is_complete {
+            Baseline::retire(&group.directory);
         }
-        group.users.unlock().ok().map(|()| incidents)
+        group.users.unlock().ok().map(|()| restored.incidents)
     };
     group_dirs(home)
         .filter(|it| Baseline::exists(it))
@@ -140,52 +92,43 @@ pub fn recover_from_crashes(home: &Path) -> Vec<Diagnostic> {
         .collect()
 }
 
-/// Does the same for a directory that was moved after the crash, and so was not found.
+/// Restores the protected files of a project that was moved `from` one place `to` another after a
+/// crash, and that [`recover_from_crashes`] therefore did not find.
 pub fn recover_moved(home: &Path, from: &Path, to: &Path) -> Vec<Diagnostic> {
     group_dirs(home)
         .flat_map(|it| Baseline::restore_moved(&it, home, from, to))
         .collect()
 }
 
-/// A new place for what is taken out of a process's reach, since it could be wanted. It is not made yet.
-pub(super) fn undone_dir(home: &Path) -> PathBuf {
-    let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6f");
-    home.join("sandbox/undone")
-        .join(format!("{time}-{}", std::process::id()))
-}
-
+/// Returns the directories of all groups.
 fn group_dirs(home: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    home.join(GROUPS)
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|it| it.path())
+    list_dir(&home.join(GROUPS)).map(|it| it.path())
 }
 
-pub(super) fn restore_now(fence: &Fence) -> io::Result<()> {
-    for members in &fence.policy.protected {
-        let directory = dir_of(fence, members)?;
+/// Restores each of a sandbox's groups that has a baseline, and leaves the baselines in use.
+pub(super) fn restore_now(spec: &SandboxSpec) -> io::Result<()> {
+    for members in &spec.rules.protected {
+        let directory = dir_of(spec, members)?;
         if Baseline::exists(&directory) {
             let group = Group::open(directory)?;
-            let _turn = group.take_turn()?;
-            group.restore(&fence.home, Some(fence));
+            let _lock = group.lock()?;
+            group.restore(&spec.ralph_home, Some(spec));
         }
     }
     Ok(())
 }
 
-fn dir_of(fence: &Fence, members: &[Protected]) -> io::Result<PathBuf> {
+/// Returns the directory of a group, which is named after its members' paths.
+fn dir_of(spec: &SandboxSpec, members: &[Protected]) -> io::Result<PathBuf> {
     let paths: Vec<_> = members.iter().map(|it| &it.path).collect();
-    Ok(fence
-        .home
-        .join(GROUPS)
-        .join(&digest(serde_json::to_vec(&paths)?)[..16]))
+    let id = digest(serde_json::to_vec(&paths)?);
+    Ok(spec.ralph_home.join(GROUPS).join(&id[..16]))
 }
 
+/// The stored state of one group of protected files, which concurrent supervisors share.
 struct Group {
     directory: PathBuf,
-    /// Each keeper that relies on the baseline holds a shared lock on this.
+    /// A file on which each supervisor that relies on the baseline holds a shared lock.
     users: File,
 }
 
@@ -197,22 +140,25 @@ impl Group {
         })
     }
 
-    fn take_turn(&self) -> io::Result<File> {
-        let turn = File::open(&self.directory)?;
-        turn.lock().map(|()| turn)
+    /// Waits for the sole right to record or restore the group, which lasts until the file is
+    /// dropped.
+    fn lock(&self) -> io::Result<File> {
+        let lock = File::open(&self.directory)?;
+        lock.lock().map(|()| lock)
     }
 
-    /// Gives what it has reported, and whether all is now as it was.
-    fn restore(&self, home: &Path, fence: Option<&Fence>) -> (Vec<Diagnostic>, bool) {
+    /// Restores the baseline, if there is one. It reports to the log of `spec`, or else to that of
+    /// the supervisor that recorded the baseline.
+    fn restore(&self, home: &Path, spec: Option<&SandboxSpec>) -> Restored {
         let Some(baseline) = Baseline::read(&self.directory) else {
-            return (Vec::new(), true);
+            return Restored {
+                incidents: Vec::new(),
+                is_complete: true,
+            };
         };
-        let (incidents, is_whole) = baseline.restore(&self.directory, home);
-        incidents.iter().for_each(|it| {
-            fence
-                .map_or(&baseline.incidents, |it| &it.incidents)
-                .add(it)
-        });
-        (incidents, is_whole)
+        let restored = baseline.restore(&self.directory, home);
+        let log = spec.map_or(&baseline.incidents, |it| &it.incidents);
+        restored.incidents.iter().for_each(|it| log.add(it));
+        restored
     }
 }

@@ -1,4 +1,5 @@
-//! Walks files that a confined process has had its hands on. Nothing here follows a link.
+//! Reads and copies trees of files that a confined process could have changed. Nothing here follows
+//! a link.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -10,18 +11,22 @@ use std::time::SystemTime;
 use fs_err as fs;
 use serde::{Deserialize, Serialize};
 
+use crate::files::{create_parent, walk};
+use crate::paths::rebase;
+
+/// The state of anything but a directory.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) enum Entry {
-    /// Any change to it changes `stamp`.
-    File {
-        stamp: String,
-        mode: u32,
-    },
+    /// A regular file. Any change to it changes `stamp`, which is its inode, size and change time.
+    File { stamp: String, mode: u32 },
+    /// A symbolic link, with its target.
     Link(OsString),
+    /// A socket, a pipe or a device.
     Other,
 }
 
-/// Tells a directory under whatever name. A number alone would not, since numbers are used again.
+/// What identifies a directory under any name: its inode and its time of creation. The inode alone
+/// would not, since inodes are reused.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Identity {
     inode: u64,
@@ -29,7 +34,7 @@ pub(super) struct Identity {
 }
 
 impl Identity {
-    /// `None` if it is no directory.
+    /// Returns the identity of `path`, or `None` if it is no directory.
     pub(super) fn of(path: &Path) -> Option<Self> {
         let metadata = path.symlink_metadata().ok().filter(|it| it.is_dir())?;
         Some(Self {
@@ -38,6 +43,8 @@ impl Identity {
         })
     }
 
+    /// Searches `roots` for the directory. Returns `None` on a file system with no times of
+    /// creation.
     pub(super) fn find_in(&self, roots: &[PathBuf]) -> Option<PathBuf> {
         self.born?;
         roots
@@ -47,21 +54,16 @@ impl Identity {
     }
 }
 
-/// All that is at or under `root`, but for the directories themselves.
+/// Returns all that is at or under `root`, but for the directories themselves.
 pub(super) fn entries(root: &Path) -> BTreeMap<PathBuf, Entry> {
     let entry = |path: PathBuf| {
-        let it = path.symlink_metadata().ok().filter(|it| !it.is_dir())?;
+        let metadata = path.symlink_metadata().ok().filter(|it| !it.is_dir())?;
+        let changed = format!("{}.{}", metadata.ctime(), metadata.ctime_nsec());
         let entry = match path.read_link() {
             Ok(target) => Entry::Link(target.into()),
-            _ if it.is_file() => Entry::File {
-                stamp: format!(
-                    "{}-{}-{}.{}",
-                    it.ino(),
-                    it.len(),
-                    it.ctime(),
-                    it.ctime_nsec()
-                ),
-                mode: it.mode() & 0o777,
+            _ if metadata.is_file() => Entry::File {
+                stamp: format!("{}-{}-{changed}", metadata.ino(), metadata.len()),
+                mode: metadata.mode() & 0o777,
             },
             _ => Entry::Other,
         };
@@ -70,68 +72,21 @@ pub(super) fn entries(root: &Path) -> BTreeMap<PathBuf, Entry> {
     walk(root.to_owned(), |_| ()).filter_map(entry).collect()
 }
 
-/// The regular files at or under `root`.
-pub(crate) fn files_under(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    walk(root.to_owned(), |_| ()).filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_file()))
-}
-
-/// Git would still find a hook in a directory that cannot be listed.
-pub(crate) fn open_up(root: &Path) {
-    walk(root.to_owned(), open_dir).for_each(drop);
-}
-
-pub(super) fn open_dir(path: &Path) {
-    if let Some(metadata) = path
-        .symlink_metadata()
-        .ok()
-        .filter(|it| it.is_dir() && it.mode() & 0o700 != 0o700)
-    {
-        let _ = fs::set_permissions(
-            path,
-            std::fs::Permissions::from_mode(metadata.mode() | 0o700),
-        );
-    }
-}
-
+/// Copies the files and links at or under `from`, even files that the owner may not read.
 pub(super) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     for (path, entry) in entries(from) {
-        let place: PathBuf = to
-            .components()
-            .chain(
-                path.strip_prefix(from)
-                    .unwrap_or(Path::new(""))
-                    .components(),
-            )
-            .collect();
-        place.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let place = rebase(&path, from, to);
+        create_parent(&place)?;
         match entry {
             Entry::File { mode, .. } => {
-                let _ = (mode & 0o400 == 0).then(|| {
-                    fs::set_permissions(&path, std::fs::Permissions::from_mode(mode | 0o400))
-                });
-                fs::copy(path, place).map(drop)?
+                if mode & 0o400 == 0 {
+                    let _ = fs::set_permissions(&path, PermissionsExt::from_mode(mode | 0o400));
+                }
+                fs::copy(path, place)?;
             }
             Entry::Link(target) => std::os::unix::fs::symlink(target, place)?,
             Entry::Other => {}
         }
     }
     Ok(())
-}
-
-fn walk(root: PathBuf, before_listing: impl Fn(&Path)) -> impl Iterator<Item = PathBuf> {
-    let mut pending = vec![root];
-    std::iter::from_fn(move || {
-        let path = pending.pop()?;
-        if path.symlink_metadata().is_ok_and(|it| it.is_dir()) {
-            before_listing(&path);
-            pending.extend(
-                path.read_dir()
-                    .into_iter()
-                    .flatten()
-                    .flatten()
-                    .map(|it| it.path()),
-            );
-        }
-        Some(path)
-    })
 }

@@ -7,9 +7,10 @@ use std::collections::{BTreeSet, VecDeque};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::is_too_wide;
-use crate::sandbox::paths::{expand, join, real_path};
+use crate::files::{links_in, list_dir};
+use crate::paths::{expand, is_too_wide, join, real_path};
 
+/// The names of the files in which projects declare their dependencies.
 const MANIFESTS: [&str; 23] = [
     "CMakeLists.txt",
     "Cargo.toml",
@@ -36,32 +37,36 @@ const MANIFESTS: [&str; 23] = [
     "stack.yaml",
 ];
 const MANIFEST_ENDINGS: [&str; 4] = [".cabal", ".csproj", ".fsproj", ".gemspec"];
+/// The endings of packages that are a single file.
 const ARCHIVES: [&str; 5] = [".gem", ".jar", ".tar.gz", ".tgz", ".whl"];
+/// Directories of build artifacts and installed packages, which are not searched.
 const SKIPPED_DIRS: [&str; 5] = ["build", "dist", "node_modules", "target", "vendor"];
-/// How far below a project's top, and in how many directories, manifests are looked for.
+/// How far below a project's top manifests are looked for.
 const DEPTH: u32 = 2;
-const MOST_DIRS: usize = 200;
+/// The most directories that are searched.
+const MAX_DIRS: usize = 200;
+/// The most bytes that are read of one manifest.
 const MANIFEST_LIMIT: u64 = 256 << 10;
 
-/// The path dependencies of the project at `root`, and theirs in turn.
+/// Returns the path dependencies of the project at `root`, and their own.
 pub(super) fn of(root: &Path) -> Vec<PathBuf> {
     // Tools keep their data, and often their keys, in directories whose names begin with a dot.
     let is_foreign = |package: &PathBuf| {
         let mut directories = package.ancestors().take_while(|it| !root.starts_with(it));
-        let is_hidden = |it: &Path| {
-            it.file_name()
-                .is_some_and(|it| it.as_encoded_bytes()[0] == b'.')
+        let is_hidden = |directory: &Path| {
+            let name = directory.file_name().unwrap_or_default();
+            name.as_encoded_bytes().starts_with(b".")
         };
         !package.starts_with(root) && !directories.any(is_hidden)
     };
     let mut found = BTreeSet::from_iter(linked_packages(root).filter(is_foreign));
     let mut seen = BTreeSet::new();
     let mut pending = VecDeque::from([(root.to_owned(), 0)]);
-    while let Some((directory, depth)) = pending.pop_front().filter(|_| seen.len() < MOST_DIRS) {
+    while let Some((directory, depth)) = pending.pop_front().filter(|_| seen.len() < MAX_DIRS) {
         if !seen.insert(directory.clone()) {
             continue;
         }
-        for entry in directory.read_dir().into_iter().flatten().flatten() {
+        for entry in list_dir(&directory) {
             let name = entry.file_name().to_string_lossy().into_owned();
             let Ok(kind) = entry.file_type() else {
                 continue;
@@ -82,25 +87,18 @@ pub(super) fn of(root: &Path) -> Vec<PathBuf> {
     found.into_iter().collect()
 }
 
+/// Returns the packages that links in `node_modules` lead to.
 fn linked_packages(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = |directory: PathBuf| directory.read_dir().into_iter().flatten().flatten();
-    let with_scoped = move |entry: std::fs::DirEntry| {
-        let is_scope = entry.file_name().as_encoded_bytes().starts_with(b"@");
-        is_scope
-            .then(|| entries(entry.path()))
-            .into_iter()
-            .flatten()
-            .chain([entry])
-    };
+    let modules = root.join("node_modules");
+    let scopes =
+        list_dir(&modules).filter(|it| it.file_name().as_encoded_bytes().starts_with(b"@"));
+    // The many links of pnpm all lead to its own directory.
     let leads_out = |link: &PathBuf| {
-        // The many links of pnpm all lead to its own directory.
         link.read_link()
             .is_ok_and(|target| !target.iter().any(|it| it == ".pnpm"))
     };
-    let packages = entries(root.join("node_modules")).flat_map(with_scoped);
-    let links = packages.filter(|it| it.file_type().is_ok_and(|it| it.is_symlink()));
-    links
-        .map(|it| it.path())
+    links_in(&modules)
+        .chain(scopes.flat_map(|scope| links_in(&scope.path())))
         .filter(leads_out)
         .filter_map(|it| package_at(real_path(&it)))
 }
@@ -111,47 +109,38 @@ fn is_manifest(name: &str) -> bool {
         || (name.starts_with("requirements") && name.ends_with(".txt"))
 }
 
+/// Returns the packages outside its directory that a manifest names.
 fn packages_named_in(manifest: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let mut text = String::new();
-    let _ =
-        std::fs::File::open(manifest).map(|it| it.take(MANIFEST_LIMIT).read_to_string(&mut text));
+    if let Ok(file) = std::fs::File::open(manifest) {
+        let _ = file.take(MANIFEST_LIMIT).read_to_string(&mut text);
+    }
     let directory = manifest.with_file_name("");
-    let is_comment = |line: &&str| {
-        ["#", "//"]
-            .iter()
-            .any(|it| line.trim_start().starts_with(it))
-    };
-    let text = Vec::from_iter(text.lines().filter(|it| !is_comment(it)))
-        .join("\n")
-        .replace('\\', "/");
+    let is_comment = |line: &str| line.starts_with('#') || line.starts_with("//");
+    let lines = Vec::from_iter(text.lines().filter(|it| !is_comment(it.trim_start())));
+    let text = lines.join("\n").replace('\\', "/");
     // A quoted path may have spaces.
     let quoted = text
         .lines()
         .flat_map(|it| it.split(['"', '\'']).skip(1).step_by(2));
     let words = text.split(|it: char| it.is_whitespace() || "\"'=,()[]<>".contains(it));
-    let paths = words.chain(quoted).filter_map(|word| {
-        let prefixes = ["git+file://", "file://", "file:", "link:", "portal:"];
-        let word = prefixes
-            .iter()
-            .find_map(|it| word.strip_prefix(it))
-            .unwrap_or(word);
-        let word = word
-            .split('#')
-            .next()
-            .unwrap_or(word)
-            .trim_start_matches("./");
-        let leads_out = ["../", "/", "~/"].iter().any(|it| word.starts_with(it));
-        Some(join(
-            &directory,
-            &expand(word.as_ref()).filter(|_| leads_out)?,
-        ))
-    });
-    BTreeSet::from_iter(paths)
-        .into_iter()
-        .filter_map(package_at)
+    let paths = words.chain(quoted).filter_map(outward_path);
+    let paths = BTreeSet::from_iter(paths.map(|it| join(&directory, &it)));
+    paths.into_iter().filter_map(package_at)
 }
 
-/// The package that a path stands for: a directory with a manifest, that manifest, or an archive.
+/// Returns the path in a manifest's word, if it leads out of the manifest's directory.
+fn outward_path(word: &str) -> Option<PathBuf> {
+    const SCHEMES: [&str; 5] = ["git+file://", "file://", "file:", "link:", "portal:"];
+    let without_scheme = SCHEMES.iter().find_map(|it| word.strip_prefix(it));
+    let path = without_scheme.unwrap_or(word).split('#').next()?;
+    let path = path.trim_start_matches("./");
+    let leads_out = ["../", "/", "~/"].iter().any(|it| path.starts_with(it));
+    expand(path.as_ref()).filter(|_| leads_out)
+}
+
+/// Returns the package that a path stands for: a directory with a manifest, that manifest, or an
+/// archive.
 fn package_at(path: PathBuf) -> Option<PathBuf> {
     let name = path.file_name()?.to_str()?;
     if path.is_file() && ARCHIVES.iter().any(|it| name.ends_with(it)) {
@@ -162,22 +151,19 @@ fn package_at(path: PathBuf) -> Option<PathBuf> {
     } else {
         path
     };
-    let mut names = directory
-        .read_dir()
-        .ok()?
-        .flatten()
-        .map(|it| it.file_name());
-    let has_manifest = names.any(|it| is_manifest(&it.to_string_lossy()));
+    let has_manifest =
+        list_dir(&directory).any(|it| is_manifest(&it.file_name().to_string_lossy()));
     (has_manifest && !is_too_wide(&directory)).then_some(directory)
 }
 
-/// A crate takes its version and its dependencies from the Cargo workspace that it lies in.
+/// Returns the Cargo workspace that a crate lies in, and takes its version and its dependencies
+/// from.
 fn workspace_of(package: &Path) -> Option<PathBuf> {
     let read = |directory: &Path| std::fs::read_to_string(directory.join("Cargo.toml")).ok();
     read(package)?;
     let mut directories = package.ancestors().take_while(|it| !is_too_wide(it));
     directories
-        .find(|it| read(it).is_some_and(|it| it.contains("[workspace")))
+        .find(|it| read(it).is_some_and(|text| text.contains("[workspace")))
         .map(Path::to_owned)
 }
 

@@ -2,18 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use super::is_too_wide;
-use crate::sandbox::environment::{Change, set};
-use crate::sandbox::paths::{expand, real_path, usual_places};
+use crate::files::links_in;
+use crate::paths::{expand, is_too_wide, real_path, usual_places};
+use crate::sandbox::environment::{EnvChange, set};
 
 const LIST: &str = include_str!("toolchains.txt");
 
+/// Returns the entries of `toolchains.txt`, whose top explains their forms.
 fn entries() -> impl Iterator<Item = &'static str> {
     LIST.lines()
         .filter(|it| !it.is_empty() && !it.starts_with('#'))
 }
 
-/// The directories of version managers.
+/// Returns the listed directories of version managers and toolchains.
 pub(super) fn listed() -> Vec<PathBuf> {
     let places = |entry: &str| match entry.split_once('=') {
         Some((variable, usual)) => [paths_in(variable), usual_places(usual)].concat(),
@@ -25,7 +26,7 @@ pub(super) fn listed() -> Vec<PathBuf> {
         .collect()
 }
 
-/// The paths that variables such as `JAVA_HOME` and `PYTHONPATH` name.
+/// Returns the paths that variables such as `JAVA_HOME` and `PYTHONPATH` name.
 pub(super) fn in_variables() -> Vec<PathBuf> {
     entries()
         .filter_map(|it| it.strip_prefix('$'))
@@ -33,6 +34,7 @@ pub(super) fn in_variables() -> Vec<PathBuf> {
         .collect()
 }
 
+/// Returns the absolute paths in a variable that is a list like `PATH`.
 fn paths_in(variable: &str) -> Vec<PathBuf> {
     let value = std::env::var_os(variable).unwrap_or_default();
     std::env::split_paths(&value)
@@ -40,7 +42,7 @@ fn paths_in(variable: &str) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The Python that the project's virtual environment was made from.
+/// Returns the Python installation that the project's virtual environment was made from.
 pub(super) fn of_virtual_environments(root: &Path) -> Vec<PathBuf> {
     let links = [".venv", "venv"].map(|it| root.join(it).join("bin/python"));
     // A project can hold any link, so it has to lead to a Python.
@@ -56,44 +58,36 @@ pub(super) fn of_virtual_environments(root: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Points each version manager at its real directory. Where `HOME` is another in each process, a path
-/// below it that a tool has noted down would lead nowhere in the next.
-pub(in crate::sandbox) fn pinned_variables() -> Vec<Change> {
-    let unset = entries()
-        .filter_map(|it| it.split_once('='))
-        .filter(|it| std::env::var_os(it.0).is_none());
-    unset
-        .filter_map(|(name, usual)| {
-            Some(set(
-                name,
-                usual_places(usual).into_iter().find(|it| it.is_dir())?,
-            ))
-        })
-        .collect()
+/// Points each version manager at its real directory. Where `HOME` is another in each process, a
+/// path below it that a tool has noted down would lead nowhere in the next.
+pub(crate) fn pinned_variables() -> Vec<EnvChange> {
+    let pin = |entry: &str| {
+        let (name, usual) = entry.split_once('=')?;
+        if std::env::var_os(name).is_some() {
+            return None;
+        }
+        let directory = usual_places(usual).into_iter().find(|it| it.is_dir())?;
+        Some(set(name, directory))
+    };
+    entries().filter_map(pin).collect()
 }
 
-/// The directories on `PATH`, with the installations that they belong to or have links into.
+/// Returns the directories on `PATH`, with the installations that they belong to or have links
+/// into.
 pub(super) fn on_path() -> Vec<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
+    const SYSTEM_DIRS: [&str; 4] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"];
     let mut found = Vec::new();
-    for directory in std::env::split_paths(&path).filter(|it| it.is_absolute()) {
+    for directory in paths_in("PATH") {
         // The system's own directories are large, and have no links to the user's files.
-        let is_systems = ["/bin", "/sbin", "/usr/bin", "/usr/sbin"]
-            .iter()
-            .any(|it| directory == Path::new(it));
+        let is_systems = SYSTEM_DIRS.iter().any(|it| directory == Path::new(it));
         if is_systems || directory.starts_with("/mnt") {
             continue;
         }
-        let entries = directory.read_dir().into_iter().flatten().flatten();
-        let links = entries.filter(|it| it.file_type().is_ok_and(|it| it.is_symlink()));
         let leads_elsewhere =
             |link: &PathBuf| link.read_link().is_ok_and(|it| it.components().count() > 1);
-        found.extend(
-            links
-                .map(|it| it.path())
-                .filter(leads_elsewhere)
-                .flat_map(|it| of_program(&it)),
-        );
+        for link in links_in(&directory).filter(leads_elsewhere) {
+            found.extend(of_program(&link));
+        }
         found.extend(installation(&real_path(&directory)));
         found.push(directory);
     }
@@ -102,36 +96,32 @@ pub(super) fn on_path() -> Vec<PathBuf> {
     found
 }
 
-/// What a program needs to run: itself, and the installation that it is a part of.
-pub(in crate::sandbox) fn of_program(program: &Path) -> Vec<PathBuf> {
+/// Returns what a program needs to run: the installation that it is a part of, and itself.
+pub(crate) fn of_program(program: &Path) -> Vec<PathBuf> {
     let real = real_path(program);
     let mut needed = real.parent().map(installation).unwrap_or_default();
     needed.push(program.to_owned());
     needed
 }
 
-/// The installation that a directory of programs belongs to.
+/// Returns the installation that a directory of programs belongs to or, where that cannot be told
+/// from a project, only its libraries.
 fn installation(directory: &Path) -> Vec<PathBuf> {
-    if let Some(packages) = directory
+    let node_modules = directory
         .ancestors()
-        .filter(|it| it.ends_with("node_modules"))
-        .last()
-    {
+        .filter(|it| it.ends_with("node_modules"));
+    if let Some(packages) = node_modules.last() {
         return vec![packages.to_owned()];
     }
     let Some(prefix) = directory.parent().filter(|_| directory.ends_with("bin")) else {
-        // Installers unpack each release of a program there.
-        let is_below =
-            |place: &&str| expand(place.as_ref()).is_some_and(|it| directory.starts_with(it));
-        let is_unpacked = ["~/.local/share", "~/.local/opt", "~/opt"]
-            .iter()
-            .any(is_below);
-        return Vec::from_iter(
-            (is_unpacked && !is_too_wide(directory)).then(|| directory.to_owned()),
-        );
+        // Installers unpack each release of a program in one of these.
+        let places = ["~/.local/share", "~/.local/opt", "~/opt"].map(|it| expand(it.as_ref()));
+        let is_unpacked = places.iter().flatten().any(|it| directory.starts_with(it));
+        let is_installation = is_unpacked && !is_too_wide(directory);
+        return Vec::from_iter(is_installation.then(|| directory.to_owned()));
     };
     // A project, a directory of dotfiles and Go's workspace have `bin` too, but none of these.
-    let marks = [
+    let markers = [
         "NOTICE",
         "VERSION",
         "conda-meta",
@@ -140,7 +130,7 @@ fn installation(directory: &Path) -> Vec<PathBuf> {
         "pyvenv.cfg",
         "release",
     ];
-    let is_installation = marks.iter().any(|it| prefix.join(it).exists());
+    let is_installation = markers.iter().any(|it| prefix.join(it).exists());
     if is_installation && !prefix.join(".git").exists() && !is_too_wide(prefix) {
         return vec![prefix.to_owned()];
     }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// A key's name ends in one of these, or has one as its last word, if its value is a credential.
+/// The endings of the names of keys whose values are credentials.
 const ENDINGS: [&str; 8] = [
     "apikey",
     "authident",
@@ -15,18 +15,24 @@ const ENDINGS: [&str; 8] = [
     "smtppass",
     "token",
 ];
+/// Short words that mark a credential only as the whole last word of a key's name.
 const LAST_WORDS: [&str; 5] = ["auth", "key", "pass", "pat", "pwd"];
-/// Bundler names a host's login after the host, as in `BUNDLE_GEMS__EXAMPLE__ORG`. These are no hosts.
+/// The prefixes of Bundler's keys that look like a host's, and are not. Bundler names a host's
+/// login after the host, as in `BUNDLE_GEMS__EXAMPLE__ORG`.
 const BUNDLER_GROUPS: [&str; 3] = ["BUNDLE_BUILD__", "BUNDLE_LOCAL__", "BUNDLE_MIRROR__"];
 
 /// A key, and the start of its value: `a = b`, `"a": "b"`, or Groovy's `a 'b'`.
 static SETTING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"([\w.-]+)(?:["']?\s*[=:]\s*["']*\s*| ["'])([^\s"'])"#));
+/// The user, with or without a password, in an HTTP URL. A token often takes the user's place.
 static WEB_LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(https?://)[^/\s"'<$]+@"#));
+/// The user and the password in any other URL.
 static OTHER_LOGIN: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(://)[^/\s"'<$:]*:[^/\s"'<$]+@"#));
+/// An XML element that holds only text: its name, and the text.
 static XML_ELEMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"<([\w.-]+)>((?s:\s*<!\[CDATA\[.*?\]\]>\s*)|[^<]*)</"));
+/// NuGet's API keys and passwords, which are in attributes.
 static NUGET_SECRET: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?is)<apikeys>.*?</apikeys>|<add\s+key="[^"]*password"\s+value="[^%"][^"]*"\s*/>"#)
 });
@@ -36,21 +42,20 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
-/// The text of a file of settings, without its credentials and without the logins in its URLs.
+/// Returns the text of a settings file without its credentials, and without the logins in its URLs.
+/// A value that only refers to a variable stays.
 pub fn without_credentials(text: &str) -> String {
     let text = WEB_LOGIN.replace_all(text, "$1");
     let text = OTHER_LOGIN.replace_all(&text, "$1");
-    if text
-        .trim_start_matches('\u{feff}')
-        .trim_start()
-        .starts_with('<')
-    {
+    let start = text.trim_start_matches('\u{feff}').trim_start();
+    if start.starts_with('<') {
         without_secret_elements(&text)
     } else {
         without_secret_lines(&text)
     }
 }
 
+/// Empties the elements that hold a credential.
 fn without_secret_elements(xml: &str) -> String {
     let emptied = XML_ELEMENT.replace_all(xml, |found: &Captures| {
         let name = &found[1];
@@ -65,14 +70,14 @@ fn without_secret_elements(xml: &str) -> String {
     NUGET_SECRET.replace_all(&emptied, "").into_owned()
 }
 
+/// Drops each setting that holds a credential, with the lines that it continues on.
 fn without_secret_lines(text: &str) -> String {
     let mut kept = String::new();
     let mut setting = String::new();
     for line in text.split_inclusive('\n') {
         setting.push_str(line);
-        let is_in_string = ["\"\"\"", "'''"]
-            .iter()
-            .any(|it| setting.matches(it).count() % 2 == 1);
+        let is_open = |quotes| setting.matches(quotes).count() % 2 == 1;
+        let is_in_string = is_open("\"\"\"") || is_open("'''");
         if !is_in_string && !line.trim_end().ends_with('\\') {
             let whole = std::mem::take(&mut setting);
             kept.extend((!sets_credential(&whole)).then_some(whole));
@@ -82,12 +87,14 @@ fn without_secret_lines(text: &str) -> String {
     kept
 }
 
+/// Whether a setting has a known kind of key in it, or gives a credential's name a value.
 fn sets_credential(line: &str) -> bool {
     let is_secret = |setting: Captures| &setting[2] != "$" && names_credential(&setting[1]);
     let is_header = line.trim_start().starts_with('[');
     ralph_model::has_known_key(line) || (!is_header && SETTING.captures_iter(line).any(is_secret))
 }
 
+/// Whether the value of a key with this name is a credential.
 fn names_credential(key: &str) -> bool {
     if key.starts_with("BUNDLE_") && key.contains("__") {
         return !BUNDLER_GROUPS.iter().any(|it| key.starts_with(it));
@@ -102,10 +109,9 @@ fn names_credential(key: &str) -> bool {
     };
     // These two name a key, and hold none.
     let is_reference = ["signingkey", "always-auth"].contains(&key);
-    !is_reference
-        && (ENDINGS.iter().any(|it| lower.ends_with(it))
-            || ["password", "secret"].iter().any(|it| lower.contains(it))
-            || LAST_WORDS.iter().any(ends_in_word))
+    let has_ending = ENDINGS.iter().any(|it| lower.ends_with(it));
+    let has_mention = lower.contains("password") || lower.contains("secret");
+    !is_reference && (has_ending || has_mention || LAST_WORDS.iter().any(ends_in_word))
 }
 
 #[cfg(test)]

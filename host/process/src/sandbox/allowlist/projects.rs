@@ -3,15 +3,18 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
-use super::without_credentials;
+use super::credentials::without_credentials;
+use crate::files::list_dir;
 
-/// How far below the project's top, and in how many directories, they are looked for.
+/// How far below the project's top secrets are looked for.
 const DEPTH: u32 = 3;
-const MOST_DIRS: usize = 200;
+/// The most directories that are searched.
+const MAX_DIRS: usize = 200;
 const SKIPPED_DIRS: [&str; 4] = ["include", "node_modules", "site-packages", "target"];
-/// Tools fail if they cannot read these, so they are hidden only if they hold a credential.
+/// Files that tools fail without, and that are therefore hidden only if they hold a credential.
 const SETTINGS: [&str; 3] = [".git/config", ".npmrc", ".yarnrc.yml"];
 
+/// Returns the project's `.env` files, and its settings that hold a credential.
 pub(super) fn secrets_in(project: &Path) -> Vec<PathBuf> {
     let has_credential = |path: &PathBuf| {
         std::fs::read_to_string(path).is_ok_and(|text| without_credentials(&text) != text)
@@ -19,11 +22,11 @@ pub(super) fn secrets_in(project: &Path) -> Vec<PathBuf> {
     let mut found = Vec::from_iter(SETTINGS.map(|it| project.join(it)));
     found.retain(has_credential);
     let mut pending = VecDeque::from([(project.to_owned(), 0)]);
-    for _ in 0..MOST_DIRS {
+    for _ in 0..MAX_DIRS {
         let Some((directory, depth)) = pending.pop_front() else {
             break;
         };
-        for entry in directory.read_dir().into_iter().flatten().flatten() {
+        for entry in list_dir(&directory) {
             let name = entry.file_name().to_string_lossy().into_owned();
             if !entry.file_type().is_ok_and(|it| it.is_dir()) {
                 found.extend(is_env_file(&name).then(|| entry.path()));
@@ -35,9 +38,9 @@ pub(super) fn secrets_in(project: &Path) -> Vec<PathBuf> {
     found
 }
 
+/// Whether a file of this name sets environment variables, and is not just a sample.
 fn is_env_file(name: &str) -> bool {
-    let is_sample = [".example", ".sample", ".template"]
-        .iter()
-        .any(|it| name.ends_with(it));
+    const SAMPLES: [&str; 3] = [".example", ".sample", ".template"];
+    let is_sample = SAMPLES.iter().any(|it| name.ends_with(it));
     !is_sample && (name == ".envrc" || name.ends_with(".env") || name.starts_with(".env."))
 }

@@ -1,23 +1,20 @@
-//! Has the kernel list sockets, as `ss` does. See `sock_diag(7)`.
+//! Lists sockets through the kernel's netlink interface, as `ss` does. See `sock_diag(7)`.
 
 use std::io;
 use std::os::fd::OwnedFd;
 
-use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, netlink, socket_with};
 
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 /// The size of `nlmsghdr`.
 const HEADER: usize = 16;
 
-/// Opens the socket that is asked. It sees the network of its maker. Safe to call between fork and exec.
-pub(super) fn open_diagnostics() -> io::Result<OwnedFd> {
+/// Opens a socket for [`list`]. It sees the network namespace of the process that opened it. Safe
+/// to call between fork and exec.
+pub(super) fn open() -> io::Result<OwnedFd> {
     let protocol = Some(netlink::SOCK_DIAG);
-    Ok(rustix::net::socket_with(
-        AddressFamily::NETLINK,
-        SocketType::RAW,
-        SocketFlags::CLOEXEC,
-        protocol,
-    )?)
+    let flags = SocketFlags::CLOEXEC;
+    socket_with(AddressFamily::NETLINK, SocketType::RAW, flags, protocol).map_err(Into::into)
 }
 
 /// Sends a request, and calls `visit` with the message of each socket that fits it.
@@ -39,10 +36,10 @@ pub(super) fn list(
     let mut buffer = vec![0; 32 << 10];
     loop {
         let length = rustix::io::retry_on_intr(|| rustix::io::read(socket, &mut buffer[..]))?;
-        for message in records(&buffer[..length], |it| number(it, 0).map(|it| it as usize)) {
-            match short(message, 4).map(i32::from) {
-                // It carries the error, if the kernel cannot list such sockets.
-                Some(libc::NLMSG_DONE) if number(message, HEADER) == Some(0) => return Ok(()),
+        for message in records(&buffer[..length], |it| Some(u32_at(it, 0)? as usize)) {
+            match u16_at(message, 4).map(i32::from) {
+                // The last message carries an error number, if the kernel cannot list such sockets.
+                Some(libc::NLMSG_DONE) if u32_at(message, HEADER) == Some(0) => return Ok(()),
                 Some(libc::NLMSG_DONE | libc::NLMSG_ERROR) => {
                     return Err(io::ErrorKind::Unsupported.into());
                 }
@@ -52,12 +49,11 @@ pub(super) fn list(
     }
 }
 
-/// The kind and the value of each attribute that follows the first `start` bytes of a message.
+/// Returns the kind and the value of each attribute after the first `start` bytes of a message.
 pub(super) fn attributes(message: &[u8], start: usize) -> impl Iterator<Item = (u16, &[u8])> {
-    let all = records(message.get(start..).unwrap_or_default(), |it| {
-        short(it, 0).map(usize::from)
-    });
-    all.filter_map(|it| Some((short(it, 2)?, &it[4..])))
+    let rest = message.get(start..).unwrap_or_default();
+    let all = records(rest, |it| u16_at(it, 0).map(usize::from));
+    all.filter_map(|it| Some((u16_at(it, 2)?, &it[4..])))
 }
 
 /// Splits bytes into records that each begin with their length, and are aligned to four bytes.
@@ -67,17 +63,18 @@ fn records(
 ) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let record = bytes.get(..length(bytes).filter(|it| *it >= 4)?)?;
-        bytes = bytes
-            .get(record.len().next_multiple_of(4)..)
-            .unwrap_or_default();
+        let next = record.len().next_multiple_of(4);
+        bytes = bytes.get(next..).unwrap_or_default();
         Some(record)
     })
 }
 
-pub(super) fn number(bytes: &[u8], at: usize) -> Option<u32> {
+/// Reads the native-endian `u32` at an offset.
+pub(super) fn u32_at(bytes: &[u8], at: usize) -> Option<u32> {
     Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
-fn short(bytes: &[u8], at: usize) -> Option<u16> {
+/// Reads the native-endian `u16` at an offset.
+fn u16_at(bytes: &[u8], at: usize) -> Option<u16> {
     Some(u16::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
 }

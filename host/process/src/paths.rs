@@ -1,11 +1,15 @@
-//! Paths as people write them, and as they really are.
+//! Expands the paths that people write, follows links, and compares paths.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
-/// Fills in a leading `~` or `$VARIABLE`. `None` if that is not set to an absolute path.
+/// The real path of `/tmp`, which on macOS is a link.
+pub(crate) static TMP: LazyLock<PathBuf> = LazyLock::new(|| real_path("/tmp".as_ref()));
+
+/// Expands a leading `~` or `$VARIABLE`. Returns `None` if that is not set to an absolute path.
 pub fn expand(path: &Path) -> Option<PathBuf> {
     let mut components = path.components();
     let base = match components.next().and_then(|it| it.as_os_str().to_str()) {
@@ -19,8 +23,9 @@ pub fn expand(path: &Path) -> Option<PathBuf> {
         .then(|| base.components().chain(components).collect())
 }
 
-/// Where a path such as `~/.config/git` may be: in the directory that its XDG variable names, and as written.
-pub(super) fn usual_places(written: &str) -> Vec<PathBuf> {
+/// Returns where a path such as `~/.config/git` may be: in the directory that its XDG variable
+/// names, and as written.
+pub(crate) fn usual_places(written: &str) -> Vec<PathBuf> {
     let standard = [
         ("~/.config/", "$XDG_CONFIG_HOME/"),
         ("~/.cache/", "$XDG_CACHE_HOME/"),
@@ -30,19 +35,14 @@ pub(super) fn usual_places(written: &str) -> Vec<PathBuf> {
     let moved = standard
         .iter()
         .find_map(|(usual, variable)| Some(format!("{variable}{}", written.strip_prefix(usual)?)));
-    let mut places = Vec::from_iter(
-        moved
-            .as_deref()
-            .into_iter()
-            .chain([written])
-            .filter_map(|it| expand(it.as_ref())),
-    );
+    let spellings = moved.as_deref().into_iter().chain([written]);
+    let mut places = Vec::from_iter(spellings.filter_map(|it| expand(it.as_ref())));
     places.dedup();
     places
 }
 
-/// Takes `..` as the name says, whatever links there are.
-pub(super) fn join(base: &Path, path: &Path) -> PathBuf {
+/// Joins two paths, and resolves `..` lexically, whatever links there are.
+pub(crate) fn join(base: &Path, path: &Path) -> PathBuf {
     let mut joined = PathBuf::new();
     for component in base.join(path).components() {
         match component {
@@ -53,45 +53,53 @@ pub(super) fn join(base: &Path, path: &Path) -> PathBuf {
     joined
 }
 
-/// `path` with its links followed, as far as it exists.
+/// Returns `path` with its links followed, as far as it exists.
 pub fn real_path(path: &Path) -> PathBuf {
     Resolver::default().resolve(path).real
 }
 
-/// Follows links. It asks the system about each place once, and so is for one moment's use.
+/// A follower of links. It caches each `readlink`, so it must not be kept while files may change.
 #[derive(Default)]
-pub(super) struct Resolver(HashMap<OsString, Result<PathBuf, ErrorKind>>);
+pub(crate) struct Resolver(HashMap<OsString, Result<PathBuf, ErrorKind>>);
 
-pub(super) struct Resolved {
-    /// With its links followed, as far as it exists.
+/// A path after its links have been followed.
+pub(crate) struct Resolved {
+    /// The path with no links in it, as far as it exists.
     pub real: PathBuf,
+    /// Whether all of the path exists.
     pub exists: bool,
-    /// The place of each link that is followed on the way.
+    /// The location of each link that was followed on the way.
     pub links: Vec<PathBuf>,
 }
 
 impl Resolver {
-    pub(super) fn resolve(&mut self, path: &Path) -> Resolved {
+    /// Follows the links in `path`, as far as it exists.
+    pub(crate) fn resolve(&mut self, path: &Path) -> Resolved {
         let mut resolved = Resolved {
             real: PathBuf::new(),
             exists: true,
             links: Vec::new(),
         };
-        self.walk(
-            &mut resolved,
-            std::path::absolute(path).as_deref().unwrap_or(path),
-        );
+        let absolute = std::path::absolute(path);
+        self.walk(&mut resolved, absolute.as_deref().unwrap_or(path));
         resolved
     }
 
-    /// Where `path` itself is, even if it is a link.
-    pub(super) fn place(&mut self, path: &Path) -> PathBuf {
-        path.parent().zip(path.file_name()).map_or_else(
-            || path.to_owned(),
-            |(directory, name)| self.resolve(directory).real.join(name),
-        )
+    /// Resolves the directories above `path`, but not `path` itself if that is a link.
+    pub(crate) fn resolve_parent(&mut self, path: &Path) -> PathBuf {
+        match (path.parent(), path.file_name()) {
+            (Some(directory), Some(name)) => self.resolve(directory).real.join(name),
+            _ => path.to_owned(),
+        }
     }
 
+    /// Resolves `paths`, and leaves out those that do not exist.
+    pub(crate) fn existing(&mut self, paths: &[PathBuf]) -> Vec<Resolved> {
+        let resolved = paths.iter().map(|path| self.resolve(path));
+        resolved.filter(|it| it.exists).collect()
+    }
+
+    /// Appends the components of `path` to `at`, following each link.
     fn walk(&mut self, at: &mut Resolved, path: &Path) {
         for component in path.components() {
             match component {
@@ -107,17 +115,18 @@ impl Resolver {
         }
     }
 
+    /// Replaces the last component of `at` with its target, if it is a link.
     fn follow(&mut self, at: &mut Resolved) {
-        /// As many as Linux follows.
-        const MOST_LINKS: usize = 40;
+        /// The most links that Linux follows in one path.
+        const MAX_LINKS: usize = 40;
         let target = self
             .0
             .entry(at.real.clone().into())
             .or_insert_with_key(|it| Path::new(it).read_link().map_err(|error| error.kind()));
         match target.clone() {
-            // That is how the system says that it is no link.
+            // `readlink` fails with `EINVAL` for a file that exists and is no link.
             Err(kind) => at.exists = kind == ErrorKind::InvalidInput,
-            Ok(_) if at.links.len() == MOST_LINKS => at.exists = false,
+            Ok(_) if at.links.len() == MAX_LINKS => at.exists = false,
             Ok(target) => {
                 let link = at.real.clone();
                 at.links.push(link.clone());
@@ -131,11 +140,31 @@ impl Resolver {
     }
 }
 
+/// Returns the path below `to` that corresponds to `path` below `from`. Any other path stays as it
+/// is.
+pub(crate) fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    match path.strip_prefix(from) {
+        Ok(rest) => to.iter().chain(rest).collect(),
+        Err(_) => path.to_owned(),
+    }
+}
+
+/// Whether a directory holds the user's files in general, and not one tool's. The home directory
+/// and `~/.config` do.
+pub(crate) fn is_too_wide(directory: &Path) -> bool {
+    let home = std::env::home_dir().unwrap_or_default();
+    [".config", ".cache", ".local/share", "Library"]
+        .iter()
+        .any(|it| home.join(it).starts_with(directory))
+}
+
+/// Whether `path` is one of `roots`, or lies in one.
 pub(crate) fn is_under(path: &Path, roots: &[PathBuf]) -> bool {
     roots.iter().any(|root| lies_in(path, root))
 }
 
-/// The same as `path.starts_with(root)`, but quicker. A launch asks that thousands of times.
+/// Whether `path` starts with `root`. It is quicker than `Path::starts_with` alone, and a launch
+/// asks thousands of times.
 pub(crate) fn lies_in(path: &Path, root: &Path) -> bool {
     let pairs = std::iter::zip(
         path.as_os_str().as_encoded_bytes(),
@@ -167,12 +196,10 @@ mod tests {
         ] {
             std::os::unix::fs::symlink(target, root.join(link)).unwrap();
         }
-        let (names, mut resolver) = (
-            [
-                ".", "..", "a", "b", "down", "up", "far", "loop", "broken", "none",
-            ],
-            Resolver::default(),
-        );
+        let names = [
+            ".", "..", "a", "b", "down", "up", "far", "loop", "broken", "none",
+        ];
+        let mut resolver = Resolver::default();
         for path in names
             .iter()
             .flat_map(|one| {

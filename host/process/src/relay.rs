@@ -1,4 +1,4 @@
-//! Feeds, reads and ends one running process.
+//! Starts a launch, relays its input and output while it runs, and ends it.
 
 use std::io::{self, PipeReader};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -6,101 +6,85 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use ralph_model::{Channel, Exit, Halt};
+use ralph_model::{Channel, Exit};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionbio, retry_on_intr};
 use rustix::process::{
     Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, waitid, waitpid,
 };
 
-use crate::keeper::{GRACE, Line};
+use crate::command::Command;
+use crate::error::ProcessError;
+use crate::interrupt::Interrupt;
+use crate::launch::Launch;
 use crate::secrets::Masker;
 use crate::streams::Streams;
-use crate::{Command, Interrupt, Load, ProcessError, table};
+use crate::supervisor::control::ControlSocket;
+use crate::supervisor::process::GRACE;
+use crate::watcher::{Next, Watcher};
+use crate::{process_table, system};
 
+/// The most bytes that one read takes.
 const CHUNK: usize = 64 << 10;
-/// Enough reads to empty the largest pipe that Linux allows by default.
+/// How often each pipe is read after the exit: enough to empty the largest that Linux allows by
+/// default.
 const LAST_READS: usize = 16;
 
-/// Follows a running process. An error from either call ends it.
-pub trait Watcher {
-    fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Halt>;
-    /// Called after each round of output, and at the latest when it last asked to be. `load`
-    /// measures the process and all below it.
-    fn tick(&mut self, _load: &dyn Fn() -> Load) -> Result<Next, Halt> {
-        Ok(Next::After(Duration::MAX))
-    }
-    /// What to type into its terminal now.
-    fn keys(&mut self) -> Option<String> {
-        None
-    }
-}
-
-pub enum Next {
-    After(Duration),
-    End,
-}
-
-impl<F: FnMut(Channel, &[u8]) -> Result<(), Halt>> Watcher for F {
-    fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Halt> {
-        self(channel, bytes)
-    }
-}
-
-pub(crate) enum Process {
-    Bare(Pid),
-    Kept(Line),
-}
-
-pub(crate) fn supervise(
-    process: Process,
-    streams: Streams,
+/// Runs `launch`, which was made from `command`, until it and all its descendants have ended.
+pub(crate) fn run(
+    launch: &Launch,
     command: &Command,
     interrupt: &Interrupt,
     watcher: &mut dyn Watcher,
 ) -> Result<Exit, ProcessError> {
-    let (relayed, status) = match process {
-        Process::Kept(line) => (
-            relay(
-                line.keeper,
-                streams,
-                line.as_fd(),
-                command,
-                interrupt,
-                watcher,
-            ),
-            line.close(),
-        ),
-        Process::Bare(group) => {
-            let relayed = exit_notice(group)
-                .map_err(ProcessError::from)
-                .and_then(|exited| {
-                    let relayed =
-                        relay(group, streams, exited.as_fd(), command, interrupt, watcher);
-                    if !matches!(relayed, Ok(true)) {
-                        let _ = kill_process_group(group, Signal::TERM);
-                        let _ = wait_for(&mut [PollFd::new(&exited, PollFlags::IN)], Some(GRACE));
-                    }
-                    relayed
-                });
-            // The leader has not been reaped yet, so the group's id cannot have gone to another.
-            let _ = kill_process_group(group, Signal::KILL);
-            let ended = retry_on_intr(|| waitpid(Some(group), WaitOptions::empty()))
-                .map_err(io::Error::from)?;
-            (
-                relayed,
-                ExitStatus::from_raw(ended.map_or(libc::SIGKILL, |it| it.1.as_raw())),
-            )
-        }
+    let (streams, ends) = Streams::open(command)?;
+    let start_error = |source| ProcessError::Start {
+        program: command.name(),
+        source,
     };
-    Ok(match (relayed?, status.code()) {
-        (false, _) => Exit::EndedByHost,
-        (true, Some(code)) => Exit::Code(code),
-        (true, None) => Exit::Signal(status.signal().unwrap_or(0)),
+    let follow =
+        |root: Pid, exited: BorrowedFd| relay(root, streams, exited, command, interrupt, watcher);
+
+    let (has_exited, status) = if command.is_inert() && !launch.uses_bubblewrap() {
+        let group = system::spawn(launch, ends).map_err(start_error)?;
+        follow_unsupervised(group, follow)?
+    } else {
+        let control = ControlSocket::open(launch, ends).map_err(start_error)?;
+        let has_exited = follow(control.supervisor, control.as_fd());
+        let status = control.close();
+        (has_exited?, status)
+    };
+    Ok(match status.code() {
+        _ if !has_exited => Exit::EndedByHost,
+        Some(code) => Exit::Code(code),
+        None => Exit::Signal(status.signal().unwrap_or(0)),
     })
 }
 
-/// A pipe that becomes readable when the process exits. Waiting for the end of its output
+/// Calls `follow` on a child that has no supervisor, and then ends the child's process group.
+/// Returns whether the child exited by itself, and its status.
+fn follow_unsupervised(
+    group: Pid,
+    follow: impl FnOnce(Pid, BorrowedFd) -> Result<bool, ProcessError>,
+) -> Result<(bool, ExitStatus), ProcessError> {
+    let exited = exit_notice(group).map_err(ProcessError::from);
+    let has_exited = exited.and_then(|exited| {
+        let has_exited = follow(group, exited.as_fd());
+        if !matches!(has_exited, Ok(true)) {
+            let _ = kill_process_group(group, Signal::TERM);
+            let _ = wait_for(&mut [PollFd::new(&exited, PollFlags::IN)], GRACE);
+        }
+        has_exited
+    });
+    // The leader has not been reaped yet, so the group's id cannot have gone to another.
+    let _ = kill_process_group(group, Signal::KILL);
+    let reaped = retry_on_intr(|| waitpid(Some(group), WaitOptions::empty()));
+    let reaped = reaped.map_err(io::Error::from)?;
+    let status = reaped.map_or(libc::SIGKILL, |(_, status)| status.as_raw());
+    Ok((has_exited?, ExitStatus::from_raw(status)))
+}
+
+/// Returns a pipe that becomes readable when the process exits. Waiting for the end of its output
 /// instead would mean waiting for any child that it left holding the pipe.
 fn exit_notice(process: Pid) -> io::Result<PipeReader> {
     let (reader, writer) = io::pipe()?;
@@ -114,7 +98,8 @@ fn exit_notice(process: Pid) -> io::Result<PipeReader> {
     Ok(reader)
 }
 
-/// True if the process exited by itself.
+/// Relays the streams until `exited` is readable, and returns true, or until the watcher ends the
+/// process, and returns false. `root` is the top of the processes whose load is measured.
 fn relay(
     root: Pid,
     streams: Streams,
@@ -128,24 +113,22 @@ fn relay(
         .and_then(|limit| Instant::now().checked_add(limit));
     let mut pipes = Pipes::of(streams, command)?;
     loop {
-        let Next::After(period) = watcher.tick(&|| table::load(root))? else {
+        let Next::After(period) = watcher.tick(&|| process_table::load(root))? else {
             return pipes.drain(watcher).map(|()| false);
         };
         if let (Some(keys), Some(terminal)) = (watcher.keys(), &pipes.stdin) {
-            // A terminal that takes no more has a program that is not reading.
+            // If the terminal is full, its program is not reading, and the keys are dropped.
             let _ = rustix::io::write(terminal, keys.as_bytes());
         }
         let mut watched = vec![PollFd::new(&exited, PollFlags::IN)];
         if command.is_interruptible {
             watched.push(PollFd::from_borrowed_fd(interrupt.urgent(), PollFlags::IN));
         }
-        watched.extend(
-            pipes
-                .open()
-                .map(|(fd, flags)| PollFd::from_borrowed_fd(fd, flags)),
-        );
+        for (fd, flags) in pipes.open() {
+            watched.push(PollFd::from_borrowed_fd(fd, flags));
+        }
         let left = deadline.map_or(period, |at| at.saturating_duration_since(Instant::now()));
-        wait_for(&mut watched, Some(left.min(period)))?;
+        wait_for(&mut watched, left.min(period))?;
         let has_exited = !watched[0].revents().is_empty();
         let is_interrupted = command.is_interruptible && !watched[1].revents().is_empty();
 
@@ -167,29 +150,31 @@ fn relay(
     }
 }
 
-fn wait_for(watched: &mut [PollFd], limit: Option<Duration>) -> io::Result<()> {
+/// Waits until one of `watched` is ready, or for at most `limit`.
+fn wait_for(watched: &mut [PollFd], limit: Duration) -> io::Result<()> {
     // Some systems refuse a longer wait. The caller's loop waits again.
-    let limit = limit.and_then(|it| Timespec::try_from(it.min(Duration::from_hours(1))).ok());
+    let limit = Timespec::try_from(limit.min(Duration::from_hours(1))).ok();
     retry_on_intr(|| poll(watched, limit.as_ref()))?;
     Ok(())
 }
 
+/// `ralph`'s non-blocking ends of a running process's streams. Each becomes `None` when it closes.
 struct Pipes<'a> {
     stdin: Option<OwnedFd>,
+    /// The input that the process has yet to take.
     unwritten: &'a [u8],
     outputs: [(Channel, Option<OwnedFd>); 2],
     buffer: Vec<u8>,
-    /// One for each output, unless it is data.
+    /// A masker for each output. `None` for plumbing, whose output is data.
     maskers: Option<[Masker; 2]>,
 }
 
 impl<'a> Pipes<'a> {
     fn of(streams: Streams, command: &'a Command) -> io::Result<Self> {
         let unwritten = &command.stdin[..];
+        let needs_stdin = !unwritten.is_empty() || command.has_terminal;
         let pipes = Self {
-            stdin: streams
-                .stdin
-                .filter(|_| !unwritten.is_empty() || command.has_terminal),
+            stdin: streams.stdin.filter(|_| needs_stdin),
             unwritten,
             outputs: [
                 (Channel::Stdout, streams.stdout),
@@ -198,22 +183,21 @@ impl<'a> Pipes<'a> {
             buffer: vec![0; CHUNK],
             maskers: (!command.is_plumbing).then(Default::default),
         };
-        pipes
-            .open()
-            .try_for_each(|(fd, _)| ioctl_fionbio(fd, true))?;
+        for (fd, _) in pipes.open() {
+            ioctl_fionbio(fd, true)?;
+        }
         Ok(pipes)
     }
 
+    /// Returns the pipes to poll, each with the event to wait for.
     fn open(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
         let outputs = self.outputs.iter().flat_map(|(_, pipe)| pipe);
-        let stdin = self
-            .stdin
-            .iter()
-            .filter(|_| !self.unwritten.is_empty())
-            .map(|pipe| (pipe.as_fd(), PollFlags::OUT));
+        let stdin = self.stdin.iter().filter(|_| !self.unwritten.is_empty());
+        let stdin = stdin.map(|pipe| (pipe.as_fd(), PollFlags::OUT));
         stdin.chain(outputs.map(|pipe| (pipe.as_fd(), PollFlags::IN)))
     }
 
+    /// Writes as much input as the pipe takes, and closes it after the last byte.
     fn write(&mut self) {
         let Some(stdin) = self.stdin.as_ref().filter(|_| !self.unwritten.is_empty()) else {
             return;
@@ -229,7 +213,7 @@ impl<'a> Pipes<'a> {
         }
     }
 
-    /// Hands over what is there, without waiting for more.
+    /// Passes on the output that is left in the pipes and the maskers, without waiting for more.
     fn drain(&mut self, watcher: &mut dyn Watcher) -> Result<(), ProcessError> {
         for _ in 0..LAST_READS {
             if !self.read(watcher)? {
@@ -242,7 +226,7 @@ impl<'a> Pipes<'a> {
         Ok(())
     }
 
-    /// Reads a chunk from each output that has one, and says whether any had.
+    /// Reads a chunk from each output that has one, and returns whether any had.
     fn read(&mut self, watcher: &mut dyn Watcher) -> Result<bool, ProcessError> {
         let mut has_read = false;
         for (index, (channel, pipe)) in self.outputs.iter_mut().enumerate() {
@@ -253,13 +237,10 @@ impl<'a> Pipes<'a> {
                 Ok(length) => {
                     has_read = true;
                     let bytes = &self.buffer[..length];
-                    watcher.output(
-                        *channel,
-                        &self
-                            .maskers
-                            .as_mut()
-                            .map_or(bytes.into(), |it| it[index].feed(bytes)),
-                    )?;
+                    match &mut self.maskers {
+                        Some(maskers) => watcher.output(*channel, &maskers[index].feed(bytes))?,
+                        None => watcher.output(*channel, bytes)?,
+                    }
                 }
                 Err(Errno::AGAIN) => {}
                 Err(error) => return Err(io::Error::from(error).into()),

@@ -1,7 +1,7 @@
-//! The process from which keepers are forked.
+//! The *fork server*: an idle copy of `ralph` from which supervisors are forked.
 //!
-//! They share its memory, where each that was started anew would take 2 MB of its own. It has one
-//! thread, so that a fork of it may do anything. It ends when `ralph` does.
+//! Forked supervisors share its memory, whereas each one started anew would take 2 MB of its own.
+//! It has one thread, so a fork of it may do anything. It ends when `ralph` does.
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -9,51 +9,62 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustix::process::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::{descriptors, keeper};
+use super::process::supervise;
+use crate::descriptors;
+use crate::sync::lock;
 
-/// Its name and only argument. With no `ralph` in them, `pkill -9 ralph` leaves keepers to their work.
+/// The process title of the fork server and of supervisors. Neither it nor [`FLAG`] has `ralph` in
+/// it, so `pkill -9 ralph` leaves supervisors to clean up.
 const NAME: &str = "keeper";
+/// The fork server's only argument.
 const FLAG: &str = "--keep";
 
-static NURSERY: Mutex<Option<Nursery>> = Mutex::new(None);
+/// This process's fork server, which is started on first use.
+static FORK_SERVER: Mutex<Option<ForkServer>> = Mutex::new(None);
 
-struct Nursery {
+/// `ralph`'s handle on the fork server.
+struct ForkServer {
     process: Child,
     socket: UnixStream,
 }
 
-/// Starts a keeper with these three standard streams, and this line to `ralph`.
-pub(crate) fn fork_keeper(ends: [BorrowedFd; 4]) -> io::Result<Pid> {
-    let mut slot = NURSERY.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(mut nursery) = slot.take() {
-        if let Ok(keeper) = nursery.ask(ends) {
-            *slot = Some(nursery);
-            return keeper;
+/// Starts a supervisor with the three standard streams and its end of the control socket.
+pub(super) fn fork_supervisor(ends: [BorrowedFd; 4]) -> io::Result<Pid> {
+    let mut slot = lock(&FORK_SERVER);
+    if let Some(mut server) = slot.take() {
+        if let Ok(reply) = server.request_fork(ends) {
+            *slot = Some(server);
+            return forked_pid(reply);
         }
-        // Someone has killed it.
-        let _ = nursery.process.kill();
-        nursery.process.wait()?;
+        tracing::debug!("the fork server has been killed; starting another");
+        let _ = server.process.kill();
+        server.process.wait()?;
     }
-    slot.insert(Nursery::start()?).ask(ends)?
+    forked_pid(slot.insert(ForkServer::start()?).request_fork(ends)?)
 }
 
-impl Nursery {
+/// Decodes the fork server's reply: a process id, or the negated error number of a failed fork.
+fn forked_pid(reply: i32) -> io::Result<Pid> {
+    Pid::from_raw(reply.max(0)).ok_or_else(|| io::Error::from_raw_os_error(-reply))
+}
+
+impl ForkServer {
     #[expect(clippy::disallowed_methods, reason = "the program is ralph itself")]
     #[expect(unsafe_code, reason = "a new session must begin between fork and exec")]
     fn start() -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         // This name still works once an upgrade has replaced the file.
-        let itself = if cfg!(target_os = "linux") {
+        let executable = if cfg!(target_os = "linux") {
             "/proc/self/exe".into()
         } else {
             std::env::current_exe()?
         };
-        let mut command = Command::new(itself);
+        let mut command = Command::new(executable);
         command.arg0(NAME).arg(FLAG).current_dir("/");
         command
             .stdin(OwnedFd::from(theirs))
@@ -67,31 +78,31 @@ impl Nursery {
         })
     }
 
-    /// The inner error is the fork's.
-    fn ask(&mut self, ends: [BorrowedFd; 4]) -> io::Result<io::Result<Pid>> {
+    /// Asks for a fork, and returns the reply. An error means that the server is gone.
+    fn request_fork(&mut self, ends: [BorrowedFd; 4]) -> io::Result<i32> {
         descriptors::send(&self.socket, &ends)?;
-        let mut answer = [0; 4];
-        self.socket.read_exact(&mut answer)?;
-        let answer = i32::from_ne_bytes(answer);
-        Ok(Pid::from_raw(answer.max(0)).ok_or_else(|| io::Error::from_raw_os_error(-answer)))
+        let mut reply = [0; 4];
+        self.socket.read_exact(&mut reply)?;
+        Ok(i32::from_ne_bytes(reply))
     }
 }
 
-/// In a nursery it never returns.
+/// Serves and then exits, if this process was started as the fork server.
 pub(crate) fn serve_if_asked() {
     if std::env::args_os().eq([NAME, FLAG]) {
         std::process::exit(serve().map_or(1, |()| 0));
     }
 }
 
+/// Forks a supervisor for each set of descriptors that arrives on standard input.
 #[expect(unsafe_code, reason = "the standard library has no fork")]
 fn serve() -> io::Result<()> {
     let mut socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    // What these mean is for `ralph` to decide.
+    // These signals are caught and ignored, since `ralph` decides what they mean.
     for signal in [SIGINT, SIGTERM, SIGHUP] {
         signal_hook::flag::register(signal, Arc::<AtomicBool>::default())?;
     }
-    // SAFETY: no handler is installed. The system now reaps the keepers.
+    // SAFETY: no handler is installed. The system now reaps the supervisors.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
     while let Some(ends) = descriptors::receive(&socket)? {
         let ends = <[OwnedFd; 4]>::try_from(ends).map_err(|_| io::ErrorKind::InvalidData)?;
@@ -101,12 +112,12 @@ fn serve() -> io::Result<()> {
                 drop(socket);
                 // SAFETY: no handler is installed.
                 unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-                return become_keeper(ends);
+                return become_supervisor(ends);
             }
             -1 => -io::Error::last_os_error()
                 .raw_os_error()
                 .unwrap_or(libc::EAGAIN),
-            keeper => keeper,
+            child => child,
         };
         drop(ends);
         socket.write_all(&answer.to_ne_bytes())?;
@@ -114,10 +125,11 @@ fn serve() -> io::Result<()> {
     Ok(())
 }
 
-fn become_keeper([stdin, stdout, stderr, line]: [OwnedFd; 4]) -> io::Result<()> {
+/// Turns a fresh fork into a supervisor, with the program's standard streams as its own.
+fn become_supervisor([stdin, stdout, stderr, control]: [OwnedFd; 4]) -> io::Result<()> {
     rustix::process::setsid()?;
     rustix::stdio::dup2_stdin(stdin)?;
     rustix::stdio::dup2_stdout(stdout)?;
     rustix::stdio::dup2_stderr(stderr)?;
-    keeper::serve(line.into())
+    supervise(control.into())
 }

@@ -1,9 +1,10 @@
-//! Lets a sandbox's processes use each other's Unix sockets and no others, where Landlock cannot.
+//! The *socket broker*, which lets a sandbox's processes use each other's Unix sockets and no
+//! others, where Landlock cannot.
 //!
-//! A seccomp filter cannot read an address, so it hands each `bind` and `connect` to the keeper. The
-//! keeper notes which sockets the sandbox has bound, and asks the kernel which socket an address
-//! stands for. It then connects the caller's socket itself, since the caller could change its
-//! arguments after they were checked.
+//! A seccomp filter cannot read an address, so it hands each `bind` and `connect` to the broker,
+//! which runs in the supervisor. The broker notes which sockets the sandbox has bound, and asks the
+//! kernel which socket an address stands for. It then connects the caller's socket itself, since
+//! the caller could change its arguments after they were checked.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -13,7 +14,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -21,39 +22,44 @@ use rustix::net::{AddressFamily, SocketAddrUnix};
 use rustix::process::{Gid, Pid, PidfdFlags, PidfdGetfdFlags, Uid, pidfd_getfd, pidfd_open};
 
 use super::listeners::{Address, Listeners};
-use crate::launch::Fence;
-use crate::sandbox::policy::is_under;
+use crate::paths::{is_under, real_path};
+use crate::sandbox::spec::SandboxSpec;
 use crate::sandbox::tier::SocketGuard;
+use crate::sync::lock;
 
 /// The size of `sockaddr_storage`.
 const ADDRESS_LIMIT: usize = 128;
 
-/// The best guard that this machine allows, where its Landlock does not govern sockets.
+/// Whether a broker has to answer the program's calls about sockets.
+pub(super) fn needs_broker(spec: &SandboxSpec) -> bool {
+    let guard = spec.kernel.sockets;
+    spec.tier.confines() && matches!(guard, SocketGuard::Broker | SocketGuard::BrokerCheckOnly)
+}
+
+/// Returns the best guard that this machine allows, where its Landlock does not govern sockets.
 pub(super) fn probe() -> SocketGuard {
     // A filter binds only the thread that installs it.
-    let can_listen = std::thread::spawn(|| {
-        attach().is_ok_and(|[_, diagnostics]| {
-            Listeners::new(diagnostics)
-                .at(&Address::Abstract(b""))
-                .is_ok()
-        })
+    let listing = std::thread::spawn(|| {
+        let [_, diagnostics] = attach()?;
+        Listeners::new(diagnostics).at(&Address::Abstract(b""))
     });
     let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();
-    if !can_listen.join().unwrap_or(false) || yama.trim() > "1" {
+    if !listing.join().is_ok_and(|it| it.is_ok()) || yama.trim() > "1" {
         return SocketGuard::Refusal;
     }
     // Docker's own filter refuses this call.
     let can_borrow = pidfd_open(rustix::process::getpid(), PidfdFlags::empty())
         .and_then(|it| pidfd_getfd(&it, it.as_raw_fd(), PidfdGetfdFlags::empty()));
     if can_borrow.is_ok() {
-        SocketGuard::Keeper
+        SocketGuard::Broker
     } else {
-        SocketGuard::KeeperCheckOnly
+        SocketGuard::BrokerCheckOnly
     }
 }
 
-/// Hands this thread's `bind` and `connect` calls to whoever gets the first descriptor. The second
-/// lists the sockets of its network. Safe to call between fork and exec.
+/// Installs a filter that hands this thread's `bind` and `connect` calls to a broker. Returns the
+/// descriptor on which the calls arrive, and one that lists the sockets of this thread's network.
+/// Safe to call between fork and exec.
 #[expect(unsafe_code, reason = "no library installs a filter with a listener")]
 pub(super) fn attach() -> io::Result<[OwnedFd; 2]> {
     let step = |code: u32, k: u32, jt: u8, jf: u8| libc::sock_filter {
@@ -71,8 +77,8 @@ pub(super) fn attach() -> io::Result<[OwnedFd; 2]> {
             jf,
         )
     };
-    let give = |action| step(libc::BPF_RET | libc::BPF_K, action, 0, 0);
-    // The sandbox's other filter deals with other architectures. A process may not shut the keeper
+    let verdict = |action| step(libc::BPF_RET | libc::BPF_K, action, 0, 0);
+    // The sandbox's other filter deals with other architectures. A process may not shut the broker
     // out by `PR_SET_DUMPABLE`, so that call succeeds without effect.
     let mut program = [
         load(0),
@@ -81,20 +87,20 @@ pub(super) fn attach() -> io::Result<[OwnedFd; 2]> {
         equals(libc::SYS_prctl, 0, 4),
         load(16),
         equals(libc::PR_SET_DUMPABLE.into(), 0, 2),
-        give(libc::SECCOMP_RET_ERRNO),
-        give(libc::SECCOMP_RET_USER_NOTIF),
-        give(libc::SECCOMP_RET_ALLOW),
+        verdict(libc::SECCOMP_RET_ERRNO),
+        verdict(libc::SECCOMP_RET_USER_NOTIF),
+        verdict(libc::SECCOMP_RET_ALLOW),
     ];
     let program = libc::sock_fprog {
         len: program.len() as u16,
         filter: program.as_mut_ptr(),
     };
-    let diagnostics = super::diagnostics::open_diagnostics()?;
+    let diagnostics = super::sock_diag::open()?;
     rustix::thread::set_no_new_privs(true)?;
-    // A signal must not have a call made a second time while the keeper is making it.
+    // A signal must not have a call made a second time while the broker is making it.
     let flags =
         libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-    // SAFETY: the program outlives the call, which gives a new descriptor or a negative number.
+    // SAFETY: the program outlives the call, which returns a new descriptor or a negative number.
     unsafe {
         match libc::syscall(
             libc::SYS_seccomp,
@@ -108,70 +114,68 @@ pub(super) fn attach() -> io::Result<[OwnedFd; 2]> {
     }
 }
 
-/// Answers the calls of one sandbox.
-pub(super) struct Supervisor {
+/// The broker of one sandbox.
+pub(super) struct SocketBroker {
+    /// The seccomp listener, on which the calls arrive.
     calls: OwnedFd,
     listeners: Listeners,
     /// The inodes of the sockets that the sandbox has bound.
     own: Mutex<HashSet<u64>>,
     /// The user's sockets that may be used, or directories of them.
     allowed: Vec<PathBuf>,
-    /// The only ports that may be reached, if Landlock limits them. Its rules do not bind the keeper.
+    /// The only ports that may be reached, if Landlock limits them. Its rules do not bind the
+    /// broker, which therefore has to check them itself.
     ports: Option<Vec<u16>>,
+    /// Whether the broker makes each connection, and does not just check it.
     connects_itself: bool,
 }
 
+/// The broker's reply to a call.
 enum Answer {
     /// The kernel makes the call.
     Continue,
+    /// The call ends with this result.
     Done(Result<(), Errno>),
 }
 
-impl Supervisor {
+impl SocketBroker {
     /// Answers on other threads, until this process ends. The descriptors are from [`attach`].
     pub(super) fn start(
         [calls, diagnostics]: [OwnedFd; 2],
-        fence: &Fence,
+        spec: &SandboxSpec,
         proxy_port: Option<u16>,
     ) {
-        let supervisor = Self {
+        let broker = Self {
             calls,
             listeners: Listeners::new(diagnostics),
             own: Mutex::default(),
-            allowed: fence.policy.sockets.clone(),
-            ports: super::landlock::allowed_ports(fence, proxy_port),
-            connects_itself: fence.kernel.sockets == SocketGuard::Keeper,
+            allowed: spec.rules.sockets.clone(),
+            ports: super::landlock::allowed_ports(spec, proxy_port),
+            connects_itself: spec.kernel.sockets == SocketGuard::Broker,
         };
         std::thread::spawn(move || {
             std::thread::scope(|scope| {
-                let supervisor = &supervisor;
-                while let Some(call) = supervisor.receive() {
-                    // A connection can take long to make.
-                    let answer = move || supervisor.send(call.id, supervisor.answer(&call));
-                    if std::thread::Builder::new()
-                        .spawn_scoped(scope, answer)
-                        .is_err()
-                    {
-                        supervisor.send(call.id, Answer::Done(Err(Errno::AGAIN)));
+                let broker = &broker;
+                while let Some(call) = broker.receive() {
+                    // Each call gets a thread, since a connection can take long to make.
+                    let answer = move || broker.send(call.id, broker.answer(&call));
+                    let spawned = std::thread::Builder::new().spawn_scoped(scope, answer);
+                    if spawned.is_err() {
+                        broker.send(call.id, Answer::Done(Err(Errno::AGAIN)));
                     }
                 }
             });
         });
     }
 
+    /// Notes a `bind`, or checks a `connect`.
     fn answer(&self, call: &libc::seccomp_notif) -> Answer {
         let caller = Caller(PathBuf::from(format!("/proc/{}", call.pid)));
         let [socket, address, length, ..] = call.data.args;
         if i64::from(call.data.nr) == libc::SYS_bind {
-            let inode = caller
-                .0
-                .join(format!("fd/{}", socket as RawFd))
-                .metadata()
-                .map(|it| it.ino());
-            self.own
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .extend(inode);
+            let descriptor = caller.0.join(format!("fd/{}", socket as RawFd));
+            let inode = descriptor.metadata().map(|it| it.ino());
+            lock(&self.own).extend(inode);
             return Answer::Continue;
         }
         let address = caller.read(address, length as u32 as usize);
@@ -191,6 +195,7 @@ impl Supervisor {
         }
     }
 
+    /// Connects the caller's socket to `address`, if that is allowed.
     #[expect(unsafe_code, reason = "the address is of any family")]
     fn connect(
         &self,
@@ -199,13 +204,14 @@ impl Supervisor {
         address: &[u8],
     ) -> Result<(), Errno> {
         let socket = caller.borrow(call.data.args[0] as RawFd)?;
-        // Otherwise the caller has ended, and its number could be another process's by now.
+        // If the call is no longer valid, the caller has ended, and its id could be another
+        // process's by now.
         self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut { call.id })?;
         if rustix::net::sockopt::socket_domain(&socket)? == AddressFamily::UNIX {
-            let name = address
-                .get(2..)
-                .filter(|_| is_unix(address))
-                .ok_or(Errno::INVAL)?;
+            if !is_unix(address) {
+                return Err(Errno::INVAL);
+            }
+            let name = &address[2..];
             let file = self.check(caller, name)?;
             let target = match &file {
                 Some(file) => SocketAddrUnix::new(format!("/proc/self/fd/{}", file.as_raw_fd()))?,
@@ -214,35 +220,23 @@ impl Supervisor {
             caller.take_identity()?;
             return rustix::net::connect(&socket, &target);
         }
-        let is_internet = [libc::AF_INET, libc::AF_INET6]
-            .iter()
-            .any(|it| has_family(address, *it));
-        let port = address
-            .get(2..4)
-            .map(|it| u16::from_be_bytes([it[0], it[1]]));
+        let is_internet = has_family(address, libc::AF_INET) || has_family(address, libc::AF_INET6);
         if is_internet
-            && self
-                .ports
-                .as_ref()
-                .zip(port)
-                .is_some_and(|(all, it)| !all.contains(&it))
+            && let Some(ports) = &self.ports
+            && let Some(&[high, low]) = address.get(2..4)
+            && !ports.contains(&u16::from_be_bytes([high, low]))
         {
             return Err(Errno::ACCESS);
         }
+        let length = address.len() as u32;
         // SAFETY: the kernel reads no more than the length that it is given.
-        match unsafe {
-            libc::connect(
-                socket.as_raw_fd(),
-                address.as_ptr().cast(),
-                address.len() as u32,
-            )
-        } {
+        match unsafe { libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), length) } {
             0 => Ok(()),
             _ => Err(errno(io::Error::last_os_error())),
         }
     }
 
-    /// Refuses a Unix socket's name unless the socket may be used. Gives its file, if it has one.
+    /// Refuses a Unix socket's name unless the socket may be used. Returns its file, if it has one.
     fn check(&self, caller: &Caller, name: &[u8]) -> Result<Option<File>, Errno> {
         let path = name.split(|it| *it == 0).next().unwrap_or_default();
         let file = match name {
@@ -262,7 +256,7 @@ impl Supervisor {
             None => Address::Abstract(name),
         };
         let found = self.listeners.at(&address).map_err(errno)?;
-        let own = self.own.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = lock(&self.own);
         match found {
             _ if found.is_empty() => Err(Errno::CONNREFUSED),
             _ if found.iter().all(|it| own.contains(it)) => Ok(file),
@@ -270,16 +264,17 @@ impl Supervisor {
         }
     }
 
-    /// Whether the user has allowed it. The caller's view of a path need not be the keeper's.
+    /// Whether the user has allowed the socket `file`. The path is checked against the file, since
+    /// the caller's view of a path need not be the broker's.
     fn is_allowed(&self, file: &File) -> bool {
         let identity = |it: std::fs::Metadata| (it.dev(), it.ino());
         std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).is_ok_and(|path| {
-            is_under(&crate::real_path(&path), &self.allowed)
+            is_under(&real_path(&path), &self.allowed)
                 && path.metadata().map(identity).ok() == file.metadata().map(identity).ok()
         })
     }
 
-    /// The next call, or `None` once the sandbox has no process left.
+    /// Waits for the next call. Returns `None` once the sandbox has no process left.
     #[expect(unsafe_code, reason = "the kernel wants the struct zeroed")]
     fn receive(&self) -> Option<libc::seccomp_notif> {
         use rustix::event::{PollFd, PollFlags, poll};
@@ -289,7 +284,7 @@ impl Supervisor {
             if !watched[0].revents().contains(PollFlags::IN) {
                 return None;
             }
-            // SAFETY: it has only numbers.
+            // SAFETY: the struct has only integers, for which zero is valid.
             let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
             match self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) {
                 Ok(()) => return Some(call),
@@ -300,6 +295,7 @@ impl Supervisor {
         }
     }
 
+    /// Replies to the call with this `id`.
     fn send(&self, id: u64, answer: Answer) {
         let mut reply = libc::seccomp_notif_resp {
             id,
@@ -315,16 +311,12 @@ impl Supervisor {
         let _ = self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut reply);
     }
 
+    /// Makes an `ioctl` on the seccomp listener.
     #[expect(unsafe_code, reason = "no library has these requests")]
     fn control<T>(&self, request: libc::Ioctl, argument: &mut T) -> Result<(), Errno> {
-        // SAFETY: each caller gives the type that its request takes.
-        match unsafe {
-            libc::ioctl(
-                self.calls.as_raw_fd(),
-                request,
-                std::ptr::from_mut(argument),
-            )
-        } {
+        let argument = std::ptr::from_mut(argument);
+        // SAFETY: each caller passes the type that its request takes.
+        match unsafe { libc::ioctl(self.calls.as_raw_fd(), request, argument) } {
             0 => Ok(()),
             _ => Err(errno(io::Error::last_os_error())),
         }
@@ -335,21 +327,18 @@ impl Supervisor {
 struct Caller(PathBuf);
 
 impl Caller {
+    /// Copies a socket address out of the caller's memory.
     fn read(&self, address: u64, length: usize) -> Result<Vec<u8>, Errno> {
-        let mut bytes = vec![
-            0;
-            Some(length)
-                .filter(|it| *it <= ADDRESS_LIMIT)
-                .ok_or(Errno::INVAL)?
-        ];
+        if length > ADDRESS_LIMIT {
+            return Err(Errno::INVAL);
+        }
+        let mut bytes = vec![0; length];
         let memory = File::open(self.0.join("mem")).map_err(|_| Errno::ACCESS)?;
-        memory
-            .read_exact_at(&mut bytes, address)
-            .map(|()| bytes)
-            .map_err(|_| Errno::FAULT)
+        let read = memory.read_exact_at(&mut bytes, address);
+        read.map(|()| bytes).map_err(|_| Errno::FAULT)
     }
 
-    /// The last number on a line of its status.
+    /// Returns the last number on the line of the caller's `status` file that starts with `name`.
     fn status(&self, name: &str) -> Result<u32, Errno> {
         let status = std::fs::read(self.0.join("status")).map_err(errno)?;
         let status = String::from_utf8_lossy(&status);
@@ -358,14 +347,11 @@ impl Caller {
             .ok_or(Errno::SRCH)
     }
 
-    /// A descriptor of this process's for one of the caller's.
+    /// Duplicates one of the caller's descriptors into this process.
     fn borrow(&self, descriptor: RawFd) -> Result<OwnedFd, Errno> {
         let process = Pid::from_raw(self.status("Tgid:")?.cast_signed()).ok_or(Errno::SRCH)?;
-        pidfd_getfd(
-            pidfd_open(process, PidfdFlags::empty())?,
-            descriptor,
-            PidfdGetfdFlags::empty(),
-        )
+        let process = pidfd_open(process, PidfdFlags::empty())?;
+        pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty())
     }
 
     /// Finds a file as the caller would, with its own mounts and its own directory.
@@ -390,7 +376,8 @@ impl Caller {
         opened.map(File::from)
     }
 
-    /// Makes this thread the caller's user, whom a server such as PostgreSQL asks the kernel for.
+    /// Switches this thread to the caller's user, since a server such as PostgreSQL asks the kernel
+    /// who has connected.
     fn take_identity(&self) -> Result<(), Errno> {
         let user = Uid::from_raw(self.status("Uid:")?);
         if user != rustix::process::geteuid() && rustix::process::geteuid().is_root() {
@@ -402,6 +389,7 @@ impl Caller {
     }
 }
 
+/// Whether a `sockaddr` is of this address family.
 fn has_family(address: &[u8], family: i32) -> bool {
     address.starts_with(&(family as u16).to_ne_bytes())
 }
@@ -410,6 +398,7 @@ fn is_unix(address: &[u8]) -> bool {
     has_family(address, libc::AF_UNIX)
 }
 
+/// Returns the error number to answer with. An error that has none counts as a refusal.
 fn errno(error: io::Error) -> Errno {
     Errno::from_io_error(&error).unwrap_or(Errno::ACCESS)
 }
