@@ -1,5 +1,4 @@
-//! Writing a plugin: each SDK from `ralph plugin new` to a real run, `ralph plugin test`, and
-//! the components that must load for ever.
+//! `ralph plugin test` and `new`, and the released components that must load for ever.
 
 use std::fs;
 use std::path::PathBuf;
@@ -35,9 +34,8 @@ fn components_that_were_built_for_the_first_interface_still_pass_their_cases() {
 #[test]
 fn an_installed_guard_and_tracker_have_their_part_in_a_run() {
     let env = Env::new();
-    ["guard", "tracker"]
-        .iter()
-        .for_each(|it| drop(env.install(&fixture(it))));
+    env.install(&fixture("guard"));
+    env.install(&fixture("tracker"));
     env.write("week.tasks", "open A Write it\n");
     env.write(".agent/ralph-workflow.toml", "guards.kept-guard = true");
     env.agent("story) once wrong && echo 'dbg!' >A.txt || echo fine >A.txt; claim ;;");

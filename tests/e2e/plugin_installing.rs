@@ -1,18 +1,9 @@
-//! `ralph plugin add` and its kin, from files, web servers and OCI registries; and the lock file.
-
-use std::fs;
+//! `ralph plugin add`, `update`, `remove` and `sync`, and what a run makes of the lock file.
+//! `ralph-registry` has the tests of what is installed and what is refused.
 
 use crate::support::Env;
-use crate::support::plugins::fixture;
 
 const GRANTS: &str = "[grants]\nprograms = ['acme']\nsecrets = ['ACME_KEY']\n";
-
-/// Another machine, with the same project.
-fn colleague(env: &Env) -> Env {
-    let other = Env::new();
-    other.write(".agent/plugins.lock", env.read(".agent/plugins.lock"));
-    other
-}
 
 #[test]
 fn it_says_what_a_plugin_may_do_and_asks_once_and_again_only_for_more() {
@@ -62,65 +53,7 @@ fn it_says_what_a_plugin_may_do_and_asks_once_and_again_only_for_more() {
 }
 
 #[test]
-fn a_projects_plugin_beats_the_users_and_loads_only_there() {
-    let env = Env::new();
-    env.pack("router", "way", "1.0.0", "");
-    env.install(&env.root.join("way.wasm"));
-    env.pack("router", "way", "2.0.0", "");
-    env.run("plugin add ../way.wasm").exits(0);
-    assert_eq!(env.installed(), "way@2.0.0");
-    env.sh("mv .agent ../elsewhere");
-    assert_eq!(env.installed(), "way@1.0.0");
-}
-
-#[test]
-fn what_is_no_plugin_is_refused_with_its_own_reason() {
-    let (env, whole) = (Env::new(), fs::read(fixture("router")).unwrap());
-    let replaced = |from: &str, to: &str| {
-        let mut bytes = whole.clone();
-        for at in
-            Vec::from_iter((0..bytes.len()).filter(|at| bytes[*at..].starts_with(from.as_bytes())))
-        {
-            bytes[at..at + to.len()].copy_from_slice(to.as_bytes());
-        }
-        bytes
-    };
-    env.install(&fixture("guard"));
-    for (bytes, words) in [
-        (b"text".to_vec(), "not a whole WebAssembly component"),
-        (
-            b"\0asm\x01\0\0\0".to_vec(),
-            "not a whole WebAssembly component",
-        ),
-        (whole[..5000].to_vec(), "not a whole WebAssembly component"),
-        (whole[..8].to_vec(), "no `ralph-manifest`"),
-        (
-            replaced(r#""name":"kept-router""#, r#""name";"kept-router""#),
-            "its manifest is broken",
-        ),
-        (
-            replaced(r#""name":"kept-router""#, r#""name":"../../evil1""#),
-            "its name, `../../evil1`, must be",
-        ),
-        (
-            replaced("@1.0.0", "@1.7.0"),
-            "version 1.7.0 of the plugin interface, which is newer",
-        ),
-    ] {
-        env.write("../bad.wasm", bytes);
-        env.refuses("plugin add ../bad.wasm --yes", words);
-    }
-    env.refuses(
-        "plugin add ../../etc/passwd --yes",
-        "neither a file nor a plugin's name",
-    );
-    env.refuses("plugin add missing.wasm", "there is no such plugin at");
-    env.write(".agent/plugins.lock", format!("format = 1\n[plugins.'../x']\nversion = '1.0.0'\ndigest = '{}'\nsource = 'file'\npath = 'x'", "0".repeat(64)));
-    env.refuses("plugin sync", "which is no plugin's name");
-}
-
-#[test]
-fn a_changed_byte_stops_a_run_and_sync_mends_it() {
+fn a_changed_byte_stops_a_run_and_sync_repairs_it() {
     let env = Env::new();
     env.pack("router", "way", "1.0.0", "");
     env.run("plugin add ../way.wasm --yes").exits(0);
@@ -137,12 +70,8 @@ fn a_changed_byte_stops_a_run_and_sync_mends_it() {
     env.run("plugin sync").exits(0);
     env.run("-Q").exits(0);
 
-    env.flip_a_byte("../way.wasm");
-    colleague(&env).refuses("plugin sync --yes", "has been changed: its digest is");
-    env.refuses(
-        &format!("plugin add ../way.wasm --digest sha256:{}", "0".repeat(64)),
-        "has been changed",
-    );
+    let add = format!("plugin add ../way.wasm --digest sha256:{:064}", 0);
+    env.refuses(&add, "has been changed");
 }
 
 #[test]

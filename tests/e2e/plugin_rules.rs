@@ -1,7 +1,8 @@
-//! An organisation's rules, which a user or a project can only tighten.
+//! What an organisation's rules do to a run. `ralph-registry` has the tests of what they let load.
 
-use crate::support::{Env, assert_has};
+use crate::support::Env;
 
+/// Puts `rules` in force as the organisation's.
 fn ruled(mut env: Env, rules: &str) -> Env {
     env.write("../rules.toml", rules);
     env.variables.push((
@@ -11,82 +12,8 @@ fn ruled(mut env: Env, rules: &str) -> Env {
     env
 }
 
-/// The rules name the registry `../corp`, which has `way`.
-fn with_registry(more: &str) -> Env {
-    let env = Env::new();
-    let (key, url) = (env.new_registry("corp"), env.root.join("corp"));
-    env.release("corp", "way", "1.0.0", "");
-    ruled(
-        env,
-        &format!("{more}\n[registries.corp]\nurl = {url:?}\nkey = '{key}'"),
-    )
-}
-
 #[test]
-fn only_what_the_organisations_registries_approve_loads() {
-    let mut env = with_registry("only_registries = true");
-    env.pack("router", "own", "1.0.0", "");
-    env.refuses(
-        "plugin add ../own.wasm --yes",
-        "no registry that is allowed has approved",
-    );
-    let key = env.new_registry("mine");
-    env.release("mine", "own", "1.0.0", "");
-    env.refuses(
-        &format!("registry add mine ../mine --key {key}"),
-        "allows only its own registries",
-    );
-    env.write(
-        "../home/.config/ralph-rules.toml",
-        format!("only_registries = false\nregistries.mine = {{ url = '../mine', key = '{key}' }}"),
-    );
-    env.refuses(
-        "plugin add own --yes",
-        "no registry that is allowed has approved",
-    );
-    env.run("plugin add way --yes").exits(0);
-
-    let variables = std::mem::take(&mut env.variables);
-    env.run("plugin add ../own.wasm --yes").exits(0);
-    env.variables = variables;
-    assert_eq!(env.installed(), "way@1.0.0");
-    env.run("-Q").exits(2).complains("forbids the plugin `own`");
-}
-
-#[test]
-fn bundled_plugins_can_be_chosen_and_grants_capped() {
-    let env = ruled(
-        Env::new(),
-        "bundled = ['claude', 'policy:*', 'router:*', 'guard:*']\ngrants.programs = ['claude', 'acme*']",
-    );
-    env.run("-Q")
-        .exits(2)
-        .complains("forbids the plugin `custom`: it is not among the bundled");
-    env.pack("agent", "acme", "1.0.0", "grants.programs = ['sh']");
-    env.write(".agent/rules.toml", "grants.programs = ['*']");
-    env.refuses(
-        "plugin add ../acme.wasm --yes",
-        r#"start the program "sh", which is above the ceiling"#,
-    );
-    env.pack("agent", "acme", "1.0.0", "grants.programs = ['acme-cli']");
-    env.run("plugin add ../acme.wasm --yes").exits(0);
-    env.write(".agent/rules.toml", "grants.programs = []");
-    assert_eq!(env.installed(), "");
-}
-
-#[test]
-fn a_plugin_stops_loading_when_its_index_is_too_old() {
-    let env = with_registry("");
-    env.run("plugin add way --yes").exits(0);
-    env.write(".agent/rules.toml", "max_index_age = '1ms'");
-    env.run("-Q")
-        .exits(2)
-        .complains("was signed more than")
-        .complains("ralph registry refresh");
-}
-
-#[test]
-fn budgets_are_capped_and_a_required_guard_cannot_be_turned_off_or_replaced() {
+fn budgets_are_capped_and_a_required_guard_cannot_be_turned_off() {
     let env = ruled(
         Env::new(),
         "max_cost = 5\nmax_time = '2h'\nguards.protect-paths.paths = ['hello.txt']",
@@ -105,15 +32,17 @@ fn budgets_are_capped_and_a_required_guard_cannot_be_turned_off_or_replaced() {
     assert_eq!(env.subjects(), "start");
     env.run("resume --max-cost 100").says("$5.00, 1 h");
 
-    env.pack("guard", "protect-paths", "1.0.0", "");
-    env.refuses(
-        "plugin add ../protect-paths.wasm --yes",
-        "the place of a required guard",
-    );
     env.write("../rules.toml", "guards.licences = {}");
     env.run("-Q")
         .exits(2)
         .complains("require the guard `licences`, which is not installed");
+    env.write(
+        "../rules.toml",
+        "bundled = ['claude', 'policy:*', 'router:*', 'guard:*']",
+    );
+    env.run("-Q")
+        .exits(2)
+        .complains("forbids the plugin `custom`");
 }
 
 #[test]
@@ -138,69 +67,6 @@ fn settings_can_be_trusted_in_advance_but_not_by_the_project() {
             .count(),
         1
     );
-}
-
-#[test]
-fn a_slip_in_the_rules_stops_everything() {
-    for (rules, words) in [
-        ("only_registry = true", "unknown field `only_registry`"),
-        ("grants.program = []", "no kind of grant"),
-    ] {
-        assert_has(&ruled(Env::new(), rules).run("-Q").exits(2).stderr, words);
-    }
-}
-
-#[test]
-fn no_plugin_is_installed_or_loaded_while_revocations_cannot_be_known() {
-    let env = with_registry("max_index_age = '14d'");
-    env.run("plugin add ../way.wasm --yes").exits(0);
-    env.sh("rm -r ../home/.ralph/plugins/registries");
-    env.run("-Q")
-        .exits(2)
-        .complains("the index of `corp` has not been fetched");
-    env.run("registry sign --dir ../corp --expires 1ms")
-        .exits(0);
-    env.refuses("plugin add ../way.wasm --global --yes", "expired at");
-}
-
-#[test]
-fn a_users_own_registry_does_not_lift_the_ceiling_of_another() {
-    let env = with_registry("");
-    let key = env.new_registry("aaa");
-    env.release("aaa", "acme", "1.0.0", "grants.programs = ['sh']");
-    env.run(
-        "registry approve ../acme.wasm --reviewer security --grant programs=acme --dir ../corp",
-    )
-    .exits(0);
-    env.run("registry sign --dir ../corp").exits(0);
-    env.write(
-        "../home/.config/ralph-rules.toml",
-        format!("registries.aaa = {{ url = '../aaa', key = '{key}' }}"),
-    );
-    env.refuses(
-        "plugin add acme --registry aaa --yes",
-        "above the ceiling that the registry `corp`",
-    );
-}
-
-#[test]
-fn a_ceiling_of_hosts_goes_by_the_host_that_would_be_reached() {
-    let env = ruled(Env::new(), "grants.hosts = ['*.example.com']");
-    for grant in [
-        "hosts = ['http://other.test/.example.com']",
-        "hosts = ['~/f.json#/a.example.com']",
-        "keys.'other.test' = 'KEY'",
-    ] {
-        env.pack("agent", "acme", "1.0.0", &format!("grants.{grant}"));
-        env.refuses("plugin add ../acme.wasm --yes", "above the ceiling");
-    }
-    env.pack(
-        "agent",
-        "acme",
-        "1.0.0",
-        "grants.hosts = ['api.example.com']",
-    );
-    env.run("plugin add ../acme.wasm --yes").exits(0);
 }
 
 #[test]

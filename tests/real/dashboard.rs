@@ -1,4 +1,4 @@
-//! `ralph dashboard`: its server. The page has tests of its own, which the last one here runs.
+//! Runs the tests of the dashboard's page, in a browser.
 
 use std::process::Command;
 

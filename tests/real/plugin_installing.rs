@@ -1,11 +1,11 @@
-//! `ralph plugin add` and its kin, from files, web servers and OCI registries; and the lock file.
+//! Installing plugins from web servers and OCI registries.
 
 use std::fs;
 
 use crate::support::plugins::Server;
 use crate::support::{Env, assert_has, require_program, require_python};
 
-/// Another machine, with the same project.
+/// Makes another machine, with the same project's lock file.
 fn colleague(env: &Env) -> Env {
     let other = Env::new();
     other.write(".agent/plugins.lock", env.read(".agent/plugins.lock"));
@@ -78,7 +78,8 @@ cat server.key server.crt >server.pem",
 
 fn oci_registry(env: &Env, more: &str) -> Server {
     let settings = format!(
-        "version: 0.1\nstorage:\n  filesystem:\n    rootdirectory: {}/blobs\nhttp:\n  addr: 127.0.0.1:0\n{more}",
+        "version: 0.1\nstorage:\n  filesystem:\n    rootdirectory: {}/blobs\n\
+         http:\n  addr: 127.0.0.1:0\n{more}",
         env.root.display()
     );
     env.write("../registry.yml", settings);
@@ -206,7 +207,8 @@ class Registry(http.server.BaseHTTPRequestHandler):
         self.answer(401, {}, f'Bearer realm="http://{self.headers["Host"]}/token",service="ours"')
     def do_POST(self):
         form = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        is_right = all(it in form for it in ["refresh_token=identity", "service=ours", "way%3Apull"])
+        wanted = ["refresh_token=identity", "service=ours", "way%3Apull"]
+        is_right = all(it in form for it in wanted)
         self.answer(200 if is_right else 401, {"access_token": "access"})
 server = http.server.HTTPServer(("127.0.0.1", 0), Registry)
 print(f"at 127.0.0.1:{server.server_port}", file=sys.stderr, flush=True)

@@ -1,4 +1,4 @@
-//! An organisation's rules, which a user or a project can only tighten.
+//! An organisation's rule for the weakest sandbox.
 
 use crate::support::Env;
 use crate::support::tiers::{LANDLOCK, in_tiers};

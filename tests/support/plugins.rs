@@ -6,18 +6,20 @@ use std::process::{Child, Stdio};
 
 use super::{Env, Output, PYTHON, RALPH, deadline, tests_dir};
 
+/// Returns the path of the released test plugin of one kind.
 pub fn fixture(kind: &str) -> PathBuf {
     tests_dir().join(format!("plugins/1.0.0/{kind}.wasm"))
 }
 
-/// A server of the test's own, which ends with it.
+/// A server that a test has started, which ends when this is dropped.
 pub struct Server {
     process: Child,
     pub address: String,
 }
 
 impl Server {
-    /// `address_in` finds the address in a line of its standard error.
+    /// Starts a server, and waits until `address_in` finds its address in a line of its standard
+    /// error.
     pub fn start(
         command: &mut std::process::Command,
         address_in: impl Fn(&str) -> Option<String> + Send + 'static,
@@ -49,11 +51,12 @@ impl Drop for Server {
 }
 
 impl Env {
-    /// `line` is split at its spaces.
+    /// Runs `ralph` with the arguments in `line`, which is split at its spaces.
     pub fn run(&self, line: &str) -> Output {
         Output::wait(self.start(self.command(RALPH).args(line.split(' '))))
     }
 
+    /// Installs a plugin's file for the user, and grants all that it asks for.
     #[track_caller]
     pub fn install(&self, plugin: &Path) -> Output {
         self.ralph([
@@ -81,7 +84,7 @@ impl Env {
         .exits(0);
     }
 
-    /// Each plugin that loads and is not bundled, as `NAME@VERSION`.
+    /// Lists each plugin that loads and is not bundled, as `NAME@VERSION`.
     pub fn installed(&self) -> String {
         let all = self.run("plugin list --json").exits(0).json();
         let own = all
@@ -99,18 +102,22 @@ impl Env {
         .join(" ")
     }
 
-    /// The command is refused with these words, and leaves the locks and the store as they were.
+    /// Asserts that a command is refused with these words, and changes neither the lock files nor
+    /// the store.
     #[track_caller]
     pub fn refuses(&self, line: &str, words: &str) {
         let state = || {
-            self.sh("cat .agent/plugins.lock ../home/.ralph/plugins/plugins.lock || true; ls ../home/.ralph/plugins/store || true")
+            self.sh(
+                "cat .agent/plugins.lock ../home/.ralph/plugins/plugins.lock || true
+                ls ../home/.ralph/plugins/store || true",
+            )
         };
         let before = state();
         self.run(line).exits(2).complains(words).complains("hint: ");
         assert_eq!(state(), before, "{line}");
     }
 
-    /// Makes `../NAME`, and gives its root key.
+    /// Makes the registry `../NAME`, and returns its root key.
     pub fn new_registry(&self, name: &str) -> String {
         let output = self.run(&format!("registry init ../{name}")).exits(0);
         output.stdout.split_whitespace().last().unwrap().to_owned()
@@ -134,7 +141,7 @@ impl Env {
         self.write(path, bytes);
     }
 
-    /// Serves the test's whole folder, by itself and as a proxy. `plugin_server.py` says how.
+    /// Serves the test's whole directory, directly and as a proxy. `plugin_server.py` says how.
     pub fn web_server(&self) -> Server {
         let mut command = self.command(PYTHON);
         Server::start(

@@ -119,3 +119,19 @@ pub(crate) fn random_hex<const BYTES: usize>() -> io::Result<String> {
     getrandom::fill(&mut bytes).map_err(io::Error::other)?;
     Ok(hex::encode(bytes))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_for_other_machines_takes_any_host_and_still_needs_the_token() {
+        let auth = Auth::new(false).unwrap();
+        let mut headers = HeaderMap::new();
+        headers.insert(header::HOST, "build-box".parse().unwrap());
+        assert!(auth.check_site(&headers).is_ok());
+        assert!(auth.access(&headers, false).is_err());
+        headers.insert(header::COOKIE, auth.cookie().parse().unwrap());
+        assert!(matches!(auth.access(&headers, false), Ok(Access::Read)));
+    }
+}

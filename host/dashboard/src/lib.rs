@@ -1,7 +1,8 @@
 //! The web server of `ralph dashboard`. `web/src/api-types.ts` describes the JSON that it serves.
 //!
 //! A request goes from `server.rs` through `auth.rs` to `routes.rs`, which opens a `Project` and
-//! calls one of the modules that make JSON of it: `overview`, `stories`, `metrics`, `logs` or `run`.
+//! calls one of the modules that make JSON of it: `overview`, `stories`, `metrics`, `logs` or
+//! `run`.
 //!
 //! **Invariant:** it stores nothing but the list of projects. All that it shows is read from
 //! journals and the projects' own files, and all that it does is done by its [`Backend`].

@@ -50,7 +50,8 @@ struct Shared {
 }
 
 impl Server {
-    /// Listens on `host`, preferring its IPv4 address, and makes a new token. Port 0 is any free one.
+    /// Listens on `host`, preferring its IPv4 address, and makes a new token. Port 0 is any free
+    /// one.
     pub fn bind(dashboard: Dashboard, host: &str, port: u16) -> Result<Self, Error> {
         let name = host.trim_matches(['[', ']']);
         let addresses = (name, port).to_socket_addrs().into_iter().flatten();
@@ -87,7 +88,8 @@ impl Server {
         format!("{}/?token={}", self.origin, self.shared.auth.token)
     }
 
-    /// Returns an address that works once, for a browser's arguments: other processes can read them.
+    /// Returns an address that works once, for a browser's arguments: other processes can read
+    /// them.
     pub fn url_for_one_use(&self) -> io::Result<String> {
         let ticket = self.shared.auth.issue_ticket()?;
         Ok(format!("{}/?ticket={ticket}", self.origin))

@@ -186,7 +186,7 @@ class Attempt(Configured):
     def lend_file(self, path: str, content: str) -> bool:
         """Puts a granted `FOLDER/NAME` in the project until the attempt ends, unseen by git.
 
-        A file of the user's stays, and then this is true only if that mentions `RALPH_MCP_ENDPOINT`.
+        A file of the user's stays. The result is then whether that mentions `RALPH_MCP_ENDPOINT`.
         """
         return self._call("lend_file", path, content)
 

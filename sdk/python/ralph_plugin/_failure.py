@@ -78,14 +78,18 @@ def is_usage_limit(line: str) -> bool:
     """Whether `line` says that a plan's limit is reached, and does not merely mention one."""
     text = " ".join(line[:300].lower().replace("\u2019", "'").split())
     label, found, rest = text.partition("error: ")
-    return _LIMIT.match(rest if found and len(label) <= 24 else text) is not None
+    opening = re.sub(r"^[\W_]+", "", rest if found and len(label) <= 24 else text)
+    return opening.startswith(_LIMIT_OPENINGS) or re.match(_NAMED_LIMIT, opening) is not None
 
 
 def _kind_of_words(message: str) -> FailureKind | None:
     if is_usage_limit(message):
         return "usage-limit"
     lower = message.lower()
-    return next((kind for kind, phrases in _PHRASES if re.search(phrases, lower)), None)
+    for kind, phrases in _PHRASES:
+        if any(phrase in lower for phrase in phrases.split("|")):
+            return kind
+    return None
 
 
 _STATUSES: dict[int, FailureKind] = {
@@ -109,7 +113,7 @@ _PHRASES: list[tuple[FailureKind, str]] = [
     ("context-overflow", "maximum prompt length|maximum allowed input length"),
     ("context-overflow", "reduce the length of the messages|range of input length"),
     ("context-overflow", "prompt token count of|exceeded model token limit|request_too_large"),
-    ("context-overflow", "request too large [(]max|decoded body exceeds|too large to compact"),
+    ("context-overflow", "request too large (max|decoded body exceeds|too large to compact"),
     ("context-overflow", "autocompact is thrashing"),
     ("usage-limit", "insufficient_quota|exceeded your current quota|insufficient credits"),
     ("usage-limit", "credit balance is too low|usage_limit_reached|usage_limit_exceeded"),
@@ -119,10 +123,10 @@ _PHRASES: list[tuple[FailureKind, str]] = [
     ("auth", "failed to authenticate|unauthorized|not logged in|login expired|sign in again"),
     ("auth", "oauth refresh failed|credentials expired|organization has been disabled"),
     ("auth", "disabled organization|disabled for your org"),
-    ("misconfigured", "unsupported_(value|parameter)"),
-    ("misconfigured", "model_not_found|model not found|not a valid model"),
+    ("misconfigured", "model_not_found|model not found|unsupported_value|unsupported_parameter"),
+    ("misconfigured", "no providers found|failed to initialize provider|not a valid model"),
     ("misconfigured", "issue with the selected model|does not support tools|ssl certificate"),
-    ("misconfigured", "self-signed certificate|no providers found|failed to initialize provider"),
+    ("misconfigured", "self-signed certificate"),
     ("offline", "econnrefused|enotfound|eai_again|enetunreach|connection refused|connection error"),
     ("offline", "connection failed|connection lost|cannot connect|unable to connect"),
     ("transient", "rate limit|rate_limit|too many requests|temporarily limiting|throttling"),
@@ -136,15 +140,36 @@ _PHRASES: list[tuple[FailureKind, str]] = [
 # The words with which a 403 refuses the request, and not the login.
 _BLOCKED_REQUEST = "moderation|flagged|guardrail|content (policy|filter)"
 
-_LIMIT = re.compile(
-    r"[\W_]*((you've hit|you have hit|you've reached) your (\S+ ){0,3}limit"
-    r"|(5-hour|session|weekly|((claude ai|claude|weekly|monthly) )?usage) limit reached"
-    r"|you're out of (extra )?usage|you have exhausted your (capacity|daily quota)"
-    r"|(your org|the organization you're using) is out of usage|your workspace is out of credits"
-    r"|credit balance is too low|free usage exceeded|quota exceeded\. check your plan"
-    r"|monthly google ai ultra allowance reached|to use codex with your chatgpt plan"
-    r"|you hit your spend cap|your project has exceeded its monthly spending cap"
-    r"|your group's usage limit is set to|your usage allocation has been disabled"
-    r"|your seat type doesn't include (extra )?usage"
-    r"|400 you have reached your specified api usage limits)"
+# The openings of messages that say that a plan's limit has been reached.
+_LIMIT_OPENINGS = (
+    "5-hour limit reached",
+    "claude ai usage limit reached",
+    "claude usage limit reached",
+    "credit balance is too low",
+    "free usage exceeded",
+    "monthly google ai ultra allowance reached",
+    "monthly usage limit reached",
+    "quota exceeded. check your plan",
+    "session limit reached",
+    "the organization you're using is out of usage",
+    "to use codex with your chatgpt plan",
+    "usage limit reached",
+    "weekly limit reached",
+    "weekly usage limit reached",
+    "you have exhausted your capacity",
+    "you have exhausted your daily quota",
+    "you hit your spend cap",
+    "you're out of extra usage",
+    "you're out of usage",
+    "your group's usage limit is set to",
+    "your org is out of usage",
+    "your project has exceeded its monthly spending cap",
+    "your seat type doesn't include extra usage",
+    "your seat type doesn't include usage",
+    "your usage allocation has been disabled",
+    "your workspace is out of credits",
+    "400 you have reached your specified api usage limits",
 )
+
+# A further opening, which names the limit.
+_NAMED_LIMIT = r"(you've hit|you have hit|you've reached) your (\S+ ){0,3}limit"

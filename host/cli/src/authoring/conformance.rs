@@ -108,7 +108,8 @@ fn silent_attempt(cases: &[Case], prompt: String, exit: i32) -> Attempt {
     }
 }
 
-/// Plays a scene. What it lacks of settings, task and replies comes from the interface's first case.
+/// Plays a scene. What it lacks of settings, task and replies comes from the interface's first
+/// case.
 fn play(
     harness: &Harness,
     interface: Interface,

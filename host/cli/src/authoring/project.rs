@@ -161,7 +161,8 @@ impl PluginProject {
     }
 }
 
-/// Finds the component in Cargo's messages. Unlike the other toolchains, it chooses the path itself.
+/// Finds the component in Cargo's messages. Unlike the other toolchains, it chooses the path
+/// itself.
 fn built_by_cargo(messages: &str) -> Option<PathBuf> {
     messages.lines().rev().find_map(|line| {
         let message: Value = serde_json::from_str(line).ok()?;

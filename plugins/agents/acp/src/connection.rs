@@ -1,4 +1,4 @@
-//! Sends requests to the agent, and answers its own while they are pending.
+//! Sends requests to the agent, and answers the agent's own requests while it waits.
 
 use ralph_plugin_sdk::{Failure, FailureKind, Output, Process};
 use serde_json::{Value, json};
@@ -13,9 +13,11 @@ pub(super) enum Stop {
     Reported,
     /// The program has ended or is to be ended, and the parser or the host says why.
     Ended,
+    /// The adapter itself has found a failure, which nobody has reported yet.
     Failed(Failure),
 }
 
+/// The JSON-RPC connection to a running agent.
 pub(super) struct Connection {
     process: Process,
     /// How long the agent may be silent before a session has its prompt.
@@ -30,7 +32,7 @@ impl Connection {
         }
     }
 
-    /// Gives the result.
+    /// Sends a request and returns its result. An error response stops the conversation.
     pub(super) fn call(&mut self, method: &str, params: Value) -> Result<Value, Stop> {
         let response = self.request(method, params)?;
         if response.error.is_some() {
@@ -40,7 +42,7 @@ impl Connection {
         }
     }
 
-    /// Gives the response, even if that is an error.
+    /// Sends a request and returns the response, even if that is an error.
     pub(super) fn request(&mut self, method: &str, params: Value) -> Result<Message, Stop> {
         let cancellation =
             json!({"method": "session/cancel", "params": {"sessionId": params["sessionId"]}});
@@ -70,8 +72,8 @@ impl Connection {
         }
     }
 
-    /// Closes the agent's input, and gives it the time to save its session. The watchdog ends one
-    /// that lingers.
+    /// Closes the agent's input, and waits for it to save its session. The watchdog ends one that
+    /// lingers.
     pub(super) fn hang_up(self) {
         self.process.close_input();
         while let Ok(Output::Line(_) | Output::Ending) = self.process.read_line(None) {}
@@ -82,29 +84,33 @@ impl Connection {
         self.process.write_line(&message.to_string());
     }
 
-    /// We offer no files and no terminal, so that the agent's work stays in its sandbox.
+    /// Answers a request of the agent's. Only requests for permission are served: offering no files
+    /// and no terminal keeps the agent's work in its sandbox.
     fn answer(&self, request: &Message, is_cancelled: bool) {
         let Some(method) = request.method.as_deref().filter(|_| !request.id.is_null()) else {
             return;
         };
-        self.send(if method == "session/request_permission" {
+        let response = if method == "session/request_permission" {
             let outcome = match permitting_option(&request.params).filter(|_| !is_cancelled) {
                 Some(option) => json!({"outcome": "selected", "optionId": option}),
                 None => json!({"outcome": "cancelled"}),
             };
             json!({"id": request.id, "result": {"outcome": outcome}})
         } else {
-            json!({"id": request.id, "error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}})
-        });
+            let error = json!({"code": METHOD_NOT_FOUND, "message": "Method not found"});
+            json!({"id": request.id, "error": error})
+        };
+        self.send(response);
     }
 
+    /// Returns the failure for a step of the handshake that has timed out.
     fn no_answer(&self, method: &str) -> Failure {
         let message = format!(
-            "it did not answer `{method}` within {} s; see that its command starts it in ACP mode, \
-             or raise its `handshake_seconds`",
+            "it did not answer `{method}` within {} s; see that its command starts it in ACP \
+             mode, or raise its `handshake_seconds`",
             self.handshake_seconds
         );
-        // After `initialize` it is known to speak the protocol, and may be waiting for its provider.
+        // After `initialize` the agent is known to speak ACP, and may be waiting for its provider.
         let is_first = method == super::message::INITIALIZE;
         Failure::new(
             if is_first {
@@ -117,8 +123,8 @@ impl Connection {
     }
 }
 
-/// The sandbox is what limits the agent, so it may do what it asks for. "Always" would be saved in
-/// its settings, so "once" comes first.
+/// Chooses the option that grants a request for permission, since the sandbox is what limits the
+/// agent. "Always" would be saved in the agent's settings, so "once" comes first.
 fn permitting_option(request: &Value) -> Option<&Value> {
     let options = request["options"].as_array()?;
     let of_kind = |kind| options.iter().find(|it| it["kind"] == kind);

@@ -1,16 +1,18 @@
-//! What an agent's errors stand for. The protocol has no code for a limit or an outage, so words decide.
+//! Classifies an agent's errors. ACP has no code for a limit or an outage, so the wording decides.
 
 use ralph_plugin_sdk::{Failure, FailureKind};
 use serde_json::Value;
 
 use super::message::{AUTHENTICATE, INITIALIZE, LOAD_SESSION, NEW_SESSION, PROMPT, RESUME_SESSION};
 
+/// ACP's error code for "authentication required".
 const LOGIN_NEEDED: i64 = -32000;
 
-/// For the error with which the agent has answered `method`. `None` if the adapter deals with that.
+/// Classifies the error with which the agent has answered `method`. Returns `None` for a method
+/// whose errors the adapter reports itself.
 pub(super) fn of_error(method: &str, error: &Value) -> Option<Failure> {
     let code = error["code"].as_i64();
-    // Gemini gives its provider's status as the code.
+    // Gemini uses its provider's HTTP status as the code.
     let failure = of_words(code.and_then(|it| u16::try_from(it).ok()), words(error));
     let kind = match (method, failure.kind) {
         (AUTHENTICATE, _) => FailureKind::Auth,
@@ -25,7 +27,7 @@ pub(super) fn of_error(method: &str, error: &Value) -> Option<Failure> {
     Some(Failure { kind, ..failure })
 }
 
-/// An error's message, with the details in which some agents have the cause.
+/// Returns an error's message, with the details in which some agents have the cause.
 pub(super) fn words(error: &Value) -> String {
     let data = &error["data"];
     let parts = [
@@ -43,7 +45,7 @@ pub(super) fn words(error: &Value) -> String {
     }
 }
 
-/// For a provider's error, whose status may follow a colon, as in `Last error: 500 ...`.
+/// Classifies a provider's error, whose status may follow a colon, as in `Last error: 500 ...`.
 pub(super) fn of_words(status: Option<u16>, message: String) -> Failure {
     let starts = message
         .split(": ")

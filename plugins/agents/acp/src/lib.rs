@@ -1,7 +1,7 @@
 //! Any agent that speaks version 1 of the Agent Client Protocol (ACP).
 //!
-//! The adapter holds the conversation: `session.rs` has its steps, and `connection.rs` its messages.
-//! The parser reads the same output, and makes the events.
+//! The adapter holds the conversation: `session.rs` has its steps, and `connection.rs` its
+//! messages. The parser reads the same output, and makes the events.
 
 mod connection;
 mod failure;
@@ -15,9 +15,10 @@ use ralph_plugin_sdk::{Adapter, Attempt, Command, Failure, Flags, export_adapter
 use self::connection::{Connection, Stop};
 use self::session::Session;
 
-/// These take any model's name as a flag, where the protocol takes only those that they list.
+/// The programs that accept any model in a flag, but over ACP only the models that they list.
 const TAKE_MODEL_FLAG: [&str; 4] = ["copilot", "gemini", "kiro-cli", "qwen"];
-/// The first start of some unpacks hundreds of megabytes, and each starts the user's MCP servers.
+/// The default time for each step of the handshake. Some agents unpack hundreds of megabytes at
+/// their first start, and all start the user's MCP servers.
 const HANDSHAKE_SECONDS: u64 = 120;
 
 struct Acp;
@@ -44,7 +45,8 @@ impl Adapter for Acp {
             !model_flag.is_empty() || attempt.setting::<Vec<String>>("model_flag").is_some();
         set_variables(attempt, &program, &mut command);
 
-        // The program's sandbox has to know of the tools' address from its start.
+        // The tools are served first, since the program's sandbox must allow their address from the
+        // start.
         let tools_url = attempt.serve_tools(attempt.provider().as_deref());
         let seconds = attempt
             .setting("handshake_seconds")
@@ -63,13 +65,14 @@ impl Adapter for Acp {
     }
 }
 
+/// Sets the variables that particular programs need.
 fn set_variables(attempt: &Attempt, program: &str, command: &mut Command) {
     let mut set = |name: &str, value: &str| command.env.push((name.to_owned(), value.to_owned()));
     if program == "qwen" {
-        // Or its first turn begins before our tools are there.
+        // Without this, Qwen takes the prompt before Ralph's tools are connected.
         set("QWEN_CODE_LEGACY_MCP_BLOCKING", "1");
     }
-    // Their own sandbox is a container, whose daemon is out of reach in ours.
+    // These agents' own sandbox is a container, whose daemon is out of reach in Ralph's.
     if attempt.confined() && ["gemini", "qwen"].contains(&program) {
         set(&format!("{}_SANDBOX", program.to_uppercase()), "false");
     }

@@ -14,6 +14,7 @@ pub(super) const LOAD_SESSION: &str = "session/load";
 pub(super) const RESUME_SESSION: &str = "session/resume";
 pub(super) const PROMPT: &str = "session/prompt";
 
+/// A request, a notification or a response.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct Message {
@@ -25,25 +26,25 @@ pub(super) struct Message {
 }
 
 impl Message {
-    /// `None` if the line is no JSON object.
+    /// Parses a line, or returns `None` if it is not a JSON object.
     pub(super) fn read(line: &str) -> Option<Self> {
         line.trim_start()
             .starts_with('{')
             .then(|| serde_json::from_str(line).ok())?
     }
 
-    /// The error with which an agent answers a line that it cannot take for a request.
+    /// Returns the error with which an agent answers a line that it cannot parse as a request.
     pub(super) fn rejection(&self) -> Option<&Value> {
         self.error.as_ref().filter(|_| self.id.is_null())
     }
 
-    /// The method of ours that it is the response to.
+    /// Returns the method of the request that this answers, if it is a response.
     pub(super) fn answers(&self) -> Option<&str> {
         self.id.as_str().filter(|_| self.method.is_none())
     }
 }
 
-/// The method by which an agent with these capabilities continues a session, if it can.
+/// Returns the method by which an agent with these capabilities continues a session, if it can.
 pub(super) fn continuing_method(capabilities: &Value) -> Option<&'static str> {
     if capabilities["sessionCapabilities"]["resume"].is_object() {
         Some(RESUME_SESSION)

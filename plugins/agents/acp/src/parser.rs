@@ -15,34 +15,42 @@ use super::{failure, usage};
 
 /// The most of a line or a message that a failure quotes.
 const QUOTE_LIMIT: usize = 600;
-/// Their tokens are those of the turn's last request alone.
+/// The agents whose response to a prompt counts the tokens of only their last request to the model.
 const PARTIAL_COUNTERS: [&str; 2] = ["Kilo", "OpenCode"];
 
+/// How far the conversation has come.
 #[derive(Default, PartialEq)]
 enum Stage {
+    /// The agent has not answered `initialize` yet.
     #[default]
     Starting,
-    /// Until the session is open. Updates are then a replay of earlier turns.
+    /// The session is not open yet. Any updates are a replay of its history.
     Opening,
+    /// The agent is working on the prompt.
     Open,
     Answered,
     Failed,
 }
 
+/// The state of one conversation, as far as the agent's side shows it.
 #[derive(Default)]
 pub(crate) struct AcpParser {
     stage: Stage,
+    /// The name that the agent has for itself.
     agent: String,
+    /// Whether the agent can continue a session.
     can_continue: bool,
+    /// Whether the session's id has been reported.
     has_session: bool,
-    /// Whether the turn has had words or a tool call.
+    /// Whether the agent has said anything or called a tool.
     has_content: bool,
     message_id: Value,
-    /// Copilot tells of a provider's error as a message, and then ends its turn as if all were well.
+    /// The provider's latest error. Copilot sends one as a message, and then ends as if all were
+    /// well.
     last_error: Option<String>,
-    /// The start of the latest message. Agents tell of a usage limit so too.
+    /// The start of the latest message, which is where some agents report a usage limit.
     last_words: String,
-    /// A line of thought, until it is whole.
+    /// The line of reasoning that is not whole yet.
     thought: String,
     /// The calls that have no result yet, each with whether it has been reported.
     calls: BTreeMap<String, bool>,
@@ -120,6 +128,7 @@ impl Parser for AcpParser {
 }
 
 impl AcpParser {
+    /// Reads the successful response to `method`.
     fn result(&mut self, method: &str, result: &Value, events: &mut Vec<Event>) {
         match method {
             INITIALIZE => {
@@ -145,7 +154,8 @@ impl AcpParser {
         }
     }
 
-    /// The host would continue any session that it is told of.
+    /// Reports the session's id, if the agent can continue it. The host would try to continue any
+    /// session that it is told of.
     fn name_session(&mut self, holder: &Value, events: &mut Vec<Event>) {
         if let Some(id) = holder["sessionId"]
             .as_str()
@@ -156,6 +166,7 @@ impl AcpParser {
         }
     }
 
+    /// Returns the failure, if any, of a prompt that ended for `stop_reason`.
     fn failure_of_turn(&mut self, stop_reason: &str) -> Option<Failure> {
         let (kind, message) = match stop_reason {
             "end_turn" if self.last_error.is_some() => {
@@ -165,7 +176,7 @@ impl AcpParser {
                 (FailureKind::UsageLimit, self.last_words.clone())
             }
             "end_turn" if self.has_content => return None,
-            // Agents end a turn so at a usage limit or an outage.
+            // Some agents end in this way at a usage limit or an outage.
             "end_turn" => (
                 FailureKind::Agent,
                 "it ended its turn without a word or a tool call".to_owned(),
@@ -183,6 +194,7 @@ impl AcpParser {
         Some(Failure::new(kind, message))
     }
 
+    /// Ends the attempt. Any later output is ignored.
     fn conclude(&mut self, failure: Option<Failure>, events: &mut Vec<Event>) {
         self.stage = if failure.is_some() {
             Stage::Failed
@@ -196,8 +208,9 @@ impl AcpParser {
         ]);
     }
 
+    /// Reads a `session/update`.
     fn update(&mut self, update: &Value, events: &mut Vec<Event>) {
-        // Qwen tells each request's tokens so.
+        // Qwen reports each request's tokens here.
         if let Some(more) = usage::of_tokens(&update["_meta"]["usage"]) {
             self.tokens = Some(self.tokens.unwrap_or(Usage::NONE).plus(more));
             events.extend(self.tokens.map(Event::Usage));
@@ -217,6 +230,7 @@ impl AcpParser {
         }
     }
 
+    /// Reads a piece of the assistant's message.
     fn words(&mut self, text: &str, message_id: &Value, events: &mut Vec<Event>) {
         self.end_thought(events);
         let is_copilot = self.agent == "Copilot";
@@ -244,9 +258,10 @@ impl AcpParser {
         events.push(Event::Text(text.to_owned()));
     }
 
-    /// Thoughts come a word at a time, and are shown a line at a time. An empty one still shows work.
+    /// Reads a piece of reasoning, which comes a word at a time and is shown a line at a time. An
+    /// empty event still tells the watchdog that the agent is working.
     fn think(&mut self, text: &str, events: &mut Vec<Event>) {
-        // Gemini tells of a retry as a thought.
+        // Gemini reports a retry as a thought.
         if text.starts_with("[Retry ") {
             let kind = FailureKind::of_words(text).unwrap_or(FailureKind::Transient);
             return events.push(Event::Retrying(Failure::new(kind, quote(text))));
@@ -265,7 +280,8 @@ impl AcpParser {
         events.extend((!thought.is_empty()).then_some(Event::Thinking(thought)));
     }
 
-    /// A call's first update may lack its input, and an update may come without a call.
+    /// Reads a tool call or an update of one. A call's first update may lack its input, and an
+    /// update may come without a call.
     fn tool_call(&mut self, update: &Value, events: &mut Vec<Event>) {
         self.end_thought(events);
         self.has_content = true;
@@ -275,7 +291,7 @@ impl AcpParser {
         let status = update["status"].as_str();
         let is_over = matches!(status, Some("completed" | "failed"));
         let input = &update["rawInput"];
-        // Of such an input, OpenCode has only the folder at first.
+        // OpenCode's first update has only the working directory, and the real input follows.
         let is_preparing = input
             .as_object()
             .is_some_and(|it| it.keys().all(|key| key == "cwd"));

@@ -9,6 +9,7 @@ use super::message::{
     AUTHENTICATE, INITIALIZE, NEW_SESSION, PROMPT, PROTOCOL_VERSION, continuing_method,
 };
 
+/// An open ACP session.
 pub(super) struct Session {
     id: Value,
 }
@@ -25,8 +26,13 @@ impl Session {
         if let Some(method) = attempt.setting::<String>("auth_method") {
             connection.call(AUTHENTICATE, json!({"methodId": method}))?;
         }
-        let tools_url = tools_url.filter(|_| capabilities["mcpCapabilities"]["http"] == true);
-        let servers = Vec::from_iter(tools_url.zip(attempt.tools_token()).map(tool_server));
+        let mut servers = Vec::new();
+        if capabilities["mcpCapabilities"]["http"] == true
+            && let Some(url) = tools_url
+            && let Some(token) = attempt.tools_token()
+        {
+            servers.push(tool_server(&url, &token));
+        }
         let mut params = json!({"cwd": attempt.folder(), "mcpServers": servers});
         let method = match attempt.session() {
             Some(id) => {
@@ -47,16 +53,19 @@ impl Session {
             ));
         }
         let session = Self { id };
-        model.map_or(Ok(()), |it| session.choose_model(connection, &opened, &it))?;
+        if let Some(model) = model {
+            session.choose_model(connection, &opened, &model)?;
+        }
         Ok(session)
     }
 
-    /// Returns when the agent's turn has ended.
+    /// Sends the prompt, and returns when the agent has finished with it.
     pub(super) fn prompt(&self, connection: &mut Connection, text: &str) -> Result<(), Stop> {
         let params = json!({"sessionId": self.id, "prompt": [{"type": "text", "text": text}]});
         connection.call(PROMPT, params).map(drop)
     }
 
+    /// Sets the session's model. `opened` is the response that opened the session.
     fn choose_model(
         &self,
         connection: &mut Connection,
@@ -70,26 +79,31 @@ impl Session {
                     json!({"sessionId": self.id, "configId": option["id"], "value": model});
                 connection.request("session/set_config_option", params)?
             }
-            // It is not in the protocol, but many agents have only this.
+            // This method is not in the protocol, but many agents have no other.
             None => connection.request(
                 "session/set_model",
                 json!({"sessionId": self.id, "modelId": model}),
             )?,
         };
-        response.error.map_or(Ok(()), |error| {
-            Err(misconfigured(format!(
-                "it cannot use the model `{model}`: {}",
-                failure::words(&error)
-            )))
-        })
+        let Some(error) = response.error else {
+            return Ok(());
+        };
+        let message = format!(
+            "it cannot use the model `{model}`: {}",
+            failure::words(&error)
+        );
+        Err(misconfigured(message))
     }
 }
 
-/// Gives the agent's capabilities.
+/// Agrees on the protocol's version, and returns the agent's capabilities.
 fn initialize(connection: &mut Connection) -> Result<Value, Stop> {
     let params = json!({
         "protocolVersion": PROTOCOL_VERSION,
-        "clientCapabilities": {"fs": {"readTextFile": false, "writeTextFile": false}, "terminal": false},
+        "clientCapabilities": {
+            "fs": {"readTextFile": false, "writeTextFile": false},
+            "terminal": false,
+        },
         "clientInfo": {"name": "ralph", "version": env!("CARGO_PKG_VERSION")},
     });
     let agent = connection.call(INITIALIZE, params)?;
@@ -103,7 +117,8 @@ fn initialize(connection: &mut Connection) -> Result<Value, Stop> {
     Ok(agent["agentCapabilities"].clone())
 }
 
-fn tool_server((url, token): (String, String)) -> Value {
+/// Describes the MCP server of Ralph's tools.
+fn tool_server(url: &str, token: &str) -> Value {
     let header = json!({"name": "Authorization", "value": format!("Bearer {token}")});
     json!({"type": "http", "name": "ralph", "url": url, "headers": [header]})
 }

@@ -1,9 +1,9 @@
-//! What an agent has used. The protocol has only a session's cost; agents add tokens in their own ways.
+//! Reads an agent's usage. ACP has only a session's cost, and agents add tokens in their own ways.
 
 use ralph_plugin_sdk::{Event, Usage};
 use serde_json::Value;
 
-/// The session's cost, from a `usage_update`. Its other figures tell how full the context is.
+/// Reads the session's cost from a `usage_update`, whose other figures only measure the context.
 pub(super) fn of_session(update: &Value) -> Option<Event> {
     let cost = Some(&update["cost"]).filter(|it| it["currency"] == "USD")?;
     Some(Event::SessionUsage(Usage {
@@ -12,6 +12,7 @@ pub(super) fn of_session(update: &Value) -> Option<Event> {
     }))
 }
 
+/// Reads an object of token counts.
 pub(super) fn of_tokens(tokens: &Value) -> Option<Usage> {
     let count = |key: &str| tokens[key].as_u64().unwrap_or(0);
     let mut usage = Usage {
@@ -21,7 +22,7 @@ pub(super) fn of_tokens(tokens: &Value) -> Option<Usage> {
         output_tokens: count("outputTokens"),
         cost_usd: None,
     };
-    // Only the total shows whether the input has the cached tokens, and the output the thoughts.
+    // Only the total shows whether the input includes cached tokens, and the output reasoning.
     let cached = usage
         .cache_read_tokens
         .saturating_add(usage.cache_write_tokens);

@@ -20,15 +20,17 @@ impl Adapter for Agy {
         }));
         // The prompt is the value of this flag, wherever the user has put it.
         command.args.retain(|it| it != "--print" && it != "-p");
-        if let Some((url, token)) = attempt.serve_tools(None).zip(attempt.tools_token()) {
-            // It looks for this file in each folder that it is given.
+        if let Some(url) = attempt.serve_tools(None)
+            && let Some(token) = attempt.tools_token()
+        {
+            // The CLI looks for this file in each directory that it is given.
             let server =
                 json!({"serverUrl": url, "headers": {"Authorization": format!("Bearer {token}")}});
             let servers = json!({"mcpServers": {"ralph": server}}).to_string();
             let file = attempt.scratch_file(&format!("tools/{SERVERS_FILE}"), &servers);
             command.add_args(["--add-dir", file.trim_end_matches(SERVERS_FILE)]);
         }
-        // By itself it gives up after five minutes. The watchdog is the judge of that.
+        // By default it gives up after five minutes, which is for Ralph's watchdog to decide.
         command.add_args([
             "--print-timeout",
             "24h",
@@ -37,13 +39,14 @@ impl Adapter for Agy {
             "--print",
             &attempt.prompt_argument(),
         ]);
-        (command.terminal, command.prints_at_end) = (true, true);
+        command.terminal = true;
+        command.prints_at_end = true;
         attempt.run_program(&command).map(drop)
     }
 }
 
-/// What its log says, in lower case, when it exits with 0 and no word.
-const FAULTS: [(&str, FailureKind); 5] = [
+/// Phrases of the CLI's log, in lower case, that explain why it exits with 0 and no answer.
+const FAILURES: [(&str, FailureKind); 5] = [
     ("resource_exhausted", FailureKind::UsageLimit),
     ("failed to resolve model flag", FailureKind::Misconfigured),
     ("not in local config", FailureKind::Misconfigured),
@@ -51,10 +54,11 @@ const FAULTS: [(&str, FailureKind); 5] = [
     ("auth timed out", FailureKind::Auth),
 ];
 
+/// The parser. Standard output is the terminal's screen, and standard error the CLI's log.
 #[derive(Default)]
 struct Screen {
     answer: LastLines,
-    fault: Option<Failure>,
+    failure: Option<Failure>,
 }
 
 impl Parser for Screen {
@@ -72,27 +76,27 @@ impl Parser for Screen {
 
     fn stderr(&mut self, line: &str, _: &mut Vec<Event>) {
         let lower = line.to_ascii_lowercase();
-        if let Some((at, kind)) = FAULTS
+        if let Some((at, kind)) = FAILURES
             .iter()
             .find_map(|(words, kind)| Some((lower.find(words)?, *kind)))
         {
-            // The line begins with a time and a place in its source.
+            // The line begins with a time and a place in the CLI's source, which are left out.
             let start = line[..at].find("] ").map_or(0, |it| it + 2);
-            self.fault = Some(Failure::new(kind, &line[start..]));
+            self.failure = Some(Failure::new(kind, &line[start..]));
         }
     }
 
     fn finish(&mut self, exit: Exit, events: &mut Vec<Event>) {
         events.push(Event::MessageEnd);
-        events.push(match (exit, self.answer.text(), self.fault.take()) {
-            // A line or two is a notice of its own, and no answer.
-            (_, Some(said), Some(fault))
-                if fault.kind != FailureKind::Auth && said.lines().count() <= 2 =>
+        events.push(match (exit, self.answer.text(), self.failure.take()) {
+            // After an error, a line or two is the CLI's own notice, and not an answer.
+            (_, Some(said), Some(failure))
+                if failure.kind != FailureKind::Auth && said.lines().count() <= 2 =>
             {
-                Event::Failure(fault)
+                Event::Failure(failure)
             }
             (Exit::Code(0), Some(_), _) => Event::Finished,
-            (_, _, Some(fault)) => Event::Failure(fault),
+            (_, _, Some(failure)) => Event::Failure(failure),
             (Exit::EndedByHost, ..) => return,
             (_, Some(said), None) => Event::Failure(Failure::of_provider(None, said)),
             (_, None, None) => Event::Failure(Failure::new(

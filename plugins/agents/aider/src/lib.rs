@@ -4,10 +4,11 @@ mod parser;
 
 use ralph_plugin_sdk::{Adapter, Attempt, Failure, Flags, export_adapter, export_parser};
 
-/// It also keeps a prompt that starts with `/` or `!` from being run as a command.
-const PREFACE: &str = "You cannot run commands, and nobody will run them for you. To see a file of \
-    the project, name it. Write every file, your answer included, as an edit. Skip any step that \
-    asks you to write outside the project: such an edit would void all your others.\n\n";
+/// The text that goes before every prompt. It also keeps a prompt that starts with `/` or `!` from
+/// being run as a command.
+const PREFACE: &str = "You cannot run commands, and nobody will run them for you. To see a \
+    file of the project, name it. Write every file, your answer included, as an edit. Skip any \
+    step that asks you to write outside the project: such an edit would void all your others.\n\n";
 
 struct Aider;
 
@@ -17,7 +18,7 @@ impl Adapter for Aider {
         let mut command = attempt.command("aider", "aider");
         command.add_args(attempt.flags(Flags {
             output: "--no-pretty --no-fancy-input",
-            // It knows what it has used only when it does not stream.
+            // Aider knows its usage only when it does not stream.
             streaming: "--no-stream",
             yolo: "--yes-always",
             model: "--model {}",
@@ -30,11 +31,11 @@ impl Adapter for Aider {
             "--input-history-file",
             "/dev/null",
         ]);
-        // Each of these would ask a question, and take yes for an answer.
+        // Each of these features would ask for confirmation, and `--yes-always` would give it.
         command.add_args(["--no-analytics", "--no-check-update", "--no-detect-urls"]);
         command.add_args(["--no-show-model-warnings", "--no-show-release-notes"]);
         command.add_args(["--no-suggest-shell-commands"]);
-        // It edits a file that git ignores only if that is in the chat.
+        // Aider edits a file that git ignores only if that file is in the chat.
         let wanted = attempt
             .wanted_files()
             .into_iter()
@@ -44,7 +45,8 @@ impl Adapter for Aider {
         command.add_args([attempt.scratch_file("commands", &additions)]);
         command.add_args(["--message-file"]);
         command.add_args([attempt.scratch_file("prompt.md", &format!("{PREFACE}{prompt}"))]);
-        // Or it wraps the reply at 80 columns, and opens each link that is in an error.
+        // Without these, Aider wraps the reply at 80 columns, and opens each link that is in an
+        // error.
         command.env.push(("COLUMNS".into(), "100000".into()));
         command.env.push(("BROWSER".into(), "true".into()));
         command.prints_at_end = true;

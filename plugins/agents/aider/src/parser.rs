@@ -3,7 +3,7 @@
 
 use ralph_plugin_sdk::{Event, Exit, Failure, FailureKind, LastLines, Parser, Usage};
 
-/// Of the errors of its client library, those whose words may not tell their kind.
+/// The HTTP status of each error of Aider's client library whose wording may not show its kind.
 const STATUSES: [(&str, u16); 7] = [
     ("litellm.AuthenticationError", 401),
     ("litellm.PermissionDeniedError", 403),
@@ -17,10 +17,12 @@ const STATUSES: [(&str, u16); 7] = [
 const ERROR_START: &str = "litellm.";
 const TOKEN_LIMIT: &str = "has hit a token limit!";
 
-/// Its delays start at a quarter of a second, and double. After the first few it may well be
-/// silent because the model is at work, and the host must not give up on it for those.
+/// The shortest retry delay that is reported as an outage. Aider's delays start at a quarter of a
+/// second and double. After one of the first few, its silence may well be the model at work, and
+/// the host must not give up on it then.
 const OUTAGE_SECONDS: f64 = 4.0;
 
+/// The state of reading one run of Aider.
 #[derive(Default)]
 pub(crate) struct AiderParser {
     is_in_banner: bool,
@@ -28,7 +30,8 @@ pub(crate) struct AiderParser {
     has_failed: bool,
     /// The lines since the banner, the last reply or the last retry.
     passage: String,
-    /// Spares searching the whole passage at each line that looks like a retry.
+    /// Whether `passage` may hold an error. It spares a search at each line that looks like a
+    /// retry.
     may_hold_error: bool,
     usage: Option<Usage>,
     stderr: LastLines,
@@ -61,7 +64,7 @@ impl Parser for AiderParser {
                 Event::Retrying(failure)
             });
         } else if !self.has_replied && line.starts_with("No LLM model was specified") {
-            // It would now wait for somebody to log in with a browser.
+            // Aider would now wait for somebody to log in with a browser.
             self.has_failed = true;
             events.push(Event::Failure(Failure::new(FailureKind::Auth, line)));
         } else if !(line.is_empty() && self.passage.is_empty()) {
@@ -91,7 +94,9 @@ impl Parser for AiderParser {
                 Failure::new(FailureKind::Stalled, "it was ended before it had answered")
             }
             (_, Exit::Code(_) | Exit::Signal(_)) => {
-                self.passage.lines().for_each(|line| self.stderr.push(line));
+                for line in self.passage.lines() {
+                    self.stderr.push(line);
+                }
                 let said = self
                     .stderr
                     .text()
@@ -110,8 +115,9 @@ impl Parser for AiderParser {
 }
 
 impl AiderParser {
+    /// Reports the passage as a reply, which a line of token counts has ended.
     fn end_reply(&mut self, tokens: Usage, events: &mut Vec<Event>) {
-        // For a request that was refused as too long, it prints a guess.
+        // For a request that was refused as too long, Aider prints estimated counts and no reply.
         if tokens.output_tokens == 0 {
             return;
         }
@@ -125,7 +131,7 @@ impl AiderParser {
         self.usage = Some(self.usage.unwrap_or(Usage::NONE).plus(tokens));
     }
 
-    /// From `Cost: $0.01 message, $0.03 session.`
+    /// Reads the total from a line such as `Cost: $0.01 message, $0.03 session.`
     fn note_cost(&mut self, line: &str, events: &mut Vec<Event>) {
         let total = line
             .strip_suffix(" session.")
@@ -136,7 +142,7 @@ impl AiderParser {
         }
     }
 
-    /// The error that the passage ends in.
+    /// Returns the error that the passage ends in, if any.
     fn error(&self) -> Option<Failure> {
         if let Some(line) = self.passage.lines().find(|it| it.ends_with(TOKEN_LIMIT)) {
             return Some(Failure::new(FailureKind::ContextOverflow, line));
@@ -166,7 +172,8 @@ fn retry_delay(line: &str) -> Option<f64> {
         .ok()
 }
 
-/// From `Tokens: 2.4k sent, 1.1k cache hit, 30 received.` What is sent includes the cache's part.
+/// Parses a line such as `Tokens: 2.4k sent, 1.1k cache hit, 30 received.` The count of those sent
+/// includes the cached ones.
 fn tokens(line: &str) -> Option<Usage> {
     let report = line.strip_prefix("Tokens: ")?;
     let count = |label: &str| {
@@ -198,7 +205,9 @@ mod tests {
     #[test]
     fn retries_without_an_error_are_read_in_linear_time() {
         const RETRY: &str = "Retrying in 8.0 seconds...";
-        let (mut parser, mut events, start) = (AiderParser::default(), Vec::new(), Instant::now());
+        let mut parser = AiderParser::default();
+        let mut events = Vec::new();
+        let start = Instant::now();
         for line in std::iter::repeat_n(RETRY, 50_000).chain(["litellm.Timeout: slow", RETRY]) {
             parser.stdout(line, &mut events);
             assert!(start.elapsed() < Duration::from_secs(20));
@@ -208,7 +217,8 @@ mod tests {
 
     #[test]
     fn a_cost_that_is_no_number_leaves_the_earlier_one() {
-        let (mut parser, mut events) = (AiderParser::default(), Vec::new());
+        let mut parser = AiderParser::default();
+        let mut events = Vec::new();
         for cost in ["0.5", "NaN", "inf"] {
             let line = format!("Tokens: 1 sent, 1 received. Cost: $0.5 message, ${cost} session.");
             parser.stdout(&line, &mut events);

@@ -5,8 +5,8 @@ use ralph_plugin_sdk::{
     Adapter, Attempt, Event, Exit, Failure, FailureKind, Parser, export_adapter, export_parser,
 };
 
-const LOCK_REMEDY: &str = "ccs wants to change `~/.claude.json`, which the sandbox forbids; in `~/.ccs/config.yaml`, \
-    set `enabled: false` under `websearch` and `image_analysis`";
+const LOCK_HINT: &str = "ccs wants to change `~/.claude.json`, which the sandbox forbids; in \
+    `~/.ccs/config.yaml`, set `enabled: false` under `websearch` and `image_analysis`";
 
 struct Ccs;
 
@@ -16,14 +16,16 @@ impl Adapter for Ccs {
         if attempt.configured_command().is_empty() {
             command.add_args(attempt.setting::<String>("alias"));
         }
-        // A profile is a file of settings, which ours would replace.
+        // A profile is a file of settings, which Ralph's own `--settings` would replace.
         run_headless(attempt, command, None)
     }
 }
 
+/// Claude Code's parser, which also notices when `ccs` itself could not start.
 #[derive(Default)]
 struct CcsParser {
     claude: ClaudeParser,
+    /// Whether `ccs` has failed to lock Claude Code's settings.
     lacks_lock: bool,
 }
 
@@ -42,7 +44,7 @@ impl Parser for CcsParser {
         if self.lacks_lock && exit == Exit::Code(1) {
             events.push(Event::Failure(Failure::new(
                 FailureKind::Misconfigured,
-                LOCK_REMEDY,
+                LOCK_HINT,
             )));
         }
     }

@@ -1,4 +1,4 @@
-//! Claude Code in a terminal, as a person would use it. Hooks tell what it does.
+//! Claude Code in a terminal, as a person would use it. Its hooks report what it does.
 
 mod parser;
 
@@ -6,6 +6,7 @@ use ralph_claude_code::{FLAGS, prepare};
 use ralph_plugin_sdk::{ARGUMENT_LIMIT, Adapter, Attempt, Failure, export_adapter, export_parser};
 use serde_json::{Map, json};
 
+/// The events for which `hook.sh` is run.
 const HOOKS: [&str; 7] = [
     "SessionStart",
     "PreToolUse",
@@ -22,29 +23,27 @@ impl Adapter for ClaudeInteractive {
     fn run(attempt: &Attempt) -> Result<(), Failure> {
         let mut command = attempt.command("claude", "claude-interactive");
         command.add_args(attempt.flags(FLAGS));
-        // Nobody is there to answer these.
+        // Nobody is there to answer these tools.
         command.add_args(["--disallowedTools=AskUserQuestion,EnterPlanMode"]);
 
         let script = attempt
             .scratch_file("hook.sh", include_str!("hook.sh"))
             .replace('\'', r"'\''");
-        let hook = |name: &str| {
-            (
-                name.to_owned(),
-                json!([{"hooks": [{"type": "command", "command": format!("sh '{script}' {name}")}]}]),
-            )
-        };
-        let hooks: Map<_, _> = HOOKS.into_iter().map(hook).collect();
-        prepare(
-            attempt,
-            &mut command,
-            Some(
-                json!({"hooks": hooks, "disableAllHooks": false, "skipDangerousModePermissionPrompt": true}),
-            ),
-        );
+        let mut hooks = Map::new();
+        for name in HOOKS {
+            let hook = json!({"type": "command", "command": format!("sh '{script}' {name}")});
+            hooks.insert(name.to_owned(), json!([{"hooks": [hook]}]));
+        }
+        let settings = json!({
+            "hooks": hooks,
+            "disableAllHooks": false,
+            "skipDangerousModePermissionPrompt": true,
+        });
+        prepare(attempt, &mut command, Some(settings));
 
         let mut prompt = attempt.prompt();
-        // Nor can an argument hold that, and a slash would begin a command.
+        // An argument can be neither long nor hold a NUL, and a leading `/` or `!` would be a
+        // command.
         if prompt.len() > ARGUMENT_LIMIT || prompt.contains('\0') || prompt.starts_with(['/', '!'])
         {
             command.add_args([

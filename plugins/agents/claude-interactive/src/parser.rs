@@ -8,8 +8,9 @@ use serde_json::Value;
 
 const UP: &str = "\x1b[A";
 const DOWN: &str = "\x1b[B";
-/// What each asks, in lower case and without spaces, and the way from its default to our answer.
-/// To what would let the project run or read more, that is the default, no.
+/// The dialogs at start-up: each one's text, in lower case and without spaces, and the key that
+/// moves from its default to Ralph's answer. A dialog that would let the project run or read more
+/// keeps its default, which is no.
 const DIALOGS: [(&str, &str); 5] = [
     ("trustthisfolder", DOWN),
     ("detectedacustomapikey", UP),
@@ -18,21 +19,29 @@ const DIALOGS: [(&str, &str); 5] = [
     // Drawn over another dialog, its heading lacks the letters that were there already.
     ("externalclaude.md|disableexternalimports", ""),
 ];
+/// The last line of every dialog, in the same form.
 const FOOTER: &str = "entertoconfirm";
-/// Nobody can answer these.
+/// The dialogs of a first start, which need a person.
 const DEAD_ENDS: [&str; 2] = ["selectloginmethod", "choosethetextstyle"];
+/// The most bytes of the screen that are searched for a dialog.
 const SCREEN_LIMIT: usize = 32 << 10;
 
+/// The parser. Standard output is the screen, and standard error has a line from each hook and the
+/// lines of the session's transcript.
 #[derive(Default)]
 pub(crate) struct Session {
     transcript: ClaudeParser,
-    /// All since the last dialog, until the session starts.
+    /// The screen's bytes since the last dialog, until the session starts.
     screen: Vec<u8>,
+    /// The dialogs that have been answered.
     answered: Vec<&'static str>,
     last_lines: LastLines,
     has_started: bool,
+    /// Whether `/exit` has been typed.
     is_leaving: bool,
+    /// The last message in the transcript.
     last_text: String,
+    /// The final answer or the failure, once a hook has reported either.
     ending: Option<Result<String, Failure>>,
 }
 
@@ -44,22 +53,23 @@ impl Parser for Session {
         self.screen.extend_from_slice(bytes);
         self.screen
             .drain(..self.screen.len().saturating_sub(SCREEN_LIMIT));
-        // It moves the cursor where there would be a space.
+        // Claude Code moves the cursor in place of printing a space.
         let text = without_escapes(&String::from_utf8_lossy(&self.screen))
             .to_lowercase()
             .replace(char::is_whitespace, "");
-        let is_asking = |question: &str| {
-            question
+        let is_asking = |dialog: &str| {
+            dialog
                 .split('|')
                 .filter_map(|it| text.split_once(it))
                 .any(|it| it.1.contains(FOOTER))
         };
-        if let Some((question, key)) = DIALOGS
+        if let Some((dialog, key)) = DIALOGS
             .into_iter()
             .find(|(it, _)| !self.answered.contains(it) && is_asking(it))
         {
-            self.answered.push(question);
-            (self.screen, self.last_lines) = Default::default();
+            self.answered.push(dialog);
+            self.screen.clear();
+            self.last_lines = LastLines::default();
             events.extend(
                 [key, "\r"]
                     .into_iter()
@@ -78,7 +88,8 @@ impl Parser for Session {
     }
 
     fn stdout(&mut self, line: &str, events: &mut Vec<Event>) {
-        // That is a recording: on a screen, it could be the model's own words.
+        // JSON from the very start is a recorded transcript. Later, it could be the model's own
+        // words.
         if line.starts_with('{')
             && self.screen.first().is_none_or(|it| *it == b'{')
             && self.last_lines.text().is_none()
@@ -89,27 +100,27 @@ impl Parser for Session {
     }
 
     fn stderr(&mut self, line: &str, events: &mut Vec<Event>) {
-        let Ok(told) = serde_json::from_str::<Value>(line) else {
+        let Ok(hook) = serde_json::from_str::<Value>(line) else {
             return;
         };
         let said = || {
-            told["last_assistant_message"]
+            hook["last_assistant_message"]
                 .as_str()
                 .unwrap_or_default()
                 .to_owned()
         };
-        match told["hook_event_name"].as_str() {
+        match hook["hook_event_name"].as_str() {
             Some("SessionStart") => {
                 self.has_started = true;
                 events.extend(
-                    told["session_id"]
+                    hook["session_id"]
                         .as_str()
                         .map(|it| Event::Session(it.to_owned())),
                 );
             }
             Some("Stop") => self.ending = Some(Ok(said())),
             Some("PreToolUse") => self.ending = None,
-            // It never exits by itself.
+            // In a terminal, Claude Code never exits by itself.
             Some("TurnEnded")
                 if matches!(self.ending, Some(Ok(_)))
                     && !std::mem::replace(&mut self.is_leaving, true) =>
@@ -118,7 +129,7 @@ impl Parser for Session {
                 events.extend(["/exit", "\r"].map(|it| Event::Keys(it.to_owned())));
             }
             Some("StopFailure") => self.fail(
-                failure(told["error"].as_str().unwrap_or_default(), said()),
+                failure(hook["error"].as_str().unwrap_or_default(), said()),
                 events,
             ),
             Some(_) => {}
@@ -141,7 +152,7 @@ impl Parser for Session {
             .text()
             .unwrap_or_else(|| "it ended without an answer".to_owned());
         match self.ending.take() {
-            // The transcript is written a little late, and may lack it or have more.
+            // The transcript is written a little late, so it may lack the answer or go beyond it.
             Some(Ok(answer)) if answer.trim() != self.last_text.trim() => {
                 events.extend([Event::Text(answer), Event::MessageEnd, Event::Finished])
             }
@@ -155,7 +166,8 @@ impl Parser for Session {
                 && screen.to_lowercase().replace(' ', "").contains(FOOTER) =>
             {
                 let message = format!(
-                    "it waits at a dialog; start `claude` here yourself once, and answer it:\n{screen}"
+                    "it waits at a dialog; start `claude` here yourself once, and answer \
+                     it:\n{screen}"
                 );
                 events.push(Event::Failure(Failure::new(
                     FailureKind::Misconfigured,
@@ -178,13 +190,15 @@ impl Parser for Session {
 }
 
 impl Session {
-    /// Nothing is typed: there may be a menu, in which Enter could buy something.
+    /// Fails the attempt without typing anything: there may be a menu, in which Enter could buy
+    /// something.
     fn fail(&mut self, failure: Failure, events: &mut Vec<Event>) {
         events.push(Event::Failure(failure.clone()));
         self.ending = Some(Err(failure));
     }
 }
 
+/// Classifies the `error` of a `StopFailure` hook.
 fn failure(error: &str, message: String) -> Failure {
     let kind = match error {
         _ if is_usage_limit(&message) => FailureKind::UsageLimit,

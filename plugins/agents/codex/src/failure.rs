@@ -1,8 +1,8 @@
-//! Codex tells its failures in words only.
+//! Classifies Codex's failures, which it reports only in words.
 
 use ralph_plugin_sdk::{Failure, FailureKind};
 
-/// The first phrase found decides.
+/// Codex's own phrases, in lower case. The first that is found decides.
 const PHRASES: [(&str, FailureKind); 15] = [
     ("hit your usage limit", FailureKind::UsageLimit),
     ("quota exceeded", FailureKind::UsageLimit),
@@ -21,13 +21,14 @@ const PHRASES: [(&str, FailureKind); 15] = [
     ("stream disconnected", FailureKind::Transient),
 ];
 
+/// Classifies a message. One in no known wording is of the kind `otherwise`.
 pub(crate) fn classify(message: String, otherwise: FailureKind) -> Failure {
     let lower = message.to_ascii_lowercase();
     let found = PHRASES
         .into_iter()
         .find(|(phrase, _)| lower.contains(phrase));
     let kind = match (FailureKind::of_words(&message), found) {
-        // Its words for a broken stream can come before either of these.
+        // Codex's phrase for a broken stream can come before either of these causes.
         (Some(kind @ (FailureKind::ContextOverflow | FailureKind::Offline)), _) => kind,
         (_, Some((_, kind))) => kind,
         (usual, None) => usual.unwrap_or(otherwise),

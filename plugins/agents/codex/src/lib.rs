@@ -8,8 +8,8 @@ use ralph_plugin_sdk::{
     export_parser,
 };
 
-/// What a Codex session tells its children. They describe the session from whose terminal
-/// `ralph` was started, not this one.
+/// The variables that a Codex session sets for its children. They would describe the session from
+/// whose terminal `ralph` was started, and not this one.
 const OUTER_SESSION: [&str; 5] = [
     "CODEX_SANDBOX",
     "CODEX_SANDBOX_NETWORK_DISABLED",
@@ -22,7 +22,7 @@ struct Codex;
 
 impl Adapter for Codex {
     fn run(attempt: &Attempt) -> Result<(), Failure> {
-        // With a `session_flag`, the user has said how to go on.
+        // With a `session_flag`, the user has said how a session is continued.
         let session = attempt
             .session()
             .filter(|_| attempt.setting::<Vec<String>>("session_flag").is_none());
@@ -31,7 +31,7 @@ impl Adapter for Codex {
             command.add_args(["exec"]);
         }
         command.add_args(session.as_ref().map(|_| "resume"));
-        // The bypass also turns off its own sandbox, which cannot start inside ours.
+        // This flag also turns off Codex's own sandbox, which cannot start inside Ralph's.
         let yolo = "--dangerously-bypass-approvals-and-sandbox";
         command.add_args(attempt.flags(Flags {
             output: "--json",
@@ -42,14 +42,17 @@ impl Adapter for Codex {
         command.add_args(["--skip-git-repo-check"]);
         // A login shell would replace PATH, so that the agent's tools differ from the checks'.
         command.add_args(["-c", "allow_login_shell=false"]);
-        // Or it waits for the network without end, and no other agent gets a turn.
+        // Without this, Codex waits for the network without end, and no other agent takes over.
         command.add_args(["-c", "features.unbounded_connection_retries=false"]);
 
         if let Some(url) = attempt.serve_tools(Some("openai")) {
-            command.add_args(["-c", &format!("mcp_servers.ralph={{url={url:?},bearer_token_env_var={TOKEN_VARIABLE:?},tool_timeout_sec={TOOL_TIMEOUT_SECONDS}}}")]);
+            let server = format!(
+                "mcp_servers.ralph={{url={url:?},bearer_token_env_var={TOKEN_VARIABLE:?},\
+                 tool_timeout_sec={TOOL_TIMEOUT_SECONDS}}}"
+            );
+            command.add_args(["-c", &server]);
         }
-
-        // Only its log has each response's tokens and model, those of subagents included.
+        // Only Codex's log has each response's tokens and model, those of subagents included.
         command.env.push((
             "RUST_LOG".into(),
             format!("error,{}=info", parser::USAGE_LOG),

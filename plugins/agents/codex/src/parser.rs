@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 
 use super::failure::classify;
 
-/// The part of its log that tells of each response. It has no prompt or output in it.
+/// The target in Codex's log that reports each response. It has no prompt or output in it.
 pub(crate) const USAGE_LOG: &str = "codex_otel.trace_safe";
 
+/// One line of the output. Each `type` has only some of the fields.
 #[derive(Deserialize)]
 struct Line {
     #[serde(rename = "type")]
@@ -29,12 +30,16 @@ struct Line {
     error: Value,
 }
 
+/// The state of reading one run of Codex.
 #[derive(Default)]
 pub(crate) struct CodexParser {
+    /// Whether the output has turned out to be JSON lines, and not plain text.
     is_stream: bool,
     has_plain_answer: bool,
     turn_ended: bool,
+    /// Whether any tool call has succeeded.
     has_working_tool: bool,
+    /// Whether a tool call has been denied for lack of approval.
     was_denied: bool,
     running_tools: BTreeSet<String>,
     /// The latest error, until the model answers.
@@ -47,7 +52,7 @@ impl Parser for CodexParser {
     fn stdout(&mut self, text: &str, events: &mut Vec<Event>) {
         let Ok(line) = serde_json::from_str::<Line>(text) else {
             if !self.is_stream {
-                // Without `--json`, all there is is the answer.
+                // Without `--json`, the whole output is the answer.
                 self.has_plain_answer = true;
                 events.push(Event::Text(format!("{text}\n")));
             }
@@ -118,6 +123,7 @@ impl Parser for CodexParser {
 }
 
 impl CodexParser {
+    /// Reads a response's usage from a line of the log.
     fn read_log(&mut self, line: &str, events: &mut Vec<Event>) {
         let line = ralph_plugin_sdk::without_escapes(line);
         let field = |key: &str| {
@@ -141,6 +147,7 @@ impl CodexParser {
         }
     }
 
+    /// Reports an item as a tool call, if it is one and has not been reported yet.
     fn start_tool(&mut self, item: &Value, events: &mut Vec<Event>) {
         let kind = text_of(&item["type"]);
         let (name, input) = match kind.as_str() {
@@ -198,7 +205,7 @@ impl CodexParser {
     }
 }
 
-/// It covers the whole session, but no subagent.
+/// Reads the usage of `turn.completed`, which covers the whole session but no subagent.
 fn session_usage(usage: &Value) -> Event {
     let keys = [
         "input_tokens",
@@ -210,7 +217,7 @@ fn session_usage(usage: &Value) -> Event {
     Event::SessionUsage(usage_of(input, read, written, output))
 }
 
-/// Codex counts cached tokens as input too.
+/// Makes a usage from Codex's counts, whose `input` includes the cached tokens.
 fn usage_of(input: u64, read: u64, written: u64, output: u64) -> Usage {
     Usage {
         input_tokens: input.saturating_sub(read).saturating_sub(written),

@@ -1,4 +1,5 @@
-//! A script of the user's. It gets the prompt file as its last argument, and its output is its answer.
+//! A script of the user's. It gets the prompt file as its last argument, and its output is its
+//! answer.
 
 mod parser;
 

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use ralph_plugin_sdk::{Event, Exit, Failure, FailureKind, LastLines, Parser, is_usage_limit};
 
-/// What agents print when their provider fails them.
-const FAULTS: [(&str, FailureKind); 15] = [
+/// Phrases that agents print when their provider fails them.
+const FAILURES: [(&str, FailureKind); 15] = [
     ("Please run /login", FailureKind::Auth),
     ("Invalid API key ·", FailureKind::Auth),
     (
@@ -25,48 +25,53 @@ const FAULTS: [(&str, FailureKind); 15] = [
     ("API error", FailureKind::Transient),
     ("API Error", FailureKind::Transient),
 ];
-/// Such words count in a short output, or at the end of a long one. Elsewhere they could be anything.
+/// The most lines of an output in which those phrases count anywhere. In a longer one they count
+/// only in the `LAST_LINES`, since elsewhere they could be about anything.
 const SHORT_OUTPUT_LINES: usize = 20;
 const LAST_LINES: usize = 2;
+/// The lines by which an agent claims to be done.
 const SIGNALS: [&str; 2] = ["RALPH_COMPLETE", "<promise>COMPLETE</promise>"];
 /// The lines that one round of retrying may print.
 const ROUND_LINES: usize = 4;
 
+/// The state of reading one run of a script.
 #[derive(Default)]
 pub(crate) struct PlainText {
     stderr: LastLines,
+    /// The number of lines so far that were not blank.
     lines: usize,
-    /// With the number of its line.
-    fault: Option<(usize, FailureKind, String)>,
+    /// The latest line that looked like a provider's error: its number, its kind and its text.
+    failure: Option<(usize, FailureKind, String)>,
     has_signalled: bool,
     /// The latest lines without their digits, each with whether it told of a retry.
     recent: VecDeque<(String, bool)>,
 }
 
 impl PlainText {
-    /// Gives an event if the line only says, once more, that something is being tried again.
+    /// Notes any error in a line. Returns an event if the line only repeats that something is being
+    /// retried.
     fn watch(&mut self, line: &str) -> Option<Event> {
         let line = line[..line.floor_char_boundary(400)].trim();
         self.lines += usize::from(!line.is_empty());
         let marked = || {
-            FAULTS
+            FAILURES
                 .iter()
                 .find(|(mark, _)| line.contains(mark))
                 .map(|(_, kind)| *kind)
         };
-        match (
-            is_usage_limit(line)
-                .then_some(FailureKind::UsageLimit)
-                .or_else(marked),
-            &mut self.fault,
-        ) {
-            // Its reset time may have been wrapped onto the next line.
+        let kind = if is_usage_limit(line) {
+            Some(FailureKind::UsageLimit)
+        } else {
+            marked()
+        };
+        match (kind, &mut self.failure) {
+            // A limit's reset time may have been wrapped onto the next line.
             (None, Some((at, FailureKind::UsageLimit, message)))
                 if self.lines == *at + 1 && !line.is_empty() =>
             {
                 *message += &format!(" {line}")
             }
-            (Some(kind), fault) => *fault = Some((self.lines, kind, line.to_owned())),
+            (Some(kind), failure) => *failure = Some((self.lines, kind, line.to_owned())),
             (None, _) => {}
         }
         let is_word = |word: &str| {
@@ -85,7 +90,7 @@ impl PlainText {
         self.recent.push_back((shape, is_notice));
         self.recent
             .drain(..self.recent.len().saturating_sub(ROUND_LINES));
-        // It need not be the provider that fails, so this is a stall and no outage.
+        // What is being retried need not be the provider, so this is a stall and not an outage.
         is_repeat.then(|| Event::Retrying(Failure::new(FailureKind::Stalled, line)))
     }
 }
@@ -127,9 +132,10 @@ impl Parser for PlainText {
                 format!("the script {how}{said}"),
             ))
         };
+        // After a clean exit, only a limit or a missing login at the very end counts.
         let is_last = |at: usize| self.lines - at < LAST_LINES;
-        let fault = self
-            .fault
+        let failure = self
+            .failure
             .take()
             .filter(|(at, kind, message)| match (exit, kind) {
                 (Exit::Code(0) | Exit::EndedByHost, FailureKind::UsageLimit) => is_last(*at),
@@ -142,7 +148,7 @@ impl Parser for PlainText {
                 (Exit::Code(1..), _) => is_last(*at) || self.lines <= SHORT_OUTPUT_LINES,
                 _ => false,
             });
-        events.push(match (exit, fault) {
+        events.push(match (exit, failure) {
             (Exit::Code(0) | Exit::EndedByHost, _) if self.has_signalled => Event::Finished,
             (_, Some((_, kind, message))) => Event::Failure(Failure::new(kind, message)),
             (Exit::Code(0), None) => Event::Finished,
@@ -159,7 +165,8 @@ mod tests {
 
     #[test]
     fn blank_lines_do_not_lengthen_a_limits_message() {
-        let (mut parser, mut events) = (PlainText::default(), Vec::new());
+        let mut parser = PlainText::default();
+        let mut events = Vec::new();
         for line in ["Usage limit reached, resets", "3pm", "", ""] {
             parser.stdout(line, &mut events);
         }

@@ -23,14 +23,19 @@ impl Adapter for Droid {
             session: "--session-id {}",
             ..Flags::default()
         }));
-        // It is not to replace itself in the middle of a run.
+        // Droid must not update itself in the middle of a run.
         command
             .env
             .push(("FACTORY_DROID_AUTO_UPDATE_ENABLED".into(), "false".into()));
-        // Of two such flags it heeds only the last.
+        // Droid heeds only the last `--settings`, so a second would replace the user's.
         let has_settings = command.args.iter().any(|arg| arg.starts_with("--settings"));
         if let Some(url) = attempt.serve_tools(None).filter(|_| !has_settings) {
-            let server = json!({"type": "http", "url": url, "timeout": TOOL_TIMEOUT_SECONDS * 1000, "headers": tool_headers()});
+            let server = json!({
+                "type": "http",
+                "url": url,
+                "timeout": TOOL_TIMEOUT_SECONDS * 1000,
+                "headers": tool_headers(),
+            });
             let settings = json!({"mcp": {"mcpServers": {"ralph": server}}}).to_string();
             command.add_args([
                 "--settings",
@@ -39,7 +44,8 @@ impl Adapter for Droid {
         }
         command.stdin = Some(attempt.prompt());
         match attempt.run_program(&command)? {
-            // That takes Factory's servers, even with a model of one's own, and fails in silence.
+            // Continuing a session needs Factory's servers, even with one's own model, and fails
+            // silently.
             Exit::Code(1) if attempt.session().is_some() => Err(Failure::new(
                 FailureKind::BadSession,
                 "it could not go on with its session",

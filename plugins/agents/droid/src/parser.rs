@@ -6,12 +6,14 @@ use ralph_plugin_sdk::{
 };
 use serde_json::Value;
 
+/// The state of reading one run of Droid.
 #[derive(Default)]
 pub(crate) struct DroidParser {
+    /// Whether the output has turned out to be JSON lines, and not plain text.
     is_stream: bool,
     has_plain_answer: bool,
     has_finished: bool,
-    /// The id of the latest reasoning, which it prints twice.
+    /// The id of the latest reasoning, which Droid prints twice.
     reasoning: Value,
     /// The first error since the model last answered. Those after it only say that it has failed.
     error: Option<Failure>,
@@ -24,7 +26,8 @@ impl Parser for DroidParser {
         let id = || text_of(&line["id"]);
         match line["type"].as_str().unwrap_or_default() {
             "system" if line["subtype"] == "init" => {
-                (self.is_stream, self.has_plain_answer) = (true, false);
+                self.is_stream = true;
+                self.has_plain_answer = false;
                 events.extend([
                     Event::MessageEnd,
                     Event::Session(text_of(&line["session_id"])),
@@ -34,7 +37,7 @@ impl Parser for DroidParser {
                 self.error
                     .get_or_insert_with(|| classify(text_of(&line["message"])));
             }
-            // Without `--output-format`, all there is is the answer.
+            // Without `--output-format`, the whole output is the answer.
             _ if !self.is_stream => {
                 self.has_plain_answer = true;
                 events.push(Event::Text(format!("{text}\n")));
@@ -67,7 +70,7 @@ impl Parser for DroidParser {
     }
 
     fn stderr(&mut self, line: &str, _: &mut Vec<Event>) {
-        // After an unknown model it lists every one that it has, indented.
+        // After an unknown model, Droid lists all its models, indented.
         if !line.starts_with("  ") {
             self.stderr.push(line);
         }
@@ -96,7 +99,7 @@ impl Parser for DroidParser {
     }
 }
 
-/// A provider's error starts with its status.
+/// Classifies a provider's error, which starts with its HTTP status.
 fn classify(message: String) -> Failure {
     let status = message.split(' ').next().and_then(|it| it.parse().ok());
     Failure::of_provider(status, message)

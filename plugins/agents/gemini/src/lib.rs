@@ -22,13 +22,13 @@ impl Adapter for Gemini {
         }));
         command.add_args(["--skip-trust"]);
         if attempt.confined() {
-            // Its own sandbox is a container, whose daemon is out of reach in ours.
+            // Gemini's own sandbox is a container, whose daemon is out of reach in Ralph's.
             command.env.push(("GEMINI_SANDBOX".into(), "false".into()));
         }
         if attempt.serve_tools(Some("gemini")).is_some() {
-            let headers = tool_headers();
-            let settings = json!({"mcpServers": {"ralph": {"httpUrl": ENDPOINT_PLACEHOLDER, "headers": headers}}});
-            // Without this it takes no notice of the file.
+            let server = json!({"httpUrl": ENDPOINT_PLACEHOLDER, "headers": tool_headers()});
+            let settings = json!({"mcpServers": {"ralph": server}});
+            // Gemini ignores a project's settings unless the workspace is trusted.
             if attempt.lend_file(".gemini/settings.json", &settings.to_string()) {
                 command
                     .env

@@ -6,18 +6,22 @@ use ralph_plugin_sdk::{
 };
 use serde_json::Value;
 
-/// A provider's status shows only in the exit status, which keeps its lowest byte.
+/// The HTTP statuses to look for in the exit status. That is the only place where they show, and it
+/// keeps only their lowest byte.
 const STATUSES: [u16; 10] = [401, 402, 403, 404, 429, 500, 502, 503, 504, 529];
+/// The exit status for a missing login.
 const NO_LOGIN: i32 = 41;
 
+/// The state of reading one run of Gemini.
 #[derive(Default)]
 pub(crate) struct GeminiParser {
+    /// Whether the output has turned out to be JSON lines, and not plain text.
     is_stream: bool,
     has_plain_answer: bool,
     has_finished: bool,
-    /// Kept until the exit status says what kind it is.
+    /// The reason for a failed result, kept until the exit status shows its kind.
     error: Option<String>,
-    /// What a failed result means if it gives no reason itself.
+    /// The latest warning, which explains a failed result that has no reason of its own.
     warning: Option<String>,
     stderr: LastLines,
 }
@@ -28,13 +32,14 @@ impl Parser for GeminiParser {
         let id = || text_of(&line["tool_id"]);
         match line["type"].as_str().unwrap_or_default() {
             "init" => {
-                (self.is_stream, self.has_plain_answer) = (true, false);
+                self.is_stream = true;
+                self.has_plain_answer = false;
                 events.extend([
                     Event::MessageEnd,
                     Event::Session(text_of(&line["session_id"])),
                 ]);
             }
-            // Without `--output-format`, all there is is the answer.
+            // Without `--output-format`, the whole output is the answer.
             _ if !self.is_stream => {
                 self.has_plain_answer = true;
                 events.push(Event::Text(format!("{text}\n")));
@@ -43,7 +48,8 @@ impl Parser for GeminiParser {
                 events.push(Event::Text(text_of(&line["content"])));
             }
             "tool_use" => {
-                let (name, input) = (text_of(&line["tool_name"]), line["parameters"].to_string());
+                let name = text_of(&line["tool_name"]);
+                let input = line["parameters"].to_string();
                 let call = ToolCall {
                     id: id(),
                     name,
@@ -133,6 +139,7 @@ fn classify(status: Option<u16>, message: String) -> Failure {
     }
 }
 
+/// Tells the host each model's usage, and returns the event for the total.
 fn report_usage(stats: &Value) -> Event {
     let mut by_model = ModelUsage::default();
     for (model, stats) in stats["models"].as_object().into_iter().flatten() {
@@ -141,7 +148,7 @@ fn report_usage(stats: &Value) -> Event {
     Event::Usage(usage(stats))
 }
 
-/// It counts cached tokens as input too, and has those of thinking only in the total.
+/// Converts Gemini's counts, whose input includes cached tokens. Reasoning is only in the total.
 fn usage(stats: &Value) -> Usage {
     let count = |key: &str| stats[key].as_u64().unwrap_or(0);
     Usage {

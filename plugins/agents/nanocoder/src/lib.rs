@@ -7,7 +7,7 @@ use ralph_plugin_sdk::{
 };
 use serde_json::json;
 
-/// For all arguments together. macOS allows 1 MiB, the environment included.
+/// The most bytes of a prompt over all arguments. macOS allows 1 MiB, the environment included.
 const PROMPT_LIMIT: usize = 800_000;
 
 struct Nanocoder;
@@ -54,7 +54,8 @@ impl Adapter for Nanocoder {
     }
 }
 
-/// A prompt that is too long for one argument, cut at spaces: it joins its arguments with those.
+/// Cuts a prompt that is too long for one argument into several, at spaces: Nanocoder joins its
+/// arguments with spaces. Returns `None` if that is not needed or not possible.
 fn in_pieces(mut prompt: &str) -> Option<Vec<&str>> {
     if !(ARGUMENT_LIMIT..=PROMPT_LIMIT).contains(&prompt.len()) || prompt.contains('\0') {
         return None;
@@ -66,7 +67,7 @@ fn in_pieces(mut prompt: &str) -> Option<Vec<&str>> {
         prompt = &prompt[end + 1..];
     }
     pieces.push(prompt);
-    // One that is a single word could be taken for a flag.
+    // A piece that is a single word with a leading dash could be taken for a flag.
     pieces
         .iter()
         .all(|it| !it.starts_with('-') || it.contains(' '))

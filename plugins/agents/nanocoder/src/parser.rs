@@ -5,11 +5,12 @@ use ralph_plugin_sdk::{
 };
 use serde_json::Value;
 
+/// The state of reading one run of Nanocoder.
 #[derive(Default)]
 pub(crate) struct NanocoderParser {
     /// The report so far, or without `--json`, the answer.
     output: String,
-    /// Where in that the last object begins, until it is closed.
+    /// The offset in `output` at which the last JSON object begins, until that is closed.
     opened_at: Option<usize>,
     has_report: bool,
     stderr: LastLines,
@@ -36,7 +37,8 @@ impl Parser for NanocoderParser {
     }
 
     fn stderr(&mut self, line: &str, _: &mut Vec<Event>) {
-        // Its banner has the names of the provider and the model, which could read as a cause.
+        // The banner names the provider and the model, which could be misread as a cause of
+        // failure.
         if !line.starts_with("nanocoder · ") && !line.starts_with("[plain] ") {
             self.stderr.push(line);
         }
@@ -70,7 +72,8 @@ fn read_report(report: &Value, events: &mut Vec<Event>) {
         .flatten()
         .enumerate()
     {
-        let (id, name) = (index.to_string(), text_of(&call["name"]));
+        let id = index.to_string();
+        let name = text_of(&call["name"]);
         let output = text_of(&call["result"]) + &text_of(&call["error"]);
         let status = output
             .strip_prefix("EXIT_CODE: ")
@@ -112,8 +115,9 @@ fn read_report(report: &Value, events: &mut Vec<Event>) {
     });
 }
 
-/// It joins all replies with nothing between them, so a last one that is only a signal is not on a
-/// line of its own. This finds it: a word in capitals, or a tag, right after a sentence's end.
+/// Finds where a last reply that is only a completion signal begins: at a word in capitals, or a
+/// tag, right after a sentence's end. Nanocoder joins all replies with nothing between them, so the
+/// signal would not be on a line of its own.
 fn last_seam(text: &str) -> Option<usize> {
     let text = text.trim_end();
     let last_closing_tag = text.rfind("</").filter(|_| text.ends_with('>'));
@@ -158,7 +162,8 @@ mod tests {
 
     #[test]
     fn stray_braces_are_read_in_linear_time() {
-        let (mut parser, mut events) = (NanocoderParser::default(), Vec::new());
+        let mut parser = NanocoderParser::default();
+        let mut events = Vec::new();
         let start = Instant::now();
         let report = ["{", r#"  "kind": "success""#, "}"];
         for line in std::iter::repeat_n("}", 500_000).chain(report) {
@@ -170,7 +175,8 @@ mod tests {
 
     #[test]
     fn the_seam_of_a_long_line_is_found_in_linear_time() {
-        let (start, sentences) = (Instant::now(), ".<".repeat(1_000_000));
+        let start = Instant::now();
+        let sentences = ".<".repeat(1_000_000);
         assert_eq!(
             last_seam(&format!("{sentences}.ALL_DONE")),
             Some(sentences.len() + 1)

@@ -18,7 +18,7 @@ impl Adapter for OpenCode {
         }
         command.add_args(attempt.flags(Flags {
             output: "--format json",
-            // Only its log tells of retries.
+            // Only OpenCode's log reports retries.
             verbose: "--thinking --print-logs --log-level ERROR",
             yolo: "--auto",
             model: "--model {}",
@@ -33,7 +33,7 @@ impl Adapter for OpenCode {
                 settings(attempt).to_string(),
             ));
         }
-        // Or it has a model read the prompt to make one up, and leaves that out of its usage.
+        // Without a title, OpenCode has a model make one up, and leaves that out of its usage.
         if !command.args.iter().any(|arg| arg.starts_with("--title")) {
             command.add_args(["--title", "ralph"]);
         }
@@ -42,14 +42,19 @@ impl Adapter for OpenCode {
     }
 }
 
-/// What is laid over the user's settings for this launch.
+/// Returns the settings that are laid over the user's for this launch.
 fn settings(attempt: &Attempt) -> Value {
     let plugin = attempt.scratch_file("subagents.js", include_str!("subagents.js"));
     let mut settings = json!({"plugin": [plugin]});
     if let Some(url) = attempt.serve_tools(attempt.provider().as_deref()) {
         let headers = json!({"Authorization": format!("Bearer {{env:{TOKEN_VARIABLE}}}")});
-        let timeout = TOOL_TIMEOUT_SECONDS * 1000;
-        let server = json!({"type": "remote", "url": url, "oauth": false, "timeout": timeout, "headers": headers});
+        let server = json!({
+            "type": "remote",
+            "url": url,
+            "oauth": false,
+            "timeout": TOOL_TIMEOUT_SECONDS * 1000,
+            "headers": headers,
+        });
         settings["mcp"] = json!({"ralph": server});
     }
     settings

@@ -7,15 +7,18 @@ use ralph_plugin_sdk::{
 };
 use serde_json::Value;
 
+/// The state of reading one run of OpenCode.
 #[derive(Default)]
 pub(crate) struct OpenCodeParser {
+    /// Whether the output has turned out to be JSON lines, and not plain text.
     is_stream: bool,
     has_text: bool,
     has_finished: bool,
     has_failed: bool,
+    /// Whether a tool call has been denied for lack of permission.
     was_denied: bool,
     is_retrying: bool,
-    /// The step that follows an overflow is a summary, and not the assistant's answer.
+    /// Whether the present step is the summary that follows an overflow, and not an answer.
     is_compacting: bool,
     has_compacted: bool,
     /// The latest overflow, until the model has answered again.
@@ -29,7 +32,7 @@ impl Parser for OpenCodeParser {
         let line: Value = serde_json::from_str(text).unwrap_or_default();
         let Some((kind, session)) = line["type"].as_str().zip(line["sessionID"].as_str()) else {
             if !self.is_stream {
-                // Without `--format`, all there is is the answer.
+                // Without `--format`, the whole output is the answer.
                 self.has_text = true;
                 events.push(Event::Text(format!("{text}\n")));
             }
@@ -42,10 +45,10 @@ impl Parser for OpenCodeParser {
         let part = &line["part"];
         match kind {
             "step_finish" => self.finish_step(part, events),
-            // Any sign of work would keep the host from ending it.
+            // After a failure, any sign of work would keep the host from ending the program.
             _ if self.has_failed => {}
             "error" => self.error(&line["error"], events),
-            // The reply may take longer than the host waits for a retry.
+            // This ends the retry for the host, which would not wait as long as the reply may take.
             "step_start" if std::mem::take(&mut self.is_retrying) => {
                 events.push(Event::Notice("the model answers again".to_owned()));
             }
@@ -65,10 +68,10 @@ impl Parser for OpenCodeParser {
     }
 
     fn stderr(&mut self, line: &str, events: &mut Vec<Event>) {
-        let told: Value = serde_json::from_str(line).unwrap_or_default();
-        if told["type"] == "subagent_step_finish" {
-            self.count(&told["part"], events);
-            return events.push(Event::Subagent(text_of(&told["part"]["sessionID"])));
+        let report: Value = serde_json::from_str(line).unwrap_or_default();
+        if report["type"] == "subagent_step_finish" {
+            self.count(&report["part"], events);
+            return events.push(Event::Subagent(text_of(&report["part"]["sessionID"])));
         }
         let line = without_escapes(line);
         self.was_denied |= line.contains("auto-rejecting");
@@ -84,7 +87,7 @@ impl Parser for OpenCodeParser {
             return;
         }
         if self.has_finished {
-            // It exits with 1 even after an overflow that it has got over.
+            // OpenCode exits with 1 even after an overflow that it has recovered from.
             return events.extend(self.has_compacted.then_some(Event::Finished));
         }
         let said = self
@@ -92,7 +95,7 @@ impl Parser for OpenCodeParser {
             .text()
             .unwrap_or_else(|| "it ended without a result".to_owned());
         let failure = self.overflow.take().or_else(|| match exit {
-            // It stops at the first tool that it may not use, and exits with 0.
+            // OpenCode stops at the first tool that it may not use, and exits with 0.
             _ if self.was_denied => Some(Failure::new(
                 FailureKind::Misconfigured,
                 "it was not allowed to use its tools",
@@ -122,6 +125,7 @@ impl Parser for OpenCodeParser {
 }
 
 impl OpenCodeParser {
+    /// Adds a step's tokens and cost to the total.
     fn count(&mut self, part: &Value, events: &mut Vec<Event>) {
         let count = |path: &str| {
             part["tokens"]
@@ -150,12 +154,13 @@ impl OpenCodeParser {
     }
 
     fn error(&mut self, error: &Value, events: &mut Vec<Event>) {
-        let (name, data) = (text_of(&error["name"]), &error["data"]);
+        let name = text_of(&error["name"]);
+        let data = &error["data"];
         let message = data["message"].as_str().unwrap_or(&name);
         let failure = match name.as_str() {
             "ContextOverflowError" => Failure::new(FailureKind::ContextOverflow, message),
             "ProviderAuthError" => Failure::new(FailureKind::Auth, message),
-            // It refers to its log, which says more.
+            // This error only refers to the log, which says more.
             "UnknownError" if data["ref"].is_string() => return self.stderr.push(message),
             _ => {
                 let status = data["statusCode"]
@@ -164,9 +169,11 @@ impl OpenCodeParser {
                 Failure::of_provider(status, message)
             }
         };
-        // It compacts and tries again without end. Once is worth waiting for.
+        // OpenCode would compact and retry without end. Only the first time is worth waiting for.
         if name == "ContextOverflowError" && self.overflow.is_none() {
-            (self.overflow, self.is_compacting, self.has_compacted) = (Some(failure), true, true);
+            self.overflow = Some(failure);
+            self.is_compacting = true;
+            self.has_compacted = true;
             return events.push(Event::Notice("compacting its context".to_owned()));
         }
         self.has_failed = true;
@@ -174,13 +181,11 @@ impl OpenCodeParser {
     }
 }
 
-/// It tells of a tool only once that has ended.
+/// Returns a tool's call and result, since OpenCode reports a call only once it has ended.
 fn tool_use(part: &Value) -> [Event; 2] {
-    let (id, name, state) = (
-        text_of(&part["callID"]),
-        text_of(&part["tool"]),
-        &part["state"],
-    );
+    let id = text_of(&part["callID"]);
+    let name = text_of(&part["tool"]);
+    let state = &part["state"];
     let ok = state["status"] == "completed"
         && name != "invalid"
         && state["metadata"]["exit"].as_i64().unwrap_or(0) == 0;
@@ -195,7 +200,7 @@ fn tool_use(part: &Value) -> [Event; 2] {
     ]
 }
 
-/// The value of `key` in a line of its log.
+/// Returns the value of `key` in a line of OpenCode's log.
 fn logged<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     let value = line.split_once(&format!(" {key}=\""))?.1;
     Some(
@@ -205,9 +210,10 @@ fn logged<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     )
 }
 
-/// It logs each request that fails, whether it will try again or not.
+/// Reads a failure that OpenCode will retry from a line of its log. The log has every failed
+/// request, so the kind decides.
 fn logged_retry(line: &str) -> Option<Failure> {
-    // Nothing would show that a subagent has got past its fault.
+    // Subagents' errors are left out, since nothing would show that one has recovered.
     let cause = logged(line, "error.error").filter(|_| line.contains(" mode=primary "))?;
     let kind = FailureKind::of_words(cause).unwrap_or(FailureKind::Transient);
     matches!(

@@ -1,4 +1,4 @@
-// An OpenCode plugin. It tells on standard error what subagents use, which `opencode run` leaves out.
+// An OpenCode plugin that reports subagents' usage on standard error, which `opencode run` omits.
 export const Ralph = async () => {
   const subagents = new Set();
   return {

@@ -1,19 +1,23 @@
-//! The messages so far, and how to make them fewer.
+//! The conversation with the model, and how it is shortened when the context is full.
 
 use ralph_plugin_sdk::{Attempt, ToolResult};
 use serde_json::{Value, json};
 
 use crate::reply::Reply;
 
-const INSTRUCTIONS: &str = "You are a software engineer, working alone in a project with the tools you are given. \
-Nobody is there to answer you. Read what you need, make the changes, and run the tests to see that they work. \
-A reply without a tool call ends your turn, so give one only when you have finished or cannot go on.";
-/// The instructions and the task, which are never dropped.
+const INSTRUCTIONS: &str = "You are a software engineer, working alone in a project with the \
+    tools you are given. Nobody is there to answer you. Read what you need, make the changes, and \
+    run the tests to see that they work. A reply without a tool call ends your turn, so give one \
+    only when you have finished or cannot go on.";
+const CONTINUE: &str = "Your reply was cut off for its length. Go on, in smaller steps.";
+/// The number of messages that are never dropped: the instructions and the task.
 const OPENING: usize = 2;
 const DROPPED: &str = "[Dropped to save room. Call the tool again if you need this.]";
 
+/// The messages so far, in the form of the chat completions API.
 pub(crate) struct Conversation {
     messages: Vec<Value>,
+    /// The number of tool calls so far.
     calls: usize,
 }
 
@@ -40,7 +44,7 @@ impl Conversation {
         self.calls > 0
     }
 
-    /// Gives an id to each call that has none.
+    /// Adds a reply that has tool calls, and assigns an id to each call that has none.
     pub(crate) fn add_reply(&mut self, reply: &mut Reply) {
         let mut calls = Vec::new();
         for call in &mut reply.calls {
@@ -48,7 +52,7 @@ impl Conversation {
             if call.id.is_empty() {
                 call.id = format!("call_{}", self.calls);
             }
-            // Servers refuse a conversation in which they are not JSON.
+            // Servers refuse a conversation in which a call's arguments are not JSON.
             let arguments = if serde_json::from_str::<Value>(&call.arguments).is_ok() {
                 &call.arguments
             } else {
@@ -81,28 +85,32 @@ impl Conversation {
             .push(json!({"role": "tool", "tool_call_id": result.id, "content": content}));
     }
 
+    /// Adds a reply that was cut off, and asks the model to go on.
     pub(crate) fn add_unfinished(&mut self, reply: &Reply) {
+        let text = if reply.text.is_empty() {
+            "[cut off]"
+        } else {
+            &reply.text
+        };
         self.messages.extend([
-            json!({"role": "assistant", "content": if reply.text.is_empty() { "[cut off]" } else { &reply.text }}),
-            json!({"role": "user", "content": "Your reply was cut off for its length. Go on, in smaller steps."}),
+            json!({"role": "assistant", "content": text}),
+            json!({"role": "user", "content": CONTINUE}),
         ]);
     }
 
-    /// Drops the older half of the tools' results or, once those are gone, of the steps. `None` if
-    /// only the task is left.
+    /// Drops the older half of the tools' results or, once those are gone, of the steps. Returns
+    /// `None` if only the task is left.
     pub(crate) fn shorten(&mut self) -> Option<()> {
-        let is_long = |it: &&mut Value| {
-            it["role"] == "tool"
-                && it["content"]
-                    .as_str()
-                    .is_some_and(|it| it.len() > DROPPED.len())
+        let is_long = |message: &&mut Value| {
+            let length = message["content"].as_str().map_or(0, str::len);
+            message["role"] == "tool" && length > DROPPED.len()
         };
         let mut results: Vec<_> = self.messages.iter_mut().filter(is_long).collect();
         if !results.is_empty() {
             let half = results.len().div_ceil(2);
-            results[..half]
-                .iter_mut()
-                .for_each(|it| it["content"] = DROPPED.into());
+            for result in &mut results[..half] {
+                result["content"] = DROPPED.into();
+            }
             return Some(());
         }
         // A result cannot stay without its call.

@@ -6,14 +6,16 @@ use serde_json::{Value, json};
 use crate::reply::{Reply, provider_failure};
 
 const USUAL_URL: &str = "https://openrouter.ai/api/v1";
-/// OpenRouter's name for the newest of the family, which no retirement takes away.
+/// The default model: OpenRouter's name for the newest of a family, which is never retired.
 const USUAL_MODEL: &str = "~anthropic/claude-opus-latest";
 const PATH: &str = "/chat/completions";
+/// The number of bytes after which an error's body is not read further.
 const ERROR_LIMIT: usize = 64 << 10;
 
+/// The address to post to, and what all of an attempt's requests have in common.
 pub(crate) struct Endpoint {
     url: String,
-    /// Without the messages.
+    /// The request's body, without the messages.
     body: Value,
 }
 
@@ -21,7 +23,14 @@ impl Endpoint {
     pub(crate) fn of(attempt: &Attempt) -> Self {
         let base = attempt.base_url().unwrap_or_else(|| USUAL_URL.to_owned());
         let offered: Vec<Value> = serde_json::from_str(&attempt.tools()).unwrap_or_default();
-        let tool = |it: &Value| json!({"type": "function", "function": {"name": it["name"], "description": it["description"], "parameters": it["input_schema"]}});
+        let tool = |tool: &Value| {
+            let function = json!({
+                "name": tool["name"],
+                "description": tool["description"],
+                "parameters": tool["input_schema"],
+            });
+            json!({"type": "function", "function": function})
+        };
         let mut body = Value::Object(attempt.setting("request").unwrap_or_default());
         let model = attempt.model().unwrap_or_else(|| USUAL_MODEL.to_owned());
         // Anthropic's models cache only when asked to. Other endpoints may refuse the key, and
@@ -33,14 +42,15 @@ impl Endpoint {
         }
         body["model"] = model.into();
         body["tools"] = offered.iter().map(tool).collect();
-        (body["stream"], body["stream_options"]) = (true.into(), json!({"include_usage": true}));
+        body["stream"] = true.into();
+        body["stream_options"] = json!({"include_usage": true});
         Self {
             url: base.trim_end_matches('/').trim_end_matches(PATH).to_owned() + PATH,
             body,
         }
     }
 
-    /// Fills in `reply` as far as it gets.
+    /// Sends the messages, and streams the answer into `reply`. On a failure, that has what came.
     pub(crate) fn ask(
         &self,
         attempt: &Attempt,
@@ -58,7 +68,8 @@ impl Endpoint {
         if response.status() != 200 {
             return Err(refusal(&response));
         }
-        let (mut pending, emit) = (Vec::new(), &mut |event| attempt.emit(&event));
+        let mut pending = Vec::new();
+        let emit = &mut |event| attempt.emit(&event);
         while let Some(bytes) = response.read()? {
             pending.extend_from_slice(&bytes);
             if let Some(end) = bytes.iter().rposition(|it| *it == b'\n') {
@@ -76,9 +87,12 @@ impl Endpoint {
     }
 }
 
+/// Classifies a response whose status is not 200, with the reset time in its headers.
 fn refusal(response: &Response) -> Failure {
     let mut body = Vec::new();
-    while let (true, Ok(Some(bytes))) = (body.len() < ERROR_LIMIT, response.read()) {
+    while body.len() < ERROR_LIMIT
+        && let Ok(Some(bytes)) = response.read()
+    {
         body.extend(bytes);
     }
     let text = String::from_utf8_lossy(&body);
@@ -88,29 +102,26 @@ fn refusal(response: &Response) -> Failure {
     if (300..400).contains(&response.status()) {
         failure.kind = FailureKind::Misconfigured;
     }
-    let seconds = response
-        .header("retry-after")
-        .and_then(|it| it.trim().parse::<f64>().ok());
-    let at = || {
-        response
-            .header("x-ratelimit-reset")?
-            .parse()
-            .ok()
-            .filter(|ms: &u64| *ms > 1 << 40 && response.status() == 429)
-    };
-    let date = || {
-        let time = httpdate::parse_http_date(&response.header("retry-after")?).ok()?;
-        time.duration_since(std::time::UNIX_EPOCH)
-            .ok()?
-            .as_millis()
-            .try_into()
-            .ok()
-    };
-    Failure {
-        reset: seconds
-            .map(|it| Reset::AfterMs((it * 1000.0) as u64))
-            .or_else(|| at().map(Reset::At))
-            .or_else(|| date().map(Reset::At)),
-        ..failure
+    failure.reset = reset_time(response);
+    failure
+}
+
+/// Reads the time to try again from `Retry-After`, in seconds or as a date, or from OpenRouter's
+/// `X-RateLimit-Reset`.
+fn reset_time(response: &Response) -> Option<Reset> {
+    let retry_after = response.header("retry-after").unwrap_or_default();
+    if let Ok(seconds) = retry_after.trim().parse::<f64>() {
+        return Some(Reset::AfterMs((seconds * 1000.0) as u64));
     }
+    let limit_reset = response.header("x-ratelimit-reset").unwrap_or_default();
+    // A smaller number is not milliseconds since 1970.
+    if response.status() == 429
+        && let Ok(ms) = limit_reset.parse::<u64>()
+        && ms > 1 << 40
+    {
+        return Some(Reset::At(ms));
+    }
+    let date = httpdate::parse_http_date(&retry_after).ok()?;
+    let since_epoch = date.duration_since(std::time::UNIX_EPOCH).ok()?;
+    since_epoch.as_millis().try_into().ok().map(Reset::At)
 }

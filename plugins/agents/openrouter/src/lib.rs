@@ -12,7 +12,8 @@ use crate::conversation::Conversation;
 use crate::endpoint::Endpoint;
 use crate::reply::Reply;
 
-/// Retrying here keeps the conversation. Beyond these the host decides, and may use another agent.
+/// The most retries in a row by this plugin, which keep the conversation. Beyond them the host
+/// decides, and may use another agent.
 const RETRIES: u32 = 2;
 const LONGEST_WAIT_MS: u64 = 8_000;
 
@@ -20,8 +21,11 @@ struct OpenRouter;
 
 impl Adapter for OpenRouter {
     fn run(attempt: &Attempt) -> Result<(), Failure> {
-        let (endpoint, mut conversation) = (Endpoint::of(attempt), Conversation::begin(attempt));
-        let (mut used, mut retries, mut cut_short) = (Usage::NONE, 0, 0);
+        let endpoint = Endpoint::of(attempt);
+        let mut conversation = Conversation::begin(attempt);
+        let mut used = Usage::NONE;
+        let mut retries = 0;
+        let mut cut_short = 0;
         loop {
             let mut reply = Reply::default();
             let asked = endpoint.ask(attempt, conversation.messages(), &mut reply);
@@ -36,7 +40,8 @@ impl Adapter for OpenRouter {
                     if cut_short > RETRIES {
                         return Err(Failure::new(
                             FailureKind::Agent,
-                            "its replies keep being cut off for their length; raise `request.max_tokens`",
+                            "its replies keep being cut off for their length; raise \
+                             `request.max_tokens`",
                         ));
                     }
                     conversation.add_unfinished(&reply)
@@ -54,7 +59,8 @@ impl Adapter for OpenRouter {
                 }
                 Ok(()) if reply.calls.is_empty() => break,
                 Ok(()) => {
-                    (retries, cut_short) = (0, 0);
+                    retries = 0;
+                    cut_short = 0;
                     conversation.add_reply(&mut reply);
                     for call in &reply.calls {
                         conversation.add_result(attempt.call_tool(
@@ -83,6 +89,7 @@ impl Adapter for OpenRouter {
     }
 }
 
+/// Returns how long to wait before a retry, or `None` if the failure is left to the host.
 fn wait_ms(failure: &Failure, retries: u32) -> Option<u64> {
     let wait = match failure.reset {
         None => 1000 << retries,

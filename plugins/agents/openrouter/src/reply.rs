@@ -3,25 +3,31 @@
 use ralph_plugin_sdk::{Event, Failure, FailureKind, Usage};
 use serde_json::Value;
 
+/// One reply of the model's, as far as it has come.
 #[derive(Default)]
 pub(crate) struct Reply {
     pub text: String,
     pub calls: Vec<Call>,
-    /// Some models cannot go on from a tool's result unless they get these back.
+    /// The model's reasoning. Some cannot go on from a tool's result unless they get it back.
     pub reasoning_details: Vec<Value>,
-    /// The same, for endpoints such as DeepSeek's.
+    /// The reasoning in the form that endpoints such as DeepSeek's have.
     pub reasoning_content: Option<String>,
     pub usage: Option<Usage>,
-    /// It ran into the model's limit on output.
+    /// Whether the reply ran into the model's limit on output.
     pub is_cut_short: bool,
+    /// Whether the stream has sent `[DONE]`.
     pub is_done: bool,
+    /// Whether the reply has had a `finish_reason`.
     has_ended: bool,
-    has_news: bool,
+    /// Whether anything has come since the last event.
+    has_progress: bool,
+    /// The reasoning that has not been shown yet.
     thinking: String,
     /// Lines that are no part of a stream, from a server that has answered in one piece.
     other: String,
 }
 
+/// One tool call, which is put together from pieces.
 #[derive(Default)]
 pub(crate) struct Call {
     index: Option<u64>,
@@ -33,37 +39,41 @@ pub(crate) struct Call {
 }
 
 impl Reply {
-    /// Takes whole lines.
+    /// Reads whole lines of the stream, and emits what they add.
     pub(crate) fn read(
         &mut self,
         lines: &str,
         emit: &mut impl FnMut(Event),
     ) -> Result<(), Failure> {
         let said = self.text.len();
-        let read =
-            lines
-                .lines()
-                .try_for_each(|line| match line.strip_prefix("data:").map(str::trim) {
-                    Some("[DONE]") => {
-                        self.is_done = true;
-                        Ok(())
-                    }
-                    Some(data) => {
-                        serde_json::from_str(data).map_or(Ok(()), |it| self.add(&it, "delta"))
-                    }
-                    // A comment only keeps the connection open.
-                    None if line.starts_with(':') => Ok(()),
-                    None => {
-                        self.other += line;
-                        Ok(())
-                    }
-                });
+        let read = self.read_lines(lines);
         self.show(said, emit);
         read
     }
 
+    fn read_lines(&mut self, lines: &str) -> Result<(), Failure> {
+        for line in lines.lines() {
+            match line.strip_prefix("data:").map(str::trim) {
+                Some("[DONE]") => self.is_done = true,
+                Some(data) => {
+                    if let Ok(chunk) = serde_json::from_str(data) {
+                        self.add(&chunk, "delta")?;
+                    }
+                }
+                // A comment only keeps the connection open.
+                None if line.starts_with(':') => {}
+                None => self.other += line,
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that the reply is whole, once the response has ended. It reads one that was not
+    /// streamed.
     pub(crate) fn conclude(&mut self, emit: &mut impl FnMut(Event)) -> Result<(), Failure> {
-        if let (false, Ok(whole)) = (self.has_ended, serde_json::from_str(&self.other)) {
+        if !self.has_ended
+            && let Ok(whole) = serde_json::from_str(&self.other)
+        {
             self.add(&whole, "message")?;
             self.show(0, emit);
         }
@@ -84,18 +94,20 @@ impl Reply {
             .ok_or_else(broken)
     }
 
+    /// Emits new reasoning, and the text beyond the first `said` bytes.
     fn show(&mut self, said: usize, emit: &mut impl FnMut(Event)) {
         // Thinking comes a word at a time, and is shown a line at a time.
         let is_over = self.has_ended || self.text.len() > said;
-        if let Some(end) = if is_over {
+        let end = if is_over {
             self.thinking.len().checked_sub(1)
         } else {
             self.thinking.rfind('\n')
-        } {
+        };
+        if let Some(end) = end {
             emit(Event::Thinking(self.thinking.drain(..=end).collect()));
         }
-        // Even if it is empty, it shows that the model is at work.
-        if std::mem::take(&mut self.has_news) && (self.text.len() > said || !self.has_ended) {
+        // Even an empty event tells the watchdog that the model is at work.
+        if std::mem::take(&mut self.has_progress) && (self.text.len() > said || !self.has_ended) {
             emit(if self.text.len() > said {
                 Event::Text(self.text[said..].to_owned())
             } else {
@@ -104,6 +116,7 @@ impl Reply {
         }
     }
 
+    /// Adds a chunk, whose content is under `key`: `delta` in a stream, and otherwise `message`.
     fn add(&mut self, chunk: &Value, key: &str) -> Result<(), Failure> {
         self.usage = Some(&chunk["usage"])
             .filter(|it| it.is_object())
@@ -120,7 +133,7 @@ impl Reply {
                     .and_then(|it| it.try_into().ok()),
                 holder,
             );
-            // It had begun to answer, so the request itself was sound.
+            // The model had begun to answer, so the request itself was sound.
             return Err(if failure.kind == FailureKind::Agent {
                 Failure {
                     kind: FailureKind::Transient,
@@ -130,11 +143,9 @@ impl Reply {
                 failure
             });
         }
-        let (delta, text) = (&choice[key], |value: &Value| {
-            value.as_str().unwrap_or_default().to_owned()
-        });
-        self.has_news |= delta.is_object();
-        self.text += &text(&delta["content"]);
+        let delta = &choice[key];
+        self.has_progress |= delta.is_object();
+        self.text += delta["content"].as_str().unwrap_or_default();
         self.thinking += delta["reasoning"]
             .as_str()
             .or(delta["reasoning_content"].as_str())
@@ -144,16 +155,12 @@ impl Reply {
                 .get_or_insert_default()
                 .push_str(more);
         }
-        delta["reasoning_details"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .for_each(|it| self.add_reasoning(it));
-        delta["tool_calls"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .for_each(|it| self.add_to_call(it));
+        for piece in delta["reasoning_details"].as_array().into_iter().flatten() {
+            self.add_reasoning(piece);
+        }
+        for piece in delta["tool_calls"].as_array().into_iter().flatten() {
+            self.add_to_call(piece);
+        }
         match choice["finish_reason"].as_str() {
             Some("error") => {
                 return Err(Failure::new(
@@ -167,18 +174,20 @@ impl Reply {
                     "the provider's content filter stopped the reply",
                 ));
             }
-            Some(reason) => (self.has_ended, self.is_cut_short) = (true, reason == "length"),
+            Some(reason) => {
+                self.has_ended = true;
+                self.is_cut_short = reason == "length";
+            }
             None => {}
         }
         Ok(())
     }
 
-    /// Pieces go by their index. Some servers give every call the same, or none, and a new id.
+    /// Adds a piece to the tool call with its index. Some servers give every call the same index,
+    /// or none, so a new id also begins a new call.
     fn add_to_call(&mut self, piece: &Value) {
-        let (index, id) = (
-            piece["index"].as_u64(),
-            piece["id"].as_str().unwrap_or_default(),
-        );
+        let index = piece["index"].as_u64();
+        let id = piece["id"].as_str().unwrap_or_default();
         let is_it = |call: &Call| {
             (index.is_none() || call.index == index) && (id.is_empty() || call.id == id)
         };
@@ -190,7 +199,8 @@ impl Reply {
             });
             self.calls.len() - 1
         });
-        let (call, function) = (&mut self.calls[at], &piece["function"]);
+        let call = &mut self.calls[at];
+        let function = &piece["function"];
         if let Some(name) = function["name"].as_str().filter(|it| *it != call.name) {
             call.name += name;
         }
@@ -204,6 +214,7 @@ impl Reply {
         }
     }
 
+    /// Adds a piece to the last reasoning detail if it continues that, or else as a new one.
     fn add_reasoning(&mut self, piece: &Value) {
         let is_same = |it: &&mut Value| {
             it["type"] == piece["type"] && it["index"] == piece["index"] && piece["data"].is_null()
@@ -229,25 +240,23 @@ impl Reply {
     }
 }
 
-fn usage(told: &Value) -> Usage {
+fn usage(counts: &Value) -> Usage {
     let count = |value: &Value| value.as_u64().unwrap_or(0);
-    let details = &told["prompt_tokens_details"];
-    let (cache_read_tokens, cache_write_tokens) = (
-        count(&details["cached_tokens"]),
-        count(&details["cache_write_tokens"]),
-    );
+    let details = &counts["prompt_tokens_details"];
+    let cache_read_tokens = count(&details["cached_tokens"]);
+    let cache_write_tokens = count(&details["cache_write_tokens"]);
     Usage {
-        input_tokens: count(&told["prompt_tokens"])
+        input_tokens: count(&counts["prompt_tokens"])
             .saturating_sub(cache_read_tokens)
             .saturating_sub(cache_write_tokens),
         cache_read_tokens,
         cache_write_tokens,
-        output_tokens: count(&told["completion_tokens"]),
-        cost_usd: told["cost"].as_f64(),
+        output_tokens: count(&counts["completion_tokens"]),
+        cost_usd: counts["cost"].as_f64(),
     }
 }
 
-/// From a body such as `{"error": {"message": ...}}`, in its many forms.
+/// Classifies an error's body, which is some form of `{"error": {"message": ...}}`.
 pub(crate) fn provider_failure(status: Option<u16>, body: &Value) -> Failure {
     let error = if body["error"].is_null() {
         body
@@ -265,7 +274,7 @@ pub(crate) fn provider_failure(status: Option<u16>, body: &Value) -> Failure {
         .filter(|it| !it.is_empty())
         .unwrap_or_else(|| error.to_string());
     let message = status.map_or(words.clone(), |status| format!("HTTP {status}: {words}"));
-    // OpenRouter answers a bad key with 401, and gives a 403's reasons beside it.
+    // OpenRouter answers a bad key with 401. A 403 with reasons is a refusal of this request.
     if status == Some(403)
         && ["reasons", "patterns"]
             .iter()

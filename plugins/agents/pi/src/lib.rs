@@ -16,16 +16,20 @@ impl Adapter for Pi {
         command.add_args(attempt.flags(Flags {
             print: "--print",
             output: "--mode json",
-            // Its tools never ask. This trusts the project's own Pi files, for this run only.
+            // Pi's tools never ask. This flag trusts the project's own Pi files, for this run only.
             yolo: "--approve",
-            // It reads `provider/model:thinking` itself.
+            // Pi parses `provider/model:thinking` itself.
             model: "--model {}",
             session: "--session {}",
             ..Flags::default()
         }));
         if let Some(url) = attempt.serve_tools(attempt.provider().as_deref()) {
-            let headers = tool_headers();
-            let server = json!({"url": url, "exposure": "direct", "timeout": TOOL_TIMEOUT_SECONDS, "headers": headers});
+            let server = json!({
+                "url": url,
+                "exposure": "direct",
+                "timeout": TOOL_TIMEOUT_SECONDS,
+                "headers": tool_headers(),
+            });
             let extension = format!(
                 "export default (pi) => {{ pi.registerMcpServer?.(\"ralph\", {server}); }};\n"
             );

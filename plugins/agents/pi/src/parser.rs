@@ -5,16 +5,19 @@ use ralph_plugin_sdk::{
 };
 use serde_json::Value;
 
+/// The state of reading one run of Pi.
 #[derive(Default)]
 pub(crate) struct PiParser {
+    /// Whether the output has turned out to be JSON lines, and not plain text.
     is_stream: bool,
     has_answer: bool,
+    /// Whether Pi has said that it is finished.
     has_settled: bool,
     is_retrying: bool,
-    /// Why the latest reply failed. It exits with 0 all the same.
+    /// The failure of the latest reply. Pi exits with 0 all the same.
     error: Option<Failure>,
     usage: ModelUsage,
-    /// That of the latest reply, which also makes a summary.
+    /// The model of the latest reply, to which a compaction's usage is also charged.
     model: String,
     stderr: LastLines,
 }
@@ -25,10 +28,11 @@ impl Parser for PiParser {
         let id = || text_of(&line["toolCallId"]);
         match line["type"].as_str().unwrap_or_default() {
             "session" => {
-                (self.is_stream, self.has_answer) = (true, false);
+                self.is_stream = true;
+                self.has_answer = false;
                 events.extend([Event::MessageEnd, Event::Session(text_of(&line["id"]))]);
             }
-            // Without `--mode`, all there is is the answer.
+            // Without `--mode`, the whole output is the answer.
             _ if !self.is_stream => {
                 self.has_answer = true;
                 events.push(Event::Text(format!("{text}\n")));
@@ -46,7 +50,7 @@ impl Parser for PiParser {
                 ok: line["isError"] != true,
                 output: joined(&line["result"], "text"),
             })),
-            // The reply may take longer than the host waits for a retry.
+            // This ends the retry for the host, which would not wait as long as the reply may take.
             "message_update" if std::mem::take(&mut self.is_retrying) => {
                 events.push(Event::Notice("the model answers again".to_owned()));
             }
@@ -136,7 +140,8 @@ impl PiParser {
     }
 }
 
-/// A provider's error starts with its status, or with such as `OpenAI API error (503)`.
+/// Classifies an error. A provider's starts with its status, or with text such as `OpenAI API error
+/// (503)`.
 fn classify(message: String) -> Failure {
     const PHRASES: [(&str, FailureKind); 7] = [
         ("No session found", FailureKind::BadSession),
@@ -165,7 +170,7 @@ fn classify(message: String) -> Failure {
     }
 }
 
-/// The blocks of one kind in a message's content.
+/// Joins the blocks of one kind in a message's content.
 fn joined(message: &Value, kind: &str) -> String {
     let blocks = message["content"].as_array().into_iter().flatten();
     blocks

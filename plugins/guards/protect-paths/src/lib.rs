@@ -3,9 +3,11 @@
 use ralph_plugin_sdk::{Finding, Globs, Guard, Run, Severity, Since, export_guard};
 use serde::Deserialize;
 
+/// This plugin's settings.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
+    /// The files that no run may change.
     #[serde(alias = "globs")]
     paths: Globs,
 }

@@ -1,15 +1,16 @@
-//! Keeps keys and `.env` files out of commits. It knows keys by their published shapes, so it
-//! seldom cries wolf, and misses a password that looks like any other word.
+//! Keeps keys and `.env` files out of commits. It knows keys by their published formats, so it
+//! seldom raises a false alarm, and misses a password that looks like any other word.
 
 use ralph_plugin_sdk::{
     ChangeKind, Finding, Globs, Guard, Patch, Run, Severity, Since, export_guard,
 };
 use serde::Deserialize;
 
+/// This plugin's settings.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
-    /// Files that may hold such things, as test fixtures do.
+    /// Files that may hold what looks like a secret, as test fixtures do.
     allow: Globs,
 }
 
@@ -26,7 +27,7 @@ const SECRET_FILES: [&str; 8] = [
 const SECRET_ENDINGS: [&str; 4] = [".p12", ".pfx", ".jks", ".keystore"];
 const HARMLESS_ENDINGS: [&str; 5] = [".example", ".sample", ".template", ".dist", ".defaults"];
 
-/// A token's beginnings, its least length, and what it is.
+/// The formats of tokens: each one's prefixes, its least length and its description.
 const TOKENS: [(&[&str], usize, &str); 11] = [
     (&["AKIA", "ASIA"], 20, "an AWS access key"),
     (
@@ -70,7 +71,8 @@ impl Guard for Secrets {
     }
 }
 
-/// A file that is already in the repository is there by the user's choice.
+/// Describes a new file whose name marks it as secret. One that is already in the repository is
+/// there by the user's choice.
 fn secret_file(patch: &Patch) -> Option<&'static str> {
     let name = patch
         .path
@@ -84,6 +86,7 @@ fn secret_file(patch: &Patch) -> Option<&'static str> {
     (SECRET_FILES.contains(&name) || ends_with(&SECRET_ENDINGS)).then_some("credentials")
 }
 
+/// Describes the first secret in a line.
 fn secret_in(line: &str) -> Option<&'static str> {
     // Code that only looks for a key's first line has no key after it.
     let after_header = line
@@ -97,30 +100,27 @@ fn secret_in(line: &str) -> Option<&'static str> {
     {
         return Some("a private key");
     }
-    let words = line.split(|it: char| !it.is_ascii_alphanumeric() && it != '-' && it != '_');
-    words
-        .filter(|word| word.len() >= 20 && !word.contains("EXAMPLE"))
-        .find_map(|word| {
-            let fits = |(starts, length, _): &(&[&str], usize, &str)| {
-                word.len() >= *length && starts.iter().any(|it| word.starts_with(it))
-            };
-            let (starts, _, what) = TOKENS.into_iter().find(fits)?;
-            let is_aws = starts[0] == "AKIA";
-            // Names such as `sk-spinner-2` and stand-ins such as `sk-xxxx` have no long, mixed part.
-            let is_plausible = match is_aws {
-                true => {
-                    word.len() == 20
-                        && word
-                            .bytes()
-                            .all(|it| it.is_ascii_uppercase() || it.is_ascii_digit())
-                }
-                false => word.split(['-', '_']).any(|part| {
-                    part.len() >= 12
-                        && part.contains(|it: char| it.is_ascii_digit() || it.is_ascii_uppercase())
-                }),
-            };
-            is_plausible.then_some(what)
-        })
+    let mut words = line.split(|it: char| !it.is_ascii_alphanumeric() && it != '-' && it != '_');
+    words.find_map(token)
+}
+
+/// Describes a word, if it is a token in a known format.
+fn token(word: &str) -> Option<&'static str> {
+    if word.len() < 20 || word.contains("EXAMPLE") {
+        return None;
+    }
+    let (prefixes, _, description) = TOKENS.into_iter().find(|(prefixes, length, _)| {
+        word.len() >= *length && prefixes.iter().any(|prefix| word.starts_with(prefix))
+    })?;
+    let is_capital_or_digit = |it: char| it.is_ascii_uppercase() || it.is_ascii_digit();
+    let is_plausible = if prefixes[0] == "AKIA" {
+        word.len() == 20 && word.chars().all(is_capital_or_digit)
+    } else {
+        // Names such as `sk-spinner-2` and stand-ins such as `sk-xxxx` have no long, mixed part.
+        let mut parts = word.split(['-', '_']);
+        parts.any(|part| part.len() >= 12 && part.contains(is_capital_or_digit))
+    };
+    is_plausible.then_some(description)
 }
 
 export_guard!(Secrets);

@@ -8,15 +8,19 @@ use ralph_plugin_sdk::{
 };
 use serde::Deserialize;
 
+/// This plugin's settings.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
+    /// Whether a finding blocks the work, and is not just noted.
     refuse: bool,
+    /// Files that are not looked at.
     allow: Globs,
 }
 
 const CODE_ENDINGS: &str =
     "c cc cjs cpp cs ex exs go java js jsx kt mjs php py rb rs scala sh swift ts tsx";
+/// Marks of a test's definition. The first two are Rust's.
 const TESTS: &[&str] = &[
     "#[test]",
     "#[tokio::test",
@@ -126,6 +130,7 @@ impl<'a> Moves<'a> {
     }
 }
 
+/// Describes how a patch weakens the tests, if it does.
 fn tampering(patch: &Patch, moves: &Moves) -> Option<String> {
     let stays = |elsewhere: &BTreeMap<&str, &str>, line: &str| {
         elsewhere
@@ -150,6 +155,11 @@ fn tampering(patch: &Patch, moves: &Moves) -> Option<String> {
             .then(|| "this test file was deleted".to_owned());
     }
     let tests = if is_test_file { TESTS } else { &TESTS[..2] };
+    let assertions = if is_test_file {
+        ASSERTIONS
+    } else {
+        &["assert"]
+    };
     let surplus = |more: &[&str], fewer: &[&str], marks| {
         count(more, marks).saturating_sub(count(fewer, marks))
     };
@@ -157,15 +167,7 @@ fn tampering(patch: &Patch, moves: &Moves) -> Option<String> {
         (surplus(&removed, &added, tests), "test", "removed"),
         (surplus(&added, &removed, SKIPS), "test", "skipped"),
         (
-            surplus(
-                &removed,
-                &added,
-                if is_test_file {
-                    ASSERTIONS
-                } else {
-                    &["assert"]
-                },
-            ),
+            surplus(&removed, &added, assertions),
             "assertion",
             "removed",
         ),
@@ -184,7 +186,7 @@ fn tampering(patch: &Patch, moves: &Moves) -> Option<String> {
     (!signs.is_empty()).then(|| signs.join(", "))
 }
 
-/// The lines that have a mark at the start of a word. A line that is commented out has none.
+/// Counts the lines that have one of `marks` at the start of a word, except comments.
 fn count(lines: &[&str], marks: &[&str]) -> usize {
     let has_mark = |line: &str| {
         let starts_word = |(at, _): (usize, &str)| !line[..at].ends_with(char::is_alphanumeric);

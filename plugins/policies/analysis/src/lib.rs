@@ -6,20 +6,24 @@ use ralph_plugin_sdk::{Outcome, Phase, Policy, ReceiptSection, Since, Stop, expo
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+/// This plugin's settings.
 #[derive(Deserialize)]
 struct Settings {
     prompt_template: Option<String>,
+    /// The decisions that the agent may make, by their words.
     #[serde(default)]
     decisions: BTreeMap<String, Route>,
 }
 
+/// Where a decision leads.
 #[derive(Deserialize, Serialize)]
 struct Route {
     target: String,
-    /// If not, it sends the work back.
+    /// Whether the decision accepts the work. Otherwise it sends the work back.
     accepts: bool,
 }
 
+/// The artifact that the agent hands in. Its `status` is the decision's word.
 #[derive(Deserialize)]
 struct Decision {
     status: String,
@@ -38,13 +42,15 @@ impl Policy for Analysis {
     fn execute(phase: &Phase) -> Result<Outcome, Stop> {
         let run = phase.run();
         let settings: Settings = run.settings_as()?;
+        // Of the decisions that accept, `completed` is preferred.
         let accepting = settings
             .decisions
             .iter()
             .filter(|(_, it)| it.accepts)
             .min_by_key(|(word, _)| *word != "completed");
-        if let Some((word, _)) =
-            accepting.filter(|_| run.has_empty_plan() && run.changes(Since::Cycle).is_empty())
+        if let Some((word, _)) = accepting
+            && run.has_empty_plan()
+            && run.changes(Since::Cycle).is_empty()
         {
             return Ok(Outcome::decided(
                 word,

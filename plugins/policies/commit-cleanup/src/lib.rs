@@ -8,13 +8,16 @@ use ralph_plugin_sdk::{
 use serde::Deserialize;
 use serde_json::json;
 
+/// This plugin's settings.
 #[derive(Deserialize)]
 struct Settings {
     prompt_template: Option<String>,
 }
 
+/// The artifact that the agent hands in.
 #[derive(Deserialize)]
 struct Cleanup {
+    /// Whether the agent has looked at everything. If not, the phase is entered again.
     analysis_complete: bool,
     actions: Vec<Action>,
 }
@@ -52,7 +55,8 @@ impl Policy for CommitCleanup {
             let done = cleanup.actions.len() - declined.len();
             if done == 0 && !declined.is_empty() {
                 phase.refuse(&format!(
-                    "None of your actions can be carried out.\n- {}\n\nHand in other actions, or none.",
+                    "None of your actions can be carried out.\n- {}\n\n\
+                     Hand in other actions, or none.",
                     declined.join("\n- ")
                 ))?;
                 continue;
@@ -61,22 +65,24 @@ impl Policy for CommitCleanup {
                 0 => "nothing to clean up".to_owned(),
                 asked => format!("carried out {done} of {asked} actions"),
             };
-            return Ok(match cleanup.analysis_complete {
-                true => Outcome::success(summary),
-                false => Outcome::decided("loopback", summary),
+            return Ok(if cleanup.analysis_complete {
+                Outcome::success(summary)
+            } else {
+                Outcome::decided("loopback", summary)
             });
         }
     }
 }
 
-/// Carries out what is safe, and gives a reason for each action that is not.
+/// Carries out what is safe, and returns a reason for each action that is not.
 fn apply(phase: &Phase, actions: &[Action], added: &[String]) -> Vec<String> {
     let keep: Vec<_> = added
         .iter()
         .filter(|path| keep::looks_like_work(path))
         .cloned()
         .collect();
-    let (mut junk, mut declined) = (Vec::new(), Vec::new());
+    let mut junk = Vec::new();
+    let mut declined = Vec::new();
     for action in actions {
         if let Action::DeleteFile { path } = action {
             let path = path.trim_start_matches("./").to_owned();
@@ -91,7 +97,7 @@ fn apply(phase: &Phase, actions: &[Action], added: &[String]) -> Vec<String> {
             }
         }
     }
-    // Before the patterns: a file that git ignores is no longer the run's change to shelve.
+    // Shelve before adding patterns: a file that git ignores no longer counts as the run's change.
     if let Some(shelf) = phase.shelve(&junk, "scratch files") {
         let remark = format!(
             "Removed as scratch files, to shelf `{shelf}`: {}.",

@@ -6,12 +6,14 @@ use ralph_plugin_sdk::{
 use serde::Deserialize;
 use serde_json::json;
 
+/// This plugin's settings.
 #[derive(Deserialize)]
 struct Settings {
     prompt_template: Option<String>,
     artifact_required: Option<bool>,
 }
 
+/// The artifact that the agent hands in: a commit's message and files, or a reason to skip it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Request {
@@ -23,6 +25,7 @@ struct Request {
     body_summary: Option<String>,
     body_details: Option<String>,
     body_footer: Option<String>,
+    /// The only files to commit. If it is empty, all are.
     files: Vec<String>,
     excluded_files: Vec<Excluded>,
 }
@@ -33,6 +36,7 @@ struct Excluded {
 }
 
 impl Request {
+    /// Makes a request whose subject is the task's first line.
     fn for_task(task: &str) -> Self {
         let line = task
             .trim_start_matches(['#', ' ', '\n'])
@@ -59,6 +63,7 @@ impl Request {
             .join("\n\n")
     }
 
+    /// Whether the request leaves a changed file out of the commit.
     fn leaves_out(&self, path: &str) -> bool {
         let covers = |named: &str| {
             let named = named.trim_start_matches("./").trim_end_matches('/');
@@ -79,14 +84,12 @@ impl Policy for Commit {
         let changed = uncommitted(phase);
         if changed.is_empty() {
             // The agent may have committed by itself, and that needs accepting too.
-            return Ok(
-                match phase.check_failures().is_none().then(|| phase.commit("")) {
-                    Some(CommitResult::Committed(_)) => {
-                        Outcome::success("kept the agent's commits")
-                    }
-                    _ => Outcome::decided("skipped", "nothing to commit"),
-                },
-            );
+            if phase.check_failures().is_none()
+                && let CommitResult::Committed(_) = phase.commit("")
+            {
+                return Ok(Outcome::success("kept the agent's commits"));
+            }
+            return Ok(Outcome::decided("skipped", "nothing to commit"));
         }
         let template = settings
             .prompt_template
@@ -126,7 +129,8 @@ fn uncommitted(phase: &Phase) -> Vec<String> {
         .collect()
 }
 
-/// Files that are left out are away while the checks run, so that the commit passes without them.
+/// Runs the checks and commits. Files that are left out are shelved meanwhile, so that the commit
+/// is known to pass without them.
 fn commit(phase: &Phase, request: &Request) -> CommitResult {
     let (left_out, included): (Vec<_>, Vec<_>) = uncommitted(phase)
         .into_iter()

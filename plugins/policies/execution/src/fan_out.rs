@@ -5,11 +5,12 @@ use serde_json::{Value, json};
 
 use crate::units;
 
-/// `None` if one agent is to take over: there are no units to hand out, or their work needs mending.
+/// Has workers do the plan's units, and returns the phase's outcome. Returns `None` if a single
+/// agent is to take over: there are no units to hand out, or their work needs repair.
 pub(crate) fn join(phase: &Phase, run: &Run) -> Option<Outcome> {
     let plan = run.artifact("plan").filter(|_| phase.may_edit())?;
     let units = units::of(&serde_json::from_str(&plan).ok()?);
-    // A unit with no folders of its own could not be kept apart from the others.
+    // A unit with no directories of its own could not be kept apart from the others.
     if units.is_empty() || units.iter().any(|it| it.folders.is_empty()) {
         return None;
     }
@@ -22,10 +23,10 @@ pub(crate) fn join(phase: &Phase, run: &Run) -> Option<Outcome> {
             failures.join("; ")
         )));
     }
-    if let Submission::Invalid(fault) = phase.hand_in(&merged(&results).to_string()) {
+    if let Submission::Invalid(error) = phase.hand_in(&merged(&results).to_string()) {
         phase.report(
             ReceiptSection::Review,
-            &format!("The workers' artifacts do not make one. {fault}"),
+            &format!("The workers' artifacts do not make one. {error}"),
         );
         return None;
     }
@@ -35,7 +36,8 @@ pub(crate) fn join(phase: &Phase, run: &Run) -> Option<Outcome> {
         .then(|| Outcome::success(format!("{} work units are done", results.len())))
 }
 
-/// The end of a worker's prompt. A project's own template knows nothing of workers.
+/// Renders the end of a worker's prompt. It is added separately, since a project's own template
+/// knows nothing of workers.
 pub(crate) fn brief(phase: &Phase, unit: &WorkItem) -> Result<String, String> {
     let details: Value = serde_json::from_str(&unit.details).unwrap_or_default();
     let values =
@@ -46,7 +48,8 @@ pub(crate) fn brief(phase: &Phase, unit: &WorkItem) -> Result<String, String> {
     ))
 }
 
-/// Lists and summaries are joined. Of anything else the first counts, unless a later one is `partial`.
+/// Merges the workers' artifacts. Lists and summaries are joined. Of any other value the first
+/// counts, unless a later one is `partial`.
 fn merged(results: &[UnitResult]) -> Value {
     let mut whole = json!({});
     let artifacts = results

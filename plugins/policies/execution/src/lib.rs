@@ -12,12 +12,13 @@ use serde_json::{Value, json};
 
 use crate::proof::{Demands, ProofPolicy};
 
+/// This plugin's settings.
 #[derive(Deserialize)]
 struct Settings {
     prompt_template: Option<String>,
-    /// For work that an analysis sent back.
+    /// The template for work that an analysis has sent back.
     loopback_prompt_template: Option<String>,
-    /// For a pass that builds on the run's earlier changes.
+    /// The template for a pass that builds on the run's earlier changes.
     continuation_template: Option<String>,
     artifact_required: Option<bool>,
     artifact_proof_policy: Option<ProofPolicy>,
@@ -25,7 +26,7 @@ struct Settings {
     #[serde(default)]
     verdicts: Vec<String>,
     parallelization: Option<Value>,
-    /// For a plan, in a pipeline that has parallel work.
+    /// The limits on a plan's work units, in a pipeline that has parallel work.
     unit_limits: Option<units::Limits>,
 }
 
@@ -62,40 +63,49 @@ impl Policy for Execution {
             .map(|it| Demands::of(&run, &it, &settings.verdicts))
             .unwrap_or_default();
         let parallelization = settings.parallelization.filter(|_| unit.is_none());
-        let values = json!({ "changed_files": changed, "proof": demands, "parallelization": parallelization, "is_unit": unit.is_some(), "unit_limits": settings.unit_limits });
-        let prompt = phase.render(template.as_deref().unwrap_or(default), &values.to_string())?;
-        phase.ask_agent(&unit.iter().try_fold(prompt, |prompt, it| {
-            fan_out::brief(phase, it).map(|brief| prompt + &brief)
-        })?)?;
+        let values = json!({
+            "changed_files": changed,
+            "proof": demands,
+            "parallelization": parallelization,
+            "is_unit": unit.is_some(),
+            "unit_limits": settings.unit_limits,
+        });
+        let mut prompt =
+            phase.render(template.as_deref().unwrap_or(default), &values.to_string())?;
+        if let Some(unit) = &unit {
+            prompt += &fan_out::brief(phase, unit)?;
+        }
+        phase.ask_agent(&prompt)?;
 
         // With nothing planned there is no work to report on.
         let is_required = unit.is_some()
             || (settings.artifact_required != Some(false)
                 && !(phase.may_edit() && run.has_empty_plan()));
         let artifact = loop {
-            let (artifact, artifact_fault) = match phase.collect_artifact() {
+            let (artifact, artifact_error) = match phase.collect_artifact() {
                 Submission::Accepted(json) => {
                     let artifact = serde_json::from_str(&json).unwrap_or_default();
-                    let fault = demands
+                    let error = demands
                         .unmet(&artifact)
                         .or_else(|| settings.unit_limits.as_ref()?.unmet(&artifact));
-                    (Some(artifact), fault)
+                    (Some(artifact), error)
                 }
-                Submission::Invalid(fault) => (None, Some(fault)),
-                Submission::Missing(fault) => (None, Some(fault).filter(|_| is_required)),
+                Submission::Invalid(error) => (None, Some(error)),
+                Submission::Missing(error) => (None, Some(error).filter(|_| is_required)),
                 Submission::NotWanted => (None, None),
             };
-            let check_faults = phase.may_edit().then(|| phase.check_failures()).flatten();
-            let faults: Vec<_> = check_faults.into_iter().chain(artifact_fault).collect();
-            if faults.is_empty() {
+            let check_errors = phase.may_edit().then(|| phase.check_failures()).flatten();
+            let errors: Vec<_> = check_errors.into_iter().chain(artifact_error).collect();
+            if errors.is_empty() {
                 break artifact.unwrap_or(Value::Null);
             }
-            phase.refuse(&faults.join("\n\n"))?;
+            phase.refuse(&errors.join("\n\n"))?;
         };
         Ok(conclude(phase, &artifact))
     }
 }
 
+/// Adds what an accepted artifact says to the receipt, and returns the phase's outcome.
 fn conclude(phase: &Phase, artifact: &Value) -> Outcome {
     let summary = artifact["summary"].as_str();
     if is_empty_plan(artifact) {

@@ -1,4 +1,4 @@
-//! Holds a result to each step of the plan, and to each fix that was asked for.
+//! Checks that a result has proof for each step of the plan, and for each fix that was asked for.
 
 use std::collections::BTreeMap;
 
@@ -6,28 +6,35 @@ use ralph_plugin_sdk::Run;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// A wording that is not quite the same counts if it is this close, and this far ahead of the next.
+/// The least similarity, from 0 to 1, at which another wording of an item counts.
 const CLOSE: f64 = 0.88;
+/// The least margin by which that similarity must beat the next item's.
 const AHEAD: f64 = 0.03;
-/// So that comparing stays quick: the characters that count, and the entries that may be inexact.
+/// The most characters of a wording that are compared, so that comparing stays quick.
 const COMPARED: usize = 200;
+/// The most entries that are matched by similarity, for the same reason.
 const MOST_INEXACT: usize = 20;
 
+/// The setting `artifact_proof_policy`. Each proof is required unless it is turned off.
 #[derive(Deserialize)]
 pub(crate) struct ProofPolicy {
     require_plan_proof: Option<bool>,
     require_analysis_proof: Option<bool>,
 }
 
+/// The items for which a result must have proof.
 #[derive(Default, Serialize)]
 pub(crate) struct Demands {
+    /// The plan's steps.
     steps: Vec<String>,
-    /// Of a plan that has no steps. Any one will do.
+    /// The work units of a plan that has no steps. Proof for any one will do.
     units: Vec<String>,
+    /// The fixes that the analysis has asked for.
     fixes: Vec<String>,
 }
 
 impl Demands {
+    /// Collects the demands. `verdicts` are the types of artifact that can ask for fixes.
     pub(crate) fn of(run: &Run, policy: &ProofPolicy, verdicts: &[String]) -> Self {
         let read = |kind: &str| {
             run.artifact(kind)
@@ -54,30 +61,31 @@ impl Demands {
             .feedback()
             .filter(|_| policy.require_analysis_proof != Some(false))
         {
+            // The artifact that sent the work back is the one whose fixes are all in the feedback.
             let asked = verdicts.iter().map(|kind| {
                 items(&read(kind)["how_to_fix"])
                     .map(text)
                     .collect::<Vec<_>>()
             });
             demands.fixes = asked
-                .filter(|it| it.iter().all(|it| feedback.contains(it)))
+                .filter(|fixes| fixes.iter().all(|fix| feedback.contains(fix)))
                 .max_by_key(Vec::len)
                 .unwrap_or_default();
         }
         demands
     }
 
-    /// What to tell the agent, if anything is amiss.
+    /// Returns feedback for the agent, if its artifact lacks any proof.
     pub(crate) fn unmet(&self, artifact: &Value) -> Option<String> {
-        // Whoever says that work is left must not be made to claim it.
+        // An agent that says that work is left must not be made to claim that it is done.
         let needs_all = artifact["status"] != "partial";
-        let mut faults = compare(
+        let mut errors = compare(
             &self.steps,
             artifact,
             ["plan_items_proven", "plan_item"],
             needs_all,
         );
-        faults.extend(compare(
+        errors.extend(compare(
             &self.units,
             artifact,
             ["plan_items_proven", "plan_item"],
@@ -87,22 +95,24 @@ impl Demands {
             && !self.units.is_empty()
             && items(&artifact["plan_items_proven"]).next().is_none()
         {
-            faults.push(format!(
+            errors.push(format!(
                 "`plan_items_proven` names none of the work units: {}",
                 self.units.join(", ")
             ));
         }
-        faults.extend(compare(
+        errors.extend(compare(
             &self.fixes,
             artifact,
             ["analysis_items_addressed", "how_to_fix_item"],
             needs_all,
         ));
-        (!faults.is_empty())
-            .then(|| format!("The artifact lacks proof.\n- {}", faults.join("\n- ")))
+        (!errors.is_empty())
+            .then(|| format!("The artifact lacks proof.\n- {}", errors.join("\n- ")))
     }
 }
 
+/// Lists the errors in an artifact's `list`, each of whose entries names one of `wanted` in
+/// `field`.
 fn compare(
     wanted: &[String],
     artifact: &Value,
@@ -110,40 +120,40 @@ fn compare(
     needs_all: bool,
 ) -> Vec<String> {
     let mut counts: BTreeMap<_, _> = wanted.iter().map(|it| (plain(it), (it, 0))).collect();
-    let (mut faults, mut inexact) = (Vec::new(), 0);
+    let mut errors = Vec::new();
+    let mut inexact = 0;
     for entry in items(&artifact[list]).filter(|_| !wanted.is_empty()) {
-        let (given, mut key) = (text(&entry[field]), plain(&text(&entry[field])));
+        let given = text(&entry[field]);
+        let mut key = plain(&text(&entry[field]));
         if !counts.contains_key(&key) && inexact < MOST_INEXACT && list != "plan_items_proven" {
             inexact += 1;
             key = nearest(&key, counts.keys()).unwrap_or(key);
         }
         match counts.get_mut(&key) {
-            None => faults.push(format!(
+            None => errors.push(format!(
                 "`{list}` has `{given}`, which is none of those asked for"
             )),
             Some((_, count)) => {
                 *count += 1;
-                faults.extend(
-                    text(&entry["proof"])
-                        .trim()
-                        .is_empty()
-                        .then(|| format!("`{given}` has no `proof`")),
-                );
+                if text(&entry["proof"]).trim().is_empty() {
+                    errors.push(format!("`{given}` has no `proof`"));
+                }
             }
         }
     }
     for (item, count) in counts.into_values() {
         match count {
-            0 if needs_all => faults.push(format!(
+            0 if needs_all => errors.push(format!(
                 "`{list}` needs an entry with a `proof`, whose `{field}` is `{item}`"
             )),
-            2.. => faults.push(format!("`{list}` has `{item}` more than once")),
+            2.. => errors.push(format!("`{list}` has `{item}` more than once")),
             _ => {}
         }
     }
-    faults
+    errors
 }
 
+/// Finds the one of `wanted` that is clearly the most like `given`.
 fn nearest<'a>(given: &str, wanted: impl Iterator<Item = &'a String>) -> Option<String> {
     let start = |text: &str| text.chars().take(COMPARED).collect::<String>();
     let mut scored: Vec<_> = wanted
@@ -156,11 +166,12 @@ fn nearest<'a>(given: &str, wanted: impl Iterator<Item = &'a String>) -> Option<
         })
         .collect();
     scored.sort_by(|one, other| other.0.total_cmp(&one.0));
-    let ((best, key), next) = (scored.first()?, scored.get(1).map_or(0.0, |it| it.0));
+    let (best, key) = scored.first()?;
+    let next = scored.get(1).map_or(0.0, |(score, _)| *score);
     (*best >= CLOSE && best - next >= AHEAD).then(|| (*key).clone())
 }
 
-/// Without case or punctuation.
+/// Returns a text without its case and punctuation.
 fn plain(text: &str) -> String {
     text.to_lowercase()
         .split(|it: char| !it.is_alphanumeric())

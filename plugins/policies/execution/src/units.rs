@@ -1,4 +1,4 @@
-//! Whether a plan's work units can be worked on side by side.
+//! Reads a plan's work units, and checks that they can be worked on side by side.
 
 use std::collections::BTreeSet;
 
@@ -6,17 +6,19 @@ use ralph_plugin_sdk::WorkUnit;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// The directories that no unit may have.
 const RESERVED: [&str; 3] = [".agent", ".git", ".worktrees"];
-const FAULTS_SHOWN: usize = 20;
+const ERRORS_SHOWN: usize = 20;
 
-/// From the `parallelization` of the phase that will carry the plan out.
+/// The limits on work units, from the `parallelization` of the phase that will carry the plan out.
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Limits {
     max_work_units: usize,
     require_allowed_directories: bool,
 }
 
-/// None, unless it has several.
+/// Reads a plan's units, in either of its two forms. A plan with a single unit counts as having
+/// none.
 pub(crate) fn of(plan: &Value) -> Vec<WorkUnit> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let texts = |list: &Value| list.as_array().into_iter().flatten().map(text).collect();
@@ -40,26 +42,33 @@ pub(crate) fn of(plan: &Value) -> Vec<WorkUnit> {
 }
 
 impl Limits {
-    /// `None` if they can, or if there are not several.
+    /// Returns feedback for the planner, if its units cannot be worked on side by side.
     pub(crate) fn unmet(&self, plan: &Value) -> Option<String> {
         let units = of(plan);
-        let mut faults = match units.len() > self.max_work_units {
-            true => vec![format!(
-                "there are {}, and at most {} are allowed",
-                units.len(),
-                self.max_work_units
-            )],
-            false => [faults_of_order(&units), self.faults_of_folders(&units)].concat(),
+        let count = units.len();
+        let most = self.max_work_units;
+        let mut errors = if count > most {
+            vec![format!("there are {count}, and at most {most} are allowed")]
+        } else {
+            [errors_of_order(&units), self.errors_of_directories(&units)].concat()
         };
-        faults.truncate(FAULTS_SHOWN);
-        (!faults.is_empty()).then(|| format!("The plan's `work_units` cannot be worked on side by side:\n- {}\n\nCorrect them, or leave them out.", faults.join("\n- ")))
+        errors.truncate(ERRORS_SHOWN);
+        (!errors.is_empty()).then(|| {
+            format!(
+                "The plan's `work_units` cannot be worked on side by side:\n- {}\n\n\
+                 Correct them, or leave them out.",
+                errors.join("\n- ")
+            )
+        })
     }
 
-    fn faults_of_folders(&self, units: &[WorkUnit]) -> Vec<String> {
-        let (mut faults, mut claims) = (Vec::new(), Vec::new());
+    /// Lists the units' directories that are not allowed, or that overlap.
+    fn errors_of_directories(&self, units: &[WorkUnit]) -> Vec<String> {
+        let mut errors = Vec::new();
+        let mut claims = Vec::new();
         for WorkUnit { id, folders, .. } in units {
             if folders.is_empty() && self.require_allowed_directories {
-                faults.push(format!("`{id}` has no `allowed_directories`"));
+                errors.push(format!("`{id}` has no `allowed_directories`"));
             }
             for folder in folders {
                 let parts = Vec::from_iter(folder.split('/').filter(|it| !["", "."].contains(it)));
@@ -71,20 +80,26 @@ impl Limits {
                     || folder.contains('\\')
                     || parts.contains(&"..")
                 {
-                    faults.push(format!("`{id}` cannot have `{folder}`: name a folder of the project's own, such as `src/api`"));
+                    errors.push(format!(
+                        "`{id}` cannot have `{folder}`: name a folder of the project's own, \
+                         such as `src/api`"
+                    ));
                 } else if folder.contains(['*', '?']) || is_like_a_file(folder) {
-                    faults.push(format!("`{id}` cannot have `{folder}`: name a whole folder, not a file or a pattern, and end it with `/` if its name has a dot"));
+                    errors.push(format!(
+                        "`{id}` cannot have `{folder}`: name a whole folder, not a file or a \
+                         pattern, and end it with `/` if its name has a dot"
+                    ));
                 } else {
                     claims.push((parts, id));
                 }
             }
         }
-        // Sorted, each folder is followed at once by those inside it.
+        // Once sorted, each directory is followed at once by those inside it.
         claims.sort();
         let mut outer: Option<&(Vec<&str>, &String)> = None;
         for claim in &claims {
             match outer.filter(|it| claim.0.starts_with(&it.0)) {
-                Some((_, other)) if *other != claim.1 => faults.push(format!(
+                Some((_, other)) if *other != claim.1 => errors.push(format!(
                     "`{other}` and `{}` both have `{}`",
                     claim.1,
                     claim.0.join("/")
@@ -93,7 +108,7 @@ impl Limits {
                 None => outer = Some(claim),
             }
         }
-        faults
+        errors
     }
 }
 
@@ -101,39 +116,42 @@ fn is_like_a_file(folder: &str) -> bool {
     !folder.ends_with('/') && std::path::Path::new(folder).extension().is_some()
 }
 
-fn faults_of_order(units: &[WorkUnit]) -> Vec<String> {
-    let (mut faults, mut ids) = (Vec::new(), BTreeSet::new());
+/// Lists the units' invalid ids, unknown dependencies and cycles.
+fn errors_of_order(units: &[WorkUnit]) -> Vec<String> {
+    let mut errors = Vec::new();
+    let mut ids = BTreeSet::new();
     for WorkUnit { id, .. } in units {
         if !(1..=64).contains(&id.len())
             || !id
                 .bytes()
                 .all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it))
         {
-            faults.push(format!(
+            errors.push(format!(
                 "`{id}` is no `unit_id`: use up to 64 letters, digits, `_` and `-`"
             ));
         } else if !ids.insert(id.as_str()) {
-            faults.push(format!("two have the `unit_id` `{id}`"));
+            errors.push(format!("two have the `unit_id` `{id}`"));
         }
     }
     for WorkUnit { id, needs, .. } in units {
-        faults.extend(
+        errors.extend(
             needs
                 .iter()
                 .filter(|it| !ids.contains(it.as_str()))
                 .map(|it| format!("`{id}` depends on `{it}`, which is no unit")),
         );
     }
-    while let Some(ready) = units.iter().find(|it| {
-        ids.contains(it.id.as_str()) && it.needs.iter().all(|it| !ids.contains(it.as_str()))
+    // Take out each unit that waits for none of the rest. Any that remain are behind a cycle.
+    while let Some(ready) = units.iter().find(|unit| {
+        ids.contains(unit.id.as_str()) && unit.needs.iter().all(|need| !ids.contains(need.as_str()))
     }) {
         ids.remove(ready.id.as_str());
     }
     if !ids.is_empty() {
-        faults.push(format!(
+        errors.push(format!(
             "`{}` can never start, since their `dependencies` go in a circle",
             Vec::from_iter(ids).join("`, `")
         ));
     }
-    faults
+    errors
 }

@@ -8,6 +8,7 @@ use serde_json::json;
 
 const SIGNAL: Signal = Signal("RALPH_COMPLETE");
 
+/// This plugin's settings.
 #[derive(Deserialize)]
 struct Settings {
     /// Iterations that the loop had done before this run.
@@ -48,10 +49,9 @@ impl Policy for MemoryLoop {
             report = SIGNAL.refuse(phase, &obstacle)?;
             message = report.commit_message().unwrap_or(message);
         }
-        report
-            .question()
-            .iter()
-            .for_each(|question| phase.ask_person(question));
+        if let Some(question) = report.question() {
+            phase.ask_person(&question);
+        }
         let has_work = run.pending_commits() > 0 || !run.changes(Since::LastCommit).is_empty();
         let feedback = has_work.then(|| phase.check_and_commit(&message)).flatten();
         Ok(Outcome {
@@ -61,6 +61,7 @@ impl Policy for MemoryLoop {
     }
 }
 
+/// Makes a commit's subject from the task's first line.
 fn subject(task: &str) -> String {
     let line = task
         .trim_start_matches(|it: char| it == '#' || it.is_whitespace())

@@ -4,12 +4,15 @@ use ralph_plugin_sdk::{Outcome, Phase, Policy, ReceiptSection, Since, Stop, expo
 use serde::Deserialize;
 use serde_json::json;
 
+/// This plugin's settings.
 #[derive(Deserialize)]
 struct Settings {
     prompt_template: Option<String>,
+    /// The decision for a review that is skipped because nothing has changed.
     clean_outcome: Option<String>,
 }
 
+/// The artifact that the reviewer hands in.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Findings {
@@ -65,26 +68,24 @@ impl Policy for Review {
         )?;
 
         let findings: Findings = phase.require_artifact()?;
-        findings
-            .reviewer_focus
-            .iter()
-            .for_each(|it| phase.report(ReceiptSection::Review, it));
-        Ok(match findings.issues.is_empty() {
-            true => Outcome::success(findings.summary),
-            false => Outcome {
-                feedback: Some(findings.feedback()),
-                ..Outcome::decided("loopback", findings.summary)
-            },
+        for point in &findings.reviewer_focus {
+            phase.report(ReceiptSection::Review, point);
+        }
+        if findings.issues.is_empty() {
+            return Ok(Outcome::success(findings.summary));
+        }
+        Ok(Outcome {
+            feedback: Some(findings.feedback()),
+            ..Outcome::decided("loopback", findings.summary)
         })
     }
 }
 
 impl Findings {
     fn feedback(&self) -> String {
-        let issue = |it: &Issue| {
-            it.path.iter().fold(it.summary.clone(), |words, path| {
-                format!("`{path}`: {words}")
-            })
+        let issue = |Issue { path, summary }: &Issue| match path {
+            Some(path) => format!("`{path}`: {summary}"),
+            None => summary.clone(),
         };
         let mut text = format!(
             "{}\n\nIssues:\n- {}",

@@ -11,16 +11,18 @@ use crate::verdict::Verdict;
 /// The loop counter that bounds how often work is reviewed.
 const ROUNDS: &str = "review_round";
 
+/// This plugin's settings.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Settings {
     prompt_template: Option<String>,
     /// Quality gates that no command can check.
     prose_gates: Vec<String>,
-    /// If there are any, one of them is to be chosen.
+    /// The tries at a story among which the reviewer is to choose. It is empty for a plain review.
     candidates: Vec<Value>,
 }
 
+/// What the tracker says of the story.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Details {
@@ -70,14 +72,15 @@ impl Policy for StoryReview {
         }
         loop {
             let verdict: Verdict = phase.require_artifact()?;
-            match verdict.fault(&criteria) {
-                Some(fault) => _ = phase.refuse(&fault)?,
+            match verdict.objection(&criteria) {
+                Some(feedback) => _ = phase.refuse(&feedback)?,
                 None => return Ok(conclude(phase, &run, verdict)),
             }
         }
     }
 }
 
+/// Turns a verdict into an outcome. Work is sent back until the rounds are used up.
 fn conclude(phase: &Phase, run: &Run, verdict: Verdict) -> Outcome {
     if verdict.accepts() {
         return Outcome::success(verdict.summary);
@@ -105,6 +108,7 @@ fn conclude(phase: &Phase, run: &Run, verdict: Verdict) -> Outcome {
     }
 }
 
+/// Refuses the reviewer's answer until it names one of the candidates.
 fn choose(phase: &Phase, candidates: &[Value]) -> Result<Outcome, Stop> {
     loop {
         let answer: Value = phase.require_artifact()?;

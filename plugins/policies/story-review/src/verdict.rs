@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+/// The artifact that the reviewer hands in.
 #[derive(Deserialize)]
 pub(crate) struct Verdict {
     verdict: String,
@@ -9,6 +10,7 @@ pub(crate) struct Verdict {
     criteria: Vec<Entry>,
 }
 
+/// The reviewer's judgement of one criterion.
 #[derive(Deserialize)]
 struct Entry {
     criterion: String,
@@ -21,8 +23,8 @@ impl Verdict {
         self.verdict == "accept"
     }
 
-    /// What to tell the reviewer, if it has left a criterion out or contradicts itself.
-    pub(crate) fn fault(&self, criteria: &[String]) -> Option<String> {
+    /// Returns feedback for the reviewer, if it has left a criterion out or contradicts itself.
+    pub(crate) fn objection(&self, criteria: &[String]) -> Option<String> {
         let mut unused: Vec<_> = self
             .criteria
             .iter()
@@ -49,12 +51,13 @@ impl Verdict {
             .find(|entry| !entry.met)
             .filter(|_| self.accepts())?;
         Some(format!(
-            "You accept the work, and yet find this not met: {}\n\nWork that misses a criterion gets `revise`.",
+            "You accept the work, and yet find this not met: {}\n\n\
+             Work that misses a criterion gets `revise`.",
             unmet.criterion
         ))
     }
 
-    /// What the builder is told.
+    /// Returns feedback for the agent that did the work.
     pub(crate) fn feedback(&self) -> String {
         let unmet = self.criteria.iter().filter(|entry| !entry.met);
         let unmet: String = unmet
@@ -67,7 +70,7 @@ impl Verdict {
     }
 }
 
-/// A text without its case, punctuation and markup.
+/// Returns a text without its case, punctuation and markup.
 fn words(text: &str) -> String {
     let words = text
         .split(|it: char| !it.is_alphanumeric())
@@ -98,10 +101,10 @@ mod tests {
     fn each_criterion_needs_an_entry_of_its_own() {
         let criteria = ["It logs in".to_owned(), "It logs in `twice`.".to_owned()];
         let both = [("2. it logs in twice", true), ("It logs in.", true)];
-        assert_eq!(verdict("accept", &both).fault(&criteria), None);
+        assert_eq!(verdict("accept", &both).objection(&criteria), None);
         assert!(
             verdict("accept", &both[..1])
-                .fault(&criteria)
+                .objection(&criteria)
                 .unwrap()
                 .ends_with("\n- It logs in")
         );
@@ -109,7 +112,7 @@ mod tests {
 
     #[test]
     fn work_that_misses_a_criterion_cannot_be_accepted() {
-        assert!(verdict("accept", &[("a", false)]).fault(&[]).is_some());
-        assert_eq!(verdict("revise", &[("a", false)]).fault(&[]), None);
+        assert!(verdict("accept", &[("a", false)]).objection(&[]).is_some());
+        assert_eq!(verdict("revise", &[("a", false)]).objection(&[]), None);
     }
 }

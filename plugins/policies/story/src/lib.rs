@@ -9,12 +9,14 @@ use serde::Deserialize;
 
 const SIGNAL: Signal = Signal("<promise>COMPLETE</promise>");
 
+/// This plugin's settings.
 #[derive(Deserialize)]
 struct Settings {
-    /// With `{{NAME}}` placeholders.
+    /// The prompt's template, with `{{NAME}}` placeholders.
     template: String,
     placeholders: BTreeMap<String, String>,
-    /// For a script that knows no signal: ending well with a change is its claim.
+    /// Whether ending well with a change counts as a claim to be done, for a script that knows no
+    /// signal.
     change_is_claim: bool,
 }
 
@@ -43,10 +45,8 @@ impl Policy for StoryPolicy {
         // Without a message, the engine writes one.
         let mut message = String::new();
 
-        let (mut answer, mut obstacle) = (
-            SIGNAL.ask(phase, &prompt::build(phase, &run, &story, &settings)),
-            None,
-        );
+        let mut answer = SIGNAL.ask(phase, &prompt::build(phase, &run, &story, &settings));
+        let mut obstacle = None;
         loop {
             if let Some(question) = answer.as_ref().ok().and_then(AgentReport::question) {
                 phase.ask_person(&question);

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use crate::Settings;
 
+/// What the tracker and the engine say of the story.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Details {
@@ -21,15 +22,14 @@ struct Details {
     context: Vec<String>,
 }
 
+/// Builds the prompt for one iteration at `story`.
 pub(crate) fn build(phase: &Phase, run: &Run, story: &WorkItem, settings: &Settings) -> String {
     let details: Details = serde_json::from_str(&story.details).unwrap_or_default();
     let iteration = run.counter("iteration") + 1;
     let mut values = settings.placeholders.clone();
     // In a worktree, the agent is to use that one's files.
-    let (root, folder) = (
-        values.get("REPO_ROOT").cloned().unwrap_or_default(),
-        run.folder(),
-    );
+    let root = values.get("REPO_ROOT").cloned().unwrap_or_default();
+    let folder = run.folder();
     if let Some(path) = values.get_mut("AGENTS_PATH") {
         *path = path
             .strip_prefix(&format!("{root}/"))
@@ -84,17 +84,14 @@ pub(crate) fn build(phase: &Phase, run: &Run, story: &WorkItem, settings: &Setti
             prompt += &format!("\n\n# {heading}\n\n<{tag}>\n{}\n</{tag}>", text.trim());
         }
     }
-    // They are added here, so that a project's own template has them too.
+    // These parts are added here, so that a project's own template has them too.
     let commits = values.get("NO_COMMIT").is_none_or(|it| it != "true");
-    let parts = commits
-        .then_some("propose_commit.jinja")
-        .into_iter()
-        .chain(["way_out.jinja"]);
-    prompt.extend(
-        parts
-            .flat_map(|name| phase.render(name, "{}"))
-            .map(|it| format!("\n\n{}", it.trim_end())),
-    );
+    let proposal = commits.then_some("propose_commit.jinja");
+    for template in proposal.into_iter().chain(["way_out.jinja"]) {
+        if let Ok(part) = phase.render(template, "{}") {
+            prompt += &format!("\n\n{}", part.trim_end());
+        }
+    }
     prompt + "\n"
 }
 
@@ -102,6 +99,7 @@ fn failing_checks(phase: &Phase) -> String {
     phase.render("failing.jinja", "{}").unwrap_or_default()
 }
 
+/// Formats a story for the placeholder `STORY_BLOCK`.
 fn block(story: &WorkItem, details: &Details) -> String {
     let depends_on = if details.depends_on.is_empty() {
         "None".to_owned()
@@ -124,12 +122,14 @@ fn block(story: &WorkItem, details: &Details) -> String {
         .map(|line| format!("\n\n{line}"))
         .collect();
     format!(
-        "### {}: {}\nStatus: {}\nDepends on: {depends_on}\n\nDescription:\n{description}\n\nAcceptance Criteria:\n{criteria}{extra}",
+        "### {}: {}\nStatus: {}\nDepends on: {depends_on}\n\nDescription:\n{description}\n\n\
+         Acceptance Criteria:\n{criteria}{extra}",
         story.id, story.title, details.status,
     )
 }
 
-/// In one pass, so that braces in a value stay text. An unknown placeholder stays as it is.
+/// Fills a template's placeholders in one pass, so that braces in a value stay text. An unknown
+/// placeholder stays as it is.
 fn fill(template: &str, values: &BTreeMap<String, String>) -> String {
     let mut pieces = template.split("{{");
     let mut filled = pieces.next().unwrap_or_default().to_owned();

@@ -4,6 +4,7 @@ use ralph_plugin_sdk::{Outcome, Phase, Policy, Since, Stop, Submission, export_p
 use serde::Deserialize;
 use serde_json::json;
 
+/// This plugin's settings.
 #[derive(Deserialize)]
 struct Settings {
     #[serde(default)]
@@ -12,6 +13,7 @@ struct Settings {
     prompt_template: Option<String>,
 }
 
+/// What passes the gate: the checks, an agent's artifact, or any answer of an agent's.
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Kind {
@@ -27,7 +29,7 @@ impl Policy for Verification {
     fn execute(phase: &Phase) -> Result<Outcome, Stop> {
         let run = phase.run();
         let settings: Settings = run.settings_as()?;
-        let fault = if settings.kind == Kind::Command {
+        let objection = if settings.kind == Kind::Command {
             phase.check_failures()
         } else {
             let changed: Vec<_> = run
@@ -44,18 +46,18 @@ impl Policy for Verification {
                 &values.to_string(),
             )?;
             let answer = phase.ask_agent(&prompt)?.final_text();
-            // It is not asked again for the artifact, which would be asking it to say yes.
+            // The agent is not asked again for the artifact, which would be asking it to say yes.
             let has_vouched = matches!(phase.collect_artifact(), Submission::Accepted(_));
             (!has_vouched && settings.kind == Kind::Artifact)
                 .then(|| format!("The verifier has not vouched for the work.\n\n{answer}"))
         };
-        Ok(match fault {
+        Ok(match objection {
             None => Outcome::success("the gate is passed"),
-            Some(fault) => {
-                let outcome = Outcome::failure(fault.lines().next().unwrap_or_default());
+            Some(objection) => {
+                let outcome = Outcome::failure(objection.lines().next().unwrap_or_default());
                 Outcome {
                     decision: Some("failed".to_owned()),
-                    feedback: Some(fault),
+                    feedback: Some(objection),
                     ..outcome
                 }
             }

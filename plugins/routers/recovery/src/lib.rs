@@ -6,20 +6,22 @@ use serde::Deserialize;
 const SECOND_MS: u64 = 1000;
 const MINUTE_MS: u64 = 60 * SECOND_MS;
 
+/// This plugin's settings.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Settings {
     on_outage: OnOutage,
-    /// Leave a failure of no known kind to the next iteration.
+    /// Whether a failure of no known kind is left to the next iteration, and not retried.
     skip_plain_retries: bool,
     backoff_multiplier: Option<f64>,
     max_backoff_ms: Option<u64>,
 }
 
-/// For passing faults that outlast the retries.
+/// What to do when a transient failure outlasts the retries.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum OnOutage {
+    /// Wait for the provider, or use another agent meanwhile.
     #[default]
     Wait,
     /// Stop the run, so that the outage counts against nothing.
@@ -34,18 +36,18 @@ impl Router for ByKind {
     fn recover(run: &Run, setback: &Setback) -> Option<Recovery> {
         let settings: Settings = match run.settings_as() {
             Ok(settings) => settings,
-            Err(fault) => return Some(Recovery::Halt(format!("Correct `recovery`: {fault}."))),
+            Err(error) => return Some(Recovery::Halt(format!("Correct `recovery`: {error}."))),
         };
-        let next_agent_or_halt = |rest_ms: u64, remedy: &str| match setback.agents_left {
-            0 => Recovery::Halt(remedy.to_owned()),
-            _ => Recovery::NextAgent(rest_ms),
+        let next_agent_or_halt = |cooldown_ms: u64, hint: &str| match setback.agents_left {
+            0 => Recovery::Halt(hint.to_owned()),
+            _ => Recovery::NextAgent(cooldown_ms),
         };
         let backoff = |first_ms: u64, factor: f64, round: u32, longest_ms: u64| {
             let delay = (first_ms as f64 * factor.powf(round.min(64).into()))
                 .min(longest_ms.max(first_ms) as f64);
             (delay * (1.0 + setback.jitter / 4.0)) as u64
         };
-        let rest = |first_ms: u64, longest_ms: u64| {
+        let cooldown = |first_ms: u64, longest_ms: u64| {
             Recovery::Rest(backoff(first_ms, 2.0, setback.rests, longest_ms))
         };
         let is_spent = setback.retries >= setback.max_retries;
@@ -60,19 +62,23 @@ impl Router for ByKind {
             ),
             // A limit often outlasts its stated time a little.
             (FailureKind::UsageLimit, Some(Reset::AfterMs(0))) => {
-                rest(5 * SECOND_MS, 30 * MINUTE_MS)
+                cooldown(5 * SECOND_MS, 30 * MINUTE_MS)
             }
             (FailureKind::UsageLimit | FailureKind::Transient, Some(Reset::AfterMs(ms @ 1..))) => {
                 Recovery::Rest(ms.saturating_add((ms / 20).clamp(SECOND_MS, 2 * MINUTE_MS)))
             }
-            (FailureKind::UsageLimit, _) => rest(MINUTE_MS, 30 * MINUTE_MS),
-            (FailureKind::Offline, _) if setback.agents_left > 0 => rest(MINUTE_MS, 5 * MINUTE_MS),
-            (FailureKind::Offline, _) => rest(2 * SECOND_MS, 5 * MINUTE_MS),
+            (FailureKind::UsageLimit, _) => cooldown(MINUTE_MS, 30 * MINUTE_MS),
+            (FailureKind::Offline, _) if setback.agents_left > 0 => {
+                cooldown(MINUTE_MS, 5 * MINUTE_MS)
+            }
+            (FailureKind::Offline, _) => cooldown(2 * SECOND_MS, 5 * MINUTE_MS),
             (FailureKind::Refused, _) if is_spent => Recovery::NextAgent(0),
             (FailureKind::Refused, _) => Recovery::RetryAfterMs(0),
             (FailureKind::Transient, _) if is_spent => match settings.on_outage {
-                OnOutage::Wait if setback.agents_left > 0 => rest(5 * MINUTE_MS, 10 * MINUTE_MS),
-                OnOutage::Wait => rest(15 * SECOND_MS, 10 * MINUTE_MS),
+                OnOutage::Wait if setback.agents_left > 0 => {
+                    cooldown(5 * MINUTE_MS, 10 * MINUTE_MS)
+                }
+                OnOutage::Wait => cooldown(15 * SECOND_MS, 10 * MINUTE_MS),
                 OnOutage::Stop => {
                     next_agent_or_halt(5 * MINUTE_MS, "Try again once its provider is back.")
                 }
@@ -84,10 +90,8 @@ impl Router for ByKind {
             _ if is_spent => Recovery::NextAgent(5 * MINUTE_MS),
             (FailureKind::ContextOverflow | FailureKind::BadSession, _) => Recovery::FreshSession,
             _ => {
-                let (factor, longest_ms) = (
-                    settings.backoff_multiplier.unwrap_or(2.0),
-                    settings.max_backoff_ms.unwrap_or(MINUTE_MS),
-                );
+                let factor = settings.backoff_multiplier.unwrap_or(2.0);
+                let longest_ms = settings.max_backoff_ms.unwrap_or(MINUTE_MS);
                 Recovery::RetryAfterMs(backoff(
                     setback.retry_delay_ms,
                     factor,

@@ -10,28 +10,34 @@ use serde_json::Value;
 
 use crate::stream::{Block, Line, Message, RateLimit, Tokens};
 
+/// The parser of Claude Code's `stream-json` output, its plain output and its transcripts.
 #[derive(Default)]
 pub struct ClaudeParser {
+    /// Whether the output has turned out to be JSON lines, and not plain text.
     is_stream: bool,
     has_result: bool,
     has_session: bool,
     has_text: bool,
+    /// Whether any tool call has succeeded.
     has_working_tool: bool,
     /// The latest reply of the main agent, and of each subagent. Its lines repeat its usage.
     replies: BTreeMap<Option<String>, Reply>,
     usage: ModelUsage,
+    /// The end of the usage limit that has been reached, if any has.
     reset: Option<Reset>,
     /// The latest retry that had a known cause, until the model answers.
     retrying: Option<Failure>,
+    /// The reason why the agent could not use its tools, if it could not.
     blocked: Option<String>,
     /// Output that is not part of the stream.
     stray: LastLines,
 }
 
+/// One response of the model's, which may span several lines.
 struct Reply {
     id: Option<String>,
     model: String,
-    /// What has been counted of it. Its first lines have only the start of the count.
+    /// The output tokens counted so far. A reply's first lines have only the start of the count.
     output_tokens: u64,
 }
 
@@ -39,7 +45,7 @@ impl Parser for ClaudeParser {
     fn stdout(&mut self, text: &str, events: &mut Vec<Event>) {
         let Ok(line) = serde_json::from_str::<Line>(text) else {
             if !self.is_stream {
-                // Without `--output-format`, all there is is the answer.
+                // Without `--output-format`, the whole output is the answer.
                 events.push(Event::Text(format!("{text}\n")));
                 self.stray.push(text);
             }
@@ -48,19 +54,21 @@ impl Parser for ClaudeParser {
         if !std::mem::replace(&mut self.is_stream, true) {
             events.push(Event::MessageEnd);
         }
-        if let (false, Some(id)) = (self.has_session, &line.session_id) {
+        if !self.has_session
+            && let Some(id) = &line.session_id
+        {
             self.has_session = true;
             events.push(Event::Session(id.clone()));
         }
         match line.kind.as_str() {
-            // An API error is also told as if the assistant had said it.
+            // An API error is also printed as if the assistant had said it.
             "assistant" if line.is_api_error_message == Some(true) => {}
             "assistant" | "user" => self.message(&line, events),
             "system" => self.system(line, events),
             "stream_event" => self.stream_event(line, events),
             "rate_limit_event" => self.rate_limit(line.rate_limit_info),
             "result" => self.result(line, events),
-            // The last line of a transcript.
+            // This is the last line of a transcript.
             "cost-state" => events.push(Event::SessionUsage(session_usage(&line))),
             _ => {}
         }
@@ -140,11 +148,14 @@ impl ClaudeParser {
         }
     }
 
-    /// A piece of a reply. Its words come again when their block is whole.
+    /// Reads a piece of a reply, only for its usage. Its words come again when their block is
+    /// whole.
     fn stream_event(&mut self, line: Line, events: &mut Vec<Event>) {
         self.show_work(events);
         let whole = line.event.and_then(|it| it.usage).map(Tokens::usage);
-        if let Some((whole, reply)) = whole.zip(self.replies.get_mut(&line.parent_tool_use_id)) {
+        if let Some(whole) = whole
+            && let Some(reply) = self.replies.get_mut(&line.parent_tool_use_id)
+        {
             let counted = std::mem::replace(&mut reply.output_tokens, whole.output_tokens);
             let rest = Usage {
                 output_tokens: whole.output_tokens.saturating_sub(counted),
@@ -164,7 +175,7 @@ impl ClaudeParser {
         let rejected = limit.filter(|it| it.status == "rejected");
         let seconds = rejected.as_ref().and_then(|it| it.resets_at);
         self.reset = seconds.map(|seconds| Reset::At(seconds.saturating_mul(1000)));
-        // It goes on then, so a later failure has another cause.
+        // On paid credits the agent goes on, so a later failure has another cause.
         if rejected.is_some_and(|it| it.is_using_overage) {
             report_overage(self.reset.take().as_ref());
         }
@@ -223,6 +234,7 @@ impl ClaudeParser {
         }
     }
 
+    /// Reads the last line of a run, which has its usage and says how it ended.
     fn result(&mut self, line: Line, events: &mut Vec<Event>) {
         self.has_result = true;
         let has_totals = line.session_usage.as_ref().is_some_and(|it| !it.is_empty());
@@ -247,7 +259,9 @@ impl ClaudeParser {
                 self.blocked = Some(text);
             }
         }
-        if let (false, Some(text)) = (self.has_text, line.result) {
+        if !self.has_text
+            && let Some(text) = line.result
+        {
             events.extend([Event::Text(text), Event::MessageEnd]);
         }
         events.push(match self.blocked.take() {
@@ -256,6 +270,7 @@ impl ClaudeParser {
         });
     }
 
+    /// Classifies a result that is an error.
     fn api_failure(&mut self, line: Line) -> Failure {
         let errors = line
             .errors

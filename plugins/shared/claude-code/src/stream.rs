@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+/// One line. Each `type` has only some of the fields.
 #[derive(Deserialize)]
 pub(crate) struct Line<'a> {
     #[serde(rename = "type")]
@@ -39,17 +40,20 @@ pub(crate) struct Line<'a> {
     pub total_cost_usd: Option<f64>,
     #[serde(rename = "modelUsage")]
     pub session_usage: Option<BTreeMap<String, Tokens>>,
-    /// Unlike `usage` it has subagents' tokens, and unlike `modelUsage` none from before a resume.
+    /// This run's usage by model. Unlike `usage` it has subagents' tokens, and unlike `modelUsage`
+    /// none from before a resume.
     pub model_usage_since_last_result: Option<BTreeMap<String, Tokens>>,
     pub event: Option<StreamEvent>,
 }
 
+/// A piece of a reply, with `--include-partial-messages`.
 #[derive(Deserialize)]
 pub(crate) struct StreamEvent {
     /// The reply's final count, in `message_delta`.
     pub usage: Option<Tokens>,
 }
 
+/// The `message` of an `assistant` or `user` line.
 #[derive(Deserialize)]
 pub(crate) struct Message<'a> {
     #[serde(default)]
@@ -60,6 +64,7 @@ pub(crate) struct Message<'a> {
     pub content: Vec<Block<'a>>,
 }
 
+/// One block of a message: text, reasoning, a tool call or a tool's result.
 #[derive(Deserialize)]
 pub(crate) struct Block<'a> {
     #[serde(rename = "type")]
@@ -77,6 +82,7 @@ pub(crate) struct Block<'a> {
     pub is_error: Option<bool>,
 }
 
+/// The state of the plan's usage limit.
 #[derive(Deserialize)]
 pub(crate) struct RateLimit {
     pub status: String,
@@ -86,11 +92,13 @@ pub(crate) struct RateLimit {
     pub is_using_overage: bool,
 }
 
+/// A tool call that was not permitted.
 #[derive(Deserialize)]
 pub(crate) struct Denial {
     pub tool_name: String,
 }
 
+/// Token counts, in either of the two spellings that lines have.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Tokens {

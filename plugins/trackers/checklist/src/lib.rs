@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 struct Checklist;
 
+/// A parsed checklist.
 #[derive(Default)]
 struct Page<'a> {
     title: &'a str,
@@ -15,13 +16,16 @@ struct Page<'a> {
     items: Vec<Item<'a>>,
 }
 
+/// One story.
 struct Item<'a> {
     id: String,
     title: &'a str,
     indent: usize,
-    /// Where the character between its brackets is.
+    /// The offset in the file of the character between the item's brackets.
     mark_at: usize,
+    /// The character between the item's brackets.
     mark: u8,
+    /// The lines that are indented under the item.
     details: Vec<&'a str>,
 }
 
@@ -48,14 +52,7 @@ impl Tracker for Checklist {
             priority: None,
             depends_on: dependencies(item.title),
             started_at: None,
-            terms: terms_hash(
-                &item
-                    .details
-                    .iter()
-                    .filter(|it| !it.is_empty())
-                    .map(|it| bullet(it).and_then(checkbox).map_or(*it, |(_, text)| text))
-                    .collect::<Vec<_>>(),
-            ),
+            terms: terms_hash(&terms(item)),
         };
         Ok(Some(Backlog {
             title: page.title.to_owned(),
@@ -90,6 +87,18 @@ impl Tracker for Checklist {
     }
 }
 
+/// Returns an item's details without blank lines and checkboxes, so that ticking one is no change.
+fn terms<'a>(item: &Item<'a>) -> Vec<&'a str> {
+    let lines = item.details.iter().filter(|line| !line.is_empty());
+    lines
+        .map(|line| {
+            bullet(line)
+                .and_then(checkbox)
+                .map_or(*line, |(_, text)| text)
+        })
+        .collect()
+}
+
 fn find<'a>(content: &'a str, id: &str) -> Result<Item<'a>, String> {
     parse(content)
         .items
@@ -100,11 +109,16 @@ fn find<'a>(content: &'a str, id: &str) -> Result<Item<'a>, String> {
 
 fn parse(content: &str) -> Page<'_> {
     let mut page = Page::default();
-    let (mut offset, mut fence, mut in_gates, mut in_item) = (0, None, false, false);
+    let mut offset = 0;
+    let mut fence = None;
+    let mut in_gates = false;
+    let mut in_item = false;
     for raw in content.split_inclusive('\n') {
-        let (line, indent) = (raw.trim(), raw.len() - raw.trim_start().len());
+        let line = raw.trim();
+        let indent = raw.len() - raw.trim_start().len();
         let start = offset + indent;
         offset += raw.len();
+        // `fence` is the text that will close the open code block or comment, if any.
         let was_fenced = fence.is_some();
         fence = match fence {
             Some(closer) => Some(closer).filter(|it| !line.contains(*it)),
@@ -113,6 +127,7 @@ fn parse(content: &str) -> Page<'_> {
                 .into_iter()
                 .find(|it| line.starts_with(it) && !line[3..].contains(it)),
         };
+        // A blank line, or one indented further than the item just above, belongs to that item.
         let owner = page.items.last_mut().filter(|item| {
             in_item
                 && (line.is_empty()
@@ -138,8 +153,8 @@ fn parse(content: &str) -> Page<'_> {
         } else if let Some(text) = bullet(line).filter(|_| in_gates) {
             page.gates
                 .push(checkbox(text).map_or(text, |(_, text)| text));
-        } else if let Some((text, (mark, title))) =
-            bullet(line).and_then(|it| Some((it, checkbox(it)?)))
+        } else if let Some(text) = bullet(line)
+            && let Some((mark, title)) = checkbox(text)
         {
             let (id, title) =
                 own_id(title).unwrap_or_else(|| ((page.items.len() + 1).to_string(), title));
@@ -158,7 +173,7 @@ fn parse(content: &str) -> Page<'_> {
     page
 }
 
-/// What follows `-`, `*`, `+`, `1.` or `1)`.
+/// Returns what follows a list's marker: `-`, `*`, `+`, `1.` or `1)`.
 fn bullet(line: &str) -> Option<&str> {
     let after_number = line.trim_start_matches(|it: char| it.is_ascii_digit());
     let markers: &[char] = if after_number.len() < line.len() {
@@ -172,6 +187,7 @@ fn bullet(line: &str) -> Option<&str> {
         .map(str::trim_start)
 }
 
+/// Splits text such as `[x] Title` into its mark and its title.
 fn checkbox(text: &str) -> Option<(u8, &str)> {
     let [b'[', mark, b']', ..] = text.as_bytes() else {
         return None;
@@ -179,7 +195,7 @@ fn checkbox(text: &str) -> Option<(u8, &str)> {
     Some((*mark, text[3..].strip_prefix(char::is_whitespace)?.trim()))
 }
 
-/// From a title such as `US-12: Log in`.
+/// Splits a title such as `US-12: Log in` into its id and the rest.
 fn own_id(title: &str) -> Option<(String, &str)> {
     let (id, rest) = title.split_once(':')?;
     let id = id.trim_matches('*');
@@ -190,7 +206,7 @@ fn own_id(title: &str) -> Option<(String, &str)> {
     is_id.then(|| (id.to_owned(), rest.trim_start_matches('*').trim()))
 }
 
-/// From a title that ends `(depends on: A, B)`.
+/// Reads the ids from a title that ends with `(depends on: A, B)`.
 fn dependencies(title: &str) -> Vec<String> {
     let list = title
         .rsplit_once("(depends on")

@@ -14,6 +14,7 @@ const BOOKKEEPING: &str =
 const CONTEXT_LIMIT: usize = 8 << 10;
 const NESTING_LIMIT: usize = 128;
 
+/// A parsed `prd.json`, whose values know their places in its text.
 pub(crate) struct Document<'a> {
     pub source: &'a str,
     root: Value<'a>,
@@ -37,14 +38,14 @@ impl<'a> Document<'a> {
         let too_deep = || format!("it is nested deeper than the limit of {NESTING_LIMIT} levels");
         let parsed =
             parse_to_ast(source, &CollectOptions::default(), &options).map_err(|error| {
-                let fault = error.kind().to_string();
-                let fault = if fault.contains("nesting") {
+                let reason = error.kind().to_string();
+                let reason = if reason.contains("nesting") {
                     too_deep()
                 } else {
-                    fault.to_lowercase()
+                    reason.to_lowercase()
                 };
                 format!(
-                    "{}:{}: {fault}",
+                    "{}:{}: {reason}",
                     error.line_display(),
                     error.column_display()
                 )
@@ -68,12 +69,12 @@ impl<'a> Document<'a> {
             .iter()
             .find(|story| story.as_object().is_none())
         {
-            Some(story) => Err(document.fault_at(story, "a story must be an object")),
+            Some(story) => Err(document.error_at(story, "a story must be an object")),
             None => Ok(document),
         }
     }
 
-    /// The list of stories, and its key; none for a top-level array.
+    /// Returns the list of stories and its key, which is empty for a top-level array.
     pub(crate) fn list(&self) -> Option<(&'static str, &Array<'a>)> {
         let under = |key: &'static str| Some((key, self.top_level(&[key])?.as_array()?));
         self.root
@@ -86,7 +87,8 @@ impl<'a> Document<'a> {
         story::value_at(self.root.as_object()?, keys)
     }
 
-    /// What it says beside its stories, such as its overview, non-goals and decisions, a key each.
+    /// Returns a line for each top-level key that describes the project, such as its overview,
+    /// non-goals and decisions.
     pub(crate) fn context(&self) -> Vec<String> {
         let properties = self
             .root
@@ -130,10 +132,11 @@ impl<'a> Document<'a> {
             .ok_or_else(|| format!("it has no story `{id}`"))
     }
 
-    pub(crate) fn fault_at(&self, value: &Value, fault: &str) -> String {
+    /// Puts the line and column of `value` before an error's message.
+    pub(crate) fn error_at(&self, value: &Value, message: &str) -> String {
         let before = &self.source[..value.start()];
         let column = before.chars().rev().take_while(|it| *it != '\n').count() + 1;
-        format!("{}:{column}: {fault}", before.matches('\n').count() + 1)
+        format!("{}:{column}: {message}", before.matches('\n').count() + 1)
     }
 }
 

@@ -34,7 +34,7 @@ impl Tracker for PrdJson {
         };
         // A gate that is passed over in silence would let stories through unchecked.
         let unreadable =
-            |value| document.fault_at(value, "a quality gate must be text, or have a `command`");
+            |value| document.error_at(value, "a quality gate must be text, or have a `command`");
         Ok(Some(Backlog {
             title: title.unwrap_or_default(),
             branch: document

@@ -1,4 +1,4 @@
-//! One reading of a story, for every dialect.
+//! Reads a story in any dialect of `prd.json`.
 
 use jsonc_parser::ast::{Object, Value};
 use jsonc_parser::common::Ranged;
@@ -52,6 +52,7 @@ pub(crate) fn read(index: usize, story: &Object) -> Story {
     }
 }
 
+/// Returns a story's id. One that has none is known by its place in the list, from 1.
 pub(crate) fn id(index: usize, story: &Object) -> String {
     text_at(story, &["id"]).unwrap_or_else(|| (index + 1).to_string())
 }
@@ -69,6 +70,7 @@ pub(crate) fn status(word: &str) -> Status {
     }
 }
 
+/// Parses a priority that is a number, a level such as `high`, or a code such as `P1`.
 fn priority(word: &str) -> Option<f64> {
     let word = word.to_ascii_lowercase();
     let level = ["critical", "high", "medium", "low"]
@@ -88,14 +90,14 @@ fn priority(word: &str) -> Option<f64> {
         .or_else(numbered)
 }
 
+/// Returns what a prompt needs of a story. Keys that are not known go into `extra`.
 pub(crate) fn describe(source: &str, story: &Object) -> serde_json::Value {
     let as_written = |value: &Value| {
         text(value).unwrap_or_else(|| source[value.start()..value.end()].to_owned())
     };
-    let criterion = |it: &Value| {
-        it.as_object()
-            .and_then(|it| text_at(it, &["text"]))
-            .unwrap_or_else(|| as_written(it))
+    let criterion = |value: &Value| {
+        let text = value.as_object().and_then(|it| text_at(it, &["text"]));
+        text.unwrap_or_else(|| as_written(value))
     };
     let known = [
         &["id", "title", "description", "status", "priority"][..],
@@ -110,20 +112,22 @@ pub(crate) fn describe(source: &str, story: &Object) -> serde_json::Value {
         .properties
         .iter()
         .filter(|it| !known.contains(&it.name.as_str()) && !is_blank(&it.value));
+    let extra = others.map(|it| format!("{}: {}", it.name.as_str(), as_written(&it.value)));
     json!({
         "description": text_at(story, &["description"]),
-        "criteria": items(value_at(story, &CRITERIA)).map(criterion).collect::<Vec<_>>(),
-        "extra": others.map(|it| format!("{}: {}", it.name.as_str(), as_written(&it.value))).collect::<Vec<_>>(),
+        "criteria": Vec::from_iter(items(value_at(story, &CRITERIA)).map(criterion)),
+        "extra": Vec::from_iter(extra),
     })
 }
 
-/// The first of `keys` that has a value. Of a repeated key the last counts, as in most readers.
+/// Returns the value of the first of `keys` that is there and is not null.
 pub(crate) fn value_at<'a, 'b>(object: &'b Object<'a>, keys: &[&str]) -> Option<&'b Value<'a>> {
     keys.iter()
         .filter_map(|key| property(object, key))
         .find(|it| !matches!(it, Value::NullKeyword(_)))
 }
 
+/// Returns the value of `key`. Of a repeated key the last counts, as in most readers of JSON.
 pub(crate) fn property<'a, 'b>(object: &'b Object<'a>, key: &str) -> Option<&'b Value<'a>> {
     object
         .properties
@@ -136,7 +140,7 @@ pub(crate) fn text_at(object: &Object, keys: &[&str]) -> Option<String> {
     keys.iter().find_map(|key| text(property(object, key)?))
 }
 
-/// A number, or a string that is not blank.
+/// Returns the text of a number, or of a string that is not blank.
 pub(crate) fn text(value: &Value) -> Option<String> {
     match value {
         Value::StringLit(string) => {
@@ -147,7 +151,7 @@ pub(crate) fn text(value: &Value) -> Option<String> {
     }
 }
 
-/// The items of a list, the values of a table, or a lone value.
+/// Lists the items of an array, the values of an object, or a lone value.
 pub(crate) fn items<'a, 'b>(value: Option<&'b Value<'a>>) -> impl Iterator<Item = &'b Value<'a>> {
     match value {
         Some(Value::Array(array)) => array.elements.iter().collect(),

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use super::document::Document;
 use super::story::{self, DONE_FLAGS, REASONS, TIMES, property};
 
+/// Returns the document's text with `story` updated. The other stories show which keys and
+/// spellings the file uses.
 pub(crate) fn apply(document: &Document, story: &Object, update: &StoryUpdate) -> String {
     let anyone_has = |key: &str| document.stories().any(|it| property(it, key).is_some());
     let list_key = document.list().map_or("", |(key, _)| key);
@@ -48,27 +50,29 @@ pub(crate) fn apply(document: &Document, story: &Object, update: &StoryUpdate) -
         "status",
         json!(word.unwrap_or_else(|| spelling(update.status, has_hyphens))),
     ));
-    changes.extend(
-        update
-            .reason
-            .iter()
-            .map(|reason| (REASONS[usize::from(has_hyphens)], json!(reason))),
-    );
+    if let Some(reason) = &update.reason {
+        changes.push((REASONS[usize::from(has_hyphens)], json!(reason)));
+    }
 
-    // Why it was once held up no longer holds.
-    changes.extend((is_done && update.reason.is_none()).then_some((REASONS[0], Value::Null)));
+    // A story that is done no longer has a reason to be blocked.
+    if is_done && update.reason.is_none() {
+        changes.push((REASONS[0], Value::Null));
+    }
     let is_timed = list_key == "stories"
         && !has_hyphens
         && document.top_level(&["qualityGates", "version"]).is_some();
     if is_timed || TIMES.iter().any(|key| anyone_has(key)) {
         let [started, completed, updated] = TIMES;
         let time_if = |applies: bool| json!(applies.then_some(&update.at));
-        changes.extend((!is_done).then(|| (started, time_if(update.status == Status::InProgress))));
+        if !is_done {
+            changes.push((started, time_if(update.status == Status::InProgress)));
+        }
         changes.extend([(completed, time_if(is_done)), (updated, time_if(true))]);
     }
     splice(document.source, story, &changes)
 }
 
+/// Returns the word for a status that no story in the file has yet.
 fn spelling(status: Status, has_hyphens: bool) -> String {
     let word = match status {
         Status::Open => "open",
@@ -100,7 +104,8 @@ fn splice(source: &str, story: &Object, changes: &[(&str, Value)]) -> String {
         )
     });
 
-    let (mut edits, mut added): (Vec<(Range<usize>, String)>, _) = (Vec::new(), String::new());
+    let mut edits: Vec<(Range<usize>, String)> = Vec::new();
+    let mut added = String::new();
     for (key, value) in changes {
         match property(story, key) {
             Some(old) => edits.push((old.start()..old.end(), value.to_string())),
@@ -120,8 +125,8 @@ fn splice(source: &str, story: &Object, changes: &[(&str, Value)]) -> String {
     edits.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
 
     let mut edited = source.to_owned();
-    edits
-        .into_iter()
-        .for_each(|(range, text)| edited.replace_range(range, &text));
+    for (range, text) in edits {
+        edited.replace_range(range, &text);
+    }
     edited
 }

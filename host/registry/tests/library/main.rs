@@ -1,0 +1,8 @@
+//! Tests of installing, vetted registries and rules, with real files and real signatures.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers may panic")]
+
+mod installing;
+mod registries;
+mod rules;
+mod support;
