@@ -2,13 +2,17 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use ralph_model::{Channel, Event, EventSummary, Exit, FailureKind};
-use ralph_runtime::Parser;
+use ralph_runtime::{Catalog, Parser, Runtime};
 use serde_json::{Value, json};
 
-use crate::support::world::RUNTIME;
-use crate::support::{Env, Output, RALPH, tests_dir};
+use crate::support::{Env, Output, RALPH, compile_cache, tests_dir};
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    Runtime::new(Catalog::bundled().unwrap(), compile_cache(), |_, _| {}).unwrap()
+});
 
 const AGENTS: [&str; 9] = [
     "acp",

@@ -1,4 +1,4 @@
-//! `ralph_fan_out`: a plan's work units, side by side in one checkout.
+//! A plan's work units in one real checkout, each confined to its own directories.
 
 use serde_json::json;
 
@@ -6,12 +6,11 @@ use crate::support::tiers::in_every_tier;
 use crate::support::{Env, assert_has};
 
 /// `api` and `web` wait for each other to begin, and `docs` needs both.
-const WORK: &str = r#"if once "met-$RALPH_UNIT"; then
-    case $RALPH_UNIT in api) echo >"$NOTES/meet" ;; web) cat "$NOTES/meet" ;; esac
-fi
+const WORK: &str = r#"if once "met-$RALPH_UNIT"
+    then case $RALPH_UNIT in api) echo >"$NOTES/meet" ;; web) cat "$NOTES/meet" ;; esac; fi
 echo "${RALPH_UNIT:-all}" >>"$NOTES/units"; cp "$prompt" "$NOTES/prompt-${RALPH_UNIT:-all}"
-submit "{\"status\": \"completed\", \"summary\": \"Did ${RALPH_UNIT:-all}.\", \
-\"plan_items_proven\": [{\"plan_item\": \"Step 1: Greet\", \"proof\": \"Seen.\"}]}"
+proven='"plan_items_proven": [{"plan_item": "Step 1: Greet", "proof": "Seen."}]'
+submit "{\"status\": \"completed\", \"summary\": \"Did ${RALPH_UNIT:-all}.\", $proven}"
 [ -z "$RALPH_UNIT" ] || echo $(ls */done 2>/dev/null) >"$RALPH_UNIT/done""#;
 
 fn with_units(env: Env, more: &str) -> Env {
@@ -34,8 +33,9 @@ fn with_units(env: Env, more: &str) -> Env {
     ));
     env.write(
         ".agent/pipeline.toml",
-        "phases.development.parallelization = { max_parallel_workers = 2, \
-        build_directories = ['target'] }",
+        "[phases.development.parallelization]
+        max_parallel_workers = 2
+        build_directories = ['target']",
     );
     env.write(".gitignore", "target\n");
     env.sh("git add -A; git commit -q --amend -m start");
@@ -47,7 +47,7 @@ fn units(env: &Env) -> String {
 }
 
 #[test]
-fn units_run_in_order_and_the_sandbox_keeps_each_to_its_folders() {
+fn units_run_in_order_and_the_sandbox_keeps_each_to_its_directories() {
     in_every_tier(|env, is_confined| {
         let stray = r#"touch "target/$RALPH_UNIT" && echo >>$NOTES/built
             [ $RALPH_UNIT != docs ] || { touch top.txt; echo x >>api/done
@@ -78,4 +78,36 @@ fn units_run_in_order_and_the_sandbox_keeps_each_to_its_folders() {
         assert_has(&env.note("prompt-planning"), "`work_units`");
         assert_eq!(env.status(), "");
     });
+}
+
+#[test]
+fn after_a_kill_only_the_unfinished_units_are_done_and_undo_takes_all_back() {
+    let env = with_units(
+        Env::new(),
+        r#"[ $RALPH_UNIT = docs ] && once killed && signal KILL; true"#,
+    );
+    env.ralph(["-Q"]).gets_killed();
+    env.ralph(["resume"]).exits(0);
+    assert_eq!(
+        (units(&env), env.committed()),
+        (
+            "api docs docs web".into(),
+            "api/done\ndocs/done\nweb/done".into()
+        )
+    );
+    env.ralph(["undo", "--yes"]).exits(0);
+    assert_eq!(
+        (env.subjects(), env.status(), env.has("api/done")),
+        ("start".into(), String::new(), false)
+    );
+}
+
+#[test]
+fn a_directory_that_is_a_link_is_given_to_no_worker() {
+    let env = with_units(Env::new(), "");
+    env.sh("mkdir ../outside; ln -s ../outside docs; git add -A; git commit -qm link");
+    env.ralph(["-Q"])
+        .exits(1)
+        .complains("a worker cannot be given `docs`");
+    assert_eq!(env.sh("ls ../outside"), "");
 }

@@ -10,6 +10,8 @@ pub mod support;
 
 mod acp;
 mod agy;
+mod budgets;
+mod checks;
 mod crashes;
 mod dashboard;
 mod doc_examples;
@@ -27,6 +29,7 @@ mod openrouter;
 mod output;
 mod own_checkout;
 mod parallel_stories;
+mod people;
 mod plugin_authoring;
 mod plugin_installing;
 mod plugin_registries;
@@ -48,10 +51,13 @@ mod sandbox_planted;
 mod sandbox_sockets;
 mod schedule;
 mod schedulers;
+mod snapshots;
 mod stored_formats;
+mod stories;
 mod terminal;
 mod trust;
 mod verification;
+mod watchdog;
 mod worktrees;
 
 /// How long one wait may take before its test fails.

@@ -18,7 +18,6 @@ pub mod rig;
 mod signals;
 mod terminal;
 pub mod tiers;
-pub mod world;
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};

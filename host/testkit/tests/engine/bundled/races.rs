@@ -88,9 +88,12 @@ fn each_agent_of_the_chain_makes_a_try_and_the_budget_covers_them_all() {
         });
     let run = project.clone().max_cost(10.0).run_to(Success);
     assert_eq!(run.buckets(), "B:done A:done C:done");
-    let mut agents = Vec::from_iter(run.requests().iter().map(|it| it.agent.id()));
-    agents.sort();
-    assert_eq!(agents, [["claude/a"; 3], ["claude/b"; 3]].concat());
+    let mut tallies = run.receipt().usage;
+    tallies.sort_by_key(|tally| tally.model.clone());
+    let attempts = tallies
+        .iter()
+        .map(|it| (it.model.as_deref(), it.spend.attempts));
+    assert_eq!(Vec::from_iter(attempts), [(Some("a"), 3), (Some("b"), 3)]);
 
     let run = project.max_cost(0.5).run_to(Stopped);
     assert_has(&run.reason(), "of its budget of $0.50");

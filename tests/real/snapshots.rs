@@ -1,4 +1,4 @@
-//! The snapshot store after a power cut, what it keeps of a file, and what a run may use.
+//! The snapshot store: what it keeps of a file, how much room it takes, and a power cut.
 
 use std::os::unix::fs::MetadataExt;
 
@@ -15,15 +15,18 @@ fn a_snapshot_that_a_power_cut_has_left_empty_stops_nothing() {
     for mode in MODES {
         for command in ["resume", "build", "undo --yes"] {
             let env = Env::with_prd();
-            env.agent(r#"story) echo "$RALPH_STORY" >"$RALPH_STORY.txt"; [ $RALPH_STORY = B ] && once kill && signal KILL; true ;;"#);
+            env.agent(
+                r#"story) echo "$RALPH_STORY" >"$RALPH_STORY.txt"
+                [ $RALPH_STORY = B ] && once kill && signal KILL; true ;;"#,
+            );
             run(&env, &format!("build{mode}")).gets_killed();
             env.await_supervisors();
             let last = env.records("attempt-started").pop().unwrap()["snapshot"].take();
-            let (folder, name) = last.as_str().unwrap().split_at(2);
+            let (directory, name) = last.as_str().unwrap().split_at(2);
             let object = env
                 .run_dir()
                 .join("snapshots/objects")
-                .join(folder)
+                .join(directory)
                 .join(name);
             env.sh(&format!("rm {object:?}; touch {object:?}"));
 
@@ -112,42 +115,14 @@ fn memory_does_not_grow_with_a_generated_file() {
 }
 
 #[test]
-fn the_time_limit_ends_a_hook() {
-    let env = Env::new();
-    env.pipe("never");
-    env.script(
-        ".git/hooks/pre-commit",
-        "touch $NOTES/hooked; cat $NOTES/never",
-    );
-    run(&env, "run task --commit --max-time 8s")
-        .exits(3)
-        .complains("its time budget");
-    assert!(env.has("../notes/hooked"));
-    assert_eq!(env.subjects(), "start");
-}
-
-#[test]
-fn a_build_does_not_pass_over_a_journal_that_it_cannot_read() {
-    let env = Env::with_prd();
-    run(&env, "build 1").exits(0);
-    let journal = env.run_dir().join("journal.jsonl");
-    env.write(
-        &journal,
-        env.read(&journal).replacen(r#"{"seq":3"#, "garbage", 1),
-    );
-    run(&env, "build")
-        .exits(2)
-        .complains("damaged at line 3")
-        .complains("To go on without that run");
-    assert_eq!(env.attempts("story"), 1);
-}
-
-#[test]
 fn a_reload_after_a_crash_in_place_keeps_the_checks_that_an_agent_may_have_removed() {
     for command in ["resume --reload", "build --in-place --check true"] {
         let env = Env::with_prd();
         env.general("checks = ['test ! -e A.txt']");
-        env.agent("story) touch $RALPH_STORY.txt; once kill && : >.agent/ralph-workflow.toml && signal KILL; true ;;");
+        env.agent(
+            "story) touch $RALPH_STORY.txt
+            once kill && : >.agent/ralph-workflow.toml && signal KILL; true ;;",
+        );
         run(&env, "build 1 --in-place --sandbox off").gets_killed();
         run(&env, command);
         assert_has(&env.receipt()["checks"].to_string(), "test ! -e A.txt");
