@@ -1,43 +1,46 @@
-//! Questions for a person at a terminal. Without one, nothing is ever asked.
+//! Asks a person at a terminal. Without a terminal, nothing is ever asked.
 
+use std::io;
 use std::io::{IsTerminal, Write};
 
 use crate::display;
 
-/// `None` without a terminal, or for an empty answer.
+/// Whether there is a terminal to ask at.
+pub(crate) fn is_possible() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Asks for a line of text. Returns `None` without a terminal, or for an empty answer.
 pub(crate) fn line(question: &str) -> Option<String> {
     if !is_possible() {
         return None;
     }
-    let _ = write!(std::io::stderr(), "{question} ");
-    let answer = std::io::stdin().lines().next()?.ok()?;
+    let _ = write!(io::stderr(), "{question} ");
+    let answer = io::stdin().lines().next()?.ok()?;
     Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty())
 }
 
+/// Asks for yes or no. Anything but yes is no.
 pub(crate) fn agrees(question: &str) -> bool {
-    line(&format!("{question} [y/N]"))
-        .is_some_and(|it| ["y", "yes"].contains(&it.to_lowercase().as_str()))
+    let answer = line(&format!("{question} [y/N]")).unwrap_or_default();
+    ["y", "yes"].contains(&answer.to_lowercase().as_str())
 }
 
-/// The place of the chosen option, which can be given by its number or by itself.
+/// Asks for one of `options`, by its number or its text, and returns its index.
 pub(crate) fn choice(question: &str, options: &[String]) -> Option<usize> {
     if !is_possible() {
         return None;
     }
     display::note(question);
-    options
-        .iter()
-        .zip(1..)
-        .for_each(|(option, number)| display::note(&format!("  {number}. {option}")));
+    for (option, number) in options.iter().zip(1..) {
+        display::note(&format!("  {number}. {option}"));
+    }
     loop {
         let answer = line(&format!("1 to {}:", options.len()))?;
-        let is_it = |at: &usize| options[*at] == answer || answer == (at + 1).to_string();
-        if let Some(at) = (0..options.len()).find(is_it) {
-            return Some(at);
+        let is_chosen =
+            |index: &usize| options[*index] == answer || answer == (index + 1).to_string();
+        if let Some(index) = (0..options.len()).find(is_chosen) {
+            return Some(index);
         }
     }
-}
-
-pub(crate) fn is_possible() -> bool {
-    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }

@@ -1,19 +1,31 @@
-//! Exit codes. Scripts depend on them.
+//! The program's exit statuses, on which scripts depend.
 
 use std::process::ExitCode;
 
-use ralph_model::RunResult;
+use ralph_model::{Diagnostic, RunResult};
 
+/// What a command returns. An error means [`Status::BadInput`].
+pub(crate) type CommandResult = Result<Status, Diagnostic>;
+
+/// How the program ends.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Status {
     Done,
     Failed,
-    /// Bad usage, configuration or input, or the work tree is in use. No agent ran.
+    /// Bad usage, configuration or input, or the work tree is in use. No agent has run.
     BadInput,
+    /// A cap, or the need for a person, has stopped the work.
     WorkLeft,
     Interrupted,
-    /// That of the command which `ralph sandbox` ran.
+    /// The status of the command that `ralph sandbox` ran.
     PassedOn(u8),
+}
+
+impl Status {
+    /// `Done` if `succeeded`, and otherwise `Failed`.
+    pub(crate) fn done_if(succeeded: bool) -> Self {
+        if succeeded { Self::Done } else { Self::Failed }
+    }
 }
 
 impl From<Status> for ExitCode {

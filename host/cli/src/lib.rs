@@ -1,33 +1,16 @@
-//! The `ralph` program: arguments, wiring and display. [`embed`] runs a pipeline from another program.
+//! The `ralph` program, which parses arguments, calls [`ralph_app`] and displays what comes of it.
+//! [`embed`] lets another program make the same runs.
+#![warn(missing_docs)]
 
 mod args;
 mod ask;
 mod authoring;
-mod branch;
-mod checkouts;
 mod commands;
-mod deliveries;
 mod display;
-mod earlier;
 pub mod embed;
-mod errand;
 mod exit;
-mod held_out;
-mod inbox;
-mod loops;
-mod machine;
-mod moved;
-mod pid_lock;
-mod prd;
-mod prune;
-mod pull_request;
-mod services;
-mod session;
-mod site;
-mod target;
-mod views;
-mod workers;
-mod workflow;
+mod tail;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -42,15 +25,15 @@ pub fn command() -> clap::Command {
     <Cli as clap::CommandFactory>::command()
 }
 
+/// The whole program.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     ralph_process::serve_if_asked();
-    let status = commands::run(Cli::parse_from(args::command_first(
-        std::env::args_os().collect(),
-    )));
-    // A command returns a problem only before any agent has run.
-    let status = status.unwrap_or_else(|problem| {
-        display::problem(&problem);
+    let cli = Cli::parse_from(args::command_first(std::env::args_os().collect()));
+    let status = ralph_app::logging::init(display::note).and_then(|()| commands::run(cli));
+    // A command returns an error only before any agent has run.
+    let status = status.unwrap_or_else(|error| {
+        display::error(&error);
         Status::BadInput
     });
     status.into()

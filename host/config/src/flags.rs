@@ -117,3 +117,13 @@ pub struct StoryFlags {
     /// Whether that is only for a story that has failed once.
     pub after_failure: bool,
 }
+
+impl Mode {
+    /// How many iterations a loop had done before this run, or zero for any other kind of run.
+    pub fn iterations_before(&self) -> u32 {
+        match self {
+            Self::Loop(flags) => flags.done_before,
+            _ => 0,
+        }
+    }
+}

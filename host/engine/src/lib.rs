@@ -29,7 +29,6 @@ mod worker;
 
 pub use backlog::{locate_fault, unfinished_reason};
 pub use bounds::CallBounds;
-pub use ralph_artifact::templates::{handoff, template_warnings as template_faults};
 pub use run::{Ports, Run, Start};
 pub use simulation::{Observed, Scene, Script, Simulation, UntrackedTree};
 pub use state::{History, Question, State};

@@ -37,6 +37,7 @@ mod sandbox;
 mod secret;
 mod stored;
 pub mod text;
+mod tool_call;
 mod tools;
 mod tree;
 mod usage;
@@ -77,6 +78,7 @@ pub use record::{
 pub use sandbox::{Host, InvalidHost, SandboxMode, SandboxSettings, name_matches};
 pub use secret::{has_known_key, secret_in};
 pub use stored::Stored;
+pub use tool_call::summarize_tool_call;
 pub use tools::{
     McpServer, MediaSettings, SearchBackend, SearchService, ToolSettings, Transport, WebSearch,
     WebVisit,

@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-#[derive(Debug, Default, Args)]
+#[derive(Debug, Clone, Default, Args)]
 pub(crate) struct BranchArgs {
     /// Work on this branch, making it if need be; with no NAME, on the PRD's or a `ralph/` branch
     #[arg(long, value_name = "NAME")]
@@ -15,8 +15,18 @@ pub(crate) struct BranchArgs {
     pub pr: bool,
 }
 
-impl BranchArgs {
-    pub(crate) fn is_given(&self) -> bool {
-        self.branch.is_some() || self.worktree || self.pr
+impl From<BranchArgs> for ralph_app::branch::BranchRequest {
+    fn from(
+        BranchArgs {
+            branch,
+            worktree,
+            pr,
+        }: BranchArgs,
+    ) -> Self {
+        Self {
+            branch,
+            worktree,
+            pr,
+        }
     }
 }

@@ -12,7 +12,7 @@ use super::{CycleArgs, Format};
 #[derive(Debug, Default, Args)]
 #[group(multiple = false)]
 #[command(next_help_heading = "Instead of a new run")]
-pub(crate) struct Instead {
+pub(crate) struct ActionFlags {
     /// Validate the policy, and print its counts and caps
     #[arg(long, hide = true)]
     pub check_policy: bool,

@@ -6,7 +6,7 @@ use clap::{Args, ValueEnum, value_parser};
 use ralph_config::{Dollars, Flags, LimitFlags, TimeLimit};
 use ralph_model::{Budget, SandboxMode, Verbosity};
 
-use super::{Format, Instead, PolicyArgs};
+use super::{ActionFlags, Format, PolicyArgs};
 
 #[derive(Debug, Args)]
 pub(crate) struct PipelineArgs {
@@ -54,7 +54,7 @@ pub(crate) struct PipelineArgs {
     #[command(flatten)]
     pub policy: PolicyArgs,
     #[command(flatten)]
-    pub instead: Instead,
+    pub actions: ActionFlags,
 }
 
 #[derive(Debug, Args)]
@@ -75,6 +75,7 @@ pub(crate) struct CycleArgs {
 
 impl CycleArgs {
     /// These arguments laid over `earlier`.
+    /// Lays these flags over `earlier`: the defaults, or those of a run that is resumed.
     pub(crate) fn over(&self, mut earlier: Flags) -> Flags {
         let cycles = self
             .quick
@@ -114,6 +115,7 @@ pub(crate) struct AgentArgs {
 
 impl AgentArgs {
     /// These arguments laid over `earlier`.
+    /// Lays these flags over `earlier`: the defaults, or those of a run that is resumed.
     pub(crate) fn over(self, earlier: Flags) -> Flags {
         let agent_command = self.agent_cmd.map(|command| match Path::new(&command) {
             // Its links are kept, since a program may go by the name that it is started under.
@@ -201,6 +203,7 @@ enum Sandbox {
 
 impl SettingsArgs {
     /// These arguments laid over `earlier`.
+    /// Lays these flags over `earlier`: the defaults, or those of a run that is resumed.
     pub(crate) fn over(self, earlier: Flags) -> Flags {
         let sandbox = self.sandbox.map(|sandbox| match sandbox {
             Sandbox::Auto => SandboxMode::Auto,
@@ -209,7 +212,11 @@ impl SettingsArgs {
             Sandbox::Off => SandboxMode::Off,
         });
         Flags {
-            config: self.config.as_deref().map(absolute).or(earlier.config),
+            config: self
+                .config
+                .as_deref()
+                .map(ralph_process::real_path)
+                .or(earlier.config),
             sandbox: sandbox.or(earlier.sandbox),
             in_place: self.in_place || earlier.in_place,
             ..earlier
@@ -219,6 +226,7 @@ impl SettingsArgs {
 
 impl RunArgs {
     /// These arguments laid over `earlier`.
+    /// Lays these flags over `earlier`: the defaults, or those of a run that is resumed.
     pub(crate) fn over(self, earlier: Flags) -> Flags {
         let earlier = self.settings.over(earlier);
         let budget = Budget {
@@ -278,9 +286,4 @@ pub(crate) struct ResumeArgs {
     pub cycles: CycleArgs,
     #[command(flatten)]
     pub run: RunArgs,
-}
-
-/// So that a path means the same from any folder.
-pub(crate) fn absolute(path: &Path) -> PathBuf {
-    ralph_process::real_path(path)
 }

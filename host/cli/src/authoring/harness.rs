@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use super::cases::{Attempt, BacklogFile, Case, Given, differences};
 use super::report::{ReportBuilder, exit_of};
 use crate::display;
-use crate::machine::AppContext;
+use ralph_app::App;
 
 /// One plugin under test. Each way of calling it returns JSON, for a case's `expect` to match.
 pub(crate) struct Harness {
@@ -39,7 +39,7 @@ pub(crate) struct TestResult {
 
 impl Harness {
     /// Compiles a plugin for testing.
-    pub(crate) fn new(context: &AppContext, plugin: Plugin) -> Result<Self, Diagnostic> {
+    pub(crate) fn new(context: &App, plugin: Plugin) -> Result<Self, Diagnostic> {
         let name = plugin.manifest.name.clone();
         let interfaces = plugin.interfaces.clone();
         let mut catalog = Catalog::bundled()?;

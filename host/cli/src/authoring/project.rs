@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::scaffold::{Toolchain, flag_value};
 use crate::args::{Kind, Language};
-use crate::machine::AppContext;
+use ralph_app::App;
 
 /// The name of a project's manifest.
 pub(crate) const MANIFEST: &str = "plugin.toml";
@@ -113,7 +113,7 @@ impl PluginProject {
     }
 
     /// Builds and packs the plugin. The toolchain runs unconfined, as it would by hand.
-    pub(crate) fn build(&self, context: &AppContext) -> Result<Plugin, Diagnostic> {
+    pub(crate) fn build(&self, context: &App) -> Result<Plugin, Diagnostic> {
         let toolchain = self.toolchain()?;
         let directory = std::path::absolute(self.directory.join("."))?;
         let Some(kind) = self.kind else {
@@ -146,7 +146,10 @@ impl PluginProject {
             }
             Ok(())
         };
-        let exit = context.no_sandbox()?.run(&command, &mut relay);
+        let exit = context
+            .sandbox_off()?
+            .unconfined()
+            .run(&command, &mut relay);
         let stdout = String::from_utf8_lossy(&stdout);
         if exit.map_err(|error| Diagnostic::from_error(&error))? != Exit::Code(0) {
             // Cargo's lines of JSON are not for people.

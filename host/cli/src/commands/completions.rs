@@ -1,44 +1,41 @@
-//! What is generated from the command line: completions for shells, and manual pages.
+//! What is generated from the command line's definition: completions for shells, and manual pages.
 
 use std::path::Path;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
+use fs_err as fs;
 use ralph_model::Diagnostic;
+use ralph_util::env::path_variable;
 
 use crate::args::Cli;
 use crate::display;
-use crate::exit::Status;
-use crate::machine::variable;
+use crate::exit::{CommandResult, Status};
 
-pub(crate) fn show(shell: Option<Shell>) -> Result<Status, Diagnostic> {
-    display::line(script(known(shell)?).trim_end());
+/// Prints the completions for a shell, or else for the user's.
+pub(crate) fn show(shell: Option<Shell>) -> CommandResult {
+    display::line(script(or_users(shell)?).trim_end());
     Ok(Status::Done)
 }
 
-pub(crate) fn manual(directory: &Path) -> Result<Status, Diagnostic> {
-    fs_err::create_dir_all(directory)?;
+/// Writes the manual pages into a directory.
+pub(crate) fn manual(directory: &Path) -> CommandResult {
+    fs::create_dir_all(directory)?;
     clap_mangen::generate_to(Cli::command(), directory)?;
-    display::line(&format!(
-        "The manual pages are in `{}`.",
-        directory.display()
-    ));
+    let directory = directory.display();
+    display::line(&format!("The manual pages are in `{directory}`."));
     Ok(Status::Done)
 }
 
-/// It edits no start-up file.
-pub(crate) fn install(shell: Option<Shell>) -> Result<Status, Diagnostic> {
-    let (shell, home) = (known(shell)?, std::env::home_dir().unwrap_or_default());
-    let base = |name: &str, usual: &str| variable(name).unwrap_or_else(|| home.join(usual));
+/// Writes the completions to where the shell looks for them. It edits no start-up file.
+pub(crate) fn install(shell: Option<Shell>) -> CommandResult {
+    let shell = or_users(shell)?;
+    let home = std::env::home_dir().unwrap_or_default();
+    let data = path_variable("XDG_DATA_HOME").unwrap_or(home.join(".local/share"));
+    let config = path_variable("XDG_CONFIG_HOME").unwrap_or(home.join(".config"));
     let (path, advice) = match shell {
-        Shell::Bash => (
-            base("XDG_DATA_HOME", ".local/share").join("bash-completion/completions/ralph"),
-            "",
-        ),
-        Shell::Fish => (
-            base("XDG_CONFIG_HOME", ".config").join("fish/completions/ralph.fish"),
-            "",
-        ),
+        Shell::Bash => (data.join("bash-completion/completions/ralph"), ""),
+        Shell::Fish => (config.join("fish/completions/ralph.fish"), ""),
         Shell::Zsh => (
             home.join(".zfunc/_ralph"),
             " Put `fpath+=~/.zfunc` before `compinit` in `~/.zshrc`.",
@@ -50,28 +47,23 @@ pub(crate) fn install(shell: Option<Shell>) -> Result<Status, Diagnostic> {
             ));
         }
     };
-    path.parent().map_or(Ok(()), fs_err::create_dir_all)?;
-    fs_err::write(&path, script(shell))?;
+    fs::create_dir_all(path.parent().unwrap_or(&home))?;
+    fs::write(&path, script(shell))?;
     display::line(&format!("Wrote `{}`.{advice}", path.display()));
     Ok(Status::Done)
 }
 
-fn known(shell: Option<Shell>) -> Result<Shell, Diagnostic> {
-    shell.or_else(Shell::from_env).ok_or_else(|| {
-        Diagnostic::new(
-            "`SHELL` names no shell that has completions",
-            "Name one: bash, zsh, fish, elvish or powershell.",
-        )
-    })
+fn or_users(shell: Option<Shell>) -> Result<Shell, Diagnostic> {
+    shell.or_else(Shell::from_env).ok_or(Diagnostic::new(
+        "`SHELL` names no shell that has completions",
+        "Name one: bash, zsh, fish, elvish or powershell.",
+    ))
 }
 
+/// The completions for every flag, also those that `--help` hides.
 fn script(shell: Shell) -> String {
+    let mut command = Cli::command().mut_args(|it| it.hide(false));
     let mut script = Vec::new();
-    clap_complete::generate(
-        shell,
-        &mut Cli::command().mut_args(|it| it.hide(false)),
-        "ralph",
-        &mut script,
-    );
+    clap_complete::generate(shell, &mut command, "ralph", &mut script);
     String::from_utf8_lossy(&script).into_owned()
 }

@@ -1,45 +1,42 @@
-//! `ralph dashboard`.
+//! `ralph dashboard`: serves the web page, and carries out its actions through the application.
 
 use std::path::Path;
 
-use jiff::Timestamp;
-use ralph_config::{Configuration, Flags, Mode};
+use ralph_app::prd::Prd;
+use ralph_app::{App, StoredRun, loops, messages, prd, runner_of, stop};
+use ralph_compat::loop_dir::LoopDir;
+use ralph_config::{Flags, Mode};
 use ralph_dashboard::{Backend, Dashboard, Server};
 use ralph_journal::RunDir;
-use ralph_model::ports::{Plugins, ProjectFiles};
-use ralph_model::text::{FileEncoding, headline};
-use ralph_model::{BACKLOG_LIMIT, Backlog, Diagnostic, Message, StoryUpdate};
-use ralph_workspace::{ConfinedFiles, Repository};
+use ralph_model::text::headline;
+use ralph_model::{Backlog, Diagnostic, Message};
+use ralph_workspace::Repository;
 
-use super::{message, stop};
 use crate::args::DashboardArgs;
-use crate::display;
-use crate::earlier::StoredRun;
-use crate::exit::Status;
-use crate::machine::{AppContext, runner_of};
-use crate::prd::Prd;
+use crate::exit::{CommandResult, Status};
+use crate::{display, terminal};
 
-pub(crate) fn run(args: &DashboardArgs) -> Result<Status, Diagnostic> {
-    let machine = AppContext::bare()?;
-    let dashboard = Dashboard::open(&machine.home, Actions(machine.clone()))?;
-    // A shell expands only the first `~` in a list.
-    let named = args
-        .projects
-        .iter()
-        .filter(|it| !it.trim().is_empty())
-        .map(|it| ralph_process::expand(it.trim().as_ref()).unwrap_or(it.into()));
-    let here = Some(machine.project.root).filter(|it| dashboard.is_project(it));
-    named
-        .chain(here)
-        .try_for_each(|it| dashboard.add_project(&it).map(drop))?;
+pub(crate) fn run(args: &DashboardArgs) -> CommandResult {
+    let app = terminal::app_without_plugins()?;
+    let dashboard = Dashboard::open(&app.home, AppBackend(app.clone()))?;
+    for project in args.projects.iter().filter(|it| !it.trim().is_empty()) {
+        // A shell expands only the first `~` in a list.
+        let expanded = ralph_process::expand(project.trim().as_ref());
+        dashboard.add_project(&expanded.unwrap_or(project.into()))?;
+    }
+    if dashboard.is_project(&app.project.root) {
+        dashboard.add_project(&app.project.root)?;
+    }
     let server = Server::bind(dashboard, &args.host, args.port)?;
     display::line(&format!("The dashboard is at {}", server.url()));
     display::note(
-        "Whoever has that whole address can stop and steer your runs. Ctrl-C ends the dashboard, and no run.",
+        "Whoever has that whole address can stop and steer your runs. Ctrl-C ends the dashboard, \
+         and no run.",
     );
     if !server.is_local() {
         display::warning(
-            "other machines can reach it, and nothing is encrypted; prefer a tunnel, such as `ssh -L`",
+            "other machines can reach it, and nothing is encrypted; prefer a tunnel, such as \
+             `ssh -L`",
         );
     }
     if args.open
@@ -53,30 +50,24 @@ pub(crate) fn run(args: &DashboardArgs) -> Result<Status, Diagnostic> {
     Ok(Status::Done)
 }
 
-struct Actions(AppContext);
+/// Does for the dashboard what needs plugins, git or another process.
+struct AppBackend(App);
 
-impl Actions {
-    fn machine_for(&self, project: &Path) -> Result<AppContext, Diagnostic> {
-        let mut machine = self.0.clone();
-        machine.enter(project.to_owned()).map(|()| machine)
-    }
-}
-
-impl Backend for Actions {
+impl Backend for AppBackend {
     fn is_running(&self, run: &RunDir) -> bool {
         runner_of(run).is_some()
     }
 
     fn open_questions(&self, run: &RunDir) -> Result<Vec<(Option<String>, String)>, Diagnostic> {
-        Ok(StoredRun::read(run.clone())?
-            .open_questions()
-            .iter()
+        let run = StoredRun::read(run.clone())?;
+        let open = run.open_questions().into_iter();
+        Ok(open
             .map(|it| (it.story_id().map(String::from), it.text.clone()))
             .collect())
     }
 
     fn read_backlog(&self, project: &Path, file: &Path) -> Result<Backlog, Diagnostic> {
-        Ok(Prd::read(&self.machine_for(project)?, file.to_owned())?.backlog)
+        Ok(Prd::read(&self.0.for_project(project)?, file.to_owned())?.backlog)
     }
 
     fn diff(
@@ -88,63 +79,32 @@ impl Backend for Actions {
         if !project.is_dir() {
             return Ok(None);
         }
-        let machine = self.machine_for(project)?;
-        let sandbox = machine
-            .sandbox(&Configuration::read(&machine.project, &Flags::default())?.sandbox())?;
-        Ok(Repository::discover(project, &sandbox)?
-            .map(|it| it.diff_of(commit, limit))
-            .transpose()?
-            .flatten())
+        let app = self.0.for_project(project)?;
+        let sandbox = app.sandbox(&app.configuration(&Flags::default())?.sandbox())?;
+        match Repository::discover(project, &sandbox)? {
+            Some(repository) => Ok(repository.diff_of(commit, limit)?),
+            None => Ok(None),
+        }
     }
 
     fn stop(&self, run: &RunDir) -> Result<String, Diagnostic> {
-        let id = match StoredRun::read(run.clone())?.flags.mode {
-            Mode::Loop(flags) => flags.id,
-            _ => run.id.clone(),
+        let id = if let Mode::Loop(flags) = StoredRun::read(run.clone())?.flags.mode {
+            loops::stop(&self.0, &LoopDir::find(&self.0.home, &flags.id)?)?;
+            flags.id
+        } else {
+            stop::run(run);
+            run.id.to_string()
         };
-        stop::stop(Some(&id)).map(|_| format!("Stopped. `ralph resume {id}` carries on."))
+        Ok(format!("Stopped. `ralph resume {id}` carries on."))
     }
 
     fn send(&self, run: &RunDir, message: Message) -> Result<String, Diagnostic> {
-        message::send(&self.0, &StoredRun::read(run.clone())?, message)
+        messages::send(&self.0, &StoredRun::read(run.clone())?, message)
     }
 
     fn reopen(&self, project: &Path, file: &Path, story: &str) -> Result<String, Diagnostic> {
-        let (machine, files) = (self.machine_for(project)?, ConfinedFiles::open(project)?);
-        let bytes = files.read(file, BACKLOG_LIMIT)?.unwrap_or_default();
-        let Prd {
-            tracker, backlog, ..
-        } = Prd::parse(&machine, file.to_owned(), &bytes)?;
+        prd::reopen_story(&self.0.for_project(project)?, file, story)?;
         let id = headline(story, 100);
-        if backlog.stories.iter().all(|it| it.id != story) {
-            return Err(Diagnostic::new(
-                format!("the backlog has no story `{id}`"),
-                "Reload the page.",
-            ));
-        }
-        let (saved, update) = (
-            FileEncoding::of(&bytes),
-            StoryUpdate {
-                status: ralph_model::Status::Open,
-                word: None,
-                reason: None,
-                at: format!("{:.3}", Timestamp::now()),
-            },
-        );
-        let changed = saved.encode(&machine.runtime.update_story(
-            &tracker,
-            &saved.decode(&bytes),
-            story,
-            update,
-        )?);
-        Prd::parse(&machine, file.to_owned(), &changed)?;
-        if files.read(file, BACKLOG_LIMIT)? != Some(bytes) {
-            return Err(Diagnostic::new(
-                "the backlog was changed just now",
-                "Try again.",
-            ));
-        }
-        files.write(file, &changed)?;
         Ok(format!(
             "`{id}` is open again. The next `ralph build` takes it."
         ))

@@ -1,239 +1,217 @@
-//! `ralph list` and `ralph show`.
+//! `ralph list` and `ralph show`: the loops and the runs.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
-use ralph_model::text::headline;
+use ralph_app::{App, StoredRun, receipt, runner_of};
+use ralph_compat::loop_dir::{LoopDir, LoopState};
+use ralph_config::Mode;
+use ralph_model::text::{head, headline};
 use ralph_model::{Diagnostic, Receipt, RunResult};
 use serde_json::{Value, json};
 
 use crate::args::{Format, Subject};
-use crate::commands::logs::Tail;
-use crate::commands::receipt;
-use crate::display;
-use crate::earlier::StoredRun;
-use crate::exit::Status;
-use crate::loops::{Loop, LoopState};
-use crate::machine::{AppContext, home, runner_of};
-use ralph_config::Mode;
-use ralph_journal::Runs;
+use crate::exit::{CommandResult, Status};
+use crate::tail::Tail;
+use crate::{display, terminal};
 
-/// Besides any older ones that are still going on.
+/// How many of the latest runs are listed, besides any older ones that are still going on.
 const RUNS_SHOWN: usize = 10;
 
-pub(crate) fn list(format: Format) -> Result<Status, Diagnostic> {
+/// Lists the loops, and the latest runs that belong to no loop.
+pub(crate) fn all(format: Format) -> CommandResult {
+    let app = terminal::app_without_plugins()?;
     let mut loops = Vec::new();
-    for subject in Loop::all()? {
-        match subject.current_state() {
-            Ok(state) => loops.push((subject, state)),
-            Err(problem) => display::warning(&problem.message),
+    for dir in LoopDir::all(&app.home) {
+        match dir.current_state() {
+            Ok(state) => loops.push(Loop { dir, state }),
+            Err(error) => app.warn(error.message),
         }
     }
-    loops.sort_by(|(_, a), (_, b)| b.created_at.cmp(&a.created_at));
-    let runs = other_runs()?;
+    loops.sort_by(|a, b| b.state.created_at.cmp(&a.state.created_at));
+    let runs = runs_outside_loops(&app);
+
     if format.json {
-        let run = |(it, status): &(Receipt, String)| json!({ "kind": "run", "id": it.run, "status": status, "project": it.project, "started_at": it.started_at });
-        display::json(
-            &loops
-                .iter()
-                .map(|(subject, state)| facts(subject, state))
-                .chain(runs.iter().map(run))
-                .collect::<Vec<_>>(),
-        );
+        let runs = runs.iter().map(|(run, status)| {
+            json!({
+                "kind": "run", "id": run.run, "status": status, "project": run.project,
+                "started_at": run.started_at,
+            })
+        });
+        display::json(&Vec::from_iter(loops.iter().map(Loop::json).chain(runs)));
         return Ok(Status::Done);
     }
     if loops.is_empty() {
         display::line("There are no loops. `ralph run \"a task\"` starts one.");
     } else {
-        let row = |(subject, state): &(Loop, LoopState)| {
-            [
-                subject.id.clone(),
-                headline(&state.name, 40),
-                state.status.to_string(),
-                progress(state),
-                schedule(subject, state),
-                waiting(subject).map_or_else(|| ago(state), |it| format!("waiting {it}")),
-            ]
-        };
-        display::table(
-            ["ID", "NAME", "STATUS", "ITER", "SCHEDULE", "LAST RUN"],
-            loops.iter().map(row),
-        );
+        let headings = ["ID", "NAME", "STATUS", "ITER", "SCHEDULE", "LAST RUN"];
+        display::table(headings, loops.iter().map(|it| it.row(&app)));
     }
     if !runs.is_empty() {
-        let row = |(it, status): &(Receipt, String)| {
-            [
-                it.run.clone(),
-                status.clone(),
-                it.commits.len().to_string(),
-                display::cost(&it.total()),
-                it.project.display().to_string(),
-            ]
-        };
+        let rows = runs.into_iter().map(|(run, status)| {
+            let commits = run.commits.len().to_string();
+            let cost = receipt::cost(&run.total());
+            let project = run.project.display().to_string();
+            [run.run.to_string(), status, commits, cost, project]
+        });
         display::blank_line();
-        display::table(
-            ["RUN", "STATUS", "COMMITS", "COST", "PROJECT"],
-            runs.iter().map(row),
-        );
+        display::table(["RUN", "STATUS", "COMMITS", "COST", "PROJECT"], rows);
     }
     Ok(Status::Done)
 }
 
-/// The latest runs that are no loop's, each with its status.
-fn other_runs() -> Result<Vec<(Receipt, String)>, Diagnostic> {
+/// The receipts of the runs to list, each with its status in words.
+fn runs_outside_loops(app: &App) -> Vec<(Receipt, String)> {
     let mut runs = Vec::new();
-    for dir in AppContext::bare()?.runs().newest_first() {
+    for dir in app.runs().newest_first() {
         let is_running = runner_of(&dir).is_some();
-        let Some(receipt) = (is_running || runs.len() < RUNS_SHOWN)
-            .then(|| receipt::read(&dir).ok())
-            .flatten()
-        else {
+        if !is_running && runs.len() >= RUNS_SHOWN {
+            continue;
+        }
+        let Ok(run) = receipt::read(&dir) else {
             continue;
         };
-        let status = match receipt.result {
-            _ if is_running => receipt.waiting_until.map_or("running".to_owned(), |it| {
-                format!("waiting until {}", display::wake_time(it))
-            }),
-            RunResult::Unfinished => "killed".to_owned(),
-            result => result.to_string(),
+        let status = match (run.result, run.waiting_until) {
+            (_, Some(until)) if is_running => {
+                format!("waiting until {}", receipt::wake_time(until))
+            }
+            _ if is_running => "running".to_owned(),
+            (RunResult::Unfinished, _) => "killed".to_owned(),
+            (result, _) => result.to_string(),
         };
-        if StoredRun::read(dir)
-            .ok()
-            .is_none_or(|it| !matches!(it.flags.mode, Mode::Loop(_)))
-        {
-            runs.push((receipt, status));
+        if !StoredRun::read(dir).is_ok_and(|it| matches!(it.flags.mode, Mode::Loop(_))) {
+            runs.push((run, status));
         }
     }
-    Ok(runs)
+    runs
 }
 
-fn facts(subject: &Loop, state: &LoopState) -> Value {
-    let mut facts = json!(state);
-    facts["kind"] = json!("loop");
-    facts["run"] = json!(subject.extras().ok().and_then(|extras| extras.run));
-    facts["folder"] = json!(subject.directory.to_string_lossy());
-    facts
-}
-
-fn waiting(subject: &Loop) -> Option<String> {
-    let run = Runs::new(&home().ok()?).find(&subject.worker().and(subject.extras().ok()?.run)?)?;
-    Some(format!(
-        "until {}",
-        display::wake_time(receipt::read(&run).ok()?.waiting_until?)
-    ))
-}
-
-fn progress(state: &LoopState) -> String {
-    format!("{}/{}", state.iteration, state.max_iterations)
-}
-
-fn schedule(subject: &Loop, state: &LoopState) -> String {
-    let unscheduled = match subject.directory.join("daemon.log").exists() {
-        true if subject.runner().is_some() => "(daemon)",
-        true => "(daemon, stopped)",
-        false => "(foreground)",
+/// Shows a loop's settings and the ends of its files, or a run's receipt.
+pub(crate) fn show(args: &Subject) -> CommandResult {
+    let app = terminal::app_without_plugins()?;
+    let Some(dir) = app.find_loop(args.id.as_deref())? else {
+        return super::receipt::show(args);
     };
-    state
-        .cron_expression
-        .clone()
-        .unwrap_or_else(|| unscheduled.to_owned())
-}
-
-fn ago(state: &LoopState) -> String {
-    let Some(at) = state
-        .last_run_at
-        .as_ref()
-        .and_then(|it| it.parse::<Timestamp>().ok())
-    else {
-        return "never".to_owned();
+    let read = |path: PathBuf, last_lines: usize| {
+        let text = Tail::open(&path, last_lines).and_then(|mut it| it.read());
+        text.unwrap_or_default()
     };
-    match Timestamp::now().duration_since(at).as_secs().max(0) {
-        seconds @ ..60 => format!("{seconds}s ago"),
-        seconds @ ..3600 => format!("{}m ago", seconds / 60),
-        seconds @ ..86_400 => format!("{}h ago", seconds / 3600),
-        seconds => format!("{}d ago", seconds / 86_400),
-    }
-}
-
-pub(crate) fn show(args: &Subject) -> Result<Status, Diagnostic> {
-    let Some(subject) = AppContext::bare()?.find_loop(args.id.as_deref())? else {
-        return receipt::run(args);
-    };
-    let state = subject.current_state()?;
-    let tail = |path: &Path, lines: usize| {
-        Tail::open(path, lines)
-            .and_then(|mut it| it.next())
-            .unwrap_or_default()
-    };
-    let parts = [
-        (
-            "Task",
-            "task",
-            ralph_model::text::head(&tail(&subject.directory.join("prompt.md"), 0), 2000)
-                .to_owned(),
-        ),
-        (
-            "Memory",
-            "memory",
-            tail(&subject.directory.join("memory.md"), 20),
-        ),
-        (
-            "Latest log",
-            "log",
-            subject
-                .latest_log()
-                .map(|it| tail(&subject.log(it), 10))
-                .unwrap_or_default(),
-        ),
-        (
-            "Daemon log",
-            "daemon_log",
-            tail(&subject.directory.join("daemon.log"), 10),
-        ),
-        (
-            "Cron log",
-            "cron_log",
-            tail(&subject.directory.join("cron.log"), 10),
-        ),
+    let task = head(&read(dir.path.join("prompt.md"), 0), 2000).to_owned();
+    let log = dir.latest_log().map(|number| read(dir.log(number), 10));
+    let daemon_log = read(dir.path.join("daemon.log"), 10);
+    // Each text's heading, its key in JSON, and the text.
+    let texts = [
+        ("Task", "task", task),
+        ("Memory", "memory", read(dir.path.join("memory.md"), 20)),
+        ("Latest log", "log", log.unwrap_or_default()),
+        ("Daemon log", "daemon_log", daemon_log),
+        ("Cron log", "cron_log", read(dir.path.join("cron.log"), 10)),
     ];
+    let shown = Loop {
+        state: dir.current_state()?,
+        dir,
+    };
     if args.format.json {
-        let mut facts = facts(&subject, &state);
-        parts
-            .into_iter()
-            .for_each(|(_, key, text)| facts[key] = text.into());
-        display::json(&facts);
+        let mut json = shown.json();
+        for (_, key, text) in texts {
+            json[key] = text.into();
+        }
+        display::json(&json);
         return Ok(Status::Done);
     }
-    for (label, value) in [
-        ("Loop", subject.id.clone()),
-        ("Name", state.name.clone()),
-        ("Status", state.status.to_string()),
-        ("Waiting", waiting(&subject).unwrap_or_default()),
-        ("Iter", progress(&state)),
-        ("Agent", state.provider.clone()),
-        ("Model", state.model.clone()),
-        ("Workdir", state.workdir.display().to_string()),
-        ("Schedule", schedule(&subject, &state)),
-        (
-            "Delay",
-            if state.cron_expression.is_none() {
-                format!("{} s", state.delay_seconds)
-            } else {
-                String::new()
-            },
-        ),
-        ("Created", state.created_at.clone()),
-        ("Last run", ago(&state)),
-        ("Run", subject.extras()?.run.unwrap_or_default()),
-        ("Files", subject.directory.display().to_string()),
-    ] {
-        if !value.is_empty() {
-            display::field(label, &value);
-        }
-    }
-    for (heading, _, text) in parts.iter().filter(|(.., text)| !text.trim().is_empty()) {
+    shown.show_fields(&app)?;
+    for (heading, _, text) in texts.iter().filter(|(.., text)| !text.trim().is_empty()) {
         display::heading(heading);
         display::line(text.trim_end());
     }
     Ok(Status::Done)
+}
+
+/// A loop that is being shown.
+struct Loop {
+    dir: LoopDir,
+    state: LoopState,
+}
+
+impl Loop {
+    fn json(&self) -> Value {
+        let mut json = json!(self.state);
+        json["kind"] = json!("loop");
+        json["run"] = json!(self.dir.run_id());
+        json["folder"] = json!(self.dir.path.to_string_lossy());
+        json
+    }
+
+    fn row(&self, app: &App) -> [String; 6] {
+        let waiting = self.waiting(app).map(|it| format!("waiting {it}"));
+        [
+            self.dir.id.clone(),
+            headline(&self.state.name, 40),
+            self.state.status.to_string(),
+            self.progress(),
+            self.schedule(),
+            waiting.unwrap_or(self.last_run()),
+        ]
+    }
+
+    fn show_fields(&self, app: &App) -> Result<(), Diagnostic> {
+        let Self { dir, state } = self;
+        let delay =
+            Some(format!("{} s", state.delay_seconds)).filter(|_| state.cron_expression.is_none());
+        let fields = [
+            ("Loop", dir.id.clone()),
+            ("Name", state.name.clone()),
+            ("Status", state.status.to_string()),
+            ("Waiting", self.waiting(app).unwrap_or_default()),
+            ("Iter", self.progress()),
+            ("Agent", state.provider.clone()),
+            ("Model", state.model.clone()),
+            ("Workdir", state.workdir.display().to_string()),
+            ("Schedule", self.schedule()),
+            ("Delay", delay.unwrap_or_default()),
+            ("Created", state.created_at.clone()),
+            ("Last run", self.last_run()),
+            ("Run", dir.extras()?.run.unwrap_or_default()),
+            ("Files", dir.path.display().to_string()),
+        ];
+        for (label, value) in fields.iter().filter(|(_, value)| !value.is_empty()) {
+            display::field(label, value);
+        }
+        Ok(())
+    }
+
+    /// Says until when the loop is waiting for an agent, if it is.
+    fn waiting(&self, app: &App) -> Option<String> {
+        self.dir.active_process()?;
+        let run = app.runs().find(&self.dir.run_id()?)?;
+        let until = receipt::read(&run).ok()?.waiting_until?;
+        Some(format!("until {}", receipt::wake_time(until)))
+    }
+
+    fn progress(&self) -> String {
+        format!("{}/{}", self.state.iteration, self.state.max_iterations)
+    }
+
+    fn schedule(&self) -> String {
+        let text = match &self.state.cron_expression {
+            Some(expression) => expression,
+            None if !self.dir.path.join("daemon.log").exists() => "(foreground)",
+            None if self.dir.runner().is_some() => "(daemon)",
+            None => "(daemon, stopped)",
+        };
+        text.to_owned()
+    }
+
+    /// Says how long ago the last iteration ended.
+    fn last_run(&self) -> String {
+        let Some(Ok(at)) = self.state.last_run_at.as_ref().map(|it| it.parse()) else {
+            return "never".to_owned();
+        };
+        match Timestamp::now().duration_since(at).as_secs().max(0) {
+            seconds @ ..60 => format!("{seconds}s ago"),
+            seconds @ ..3600 => format!("{}m ago", seconds / 60),
+            seconds @ ..86_400 => format!("{}h ago", seconds / 3600),
+            seconds => format!("{}d ago", seconds / 86_400),
+        }
+    }
 }

@@ -1,284 +1,224 @@
-//! Bare `ralph`: takes a task through the pipeline, builds the PRD, or does what a flag stands for.
+//! Bare `ralph`: takes a task through the pipeline, builds the PRD, or does what a flag asks instead.
+
+use std::path::Path;
 
 use clap::CommandFactory;
-use ralph_config::{Flags, Mode};
-use ralph_model::text::{headline, list};
+use ralph_app::branch::BranchRequest;
+use ralph_app::pipeline::Resumable;
+use ralph_app::resume::ResumeRequest;
+use ralph_app::setup::InitScope;
+use ralph_app::{App, StoredRun, pipeline};
+use ralph_config::Flags;
+use ralph_model::text::headline;
 use ralph_model::{Diagnostic, Identity};
+use ralph_util::env::path_variable;
+use serde_json::{Value, json};
 
-use super::checkpoint::{self, Resumable};
-use super::init::{self, Scope};
-use super::{
-    agents, build, completions, doctor, generate_commit, policy, prompt_helper, resume, skills,
-};
-use crate::args::{
-    BuildArgs, BuildOptions, Cli, DoctorArgs, Format, InitArgs, Instead, PipelineArgs, ResumeArgs,
-};
-use crate::earlier::StoredRun;
-use crate::exit::Status;
-use crate::machine::{AppContext, variable};
-use crate::session::Session;
-use crate::target::Target;
-use crate::{display, moved, workflow};
+use super::{agents, build, completions, doctor, mcp, policy, setup, writing};
+use crate::args::{ActionFlags, BuildArgs, BuildOptions, Cli, DoctorArgs, Format, PipelineArgs};
+use crate::exit::{CommandResult, Status};
+use crate::{display, terminal};
 
-pub(crate) fn run(args: PipelineArgs) -> Result<Status, Diagnostic> {
+/// The flags that the environment sets for a pipeline.
+pub(crate) fn base_flags() -> Flags {
+    Flags {
+        task_file: path_variable("PROMPT_PATH"),
+        ..Flags::default()
+    }
+}
+
+pub(crate) fn run(args: PipelineArgs) -> CommandResult {
     let PipelineArgs {
         task,
-        prompt,
         cycles,
         run,
-        policy: looking,
-        instead,
+        actions,
         branch,
         ..
     } = args;
-    // Or a mistyped command would set an agent to work.
-    task.first()
-        .into_iter()
-        .filter(|_| !cycles.quick && !instead.prompt_helper)
-        .try_for_each(|it| Err(no_command(it)))?;
+    let format = run.format;
+    // Otherwise a mistyped command would set an agent to work.
+    if let Some(word) = task.first()
+        && !cycles.quick
+        && !actions.prompt_helper
+    {
+        return Err(unknown_command(word));
+    }
     if args.unsafe_mode {
         display::warning(
-            "`--unsafe-mode` has no effect: agents always keep their own MCP servers, inside the sandbox",
+            "`--unsafe-mode` has no effect: agents always keep their own MCP servers, inside the \
+             sandbox",
         );
     }
-    let mut flags = cycles.over(Flags {
-        task: (!task.is_empty()).then(|| task.join(" ")).or(prompt),
-        task_file: variable("PROMPT_PATH"),
+    let pipeline_flags = cycles.over(Flags {
+        task: (!task.is_empty()).then(|| task.join(" ")).or(args.prompt),
         developers: args.developer_agent,
         developer_model: args.developer_model,
         identity: Identity {
             name: args.git_user_name,
             email: args.git_user_email,
         },
-        ..Flags::default()
+        ..base_flags()
     });
-    let (format, is_bare) = (run.format, flags == Flags::default());
-    if instead.check_policy || instead.explain_policy || looking.policy_dir.is_some() {
-        let policy = policy::read(looking.policy_dir.as_deref(), &run.over(flags))?.1;
-        return Ok(if instead.check_policy {
-            policy::check(&policy, format)
-        } else {
-            policy::explain(&policy, looking.picture, format)
-        });
-    }
-    if branch.is_given() && instead.generate_commit {
+    let has_pipeline_flags = pipeline_flags != Flags::default();
+    let mut flags = run.clone().over(pipeline_flags);
+    let branch_request = BranchRequest::from(branch.clone());
+
+    if actions.check_policy {
+        return policy::check(args.policy.policy_dir.as_deref(), &flags, format);
+    } else if actions.explain_policy || args.policy.policy_dir.is_some() {
+        return policy::explain(&args.policy, &flags, format);
+    } else if branch_request.is_given() && actions.generate_commit {
         return Err(Diagnostic::new(
             "`--branch`, `--worktree` and `--pr` are for a run, not for `--generate-commit`",
             "Leave them out.",
         ));
-    }
-    if let Some(done) = without_a_run(&instead, || run.clone().over(flags.clone()), format) {
-        return done;
+    } else if let Some(result) = other_action(&actions, &flags, format) {
+        return result;
     }
 
-    let machine = AppContext::here()?;
-    moved::follow(&machine)?;
-    if instead.resume {
-        match checkpoint::find(&machine)? {
-            Some(Resumable::Run(earlier))
-                if flags
-                    .task
-                    .as_ref()
-                    .is_some_and(|it| Some(it) != earlier.flags.task.as_ref()) =>
-            {
-                let message = format!(
-                    "run {} has a task of its own, which `--resume` keeps",
-                    earlier.dir.id
-                );
-                return Err(Diagnostic::new(
-                    message,
-                    "Leave out the task, or `--resume`.",
-                ));
+    let app = terminal::app()?;
+    ralph_app::follow_move(&app)?;
+    if actions.resume {
+        match pipeline::find_resumable(&app)? {
+            Some(Resumable::Run(stored)) => {
+                let change_flags = |stored| run.over(cycles.over(stored));
+                return resume(&app, *stored, flags, change_flags, format);
             }
-            Some(Resumable::Run(earlier)) => {
-                let id = Some(earlier.dir.id);
-                let args = ResumeArgs {
-                    id,
-                    reload: false,
-                    jobs: None,
-                    max_iter: None,
-                    cycles,
-                    run,
-                };
-                return resume::run_with(args, |earlier| over_earlier(flags, earlier));
-            }
-            Some(Resumable::Checkpoint(checkpoint)) => {
-                flags = checkpoint.hand_over(&machine, run.clone().over(flags))?
+            Some(Resumable::Checkpoint(it)) => {
+                pipeline::start_from_checkpoint(&app, &it, &mut flags)?
             }
             None => display::note("There is nothing to resume, so this is a new run."),
         }
     }
-    if is_bare
-        && flags.handover.is_none()
-        && !machine.project.root.join(flags.task_file()).exists()
-        && !machine.story_settings()?.find_prds()?.is_empty()
-    {
+    let task_file = flags.task_file();
+    let has_task =
+        has_pipeline_flags || flags.handover.is_some() || app.project.root.join(task_file).exists();
+    if !has_task && !app.story_settings()?.find_prds()?.is_empty() {
+        let task_file = task_file.display();
         display::note(&format!(
-            "There is no `{}`, so this builds the project's PRD.",
-            flags.task_file().display()
+            "There is no `{task_file}`, so this builds the project's PRD."
         ));
-        return build::run(
-            BuildArgs {
-                options: BuildOptions {
-                    dry_run: instead.dry_run,
-                    branch,
-                    ..BuildOptions::default()
-                },
-                run,
-            },
-            None,
-        );
-    }
-    let mut flags = run.over(flags);
-    if !instead.dry_run {
-        flags.delivery = crate::branch::enter(&machine, &branch, &flags, || Ok(None))?;
-    }
-    let workflow = workflow::load(&machine, &flags, None)?;
-    if instead.dry_run {
-        return policy::dry_run(&machine, &workflow, &flags, format);
-    }
-    let earlier = machine
-        .find_run(None)
-        .and_then(StoredRun::read)
-        .ok()
-        .filter(|it| it.flags.worktree() == flags.worktree());
-    let session = Session::prepare(&machine, workflow, flags)?;
-    if let Some(earlier) =
-        earlier.filter(|it| it.flags.mode == Mode::Pipeline && it.is_unfinished())
-    {
-        let effect = if Target::is_saved_in(&earlier.dir) {
-            "this one starts without its uncommitted work"
-        } else {
-            "whatever it left uncommitted now counts as yours"
+        let options = BuildOptions {
+            dry_run: actions.dry_run,
+            branch,
+            ..BuildOptions::default()
         };
-        display::warning(&format!(
-            "run {0} did not finish; {effect}. To carry on with it instead, stop this one and use `ralph resume {0}`",
-            earlier.dir.id
+        return build::run(BuildArgs { options, run }, None);
+    }
+    if actions.dry_run {
+        return policy::dry_run(&app, flags, format);
+    }
+    Ok(pipeline::run(&app, flags, &branch_request, &format)?.into())
+}
+
+/// `--resume`. `change_flags` lays the flags that `ralph resume` has too over the run's own, and
+/// `given` holds those that only bare `ralph` has.
+fn resume(
+    app: &App,
+    run: StoredRun,
+    given: Flags,
+    change_flags: impl FnOnce(Flags) -> Flags,
+    format: Format,
+) -> CommandResult {
+    if given.task.is_some() && given.task != run.flags.task {
+        let id = run.dir.id;
+        let message = format!("run {id} has a task of its own, which `--resume` keeps");
+        return Err(Diagnostic::new(
+            message,
+            "Leave out the task, or `--resume`.",
         ));
     }
-    session.start(format).map(Status::from)
+    let change_flags = |mut flags: Flags| {
+        if !given.developers.is_empty() {
+            flags.developers = given.developers;
+        }
+        flags.developer_model = given.developer_model.or(flags.developer_model);
+        flags.identity.name = given.identity.name.or(flags.identity.name);
+        flags.identity.email = given.identity.email.or(flags.identity.email);
+        change_flags(flags)
+    };
+    let request = ResumeRequest {
+        change_flags,
+        reload: false,
+        max_iterations: None,
+        jobs: None,
+    };
+    Ok(request.resume(app, run, &format)?.into())
 }
 
-fn over_earlier(given: Flags, earlier: Flags) -> Flags {
-    Flags {
-        developers: if given.developers.is_empty() {
-            earlier.developers
-        } else {
-            given.developers
-        },
-        developer_model: given.developer_model.or(earlier.developer_model),
-        identity: Identity {
-            name: given.identity.name.or(earlier.identity.name),
-            email: given.identity.email.or(earlier.identity.email),
-        },
-        ..earlier
-    }
-}
-
-fn without_a_run(
-    instead: &Instead,
-    flags: impl Fn() -> Flags,
-    format: Format,
-) -> Option<Result<Status, Diagnostic>> {
-    Some(match instead {
-        Instead {
-            check_config: true, ..
-        } => policy::check_config(&flags(), format),
-        Instead {
-            check_mcp: true, ..
-        } => super::mcp::check(&flags(), format),
-        Instead {
-            inspect_checkpoint: true,
-            ..
-        } => checkpoint::inspect(format),
-        Instead {
-            generate_commit: true,
-            ..
-        } => generate_commit::run(
-            Flags {
-                mode: Mode::Message { commits: true },
-                ..flags()
-            },
-            format,
-        ),
-        Instead {
-            generate_commit_msg: true,
-            ..
-        } => generate_commit::run(
-            Flags {
-                mode: Mode::Message { commits: false },
-                ..flags()
-            },
-            format,
-        ),
-        Instead {
-            show_commit_msg: true,
-            ..
-        } => generate_commit::show(),
-        Instead {
-            prompt_helper: true,
-            ..
-        } => prompt_helper::run(flags(), format),
-        Instead { init: Some(_), .. } => init::run(InitArgs::default(), Scope::WithoutSettings),
-        Instead {
-            generate_local_config: true,
-            ..
-        } => init::run(InitArgs::default(), Scope::WithSettings),
-        Instead {
-            regenerate_config: true,
-            ..
-        } => init::run(InitArgs::default(), Scope::Anew),
-        Instead {
-            force_init_skills: true,
-            ..
-        } => AppContext::here()
-            .and_then(|it| skills::link(&it, true))
-            .map(|()| Status::Done),
-        Instead { diagnose: true, .. } => doctor::run(
-            &flags(),
+/// Does what a flag asks for in place of a run, if one does.
+fn other_action(actions: &ActionFlags, flags: &Flags, format: Format) -> Option<CommandResult> {
+    Some(match () {
+        () if actions.check_config => policy::check_config(flags, format),
+        () if actions.check_mcp => mcp::check(flags, format),
+        () if actions.inspect_checkpoint => inspect_checkpoint(format),
+        () if actions.generate_commit => writing::commit(flags.clone(), format),
+        () if actions.generate_commit_msg => writing::commit_message(flags.clone(), format),
+        () if actions.show_commit_msg => writing::show_commit_message(),
+        () if actions.prompt_helper => writing::task(flags.clone(), format),
+        () if actions.init.is_some() => setup::init(InitScope::WithoutSettings, None),
+        () if actions.generate_local_config => setup::init(InitScope::WithSettings, None),
+        () if actions.regenerate_config => setup::init(InitScope::Regenerate, None),
+        () if actions.force_init_skills => setup::renew_skills(),
+        () if actions.diagnose => doctor::run(
+            flags,
             &DoctorArgs {
                 checks: false,
                 yes: false,
                 format,
             },
         ),
-        Instead {
-            list_agents: true, ..
-        } => agents::run(format),
-        Instead {
-            list_providers: true,
-            ..
-        } => agents::providers(format),
-        Instead {
-            show_completion: Some(shell),
-            ..
-        } => completions::show(*shell),
-        Instead {
-            install_completion: Some(shell),
-            ..
-        } => completions::install(*shell),
-        _ => return None,
+        () if actions.list_agents => agents::list(format),
+        () if actions.list_providers => agents::providers(format),
+        () => match actions.show_completion {
+            Some(shell) => completions::show(shell),
+            None => completions::install(actions.install_completion?),
+        },
     })
 }
 
-fn no_command(word: &str) -> Diagnostic {
-    let message = format!("`{}` is not a command", headline(word, 60));
-    if word == "version" {
-        return Diagnostic::new(message, "Use `ralph --version`.");
-    }
-    if std::path::Path::new(word).is_file() {
-        return Diagnostic::new(
-            message,
-            "Bare `ralph` carries out `PROMPT.md`, or the file that `PROMPT_PATH` names. For a PRD, use `ralph build --prd FILE`.",
-        );
-    }
-    let cli = Cli::command();
-    let near = ralph_config::nearest(word, cli.get_subcommands().map(clap::Command::get_name));
-    let near = near.map_or("`ralph --help` lists them.".to_owned(), |it| {
-        format!("Did you mean {}?", list([it]))
+/// Shows what `--resume` would carry on.
+fn inspect_checkpoint(format: Format) -> CommandResult {
+    let (source, phase, counters) = match pipeline::find_resumable(&terminal::app()?)? {
+        Some(Resumable::Run(run)) => {
+            let phase = run.state.phase().unwrap_or_default().to_owned();
+            (
+                format!("run {}", run.dir.id),
+                phase,
+                run.state.counters().clone(),
+            )
+        }
+        Some(Resumable::Checkpoint(it)) => (it.file.to_owned(), it.phase.clone(), it.counters()),
+        None => {
+            let text = "There is no checkpoint, and no run to resume.";
+            format.either(&Value::Null, || display::line(text));
+            return Ok(Status::Done);
+        }
+    };
+    let json = json!({"source": source, "phase": phase, "counters": counters});
+    format.either(&json, || {
+        display::field("From", &source);
+        display::field("Phase", &phase);
+        for (name, value) in &counters.0 {
+            display::field("Counter", &format!("{name} {value}"));
+        }
     });
-    Diagnostic::new(
-        message,
-        format!("{near} To run it as a task, put `-Q` before it."),
-    )
+    Ok(Status::Done)
+}
+
+/// The error for a first word that is no command, with a guess at what was meant.
+fn unknown_command(word: &str) -> Diagnostic {
+    let cli = Cli::command();
+    let commands = cli.get_subcommands().map(clap::Command::get_name);
+    let as_task = "To run it as a task, put `-Q` before it.";
+    let hint = match ralph_config::nearest(word, commands) {
+        _ if word == "version" => "Use `ralph --version`.".to_owned(),
+        _ if Path::new(word).is_file() => "Bare `ralph` carries out `PROMPT.md`, or the file that \
+            `PROMPT_PATH` names. For a PRD, use `ralph build --prd FILE`."
+            .to_owned(),
+        Some(near) => format!("Did you mean `{near}`? {as_task}"),
+        None => format!("`ralph --help` lists them. {as_task}"),
+    };
+    Diagnostic::new(format!("`{}` is not a command", headline(word, 60)), hint)
 }

@@ -1,159 +1,99 @@
-//! Looking at a policy and its settings, with no agent.
+//! `--check-policy`, `--explain-policy`, `--check-config` and `--dry-run`, which look at the
+//! pipeline and its settings without starting an agent.
 
 use std::path::Path;
 
+use ralph_app::{App, RunSpec, pipeline};
 use ralph_config::{CYCLE_BUDGET, Configuration, Flags, Policy};
 use ralph_engine::CallBounds;
 use ralph_model::text::count;
-use ralph_model::{Agent, Diagnostic, Phase, Workflow};
+use ralph_model::{Agent, Edge, Phase};
 use serde_json::{Value, json};
 
-use crate::args::{Format, Picture, absolute};
-use crate::display;
-use crate::exit::Status;
-use crate::machine::AppContext;
-use crate::site::RunCheckout;
+use crate::args::{Format, Picture, PolicyArgs};
+use crate::exit::{CommandResult, Status};
+use crate::{display, terminal};
 
-/// The one in `folder`, or else the project's. It shows any warnings.
-pub(crate) fn read(
-    directory: Option<&Path>,
-    flags: &Flags,
-) -> Result<(AppContext, Policy), Diagnostic> {
-    let mut machine = AppContext::here()?;
-    if let Some(directory) = directory.filter(|it| !it.is_dir()) {
-        return Err(Diagnostic::new(
-            format!("there is no folder `{}`", directory.display()),
-            "Name the folder that has `pipeline.toml`, such as `.agent`.",
-        ));
-    }
-    let is_project = |it: &Path| !it.join("pipeline.toml").exists() && it.join(".agent").is_dir();
-    machine.project.policy_dir = directory.map(|it| {
-        absolute(&if is_project(it) {
-            it.join(".agent")
-        } else {
-            it.to_owned()
-        })
-    });
-    let mut configuration = Configuration::read_for_policy(&machine.project, flags)?;
-    let policy = configuration.policy(&machine);
-    configuration
-        .warnings
-        .iter()
-        .for_each(|it| display::warning(it));
-    let policy = policy?;
-    ralph_engine::template_faults(&policy.workflow)
-        .iter()
-        .for_each(|it| display::warning(it));
-    if let Some(directory) = machine
-        .project
-        .policy_dir
-        .as_ref()
-        .filter(|it| !it.join("pipeline.toml").exists())
-    {
-        display::warning(&format!(
-            "`{}` has no `pipeline.toml`, so this is the bundled policy",
-            directory.display()
-        ));
-    }
-    Ok((machine, policy))
-}
-
-pub(crate) fn check(policy: &Policy, format: Format) -> Status {
-    if format.json {
-        display::json(&as_json(policy));
-    } else {
+/// Checks the pipeline in `directory`, or else the project's, and sums it up.
+pub(crate) fn check(directory: Option<&Path>, flags: &Flags, format: Format) -> CommandResult {
+    let pipeline = pipeline::read(&terminal::app()?, directory, flags)?;
+    format.either(&to_json(&pipeline), || {
         display::line("The policy is valid.");
-        display::policy_summary(policy);
-    }
-    Status::Done
-}
-
-pub(crate) fn explain(policy: &Policy, picture: Option<Picture>, format: Format) -> Status {
-    match picture {
-        _ if format.json => display::json(&as_json(policy)),
-        Some(Picture::Mermaid) => display::line(&display::mermaid(&policy.workflow)),
-        Some(Picture::Text) | None => {
-            display::line(&display::ascii(&policy.workflow));
-            display::explanation(policy);
-        }
-    }
-    Status::Done
-}
-
-fn as_json(
-    Policy {
-        workflow,
-        sources,
-        caps,
-        groups,
-        drains,
-    }: &Policy,
-) -> Value {
-    let describe = |(name, phase): (&String, &Phase)| match phase.work() {
-        None => {
-            json!({"name": name, "role": "terminal", "outcome": if *phase == Phase::Success { "success" } else { "failure" }})
-        }
-        Some(work) => {
-            let edges = work.edges.iter().map(|it| json!({"label": it.label, "target": it.target, "declaration": it.declaration, "budget_state": it.condition.as_ref().map(|it| it.1)}));
-            json!({
-                "name": name, "role": work.role, "policy": work.policy.name, "drain": drains.get(name), "may_edit": work.may_edit,
-                "agents": Vec::from_iter(work.chain.agents.iter().map(Agent::id)), "edges": Vec::from_iter(edges),
-            })
-        }
-    };
-    json!({
-        "kind": if sources.last().is_some_and(|it| it.is_whole) { "whole" } else { "overlay" },
-        "sources": sources, "entry": workflow.entry, "phases": Vec::from_iter(workflow.phases.iter().map(describe)),
-        "counters": caps, "groups": groups, "max_agent_calls": CallBounds::of(workflow),
-    })
-}
-
-pub(crate) fn check_config(flags: &Flags, format: Format) -> Result<Status, Diagnostic> {
-    let machine = AppContext::here()?;
-    let mut configuration = Configuration::read_for_policy(&machine.project, flags)?;
-    let checked = configuration
-        .check(&machine)
-        .and_then(|()| configuration.tools().map(drop));
-    configuration
-        .warnings
-        .iter()
-        .for_each(|it| display::warning(it));
-    checked?;
-    if format.json {
-        display::json(&json!({"warnings": configuration.warnings}))
-    } else {
-        display::line("The configuration is valid.")
-    }
+        display::policy_summary(&pipeline);
+    });
     Ok(Status::Done)
 }
 
-pub(crate) fn dry_run(
-    machine: &AppContext,
-    workflow: &Workflow,
-    flags: &Flags,
-    format: Format,
-) -> Result<Status, Diagnostic> {
-    let site = RunCheckout::survey(machine, workflow, flags)?;
-    drop(site.claim(machine, &flags.mode)?);
-    crate::services::settings(machine, flags)?;
-    let (cycles, bounds) = (
-        workflow.counters.get(CYCLE_BUDGET).map(|it| it.cap),
-        CallBounds::of(workflow),
-    );
-    if format.json {
-        display::json(
-            &json!({"entry": workflow.entry, "cycles": cycles, "max_agent_calls": bounds}),
-        );
-        return Ok(Status::Done);
-    }
-    display::in_force("(dry)", &machine.project.root, workflow, &site.sandbox);
-    let cycles = cycles
-        .map(|it| format!(", and do at most {}", count(it as usize, "cycle")))
-        .unwrap_or_default();
-    display::line(&format!(
-        "\nThis is a dry run. It would begin with `{}`{cycles}.",
-        workflow.entry
-    ));
-    display::call_bounds(&bounds);
+/// Draws the pipeline, and explains its phases.
+pub(crate) fn explain(args: &PolicyArgs, flags: &Flags, format: Format) -> CommandResult {
+    let pipeline = pipeline::read(&terminal::app()?, args.policy_dir.as_deref(), flags)?;
+    format.either(&to_json(&pipeline), || match args.picture {
+        Some(Picture::Mermaid) => display::line(&display::mermaid(&pipeline.workflow)),
+        Some(Picture::Text) | None => {
+            display::line(&display::ascii(&pipeline.workflow));
+            display::explanation(&pipeline);
+        }
+    });
+    Ok(Status::Done)
+}
+
+fn to_json(pipeline: &Policy) -> Value {
+    let workflow = &pipeline.workflow;
+    let edge = |edge: &Edge| {
+        json!({
+            "label": edge.label, "target": edge.target, "declaration": edge.declaration,
+            "budget_state": edge.condition.as_ref().map(|(_, state)| state),
+        })
+    };
+    let phases = workflow.phases.iter().map(|(name, phase)| match phase {
+        Phase::Success => json!({"name": name, "role": "terminal", "outcome": "success"}),
+        Phase::Failure => json!({"name": name, "role": "terminal", "outcome": "failure"}),
+        Phase::Work(work) => json!({
+            "name": name, "role": work.role, "policy": work.policy.name,
+            "drain": pipeline.drains.get(name), "may_edit": work.may_edit,
+            "agents": Vec::from_iter(work.chain.agents.iter().map(Agent::id)),
+            "edges": Vec::from_iter(work.edges.iter().map(edge)),
+        }),
+    });
+    let is_whole = pipeline.sources.last().is_some_and(|it| it.is_whole);
+    json!({
+        "kind": if is_whole { "whole" } else { "overlay" }, "sources": pipeline.sources,
+        "entry": workflow.entry, "phases": Vec::from_iter(phases), "counters": pipeline.caps,
+        "groups": pipeline.groups, "max_agent_calls": CallBounds::of(workflow),
+    })
+}
+
+/// Checks every configuration file.
+pub(crate) fn check_config(flags: &Flags, format: Format) -> CommandResult {
+    let app = terminal::app()?;
+    let mut configuration = Configuration::read_for_policy(&app.project, flags)?;
+    let checked = configuration
+        .check(&app)
+        .and_then(|()| configuration.tools());
+    app.warn_of_each(&configuration.warnings);
+    checked?;
+    let json = json!({"warnings": configuration.warnings});
+    format.either(&json, || display::line("The configuration is valid."));
+    Ok(Status::Done)
+}
+
+/// Shows what would be in force for a run, and how many calls of agents it could make.
+pub(crate) fn dry_run(app: &App, flags: Flags, format: Format) -> CommandResult {
+    let mut spec = RunSpec::load(app, flags)?;
+    let checkout = pipeline::dry_run(app, &mut spec)?;
+    let workflow = &spec.workflow;
+    let entry = &workflow.entry;
+    let cycles = workflow.counters.get(CYCLE_BUDGET).map(|it| it.cap);
+    let bounds = CallBounds::of(workflow);
+    let json = json!({"entry": entry, "cycles": cycles, "max_agent_calls": bounds});
+    format.either(&json, || {
+        display::in_force("(dry)", &app.project.root, workflow, &checkout.sandbox);
+        let cap = cycles.map(|it| format!(", and do at most {}", count(it as usize, "cycle")));
+        let cap = cap.unwrap_or_default();
+        display::line(&format!(
+            "\nThis is a dry run. It would begin with `{entry}`{cap}."
+        ));
+        display::call_bounds(&bounds);
+    });
     Ok(Status::Done)
 }

@@ -15,14 +15,15 @@ use super::plugin::show::describe;
 use crate::args::{ApproveArgs, Format, RegistryCommand, Signing};
 use crate::display;
 use crate::exit::Status;
-use crate::machine::{AppContext, shell_word};
+use crate::terminal;
+use ralph_app::{App, shell_word};
 
 /// The reminder that follows an approval or a revocation.
 const UNSIGNED: &str = "It counts once you have run `ralph registry sign`.";
 
 /// Runs a subcommand.
 pub(super) fn run(command: RegistryCommand) -> Result<Status, Diagnostic> {
-    let context = AppContext::bare()?;
+    let context = terminal::app_without_plugins()?;
     match command {
         RegistryCommand::Add { name, url, key } => add(&context, &name, url, &key)?,
         RegistryCommand::Remove { name } => {
@@ -71,7 +72,7 @@ pub(super) fn run(command: RegistryCommand) -> Result<Status, Diagnostic> {
 }
 
 /// Adds the registry at `url`, which is an address or a directory, to the user's list.
-fn add(context: &AppContext, name: &str, mut url: String, key: &str) -> Result<(), Diagnostic> {
+fn add(context: &App, name: &str, mut url: String, key: &str) -> Result<(), Diagnostic> {
     if url.starts_with("git@") {
         return Err(Diagnostic::new(
             format!("`{url}` is no address of a registry"),
@@ -88,14 +89,14 @@ fn add(context: &AppContext, name: &str, mut url: String, key: &str) -> Result<(
 }
 
 /// Returns the directory of a registry's secret keys: `--keys`, or else one in Ralph's home.
-fn keys(context: &AppContext, registry: &str, signing: &Signing) -> Keys {
+fn keys(context: &App, registry: &str, signing: &Signing) -> Keys {
     let default = context.home.join("registry-keys").join(registry);
     Keys(signing.keys.clone().unwrap_or(default))
 }
 
 /// Makes and signs an empty registry. Its name is by default that of its directory.
 fn init(
-    context: &AppContext,
+    context: &App,
     directory: &Path,
     name: Option<String>,
     signing: &Signing,
@@ -118,7 +119,7 @@ fn init(
 }
 
 /// Signs a new index, and warns if the root will expire before it does.
-fn sign(context: &AppContext, publisher: &Publisher, signing: &Signing) -> Result<(), Diagnostic> {
+fn sign(context: &App, publisher: &Publisher, signing: &Signing) -> Result<(), Diagnostic> {
     let keys = keys(context, publisher.name(), signing);
     let (serial, expires) = publisher.sign(&keys, Duration::from_millis(signing.expires.ms))?;
     let (approvals, revocations) = publisher.counts();
@@ -206,7 +207,7 @@ fn list(library: &Library, format: Format) {
 
 /// Refreshes every registry, and warns of each pinned plugin that no longer loads. A registry that
 /// fails does not keep the others' revocations from arriving.
-fn refresh(context: &AppContext) -> Result<Status, Diagnostic> {
+fn refresh(context: &App) -> Result<Status, Diagnostic> {
     let mut installer = installer(context, None)?;
     let mut status = Status::Done;
     for name in installer.registry_names() {
@@ -217,7 +218,7 @@ fn refresh(context: &AppContext) -> Result<Status, Diagnostic> {
                 count(registry.approvals().count(), "approval")
             )),
             Err(error) => {
-                display::problem(&error.into());
+                display::error(&error.into());
                 status = Status::BadInput;
             }
         }

@@ -1,322 +1,253 @@
-//! `ralph status`, `review` and `overview`: a PRD, for people.
+//! `ralph status`, `review` and `overview`: three ways to show where a PRD stands.
 
-use jiff::Timestamp;
-use ralph_config::StoryFlags;
+use ralph_app::App;
+use ralph_app::build::BuildStatus;
 use ralph_model::ports::ProjectFiles;
 use ralph_model::text::{headline, list};
-use ralph_model::{Bucket, Diagnostic, Story};
+use ralph_model::{Backlog, Bucket, Diagnostic, Status as StoryStatus, Story};
+use ralph_process::sanitize;
 use ralph_workspace::ConfinedFiles;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::args::ReportArgs;
-use crate::display;
-use crate::earlier::StoredRun;
-use crate::exit::Status;
-use crate::machine::{AppContext, runner_of};
-use crate::prd::{Prd, shown};
-use ralph_engine::Question;
+use crate::exit::{CommandResult, Status};
+use crate::{display, terminal};
 
 const BAR_WIDTH: usize = 28;
-/// `review` lists them all.
-const STORIES_SHOWN: usize = 30;
+/// The most stories that `status` lists under one heading, and the most warnings that it shows.
+const MOST_SHOWN: usize = 30;
 
+/// A PRD that is being shown.
 struct Report {
-    machine: AppContext,
-    prd: Prd,
+    app: App,
+    build: BuildStatus,
+    /// Each story's bucket, in the stories' order.
     buckets: Vec<Bucket>,
-    next: Option<Story>,
-    questions: Vec<Question>,
 }
 
 impl Report {
     fn read(args: &ReportArgs) -> Result<Self, Diagnostic> {
-        let machine = AppContext::for_stories()?;
-        let path = Prd::locate(&machine, args.prd.as_deref())?;
-        let run = StoredRun::of_stories(&machine).filter(|it| it.prd() == Some(&path));
-        let killed = run.as_ref().filter(|it| runner_of(&it.dir).is_none());
-        // What an agent wrote just before a crash has not been vetted.
-        let prd = match killed.map(StoredRun::trusted_prd).transpose()?.flatten() {
-            Some(bytes) => Prd::parse(&machine, path, &bytes)?,
-            None => Prd::read(&machine, path)?,
-        };
-        let questions = run
-            .iter()
-            .flat_map(StoredRun::open_questions)
-            .cloned()
-            .collect();
-        prd.backlog
-            .warnings()
-            .iter()
-            .take(STORIES_SHOWN)
-            .for_each(|warning| display::warning(warning));
-        let eligibility = machine
-            .story_settings()?
-            .eligibility(&StoryFlags::default())?;
-        let next = prd
-            .backlog
-            .next(&eligibility, Timestamp::now(), |_| false)
-            .cloned();
+        let app = terminal::app_for_stories()?;
+        let build = BuildStatus::read(&app, args.prd.as_deref())?;
+        let backlog = &build.prd.backlog;
+        app.warn_of_each(backlog.warnings().iter().take(MOST_SHOWN));
+        let buckets = backlog.buckets().map(|(_, bucket)| bucket).collect();
         Ok(Self {
-            buckets: prd.backlog.buckets().map(|(_, bucket)| bucket).collect(),
-            machine,
-            prd,
-            next,
-            questions,
+            app,
+            build,
+            buckets,
         })
     }
 
-    fn stories(&self, bucket: Bucket) -> impl Iterator<Item = &Story> {
-        self.prd
-            .backlog
-            .stories
-            .iter()
-            .zip(&self.buckets)
-            .filter(move |(_, it)| **it == bucket)
-            .map(|(story, _)| story)
+    fn backlog(&self) -> &Backlog {
+        &self.build.prd.backlog
     }
 
+    fn stories(&self, wanted: Bucket) -> impl Iterator<Item = &Story> {
+        let stories = self.backlog().stories.iter().zip(&self.buckets);
+        stories.filter_map(move |(story, bucket)| (*bucket == wanted).then_some(story))
+    }
+
+    /// The PRD's title, or else the name of the project's directory.
     fn title(&self) -> String {
-        match self.prd.backlog.title.as_str() {
-            "" => self
-                .machine
-                .project
-                .root
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned(),
+        let directory = self.app.project.root.file_name().unwrap_or_default();
+        match self.backlog().title.as_str() {
+            "" => directory.display().to_string(),
             title => headline(title, 200),
         }
     }
 
+    fn path(&self) -> String {
+        self.app.relative(&self.build.prd.path)
+    }
+
     fn completion(&self) -> String {
-        let (done, all) = (self.stories(Bucket::Done).count(), self.buckets.len());
+        let done = self.stories(Bucket::Done).count();
+        let all = self.buckets.len();
         format!("{done}/{all} complete ({}%)", done * 100 / all)
     }
 
+    /// How many stories each bucket has. The last two are left out if they have none.
     fn counts(&self) -> String {
-        let always = [
+        let mut shown = vec![
             ("Done", Bucket::Done),
             ("Ready", Bucket::Ready),
             ("Attention", Bucket::Attention),
             ("Blocked", Bucket::Blocked),
         ];
-        let if_any = [("Active", Bucket::Active), ("In design", Bucket::InDesign)]
-            .into_iter()
-            .filter(|(_, it)| self.buckets.contains(it));
-        let counts = always
-            .into_iter()
-            .chain(if_any)
-            .map(|(name, it)| format!("{name}: {}", self.stories(it).count()));
-        counts.collect::<Vec<_>>().join("   ")
-    }
-
-    fn print_json(&self) -> Status {
-        let Prd { path, backlog, .. } = &self.prd;
-        let story = |(story, bucket): (&Story, &Bucket)| {
-            json!({
-                "id": story.id, "bucket": bucket, "title": story.title, "status": story.status, "reason": story.reason, "depends_on": story.depends_on,
-            })
-        };
-        display::json(&json!({
-            "project": self.title(),
-            "prd": path.to_string_lossy(),
-            "stories": backlog.stories.iter().zip(&self.buckets).map(story).collect::<Vec<_>>(),
-            "next": self.next.as_ref().map(|story| &story.id),
-            "questions": self.questions.iter().map(|it| json!({ "story": it.story_id(), "question": it.text })).collect::<Vec<_>>(),
-            "quality_gates": backlog.quality_gates,
-            "warnings": backlog.warnings(),
-        }));
-        Status::Done
+        let rare = [("Active", Bucket::Active), ("In design", Bucket::InDesign)];
+        shown.extend(rare.into_iter().filter(|(_, it)| self.buckets.contains(it)));
+        let describe = |(name, bucket)| format!("{name}: {}", self.stories(bucket).count());
+        Vec::from_iter(shown.into_iter().map(describe)).join("   ")
     }
 
     fn gates(&self) -> String {
-        section(
-            "Quality Gates",
-            self.prd
-                .backlog
-                .quality_gates
-                .iter()
-                .map(|gate| headline(gate, 500)),
-        )
+        let gates = self.backlog().quality_gates.iter();
+        section("Quality Gates", gates.map(|gate| headline(gate, 500)))
     }
-}
 
-fn name(story: &Story) -> String {
-    format!(
-        "{}: {}",
-        headline(&story.id, 100),
-        headline(&story.title, 200)
-    )
-}
-
-fn word(story: &Story) -> String {
-    let default = if story.status == ralph_model::Status::Done {
-        "done"
-    } else {
-        "open"
-    };
-    match (story.word.as_deref(), story.status) {
-        (Some(word), ralph_model::Status::Unknown) => headline(word, 40),
-        (Some(word), _) if !word.starts_with('[') => headline(word, 40),
-        _ => default.to_owned(),
+    fn json(&self) -> Value {
+        let backlog = self.backlog();
+        let stories = backlog
+            .stories
+            .iter()
+            .zip(&self.buckets)
+            .map(|(story, bucket)| {
+                json!({
+                    "id": story.id, "bucket": bucket, "title": story.title, "status": story.status,
+                    "reason": story.reason, "depends_on": story.depends_on,
+                })
+            });
+        let questions = self.build.questions.iter();
+        let questions = questions.map(|it| json!({ "story": it.story_id(), "question": it.text }));
+        json!({
+            "project": self.title(), "prd": self.build.prd.path.to_string_lossy(),
+            "stories": Vec::from_iter(stories), "next": self.build.next.as_ref().map(|it| &it.id),
+            "questions": Vec::from_iter(questions), "quality_gates": backlog.quality_gates,
+            "warnings": backlog.warnings(),
+        })
     }
-}
 
-fn why(story: &Story) -> String {
-    format!(
-        "{}{}",
-        word(story),
-        story
-            .reason
-            .as_ref()
-            .map(|it| format!(": {}", it.replace('\n', " ")))
-            .unwrap_or_default()
-    )
-}
-
-fn section(heading: &str, items: impl Iterator<Item = String>) -> String {
-    let items: String = items.map(|item| format!("- {item}\n")).collect();
-    format!(
-        "\n## {heading}\n\n{}",
-        if items.is_empty() {
-            "- (none)\n"
-        } else {
-            &items
+    /// Lists a bucket's stories under a heading, if it has any.
+    fn show_bucket(&self, bucket: Bucket, mark: &str, heading: &str) {
+        let total = self.stories(bucket).count();
+        if total > 0 {
+            display::heading(heading);
         }
-    )
+        for story in self.stories(bucket).take(MOST_SHOWN) {
+            let mut text = format!("  {mark} {}  {}", story.id, headline(&story.title, 200));
+            if bucket == Bucket::Attention || story.reason.is_some() {
+                text += &format!("\n      {}", status_and_reason(story));
+            }
+            display::line(&text);
+        }
+        if total > MOST_SHOWN {
+            let more = total - MOST_SHOWN;
+            display::line(&format!("  and {more} more, which `ralph review` lists"));
+        }
+    }
 }
 
-pub(crate) fn status(args: &ReportArgs) -> Result<Status, Diagnostic> {
+/// Shows the progress, and what needs a person.
+pub(crate) fn status(args: &ReportArgs) -> CommandResult {
     let report = Report::read(args)?;
     if args.format.json {
-        return Ok(report.print_json());
+        display::json(&report.json());
+        return Ok(Status::Done);
     }
-    let filled = report.stories(Bucket::Done).count() * BAR_WIDTH / report.buckets.len();
+    let done = report.stories(Bucket::Done).count();
+    let bar = "#".repeat(done * BAR_WIDTH / report.buckets.len());
     display::line(&format!(
-        "Ralph progress: {}\nPRD: {}",
+        "Ralph progress: {}\nPRD: {}\n[{bar:-<BAR_WIDTH$}] {}\n{}",
         report.title(),
-        shown(&report.machine, &report.prd.path)
-    ));
-    display::line(&format!(
-        "[{:-<BAR_WIDTH$}] {}\n{}",
-        "#".repeat(filled),
+        report.path(),
         report.completion(),
         report.counts()
     ));
-    for (heading, mark, bucket) in [
-        (
-            "⚠ Attention required (review before running):",
-            "⚠",
-            Bucket::Attention,
-        ),
-        ("In design, so waiting for a person:", "·", Bucket::InDesign),
-        ("In progress:", "·", Bucket::Active),
-    ] {
-        let count = report.stories(bucket).count();
-        if count > 0 {
-            display::heading(heading);
-        }
-        for story in report.stories(bucket).take(STORIES_SHOWN) {
-            let why = if bucket == Bucket::Attention || story.reason.is_some() {
-                format!("\n      {}", why(story))
-            } else {
-                String::new()
-            };
-            display::line(&format!(
-                "  {mark} {}  {}{why}",
-                story.id,
-                headline(&story.title, 200)
-            ));
-        }
-        if count > STORIES_SHOWN {
-            display::line(&format!(
-                "  and {} more, which `ralph review` lists",
-                count - STORIES_SHOWN
-            ));
-        }
-    }
-    for question in &report.questions {
+    let attention = "⚠ Attention required (review before running):";
+    report.show_bucket(Bucket::Attention, "⚠", attention);
+    report.show_bucket(Bucket::InDesign, "·", "In design, so waiting for a person:");
+    report.show_bucket(Bucket::Active, "·", "In progress:");
+    for question in &report.build.questions {
         let id = question.story_id().unwrap_or_default();
+        let text = question.text.replace('\n', "\n  ");
         display::heading(&format!("{id} asks:"));
         display::line(&format!(
-            "  {}\n  Reply with `ralph answer {id} \"TEXT\"`.",
-            question.text.replace('\n', "\n  ")
+            "  {text}\n  Reply with `ralph answer {id} \"TEXT\"`."
         ));
     }
-    display::line(&match &report.next {
+    display::line(&match &report.build.next {
         Some(story) => format!("\n→ {}  {}", story.id, headline(&story.title, 200)),
-        None if report.prd.backlog.unfinished().next().is_none() => {
-            "\nEvery story is done.".to_owned()
-        }
-        None => "\nNo story is ready.".to_owned(),
+        None if report.backlog().unfinished().next().is_none() => "\nEvery story is done.".into(),
+        None => "\nNo story is ready.".into(),
     });
     Ok(Status::Done)
 }
 
-pub(crate) fn review(args: &ReportArgs) -> Result<Status, Diagnostic> {
+/// Prints every story by its bucket, as Markdown.
+pub(crate) fn review(args: &ReportArgs) -> CommandResult {
     let report = Report::read(args)?;
     if args.format.json {
-        return Ok(report.print_json());
+        display::json(&report.json());
+        return Ok(Status::Done);
     }
-    let of = |heading: &str, bucket: Bucket| section(heading, report.stories(bucket).map(name));
-    let waiting =
+    let of = |heading, bucket, line: fn(&Story) -> String| {
+        section(heading, report.stories(bucket).map(line))
+    };
+    let with_reason = |story: &Story| format!("{} ({})", name(story), status_and_reason(story));
+    let with_needs =
         |story: &Story| format!("{} (depends on {})", name(story), list(&story.depends_on));
-    let brief = [
-        format!(
-            "# Review: {}\n\nPRD: {}\n\n{}\n\n{}\n",
-            report.title(),
-            shown(&report.machine, &report.prd.path),
-            report.completion(),
-            report.counts()
-        ),
-        section(
-            "Attention Required",
-            report
-                .stories(Bucket::Attention)
-                .map(|it| format!("{} ({})", name(it), why(it))),
-        ),
-        of("In Design", Bucket::InDesign),
-        of("In Progress", Bucket::Active),
-        section(
-            "Waiting for a Dependency",
-            report.stories(Bucket::Blocked).map(waiting),
-        ),
-        of("Ready", Bucket::Ready),
-        of("Done", Bucket::Done),
+    let parts = [
+        format!("# Review: {}\n\nPRD: {}\n\n", report.title(), report.path()),
+        format!("{}\n\n{}\n", report.completion(), report.counts()),
+        of("Attention Required", Bucket::Attention, with_reason),
+        of("In Design", Bucket::InDesign, name),
+        of("In Progress", Bucket::Active, name),
+        of("Waiting for a Dependency", Bucket::Blocked, with_needs),
+        of("Ready", Bucket::Ready, name),
+        of("Done", Bucket::Done, name),
         report.gates(),
     ];
-    display::line(brief.concat().trim_end());
+    display::line(parts.concat().trim_end());
     Ok(Status::Done)
 }
 
-pub(crate) fn overview(args: &ReportArgs) -> Result<Status, Diagnostic> {
+/// Writes a summary as Markdown, beside the PRD.
+pub(crate) fn overview(args: &ReportArgs) -> CommandResult {
     let report = Report::read(args)?;
     let line = |story: &Story| {
-        let depends = if story.depends_on.is_empty() {
-            String::new()
-        } else {
-            format!(" (depends on: {})", story.depends_on.join(", "))
-        };
-        format!("[{}] {}{depends}", word(story), name(story))
+        let line = format!("[{}] {}", status_word(story), name(story));
+        match &story.depends_on[..] {
+            [] => line,
+            ids => format!("{line} (depends on: {})", ids.join(", ")),
+        }
     };
-    let page = [
-        format!(
-            "# PRD Overview: {}\n\n{}\n\n{}\n",
-            report.title(),
-            report.completion(),
-            report.counts()
-        ),
+    let parts = [
+        format!("# PRD Overview: {}\n\n", report.title()),
+        format!("{}\n\n{}\n", report.completion(), report.counts()),
         report.gates(),
-        section("Stories", report.prd.backlog.stories.iter().map(line)),
+        section("Stories", report.backlog().stories.iter().map(line)),
     ];
-    let path = report.prd.path.with_extension("overview.md");
-    ConfinedFiles::open(&report.machine.project.root)?
-        .write(&path, display::plain(&page.concat()).as_bytes())?;
-    if args.format.json {
-        display::json(&json!({ "path": path.to_string_lossy() }));
-    } else {
-        display::line(&format!("Wrote `{}`", shown(&report.machine, &path)));
-    }
+    let path = report.build.prd.path.with_extension("overview.md");
+    let files = ConfinedFiles::open(&report.app.project.root)?;
+    files.write(&path, sanitize(&parts.concat()).as_bytes())?;
+    args.format
+        .either(&json!({ "path": path.to_string_lossy() }), || {
+            display::line(&format!("Wrote `{}`", report.app.relative(&path)));
+        });
     Ok(Status::Done)
+}
+
+fn name(story: &Story) -> String {
+    let id = headline(&story.id, 100);
+    format!("{id}: {}", headline(&story.title, 200))
+}
+
+/// A story's status as its file spells it, unless that is only a checkbox such as `[x]`.
+fn status_word(story: &Story) -> String {
+    match (story.word.as_deref(), story.status) {
+        (Some(word), status) if status == StoryStatus::Unknown || !word.starts_with('[') => {
+            headline(word, 40)
+        }
+        (_, StoryStatus::Done) => "done".to_owned(),
+        _ => "open".to_owned(),
+    }
+}
+
+fn status_and_reason(story: &Story) -> String {
+    match &story.reason {
+        Some(reason) => format!("{}: {}", status_word(story), reason.replace('\n', " ")),
+        None => status_word(story),
+    }
+}
+
+/// A Markdown heading with a list.
+fn section(heading: &str, items: impl Iterator<Item = String>) -> String {
+    let items: String = items.map(|item| format!("- {item}\n")).collect();
+    let items = if items.is_empty() {
+        "- (none)\n"
+    } else {
+        &items
+    };
+    format!("\n## {heading}\n\n{items}")
 }

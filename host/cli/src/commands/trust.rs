@@ -1,52 +1,51 @@
-//! `ralph trust`: shows what a project's configuration asks for, and remembers the answer.
+//! `ralph trust`: shows what a project's configuration asks for, and remembers the user's answer.
 
-use ralph_config::{Configuration, Flags, Trust};
+use ralph_config::{Flags, Trust};
 use ralph_model::Diagnostic;
+use ralph_workspace::save_json;
 use serde_json::json;
 
 use crate::args::TrustArgs;
-use crate::exit::Status;
-use crate::machine::{AppContext, save_json};
-use crate::{ask, display};
+use crate::exit::{CommandResult, Status};
+use crate::{ask, display, terminal};
 
-pub(crate) fn run(args: &TrustArgs) -> Result<Status, Diagnostic> {
-    let machine = AppContext::here()?;
-    let root = &machine.project.root;
-    let file = machine.project.trust_file.clone().unwrap_or_default();
-    let requests = if args.revoke {
-        Vec::new()
-    } else {
-        Configuration::read(&machine.project, &Flags::default())?
-            .requests(&machine.story_settings()?, &machine)?
-    };
-    let is_new = !machine.project.allows(&requests)?;
-    if !args.format.json && !requests.is_empty() {
-        display::line(&format!("`{}` asks to:", root.display()));
-        requests
-            .iter()
-            .for_each(|it| display::line(&format!("  - {}", it.in_words())));
+pub(crate) fn run(args: &TrustArgs) -> CommandResult {
+    let app = terminal::app()?;
+    let root = &app.project.root;
+    let is_json = args.format.json;
+    let mut requests = Vec::new();
+    if !args.revoke {
+        let configuration = app.configuration(&Flags::default())?;
+        requests = configuration.requests(&app.story_settings()?, &app)?;
     }
-    let is_trusted = !is_new || args.yes || (!args.format.json && ask::agrees("Allow all of it?"));
-    if (is_new && is_trusted) || (args.revoke && file.exists()) {
+    let was_trusted = app.project.allows(&requests)?;
+    if !is_json && !requests.is_empty() {
+        display::line(&format!("`{}` asks to:", root.display()));
+        for request in &requests {
+            display::line(&format!("  - {}", request.in_words()));
+        }
+    }
+    let is_trusted = was_trusted || args.yes || (!is_json && ask::agrees("Allow all of it?"));
+    let file = app.project.trust_file.clone().unwrap_or_default();
+    if (is_trusted && !was_trusted) || (args.revoke && file.exists()) {
         let mut trust = Trust::read(&file)?;
         trust.set(root, &requests);
         save_json(&file, &trust)?;
     }
-    match (is_trusted, requests.is_empty()) {
-        _ if args.format.json => display::json(
-            &json!({ "project": root, "requests": requests, "trusted": is_trusted && !args.revoke }),
-        ),
-        _ if args.revoke => display::line("Nothing that this project asks for is allowed now."),
-        (true, true) => display::line("This project asks for nothing that needs trust."),
-        (true, false) => display::line(
+    if is_json {
+        let trusted = is_trusted && !args.revoke;
+        display::json(&json!({ "project": root, "requests": requests, "trusted": trusted }));
+    } else if args.revoke {
+        display::line("Nothing that this project asks for is allowed now.");
+    } else if !is_trusted {
+        let hint = "To allow it without being asked, add `--yes`.";
+        return Err(Diagnostic::new("nothing was allowed", hint));
+    } else if requests.is_empty() {
+        display::line("This project asks for nothing that needs trust.");
+    } else {
+        display::line(
             "That is allowed, until it asks for anything else or you use `ralph trust --revoke`.",
-        ),
-        (false, _) => {
-            return Err(Diagnostic::new(
-                "nothing was allowed",
-                "To allow it without being asked, add `--yes`.",
-            ));
-        }
+        );
     }
     Ok(Status::Done)
 }

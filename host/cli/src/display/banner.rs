@@ -1,248 +1,216 @@
-//! The lines with which a phase or an iteration begins and ends.
-
-use std::fmt::Write;
+//! The banners with which a phase or an iteration begins and ends in the transcript.
 
 use anstyle::Style;
 use jiff::Timestamp;
 use ralph_model::text::{duration, headline};
 use ralph_model::{Event, Outcome, Step, Verdict};
+use ralph_process::sanitize;
 use textwrap::core::display_width;
 
-use super::look::PHASES;
-use super::transcript::LINE_WIDTH;
-use super::{BAD, BOLD, CAUTION, DIM, GOOD, LOOK, NORMAL, Size, blank_line, styled};
+use super::look::{BAD, BOLD, CAUTION, DIM, GOOD, LINE_WIDTH, LOOK, NORMAL, PHASES, Size};
+use super::write::{blank_line, styled};
 
-/// One of a banner's counters.
-pub(super) struct Round {
+/// A counter in a banner, such as `Dev 2/5`.
+pub(super) struct BannerCounter {
     pub label: String,
     pub number: u32,
     pub cap: u32,
-    /// It counts cycles, where an inner one counts a loop within them.
+    /// Whether it counts cycles. An inner one counts a loop within a cycle.
     pub is_outer: bool,
 }
 
-/// A phase or an iteration that has begun.
+/// A phase or an iteration that has begun, with what its closing banner will say.
+#[derive(Default)]
 pub(super) struct Section {
     title: String,
-    rounds: Vec<Round>,
+    counters: Vec<BannerCounter>,
     began: Timestamp,
+    /// Whether it is a review, whose closing banner says if that found issues.
     pub is_review: bool,
-    /// Messages, thoughts, tools' calls and errors.
-    counts: [u32; 4],
-    /// Of a message that has not ended.
-    has_words: bool,
+    messages: u32,
+    thoughts: u32,
+    tool_calls: u32,
+    errors: u32,
+    /// Whether the agent is in the middle of a message.
+    is_mid_message: bool,
+    /// The kind of the artifact that was accepted.
     artifact: Option<String>,
-    /// What it was last waiting for, or had failed of.
+    /// What it last waited for or failed of, unless an agent has answered since.
     trouble: Option<String>,
 }
 
-/// `development_analysis` is "Development Analysis".
+/// Turns a name such as `development_analysis` into "Development Analysis".
 pub(super) fn title_of(name: &str) -> String {
-    let capitalised = |word: &str| {
-        word.chars()
-            .take(1)
-            .flat_map(char::to_uppercase)
-            .chain(word.chars().skip(1))
-            .collect::<String>()
+    let capitalise = |word: &str| {
+        let first = word.chars().take(1).flat_map(char::to_uppercase);
+        first.chain(word.chars().skip(1)).collect::<String>()
     };
-    Vec::from_iter(headline(name, 60).split(['_', '-']).map(capitalised)).join(" ")
+    Vec::from_iter(headline(name, 60).split(['_', '-']).map(capitalise)).join(" ")
 }
 
-/// Any name gets one. The other colours are left for results.
+/// The colour of the phases with this style name. It is none of those that mean a result.
 pub(super) fn colour(style: &str) -> Style {
     PHASES[style.bytes().map(usize::from).sum::<usize>() % PHASES.len()]
 }
 
-/// In a wide terminal, a line goes on from its end to the edge.
+/// Prints a line and, in a wide terminal, a rule from its end to the edge.
 fn ruled(parts: &[(Style, &str)]) {
     let used: usize = parts
         .iter()
-        .map(|it| display_width(&super::plain(it.1)))
+        .map(|(_, text)| display_width(&sanitize(text)))
         .sum();
-    let rest = if LOOK.is_terminal && LOOK.size() == Size::Wide {
-        LOOK.width().saturating_sub(used + 2)
-    } else {
-        0
-    };
-    let line = if rest > 0 {
-        format!(" {}", LOOK.glyph("─", "-").repeat(rest))
-    } else {
-        String::new()
-    };
-    styled(&[parts, &[(DIM, &line)]].concat());
+    let left = LOOK.width().saturating_sub(used + 2);
+    let mut rule = String::new();
+    if LOOK.is_terminal && LOOK.size() == Size::Wide && left > 0 {
+        rule = format!(" {}", LOOK.glyph("─", "-").repeat(left));
+    }
+    styled(&[parts, &[(DIM, &rule)]].concat());
 }
 
 impl Section {
+    /// Prints the opening banner. `subject` is what it works on, such as a story, or is empty.
     pub(super) fn begin(
         title: String,
-        rounds: Vec<Round>,
+        counters: Vec<BannerCounter>,
         subject: &str,
         style: Style,
         began: Timestamp,
     ) -> Self {
-        let this = Self {
+        let section = Self {
             title,
-            rounds,
+            counters,
             began,
-            is_review: false,
-            counts: [0; 4],
-            has_words: false,
-            artifact: None,
-            trouble: None,
+            ..Self::default()
         };
-        if LOOK.size() > Size::Compact {
+        if LOOK.is_roomy() {
             blank_line();
         }
-        let subject = if subject.is_empty() {
-            String::new()
-        } else {
-            format!("  {}", headline(subject, LOOK.headline_cap()))
-        };
-        ruled(&[
-            (style.bold(), LOOK.glyph("▶ ", "== ")),
-            (style.bold(), &this.title),
-            (
-                NORMAL,
-                &(this.counters(LOOK.size() > Size::Compact, 3) + &subject),
-            ),
-        ]);
-        this
+        let mut rest = section.counters_that_fit(LOOK.is_roomy(), 3);
+        if !subject.is_empty() {
+            rest += &format!("  {}", headline(subject, LOOK.headline_cap()));
+        }
+        let bold = style.bold();
+        let mark = LOOK.glyph("▶ ", "== ");
+        ruled(&[(bold, mark), (bold, &section.title), (NORMAL, &rest)]);
+        section
     }
 
-    /// As much of them as fits beside the title and `taken` more cells.
-    fn counters(&self, is_full: bool, taken: usize) -> String {
-        let text = |(count, is_full): (usize, bool)| {
-            self.rounds.iter().take(count).fold(
-                String::new(),
-                |mut text,
-                 Round {
-                     label,
-                     number,
-                     cap,
-                     is_outer,
-                 }| {
-                    let (glyph, qualifier) = if *is_outer {
-                        (LOOK.glyph("◎ ", ""), " (outer)")
-                    } else {
-                        (LOOK.glyph("▸ ", ""), " (inner)")
-                    };
-                    let _ = write!(
-                        text,
-                        "  {glyph}{label} {number}/{cap}{}",
-                        if is_full { qualifier } else { "" }
-                    );
-                    text
-                },
-            )
+    /// The fullest form of the counters that fits beside the title and `taken` more cells.
+    fn counters_that_fit(&self, may_qualify: bool, taken: usize) -> String {
+        let text = |(most, qualifies): (usize, bool)| {
+            let mut text = String::new();
+            for it in self.counters.iter().take(most) {
+                let glyph = LOOK.glyph(if it.is_outer { "◎ " } else { "▸ " }, "");
+                text += &format!("  {glyph}{} {}/{}", it.label, it.number, it.cap);
+                if qualifies {
+                    text += if it.is_outer { " (outer)" } else { " (inner)" };
+                }
+            }
+            text
         };
         let room = LOOK
             .width()
             .saturating_sub(display_width(&self.title) + taken);
-        [(usize::MAX, is_full), (usize::MAX, false), (1, false)]
+        let forms = [(usize::MAX, may_qualify), (usize::MAX, false), (1, false)].map(text);
+        forms
             .into_iter()
-            .map(text)
             .find(|it| display_width(it) <= room)
             .unwrap_or_default()
     }
 
+    /// Counts an agent's event.
     pub(super) fn event(&mut self, event: &Event) {
-        let place = match event {
-            Event::Text(_) => return self.has_words = true,
-            Event::MessageEnd if std::mem::take(&mut self.has_words) => 0,
-            Event::Thinking(_) => 1,
-            Event::ToolCall { .. } => 2,
-            Event::ToolResult { ok: false, .. } | Event::Failure(_) | Event::Retrying(_) => 3,
+        let counter = match event {
+            Event::Text(_) => return self.is_mid_message = true,
+            Event::MessageEnd if std::mem::take(&mut self.is_mid_message) => &mut self.messages,
+            Event::Thinking(_) => &mut self.thoughts,
+            Event::ToolCall { .. } => &mut self.tool_calls,
+            Event::ToolResult { ok: false, .. } | Event::Failure(_) | Event::Retrying(_) => {
+                &mut self.errors
+            }
             _ => return,
         };
-        self.counts[place] = self.counts[place].saturating_add(1);
+        *counter = counter.saturating_add(1);
     }
 
+    /// Notes what a step means for the closing banner.
     pub(super) fn record(&mut self, step: &Step) {
-        match step {
-            Step::ArtifactAccepted { kind, .. } => self.artifact = Some(kind.clone()),
-            Step::AttemptEnded {
-                verdict: Verdict::Failed(failure),
-                ..
-            } => {
-                self.trouble = Some(format!(
-                    "the last failure was of the kind `{}`",
-                    failure.kind
-                ))
-            }
-            Step::AttemptEnded {
-                verdict: Verdict::Answered(_),
-                ..
-            } => self.trouble = None,
+        self.trouble = match step {
+            Step::ArtifactAccepted { kind, .. } => return self.artifact = Some(kind.clone()),
+            Step::AttemptEnded { verdict, .. } => match verdict {
+                Verdict::Failed(it) => {
+                    Some(format!("the last failure was of the kind `{}`", it.kind))
+                }
+                Verdict::Answered(_) => None,
+                _ => return,
+            },
             Step::Waiting { agent, cause, .. } => {
-                self.trouble = Some(format!("it was waiting for {agent} ({})", cause.kind))
+                Some(format!("it was waiting for {agent} ({})", cause.kind))
             }
-            _ => {}
-        }
+            _ => return,
+        };
     }
 
+    /// Prints the closing banner, and the details below it.
     pub(super) fn end(self, outcome: &Outcome, at: Timestamp) {
-        let trigger = match (&outcome.decision, outcome.succeeded, &self.artifact) {
-            (Some(word), ..) => headline(word, 30),
-            (None, false, _) => "failed".to_owned(),
-            (None, true, Some(_)) => "produced".to_owned(),
-            (None, true, None) => "completed".to_owned(),
+        let result = match &outcome.decision {
+            Some(word) => headline(word, 30),
+            None if !outcome.succeeded => "failed".to_owned(),
+            None if self.artifact.is_some() => "produced".to_owned(),
+            None => "completed".to_owned(),
         };
         let (style, mark) = if outcome.succeeded {
             (GOOD, LOOK.glyph("✓ ", "ok "))
         } else {
             (BAD, LOOK.glyph("✗ ", "!! "))
         };
-        let (is_roomy, time) = (
-            LOOK.size() > Size::Compact,
-            duration(u64::try_from(at.duration_since(self.began).as_millis()).unwrap_or(0)),
-        );
-        let counters = if is_roomy {
-            self.counters(false, time.len() + trigger.len() + 10)
-        } else {
-            String::new()
-        };
+        let time = duration(u64::try_from(at.duration_since(self.began).as_millis()).unwrap_or(0));
+        let mut middle = format!("  {time}  {} ", LOOK.glyph("→", "->"));
+        if LOOK.is_roomy() {
+            middle = self.counters_that_fit(false, time.len() + result.len() + 10) + &middle;
+        }
         ruled(&[
             (style.bold(), mark),
             (BOLD, &self.title),
-            (
-                DIM,
-                &format!("{counters}  {time}  {} ", LOOK.glyph("→", "->")),
-            ),
-            (style, &trigger),
+            (DIM, &middle),
+            (style, &result),
         ]);
 
-        let detail = |style: Style, label: &str, text: &str| {
-            styled(&[
-                (DIM, LOOK.glyph("  ↳ ", "   ")),
-                (style, &format!("{label}: ")),
-                (NORMAL, &headline(text, 2 * LINE_WIDTH)),
-            ])
-        };
-        let counts = ["content", "thinking", "tools", "errors"]
-            .iter()
-            .zip(self.counts)
-            .filter(|it| it.1 > 0);
+        let counts = [
+            ("content", self.messages),
+            ("thinking", self.thoughts),
+            ("tools", self.tool_calls),
+            ("errors", self.errors),
+        ];
+        let counts = counts.into_iter().filter(|(_, count)| *count > 0);
         let counts = Vec::from_iter(counts.map(|(name, count)| format!("{name} {count}")));
-        if is_roomy && !counts.is_empty() {
+        if LOOK.is_roomy() && !counts.is_empty() {
             detail(DIM, "stats", &counts.join(", "));
         }
         match &self.artifact {
             _ if !outcome.succeeded => detail(BAD, "gave up", &outcome.summary),
-            Some(kind) if is_roomy => {
-                detail(DIM, "artifact", &format!("{kind}: {}", outcome.summary))
-            }
-            None if is_roomy => detail(DIM, "result", &outcome.summary),
-            _ => {}
+            _ if !LOOK.is_roomy() => {}
+            Some(kind) => detail(DIM, "artifact", &format!("{kind}: {}", outcome.summary)),
+            None => detail(DIM, "result", &outcome.summary),
         }
-        if self.is_review && outcome.succeeded {
-            if outcome.decision.is_some() {
-                detail(CAUTION, "review", "issues found")
-            } else {
-                detail(GOOD, "review", "clean")
-            }
+        match outcome.decision {
+            _ if !self.is_review || !outcome.succeeded => {}
+            Some(_) => detail(CAUTION, "review", "issues found"),
+            None => detail(GOOD, "review", "clean"),
         }
-        self.trouble
-            .iter()
-            .for_each(|it| detail(CAUTION, "debug", it));
+        if let Some(trouble) = &self.trouble {
+            detail(CAUTION, "debug", trouble);
+        }
     }
+}
+
+/// Prints a line below a closing banner.
+fn detail(style: Style, label: &str, text: &str) {
+    let arrow = LOOK.glyph("  ↳ ", "   ");
+    let text = headline(text, 2 * LINE_WIDTH);
+    styled(&[
+        (DIM, arrow),
+        (style, &format!("{label}: ")),
+        (NORMAL, &text),
+    ]);
 }

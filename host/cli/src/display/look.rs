@@ -1,14 +1,17 @@
-//! What the terminal can show, and what the user's variables ask for.
+//! The display's styles, and what the terminal can show.
 
+use std::io;
 use std::io::IsTerminal;
 use std::sync::LazyLock;
 
 use anstyle::{Ansi256Color, Style};
+use ralph_util::env::{switch_variable, text_variable};
+use textwrap::core::display_width;
 
 pub(super) const NORMAL: Style = Style::new();
 pub(super) const BOLD: Style = Style::new().bold();
 pub(super) const DIM: Style = Style::new().dimmed();
-// The nearest of 256 colours to those of Okabe and Ito, which people with colour blindness can tell apart.
+// The nearest colours to Okabe and Ito's, which people with colour blindness can tell apart.
 pub(super) const GOOD: Style = Ansi256Color(36).on_default();
 pub(super) const BAD: Style = Ansi256Color(166).on_default();
 pub(super) const CAUTION: Style = Ansi256Color(178).on_default();
@@ -18,99 +21,108 @@ pub(super) const PHASES: [Style; 3] = [
     Ansi256Color(74).on_default(),
 ];
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+/// The most characters of an agent's or a check's line that the transcript shows.
+pub(super) const LINE_WIDTH: usize = 200;
+
+/// A class of terminal widths, each of which has its own layout.
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Size {
     Compact,
     Medium,
     Wide,
 }
 
+/// What standard output can show, and what the user's variables ask of it.
 pub(super) struct Look {
     pub is_terminal: bool,
+    /// Whether even ralph's own messages must be ASCII.
     pub forces_ascii: bool,
     has_glyphs: bool,
-    is_narrow: bool,
+    forces_compact: bool,
+    /// The width that `COLUMNS` gives.
     columns: Option<usize>,
 }
 
 pub(super) static LOOK: LazyLock<Look> = LazyLock::new(|| {
-    let (is_terminal, forces_ascii) = (
-        std::io::stdout().is_terminal() && text("TERM").as_deref() != Some("dumb"),
-        switch("RALPH_FORCE_ASCII") == Some(true),
-    );
-    let is_unicode = ["LC_ALL", "LC_CTYPE", "LANG"]
+    let is_on = |variable| switch_variable(variable) == Some(true);
+    let is_dumb = text_variable("TERM").is_some_and(|it| it == "dumb");
+    let is_terminal = io::stdout().is_terminal() && !is_dumb;
+    let forces_ascii = is_on("RALPH_FORCE_ASCII");
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"]
         .into_iter()
-        .find_map(text)
-        .is_none_or(|it| it.to_lowercase().contains("utf"));
-    if text("NO_COLOR").is_none() && switch("FORCE_COLOR") == Some(true) {
+        .find_map(text_variable);
+    let is_unicode = locale.is_none_or(|it| it.to_lowercase().contains("utf"));
+    if text_variable("NO_COLOR").is_none() && is_on("FORCE_COLOR") {
         anstream::ColorChoice::Always.write_global();
     }
+    let columns = text_variable("COLUMNS").and_then(|it| it.parse().ok());
     Look {
         is_terminal,
         forces_ascii,
         has_glyphs: is_terminal && is_unicode && !forces_ascii,
-        is_narrow: switch("RALPH_FORCE_NARROW") == Some(true),
-        columns: text("COLUMNS")
-            .and_then(|it| it.parse().ok())
-            .filter(|it| *it > 0),
+        forces_compact: is_on("RALPH_FORCE_NARROW"),
+        columns: columns.filter(|it| *it > 0),
     }
 });
 
-pub(super) fn text(variable: &str) -> Option<String> {
-    std::env::var(variable)
-        .ok()
-        .map(|it| it.trim().to_owned())
-        .filter(|it| !it.is_empty())
-}
-
-pub(super) fn switch(variable: &str) -> Option<bool> {
-    text(variable).map(|it| !["0", "false", "no", "off"].contains(&it.to_lowercase().as_str()))
-}
-
 impl Look {
-    /// Asked each time, since a window can be resized.
+    /// The width in cells. The terminal is asked each time, since a window can be resized.
     pub(super) fn width(&self) -> usize {
-        let of_terminal =
-            || terminal_size::terminal_size_of(std::io::stdout()).map(|it| it.0.0.into());
-        self.columns
-            .or_else(|| self.is_terminal.then(of_terminal).flatten())
-            .unwrap_or(100)
-            .clamp(20, 1000)
+        let of_terminal = || Some(terminal_size::terminal_size_of(io::stdout())?.0.0.into());
+        let width = self.columns.or_else(|| self.is_terminal.then(of_terminal)?);
+        width.unwrap_or(100).clamp(20, 1000)
     }
 
     pub(super) fn height(&self) -> usize {
-        terminal_size::terminal_size_of(std::io::stdout()).map_or(24, |it| it.1.0.into())
+        terminal_size::terminal_size_of(io::stdout()).map_or(24, |(_, height)| height.0.into())
     }
 
     pub(super) fn size(&self) -> Size {
         match self.width() {
-            _ if self.is_narrow => Size::Compact,
+            _ if self.forces_compact => Size::Compact,
             ..60 => Size::Compact,
             60..100 => Size::Medium,
             _ => Size::Wide,
         }
     }
 
-    /// In characters.
+    /// Whether there is room for more than the compact layout.
+    pub(super) fn is_roomy(&self) -> bool {
+        self.size() != Size::Compact
+    }
+
+    /// The most characters in a one-line summary.
     pub(super) fn headline_cap(&self) -> usize {
         [80, 100, 120][self.size() as usize]
     }
 
-    /// In cells: how much of a message is shown as it comes.
+    /// How many cells of a message are printed as it comes.
     pub(super) fn soft_limit(&self) -> usize {
         [240, 300, 400][self.size() as usize]
     }
 
-    pub(super) fn glyph(&self, glyph: &'static str, plain: &'static str) -> &'static str {
-        if self.has_glyphs { glyph } else { plain }
+    /// Returns `glyph` if the terminal can show it, and otherwise `ascii`.
+    pub(super) fn glyph(&self, glyph: &'static str, ascii: &'static str) -> &'static str {
+        if self.has_glyphs { glyph } else { ascii }
     }
 }
 
-/// With stand-ins for the glyphs that `ralph`'s own messages have.
+/// Replaces the glyphs that ralph's own messages use.
 pub(super) fn in_ascii(text: &str) -> String {
-    [("…", "..."), ("→", "->"), ("⚠", "!"), ("·", "-")]
-        .iter()
-        .fold(text.to_owned(), |text, (glyph, plain)| {
-            text.replace(glyph, plain)
-        })
+    let text = text.replace('…', "...").replace('→', "->");
+    text.replace('⚠', "!").replace('·', "-")
+}
+
+/// Cuts `text` to a width in cells, with a mark where it was cut.
+pub(super) fn cut_to(text: &str, cells: usize) -> String {
+    if display_width(text) <= cells {
+        return text.to_owned();
+    }
+    let mark = LOOK.glyph("…", "...");
+    let mut used = display_width(mark);
+    let fits = |letter: &char| {
+        used += display_width(letter.encode_utf8(&mut [0; 4]));
+        used <= cells
+    };
+    text.chars().take_while(fits).collect::<String>() + mark
 }

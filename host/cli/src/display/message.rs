@@ -1,194 +1,193 @@
-//! An agent's message. Its start is shown as it comes, and the rest is condensed once it is whole.
+//! Shows an agent's message. Its start is printed as it comes, and the rest is held back until the
+//! message ends; only its last lines are printed then.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use ralph_model::text::{count, head, headline};
+use ralph_util::env::switch_variable;
 use textwrap::core::display_width;
 
-use super::look::switch;
-use super::{DIM, LOOK, NORMAL, aside, chatter};
+use super::look::{DIM, LOOK, NORMAL};
+use super::write::{aside, droppable};
 
-/// In cells. A longer message gets a headline.
+/// The number of cells above which a message is long, and gets a headline.
 const LONG: usize = 4000;
+/// The bytes at which a line is broken even if all of a message is shown.
 const LINE_LIMIT: usize = 2000;
-/// What a summary is made of.
+/// How many bytes at the start of a message are kept for its summary.
 const OPENING_LIMIT: usize = 16 << 10;
-const CHECKPOINT_PERIOD: Duration = Duration::from_secs(10);
+/// The longest time without a word of progress while lines are held back.
+const PROGRESS_PERIOD: Duration = Duration::from_secs(10);
 
-pub(super) struct Message {
+/// Prints an agent's messages, one after another.
+pub(super) struct MessagePrinter {
     shows_all: bool,
-    has_headlines: bool,
-    has_checkpoints: bool,
+    shows_headlines: bool,
+    shows_progress: bool,
     skips_repeats: bool,
-    present: Present,
+    current: CurrentMessage,
 }
 
+/// The message that has begun and not ended.
 #[derive(Default)]
-struct Present {
-    unended: String,
+struct CurrentMessage {
+    /// The line that has begun and not ended.
+    line: String,
     last_line: String,
     opening: String,
-    /// Of all of it, and of what has been shown.
-    cells: usize,
-    shown: usize,
-    /// The last lines that have been held back, and how many there were before those.
+    /// The size of all of it, in cells.
+    size: usize,
+    /// The size of what has been printed, in cells.
+    printed: usize,
+    /// The last lines that have been held back.
     held: VecDeque<String>,
+    /// Their size in bytes, with their line ends.
+    held_bytes: usize,
+    /// How many lines before those have been dropped.
     dropped: usize,
-    /// When the last one was, and the size at which the next is due anyway.
-    checkpoint: Option<(Instant, usize)>,
+    /// When progress was last shown, and the size at which it is due again however soon that is.
+    progress: Option<(Instant, usize)>,
 }
 
-impl Message {
+impl MessagePrinter {
+    /// With `shows_all`, nothing is held back.
     pub(super) fn new(shows_all: bool) -> Self {
-        let is_on = |variable| switch(variable) != Some(false);
+        let is_on = |variable| switch_variable(variable) != Some(false);
         Self {
             shows_all,
-            has_headlines: is_on("RALPH_LONG_CONTENT_SUMMARY"),
-            has_checkpoints: is_on("RALPH_STREAMING_CHECKPOINTS"),
+            shows_headlines: is_on("RALPH_LONG_CONTENT_SUMMARY"),
+            shows_progress: is_on("RALPH_STREAMING_CHECKPOINTS"),
             skips_repeats: is_on("RALPH_STREAMING_DEDUP") && !shows_all,
-            present: Present::default(),
+            current: CurrentMessage::default(),
         }
     }
 
+    /// Adds the next piece of the message.
     pub(super) fn add(&mut self, text: &str) {
-        let (opening, limit) = (&mut self.present.opening, LOOK.soft_limit());
+        let opening = &mut self.current.opening;
         opening.push_str(head(text, OPENING_LIMIT.saturating_sub(opening.len())));
+        let limit = LOOK.soft_limit();
+        let longest = if self.shows_all {
+            LINE_LIMIT
+        } else {
+            2 * limit
+        };
         for piece in text.split_inclusive('\n') {
-            let it = &mut self.present;
-            it.cells += if it.cells > LONG || piece.is_ascii() {
+            // Measuring cells is slow, and no longer matters once the message is known to be long.
+            let counts_bytes = self.current.size > LONG || piece.is_ascii();
+            self.current.size += if counts_bytes {
                 piece.len()
             } else {
                 display_width(piece)
             };
-            // A line that is too long counts as several, broken between words.
-            let (mut rest, longest) = (
-                piece,
-                if self.shows_all {
-                    LINE_LIMIT
-                } else {
-                    2 * limit
-                },
-            );
-            while self.present.unended.len() + rest.len() > longest {
-                let line = &mut self.present.unended;
-                let (taken, left) =
-                    rest.split_at(rest.floor_char_boundary(longest.saturating_sub(line.len())));
+            // A line that is too long counts as several, broken between words if it can be.
+            let mut rest = piece;
+            while self.current.line.len() + rest.len() > longest {
+                let line = &mut self.current.line;
+                let taken = head(rest, longest.saturating_sub(line.len()));
+                rest = &rest[taken.len()..];
                 line.push_str(taken);
-                let carried = line.split_off(
-                    line.rfind(' ')
-                        .filter(|at| *at > longest / 2)
-                        .map_or(line.len(), |at| at + 1),
-                );
+                let last_space = line.rfind(' ').filter(|at| *at > longest / 2);
+                let carried = line.split_off(last_space.map_or(line.len(), |at| at + 1));
                 self.end_line(limit);
-                (self.present.unended, rest) = (carried, left);
+                self.current.line = carried;
             }
-            self.present.unended.push_str(rest);
+            self.current.line.push_str(rest);
             if piece.ends_with('\n') {
                 self.end_line(limit);
             }
         }
-        self.checkpoint();
+        self.show_progress();
     }
 
+    /// Prints the line or, once `limit` cells have been printed, holds it back. At most `limit`
+    /// bytes are held.
     fn end_line(&mut self, limit: usize) {
-        let it = &mut self.present;
-        let line = std::mem::take(&mut it.unended);
+        let message = &mut self.current;
+        let line = std::mem::take(&mut message.line);
         let line = line.trim_end();
-        if self.skips_repeats && line == it.last_line {
+        if self.skips_repeats && line == message.last_line {
             return;
         }
-        line.clone_into(&mut it.last_line);
+        line.clone_into(&mut message.last_line);
         if self.shows_all {
-            show(line);
-        } else if it.shown < limit {
-            it.shown += display_width(line) + 1;
-            show(line);
-        } else {
-            it.held.push_back(line.to_owned());
-            while it.held.len() > 1 && it.held.iter().map(|it| it.len() + 1).sum::<usize>() > limit
-            {
-                it.held.pop_front();
-                it.dropped += 1;
-            }
+            return show(line);
+        } else if message.printed < limit {
+            message.printed += display_width(line) + 1;
+            return show(line);
+        }
+        message.held.push_back(line.to_owned());
+        message.held_bytes += line.len() + 1;
+        while message.held.len() > 1 && message.held_bytes > limit {
+            message.held_bytes -= message.held.pop_front().unwrap_or_default().len() + 1;
+            message.dropped += 1;
         }
     }
 
-    fn checkpoint(&mut self) {
-        let it = &mut self.present;
-        let Some(latest) = it.held.back().filter(|_| self.has_checkpoints) else {
+    /// Says now and then how far the message has got, while its lines are held back.
+    fn show_progress(&mut self) {
+        let message = &mut self.current;
+        let Some(latest) = message.held.back().filter(|_| self.shows_progress) else {
             return;
         };
-        let (last, due) = *it
-            .checkpoint
-            .get_or_insert_with(|| (Instant::now(), 2 * LONG));
-        if it.cells >= due || last.elapsed() >= CHECKPOINT_PERIOD {
-            aside(
-                "so far",
-                &format!(
-                    "{} characters; {}",
-                    it.cells,
-                    headline(latest, LOOK.headline_cap() / 2)
-                ),
-            );
-            it.checkpoint = Some((Instant::now(), due.max(4 * it.cells)));
+        let (last, due) = *message.progress.get_or_insert((Instant::now(), 2 * LONG));
+        if message.size >= due || last.elapsed() >= PROGRESS_PERIOD {
+            let latest = headline(latest, LOOK.headline_cap() / 2);
+            aside("so far", &format!("{} characters; {latest}", message.size));
+            message.progress = Some((Instant::now(), due.max(4 * message.size)));
         }
     }
 
-    /// Gives the start of it, if it was long.
+    /// Prints what was held back, and returns the start of the message if it was long.
     pub(super) fn end(&mut self) -> Option<String> {
-        if !self.present.unended.is_empty() {
+        if !self.current.line.is_empty() {
             self.end_line(LOOK.soft_limit());
         }
-        let Present {
-            opening,
-            cells,
-            held,
-            dropped,
-            ..
-        } = std::mem::take(&mut self.present);
-        if cells > LONG && self.has_headlines {
+        let message = std::mem::take(&mut self.current);
+        let is_long = message.size > LONG;
+        if is_long && self.shows_headlines {
+            let headline = first_sentence(&message.opening);
             aside(
                 "summary",
-                &headline_of(&opening).unwrap_or_else(|| "(no headline available)".to_owned()),
+                headline.as_deref().unwrap_or("(no headline available)"),
             );
         }
-        if dropped > 0 {
-            show(&format!(
-                "({} in the attempt's log)",
-                count(dropped, "more line")
-            ));
+        if message.dropped > 0 {
+            let dropped = count(message.dropped, "more line");
+            show(&format!("({dropped} in the attempt's log)"));
         }
-        held.iter().for_each(|it| show(it));
-        (cells > LONG).then_some(opening)
+        message.held.iter().for_each(|line| show(line));
+        is_long.then_some(message.opening)
     }
 }
 
 fn show(line: &str) {
-    chatter(&[(DIM, LOOK.glyph("   │ ", "   | ")), (NORMAL, line)]);
+    droppable(&[(DIM, LOOK.glyph("   │ ", "   | ")), (NORMAL, line)]);
 }
 
-/// The first sentence that is prose, without its markup.
-fn headline_of(text: &str) -> Option<String> {
+/// The first sentence of a Markdown text that is prose, without its markup.
+fn first_sentence(text: &str) -> Option<String> {
     let mut is_code = false;
-    let mut prose = text.lines().map(str::trim).filter(|line| {
-        let is_fence = line.starts_with("```");
-        is_code ^= is_fence;
-        !is_code && !is_fence
-    });
-    let line = prose.find_map(|line| {
+    for line in text.lines().map(str::trim) {
+        if line.starts_with("```") {
+            is_code = !is_code;
+            continue;
+        }
         let line = line.trim_start_matches(['#', '>', '*', '-', ' ']);
-        let has_words = line
-            .split_whitespace()
-            .any(|it| it.len() < 30 && it.chars().filter(|it| it.is_alphabetic()).count() > 1)
-            || !line.is_ascii() && line.chars().any(char::is_alphabetic);
-        (has_words && !line.starts_with(['{', '[', '<'])).then_some(line)
-    })?;
-    Some(headline(
-        line.split_inclusive(". ")
-            .next()?
-            .replace("**", "")
-            .trim_end(),
-        LOOK.headline_cap(),
-    ))
+        if !is_code && is_prose(line) {
+            let sentence = line.split_inclusive(". ").next()?.replace("**", "");
+            return Some(headline(sentence.trim_end(), LOOK.headline_cap()));
+        }
+    }
+    None
+}
+
+/// Whether a line has words, and does not begin as JSON or XML does.
+fn is_prose(line: &str) -> bool {
+    let letters = |text: &str| text.chars().filter(|it| it.is_alphabetic()).count();
+    let is_word = |word: &str| word.len() < 30 && letters(word) > 1;
+    // Some scripts put no spaces between words.
+    let has_words = line.split_whitespace().any(is_word) || (!line.is_ascii() && letters(line) > 0);
+    has_words && !line.starts_with(['{', '[', '<'])
 }

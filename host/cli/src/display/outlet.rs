@@ -1,11 +1,16 @@
-//! The way to the terminal. During a run a thread does the writing, so that a slow terminal or
-//! a pipe that nobody reads holds up no agent.
+//! Writes to the standard streams, above any rows that stay at the bottom of the terminal.
+//!
+//! During a run, lines wait in a queue and a thread writes them, so that a slow terminal or a pipe
+//! that nobody reads holds up no agent.
 
+use std::io;
 use std::io::Write;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
 
-/// With more than this waiting, what agents say and do is left out.
-const BACKLOG_BYTES: usize = 64 << 10;
+use ralph_util::lock;
+
+/// While more bytes than this are waiting, lines that can be done without are dropped.
+const QUEUE_LIMIT: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stream {
@@ -14,133 +19,129 @@ pub(super) enum Stream {
 }
 
 struct Queue {
-    /// How many runs are writing through it.
-    users: usize,
+    /// How many runs are using the queue. With none, lines are written at once.
+    runs: usize,
     waiting: Vec<(Stream, String)>,
-    /// Of what waits, and of what is being written.
+    /// The size of what is waiting and of what is being written.
     bytes: usize,
-    left_out: usize,
+    /// How many lines have been dropped since the last one that was queued.
+    dropped: usize,
 }
 
 static QUEUE: Mutex<Queue> = Mutex::new(Queue {
-    users: 0,
+    runs: 0,
     waiting: Vec::new(),
     bytes: 0,
-    left_out: 0,
+    dropped: 0,
 });
-static CHANGED: Condvar = Condvar::new();
-/// The lines that stay at the bottom of the terminal. Whoever holds them may write.
+static QUEUE_CHANGED: Condvar = Condvar::new();
+/// The rows that stay at the bottom of the terminal. Only a thread that has locked them may write.
 static ROWS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
+/// Writes text that ends in a line end, or queues it during a run.
+pub(super) fn write(stream: Stream, text: String) {
+    let mut queue = lock(&QUEUE);
+    if queue.runs == 0 {
+        drop(queue);
+        return write_now(&[(stream, text)]);
+    }
+    let dropped = std::mem::take(&mut queue.dropped);
+    if dropped > 0 {
+        let why = "since they came faster than they could be shown; the logs have all";
+        queue.push(Stream::Out, format!("   ({dropped} left out, {why})\n"));
+    }
+    queue.push(stream, text);
+    QUEUE_CHANGED.notify_all();
+}
+
+impl Queue {
+    fn push(&mut self, stream: Stream, text: String) {
+        self.bytes += text.len();
+        self.waiting.push((stream, text));
+    }
+}
+
+/// Whether the queue has room for a line that can be done without. If not, it counts as dropped.
+pub(super) fn has_room() -> bool {
+    let mut queue = lock(&QUEUE);
+    let has_room = queue.bytes < QUEUE_LIMIT;
+    queue.dropped += usize::from(!has_room);
+    has_room
+}
+
+/// Replaces the rows at the bottom of the terminal.
 pub(super) fn set_rows(new: Vec<String>) {
-    let mut rows = ROWS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut rows = lock(&ROWS);
     if *rows != new {
-        control(&(erasing(&rows) + &drawing(&new)));
+        write_raw(&(erase(&rows) + &draw(&new)));
         *rows = new;
     }
 }
 
-fn erasing(rows: &[String]) -> String {
-    if rows.is_empty() {
-        String::new()
-    } else {
-        format!("\r\x1b[{}A\x1b[J", rows.len())
+/// The escape sequence that moves up over the rows and clears them.
+fn erase(rows: &[String]) -> String {
+    match rows.len() {
+        0 => String::new(),
+        count => format!("\r\x1b[{count}A\x1b[J"),
     }
 }
 
-/// With wrapping off, each takes one line whatever the terminal's width is.
-fn drawing(rows: &[String]) -> String {
+/// The rows with wrapping turned off, so that each takes one line however narrow the terminal is.
+fn draw(rows: &[String]) -> String {
     rows.iter()
-        .map(|it| format!("\x1b[?7l{it}\x1b[?7h\n"))
+        .map(|row| format!("\x1b[?7l{row}\x1b[?7h\n"))
         .collect()
 }
 
-/// Past the filter that takes colours out.
-fn control(text: &str) {
-    let mut stdout = std::io::stdout();
+/// Writes past the filter that removes escape sequences where colours are off.
+fn write_raw(text: &str) {
+    let mut stdout = io::stdout();
     let _ = stdout
         .write_all(text.as_bytes())
         .and_then(|()| stdout.flush());
 }
 
-fn queue() -> MutexGuard<'static, Queue> {
-    QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub(super) fn write(stream: Stream, text: String) {
-    let mut queue = queue();
-    if queue.users == 0 {
-        drop(queue);
-        return write_now(&[(stream, text)]);
-    }
-    let gap = match std::mem::take(&mut queue.left_out) {
-        0 => None,
-        count => Some((
-            Stream::Out,
-            format!(
-                "   ({count} left out, since they came faster than they could be shown; the logs have all)\n"
-            ),
-        )),
-    };
-    for item in gap.into_iter().chain([(stream, text)]) {
-        queue.bytes += item.1.len();
-        queue.waiting.push(item);
-    }
-    CHANGED.notify_all();
-}
-
-/// Asked before a line that can be done without. If not, that counts as left out.
-pub(super) fn has_room() -> bool {
-    let mut queue = queue();
-    let has_room = queue.bytes < BACKLOG_BYTES;
-    queue.left_out += usize::from(!has_room);
-    has_room
-}
-
-fn write_now(items: &[(Stream, String)]) {
-    let rows = ROWS.lock().unwrap_or_else(PoisonError::into_inner);
-    control(&erasing(&rows));
-    for run in items.chunk_by(|a, b| a.0 == b.0) {
-        let text: String = run.iter().map(|it| it.1.as_str()).collect();
-        let _ = match run[0].0 {
+fn write_now(lines: &[(Stream, String)]) {
+    let rows = lock(&ROWS);
+    write_raw(&erase(&rows));
+    for of_one_stream in lines.chunk_by(|(a, _), (b, _)| a == b) {
+        let text: String = of_one_stream.iter().map(|(_, line)| &**line).collect();
+        let _ = match of_one_stream[0].0 {
             Stream::Out => anstream::stdout().write_all(text.as_bytes()),
             Stream::Err => anstream::stderr().write_all(text.as_bytes()),
         };
     }
-    control(&drawing(&rows));
+    write_raw(&draw(&rows));
 }
 
-/// While there is one, writing does not wait. When it goes, all has been written.
+/// Has lines queued for as long as it lives. Dropping it waits until all have been written.
 pub(super) struct Background(());
 
 impl Background {
     pub(super) fn begin() -> Self {
-        static WRITER: std::sync::Once = std::sync::Once::new();
+        static WRITER: Once = Once::new();
         WRITER.call_once(|| drop(std::thread::spawn(write_for_ever)));
-        queue().users += 1;
+        lock(&QUEUE).runs += 1;
         Self(())
-    }
-}
-
-fn write_for_ever() {
-    loop {
-        let items = std::mem::take(
-            &mut CHANGED
-                .wait_while(queue(), |it| it.waiting.is_empty())
-                .unwrap_or_else(PoisonError::into_inner)
-                .waiting,
-        );
-        write_now(&items);
-        queue().bytes -= items.iter().map(|it| it.1.len()).sum::<usize>();
-        CHANGED.notify_all();
     }
 }
 
 impl Drop for Background {
     fn drop(&mut self) {
-        CHANGED
-            .wait_while(queue(), |it| it.bytes > 0)
-            .unwrap_or_else(PoisonError::into_inner)
-            .users -= 1;
+        wait_while(|queue| queue.bytes > 0).runs -= 1;
     }
+}
+
+fn write_for_ever() {
+    loop {
+        let lines = std::mem::take(&mut wait_while(|queue| queue.waiting.is_empty()).waiting);
+        write_now(&lines);
+        lock(&QUEUE).bytes -= lines.iter().map(|(_, line)| line.len()).sum::<usize>();
+        QUEUE_CHANGED.notify_all();
+    }
+}
+
+fn wait_while(condition: fn(&mut Queue) -> bool) -> MutexGuard<'static, Queue> {
+    let queue = QUEUE_CHANGED.wait_while(lock(&QUEUE), condition);
+    queue.unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,162 +1,141 @@
-//! A policy in words.
+//! Explains a pipeline in words, for `--check-policy` and `--explain-policy`.
 
-use ralph_config::Policy;
+use std::collections::BTreeSet;
+
+use ralph_config::{Cap, Policy};
 use ralph_engine::CallBounds;
 use ralph_model::text::{count, list};
-use ralph_model::{Agent, CheckRule, Edge, WorkPhase};
+use ralph_model::{Agent, CheckRule, LoopLimit, PluginUse, WorkPhase};
 
-use super::diagram::{branches, in_order, role};
-use super::{field, heading, line, table};
+use super::diagram::{branches, in_order, is_default_failure, role};
+use super::write::{blank_line, field, heading, line, table};
 
-pub(crate) fn policy_summary(policy: &Policy) {
-    let workflow = &policy.workflow;
-    for source in &policy.sources {
-        field(
-            "File",
-            &format!(
-                "{}: {}",
-                source.file,
-                if source.is_whole {
-                    "a whole policy"
-                } else {
-                    "an overlay"
-                }
-            ),
-        );
+/// Prints a pipeline's files, its size, its counters, and how many calls of agents it could make.
+pub(crate) fn policy_summary(pipeline: &Policy) {
+    let workflow = &pipeline.workflow;
+    for source in &pipeline.sources {
+        let kind = if source.is_whole {
+            "a whole policy"
+        } else {
+            "an overlay"
+        };
+        field("File", &format!("{}: {kind}", source.file));
     }
-    let drains = std::collections::BTreeSet::from_iter(policy.drains.values());
-    let kinds = std::collections::BTreeSet::from_iter(workflow.contracts().map(|it| &it.kind));
-    let counts = [
-        count(workflow.phases.len(), "phase"),
-        count(drains.len(), "drain"),
-        count(kinds.len(), "artifact type"),
-    ];
+    let phases = count(workflow.phases.len(), "phase");
+    let drains = count(BTreeSet::from_iter(pipeline.drains.values()).len(), "drain");
+    let kinds = BTreeSet::from_iter(workflow.contracts().map(|it| &it.kind));
+    let kinds = count(kinds.len(), "artifact type");
+    let entry = &workflow.entry;
     field(
         "Has",
-        &format!("{}; it starts at `{}`", counts.join(", "), workflow.entry),
+        &format!("{phases}, {drains}, {kinds}; it starts at `{entry}`"),
     );
-    line("");
-    let row = |it: &ralph_config::Cap| {
-        let kind = if it.is_budget { "budget" } else { "loop" };
-        [
-            it.name.clone(),
-            it.cap.to_string(),
-            kind.to_owned(),
-            it.set_by.to_owned(),
-            it.description.clone().unwrap_or_default(),
-        ]
+    blank_line();
+    let row = |cap: &Cap| {
+        let kind = if cap.is_budget { "budget" } else { "loop" };
+        let what = cap.description.as_deref().unwrap_or_default();
+        [&cap.name, &cap.cap.to_string(), kind, cap.set_by, what].map(String::from)
     };
-    if !policy.caps.is_empty() {
-        table(
-            ["Counter", "Cap", "Kind", "Set by", "Counts"],
-            policy.caps.iter().map(row),
-        );
-        line("");
+    if !pipeline.caps.is_empty() {
+        let headings = ["Counter", "Cap", "Kind", "Set by", "Counts"];
+        table(headings, pipeline.caps.iter().map(row));
+        blank_line();
     }
     call_bounds(&CallBounds::of(workflow));
 }
 
+/// Prints the most calls of agents that a run could make.
 pub(crate) fn call_bounds(bounds: &CallBounds) {
     line(&format!(
-        "Most agent calls: {} if each first answer is accepted, {} with every retry and fallback, {} if phases fail as often as they may.",
+        "Most agent calls: {} if each first answer is accepted, {} with every retry and fallback, \
+         {} if phases fail as often as they may.",
         bounds.without_retries, bounds.with_retries, bounds.with_failures
     ));
 }
 
-pub(crate) fn explanation(policy: &Policy) {
-    let workflow = &policy.workflow;
-    for (name, work) in in_order(workflow)
-        .into_iter()
-        .filter_map(|it| Some((it, workflow.phases[it].work()?)))
-    {
+/// Prints what each phase and group does and where it leads, and then the summary.
+pub(crate) fn explanation(pipeline: &Policy) {
+    let workflow = &pipeline.workflow;
+    for name in in_order(workflow) {
+        let Some(work) = workflow.phases[name].work() else {
+            continue;
+        };
         heading(name);
-        let routes = branches(workflow, work)
-            .into_iter()
-            .map(|(label, it)| format!("{label} -> {} ({})", it.target, it.declaration));
-        facts(work, policy.drains.get(name))
-            .into_iter()
-            .chain(routes)
-            .for_each(|it| line(&format!("  {it}")));
+        describe_phase(work, pipeline.drains.get(name));
+        for (label, edge) in branches(workflow, work) {
+            line(&format!(
+                "  {label} -> {} ({})",
+                edge.target, edge.declaration
+            ));
+        }
     }
-    for group in &policy.groups {
+    for group in &pipeline.groups {
         heading(&format!("group {}", group.name));
+        let children = list(&group.children);
         line(&format!(
-            "  {}; a cycle is complete at `{}`",
-            list(&group.children),
+            "  {children}; a cycle is complete at `{}`",
             group.completion
         ));
         for (when, blocks) in [
             ("before", &group.before_complete),
             ("after", &group.after_complete),
-        ]
-        .into_iter()
-        .filter(|(_, it)| !it.is_empty())
-        {
-            line(&format!("  {when} that: {}", list(blocks)));
+        ] {
+            if !blocks.is_empty() {
+                line(&format!("  {when} that: {}", list(blocks)));
+            }
         }
     }
-    if workflow
-        .work_phases()
-        .flat_map(|it| &it.edges)
-        .any(|it| it.label == Edge::FAILURE && it.target == workflow.failed_route)
-    {
+    let mut edges = workflow.work_phases().flat_map(|it| &it.edges);
+    if edges.any(|edge| is_default_failure(workflow, edge)) {
         line(&format!(
             "\nAny other failure leads to `{}`, at most {} times in a run.",
             workflow.failed_route, workflow.cycle_cap
         ));
     }
-    line("");
-    policy_summary(policy);
+    blank_line();
+    policy_summary(pipeline);
 }
 
-fn facts(work: &WorkPhase, drain: Option<&String>) -> Vec<String> {
+fn describe_phase(work: &WorkPhase, drain: Option<&String>) {
+    let say = |text: String| line(&format!("  {text}"));
     let edits = if work.may_edit {
         "may edit"
     } else {
         "may not edit"
     };
-    let mut facts = vec![format!(
-        "role {}, policy `{}`, drain {}; {edits}",
-        role(work),
-        work.policy.name,
+    let role = role(work);
+    let policy = &work.policy.name;
+    say(format!(
+        "role {role}, policy `{policy}`, drain {}; {edits}",
         list(drain)
-    )];
+    ));
     if !work.chain.agents.is_empty() {
-        let agents: Vec<_> = work.chain.agents.iter().map(Agent::id).collect();
-        facts.push(format!(
-            "agents: {}; each gets {}",
-            agents.join(", then "),
-            count(work.chain.max_retries as usize, "retry")
+        let agents = Vec::from_iter(work.chain.agents.iter().map(Agent::id)).join(", then ");
+        let retries = count(work.chain.max_retries as usize, "retry");
+        say(format!("agents: {agents}; each gets {retries}"));
+    }
+    if let Some(contract) = &work.artifact {
+        say(format!("hands in `{}`", contract.kind));
+    }
+    if let Some(gate) = &work.gate {
+        say(format!("runs `{}`", gate.command));
+    }
+    match work.checks {
+        CheckRule::Pass => {}
+        CheckRule::Fail => say("must leave a check failing".to_owned()),
+        CheckRule::Skip => say("runs no check".to_owned()),
+    }
+    if let Some(LoopLimit {
+        counter, skip_to, ..
+    }) = &work.loop_limit
+    {
+        say(format!(
+            "once `{counter}` is at its cap, it is skipped for `{skip_to}`"
         ));
     }
-    facts.extend(
-        work.artifact
-            .as_ref()
-            .map(|it| format!("hands in `{}`", it.kind)),
-    );
-    facts.extend(
-        work.gate
-            .as_ref()
-            .map(|it| format!("runs `{}`", it.command)),
-    );
-    facts.extend(match work.checks {
-        CheckRule::Pass => None,
-        CheckRule::Fail => Some("must leave a check failing".to_owned()),
-        CheckRule::Skip => Some("runs no check".to_owned()),
-    });
-    facts.extend(work.loop_limit.as_ref().map(|it| {
-        format!(
-            "once `{}` is at its cap, it is skipped for `{}`",
-            it.counter, it.skip_to
-        )
-    }));
-    facts.extend(
-        (!work.guards.is_empty())
-            .then(|| format!("guards: {}", list(work.guards.iter().map(|it| &it.name)))),
-    );
-    facts.push(format!(
-        "routers: {}",
-        list(work.routers.iter().map(|it| &it.name))
-    ));
-    facts
+    let names = |plugins: &[PluginUse]| list(plugins.iter().map(|it| &it.name));
+    if !work.guards.is_empty() {
+        say(format!("guards: {}", names(&work.guards)));
+    }
+    say(format!("routers: {}", names(&work.routers)));
 }

@@ -1,140 +1,71 @@
-//! What is in force, said before the first agent starts.
+//! The header of a run, which says what is in force before the first agent starts.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::Path;
 
+use ralph_app::{App, RunStart};
+use ralph_config::test_command;
 use ralph_model::checkout::Isolation;
 use ralph_model::text::{count, dollars, duration, headline, list};
-use ralph_model::{Agent, Budget, Workflow};
+use ralph_model::{BacklogSpec, Workflow};
 use ralph_process::{Guarantee, Sandbox};
-use ralph_workspace::{LeftOut, Workspace};
+use ralph_workspace::LeftOut;
 
-use super::{field, warning};
+use super::write::{field, warning};
 use crate::args::Format;
-use crate::machine::AppContext;
 
-/// The installed plugins that have a part in the run, and the files of rules that hold for it.
-pub(crate) fn plugins_in_force(machine: &AppContext, workflow: &Workflow) {
-    let used = workflow
-        .plugin_names()
-        .into_iter()
-        .filter_map(|it| machine.runtime.catalog().get(it));
-    for info in used.filter(|it| !it.is_bundled()).map(|it| it.info()) {
-        let place = if info.replaces_bundled {
-            ", in place of the bundled one"
-        } else {
-            ""
-        };
-        field(
-            "Plugin",
-            &format!("{} {} from {}{place}", info.name, info.version, info.source),
-        );
+/// Prints the header. With `--json` it prints only what the user must know, as warnings.
+pub(super) fn header(run: &RunStart<'_>, format: Format) {
+    let workflow = &run.spec.workflow;
+    let sandbox = run.workspace.sandbox();
+    warn_about_sandbox(sandbox, format);
+    if !format.json {
+        in_force(run.id, run.project, workflow, sandbox);
+        plugins_and_rules(run.app, workflow);
     }
-    machine
-        .library
-        .rules
-        .files()
-        .for_each(|it| field("Rules", &it.display().to_string()));
+    checkout(run, format);
 }
 
+/// Prints a run's task, agents, checks, limits and sandbox.
 pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: &Sandbox) {
-    let checks = match (&workflow.checks[..], ralph_config::test_command(project)) {
-        ([], Some(command)) => {
-            format!("none, so the work goes unverified; try `--check '{command}'`")
+    field("Run", &format!("{run} in {}", project.display()));
+    let task = workflow.task.trim_start().trim_start_matches("# Goal\n");
+    field(
+        "Task",
+        &headline(task.trim_start_matches(['#', ' ', '\n']), 100),
+    );
+    field("Agents", &ralph_app::describe_agents(workflow));
+    field("Checks", &checks(workflow, project));
+    let guards = workflow.guards.iter().chain(&workflow.required_guards);
+    let guards = list(BTreeSet::from_iter(guards.map(|guard| &guard.name)));
+    field("Guards", or_none(&guards));
+    field("Caps", or_none(&caps(workflow).join(", ")));
+    let idle = duration(workflow.watchdog.idle);
+    let ceiling = duration(workflow.watchdog.session_ceiling);
+    field(
+        "Watchdog",
+        &format!("ends an agent after {idle} idle, or {ceiling} in all"),
+    );
+    field("Sandbox", &guarantees(sandbox));
+
+    if let Some(BacklogSpec { jobs, race, .. }) = workflow.backlog() {
+        if *jobs > 1 {
+            field(
+                "Workers",
+                &format!("up to {jobs}, each in a checkout of its own"),
+            );
         }
-        ([], None) => "none, so the work goes unverified; name one with `--check`".to_owned(),
-        (checks, _) => list(checks.iter().map(|check| &check.name)),
-    };
-    let mut counters: Vec<_> = workflow.counters.iter().collect();
-    counters.sort_by_key(|(_, spec)| !spec.is_budget);
-    let capped = counters.iter().filter(|(_, spec)| spec.cap < u32::MAX);
-    let mut caps: Vec<_> = capped
-        .map(|(name, spec)| format!("{name} {}", spec.cap))
-        .collect();
-    caps.extend(workflow.backlog().map(|it| {
-        format!(
-            "{} a story",
-            count(it.max_failures as usize, "failed iteration")
-        )
-    }));
-    let Budget {
-        cost_usd,
-        tokens,
-        time_ms,
-    } = workflow.budget;
-    caps.extend(
-        [
-            cost_usd.map(dollars),
-            tokens.map(|it| format!("{it} tokens")),
-            time_ms.map(duration),
-        ]
-        .into_iter()
-        .flatten(),
-    );
-    let watchdog = format!(
-        "ends an agent after {} idle, or {} in all",
-        duration(workflow.watchdog.idle),
-        duration(workflow.watchdog.session_ceiling)
-    );
-    let guards = list(std::collections::BTreeSet::from_iter(
-        workflow
-            .guards
-            .iter()
-            .chain(&workflow.required_guards)
-            .map(|guard| &guard.name),
-    ));
-    for (label, value) in [
-        ("Run", format!("{run} in {}", project.display())),
-        (
-            "Task",
-            headline(
-                workflow
-                    .task
-                    .trim_start()
-                    .trim_start_matches("# Goal\n")
-                    .trim_start_matches(['#', ' ', '\n']),
-                100,
-            ),
-        ),
-        ("Agents", agents(workflow)),
-        ("Checks", checks),
-        (
-            "Guards",
-            if guards.is_empty() {
-                "none".to_owned()
+        if let Some(race) = race {
+            let which = if race.is_after_failure {
+                "a story that has failed once"
             } else {
-                guards
-            },
-        ),
-        (
-            "Caps",
-            if caps.is_empty() {
-                "none".to_owned()
-            } else {
-                caps.join(", ")
-            },
-        ),
-        ("Watchdog", watchdog),
-        ("Sandbox", guarantees(sandbox)),
-    ] {
-        field(label, &value);
-    }
-    if let Some(spec) = workflow.backlog().filter(|it| it.jobs > 1) {
-        field(
-            "Workers",
-            &format!("up to {}, each in a checkout of its own", spec.jobs),
-        );
-    }
-    if let Some(race) = workflow.backlog().and_then(|it| it.race.as_ref()) {
-        let which = if race.is_after_failure {
-            "a story that has failed once"
-        } else {
-            "each story"
-        };
-        field(
-            "Tries",
-            &format!("{} side by side, at {which}", race.attempts),
-        );
+                "each story"
+            };
+            field(
+                "Tries",
+                &format!("{} side by side, at {which}", race.attempts),
+            );
+        }
     }
     if workflow.work_phases().any(|it| it.fan_out.is_some()) && !sandbox.tier().confines() {
         field(
@@ -142,133 +73,145 @@ pub(crate) fn in_force(run: &str, project: &Path, workflow: &Workflow, sandbox: 
             "with no sandbox, nothing keeps a worker to its unit's folders",
         );
     }
-    for gap in sandbox
-        .guarantees()
-        .iter()
-        .filter(|it| !it.holds && sandbox.tier().confines())
-    {
-        field("Gap", &format!("{}: {}", gap.name, gap.detail));
+    for gap in gaps(sandbox) {
+        field("Gap", &gap);
     }
-    sandbox
-        .shortcomings()
-        .iter()
-        .for_each(|it| field("Limit", it));
+    for limit in sandbox.shortcomings() {
+        field("Limit", &limit);
+    }
     let withheld = list(sandbox.withheld_variables());
     if !withheld.is_empty() {
-        field(
-            "Withheld",
-            &format!("from checks, and from agents without a grant: {withheld}"),
-        );
+        let text = format!("from checks, and from agents without a grant: {withheld}");
+        field("Withheld", &text);
+    }
+}
+
+fn or_none(text: &str) -> &str {
+    if text.is_empty() { "none" } else { text }
+}
+
+fn checks(workflow: &Workflow, project: &Path) -> String {
+    if !workflow.checks.is_empty() {
+        return list(workflow.checks.iter().map(|check| &check.name));
+    }
+    match test_command(project) {
+        Some(command) => format!("none, so the work goes unverified; try `--check '{command}'`"),
+        None => "none, so the work goes unverified; name one with `--check`".to_owned(),
+    }
+}
+
+/// Every limit on the run: its counters, with the budgets first, then its cost, tokens and time.
+fn caps(workflow: &Workflow) -> Vec<String> {
+    let mut counters = Vec::from_iter(&workflow.counters);
+    counters.retain(|(_, spec)| spec.cap < u32::MAX);
+    counters.sort_by_key(|(_, spec)| !spec.is_budget);
+    let mut caps = Vec::from_iter(
+        counters
+            .iter()
+            .map(|(name, spec)| format!("{name} {}", spec.cap)),
+    );
+    if let Some(backlog) = workflow.backlog() {
+        let failures = count(backlog.max_failures as usize, "failed iteration");
+        caps.push(format!("{failures} a story"));
+    }
+    caps.extend(workflow.budget.cost_usd.map(dollars));
+    caps.extend(workflow.budget.tokens.map(|it| format!("{it} tokens")));
+    caps.extend(workflow.budget.time_ms.map(duration));
+    caps
+}
+
+/// The sandbox's tier, and what it guards.
+fn guarantees(sandbox: &Sandbox) -> String {
+    let tier = sandbox.tier();
+    if !tier.confines() {
+        return format!("{tier}: agents can do whatever you can");
+    }
+    let holding = sandbox.guarantees().into_iter().filter(|it| it.holds);
+    let (open, guarded): (Vec<_>, Vec<_>) = holding.partition(|it| it.detail == Guarantee::OPEN);
+    let guarded = Vec::from_iter(guarded.iter().map(|it| it.name)).join(", ");
+    let network = if open.is_empty() {
+        ""
+    } else {
+        "; the network is open"
+    };
+    format!("{tier}; guarded: {guarded}{network}")
+}
+
+/// The guarantees that do not hold, of a sandbox that is turned on.
+fn gaps(sandbox: &Sandbox) -> impl Iterator<Item = String> {
+    let all = sandbox.guarantees().into_iter();
+    let gaps = all.filter(|it| !it.holds && sandbox.tier().confines());
+    gaps.map(|gap| format!("{}: {}", gap.name, gap.detail))
+}
+
+/// Warns of paths in the sandbox's settings that do not exist and, with `--json`, which has no
+/// header to list them, of the sandbox's gaps.
+pub(crate) fn warn_about_sandbox(sandbox: &Sandbox, format: Format) {
+    for gap in gaps(sandbox).filter(|_| format.json) {
+        warning(&format!("a gap in the sandbox, for {gap}"));
+    }
+    for path in sandbox.missing_paths() {
+        warning(&format!(
+            "`{}`, in the sandbox's settings, does not exist; a folder to write is made if you end \
+             it with `/`",
+            path.display()
+        ));
+    }
+}
+
+/// Prints the installed plugins that have a part in the run, and the files of rules that bind it.
+fn plugins_and_rules(app: &App, workflow: &Workflow) {
+    let used = workflow
+        .plugin_names()
+        .into_iter()
+        .filter_map(|name| app.runtime.catalog().get(name));
+    for info in used.filter(|it| !it.is_bundled()).map(|it| it.info()) {
+        let mut text = format!("{} {} from {}", info.name, info.version, info.source);
+        if info.replaces_bundled {
+            text += ", in place of the bundled one";
+        }
+        field("Plugin", &text);
+    }
+    for file in app.library.rules.files() {
+        field("Rules", &file.display().to_string());
     }
 }
 
 /// Says where the agents work, and what that checkout or its snapshots lack.
-pub(crate) fn checkout(lead: &Workspace, left_out: &LeftOut, workflow: &Workflow, format: Format) {
-    let say = |label, text: String| {
+fn checkout(run: &RunStart<'_>, format: Format) {
+    let must_know = |label, text: &str| {
         if format.json {
-            warning(&text)
+            warning(text)
         } else {
-            field(label, &text)
+            field(label, text)
         }
     };
-    let names = |paths: &[PathBuf]| list(paths.iter().map(|path| path.display().to_string()));
-    if !lead.is_in_place() {
+    let workspace = run.workspace;
+    if !workspace.is_in_place() {
         if !format.json {
             field("Checkout", "a copy of yours, so you can keep working");
         }
-    } else if !workflow.adopts_changes {
-        say(
-            "In place",
-            "the run works in your checkout, and edits made meanwhile count as the run's"
-                .to_owned(),
-        );
-        let ignored = lead.ignored_files().filter(|_| !format.json);
-        ignored.iter().for_each(|it| {
+    } else if !run.spec.workflow.adopts_changes {
+        let text = "the run works in your checkout, and edits made meanwhile count as the run's";
+        must_know("In place", text);
+        if let Some(names) = workspace.ignored_files().filter(|_| !format.json) {
             field(
                 "Unsaved",
-                &format!("what git ignores is in no snapshot: {it}"),
-            )
-        });
-        if let Some(names) = lead.unsaved_files() {
+                &format!("what git ignores is in no snapshot: {names}"),
+            );
+        }
+        if let Some(names) = workspace.unsaved_files() {
             warning(&format!(
                 "too large or not readable, so left out of snapshots: {names}"
             ));
         }
     }
-    for (paths, effect) in [
-        (&left_out.shared, "can only be read"),
-        (&left_out.rebuilt, "made anew"),
-    ] {
-        if !paths.is_empty() {
-            say(
-                "Left out",
-                format!(
-                    "over `copy_limit`, so not copied, and {effect}: {}",
-                    names(paths)
-                ),
-            );
+    let LeftOut { shared, rebuilt } = run.left_out;
+    for (paths, effect) in [(shared, "can only be read"), (rebuilt, "made anew")] {
+        let names = list(paths.iter().map(|path| path.to_string_lossy()));
+        if !names.is_empty() {
+            let text = format!("over `copy_limit`, so not copied, and {effect}: {names}");
+            must_know("Left out", &text);
         }
     }
-}
-
-/// Each chain, with the phases that use it where they do not all use one.
-pub(crate) fn agents(workflow: &Workflow) -> String {
-    let mut chains: BTreeMap<String, Vec<&str>> = BTreeMap::new();
-    for (name, work) in workflow
-        .phases
-        .iter()
-        .filter_map(|(name, it)| Some((name, it.work().filter(|it| !it.chain.agents.is_empty())?)))
-    {
-        let chain: Vec<_> = work.chain.agents.iter().map(Agent::id).collect();
-        chains.entry(chain.join(", then ")).or_default().push(name);
-    }
-    let is_one = chains.len() == 1;
-    let describe = |(chain, phases): (String, Vec<&str>)| {
-        if is_one {
-            chain
-        } else {
-            format!("{chain} ({})", phases.join(", "))
-        }
-    };
-    chains
-        .into_iter()
-        .map(describe)
-        .collect::<Vec<_>>()
-        .join("; ")
-}
-
-fn guarantees(sandbox: &Sandbox) -> String {
-    let (tier, all) = (sandbox.tier(), sandbox.guarantees());
-    if !tier.confines() {
-        return format!("{tier}: agents can do whatever you can");
-    }
-    let (open, held): (Vec<_>, Vec<_>) = all
-        .iter()
-        .filter(|it| it.holds)
-        .partition(|it| it.detail == Guarantee::OPEN);
-    let held: Vec<_> = held.iter().map(|it| it.name).collect();
-    format!(
-        "{tier}; guarded: {}{}",
-        held.join(", "),
-        if open.is_empty() {
-            ""
-        } else {
-            "; the network is open"
-        }
-    )
-}
-
-/// The user did not ask for these, so they are told even under `--json`.
-pub(crate) fn warn_of_gaps(sandbox: &Sandbox, format: Format) {
-    for gap in sandbox
-        .guarantees()
-        .iter()
-        .filter(|it| !it.holds && format.json && sandbox.tier().confines())
-    {
-        warning(&format!(
-            "a gap in the sandbox, for {}: {}",
-            gap.name, gap.detail
-        ));
-    }
-    sandbox.missing_paths().for_each(|it| warning(&format!("`{}`, in the sandbox's settings, does not exist; a folder to write is made if you end it with `/`", it.display())));
 }

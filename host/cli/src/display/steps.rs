@@ -1,23 +1,23 @@
-//! The lines for a step of the journal, whether it is the run's own or a worker's.
+//! The transcript's lines for a step of the journal, whether it is the lead's or a worker's.
 
 use anstyle::Style;
-use ralph_model::text::{head, headline, list};
+use ralph_model::text::{duration, head, headline, list};
 use ralph_model::{
     CheckReport, IterationResult, Message, ReceiptSection, Recovery, Step, Verdict, agent_id,
 };
 
-use super::transcript::LINE_WIDTH;
-use super::{BAD, BOLD, CAUTION, DIM, GOOD, LOOK, NORMAL, duration, styled};
+use super::look::{BAD, BOLD, CAUTION, DIM, GOOD, LINE_WIDTH, LOOK, NORMAL};
+use super::write::styled;
 
-/// Of a failed check. The logs have the rest.
+/// The most lines of a check's output that are shown. Its log has the rest.
 const CHECK_LINES: usize = 10;
 
-/// Each line begins with `who`.
-pub(super) fn show(who: &str, step: &Step) {
+/// Prints the lines for a step, if it has any. Each begins with `tag`, which is empty for the lead.
+pub(super) fn show(tag: &str, step: &Step) {
     let line = |style: Style, label: &str, text: &str| {
         styled(&[
-            (BOLD, who),
-            (NORMAL, if who.is_empty() { "  " } else { " " }),
+            (BOLD, tag),
+            (NORMAL, if tag.is_empty() { "  " } else { " " }),
             (style.bold(), &format!("{label}: ")),
             (NORMAL, &headline(text, 2 * LINE_WIDTH)),
         ]);
@@ -30,11 +30,8 @@ pub(super) fn show(who: &str, step: &Step) {
             ..
         } => {
             if let Some(shelf) = shelf {
-                line(
-                    CAUTION,
-                    "shelved",
-                    &format!("{} in `{}`", list(&shelf.paths), shelf.directory.display()),
-                );
+                let text = format!("{} in `{}`", list(&shelf.paths), shelf.directory.display());
+                line(CAUTION, "shelved", &text);
             }
             if *result == IterationResult::Blocked {
                 line(BAD, "blocked", reason);
@@ -45,31 +42,25 @@ pub(super) fn show(who: &str, step: &Step) {
             agent,
             model,
             ..
-        } => line(
-            NORMAL,
-            &agent_id(agent, model.as_deref()),
-            &format!("attempt {attempt}"),
-        ),
+        } => {
+            let agent = agent_id(agent, model.as_deref());
+            line(NORMAL, &agent, &format!("attempt {attempt}"));
+        }
         Step::AttemptEnded {
-            verdict: Verdict::Failed(failure),
+            verdict: Verdict::Failed(it),
             ..
-        } => line(
-            BAD,
-            "failed",
-            &format!("{}: {}", failure.kind, failure.message),
-        ),
+        } => line(BAD, "failed", &format!("{}: {}", it.kind, it.message)),
         Step::AnswerRefused { feedback } => line(CAUTION, "refused", feedback),
         Step::RecoveryChosen {
             agent,
             recovery,
             by,
-        } => recovery_chosen(who, agent, recovery, by),
+        } => recovery_chosen(tag, agent, recovery, by),
         Step::CheckStarted { name } => line(NORMAL, "check", name),
-        Step::Watchdog(verdict) => line(
-            if verdict.ends_attempt { BAD } else { CAUTION },
-            "watchdog",
-            &verdict.to_string(),
-        ),
+        Step::Watchdog(verdict) => {
+            let style = if verdict.ends_attempt { BAD } else { CAUTION };
+            line(style, "watchdog", &verdict.to_string());
+        }
         Step::OverageBegan { agent } => {
             line(CAUTION, "overage", &ralph_model::overage_remark(agent))
         }
@@ -77,19 +68,23 @@ pub(super) fn show(who: &str, step: &Step) {
             agent,
             until,
             cause,
-        } => line(CAUTION, "paused", &super::waiting(agent, *until, cause)),
+        } => line(
+            CAUTION,
+            "paused",
+            &ralph_app::receipt::waiting(agent, *until, cause),
+        ),
         Step::QuestionAsked { question } | Step::Parked { question } => {
             line(CAUTION, "question", question)
         }
-        Step::MessageReceived {
-            message: Message::Steer { text } | Message::Answer { text, .. },
-            ..
-        } => line(NORMAL, "from you", text),
+        Step::MessageReceived { message, .. } => {
+            let (Message::Steer { text } | Message::Answer { text, .. }) = message;
+            line(NORMAL, "from you", text);
+        }
         Step::CheckEnded {
             report,
             duration_ms,
             ..
-        } => check_ended(who, report, *duration_ms),
+        } => check_ended(tag, report, *duration_ms),
         Step::TrialStarted { check, without } => {
             line(NORMAL, "again", &format!("{check}, without {without}"))
         }
@@ -102,18 +97,16 @@ pub(super) fn show(who: &str, step: &Step) {
             "rebased",
             &format!("onto {}", head(onto.as_str(), 7)),
         ),
-        Step::Committed { commits } => commits.iter().for_each(|it| {
-            line(
-                GOOD,
-                "committed",
-                &format!("{} {}", it.short_id(), it.subject),
-            )
-        }),
-        Step::Shelved { shelf, reason } => line(
-            CAUTION,
-            "shelved",
-            &format!("{} ({reason})", list(&shelf.paths)),
-        ),
+        Step::Committed { commits } => {
+            for commit in commits {
+                let text = format!("{} {}", commit.short_id(), commit.subject);
+                line(GOOD, "committed", &text);
+            }
+        }
+        Step::Shelved { shelf, reason } => {
+            let paths = list(&shelf.paths);
+            line(CAUTION, "shelved", &format!("{paths} ({reason})"));
+        }
         Step::Notice { text }
         | Step::Reported {
             section: ReceiptSection::Review,
@@ -125,37 +118,27 @@ pub(super) fn show(who: &str, step: &Step) {
     }
 }
 
-fn check_ended(who: &str, report: &CheckReport, milliseconds: u64) {
-    let (style, word) = if report.passed {
-        (GOOD, "passed")
-    } else {
-        (BAD, "failed")
-    };
+fn check_ended(tag: &str, report: &CheckReport, milliseconds: u64) {
+    let margin = LOOK.glyph("   │ ", "   | ");
     let lines: Vec<_> = report.output_tail.lines().collect();
     for line in &lines[lines.len().saturating_sub(CHECK_LINES)..] {
-        styled(&[
-            (BOLD, who),
-            (DIM, LOOK.glyph("   │ ", "   | ")),
-            (NORMAL, head(line, LINE_WIDTH)),
-        ]);
+        styled(&[(BOLD, tag), (DIM, margin), (NORMAL, head(line, LINE_WIDTH))]);
     }
-    styled(&[
-        (BOLD, who),
-        (style, &format!("   {word}")),
-        (DIM, &format!(" in {}", duration(milliseconds))),
-    ]);
+    let result = if report.passed {
+        (GOOD, "   passed")
+    } else {
+        (BAD, "   failed")
+    };
+    let time = format!(" in {}", duration(milliseconds));
+    styled(&[(BOLD, tag), result, (DIM, &time)]);
     if report.output_tail.contains("Permission denied") {
-        styled(&[
-            (BOLD, who),
-            (
-                CAUTION,
-                "   If the sandbox is the cause, add the path to `sandbox.write` in ~/.config/ralph-workflow.toml.",
-            ),
-        ]);
+        let hint = "   If the sandbox is the cause, add the path to `sandbox.write` in \
+                    ~/.config/ralph-workflow.toml.";
+        styled(&[(BOLD, tag), (CAUTION, hint)]);
     }
 }
 
-fn recovery_chosen(who: &str, agent: &str, recovery: &Recovery, router: &str) {
+fn recovery_chosen(tag: &str, agent: &str, recovery: &Recovery, router: &str) {
     let text = match recovery {
         Recovery::Retry { after_ms: 0 } => format!("back to {agent}"),
         Recovery::Retry { after_ms } => format!("{agent} again in {}", duration(*after_ms)),
@@ -164,9 +147,10 @@ fn recovery_chosen(who: &str, agent: &str, recovery: &Recovery, router: &str) {
         Recovery::Rest { ms } => format!("{agent} rests for {}", duration(*ms)),
         Recovery::GiveUp | Recovery::Halt { .. } => return,
     };
+    let arrow = LOOK.glyph("  → ", " -> ");
     styled(&[
-        (BOLD, who),
-        (DIM, LOOK.glyph("  → ", " -> ")),
+        (BOLD, tag),
+        (DIM, arrow),
         (DIM, &format!("{text} [{router}]")),
     ]);
 }

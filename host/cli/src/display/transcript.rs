@@ -1,376 +1,317 @@
-//! A run as it happens: the journal's steps, with the agent's words and tools between them.
+//! Shows a run as it happens: the journal's steps, with the agent's messages and tools between them.
 
-use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anstyle::Style;
+use jiff::Timestamp;
+use ralph_app::prd::Prd;
+use ralph_app::{RunSpec, RunStart};
 use ralph_config::CYCLE_BUDGET;
 use ralph_model::ports::Observer;
-use ralph_model::text::headline;
+use ralph_model::text::{duration, headline};
 use ralph_model::{
-    Assignment, CounterValues, Event, Record, Route, Step, Story, Verbosity, WorkPhase, Workflow,
+    BacklogSpec, Counter, CounterValues, Event, Record, Route, Step, Story, Summary, Verbosity,
+    Workflow, summarize_tool_call,
 };
-use serde_json::Value;
+use ralph_util::lock;
 
-use super::banner::{Round, Section, colour, title_of};
-use super::message::Message;
+use super::banner::{BannerCounter, Section, colour, title_of};
+use super::look::{BOLD, CAUTION, DIM, LINE_WIDTH, LOOK, NORMAL};
+use super::message::MessagePrinter;
 use super::outlet::Background;
 use super::rows::Rows;
-use super::status::{Standing, Status};
-use super::steps::show;
-use super::workers::Workers;
-use super::{
-    BOLD, CAUTION, DIM, LOOK, NORMAL, Size, Summariser, blank_line, chatter, duration, styled,
-};
+use super::status::{StatusBar, StoryProgress};
+use super::steps;
+use super::summariser::Summariser;
+use super::workers::WorkerLines;
+use super::write::{blank_line, droppable, styled};
 
-pub(super) const LINE_WIDTH: usize = 200;
-/// The fields of a tool's input that say most about the call, best first.
-const TELLING_FIELDS: [&str; 7] = [
-    "command",
-    "file_path",
-    "pattern",
-    "path",
-    "query",
-    "url",
-    "description",
-];
-
-pub(crate) struct Transcript {
-    /// Cut from paths, with its slash.
+/// The observer that shows a run to a person.
+pub(super) struct Transcript {
+    /// The project's path with a slash, which is cut from the paths in tools' calls.
     project: String,
     workflow: Workflow,
-    /// The iterations that came before this run's first.
+    /// How many iterations the loop had done before this run.
     done_before: u32,
-    status: Arc<Mutex<Status>>,
-    view: Mutex<View>,
+    status_bar: Arc<Mutex<StatusBar>>,
+    state: Mutex<TranscriptState>,
 }
 
-struct View {
+/// The part of a transcript that changes as the run goes on.
+struct TranscriptState {
     counters: CounterValues,
+    /// The lead's present phase or iteration.
     section: Option<Section>,
-    message: Message,
+    message: MessagePrinter,
+    /// The id of the subagent that was last at work.
     subagent: Option<String>,
-    workers: Workers,
+    workers: WorkerLines,
     summariser: Option<Summariser>,
-    /// From the run's first record to its last.
-    live: Option<(Rows, Background)>,
+    /// The threads that draw the status bar and write, from the run's first record to its last.
+    threads: Option<(Rows, Background)>,
 }
 
 impl Transcript {
-    pub(crate) fn new(
-        project: &Path,
-        workflow: &Workflow,
-        done_before: u32,
-        standing: Standing,
-        summariser: Option<Summariser>,
-    ) -> Self {
-        let message = Message::new(workflow.verbosity == Verbosity::Full);
+    pub(super) fn new(run: &RunStart<'_>) -> Self {
+        let RunSpec {
+            workflow, flags, ..
+        } = run.spec;
+        let read_prd = |it: &BacklogSpec| Prd::read(run.app, run.project.join(&it.path)).ok();
+        let stories = workflow.backlog().and_then(read_prd).map(|prd| {
+            let all = prd.backlog.stories.len();
+            let done = all - prd.backlog.unfinished().count();
+            StoryProgress { done, all }
+        });
+        let mut workers = WorkerLines::default();
+        for (number, assignment) in run.state.iter().flat_map(|it| it.assignments()) {
+            workers.add(number, assignment);
+        }
+        let state = TranscriptState {
+            counters: run
+                .state
+                .map(|it| it.counters().clone())
+                .unwrap_or_default(),
+            section: None,
+            message: MessagePrinter::new(workflow.verbosity == Verbosity::Full),
+            subagent: None,
+            workers,
+            summariser: Summariser::if_wanted(run),
+            threads: None,
+        };
         Self {
-            project: format!("{}/", project.display()),
+            project: format!("{}/", run.project.display()),
             workflow: workflow.clone(),
-            done_before,
-            status: Arc::new(Mutex::new(Status::new(standing, workflow.budget))),
-            view: Mutex::new(View {
-                counters: CounterValues::default(),
-                section: None,
-                message,
-                subagent: None,
-                workers: Workers::default(),
-                summariser,
-                live: None,
-            }),
+            done_before: flags.mode.iterations_before(),
+            status_bar: Arc::new(StatusBar::new(workflow.budget, run.used, stories).into()),
+            state: Mutex::new(state),
         }
     }
 
-    /// For a run that is resumed.
-    pub(crate) fn take_up<'a>(
-        &self,
-        counters: &CounterValues,
-        workers: impl Iterator<Item = (u32, &'a Assignment)>,
-    ) {
-        let mut view = self.view();
-        view.counters.clone_from(counters);
-        workers.for_each(|(number, it)| view.workers.expect(number, it));
-    }
-
-    fn view(&self) -> MutexGuard<'_, View> {
-        self.view.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn status(&self) -> MutexGuard<'_, Status> {
-        self.status.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn begin_phase(&self, view: &View, name: &str, work: &WorkPhase, record: &Record) -> Section {
+    /// Prints a phase's banner, with the budgets and the counter of its own loop.
+    fn begin_phase(&self, values: &CounterValues, name: &str, at: Timestamp) -> Option<Section> {
+        let work = self.workflow.phases.get(name)?.work()?;
+        let role = work.role.as_deref();
+        let own_loop = work.loop_limit.as_ref().map(|it| it.counter.as_str());
         let specs = &self.workflow.counters;
-        let mut rounds = Vec::new();
-        for counter in view
-            .counters
-            .with_caps(specs)
-            .into_iter()
-            .filter(|it| (1..u32::MAX).contains(&it.cap))
+        let mut counters = Vec::new();
+        for Counter {
+            name, value, cap, ..
+        } in values.with_caps(specs)
         {
-            let is_outer = specs.get(&counter.name).is_some_and(|it| it.is_budget);
-            let label = match counter.name.as_str() {
+            let is_outer = specs.get(&name).is_some_and(|it| it.is_budget);
+            let label = match name.as_str() {
+                _ if cap == 0 || cap == u32::MAX => continue,
                 CYCLE_BUDGET if is_outer => "Dev".to_owned(),
                 name if is_outer => title_of(name),
-                name if work
-                    .loop_limit
-                    .as_ref()
-                    .is_some_and(|it| it.counter == name) =>
-                {
-                    title_of(work.role.as_deref().unwrap_or("round"))
-                }
+                name if own_loop == Some(name) => title_of(role.unwrap_or("round")),
                 _ => continue,
             };
-            rounds.push(Round {
+            let number = value.saturating_add(1).min(cap);
+            counters.push(BannerCounter {
                 label,
-                number: counter.value.saturating_add(1).min(counter.cap),
-                cap: counter.cap,
+                number,
+                cap,
                 is_outer,
             });
         }
-        rounds.sort_by_key(|it| !it.is_outer);
-        let style = colour(
-            work.style
-                .as_deref()
-                .or(work.role.as_deref())
-                .unwrap_or(name),
-        );
-        let mut section = Section::begin(title_of(name), rounds, "", style, record.at);
-        section.is_review = work.role.as_deref() == Some("review");
-        section
+        counters.sort_by_key(|it| !it.is_outer);
+        let style = colour(work.style.as_deref().or(role).unwrap_or(name));
+        let mut section = Section::begin(title_of(name), counters, "", style, at);
+        section.is_review = role == Some("review");
+        Some(section)
     }
 
-    fn begin_iteration(&self, number: u32, story: Option<&Story>, record: &Record) -> Section {
-        let cap = self
-            .workflow
-            .counters
-            .values()
-            .find(|it| it.is_budget && it.cap < u32::MAX)
-            .map(|it| format!("/{}", it.cap + self.done_before));
-        let title = format!(
-            "Iteration {}{}",
-            number + self.done_before,
-            cap.unwrap_or_default()
-        );
-        let story = story.map(|it| format!("{}: {}", it.id, it.title));
-        Section::begin(
-            title,
-            Vec::new(),
-            &story.unwrap_or_default(),
-            colour(""),
-            record.at,
-        )
-    }
-
-    fn show_record(&self, view: &mut View, record: &Record) {
-        // These can come in the middle of a message.
-        if !matches!(
-            record.step,
-            Step::Watchdog(_) | Step::AttemptProgress { .. }
-        ) {
-            view.end_message();
+    fn begin_iteration(&self, number: u32, story: Option<&Story>, at: Timestamp) -> Section {
+        let mut title = format!("Iteration {}", number + self.done_before);
+        let mut counters = self.workflow.counters.values();
+        if let Some(budget) = counters.find(|it| it.is_budget && it.cap < u32::MAX) {
+            title += &format!("/{}", budget.cap + self.done_before);
         }
-        view.section
-            .iter_mut()
-            .for_each(|it| it.record(&record.step));
-        match &record.step {
+        let subject = story.map(|it| format!("{}: {}", it.id, it.title));
+        Section::begin(title, vec![], &subject.unwrap_or_default(), colour(""), at)
+    }
+
+    /// Shows a record of the lead's.
+    fn show_record(&self, state: &mut TranscriptState, Record { step, at, .. }: &Record) {
+        // Only these two can come in the middle of a message.
+        if !matches!(step, Step::Watchdog(_) | Step::AttemptProgress { .. }) {
+            state.end_message();
+        }
+        if let Some(section) = &mut state.section {
+            section.record(step);
+        }
+        let repeats = self.workflow.repeat.is_some();
+        let repeats_one_phase = repeats && self.workflow.work_phases().count() == 1;
+        match step {
             Step::RunResumed { reloaded, .. } => {
+                let how = if *reloaded {
+                    ", with the files read anew"
+                } else {
+                    ""
+                };
                 blank_line();
                 styled(&[
                     (BOLD, LOOK.glyph("▶ ", "== ")),
-                    (
-                        BOLD,
-                        if *reloaded {
-                            "Resumed, with the files read anew"
-                        } else {
-                            "Resumed"
-                        },
-                    ),
+                    (BOLD, &format!("Resumed{how}")),
                 ]);
             }
             Step::IterationStarted { number, story, .. } => {
-                view.section = Some(self.begin_iteration(*number, story.as_ref(), record))
+                state.section = Some(self.begin_iteration(*number, story.as_ref(), *at))
             }
-            Step::PhaseEntered { .. } | Step::Routed(_) if self.is_one_phase_repeated() => {}
-            // The iteration's own heading stands for its first phase.
-            Step::PhaseEntered { .. }
-                if view.section.is_some() && self.workflow.repeat.is_some() => {}
+            Step::PhaseEntered { .. } | Step::Routed(_) if repeats_one_phase => {}
+            // An iteration's own banner stands for its first phase.
+            Step::PhaseEntered { .. } if repeats && state.section.is_some() => {}
             Step::PhaseEntered { phase, .. } => {
-                view.section = self
-                    .workflow
-                    .phases
-                    .get(phase)
-                    .and_then(|it| Some(self.begin_phase(view, phase, it.work()?, record)))
+                state.section = self.begin_phase(&state.counters, phase, *at)
             }
-            Step::PhaseEnded { outcome } if view.section.is_some() => view
-                .section
-                .take()
-                .into_iter()
-                .for_each(|it| it.end(outcome, record.at)),
+            Step::PhaseEnded { outcome } => match state.section.take() {
+                Some(section) => section.end(outcome, *at),
+                None => steps::show("", step),
+            },
             Step::Routed(route) => {
-                view.counters = route.counters.clone();
-                routed(route);
+                state.counters = route.counters.clone();
+                show_route(route);
             }
-            other => show("", other),
+            _ => steps::show("", step),
         }
     }
 
-    fn is_one_phase_repeated(&self) -> bool {
-        self.workflow.repeat.is_some() && self.workflow.work_phases().count() == 1
-    }
-
-    /// Without the way to the project, or to a copy of it, which is `checkouts/*/*/tree/*/`.
+    /// Makes the paths in `text` relative to the project or to a run's copy of it, which lies in
+    /// `checkouts/*/*/tree/*/`.
     fn shorten(&self, text: &str) -> String {
-        let inside = |word: &'_ str| {
-            let parts = word
-                .split_once("/checkouts/")
-                .map(|it| Vec::from_iter(it.1.splitn(5, '/')));
-            match parts.as_deref() {
-                Some([_, _, "tree", _, inside]) => (*inside).to_owned(),
-                _ => word.to_owned(),
-            }
+        let in_copy = |word: &'_ str| match Vec::from_iter(
+            word.split_once("/checkouts/")?.1.splitn(5, '/'),
+        )[..]
+        {
+            [_, _, "tree", _, inside] => Some(inside.to_owned()),
+            _ => None,
         };
-        Vec::from_iter(text.replace(&self.project, "").split(' ').map(inside)).join(" ")
+        let text = text.replace(&self.project, "");
+        let words = text
+            .split(' ')
+            .map(|word| in_copy(word).unwrap_or(word.to_owned()));
+        Vec::from_iter(words).join(" ")
     }
 
-    fn show_event(&self, view: &mut View, event: &Event) {
-        let aside = |style: Style, text: &str| {
-            chatter(&[
-                (NORMAL, "   "),
-                (style, &headline(text, LOOK.headline_cap())),
-            ])
-        };
+    /// Shows an event of the lead's agent.
+    fn show_event(&self, state: &mut TranscriptState, event: &Event) {
+        let cut = |text: &str| headline(text, LOOK.headline_cap());
+        let remark = |style: Style, text: &str| droppable(&[(NORMAL, "   "), (style, &cut(text))]);
         match event {
-            Event::Text(text) => view.message.add(text),
-            Event::MessageEnd => view.end_message(),
-            Event::Thinking(text) if !text.trim().is_empty() => aside(DIM, text),
+            Event::Text(text) => state.message.add(text),
+            Event::MessageEnd => state.end_message(),
+            Event::Thinking(text) if !text.trim().is_empty() => remark(DIM, text),
             Event::Notice(text) if !text.trim().is_empty() => {
-                chatter(&[(NORMAL, "   "), (DIM, &headline(text, LINE_WIDTH))])
+                droppable(&[(NORMAL, "   "), (DIM, &headline(text, LINE_WIDTH))])
             }
             Event::ToolCall { name, input, .. } => {
-                let (name, detail) = tool_call(name, input);
-                chatter(&[
-                    (DIM, LOOK.glyph("   ▸ ", "   > ")),
-                    (BOLD, &name),
-                    (
-                        NORMAL,
-                        &format!(" {}", headline(&self.shorten(&detail), LOOK.headline_cap())),
-                    ),
-                ]);
+                let (name, detail) = summarize_tool_call(name, input);
+                let mark = LOOK.glyph("   ▸ ", "   > ");
+                let detail = format!(" {}", cut(&self.shorten(&detail)));
+                droppable(&[(DIM, mark), (BOLD, &name), (NORMAL, &detail)]);
             }
             Event::ToolResult {
                 ok: false, output, ..
-            } => chatter(&[
-                (NORMAL, "     "),
-                (
-                    CAUTION,
-                    &format!("failed: {}", headline(output, LOOK.headline_cap())),
-                ),
-            ]),
-            Event::Silence(ms) => aside(DIM, &format!("(no output for {})", duration(*ms))),
-            Event::Retrying(failure) => aside(CAUTION, &format!("retrying: {}", failure.message)),
-            Event::Subagent(id) if view.subagent.replace(id.clone()).as_ref() != Some(id) => {
-                aside(DIM, "a sub-agent is working")
+            } => {
+                let text = format!("failed: {}", cut(output));
+                droppable(&[(NORMAL, "     "), (CAUTION, &text)]);
+            }
+            Event::Silence(ms) => remark(DIM, &format!("(no output for {})", duration(*ms))),
+            Event::Retrying(failure) => remark(CAUTION, &format!("retrying: {}", failure.message)),
+            Event::Subagent(id) if state.subagent.as_ref() != Some(id) => {
+                state.subagent = Some(id.clone());
+                remark(DIM, "a sub-agent is working");
             }
             _ => {}
         }
     }
 
-    fn update_rows(&self, view: &View, worker: Option<u32>, event: &Event) {
-        if let Some((rows, _)) = view.live.as_ref().filter(|_| LOOK.is_terminal) {
-            self.status().event(worker, event, |it| self.shorten(it));
+    fn update_status_bar(&self, state: &TranscriptState, worker: Option<u32>, event: &Event) {
+        if let Some((rows, _)) = &state.threads
+            && LOOK.is_terminal
+        {
+            lock(&self.status_bar).event(worker, event, |it| self.shorten(it));
             rows.refresh();
         }
     }
 }
 
-/// A tool's name, and the most telling part of its input.
-pub(crate) fn tool_call(name: &str, input: &str) -> (String, String) {
-    let input: Value = serde_json::from_str(input).unwrap_or_default();
-    let detail = TELLING_FIELDS
-        .iter()
-        .find_map(|field| input[field].as_str())
-        .unwrap_or_default();
-    (headline(name, 60), headline(detail, 2 * LINE_WIDTH))
-}
-
 impl Observer for Transcript {
     fn record(&self, record: &Record) {
-        let view = &mut *self.view();
-        let (rows, _) = view
-            .live
-            .get_or_insert_with(|| (Rows::show(&self.status, Status::lines), Background::begin()));
-        let worker = view.workers.record(record);
-        self.status().record(
-            record,
-            worker
-                .as_ref()
-                .map(|(number, tag, is_last)| (*number, tag.as_str(), *is_last)),
-        );
+        let state = &mut *lock(&self.state);
+        let (rows, _) = state.threads.get_or_insert_with(|| {
+            let rows = Rows::show(Arc::clone(&self.status_bar), StatusBar::lines);
+            (rows, Background::begin())
+        });
+        let worker = state.workers.record(record);
+        lock(&self.status_bar).record(&record.step, worker.as_ref());
         rows.refresh();
         if worker.is_none() {
-            self.show_record(view, record);
+            self.show_record(state, record);
         }
         if matches!(record.step, Step::RunStopped { .. }) {
-            (view.summariser, view.live) = (None, None);
+            state.summariser = None;
+            state.threads = None;
         }
     }
 
     fn event(&self, event: &Event) {
-        let view = &mut *self.view();
-        view.section.iter_mut().for_each(|it| it.event(event));
-        self.update_rows(view, None, event);
+        let state = &mut *lock(&self.state);
+        if let Some(section) = &mut state.section {
+            section.event(event);
+        }
+        self.update_status_bar(state, None, event);
         if self.workflow.verbosity != Verbosity::Quiet {
-            self.show_event(view, event);
+            self.show_event(state, event);
         }
-    }
-
-    fn take_summaries(&self, is_last: bool) -> Vec<ralph_model::Summary> {
-        let view = &mut *self.view();
-        if is_last {
-            view.end_message();
-            view.summariser.iter_mut().for_each(Summariser::finish);
-        }
-        view.summariser.iter().flat_map(Summariser::take).collect()
     }
 
     fn worker_event(&self, worker: u32, event: &Event) {
-        let view = &*self.view();
-        self.update_rows(view, Some(worker), event);
-        view.workers
-            .event(worker, event, self.workflow.verbosity, |it| {
-                self.shorten(it)
-            });
+        let state = &*lock(&self.state);
+        self.update_status_bar(state, Some(worker), event);
+        let verbosity = self.workflow.verbosity;
+        state
+            .workers
+            .event(worker, event, verbosity, |it| self.shorten(it));
     }
-}
 
-impl View {
-    fn end_message(&mut self) {
-        self.message
-            .end()
-            .zip(self.summariser.as_ref())
-            .into_iter()
-            .for_each(|(text, it)| it.offer(text));
-    }
-}
-
-fn routed(route: &Route) {
-    let skipped = match &route.skipped[..] {
-        [] => String::new(),
-        phases => format!("; skipping {}, at its cap", phases.join(", ")),
-    };
-    let by = route.decided_by();
-    let text = match LOOK.size() {
-        Size::Compact => {
-            format!(
-                "{} [{}]",
-                route.to,
-                route.by.as_ref().unwrap_or(&route.declaration)
-            )
+    fn take_summaries(&self, is_last: bool) -> Vec<Summary> {
+        let state = &mut *lock(&self.state);
+        if is_last {
+            state.end_message();
         }
-        _ => format!("{} ({}{skipped}) [{by}]", route.to, route.reason),
+        let Some(summariser) = &mut state.summariser else {
+            return Vec::new();
+        };
+        if is_last {
+            summariser.finish();
+        }
+        summariser.take()
+    }
+}
+
+impl TranscriptState {
+    /// Finishes the agent's message and, if it was long, offers it to the summariser.
+    fn end_message(&mut self) {
+        if let Some(text) = self.message.end()
+            && let Some(summariser) = &self.summariser
+        {
+            summariser.offer(text);
+        }
+    }
+}
+
+/// Prints where the run goes next, and what decided that.
+fn show_route(route: &Route) {
+    let Route { to, reason, .. } = route;
+    let text = if !LOOK.is_roomy() {
+        format!("{to} [{}]", route.by.as_ref().unwrap_or(&route.declaration))
+    } else if route.skipped.is_empty() {
+        format!("{to} ({reason}) [{}]", route.decided_by())
+    } else {
+        let skipped = route.skipped.join(", ");
+        let by = route.decided_by();
+        format!("{to} ({reason}; skipping {skipped}, at its cap) [{by}]")
     };
     styled(&[(DIM, LOOK.glyph("  → ", " -> ")), (DIM, &text)]);
 }

@@ -1,74 +1,86 @@
-//! Workers as they go: each one's steps, under its name.
+//! Shows the steps of numbered workers in the transcript, each line under its worker's tag.
 
 use std::collections::BTreeMap;
 
 use ralph_model::text::headline;
-use ralph_model::{Assignment, Attribution, Event, Record, Step, Verbosity};
+use ralph_model::{Assignment, Attribution, Event, Record, Step, Verbosity, summarize_tool_call};
+use ralph_process::sanitize;
 
-use super::transcript::LINE_WIDTH;
-use super::{BOLD, DIM, LOOK, NORMAL, chatter, plain, steps, styled, tool_call};
+use super::look::{BOLD, DIM, LINE_WIDTH, LOOK, NORMAL};
+use super::steps;
+use super::write::{droppable, styled};
 
+/// The most characters of a story's or a unit's id in a tag.
 const NAME_WIDTH: usize = 24;
 
+/// The numbered workers that are running.
 #[derive(Default)]
-pub(super) struct Workers {
-    crew: BTreeMap<u32, Worker>,
+pub(super) struct WorkerLines {
+    workers: BTreeMap<u32, ShownWorker>,
     attribution: Attribution,
 }
 
-struct Worker {
-    /// Begins each of its lines.
-    tag: String,
+/// A numbered worker, as the display knows it.
+#[derive(Clone)]
+pub(super) struct ShownWorker {
+    pub number: u32,
+    /// What each of its lines begins with, such as `[US-1]`.
+    pub tag: String,
+    /// Whether it works on a unit of a plan, and not on a story.
     is_unit: bool,
+    /// Whether its last record has been shown.
+    pub has_ended: bool,
 }
 
-impl Workers {
-    pub(super) fn expect(&mut self, number: u32, assignment: &Assignment) {
-        let name = plain(&headline(assignment.id(), NAME_WIDTH)).to_string();
+impl WorkerLines {
+    /// Adds a worker that is starting, or that a resumed run has already.
+    pub(super) fn add(&mut self, number: u32, assignment: &Assignment) {
+        let name = sanitize(&headline(assignment.id(), NAME_WIDTH));
         let tag = match assignment {
             Assignment::Candidate { number, .. } => format!("[{name} try {number}]"),
             _ => format!("[{name}]"),
         };
-        self.crew.insert(
+        let is_unit = matches!(assignment, Assignment::Unit { .. });
+        self.workers.insert(
             number,
-            Worker {
+            ShownWorker {
+                number,
                 tag,
-                is_unit: matches!(assignment, Assignment::Unit { .. }),
+                is_unit,
+                has_ended: false,
             },
         );
     }
 
-    /// Shows a worker's record, and gives its number, its tag and whether that is its last.
-    pub(super) fn record(&mut self, record: &Record) -> Option<(u32, String, bool)> {
+    /// Shows a record that is about a numbered worker, and returns that worker.
+    pub(super) fn record(&mut self, record: &Record) -> Option<ShownWorker> {
         let number = self.attribution.worker_of(record)?;
         if let Step::WorkerStarted { assignment, .. } = &record.step {
-            self.expect(number, assignment);
+            self.add(number, assignment);
         }
-        let Worker { tag, is_unit } = self.crew.get(&number)?;
+        let mut worker = self.workers.get(&number)?.clone();
         match &record.step {
-            Step::WorkerStarted { assignment, .. } => styled(&[
-                (BOLD, tag),
-                (BOLD, " started: "),
-                (NORMAL, &headline(assignment.title(), LINE_WIDTH)),
-            ]),
+            Step::WorkerStarted { assignment, .. } => {
+                let title = headline(assignment.title(), LINE_WIDTH);
+                styled(&[(BOLD, &worker.tag), (BOLD, " started: "), (NORMAL, &title)]);
+            }
             // Whether a story is done shows only when it lands.
-            Step::PhaseEnded { outcome } if outcome.succeeded && !is_unit => {}
-            step => steps::show(tag, step),
+            Step::PhaseEnded { outcome } if outcome.succeeded && !worker.is_unit => {}
+            step => steps::show(&worker.tag, step),
         }
-        let is_last = match record.step {
+        worker.has_ended = match record.step {
             Step::IterationEnded { .. } | Step::CandidateEnded { .. } | Step::WorkerStopped => true,
-            Step::PhaseEnded { .. } => *is_unit,
+            Step::PhaseEnded { .. } => worker.is_unit,
             _ => false,
         };
-        let tag = if is_last {
-            self.crew.remove(&number)?.tag
-        } else {
-            tag.clone()
-        };
-        Some((number, tag, is_last))
+        if worker.has_ended {
+            self.workers.remove(&number);
+        }
+        Some(worker)
     }
 
-    /// The words of several agents at once cannot be read, so they are only in the logs.
+    /// Shows an event of a worker's agent. Its messages are only in the logs, since those of several
+    /// agents at once could not be read.
     pub(super) fn event(
         &self,
         number: u32,
@@ -76,24 +88,21 @@ impl Workers {
         verbosity: Verbosity,
         shorten: impl Fn(&str) -> String,
     ) {
+        // At a terminal, a tool's call is in the worker's row.
+        let shows_calls = verbosity == Verbosity::Full || !LOOK.is_terminal;
         let text = match event {
             _ if verbosity == Verbosity::Quiet => return,
-            // At a terminal it is in the worker's row.
-            Event::ToolCall { name, input, .. }
-                if verbosity == Verbosity::Full || !LOOK.is_terminal =>
-            {
-                let (name, detail) = tool_call(name, input);
+            Event::ToolCall { name, input, .. } if shows_calls => {
+                let (name, detail) = summarize_tool_call(name, input);
                 format!("> {name} {}", shorten(&detail))
             }
             Event::Retrying(failure) => format!("retrying: {}", failure.message),
             Event::Notice(text) => text.clone(),
             _ => return,
         };
-        self.crew.get(&number).inspect(|it| {
-            chatter(&[
-                (BOLD, &it.tag),
-                (DIM, &format!("   {}", headline(&text, LINE_WIDTH))),
-            ])
-        });
+        if let Some(worker) = self.workers.get(&number) {
+            let text = format!("   {}", headline(&text, LINE_WIDTH));
+            droppable(&[(BOLD, &worker.tag), (DIM, &text)]);
+        }
     }
 }

@@ -10,7 +10,7 @@ use crate::args::{NewPluginArgs, PackArgs, TestArgs};
 use crate::authoring::{self, Harness, PluginProject, TestResult};
 use crate::display;
 use crate::exit::Status;
-use crate::machine::AppContext;
+use crate::terminal;
 
 /// Makes a project, and says what to do next.
 pub(super) fn new(args: &NewPluginArgs) -> Result<(), Diagnostic> {
@@ -29,7 +29,10 @@ pub(super) fn new(args: &NewPluginArgs) -> Result<(), Diagnostic> {
 /// Builds the project in `directory` with its language's toolchain.
 pub(super) fn build(directory: &Path) -> Result<(), Diagnostic> {
     let project = PluginProject::read(&directory.join(authoring::MANIFEST))?;
-    report_written(&project.build(&AppContext::bare()?)?, &project.output());
+    report_written(
+        &project.build(&terminal::app_without_plugins()?)?,
+        &project.output(),
+    );
     Ok(())
 }
 
@@ -50,7 +53,7 @@ fn report_written(plugin: &Plugin, file: &Path) {
 /// Runs the conformance checks and the author's cases, on a plugin's file or on a project. A
 /// project is built first if need be.
 pub(super) fn test(args: &TestArgs) -> Result<Status, Diagnostic> {
-    let context = AppContext::bare()?;
+    let context = terminal::app_without_plugins()?;
     let plugin = if args.path.is_dir() {
         let project = PluginProject::read(&args.path.join(authoring::MANIFEST))?;
         if project.is_stale() {

@@ -13,21 +13,19 @@ use ralph_runtime::Catalog;
 
 use super::show;
 use crate::args::{AddArgs, Agreement, Format, RemoveArgs, SyncArgs};
-use crate::machine::AppContext;
+use crate::terminal;
 use crate::{ask, display};
+use ralph_app::App;
 
 /// Locks the project's library for changes. With a `mirror`, nothing is fetched from elsewhere.
-pub(crate) fn installer(
-    context: &AppContext,
-    mirror: Option<PathBuf>,
-) -> Result<Installer, Diagnostic> {
-    let sandbox = context.no_sandbox()?;
+pub(crate) fn installer(context: &App, mirror: Option<PathBuf>) -> Result<Installer, Diagnostic> {
+    let sandbox = context.sandbox_off()?.unconfined();
     Ok(Installer::new(|| context.open_library(), sandbox, mirror)?)
 }
 
 /// Installs a plugin and pins it: for the project or, outside one, for the user.
 pub(super) fn add(args: &AddArgs) -> Result<(), Diagnostic> {
-    let context = AppContext::bare()?;
+    let context = terminal::app_without_plugins()?;
     let root = &context.project.root;
     let (source, name) = Source::parse(&args.source, args.registry.as_deref())?;
     let is_project = root.join(".git").exists() || root.join(".agent").exists();
@@ -68,7 +66,7 @@ pub(super) fn add(args: &AddArgs) -> Result<(), Diagnostic> {
 /// Takes a plugin out of the project's lock file or, if that lacks it, out of the user's.
 pub(super) fn remove(args: &RemoveArgs) -> Result<(), Diagnostic> {
     let name = &args.name;
-    let installer = installer(&AppContext::bare()?, None)?;
+    let installer = installer(&terminal::app_without_plugins()?, None)?;
     for scope in [Scope::Project, Scope::User] {
         if (scope == Scope::User || !args.global)
             && let Some(pin) = installer.library.lock(scope)?.plugins.get(name)
@@ -94,7 +92,7 @@ fn not_installed(name: &str) -> Diagnostic {
 
 /// Installs and pins what the sources of the named plugins, or else of all, have now.
 pub(super) fn update(names: &[String], agreement: Agreement) -> Result<(), Diagnostic> {
-    let context = AppContext::bare()?;
+    let context = terminal::app_without_plugins()?;
     let mut installer = installer(&context, None)?;
     let mut pins = installer.library.pins()?;
     if let Some(name) = names.iter().find(|it| !pins.contains_key(*it)) {
@@ -125,7 +123,7 @@ pub(super) fn update(names: &[String], agreement: Agreement) -> Result<(), Diagn
 
 /// Installs exactly what the lock files pin, or exports that as a mirror.
 pub(super) fn sync(args: SyncArgs) -> Result<(), Diagnostic> {
-    let context = AppContext::bare()?;
+    let context = terminal::app_without_plugins()?;
     let mut installer = installer(&context, args.mirror)?;
     let mut pins = Vec::from_iter(installer.library.pins()?);
     // A project's mirror is for other people, so it leaves the user's own plugins out.
@@ -153,7 +151,7 @@ pub(super) fn sync(args: SyncArgs) -> Result<(), Diagnostic> {
 
 /// Stores the candidates, but only once the user has agreed to all and all have compiled.
 fn install(
-    context: &AppContext,
+    context: &App,
     installer: &Installer,
     candidates: &[Candidate],
     agreement: Agreement,
@@ -213,7 +211,7 @@ fn get_consent(
 
 /// Lists the latest version, in each registry, of the plugins that match all of `words`.
 pub(super) fn search(words: &[String], format: Format) -> Result<(), Diagnostic> {
-    let mut installer = installer(&AppContext::bare()?, None)?;
+    let mut installer = installer(&terminal::app_without_plugins()?, None)?;
     if installer.registry_names().is_empty() {
         return Err(Diagnostic::new(
             "there is no registry to search",

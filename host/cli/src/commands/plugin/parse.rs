@@ -9,12 +9,12 @@ use crate::args::ParseArgs;
 use crate::authoring::{ReportBuilder, exit_of};
 use crate::display;
 use crate::exit::Status;
-use crate::machine::AppContext;
+use crate::terminal;
 
 /// Feeds the files to the parser, and prints its report. That is JSON with or without `--json`,
 /// which only puts it on one line.
 pub(super) fn run(args: &ParseArgs) -> Result<Status, Diagnostic> {
-    let context = AppContext::here()?;
+    let context = terminal::app()?;
     let mut parser = Parser::new(&context.runtime, &args.agent)?;
     let mut builder = ReportBuilder::default();
     let mut chunk = vec![0; 64 << 10];

@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 
 use crate::args::Format;
 use crate::display;
-use crate::machine::AppContext;
+use crate::terminal;
 
 /// Lists the plugins that load here, and warns of each that does not.
 pub(super) fn list(format: Format) -> Result<(), Diagnostic> {
-    let context = AppContext::here()?;
+    let context = terminal::app()?;
     let catalog = context.runtime.catalog();
     if format.json {
         display::json(&Vec::from_iter(catalog.plugins().map(summary)));
@@ -47,7 +47,7 @@ fn summary(plugin: &Plugin) -> Value {
 
 /// Describes a plugin, which is named or is a `.wasm` file.
 pub(super) fn info(name: &str, format: Format) -> Result<(), Diagnostic> {
-    let context = AppContext::here()?;
+    let context = terminal::app()?;
     let catalog = context.runtime.catalog();
     let plugin: &Plugin = if name.ends_with(".wasm") {
         &Plugin::open(Path::new(name))?

@@ -1,0 +1,8 @@
+//! A run's life: [`RunSpec`] reads what it is to do, and [`PreparedRun`] checks that and does it.
+
+mod prepared;
+mod spec;
+mod workers;
+
+pub use prepared::{FinishedRun, PreparedRun};
+pub use spec::RunSpec;

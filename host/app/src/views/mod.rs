@@ -1,0 +1,100 @@
+//! Everything that follows a run as it happens: the display, notifications, traces, and *views*,
+//! the files that are written from its records. No run reads those back, so an error stops nothing.
+
+mod notify;
+mod traces;
+mod transcripts;
+
+use std::sync::Arc;
+
+use notify::Notifier;
+use ralph_compat::heartbeat::Heartbeat;
+use ralph_compat::loop_view::LoopView;
+use ralph_compat::story_view::StoryView;
+use ralph_config::{Mode, StoryPaths};
+use ralph_journal::RunDir;
+use ralph_model::ports::Observer;
+use ralph_model::{Diagnostic, Event, Record};
+use traces::Traces;
+use transcripts::Transcripts;
+
+use crate::app::App;
+use crate::checkout::UserCheckout;
+use crate::run::RunSpec;
+use crate::stored_run::StoredRun;
+
+/// Passes each record and event on to all of a run's observers.
+pub(crate) struct Observers {
+    /// Those that write files, then the display, and last those that may wait for the network.
+    all: Vec<Arc<dyn Observer>>,
+    /// The display's index in `all`.
+    display_index: usize,
+    _heartbeat: Option<Heartbeat>,
+}
+
+/// Opens the observers of a run, but for its display. A resumed run gives `stored`.
+pub(crate) fn open(
+    app: &App,
+    spec: &RunSpec,
+    user: &UserCheckout,
+    dir: &RunDir,
+    stored: Option<&StoredRun>,
+) -> Result<Observers, Diagnostic> {
+    let mut all: Vec<Arc<dyn Observer>> = vec![Arc::new(Transcripts::new(dir, app.warner()))];
+    if let Mode::Loop(flags) = &spec.flags.mode {
+        let iteration = stored.and_then(|it| it.open_iterations.get(&None));
+        let view = LoopView::open(&app.home, flags, &dir.id, iteration, app.warner())?;
+        all.push(Arc::new(view));
+    }
+    if let Some(paths) = StoryPaths::from_env(&spec.workflow.env) {
+        let iterations = stored.iter().flat_map(|it| it.open_iterations.values());
+        let view = StoryView::open(&user.project, paths, &dir.id, iterations, app.warner())?;
+        all.push(Arc::new(view));
+    }
+    let display_index = all.len();
+    if let Some(traces) = Traces::open(&dir.id, app.warner()) {
+        all.push(Arc::new(traces));
+    }
+    if !spec.workflow.notify.is_empty() {
+        all.push(Arc::new(Notifier::new(spec, user, &dir.id, app.warner())));
+    }
+    Ok(Observers {
+        all,
+        display_index,
+        _heartbeat: Heartbeat::start(&user.project),
+    })
+}
+
+impl Observers {
+    /// Adds the run's display.
+    pub(crate) fn show_on(&mut self, display: Arc<dyn Observer>) {
+        self.all.insert(self.display_index, display);
+    }
+}
+
+impl Observer for Observers {
+    fn record(&self, record: &Record) {
+        self.all.iter().for_each(|it| it.record(record));
+    }
+
+    fn event(&self, event: &Event) {
+        self.all.iter().for_each(|it| it.event(event));
+    }
+
+    fn worker_event(&self, worker: u32, event: &Event) {
+        self.all
+            .iter()
+            .for_each(|it| it.worker_event(worker, event));
+    }
+
+    fn take_summaries(&self, is_last: bool) -> Vec<ralph_model::Summary> {
+        self.all
+            .iter()
+            .flat_map(|it| it.take_summaries(is_last))
+            .collect()
+    }
+
+    fn flush(&self) {
+        self.all.iter().for_each(|it| it.flush());
+    }
+}
