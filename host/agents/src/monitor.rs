@@ -98,7 +98,7 @@ impl Watcher for Monitor {
         if self
             .tool_activity
             .as_deref()
-            .is_some_and(Activity::take_news)
+            .is_some_and(Activity::poll)
         {
             self.watchdog.observe_tool(now);
         }

@@ -1,58 +1,63 @@
-//! The calls that are going on.
+//! Counts a toolbox's calls in progress, for the watchdog and for shutting down.
 
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex};
 
-use crate::lock;
+use crate::sync::lock;
 
+/// The calls that a toolbox is working on.
 #[derive(Default)]
 pub struct Activity {
     calls: Mutex<Calls>,
+    /// Notified whenever a call ends.
     ended: Condvar,
 }
 
 #[derive(Default)]
 struct Calls {
     running: usize,
-    has_news: bool,
+    /// Whether a call has ended since the last poll.
+    has_ended: bool,
     is_closed: bool,
 }
 
-pub(crate) struct Busy<'a>(&'a Activity);
+/// One call in progress, which ends when this is dropped.
+pub(crate) struct CallGuard<'a>(&'a Activity);
 
 impl Activity {
-    /// Whether a call has gone on since this was last asked.
-    pub fn take_news(&self) -> bool {
+    /// Whether a call has been in progress at any time since this was last called.
+    pub fn poll(&self) -> bool {
         let mut calls = lock(&self.calls);
-        std::mem::take(&mut calls.has_news) || calls.running > 0
+        std::mem::take(&mut calls.has_ended) || calls.running > 0
     }
 
-    /// `None` once it is closed.
-    pub(crate) fn begin(&self) -> Option<Busy<'_>> {
-        let mut calls = Some(lock(&self.calls)).filter(|it| !it.is_closed)?;
+    /// Counts a call as begun. Returns `None` once the toolbox is closed.
+    pub(crate) fn begin(&self) -> Option<CallGuard<'_>> {
+        let mut calls = lock(&self.calls);
+        if calls.is_closed {
+            return None;
+        }
         calls.running += 1;
-        Some(Busy(self))
+        Some(CallGuard(self))
     }
 
+    /// Whether the toolbox is closed, so that a long call should give up.
     pub(crate) fn is_closed(&self) -> bool {
         lock(&self.calls).is_closed
     }
 
-    /// Once this has returned, no tool changes anything.
+    /// Refuses new calls, and waits for those in progress. After that, no tool changes anything.
     pub(crate) fn close(&self) {
         let mut calls = lock(&self.calls);
         calls.is_closed = true;
-        drop(
-            self.ended
-                .wait_while(calls, |it| it.running > 0)
-                .unwrap_or_else(PoisonError::into_inner),
-        );
+        drop(self.ended.wait_while(calls, |calls| calls.running > 0));
     }
 }
 
-impl Drop for Busy<'_> {
+impl Drop for CallGuard<'_> {
     fn drop(&mut self) {
         let mut calls = lock(&self.0.calls);
-        (calls.running, calls.has_news) = (calls.running - 1, true);
+        calls.running -= 1;
+calls.has_ended = true;
         self.0.ended.notify_all();
     }
 }

@@ -1,57 +1,53 @@
-//! A call's arguments, read as models write them: a number may be quoted, and a list may be one item.
+//! A call's arguments, read as models write them: a number may be quoted, and a list may be just
+//! its one item.
 
 use serde_json::{Map, Value};
 
-use crate::catalog::Tool;
-use crate::reply::{Answer, Fault};
+use crate::reply::{ToolError, ToolResult};
 
+/// The arguments of one call, by name.
 pub(crate) struct Arguments(pub Map<String, Value>);
 
 impl Arguments {
-    pub(crate) fn of(tool: &Tool, mut given: Map<String, Value>) -> Answer<Self> {
-        given.retain(|_, it| !it.is_null());
-        match tool
-            .parameters()
-            .find(|it| it.is_required && !given.contains_key(it.name))
-        {
-            Some(missing) => Err(format!("`{}` needs `{}`.", tool.name, missing.name).into()),
-            None => Ok(Self(given)),
-        }
-    }
-
+    /// Returns an argument as it was given.
     pub(crate) fn get(&self, name: &str) -> Option<&Value> {
         self.0.get(name)
     }
 
-    /// Empty if it is not given.
-    pub(crate) fn text(&self, name: &str) -> Answer<&str> {
-        self.get(name)
-            .map_or(Some(""), Value::as_str)
-            .ok_or_else(|| wrong(name, "a string"))
+    /// Returns a string, which is empty if it is not given.
+    pub(crate) fn text(&self, name: &str) -> ToolResult<&str> {
+        let text = self.get(name).map_or(Some(""), Value::as_str);
+        text.ok_or_else(|| must_be(name, "a string"))
     }
 
-    pub(crate) fn number(&self, name: &str) -> Answer<Option<u64>> {
-        self.get(name)
-            .map(|it| number(it).ok_or_else(|| wrong(name, "a whole number, 0 or more")))
-            .transpose()
+    /// Returns a whole number, if one is given.
+    pub(crate) fn number(&self, name: &str) -> ToolResult<Option<u64>> {
+        let read = |value| number(value).ok_or_else(|| must_be(name, "a whole number, 0 or more"));
+        self.get(name).map(read).transpose()
     }
 
-    pub(crate) fn count(&self, name: &str) -> Answer<Option<usize>> {
-        Ok(self
-            .number(name)?
-            .map(|it| usize::try_from(it).unwrap_or(usize::MAX)))
+    /// Returns a number other than 0. Some models fill in every argument, with 0 for "none".
+    pub(crate) fn positive(&self, name: &str) -> ToolResult<Option<u64>> {
+        Ok(self.number(name)?.filter(|number| *number > 0))
     }
 
-    pub(crate) fn flag(&self, name: &str, usual: bool) -> Answer<bool> {
-        let read = |it: &Value| {
-            it.as_bool()
-                .or_else(|| it.as_str()?.to_ascii_lowercase().parse().ok())
+    /// Returns a whole number, for use as a count or an index.
+    pub(crate) fn count(&self, name: &str) -> ToolResult<Option<usize>> {
+        let number = self.number(name)?;
+        Ok(number.map(|it| usize::try_from(it).unwrap_or(usize::MAX)))
+    }
+
+    /// Returns a boolean, or `default` if it is not given.
+    pub(crate) fn flag(&self, name: &str, default: bool) -> ToolResult<bool> {
+        let flag = match self.get(name) {
+            None => Some(default),
+            Some(Value::String(text)) => text.to_ascii_lowercase().parse().ok(),
+            Some(other) => other.as_bool(),
         };
-        self.get(name)
-            .map_or(Some(usual), read)
-            .ok_or_else(|| wrong(name, "true or false"))
+        flag.ok_or_else(|| must_be(name, "true or false"))
     }
 
+    /// Returns a list, which may have been given as a string of JSON, or as its one item.
     pub(crate) fn items(&self, name: &str) -> Vec<Value> {
         match self.get(name).cloned() {
             Some(Value::Array(items)) => items,
@@ -62,37 +58,35 @@ impl Arguments {
         }
     }
 
-    pub(crate) fn texts(&self, name: &str) -> Answer<Vec<String>> {
-        let texts = self
-            .items(name)
-            .into_iter()
-            .map(|it| it.as_str().map(String::from));
-        texts
-            .collect::<Option<_>>()
-            .ok_or_else(|| wrong(name, "a list of strings"))
+    /// Returns a list of strings.
+    pub(crate) fn texts(&self, name: &str) -> ToolResult<Vec<String>> {
+        let texts = serde_json::from_value(self.items(name).into());
+        texts.map_err(|_| must_be(name, "a list of strings"))
     }
 
-    /// A list, or a string that is split as a shell would.
-    pub(crate) fn words(&self, name: &str) -> Answer<Vec<String>> {
-        match self
-            .get(name)
-            .and_then(Value::as_str)
-            .filter(|it| !it.starts_with("[\""))
-        {
-            Some(line) => shlex::split(line).ok_or_else(|| wrong(name, "quoted as in a shell")),
+    /// Returns a command's words: a list of strings, or one string that is split as a shell would.
+    pub(crate) fn words(&self, name: &str) -> ToolResult<Vec<String>> {
+        match self.shell_line(name) {
+            Some(line) => shlex::split(line).ok_or_else(|| must_be(name, "quoted as in a shell")),
             None => self.texts(name),
         }
     }
+
+    /// Returns an argument if it is a string, and not the JSON for a list of strings.
+    pub(crate) fn shell_line(&self, name: &str) -> Option<&str> {
+        let text = self.get(name)?.as_str()?;
+        (!text.starts_with("[\"")).then_some(text)
+    }
 }
 
+/// Reads a whole number, which may be quoted or written as `3.0`.
 pub(crate) fn number(value: &Value) -> Option<u64> {
-    let whole = |it: f64| it.to_string().parse().ok();
-    value
-        .as_u64()
-        .or_else(|| value.as_str()?.trim().parse().ok())
-        .or_else(|| value.as_f64().and_then(whole))
+    match value {
+        Value::String(text) => text.trim().parse().ok(),
+        _ => (value.as_u64()).or_else(|| value.as_f64()?.to_string().parse().ok()),
+    }
 }
 
-fn wrong(name: &str, wanted: &str) -> Fault {
+fn must_be(name: &str, wanted: &str) -> ToolError {
     format!("`{name}` must be {wanted}.").into()
 }

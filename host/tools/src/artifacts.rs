@@ -1,95 +1,69 @@
-//! Handing in.
+//! The tool that hands in an artifact, which is validated at once so that the agent can correct it.
 
-use std::path::PathBuf;
-
-use ralph_artifact as artifact;
-use ralph_model::ports::ProjectFiles;
 use ralph_model::{Contract, DOCUMENT_LIMIT, text};
 use ralph_process::secrets;
 use serde_json::Value;
 
-use crate::Toolbox;
 use crate::arguments::Arguments;
-use crate::reply::Answer;
+use crate::files::paths::ConfinedPath;
+use crate::reply::ToolResult;
+use crate::sync::lock;
+use crate::toolbox::{Desk, Toolbox};
 
-/// What can be handed in, and where.
-pub struct Desk {
-    pub contracts: Vec<Contract>,
-    /// In a run, the engine takes an artifact from its file and stores it.
-    pub is_in_run: bool,
-    /// The run's last accepted plan.
-    pub plan: Option<Value>,
-    /// The file of the plan's draft.
-    pub draft: PathBuf,
-    /// `analysis_decision` stands for this drain's.
-    pub drain: String,
+/// `ralph_submit_artifact`: validates an artifact, and writes it to its file.
+pub(crate) fn submit(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult {
+    let contract = find_contract(&toolbox.desk, arguments.text("artifact_type")?)?;
+    hand_in(toolbox, contract, &arguments.0["content"])
 }
 
-impl Desk {
-    pub(crate) fn takes_plan(&self) -> bool {
-        self.contract("plan").is_some()
-    }
-
-    pub(crate) fn contract(&self, kind: &str) -> Option<&Contract> {
-        self.contracts.iter().find(|it| it.kind == kind)
-    }
-
-    pub(crate) fn awaited(&self) -> Option<&Contract> {
-        self.contracts.first().filter(|_| self.is_in_run)
-    }
-
-    fn find(&self, kind: &str) -> Answer<&Contract> {
-        let by_alias = || match kind {
-            "" => self.awaited(),
-            "commit" | "skip" => self.contract("commit_message"),
-            "analysis_decision" => self
-                .awaited()
-                .or(self.contract(&format!("{}_decision", self.drain))),
-            _ => None,
-        };
-        let kinds = || text::list(self.contracts.iter().map(|it| &it.kind));
-        self.contract(kind)
-            .or_else(by_alias)
-            .ok_or_else(|| format!("`artifact_type` must be among {}.", kinds()).into())
-    }
-}
-
-impl Toolbox {
-    pub(crate) fn submit(&self, arguments: &Arguments) -> Answer {
-        self.hand_in(
-            self.desk.find(arguments.text("artifact_type")?)?,
-            &arguments.0["content"],
+/// Validates `content`, which is JSON or a string that holds it, and writes the artifact's files.
+pub(crate) fn hand_in(toolbox: &Toolbox, contract: &Contract, content: &Value) -> ToolResult {
+    let kind = &contract.kind;
+    let written = match content {
+        Value::String(text) => text,
+        json => &json.to_string(),
+    };
+    let content = ralph_artifact::read(contract, &secrets::mask(written)).map_err(|errors| {
+        format!(
+            "The `{kind}` artifact is not valid: {}.\n\n\
+             Correct it, and hand it in again. Its schema:\n{}",
+            errors.join(";\n"),
+            contract.schema
         )
+    })?;
+    let files = if toolbox.desk.is_in_run {
+        vec![(contract.path.clone(), format!("{content:#}\n"))]
+    } else {
+        ralph_artifact::files(contract, &content, jiff::Timestamp::now())
+    };
+    let _editing = lock(&toolbox.state.editing);
+    for (path, text) in files {
+        ConfinedPath::named_by_host(toolbox, path.as_ref())?.write(text.as_bytes())?;
     }
+    Ok(format!("Artifact submitted: {kind}").into())
+}
 
-    pub(crate) fn hand_in(&self, contract: &Contract, content: &Value) -> Answer {
-        let (kind, written) = (
-            &contract.kind,
-            content
-                .as_str()
-                .map_or_else(|| content.to_string(), String::from),
-        );
-        let content = artifact::read(contract, &secrets::mask(&written)).map_err(|faults| {
-            format!("The `{kind}` artifact is not valid: {}.\n\nCorrect it, and hand it in again. Its schema:\n{}", faults.join(";\n"), contract.schema)
-        })?;
-        let files = match self.desk.is_in_run {
-            true => vec![(contract.path.clone(), format!("{content:#}\n"))],
-            false => artifact::files(contract, &content, jiff::Timestamp::now()),
-        };
-        let _editing = crate::lock(&self.state.editing);
-        for (path, text) in files {
-            self.locate_own(path.as_ref())?.write(text.as_bytes())?;
+/// Returns the artifact that is in the contract's file, if there is a valid one.
+pub(crate) fn submitted(toolbox: &Toolbox, contract: &Contract) -> Option<Value> {
+    let file = ConfinedPath::named_by_host(toolbox, contract.path.as_ref()).ok()?;
+    let bytes = file.read(DOCUMENT_LIMIT).ok()??;
+    ralph_artifact::read(contract, &text::decode(&bytes)).ok()
+}
+
+/// Finds the contract for a type of artifact, which may be named by an alias or, in a run, not at
+/// all.
+fn find_contract<'a>(artifacts: &'a Desk, kind: &str) -> ToolResult<&'a Contract> {
+    let found = artifacts.contract(kind).or_else(|| match kind {
+        "" => artifacts.awaited(),
+        "commit" | "skip" => artifacts.contract("commit_message"),
+        "analysis_decision" => {
+            let drains_own = artifacts.contract(&format!("{}_decision", artifacts.drain));
+            artifacts.awaited().or(drains_own)
         }
-        Ok(format!("Artifact submitted: {kind}").into())
-    }
-
-    /// What is in its file, if that is valid.
-    pub(crate) fn submitted(&self, contract: &Contract) -> Option<Value> {
-        let place = self.locate_own(contract.path.as_ref()).ok()?;
-        artifact::read(
-            contract,
-            &text::decode(&place.files.read(&place.path, DOCUMENT_LIMIT).ok()??),
-        )
-        .ok()
-    }
+        _ => None,
+    });
+    found.ok_or_else(|| {
+        let kinds = text::list(artifacts.contracts.iter().map(|it| &it.kind));
+        format!("`artifact_type` must be among {kinds}.").into()
+    })
 }

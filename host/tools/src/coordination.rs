@@ -1,27 +1,29 @@
-//! Tools that only acknowledge. The call itself is in the transcript, and is a sign of work.
+//! Tools that only acknowledge a call. The call itself is in the transcript, and is a sign of work.
 
-use crate::Toolbox;
 use crate::arguments::Arguments;
-use crate::reply::Answer;
+use crate::artifacts::submitted;
+use crate::reply::ToolResult;
+use crate::toolbox::Toolbox;
 
-impl Toolbox {
-    pub(crate) fn declare_complete(&self, arguments: &Arguments) -> Answer {
-        let summary = arguments.text("summary")?;
-        match self.desk.awaited() {
-            Some(contract) if self.submitted(contract).is_none() => Err(format!(
-                "The `{}` has not been handed in. `ralph_submit_artifact` does that.",
-                contract.kind
-            )
-            .into()),
-            _ => Ok(format!("Task declared complete: {summary}").into()),
-        }
+/// `declare_complete`: acknowledges the end of the work, unless the artifact is still missing.
+pub(crate) fn declare_complete(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult {
+    let summary = arguments.text("summary")?;
+    if let Some(contract) = toolbox.desk.awaited()
+        && submitted(toolbox, contract).is_none()
+    {
+        let kind = &contract.kind;
+        let advice = "`ralph_submit_artifact` does that.";
+        return Err(format!("The `{kind}` has not been handed in. {advice}").into());
     }
+    Ok(format!("Task declared complete: {summary}").into())
+}
 
-    pub(crate) fn report_progress(&self, arguments: &Arguments) -> Answer {
-        Ok(format!("Progress noted: {}", arguments.text("status")?).into())
-    }
+/// `report_progress`: acknowledges a status.
+pub(crate) fn report_progress(_: &Toolbox, arguments: &Arguments) -> ToolResult {
+    Ok(format!("Progress noted: {}", arguments.text("status")?).into())
+}
 
-    pub(crate) fn coordinate(&self, arguments: &Arguments) -> Answer {
-        Ok(format!("Action noted: {}", arguments.text("action")?).into())
-    }
+/// `coordinate`: acknowledges an action on a work unit.
+pub(crate) fn coordinate(_: &Toolbox, arguments: &Arguments) -> ToolResult {
+    Ok(format!("Action noted: {}", arguments.text("action")?).into())
 }

@@ -1,80 +1,59 @@
-//! Reading from git, in the sandbox.
+//! The tools that read from git. They run it in the sandbox, as any other command.
 
 use ralph_process::{Command, Watcher};
 
-use crate::Toolbox;
 use crate::arguments::Arguments;
-use crate::exec::{Ran, USUAL_TIME_LIMIT};
-use crate::reply::Answer;
+use crate::exec::{self, DEFAULT_TIME_LIMIT, Status};
+use crate::files::paths::resolve;
+use crate::reply::ToolResult;
+use crate::toolbox::Toolbox;
 
-/// The starts of the options that write a file, read any file or run a program. Git takes a prefix.
+/// The starts of the options that write a file, read any file or run a program. Git accepts an
+/// option by any prefix that is its alone.
 const REFUSED: [&str; 5] = ["--ou", "--ext", "--textc", "--no-in", "-O"];
 
-impl Toolbox {
-    pub(crate) fn git_status(&self, _: &Arguments, watcher: &mut dyn Watcher) -> Answer {
-        self.git(&["status"], Vec::new(), watcher)
-    }
+/// `git_status`: runs `git status`.
+pub(crate) fn status(toolbox: &Toolbox, _: &Arguments, watcher: &mut dyn Watcher) -> ToolResult {
+    git(toolbox, &["status"], &[], watcher)
+}
 
-    pub(crate) fn git_diff(&self, arguments: &Arguments, watcher: &mut dyn Watcher) -> Answer {
-        self.git(
-            &["diff", "--no-ext-diff"],
-            arguments.words("args")?,
-            watcher,
-        )
-    }
+/// `git_diff`: runs `git diff` with the caller's arguments.
+pub(crate) fn diff(toolbox: &Toolbox, arguments: &Arguments, watcher: &mut dyn Watcher) -> ToolResult {
+    let given = arguments.words("args")?;
+    git(toolbox, &["diff", "--no-ext-diff"], &given, watcher)
+}
 
-    pub(crate) fn git_log(&self, arguments: &Arguments, watcher: &mut dyn Watcher) -> Answer {
-        self.git(
-            &["log", "--oneline"],
-            vec![format!(
-                "--max-count={}",
-                arguments.number("count")?.unwrap_or(10)
-            )],
-            watcher,
-        )
-    }
+/// `git_log`: lists the last commits, one to a line.
+pub(crate) fn log(toolbox: &Toolbox, arguments: &Arguments, watcher: &mut dyn Watcher) -> ToolResult {
+    let count = format!("--max-count={}", arguments.number("count")?.unwrap_or(10));
+    git(toolbox, &["log", "--oneline", &count], &[], watcher)
+}
 
-    pub(crate) fn git_show(&self, arguments: &Arguments, watcher: &mut dyn Watcher) -> Answer {
-        self.git(
-            &["show", "--no-ext-diff", "--end-of-options"],
-            vec![arguments.text("ref")?.to_owned()],
-            watcher,
-        )
-    }
+/// `git_show`: shows a commit, or a file in one.
+pub(crate) fn show(toolbox: &Toolbox, arguments: &Arguments, watcher: &mut dyn Watcher) -> ToolResult {
+    let fixed = ["show", "--no-ext-diff", "--end-of-options"];
+    git(toolbox, &fixed, &[arguments.text("ref")?.into()], watcher)
+}
 
-    fn git(&self, start: &[&str], given: Vec<String>, watcher: &mut dyn Watcher) -> Answer {
+/// Runs git with the tool's `fixed` arguments, and then the caller's if they are safe.
+fn git(toolbox: &Toolbox, fixed: &[&str], given: &[String], watcher: &mut dyn Watcher) -> ToolResult {
+    for word in given {
         // With a path outside the repository, `git diff` compares any two files.
-        let is_refused = |word: &&String| {
-            REFUSED.iter().any(|it| word.starts_with(it))
-                || (!word.starts_with('-') && self.is_outside(word.as_ref()))
-        };
-        if let Some(word) = given.iter().find(is_refused) {
-            return Err(
-                format!("`{word}` is refused: this tool only reads the repository.").into(),
-            );
+        let is_outside = !word.starts_with('-') && resolve(toolbox, word).is_err();
+        if is_outside || REFUSED.iter().any(|option| word.starts_with(option)) {
+            let reason = "this tool only reads the repository";
+            return Err(format!("`{word}` is refused: {reason}.").into());
         }
-        let git = Command::new("git", &self.project).args([
-            "--no-optional-locks",
-            "-c",
-            "color.ui=false",
-        ]);
-        match self.run(
-            git.args(start).args(given).time_limit(USUAL_TIME_LIMIT),
-            watcher,
-        )? {
-            Ran {
-                code: Ok(0),
-                stdout,
-                ..
-            } => Ok(stdout.into()),
-            Ran {
-                code: Ok(_),
-                stdout,
-                stderr,
-            } => Err(format!("{stdout}\n{stderr}").trim().into()),
-            Ran {
-                code: Err(ending), ..
-            } => Err(format!("Git {ending}.").into()),
-        }
+    }
+    let command = Command::new("git", &toolbox.project)
+        .args(["--no-optional-locks", "-c", "color.ui=false"])
+        .args(fixed)
+        .args(given)
+        .time_limit(DEFAULT_TIME_LIMIT);
+    let output = exec::run(toolbox, command, watcher)?;
+    match output.status {
+        Status::Code(0) => Ok(output.stdout.into()),
+        Status::Code(_) => Err([output.stdout, output.stderr].join("\n").trim().into()),
+        Status::NoCode(why) => Err(format!("Git {why}.").into()),
     }
 }

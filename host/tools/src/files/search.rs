@@ -1,323 +1,182 @@
-//! Listing directories, finding files, and finding lines in them.
+//! The tools that find files, and lines in them.
 
 use std::collections::VecDeque;
 use std::io;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::PathBuf;
 
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
-use ignore::overrides::{Override, OverrideBuilder};
-
 use ralph_model::text;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
-use super::walk::{Entry, Walk};
-use crate::Toolbox;
+use super::budget::Budget;
+use super::paths::ConfinedPath;
+use super::walk::{self, Globs, Walk, relative};
 use crate::arguments::Arguments;
-use crate::reply::{Answer, Fault};
+use crate::reply::ToolResult;
+use crate::toolbox::Toolbox;
 
-const USUAL_LIMIT: usize = 1000;
-const MOST_ENTRIES: usize = 10_000;
-const MOST_CONTEXT: usize = 100;
-const MOST_DEPTH: usize = 50;
+const DEFAULT_MAX_MATCHES: usize = 1000;
+const DEFAULT_MAX_FILE_BYTES: u64 = 5_000_000;
+/// The most lines that are shown before a match, and after it.
+const MAX_CONTEXT: usize = 100;
+/// The most bytes that are shown of one line.
 const LINE_LIMIT: usize = 500;
 
-/// What an answer can still take.
-struct Room {
-    items: usize,
-    bytes: usize,
-    is_overrun: bool,
+/// `search_files`: returns the files whose paths fit a glob.
+pub(crate) fn find_files(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult {
+    let pattern = arguments.text("pattern")?;
+    let mut budget = budget(toolbox, arguments)?;
+    let files = files_to_search(toolbox, arguments, &[pattern.to_owned()])?;
+    let paths = files.map(|file| relative(&file, &toolbox.project).display().to_string());
+    // In JSON, each path gets two quotes and a comma.
+    let matches = Vec::from_iter(paths.take_while(|path| budget.take(path.len() + 3)));
+    let result = json!({
+        "pattern": pattern,
+        "base": arguments.text("path")?,
+        "matches": matches,
+        "truncated": budget.is_exceeded,
+    });
+    Ok(result.into())
 }
 
-impl Room {
-    fn takes(&mut self, bytes: usize) -> bool {
-        self.is_overrun |= self.items == 0 || self.bytes < bytes;
-        (self.items, self.bytes) = (
-            self.items.saturating_sub(1),
-            self.bytes.saturating_sub(bytes),
-        );
-        !self.is_overrun
-    }
-}
-
-impl Toolbox {
-    pub(crate) fn list(&self, arguments: &Arguments) -> Answer {
-        self.listing(arguments, arguments.flag("recursive", false)?)
-    }
-
-    pub(crate) fn list_all(&self, arguments: &Arguments) -> Answer {
-        self.listing(arguments, true)
-    }
-
-    pub(crate) fn tree(&self, arguments: &Arguments) -> Answer {
-        let start = self.start(arguments)?;
-        let depth = arguments
-            .count("max_depth")?
-            .unwrap_or(MOST_DEPTH)
-            .min(MOST_DEPTH);
-        let walk = self.walk(&start, &arguments.texts("exclude_patterns")?, depth)?;
-        let (mut room, mut open) = (self.room(MOST_ENTRIES), Vec::<Value>::new());
-        let close_to = |open: &mut Vec<Value>, depth: usize| {
-            while let Some(node) = (open.len() > depth.max(1)).then(|| open.pop()).flatten() {
-                open.last_mut()
-                    .and_then(|it| it["children"].as_array_mut())
-                    .into_iter()
-                    .for_each(|it| it.push(node.clone()));
+/// `grep_files`: returns the lines that fit a regular expression, each with its context.
+pub(crate) fn find_lines(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult {
+    let pattern = arguments.text("pattern")?;
+    let matcher = RegexMatcherBuilder::new()
+        .fixed_strings(!arguments.flag("regex", true)?)
+        .case_insensitive(!arguments.flag("case_sensitive", true)?)
+        .word(arguments.flag("whole_word", false)?)
+        .multi_line(true)
+        .crlf(true)
+        .build(pattern)
+        .map_err(|error| format!("`pattern` cannot be used: {error}"))?;
+    let context = |name| arguments.count(name).map(|it| it.unwrap_or(0).min(MAX_CONTEXT));
+    let mut collector = Collector {
+        lines_before: context("context_before")?,
+        lines_after: context("context_after")?,
+        budget: budget(toolbox, arguments)?,
+        matches: Vec::new(),
+        path: String::new(),
+        recent: VecDeque::new(),
+    };
+    let mut searcher = SearcherBuilder::new()
+        .line_terminator(grep_matcher::LineTerminator::crlf())
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(16 << 20))
+        .before_context(collector.lines_before)
+        .after_context(collector.lines_after)
+        .build();
+    let max_bytes = arguments.positive("max_file_bytes")?;
+    let max_bytes = max_bytes.unwrap_or(DEFAULT_MAX_FILE_BYTES);
+    let mut skipped = 0;
+    for path in files_to_search(toolbox, arguments, &arguments.texts("include")?)? {
+        collector.path = relative(&path, &toolbox.project).display().to_string();
+        collector.recent.clear();
+        let is_searched = match ConfinedPath::new(toolbox, &path)?.open() {
+            Ok(file) if file.metadata().is_ok_and(|it| it.len() <= max_bytes) => {
+                searcher.search_reader(&matcher, file, &mut collector).is_ok()
             }
+            _ => false,
         };
-        for entry in
-            walk.take_while(|it| room.takes(it.path.file_name().unwrap_or_default().len() + 30))
-        {
-            close_to(&mut open, entry.depth);
-            let name = entry.path.file_name().unwrap_or_default().to_string_lossy();
-            open.push(if entry.is_dir {
-                json!({"name": name, "type": "dir", "children": []})
-            } else {
-                json!({"name": name, "type": "file"})
-            });
+        skipped += u64::from(!is_searched);
+        if collector.budget.is_exceeded {
+            break;
         }
-        close_to(&mut open, 1);
-        let mut tree = open.pop().unwrap_or_default();
-        if room.is_overrun {
-            tree["truncated"] = true.into();
-        }
-        Ok(tree.into())
     }
+    let result = json!({
+        "pattern": pattern,
+        "base": arguments.text("path")?,
+        "matches": collector.matches,
+        "truncated": collector.budget.is_exceeded,
+        "skipped_files": skipped,
+    });
+    Ok(result.into())
+}
 
-    pub(crate) fn find_files(&self, arguments: &Arguments) -> Answer {
-        let (pattern, start, mut room) = (
-            arguments.text("pattern")?,
-            self.start(arguments)?,
-            self.room(
-                arguments
-                    .count("limit")?
-                    .filter(|it| *it > 0)
-                    .unwrap_or(USUAL_LIMIT),
-            ),
-        );
-        let files = self
-            .files_under(&start, &[pattern.to_owned()], arguments)?
-            .map(|it| self.shown(&it.path));
-        let matches = Vec::from_iter(files.take_while(|it| room.takes(it.len() + 3)));
-        Ok(json!({"pattern": pattern, "base": arguments.text("path")?, "matches": matches, "truncated": room.is_overrun}).into())
-    }
+/// Makes the budget for a search, from the call's `limit`.
+fn budget(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult<Budget> {
+    let limit = arguments.count("limit")?.filter(|limit| *limit > 0);
+    let limit = limit.unwrap_or(DEFAULT_MAX_MATCHES);
+    Ok(Budget::new(limit, toolbox.result_limit))
+}
 
-    pub(crate) fn find_lines(&self, arguments: &Arguments) -> Answer {
-        let pattern = arguments.text("pattern")?;
-        let matcher = RegexMatcherBuilder::new()
-            .fixed_strings(!arguments.flag("regex", true)?)
-            .case_insensitive(!arguments.flag("case_sensitive", true)?)
-            .word(arguments.flag("whole_word", false)?)
-            .multi_line(true)
-            .crlf(true)
-            .build(pattern)
-            .map_err(|error| format!("`pattern` cannot be used: {error}"))?;
-        let context = |name| Ok::<_, Fault>(arguments.count(name)?.unwrap_or(0).min(MOST_CONTEXT));
-        let (before, after) = (context("context_before")?, context("context_after")?);
-        let mut searcher = SearcherBuilder::new()
-            .line_terminator(grep_matcher::LineTerminator::crlf())
-            .binary_detection(BinaryDetection::quit(0))
-            .heap_limit(Some(16 << 20))
-            .before_context(before)
-            .after_context(after)
-            .build();
-        let room = self.room(
-            arguments
-                .count("limit")?
-                .filter(|it| *it > 0)
-                .unwrap_or(USUAL_LIMIT),
-        );
-        let mut found = Found {
-            matches: Vec::new(),
-            room,
-            path: String::new(),
-            recent: VecDeque::new(),
-            before,
-            after,
-        };
-        let (largest, mut skipped) = (
-            arguments
-                .number("max_file_bytes")?
-                .filter(|it| *it > 0)
-                .unwrap_or(5_000_000),
-            0,
-        );
-        for entry in self.files_under(
-            &self.start(arguments)?,
-            &arguments.texts("include")?,
-            arguments,
-        )? {
-            (found.path, found.recent) = (self.shown(&entry.path), VecDeque::new());
-            let file = self
-                .place(&entry.path)?
-                .open()
-                .ok()
-                .filter(|it| it.metadata().is_ok_and(|it| it.len() <= largest));
-            skipped += u64::from(
-                file.is_none_or(|it| searcher.search_reader(&matcher, it, &mut found).is_err()),
-            );
-            if found.room.is_overrun {
+/// Returns the files below the call's `path` that fit `included`, and not the call's `exclude`.
+/// If `path` is a file, it is the only one, whatever the globs say.
+fn files_to_search<'a>(
+    toolbox: &'a Toolbox,
+    arguments: &Arguments,
+    included: &[String],
+) -> ToolResult<impl Iterator<Item = PathBuf> + use<'a>> {
+    let start = walk::start(toolbox, arguments)?;
+    let included = Globs::new(toolbox, &start, included)?;
+    let entries = Walk::new(toolbox, &start, &arguments.texts("exclude")?, usize::MAX)?;
+    let files = entries.filter(|entry| entry.is_file).map(|file| file.path);
+    Ok(files.filter(move |file| *file == start || included.allows(file)))
+}
+
+/// One line that fits the pattern, as the result shows it.
+#[derive(Serialize)]
+struct Match {
+    path: String,
+    line: u64,
+    text: String,
+    context_before: Vec<String>,
+    context_after: Vec<String>,
+}
+
+/// Collects matches. Each gets its own context, though another match may lie in that.
+struct Collector {
+    lines_before: usize,
+    lines_after: usize,
+    budget: Budget,
+    matches: Vec<Match>,
+    /// The file that is being searched, from the project.
+    path: String,
+    /// The last lines that were seen in that file, with their numbers.
+    recent: VecDeque<(u64, String)>,
+}
+
+impl Collector {
+    /// Takes a line that is a match, or near one. Returns whether the search should go on.
+    fn add_line(&mut self, number: u64, bytes: &[u8], is_match: bool) -> bool {
+        let line = String::from_utf8_lossy(bytes);
+        let line = text::head(line.trim_end_matches(['\r', '\n']), LINE_LIMIT);
+        for earlier in self.matches.iter_mut().rev() {
+            if earlier.path != self.path || number - earlier.line > self.lines_after as u64 {
                 break;
             }
+            self.budget.bytes = self.budget.bytes.saturating_sub(line.len());
+            earlier.context_after.push(line.to_owned());
         }
-        Ok(json!({
-            "pattern": pattern, "base": arguments.text("path")?, "matches": found.matches, "truncated": found.room.is_overrun, "skipped_files": skipped,
-        })
-        .into())
-    }
-
-    fn listing(&self, arguments: &Arguments, is_recursive: bool) -> Answer {
-        let (start, mut room) = (self.start(arguments)?, self.room(MOST_ENTRIES));
-        if !start.is_dir() {
-            return Err("That is no folder.".into());
-        }
-        let walk = self.walk(&start, &[], if is_recursive { usize::MAX } else { 1 })?;
-        let line = |it: Entry| {
-            format!(
-                "\n[{}] {}",
-                if it.is_dir { "DIR" } else { "FILE" },
-                it.path.strip_prefix(&start).unwrap_or(&it.path).display()
-            )
-        };
-        let lines: String = walk
-            .skip(1)
-            .map(line)
-            .take_while(|it| room.takes(it.len()))
-            .collect();
-        Ok(format!(
-            "Directory: {}{lines}{}",
-            arguments.text("path")?,
-            if room.is_overrun {
-                "\nThere are more."
-            } else {
-                ""
-            }
-        )
-        .into())
-    }
-
-    fn room(&self, items: usize) -> Room {
-        Room {
-            items,
-            bytes: self.result_limit,
-            is_overrun: false,
-        }
-    }
-
-    fn start(&self, arguments: &Arguments) -> Answer<std::path::PathBuf> {
-        let start = self.real(arguments.text("path")?.as_ref())?;
-        Ok(start.metadata().map(|_| start)?)
-    }
-
-    fn walk(
-        &self,
-        start: &Path,
-        excluded: &[String],
-        max_depth: usize,
-    ) -> Answer<impl Iterator<Item = Entry> + use<>> {
-        let (excluded, activity) = (
-            self.globs(start, excluded)?,
-            Arc::clone(&self.state.activity),
-        );
-        let walk = Walk::new(&self.project, start, max_depth, move |it| {
-            excluded
-                .iter()
-                .any(|globs| globs.matched(&it.path, it.is_dir).is_whitelist())
-        })?;
-        Ok(walk.take_while(move |_| !activity.is_closed()))
-    }
-
-    fn files_under(
-        &self,
-        start: &Path,
-        wanted: &[String],
-        arguments: &Arguments,
-    ) -> Answer<impl Iterator<Item = Entry> + use<>> {
-        let (wanted, entries) = (
-            self.globs(start, wanted)?,
-            self.walk(start, &arguments.texts("exclude")?, usize::MAX)?,
-        );
-        Ok(entries.filter(move |it| {
-            it.is_file
-                && (it.depth == 0
-                    || wanted
-                        .iter()
-                        .any(|globs| !globs.matched(&it.path, false).is_ignore()))
-        }))
-    }
-
-    /// A glob may be from the start or, as results are shown, from the project.
-    fn globs(&self, start: &Path, patterns: &[String]) -> Answer<[Override; 2]> {
-        let from = |base: &Path| {
-            let mut globs = OverrideBuilder::new(base);
-            let added = patterns.iter().try_for_each(|it| {
-                globs
-                    .add(&it.trim_start_matches("./").replace('#', "\\#"))
-                    .map(drop)
-            });
-            added
-                .and_then(|()| globs.build())
-                .map_err(|error| format!("A glob cannot be used: {error}."))
-        };
-        Ok([from(start)?, from(&self.project)?])
-    }
-}
-
-/// Gives each match its own context, though another match may lie in that.
-struct Found {
-    matches: Vec<Value>,
-    room: Room,
-    path: String,
-    /// The last lines, with their numbers.
-    recent: VecDeque<(u64, String)>,
-    before: usize,
-    after: usize,
-}
-
-impl Found {
-    fn see(&mut self, number: u64, line: &[u8], is_match: bool) -> bool {
-        let line = text::head(
-            String::from_utf8_lossy(line).trim_end_matches(['\r', '\n']),
-            LINE_LIMIT,
-        )
-        .to_owned();
-        let is_near = |it: &&mut Value| {
-            it["path"] == *self.path
-                && it["line"]
-                    .as_u64()
-                    .is_some_and(|it| number - it <= self.after as u64)
-        };
-        for earlier in self
-            .matches
-            .iter_mut()
-            .rev()
-            .take_while(is_near)
-            .filter_map(|it| it["context_after"].as_array_mut())
-        {
-            self.room.bytes = self.room.bytes.saturating_sub(line.len());
-            earlier.push(line.as_str().into());
-        }
-        self.recent.retain(|it| number - it.0 <= self.before as u64);
+        let reach = self.lines_before as u64;
+        self.recent.retain(|(seen, _)| number - seen <= reach);
         if is_match {
-            let before = Vec::from_iter(self.recent.iter().map(|it| &it.1));
-            let found = json!({"path": self.path, "line": number, "text": line, "context_before": before, "context_after": []});
-            self.matches
-                .extend(self.room.takes(found.to_string().len()).then_some(found));
+            let found = Match {
+                path: self.path.clone(),
+                line: number,
+                text: line.to_owned(),
+                context_before: self.recent.iter().map(|(_, text)| text.clone()).collect(),
+                context_after: Vec::new(),
+            };
+            if self.budget.take(json!(found).to_string().len()) {
+                self.matches.push(found);
+            }
         }
-        self.recent.push_back((number, line));
-        !self.room.is_overrun
+        self.recent.push_back((number, line.to_owned()));
+        !self.budget.is_exceeded
     }
 }
 
-impl Sink for Found {
+impl Sink for Collector {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
-        Ok(self.see(found.line_number().unwrap_or(0), found.bytes(), true))
+        Ok(self.add_line(found.line_number().unwrap_or(0), found.bytes(), true))
     }
 
     fn context(&mut self, _: &Searcher, near: &SinkContext) -> io::Result<bool> {
-        Ok(self.see(near.line_number().unwrap_or(0), near.bytes(), false))
+        Ok(self.add_line(near.line_number().unwrap_or(0), near.bytes(), false))
     }
 }

@@ -3,36 +3,45 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::request::Parts;
 use ralph_model::{Channel, Halt};
 use ralph_process::{Load, Next, Watcher};
-use rmcp::model::*;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation,
+    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ServerCapabilities,
+    ServerConfig,
+};
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::reply::Fault;
-use crate::{Reply, Toolbox, media};
+use crate::media::references::URI_PREFIX;
+use crate::media::tools::read_resource;
+use crate::reply::ToolError;
+use crate::sync::lock;
+use crate::toolbox::Toolbox;
 
 /// How soon a call ends once nobody waits for it.
-const PATIENCE: Duration = Duration::from_millis(200);
+const POLL_PERIOD: Duration = Duration::from_millis(200);
 
 type Context = RequestContext<RoleServer>;
 type Page = Option<PaginatedRequestParams>;
+type McpResult<T> = Result<T, ErrorData>;
 
+/// The MCP library's view of a toolbox.
 pub(super) struct Handler(pub Arc<Toolbox>);
 
-/// On an HTTP request, from a client that said so when it began.
+/// The mark on an HTTP request whose client said, when it began its session, that it sees media.
 #[derive(Clone)]
 pub(super) struct SeesMedia;
 
+/// Whether a client's capabilities say that it sees media. MCP has no standard key for that.
 pub(super) fn declares_media(capabilities: &Value) -> bool {
-    let has_key = |it: &Value| {
-        ["image", "media", "multimodal"]
-            .iter()
-            .any(|key| it.get(key).is_some_and(|it| *it != false))
-    };
-    has_key(capabilities) || has_key(&capabilities["experimental"])
+    let is_on = |place: &Value, key| place.get(key).is_some_and(|value| *value != false);
+    let is_declared = |key| is_on(capabilities, key) || is_on(&capabilities["experimental"], key);
+    ["image", "media", "multimodal"].into_iter().any(is_declared)
 }
 
 impl ServerHandler for Handler {
@@ -46,107 +55,95 @@ impl ServerHandler for Handler {
             .with_server_info(Implementation::new("ralph-mcp", env!("CARGO_PKG_VERSION")))
     }
 
-    async fn list_tools(&self, _: Page, context: Context) -> Result<ListToolsResult, ErrorData> {
-        let said_so = context
-            .extensions
-            .get::<axum::http::request::Parts>()
-            .is_some_and(|it| it.extensions.get::<SeesMedia>().is_some());
-        let sees_media = said_so || declares_media(&json!(context.client_capabilities()));
-        Ok(ListToolsResult::with_all_items(typed(
-            self.0.definitions(sees_media).into(),
-        )?))
+    async fn list_tools(&self, _: Page, context: Context) -> McpResult<ListToolsResult> {
+        let http = context.extensions.get::<Parts>();
+        let is_marked = http.is_some_and(|head| head.extensions.get::<SeesMedia>().is_some());
+        let sees_media = is_marked || declares_media(&json!(context.client_capabilities()));
+        let tools = self.0.definitions(sees_media);
+        Ok(ListToolsResult::with_all_items(from_json(tools.into())?))
     }
 
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
         context: Context,
-    ) -> Result<CallToolResponse, ErrorData> {
-        let reply = self.blocking(move |toolbox| {
-            let mut caller =
-                Caller(|| context.ct.is_cancelled() || toolbox.state.activity.is_closed());
-            match toolbox.call(
-                &request.name,
-                request.arguments.unwrap_or_default(),
-                &mut caller,
-            ) {
-                Ok(reply) => reply.ok_or_else(|| {
-                    ErrorData::invalid_params(toolbox.no_such_tool(&request.name), None)
-                }),
-                Err(halt) => Err(ErrorData::internal_error(halt.to_string(), None)),
-            }
+    ) -> McpResult<CallToolResponse> {
+        let call = self.on_thread(move |toolbox| {
+            let is_cancelled = || context.ct.is_cancelled() || toolbox.state.activity.is_closed();
+            let arguments = request.arguments.unwrap_or_default();
+            let reply = toolbox.call(&request.name, arguments, &mut Cancellation(is_cancelled));
+            let unknown = || ErrorData::invalid_params(toolbox.no_such_tool(&request.name), None);
+            reply.map_err(internal_error)?.ok_or_else(unknown)
         });
-        let Reply {
-            blocks,
-            structured,
-            is_error,
-        } = reply.await?;
-        let mut result = CallToolResult::success(typed(blocks.into())?);
-        (result.is_error, result.structured_content) = (Some(is_error), structured);
+        let reply = call.await?;
+        let mut result = CallToolResult::success(from_json(reply.blocks.into())?);
+        result.is_error = Some(reply.is_error);
+        result.structured_content = reply.structured;
         Ok(result.into())
     }
 
-    async fn list_resources(&self, _: Page, _: Context) -> Result<ListResourcesResult, ErrorData> {
-        Ok(ListResourcesResult::with_all_items(typed(
-            self.0.resources().into(),
-        )?))
+    async fn list_resources(&self, _: Page, _: Context) -> McpResult<ListResourcesResult> {
+        let resources = lock(&self.0.state.media).list();
+        Ok(ListResourcesResult::with_all_items(from_json(resources)?))
     }
 
     async fn list_resource_templates(
         &self,
         _: Page,
         _: Context,
-    ) -> Result<ListResourceTemplatesResult, ErrorData> {
-        Ok(ListResourceTemplatesResult::with_all_items(typed(
-            json!([{"uriTemplate": format!("{}{{id}}", media::SCHEME), "name": "media"}]),
-        )?))
+    ) -> McpResult<ListResourceTemplatesResult> {
+        let templates = json!([{"uriTemplate": format!("{URI_PREFIX}{{id}}"), "name": "media"}]);
+        from_json(templates).map(ListResourceTemplatesResult::with_all_items)
     }
 
     async fn read_resource(
         &self,
         request: ReadResourceRequestParams,
         _: Context,
-    ) -> Result<ReadResourceResponse, ErrorData> {
-        let content = self.blocking(move |toolbox| {
-            toolbox.resource(&request.uri).map_err(|fault| match fault {
-                Fault::Told(fault) => ErrorData::resource_not_found(fault, None),
-                Fault::Halt(halt) => ErrorData::internal_error(halt.to_string(), None),
+    ) -> McpResult<ReadResourceResponse> {
+        let content = self.on_thread(move |toolbox| {
+            read_resource(toolbox, &request.uri).map_err(|error| match error {
+                ToolError::Message(message) => ErrorData::resource_not_found(message, None),
+                ToolError::Halt(halt) => internal_error(halt),
             })
         });
-        Ok(ReadResourceResult::new(vec![typed(content.await?)?]).into())
+        Ok(ReadResourceResult::new(vec![from_json(content.await?)?]).into())
     }
 }
 
 impl Handler {
-    async fn blocking<T: Send + 'static>(
+    /// Does blocking work on another thread, so that the server can go on answering.
+    async fn on_thread<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Toolbox) -> Result<T, ErrorData> + Send + 'static,
-    ) -> Result<T, ErrorData> {
+        work: impl FnOnce(&Toolbox) -> McpResult<T> + Send + 'static,
+    ) -> McpResult<T> {
         let toolbox = Arc::clone(&self.0);
-        tokio::task::spawn_blocking(move || work(&toolbox))
-            .await
-            .map_err(|error| ErrorData::internal_error(error.to_string(), None))?
+        let task = tokio::task::spawn_blocking(move || work(&toolbox));
+        task.await.map_err(internal_error)?
     }
 }
 
-fn typed<T: DeserializeOwned>(value: Value) -> Result<T, ErrorData> {
-    serde_json::from_value(value)
-        .map_err(|error| ErrorData::internal_error(error.to_string(), None))
+/// Converts the toolbox's JSON into one of the library's types.
+fn from_json<T: DeserializeOwned>(value: Value) -> McpResult<T> {
+    serde_json::from_value(value).map_err(internal_error)
 }
 
-/// Says whether the client has gone.
-struct Caller<F>(F);
+fn internal_error(error: impl ToString) -> ErrorData {
+    ErrorData::internal_error(error.to_string(), None)
+}
 
-impl<F: Fn() -> bool> Watcher for Caller<F> {
+/// A watcher that ends a call once its function says that nobody waits for the result.
+struct Cancellation<F>(F);
+
+impl<F: Fn() -> bool> Watcher for Cancellation<F> {
     fn output(&mut self, _: Channel, _: &[u8]) -> Result<(), Halt> {
         Ok(())
     }
 
     fn tick(&mut self, _: &dyn Fn() -> Load) -> Result<Next, Halt> {
-        Ok(if self.0() {
-            Next::End
-        } else {
-            Next::After(PATIENCE)
-        })
+        if self.0() {
+            return Ok(Next::End);
+        }
+        Ok(Next::After(POLL_PERIOD))
     }
 }
