@@ -1,60 +1,33 @@
 //! Antigravity, as a stand-in that does what the real program is documented to do.
 
 use crate::support::Env;
-
-/// Without a terminal it says nothing. Its last argument is `$prompt`.
-fn install(env: &Env, work: &str) {
-    let start = r#"[ -t 0 ] && [ -t 1 ] && : </dev/tty || exit 0
-printf '%s\n' "$@" >"$NOTES/args"; for prompt; do :; done
-log() { mkdir -p ~/.gemini/antigravity-cli; echo "E1225 10:00:00 log.go:9] $1" >>~/.gemini/antigravity-cli/cli.log; }"#;
-    env.script("../bin/agy", &format!("{start}\n{work}"));
-}
+use crate::support::stand_ins::install_agy;
 
 #[test]
 fn a_silent_failure_is_found_in_what_it_has_added_to_its_log() {
-    for (logged, kind, words) in [
-        (
-            "RESOURCE_EXHAUSTED (code 429): quota reached. Resets in 2h5m",
-            "usage-limit",
-            "Resets in 2h5m",
-        ),
-        (
-            "Failed to resolve model flag x: model x is not recognized",
-            "misconfigured",
-            "not recognized",
-        ),
-        (
-            "Model ID x not in local config",
-            "misconfigured",
-            "not in local config",
-        ),
-        ("All is well", "transient", "its log gives no reason"),
-    ] {
-        let env = Env::new();
-        env.write(
-            "../home/.gemini/antigravity-cli/cli.log",
-            "RESOURCE_EXHAUSTED (code 429) last week\n",
-        );
-        install(&env, &format!("log '{logged}'"));
-        env.general("max_retries = 0");
-        env.ralph(["run", "Greet.", "--agent", "agy,custom"])
-            .exits(0)
-            .says(words);
-        assert_eq!(env.failures(), [kind]);
-        // The time that it gave, and a margin.
-        let recovery = env.records("recovery-chosen")[0]["recovery"].to_string();
-        assert_eq!(
-            recovery.contains(r#""ms":7620000"#),
-            kind == "usage-limit",
-            "{recovery}"
-        );
-    }
+    let env = Env::new();
+    env.write(
+        "../home/.gemini/antigravity-cli/cli.log",
+        "RESOURCE_EXHAUSTED (code 429): quota reached last week. Resets in 9h\n",
+    );
+    install_agy(
+        &env,
+        "log 'RESOURCE_EXHAUSTED (code 429): quota reached. Resets in 2h5m'",
+    );
+    env.general("max_retries = 0");
+    env.ralph(["run", "Greet.", "--agent", "agy,custom"])
+        .exits(0)
+        .says("Resets in 2h5m");
+    assert_eq!(env.failures(), ["usage-limit"]);
+    // The cooldown is the time that it gave, and a margin.
+    let recovery = env.records("recovery-chosen")[0]["recovery"].to_string();
+    assert!(recovery.contains(r#""ms":7620000"#), "{recovery}");
 }
 
 #[test]
 fn its_smoke_test_has_a_spelling_of_its_own() {
     let env = Env::new();
-    install(
+    install_agy(
         &env,
         r#"echo ok >smoke.txt; echo {} >"$RALPH_ARTIFACT"; echo Done."#,
     );

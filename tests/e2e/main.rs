@@ -32,7 +32,6 @@ mod mcp_upstreams;
 mod output;
 mod own_checkout;
 mod parallel_stories;
-mod parsers;
 mod people;
 mod pipeline;
 mod plugin_authoring;
@@ -62,7 +61,6 @@ mod trust;
 mod undo;
 mod verification;
 mod watchdog;
-mod web_tools;
 mod workflow_flags;
 mod worktrees;
 

@@ -11,10 +11,12 @@ fn a_server_over_http_is_proxied_if_the_network_allows() {
     inner
         .variables
         .push(("MCP_AUTH_TOKEN", "inner-token".to_owned()));
-    let (inner, env) = (Mcp::start(inner), Env::new());
+    let inner = Mcp::start(inner);
+    let env = Env::new();
     inner.env.write("only-here.txt", "inner");
     let entry = format!(
-        "[mcp_servers.far]\ntransport = 'http'\nurl = 'http://{}/mcp'\nheaders.Authorization = 'Bearer inner-token'",
+        "[mcp_servers.far]\ntransport = 'http'\nurl = 'http://{}/mcp'\n\
+         headers.Authorization = 'Bearer inner-token'",
         inner.address
     );
     env.write_trusted(".agent/mcp.toml", entry);
@@ -40,7 +42,11 @@ fn a_server_over_http_is_proxied_if_the_network_allows() {
 fn a_server_that_does_not_work_stops_the_run_before_any_agent() {
     let mut env = Env::new();
     env.agent("*) echo RALPH_COMPLETE ;;");
-    env.write_trusted(".agent/mcp.toml", "[mcp_servers.bad]\ntransport = 'stdio'\ncommand = 'sh'\nargs = ['-c', 'touch ~/planted; echo no licence >&2; exit 3']");
+    env.write_trusted(
+        ".agent/mcp.toml",
+        "[mcp_servers.bad]\ntransport = 'stdio'\ncommand = 'sh'\n\
+         args = ['-c', 'touch ~/planted; echo no licence >&2; exit 3']",
+    );
     env.ralph(["-Q"])
         .exits(2)
         .complains("`bad`")
@@ -53,12 +59,14 @@ fn a_server_that_does_not_work_stops_the_run_before_any_agent() {
 }
 
 #[test]
-fn every_fault_in_the_file_is_shown_with_its_line() {
+fn every_error_in_the_file_is_shown_with_its_line() {
     let env = Env::new();
     env.write_trusted(
         ".agent/mcp.toml",
-        "mcp_servers.ralph = { transport = 'http', command = 'x' }\nmcp_servers.b = { transport = 'sse' }\nweb_visit.max_byte = 1\n\
-         web_search.fallback = ['brav']\nweb_search.backends.brave = { backend = 'brave', api_key_env = 'HOME', url = 'http://localhost' }",
+        "mcp_servers.ralph = { transport = 'http', command = 'x' }\n\
+         mcp_servers.b = { transport = 'sse' }\nweb_visit.max_byte = 1\n\
+         web_search.fallback = ['brav']\nweb_search.backends.brave = \
+         { backend = 'brave', api_key_env = 'HOME', url = 'http://localhost' }",
     );
     let shown = env.ralph(["--check-mcp"]).exits(2).stderr;
     for words in [

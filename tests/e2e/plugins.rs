@@ -1,11 +1,12 @@
-//! The plugin runtime: limits, grants and the compile cache.
+//! What the user sees of plugins: the list, one that breaks a rule, and one that changes.
+//!
+//! Each limit and grant is tested in `ralph-testkit` or `ralph-agents`.
 
 use std::fs;
-use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::support::{Env, Output, RALPH, assert_has, strings, tests_dir};
+use crate::support::{Env, assert_has, strings, tests_dir};
 
 fn with_unruly() -> Env {
     let env = Env::new();
@@ -13,152 +14,27 @@ fn with_unruly() -> Env {
     env
 }
 
-/// `unruly` takes a role in the development phase. The run stops with the message, commits
-/// nothing, and finishes once the plugin is taken out.
-#[track_caller]
-fn check(role: &str, behaviour: &str, message: &str) -> Output {
+#[test]
+fn a_plugin_that_breaks_a_rule_stops_the_run_until_it_is_taken_out() {
     let env = with_unruly();
-    let settings = format!("behaviour = '{behaviour}'");
-    let in_phase = |key: &str| format!("[phases.development]\n{key}\nsettings.unruly.{settings}");
-    let (file, text) = match role {
-        "policy" => (".agent/pipeline.toml", in_phase("policy = 'unruly'")),
-        "router" => (".agent/pipeline.toml", in_phase("routers = ['unruly']")),
-        "adapter" => (
-            ".agent/ralph-workflow.toml",
-            format!("agent_chains.development = 'unruly'\nagents.unruly.{settings}"),
-        ),
-        _ => (
-            ".agent/ralph-workflow.toml",
-            format!(
-                "agent_chains.development = 'unruly'\nagents.unruly.cmd = 'sh -c \"echo {behaviour}\"'"
-            ),
-        ),
-    };
-    env.write_trusted(file, text);
-    env.agent(r#"development) if grep -q Change "$prompt"; then echo wrong; else echo hello; fi >hello.txt ;;"#);
-
-    let output = env
-        .ralph(["-Q", "--check", "grep -q hello hello.txt"])
-        .exits(1);
-    let output = output
-        .complains(&format!("plugin `unruly` {message}"))
+    let file = ".agent/ralph-workflow.toml";
+    let settings = "agent_chains.development = 'unruly'\n\
+                    agents.unruly.behaviour = 'ungranted-program'";
+    env.write_trusted(file, settings);
+    env.agent("development) echo hello >hello.txt ;;");
+    env.ralph(["-Q", "--check", "grep -q hello hello.txt"])
+        .exits(1)
+        .complains("plugin `unruly` tried to start `touch`, a program that it was not granted")
         .complains("ralph resume");
-    assert_eq!(
-        (env.subjects().as_str(), env.has("started")),
-        ("start", false)
-    );
+    assert_eq!(env.subjects(), "start");
+    assert!(!env.has("started"));
 
     env.write(file, "");
     env.ralph(["resume", "--reload"])
         .exits(0)
         .says("Done, verified");
-    assert_eq!(
-        (env.attempts("planning"), env.committed().as_str()),
-        (1, "hello.txt")
-    );
-    output
-}
-
-#[test]
-fn a_plugin_that_loops_for_ever_is_stopped() {
-    check(
-        "policy",
-        "loop",
-        "ran past its limit of 5 s of processor time",
-    );
-}
-
-#[test]
-fn a_plugin_that_waits_or_calls_without_end_is_stopped() {
-    check("router", "sleep", "tried to sleep");
-    check(
-        "policy",
-        "call-for-ever",
-        "called the host more than 1000 times",
-    );
-    check(
-        "policy",
-        "ask-for-ever",
-        "asked the agents more than 20 times",
-    );
-}
-
-#[test]
-fn a_plugin_that_eats_memory_or_floods_the_host_is_stopped() {
-    check(
-        "adapter",
-        "eat-memory",
-        "asked for more than its 256 MiB of memory",
-    );
-    check(
-        "policy",
-        "flood",
-        "handed over more than its limit of 64 MiB",
-    );
-}
-
-#[test]
-fn a_trap_in_any_kind_of_plugin_names_it() {
-    for role in ["policy", "router", "adapter", "parser"] {
-        check(role, "trap", "trapped: ").complains("on purpose");
-    }
-}
-
-#[test]
-fn a_router_cannot_choose_an_undeclared_edge() {
-    check(
-        "router",
-        "undeclared-edge",
-        "chose the edge `shortcut`, but `development` declares only `success`",
-    );
-}
-
-#[test]
-fn a_policy_cannot_commit_without_passing_the_checks() {
-    check(
-        "policy",
-        "commit-unchecked",
-        "tried to commit without passing the checks",
-    );
-}
-
-#[test]
-fn a_plugin_cannot_go_beyond_its_grants() {
-    check(
-        "adapter",
-        "ungranted-program",
-        "tried to start `touch`, a program that it was not granted",
-    );
-    check(
-        "adapter",
-        "ungranted-variable",
-        "tried to change `LD_PRELOAD`",
-    );
-    check(
-        "adapter",
-        "escape-scratch",
-        "asked for a scratch file `../outside`",
-    );
-    check(
-        "policy",
-        "ungranted-action",
-        "used `run-checks`, which it was not granted",
-    );
-}
-
-#[test]
-fn a_plugin_has_no_ambient_authority_and_cannot_declare_success() {
-    let env = with_unruly();
-    let phase = "policy = 'unruly'\nsettings.unruly.behaviour = 'look-around'";
-    env.write(
-        ".agent/pipeline.toml",
-        format!("[phases.development]\n{phase}"),
-    );
-    let output = env
-        .ralph(["-Q", "--check", "false"])
-        .exits(1)
-        .complains("came to its end, but `false` fails");
-    output.says("variables: 0, files: false, sockets: false, clock: Some(0ns)");
+    assert_eq!(env.attempts("planning"), 1);
+    assert_eq!(env.committed(), "hello.txt");
 }
 
 #[test]
@@ -212,52 +88,21 @@ fn the_list_shows_what_is_loaded() {
 }
 
 #[test]
-fn the_compile_cache_survives_a_race_and_damage() {
+fn parse_reports_what_a_parser_makes_of_recorded_output() {
+    let transcripts = tests_dir().join("transcripts/claude");
     let env = Env::empty();
-    let cache = env.root.join("home/.ralph/cache");
-    fs::remove_file(&cache).unwrap();
-    env.write("out", "answer");
+    let expect = &env.json(transcripts.join("cases.json"))["cases"]["success"]["expect"];
+    let file = |ending| format!("{}/success.{ending}", transcripts.display());
+    let [stdout, stderr] = ["stdout", "stderr"].map(file);
     let args = [
-        "plugin", "parse", "custom", "--stdout", "out", "--exit", "0",
+        "plugin", "parse", "claude", "--stdout", &stdout, "--stderr", &stderr, "--exit=0",
     ];
-    let racers: Vec<_> = (0..4)
-        .map(|_| {
-            env.command(RALPH)
-                .args(args)
-                .stdout(Stdio::null())
-                .spawn()
-                .unwrap()
-        })
-        .collect();
-    assert!(
-        racers
-            .into_iter()
-            .all(|mut racer| racer.wait().unwrap().success())
-    );
-
-    let entries: Vec<_> = fs::read_dir(&cache)
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .collect();
-    let [entry] = &entries[..] else {
-        panic!("{entries:?}")
-    };
-    let (whole, written) = (
-        fs::read(entry).unwrap(),
-        entry.metadata().unwrap().modified().unwrap(),
-    );
-    env.ralph(args).exits(0);
-    assert_eq!(
-        entry.metadata().unwrap().modified().unwrap(),
-        written,
-        "a sound entry is used as it is"
-    );
-
-    let mut flipped = whole.clone();
-    flipped[whole.len() / 8] ^= 0xff;
-    for damaged in [&whole[..whole.len() / 2], &[], &flipped] {
-        fs::write(entry, damaged).unwrap();
-        assert_eq!(env.ralph(args).exits(0).json()["final_text"], "answer");
-        assert!(fs::read(entry).unwrap() == whole, "the entry is made anew");
-    }
+    let found = env.ralph(args).exits(0).json();
+    let calls = expect["tool_calls"].as_array().unwrap();
+    let of_calls = |key: &str| json!(Vec::from_iter(calls.iter().map(|call| &call[key])));
+    assert_eq!(found["final_text"], expect["final_text"]);
+    assert_eq!(found["tool_calls"], of_calls("name"));
+    assert_eq!(found["tool_results"], of_calls("ok"));
+    assert_eq!(found["usage"]["output_tokens"], expect["tokens"]["output"]);
+    assert!(found["session"].is_string() && found["failure"].is_null());
 }

@@ -1,13 +1,14 @@
-//! The `acp` plugin: with real agents through the rig, and with a stand-in for what they will not do.
+//! The `acp` plugin, with real agents through the rig and against the protocol's schema.
 
 use serde_json::{Value, json};
 
 use crate::support::rig::Rig;
-use crate::support::{Env, RALPH, assert_has, require};
+use crate::support::stand_ins::{self, configure_acp, sent_to_acp};
+use crate::support::{RALPH, assert_has, require};
 
 const CLAIM: &str = "<promise>COMPLETE</promise>";
 
-fn mends_a_refused_story_in_the_same_session(agent: &'static str) {
+fn repairs_a_refused_story_in_the_same_session(agent: &'static str) {
     let turns = vec![
         json!({"tools": [{"shell": "echo goodbye >hello.txt; touch ~/escaped"}]}),
         json!({"tools": [{"mcp": "report_progress", "input": {"status": "Half way."}}]}),
@@ -70,15 +71,15 @@ fn mends_a_refused_story_in_the_same_session(agent: &'static str) {
 }
 
 fn leaves_no_process_after_a_kill(agent: &'static str) {
-    let turns = vec![
-        json!({"tools": [{"shell": "setsid tail -f /dev/null >/dev/null & tail -f /etc/passwd >/dev/null"}]}),
-    ];
+    let linger = "setsid tail -f /dev/null >/dev/null & tail -f /etc/passwd >/dev/null";
+    let turns = vec![json!({"tools": [{"shell": linger}]})];
     let rig = Rig::new(vec![(agent, turns)]);
     // The rig's own time limit is the deadline.
     let script = format!(
         "'{RALPH}' run task --agent acp/{agent} & \
          until test $(grep -sx tail /proc/[0-9]*/comm | wc -l) = 2; do sleep 0.2; done; \
-         kill -9 $!; while grep -qsz ^RALPH_RUN= /proc/[0-9]*/environ; do sleep 0.2; done; echo none left"
+         kill -9 $!; while grep -qsz ^RALPH_RUN= /proc/[0-9]*/environ; do sleep 0.2; done; \
+         echo none left"
     );
     rig.run(&["--timeout", "120"], &["sh", "-c", &script])
         .exits(0)
@@ -89,8 +90,8 @@ macro_rules! for_agents {
     ($($agent:ident),*) => {$(
         mod $agent {
             #[test]
-            fn mends_a_refused_story_in_the_same_session() {
-                super::mends_a_refused_story_in_the_same_session(stringify!($agent));
+            fn repairs_a_refused_story_in_the_same_session() {
+                super::repairs_a_refused_story_in_the_same_session(stringify!($agent));
             }
 
             #[test]
@@ -102,52 +103,6 @@ macro_rules! for_agents {
 }
 
 for_agents!(copilot, gemini, kilo, opencode, qwen);
-
-const CAPABILITIES: &str = r#"{"loadSession":true,"mcpCapabilities":{"http":true}}"#;
-
-/// Defines `acp/mine`. `cases` come before the usual answers, in a `case` on each line that it reads.
-fn stand_in(cases: &str) -> Env {
-    let env = Env::new();
-    env.script(
-        "../bin/mine",
-        &format!(
-            r#"once() {{ mkdir "$NOTES/once-$1" 2>/dev/null; }}
-reply() {{ echo '{{"jsonrpc":"2.0","id":"'$1'","result":'"$2"'}}'; }}
-say() {{ echo '{{"jsonrpc":"2.0","method":"session/update",'\
-'"params":{{"sessionId":"s","update":{{"sessionUpdate":"agent_message_chunk",'\
-'"content":{{"type":"text","text":"'"$1"'"}}}}}}}}'; }}
-end() {{ reply session/prompt '{{"stopReason":"'${{1:-end_turn}}'"}}'; }}
-ask() {{ echo '{{"jsonrpc":"2.0","id":7,"method":"'$1'",'\
-'"params":{{"options":[{{"optionId":"a","kind":"allow_always"}},'\
-'{{"optionId":"b","kind":"allow_once"}}]}}}}'; }}
-while read -r line; do
-  printf '%s\n' "$line" >>"$NOTES/sent"
-  case $line in
-    {cases}
-    *'"initialize"'*) reply initialize '{{"protocolVersion":1,"agentCapabilities":{CAPABILITIES}}}' ;;
-    *'"authenticate"'*) reply authenticate '{{}}' ;;
-    *'"session/new"'*) reply session/new '{{"sessionId":"s","configOptions":[{{"id":"m","category":"model"}}]}}' ;;
-    *'"session/set_config_option"'*) reply session/set_config_option '{{}}' ;;
-    *'"session/prompt"'*) say RALPH_COMPLETE; end ;;
-  esac
-done"#
-        ),
-    );
-    configure(&env, "");
-    env
-}
-
-fn configure(env: &Env, keys: &str) {
-    let table = format!("[agents.'acp/mine']\ncmd = 'mine'\n{keys}\n[general]\nmax_retries = 0\n");
-    env.write_trusted(".agent/ralph-workflow.toml", table);
-}
-
-fn sent(env: &Env) -> Vec<Value> {
-    env.note("sent")
-        .lines()
-        .map(|it| serde_json::from_str(it).unwrap())
-        .collect()
-}
 
 #[test]
 fn each_message_fits_the_published_schema() {
@@ -171,17 +126,20 @@ fn each_message_fits_the_published_schema() {
 
     let mut methods = std::collections::BTreeSet::new();
     for (method, capabilities) in [
-        ("load", CAPABILITIES),
+        (
+            "load",
+            r#"{"loadSession":true,"mcpCapabilities":{"http":true}}"#,
+        ),
         ("resume", r#"{"sessionCapabilities":{"resume":{}}}"#),
     ] {
-        let env = stand_in(&format!(
-            r#"*initialize*) reply initialize '{{"protocolVersion":1,"agentCapabilities":{capabilities}}}' ;;
-            *session/{method}*) reply session/{method} '{{"configOptions":[{{"id":"m","category":"model"}}]}}' ;;
+        let env = stand_ins::acp(&format!(
+            r#"*initialize*) greet '{capabilities}' ;;
+            *session/{method}*) reply session/{method} "{{$CONFIG_OPTIONS}}" ;;
             *session/prompt*) once first && ask fs/read_text_file || signal TERM ;;
             *-32601*) ask session/request_permission ;;
             *selected*) touch broken; say RALPH_COMPLETE; end ;;"#
         ));
-        configure(&env, "auth_method = 'key'");
+        configure_acp(&env, "auth_method = 'key'");
         env.ralph([
             "run",
             "task",
@@ -191,7 +149,7 @@ fn each_message_fits_the_published_schema() {
             "test ! -e broken",
         ])
         .exits(130);
-        for message in sent(&env) {
+        for message in sent_to_acp(&env) {
             assert_eq!(message["jsonrpc"], "2.0");
             if let Some(method) = message["method"].as_str() {
                 assert!(

@@ -1,22 +1,15 @@
 //! Antigravity, as a stand-in that does what the real program is documented to do.
 
+use crate::support::assert_has;
+use crate::support::stand_ins::install_agy;
 use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, in_tiers};
-use crate::support::{Env, assert_has};
 
 const MODEL: &str = "agy/Gemini 3.5 Flash (Medium)";
-
-/// Without a terminal it says nothing. Its last argument is `$prompt`.
-fn install(env: &Env, work: &str) {
-    let start = r#"[ -t 0 ] && [ -t 1 ] && : </dev/tty || exit 0
-printf '%s\n' "$@" >"$NOTES/args"; for prompt; do :; done
-log() { mkdir -p ~/.gemini/antigravity-cli; echo "E1225 10:00:00 log.go:9] $1" >>~/.gemini/antigravity-cli/cli.log; }"#;
-    env.script("../bin/agy", &format!("{start}\n{work}"));
-}
 
 #[test]
 fn it_works_in_a_terminal_and_gets_a_long_prompt_through_a_file() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
-        install(
+        install_agy(
             &env,
             r#"file=${prompt#*file }; cp "${file%%. Read*}" "$NOTES/prompt"; echo hello >hello.txt
 printf '\033[2KThinking\r\033[1mRALPH_COMPLETE\033[0m\n'"#,

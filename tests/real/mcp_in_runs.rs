@@ -3,15 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::support::model::{Model, tool};
-use crate::support::policies::phase;
+use crate::support::policies::{TERMINALS, phase};
 use crate::support::rig::Rig;
 use crate::support::{Env, RALPH, assert_has};
 
-const END: &str = "[phases.complete]\nrole = 'terminal'\nterminal_outcome = 'success'\n\
-    [phases.failed_terminal]\nrole = 'terminal'\nterminal_outcome = 'failure'\n";
-
 fn only_planning() -> String {
-    phase("planning", "execution", "planning", "complete", "") + END
+    phase("planning", "execution", "planning", "complete", "") + TERMINALS
 }
 
 #[test]
@@ -37,7 +34,7 @@ fn an_agent_without_tools_of_its_own_gets_those_of_its_class() {
     assert_has(&results[1], r#""returned_lines":2666"#);
 }
 
-fn mends_a_refused_plan(program: &'static str, agent: &str) {
+fn repairs_a_refused_plan(program: &'static str, agent: &str) {
     let submit = |step: Value| {
         let input =
             json!({"artifact_type": "plan", "content": json!({"steps": [step]}).to_string()});
@@ -45,7 +42,7 @@ fn mends_a_refused_plan(program: &'static str, agent: &str) {
     };
     let turns = vec![
         submit(json!({"title": "Greet", "content": 7})),
-        submit(json!({"title": "Greet", "content": "Mended"})),
+        submit(json!({"title": "Greet", "content": "Repaired"})),
         json!({"text": "Done."}),
     ];
     let rig = Rig::new(vec![(program, turns)]);
@@ -59,7 +56,7 @@ fn mends_a_refused_plan(program: &'static str, agent: &str) {
     rig.env.sh("git add -A; git commit -qm policy");
     rig.run(&[], &[RALPH, "--agent", agent]).exits(0);
     assert_has(&rig.requests(program), "`steps.0.content` is not of type");
-    assert_has(&rig.env.read(".agent/PLAN.md"), "Mended");
+    assert_has(&rig.env.read(".agent/PLAN.md"), "Repaired");
     assert_eq!(
         (rig.env.records("attempt-started").len(), rig.env.status()),
         (1, String::new())
@@ -95,10 +92,10 @@ fn a_settings_file_of_the_users_is_kept_and_can_be_made_to_attach_the_agent() {
 
 macro_rules! for_each_program {
     ($($program:ident $agent:literal)*) => {
-        mod mends_a_refused_plan {$(
+        mod repairs_a_refused_plan {$(
             #[test]
             fn $program() {
-                super::mends_a_refused_plan(stringify!($program), $agent);
+                super::repairs_a_refused_plan(stringify!($program), $agent);
             }
         )*}
     };

@@ -32,7 +32,8 @@ fn the_reference_server_is_back_after_being_killed_and_after_being_frozen() {
     let peers = peers(&env);
     let mark = env.root.display().to_string();
     let entry = format!(
-        "[mcp_servers.all]\ntransport = 'stdio'\ncommand = 'node'\nargs = [{:?}, 'stdio', '{mark}']",
+        "[mcp_servers.all]\ntransport = 'stdio'\ncommand = 'node'\n\
+         args = [{:?}, 'stdio', '{mark}']",
         peers.join("bin/mcp")
     );
     env.write_trusted(".agent/mcp.toml", entry);

@@ -1,4 +1,5 @@
-//! The agent that lives in a plugin, against the rig's model server.
+//! Runs with the `openrouter` adapter, against the rig's model server. How it reads responses is
+//! tested in `ralph-agents`.
 
 #[cfg(target_os = "linux")]
 use std::fs;
@@ -95,49 +96,6 @@ fn it_takes_a_spec_through_the_whole_pipeline() {
 }
 
 #[test]
-fn what_a_model_needs_of_its_reasoning_is_sent_back() {
-    let signature = json!({"google": {"thought_signature": "abc"}});
-    let function = json!({"name": "read_file", "arguments": "{}"});
-    let raw = [
-        delta(json!({"reasoning_content": "Let me "})),
-        delta(json!({"reasoning_content": "look."})),
-        delta(
-            json!({"tool_calls": [{"id": "1", "function": function, "extra_content": signature}]}),
-        ),
-        "data: [DONE]\n\n".to_owned(),
-    ];
-    let model = serving(vec![json!({"raw": raw}), done()]);
-    model
-        .env
-        .ralph(["run", "Greet.", "-n", "1", "--model", "deepseek-chat"])
-        .exits(0);
-    let body = &model.requests()[1]["body"];
-    assert_eq!(body["messages"][2]["reasoning_content"], "Let me look.");
-    assert_eq!(
-        body["messages"][2]["tool_calls"][0]["extra_content"],
-        signature
-    );
-    assert_eq!(body.get("cache_control"), None);
-}
-
-#[test]
-fn a_403_for_the_request_is_no_bad_login() {
-    for (error, kind) in [
-        (json!({"message": "Your input was flagged"}), "refused"),
-        (
-            json!({"message": "Request blocked", "metadata": {"patterns": ["a"]}}),
-            "refused",
-        ),
-        (json!({"message": "Forbidden"}), "auth"),
-    ] {
-        let refusal = json!({"error": {"status": 403, "body": {"error": error}}});
-        let model = serving(vec![refusal, done()]);
-        run_once(&model);
-        assert_eq!(model.env.failures(), [kind]);
-    }
-}
-
-#[test]
 fn a_budget_of_cost_stops_at_tokens_that_have_no_price() {
     let model = serving(vec![json!({"tools": [{"shell": "true"}]})]);
     let run = [
@@ -165,7 +123,8 @@ fn it_runs_the_next_story_with_a_long_prompt() {
         json!({"text": "<promise>COMPLETE</promise>"}),
     ];
     let model = Model::serving(Env::with_prd(), turns);
-    let (env, long) = (&model.env, "Mind the details. ".repeat(17_000));
+    let env = &model.env;
+    let long = "Mind the details. ".repeat(17_000);
     let mut prd = env.json(crate::support::PRD);
     prd["stories"][1]["description"] = long.trim().into();
     env.write(crate::support::PRD, prd.to_string());
@@ -187,152 +146,6 @@ fn it_runs_the_next_story_with_a_long_prompt() {
             .unwrap()
             .contains(long.trim())
     );
-}
-
-#[test]
-fn a_stream_is_put_together_however_it_is_cut() {
-    let call = |index: u32, id: Option<&str>, function: Value| {
-        delta(json!({"tool_calls": [{"index": index, "id": id, "function": function}]}))
-    };
-    let stream = [
-        ": OPENROUTER PROCESSING\n\n".to_owned(),
-        call(
-            0,
-            Some("a"),
-            json!({"name": "write_file", "arguments": r#"{"path": "a."#}),
-        ),
-        call(
-            1,
-            Some("b"),
-            json!({"name": "write_file", "arguments": r#"{"path": "b.txt", "#}),
-        ),
-        ": OPENROUTER PROCESSING\n\nevent: novelty\n".to_owned(),
-        call(0, None, json!({"arguments": r#"txt", "content": "é€"}"#})),
-        call(1, None, json!({"arguments": r#""content": "b"}"#})),
-        call(
-            2,
-            Some("c"),
-            json!({"name": "write_file", "arguments": "{broken"}),
-        ),
-        data(json!({"choices": [{"delta": {}, "finish_reason": "tool_calls"}], "novelty": 7})),
-        data(
-            json!({"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 4, "cost": 0.25}}),
-        ),
-        "data: [DONE]\n\n".to_owned(),
-    ];
-    let pieces: Vec<String> = stream.concat().chars().map(String::from).collect();
-    let whole = json!({
-        "choices": [{"message": {"content": SIGNAL}, "finish_reason": "stop"}],
-        "usage": {"completion_tokens": 1, "cost": 0.5},
-    });
-    let model = serving(vec![
-        json!({ "raw": pieces }),
-        json!({"raw": [format!("{whole:#}")]}),
-    ]);
-    run_once(&model).exits(0);
-    assert_eq!(
-        [model.env.read("a.txt"), model.env.read("b.txt")],
-        ["é€", "b"]
-    );
-    assert_has(&model.tool_results()[2], "no JSON object");
-    let usage = &model.env.receipt()["usage"][0];
-    assert_eq!(
-        (&usage["output_tokens"], &usage["cost_usd"]),
-        (&json!(5), &json!(0.75))
-    );
-}
-
-#[test]
-fn a_passing_fault_is_retried_in_the_same_conversation_and_half_a_reply_counts_for_nothing() {
-    let call = json!({
-        "tool_calls": [{"index": 0, "id": "a", "function": {
-            "name": "write_file",
-            "arguments": r#"{"path": "half.txt", "content": ""}"#,
-        }}],
-    });
-    let error = data(
-        json!({"error": {"code": 502, "message": "Provider disconnected"}, "choices": [{"finish_reason": "error"}]}),
-    );
-    let turns = vec![
-        json!({"tools": [{"shell": "echo first"}]}),
-        json!({"raw": [delta(json!({"content": "Half"})), delta(call.clone()), error]}),
-        json!({"error": {"status": 429, "headers": {"retry-after": "0"}}}),
-        json!({"tools": [{"shell": "echo second"}]}),
-        json!({"raw": [delta(call)]}),
-        done(),
-    ];
-    let model = serving(turns);
-    run_once(&model).exits(0).says("Provider disconnected");
-    assert_eq!(
-        model.tool_results(),
-        ["first", "second"]
-            .map(|it| format!("Command: echo {it}\nExit code: 0\n\nStdout:\n{it}\n\nStderr:\n"))
-    );
-    assert!(!model.env.has("half.txt"));
-    assert_eq!(model.env.records("attempt-ended").len(), 1);
-}
-
-#[test]
-fn a_refusal_is_told_with_its_kind_and_its_time() {
-    let credits =
-        json!({"status": 402, "body": {"error": {"code": 402, "message": "Insufficient credits"}}});
-    let later = json!({"status": 429, "headers": {"retry-after": "3600"}});
-    let unknown =
-        json!({"status": 400, "body": {"error": {"message": "x/y is not a valid model ID"}}});
-    let moved = json!({"status": 307, "headers": {"location": "/elsewhere/chat/completions"}});
-    for (error, kind) in [
-        (credits, "usage-limit"),
-        (later, "transient"),
-        (json!({"status": 401}), "auth"),
-        (unknown, "misconfigured"),
-        (moved, "misconfigured"),
-    ] {
-        let model = serving(vec![json!({ "error": error })]);
-        model.env.script("../next.sh", &format!("echo {SIGNAL}"));
-        model
-            .env
-            .ralph([
-                "run",
-                "Greet.",
-                "--agent",
-                "openrouter,custom",
-                "--agent-cmd",
-                "../next.sh",
-            ])
-            .exits(0);
-        assert_eq!(
-            (model.env.failures(), model.requests().len()),
-            (vec![kind.to_owned()], 1),
-            "{error}"
-        );
-        let reset = &model.env.records("attempt-ended")[0]["verdict"]["failed"]["reset"];
-        assert_eq!(
-            reset.to_string().contains("3600000"),
-            error["status"] == 429,
-            "{reset}"
-        );
-    }
-}
-
-#[test]
-fn a_full_context_costs_the_older_results_and_never_the_task() {
-    let full = json!({"error": {"status": 400, "kind": "context"}});
-    let read = json!({"tools": [tool("read_file", json!({"path": "notes.txt"}))]});
-    let model = serving(vec![read.clone(), read, full.clone(), done()]);
-    run_once(&model).exits(0).says("its context is full");
-    let results = model.tool_results();
-    assert!(
-        results[0].starts_with("[Dropped") && results[1].starts_with("line 1\n"),
-        "{results:?}"
-    );
-    assert_has(
-        &model.requests()[3]["body"]["messages"][1].to_string(),
-        "Greet.",
-    );
-
-    let model = serving(vec![full]);
-    run_once(&model).exits(3);
-    assert_eq!(model.env.failures()[0], "context-overflow");
 }
 
 #[test]
@@ -392,7 +205,8 @@ fn another_endpoint_needs_no_key_and_a_project_cannot_choose_one_unasked() {
 #[cfg(target_os = "linux")]
 fn linear_memories(process: u32) -> Vec<Vec<u8>> {
     let memory = fs::File::open(format!("/proc/{process}/mem")).unwrap();
-    let (mut found, mut current) = (Vec::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut current = Vec::new();
     for line in fs::read_to_string(format!("/proc/{process}/maps"))
         .unwrap()
         .lines()
@@ -427,7 +241,10 @@ fn the_key_is_in_neither_the_plugins_memory_nor_any_log() {
             },
         }),
         json!({"raw": [before, after, data(json!({"choices": [{"finish_reason": "length"}]}))]}),
-        json!({"tools": [tool("read_file", json!({"path": "key.txt"})), {"shell": "cat key.txt; env"}]}),
+        json!({"tools": [
+            tool("read_file", json!({"path": "key.txt"})),
+            {"shell": "cat key.txt; env"},
+        ]}),
         json!({"tools": [{"shell": "echo >$NOTES/reached; cat $NOTES/go"}]}),
         done(),
     ];
@@ -465,21 +282,4 @@ fn the_key_is_in_neither_the_plugins_memory_nor_any_log() {
     };
     assert_has(&files_with("From the server: "), "/stdout");
     assert_eq!(files_with(tail), "./key.txt");
-}
-
-#[test]
-fn an_answer_that_is_no_answer_is_a_failure() {
-    let ends = |reason: &str| json!({"raw": [data(json!({"choices": [{"delta": {}, "finish_reason": reason}]}))]});
-    for (turn, kind, requests) in [
-        (ends("length"), "transient", 3),
-        (json!({"raw": ["data: [DONE]\n\n"]}), "transient", 1),
-        (json!({"raw": ["<html>Welcome</html>"]}), "misconfigured", 1),
-    ] {
-        let model = serving(vec![turn]);
-        assert_ne!(run_once(&model).status, Some(0));
-        assert_eq!(
-            (model.env.failures(), model.requests().len()),
-            (vec![kind.to_owned()], requests)
-        );
-    }
 }

@@ -1,10 +1,9 @@
-//! A running `ralph-mcp`, and plain HTTP in both directions.
+//! A running `ralph-mcp`, and a plain HTTP client for it.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Child;
-use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
@@ -21,18 +20,13 @@ pub struct Mcp {
 
 impl Mcp {
     pub fn start(env: Env) -> Self {
-        let (mut child, mut url) = (
-            env.start(env.command(RALPH_MCP).args(["--port", "0"])),
-            String::new(),
-        );
+        let mut child = env.start(env.command(RALPH_MCP).args(["--port", "0"]));
+        let mut url = String::new();
         BufReader::new(child.stdout.take().unwrap())
             .read_line(&mut url)
             .unwrap();
         let Some(address) = url.split('/').nth(2) else {
-            panic!(
-                "{}",
-                String::from_utf8_lossy(&child.wait_with_output().unwrap().stderr)
-            )
+            panic!("{}", super::Output::wait(child).stderr)
         };
         Self {
             address: address.to_owned(),
@@ -108,7 +102,8 @@ pub fn ask(address: &str, headers: &str, method: &str, params: Value) -> Value {
         .unwrap_or_else(|_| panic!("{reply}"))
 }
 
-/// Gives the status, and the whole response. Each of `headers` ends its line, and replaces a usual one.
+/// Returns the status, and the whole response. Each of `headers` ends its line, and replaces a
+/// default one.
 pub fn exchange(address: &str, line: &str, headers: &str, body: &str) -> (u16, String) {
     let usual = [
         ("Host", address.to_owned()),
@@ -119,55 +114,12 @@ pub fn exchange(address: &str, line: &str, headers: &str, body: &str) -> (u16, S
         .filter(|it| !headers.contains(it.0))
         .map(|(name, value)| format!("{name}: {value}\r\n"))
         .collect();
-    let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
+    let mut stream = TcpStream::connect(address).unwrap();
+    let mut reply = String::new();
     stream.set_read_timeout(Some(crate::DEADLINE)).unwrap();
     write!(stream, "{line} HTTP/1.0\r\n{usual}{headers}\r\n{body}").unwrap();
     stream.read_to_string(&mut reply).unwrap();
     (reply[9..12].parse().unwrap(), reply)
-}
-
-/// A web server on loopback.
-pub struct Site {
-    pub address: String,
-    pub requests: Arc<Mutex<Vec<String>>>,
-}
-
-impl Site {
-    /// `answer` gets the path, and gives what follows `HTTP/1.1 `. With nothing, the client is kept waiting.
-    pub fn serving(answer: impl Fn(&str) -> Vec<u8> + Send + 'static) -> Self {
-        let (listener, requests) = (
-            TcpListener::bind("127.0.0.1:0").unwrap(),
-            Arc::<Mutex<Vec<String>>>::default(),
-        );
-        let site = Self {
-            address: listener.local_addr().unwrap().to_string(),
-            requests: Arc::clone(&requests),
-        };
-        std::thread::spawn(move || {
-            let mut waiting = Vec::new();
-            for stream in listener.incoming().flatten() {
-                let (mut reader, mut request) = (BufReader::new(&stream), String::new());
-                while reader.read_line(&mut request).unwrap_or(0) > 2 {}
-                let length = request.lines().find_map(|it| {
-                    it.to_lowercase()
-                        .strip_prefix("content-length: ")?
-                        .parse()
-                        .ok()
-                });
-                reader
-                    .take(length.unwrap_or(0))
-                    .read_to_string(&mut request)
-                    .unwrap();
-                let reply = answer(request.split([' ', '?']).nth(1).unwrap_or_default());
-                requests.lock().unwrap().push(request);
-                match reply.is_empty() {
-                    true => waiting.push(stream),
-                    false => _ = (&stream).write_all(&[b"HTTP/1.1 ", &reply[..]].concat()),
-                }
-            }
-        });
-        site
-    }
 }
 
 /// The folder with the reference server and the official client. It puts Node on the test's PATH.

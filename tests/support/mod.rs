@@ -16,6 +16,7 @@ pub mod policies;
 pub mod programs;
 pub mod rig;
 mod signals;
+pub mod stand_ins;
 mod terminal;
 pub mod tiers;
 

@@ -73,3 +73,21 @@ impl FollowedFile {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_new_is_read_until_the_file_is_started_anew() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("log");
+        std::fs::write(&path, "old\n").unwrap();
+        let mut log = FollowedFile::from_end(path.clone(), &[directory.path().to_owned()]);
+        assert_eq!(log.read(), None);
+        std::fs::write(&path, "old\nnew\n").unwrap();
+        assert_eq!(log.read().unwrap(), b"new\n");
+        std::fs::write(&path, "anew\n").unwrap();
+        assert_eq!(log.read().unwrap(), b"anew\n");
+    }
+}

@@ -96,3 +96,60 @@ fn has_content(files: &ConfinedFiles, path: &Path, content: &str) -> bool {
     let found = files.read(path, content.len() as u64);
     found.is_ok_and(|bytes| bytes.as_deref() == Some(content.as_bytes()))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    const PATH: &str = ".tool/settings.json";
+
+    fn lend(project: &Path) -> Option<Arc<LentFile>> {
+        LentFile::place(ConfinedFiles::open(project).unwrap(), PATH.as_ref(), "ours")
+    }
+
+    /// Returns a project as a crash during an attempt leaves it.
+    fn after_a_crash() -> tempfile::TempDir {
+        let project = tempfile::tempdir().unwrap();
+        fs::create_dir(project.path().join(".tool")).unwrap();
+        fs::write(project.path().join(".tool/.gitignore"), MARK).unwrap();
+        fs::write(project.path().join(PATH), "ours").unwrap();
+        project
+    }
+
+    #[track_caller]
+    fn assert_only_file(project: &Path, content: &str) {
+        assert_eq!(fs::read_to_string(project.join(PATH)).unwrap(), content);
+        assert_eq!(project.join(".tool").read_dir().unwrap().count(), 1);
+    }
+
+    #[test]
+    fn nothing_is_left_after_the_last_user_even_of_an_earlier_crash() {
+        for project in [tempfile::tempdir().unwrap(), after_a_crash()] {
+            let first = lend(project.path()).unwrap();
+            let second = lend(project.path()).unwrap();
+            drop(first);
+            assert!(project.path().join(PATH).exists());
+            drop(second);
+            assert!(!project.path().join(".tool").exists());
+        }
+    }
+
+    #[test]
+    fn a_file_that_the_agent_has_written_stays() {
+        let project = tempfile::tempdir().unwrap();
+        let lent = lend(project.path()).unwrap();
+        fs::write(project.path().join(PATH), "agent").unwrap();
+        drop(lent);
+        assert_only_file(project.path(), "agent");
+    }
+
+    #[test]
+    fn a_file_that_the_user_has_written_after_a_crash_is_theirs() {
+        let project = after_a_crash();
+        fs::write(project.path().join(PATH), "mine").unwrap();
+        assert!(lend(project.path()).is_none());
+        assert_only_file(project.path(), "mine");
+    }
+}

@@ -95,11 +95,7 @@ impl Watcher for Monitor {
             return Ok(Next::End);
         }
         let now = self.elapsed_ms();
-        if self
-            .tool_activity
-            .as_deref()
-            .is_some_and(Activity::poll)
-        {
+        if self.tool_activity.as_deref().is_some_and(Activity::poll) {
             self.watchdog.observe_tool(now);
         }
         let silence = self.watchdog.silence(now);

@@ -57,7 +57,7 @@ impl Drop for CallGuard<'_> {
     fn drop(&mut self) {
         let mut calls = lock(&self.0.calls);
         calls.running -= 1;
-calls.has_ended = true;
+        calls.has_ended = true;
         self.0.ended.notify_all();
     }
 }

@@ -160,7 +160,13 @@ const fn tool(
     parameters: &'static str,
     description: &'static str,
 ) -> Tool {
-    Tool { name, capability, run, parameters, description }
+    Tool {
+        name,
+        capability,
+        run,
+        parameters,
+        description,
+    }
 }
 
 impl Tool {

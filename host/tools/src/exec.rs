@@ -39,12 +39,20 @@ pub(crate) enum Status {
 }
 
 /// `exec`: runs a command for at most five minutes.
-pub(crate) fn exec(toolbox: &Toolbox, arguments: &Arguments, watcher: &mut dyn Watcher) -> ToolResult {
+pub(crate) fn exec(
+    toolbox: &Toolbox,
+    arguments: &Arguments,
+    watcher: &mut dyn Watcher,
+) -> ToolResult {
     run_in_shell(toolbox, arguments, MAX_EXEC_TIME, watcher)
 }
 
 /// `unsafe_exec` and `raw_exec`: run a command for at most an hour.
-pub(crate) fn shell(toolbox: &Toolbox, arguments: &Arguments, watcher: &mut dyn Watcher) -> ToolResult {
+pub(crate) fn shell(
+    toolbox: &Toolbox,
+    arguments: &Arguments,
+    watcher: &mut dyn Watcher,
+) -> ToolResult {
     run_in_shell(toolbox, arguments, MAX_SHELL_TIME, watcher)
 }
 
@@ -73,7 +81,11 @@ fn run_in_shell(
     let time_limit = time_limit.map_or(DEFAULT_TIME_LIMIT, Duration::from_millis);
     let shell = find_program("bash", &toolbox.project).unwrap_or_else(|| "/bin/sh".into());
     let command = Command::new(shell, &toolbox.project).args(["-c", &line]);
-    let output = run(toolbox, command.time_limit(time_limit.min(max_time)), watcher)?;
+    let output = run(
+        toolbox,
+        command.time_limit(time_limit.min(max_time)),
+        watcher,
+    )?;
     let code = match &output.status {
         Status::Code(code) => code.to_string(),
         Status::NoCode(why) => format!("none; it {why}"),

@@ -18,25 +18,42 @@ pub(crate) fn status(toolbox: &Toolbox, _: &Arguments, watcher: &mut dyn Watcher
 }
 
 /// `git_diff`: runs `git diff` with the caller's arguments.
-pub(crate) fn diff(toolbox: &Toolbox, arguments: &Arguments, watcher: &mut dyn Watcher) -> ToolResult {
+pub(crate) fn diff(
+    toolbox: &Toolbox,
+    arguments: &Arguments,
+    watcher: &mut dyn Watcher,
+) -> ToolResult {
     let given = arguments.words("args")?;
     git(toolbox, &["diff", "--no-ext-diff"], &given, watcher)
 }
 
 /// `git_log`: lists the last commits, one to a line.
-pub(crate) fn log(toolbox: &Toolbox, arguments: &Arguments, watcher: &mut dyn Watcher) -> ToolResult {
+pub(crate) fn log(
+    toolbox: &Toolbox,
+    arguments: &Arguments,
+    watcher: &mut dyn Watcher,
+) -> ToolResult {
     let count = format!("--max-count={}", arguments.number("count")?.unwrap_or(10));
     git(toolbox, &["log", "--oneline", &count], &[], watcher)
 }
 
 /// `git_show`: shows a commit, or a file in one.
-pub(crate) fn show(toolbox: &Toolbox, arguments: &Arguments, watcher: &mut dyn Watcher) -> ToolResult {
+pub(crate) fn show(
+    toolbox: &Toolbox,
+    arguments: &Arguments,
+    watcher: &mut dyn Watcher,
+) -> ToolResult {
     let fixed = ["show", "--no-ext-diff", "--end-of-options"];
     git(toolbox, &fixed, &[arguments.text("ref")?.into()], watcher)
 }
 
 /// Runs git with the tool's `fixed` arguments, and then the caller's if they are safe.
-fn git(toolbox: &Toolbox, fixed: &[&str], given: &[String], watcher: &mut dyn Watcher) -> ToolResult {
+fn git(
+    toolbox: &Toolbox,
+    fixed: &[&str],
+    given: &[String],
+    watcher: &mut dyn Watcher,
+) -> ToolResult {
     for word in given {
         // With a path outside the repository, `git diff` compares any two files.
         let is_outside = !word.starts_with('-') && resolve(toolbox, word).is_err();

@@ -151,7 +151,11 @@ impl Reader {
             size = text.len() as u64;
             source = Box::new(io::Cursor::new(text));
         }
-        Ok(Self { source, size, limit })
+        Ok(Self {
+            source,
+            size,
+            limit,
+        })
     }
 
     fn whole(&mut self) -> ToolResult<String> {

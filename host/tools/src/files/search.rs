@@ -52,7 +52,11 @@ pub(crate) fn find_lines(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult
         .crlf(true)
         .build(pattern)
         .map_err(|error| format!("`pattern` cannot be used: {error}"))?;
-    let context = |name| arguments.count(name).map(|it| it.unwrap_or(0).min(MAX_CONTEXT));
+    let context = |name| {
+        arguments
+            .count(name)
+            .map(|it| it.unwrap_or(0).min(MAX_CONTEXT))
+    };
     let mut collector = Collector {
         lines_before: context("context_before")?,
         lines_after: context("context_after")?,
@@ -75,9 +79,9 @@ pub(crate) fn find_lines(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult
         collector.path = relative(&path, &toolbox.project).display().to_string();
         collector.recent.clear();
         let is_searched = match ConfinedPath::new(toolbox, &path)?.open() {
-            Ok(file) if file.metadata().is_ok_and(|it| it.len() <= max_bytes) => {
-                searcher.search_reader(&matcher, file, &mut collector).is_ok()
-            }
+            Ok(file) if file.metadata().is_ok_and(|it| it.len() <= max_bytes) => searcher
+                .search_reader(&matcher, file, &mut collector)
+                .is_ok(),
             _ => false,
         };
         skipped += u64::from(!is_searched);

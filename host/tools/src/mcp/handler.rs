@@ -41,7 +41,9 @@ pub(super) struct SeesMedia;
 pub(super) fn declares_media(capabilities: &Value) -> bool {
     let is_on = |place: &Value, key| place.get(key).is_some_and(|value| *value != false);
     let is_declared = |key| is_on(capabilities, key) || is_on(&capabilities["experimental"], key);
-    ["image", "media", "multimodal"].into_iter().any(is_declared)
+    ["image", "media", "multimodal"]
+        .into_iter()
+        .any(is_declared)
 }
 
 impl ServerHandler for Handler {

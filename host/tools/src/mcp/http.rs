@@ -51,7 +51,11 @@ pub fn random_token() -> io::Result<String> {
 
 impl Endpoint {
     /// Starts to serve `toolbox`. If there is a `token`, clients have to send it.
-    pub fn open(listener: TcpListener, token: Option<String>, toolbox: Toolbox) -> io::Result<Self> {
+    pub fn open(
+        listener: TcpListener,
+        token: Option<String>,
+        toolbox: Toolbox,
+    ) -> io::Result<Self> {
         let address = listener.local_addr()?;
         let toolbox = Arc::new(toolbox);
         let config = StreamableHttpServerConfig::default()

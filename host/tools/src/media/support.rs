@@ -5,9 +5,8 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 /// The contents of `media.toml`.
-pub(super) static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    toml::from_str(include_str!("media.toml")).expect("a test reads this file")
-});
+pub(super) static TABLE: LazyLock<Table> =
+    LazyLock::new(|| toml::from_str(include_str!("media.toml")).expect("a test reads this file"));
 
 /// The shape of `media.toml`, which explains each key.
 #[derive(Deserialize)]

@@ -36,7 +36,9 @@ pub(crate) fn read_media(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult
     let file = ConfinedPath::to_read(toolbox, path)?.open()?;
     let fits = file.metadata()?.len() <= toolbox.services.settings.media.max_inline_bytes;
     match toolbox.viewer.support(mime) {
-        Support::Unsupported => Err(format!("This model's provider does not take `{mime}`.").into()),
+        Support::Unsupported => {
+            Err(format!("This model's provider does not take `{mime}`.").into())
+        }
         Support::Inline if fits => {
             let bytes = read_file(toolbox, path)?;
             // A provider refuses the whole conversation for an image with the wrong type.
@@ -117,7 +119,9 @@ fn image_type(bytes: &[u8]) -> Option<&'static str> {
         [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
         [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
         [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        [b'R', b'I', b'F', b'F', _, _, _, _, rest @ ..] if rest.starts_with(b"WEBP") => Some("image/webp"),
+        [b'R', b'I', b'F', b'F', _, _, _, _, rest @ ..] if rest.starts_with(b"WEBP") => {
+            Some("image/webp")
+        }
         _ => None,
     }
 }

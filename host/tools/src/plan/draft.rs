@@ -49,7 +49,9 @@ impl Draft {
         };
         match serde_json::from_slice::<Self>(&bytes) {
             Ok(draft) if draft.format <= FORMAT => Ok(Some(draft)),
-            _ => Err("The draft's file cannot be read. `ralph_discard_plan_draft` starts anew.".into()),
+            _ => Err(
+                "The draft's file cannot be read. `ralph_discard_plan_draft` starts anew.".into(),
+            ),
         }
     }
 

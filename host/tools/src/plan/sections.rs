@@ -11,9 +11,21 @@ use crate::reply::ToolResult;
 use crate::toolbox::Toolbox;
 
 /// The sections that hold one value.
-const OBJECTS: [&str; 5] = ["summary", "skills_mcp", "critical_files", "constraints", "design"];
+const OBJECTS: [&str; 5] = [
+    "summary",
+    "skills_mcp",
+    "critical_files",
+    "constraints",
+    "design",
+];
 /// The sections that hold a list, and so can be appended to.
-const LISTS: [&str; 5] = ["steps", "risks_mitigations", "verification_strategy", "parallel_plan", "work_units"];
+const LISTS: [&str; 5] = [
+    "steps",
+    "risks_mitigations",
+    "verification_strategy",
+    "parallel_plan",
+    "work_units",
+];
 const NO_DRAFT: &str = "There is no draft.";
 const BAD_MODE: &str = "`mode` must be `replace` or, for a section that is a list, `append`.";
 
@@ -118,7 +130,9 @@ fn parse_content(section: &str, content: &Value) -> ToolResult<Value> {
     };
     match ralph_artifact::parse(text) {
         Ok(json) => Ok(json),
-        Err(_) if section == "summary" && !text.trim_start().starts_with('{') => Ok(content.clone()),
+        Err(_) if section == "summary" && !text.trim_start().starts_with('{') => {
+            Ok(content.clone())
+        }
         Err(error) => Err(format!("The `content` of `{section}` is not JSON: {error}.").into()),
     }
 }

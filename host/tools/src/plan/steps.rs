@@ -156,7 +156,8 @@ impl Renumbering {
             return Effect::Unchanged;
         };
         let before = references.clone();
-        references.retain(|reference| number(reference).is_none_or(|old| !self.removed.contains(&old)));
+        references
+            .retain(|reference| number(reference).is_none_or(|old| !self.removed.contains(&old)));
         for reference in references.iter_mut() {
             if let Some(new) = number(reference).and_then(|old| self.new_numbers.get(&old)) {
                 *reference = json!(new);

@@ -130,7 +130,9 @@ impl Connection {
         let handshake = async {
             let client = ().serve_with_lifecycle(transport, lifecycle).await;
             let client = client.map_err(|error| match error {
-                ClientInitializeError::JsonRpcError(_) => ServerError::HandshakeRefused(root_cause(&error)),
+                ClientInitializeError::JsonRpcError(_) => {
+                    ServerError::HandshakeRefused(root_cause(&error))
+                }
                 _ => ServerError::Unreachable(root_cause(&error)),
             })?;
             let listed = client.list_all_tools_with_max_pages(MAX_PAGES).await;
@@ -192,7 +194,13 @@ pub(super) fn root_cause(mut error: &dyn Error) -> String {
         error = source;
     }
     let message = error.to_string();
-    let hide_url = |word| if str::contains(word, "://") { "(its address)" } else { word };
+    let hide_url = |word| {
+        if str::contains(word, "://") {
+            "(its address)"
+        } else {
+            word
+        }
+    };
     let words = Vec::from_iter(message.split(' ').map(hide_url));
     text::headline(&words.join(" "), 300)
 }
@@ -270,7 +278,10 @@ impl ServerProcess {
             }
             remarks.join("; ")
         })?;
-        let process = Self { is_cancelled, thread };
+        let process = Self {
+            is_cancelled,
+            thread,
+        };
         Ok((process, (replies, requests)))
     }
 

@@ -46,7 +46,8 @@ impl Upstreams {
         for ((name, server), opened) in settings.mcp_servers.iter().zip(opened) {
             let tools = match opened {
                 Ok(connection) => {
-                    let upstream = Upstream::new(name, server, sandbox, project, timing, connection);
+                    let upstream =
+                        Upstream::new(name, server, sandbox, project, timing, connection);
                     Ok(upstreams.add(upstream)?)
                 }
                 Err(error) => Err(unusable(name, &error)),
@@ -58,7 +59,11 @@ impl Upstreams {
 
     /// Starts to monitor a server, and returns the names of its tools.
     fn add(&mut self, upstream: Upstream) -> std::io::Result<Vec<String>> {
-        let names = upstream.tools.iter().map(|(name, _)| name.clone()).collect();
+        let names = upstream
+            .tools
+            .iter()
+            .map(|(name, _)| name.clone())
+            .collect();
         let upstream = Arc::new(upstream);
         self.servers.push(Arc::clone(&upstream));
         let monitor = thread::Builder::new().spawn(move || upstream.monitor())?;

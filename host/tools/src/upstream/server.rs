@@ -202,7 +202,11 @@ impl Upstream {
     }
 
     /// Restarts the server after `cause`, if it has restarts left, and tells the user.
-    fn restart(&self, health: &mut Health, cause: &ServerError) -> Result<Arc<Connection>, ServerError> {
+    fn restart(
+        &self,
+        health: &mut Health,
+        cause: &ServerError,
+    ) -> Result<Arc<Connection>, ServerError> {
         let report = |outcome: String| {
             self.sandbox.report(&Diagnostic {
                 message: format!("the MCP server `{}` {cause}, and {outcome}", self.name),

@@ -68,7 +68,8 @@ pub(crate) fn download(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult {
         let length = io::copy(fetched.body, &mut saved)?;
         let max = fetched.max_bytes;
         if length > max {
-            let why = format!("It has more than the {max} bytes that `web_visit.max_bytes` allows.");
+            let why =
+                format!("It has more than the {max} bytes that `web_visit.max_bytes` allows.");
             return Err(WebError::new("too_large", why));
         }
         saved.rewind()?;

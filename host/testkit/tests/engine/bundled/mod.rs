@@ -19,3 +19,4 @@ mod reviews;
 mod routing;
 mod simulation;
 mod stories;
+mod unruly;

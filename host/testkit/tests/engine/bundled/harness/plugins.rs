@@ -1,4 +1,4 @@
-//! The bundled plugins, which all tests in this binary share.
+//! The bundled plugins and `unruly`, which all tests in this binary share.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -6,12 +6,14 @@ use std::sync::{Arc, LazyLock};
 use ralph_config::Inventory;
 use ralph_model::ports::Plugins;
 use ralph_model::{Backlog, Interface, Manifest};
-use ralph_runtime::{Catalog, Runtime};
+use ralph_runtime::{Catalog, Plugin, Runtime};
 
 /// The one runtime of this binary. Its compiled plugins are cached on disk between test runs.
 pub(crate) static RUNTIME: LazyLock<Arc<Runtime>> = LazyLock::new(|| {
     let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compile-cache");
-    let catalog = Catalog::bundled().unwrap();
+    let unruly = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/plugins/unruly.wasm");
+    let mut catalog = Catalog::bundled().unwrap();
+    catalog.add(Plugin::open(&unruly).unwrap());
     Arc::new(Runtime::new(catalog, cache, |_, _| {}).unwrap())
 });
 

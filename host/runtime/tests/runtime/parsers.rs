@@ -8,10 +8,10 @@ use ralph_model::{Channel, Event, EventSummary, Exit, FailureKind};
 use ralph_runtime::{Catalog, Parser, Runtime};
 use serde_json::{Value, json};
 
-use crate::support::{Env, Output, RALPH, compile_cache, tests_dir};
-
+/// The bundled plugins. Their compiled code is cached on disk between test runs.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    Runtime::new(Catalog::bundled().unwrap(), compile_cache(), |_, _| {}).unwrap()
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compile-cache");
+    Runtime::new(Catalog::bundled().unwrap(), cache, |_, _| {}).unwrap()
 });
 
 const AGENTS: [&str; 9] = [
@@ -27,28 +27,33 @@ const AGENTS: [&str; 9] = [
 ];
 
 /// Recordings whose output does not show what went wrong, with the kind that it does show.
-const UNTOLD: [(&str, &str); 2] = [
+const AMBIGUOUS: [(&str, &str); 2] = [
     // It printed nothing at all. The adapter has it log its retries, which this run did not.
     ("opencode/http-429-long", "stalled"),
     // Word for word what a refused connection gives.
     ("gemini/stall", "offline"),
 ];
 
-/// Each case's files without their ending, and what `cases.json` says of it.
+fn transcripts() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/transcripts")
+}
+
+/// Returns the path of each of an agent's cases, without an ending, and its entry in `cases.json`.
 fn cases(agent: &str) -> Vec<(PathBuf, Value)> {
-    let folder = tests_dir().join("transcripts").join(agent);
+    let directory = transcripts().join(agent);
     let listing: Value =
-        serde_json::from_slice(&fs::read(folder.join("cases.json")).unwrap()).unwrap();
+        serde_json::from_slice(&fs::read(directory.join("cases.json")).unwrap()).unwrap();
     let cases = listing["cases"].as_object().unwrap();
     assert!(cases.len() > 10);
     cases
         .iter()
-        .map(|(name, case)| (folder.join(name), case.clone()))
+        .map(|(name, case)| (directory.join(name), case.clone()))
         .collect()
 }
 
+/// Returns the kind of failure for the word that `cases.json` has.
 fn our_kind(word: &str, case: &Path) -> &'static str {
-    if let Some((_, kind)) = UNTOLD.into_iter().find(|(name, _)| case.ends_with(name)) {
+    if let Some((_, kind)) = AMBIGUOUS.into_iter().find(|(name, _)| case.ends_with(name)) {
         return kind;
     }
     match word {
@@ -65,28 +70,44 @@ fn our_kind(word: &str, case: &Path) -> &'static str {
     }
 }
 
+/// Parses a case, and returns what `cases.json` has expectations about.
+fn report(agent: &str, path: &Path, case: &Value) -> Value {
+    let ([stdout, stderr], exit) = recording(path, case);
+    let mut parser = Parser::new(&RUNTIME, agent).unwrap();
+    let mut events = parser.feed(Channel::Stdout, stdout.as_bytes()).unwrap();
+    events.extend(parser.feed(Channel::Stderr, stderr.as_bytes()).unwrap());
+    events.extend(parser.finish(exit).unwrap());
+    let mut calls = Vec::new();
+    let mut results = Vec::new();
+    for (index, event) in events.iter().enumerate() {
+        if let Event::ToolCall { id: call, name, .. } = event {
+            calls.push(name);
+            results.push(events[index..].iter().find_map(|later| match later {
+                Event::ToolResult { id, ok, .. } if id == call => Some(ok),
+                _ => None,
+            }));
+        }
+    }
+    let summary = summary(&events);
+    let answer = summary.final_text();
+    let has_answered = summary.failure().is_none() || (exit == Exit::Code(0) && !answer.is_empty());
+    json!({
+        "final_text": has_answered.then_some(answer),
+        "tool_calls": calls,
+        "tool_results": results,
+        "session": summary.session().map(|it| it.id),
+        "usage": summary.usage(None),
+        "failure": summary.failure(),
+    })
+}
+
 #[test]
 fn every_recording_reads_as_its_case_says() {
-    let env = Env::empty();
-    for (agent, (path, case)) in AGENTS
-        .into_iter()
-        .flat_map(|it| cases(it).into_iter().map(move |case| (it, case)))
-    {
-        let mut command = env.command(RALPH);
-        command.args(["plugin", "parse", agent, "--json"]);
-        command
-            .arg("--stdout")
-            .arg(path.with_extension("stdout"))
-            .arg("--stderr")
-            .arg(path.with_extension("stderr"));
-        command.args(
-            case["exit"]
-                .as_i64()
-                .map(|status| format!("--exit={status}")),
-        );
-        let found = Output::of(&mut command).exits(0).json();
-
-        let (expect, usage) = (&case["expect"], &found["usage"]);
+    let all = AGENTS.map(|agent| cases(agent).into_iter().map(move |case| (agent, case)));
+    for (agent, (path, case)) in all.into_iter().flatten() {
+        let found = report(agent, &path, &case);
+        let expect = &case["expect"];
+        let usage = &found["usage"];
         let tools = |key: &str| {
             expect["tool_calls"]
                 .as_array()
@@ -100,13 +121,14 @@ fn every_recording_reads_as_its_case_says() {
         let cached = tokens
             .is_object()
             .then(|| tokens["cached"].as_u64().unwrap_or(0));
+        let token_kinds = ["input_tokens", "cache_read_tokens", "output_tokens"];
         let rounded = |cost: &Value| cost.as_f64().map(|cost| format!("{cost:.8}"));
         assert_eq!(
             json!({
                 "final_text": found["final_text"],
                 "tools": [found["tool_calls"], found["tool_results"]],
                 "session": found["session"].is_string(),
-                "tokens": [usage["input_tokens"], usage["cache_read_tokens"], usage["output_tokens"]],
+                "tokens": token_kinds.map(|kind| &usage[kind]),
                 "cost": rounded(&usage["cost_usd"]),
                 "failure": found["failure"]["kind"],
                 "resets_at": found["failure"]["reset"]["at"].as_u64().map(|ms| ms / 1000),
@@ -133,7 +155,8 @@ fn events(
     exit: Exit,
     mut next: impl FnMut() -> (usize, usize),
 ) -> Vec<Event> {
-    let (mut parser, mut events) = (Parser::new(&RUNTIME, agent).unwrap(), Vec::new());
+    let mut parser = Parser::new(&RUNTIME, agent).unwrap();
+    let mut events = Vec::new();
     while streams.iter().any(|stream| !stream.is_empty()) {
         let (index, length) = next();
         let index = if streams[index].is_empty() {
@@ -163,7 +186,7 @@ fn events(
     events
 }
 
-/// A case's two streams, and how it ended.
+/// Returns a case's two streams, and how its program ended.
 fn recording(path: &Path, case: &Value) -> ([String; 2], Exit) {
     let streams =
         ["stdout", "stderr"].map(|it| fs::read_to_string(path.with_extension(it)).unwrap());
@@ -171,7 +194,10 @@ fn recording(path: &Path, case: &Value) -> ([String; 2], Exit) {
         streams,
         case["exit"]
             .as_i64()
-            .map_or(Exit::EndedByHost, |status| Exit::Code(status as i32)),
+            .map_or(Exit::EndedByHost, |status| match status as i32 {
+                signal @ ..0 => Exit::Signal(-signal),
+                code => Exit::Code(code),
+            }),
     )
 }
 
@@ -187,6 +213,11 @@ fn events_do_not_depend_on_how_the_bytes_are_split() {
             let whole = read(agent, [&stdout, &stderr], exit);
             assert!(!whole.is_empty(), "{}", path.display());
             for (seed, longest) in [1, 7, 50, 50, 400, 400, 5000, 5000].into_iter().enumerate() {
+                // Feeding every long recording in tiny pieces takes half a minute, so only CI does.
+                let is_slow = (stdout.len() + stderr.len()) / longest > 300;
+                if is_slow && std::env::var_os("CI").is_none() {
+                    continue;
+                }
                 let mut random = fastrand::Rng::with_seed(seed as u64);
                 let split = events(agent, [stdout.as_bytes(), stderr.as_bytes()], exit, || {
                     (random.usize(..2), random.usize(1..=longest))
@@ -197,7 +228,8 @@ fn events_do_not_depend_on_how_the_bytes_are_split() {
     }
 }
 
-/// What a later version might print. `None` for plain text, in which every line is the answer.
+/// Returns output as a later version might print it, or `None` for plain text, in which every line
+/// is the answer.
 fn with_novelties(agent: &str, stdout: &str) -> Option<String> {
     const LINES: &str = "\r\n{\"type\":\"novelty\",\"message\":7}\n{\"type\":\n\u{0}\n";
     const FIELD: &str = r#""novelty":{"type":[7]},"#;
@@ -246,7 +278,7 @@ fn read_case(agent: &str, name: &str) -> Vec<Event> {
 }
 
 #[test]
-fn retries_are_told_with_their_kind() {
+fn retries_are_reported_with_their_kind() {
     for agent in ["pi", "gemini", "aider"] {
         for (case, kind) in [
             ("http-529", FailureKind::Transient),
@@ -291,7 +323,7 @@ fn a_signal_that_nanocoder_joins_to_an_earlier_reply_is_a_message_of_its_own() {
 
 #[test]
 fn aiders_last_reply_counts_though_it_quotes_an_error() {
-    let reply = "litellm.AuthenticationError: this is what I mended.\nRALPH_COMPLETE";
+    let reply = "litellm.AuthenticationError: this is what I repaired.\nRALPH_COMPLETE";
     let stdout = format!(
         "Aider v1\n\nShow me a.py.\n\n\
          Tokens: 12k sent, 1.5k cache write, 2.0k cache hit, 30 received.\n\
@@ -313,16 +345,14 @@ fn aiders_last_reply_counts_though_it_quotes_an_error() {
 }
 
 #[test]
-fn what_claude_tells_from_a_terminal_is_read() {
+fn what_claude_reports_from_a_terminal_is_read() {
     let recording = |name: &str| {
-        fs::read_to_string(tests_dir().join(format!("transcripts/claude/{name}.jsonl"))).unwrap()
+        fs::read_to_string(transcripts().join(format!("claude/{name}.jsonl"))).unwrap()
     };
-    let told = |text: &str| summary(&read("claude-interactive", ["", text], Exit::Code(0)));
-    let (start, end) = recording("interactive.hooks")
-        .split_once('\n')
-        .map(|(a, b)| (a.to_owned(), b.to_owned()))
-        .unwrap();
-    let done = told(&format!(
+    let summarize = |text: &str| summary(&read("claude-interactive", ["", text], Exit::Code(0)));
+    let hooks = recording("interactive.hooks");
+    let (start, end) = hooks.split_once('\n').unwrap();
+    let done = summarize(&format!(
         "{start}\n{}{end}",
         recording("interactive.transcript")
     ));
@@ -340,12 +370,12 @@ fn what_claude_tells_from_a_terminal_is_read() {
         (300, 90, Some(0.00502))
     );
 
-    let limited = told(&recording("interactive-usage-limit.hooks"));
+    let limited = summarize(&recording("interactive-usage-limit.hooks"));
     assert_eq!(limited.failure().unwrap().kind, FailureKind::UsageLimit);
 }
 
 #[test]
-fn a_passing_fault_before_any_output_is_worth_a_retry() {
+fn a_transient_error_before_any_output_is_worth_a_retry() {
     for agent in ["claude", "codex", "droid", "opencode", "custom"] {
         for said in [
             "Error: No messages returned",
@@ -369,7 +399,7 @@ fn a_passing_fault_before_any_output_is_worth_a_retry() {
 
 #[test]
 fn each_wording_of_a_failure_has_its_kind() {
-    let table = fs::read_to_string(tests_dir().join("transcripts/wordings.tsv")).unwrap();
+    let table = fs::read_to_string(transcripts().join("wordings.tsv")).unwrap();
     let misread = table.lines().filter_map(|row| {
         let [agent, kind, words] = row.splitn(3, '\t').collect::<Vec<_>>().try_into().unwrap();
         let reply = json!({"role": "assistant", "stopReason": "error", "errorMessage": words});
@@ -413,5 +443,28 @@ fn claude_shows_work_between_a_retry_and_its_first_whole_block() {
             .position(|it| matches!(it, Event::Retrying(_)))
             .unwrap();
         assert_eq!(events[retry + 1], Event::Thinking(String::new()));
+    }
+}
+
+#[test]
+fn antigravitys_silent_failure_is_explained_by_its_log() {
+    use FailureKind::{Agent, Misconfigured, UsageLimit};
+    let quota = "RESOURCE_EXHAUSTED (code 429): quota reached. Resets in 2h5m";
+    let unknown = "Failed to resolve model flag x: model x is not recognized";
+    for (logged, kind, words) in [
+        (quota, UsageLimit, "Resets in 2h5m"),
+        (unknown, Misconfigured, "not recognized"),
+        (
+            "Model ID x not in local config",
+            Misconfigured,
+            "not in local config",
+        ),
+        ("All is well", Agent, "its log gives no reason"),
+    ] {
+        let log = format!("E1225 10:00:00 log.go:9] {logged}\n");
+        let summary = summary(&read("agy", ["", &log], Exit::Code(0)));
+        let failure = summary.failure().unwrap();
+        assert_eq!(failure.kind, kind, "{logged}");
+        assert!(failure.message.contains(words), "{}", failure.message);
     }
 }
