@@ -1,6 +1,6 @@
 //! Lists a toolbox's tools, and passes each call to the host's tool or the user's server.
 
-use ralph_model::{Halt, text};
+use ralph_model::{Contract, Halt, text};
 use ralph_process::Watcher;
 use serde_json::{Map, Value};
 
@@ -71,7 +71,7 @@ impl Toolbox {
     /// Whether a tool is both allowed here, and of any use.
     fn offers(&self, tool: &Tool) -> bool {
         let settings = &self.services.settings;
-        let takes_plan = self.desk.contract("plan").is_some();
+        let takes_plan = self.desk.contract(Contract::PLAN).is_some();
         let is_useful = match tool.capability {
             access::SEARCH => settings.web_search.enabled,
             access::VISIT | access::DOWNLOAD => settings.web_visit.enabled,

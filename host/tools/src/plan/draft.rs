@@ -1,7 +1,7 @@
 //! A plan's draft, and its file.
 
 use jiff::Timestamp;
-use ralph_model::DOCUMENT_LIMIT;
+use ralph_model::{Contract, DOCUMENT_LIMIT};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -37,7 +37,7 @@ impl Draft {
     /// Reads the draft or, if there is none, makes one of the last plan.
     pub(super) fn load(toolbox: &Toolbox) -> ToolResult<Option<Self>> {
         let Some(bytes) = Self::file(toolbox)?.read(DOCUMENT_LIMIT)? else {
-            let contract = toolbox.desk.contract("plan");
+            let contract = toolbox.desk.contract(Contract::PLAN);
             let handed_in = contract.and_then(|contract| submitted(toolbox, contract));
             return Ok(match handed_in.or_else(|| toolbox.desk.plan.clone()) {
                 Some(Value::Object(sections)) => Some(Self {
@@ -84,7 +84,7 @@ impl Draft {
     /// Returns what keeps the draft from being a valid plan.
     pub(super) fn errors(&self, toolbox: &Toolbox) -> Vec<String> {
         let text = json!(self.sections).to_string();
-        let contract = toolbox.desk.contract("plan");
+        let contract = toolbox.desk.contract(Contract::PLAN);
         let errors = contract.and_then(|contract| ralph_artifact::read(contract, &text).err());
         errors.unwrap_or_default()
     }

@@ -1,7 +1,7 @@
 //! The tools that stage whole sections of the draft, and those that show, check or finish it.
 
 use ralph_model::ports::ProjectFiles;
-use ralph_model::text;
+use ralph_model::{Contract, text};
 use serde_json::{Value, json};
 
 use super::draft::Draft;
@@ -86,7 +86,7 @@ pub(crate) fn validate_draft(toolbox: &Toolbox, _: &Arguments) -> ToolResult {
 /// `ralph_finalize_plan`: hands in the draft as the plan, and then discards it.
 pub(crate) fn finalize(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult {
     let draft = Draft::load(toolbox)?.ok_or(NO_DRAFT)?;
-    let contract = toolbox.desk.contract("plan").ok_or(NO_DRAFT)?;
+    let contract = toolbox.desk.contract(Contract::PLAN).ok_or(NO_DRAFT)?;
     let reply = hand_in(toolbox, contract, &draft.sections.into())?;
     discard_draft(toolbox, arguments)?;
     Ok(reply)

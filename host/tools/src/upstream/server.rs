@@ -208,10 +208,8 @@ impl Upstream {
         cause: &ServerError,
     ) -> Result<Arc<Connection>, ServerError> {
         let report = |outcome: String| {
-            self.sandbox.report(&Diagnostic {
-                message: format!("the MCP server `{}` {cause}, and {outcome}", self.name),
-                hint: None,
-            });
+            let message = format!("the MCP server `{}` {cause}, and {outcome}", self.name);
+            self.sandbox.report(&Diagnostic::without_hint(message));
         };
         let max_restarts = self.server.max_restarts.unwrap_or(DEFAULT_MAX_RESTARTS);
         health.restarts = health.restarts.saturating_add(1);
