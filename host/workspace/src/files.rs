@@ -1,34 +1,32 @@
-//! File access in a tree that an agent has had its hands on.
+//! File access in a directory that an agent can write, where no link or special file is trusted.
 
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::SystemTime;
 
 use cap_std::ambient_authority;
-use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
-use ralph_model::digest;
+use cap_std::fs::{Dir, File, Metadata, OpenOptions, OpenOptionsExt};
 use ralph_model::ports::ProjectFiles;
 use ralph_model::text::{self, FileEncoding};
 use ralph_process::View;
 
-/// Of a file that is being written. A crash can leave one behind.
-pub(crate) const DRAFT_ENDING: &str = "ralph-draft";
+use crate::disk::is_absent;
 
 /// The files under one directory. No `..` or link leads out of it.
 #[derive(Debug)]
 pub struct ConfinedFiles {
     pub(crate) dir: Dir,
     directory: PathBuf,
-    /// Set if the directory lies in a copy of the user's checkout.
+    /// Maps paths in the user's checkout to the copy that the directory lies in, if it does.
     view: Option<View>,
 }
 
 impl ConfinedFiles {
+    /// Opens a directory.
     pub fn open(directory: &Path) -> io::Result<Self> {
-        let dir =
-            Dir::open_ambient_dir(directory, ambient_authority()).map_err(naming(directory))?;
+        let dir = Dir::open_ambient_dir(directory, ambient_authority());
         Ok(Self {
-            dir,
+            dir: dir.map_err(naming(directory))?,
             directory: directory.to_owned(),
             view: None,
         })
@@ -43,41 +41,63 @@ impl ConfinedFiles {
         &self.directory
     }
 
+    /// Returns the open directory, for operations that this type does not have.
     pub fn dir(&self) -> &Dir {
         &self.dir
     }
 
-    /// Refuses anything but a plain file: reading a named pipe would never end.
+    /// Describes what is at a path, if anything is. It does not follow a link there.
+    pub(crate) fn metadata(&self, path: &Path) -> Option<Metadata> {
+        self.dir.symlink_metadata(path).ok()
+    }
+
+    /// Whether anything is at a path, even a link that leads nowhere.
+    pub(crate) fn has(&self, path: &Path) -> bool {
+        self.metadata(path).is_some()
+    }
+
+    /// Whether a path is a directory, and no link to one.
+    pub(crate) fn is_plain_dir(&self, path: &Path) -> bool {
+        self.metadata(path).is_some_and(|it| it.is_dir())
+    }
+
+    /// Opens a plain file to read, and refuses anything else: reading a named pipe would never end.
     pub fn open_file(&self, path: &Path) -> io::Result<File> {
-        let file = self.dir.open_with(
-            path,
-            OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK),
-        );
-        let file = file.map_err(naming(path))?;
+        let mut options = OpenOptions::new();
+        options.read(true).custom_flags(libc::O_NONBLOCK);
+        let file = self.dir.open_with(path, &options).map_err(naming(path))?;
         if !file.metadata()?.is_file() {
             return Err(naming(path)(io::Error::other("not a plain file")));
         }
         Ok(file)
     }
 
-    /// Makes a new file in place of the old, so that nothing is written through a link.
-    pub(crate) fn create(&self, path: &Path, mode: u32) -> io::Result<File> {
-        self.free(path)?;
-        let created = self.dir.open_with(
-            path,
-            OpenOptions::new().write(true).create_new(true).mode(mode),
-        );
-        created.map_err(naming(path))
+    /// Sets a plain file's modification time. A file that cannot be opened keeps its own.
+    pub(crate) fn set_modified(&self, path: &Path, time: SystemTime) {
+        if let Ok(file) = self.open_file(path) {
+            let _ = file.into_std().set_modified(time);
+        }
     }
 
-    pub(crate) fn free(&self, path: &Path) -> io::Result<()> {
-        if let Some(parent) = path
-            .parent()
-            .filter(|parent| !parent.as_os_str().is_empty())
-        {
-            self.dir.create_dir_all(parent).map_err(naming(parent))?;
-        }
+    /// Creates a new file in place of the old, so that nothing is written through a link.
+    pub(crate) fn create(&self, path: &Path, mode: u32) -> io::Result<File> {
+        self.make_room(path)?;
+        let mut options = OpenOptions::new();
+        options.write(true).create_new(true).mode(mode);
+        self.dir.open_with(path, &options).map_err(naming(path))
+    }
+
+    /// Creates the directories around a path, and removes what is at the path itself.
+    pub(crate) fn make_room(&self, path: &Path) -> io::Result<()> {
+        self.create_parent(path)?;
         self.remove(path)
+    }
+
+    fn create_parent(&self, path: &Path) -> io::Result<()> {
+        match path.parent().filter(|it| !it.as_os_str().is_empty()) {
+            Some(parent) => self.dir.create_dir_all(parent).map_err(naming(parent)),
+            None => Ok(()),
+        }
     }
 
     /// Removes a file, a link or an empty directory, if there is one.
@@ -90,11 +110,17 @@ impl ConfinedFiles {
         };
         removed.map_err(naming(path))
     }
-}
 
-impl ConfinedFiles {
-    /// Works on `path` from this directory or, for an absolute path outside it, from its own.
-    fn reach<T>(
+    /// Removes each of the directories in turn, and stops at the first that is not empty.
+    pub(crate) fn remove_while_empty<'a>(&self, mut directories: impl Iterator<Item = &'a Path>) {
+        directories.find(|directory| self.dir.remove_dir(directory).is_err());
+    }
+
+    /// Calls `work` with the directory that is responsible for `path`, and the path from there.
+    ///
+    /// That is the copy for a path in the user's checkout, the path's own parent for any other
+    /// absolute path outside this directory, and otherwise this directory.
+    fn resolve<T>(
         &self,
         path: &Path,
         work: impl FnOnce(&Self, &Path) -> io::Result<T>,
@@ -104,13 +130,11 @@ impl ConfinedFiles {
         {
             return work(&Self::open(&view.copy)?, inside);
         }
-        match (
-            path.strip_prefix(&self.directory),
-            path.parent(),
-            path.file_name(),
-        ) {
-            (Ok(inside), ..) => work(self, inside),
-            (_, Some(parent), Some(name)) if path.is_absolute() => {
+        if let Ok(inside) = path.strip_prefix(&self.directory) {
+            return work(self, inside);
+        }
+        match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) if path.is_absolute() => {
                 work(&Self::open(parent)?, name.as_ref())
             }
             _ => work(self, path),
@@ -118,28 +142,24 @@ impl ConfinedFiles {
     }
 
     fn open_if_there(&self, path: &Path) -> io::Result<Option<File>> {
-        match self.reach(path, Self::open_file) {
+        match self.resolve(path, Self::open_file) {
             Err(error) if is_absent(&error) => Ok(None),
             opened => opened.map(Some),
         }
     }
 
-    /// Replaces a file at once with what `fill` writes, or else leaves it. A new one gets `mode`.
+    /// Replaces a file atomically with what `fill` writes, and syncs it. The file keeps its
+    /// permissions, and a new one gets `mode`.
     pub fn write_with(
         &self,
         path: &Path,
         mode: u32,
         fill: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<()> {
-        self.reach(path, |files, path| {
+        self.resolve(path, |files, path| {
             files.replace(path, mode, |file| {
                 fill(file)?;
-                if let Some(old) = files
-                    .dir
-                    .symlink_metadata(path)
-                    .ok()
-                    .filter(|it| it.is_file())
-                {
+                if let Some(old) = files.metadata(path).filter(Metadata::is_file) {
                     file.set_permissions(old.permissions())?;
                 }
                 file.sync_data()
@@ -154,61 +174,23 @@ impl ConfinedFiles {
         mode: u32,
         fill: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (draft, mut file) = self.create_draft(path, mode)?;
-        let written = fill(&mut file).and_then(|()| {
-            if self.dir.symlink_metadata(path).is_ok_and(|it| it.is_dir()) {
+        self.create_parent(path)?;
+        let replaced = ralph_util::atomic::replace_in(&self.dir, path, mode, |file| {
+            fill(file)?;
+            if self.is_plain_dir(path) {
                 self.remove(path)?;
             }
-            self.dir.rename(&draft, &self.dir, path)
+            Ok(())
         });
-        written
-            .inspect_err(|_| drop(self.remove(&draft)))
-            .map_err(naming(path))
+        replaced.map_err(naming(path))
     }
 
-    /// Makes the file in which `path` is written, and locks it. A draft that a crash has left is
-    /// replaced, and one that another writer has locked is not.
-    fn create_draft(&self, path: &Path, mode: u32) -> io::Result<(PathBuf, File)> {
-        /// Long enough for a writer to lock the draft that it has just made.
-        const GRACE: Duration = Duration::from_millis(50);
-        let name = |id: &str| path.with_file_name(format!(".{id}.{DRAFT_ENDING}"));
-        let mut draft =
-            name(&digest(path.file_name().unwrap_or_default().as_encoded_bytes())[..16]);
-        path.parent()
-            .filter(|it| !it.as_os_str().is_empty())
-            .map_or(Ok(()), |it| self.dir.create_dir_all(it).map_err(naming(it)))?;
-        let mut options = OpenOptions::new();
-        let file = match self
-            .dir
-            .open_with(&draft, options.write(true).create_new(true).mode(mode))
-        {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                std::thread::sleep(GRACE);
-                let is_left = self
-                    .open_file(&draft)
-                    .is_ok_and(|it| it.into_std().try_lock().is_ok());
-                if !is_left {
-                    draft = name(&format!("{:016x}", fastrand::u64(..)));
-                }
-                self.create(&draft, mode)?
-            }
-            created => created.map_err(naming(path))?,
-        };
-        let file = file.into_std();
-        // Some network file systems have no locks.
-        let _ = file.try_lock();
-        Ok((draft, File::from_std(file)))
-    }
-
-    /// Opens a file to add to its end, making it if need be.
+    /// Opens a file to add to its end, creating it if need be.
     pub fn append(&self, path: &Path) -> io::Result<impl Write + Send + use<>> {
-        self.reach(path, |files, path| {
-            match files.dir.open_with(
-                path,
-                OpenOptions::new()
-                    .append(true)
-                    .custom_flags(libc::O_NONBLOCK),
-            ) {
+        let mut options = OpenOptions::new();
+        options.append(true).custom_flags(libc::O_NONBLOCK);
+        self.resolve(path, |files, path| {
+            match files.dir.open_with(path, &options) {
                 Err(error) if is_absent(&error) => files.create(path, 0o666),
                 opened => opened.map_err(naming(path)),
             }
@@ -218,12 +200,10 @@ impl ConfinedFiles {
 
 impl ProjectFiles for ConfinedFiles {
     fn absolute(&self, path: &Path) -> PathBuf {
-        self.view
-            .as_ref()
-            .map_or(self.directory.clone(), |view| {
-                view.in_original(&self.directory)
-            })
-            .join(path)
+        match &self.view {
+            Some(view) => view.in_original(&self.directory).join(path),
+            None => self.directory.join(path),
+        }
     }
 
     fn read(&self, path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
@@ -231,11 +211,8 @@ impl ProjectFiles for ConfinedFiles {
             return Ok(None);
         };
         if file.metadata()?.len() > limit {
-            let message = format!(
-                "`{}` is over the limit of {} MiB",
-                path.display(),
-                limit >> 20
-            );
+            let mebibytes = limit >> 20;
+            let message = format!("`{}` is over the limit of {mebibytes} MiB", path.display());
             return Err(io::Error::new(ErrorKind::FileTooLarge, message));
         }
         read_part(&file, 0, limit).map(Some)
@@ -254,15 +231,11 @@ impl ProjectFiles for ConfinedFiles {
         let half = limit / 4 * 2;
         let start = read_part(&file, 0, half)?;
         let end = read_part(&file, (length - half) / 2 * 2, half + 1)?;
-        let whole_lines = start
-            .iter()
-            .rposition(|byte| *byte == b'\n')
-            .unwrap_or(start.len());
-        let saved = FileEncoding::of(&start[..whole_lines]);
-        let [start, end] = [
-            saved.decode(&start),
-            saved.decode(&[&start[..4.min(start.len())], &end].concat()),
-        ];
+        let last_break = start.iter().rposition(|byte| *byte == b'\n');
+        let encoding = FileEncoding::of(&start[..last_break.unwrap_or(start.len())]);
+        // The end is decoded behind the file's first bytes, which may be a byte order mark.
+        let end = encoding.decode(&[&start[..4.min(start.len())], &end].concat());
+        let start = encoding.decode(&start);
         Ok(format!(
             "{}\n\n[The middle is left out. All {length} bytes are in {}]\n\n{}",
             start.rsplit_once('\n').map_or(&*start, |(lines, _)| lines),
@@ -272,13 +245,9 @@ impl ProjectFiles for ConfinedFiles {
     }
 
     fn list(&self, directory: &Path) -> Vec<String> {
-        let entries = self
-            .reach(directory, |files, path| files.dir.read_dir(path))
-            .into_iter()
-            .flatten();
-        let mut names: Vec<_> = entries
-            .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
-            .collect();
+        let entries = self.resolve(directory, |files, path| files.dir.read_dir(path));
+        let entries = entries.into_iter().flatten().flatten();
+        let mut names = Vec::from_iter(entries.filter_map(|it| it.file_name().into_string().ok()));
         names.sort();
         names
     }
@@ -288,7 +257,7 @@ impl ProjectFiles for ConfinedFiles {
     }
 
     fn clear(&self, path: &Path) -> io::Result<()> {
-        self.reach(path, Self::free)
+        self.resolve(path, Self::make_room)
     }
 }
 
@@ -298,10 +267,7 @@ fn read_part(mut file: &File, start: u64, length: u64) -> io::Result<Vec<u8>> {
     file.take(length).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-pub(crate) fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
-}
-
+/// Returns a function that adds `path` to an error's message, and keeps its kind.
 fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("`{}`: {error}", path.display()))
 }
@@ -332,15 +298,6 @@ mod tests {
                 assert!(excerpt.ends_with("\nééééééé\ndernier été\n"), "{excerpt}");
             }
         }
-    }
-
-    #[test]
-    fn a_draft_that_a_crash_has_left_goes_with_the_next_write() {
-        let directory = tempfile::tempdir().unwrap();
-        let files = ConfinedFiles::open(directory.path()).unwrap();
-        drop(files.create_draft("prd.json".as_ref(), 0o666).unwrap());
-        files.write("prd.json".as_ref(), b"whole").unwrap();
-        assert_eq!(files.list(".".as_ref()), ["prd.json"]);
     }
 
     #[test]

@@ -2,93 +2,64 @@
 //!
 //! The user's repository is handled by the `git` program, confined, since only it honours every
 //! filter, hook and format. `git2` serves Ralph's own store and three-way merges.
+//!
+//! Start at [`Workspace`], which is a checkout as the engine sees it. From the bottom up:
+//!
+//! - `git` runs the `git` program, and `store` keeps Ralph's own copies of files.
+//! - `copy` makes and maintains the directories that hold copies of the user's checkout.
+//! - `checkout` has the state of one checkout, and the operations on it.
+//! - `parts` and `trial` leave parts of the work out for a further run of the checks.
+//! - `delivery` moves the user's branch, and takes delivered work out again.
+//!
+//! Some terms:
+//!
+//! - A run works *in place*, in the user's own checkout, or else in a *copy* of it.
+//! - A commit is *pending* until it has passed the checks, and then it is *accepted*.
+//! - A *user edit* is an uncommitted change of the user's. It is never committed or discarded.
+//! - The *ledger* records whose each change is, which git cannot tell.
+//! - A *shelf* is a directory with plain copies of files that were taken out of a checkout.
+//! - A *slot* is a reusable directory, under Ralph's home, that holds one copy.
+//! - A *stand-in* is a repository of Ralph's own for a project that is not in git.
+
+#![warn(missing_docs)]
 
 mod activity;
-mod branch;
-mod changes;
-mod commit;
+mod checkout;
+mod content;
+mod conventions;
+mod copies;
 mod copy;
-mod damage;
-mod destination;
+mod delivery;
+mod disk;
+mod error;
 mod files;
 mod git;
-mod git_dirs;
-mod history;
-mod hooks;
-mod ignore;
-mod ignored_writes;
-mod json;
-mod ledger;
 mod lock;
 mod merge;
+mod open;
 mod parts;
 mod patch;
 mod path;
-mod ports;
-mod protection;
-mod reconcile;
-mod repository;
-mod revert;
-mod scan;
-mod shelf;
-mod sign;
-mod stage;
-mod stand_in;
+mod shelves;
 mod store;
-mod taken_back;
+mod tree_sync;
 mod trial;
-mod undo;
+mod worker_copies;
 mod workspace;
 
-pub use branch::Remote;
-pub use copy::{Copies, CopySettings, LeftOut, Notes, Slot, WorkerCopies};
-pub use damage::repair_snapshots;
-pub use destination::UserBranch;
+pub use checkout::snapshot::repair_snapshots;
+pub use checkout::undo::{Restored, UndoPlan};
+pub use copies::Copies;
+pub use copy::limit::LeftOut;
+pub use copy::notes::Notes;
+pub use copy::slot::Slot;
+pub use copy::source::CopySettings;
+pub use delivery::destination::UserBranch;
+pub use delivery::revert::{Deliveries, Revert, RevertRequest};
+pub use error::{CommitError, Error, RepositoryError, UndoError};
 pub use files::ConfinedFiles;
-pub use git_dirs::KnownDirs;
-pub use json::save_json;
+pub use git::dirs::KnownDirs;
+pub use git::repository::{Remote, Repository};
 pub use lock::{Turn, WorkTreeLock};
-pub use repository::Repository;
-pub use revert::{Deliveries, Revert, RevertRequest};
-pub use undo::{Restored, UndoPlan};
+pub use worker_copies::WorkerCopies;
 pub use workspace::Workspace;
-
-use ralph_model::{Diagnostic, Halt};
-use ralph_process::ProcessError;
-
-#[derive(Debug, thiserror::Error)]
-enum Error {
-    #[error("`git {command}` failed: {output}")]
-    Git { command: String, output: String },
-    #[error("failed to use the snapshot store")]
-    Store(#[from] git2::Error),
-    #[error("a snapshot or shelf is damaged")]
-    Json(#[from] serde_json::Error),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error(transparent)]
-    Process(#[from] ProcessError),
-    #[error(transparent)]
-    Diagnostic(#[from] Diagnostic),
-    #[error(transparent)]
-    Halt(Halt),
-}
-
-type Result<T, E = Error> = std::result::Result<T, E>;
-
-impl From<Error> for Halt {
-    fn from(error: Error) -> Self {
-        match error {
-            Error::Process(error) => error.into(),
-            Error::Diagnostic(problem) => problem.into(),
-            Error::Halt(halt) => halt,
-            other => Diagnostic::from_error(&other).into(),
-        }
-    }
-}
-
-impl From<Error> for Diagnostic {
-    fn from(error: Error) -> Self {
-        Halt::from(error).into()
-    }
-}

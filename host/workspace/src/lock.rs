@@ -1,4 +1,4 @@
-//! Who may write a work tree. The system lets go of each lock when its holder dies.
+//! Locks that say which run may write a work tree. The system releases each when its holder dies.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -12,40 +12,39 @@ use ralph_model::{Halt, digest};
 /// How often a waiting run looks for its turn. A blocking wait could not be interrupted.
 const POLL: Duration = Duration::from_millis(200);
 
-/// It is on the directory itself, so there is no file for an agent to remove, and none to go stale.
+/// A run's lock on a work tree. It is on the directory itself, so there is no file for an agent to
+/// remove, and none to go stale.
 #[derive(Debug)]
-pub struct WorkTreeLock {
-    _directory: File,
-}
+pub struct WorkTreeLock(#[expect(dead_code, reason = "closing it releases the lock")] File);
 
 impl WorkTreeLock {
-    /// `None` if any other run is there.
+    /// Locks the work tree for one run alone. Returns `None` if any other run is there.
     pub fn exclusive(root: &Path) -> io::Result<Option<Self>> {
         let directory = File::open(root)?;
-        Ok(is_taken(directory.try_lock())?.then_some(Self {
-            _directory: directory,
-        }))
+        Ok(is_acquired(directory.try_lock())?.then_some(Self(directory)))
     }
 
-    /// For a run that takes [`Turn`]s. `None` if one that does not is there.
+    /// Locks the work tree for a loop that takes turns with others. Returns `None` if a run has it
+    /// alone.
     pub fn shared(root: &Path) -> io::Result<Option<Self>> {
         let directory = File::open(root)?;
-        Ok(is_taken(directory.try_lock_shared())?.then_some(Self {
-            _directory: directory,
-        }))
+        Ok(is_acquired(directory.try_lock_shared())?.then_some(Self(directory)))
     }
 }
 
-/// One run's place among those that share a work tree.
+/// The lock by which loops that share a work tree take turns in it.
 pub struct Turn {
-    /// Held by whoever is next, so that a run cannot give up its turn and take it straight back.
+    /// The lock of whoever is next, so that a loop cannot give up its turn and take it straight
+    /// back.
     queue: File,
+    /// The lock of the loop whose turn it is.
     turn: File,
     clock: Arc<dyn Clock>,
 }
 
 impl Turn {
-    /// Waits for the first turn. `folder` holds the lock files.
+    /// Waits for the first turn in the work tree at `root`, and calls `on_wait` if that takes time.
+    /// `directory` holds the lock files.
     pub fn take(
         directory: &Path,
         root: &Path,
@@ -66,8 +65,10 @@ impl Turn {
     fn wait(&self, on_wait: impl FnOnce()) -> Result<(), Halt> {
         let mut on_wait = Some(on_wait);
         for file in [&self.queue, &self.turn] {
-            while !is_taken(file.try_lock())? {
-                on_wait.take().into_iter().for_each(|tell| tell());
+            while !is_acquired(file.try_lock())? {
+                if let Some(on_wait) = on_wait.take() {
+                    on_wait();
+                }
                 self.clock.sleep(POLL)?;
             }
         }
@@ -83,12 +84,12 @@ impl Turns for Turn {
     }
 
     fn is_wanted(&self) -> Result<bool, Halt> {
-        let is_free = is_taken(self.queue.try_lock())?;
+        let is_free = is_acquired(self.queue.try_lock())?;
         Ok(self.queue.unlock().map(|()| !is_free)?)
     }
 }
 
-fn is_taken(tried: Result<(), TryLockError>) -> io::Result<bool> {
+fn is_acquired(tried: Result<(), TryLockError>) -> io::Result<bool> {
     match tried {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),

@@ -2,13 +2,15 @@
 
 use git2::{FileFavor, MergeFileInput, MergeFileOptions, MergeFileResult};
 
-/// Applies the change from `base` to `theirs` to `ours`. `None` on a conflict, or for binary data.
+/// Applies the change from `base` to `theirs` to `ours`. Returns `None` on a conflict, or for
+/// binary data.
 pub(crate) fn merge_text(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
     let merged = merge([base, ours, theirs], FileFavor::Normal)?;
     merged.is_automergeable().then(|| merged.content().to_vec())
 }
 
-/// The same, but where both have changed the same lines, it keeps the lines of both.
+/// Like [`merge_text`], but where both sides have changed the same lines, it keeps the lines of
+/// both.
 pub(crate) fn merge_keeping_both(base: &[u8], ours: &[u8], theirs: &[u8]) -> Vec<u8> {
     let merged =
         merge([base, ours, theirs], FileFavor::Union).filter(MergeFileResult::is_automergeable);
@@ -23,13 +25,8 @@ fn merge(texts: [&[u8]; 3], favor: FileFavor) -> Option<MergeFileResult> {
         input.content(bytes);
         input
     });
-    git2::merge_file(
-        &base,
-        &ours,
-        &theirs,
-        Some(MergeFileOptions::new().favor(favor)),
-    )
-    .ok()
+    let mut options = MergeFileOptions::new();
+    git2::merge_file(&base, &ours, &theirs, Some(options.favor(favor))).ok()
 }
 
 #[cfg(test)]

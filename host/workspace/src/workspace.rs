@@ -1,420 +1,410 @@
-//! A checkout in which a worker's agents run: a copy of the user's or, in place, the user's own.
+//! A checkout as the application and the engine see it. The work is done in `checkout`.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use ralph_model::checkout::Activity;
+use jiff::Timestamp;
+use ralph_model::checkout::{
+    Activity, CommitRequest, Commits, IgnoreRule, Isolation, OpenAttempt, PatchDelivery, Proposal,
+    Reconciled, Shelves, Snapshots, Trials, Uncommittable, Undelivered,
+};
 use ralph_model::text::list;
-use ralph_model::{Diagnostic, SnapshotId, Workflow, digest};
+use ralph_model::{
+    ChangedFile, Commit, CommitId, Fingerprint, Halt, Part, Patch, Shelf, Since, SnapshotId,
+    TreeReport, WorkParts, Workflow,
+};
 use ralph_process::Sandbox;
-use serde::{Deserialize, Serialize};
 
 use crate::activity::TreeActivity;
-use crate::copy::{Notes, Origin, Report};
-use crate::files::DRAFT_ENDING;
-use crate::ledger::Ledger;
+use crate::checkout::rebase::{self, Rebase};
+use crate::checkout::state::Checkout;
+use crate::checkout::undo::{self, Restored, UndoPlan};
+use crate::checkout::{
+    attribution, changes, commit, exchange, history, hooks, ignore, ignored_writes, reconcile,
+    repair, setup, shelf, stage,
+};
+use crate::content::{Content, Files};
+use crate::copy::checkout_copy::CheckoutCopy;
+use crate::copy::notes::Notes;
+use crate::error::Result;
+use crate::files::ConfinedFiles;
+use crate::git::repository::Repository;
 use crate::path::RepoPath;
-use crate::scan::{Files, Scan};
-use crate::sign::Signer;
-use crate::store::{Content, Store};
-use crate::{ConfinedFiles, Repository, Result, trial};
+use crate::store::Store;
+use crate::{open, trial};
 
-pub struct Workspace {
-    pub(crate) repository: Repository,
-    pub(crate) run: String,
-    pub(crate) prefix: RepoPath,
-    /// Artifacts, notes and logs, which are nobody's change.
-    pub(crate) own_files: BTreeSet<RepoPath>,
-    pub(crate) backlog: Option<RepoPath>,
-    /// Ralph's configuration, and hooks that lie in the work tree.
-    pub(crate) protected: BTreeSet<RepoPath>,
-    /// From the top of the work tree.
-    pub(crate) files: ConfinedFiles,
-    pub(crate) git_files: ConfinedFiles,
-    /// For private indexes. Of all processes only git can write it.
-    pub(crate) scratch: ralph_process::Scratch,
-    pub(crate) scratch_files: ConfinedFiles,
-    pub(crate) store: Store,
-    pub(crate) shelves: PathBuf,
-    /// Has what a trial has taken out of the checkout.
-    pub(crate) trial_dir: PathBuf,
-    /// The shell lines of the workflow's checks.
-    pub(crate) check_commands: Vec<String>,
-    pub(crate) signer: Option<Signer>,
-    pub(crate) ledger: Ledger,
-    pub(crate) scan: Scan,
-    /// `None` in place.
-    pub(crate) origin: Option<Origin>,
-    pub(crate) report: Arc<Mutex<Report>>,
-    /// The files of the latest snapshot.
-    saved: Option<Files>,
-    /// A HEAD, and the paths in which it differs from the anchor. Submodules have a content.
-    pub(crate) committed: (Option<Option<String>>, BTreeMap<RepoPath, Option<Content>>),
-}
-
-/// The work tree at one moment, and all that the run then knew about it.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Snapshot {
-    pub head: Option<String>,
-    pub branch: Option<String>,
-    pub index: Content,
-    pub files: Files,
-    /// The paths that had an uncommitted change of the run's.
-    pub run_paths: BTreeSet<RepoPath>,
-    pub ledger: Ledger,
-}
+/// A checkout in which a worker's agents run: a copy of the user's or, in place, the user's own.
+///
+/// The engine uses it through the traits in [`ralph_model::checkout`]. [`crate::Copies`] opens one
+/// that is a copy.
+pub struct Workspace(pub(crate) Checkout);
 
 impl Workspace {
     /// Opens the user's own checkout for the run whose directory is `run_dir`: at its last snapshot
-    /// or, for a new run, with all that is uncommitted taken for the user's. `was_at_rest` says that
-    /// no agent has been at work unseen.
+    /// or, for a new run, with all that is uncommitted taken for the user's.
+    ///
+    /// `was_at_rest` says that no agent has been at work unseen, as one may have been after a kill.
     pub fn open_in_place(
         repository: Repository,
         run_dir: &Path,
         workflow: &Workflow,
         snapshot: Option<&SnapshotId>,
         was_at_rest: bool,
-    ) -> Result<Self, Diagnostic> {
-        let load = |id: &SnapshotId| Store::open(run_dir)?.get_json::<Snapshot>(id.as_str());
-        let ledger = snapshot
-            .map(load)
-            .transpose()?
-            .map(|snapshot| snapshot.ledger);
-        if ledger.is_none() {
-            repository.refuse_to_overwrite(workflow)?;
-        }
-        let workspace = Self::open(repository, run_dir, workflow, ledger, was_at_rest, None)?;
-        if snapshot.is_none() {
-            workspace.pin_start()?;
-        }
-        Ok(workspace)
-    }
-
-    /// Opens a copy. Without a ledger, all that is uncommitted in it is the user's.
-    pub(crate) fn open_copy(
-        repository: Repository,
-        run_dir: &Path,
-        workflow: &Workflow,
-        ledger: Option<Ledger>,
-        origin: Origin,
     ) -> Result<Self> {
-        // A worktree of format 1 knew other git directories than the copy that has taken its place.
-        let is_adopted = |ledger: &Ledger| !ledger.git_dirs.has_own() && !repository.is_stand_in;
-        let was_at_rest = !origin.has_slept || ledger.as_ref().is_none_or(is_adopted);
-        Self::open(
-            repository,
-            run_dir,
-            workflow,
-            ledger,
-            was_at_rest,
-            Some(origin),
-        )
-    }
-
-    fn open(
-        mut repository: Repository,
-        run_dir: &Path,
-        workflow: &Workflow,
-        ledger: Option<Ledger>,
-        was_at_rest: bool,
-        origin: Option<Origin>,
-    ) -> Result<Self> {
-        let is_new = ledger.is_none();
-        let git_dirs = repository.protect()?;
-        let mut ledger = match ledger {
-            Some(ledger) => ledger,
-            None => {
-                let head = repository.git.head()?;
-                Ledger {
-                    base: head.clone(),
-                    accepted: head,
-                    ..Ledger::default()
-                }
-            }
-        };
-        if was_at_rest {
-            ledger.git_dirs = git_dirs;
-        } else {
-            repository.disable_hooks_except(&ledger.git_dirs)?;
-        }
-        let locate = |path: &Path| repository.locate(path);
-        let hidden: Vec<_> = workflow.hidden_files().filter_map(locate).collect();
-        let artifacts = workflow.artifact_files().map(Path::new).filter_map(locate);
-        repository.exclude_paths(&hidden)?;
-        let protected = repository.sandbox.protected_paths();
-        let scratch = repository.sandbox.scratch()?;
-        let mut workspace = Self {
-            run: run_dir
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned(),
-            own_files: artifacts.chain(hidden).collect(),
-            backlog: workflow.backlog().and_then(|it| locate(&it.path)),
-            protected: protected.iter().filter_map(|it| locate(it)).collect(),
-            prefix: repository.prefix(),
-            files: ConfinedFiles::open(&repository.root)?,
-            git_files: ConfinedFiles::open(&repository.git_dir)?,
-            scratch_files: ConfinedFiles::open(scratch.path())?,
-            scratch,
-            store: Store::open(run_dir)?,
-            shelves: run_dir.join("shelves"),
-            trial_dir: match &origin {
-                Some(origin) => origin.trial_dir(),
-                None => trial::dir_in_place(run_dir, &repository.root)?,
-            },
-            check_commands: workflow
-                .checks
-                .iter()
-                .map(|check| check.command.clone())
-                .collect(),
-            signer: Signer::configured(&repository, &run_dir.join("signing"))?,
-            committed: Default::default(),
-            ledger,
-            scan: Scan::default(),
-            origin,
-            report: Arc::default(),
-            saved: None,
-            repository,
-        };
-        trial::end(&mut workspace)?;
-        workspace.rescan()?;
-        if is_new {
-            workspace.note_surroundings()?;
-            workspace.ledger.commits_backlog = workspace.is_backlog_committed()?;
-            let users = workspace
-                .scan
-                .dirty
-                .keys()
-                .filter(|_| !workflow.adopts_changes);
-            workspace.give_to_user(users.cloned().collect(), &Files::new())?;
-        }
-        Ok(workspace)
+        open::in_place(repository, run_dir, workflow, snapshot, was_at_rest).map(Self)
     }
 
     /// Has a new run's snapshots share the files that an earlier run has stored.
-    pub fn share_snapshots(run_dir: &Path, earlier_run_dir: &Path) -> Result<(), Diagnostic> {
-        Ok(Store::share(run_dir, earlier_run_dir)?)
+    pub fn share_snapshots(run_dir: &Path, earlier_run_dir: &Path) -> Result<()> {
+        Store::share(run_dir, earlier_run_dir)
     }
 
-    /// The project's directory in this checkout.
+    /// Returns the project's directory in this checkout.
     pub fn project(&self) -> &Path {
-        &self.repository.project
+        &self.0.repository.project
     }
 
-    /// The project's files. In a copy they still go by the paths that the user knows.
+    /// Opens the project's files. In a copy they still go by the paths that the user knows.
     pub fn project_files(&self) -> std::io::Result<ConfinedFiles> {
-        let files = ConfinedFiles::open(self.project())?;
-        Ok(files.seen_through(self.origin.as_ref().map(Origin::view)))
+        let view = self.0.copy.as_ref().map(CheckoutCopy::view);
+        Ok(ConfinedFiles::open(self.project())?.seen_through(view))
     }
 
+    /// Returns what the watchdog asks for signs of progress.
     pub fn activity(&self) -> Arc<dyn Activity> {
         Arc::new(TreeActivity {
-            repository: self.repository.clone(),
-            own_files: self.own_files.clone(),
+            repository: self.0.repository.clone(),
+            own_files: self.0.own_files.clone(),
         })
     }
 
-    /// `None` in place, where agents write the user's own notes.
-    pub fn notes(&self) -> Result<Option<Notes>, Diagnostic> {
-        Ok(self.origin.as_ref().map(Origin::notes).transpose()?)
+    /// Returns what keeps a copy's notes in step with the user's. In place there is none, since
+    /// agents write the user's own.
+    pub fn notes(&self) -> Result<Option<Notes>> {
+        self.0.copy.as_ref().map(CheckoutCopy::notes).transpose()
     }
 
     /// Whether the backlog is tracked, and was unchanged when the run began.
     pub fn commits_backlog(&self) -> bool {
-        self.ledger.commits_backlog
+        self.0.ledger.commits_backlog
     }
 
-    /// The sandbox that it was opened with, now protecting the repository.
+    /// Returns the sandbox for this checkout's processes, which protects its repository.
     pub fn sandbox(&self) -> &Sandbox {
-        &self.repository.sandbox
+        &self.0.repository.sandbox
     }
 
-    /// For after anything that an agent could have written has run.
-    pub(crate) fn disable_hooks_of_new_repositories(&self) -> Result<()> {
-        Ok(self
-            .repository
-            .disable_hooks_except(&self.ledger.git_dirs)?)
-    }
-
-    fn is_backlog_committed(&self) -> Result<bool> {
-        let Some(path) = self
-            .backlog
-            .as_ref()
-            .filter(|it| !self.scan.dirty.contains_key(it))
-        else {
-            return Ok(false);
-        };
-        let in_head = format!("HEAD:{}", path.as_path().display());
-        Ok(self
-            .repository
-            .git
-            .ask(&["cat-file", "-e", &in_head])?
-            .is_some())
-    }
-
-    /// Says which of the user's uncommitted files are too large for a snapshot, if any.
+    /// Names the user's uncommitted files that are too large for a snapshot, if there are any.
     pub fn unsaved_files(&self) -> Option<String> {
-        let unsaved = self
-            .ledger
-            .user_edits
-            .iter()
-            .filter(|(_, edit)| matches!(edit.with, Content::Unsaved { .. }));
-        let names = list(unsaved.map(|(path, _)| self.shown(path)));
-        (!names.is_empty()).then_some(names)
+        let mut files = self.0.ledger.user_versions();
+        files.retain(|_, content| matches!(content, Content::Unsaved { .. }));
+        (!files.is_empty()).then(|| list(self.0.shown_all(files.keys())))
     }
 
-    /// Names what git ignores, and so no snapshot has, if there is any such thing.
+    /// Names the user's ignored files, which no snapshot has, if there are any.
     pub fn ignored_files(&self) -> Option<String> {
-        let names = list(
-            self.ledger
-                .ignored
-                .iter()
-                .filter(|it| !self.holds_own_files(it) && !self.scan.files.contains_key(it))
-                .map(|it| self.shown(it)),
-        );
-        (!names.is_empty()).then_some(names)
-    }
-
-    pub(crate) fn holds_own_files(&self, directory: &RepoPath) -> bool {
-        self.own_files
-            .iter()
-            .any(|it| it.as_path().starts_with(directory.as_path()))
-    }
-
-    pub(crate) fn is_own_file(&self, path: &RepoPath) -> bool {
-        path.as_path()
-            .extension()
-            .is_some_and(|it| it == DRAFT_ENDING)
-            || self
-                .own_files
-                .iter()
-                .any(|own| path.as_path().starts_with(own.as_path()))
-    }
-
-    pub(crate) fn is_protected(&self, path: &RepoPath) -> bool {
-        self.protected
-            .iter()
-            .any(|it| path.as_path().starts_with(it.as_path()))
-    }
-
-    pub(crate) fn is_backlog(&self, path: &RepoPath) -> bool {
-        self.backlog.as_ref() == Some(path)
-    }
-
-    pub(crate) fn shown(&self, path: &RepoPath) -> String {
-        path.seen_from(&self.prefix)
-    }
-
-    pub(crate) fn shown_all<'a>(
-        &self,
-        paths: impl IntoIterator<Item = &'a RepoPath>,
-    ) -> Vec<String> {
-        paths.into_iter().map(|path| self.shown(path)).collect()
-    }
-
-    pub(crate) fn origin(&self) -> Result<&Origin> {
-        let in_place = || {
-            Diagnostic::new(
-                "this needs a checkout of the run's own",
-                "Leave out `--in-place`.",
-            )
+        let Self(checkout) = self;
+        let is_unsaved = |path: &&RepoPath| {
+            !checkout.holds_own_files(path) && !checkout.scan.files.contains_key(path)
         };
-        Ok(self.origin.as_ref().ok_or_else(in_place)?)
+        let names = checkout.shown_all(checkout.ledger.ignored.iter().filter(is_unsaved));
+        (!names.is_empty()).then(|| list(names))
     }
 
-    /// Makes a copy's `.git` usable again. Returns whether it had to be made anew.
-    pub(crate) fn repair_git(&mut self, accepted: Option<String>) -> Result<bool> {
-        let is_new = self
-            .origin()?
-            .repair_git(&self.repository, accepted.as_deref())?;
-        self.git_files = ConfinedFiles::open(&self.repository.git_dir)?;
-        Ok(is_new)
+    /// Works out what [`Self::restore`] would change.
+    pub fn plan_undo(&mut self, snapshot: &SnapshotId) -> Result<UndoPlan> {
+        let target = self.0.load(snapshot)?;
+        undo::plan(&mut self.0, target)
     }
 
-    pub(crate) fn load(&self, snapshot: &SnapshotId) -> Result<Snapshot> {
-        self.store.get_json(snapshot.as_str())
+    /// Puts the user's own checkout back to a snapshot, all but the files that git ignores. `label`
+    /// names the shelf and the reference that keep what is taken away.
+    pub fn restore(&mut self, label: &str, snapshot: &SnapshotId) -> Result<Restored> {
+        let target = self.0.load(snapshot)?;
+        undo::restore(&mut self.0, label, &target)
     }
 
-    pub(crate) fn capture_state(&mut self) -> Result<Snapshot> {
-        let is_runs = |path: &&RepoPath| match self.ledger.user_edits.get(path) {
-            Some(edit) => edit.without.is_some() || edit.with != self.scan.files[path],
-            None => !self.is_build_artifact(path),
-        };
-        let run_paths = self.scan.dirty.keys().filter(is_runs).cloned().collect();
-        // Only the user's own index is ever put back.
-        let index = match self.origin {
-            Some(_) => Content::Absent,
-            None => self
-                .store
-                .capture(&self.git_files, &RepoPath::new(b"./index"))?,
-        };
-        Ok(Snapshot {
-            head: self.scan.head.clone(),
-            branch: self.scan.branch.clone(),
-            index,
-            files: self.scan.files.clone(),
-            run_paths,
-            ledger: self.ledger.clone(),
-        })
-    }
-
-    pub(crate) fn save_state(&mut self) -> Result<SnapshotId> {
-        self.refresh()?;
-        let snapshot = self.capture_state()?;
-        let id = self.store.put_json(&snapshot)?;
-        self.saved = Some(snapshot.files);
-        self.report
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .ledger = snapshot.ledger;
-        Ok(SnapshotId::new(id))
-    }
-
-    /// Committing the files does not change it, and nor does moving the anchor.
-    pub(crate) fn digest_of_files(&self) -> Result<String> {
-        let files = self.scan.files.iter();
-        let files: Vec<_> = files
-            .filter(|it| !self.is_build_artifact(it.0) && !self.is_backlog(it.0))
-            .collect();
-        let anchor = self.ledger.anchor.as_deref().unwrap_or_default();
-        let found = digest([anchor.as_bytes(), &serde_json::to_vec(&files)?].concat());
-        let alias = self
-            .ledger
-            .digest_alias
-            .as_ref()
-            .filter(|alias| alias.found == found);
-        Ok(alias.map_or(found, |alias| alias.earlier.clone()))
-    }
-
-    /// Compares the files with the accepted commit from here on. Otherwise each scan would cover
-    /// all that the run has ever committed.
-    pub(crate) fn set_anchor(&mut self) -> Result<()> {
-        self.ledger.anchor.clone_from(&self.ledger.accepted);
-        self.ledger.digest_alias = None;
-        self.committed = Default::default();
-        self.rescan()
+    /// Returns the checkout, with a scan that is up to date.
+    fn refreshed(&mut self) -> Result<&mut Checkout> {
+        self.0.refresh()?;
+        Ok(&mut self.0)
     }
 }
 
-impl Drop for Workspace {
-    /// Frees a copy's slot for others, if the latest snapshot has all of its work.
-    fn drop(&mut self) {
-        let Some(origin) = self.origin.take() else {
-            return;
-        };
-        let is_saved = !self.trial_dir.exists()
-            && self.refresh().is_ok()
-            && self.scan.head == self.ledger.accepted
-            && self
-                .saved
-                .as_ref()
-                .is_none_or(|saved| self.changed_since(saved).is_empty())
-            && (self.saved.is_some() || !origin.has_slept);
-        if is_saved && origin.slot.set_free().is_ok() {
-            let mut report = self.report.lock().unwrap_or_else(PoisonError::into_inner);
-            report.origin = origin.worker.number().map(|_| origin);
+impl Snapshots for Workspace {
+    fn snapshot(&mut self) -> Result<SnapshotId, Halt> {
+        Ok(self.0.save_snapshot()?)
+    }
+
+    fn fingerprint(&mut self) -> Result<Fingerprint, Halt> {
+        Ok(self.refreshed()?.fingerprint()?)
+    }
+
+    fn ignored_files_changed(&mut self, time: Timestamp) -> Result<bool, Halt> {
+        Ok(ignore::has_changed_ignored_file(self.refreshed()?, time))
+    }
+
+    fn changes(&mut self, since: Since) -> Result<Vec<ChangedFile>, Halt> {
+        Ok(changes::changed_files(self.refreshed()?, since)?)
+    }
+
+    fn patches(&mut self, since: Since) -> Result<Vec<Patch>, Halt> {
+        Ok(changes::patches(self.refreshed()?, since)?)
+    }
+
+    fn begin_cycle(&mut self) -> Result<(), Halt> {
+        let checkout = self.refreshed()?;
+        checkout.ledger.cycle_start = Some(stage::run_tree(checkout)?);
+        checkout.ledger.uncommittable_at_cycle_start = checkout.uncommittable_files()?;
+        Ok(())
+    }
+
+    fn reconcile(&mut self, label: &str, attempt: &OpenAttempt) -> Result<Reconciled, Halt> {
+        Ok(reconcile::reconcile(&mut self.0, label, attempt)?)
+    }
+
+    fn mark_check_output(&mut self, before: &SnapshotId) -> Result<(), Halt> {
+        let Self(checkout) = self;
+        checkout.disable_hooks_of_new_repositories()?;
+        checkout.rescan()?;
+        ignored_writes::after_checks(checkout);
+        let before = checkout.load(before)?;
+        if before.head != checkout.scan.head && !checkout.is_copy() {
+            // Checks make no commits, so a person has been at work.
+            attribution::attribute_changes_to_user(checkout, &before)?;
+        } else {
+            attribution::note_build_artifacts(checkout, &before);
         }
+        Ok(())
+    }
+
+    fn ignore(&mut self, rule: &IgnoreRule<'_>) -> Result<Option<String>, Halt> {
+        Ok(ignore::add_rule(&mut self.0, rule)?)
+    }
+
+    fn report(&mut self) -> Result<TreeReport, Halt> {
+        Ok(changes::report(self.refreshed()?)?)
+    }
+}
+
+impl Commits for Workspace {
+    fn head(&self) -> Option<CommitId> {
+        self.0.scan.head.clone()
+    }
+
+    fn base_commit(&self) -> Option<CommitId> {
+        self.0.ledger.base.clone()
+    }
+
+    fn accepted_commit(&self) -> Option<CommitId> {
+        self.0.ledger.accepted.clone()
+    }
+
+    fn obstacle(&mut self) -> Result<Option<String>, Halt> {
+        if let Some(operation) = self.0.repository.operation_in_progress() {
+            let obstacle = format!("A {operation} is in progress. Finish or abort it.");
+            return Ok(Some(obstacle));
+        }
+        if !self.refreshed()?.is_copy() {
+            return Ok(None);
+        }
+        Ok(repair::undeliverable(&self.0)?)
+    }
+
+    fn pending_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        Ok(history::pending_commits(&self.0)?)
+    }
+
+    fn pending_patches(&mut self) -> Result<Vec<Patch>, Halt> {
+        Ok(changes::pending_patches(&self.0)?)
+    }
+
+    fn propose_commit(&mut self, request: &CommitRequest<'_>) -> Result<Proposal, Halt> {
+        Ok(commit::propose(&mut self.0, request)?)
+    }
+
+    fn replay_through_hooks(&mut self, time_limit: Duration) -> Result<Option<String>, Halt> {
+        Ok(hooks::replay(&mut self.0, time_limit)?)
+    }
+
+    fn keep_work(&mut self, label: &str) -> Result<Option<(String, CommitId)>, Halt> {
+        Ok(rebase::keep_work(&mut self.0, label)?)
+    }
+
+    fn adopt(&mut self, commit: &CommitId) -> Result<(), Halt> {
+        Ok(rebase::adopt(&mut self.0, commit)?)
+    }
+
+    fn amend_backlog(&mut self, content: Option<&[u8]>) -> Result<(), Halt> {
+        Ok(commit::amend_backlog(&mut self.0, content)?)
+    }
+
+    fn accept_commits(&mut self) -> Result<Vec<Commit>, Halt> {
+        Ok(commit::accept(&mut self.0)?)
+    }
+
+    fn withdraw_commits(&mut self, label: &str) -> Result<Option<String>, Halt> {
+        let accepted = self.accepted_commit();
+        Ok(history::move_back(
+            self.refreshed()?,
+            Some(label),
+            &accepted,
+        )?)
+    }
+
+    fn try_rebase(&mut self, tip: &CommitId) -> Result<bool, Halt> {
+        Ok(Rebase::new(&mut self.0, tip)?.pick()?)
+    }
+
+    fn rebase_with_markers(&mut self, label: &str, tip: &CommitId) -> Result<CommitId, Halt> {
+        Ok(Rebase::new(&mut self.0, tip)?.merge(label)?)
+    }
+
+    fn unresolved_conflicts(&mut self) -> Result<Vec<String>, Halt> {
+        Ok(rebase::unresolved(&mut self.0)?)
+    }
+
+    fn advance(&mut self, tip: &CommitId, landed: &[CommitId]) -> Result<(), Halt> {
+        let Self(checkout) = self;
+        if checkout.is_copy() {
+            // The checks may have changed tracked files, which would conflict.
+            let changed = checkout.run_changes()?.whole.into_iter().collect();
+            shelf::shelve_paths(checkout, "by-checks", changed, &Files::new())?;
+            Rebase::new(checkout, tip)?.pick()?;
+        } else {
+            // No agent has worked here, so all that is uncommitted is the user's.
+            checkout.rescan()?;
+            checkout.ledger.accepted.clone_from(&checkout.scan.head);
+            let paths = checkout
+                .scan
+                .dirty
+                .keys()
+                .chain(checkout.ledger.user_edits.keys());
+            let paths = paths
+                .filter(|it| !checkout.is_build_artifact(it))
+                .cloned()
+                .collect();
+            attribution::attribute_to_user(checkout, paths, &Files::new())?;
+        }
+        let touched = checkout.git().touched(landed)?;
+        checkout.ledger.committed.extend(touched);
+        Ok(())
+    }
+}
+
+impl Shelves for Workspace {
+    fn shelve(&mut self, label: &str, paths: &[String]) -> Result<Option<Shelf>, Halt> {
+        Ok(shelf::shelve_named(&mut self.0, label, paths)?)
+    }
+
+    fn shelve_since(&mut self, label: &str, snapshot: &SnapshotId) -> Result<Option<Shelf>, Halt> {
+        let Self(checkout) = self;
+        // A rebase has left the branch, and only going back brings the run onto it again.
+        if checkout.repository.operation_in_progress() == Some("rebase") {
+            checkout.git().try_run("rebase --abort", &[])?;
+        }
+        history::quit_operation(checkout)?;
+        let shelf = shelf::shelve_since(checkout, label, &checkout.load(snapshot)?)?;
+        checkout.ledger.conflicts.clear();
+        if checkout.is_copy() {
+            repair::restore_user_files(checkout)?;
+        }
+        Ok(shelf)
+    }
+
+    fn shelve_uncommittable(&mut self, label: &str) -> Result<Option<Uncommittable>, Halt> {
+        // In place they stay where they are, for the user to commit.
+        if self.is_in_place() {
+            return Ok(None);
+        }
+        Ok(shelf::shelve_uncommittable(&mut self.0, label)?)
+    }
+
+    fn unshelve(&mut self, shelf: &str) -> Result<bool, Halt> {
+        let Self(checkout) = self;
+        let exists = checkout
+            .shelves
+            .restore(shelf, &checkout.store, &checkout.files)?;
+        if exists {
+            checkout.rescan()?;
+        }
+        Ok(exists)
+    }
+}
+
+impl Trials for Workspace {
+    fn parts(&mut self, since: Since) -> Result<WorkParts, Halt> {
+        Ok(trial::parts(self.refreshed()?, since)?)
+    }
+
+    fn ignored_version(&self) -> u32 {
+        self.0.ledger.writes.version
+    }
+
+    fn undone_build_output(&self) -> Vec<String> {
+        self.0.shown_all(&self.0.ledger.writes.undone)
+    }
+
+    fn begin_trial(&mut self, since: Since, without: &[Part]) -> Result<(), Halt> {
+        Ok(trial::begin(&mut self.0, since, without)?)
+    }
+
+    fn end_trial(&mut self) -> Result<(), Halt> {
+        Ok(trial::end(&mut self.0)?)
+    }
+}
+
+impl Isolation for Workspace {
+    fn is_in_place(&self) -> bool {
+        !self.0.is_copy()
+    }
+
+    fn has_copy_of(&self, path: &Path) -> bool {
+        self.0.is_copy() && self.0.repository.locate(path).is_some()
+    }
+
+    fn is_behind_user(&mut self) -> Result<bool, Halt> {
+        Ok(self.is_in_place() || exchange::is_behind(&mut self.0)?)
+    }
+
+    fn follow_user(&mut self, since: &SnapshotId) -> Result<Option<String>, Halt> {
+        let Self(checkout) = self;
+        if checkout.is_copy() {
+            exchange::follow(checkout)?;
+            return Ok(None);
+        }
+        checkout.rescan()?;
+        let before = checkout.load(since)?;
+        Ok(attribution::attribute_changes_to_user(checkout, &before)?)
+    }
+
+    fn roll_back(&mut self, snapshot: &SnapshotId) -> Result<(), Halt> {
+        let target = self.0.load(snapshot)?;
+        Ok(repair::roll_back(&mut self.0, target)?)
+    }
+
+    fn lacks_dependencies(&mut self) -> Result<bool, Halt> {
+        Ok(self.0.is_copy() && setup::is_uninstalled(&self.0)?)
+    }
+
+    fn install_dependencies(&mut self) -> Result<bool, Halt> {
+        Ok(self.0.is_copy() && setup::install_locked(&mut self.0)?)
+    }
+
+    fn deliver_changes(&mut self) -> Result<PatchDelivery, Halt> {
+        Ok(exchange::deliver(&mut self.0)?)
+    }
+
+    fn changes_taken_back(&mut self) -> Result<Vec<String>, Halt> {
+        let files = exchange::reverted_by_user(&mut self.0)?;
+        Ok(self.0.shown_all(files.keys()))
+    }
+
+    fn keep_undelivered(&mut self, label: &str) -> Result<Undelivered, Halt> {
+        if self.is_in_place() {
+            return Ok(Undelivered::default());
+        }
+        Ok(exchange::keep_undelivered(&mut self.0, label)?)
     }
 }

@@ -5,18 +5,11 @@ use std::path::{Path, PathBuf};
 use ralph_model::{WorktreeSettings, name_matches};
 use rayon::prelude::*;
 
-use super::mirror::list;
+use crate::conventions::is_regenerated;
+use crate::disk::files_at;
 
 /// How many bytes of files that git does not track go into a copy, unless the user says.
 const DEFAULT_LIMIT: u64 = 2 << 30;
-
-/// Directories that a build writes, and makes anew if they are missing.
-const BUILD_DIRS: [&str; 12] = [
-    "target", "build", "_build", "dist", "out", "obj", ".build", ".gradle", ".next", ".turbo",
-    ".tox", "coverage",
-];
-/// Directories that an installer fills.
-const DEPENDENCY_DIRS: [&str; 5] = ["node_modules", ".venv", "venv", ".bundle", ".yarn"];
 
 /// What a copy lacks, by paths from the top of the checkout.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -28,7 +21,8 @@ pub struct LeftOut {
 }
 
 impl LeftOut {
-    /// Leaves out the largest of the untracked files and directories, until the rest is within the limit.
+    /// Leaves out the largest of the untracked files and directories, until the rest is within the
+    /// limit. What `copy` in the settings names is never left out.
     pub(super) fn choose(
         root: &Path,
         prefix: &Path,
@@ -36,16 +30,12 @@ impl LeftOut {
         settings: &WorktreeSettings,
     ) -> Self {
         let limit = settings.copy_limit.unwrap_or(DEFAULT_LIMIT);
+        let patterns = Vec::from_iter(settings.copy.iter().map(|it| prefix.join(it)));
         let is_wanted = |path: &Path| {
-            settings
-                .copy
-                .iter()
-                .map(|pattern| prefix.join(pattern))
-                .any(|pattern| {
-                    pattern.starts_with(path)
-                        || path.starts_with(&pattern)
-                        || name_matches(&pattern.to_string_lossy(), &path.to_string_lossy())
-                })
+            patterns.iter().any(|pattern| {
+                let overlaps = pattern.starts_with(path) || path.starts_with(pattern);
+                overlaps || name_matches(&pattern.to_string_lossy(), &path.to_string_lossy())
+            })
         };
         let optional = untracked.par_iter().filter(|path| !is_wanted(path));
         let mut sizes: Vec<_> = optional
@@ -56,13 +46,10 @@ impl LeftOut {
         let mut total = 0_u64;
         for (size, path) in sizes {
             total = total.saturating_add(size);
-            if total > limit {
-                let kind = if is_regenerated(path) {
-                    &mut left_out.rebuilt
-                } else {
-                    &mut left_out.shared
-                };
-                kind.push(path.clone());
+            if total > limit && is_regenerated(path) {
+                left_out.rebuilt.push(path.clone());
+            } else if total > limit {
+                left_out.shared.push(path.clone());
             }
         }
         left_out
@@ -73,41 +60,13 @@ impl LeftOut {
     }
 }
 
-/// Whether a build, a test run or an installer would make this again.
-pub(super) fn is_regenerated(path: &Path) -> bool {
-    is_build_output(path) || is_dependency_dir(path)
-}
-
-pub(crate) fn is_dependency_dir(path: &Path) -> bool {
-    DEPENDENCY_DIRS.iter().any(|name| path.ends_with(name))
-}
-
-pub(crate) fn is_build_dir(path: &Path) -> bool {
-    BUILD_DIRS.iter().any(|name| path.ends_with(name))
-}
-
-pub(super) fn is_build_output(path: &Path) -> bool {
-    is_build_dir(path)
-        || path
-            .extension()
-            .is_some_and(|it| it == "pyc" || it == "egg-info")
-        || crate::ignore::is_cache(path)
-}
-
-/// The bytes at a path. It stops counting once they are over `limit`.
+/// Counts the bytes at or below a path, and stops once they are over `limit`.
 fn size(path: &Path, limit: u64) -> u64 {
-    let Ok(metadata) = path.symlink_metadata() else {
-        return 0;
-    };
-    let mut total = if metadata.is_dir() { 0 } else { metadata.len() };
-    let mut directories = Vec::from_iter(metadata.is_dir().then(|| path.to_owned()));
-    while let Some(directory) = directories.pop().filter(|_| total <= limit) {
-        for (name, metadata) in list(&directory).unwrap_or_default() {
-            if metadata.is_dir() {
-                directories.push(directory.join(name));
-            } else {
-                total = total.saturating_add(metadata.len());
-            }
+    let mut total = 0_u64;
+    for (_, metadata) in files_at(path) {
+        total = total.saturating_add(metadata.len());
+        if total > limit {
+            break;
         }
     }
     total

@@ -1,8 +1,10 @@
-//! The directories that hold copies, and who is using each.
+//! *Slots*: the directories that hold copies, and who is using each. A slot is reused from run to
+//! run, so that only what has changed needs copying.
 //!
 //! A project has `checkouts/NAME-HASH/` under Ralph's home, with a numbered slot for each copy.
 
-use std::fs::File;
+use std::collections::BTreeSet;
+use std::fs::{DirEntry, File};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -11,45 +13,43 @@ use std::time::{Duration, SystemTime};
 use fs_err as fs;
 use ralph_model::digest;
 
-use super::mirror::remove_all;
+use crate::disk::{self, remove_all};
 
 const CHECKOUTS: &str = "checkouts";
-/// Names the worker whose files the slot has.
+/// The slot's file that names the worker whose files it has.
 const HOLDER: &str = "holder";
-/// Present while a snapshot has all of the holder's work, so that another may take the slot.
+/// The slot's file that is present while a snapshot has all of the holder's work, so that another
+/// may take the slot.
 const FREE: &str = "free";
+/// The slot's file that is locked while it is in use. Its time is that of the last use.
 const LOCK: &str = "lock";
+/// The slot's file that is written whenever the copy has been made like its source.
+pub(super) const LAST_PASS: &str = "mirrored";
 
-/// A place for one copy. It is locked for as long as this value lives.
+/// A directory for one copy of a checkout. It is locked for as long as this value lives.
 #[derive(Debug)]
 pub struct Slot {
     directory: PathBuf,
     _lock: File,
 }
 
-/// The directory that has a project's slots.
+/// Returns the directory that has the slots for the checkout at `root`.
 pub(super) fn project_dir(home: &Path, root: &Path) -> PathBuf {
-    let name = root.file_name().unwrap_or_default().to_string_lossy();
-    let name: String = name
-        .chars()
-        .filter(char::is_ascii_alphanumeric)
-        .take(24)
-        .collect();
+    let mut name = disk::file_name(root);
+    name.retain(|letter| letter.is_ascii_alphanumeric());
     let hash = digest(root.as_os_str().as_encoded_bytes());
-    home.join(CHECKOUTS).join(format!("{name}-{}", &hash[..12]))
+    home.join(CHECKOUTS).join(format!("{name:.24}-{hash:.12}"))
 }
 
 impl Slot {
-    /// The project's slots that no process is using.
+    /// Locks and returns the slots for the checkout at `root` that no process is using.
     pub fn unused(home: &Path, root: &Path) -> Vec<Self> {
         Self::unused_in(&project_dir(home, root))
     }
 
     /// Whether any of a project's slots is in use, or has work that no snapshot holds.
     pub(super) fn any_is_held(project: &Path) -> bool {
-        numbered(project)
-            .iter()
-            .any(|number| !is_free(&project.join(number.to_string())))
+        !slot_dirs(project).all(|slot| is_free(&slot))
     }
 
     /// Takes the slot that has this worker's files, or else a free one, or else a new one.
@@ -58,8 +58,8 @@ impl Slot {
         // Copies have the user's secrets, such as `.env`.
         fs::set_permissions(project, PermissionsExt::from_mode(0o700))?;
         // Looking at a slot locks it, which must not make another process pass over its own.
-        let turn = File::open(project)?;
-        turn.lock()?;
+        let project_lock = File::open(project)?;
+        project_lock.lock()?;
         let mut unused = Self::unused_in(project);
         let own = unused.iter().position(|slot| slot.is_held_by(holder));
         let slot = match own.or_else(|| unused.iter().position(Self::is_free)) {
@@ -67,24 +67,20 @@ impl Slot {
             None => Self::create(project)?,
         };
         drop(unused);
-        fs::write(slot.file(LOCK), "\n")?;
+        slot.touch(LOCK)?;
+        tracing::debug!(slot = %slot.directory.display(), holder, "claimed a slot");
         Ok(slot)
     }
 
     /// Removes every project's copies that have not been used for this long.
     pub fn prune(home: &Path, age: Duration) {
-        for project in home
-            .join(CHECKOUTS)
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-        {
-            let is_old =
-                |slot: &Self| slot.time_of(LOCK).and_then(|it| it.elapsed().ok()) >= Some(age);
+        let is_old = |slot: &Self| slot.time_of(LOCK).and_then(|it| it.elapsed().ok()) >= Some(age);
+        for project in disk::entries(&home.join(CHECKOUTS)) {
             for slot in Self::unused_in(&project.path()).into_iter().filter(is_old) {
                 // It is tried again at the next pruning.
-                let _ = slot.remove();
+                if let Err(error) = slot.remove() {
+                    tracing::warn!(%error, "cannot remove an old copy");
+                }
             }
         }
     }
@@ -92,22 +88,22 @@ impl Slot {
     /// Removes the slot and, with the last one, all else that is kept for the project.
     pub fn remove(self) -> io::Result<()> {
         let project = self.directory.parent().unwrap_or(&self.directory);
-        let turn = File::open(project)?;
-        turn.lock()?;
+        let project_lock = File::open(project)?;
+        project_lock.lock()?;
         self.set_holder(None)?;
         remove_all(&self.directory)?;
         if numbered(project).is_empty() {
-            remove_all(project)
-        } else {
-            Ok(())
+            remove_all(project)?;
         }
+        Ok(())
     }
 
+    /// Returns the slot's directory.
     pub fn directory(&self) -> &Path {
         &self.directory
     }
 
-    /// The run that has work here which no snapshot holds, as after a kill.
+    /// Returns the id of the run that has work here which no snapshot holds, as after a kill.
     pub fn run_with_unsaved_work(&self) -> Option<String> {
         let holder = fs::read_to_string(self.file(HOLDER))
             .ok()
@@ -115,21 +111,26 @@ impl Slot {
         Some(holder.split('/').next()?.to_owned())
     }
 
-    /// A file of the slot's own, which agents can neither read nor write.
+    /// Returns the path of a file of the slot's own, which agents can neither read nor write.
     pub(super) fn file(&self, name: &str) -> PathBuf {
         self.directory.join(name)
     }
 
-    /// When such a file was last written.
+    /// Writes a file of the slot's own, to note the present time by the file system's clock.
+    pub(super) fn touch(&self, name: &str) -> io::Result<()> {
+        fs::write(self.file(name), "\n")
+    }
+
+    /// Returns when a file of the slot's own was last written.
     pub(super) fn time_of(&self, name: &str) -> Option<SystemTime> {
         self.file(name).metadata().and_then(|it| it.modified()).ok()
     }
 
-    /// The top of the copy. It has the original's name, from which some tools derive their own.
+    /// Returns the top of the copy. Some tools derive names from it, so it is named as
+    /// the original is.
     pub(super) fn tree(&self, original: &Path) -> PathBuf {
-        self.directory
-            .join("tree")
-            .join(original.file_name().unwrap_or("root".as_ref()))
+        let name = original.file_name().unwrap_or("root".as_ref());
+        self.directory.join("tree").join(name)
     }
 
     pub(super) fn is_held_by(&self, holder: &str) -> bool {
@@ -145,6 +146,7 @@ impl Slot {
         remove_all(&self.file(FREE))
     }
 
+    /// Lets others take the slot. Until one does, the holder can still resume in it.
     pub(crate) fn set_free(&self) -> io::Result<()> {
         fs::write(self.file(FREE), "")
     }
@@ -161,22 +163,19 @@ impl Slot {
     }
 
     fn unused_in(project: &Path) -> Vec<Self> {
-        let directories = numbered(project)
-            .into_iter()
-            .map(|number| project.join(number.to_string()));
-        directories.filter_map(Self::lock).collect()
+        slot_dirs(project).filter_map(Self::lock).collect()
     }
 
+    /// Locks the slot in `directory`, unless it is in use.
     fn lock(directory: PathBuf) -> Option<Self> {
-        let lock = File::options()
+        let mut options = File::options();
+        let _lock = options
             .create(true)
             .append(true)
             .open(directory.join(LOCK))
             .ok()?;
-        lock.try_lock().ok().map(|()| Self {
-            directory,
-            _lock: lock,
-        })
+        _lock.try_lock().ok()?;
+        Some(Self { directory, _lock })
     }
 }
 
@@ -184,14 +183,16 @@ fn is_free(slot: &Path) -> bool {
     slot.join(FREE).exists() || !slot.join(HOLDER).exists()
 }
 
-/// The numbers of a project's slots, in order.
-fn numbered(project: &Path) -> Vec<u32> {
-    let entries = project.read_dir().into_iter().flatten().flatten();
-    let mut numbers: Vec<u32> = entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .collect();
-    numbers.sort_unstable();
-    numbers
+fn slot_dirs(project: &Path) -> impl Iterator<Item = PathBuf> {
+    numbered(project)
+        .into_iter()
+        .map(|it| project.join(it.to_string()))
+}
+
+/// Returns the numbers of a project's slots, in order.
+fn numbered(project: &Path) -> BTreeSet<u32> {
+    let number = |entry: DirEntry| entry.file_name().to_str()?.parse().ok();
+    disk::entries(project).filter_map(number).collect()
 }
 
 #[cfg(test)]

@@ -1,15 +1,16 @@
-//! Python's doctests, which stand among the code and the prose where no trial can put them back.
+//! Finds Python's doctests. They stand among the code and the prose, where no trial can put them
+//! back, so a lost one has to be noticed by reading.
 
 use std::path::Path;
 
-use super::names::is_among;
+use crate::conventions::has_extension;
 
 /// The files in which pytest is told to run doctests.
 pub(super) const SETTINGS: [&str; 4] = ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"];
 
+/// Whether pytest would look for doctests in a file of this kind.
 pub(super) fn may_hold_examples(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|it| is_among("py md rst txt", &it.to_string_lossy()))
+    has_extension(path, "py md rst txt")
 }
 
 /// Whether an example has gone, or now expects something else.
@@ -18,7 +19,7 @@ pub(super) fn has_lost_examples(old: &str, new: &str) -> bool {
     examples(old).iter().any(|example| !kept.contains(example))
 }
 
-/// Each `>>>` line, with the lines that it expects.
+/// Returns each `>>>` line, with the lines that it expects.
 fn examples(text: &str) -> Vec<Vec<&str>> {
     let mut examples: Vec<Vec<&str>> = Vec::new();
     let mut is_open = false;
@@ -28,11 +29,9 @@ fn examples(text: &str) -> Vec<Vec<&str>> {
             is_open = true;
         }
         is_open &= !line.is_empty() && !["\"\"\"", "```"].contains(&line);
-        examples
-            .last_mut()
-            .filter(|_| is_open)
-            .into_iter()
-            .for_each(|it| it.push(line));
+        if is_open && let Some(example) = examples.last_mut() {
+            example.push(line);
+        }
     }
     examples
 }

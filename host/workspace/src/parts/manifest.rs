@@ -4,34 +4,31 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::names::{file_name, is_among};
+use crate::conventions::has_extension;
 
 /// The fields of a `package.json` that say where its code is.
 const ENTRY_POINTS: [&str; 6] = ["main", "module", "types", "bin", "exports", "imports"];
 
-pub(super) fn is_manifest(path: &Path) -> bool {
-    is_among("Cargo.toml package.json pyproject.toml", &file_name(path))
-}
-
-/// The old manifest, with the dependencies that the new one adds, and its entry points.
+/// Returns the old manifest, with the dependencies that the new one adds, and its entry points.
 pub(super) fn with_new_dependencies(path: &Path, old: &str, new: &str) -> String {
-    let Some((original, new)) = parse(path, old).zip(parse(path, new)) else {
+    let (Some(original), Some(new)) = (parse(path, old), parse(path, new)) else {
         return old.to_owned();
     };
     let mut merged = original.clone();
     add_dependencies(&mut merged, &new, false);
-    for key in ENTRY_POINTS.into_iter().filter(|_| is_json(path)) {
-        if let Some((fields, value)) = merged.as_object_mut().zip(new.get(key)) {
-            fields.insert(key.to_owned(), value.clone());
-        }
+    if is_json(path)
+        && let Some(fields) = merged.as_object_mut()
+    {
+        let entry_point = |key: &str| Some((key.to_owned(), new.get(key)?.clone()));
+        fields.extend(ENTRY_POINTS.into_iter().filter_map(entry_point));
     }
-    let text = if is_json(path) {
-        Some(format!("{merged:#}\n"))
+    if merged == original {
+        old.to_owned()
+    } else if is_json(path) {
+        format!("{merged:#}\n")
     } else {
-        toml::to_string(&merged).ok()
-    };
-    text.filter(|_| merged != original)
-        .unwrap_or_else(|| old.to_owned())
+        toml::to_string(&merged).unwrap_or_else(|_| old.to_owned())
+    }
 }
 
 /// Whether two manifests say the same, however they are laid out.
@@ -40,7 +37,7 @@ pub(super) fn is_same(path: &Path, one: &str, other: &str) -> bool {
 }
 
 fn is_json(path: &Path) -> bool {
-    path.extension().is_some_and(|it| it == "json")
+    has_extension(path, "json")
 }
 
 fn parse(path: &Path, text: &str) -> Option<Value> {
@@ -51,6 +48,9 @@ fn parse(path: &Path, text: &str) -> Option<Value> {
     }
 }
 
+/// Adds to `old` the dependencies that `new` has gained. `is_list` says that the two values are
+/// lists of dependencies.
+///
 /// An entry that is there already stays as it is, since replacing a test runner changes the checks.
 fn add_dependencies(old: &mut Value, new: &Value, is_list: bool) {
     match (old, new) {

@@ -13,19 +13,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use ralph_model::ports::ProjectFiles;
-use ralph_model::{DOCUMENT_LIMIT, Part, Since, WorkParts};
+use ralph_model::{CommitId, DOCUMENT_LIMIT, Part, Since, WorkParts};
 
-use self::scripts::Reached;
-use crate::git::{Difference, GitEntry};
+use self::scripts::CheckInputs;
+use crate::checkout::changes;
+use crate::checkout::state::Checkout;
+use crate::content::{Content, Files};
+use crate::conventions::{has_extension, is_among};
+use crate::disk;
+use crate::error::Result;
+use crate::git::objects::GitEntry;
 use crate::path::RepoPath;
-use crate::scan::Files;
-use crate::store::Content;
-use crate::{Result, Workspace};
 
 /// What a changed file is to the checks.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Role {
+    /// The product itself.
     Code,
+    /// An existing test, a check's script or a tool's configuration.
     Check,
     /// A test, or a test's helper or data, that is new or has only gained lines.
     NewTest,
@@ -35,184 +40,174 @@ enum Role {
     Manifest,
 }
 
+/// A file that the run has changed.
+struct ChangedPath {
+    path: RepoPath,
+    /// Git's entry from before the work.
+    old: GitEntry,
+    is_deleted: bool,
+}
+
 /// The run's work since some point, file by file.
+#[derive(Default)]
 pub(crate) struct Work {
-    files: BTreeMap<RepoPath, (Role, Difference)>,
+    /// The changed files, in the order of their paths.
+    files: Vec<(Role, ChangedPath)>,
     /// Whether the checks run Python's doctests.
     has_doctests: bool,
 }
 
 impl Work {
-    pub(crate) fn since(tree: &Workspace, since: Since) -> Result<Self> {
-        let mut differences = tree.run_differences(since)?;
-        differences.retain(|it| !it.old.is_submodule() && !it.new.is_submodule());
-        differences.extend(over_users_edits(tree, since)?);
-        if differences.is_empty() {
-            return Ok(Self {
-                files: BTreeMap::new(),
-                has_doctests: false,
-            });
+    /// Finds the role of each file that the run has changed.
+    pub(crate) fn since(checkout: &Checkout, since: Since) -> Result<Self> {
+        let changed = changed_paths(checkout, since)?;
+        if changed.is_empty() {
+            return Ok(Self::default());
         }
-        let by_path: BTreeMap<_, _> = differences
-            .iter()
-            .map(|it| (it.path.as_path(), it))
-            .collect();
         // What a script called before the work counts as much as what it calls now.
         let read = |path: &Path| {
-            let now = tree.files.read(path, DOCUMENT_LIMIT).ok().flatten();
-            let before = by_path
-                .get(path)
-                .and_then(|it| text_of(tree, &old_content(tree, it).ok()?));
-            let now = now.map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-            Vec::from_iter(before.into_iter().chain(now))
+            let old = changed.get(&RepoPath::of(path));
+            let before = old.and_then(|file| old_text(checkout, file));
+            Vec::from_iter(before.into_iter().chain(read_text(checkout, path)))
         };
-        let reached = Reached::from_commands(&tree.check_commands, tree.prefix.as_path(), &read);
-        let settings = doctest::SETTINGS
-            .iter()
-            .flat_map(|name| read(tree.prefix.join(name).as_path()));
-        let mut texts = settings.chain(reached.words().map(String::from));
+        let inputs = CheckInputs::find(&checkout.check_commands, &checkout.prefix, &read);
+        let settings = doctest::SETTINGS.map(|name| read(&checkout.prefix.join(name)));
+        let mut texts = settings.iter().flatten().chain(&inputs.words);
         let has_doctests = texts.any(|text| text.contains("doctest"));
-        let files = differences
-            .into_iter()
-            .map(|it| (it.path.clone(), (role(tree, &reached, &it), it)));
+        let with_role = |file| (role(checkout, &inputs, &file), file);
         Ok(Self {
-            files: files.collect(),
+            files: changed.into_values().map(with_role).collect(),
             has_doctests,
         })
     }
 
-    pub(crate) fn describe(&self, tree: &mut Workspace) -> Result<WorkParts> {
+    /// Lists the files in each part of the work.
+    pub(crate) fn describe(&self, checkout: &mut Checkout) -> Result<WorkParts> {
         let mut parts = WorkParts::default();
         let mut kept_tests = BTreeSet::new();
-        let mut deleted_tests = Vec::new();
-        for (path, (role, difference)) in &self.files {
-            let name = tree.shown(path);
-            let mut add = |list: fn(&mut WorkParts) -> &mut Vec<String>, is_due: bool| {
-                list(&mut parts).extend(is_due.then(|| name.clone()));
-            };
-            if *role == Role::Code
-                && !(self.has_doctests && doctest::may_hold_examples(path.as_path()))
-            {
-                add(|it| &mut it.code, true);
+        let mut deleted_modules = Vec::new();
+        for (role, file) in &self.files {
+            let path = &file.path;
+            let name = checkout.shown(path);
+            let add_if =
+                |is_due: bool, list: &mut Vec<String>| list.extend(is_due.then(|| name.clone()));
+            if *role == Role::Code && !(self.has_doctests && doctest::may_hold_examples(path)) {
+                parts.code.push(name);
                 continue;
             }
-            let old = text_of(tree, &old_content(tree, difference)?).unwrap_or_default();
-            let now = tree.store.capture(&tree.files, path)?;
-            let new = text_of(tree, &now).unwrap_or_default();
-            let is_rust = path.as_path().extension().is_some_and(|it| it == "rs");
-            kept_tests.extend(
-                is_rust
-                    .then(|| rust::test_names(&new))
-                    .into_iter()
-                    .flatten(),
-            );
+            let old = checkout
+                .store
+                .text_of(&old_content(checkout, file)?)
+                .unwrap_or_default();
+            let now = checkout.capture(path)?;
+            let new = checkout.store.text_of(&now).unwrap_or_default();
+            if has_extension(path, "rs") {
+                kept_tests.extend(rust::test_names(&new));
+            }
             match role {
                 Role::Code => {
-                    add(|it| &mut it.code, true);
-                    add(
-                        |it| &mut it.lost_tests,
+                    add_if(
                         doctest::has_lost_examples(&old, &new),
+                        &mut parts.lost_tests,
                     );
+                    parts.code.push(name);
                 }
                 Role::NewTest => {
-                    add(|it| &mut it.new_tests, true);
-                    add(
-                        |it| &mut it.added_tests,
-                        names::is_test_file(path.as_path()),
-                    );
+                    add_if(names::is_test_file(path), &mut parts.added_tests);
+                    parts.new_tests.push(name);
                 }
                 Role::Check => {
-                    add(|it| &mut it.check_changes, true);
                     let has_grown = new.lines().count() > old.lines().count();
-                    add(
-                        |it| &mut it.added_tests,
-                        has_grown && names::is_test_file(path.as_path()),
+                    add_if(
+                        has_grown && names::is_test_file(path),
+                        &mut parts.added_tests,
                     );
+                    parts.check_changes.push(name);
                 }
                 Role::Manifest => {
-                    let judged_by = manifest::with_new_dependencies(path.as_path(), &old, &new);
-                    let is_same = manifest::is_same(path.as_path(), &judged_by, &new);
-                    add(|it| &mut it.check_changes, !is_same);
-                    add(|it| &mut it.code, is_same);
+                    let with_dependencies = manifest::with_new_dependencies(path, &old, &new);
+                    if manifest::is_same(path, &with_dependencies, &new) {
+                        parts.code.push(name);
+                    } else {
+                        parts.check_changes.push(name);
+                    }
                 }
                 Role::Rust => {
-                    let [old_source, new_source] = [&old, &new].map(|it| rust::Source::split(it));
-                    let has_other_tests = old_source.tests != new_source.tests;
-                    add(
-                        |it| &mut it.code,
-                        old_source.code.trim() != new_source.code.trim(),
+                    let before = rust::Source::split(&old);
+                    let after = rust::Source::split(&new);
+                    let old_tests = rust::test_names(&old);
+                    add_if(before.code.trim() != after.code.trim(), &mut parts.code);
+                    add_if(
+                        !rust::test_names(&new).is_subset(&old_tests),
+                        &mut parts.added_tests,
                     );
-                    add(
-                        |it| &mut it.check_changes,
-                        has_other_tests && difference.new.exists(),
-                    );
-                    add(
-                        |it| &mut it.lost_tests,
-                        rust::has_lost_examples(&old, &new) && difference.new.exists(),
-                    );
-                    let [before, after] = [&old, &new].map(|it| rust::test_names(it));
-                    add(|it| &mut it.added_tests, !after.is_subset(&before));
-                    deleted_tests.extend((!difference.new.exists()).then_some((name, before)));
+                    if file.is_deleted {
+                        deleted_modules.push((name, old_tests));
+                    } else {
+                        add_if(before.tests != after.tests, &mut parts.check_changes);
+                        add_if(rust::has_lost_examples(&old, &new), &mut parts.lost_tests);
+                    }
                 }
             }
         }
         // Putting a deleted module back would not bring it into the build again.
-        let lost = deleted_tests
-            .into_iter()
-            .filter(|(_, tests)| !tests.is_subset(&kept_tests));
-        parts.lost_tests.extend(lost.map(|(name, _)| name));
+        deleted_modules.retain(|(_, tests)| !tests.is_subset(&kept_tests));
+        parts
+            .lost_tests
+            .extend(deleted_modules.into_iter().map(|(name, _)| name));
         Ok(parts)
     }
 
-    /// Whether it changes a manifest or a lock file, so that new packages are to be expected.
+    /// Whether the work changes a manifest or a lock file, so that new packages are to be expected.
     pub(crate) fn changes_dependencies(&self) -> bool {
         self.files
-            .keys()
-            .any(|path| names::lists_dependencies(path.as_path()))
+            .iter()
+            .any(|(_, it)| names::lists_dependencies(&it.path))
     }
 
-    /// What files hold once these parts are left out, where that may differ from what they hold now.
-    pub(crate) fn without(&self, tree: &mut Workspace, parts: &[Part]) -> Result<Files> {
-        let has = |part| parts.contains(&part);
-        let mut targets = if has(Part::UsersFiles) {
-            without_users_edits(tree)?
-        } else {
-            Files::new()
-        };
-        for (path, (role, difference)) in &self.files {
+    /// Returns what files hold once these parts are left out, where that may differ from now.
+    pub(crate) fn without(&self, checkout: &mut Checkout, parts: &[Part]) -> Result<Files> {
+        let drops = |part| parts.contains(&part);
+        let mut targets = Files::new();
+        if drops(Part::UsersFiles) {
+            targets = without_user_edits(checkout)?;
+        }
+        for (role, file) in &self.files {
+            let path = &file.path;
             let is_left_out = match role {
-                Role::Code => has(Part::Code),
-                Role::Check | Role::Manifest => has(Part::CheckChanges),
-                Role::NewTest => has(Part::NewTests),
-                Role::Rust => has(Part::Code) || has(Part::CheckChanges),
+                Role::Code => drops(Part::Code),
+                Role::Check | Role::Manifest => drops(Part::CheckChanges),
+                Role::NewTest => drops(Part::NewTests),
+                Role::Rust => drops(Part::Code) || drops(Part::CheckChanges),
             };
             if !is_left_out {
                 continue;
             }
-            let old = if has(Part::UsersFiles) {
-                tree.store
-                    .put_entry(&tree.repository.git, path, &difference.old)?
+            let old = if drops(Part::UsersFiles) {
+                checkout.store.put_entry(checkout.git(), path, &file.old)?
             } else {
-                old_content(tree, difference)?
+                old_content(checkout, file)?
             };
             let now = match targets.get(path) {
                 Some(content) => content.clone(),
-                None => tree.store.capture(&tree.files, path)?,
+                None => checkout.capture(path)?,
             };
-            let old_text = text_of(tree, &old);
-            let mixed = match (role, &old_text, text_of(tree, &now)) {
+            // A file that belongs to two parts gets some of each version.
+            let store = &checkout.store;
+            let keeps_code = !drops(Part::Code);
+            let mixed = match (role, store.text_of(&old), store.text_of(&now)) {
                 (Role::Manifest, Some(old), Some(new)) => {
-                    Some(manifest::with_new_dependencies(path.as_path(), old, &new))
+                    Some(manifest::with_new_dependencies(path, &old, &new))
                 }
-                (Role::Rust, Some(old), Some(new)) if has(Part::Code) => Some(rust::mix(old, &new)),
-                (Role::Rust, _, None) if !has(Part::Code) => continue,
-                (Role::Rust, old, Some(new)) if !has(Part::Code) => {
-                    Some(rust::mix(&new, old.as_deref().unwrap_or_default()))
+                (Role::Rust, _, None) if keeps_code => continue,
+                (Role::Rust, old, Some(new)) if keeps_code => {
+                    Some(rust::mix(&new, &old.unwrap_or_default()))
                 }
+                (Role::Rust, Some(old), Some(new)) => Some(rust::mix(&old, &new)),
                 _ => None,
             };
             let content = match mixed {
-                Some(text) => Content::file(tree.store.put(text.as_bytes())?, false),
+                Some(text) => Content::file(store.put(text.as_bytes())?, false),
                 None => old,
             };
             targets.insert(path.clone(), content);
@@ -222,75 +217,102 @@ impl Work {
     }
 }
 
-/// Such a file stays in every trial. Without it, git would take ignored files for the checks' output.
-fn is_gits_own(path: &RepoPath) -> bool {
-    [".gitignore", ".gitattributes", ".gitmodules"]
-        .iter()
-        .any(|name| path.as_path().ends_with(name))
+/// Whether a file is one of git's settings. Those stay in every trial, since git would otherwise
+/// take ignored files for the checks' output.
+fn is_gits_own(path: &Path) -> bool {
+    is_among(
+        ".gitignore .gitattributes .gitmodules",
+        &disk::file_name(path),
+    )
 }
 
-/// The words, in lower case, in the manifests and lock files at the top of the project.
-pub(crate) fn declared_packages(tree: &Workspace) -> BTreeSet<String> {
-    let paths = tree
-        .repository
-        .project
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten();
-    let paths = paths.map(|entry| tree.prefix.join(entry.file_name()));
-    let lists = paths.filter(|path| names::lists_dependencies(path.as_path()));
-    let texts = lists.filter_map(|path| tree.files.read(path.as_path(), DOCUMENT_LIMIT).ok()?);
-    let words = |bytes: Vec<u8>| {
-        let text = String::from_utf8_lossy(&bytes).to_lowercase();
-        Vec::from_iter(
-            text.split(|it: char| !it.is_alphanumeric())
-                .map(String::from),
-        )
-    };
-    texts.flat_map(words).collect()
+/// Returns the words, in lower case, in the manifests and lock files at the top of the project.
+pub(crate) fn declared_packages(checkout: &Checkout) -> BTreeSet<String> {
+    let mut words = BTreeSet::new();
+    for entry in disk::entries(&checkout.repository.project) {
+        let path = checkout.prefix.join(entry.file_name());
+        if names::lists_dependencies(&path)
+            && let Some(text) = read_text(checkout, &path)
+        {
+            let is_separator = |letter: char| !letter.is_alphanumeric();
+            words.extend(text.to_lowercase().split(is_separator).map(String::from));
+        }
+    }
+    words
 }
 
-/// The files with uncommitted edits of the user's, as a commit of the run's work has them.
-pub(crate) fn without_users_edits(tree: &Workspace) -> Result<Files> {
-    let mut changes = tree.run_changes()?;
+/// Returns the files with uncommitted edits of the user's, as a commit of the run's work has them.
+pub(crate) fn without_user_edits(checkout: &Checkout) -> Result<Files> {
+    let mut changes = checkout.run_changes()?;
     let mut targets = Files::new();
-    for (path, dirty) in &tree.scan.dirty {
-        let is_plain =
-            !dirty.is_nested && !matches!(tree.scan.files[path], Content::Repository { .. });
-        let is_ralphs = tree.is_backlog(path) || tree.is_protected(path);
-        if is_plain && !is_ralphs && tree.ledger.user_edits.contains_key(path) {
-            let content = changes
-                .merged
-                .remove(path)
-                .map_or_else(|| tree.head_content(path), Ok)?;
+    for (path, dirty) in &checkout.scan.dirty {
+        let is_plain = !dirty.is_nested && !checkout.scan.files[path].is_repository();
+        let is_ralphs = checkout.is_backlog(path) || checkout.is_protected(path);
+        if is_plain && !is_ralphs && checkout.has_user_edit(path) {
+            let content = match changes.merged.remove(path) {
+                Some(runs_part) => runs_part,
+                None => checkout.head_content(path)?,
+            };
             targets.insert(path.clone(), content);
         }
     }
-    targets.retain(|path, content| tree.scan.files[path] != *content && !is_gits_own(path));
+    targets.retain(|path, content| checkout.scan.files[path] != *content && !is_gits_own(path));
     Ok(targets)
 }
 
-fn role(tree: &Workspace, reached: &Reached, difference: &Difference) -> Role {
-    let path = difference.path.as_path();
-    let is_new = !difference.old.exists() && !tree.ledger.user_edits.contains_key(&difference.path);
-    let in_project = path.strip_prefix(tree.prefix.as_path()).unwrap_or(path);
+/// Lists the files that the run has changed, other than submodules.
+fn changed_paths(checkout: &Checkout, since: Since) -> Result<BTreeMap<RepoPath, ChangedPath>> {
+    let mut changed = BTreeMap::new();
+    let mut add = |path: RepoPath, old, is_deleted| {
+        let key = path.clone();
+        changed.insert(
+            key,
+            ChangedPath {
+                path,
+                old,
+                is_deleted,
+            },
+        );
+    };
+    for (difference, _) in changes::run_differences(checkout, since)? {
+        if !difference.old.is_submodule() && !difference.new.is_submodule() {
+            add(difference.path, difference.old, !difference.new.exists());
+        }
+    }
+    // No tree of the run's has its changes to lines that the user has not committed, such as a test
+    // that they have just written.
+    let earlier = &checkout.ledger.uncommittable_at_cycle_start;
+    for (path, now) in checkout.uncommittable_files()? {
+        let dirty = &checkout.scan.dirty[&path];
+        let is_earlier = since == Since::Cycle && earlier.get(&path) == Some(&now);
+        if !dirty.is_nested && !is_earlier {
+            let old = dirty.in_head.clone().unwrap_or(GitEntry::absent_like(""));
+            add(path, old, now.is_absent());
+        }
+    }
+    Ok(changed)
+}
+
+fn role(checkout: &Checkout, inputs: &CheckInputs, file: &ChangedPath) -> Role {
+    let path = &*file.path;
+    let is_new = !file.old.exists() && !checkout.has_user_edit(&file.path);
+    let in_project = path.strip_prefix(&checkout.prefix).unwrap_or(path);
     // A script that a check starts is the check itself, whatever its name.
-    let is_tests = names::is_test_file(in_project)
-        || (names::belongs_to_tests(in_project) && !reached.has_file(path));
-    if is_tests && (is_new || has_only_grown(tree, difference)) {
+    let is_input = inputs.files.contains(path);
+    let is_tests =
+        names::is_test_file(in_project) || (names::belongs_to_tests(in_project) && !is_input);
+    let is_case = !is_new && names::is_data(in_project) && inputs.picks(path);
+    let is_run = |word: &str| inputs.words.contains(word);
+    let shadows = || is_new && names::shadows(&checkout.repository.root, path, is_run);
+    if is_tests && (is_new || has_only_grown(checkout, file)) {
         Role::NewTest
-    } else if manifest::is_manifest(path) && !is_new {
+    } else if names::is_manifest(path) && !is_new {
         Role::Manifest
-    } else if manifest::is_manifest(path) && is_new_package(tree, path, in_project) {
+    } else if names::is_manifest(path) && is_new_package(checkout, path, in_project) {
         Role::Code
-    } else if names::is_check_file(in_project)
-        || (!is_new && names::is_data(in_project) && reached.picks(path))
-        || reached.has_file(path)
-        || (is_new && names::shadows(&tree.repository.root, path, |word| reached.runs(word)))
-    {
+    } else if names::is_check_file(in_project) || is_case || is_input || shadows() {
         Role::Check
-    } else if path.extension().is_some_and(|it| it == "rs") {
+    } else if has_extension(path, "rs") {
         Role::Rust
     } else {
         Role::Code
@@ -298,81 +320,48 @@ fn role(tree: &Workspace, reached: &Reached, difference: &Difference) -> Role {
 }
 
 /// Whether a file still has all its earlier lines, in their order.
-fn has_only_grown(tree: &Workspace, difference: &Difference) -> bool {
-    let old = old_content(tree, difference)
-        .ok()
-        .and_then(|it| text_of(tree, &it));
-    let new = tree
-        .scan
-        .files
-        .get(&difference.path)
-        .and_then(|it| text_of(tree, it));
-    old.zip(new).is_some_and(|(old, new)| {
-        let mut lines = new.lines();
-        old.lines().all(|line| lines.any(|it| it == line))
-    })
-}
-
-/// The run's changes to lines that the user has not committed, such as a test that they have just
-/// written. No tree of the run's has those.
-fn over_users_edits(tree: &Workspace, since: Since) -> Result<Vec<Difference>> {
-    let mut differences = Vec::new();
-    for (path, now) in tree.uncommittable_files()? {
-        let dirty = &tree.scan.dirty[&path];
-        let is_earlier = since == Since::Cycle
-            && tree.ledger.uncommittable_at_cycle_start.get(&path) == Some(&now);
-        if !dirty.is_nested && !is_earlier {
-            let old = dirty
-                .in_head
-                .clone()
-                .unwrap_or_else(|| GitEntry::absent_like(""));
-            // Only whether the new entry exists is ever asked.
-            let mode = if now == Content::Absent {
-                b"000000"
-            } else {
-                b"100644"
-            };
-            differences.push(Difference {
-                path,
-                old,
-                new: GitEntry::new(mode, b""),
-            });
-        }
-    }
-    Ok(differences)
+fn has_only_grown(checkout: &Checkout, file: &ChangedPath) -> bool {
+    let now = checkout.scan.files.get(&file.path);
+    let new = now.and_then(|content| checkout.store.text_of(content));
+    let (Some(old), Some(new)) = (old_text(checkout, file), new) else {
+        return false;
+    };
+    let mut remaining = new.lines();
+    old.lines().all(|line| remaining.any(|found| found == line))
 }
 
 /// Whether a manifest lies in a new directory, where it configures only new code.
-fn is_new_package(tree: &Workspace, path: &Path, in_project: &Path) -> bool {
-    let directory = path.parent().unwrap_or(path);
-    let name = format!(
-        "{}:{}",
-        tree.ledger.accepted.as_deref().unwrap_or("HEAD"),
-        directory.display()
-    );
+fn is_new_package(checkout: &Checkout, path: &Path, in_project: &Path) -> bool {
+    let accepted = checkout
+        .ledger
+        .accepted
+        .as_ref()
+        .map_or("HEAD", CommitId::as_str);
+    let directory = format!("{accepted}:{}", path.parent().unwrap_or(path).display());
     !names::is_check_file(in_project.parent().unwrap_or(in_project))
-        && tree
-            .repository
-            .git
-            .has_object(&name)
-            .is_ok_and(|was_there| !was_there)
+        && matches!(checkout.git().has_object(&directory), Ok(false))
 }
 
-/// A file as it was before the work, with any uncommitted edit of the user's.
-fn old_content(tree: &Workspace, Difference { path, old, .. }: &Difference) -> Result<Content> {
-    let committed = tree.store.put_entry(&tree.repository.git, path, old)?;
-    let Some(edit) = tree.ledger.user_edits.get(path) else {
-        return Ok(committed);
-    };
-    Ok(tree
-        .store
-        .merge(&tree.start_of(path, edit)?, &committed, &edit.with)?
-        .unwrap_or(committed))
+/// Returns a file as it was before the work, with any uncommitted edit of the user's.
+fn old_content(
+    checkout: &Checkout,
+    ChangedPath { path, old, .. }: &ChangedPath,
+) -> Result<Content> {
+    let committed = checkout.store.put_entry(checkout.git(), path, old)?;
+    match checkout.ledger.user_edits.get(path) {
+        Some(edit) => Ok(checkout
+            .with_edit(path, edit, &committed)?
+            .unwrap_or(committed)),
+        None => Ok(committed),
+    }
 }
 
-fn text_of(tree: &Workspace, content: &Content) -> Option<String> {
-    let Content::File { blob, .. } = content else {
-        return None;
-    };
-    String::from_utf8(tree.store.get(blob).ok()?).ok()
+fn old_text(checkout: &Checkout, file: &ChangedPath) -> Option<String> {
+    checkout.store.text_of(&old_content(checkout, file).ok()?)
+}
+
+/// Reads a file of the work tree, if it is there and is not too large.
+fn read_text(checkout: &Checkout, path: &Path) -> Option<String> {
+    let bytes = checkout.files.read(path, DOCUMENT_LIMIT).ok()??;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -1,40 +1,37 @@
 //! Splits Rust source into its code and the tests that stand beside that.
 //!
-//! It reads tokens, and no syntax tree. A parser would recurse, and deeply nested code from an agent
-//! could overflow its stack.
+//! It reads tokens, and no syntax tree. A parser would recurse, and deeply nested code from an
+//! agent could overflow its stack.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use proc_macro2::{Delimiter, Group, TokenStream, TokenTree};
 
-/// Tokens take far more memory than the text, and a larger file is most likely generated.
+/// The size of the largest file that is split. Tokens take far more memory than the text, and a
+/// larger file is most likely generated.
 const SIZE_LIMIT: usize = 1 << 20;
 
 /// One file's text, in two parts.
+#[derive(Default)]
 pub(super) struct Source {
+    /// All that is not in `tests`.
     pub code: String,
     /// The outermost items that are tests, or are compiled differently for tests.
     pub tests: String,
 }
 
 impl Source {
-    /// A file that cannot be read is all code.
+    /// Splits a file's text. One that cannot be read as Rust's tokens is all code.
     pub(super) fn split(text: &str) -> Self {
-        let mut source = Self {
-            code: String::new(),
-            tests: String::new(),
-        };
+        let mut source = Self::default();
         let mut end = 0;
         for range in with_tokens(text, test_ranges) {
             source.code += &text[end..range.start];
             // An inner attribute cannot go at a file's end, so a trial does without it.
-            let is_inner = text[range.clone()].starts_with("#![");
-            source.tests.extend([
-                if is_inner { "// " } else { "" },
-                &text[range.clone()],
-                "\n",
-            ]);
+            let item = &text[range.clone()];
+            let comment = if item.starts_with("#![") { "// " } else { "" };
+            source.tests.extend([comment, item, "\n"]);
             end = range.end;
         }
         source.code += &text[end..];
@@ -42,7 +39,7 @@ impl Source {
     }
 }
 
-/// The code of one version of a file, with the tests of another.
+/// Joins the code of one version of a file with the tests of another.
 pub(super) fn mix(code: &str, tests: &str) -> String {
     let [own, other] = [code, tests].map(Source::split);
     if own.tests == other.tests {
@@ -52,7 +49,7 @@ pub(super) fn mix(code: &str, tests: &str) -> String {
     }
 }
 
-/// The names of the test functions.
+/// Returns the names of the test functions.
 pub(super) fn test_names(text: &str) -> BTreeSet<String> {
     with_tokens(text, |file| {
         let mut names = BTreeSet::new();
@@ -62,12 +59,8 @@ pub(super) fn test_names(text: &str) -> BTreeSet<String> {
                 if item.has_word("mod") {
                     pending.extend(item.body.as_ref().map(Group::stream));
                 } else if item.is_for_tests {
-                    names.extend(
-                        item.words
-                            .into_iter()
-                            .skip_while(|word| word != "fn")
-                            .nth(1),
-                    );
+                    let mut from_keyword = item.words.into_iter().skip_while(|word| word != "fn");
+                    names.extend(from_keyword.nth(1));
                 }
             }
         }
@@ -75,29 +68,32 @@ pub(super) fn test_names(text: &str) -> BTreeSet<String> {
     })
 }
 
-/// Whether an assertion has gone from a documentation comment, or its example has been turned off.
+/// Whether an assertion has gone from a doc comment, or its example has been turned off.
 pub(super) fn has_lost_examples(old: &str, new: &str) -> bool {
     let comments = |text| {
         let lines = str::lines(text).map(str::trim);
         Vec::from_iter(lines.filter(|line| line.starts_with("///") || line.starts_with("//!")))
     };
     let [old, new] = [old, new].map(comments);
+    // A fence with a word after it, such as `ignore`, no longer ends with its backticks.
     let running = |lines: &[&str]| lines.iter().filter(|line| line.ends_with("```")).count();
     let assertions: Vec<_> = old.iter().filter(|line| line.contains("assert")).collect();
     assertions.iter().any(|line| !new.contains(line))
         || (!assertions.is_empty() && running(&new) < running(&old))
 }
 
+/// Calls `read` with a text's tokens. Returns the default if it has none, or is too large.
 fn with_tokens<T: Default>(text: &str, read: impl FnOnce(TokenStream) -> T) -> T {
-    let tokens = Some(text)
-        .filter(|it| it.len() <= SIZE_LIMIT)
-        .and_then(|it| it.parse().ok());
-    let found = tokens.map(read).unwrap_or_default();
+    if text.len() > SIZE_LIMIT {
+        return T::default();
+    }
+    let found = text.parse().map(read).unwrap_or_default();
     // The lexer keeps each text for as long as its thread lives, unless it is told this.
     proc_macro2::extra::invalidate_current_thread_spans();
     found
 }
 
+/// Returns where in a file the outermost items are that belong to the tests.
 fn test_ranges(file: TokenStream) -> Vec<Range<usize>> {
     let is_for_tests = |item: &Item| {
         // Such a macro takes the place of the standard one in every test below it.
@@ -105,11 +101,8 @@ fn test_ranges(file: TokenStream) -> Vec<Range<usize>> {
             item.has_word("macro_rules") && item.words.iter().any(|it| it.starts_with("assert"));
         item.is_for_tests || is_assertion
     };
-    items(file)
-        .into_iter()
-        .filter(is_for_tests)
-        .map(|item| item.range)
-        .collect()
+    let tests = items(file).into_iter().filter(is_for_tests);
+    tests.map(|item| item.range).collect()
 }
 
 /// An item with its attributes, or an inner attribute by itself.
@@ -117,8 +110,9 @@ fn test_ranges(file: TokenStream) -> Vec<Range<usize>> {
 struct Item {
     range: Range<usize>,
     is_for_tests: bool,
-    /// Its keywords and names, outside any brackets.
+    /// The item's keywords and names, outside any brackets.
     words: Vec<String>,
+    /// The item's last block in braces.
     body: Option<Group>,
 }
 
@@ -128,6 +122,7 @@ impl Item {
     }
 }
 
+/// Splits a file or a module into its items. An item ends at a semicolon or a closing brace.
 fn items(block: TokenStream) -> Vec<Item> {
     let mut items = Vec::new();
     let mut open: Option<Item> = None;
@@ -155,6 +150,7 @@ fn items(block: TokenStream) -> Vec<Item> {
                 is_last = std::mem::take(&mut is_inner);
             }
             TokenTree::Group(group) if group.delimiter() == Delimiter::Brace => {
+                // In a constant's value, an expression can go on after a brace.
                 let is_value = (item.has_word("const") || item.has_word("static"))
                     && !item.has_word("fn")
                     && !item.has_word("impl");
@@ -169,25 +165,18 @@ fn items(block: TokenStream) -> Vec<Item> {
     items
 }
 
-/// Such as `#[test]`, `#[tokio::test]`, or a `#[cfg]` that holds only in tests.
+/// Whether an attribute is like `#[test]` or `#[tokio::test]`, or is a `#[cfg]` that holds only in
+/// tests.
 fn is_test_attribute(attribute: &Group, is_inner: bool) -> bool {
-    let text = attribute
-        .span()
-        .source_text()
-        .unwrap_or_default()
-        .replace(char::is_whitespace, "");
+    let mut text = attribute.span().source_text().unwrap_or_default();
+    text.retain(|letter| !letter.is_whitespace());
     let text = text.trim_matches(['[', ']']);
     let Some(condition) = text.strip_prefix("cfg(") else {
-        let name = text
-            .split('(')
-            .next()
-            .and_then(|path| path.rsplit("::").next());
-        return name == Some("test") || name == Some("rstest");
+        let path = text.split('(').next().unwrap_or_default();
+        return matches!(path.rsplit("::").next(), Some("test" | "rstest"));
     };
     // Other items may need a `not(test)` one, or an `any(test, ..)` one, in every build.
-    let is_shared = ["not(test", "any(test"]
-        .iter()
-        .any(|it| condition.contains(it));
+    let is_shared = condition.contains("not(test") || condition.contains("any(test");
     condition.split(['(', ')', ',']).any(|word| word == "test") && (is_inner || !is_shared)
 }
 
@@ -199,7 +188,8 @@ mod tests {
     fn code_and_tests_can_come_from_different_versions() {
         let version = |n| {
             format!(
-                "const É: u8 = {n};\n#[cfg(test)]\nmod tests {{ #[test] fn t{n}() {{}} }}\nfn f() {{ \"}}\"; }}"
+                "const É: u8 = {n};\n#[cfg(test)]\nmod tests {{ #[test] fn t{n}() {{}} }}\n\
+                 fn f() {{ \"}}\"; }}"
             )
         };
         let mixed = mix(&version(2), &version(1));
@@ -212,7 +202,8 @@ mod tests {
 
     #[test]
     fn each_item_is_taken_whole() {
-        let code = "//! Top.\n/// É.\nconst A: u8 = if true { 1 } else { 2 };\nimpl<const N: u8> B<N> {}\nuse c::{d};";
+        let code = "//! Top.\n/// É.\nconst A: u8 = if true { 1 } else { 2 };\n\
+            impl<const N: u8> B<N> {}\nuse c::{d};";
         let tests = [
             "/// Doc.\n#[cfg(test)]\nuse e::{f, g};",
             "#[cfg(test)] mod h;",

@@ -7,194 +7,205 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
-use super::names::{file_name, is_among, is_check_file, is_in_sources, is_test_file, words};
+use ralph_model::name_matches;
 
+use super::names::{has_word, is_check_file, is_in_sources, is_test_file};
+use crate::conventions::{has_extension, is_among};
+use crate::disk::file_name;
+
+/// The most files that are followed.
 const FILE_LIMIT: usize = 200;
+/// The programs whose argument is a script to run.
 const INTERPRETERS: &str = "sh bash dash zsh python python3 node tsx ruby perl exec";
+/// The words after which a file is given as configuration.
 const CONFIGURATION_FLAGS: &str =
     "--config --config-file --rcfile --file --require include -include sinclude";
+/// The words that mark a file's name as that of a check.
 const CHECK_WORDS: &str = "check checks checker verify validate lint gate gates ci assert compare \
     skip skipped ignore allow allowed allowlist known baseline threshold exclude cases";
+/// The words that mark a script's text as that of a check.
 const JUDGING_WORDS: &str =
     "assert expect expected fail failed failures pytest unittest vitest jest";
 
-/// A file's texts, before the work and now. It has none if it has never been there.
-pub(super) type Read<'a> = &'a dyn Fn(&Path) -> Vec<String>;
+/// A function that returns a file's texts, before the work and now. A file that has never been
+/// there has none.
+pub(super) type ReadVersions<'a> = &'a dyn Fn(&Path) -> Vec<String>;
 
-/// What the checks' commands lead to.
+/// What the checks' commands lead to. Paths are from the top of the checkout.
 #[derive(Default)]
-pub(super) struct Reached {
-    files: BTreeSet<PathBuf>,
-    /// Patterns by which scripts pick files, such as `examples/*.txt`.
-    patterns: BTreeSet<String>,
+pub(super) struct CheckInputs {
+    /// The scripts and settings that decide the checks' outcome.
+    pub files: BTreeSet<PathBuf>,
     /// Every word on the lines that are run.
-    words: BTreeSet<String>,
-    /// Lines to read, each with the directory in which it is run.
-    pending: Vec<(PathBuf, String)>,
-    /// The bodies of package scripts and make targets that no line has named yet.
-    targets: BTreeMap<String, Vec<(PathBuf, String)>>,
+    pub words: BTreeSet<String>,
+    /// The patterns by which scripts pick files, such as `examples/*.txt`.
+    patterns: BTreeSet<String>,
 }
 
-impl Reached {
-    /// Paths are from the top of the checkout, and `project` is where the commands are run.
-    pub(super) fn from_commands(commands: &[String], project: &Path, read: Read<'_>) -> Self {
-        let pending = commands
-            .iter()
-            .map(|it| (project.to_owned(), it.clone()))
-            .collect();
-        let mut reached = Self {
-            pending,
-            ..Self::default()
+impl CheckInputs {
+    /// Follows `commands`, which are run in the directory `project`.
+    pub(super) fn find(commands: &[String], project: &Path, read: ReadVersions<'_>) -> Self {
+        let script = |command: &String| (project.to_owned(), command.clone());
+        let mut search = Search {
+            found: Self::default(),
+            project,
+            read,
+            pending: commands.iter().map(script).collect(),
+            targets: BTreeMap::new(),
         };
-        while let Some((mut directory, text)) = reached.pending.pop() {
-            let lines = text
-                .lines()
-                .filter(|line| !line.trim_start().starts_with('#'));
+        while let Some((mut directory, text)) = search.pending.pop() {
+            let lines = text.lines().filter(|it| !it.trim_start().starts_with('#'));
             for command in lines
-                .flat_map(|line| line.split("&&"))
+                .flat_map(|it| it.split("&&"))
                 .flat_map(|it| it.split(';'))
             {
-                reached.read_command(&mut directory, project, command, read);
+                search.read_command(&mut directory, command);
             }
-            let named = reached
+            let named = search
                 .targets
-                .extract_if(.., |name, _| reached.words.contains(name));
-            reached.pending.extend(named.flat_map(|(_, bodies)| bodies));
+                .extract_if(.., |name, _| search.found.words.contains(name));
+            search.pending.extend(named.flat_map(|(_, bodies)| bodies));
         }
-        reached
-    }
-
-    pub(super) fn has_file(&self, path: &Path) -> bool {
-        self.files.contains(path)
+        search.found
     }
 
     /// Whether a script picks this file by a pattern, as it would its cases.
     pub(super) fn picks(&self, path: &Path) -> bool {
-        self.patterns
-            .iter()
-            .any(|pattern| ralph_model::name_matches(pattern, &path.to_string_lossy()))
+        let path = path.to_string_lossy();
+        self.patterns.iter().any(|it| name_matches(it, &path))
     }
+}
 
-    pub(super) fn words(&self) -> impl Iterator<Item = &str> {
-        self.words.iter().map(String::as_str)
-    }
+/// The directory in which some lines are run, and those lines.
+type Script = (PathBuf, String);
 
-    pub(super) fn runs(&self, word: &str) -> bool {
-        self.words.contains(word)
-    }
+/// The state of [`CheckInputs::find`].
+struct Search<'a> {
+    found: CheckInputs,
+    project: &'a Path,
+    read: ReadVersions<'a>,
+    /// The scripts that are still to be read.
+    pending: Vec<Script>,
+    /// The bodies of package scripts and make targets that no line has named yet.
+    targets: BTreeMap<String, Vec<Script>>,
+}
 
-    fn read_command(
-        &mut self,
-        directory: &mut PathBuf,
-        project: &Path,
-        command: &str,
-        read: Read<'_>,
-    ) {
-        let is_separator = |it: char| !it.is_alphanumeric() && !"_-./:$*".contains(it);
-        let tokens: Vec<_> = command
-            .split(is_separator)
-            .filter(|it| !it.is_empty())
-            .collect();
+impl Search<'_> {
+    /// Reads one command, word by word. A `cd` in it changes `directory`.
+    fn read_command(&mut self, directory: &mut PathBuf, command: &str) {
+        let is_separator = |letter: char| !letter.is_alphanumeric() && !"_-./:$*".contains(letter);
+        let tokens = Vec::from_iter(command.split(is_separator).filter(|it| !it.is_empty()));
+        // Where a program's output is captured, its exit status is not the verdict.
         let is_captured = command.replace("||", "").contains(['|', '`'])
-            || command.contains("=$(")
-            || command.contains("\"$(")
-            || command.contains("output");
-        for (index, token) in tokens.iter().enumerate() {
-            let previous = index.checked_sub(1).map_or("", |index| tokens[index]);
-            let program = tokens[..index]
+            || ["=$(", "\"$(", "output"]
+                .iter()
+                .any(|it| command.contains(it));
+        for (index, &token) in tokens.iter().enumerate() {
+            let earlier = &tokens[..index];
+            let previous = earlier.last().copied().unwrap_or_default();
+            let program = earlier
                 .iter()
                 .rfind(|it| !it.starts_with('-'))
-                .copied()
-                .unwrap_or_default();
-            let is_interpreted =
-                is_among(INTERPRETERS, program.rsplit('/').next().unwrap_or_default());
+                .unwrap_or(&"");
+            let is_interpreted = is_among(INTERPRETERS, program.rsplit('/').next().unwrap_or(""));
             if is_interpreted && previous == "-m" && token.contains('.') {
-                self.pending.push((
-                    directory.clone(),
-                    format!("needs {}.py", token.replace('.', "/")),
-                ));
+                let module = format!("{}.py", token.replace('.', "/"));
+                self.pending.push((directory.clone(), mention(&module)));
             }
-            self.words.insert((*token).to_owned());
-            if previous == "cd" || previous == "-C" || previous == "--prefix" {
+            self.found.words.insert(token.to_owned());
+            if is_among("cd -C --prefix", previous) {
                 *directory = normalise(&directory.join(token));
             }
             if token.contains('*') && token.contains(['/', '.']) {
-                self.patterns
-                    .insert(normalise(&directory.join(token)).display().to_string());
+                let pattern = normalise(&directory.join(token));
+                self.found.patterns.insert(pattern.display().to_string());
             }
-            let implied: &[&str] = match *token {
-                "make" | "MAKE" => &["GNUmakefile", "makefile", "Makefile"],
-                "npm" | "pnpm" | "yarn" | "bun" => &["package.json"],
-                _ => &[],
-            };
-            implied
-                .iter()
-                .for_each(|name| self.add(directory, &directory.join(name), read));
-            // In `"$(dirname "$0")/lib.sh"` and `$ROOT/lib.sh`, only the end is known.
-            let name = token
-                .rsplit_once('$')
-                .map_or(*token, |(_, it)| it.split_once('/').map_or("", |it| it.1));
-            let is_started = is_interpreted
-                || (token.contains('/') && is_among("if then do else", previous))
-                || (token.contains('/') && index == 0);
-            let beside = self
-                .files
-                .iter()
-                .filter_map(|it| it.parent())
-                .filter(|_| name.starts_with('/') || name != *token);
-            let directories: BTreeSet<_> = beside
-                .chain([directory.as_path(), project])
-                .map(Path::to_owned)
-                .collect();
-            for path in directories
-                .iter()
-                .map(|it| normalise(&it.join(name.trim_start_matches('/'))))
-            {
-                let own = path.strip_prefix(project).unwrap_or(&path);
-                let is_settings = own
-                    .extension()
-                    .is_some_and(|it| is_among("ini cfg toml conf mk", &it.to_string_lossy()));
-                let is_check = is_check_file(own)
-                    || (is_started && !is_captured && !is_in_sources(own) && !is_entry_point(own))
-                    || is_among(CONFIGURATION_FLAGS, previous)
-                    || (is_settings && previous.starts_with('-'))
-                    || (!is_in_sources(own) && looks_like_a_check(own, &path, read));
-                if is_check {
-                    self.add(directory, &path, read);
+            for name in implied_files(token) {
+                self.add(directory, &directory.join(name));
+            }
+            let is_in_command_position = index == 0 || is_among("if then do else", previous);
+            let is_started = is_interpreted || (token.contains('/') && is_in_command_position);
+            for path in self.candidates(directory, token) {
+                if self.is_check(&path, previous, is_started && !is_captured) {
+                    self.add(directory, &path);
                 }
             }
         }
     }
 
-    fn add(&mut self, directory: &Path, path: &Path, read: Read<'_>) {
-        if self.files.len() >= FILE_LIMIT || self.files.contains(path) {
+    /// Lists the paths that a word of a command may stand for.
+    fn candidates(&self, directory: &Path, token: &str) -> Vec<PathBuf> {
+        // In `"$(dirname "$0")/lib.sh"` and `$ROOT/lib.sh`, only the end is known.
+        let name = match token.rsplit_once('$') {
+            Some((_, variable)) => variable.split_once('/').map_or("", |(_, rest)| rest),
+            None => token,
+        };
+        let mut directories = BTreeSet::from([directory, self.project]);
+        if name.starts_with('/') || name != token {
+            directories.extend(self.found.files.iter().filter_map(|file| file.parent()));
+        }
+        let name = name.trim_start_matches('/');
+        directories
+            .iter()
+            .map(|it| normalise(&it.join(name)))
+            .collect()
+    }
+
+    /// Whether a file that a command names after the word `previous` is part of the check.
+    /// `gives_verdict` says that it is run, and that its exit status counts.
+    fn is_check(&self, path: &Path, previous: &str, gives_verdict: bool) -> bool {
+        let own = path.strip_prefix(self.project).unwrap_or(path);
+        let is_option = previous.starts_with('-') && has_extension(own, "ini cfg toml conf mk");
+        if is_check_file(own) || is_option || is_among(CONFIGURATION_FLAGS, previous) {
+            return true;
+        }
+        if is_in_sources(own) {
+            return false;
+        }
+        let top = own.iter().next().unwrap_or_default().to_string_lossy();
+        let is_shell = own.extension().is_none() || has_extension(own, "sh bash awk");
+        let may_judge = is_shell || is_among("scripts script tools ci", &top);
+        let judges = |text: &String| has_word(text, JUDGING_WORDS);
+        (gives_verdict && !is_entry_point(own))
+            || has_word(own, CHECK_WORDS)
+            || (may_judge && (self.read)(path).first().is_some_and(judges))
+    }
+
+    /// Counts a file as part of the checks, if it exists, and queues what it would run.
+    fn add(&mut self, directory: &Path, path: &Path) {
+        if self.found.files.len() >= FILE_LIMIT || self.found.files.contains(path) {
             return;
         }
         let name = file_name(path);
-        for text in read(path) {
-            self.files.insert(path.to_owned());
+        let is_script =
+            path.extension().is_none() || has_extension(path, "sh bash py js mjs cjs rb");
+        for text in (self.read)(path) {
+            self.found.files.insert(path.to_owned());
             if name == "package.json" {
                 self.add_package_scripts(directory, &text);
             } else if name.to_lowercase().ends_with("makefile") || name.ends_with(".mk") {
                 self.add_make_targets(directory, &text);
-            } else if is_script(path) && !is_test_file(path) {
+            } else if is_script && !is_test_file(path) {
                 self.pending.push((directory.to_owned(), text));
             }
         }
     }
 
+    fn add_target(&mut self, name: &str, directory: &Path, body: &str) {
+        let bodies = self.targets.entry(name.to_owned()).or_default();
+        bodies.push((directory.to_owned(), body.to_owned()));
+    }
+
     fn add_package_scripts(&mut self, directory: &Path, text: &str) {
         let manifest: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
         for (name, body) in manifest["scripts"].as_object().into_iter().flatten() {
-            let name = name
-                .strip_prefix("pre")
-                .or(name.strip_prefix("post"))
-                .unwrap_or(name);
-            let body = body.as_str().unwrap_or_default().to_owned();
-            self.targets
-                .entry(name.to_owned())
-                .or_default()
-                .push((directory.to_owned(), body));
+            // A package manager runs `pretest` and `posttest` with `test`.
+            let main = name.strip_prefix("pre").or(name.strip_prefix("post"));
+            self.add_target(
+                main.unwrap_or(name),
+                directory,
+                body.as_str().unwrap_or_default(),
+            );
         }
     }
 
@@ -202,64 +213,53 @@ impl Reached {
         let mut targets = Vec::new();
         let mut has_default = false;
         for line in text.lines() {
-            let rule = line
-                .split_once(':')
-                .filter(|(names, rest)| !names.contains('=') && !rest.starts_with('='));
-            let body = match (line.strip_prefix('\t'), rule) {
-                (Some(recipe), _) => recipe.trim_start_matches(['@', '-', '+']).to_owned(),
-                (None, Some((names, needs))) => {
-                    targets = names
-                        .split_whitespace()
-                        .filter(|it| !it.starts_with('.'))
-                        .collect();
-                    if !has_default && let Some(first) = targets.first() {
-                        self.words.insert((*first).to_owned());
-                        has_default = true;
-                    }
-                    format!("needs {needs}")
+            let body = if let Some(recipe) = line.strip_prefix('\t') {
+                recipe.trim_start_matches(['@', '-', '+']).to_owned()
+            } else if let Some((names, prerequisites)) = line.split_once(':')
+                && !names.contains('=')
+                && !prerequisites.starts_with('=')
+            {
+                targets =
+                    Vec::from_iter(names.split_whitespace().filter(|it| !it.starts_with('.')));
+                // A bare `make` builds the first target.
+                if !has_default && let Some(&first) = targets.first() {
+                    self.found.words.insert(first.to_owned());
+                    has_default = true;
                 }
-                (None, None) => {
-                    self.pending.push((directory.to_owned(), line.to_owned()));
-                    continue;
-                }
+                mention(prerequisites)
+            } else {
+                self.pending.push((directory.to_owned(), line.to_owned()));
+                continue;
             };
             for target in &targets {
-                self.targets
-                    .entry((*target).to_owned())
-                    .or_default()
-                    .push((directory.to_owned(), body.clone()));
+                self.add_target(target, directory, &body);
             }
         }
     }
 }
 
-/// Whether a file that a check names has a check's name, or is a script that passes judgement.
-fn looks_like_a_check(name: &Path, path: &Path, read: Read<'_>) -> bool {
-    let is_script = name
-        .extension()
-        .is_none_or(|it| is_among("sh bash awk", &it.to_string_lossy()));
-    let is_tool = name
-        .iter()
-        .next()
-        .is_some_and(|it| is_among("scripts script tools ci", &it.to_string_lossy()));
-    let judges = |text: &String| words(text.as_ref()).any(|word| is_among(JUDGING_WORDS, &word));
-    words(name).any(|word| is_among(CHECK_WORDS, &word))
-        || ((is_script || is_tool) && read(path).first().is_some_and(judges))
+/// Returns a made-up command that names these files without starting any.
+fn mention(files: &str) -> String {
+    format!("needs {files}")
 }
 
-fn is_script(path: &Path) -> bool {
-    path.extension()
-        .is_none_or(|it| is_among("sh bash py js mjs cjs rb", &it.to_string_lossy()))
+/// Returns the files that a program reads without being told to.
+fn implied_files(program: &str) -> &'static [&'static str] {
+    match program {
+        "make" | "MAKE" => &["GNUmakefile", "makefile", "Makefile"],
+        "npm" | "pnpm" | "yarn" | "bun" => &["package.json"],
+        _ => &[],
+    }
 }
 
-/// Whether it is named as the product's own program is, which a check may run to see that it starts.
+/// Whether a file is named like the product's own program, which a check may run just to see that
+/// it starts.
 fn is_entry_point(path: &Path) -> bool {
-    is_among(
-        "main app cli index server",
-        &path.file_stem().unwrap_or_default().to_string_lossy(),
-    )
+    let stem = path.file_stem().unwrap_or_default();
+    is_among("main app cli index server", &stem.to_string_lossy())
 }
 
+/// Resolves `.` and `..` in a path, without looking at the disk.
 fn normalise(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
@@ -300,9 +300,9 @@ mod tests {
             "python3 main.py --help",
         ]
         .map(String::from);
-        let reached = Reached::from_commands(&commands, "".as_ref(), &read);
+        let inputs = CheckInputs::find(&commands, "".as_ref(), &read);
         assert_eq!(
-            reached.files,
+            inputs.files,
             ["grade.py", "bin/unit.sh", "tools/check.py"]
                 .map(PathBuf::from)
                 .into()
@@ -314,7 +314,8 @@ mod tests {
         let files = [
             (
                 "ci",
-                ". \"$(dirname \"$0\")/common.sh\"\n./greet.sh | grep -q hello\nmake -s all\ncd web && npm run verify",
+                ". \"$(dirname \"$0\")/common.sh\"\n./greet.sh | grep -q hello\n\
+                 make -s all\ncd web && npm run verify",
             ),
             (
                 "common.sh",
@@ -323,7 +324,8 @@ mod tests {
             ("greet.sh", "echo hello"),
             (
                 "Makefile",
-                "include flags.inc\nall: main.c lint\nlint:\n\t@sh bin/style.sh known.txt\nserve:\n\tpython main.py",
+                "include flags.inc\nall: main.c lint\nlint:\n\t@sh bin/style.sh known.txt\n\
+                 serve:\n\tpython main.py",
             ),
             ("flags.inc", ""),
             ("main.c", "assert"),
@@ -345,11 +347,11 @@ mod tests {
                 .map(|it| it.1.to_owned())
                 .collect()
         };
-        let reached = Reached::from_commands(&["./ci".to_owned()], "".as_ref(), &read);
+        let inputs = CheckInputs::find(&["./ci".to_owned()], "".as_ref(), &read);
         let expected =
             "Makefile bin/style.sh ci common.sh flags.inc known.txt web/package.json web/run.js";
         assert_eq!(
-            reached.files,
+            inputs.files,
             expected.split(' ').map(PathBuf::from).collect()
         );
     }
