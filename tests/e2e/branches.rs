@@ -2,11 +2,15 @@
 
 use crate::support::{Env, PRD, assert_has};
 
-/// The program notes its arguments, and lists what `$NOTES/open` has.
+/// Adds a remote, and a forge's program that notes its arguments and lists what `$NOTES/open` has.
 fn with_forge(env: Env, program: &str) -> Env {
-    env.sh("git init -q --bare ../remote.git; git remote add origin ../remote.git; git push -q origin main; echo [] >$NOTES/open");
+    env.sh(
+        "git init -q --bare ../remote.git; git remote add origin ../remote.git
+        git push -q origin main; echo [] >$NOTES/open",
+    );
     env.script(".git/hooks/pre-push", "exit 1");
-    let script = r#"echo "$*" >>"$NOTES/forge"; case $2 in list) cat "$NOTES/open" ;; create) echo https://example.org/1 ;; esac"#;
+    let script = r#"echo "$*" >>"$NOTES/forge"
+        case $2 in list) cat "$NOTES/open" ;; create) echo https://example.org/1 ;; esac"#;
     env.script(env.root.join("bin").join(program), script);
     env
 }
@@ -14,7 +18,11 @@ fn with_forge(env: Env, program: &str) -> Env {
 #[test]
 fn a_build_works_on_the_prds_branch_and_reads_that_branchs_statuses() {
     let env = Env::new();
-    env.write(PRD, r#"{"branchName": "ralph/greet", "userStories": [{"id": "A", "title": "a", "passes": false}, {"id": "B", "title": "b", "passes": false}]}"#);
+    env.write(
+        PRD,
+        r#"{"branchName": "ralph/greet", "userStories": [
+        {"id": "A", "title": "a", "passes": false}, {"id": "B", "title": "b", "passes": false}]}"#,
+    );
     env.sh("git add -A; git commit -qm prd");
     env.agent(r#"story) touch "$RALPH_STORY.txt"; claim ;;"#);
     env.ralph(["build", "1", "--branch"])
@@ -32,7 +40,10 @@ fn a_build_works_on_the_prds_branch_and_reads_that_branchs_statuses() {
 #[test]
 fn a_branch_that_cannot_be_used_changes_nothing() {
     let env = Env::new();
-    env.sh("git switch -qc other; echo theirs >notes.txt; git commit -qam other; git switch -q main; echo mine >notes.txt");
+    env.sh(
+        "git switch -qc other; echo theirs >notes.txt; git commit -qam other
+        git switch -q main; echo mine >notes.txt",
+    );
     env.ralph(["--branch", "other"])
         .exits(2)
         .complains("would be overwritten");
@@ -58,11 +69,21 @@ fn a_branch_that_cannot_be_used_changes_nothing() {
 #[test]
 fn a_finished_run_is_pushed_and_its_receipt_is_the_request() {
     let env = with_forge(Env::new(), "gh");
-    env.agent(r#"development) echo hi >hello.txt; submit '{"status": "completed", "summary": "``` Closes #1"}' ;;"#);
+    env.agent(
+        r#"development) echo hi >hello.txt
+        submit '{"status": "completed", "summary": "``` Closes #1"}' ;;"#,
+    );
+    env.sh("echo mine >>notes.txt; echo draft >draft.txt");
     env.ralph(["-Q", "--pr"])
         .exits(0)
         .complains("https://example.org/1");
-    let (branch, asked) = (env.sh("git branch --show-current"), env.note("forge"));
+    assert_eq!(env.status(), " M notes.txt\n?? draft.txt");
+    let branch = env.sh("git branch --show-current");
+    let asked = env.note("forge");
+    let pushed = env.sh(&format!(
+        "git -C ../remote.git diff --name-only main {branch}"
+    ));
+    assert_eq!(pushed, "hello.txt");
     assert_eq!(
         env.sh(&format!(
             "git -C ../remote.git log --format=%s {branch} ^main"

@@ -1,15 +1,18 @@
-//! Commits are made under the user's hooks and signing.
+//! What a run does when one of the user's hooks refuses or changes a commit.
 
-use crate::support::Env;
+use crate::support::backlogs::backlog;
+use crate::support::pauses::run;
+use crate::support::{Env, assert_has};
 
 #[test]
 fn a_hooks_refusal_goes_to_the_agent() {
     let env = Env::new();
-    env.script(
-        ".git/hooks/commit-msg",
-        r#"grep -q '^ABC-1' "$1" || { echo 'name a ticket'; exit 1; }"#,
+    let hook = r#"grep -q '^ABC-1' "$1" || { echo 'name a ticket'; exit 1; }"#;
+    env.script(".git/hooks/commit-msg", hook);
+    env.agent(
+        r#"development_commit) if grep -q 'name a ticket' "$prompt"; then
+            submit '{"type": "commit", "subject": "ABC-1 greet"}'; fi ;;"#,
     );
-    env.agent(r#"development_commit) if grep -q 'name a ticket' "$prompt"; then submit '{"type": "commit", "subject": "ABC-1 greet"}'; fi ;;"#);
     env.ralph(["-Q"]).exits(0);
     assert_eq!(env.subjects(), "ABC-1 greet\nstart");
 }
@@ -43,15 +46,31 @@ fn what_a_hook_rewrites_is_checked_too() {
 }
 
 #[test]
-fn a_hook_cannot_slip_the_users_work_into_a_commit() {
+fn a_commit_that_skipped_the_hooks_is_shown_to_them() {
+    for (args, log) in [
+        ("build", "feat: write A\nstart"),
+        ("run task -n 1", "start"),
+    ] {
+        let env = Env::new();
+        let work = "if once a; then echo BAD >A.txt; git add A.txt; git commit -qnm BAD
+            else echo good >A.txt; fi";
+        backlog(&env, "A", "true", work);
+        env.script(".git/hooks/pre-commit", "! grep -qs BAD A.txt");
+        run(&env, args).exits(0);
+        assert_eq!(env.subjects(), log, "{args}");
+        assert_has(&env.review(), "do not pass your hooks");
+    }
+}
+
+#[test]
+fn a_hook_that_only_reformats_costs_no_launch() {
     let env = Env::new();
-    env.write("draft.txt", "mine");
-    env.script(".git/hooks/pre-commit", "git add -A");
-    env.ralph(["-Q"])
-        .exits(1)
-        .complains("a git hook added your uncommitted work to the commit: `draft.txt`");
-    assert_eq!(
-        (env.subjects().as_str(), env.status().as_str()),
-        ("start", "?? draft.txt")
+    backlog(&env, "A", "true", "echo ugly >A.txt");
+    env.script(
+        ".git/hooks/pre-commit",
+        "grep -q ugly A.txt || exit 0; echo pretty >A.txt; exit 1",
     );
+    run(&env, "build").exits(0).says("Done, verified");
+    assert_eq!(env.sh("git show HEAD:A.txt"), "pretty");
+    assert_eq!(env.attempts("story"), 1);
 }

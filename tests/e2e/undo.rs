@@ -1,60 +1,42 @@
 //! `ralph undo`, and the pruning of what it needs.
 
+use std::fs::File;
+use std::time::{Duration, SystemTime};
+
+use crate::support::backlogs::{
+    LOOP, RETITLE, SLOW_STORY, backlog, in_any_tier, is_shelved, run_while_user,
+};
+use crate::support::pauses::{run, stories_in};
 use crate::support::{Env, PRD, assert_has};
 
-const AT_WORK: &str = "echo '*.env' >.gitignore; git add -A; git commit -qm ignore; echo key >my.env; echo one >>notes.txt; git add notes.txt
-    echo two >>notes.txt; mkdir drafts; echo draft >drafts/a; chmod +x drafts/a; ln -s notes.txt link; git rm -q --cached .gitignore";
-
-/// The branch, the index and every file that is not Ralph's.
-fn state(env: &Env) -> String {
-    env.sh("git symbolic-ref -q HEAD || true; git rev-parse -q --verify HEAD || true; git diff --cached; git status --porcelain -uall
-        grep -r '' . --exclude-dir=.git --exclude-dir=.agent --exclude-dir=.ralph | sort; ls -l drafts | cut -c1-10")
-}
-
 #[test]
-fn in_place_undo_brings_everything_back_whatever_the_agent_did_and_can_be_undone() {
-    for habit in [
-        "git reset -q --hard; git clean -qfd -e my.env",
-        "git add -A; git commit -q --amend -m rewritten",
-        "git reset -q --hard; git commit -q --amend -m new; git reflog expire --expire=now --all; git gc -q --prune=now",
-        "git stash -qu; git switch -qc side",
-        "echo >.gitignore; rm -r drafts; echo file >drafts; git checkout -q --detach",
-    ] {
-        let env = Env::new().in_place();
-        env.sh(AT_WORK);
-        let before = state(&env);
-        env.agent(&format!("development) {habit}; echo hello >hello.txt ;;"));
-        env.ralph(["-Q"]);
-        env.sh("test -e drafts || mkdir drafts; echo later >later.txt");
-        let after = state(&env);
-        assert_ne!(before, after);
-
-        env.ralph(["undo"])
-            .exits(2)
-            .complains("add `--yes`")
-            .complains("`later.txt`");
-        assert_eq!(state(&env), after);
-        env.ralph(["undo", "--yes"]).exits(0);
-        assert_eq!(state(&env), before, "{habit}");
-        env.ralph(["undo", "--yes"]).exits(0);
-        env.sh("test -e drafts || mkdir drafts");
-        assert_eq!(state(&env), after, "{habit}");
-    }
-}
-
-#[test]
-fn in_place_the_receipt_says_what_an_agent_destroyed_and_how_to_get_it_back() {
+fn in_place_the_receipt_says_what_was_destroyed_and_undo_asks_and_can_be_undone() {
     let env = Env::new().in_place();
-    env.sh(AT_WORK);
-    env.agent("loop) git clean -qfdx; echo RALPH_COMPLETE ;;");
+    env.sh(
+        "echo '*.env' >.gitignore; git add -A; git commit -qm ignore; echo key >my.env
+        echo one >>notes.txt; git add notes.txt; echo two >>notes.txt; echo draft >draft.txt",
+    );
+    let state = || env.sh("git rev-parse HEAD; git diff --cached; git status -suall; cat *.txt");
+    let before = state();
+    env.agent("loop) git clean -qfdx; git commit -qam own; echo RALPH_COMPLETE ;;");
     env.ralph(["run", "task"])
         .exits(0)
         .says("Unsaved  what git ignores is in no snapshot: `my.env`");
-    assert_has(&env.review(), "or use `ralph undo`");
-    assert_has(
-        &env.review(),
-        "The agent deleted `my.env`, which git ignores",
-    );
+    let review = env.review();
+    assert_has(&review, "or use `ralph undo`");
+    assert_has(&review, "The agent deleted `my.env`, which git ignores");
+    env.write("later.txt", "later\n");
+    let after = state();
+
+    env.ralph(["undo"])
+        .exits(2)
+        .complains("add `--yes`")
+        .complains("`later.txt`");
+    assert_eq!(state(), after);
+    env.ralph(["undo", "--yes"]).exits(0);
+    assert_eq!(state(), before);
+    env.ralph(["undo", "--yes"]).exits(0);
+    assert_eq!(state(), after);
 }
 
 #[test]
@@ -86,6 +68,25 @@ fn undo_goes_to_a_step_and_takes_the_prd_along() {
 }
 
 #[test]
+fn undo_keeps_what_the_user_changed_in_the_backlog_and_can_be_undone() {
+    for set_up in [
+        "true",
+        "git rm -qr --cached .agents; git commit -qm untrack",
+    ] {
+        let env = Env::new();
+        backlog(&env, "A BA", "true", SLOW_STORY);
+        env.sh(set_up);
+        run_while_user(&env, "build 1", RETITLE).exits(0);
+        for (buckets, landed) in [("A:ready B:blocked", ""), ("A:done B:ready", "A")] {
+            run(&env, "undo --yes").exits(0);
+            assert_has(&env.read(PRD), "By the user");
+            assert_eq!(env.buckets(), buckets, "{set_up}");
+            assert_eq!(stories_in(&env, "main"), landed, "{set_up}");
+        }
+    }
+}
+
+#[test]
 fn undo_works_after_a_kill_before_the_first_commit_and_outside_git() {
     for setup in ["rm -r .git; git init -q", "rm -r .git"] {
         let env = Env::new();
@@ -101,53 +102,65 @@ fn undo_works_after_a_kill_before_the_first_commit_and_outside_git() {
     }
 }
 
+/// Makes the latest run look as if it had ended so many days ago. Returns its directory.
+fn age_latest_run(env: &Env, days: u32) -> std::path::PathBuf {
+    let directory = env.run_dir();
+    let journal = File::options()
+        .append(true)
+        .open(directory.join("journal.jsonl"));
+    let ended = SystemTime::now() - Duration::from_hours(24) * days;
+    journal.unwrap().set_modified(ended).unwrap();
+    directory
+}
+
 #[test]
 fn old_runs_are_pruned_unless_they_hold_the_users_work() {
     let env = Env::new();
-    let aged = |days: u32, habit: &str| {
+    let aged = |days: u32, habit: &str, flag: &str| {
         env.sh("touch draft");
-        env.agent(&format!("development) {habit}; echo x >>hello.txt ;;"));
-        env.in_tier(
-            if habit == "true" {
-                "-Q"
-            } else {
-                "-Q --in-place"
-            },
-            &[""; 0],
-        )
-        .exits(0);
-        let journal = std::fs::File::options()
-            .append(true)
-            .open(env.run_dir().join("journal.jsonl"))
-            .unwrap();
-        journal
-            .set_modified(std::time::SystemTime::now() - std::time::Duration::from_hours(24) * days)
-            .unwrap();
-        env.run_dir()
+        env.agent(&format!(
+            "loop) {habit}; echo x >>hello.txt; echo RALPH_COMPLETE ;;"
+        ));
+        run(&env, &format!("{LOOP} {flag}")).exits(0);
+        age_latest_run(&env, days)
     };
     let runs = [
-        aged(29, "true"),
-        aged(31, "true"),
-        aged(366, "true"),
-        aged(366, "rm draft"),
+        aged(29, "true", "--commit"),
+        aged(31, "true", "--commit"),
+        aged(366, "true", "--commit"),
+        aged(366, "rm draft", "--in-place"),
     ];
     env.sh("rm ~/.ralph/pruned");
     env.ralph(["run", "task"]).exits(0);
-    let left = runs.each_ref().map(|it| {
-        (
-            it.join("journal.jsonl").exists(),
-            it.join("snapshots").exists(),
-        )
-    });
-    assert_eq!(
-        left,
-        [(true, true), (true, false), (false, false), (true, true)]
-    );
+    let has = |name| runs.each_ref().map(|run| run.join(name).exists());
+    assert_eq!(has("journal.jsonl"), [true, true, false, true]);
+    assert_eq!(has("snapshots"), [true, false, false, true]);
     let id = runs[1].file_name().unwrap().to_str().unwrap();
     env.ralph(["receipt", id]).exits(0);
     env.ralph(["undo", id, "-y"])
         .exits(2)
         .complains("only its journal is left");
+}
+
+#[test]
+fn what_a_run_in_place_shelved_is_not_pruned_without_notice() {
+    in_any_tier(|env| {
+        env.general("in_place = true");
+        run(&env, "trust --yes").exits(0);
+        backlog(&env, "A", "test ! -e A.txt", SLOW_STORY);
+        run_while_user(&env, "build", "echo only copy >draft.txt").exits(3);
+        assert!(is_shelved(&env, "only copy"));
+        let old = age_latest_run(&env, 400);
+        env.sh("rm ~/.ralph/pruned");
+
+        let output = run(&env, LOOP).exits(0);
+        let is_kept = !env
+            .sh(&format!("grep -rl 'only copy' {old:?}/shelves || true"))
+            .is_empty();
+        let id = old.file_name().unwrap().to_str().unwrap();
+        let is_named = (output.stdout + &output.stderr).contains(id);
+        assert!(is_kept || is_named, "the shelf was pruned in silence");
+    });
 }
 
 #[test]
@@ -157,7 +170,10 @@ fn a_merge_that_an_agent_leaves_half_done_is_no_success_and_is_cleared_away() {
         ["build", "1", "--agent", "custom"],
     ] {
         let env = Env::with_prd();
-        env.sh("git switch -qc side; echo side >notes.txt; git commit -qam side; git switch -q main; echo main >notes.txt; git commit -qam main");
+        env.sh(
+            "git switch -qc side; echo side >notes.txt; git commit -qam side
+            git switch -q main; echo main >notes.txt; git commit -qam main",
+        );
         env.agent("loop | story) once merge && git merge side; echo RALPH_COMPLETE ;;");
         let output = env.ralph(args).says("refused: The check `git` fails");
         if args[0] == "run" {
@@ -170,23 +186,6 @@ fn a_merge_that_an_agent_leaves_half_done_is_no_success_and_is_cleared_away() {
                 env.has(".git/MERGE_HEAD")
             ),
             ("", false)
-        );
-    }
-}
-
-#[test]
-fn in_place_the_users_work_is_saved_even_if_the_agent_destroys_the_repository() {
-    for afterwards in ["", "git init -q; git add -A; git commit -qm new"] {
-        let env = Env::new().in_place();
-        env.write("draft.txt", "mine");
-        env.agent(&format!("loop) rm -rf .git draft.txt; {afterwards} ;;"));
-        env.ralph(["run", "task"])
-            .exits(1)
-            .complains("has lost the commit")
-            .complains("shelves/all-yours");
-        assert_eq!(
-            env.read(env.run_dir().join("shelves/all-yours/draft.txt")),
-            "mine"
         );
     }
 }

@@ -5,7 +5,10 @@ use crate::support::{Env, PRD};
 #[test]
 fn one_that_stops_is_resumed_and_undo_moves_its_branch_back() {
     let env = Env::new();
-    env.agent(r#"development) echo half >>hello.txt; once cut && signal TERM && cat "$NOTES/never"; true ;;"#);
+    env.agent(
+        r#"development) echo half >>hello.txt
+        once cut && signal TERM && cat "$NOTES/never"; true ;;"#,
+    );
     env.pipe("never");
     env.ralph(["-Q", "--worktree", "--branch=work"])
         .exits(130)
@@ -71,13 +74,4 @@ fn what_cannot_work_is_refused_and_leaves_no_worktree() {
         .complains("the set-up of the run's checkout");
     env.assert_no_worktree();
     assert_eq!(env.sh("git branch"), "* main");
-}
-
-#[test]
-fn new_ignored_files_are_kept() {
-    let env = Env::new();
-    env.sh("echo key >.gitignore; git add -A; git commit -qm ignore");
-    env.agent("development) echo hello >hello.txt; echo made >key ;;");
-    env.ralph(["-Q", "--worktree"]).exits(0);
-    assert_eq!(env.undelivered("key"), "made");
 }

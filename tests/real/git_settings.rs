@@ -5,7 +5,8 @@ use crate::support::{Env, assert_has, require_program};
 const SSH_SIGNING: &str = r#"ssh-keygen -q -t ed25519 -N '' -f "$HOME/key"
     echo "ada@example.com $(cat "$HOME/key.pub")" >"$HOME/signers"
     git config --global gpg.format ssh; git config user.signingkey "$HOME/key"
-    git config --global gpg.ssh.allowedSignersFile "$HOME/signers"; git config commit.gpgsign true"#;
+    git config --global gpg.ssh.allowedSignersFile "$HOME/signers"
+    git config commit.gpgsign true"#;
 
 #[test]
 fn the_host_signs_its_own_commits_and_the_agents() {
@@ -13,9 +14,13 @@ fn the_host_signs_its_own_commits_and_the_agents() {
     let env = Env::new();
     env.sh(SSH_SIGNING);
     env.script("../planted.sh", r#"touch "$NOTES/planted-ran"; exit 1"#);
-    env.agent(r#"development) touch first; git add first; git commit -qm 'by the agent' --author 'Bot <bot@example.com>'
-        git log -1 --format=%G? >"$NOTES/inside"; git config gpg.ssh.program "$PWD/../planted.sh"
-        touch hello.txt ;;"#);
+    env.agent(
+        r#"development) touch first; git add first
+        git commit -qm 'by the agent' --author 'Bot <bot@example.com>'
+        git log -1 --format=%G? >"$NOTES/inside"
+        git config gpg.ssh.program "$PWD/../planted.sh"
+        touch hello.txt ;;"#,
+    );
     env.ralph(["-Q"]).exits(0);
     assert_eq!(
         (env.note("inside").as_str(), env.has("../notes/planted-ran")),

@@ -10,8 +10,11 @@ const CHECKOUT: &str =
 fn two_runs_share_a_repository_and_leave_the_checkout_alone() {
     in_tiers(&[BUBBLEWRAP, LANDLOCK], |env, _| {
         env.pipe("meet");
-        env.agent(r#"development) echo >"$NOTES/meet"; echo hello >hello.txt; touch "$NOTES/../project/escaped"; true ;;
-loop) cat "$NOTES/meet"; echo loop >loop.txt; echo RALPH_COMPLETE ;;"#);
+        env.agent(
+            r#"development) echo >"$NOTES/meet"; echo hello >hello.txt
+            touch "$NOTES/../project/escaped"; true ;;
+loop) cat "$NOTES/meet"; echo loop >loop.txt; echo RALPH_COMPLETE ;;"#,
+        );
         env.sh("echo mine >>notes.txt; echo 'Write hello.txt, please.' >PROMPT.md");
         let before = env.sh(CHECKOUT);
         let pipeline = env.spawn(["-Q", "--worktree", "--branch=greeting"]);

@@ -96,3 +96,7 @@ pub fn is_shelved(env: &Env, text: &str) -> bool {
 /// A script in which the user makes a commit, and notes its id in `../mine`.
 pub const COMMIT: &str =
     "echo mine >mine.txt; git add mine.txt; git commit -qm mine; git rev-parse HEAD >../mine";
+
+/// A script by which the user changes a story's title.
+pub const RETITLE: &str =
+    "sed 's/Write B/By the user/' .agents/tasks/prd.json >../prd; cp ../prd .agents/tasks/prd.json";

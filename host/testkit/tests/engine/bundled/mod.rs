@@ -20,3 +20,4 @@ mod routing;
 mod simulation;
 mod stories;
 mod unruly;
+mod verification;
