@@ -190,7 +190,8 @@ impl App {
 
     /// The project's git repository, which it must have.
     pub fn repository(&self, sandbox: &SandboxSettings) -> Result<Repository, Diagnostic> {
-        Repository::require(&self.project.root, &self.sandbox(sandbox)?)
+        let sandbox = self.sandbox(sandbox)?;
+        Ok(Repository::require(&self.project.root, &sandbox)?)
     }
 
     /// The sandbox that `settings` ask for, made as strict as the rules demand.

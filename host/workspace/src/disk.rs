@@ -1,5 +1,5 @@
 //! Helpers for files that are named by their full paths. None of them confines a path to a
-//! directory, as [`crate::ConfinedFiles`] does.
+//! directory, as `ConfinedFiles` does.
 
 use std::ffi::OsString;
 use std::fs::{DirEntry, File, Metadata};

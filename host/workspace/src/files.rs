@@ -61,6 +61,11 @@ impl ConfinedFiles {
         self.metadata(path).is_some_and(|it| it.is_dir())
     }
 
+    /// Whether a file or a link is at a path, and so in the way of anything below it.
+    pub(crate) fn is_non_directory(&self, path: &Path) -> bool {
+        self.metadata(path).is_some_and(|it| !it.is_dir())
+    }
+
     /// Opens a plain file to read, and refuses anything else: reading a named pipe would never end.
     pub fn open_file(&self, path: &Path) -> io::Result<File> {
         let mut options = OpenOptions::new();

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use ralph_model::ports::ProjectFiles;
 
-use crate::ConfinedFiles;
+use crate::files::ConfinedFiles;
 
 /// Replaces the file at `path` atomically, and makes its directory if need be.
 pub fn save_json(path: &Path, value: &impl serde::Serialize) -> io::Result<()> {

@@ -109,6 +109,6 @@ impl Patch {
             }
         }
         path.parents()
-            .any(|parent| files.has(parent) && !files.is_plain_dir(parent) && stays(parent))
+            .any(|parent| files.is_non_directory(parent) && stays(parent))
     }
 }

@@ -238,7 +238,9 @@ impl UserCheckout {
         };
         let snapshot = state.and_then(State::snapshot);
         let was_at_rest = state.is_none_or(State::was_at_rest);
-        Workspace::open_in_place(repository, &run.path, workflow, snapshot, was_at_rest)
+        let opened =
+            Workspace::open_in_place(repository, &run.path, workflow, snapshot, was_at_rest);
+        Ok(opened?)
     }
 }
 

@@ -76,7 +76,10 @@ fn confirm(run: &str, preview: &UndoPreview<'_>) -> Result<(), Diagnostic> {
     ));
     if plan.moves_head {
         let branch = plan.branch.as_deref().unwrap_or("HEAD");
-        let commit = plan.head.as_deref().map_or("no commit", |id| head(id, 7));
+        let commit = plan
+            .head
+            .as_ref()
+            .map_or("no commit", |id| head(id.as_str(), 7));
         display::note(&format!("`{branch}` goes to {commit}."));
     }
     let effect = if preview.is_in_place {

@@ -4,8 +4,6 @@
 
 use std::collections::BTreeSet;
 
-use ralph_model::Committer;
-
 use super::state::Checkout;
 use crate::content::Content;
 use crate::error::Result;
@@ -14,7 +12,7 @@ use crate::path::RepoPath;
 /// Takes the user's lines out of each renamed file, in a run that commits. Without commits, it lets
 /// the renaming stand, since the user gets their lines back under the new name.
 pub(super) fn follow(checkout: &mut Checkout) -> Result<()> {
-    let commits = checkout.copy()?.source.workflow.committer == Committer::Ralph;
+    let commits = checkout.copy()?.source.workflow.ralph_commits();
     let mut has_changed = false;
     for (path, edit) in checkout.ledger.user_edits.clone() {
         let is_file = edit.with.file_blob().is_some() && !checkout.is_backlog(&path);

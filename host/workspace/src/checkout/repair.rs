@@ -98,8 +98,10 @@ pub(crate) fn restore_user_files(checkout: &mut Checkout) -> Result<Option<Strin
     }
     let copy = checkout.copy()?;
     for path in &checkout.ledger.ignored {
+        // With a file or a link in place of one of its directories, it cannot be put back.
+        let is_blocked = path.parents().any(|it| checkout.files.is_non_directory(it));
         let place = checkout.full_path(path);
-        let is_gone = !disk::exists(&place) && disk::has_no_links(&place);
+        let is_gone = !is_blocked && !disk::exists(&place) && disk::has_no_links(&place);
         if is_gone && !is_build_output(path) && copy.copy_again(path)? {
             restored.insert(path.clone());
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use fs_err as fs;
-use ralph_model::{CommitId, Committer, WorkerId};
+use ralph_model::{CommitId, WorkerId};
 use ralph_process::{Protected, View};
 
 use super::export::export_head;
@@ -103,7 +103,7 @@ impl CheckoutCopy {
     /// Whether the copy takes in the user's uncommitted changes now. A run that commits does so
     /// only after a stop, since what the user is typing is no part of what it has to check.
     pub(crate) fn follows_files(&self) -> bool {
-        let commits = self.source.workflow.committer == Committer::Ralph;
+        let commits = self.source.workflow.ralph_commits();
         self.exchanges_files() && (self.is_resumed || !commits)
     }
 

@@ -27,7 +27,7 @@ static BEFORE_MAIN: extern "C" fn() = before_main;
     reason = "variables can be set only while there is one thread"
 )]
 extern "C" fn before_main() {
-    ralph_process::keeper::serve_if_asked();
+    ralph_process::serve_if_asked();
     let settings = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/workspace/gitconfig");
     let is_inherited = |name: &str| name.starts_with("GIT_") || name.starts_with("XDG_");
     // SAFETY: `main` has not begun, so there is no other thread.
