@@ -1,23 +1,20 @@
-//! The reader of `config.sh` and `agents.sh`.
+//! Fuzzes the reader of `config.sh` and `agents.sh`.
 #![no_main]
 
 use ralph_fuzz::stretched;
 
 use crate::shell_file::Variables;
 
-#[path = "../../host/config/src/shell_file.rs"]
+#[path = "../../host/compat/src/story_settings/shell_file.rs"]
 #[expect(dead_code, reason = "only the reading of a file is fuzzed")]
 mod shell_file;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let stretched = stretched(input);
     let source = String::from_utf8_lossy(stretched.as_deref().unwrap_or(input));
-    if let Err(fault) = Variables::default().read(&source) {
-        let line = fault.split(':').next().and_then(|it| it.parse().ok());
-        assert!(
-            line.is_some_and(|it| (1..=source.lines().count()).contains(&it)),
-            "{fault}"
-        );
+    if let Err(error) = Variables::default().read(&source) {
+        let lines = 1..=source.lines().count();
+        assert!(lines.contains(&error.line), "{error}");
     }
     // A value that is much longer is refused.
     if (1..=32 << 10).contains(&source.len()) {
@@ -25,12 +22,15 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
 });
 
-/// However it is quoted, any text is a value, and none of it is a statement.
+/// Checks that `text`, however it is quoted, is read as a value, and none of it as a statement.
 fn check_quoting(text: &str) {
     let escaped = |is_special: fn(char) -> bool| -> String {
-        text.chars()
-            .flat_map(|it| is_special(it).then_some('\\').into_iter().chain([it]))
-            .collect()
+        let mut escaped = String::new();
+        for character in text.chars() {
+            escaped.extend(is_special(character).then_some('\\'));
+            escaped.push(character);
+        }
+        escaped
     };
     let single = format!("'{}'", text.replace('\'', r"'\''"));
     let double = format!("\"{}\"", escaped(|it| "\"\\$`".contains(it)));

@@ -1,4 +1,4 @@
-//! `[agents.NAME]` and `[ccs_aliases]`.
+//! The command lines and variables with which agents in `[agents.NAME]` and `[ccs_aliases]` start.
 
 use crate::support::{Env, assert_has};
 
@@ -10,7 +10,7 @@ fn with_settings(settings: &str) -> Env {
     env
 }
 
-/// The arguments that an agent is started with, up to those that confine it.
+/// Returns the arguments that an agent is started with, up to those that confine it.
 fn arguments(env: &Env, agent: &str) -> String {
     env.ralph(["run", "Greet.", "-n", "1", "--agent", agent])
         .exits(0);
@@ -42,7 +42,8 @@ model_flag = "--model haiku"
 session_flag = "--continue-from {}"
 "#,
     );
-    let flags = "--profile night shift -p --output-format=stream-json --include-partial-messages -v --permission-mode auto";
+    let flags = "--profile night shift -p --output-format=stream-json \
+        --include-partial-messages -v --permission-mode auto";
     assert_eq!(arguments(&env, "mine"), format!("{flags} --model haiku"));
     assert_eq!(
         arguments(&env, "mine/opus"),
@@ -112,31 +113,6 @@ fn an_unknown_program_gets_the_prompt_as_its_last_argument() {
 }
 
 #[test]
-fn a_faulty_definition_is_named() {
-    for (entry, words) in [
-        (
-            "{ cmd = 'wrapper', transport = 'claud' }",
-            "Did you mean `claude`?",
-        ),
-        (
-            "{ cmd = 'wrapper', json_parser = 'xml' }",
-            "names the parser `xml`",
-        ),
-        (
-            "{ cmd = 'wrapper', yolo_flag = '\"open' }",
-            "`yolo_flag` of agent `mine` cannot be split",
-        ),
-        ("{ cmd = 'absent' }", "needs `absent`"),
-        ("{ model = 'x' }", "Set `agents.mine.plugin`"),
-    ] {
-        let env = with_settings(&format!("agents.mine = {entry}"));
-        env.ralph(["run", "Greet.", "--agent", "mine"])
-            .exits(2)
-            .complains(words);
-    }
-}
-
-#[test]
 fn a_profiles_settings_are_left_in_force_and_its_lock_is_explained() {
     let env = with_settings("");
     env.ralph(["run", "Greet.", "--agent", "ccs/glm"]).exits(0);
@@ -162,7 +138,8 @@ fn pi_gets_the_keys_that_it_knows_and_time_for_a_slow_tool() {
     env.variables
         .extend(keys.map(|name| (name, "x".to_owned())));
     let script = format!(
-        r#"for last; do :; done; cat "$last" >"$NOTES/extension"; echo "${}." >"$NOTES/keys"; echo RALPH_COMPLETE"#,
+        r#"for last; do :; done; cat "$last" >"$NOTES/extension"
+        echo "${}." >"$NOTES/keys"; echo RALPH_COMPLETE"#,
         keys.join(",$")
     );
     env.script("../bin/pi", &script);

@@ -38,8 +38,6 @@ mod plugin_registries;
 mod plugin_rules;
 mod plugins;
 mod policy_files;
-mod policy_rejections;
-mod policy_roles;
 mod prd_formats;
 mod recovery;
 mod reference;

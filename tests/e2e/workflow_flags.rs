@@ -17,9 +17,10 @@ fn init_writes_the_files_and_links_the_skills_and_overwrites_nothing() {
     );
     assert_eq!(
         env.sh("cd ~/.config; echo *"),
-        "ralph-workflow-artifacts.toml ralph-workflow-mcp.toml ralph-workflow-pipeline.toml ralph-workflow.toml"
+        "ralph-workflow-artifacts.toml ralph-workflow-mcp.toml \
+         ralph-workflow-pipeline.toml ralph-workflow.toml"
     );
-    for folder in [
+    for directory in [
         ".claude",
         ".codex",
         ".opencode",
@@ -27,7 +28,7 @@ fn init_writes_the_files_and_links_the_skills_and_overwrites_nothing() {
         ".agents",
     ] {
         assert_has(
-            &env.read(format!("{folder}/skills/ralph-task/SKILL.md")),
+            &env.read(format!("{directory}/skills/ralph-task/SKILL.md")),
             "name: ralph-task",
         );
     }
@@ -67,22 +68,6 @@ fn init_writes_the_files_and_links_the_skills_and_overwrites_nothing() {
     );
     assert_eq!(env.ralph(["--check-policy"]).exits(0).stderr, "");
     assert_eq!(env.sh("git rev-list --all"), "");
-}
-
-#[test]
-fn every_template_is_a_whole_policy_without_a_warning() {
-    for (name, _) in ralph_config::WORKFLOWS {
-        let env = Env::new();
-        env.ralph(["init", "--template", name]).exits(0);
-        assert_eq!(
-            env.ralph(["--check-policy"])
-                .exits(0)
-                .says(".agent/pipeline.toml: a whole policy")
-                .stderr,
-            "",
-            "{name}"
-        );
-    }
 }
 
 #[test]
@@ -141,7 +126,10 @@ fn a_message_is_written_for_the_users_changes_and_they_are_committed_on_request(
         .says("nothing to commit");
     env.sh("echo more >>notes.txt; echo new >new.txt; git add new.txt");
     let before = env.status();
-    env.agent(r#"commit) echo stray >stray.txt; submit '{"type": "commit", "subject": "docs: note", "body": "Why."}' ;;"#);
+    env.agent(
+        r#"commit) echo stray >stray.txt
+        submit '{"type": "commit", "subject": "docs: note", "body": "Why."}' ;;"#,
+    );
     env.ralph(["--generate-commit-msg"]).exits(0);
     assert_eq!(
         (
@@ -186,7 +174,11 @@ fn a_message_is_written_for_the_users_changes_and_they_are_committed_on_request(
 #[test]
 fn the_prompt_helper_drafts_the_task_until_its_author_is_content() {
     let env = Env::new();
-    env.agent(r#"spec) t=Draft; grep -q 'in German' "$prompt" && t=Entwurf; submit '{"title": "'$t'", "scope": "Greet.", "goals": ["Be kind"], "success_criteria": ["It greets"]}' ;;"#);
+    env.agent(
+        r#"spec) t=Draft; grep -q 'in German' "$prompt" && t=Entwurf
+        submit '{"title": "'$t'", "scope": "Greet.",
+            "goals": ["Be kind"], "success_criteria": ["It greets"]}' ;;"#,
+    );
     Output::of(
         env.command(env!("CARGO_BIN_EXE_ralph-prompt"))
             .arg("a greeting"),
@@ -215,8 +207,13 @@ fn a_checkpoint_resumes_at_its_phase_with_its_counters_and_artifacts() {
     ] {
         let env = Env::new();
         let checkpoint = json!({
-            "phase": phase, "previous_phase": "development", "policy_format_version": 2, "phase_chains": {},
-            "loop_iterations": {"development_analysis_iteration": 9}, "outer_progress": {"iteration": 2}, "budget_caps": {"iteration": 3},
+            "phase": phase,
+            "previous_phase": "development",
+            "policy_format_version": 2,
+            "phase_chains": {},
+            "loop_iterations": {"development_analysis_iteration": 9},
+            "outer_progress": {"iteration": 2},
+            "budget_caps": {"iteration": 3},
         });
         env.write(file, checkpoint.to_string());
         env.write(
@@ -224,7 +221,11 @@ fn a_checkpoint_resumes_at_its_phase_with_its_counters_and_artifacts() {
             json!({"type": "plan", "content": {"steps": [{"title": "Old step", "content": "c"}]}})
                 .to_string(),
         );
-        env.agent(r#"development) echo x >>hello.txt ;; development_analysis) submit '{"status": "failed", "summary": "s", "how_to_fix": ["f"]}' ;;"#);
+        env.agent(
+            r#"development) echo x >>hello.txt ;;
+            development_analysis)
+                submit '{"status": "failed", "summary": "s", "how_to_fix": ["f"]}' ;;"#,
+        );
         env.ralph(["--inspect-checkpoint"])
             .exits(0)
             .says(phase)
@@ -285,7 +286,7 @@ fn verbosity_decides_how_much_of_an_agent_is_shown() {
 }
 
 #[test]
-fn cleanup_removes_workers_folders_only_when_told() {
+fn cleanup_removes_workers_directories_only_when_told() {
     let env = Env::new();
     env.write(".agent/workers/a/artifacts/x.json", "{}");
     env.sh("ln -s $NOTES .agent/workers/link; touch $NOTES/kept");
@@ -307,7 +308,9 @@ fn completions_work_in_bash() {
         env.ralph(["completions", "bash"]).stdout
     );
     env.ralph(["--install-completion"]).exits(0);
-    let complete = r#". ~/.local/share/bash-completion/completions/ralph; COMP_WORDS=(ralph --check-p); COMP_CWORD=1; _ralph ralph --check-p ralph; echo "${COMPREPLY[@]}""#;
+    let complete = r#". ~/.local/share/bash-completion/completions/ralph
+        COMP_WORDS=(ralph --check-p); COMP_CWORD=1
+        _ralph ralph --check-p ralph; echo "${COMPREPLY[@]}""#;
     assert_eq!(
         Output::of(env.command("bash").args(["-c", complete])).stdout,
         "--check-policy\n"

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-use ralph_config::{Delivery, Flags, Mode, StoryFlags, StorySettings};
+use ralph_compat::story_settings::StorySettings;
+use ralph_config::{Delivery, Flags, Mode, StoryFlags};
 use ralph_engine::Question;
 use ralph_model::text::list;
 use ralph_model::{Diagnostic, Story};

@@ -11,6 +11,7 @@ mod iteration_log;
 pub mod loop_dir;
 pub mod loop_view;
 pub mod spellings;
+pub mod story_settings;
 pub mod story_view;
 
 /// Tells the user of an error that does not stop the run.

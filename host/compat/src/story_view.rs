@@ -9,7 +9,6 @@ use std::sync::Mutex;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use ralph_config::StoryPaths;
 use ralph_model::ports::{Observer, ProjectFiles};
 use ralph_model::text::headline;
 use ralph_model::{
@@ -21,6 +20,7 @@ use ralph_workspace::ConfinedFiles;
 
 use crate::Warn;
 use crate::iteration_log::IterationLog;
+use crate::story_settings::StoryPaths;
 
 // What each file starts with.
 const ACTIVITY_HEADER: &str = "# Activity Log\n\n## Run Summary\n\n## Events\n\n";

@@ -2,11 +2,14 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use crate::files::read_text;
 
-/// The command that runs the tests of the project in `folder`, if it looks like a known kind.
+/// Returns the command that runs the tests of the project in `directory`, if it is of a known kind.
 pub fn test_command(directory: &Path) -> Option<&'static str> {
     let has = |name: &str| directory.join(name).exists();
+    // A file that cannot be read only makes the guess worse.
     let text = |name: &str| {
         read_text(&directory.join(name))
             .ok()
@@ -14,34 +17,27 @@ pub fn test_command(directory: &Path) -> Option<&'static str> {
             .unwrap_or_default()
     };
 
-    // A `test` target is what the project's own people run, whatever the language.
-    let is_test_target = |line: &str| {
-        let (targets, rest) = line.split_once(':').unwrap_or_default();
-        !line.starts_with(['\t', '#'])
-            && !rest.starts_with('=')
-            && !targets.contains('=')
-            && targets.split_whitespace().any(|target| target == "test")
-    };
-    let has_make = ["GNUmakefile", "makefile", "Makefile"]
+    let makefiles = ["GNUmakefile", "makefile", "Makefile"].map(text);
+    let has_make = makefiles
         .iter()
-        .any(|it| text(it).lines().any(is_test_target));
+        .flat_map(|it| it.lines())
+        .any(is_test_target);
 
-    let package: serde_json::Value =
-        serde_json::from_str(&text("package.json")).unwrap_or_default();
-    // What `npm init` writes can only fail.
-    let has_node = package["scripts"]["test"]
-        .as_str()
-        .is_some_and(|it| !it.contains("no test specified"));
+    let package: Value = serde_json::from_str(&text("package.json")).unwrap_or_default();
+    let script = package["scripts"]["test"].as_str();
+    // The script that `npm init` writes can only fail.
+    let has_node = script.is_some_and(|it| !it.contains("no test specified"));
 
-    let has_python = ["pytest.ini", "conftest.py"].into_iter().any(has)
-        || ["pyproject.toml", "setup.cfg", "tox.ini"]
-            .iter()
-            .any(|file| text(file).contains("pytest"))
-        || ["", "tests", "test"]
-            .iter()
-            .any(|name| has_python_tests(&directory.join(name)))
-        || (["pyproject.toml", "setup.py"].into_iter().any(has) && has("tests"));
+    let python_settings = ["pyproject.toml", "setup.cfg", "tox.ini"].map(text);
+    let test_dirs = ["", "tests", "test"].map(|name| directory.join(name));
+    let is_python_package = has("pyproject.toml") || has("setup.py");
+    let has_python = has("pytest.ini")
+        || has("conftest.py")
+        || python_settings.iter().any(|it| it.contains("pytest"))
+        || test_dirs.iter().any(|it| has_python_tests(it))
+        || (is_python_package && has("tests"));
 
+    // A `test` target comes first: it is what the project's people run, whatever the language.
     let candidates = [
         (has_make, "make test"),
         (has("Cargo.toml"), "cargo test"),
@@ -53,24 +49,22 @@ pub fn test_command(directory: &Path) -> Option<&'static str> {
         (has_python && has(".venv/bin/pytest"), ".venv/bin/pytest"),
         (has_python, "pytest"),
     ];
-    candidates
-        .into_iter()
-        .find(|(fits, _)| *fits)
-        .map(|(_, command)| command)
+    let (_, command) = candidates.into_iter().find(|(fits, _)| *fits)?;
+    Some(command)
+}
+
+/// Whether a line of a makefile starts the rule for `test`.
+fn is_test_target(line: &str) -> bool {
+    let (targets, rest) = line.split_once(':').unwrap_or_default();
+    let is_assignment = rest.starts_with('=') || targets.contains('=');
+    let is_rule = !line.starts_with(['\t', '#']) && !is_assignment;
+    is_rule && targets.split_whitespace().any(|target| target == "test")
 }
 
 fn has_python_tests(directory: &Path) -> bool {
-    let names = directory
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.file_name());
-    names
-        .filter_map(|name| name.into_string().ok())
-        .any(|name| {
-            name.ends_with("_test.py") || (name.starts_with("test_") && name.ends_with(".py"))
-        })
+    let entries = directory.read_dir().into_iter().flatten().flatten();
+    let mut names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    names.any(|it| it.ends_with("_test.py") || (it.starts_with("test_") && it.ends_with(".py")))
 }
 
 #[cfg(test)]

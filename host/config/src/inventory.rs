@@ -1,48 +1,52 @@
-//! What this machine has: the plugins and programs that a configuration can name.
+//! The plugins and programs on this machine, which a configuration can name.
 
 use ralph_model::{Diagnostic, Interface, Manifest};
 
+/// Looks up the plugins and programs that this machine has.
 pub trait Inventory {
-    /// The plugins that export an interface, by name.
+    /// Returns the names of the plugins that export an interface.
     fn plugins(&self, interface: Interface) -> Vec<String>;
+
+    /// Returns a plugin's manifest, if the plugin is loaded.
     fn manifest(&self, plugin: &str) -> Option<&Manifest>;
+
+    /// Whether a program can be started, by its name on `PATH` or by its path.
     fn has_program(&self, program: &str) -> bool;
-    /// Why a plugin that is there does not load.
+
+    /// Returns the reason why a plugin that is installed was not loaded.
     fn refusal(&self, _plugin: &str) -> Option<&Diagnostic> {
         None
     }
 
+    /// Returns the manifest of every adapter.
     fn adapters(&self) -> Vec<&Manifest> {
-        self.plugins(Interface::Adapter)
-            .iter()
-            .filter_map(|it| self.manifest(it))
-            .collect()
+        let names = self.plugins(Interface::Adapter);
+        names.iter().filter_map(|it| self.manifest(it)).collect()
     }
 
-    /// By its name, or an alias.
+    /// Returns the adapter with this name or, failing that, with this alias.
     fn adapter(&self, name: &str) -> Option<&Manifest> {
-        let adapters = self.adapters().into_iter();
-        adapters.clone().find(|it| it.name == name).or_else(|| {
-            adapters
-                .clone()
-                .find(|it| it.aliases.iter().any(|it| it == name))
-        })
+        let adapters = self.adapters();
+        let has_alias = |adapter: &&&Manifest| adapter.aliases.iter().any(|alias| alias == name);
+        let by_name = adapters.iter().find(|adapter| adapter.name == name);
+        by_name.or_else(|| adapters.iter().find(has_alias)).copied()
     }
 
-    /// The programs that an adapter is granted.
+    /// Returns the programs that an adapter may start.
     fn programs(&self, adapter: &str) -> Vec<String> {
-        self.adapter(adapter)
-            .map(|it| it.grants.programs.clone())
-            .unwrap_or_default()
+        let programs = self.adapter(adapter).map(|it| it.grants.programs.clone());
+        programs.unwrap_or_default()
     }
 
-    /// The adapters that run without being named, if their programs are there, in order.
+    /// Returns the agents to use where the user names none: the adapters that have a rank and whose
+    /// programs are installed, in order of rank.
     fn installed_agents(&self) -> Vec<String> {
         let mut adapters = self.adapters();
-        adapters.retain(|it| {
-            it.rank.is_some() && it.grants.programs.iter().all(|it| self.has_program(it))
+        adapters.retain(|adapter| {
+            let mut programs = adapter.grants.programs.iter();
+            adapter.rank.is_some() && programs.all(|program| self.has_program(program))
         });
-        adapters.sort_by_key(|it| it.rank);
+        adapters.sort_by_key(|adapter| adapter.rank);
         adapters.into_iter().map(|it| it.name.clone()).collect()
     }
 }

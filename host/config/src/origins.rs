@@ -1,155 +1,137 @@
-//! Each setting in force, with where it came from.
+//! Lists each setting with the place that it came from, for `ralph config show`.
 
-use ralph_model::Diagnostic;
 use serde::Serialize;
 use serde_json::json;
 use toml::{Table, Value};
 
-use crate::document::{BUNDLED, Document, Key, key, within};
-use crate::report::Report;
-use crate::{Configuration, contracts, pipeline, trust};
+use crate::agents::DEFAULT_TRIES;
+use crate::document::{BUNDLED, Document, Key, key};
+use crate::settings::{PERMISSION_KEYS, Settings};
 
+/// The subject of the settings files.
+const SETTINGS: &str = "ralph-workflow";
+
+/// One setting, with the place that it came from.
 #[derive(Debug, Serialize)]
 pub struct Origin {
-    /// `ralph-workflow`, `pipeline` or `artifacts`.
+    /// The kind of file that the key belongs in: `ralph-workflow`, `pipeline` or `artifacts`.
     pub subject: &'static str,
+    /// The dotted key.
     pub key: String,
+    /// The value, or `(hidden)` for a secret.
     pub value: serde_json::Value,
-    /// A file, `(bundled)` or `(flag)`.
+    /// A file's name, `(bundled)` or `(flag)`.
     pub source: String,
+    /// The line in that file.
     pub line: Option<usize>,
-    /// False for what a project asks for and has not been allowed.
+    /// Whether the value counts. One that awaits the user's trust does not.
     pub in_force: bool,
 }
 
-impl Configuration {
-    pub fn origins(&mut self) -> Result<Vec<Origin>, Diagnostic> {
-        let mut report = Report::default();
-        let written = pipeline::read(&self.project, pipeline::Graph::Pipeline, &mut report)?;
-        let contracts = contracts::read(&self.project, &mut report)?;
-        let written = report.conclude_with(written, &mut self.warnings)?;
-        let mut origins = self.own_origins();
-        origins.extend(of("pipeline", &written.document, &written.document.table));
-        origins.extend(of(
-            "artifacts",
-            &contracts.document,
-            &contracts.document.table,
-        ));
-        Ok(origins)
-    }
-
-    fn own_origins(&self) -> Vec<Origin> {
-        const SUBJECT: &str = "ralph-workflow";
-        let (settings, flags, watchdog) = (&self.settings, &self.settings.flags, self.watchdog());
-        let mut origins = of(SUBJECT, &settings.document, &settings.document.table);
-        for layer in &settings.document.layers {
-            // These add to the user's own, once they are trusted.
-            let asked: Table = trust::KEYS
-                .into_iter()
-                .filter(|it| !layer.table.contains_key(*it))
-                .filter_map(|it| layer.written(it))
-                .collect();
-            let alone = Document {
-                layers: vec![layer.clone()],
-                table: Table::new(),
-            };
-            let awaits = |key: &str| {
-                !settings.is_trusted && settings.requests.iter().any(|it| it.key == key)
-            };
-            origins.extend(of(SUBJECT, &alone, &asked).into_iter().map(|it| Origin {
-                in_force: !awaits(&it.key),
-                ..it
-            }));
-        }
-        let plain = |key: &str, value, source: &str| Origin {
-            subject: SUBJECT,
+impl Origin {
+    /// Returns the origin of a setting that comes from no file.
+    fn without_file(key: &str, value: serde_json::Value, source: &str) -> Self {
+        Self {
+            subject: SETTINGS,
             key: key.to_owned(),
             value,
             source: source.to_owned(),
             line: None,
             in_force: true,
-        };
-        let given = [
-            ("general.developer_iters", json!(flags.cycles)),
-            (
-                "general.agent",
-                json!(Some(&flags.agents).filter(|it| !it.is_empty())),
-            ),
-            ("sandbox.mode", json!(flags.sandbox)),
-        ];
-        for (key, value) in given.into_iter().filter(|(_, it)| !it.is_null()) {
-            origins.retain(|it| it.key != key);
-            origins.push(plain(key, value, "(flag)"));
         }
-        let usual = [
-            (
-                "general.max_same_agent_retries",
-                json!(crate::chains::USUAL_TRIES),
-            ),
-            ("general.max_retries", json!(crate::chains::USUAL_TRIES)),
-            (
-                "general.agent_idle_timeout_seconds",
-                json!(watchdog.idle / 1000),
-            ),
-            (
-                "general.agent_max_session_seconds",
-                json!(watchdog.session_ceiling / 1000),
-            ),
-            ("sandbox.mode", json!(self.sandbox().mode)),
-            ("keep_days", json!(self.keep_days())),
-        ];
-        let is_set = |origins: &[Origin], key: &str| {
-            origins.iter().any(|it| {
-                it.in_force
-                    && (it.key == key
-                        || (it.key == "general.idle_timeout" && key.contains("idle_timeout")))
-            })
-        };
-        for (key, value) in usual {
-            if !is_set(&origins, key) {
-                origins.push(plain(key, value, BUNDLED));
-            }
-        }
-        origins.sort_by(|one, other| one.key.cmp(&other.key));
-        origins
     }
 }
 
-fn of(subject: &'static str, document: &Document, table: &Table) -> Vec<Origin> {
-    let (mut origins, mut left) = (
-        Vec::new(),
-        table
-            .iter()
-            .rev()
-            .map(|(name, it)| (key![name], it))
-            .collect::<Vec<(Key, _)>>(),
-    );
-    while let Some((key, value)) = left.pop() {
-        if let Value::Table(members) = value {
-            left.extend(
-                members
-                    .iter()
-                    .rev()
-                    .map(|(name, it)| (within(&key, name), it)),
-            );
-            continue;
-        }
-        let spot = document.name_at(key.clone());
-        let line = (spot.file != BUNDLED).then(|| spot.line());
+/// Returns the origin of every value in a document.
+pub(crate) fn of_document(subject: &'static str, document: &Document) -> Vec<Origin> {
+    let origin = |(key, value): (Key, &Value)| {
+        let location = document.name_at(&key);
         // A webhook's URL is a secret.
-        let value = if key[0] == "notify" && value.to_string().contains("://") {
-            json!("(hidden)")
-        } else {
-            json!(value)
-        };
-        origins.push(Origin {
+        let is_secret = key[0] == "notify" && value.to_string().contains("://");
+        Origin {
             subject,
-            key: key.join("."),
-            value,
-            source: spot.file.to_owned(),
-            line,
+            key: key.to_string(),
+            value: if is_secret {
+                json!("(hidden)")
+            } else {
+                json!(value)
+            },
+            source: location.file_name().to_owned(),
+            line: (location.file_name() != BUNDLED).then(|| location.line()),
             in_force: true,
-        });
+        }
+    };
+    leaves(&key![], &document.table)
+        .into_iter()
+        .map(origin)
+        .collect()
+}
+
+/// Returns each value that is no table, at any depth inside the table at `parent`.
+fn leaves<'a>(parent: &Key, table: &'a Table) -> Vec<(Key, &'a Value)> {
+    let below = |(name, value): (&String, &'a Value)| match value {
+        Value::Table(inner) => leaves(&parent.child(name), inner),
+        _ => vec![(parent.child(name), value)],
+    };
+    table.iter().flat_map(below).collect()
+}
+
+/// Returns the origins of the settings, with the main flags and defaults, sorted by key.
+pub(crate) fn of_settings(settings: &Settings) -> Vec<Origin> {
+    let mut origins = of_document(SETTINGS, &settings.document);
+    origins.extend(of_permissions(settings));
+
+    let flags = &settings.flags;
+    let agents = (!flags.agents.is_empty()).then_some(&flags.agents);
+    for (key, value) in [
+        ("general.developer_iters", json!(flags.cycles)),
+        ("general.agent", json!(agents)),
+        ("sandbox.mode", json!(flags.sandbox)),
+    ] {
+        if !value.is_null() {
+            origins.retain(|origin| origin.key != key);
+            origins.push(Origin::without_file(key, value, "(flag)"));
+        }
+    }
+
+    let watchdog = settings.watchdog_with_flags();
+    let idle_key = "general.agent_idle_timeout_seconds";
+    let session_seconds = watchdog.session_ceiling / 1000;
+    for (key, value) in [
+        ("general.max_same_agent_retries", json!(DEFAULT_TRIES)),
+        ("general.max_retries", json!(DEFAULT_TRIES)),
+        (idle_key, json!(watchdog.idle / 1000)),
+        ("general.agent_max_session_seconds", json!(session_seconds)),
+        ("sandbox.mode", json!(settings.sandbox().mode)),
+        ("keep_days", json!(settings.keep_days())),
+    ] {
+        let is_set = |key: &str| origins.iter().any(|it| it.in_force && it.key == key);
+        let has_synonym = key == idle_key && is_set("general.idle_timeout");
+        if !is_set(key) && !has_synonym {
+            origins.push(Origin::without_file(key, value, BUNDLED));
+        }
+    }
+    origins.sort_by(|one, other| one.key.cmp(&other.key));
+    origins
+}
+
+/// Returns the origins of the keys that were taken out of a project's files, which add to the
+/// user's own once they are trusted.
+fn of_permissions(settings: &Settings) -> Vec<Origin> {
+    let mut origins = Vec::new();
+    for layer in &settings.document.layers {
+        let taken = PERMISSION_KEYS
+            .iter()
+            .filter(|key| !layer.table.contains_key(**key));
+        let alone = Document {
+            layers: vec![layer.clone()],
+            table: taken.filter_map(|key| layer.original_entry(key)).collect(),
+        };
+        origins.extend(of_document(SETTINGS, &alone));
+    }
+    for origin in &mut origins {
+        let needs_trust = settings.permissions.iter().any(|it| it.key == origin.key);
+        origin.in_force = settings.is_trusted || !needs_trust;
     }
     origins
 }

@@ -1,49 +1,33 @@
-//! A project's own files can tighten the sandbox. To loosen anything, or to have a program of their
-//! choice started with the user's keys, they need `ralph trust`.
+//! What a project asks the user to allow, and the file in which `ralph trust` keeps the answers.
+//!
+//! A project's files may have come with a clone. They can tighten the sandbox freely, but need the
+//! user's trust to loosen anything, or to have a program of their choice run with the user's keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use ralph_model::{Diagnostic, SandboxMode, name_matches};
+use ralph_model::text::list;
 use serde::{Deserialize, Serialize};
-use toml::{Table, Value};
 
-use crate::agent_entry::ALIAS_ADAPTER;
-use crate::settings::{Notify, Settings};
-use crate::{Project, SCRIPT_ADAPTER, SETTINGS_FILE, files};
+use crate::files::{ReadError, read_text};
 
-/// The keys of a project's file that can ask for something.
-pub(crate) const KEYS: [&str; 2] = ["sandbox", "notify"];
-/// These give an adapter a host to talk to, and a key to send there.
-const ENDPOINT_KEYS: [&str; 2] = ["base_url", "api_key_env"];
-/// The keys of an agent that cannot change what is run. Any other can, as `cmd` and flags do.
-const HARMLESS_AGENT_KEYS: [&str; 14] = [
-    "api_retries",
-    "can_commit",
-    "checks",
-    "display_name",
-    "json_parser",
-    "mcp",
-    "model",
-    "overage",
-    "plugin",
-    "prints_at_end",
-    "prompt",
-    "request",
-    "timeout",
-    "transport",
-];
-pub(crate) const AGENT_SCRIPT: &str = "general.agent_cmd";
+/// The keys of an agent that give its adapter a host to talk to, and a secret to send there.
+pub(crate) const ENDPOINT_KEYS: [&str; 2] = ["base_url", "api_key_env"];
+/// The version of the trust file's format.
 const FORMAT: u32 = 1;
 
-/// One thing that a project asks for.
+/// One setting in a project's files that needs the user's trust.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Request {
+pub struct TrustRequest {
+    /// The setting's dotted key, or the name of its variable.
     pub key: String,
+    /// The value that the project gives it. A list makes one request for each item.
     pub value: String,
 }
 
-impl Request {
+impl TrustRequest {
+    /// Makes a request to set `key` to `value`.
     pub fn new(key: impl Into<String>, value: impl Into<String>) -> Self {
         Self {
             key: key.into(),
@@ -51,21 +35,27 @@ impl Request {
         }
     }
 
-    /// Whether it loosens a setting. Those count only all together, and any other counts by itself.
-    fn is_permission(&self) -> bool {
-        let key = &self.key;
-        let is_endpoint = key.starts_with("agents.")
-            && ENDPOINT_KEYS
-                .iter()
-                .any(|it| key.ends_with(&format!(".{it}")));
-        is_endpoint
-            || key.starts_with("sandbox.")
-            || ["notify", "general.in_place"].contains(&key.as_str())
+    /// Whether the request loosens a setting. Permissions are trusted only as a whole set, and any
+    /// other request by itself.
+    pub(crate) fn is_permission(&self) -> bool {
+        match self.key.split('.').collect::<Vec<_>>()[..] {
+            ["agents", .., last] => ENDPOINT_KEYS.contains(&last),
+            ["sandbox", _, ..] | ["notify"] | ["general", "in_place"] => true,
+            _ => false,
+        }
     }
 
-    /// Completes "It asks to ...". The value is quoted, so that it cannot pass for other lines.
+    /// Returns the words that complete "It asks to ...". The key and the value are quoted and
+    /// escaped, so that they cannot pass for other lines.
     pub fn in_words(&self) -> String {
-        let action = match self.key.as_str() {
+        let Self { key, value } = self;
+        if let Some(server) = key.strip_prefix("mcp_servers.") {
+            return format!("give agents the MCP server {server:?}: {value:?}");
+        }
+        let action = match key.as_str() {
+            "general.in_place" => {
+                return "let agents work in your checkout, and not in a copy".to_owned();
+            }
             "sandbox.mode" => "weaken the sandbox to the mode",
             "sandbox.write" => "let agents write",
             "sandbox.read" => "let agents read the secrets in",
@@ -74,316 +64,91 @@ impl Request {
                 "let agents use, and so perhaps leave the sandbox through, the socket"
             }
             "sandbox.network" => "let agents reach",
-            "general.in_place" => {
-                return "let agents work in your checkout, and not in a copy".to_owned();
+            _ if key.starts_with("web_") => {
+                &format!("let the web tools reach private addresses: {key:?} =")
             }
-            key if key.starts_with("mcp_servers.") => {
-                return format!(
-                    "give agents the MCP server {:?}: {:?}",
-                    &key["mcp_servers.".len()..],
-                    self.value
-                );
+            _ if !self.is_permission() => {
+                &format!("choose what runs as an agent, with your keys: {key:?} =")
             }
-            key if key.starts_with("web_") => {
-                return format!(
-                    "let the web tools reach private addresses: {key:?} = {:?}",
-                    self.value
-                );
+            _ if key.starts_with("agents.") => {
+                &format!("set where an agent's requests go, or with which key: {key:?} =")
             }
-            key if !self.is_permission() => {
-                return format!(
-                    "choose what runs as an agent, with your keys: {key:?} = {:?}",
-                    self.value
-                );
-            }
-            key if key.starts_with("agents.") => {
-                return format!(
-                    "set where an agent's requests go, or with which key: {key:?} = {:?}",
-                    self.value
-                );
-            }
-            _ if self.value.starts_with("http://") || self.value.starts_with("https://") => {
+            // Only `notify` is left.
+            _ if value.starts_with("http://") || value.starts_with("https://") => {
                 "send news of each run to"
             }
             _ => "run, outside the sandbox and in your home folder, the command",
         };
-        format!("{action} {:?}", self.value)
+        format!("{action} {value:?}")
     }
 }
 
-/// What the user has agreed to, by project.
+/// Returns the warning that `file` has requests that the user has not allowed.
+pub(crate) fn untrusted_warning(file: impl Display, requests: &[TrustRequest]) -> String {
+    let keys = list(BTreeSet::from_iter(requests.iter().map(|it| &it.key)));
+    format!(
+        "`{file}` asks for more than you have allowed ({keys}), \
+         which has no effect until you have used `ralph trust`"
+    )
+}
+
+/// The reason why the trust file could not be read.
+#[derive(Debug, thiserror::Error, miette::Diagnostic)]
+pub enum TrustError {
+    /// The file at this path has a format that this version does not know.
+    #[error("`{0}` was written by a newer ralph")]
+    #[diagnostic(help("Upgrade ralph."))]
+    Newer(PathBuf),
+    /// The file at this path is not the JSON that it should be.
+    #[error("`{0}` cannot be read")]
+    #[diagnostic(help("Remove it, and use `ralph trust` again."))]
+    Invalid(PathBuf, #[source] serde_json::Error),
+    /// The file's text could not be read.
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Read(#[from] ReadError),
+}
+
+ralph_model::into_diagnostic!(TrustError);
+
+/// The contents of the trust file: the requests that the user has allowed, by project.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Trust {
     format: u32,
-    projects: BTreeMap<PathBuf, Vec<Request>>,
-}
-
-impl Project {
-    /// Whether the user, or the rules, have agreed to all of these.
-    pub fn allows(&self, requests: &[Request]) -> Result<bool, Diagnostic> {
-        let is_in_rules = |Request { key, value }: &Request| {
-            let mut patterns = self.trusted.get(key).into_iter().flatten();
-            patterns.any(|it| it == value || (!value.contains("..") && name_matches(it, value)))
-        };
-        let (permissions, others): (Vec<_>, Vec<_>) =
-            requests.iter().partition(|it| it.is_permission());
-        if requests.iter().all(is_in_rules) {
-            return Ok(true);
-        }
-        let trust = self.trust_file.as_deref().map(Trust::read).transpose()?;
-        let agreed = trust
-            .and_then(|mut it| it.projects.remove(&self.root))
-            .unwrap_or_default();
-        let has_permissions = permissions.iter().all(|it| is_in_rules(it))
-            || agreed
-                .iter()
-                .filter(|it| it.is_permission())
-                .eq(permissions);
-        Ok(has_permissions
-            && others
-                .into_iter()
-                .all(|it| agreed.contains(it) || is_in_rules(it)))
-    }
+    projects: BTreeMap<PathBuf, Vec<TrustRequest>>,
 }
 
 impl Trust {
-    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
-        let Some(text) = files::read_text(path)? else {
+    /// Reads the trust file. A missing one allows nothing.
+    pub fn read(path: &Path) -> Result<Self, TrustError> {
+        let Some(text) = read_text(path)? else {
             return Ok(Self {
                 format: FORMAT,
                 projects: BTreeMap::new(),
             });
         };
-        let problem = |fault: &str, hint: &str| {
-            Diagnostic::new(format!("`{}` {fault}", path.display()), hint)
-        };
         match serde_json::from_str::<Self>(&text) {
             Ok(trust) if trust.format <= FORMAT => Ok(trust),
-            Ok(_) => Err(problem("was written by a newer ralph", "Upgrade ralph.")),
-            Err(error) => Err(problem(
-                &format!("cannot be read: {error}"),
-                "Remove it, and use `ralph trust` again.",
-            )),
+            Ok(_) => Err(TrustError::Newer(path.to_owned())),
+            Err(error) => Err(TrustError::Invalid(path.to_owned(), error)),
         }
     }
 
-    /// Agrees to one more request, in place of any with its key.
-    pub fn add(&mut self, project: &Path, request: Request) {
-        let agreed = self.projects.entry(project.to_owned()).or_default();
-        agreed.retain(|it| it.key != request.key);
-        agreed.push(request);
+    /// Returns the requests that the user has allowed a project.
+    pub(crate) fn into_allowed(mut self, project: &Path) -> Vec<TrustRequest> {
+        self.projects.remove(project).unwrap_or_default()
     }
 
-    /// With no requests, it forgets the project.
-    pub fn set(&mut self, project: &Path, requests: &[Request]) {
+    /// Allows a project one more request, in place of any with the same key.
+    pub fn add(&mut self, project: &Path, request: TrustRequest) {
+        let allowed = self.projects.entry(project.to_owned()).or_default();
+        allowed.retain(|other| other.key != request.key);
+        allowed.push(request);
+    }
+
+    /// Allows a project exactly these requests. With none, the project is forgotten.
+    pub fn set(&mut self, project: &Path, requests: &[TrustRequest]) {
         self.projects.insert(project.to_owned(), requests.into());
         self.projects.retain(|_, requests| !requests.is_empty());
-    }
-}
-
-/// Takes them out of each of a layer's agents, and gives them by agent.
-pub(crate) fn take_endpoints(layer: &mut Table) -> Table {
-    let agents = layer
-        .get_mut("agents")
-        .and_then(|it| it.as_table_mut())
-        .into_iter()
-        .flatten();
-    let taken = agents.filter_map(|(name, agent)| {
-        let endpoint: Table = ENDPOINT_KEYS
-            .into_iter()
-            .filter_map(|key| agent.as_table_mut()?.remove_entry(key))
-            .collect();
-        (!endpoint.is_empty()).then(|| (name.clone(), endpoint.into()))
-    });
-    taken.collect()
-}
-
-/// Takes `in_place = true` out of a layer, and gives the `[general]` table that asks for it.
-pub(crate) fn take_in_place(layer: &mut Table) -> Table {
-    let general = layer.get_mut("general").and_then(|it| it.as_table_mut());
-    let general = general.filter(|it| it.get("in_place") == Some(&true.into()));
-    general
-        .and_then(|it| it.remove_entry("in_place"))
-        .into_iter()
-        .collect()
-}
-
-/// Lays `asked`, from the project's file, over the user's settings. Its lists add to theirs.
-pub(crate) fn apply(
-    project: &Project,
-    asked: Table,
-    settings: &mut Settings,
-    warnings: &mut Vec<String>,
-) -> Result<(), Diagnostic> {
-    let mode_word = asked
-        .get("sandbox")
-        .and_then(|it| it.get("mode")?.as_str())
-        .map(String::from);
-    let theirs: Settings = files::finish(asked)?;
-    let in_place = theirs.general.in_place && !settings.general.in_place;
-    let (targets, endpoints, theirs, ours) = (
-        theirs.notify(),
-        theirs.agents,
-        theirs.sandbox,
-        &mut settings.sandbox,
-    );
-    let mut requests = Vec::new();
-    let mut ask = |key: &str, values: Vec<String>| {
-        requests.extend(values.into_iter().map(|value| Request {
-            key: key.to_owned(),
-            value,
-        }))
-    };
-
-    let weakens = mode_word.is_some() && strength(theirs.mode) < strength(ours.mode);
-    if mode_word.is_some() && !weakens {
-        ours.mode = theirs.mode;
-    }
-    ask(
-        "sandbox.mode",
-        Vec::from_iter(mode_word.filter(|_| weakens)),
-    );
-    ours.hide.extend(theirs.hide);
-    ours.secrets.extend(theirs.secrets);
-    for (key, paths) in [
-        ("sandbox.write", &theirs.write),
-        ("sandbox.read", &theirs.read),
-        ("sandbox.sockets", &theirs.sockets),
-    ] {
-        ask(
-            key,
-            paths.iter().map(|it| it.display().to_string()).collect(),
-        );
-    }
-    ask("sandbox.env", theirs.env.clone());
-    // Any list is tighter than an open network.
-    ours.network = ours.network.take().or(theirs.network.clone());
-    let is_new =
-        |host: &ralph_model::Host| !ours.network.iter().flatten().any(|it| it.covers(host));
-    let hosts: Vec<_> = theirs
-        .network
-        .into_iter()
-        .flatten()
-        .filter(is_new)
-        .collect();
-    ask(
-        "sandbox.network",
-        hosts.iter().map(ToString::to_string).collect(),
-    );
-    ask(
-        "general.in_place",
-        Vec::from_iter(in_place.then(|| "true".to_owned())),
-    );
-    ask("notify", targets.clone());
-    for (name, endpoint) in &endpoints {
-        ask(
-            &format!("agents.{name}.base_url"),
-            Vec::from_iter(endpoint.base_url.clone()),
-        );
-        ask(
-            &format!("agents.{name}.api_key_env"),
-            Vec::from_iter(endpoint.api_key_env.clone()),
-        );
-    }
-
-    let is_trusted = project.allows(&requests)?;
-    for (name, endpoint) in endpoints {
-        settings
-            .untrusted
-            .extend((!is_trusted).then(|| (name.clone(), format!("agents.{name}.base_url"))));
-        let entry = settings.agents.entry(name).or_default();
-        // It names its adapter either way, but an agent that awaits trust never runs.
-        entry.base_url = endpoint.base_url.or(entry.base_url.take());
-        entry.api_key_env = endpoint.api_key_env.or(entry.api_key_env.take());
-    }
-    if is_trusted {
-        settings.general.in_place |= in_place;
-        ours.mode = if weakens { theirs.mode } else { ours.mode };
-        ours.write.extend(theirs.write);
-        ours.read.extend(theirs.read);
-        ours.sockets.extend(theirs.sockets);
-        ours.env.extend(theirs.env);
-        ours.network
-            .iter_mut()
-            .for_each(|it| it.extend(hosts.clone()));
-        settings.notify = Notify::Several([settings.notify(), targets].concat());
-    } else if !requests.is_empty() {
-        let keys = ralph_model::text::list(std::collections::BTreeSet::from_iter(
-            requests.iter().map(|it| &it.key),
-        ));
-        warnings.push(format!("`{SETTINGS_FILE}` asks for more than you have allowed ({keys}), which has no effect until you have used `ralph trust`"));
-    }
-    (settings.requests, settings.is_trusted) = (requests, is_trusted);
-    Ok(())
-}
-
-/// What a project's layer asks to have run, each with a pattern for the agents that it concerns.
-pub(crate) fn agent_requests(layer: &Table) -> Vec<(String, Request)> {
-    let table = |key: &str| {
-        layer
-            .get(key)
-            .and_then(Value::as_table)
-            .into_iter()
-            .flatten()
-    };
-    let text = |value: &Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), String::from)
-    };
-    let mut found = Vec::new();
-    let mut add_entry = |agent: &str, prefix: &str, entry: &Value| {
-        let Some(keys) = entry.as_table() else {
-            return found.push((agent.to_owned(), Request::new(prefix, text(entry))));
-        };
-        let asked = keys
-            .iter()
-            .filter(|(key, _)| !HARMLESS_AGENT_KEYS.contains(&key.as_str()));
-        found.extend(asked.map(|(key, it)| {
-            (
-                agent.to_owned(),
-                Request::new(format!("{prefix}.{key}"), text(it)),
-            )
-        }));
-    };
-    table("agents").for_each(|(name, it)| add_entry(name, &format!("agents.{name}"), it));
-    table("ccs_aliases").for_each(|(name, it)| {
-        add_entry(
-            &format!("{ALIAS_ADAPTER}/{name}"),
-            &format!("ccs_aliases.{name}"),
-            it,
-        )
-    });
-    layer
-        .get("ccs")
-        .into_iter()
-        .for_each(|it| add_entry(&format!("{ALIAS_ADAPTER}/*"), "ccs", it));
-    table("general")
-        .filter(|it| it.0 == "agent_cmd")
-        .for_each(|(_, it)| add_entry(SCRIPT_ADAPTER, AGENT_SCRIPT, it));
-    found
-}
-
-/// Keeps the agents that fit `pattern` from running, unless the user has agreed to the request.
-pub(crate) fn require(
-    project: &Project,
-    settings: &mut Settings,
-    pattern: &str,
-    request: &Request,
-) -> Result<(), Diagnostic> {
-    if !project.allows(std::slice::from_ref(request))? {
-        settings
-            .untrusted
-            .push((pattern.to_owned(), request.key.clone()));
-    }
-    Ok(())
-}
-
-fn strength(mode: SandboxMode) -> u8 {
-    match mode {
-        SandboxMode::Off => 0,
-        SandboxMode::Landlock => 1,
-        SandboxMode::Auto => 2,
-        SandboxMode::Strict => 3,
     }
 }

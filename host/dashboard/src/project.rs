@@ -5,7 +5,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use ralph_compat::imported_runs::{self, ImportedRun};
-use ralph_config::{Mode, StoryFlags, StoryPaths, StorySettings};
+use ralph_compat::story_settings::{StoryPaths, StorySettings};
+use ralph_config::{Mode, StoryFlags};
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{Backlog, Diagnostic};
 use ralph_workspace::ConfinedFiles;

@@ -68,7 +68,8 @@ impl ProjectList {
     }
 
     fn read(&self) -> Result<Stored, Error> {
-        let text = ralph_config::read_text(&self.0)?.unwrap_or_default();
+        let text = ralph_config::read_text(&self.0).map_err(ralph_model::Diagnostic::from)?;
+        let text = text.unwrap_or_default();
         if text.trim().is_empty() {
             return Ok(Stored {
                 version: VERSION,

@@ -14,7 +14,7 @@ pub(crate) const FORMAT: u32 = 1;
 
 /// Reads a TOML file, or returns `None` if there is none. `hint` is for one that does not parse.
 pub(crate) fn read_toml<T: DeserializeOwned>(path: &Path, hint: &'static str) -> Result<Option<T>> {
-    let Some(text) = ralph_config::read_text(path)? else {
+    let Some(text) = ralph_config::read_text(path).map_err(ralph_model::Diagnostic::from)? else {
         return Ok(None);
     };
     let table: toml::Table = text.parse().unwrap_or_default();

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use jiff::Timestamp;
+use ralph_compat::story_settings::{AgentChoice, CHOICE_COMMAND_KEY, USER_CHOICE_FILE};
 use ralph_config::{
-    AgentChoice, CHOICE_COMMAND_KEY, Configuration, Flags, Inventory, PROJECT_CHOICE_FILE, Request,
-    SCRIPT_ADAPTER, Trust, USER_CHOICE_FILE, read_text,
+    Configuration, Flags, Inventory, PROJECT_CHOICE_FILE, SCRIPT_ADAPTER, Trust, TrustRequest,
+    read_text,
 };
 use ralph_model::Diagnostic;
 use ralph_process::real_path;
@@ -46,7 +47,7 @@ pub fn save_for_project(app: &App, flags: &Flags) -> Result<(), Diagnostic> {
         && let Some(file) = &app.project.trust_file
     {
         let mut trust = Trust::read(file)?;
-        trust.add(root, Request::new(CHOICE_COMMAND_KEY, command));
+        trust.add(root, TrustRequest::new(CHOICE_COMMAND_KEY, command));
         save_json(file, &trust)?;
     }
     let agent = match &flags.agents[..] {
@@ -70,7 +71,7 @@ pub fn ask_on_first_use(app: &App, flags: &Flags) -> Result<(), Diagnostic> {
     }
     let mut configuration = app.configuration(flags)?;
     // This brings in any agent that the story settings name.
-    configuration.story_chain(&app.story_settings()?, &["AGENT_CMD"], app)?;
+    app.story_settings()?.chain(&mut configuration, app)?;
     if !configuration.names_agents()
         && let Some(agent) = ask_for_default(app)
     {

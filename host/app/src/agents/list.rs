@@ -36,7 +36,7 @@ pub struct AgentListing {
 
 /// Lists every agent that the plugins and the configuration define.
 pub fn list_agents(app: &App) -> Result<Vec<AgentListing>, Diagnostic> {
-    let mut configuration = app.configuration(&Flags::default())?;
+    let configuration = app.configuration(&Flags::default())?;
     app.warn_of_each(&configuration.warnings);
     let mut agents = Vec::new();
     for name in configuration.agent_names(app) {

@@ -16,7 +16,7 @@ pub fn ping(
     mut report: impl FnMut(String, Option<String>),
 ) -> Result<(), Diagnostic> {
     let mut configuration = app.configuration(flags)?;
-    let chain = configuration.story_chain(&app.story_settings()?, &["AGENT_CMD"], app)?;
+    let chain = app.story_settings()?.chain(&mut configuration, app)?;
     app.warn_of_each(&configuration.warnings);
     let one_shot = OneShot::new(app, &configuration)?;
     let prompt = format!("This is a health check. Use no tool, and reply with only this: {PONG}");

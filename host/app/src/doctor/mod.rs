@@ -72,7 +72,7 @@ pub fn examine(
             );
         }
         // A task can also be given on the command line.
-        Err(error) => found.warn("task", error),
+        Err(error) => found.warn("task", error.into()),
     }
     found.0
 }

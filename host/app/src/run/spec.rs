@@ -135,7 +135,10 @@ impl RunSpec {
             Mode::Stories(flags) => story_workflow(app, &mut configuration, flags, vetted_prd),
             Mode::Message { commits } => configuration.message_workflow(*commits, app),
             Mode::Spec => configuration.spec_workflow(task, app),
-            Mode::Prd(out) => configuration.prd_workflow(task, &app.story_settings()?, out, app),
+            Mode::Prd(out) => {
+                app.story_settings()?
+                    .prd_workflow(&mut configuration, task, out, app)
+            }
         };
         let workflow = workflow.inspect_err(|_| app.warn_of_each(&configuration.warnings))?;
         let of_templates = ralph_artifact::templates::template_warnings(&workflow);
@@ -177,7 +180,7 @@ fn story_workflow(
     } else {
         shell_word(&program.to_string_lossy())
     };
-    let mut workflow = configuration.story_workflow(&settings, flags, prd, &ralph, app)?;
+    let mut workflow = settings.story_workflow(configuration, flags, prd, &ralph, app)?;
     if workflow.committer == Committer::Ralph
         && Repository::discover(&app.project.root, &app.sandbox(&workflow.sandbox)?)?.is_none()
     {

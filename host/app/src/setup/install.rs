@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use ralph_config::{Flags, Inventory, TEMPLATE_DIR, TEMPLATES};
+use ralph_compat::story_settings::TEMPLATES;
+use ralph_config::{Flags, Inventory, TEMPLATE_DIR};
 use ralph_model::ports::ProjectFiles;
 use ralph_model::text::list;
 use ralph_model::{DOCUMENT_LIMIT, Diagnostic};
@@ -56,7 +57,7 @@ fn skill_dirs(app: &App, request: &InstallRequest<'_>) -> Result<Vec<PathBuf>, D
     let mut names = request.agents.to_vec();
     if names.is_empty() {
         let mut configuration = app.configuration(&Flags::default())?;
-        let chain = configuration.story_chain(&app.story_settings()?, &["AGENT_CMD"], app);
+        let chain = app.story_settings()?.chain(&mut configuration, app);
         let agents = chain.into_iter().flat_map(|it| it.agents);
         names.extend(agents.map(|it| it.state_of.unwrap_or(it.adapter)));
         names.retain(|name| dirs_of(name).is_some());

@@ -2,8 +2,9 @@
 
 use jiff::Timestamp;
 use ralph_app::messages;
+use ralph_compat::story_settings::StorySettings;
 use ralph_compat::story_view::log_activity;
-use ralph_config::{StoryFlags, StorySettings};
+use ralph_config::StoryFlags;
 use ralph_model::Diagnostic;
 use ralph_workspace::ConfinedFiles;
 

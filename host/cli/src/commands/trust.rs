@@ -16,7 +16,7 @@ pub(crate) fn run(args: &TrustArgs) -> CommandResult {
     let mut requests = Vec::new();
     if !args.revoke {
         let configuration = app.configuration(&Flags::default())?;
-        requests = configuration.requests(&app.story_settings()?, &app)?;
+        requests = app.story_settings()?.requests(&configuration, &app)?;
     }
     let was_trusted = app.project.allows(&requests)?;
     if !is_json && !requests.is_empty() {

@@ -1,288 +1,186 @@
 //! Compiles a phase's routes into edges and counter steps, which is all that the engine knows.
 
-use ralph_model::{CounterStep, Edge};
+use ralph_model::{BudgetState, CounterStep, Edge};
 
-use super::layers::Written;
-use super::{Phase, Role};
+use super::file::{CommitCounters, PipelineFile};
+use super::format::{PhaseSpec, Role};
 use crate::document::{Key, key};
 
-/// What leaving a commit phase does to the counters.
-pub(super) struct Tally<'a> {
-    pub resets: &'a [String],
-    pub increments: Option<&'a String>,
-    pub counts_skipped: bool,
-    /// The budget that picks the route.
-    pub budget: Option<&'a String>,
+/// The routes out of one phase.
+pub(super) struct Routes<'a> {
+    pub file: &'a PipelineFile,
+    pub name: &'a str,
+    pub phase: &'a PhaseSpec,
 }
 
-impl Written {
-    pub(super) fn tally<'a>(&'a self, name: &str, phase: &'a Phase) -> Option<Tally<'a>> {
-        let (policy, pipeline) = (phase.commit_policy.as_ref()?, &self.pipeline);
-        let group = self.completions.get(name).map(|it| &pipeline.blocks[it]);
-        let increments = group
-            .map_or(&policy.increments_counter, |it| &it.increments_counter)
-            .as_ref();
-        let routes_by = group
-            .and(increments)
-            .or(policy.route_counter.as_ref())
-            .or(policy.increments_counter.as_ref());
-        Some(Tally {
-            resets: group.map_or(&policy.loop_resets, |it| &it.loop_resets),
-            increments: increments.filter(|it| pipeline.has_counter(it)),
-            counts_skipped: group.is_some() || policy.skipped_advances_progress != Some(false),
-            budget: routes_by.filter(|it| pipeline.tracks(it)),
+impl Routes<'_> {
+    /// Returns the phase's edges. The one for failure comes last.
+    pub(super) fn edges(&self) -> Vec<Edge> {
+        let phase = self.phase;
+        let transitions = &phase.transitions;
+        let Some(success) = self.transition("success", &transitions.on_success) else {
+            return Vec::new();
+        };
+        if phase.skip_invocation {
+            return vec![success, self.failure()];
+        }
+        let mut edges = match self.file.commit_counters(self.name) {
+            Some(counters) => self.commit_edges(&counters, &success),
+            None if phase.is(Role::Analysis) => vec![Edge {
+                steps: self.loop_steps(&[CounterStep::Reset]),
+                ..success
+            }],
+            None => vec![success],
+        };
+        edges.extend(self.decisions());
+        for (word, target) in &phase.bypass_routes {
+            let label = format!("decision:{word}");
+            edges.push(Edge {
+                is_idle: phase.is_predictable() && phase.clean_outcome.as_ref() != Some(word),
+                ..self.edge(&label, key!["bypass_routes", word], target)
+            });
+        }
+        if let Some(loopback) = self.transition("loopback", &transitions.on_loopback) {
+            let sends_back = phase.is(Role::Review) || phase.is(Role::CommitCleanup);
+            edges.push(Edge {
+                steps: self.loop_steps(&[CounterStep::Advance]),
+                note: self.loopback_note().or(phase.issues_outcome.clone()),
+                is_idle: phase.is_predictable() && !sends_back,
+                ..loopback
+            });
+        }
+        edges.extend(self.failed_gate("decision:failed"));
+        edges.extend(self.transition("finish", &transitions.on_finish));
+        edges.push(self.failure());
+        edges
+    }
+
+    /// Returns a plain edge that is declared at `key`, which is relative to the phase's table.
+    fn edge(&self, label: &str, key: Key, target: &String) -> Edge {
+        let key = key!["phases", self.name].extended(&key);
+        let is_loopback = self.phase.transitions.on_loopback.as_ref() == Some(target);
+        Edge {
+            label: label.to_owned(),
+            target: target.clone(),
+            declaration: self.file.document.name_at(&key).spelling.to_string(),
+            loops_back: target == self.name || is_loopback,
+            ..Edge::default()
+        }
+    }
+
+    /// Returns the edge that `transitions.on_LABEL` declares.
+    fn transition(&self, label: &str, target: &Option<String>) -> Option<Edge> {
+        let key = key!["transitions", format!("on_{label}")];
+        Some(self.edge(label, key, target.as_ref()?))
+    }
+
+    fn failed_gate(&self, label: &str) -> Option<Edge> {
+        let target = self.phase.gate()?.on_failure_route.as_ref()?;
+        Some(Edge {
+            loops_back: true,
+            ..self.edge(label, key!["verification", "on_failure_route"], target)
         })
     }
 
-    /// Each route that a phase declares, with its key.
-    pub(super) fn targets<'a>(&'a self, name: &str, phase: &'a Phase) -> Vec<(Key, &'a String)> {
-        let own = |parts: &[&str], target: &'a Option<String>| {
-            Some((
-                [
-                    key!["phases", name],
-                    parts.iter().map(ToString::to_string).collect(),
-                ]
-                .concat(),
-                target.as_ref()?,
-            ))
-        };
-        let transitions = &phase.transitions;
-        let mut targets = vec![
-            own(&["transitions", "on_success"], &transitions.on_success),
-            own(&["transitions", "on_failure"], &transitions.on_failure),
-            own(&["transitions", "on_loopback"], &transitions.on_loopback),
-            own(&["transitions", "on_finish"], &transitions.on_finish),
-            phase
-                .workflow_fallback
-                .as_ref()
-                .and_then(|it| own(&["workflow_fallback", "target"], &it.target)),
-            phase
-                .verification
-                .as_ref()
-                .and_then(|it| own(&["verification", "on_failure_route"], &it.on_failure_route)),
-        ];
-        targets.extend(
-            phase
-                .decisions
-                .iter()
-                .map(|(word, it)| own(&["decisions", word, "target"], &it.target)),
-        );
-        let bypasses = phase
-            .bypass_routes
-            .iter()
-            .map(|(word, it)| (key!["phases", name, "bypass_routes", word], it));
-        targets.into_iter().flatten().chain(bypasses).collect()
-    }
-
-    pub(super) fn edges(&self, name: &str, phase: &Phase) -> Vec<Edge> {
-        let (transitions, counter) = (&phase.transitions, phase.loop_counter());
-        let edge = |label: &str, parts: &[&str], target: &Option<String>| {
-            let key = [
-                key!["phases", name],
-                parts.iter().map(ToString::to_string).collect(),
-            ]
-            .concat();
-            let target = target.clone()?;
-            Some(Edge {
-                label: label.to_owned(),
-                declaration: self.document.at(key).key.join("."),
-                loops_back: target == name || transitions.on_loopback.as_ref() == Some(&target),
-                target,
-                ..Edge::default()
-            })
-        };
-        let Some(success) = edge(
-            "success",
-            &["transitions", "on_success"],
-            &transitions.on_success,
-        ) else {
-            return Vec::new();
-        };
-        let gate = phase
-            .verification
-            .as_ref()
-            .filter(|_| phase.is(Role::Verification));
-        let failed_gate = |label: &str| {
-            edge(
-                label,
-                &["verification", "on_failure_route"],
-                &gate?.on_failure_route,
-            )
-            .map(|it| Edge {
-                loops_back: true,
-                ..it
-            })
-        };
-        let fallback = phase.workflow_fallback.as_ref().and_then(|it| {
-            Some(Edge {
-                note: it.note.clone(),
-                ..edge(Edge::FAILURE, &["workflow_fallback"], &it.target)?
-            })
-        });
-        let failure = fallback
-            .or_else(|| failed_gate(Edge::FAILURE))
-            .or_else(|| {
-                edge(
-                    Edge::FAILURE,
-                    &["transitions", "on_failure"],
-                    &transitions.on_failure,
-                )
-            })
+    /// Returns the edge for a used-up chain, from the most specific key that declares one.
+    fn failure(&self) -> Edge {
+        if let Some(fallback) = &self.phase.workflow_fallback
+            && let Some(target) = &fallback.target
+        {
+            return Edge {
+                note: fallback.note.clone(),
+                ..self.edge(Edge::FAILURE, key!["workflow_fallback"], target)
+            };
+        }
+        self.failed_gate(Edge::FAILURE)
+            .or_else(|| self.transition(Edge::FAILURE, &self.phase.transitions.on_failure))
             .unwrap_or_else(|| Edge {
                 label: Edge::FAILURE.to_owned(),
-                target: self.pipeline.failed_route().to_owned(),
+                target: self.file.pipeline.failed_route().to_owned(),
                 declaration: "recovery.failed_route".to_owned(),
                 ..Edge::default()
-            });
-        if phase.skip_invocation {
-            return vec![success, failure];
-        }
+            })
+    }
 
-        let is_analysis = phase.is(Role::Analysis);
-        let mut edges = match self.tally(name, phase) {
-            Some(tally) => self.commit_edges(name, &tally, &success),
-            None => vec![Edge {
-                steps: Vec::from_iter(
-                    counter
-                        .filter(|_| is_analysis)
-                        .cloned()
-                        .map(CounterStep::Reset),
-                ),
-                ..success.clone()
-            }],
-        };
-        let sent_back = phase
-            .loop_policy
-            .as_ref()
-            .and_then(|it| it.loopback_review_outcome.clone());
+    fn decisions(&self) -> Vec<Edge> {
+        let phase = self.phase;
+        let mut edges = Vec::new();
         for (word, decision) in &phase.decisions {
-            let Some(edge) = edge(
-                &format!("decision:{word}"),
-                &["decisions", word],
-                &decision.target,
-            ) else {
+            let Some(target) = &decision.target else {
                 continue;
             };
-            let own: &[fn(String) -> CounterStep] = match decision.reset_loop {
-                true => &[CounterStep::Reset],
-                // Or the next piece of work would go unchecked for this one's sake.
-                false if edge.target == success.target => {
-                    &[CounterStep::Advance, CounterStep::Wrap]
-                }
-                false => &[CounterStep::Advance],
+            let mut edge = self.edge(&format!("decision:{word}"), key!["decisions", word], target);
+            edge.steps = if decision.reset_loop {
+                self.loop_steps(&[CounterStep::Reset])
+            } else if decision.target == phase.transitions.on_success {
+                // Without the wrap, a counter at its cap would skip this phase for the next work.
+                self.loop_steps(&[CounterStep::Advance, CounterStep::Wrap])
+            } else {
+                self.loop_steps(&[CounterStep::Advance])
             };
-            let extra = decision
-                .increments_counter
-                .clone()
-                .filter(|it| self.pipeline.has_counter(it))
-                .map(CounterStep::Advance);
-            let steps = own
-                .iter()
-                .filter_map(|step| counter.cloned().map(step))
-                .chain(extra)
-                .collect();
-            edges.push(Edge {
-                steps,
-                note: sent_back.clone().filter(|_| edge.loops_back),
-                is_idle: phase.is_plain() && !is_analysis && word != "noop",
-                ..edge
-            });
+            if let Some(counter) = &decision.increments_counter
+                && self.file.pipeline.has_counter(counter)
+            {
+                edge.steps.push(CounterStep::Advance(counter.clone()));
+            }
+            edge.note = self.loopback_note().filter(|_| edge.loops_back);
+            edge.is_idle = phase.is_predictable() && !phase.is(Role::Analysis) && word != "noop";
+            edges.push(edge);
         }
-        for (word, target) in &phase.bypass_routes {
-            let is_idle = phase.is_plain() && phase.clean_outcome.as_ref() != Some(word);
-            edges.extend(
-                edge(
-                    &format!("decision:{word}"),
-                    &["bypass_routes", word],
-                    &Some(target.clone()),
-                )
-                .map(|it| Edge { is_idle, ..it }),
-            );
-        }
-        edges.extend(
-            edge(
-                "loopback",
-                &["transitions", "on_loopback"],
-                &transitions.on_loopback,
-            )
-            .map(|it| Edge {
-                steps: Vec::from_iter(counter.cloned().map(CounterStep::Advance)),
-                note: sent_back.or(phase.issues_outcome.clone()),
-                is_idle: phase.is_plain()
-                    && !phase.is(Role::Review)
-                    && !phase.is(Role::CommitCleanup),
-                ..it
-            }),
-        );
-        edges.extend(failed_gate("decision:failed"));
-        edges.extend(edge(
-            "finish",
-            &["transitions", "on_finish"],
-            &transitions.on_finish,
-        ));
-        edges.push(failure);
         edges
     }
 
-    /// For a commit that was made and for one that was skipped: the routes by budget or, with no
-    /// budget, `on_success`.
-    fn commit_edges(&self, name: &str, tally: &Tally, success: &Edge) -> Vec<Edge> {
+    /// Returns these steps for the phase's loop counter, or none if it has no such counter.
+    fn loop_steps(&self, steps: &[fn(String) -> CounterStep]) -> Vec<CounterStep> {
+        match self.phase.loop_counter() {
+            Some(counter) => steps.iter().map(|step| step(counter.clone())).collect(),
+            None => Vec::new(),
+        }
+    }
+
+    fn loopback_note(&self) -> Option<String> {
+        let loop_policy = self.phase.loop_policy.as_ref()?;
+        loop_policy.loopback_review_outcome.clone()
+    }
+
+    /// Returns the edges for a commit that was made and for one that was skipped: the routes by
+    /// budget or, with no budget, `on_success`.
+    fn commit_edges(&self, counters: &CommitCounters, success: &Edge) -> Vec<Edge> {
+        let pipeline = &self.file.pipeline;
         let mut edges = Vec::new();
-        for (label, advances) in [("success", true), (Edge::NO_COMMIT, tally.counts_skipped)] {
-            let resets = tally
-                .resets
-                .iter()
-                .filter(|it| self.pipeline.has_counter(it))
-                .cloned()
-                .map(CounterStep::Reset);
-            let steps = resets
-                .chain(
-                    tally
-                        .increments
-                        .filter(|_| advances)
-                        .cloned()
-                        .map(CounterStep::Advance),
-                )
-                .collect();
-            let plain = Edge {
-                label: label.to_owned(),
-                steps,
-                ..success.clone()
-            };
-            let Some(budget) = tally.budget else {
+        for (label, advances) in [
+            ("success", true),
+            (Edge::NO_COMMIT, counters.counts_skipped),
+        ] {
+            let mut plain = success.clone();
+            plain.label = label.to_owned();
+            let resets = counters.resets.iter().filter(|it| pipeline.has_counter(it));
+            plain.steps = resets.cloned().map(CounterStep::Reset).collect();
+            if advances && let Some(counter) = counters.increments {
+                plain.steps.push(CounterStep::Advance(counter.clone()));
+            }
+            let Some(budget) = counters.budget else {
                 edges.push(plain);
                 continue;
             };
-            edges.extend(self.routes_after(name).filter_map(|(index, route)| {
-                let (target, state) = (route.target.clone()?, route.when.budget_state?);
-                Some(Edge {
-                    loops_back: target == name,
-                    target,
+            for (index, route) in pipeline.routes_after(self.name) {
+                let (Some(target), Some(state)) = (&route.target, route.when.budget_state) else {
+                    continue;
+                };
+                let note = match state {
+                    BudgetState::Remaining => format!("`{budget}` is not used up"),
+                    _ => format!("`{budget}` is used up"),
+                };
+                edges.push(Edge {
+                    target: target.clone(),
+                    loops_back: target == self.name,
                     declaration: format!("post_commit_routes.{index}"),
                     condition: Some((budget.clone(), state)),
-                    note: Some(format!(
-                        "`{budget}` is {}",
-                        if state == ralph_model::BudgetState::Remaining {
-                            "not used up"
-                        } else {
-                            "used up"
-                        }
-                    )),
+                    note: Some(note),
                     ..plain.clone()
-                })
-            }));
+                });
+            }
         }
         edges
-    }
-
-    pub(super) fn routes_after(
-        &self,
-        phase: &str,
-    ) -> impl Iterator<Item = (usize, &super::PostCommitRoute)> {
-        self.pipeline
-            .post_commit_routes
-            .iter()
-            .enumerate()
-            .filter(move |(_, it)| it.when.phase.as_deref() == Some(phase))
     }
 }

@@ -5,9 +5,8 @@ use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 
-use ralph_config::{
-    Configuration, Flags, LoopFlags, Mode, SETTINGS_FILE, StoryFlags, StorySettings,
-};
+use ralph_compat::story_settings::StorySettings;
+use ralph_config::{Configuration, Flags, LoopFlags, Mode, SETTINGS_FILE, StoryFlags};
 use ralph_model::{Check, Diagnostic, Workflow};
 use ralph_testkit::{Files, PROJECT};
 use serde_json::{Value, json};
@@ -229,7 +228,7 @@ impl Project {
                 let path = root.join(&self.backlog);
                 let stories = read_backlog(&self.backlog, backlog).unwrap();
                 let source = (path.as_path(), tracker_for(&self.backlog), &stories);
-                configuration.story_workflow(&settings, flags, source, "ralph", &Installed)?
+                settings.story_workflow(&mut configuration, flags, source, "ralph", &Installed)?
             }
             _ => configuration.pipeline_workflow(task, &Installed)?,
         };
