@@ -19,6 +19,7 @@ mod commands;
 mod configured_agents;
 mod dashboard;
 mod delivery;
+mod diagnostic_log;
 mod doc_links;
 mod embedding;
 mod git_ownership;

@@ -11,9 +11,8 @@ use ralph_process::real_path;
 use crate::app::App;
 use crate::branch::BranchRequest;
 use crate::checkout::{Target, UserCheckout, has_lost_checkout};
-use crate::frontend::RunDisplay;
 use crate::resume::{Wanted, select};
-use crate::run::{PreparedRun, RunSpec};
+use crate::run::{PreparedRun, RunDisplay, RunSpec};
 use crate::stored_run::StoredRun;
 
 /// Takes a task through the pipeline as a new run, until that stops.

@@ -12,8 +12,7 @@ use ralph_workspace::ConfinedFiles;
 use serde_json::Value;
 
 use crate::app::App;
-use crate::frontend::RunDisplay;
-use crate::run::{FinishedRun, PreparedRun, RunSpec};
+use crate::run::{FinishedRun, PreparedRun, RunDisplay, RunSpec};
 use crate::setup::back_up;
 use crate::stored_run::StoredRun;
 

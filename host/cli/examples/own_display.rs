@@ -1,13 +1,15 @@
 //! Runs the project in the current directory with a display of its own: a line for each phase.
 //!
 //!     cargo run --example own_display -- "fix the login bug"
+//!     cargo run --example own_display -- --loop "make the tests pass"
+//!     cargo run --example own_display -- --build
 #![expect(clippy::print_stdout, reason = "that is its display")]
 
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use ralph::embed::{self, Event, Observer, Pipeline, Record, RunResult, Step};
+use ralph::embed::{self, Build, Event, Loop, Observer, Pipeline, Record, RunResult, Step};
 
 #[derive(Default)]
 struct Tally {
@@ -39,10 +41,14 @@ impl Observer for Tally {
 
 fn main() -> Result<ExitCode, embed::Problem> {
     embed::serve_if_asked();
-    let pipeline = std::env::args()
-        .skip(1)
-        .fold(Pipeline::new(".").cycles(1), Pipeline::task);
-    let result = pipeline.run(Arc::new(Tally::default()))?;
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let display = Arc::new(Tally::default());
+    let result = match &args[..] {
+        [] => Pipeline::new(".").cycles(1).run(display)?,
+        [flag] if flag == "--build" => Build::new(".").run(display)?,
+        [flag, task] if flag == "--loop" => Loop::new(".", task).commit().run(display)?,
+        [.., task] => Pipeline::new(".").cycles(1).task(task).run(display)?,
+    };
     Ok(if result == RunResult::Success {
         ExitCode::SUCCESS
     } else {

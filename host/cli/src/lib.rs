@@ -5,6 +5,7 @@
 mod args;
 mod ask;
 mod authoring;
+mod command_order;
 mod commands;
 mod display;
 pub mod embed;
@@ -29,7 +30,7 @@ pub fn command() -> clap::Command {
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     ralph_process::serve_if_asked();
-    let cli = Cli::parse_from(args::command_first(std::env::args_os().collect()));
+    let cli = Cli::parse_from(command_order::command_first(std::env::args_os().collect()));
     let status = ralph_app::logging::init(display::note).and_then(|()| commands::run(cli));
     // A command returns an error only before any agent has run.
     let status = status.unwrap_or_else(|error| {

@@ -6,6 +6,7 @@ pub mod address;
 pub mod atomic;
 pub mod dir;
 pub mod env;
+#[cfg(feature = "http")]
 pub mod http;
 pub mod pid_lock;
 

@@ -7,9 +7,8 @@ use ralph_model::{Diagnostic, RunResult};
 
 use super::crontab;
 use crate::app::App;
-use crate::frontend::RunDisplay;
 use crate::resume::{ResumeRequest, Wanted, select};
-use crate::run::{PreparedRun, RunSpec};
+use crate::run::{PreparedRun, RunDisplay, RunSpec};
 
 /// Runs a loop in this process until it stops. With `reload` it reads its configuration anew.
 pub fn run_to_end(

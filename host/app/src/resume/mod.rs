@@ -6,8 +6,7 @@ use ralph_config::{Flags, Mode};
 use ralph_model::{Diagnostic, RunResult};
 
 use crate::app::App;
-use crate::frontend::RunDisplay;
-use crate::run::{PreparedRun, RunSpec};
+use crate::run::{PreparedRun, RunDisplay, RunSpec};
 use crate::stored_run::StoredRun;
 
 pub use select::{BuildPlace, Wanted, select};

@@ -15,9 +15,10 @@ use ralph_workspace::{ConfinedFiles, Turn, WorkTreeLock};
 
 use crate::app::App;
 use crate::checkout::{CheckoutRequest, RunCheckouts, Target, UserCheckout};
-use crate::frontend::{Notice, RunDisplay, RunEnd, RunStart};
+use crate::frontend::Notice;
 use crate::inbox::FileInbox;
 use crate::logging::RunLog;
+use crate::run::display::{RunDisplay, RunEnd, RunStart};
 use crate::run::spec::RunSpec;
 use crate::run::workers::{WorkArea, Workers};
 use crate::stored_run::{StoredRun, runner_lock};

@@ -1,10 +1,11 @@
-//! The command line, as it is typed.
+//! The command line, as it is typed. The doc comments of commands and flags are their help.
 
 mod any_run;
 mod branch;
+mod format;
 mod loops;
 mod mcp;
-mod order;
+mod pipeline;
 mod plugins;
 mod policy;
 mod registries;
@@ -13,19 +14,27 @@ mod stories;
 
 use std::path::PathBuf;
 
-pub(crate) use self::plugins::*;
-pub(crate) use self::registries::*;
+pub(crate) use self::plugins::{
+    AddArgs, Agreement, Kind, Language, NewPluginArgs, PackArgs, ParseArgs, PluginCommand,
+    RemoveArgs, SyncArgs, TestArgs,
+};
+pub(crate) use self::registries::{ApproveArgs, RegistryCommand, Signing};
 
 use clap::{Args, Parser, Subcommand};
 
-pub(crate) use any_run::*;
-pub(crate) use branch::*;
-pub(crate) use loops::*;
-pub(crate) use mcp::*;
-pub(crate) use order::command_first;
-pub(crate) use policy::*;
-pub(crate) use run::*;
-pub(crate) use stories::*;
+pub(crate) use self::any_run::{AnyRunCommand, LogsArgs, MessageArgs, Subject, UndoArgs};
+pub(crate) use self::branch::BranchArgs;
+pub(crate) use self::format::Format;
+pub(crate) use self::loops::{LoopCommand, NewLoopArgs, RunLoopArgs, ScheduleArgs};
+pub(crate) use self::mcp::McpArgs;
+pub(crate) use self::pipeline::PipelineArgs;
+pub(crate) use self::policy::{
+    ActionFlags, CleanupArgs, InitArgs, Picture, PolicyArgs, SimulateArgs,
+};
+pub(crate) use self::run::{AgentArgs, CycleArgs, ResumeArgs, RunArgs, SettingsArgs};
+pub(crate) use self::stories::{
+    BuildArgs, BuildOptions, ConfigArgs, InstallArgs, PrdArgs, ReportArgs, StoryCommand,
+};
 
 const HELP: &str = "\
 {about}
@@ -162,13 +171,6 @@ pub(crate) enum Command {
     Trust(TrustArgs),
     /// Add up tokens and cost by project, agent and day
     Usage(UsageArgs),
-}
-
-#[derive(Debug, Clone, Copy, Args)]
-pub(crate) struct Format {
-    /// Print JSON; a run prints its records, one a line
-    #[arg(long)]
-    pub json: bool,
 }
 
 #[derive(Debug, Args)]

@@ -1,6 +1,6 @@
 //! Reorders a command line whose command is not its first word, or is left out.
 
-use super::Cli;
+use crate::args::Cli;
 use std::ffi::OsString;
 
 use clap::{Arg, CommandFactory};
