@@ -130,7 +130,8 @@ fn old_runs_are_pruned_unless_they_hold_the_users_work() {
         aged(366, "true", "--commit"),
         aged(366, "rm draft", "--in-place"),
     ];
-    env.sh("rm ~/.ralph/pruned");
+    // A run that belongs to a loop is kept for as long as the loop is.
+    env.sh("rm -r ~/.ralph/pruned ~/.ralph/loops");
     env.ralph(["run", "task"]).exits(0);
     let has = |name| runs.each_ref().map(|run| run.join(name).exists());
     assert_eq!(has("journal.jsonl"), [true, true, false, true]);

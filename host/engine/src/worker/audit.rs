@@ -206,8 +206,8 @@ impl<'a> Trials<'a> {
         }
     }
 
-    /// Finds the parts that the checks depend on. One trial without all of them clears most work,
-    /// and only if that fails are the parts tried one by one.
+    /// Finds the parts that the checks depend on. A trial of the commit by itself, and one without
+    /// its changes to the checks, clear most work. Only if one fails are the parts tried singly.
     fn audit(mut self) -> Result<Audit, Halt> {
         let mut parts = self.worker.tree().parts(self.since)?;
         let has_work = parts.code.len() + parts.check_changes.len() + parts.new_tests.len() > 0;
@@ -225,8 +225,11 @@ impl<'a> Trials<'a> {
             check_changes: parts.lost_tests.clone(),
             ..Audit::default()
         };
-        let all = [&ignored[..], &users, &changes, &new_tests].concat();
-        if self.failure_without(&all)?.is_none() {
+        let uncommitted = [&ignored[..], &users].concat();
+        let all = [&uncommitted[..], &changes, &new_tests].concat();
+        // Passing without all of them is not enough: a new test may itself need a file that the
+        // commit lacks.
+        if self.failure_without(&uncommitted)?.is_none() && self.failure_without(&all)?.is_none() {
             return Ok(audit);
         }
 
