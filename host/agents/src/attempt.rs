@@ -37,7 +37,7 @@ impl Agents for PluginAgents {
 impl PluginAgents {
     /// Makes an attempt in which no program starts and no request goes out, to test an adapter.
     /// `recording` is played in each program's place. Returns the last program that was asked for.
-    pub fn rehearse(
+    pub fn dry_run(
         &self,
         request: AttemptRequest,
         observer: Arc<dyn AttemptObserver>,

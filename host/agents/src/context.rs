@@ -9,7 +9,7 @@ use ralph_model::Grants;
 use ralph_model::ports::{AttemptObserver, AttemptRequest};
 use ralph_process::Sandbox;
 use ralph_runtime::Runtime;
-use ralph_tools::{Access, Desk, Services, State, Toolbox, Viewer};
+use ralph_tools::{Access, ArtifactContext, ModelInfo, Services, State, Toolbox};
 use tempfile::TempDir;
 
 /// About the most bytes of one tool result, all of which go into a model's context.
@@ -64,7 +64,7 @@ impl AttemptContext<'_> {
             services: Arc::clone(&self.agents.services),
             env: env.map(|(name, value)| (name, Some(value))).collect(),
             access,
-            desk: Desk {
+            artifacts: ArtifactContext {
                 contracts: Vec::from_iter(request.artifact.clone()),
                 is_in_run: true,
                 plan: request.plan.clone(),
@@ -73,7 +73,7 @@ impl AttemptContext<'_> {
             },
             notes: request.notes.clone(),
             result_limit: RESULT_LIMIT,
-            viewer: Viewer::default(),
+            model_info: ModelInfo::default(),
             after_command: None,
             state: State::default(),
         })

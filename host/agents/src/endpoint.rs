@@ -3,7 +3,7 @@
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 
-use ralph_tools::Viewer;
+use ralph_tools::ModelInfo;
 use ralph_tools::mcp::{Endpoint, random_token};
 
 use crate::context::AttemptContext;
@@ -27,7 +27,7 @@ impl ToolServer {
         // Some agents name a model as `PROVIDER/MODEL`.
         let model = context.request.agent.model.as_deref();
         let model = model.and_then(|name| name.rsplit('/').next());
-        toolbox.viewer = Viewer {
+        toolbox.model_info = ModelInfo {
             provider: Some(provider.unwrap_or_default()),
             model: model.map(String::from),
         };

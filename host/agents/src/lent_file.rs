@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use ralph_model::ports::ProjectFiles;
+use ralph_util::lock;
 use ralph_workspace::ConfinedFiles;
 
 const IGNORE_FILE: &str = ".gitignore";
@@ -29,7 +30,7 @@ pub(crate) struct LentFile {
 impl LentFile {
     /// Puts the file in place. Returns `None` if it, or the `.gitignore` beside it, is the user's.
     pub(crate) fn place(files: ConfinedFiles, path: &Path, content: &str) -> Option<Arc<Self>> {
-        let mut all = LENT.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&LENT);
         let absolute = files.absolute(path);
         if let Some(shared) = all.get(&absolute).and_then(Weak::upgrade) {
             return Some(shared);
@@ -72,7 +73,7 @@ impl LentFile {
 
 impl Drop for LentFile {
     fn drop(&mut self) {
-        let mut all = LENT.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&LENT);
         all.retain(|_, lent| lent.strong_count() > 0);
         // Another worker may have placed the file anew since the last reference went.
         if all.contains_key(&self.files.absolute(&self.path)) {

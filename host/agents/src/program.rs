@@ -58,7 +58,7 @@ impl Program {
         }
         let mut sandbox = (agents.sandbox.for_agent(access))
             .showing([context.scratch.path()])
-            .needing_programs(&agent.command, &agents.project);
+            .allowlisting_programs(&agent.command, &agents.project);
         if relay.has_terminal {
             // A terminal has only one stream, so the program gets a file for a second. Nothing
             // masks that file, so it is kept in the scratch directory and goes with the attempt.

@@ -1,7 +1,7 @@
 //! `--branch`, `--worktree` and `--pr`: chooses the branch that a run works on.
 
 use jiff::Timestamp;
-use ralph_config::{Delivery, Flags, Mode};
+use ralph_config::{BranchFlags, Flags, Mode};
 use ralph_model::text::list;
 use ralph_model::{Diagnostic, digest};
 use ralph_workspace::Repository;
@@ -38,7 +38,7 @@ impl BranchRequest {
         app: &App,
         flags: &Flags,
         default_name: impl FnOnce() -> Result<Option<String>, Diagnostic>,
-    ) -> Result<Option<Delivery>, Diagnostic> {
+    ) -> Result<Option<BranchFlags>, Diagnostic> {
         if !self.is_given() {
             return Ok(None);
         }
@@ -93,7 +93,7 @@ impl BranchRequest {
             repository.switch_to(&branch)?;
             app.note(format!("The checkout is now on the branch `{branch}`."));
         }
-        Ok(Some(Delivery {
+        Ok(Some(BranchFlags {
             branch,
             base: current.filter(|_| !is_checked_out),
             opens_request: self.pr,
@@ -108,7 +108,7 @@ pub(crate) fn require_checked_out(
     flags: &Flags,
 ) -> Result<(), Diagnostic> {
     match &flags.delivery {
-        Some(Delivery { branch, .. }) if repository.branch()?.as_ref() != Some(branch) => {
+        Some(BranchFlags { branch, .. }) if repository.branch()?.as_ref() != Some(branch) => {
             Err(Diagnostic::new(
                 format!("this run works on the branch `{branch}`, and the checkout has left it"),
                 "Go back to it with `git switch`.",

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use ralph_compat::story_settings::StorySettings;
-use ralph_config::{Delivery, Flags, Mode, StoryFlags};
+use ralph_config::{BranchFlags, Flags, Mode, StoryFlags};
 use ralph_engine::Question;
 use ralph_model::text::list;
 use ralph_model::{Diagnostic, Story};
@@ -113,7 +113,7 @@ impl BuildPlan {
     pub fn prepare(self, app: &App) -> Result<PreparedRun<'_>, Diagnostic> {
         let spec = match self.previous {
             Some(run) => {
-                let reload = self.flags.reshapes(&run.flags) || run.state.result().is_some();
+                let reload = self.flags.needs_reload(&run.flags) || run.state.result().is_some();
                 RunSpec::resume(app, run, self.flags, reload)?
             }
             None => RunSpec::load(app, self.flags)?,
@@ -184,7 +184,7 @@ fn unfinished_branch(app: &App, prd: &Prd) -> Result<Option<String>, Diagnostic>
     let latest = select(app, Wanted::LatestBuild(BuildPlace::AnyWorktree))?;
     let latest = latest.filter(|it| it.prd() == Some(&prd.path) && runner_of(&it.dir).is_none());
     let Some(run) = &latest else { return Ok(None) };
-    let Some(Delivery { branch, .. }) = &run.flags.delivery else {
+    let Some(BranchFlags { branch, .. }) = &run.flags.delivery else {
         return Ok(None);
     };
     if run.is_unfinished() {

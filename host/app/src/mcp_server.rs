@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ralph_config::{Flags, read_text};
 use ralph_model::Diagnostic;
 use ralph_process::real_path;
-use ralph_tools::{Access, Desk, State, Toolbox, Viewer};
+use ralph_tools::{Access, ArtifactContext, ModelInfo, State, Toolbox};
 use ralph_util::env::path_variable;
 use serde::Deserialize;
 
@@ -63,7 +63,7 @@ pub fn toolbox(app: &App, project: PathBuf) -> Result<Toolbox, Diagnostic> {
         sandbox,
         env: vec![(TOKEN_VARIABLE.to_owned(), None)],
         access,
-        desk: Desk {
+        artifacts: ArtifactContext {
             contracts,
             is_in_run: false,
             plan: None,
@@ -72,7 +72,7 @@ pub fn toolbox(app: &App, project: PathBuf) -> Result<Toolbox, Diagnostic> {
         },
         notes: Vec::new(),
         result_limit: RESULT_LIMIT,
-        viewer: Viewer {
+        model_info: ModelInfo {
             provider: restrictions.provider,
             model: restrictions.model,
         },

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ralph_compat::checkpoint::Checkpoint;
-use ralph_config::{Configuration, Flags, Mode, Policy};
+use ralph_config::{CompiledPipeline, Configuration, Flags, Mode};
 use ralph_model::text::{headline, list};
 use ralph_model::{Diagnostic, Handover, Phase, RunResult};
 use ralph_process::real_path;
@@ -58,7 +58,11 @@ pub fn dry_run(app: &App, spec: &mut RunSpec) -> Result<UserCheckout, Diagnostic
 
 /// Reads the pipeline in `directory`, or else the project's, to look at it. No agent has to be
 /// installed.
-pub fn read(app: &App, directory: Option<&Path>, flags: &Flags) -> Result<Policy, Diagnostic> {
+pub fn read(
+    app: &App,
+    directory: Option<&Path>,
+    flags: &Flags,
+) -> Result<CompiledPipeline, Diagnostic> {
     let mut project = app.project.clone();
     let has_pipeline = |directory: &Path| directory.join("pipeline.toml").exists();
     if let Some(directory) = directory {
@@ -68,16 +72,16 @@ pub fn read(app: &App, directory: Option<&Path>, flags: &Flags) -> Result<Policy
         if !has_pipeline(&directory) && directory.join(".agent").is_dir() {
             directory = real_path(&directory.join(".agent"));
         }
-        project.policy_dir = Some(directory);
+        project.pipeline_dir = Some(directory);
     }
-    let mut configuration = Configuration::read_for_policy(&project, flags)?;
-    let pipeline = configuration.policy(app);
+    let mut configuration = Configuration::read_deferring_errors(&project, flags)?;
+    let pipeline = configuration.inspect_pipeline(app);
     app.warn_of_each(&configuration.warnings);
     let pipeline = pipeline?;
     app.warn_of_each(ralph_artifact::templates::template_warnings(
         &pipeline.workflow,
     ));
-    if let Some(directory) = project.policy_dir.filter(|it| !has_pipeline(it)) {
+    if let Some(directory) = project.pipeline_dir.filter(|it| !has_pipeline(it)) {
         let directory = directory.display();
         app.warn(format!(
             "`{directory}` has no `pipeline.toml`, so this is the bundled policy"
@@ -120,7 +124,7 @@ pub fn start_from_checkpoint(
     flags: &mut Flags,
 ) -> Result<(), Diagnostic> {
     let file = checkpoint.file;
-    let pipeline = app.configuration(flags)?.policy(app)?;
+    let pipeline = app.configuration(flags)?.inspect_pipeline(app)?;
     let workflow = &pipeline.workflow;
     // From a failure, that tool would have gone back to the phase that failed.
     let phase = match (

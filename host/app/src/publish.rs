@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ralph_config::Delivery;
+use ralph_config::BranchFlags;
 use ralph_journal::RunDir;
 use ralph_model::text::{head, headline};
 use ralph_model::{Diagnostic, Receipt, RunResult};
@@ -77,7 +77,7 @@ pub(crate) struct Forge<'a> {
 pub(crate) fn pull_request(
     app: &App,
     repository: &Repository,
-    delivery: &Delivery,
+    delivery: &BranchFlags,
     task: &str,
     run: &RunDir,
 ) -> Result<(), Diagnostic> {
@@ -130,7 +130,7 @@ impl<'a> Forge<'a> {
     /// Pushes the branch and returns the URL of its request, which is a draft until the run is done.
     fn publish(
         &self,
-        delivery: &Delivery,
+        delivery: &BranchFlags,
         task: &str,
         receipt: &Receipt,
     ) -> Result<String, Diagnostic> {

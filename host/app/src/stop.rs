@@ -19,10 +19,10 @@ pub fn run(run: &RunDir) {
 pub(crate) fn end_process(holder: impl Fn() -> Option<i32>) {
     let Some(pid) = holder() else { return };
     let deadline = Instant::now() + GRACE;
-    ralph_process::itself::terminate(pid);
+    ralph_process::instances::terminate(pid);
     while holder() == Some(pid) {
         if Instant::now() > deadline {
-            return ralph_process::itself::kill(pid);
+            return ralph_process::instances::kill(pid);
         }
         std::thread::sleep(Duration::from_millis(20));
     }

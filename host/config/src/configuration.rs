@@ -38,14 +38,14 @@ pub struct Configuration {
 impl Configuration {
     /// Reads the settings, and fails if they have any error.
     pub fn read(project: &Project, flags: &Flags) -> Result<Self, Diagnostic> {
-        let mut read = Self::read_for_policy(project, flags)?;
+        let mut read = Self::read_deferring_errors(project, flags)?;
         read.settings_report.finish(&mut read.warnings)?;
         Ok(read)
     }
 
     /// Reads the settings, and holds back their errors until a workflow is built, so that the user
     /// sees them together with those of the pipeline file.
-    pub fn read_for_policy(project: &Project, flags: &Flags) -> Result<Self, Diagnostic> {
+    pub fn read_deferring_errors(project: &Project, flags: &Flags) -> Result<Self, Diagnostic> {
         let mut settings_report = Report::default();
         let mut other_warnings = Vec::new();
         let settings = settings::read(project, flags, &mut settings_report, &mut other_warnings)?;
@@ -167,7 +167,10 @@ impl Configuration {
     }
 
     /// Compiles the pipeline for showing, so no agent need be installed.
-    pub fn policy(&mut self, inventory: &dyn Inventory) -> Result<CompiledPipeline, Diagnostic> {
+    pub fn inspect_pipeline(
+        &mut self,
+        inventory: &dyn Inventory,
+    ) -> Result<CompiledPipeline, Diagnostic> {
         workflow::pipeline::build(self.builder(inventory), String::new(), Purpose::Inspect)
     }
 

@@ -71,7 +71,7 @@ impl Flags {
     }
 
     /// Whether a run that had the `earlier` flags needs a new workflow to resume with these.
-    pub fn reshapes(&self, earlier: &Self) -> bool {
+    pub fn needs_reload(&self, earlier: &Self) -> bool {
         let mut unchanged = earlier.clone();
         unchanged.limits.clone_from(&self.limits);
         unchanged.delivery.clone_from(&self.delivery);

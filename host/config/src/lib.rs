@@ -53,5 +53,3 @@ pub use units::{Dollars, Jobs, TimeLimit, UnitError};
 pub use workflow::one_shot::PRD_GUIDE;
 pub use workflow::pipeline::{BlockGroup, CompiledPipeline};
 pub use workflow::story::{ATTEMPTS_LIMIT, StoryOptions};
-
-pub use {BranchFlags as Delivery, CompiledPipeline as Policy, CounterCap as Cap};

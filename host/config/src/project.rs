@@ -80,7 +80,7 @@ pub struct Project {
     pub trusted: BTreeMap<String, Vec<String>>,
     /// A directory whose pipeline is inspected by itself, in place of `.agent` and of the user's
     /// overlays.
-    pub policy_dir: Option<PathBuf>,
+    pub pipeline_dir: Option<PathBuf>,
 }
 
 impl Project {
@@ -160,7 +160,7 @@ impl Project {
 
     /// Returns the `.agent` directories, lowest first: the main checkout's, then the project's.
     fn config_dirs(&self) -> Vec<PathBuf> {
-        if let Some(directory) = &self.policy_dir {
+        if let Some(directory) = &self.pipeline_dir {
             return vec![directory.clone()];
         }
         let roots = self
@@ -185,7 +185,7 @@ impl Project {
     /// Returns the user's file and then the project's, for a graph, `artifacts` or `mcp`.
     pub(crate) fn layers(&self, subject: &str) -> Vec<PathBuf> {
         let mut paths = Vec::new();
-        if self.policy_dir.is_none() {
+        if self.pipeline_dir.is_none() {
             paths.extend(self.user_file(&format!("ralph-workflow-{subject}.toml")));
         }
         paths.push(self.own_file(&format!("{subject}.toml")));

@@ -5,10 +5,11 @@
 //! derived from it, and allows reading. A *ticket* can be exchanged for the token once.
 
 use std::io;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use axum::http::{HeaderMap, HeaderName, header};
 use ralph_model::{Host, digest};
+use ralph_util::lock;
 use subtle::ConstantTimeEq;
 
 use crate::error::Refusal;
@@ -39,7 +40,7 @@ impl Auth {
     }
 
     fn ticket(&self) -> MutexGuard<'_, Option<String>> {
-        self.ticket.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.ticket)
     }
 
     /// Makes a ticket, which replaces any earlier one.

@@ -5,11 +5,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use ralph_journal::{RunDir, Runs};
 use ralph_model::Diagnostic;
+use ralph_util::lock;
 
 use crate::summary::Summary;
 
@@ -101,8 +102,4 @@ impl RunIndex {
         cache.truncate(SUMMARIES_CACHED);
         Ok(summary)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,11 +2,12 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use fs_err as fs;
 use ralph_model::ports::Journal;
 use ralph_model::{Record, digest};
+use ralph_util::lock;
 
 /// A run's journal, open for appending.
 pub struct FileJournal {
@@ -33,7 +34,7 @@ impl Journal for FileJournal {
     fn append(&self, record: &Record) -> io::Result<()> {
         let mut line = serde_json::to_vec(record)?;
         line.push(b'\n');
-        let (file, length) = &mut *self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let (file, length) = &mut *lock(&self.file);
         if let Err(error) = file.write_all(&line) {
             // A full disk may have taken part of the line, and no line may follow a partial one.
             file.set_len(*length)?;

@@ -7,10 +7,9 @@ use std::time::{Duration, SystemTime};
 
 use ralph_model::Halt;
 use ralph_model::ports::Clock;
+use ralph_util::lock;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-
-use crate::sync::lock;
 
 /// The user's request to stop. The first Ctrl-C lets the running process finish. A second one, or
 /// TERM or HUP, makes the request *urgent*, which ends that process.

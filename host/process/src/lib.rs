@@ -16,8 +16,8 @@ mod descriptors;
 mod diagnosis;
 mod error;
 mod files;
+pub mod instances;
 mod interrupt;
-pub mod itself;
 mod launch;
 mod paths;
 mod process_table;
@@ -29,7 +29,6 @@ pub mod secrets;
 mod stay_awake;
 mod streams;
 mod supervisor;
-mod sync;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "other_system.rs")]
 mod system;
@@ -42,7 +41,7 @@ pub use command::{Command, Output, find_program};
 pub use error::{ProcessError, SandboxError};
 pub use interrupt::Interrupt;
 pub use paths::{expand, real_path};
-pub use process_table::{Load, end_marked};
+pub use process_table::{Load, kill_run_processes};
 pub use sandbox::Sandbox;
 pub use sandbox::access::Access;
 pub use sandbox::allowlist::credentials::without_credentials;

@@ -73,7 +73,7 @@ fn read(pid: Pid) -> Option<(i32, Process)> {
 
 /// Kills every other process that has `RALPH_RUN` set to `run`. Those are what is left of a run
 /// whose supervisors were killed along with it.
-pub fn end_marked(run: &str) {
+pub fn kill_run_processes(run: &str) {
     let marker = format!("RALPH_RUN={run}");
     for pid in pids().filter(|pid| *pid != rustix::process::getpid()) {
         let path = format!("/proc/{}/environ", pid.as_raw_pid());

@@ -2,11 +2,12 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use ralph_model::text;
+use ralph_util::lock;
 use tokio::io::AsyncWrite;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
@@ -48,7 +49,7 @@ impl Log {
     }
 
     fn add(&self, bytes: &[u8]) {
-        let lines = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let lines = &mut *lock(&self.0);
         for piece in bytes.split_inclusive(|it| *it == b'\n') {
             let room = LINE_LIMIT.saturating_sub(lines.partial.len());
             lines.partial.extend(piece.iter().take(room));
@@ -60,7 +61,7 @@ impl Log {
 
     /// Returns the end of what the plugin has printed, on one line.
     pub(crate) fn tail(&self) -> String {
-        let lines = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let lines = &mut *lock(&self.0);
         lines.end_line();
         lines.last.trim().to_owned()
     }

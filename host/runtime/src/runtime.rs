@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use ralph_model::{Diagnostic, Failure, Halt, Interface, text};
+use ralph_util::lock;
 use wasmtime::component::{Instance, InstancePre, Linker};
 use wasmtime::{Config, Engine, Store};
 
@@ -158,7 +159,7 @@ impl Runtime {
 
     /// Compiles a plugin and resolves its imports, once in each process.
     fn link(&self, plugin: &Plugin) -> Result<InstancePre<Guest>, Halt> {
-        let mut known = self.linked.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.linked);
         if let Some(linked) = known.get(plugin.digest()) {
             return Ok(linked.clone());
         }

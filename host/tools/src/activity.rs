@@ -2,7 +2,7 @@
 
 use std::sync::{Condvar, Mutex};
 
-use crate::sync::lock;
+use ralph_util::lock;
 
 /// The calls that a toolbox is working on.
 #[derive(Default)]

@@ -2,17 +2,17 @@
 
 use ralph_model::{Contract, DOCUMENT_LIMIT, text};
 use ralph_process::secrets;
+use ralph_util::lock;
 use serde_json::Value;
 
 use crate::arguments::Arguments;
 use crate::files::paths::ConfinedPath;
 use crate::reply::ToolResult;
-use crate::sync::lock;
-use crate::toolbox::{Desk, Toolbox};
+use crate::toolbox::{ArtifactContext, Toolbox};
 
 /// `ralph_submit_artifact`: validates an artifact, and writes it to its file.
 pub(crate) fn submit(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult {
-    let contract = find_contract(&toolbox.desk, arguments.text("artifact_type")?)?;
+    let contract = find_contract(&toolbox.artifacts, arguments.text("artifact_type")?)?;
     hand_in(toolbox, contract, &arguments.0["content"])
 }
 
@@ -31,7 +31,7 @@ pub(crate) fn hand_in(toolbox: &Toolbox, contract: &Contract, content: &Value) -
             contract.schema
         )
     })?;
-    let files = if toolbox.desk.is_in_run {
+    let files = if toolbox.artifacts.is_in_run {
         vec![(contract.path.clone(), format!("{content:#}\n"))]
     } else {
         ralph_artifact::files(contract, &content, jiff::Timestamp::now())
@@ -52,7 +52,7 @@ pub(crate) fn submitted(toolbox: &Toolbox, contract: &Contract) -> Option<Value>
 
 /// Finds the contract for a type of artifact, which may be named by an alias or, in a run, not at
 /// all.
-fn find_contract<'a>(artifacts: &'a Desk, kind: &str) -> ToolResult<&'a Contract> {
+fn find_contract<'a>(artifacts: &'a ArtifactContext, kind: &str) -> ToolResult<&'a Contract> {
     let found = artifacts.contract(kind).or_else(|| match kind {
         "" => artifacts.awaited(),
         "commit" | "skip" => artifacts.contract("commit_message"),

@@ -8,7 +8,7 @@ use crate::toolbox::Toolbox;
 /// `declare_complete`: acknowledges the end of the work, unless the artifact is still missing.
 pub(crate) fn declare_complete(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult {
     let summary = arguments.text("summary")?;
-    if let Some(contract) = toolbox.desk.awaited()
+    if let Some(contract) = toolbox.artifacts.awaited()
         && submitted(toolbox, contract).is_none()
     {
         let kind = &contract.kind;

@@ -71,13 +71,13 @@ impl Toolbox {
     /// Whether a tool is both allowed here, and of any use.
     fn offers(&self, tool: &Tool) -> bool {
         let settings = &self.services.settings;
-        let takes_plan = self.desk.contract(Contract::PLAN).is_some();
+        let takes_plan = self.artifacts.contract(Contract::PLAN).is_some();
         let is_useful = match tool.capability {
             access::SEARCH => settings.web_search.enabled,
             access::VISIT | access::DOWNLOAD => settings.web_visit.enabled,
             access::MEDIA => settings.media.enabled,
-            access::SUBMIT => !self.desk.contracts.is_empty(),
-            access::PLAN_READ => takes_plan || self.desk.plan.is_some(),
+            access::SUBMIT => !self.artifacts.contracts.is_empty(),
+            access::PLAN_READ => takes_plan || self.artifacts.plan.is_some(),
             access::PLAN_WRITE => takes_plan || tool.name == "coordinate",
             _ => true,
         };

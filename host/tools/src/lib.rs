@@ -29,6 +29,6 @@ mod web;
 
 pub use crate::access::{Access, UnknownCapability};
 pub use crate::activity::Activity;
-pub use crate::media::support::Viewer;
+pub use crate::media::support::ModelInfo;
 pub use crate::reply::Reply;
-pub use crate::toolbox::{Desk, Services, State, Toolbox};
+pub use crate::toolbox::{ArtifactContext, Services, State, Toolbox};

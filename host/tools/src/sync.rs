@@ -1,17 +1,12 @@
-//! Helpers for the crate's threads: locking, and the Tokio runtime that the MCP library needs.
+//! The Tokio runtime that the MCP library needs.
 
 use std::io;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use tokio::runtime::{Builder, Runtime};
 
 /// The most tool calls that are worked on at once.
 const MAX_CALLS: usize = 64;
-
-/// Locks a mutex, even if a tool has panicked while holding it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Returns the runtime, which is made when first needed. Its one thread sleeps while it is idle.
 pub(crate) fn runtime() -> io::Result<&'static Runtime> {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::access::Access;
 use crate::activity::Activity;
 use crate::media::references::References;
-use crate::media::support::Viewer;
+use crate::media::support::ModelInfo;
 use crate::upstream::Upstreams;
 
 /// The tools of one attempt, or of `ralph mcp`.
@@ -26,13 +26,13 @@ pub struct Toolbox {
     /// Which tools may be used, and where they may write.
     pub access: Access,
     /// The artifacts that can be handed in.
-    pub desk: Desk,
+    pub artifacts: ArtifactContext,
     /// Files that may be used though they lie outside the project.
     pub notes: Vec<PathBuf>,
     /// About the most bytes of one result.
     pub result_limit: usize,
     /// The model that calls the tools, which decides how media reach it.
-    pub viewer: Viewer,
+    pub model_info: ModelInfo,
     /// Called after each command, to undo what it should not have changed.
     pub after_command: Option<Box<dyn Fn() + Send + Sync>>,
     /// What changes as the tools are used. It starts as `State::default()`.
@@ -60,7 +60,7 @@ pub struct State {
 }
 
 /// Which artifacts can be handed in, and where they go.
-pub struct Desk {
+pub struct ArtifactContext {
     /// The contract of each type of artifact. In a run there is at most one: the phase's.
     pub contracts: Vec<Contract>,
     /// Whether the tools serve a run. If so, the engine takes an artifact from its file and stores
@@ -75,7 +75,7 @@ pub struct Desk {
     pub drain: String,
 }
 
-impl Desk {
+impl ArtifactContext {
     /// Returns the contract for one type of artifact, if that can be handed in.
     pub(crate) fn contract(&self, kind: &str) -> Option<&Contract> {
         self.contracts.iter().find(|it| it.kind == kind)

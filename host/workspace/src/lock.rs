@@ -33,7 +33,7 @@ impl WorkTreeLock {
 }
 
 /// The lock by which loops that share a work tree take turns in it.
-pub struct Turn {
+pub struct TurnLock {
     /// The lock of whoever is next, so that a loop cannot give up its turn and take it straight
     /// back.
     queue: File,
@@ -42,7 +42,7 @@ pub struct Turn {
     clock: Arc<dyn Clock>,
 }
 
-impl Turn {
+impl TurnLock {
     /// Waits for the first turn in the work tree at `root`, and calls `on_wait` if that takes time.
     /// `directory` holds the lock files.
     pub fn take(
@@ -76,7 +76,7 @@ impl Turn {
     }
 }
 
-impl Turns for Turn {
+impl Turns for TurnLock {
     fn pass(&self, pause: Duration) -> Result<(), Halt> {
         self.turn.unlock()?;
         self.clock.sleep(pause)?;

@@ -2,10 +2,11 @@
 //! the next without being copied again.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use ralph_model::WorkerId;
 use ralph_model::checkout::CheckoutStart;
+use ralph_util::lock;
 
 use crate::checkout::ledger::Ledger;
 use crate::checkout::rebase::Rebase;
@@ -128,8 +129,4 @@ impl WorkerCopies {
         }
         Ok(checkout)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -26,7 +26,7 @@ use crate::checkout::{
 };
 use crate::content::{Content, Files};
 use crate::copy::checkout_copy::CheckoutCopy;
-use crate::copy::notes::Notes;
+use crate::copy::notes::NoteSync;
 use crate::error::Result;
 use crate::files::ConfinedFiles;
 use crate::git::repository::Repository;
@@ -81,7 +81,7 @@ impl Workspace {
 
     /// Returns what keeps a copy's notes in step with the user's. In place there is none, since
     /// agents write the user's own.
-    pub fn notes(&self) -> Result<Option<Notes>> {
+    pub fn notes(&self) -> Result<Option<NoteSync>> {
         self.0.copy.as_ref().map(CheckoutCopy::notes).transpose()
     }
 

@@ -15,6 +15,7 @@ use ralph_model::text::headline;
 use ralph_process::{
     Access, Command, Protected, Sandbox, Scratch, expand, named_pipe, real_path, secrets,
 };
+use ralph_util::lock;
 
 /// How long a helper may take: long enough to touch a key, or to approve on a phone.
 const TIME_LIMIT: Duration = Duration::from_mins(2);
@@ -110,7 +111,7 @@ impl Shared {
             std::fs::rename(next, pipe)?;
             // A reader that has given up needs no answer.
             let _ = writer.write_all(answer.as_deref().unwrap_or_default());
-            *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = answer.err();
+            *lock(&self.failure) = answer.err();
         }
     }
 

@@ -49,7 +49,7 @@ fn attempt(session: Option<&str>, stdout: &str, stderr: &str) -> (Arc<Events>, V
     let project = Project::new();
     let events = Arc::new(Events::default());
     let recording = recording(stdout, stderr, i32::from(!stderr.is_empty()));
-    let started = project.agents.rehearse(request, events.clone(), recording);
+    let started = project.agents.dry_run(request, events.clone(), recording);
     let started = json!(started.unwrap());
     let lines = started["stdin"].as_str().unwrap().lines();
     let sent = lines.map(|line| serde_json::from_str(line).unwrap());

@@ -14,7 +14,7 @@ fn halt(behaviour: &str, output: &str) -> String {
     let events = Arc::new(Events::default());
     let ended = project
         .agents
-        .rehearse(request, events, recording(output, "", 0));
+        .dry_run(request, events, recording(output, "", 0));
     ended.err().unwrap().to_string()
 }
 

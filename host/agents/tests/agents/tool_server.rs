@@ -59,7 +59,7 @@ fn antigravity_finds_the_endpoint_in_a_directory_that_it_is_given() {
     let output = recording("RALPH_COMPLETE\n", "", 0);
     let started = project
         .agents
-        .rehearse(request("agy"), client.clone(), output);
+        .dry_run(request("agy"), client.clone(), output);
     let (file, tools) = client.found.get().unwrap();
     assert_has(tools, r#""report_progress""#);
     let directory = file.ancestors().nth(2).unwrap();

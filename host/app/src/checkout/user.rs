@@ -150,7 +150,7 @@ impl UserCheckout {
             .map(|it| project.root.join(it))
             .filter(|it| !it.starts_with(&self.root));
         let allowed = outside.flat_map(|path| dir::entries(&path).chain([path]));
-        let sandbox = self.sandbox.needing(allowed);
+        let sandbox = self.sandbox.allowlisting(allowed);
         Ok(sandbox.check_sources(sources.chain(project.template_files()))?)
     }
 

@@ -168,7 +168,7 @@ fn tick_environment(app: &App, workflow: &Workflow) -> BTreeMap<String, String> 
 pub fn start_daemon(dir: &LoopDir, delay_seconds: u64) -> Result<u32, Diagnostic> {
     let log = dir.path.join("daemon.log");
     let args = ["_run-loop", &dir.id, "--delay", &delay_seconds.to_string()];
-    let mut child = ralph_process::itself::spawn_daemon(&args, fs::File::create(&log)?.into())?;
+    let mut child = ralph_process::instances::spawn_daemon(&args, fs::File::create(&log)?.into())?;
     // Until it holds its lock, `ralph stop` could not find it.
     while !dir.has_had_runner() {
         if child.try_wait()?.is_some() && !dir.has_had_runner() {

@@ -168,7 +168,7 @@ fn prepare<'a>(app: &'a App, dir: &LoopDir, reload: bool) -> Result<PreparedRun<
     let spec = match select(app, Wanted::Loop(dir))? {
         Some(run) => {
             let flags = dir.flags(run.flags.mode.iterations_before())?;
-            let reload = reload || flags.reshapes(&run.flags);
+            let reload = reload || flags.needs_reload(&run.flags);
             RunSpec::resume(app, run, flags, reload)?
         }
         None => RunSpec::load(app, dir.flags(dir.state()?.iteration)?)?,

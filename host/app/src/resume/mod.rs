@@ -55,7 +55,7 @@ impl<F: FnOnce(Flags) -> Flags> ResumeRequest<F> {
         }
         flags.limits.jobs = self.jobs.or(flags.limits.jobs);
         let reload =
-            self.reload || flags.reshapes(&run.flags) || result == Some(RunResult::Unstartable);
+            self.reload || flags.needs_reload(&run.flags) || result == Some(RunResult::Unstartable);
         let spec = RunSpec::resume(&app, run, flags, reload)?;
         Ok(PreparedRun::new(&app, spec)?.run(display)?.result)
     }

@@ -11,7 +11,7 @@ use ralph_model::{Agent, Diagnostic, Ending, Halt, RunResult, ToolSettings};
 use ralph_process::{StayAwake, secrets};
 use ralph_tools::Services;
 use ralph_util::pid_lock;
-use ralph_workspace::{ConfinedFiles, Turn, WorkTreeLock};
+use ralph_workspace::{ConfinedFiles, TurnLock, WorkTreeLock};
 
 use crate::app::App;
 use crate::checkout::{CheckoutRequest, RunCheckouts, Target, UserCheckout};
@@ -150,7 +150,7 @@ impl<'a> PreparedRun<'a> {
         let on_wait =
             || app.note("Another loop is working in this folder, so they will take turns.");
         let clock = Arc::new(app.interrupt.clone());
-        let turn = Turn::take(&app.home.join("turns"), &self.checkout.root, clock, on_wait)?;
+        let turn = TurnLock::take(&app.home.join("turns"), &self.checkout.root, clock, on_wait)?;
         Ok(Some(Arc::new(turn)))
     }
 
@@ -206,7 +206,9 @@ impl<'a> PreparedRun<'a> {
     ) -> Result<(RunCheckouts, Arc<Services>), Halt> {
         match (state, target) {
             // The run was killed, so some of its processes may be left.
-            (Some(state), _) if state.result().is_none() => ralph_process::end_marked(&dir.id),
+            (Some(state), _) if state.result().is_none() => {
+                ralph_process::kill_run_processes(&dir.id)
+            }
             (None, Some(target)) => target.save(dir)?,
             _ => {}
         }

@@ -122,7 +122,7 @@ impl RunSpec {
             _ => read_task(&app.project, &flags)?,
         };
         let mut configuration = match flags.mode {
-            Mode::Pipeline => Configuration::read_for_policy(&app.project, &flags)?,
+            Mode::Pipeline => Configuration::read_deferring_errors(&app.project, &flags)?,
             _ => app.configuration(&flags)?,
         };
         let workflow = match &flags.mode {

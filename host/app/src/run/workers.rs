@@ -12,7 +12,7 @@ use ralph_model::text::{duration, headline};
 use ralph_model::{Diagnostic, Halt, WatchdogSettings, WorkerId, Workflow};
 use ralph_process::{Sandbox, ShellChecks, real_path};
 use ralph_tools::Services;
-use ralph_workspace::{ConfinedFiles, Notes, WorkerCopies, Workspace};
+use ralph_workspace::{ConfinedFiles, NoteSync, WorkerCopies, Workspace};
 
 use crate::app::App;
 
@@ -36,7 +36,7 @@ pub(super) struct WorkArea {
     files: Arc<ConfinedFiles>,
     activity: Arc<dyn Activity>,
     /// Copies the agents' notes between this checkout and the user's, if those differ.
-    notes: Option<Arc<Notes>>,
+    notes: Option<Arc<NoteSync>>,
     /// The only directories that tools may write. If it is empty, they may write the whole project.
     directories: Vec<PathBuf>,
 }
@@ -95,7 +95,7 @@ impl Workers {
             services: Arc::clone(&self.services),
             sandbox: sandbox
                 .allowing(self.unwritable_notes(&sandbox))
-                .needing(backlog),
+                .allowlisting(backlog),
             project: area.project.clone(),
             logs: self.dir.path.join("attempts"),
             directories: area.directories,
@@ -172,7 +172,7 @@ impl WorkerFactory for Workers {
 /// Runs a worker's agents. It tells them of their limits, and syncs their notes with the user's.
 struct RunAgents {
     agents: PluginAgents,
-    notes: Option<Arc<Notes>>,
+    notes: Option<Arc<NoteSync>>,
 }
 
 impl Agents for RunAgents {

@@ -128,7 +128,7 @@ pub fn init(mut app: App, scope: InitScope, template: Option<&str>) -> Result<()
 
     let pipeline = app
         .configuration(&Flags::default())
-        .and_then(|mut it| it.policy(&app));
+        .and_then(|mut it| it.inspect_pipeline(&app));
     let errors = pipeline.err().into_iter().chain(repository.err());
     app.warn_of_each(errors.map(|it| it.in_sentences()));
     app.say(format!(

@@ -71,7 +71,7 @@ pub fn undo(
     }
     // Only now, under the lock, is it certain that nobody is adding to the journal.
     let mut run = StoredRun::read(dir.clone())?;
-    ralph_process::end_marked(&dir.id);
+    ralph_process::kill_run_processes(&dir.id);
     repair_store(app, dir)?;
 
     let last = run.state.seq();

@@ -1,6 +1,6 @@
 //! Runs a plugin in the real host, with recordings in place of programs and agents.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use ralph_agents::{PluginAgents, Recording};
 use ralph_engine::Scene;
@@ -16,6 +16,7 @@ use super::cases::{Attempt, BacklogFile, Case, Given, differences};
 use super::report::{ReportBuilder, exit_of};
 use crate::display;
 use ralph_app::App;
+use ralph_util::lock;
 
 /// One plugin under test. Each way of calling it returns JSON, for a case's `expect` to match.
 pub(crate) struct Harness {
@@ -124,7 +125,7 @@ impl Harness {
             exit: exit_of(Some(given.exit)),
         };
         let observer = Arc::new(Observer::default());
-        let started = agents.rehearse(request, observer.clone(), recording)?;
+        let started = agents.dry_run(request, observer.clone(), recording)?;
         let builder = std::mem::take(&mut *observer.lock());
         let mut found = json!(builder.finish(Some(given.exit)));
         if let (Value::Object(found), Value::Object(started)) = (&mut found, json!(started)) {
@@ -178,7 +179,7 @@ struct Observer(Mutex<ReportBuilder>);
 
 impl Observer {
     fn lock(&self) -> MutexGuard<'_, ReportBuilder> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -70,7 +70,7 @@ pub(crate) fn schedule(args: ScheduleArgs) -> CommandResult {
 /// Does one iteration of a loop. This is the command in the crontab.
 pub(crate) fn once(id: &str, format: Format) -> CommandResult {
     let dir = LoopDir::find(&ralph_app::home()?, id)?;
-    ralph_process::itself::restart_with(&dir.extras()?.env)?;
+    ralph_process::instances::restart_with(&dir.extras()?.env)?;
     Ok(loops::tick(&terminal::app_without_plugins()?, &dir, &format)?.into())
 }
 

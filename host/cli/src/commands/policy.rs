@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use ralph_app::{App, RunSpec, pipeline};
-use ralph_config::{CYCLE_BUDGET, Configuration, Flags, Policy};
+use ralph_config::{CYCLE_BUDGET, CompiledPipeline, Configuration, Flags};
 use ralph_engine::CallBounds;
 use ralph_model::text::count;
 use ralph_model::{Agent, Edge, Phase};
@@ -37,7 +37,7 @@ pub(crate) fn explain(args: &PolicyArgs, flags: &Flags, format: Format) -> Comma
     Ok(Status::Done)
 }
 
-fn to_json(pipeline: &Policy) -> Value {
+fn to_json(pipeline: &CompiledPipeline) -> Value {
     let workflow = &pipeline.workflow;
     let edge = |edge: &Edge| {
         json!({
@@ -66,7 +66,7 @@ fn to_json(pipeline: &Policy) -> Value {
 /// Checks every configuration file.
 pub(crate) fn check_config(flags: &Flags, format: Format) -> CommandResult {
     let app = terminal::app()?;
-    let mut configuration = Configuration::read_for_policy(&app.project, flags)?;
+    let mut configuration = Configuration::read_deferring_errors(&app.project, flags)?;
     let checked = configuration
         .check(&app)
         .and_then(|()| configuration.tools());

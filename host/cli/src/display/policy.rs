@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ralph_config::{Cap, Policy};
+use ralph_config::{CompiledPipeline, CounterCap};
 use ralph_engine::CallBounds;
 use ralph_model::text::{count, list};
 use ralph_model::{Agent, CheckRule, LoopLimit, PluginUse, WorkPhase};
@@ -11,7 +11,7 @@ use super::diagram::{branches, in_order, is_default_failure, role};
 use super::write::{blank_line, field, heading, line, table};
 
 /// Prints a pipeline's files, its size, its counters, and how many calls of agents it could make.
-pub(crate) fn policy_summary(pipeline: &Policy) {
+pub(crate) fn policy_summary(pipeline: &CompiledPipeline) {
     let workflow = &pipeline.workflow;
     for source in &pipeline.sources {
         let kind = if source.is_whole {
@@ -31,7 +31,7 @@ pub(crate) fn policy_summary(pipeline: &Policy) {
         &format!("{phases}, {drains}, {kinds}; it starts at `{entry}`"),
     );
     blank_line();
-    let row = |cap: &Cap| {
+    let row = |cap: &CounterCap| {
         let kind = if cap.is_budget { "budget" } else { "loop" };
         let what = cap.description.as_deref().unwrap_or_default();
         [&cap.name, &cap.cap.to_string(), kind, cap.set_by, what].map(String::from)
@@ -54,7 +54,7 @@ pub(crate) fn call_bounds(bounds: &CallBounds) {
 }
 
 /// Prints what each phase and group does and where it leads, and then the summary.
-pub(crate) fn explanation(pipeline: &Policy) {
+pub(crate) fn explanation(pipeline: &CompiledPipeline) {
     let workflow = &pipeline.workflow;
     for name in in_order(workflow) {
         let Some(work) = workflow.phases[name].work() else {

@@ -79,7 +79,7 @@ pub(crate) fn read(
         settings.agent_requests.push(request);
     }
     validate::check(&settings, report);
-    let looks_elsewhere = flags.config.is_some() || project.policy_dir.is_some();
+    let looks_elsewhere = flags.config.is_some() || project.pipeline_dir.is_some();
     if !looks_elsewhere && !project_files.iter().any(|path| path.exists()) {
         warn_of_misplaced_files(project, warnings);
     }

@@ -92,7 +92,7 @@ impl Scratch {
         &mut self,
         build: impl FnOnce(&mut Configuration, &Machine) -> Result<T, Diagnostic>,
     ) -> Result<T, Diagnostic> {
-        let mut configuration = Configuration::read_for_policy(&self.project, &self.flags)?;
+        let mut configuration = Configuration::read_deferring_errors(&self.project, &self.flags)?;
         let built = build(&mut configuration, &self.machine);
         self.warnings = Vec::from_iter(configuration.warnings.iter().map(|it| self.shorten(it)));
         built
@@ -100,7 +100,7 @@ impl Scratch {
 
     /// Compiles the pipeline as `ralph --check-policy` does.
     pub(crate) fn inspect(&mut self) -> Result<CompiledPipeline, Diagnostic> {
-        self.build(|configuration, machine| configuration.policy(machine))
+        self.build(|configuration, machine| configuration.inspect_pipeline(machine))
     }
 
     pub(crate) fn pipeline_workflow(&mut self) -> Result<Workflow, Diagnostic> {

@@ -16,6 +16,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use ralph_util::lock;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketAddrUnix};
@@ -25,7 +26,6 @@ use super::listeners::{Address, Listeners};
 use crate::paths::{is_under, real_path};
 use crate::sandbox::spec::SandboxSpec;
 use crate::sandbox::tier::SocketGuard;
-use crate::sync::lock;
 
 /// The size of `sockaddr_storage`.
 const ADDRESS_LIMIT: usize = 128;

@@ -6,8 +6,9 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::Mutex;
 
+use ralph_util::lock;
+
 use super::sock_diag::{self, attributes, u32_at};
-use crate::sync::lock;
 
 // These are from `<linux/unix_diag.h>` and `<net/tcp_states.h>`.
 const STATE_LISTEN: u32 = 1 << 10;

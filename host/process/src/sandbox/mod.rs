@@ -176,20 +176,20 @@ impl Sandbox {
     /// Returns a copy whose processes can read these paths in the closed home directory, unless
     /// they are hidden as secrets.
     #[must_use]
-    pub fn needing(&self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+    pub fn allowlisting(&self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         self.with(|it| it.rules.needed.extend(paths.into_iter().map(Into::into)))
     }
 
     /// Returns a copy whose processes can run the programs and scripts that a command line of the
     /// user's names by their paths, relative to `directory`.
     #[must_use]
-    pub fn needing_programs(&self, words: &[String], directory: &Path) -> Self {
+    pub fn allowlisting_programs(&self, words: &[String], directory: &Path) -> Self {
         let programs = words
             .iter()
             .filter(|it| it.contains('/'))
             .map(|it| paths::join(directory, it.as_ref()))
             .filter(|it| it.is_file());
-        self.needing(programs.flat_map(|it| toolchains::of_program(&it)))
+        self.allowlisting(programs.flat_map(|it| toolchains::of_program(&it)))
     }
 
     /// Returns a copy whose processes cannot read these paths.

@@ -11,11 +11,11 @@ use std::time::Duration;
 use base64::Engine;
 use ralph_model::Host;
 use ralph_util::address::{Scope, scope};
+use ralph_util::lock;
 
 use super::environment::{EnvChange, set};
 use super::incidents::IncidentLog;
 use super::messages;
-use crate::sync::lock;
 
 /// The most bytes that the head of a request or a response may have.
 const HEAD_LIMIT: usize = 64 << 10;

@@ -11,12 +11,12 @@ use std::process::{Child, Command, Stdio};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
+use ralph_util::lock;
 use rustix::process::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::process::supervise;
 use crate::descriptors;
-use crate::sync::lock;
 
 /// The process title of the fork server and of supervisors. Neither it nor [`FLAG`] has `ralph` in
 /// it, so `pkill -9 ralph` leaves supervisors to clean up.

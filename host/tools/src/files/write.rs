@@ -6,13 +6,13 @@ use std::time::Duration;
 use cap_std::fs::MetadataExt;
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{DOCUMENT_LIMIT, text};
+use ralph_util::lock;
 use serde_json::json;
 
 use super::paths::{ConfinedPath, resolve};
 use crate::access;
 use crate::arguments::Arguments;
 use crate::reply::{Reply, ToolResult};
-use crate::sync::lock;
 use crate::toolbox::Toolbox;
 
 /// The directories in which [`access::WRITE_EPHEMERAL`] is enough to replace a file.

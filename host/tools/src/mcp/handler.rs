@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::http::request::Parts;
 use ralph_model::{Channel, Halt};
 use ralph_process::{Load, Next, Watcher};
+use ralph_util::lock;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, Implementation,
     ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
@@ -20,7 +21,6 @@ use serde_json::{Value, json};
 use crate::media::references::URI_PREFIX;
 use crate::media::tools::read_resource;
 use crate::reply::ToolError;
-use crate::sync::lock;
 use crate::toolbox::Toolbox;
 
 /// How soon a call ends once nobody waits for it.

@@ -24,7 +24,7 @@ struct Provider {
 
 /// The model that calls the tools, as far as that is known.
 #[derive(Debug, Clone, Default)]
-pub struct Viewer {
+pub struct ModelInfo {
     /// The model's provider. With `None`, the client is trusted to take images inline.
     pub provider: Option<String>,
     /// The model's name, without its provider.
@@ -41,7 +41,7 @@ pub(super) enum Support {
     Unsupported,
 }
 
-impl Viewer {
+impl ModelInfo {
     /// Returns how the model takes media of this MIME type.
     pub(super) fn support(&self, mime: &str) -> Support {
         let kind = mime.split('/').next().unwrap_or_default();
@@ -82,7 +82,7 @@ mod tests {
             ("gemini", "pro", [Reference, Reference, Reference]),
             ("other", "", [Reference, Reference, Reference]),
         ] {
-            let caller = Viewer {
+            let caller = ModelInfo {
                 provider: Some(provider.into()),
                 model: Some(model.into()),
             };

@@ -6,13 +6,13 @@ use std::path::Path;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use ralph_model::text;
+use ralph_util::lock;
 use serde_json::{Value, json};
 
 use super::support::{Support, TABLE};
 use crate::arguments::Arguments;
 use crate::files::paths::ConfinedPath;
 use crate::reply::{Reply, ToolResult};
-use crate::sync::lock;
 use crate::toolbox::Toolbox;
 
 /// The most bytes of a media file that is read.
@@ -35,7 +35,7 @@ pub(crate) fn read_media(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult
     };
     let file = ConfinedPath::to_read(toolbox, path)?.open()?;
     let fits = file.metadata()?.len() <= toolbox.services.settings.media.max_inline_bytes;
-    match toolbox.viewer.support(mime) {
+    match toolbox.model_info.support(mime) {
         Support::Unsupported => {
             Err(format!("This model's provider does not take `{mime}`.").into())
         }
@@ -67,7 +67,7 @@ pub(crate) fn read_resource(toolbox: &Toolbox, uri: &str) -> ToolResult<Value> {
 /// of media. Only an image that the model is known to take stays as it is.
 pub(crate) fn replace_with_references(toolbox: &Toolbox, mut reply: Reply) -> Reply {
     let inline_limit = toolbox.services.settings.media.max_inline_bytes;
-    let caller = &toolbox.viewer;
+    let caller = &toolbox.model_info;
     for block in &mut reply.blocks {
         let part = block.get("resource").unwrap_or(block);
         let mime = part["mimeType"].as_str();

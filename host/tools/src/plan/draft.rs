@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 use ralph_model::{Contract, DOCUMENT_LIMIT};
+use ralph_util::lock;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::artifacts::submitted;
 use crate::files::paths::ConfinedPath;
 use crate::reply::ToolResult;
-use crate::sync::lock;
 use crate::toolbox::Toolbox;
 
 /// The version of the file's format.
@@ -31,15 +31,15 @@ pub(super) struct Draft {
 impl Draft {
     /// Returns the draft's file.
     pub(super) fn file(toolbox: &Toolbox) -> ToolResult<ConfinedPath> {
-        ConfinedPath::named_by_host(toolbox, &toolbox.desk.draft)
+        ConfinedPath::named_by_host(toolbox, &toolbox.artifacts.draft)
     }
 
     /// Reads the draft or, if there is none, makes one of the last plan.
     pub(super) fn load(toolbox: &Toolbox) -> ToolResult<Option<Self>> {
         let Some(bytes) = Self::file(toolbox)?.read(DOCUMENT_LIMIT)? else {
-            let contract = toolbox.desk.contract(Contract::PLAN);
+            let contract = toolbox.artifacts.contract(Contract::PLAN);
             let handed_in = contract.and_then(|contract| submitted(toolbox, contract));
-            return Ok(match handed_in.or_else(|| toolbox.desk.plan.clone()) {
+            return Ok(match handed_in.or_else(|| toolbox.artifacts.plan.clone()) {
                 Some(Value::Object(sections)) => Some(Self {
                     sections,
                     ..Self::default()
@@ -84,7 +84,7 @@ impl Draft {
     /// Returns what keeps the draft from being a valid plan.
     pub(super) fn errors(&self, toolbox: &Toolbox) -> Vec<String> {
         let text = json!(self.sections).to_string();
-        let contract = toolbox.desk.contract(Contract::PLAN);
+        let contract = toolbox.artifacts.contract(Contract::PLAN);
         let errors = contract.and_then(|contract| ralph_artifact::read(contract, &text).err());
         errors.unwrap_or_default()
     }

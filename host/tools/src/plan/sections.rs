@@ -86,7 +86,7 @@ pub(crate) fn validate_draft(toolbox: &Toolbox, _: &Arguments) -> ToolResult {
 /// `ralph_finalize_plan`: hands in the draft as the plan, and then discards it.
 pub(crate) fn finalize(toolbox: &Toolbox, arguments: &Arguments) -> ToolResult {
     let draft = Draft::load(toolbox)?.ok_or(NO_DRAFT)?;
-    let contract = toolbox.desk.contract(Contract::PLAN).ok_or(NO_DRAFT)?;
+    let contract = toolbox.artifacts.contract(Contract::PLAN).ok_or(NO_DRAFT)?;
     let reply = hand_in(toolbox, contract, &draft.sections.into())?;
     discard_draft(toolbox, arguments)?;
     Ok(reply)

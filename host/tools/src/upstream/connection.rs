@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use ralph_model::{Channel, Diagnostic, Exit, Halt, Host, McpServer, text};
 use ralph_process::{Command, Load, Next, ProcessError, Sandbox, Watcher};
+use ralph_util::lock;
 use rmcp::model::{ClientRequest, ListToolsRequest, ProtocolVersion, Tool};
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -17,7 +18,7 @@ use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
 use rmcp::{RoleClient, ServiceError};
 use tokio::net::unix::pipe;
 
-use crate::sync::{lock, runtime};
+use crate::sync::runtime;
 
 /// How soon a wait or a process ends once it is cancelled.
 const POLL_PERIOD: Duration = Duration::from_millis(250);
@@ -259,7 +260,7 @@ impl ServerProcess {
         }
         let command = command.stdin_from(stdin.into());
         let words = [server.command.as_slice(), &server.args].concat();
-        let sandbox = sandbox.needing_programs(&words, project);
+        let sandbox = sandbox.allowlisting_programs(&words, project);
         let is_cancelled = Arc::new(AtomicBool::new(false));
         let mut output = ServerOutput {
             stdout,

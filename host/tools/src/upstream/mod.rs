@@ -9,12 +9,12 @@ use std::thread::{self, JoinHandle};
 
 use ralph_model::{Diagnostic, ToolSettings};
 use ralph_process::Sandbox;
+use ralph_util::lock;
 use serde_json::{Value, json};
 
 use self::connection::{Connection, ServerError};
 pub(crate) use self::server::AGENT_PREFIX;
 use self::server::{Timing, Upstream};
-use crate::sync::lock;
 
 /// The user's servers that have started. They are ended when this is dropped.
 #[derive(Default)]

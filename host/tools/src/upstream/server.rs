@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use ralph_model::{Diagnostic, McpServer, digest, text};
 use ralph_process::{Load, Next, Sandbox, Watcher};
+use ralph_util::lock;
 use rmcp::model::{CallToolRequestParams, Tool};
 use serde_json::{Map, Value, json};
 
 use super::connection::{Connection, ServerError, block_on, root_cause};
 use crate::reply::{Reply, ToolResult};
-use crate::sync::lock;
 
 /// The longest prefix that an agent puts before the name of one of the host's tools.
 pub(crate) const AGENT_PREFIX: &str = "mcp__ralph__";

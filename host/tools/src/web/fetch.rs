@@ -4,6 +4,7 @@ use std::io::{self, Read, Seek};
 use std::time::{Duration, Instant};
 
 use ralph_model::{Host, text};
+use ralph_util::lock;
 use serde_json::{Value, json};
 use ureq::http::Response;
 use url::Url;
@@ -13,7 +14,6 @@ use super::page;
 use crate::arguments::Arguments;
 use crate::files::paths::ConfinedPath;
 use crate::reply::{Reply, ToolResult};
-use crate::sync::lock;
 use crate::toolbox::Toolbox;
 
 const MAX_REDIRECTS: usize = 10;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ralph_model::{Channel, SandboxMode, SandboxSettings};
 use ralph_process::{Interrupt, Sandbox};
-use ralph_tools::{Access, Desk, Reply, Services, State, Toolbox, Viewer};
+use ralph_tools::{Access, ArtifactContext, ModelInfo, Reply, Services, State, Toolbox};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -61,7 +61,7 @@ impl Project {
             }),
             env: Vec::new(),
             access: Access::everything(),
-            desk: Desk {
+            artifacts: ArtifactContext {
                 contracts: configuration.unwrap().contracts().unwrap(),
                 is_in_run: false,
                 plan: None,
@@ -70,7 +70,7 @@ impl Project {
             },
             notes: Vec::new(),
             result_limit: 5_000_000,
-            viewer: Viewer::default(),
+            model_info: ModelInfo::default(),
             after_command: None,
             state: State::default(),
         }

@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use ralph_model::{CommitId, Fingerprint, Shelf, SnapshotId, digest};
 use ralph_process::Scratch;
 use ralph_util::atomic::DRAFT_EXTENSION;
+use ralph_util::lock;
 
 use super::ledger::{Ledger, UserEdit};
 use super::snapshot::Snapshot;
@@ -124,7 +125,7 @@ pub(crate) struct SharedState {
 
 impl Shared {
     pub(crate) fn lock(&self) -> MutexGuard<'_, SharedState> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

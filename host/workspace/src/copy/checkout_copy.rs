@@ -12,7 +12,7 @@ use ralph_process::{Protected, View};
 
 use super::export::export_head;
 use super::git_dir::{GitDirBuilder, SourceState};
-use super::notes::Notes;
+use super::notes::NoteSync;
 use super::slot::{LAST_PASS, Slot};
 use super::source::CopySource;
 use crate::conventions::is_build_output;
@@ -325,12 +325,12 @@ impl CheckoutCopy {
         }
     }
 
-    pub(crate) fn notes(&self) -> Result<Notes> {
+    pub(crate) fn notes(&self) -> Result<NoteSync> {
         let source = &self.source;
         let notes = source.workflow.notes.values();
         let paths = notes.map(|note| source.project.join(&note.path));
         let from_top = |path: PathBuf| Some(path.strip_prefix(&source.root).ok()?.to_owned());
-        Ok(Notes {
+        Ok(NoteSync {
             users: ConfinedFiles::open(&source.root)?,
             copy: ConfinedFiles::open(&self.root())?,
             paths: paths.filter_map(from_top).collect(),

@@ -2,12 +2,13 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use fs_err as fs;
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{BACKLOG_LIMIT, digest};
 use ralph_process::replace_dir;
+use ralph_util::lock;
 
 use crate::files::ConfinedFiles;
 use crate::merge::merge_keeping_both;
@@ -17,7 +18,7 @@ static SYNC_LOCK: Mutex<()> = Mutex::new(());
 
 /// Syncs the notes that lie in the project. Agents write the copy's, and the user reads and edits
 /// their own.
-pub struct Notes {
+pub struct NoteSync {
     /// The user's checkout.
     pub(super) users: ConfinedFiles,
     /// The copy.
@@ -28,10 +29,10 @@ pub struct Notes {
     pub(super) bases: PathBuf,
 }
 
-impl Notes {
+impl NoteSync {
     /// Gives each side what the other has written.
     pub fn sync(&self) -> io::Result<()> {
-        let _guard = SYNC_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
+        let _guard = lock(&SYNC_LOCK);
         fs::create_dir_all(&self.bases)?;
         self.paths.iter().try_for_each(|path| self.sync_note(path))
     }
@@ -85,7 +86,7 @@ mod tests {
     #[test]
     fn both_sides_keep_what_either_has_written() {
         let [users, copy, bases] = [(); 3].map(|()| tempfile::tempdir().unwrap());
-        let notes = Notes {
+        let notes = NoteSync {
             users: ConfinedFiles::open(users.path()).unwrap(),
             copy: ConfinedFiles::open(copy.path()).unwrap(),
             paths: vec!["note".into()],

@@ -6,11 +6,12 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use ralph_model::{Channel, Commit, CommitId, Exit, Halt};
 use ralph_process::{Command, Output, ProcessError, Sandbox};
+use ralph_util::lock;
 
 use super::objects::{Difference, GitEntry, TreeId, TreeIsh, commit_list, fields, text};
 use crate::error::{Error, Result};
@@ -234,7 +235,7 @@ impl Git {
     ) -> Result<Vec<u8>> {
         let mut command_line = vec![OsString::from(words)];
         command_line.extend(args.iter().map(OsString::from));
-        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = lock(&self.cache);
         if let Some(cached) = cache.iter().find(|it| it.command_line == command_line) {
             return Ok(cached.stdout.clone());
         }
