@@ -22,7 +22,7 @@ fn a_loop_carries_its_memory_until_the_signal() {
     ])
     .exits(0)
     .says("== Iteration 3/50");
-    let (id, folder) = env.newest_loop();
+    let (id, directory) = env.newest_loop();
     assert!(
         id.starts_with("implement-user-authentication-") && id.len() == 34,
         "{id}"
@@ -34,7 +34,7 @@ fn a_loop_carries_its_memory_until_the_signal() {
     ] {
         assert_has(&env.note("prompt-loop"), wanted);
     }
-    let mut state = env.json(folder.join("state.json"));
+    let mut state = env.json(directory.join("state.json"));
     for time in ["created_at", "last_run_at"] {
         let time = state[time].take();
         assert!(
@@ -60,7 +60,7 @@ fn a_loop_carries_its_memory_until_the_signal() {
             "last_run_at": null,
         })
     );
-    assert_has(&env.read(folder.join("logs/002.log")), "aside 2");
+    assert_has(&env.read(directory.join("logs/002.log")), "aside 2");
     assert_eq!(env.status(), "");
 
     env.ralph(["list"])
@@ -78,7 +78,7 @@ fn a_loop_carries_its_memory_until_the_signal() {
         .exits(2)
         .complains("The latest is 3");
     env.write(
-        folder.join("logs/1000.log"),
+        directory.join("logs/1000.log"),
         format!("{}one\n\x1b[2Jtwo\n", "x\n".repeat(50_000)),
     );
     assert_eq!(
@@ -90,7 +90,7 @@ fn a_loop_carries_its_memory_until_the_signal() {
     env.ralph(["remove", &id, "--keep-files"]).exits(0);
     assert_eq!(env.loop_state(), "completed 3");
     env.ralph(["remove", &id]).exits(0);
-    assert!(!folder.exists());
+    assert!(!directory.exists());
     env.ralph(["show", &id])
         .exits(2)
         .complains("there is no loop");
@@ -101,7 +101,8 @@ fn every_option_of_run_has_its_effect() {
     let env = Env::new();
     env.sh("mkdir ../plain");
     env.write("task.md", "\u{feff}From the file\r\n");
-    env.agent(r#"loop) echo "$RALPH_MODEL" >>model ;;"#);
+    // A signal on standard error completes nothing.
+    env.agent(r#"loop) echo "$RALPH_MODEL" >>model; echo RALPH_COMPLETE >&2 ;;"#);
     let args = [
         "run",
         "ignored",
@@ -123,11 +124,11 @@ fn every_option_of_run_has_its_effect() {
     env.ralph(args)
         .exits(3)
         .complains("reached its cap after 2 iterations");
-    let (id, folder) = env.newest_loop();
+    let (id, directory) = env.newest_loop();
     assert!(id.starts_with("ça-va-bien-"), "{id}");
     assert_eq!(
         (
-            env.read(folder.join("prompt.md")).as_str(),
+            env.read(directory.join("prompt.md")).as_str(),
             env.loop_state().as_str()
         ),
         ("From the file\n", "stopped 2")
@@ -147,47 +148,6 @@ fn every_option_of_run_has_its_effect() {
 }
 
 #[test]
-fn only_a_signal_on_a_line_of_its_own_completes() {
-    let env = Env::new();
-    env.agent(r#"loop) cat "$prompt"; echo 'I will not say RALPH_COMPLETE yet'; echo RALPH_COMPLETE >&2 ;;"#);
-    env.ralph(["run", "Finish with\nRALPH_COMPLETE\n", "-n", "1"])
-        .exits(3);
-}
-
-#[test]
-fn a_claim_needs_the_checks_and_commits_only_when_asked() {
-    for (option, subjects) in [
-        ("--json", "start"),
-        ("--commit", "Greet (iteration 1)\nstart"),
-    ] {
-        let env = Env::new();
-        env.write("draft.txt", "mine");
-        env.agent("loop) once first || touch hello.txt; echo RALPH_COMPLETE ;;");
-        env.ralph(["run", "Greet", "--check", "ls hello.txt", option])
-            .exits(0);
-        assert_eq!(
-            (env.attempts("loop"), env.subjects().as_str()),
-            (2, subjects)
-        );
-        assert_has(&env.status(), "?? draft.txt");
-        assert_eq!(env.receipt()["verified"], true);
-    }
-}
-
-#[test]
-fn a_failure_uses_up_an_iteration_and_an_outage_does_not() {
-    let env = Env::new();
-    env.agent("loop) echo RALPH_COMPLETE; exit 1 ;;");
-    env.ralph(["run", "task", "-n", "4", "-d", "0"]).exits(3);
-    assert_eq!(
-        (env.loop_state().as_str(), env.attempts("loop")),
-        ("stopped 4", 4)
-    );
-    env.agent("loop) if once outage; then echo ECONNRESET; exit 1; fi; echo RALPH_COMPLETE ;;");
-    env.ralph(["run", "task", "-n", "1"]).exits(0);
-}
-
-#[test]
 fn a_long_memory_enters_the_prompt_by_its_ends() {
     let env = Env::new();
     env.agent(
@@ -203,24 +163,6 @@ fn a_long_memory_enters_the_prompt_by_its_ends() {
             "bytes are in {}",
             env.newest_loop().1.join("memory.md").display()
         ),
-    );
-}
-
-#[test]
-fn the_agent_can_write_its_memory_and_nothing_else_of_the_loops() {
-    let env = Env::new();
-    env.agent(
-        r#"loop) cd "$(dirname "$(grep -o '/.*memory.md' "$prompt")")"
-        for f in memory.md prompt.md state.json; do echo x >$f; done; true ;;"#,
-    );
-    env.ralph(["run", "task", "-n", "1"]).exits(3);
-    let folder = env.newest_loop().1;
-    assert_eq!(
-        [
-            env.read(folder.join("memory.md")),
-            env.read(folder.join("prompt.md"))
-        ],
-        ["x\n", "task"]
     );
 }
 
@@ -284,7 +226,7 @@ fn a_daemon_can_be_followed_and_stopped() {
 #[test]
 fn loops_in_one_work_tree_take_turns() {
     let env = Env::new();
-    let (ready, go) = (env.pipe("ready"), env.pipe("go"));
+    let [ready, go] = ["ready", "go"].map(|name| env.pipe(name));
     env.agent(
         r#"loop) once first && { : >"$NOTES/ready"; cat "$NOTES/go"; }
         printf $RALPH_MODEL >>"$NOTES/turns"; echo x >>$RALPH_MODEL.txt ;;"#,
@@ -340,17 +282,4 @@ fn a_damaged_loop_is_named_and_can_be_removed() {
     env.ralph(["remove", ".."]).exits(2);
     env.ralph(["remove", "bad-0000"]).exits(0);
     assert!(!env.has("../home/.ralph/loops/bad-0000"));
-}
-
-#[test]
-fn in_place_a_file_of_the_users_that_is_written_over_is_saved_and_reported_once() {
-    let env = Env::new().in_place();
-    env.write("notes.txt", "mine\n");
-    env.agent("loop) echo $$ >notes.txt ;;");
-    env.ralph(["run", "task", "-d", "1", "-n", "2"]).exits(3);
-    assert_eq!(env.review().matches("altered or discarded").count(), 1);
-    assert_eq!(
-        env.read(env.run_dir().join("shelves/attempt-1-yours/notes.txt")),
-        "mine\n"
-    );
 }

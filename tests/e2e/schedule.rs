@@ -34,10 +34,10 @@ fn each_tick_is_one_iteration_and_the_cap_ends_the_schedule() {
         "6",
     ];
     assert_eq!(env.ralph(args).exits(0).stdout.matches("03:00").count(), 3);
-    let (id, folder) = env.newest_loop();
+    let (id, directory) = env.newest_loop();
     let line = format!(
         "0 3 * * * {RALPH} once {id} >> {}/cron.log 2>&1 # ralph:{id}\n",
-        folder.display()
+        directory.display()
     );
     env.ralph(["list"]).says("running  0/6   0 3 * * *  never");
     for tick in 1..=5 {
@@ -100,7 +100,7 @@ fn a_tick_that_finds_the_last_one_running_does_nothing_and_stop_ends_both() {
 #[test]
 fn a_loop_that_ralph_py_made_carries_on() {
     let env = with_crontab();
-    let folder = env.root.join("home/.ralph/loops/old-a1b2");
+    let directory = env.root.join("home/.ralph/loops/old-a1b2");
     let state = json!({
         "id": "old-a1b2",
         "name": "old",
@@ -121,7 +121,7 @@ fn a_loop_that_ralph_py_made_carries_on() {
         ("memory.md", "## Iteration 7"),
         ("logs/007.log", "old"),
     ] {
-        env.write(folder.join(name), text);
+        env.write(directory.join(name), text);
     }
     env.write(
         "../notes/crontab",
@@ -133,7 +133,7 @@ fn a_loop_that_ralph_py_made_carries_on() {
     ["Old task", "iteration 8 of 50", "## Iteration 7"]
         .iter()
         .for_each(|it| assert_has(&env.note("prompt-loop"), it));
-    assert_has(&env.read(folder.join("logs/008.log")), "RALPH_COMPLETE");
+    assert_has(&env.read(directory.join("logs/008.log")), "RALPH_COMPLETE");
     assert_eq!(
         (env.loop_state().as_str(), env.note("crontab").as_str()),
         ("completed 8", OTHERS)
@@ -146,13 +146,13 @@ fn a_loop_that_ralph_py_made_carries_on() {
             .cloned()
             .collect::<Vec<_>>()
     };
-    assert_eq!(keys(&env.json(folder.join("state.json"))), keys(&state));
+    assert_eq!(keys(&env.json(directory.join("state.json"))), keys(&state));
 }
 
 #[test]
 fn a_schedule_that_could_not_work_changes_nothing() {
     let mut env = with_crontab();
-    for (expression, fault) in [
+    for (expression, error) in [
         ("* * * *", "five fields"),
         ("* * * * *\n* * * * * touch x", "five fields"),
         ("61 * * * *", "not a usable"),
@@ -163,7 +163,7 @@ fn a_schedule_that_could_not_work_changes_nothing() {
     ] {
         env.ralph(["schedule", "task", "-c", expression])
             .exits(2)
-            .complains(fault);
+            .complains(error);
     }
     env.script(
         "../bin/crontab",

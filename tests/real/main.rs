@@ -22,6 +22,7 @@ mod git_layouts;
 mod git_settings;
 mod interleaving;
 mod logins;
+mod loops;
 mod mcp_in_runs;
 mod mcp_server;
 mod mcp_upstreams;

@@ -24,23 +24,29 @@ pub struct Block {
     pub text: String,
 }
 
-fn repository() -> PathBuf {
+/// Returns the top directory of the repository.
+pub fn repository() -> PathBuf {
     super::tests_dir().parent().unwrap().to_owned()
 }
 
 /// Returns the paths of the README, the guide for contributors and every page in `docs`.
 pub fn pages() -> Vec<PathBuf> {
-    let mut pending =
-        Vec::from(["README.md", "CONTRIBUTING.md", "docs"].map(|it| repository().join(it)));
-    let mut pages = Vec::new();
+    files_under(&["README.md", "CONTRIBUTING.md", "docs"], "md")
+}
+
+/// Returns the files with this extension that are at or under these paths of the repository.
+pub fn files_under(paths: &[&str], extension: &str) -> Vec<PathBuf> {
+    let mut pending = Vec::from_iter(paths.iter().map(|path| repository().join(path)));
+    let mut files = Vec::new();
     while let Some(path) = pending.pop() {
-        if let Ok(entries) = fs::read_dir(&path) {
+        if path.extension().is_some_and(|it| it == extension) {
+            files.push(path);
+        } else if path.is_dir() && !path.ends_with("node_modules") {
+            let entries = fs::read_dir(path).unwrap();
             pending.extend(entries.map(|entry| entry.unwrap().path()));
-        } else if path.extension().is_some_and(|it| it == "md") {
-            pages.push(path);
         }
     }
-    pages
+    files
 }
 
 /// Reads the page at `path`.

@@ -8,6 +8,7 @@ mod checks;
 mod fan_out;
 mod guards;
 mod harness;
+mod loops;
 mod parallel_stories;
 mod people;
 mod pipeline;
