@@ -142,11 +142,11 @@ fn build_command(context: &AttemptContext, request: ProgramRequest) -> Command {
 /// Merges the JSON in `ours` into what the user has in the variable `name`. Returns `None` if the
 /// user's value is not JSON, and so has to stay as it is.
 fn merged_value(name: &str, ours: &str) -> Option<String> {
-    let theirs = std::env::var(name).unwrap_or_default();
-    if theirs.trim().is_empty() {
+    let user_value = std::env::var(name).unwrap_or_default();
+    if user_value.trim().is_empty() {
         return Some(ours.to_owned());
     }
-    let mut merged = serde_json::from_str(&theirs).ok()?;
+    let mut merged = serde_json::from_str(&user_value).ok()?;
     merge(&mut merged, serde_json::from_str(ours).ok()?);
     Some(merged.to_string())
 }

@@ -14,7 +14,7 @@ use crate::follow::FollowedFile;
 use crate::monitor::Monitor;
 
 /// The pause before each typing into a terminal. A program that is still drawing a dialog drops
-/// what is typed, and takes keys that come at once for a paste.
+/// what is typed, and mistakes keys that arrive together for pasted text.
 const KEY_PAUSE: Duration = Duration::from_millis(500);
 const MAX_QUEUED_KEYS: usize = 100;
 /// How often followed files are read.
@@ -70,9 +70,9 @@ impl Relay {
     fn report_exit(mut self, exit: Exit) -> Result<(), Halt> {
         while self.read_followed()? {}
         let mut events = self.parser.finish(exit)?;
-        self.pass_on_reports();
-        // The parser may know better than the watchdog why the program went silent: from an
-        // answer without a line ending, or from an error that the agent printed.
+        self.pass_on_usage();
+        // The parser may know better than the watchdog why the program went silent. The agent may
+        // have printed an error, or a final answer with no line ending, which only `finish` parses.
         let is_explained = events.iter().any(|event| match event {
             Event::Failure(failure) => failure.kind != FailureKind::Stalled,
             other => *other == Event::Finished,
@@ -86,9 +86,9 @@ impl Relay {
         Ok(())
     }
 
-    /// Passes on what the parser has reported about cost.
-    fn pass_on_reports(&mut self) {
-        let reports = self.parser.take_reports();
+    /// Passes on the usage by model, and any overage, that the parser has reported.
+    fn pass_on_usage(&mut self) {
+        let reports = self.parser.take_usage();
         for (model, usage) in reports.by_model {
             self.monitor.observer.model_usage(&model, usage);
         }
@@ -114,7 +114,7 @@ impl Watcher for Relay {
             Channel::Stderr => self.stderr.write_all(bytes)?,
         }
         let events = self.parser.feed(channel, bytes)?;
-        self.pass_on_reports();
+        self.pass_on_usage();
         for event in &events {
             if let Event::Keys(keys) = event
                 && self.has_terminal

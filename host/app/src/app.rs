@@ -171,14 +171,11 @@ impl App {
             let latest = self.project_runs().next();
             return latest.ok_or(Diagnostic::new(message, "Start one with `ralph`."));
         };
-        let of_loop = || {
-            self.runs()
-                .find(&LoopDir::find(&self.home, id).ok()?.run_id()?)
-        };
-        self.runs().find(id).or_else(of_loop).ok_or(Diagnostic::new(
-            format!("there is no run `{id}`"),
-            "`ralph list` shows those that there are.",
-        ))
+        let runs = self.runs();
+        let loop_run = || runs.find(&LoopDir::find(&self.home, id).ok()?.run_id()?);
+        let found = runs.find(id).or_else(loop_run);
+        let hint = "`ralph list` shows those that there are.";
+        found.ok_or(Diagnostic::new(format!("there is no run `{id}`"), hint))
     }
 
     /// Finds the loop that `id` names. Returns `None` if there is no id, or if it is a run's.

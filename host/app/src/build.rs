@@ -45,7 +45,7 @@ pub struct BuildPlan {
     pub is_dry_run: bool,
     /// The flags of the run.
     pub flags: Flags,
-    /// The build to carry on. It knows how often each story has failed, and what was asked.
+    /// The build to carry on. It knows how many times each story has failed, and what was asked.
     previous: Option<StoredRun>,
 }
 

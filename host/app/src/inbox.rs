@@ -1,4 +1,5 @@
-//! Carries messages from people to a run, as files in the run's directory, where no agent can write.
+//! Carries messages from people to a run, as files in the run's directory, where no agent can
+//! write.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -35,17 +35,17 @@ static OPEN_RUNS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 /// Installs the process's subscriber, unless it has one. `show` gets the lines that `RALPH_LOG`
 /// asks for: a level such as `debug`, or a list such as `ralph_workspace=debug,ureq=info`.
 pub fn init(show: fn(&str)) -> Result<(), Diagnostic> {
-    let own = |level: LevelFilter| Targets::new().with_target(OWN_CRATES, level);
+    let own_crates_at = |level: LevelFilter| Targets::new().with_target(OWN_CRATES, level);
     let shown = match text_variable("RALPH_LOG") {
         Some(text) if text.contains('=') => text.parse().map_err(|_| bad_filter(&text))?,
-        Some(text) => own(text.parse().map_err(|_| bad_filter(&text))?),
+        Some(text) => own_crates_at(text.parse().map_err(|_| bad_filter(&text))?),
         None => Targets::new(),
     };
     let layer =
         |sink: fn(&str)| tracing_subscriber::fmt::layer().with_writer(move || LineSink(sink));
     let layers = vec![
         layer(show).with_filter(shown),
-        layer(write_to_open_runs).with_filter(own(LevelFilter::DEBUG)),
+        layer(write_to_open_runs).with_filter(own_crates_at(LevelFilter::DEBUG)),
     ];
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layers));
     Ok(())

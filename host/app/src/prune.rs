@@ -35,13 +35,13 @@ pub(crate) fn old_runs(home: &Path, keep_days: u32) {
     }
     Slot::prune(home, limit);
 
-    let of_loops = Vec::from_iter(LoopDir::all(home).iter().filter_map(LoopDir::run_id));
+    let loop_runs = Vec::from_iter(LoopDir::all(home).iter().filter_map(LoopDir::run_id));
     for run in Runs::new(home).newest_first() {
         let age = age(&run.journal_path())
             .or_else(|| age(&run.path))
             .unwrap_or_default();
         if age < limit
-            || of_loops.contains(&run.id)
+            || loop_runs.contains(&run.id)
             || runner_of(&run).is_some()
             || holds_users_work(&run)
         {

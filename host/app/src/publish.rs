@@ -127,7 +127,8 @@ impl<'a> Forge<'a> {
         })
     }
 
-    /// Pushes the branch and returns the URL of its request, which is a draft until the run is done.
+    /// Pushes the branch and returns the URL of its request, which is a draft until the run is
+    /// done.
     fn publish(
         &self,
         delivery: &BranchFlags,
@@ -201,12 +202,12 @@ impl<'a> Forge<'a> {
 /// A request's title: the task's first line or, for a single commit, its subject.
 fn title(task: &str, receipt: &Receipt) -> String {
     let mut lines = task.lines().map(|line| line.trim_start_matches('#').trim());
-    let of_task = lines
+    let task_title = lines
         .find(|line| !line.is_empty())
         .filter(|_| receipt.commits.len() > 1);
-    let of_commit = receipt.commits.first().map(|it| &*it.subject);
+    let commit_subject = receipt.commits.first().map(|it| &*it.subject);
     sanitize(&headline(
-        of_task.or(of_commit).unwrap_or_default(),
+        task_title.or(commit_subject).unwrap_or_default(),
         TITLE_LIMIT,
     ))
 }

@@ -72,11 +72,11 @@ pub struct Written {
 }
 
 /// Has an agent turn the task of `flags`, which is only an idea, into the project's task file.
-/// With `keeps_old`, it backs that file up first.
+/// With `should_back_up`, it backs that file up first.
 pub fn write_task(
     app: &App,
     mut flags: Flags,
-    keeps_old: bool,
+    should_back_up: bool,
     display: &dyn RunDisplay,
 ) -> Result<Written, Diagnostic> {
     flags.mode = Mode::Spec;
@@ -90,7 +90,7 @@ pub fn write_task(
         .map(|(contract, it)| ralph_artifact::templates::handoff(&contract, &it));
     if let Some(text) = &text {
         let files = ConfinedFiles::open(&app.project.root)?;
-        if keeps_old {
+        if should_back_up {
             let backup = back_up(&files, &path)?;
             app.note(format!(
                 "Your `{}` is kept as `{}`.",
@@ -100,26 +100,25 @@ pub fn write_task(
         }
         files.write(&path, format!("{text}\n").as_bytes())?;
     }
-    Ok(Written {
-        result: finished.result,
-        text,
-    })
+    let result = finished.result;
+    Ok(Written { result, text })
 }
 
-/// Has an agent write a message for the user's own changes. With `commits` the run commits them,
-/// and otherwise the message is saved in [`COMMIT_MESSAGE_FILE`].
+/// Has an agent write a message for the user's own changes. With `should_commit` the run commits
+/// them, and otherwise the message is saved in [`COMMIT_MESSAGE_FILE`].
 pub fn write_commit_message(
     app: &App,
     mut flags: Flags,
-    commits: bool,
+    should_commit: bool,
     display: &dyn RunDisplay,
 ) -> Result<Written, Diagnostic> {
-    flags.mode = Mode::Message { commits };
+    flags.mode = Mode::Message {
+        commits: should_commit,
+    };
     let mut spec = RunSpec::load(app, flags)?;
     let workflow = &mut spec.workflow;
-    workflow
-        .own_files
-        .extend([".agent/tmp", ".agent/checkpoint.json"].map(Into::into));
+    let own_files = [".agent/tmp", ".agent/checkpoint.json"];
+    workflow.own_files.extend(own_files.map(Into::into));
     if !spec.flags.checks.is_empty() {
         app.warn("`--check` has no effect here: your own changes are committed as they are");
     }
@@ -127,14 +126,15 @@ pub fn write_commit_message(
         app.repository(&workflow.sandbox)?
             .uncommitted(&workflow.config_files)?,
     );
-    if commits && !left_out.is_empty() {
+    if should_commit && !left_out.is_empty() {
         app.warn(format!(
             "ralph's own configuration is left for you to commit: {left_out}"
         ));
     }
     let finished = PreparedRun::new(app, spec)?.run(display)?;
     let artifact = accepted_artifact(&finished, "commit_message")?;
-    let text = artifact.filter(|_| !commits).map(|it| message_text(&it));
+    let to_save = artifact.filter(|_| !should_commit);
+    let text = to_save.map(|it| message_text(&it));
     let files = ConfinedFiles::open(&app.project.root)?;
     if finished.result == RunResult::Success {
         files.clear(COMMIT_MESSAGE_FILE.as_ref())?;
@@ -142,10 +142,8 @@ pub fn write_commit_message(
     if let Some(text) = &text {
         files.write(COMMIT_MESSAGE_FILE.as_ref(), format!("{text}\n").as_bytes())?;
     }
-    Ok(Written {
-        result: finished.result,
-        text,
-    })
+    let result = finished.result;
+    Ok(Written { result, text })
 }
 
 /// Reads the message that [`write_commit_message`] has saved.

@@ -86,8 +86,8 @@ fn normalize(mut document: Value, contract: &Contract) -> Value {
         for (name, value) in fields {
             let allowed = contract.schema["properties"][name]["enum"].as_array();
             let mut words = allowed.into_iter().flatten().filter_map(Value::as_str);
-            let given = value.as_str().unwrap_or_default().trim();
-            if let Some(word) = words.find(|word| word.eq_ignore_ascii_case(given)) {
+            let answer = value.as_str().unwrap_or_default().trim();
+            if let Some(word) = words.find(|word| word.eq_ignore_ascii_case(answer)) {
                 *value = word.into();
             }
         }

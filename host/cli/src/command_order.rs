@@ -26,9 +26,9 @@ pub(crate) fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
             break;
         }
         let flag_of = |name: &str| find_flag(cli.find_subcommand(name)?, word);
-        let own = find_flag(&cli, word);
-        is_build |= own.is_none() && flag_of("build").is_some();
-        let flag = own.or(flag_of("build")).or(flag_of("prd"));
+        let top_flag = find_flag(&cli, word);
+        is_build |= top_flag.is_none() && flag_of("build").is_some();
+        let flag = top_flag.or(flag_of("build")).or(flag_of("prd"));
         let takes_next =
             flag.is_some_and(|it| it.get_action().takes_values()) && !word.contains('=');
         index += if takes_next { 2 } else { 1 };

@@ -1,8 +1,8 @@
 //! Runs a pipeline, a loop or a build from another program, which shows it in its own way.
 //!
 //! The run is the one that `ralph` would make, with the same files, sandbox and journal, so
-//! `ralph resume` can carry it on. Each `run` blocks until the run ends, takes over the signals INT,
-//! TERM and HUP, writes nothing to standard output, and writes warnings to standard error.
+//! `ralph resume` can carry it on. Each `run` blocks until the run ends, takes over the signals
+//! INT, TERM and HUP, writes nothing to standard output, and writes warnings to standard error.
 //! `examples/own_display.rs` is a whole program.
 
 use std::path::{Path, PathBuf};

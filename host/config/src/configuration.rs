@@ -232,14 +232,14 @@ impl Configuration {
     /// Builds the workflow that writes a message for the user's own changes, and perhaps commits.
     pub fn message_workflow(
         &mut self,
-        commits: bool,
+        should_commit: bool,
         inventory: &dyn Inventory,
     ) -> Result<Workflow, Diagnostic> {
-        one_shot::message(self.builder(inventory), commits)
+        one_shot::message(self.builder(inventory), should_commit)
     }
 
     /// Builds the workflow that turns an idea into a task.
-    pub fn spec_workflow(
+    pub fn task_workflow(
         &mut self,
         idea: String,
         inventory: &dyn Inventory,
@@ -248,7 +248,7 @@ impl Configuration {
         if !settings.flags.names_agents() {
             settings.flags.agents = Vec::from_iter(settings.prompt_helper.agent.clone());
         }
-        one_shot::spec(self.builder(inventory), idea)
+        one_shot::task_from_idea(self.builder(inventory), idea)
     }
 
     fn builder<'a>(&'a mut self, inventory: &'a dyn Inventory) -> Builder<'a> {

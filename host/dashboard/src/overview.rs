@@ -69,12 +69,12 @@ fn questions(project: &Project, recent: &[Run], backlog: Option<&Backlog>) -> Ve
 
 /// Returns a page of a project's runs, newest first. Its own come before another tool's.
 pub(crate) fn runs(project: &Project, window: Window) -> Value {
-    let own = &project.runs;
+    let own_runs = &project.runs;
     let mut imported = project.imported_runs();
     imported.sort_by_key(|it| Reverse(it.started_at()));
-    window.page(0..own.len() + imported.len(), |index| {
-        let Some(listed) = own.get(index) else {
-            return imported::row(&imported[index - own.len()]);
+    window.page(0..own_runs.len() + imported.len(), |index| {
+        let Some(listed) = own_runs.get(index) else {
+            return imported::row(&imported[index - own_runs.len()]);
         };
         match project.run(listed) {
             Ok(run) => run.row(),

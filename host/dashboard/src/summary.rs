@@ -41,7 +41,7 @@ pub(crate) struct Details {
     pub timeline: Vec<Entry>,
     pub timings: Vec<Timing>,
     pub spend_by: SpendBy,
-    /// How often each phase has been entered, terminal ones included.
+    /// How many times each phase has been entered, terminal ones included.
     pub phase_entries: BTreeMap<String, u32>,
     /// The routes that were taken, by the phase that they left and then the one that they reached.
     pub routes: BTreeMap<String, BTreeMap<String, TakenRoute>>,
@@ -64,7 +64,7 @@ pub(crate) struct Timing {
     pub story: Option<String>,
 }
 
-/// How often a run went from one phase to another, with the label and reason of the last time.
+/// How many times a run went from one phase to another, with the label and reason of the last time.
 #[derive(Default)]
 pub(crate) struct TakenRoute {
     pub count: u32,
@@ -213,7 +213,7 @@ impl Details {
                 }
             }
             Step::AttemptEnded { usage, .. } => {
-                end("attempt", false, None);
+                end("attempt", /* succeeded */ false, None);
                 if let (Some(story), Some(usage)) = (story, usage) {
                     self.spend_by.story.entry(story).or_default().add(*usage);
                 }

@@ -9,13 +9,13 @@ use crate::sandbox::environment::trusted_path;
 /// Opens `url` with `$BROWSER`, or else with the system's opener, and does not wait for it.
 #[expect(clippy::disallowed_methods, reason = "it is the user's own program")]
 pub fn open_in_browser(url: &str) -> io::Result<()> {
-    let usual = if cfg!(target_os = "macos") {
+    let opener = if cfg!(target_os = "macos") {
         "open"
     } else {
         "xdg-open"
     };
     let chosen = std::env::var_os("BROWSER").filter(|it| !it.is_empty());
-    let mut child = Command::new(chosen.unwrap_or(usual.into()))
+    let mut child = Command::new(chosen.unwrap_or(opener.into()))
         .envs(trusted_path(&[]).map(|it| ("PATH", it)))
         .arg(url)
         .current_dir("/")

@@ -40,7 +40,7 @@ pub(crate) fn strongest(_: &Path, _: bool) -> Result<Tier, ProbeError> {
 
 /// Returns why the strongest tier does not work, if it does not.
 pub(crate) fn probe_error() -> Option<ProbeError> {
-    strongest("/".as_ref(), false).err()
+    strongest("/".as_ref(), /* needs_own_network */ false).err()
 }
 
 /// Starts the program from a supervisor.

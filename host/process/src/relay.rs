@@ -26,8 +26,8 @@ use crate::{process_table, system};
 
 /// The most bytes that one read takes.
 const CHUNK: usize = 64 << 10;
-/// How often each pipe is read after the exit: enough to empty the largest that Linux allows by
-/// default.
+/// How many times each pipe is read after the exit: enough to empty the largest that Linux allows
+/// by default.
 const LAST_READS: usize = 16;
 
 /// Runs `launch`, which was made from `command`, until it and all its descendants have ended.
@@ -37,7 +37,7 @@ pub(crate) fn run(
     interrupt: &Interrupt,
     watcher: &mut dyn Watcher,
 ) -> Result<Exit, ProcessError> {
-    let (streams, ends) = Streams::open(command)?;
+    let (streams, child_ends) = Streams::open(command)?;
     let start_error = |source| ProcessError::Start {
         program: command.name(),
         source,
@@ -45,17 +45,18 @@ pub(crate) fn run(
     let follow =
         |root: Pid, exited: BorrowedFd| relay(root, streams, exited, command, interrupt, watcher);
 
-    let (has_exited, status) = if command.is_inert() && !launch.uses_bubblewrap() {
-        let group = system::spawn(launch, ends).map_err(start_error)?;
+    // Inert plumbing runs nothing that an agent could have written, so it needs no supervisor.
+    let (ended_itself, status) = if command.is_inert() && !launch.uses_bubblewrap() {
+        let group = system::spawn(launch, child_ends).map_err(start_error)?;
         follow_unsupervised(group, follow)?
     } else {
-        let control = ControlSocket::open(launch, ends).map_err(start_error)?;
-        let has_exited = follow(control.supervisor, control.as_fd());
+        let control = ControlSocket::open(launch, child_ends).map_err(start_error)?;
+        let ended_itself = follow(control.supervisor, control.as_fd());
         let status = control.close();
-        (has_exited?, status)
+        (ended_itself?, status)
     };
     Ok(match status.code() {
-        _ if !has_exited => Exit::EndedByHost,
+        _ if !ended_itself => Exit::EndedByHost,
         Some(code) => Exit::Code(code),
         None => Exit::Signal(status.signal().unwrap_or(0)),
     })
@@ -68,20 +69,20 @@ fn follow_unsupervised(
     follow: impl FnOnce(Pid, BorrowedFd) -> Result<bool, ProcessError>,
 ) -> Result<(bool, ExitStatus), ProcessError> {
     let exited = exit_notice(group).map_err(ProcessError::from);
-    let has_exited = exited.and_then(|exited| {
-        let has_exited = follow(group, exited.as_fd());
-        if !matches!(has_exited, Ok(true)) {
+    let ended_itself = exited.and_then(|exited| {
+        let ended_itself = follow(group, exited.as_fd());
+        if !matches!(ended_itself, Ok(true)) {
             let _ = kill_process_group(group, Signal::TERM);
             let _ = wait_for(&mut [PollFd::new(&exited, PollFlags::IN)], GRACE);
         }
-        has_exited
+        ended_itself
     });
     // The leader has not been reaped yet, so the group's id cannot have gone to another.
     let _ = kill_process_group(group, Signal::KILL);
     let reaped = retry_on_intr(|| waitpid(Some(group), WaitOptions::empty()));
     let reaped = reaped.map_err(io::Error::from)?;
     let status = reaped.map_or(libc::SIGKILL, |(_, status)| status.as_raw());
-    Ok((has_exited?, ExitStatus::from_raw(status)))
+    Ok((ended_itself?, ExitStatus::from_raw(status)))
 }
 
 /// Returns a pipe that becomes readable when the process exits. Waiting for the end of its output
@@ -99,7 +100,8 @@ fn exit_notice(process: Pid) -> io::Result<PipeReader> {
 }
 
 /// Relays the streams until `exited` is readable, and returns true, or until the watcher ends the
-/// process, and returns false. `root` is the top of the processes whose load is measured.
+/// process, and returns false. `root` is the top of the processes whose load (CPU time and network
+/// traffic) is measured.
 fn relay(
     root: Pid,
     streams: Streams,
@@ -114,7 +116,7 @@ fn relay(
     let mut pipes = Pipes::of(streams, command)?;
     loop {
         let Next::After(period) = watcher.tick(&|| process_table::load(root))? else {
-            return pipes.drain(watcher).map(|()| false);
+            return pipes.flush(watcher).map(|()| false);
         };
         if let (Some(keys), Some(terminal)) = (watcher.keys(), &pipes.stdin) {
             // If the terminal is full, its program is not reading, and the keys are dropped.
@@ -124,7 +126,7 @@ fn relay(
         if command.is_interruptible {
             watched.push(PollFd::from_borrowed_fd(interrupt.urgent(), PollFlags::IN));
         }
-        for (fd, flags) in pipes.open() {
+        for (fd, flags) in pipes.to_poll() {
             watched.push(PollFd::from_borrowed_fd(fd, flags));
         }
         let left = deadline.map_or(period, |at| at.saturating_duration_since(Instant::now()));
@@ -133,7 +135,7 @@ fn relay(
         let is_interrupted = command.is_interruptible && !watched[1].revents().is_empty();
 
         if has_exited {
-            return pipes.drain(watcher).map(|()| true);
+            return pipes.flush(watcher).map(|()| true);
         }
         pipes.write();
         pipes.read(watcher)?;
@@ -183,14 +185,14 @@ impl<'a> Pipes<'a> {
             buffer: vec![0; CHUNK],
             maskers: (!command.is_plumbing).then(Default::default),
         };
-        for (fd, _) in pipes.open() {
+        for (fd, _) in pipes.to_poll() {
             ioctl_fionbio(fd, true)?;
         }
         Ok(pipes)
     }
 
     /// Returns the pipes to poll, each with the event to wait for.
-    fn open(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
+    fn to_poll(&self) -> impl Iterator<Item = (BorrowedFd<'_>, PollFlags)> {
         let outputs = self.outputs.iter().flat_map(|(_, pipe)| pipe);
         let stdin = self.stdin.iter().filter(|_| !self.unwritten.is_empty());
         let stdin = stdin.map(|pipe| (pipe.as_fd(), PollFlags::OUT));
@@ -214,7 +216,7 @@ impl<'a> Pipes<'a> {
     }
 
     /// Passes on the output that is left in the pipes and the maskers, without waiting for more.
-    fn drain(&mut self, watcher: &mut dyn Watcher) -> Result<(), ProcessError> {
+    fn flush(&mut self, watcher: &mut dyn Watcher) -> Result<(), ProcessError> {
         for _ in 0..LAST_READS {
             if !self.read(watcher)? {
                 break;

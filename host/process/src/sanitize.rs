@@ -2,7 +2,8 @@
 
 use crate::secrets;
 
-/// Returns `text` without secrets, escape sequences and control characters. Line ends and tabs stay.
+/// Returns `text` without secrets, escape sequences and control characters. Line ends and tabs
+/// stay.
 pub fn sanitize(text: &str) -> String {
     let reorders_text = |it: char| matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     // Line by line, so that an unfinished sequence cannot swallow what follows.

@@ -182,7 +182,7 @@ impl Watchdog {
             return (!is_editing).then(|| self.verdict(now, true, reason, None));
         }
         if let Some(reason) = self.exceeded_limit(now) {
-            return Some(self.verdict(now, true, reason, None));
+            return Some(self.verdict(now, /* ends_attempt */ true, reason, None));
         }
         if silence + settings.evidence_ttl >= settings.idle {
             self.take_sample(now, load);
@@ -211,14 +211,14 @@ impl Watchdog {
                 "no output"
             };
             let reason = format!("{symptom} for {silence}, and no other sign of work");
-            return Some(self.verdict(now, true, reason, None));
+            return Some(self.verdict(now, /* ends_attempt */ true, reason, None));
         }
         let last_excused = self.excused_at.replace(now);
         self.excused += now - last_excused.unwrap_or(now);
         if self.excused >= self.settings.quiet_ceiling {
             let ceiling = duration(self.settings.quiet_ceiling);
             let reason = format!("it has been silent for its ceiling of {ceiling}");
-            return Some(self.verdict(now, true, reason, channel));
+            return Some(self.verdict(now, /* ends_attempt */ true, reason, channel));
         }
         if last_excused.is_some() {
             return None;
@@ -227,7 +227,7 @@ impl Watchdog {
             Some(_) => format!("no output for {silence}, but it is at work"),
             None => format!("no output for {silence}, but it prints only at its end"),
         };
-        Some(self.verdict(now, false, reason, channel))
+        Some(self.verdict(now, /* ends_attempt */ false, reason, channel))
     }
 
     /// Returns the reason to end the attempt, if it is past its ceiling or retries in vain.

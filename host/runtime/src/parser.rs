@@ -45,7 +45,7 @@ impl Parser {
     }
 
     /// Returns what the parser has reported about cost since this was last called.
-    pub fn take_reports(&mut self) -> UsageReports {
+    pub fn take_usage(&mut self) -> UsageReports {
         std::mem::take(&mut self.store.data_mut().usage)
     }
 

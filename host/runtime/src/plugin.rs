@@ -230,7 +230,7 @@ impl Outline {
         let mut end = 0;
         loop {
             let rest = bytes.get(end..).ok_or(Defect::NotAComponent)?;
-            let Ok(Chunk::Parsed { consumed, payload }) = parser.parse(rest, true) else {
+            let Ok(Chunk::Parsed { consumed, payload }) = parser.parse(rest, /* eof */ true) else {
                 return Err(Defect::NotAComponent);
             };
             let start = end;
@@ -279,10 +279,10 @@ fn split_name(name: &str) -> Option<(&str, Version)> {
 
 /// Returns the newest version of the plugin interface among these names.
 fn interface_version(imports: &[String], exports: &[String]) -> Version {
-    let ours = imports
+    let ralph_imports = imports
         .iter()
         .chain(exports)
         .filter_map(|it| split_name(it));
-    let newest = ours.map(|(_, version)| version).max();
+    let newest = ralph_imports.map(|(_, version)| version).max();
     newest.unwrap_or(INTERFACE_VERSION)
 }

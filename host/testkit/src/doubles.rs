@@ -122,12 +122,12 @@ impl Plugins for Doubles {
         outcome: &Outcome,
         _: &[Edge],
     ) -> Result<Option<Choice>, Halt> {
-        let usual = if outcome.succeeded {
+        let fallback = if outcome.succeeded {
             "success"
         } else {
             Edge::FAILURE
         };
-        let label = outcome.decision.as_deref().unwrap_or(usual).to_owned();
+        let label = outcome.decision.as_deref().unwrap_or(fallback).to_owned();
         Ok(Some(Choice {
             label,
             reason: outcome.summary.clone(),

@@ -39,8 +39,8 @@ impl Toolbox {
             "bash" => "exec",
             name => name,
         };
-        let own = TOOLS.iter().find(|tool| tool.name == name);
-        let result = match (own, self.services.upstreams.find(name)) {
+        let built_in = TOOLS.iter().find(|tool| tool.name == name);
+        let result = match (built_in, self.services.upstreams.find(name)) {
             (None, None) => return Ok(None),
             (Some(tool), _) if self.offers(tool) => {
                 tracing::debug!(tool = name, "calling a tool");

@@ -26,13 +26,13 @@ const END_SHOWN: usize = 8 << 10;
 
 /// What came of a command.
 pub(crate) struct CommandOutput {
-    pub status: Status,
+    pub status: Ending,
     pub stdout: String,
     pub stderr: String,
 }
 
 /// How a command has ended.
-pub(crate) enum Status {
+pub(crate) enum Ending {
     Code(i32),
     /// There is no exit code. The text says why, and completes "It ...".
     NoCode(String),
@@ -87,8 +87,8 @@ fn run_in_shell(
         watcher,
     )?;
     let code = match &output.status {
-        Status::Code(code) => code.to_string(),
-        Status::NoCode(why) => format!("none; it {why}"),
+        Ending::Code(code) => code.to_string(),
+        Ending::NoCode(why) => format!("none; it {why}"),
     };
     let mut reply = Reply::from(format!(
         "Command: {}\nExit code: {code}\n\nStdout:\n{}\n\nStderr:\n{}",
@@ -96,7 +96,7 @@ fn run_in_shell(
         output.stdout,
         output.stderr
     ));
-    reply.is_error = !matches!(output.status, Status::Code(0));
+    reply.is_error = !matches!(output.status, Ending::Code(0));
     Ok(reply)
 }
 
@@ -145,13 +145,13 @@ pub(crate) fn run(
         after_command();
     }
     let status = match ended {
-        Ok(Exit::Code(code)) => Status::Code(code),
-        Ok(exit) => Status::NoCode(exit.to_string()),
+        Ok(Exit::Code(code)) => Ending::Code(code),
+        Ok(exit) => Ending::NoCode(exit.to_string()),
         Err(ProcessError::TimedOut { seconds, .. }) => {
-            Status::NoCode(format!("was ended at its time limit of {seconds} s"))
+            Ending::NoCode(format!("was ended at its time limit of {seconds} s"))
         }
         Err(ProcessError::Start { source, .. }) => {
-            Status::NoCode(format!("could not be started: {source}"))
+            Ending::NoCode(format!("could not be started: {source}"))
         }
         Err(error) => return Err(Halt::from(error).into()),
     };

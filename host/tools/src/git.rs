@@ -3,7 +3,7 @@
 use ralph_process::{Command, Watcher};
 
 use crate::arguments::Arguments;
-use crate::exec::{self, DEFAULT_TIME_LIMIT, Status};
+use crate::exec::{self, DEFAULT_TIME_LIMIT, Ending};
 use crate::files::paths::resolve;
 use crate::reply::ToolResult;
 use crate::toolbox::Toolbox;
@@ -23,8 +23,8 @@ pub(crate) fn diff(
     arguments: &Arguments,
     watcher: &mut dyn Watcher,
 ) -> ToolResult {
-    let given = arguments.words("args")?;
-    git(toolbox, &["diff", "--no-ext-diff"], &given, watcher)
+    let diff_args = arguments.words("args")?;
+    git(toolbox, &["diff", "--no-ext-diff"], &diff_args, watcher)
 }
 
 /// `git_log`: lists the last commits, one to a line.
@@ -69,8 +69,8 @@ fn git(
         .time_limit(DEFAULT_TIME_LIMIT);
     let output = exec::run(toolbox, command, watcher)?;
     match output.status {
-        Status::Code(0) => Ok(output.stdout.into()),
-        Status::Code(_) => Err([output.stdout, output.stderr].join("\n").trim().into()),
-        Status::NoCode(why) => Err(format!("Git {why}.").into()),
+        Ending::Code(0) => Ok(output.stdout.into()),
+        Ending::Code(_) => Err([output.stdout, output.stderr].join("\n").trim().into()),
+        Ending::NoCode(why) => Err(format!("Git {why}.").into()),
     }
 }

@@ -1,7 +1,8 @@
 //! Replaces a file atomically: a reader sees the old content or the new, even after a crash.
 //!
 //! The new content is written to a *draft* beside the file, which is then renamed. A draft's name
-//! follows from the file's, so the next write removes one that a crash has left in a user's project.
+//! follows from the file's, so the next write removes one that a crash has left in a user's
+//! project.
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};

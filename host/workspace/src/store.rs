@@ -138,17 +138,17 @@ impl Store {
     /// Whether the store has a blob, if need be after linking to the earlier store's.
     fn has_or_shares(&self, blob: &str) -> bool {
         let is_whole = |file: &Path| file.metadata().is_ok_and(|it| it.len() > 0);
-        let own = object_file(self.objects.path(), blob);
-        if is_whole(&own) {
+        let own_file = object_file(self.objects.path(), blob);
+        if is_whole(&own_file) {
             return true;
         }
-        let (Some(earlier), Some(directory)) = (&self.earlier, own.parent()) else {
+        let (Some(earlier), Some(directory)) = (&self.earlier, own_file.parent()) else {
             return false;
         };
         let shared = object_file(earlier, blob);
         is_whole(&shared)
             && fs::create_dir_all(directory).is_ok()
-            && fs::hard_link(shared, &own).is_ok()
+            && fs::hard_link(shared, &own_file).is_ok()
     }
 
     /// Makes [`Self::get_json`] return the object `other` when it is asked for `lost`.
@@ -321,8 +321,8 @@ fn write_file(
 ) -> io::Result<()> {
     let replaced = files.metadata(path).filter(Metadata::is_file);
     let unusual = mode.0.or(replaced.and_then(|it| Mode::new(it.mode()).0));
-    let usual = if executable { 0o777 } else { 0o666 };
-    files.replace(path, unusual.unwrap_or(usual), |file| {
+    let default_mode = if executable { 0o777 } else { 0o666 };
+    files.replace(path, unusual.unwrap_or(default_mode), |file| {
         if let Some(mode) = unusual {
             // Whoever may read an executable file may execute it.
             let execute = if executable { (mode & 0o444) >> 2 } else { 0 };

@@ -43,7 +43,7 @@ pub(crate) struct TreeSync<'a> {
     pub last_pass: Option<SystemTime>,
     /// Whether a replaced file gets the present time, so that the build output which stays counts
     /// as out of date.
-    pub touches: bool,
+    pub should_touch: bool,
     /// A time before which changes to the source are not copied. With one, nothing is removed.
     pub changed_since: Option<SystemTime>,
     /// A channel that gets each directory of the target that has a `.git`.
@@ -58,7 +58,7 @@ impl<'a> TreeSync<'a> {
             skipped: &[],
             relocated: &[],
             last_pass: None,
-            touches: false,
+            should_touch: false,
             changed_since: None,
             repositories: None,
         }
@@ -211,7 +211,7 @@ impl<'a> TreeSync<'a> {
         } else {
             fs::copy(&from, to)?;
         }
-        if is_replaced && self.touches {
+        if is_replaced && self.should_touch {
             Ok(())
         } else {
             File::open(to)?.set_modified(source.modified()?)

@@ -122,8 +122,8 @@ fn needed_sections(files: &[&str], profile: &str) -> BTreeSet<String> {
             continue;
         }
         let all = files.iter().flat_map(|text| lines(text));
-        let own = all.filter(|line| line.section == section);
-        pending.extend(own.filter_map(|line| match line.key {
+        let section_lines = all.filter(|line| line.section == section);
+        pending.extend(section_lines.filter_map(|line| match line.key {
             "source_profile" => Some(line.value.to_owned()),
             "sso_session" => Some(format!("sso-session {}", line.value)),
             "services" => Some(format!("services {}", line.value)),

@@ -54,7 +54,9 @@ pub fn save_for_project(app: &App, flags: &Flags) -> Result<(), Diagnostic> {
         [] => SCRIPT_ADAPTER.to_owned(),
         agents => agents.join(","),
     };
-    let changes = json!({"agent": agent, "model": flags.model, "agentCmd": flags.agent_command, "updatedAt": now()});
+    let changes = json!({
+        "agent": agent, "model": flags.model, "agentCmd": flags.agent_command, "updatedAt": now(),
+    });
     update(&path, changes)
 }
 
@@ -111,7 +113,8 @@ fn now() -> String {
     format!("{:.3}", Timestamp::now())
 }
 
-/// Sets the keys of `changes` in a JSON file, and removes those that are null. Other tools' keys stay.
+/// Sets the keys of `changes` in a JSON file, and removes those that are null. Other tools' keys
+/// stay.
 fn update(path: &Path, changes: Value) -> Result<(), Diagnostic> {
     // A damaged file is an error, and is not written over.
     AgentChoice::read(path)?;

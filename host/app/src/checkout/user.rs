@@ -73,12 +73,12 @@ impl UserCheckout {
 
     /// Finds the checkout, in or outside git, for a command that runs nothing of an agent's.
     pub fn discover(app: &App, sandbox: Sandbox) -> Result<Self, Diagnostic> {
-        Self::find(app, sandbox, &[], false)
+        Self::find(app, sandbox, &[], /* needs_git */ false)
     }
 
     /// Finds the checkout, which must be in git.
     pub(crate) fn require_git(app: &App, sandbox: Sandbox) -> Result<Self, Diagnostic> {
-        Self::find(app, sandbox, &[], true)
+        Self::find(app, sandbox, &[], /* needs_git */ true)
     }
 
     /// Finds the checkout for commands that run as an agent's would, outside any run.

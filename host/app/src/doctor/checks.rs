@@ -19,7 +19,8 @@ use crate::run::RunSpec;
 /// The most bytes of a failed check's output that are shown.
 const OUTPUT_SHOWN: usize = 1200;
 
-/// Runs the project's checks or, if it has a PRD and no task, that PRD's. Returns a finding for each.
+/// Runs the project's checks or, if it has a PRD and no task, that PRD's. Returns a finding for
+/// each.
 pub(super) fn run(
     app: &App,
     flags: &Flags,

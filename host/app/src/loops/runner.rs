@@ -48,7 +48,7 @@ pub fn tick(app: &App, dir: &LoopDir, display: &dyn RunDisplay) -> Result<RunRes
     }
     let in_project = app_for(app, dir);
     let result = in_project.clone().and_then(|app| {
-        let mut prepared = prepare(&app, dir, false)?;
+        let mut prepared = prepare(&app, dir, /* reload */ false)?;
         prepared.is_tick = true;
         Ok(prepared.run(display)?.result)
     });

@@ -1,4 +1,5 @@
-//! Puts tokens and cost into words. What is unknown is never shown as zero, nor a part as the whole.
+//! Puts tokens and cost into words. What is unknown is never shown as zero, nor a part as the
+//! whole.
 
 use ralph_model::Spend;
 use ralph_model::text::dollars;

@@ -1,5 +1,6 @@
 //! Reads a run's configuration, once, and makes its workflow.
 
+use ralph_artifact::templates::template_warnings;
 use ralph_config::{Configuration, Flags, Mode, StoryFlags, read_task};
 use ralph_journal::RunDir;
 use ralph_model::{Agent, Committer, Diagnostic, Review, SandboxSettings, Workflow};
@@ -56,6 +57,7 @@ impl RunSpec {
         let mut spec = if reload {
             let mut spec = Self::from_files(app, flags, run.vetted_prd()?)?;
             spec.send_warnings(app);
+            // Only an agent that works in place can have changed the files that were just read.
             if run.has_unvetted_changes() {
                 keep_checks_and_guards(&mut spec.workflow, stored);
             }
@@ -71,15 +73,15 @@ impl RunSpec {
             }
         };
         spec.flags.limits.apply(&mut spec.workflow);
-        // The engine passes over a review that has been turned off.
+        // A story's review phase may be missing: the engine skips it if it has been turned off.
         if let Some(phase) = run.state.phase()
             && phase != Review::PHASE
             && !spec.workflow.phases.contains_key(phase)
         {
-            return Err(Diagnostic::new(
-                format!("the run is at phase `{phase}`, which the pipeline no longer has"),
-                "Resume without `--reload`, or start a new run.",
-            ));
+            let message =
+                format!("the run is at phase `{phase}`, which the pipeline no longer has");
+            let hint = "Resume without `--reload`, or start a new run.";
+            return Err(Diagnostic::new(message, hint));
         }
         spec.resumes = Some(Resumption {
             dir: run.dir,
@@ -88,20 +90,21 @@ impl RunSpec {
         Ok(spec)
     }
 
-    /// The agent that is to sum up long messages, if the user has asked for that: the one that
-    /// they have named, or else the run's first.
+    /// The agent that is to sum up agents' messages that are too long to show, if the user has
+    /// asked for that: the one that they have named, or else the run's first.
     pub(super) fn summary_agent(&mut self, app: &App) -> Result<Option<Agent>, Diagnostic> {
         const VARIABLE: &str = "RALPH_LONG_CONTENT_AI_SUMMARY";
         if switch_variable(VARIABLE) != Some(true) {
             return Ok(None);
         }
         let value = text_variable(VARIABLE).unwrap_or_default();
-        let names_none = ["1", "true", "yes", "on"].contains(&&*value.to_lowercase());
+        let is_only_a_switch = ["1", "true", "yes", "on"].contains(&&*value.to_lowercase());
         let first = self.workflow.agents().next();
-        if names_none || first.is_some_and(|it| it.id() == value) {
+        if is_only_a_switch || first.is_some_and(|it| it.id() == value) {
             return Ok(first.cloned());
         }
-        Ok(Some(self.configuration.agent(&value, app)?.0))
+        let (agent, _obstacle) = self.configuration.agent(&value, app)?;
+        Ok(Some(agent))
     }
 
     /// Sends the front end the warnings about the configuration that it has not had yet.
@@ -127,22 +130,21 @@ impl RunSpec {
         };
         let workflow = match &flags.mode {
             Mode::Pipeline => configuration.pipeline_workflow(task, app).map_err(|error| {
-                // A missing repository comes before a missing agent.
+                // If the repository is missing too, report that instead: it is to be fixed first.
                 let repository = app.repository(&SandboxSettings::default());
                 repository.err().unwrap_or(error)
             }),
             Mode::Loop(flags) => configuration.loop_workflow(task, flags, app),
             Mode::Stories(flags) => story_workflow(app, &mut configuration, flags, vetted_prd),
             Mode::Message { commits } => configuration.message_workflow(*commits, app),
-            Mode::Spec => configuration.spec_workflow(task, app),
+            Mode::Spec => configuration.task_workflow(task, app),
             Mode::Prd(out) => {
                 app.story_settings()?
                     .prd_workflow(&mut configuration, task, out, app)
             }
         };
         let workflow = workflow.inspect_err(|_| app.warn_of_each(&configuration.warnings))?;
-        let of_templates = ralph_artifact::templates::template_warnings(&workflow);
-        configuration.warnings.extend(of_templates);
+        configuration.warnings.extend(template_warnings(&workflow));
         Ok(Self {
             flags,
             workflow,

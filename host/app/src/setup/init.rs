@@ -85,8 +85,8 @@ pub fn init(mut app: App, scope: InitScope, template: Option<&str>) -> Result<()
     });
 
     let files = ConfinedFiles::open(root)?;
-    let write = |path: PathBuf, text: &str, replaces: bool| {
-        let report = write_file(&files, &path, text, replaces, &here).map_err(|error| {
+    let write = |path: PathBuf, text: &str, overwrite: bool| {
+        let report = write_file(&files, &path, text, overwrite, &here).map_err(|error| {
             let hint = "Make room for the file, in a folder that you can write.";
             Diagnostic::new(Diagnostic::from(error).message, hint)
         });
@@ -119,11 +119,11 @@ pub fn init(mut app: App, scope: InitScope, template: Option<&str>) -> Result<()
         }
     }
     if !regenerates {
-        write(root.join(TASK_FILE), STARTER, false)?;
+        write(root.join(TASK_FILE), STARTER, /* overwrite */ false)?;
         if extend_gitignore(&files)? {
             app.say("Added what runs and tools make to `.gitignore`");
         }
-        link_skills(&app, false)?;
+        link_skills(&app, /* should_renew */ false)?;
     }
 
     let pipeline = app
@@ -137,12 +137,12 @@ pub fn init(mut app: App, scope: InitScope, template: Option<&str>) -> Result<()
     Ok(())
 }
 
-/// Writes a file that is missing or, with `replaces`, any. Returns a line that says what it did.
+/// Writes a file that is missing or, with `overwrite`, any. Returns a line that says what it did.
 fn write_file(
     files: &ConfinedFiles,
     path: &Path,
     text: &str,
-    replaces: bool,
+    overwrite: bool,
     here: &Path,
 ) -> io::Result<String> {
     let name = |path: &Path| {
@@ -151,7 +151,7 @@ fn write_file(
             .display()
             .to_string()
     };
-    if path.symlink_metadata().is_ok() && !replaces {
+    if path.symlink_metadata().is_ok() && !overwrite {
         return Ok(format!("Kept your `{}`", name(path)));
     }
     let is_users_own = |old: Vec<u8>| {
@@ -161,7 +161,8 @@ fn write_file(
     replace(files, path, text, keeps_old, name)
 }
 
-/// Adds the patterns that `.gitignore` lacks, with the file's own line ends. Returns whether it did.
+/// Adds the patterns that `.gitignore` lacks, with the file's own line ends. Returns whether it
+/// did.
 fn extend_gitignore(files: &ConfinedFiles) -> io::Result<bool> {
     let path = Path::new(".gitignore");
     let mut content = files.read(path, DOCUMENT_LIMIT)?.unwrap_or_default();

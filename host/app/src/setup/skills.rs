@@ -37,9 +37,9 @@ pub(super) fn bundled() -> [(&'static str, String); 4] {
     ]
 }
 
-/// Writes the skills once, and links to them from each agent's directory. With `renews` it replaces
-/// those of its own that have changed. A skill of the user's always stays as it is.
-pub fn link_skills(app: &App, renews: bool) -> Result<(), Diagnostic> {
+/// Writes the skills once, and links to them from each agent's directory. With `should_renew` it
+/// replaces those of its own that have changed. A skill of the user's always stays as it is.
+pub fn link_skills(app: &App, should_renew: bool) -> Result<(), Diagnostic> {
     let root = &app.project.root;
     let files = ConfinedFiles::open(root)?;
     let agent_dirs = app
@@ -58,7 +58,7 @@ pub fn link_skills(app: &App, renews: bool) -> Result<(), Diagnostic> {
         }
         if old
             .as_ref()
-            .is_none_or(|old| renews && old != text.as_bytes())
+            .is_none_or(|old| should_renew && old != text.as_bytes())
         {
             if old.is_some() {
                 back_up(&files, &file)?;

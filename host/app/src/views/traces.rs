@@ -42,18 +42,18 @@ impl Traces {
             let value = std::env::var(format!("OTEL_{name}")).ok()?;
             (!value.is_empty()).then(|| value.to_lowercase())
         };
-        let of_exporter = |name: &str| {
+        let exporter_setting = |name: &str| {
             variable(&format!("EXPORTER_OTLP_TRACES_{name}"))
                 .or(variable(&format!("EXPORTER_OTLP_{name}")))
         };
         let is_asked_for = match variable("TRACES_EXPORTER") {
             Some(exporters) => exporters.contains("otlp"),
-            None => of_exporter("ENDPOINT").is_some(),
+            None => exporter_setting("ENDPOINT").is_some(),
         };
         if !is_asked_for || variable("SDK_DISABLED").is_some_and(|it| it == "true") {
             return None;
         }
-        let protocol = match of_exporter("PROTOCOL").as_deref() {
+        let protocol = match exporter_setting("PROTOCOL").as_deref() {
             None | Some("http/protobuf") => Protocol::HttpBinary,
             Some("http/json") => Protocol::HttpJson,
             Some(other) => {
@@ -86,12 +86,12 @@ impl Traces {
 
     /// Opens a span, after ending any of the same level.
     fn begin(&self, worker: Option<u32>, level: Level, name: String, attributes: Vec<KeyValue>) {
-        self.end(worker, level, Vec::new(), false);
+        self.end(worker, level, Vec::new(), /* has_failed */ false);
         let innermost =
             |stack: &Vec<Context>| stack.iter().rfind(|it| it.has_active_span()).cloned();
         let mut stacks = lock(&self.stacks);
-        let of_lead = worker.and(stacks.get(&None)).and_then(innermost);
-        let stack = stacks.entry(worker).or_insert(Vec::from_iter(of_lead));
+        let lead_span = worker.and(stacks.get(&None)).and_then(innermost);
+        let stack = stacks.entry(worker).or_insert(Vec::from_iter(lead_span));
         // A resumed run may be in the middle of a phase, whose start it has not seen.
         stack.resize_with(level as usize, Context::new);
         let parent = innermost(stack).unwrap_or_default();

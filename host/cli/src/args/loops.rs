@@ -42,7 +42,8 @@ pub(crate) struct NewLoopArgs {
     #[arg(short = 'f', long, value_name = "FILE")]
     pub prompt_file: Option<PathBuf>,
     /// Stop after N iterations [default: 50]
-    #[arg(short = 'n', long, alias = "max-iterations", value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(short = 'n', long, alias = "max-iterations", value_name = "N")]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
     pub max_iter: Option<u32>,
     /// The loop's name [default: the task's first six words]
     #[arg(long)]
@@ -70,7 +71,8 @@ pub(crate) struct RunLoopArgs {
     #[command(flatten)]
     pub branch: super::BranchArgs,
     /// Make no loop, and build this PRD's stories; -n is then the N of `ralph build N`
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["prompt", "prompt_file", "daemon", "name", "workdir"])]
+    #[arg(long, value_name = "PATH")]
+    #[arg(conflicts_with_all = ["prompt", "prompt_file", "daemon", "name", "workdir"])]
     pub prd: Option<PathBuf>,
 }
 

@@ -120,7 +120,8 @@ pub(crate) struct SimulateArgs {
 #[derive(Debug, Default, Args)]
 pub(crate) struct InitArgs {
     /// Write this whole workflow to .agent/pipeline.toml, keeping a backup of yours
-    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(ralph_config::WORKFLOWS.map(|it| it.0)))]
+    #[arg(long, value_name = "NAME")]
+    #[arg(value_parser = PossibleValuesParser::new(ralph_config::WORKFLOWS.map(|it| it.0)))]
     pub template: Option<String>,
 }
 

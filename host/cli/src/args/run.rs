@@ -25,7 +25,6 @@ pub(crate) struct CycleArgs {
 }
 
 impl CycleArgs {
-    /// These arguments laid over `earlier`.
     /// Lays these flags over `earlier`: the defaults, or those of a run that is resumed.
     pub(crate) fn over(&self, mut earlier: Flags) -> Flags {
         let cycles = self
@@ -65,7 +64,6 @@ pub(crate) struct AgentArgs {
 }
 
 impl AgentArgs {
-    /// These arguments laid over `earlier`.
     /// Lays these flags over `earlier`: the defaults, or those of a run that is resumed.
     pub(crate) fn over(self, earlier: Flags) -> Flags {
         let agent_command = self.agent_cmd.map(|command| match Path::new(&command) {
@@ -120,7 +118,8 @@ pub(crate) struct RunArgs {
     quiet: bool,
     /// How much to show of what agents say and do; `verbose` is the same as `normal`, and `debug`
     /// as `full`
-    #[arg(short, long, value_name = "LEVEL", value_parser = ["quiet", "normal", "verbose", "full", "debug"], hide = true)]
+    #[arg(short, long, value_name = "LEVEL")]
+    #[arg(value_parser = ["quiet", "normal", "verbose", "full", "debug"], hide = true)]
     verbosity: Option<String>,
     /// Show every line of agents' messages
     #[arg(long, hide = true)]
@@ -153,7 +152,6 @@ enum Sandbox {
 }
 
 impl SettingsArgs {
-    /// These arguments laid over `earlier`.
     /// Lays these flags over `earlier`: the defaults, or those of a run that is resumed.
     pub(crate) fn over(self, earlier: Flags) -> Flags {
         let sandbox = self.sandbox.map(|sandbox| match sandbox {
@@ -176,7 +174,6 @@ impl SettingsArgs {
 }
 
 impl RunArgs {
-    /// These arguments laid over `earlier`.
     /// Lays these flags over `earlier`: the defaults, or those of a run that is resumed.
     pub(crate) fn over(self, earlier: Flags) -> Flags {
         let earlier = self.settings.over(earlier);

@@ -55,7 +55,8 @@ pub(crate) struct CountedBuildArgs {
     #[arg(value_name = "N", value_parser = value_parser!(u32).range(1..))]
     pub iterations: Option<u32>,
     /// The same as N
-    #[arg(short = 'n', long, alias = "max-iterations", hide = true, conflicts_with = "iterations", value_parser = value_parser!(u32).range(1..))]
+    #[arg(short = 'n', long, alias = "max-iterations", hide = true)]
+    #[arg(conflicts_with = "iterations", value_parser = value_parser!(u32).range(1..))]
     pub max_iter: Option<u32>,
     #[command(flatten)]
     pub build: BuildArgs,
@@ -80,7 +81,8 @@ pub(crate) struct BuildOptions {
     #[arg(short, long, value_name = "N")]
     pub jobs: Option<ralph_config::Jobs>,
     /// Make N tries at each story side by side, and land the best
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(ralph_config::ATTEMPTS_LIMIT)))]
+    #[arg(long, value_name = "N")]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(ralph_config::ATTEMPTS_LIMIT)))]
     pub attempts: Option<u32>,
     /// Make several tries only at a story that has failed once
     #[arg(long)]
@@ -128,10 +130,12 @@ pub(crate) struct InstallArgs {
 pub(crate) struct ConfigArgs {
     /// `show` lists each key that is set, with its file and line; `schema` prints a file's JSON
     /// Schema
-    #[arg(value_parser = ["show", "schema"], hide_possible_values = true, value_name = "show|schema", conflicts_with = "agent")]
+    #[arg(value_parser = ["show", "schema"], hide_possible_values = true)]
+    #[arg(value_name = "show|schema", conflicts_with = "agent")]
     pub action: Option<String>,
     /// The file that is meant; `show` never shows mcp.toml, which can hold keys
-    #[arg(value_parser = ["ralph-workflow", "pipeline", "artifacts", "agents", "mcp"], required_if_eq("action", "schema"))]
+    #[arg(value_parser = ["ralph-workflow", "pipeline", "artifacts", "agents", "mcp"])]
+    #[arg(required_if_eq("action", "schema"))]
     pub file: Option<String>,
     #[command(flatten)]
     pub settings: super::SettingsArgs,

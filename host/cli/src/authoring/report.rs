@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use ralph_model::{Event, EventSummary, Exit, Failure, Usage};
 use serde::Serialize;
 
-/// Makes a [`Report`] from a parser's events.
+/// Makes a [`ParserReport`] from a parser's events.
 #[derive(Default)]
 pub(crate) struct ReportBuilder {
     summary: EventSummary,
-    report: Report,
+    report: ParserReport,
     /// By id, the index in the report of each tool call that has not ended.
     running: BTreeMap<String, usize>,
 }
 
 /// What a parser has made of an agent's output.
 #[derive(Default, Serialize)]
-pub(crate) struct Report {
+pub(crate) struct ParserReport {
     /// The agent's answer, or null if it never finished one.
     final_text: Option<String>,
     /// The name of each tool that the agent called, in order.
@@ -48,12 +48,12 @@ impl ReportBuilder {
     }
 
     /// Completes the report, for a program that ended with `status`, as [`exit_of`] takes it.
-    pub(crate) fn finish(self, status: Option<i32>) -> Report {
+    pub(crate) fn finish(self, status: Option<i32>) -> ParserReport {
         let summary = self.summary;
         let failure = summary.failure().cloned();
         let has_answered =
             failure.is_none() || (status == Some(0) && !summary.final_text().is_empty());
-        Report {
+        ParserReport {
             final_text: has_answered.then(|| summary.final_text().to_owned()),
             session: summary.session().map(|it| it.id),
             usage: summary.usage(None),

@@ -13,7 +13,7 @@ pub(crate) fn run(flags: &Flags, args: &DoctorArgs) -> CommandResult {
     let may_compare = || args.yes || ask::agrees(question);
     let findings = doctor::examine(terminal::app(), flags, args.checks.then_some(&may_compare));
     args.format
-        .either(&findings, || display::findings(&findings));
+        .json_or_else(&findings, || display::findings(&findings));
     let is_healthy = findings.iter().all(|it| it.health != Health::Error);
     Ok(Status::done_if(is_healthy))
 }

@@ -33,10 +33,10 @@ pub(crate) fn run(args: RunLoopArgs) -> CommandResult {
         if !format.json {
             display::field("Loop", id);
         }
-        return Ok(loops::run_to_end(&app, &dir, false, &format)?.into());
+        return Ok(loops::run_to_end(&app, &dir, /* reload */ false, &format)?.into());
     }
     let pid = loops::start_daemon(&dir, args.delay)?;
-    format.either(&json!({ "id": id, "pid": pid }), || {
+    format.json_or_else(&json!({ "id": id, "pid": pid }), || {
         display::field("Loop", id);
         display::line(&format!(
             "\nIt goes on in the background. `ralph logs {id} --follow` watches it, and \
@@ -54,7 +54,7 @@ pub(crate) fn schedule(args: ScheduleArgs) -> CommandResult {
     request.is_detached = true;
     let id = request.schedule(&app, &schedule)?.id;
     let next = Vec::from_iter(schedule.next.iter().map(|it| it.timestamp()));
-    format.either(&json!({ "id": id, "next": next }), || {
+    format.json_or_else(&json!({ "id": id, "next": next }), || {
         display::field("Loop", &id);
         display::field("Schedule", &schedule.expression);
         for time in &schedule.next {
@@ -79,7 +79,7 @@ pub(crate) fn daemon(id: &str, delay: Option<u64>) -> CommandResult {
     let app = terminal::app_without_plugins()?;
     let dir = LoopDir::find(&app.home, id)?;
     dir.update(|state| state.delay_seconds = delay.unwrap_or(state.delay_seconds))?;
-    Ok(loops::run_to_end(&app, &dir, false, &Format { json: false })?.into())
+    Ok(loops::run_to_end(&app, &dir, /* reload */ false, &Format { json: false })?.into())
 }
 
 /// The loop that the arguments ask for, with the application for its project.

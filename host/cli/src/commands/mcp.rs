@@ -77,7 +77,7 @@ pub(crate) fn check(flags: &Flags, format: Format) -> CommandResult {
         let error = tools.as_ref().err().map(|it| &it.message);
         json!({"name": name, "tools": tools.as_ref().ok(), "error": error})
     });
-    format.either(&json!({"servers": Vec::from_iter(listed)}), || {
+    format.json_or_else(&json!({"servers": Vec::from_iter(listed)}), || {
         let how_many = count(servers.len(), "server");
         display::line(&format!("The MCP settings are valid, with {how_many}."));
         for (name, tools) in &servers {

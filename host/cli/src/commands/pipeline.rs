@@ -1,4 +1,5 @@
-//! Bare `ralph`: takes a task through the pipeline, builds the PRD, or does what a flag asks instead.
+//! Bare `ralph`: takes a task through the pipeline, builds the PRD, or does what a flag asks
+//! instead.
 
 use std::path::Path;
 
@@ -153,8 +154,9 @@ fn other_action(actions: &ActionFlags, flags: &Flags, format: Format) -> Option<
         () if actions.check_config => policy::check_config(flags, format),
         () if actions.check_mcp => mcp::check(flags, format),
         () if actions.inspect_checkpoint => inspect_checkpoint(format),
-        () if actions.generate_commit => writing::commit(flags.clone(), format),
-        () if actions.generate_commit_msg => writing::commit_message(flags.clone(), format),
+        () if actions.generate_commit || actions.generate_commit_msg => {
+            writing::commit_message(flags.clone(), format, actions.generate_commit)
+        }
         () if actions.show_commit_msg => writing::show_commit_message(),
         () if actions.prompt_helper => writing::task(flags.clone(), format),
         () if actions.init.is_some() => setup::init(InitScope::WithoutSettings, None),
@@ -192,12 +194,12 @@ fn inspect_checkpoint(format: Format) -> CommandResult {
         Some(Resumable::Checkpoint(it)) => (it.file.to_owned(), it.phase.clone(), it.counters()),
         None => {
             let text = "There is no checkpoint, and no run to resume.";
-            format.either(&Value::Null, || display::line(text));
+            format.json_or_else(&Value::Null, || display::line(text));
             return Ok(Status::Done);
         }
     };
     let json = json!({"source": source, "phase": phase, "counters": counters});
-    format.either(&json, || {
+    format.json_or_else(&json, || {
         display::field("From", &source);
         display::field("Phase", &phase);
         for (name, value) in &counters.0 {

@@ -17,7 +17,7 @@ use crate::{display, terminal};
 /// Checks the pipeline in `directory`, or else the project's, and sums it up.
 pub(crate) fn check(directory: Option<&Path>, flags: &Flags, format: Format) -> CommandResult {
     let pipeline = pipeline::read(&terminal::app()?, directory, flags)?;
-    format.either(&to_json(&pipeline), || {
+    format.json_or_else(&to_json(&pipeline), || {
         display::line("The policy is valid.");
         display::policy_summary(&pipeline);
     });
@@ -27,7 +27,7 @@ pub(crate) fn check(directory: Option<&Path>, flags: &Flags, format: Format) -> 
 /// Draws the pipeline, and explains its phases.
 pub(crate) fn explain(args: &PolicyArgs, flags: &Flags, format: Format) -> CommandResult {
     let pipeline = pipeline::read(&terminal::app()?, args.policy_dir.as_deref(), flags)?;
-    format.either(&to_json(&pipeline), || match args.picture {
+    format.json_or_else(&to_json(&pipeline), || match args.picture {
         Some(Picture::Mermaid) => display::line(&display::mermaid(&pipeline.workflow)),
         Some(Picture::Text) | None => {
             display::line(&display::ascii(&pipeline.workflow));
@@ -73,7 +73,7 @@ pub(crate) fn check_config(flags: &Flags, format: Format) -> CommandResult {
     app.warn_of_each(&configuration.warnings);
     checked?;
     let json = json!({"warnings": configuration.warnings});
-    format.either(&json, || display::line("The configuration is valid."));
+    format.json_or_else(&json, || display::line("The configuration is valid."));
     Ok(Status::Done)
 }
 
@@ -86,7 +86,7 @@ pub(crate) fn dry_run(app: &App, flags: Flags, format: Format) -> CommandResult 
     let cycles = workflow.counters.get(CYCLE_BUDGET).map(|it| it.cap);
     let bounds = CallBounds::of(workflow);
     let json = json!({"entry": entry, "cycles": cycles, "max_agent_calls": bounds});
-    format.either(&json, || {
+    format.json_or_else(&json, || {
         display::in_force("(dry)", &app.project.root, workflow, &checkout.sandbox);
         let cap = cycles.map(|it| format!(", and do at most {}", count(it as usize, "cycle")));
         let cap = cap.unwrap_or_default();

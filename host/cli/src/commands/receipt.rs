@@ -8,7 +8,8 @@ use crate::{display, terminal};
 
 pub(crate) fn show(args: &Subject) -> CommandResult {
     let receipt = read(args)?;
-    args.format.either(&receipt, || display::receipt(&receipt));
+    args.format
+        .json_or_else(&receipt, || display::receipt(&receipt));
     Ok(Status::Done)
 }
 

@@ -59,7 +59,7 @@ fn describe(sandbox: &Sandbox, format: Format) -> CommandResult {
         "tier": sandbox.tier().to_string(), "guarantees": sandbox.guarantees(),
         "withheld": sandbox.withheld_variables(),
     });
-    format.either(&json, || display::findings(&DoctorFinding::about(sandbox)));
+    format.json_or_else(&json, || display::findings(&DoctorFinding::about(sandbox)));
     Ok(Status::Done)
 }
 

@@ -63,7 +63,7 @@ fn choose_default_agent(args: ConfigArgs) -> CommandResult {
         }
     }
     let saved = choice::saved(&app)?;
-    args.format.either(&saved, || show_saved(&saved));
+    args.format.json_or_else(&saved, || show_saved(&saved));
     Ok(Status::Done)
 }
 
@@ -93,7 +93,7 @@ fn show(args: ConfigArgs) -> CommandResult {
     let saved = choice::saved(&app)?;
     let mut json = json!(saved);
     json["settings"] = json!(origins);
-    args.format.either(&json, || {
+    args.format.json_or_else(&json, || {
         show_saved(&saved);
         for of_file in origins.chunk_by(|a, b| a.subject == b.subject) {
             display::heading(&format!("{}.toml", of_file[0].subject));

@@ -14,7 +14,7 @@ pub(crate) fn init(scope: InitScope, template: Option<&str>) -> CommandResult {
 
 /// `--force-init-skills`.
 pub(crate) fn renew_skills() -> CommandResult {
-    setup::link_skills(&terminal::app()?, true)?;
+    setup::link_skills(&terminal::app()?, /* should_renew */ true)?;
     Ok(Status::Done)
 }
 

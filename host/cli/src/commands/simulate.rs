@@ -24,7 +24,7 @@ pub(crate) fn run(args: &SimulateArgs) -> CommandResult {
         "phases": run.phases, "result": result, "reason": reason, "routes": run.routes,
         "max_agent_calls": bounds,
     });
-    args.format.either(&json, || {
+    args.format.json_or_else(&json, || {
         let headings = ["Phase", "Edge", "Next", "Decided by"];
         display::table(headings, run.routes.iter().map(row));
         let reason = reason.unwrap_or(format!("it ends at {}", list(run.phases.last())));

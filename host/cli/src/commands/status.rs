@@ -18,14 +18,14 @@ const BAR_WIDTH: usize = 28;
 const MOST_SHOWN: usize = 30;
 
 /// A PRD that is being shown.
-struct Report {
+struct PrdReport {
     app: App,
     build: BuildStatus,
     /// Each story's bucket, in the stories' order.
     buckets: Vec<Bucket>,
 }
 
-impl Report {
+impl PrdReport {
     fn read(args: &ReportArgs) -> Result<Self, Diagnostic> {
         let app = terminal::app_for_stories()?;
         let build = BuildStatus::read(&app, args.prd.as_deref())?;
@@ -64,6 +64,7 @@ impl Report {
     fn completion(&self) -> String {
         let done = self.stories(Bucket::Done).count();
         let all = self.buckets.len();
+        // `all` is not zero, since a PRD with no stories is refused when it is read.
         format!("{done}/{all} complete ({}%)", done * 100 / all)
     }
 
@@ -130,7 +131,7 @@ impl Report {
 
 /// Shows the progress, and what needs a person.
 pub(crate) fn status(args: &ReportArgs) -> CommandResult {
-    let report = Report::read(args)?;
+    let report = PrdReport::read(args)?;
     if args.format.json {
         display::json(&report.json());
         return Ok(Status::Done);
@@ -166,12 +167,12 @@ pub(crate) fn status(args: &ReportArgs) -> CommandResult {
 
 /// Prints every story by its bucket, as Markdown.
 pub(crate) fn review(args: &ReportArgs) -> CommandResult {
-    let report = Report::read(args)?;
+    let report = PrdReport::read(args)?;
     if args.format.json {
         display::json(&report.json());
         return Ok(Status::Done);
     }
-    let of = |heading, bucket, line: fn(&Story) -> String| {
+    let group = |heading, bucket, line: fn(&Story) -> String| {
         section(heading, report.stories(bucket).map(line))
     };
     let with_reason = |story: &Story| format!("{} ({})", name(story), status_and_reason(story));
@@ -180,12 +181,12 @@ pub(crate) fn review(args: &ReportArgs) -> CommandResult {
     let parts = [
         format!("# Review: {}\n\nPRD: {}\n\n", report.title(), report.path()),
         format!("{}\n\n{}\n", report.completion(), report.counts()),
-        of("Attention Required", Bucket::Attention, with_reason),
-        of("In Design", Bucket::InDesign, name),
-        of("In Progress", Bucket::Active, name),
-        of("Waiting for a Dependency", Bucket::Blocked, with_needs),
-        of("Ready", Bucket::Ready, name),
-        of("Done", Bucket::Done, name),
+        group("Attention Required", Bucket::Attention, with_reason),
+        group("In Design", Bucket::InDesign, name),
+        group("In Progress", Bucket::Active, name),
+        group("Waiting for a Dependency", Bucket::Blocked, with_needs),
+        group("Ready", Bucket::Ready, name),
+        group("Done", Bucket::Done, name),
         report.gates(),
     ];
     display::line(parts.concat().trim_end());
@@ -194,7 +195,7 @@ pub(crate) fn review(args: &ReportArgs) -> CommandResult {
 
 /// Writes a summary as Markdown, beside the PRD.
 pub(crate) fn overview(args: &ReportArgs) -> CommandResult {
-    let report = Report::read(args)?;
+    let report = PrdReport::read(args)?;
     let line = |story: &Story| {
         let line = format!("[{}] {}", status_word(story), name(story));
         match &story.depends_on[..] {
@@ -212,7 +213,7 @@ pub(crate) fn overview(args: &ReportArgs) -> CommandResult {
     let files = ConfinedFiles::open(&report.app.project.root)?;
     files.write(&path, sanitize(&parts.concat()).as_bytes())?;
     args.format
-        .either(&json!({ "path": path.to_string_lossy() }), || {
+        .json_or_else(&json!({ "path": path.to_string_lossy() }), || {
             display::line(&format!("Wrote `{}`", report.app.relative(&path)));
         });
     Ok(Status::Done)

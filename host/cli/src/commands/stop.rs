@@ -11,7 +11,7 @@ use crate::{display, terminal};
 pub(crate) fn stop(id: Option<&str>) -> CommandResult {
     let app = terminal::app_without_plugins()?;
     if let Some(dir) = app.find_loop(id)? {
-        return remove(&dir.id, true);
+        return remove(&dir.id, /* keep_files */ true);
     }
     let mut runs = match id {
         Some(_) => vec![app.find_run(id)?],

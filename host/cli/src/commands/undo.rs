@@ -42,7 +42,7 @@ pub(crate) fn run(args: &UndoArgs) -> CommandResult {
         "run": id, "step": point.step, "reference": restored.reference, "shelf": restored.shelf,
         "not_restored": not_restored,
     });
-    format.either(&json, || {
+    format.json_or_else(&json, || {
         let point = describe(id, &point);
         display::line(&format!("The run's work is as it was at {point}."));
         if let Some(reference) = &restored.reference {

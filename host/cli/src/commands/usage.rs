@@ -16,7 +16,8 @@ pub(crate) fn run(args: &UsageArgs) -> CommandResult {
     let period = args.since.map(|it| Duration::from_millis(it.ms));
     let since = period.and_then(|it| Timestamp::now().checked_sub(it).ok());
     let totals = UsageTotals::read(&terminal::app_without_plugins()?, &args.receipts, since)?;
-    args.format.either(&to_json(&totals), || show(&totals));
+    args.format
+        .json_or_else(&to_json(&totals), || show(&totals));
     Ok(Status::Done)
 }
 

@@ -22,13 +22,10 @@ const ASK_FOR_IDEA: &str = "What do you want to build?";
 pub(crate) fn prd(args: PrdArgs) -> CommandResult {
     let app = terminal::app_for_stories()?;
     let format = args.run.format;
-    let given = Some(args.request.join(" ")).filter(|it| !it.trim().is_empty());
-    let request = given
-        .or_else(|| ask::line(ASK_FOR_IDEA))
-        .ok_or(Diagnostic::new(
-            "there is no request",
-            "Say what to build: `ralph prd \"a to-do app with due dates\"`.",
-        ))?;
+    let argument = Some(args.request.join(" ")).filter(|it| !it.trim().is_empty());
+    let request = argument.or_else(|| ask::line(ASK_FOR_IDEA));
+    let hint = "Say what to build: `ralph prd \"a to-do app with due dates\"`.";
+    let request = request.ok_or(Diagnostic::new("there is no request", hint))?;
     let settings = app.story_settings()?;
     let out = real_path(&args.out.unwrap_or(settings.prd_dir()));
     let path = writing::new_prd_path(&out, &request)?;
@@ -67,26 +64,21 @@ pub(crate) fn prd(args: PrdArgs) -> CommandResult {
 pub(crate) fn task(mut flags: Flags, format: Format) -> CommandResult {
     let app = terminal::app()?;
     let file = flags.task_file().to_owned();
-    let idea = flags
-        .task
-        .take()
-        .or_else(|| ask::line(ASK_FOR_IDEA))
-        .or_else(piped_input);
-    let mut request = idea
-        .filter(|it| !it.trim().is_empty())
-        .ok_or(Diagnostic::new(
-            "there is no idea",
-            "Give one: `ralph --prompt-helper \"let users export their data\"`.",
-        ))?;
+    let typed = flags.task.take().or_else(|| ask::line(ASK_FOR_IDEA));
+    let is_given = |text: &String| !text.trim().is_empty();
+    let idea = typed.or_else(piped_input).filter(is_given);
+    let hint = "Give one: `ralph --prompt-helper \"let users export their data\"`.";
+    let mut request = idea.ok_or(Diagnostic::new("there is no idea", hint))?;
     let old = read_text(&app.project.root.join(&file))?.unwrap_or_default();
-    let mut is_users_own = !old.trim().is_empty() && !ralph_config::is_starter(&old);
+    // Only what the user wrote is backed up: not `ralph init`'s starter text, nor a draft.
+    let mut should_back_up = !old.trim().is_empty() && !ralph_config::is_starter(&old);
     loop {
         flags.task = Some(request.clone());
-        let written = writing::write_task(&app, flags.clone(), is_users_own, &format)?;
+        let written = writing::write_task(&app, flags.clone(), should_back_up, &format)?;
         let Some(draft) = written.text else {
             return Ok(written.result.into());
         };
-        is_users_own = false;
+        should_back_up = false;
         if !format.json {
             let file = file.display();
             display::line(&format!(
@@ -109,15 +101,10 @@ fn piped_input() -> Option<String> {
     Some(ralph_model::text::decode(&bytes))
 }
 
-/// Commits the user's own changes, with a message that an agent writes.
-pub(crate) fn commit(flags: Flags, format: Format) -> CommandResult {
-    let written = writing::write_commit_message(&terminal::app()?, flags, true, &format)?;
-    Ok(written.result.into())
-}
-
-/// Has an agent write a message for the user's own changes, and saves it.
-pub(crate) fn commit_message(flags: Flags, format: Format) -> CommandResult {
-    let written = writing::write_commit_message(&terminal::app()?, flags, false, &format)?;
+/// Has an agent write a message for the user's own changes. With `should_commit` they are
+/// committed with it, and otherwise it is saved and shown.
+pub(crate) fn commit_message(flags: Flags, format: Format, should_commit: bool) -> CommandResult {
+    let written = writing::write_commit_message(&terminal::app()?, flags, should_commit, &format)?;
     if let Some(message) = written.text.filter(|_| !format.json) {
         display::line(&format!(
             "\n{message}\n\nIt is in `{COMMIT_MESSAGE_FILE}`, for `git commit -F`."

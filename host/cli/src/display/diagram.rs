@@ -32,7 +32,8 @@ pub(crate) fn ascii(workflow: &Workflow) -> String {
             lines.push(format!("=={word}==>\n"));
             continue;
         };
-        // An edge to the next box is drawn as an arrow, and needs no label unless it has a condition.
+        // An edge to the next box is drawn as an arrow, and needs no label unless it has a
+        // condition.
         let arrow = main_edge(work).filter(|it| order.get(position + 1) == Some(&&*it.target));
         for (label, edge) in branches(workflow, work) {
             let target = &*edge.target;

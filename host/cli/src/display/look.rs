@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use anstyle::{Ansi256Color, Style};
 use ralph_util::env::{switch_variable, text_variable};
+use terminal_size::{Width, terminal_size_of};
 use textwrap::core::display_width;
 
 pub(super) const NORMAL: Style = Style::new();
@@ -68,8 +69,8 @@ pub(super) static LOOK: LazyLock<Look> = LazyLock::new(|| {
 impl Look {
     /// The width in cells. The terminal is asked each time, since a window can be resized.
     pub(super) fn width(&self) -> usize {
-        let of_terminal = || Some(terminal_size::terminal_size_of(io::stdout())?.0.0.into());
-        let width = self.columns.or_else(|| self.is_terminal.then(of_terminal)?);
+        let measure = || terminal_size_of(io::stdout()).map(|(Width(width), _)| width.into());
+        let width = self.columns.or_else(|| self.is_terminal.then(measure)?);
         width.unwrap_or(100).clamp(20, 1000)
     }
 

@@ -168,10 +168,10 @@ impl StatusBar {
         for usage in self.workers.values().filter_map(|it| it.usage) {
             used += usage;
         }
-        let of = if LOOK.is_roomy() { " of " } else { "/" };
+        let slash = if LOOK.is_roomy() { " of " } else { "/" };
         match (self.budget.cost_usd, self.budget.tokens) {
-            (Some(cap), _) => Some(format!("${:.2}{of}{}", used.dollars(), dollars(cap))),
-            (None, Some(cap)) => Some(format!("{}{of}{cap} tokens", used.tokens())),
+            (Some(cap), _) => Some(format!("${:.2}{slash}{}", used.dollars(), dollars(cap))),
+            (None, Some(cap)) => Some(format!("{}{slash}{cap} tokens", used.tokens())),
             (None, None) => (used.dollars() > 0.0).then(|| dollars(used.dollars())),
         }
     }

@@ -1,4 +1,5 @@
-//! Shows a run as it happens: the journal's steps, with the agent's messages and tools between them.
+//! Shows a run as it happens: the journal's steps, with the agent's messages and tools between
+//! them.
 
 use std::sync::{Arc, Mutex};
 

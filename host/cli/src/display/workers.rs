@@ -79,8 +79,8 @@ impl WorkerLines {
         Some(worker)
     }
 
-    /// Shows an event of a worker's agent. Its messages are only in the logs, since those of several
-    /// agents at once could not be read.
+    /// Shows an event of a worker's agent. Its messages are only in the logs, since those of
+    /// several agents at once could not be read.
     pub(super) fn event(
         &self,
         number: u32,

@@ -17,7 +17,7 @@ use crate::args::Format;
 
 impl Format {
     /// Prints `value` as JSON if that is asked for, and otherwise calls `show`.
-    pub(crate) fn either(self, value: &impl Serialize, show: impl FnOnce()) {
+    pub(crate) fn json_or_else(self, value: &impl Serialize, show: impl FnOnce()) {
         if self.json { json(value) } else { show() }
     }
 

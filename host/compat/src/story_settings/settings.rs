@@ -70,13 +70,13 @@ impl StorySettings {
             }
         }
         let root = &self.variables.root;
-        let mut usual = sorted_entries(&self.prd_dir());
-        usual.retain(|path| {
+        let mut usual_paths = sorted_entries(&self.prd_dir());
+        usual_paths.retain(|path| {
             path.extension()
                 .unwrap_or_default()
                 .eq_ignore_ascii_case("json")
         });
-        let mut places = vec![usual];
+        let mut places = vec![usual_paths];
         places.extend(OTHER_PRD_FILES.map(|file| vec![root.join(file)]));
         let features = sorted_entries(&root.join(SCRATCH_DIR));
         places.push(features.iter().map(|it| it.join("prd.json")).collect());

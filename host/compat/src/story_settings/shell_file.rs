@@ -164,7 +164,7 @@ impl Reader<'_> {
 
     fn word(&mut self) -> Result<Word, ErrorKind> {
         let as_written = self.rest.clone().take_while(|it| !WORD_ENDS.contains(it));
-        let text = self.text(&WORD_ENDS, false, 0)?;
+        let text = self.text(&WORD_ENDS, /* is_quoted */ false, 0)?;
         let is_bare = as_written.eq(text.chars());
         Ok(Word { text, is_bare })
     }
@@ -188,7 +188,7 @@ impl Reader<'_> {
                     self.close('\'')?;
                 }
                 '"' => {
-                    text += &self.text(&['"'], true, depth + 1)?;
+                    text += &self.text(&['"'], /* is_quoted */ true, depth + 1)?;
                     self.close('"')?;
                 }
                 '$' => text += &self.expansion(is_quoted, depth)?,

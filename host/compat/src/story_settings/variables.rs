@@ -12,11 +12,12 @@ use super::shell_file::Variables;
 pub(super) struct StoryVariables {
     /// The project's directory, at which relative paths start.
     pub root: PathBuf,
+    /// What the files set. A file's value beats the environment's, which is the fallback.
     pub values: Variables,
 }
 
 impl StoryVariables {
-    /// Reads the project's files, and warns of statements that are not assignments.
+    /// Reads the two files in `.agents/ralph`, and warns of statements that are not assignments.
     pub(super) fn read(root: &Path, warnings: &mut Vec<String>) -> Result<Self, Diagnostic> {
         let mut values = Variables::default();
         for name in ["agents.sh", "config.sh"] {
@@ -27,10 +28,10 @@ impl StoryVariables {
                 Diagnostic::new(message, "Correct the file.")
             })?;
             if !skipped.is_empty() {
-                let words = list(skipped);
+                let first_words = list(skipped);
                 warnings.push(format!(
                     "`{name}` is read and never run, \
-                     so only its plain assignments count, not {words}"
+                     so only its plain assignments count, not {first_words}"
                 ));
             }
         }
@@ -59,6 +60,7 @@ impl StoryVariables {
         let is_inside = path.starts_with(&self.root) && path != self.root;
         let is_from_environment = value == std::env::var(name).ok();
         let value = value.unwrap_or_default();
+        // The files are never run, so a `$(command)` stays as text and would name the wrong path.
         if (is_inside || is_from_environment) && !value.contains("$(") {
             return Ok(path);
         }

@@ -77,7 +77,7 @@ pub(super) fn chain_entry<'a>(
     })
 }
 
-/// Whether the settings say how often a drain's agents retry, and so when to give up.
+/// Whether the settings say how many times a drain's agents retry, and so when to give up.
 pub(crate) fn limits_retries(settings: &Settings, drain: &str) -> bool {
     let entry = chain_entry(settings, drain).ok().flatten();
     settings.general.max_retries.is_some() || entry.is_some_and(|it| it.retries().max.is_some())

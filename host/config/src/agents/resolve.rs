@@ -135,13 +135,13 @@ fn check_adapter(
 /// that is given for all agents in the same place.
 fn choose_model(settings: &Settings, entry: &AgentEntry, own: Option<&str>) -> Option<String> {
     let from_flag = settings.flags.model.as_deref();
-    let given = if settings.flags.agents.is_empty() {
+    let chosen_model = if settings.flags.agents.is_empty() {
         from_flag.or(own)
     } else {
         own.or(from_flag)
     };
     let declared = entry.model.as_ref().or(settings.general.model.as_ref());
-    let model = given.map(String::from).or(declared.cloned());
+    let model = chosen_model.map(String::from).or(declared.cloned());
     model.filter(|model| !model.is_empty())
 }
 

@@ -83,8 +83,8 @@ impl Contracts {
 
     /// Returns an entry with the type `kind`: the drain's own, else any other, else the default.
     fn entry_of_kind(&self, drain: &str, kind: &str) -> Entry {
-        let own = self.entries.get(drain);
-        let mut candidates = own.into_iter().chain(self.entries.values());
+        let drain_entry = self.entries.get(drain);
+        let mut candidates = drain_entry.into_iter().chain(self.entries.values());
         let declared = candidates.find(|entry| entry.artifact_type == kind);
         declared.cloned().unwrap_or_else(|| Entry::of_type(kind))
     }

@@ -130,18 +130,18 @@ impl Compiler<'_> {
         };
         let exists =
             |template: &&str| templates::exists(self.templates, inventory, &name, template);
-        let of_drain = contracts.template(phase.drain());
-        set("prompt_template", json!(of_drain.filter(exists)));
+        let drain_template = contracts.template(phase.drain());
+        set("prompt_template", json!(drain_template.filter(exists)));
         for (key, template) in phase.templates() {
             set(key, json!(template.as_deref().filter(exists)));
         }
-        let of_commit = phase
+        let required_by_commit = phase
             .commit_policy
             .as_ref()
             .and_then(|it| it.requires_artifact);
         set(
             "artifact_required",
-            json!(phase.artifact_required.or(of_commit)),
+            json!(phase.artifact_required.or(required_by_commit)),
         );
         let mut decisions = Value::Null;
         for (word, decision) in &phase.decisions {
@@ -185,7 +185,7 @@ impl Compiler<'_> {
         let has_own_route = failures.any(|edge| edge.target != file.pipeline.failed_route());
         let limits_retries = phase.retry_policy.max_retries.is_some()
             || drains::limits_retries(settings, phase.drain());
-        // A user who has said where a failure leads, or how often to retry, wants no waiting.
+        // A user who has said where a failure leads, or how many times to retry, wants no waiting.
         if has_own_route || limits_retries {
             // An outage must not count against an iteration, so a build or a loop stops instead.
             let fails = has_own_route || file.graph == Graph::Pipeline;

@@ -52,7 +52,7 @@ pub(crate) fn caps(
     }
     for (name, counter) in &pipeline.loop_counters {
         let cap = counter.default_max.unwrap_or(3);
-        add(name, cap, false, &counter.description);
+        add(name, cap, /* is_budget */ false, &counter.description);
     }
     // The flags and the key that set caps are for pipeline runs alone.
     if file.graph != Graph::Pipeline {

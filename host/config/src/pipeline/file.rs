@@ -51,17 +51,17 @@ impl PipelineFile {
     /// group that the phase completes overrides that table.
     pub(super) fn commit_counters(&self, name: &str) -> Option<CommitCounters<'_>> {
         let pipeline = &self.pipeline;
-        let own = pipeline.phases.get(name)?.commit_policy.as_ref()?;
+        let commit = pipeline.phases.get(name)?.commit_policy.as_ref()?;
         let group = self.completions.get(name).map(|it| &pipeline.blocks[it]);
-        let increments = group.map_or(&own.increments_counter, |it| &it.increments_counter);
+        let increments = group.map_or(&commit.increments_counter, |it| &it.increments_counter);
         let routes_by = group
             .and(increments.as_ref())
-            .or(own.route_counter.as_ref())
-            .or(own.increments_counter.as_ref());
+            .or(commit.route_counter.as_ref())
+            .or(commit.increments_counter.as_ref());
         Some(CommitCounters {
-            resets: group.map_or(&own.loop_resets, |it| &it.loop_resets),
+            resets: group.map_or(&commit.loop_resets, |it| &it.loop_resets),
             increments: increments.as_ref().filter(|it| pipeline.has_counter(it)),
-            counts_skipped: group.is_some() || own.skipped_advances_progress != Some(false),
+            counts_skipped: group.is_some() || commit.skipped_advances_progress != Some(false),
             budget: routes_by.filter(|it| pipeline.is_tracked_budget(it)),
         })
     }

@@ -350,7 +350,7 @@ impl PhaseSpec {
         ]
     }
 
-    /// Returns the counter that caps how often the phase sends work back.
+    /// Returns the counter that caps how many times the phase sends work back.
     pub(crate) fn loop_counter(&self) -> Option<&String> {
         self.loop_policy.as_ref()?.iteration_state_field.as_ref()
     }

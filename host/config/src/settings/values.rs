@@ -186,10 +186,10 @@ impl Settings {
 
     /// Returns the author of commits, as far as a flag or a file names one.
     pub(crate) fn identity(&self) -> Identity {
-        let given = self.flags.identity.clone();
+        let from_flags = self.flags.identity.clone();
         Identity {
-            name: given.name.or(self.general.git_user_name.clone()),
-            email: given.email.or(self.general.git_user_email.clone()),
+            name: from_flags.name.or(self.general.git_user_name.clone()),
+            email: from_flags.email.or(self.general.git_user_email.clone()),
         }
     }
 

@@ -59,8 +59,8 @@ pub(crate) fn requests(project: &Project) -> Result<Vec<TrustRequest>, Diagnosti
     let mut report = Report::default();
     let layer = read_layer(&project.own_file("mcp.toml"), &mut report)?;
     report.finish(&mut Vec::new())?;
-    let own = table::deserialize(&layer.map(|it| it.table).unwrap_or_default())?;
-    Ok(requests_of(&own).into_iter().map(|it| it.1).collect())
+    let file = table::deserialize(&layer.map(|it| it.table).unwrap_or_default())?;
+    Ok(requests_of(&file).into_iter().map(|it| it.1).collect())
 }
 
 fn read_layer(path: &Path, report: &mut Report) -> Result<Option<Layer>, Diagnostic> {
@@ -75,8 +75,8 @@ fn read_layer(path: &Path, report: &mut Report) -> Result<Option<Layer>, Diagnos
 /// they merged, a project could give the user's entry, with its key, another address.
 fn add_layer(document: &mut Document, layer: Layer) {
     for entries in [key!["mcp_servers"], key!["web_search", "backends"]] {
-        let own = table::get(&layer.table, &entries).and_then(toml::Value::as_table);
-        for name in own.into_iter().flat_map(toml::Table::keys) {
+        let layer_entries = table::get(&layer.table, &entries).and_then(toml::Value::as_table);
+        for name in layer_entries.into_iter().flat_map(toml::Table::keys) {
             table::remove(&mut document.table, &entries.child(name));
         }
     }

@@ -14,7 +14,8 @@ use crate::pipeline::RECOVERY_ROUTER;
 use crate::retries::Retries;
 use crate::templates::{add_missing, bundled};
 
-/// The guide to writing a PRD, for `ralph prd` and for the skill.
+/// The guide to writing a PRD, for `ralph prd` and for the PRD skill that `ralph` installs for
+/// agents.
 pub const PRD_GUIDE: &str = include_str!("../../defaults/prompts/prd-guide.md");
 
 const SUCCESS: &str = "complete";
@@ -51,14 +52,14 @@ pub(crate) fn prd(
 }
 
 /// Returns the workflow that turns an idea into a task.
-pub(crate) fn spec(mut builder: Builder, idea: String) -> Result<Workflow, Diagnostic> {
+pub(crate) fn task_from_idea(mut builder: Builder, idea: String) -> Result<Workflow, Diagnostic> {
     let declared = contracts::read_valid(builder.project, builder.warnings)?;
+    // The empty name is no drain's, so the contract is found by its type alone.
     let mut contract = declared.of_kind("", "product_spec");
     let default_handoff = ".agent/tmp/PRODUCT_SPEC.md".to_owned();
     contract.handoff_path.get_or_insert(default_handoff);
-    let chain = builder
-        .chains(Purpose::Run)
-        .build("planning", Retries::default())?;
+    let retries = Retries::default();
+    let chain = builder.chains(Purpose::Run).build("planning", retries)?;
     let policy = plugin("execution", json!({ "prompt_template": "spec.jinja" }));
     let mut workflow = build(&mut builder, "spec", idea, (policy, chain, contract))?;
     workflow.guards.clear();
@@ -67,15 +68,15 @@ pub(crate) fn spec(mut builder: Builder, idea: String) -> Result<Workflow, Diagn
 }
 
 /// Returns the workflow that writes a message for the user's uncommitted changes. It works in
-/// place, since those changes are what it commits. Guards and hooks apply.
-pub(crate) fn message(mut builder: Builder, commits: bool) -> Result<Workflow, Diagnostic> {
+/// place, since those changes are what it commits. Guards and hooks apply. Without `should_commit`,
+/// it only writes the message.
+pub(crate) fn message(mut builder: Builder, should_commit: bool) -> Result<Workflow, Diagnostic> {
     let settings = builder.settings;
-    let is_bound = |drain: &&str| settings.agent_drains.contains_key(*drain);
-    let drain = ["commit", "development_commit"].into_iter().find(is_bound);
+    let has_chain = |drain: &&str| settings.agent_drains.contains_key(*drain);
+    let drain = ["commit", "development_commit"].into_iter().find(has_chain);
     let drain = drain.unwrap_or("commit");
-    let mut chain = builder
-        .chains(Purpose::Run)
-        .build(drain, Retries::default())?;
+    let retries = Retries::default();
+    let mut chain = builder.chains(Purpose::Run).build(drain, retries)?;
     chain.agents.retain(|agent| {
         let entry = settings.agents.get(&agent.name);
         entry.and_then(|it| it.can_commit).unwrap_or(true)
@@ -91,13 +92,14 @@ pub(crate) fn message(mut builder: Builder, commits: bool) -> Result<Workflow, D
     let mut workflow = build(&mut builder, "commit", task.to_owned(), parts)?;
     workflow.adopts_changes = true;
     workflow.in_place = true;
-    if commits {
+    if should_commit {
         workflow.committer = Committer::Ralph;
     }
     Ok(workflow)
 }
 
-/// Returns a workflow with no checks, whose one phase hands in an artifact and changes nothing.
+/// Returns a workflow with no checks, whose one phase hands in an artifact. Its agent's edits are
+/// not kept.
 fn build(
     builder: &mut Builder,
     name: &str,
@@ -109,10 +111,12 @@ fn build(
     let recovery = plugin(RECOVERY_ROUTER, builder.settings.backoff().into());
     let work = WorkPhase {
         policy,
+        // The `declared` router takes the edge that the outcome names.
         routers: vec![plugin("declared", json!({})), recovery],
         chain,
         edges: vec![edge("success", SUCCESS), edge(Edge::FAILURE, FAILURE)],
         artifact: Some(contract),
+        // The class only picks the agent's tools.
         class: "planning".to_owned(),
         ..WorkPhase::default()
     };
@@ -123,6 +127,7 @@ fn build(
     ];
     workflow.phases = phases.map(|(name, phase)| (name.to_owned(), phase)).into();
     workflow.entry = name.to_owned();
+    // A terminal as the failed route means that the failed phase is entered again.
     workflow.failed_route = FAILURE.to_owned();
     workflow.checks.clear();
     Ok(workflow)

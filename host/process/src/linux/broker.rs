@@ -256,10 +256,10 @@ impl SocketBroker {
             None => Address::Abstract(name),
         };
         let found = self.listeners.at(&address).map_err(errno)?;
-        let own = lock(&self.own);
+        let own_sockets = lock(&self.own);
         match found {
             _ if found.is_empty() => Err(Errno::CONNREFUSED),
-            _ if found.iter().all(|it| own.contains(it)) => Ok(file),
+            _ if found.iter().all(|it| own_sockets.contains(it)) => Ok(file),
             _ => Err(Errno::ACCESS),
         }
     }

@@ -120,8 +120,8 @@ fn of_own_paths(rules: &SandboxRules) -> Mounts {
 /// Repeats the mounts of a run's copy at the path of the user's checkout.
 fn show_copy_as_original(mounts: &mut Mounts, rules: &SandboxRules, view: &View) {
     mounts.retain(|place, _| !place.starts_with(&view.original));
-    let own = Mount::bind(&view.copy, rules.may_write(&view.copy));
-    mounts.insert(view.copy.clone(), own);
+    let copy_mount = Mount::bind(&view.copy, rules.may_write(&view.copy));
+    mounts.insert(view.copy.clone(), copy_mount);
     for path in &view.shared {
         let place = view.copy.join(path);
         // An agent could have put a link on the way.

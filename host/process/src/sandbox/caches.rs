@@ -92,7 +92,7 @@ impl Caches {
     /// Shares the user's caches. A missing one could not be made from inside the sandbox, so
     /// Ralph's replaces it.
     pub(super) fn shared(own: PathBuf, project: &Path) -> Self {
-        let mut caches = Self::with_fixed(own, project, true);
+        let mut caches = Self::with_fixed(own, project, /* is_shared */ true);
         let named = NAMED.map(|variable| expand(format!("${variable}").as_ref()));
         caches.shared.extend(named.into_iter().flatten());
         for (variable, usual) in MOVABLE {
@@ -122,7 +122,7 @@ impl Caches {
     /// Shares none of the user's caches, so that nothing planted in one is ever run outside the
     /// sandbox.
     pub(super) fn isolated(own: PathBuf, project: &Path) -> Self {
-        let mut caches = Self::with_fixed(own, project, false);
+        let mut caches = Self::with_fixed(own, project, /* is_shared */ false);
         caches.moved.extend(MOVABLE.map(|(variable, _)| variable));
         caches.moved.push("CARGO_HOME");
         let is_set = |variable: &&str| std::env::var_os(variable).is_some();
@@ -131,7 +131,7 @@ impl Caches {
     }
 
     /// Starts with the caches that no variable moves, and with pnpm's store.
-    fn with_fixed(own: PathBuf, project: &Path, shares: bool) -> Self {
+    fn with_fixed(own: PathBuf, project: &Path, is_shared: bool) -> Self {
         let has = |name: &str| project.ancestors().take(4).any(|it| it.join(name).exists());
         let mut caches = Self {
             own,
@@ -142,7 +142,7 @@ impl Caches {
                 continue;
             };
             let shows_use = |(file, prefix): &(&str, &str)| usual.starts_with(prefix) && has(file);
-            if shares && place.is_dir() {
+            if is_shared && place.is_dir() {
                 caches.shared.push(place);
             } else if PROJECT_MARKERS.iter().any(shows_use) {
                 // It lies beside `own`, since a process could replace it with a link inside that.
@@ -152,7 +152,7 @@ impl Caches {
             }
         }
         let mut stores = PNPM_STORES.into_iter().flat_map(usual_places);
-        let store = stores.find(|it| shares && it.is_dir());
+        let store = stores.find(|it| is_shared && it.is_dir());
         if has("pnpm-lock.yaml") {
             caches.pnpm = pnpm_variables(&store.clone().unwrap_or(caches.own.join("pnpm")));
         }
@@ -202,9 +202,9 @@ impl Caches {
     fn prepare_cargo(&self, users: &Path) {
         if self.moved.contains(&"CARGO_HOME") {
             // The user's `config.toml` names their mirrors and their linker.
-            let own = self.own.join("cargo_home");
-            if std::fs::create_dir(&own).is_ok() {
-                let _ = symlink(users.join("config.toml"), own.join("config.toml"));
+            let own_home = self.own.join("cargo_home");
+            if std::fs::create_dir(&own_home).is_ok() {
+                let _ = symlink(users.join("config.toml"), own_home.join("config.toml"));
             }
             return;
         }

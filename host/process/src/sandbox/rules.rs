@@ -290,11 +290,11 @@ fn at_real_places(resolver: &mut Resolver, protected: &Protected) -> Vec<Protect
         others.extend(links_in(&target.real).map(|it| resolver.resolve(&it).real));
     }
     others.retain(|it| !it.starts_with(&target.real));
-    let own = Protected {
+    let target_rule = Protected {
         path: target.real,
         ..protected.clone()
     };
-    Vec::from_iter(others.into_iter().map(Protected::new).chain([own]))
+    Vec::from_iter(others.into_iter().map(Protected::new).chain([target_rule]))
 }
 
 /// Sorts paths, and drops repeats.

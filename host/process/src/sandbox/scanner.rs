@@ -61,7 +61,7 @@ impl<'a> DenialScanner<'a> {
     /// Scans the last line of each output, which has no line break after it.
     pub(super) fn finish(mut self) {
         for line in std::mem::take(&mut self.unfinished) {
-            self.scan(&line, true);
+            self.scan(&line, /* is_whole */ true);
         }
     }
 

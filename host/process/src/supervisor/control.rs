@@ -31,15 +31,18 @@ impl ControlSocket {
         match control.read_reply::<Result<(), String>>() {
             Some(Ok(())) => Ok(control),
             Some(Err(message)) => Err(io::Error::other(message)),
+            // "keeper" is the supervisor's title in `ps`.
             None => Err(io::Error::other("its keeper ended")),
         }
     }
 
     /// Ends the program if it is still running, and returns its status once the supervisor is done.
     pub(crate) fn close(mut self) -> ExitStatus {
-        // This fails only if the supervisor has ended already.
+        // Any byte (`e` is for "end") asks for the end. The socket's closing would instead mean
+        // that `ralph` has died. The write fails only if the supervisor has ended already.
         let _ = self.socket.get_mut().write_all(b"e");
         let status = self.read_reply().unwrap_or(libc::SIGKILL);
+        // Waits for the supervisor to shut the socket down, which it does before it exits.
         let _ = io::copy(&mut self.socket, &mut io::sink());
         ExitStatus::from_raw(status)
     }

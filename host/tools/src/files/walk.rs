@@ -155,7 +155,7 @@ impl Globs {
 
     /// Whether the file passes the globs as a filter. With no globs, it does.
     pub(super) fn allows(&self, file: &Path) -> bool {
-        let passes = |globs: &Override| !globs.matched(file, false).is_ignore();
+        let passes = |globs: &Override| !globs.matched(file, /* is_dir */ false).is_ignore();
         self.0.iter().any(passes)
     }
 }

@@ -38,9 +38,9 @@ impl Timing {
     /// Reads the limits from the variables that can set them.
     pub(super) fn from_variables() -> Result<Self, Diagnostic> {
         let read = |name: &str, default_ms: u32| {
-            let given = std::env::var(name).unwrap_or_default();
-            match given.trim().parse::<u32>() {
-                _ if given.is_empty() => Ok(Duration::from_millis(default_ms.into())),
+            let setting = std::env::var(name).unwrap_or_default();
+            match setting.trim().parse::<u32>() {
+                _ if setting.is_empty() => Ok(Duration::from_millis(default_ms.into())),
                 Ok(ms @ 1..) => Ok(Duration::from_millis(ms.into())),
                 _ => Err(Diagnostic::new(
                     format!("`{name}` is no number of milliseconds"),
@@ -73,7 +73,7 @@ pub(crate) struct Upstream {
 struct Health {
     /// The connection, or why there is none.
     connection: Result<Arc<Connection>, ServerError>,
-    /// How often a restart has been needed, including the times when none was left.
+    /// How many times a restart has been needed, including the times when none was left.
     restarts: u32,
     /// How many restarts there have been since it last answered a probe, and the time of the last.
     streak: Option<(u32, Instant)>,

@@ -49,9 +49,9 @@ pub(crate) fn newest_foreign_commit(
     let Some(range) = range(old, &checkout.scan.head) else {
         return Ok(None);
     };
-    let own = own_commits(checkout, old)?;
+    let run_commits = own_commits(checkout, old)?;
     let listed = checkout.git().text("rev-list --first-parent", &[&range])?;
-    let is_foreign = |id: &CommitId| own.iter().all(|commit| commit.id != *id);
+    let is_foreign = |id: &CommitId| run_commits.iter().all(|commit| commit.id != *id);
     Ok(listed.lines().map(CommitId::new).find(is_foreign))
 }
 

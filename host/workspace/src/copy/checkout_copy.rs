@@ -30,7 +30,8 @@ const NOTES: &str = "notes";
 /// Variables that can put a build directory outside the project. If the user's checkout and a copy
 /// shared one, each would take the other's output for its own.
 const BUILD_VARIABLES: [&str; 2] = ["CARGO_TARGET_DIR", "UV_PROJECT_ENVIRONMENT"];
-/// How often the files are copied if a git command keeps changing them, and the pause in between.
+/// How many times the files are copied if a git command keeps changing them, and the pause in
+/// between.
 const TRIES: u32 = 5;
 const PAUSE: Duration = Duration::from_millis(100);
 /// How many of the entries beside the user's checkout get a link beside a copy.
@@ -179,7 +180,8 @@ impl CheckoutCopy {
             repositories: Some(&sender),
             skipped: &skipped,
             relocated: &relocated,
-            touches: !source.left_out.rebuilt.is_empty() || self.build_variables().next().is_some(),
+            should_touch: !source.left_out.rebuilt.is_empty()
+                || self.build_variables().next().is_some(),
             ..TreeSync::new(from, &root)
         };
         let state = self.copy_files(sync, original)?;

@@ -32,12 +32,12 @@ impl Pool {
     pub(super) fn open(directory: PathBuf, source: &Path, may_shrink: bool) -> io::Result<Self> {
         fs::create_dir_all(&directory)?;
         let lock = File::open(&directory)?;
-        let shrinks = may_shrink && lock.try_lock().is_ok();
-        if !shrinks {
+        let should_shrink = may_shrink && lock.try_lock().is_ok();
+        if !should_shrink {
             lock.lock_shared()?;
         }
         for store in STORES {
-            link_missing(&source.join(store), &directory.join(store), shrinks)?;
+            link_missing(&source.join(store), &directory.join(store), should_shrink)?;
         }
         lock.lock_shared()?;
         Ok(Self {
@@ -68,16 +68,16 @@ impl Pool {
     }
 }
 
-/// Links each object under `from` that `to` lacks. With `shrinks`, it removes those that only `to`
-/// has.
-fn link_missing(from: &Path, to: &Path, shrinks: bool) -> io::Result<()> {
+/// Links each object under `from` that `to` lacks. With `should_shrink`, it removes those that only
+/// `to` has.
+fn link_missing(from: &Path, to: &Path, should_shrink: bool) -> io::Result<()> {
     let names = |directory| BTreeSet::from_iter(disk::entries(directory).map(|it| it.file_name()));
     let wanted = names(from);
     let present = names(to);
     if present.is_empty() {
         fs::create_dir_all(to)?;
     }
-    if shrinks {
+    if should_shrink {
         for name in present.difference(&wanted) {
             disk::remove_all(&to.join(name))?;
         }
@@ -87,7 +87,7 @@ fn link_missing(from: &Path, to: &Path, shrinks: bool) -> io::Result<()> {
         let is_hash = name.bytes().all(|byte| byte.is_ascii_hexdigit());
         let is_object = is_hash || name.starts_with("pack-");
         if name == "pack" || (is_hash && name.len() == 2) {
-            link_missing(&from.join(name), &to.join(name), shrinks)?;
+            link_missing(&from.join(name), &to.join(name), should_shrink)?;
         } else if is_object && !present.contains(&OsString::from(name)) {
             match link(&from.join(name), &to.join(name)) {
                 // The user's `git gc` has just packed it.

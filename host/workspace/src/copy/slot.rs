@@ -61,8 +61,8 @@ impl Slot {
         let project_lock = File::open(project)?;
         project_lock.lock()?;
         let mut unused = Self::unused_in(project);
-        let own = unused.iter().position(|slot| slot.is_held_by(holder));
-        let slot = match own.or_else(|| unused.iter().position(Self::is_free)) {
+        let held_slot = unused.iter().position(|slot| slot.is_held_by(holder));
+        let slot = match held_slot.or_else(|| unused.iter().position(Self::is_free)) {
             Some(index) => unused.swap_remove(index),
             None => Self::create(project)?,
         };

@@ -30,7 +30,7 @@ const HARMLESS: &str = "core.repositoryformatversion core.filemode core.bare \
 /// that as an incident.
 pub(super) fn disable_hooks_except(layout: &Layout<'_>, known: &KnownDirs) -> Result<()> {
     let mut done = BTreeSet::new();
-    layout.visit_git_dirs(Vec::new(), true, |directory: GitDir| {
+    layout.visit_git_dirs(Vec::new(), /* asks_git */ true, |directory: GitDir| {
         let name = directory.name_from(layout.root);
         if known.0.contains(&name) {
             return Ok(());

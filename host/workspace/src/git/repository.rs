@@ -213,10 +213,10 @@ impl Repository {
     /// Fills in what `identity` lacks, if git does not know who is committing. Returns a warning if
     /// a name or an address had to be made up.
     pub fn complete_identity(&self, identity: &mut Identity) -> Result<Option<Diagnostic>> {
-        let mut given = self.clone();
-        given.commit_as(identity);
-        let author = given.git.try_run("var GIT_AUTHOR_IDENT", &[])?;
-        let committer = given.git.try_run("var GIT_COMMITTER_IDENT", &[])?;
+        let mut identified = self.clone();
+        identified.commit_as(identity);
+        let author = identified.git.try_run("var GIT_AUTHOR_IDENT", &[])?;
+        let committer = identified.git.try_run("var GIT_COMMITTER_IDENT", &[])?;
         if author.is_some() && committer.is_some() {
             return Ok(None);
         }

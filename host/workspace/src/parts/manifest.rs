@@ -15,7 +15,7 @@ pub(super) fn with_new_dependencies(path: &Path, old: &str, new: &str) -> String
         return old.to_owned();
     };
     let mut merged = original.clone();
-    add_dependencies(&mut merged, &new, false);
+    add_dependencies(&mut merged, &new, /* is_list */ false);
     if is_json(path)
         && let Some(fields) = merged.as_object_mut()
     {

@@ -154,20 +154,21 @@ impl Search<'_> {
     /// Whether a file that a command names after the word `previous` is part of the check.
     /// `gives_verdict` says that it is run, and that its exit status counts.
     fn is_check(&self, path: &Path, previous: &str, gives_verdict: bool) -> bool {
-        let own = path.strip_prefix(self.project).unwrap_or(path);
-        let is_option = previous.starts_with('-') && has_extension(own, "ini cfg toml conf mk");
-        if is_check_file(own) || is_option || is_among(CONFIGURATION_FLAGS, previous) {
+        let relative = path.strip_prefix(self.project).unwrap_or(path);
+        let is_option =
+            previous.starts_with('-') && has_extension(relative, "ini cfg toml conf mk");
+        if is_check_file(relative) || is_option || is_among(CONFIGURATION_FLAGS, previous) {
             return true;
         }
-        if is_in_sources(own) {
+        if is_in_sources(relative) {
             return false;
         }
-        let top = own.iter().next().unwrap_or_default().to_string_lossy();
-        let is_shell = own.extension().is_none() || has_extension(own, "sh bash awk");
+        let top = relative.iter().next().unwrap_or_default().to_string_lossy();
+        let is_shell = relative.extension().is_none() || has_extension(relative, "sh bash awk");
         let may_judge = is_shell || is_among("scripts script tools ci", &top);
         let judges = |text: &String| has_word(text, JUDGING_WORDS);
-        (gives_verdict && !is_entry_point(own))
-            || has_word(own, CHECK_WORDS)
+        (gives_verdict && !is_entry_point(relative))
+            || has_word(relative, CHECK_WORDS)
             || (may_judge && (self.read)(path).first().is_some_and(judges))
     }
 

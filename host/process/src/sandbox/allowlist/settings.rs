@@ -47,9 +47,9 @@ impl ToolSettings {
         for path in GIT_SETTINGS.into_iter().flat_map(usual_places) {
             settings.add_git_config(path, 0);
         }
-        let own = checkout.join(".git/config");
-        let text = std::fs::read_to_string(&own).unwrap_or_default();
-        settings.add_git_paths(&own, &text, 0);
+        let git_config = checkout.join(".git/config");
+        let text = std::fs::read_to_string(&git_config).unwrap_or_default();
+        settings.add_git_paths(&git_config, &text, 0);
         settings
     }
 

@@ -15,7 +15,7 @@ use ralph_model::Diagnostic;
 
 use super::layout::Layout;
 use super::mirror::{Mirror, Mirrors, is_lock, stays_inside};
-use super::scripts::{self, is_script};
+use super::scripts::{self, is_code_or_prompt};
 use super::{databases, links};
 use crate::files::{files_under, links_in};
 use crate::paths::{Resolver, is_too_wide, is_under, real_path};
@@ -162,7 +162,8 @@ impl AgentState {
             // Settings, and the scripts that they could run, can only be read.
             let is_protected = is_setting
                 || self.scripts.iter().any(|it| it.starts_with(&real))
-                || (real.is_file() && is_script(&name, real.metadata()?.permissions().mode()));
+                || (real.is_file()
+                    && is_code_or_prompt(&name, real.metadata()?.permissions().mode()));
             let is_writable = is_exempt || !is_protected;
             if metadata.is_symlink() {
                 // The mirror passes on a link that stays inside, so an agent may have made that.

@@ -34,16 +34,17 @@ pub(super) fn link(
     directory: &Path,
     layout: &Layout,
 ) -> io::Result<Option<PathBuf>> {
-    let own = own_dir(ralph_home, directory);
-    let names = BTreeSet::from_iter(databases_in(directory).chain(databases_in(&own)));
+    let store = own_dir(ralph_home, directory);
+    let names = BTreeSet::from_iter(databases_in(directory).chain(databases_in(&store)));
     if names.is_empty() {
         return Ok(None);
     }
-    fs::create_dir_all(&own)?;
+    fs::create_dir_all(&store)?;
     for name in names {
-        links::make(&own.join(&name), &layout.counterpart(&directory.join(name)))?;
+        let link = layout.counterpart(&directory.join(&name));
+        links::make(&store.join(name), &link)?;
     }
-    Ok(Some(own))
+    Ok(Some(store))
 }
 
 /// Moves the databases that a process has created in the copy of `directory` to where the next
@@ -56,15 +57,15 @@ pub(super) fn keep_new(ralph_home: &Path, directory: &Path, layout: &Layout) -> 
     if parts.is_empty() || real_path(&copy) != copy {
         return Ok(());
     }
-    let own = own_dir(ralph_home, directory);
-    fs::create_dir_all(&own)?;
+    let store = own_dir(ralph_home, directory);
+    fs::create_dir_all(&store)?;
     // A database and its log must come from one process.
-    let lock = std::fs::File::open(&own)?;
+    let lock = std::fs::File::open(&store)?;
     lock.lock()?;
-    let taken = BTreeSet::from_iter(databases_in(&own));
+    let taken = BTreeSet::from_iter(databases_in(&store));
     for (database, file) in parts {
         if !taken.contains(&database) {
-            fs::rename(file.path(), own.join(file.file_name()))?;
+            fs::rename(file.path(), store.join(file.file_name()))?;
         }
     }
     Ok(())

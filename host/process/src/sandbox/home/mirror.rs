@@ -1,4 +1,5 @@
-//! Keeps the files in a directory and in a process's copy of it alike, while the process runs.
+//! Syncs the top-level files of an agent's state directory with a sandboxed process's copy of it,
+//! both ways, while the process runs.
 //!
 //! A login is refreshed by replacing its file, and the old one then stops working. So a change has
 //! to reach the user's own sessions and other workers at once, and so do the locks around it.
@@ -16,7 +17,7 @@ use ralph_model::Diagnostic;
 use ralph_util::atomic::{self, DRAFT_EXTENSION};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::scripts::is_script;
+use super::scripts::is_code_or_prompt;
 
 /// The size of the largest file that is mirrored. A larger one is no login, and the process does
 /// without it.
@@ -45,7 +46,7 @@ pub(super) fn stays_inside(target: &Path) -> bool {
 /// The state of a directory entry. Any change to the entry makes another value.
 #[derive(Debug, Clone, PartialEq)]
 enum Entry {
-    /// A small file that is neither a script nor a database.
+    /// A small file that is not a program, a script, instructions (`.md`) or a database.
     File {
         inode: u64,
         length: u64,
@@ -63,7 +64,7 @@ impl Entry {
     /// Reads the state of `name`. Returns `None` if nothing is there.
     fn at(directory: &Dir, name: &OsStr) -> Option<Self> {
         let metadata = directory.symlink_metadata(name).ok()?;
-        let is_plain = !is_script(name, metadata.mode()) && metadata.len() <= SIZE_LIMIT;
+        let is_plain = !is_code_or_prompt(name, metadata.mode()) && metadata.len() <= SIZE_LIMIT;
         Some(match directory.read_link_contents(name) {
             Ok(target) if stays_inside(&target) => Self::Link(target),
             _ if metadata.is_dir() && is_lock(name) => {
@@ -93,17 +94,17 @@ struct Synced {
     copy: Option<Entry>,
     /// Whether the process made the entry. Only then, or if it is a lock, may the process remove
     /// the user's too.
-    is_own: bool,
+    is_from_process: bool,
 }
 
-/// One directory and its copy. The process can put links in the copy, so neither is used by its
-/// path.
+/// One directory and its copy. The process can put links in the copy, so both are reached
+/// through directory handles, which follow no link out of them.
 pub(super) struct Mirror {
     /// The paths of the original and of the copy, for watching and for messages.
     paths: [PathBuf; 2],
     original: Dir,
     copy: Dir,
-    /// What never goes back to the user, by its path from the directory.
+    /// The paths, relative to the directory, that are synced in neither direction.
     skipped: Vec<PathBuf>,
     /// The state of each name after its last transfer.
     synced: BTreeMap<OsString, Synced>,
@@ -129,8 +130,9 @@ impl Mirror {
         let mut names = BTreeSet::from_iter(self.synced.keys().cloned());
         names.extend([&self.original, &self.copy].into_iter().flat_map(names_in));
         names.retain(|name| {
-            let is_draft = Path::new(name).extension() == Some(DRAFT_EXTENSION.as_ref());
-            !is_draft && !self.skipped.iter().any(|it| it == name)
+            // An atomic write that is under way has a temporary file.
+            let is_temporary = Path::new(name).extension() == Some(DRAFT_EXTENSION.as_ref());
+            !is_temporary && !self.skipped.iter().any(|it| it == name)
         });
         let mut outcome = Ok(());
         for name in names {
@@ -140,19 +142,20 @@ impl Mirror {
             if [&original, &copy].contains(&&Some(Entry::Other)) {
                 continue;
             }
-            let may_pass_on = copy.is_some() || synced.is_own || is_lock(&name);
+            // A deletion in the copy reaches the user only for a lock or the process's own entry.
+            let may_pass_on = copy.is_some() || synced.is_from_process || is_lock(&name);
             if original != synced.original {
                 if let Ok(copy) = transfer(&self.original, &self.copy, &name, original.as_ref()) {
                     *synced = Synced {
                         original,
                         copy,
-                        is_own: false,
+                        is_from_process: false,
                     };
                 }
             } else if copy != synced.copy && may_pass_on {
                 match transfer(&self.copy, &self.original, &name, copy.as_ref()) {
                     Ok(written) => {
-                        synced.is_own |= original.is_none();
+                        synced.is_from_process |= original.is_none();
                         synced.original = written;
                         synced.copy = copy;
                     }
@@ -167,7 +170,7 @@ impl Mirror {
 
     /// Removes the locks that a killed process has left.
     fn release_locks(&self) {
-        for (name, synced) in self.synced.iter().filter(|it| it.1.is_own) {
+        for (name, synced) in self.synced.iter().filter(|it| it.1.is_from_process) {
             if matches!(synced.original, Some(Entry::Lock(_))) {
                 let _ = self.original.remove_dir(name);
             }
@@ -182,6 +185,7 @@ impl Mirror {
         for entry in entries.flatten() {
             let path = directory.join(entry.file_name());
             let is_dir = entry.file_type()?.is_dir();
+            // `update` sees to the top level's files and locks.
             let is_mirrored = is_top && (!is_dir || is_lock(path.as_ref()));
             if is_mirrored || self.skipped.contains(&path) {
                 continue;
@@ -332,6 +336,7 @@ fn watch<'a>(_: impl Iterator<Item = &'a PathBuf>) -> Option<OwnedFd> {
 /// Waits for a notice or, since a log that stays open sends none, for a moment. Returns false once
 /// it is time to stop.
 fn await_change(stopped: &PipeReader, notices: Option<&OwnedFd>) -> bool {
+    // With notices, as long as `tv_nsec` allows: it must stay under a second.
     let milliseconds = if notices.is_some() { 999 } else { 100 };
     let pause = Timespec {
         tv_sec: 0,

@@ -12,7 +12,7 @@ const ENDINGS: [&str; 14] = [
 ];
 
 /// Whether a file with this name and mode is a program, a script or instructions.
-pub(super) fn is_script(name: &OsStr, mode: u32) -> bool {
+pub(super) fn is_code_or_prompt(name: &OsStr, mode: u32) -> bool {
     let ending = Path::new(name).extension().and_then(OsStr::to_str);
     mode & 0o111 != 0 || ending.is_some_and(|it| ENDINGS.contains(&it))
 }
@@ -25,7 +25,7 @@ pub(super) fn named_in(text: &str) -> Vec<PathBuf> {
     let paths = words.filter_map(|it| expand(it.trim_start_matches('@').as_ref()));
     let is_existing_script = |path: &PathBuf| {
         let file = path.metadata().ok().filter(|it| it.is_file());
-        file.is_some_and(|it| is_script(path.as_os_str(), it.permissions().mode()))
+        file.is_some_and(|it| is_code_or_prompt(path.as_os_str(), it.permissions().mode()))
     };
     Vec::from_iter(paths.filter(|it| it.is_absolute() && is_existing_script(it)))
 }

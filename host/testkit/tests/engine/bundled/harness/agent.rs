@@ -132,7 +132,7 @@ impl<'a> Agent<'a> {
         let mut parser = self.parser.borrow_mut();
         let parser = parser.get_or_insert_with(start);
         let events = call(parser).unwrap();
-        for (model, usage) in parser.take_reports().by_model {
+        for (model, usage) in parser.take_usage().by_model {
             self.observer.model_usage(&model, usage);
         }
         for event in events {
