@@ -15,6 +15,7 @@ fn a_run_keeps_a_masked_log_of_nested_spans_and_prints_it_only_if_asked() {
         assert_has(&log, span);
     }
     assert_has(&log, "development_analysis");
+    assert_has(&log, "calling a plugin");
     assert!(!log.contains("planning_analysis") && !log.contains("Write hello.txt"));
 
     env.variables.push(("RALPH_LOG", "debug".into()));
@@ -24,10 +25,10 @@ fn a_run_keeps_a_masked_log_of_nested_spans_and_prints_it_only_if_asked() {
 }
 
 #[test]
-fn a_level_that_does_not_exist_is_refused() {
+fn a_level_that_does_not_exist_only_warns() {
     let mut env = Env::empty();
     env.variables.push(("RALPH_LOG", "loud".into()));
     env.ralph(["list"])
-        .exits(2)
+        .exits(0)
         .complains("`RALPH_LOG` is `loud`, which is no level");
 }

@@ -8,7 +8,7 @@ use ralph_agents::AgentGrants;
 use ralph_compat::Warn;
 use ralph_compat::loop_dir::LoopDir;
 use ralph_compat::story_settings::StorySettings;
-use ralph_config::{Configuration, Flags, Inventory, Project};
+use ralph_config::{Configuration, Flags, Inventory, Project, Trust, TrustRequest};
 use ralph_journal::{RunDir, Runs};
 use ralph_model::ports::Incidents;
 use ralph_model::{Diagnostic, Interface, Manifest, SandboxMode, SandboxSettings};
@@ -106,6 +106,17 @@ impl App {
     /// Reads the settings of the story commands.
     pub fn story_settings(&self) -> Result<StorySettings, Diagnostic> {
         StorySettings::read(&self.project.root, &self.home)
+    }
+
+    /// Saves that the user allows the project `requests`, and nothing else.
+    pub fn save_trust(&self, requests: &[TrustRequest]) -> Result<(), Diagnostic> {
+        let file = self.project.trust_file.clone().unwrap_or_default();
+        if requests.is_empty() && !file.exists() {
+            return Ok(());
+        }
+        let mut trust = Trust::read(&file)?;
+        trust.set(&self.project.root, requests);
+        Ok(ralph_workspace::save_json(&file, &trust)?)
     }
 
     /// Sends the front end a line of a command's result.

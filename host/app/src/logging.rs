@@ -10,7 +10,6 @@ use std::sync::Mutex;
 
 use fs_err as fs;
 use ralph_journal::RunDir;
-use ralph_model::Diagnostic;
 use ralph_model::text::{head, headline};
 use ralph_process::sanitize;
 use ralph_util::env::text_variable;
@@ -33,29 +32,32 @@ const SIZE_LIMIT: u64 = 2 << 20;
 static OPEN_RUNS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Installs the process's subscriber, unless it has one. `show` gets the lines that `RALPH_LOG`
-/// asks for: a level such as `debug`, or a list such as `ralph_workspace=debug,ureq=info`.
-pub fn init(show: fn(&str)) -> Result<(), Diagnostic> {
+/// asks for: a level such as `debug`, or a list such as `ralph_workspace=debug,ralph_engine=info`.
+///
+/// Returns a warning if that variable cannot be read. It is no error, since it must not keep a
+/// command such as `ralph stop` from working.
+pub fn init(show: fn(&str)) -> Option<String> {
     let own_crates_at = |level: LevelFilter| Targets::new().with_target(OWN_CRATES, level);
-    let shown = match text_variable("RALPH_LOG") {
-        Some(text) if text.contains('=') => text.parse().map_err(|_| bad_filter(&text))?,
-        Some(text) => own_crates_at(text.parse().map_err(|_| bad_filter(&text))?),
-        None => Targets::new(),
+    let wanted = text_variable("RALPH_LOG").unwrap_or("off".to_owned());
+    let shown = if wanted.contains('=') {
+        wanted.parse().ok()
+    } else {
+        wanted.parse().ok().map(own_crates_at)
     };
+    let warning = shown.is_none().then(|| {
+        format!(
+            "`RALPH_LOG` is `{}`, which is no level; use `debug`, `info` or `warn`",
+            headline(&wanted, 80)
+        )
+    });
     let layer =
         |sink: fn(&str)| tracing_subscriber::fmt::layer().with_writer(move || LineSink(sink));
     let layers = vec![
-        layer(show).with_filter(shown),
+        layer(show).with_filter(shown.unwrap_or_default()),
         layer(write_to_open_runs).with_filter(own_crates_at(LevelFilter::DEBUG)),
     ];
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layers));
-    Ok(())
-}
-
-fn bad_filter(text: &str) -> Diagnostic {
-    Diagnostic::new(
-        format!("`RALPH_LOG` is `{}`, which is no level", headline(text, 80)),
-        "Use `debug`, `info` or `warn`, or a list such as `ralph_workspace=debug`.",
-    )
+    warning
 }
 
 /// Passes each event on as masked text. The formatter writes a whole event at a time.

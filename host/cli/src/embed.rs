@@ -26,6 +26,15 @@ pub use ralph_model::{Event, Record, RunResult, Step};
 /// Call this first in `main`, since the sandbox starts copies of the running program.
 pub use ralph_process::serve_if_asked;
 
+/// Installs ralph's own `tracing` subscriber for the whole process, which writes each run's
+/// `debug.log` and prints what `RALPH_LOG` asks for. A program with a subscriber of its own gets
+/// ralph's events there instead, with no secret masked.
+pub fn init_logging() {
+    if let Some(warning) = ralph_app::logging::init(display::log_line) {
+        display::warning(&warning);
+    }
+}
+
 /// Why a run could not start. No agent has run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
@@ -42,6 +51,12 @@ impl From<Diagnostic> for Problem {
             message,
             remedy: hint,
         }
+    }
+}
+
+impl From<std::io::Error> for Problem {
+    fn from(error: std::io::Error) -> Self {
+        Diagnostic::from(error).into()
     }
 }
 
@@ -197,7 +212,6 @@ impl Build {
 }
 
 fn open(directory: &Path) -> Result<App, Diagnostic> {
-    ralph_app::logging::init(display::note)?;
     App::open(
         &fs::canonicalize(directory)?,
         Arc::new(Terminal { may_ask: false }),

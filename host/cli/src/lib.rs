@@ -31,7 +31,8 @@ pub fn command() -> clap::Command {
 pub fn main() -> ExitCode {
     ralph_process::serve_if_asked();
     let cli = Cli::parse_from(command_order::command_first(std::env::args_os().collect()));
-    let status = ralph_app::logging::init(display::note).and_then(|()| commands::run(cli));
+    embed::init_logging();
+    let status = commands::run(cli);
     // A command returns an error only before any agent has run.
     let status = status.unwrap_or_else(|error| {
         display::error(&error);

@@ -1,7 +1,21 @@
 //! What other tools' commands stand for, where `ralph` accepts them under the same names.
 
-/// The agent that Ralph Workflow's command `smoke-interactive-claude` tries.
-pub const SMOKE_INTERACTIVE_CLAUDE: Option<&str> = Some("claude-interactive");
+/// A command of Ralph Workflow's that is `ralph smoke` with a default agent.
+pub struct SmokeAlias {
+    /// The command's name.
+    pub command: &'static str,
+    /// The agent that it tries, unless another is named.
+    pub agent: &'static str,
+}
 
-/// The agent that Ralph Workflow's command `smoke-interactive-agy` tries.
-pub const SMOKE_INTERACTIVE_AGY: Option<&str> = Some("agy/Gemini 3.5 Flash (Medium)");
+/// All such commands.
+pub const SMOKE_ALIASES: [SmokeAlias; 2] = [
+    SmokeAlias {
+        command: "smoke-interactive-claude",
+        agent: "claude-interactive",
+    },
+    SmokeAlias {
+        command: "smoke-interactive-agy",
+        agent: "agy/Gemini 3.5 Flash (Medium)",
+    },
+];

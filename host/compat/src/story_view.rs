@@ -83,8 +83,8 @@ impl StoryView {
             warn,
         };
         for record in open_iterations {
-            let iteration = view.begin_iteration(record)?;
-            lock(&view.open).by_worker.insert(record.worker, iteration);
+            let mut open = lock(&view.open);
+            view.begin_iteration(open.by_worker.entry(record.worker).or_default(), record)?;
         }
         Ok(view)
     }
@@ -103,7 +103,7 @@ impl StoryView {
         current.log.record(&record.step);
         match &record.step {
             Step::IterationStarted { number, .. } => {
-                *current = self.begin_iteration(record)?;
+                self.begin_iteration(current, record)?;
                 let story = &current.story_id;
                 let text = format!("ITERATION {number} start (mode=build story={story})");
                 log_activity(&self.files, &self.paths.activity, record.at, &text)?;
@@ -122,8 +122,8 @@ impl StoryView {
         Ok(())
     }
 
-    /// Opens the log of the iteration that `record` begins.
-    fn begin_iteration(&self, record: &Record) -> io::Result<Iteration> {
+    /// Makes `current` the iteration that `record` begins, and opens its log.
+    fn begin_iteration(&self, current: &mut Iteration, record: &Record) -> io::Result<()> {
         let Step::IterationStarted {
             number,
             story: Some(story),
@@ -131,16 +131,18 @@ impl StoryView {
             ..
         } = &record.step
         else {
-            return Ok(Iteration::default());
+            return Ok(());
         };
-        Ok(Iteration {
+        *current = Iteration {
             story_id: one_line(&story.id),
             story_title: one_line(&story.title),
             started: record.at,
             head_before: head.as_ref().map(ToString::to_string),
-            log: IterationLog::new(self.files.append(&self.iteration_file(*number, "log"))?),
             ..Iteration::default()
-        })
+        };
+        let file = self.files.append(&self.iteration_file(*number, "log"))?;
+        current.log = IterationLog::new(file);
+        Ok(())
     }
 
     /// Adds the iteration that `record` ends to the logs, and writes its summary.

@@ -181,6 +181,7 @@ pub(crate) fn call<T>(
 ) -> Result<T, Halt> {
     let plugin = store.data().plugin.manifest.name.as_str();
     let _span = tracing::debug_span!("plugin", plugin, function).entered();
+    tracing::debug!("calling a plugin");
     call_without_span(store, call)
 }
 

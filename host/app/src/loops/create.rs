@@ -1,7 +1,6 @@
 //! Makes a new loop, and hands it to a daemon or to cron.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::time::Duration;
 
 use fs_err as fs;
@@ -158,7 +157,8 @@ fn tick_environment(app: &App, workflow: &Workflow) -> BTreeMap<String, String> 
         let directory = found.and_then(|it| it.parent().map(real_path));
         directories.extend(directory.filter(|it| !directories.contains(it)));
     }
-    if let Ok(Ok(path)) = std::env::join_paths(directories).map(OsString::into_string) {
+    let path = std::env::join_paths(directories).ok();
+    if let Some(path) = path.and_then(|it| it.into_string().ok()) {
         env.insert("PATH".to_owned(), path);
     }
     env

@@ -2,6 +2,7 @@
 
 mod select;
 
+use ralph_compat::loop_dir::LoopDir;
 use ralph_config::{Flags, Mode};
 use ralph_model::{Diagnostic, RunResult};
 
@@ -9,7 +10,30 @@ use crate::app::App;
 use crate::run::{PreparedRun, RunDisplay, RunSpec};
 use crate::stored_run::StoredRun;
 
-pub use select::{BuildPlace, Wanted, select};
+pub(crate) use select::{BuildPlace, Wanted, select};
+
+/// What `ralph resume` carries on.
+pub enum Stopped {
+    /// A pipeline or a build.
+    Run(Box<StoredRun>),
+    /// A loop, for which see [`crate::loops::resume`].
+    Loop(LoopDir),
+}
+
+/// Finds the run or loop with this id, or with none the project's latest.
+pub fn find(app: &App, id: Option<&str>) -> Result<Stopped, Diagnostic> {
+    crate::follow_move(app)?;
+    if let Some(dir) = app.find_loop(id)? {
+        return Ok(Stopped::Loop(dir));
+    }
+    let Some(run) = select(app, Wanted::Named(id))? else {
+        unreachable!("a named run is found, or else that is an error")
+    };
+    Ok(match &run.flags.mode {
+        Mode::Loop(flags) => Stopped::Loop(LoopDir::find(&app.home, &flags.id)?),
+        _ => Stopped::Run(run.into()),
+    })
+}
 
 /// What the user has changed for the rest of a run.
 pub struct ResumeRequest<F> {

@@ -13,7 +13,7 @@ use crate::stored_run::{StoredRun, is_pruned};
 
 /// The run that a command is looking for.
 #[derive(Clone, Copy)]
-pub enum Wanted<'a> {
+pub(crate) enum Wanted<'a> {
     /// The run or loop with this id, or with none the project's latest: `ralph resume`.
     Named(Option<&'a str>),
     /// The project's latest pipeline or build that got under way: `ralph --resume`.
@@ -33,7 +33,7 @@ pub enum Wanted<'a> {
 
 /// Where a build works.
 #[derive(Clone, Copy)]
-pub enum BuildPlace<'a> {
+pub(crate) enum BuildPlace<'a> {
     /// On any branch.
     Anywhere,
     /// On any branch with `--worktree`.
@@ -46,7 +46,7 @@ pub enum BuildPlace<'a> {
 ///
 /// A search for the latest fails at a journal that cannot be read, or an older run would be taken
 /// for the latest.
-pub fn select(app: &App, wanted: Wanted<'_>) -> Result<Option<StoredRun>, Diagnostic> {
+pub(crate) fn select(app: &App, wanted: Wanted<'_>) -> Result<Option<StoredRun>, Diagnostic> {
     let newest_first = app.project_runs().filter(|dir| !is_pruned(dir));
     match wanted {
         Wanted::Named(id) => StoredRun::read(app.find_run(id)?).map(Some),

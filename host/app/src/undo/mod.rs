@@ -73,6 +73,8 @@ pub fn undo(
     let mut run = StoredRun::read(dir.clone())?;
     ralph_process::kill_run_processes(&dir.id);
     repair_store(app, dir)?;
+    // Nothing may change unless it can be recorded, or no later undo could take it back.
+    dir.open_journal(run.journal_length)?;
 
     let last = run.state.seq();
     let step = to.or(run.state.undone_from()).unwrap_or(1);

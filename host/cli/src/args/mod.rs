@@ -21,6 +21,7 @@ pub(crate) use self::plugins::{
 pub(crate) use self::registries::{ApproveArgs, RegistryCommand, Signing};
 
 use clap::{Args, Parser, Subcommand};
+use ralph_compat::spellings::SMOKE_ALIASES;
 
 pub(crate) use self::any_run::{AnyRunCommand, LogsArgs, MessageArgs, Subject, UndoArgs};
 pub(crate) use self::branch::BranchArgs;
@@ -157,11 +158,11 @@ pub(crate) enum Command {
     /// Give agents a small real task in a scratch project, and show what works; it uses your account
     Smoke(SmokeArgs),
     /// `ralph smoke claude-interactive`
-    #[command(hide = true)]
-    SmokeInteractiveClaude(SmokeArgs),
+    #[command(hide = true, name = SMOKE_ALIASES[0].command)]
+    FirstSmokeAlias(SmokeArgs),
     /// `ralph smoke "agy/Gemini 3.5 Flash (Medium)"`
-    #[command(hide = true)]
-    SmokeInteractiveAgy(SmokeArgs),
+    #[command(hide = true, name = SMOKE_ALIASES[1].command)]
+    SecondSmokeAlias(SmokeArgs),
     /// Run a command in the sandbox, as a check would run; with none, say which guarantees hold
     Sandbox(SandboxArgs),
     /// Serve ralph's tools to any MCP client, in the sandbox; `ralph-mcp` does the same

@@ -30,7 +30,7 @@ mod usage;
 mod writing;
 
 use ralph_app::setup::InitScope;
-use ralph_compat::spellings::{SMOKE_INTERACTIVE_AGY, SMOKE_INTERACTIVE_CLAUDE};
+use ralph_compat::spellings::SMOKE_ALIASES;
 
 use crate::args::{AnyRunCommand, Cli, Command, LoopCommand, StoryCommand};
 use crate::exit::CommandResult;
@@ -58,8 +58,8 @@ pub(crate) fn run(cli: Cli) -> CommandResult {
         Command::Doctor(args) => doctor::run(&pipeline::base_flags(), &args),
         Command::Agents(format) => agents::list(format),
         Command::Smoke(args) => agents::smoke(args, None),
-        Command::SmokeInteractiveClaude(args) => agents::smoke(args, SMOKE_INTERACTIVE_CLAUDE),
-        Command::SmokeInteractiveAgy(args) => agents::smoke(args, SMOKE_INTERACTIVE_AGY),
+        Command::FirstSmokeAlias(args) => agents::smoke(args, Some(SMOKE_ALIASES[0].agent)),
+        Command::SecondSmokeAlias(args) => agents::smoke(args, Some(SMOKE_ALIASES[1].agent)),
         Command::Sandbox(args) => sandbox::run(args),
         Command::Mcp(args) => mcp::serve(&args),
         Command::Trust(args) => trust::run(&args),

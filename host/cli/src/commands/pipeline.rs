@@ -150,20 +150,20 @@ fn resume(
 
 /// Does what a flag asks for in place of a run, if one does.
 fn other_action(actions: &ActionFlags, flags: &Flags, format: Format) -> Option<CommandResult> {
-    Some(match () {
-        () if actions.check_config => policy::check_config(flags, format),
-        () if actions.check_mcp => mcp::check(flags, format),
-        () if actions.inspect_checkpoint => inspect_checkpoint(format),
-        () if actions.generate_commit || actions.generate_commit_msg => {
+    Some(match actions {
+        _ if actions.check_config => policy::check_config(flags, format),
+        _ if actions.check_mcp => mcp::check(flags, format),
+        _ if actions.inspect_checkpoint => inspect_checkpoint(format),
+        _ if actions.generate_commit || actions.generate_commit_msg => {
             writing::commit_message(flags.clone(), format, actions.generate_commit)
         }
-        () if actions.show_commit_msg => writing::show_commit_message(),
-        () if actions.prompt_helper => writing::task(flags.clone(), format),
-        () if actions.init.is_some() => setup::init(InitScope::WithoutSettings, None),
-        () if actions.generate_local_config => setup::init(InitScope::WithSettings, None),
-        () if actions.regenerate_config => setup::init(InitScope::Regenerate, None),
-        () if actions.force_init_skills => setup::renew_skills(),
-        () if actions.diagnose => doctor::run(
+        _ if actions.show_commit_msg => writing::show_commit_message(),
+        _ if actions.prompt_helper => writing::task(flags.clone(), format),
+        _ if actions.init.is_some() => setup::init(InitScope::WithoutSettings, None),
+        _ if actions.generate_local_config => setup::init(InitScope::WithSettings, None),
+        _ if actions.regenerate_config => setup::init(InitScope::Regenerate, None),
+        _ if actions.force_init_skills => setup::renew_skills(),
+        _ if actions.diagnose => doctor::run(
             flags,
             &DoctorArgs {
                 checks: false,
@@ -171,9 +171,9 @@ fn other_action(actions: &ActionFlags, flags: &Flags, format: Format) -> Option<
                 format,
             },
         ),
-        () if actions.list_agents => agents::list(format),
-        () if actions.list_providers => agents::providers(format),
-        () => match actions.show_completion {
+        _ if actions.list_agents => agents::list(format),
+        _ if actions.list_providers => agents::providers(format),
+        _ => match actions.show_completion {
             Some(shell) => completions::show(shell),
             None => completions::install(actions.install_completion?),
         },

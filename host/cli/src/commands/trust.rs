@@ -1,8 +1,7 @@
 //! `ralph trust`: shows what a project's configuration asks for, and remembers the user's answer.
 
-use ralph_config::{Flags, Trust};
+use ralph_config::Flags;
 use ralph_model::Diagnostic;
-use ralph_workspace::save_json;
 use serde_json::json;
 
 use crate::args::TrustArgs;
@@ -26,11 +25,8 @@ pub(crate) fn run(args: &TrustArgs) -> CommandResult {
         }
     }
     let is_trusted = was_trusted || args.yes || (!is_json && ask::agrees("Allow all of it?"));
-    let file = app.project.trust_file.clone().unwrap_or_default();
-    if (is_trusted && !was_trusted) || (args.revoke && file.exists()) {
-        let mut trust = Trust::read(&file)?;
-        trust.set(root, &requests);
-        save_json(&file, &trust)?;
+    if (is_trusted && !was_trusted) || args.revoke {
+        app.save_trust(&requests)?;
     }
     if is_json {
         let trusted = is_trusted && !args.revoke;

@@ -8,7 +8,6 @@ mod diagram;
 mod findings;
 mod look;
 mod message;
-mod outlet;
 mod policy;
 mod receipt;
 mod rows;
@@ -17,6 +16,7 @@ mod start;
 mod status;
 mod steps;
 mod summariser;
+mod terminal_writer;
 mod transcript;
 mod workers;
 mod write;
@@ -27,6 +27,6 @@ pub(crate) use policy::{call_bounds, explanation, policy_summary};
 pub(crate) use receipt::receipt;
 pub(crate) use start::{in_force, warn_about_sandbox};
 pub(crate) use write::{
-    blank_line, error, field, heading, incident, json, json_line, line, note, plugin_line, table,
-    text, warning, with_progress,
+    blank_line, error, field, heading, incident, json, json_line, line, log_line, note,
+    plugin_line, table, text, warning, with_progress,
 };

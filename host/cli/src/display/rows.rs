@@ -8,7 +8,7 @@ use ralph_process::sanitize;
 use ralph_util::lock;
 
 use super::look::{LOOK, cut_to};
-use super::outlet;
+use super::terminal_writer;
 
 /// The longest and the shortest time between two drawings.
 const LONGEST_PERIOD: Duration = Duration::from_secs(1);
@@ -34,10 +34,10 @@ impl Rows {
                 let lines = lines(&lock(&source));
                 // A row that had scrolled out of sight could not be erased.
                 let hidden = lines.len().saturating_sub(LOOK.height().saturating_sub(2));
-                outlet::set_rows(lines[hidden..].iter().map(fit).collect());
+                terminal_writer::set_rows(lines[hidden..].iter().map(fit).collect());
                 std::thread::park_timeout(SHORTEST_PERIOD);
             }
-            outlet::set_rows(Vec::new());
+            terminal_writer::set_rows(Vec::new());
         };
         Self {
             wake: Some(wake),

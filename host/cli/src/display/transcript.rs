@@ -19,11 +19,11 @@ use ralph_util::lock;
 use super::banner::{BannerCounter, Section, colour, title_of};
 use super::look::{BOLD, CAUTION, DIM, LINE_WIDTH, LOOK, NORMAL};
 use super::message::MessagePrinter;
-use super::outlet::Background;
 use super::rows::Rows;
 use super::status::{StatusBar, StoryProgress};
 use super::steps;
 use super::summariser::Summariser;
+use super::terminal_writer::Background;
 use super::workers::WorkerLines;
 use super::write::{blank_line, droppable, styled};
 

@@ -11,8 +11,8 @@ use ralph_process::{sanitize, secrets};
 use serde::Serialize;
 
 use super::look::{BAD, BOLD, CAUTION, DIM, LOOK, NORMAL};
-use super::outlet::Stream;
-use super::{look, outlet};
+use super::terminal_writer::Stream;
+use super::{look, terminal_writer};
 use crate::args::Format;
 
 impl Format {
@@ -65,12 +65,12 @@ pub(super) fn styled(parts: &[(Style, &str)]) {
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
         line = textwrap::fill(&line, options);
     }
-    outlet::write(Stream::Out, line);
+    terminal_writer::write(Stream::Out, line);
 }
 
 /// Prints a line about what an agent says or does, unless the terminal cannot keep up.
 pub(super) fn droppable(parts: &[(Style, &str)]) {
-    if outlet::has_room() {
+    if terminal_writer::has_room() {
         styled(parts);
     }
 }
@@ -82,7 +82,7 @@ pub(super) fn aside(label: &str, text: &str) {
 }
 
 fn to_stderr(parts: &[(Style, &str)]) {
-    outlet::write(Stream::Err, join(parts));
+    terminal_writer::write(Stream::Err, join(parts));
 }
 
 pub(crate) fn line(text: &str) {
@@ -112,6 +112,13 @@ pub(crate) fn blank_line() {
 /// Prints a remark on standard error.
 pub(crate) fn note(text: &str) {
     to_stderr(&[(NORMAL, text)]);
+}
+
+/// Prints a line of the diagnostic log, unless the terminal cannot keep up.
+pub(crate) fn log_line(text: &str) {
+    if terminal_writer::has_room() {
+        note(text);
+    }
 }
 
 pub(crate) fn warning(text: &str) {

@@ -160,13 +160,14 @@ impl Server {
         let started = Instant::now();
         let toolbox = Arc::clone(&self.toolbox);
         let probe = tokio::task::spawn_blocking(move || toolbox.project.is_dir());
-        let reason = match timeout(HEALTH_TIMEOUT, probe).await {
-            Ok(Ok(true)) => {
+        let is_there = async { probe.await.unwrap_or(false) };
+        let reason = match timeout(HEALTH_TIMEOUT, is_there).await {
+            Ok(true) => {
                 let latency_ms = started.elapsed().as_millis();
                 let body = json!({"status": "healthy", "latency_ms": latency_ms});
                 return json_response(StatusCode::OK, &body);
             }
-            Ok(_) => "the workspace is gone",
+            Ok(false) => "the workspace is gone",
             Err(_) => "it is too busy to take a call",
         };
         let body = json!({"status": "unhealthy", "reason": reason});
