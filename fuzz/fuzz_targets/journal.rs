@@ -6,11 +6,10 @@ use std::error::Error;
 use fs_err as fs;
 use ralph_engine::State;
 use ralph_fuzz::stretched;
+use ralph_journal::{ReceiptReader, RunDir};
 use ralph_model::ports::Journal;
-use ralph_model::{RUN_FORMAT, ReceiptReader, Record, Step};
+use ralph_model::{RUN_FORMAT, Record, Step};
 use serde_json::Value;
-
-use ralph_journal::RunDir;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -19,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let directory = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir());
     let directory = directory.expect("a directory for the run");
     let run = RunDir {
-        id: "run".to_owned(),
+        id: "run".into(),
         path: directory.path().to_owned(),
     };
     check(&run, stretched(input).as_deref().unwrap_or(input)).expect("what is written can be read");

@@ -67,7 +67,7 @@ pub fn answer(app: &App, id: Option<&str>, words: &[String]) -> Result<String, D
             ));
         }
     };
-    let story = question.story_id().map(String::from);
+    let story = question.story_id().map(Into::into);
     send(
         app,
         &run,

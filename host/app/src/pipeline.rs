@@ -5,7 +5,7 @@ use std::path::Path;
 use ralph_compat::checkpoint::Checkpoint;
 use ralph_config::{CompiledPipeline, Configuration, Flags, Mode};
 use ralph_model::text::{headline, list};
-use ralph_model::{Diagnostic, Handover, Phase, RunResult};
+use ralph_model::{Diagnostic, ImportedCheckpoint, Phase, RunResult};
 use ralph_process::real_path;
 
 use crate::app::App;
@@ -128,13 +128,13 @@ pub fn start_from_checkpoint(
     let workflow = &pipeline.workflow;
     // From a failure, that tool would have gone back to the phase that failed.
     let phase = match (
-        workflow.phases.get(&checkpoint.phase),
+        workflow.phases.get(checkpoint.phase.as_str()),
         &checkpoint.previous_phase,
     ) {
         (Some(Phase::Failure), Some(failed)) => failed,
         _ => &checkpoint.phase,
     };
-    if !workflow.phases.contains_key(phase) {
+    if !workflow.phases.contains_key(phase.as_str()) {
         let phase = headline(phase, 80);
         return Err(Diagnostic::new(
             format!("`{file}` is at the phase `{phase}`, which the policy does not have"),
@@ -163,12 +163,12 @@ pub fn start_from_checkpoint(
         }
     }
     let mut note = format!("Carrying on from `{file}`.");
-    if *phase != workflow.entry {
+    if workflow.entry != phase {
         note += " Whatever is uncommitted counts as that run's work, and will be committed.";
     }
     app.note(note);
-    flags.handover = Some(Handover {
-        phase: phase.clone(),
+    flags.checkpoint = Some(ImportedCheckpoint {
+        phase: phase.into(),
         counters,
         source: file.to_owned(),
     });

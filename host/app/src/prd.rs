@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use ralph_config::Inventory;
-use ralph_model::ports::{Plugins, ProjectFiles};
+use ralph_model::ports::{BacklogReading, Plugins, ProjectFiles};
 use ralph_model::text::{FileEncoding, headline, list};
 use ralph_model::{BACKLOG_LIMIT, Backlog, Diagnostic, Interface, StoryUpdate};
 use ralph_process::real_path;
@@ -82,15 +82,15 @@ impl Prd {
         let content = FileEncoding::of(bytes).decode(bytes);
         let unusable = |why: &str, hint: &str| {
             Err(Diagnostic::new(
-                ralph_engine::locate_fault(&path, why),
+                ralph_engine::locate_error(&path, why),
                 hint,
             ))
         };
         for tracker in app.plugins(Interface::Tracker) {
             let backlog = match app.runtime.read_backlog(&tracker, &name, &content)? {
-                Ok(Some(backlog)) => backlog,
-                Ok(None) => continue,
-                Err(why) => return unusable(&why, "Correct the file."),
+                BacklogReading::Backlog(backlog) => backlog,
+                BacklogReading::OtherFormat => continue,
+                BacklogReading::Invalid(why) => return unusable(&why, "Correct the file."),
             };
             if let Some(defect) = backlog.defect() {
                 let hint = "A PRD needs from 1 to 100,000 stories, each with an id of its own.";
@@ -118,7 +118,7 @@ pub fn reopen_story(app: &App, path: &Path, story: &str) -> Result<(), Diagnosti
     }
     let update = StoryUpdate {
         status: ralph_model::Status::Open,
-        word: None,
+        raw_status: None,
         reason: None,
         at: format!("{:.3}", Timestamp::now()),
     };

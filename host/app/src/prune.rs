@@ -41,7 +41,7 @@ pub(crate) fn old_runs(home: &Path, keep_days: u32) {
             .or_else(|| age(&run.path))
             .unwrap_or_default();
         if age < limit
-            || loop_runs.contains(&run.id)
+            || loop_runs.iter().any(|id| run.id == id)
             || runner_of(&run).is_some()
             || holds_users_work(&run)
         {

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use ralph_config::BranchFlags;
-use ralph_journal::RunDir;
+use ralph_journal::{Receipt, RunDir};
 use ralph_model::text::{head, headline};
-use ralph_model::{Diagnostic, Receipt, RunResult};
+use ralph_model::{Diagnostic, RunResult};
 use ralph_process::{Command, find_program, sanitize};
 use ralph_workspace::{Remote, Repository};
 use serde_json::Value;

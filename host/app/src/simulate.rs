@@ -6,7 +6,7 @@ use std::path::Path;
 use ralph_config::nearest;
 use ralph_engine::Script;
 use ralph_model::text::{headline, list};
-use ralph_model::{Diagnostic, Outcome, Phase, WorkPhase, Workflow};
+use ralph_model::{Diagnostic, Outcome, Phase, PhaseName, WorkPhase, Workflow};
 use serde::Deserialize;
 
 /// The prefix of the label of an edge that a decision picks.
@@ -37,10 +37,11 @@ pub fn script(workflow: &Workflow, file: Option<&Path>) -> Result<Script, Diagno
             outcome(work, word.trim()).ok_or_else(|| unknown_word(&name, work, word))
         };
         let of_phase: Result<_, _> = words.iter().map(to_outcome).collect();
-        outcomes.insert(name, of_phase?);
+        outcomes.insert(name.into(), of_phase?);
     }
-    let success =
-        |(name, phase): (&String, &Phase)| Some((name.clone(), outcome(phase.work()?, "success")?));
+    let success = |(name, phase): (&PhaseName, &Phase)| {
+        Some((name.clone(), outcome(phase.work()?, "success")?))
+    };
     let otherwise = workflow.phases.iter().filter_map(success).collect();
     Ok(Script {
         outcomes,
@@ -115,7 +116,7 @@ fn outcome(work: &WorkPhase, word: &str) -> Option<Outcome> {
         "has_issues" | "loopback" if can_loop_back => (true, Some("loopback")),
         "noop" if role == "execution" => (true, Some("noop")),
         // A plugin in the place of the role's own policy may know any word.
-        _ if work.questions.is_none() || work.is_skipped => (true, Some(word)),
+        _ if work.prompts.is_none() || work.is_skipped => (true, Some(word)),
         _ => return None,
     };
     Some(Outcome {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use fs_err as fs;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use ralph_journal::RunDir;
-use ralph_model::{Diagnostic, Spend, Step, Usage, agent_id};
+use ralph_journal::{RunDir, Spend};
+use ralph_model::{Diagnostic, Step, Usage, agent_id};
 use serde::Deserialize;
 
 use crate::app::App;

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use ralph_model::{Budget, Handover, Identity, SandboxMode, Verbosity, Workflow};
+use ralph_model::{Budget, Identity, ImportedCheckpoint, SandboxMode, Verbosity, Workflow};
 use serde::{Deserialize, Serialize};
 
 use crate::project::TASK_FILE;
@@ -41,7 +41,8 @@ pub struct Flags {
     /// The author and committer of the run's commits.
     pub identity: Identity,
     /// The point that another tool's run had reached, for this run to go on from.
-    pub handover: Option<Handover>,
+    #[serde(rename = "handover")]
+    pub checkpoint: Option<ImportedCheckpoint>,
     /// The task file in place of `PROMPT.md`, relative to the project.
     pub task_file: Option<PathBuf>,
     /// The sandbox's mode.

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use ralph_model::{Spend, Status};
+use ralph_journal::Spend;
+use ralph_model::Status;
 use serde_json::{Value, json};
 
 use crate::imported;
@@ -55,11 +56,12 @@ pub(crate) fn view(project: &Project) -> Value {
         _ => Vec::new(),
     };
     let succeeded = timings.iter().filter(|it| it.succeeded);
-    let done_at = BTreeMap::from_iter(succeeded.filter_map(|it| Some((it.story.as_ref()?, it.at))));
+    let done_at =
+        BTreeMap::from_iter(succeeded.filter_map(|it| Some((it.story.as_deref()?, it.at))));
     // A story that was done before any of these runs has no time. It sorts first, and so counts
     // towards every point without having one of its own.
     let done = stories.iter().filter(|it| it.status == Status::Done);
-    let mut times = Vec::from_iter(done.map(|it| done_at.get(&it.id)));
+    let mut times = Vec::from_iter(done.map(|it| done_at.get(it.id.as_str())));
     times.sort();
     let point = |(at, done): (Option<_>, u32)| Some(json!({"at": at?, "done": done}));
     json!({

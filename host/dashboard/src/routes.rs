@@ -119,7 +119,7 @@ impl ApiRequest {
                 done(backend.send(&run.dir, Message::Steer { text })?)
             }
             ("POST", ["answer"]) => {
-                let story = self.body["story"].as_str().map(String::from);
+                let story = self.body["story"].as_str().map(Into::into);
                 let text = self.field("text")?;
                 done(backend.send(&run.dir, Message::Answer { story, text })?)
             }

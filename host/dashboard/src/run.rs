@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use ralph_config::Mode;
-use ralph_journal::RunDir;
+use ralph_journal::{CheckTally, RunDir};
 use ralph_model::text::headline;
-use ralph_model::{Budget, ChangedFile, CheckTally, Commit, RunResult};
+use ralph_model::{Budget, ChangedFile, Commit, RunResult};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -72,7 +72,7 @@ impl Row {
     pub(crate) fn damaged(run: &ListedRun, reason: String) -> Self {
         let modified = run.modified.try_into().unwrap_or_default();
         Self {
-            id: run.dir.id.clone(),
+            id: run.dir.id.to_string(),
             kind: "other",
             status: "failure".into(),
             reason,
@@ -127,7 +127,7 @@ impl Run {
             &receipt.reason
         };
         Row {
-            id: receipt.run.clone(),
+            id: receipt.run.to_string(),
             kind,
             task: headline(task, 200),
             status,

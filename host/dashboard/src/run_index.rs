@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use ralph_journal::{RunDir, Runs};
-use ralph_model::Diagnostic;
+use ralph_model::{Diagnostic, RunId};
 use ralph_util::lock;
 
 use crate::summary::Summary;
@@ -20,7 +20,7 @@ const SUMMARIES_CACHED: usize = 100;
 pub(crate) struct RunIndex {
     runs: Runs,
     /// By id: each run, with the directories of its project and its work tree.
-    places: Mutex<BTreeMap<String, (RunDir, [PathBuf; 2])>>,
+    places: Mutex<BTreeMap<RunId, (RunDir, [PathBuf; 2])>>,
     /// The summaries made last, newest first, each with the size that its journal had.
     summaries: Mutex<VecDeque<(u64, Arc<Summary>)>>,
 }

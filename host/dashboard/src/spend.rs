@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
-use ralph_model::Spend;
+use ralph_journal::Spend;
 use serde::Serialize;
 
 /// The same spend broken down in three ways, each by name.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use ralph_model::{Bucket, Status, Story};
+use ralph_model::{Bucket, Status, Story, StoryId};
 use serde_json::{Value, json};
 
 use crate::error::Refusal;
@@ -32,13 +32,16 @@ pub(crate) fn list(
     let in_progress = stories_in_progress(&recent);
     let unfinished = BTreeSet::from_iter(backlog.unfinished().map(|it| &it.id));
     let view = |(story, bucket): (&Story, Bucket)| {
-        let durations = durations.get(&Some(story.id.clone()));
-        let odd_status = story.word.as_ref().filter(|_| bucket == Bucket::Attention);
-        let is_awaited = |id: &&String| bucket == Bucket::Blocked && unfinished.contains(id);
-        let running_since = in_progress.get(&story.id).copied();
+        let durations = durations.get(&Some(story.id.to_string()));
+        let odd_status = story
+            .raw_status
+            .as_ref()
+            .filter(|_| bucket == Bucket::Attention);
+        let is_awaited = |id: &&StoryId| bucket == Bucket::Waiting && unfinished.contains(id);
+        let running_since = in_progress.get(story.id.as_str()).copied();
         let started_at = running_since.or_else(|| story.started_at.as_ref()?.parse().ok());
         let can_reopen = match bucket {
-            Bucket::Ready | Bucket::Blocked => false,
+            Bucket::Ready | Bucket::Waiting => false,
             Bucket::Done if is_guarded(&recent) => false,
             _ => running_since.is_none(),
         };
@@ -62,12 +65,12 @@ pub(crate) fn list(
 }
 
 /// Returns, by story id, the start of the iteration that is working on the story just now.
-fn stories_in_progress(recent: &[Run]) -> BTreeMap<&String, Timestamp> {
+fn stories_in_progress(recent: &[Run]) -> BTreeMap<&str, Timestamp> {
     let running = recent.iter().filter(|run| run.is_running);
     running
         .flat_map(|run| &run.summary.details.timeline)
         .filter(|entry| entry.kind == "iteration" && entry.duration_ms.is_none())
-        .filter_map(|entry| Some((entry.item.as_ref()?, entry.at)))
+        .filter_map(|entry| Some((entry.item.as_deref()?, entry.at)))
         .collect()
 }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use ralph_config::Flags;
-use ralph_journal::RunDir;
+use ralph_journal::{Receipt, ReceiptReader, RunDir, Spend};
 use ralph_model::{
-    Attribution, CheckReport, Diagnostic, Finding, IterationResult, Message, Receipt,
-    ReceiptReader, Record, Spend, Step, Usage, Workflow, agent_id,
+    Attribution, CheckReport, Diagnostic, Finding, IterationResult, Message, PhaseName, Record,
+    Step, Usage, Workflow, agent_id,
 };
 use serde::Serialize;
 
@@ -42,9 +42,9 @@ pub(crate) struct Details {
     pub timings: Vec<Timing>,
     pub spend_by: SpendBy,
     /// How many times each phase has been entered, terminal ones included.
-    pub phase_entries: BTreeMap<String, u32>,
+    pub phase_entries: BTreeMap<PhaseName, u32>,
     /// The routes that were taken, by the phase that they left and then the one that they reached.
-    pub routes: BTreeMap<String, BTreeMap<String, TakenRoute>>,
+    pub routes: BTreeMap<PhaseName, BTreeMap<PhaseName, TakenRoute>>,
     /// The evidence for each commit, by its id.
     pub evidence: BTreeMap<String, Evidence>,
     /// The lead, under `None`, and each numbered worker that has not ended.
@@ -95,7 +95,7 @@ pub(crate) struct WorkerState {
 pub(crate) struct Activity {
     /// The id of its story or work unit.
     pub item: Option<String>,
-    pub phase: Option<String>,
+    pub phase: Option<PhaseName>,
     doing: String,
     since: Timestamp,
     /// The end of its wait, if it is waiting.
@@ -128,7 +128,7 @@ impl Summary {
             details
                 .spend_by
                 .phase
-                .insert(phase.name.clone(), phase.spend);
+                .insert(phase.name.to_string(), phase.spend);
         }
         for usage in &receipt.usage {
             let agent = agent_id(&usage.agent, usage.model.as_deref());
@@ -263,7 +263,7 @@ impl WorkerState {
         match step {
             Step::WorkerStarted { assignment, .. } => activity.item = Some(assignment.id().into()),
             Step::IterationStarted { story, .. } => {
-                activity.item = story.as_ref().map(|it| it.id.clone());
+                activity.item = story.as_ref().map(|it| it.id.to_string());
             }
             Step::PhaseEntered { phase, .. } => activity.phase = Some(phase.clone()),
             Step::AttemptStarted { attempt, .. } => activity.attempt = Some(*attempt),

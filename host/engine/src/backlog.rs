@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ralph_model::ports::Plugins;
+use ralph_model::ports::{BacklogReading, Plugins};
 use ralph_model::text::{FileEncoding, list};
 use ralph_model::{Backlog, BacklogSpec, Bucket, Diagnostic, Halt, Status, Story, StoryUpdate};
 
@@ -63,12 +63,12 @@ impl<'a> Tracker<'a> {
             .plugins
             .read_backlog(tracker, &self.file_name(), &text)?;
         Ok(match reading {
-            Ok(Some(backlog)) => match backlog.defect() {
+            BacklogReading::Backlog(backlog) => match backlog.defect() {
                 Some(defect) => Parsed::Invalid(defect),
                 None => Parsed::Valid(BacklogFile { bytes, backlog }),
             },
-            Ok(None) => Parsed::Invalid("it is no longer a backlog".to_owned()),
-            Err(error) => Parsed::Invalid(error),
+            BacklogReading::OtherFormat => Parsed::Invalid("it is no longer a backlog".to_owned()),
+            BacklogReading::Invalid(error) => Parsed::Invalid(error),
         })
     }
 
@@ -101,7 +101,7 @@ impl<'a> Tracker<'a> {
 }
 
 /// Puts a file's name before a tracker's error, which may begin with a line and a column.
-pub fn locate_fault(path: &Path, error: &str) -> String {
+pub fn locate_error(path: &Path, error: &str) -> String {
     if error.starts_with(|first: char| first.is_ascii_digit()) {
         format!("{}:{error}", path.display())
     } else {
@@ -128,7 +128,7 @@ pub fn unfinished_reason(backlog: &Backlog) -> Option<Diagnostic> {
         "set aside in this run, which the file cannot show",
     );
     describe(&[Bucket::Active], "marked as in progress");
-    describe(&[Bucket::Blocked], "waiting for a dependency");
+    describe(&[Bucket::Waiting], "waiting for a dependency");
     let hint = if backlog.buckets().any(|(_, bucket)| bucket == Bucket::Ready) {
         "The receipt says why. The next `ralph build` tries them again."
     } else {

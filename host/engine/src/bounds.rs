@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ralph_model::{CounterValues, Edge, WorkPhase, Workflow};
+use ralph_model::{CounterValues, Edge, PhaseName, WorkPhase, Workflow};
 use serde::Serialize;
 
 use crate::moves;
@@ -25,7 +25,7 @@ pub struct CallBounds {
 }
 
 /// A state that a run can be in: a phase, with the counters' values.
-type Node = (String, CounterValues);
+type Node = (PhaseName, CounterValues);
 
 /// A measure of one entry into a phase.
 type Weight = fn(&WorkPhase) -> u64;
@@ -63,7 +63,7 @@ fn executions(work: &WorkPhase) -> u64 {
 
 /// Returns the most prompts that one execution of the phase's policy sends.
 fn prompts(work: &WorkPhase) -> u64 {
-    work.questions.unwrap_or(PROMPT_LIMIT).into()
+    work.prompts.unwrap_or(PROMPT_LIMIT).into()
 }
 
 /// Returns the most attempts of one entry. All the prompts of an execution share its retries.

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use ralph_model::checkout::WorkerFactory;
 use ralph_model::ports::{Clock, Inbox, Journal, Observer, Plugins, ProjectFiles, Turns};
-use ralph_model::{Diagnostic, Halt};
+use ralph_model::{Diagnostic, Halt, RunId};
 
 use crate::merge_queue::MergeQueue;
 
 /// What stays the same while a run is going. [`crate::Ports`] describes the fields that it has too.
 pub(crate) struct Context {
     /// The run's id.
-    pub run: String,
+    pub run: RunId,
     pub plugins: Arc<dyn Plugins>,
     pub clock: Arc<dyn Clock>,
     pub journal: Arc<dyn Journal>,

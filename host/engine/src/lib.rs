@@ -27,8 +27,8 @@ mod source;
 mod state;
 mod worker;
 
-pub use backlog::{locate_fault, unfinished_reason};
+pub use backlog::{locate_error, unfinished_reason};
 pub use bounds::CallBounds;
 pub use run::{Ports, Run, Start};
-pub use simulation::{Observed, Scene, Script, Simulation, UntrackedTree};
+pub use simulation::{Observed, PluginTest, Script, Simulation, UntrackedTree};
 pub use state::{History, Question, State};

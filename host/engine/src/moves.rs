@@ -1,13 +1,13 @@
 //! Works out which edges of a phase are on offer, and where each leads, given the counters.
 
-use ralph_model::{CounterStep, CounterValues, Edge, WorkPhase, Workflow};
+use ralph_model::{CounterStep, CounterValues, Edge, PhaseName, WorkPhase, Workflow};
 
 /// The result of taking an edge.
 pub(crate) struct Move {
     /// The phase to enter.
-    pub to: String,
+    pub to: PhaseName,
     /// The phases that were passed over, because their loop counters are at their caps.
-    pub skipped: Vec<String>,
+    pub skipped: Vec<PhaseName>,
     /// The counters after the move.
     pub counters: CounterValues,
     /// Whether a budget counter has gone up.

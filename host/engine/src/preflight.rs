@@ -52,7 +52,7 @@ fn install_if_needed(lead: &mut Worker, diagnosis: Option<&Diagnosis>) -> Result
         // Not every tool's words for a missing package are known. This is a guess, so it may fail.
         None if !CheckRunner::new(lead).have_passed()? && lead.tree().lacks_dependencies()? => {
             match lead.tree().install_dependencies() {
-                Err(Halt::Diagnostic(error)) => {
+                Err(Halt::Failed(error)) => {
                     lead.tell_reviewer(error.in_sentences()).map(|()| false)
                 }
                 installed => installed,

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use ralph_model::checkout::{Destination, WorkerEnv, WorkerFactory};
 use ralph_model::ports::{Clock, Inbox, Journal, Observer, Plugins, ProjectFiles, Turns};
 use ralph_model::text::headline;
-use ralph_model::{Ending, Halt, RUN_FORMAT, RunResult, Setup, Step, Stored, WorkerId, Workflow};
+use ralph_model::{
+    Ending, Halt, RUN_FORMAT, RunId, RunResult, Setup, Step, Stored, WorkerId, Workflow,
+};
 use serde_json::Value;
 use tracing::{Span, debug, info_span, warn};
 
@@ -75,7 +77,7 @@ pub struct Run {
 impl Run {
     /// Records the start or the resumption. `flags` are kept for whoever reloads the workflow.
     pub fn begin(
-        id: String,
+        id: RunId,
         workflow: Workflow,
         flags: &Value,
         ports: Ports,
@@ -165,7 +167,7 @@ impl Run {
 }
 
 /// Starts the coordinator, and returns the lead worker.
-fn assemble(run: String, workflow: Workflow, ports: Ports, state: State) -> Worker {
+fn assemble(run: RunId, workflow: Workflow, ports: Ports, state: State) -> Worker {
     let context = Arc::new(Context {
         run,
         plugins: ports.plugins,
@@ -220,7 +222,7 @@ fn drive(lead: &mut Worker, iterations: Option<u32>) -> Result<Ending, Halt> {
     let workflow = lead.workflow();
     recover(lead)?;
     if !lead.shared(|shared| shared.lifecycle.has_begun) {
-        match &workflow.handover {
+        match &workflow.checkpoint {
             Some(checkpoint) => routing::go_to_checkpoint(lead, checkpoint)?,
             None => artifacts::clear_all(lead)?,
         }
@@ -277,8 +279,8 @@ fn ending_for(lead: &mut Worker, halt: Halt) -> Ending {
     let result = match halt {
         Halt::Interrupted => RunResult::Interrupted,
         Halt::Spent(_) => RunResult::Stopped,
-        Halt::Diagnostic(_) if !has_begun => RunResult::Unstartable,
-        Halt::Diagnostic(_) | Halt::Plugin { .. } => RunResult::Failure,
+        Halt::Failed(_) if !has_begun => RunResult::Unstartable,
+        Halt::Failed(_) | Halt::Plugin { .. } => RunResult::Failure,
     };
     Ending::from_diagnostic(result, halt.into())
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader};
 use std::path::PathBuf;
 
 use fs_err as fs;
-use ralph_model::{RUN_FORMAT, Record, Step, Stored};
+use ralph_model::{RUN_FORMAT, Record, RunId, Step, Stored};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -17,7 +17,7 @@ const LAST_MOVE: &str = "moved.json";
 #[derive(Debug, Clone)]
 pub struct RunDir {
     /// The run's id, which is the directory's name.
-    pub id: String,
+    pub id: RunId,
     /// The directory's path.
     pub path: PathBuf,
 }
@@ -33,7 +33,7 @@ pub enum ReadError {
     #[diagnostic(help("Upgrade ralph."))]
     NewerFormat {
         /// The run's id.
-        run: String,
+        run: RunId,
         /// The format that the journal declares.
         format: u64,
     },

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use fs_err as fs;
 use jiff::Timestamp;
+use ralph_model::RunId;
 
 use crate::run_dir::RunDir;
 
@@ -29,7 +30,12 @@ impl Runs {
             // The directory is private, since it will hold the user's files and agents' output.
             match std::fs::DirBuilder::new().mode(0o700).create(&path) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                made => return made.map(|()| RunDir { id, path }),
+                made => {
+                    return made.map(|()| RunDir {
+                        id: id.into(),
+                        path,
+                    });
+                }
             }
         }
     }
@@ -54,7 +60,7 @@ impl Runs {
     pub fn newest_first(&self) -> impl Iterator<Item = RunDir> + use<> {
         let mut runs = Vec::new();
         for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
-            if let Ok(id) = entry.file_name().into_string() {
+            if let Some(id) = entry.file_name().to_str().map(RunId::new) {
                 let path = entry.path();
                 runs.push(RunDir { id, path });
             }

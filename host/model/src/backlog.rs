@@ -7,6 +7,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde::{Deserialize, Serialize};
 
+use crate::StoryId;
 use crate::limits::elapsed_ms;
 use crate::text::list;
 
@@ -43,24 +44,25 @@ pub enum Status {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Story {
     /// Identifies the story in its backlog. In some formats it is only the story's position.
-    pub id: String,
+    pub id: StoryId,
     /// The story's name, for people.
     pub title: String,
     /// The status that the file gives the story.
     pub status: Status,
     /// The status as the file spells it, if the format has words for statuses.
-    pub word: Option<String>,
+    #[serde(rename = "word")]
+    pub raw_status: Option<String>,
     /// Why the story needs a person.
     pub reason: Option<String>,
     /// The story's place in the order: the lowest goes first, and one with none last.
     pub priority: Option<f64>,
     /// The ids of the stories that must be done first.
-    pub depends_on: Vec<String>,
+    pub depends_on: Vec<StoryId>,
     /// When work on the story began, as the file has it.
     pub started_at: Option<String>,
     /// A hash of what the story asks for, by which a change to that is noticed.
     #[serde(skip)]
-    pub terms: u64,
+    pub content_hash: u64,
 }
 
 /// A new status for one story, for its tracker to write.
@@ -69,7 +71,7 @@ pub struct StoryUpdate {
     /// The new status.
     pub status: Status,
     /// The spelling to use, when an earlier status is being put back.
-    pub word: Option<String>,
+    pub raw_status: Option<String>,
     /// Why the story needs a person.
     pub reason: Option<String>,
     /// The time of the change, in RFC 3339.
@@ -104,7 +106,8 @@ pub enum Bucket {
     /// The story is open, and its dependencies are done.
     Ready,
     /// The story is open, and waits for a dependency.
-    Blocked,
+    #[serde(rename = "blocked")]
+    Waiting,
 }
 
 display_as_serialized!(Bucket);
@@ -143,7 +146,7 @@ impl Backlog {
                 Status::InProgress => Bucket::Active,
                 Status::InDesign => Bucket::InDesign,
                 Status::Open if is_unblocked(story) => Bucket::Ready,
-                Status::Open => Bucket::Blocked,
+                Status::Open => Bucket::Waiting,
                 Status::Blocked | Status::ToRevise | Status::NeedsReview | Status::Unknown => {
                     Bucket::Attention
                 }
@@ -263,15 +266,15 @@ mod tests {
 
     fn backlog(dependencies: impl IntoIterator<Item = Vec<usize>>) -> Backlog {
         let story = |(id, depends_on): (usize, Vec<usize>)| Story {
-            id: id.to_string(),
+            id: id.to_string().into(),
             title: String::new(),
             status: Status::Open,
-            word: None,
+            raw_status: None,
             reason: None,
             priority: None,
-            depends_on: depends_on.iter().map(usize::to_string).collect(),
+            depends_on: depends_on.iter().map(|id| id.to_string().into()).collect(),
             started_at: None,
-            terms: 0,
+            content_hash: 0,
         };
         let stories = dependencies.into_iter().enumerate().map(story).collect();
         Backlog {

@@ -169,7 +169,7 @@ pub trait Destination: Send {
 }
 
 /// Watches a checkout from another thread while an agent works in it.
-pub trait Activity: Send + Sync {
+pub trait FileActivity: Send + Sync {
     /// Returns when a file that git sees last changed, or a commit was last made.
     fn last_change(&self) -> Option<Timestamp>;
 }
@@ -183,7 +183,7 @@ pub struct WorkerEnv {
     /// The worker's checkout.
     pub tree: Box<dyn WorkTree>,
     /// Watches that checkout while an agent works.
-    pub activity: Arc<dyn Activity>,
+    pub activity: Arc<dyn FileActivity>,
     /// Reads and writes that checkout's files.
     pub files: Arc<dyn ProjectFiles>,
     /// What the worker's sandbox has refused or undone.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{BudgetState, CounterStep, FailureKind, FanOut, Price};
+use crate::{BudgetState, CounterStep, FailureKind, FanOut, PhaseName, Price};
 
 /// A node of the graph. `Success` and `Failure` are *terminals*, at which the graph ends.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,7 +40,8 @@ pub struct WorkPhase {
     /// Whether the phase succeeds at once, without its policy being run.
     pub is_skipped: bool,
     /// How many prompts the policy sends to the agents, if that is known.
-    pub questions: Option<u32>,
+    #[serde(rename = "questions")]
+    pub prompts: Option<u32>,
     /// The plugin that carries the phase out.
     pub policy: PluginUse,
     /// The plugins that choose the next phase. They are asked in order, until one chooses.
@@ -118,7 +119,7 @@ pub struct LoopLimit {
     /// The loop counter whose cap is the bound.
     pub counter: String,
     /// The phase to go on to.
-    pub skip_to: String,
+    pub skip_to: PhaseName,
 }
 
 /// A way out of a phase.
@@ -127,7 +128,7 @@ pub struct Edge {
     /// The name by which a router chooses the edge, such as `success` or `decision:revise`.
     pub label: String,
     /// The phase that the edge leads to.
-    pub target: String,
+    pub target: PhaseName,
     /// The key in the pipeline file that declares the edge.
     pub declaration: String,
     /// What taking the edge does to the counters.
@@ -243,7 +244,7 @@ pub struct Contract {
     /// Whether the file is what the user asked for, so that it gets no envelope and git may see it.
     pub is_deliverable: bool,
     /// Where earlier versions are kept, if they are.
-    pub history: Option<History>,
+    pub history: Option<ArtifactHistory>,
 }
 
 impl Contract {
@@ -258,7 +259,7 @@ impl Contract {
 
 /// Where each accepted version of an artifact is kept.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct History {
+pub struct ArtifactHistory {
     /// The directory, from the project.
     #[serde(rename = "folder")]
     pub directory: PathBuf,

@@ -98,16 +98,16 @@ pub enum Halt {
     #[error("interrupted")]
     Interrupted,
     /// A plugin has crashed, or broken its contract.
-    #[error("plugin `{plugin}` {fault}")]
+    #[error("plugin `{plugin}` {misdeed}")]
     Plugin {
         /// The plugin's name.
         plugin: String,
         /// What it did, completing the sentence "plugin `name` ...".
-        fault: String,
+        misdeed: String,
     },
     /// Something else has failed.
     #[error(transparent)]
-    Diagnostic(#[from] Diagnostic),
+    Failed(#[from] Diagnostic),
     /// A budget or a cap is used up, or the run needs a person. Nothing has failed.
     #[error(transparent)]
     Spent(Diagnostic),
@@ -118,7 +118,7 @@ impl Halt {
     pub fn plugin(plugin: &str, misdeed: impl Into<String>) -> Self {
         Self::Plugin {
             plugin: plugin.to_owned(),
-            fault: misdeed.into(),
+            misdeed: misdeed.into(),
         }
     }
 }
@@ -126,7 +126,7 @@ impl Halt {
 impl From<Halt> for Diagnostic {
     fn from(halt: Halt) -> Self {
         match halt {
-            Halt::Diagnostic(diagnostic) | Halt::Spent(diagnostic) => diagnostic,
+            Halt::Failed(diagnostic) | Halt::Spent(diagnostic) => diagnostic,
             Halt::Interrupted => Self::from_error(&halt),
             Halt::Plugin { .. } => Self::new(
                 halt.to_string(),
@@ -138,12 +138,12 @@ impl From<Halt> for Diagnostic {
 
 impl From<io::Error> for Halt {
     fn from(error: io::Error) -> Self {
-        Self::Diagnostic(error.into())
+        Self::Failed(error.into())
     }
 }
 
 impl From<serde_json::Error> for Halt {
     fn from(error: serde_json::Error) -> Self {
-        Self::Diagnostic(Diagnostic::from_error(&error))
+        Self::Failed(Diagnostic::from_error(&error))
     }
 }

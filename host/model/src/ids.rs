@@ -1,14 +1,18 @@
 //! Identifiers that must not be mixed up with each other, or with other text.
 
+use std::borrow::Borrow;
 use std::fmt;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+/// Defines an id that is stored and shown as a string. It can be read as one and compared with
+/// one, but neither a string nor an id of another kind can take its place.
 macro_rules! text_id {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(transparent)]
         pub struct $name(String);
 
@@ -24,12 +28,72 @@ macro_rules! text_id {
             }
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.write_str(&self.0)
+        impl Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(id: $name) -> Self {
+                id.0
+            }
+        }
+
+        text_id!(@view $name: AsRef::as_ref, Borrow::borrow);
+        text_id!(@format $name: Debug, Display);
+        text_id!(@text $name: String, &String, &str);
+
+        impl PartialEq<str> for $name {
+            fn eq(&self, text: &str) -> bool {
+                self.0 == text
             }
         }
     };
+    (@view $name:ident: $($view:ident::$method:ident),+) => {$(
+        impl $view<str> for $name {
+            fn $method(&self) -> &str {
+                &self.0
+            }
+        }
+    )+};
+    (@format $name:ident: $($format:ident),+) => {$(
+        impl fmt::$format for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::$format::fmt(&self.0, formatter)
+            }
+        }
+    )+};
+    (@text $name:ident: $($text:ty),+) => {$(
+        impl From<$text> for $name {
+            fn from(text: $text) -> Self {
+                Self::new(text)
+            }
+        }
+
+        impl PartialEq<$text> for $name {
+            fn eq(&self, text: &$text) -> bool {
+                self.0[..] == text[..]
+            }
+        }
+    )+};
+}
+
+text_id! {
+    /// A run, by the time at which it started, such as `20261225-101023-9006`.
+    RunId
+}
+
+text_id! {
+    /// A phase of a workflow's graph.
+    PhaseName
+}
+
+text_id! {
+    /// A story, within its backlog. In some formats it is only the story's position.
+    StoryId
 }
 
 text_id! {

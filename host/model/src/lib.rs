@@ -30,8 +30,6 @@ mod manifest;
 mod phase;
 pub mod ports;
 mod prices;
-mod receipt;
-mod receipt_reader;
 mod record;
 mod sandbox;
 mod secret;
@@ -53,11 +51,11 @@ pub use evidence::{
     Audit, Candidate, Criterion, Doubt, DoubtKind, NewTests, Part, Review, ReviewVerdict, WorkParts,
 };
 pub use graph::{
-    Agent, Chain, Check, CheckRule, Contract, Edge, History, LoopLimit, Phase, PluginUse,
+    Agent, ArtifactHistory, Chain, Check, CheckRule, Contract, Edge, LoopLimit, Phase, PluginUse,
     WorkPhase, agent_id,
 };
 pub use halt::{Diagnostic, Halt};
-pub use ids::{CommitId, Fingerprint, SnapshotId, WorkerId};
+pub use ids::{CommitId, Fingerprint, PhaseName, RunId, SnapshotId, StoryId, WorkerId};
 pub use limits::{Budget, Evidence, WatchdogSettings, WatchdogVerdict, elapsed_ms};
 pub use login::Login;
 pub use manifest::{Action, Grants, Interface, Manifest, Measure, PluginInfo, Preset};
@@ -66,11 +64,6 @@ pub use phase::{
     Outcome, ReceiptSection, Recovery, Severity, Submission, WorkItem,
 };
 pub use prices::Price;
-pub use receipt::{
-    AgentTally, CheckTally, PhaseTally, Receipt, ReviewTally, Spend, StoryTally, WaitingWork,
-    overage_remark, usage_or_nulls,
-};
-pub use receipt_reader::ReceiptReader;
 pub use record::{
     Attribution, Ending, Fingerprints, IterationResult, RUN_FORMAT, Record, Route, RunResult,
     Setup, Step, Summary, Verdict,
@@ -89,7 +82,7 @@ pub use worker::{
     Assignment, FanOut, JOBS_LIMIT, UnitResult, WORKERS_DIR, WorkUnit, WorktreeSettings,
 };
 pub use workflow::{
-    BacklogSpec, Committer, Handover, Identity, Note, Race, Repeat, Verbosity, Workflow,
+    BacklogSpec, Committer, Identity, ImportedCheckpoint, Note, Race, Repeat, Verbosity, Workflow,
 };
 
 use sha2::{Digest, Sha256};

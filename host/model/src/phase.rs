@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::Failure;
+use crate::{CommitId, Failure, StoryId};
 
 /// How a phase ended. A router turns this into an edge of the graph.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ pub struct AttemptFailure {
     /// How many other agents of the chain have not been passed over yet.
     pub agents_left: u32,
     /// How many cooldowns this agent has had since any agent last answered.
-    pub rests: u32,
+    pub cooldowns: u32,
     /// A number from 0 up to 1 that differs from run to run, for spreading out retries.
     pub jitter: f64,
 }
@@ -83,11 +83,13 @@ pub enum Recovery {
     /// Take the chain's next agent.
     NextAgent {
         /// How long later phases try this agent last.
-        rest_ms: u64,
+        #[serde(rename = "rest_ms")]
+        cooldown_ms: u64,
     },
     /// Leave the agent alone for a time. Another takes over meanwhile or, if there is none, the run
     /// waits. This uses up no retry.
-    Rest {
+    #[serde(rename = "rest")]
+    Cooldown {
         /// How long the agent cannot work.
         ms: u64,
     },
@@ -161,7 +163,7 @@ impl CheckReport {
 #[serde(rename_all = "kebab-case")]
 pub enum CommitResult {
     /// The work is committed, and HEAD has this id.
-    Committed(String),
+    Committed(CommitId),
     /// No commit was made or accepted.
     NothingToCommit,
     /// A guard, a hook or a check has refused the commit. The text is for the agent.
@@ -235,7 +237,7 @@ pub enum Message {
     /// The answer to an agent's question.
     Answer {
         /// The id of the story whose agent asked. `None` in a loop or a pipeline.
-        story: Option<String>,
+        story: Option<StoryId>,
         /// The answer.
         text: String,
     },

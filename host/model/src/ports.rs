@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
@@ -46,7 +47,7 @@ pub trait Plugins: Send + Sync {
         tracker: &str,
         file_name: &str,
         content: &str,
-    ) -> Result<Result<Option<Backlog>, String>, Halt>;
+    ) -> Result<BacklogReading, Halt>;
     /// Asks a tracker for what a prompt needs of one story in the file `content`.
     fn describe_story(&self, tracker: &str, content: &str, id: &str) -> Result<Value, Halt>;
     /// Has a tracker change one story's status in `content`. Returns the file's new content.
@@ -57,6 +58,18 @@ pub trait Plugins: Send + Sync {
         id: &str,
         update: StoryUpdate,
     ) -> Result<String, Halt>;
+}
+
+/// What a tracker makes of a file.
+#[derive(Debug, Clone, PartialEq)]
+pub enum BacklogReading {
+    /// The file is a backlog in the tracker's format.
+    Backlog(Backlog),
+    /// The file is not in the tracker's format.
+    OtherFormat,
+    /// The file is in the tracker's format, and has this error. The text starts with
+    /// `line:column: ` if the error has a place.
+    Invalid(String),
 }
 
 /// What policies, routers and guards may read: `run-host` in `wit/host.wit`.
@@ -96,7 +109,7 @@ pub trait PhaseHost: RunHost {
     /// Whether the agent's edits are kept. If not, the host shelves them.
     fn may_edit(&self) -> bool;
     /// Fills a template, with `values` laid over the variables that every template gets.
-    fn render(&mut self, name: &str, values: Value) -> Result<Result<String, String>, Halt>;
+    fn render(&mut self, name: &str, values: Value) -> Result<Rendered, Halt>;
     /// Prompts the phase's agents, with retries and fallback, until one answers or none is left.
     fn ask_agent(&mut self, prompt: String) -> Result<Answer, Halt>;
     /// Turns the last answer down and gets another, in the same session where possible.
@@ -119,12 +132,7 @@ pub trait PhaseHost: RunHost {
     fn unshelve(&mut self, shelf: &str) -> Result<(), Halt>;
     /// Has git ignore a pattern: in `.gitignore` if `shared`, and else in this clone only. A
     /// pattern that matches a tracked file, or one in `keep`, is refused.
-    fn ignore(
-        &mut self,
-        pattern: &str,
-        shared: bool,
-        keep: &[String],
-    ) -> Result<Result<(), String>, Halt>;
+    fn ignore(&mut self, pattern: &str, shared: bool, keep: &[String]) -> Result<Ignored, Halt>;
     /// Whether HEAD and the files are as they were when this phase last asked this and succeeded.
     fn is_repeat(&mut self) -> Result<bool, Halt>;
     /// Whether the agent has marked its story done in the backlog. That is only a claim.
@@ -135,6 +143,26 @@ pub trait PhaseHost: RunHost {
     fn read_note(&mut self, name: &str) -> Result<String, Halt>;
     /// Adds a line to the receipt.
     fn report(&mut self, section: ReceiptSection, text: &str) -> Result<(), Halt>;
+}
+
+/// The answer to [`PhaseHost::render`]. A journal stores it in the form of a `Result`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Rendered {
+    /// The filled template.
+    #[serde(rename = "Ok")]
+    Text(String),
+    /// The template is missing or broken, in this way. That is for the policy to deal with.
+    #[serde(rename = "Err")]
+    Failed(String),
+}
+
+/// The answer to [`PhaseHost::ignore`].
+#[derive(Debug, Clone, PartialEq)]
+pub enum Ignored {
+    /// Git now ignores the pattern.
+    Added,
+    /// The pattern may not be added, for this reason.
+    Refused(String),
 }
 
 /// All that is needed to make one attempt: one try by one agent at one prompt.

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Assignment, Audit, Candidate, CheckReport, Commit, CommitId, CounterValues, Diagnostic, Doubt,
-    Failure, Finding, Message, NewTests, Outcome, PluginInfo, ReceiptSection, Recovery, Review,
-    Session, Shelf, SnapshotId, Stored, Story, TreeReport, Usage, WatchdogVerdict,
+    Failure, Finding, Fingerprint, Message, NewTests, Outcome, PhaseName, PluginInfo,
+    ReceiptSection, Recovery, Review, RunId, Session, Shelf, SnapshotId, Stored, Story, TreeReport,
+    Usage, WatchdogVerdict,
 };
 
 /// The version of a run's directory: its journal and everything that the journal refers to.
@@ -42,7 +43,7 @@ pub enum Step {
         /// The [`RUN_FORMAT`] of the records that follow.
         format: u32,
         /// The run's id.
-        run: String,
+        run: RunId,
         /// The directory in which the user started the run.
         project: PathBuf,
         /// The root of the work tree that holds the project.
@@ -73,7 +74,7 @@ pub enum Step {
     /// A worker has entered a phase.
     PhaseEntered {
         /// The phase's name.
-        phase: String,
+        phase: PhaseName,
         /// How many times this worker has entered any phase, this time included.
         entry: u32,
         /// The digest of the phase's policy. A terminal has none.
@@ -148,7 +149,7 @@ pub enum Step {
         /// What a prompt needs of the story.
         details: Option<Stored>,
         /// The checkout's HEAD.
-        head: Option<String>,
+        head: Option<CommitId>,
         /// The files and notes before the iteration.
         #[serde(rename = "marks")]
         fingerprints: Fingerprints,
@@ -166,7 +167,7 @@ pub enum Step {
         /// The uncommitted work of a story that did not land.
         shelf: Option<Shelf>,
         /// The checkout's HEAD.
-        head: Option<String>,
+        head: Option<CommitId>,
         /// The first few files that the iteration changed.
         changed: Vec<String>,
         /// The first few files whose changes are not committed.
@@ -343,7 +344,7 @@ pub enum Step {
     /// A round of checks is over, and its results hold for as long as the files do not change.
     TreeChecked {
         /// The fingerprint of the files.
-        tree: String,
+        tree: Fingerprint,
         /// Whether every check that is not advisory passed.
         passed: bool,
         /// The names of the checks that the round covers.
@@ -373,7 +374,7 @@ pub enum Step {
     /// The story's new tests, if it has any, have been run on the code as it was.
     NewTestsTried {
         /// The fingerprint of the files with the story's work.
-        subject: String,
+        subject: Fingerprint,
         /// How the tests fared. `None` if there were none to try.
         tests: Option<NewTests>,
     },
@@ -527,7 +528,7 @@ impl Step {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprints {
     /// The fingerprint of the checkout's files.
-    pub tree: String,
+    pub tree: Fingerprint,
     /// A digest of the workflow's notes.
     pub notes: String,
 }
@@ -554,16 +555,17 @@ pub enum Verdict {
     /// The agent failed.
     Failed(Failure),
     /// The run halted during the attempt, which is held against no agent.
-    Cut,
+    #[serde(rename = "cut")]
+    Cancelled,
 }
 
 /// A move from one phase to the next.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Route {
     /// The phase that has ended.
-    pub from: String,
+    pub from: PhaseName,
     /// The phase to enter.
-    pub to: String,
+    pub to: PhaseName,
     /// The label of the edge.
     pub label: String,
     /// Why this edge was taken, for people.
@@ -573,7 +575,7 @@ pub struct Route {
     /// The key in the pipeline file that declares the edge.
     pub declaration: String,
     /// The phases that were passed over, because their loop counters are at their caps.
-    pub skipped: Vec<String>,
+    pub skipped: Vec<PhaseName>,
     /// The counters after the move.
     pub counters: CounterValues,
     /// Whether a new cycle begins, as when a budget counter goes up.
@@ -684,5 +686,37 @@ impl Attribution {
             Step::Committed { .. } | Step::NotLanded => self.landing.take(),
             _ => record.worker,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::Bucket;
+
+    #[track_caller]
+    fn check(value: impl Serialize, stored: Value) {
+        assert_eq!(serde_json::to_value(value).unwrap(), stored);
+    }
+
+    #[test]
+    fn values_are_stored_under_their_documented_names() {
+        check(Verdict::Cancelled, json!("cut"));
+        check(Bucket::Waiting, json!("blocked"));
+        check(
+            Recovery::Cooldown { ms: 1 },
+            json!({"action": "rest", "ms": 1}),
+        );
+        check(
+            Recovery::NextAgent { cooldown_ms: 1 },
+            json!({"action": "next-agent", "rest_ms": 1}),
+        );
+        let story = json!({
+            "id": "A", "title": "T", "status": "open", "word": "todo", "reason": null,
+            "priority": null, "depends_on": ["B"], "started_at": null,
+        });
+        check(Story::deserialize(&story).unwrap(), story);
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Agent, Budget, Check, Contract, CounterSpec, CounterStep, CounterValues, Edge, Eligibility,
-    Phase, PluginUse, SandboxSettings, WatchdogSettings, WorkPhase, WorktreeSettings,
+    Phase, PhaseName, PluginUse, SandboxSettings, WatchdogSettings, WorkPhase, WorktreeSettings,
 };
 
 /// What a run is to do, and within which limits.
@@ -19,13 +19,13 @@ pub struct Workflow {
     /// What the user has asked for: the spec, the loop's task or the backlog's title.
     pub task: String,
     /// The name of the first phase.
-    pub entry: String,
+    pub entry: PhaseName,
     /// The graph's phases, by name.
-    pub phases: BTreeMap<String, Phase>,
+    pub phases: BTreeMap<PhaseName, Phase>,
     /// The graph's counters, by name.
     pub counters: BTreeMap<String, CounterSpec>,
     /// Where a failed phase leads. If that is a terminal, the failed phase is entered again.
-    pub failed_route: String,
+    pub failed_route: PhaseName,
     /// How often a run may take `failed_route`.
     pub cycle_cap: u32,
     /// The user's checks, which decide whether work is done.
@@ -59,7 +59,8 @@ pub struct Workflow {
     /// Shell lines and URLs to notify when the run ends, waits or needs a person.
     pub notify: Vec<String>,
     /// Where another tool's run had got to, if this run is to go on from there.
-    pub handover: Option<Handover>,
+    #[serde(rename = "handover")]
+    pub checkpoint: Option<ImportedCheckpoint>,
     /// Whether the user has asked to have their own uncommitted changes committed.
     pub adopts_changes: bool,
     /// The author of the run's commits.
@@ -91,9 +92,9 @@ pub enum Verbosity {
 
 /// The point that another tool's run had reached, from which a new run goes on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Handover {
+pub struct ImportedCheckpoint {
     /// The phase to enter.
-    pub phase: String,
+    pub phase: PhaseName,
     /// The counters at that point.
     pub counters: CounterValues,
     /// The path of the checkpoint's file.
@@ -139,7 +140,7 @@ pub struct Repeat {
     pub max_same_failures: u32,
     /// The terminal that ends the run. Any other ends only the iteration.
     #[serde(default)]
-    pub last_terminal: Option<String>,
+    pub last_terminal: Option<PhaseName>,
     /// The backlog, if each iteration is for a story.
     pub backlog: Option<BacklogSpec>,
 }
@@ -252,11 +253,10 @@ impl Workflow {
             } else if edge.label == Edge::FAILURE {
                 edge.target.clone_from(&self.failed_route);
             } else {
-                edge.target = ITERATION_DONE.to_owned();
+                edge.target = ITERATION_DONE.into();
             }
         }
-        self.phases
-            .insert(ITERATION_DONE.to_owned(), Phase::Success);
+        self.phases.insert(ITERATION_DONE.into(), Phase::Success);
     }
 
     /// Returns the name of every plugin that the workflow uses.

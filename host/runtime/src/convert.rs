@@ -31,12 +31,13 @@ macro_rules! same_cases {
     };
 }
 
-/// Implements `From` between structs whose fields have the same names.
+/// Implements `From` between structs whose fields have the same names, but for one that follows a
+/// `;` as `target = source`.
 macro_rules! same_fields {
-    ($from:ty => $to:ty: $($field:ident),+) => {
+    ($from:ty => $to:ty: $($field:ident),+ $(; $target:ident = $source:ident)?) => {
         impl From<$from> for $to {
             fn from(value: $from) -> Self {
-                Self { $($field: value.$field.into()),+ }
+                Self { $($field: value.$field.into(),)+ $($target: value.$source)? }
             }
         }
     };
@@ -69,15 +70,29 @@ same_fields!(attempt_host::Command => ProgramRequest:
 same_fields!(attempt_host::Request => HttpRequest: url, headers, key_header, body);
 same_fields!(model::Edge => router::Edge: label, target);
 same_fields!(model::Patch => run_host::Patch: path, kind, hunks);
-same_fields!(model::StoryUpdate => tracker::StoryUpdate: status, word, reason, at);
-same_fields!(tracker::Story => model::Story:
-    id, title, status, word, reason, priority, depends_on, started_at, terms);
+same_fields!(model::StoryUpdate => tracker::StoryUpdate: status, reason, at; word = raw_status);
 same_fields!(model::Counter => run_host::Counter: name, value, cap);
 same_fields!(model::ChangedFile => types::ChangedFile: path, kind, lines_added, lines_removed);
 same_fields!(model::CheckReport => phase_host::CheckReport: name, passed, output_tail);
 same_fields!(model::Outcome => types::Outcome: succeeded, decision, summary, feedback);
 same_fields!(model::AttemptFailure => router::Setback:
-    agent, failure, retries, max_retries, retry_delay_ms, agents_left, rests, jitter);
+    agent, failure, retries, max_retries, retry_delay_ms, agents_left, jitter; rests = cooldowns);
+
+impl From<tracker::Story> for model::Story {
+    fn from(story: tracker::Story) -> Self {
+        Self {
+            id: story.id.into(),
+            title: story.title,
+            status: story.status.into(),
+            raw_status: story.word,
+            reason: story.reason,
+            priority: story.priority,
+            depends_on: all(story.depends_on),
+            started_at: story.started_at,
+            content_hash: story.terms,
+        }
+    }
+}
 
 impl From<types::Usage> for model::Usage {
     fn from(usage: types::Usage) -> Self {
@@ -177,8 +192,8 @@ impl From<router::Recovery> for model::Recovery {
         match recovery {
             router::Recovery::RetryAfterMs(after_ms) => Self::Retry { after_ms },
             router::Recovery::FreshSession => Self::FreshSession,
-            router::Recovery::NextAgent(rest_ms) => Self::NextAgent { rest_ms },
-            router::Recovery::Rest(ms) => Self::Rest { ms },
+            router::Recovery::NextAgent(cooldown_ms) => Self::NextAgent { cooldown_ms },
+            router::Recovery::Rest(ms) => Self::Cooldown { ms },
             router::Recovery::GiveUp => Self::GiveUp,
             router::Recovery::Halt(hint) => Self::Halt {
                 hint: text::headline(&hint, REMARK_LIMIT),

@@ -1,9 +1,9 @@
 //! The engine's calls into policies, routers, guards and trackers.
 
-use ralph_model::ports::{PhaseHost, Plugins, RunHost};
+use ralph_model::ports::{BacklogReading, PhaseHost, Plugins, RunHost};
 use ralph_model::{
-    AttemptFailure, Backlog, Choice, Diagnostic, Edge, Finding, Halt, Outcome, PluginInfo,
-    Recovery, StoryUpdate, text,
+    AttemptFailure, Choice, Diagnostic, Edge, Finding, Halt, Outcome, PluginInfo, Recovery,
+    StoryUpdate, text,
 };
 use serde_json::Value;
 use wasmtime::Store;
@@ -86,13 +86,15 @@ impl Plugins for Runtime {
         tracker: &str,
         file_name: &str,
         content: &str,
-    ) -> Result<Result<Option<Backlog>, String>, Halt> {
+    ) -> Result<BacklogReading, Halt> {
         let read = call_tracker(self, tracker, "read", |tracker, store| {
             tracker.call_read(store, file_name, content)
         })?;
-        Ok(read
-            .map(|it| it.map(Into::into))
-            .map_err(|error| text::headline(&error, 1000)))
+        Ok(match read {
+            Ok(Some(backlog)) => BacklogReading::Backlog(backlog.into()),
+            Ok(None) => BacklogReading::OtherFormat,
+            Err(error) => BacklogReading::Invalid(text::headline(&error, 1000)),
+        })
     }
 
     fn describe_story(&self, name: &str, content: &str, id: &str) -> Result<Value, Halt> {

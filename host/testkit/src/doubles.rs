@@ -1,6 +1,6 @@
 //! Test doubles for the plugins. They do just enough to take a story through the engine.
 
-use ralph_model::ports::{PhaseHost, Plugins, RunHost};
+use ralph_model::ports::{BacklogReading, PhaseHost, Plugins, RunHost};
 use ralph_model::{
     AttemptFailure, Backlog, Choice, CommitResult, Edge, Finding, Halt, Outcome, PluginInfo,
     Recovery, Story, StoryUpdate, Submission, WorkUnit,
@@ -54,14 +54,14 @@ fn parse_story(line: &str) -> Option<Story> {
     let id = words.next()?;
     Some(Story {
         title: id.clone(),
-        id,
+        id: id.into(),
         status: serde_json::from_value(words.next()?.into()).ok()?,
-        word: None,
+        raw_status: None,
         reason: None,
         priority: None,
-        depends_on: words.collect(),
+        depends_on: words.map(Into::into).collect(),
         started_at: None,
-        terms: 0,
+        content_hash: 0,
     })
 }
 
@@ -142,7 +142,7 @@ impl Plugins for Doubles {
         _: &AttemptFailure,
     ) -> Result<Option<Recovery>, Halt> {
         Ok(Some(match router {
-            PATIENT_ROUTER => Recovery::Rest { ms: 0 },
+            PATIENT_ROUTER => Recovery::Cooldown { ms: 0 },
             _ => Recovery::Retry { after_ms: 0 },
         }))
     }
@@ -151,22 +151,18 @@ impl Plugins for Doubles {
         Ok(Vec::new())
     }
 
-    fn read_backlog(
-        &self,
-        _: &str,
-        _: &str,
-        content: &str,
-    ) -> Result<Result<Option<Backlog>, String>, Halt> {
+    fn read_backlog(&self, _: &str, _: &str, content: &str) -> Result<BacklogReading, Halt> {
         let parse = |line| parse_story(line).ok_or_else(|| format!("`{line}` is no story"));
         let stories: Result<_, _> = content.lines().map(parse).collect();
-        Ok(stories.map(|stories| {
-            Some(Backlog {
+        Ok(match stories {
+            Ok(stories) => BacklogReading::Backlog(Backlog {
                 title: String::new(),
                 branch: None,
                 quality_gates: Vec::new(),
                 stories,
-            })
-        }))
+            }),
+            Err(error) => BacklogReading::Invalid(error),
+        })
     }
 
     fn describe_story(&self, _: &str, _: &str, id: &str) -> Result<Value, Halt> {

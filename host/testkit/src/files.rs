@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use ralph_model::WorkerId;
-use ralph_model::checkout::Activity;
+use ralph_model::checkout::FileActivity;
 use ralph_model::ports::ProjectFiles;
 
 use crate::machine::Machine;
@@ -70,7 +70,7 @@ impl ProjectFiles for CheckoutFiles {
     }
 }
 
-impl Activity for CheckoutFiles {
+impl FileActivity for CheckoutFiles {
     fn last_change(&self) -> Option<Timestamp> {
         let state = self.machine.state();
         state.checkouts.get(&self.worker?)?.last_write

@@ -76,7 +76,7 @@ pub fn judging_phase(kind: &str, next: &str) -> WorkPhase {
 pub fn edge(label: &str, target: &str) -> Edge {
     Edge {
         label: label.to_owned(),
-        target: target.to_owned(),
+        target: target.into(),
         ..Edge::default()
     }
 }
@@ -106,9 +106,9 @@ pub fn pipeline(phases: Vec<(&str, WorkPhase)>) -> Workflow {
         .map(|(name, work)| (name, Phase::Work(Box::new(work))));
     let all = work.chain([(DONE, Phase::Success), (FAILED, Phase::Failure)]);
     Workflow {
-        entry,
-        phases: all.map(|(name, phase)| (name.to_owned(), phase)).collect(),
-        failed_route: FAILED.to_owned(),
+        entry: entry.into(),
+        phases: all.map(|(name, phase)| (name.into(), phase)).collect(),
+        failed_route: FAILED.into(),
         checks: vec![check("test")],
         ..Workflow::default()
     }

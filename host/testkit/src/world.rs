@@ -138,7 +138,7 @@ impl World {
         let ports = self.ports(&checkout)?;
         let workflow = self.workflow.clone();
         let flags = serde_json::Value::Null;
-        let run = Run::begin("run".to_owned(), workflow, &flags, ports, start);
+        let run = Run::begin("run".into(), workflow, &flags, ports, start);
         let ending = run.and_then(|run| run.run(None));
 
         let mut machine = self.machine.state();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use ralph_model::checkout::Activity;
+use ralph_model::checkout::FileActivity;
 
 use crate::disk::changed_at;
 use crate::git::repository::Repository;
@@ -18,7 +18,7 @@ pub(crate) struct TreeActivity {
     pub own_files: BTreeSet<RepoPath>,
 }
 
-impl Activity for TreeActivity {
+impl FileActivity for TreeActivity {
     fn last_change(&self) -> Option<Timestamp> {
         let repository = &self.repository;
         // A lock would be in the way of the agent's own git.

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use ralph_model::checkout::{
-    Activity, CommitRequest, Commits, IgnoreRule, Isolation, OpenAttempt, PatchDelivery, Proposal,
-    Reconciled, Shelves, Snapshots, Trials, Uncommittable, Undelivered,
+    CommitRequest, Commits, FileActivity, IgnoreRule, Isolation, OpenAttempt, PatchDelivery,
+    Proposal, Reconciled, Shelves, Snapshots, Trials, Uncommittable, Undelivered,
 };
 use ralph_model::text::list;
 use ralph_model::{
@@ -72,7 +72,7 @@ impl Workspace {
     }
 
     /// Returns what the watchdog asks for signs of progress.
-    pub fn activity(&self) -> Arc<dyn Activity> {
+    pub fn activity(&self) -> Arc<dyn FileActivity> {
         Arc::new(TreeActivity {
             repository: self.0.repository.clone(),
             own_files: self.0.own_files.clone(),

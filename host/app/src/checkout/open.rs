@@ -152,7 +152,7 @@ pub(crate) fn repair_store(app: &App, run: &RunDir) -> Result<(), Diagnostic> {
 /// to open those again.
 pub(crate) fn point_out_unsaved_work(app: &App, root: &Path, run: &RunDir) {
     for slot in Slot::unused(&app.home, root) {
-        if slot.run_with_unsaved_work().as_ref() == Some(&run.id) {
+        if slot.run_with_unsaved_work().is_some_and(|id| run.id == id) {
             let path = slot.directory().display();
             app.note(format!("What the run had not finished is in `{path}`."));
         }

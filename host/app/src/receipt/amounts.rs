@@ -1,7 +1,7 @@
 //! Puts tokens and cost into words. What is unknown is never shown as zero, nor a part as the
 //! whole.
 
-use ralph_model::Spend;
+use ralph_journal::Spend;
 use ralph_model::text::dollars;
 
 /// The tokens that some attempts have used.

@@ -5,9 +5,9 @@ mod sections;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use ralph_journal::RunDir;
+use ralph_journal::{Receipt, ReceiptReader, RunDir};
 use ralph_model::text::duration;
-use ralph_model::{Diagnostic, Failure, Receipt, ReceiptReader, RunResult};
+use ralph_model::{Diagnostic, Failure, RunResult};
 
 use crate::stored_run::{never_began, runner_of};
 

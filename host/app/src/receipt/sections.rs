@@ -1,9 +1,9 @@
 //! The sections of a receipt: stories with their evidence, commits, files and checks.
 
+use ralph_journal::{CheckTally, Receipt, ReviewTally, StoryTally};
 use ralph_model::text::{count, headline, list};
 use ralph_model::{
-    Candidate, ChangeKind, ChangedFile, CheckTally, IterationResult, NewTests, Receipt,
-    ReviewTally, ReviewVerdict, RunResult, StoryTally,
+    Candidate, ChangeKind, ChangedFile, IterationResult, NewTests, ReviewVerdict, RunResult,
 };
 
 use super::amounts::{cost, tokens};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ralph_agents::PluginAgents;
 use ralph_engine::UntrackedTree;
 use ralph_journal::RunDir;
-use ralph_model::checkout::{Activity, CheckoutStart, WorkTree, WorkerEnv, WorkerFactory};
+use ralph_model::checkout::{CheckoutStart, FileActivity, WorkTree, WorkerEnv, WorkerFactory};
 use ralph_model::ports::{Agents, AttemptObserver, AttemptRequest};
 use ralph_model::text::{duration, headline};
 use ralph_model::{Diagnostic, Halt, WatchdogSettings, WorkerId, Workflow};
@@ -34,7 +34,7 @@ pub(super) struct WorkArea {
     project: PathBuf,
     sandbox: Sandbox,
     files: Arc<ConfinedFiles>,
-    activity: Arc<dyn Activity>,
+    activity: Arc<dyn FileActivity>,
     /// Copies the agents' notes between this checkout and the user's, if those differ.
     notes: Option<Arc<NoteSync>>,
     /// The only directories that tools may write. If it is empty, they may write the whole project.

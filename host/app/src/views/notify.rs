@@ -132,7 +132,7 @@ impl Observer for Notifier {
             }
             Step::RecoveryChosen {
                 agent,
-                recovery: Recovery::Rest { .. },
+                recovery: Recovery::Cooldown { .. },
                 ..
             } => {
                 outage.cooling_down.entry(agent.clone()).or_default();
@@ -150,7 +150,7 @@ impl Observer for Notifier {
                 }
             }
             Step::OverageBegan { agent } => {
-                self.send("provider", &ralph_model::overage_remark(agent), None)
+                self.send("provider", &ralph_journal::overage_remark(agent), None)
             }
             Step::IterationEnded {
                 result: IterationResult::Parked | IterationResult::Blocked,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ralph_config::read_text;
-use ralph_engine::Scene;
+use ralph_engine::PluginTest;
 use ralph_model::text::headline;
 use ralph_model::{Diagnostic, Interface};
 use ralph_runtime::Plugin;
@@ -21,8 +21,8 @@ pub(crate) struct Case {
 /// A case's input, whose form depends on the interface that is tested.
 pub(super) enum Given {
     Attempt(Attempt),
-    /// The input of a policy, a router or a guard. The value is known to parse as a [`Scene`].
-    Scene(Interface, Value),
+    /// The input of a policy, a router or a guard. The value is known to parse as a [`PluginTest`].
+    PluginTest(Interface, Value),
     Backlog(BacklogFile),
 }
 
@@ -114,8 +114,8 @@ fn read_case(mut table: toml::Table, file: &Path, plugin: &Plugin) -> Result<Cas
         Interface::Adapter | Interface::Parser => Given::Attempt(table.try_into()?),
         Interface::Tracker => Given::Backlog(table.try_into()?),
         _ => {
-            table.clone().try_into::<Scene>()?;
-            Given::Scene(interface, json!(table))
+            table.clone().try_into::<PluginTest>()?;
+            Given::PluginTest(interface, json!(table))
         }
     };
     Ok(Case {

@@ -1,6 +1,6 @@
 //! The conformance checks: what every plugin with an interface must do, whatever it is for.
 
-use ralph_model::ports::Plugins;
+use ralph_model::ports::{BacklogReading, Plugins};
 use ralph_model::{Diagnostic, Halt, Interface, Status, StoryUpdate};
 use serde_json::{Value, json};
 
@@ -114,20 +114,20 @@ fn play(
     harness: &Harness,
     interface: Interface,
     cases: &[Case],
-    mut scene: Value,
+    mut test: Value,
 ) -> Result<(), Halt> {
     let first = cases.iter().find_map(|case| match &case.given {
-        Given::Scene(kind, sample) if *kind == interface => Some(sample),
+        Given::PluginTest(kind, sample) if *kind == interface => Some(sample),
         _ => None,
     });
     for key in ["settings", "task", "replies"] {
-        if scene.get(key).is_none()
+        if test.get(key).is_none()
             && let Some(value) = first.and_then(|it| it.get(key))
         {
-            scene[key] = value.clone();
+            test[key] = value.clone();
         }
     }
-    harness.play(interface, scene).map(drop)
+    harness.play(interface, test).map(drop)
 }
 
 fn reports_failure(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
@@ -179,28 +179,28 @@ fn ignores_cuts(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
 }
 
 fn ends_on_failure(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
-    let scene = json!({"replies": [{"fails": "agent"}]});
-    play(harness, Interface::Policy, cases, scene)
+    let test = json!({"replies": [{"fails": "agent"}]});
+    play(harness, Interface::Policy, cases, test)
 }
 
 fn ends_on_failed_checks(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
-    let scene = json!({"checks": [false]});
-    play(harness, Interface::Policy, cases, scene)
+    let test = json!({"checks": [false]});
+    play(harness, Interface::Policy, cases, test)
 }
 
 fn chooses_declared_edges(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
     let unknown_decision = json!({"decision": "unheard-of"});
     for outcome in [json!({}), json!({"succeeded": false}), unknown_decision] {
-        let scene = json!({"outcome": outcome, "edges": ["success", "failure"]});
-        play(harness, Interface::Router, cases, scene)?;
+        let test = json!({"outcome": outcome, "edges": ["success", "failure"]});
+        play(harness, Interface::Router, cases, test)?;
     }
     Ok(())
 }
 
 fn takes_failures(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
     for kind in FAILURE_KINDS.split(' ') {
-        let scene = json!({"replies": [{"fails": kind}, {}]});
-        play(harness, Interface::Router, cases, scene)?;
+        let test = json!({"replies": [{"fails": kind}, {}]});
+        play(harness, Interface::Router, cases, test)?;
     }
     Ok(())
 }
@@ -208,8 +208,8 @@ fn takes_failures(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
 fn reads_odd_changes(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
     let deletion = json!({"path": "größe/ä b", "kind": "deleted", "removed": [""]});
     play(harness, Interface::Guard, cases, json!({"changes": []}))?;
-    let scene = json!({"changes": [deletion, {"path": "image.png"}]});
-    play(harness, Interface::Guard, cases, scene)
+    let test = json!({"changes": [deletion, {"path": "image.png"}]});
+    play(harness, Interface::Guard, cases, test)
 }
 
 fn leaves_other_files(harness: &Harness, _: &[Case]) -> Result<(), Halt> {
@@ -230,11 +230,14 @@ fn marks_stories(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
             continue;
         };
         let statuses = |text: &str| -> Result<Vec<_>, Halt> {
-            let Ok(Some(backlog)) = runtime.read_backlog(name, file_name, text)? else {
+            let BacklogReading::Backlog(backlog) = runtime.read_backlog(name, file_name, text)?
+            else {
                 return Ok(Vec::new());
             };
             let stories = backlog.stories.into_iter();
-            Ok(stories.map(|it| (it.id, it.status, it.terms)).collect())
+            Ok(stories
+                .map(|it| (it.id, it.status, it.content_hash))
+                .collect())
         };
         let before = statuses(content)?;
         for (index, (id, ..)) in before.iter().enumerate().take(50) {
@@ -242,7 +245,7 @@ fn marks_stories(harness: &Harness, cases: &[Case]) -> Result<(), Halt> {
             ensure(is_object, format!("the description of `{id}` is no object"))?;
             let update = StoryUpdate {
                 status: Status::Done,
-                word: None,
+                raw_status: None,
                 reason: None,
                 at: "2000-01-01T00:00:00Z".to_owned(),
             };

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use ralph_agents::{PluginAgents, Recording};
-use ralph_engine::Scene;
-use ralph_model::ports::{AttemptObserver, AttemptRequest, Plugins};
+use ralph_engine::PluginTest;
+use ralph_model::ports::{AttemptObserver, AttemptRequest, BacklogReading, Plugins};
 use ralph_model::{Agent, Channel, Diagnostic, Event, Halt, Interface, SandboxSettings};
 use ralph_process::Sandbox;
 use ralph_runtime::{Catalog, Parser, Plugin, Runtime};
@@ -73,7 +73,7 @@ impl Harness {
                 exit,
                 ..
             }) => self.parse(stdout.as_bytes(), stderr.as_bytes(), *exit, usize::MAX),
-            Given::Scene(interface, scene) => self.play(*interface, scene.clone()),
+            Given::PluginTest(interface, test) => self.play(*interface, test.clone()),
             Given::Backlog(file) => self.read_backlog(file),
         };
         let errors = match found.map_err(|error| error.to_string()) {
@@ -154,10 +154,10 @@ impl Harness {
     }
 
     /// Calls a policy, a router or a guard in a simulated run, which `scene` describes.
-    pub(super) fn play(&self, interface: Interface, scene: Value) -> Result<Value, Halt> {
-        let scene: Scene = serde_json::from_value(scene)?;
+    pub(super) fn play(&self, interface: Interface, test: Value) -> Result<Value, Halt> {
+        let test: PluginTest = serde_json::from_value(test)?;
         let templates = ralph_config::shared_templates();
-        let played = scene.play(self.runtime.clone(), templates, &self.name, interface)?;
+        let played = test.play(self.runtime.clone(), templates, &self.name, interface)?;
         Ok(json!(played))
     }
 
@@ -165,9 +165,9 @@ impl Harness {
     pub(super) fn read_backlog(&self, file: &BacklogFile) -> Result<Value, Halt> {
         let BacklogFile { file_name, content } = file;
         let found = match self.runtime.read_backlog(&self.name, file_name, content)? {
-            Ok(Some(backlog)) => json!(backlog),
-            Ok(None) => json!({"stories": null}),
-            Err(error) => json!({"error": error}),
+            BacklogReading::Backlog(backlog) => json!(backlog),
+            BacklogReading::OtherFormat => json!({"stories": null}),
+            BacklogReading::Invalid(error) => json!({"error": error}),
         };
         Ok(found)
     }

@@ -24,7 +24,7 @@ pub(crate) struct ParserReport {
     /// Whether each call succeeded, or null for one that never ended.
     tool_results: Vec<Option<bool>>,
     session: Option<String>,
-    #[serde(serialize_with = "ralph_model::usage_or_nulls")]
+    #[serde(serialize_with = "ralph_journal::usage_or_nulls")]
     usage: Option<Usage>,
     failure: Option<Failure>,
 }

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use ralph_app::{App, StoredRun, receipt, runner_of};
 use ralph_compat::loop_dir::{LoopDir, LoopState};
 use ralph_config::Mode;
+use ralph_journal::Receipt;
 use ralph_model::text::{head, headline};
-use ralph_model::{Diagnostic, Receipt, RunResult};
+use ralph_model::{Diagnostic, RunResult};
 use serde_json::{Value, json};
 
 use crate::args::{Format, Subject};

@@ -93,8 +93,9 @@ pub(crate) fn run(args: PipelineArgs) -> CommandResult {
         }
     }
     let task_file = flags.task_file();
-    let has_task =
-        has_pipeline_flags || flags.handover.is_some() || app.project.root.join(task_file).exists();
+    let has_task = has_pipeline_flags
+        || flags.checkpoint.is_some()
+        || app.project.root.join(task_file).exists();
     if !has_task && !app.story_settings()?.find_prds()?.is_empty() {
         let task_file = task_file.display();
         display::note(&format!(

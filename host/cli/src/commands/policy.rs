@@ -50,7 +50,7 @@ fn to_json(pipeline: &CompiledPipeline) -> Value {
         Phase::Failure => json!({"name": name, "role": "terminal", "outcome": "failure"}),
         Phase::Work(work) => json!({
             "name": name, "role": work.role, "policy": work.policy.name,
-            "drain": pipeline.drains.get(name), "may_edit": work.may_edit,
+            "drain": pipeline.drains.get(name.as_str()), "may_edit": work.may_edit,
             "agents": Vec::from_iter(work.chain.agents.iter().map(Agent::id)),
             "edges": Vec::from_iter(work.edges.iter().map(edge)),
         }),

@@ -1,6 +1,7 @@
 //! `ralph receipt`: shows what a run came to.
 
-use ralph_model::{Diagnostic, Receipt};
+use ralph_journal::Receipt;
+use ralph_model::Diagnostic;
 
 use crate::args::Subject;
 use crate::exit::{CommandResult, Status};

@@ -74,7 +74,7 @@ impl PrdReport {
             ("Done", Bucket::Done),
             ("Ready", Bucket::Ready),
             ("Attention", Bucket::Attention),
-            ("Blocked", Bucket::Blocked),
+            ("Blocked", Bucket::Waiting),
         ];
         let rare = [("Active", Bucket::Active), ("In design", Bucket::InDesign)];
         shown.extend(rare.into_iter().filter(|(_, it)| self.buckets.contains(it)));
@@ -184,7 +184,7 @@ pub(crate) fn review(args: &ReportArgs) -> CommandResult {
         group("Attention Required", Bucket::Attention, with_reason),
         group("In Design", Bucket::InDesign, name),
         group("In Progress", Bucket::Active, name),
-        group("Waiting for a Dependency", Bucket::Blocked, with_needs),
+        group("Waiting for a Dependency", Bucket::Waiting, with_needs),
         group("Ready", Bucket::Ready, name),
         group("Done", Bucket::Done, name),
         report.gates(),
@@ -226,7 +226,7 @@ fn name(story: &Story) -> String {
 
 /// A story's status as its file spells it, unless that is only a checkbox such as `[x]`.
 fn status_word(story: &Story) -> String {
-    match (story.word.as_deref(), story.status) {
+    match (story.raw_status.as_deref(), story.status) {
         (Some(word), status) if status == StoryStatus::Unknown || !word.starts_with('[') => {
             headline(word, 40)
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use ralph_app::receipt::{cost, tokens};
 use ralph_app::usage::{GROUPINGS, UsageTotals};
-use ralph_model::Spend;
+use ralph_journal::Spend;
 use serde_json::{Value, json};
 
 use crate::args::UsageArgs;

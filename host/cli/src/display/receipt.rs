@@ -1,8 +1,9 @@
 //! Shows a receipt at the terminal.
 
 use ralph_app::receipt::{cost, sections, tokens, verdict};
+use ralph_journal::{Receipt, Spend};
+use ralph_model::RunResult;
 use ralph_model::text::duration;
-use ralph_model::{Receipt, RunResult, Spend};
 
 use super::look::{BAD, BOLD, CAUTION, GOOD, LOOK, NORMAL, Size, cut_to};
 use super::write::{blank_line, heading, line, styled, table};

@@ -62,7 +62,7 @@ pub(super) fn show(tag: &str, step: &Step) {
             line(style, "watchdog", &verdict.to_string());
         }
         Step::OverageBegan { agent } => {
-            line(CAUTION, "overage", &ralph_model::overage_remark(agent))
+            line(CAUTION, "overage", &ralph_journal::overage_remark(agent))
         }
         Step::Waiting {
             agent,
@@ -144,7 +144,7 @@ fn recovery_chosen(tag: &str, agent: &str, recovery: &Recovery, router: &str) {
         Recovery::Retry { after_ms } => format!("{agent} again in {}", duration(*after_ms)),
         Recovery::FreshSession => format!("{agent} again, in a new session"),
         Recovery::NextAgent { .. } => format!("falling back from {agent} to the next agent"),
-        Recovery::Rest { ms } => format!("{agent} rests for {}", duration(*ms)),
+        Recovery::Cooldown { ms } => format!("{agent} rests for {}", duration(*ms)),
         Recovery::GiveUp | Recovery::Halt { .. } => return,
     };
     let arrow = LOOK.glyph("  → ", " -> ");

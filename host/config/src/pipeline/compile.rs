@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ralph_model::text::headline;
 use ralph_model::{
-    Chain, Check, Contract, Diagnostic, Edge, FailureKind, FanOut, History, JOBS_LIMIT, LoopLimit,
-    Phase, PluginUse, WorkPhase,
+    ArtifactHistory, Chain, Check, Contract, Diagnostic, Edge, FailureKind, FanOut, JOBS_LIMIT,
+    LoopLimit, Phase, PhaseName, PluginUse, WorkPhase,
 };
 use serde_json::{Value, json};
 
@@ -31,7 +31,7 @@ pub(crate) fn phases(
     inputs: Inputs,
     templates: &Templates,
     chains: &mut Chains,
-) -> Result<BTreeMap<String, Phase>, Diagnostic> {
+) -> Result<BTreeMap<PhaseName, Phase>, Diagnostic> {
     let specs = &inputs.file.pipeline.phases;
     let judges = specs
         .values()
@@ -50,7 +50,7 @@ pub(crate) fn phases(
             Some(TerminalOutcome::Failure) => Phase::Failure,
             None => Phase::Work(Box::new(compiler.work_phase(name, phase, chains)?)),
         };
-        phases.insert(name.clone(), compiled);
+        phases.insert(name.into(), compiled);
     }
     Ok(phases)
 }
@@ -92,7 +92,7 @@ impl Compiler<'_> {
             class: capability_class.unwrap_or(class).to_owned(),
             role,
             is_skipped: phase.skip_invocation,
-            questions: phase.prompt_count(),
+            prompts: phase.prompt_count(),
             fan_out: fan_out(phase),
             checks: phase.checks,
             gate: gate(name, phase),
@@ -252,7 +252,7 @@ fn contract(contracts: &Contracts, phase: &PhaseSpec) -> Option<Contract> {
         _ => contracts.of_drain(drain, &decisions)?,
     };
     let history = phase.artifact_history.as_ref().filter(|it| it.enabled);
-    contract.history = history.map(|history| History {
+    contract.history = history.map(|history| ArtifactHistory {
         directory: [HISTORY_DIR, &contract.kind].iter().collect(),
         clears: history.clear_on_fresh_entry != Some(false),
     });
@@ -288,7 +288,7 @@ fn gate(name: &str, phase: &PhaseSpec) -> Option<Check> {
 fn loop_limit(phase: &PhaseSpec) -> Option<LoopLimit> {
     Some(LoopLimit {
         counter: phase.loop_counter()?.clone(),
-        skip_to: phase.transitions.on_success.clone()?,
+        skip_to: phase.transitions.on_success.as_ref()?.into(),
     })
 }
 

@@ -61,7 +61,7 @@ impl Routes<'_> {
         let is_loopback = self.phase.transitions.on_loopback.as_ref() == Some(target);
         Edge {
             label: label.to_owned(),
-            target: target.clone(),
+            target: target.into(),
             declaration: self.file.document.name_at(&key).spelling.to_string(),
             loops_back: target == self.name || is_loopback,
             ..Edge::default()
@@ -96,7 +96,7 @@ impl Routes<'_> {
             .or_else(|| self.transition(Edge::FAILURE, &self.phase.transitions.on_failure))
             .unwrap_or_else(|| Edge {
                 label: Edge::FAILURE.to_owned(),
-                target: self.file.pipeline.failed_route().to_owned(),
+                target: self.file.pipeline.failed_route().into(),
                 declaration: "recovery.failed_route".to_owned(),
                 ..Edge::default()
             })
@@ -172,7 +172,7 @@ impl Routes<'_> {
                     _ => format!("`{budget}` is used up"),
                 };
                 edges.push(Edge {
-                    target: target.clone(),
+                    target: target.into(),
                     loops_back: target == self.name,
                     declaration: format!("post_commit_routes.{index}"),
                     condition: Some((budget.clone(), state)),

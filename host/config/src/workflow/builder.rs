@@ -177,8 +177,8 @@ impl Builder<'_> {
 /// Gives a workflow that has its phases the graph's ends, counters and directories.
 fn add_graph_details(workflow: &mut Workflow, file: &PipelineFile, caps: &[CounterCap]) {
     let pipeline = &file.pipeline;
-    workflow.entry = pipeline.entry().to_owned();
-    workflow.failed_route = pipeline.failed_route().to_owned();
+    workflow.entry = pipeline.entry().into();
+    workflow.failed_route = pipeline.failed_route().into();
     for counter in caps {
         let spec = CounterSpec {
             cap: counter.cap,

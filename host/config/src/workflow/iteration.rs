@@ -57,8 +57,9 @@ impl IterationSettings {
             if let Phase::Work(work) = phase
                 && work.policy.name == self.policy
             {
-                self.warn_of_overridden_keys(name, &pipeline.phases[name], &mut reporter);
-                self.apply(&pipeline.phases[name], work);
+                let spec = &pipeline.phases[name.as_str()];
+                self.warn_of_overridden_keys(name, spec, &mut reporter);
+                self.apply(spec, work);
             }
         }
         report.move_warnings(builder.warnings);
@@ -69,7 +70,7 @@ impl IterationSettings {
         };
         workflow.counters.insert(CYCLE_BUDGET.to_owned(), budget);
         if self.graph == Graph::Loop {
-            self.repeat.last_terminal = pipeline.terminal_phase;
+            self.repeat.last_terminal = pipeline.terminal_phase.map(Into::into);
         }
         workflow.repeat = Some(self.repeat);
         Ok(workflow)

@@ -125,10 +125,10 @@ fn build(
         (SUCCESS, Phase::Success),
         (FAILURE, Phase::Failure),
     ];
-    workflow.phases = phases.map(|(name, phase)| (name.to_owned(), phase)).into();
-    workflow.entry = name.to_owned();
+    workflow.phases = phases.map(|(name, phase)| (name.into(), phase)).into();
+    workflow.entry = name.into();
     // A terminal as the failed route means that the failed phase is entered again.
-    workflow.failed_route = FAILURE.to_owned();
+    workflow.failed_route = FAILURE.into();
     workflow.checks.clear();
     Ok(workflow)
 }
@@ -136,7 +136,7 @@ fn build(
 fn edge(label: &str, target: &str) -> Edge {
     Edge {
         label: label.to_owned(),
-        target: target.to_owned(),
+        target: target.into(),
         declaration: label.to_owned(),
         ..Edge::default()
     }

@@ -54,11 +54,11 @@ pub(crate) fn build(
     } else {
         Committer::Agents
     };
-    if let Some(handover) = &builder.settings.flags.handover {
-        workflow.own_files.push(handover.source.as_str().into());
+    if let Some(checkpoint) = &builder.settings.flags.checkpoint {
+        workflow.own_files.push(checkpoint.source.as_str().into());
         workflow.own_files.push(".agent/tmp".into());
-        workflow.adopts_changes = handover.phase != pipeline.entry();
-        workflow.handover = Some(handover.clone());
+        workflow.adopts_changes = checkpoint.phase != pipeline.entry();
+        workflow.checkpoint = Some(checkpoint.clone());
     }
     let phases = pipeline.phases.iter();
     let drains = phases.filter_map(|(name, phase)| Some((name.clone(), phase.drain.clone()?)));

@@ -15,7 +15,7 @@ use ralph_model::{
 
 use super::recorder::Recorder;
 use super::vetting;
-use crate::backlog::{BacklogFile, Parsed, Tracker, locate_fault};
+use crate::backlog::{BacklogFile, Parsed, Tracker, locate_error};
 use crate::state::{BacklogState, History};
 
 /// What the coordinator knows of the backlog between requests.
@@ -71,7 +71,7 @@ impl BacklogStore<'_> {
         let file = match self.parse(&bytes)? {
             Parsed::Valid(file) => file,
             Parsed::Invalid(error) => {
-                let message = locate_fault(&self.cache.spec.path, &error);
+                let message = locate_error(&self.cache.spec.path, &error);
                 return Err(Diagnostic::new(message, "Correct the file.").into());
             }
         };
@@ -262,7 +262,7 @@ impl BacklogStore<'_> {
             }
             Parsed::Invalid(error) => {
                 if !std::mem::replace(&mut self.cache.has_reported_invalid, true) {
-                    let error = locate_fault(&self.cache.spec.path, &error);
+                    let error = locate_error(&self.cache.spec.path, &error);
                     self.recorder.tell_reviewer(format!(
                         "The run left the backlog's file alone for a time. {error}."
                     ))?;
@@ -347,7 +347,7 @@ impl BacklogStore<'_> {
 
     /// Reports an edit that does not stand, and keeps a copy of it.
     fn reject(&mut self, reason: &str, content: Option<&[u8]>) -> Result<(), Halt> {
-        let reason = locate_fault(&self.cache.spec.path, reason);
+        let reason = locate_error(&self.cache.spec.path, reason);
         let mut remark = format!("The last good copy of the backlog was put back. {reason}.");
         if let Some(content) = content {
             let copy = self.save_copy("rejected", content)?;
@@ -475,7 +475,7 @@ impl BacklogStore<'_> {
     /// Returns the update that puts back the status that `story` has, as it was spelled.
     fn restoring(&self, story: &Story) -> StoryUpdate {
         StoryUpdate {
-            word: story.word.clone(),
+            raw_status: story.raw_status.clone(),
             ..status_at(story.status, self.recorder.now())
         }
     }
@@ -493,7 +493,7 @@ impl BacklogStore<'_> {
 fn status_at(status: Status, at: Timestamp) -> StoryUpdate {
     StoryUpdate {
         status,
-        word: None,
+        raw_status: None,
         reason: None,
         at: format!("{at:.3}"),
     }

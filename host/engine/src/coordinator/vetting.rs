@@ -1,6 +1,6 @@
 //! Judges an edit of the backlog: no story may count as done without proof.
 
-use ralph_model::{Backlog, Status, Story};
+use ralph_model::{Backlog, Status, Story, StoryId};
 
 use crate::state::History;
 
@@ -14,7 +14,7 @@ pub(super) enum Rejection {
     #[error("a quality gate was changed or removed")]
     GateChanged,
     #[error("the unfinished story `{0}` was removed")]
-    StoryRemoved(String),
+    StoryRemoved(StoryId),
     #[error("{0} statuses were changed without proof")]
     TooManyCorrections(usize),
 }
@@ -25,7 +25,7 @@ pub(super) struct Vetted {
     /// Stories whose status has to be put back, as they were.
     pub corrections: Vec<Story>,
     /// The ids of unfinished stories whose content, dependencies or status have changed otherwise.
-    pub altered: Vec<String>,
+    pub altered: Vec<StoryId>,
 }
 
 /// Judges an edit that an agent may have made.
@@ -47,7 +47,7 @@ pub(super) fn vet_agents_edit(
             if was_done {
                 continue;
             }
-            return Err(Rejection::StoryRemoved(old.id.to_string()));
+            return Err(Rejection::StoryRemoved(old.id.clone()));
         };
         let is_done = new.status == Status::Done;
         // An old story may be reopened, but one that this run finished is reset by accident.
@@ -55,7 +55,8 @@ pub(super) fn vet_agents_edit(
             vetted.corrections.push(old.clone());
         }
         let has_other_status = new.status != old.status && !is_done && !is_in_hand(old, history);
-        let has_other_content = new.terms != old.terms || new.depends_on != old.depends_on;
+        let has_other_content =
+            new.content_hash != old.content_hash || new.depends_on != old.depends_on;
         if !was_done && (has_other_status || has_other_content) {
             vetted.altered.push(old.id.clone());
         }

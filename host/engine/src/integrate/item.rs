@@ -21,7 +21,7 @@ pub(crate) fn begin(
     story: Option<(Story, Stored)>,
 ) -> Result<(), Halt> {
     let fingerprints = fingerprints(worker)?;
-    let head = worker.tree().head().map(|head| head.to_string());
+    let head = worker.tree().head();
     let (story, details) = story.unzip();
     worker.record_with_snapshot(Step::IterationStarted {
         number,
@@ -104,7 +104,7 @@ fn end_iteration(
         shelf: conclusion.shelf,
         changed: changed_paths(worker, Since::Cycle)?,
         uncommitted: changed_paths(worker, Since::LastCommit)?,
-        head: worker.tree().head().map(|head| head.to_string()),
+        head: worker.tree().head(),
         fingerprints,
         failing,
     };
@@ -127,7 +127,7 @@ fn fingerprints(worker: &mut Worker) -> Result<Fingerprints, Halt> {
         notes += &excerpt.unwrap_or_default();
     }
     Ok(Fingerprints {
-        tree: worker.tree().fingerprint()?.to_string(),
+        tree: worker.tree().fingerprint()?,
         notes: digest(notes),
     })
 }

@@ -59,7 +59,7 @@ pub(super) fn finish(
         if is_unchanged {
             let doubt = Doubt {
                 kind: DoubtKind::NothingChanged,
-                names: vec![story.id.clone()],
+                names: vec![story.id.to_string()],
             };
             worker.record(Step::Doubted { doubt })?;
         }
@@ -89,8 +89,9 @@ fn is_unchanged(worker: &mut Worker, iteration: &Iteration) -> Result<bool, Halt
 /// Gets all of the story's work committed on the run's tip, with the checks passing there.
 /// Returns what to tell the agent if that fails.
 fn prepare(worker: &mut Worker, label: &str) -> Result<Option<String>, Halt> {
-    let commits = worker.workflow().ralph_commits();
-    if commits && let Some(feedback) = leave_out_uncommittable(worker, label)? {
+    if worker.workflow().ralph_commits()
+        && let Some(feedback) = leave_out_uncommittable(worker, label)?
+    {
         return Ok(Some(feedback));
     }
     if worker.backlog(|backlog| Ok(backlog.read()?.backlog.unfinished().count() == 1))? {

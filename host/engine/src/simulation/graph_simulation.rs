@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use ralph_model::ports::{PhaseHost, Plugins};
-use ralph_model::{Edge, Ending, Halt, Outcome, Phase, Route, Since, Step, Workflow};
+use ralph_model::{Edge, Ending, Halt, Outcome, Phase, PhaseName, Route, Since, Step, Workflow};
 
 use super::tree::{Change, TreeScript, absent};
 use super::world::{self, Scenario, lock};
@@ -13,16 +13,16 @@ use super::world::{self, Scenario, lock};
 #[derive(Default)]
 pub struct Script {
     /// The outcomes of each phase's first entries, in order.
-    pub outcomes: BTreeMap<String, VecDeque<Outcome>>,
+    pub outcomes: BTreeMap<PhaseName, VecDeque<Outcome>>,
     /// The outcome of each phase's later entries.
-    pub otherwise: BTreeMap<String, Outcome>,
+    pub otherwise: BTreeMap<PhaseName, Outcome>,
 }
 
 /// The way that a run would take through a graph, up to the first terminal.
 #[derive(Default)]
 pub struct Simulation {
     /// The phases that were entered.
-    pub phases: Vec<String>,
+    pub phases: Vec<PhaseName>,
     /// The moves between those phases.
     pub routes: Vec<Route>,
     /// Whether the terminal was a success.
@@ -42,7 +42,7 @@ impl Simulation {
         workflow.guards.clear();
         workflow.required_guards.clear();
         workflow.budget.time_ms = None;
-        workflow.handover = None;
+        workflow.checkpoint = None;
         let scenario = Arc::new(ScriptedOutcomes {
             workflow: workflow.clone(),
             script: Mutex::new(script),
@@ -90,7 +90,7 @@ impl Scenario for ScriptedOutcomes {
         _: &str,
         phase: &mut dyn PhaseHost,
     ) -> Result<Outcome, Halt> {
-        let name = phase.phase_name();
+        let name = PhaseName::new(phase.phase_name());
         let mut script = lock(&self.script);
         let scripted = script.outcomes.get_mut(&name).and_then(VecDeque::pop_front);
         let outcome = scripted

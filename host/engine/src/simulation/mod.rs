@@ -1,7 +1,7 @@
 //! Runs the real engine in a scripted world that has no agents, files or git.
 //!
-//! A [`Simulation`] shows the way through a whole graph, for `ralph simulate`. A [`Scene`] plays
-//! one phase, to test a plugin. Each is a *scenario* for the same in-memory `world`.
+//! A [`Simulation`] shows the way through a whole graph, for `ralph simulate`. A [`PluginTest`]
+//! plays one phase, to test a plugin. Each is a *scenario* for the same in-memory `world`.
 
 mod graph_simulation;
 mod plugin_test;
@@ -9,5 +9,5 @@ mod tree;
 mod world;
 
 pub use self::graph_simulation::{Script, Simulation};
-pub use self::plugin_test::{Observed, Scene};
+pub use self::plugin_test::{Observed, PluginTest};
 pub use self::tree::UntrackedTree;

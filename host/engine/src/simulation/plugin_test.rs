@@ -21,11 +21,10 @@ const MOST_ATTEMPTS: usize = 100;
 /// The file of the phase's artifact.
 const ARTIFACT_FILE: &str = ".agent/artifacts/result.json";
 
-/// The setting of one test of a plugin, as its author wrote it. `docs/writing-plugins.md` describes
-/// the keys.
+/// One test of a plugin, as its author wrote it. `docs/writing-plugins.md` describes the keys.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Scene {
+pub struct PluginTest {
     /// The settings of the plugin under test.
     settings: Map<String, Value>,
     task: String,
@@ -73,8 +72,8 @@ pub struct Observed {
     findings: Vec<Finding>,
 }
 
-impl Scene {
-    /// Plays the scene with `plugin` in the role `interface`. `plugins` must have the bundled
+impl PluginTest {
+    /// Runs the test with `plugin` in the role `interface`. `plugins` must have the bundled
     /// routers too.
     pub fn play(
         self,
@@ -85,14 +84,14 @@ impl Scene {
     ) -> Result<Observed, Halt> {
         let mut workflow = self.workflow(plugin, interface);
         workflow.templates = templates;
-        let test = Arc::new(RunningTest {
-            scene: self,
+        let running = Arc::new(RunningTest {
+            test: self,
             subject: plugin.to_owned(),
             interface,
             state: Mutex::default(),
         });
-        let ending = world::run(workflow, plugins, test.clone())?;
-        let state = std::mem::take(&mut *lock(&test.state));
+        let ending = world::run(workflow, plugins, running.clone())?;
+        let state = std::mem::take(&mut *lock(&running.state));
         if !state.is_over {
             return Err(Diagnostic::without_hint(ending.reason).into());
         }
@@ -115,7 +114,7 @@ impl Scene {
         let edge = |label: String| Edge {
             declaration: label.clone(),
             label,
-            target: "next".to_owned(),
+            target: "next".into(),
             ..Edge::default()
         };
         let agent = |name: &str| Agent {
@@ -157,13 +156,13 @@ impl Scene {
         };
         Workflow {
             task: self.task.clone(),
-            entry: "work".to_owned(),
+            entry: "work".into(),
             phases: BTreeMap::from([
-                ("work".to_owned(), Phase::Work(Box::new(work))),
-                ("next".to_owned(), Phase::Success),
-                ("failed".to_owned(), Phase::Failure),
+                ("work".into(), Phase::Work(Box::new(work))),
+                ("next".into(), Phase::Success),
+                ("failed".into(), Phase::Failure),
             ]),
-            failed_route: "failed".to_owned(),
+            failed_route: "failed".into(),
             checks: vec![check],
             guards: Vec::from_iter(subject_as(Interface::Guard)),
             ..Workflow::default()
@@ -171,9 +170,9 @@ impl Scene {
     }
 }
 
-/// The scenario of a [`Scene`]. It ends the run once the phase's way out has been chosen.
+/// The scenario of a [`PluginTest`]. It ends the run once the phase's way out has been chosen.
 struct RunningTest {
-    scene: Scene,
+    test: PluginTest,
     /// The name of the plugin under test.
     subject: String,
     /// The role in which that plugin is tested.
@@ -219,7 +218,7 @@ impl Scenario for RunningTest {
         }
         let has_answer = phase.ask_agent(phase.task())?.is_ok();
         phase.run_checks()?;
-        let wanted = self.scene.outcome.clone();
+        let wanted = self.test.outcome.clone();
         // What a guard has found is all that is wanted of it.
         lock(&self.state).is_over |= self.interface == Interface::Guard;
         Ok(Outcome {
@@ -273,7 +272,7 @@ impl Scenario for RunningTest {
             let message = format!("the phase has not ended after {MOST_ATTEMPTS} attempts");
             return Err(Diagnostic::without_hint(message).into());
         }
-        let reply = self.for_attempt(&self.scene.replies).unwrap_or_default();
+        let reply = self.for_attempt(&self.test.replies).unwrap_or_default();
         lock(&self.state).artifact = reply.artifact.map(|it| it.to_string().into_bytes());
         Ok(match reply.fails {
             Some(kind) => vec![Event::Failure(Failure::new(kind, reply.text))],
@@ -286,7 +285,7 @@ impl Scenario for RunningTest {
     }
 
     fn check_passes(&self) -> Result<bool, Halt> {
-        Ok(self.for_attempt(&self.scene.checks).unwrap_or(true))
+        Ok(self.for_attempt(&self.test.checks).unwrap_or(true))
     }
 
     fn read(&self, path: &Path) -> Option<Vec<u8>> {
@@ -303,7 +302,7 @@ impl TreeScript for RunningTest {
             return Vec::new();
         }
         let usual = || Vec::from_iter((attempts > 0).then(Change::sample));
-        self.scene.changes.clone().unwrap_or_else(usual)
+        self.test.changes.clone().unwrap_or_else(usual)
     }
 
     fn version(&self) -> usize {

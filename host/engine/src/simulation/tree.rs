@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use ralph_model::checkout::{
-    Activity, CommitRequest, Commits, IgnoreRule, Isolation, OpenAttempt, PatchDelivery, Proposal,
-    Reconciled, Shelves, Snapshots, Trials, Uncommittable, Undelivered, WorkTree,
+    CommitRequest, Commits, FileActivity, IgnoreRule, Isolation, OpenAttempt, PatchDelivery,
+    Proposal, Reconciled, Shelves, Snapshots, Trials, Uncommittable, Undelivered, WorkTree,
 };
 use ralph_model::{
     ChangeKind, ChangedFile, Commit, CommitId, Diagnostic, Fingerprint, Halt, Part, Patch, Shelf,
@@ -46,7 +46,7 @@ impl TreeScript for UntrackedTree {
     }
 }
 
-impl Activity for UntrackedTree {
+impl FileActivity for UntrackedTree {
     fn last_change(&self) -> Option<Timestamp> {
         None
     }

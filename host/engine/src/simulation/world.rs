@@ -9,13 +9,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use ralph_model::checkout::{CommitDelivery, Destination, WorkerEnv};
 use ralph_model::ports::{
-    Agents, AttemptObserver, AttemptRequest, Checks, Clock, Diagnosis, Inbox, Incidents, Journal,
-    Observer, PhaseHost, Plugins, ProjectFiles, RunHost,
+    Agents, AttemptObserver, AttemptRequest, BacklogReading, Checks, Clock, Diagnosis, Inbox,
+    Incidents, Journal, Observer, PhaseHost, Plugins, ProjectFiles, RunHost,
 };
 use ralph_model::{
-    AttemptFailure, Backlog, Check, CheckReport, Choice, Commit, CommitId, Diagnostic, Edge,
-    Ending, Event, Finding, Halt, Message, Outcome, PluginInfo, Record, Recovery, Step,
-    StoryUpdate, Workflow, digest,
+    AttemptFailure, Check, CheckReport, Choice, Commit, CommitId, Diagnostic, Edge, Ending, Event,
+    Finding, Halt, Message, Outcome, PluginInfo, Record, Recovery, Step, StoryUpdate, Workflow,
+    digest,
 };
 use serde_json::Value;
 
@@ -152,12 +152,7 @@ impl<S: Scenario> Plugins for World<S> {
         self.scenario.see_findings(&findings);
         Ok(findings)
     }
-    fn read_backlog(
-        &self,
-        _: &str,
-        _: &str,
-        _: &str,
-    ) -> Result<Result<Option<Backlog>, String>, Halt> {
+    fn read_backlog(&self, _: &str, _: &str, _: &str) -> Result<BacklogReading, Halt> {
         Err(absent("backlog"))
     }
     fn describe_story(&self, _: &str, _: &str, _: &str) -> Result<Value, Halt> {

@@ -2,7 +2,7 @@
 
 use ralph_model::text::headline;
 use ralph_model::{
-    Backlog, BacklogSpec, Ending, Halt, IterationResult, RunResult, Status, Stored, Story,
+    Backlog, BacklogSpec, Ending, Halt, IterationResult, RunResult, Status, Stored, Story, StoryId,
 };
 use serde_json::json;
 
@@ -61,7 +61,7 @@ pub(super) fn ending_if_unfinished(lead: &mut Worker) -> Result<Option<Ending>, 
 
 /// Reopens the stories whose questions have been answered. Returns the ids of those that still
 /// wait, in a format that cannot show it. In any other, a person may reopen one without answering.
-fn apply_answers(lead: &mut Worker) -> Result<Vec<String>, Halt> {
+fn apply_answers(lead: &mut Worker) -> Result<Vec<StoryId>, Halt> {
     let questions = lead.shared(|shared| shared.history.questions().to_vec());
     lead.backlog(|backlog| {
         let mut waiting = Vec::new();

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ralph_model::checkout::{WorkerEnv, WorkerFactory};
 use ralph_model::text::{headline, list};
 use ralph_model::{
-    Assignment, CheckRule, Committer, Contract, FanOut, Halt, Outcome, Phase, Step, UnitResult,
-    WORKERS_DIR, WorkPhase, WorkUnit, Workflow, digest,
+    Assignment, CheckRule, Committer, Contract, FanOut, Halt, Outcome, Phase, PhaseName, Step,
+    UnitResult, WORKERS_DIR, WorkPhase, WorkUnit, Workflow, digest,
 };
 
 use crate::pool::{self, Source};
@@ -17,7 +17,7 @@ use crate::worker::{Worker, WorkerSeed, reconcile};
 /// The work units that a phase's policy has handed out.
 struct Units<'a> {
     /// The name of the phase.
-    phase: String,
+    phase: PhaseName,
     work: &'a WorkPhase,
     units: &'a [WorkUnit],
 }

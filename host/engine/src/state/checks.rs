@@ -90,7 +90,7 @@ impl CheckState {
             } => {
                 self.is_checking = false;
                 self.round = Some(Round {
-                    tree: Fingerprint::new(tree),
+                    tree: tree.clone(),
                     passed: *passed,
                     checks: checks.clone(),
                     at: record.at,

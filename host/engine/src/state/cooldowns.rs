@@ -43,7 +43,7 @@ impl Cooldowns {
             Step::AttemptEnded { verdict, .. } => match verdict {
                 Verdict::Answered(_) => self.waits.clear(),
                 Verdict::Failed(failure) => drop(self.failures.insert(worker, failure.clone())),
-                Verdict::Cut => {}
+                Verdict::Cancelled => {}
             },
             Step::AnswerRefused { feedback } => {
                 self.failures
@@ -54,8 +54,10 @@ impl Cooldowns {
             } => {
                 let failure = self.failures.remove(&worker);
                 match recovery {
-                    Recovery::NextAgent { rest_ms } => self.begin(agent, record.at, *rest_ms, None),
-                    Recovery::Rest { ms } => self.begin(agent, record.at, *ms, failure),
+                    Recovery::NextAgent { cooldown_ms } => {
+                        self.begin(agent, record.at, *cooldown_ms, None)
+                    }
+                    Recovery::Cooldown { ms } => self.begin(agent, record.at, *ms, failure),
                     _ => {}
                 }
             }

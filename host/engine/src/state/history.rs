@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use ralph_model::text::list;
 use ralph_model::{
     Assignment, CheckReport, CommitId, Fingerprints, IterationResult, Message, Record, RunResult,
-    Shelf, Step, Story, WorkerId,
+    Shelf, Step, Story, StoryId, WorkerId,
 };
 
 use super::mailbox::quoted;
@@ -26,7 +26,7 @@ pub struct History {
     exchanges: Vec<String>,
     pub(crate) streaks: Streaks,
     /// What has come of each story, by its id and title.
-    stories: BTreeMap<(String, String), StoryHistory>,
+    stories: BTreeMap<(StoryId, String), StoryHistory>,
     /// The story of each commit that is for one.
     stories_by_commit: BTreeMap<CommitId, Story>,
     /// Whether a check fails in the lead's checkout.
@@ -36,14 +36,15 @@ pub struct History {
 /// An iteration that has not ended.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct OpenIteration {
+    /// The iteration's story. `None` in a loop.
     pub story: Option<Story>,
-    /// Whether its commits are on the run's branch.
+    /// Whether the iteration's commits are on the run's branch.
     pub has_landed: bool,
-    /// When its last attempt ended, which is when its story counts as done.
+    /// When the iteration's last attempt ended, which is when its story counts as done.
     pub worked_until: Timestamp,
     /// What the agent has asked a person.
     question: Option<String>,
-    /// The feedback with which its last phase ended.
+    /// The feedback with which the iteration's last phase ended.
     obstacle: Option<String>,
     /// The files and notes when the iteration began.
     fingerprints: Fingerprints,
@@ -59,7 +60,7 @@ pub(crate) struct Streaks {
     /// How many changed no file.
     pub unproductive: u32,
     /// The stories that were blocked with nothing changed, or with a check failing beforehand.
-    pub hopeless_stories: Vec<String>,
+    pub hopeless_stories: Vec<StoryId>,
     /// How many left one check failing in the same way.
     pub same_failure: SameFailure,
 }
@@ -388,7 +389,7 @@ impl Streaks {
 }
 
 /// Identifies a story. The title is a part of that, since an id may be only a position.
-fn key(story: &Story) -> (String, String) {
+fn key(story: &Story) -> (StoryId, String) {
     (story.id.clone(), story.title.clone())
 }
 

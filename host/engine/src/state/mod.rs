@@ -163,7 +163,7 @@ impl State {
 
     /// Returns the phase that the lead is in or is about to enter. `None` before the first.
     pub fn phase(&self) -> Option<&str> {
-        self.lead.path.phase()
+        self.lead.path.phase.as_deref()
     }
 
     /// Returns the lead's counters.

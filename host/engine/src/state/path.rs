@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use ralph_model::{CounterValues, Edge, Outcome, Route, Step};
+use ralph_model::{CounterValues, Edge, Outcome, PhaseName, Route, Step};
 
 /// Where a worker is in the graph, and what it has met on the way there.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct GraphPath {
     /// The phase that the worker is in, or is about to enter. `None` before the first.
-    phase: Option<String>,
+    pub phase: Option<PhaseName>,
     pub position: Position,
     /// How many times any phase has been entered.
     pub entry: u32,
@@ -16,13 +16,13 @@ pub(crate) struct GraphPath {
     /// Whether the last route sent work back.
     pub loops_back: bool,
     /// The phase that ended last, and its summary.
-    pub previous: Option<(String, String)>,
+    pub previous: Option<(PhaseName, String)>,
     /// The feedback that each phase gave when it last ended.
-    pub objections: BTreeMap<String, String>,
+    pub objections: BTreeMap<PhaseName, String>,
     /// Entries into each phase in this cycle.
-    visits: BTreeMap<String, u32>,
+    visits: BTreeMap<PhaseName, u32>,
     /// Failures of each phase since any phase succeeded.
-    failures: BTreeMap<String, u32>,
+    failures: BTreeMap<PhaseName, u32>,
     /// How many failure edges have been taken since the run last stopped.
     pub failure_edges: u32,
     /// Whether a failure terminal leads back to the previous phase.
@@ -122,11 +122,6 @@ impl GraphPath {
         if route.begins_cycle {
             self.visits.clear();
         }
-    }
-
-    /// Returns the phase that the worker is in, or is about to enter.
-    pub(crate) fn phase(&self) -> Option<&str> {
-        self.phase.as_deref()
     }
 
     /// Returns how often a phase has been entered in this cycle.

@@ -1,6 +1,8 @@
 //! The part of a run's state that begins anew with each entry into a phase.
 
-use ralph_model::{Failure, FailureKind, Recovery, Session, Step, Stored, Verdict, agent_id};
+use ralph_model::{
+    CommitId, Failure, FailureKind, Recovery, Session, Step, Stored, Verdict, agent_id,
+};
 
 /// The name in the journal of the call behind `is-repeat`, whose answer is a digest of HEAD and
 /// the files.
@@ -31,7 +33,7 @@ pub(crate) struct Progress {
     /// Why the last answer to the present prompt was turned down.
     pub refusal: Option<String>,
     /// The commit that the call in progress has made.
-    pub committed: Option<String>,
+    pub committed: Option<CommitId>,
     /// Shelves that the policy has made, and not put back.
     pub shelves: Vec<String>,
     /// Whether the verdict of this entry has been recorded.
@@ -99,9 +101,7 @@ impl Progress {
                 self.prompt = PromptState::Failed(Failure::new(FailureKind::Refused, feedback));
             }
             Step::RecoveryChosen { recovery, .. } => self.recover(recovery),
-            Step::Committed { commits } => {
-                self.committed = commits.last().map(|it| it.id.to_string())
-            }
+            Step::Committed { commits } => self.committed = commits.last().map(|it| it.id.clone()),
             Step::Shelved { shelf, .. } if is_mid_effect => self.shelves.push(shelf.name.clone()),
             Step::Unshelved { shelf } => self.shelves.retain(|name| name != shelf),
             Step::Reviewed { .. } => self.is_reviewed = true,
@@ -172,7 +172,7 @@ impl Progress {
         let is_worth_keeping = |session: &Session| match verdict {
             Verdict::Answered(_) => true,
             Verdict::Failed(failure) if is_passing(failure.kind) => session.has_work,
-            Verdict::Failed(_) | Verdict::Cut => session.has_work && session.is_wanted,
+            Verdict::Failed(_) | Verdict::Cancelled => session.has_work && session.is_wanted,
         };
         match (session, &mut self.session) {
             (Some(new), Some(old)) if new.id == old.id => old.totals = new.totals.or(old.totals),
@@ -182,7 +182,7 @@ impl Progress {
         match verdict {
             Verdict::Answered(report) => self.prompt = PromptState::Answered(report.clone()),
             Verdict::Failed(failure) => self.prompt = PromptState::Failed(failure.clone()),
-            Verdict::Cut => {}
+            Verdict::Cancelled => {}
         }
     }
 
@@ -194,11 +194,11 @@ impl Progress {
         // A refused answer was paid for, so it counts even if the router chooses to wait.
         if failure.kind == FailureKind::Refused {
             self.refusals += 1;
-        } else if !matches!(recovery, Recovery::Rest { .. }) {
+        } else if !matches!(recovery, Recovery::Cooldown { .. }) {
             self.retries += 1;
         }
         match recovery {
-            Recovery::Rest { .. } => self.has_had_cooldown = true,
+            Recovery::Cooldown { .. } => self.has_had_cooldown = true,
             Recovery::Retry { after_ms } => self.prompt = due(*after_ms),
             Recovery::FreshSession => self.session = None,
             Recovery::NextAgent { .. } => {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use ralph_model::{
-    Assignment, CommitId, CounterValues, IterationResult, NewTests, Record, ReviewVerdict, Route,
-    SnapshotId, Step, Stored, Story, WorkUnit,
+    Assignment, CommitId, CounterValues, Fingerprint, IterationResult, NewTests, PhaseName, Record,
+    ReviewVerdict, Route, SnapshotId, Step, Stored, Story, WorkUnit,
 };
 
 use super::checks::CheckState;
@@ -29,7 +29,7 @@ pub(crate) struct WorkerState {
     /// The latest accepted artifact of each type.
     artifacts: BTreeMap<String, Stored>,
     /// What each phase saw of the repository when it last succeeded, if it looked.
-    pub revisions: BTreeMap<String, Stored>,
+    pub revisions: BTreeMap<PhaseName, Stored>,
     /// The digest of what the worker's copy of the backlog held before the last attempt.
     pub backlog_copy: Option<String>,
 }
@@ -63,7 +63,7 @@ pub(crate) struct Iteration {
     /// Whether a check was known to fail when the iteration began.
     pub began_failing: bool,
     /// The fingerprint for which its new tests were tried, and how they fared if it has any.
-    pub new_tests: Option<(String, Option<NewTests>)>,
+    pub new_tests: Option<(Fingerprint, Option<NewTests>)>,
     /// Whether its reviewer's last verdict was to accept it.
     pub is_accepted: bool,
     pub race: RaceStage,
@@ -178,7 +178,7 @@ impl WorkerState {
                 if outcome.succeeded
                     && let Some(revision) = self.progress.revision()
                 {
-                    let phase = self.path.phase().unwrap_or_default().to_owned();
+                    let phase = self.path.phase.clone().unwrap_or_default();
                     self.revisions.insert(phase, revision.clone());
                 }
             }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
-use ralph_model::checkout::Activity;
+use ralph_model::checkout::FileActivity;
 use ralph_model::ports::{AttemptObserver, AttemptRequest};
 use ralph_model::{
     Budget, CostEstimator, Event, EventSummary, Halt, Session, Step, Usage, WorkerId,
@@ -20,7 +20,7 @@ pub(super) struct AttemptRecorder {
     worker: WorkerId,
     context: Arc<Context>,
     link: Mutex<Link>,
-    activity: Arc<dyn Activity>,
+    activity: Arc<dyn FileActivity>,
     budget: Budget,
     agent: String,
     cost: Mutex<CostEstimator>,

@@ -137,7 +137,7 @@ pub(crate) fn try_new_tests(worker: &mut Worker) -> Result<(), Halt> {
     let Some(iteration) = iteration.filter(|_| is_wanted && !checks.is_empty()) else {
         return Ok(());
     };
-    let subject = worker.tree().fingerprint()?.to_string();
+    let subject = worker.tree().fingerprint()?;
     if matches!(&iteration.new_tests, Some((tried, _)) if *tried == subject) {
         return Ok(());
     }

@@ -92,7 +92,7 @@ impl<'a> AgentChain<'a> {
         let verdict = if ended.is_ok() {
             self.judge(agent, &summary, started_at)?
         } else {
-            Verdict::Cut
+            Verdict::Cancelled
         };
         if let Some(session) = &mut session
             && let Some(failure) = summary.failure()

@@ -181,7 +181,7 @@ impl<'a> CheckRunner<'a> {
     ) -> Result<(), Halt> {
         let checks = checks.iter().map(|check| check.name.clone()).collect();
         self.worker.record_with_snapshot(Step::TreeChecked {
-            tree: tree.to_string(),
+            tree,
             passed,
             checks,
         })

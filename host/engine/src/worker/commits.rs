@@ -33,7 +33,7 @@ pub(super) fn commit(
         landing::land(worker, label)?;
     }
     let head = worker.tree().head().unwrap_or_default();
-    Ok(CommitResult::Committed(head.to_string()))
+    Ok(CommitResult::Committed(head))
 }
 
 /// Commits a story's work unless all of it is committed, as a graph need not have a phase that

@@ -1,6 +1,8 @@
 //! The loop through the phase graph: enter a phase, execute its policy, follow an edge.
 
-use ralph_model::{Assignment, Diagnostic, Ending, Halt, Outcome, Phase, Step, WorkPhase};
+use ralph_model::{
+    Assignment, Diagnostic, Ending, Halt, Outcome, Phase, PhaseName, Step, WorkPhase,
+};
 use tracing::{debug, info_span};
 
 use super::{Worker, artifacts, phase, reconcile, review, routing};
@@ -60,7 +62,7 @@ fn step(worker: &mut Worker) -> Result<Option<Ending>, Halt> {
         let hint = "Put the phase back and use `ralph resume --reload`, or start a new run.";
         return Err(Diagnostic::new(message, hint).into());
     };
-    let _span = info_span!("phase", name).entered();
+    let _span = info_span!("phase", %name).entered();
     let state = worker.state();
     let has_landed = state.story().is_some() && state.iteration().is_some_and(|it| it.has_landed);
     let is_candidate = matches!(state.assignment, Some(Assignment::Candidate { .. }));
@@ -68,7 +70,7 @@ fn step(worker: &mut Worker) -> Result<Option<Ending>, Halt> {
         (Position::After(outcome), _) if is_candidate => race::end_candidate(worker, &outcome)?,
         (Position::After(outcome), Phase::Work(work)) => {
             let route = routing::choose(worker, work, &outcome)?;
-            debug!(label = route.label, to = route.to, "chose an edge");
+            debug!(label = route.label, to = %route.to, "chose an edge");
             let target = workflow.phases.get(&route.to);
             let leads_to_terminal = matches!(target, Some(Phase::Success | Phase::Failure));
             match &workflow.repeat {
@@ -100,7 +102,7 @@ fn step(worker: &mut Worker) -> Result<Option<Ending>, Halt> {
 }
 
 /// Prepares and records the entry into a phase. `work` is `None` for a terminal.
-fn enter(worker: &mut Worker, phase: String, work: Option<&WorkPhase>) -> Result<(), Halt> {
+fn enter(worker: &mut Worker, phase: PhaseName, work: Option<&WorkPhase>) -> Result<(), Halt> {
     // A phase that starts again will not put back what it had set aside.
     for shelf in worker.state().progress.shelves.clone() {
         worker.intend("unshelve")?;

@@ -27,7 +27,7 @@ use std::time::Duration;
 use ralph_model::checkout::{WorkTree, WorkerEnv};
 use ralph_model::ports::ProjectFiles;
 use ralph_model::{
-    Halt, ReceiptSection, SnapshotId, Step, Stored, Usage, WorkPhase, WorkerId, Workflow,
+    Halt, PhaseName, ReceiptSection, SnapshotId, Step, Stored, Usage, WorkPhase, WorkerId, Workflow,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -59,13 +59,16 @@ pub(crate) struct Worker {
 pub(crate) struct WorkerSeed {
     pub id: WorkerId,
     pub context: Arc<Context>,
+    /// The run's workflow or, for a work unit, a narrowed copy of it.
     pub workflow: Arc<Workflow>,
     pub state: WorkerState,
+    /// The worker's handle on the coordinator.
     pub link: Link,
     pub thread_main: ThreadMain,
 }
 
 impl Worker {
+    /// Makes a worker from its seed and its checkout's ports.
     pub(crate) fn new(seed: WorkerSeed, env: WorkerEnv) -> Self {
         Self {
             id: seed.id,
@@ -90,6 +93,7 @@ impl Worker {
         }
     }
 
+    /// Returns which of the run's workers this is.
     pub(crate) fn id(&self) -> WorkerId {
         self.id
     }
@@ -125,9 +129,9 @@ impl Worker {
     }
 
     /// Returns the name of the phase that the worker is in, or is about to enter.
-    pub(crate) fn phase_name(&self) -> String {
-        let phase = self.state.path.phase();
-        phase.unwrap_or(&self.workflow.entry).to_owned()
+    pub(crate) fn phase_name(&self) -> PhaseName {
+        let phase = self.state.path.phase.as_ref();
+        phase.unwrap_or(&self.workflow.entry).clone()
     }
 
     /// Returns the phase that the worker is in: none before the first, at a terminal or between
@@ -197,7 +201,8 @@ impl Worker {
         self.record(Step::EffectIntended { name })
     }
 
-    /// Records that the checkout is about to be moved, and returns the snapshot to roll back to.
+    /// Records that the checkout is about to move to another commit, or take in the user's changes.
+    /// Returns the snapshot to which a crash would roll it back.
     pub(crate) fn intend_move(&mut self) -> Result<SnapshotId, Halt> {
         let name = Effect::MOVE.to_owned();
         self.record_with_snapshot(Step::EffectIntended { name })?;

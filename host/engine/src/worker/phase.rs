@@ -2,7 +2,7 @@
 //! the journal when the policy runs again after a crash.
 
 use ralph_model::checkout::IgnoreRule;
-use ralph_model::ports::{PhaseHost, RunHost};
+use ralph_model::ports::{Ignored, PhaseHost, Rendered, RunHost};
 use ralph_model::{
     Answer, ChangedFile, CheckReport, CommitResult, Counter, Diagnostic, Halt, Outcome, Patch,
     ReceiptSection, Since, Step, Submission, UnitResult, WorkItem, WorkPhase, WorkUnit, digest,
@@ -201,7 +201,7 @@ impl PhaseHost for Execution<'_> {
         self.work.may_edit
     }
 
-    fn render(&mut self, name: &str, values: Value) -> Result<Result<String, String>, Halt> {
+    fn render(&mut self, name: &str, values: Value) -> Result<Rendered, Halt> {
         self.call("render", &(name, &values), |worker, work| {
             prompts::render(worker, work, name, &values)
         })
@@ -311,20 +311,20 @@ impl PhaseHost for Execution<'_> {
         })
     }
 
-    fn ignore(
-        &mut self,
-        pattern: &str,
-        shared: bool,
-        keep: &[String],
-    ) -> Result<Result<(), String>, Halt> {
-        self.effect("ignore", &(pattern, shared, keep), |worker, _, _| {
-            let refusal = worker.tree().ignore(&IgnoreRule {
-                pattern,
-                is_shared: shared,
-                keep,
-            })?;
-            Ok(refusal.map_or(Ok(()), Err))
-        })
+    fn ignore(&mut self, pattern: &str, shared: bool, keep: &[String]) -> Result<Ignored, Halt> {
+        let rule = IgnoreRule {
+            pattern,
+            is_shared: shared,
+            keep,
+        };
+        // A journal stores this answer as a `Result`.
+        let answer = self.effect("ignore", &(pattern, shared, keep), |worker, _, _| {
+            Ok(match worker.tree().ignore(&rule)? {
+                Some(refusal) => Err(refusal),
+                None => Ok(()),
+            })
+        })?;
+        Ok(answer.err().map_or(Ignored::Added, Ignored::Refused))
     }
 
     fn is_repeat(&mut self) -> Result<bool, Halt> {

@@ -1,19 +1,20 @@
 //! Fills a policy's prompt templates. `docs/pipeline.md` lists the variables.
 
 use ralph_artifact::templates;
+use ralph_model::ports::Rendered;
 use ralph_model::text::list;
 use ralph_model::{Check, Diagnostic, Halt, WorkPhase};
 use serde_json::{Map, Value, json};
 
 use super::{Worker, artifacts, checks, review};
 
-/// Renders a prompt. The inner error is for the policy: the template is missing or broken.
+/// Fills the template `name`, with the policy's `values` laid over the usual variables.
 pub(super) fn render(
     worker: &mut Worker,
     work: &WorkPhase,
     name: &str,
     values: &Value,
-) -> Result<Result<String, String>, Halt> {
+) -> Result<Rendered, Halt> {
     let mut variables = variables(worker, work)?;
     if work.is_review() {
         variables["evidence"] = review::evidence(worker)?;
@@ -31,7 +32,7 @@ pub(super) fn render(
     };
     let mut prompt = match templates::render(find.clone(), name, &variables) {
         Ok(prompt) => prompt,
-        Err(error) => return Ok(Err(Diagnostic::from_error(&error).message)),
+        Err(error) => return Ok(Rendered::Failed(Diagnostic::from_error(&error).message)),
     };
     // A user's template may have been written for another tool, and so know neither our variables
     // nor how to hand an artifact in. What it leaves out is added.
@@ -53,7 +54,7 @@ pub(super) fn render(
             }
         }
     }
-    Ok(Ok(prompt + "\n"))
+    Ok(Rendered::Text(prompt + "\n"))
 }
 
 /// Returns the variables that every template gets.

@@ -28,7 +28,7 @@ pub(crate) fn end_cancelled_attempt(worker: &mut Worker) -> Result<(), Halt> {
     }
     worker.record(Step::AttemptEnded {
         attempt: worker.state.progress.attempt,
-        verdict: Verdict::Cut,
+        verdict: Verdict::Cancelled,
         usage,
         session: None,
     })

@@ -108,7 +108,7 @@ fn describe(worker: &mut Worker, work: &WorkPhase, mut failure: Failure) -> Atte
     let seed = digest(format!("{} {now} {retries}", context.run));
     let noise = u16::from_str_radix(&seed[..4], 16).unwrap_or(0);
     AttemptFailure {
-        rests: worker.shared(|shared| shared.cooldowns.waits(&agent)),
+        cooldowns: worker.shared(|shared| shared.cooldowns.waits(&agent)),
         agent,
         jitter: f64::from(noise) / 65_536.0,
         retries,
@@ -126,14 +126,14 @@ fn describe(worker: &mut Worker, work: &WorkPhase, mut failure: Failure) -> Atte
 fn within_caps(wanted: Recovery, failed: &AttemptFailure) -> Recovery {
     let uses_a_try = match wanted {
         Recovery::Retry { .. } | Recovery::FreshSession => true,
-        Recovery::Rest { .. } => failed.failure.kind == FailureKind::Refused,
+        Recovery::Cooldown { .. } => failed.failure.kind == FailureKind::Refused,
         _ => false,
     };
     let recovery = match wanted {
         _ if uses_a_try && failed.retries >= failed.max_retries => {
-            Recovery::NextAgent { rest_ms: 0 }
+            Recovery::NextAgent { cooldown_ms: 0 }
         }
-        Recovery::Rest { .. } if failed.rests >= WAIT_LIMIT => Recovery::Halt {
+        Recovery::Cooldown { .. } if failed.cooldowns >= WAIT_LIMIT => Recovery::Halt {
             hint: format!("It was waited for {WAIT_LIMIT} times. Try again once it works."),
         },
         other => other,

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use ralph_model::text::{self, list};
 use ralph_model::{
-    Diagnostic, Ending, Halt, Handover, Outcome, Route, RunResult, Step, WorkPhase, Workflow,
+    Diagnostic, Ending, Halt, ImportedCheckpoint, Outcome, PhaseName, Route, RunResult, Step,
+    WorkPhase, Workflow,
 };
 
 use super::view::RunView;
@@ -69,7 +70,7 @@ pub(super) fn choose(
 }
 
 /// Tells the reviewer of each phase that is passed over while it still has an objection.
-fn report_skipped(worker: &mut Worker, skipped: &[String]) -> Result<(), Halt> {
+fn report_skipped(worker: &mut Worker, skipped: &[PhaseName]) -> Result<(), Halt> {
     for phase in skipped {
         if let Some(objection) = worker.state().path.objections.get(phase) {
             let objection = text::head(objection, 2000).replace("\n\n", "\n");
@@ -93,10 +94,10 @@ pub(crate) fn follow(worker: &mut Worker, route: Route) -> Result<(), Halt> {
 
 /// Makes a route back to an earlier phase, which the engine has chosen itself. It changes no
 /// counter.
-pub(crate) fn back_to(worker: &Worker, to: &str, label: &str, reason: String) -> Route {
+pub(crate) fn back_to(worker: &Worker, to: &PhaseName, label: &str, reason: String) -> Route {
     Route {
         from: worker.phase_name(),
-        to: to.to_owned(),
+        to: to.clone(),
         label: label.to_owned(),
         reason,
         by: None,
@@ -109,7 +110,10 @@ pub(crate) fn back_to(worker: &Worker, to: &str, label: &str, reason: String) ->
 }
 
 /// Goes to where another tool's run stood, with the artifacts that it has left.
-pub(crate) fn go_to_checkpoint(worker: &mut Worker, checkpoint: &Handover) -> Result<(), Halt> {
+pub(crate) fn go_to_checkpoint(
+    worker: &mut Worker,
+    checkpoint: &ImportedCheckpoint,
+) -> Result<(), Halt> {
     for contract in worker.workflow().contracts() {
         if worker.state().artifact(&contract.kind).is_none() {
             artifacts::collect(worker, contract)?;

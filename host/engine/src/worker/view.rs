@@ -32,7 +32,7 @@ impl<'a> RunView<'a> {
 
 impl RunHost for RunView<'_> {
     fn id(&self) -> String {
-        self.worker.context().run.clone()
+        self.worker.context.run.to_string()
     }
 
     fn item(&self) -> Result<Option<WorkItem>, Halt> {
@@ -71,7 +71,7 @@ impl RunHost for RunView<'_> {
     }
 
     fn phase_name(&self) -> String {
-        self.worker.phase_name()
+        self.worker.phase_name().into()
     }
 
     fn settings(&self) -> Value {

@@ -1,5 +1,6 @@
 //! `run-host` and `phase-host` in `wit/host.wit`: the calls of policies, routers and guards.
 
+use ralph_model::ports::{Ignored, Rendered};
 use ralph_model::{Action, Answer};
 use wasmtime::Result;
 use wasmtime::component::Resource;
@@ -107,11 +108,15 @@ impl phase_host::HostPhase for Guest {
     }
 
     fn render(&mut self, _: Handle, name: String, values: String) -> Fallible<String, String> {
-        self.with_phase(|phase| match serde_json::from_str(&values) {
-            Ok(values) => phase.render(&name, values),
-            Err(error) => Ok(Err(format!(
-                "the values for `{name}` are not JSON: {error}"
-            ))),
+        let rendered = match serde_json::from_str(&values) {
+            Ok(values) => self.with_phase(|phase| phase.render(&name, values))?,
+            Err(error) => {
+                Rendered::Failed(format!("the values for `{name}` are not JSON: {error}"))
+            }
+        };
+        Ok(match rendered {
+            Rendered::Text(text) => Ok(text),
+            Rendered::Failed(error) => Err(error),
         })
     }
 
@@ -168,7 +173,11 @@ impl phase_host::HostPhase for Guest {
         keep: Vec<String>,
     ) -> Fallible<(), String> {
         self.require(Action::Ignore)?;
-        self.with_phase(|phase| phase.ignore(&pattern, shared, &keep))
+        let ignored = self.with_phase(|phase| phase.ignore(&pattern, shared, &keep))?;
+        Ok(match ignored {
+            Ignored::Added => Ok(()),
+            Ignored::Refused(reason) => Err(reason),
+        })
     }
 
     fn is_repeat(&mut self, _: Handle) -> Result<bool> {

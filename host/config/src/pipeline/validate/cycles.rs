@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::DiGraph;
 use ralph_model::text::list;
-use ralph_model::{BudgetState, CounterStep, Phase};
+use ralph_model::{BudgetState, CounterStep, Phase, PhaseName};
 
 use crate::document::{Reporter, key};
 
@@ -19,7 +19,7 @@ struct Transition<'a> {
 }
 
 /// Warns of each unbounded cycle, at a phase of it that the user has written if there is one.
-pub(crate) fn warn_of_unbounded(phases: &BTreeMap<String, Phase>, reporter: &mut Reporter) {
+pub(crate) fn warn_of_unbounded(phases: &BTreeMap<PhaseName, Phase>, reporter: &mut Reporter) {
     let mut pending = cyclic_components(transitions(phases));
     while let Some(component) = pending.pop() {
         let size = component.len();
@@ -41,7 +41,7 @@ pub(crate) fn warn_of_unbounded(phases: &BTreeMap<String, Phase>, reporter: &mut
 }
 
 /// Returns the graph's transitions. Failures are left out, since `recovery.cycle_cap` bounds them.
-fn transitions(phases: &BTreeMap<String, Phase>) -> Vec<Transition<'_>> {
+fn transitions(phases: &BTreeMap<PhaseName, Phase>) -> Vec<Transition<'_>> {
     let mut transitions = Vec::new();
     for (from, phase) in phases {
         let Some(work) = phase.work() else { continue };

@@ -13,7 +13,7 @@ fn steering(text: &str) -> Message {
 
 fn answer(story: Option<&str>, text: &str) -> Message {
     Message::Answer {
-        story: story.map(String::from),
+        story: story.map(Into::into),
         text: text.to_owned(),
     }
 }

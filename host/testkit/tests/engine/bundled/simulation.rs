@@ -26,7 +26,7 @@ fn check_workflow(workflow: Workflow, outcomes: &[(&str, &[&str])], expected: &s
     let mut script = Script::default();
     for (phase, words) in outcomes {
         let outcomes = words.iter().copied().map(outcome).collect();
-        script.outcomes.insert((*phase).to_owned(), outcomes);
+        script.outcomes.insert((*phase).into(), outcomes);
     }
     for phase in workflow.phases.keys() {
         let is_analysis = phase.ends_with("_analysis");

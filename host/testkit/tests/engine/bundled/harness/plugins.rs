@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use ralph_config::Inventory;
-use ralph_model::ports::Plugins;
+use ralph_model::ports::{BacklogReading, Plugins};
 use ralph_model::{Backlog, Interface, Manifest};
 use ralph_runtime::{Catalog, Plugin, Runtime};
 
@@ -50,8 +50,11 @@ pub(super) fn tracker_for(path: &str) -> &'static str {
 
 /// Reads a backlog with its bundled tracker. The error says why no run could use the file.
 pub(crate) fn read_backlog(path: &str, text: &str) -> Result<Backlog, String> {
-    let read = RUNTIME.read_backlog(tracker_for(path), path, text).unwrap();
-    let backlog = read?.expect("the tracker knows the file's format");
+    let backlog = match RUNTIME.read_backlog(tracker_for(path), path, text).unwrap() {
+        BacklogReading::Backlog(backlog) => backlog,
+        BacklogReading::OtherFormat => panic!("the tracker does not know the file's format"),
+        BacklogReading::Invalid(error) => return Err(error),
+    };
     match backlog.defect() {
         Some(defect) => Err(defect),
         None => Ok(backlog),

@@ -3,10 +3,9 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
+use ralph_journal::{Receipt, ReceiptReader};
 use ralph_model::ports::AttemptRequest;
-use ralph_model::{
-    Ending, FailureKind, Halt, Receipt, ReceiptReader, RunResult, Step, Story, Verdict,
-};
+use ralph_model::{Ending, FailureKind, Halt, RunResult, Step, Story, Verdict};
 use ralph_testkit::{Files, StoredCommit, User, World};
 use serde_json::Value;
 

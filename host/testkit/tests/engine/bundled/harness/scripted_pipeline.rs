@@ -155,7 +155,7 @@ fn entries(records: &[Record]) -> Vec<Entry> {
     for record in records {
         match &record.step {
             Step::PhaseEntered { phase, .. } => entries.push(Entry {
-                phase: phase.clone(),
+                phase: phase.to_string(),
                 models: String::new(),
             }),
             Step::AttemptStarted { model, .. } => current_model = model.as_deref().unwrap(),

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use ralph_model::text::{headline, list};
+use ralph_model::{
+    Assignment, CheckReport, Commit, CommitId, IterationResult, Message, ReceiptSection, Record,
+    Review, RunResult, Step, Story, TreeReport, elapsed_ms,
+};
 
 use crate::receipt::{
     AgentTally, CheckTally, Receipt, ReviewTally, Spend, StoryTally, WaitingWork, overage_remark,
-};
-use crate::text::{headline, list};
-use crate::{
-    Assignment, CheckReport, Commit, CommitId, IterationResult, Message, ReceiptSection, Record,
-    Review, RunResult, Step, Story, TreeReport, elapsed_ms,
 };
 
 /// The reason of a run whose journal has no end.

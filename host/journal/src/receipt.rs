@@ -3,18 +3,17 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use serde::Serialize;
-
-use crate::{
-    Candidate, ChangedFile, Commit, Doubt, IterationResult, NewTests, PluginInfo, Review,
-    RunResult, Usage,
+use ralph_model::{
+    Candidate, ChangedFile, Commit, Doubt, IterationResult, NewTests, PhaseName, PluginInfo,
+    Review, RunId, RunResult, StoryId, Usage,
 };
+use serde::Serialize;
 
 /// What a run came to, as [`crate::ReceiptReader`] reads it from the journal.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Receipt {
     /// The run's id.
-    pub run: String,
+    pub run: RunId,
     /// The root of the work tree that holds the project.
     pub repository: PathBuf,
     /// The directory in which the user started the run.
@@ -75,7 +74,7 @@ pub struct WaitingWork {
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct StoryTally {
     /// The story's id.
-    pub id: String,
+    pub id: StoryId,
     /// The story's title.
     pub title: String,
     /// How many iterations were begun at the story.
@@ -132,7 +131,7 @@ pub struct CheckTally {
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct PhaseTally {
     /// The phase's name.
-    pub name: String,
+    pub name: PhaseName,
     /// How often the phase was entered.
     pub entries: u32,
     /// The working time spent in the phase.
