@@ -1,4 +1,5 @@
 //! The input and the result of a dry run: an attempt that tests an adapter, and starts no program.
+//! It serves `ralph plugin test`, and has nothing to do with `--dry-run`.
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -44,6 +44,7 @@ pub fn toolbox(app: &App, project: PathBuf) -> Result<Toolbox, Diagnostic> {
     let roots = restrictions.allowed_roots.iter();
     access.roots = roots.map(|it| real_path(&project.join(it))).collect();
 
+    // Its incidents are logged apart, so that no run reports them.
     let sandbox = app.sandbox(&configuration.sandbox())?.apart_from_runs();
     let checkout = UserCheckout::for_commands(app, sandbox)?;
     let sandbox = checkout.sandbox.clone();

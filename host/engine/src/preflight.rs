@@ -53,7 +53,7 @@ fn install_if_needed(lead: &mut Worker, diagnosis: Option<&Diagnosis>) -> Result
         None if !CheckRunner::new(lead).have_passed()? && lead.tree().lacks_dependencies()? => {
             match lead.tree().install_dependencies() {
                 Err(Halt::Failed(error)) => {
-                    lead.tell_reviewer(error.in_sentences()).map(|()| false)
+                    lead.note_in_receipt(error.in_sentences()).map(|()| false)
                 }
                 installed => installed,
             }

@@ -128,7 +128,7 @@ impl Run {
                 };
                 lead.record_with_snapshot(resumed)?;
                 if let Some(remark) = remark {
-                    lead.tell_reviewer(remark)?;
+                    lead.note_in_receipt(remark)?;
                 }
                 reconcile::end_cancelled_attempt(&mut lead)?;
                 Ok(Self { lead, span })
@@ -144,6 +144,7 @@ impl Run {
         let ending = drive(lead, iterations).unwrap_or_else(|halt| ending_for(lead, halt));
         debug!(result = %ending.result, "the run is stopping");
         lead.report_incidents()?;
+        // Waits for the display's unfinished AI summaries, and records their cost.
         lead.request(|coordinator| coordinator.recorder.count_summaries(true))?;
         if ending.result == RunResult::Success {
             report_unheard_steering(lead)?;
@@ -188,6 +189,7 @@ fn assemble(run: RunId, workflow: Workflow, ports: Ports, state: State) -> Worke
         // Numbered workers get copies even where the lead works in place.
         let only_workers_edit =
             spec.has_workers() && state.lead.iteration().is_none() && path.starts_with(project);
+        // Whether agents can write the user's own file, so that no edit of it can be trusted.
         let is_exposed = !only_workers_edit && !ports.lead.tree.has_copy_of(&spec.path);
         BacklogCache::new(spec.clone(), is_exposed)
     });
@@ -227,9 +229,10 @@ fn drive(lead: &mut Worker, iterations: Option<u32>) -> Result<Ending, Halt> {
             None => artifacts::clear_all(lead)?,
         }
         // A reviewer gets these gates as criteria.
+        // A review agent judges such gates. Without one, the receipt lists them as not checked.
         if !workflow.has_review() {
             for gate in &workflow.unchecked_gates {
-                lead.tell_reviewer(format!(
+                lead.note_in_receipt(format!(
                     "Not checked, since this gate is not a command: {gate}"
                 ))?;
             }
@@ -241,6 +244,7 @@ fn drive(lead: &mut Worker, iterations: Option<u32>) -> Result<Ending, Halt> {
     // a later iteration may yet repair it.
     if ending.result != RunResult::Success && workflow.repeat.is_none() {
         lead.intend("withdraw")?;
+        // The count of phases entered so far tells this label from earlier ones.
         let label = format!("unchecked-{}", lead.state().path.entry);
         commits::withdraw(lead, &label, "were never accepted")?;
     }
@@ -290,7 +294,7 @@ fn report_unheard_steering(lead: &mut Worker) -> Result<(), Halt> {
     lead.read_inbox()?;
     for text in lead.shared(|shared| shared.mailbox.unheard.clone()) {
         let text = headline(&text, 500);
-        lead.tell_reviewer(format!("This came too late for any prompt: {text}"))?;
+        lead.note_in_receipt(format!("This came too late for any prompt: {text}"))?;
     }
     Ok(())
 }

@@ -24,7 +24,8 @@ const BUFFER_SIZE: usize = 64 << 10;
 /// The transcripts of the attempts that are going on.
 pub(super) struct Transcripts {
     run: RunDir,
-    /// Each worker's open file. After an error it is closed, so that the user is warned once.
+    /// The open file of each worker by its number, which the lead does not have. After an error a
+    /// file is closed, so that the user is warned once.
     files: Mutex<BTreeMap<Option<u32>, BufWriter<fs::File>>>,
     warn: Warn,
 }

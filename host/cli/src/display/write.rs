@@ -36,7 +36,7 @@ impl Format {
     }
 }
 
-/// Joins styled parts into one sanitized line.
+/// Joins styled parts into one line, without secrets or control sequences of their own.
 pub(super) fn join(parts: &[(Style, &str)]) -> String {
     let mut line = String::new();
     for (style, text) in parts {

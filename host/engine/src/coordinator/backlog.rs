@@ -263,7 +263,7 @@ impl BacklogStore<'_> {
             Parsed::Invalid(error) => {
                 if !std::mem::replace(&mut self.cache.has_reported_invalid, true) {
                     let error = locate_error(&self.cache.spec.path, &error);
-                    self.recorder.tell_reviewer(format!(
+                    self.recorder.note_in_receipt(format!(
                         "The run left the backlog's file alone for a time. {error}."
                     ))?;
                 }
@@ -317,7 +317,7 @@ impl BacklogStore<'_> {
                 }
             };
         if !vetted.altered.is_empty() {
-            self.recorder.tell_reviewer(format!(
+            self.recorder.note_in_receipt(format!(
                 "The description, criteria, dependencies or status of {} changed during the run. \
                  See that this was you.",
                 list(&vetted.altered)
@@ -335,7 +335,7 @@ impl BacklogStore<'_> {
     fn correct(&mut self, mut file: BacklogFile, stories: &[Story]) -> Result<BacklogFile, Halt> {
         for story in stories {
             if !vetting::is_in_hand(story, self.history()) {
-                self.recorder.tell_reviewer(format!(
+                self.recorder.note_in_receipt(format!(
                     "The status of `{}` was changed during an attempt, and was put back.",
                     story.id
                 ))?;
@@ -353,7 +353,7 @@ impl BacklogStore<'_> {
             let copy = self.save_copy("rejected", content)?;
             remark += &format!(" What it held is in `{copy}`.");
         }
-        self.recorder.tell_reviewer(remark)
+        self.recorder.note_in_receipt(remark)
     }
 
     /// Saves a version of the backlog for the user, and returns the copy's path.

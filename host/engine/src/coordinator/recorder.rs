@@ -55,7 +55,7 @@ impl Recorder {
     }
 
     /// Adds a line to the receipt's points for review.
-    pub(crate) fn tell_reviewer(&mut self, text: String) -> Result<(), Halt> {
+    pub(crate) fn note_in_receipt(&mut self, text: String) -> Result<(), Halt> {
         self.record(Step::Reported {
             section: ReceiptSection::Review,
             text,

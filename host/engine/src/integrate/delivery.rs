@@ -44,7 +44,7 @@ pub(crate) fn deliver_changes(worker: &mut Worker) -> Result<Option<String>, Hal
         PatchDelivery::Delivered { patch, replaced } => {
             worker.record_with_snapshot(Step::ChangesDelivered { patch })?;
             if let Some(shelf) = replaced {
-                worker.tell_reviewer(format!(
+                worker.note_in_receipt(format!(
                     "The run changed lines that you had not committed, in {}. Your versions are \
                      in `{}`, and `ralph undo` brings them back.",
                     list(&shelf.paths),
@@ -125,7 +125,7 @@ pub(crate) fn follow_user(lead: &mut Worker) -> Result<(), Halt> {
     let commit = undelivered.or(lead.tree().accepted_commit());
     lead.record_with_snapshot(Step::Followed { commit })?;
     if let Some(remark) = remark {
-        lead.tell_reviewer(remark)?;
+        lead.note_in_receipt(remark)?;
     }
     Ok(())
 }
@@ -144,7 +144,7 @@ pub(crate) fn keep_undelivered(worker: &mut Worker, label: &str) -> Result<(), H
         if let Some(shelf) = shelf {
             let paths = list(&shelf.paths);
             let directory = shelf.directory.display();
-            worker.tell_reviewer(format!("{remark}: {paths}. See `{directory}`."))?;
+            worker.note_in_receipt(format!("{remark}: {paths}. See `{directory}`."))?;
         }
     }
     Ok(())

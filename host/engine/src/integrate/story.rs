@@ -136,7 +136,7 @@ fn leave_out_uncommittable(worker: &mut Worker, label: &str) -> Result<Option<St
     let mut paths = left_out.shelf.paths;
     paths.retain(|path| !left_out.reset.contains(path));
     if !paths.is_empty() {
-        worker.tell_reviewer(format!(
+        worker.note_in_receipt(format!(
             "No commit can hold the changes to {}, which you have not committed or which lie in a \
              submodule. They are in `{directory}`.",
             list(&paths)
@@ -222,7 +222,7 @@ pub(super) fn fail(
     worker.intend(Effect::FAIL_STORY)?;
     if let Some(reference) = worker.tree().withdraw_commits(&label)? {
         let remark = format!("The commits of a story that did not land are at `{reference}`.");
-        worker.tell_reviewer(remark)?;
+        worker.note_in_receipt(remark)?;
     }
     let before = &iteration.snapshot_before;
     let shelf = worker.tree().shelve_since(&label, before)?;

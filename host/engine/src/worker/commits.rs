@@ -140,7 +140,7 @@ pub(crate) fn withdraw(worker: &mut Worker, label: &str, why: &str) -> Result<()
     let Some(reference) = worker.tree().withdraw_commits(label)? else {
         return Ok(());
     };
-    worker.tell_reviewer(format!(
+    worker.note_in_receipt(format!(
         "The agent's own commits {why}, so the branch was moved back. They are at `{reference}`."
     ))
 }

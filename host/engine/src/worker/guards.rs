@@ -96,7 +96,7 @@ pub(crate) fn objection_to_commit(worker: &mut Worker) -> Result<Option<String>,
 pub(crate) fn report_notes(worker: &mut Worker) -> Result<(), Halt> {
     for finding in findings(worker)? {
         if finding.severity == Severity::Note {
-            worker.tell_reviewer(format!("{finding}."))?;
+            worker.note_in_receipt(format!("{finding}."))?;
         }
     }
     Ok(())
@@ -181,7 +181,7 @@ fn refuse_for<'a>(
 ) -> Result<Option<String>, Halt> {
     let lines: Vec<_> = findings.map(ToString::to_string).collect();
     for line in &lines {
-        worker.tell_reviewer(format!("Refused along the way: {line}."))?;
+        worker.note_in_receipt(format!("Refused along the way: {line}."))?;
     }
     Ok((!lines.is_empty()).then(|| lines.join("\n")))
 }

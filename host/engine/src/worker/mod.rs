@@ -243,7 +243,7 @@ impl Worker {
     }
 
     /// Adds a line to the receipt's points for review.
-    pub(crate) fn tell_reviewer(&mut self, text: String) -> Result<(), Halt> {
+    pub(crate) fn note_in_receipt(&mut self, text: String) -> Result<(), Halt> {
         self.record(Step::Reported {
             section: ReceiptSection::Review,
             text,
@@ -253,7 +253,7 @@ impl Worker {
     /// Takes what the sandbox has refused or undone into the journal.
     pub(crate) fn report_incidents(&mut self) -> Result<(), Halt> {
         for incident in self.env.incidents.take() {
-            self.tell_reviewer(incident.in_sentences())?;
+            self.note_in_receipt(incident.in_sentences())?;
         }
         Ok(())
     }

@@ -44,7 +44,7 @@ pub(super) fn render(
         let mut parts = Vec::new();
         if !unknown.is_empty() {
             let remark = format!("The template `{name}` uses {unknown}, which ralph leaves empty.");
-            worker.tell_reviewer(remark)?;
+            worker.note_in_receipt(remark)?;
             parts.extend(lacks(&variables["task"]).then_some("task.jinja"));
         }
         parts.extend(lacks(&variables["artifact"]["path"]).then_some("submit.jinja"));

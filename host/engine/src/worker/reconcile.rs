@@ -60,7 +60,7 @@ pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
     let reconciled = worker.tree().reconcile(&label, &attempt)?;
     worker.report_incidents()?;
     for remark in reconciled.remarks {
-        worker.tell_reviewer(remark)?;
+        worker.note_in_receipt(remark)?;
     }
     if let Some(shelf) = reconciled.shelf {
         let phase = worker.phase_name();
@@ -71,7 +71,7 @@ pub(crate) fn after_attempt(worker: &mut Worker) -> Result<(), Halt> {
             shelf.directory.display()
         );
         worker.record(Step::Shelved { shelf, reason })?;
-        worker.tell_reviewer(remark)?;
+        worker.note_in_receipt(remark)?;
     }
     commits::vet_pending(worker, &label)?;
     worker.record_with_snapshot(Step::AttemptSettled)
@@ -110,7 +110,7 @@ fn take_backlog_edits(worker: &mut Worker) -> Result<(), Halt> {
     let before = tracker.parse_own(context.journal.blob(&before)?)?;
     match found {
         Some(found) => worker.backlog(|backlog| backlog.merge_copy(&before, found))?,
-        None => worker.tell_reviewer(
+        None => worker.note_in_receipt(
             "The agent removed its copy of the backlog, and got that back.".to_owned(),
         )?,
     }

@@ -74,7 +74,7 @@ fn report_skipped(worker: &mut Worker, skipped: &[PhaseName]) -> Result<(), Halt
     for phase in skipped {
         if let Some(objection) = worker.state().path.objections.get(phase) {
             let objection = text::head(objection, 2000).replace("\n\n", "\n");
-            worker.tell_reviewer(format!(
+            worker.note_in_receipt(format!(
                 "`{phase}` reached its cap, so nobody saw whether its last objection was met: \
                  {objection}"
             ))?;

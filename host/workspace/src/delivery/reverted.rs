@@ -53,6 +53,7 @@ impl UsersWork<'_> {
             let succeeds = |git: &Git, words| git.run_with_stdin(words, &patch).is_ok();
             // A later commit of the run's own may have reversed it.
             let is_superseded = succeeds(&runs, "apply --cached --whitespace=nowarn --check");
+            // This one is really applied, to the private index, since later patches may need it.
             if !is_superseded && succeeds(&users, "apply --cached --whitespace=nowarn") {
                 reverted.push(commit.clone());
             }

@@ -343,6 +343,7 @@ impl PhaseValidator<'_> {
         for (key, _) in ROLE_KEYS.iter().filter(|(_, reader)| *reader != role) {
             self.no_effect(key, with_role);
         }
+        // The decision `noop` is followed outside an analysis too.
         let has_decisions = phase.decisions.keys().any(|word| word != "noop");
         if has_decisions && role != Role::Analysis && phase.is_predictable() {
             self.no_effect("decisions", with_role);
