@@ -198,6 +198,7 @@ pub(crate) fn entries(run: &str, step: &Step, has_iterations: bool) -> Vec<Entry
         }
         Step::HandedOver { reason } => caution("It needs a person", reason),
         Step::Notice { text }
+        | Step::ChangesWithheld { text }
         | Step::Reported {
             section: ReceiptSection::Review,
             text,

@@ -27,6 +27,8 @@ pub struct ReceiptReader {
     tree: TreeReport,
     /// Whether the checks that run only at the finish have begun to count.
     is_finishing: bool,
+    /// The lines about withheld changes since the run was last resumed.
+    withheld: Vec<String>,
 }
 
 /// The indices of the tallies that one worker is adding to.
@@ -67,6 +69,7 @@ impl ReceiptReader {
             cursors: BTreeMap::new(),
             tree: TreeReport::default(),
             is_finishing: false,
+            withheld: Vec::new(),
         })
     }
 
@@ -162,9 +165,8 @@ impl ReceiptReader {
                 receipt.verified = false;
                 receipt.plugins = setup.plugins;
                 // The run has its undelivered changes in hand again.
-                receipt
-                    .review
-                    .retain(|line| !line.starts_with(Step::NOT_DELIVERED));
+                let withheld = std::mem::take(&mut self.withheld);
+                receipt.review.retain(|line| !withheld.contains(line));
                 if reloaded {
                     receipt.checks.clear();
                 }
@@ -244,7 +246,7 @@ impl ReceiptReader {
             Step::Reviewed { review } => cursor.count_review(receipt, review),
             Step::Finishing => self.is_finishing = true,
             Step::Committed { commits } => receipt.commits.extend(commits),
-            Step::DeliveryDeferred { branch, reason } => {
+            Step::DeliveryDeferred { branch, reason, .. } => {
                 let command = format!("git merge {branch}");
                 receipt.waiting = Some(WaitingWork {
                     branch,
@@ -260,6 +262,10 @@ impl ReceiptReader {
                 let change = format!("put the work tree back to step {to}.");
                 receipt.hint = Some(format!("Since then, `ralph undo` has {change}"));
                 receipt.review.push(format!("`ralph undo` {change}"));
+            }
+            Step::ChangesWithheld { text } => {
+                self.withheld.push(text.clone());
+                add_once(&mut receipt.review, text);
             }
             Step::Reported { section, text } => match section {
                 ReceiptSection::Outcome => add_once(&mut receipt.outcome, text),

@@ -227,6 +227,9 @@ pub enum Step {
         branch: String,
         /// Why the commits could not be delivered.
         reason: String,
+        /// Whether that is a lock of git's, which has been waited for.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        locked: bool,
     },
     /// The user has taken commits of the run's back, so their stories are not done.
     TakenBack {
@@ -428,6 +431,11 @@ pub enum Step {
         /// The line.
         text: String,
     },
+    /// The run is stopping with changes that the user's checkout lacks, and has shelved them.
+    ChangesWithheld {
+        /// The line that says so in the receipt, until the run is resumed.
+        text: String,
+    },
     /// The engine has a remark for the person watching.
     Notice {
         /// The remark.
@@ -463,10 +471,6 @@ pub struct Summary {
 }
 
 impl Step {
-    /// Begins the text of the `Reported` step on changes that only the run's own checkout has.
-    /// Stored journals rely on these words: a receipt drops that line once the run is resumed.
-    pub const NOT_DELIVERED: &str = "Changed by the run, and not in your checkout";
-
     /// Describes what the run, or its worker, is doing from this step on, if that is anything new.
     pub fn activity(&self) -> Option<String> {
         Some(match self {

@@ -108,6 +108,7 @@ pub(super) fn show(tag: &str, step: &Step) {
             line(CAUTION, "shelved", &format!("{paths} ({reason})"));
         }
         Step::Notice { text }
+        | Step::ChangesWithheld { text }
         | Step::Reported {
             section: ReceiptSection::Review,
             text,

@@ -48,7 +48,7 @@ impl RunBranch<'_> {
     }
 
     /// Puts the commits that could not be delivered on a branch, for the user to merge.
-    pub(crate) fn defer_delivery(&mut self, reason: String) -> Result<(), Halt> {
+    pub(crate) fn defer_delivery(&mut self, reason: String, locked: bool) -> Result<(), Halt> {
         let state = &self.recorder.state.branch;
         let Some(commit) = state.undelivered() else {
             return Ok(());
@@ -57,8 +57,11 @@ impl RunBranch<'_> {
         if state.deferred() == Some(&reason) {
             return Ok(());
         }
-        self.recorder
-            .record(Step::DeliveryDeferred { branch, reason })
+        self.recorder.record(Step::DeliveryDeferred {
+            branch,
+            reason,
+            locked,
+        })
     }
 
     /// Keeps a commit that has not landed on a branch of its own, and returns the branch's name.

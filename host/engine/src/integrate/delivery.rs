@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ralph_model::checkout::{CommitDelivery, PatchDelivery};
 use ralph_model::text::list;
-use ralph_model::{Halt, Step};
+use ralph_model::{Halt, Shelf, Step};
 
 use crate::worker::Worker;
 
@@ -14,26 +14,24 @@ use crate::worker::Worker;
 const LOCKED_TRIES: u32 = 150;
 /// The pause between those tries.
 const LOCKED_PAUSE: Duration = Duration::from_millis(200);
-/// The reason that the journal stores if the lock outlasts the tries. Such a lock may be stale, so
-/// it is not waited for again, even by a resumed run.
-const LOCKED: &str = "another git command holds a lock";
 
 /// Delivers the commits that the user's branch lacks. If that cannot be done, they wait on the
 /// run's own branch.
 pub(crate) fn deliver_commits(worker: &mut Worker) -> Result<(), Halt> {
-    let has_waited = worker.shared(|shared| shared.branch.deferred() == Some(LOCKED));
+    // A lock that has outlasted the tries once may be stale, so it is not waited for again.
+    let has_waited = worker.shared(|shared| shared.branch.is_deferred_by_lock());
     let mut tries = if has_waited { 1 } else { LOCKED_TRIES };
-    let reason = loop {
+    let (reason, locked) = loop {
         tries -= 1;
         match worker.request(|coordinator| coordinator.branch().try_delivery())? {
             CommitDelivery::Delivered => return Ok(()),
-            CommitDelivery::Obstructed(reason) => break reason,
+            CommitDelivery::Obstructed(reason) => break (reason, false),
             CommitDelivery::Locked if tries > 0 && worker.wait(LOCKED_PAUSE).is_ok() => {}
-            CommitDelivery::Locked => break LOCKED.to_owned(),
+            CommitDelivery::Locked => break ("another git command holds a lock".to_owned(), true),
         }
     };
     tracing::debug!(reason, "the commits cannot be delivered");
-    worker.request(|coordinator| coordinator.branch().defer_delivery(reason))
+    worker.request(|coordinator| coordinator.branch().defer_delivery(reason, locked))
 }
 
 /// Applies a copy's uncommitted changes to the user's checkout. Returns why not, if it cannot.
@@ -136,15 +134,17 @@ pub(crate) fn keep_undelivered(worker: &mut Worker, label: &str) -> Result<(), H
     const BUILT: &str =
         "Made by an agent in a folder that git ignores, so removed before the checks";
     let kept = worker.tree().keep_undelivered(label)?;
-    for (shelf, remark) in [
-        (kept.changes, Step::NOT_DELIVERED),
-        (kept.ignored, IGNORED),
-        (kept.build_output, BUILT),
-    ] {
+    let line = |remark: &str, shelf: Shelf| {
+        let paths = list(&shelf.paths);
+        format!("{remark}: {paths}. See `{}`.", shelf.directory.display())
+    };
+    if let Some(shelf) = kept.changes {
+        let text = line("Changed by the run, and not in your checkout", shelf);
+        worker.record(Step::ChangesWithheld { text })?;
+    }
+    for (shelf, remark) in [(kept.ignored, IGNORED), (kept.build_output, BUILT)] {
         if let Some(shelf) = shelf {
-            let paths = list(&shelf.paths);
-            let directory = shelf.directory.display();
-            worker.note_in_receipt(format!("{remark}: {paths}. See `{directory}`."))?;
+            worker.note_in_receipt(line(remark, shelf))?;
         }
     }
     Ok(())

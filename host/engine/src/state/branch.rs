@@ -21,6 +21,8 @@ pub(crate) struct BranchState {
     pub is_taken_back: bool,
     /// The branch on which the commits wait, and why, if delivery has been tried.
     deferred: Option<(String, String)>,
+    /// Whether the reason for the latest deferral was a lock.
+    was_locked: bool,
     /// The numbered worker whose commit is being recorded, and that commit.
     pub landing: Option<(u32, CommitId)>,
     /// Commits of numbered workers that the lead's checkout does not have yet.
@@ -60,7 +62,12 @@ impl BranchState {
                 self.undelivered_count = 0;
                 self.deferred = None;
             }
-            Step::DeliveryDeferred { branch, reason } => {
+            Step::DeliveryDeferred {
+                branch,
+                reason,
+                locked,
+            } => {
+                self.was_locked = *locked;
                 self.deferred = Some((branch.clone(), reason.clone()));
             }
             Step::TakenBack { commits, .. } => {
@@ -80,6 +87,11 @@ impl BranchState {
     /// Returns why the commits wait, if delivery has been tried.
     pub(crate) fn deferred(&self) -> Option<&str> {
         self.deferred.as_ref().map(|(_, reason)| reason.as_str())
+    }
+
+    /// Whether the commits wait because a git command held a lock.
+    pub(crate) fn is_deferred_by_lock(&self) -> bool {
+        self.deferred.is_some() && self.was_locked
     }
 
     /// Returns the branch on which the commits wait, if delivery has been tried.
