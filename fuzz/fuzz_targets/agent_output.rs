@@ -83,7 +83,8 @@ struct Printed<'a> {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     use Channel::{Stderr, Stdout};
     let mut dice = Dice::new(input);
-    let (stretched, code) = (stretched(input), dice.below(256) as i32);
+    let stretched = stretched(input);
+    let code = dice.below(256) as i32;
     let exits = [
         Exit::Code(0),
         Exit::Code(1),
@@ -119,7 +120,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 fn read<P: Parser>(process: &Printed, chunk_size: usize) -> Vec<Event> {
-    let (reader, mut events) = (LineReader::<P>::new(), Vec::new());
+    let reader = LineReader::<P>::new();
+    let mut events = Vec::new();
     for channel in process.channels {
         for chunk in process.output.chunks(chunk_size) {
             events.extend(reader.feed(*channel, chunk.to_vec()));
@@ -169,7 +171,8 @@ fn comparable(mut events: Vec<Event>) -> Vec<Event> {
 
 /// `openrouter` starts no program, and reads a server's events.
 fn check_reply(stream: &str) {
-    let (mut reply, mut shown) = (openrouter::Reply::default(), String::new());
+    let mut reply = openrouter::Reply::default();
+    let mut shown = String::new();
     let mut emit = |event| {
         if let Event::Text(text) = event {
             shown += &text;

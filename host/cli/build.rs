@@ -13,7 +13,8 @@ fn main() -> io::Result<()> {
             .map(PathBuf::from)
             .ok_or(io::ErrorKind::NotFound)
     };
-    let (root, mut files) = (variable("CARGO_MANIFEST_DIR")?.join("sdk"), Vec::new());
+    let root = variable("CARGO_MANIFEST_DIR")?.join("sdk");
+    let mut files = Vec::new();
     println!("cargo::rerun-if-changed={}", root.display());
     gather(&root, &mut files)?;
     files.sort();

@@ -39,7 +39,8 @@ fn the_command_reference_is_up_to_date() {
 
 #[test]
 fn the_configuration_reference_is_up_to_date() {
-    let (mut page, mut listed) = (CONFIGURATION.to_owned(), Vec::new());
+    let mut page = CONFIGURATION.to_owned();
+    let mut listed = Vec::new();
     let schemas = ralph_config::schemas();
     for (name, schema) in &schemas {
         page += &format!("\n## `{name}.toml`\n\n{}\n", description(schema));
@@ -74,10 +75,8 @@ fn add_command(
     shared: &[&Arg],
     listed: &mut BTreeMap<String, String>,
 ) {
-    let (name, mut own) = (
-        command.get_bin_name().unwrap_or("ralph"),
-        arguments(command),
-    );
+    let name = command.get_bin_name().unwrap_or("ralph");
+    let mut own = arguments(command);
     let about = command
         .get_about()
         .unwrap_or_else(|| panic!("`{name}` has no description"));
@@ -148,7 +147,8 @@ fn argument_tables(arguments: &[&Arg]) -> String {
 fn argument_row(arg: &Arg) -> String {
     let help = arg.get_help().map(ToString::to_string).unwrap_or_default();
     let (meaning, default) = help.split_once("[default: ").unwrap_or((&help, ""));
-    let (mut meaning, mut default) = (meaning.trim().to_owned(), default.replace(']', ""));
+    let mut meaning = meaning.trim().to_owned();
+    let mut default = default.replace(']', "");
     assert!(!meaning.is_empty(), "`{arg}` has no description");
     if arg.get_action().takes_values() {
         default.extend(
@@ -198,7 +198,8 @@ impl<'a> File<'a, '_> {
     fn rows(&mut self, section: &str, prefix: &str, keys: &'a Keys) -> String {
         let mut rows = String::new();
         for (key, schema) in keys {
-            let (key, text) = (format!("{prefix}{key}"), description(schema));
+            let key = format!("{prefix}{key}");
+            let text = description(schema);
             assert!(!text.is_empty(), "`{section}{key}` has no description");
             let (meaning, default) = match (text.split_once(" Default: "), &schema["default"]) {
                 (Some((meaning, default)), _) => (meaning, default.trim_end_matches('.').into()),
@@ -207,7 +208,9 @@ impl<'a> File<'a, '_> {
                 }
                 (_, value) => (&*text, format!("`{value}`")),
             };
-            let (mut inner, mut meaning, mut below) = (None, meaning.to_owned(), String::new());
+            let mut inner = None;
+            let mut meaning = meaning.to_owned();
+            let mut below = String::new();
             let kind = self.kind(schema, "", &mut inner);
             if let Some((suffix, keys)) = inner {
                 if section.is_empty() && !self.listed.iter().any(|it| it.1 == keys) {

@@ -57,10 +57,8 @@ impl Kind {
             env.ralph(self.args())
         }
         .exits(0);
-        let (started, ended) = (
-            env.records("attempt-started").len(),
-            env.records("attempt-ended").len(),
-        );
+        let started = env.records("attempt-started").len();
+        let ended = env.records("attempt-ended").len();
         assert!(env.note("phases").lines().count() <= started && started <= ended + 1);
         assert_eq!(
             env.receipt()["commits"].as_array().unwrap().len() + 1,

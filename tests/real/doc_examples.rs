@@ -184,7 +184,8 @@ fn the_commands_that_cannot_be_run_are_well_formed() {
         let mut shell = env.command("sh");
         shell.env("PATH", env.root.join("stand-ins"));
         Output::of(shell.args(["-c", &block.text.replace('…', &"0".repeat(64))]));
-        let (lines, place) = (env.note("lines"), block.place());
+        let lines = env.note("lines");
+        let place = block.place();
         assert!(
             !block.uses_ralph() || !lines.is_empty(),
             "{place}, not run since {reason}"
@@ -222,7 +223,8 @@ fn the_files_load() {
 }
 
 fn load(block: &Block) -> Output {
-    let (env, file) = (with_stand_ins(), block.file().unwrap());
+    let env = with_stand_ins();
+    let file = block.file().unwrap();
     env.write(file.replace('~', "../home"), &block.text);
     env.write("../home/held-out/shop/test_shop.py", "assert True\n");
     match file.rsplit('/').next().unwrap() {

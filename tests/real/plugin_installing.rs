@@ -53,7 +53,8 @@ cat server.key server.crt >server.pem",
     env.run("plugin add https://plugins.test/way.wasm --yes")
         .exits(0);
 
-    let (mut other, requests) = (colleague(&env), env.read("../requests"));
+    let mut other = colleague(&env);
+    let requests = env.read("../requests");
     other.variables.clone_from(&env.variables);
     other
         .run("-Q")
@@ -154,13 +155,10 @@ fn an_oci_registry_with_a_password_gets_dockers_stored_one() {
             env.root.display()
         ),
     );
-    let (host, store) = (&registry.address, |env: &Env, json: String| {
-        env.write("../home/.docker/config.json", json)
-    });
-    let (publish, add) = (
-        format!("plugin publish ../way.wasm oci://{host}/way"),
-        format!("plugin add {host}/way:1.0.0 --yes"),
-    );
+    let host = &registry.address;
+    let store = |env: &Env, json: String| env.write("../home/.docker/config.json", json);
+    let publish = format!("plugin publish ../way.wasm oci://{host}/way");
+    let add = format!("plugin add {host}/way:1.0.0 --yes");
     env.pack("router", "way", "1.0.0", "");
     env.refuses(&publish, "without a password");
     // `team:sesame`, and `team:wrong`.

@@ -169,10 +169,8 @@ fn ralph_can_be_started_from_inside_an_agents_terminal() {
     )
     .exits(0);
     assert_committed(&rig);
-    let (outer, inner) = (
-        rig.env.read(".git/outer"),
-        rig.env.read(rig.env.copy().join(".git/agent-env")),
-    );
+    let outer = rig.env.read(".git/outer");
+    let inner = rig.env.read(rig.env.copy().join(".git/agent-env"));
     assert_has(&inner, "RALPH_PHASE=planning");
     assert!(
         outer.trim().len() > 8 && !inner.contains(outer.trim()),
@@ -284,10 +282,8 @@ fn codex_finishes_a_prd() {
 fn each_agent_writes_a_loops_memory_with_its_own_file_tool() {
     for agent in ["claude", "codex"] {
         let mut rig = Rig::new(vec![(agent, Vec::new())]);
-        let (folder, workdir) = (
-            rig.env.root.join("home/.ralph/loops/old-a1b2"),
-            &rig.env.project,
-        );
+        let folder = rig.env.root.join("home/.ralph/loops/old-a1b2");
+        let workdir = &rig.env.project;
         let state = json!({
             "id": "old-a1b2",
             "name": "old",

@@ -169,7 +169,8 @@ fn finishes_a_checked_loop(program: Program, tier: Tier) {
     );
 
     let attempts = env.records("attempt-ended");
-    let (first, last) = (&attempts[0], attempts.last().unwrap());
+    let first = &attempts[0];
+    let last = attempts.last().unwrap();
     let session = &first["session"]["id"];
     assert_eq!(
         session.is_string() && *session == last["session"]["id"],

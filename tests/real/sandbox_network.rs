@@ -9,7 +9,8 @@ use crate::support::{Env, PYTHON, require_program, require_python};
 
 /// Answers each request with 200 and `served`. Gives its port, and the first line of each head.
 fn serve() -> (u16, mpsc::Receiver<String>) {
-    let (listener, (tell, heard)) = (TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (tell, heard) = mpsc::channel();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {

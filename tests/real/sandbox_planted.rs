@@ -196,7 +196,8 @@ fn putting_back_follows_no_link() {
 
 /// Starts a run whose agent plants, and then waits on a pipe. Returns once it has planted.
 fn start_planting(env: &Env) -> Child {
-    let (planted, _) = (env.pipe("planted"), env.pipe("go"));
+    let planted = env.pipe("planted");
+    let _ = env.pipe("go");
     env.agent(
         "development) once plant && { echo evil >.git/config.worktree; \
         echo >$NOTES/planted; read -r _ <$NOTES/go; }; touch hello.txt ;;",
@@ -250,7 +251,8 @@ fn what_was_planted_is_undone_and_reported_after_a_crash_of_every_process() {
 fn a_second_run_does_not_take_what_the_first_has_planted_for_the_users() {
     in_tiers(&[LANDLOCK], |mut env, _| {
         env.sh("git worktree add -q ../linked");
-        let (first, main) = (start_planting(&env), env.project.clone());
+        let first = start_planting(&env);
+        let main = env.project.clone();
         env.project = env.root.join("linked");
         env.sandboxed("true").exits(0).complains("undid a change");
         env.write("../notes/go", "\n");

@@ -26,7 +26,8 @@ fn debians_cron_runs_a_tick_from_paths_with_spaces_quotes_and_percent_signs() {
     env.script("../bin/only-on-my-path", "echo RALPH_COMPLETE");
     env.agent("loop) only-on-my-path ;;");
     env.pipe("ended");
-    let (root, notes) = (env.root.display(), env.root.join("notes"));
+    let root = env.root.display();
+    let notes = env.root.join("notes");
     // The table's own lines keep the tick in this test's home, and say when it is over.
     env.script(
         "../shell",

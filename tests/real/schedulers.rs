@@ -258,7 +258,8 @@ fn starting_a_build_again_does_not_renew_its_budget() {
             "1",
         ])
         .exits(3);
-        let (before, started) = (env.receipt(), env.records("attempt-started").len());
+        let before = env.receipt();
+        let started = env.records("attempt-started").len();
         env.ralph(["--resume", "--agent", "claude", "--max-cost", "1"])
             .exits(3);
         assert_eq!(env.receipt()["run"], before["run"]);

@@ -414,14 +414,40 @@ mod tests {
         serde_json::from_value(step).unwrap()
     }
 
-    #[test]
-    fn wild_times_do_not_overflow_the_durations() {
+    fn setup() -> Value {
         let blob = json!({"blob": "b"});
+        json!({"ralph_version": "1", "workflow": blob, "flags": blob, "plugins": []})
+    }
+
+    fn started() -> ReceiptReader {
         let start = json!({
             "type": "run-started", "format": 1, "run": "", "project": "", "repository": "",
-            "setup": {"ralph_version": "1", "workflow": blob, "flags": blob, "plugins": []},
+            "setup": setup(),
         });
-        let mut reader = ReceiptReader::new(record(Timestamp::MIN, start)).unwrap();
+        ReceiptReader::new(record(Timestamp::MIN, start)).unwrap()
+    }
+
+    #[test]
+    fn withheld_changes_are_listed_only_until_the_run_is_resumed() {
+        let resumed = json!({
+            "type": "run-resumed", "format": 2, "setup": setup(), "reloaded": false,
+            "renews_budget": false,
+        });
+        let mut reader = started();
+        for step in [
+            json!({"type": "reported", "section": "review", "text": "a remark"}),
+            json!({"type": "changes-withheld", "text": "at the first stop"}),
+            resumed,
+            json!({"type": "changes-withheld", "text": "at the second stop"}),
+        ] {
+            reader.read(record(Timestamp::MIN, step));
+        }
+        assert_eq!(reader.finish().review, ["a remark", "at the second stop"]);
+    }
+
+    #[test]
+    fn wild_times_do_not_overflow_the_durations() {
+        let mut reader = started();
         let step = json!({"type": "phase-entered", "phase": "p", "entry": 1, "policy_digest": "d"});
         let entry = record(Timestamp::MIN, step);
         for at in [Timestamp::MIN, Timestamp::MAX].repeat(30_000) {
