@@ -8,7 +8,6 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
-mod acp;
 mod agy;
 mod artifacts;
 mod bad_input;
@@ -17,21 +16,17 @@ mod budgets;
 mod checks;
 mod commands;
 mod configured_agents;
-mod dashboard;
 mod delivery;
 mod diagnostic_log;
 mod doc_links;
-mod embedding;
 mod git_ownership;
 mod git_settings;
 mod guards;
 mod loops;
-mod mcp_in_runs;
 mod mcp_server;
 mod mcp_upstreams;
 mod output;
 mod parallel_stories;
-mod people;
 mod pipeline;
 mod plugin_authoring;
 mod plugin_installing;
@@ -51,8 +46,6 @@ mod stored_formats;
 mod stories;
 mod story_commands;
 mod story_settings;
-mod survivors;
-mod terminal;
 mod tools;
 mod trust;
 mod undo;

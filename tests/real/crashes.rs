@@ -1,4 +1,4 @@
-//! Exact resumption, with real git: after every record, at random instants, and on a full disk.
+//! Exact resumption, with real git: after its records, at random instants, and on a full disk.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
@@ -96,16 +96,18 @@ impl Kind {
         std::thread::scope(|scope| (0..2).for_each(|_| _ = scope.spawn(work)));
     }
 
-    fn survives_a_crash_at_every_record(&self) {
+    /// Crashes after every fourth record, or as `RALPH_TEST_CRASH_STEP` says. Each case takes seconds,
+    /// and the testkit tries every record in memory.
+    fn survives_crashes_after_records(&self) {
         require("a debug build", cfg!(debug_assertions));
+        let step = std::env::var("RALPH_TEST_CRASH_STEP").map_or(4, |it| it.parse().unwrap());
         self.survives(
             |calm| {
-                calm.read(calm.run_dir().join("journal.jsonl"))
-                    .lines()
-                    .count()
+                let journal = calm.read(calm.run_dir().join("journal.jsonl"));
+                journal.lines().count() / step
             },
-            |this, env, record, _| {
-                env.variables = vec![("RALPH_TEST_CRASH_AT", record.to_string())];
+            |this, env, case, _| {
+                env.variables = vec![("RALPH_TEST_CRASH_AT", (case * step).to_string())];
                 env.ralph(this.args()).exits(137);
                 env.variables.clear();
             },
@@ -127,13 +129,13 @@ impl Kind {
 }
 
 #[test]
-fn a_pipeline_survives_a_crash_at_every_record() {
-    PIPELINE.survives_a_crash_at_every_record();
+fn a_pipeline_survives_crashes_after_records() {
+    PIPELINE.survives_crashes_after_records();
 }
 
 #[test]
-fn a_story_run_survives_a_crash_at_every_record() {
-    STORIES.survives_a_crash_at_every_record();
+fn a_story_run_survives_crashes_after_records() {
+    STORIES.survives_crashes_after_records();
 }
 
 #[test]

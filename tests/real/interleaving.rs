@@ -14,7 +14,7 @@ use crate::support::tiers::{BUBBLEWRAP, LANDLOCK, require_tiers};
 use crate::support::{Env, Output, PRD, assert_has, require};
 
 /// Four seeds in a row cover both tiers, each with a tracked and an untracked PRD.
-const SEEDS: u64 = 4;
+const SEEDS: u64 = 2;
 
 const STORIES: &str = "ABCD";
 

@@ -9,11 +9,13 @@
 pub mod support;
 
 mod acp;
+mod acp_stand_in;
 mod agy;
 mod budgets;
 mod checks;
 mod crashes;
 mod dashboard;
+mod dashboard_server;
 mod doc_examples;
 mod embedding;
 mod fan_out;
@@ -23,6 +25,7 @@ mod git_settings;
 mod interleaving;
 mod logins;
 mod loops;
+mod mcp_endpoint;
 mod mcp_in_runs;
 mod mcp_server;
 mod mcp_upstreams;
@@ -35,6 +38,7 @@ mod plugin_authoring;
 mod plugin_installing;
 mod plugin_registries;
 mod plugin_rules;
+mod pro_and_traces;
 mod providers;
 mod real_agents;
 mod real_faults;
@@ -55,10 +59,13 @@ mod schedulers;
 mod snapshots;
 mod stored_formats;
 mod stories;
+mod survivors;
 mod terminal;
+mod terminal_layout;
 mod trust;
 mod verification;
 mod watchdog;
+mod webhooks_and_questions;
 mod worktrees;
 
 /// How long one wait may take before its test fails.

@@ -16,10 +16,15 @@ pub(crate) fn sample(count: usize, first: usize, step: usize) -> Vec<usize> {
     }
 }
 
-/// Returns a [`sample`] of the seeds for a test with random cases.
+/// Returns the seeds for a test with random cases: every second one out of `0..count` if `CI` is
+/// set, and otherwise every sixth.
 pub(crate) fn seeds(count: usize) -> Vec<u64> {
-    let seeds = sample(count, 0, 6).into_iter();
-    seeds.map(|seed| seed as u64).collect()
+    let step = if std::env::var_os("CI").is_some() {
+        2
+    } else {
+        6
+    };
+    (0..count as u64).step_by(step).collect()
 }
 
 /// Returns a [`sample`] of each fault at each record of a finished run, with the record's number.
