@@ -128,6 +128,7 @@ fn the_guides_commands_make_an_agent_in_rust_and_run_it() {
 }
 
 #[test]
+#[ignore = "takes over a minute; an agent in this language is always built"]
 fn a_policy_in_python_carries_out_a_phase() {
     let env = with_toolchain("python");
     scaffold(&env, "policy", "python");
@@ -149,6 +150,7 @@ fn a_policy_in_python_carries_out_a_phase() {
 }
 
 #[test]
+#[ignore = "takes over a minute; an agent in this language is always built"]
 fn a_router_in_javascript_chooses_an_edge() {
     let env = with_toolchain("js");
     scaffold(&env, "router", "js");
