@@ -51,7 +51,7 @@ pub struct LoopState {
     pub status: LoopStatus,
     /// The name of the first agent in its chain.
     pub provider: String,
-    /// That agent's model, or empty for its default.
+    /// The first agent's model, or empty for its default.
     pub model: String,
     /// The project that it works on.
     pub workdir: PathBuf,

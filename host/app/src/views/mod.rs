@@ -26,7 +26,7 @@ use crate::stored_run::StoredRun;
 
 /// Passes each record and event on to all of a run's observers.
 pub(crate) struct Observers {
-    /// Those that write files, then the display, and last those that may wait for the network.
+    /// The observers in order: files first, then the display, then those that use the network.
     all: Vec<Arc<dyn Observer>>,
     /// The display's index in `all`.
     display_index: usize,

@@ -10,7 +10,7 @@ use serde::Serialize;
 pub(crate) struct ReportBuilder {
     summary: EventSummary,
     report: ParserReport,
-    /// By id, the index in the report of each tool call that has not ended.
+    /// The index in the report of each tool call that has not ended, by its id.
     running: BTreeMap<String, usize>,
 }
 

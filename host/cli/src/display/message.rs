@@ -51,7 +51,7 @@ struct CurrentMessage {
 }
 
 impl MessagePrinter {
-    /// With `shows_all`, nothing is held back.
+    /// Makes a printer, which holds nothing back if `shows_all` is set.
     pub(super) fn new(shows_all: bool) -> Self {
         let is_on = |variable| switch_variable(variable) != Some(false);
         Self {
