@@ -22,13 +22,15 @@ use anyhow::{Result, bail};
 
 use crate::cargo::Profile;
 
-const USAGE: &str = "usage: cargo xtask plugins|page [--check]
+const USAGE: &str = "usage: cargo xtask plugins [--check | NAME...]
+       cargo xtask page [--check]
        cargo xtask bench [floor|endurance|backlog|parallel|checkout|sandbox]
        cargo xtask prices
        cargo xtask dist
        cargo xtask try archive [--debug] | git | crates
 
 plugins  Rebuilds the committed WebAssembly components from their sources.
+         With names, only those, to try them out; rebuild all before you commit.
          With --check, changes nothing, and fails if a committed one differs.
 page     The same for the dashboard's page.
 bench    Measures the archive's build: beside a shell loop (the default), over a
@@ -42,8 +44,8 @@ try      Installs ralph that way in a temporary directory, and runs its demo.";
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["plugins"] => plugins::rebuild(root()),
         ["plugins", "--check"] => plugins::check(root()),
+        ["plugins", ref names @ ..] => plugins::rebuild(root(), names),
         ["page"] => page::rebuild(root()),
         ["page", "--check"] => page::check(root()),
         ["bench"] | ["bench", "floor"] => bench::floor(root()),

@@ -32,13 +32,14 @@ struct Built {
     sha256: String,
 }
 
-/// Builds every component, and writes those that changed and the record.
-pub(crate) fn rebuild(root: &Path) -> Result<()> {
+/// Builds the named components, or else all, and writes those that changed. Only a build of all
+/// writes the record, since Cargo may give fewer packages other features.
+pub(crate) fn rebuild(root: &Path, names: &[&str]) -> Result<()> {
     let mut record = Record {
         compiler: compiler()?,
         components: BTreeMap::new(),
     };
-    for (source, bytes) in build(root)? {
+    for (source, bytes) in build(root, names)? {
         let path = root.join(&source.component);
         // An untouched file spares the host a rebuild.
         if fs::read(&path).ok().as_ref() != Some(&bytes) {
@@ -50,6 +51,9 @@ pub(crate) fn rebuild(root: &Path) -> Result<()> {
             sha256: digest(bytes),
         };
         record.components.insert(source.component, built);
+    }
+    if !names.is_empty() {
+        return Ok(());
     }
     let text = format!(
         "# Written by `cargo xtask plugins`.\n{}",
@@ -68,7 +72,7 @@ pub(crate) fn check(root: &Path) -> Result<()> {
         );
         return Ok(());
     }
-    for (source, bytes) in build(root)? {
+    for (source, bytes) in build(root, &[])? {
         let path = source.component;
         ensure!(
             fs::read(root.join(&path))? == bytes,
@@ -103,8 +107,19 @@ fn check_record(root: &Path) -> Result<Record> {
     Ok(record)
 }
 
-/// Builds every plugin, and returns each with its component, manifest included.
-fn build(root: &Path) -> Result<Vec<(Source, Vec<u8>)>> {
+/// Builds the named plugins, or else all, and returns each with its component, manifest included.
+fn build(root: &Path, names: &[&str]) -> Result<Vec<(Source, Vec<u8>)>> {
+    let find = || -> Result<Vec<Source>> {
+        let mut sources = sources::find(root)?;
+        if !names.is_empty() {
+            sources.retain(|source| names.contains(&source.manifest.name.as_str()));
+            ensure!(
+                sources.len() == names.len(),
+                "not all of {names:?} are plugins"
+            );
+        }
+        Ok(sources)
+    };
     let target_dir = root.join("target/plugins");
     let cargo_home = std::env::var_os("CARGO_HOME")
         .map(PathBuf::from)
@@ -131,7 +146,7 @@ fn build(root: &Path) -> Result<Vec<(Source, Vec<u8>)>> {
         ])
         .arg(&target_dir)
         .args(
-            sources::find(root)?
+            find()?
                 .iter()
                 .map(|source| format!("--package={}", source.package())),
         )
@@ -156,10 +171,7 @@ fn build(root: &Path) -> Result<Vec<(Source, Vec<u8>)>> {
         Ok((source, bytes))
     };
     // Found anew, since the build may have updated `Cargo.lock`.
-    sources::find(root)?
-        .into_iter()
-        .map(embed_manifest)
-        .collect()
+    find()?.into_iter().map(embed_manifest).collect()
 }
 
 /// Returns the version of the installed compiler.

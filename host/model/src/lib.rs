@@ -58,7 +58,9 @@ pub use halt::{Diagnostic, Halt};
 pub use ids::{CommitId, Fingerprint, PhaseName, RunId, SnapshotId, StoryId, WorkerId};
 pub use limits::{Budget, Evidence, WatchdogSettings, WatchdogVerdict, elapsed_ms};
 pub use login::Login;
-pub use manifest::{Action, Grants, Interface, Manifest, Measure, PluginInfo, Preset};
+pub use manifest::{
+    Action, BacklogFormat, Grants, Interface, Manifest, Measure, PluginInfo, Preset,
+};
 pub use phase::{
     AgentReport, Answer, AttemptFailure, CheckReport, Choice, CommitResult, Finding, Message,
     Outcome, ReceiptSection, Recovery, Severity, Submission, WorkItem,

@@ -48,6 +48,9 @@ pub struct Manifest {
     /// The keys of the plugin's settings, so that the host can warn of any other.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub options: Option<Vec<String>>,
+    /// Where a tracker's or a work source's backlogs are, and what belongs to them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backlog: Option<BacklogFormat>,
     /// What the plugin may do.
     #[serde(default)]
     pub grants: Grants,
@@ -60,6 +63,23 @@ pub struct Manifest {
     /// The program and its fixed arguments, if this manifest was made from a preset.
     #[serde(skip)]
     pub command: Vec<String>,
+}
+
+/// What the host knows of a tracker's or a work source's format without loading the plugin.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct BacklogFormat {
+    /// Globs, from the top of the project, of the places where such backlogs usually are. A
+    /// tracker's are files, and a work source's are directories.
+    pub locations: Vec<String>,
+    /// Globs of the names of the files that a tracker can read. It is not loaded for any other.
+    pub files: Vec<String>,
+    /// Whether the tracker is offered a file only after all others, because its format is loose.
+    pub fallback: bool,
+    /// Files that a tracker may read besides the backlog, by their paths from its directory.
+    pub companions: Vec<String>,
+    /// Documents that the prompt points to if they exist, by their paths from the same directory.
+    pub documents: Vec<String>,
 }
 
 /// One of the programs that an adapter knows. Only that program gets the preset's grants.
@@ -182,7 +202,8 @@ impl Grants {
     }
 }
 
-/// A host call that needs a grant. `UseTools` is for adapters, and the others for policies.
+/// A host call that needs a grant. `UseTools` is for adapters, `UseFolder` for work sources, and the
+/// others for policies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Action {
@@ -198,6 +219,8 @@ pub enum Action {
     Ignore,
     /// Calling the host's tools.
     UseTools,
+    /// Reading and writing the files in the work source's folder.
+    UseFolder,
 }
 
 /// A kind of plugin. One component may be of several kinds.
@@ -216,6 +239,10 @@ pub enum Interface {
     Guard,
     /// Reads and edits one format of backlog.
     Tracker,
+    /// Lists, claims and updates the items of a backlog that is not one file.
+    WorkSource,
+    /// Is told what happens in a run.
+    Observer,
 }
 
 display_as_serialized!(Action, Interface);

@@ -11,7 +11,9 @@ use wasmtime::component::{Instance, InstancePre, Linker};
 use wasmtime::{Config, Engine, Store};
 
 use crate::attempt::AttemptHost;
-use crate::bindings::{self, adapter, guard, parser, policy, router, tracker};
+use crate::bindings::{
+    self, adapter, guard, observer, parser, policy, router, tracker, work_source,
+};
 use crate::catalog::Catalog;
 use crate::guest::{self, Guest, Subject, sole_handle};
 use crate::limits::Ticker;
@@ -108,6 +110,8 @@ impl Runtime {
                 Interface::Router => router::RouterPluginPre::new(linked).map(drop),
                 Interface::Guard => guard::GuardPluginPre::new(linked).map(drop),
                 Interface::Tracker => tracker::TrackerPluginPre::new(linked).map(drop),
+                Interface::WorkSource => work_source::WorkSourcePluginPre::new(linked).map(drop),
+                Interface::Observer => observer::ObserverPluginPre::new(linked).map(drop),
             };
             checked.map_err(|error| unloadable(plugin, &error))?;
         }

@@ -85,6 +85,35 @@ pub mod tracker {
         world: "tracker-plugin",
         pub_export_macro: true,
         default_bindings_module: "ralph_plugin_sdk::bindings::tracker",
-        with: { "ralph:plugin/types@1.1.0": super::host::ralph::plugin::types },
+        with: {
+            "ralph:plugin/types@1.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/tracker-host@1.1.0": super::host::ralph::plugin::tracker_host,
+        },
+    });
+}
+
+pub mod work_source {
+    wit_bindgen::generate!({
+        path: "wit",
+        world: "work-source-plugin",
+        pub_export_macro: true,
+        default_bindings_module: "ralph_plugin_sdk::bindings::work_source",
+        with: {
+            "ralph:plugin/types@1.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/service-host@1.1.0": super::host::ralph::plugin::service_host,
+        },
+    });
+}
+
+pub mod observer {
+    wit_bindgen::generate!({
+        path: "wit",
+        world: "observer-plugin",
+        pub_export_macro: true,
+        default_bindings_module: "ralph_plugin_sdk::bindings::observer",
+        with: {
+            "ralph:plugin/types@1.1.0": super::host::ralph::plugin::types,
+            "ralph:plugin/service-host@1.1.0": super::host::ralph::plugin::service_host,
+        },
     });
 }

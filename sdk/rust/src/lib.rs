@@ -1,7 +1,8 @@
 //! Write plugins for `ralph` in Rust.
 //!
-//! Implement [`Adapter`], [`Parser`], [`Policy`], [`Router`], [`Guard`] or [`Tracker`], name the
-//! type in the matching `export_*!` macro, and build a `cdylib` for `wasm32-wasip2`.
+//! Implement [`Adapter`], [`Parser`], [`Policy`], [`Router`], [`Guard`], [`Tracker`],
+//! [`WorkSource`] or [`Observer`], name the type in the matching `export_*!` macro, and build a
+//! `cdylib` for `wasm32-wasip2`.
 //!
 //! ```
 //! use ralph_plugin_sdk::{Choice, Edge, Outcome, Router, Run, export_router};
@@ -26,13 +27,16 @@ pub mod bindings;
 mod failure;
 mod guard;
 mod limit;
+mod observer;
 mod parser;
 mod policy;
 mod router;
 mod screen;
+pub mod service;
 mod signal;
 mod tracker;
 mod usage;
+mod work_source;
 
 pub use adapter::{
     ARGUMENT_LIMIT, Adapter, ENDPOINT_PLACEHOLDER, Flags, TOKEN_VARIABLE, TOOL_TIMEOUT_SECONDS,
@@ -45,14 +49,20 @@ pub use bindings::host::ralph::plugin::phase_host::{
 };
 pub use bindings::host::ralph::plugin::process_host::{Output, Process};
 pub use bindings::host::ralph::plugin::run_host::{Counter, Patch, Run, Since, WorkItem};
+pub use bindings::host::ralph::plugin::tracker_host;
 pub use bindings::host::ralph::plugin::types::{
     ChangeKind, ChangedFile, Event, Exit, Failure, FailureKind, Outcome, Reset, ToolCall,
     ToolResult, Usage,
 };
+pub use bindings::observer::exports::ralph::plugin::observer::RunEvent;
 pub use bindings::router::exports::ralph::plugin::router::{Choice, Edge, Recovery, Setback};
 pub use bindings::tracker::exports::ralph::plugin::tracker::{Backlog, Status, Story, StoryUpdate};
+pub use bindings::work_source::exports::ralph::plugin::work_source::{
+    Item, ItemStatus, ItemUpdate, Page,
+};
 pub use guard::{Globs, Guard};
 pub use limit::is_usage_limit;
+pub use observer::Observer;
 #[doc(hidden)]
 pub use parser::LineReader;
 pub use parser::{LastLines, Parser};
@@ -62,3 +72,4 @@ pub use screen::without_escapes;
 pub use signal::Signal;
 pub use tracker::{Tracker, terms_hash};
 pub use usage::{ModelUsage, report_overage};
+pub use work_source::WorkSource;

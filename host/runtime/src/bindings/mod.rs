@@ -10,7 +10,8 @@ use wasmtime::component::{HasSelf, Linker};
 
 pub(crate) use self::v1_0::host::ralph::plugin::{attempt_host, phase_host, run_host, types};
 pub(crate) use self::v1_0::{adapter, guard, parser, policy, router, tracker};
-pub(crate) use self::v1_1::ralph::plugin::{process_host, usage_host};
+pub(crate) use self::v1_1::host::ralph::plugin::{process_host, usage_host};
+pub(crate) use self::v1_1::{observer, work_source};
 use crate::guest::Guest;
 
 /// What a host function returns if its type in WIT is a `result`, as the generated traits demand.

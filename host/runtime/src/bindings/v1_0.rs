@@ -79,7 +79,9 @@ pub(crate) mod guard {
 pub(crate) mod tracker {
     wasmtime::component::bindgen!({
         path: "wit",
-        world: "tracker-plugin",
+        inline: "package ralph:runtime; world tracker-plugin {
+            export ralph:plugin/tracker@1.1.0;
+        }",
         imports: { default: trappable },
         with: { "ralph:plugin/types": super::host::ralph::plugin::types },
     });

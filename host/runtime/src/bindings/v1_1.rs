@@ -1,14 +1,36 @@
-//! What interface 1.1 has added: programs to talk with, and reports on cost.
+//! What interface 1.1 has added: more that the host offers, and two kinds of plugin.
 
-wasmtime::component::bindgen!({
-    path: "wit",
-    inline: "package ralph:runtime; world additions {
-        import ralph:plugin/process-host@1.1.0;
-        import ralph:plugin/usage-host@1.1.0;
-    }",
-    imports: { default: trappable },
-    with: {
-        "ralph:plugin/types": super::v1_0::host::ralph::plugin::types,
-        "ralph:plugin/attempt-host": super::v1_0::host::ralph::plugin::attempt_host,
-    },
-});
+pub(crate) mod host {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        inline: "package ralph:runtime; world additions {
+            import ralph:plugin/process-host@1.1.0;
+            import ralph:plugin/usage-host@1.1.0;
+        }",
+        imports: { default: trappable },
+        with: {
+            "ralph:plugin/types": crate::bindings::v1_0::host::ralph::plugin::types,
+            "ralph:plugin/attempt-host": crate::bindings::v1_0::host::ralph::plugin::attempt_host,
+        },
+    });
+}
+
+pub(crate) mod work_source {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        inline: "package ralph:runtime; world work-source-plugin {
+            export ralph:plugin/work-source@1.1.0;
+        }",
+        with: { "ralph:plugin/types": crate::bindings::v1_0::host::ralph::plugin::types },
+    });
+}
+
+pub(crate) mod observer {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        inline: "package ralph:runtime; world observer-plugin {
+            export ralph:plugin/observer@1.1.0;
+        }",
+        with: { "ralph:plugin/types": crate::bindings::v1_0::host::ralph::plugin::types },
+    });
+}

@@ -120,6 +120,8 @@ fn permission_of(interface: Interface) -> &'static str {
         }
         Interface::Guard => "read the task and the run's changes, and object to them",
         Interface::Tracker => "read and edit your backlogs, and name the commands that check them",
+        Interface::WorkSource => "list, claim and update the items of a backlog, when it is chosen",
+        Interface::Observer => "follow what happens in your runs, once you turn it on",
     }
 }
 
